@@ -1,0 +1,51 @@
+/*
+ * A non-blocking stream socket or pipe on the loop.
+ *
+ * Callbacks come from the loop, never from inside a channel function (channel_drain() aside), so
+ * writing to one channel cannot free anything under the writer. An owner may close or free its
+ * channel from any callback.
+ */
+#pragma once
+
+#include "base/loop.h"
+#include "base/queue.h"
+
+typedef struct Channel Channel;
+
+typedef struct ChannelOps {
+    /* The bytes are valid during the call only. NULL for a channel that is only written. */
+    void (*received)(Channel *c, Slice bytes);
+    /* All output is with the kernel. Optional. */
+    void (*flushed)(Channel *c);
+    /* The descriptor is closed already. `error` is 0 at the end of the input. */
+    void (*closed)(Channel *c, int error);
+} ChannelOps;
+
+struct Channel {
+    Watch watch;
+    Task flush;
+    Queue output; /* may be filled before the channel is opened */
+    const ChannelOps *ops;
+    int error;
+    bool paused;
+};
+
+void channel_init(Channel *c, const ChannelOps *ops);
+
+/* Takes the descriptor, which must be non-blocking, also on failure. */
+int channel_open(Channel *c, int fd);
+
+/* To be called after appending to `output`. */
+void channel_flush(Channel *c);
+
+void channel_pause(Channel *c, bool paused);
+
+/* Delivers what the kernel holds now, paused or not. Not for owners that free it in `received`. */
+void channel_drain(Channel *c);
+
+/* Writes what the kernel takes at once, drops the rest, and calls no callback. */
+void channel_close(Channel *c);
+
+static inline bool channel_is_open(const Channel *c) {
+    return c->watch.fd >= 0;
+}

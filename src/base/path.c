@@ -1,0 +1,93 @@
+#include "base/path.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <libgen.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "base/log.h"
+#include "base/strv.h"
+
+char *path_join(const char *folder, const char *path) {
+    char *joined;
+
+    if (!folder || !*folder || path[0] == '/')
+        return strdup(path);
+    return asprintf(&joined, "%s%s%s", folder, folder[strlen(folder) - 1] == '/' ? "" : "/", path) < 0
+               ? NULL
+               : joined;
+}
+
+char *path_folder_of(const char *file) {
+    AUTO_FREE char *copy = strdup(file);
+
+    return copy ? realpath(dirname(copy), NULL) : NULL;
+}
+
+static int try_executable(const char *cwd, const char *folder, const char *name, char **found) {
+    AUTO_FREE char *relative = path_join(folder, name);
+    AUTO_FREE char *path = relative ? path_join(cwd, relative) : NULL;
+    struct stat st;
+
+    if (!path)
+        return -ENOMEM;
+    if (stat(path, &st) < 0)
+        return -errno;
+    if (!S_ISREG(st.st_mode) || access(path, X_OK) < 0)
+        return -EACCES;
+    *found = TAKE_PTR(path);
+    return 0;
+}
+
+int path_find_command(const char *command, const char *search_path, const char *cwd, char **found) {
+    Slice rest = slice_of(search_path ? search_path : PATH_DEFAULT), entry;
+    int error = -ENOENT;
+
+    if (strchr(command, '/'))
+        return try_executable(cwd, NULL, command, found);
+
+    for (bool more = *command; more;) {
+        more = slice_split(&rest, ':', &entry);
+
+        AUTO_FREE char *folder = slice_dup(entry);
+        int r = folder ? try_executable(cwd, folder, command, found) : -ENOMEM;
+        if (r == 0 || r == -ENOMEM)
+            return r;
+        /* A folder that we may not enter says nothing about the command. */
+        if (r == -EACCES && access(folder, X_OK) == 0)
+            error = r;
+    }
+    return error;
+}
+
+int path_find_program(const char *name, char **found) {
+    static const char *const folders[] = {"", "../libexec/" PACKAGE_NAME, PKGLIBEXECDIR};
+    AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
+    const char *own_folder = self ? dirname(self) : PKGLIBEXECDIR;
+
+    for (size_t i = 0; i < ELEMENTSOF(folders); i++)
+        if (try_executable(own_folder, folders[i], name, found) == 0)
+            return 0;
+    return log_errno(-ENOENT, "cannot find %s in %s or " PKGLIBEXECDIR, name, own_folder);
+}
+
+int path_list_folder(const char *folder, const char *suffix, char ***names) {
+    AUTO_FREE struct dirent **entries = NULL;
+    AUTO_STRV char **list = NULL;
+    int n = scandir(folder, &entries, NULL, alphasort), r = 0;
+
+    if (n < 0)
+        return -errno;
+    for (int i = 0; i < n; i++) {
+        Slice name = slice_of(entries[i]->d_name);
+        Slice stem = slice_take(&name, name.size - MIN(name.size, strlen(suffix)));
+
+        if (r == 0 && stem.data[0] != '.' && slice_is(name, suffix))
+            r = strv_push(&list, stem);
+        free(entries[i]);
+    }
+    if (r == 0)
+        *names = TAKE_PTR(list);
+    return r;
+}

@@ -1,0 +1,21 @@
+/* Finding files and programs. */
+#pragma once
+
+#include "base/slice.h"
+
+#define PATH_DEFAULT "/usr/local/bin:/usr/bin:/bin"
+
+/* `path` itself if it is absolute or there is no folder. NULL without memory. */
+char *path_join(const char *folder, const char *path);
+
+/* The absolute name of the folder that a file is named in. */
+char *path_folder_of(const char *file);
+
+/* Looks as execvp() would if it ran in `cwd`. Fails with -ENOENT, or -EACCES if it saw a match. */
+int path_find_command(const char *command, const char *search_path, const char *cwd, char **found);
+
+/* Finds another of the relay's programs, in a build folder or an installation. Logs a failure. */
+int path_find_program(const char *name, char **found);
+
+/* The sorted names in a folder that end in `suffix`, without it. Hidden files do not count. */
+int path_list_folder(const char *folder, const char *suffix, char ***names);

@@ -1,0 +1,103 @@
+#include "base/process-tree.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/pidfd.h>
+
+#include "base/text.h"
+
+typedef struct Entry {
+    pid_t pid, parent;
+    uint64_t start_time;
+    char name[16];
+} Entry;
+
+/* Field numbers of proc(5). */
+enum { STAT_STATE = 3, STAT_PARENT = 4, STAT_START_TIME = 22 };
+
+static bool entry_read(pid_t pid, Entry *entry) {
+    char text[1024];
+    uint64_t parent = 0;
+
+    snprintf(text, sizeof text, "/proc/%d/stat", (int)pid);
+    AUTO_CLOSE int fd = open(text, O_RDONLY | O_CLOEXEC);
+    ssize_t size = fd < 0 ? -1 : read(fd, text, sizeof text);
+    if (size <= 0)
+        return false;
+
+    /* The name may hold anything, parentheses too. */
+    const char *first = memchr(text, '(', size), *last = memrchr(text, ')', size);
+    if (!first || !last || last < first)
+        return false;
+    *entry = (Entry){.pid = pid};
+    slice_copy_to(entry->name, (Slice){first + 1, MIN((size_t)(last - first - 1), 15)});
+
+    Slice rest = slice_skip((Slice){last, text + size - last}, 2), field;
+    for (int i = STAT_STATE; i <= STAT_START_TIME; i++) {
+        slice_split(&rest, ' ', &field);
+        if (i == STAT_PARENT && !decimal_parse(field, &parent))
+            return false;
+    }
+    entry->parent = (pid_t)parent;
+    return decimal_parse(field, &entry->start_time);
+}
+
+static int entries_read(Buffer *entries) {
+    DIR *proc = opendir("/proc");
+
+    if (!proc)
+        return -errno;
+    for (struct dirent *d; (d = readdir(proc));) {
+        uint64_t pid;
+        Entry entry;
+
+        if (decimal_parse(slice_of(d->d_name), &pid) && entry_read((pid_t)pid, &entry))
+            buffer_append(entries, (Slice){(char *)&entry, sizeof entry});
+    }
+    closedir(proc);
+    return entries->failed ? -ENOMEM : 0;
+}
+
+/* The pid may have gone to a stranger since it was listed: pin the process, then look again. */
+static void entry_signal(const Entry *entry, int number) {
+    AUTO_CLOSE int pidfd = pidfd_open(entry->pid, 0);
+    Entry now;
+
+    if (!entry_read(entry->pid, &now) || now.start_time != entry->start_time)
+        return;
+    if (pidfd < 0 || pidfd_send_signal(pidfd, number, NULL, 0) < 0)
+        kill(entry->pid, number);
+}
+
+int process_tree_signal(int number, ProcessTreeSpare spare, void *userdata) {
+    AUTO_BUFFER Buffer storage = {0};
+    int r = entries_read(&storage);
+
+    if (r < 0)
+        return r;
+
+    /* A breadth-first search that gathers the descendants at the front of the array. */
+    Entry *entries = (Entry *)storage.data;
+    size_t n = storage.size / sizeof *entries, found = 0;
+
+    for (size_t next = 0; next <= found; next++) {
+        pid_t parent = next == 0 ? getpid() : entries[next - 1].pid;
+
+        for (size_t i = found; i < n; i++) {
+            Entry entry = entries[i];
+
+            if (entry.parent != parent ||
+                (next == 0 && spare && spare(entry.pid, entry.name, userdata)))
+                continue;
+            entries[i] = entries[found];
+            entries[found++] = entry;
+        }
+    }
+
+    for (size_t i = 0; i < found; i++)
+        entry_signal(&entries[i], number);
+    return (int)found;
+}

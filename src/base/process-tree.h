@@ -1,0 +1,13 @@
+/*
+ * Signals the descendants of this process, whatever group or session they have moved to. The
+ * caller is a subreaper, so that none can leave the tree by losing its parent.
+ */
+#pragma once
+
+#include "base/macro.h"
+
+/* Says whether to leave a child of ours alone, together with all below it. */
+typedef bool (*ProcessTreeSpare)(pid_t child, const char *name, void *userdata);
+
+/* Returns how many processes it found. It reads all of /proc, so it is for rare occasions. */
+int process_tree_signal(int number, ProcessTreeSpare spare, void *userdata);

@@ -1,0 +1,34 @@
+/* The one way to start a program. */
+#pragma once
+
+#include <signal.h>
+
+#include "base/macro.h"
+
+#define SPAWN_FDS_MAX 5
+
+/*
+ * The child leads a session of its own, has default signal handling, and holds no descriptor
+ * but those given.
+ */
+typedef struct Spawn {
+    const char *path;
+    char *const *argv;
+    char *const *env;
+    const char *cwd;        /* NULL for ours */
+    int fds[SPAWN_FDS_MAX]; /* become 0, 1, 2, ...; -1 is /dev/null */
+    int n_fds;
+    int orphan_signal;      /* sent to the child when we die; 0 for none */
+    bool listen_fd;         /* announce descriptor 3 as sd_listen_fds() expects */
+    bool usual_fd_limit;    /* lower the soft limit to what select() can handle */
+} Spawn;
+
+/* Returns once the program runs, with its pid, or with the errno that kept it from running. */
+pid_t spawn(const Spawn *s);
+
+typedef struct ExitText {
+    char text[64];
+} ExitText;
+
+/* "exited with status 3" or "was killed by signal 9 (SIGKILL)", from a status of waitpid(). */
+const char *exit_describe(int status, ExitText *storage);

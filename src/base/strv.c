@@ -1,0 +1,63 @@
+#include "base/strv.h"
+
+#include <errno.h>
+
+size_t strv_length(char *const *strv) {
+    size_t n = 0;
+
+    while (strv && strv[n])
+        n++;
+    return n;
+}
+
+int strv_push(char ***strv, Slice string) {
+    size_t n = strv_length(*strv);
+    char **grown = reallocarray(*strv, n + 2, sizeof *grown);
+
+    if (!grown)
+        return -ENOMEM;
+    *strv = grown;
+    grown[n] = slice_dup(string);
+    grown[n + 1] = NULL;
+    return grown[n] ? 0 : -ENOMEM;
+}
+
+int strv_extend(char ***strv, char *const *more) {
+    for (; more && *more; more++)
+        if (strv_push(strv, slice_of(*more)) < 0)
+            return -ENOMEM;
+    return 0;
+}
+
+void strv_clear(char ***strv) {
+    for (char **string = *strv; string && *string; string++)
+        free(*string);
+    free(TAKE_PTR(*strv));
+}
+
+static ssize_t env_find(char *const *env, Slice name) {
+    for (ssize_t i = 0; env && env[i]; i++)
+        if (strncmp(env[i], name.data, name.size) == 0 && env[i][name.size] == '=')
+            return i;
+    return -1;
+}
+
+const char *strv_env_get(char *const *env, Slice name) {
+    ssize_t i = env_find(env, name);
+
+    return i < 0 ? NULL : env[i] + name.size + 1;
+}
+
+int strv_env_put(char ***env, const char *assignment) {
+    ssize_t i = env_find(*env, (Slice){assignment, strcspn(assignment, "=")});
+
+    if (i < 0)
+        return strv_push(env, slice_of(assignment));
+
+    char *copy = strdup(assignment);
+    if (!copy)
+        return -ENOMEM;
+    free((*env)[i]);
+    (*env)[i] = copy;
+    return 0;
+}

@@ -1,0 +1,15 @@
+/* A list of owned strings that ends with NULL, as execve() takes it. NULL is the empty list. */
+#pragma once
+
+#include "base/slice.h"
+
+size_t strv_length(char *const *strv);
+int strv_push(char ***strv, Slice string);
+int strv_extend(char ***strv, char *const *more);
+void strv_clear(char ***strv);
+
+/* For lists of NAME=VALUE. */
+const char *strv_env_get(char *const *env, Slice name);
+int strv_env_put(char ***env, const char *assignment);
+
+#define AUTO_STRV CLEANUP(strv_clear)

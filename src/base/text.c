@@ -1,0 +1,111 @@
+#include "base/text.h"
+
+#include <errno.h>
+
+int utf8_decode(Slice s, uint32_t *code_point) {
+    const unsigned char *p = (const unsigned char *)s.data;
+
+    if (s.size == 0)
+        return 0;
+    if (p[0] < 0x80) {
+        *code_point = p[0];
+        return 1;
+    }
+    if (p[0] < 0xc2 || p[0] > 0xf4)
+        return -EILSEQ;
+
+    /* The second byte's range rules out overlong forms, surrogates and values past U+10FFFF. */
+    unsigned low = p[0] == 0xe0 ? 0xa0 : p[0] == 0xf0 ? 0x90 : 0x80;
+    unsigned high = p[0] == 0xed ? 0x9f : p[0] == 0xf4 ? 0x8f : 0xbf;
+    size_t size = p[0] < 0xe0 ? 2 : p[0] < 0xf0 ? 3 : 4;
+    uint32_t value = p[0] & (0x7fU >> size);
+
+    for (size_t i = 1; i < size; i++) {
+        if (i == s.size)
+            return 0;
+        if (p[i] < low || p[i] > high)
+            return -EILSEQ;
+        value = value << 6 | (p[i] & 0x3f);
+        low = 0x80;
+        high = 0xbf;
+    }
+    *code_point = value;
+    return (int)size;
+}
+
+size_t utf8_encode(uint32_t code_point, char bytes[static 4]) {
+    static const unsigned char leads[] = {0, 0, 0xc0, 0xe0, 0xf0};
+    size_t size = code_point < 0x80 ? 1 : code_point < 0x800 ? 2 : code_point < 0x10000 ? 3 : 4;
+
+    for (size_t i = size - 1; i > 0; i--, code_point >>= 6)
+        bytes[i] = (char)(0x80 | (code_point & 0x3f));
+    bytes[0] = (char)(leads[size] | code_point);
+    return size;
+}
+
+int hex_digit_value(char c) {
+    if (char_is_digit(c))
+        return c - '0';
+    c |= 0x20;
+    return c >= 'a' && c <= 'f' ? c - 'a' + 10 : -1;
+}
+
+bool decimal_parse(Slice s, uint64_t *value) {
+    uint64_t sum = 0;
+
+    if (s.size == 0)
+        return false;
+    for (size_t i = 0; i < s.size; i++)
+        if (!char_is_digit(s.data[i]) || __builtin_mul_overflow(sum, 10, &sum) ||
+            __builtin_add_overflow(sum, s.data[i] - '0', &sum))
+            return false;
+    *value = sum;
+    return true;
+}
+
+Slice decimal_format(Decimal *storage, uint64_t value) {
+    size_t at = sizeof storage->digits;
+
+    do
+        storage->digits[--at] = (char)('0' + value % 10);
+    while ((value /= 10) > 0);
+    return (Slice){storage->digits + at, sizeof storage->digits - at};
+}
+
+/* The size of the first character, or 0 if it is not printable. */
+static size_t printable_size(Slice text) {
+    uint32_t c;
+    int size = utf8_decode(text, &c);
+
+    if (size <= 0 || (c < 0x20 && c != '\t') || (c >= 0x7f && c < 0xa0))
+        return 0;
+    /* Line and paragraph separators, and the marks that reorder what follows them. */
+    if ((c >= 0x2028 && c <= 0x202e) || (c >= 0x2066 && c <= 0x2069))
+        return 0;
+    return size;
+}
+
+bool text_is_printable(Slice text) {
+    for (size_t size; (size = printable_size(text)) > 0;)
+        text = slice_skip(text, size);
+    return text.size == 0;
+}
+
+size_t text_escape(Slice text, char *destination, size_t capacity) {
+    static const char hex[] = "0123456789abcdef";
+    size_t used = 0;
+
+    while (text.size > 0) {
+        unsigned char byte = text.data[0];
+        const char escape[] = {'\\', 'x', hex[byte >> 4], hex[byte & 15]};
+        size_t size = printable_size(text);
+        Slice shown = size > 0 ? slice_head(text, size) : (Slice){escape, sizeof escape};
+
+        if (shown.size > capacity - used)
+            break;
+        slice_copy_to(destination + used, shown);
+        used += shown.size;
+        text = slice_skip(text, MAX(size, 1));
+    }
+    return used;
+}

@@ -1,0 +1,28 @@
+/* UTF-8, decimal numbers, and making foreign text safe to show. */
+#pragma once
+
+#include "base/buffer.h"
+
+#define UTF8_BOM "\xef\xbb\xbf"
+
+/* The size of the first character: 0 if the input ends inside it, -EILSEQ if it is malformed. */
+int utf8_decode(Slice s, uint32_t *code_point);
+size_t utf8_encode(uint32_t code_point, char bytes[static 4]);
+
+/* The value of a hexadecimal digit, or -1. */
+int hex_digit_value(char c);
+
+/* Digits only: no sign, no spaces, no overflow. */
+bool decimal_parse(Slice s, uint64_t *value);
+
+typedef struct Decimal {
+    char digits[20];
+} Decimal;
+
+Slice decimal_format(Decimal *storage, uint64_t value);
+
+/* Whether the text is UTF-8 that neither ends a line nor steers a terminal. */
+bool text_is_printable(Slice text);
+
+/* Copies as much as fits, with all that is not printable as \xNN, and returns the size. */
+size_t text_escape(Slice text, char *destination, size_t capacity);

@@ -1,0 +1,73 @@
+#include "base/timer.h"
+
+#define ACCURACY MSEC
+
+static int on_alarm(sd_event_source *source, uint64_t now, void *userdata) {
+    Alarm *alarm = userdata;
+
+    alarm->set = false;
+    alarm->ring(alarm);
+    return 0;
+}
+
+int alarm_init(Alarm *alarm, void (*ring)(Alarm *alarm)) {
+    *alarm = (Alarm){.ring = ring};
+    return sd_event_add_time(loop_event(), &alarm->source, CLOCK_MONOTONIC, UINT64_MAX, ACCURACY,
+                             on_alarm, alarm);
+}
+
+static void alarm_set_at(Alarm *alarm, usec_t deadline) {
+    sd_event_source_set_time(alarm->source, deadline);
+    sd_event_source_set_enabled(alarm->source, SD_EVENT_ONESHOT);
+    alarm->set = true;
+}
+
+void alarm_set(Alarm *alarm, usec_t delay) {
+    alarm_set_at(alarm, clock_now() + delay);
+}
+
+void alarm_cancel(Alarm *alarm) {
+    sd_event_source_set_enabled(alarm->source, SD_EVENT_OFF);
+    alarm->set = false;
+}
+
+void alarm_clear(Alarm *alarm) {
+    alarm->source = sd_event_source_disable_unref(alarm->source);
+    alarm->set = false;
+}
+
+static void timer_queue_ring(Alarm *alarm) {
+    TimerQueue *q = CONTAINER_OF(alarm, TimerQueue, alarm);
+    usec_t now = clock_now();
+
+    for (Timer *timer; (timer = LIST_FIRST(&q->timers, Timer, node));) {
+        if (timer->deadline > now) {
+            alarm_set_at(alarm, timer->deadline);
+            return;
+        }
+        timer_stop(timer);
+        q->expire(timer);
+    }
+}
+
+int timer_queue_init(TimerQueue *q, usec_t duration, void (*expire)(Timer *timer)) {
+    list_init(&q->timers);
+    q->duration = duration;
+    q->expire = expire;
+    return alarm_init(&q->alarm, timer_queue_ring);
+}
+
+void timer_queue_clear(TimerQueue *q) {
+    alarm_clear(&q->alarm);
+}
+
+void timer_start(Timer *timer, TimerQueue *q) {
+    if (q->duration == 0) {
+        timer_stop(timer);
+        return;
+    }
+    timer->deadline = clock_now() + q->duration;
+    list_append(&q->timers, &timer->node);
+    if (!q->alarm.set)
+        alarm_set_at(&q->alarm, timer->deadline);
+}
