@@ -14,7 +14,8 @@ char *path_join(const char *folder, const char *path) {
 
     if (!folder || !*folder || path[0] == '/')
         return strdup(path);
-    return asprintf(&joined, "%s%s%s", folder, folder[strlen(folder) - 1] == '/' ? "" : "/", path) < 0
+    return asprintf(&joined, "%s%s%s", folder, folder[strlen(folder) - 1] == '/' ? "" : "/", path) <
+                   0
                ? NULL
                : joined;
 }

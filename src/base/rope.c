@@ -34,3 +34,8 @@ Rope rope_splice(Slice whole, Blob *blob, const RopeEdit *edits, size_t n_edits)
     rope_add(&rope, whole);
     return rope;
 }
+
+void rope_write(Buffer *out, const Rope *rope) {
+    for (size_t i = 0; i < rope->n_parts; i++)
+        buffer_append(out, rope->parts[i]);
+}

@@ -18,5 +18,8 @@ typedef struct RopeEdit {
 
 Rope rope_of(Slice whole, Blob *blob);
 
+/* Appends a copy of all of it. */
+void rope_write(Buffer *out, const Rope *rope);
+
 /* The edits may come in any order, and must not overlap. */
 Rope rope_splice(Slice whole, Blob *blob, const RopeEdit *edits, size_t n_edits);

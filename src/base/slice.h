@@ -66,7 +66,8 @@ static inline bool slice_eat(Slice *s, Slice prefix) {
     return true;
 }
 
-/* Moves all before the first separator to `head`, drops the separator, and says if there was one. */
+/* Moves all before the first separator to `head`, drops the separator, and says if there was one.
+ */
 static inline bool slice_split(Slice *s, char separator, Slice *head) {
     const char *found = s->size > 0 ? memchr(s->data, separator, s->size) : NULL;
 

@@ -18,9 +18,9 @@ typedef struct Spawn {
     const char *cwd;        /* NULL for ours */
     int fds[SPAWN_FDS_MAX]; /* become 0, 1, 2, ...; -1 is /dev/null */
     int n_fds;
-    int orphan_signal;      /* sent to the child when we die; 0 for none */
-    bool listen_fd;         /* announce descriptor 3 as sd_listen_fds() expects */
-    bool usual_fd_limit;    /* lower the soft limit to what select() can handle */
+    int orphan_signal;   /* sent to the child when we die; 0 for none */
+    bool listen_fd;      /* announce descriptor 3 as sd_listen_fds() expects */
+    bool usual_fd_limit; /* lower the soft limit to what select() can handle */
 } Spawn;
 
 /* Returns once the program runs, with its pid, or with the errno that kept it from running. */

@@ -61,3 +61,12 @@ int strv_env_put(char ***env, const char *assignment) {
     (*env)[i] = copy;
     return 0;
 }
+
+void strv_env_remove(char **env, Slice name) {
+    ssize_t i = env_find(env, name);
+
+    if (i < 0)
+        return;
+    free(env[i]);
+    memmove(env + i, env + i + 1, (strv_length(env + i + 1) + 1) * sizeof *env);
+}

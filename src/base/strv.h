@@ -11,5 +11,6 @@ void strv_clear(char ***strv);
 /* For lists of NAME=VALUE. */
 const char *strv_env_get(char *const *env, Slice name);
 int strv_env_put(char ***env, const char *assignment);
+void strv_env_remove(char **env, Slice name);
 
 #define AUTO_STRV CLEANUP(strv_clear)

@@ -1,0 +1,31 @@
+#include "protocol/jsonrpc.h"
+
+#include "base/json.h"
+#include "base/text.h"
+#include "protocol/json-text.h"
+
+static void write_response_start(Buffer *out, Slice id) {
+    buffer_append(out, SLICE("{\"jsonrpc\":\"2.0\",\"id\":"));
+    buffer_append(out, id.size > 0 ? id : SLICE("null"));
+}
+
+void jsonrpc_write_error(Buffer *out, Slice id, int code, const char *message) {
+    write_response_start(out, id);
+    buffer_printf(out, ",\"error\":{\"code\":%d,\"message\":", code);
+    json_write_string(out, message);
+    buffer_append(out, SLICE("}}"));
+}
+
+void jsonrpc_write_result(Buffer *out, Slice id, const char *result_json) {
+    write_response_start(out, id);
+    buffer_printf(out, ",\"result\":%s}", result_json);
+}
+
+uint64_t jsonrpc_parse_own_id(Slice id) {
+    Slice rest = id.size >= 2 && json_is_string(id) ? json_inside(id) : id, digits;
+    uint64_t value;
+
+    if (slice_split(&rest, '.', &digits) && !slice_is(rest, "0"))
+        return 0;
+    return decimal_parse(digits, &value) ? value : 0;
+}

@@ -1,0 +1,22 @@
+/* The JSON-RPC messages that the relay writes itself, and the numbers that it uses as ids. */
+#pragma once
+
+#include "base/buffer.h"
+
+enum {
+    JSONRPC_PARSE_ERROR = -32700,
+    JSONRPC_INVALID_REQUEST = -32600,
+    JSONRPC_METHOD_NOT_FOUND = -32601,
+    JSONRPC_INVALID_PARAMS = -32602,
+    JSONRPC_INTERNAL_ERROR = -32603,
+    /* The official SDKs use these two for their own ConnectionClosed and RequestTimeout. */
+    JSONRPC_SERVER_ERROR = -32000,
+    JSONRPC_TIMEOUT = -32001,
+};
+
+/* `id` is JSON text; an absent one is written as null. */
+void jsonrpc_write_error(Buffer *out, Slice id, int code, const char *message);
+void jsonrpc_write_result(Buffer *out, Slice id, const char *result_json);
+
+/* Reads back an id of ours, also from a peer that has turned 17 into "17" or 17.0. 0 if foreign. */
+uint64_t jsonrpc_parse_own_id(Slice id);

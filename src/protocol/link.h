@@ -1,0 +1,113 @@
+/*
+ * The link between the front and a pool: frames on one Unix connection, in the host's byte order.
+ *
+ * Each HTTP request that needs the pool is an exchange, numbered by the front. Messages travel as
+ * DATA frames of bounded size, against credit that the receiver grants per exchange. So both sides
+ * can always read the link, and an exchange that stalls holds up no other. Frames for an exchange
+ * that the receiver has finished with are ignored.
+ */
+#pragma once
+
+#include "base/queue.h"
+
+#define LINK_VERSION 1
+#define LINK_DATA_MAX (32 * KIB)
+#define LINK_PAYLOAD_MAX (4 * MIB)
+#define LINK_WINDOW (256 * KIB)
+
+typedef enum LinkType {
+    /* Either way. */
+    LINK_HELLO = 1, /* the first frame; value: LINK_VERSION; payload: JSON, see catalog.h */
+    LINK_DATA,      /* value: the size of the whole message; ticket: the debt that it pays, or 0 */
+    LINK_CREDIT,    /* value: bytes, frame headers included */
+    /* From the front. */
+    LINK_OPEN,  /* value: a LinkOperation; payload: LinkOpen. A POST's body follows as DATA */
+    LINK_CLOSE, /* the client is gone */
+    /* From the pool. */
+    LINK_SESSION, /* payload: a session id, or nothing to take it back. It also starts a stream */
+    LINK_OWE,     /* ticket: a new debt on an HTTP+SSE stream; payload: the id of its request */
+    LINK_FORGIVE, /* ticket: a debt whose call was cancelled */
+    LINK_END,     /* value: a LinkOutcome; payload: the cause, as text */
+} LinkType;
+
+/*
+ * A debt is a request that the front must answer itself if the exchange ends first. In a POST to
+ * /mcp, a request's ticket is its place in the body, counted from 1.
+ */
+
+enum {
+    LINK_FIRST = 1 << 0,      /* DATA */
+    LINK_LAST = 1 << 1,       /* DATA */
+    LINK_CAN_STREAM = 1 << 2, /* OPEN: the response can carry more than the replies */
+};
+
+typedef enum LinkOperation {
+    LINK_MCP_POST = 1,
+    LINK_MCP_GET,
+    LINK_MCP_DELETE,
+    LINK_SSE_GET,
+    LINK_SSE_POST,
+    LINK_HEALTH,
+} LinkOperation;
+
+typedef enum LinkOutcome {
+    LINK_DONE,
+    LINK_BAD_REQUEST,
+    LINK_FORBIDDEN,
+    LINK_NOT_FOUND,
+    LINK_UNAVAILABLE,
+} LinkOutcome;
+
+typedef struct LinkHeader {
+    uint32_t size, exchange, ticket, value;
+    uint16_t type, flags;
+} LinkHeader;
+
+typedef struct LinkFrame {
+    LinkHeader header;
+    Slice payload;
+} LinkFrame;
+
+static inline bool link_operation_has_body(LinkOperation operation) {
+    return operation == LINK_MCP_POST || operation == LINK_SSE_POST;
+}
+
+/* Fills in the header's size. */
+void link_write(Queue *out, LinkHeader header, Slice payload);
+
+/* A zeroed decoder is ready for a connection. */
+typedef struct LinkDecoder {
+    Buffer partial;
+    bool delivered;
+} LinkDecoder;
+
+/* Returns 1 with a frame that is valid until the next call, 0 for more input, or an errno. */
+int link_decode(LinkDecoder *d, Slice *input, LinkFrame *frame);
+void link_decoder_clear(LinkDecoder *d);
+
+/* Sent as tagged fields, of which a reader skips those that it does not know. */
+typedef struct LinkOpen {
+    Slice server, session, protocol_version;
+} LinkOpen;
+
+void link_write_open(Queue *out, LinkHeader header, const LinkOpen *open);
+int link_parse_open(Slice payload, LinkOpen *open);
+
+/* The frames of one exchange that wait for credit. A zeroed one has the whole window. */
+typedef struct LinkSender {
+    Queue backlog;
+    size_t in_flight;
+    size_t n_messages; /* in the backlog */
+} LinkSender;
+
+/* These queue behind the backlog, and pass on to `out` what the credit allows. */
+void link_send_message(LinkSender *s, Queue *out, LinkHeader header, const Rope *message);
+void link_send_frame(LinkSender *s, Queue *out, LinkHeader header, Slice payload);
+void link_sender_credit(LinkSender *s, Queue *out, size_t credit);
+
+/* Grants credit for the bytes in *consumed, once there are enough to be worth a frame. */
+void link_grant(Queue *out, uint32_t exchange, size_t *consumed);
+
+static inline size_t link_frame_cost(const LinkHeader *header) {
+    return sizeof *header + header->size;
+}

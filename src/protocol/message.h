@@ -1,0 +1,97 @@
+/* One JSON-RPC message: what kind it is, and where the parts lie that the relay acts on. */
+#pragma once
+
+#include "base/rope.h"
+#include "protocol/json-scanner.h"
+
+/* Ids and progress tokens are kept for as long as their call, so their size is bounded. */
+#define MESSAGE_ID_MAX 4096
+
+typedef enum Field {
+    FIELD_WHOLE,
+    FIELD_JSONRPC,
+    FIELD_ID,
+    FIELD_METHOD,
+    FIELD_PARAMS,
+    FIELD_RESULT,
+    FIELD_ERROR,
+    /* In params. */
+    FIELD_NAME,
+    FIELD_URI,
+    FIELD_TASK,
+    FIELD_REQUEST_ID,
+    FIELD_PROGRESS_TOKEN,
+    FIELD_META,
+    FIELD_META_PROGRESS_TOKEN,
+    FIELD_META_CAPABILITIES,
+    FIELD_META_CAPABILITIES_ROOTS,
+    FIELD_CAPABILITIES,
+    FIELD_CAPABILITIES_ROOTS,
+    FIELD_INPUT_RESPONSES,
+    FIELD_INPUT_RESPONSE,
+    FIELD_INPUT_RESPONSE_ROOTS,
+    /* In result. */
+    FIELD_RESULT_ROOTS,
+    FIELD_RESULT_VERSION,
+    FIELD_COUNT,
+} Field;
+
+extern const JsonField message_fields[FIELD_COUNT];
+
+typedef enum MessageKind {
+    MESSAGE_INVALID,
+    MESSAGE_REQUEST,
+    MESSAGE_NOTIFICATION,
+    MESSAGE_RESPONSE,
+} MessageKind;
+
+typedef enum Method {
+    METHOD_OTHER,
+    METHOD_INITIALIZE,
+    METHOD_INITIALIZED,
+    METHOD_DISCOVER,
+    METHOD_PING,
+    METHOD_LIST, /* and what else a client asks of every server before it is used */
+    METHOD_SUBSCRIBE,
+    METHOD_UNSUBSCRIBE,
+    METHOD_CANCELLED,
+    METHOD_PROGRESS,
+    METHOD_LOG,
+    METHOD_ROOTS_LIST,
+    METHOD_ROOTS_CHANGED,
+} Method;
+
+typedef struct Message {
+    Blob *blob;
+    const JsonMatches *found;
+    MessageKind kind;
+    Method method;
+    const char *fault; /* why it is invalid */
+} Message;
+
+/* The message borrows both arguments. */
+Message message_classify(Blob *blob, const JsonMatches *found);
+
+/* Why a valid message could mean one thing to us and another to a server; NULL if it cannot. */
+const char *message_ambiguity(const Message *m);
+
+static inline bool message_has(const Message *m, Field field) {
+    return m->found->seen & JSON_BIT(field);
+}
+
+static inline bool message_is_request(const Message *m, Method method) {
+    return m->kind == MESSAGE_REQUEST && m->method == method;
+}
+
+/* The field's value as it was written, or an absent slice. */
+Slice message_get(const Message *m, Field field);
+
+/* The same for what must be a string or a number of bounded size: absent if it is not. */
+Slice message_get_id(const Message *m, Field field);
+
+RopeEdit message_replace(const Message *m, Field field, Slice value);
+
+/* Removes the field's key and value, and a comma if one goes with them. */
+RopeEdit message_remove(const Message *m, Field field);
+
+Rope message_edited(const Message *m, const RopeEdit *edits, size_t n_edits);

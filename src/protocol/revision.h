@@ -1,0 +1,17 @@
+/* The revisions of MCP that the relay carries. */
+#pragma once
+
+#include "base/slice.h"
+
+#define REVISION_HTTP_SSE "2024-11-05"
+#define REVISION_LATEST "2025-11-25"
+
+/* Clients that try the stateless revision first fall back when they get this. */
+#define REVISION_DECLINED \
+    "Method not found: this relay carries MCP up to " REVISION_LATEST "; begin with " \
+    "\"initialize\""
+
+static inline bool revision_is_known(Slice name) {
+    return slice_is(name, REVISION_LATEST) || slice_is(name, "2025-06-18") ||
+           slice_is(name, "2025-03-26") || slice_is(name, REVISION_HTTP_SSE);
+}

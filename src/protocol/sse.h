@@ -1,0 +1,23 @@
+/*
+ * Server-sent events. An event's data may come in parts, and stays on one line for every parser:
+ * U+0085, U+2028 and U+2029, at which some end a line, become JSON's \u escapes.
+ */
+#pragma once
+
+#include "base/buffer.h"
+
+/* A zeroed encoder is ready for use. */
+typedef struct SseEncoder {
+    char held[2]; /* the end of the last part, if it may begin one of those characters */
+    uint8_t n_held;
+} SseEncoder;
+
+void sse_begin_event(Buffer *out, const char *type);
+void sse_write_data(SseEncoder *e, Buffer *out, Slice part);
+void sse_end_event(SseEncoder *e, Buffer *out);
+
+/* Ends an event whose data will not be completed, under a type that no client listens for. */
+void sse_abandon_event(SseEncoder *e, Buffer *out);
+
+void sse_write_event(Buffer *out, const char *type, Slice data);
+void sse_write_comment(Buffer *out, const char *text);

@@ -1,0 +1,29 @@
+/* The parts of URLs and Host headers. What parses here is safe to repeat in a header. */
+#pragma once
+
+#include "base/buffer.h"
+
+typedef struct Authority {
+    Slice host; /* an IPv6 address keeps its brackets; a name loses a dot at its end */
+    Slice port; /* absent if none is given */
+} Authority;
+
+bool authority_parse(Slice text, Authority *authority);
+
+/* scheme://authority/path, with no user, query or fragment. */
+typedef struct Url {
+    Slice scheme, path;
+    Authority authority;
+} Url;
+
+bool url_parse(Slice text, Url *url);
+bool url_same_origin(const Url *a, const Url *b);
+
+/* Percent-encodes all but slashes and what may stand in a path as it is. */
+void url_write_path(Buffer *out, Slice path);
+
+/* The first parameter with that name, not decoded; or an absent slice. */
+Slice url_query_get(Slice query, const char *name);
+
+/* Whether the text is an IPv4 or IPv6 address, with or without brackets, of the loopback. */
+bool address_is_loopback(Slice text);
