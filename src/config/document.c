@@ -1,0 +1,235 @@
+#include "config/document.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <iconv.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/strv.h"
+#include "base/text.h"
+#include "protocol/json-scanner.h"
+#include "protocol/json-text.h"
+
+#define FILE_MAX (4 * MIB)
+
+/* What a comment's continuation bytes are blanked with, so that columns still count characters. */
+#define ZERO_WIDTH '\r'
+
+static void write_place(Buffer *out, const Document *d, const char *at) {
+    unsigned line = 1, column = 1;
+
+    if ((uintptr_t)at - (uintptr_t)d->text.data > d->text.size || !at)
+        return;
+    for (const char *c = d->text.data; c < at; c++)
+        if (*c == '\n') {
+            line++;
+            column = 1;
+        } else if ((*c & 0xc0) != 0x80 && *c != ZERO_WIDTH)
+            column++;
+    buffer_printf(out, ":%u:%u", line, column);
+}
+
+void document_report(Document *d, int priority, Slice at, const char *format, ...) {
+    AUTO_BUFFER Buffer place = {0};
+    char text[1024];
+    va_list arguments;
+
+    if (d->muted)
+        return;
+    if (priority == LOG_ERR)
+        d->report->n_errors++;
+    else if (d->report->n_warnings++, d->report->hide_warnings)
+        return;
+
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+
+    write_place(&place, d, at.data);
+    if (d->server)
+        buffer_printf(&place, ": server \"%s\"", d->server);
+    log_line(priority, "%s%s: %s", d->path, buffer_string(&place), text);
+}
+
+bool document_allocated(Document *d, bool succeeded) {
+    if (!succeeded) {
+        d->report->n_errors++;
+        log_errno(-ENOMEM, "%s", d->path);
+    }
+    return succeeded;
+}
+
+/* Windows PowerShell and Notepad's "Unicode" write UTF-16. */
+static int convert_to_utf8(Buffer *text) {
+    Slice bytes = buffer_slice(text);
+    AUTO_BUFFER Buffer converted = {0};
+
+    if (slice_starts_with(bytes, SLICE("\xff\xfe")) ||
+        slice_starts_with(bytes, SLICE("\xfe\xff"))) {
+        iconv_t converter = iconv_open("UTF-8", "UTF-16");
+        size_t room = 2 * bytes.size, left = room;
+        AUTO_FREE char *storage = malloc(room);
+        char *in = text->data, *out = storage;
+
+        if ((intptr_t)converter == -1)
+            return -errno;
+        int r =
+            storage && iconv(converter, &in, &bytes.size, &out, &left) != SIZE_MAX ? 0 : -EILSEQ;
+        iconv_close(converter);
+        if (r < 0)
+            return r;
+        buffer_append(&converted, (Slice){storage, room - left});
+    } else {
+        while (slice_eat(&bytes, SLICE(UTF8_BOM)))
+            continue;
+        buffer_append(&converted, bytes);
+    }
+
+    buffer_reset(text);
+    buffer_append(text, buffer_slice(&converted));
+    return converted.failed || text->failed ? -ENOMEM : 0;
+}
+
+static char *blank(char *from, const char *to) {
+    for (; from < to; from++)
+        if (*from != '\n')
+            *from = (*from & 0xc0) == 0x80 ? ZERO_WIDTH : ' ';
+    return from;
+}
+
+static char *skip_string(char *c, const char *end) {
+    for (c++; c < end && *c != '"' && *c != '\n'; c++)
+        c += *c == '\\' && c + 1 < end;
+    return c < end ? c + 1 : c;
+}
+
+static bool blank_liberties(Document *d) {
+    char *end = d->text.data + d->text.size, *comma = NULL, previous = 0;
+
+    for (char *c = d->text.data; c < end; c++)
+        if (c[0] == '\r' && c[1] != '\n' && c[1] != '\r')
+            *c = '\n';
+
+    for (char *c = d->text.data; c < end;) {
+        if (c[0] == '/' && c[1] == '/') {
+            c = blank(c, memchr(c, '\n', end - c) ?: end);
+        } else if (c[0] == '/' && c[1] == '*') {
+            char *close = memmem(c + 2, end - c - 2, "*/", 2);
+
+            if (!close) {
+                document_error(d, ((Slice){c, 2}), "this comment is not closed");
+                return false;
+            }
+            c = blank(c, close + 2);
+        } else if (c[0] == '\xc2' && c[1] == '\xa0') {
+            /* Web pages indent with no-break spaces. */
+            c = blank(c, c + 2);
+        } else if (char_is_space(*c)) {
+            c++;
+        } else {
+            if (comma && (*c == '}' || *c == ']'))
+                *comma = ' ';
+            comma = *c == ',' && previous != '{' && previous != '[' ? c : NULL;
+            previous = *c;
+            c = *c == '"' ? skip_string(c, end) : c + 1;
+        }
+    }
+    return true;
+}
+
+static bool document_scan(Document *d) {
+    Slice text = buffer_slice(&d->text);
+    JsonScanner scanner;
+    JsonScan result;
+
+    d->root = slice_trim(text);
+    if (d->root.size == 0) {
+        document_error(d, SLICE_NONE, "the file is empty: it must hold a JSON object");
+        return false;
+    }
+
+    json_scanner_init(&scanner, NULL, 0);
+    while ((result = json_scanner_run(&scanner, text, true)) == JSON_SCAN_ITEM)
+        continue;
+    if (result == JSON_SCAN_INVALID)
+        document_error(d, slice_skip(text, scanner.position), "invalid JSON: %s", scanner.fault);
+    else if (!json_is_object(d->root))
+        document_error(d, d->root, "the file must hold a JSON object");
+    return result == JSON_SCAN_DONE && json_is_object(d->root);
+}
+
+bool document_load(Document *d, const char *path, Report *report) {
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    int r = fd < 0 ? -errno : 0;
+
+    *d = (Document){.path = path, .report = report};
+    if (r < 0 || (r = buffer_read_fd(&d->text, fd, FILE_MAX)) < 0 ||
+        (r = convert_to_utf8(&d->text)) < 0) {
+        document_error(d, SLICE_NONE, "cannot read the file: %s", strerror(-r));
+        return false;
+    }
+    return blank_liberties(d) && document_scan(d);
+}
+
+void document_clear(Document *d) {
+    buffer_clear(&d->text);
+}
+
+char *document_text(Document *d, const char *name, Slice value) {
+    AUTO_FREE char *storage = malloc(value.size);
+
+    if (!document_allocated(d, storage))
+        return NULL;
+    if (json_is_object(value) || json_is_array(value) || slice_is(value, "null")) {
+        document_error(d, value, "%s must be a string", name);
+        return NULL;
+    }
+
+    Slice content = json_is_string(value) ? json_string_content(value, storage, value.size) : value;
+    if (memchr(content.data, '\0', content.size)) {
+        document_error(d, value, "%s must not hold a NUL character", name);
+        return NULL;
+    }
+
+    char *text = slice_dup(content);
+    document_allocated(d, text);
+    return text;
+}
+
+Members members_of(Document *d, const char *name, Slice object) {
+    if (json_is_object(object))
+        return (Members){.document = d, .rest = json_inside(object)};
+    document_error(d, object, "%s must be an object", name);
+    return (Members){.document = d};
+}
+
+bool members_next(Members *members, Member *member) {
+    Document *d = members->document;
+
+    while ((member->place = json_take_token(&members->rest)).data) {
+        AUTO_FREE char *key = document_text(d, "a key", member->place);
+        size_t n = 0;
+
+        member->value = json_take_token(&members->rest);
+        if (!key)
+            continue;
+        while (members->keys && members->keys[n] && strcmp(members->keys[n], key) != 0)
+            n++;
+
+        /* People comment with keys such as "//", as often as they like. */
+        if (strncmp(key, "//", 2) == 0)
+            continue;
+        if (members->keys && members->keys[n])
+            document_error(d, member->place, "\"%s\" is given twice", key);
+        else if (document_allocated(d, strv_push(&members->keys, slice_of(key)) == 0)) {
+            member->key = members->keys[n];
+            return true;
+        }
+    }
+    return false;
+}
+
+void members_clear(Members *members) {
+    strv_clear(&members->keys);
+}

@@ -1,0 +1,61 @@
+/*
+ * A configuration file as people save it: JSON with comments, trailing commas, any line ends and
+ * any byte order mark.
+ *
+ * Those liberties are blanked out in place, so a value is just a slice of the text, and its address
+ * gives the line and column for a report. Readers report a mistake and go on, so that one run finds
+ * them all; whether a file is usable is told by the count in the Report.
+ */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/log.h"
+
+typedef struct Report {
+    unsigned n_errors, n_warnings;
+    bool hide_warnings;
+} Report;
+
+typedef struct Document {
+    const char *path;
+    Report *report;
+    Buffer text;
+    Slice root;
+    const char *server; /* named in reports while it is being read */
+    bool muted;         /* while reading again what has been reported on */
+} Document;
+
+/* Says whether the file holds a JSON object. The document must be cleared either way. */
+bool document_load(Document *d, const char *path, Report *report);
+void document_clear(Document *d);
+
+void document_report(Document *d, int priority, Slice at, const char *format, ...)
+    PRINTF_LIKE(4, 5);
+
+#define document_error(d, at, ...) document_report(d, LOG_ERR, at, __VA_ARGS__)
+#define document_warning(d, at, ...) document_report(d, LOG_WARNING, at, __VA_ARGS__)
+
+/* Reports a failed allocation. Returns `succeeded`. */
+bool document_allocated(Document *d, bool succeeded);
+
+/* The content of a string, or a number or boolean as it was written. NULL after a report. */
+char *document_text(Document *d, const char *name, Slice value);
+
+typedef struct Member {
+    char *key;
+    Slice place, value;
+} Member;
+
+/* Steps through an object, and reports keys that are given twice. */
+typedef struct Members {
+    Document *document;
+    Slice rest;
+    char **keys;
+} Members;
+
+/* Reports a value that is not an object, and then has no members. */
+Members members_of(Document *d, const char *name, Slice object);
+bool members_next(Members *members, Member *member);
+void members_clear(Members *members);
+
+#define AUTO_MEMBERS CLEANUP(members_clear)

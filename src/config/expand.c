@@ -1,0 +1,127 @@
+#include "config/expand.h"
+
+#include <errno.h>
+
+#include "base/strv.h"
+
+#define NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_"
+
+/* The brace that closes the "${" at the start of the text, or NULL. */
+static const char *find_close(const char *text) {
+    unsigned depth = 0;
+
+    for (; *text; text++)
+        if (*text == '{')
+            depth++;
+        else if (*text == '}' && --depth == 0)
+            return text;
+    return NULL;
+}
+
+/*
+ * Appends the value of the reference at *text and moves past it, or moves to its default and counts
+ * one more brace to be dropped. Returns the mistake, if any.
+ */
+static const char *expand_reference(Buffer *out, const char **text, unsigned *in_defaults) {
+    const char *close = find_close(*text), *name = *text + 2;
+
+    if (strncmp(name, "input:", 6) == 0)
+        return "is a prompt of VS Code's, which the relay cannot show: use an environment variable";
+    if (strncmp(name, "env:", 4) == 0)
+        name += 4;
+
+    const char *after = name + strspn(name, NAME_CHARACTERS);
+    bool has_default = strncmp(after, ":-", 2) == 0;
+    if (!close || after == name || (after != close && !has_default))
+        return "is not ${NAME}, ${env:NAME} or ${NAME:-default}; write $${ for a literal ${";
+
+    const char *value = strv_env_get(environ, (Slice){name, after - name});
+    if (has_default && (!value || !*value)) {
+        *text = after + 2;
+        ++*in_defaults;
+        return NULL;
+    }
+    if (!value)
+        return "is not set in the environment";
+    buffer_append(out, slice_of(value));
+    *text = close + 1;
+    return NULL;
+}
+
+char *expand_variables(Document *d, const char *name, Slice place, const char *text) {
+    AUTO_BUFFER Buffer out = {0};
+    unsigned in_defaults = 0, in_braces = 0;
+    bool ok = true;
+
+    while (*text) {
+        if (strncmp(text, "${", 2) == 0) {
+            const char *mistake = expand_reference(&out, &text, &in_defaults);
+
+            if (mistake) {
+                /* No more than the name is shown, since what follows may be a secret. */
+                size_t size = 2 + strspn(text + 2, NAME_CHARACTERS ":.");
+
+                document_error(d, place, "%s: %.*s%s} %s", name, (int)size, text,
+                               text[size] == '}' ? "" : "...", mistake);
+                text += size;
+                ok = false;
+            }
+        } else if (*text == '}' && in_defaults > 0 && in_braces == 0) {
+            in_defaults--;
+            text++;
+        } else {
+            if (strncmp(text, "$${", 3) == 0) {
+                buffer_append_char(&out, '$');
+                text += 2;
+            }
+            if (in_defaults > 0)
+                in_braces += (*text == '{') - (*text == '}');
+            buffer_append_char(&out, *text++);
+        }
+    }
+
+    char *expanded = ok ? buffer_take(&out) : NULL;
+    document_allocated(d, expanded || !ok);
+    return expanded;
+}
+
+char *expand_value(Document *d, const char *name, Slice value) {
+    AUTO_FREE char *text = document_text(d, name, value);
+
+    return text ? expand_variables(d, name, value, text) : NULL;
+}
+
+/* Returns the rest of the text, or NULL if a quote stays open. */
+static const char *take_word(const char *c, Buffer *word) {
+    char quote = 0;
+
+    for (; *c && (quote || !char_is_space(*c)); c++) {
+        const char *close = strncmp(c, "${", 2) == 0 ? find_close(c) : NULL;
+
+        if (close) {
+            buffer_append(word, (Slice){c, close + 1 - c});
+            c = close;
+        } else if (*c == quote) {
+            quote = 0;
+        } else if (!quote && (*c == '"' || *c == '\'')) {
+            quote = *c;
+        } else {
+            if (*c == '\\' && c[1] && (!quote || (quote == '"' && strchr("\"\\", c[1]))))
+                c++;
+            buffer_append_char(word, *c);
+        }
+    }
+    return quote ? NULL : c;
+}
+
+int expand_split_words(const char *text, char ***words) {
+    while (*(text += strspn(text, " \t\r\n"))) {
+        AUTO_BUFFER Buffer word = {0};
+
+        if (!(text = take_word(text, &word)))
+            return -EINVAL;
+        if (word.failed || strv_push(words, buffer_slice(&word)) < 0)
+            return -ENOMEM;
+    }
+    return 0;
+}

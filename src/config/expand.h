@@ -1,0 +1,13 @@
+/* The two things a shell would do that the configuration does itself: variables and words. */
+#pragma once
+
+#include "config/document.h"
+
+/* Replaces ${VAR}, ${env:VAR} and ${VAR:-default}; $${ stands for ${. NULL after a report. */
+char *expand_variables(Document *d, const char *name, Slice place, const char *text);
+
+/* document_text() and then expand_variables(). */
+char *expand_value(Document *d, const char *name, Slice value);
+
+/* Splits at spaces outside quotes and ${...}. Fails with -EINVAL if a quote is not closed. */
+int expand_split_words(const char *text, char ***words);

@@ -1,0 +1,94 @@
+#include "config/front-config.h"
+
+#include "base/strv.h"
+#include "config/settings.h"
+#include "protocol/json-text.h"
+#include "protocol/url.h"
+
+static const char *check_host(const char *item) {
+    Slice pattern = slice_of(item);
+    Authority authority;
+
+    slice_eat(&pattern, SLICE("*."));
+    if (strcmp(item, "*") == 0 || authority_parse(pattern, &authority))
+        return NULL;
+    return "must be like \"mcp.example.com\", \"mcp.example.com:8443\" or \"*.example.com\"";
+}
+
+static const char *check_origin(const char *item) {
+    Url url;
+
+    if (strcmp(item, "*") == 0 || (url_parse(slice_of(item), &url) && url.path.size <= 1))
+        return NULL;
+    return "must be like \"https://app.example.com\", with no path, or \"*\"";
+}
+
+static void read_hosts(Document *d, const char *key, Slice value, void *field) {
+    setting_list(d, key, value, check_host, field);
+}
+
+static void read_origins(Document *d, const char *key, Slice value, void *field) {
+    setting_list(d, key, value, check_origin, field);
+}
+
+static void read_public_url(Document *d, const char *key, Slice value, void *field) {
+    char **text = field;
+    Url url;
+
+    setting_text(d, key, value, text);
+    if (!*text)
+        return;
+    for (size_t size = strlen(*text); size > 0 && (*text)[size - 1] == '/'; size--)
+        (*text)[size - 1] = '\0';
+    if (!url_parse(slice_of(*text), &url) ||
+        (!slice_is(url.scheme, "http") && !slice_is(url.scheme, "https")))
+        document_error(d, value, "%s must be like \"https://example.com/mcp\", with no query", key);
+}
+
+static void read_keepalive_style(Document *d, const char *key, Slice value, void *field) {
+    int style = setting_choose(d, key, value, (const char *[]){"comment", "event", NULL});
+
+    if (style >= 0)
+        *(KeepaliveStyle *)field = style;
+}
+
+static void read_auth(Document *d, const char *key, Slice value, void *field) {
+    if (json_is_object(value))
+        setting_not_enforced(d, "auth by tokens, OAuth or nginx", value, field);
+    else if (setting_choose(d, key, value, (const char *[]){"none", NULL}) == 0)
+        *(Auth *)field = AUTH_NONE;
+}
+
+#define FRONT(field) offsetof(FrontConfig, field)
+
+static const Setting front_settings[] = {
+    {"hosts", read_hosts, FRONT(hosts), NULL},
+    {"origins", read_origins, FRONT(origins), NULL},
+    {"publicUrl", read_public_url, FRONT(public_url), NULL},
+    {"defaultServer", setting_text, FRONT(default_server), NULL},
+    {"keepalive", setting_duration, FRONT(keepalive), "\"15s\""},
+    {"keepaliveStyle", read_keepalive_style, FRONT(keepalive_style), "\"comment\""},
+    {"maxMessageSize", setting_size, FRONT(max_message_size), "\"32M\""},
+    {"auth", read_auth, FRONT(auth), NULL},
+
+    {"node", setting_not_available, 0, NULL},
+    {0},
+};
+
+void front_config_read(Document *d, Slice object, FrontConfig *config) {
+    settings_apply_defaults(d, front_settings, config);
+    if (object.data)
+        settings_read(d, front_settings, "relay", object, config);
+    if (config->public_url && !json_find(object, "auth").data)
+        document_error(d, json_find(object, "publicUrl"),
+                       "publicUrl needs an auth setting; \"auth\": \"none\" serves anyone who can "
+                       "reach that URL");
+}
+
+void front_config_clear(FrontConfig *config) {
+    strv_clear(&config->hosts);
+    strv_clear(&config->origins);
+    free(config->public_url);
+    free(config->default_server);
+    *config = (FrontConfig){0};
+}

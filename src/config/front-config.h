@@ -1,0 +1,21 @@
+/* The settings of the front: relay.json, or the "relay" key of a single pool file. */
+#pragma once
+
+#include "config/document.h"
+
+typedef enum Auth { AUTH_LOOPBACK, AUTH_NONE } Auth;
+typedef enum KeepaliveStyle { KEEPALIVE_COMMENT, KEEPALIVE_EVENT } KeepaliveStyle;
+
+typedef struct FrontConfig {
+    char **hosts, **origins;
+    char *public_url; /* without a slash at the end */
+    char *default_server;
+    usec_t keepalive;
+    KeepaliveStyle keepalive_style;
+    size_t max_message_size;
+    Auth auth;
+} FrontConfig;
+
+/* Fills a zeroed FrontConfig. With an absent `object`, it gets the defaults. */
+void front_config_read(Document *d, Slice object, FrontConfig *config);
+void front_config_clear(FrontConfig *config);

@@ -1,0 +1,370 @@
+#include "config/server-config.h"
+
+#include <errno.h>
+#include <fnmatch.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "base/path.h"
+#include "base/strv.h"
+#include "base/text.h"
+#include "config/expand.h"
+#include "config/settings.h"
+#include "protocol/json-text.h"
+
+#define NAME_SIZE_MAX 128
+
+/* A server while it is being read. */
+typedef struct Draft {
+    ServerConfig server;
+    Slice command;
+    char **args;
+    bool disabled;
+} Draft;
+
+/* What a server gets of the pool's environment. */
+static const char *const inherited_variables[] = {
+    "PATH",
+    "HOME",
+    "USER",
+    "LOGNAME",
+    "LANG",
+    "LANGUAGE",
+    "LC_*",
+    "TZ",
+    "TMPDIR",
+    "XDG_*_HOME",
+    "HTTP_PROXY",
+    "HTTPS_PROXY",
+    "ALL_PROXY",
+    "NO_PROXY",
+    "http_proxy",
+    "https_proxy",
+    "all_proxy",
+    "no_proxy",
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+    "NODE_EXTRA_CA_CERTS",
+    "CURL_CA_BUNDLE",
+    "REQUESTS_CA_BUNDLE",
+};
+
+static void read_command(Document *d, const char *key, Slice value, void *field) {
+    *(Slice *)field = value;
+}
+
+static void read_args(Document *d, const char *key, Slice value, void *field) {
+    setting_list(d, key, value, NULL, field);
+}
+
+static void read_variable(Document *d, const Member *member, char ***env) {
+    AUTO_BUFFER Buffer name = {0}, assignment = {0};
+
+    if (!*member->key || strchr(member->key, '=')) {
+        document_error(d, member->place, "env: a name must not be empty or hold '='");
+        return;
+    }
+    if (slice_is(member->value, "null")) {
+        strv_env_remove(*env, slice_of(member->key));
+        return;
+    }
+
+    buffer_printf(&name, "env.%s", member->key);
+    AUTO_FREE char *text = expand_value(d, buffer_string(&name), member->value);
+    if (!text)
+        return;
+    buffer_printf(&assignment, "%s=%s", member->key, text);
+    document_allocated(d, !assignment.failed && strv_env_put(env, assignment.data) == 0);
+}
+
+static void read_env(Document *d, const char *key, Slice value, void *field) {
+    AUTO_MEMBERS Members members =
+        members_of(d, key, slice_is(value, "null") ? SLICE("{}") : value);
+
+    for (Member member; members_next(&members, &member);)
+        read_variable(d, &member, field);
+}
+
+static void read_scope(Document *d, const char *key, Slice value, void *field) {
+    if (slice_is(value, "\"user\"") || slice_is(value, "\"shared\"")) {
+        document_error(d, value, "%s %.*s is not available in this release", key,
+                       SLICE_ARGS(value));
+        return;
+    }
+
+    int scope = setting_choose(d, key, value, (const char *[]){"session", "broadcast", NULL});
+    if (scope >= 0)
+        *(Scope *)field = scope;
+}
+
+/* Whether nginx would hand the segments over as they are. */
+static bool is_routable(Slice path) {
+    if (!text_is_printable(path) || path.size > NAME_SIZE_MAX)
+        return false;
+    for (bool more = true; more;) {
+        Slice segment;
+
+        more = slice_split(&path, '/', &segment);
+        if (segment.size == 0 || slice_is(segment, ".") || slice_is(segment, ".."))
+            return false;
+    }
+    return true;
+}
+
+static void read_path(Document *d, const char *key, Slice value, void *field) {
+    AUTO_FREE char *path = document_text(d, key, value);
+    size_t size = path ? strlen(path) : 0;
+
+    if (!path)
+        return;
+
+    bool rooted = path[0] == '/';
+    if (rooted && path[size - 1] == '/')
+        path[size - 1] = '\0';
+    if (!rooted || strpbrk(path, "?#") || (*path && !is_routable(slice_of(path + 1)))) {
+        document_error(d, value, "paths.%s must be a path such as \"/events\"", key);
+        return;
+    }
+    free(*(char **)field);
+    *(char **)field = TAKE_PTR(path);
+}
+
+static void read_paths(Document *d, const char *key, Slice value, void *field) {
+    Setting table[ENDPOINT_COUNT + 1] = {0};
+    char **paths = field;
+
+    for (size_t i = 0; i < ENDPOINT_COUNT; i++)
+        table[i] = (Setting){endpoint_names[i], read_path, i * sizeof *paths, NULL};
+    settings_read(d, table, key, value, paths);
+
+    for (size_t i = 0; i < ENDPOINT_COUNT; i++)
+        for (size_t j = i + 1; j <= ENDPOINT_COUNT; j++) {
+            const char *other = j < ENDPOINT_COUNT ? paths[j] : "/healthz";
+
+            if (paths[i] && other && strcmp(paths[i], other) == 0)
+                document_error(d, value, "%s: \"%s\" would have two meanings", key, other);
+        }
+}
+
+#define SERVER(field) offsetof(Draft, server.field)
+
+static const Setting server_settings[] = {
+    {"command", read_command, offsetof(Draft, command), NULL},
+    {"args", read_args, offsetof(Draft, args), NULL},
+    {"env", read_env, SERVER(env), NULL},
+    {"cwd", setting_text, SERVER(cwd), NULL},
+    {"disabled", setting_bool, offsetof(Draft, disabled), "false"},
+    {"scope", read_scope, SERVER(scope), "\"session\""},
+    {"maxProcesses", setting_count, SERVER(max_processes), "64"},
+    {"maxSessions", setting_count, SERVER(max_sessions), "10000"},
+    {"idleTimeout", setting_duration, SERVER(idle_timeout), "\"30m\""},
+    {"sessionTimeout", setting_duration, SERVER(session_timeout), "\"24h\""},
+    {"startTimeout", setting_duration, SERVER(start_timeout), "\"60s\""},
+    {"requestTimeout", setting_duration, SERVER(request_timeout), "\"10m\""},
+    {"stopTimeout", setting_duration, SERVER(stop_timeout), "\"2s\""},
+    {"clientRoots", setting_bool, SERVER(client_roots), "false"},
+    {"paths", read_paths, SERVER(paths),
+     "{\"mcp\": \"/mcp\", \"sse\": \"/sse\", \"message\": \"/message\"}"},
+
+    {"warm", setting_not_available, 0, NULL},
+    {"revive", setting_not_available, 0, NULL},
+    {"stateless", setting_not_available, 0, NULL},
+    {"stopCommand", setting_not_available, 0, NULL},
+    {"listOnlyTimeout", setting_not_available, 0, NULL},
+    {"maxProcessesPerUser", setting_not_available, 0, NULL},
+    {"allow", setting_not_enforced, 0, NULL},
+    {"tools", setting_not_enforced, 0, NULL},
+    {"headerEnv", setting_not_enforced, 0, NULL},
+    {0},
+};
+
+void server_config_clear(ServerConfig *server) {
+    free(server->name);
+    free(server->cwd);
+    strv_clear(&server->argv);
+    strv_clear(&server->env);
+    for (size_t i = 0; i < ENDPOINT_COUNT; i++)
+        free(server->paths[i]);
+    *server = (ServerConfig){0};
+}
+
+static void draft_clear(Draft *draft) {
+    server_config_clear(&draft->server);
+    strv_clear(&draft->args);
+}
+
+static bool is_inherited(const char *assignment) {
+    AUTO_FREE char *name = strndup(assignment, strcspn(assignment, "="));
+
+    for (size_t i = 0; name && i < ELEMENTSOF(inherited_variables); i++)
+        if (fnmatch(inherited_variables[i], name, 0) == 0)
+            return true;
+    return false;
+}
+
+static void draft_begin(Draft *draft, Document *d, const char *name, Slice defaults,
+                        bool whole_environment) {
+    char ***env = &draft->server.env;
+    bool ok = (draft->server.name = strdup(name)) && strv_env_put(env, "PATH=" PATH_DEFAULT) == 0;
+
+    for (char **variable = environ; ok && *variable; variable++)
+        if (whole_environment || is_inherited(*variable))
+            ok = strv_env_put(env, *variable) == 0;
+    document_allocated(d, ok);
+
+    /* These are the service manager's words to the pool, and a server could answer for it. */
+    strv_env_remove(*env, SLICE("NOTIFY_SOCKET"));
+    strv_env_remove(*env, SLICE("LISTEN_FDS"));
+    strv_env_remove(*env, SLICE("LISTEN_PID"));
+
+    settings_apply_defaults(d, server_settings, draft);
+    if (defaults.data) {
+        d->muted = true;
+        settings_read(d, server_settings, "defaults", defaults, draft);
+        d->muted = false;
+    }
+}
+
+static bool draft_finish(Draft *draft, ServerConfig *server) {
+    *server = draft->server;
+    draft->server = (ServerConfig){0};
+    return server->name && server->argv;
+}
+
+void server_config_check_defaults(Document *d, Slice defaults) {
+    CLEANUP(draft_clear) Draft draft = {0};
+
+    settings_apply_defaults(d, server_settings, &draft);
+    settings_read(d, server_settings, "defaults", defaults, &draft);
+}
+
+static bool is_folder(const char *path) {
+    struct stat st;
+
+    return path && stat(path, &st) == 0 && S_ISDIR(st.st_mode);
+}
+
+static int find_command(const ServerConfig *server, const char *command, const char *base) {
+    AUTO_FREE char *found = NULL;
+
+    return path_find_command(command, strv_env_get(server->env, SLICE("PATH")), base, &found);
+}
+
+/* `base` is the folder that a relative command is in. */
+static void resolve_argv(Document *d, Draft *draft, const char *base) {
+    ServerConfig *server = &draft->server;
+    AUTO_FREE char *written = document_text(d, "command", draft->command);
+    AUTO_FREE char *whole =
+        written ? expand_variables(d, "command", draft->command, written) : NULL;
+    AUTO_STRV char **words = NULL;
+    int r = 0;
+
+    if (!whole)
+        return;
+    if (draft->args || find_command(server, whole, base) != -ENOENT)
+        r = strv_push(&server->argv, slice_of(whole)) ?: strv_extend(&server->argv, draft->args);
+    else
+        r = expand_split_words(written, &words);
+
+    for (char **word = words; r == 0 && word && *word; word++) {
+        AUTO_FREE char *expanded = expand_variables(d, "command", draft->command, *word);
+
+        r = expanded ? strv_push(&server->argv, slice_of(expanded)) : 0;
+    }
+
+    if (r == -EINVAL) {
+        document_error(d, draft->command, "command has a quote that is not closed");
+    } else if (document_allocated(d, r == 0) && (!server->argv || !*server->argv[0])) {
+        document_error(d, draft->command, "command is empty");
+        strv_clear(&server->argv);
+    } else if (r == 0 && strchr(server->argv[0], '/')) {
+        char *path = path_join(base, server->argv[0]);
+
+        if (document_allocated(d, path)) {
+            free(server->argv[0]);
+            server->argv[0] = path;
+        }
+    }
+}
+
+static void resolve(Document *d, Draft *draft) {
+    ServerConfig *server = &draft->server;
+    AUTO_FREE char *file_folder = path_folder_of(d->path);
+    AUTO_FREE char *given = TAKE_PTR(server->cwd);
+    const char *home = getenv("HOME");
+
+    server->cwd = given ? path_join(file_folder, given) : strdup(is_folder(home) ? home : "/");
+    if (document_allocated(d, server->cwd))
+        resolve_argv(d, draft, given ? server->cwd : file_folder);
+}
+
+static void report_missing(Document *d, const Draft *draft, Slice entry, int priority) {
+    const ServerConfig *server = &draft->server;
+    const char *command = server->argv[0], *search = strv_env_get(server->env, SLICE("PATH"));
+    int r = find_command(server, command, server->cwd);
+    Slice cwd = json_find(entry, "cwd");
+
+    if (!is_folder(server->cwd))
+        document_report(d, priority, cwd.data ? cwd : entry, "cwd %s is not a folder", server->cwd);
+    else if (r == -ENOENT && !strchr(command, '/'))
+        document_report(d, priority, draft->command, "command \"%s\" is not found in PATH=%s",
+                        command, search ? search : PATH_DEFAULT);
+    else if (r < 0)
+        document_report(d, priority, draft->command, "command \"%s\" cannot be run: %s", command,
+                        strerror(-r));
+}
+
+/* An entry that is not served is not read either, so it may use variables that are not set. */
+static bool is_wanted(Document *d, const Member *entry, const Draft *draft) {
+    Slice disabled = json_find(entry->value, "disabled");
+
+    if (disabled.data ? slice_is(disabled, "true") : draft->disabled)
+        return false;
+    if (!json_find(entry->value, "command").data &&
+        (json_find(entry->value, "url").data || json_find(entry->value, "serverUrl").data ||
+         json_find(entry->value, "httpUrl").data)) {
+        document_warning(d, entry->place, "skipped: it has a URL, so it is on the web already");
+        return false;
+    }
+    return true;
+}
+
+static void read_entry(Document *d, const Member *entry, Missing missing, Draft *draft) {
+    if (!is_routable(slice_of(entry->key)))
+        document_error(d, entry->place,
+                       "the name must fit in a URL's path: 1 to %d printable bytes, and no part "
+                       "between slashes that is empty, \".\" or \"..\"",
+                       NAME_SIZE_MAX);
+
+    settings_read(d, server_settings, "the entry", entry->value, draft);
+    if (json_is_string(draft->command))
+        resolve(d, draft);
+    else if (draft->command.data)
+        document_error(d, draft->command, "command must be a string; its arguments go in args");
+    else if (json_is_object(entry->value))
+        document_error(d, entry->place, "command is missing");
+
+    if (draft->server.argv && missing != MISSING_IS_FINE)
+        report_missing(d, draft, entry->value, missing == MISSING_IS_ERROR ? LOG_ERR : LOG_WARNING);
+}
+
+bool server_config_read(Document *d, const Member *entry, Slice defaults, Missing missing,
+                        ServerConfig *server) {
+    CLEANUP(draft_clear) Draft draft = {0};
+
+    d->server = entry->key;
+    draft_begin(&draft, d, entry->key, defaults, false);
+    if (is_wanted(d, entry, &draft))
+        read_entry(d, entry, missing, &draft);
+    d->server = NULL;
+    return draft_finish(&draft, server);
+}
+
+bool server_config_wrap(Document *d, const char *name, char *const *argv, Slice defaults,
+                        ServerConfig *server) {
+    CLEANUP(draft_clear) Draft draft = {0};
+
+    draft_begin(&draft, d, name, defaults, true);
+    document_allocated(d, strv_extend(&draft.server.argv, argv) == 0);
+    return draft_finish(&draft, server);
+}

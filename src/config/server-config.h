@@ -1,0 +1,35 @@
+/* The settings of one stdio server, resolved to what is needed to start and serve it. */
+#pragma once
+
+#include "config/document.h"
+#include "protocol/catalog.h"
+
+typedef enum Scope { SCOPE_SESSION, SCOPE_BROADCAST } Scope;
+
+typedef struct ServerConfig {
+    char *name;
+    char **argv;
+    char **env; /* all of it */
+    char *cwd;  /* NULL for the pool's own */
+    char *paths[ENDPOINT_COUNT];
+    Scope scope;
+    unsigned max_processes, max_sessions;
+    usec_t idle_timeout, session_timeout, start_timeout, request_timeout, stop_timeout;
+    bool client_roots;
+} ServerConfig;
+
+/* What to make of a command or folder that is not there. */
+typedef enum Missing { MISSING_IS_FINE, MISSING_IS_WARNING, MISSING_IS_ERROR } Missing;
+
+/* Reports the mistakes in a file's "defaults", which the other two functions pass over. */
+void server_config_check_defaults(Document *d, Slice defaults);
+
+/* These say whether there is a server to serve. The zeroed `server` must be cleared either way. */
+bool server_config_read(Document *d, const Member *entry, Slice defaults, Missing missing,
+                        ServerConfig *server);
+
+/* A command that inherits our environment and folder. */
+bool server_config_wrap(Document *d, const char *name, char *const *argv, Slice defaults,
+                        ServerConfig *server);
+
+void server_config_clear(ServerConfig *server);

@@ -1,0 +1,39 @@
+/* Tables of settings, which drive parsing, defaults and suggestions, and the common value types. */
+#pragma once
+
+#include "config/document.h"
+
+/* Stores the value in the field, or reports why not. */
+typedef void (*SettingRead)(Document *d, const char *key, Slice value, void *field);
+
+/* A table ends with an entry that has no key. */
+typedef struct Setting {
+    const char *key;
+    SettingRead read; /* NULL if the caller deals with the key */
+    size_t offset;
+    const char *default_json; /* NULL for a zeroed field */
+} Setting;
+
+void settings_apply_defaults(Document *d, const Setting *table, void *target);
+
+/* Warns about keys that are not in the table. */
+void settings_read(Document *d, const Setting *table, const char *name, Slice object, void *target);
+
+void setting_bool(Document *d, const char *key, Slice value, void *field);     /* bool */
+void setting_count(Document *d, const char *key, Slice value, void *field);    /* unsigned, > 0 */
+void setting_duration(Document *d, const char *key, Slice value, void *field); /* usec_t */
+void setting_size(Document *d, const char *key, Slice value, void *field);     /* size_t */
+void setting_text(Document *d, const char *key, Slice value, void *field);     /* char * */
+
+/* For names that are kept for later releases. Going without the second kind would let more in. */
+void setting_not_available(Document *d, const char *key, Slice value, void *field);
+void setting_not_enforced(Document *d, const char *key, Slice value, void *field);
+
+/* The place of the value among the choices, which end with NULL; or -1 after a report. */
+int setting_choose(Document *d, const char *key, Slice value, const char *const *choices);
+
+/* Checks one item of a list. Returns the mistake, if any. */
+typedef const char *(*SettingItemCheck)(const char *item);
+
+/* Replaces *list with the expanded items of an array. `check` may be NULL. */
+void setting_list(Document *d, const char *key, Slice value, SettingItemCheck check, char ***list);
