@@ -1,0 +1,178 @@
+#include "pool/dispatch.h"
+
+#include <errno.h>
+
+#include "pool/broadcast.h"
+#include "pool/inbound.h"
+#include "pool/roots.h"
+#include "pool/server.h"
+#include "protocol/revision.h"
+
+#define CALLS_PER_SESSION_MAX 4096
+
+void dispatch_refuse_session(Server *server, Exchange *x) {
+    server_warn(server, "a client is turned away: there are %u sessions (maxSessions)",
+                server->config->max_sessions);
+    exchange_end(x, LINK_UNAVAILABLE, "This server has too many sessions (maxSessions)");
+}
+
+void dispatch_refuse_roots(Server *server, Exchange *x) {
+    server_warn(server, "a message is refused: " ROOTS_REFUSAL);
+    exchange_end(x, LINK_FORBIDDEN, "Refused: " ROOTS_REFUSAL);
+}
+
+void dispatch_refuse_start(Exchange *x, int error) {
+    exchange_end(x, LINK_UNAVAILABLE, error == -EBUSY ? LAUNCHER_FULL : strerror(-error));
+}
+
+void dispatch_refuse_congested(Server *server, Exchange *x) {
+    server_warn(server, "a message is turned away: the server has not read the earlier ones");
+    exchange_end(x, LINK_UNAVAILABLE, "The server has not yet read the messages before this one");
+}
+
+static Session *open_session(Server *server, Exchange *x, Transport transport) {
+    Session *session = NULL;
+
+    if (server->n_sessions >= server->config->max_sessions) {
+        dispatch_refuse_session(server, x);
+        return NULL;
+    }
+
+    int r = session_new(server, transport, &session);
+    if (r < 0)
+        dispatch_refuse_start(x, r);
+    return session;
+}
+
+static Session *find_session(Server *server, Exchange *x, const LinkOpen *open) {
+    Transport transport = x->operation == LINK_SSE_POST ? TRANSPORT_SSE : TRANSPORT_STREAMABLE;
+    Session *session = session_find(server, open->session);
+    Slice version = open->protocol_version;
+
+    if (!session || session->transport != transport) {
+        exchange_end(x, LINK_NOT_FOUND, "Session not found: it has ended, or never was");
+        return NULL;
+    }
+    if (transport == TRANSPORT_STREAMABLE && version.size > 0 && !revision_is_known(version) &&
+        !slice_is(version, session->version)) {
+        exchange_end(x, LINK_BAD_REQUEST,
+                     "Unsupported MCP-Protocol-Version: send the one that the server agreed to");
+        return NULL;
+    }
+    return session;
+}
+
+/* Answers and cancellations are never turned away for these reasons, since they bring relief. */
+static bool admit_requests(Session *session, Exchange *x, size_t n_requests) {
+    const char *cause = NULL;
+
+    if (session->n_calls + n_requests > CALLS_PER_SESSION_MAX)
+        cause = "This session has too many calls in flight";
+    else if (session_is_far_behind(session))
+        cause = "This session has too many messages that its client has not read";
+    if (!cause || n_requests == 0)
+        return true;
+
+    server_warn(session->server, "a call is turned away: %s", cause);
+    exchange_end(x, LINK_UNAVAILABLE, cause);
+    return false;
+}
+
+static bool admit(Session *session, Exchange *x, const Envelope *body) {
+    size_t n_requests = 0;
+    bool needs_process = false;
+
+    for (size_t i = 0; i < envelope_count(body); i++) {
+        Message m = envelope_message(body, i);
+
+        n_requests += m.kind == MESSAGE_REQUEST;
+        needs_process |= inbound_needs_process(&m);
+    }
+    if (!admit_requests(session, x, n_requests))
+        return false;
+
+    if (session->backend && backend_is_congested(session->backend)) {
+        dispatch_refuse_congested(session->server, x);
+        return false;
+    }
+
+    int r = needs_process && !session->backend ? backend_new(session, &session->backend) : 0;
+    if (r < 0)
+        dispatch_refuse_start(x, r);
+    return r == 0;
+}
+
+static void serve_initialize(Server *server, Exchange *x, const Envelope *body) {
+    Message m = envelope_message(body, 0);
+
+    if (!server->config->client_roots && roots_are_carried(&m)) {
+        dispatch_refuse_roots(server, x);
+        return;
+    }
+
+    Session *session = open_session(server, x, TRANSPORT_STREAMABLE);
+    if (!session)
+        return;
+    if (!admit(session, x, body)) {
+        session_end(session, &(Ending){.message = "Connection closed"});
+        return;
+    }
+    session_announce(session, x);
+    inbound_post(session, x, body);
+}
+
+static void serve_post(Server *server, Exchange *x, const LinkOpen *open, const Envelope *body) {
+    const char *fault = envelope_client_fault(body);
+
+    if (fault) {
+        exchange_end(x, LINK_BAD_REQUEST, fault);
+        return;
+    }
+    if (x->operation == LINK_MCP_POST && envelope_message(body, 0).method == METHOD_INITIALIZE) {
+        serve_initialize(server, x, body);
+        return;
+    }
+
+    Session *session = find_session(server, x, open);
+    if (session && admit(session, x, body))
+        inbound_post(session, x, body);
+}
+
+static void serve_sessions(Server *server, Exchange *x, const LinkOpen *open,
+                           const Envelope *body) {
+    Session *session;
+
+    if (body) {
+        serve_post(server, x, open, body);
+    } else if (x->operation == LINK_SSE_GET) {
+        if ((session = open_session(server, x, TRANSPORT_SSE)))
+            session_attach_stream(session, x);
+    } else if ((session = find_session(server, x, open))) {
+        if (x->operation == LINK_MCP_GET) {
+            session_attach_stream(session, x);
+            return;
+        }
+        session_end(session, &(Ending){.message = "Connection closed: the session was deleted"});
+        exchange_end(x, LINK_DONE, NULL);
+    }
+}
+
+void dispatch(Pool *pool, Exchange *x, const LinkOpen *open, const Envelope *body) {
+    Server *server = pool_find_server(pool, open->server);
+
+    if (pool->stopping)
+        exchange_end(x, LINK_UNAVAILABLE, "Unavailable: " POOL_STOPPING);
+    else if (!server)
+        exchange_end(x, LINK_NOT_FOUND, "Unknown server");
+    else if (x->operation < LINK_MCP_POST || x->operation > LINK_HEALTH ||
+             (body && !envelope_is_json(body)))
+        exchange_end(x, LINK_BAD_REQUEST, "The pool cannot read this request from the front");
+    else if (x->operation == LINK_HEALTH && server_is_failing(server))
+        exchange_end(x, LINK_UNAVAILABLE, server->failure);
+    else if (x->operation == LINK_HEALTH)
+        exchange_end(x, LINK_DONE, NULL);
+    else if (server->broadcast)
+        broadcast_serve(server->broadcast, x, body);
+    else
+        serve_sessions(server, x, open, body);
+}

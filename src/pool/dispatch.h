@@ -1,0 +1,14 @@
+/* Finds the server and the session that an exchange is for, and admits it or turns it away. */
+#pragma once
+
+#include "pool/exchange.h"
+#include "pool/pool.h"
+
+/* `body` is a finished envelope for a POST, and NULL otherwise. */
+void dispatch(Pool *pool, Exchange *x, const LinkOpen *open, const Envelope *body);
+
+/* These end the exchange with a refusal. */
+void dispatch_refuse_session(Server *server, Exchange *x);
+void dispatch_refuse_roots(Server *server, Exchange *x);
+void dispatch_refuse_start(Exchange *x, int error);
+void dispatch_refuse_congested(Server *server, Exchange *x);

@@ -1,0 +1,121 @@
+#include "pool/exchange.h"
+
+#include "pool/front-link.h"
+
+void backlog_init(Backlog *backlog, void (*changed)(Backlog *backlog)) {
+    *backlog = (Backlog){.changed = changed};
+    list_init(&backlog->exchanges);
+}
+
+void backlog_clear(Backlog *backlog) {
+    LIST_FOREACH(Exchange, x, &backlog->exchanges, backlog_node) {
+        list_remove(&x->backlog_node);
+        x->backlog = NULL;
+    }
+}
+
+Exchange *exchange_new(FrontLink *link, const LinkHeader *open) {
+    Exchange *x = malloc(sizeof *x);
+
+    if (!x)
+        return NULL;
+    *x = (Exchange){
+        .link = link,
+        .operation = open->value,
+        .can_stream = open->flags & LINK_CAN_STREAM,
+    };
+    list_init(&x->link_node);
+    list_init(&x->backlog_node);
+    list_init(&x->owner_node);
+    list_append(&link->all, &x->link_node);
+    table_insert(&link->exchanges, &x->entry, open->exchange);
+    return x;
+}
+
+static void exchange_charge(Exchange *x, size_t size) {
+    Backlog *backlog = x->backlog;
+
+    if (!backlog || size == x->charged)
+        return;
+    backlog->total += size - x->charged;
+    if (!x->ended)
+        backlog->growing += size - x->charged;
+    x->charged = size;
+    backlog->changed(backlog);
+}
+
+static void exchange_free(Exchange *x) {
+    list_remove(&x->owner_node);
+    list_remove(&x->backlog_node);
+    list_remove(&x->link_node);
+    table_remove(&x->link->exchanges, &x->entry);
+    exchange_charge(x, 0);
+    queue_clear(&x->sender.backlog);
+    buffer_clear(&x->open);
+    envelope_free(&x->body);
+    free(x);
+}
+
+void exchange_charge_to(Exchange *x, Backlog *backlog) {
+    x->backlog = backlog;
+    list_append(&backlog->exchanges, &x->backlog_node);
+}
+
+static LinkHeader header_for(const Exchange *x, LinkType type, uint32_t ticket) {
+    return (LinkHeader){.type = type, .exchange = (uint32_t)x->entry.key, .ticket = ticket};
+}
+
+static void exchange_after_sending(Exchange *x) {
+    channel_flush(&x->link->channel);
+    if (x->ended && x->sender.backlog.size == 0)
+        exchange_free(x);
+    else
+        exchange_charge(x, x->sender.backlog.size);
+}
+
+void exchange_send(Exchange *x, uint32_t ticket, const Rope *message) {
+    link_send_message(&x->sender, &x->link->channel.output, header_for(x, LINK_DATA, ticket),
+                      message);
+    channel_flush(&x->link->channel);
+    exchange_charge(x, x->sender.backlog.size);
+}
+
+void exchange_tell(Exchange *x, LinkType type, uint32_t ticket, Slice payload) {
+    link_write(&x->link->channel.output, header_for(x, type, ticket), payload);
+    channel_flush(&x->link->channel);
+}
+
+void exchange_end(Exchange *x, LinkOutcome outcome, const char *cause) {
+    LinkHeader header = header_for(x, LINK_END, 0);
+
+    /* Charged anew below, as a backlog that no longer grows. */
+    list_remove(&x->owner_node);
+    exchange_charge(x, 0);
+    x->ended = true;
+    x->abandoned = NULL;
+
+    header.value = outcome;
+    link_send_frame(&x->sender, &x->link->channel.output, header, slice_of(cause));
+    exchange_after_sending(x);
+}
+
+void exchange_drop(Exchange *x, const char *cause) {
+    queue_clear(&x->sender.backlog);
+    exchange_end(x, LINK_UNAVAILABLE, cause);
+}
+
+void exchange_release(Exchange *x) {
+    if (--x->holds == 0)
+        exchange_end(x, LINK_DONE, NULL);
+}
+
+void exchange_credit(Exchange *x, size_t credit) {
+    link_sender_credit(&x->sender, &x->link->channel.output, credit);
+    exchange_after_sending(x);
+}
+
+void exchange_abandon(Exchange *x) {
+    if (x->abandoned)
+        x->abandoned(x);
+    exchange_free(x);
+}

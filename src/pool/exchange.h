@@ -1,0 +1,74 @@
+/*
+ * One HTTP request, as the pool sees it.
+ *
+ * Whoever serves it must end it, or hear that its client is gone, and forgets it then. An exchange
+ * that has ended stays only to send what is left of its backlog.
+ */
+#pragma once
+
+#include "base/list.h"
+#include "base/table.h"
+#include "protocol/envelope.h"
+#include "protocol/link.h"
+
+typedef struct Exchange Exchange;
+typedef struct FrontLink FrontLink;
+
+/* Adds up what the exchanges of one owner have not been able to send. */
+typedef struct Backlog {
+    List exchanges;
+    size_t total;
+    size_t growing; /* in exchanges that have not ended */
+    void (*changed)(struct Backlog *backlog);
+} Backlog;
+
+void backlog_init(Backlog *backlog, void (*changed)(Backlog *backlog));
+void backlog_clear(Backlog *backlog);
+
+struct Exchange {
+    FrontLink *link;
+    TableEntry entry;
+    List link_node;
+    LinkOperation operation;
+    bool can_stream, ended;
+
+    /* Until it is served. */
+    Buffer open;
+    Envelope *body;
+    size_t consumed;
+
+    LinkSender sender;
+    Backlog *backlog;
+    List backlog_node;
+    size_t charged;
+
+    /* For whoever serves it. */
+    void (*abandoned)(Exchange *x);
+    void *owner;
+    List owner_node;
+    unsigned holds;
+};
+
+Exchange *exchange_new(FrontLink *link, const LinkHeader *open);
+
+void exchange_charge_to(Exchange *x, Backlog *backlog);
+void exchange_send(Exchange *x, uint32_t ticket, const Rope *message);
+
+/* A frame that overtakes the backlog. */
+void exchange_tell(Exchange *x, LinkType type, uint32_t ticket, Slice payload);
+
+void exchange_end(Exchange *x, LinkOutcome outcome, const char *cause);
+
+/* Ends it at once, without its backlog. */
+void exchange_drop(Exchange *x, const char *cause);
+
+/* An exchange that is held ends well when its last hold is released. */
+static inline void exchange_hold(Exchange *x) {
+    x->holds++;
+}
+
+void exchange_release(Exchange *x);
+
+/* For the link. */
+void exchange_credit(Exchange *x, size_t credit);
+void exchange_abandon(Exchange *x);

@@ -1,0 +1,165 @@
+#include "pool/front-link.h"
+
+#include <errno.h>
+
+#include "pool/dispatch.h"
+#include "pool/server.h"
+
+static void front_link_free(FrontLink *link) {
+    for (Exchange *x; (x = LIST_FIRST(&link->all, Exchange, link_node));)
+        exchange_abandon(x);
+    list_remove(&link->pool_node);
+    channel_close(&link->channel);
+    link_decoder_clear(&link->decoder);
+    table_clear(&link->exchanges);
+    free(link);
+}
+
+void front_link_close_all(Pool *pool) {
+    LIST_FOREACH(FrontLink, link, &pool->links, pool_node)
+        front_link_free(link);
+}
+
+static int front_link_on_hello(FrontLink *link, const LinkFrame *frame) {
+    if (frame->header.type != LINK_HELLO)
+        return -EBADMSG;
+    if (frame->header.value != LINK_VERSION)
+        return -EPROTONOSUPPORT;
+    link->greeted = true;
+    return terms_parse(frame->payload, &link->pool->terms);
+}
+
+static int serve(Exchange *x) {
+    CLEANUP(envelope_free) Envelope *body = TAKE_PTR(x->body);
+    AUTO_BUFFER Buffer payload = x->open;
+    LinkOpen open;
+
+    x->open = (Buffer){0};
+    int r = link_parse_open(buffer_slice(&payload), &open);
+    if (r == 0)
+        dispatch(x->link->pool, x, &open, body);
+    return r;
+}
+
+static int front_link_on_open(FrontLink *link, const LinkFrame *frame) {
+    Exchange *x = exchange_new(link, &frame->header);
+
+    if (!x)
+        return -ENOMEM;
+    buffer_append(&x->open, frame->payload);
+    if (x->open.failed)
+        return -ENOMEM;
+    if (!link_operation_has_body(x->operation))
+        return serve(x);
+    return (x->body = envelope_new()) ? 0 : -ENOMEM;
+}
+
+static int front_link_on_data(FrontLink *link, Exchange *x, const LinkFrame *frame) {
+    const Terms *terms = &link->pool->terms;
+    bool first = frame->header.flags & LINK_FIRST, last = frame->header.flags & LINK_LAST;
+
+    if (!x->body || envelope_size(x->body) + frame->payload.size > frame->header.value)
+        return -EBADMSG;
+
+    /* Small messages pass in any case: a cancellation or an answer may be what frees memory. */
+    if ((first && !last &&
+         buffer_memory_in_use() + frame->header.value > terms_memory_budget(terms)) ||
+        envelope_feed(x->body, frame->payload) < 0 || (last && envelope_finish(x->body) < 0)) {
+        log_limited("a message is turned away: too much is waiting in memory (maxMessageSize)");
+        exchange_end(x, LINK_UNAVAILABLE, "The relay holds too many large messages");
+        return 0;
+    }
+    if (last)
+        return serve(x);
+
+    x->consumed += link_frame_cost(&frame->header);
+    link_grant(&link->channel.output, frame->header.exchange, &x->consumed);
+    channel_flush(&link->channel);
+    return 0;
+}
+
+static int front_link_on_frame(FrontLink *link, const LinkFrame *frame) {
+    Exchange *x = TABLE_FIND(&link->exchanges, frame->header.exchange, Exchange, entry);
+
+    if (!link->greeted)
+        return front_link_on_hello(link, frame);
+
+    switch (frame->header.type) {
+    case LINK_OPEN:
+        return x ? -EBADMSG : front_link_on_open(link, frame);
+    case LINK_DATA:
+        return x && !x->ended ? front_link_on_data(link, x, frame) : 0;
+    case LINK_CREDIT:
+        if (x)
+            exchange_credit(x, frame->header.value);
+        return 0;
+    case LINK_CLOSE:
+        if (x)
+            exchange_abandon(x);
+        return 0;
+    default:
+        return -EBADMSG;
+    }
+}
+
+static void front_link_on_closed(Channel *c, int error) {
+    if (error < 0 && error != -EPIPE && error != -ECONNRESET)
+        log_errno(error, "the link to a front is closed");
+    front_link_free(CONTAINER_OF(c, FrontLink, channel));
+}
+
+static void front_link_on_received(Channel *c, Slice bytes) {
+    FrontLink *link = CONTAINER_OF(c, FrontLink, channel);
+    LinkFrame frame;
+    int r;
+
+    while ((r = link_decode(&link->decoder, &bytes, &frame)) > 0 &&
+           (r = front_link_on_frame(link, &frame)) >= 0)
+        continue;
+    if (r < 0)
+        front_link_on_closed(c, r);
+}
+
+static const ChannelOps ops = {.received = front_link_on_received, .closed = front_link_on_closed};
+
+static int front_link_greet(FrontLink *link) {
+    const PoolConfig *config = link->pool->config;
+    AUTO_FREE CatalogEntry *entries = calloc(config->n_servers + 1, sizeof *entries);
+    AUTO_BUFFER Buffer hello = {0};
+
+    if (!entries)
+        return -ENOMEM;
+    for (size_t i = 0; i < config->n_servers; i++) {
+        const ServerConfig *server = &config->servers[i];
+
+        entries[i].name = server->name;
+        entries[i].any_json = server->scope == SCOPE_BROADCAST;
+        memcpy(entries[i].paths, server->paths, sizeof server->paths);
+    }
+
+    catalog_write(&hello, &(Catalog){entries, config->n_servers});
+    link_write(&link->channel.output, (LinkHeader){.type = LINK_HELLO, .value = LINK_VERSION},
+               buffer_slice(&hello));
+    channel_flush(&link->channel);
+    return hello.failed ? -ENOMEM : 0;
+}
+
+void front_link_accept(int fd, void *pool) {
+    FrontLink *link = calloc(1, sizeof *link);
+
+    if (!link) {
+        close(fd);
+        log_errno(-ENOMEM, "cannot accept a front");
+        return;
+    }
+
+    link->pool = pool;
+    list_init(&link->all);
+    list_init(&link->pool_node);
+    list_append(&link->pool->links, &link->pool_node);
+    channel_init(&link->channel, &ops);
+
+    int r = channel_open(&link->channel, fd) ?: front_link_greet(link);
+    if (r < 0)
+        front_link_on_closed(&link->channel, r);
+}

@@ -1,0 +1,18 @@
+/* A connection from a front: turns its frames into exchanges, and has each served when complete. */
+#pragma once
+
+#include "pool/exchange.h"
+#include "pool/pool.h"
+
+struct FrontLink {
+    Pool *pool;
+    List pool_node;
+    Channel channel;
+    LinkDecoder decoder;
+    Table exchanges;
+    List all; /* the same exchanges */
+    bool greeted;
+};
+
+void front_link_accept(int fd, void *pool);
+void front_link_close_all(Pool *pool);

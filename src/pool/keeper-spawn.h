@@ -1,0 +1,12 @@
+/* Starts a keeper, with the pipes and the orders for one server process. */
+#pragma once
+
+#include "config/server-config.h"
+
+/* Our ends, all non-blocking. */
+typedef struct KeeperPipes {
+    int input, output, errors, lifeline;
+} KeeperPipes;
+
+/* Returns the keeper's pid, or a negative errno. The server's own fate comes on the lifeline. */
+pid_t keeper_spawn(const char *program, const ServerConfig *config, KeeperPipes *pipes);

@@ -1,0 +1,194 @@
+#include "pool/launcher.h"
+
+#include "pool/server.h"
+
+/*
+ * A session ends with its process, and a client pauses between its first requests. So a process
+ * is safe for a moment after each use, and for longer while its client has yet to ask anything.
+ */
+#define GRACE (500 * MSEC)
+#define GRACE_AFTER_HANDSHAKE (2 * SECOND)
+
+/* How long a start waits for processes that are idle again and again, but never for long. */
+#define PATIENCE (4 * SECOND)
+#define RETRY_INTERVAL (50 * MSEC)
+
+static Launcher *launcher_of(const Server *server) {
+    return &server->pool->launcher;
+}
+
+static void launcher_schedule(Launcher *l) {
+    if (!list_empty(&l->queue))
+        task_run_next_turn(&l->pass);
+}
+
+/* The slots that keep the server from starting a process, or NULL. */
+static Slots *full_slots(Server *server) {
+    Slots *pool = &launcher_of(server)->slots;
+
+    return server->slots.used >= server->slots.max ? &server->slots
+           : pool->used >= pool->max               ? pool
+                                                   : NULL;
+}
+
+static bool is_past_grace(const Process *p, usec_t now) {
+    return now - p->since >= (p->use == USE_HANDSHAKE ? GRACE_AFTER_HANDSHAKE : GRACE);
+}
+
+/* The least recently used, first among those with nothing to lose. `now` is 0 to ignore grace. */
+static Process *find_victim(Launcher *l, const Slots *full, usec_t now) {
+    Process *worker = NULL;
+
+    LIST_FOREACH(Process, p, &l->idle, launcher_node) {
+        if ((full != &l->slots && full != &p->server->slots) || (now && !is_past_grace(p, now)))
+            continue;
+        if (p->use != USE_WORK)
+            return p;
+        worker = worker ?: p;
+    }
+    return worker;
+}
+
+static void log_refusal(Server *server, const Slots *full) {
+    server_warn(server, "a client is turned away: all %u processes are busy (maxProcesses%s)",
+                full->max, full == &server->slots ? "" : " at the top of the pool file");
+}
+
+bool launcher_may_find_room(Server *server) {
+    Slots *full = full_slots(server);
+
+    if (!full || full->starting > 0 || full->stopping > 0 ||
+        find_victim(launcher_of(server), full, 0))
+        return true;
+    log_refusal(server, full);
+    return false;
+}
+
+static void evict(Process *victim) {
+    server_log(victim->server, LOG_INFO, "[%d] is idle, and is stopped to make room (maxProcesses)",
+               (int)victim->pid);
+    process_end(victim, &(Ending){.message = "Connection closed: the server's process was idle, "
+                                             "and was stopped to make room (maxProcesses)"});
+}
+
+static void make_room(Launcher *l, Process *p, Slots *full, usec_t now) {
+    bool impatient = full->starting == 0 && now - MAX(p->since, full->last_change) >= PATIENCE;
+
+    if (full->stopping <= full->promised && !full->stuck) {
+        Process *victim = find_victim(l, full, impatient ? now : 0);
+
+        if (victim && is_past_grace(victim, now))
+            evict(victim);
+    }
+
+    if (full->stopping > full->promised) {
+        full->promised++;
+        l->slots.promised += full != &l->slots;
+    } else if (impatient && full->stopping == 0) {
+        log_refusal(p->server, full);
+        process_end(p, &(Ending){.message = LAUNCHER_FULL, .at_limit = true});
+    } else {
+        full->stuck = true;
+        alarm_set(&l->retry, RETRY_INTERVAL);
+    }
+}
+
+static void launcher_pass(Task *task) {
+    Launcher *l = CONTAINER_OF(task, Launcher, pass);
+    usec_t now = clock_now();
+
+    l->slots.promised = l->slots.stuck = 0;
+    LIST_FOREACH(Process, p, &l->queue, launcher_node)
+        p->server->slots.promised = p->server->slots.stuck = 0;
+
+    LIST_FOREACH(Process, p, &l->queue, launcher_node) {
+        Server *server = p->server;
+        Slots *full = full_slots(server);
+
+        if (server_is_backing_off(server)) {
+            process_end(p, &(Ending){.message = server->failure});
+        } else if (!server->proven && server->slots.untried > 0) {
+            /* A first start may fill a package cache, which a second one would corrupt. */
+            continue;
+        } else if (full) {
+            make_room(l, p, full, now);
+        } else {
+            /* One a turn, because each takes a fork. */
+            process_launch(p);
+            launcher_schedule(l);
+            return;
+        }
+    }
+}
+
+static void launcher_on_retry(Alarm *alarm) {
+    launcher_schedule(CONTAINER_OF(alarm, Launcher, retry));
+}
+
+int launcher_init(Launcher *l, unsigned max_processes) {
+    l->slots = (Slots){.max = max_processes};
+    list_init(&l->queue);
+    list_init(&l->idle);
+    task_init(&l->pass, launcher_pass);
+    return alarm_init(&l->retry, launcher_on_retry);
+}
+
+void launcher_clear(Launcher *l) {
+    if (l->pass.run)
+        task_cancel(&l->pass);
+    alarm_clear(&l->retry);
+}
+
+void launcher_enqueue(Process *p) {
+    Launcher *l = launcher_of(p->server);
+
+    p->since = clock_now();
+    list_append(&l->queue, &p->launcher_node);
+    launcher_schedule(l);
+}
+
+void launcher_note_idle(Process *p, bool idle) {
+    list_remove(&p->launcher_node);
+    if (!idle)
+        return;
+    p->since = clock_now();
+    list_append(&launcher_of(p->server)->idle, &p->launcher_node);
+}
+
+typedef struct Change {
+    int used, starting, stopping, untried;
+} Change;
+
+static void launcher_count(Process *p, Change change) {
+    Launcher *l = launcher_of(p->server);
+    Slots *both[] = {&p->server->slots, &l->slots};
+
+    list_remove(&p->launcher_node);
+    for (size_t i = 0; i < ELEMENTSOF(both); i++) {
+        both[i]->used += change.used;
+        both[i]->starting += change.starting;
+        both[i]->stopping += change.stopping;
+        both[i]->untried += change.untried;
+        both[i]->last_change = clock_now();
+    }
+    launcher_schedule(l);
+}
+
+void launcher_note_launched(Process *p) {
+    launcher_count(p, (Change){.used = 1, .starting = 1, .untried = 1});
+}
+
+void launcher_note_running(Process *p) {
+    launcher_count(p, (Change){.starting = -1, .untried = -1});
+}
+
+void launcher_note_stopping(Process *p) {
+    launcher_count(p, (Change){.stopping = 1, .starting = p->has_worked ? 0 : -1});
+}
+
+void launcher_release(Process *p) {
+    if (p->state == PROCESS_QUEUED)
+        list_remove(&p->launcher_node);
+    else
+        launcher_count(p, (Change){.used = -1, .stopping = -1, .untried = p->has_worked ? 0 : -1});
+}

@@ -1,0 +1,298 @@
+#include "pool/process.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+#include "base/path.h"
+#include "base/spawn.h"
+#include "base/strv.h"
+#include "pool/keeper-spawn.h"
+#include "pool/server.h"
+#include "protocol/keeper-link.h"
+
+#define LOGGED_LINE_MAX 300
+#define CONGESTION_MIN MIB
+
+static size_t line_limit(const Process *p) {
+    return p->server->pool->terms.max_message_size;
+}
+
+static void process_free(Process *p) {
+    launcher_release(p);
+    table_remove(&p->server->pool->keepers, &p->keeper);
+    timer_stop(&p->timer);
+    timer_stop(&p->silence);
+    channel_close(&p->input);
+    channel_close(&p->output);
+    channel_close(&p->lifeline);
+    stderr_log_close(&p->errors);
+    line_reader_clear(&p->reader);
+    free(p);
+}
+
+void process_stop(Process **process) {
+    Process *p = TAKE_PTR(*process);
+
+    if (!p || p->state == PROCESS_STOPPING)
+        return;
+    if (p->state == PROCESS_QUEUED) {
+        process_free(p);
+        return;
+    }
+
+    p->state = PROCESS_STOPPING;
+    launcher_note_stopping(p);
+    timer_stop(&p->timer);
+    timer_stop(&p->silence);
+    channel_close(&p->input);
+    channel_close(&p->lifeline);
+    /* Its output is read to the end, or its last words would earn it a SIGPIPE. */
+    channel_pause(&p->output, false);
+    channel_pause(&p->errors.channel, false);
+}
+
+void process_end(Process *p, const Ending *ending) {
+    const ProcessOps *ops = p->ops;
+    void *owner = p->owner;
+
+    process_stop(&p);
+    ops->ended(owner, ending);
+}
+
+/* `detail` is for the log alone. */
+static void process_fail_start(Process *p, const char *cause, const char *detail) {
+    server_log(p->server, LOG_ERR, ": cannot start: %s%s", cause, detail);
+    server_start_failed(p->server, cause);
+    process_end(p, &(Ending){.message = p->server->failure});
+}
+
+/* `event` continues the sentence "It ...". */
+static void process_lost(Process *p, int priority, const char *event) {
+    char text[320];
+
+    if (p->state == PROCESS_STOPPING)
+        return;
+    if (p->state == PROCESS_STARTING) {
+        snprintf(text, sizeof text, "it %s", event);
+        process_fail_start(p, text, "");
+        return;
+    }
+    server_log(p->server, priority, "[%d] %s", (int)p->pid, event);
+    snprintf(text, sizeof text, "Connection closed: server \"%s\" %s", p->server->config->name,
+             event);
+    process_end(p, &(Ending){.message = text});
+}
+
+static void process_take_line(Process *p, LineKind kind) {
+    if (kind == LINE_INCOMPLETE)
+        return;
+    if (p->state != PROCESS_STOPPING &&
+        (kind == LINE_TOO_LARGE || line_reader_text(&p->reader).size > 0))
+        p->ops->line(p->owner, kind, &p->reader);
+    line_reader_clear(&p->reader);
+}
+
+static void process_on_output(Channel *c, Slice bytes) {
+    Process *p = CONTAINER_OF(c, Process, output);
+
+    while (bytes.size > 0 && p->state != PROCESS_STOPPING)
+        process_take_line(p, line_reader_feed(&p->reader, &bytes, line_limit(p)));
+}
+
+/* An exit is heard of in any order with the last output, which may hold a reply. */
+static void process_read_last_words(Process *p) {
+    channel_drain(&p->errors.channel);
+    channel_drain(&p->output);
+    process_take_line(p, line_reader_finish(&p->reader, line_limit(p)));
+}
+
+static void process_expect_exit(Process *p) {
+    if (p->state != PROCESS_STOPPING && !timer_running(&p->silence))
+        timer_start(&p->silence, &p->server->pool->silent_processes);
+}
+
+static void process_on_output_closed(Channel *c, int error) {
+    process_expect_exit(CONTAINER_OF(c, Process, output));
+}
+
+static void process_on_input_closed(Channel *c, int error) {
+    process_expect_exit(CONTAINER_OF(c, Process, input));
+}
+
+void process_on_silence(Timer *timer) {
+    Process *p = CONTAINER_OF(timer, Process, silence);
+
+    channel_drain(&p->lifeline);
+    process_read_last_words(p);
+    process_lost(p, LOG_WARNING,
+                 channel_is_open(&p->output) ? "closed its standard input"
+                                             : "closed its standard output");
+}
+
+static void process_fail_exec(Process *p, const KeeperReport *report) {
+    const ServerConfig *config = p->server->config;
+    const char *search = strv_env_get(config->env, SLICE("PATH"));
+    AUTO_BUFFER Buffer cause = {0}, detail = {0};
+
+    if (report->event == KEEPER_BAD_FOLDER) {
+        buffer_printf(&cause, "its cwd: %s", strerror(report->value));
+        buffer_printf(&detail, " (%s)", config->cwd);
+    } else {
+        buffer_printf(&cause, "%s", strerror(report->value));
+        buffer_printf(&detail, " (command \"%s\", PATH=%s)", config->argv[0],
+                      search ? search : PATH_DEFAULT);
+    }
+    process_fail_start(p, buffer_string(&cause), buffer_string(&detail));
+}
+
+static void process_on_report(Process *p, const KeeperReport *report) {
+    ExitText text;
+
+    if (report->event == KEEPER_STARTED) {
+        p->pid = p->errors.pid = report->value;
+        /* Not before, so that every line can be logged with the pid. */
+        channel_pause(&p->errors.channel, false);
+        server_log(p->server, LOG_INFO, "[%d] started", (int)p->pid);
+        if (p->ops->executed)
+            p->ops->executed(p->owner);
+    } else if (report->event == KEEPER_EXITED) {
+        process_read_last_words(p);
+        process_lost(p, LOG_WARNING, exit_describe(report->value, &text));
+    } else
+        process_fail_exec(p, report);
+}
+
+static void process_on_lifeline(Channel *c, Slice bytes) {
+    Process *p = CONTAINER_OF(c, Process, lifeline);
+    KeeperReport reports[2]; /* all that a keeper ever writes */
+
+    /* Copied first: reading another channel overwrites the bytes. */
+    bytes = slice_head(bytes, sizeof reports);
+    slice_copy_to(reports, bytes);
+    for (size_t i = 0; i < bytes.size / sizeof *reports && p->state != PROCESS_STOPPING; i++)
+        process_on_report(p, &reports[i]);
+}
+
+static void process_on_lifeline_closed(Channel *c, int error) {
+    /* The keeper has ended, and process_reaped() will know how. */
+}
+
+void process_reaped(Process *p, int keeper_status) {
+    char event[128];
+    ExitText text;
+
+    channel_drain(&p->lifeline);
+    process_read_last_words(p);
+    snprintf(event, sizeof event, "lost its keeper, which %s", exit_describe(keeper_status, &text));
+    process_lost(p, LOG_ERR, event);
+    process_free(p);
+}
+
+static const ChannelOps input_ops = {.closed = process_on_input_closed};
+static const ChannelOps output_ops = {.received = process_on_output,
+                                      .closed = process_on_output_closed};
+static const ChannelOps lifeline_ops = {.received = process_on_lifeline,
+                                        .closed = process_on_lifeline_closed};
+
+int process_new(Server *server, const ProcessOps *ops, void *owner, Process **process) {
+    if (!launcher_may_find_room(server))
+        return -EBUSY;
+
+    Process *p = malloc(sizeof *p);
+    if (!p)
+        return -ENOMEM;
+
+    *p = (Process){.server = server, .ops = ops, .owner = owner};
+    list_init(&p->launcher_node);
+    timer_init(&p->timer);
+    timer_init(&p->silence);
+    channel_init(&p->input, &input_ops);
+    channel_init(&p->output, &output_ops);
+    channel_init(&p->lifeline, &lifeline_ops);
+    line_reader_init(&p->reader);
+    stderr_log_init(&p->errors, server);
+    launcher_enqueue(p);
+    *process = p;
+    return 0;
+}
+
+void process_launch(Process *p) {
+    Pool *pool = p->server->pool;
+    KeeperPipes pipes;
+    pid_t keeper = keeper_spawn(pool->keeper_path, p->server->config, &pipes);
+
+    if (keeper < 0) {
+        process_fail_start(p, strerror(-keeper), " (while starting " KEEPER_PROGRAM ")");
+        return;
+    }
+
+    p->state = PROCESS_STARTING;
+    launcher_note_launched(p);
+    table_insert(&pool->keepers, &p->keeper, keeper);
+    timer_start(&p->timer, &p->server->start_timers);
+    channel_pause(&p->errors.channel, true);
+
+    int r = channel_open(&p->input, pipes.input);
+    r = channel_open(&p->output, pipes.output) ?: r;
+    r = channel_open(&p->errors.channel, pipes.errors) ?: r;
+    r = channel_open(&p->lifeline, pipes.lifeline) ?: r;
+    if (r < 0)
+        process_fail_start(p, strerror(-r), " (while watching its pipes)");
+}
+
+void process_on_start_timeout(Timer *timer) {
+    Process *p = CONTAINER_OF(timer, Process, timer);
+    char event[80];
+
+    snprintf(event, sizeof event, "did not answer within %g s (startTimeout)",
+             usec_to_seconds(p->server->config->start_timeout));
+    process_lost(p, LOG_WARNING, event);
+}
+
+void process_on_idle_timeout(Timer *timer) {
+    process_lost(CONTAINER_OF(timer, Process, timer), LOG_INFO, "was stopped after idleTimeout");
+}
+
+void process_set_running(Process *p) {
+    if (p->state != PROCESS_STARTING)
+        return;
+    p->state = PROCESS_RUNNING;
+    p->has_worked = true;
+    timer_stop(&p->timer);
+    server_start_succeeded(p->server);
+    launcher_note_running(p);
+}
+
+void process_set_idle(Process *p, bool idle) {
+    if (p->state != PROCESS_RUNNING)
+        return;
+    if (idle)
+        timer_start(&p->timer, &p->server->idle_timers);
+    else
+        timer_stop(&p->timer);
+    /* What a broadcast process is doing cannot be seen from here. */
+    launcher_note_idle(p, idle && !p->server->broadcast);
+}
+
+void process_write(Process *p, const Rope *line) {
+    if (p->state != PROCESS_QUEUED && !channel_is_open(&p->input))
+        return;
+    queue_append_rope(&p->input.output, line, 0, line->size);
+    queue_append(&p->input.output, SLICE("\n"));
+    channel_flush(&p->input);
+}
+
+bool process_is_congested(const Process *p) {
+    return p->input.output.size >= MAX(line_limit(p), CONGESTION_MIN);
+}
+
+void process_pause(Process *p, bool paused) {
+    channel_pause(&p->output, paused);
+}
+
+void process_log_line(Process *p, const char *why, const LineReader *line) {
+    Slice text = slice_head(line_reader_text(line), LOGGED_LINE_MAX);
+
+    server_log(p->server, LOG_WARNING, "[%d] stdout, %s%s%.*s", (int)p->pid, why,
+               text.size > 0 ? ": " : "", SLICE_ARGS(text));
+}

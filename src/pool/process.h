@@ -1,0 +1,89 @@
+/*
+ * One server process under its keeper: its pipes and its life, but not what its lines mean.
+ *
+ * An owner has the process from process_new() until it calls process_stop() or is told `ended`.
+ * After that the process looks after itself, and keeps its slot until its whole tree is gone.
+ */
+#pragma once
+
+#include "base/channel.h"
+#include "base/table.h"
+#include "base/timer.h"
+#include "pool/stderr-log.h"
+#include "protocol/line-reader.h"
+
+typedef struct Process Process;
+
+typedef enum ProcessState {
+    PROCESS_QUEUED,   /* waits for the launcher; its input is kept */
+    PROCESS_STARTING, /* has not yet shown that it works */
+    PROCESS_RUNNING,
+    PROCESS_STOPPING,
+} ProcessState;
+
+/* How much is lost if the process is stopped. */
+typedef enum ProcessUse { USE_HANDSHAKE, USE_LISTS, USE_WORK } ProcessUse;
+
+/* Why a process or a session ends, in words for a client. */
+typedef struct Ending {
+    const char *message;
+    bool at_limit; /* trying again later may work */
+} Ending;
+
+typedef struct ProcessOps {
+    void (*executed)(void *owner); /* optional */
+    /* Never for a blank line. The owner may stop the process. */
+    void (*line)(void *owner, LineKind kind, LineReader *line);
+    void (*ended)(void *owner, const Ending *ending);
+} ProcessOps;
+
+struct Process {
+    Server *server;
+    const ProcessOps *ops;
+    void *owner;
+    ProcessState state;
+    ProcessUse use;
+    bool has_worked; /* it got as far as PROCESS_RUNNING */
+    pid_t pid;       /* the server's, not the keeper's; 0 until it is known */
+    TableEntry keeper;
+    List launcher_node; /* in the queue, or among the idle */
+    usec_t since;       /* it has been in that list */
+    Timer timer;        /* for the start, and later for idleness */
+    Timer silence;
+    Channel input, output, lifeline;
+    LineReader reader;
+    StderrLog errors;
+};
+
+/* Queues a start. Fails with -EBUSY if every process that could make room is at work. */
+int process_new(Server *server, const ProcessOps *ops, void *owner, Process **process);
+
+/* Begins the stop sequence. The owner hears no more. */
+void process_stop(Process **process);
+
+void process_write(Process *p, const Rope *line);
+
+/* Whether it has so much unread input that it should be given no more. */
+bool process_is_congested(const Process *p);
+
+/* Stops reading its output, so that it blocks. */
+void process_pause(Process *p, bool paused);
+
+/* The owner has seen that the start worked. */
+void process_set_running(Process *p);
+
+/* Each call with `idle` starts the idle time afresh. */
+void process_set_idle(Process *p, bool idle);
+
+/* Logs output that is not passed on. */
+void process_log_line(Process *p, const char *why, const LineReader *line);
+
+/* For the launcher. */
+void process_launch(Process *p);
+void process_end(Process *p, const Ending *ending);
+
+/* For the pool. */
+void process_reaped(Process *p, int keeper_status);
+void process_on_start_timeout(Timer *timer);
+void process_on_idle_timeout(Timer *timer);
+void process_on_silence(Timer *timer);

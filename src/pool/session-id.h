@@ -1,0 +1,16 @@
+/* The secret that names a session: 128 random bits, written as 32 lower-case hex digits. */
+#pragma once
+
+#include "base/slice.h"
+
+typedef struct SessionId {
+    uint64_t half[2];
+} SessionId;
+
+typedef struct SessionIdText {
+    char text[33];
+} SessionIdText;
+
+int session_id_generate(SessionId *id);
+bool session_id_parse(Slice text, SessionId *id);
+Slice session_id_format(const SessionId *id, SessionIdText *storage);

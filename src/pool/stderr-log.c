@@ -1,0 +1,53 @@
+#include "pool/stderr-log.h"
+
+#include "pool/server.h"
+
+#define LINE_SIZE_MAX (2 * KIB)
+
+static void stderr_log_emit(StderrLog *log) {
+    Slice line = buffer_slice(&log->line);
+
+    if (line.size > 0 && line.data[line.size - 1] == '\r')
+        line.size--;
+    /* A NUL would end the line early. */
+    for (size_t i = 0; i < line.size; i++)
+        if (line.data[i] == '\0')
+            log->line.data[i] = '?';
+    if (slice_trim(line).size > 0)
+        server_log(log->server, LOG_INFO, "[%d]: %.*s%s", (int)log->pid, SLICE_ARGS(line),
+                   log->cut ? " [cut]" : "");
+    buffer_clear(&log->line);
+}
+
+static void stderr_log_on_received(Channel *c, Slice bytes) {
+    StderrLog *log = CONTAINER_OF(c, StderrLog, channel);
+
+    while (bytes.size > 0) {
+        Slice part;
+        bool complete = slice_split(&bytes, '\n', &part);
+
+        if (!log->cut) {
+            buffer_append(&log->line, slice_take(&part, LINE_SIZE_MAX - log->line.size));
+            log->cut = part.size > 0;
+        }
+        if (complete || log->cut)
+            stderr_log_emit(log);
+        log->cut &= !complete;
+    }
+}
+
+static void stderr_log_on_closed(Channel *c, int error) {
+    stderr_log_emit(CONTAINER_OF(c, StderrLog, channel));
+}
+
+static const ChannelOps ops = {.received = stderr_log_on_received, .closed = stderr_log_on_closed};
+
+void stderr_log_init(StderrLog *log, Server *server) {
+    *log = (StderrLog){.server = server};
+    channel_init(&log->channel, &ops);
+}
+
+void stderr_log_close(StderrLog *log) {
+    channel_close(&log->channel);
+    stderr_log_emit(log);
+}

@@ -1,0 +1,19 @@
+/* Copies a process's standard error to the log, in bounded lines, under the server's name. */
+#pragma once
+
+#include "base/channel.h"
+
+typedef struct Server Server;
+
+typedef struct StderrLog {
+    Channel channel;
+    Server *server;
+    pid_t pid;
+    Buffer line;
+    bool cut; /* the line has been logged, and the rest of it is dropped */
+} StderrLog;
+
+void stderr_log_init(StderrLog *log, Server *server);
+
+/* Logs a last line that has no line end. */
+void stderr_log_close(StderrLog *log);
