@@ -1,0 +1,26 @@
+/* A FastCGI connection from nginx, which carries one request at a time. */
+#pragma once
+
+#include "base/channel.h"
+#include "front/front.h"
+#include "protocol/fcgi.h"
+
+typedef struct Request Request;
+
+typedef struct Connection {
+    Front *front;
+    List node;
+    Channel channel;
+    FcgiDecoder decoder;
+    Request *request;
+    uint16_t request_id;
+    uint8_t begin_size;
+    FCGI_BeginRequestBody begin;
+    bool closing; /* once it has no request and no output */
+} Connection;
+
+void connection_accept(int fd, void *front);
+void connection_free(Connection *c);
+
+/* Never closes it before the caller has returned. */
+void connection_close_when_idle(Connection *c);

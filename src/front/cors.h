@@ -1,0 +1,7 @@
+/* The CORS headers for a request whose Origin has been allowed. */
+#pragma once
+
+#include "base/buffer.h"
+#include "front/head.h"
+
+void cors_write_headers(Buffer *out, const Head *head);

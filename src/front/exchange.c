@@ -1,0 +1,254 @@
+#include "front/exchange.h"
+
+#include <errno.h>
+
+#include "front/pool-link.h"
+#include "front/request.h"
+#include "protocol/jsonrpc.h"
+
+typedef struct Debt {
+    List node;
+    uint32_t ticket;
+    size_t size;
+    char id[];
+} Debt;
+
+void exchange_init(Exchange *x) {
+    *x = (Exchange){0};
+    list_init(&x->node);
+    list_init(&x->debts);
+}
+
+static LinkHeader header_for(const Exchange *x, LinkType type) {
+    return (LinkHeader){.type = type, .exchange = (uint32_t)x->entry.key};
+}
+
+static void exchange_detach(Exchange *x) {
+    if (!x->link)
+        return;
+    table_remove(&x->link->exchanges, &x->entry);
+    list_remove(&x->node);
+    queue_clear(&x->sender.backlog);
+    x->link = NULL;
+}
+
+static void debt_free(Debt *debt) {
+    list_remove(&debt->node);
+    free(debt);
+}
+
+void exchange_clear(Exchange *x) {
+    if (x->link) {
+        link_write(&x->link->channel.output, header_for(x, LINK_CLOSE), SLICE_NONE);
+        channel_flush(&x->link->channel);
+    }
+    exchange_detach(x);
+    LIST_FOREACH(Debt, debt, &x->debts, node)
+        debt_free(debt);
+    buffer_clear(&x->endpoint);
+}
+
+int exchange_add_debt(Exchange *x, uint32_t ticket, Slice id) {
+    Debt *debt = malloc(sizeof *debt + id.size);
+
+    if (!debt)
+        return -ENOMEM;
+    *debt = (Debt){.ticket = ticket, .size = id.size};
+    slice_copy_to(debt->id, id);
+    list_init(&debt->node);
+    list_append(&x->debts, &debt->node);
+    return 0;
+}
+
+static void exchange_settle(Exchange *x, uint32_t ticket) {
+    LIST_FOREACH(Debt, debt, &x->debts, node)
+        if (debt->ticket == ticket) {
+            debt_free(debt);
+            return;
+        }
+}
+
+void exchange_open(Request *r, PoolLink *link, LinkOperation operation, const LinkOpen *open) {
+    Exchange *x = &r->exchange;
+
+    x->link = link;
+    x->operation = operation;
+    x->has_calls = !list_empty(&x->debts);
+    table_insert(&link->exchanges, &x->entry, pool_link_next_number(link));
+    list_append(&link->all, &x->node);
+
+    LinkHeader header = header_for(x, LINK_OPEN);
+    header.value = operation;
+    header.flags = accept_allows(&r->head.accept, MEDIA_EVENTS) ? LINK_CAN_STREAM : 0;
+    link_write_open(&link->channel.output, header, open);
+
+    if (link_operation_has_body(operation)) {
+        Rope body = envelope_rope(r->body);
+
+        link_send_message(&x->sender, &link->channel.output, header_for(x, LINK_DATA), &body);
+    }
+    envelope_free(&r->body);
+    channel_flush(&link->channel);
+}
+
+void exchange_grant_credit(Request *r) {
+    Exchange *x = &r->exchange;
+
+    if (!x->link || x->consumed == 0 || r->connection->channel.output.size > 0)
+        return;
+    link_grant(&x->link->channel.output, (uint32_t)x->entry.key, &x->consumed);
+    if (x->consumed == 0)
+        channel_flush(&x->link->channel);
+}
+
+static bool is_stream(const Exchange *x) {
+    return x->operation == LINK_MCP_GET || x->operation == LINK_SSE_GET;
+}
+
+void exchange_close_if_spare(Request *r) {
+    if (is_stream(&r->exchange) && r->response.form == FORM_EVENTS && !r->response.in_message &&
+        list_empty(&r->exchange.debts))
+        request_finish(r);
+}
+
+/* Pays what is owed, and frees the request. */
+static void exchange_conclude(Request *r, const char *message) {
+    if (!response_abandon_message(r)) {
+        /* Half a JSON body cannot be mended. Without its end, the client sees that it is half. */
+        connection_close_when_idle(r->connection);
+        request_free(r);
+        return;
+    }
+
+    LIST_FOREACH(Debt, debt, &r->exchange.debts, node) {
+        AUTO_BUFFER Buffer error = {0};
+
+        *r->response.session = '\0';
+        jsonrpc_write_error(&error, (Slice){debt->id, debt->size}, JSONRPC_SERVER_ERROR, message);
+        response_begin_message(r, error.size, true);
+        response_write_part(r, buffer_slice(&error));
+        response_end_message(r);
+    }
+    response_complete(r);
+    request_finish(r);
+}
+
+void exchange_fail(Request *r, const char *cause) {
+    AUTO_BUFFER Buffer message = {0};
+
+    /* A call that may have run gets no 503, which would invite a second run. */
+    if (r->response.form == FORM_UNDECIDED && !r->exchange.has_calls) {
+        request_refuse(r, HTTP_UNAVAILABLE, "Unavailable: %s", cause);
+        return;
+    }
+    buffer_printf(&message, "Connection closed: %s", cause);
+    exchange_conclude(r, buffer_string(&message));
+}
+
+static HttpStatus status_of(LinkOutcome outcome) {
+    switch (outcome) {
+    case LINK_BAD_REQUEST:
+        return HTTP_BAD_REQUEST;
+    case LINK_FORBIDDEN:
+        return HTTP_FORBIDDEN;
+    case LINK_NOT_FOUND:
+        return HTTP_NOT_FOUND;
+    default:
+        return HTTP_UNAVAILABLE;
+    }
+}
+
+static void exchange_on_end(Request *r, LinkOutcome outcome, Slice payload) {
+    Exchange *x = &r->exchange;
+    const Debt *debt = r->response.is_batch ? NULL : LIST_FIRST(&x->debts, Debt, node);
+    AUTO_BUFFER Buffer cause = {0};
+
+    exchange_detach(x);
+    buffer_append(&cause, payload.size > 0 ? payload : SLICE("Connection closed"));
+
+    if (r->response.form != FORM_UNDECIDED || (outcome == LINK_DONE && x->has_calls))
+        exchange_conclude(r, buffer_string(&cause));
+    else if (x->operation == LINK_HEALTH)
+        request_reply(r, outcome == LINK_DONE ? HTTP_OK : status_of(outcome),
+                      outcome == LINK_DONE ? "ok" : buffer_string(&cause));
+    else if (outcome == LINK_DONE)
+        request_reply(r, x->operation == LINK_MCP_DELETE ? HTTP_OK : HTTP_ACCEPTED, NULL);
+    else
+        request_fail(r, status_of(outcome), debt ? (Slice){debt->id, debt->size} : SLICE_NONE,
+                     JSONRPC_SERVER_ERROR, buffer_string(&cause));
+}
+
+static int exchange_on_session(Request *r, Slice id) {
+    Exchange *x = &r->exchange;
+
+    for (size_t i = 0; i < id.size; i++)
+        if (!strchr("0123456789abcdef", id.data[i]))
+            return -EBADMSG;
+    if (id.size >= sizeof r->response.session ||
+        (is_stream(x) && r->response.form != FORM_UNDECIDED))
+        return -EBADMSG;
+
+    if (x->operation == LINK_SSE_GET) {
+        buffer_append(&x->endpoint, id);
+    } else {
+        slice_copy_to(r->response.session, id);
+        r->response.session[id.size] = '\0';
+    }
+    if (is_stream(x))
+        response_open_events(r, buffer_slice(&x->endpoint));
+    buffer_clear(&x->endpoint);
+    return 0;
+}
+
+static int exchange_on_data(Request *r, const LinkFrame *frame) {
+    const LinkHeader *header = &frame->header;
+    Exchange *x = &r->exchange;
+
+    if (!!(header->flags & LINK_FIRST) == r->response.in_message)
+        return -EBADMSG;
+    if (header->flags & LINK_FIRST)
+        response_begin_message(r, header->value, header->ticket != 0);
+    response_write_part(r, frame->payload);
+    x->consumed += link_frame_cost(header);
+    exchange_grant_credit(r);
+    if (!(header->flags & LINK_LAST))
+        return 0;
+
+    response_end_message(r);
+    if (header->ticket != 0)
+        exchange_settle(x, header->ticket);
+
+    /* The pool's LINK_END follows, but perhaps in another read, which nginx would not wait for. */
+    if (r->response.form == FORM_SIZED) {
+        exchange_detach(x);
+        request_finish(r);
+    } else if (request_front(r)->draining)
+        exchange_close_if_spare(r);
+    return 0;
+}
+
+int exchange_on_frame(Request *r, const LinkFrame *frame) {
+    const LinkHeader *header = &frame->header;
+    Exchange *x = &r->exchange;
+
+    switch (header->type) {
+    case LINK_DATA:
+        return exchange_on_data(r, frame);
+    case LINK_CREDIT:
+        link_sender_credit(&x->sender, &x->link->channel.output, header->value);
+        channel_flush(&x->link->channel);
+        return 0;
+    case LINK_SESSION:
+        return exchange_on_session(r, frame->payload);
+    case LINK_OWE:
+        return exchange_add_debt(x, header->ticket, frame->payload);
+    case LINK_FORGIVE:
+        exchange_settle(x, header->ticket);
+        return 0;
+    case LINK_END:
+        exchange_on_end(r, header->value, frame->payload);
+        return 0;
+    default:
+        return -EBADMSG;
+    }
+}

@@ -1,0 +1,49 @@
+/*
+ * The part of a request that runs over a pool's link.
+ *
+ * It keeps the id of every call that the response has yet to answer, its debts. However the
+ * exchange ends, those are paid with errors, so no client is left waiting.
+ */
+#pragma once
+
+#include "base/list.h"
+#include "base/table.h"
+#include "protocol/link.h"
+
+typedef struct Request Request;
+typedef struct PoolLink PoolLink;
+
+typedef struct Exchange {
+    PoolLink *link; /* NULL before it opens, and once the pool is done with it */
+    TableEntry entry;
+    List node;
+    LinkOperation operation;
+    LinkSender sender;
+    size_t consumed;
+    List debts;
+    bool has_calls;  /* it is a POST whose response is to carry replies */
+    Buffer endpoint; /* for HTTP+SSE: the URL for messages, up to the session id */
+} Exchange;
+
+void exchange_init(Exchange *x);
+
+/* Tells the pool, if that still has work for it. */
+void exchange_clear(Exchange *x);
+
+/* For each request in a POST to /mcp, before exchange_open(). */
+int exchange_add_debt(Exchange *x, uint32_t ticket, Slice id);
+
+/* Sends the request with its body. */
+void exchange_open(Request *r, PoolLink *link, LinkOperation operation, const LinkOpen *open);
+
+/* To be called when nginx has taken all that was written. */
+void exchange_grant_credit(Request *r);
+
+/* These may free the request. An error means that the pool broke the protocol. */
+int exchange_on_frame(Request *r, const LinkFrame *frame);
+
+/* For a front that drains: closes a GET stream if no call depends on it. */
+void exchange_close_if_spare(Request *r);
+
+/* Ends the request, at whatever stage, because the pool or the front is going away. */
+void exchange_fail(Request *r, const char *cause);

@@ -1,0 +1,30 @@
+/* The front as a whole. It holds what is in flight, and nothing that a restart would lose. */
+#pragma once
+
+#include "base/listener.h"
+#include "config/front-config.h"
+#include "protocol/catalog.h"
+
+typedef struct Front {
+    const FrontConfig *config;
+    Terms terms;
+    const char *pool_folder;
+    usec_t next_scan;
+
+    Listener *listener;
+    List connections;
+    List pools;   /* of PoolLink */
+    List waiting; /* requests that cannot be routed until a pool has answered */
+    Task resume;
+
+    TimerQueue slow_calls, keepalives;
+    Alarm drain_deadline;
+    bool draining;
+} Front;
+
+/* Serves until told to stop and done with its calls. Returns the exit status. */
+int front_run(const FrontConfig *config, const char *pool_folder);
+
+void front_exit_if_drained(Front *front);
+
+#define FRONT_STOPPING "the relay is shutting down"

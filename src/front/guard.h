@@ -1,0 +1,11 @@
+/* Who may call: the checks of the caller's address, the Host header and the Origin header. */
+#pragma once
+
+#include "config/front-config.h"
+#include "front/head.h"
+
+/* Whether the request has an Origin that may read the response. */
+bool guard_allows_origin(const FrontConfig *config, const Head *head);
+
+/* NULL to let the request in. Otherwise the words for the client; the log gets the details. */
+const char *guard_check(const FrontConfig *config, const Head *head);

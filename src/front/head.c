@@ -1,0 +1,69 @@
+#include "front/head.h"
+
+#include "protocol/fcgi.h"
+
+#define PARAM(name, field, header) \
+    { {name, sizeof(name) - 1}, offsetof(Head, field), header }
+
+static const struct {
+    Slice name;
+    size_t offset;
+    const char *header; /* set if it may have only one value */
+} params_read[] = {
+    PARAM("REQUEST_METHOD", method, NULL),
+    PARAM("REQUEST_SCHEME", scheme, NULL),
+    PARAM("QUERY_STRING", query, NULL),
+    PARAM("CONTENT_LENGTH", content_length, NULL),
+    PARAM("REMOTE_ADDR", remote_address, NULL),
+    PARAM("SERVER_NAME", server_name, NULL),
+    PARAM("DOCUMENT_URI", uri, NULL),
+    PARAM("PATH_INFO", route, NULL),
+    PARAM("HTTP_HOST", host, "Host"),
+    PARAM("HTTP_ORIGIN", origin, "Origin"),
+    PARAM("HTTP_MCP_SESSION_ID", session, "Mcp-Session-Id"),
+    PARAM("HTTP_MCP_PROTOCOL_VERSION", protocol_version, "MCP-Protocol-Version"),
+    PARAM("HTTP_ACCESS_CONTROL_REQUEST_HEADERS", requested_headers, NULL),
+};
+
+static void head_take_param(Head *head, Slice name, Slice value) {
+    for (size_t i = 0; i < ELEMENTSOF(params_read); i++) {
+        Slice *field = (Slice *)((char *)head + params_read[i].offset);
+
+        if (!slice_equal(name, params_read[i].name))
+            continue;
+        if (field->data && params_read[i].header && !slice_equal(*field, value))
+            head->conflicted = params_read[i].header;
+        *field = value;
+        return;
+    }
+
+    if (slice_is(name, "HTTP_ACCEPT"))
+        accept_add_header(&head->accept, value);
+    else if (slice_is(name, "HTTP_FORWARDED") || slice_is(name, "HTTP_X_REAL_IP") ||
+             slice_starts_with(name, SLICE("HTTP_X_FORWARDED_")))
+        head->forwarded = true;
+}
+
+static Slice without_end_slashes(Slice path) {
+    while (path.size > 0 && path.data[path.size - 1] == '/')
+        path.size--;
+    return path;
+}
+
+int head_parse(Slice params, Head *head) {
+    Slice name, value;
+    int r;
+
+    *head = (Head){0};
+    while ((r = fcgi_take_param(&params, &name, &value)) > 0)
+        head_take_param(head, name, value);
+
+    head->route = without_end_slashes(head->route.data ? head->route : head->uri);
+    /* A location whose prefix has no slash at its end leaves two here. */
+    while (slice_starts_with(head->route, SLICE("//")))
+        head->route = slice_skip(head->route, 1);
+
+    Slice whole = without_end_slashes(head->uri);
+    head->mount = slice_head(whole, whole.size - MIN(head->route.size, whole.size));
+    return r;
+}

@@ -1,0 +1,183 @@
+#include "front/pool-link.h"
+
+#include <errno.h>
+
+#include "base/path.h"
+#include "base/strv.h"
+#include "front/request.h"
+
+#define SOCKET_SUFFIX ".sock"
+#define SCAN_INTERVAL SECOND
+#define LEARNING_TIME (5 * SECOND)
+#define RETRY_FIRST (100 * MSEC)
+#define RETRY_MAX (2 * SECOND)
+
+static void pool_link_enter(PoolLink *link, PoolState state) {
+    link->state = state;
+    link->first_try &= state == POOL_LEARNING;
+    if (!list_empty(&link->front->waiting))
+        task_run_next_turn(&link->front->resume);
+}
+
+static void pool_link_complain(PoolLink *link, const char *problem) {
+    if (!link->complained && !link->front->draining)
+        log_warning("pool %s cannot be reached: %s", link->name, problem);
+    link->complained = true;
+}
+
+static void pool_link_connect(PoolLink *link);
+
+static void pool_link_fail_exchanges(PoolLink *link) {
+    for (Request *r; (r = LIST_FIRST(&link->all, Request, exchange.node));)
+        exchange_fail(r, "the pool that runs the server has stopped");
+    channel_close(&link->channel);
+    link_decoder_clear(&link->decoder);
+}
+
+static void pool_link_retry_later(PoolLink *link, const char *problem) {
+    pool_link_complain(link, problem);
+    pool_link_enter(link, POOL_DOWN);
+    link->retry_delay = MIN(MAX(2 * link->retry_delay, RETRY_FIRST), RETRY_MAX);
+    alarm_set(&link->alarm, link->retry_delay);
+}
+
+static void pool_link_on_closed(Channel *c, int error) {
+    PoolLink *link = CONTAINER_OF(c, PoolLink, channel);
+    const char *problem = error == -EPROTONOSUPPORT ? "it speaks another version of the link"
+                          : error < 0               ? strerror(-error)
+                                                    : "it has closed the link";
+
+    pool_link_fail_exchanges(link);
+    if (link->state != POOL_READY || link->front->draining) {
+        pool_link_retry_later(link, problem);
+        return;
+    }
+    /* Its socket is probably still there, and then requests can wait for its successor. */
+    pool_link_complain(link, problem);
+    pool_link_connect(link);
+}
+
+static int pool_link_on_hello(PoolLink *link, const LinkFrame *frame) {
+    if (frame->header.type != LINK_HELLO)
+        return -EBADMSG;
+    if (frame->header.value != LINK_VERSION)
+        return -EPROTONOSUPPORT;
+
+    int r = catalog_parse(frame->payload, &link->catalog);
+    if (r < 0)
+        return r;
+    if (link->complained)
+        log_info("pool %s is back", link->name);
+    link->complained = false;
+    link->retry_delay = 0;
+    alarm_cancel(&link->alarm);
+    pool_link_enter(link, POOL_READY);
+    return 0;
+}
+
+static int pool_link_on_frame(PoolLink *link, const LinkFrame *frame) {
+    if (link->state != POOL_READY)
+        return pool_link_on_hello(link, frame);
+
+    Request *r = TABLE_FIND(&link->exchanges, frame->header.exchange, Request, exchange.entry);
+    return r ? exchange_on_frame(r, frame) : 0;
+}
+
+static void pool_link_on_received(Channel *c, Slice bytes) {
+    PoolLink *link = CONTAINER_OF(c, PoolLink, channel);
+    LinkFrame frame;
+    int r;
+
+    while ((r = link_decode(&link->decoder, &bytes, &frame)) > 0 &&
+           (r = pool_link_on_frame(link, &frame)) >= 0)
+        continue;
+    if (r < 0)
+        pool_link_on_closed(c, r);
+}
+
+static const ChannelOps ops = {.received = pool_link_on_received, .closed = pool_link_on_closed};
+
+static void pool_link_connect(PoolLink *link) {
+    AUTO_BUFFER Buffer path = {0}, hello = {0};
+
+    buffer_printf(&path, "%s/%s" SOCKET_SUFFIX, link->front->pool_folder, link->name);
+    terms_write(&hello, &link->front->terms);
+
+    int r = path.failed || hello.failed ? -ENOMEM : socket_connect_unix(path.data);
+    if (r < 0 || (r = channel_open(&link->channel, r)) < 0) {
+        pool_link_retry_later(link, strerror(-r));
+        return;
+    }
+    link_write(&link->channel.output, (LinkHeader){.type = LINK_HELLO, .value = LINK_VERSION},
+               buffer_slice(&hello));
+    channel_flush(&link->channel);
+    pool_link_enter(link, POOL_LEARNING);
+    alarm_set(&link->alarm, LEARNING_TIME);
+}
+
+static void pool_link_on_alarm(Alarm *alarm) {
+    PoolLink *link = CONTAINER_OF(alarm, PoolLink, alarm);
+
+    if (link->state == POOL_DOWN) {
+        pool_link_connect(link);
+    } else {
+        pool_link_complain(link, "it does not answer");
+        pool_link_enter(link, POOL_SILENT);
+    }
+}
+
+void pool_link_free(PoolLink *link) {
+    list_remove(&link->node);
+    channel_close(&link->channel);
+    link_decoder_clear(&link->decoder);
+    catalog_clear(&link->catalog);
+    table_clear(&link->exchanges);
+    alarm_clear(&link->alarm);
+    free(link->name);
+    free(link);
+}
+
+static bool pool_link_add(Front *front, const char *name) {
+    LIST_FOREACH(PoolLink, known, &front->pools, node)
+        if (strcmp(known->name, name) == 0)
+            return false;
+
+    PoolLink *link = calloc(1, sizeof *link);
+    if (!link)
+        return false;
+
+    link->front = front;
+    link->first_try = true;
+    list_init(&link->node);
+    list_init(&link->all);
+    channel_init(&link->channel, &ops);
+    if (!(link->name = strdup(name)) || alarm_init(&link->alarm, pool_link_on_alarm) < 0) {
+        pool_link_free(link);
+        return false;
+    }
+    list_append(&front->pools, &link->node);
+    pool_link_connect(link);
+    return true;
+}
+
+bool pool_link_discover(Front *front) {
+    AUTO_STRV char **names = NULL;
+    bool found = false;
+
+    if (clock_now() < front->next_scan)
+        return false;
+    front->next_scan = clock_now() + SCAN_INTERVAL;
+
+    int r = path_list_folder(front->pool_folder, SOCKET_SUFFIX, &names);
+    if (r < 0)
+        log_errno(r, "cannot look for pools in %s", front->pool_folder);
+    for (char **name = names; name && *name; name++)
+        found |= pool_link_add(front, *name);
+    return found;
+}
+
+uint32_t pool_link_next_number(PoolLink *link) {
+    while (TABLE_FIND(&link->exchanges, ++link->last_number, Exchange, entry))
+        continue;
+    return link->last_number;
+}

@@ -1,0 +1,142 @@
+#include "front/request.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/text.h"
+#include "front/guard.h"
+#include "front/serve.h"
+#include "protocol/jsonrpc.h"
+
+/* Several times what nginx lets a client send by default. */
+#define PARAMS_MAX (256 * KIB)
+
+/* Smaller bodies pass whatever is in memory: a cancellation may be what frees it. */
+#define SMALL_BODY (16 * KIB)
+
+Request *request_new(Connection *c) {
+    Request *r = malloc(sizeof *r);
+
+    if (!r)
+        return NULL;
+    *r = (Request){.connection = c};
+    list_init(&r->waiting_node);
+    exchange_init(&r->exchange);
+    response_init(&r->response);
+    return r;
+}
+
+void request_free(Request *r) {
+    if (!r)
+        return;
+    r->connection->request = NULL;
+    list_remove(&r->waiting_node);
+    exchange_clear(&r->exchange);
+    response_clear(&r->response);
+    envelope_free(&r->body);
+    buffer_clear(&r->params);
+    free(r);
+}
+
+void request_finish(Request *r) {
+    Connection *c = r->connection;
+
+    /* In the same write as the last of the body, or nginx does not reuse the connection. */
+    fcgi_write_end_request(&c->channel.output, c->request_id, FCGI_REQUEST_COMPLETE);
+    channel_flush(&c->channel);
+    request_free(r);
+}
+
+void request_reply(Request *r, HttpStatus status, const char *text) {
+    response_write_whole(r, status, text ? "text/plain; charset=utf-8" : NULL, slice_of(text));
+    request_finish(r);
+}
+
+void request_fail(Request *r, HttpStatus status, Slice id, int code, const char *message) {
+    AUTO_BUFFER Buffer body = {0};
+
+    jsonrpc_write_error(&body, id, code, message);
+    response_write_whole(r, status, "application/json", buffer_slice(&body));
+    request_finish(r);
+}
+
+void request_refuse(Request *r, HttpStatus status, const char *format, ...) {
+    char message[512];
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    request_fail(r, status, SLICE_NONE, JSONRPC_SERVER_ERROR, message);
+}
+
+static void request_refuse_size(Request *r) {
+    size_t limit = request_front(r)->terms.max_message_size;
+
+    log_limited("refused a message of more than %zu bytes: raise \"maxMessageSize\" to allow it",
+                limit);
+    request_refuse(r, HTTP_TOO_LARGE, "Too large: the limit is %zu bytes (maxMessageSize)", limit);
+}
+
+/* Before any of the body is kept, so that a stranger cannot make us hold one. */
+static int request_on_head(Request *r) {
+    const Front *front = request_front(r);
+    const Head *head = &r->head;
+    const char *refusal = NULL;
+    uint64_t length;
+
+    r->stage = STAGE_BODY;
+    r->response.cors = guard_allows_origin(front->config, head);
+    if (!slice_is(head->route, HEALTH_PATH))
+        refusal = guard_check(front->config, head);
+
+    if (refusal)
+        request_refuse(r, HTTP_FORBIDDEN, "%s", refusal);
+    else if (head->conflicted)
+        request_refuse(r, HTTP_BAD_REQUEST, "The header %s has two values", head->conflicted);
+    else if (decimal_parse(head->content_length, &length) && length > front->terms.max_message_size)
+        request_refuse_size(r);
+    else if (slice_is(head->method, "POST") && !slice_is(head->route, HEALTH_PATH))
+        return (r->body = envelope_new()) ? 0 : -ENOMEM;
+    return 0;
+}
+
+int request_take_params(Request *r, Slice content) {
+    if (r->stage != STAGE_PARAMS)
+        return -EBADMSG;
+    if (content.size == 0)
+        return head_parse(buffer_slice(&r->params), &r->head) ?: request_on_head(r);
+
+    buffer_append(&r->params, content);
+    return r->params.failed ? -ENOMEM : r->params.size > PARAMS_MAX ? -E2BIG : 0;
+}
+
+static void request_add_to_body(Request *r, Slice content) {
+    const Terms *terms = &request_front(r)->terms;
+    size_t size = envelope_size(r->body) + content.size;
+
+    if (size > terms->max_message_size) {
+        request_refuse_size(r);
+    } else if ((size > SMALL_BODY && buffer_memory_in_use() > terms_memory_budget(terms)) ||
+               envelope_feed(r->body, content) < 0) {
+        log_limited("a message is turned away: too much is waiting in memory (maxMessageSize)");
+        request_refuse(r, HTTP_UNAVAILABLE, "The relay holds too many large messages");
+    }
+}
+
+int request_take_body(Request *r, Slice content) {
+    if (r->stage != STAGE_BODY)
+        return r->stage == STAGE_PARAMS ? -EBADMSG : 0;
+    if (content.size > 0) {
+        if (r->body)
+            request_add_to_body(r, content);
+        return 0;
+    }
+
+    r->stage = STAGE_COMPLETE;
+    if (r->body && envelope_finish(r->body) < 0)
+        return -ENOMEM;
+    serve(r);
+    return 0;
+}

@@ -1,0 +1,247 @@
+#include "front/serve.h"
+
+#include <inttypes.h>
+
+#include "protocol/jsonrpc.h"
+#include "protocol/revision.h"
+#include "protocol/url.h"
+
+#define UNREACHABLE "Unavailable: the relay cannot reach a pool of servers"
+
+static const char *const allowed_methods[] = {
+    [ENDPOINT_MCP] = "GET, POST, DELETE, HEAD, OPTIONS",
+    [ENDPOINT_SSE] = "GET, POST, DELETE, HEAD, OPTIONS",
+    [ENDPOINT_MESSAGE] = "POST, HEAD, OPTIONS",
+    [ENDPOINT_HEALTH] = "GET, HEAD, OPTIONS",
+};
+
+static bool is_method(const Request *r, const char *method) {
+    return slice_is(r->head.method, method);
+}
+
+static void refuse_method(Request *r, Endpoint endpoint) {
+    r->response.allow = allowed_methods[endpoint];
+    request_refuse(r, HTTP_BAD_METHOD, "Method not allowed: use one of %s", r->response.allow);
+}
+
+static void serve_health(Request *r) {
+    Front *front = request_front(r);
+    RouteResult result = route_find_any_pool(front);
+
+    if (!is_method(r, "GET") && !is_method(r, "HEAD"))
+        refuse_method(r, ENDPOINT_HEALTH);
+    else if (front->draining)
+        request_reply(r, HTTP_UNAVAILABLE, "Unavailable: " FRONT_STOPPING);
+    else if (result == ROUTE_WAIT)
+        list_append(&front->waiting, &r->waiting_node);
+    else if (result == ROUTE_FOUND)
+        request_reply(r, HTTP_OK, "ok");
+    else
+        request_reply(r, HTTP_UNAVAILABLE, UNREACHABLE);
+}
+
+static void forward(Request *r, const Route *route, LinkOperation operation, Slice session) {
+    LinkOpen open = {slice_of(route->server->name), session, r->head.protocol_version};
+
+    exchange_open(r, route->link, operation, &open);
+}
+
+/* A client refuses a URL on another origin, and behind a second proxy we do not know ours. */
+static void write_endpoint_url(Buffer *out, const Request *r, const Route *route) {
+    const char *public_url = request_front(r)->config->public_url;
+    const Head *head = &r->head;
+
+    if (public_url) {
+        buffer_append(out, slice_of(public_url));
+    } else {
+        if (!head->forwarded)
+            buffer_printf(out, "%s://%.*s", slice_is(head->scheme, "https") ? "https" : "http",
+                          SLICE_ARGS(head->host));
+        url_write_path(out, head->mount);
+    }
+    url_write_path(out, route->base);
+    url_write_path(out, slice_of(*route->server->paths[ENDPOINT_MESSAGE]
+                                     ? route->server->paths[ENDPOINT_MESSAGE]
+                                     : "/"));
+    buffer_append(out, SLICE("?session_id="));
+}
+
+static bool lacks_session(const Request *r, const Route *route) {
+    return r->head.session.size == 0 && !route->server->any_json;
+}
+
+static void refuse_no_session(Request *r, Slice id) {
+    request_fail(r, HTTP_BAD_REQUEST, id, JSONRPC_SERVER_ERROR,
+                 "Bad request: the Mcp-Session-Id header is missing; a session begins with a POST "
+                 "of \"initialize\"");
+}
+
+static void serve_get(Request *r, const Route *route) {
+    /* A client that was given /sse and posted there goes on to use it as /mcp. */
+    bool opens_session = route->endpoint == ENDPOINT_SSE && r->head.session.size == 0;
+
+    if (!accept_allows(&r->head.accept, MEDIA_EVENTS)) {
+        request_refuse(r, HTTP_NOT_ACCEPTABLE, "Not acceptable: this is a text/event-stream");
+    } else if (request_front(r)->draining) {
+        request_refuse(r, HTTP_UNAVAILABLE, "Unavailable: " FRONT_STOPPING);
+    } else if (opens_session) {
+        write_endpoint_url(&r->exchange.endpoint, r, route);
+        forward(r, route, LINK_SSE_GET, SLICE_NONE);
+    } else if (lacks_session(r, route)) {
+        refuse_no_session(r, SLICE_NONE);
+    } else
+        forward(r, route, LINK_MCP_GET, r->head.session);
+}
+
+/* The id that an error about the whole body can carry. */
+static Slice lone_request_id(const Envelope *body) {
+    if (envelope_is_batch(body))
+        return SLICE_NONE;
+
+    Message m = envelope_message(body, 0);
+    return message_has(&m, FIELD_METHOD) && !(m.found->ambiguous & JSON_BIT(FIELD_ID))
+               ? message_get_id(&m, FIELD_ID)
+               : SLICE_NONE;
+}
+
+/* Refuses the request and returns false if its body is not fit for the server. */
+static bool check_body(Request *r, const Route *route) {
+    const Envelope *body = r->body;
+    AUTO_BUFFER Buffer message = {0};
+    const char *fault;
+
+    if (!envelope_is_json(body)) {
+        buffer_printf(&message, "Invalid JSON at byte %" PRIu32 ": %s", body->scanner.position,
+                      body->scanner.fault);
+        request_fail(r, HTTP_BAD_REQUEST, SLICE_NONE, JSONRPC_PARSE_ERROR, buffer_string(&message));
+        return false;
+    }
+    if (route->server->any_json || !(fault = envelope_client_fault(body)))
+        return true;
+
+    buffer_printf(&message, "Invalid Request: %s", fault);
+    request_fail(r, HTTP_BAD_REQUEST, lone_request_id(body), JSONRPC_INVALID_REQUEST,
+                 buffer_string(&message));
+    return false;
+}
+
+static void serve_message(Request *r, const Route *route) {
+    Slice session = url_query_get(r->head.query, "session_id");
+
+    if (!session.data)
+        session = url_query_get(r->head.query, "sessionId");
+    if (session.size == 0 && !route->server->any_json)
+        request_refuse(r, HTTP_BAD_REQUEST,
+                       "Bad request: session_id is missing; post to the URL in the stream's "
+                       "\"endpoint\" event");
+    else
+        forward(r, route, LINK_SSE_POST, session);
+}
+
+static void serve_calls(Request *r, const Route *route) {
+    Front *front = request_front(r);
+    Method first = envelope_message(r->body, 0).method;
+
+    if (first != METHOD_INITIALIZE && lacks_session(r, route)) {
+        if (first == METHOD_DISCOVER)
+            request_fail(r, HTTP_BAD_REQUEST, lone_request_id(r->body), JSONRPC_METHOD_NOT_FOUND,
+                         REVISION_DECLINED);
+        else
+            refuse_no_session(r, lone_request_id(r->body));
+        return;
+    }
+
+    for (uint32_t i = 0; i < envelope_count(r->body); i++) {
+        Message m = envelope_message(r->body, i);
+
+        if (m.kind == MESSAGE_REQUEST &&
+            exchange_add_debt(&r->exchange, i + 1, message_get(&m, FIELD_ID)) < 0) {
+            request_refuse(r, HTTP_UNAVAILABLE, "Unavailable: the relay is out of memory");
+            return;
+        }
+    }
+    r->response.is_batch = envelope_is_batch(r->body);
+    forward(r, route, LINK_MCP_POST, r->head.session);
+
+    /* Opening a response settles its status and its session header, so those two wait longer. */
+    if (r->exchange.has_calls)
+        timer_start(&r->response.silence,
+                    first == METHOD_INITIALIZE || !accept_allows(&r->head.accept, MEDIA_EVENTS)
+                        ? &front->keepalives
+                        : &front->slow_calls);
+}
+
+static void serve_post(Request *r, const Route *route) {
+    const Accept *accept = &r->head.accept;
+
+    if (route->endpoint != ENDPOINT_MESSAGE && !accept_allows(accept, MEDIA_JSON) &&
+        !accept_allows(accept, MEDIA_EVENTS))
+        request_refuse(r, HTTP_NOT_ACCEPTABLE,
+                       "Not acceptable: accept application/json or text/event-stream");
+    else if (!check_body(r, route))
+        return;
+    else if (route->endpoint == ENDPOINT_MESSAGE)
+        serve_message(r, route);
+    else if (route->server->any_json)
+        forward(r, route, LINK_MCP_POST, SLICE_NONE);
+    else
+        serve_calls(r, route);
+}
+
+static void serve_route(Request *r, const Route *route) {
+    bool is_mcp = route->endpoint == ENDPOINT_MCP || route->endpoint == ENDPOINT_SSE;
+
+    if (route->endpoint == ENDPOINT_HEALTH && (is_method(r, "GET") || is_method(r, "HEAD")))
+        forward(r, route, LINK_HEALTH, SLICE_NONE);
+    else if (is_method(r, "HEAD"))
+        request_reply(r, HTTP_OK, NULL);
+    else if (route->endpoint != ENDPOINT_HEALTH && is_method(r, "POST"))
+        serve_post(r, route);
+    else if (is_mcp && is_method(r, "GET"))
+        serve_get(r, route);
+    else if (!is_mcp || !is_method(r, "DELETE"))
+        refuse_method(r, route->endpoint);
+    else if (lacks_session(r, route))
+        refuse_no_session(r, SLICE_NONE);
+    else
+        forward(r, route, LINK_MCP_DELETE, r->head.session);
+}
+
+void serve(Request *r) {
+    Front *front = request_front(r);
+    Route route;
+
+    if (is_method(r, "OPTIONS")) {
+        r->response.allow = allowed_methods[ENDPOINT_MCP];
+        request_reply(r, HTTP_NO_CONTENT, NULL);
+        return;
+    }
+    if (slice_is(r->head.route, HEALTH_PATH)) {
+        serve_health(r);
+        return;
+    }
+
+    switch (route_find(front, r->head.route, &route)) {
+    case ROUTE_FOUND:
+        serve_route(r, &route);
+        break;
+    case ROUTE_WAIT:
+        list_append(&front->waiting, &r->waiting_node);
+        break;
+    case ROUTE_UNREACHABLE:
+        request_refuse(r, HTTP_UNAVAILABLE, UNREACHABLE);
+        break;
+    case ROUTE_CONFLICT:
+        request_refuse(r, HTTP_UNAVAILABLE, "Unavailable: two pools have a server named \"%s\"",
+                       route.server->name);
+        break;
+    case ROUTE_NO_DEFAULT:
+        request_refuse(r, HTTP_NOT_FOUND,
+                       "Not found: put the server's name in the path, as in /NAME/mcp, or set "
+                       "defaultServer");
+        break;
+    case ROUTE_UNKNOWN:
+        request_refuse(r, HTTP_NOT_FOUND, "Not found: no server has this path");
+        break;
+    }
+}
