@@ -1,0 +1,114 @@
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/src -I$(builddir) $(JSON_C_CFLAGS) $(SYSTEMD_CFLAGS) \
+	-DPKGLIBEXECDIR='"$(pkglibexecdir)"' -DPKGSYSCONFDIR='"$(sysconfdir)/$(PACKAGE)"'
+AM_CFLAGS = -std=gnu11 -Wall -Wextra -Wno-unused-parameter -Wshadow -Wformat=2 \
+	-Wmissing-prototypes -Wstrict-prototypes -Wvla $(WERROR_FLAGS) $(SAFETY_FLAGS)
+AM_LDFLAGS = -Wl,--as-needed -Wl,-z,relro -Wl,-z,now
+
+# Each program takes from the library only the objects, and so the dependencies, that it uses.
+noinst_LIBRARIES = librelay.a
+LDADD = librelay.a $(JSON_C_LIBS) $(SYSTEMD_LIBS)
+
+bin_PROGRAMS = mcp-relay
+pkglibexec_PROGRAMS = mcp-relay-fcgi mcp-relay-pool mcp-relay-keeper mcp-relay-demo
+
+librelay_a_SOURCES = \
+	src/base/buffer.c src/base/buffer.h \
+	src/base/channel.c src/base/channel.h \
+	src/base/clock.h \
+	src/base/daemon.c src/base/daemon.h \
+	src/base/json.c src/base/json.h \
+	src/base/list.h \
+	src/base/listener.c src/base/listener.h \
+	src/base/log.c src/base/log.h \
+	src/base/loop.c src/base/loop.h \
+	src/base/macro.h \
+	src/base/path.c src/base/path.h \
+	src/base/process-tree.c src/base/process-tree.h \
+	src/base/queue.c src/base/queue.h \
+	src/base/rope.c src/base/rope.h \
+	src/base/slice.h \
+	src/base/spawn.c src/base/spawn.h \
+	src/base/strv.c src/base/strv.h \
+	src/base/table.c src/base/table.h \
+	src/base/text.c src/base/text.h \
+	src/base/timer.c src/base/timer.h \
+	src/config/document.c src/config/document.h \
+	src/config/expand.c src/config/expand.h \
+	src/config/front-config.c src/config/front-config.h \
+	src/config/pool-config.c src/config/pool-config.h \
+	src/config/server-config.c src/config/server-config.h \
+	src/config/settings.c src/config/settings.h \
+	src/protocol/accept.c src/protocol/accept.h \
+	src/protocol/catalog.c src/protocol/catalog.h \
+	src/protocol/envelope.c src/protocol/envelope.h \
+	src/protocol/fcgi.c src/protocol/fcgi.h \
+	src/protocol/json-scanner.c src/protocol/json-scanner.h \
+	src/protocol/json-text.c src/protocol/json-text.h \
+	src/protocol/jsonrpc.c src/protocol/jsonrpc.h \
+	src/protocol/keeper-link.c src/protocol/keeper-link.h \
+	src/protocol/line-reader.c src/protocol/line-reader.h \
+	src/protocol/link.c src/protocol/link.h \
+	src/protocol/message.c src/protocol/message.h \
+	src/protocol/revision.h \
+	src/protocol/salvage.c src/protocol/salvage.h \
+	src/protocol/sse.c src/protocol/sse.h \
+	src/protocol/url.c src/protocol/url.h
+
+mcp_relay_SOURCES = \
+	src/cli/address.c src/cli/address.h \
+	src/cli/banner.c src/cli/banner.h \
+	src/cli/check.c \
+	src/cli/commands.h \
+	src/cli/main.c \
+	src/cli/nginx.c src/cli/nginx.h \
+	src/cli/run.c \
+	src/cli/setup.c src/cli/setup.h \
+	src/cli/supervisor.c src/cli/supervisor.h \
+	src/cli/workspace.c src/cli/workspace.h
+
+mcp_relay_fcgi_SOURCES = \
+	src/front/connection.c src/front/connection.h \
+	src/front/cors.c src/front/cors.h \
+	src/front/exchange.c src/front/exchange.h \
+	src/front/front.c src/front/front.h \
+	src/front/guard.c src/front/guard.h \
+	src/front/head.c src/front/head.h \
+	src/front/main.c \
+	src/front/pool-link.c src/front/pool-link.h \
+	src/front/request.c src/front/request.h \
+	src/front/response.c src/front/response.h \
+	src/front/route.c src/front/route.h \
+	src/front/serve.c src/front/serve.h
+
+mcp_relay_pool_SOURCES = \
+	src/pool/ask.c src/pool/ask.h \
+	src/pool/backend.c src/pool/backend.h \
+	src/pool/broadcast.c src/pool/broadcast.h \
+	src/pool/call.c src/pool/call.h \
+	src/pool/dispatch.c src/pool/dispatch.h \
+	src/pool/exchange.c src/pool/exchange.h \
+	src/pool/front-link.c src/pool/front-link.h \
+	src/pool/inbound.c src/pool/inbound.h \
+	src/pool/keeper-spawn.c src/pool/keeper-spawn.h \
+	src/pool/launcher.c src/pool/launcher.h \
+	src/pool/main.c \
+	src/pool/pool.c src/pool/pool.h \
+	src/pool/process.c src/pool/process.h \
+	src/pool/roots.h \
+	src/pool/server.c src/pool/server.h \
+	src/pool/session-id.c src/pool/session-id.h \
+	src/pool/session.c src/pool/session.h \
+	src/pool/stderr-log.c src/pool/stderr-log.h
+
+mcp_relay_keeper_SOURCES = src/keeper/main.c
+mcp_relay_demo_SOURCES = src/demo/main.c src/demo/tools.c src/demo/tools.h
+
+# 'mcp-relay run' has the location snippet built in, without its comments.
+BUILT_SOURCES = nginx-location.inc
+CLEANFILES = nginx-location.inc
+nginx-location.inc: nginx/location.conf
+	$(AM_V_GEN)$(SED) -e '/^#/d' -e '/^$$/d' -e 's/["\\]/\\&/g' -e 's/.*/"&\\n"/' \
+		$(srcdir)/nginx/location.conf >$@
+
+nginxdir = $(pkgdatadir)/nginx
+dist_nginx_DATA = nginx/location.conf nginx/upstream.conf

@@ -1,0 +1,34 @@
+AC_PREREQ([2.69])
+AC_INIT([mcp-relay], [0.1.0])
+AC_CONFIG_SRCDIR([src/front/main.c])
+AC_CONFIG_AUX_DIR([build-aux])
+AM_INIT_AUTOMAKE([1.14 foreign subdir-objects tar-ustar -Wall])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+: "${ARFLAGS=cr}"
+AC_SUBST([ARFLAGS])
+AM_PROG_AR
+AC_PROG_RANLIB
+AC_PROG_SED
+
+PKG_CHECK_MODULES([JSON_C], [json-c >= 0.15])
+PKG_CHECK_MODULES([SYSTEMD], [libsystemd >= 246])
+AC_CHECK_HEADER([fastcgi.h], [], [AC_MSG_ERROR([fastcgi.h is missing; Debian has it in libfcgi-dev])])
+
+PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes],
+    [have_cmocka=no; AC_MSG_WARN([cmocka is missing, so 'make check' has no unit tests])])
+AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat compiler warnings as errors])])
+AS_IF([test "$enable_werror" = yes], [AC_SUBST([WERROR_FLAGS], [-Werror])])
+
+AC_ARG_ENABLE([sanitizers],
+    [AS_HELP_STRING([--enable-sanitizers], [build with AddressSanitizer and UBSan])])
+AS_IF([test "$enable_sanitizers" = yes],
+    [AC_SUBST([SAFETY_FLAGS],
+        ["-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer"])],
+    [AC_SUBST([SAFETY_FLAGS], ["-fstack-protector-strong -fstack-clash-protection"])])
+
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT

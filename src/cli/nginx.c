@@ -1,0 +1,78 @@
+#include "cli/nginx.h"
+
+#include <errno.h>
+#include <grp.h>
+#include <pwd.h>
+#include <sys/resource.h>
+
+#include "base/log.h"
+#include "base/path.h"
+
+/* Each stream takes two: one to the client, and one to the front. */
+#define CONNECTIONS_MAX 20000
+
+static const char location_snippet[] =
+#include "nginx-location.inc"
+    ;
+
+int nginx_find(char **path) {
+    if (path_find_command("nginx", getenv("PATH"), NULL, path) == 0 ||
+        path_find_command("nginx", "/usr/local/sbin:/usr/sbin:/sbin", NULL, path) == 0)
+        return 0;
+    log_error("nginx is not installed; on Debian, 'apt install nginx' does that");
+    return -ENOENT;
+}
+
+/* Under root, the workers face the network as a user with no rights, if there is one. */
+static void write_user(Buffer *out, const Workspace *w) {
+    AUTO_FREE char *socket = path_join(w->path, FRONT_SOCKET);
+    const struct passwd *user = getpwnam("www-data") ?: getpwnam("nobody");
+    const struct group *group = user ? getgrgid(user->pw_gid) : NULL;
+
+    if (socket && group && chown(socket, user->pw_uid, user->pw_gid) == 0)
+        buffer_printf(out, "user %s %s;\n", user->pw_name, group->gr_name);
+    else
+        buffer_printf(out, "user root;\n");
+}
+
+int nginx_prepare(const Workspace *w, const Address *address) {
+    static const char *const temporary[] = {"client_body", "fastcgi", "proxy", "scgi", "uwsgi"};
+    AUTO_BUFFER Buffer text = {0};
+    struct rlimit files = {0};
+
+    getrlimit(RLIMIT_NOFILE, &files);
+    if (geteuid() == 0)
+        write_user(&text, w);
+    buffer_printf(&text,
+                  "daemon off;\n"
+                  "worker_processes 1;\n"
+                  "worker_shutdown_timeout 2s;\n"
+                  "pid " NGINX_PID_FILE ";\n"
+                  "error_log stderr warn;\n"
+                  "events { worker_connections %u; multi_accept on; }\n"
+                  "http {\n"
+                  "    access_log off;\n"
+                  "    server_tokens off;\n"
+                  "    keepalive_requests 1000000;\n",
+                  (unsigned)MIN(files.rlim_cur, CONNECTIONS_MAX));
+    for (size_t i = 0; i < ELEMENTSOF(temporary); i++)
+        buffer_printf(&text, "    %s_temp_path temporary;\n", temporary[i]);
+    buffer_printf(&text,
+                  "    upstream mcp_relay {\n"
+                  "        server unix:%s/" FRONT_SOCKET " max_fails=0;\n"
+                  "        keepalive 128;\n"
+                  "        keepalive_requests 1000000;\n"
+                  "    }\n"
+                  "    server {\n"
+                  "        listen %s:%s backlog=%d;\n"
+                  "        server_name %s;\n"
+                  "        fastcgi_read_timeout 24d;\n"
+                  "        send_timeout 1h;\n"
+                  "        location / {\n%s"
+                  "        }\n"
+                  "    }\n"
+                  "}\n",
+                  w->path, address->numeric, address->port, SOMAXCONN,
+                  address->is_any ? "_" : address->name, location_snippet);
+    return workspace_write(w, NGINX_CONFIG, &text);
+}

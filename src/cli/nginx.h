@@ -1,0 +1,15 @@
+/* The private nginx of a run. It uses the same location snippet as an installation. */
+#pragma once
+
+#include "cli/address.h"
+#include "cli/workspace.h"
+
+#define NGINX_CONFIG "nginx.conf"
+#define NGINX_PID_FILE "nginx.pid"
+#define FRONT_SOCKET "fcgi.sock"
+
+/* These log their failures. */
+int nginx_find(char **path);
+
+/* Writes the configuration, and lets nginx's workers reach the front's socket, which must exist. */
+int nginx_prepare(const Workspace *w, const Address *address);

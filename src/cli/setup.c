@@ -1,0 +1,122 @@
+#include "cli/setup.h"
+
+#include <errno.h>
+#include <sys/stat.h>
+
+#include "base/path.h"
+#include "base/strv.h"
+#include "protocol/json-text.h"
+
+static void setup_fail(Setup *setup, int error, const char *path) {
+    setup->report.n_errors++;
+    log_errno(error, "%s", path);
+}
+
+static void setup_add_pool(Setup *setup, Document *d, const char *name, PoolOptions options) {
+    PoolConfig *grown = reallocarray(setup->pools, setup->n_pools + 1, sizeof *grown);
+
+    if (!document_allocated(d, grown))
+        return;
+    options.others = setup->pools = grown;
+    options.n_others = setup->n_pools;
+
+    PoolConfig *pool = &setup->pools[setup->n_pools++];
+    *pool = (PoolConfig){.name = strdup(name), .path = d->root.data ? strdup(d->path) : NULL};
+    if (document_allocated(d, pool->name && (pool->path || !d->root.data)))
+        pool_config_read(d, &options, pool);
+}
+
+static void setup_load_pools(Setup *setup, const char *folder, char *const *names,
+                             const PoolOptions *options) {
+    for (; names && *names; names++) {
+        CLEANUP(document_clear) Document d = {0};
+        AUTO_BUFFER Buffer path = {0};
+
+        buffer_printf(&path, "%s/%s.json", folder, *names);
+        if (document_load(&d, buffer_string(&path), &setup->report))
+            setup_add_pool(setup, &d, *names, *options);
+    }
+}
+
+static void setup_load_folder(Setup *setup, const char *folder, const PoolOptions *options) {
+    AUTO_FREE char *pools = path_join(folder, "pools");
+    AUTO_STRV char **names = NULL;
+    struct stat st;
+
+    setup->front_path = path_join(folder, "relay.json");
+    if (!pools || !setup->front_path) {
+        setup_fail(setup, -ENOMEM, folder);
+        return;
+    }
+
+    bool has_front = lstat(setup->front_path, &st) == 0 || errno != ENOENT;
+    if (has_front && document_load(&setup->front_file, setup->front_path, &setup->report))
+        setup->front_json = setup->front_file.root;
+
+    int r = path_list_folder(pools, ".json", &names);
+    if (r == -ENOENT && !has_front) {
+        setup->report.n_errors++;
+        log_error("%s: the folder holds neither relay.json nor pools/", folder);
+    } else if (r < 0 && r != -ENOENT) {
+        setup_fail(setup, r, pools);
+    } else if (options->command && names) {
+        setup->report.n_errors++;
+        log_error("%s: pool files cannot be combined with '-- COMMAND'", pools);
+    } else
+        setup_load_pools(setup, pools, names, options);
+}
+
+static void setup_load_file(Setup *setup, const char *path, PoolOptions options) {
+    if (!document_load(&setup->front_file, path, &setup->report))
+        return;
+    options.may_hold_front = true;
+    setup->front_json = json_find(setup->front_file.root, "relay");
+    setup_add_pool(setup, &setup->front_file, options.command_name, options);
+}
+
+static void setup_check_default_server(Setup *setup) {
+    const char *name = setup->front.default_server;
+
+    /* Without any server, `run` serves the demo, and checks again. */
+    if (!name || setup_count_servers(setup) == 0)
+        return;
+    for (size_t i = 0; i < setup->n_pools; i++)
+        if (pool_config_find(&setup->pools[i], name))
+            return;
+    document_error(&setup->front_file, json_find(setup->front_json, "defaultServer"),
+                   "defaultServer \"%s\" is not among the servers", name);
+}
+
+void setup_load(Setup *setup, const char *path, const PoolOptions *options) {
+    Document none = {.path = "the command line", .report = &setup->report};
+    struct stat st;
+
+    setup->front_file = none;
+    if (path && stat(path, &st) == 0 && S_ISDIR(st.st_mode))
+        setup_load_folder(setup, path, options);
+    else if (path)
+        setup_load_file(setup, path, *options);
+    if (options->command && setup->n_pools == 0)
+        setup_add_pool(setup, &none, options->command_name, *options);
+
+    front_config_read(&setup->front_file, setup->front_json, &setup->front);
+    setup_check_default_server(setup);
+}
+
+void setup_clear(Setup *setup) {
+    for (size_t i = 0; i < setup->n_pools; i++)
+        pool_config_clear(&setup->pools[i]);
+    free(setup->pools);
+    free(setup->front_path);
+    front_config_clear(&setup->front);
+    document_clear(&setup->front_file);
+    *setup = (Setup){0};
+}
+
+size_t setup_count_servers(const Setup *setup) {
+    size_t n = 0;
+
+    for (size_t i = 0; i < setup->n_pools; i++)
+        n += setup->pools[i].n_servers;
+    return n;
+}

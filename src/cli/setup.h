@@ -1,0 +1,24 @@
+/* A whole configuration, as `run` and `check` see it: the front's settings and every pool file. */
+#pragma once
+
+#include "config/front-config.h"
+#include "config/pool-config.h"
+
+typedef struct Setup {
+    FrontConfig front;
+    Document front_file;
+    Slice front_json; /* in front_file; absent if there are no settings */
+    PoolConfig *pools;
+    size_t n_pools;
+    char *front_path;
+    Report report;
+} Setup;
+
+/*
+ * Reads a folder or one pool file into a zeroed Setup, and reports every mistake. Of the options,
+ * `missing` and the command count. With a command, `path` may be NULL.
+ */
+void setup_load(Setup *setup, const char *path, const PoolOptions *options);
+void setup_clear(Setup *setup);
+
+size_t setup_count_servers(const Setup *setup);

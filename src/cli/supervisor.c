@@ -1,0 +1,296 @@
+#include "cli/supervisor.h"
+
+#include <errno.h>
+#include <sys/inotify.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <systemd/sd-daemon.h>
+
+#include "base/daemon.h"
+#include "base/log.h"
+#include "base/process-tree.h"
+#include "base/spawn.h"
+#include "base/strv.h"
+#include "base/timer.h"
+#include "cli/nginx.h"
+#include "protocol/keeper-link.h"
+
+#define NOTIFY_SOCKET "notify"
+
+/* A daemon is restarted at once, but no more often than this. */
+#define RESTART_INTERVAL SECOND
+
+typedef struct Child {
+    Supervisor *supervisor;
+    List node;
+    Role role;
+    char *name;
+    char **argv;
+    int socket;
+    pid_t pid; /* 0 while it does not run */
+    usec_t started;
+    Alarm restart;
+} Child;
+
+typedef enum Phase { PHASE_STARTING, PHASE_RUNNING, PHASE_STOPPING, PHASE_KILLING } Phase;
+
+struct Supervisor {
+    Workspace *workspace;
+    List children;
+    char **env;
+    Phase phase;
+    size_t n_unready;
+    int status;
+    Watch notifications, pid_file;
+    void (*ready)(void *userdata);
+    void *userdata;
+};
+
+static bool is_spared(pid_t pid, const char *name, void *userdata) {
+    const Supervisor *s = userdata;
+
+    if (pid == s->workspace->janitor)
+        return true;
+    if (s->phase == PHASE_KILLING)
+        return false;
+    LIST_FOREACH(Child, child, &s->children, node)
+        if (child->pid == pid)
+            return true;
+    /* The keepers of a pool that was killed stop their servers in good order. */
+    return slice_is(slice_head(SLICE(KEEPER_PROGRAM), 15), name);
+}
+
+static bool is_janitor(pid_t pid, const char *name, void *userdata) {
+    return pid == ((Supervisor *)userdata)->workspace->janitor;
+}
+
+/* Says whether any child in that role runs. */
+static bool supervisor_signal(Supervisor *s, Role role, int number) {
+    bool found = false;
+
+    LIST_FOREACH(Child, child, &s->children, node)
+        if (child->role == role && child->pid > 0)
+            found |= kill(child->pid, number) == 0;
+    return found;
+}
+
+static void supervisor_continue_stop(Supervisor *s) {
+    if (!supervisor_signal(s, ROLE_DAEMON, 0) && !supervisor_signal(s, ROLE_NGINX, SIGQUIT) &&
+        process_tree_signal(0, is_janitor, s) <= 0)
+        loop_exit(s->status);
+}
+
+static void supervisor_stop(Supervisor *s, int status) {
+    s->phase = PHASE_STOPPING;
+    s->status = status;
+    daemon_report_stopping();
+    LIST_FOREACH(Child, child, &s->children, node) {
+        alarm_cancel(&child->restart);
+        fd_close(&child->socket);
+    }
+    supervisor_signal(s, ROLE_DAEMON, SIGTERM);
+    supervisor_signal(s, ROLE_DAEMON, SIGCONT);
+    supervisor_continue_stop(s);
+}
+
+static int supervisor_on_stop(sd_event_source *source, const struct signalfd_siginfo *info,
+                              void *userdata) {
+    Supervisor *s = userdata;
+
+    if (s->phase < PHASE_STOPPING) {
+        supervisor_stop(s, EXIT_SUCCESS);
+    } else if (info->ssi_signo == SIGINT && info->ssi_code == SI_KERNEL) {
+        /* Only from the terminal: wrappers such as timeout(1) send one signal twice. */
+        s->phase = PHASE_KILLING;
+        process_tree_signal(SIGKILL, is_spared, s);
+    }
+    return 0;
+}
+
+static int child_start(Child *child) {
+    const Supervisor *s = child->supervisor;
+    bool nginx = child->role == ROLE_NGINX;
+    pid_t pid = spawn(&(Spawn){
+        .path = child->argv[0],
+        .argv = child->argv,
+        /* This is how nginx takes over a listening socket from its predecessor. */
+        .env = nginx ? (char *[]){"NGINX=3;", NULL} : s->env,
+        /* nginx removes its pid file at the end, so the folder must stay that long. */
+        .fds = {-1, STDERR_FILENO, STDERR_FILENO, child->socket, s->workspace->lifeline},
+        .n_fds = nginx ? 5 : 4,
+        .orphan_signal = SIGTERM,
+        .listen_fd = !nginx,
+    });
+
+    child->started = clock_now();
+    child->pid = MAX(pid, 0);
+    return pid < 0 ? log_errno(pid, "cannot start %s", child->argv[0]) : 0;
+}
+
+static void child_on_restart(Alarm *alarm) {
+    if (child_start(CONTAINER_OF(alarm, Child, restart)) < 0)
+        alarm_set(alarm, RESTART_INTERVAL);
+}
+
+static void child_on_exit(Child *child, int status) {
+    Supervisor *s = child->supervisor;
+    usec_t lifetime = clock_now() - child->started;
+    ExitText text;
+
+    child->pid = 0;
+    if (s->phase == PHASE_STARTING) {
+        log_error("%s %s while starting", child->name, exit_describe(status, &text));
+        supervisor_stop(s, EXIT_FAILURE);
+    } else if (s->phase == PHASE_RUNNING) {
+        log_warning("%s %s, and is started again", child->name, exit_describe(status, &text));
+        alarm_set(&child->restart, RESTART_INTERVAL - MIN(lifetime, RESTART_INTERVAL));
+    } else if (WIFEXITED(status) && WEXITSTATUS(status) != 0) {
+        log_error("%s %s while stopping", child->name, exit_describe(status, &text));
+        s->status = EXIT_FAILURE;
+    }
+}
+
+static int supervisor_on_child(sd_event_source *source, const struct signalfd_siginfo *info,
+                               void *userdata) {
+    Supervisor *s = userdata;
+    int status;
+
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+        if (pid == s->workspace->janitor)
+            s->workspace->janitor = 0;
+        LIST_FOREACH(Child, child, &s->children, node)
+            if (child->pid == pid)
+                child_on_exit(child, status);
+    }
+
+    /* What a child that died has left behind, such as nginx's workers. */
+    process_tree_signal(SIGKILL, is_spared, s);
+    if (s->phase >= PHASE_STOPPING)
+        supervisor_continue_stop(s);
+    return 0;
+}
+
+static void supervisor_count_ready(Supervisor *s) {
+    if (s->phase != PHASE_STARTING || --s->n_unready > 0)
+        return;
+    s->phase = PHASE_RUNNING;
+    sd_notify(false, "READY=1");
+    s->ready(s->userdata);
+}
+
+static void supervisor_on_notification(Task *task) {
+    Supervisor *s = CONTAINER_OF(task, Supervisor, notifications.task);
+    char text[256];
+
+    for (ssize_t size; (size = read(s->notifications.fd, text, sizeof text)) >= 0;)
+        if (slice_starts_with((Slice){text, size}, SLICE("READY=1")))
+            supervisor_count_ready(s);
+}
+
+/* The pid file is the first that anyone writes after us, and nginx does so once it is set up. */
+static void supervisor_on_pid_file(Task *task) {
+    Supervisor *s = CONTAINER_OF(task, Supervisor, pid_file.task);
+
+    watch_close(&s->pid_file);
+    supervisor_count_ready(s);
+}
+
+static int supervisor_set_up(Supervisor *s) {
+    AUTO_BUFFER Buffer variable = {0};
+    int r;
+
+    buffer_printf(&variable, "NOTIFY_SOCKET=%s/" NOTIFY_SOCKET, s->workspace->path);
+    if (variable.failed || strv_extend(&s->env, environ) < 0 ||
+        strv_env_put(&s->env, variable.data) < 0)
+        return -ENOMEM;
+    if (prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
+        return -errno;
+
+    /* Under nohup, a hang-up is to be ignored. */
+    if (signal(SIGHUP, SIG_IGN) != SIG_IGN &&
+        (r = loop_on_signal(SIGHUP, supervisor_on_stop, s)) < 0)
+        return r;
+    if ((r = loop_on_signal(SIGCHLD, supervisor_on_child, s)) < 0 ||
+        (r = workspace_bind(s->workspace, NOTIFY_SOCKET, SOCK_DGRAM)) < 0)
+        return r;
+    return watch_open(&s->notifications, r, EPOLLIN);
+}
+
+int supervisor_new(Workspace *workspace, Supervisor **supervisor) {
+    CLEANUP(supervisor_free) Supervisor *s = calloc(1, sizeof *s);
+    int r;
+
+    if (!s)
+        return log_errno(-ENOMEM, "cannot start");
+    s->workspace = workspace;
+    list_init(&s->children);
+    watch_init(&s->notifications, supervisor_on_notification);
+    watch_init(&s->pid_file, supervisor_on_pid_file);
+
+    if ((r = daemon_open(supervisor_on_stop, s)) < 0)
+        return r;
+    if ((r = supervisor_set_up(s)) < 0)
+        return log_errno(r, "cannot start");
+    *supervisor = TAKE_PTR(s);
+    return 0;
+}
+
+int supervisor_add(Supervisor *s, Role role, const char *name, char *const *argv, int socket) {
+    Child *child = socket < 0 ? NULL : calloc(1, sizeof *child);
+
+    if (socket < 0)
+        return socket;
+    if (!child) {
+        close(socket);
+        return log_errno(-ENOMEM, "cannot start %s", name);
+    }
+
+    *child = (Child){.supervisor = s, .role = role, .name = strdup(name), .socket = socket};
+    list_init(&child->node);
+    list_append(&s->children, &child->node);
+
+    int r = child->name ? strv_extend(&child->argv, argv) : -ENOMEM;
+    if (r < 0 || (r = alarm_init(&child->restart, child_on_restart)) < 0)
+        return log_errno(r, "cannot start %s", name);
+    s->n_unready += role == ROLE_DAEMON;
+    return 0;
+}
+
+/* Without inotify we cannot tell when nginx is up, but its socket holds early clients anyway. */
+static void supervisor_watch_pid_file(Supervisor *s) {
+    AUTO_CLOSE int fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+
+    if (fd >= 0 && inotify_add_watch(fd, s->workspace->path, IN_CLOSE_WRITE) >= 0 &&
+        watch_open(&s->pid_file, fd_take(&fd), EPOLLIN) >= 0)
+        s->n_unready++;
+}
+
+int supervisor_run(Supervisor *s, void (*ready)(void *userdata), void *userdata) {
+    s->ready = ready;
+    s->userdata = userdata;
+    supervisor_watch_pid_file(s);
+    LIST_FOREACH(Child, child, &s->children, node)
+        if (s->phase == PHASE_STARTING && child_start(child) < 0)
+            supervisor_stop(s, EXIT_FAILURE);
+    return loop_run() == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+void supervisor_free(Supervisor **supervisor) {
+    Supervisor *s = TAKE_PTR(*supervisor);
+
+    if (!s)
+        return;
+    LIST_FOREACH(Child, child, &s->children, node) {
+        alarm_clear(&child->restart);
+        fd_close(&child->socket);
+        strv_clear(&child->argv);
+        free(child->name);
+        free(child);
+    }
+    watch_close(&s->notifications);
+    watch_close(&s->pid_file);
+    strv_clear(&s->env);
+    free(s);
+    loop_close();
+}

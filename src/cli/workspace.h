@@ -1,0 +1,24 @@
+/*
+ * The temporary folder of a run. A small process of its own removes it once nobody holds the
+ * lifeline any more, so it goes however the run ends.
+ */
+#pragma once
+
+#include "base/buffer.h"
+
+typedef struct Workspace {
+    char *path; /* holds nothing that would need quoting */
+    pid_t janitor;
+    int lifeline;
+} Workspace;
+
+/* These log their failures. */
+int workspace_open(Workspace *w);
+int workspace_write(const Workspace *w, const char *name, const Buffer *content);
+int workspace_make_folder(const Workspace *w, const char *name);
+
+/* A listening socket, or one for datagrams, that only our user can reach. */
+int workspace_bind(const Workspace *w, const char *name, int type);
+
+/* Returns when the folder is gone. */
+void workspace_close(Workspace *w);
