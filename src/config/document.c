@@ -130,7 +130,7 @@ static bool blank_liberties(Document *d) {
         } else {
             if (comma && (*c == '}' || *c == ']'))
                 *comma = ' ';
-            comma = *c == ',' && previous != '{' && previous != '[' ? c : NULL;
+            comma = *c == ',' && !strchr("{[,", previous) ? c : NULL;
             previous = *c;
             c = *c == '"' ? skip_string(c, end) : c + 1;
         }

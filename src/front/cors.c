@@ -7,7 +7,8 @@
 
 static bool is_list_of_names(Slice text) {
     for (size_t i = 0; i < text.size; i++)
-        if (!isalnum((unsigned char)text.data[i]) && !memchr("-_., ", text.data[i], 5))
+        if (!isalnum((unsigned char)text.data[i]) &&
+            (!text.data[i] || !strchr("-_., ", text.data[i])))
             return false;
     return text.size > 0 && text.size <= REQUESTED_MAX;
 }

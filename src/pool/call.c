@@ -10,8 +10,10 @@
 #define TASKS_MAX 256
 
 static Slice keep(char **storage, Slice value) {
-    Slice kept = {value.data ? *storage : NULL, value.size};
+    Slice kept = {*storage, value.size};
 
+    if (!value.data)
+        return SLICE_NONE;
     slice_copy_to(*storage, value);
     *storage += value.size;
     return kept;

@@ -103,14 +103,8 @@ static bool admit(Session *session, Exchange *x, const Envelope *body) {
 }
 
 static void serve_initialize(Server *server, Exchange *x, const Envelope *body) {
-    Message m = envelope_message(body, 0);
-
-    if (!server->config->client_roots && roots_are_carried(&m)) {
-        dispatch_refuse_roots(server, x);
-        return;
-    }
-
     Session *session = open_session(server, x, TRANSPORT_STREAMABLE);
+
     if (!session)
         return;
     if (!admit(session, x, body)) {
@@ -121,11 +115,26 @@ static void serve_initialize(Server *server, Exchange *x, const Envelope *body) 
     inbound_post(session, x, body);
 }
 
+/* A notification that carries roots is dropped later on, since nobody waits for an answer. */
+static bool has_request_with_roots(const Envelope *body) {
+    for (size_t i = 0; i < envelope_count(body); i++) {
+        Message m = envelope_message(body, i);
+
+        if (m.kind == MESSAGE_REQUEST && roots_are_carried(&m))
+            return true;
+    }
+    return false;
+}
+
 static void serve_post(Server *server, Exchange *x, const LinkOpen *open, const Envelope *body) {
     const char *fault = envelope_client_fault(body);
 
     if (fault) {
         exchange_end(x, LINK_BAD_REQUEST, fault);
+        return;
+    }
+    if (!server->config->client_roots && has_request_with_roots(body)) {
+        dispatch_refuse_roots(server, x);
         return;
     }
     if (x->operation == LINK_MCP_POST && envelope_message(body, 0).method == METHOD_INITIALIZE) {

@@ -70,12 +70,8 @@ static void take_request(const Inbound *in) {
         answer_ourselves(in, JSONRPC_METHOD_NOT_FOUND, REVISION_DECLINED);
     } else if (m->method == METHOD_PING && (!b || b->handshake == HANDSHAKE_AWAITED)) {
         answer_ourselves(in, 0, NULL);
-    } else if (backend_prepare(b, m->method) < 0) {
-        answer_ourselves(in, JSONRPC_INTERNAL_ERROR, "The relay is out of memory");
-    } else if (hides_roots(in) && roots_are_carried(m)) {
-        server_warn(in->session->server, "a request is refused: " ROOTS_REFUSAL);
-        answer_ourselves(in, JSONRPC_INVALID_PARAMS, "Refused: " ROOTS_REFUSAL);
-    } else if ((call = call_new(b, m, in->post, in->ticket))) {
+    } else if (backend_prepare(b, m->method) == 0 &&
+               (call = call_new(b, m, in->post, in->ticket))) {
         forward(in, call);
     } else
         answer_ourselves(in, JSONRPC_INTERNAL_ERROR, "The relay is out of memory");

@@ -7,7 +7,7 @@
  * is safe for a moment after each use, and for longer while its client has yet to ask anything.
  */
 #define GRACE (500 * MSEC)
-#define GRACE_AFTER_HANDSHAKE (2 * SECOND)
+#define GRACE_AFTER_HANDSHAKE (3 * SECOND)
 
 /* How long a start waits for processes that are idle again and again, but never for long. */
 #define PATIENCE (4 * SECOND)
