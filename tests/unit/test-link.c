@@ -1,0 +1,161 @@
+/* The private protocols: the link with its flow control, and the keeper's orders. */
+#include "support.h"
+
+#include <errno.h>
+
+#include "protocol/catalog.h"
+#include "protocol/keeper-link.h"
+#include "protocol/link.h"
+
+typedef struct Receiver {
+    LinkDecoder decoder;
+    Buffer content;
+    size_t owed, message_start, n_messages;
+    bool ended;
+} Receiver;
+
+static void receive_frame(Receiver *r, const LinkFrame *frame) {
+    const LinkHeader *header = &frame->header;
+
+    assert_false(r->ended);
+    assert_int_equal(header->exchange, 7);
+    r->ended = header->type == LINK_END;
+    if (r->ended)
+        return;
+
+    assert_true(frame->payload.size <= LINK_DATA_MAX);
+    assert_int_equal(!!(header->flags & LINK_FIRST), r->content.size == r->message_start);
+    buffer_append(&r->content, frame->payload);
+    r->owed += link_frame_cost(header);
+    assert_true(r->owed <= LINK_WINDOW + LINK_DATA_MAX + sizeof *header);
+    if (header->flags & LINK_LAST) {
+        assert_int_equal(r->content.size - r->message_start, header->value);
+        assert_int_equal(header->ticket, ++r->n_messages);
+        r->message_start = r->content.size;
+    }
+}
+
+static void receive(Receiver *r, Queue *wire, size_t most) {
+    AUTO_BUFFER Buffer bytes = {0};
+    LinkFrame frame;
+
+    drain_queue(wire, &bytes);
+    for (Slice rest = buffer_slice(&bytes); rest.size > 0;)
+        for (Slice part = random_take(&rest, most); link_decode(&r->decoder, &part, &frame) == 1;)
+            receive_frame(r, &frame);
+}
+
+static void send_random(LinkSender *s, Queue *wire, uint32_t ticket, size_t most, Buffer *sent) {
+    CLEANUP(blob_unref) Blob *blob = blob_new();
+
+    for (size_t n = 2 + random_below(most); n > 0; n--)
+        buffer_append_char(&blob->buffer, (char)(n * 31 + ticket));
+
+    Slice whole = blob_slice(blob);
+    RopeEdit edit = {{whole.data + whole.size / 2, 1}, SLICE("spliced")};
+    Rope rope = rope_splice(whole, blob, &edit, 1);
+    rope_write(sent, &rope);
+    link_send_message(s, wire, (LinkHeader){.exchange = 7, .ticket = ticket}, &rope);
+}
+
+static void test_messages_cross_in_order_and_within_the_window(void **state) {
+    for (int round = 0; round < 40; round++) {
+        AUTO_BUFFER Buffer sent = {0};
+        size_t cut = round % 2 ? 100000 : 1, size = round % 2 ? 300000 : 300;
+        LinkSender s = {0};
+        Receiver r = {0};
+        Queue wire = {0};
+
+        for (uint32_t ticket = 1; ticket <= 20; ticket++) {
+            send_random(&s, &wire, ticket, size, &sent);
+            receive(&r, &wire, cut);
+            assert_int_equal(s.n_messages, ticket - r.n_messages);
+
+            size_t credit = random_below(r.owed + 1);
+            r.owed -= credit;
+            link_sender_credit(&s, &wire, credit);
+        }
+
+        link_send_frame(&s, &wire, (LinkHeader){.type = LINK_END, .exchange = 7}, SLICE_NONE);
+        for (int turns = 0; receive(&r, &wire, cut), !r.ended; turns++) {
+            assert_true(turns < 1000);
+            link_sender_credit(&s, &wire, r.owed);
+            r.owed = 0;
+        }
+        assert_true(slice_equal(buffer_slice(&r.content), buffer_slice(&sent)));
+        link_decoder_clear(&r.decoder);
+        buffer_clear(&r.content);
+    }
+    assert_int_equal(buffer_memory_in_use(), 0);
+}
+
+static void test_a_frame_beyond_the_limit_is_an_error(void **state) {
+    LinkHeader header = {.size = LINK_PAYLOAD_MAX + 1};
+    Slice input = {(char *)&header, sizeof header};
+
+    assert_int_equal(link_decode(&(LinkDecoder){0}, &input, &(LinkFrame){0}), -EBADMSG);
+}
+
+static void test_open_skips_fields_that_it_does_not_know(void **state) {
+    AUTO_BUFFER Buffer wire = {0};
+    Queue q = {0};
+    LinkOpen open;
+
+    link_write_open(&q, (LinkHeader){0}, &(LinkOpen){.server = SLICE("s"), .session = SLICE("id")});
+    drain_queue(&q, &wire);
+    buffer_append(&wire, (Slice){(char *)(uint16_t[]){99, 2, 0}, 6});
+
+    Slice payload = slice_skip(buffer_slice(&wire), sizeof(LinkHeader));
+    assert_int_equal(link_parse_open(payload, &open), 0);
+    assert_slice(open.server, "s");
+    assert_slice(open.session, "id");
+    assert_int_equal(open.protocol_version.size, 0);
+    for (size_t cut = 1; cut < 6; cut++)
+        assert_int_equal(link_parse_open(slice_head(payload, payload.size - cut), &open), -EBADMSG);
+}
+
+static void test_a_catalog_survives_the_trip_and_a_bad_one_changes_nothing(void **state) {
+    CatalogEntry entries[] = {{"a \"b\"/é", {"/m", "", "/x/y"}, true},
+                              {"c", {"1", "2", "3"}, false}};
+    CLEANUP(catalog_clear) Catalog catalog = {0};
+    AUTO_BUFFER Buffer text = {0};
+
+    catalog_write(&text, &(Catalog){entries, 2});
+    assert_int_equal(catalog_parse(buffer_slice(&text), &catalog), 0);
+    assert_int_equal(catalog_parse(SLICE("{\"servers\":{\"a\":{}}}"), &catalog), -EBADMSG);
+
+    assert_int_equal(catalog.n_entries, 2);
+    for (size_t i = 0; i < 2; i++) {
+        assert_string_equal(catalog.entries[i].name, entries[i].name);
+        assert_int_equal(catalog.entries[i].any_json, entries[i].any_json);
+        for (size_t j = 0; j < ENDPOINT_COUNT; j++)
+            assert_string_equal(catalog.entries[i].paths[j], entries[i].paths[j]);
+    }
+}
+
+static void test_orders_survive_the_trip(void **state) {
+    CLEANUP(keeper_orders_clear) KeeperOrders orders = {0};
+    AUTO_BUFFER Buffer text = {0};
+
+    keeper_orders_write(&text, &(KeeperOrders){5, NULL, (char *[]){"a b", "", "e\n", NULL},
+                                               (char *[]){"K=v", NULL}});
+    assert_int_equal(keeper_orders_parse(buffer_slice(&text), &orders), 0);
+    assert_int_equal(orders.stop_timeout, 5);
+    assert_null(orders.cwd);
+    assert_string_equal(orders.argv[1], "");
+    assert_string_equal(orders.argv[2], "e\n");
+    assert_null(orders.argv[3]);
+    assert_string_equal(orders.env[0], "K=v");
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_messages_cross_in_order_and_within_the_window),
+        cmocka_unit_test(test_a_frame_beyond_the_limit_is_an_error),
+        cmocka_unit_test(test_open_skips_fields_that_it_does_not_know),
+        cmocka_unit_test(test_a_catalog_survives_the_trip_and_a_bad_one_changes_nothing),
+        cmocka_unit_test(test_orders_survive_the_trip),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
