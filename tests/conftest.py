@@ -1,0 +1,89 @@
+import contextlib
+import ctypes
+import json
+import os
+import pathlib
+import resource
+import tempfile
+
+import psutil
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness.puppet import Stage  # noqa: E402
+from harness.relay import Relay, title  # noqa: E402
+
+PR_SET_CHILD_SUBREAPER = 36
+
+# A small quarantine keeps the tests of memory use meaningful under AddressSanitizer.
+os.environ.setdefault("ASAN_OPTIONS", "quarantine_size_mb=4")
+hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
+
+
+@pytest.fixture(autouse=True)
+def no_process_is_left():
+    """Whatever a test's processes leave behind becomes our child, and fails the test."""
+    assert ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0
+    yield
+    left = psutil.Process().children(recursive=True)
+    names = [f"{process.pid} {title(process)}" for process in left]
+    for process in left:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.kill()
+    psutil.wait_procs(left, 10)
+    assert not names
+
+
+@pytest.fixture
+def folder():
+    """Unlike tmp_path, it is short enough for sockets, and open to nginx's user."""
+    with tempfile.TemporaryDirectory(prefix="relay-test-", dir="/tmp") as path:
+        os.chmod(path, 0o755)
+        yield pathlib.Path(path)
+
+
+@pytest.fixture
+def stage(folder):
+    with contextlib.closing(Stage(folder)) as stage:
+        yield stage
+
+
+@pytest.fixture
+def run(folder, stage, no_process_is_left):
+    """Starts `mcp-relay run` with the given arguments."""
+    with contextlib.ExitStack() as stack:
+        def start(*arguments, env=None, **options):
+            env = {**os.environ, "TMPDIR": str(folder), **(env or {})}
+            return stack.enter_context(contextlib.closing(Relay(arguments, env=env, **options)))
+
+        yield start
+    assert not list(folder.glob("mcp-relay-*")), "a temporary folder is left"
+
+
+@pytest.fixture
+def serve(run, folder):
+    """Starts a relay for one server entry, or for several by name."""
+    def start(servers, relay=None, top=None, **options):
+        servers = {"one": servers} if "command" in servers else servers
+        path = folder / "servers.json"
+        path.write_text(json.dumps({"mcpServers": servers, "relay": relay or {}, **(top or {})}))
+        return run("--config", path, **options)
+
+    return start
+
+
+@pytest.fixture(params=["streamable", "sse"])
+def transport(request):
+    return request.param
+
+
+@pytest.fixture
+def play(serve, stage):
+    """Starts a relay and a session whose server the test plays. Returns all three."""
+    def start(transport="streamable", relay=None, **settings):
+        web = serve(stage.server(**settings), relay)
+        return web, *stage.connect(web, transport)
+
+    return start

@@ -1,0 +1,227 @@
+"""MCP clients that hide nothing: a test sees each status, header and byte."""
+import collections
+import functools
+import http.client
+import json
+import urllib.parse
+
+from .system import DEADLINE
+
+Event = collections.namedtuple("Event", "type data")
+BOTH = "application/json, text/event-stream"
+
+
+def request(id, method, params=None):
+    return {"jsonrpc": "2.0", "id": id, "method": method, "params": params or {}}
+
+
+def notification(method, params=None):
+    return {"jsonrpc": "2.0", "method": method, "params": params or {}}
+
+
+def result(id, value):
+    return {"jsonrpc": "2.0", "id": id, "result": value}
+
+
+def tool_call(id, name="work", token=None, **arguments):
+    meta = {} if token is None else {"_meta": {"progressToken": token}}
+    return request(id, "tools/call", {"name": name, "arguments": arguments, **meta})
+
+
+def initialize(version="2025-11-25", capabilities=None):
+    return request("init", "initialize", {
+        "protocolVersion": version,
+        "capabilities": capabilities or {},
+        "clientInfo": {"name": "test", "version": "1"},
+    })
+
+
+def encode(message):
+    return message if isinstance(message, bytes) else json.dumps(message).encode()
+
+
+def text_of(reply):
+    return reply["result"]["content"][0]["text"]
+
+
+class Exchange:
+    """A request that has been sent. The response is waited for when a test looks at it."""
+
+    def __init__(self, connection):
+        self.connection = connection
+
+    @functools.cached_property
+    def response(self):
+        return self.connection.getresponse()
+
+    @property
+    def status(self):
+        return self.response.status
+
+    @property
+    def headers(self):
+        return self.response.headers
+
+    @property
+    def is_stream(self):
+        return self.headers.get_content_type() == "text/event-stream"
+
+    @functools.cached_property
+    def body(self):
+        body = self.response.read()
+        self.close()
+        return body
+
+    def json(self):
+        assert self.headers["Content-Type"] == "application/json"
+        return json.loads(self.body)
+
+    def next_event(self):
+        """A comment is an event of type ":". None at the end of the stream."""
+        assert self.is_stream, (self.status, self.body)
+        fields = {}
+        while line := self.response.readline():
+            if line == b"\n":
+                if "" in fields:
+                    return Event(":", fields[""])
+                return Event(fields.get("event", b"message").decode(), fields["data"])
+            name, _, value = line[:-1].partition(b": ")
+            fields[name.decode()] = value
+        return None
+
+    def next_data(self):
+        while event := self.next_event():
+            if event.type == "message" and event.data:
+                return event.data
+        return None
+
+    def next_message(self):
+        data = self.next_data()
+        return data and json.loads(data)
+
+    def raw_messages(self):
+        """All that is left, whichever form the response has."""
+        return list(iter(self.next_data, None)) if self.is_stream else [self.body.strip()]
+
+    def messages(self):
+        return [json.loads(data) for data in self.raw_messages()]
+
+    def reply(self):
+        assert self.status == 200, self.body
+        [message] = self.messages()
+        return message
+
+    def close(self):
+        if "response" in self.__dict__:
+            self.response.close()
+        self.connection.close()
+
+
+class Web:
+    """The clients' side of one nginx."""
+
+    def __init__(self, host, port):
+        self.host, self.port = host, port
+        self.url = f"http://{host}:{port}"
+        self.exchanges = []
+
+    def send(self, method, path, body=None, headers=None, source=None):
+        """`headers` is a dictionary or a list of pairs. A value of None leaves a header out."""
+        pairs = list(headers.items() if isinstance(headers, dict) else headers or [])
+        usual = {"Host": f"{self.host}:{self.port}", "Accept": BOTH}
+        if body is not None:
+            body = encode(body)
+            usual.update({"Content-Type": "application/json", "Content-Length": len(body)})
+        pairs += [pair for pair in usual.items() if pair[0] not in dict(pairs)]
+
+        connection = http.client.HTTPConnection(
+            self.host.strip("[]"), self.port, DEADLINE, source and (source, 0))
+        self.exchanges.append(exchange := Exchange(connection))
+        connection.putrequest(method, path, skip_host=True, skip_accept_encoding=True)
+        for name, value in pairs:
+            if value is not None:
+                connection.putheader(name, value)
+        connection.endheaders(body)
+        return exchange
+
+    def get(self, path, headers=None):
+        return self.send("GET", path, None, headers)
+
+    def post(self, path, body, headers=None):
+        return self.send("POST", path, body, headers)
+
+    def session(self, path="/mcp"):
+        """A session on a server that answers by itself."""
+        session = Session(self, path, self.post(path, initialize()))
+        assert session.post(notification("notifications/initialized")).status == 202
+        return session
+
+    def sse(self, path="/sse", headers=None):
+        return SseSession(self, self.get(path, headers))
+
+    def hang_up(self):
+        for exchange in self.exchanges:
+            exchange.close()
+
+
+class Session:
+    """Streamable HTTP."""
+
+    def __init__(self, web, path, initializing):
+        self.web, self.path = web, path
+        assert "result" in (reply := initializing.reply()), reply
+        self.id = initializing.headers["Mcp-Session-Id"]
+
+    def send(self, method, body=None, headers=None):
+        headers = {"Mcp-Session-Id": self.id, **(headers or {})}
+        return self.web.send(method, self.path, body, headers)
+
+    def post(self, body, headers=None):
+        return self.send("POST", body, headers)
+
+    def begin(self, message):
+        """Sends a request, and returns where its messages will arrive."""
+        return self.post(message)
+
+    def listen(self):
+        stream = self.send("GET")
+        assert stream.next_event() == Event(":", b"connected")
+        return stream
+
+    def delete(self):
+        assert self.send("DELETE").status == 200
+
+    def echo(self, text):
+        return text_of(self.post(tool_call(1, "echo", message=text)).reply())
+
+
+class SseSession:
+    """HTTP+SSE."""
+
+    def __init__(self, web, stream):
+        self.web, self.stream = web, stream
+        event = stream.next_event()
+        assert event.type == "endpoint"
+        self.endpoint = event.data.decode()
+        url = urllib.parse.urlsplit(self.endpoint)
+        self.path = f"{url.path}?{url.query}"
+
+    def post(self, body):
+        return self.web.post(self.path, body)
+
+    def begin(self, message):
+        posted = self.post(message)
+        assert (posted.status, posted.body) == (202, b"")
+        return self.stream
+
+    def echo(self, text):
+        return text_of(self.begin(tool_call(1, "echo", message=text)).next_message())
+
+
+def first_data(exchange):
+    """The next message as bytes, from a stream or a plain response."""
+    return exchange.next_data() if exchange.is_stream else exchange.body
+
+
+def first_message(exchange):
+    return json.loads(first_data(exchange))

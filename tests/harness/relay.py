@@ -1,0 +1,107 @@
+"""A relay under `mcp-relay run`, with the checks that end every test."""
+import contextlib
+import os
+import re
+import signal
+import subprocess
+
+import psutil
+
+from .client import Web
+from .system import DEADLINE, RELAY, Lines, wait_for_exit, wait_until
+
+DESCRIPTORS_PER_PROCESS = 4
+ALARMING = re.compile(r"error: |Sanitizer|is started again|\[(error|crit|alert|emerg)\]")
+
+
+def assert_clean_log(text, expected):
+    for line in text.splitlines():
+        assert not ALARMING.search(line) or any(part in line for part in expected), line
+    assert not re.search(r"\b[0-9a-f]{32}\b", text), "a session id is in the log"
+
+
+def title(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return " ".join(process.cmdline())
+    return ""
+
+
+class Relay(Web):
+    def __init__(self, arguments, listen="127.0.0.1:0", program=RELAY, **options):
+        self.process = subprocess.Popen(
+            [program, "run", "--listen", listen, *map(str, arguments)],
+            stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE, **options)
+        self.output, self.log = Lines(self.process.stdout), Lines(self.process.stderr)
+        self.expected_in_log = []
+        self.output.wait_for("Ctrl-C")
+
+        host, port = re.search(r"listening on http://(\S+):(\d+)", self.output.text).groups()
+        super().__init__(host, int(port))
+        # It is answered once the front has heard from every pool, and leaves one connection open.
+        assert self.get("/no/such/path").body
+        self.front_baseline = self.front.num_fds() - 1
+        self.pool_baseline = self._pool_descriptors(self.pools[0])
+
+    def _children(self, part):
+        return [p for p in psutil.Process(self.process.pid).children() if part in title(p)]
+
+    def _child(self, part):
+        return wait_until(lambda: self._children(part), f"{part} runs")[0]
+
+    @property
+    def front(self):
+        return self._child("/mcp-relay-fcgi ")
+
+    @property
+    def pools(self):
+        return self._children("/mcp-relay-pool ")
+
+    @property
+    def pool(self):
+        return self._child("/mcp-relay-pool ")
+
+    @property
+    def nginx(self):
+        return self._child("nginx: master")
+
+    @property
+    def keepers(self):
+        return [keeper for pool in self.pools for keeper in pool.children()]
+
+    def kill(self, process, number=signal.SIGKILL):
+        """Signals a part of the relay that `run` is then expected to replace."""
+        self.expected_in_log += ["is started again", "upstream", "recv()"]
+        process.send_signal(number)
+        if number == signal.SIGKILL:
+            wait_for_exit(process.pid)
+
+    @staticmethod
+    def _pool_descriptors(pool):
+        """Those that belong to no server process. Only root may look into a pool."""
+        if os.geteuid() != 0:
+            return 0
+        return pool.num_fds() - DESCRIPTORS_PER_PROCESS * len(pool.children())
+
+    def assert_no_descriptor_is_left(self):
+        # On a reload, nginx closes the connections that it keeps for reuse.
+        self.nginx.send_signal(signal.SIGHUP)
+        wait_until(lambda: self.front.num_fds() <= self.front_baseline,
+                   "the front has closed its connections", 10)
+        for pool in self.pools:
+            wait_until(lambda: self._pool_descriptors(pool) <= self.pool_baseline,
+                       "the pool has closed its pipes", 10)
+
+    def stop(self):
+        self.process.terminate()
+        assert self.process.wait(DEADLINE) == 0, self.log.text
+
+    def close(self):
+        self.hang_up()
+        try:
+            if self.process.poll() is None:
+                self.assert_no_descriptor_is_left()
+        finally:
+            if self.process.poll() is None:
+                self.stop()
+            print(self.log.wait_for_end()[-8000:])
+        assert_clean_log(self.log.text, self.expected_in_log)

@@ -1,0 +1,130 @@
+"""Every request is answered, once, when a part of the relay goes away."""
+import json
+import signal
+
+import pytest
+
+from harness.client import first_message, notification, request, result, tool_call
+from harness.system import DEADLINE, MIB, wait_for_exit
+
+
+def test_the_front_answers_the_calls_of_a_pool_that_dies(play, stage, transport):
+    relay, session, server = play(transport)
+    calls = []
+    for id in "a", 2:
+        calls.append((id, session.begin(tool_call(id))))
+        server.read()
+    relay.kill(relay.pool)
+
+    for id, call in calls:
+        reply = first_message(call)
+        assert call.status == 200
+        assert (reply["id"], reply["error"]["code"]) == (id, -32000)
+        assert reply["error"]["message"].startswith("Connection closed")
+    assert server.read() is None
+
+    # These wait for the new pool, whose servers see nothing of the old calls.
+    assert session.post(request(1, "ping")).status == 404
+    stage.connect(relay, transport)
+
+
+def test_a_batch_that_is_half_answered_when_the_pool_dies_is_completed(play):
+    relay, session, server = play()
+    call = session.post([tool_call(1), tool_call(2)], {"Accept": "application/json"})
+    server.answer()
+    server.send(b"marker")
+    relay.log.wait_for("marker")
+    assert relay.get("/one/healthz").status == 200
+    relay.kill(relay.pool)
+    first, second = call.json()
+    assert first == result(1, {}) and (second["id"], second["error"]["code"]) == (2, -32000)
+
+
+def test_half_an_event_is_not_taken_for_a_message_when_the_pool_dies(play):
+    relay, session, server = play("sse")
+    stream = session.begin(tool_call(1))
+    server.answer("x" * 30 * MIB)
+    stream.response.peek(1)
+    relay.kill(relay.pool)
+    assert stream.next_event().type == "truncated"
+    assert [reply["error"]["code"] for reply in stream.messages()] == [-32000]
+
+
+def test_a_session_outlives_a_killed_front(play):
+    relay, session, server = play()
+    session.post(tool_call("lost"))
+    lost = server.read()["id"]
+    relay.kill(relay.front)
+    relay.log.wait_for("is started again")
+
+    call = session.post(tool_call("next"))
+    server.send(result(lost, {"for": "lost"}))
+    server.answer({"for": "next"})
+    assert call.reply() == result("next", {"for": "next"})
+
+
+def test_a_session_outlives_a_killed_nginx(play):
+    relay, session, server = play()
+    workers = relay.nginx.children()
+    relay.kill(relay.nginx)
+    wait_for_exit(*(worker.pid for worker in workers))
+    assert session.post(notification("n")).status == 202
+    assert server.read() == notification("n")
+
+
+def test_a_front_that_is_stopped_finishes_its_calls_first(play, transport):
+    relay, session, server = play(transport)
+    call, id = session.begin(tool_call(1)), server.read()["id"]
+    spare, front = relay.sse().stream, relay.front
+    relay.kill(front, signal.SIGTERM)
+    assert spare.messages() == []
+
+    queued = relay.get("/healthz")
+    server.send(result(id, {}))
+    assert call.messages() == [result(1, {})]
+    wait_for_exit(front.pid)
+    assert queued.body == b"ok"
+
+
+def test_a_front_that_is_stopped_answers_the_rest_at_its_deadline(serve, stage):
+    relay = serve(stage.server())
+    calls = []
+    for transport in "streamable", "sse":
+        session, server = stage.connect(relay, transport)
+        calls.append(session.begin(tool_call(1)))
+        server.read()
+    relay.kill(relay.front, signal.SIGTERM)
+    for call in calls:
+        assert call.reply()["error"]["message"] == "Connection closed: the relay is shutting down"
+    relay.log.wait_for("is started again")
+    assert relay.get("/healthz").status == 200
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
+def test_a_shutdown_answers_every_call(play, transport, number):
+    relay, session, server = play(transport)
+    call = session.begin(tool_call(1))
+    server.read()
+    relay.process.send_signal(number)
+    assert call.reply()["error"]["message"] == "Connection closed: the relay is shutting down"
+    assert relay.process.wait(DEADLINE) == 0
+
+
+def test_a_pool_that_hangs_or_dies_does_not_touch_another(run, folder, stage):
+    (folder / "pools").mkdir()
+    for name in "a", "b":
+        (folder / f"pools/{name}.json").write_text(json.dumps({"servers": {name: stage.server()}}))
+    relay = run("--config", folder)
+    stuck, stuck_server = stage.connect(relay, prefix="/a")
+    session, server = stage.connect(relay, prefix="/b")
+    pool = next(pool for pool in relay.pools if "a" in pool.cmdline())
+
+    waiting = stuck.post(tool_call(1))
+    stuck_server.read()
+    for number in signal.SIGSTOP, signal.SIGKILL:
+        relay.kill(pool, number)
+        call = session.post(tool_call(1))
+        server.answer()
+        assert call.reply() == result(1, {})
+    assert waiting.reply()["error"]["code"] == -32000
+    assert relay.get("/a/healthz").status == 200
