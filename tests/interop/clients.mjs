@@ -1,0 +1,44 @@
+// Both generations of the official TypeScript client, behind one interface.
+import * as current from "@modelcontextprotocol/client";
+import { Client } from "@modelcontextprotocol/sdk/client/index.js";
+import { SSEClientTransport } from "@modelcontextprotocol/sdk/client/sse.js";
+import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
+import * as types from "@modelcontextprotocol/sdk/types.js";
+
+const schemas = {
+  "sampling/createMessage": types.CreateMessageRequestSchema,
+  "elicitation/create": types.ElicitRequestSchema,
+  "roots/list": types.ListRootsRequestSchema,
+  "notifications/message": types.LoggingMessageNotificationSchema,
+  "notifications/resources/updated": types.ResourceUpdatedNotificationSchema,
+};
+
+// `name` is "sdk", "client", or "auto" for the latter trying the stateless revision first.
+export async function connect(name, url, capabilities = {}, handlers = {}) {
+  const old = name === "sdk";
+  const from = old ? { Client, SSEClientTransport, StreamableHTTPClientTransport } : current;
+  const negotiation = name === "auto" ? { versionNegotiation: { mode: "auto" } } : {};
+  const client = new from.Client({ name: "interop", version: "1" }, { capabilities, ...negotiation });
+  const key = (method) => (old ? schemas[method] : method);
+
+  for (const [method, handler] of Object.entries(handlers)) {
+    client.setRequestHandler(key(method), handler);
+  }
+  const errors = [];
+  client.onerror = (error) => errors.push(error);
+
+  const Transport = url.endsWith("/sse") ? from.SSEClientTransport : from.StreamableHTTPClientTransport;
+  await client.connect(new Transport(new URL(url)));
+
+  const call = (tool, args = {}, options = {}) => {
+    const params = { name: tool, arguments: args };
+    return old ? client.callTool(params, undefined, options) : client.callTool(params, options);
+  };
+  return {
+    client,
+    errors,
+    call,
+    text: async (...args) => (await call(...args)).content.map((part) => part.text).join("\n"),
+    next: (method) => new Promise((resolve) => client.setNotificationHandler(key(method), resolve)),
+  };
+}

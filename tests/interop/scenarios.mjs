@@ -1,0 +1,133 @@
+// Usage: node scenarios.mjs SCENARIO CLIENT URL [FOLDER]. Prints the name of each step that passes.
+import assert from "node:assert/strict";
+import { pathToFileURL } from "node:url";
+
+import { connect } from "./clients.mjs";
+
+const [scenario, name, url, folder] = process.argv.slice(2);
+
+async function step(title, work) {
+  await work();
+  console.log(title);
+}
+
+async function everything() {
+  const { client, errors, call, text, next } = await connect(
+    name,
+    url,
+    { sampling: {}, elicitation: {} },
+    {
+      "sampling/createMessage": async ({ params }) => ({
+        role: "assistant",
+        model: "test",
+        content: { type: "text", text: `sampled <${params.messages[0].content.text}>` },
+      }),
+      "elicitation/create": async () => ({ action: "accept", content: { name: "an answer" } }),
+    },
+  );
+
+  await step("tools", async () => {
+    assert.ok((await client.listTools()).tools.some((tool) => tool.name === "echo"));
+    assert.equal(await text("echo", { message: "é\u2028😀" }), "Echo: é\u2028😀");
+    const image = (await call("get-tiny-image")).content.find((part) => part.type === "image");
+    assert.equal(Buffer.from(image.data, "base64").toString("latin1", 1, 4), "PNG");
+    assert.equal((await call("get-sum", { a: "x" })).isError, true);
+
+    const sums = await Promise.all([1, 2, 3, 4, 5].map((a) => text("get-sum", { a, b: 100 })));
+    sums.forEach((sum, i) => assert.match(sum, new RegExp(`is ${101 + i}\\b`)));
+  });
+
+  await step("resources", async () => {
+    const [{ uri }] = (await client.listResources()).resources;
+    assert.equal((await client.readResource({ uri })).contents[0].uri, uri);
+    await client.subscribeResource({ uri });
+    const updated = next("notifications/resources/updated");
+    await call("toggle-subscriber-updates");
+    assert.equal((await updated).params.uri, uri);
+    await call("toggle-subscriber-updates");
+  });
+
+  await step("prompts", async () => {
+    const prompt = await client.getPrompt({ name: "args-prompt", arguments: { city: "Oslo" } });
+    assert.match(prompt.messages[0].content.text, /Oslo/);
+  });
+
+  await step("progress", async () => {
+    const seen = [];
+    const onprogress = ({ progress }) => seen.push(progress);
+    await call("trigger-long-running-operation", { duration: 1.6, steps: 4 }, { onprogress });
+    // The client drops the last one if it reads it together with the reply, as it does on stdio.
+    assert.deepEqual(seen.slice(0, 3), [1, 2, 3]);
+  });
+
+  await step("logging", async () => {
+    await client.setLoggingLevel("debug");
+    const logged = next("notifications/message");
+    await call("toggle-simulated-logging");
+    assert.match((await logged).params.data, /message/i);
+    await call("toggle-simulated-logging");
+  });
+
+  await step("sampling", async () => {
+    assert.match(await text("trigger-sampling-request", { prompt: "a riddle" }), /sampled <.*a riddle>/);
+  });
+
+  await step("elicitation", async () => {
+    assert.match(await text("trigger-elicitation-request"), /an answer/);
+  });
+
+  assert.deepEqual(errors.filter((error) => !/unknown token/.test(error.message)), []);
+
+  await step("cancellation", async () => {
+    const controller = new AbortController();
+    const options = { signal: controller.signal, onprogress: () => controller.abort("enough") };
+    await assert.rejects(call("trigger-long-running-operation", { duration: 60, steps: 300 }, options));
+    assert.equal(await text("echo", { message: "after" }), "Echo: after");
+  });
+  await client.close();
+}
+
+async function filesystem() {
+  const roots = async () => ({ roots: [{ uri: pathToFileURL(folder).href }] });
+  const { client, call, text } = await connect(
+    name, url, { roots: { listChanged: true } }, { "roots/list": roots });
+
+  await step("large file", async () => {
+    const path = `${folder}/served/large.txt`;
+    const content = "0123456789abcdé\n".repeat(200_000);
+    await call("write_file", { path, content });
+    assert.ok((await text("read_text_file", { path })) === content);
+  });
+
+  await step("roots", async () => {
+    await client.sendRootsListChanged();
+    await client.ping();
+    assert.match(await text("list_allowed_directories"), /\/served$/);
+    assert.equal((await call("read_text_file", { path: `${folder}/secret.txt` })).isError, true);
+  });
+  await client.close();
+}
+
+async function memory() {
+  const { client, call, text } = await connect(name, url);
+
+  await step("state", async () => {
+    await call("create_entities", { entities: [{ name: "nginx", entityType: "x", observations: [] }] });
+    assert.match(await text("read_graph"), /nginx/);
+  });
+  await client.close();
+}
+
+async function crash() {
+  const { client, call } = await connect(name, url);
+
+  await step("error", async () => {
+    const onprogress = () => console.log("running");
+    await assert.rejects(call("slow", { seconds: 200, steps: 1000 }, { onprogress }), {
+      message: /Connection closed: server "demo" was killed by signal 9/,
+    });
+  });
+  await client.close();
+}
+
+await { everything, filesystem, memory, crash }[scenario]();

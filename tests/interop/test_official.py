@@ -1,0 +1,72 @@
+"""The official TypeScript clients against real servers."""
+import json
+import os
+import pathlib
+import shutil
+import subprocess
+
+import pytest
+
+from harness.system import DEADLINE, Lines, wait_until
+
+HERE = pathlib.Path(__file__).parent
+SERVERS = HERE / "node_modules/.bin"
+
+each_client = pytest.mark.parametrize("client, path", [
+    ("sdk", "/mcp"), ("sdk", "/sse"), ("client", "/mcp"), ("client", "/sse"), ("auto", "/mcp")])
+
+
+@pytest.fixture(autouse=True)
+def packages():
+    if not shutil.which("node") or not SERVERS.exists():
+        reason = "it needs Node and the npm packages, which './bootstrap test' installs"
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def start(*arguments):
+    process = subprocess.Popen(["node", HERE / "scenarios.mjs", *arguments], stdout=subprocess.PIPE)
+    return process, Lines(process.stdout)
+
+
+def steps(process, output):
+    assert process.wait(DEADLINE) == 0, output.text
+    return output.wait_for_end().splitlines()
+
+
+@each_client
+def test_server_everything(run, folder, client, path):
+    seen = folder / "input"
+    relay = run("--", "sh", "-c", 'tee "$0" | "$1"', seen, SERVERS / "mcp-server-everything")
+    assert steps(*start("everything", client, relay.url + path)) == [
+        "tools", "resources", "prompts", "progress", "logging", "sampling", "elicitation",
+        "cancellation"]
+
+    wait_until(lambda: "notifications/cancelled" in seen.read_text(), "the server is told")
+    messages = [json.loads(line) for line in seen.read_bytes().splitlines()]
+    [cancelled] = [m for m in messages if m.get("method") == "notifications/cancelled"]
+    [call] = [m for m in messages if m.get("id") == cancelled["params"]["requestId"]]
+    assert call["params"]["arguments"]["duration"] == 60
+
+
+@each_client
+def test_server_filesystem_keeps_to_its_own_folder(run, folder, client, path):
+    (folder / "served").mkdir()
+    (folder / "secret.txt").write_text("secret")
+    relay = run("--", SERVERS / "mcp-server-filesystem", folder / "served")
+    assert steps(*start("filesystem", client, relay.url + path, folder)) == ["large file", "roots"]
+
+
+def test_server_memory_from_a_pasted_file(serve, folder):
+    relay = serve({"type": "stdio", "command": str(SERVERS / "mcp-server-memory"),
+                   "env": {"MEMORY_FILE_PATH": str(folder / "memory")}})
+    assert steps(*start("memory", "sdk", relay.url + "/one/mcp")) == ["state"]
+    assert "nginx" in (folder / "memory").read_text()
+
+
+@each_client
+def test_a_client_hears_why_its_server_died(run, client, path):
+    relay = run()
+    process, output = start("crash", client, relay.url + path)
+    output.wait_for("running")
+    relay.keepers[0].children()[0].kill()
+    assert steps(process, output)[-1] == "error"
