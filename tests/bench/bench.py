@@ -1,0 +1,132 @@
+"""Measures calls a second and latency on the demo server, beside two other bridges.
+
+Run it with './bootstrap bench'. It exits with 1 if a target is missed or an answer was wrong.
+"""
+import argparse
+import contextlib
+import json
+import os
+import pathlib
+import socket
+import statistics
+import subprocess
+import sys
+
+import psutil
+
+HERE = pathlib.Path(__file__).resolve().parent
+sys.path.insert(0, str(HERE.parent))
+
+from harness.client import Session, Web, initialize, notification  # noqa: E402
+from harness.relay import Relay  # noqa: E402
+from harness.system import DEMO, MIB, wait_until  # noqa: E402
+
+PEERS = {
+    "mcp-proxy": ["--port", "8001", "--", DEMO],
+    "supergateway": ["--port", "8002", "--stdio", DEMO, "--outputTransport", "streamableHttp",
+                     "--stateful", "--logLevel", "none"],
+}
+SESSION_COUNTS = 1, 32
+SPEED_TARGET = 8
+MEMORY_TARGET = 5 * MIB
+
+
+def enter_private_network():
+    """The peers listen on every interface, so all of it runs where there is only loopback."""
+    if "MCP_RELAY_BENCH_INSIDE" not in os.environ:
+        as_root = [] if os.geteuid() == 0 else ["--map-root-user"]
+        os.execvpe("unshare", ["unshare", "--net", *as_root, sys.executable, *sys.argv],
+                   {**os.environ, "MCP_RELAY_BENCH_INSIDE": "1"})
+    subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+    if [name for name, state in psutil.net_if_stats().items() if state.isup] != ["lo"]:
+        sys.exit("this network namespace has more than loopback")
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+@contextlib.contextmanager
+def start_peer(name):
+    port = int(PEERS[name][1])
+    process = psutil.Popen([HERE / "node_modules/.bin" / name, *PEERS[name]],
+                           stdin=subprocess.PIPE, stdout=subprocess.DEVNULL)
+    try:
+        wait_until(lambda: is_listening(port), f"{name} listens")
+        yield Web("127.0.0.1", port)
+    finally:
+        everyone = [process, *process.children(recursive=True)]
+        for member in everyone:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                member.kill()
+        process.wait()
+
+
+def open_sessions(web):
+    sessions = [Session(web, "/mcp", web.post("/mcp", initialize("2025-06-18")))
+                for _ in range(max(SESSION_COUNTS))]
+    for session in sessions:
+        session.post(notification("notifications/initialized")).body
+    return sessions
+
+
+def measure(sessions, seconds):
+    output = subprocess.check_output(
+        ["wrk", "-t1", f"-c{len(sessions)}", f"-d{seconds}s", "-s", HERE / "calls.lua",
+         sessions[0].web.url + "/mcp", "--", *(session.id for session in sessions)])
+    return json.loads(output.splitlines()[-1])
+
+
+def idle_memory(relay):
+    return sum(process.memory_full_info().pss for process in (relay.front, relay.pool))
+
+
+def report(runs):
+    """Prints the table, and returns the median rates."""
+    rates = {}
+    print("| Bridge | Sessions | Calls/s | Range | p50 ms | p99 ms |\n|---|--:|--:|--:|--:|--:|")
+    for (name, count), results in runs.items():
+        rate, p50, p99 = ([result[key] for result in results] for key in ("rate", "p50", "p99"))
+        rates[name, count] = statistics.median(rate)
+        print(f"| {name} | {count} | {rates[name, count]:,.0f} | {min(rate):,.0f} to "
+              f"{max(rate):,.0f} | {statistics.median(p50):.2f} | {statistics.median(p99):.2f} |")
+    return rates
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--seconds", type=int, default=4, help="the length of each run")
+    options = parser.parse_args()
+    enter_private_network()
+
+    with contextlib.ExitStack() as stack:
+        relay = stack.enter_context(contextlib.closing(Relay([])))
+        memory = {"after the start": idle_memory(relay)}
+        bridges = {"mcp-relay": relay, **{n: stack.enter_context(start_peer(n)) for n in PEERS}}
+        sessions = {name: open_sessions(web) for name, web in bridges.items()}
+        for name in bridges:
+            # Node needs this to compile its hot paths.
+            measure(sessions[name], options.seconds)
+
+        # They take turns, so that a change in the machine's load falls on all alike.
+        runs = {(name, count): [] for count in SESSION_COUNTS for name in bridges}
+        for _ in range(options.rounds):
+            for (name, count), results in runs.items():
+                results.append(measure(sessions[name][:count], options.seconds))
+        memory["after the load, with 32 sessions"] = idle_memory(relay)
+
+    rates = report(runs)
+    ratio = rates["mcp-relay", 32] / max(rates[name, 32] for name in PEERS)
+    failed = sum(result["failed"] for results in runs.values() for result in results)
+    print(f"\nAt 32 sessions: {ratio:.1f} times the faster peer (target: {SPEED_TARGET})")
+    for when, size in memory.items():
+        print(f"Front and pool, idle {when}: {size / MIB:.2f} MiB PSS "
+              f"(target: under {MEMORY_TARGET // MIB})")
+    print(f"Wrong or missing answers: {failed}")
+    return ratio < SPEED_TARGET or max(memory.values()) >= MEMORY_TARGET or failed > 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,50 @@
+-- For wrk, with one thread: calls the echo tool, one call at a time on each of the sessions that
+-- are given as arguments, and checks every answer.
+local threads, free, waiting, serial = {}, {}, {}, 0
+answered, wrong = 0, 0
+
+function setup(thread)
+    table.insert(threads, thread)
+end
+
+function init(sessions)
+    for _, id in ipairs(sessions) do
+        table.insert(free, "POST " .. wrk.path .. " HTTP/1.1\r\n"
+            .. "Host: " .. wrk.host .. ":" .. wrk.port .. "\r\n"
+            .. "Accept: application/json, text/event-stream\r\n"
+            .. "Content-Type: application/json\r\n"
+            .. "MCP-Protocol-Version: 2025-06-18\r\n"
+            .. "Mcp-Session-Id: " .. id .. "\r\n"
+            .. "Content-Length: ")
+    end
+    -- wrk asks for one request more than it sends, to look at it.
+    table.insert(free, free[1])
+end
+
+function request()
+    local head = table.remove(free) or waiting[next(waiting)]
+    serial = serial + 1
+    waiting[serial] = head
+    local body = '{"jsonrpc":"2.0","id":' .. serial .. ',"method":"tools/call","params":'
+        .. '{"name":"echo","arguments":{"message":"call-' .. serial .. '"}}}'
+    return head .. #body .. "\r\n\r\n" .. body
+end
+
+function response(status, headers, body)
+    local id = tonumber(body:match('"id":(%d+)'))
+    if status == 200 and waiting[id] and body:find('"text":"call-' .. id .. '"', 1, true) then
+        answered = answered + 1
+        table.insert(free, waiting[id])
+        waiting[id] = nil
+    else
+        wrong = wrong + 1
+    end
+end
+
+function done(summary, latency)
+    local errors = summary.errors
+    print(string.format('{"rate":%f,"p50":%f,"p99":%f,"failed":%d}',
+        threads[1]:get("answered") / summary.duration * 1e6,
+        latency:percentile(50) / 1000, latency:percentile(99) / 1000,
+        threads[1]:get("wrong") + errors.connect + errors.read + errors.write + errors.timeout))
+end
