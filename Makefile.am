@@ -1,4 +1,5 @@
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/src -I$(builddir) $(JSON_C_CFLAGS) $(SYSTEMD_CFLAGS) \
+	$(CMOCKA_CFLAGS) \
 	-DPKGLIBEXECDIR='"$(pkglibexecdir)"' -DPKGSYSCONFDIR='"$(sysconfdir)/$(PACKAGE)"'
 AM_CFLAGS = -std=gnu11 -Wall -Wextra -Wno-unused-parameter -Wshadow -Wformat=2 \
 	-Wmissing-prototypes -Wstrict-prototypes -Wvla $(WERROR_FLAGS) $(SAFETY_FLAGS)
@@ -112,3 +113,33 @@ nginx-location.inc: nginx/location.conf
 
 nginxdir = $(pkgdatadir)/nginx
 dist_nginx_DATA = nginx/location.conf nginx/upstream.conf
+
+if HAVE_CMOCKA
+check_LIBRARIES = libtest.a
+libtest_a_SOURCES = tests/unit/support.c tests/unit/support.h
+
+TESTS = $(check_PROGRAMS)
+check_PROGRAMS = test-http test-json test-link test-message
+TEST_LIBS = libtest.a $(LDADD) $(CMOCKA_LIBS)
+test_http_SOURCES = tests/unit/test-http.c
+test_http_LDADD = $(TEST_LIBS)
+test_json_SOURCES = tests/unit/test-json.c
+test_json_LDADD = $(TEST_LIBS)
+test_link_SOURCES = tests/unit/test-link.c
+test_link_LDADD = $(TEST_LIBS)
+test_message_SOURCES = tests/unit/test-message.c
+test_message_LDADD = $(TEST_LIBS)
+endif
+
+dist_doc_DATA = README.md LICENSE docs/architecture.md docs/configuration.md docs/development.md \
+	docs/migrating.md docs/nginx.md docs/performance.md docs/protocol.md
+
+EXTRA_DIST = bootstrap .clang-format .clang-tidy .flake8 \
+	tests/conftest.py tests/pytest.ini tests/harness tests/integration \
+	tests/bench/bench.py tests/bench/calls.lua \
+	tests/bench/.npmrc tests/bench/package.json tests/bench/package-lock.json \
+	tests/interop/clients.mjs tests/interop/scenarios.mjs tests/interop/test_official.py \
+	tests/interop/.npmrc tests/interop/package.json tests/interop/package-lock.json
+
+dist-hook:
+	find $(distdir)/tests -name __pycache__ -prune -exec rm -rf {} +
