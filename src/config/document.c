@@ -138,6 +138,17 @@ static bool blank_liberties(Document *d) {
     return true;
 }
 
+/* For what comes along when a file is copied from a web page or a word processor. */
+static const char *hint_at(Slice rest, Slice whole) {
+    if (slice_starts_with(rest, SLICE("```")))
+        return "; remove the Markdown fence";
+    if (slice_starts_with(rest, SLICE("\u201c")) || slice_starts_with(rest, SLICE("\u201d")))
+        return "; replace the curly quotes with straight ones";
+    if (slice_starts_with(rest, SLICE(":")) && json_is_string(whole))
+        return "; put { and } around all of it";
+    return "";
+}
+
 static bool document_scan(Document *d) {
     Slice text = buffer_slice(&d->text);
     JsonScanner scanner;
@@ -152,8 +163,10 @@ static bool document_scan(Document *d) {
     json_scanner_init(&scanner, NULL, 0);
     while ((result = json_scanner_run(&scanner, text, true)) == JSON_SCAN_ITEM)
         continue;
+
+    Slice rest = slice_skip(text, scanner.position);
     if (result == JSON_SCAN_INVALID)
-        document_error(d, slice_skip(text, scanner.position), "invalid JSON: %s", scanner.fault);
+        document_error(d, rest, "invalid JSON: %s%s", scanner.fault, hint_at(rest, d->root));
     else if (!json_is_object(d->root))
         document_error(d, d->root, "the file must hold a JSON object");
     return result == JSON_SCAN_DONE && json_is_object(d->root);
