@@ -89,8 +89,9 @@ static void supervisor_stop(Supervisor *s, int status) {
         alarm_cancel(&child->restart);
         fd_close(&child->socket);
     }
-    supervisor_signal(s, ROLE_DAEMON, SIGTERM);
+    /* In this order: a late SIGCONT makes LeakSanitizer wait for ever when a daemon exits. */
     supervisor_signal(s, ROLE_DAEMON, SIGCONT);
+    supervisor_signal(s, ROLE_DAEMON, SIGTERM);
     supervisor_continue_stop(s);
 }
 

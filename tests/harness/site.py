@@ -59,8 +59,8 @@ class Daemon:
             pass
 
     def stop(self):
-        self.process.terminate()
         self.process.send_signal(signal.SIGCONT)
+        self.process.terminate()
         self.process.wait(DEADLINE)
         if not self.collecting.done():
             self.notifications.shutdown(socket.SHUT_RD)

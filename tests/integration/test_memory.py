@@ -6,7 +6,8 @@ import re
 from harness.client import first_message, notification, request, result, tool_call
 from harness.system import DEADLINE, DEMO, MIB, in_background
 
-SLACK = 24 * MIB
+# AddressSanitizer's allocator is slow to reuse memory. Each flood is well above either figure.
+SLACK = (64 if b"__asan_init" in pathlib.Path(DEMO).read_bytes() else 24) * MIB
 
 
 def peak(relay):
@@ -88,9 +89,8 @@ def test_a_server_that_does_not_read_gets_no_more_than_one_limit(play):
 def test_a_server_that_asks_and_never_reads_is_not_owed_without_end(play):
     relay, _, server = play(relay={"maxMessageSize": "1M"})
     before = peak(relay)
-    for _ in range(30):
+    for _ in range(50):
         server.send(*[json.dumps(request("q" * 2000, "ping")).encode()] * 1000)
-    server.send(b"marker")
     assert peak(relay) - before < SLACK
 
 
