@@ -114,7 +114,8 @@ void exchange_close_if_spare(Request *r) {
 /* Pays what is owed, and frees the request. */
 static void exchange_conclude(Request *r, const char *message) {
     if (!response_abandon_message(r)) {
-        /* Half a JSON body cannot be mended. Without its end, the client sees that it is half. */
+        /* Half a JSON body cannot be mended, but its client must not wait for the rest. */
+        fcgi_write_break(&r->connection->channel.output);
         connection_close_when_idle(r->connection);
         request_free(r);
         return;

@@ -84,3 +84,7 @@ void fcgi_write_end_request(Queue *out, uint16_t request_id, uint8_t protocol_st
         fcgi_write_record(out, FCGI_STDOUT, request_id, SLICE_NONE);
     fcgi_write_record(out, FCGI_END_REQUEST, request_id, (Slice){(char *)&body, sizeof body});
 }
+
+void fcgi_write_break(Queue *out) {
+    queue_append(out, (Slice){(char *)&(FCGI_Header){0}, sizeof(FCGI_Header)});
+}

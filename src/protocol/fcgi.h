@@ -30,4 +30,11 @@ int fcgi_take_param(Slice *params, Slice *name, Slice *value);
 void fcgi_write_record(Queue *out, uint8_t type, uint16_t request_id, Slice content);
 
 void fcgi_write_stdout(Queue *out, uint16_t request_id, Slice bytes);
+
+/*
+ * Makes nginx cut its client off. FastCGI has no record for that, and nginx takes a closed
+ * connection for a complete response, so this writes one that is invalid.
+ */
+void fcgi_write_break(Queue *out);
+
 void fcgi_write_end_request(Queue *out, uint16_t request_id, uint8_t protocol_status);

@@ -1,4 +1,5 @@
 """Every request is answered, once, when a part of the relay goes away."""
+import http.client
 import json
 import signal
 
@@ -48,6 +49,16 @@ def test_half_an_event_is_not_taken_for_a_message_when_the_pool_dies(play):
     relay.kill(relay.pool)
     assert stream.next_event().type == "truncated"
     assert [reply["error"]["code"] for reply in stream.messages()] == [-32000]
+
+
+def test_half_a_plain_reply_cuts_the_connection_when_the_pool_dies(play):
+    relay, session, server = play()
+    call = session.post(tool_call(1), {"Accept": "application/json"})
+    server.answer("x" * 30 * MIB)
+    assert call.status == 200
+    relay.kill(relay.pool)
+    with pytest.raises(http.client.IncompleteRead):
+        call.body
 
 
 def test_a_session_outlives_a_killed_front(play):
