@@ -62,12 +62,15 @@ static void queue_append_shared(Queue *q, Slice bytes, Blob *blob) {
 }
 
 void queue_append_rope(Queue *q, const Rope *rope, size_t offset, size_t size) {
+    /* Limits count the bytes in a queue, so those must not keep much more than that alive. */
+    Blob *blob = rope->size >= blob_slice(rope->blob).size / 2 ? rope->blob : NULL;
+
     for (size_t i = 0; i < rope->n_parts && size > 0; i++) {
         Slice part = slice_head(slice_skip(rope->parts[i], offset), size);
 
         offset -= MIN(offset, rope->parts[i].size);
         size -= part.size;
-        queue_append_shared(q, part, rope->blob);
+        queue_append_shared(q, part, blob);
     }
 }
 

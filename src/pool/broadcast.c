@@ -112,6 +112,8 @@ void broadcast_stop(Broadcast *b, const char *cause) {
     end_all(&b->posts, LINK_UNAVAILABLE, cause);
     end_all(&b->streams, LINK_DONE, NULL);
     b->n_streams = 0;
+    backlog_hand_over(&b->backlog, &b->server->pool->leftovers);
+    pool_trim_leftovers(b->server->pool);
 }
 
 static void broadcast_on_ended(void *owner, const Ending *ending) {
@@ -225,7 +227,6 @@ void broadcast_free(Broadcast **broadcast) {
 
     if (!b)
         return;
-    backlog_clear(&b->backlog);
     alarm_clear(&b->catch_up);
     alarm_clear(&b->settle);
     free(b);

@@ -7,10 +7,17 @@ void backlog_init(Backlog *backlog, void (*changed)(Backlog *backlog)) {
     list_init(&backlog->exchanges);
 }
 
-void backlog_clear(Backlog *backlog) {
+void backlog_hand_over(Backlog *from, Backlog *to) {
+    LIST_FOREACH(Exchange, x, &from->exchanges, backlog_node)
+        exchange_charge_to(x, to);
+}
+
+void backlog_trim(Backlog *backlog, size_t limit) {
     LIST_FOREACH(Exchange, x, &backlog->exchanges, backlog_node) {
-        list_remove(&x->backlog_node);
-        x->backlog = NULL;
+        if (backlog->total <= limit)
+            return;
+        log_limited("a client is dropped: it has not read the end of a session or stream");
+        exchange_drop(x, "Connection closed: the client did not read its messages in time");
     }
 }
 
@@ -41,7 +48,8 @@ static void exchange_charge(Exchange *x, size_t size) {
     if (!x->ended)
         backlog->growing += size - x->charged;
     x->charged = size;
-    backlog->changed(backlog);
+    if (backlog->changed)
+        backlog->changed(backlog);
 }
 
 static void exchange_free(Exchange *x) {
@@ -57,8 +65,10 @@ static void exchange_free(Exchange *x) {
 }
 
 void exchange_charge_to(Exchange *x, Backlog *backlog) {
+    exchange_charge(x, 0);
     x->backlog = backlog;
     list_append(&backlog->exchanges, &x->backlog_node);
+    exchange_charge(x, x->sender.backlog.size);
 }
 
 static LinkHeader header_for(const Exchange *x, LinkType type, uint32_t ticket) {

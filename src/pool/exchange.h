@@ -18,12 +18,17 @@ typedef struct FrontLink FrontLink;
 typedef struct Backlog {
     List exchanges;
     size_t total;
-    size_t growing; /* in exchanges that have not ended */
-    void (*changed)(struct Backlog *backlog);
+    size_t growing;                           /* in exchanges that have not ended */
+    void (*changed)(struct Backlog *backlog); /* optional */
 } Backlog;
 
 void backlog_init(Backlog *backlog, void (*changed)(Backlog *backlog));
-void backlog_clear(Backlog *backlog);
+
+/* For an owner that goes away. */
+void backlog_hand_over(Backlog *from, Backlog *to);
+
+/* Drops the oldest exchanges until it is within the limit. All of them must have ended. */
+void backlog_trim(Backlog *backlog, size_t limit);
 
 struct Exchange {
     FrontLink *link;

@@ -20,6 +20,13 @@ void front_link_close_all(Pool *pool) {
         front_link_free(link);
 }
 
+bool front_link_any_has_output(const Pool *pool) {
+    LIST_FOREACH(FrontLink, link, &pool->links, pool_node)
+        if (link->channel.output.size > 0)
+            return true;
+    return pool->leftovers.total > 0;
+}
+
 static int front_link_on_hello(FrontLink *link, const LinkFrame *frame) {
     if (frame->header.type != LINK_HELLO)
         return -EBADMSG;
@@ -102,10 +109,18 @@ static int front_link_on_frame(FrontLink *link, const LinkFrame *frame) {
     }
 }
 
+static void front_link_on_flushed(Channel *c) {
+    pool_exit_if_done(CONTAINER_OF(c, FrontLink, channel)->pool);
+}
+
 static void front_link_on_closed(Channel *c, int error) {
+    FrontLink *link = CONTAINER_OF(c, FrontLink, channel);
+    Pool *pool = link->pool;
+
     if (error < 0 && error != -EPIPE && error != -ECONNRESET)
         log_errno(error, "the link to a front is closed");
-    front_link_free(CONTAINER_OF(c, FrontLink, channel));
+    front_link_free(link);
+    pool_exit_if_done(pool);
 }
 
 static void front_link_on_received(Channel *c, Slice bytes) {
@@ -118,9 +133,11 @@ static void front_link_on_received(Channel *c, Slice bytes) {
         continue;
     if (r < 0)
         front_link_on_closed(c, r);
+    else
+        pool_exit_if_done(link->pool);
 }
 
-static const ChannelOps ops = {.received = front_link_on_received, .closed = front_link_on_closed};
+static const ChannelOps ops = {front_link_on_received, front_link_on_flushed, front_link_on_closed};
 
 static int front_link_greet(FrontLink *link) {
     const PoolConfig *config = link->pool->config;

@@ -16,3 +16,4 @@ struct FrontLink {
 
 void front_link_accept(int fd, void *pool);
 void front_link_close_all(Pool *pool);
+bool front_link_any_has_output(const Pool *pool);

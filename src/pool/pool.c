@@ -23,6 +23,8 @@
 /* Clients open their GET stream just as the server begins to ask them things. */
 #define ASK_HOLD SECOND
 
+#define LAST_MESSAGES_TIME (5 * SECOND)
+
 Server *pool_find_server(Pool *pool, Slice name) {
     for (size_t i = 0; i < pool->n_servers; i++)
         if (slice_is(name, pool->servers[i].config->name))
@@ -34,11 +36,20 @@ static bool is_keeper(pid_t child, const char *name, void *userdata) {
     return TABLE_FIND(&((Pool *)userdata)->keepers, child, Process, keeper);
 }
 
-static void pool_exit_if_done(Pool *pool) {
+void pool_trim_leftovers(Pool *pool) {
+    backlog_trim(&pool->leftovers, terms_memory_budget(&pool->terms) / 4);
+}
+
+void pool_exit_if_done(Pool *pool) {
     siginfo_t info;
 
-    if (pool->stopping && waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT) < 0)
+    if (pool->stopping && (!pool->stop_deadline.set || !front_link_any_has_output(pool)) &&
+        waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT) < 0)
         loop_exit(0);
+}
+
+static void pool_on_stop_deadline(Alarm *alarm) {
+    pool_exit_if_done(CONTAINER_OF(alarm, Pool, stop_deadline));
 }
 
 /* What a killed keeper leaves behind becomes ours. Each of those that ends brings us here again. */
@@ -68,6 +79,7 @@ static int pool_on_stop(sd_event_source *source, const struct signalfd_siginfo *
     Pool *pool = userdata;
 
     pool->stopping = true;
+    alarm_set(&pool->stop_deadline, LAST_MESSAGES_TIME);
     daemon_report_stopping();
     listener_free(&pool->listener);
     for (size_t i = 0; i < pool->n_servers; i++)
@@ -83,6 +95,7 @@ static int pool_set_up(Pool *pool) {
     if (prctl(PR_SET_DUMPABLE, 0) < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
         return -errno;
     if ((r = loop_on_signal(SIGCHLD, pool_on_child, pool)) < 0 ||
+        (r = alarm_init(&pool->stop_deadline, pool_on_stop_deadline)) < 0 ||
         (r = launcher_init(&pool->launcher, pool->config->max_processes)) < 0 ||
         (r = timer_queue_init(&pool->silent_processes, SILENT_GRACE, process_on_silence)) < 0 ||
         (r = timer_queue_init(&pool->doomed_calls, DOOM_GRACE, call_on_timeout)) < 0 ||
@@ -109,6 +122,7 @@ static void pool_clear(Pool *pool) {
     timer_queue_clear(&pool->silent_processes);
     timer_queue_clear(&pool->doomed_calls);
     timer_queue_clear(&pool->held_asks);
+    alarm_clear(&pool->stop_deadline);
     task_cancel(&pool->sweep);
     loop_close();
 }
@@ -117,6 +131,7 @@ int pool_run(const PoolConfig *config) {
     CLEANUP(pool_clear) Pool pool = {.config = config};
 
     list_init(&pool.links);
+    backlog_init(&pool.leftovers, NULL);
     task_init(&pool.sweep, pool_sweep);
     if (path_find_program(KEEPER_PROGRAM, &pool.keeper_path) < 0 ||
         daemon_open(pool_on_stop, &pool) < 0)

@@ -4,6 +4,7 @@
 #include "base/listener.h"
 #include "base/table.h"
 #include "config/pool-config.h"
+#include "pool/exchange.h"
 #include "pool/launcher.h"
 
 typedef struct Server Server;
@@ -20,9 +21,11 @@ typedef struct Pool {
     Table sessions;
     Table keepers; /* of Process, by pid */
     Launcher launcher;
+    Backlog leftovers; /* of sessions and streams that have ended */
 
     TimerQueue silent_processes, doomed_calls, held_asks;
     Task sweep;
+    Alarm stop_deadline; /* set while we wait for clients to take their last messages */
     bool stopping;
 } Pool;
 
@@ -30,5 +33,10 @@ typedef struct Pool {
 int pool_run(const PoolConfig *config);
 
 Server *pool_find_server(Pool *pool, Slice name);
+
+/* To be called once the exchanges that were added to `leftovers` have ended. */
+void pool_trim_leftovers(Pool *pool);
+
+void pool_exit_if_done(Pool *pool);
 
 #define POOL_STOPPING "the relay is shutting down"

@@ -19,7 +19,7 @@ static size_t backlog_limit(const Session *session) {
 static void session_on_backlog(Backlog *backlog) {
     Session *session = CONTAINER_OF(backlog, Session, backlog);
 
-    if (session->backend)
+    if (session->backend && session->backend->process)
         process_pause(session->backend->process,
                       backlog->growing > GROWING_MAX || backlog->total > backlog_limit(session));
 }
@@ -59,15 +59,18 @@ Session *session_find(Server *server, Slice text) {
 }
 
 void session_end(Session *session, const Ending *ending) {
-    backlog_clear(&session->backlog);
+    Pool *pool = session->server->pool;
+
+    backlog_hand_over(&session->backlog, &pool->leftovers);
     for (Call *call; (call = LIST_FIRST(&session->calls, Call, node));)
         call_abort(call, ending);
     if (session->stream)
         exchange_end(session->stream, LINK_DONE, NULL);
     backend_free(&session->backend);
+    pool_trim_leftovers(pool);
 
     session->server->n_sessions--;
-    table_remove(&session->server->pool->sessions, &session->entry);
+    table_remove(&pool->sessions, &session->entry);
     list_remove(&session->server_node);
     timer_stop(&session->timer);
     buffer_clear(&session->held);
@@ -105,8 +108,11 @@ static void session_on_stream_abandoned(Exchange *x) {
 }
 
 void session_attach_stream(Session *session, Exchange *x) {
-    if (session->stream)
+    if (session->stream) {
+        exchange_charge_to(session->stream, &session->server->pool->leftovers);
         exchange_end(session->stream, LINK_DONE, NULL);
+        pool_trim_leftovers(session->server->pool);
+    }
     session->stream = x;
     x->owner = session;
     x->abandoned = session_on_stream_abandoned;

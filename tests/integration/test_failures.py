@@ -121,6 +121,17 @@ def test_a_shutdown_answers_every_call(play, transport, number):
     assert relay.process.wait(DEADLINE) == 0
 
 
+def test_a_shutdown_lets_a_complete_reply_reach_its_client(play):
+    relay, session, server = play()
+    call = session.post(tool_call(1), {"Accept": "application/json"})
+    server.answer("x" * 30 * MIB)
+    assert call.status == 200
+    relay.process.terminate()
+    wait_for_exit(server.pid)
+    assert len(call.reply()["result"]) == 30 * MIB
+    assert relay.process.wait(DEADLINE) == 0
+
+
 def test_a_pool_that_hangs_or_dies_does_not_touch_another(run, folder, stage):
     (folder / "pools").mkdir()
     for name in "a", "b":

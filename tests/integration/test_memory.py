@@ -124,3 +124,26 @@ def test_unfinished_uploads_share_one_budget(serve):
     relay.log.wait_for("too much is waiting in memory")
     assert session.echo("small ones pass") == "small ones pass"
     assert relay.front.memory_info().rss < 400 * MIB
+
+
+def test_unread_replies_of_ended_sessions_do_not_pile_up(serve, stage):
+    relay = serve(stage.server())
+    relay.expected_in_log += ["upstream"]
+    for _ in range(12):
+        session, server = stage.connect(relay)
+        call = session.post(tool_call(1, text="x" * 100_000), {"Accept": "application/json"})
+        server.answer("x" * 30 * MIB)
+        assert call.status == 200
+        session.delete()
+    assert relay.pool.memory_info().rss < 200 * MIB
+    assert len(call.reply()["result"]) == 30 * MIB
+
+
+def test_a_new_get_frees_a_server_that_the_old_one_had_paused(play):
+    _, session, server = play(relay={"maxMessageSize": "64K"})
+    session.listen()
+    while server.write_until_blocked(log_line(0, 4000) + b"\n", patience=0.5):
+        pass
+    stream = session.listen()
+    server.send(notification("marker"))
+    assert notification("marker") in iter(stream.next_message, None)

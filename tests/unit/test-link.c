@@ -89,6 +89,20 @@ static void test_messages_cross_in_order_and_within_the_window(void **state) {
     assert_int_equal(buffer_memory_in_use(), 0);
 }
 
+static void test_a_queue_shares_a_blob_only_if_it_needs_most_of_it(void **state) {
+    CLEANUP(blob_unref) Blob *blob = blob_new();
+    CLEANUP(queue_clear) Queue q = {0};
+
+    buffer_printf(&blob->buffer, "%100000s", "");
+    Rope small = rope_of(slice_head(blob_slice(blob), 600), blob);
+    Rope large = rope_of(blob_slice(blob), blob);
+
+    queue_append_rope(&q, &small, 0, small.size);
+    assert_int_equal(blob->references, 1);
+    queue_append_rope(&q, &large, 0, LINK_DATA_MAX);
+    assert_int_equal(blob->references, 2);
+}
+
 static void test_a_frame_beyond_the_limit_is_an_error(void **state) {
     LinkHeader header = {.size = LINK_PAYLOAD_MAX + 1};
     Slice input = {(char *)&header, sizeof header};
@@ -151,6 +165,7 @@ static void test_orders_survive_the_trip(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_messages_cross_in_order_and_within_the_window),
+        cmocka_unit_test(test_a_queue_shares_a_blob_only_if_it_needs_most_of_it),
         cmocka_unit_test(test_a_frame_beyond_the_limit_is_an_error),
         cmocka_unit_test(test_open_skips_fields_that_it_does_not_know),
         cmocka_unit_test(test_a_catalog_survives_the_trip_and_a_bad_one_changes_nothing),
