@@ -84,6 +84,7 @@ static void make_room(Launcher *l, Process *p, Slots *full, usec_t now) {
     if (full->stopping > full->promised) {
         full->promised++;
         l->slots.promised += full != &l->slots;
+        p->server->slots.claimed += full == &l->slots;
     } else if (impatient && full->stopping == 0) {
         log_refusal(p->server, full);
         process_end(p, &(Ending){.message = LAUNCHER_FULL, .at_limit = true});
@@ -93,13 +94,23 @@ static void make_room(Launcher *l, Process *p, Slots *full, usec_t now) {
     }
 }
 
+/* Whether room in the pool would be of no use to one more start, so that none is made for it. */
+static bool waits_for_its_own(const Server *server) {
+    const Slots *slots = &server->slots;
+
+    /* A first start may fill a package cache, which a second one would corrupt. */
+    if (!server->proven && slots->untried + slots->claimed > 0)
+        return true;
+    return slots->claimed > 0 && slots->used + slots->claimed >= slots->max;
+}
+
 static void launcher_pass(Task *task) {
     Launcher *l = CONTAINER_OF(task, Launcher, pass);
     usec_t now = clock_now();
 
     l->slots.promised = l->slots.stuck = 0;
     LIST_FOREACH(Process, p, &l->queue, launcher_node)
-        p->server->slots.promised = p->server->slots.stuck = 0;
+        p->server->slots.promised = p->server->slots.claimed = p->server->slots.stuck = 0;
 
     LIST_FOREACH(Process, p, &l->queue, launcher_node) {
         Server *server = p->server;
@@ -107,8 +118,7 @@ static void launcher_pass(Task *task) {
 
         if (server_is_backing_off(server)) {
             process_end(p, &(Ending){.message = server->failure});
-        } else if (!server->proven && server->slots.untried > 0) {
-            /* A first start may fill a package cache, which a second one would corrupt. */
+        } else if (waits_for_its_own(server)) {
             continue;
         } else if (full) {
             make_room(l, p, full, now);

@@ -18,6 +18,7 @@ typedef struct Slots {
 
     /* During one pass over the queue. */
     unsigned promised; /* stopping processes whose slot an earlier entry will get */
+    unsigned claimed;  /* for a server: slots of the pool that are promised to it */
     bool stuck;        /* an earlier entry has to wait for one of these */
 } Slots;
 

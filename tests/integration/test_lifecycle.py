@@ -274,6 +274,17 @@ def test_when_all_processes_are_busy_a_new_client_gets_503(serve, stage, cap):
     wait_for_exit(server.pid)
 
 
+def test_no_more_room_is_made_than_a_server_can_use(serve):
+    relay = serve({"a": {"command": DEMO}, "b": {"command": "false"}}, top={"maxProcesses": 4})
+    relay.expected_in_log += ["cannot start"]
+    sessions = [relay.session("/a/mcp") for _ in range(4)]
+    for session in sessions:
+        session.echo("x")
+    for failing in [relay.post("/b/mcp", initialize()) for _ in range(4)]:
+        assert "cannot start" in failing.reply()["error"]["message"]
+    assert [session.post(PING).status for session in sessions] == [404, 200, 200, 200]
+
+
 def test_a_start_that_waited_for_room_in_vain_gets_503(serve, stage):
     relay = serve(stage.server(maxProcesses=1))
     session, server = stage.connect(relay)
