@@ -105,10 +105,18 @@ static bool is_stream(const Exchange *x) {
     return x->operation == LINK_MCP_GET || x->operation == LINK_SSE_GET;
 }
 
-void exchange_close_if_spare(Request *r) {
-    if (is_stream(&r->exchange) && r->response.form == FORM_EVENTS && !r->response.in_message &&
-        list_empty(&r->exchange.debts))
-        request_finish(r);
+void exchange_close_spare_streams(PoolLink *link) {
+    bool debts_may_come = false;
+
+    LIST_FOREACH(Exchange, x, &link->all, node)
+        debts_may_come |= x->operation == LINK_SSE_POST;
+
+    LIST_FOREACH(Request, r, &link->all, exchange.node)
+        if (r->response.form == FORM_EVENTS && !r->response.in_message &&
+            list_empty(&r->exchange.debts) &&
+            (r->exchange.operation == LINK_MCP_GET ||
+             (r->exchange.operation == LINK_SSE_GET && !debts_may_come)))
+            request_finish(r);
 }
 
 /* Pays what is owed, and frees the request. */
@@ -223,8 +231,7 @@ static int exchange_on_data(Request *r, const LinkFrame *frame) {
     if (r->response.form == FORM_SIZED) {
         exchange_detach(x);
         request_finish(r);
-    } else if (request_front(r)->draining)
-        exchange_close_if_spare(r);
+    }
     return 0;
 }
 

@@ -42,8 +42,8 @@ void exchange_grant_credit(Request *r);
 /* These may free the request. An error means that the pool broke the protocol. */
 int exchange_on_frame(Request *r, const LinkFrame *frame);
 
-/* For a front that drains: closes a GET stream if no call depends on it. */
-void exchange_close_if_spare(Request *r);
+/* For a front that drains: closes the GET streams that no call depends on. */
+void exchange_close_spare_streams(PoolLink *link);
 
 /* Ends the request, at whatever stage, because the pool or the front is going away. */
 void exchange_fail(Request *r, const char *cause);

@@ -9,8 +9,17 @@
 #define SLOW_CALL SECOND
 #define DRAIN_TIME (10 * SECOND)
 
-void front_exit_if_drained(Front *front) {
-    if (front->draining && list_empty(&front->connections))
+void front_continue_drain(Front *front) {
+    if (front->draining)
+        task_run_this_turn(&front->drain_step);
+}
+
+static void front_on_drain_step(Task *task) {
+    Front *front = CONTAINER_OF(task, Front, drain_step);
+
+    LIST_FOREACH(PoolLink, link, &front->pools, node)
+        exchange_close_spare_streams(link);
+    if (list_empty(&front->connections))
         loop_exit(0);
 }
 
@@ -37,12 +46,9 @@ static int front_on_stop(sd_event_source *source, const struct signalfd_siginfo 
     listener_free(&front->listener);
     alarm_set(&front->drain_deadline, DRAIN_TIME);
 
-    LIST_FOREACH(Connection, c, &front->connections, node) {
-        if (c->request)
-            exchange_close_if_spare(c->request);
+    LIST_FOREACH(Connection, c, &front->connections, node)
         connection_close_when_idle(c);
-    }
-    front_exit_if_drained(front);
+    front_continue_drain(front);
     return 0;
 }
 
@@ -63,6 +69,7 @@ static void front_clear(Front *front) {
     LIST_FOREACH(PoolLink, link, &front->pools, node)
         pool_link_free(link);
     task_cancel(&front->resume);
+    task_cancel(&front->drain_step);
     timer_queue_clear(&front->slow_calls);
     timer_queue_clear(&front->keepalives);
     alarm_clear(&front->drain_deadline);
@@ -84,6 +91,7 @@ int front_run(const FrontConfig *config, const char *pool_folder) {
     list_init(&front.pools);
     list_init(&front.waiting);
     task_init(&front.resume, front_resume);
+    task_init(&front.drain_step, front_on_drain_step);
     if (daemon_open(front_on_stop, &front) < 0)
         return EXIT_FAILURE;
 

@@ -19,12 +19,14 @@ typedef struct Front {
 
     TimerQueue slow_calls, keepalives;
     Alarm drain_deadline;
+    Task drain_step;
     bool draining;
 } Front;
 
 /* Serves until told to stop and done with its calls. Returns the exit status. */
 int front_run(const FrontConfig *config, const char *pool_folder);
 
-void front_exit_if_drained(Front *front);
+/* To be called when a connection has closed or a pool has spoken. */
+void front_continue_drain(Front *front);
 
 #define FRONT_STOPPING "the relay is shutting down"

@@ -93,6 +93,7 @@ static void pool_link_on_received(Channel *c, Slice bytes) {
         continue;
     if (r < 0)
         pool_link_on_closed(c, r);
+    front_continue_drain(link->front);
 }
 
 static const ChannelOps ops = {.received = pool_link_on_received, .closed = pool_link_on_closed};

@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from harness.client import first_message, notification, request, result, tool_call
-from harness.system import DEADLINE, MIB, wait_for_exit
+from harness.system import DEADLINE, MIB, wait_for_exit, wait_until
 
 
 def test_the_front_answers_the_calls_of_a_pool_that_dies(play, stage, transport):
@@ -95,6 +95,24 @@ def test_a_front_that_is_stopped_finishes_its_calls_first(play, transport):
     assert call.messages() == [result(1, {})]
     wait_for_exit(front.pid)
     assert queued.body == b"ok"
+
+
+def test_a_front_that_is_stopped_keeps_a_stream_whose_call_is_on_its_way(play, stage):
+    relay, session, server = play("sse")
+    witness, pool, front = stage.connect(relay)[0].listen(), relay.pool, relay.front
+    pool.suspend()
+    before = front.io_counters().write_count
+    posted = session.post(tool_call(1))
+    wait_until(lambda: front.io_counters().write_count > before, "the front has passed it on")
+    relay.kill(front, signal.SIGTERM)
+    assert witness.messages() == []
+
+    pool.resume()
+    assert posted.status == 202
+    server.answer()
+    assert session.stream.messages() == [result(1, {})]
+    relay.log.wait_for("is started again")
+    assert relay.get("/healthz").status == 200
 
 
 def test_a_front_that_is_stopped_answers_the_rest_at_its_deadline(serve, stage):
