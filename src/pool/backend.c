@@ -7,6 +7,7 @@
 #include "pool/ask.h"
 #include "pool/call.h"
 #include "pool/server.h"
+#include "protocol/json-text.h"
 #include "protocol/jsonrpc.h"
 #include "protocol/revision.h"
 
@@ -60,9 +61,13 @@ static bool backend_on_message(Backend *b, const Message *m, LineReader *line) {
         break;
     case MESSAGE_INVALID:
         process_log_line(b->process, "not JSON-RPC", line);
-        /* A log line may well have an "id" of its own. */
-        if (id.data && (message_has(m, FIELD_JSONRPC) || message_has(m, FIELD_RESULT)))
-            backend_on_unusable(b, id, message_has(m, FIELD_METHOD), m->fault);
+        /* A log line may well have an "id" and a "result" of its own. */
+        if (id.data &&
+            (message_has(m, FIELD_JSONRPC) || json_is_object(message_get(m, FIELD_RESULT))))
+            backend_on_unusable(b, id,
+                                message_has(m, FIELD_METHOD) && !message_has(m, FIELD_RESULT) &&
+                                    !message_has(m, FIELD_ERROR),
+                                m->fault);
         break;
     }
     return true;

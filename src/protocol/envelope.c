@@ -2,6 +2,8 @@
 
 #include <errno.h>
 
+#include "protocol/json-text.h"
+
 void envelope_init(Envelope *e) {
     e->blob = NULL;
     e->n_messages = 0;
@@ -73,6 +75,19 @@ Message envelope_message(const Envelope *e, size_t index) {
     return message_classify(e->blob, envelope_is_batch(e) ? &batch[index] : &e->scanner.found);
 }
 
+/* Some servers ignore a misshapen request. If it is their first, that looks like a failed start. */
+static const char *initialize_fault(const Envelope *e, const Message *m) {
+    if (m->kind != MESSAGE_REQUEST)
+        return "\"initialize\" needs an \"id\"";
+    if (e->n_messages > 1)
+        return "\"initialize\" must not be part of a batch";
+    if (message_has(m, FIELD_PARAMS) && !json_is_object(message_get(m, FIELD_PARAMS)))
+        return "\"params\" must be an object";
+    if (message_has(m, FIELD_META) && !json_is_object(message_get(m, FIELD_META)))
+        return "\"_meta\" must be an object";
+    return NULL;
+}
+
 const char *envelope_client_fault(const Envelope *e) {
     if (e->n_messages == 0)
         return "the batch is empty";
@@ -83,12 +98,10 @@ const char *envelope_client_fault(const Envelope *e) {
         Message m = envelope_message(e, i);
         const char *fault = m.fault ? m.fault : message_ambiguity(&m);
 
+        if (!fault && m.method == METHOD_INITIALIZE)
+            fault = initialize_fault(e, &m);
         if (fault)
             return fault;
-        if (m.method == METHOD_INITIALIZE && m.kind != MESSAGE_REQUEST)
-            return "\"initialize\" needs an \"id\"";
-        if (m.method == METHOD_INITIALIZE && e->n_messages > 1)
-            return "\"initialize\" must not be part of a batch";
     }
     return NULL;
 }

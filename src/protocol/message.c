@@ -100,8 +100,8 @@ static const char *request_fault(const Message *m) {
         return "it has \"method\" beside \"result\" or \"error\"";
     if (message_has(m, FIELD_ID) && !message_get_id(m, FIELD_ID).data)
         return "\"id\" must be a string or a number, of at most 4096 bytes";
-    if (params.data && !json_is_object(params) && !json_is_array(params) &&
-        !slice_is(params, "null"))
+    /* MCP has no positional parameters. Some libraries write null for none. */
+    if (params.data && !json_is_object(params) && !slice_is(params, "null"))
         return "\"params\" must be an object";
     return NULL;
 }

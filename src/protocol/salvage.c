@@ -12,7 +12,7 @@ static void salvage_key(Salvage *s) {
     if (s->in_id)
         s->id_size = 0;
     s->has_method |= slice_is(key, "method");
-    s->has_reply_key |= slice_is(key, "jsonrpc") || slice_is(key, "result");
+    s->has_jsonrpc |= slice_is(key, "jsonrpc");
 }
 
 static void salvage_string_byte(Salvage *s, char c) {

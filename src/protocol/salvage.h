@@ -9,7 +9,7 @@
 typedef struct Salvage {
     size_t depth;
     bool in_string, escaped, in_id, closed;
-    bool has_method, has_reply_key;
+    bool has_method, has_jsonrpc;
     uint8_t word_size, id_size;
     char word[8]; /* the start of the last string */
     char id[128];
@@ -22,5 +22,5 @@ void salvage_feed(Salvage *s, Slice bytes);
 Slice salvage_id(const Salvage *s);
 
 static inline bool salvage_is_reply(const Salvage *s) {
-    return !s->has_method && s->has_reply_key;
+    return !s->has_method && s->has_jsonrpc;
 }

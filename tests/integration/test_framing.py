@@ -82,12 +82,25 @@ def test_only_the_reply_is_forwarded_and_the_rest_is_logged(play):
     relay.log.wait_for('{"level":"info"')
 
 
+def test_a_log_line_with_an_id_and_a_result_fails_no_call(play):
+    _, session, server = play()
+    call, id = session.post(tool_call(1)), server.read()["id"]
+    doomed, doomed_id = session.post(tool_call(2)), server.read()["id"]
+    server.send(b'{"id":%d,"result":"miss"}' % id, b'cache: {"id":%d,"result":{}}' % id,
+                b'{"jsonrpc":"2.0","id":%d}' % doomed_id)
+    # The later call serves as the clock.
+    assert "error" in doomed.reply()
+    server.send(result(id, {}))
+    assert call.reply() == result(1, {})
+
+
 @pytest.mark.parametrize("line, cause", [
     (b'{"jsonrpc":"2.0","id":%d,"result":{"n":NaN}}', "not JSON: expected a value at byte 38"),
     (b'{"jsonrpc":"2.0","result":{"s":"\xff"},"id":%d}', "invalid UTF-8"),
     (b'{"jsonrpc":"2.0","id":%d,"result":{"s":"two\nlines"}}', "ends too early"),
     (b'Starting...{"jsonrpc":"2.0","id":%d,"result":{}}', "not JSON"),
     (b'{"jsonrpc":"2.0","id":%d}', 'no "method", "result" or "error"'),
+    (b'{"jsonrpc":"2.0","id":%d,"method":null,"result":{}}', '"method" must be a string'),
     (b'{"id":%d,"result":{}}', '"jsonrpc" must be "2.0"'),
     (b'{"jsonrpc":"2.0","result":' + b"[" * 600 + b"]" * 600 + b',"id":%d}', "512 deep"),
 ], ids=lambda value: value if isinstance(value, str) else "")
@@ -171,7 +184,10 @@ NOT_JSON_RPC = [
     b'{"jsonrpc":"2.0","id":1,"method":"m","params":{"_meta":{},"_Meta":{}}}',
     b'{"jsonrpc":"2.0","id":1,"method":"m","params":{"_meta":{"progressTo\\u212aen":1}}}',
     b'{"jsonrpc":"2.0","id":1,"method":"m","params":{"_meta":{"progressToken":[]}}}',
+    b'{"jsonrpc":"2.0","id":1,"method":"m","params":[]}',
     b'{"jsonrpc":"2.0","method":"initialize"}',
+    b'{"jsonrpc":"2.0","id":1,"method":"initialize","params":null}',
+    b'{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"_meta":5}}',
     b'[{"jsonrpc":"2.0","id":1,"method":"initialize"},{"jsonrpc":"2.0","method":"m"}]',
     b'[{"jsonrpc":"2.0","method":"m"},{"method":"m"}]',
     json.dumps([notification("m")] * 1025).encode(),

@@ -155,10 +155,10 @@ static void test_salvages_the_id_of_any_reply(void **state) {
     for (size_t round = 1; round < 2000; round++) {
         AUTO_BUFFER Buffer text = {0};
 
-        buffer_printf(&text,
-                      round % 2 ? "{\"id\" : %zu,\"result\":" : "{\"x\":%zu,\"result\":", round);
+        buffer_printf(
+            &text, round % 2 ? "{\"id\" : %zu,\"result\":" : "{\"jsonrpc\":%zu,\"result\":", round);
         random_json(&text, 3);
-        buffer_printf(&text, round % 2 ? ",\"x\":%zu}" : ",\"id\":%zu }", round);
+        buffer_printf(&text, round % 2 ? ",\"jsonrpc\":%zu}" : ",\"id\":%zu }", round);
 
         Salvage s = salvage(buffer_slice(&text), 1 + random_below(9));
         assert_true(salvage_is_reply(&s));
@@ -174,7 +174,7 @@ static void test_salvages_from_broken_lines(void **state) {
         {"log {a} \"{\"jsonrpc\":\"2.0\",\"id\":3,\"result\":NaN}{\"id\":4}", "3", true},
         {"{\"jsonrpc\":\"2.0\",\"id\":\"a,}\\\"\",\"method\":\"m", "\"a,}\\\"\"", false},
         {"{\"id\":5,\"level\":oops}", "5", false},
-        {"}}]]{\"result\":{\"id\":1}", "", true},
+        {"}}]]{\"result\":{\"id\":1}", "", false},
     };
 
     for (size_t i = 0; i < ELEMENTSOF(cases); i++) {
