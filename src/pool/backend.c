@@ -187,13 +187,12 @@ void backend_write(Backend *b, const Rope *message) {
 void backend_write_own(Backend *b, const Buffer *message) {
     Rope rope = rope_of(buffer_slice(message), NULL);
 
-    if (!message->failed && !process_is_congested(b->process))
+    if (!message->failed && process_congestion(b->process, 0) == 0)
         process_write(b->process, &rope);
 }
 
-bool backend_is_congested(const Backend *b) {
-    return process_is_congested(b->process) ||
-           blob_slice(b->postponed).size >= b->session->server->pool->terms.max_message_size;
+size_t backend_congestion(const Backend *b) {
+    return process_congestion(b->process, blob_slice(b->postponed).size);
 }
 
 void backend_touch(Backend *b) {

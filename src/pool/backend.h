@@ -45,7 +45,8 @@ void backend_write(Backend *b, const Rope *message);
 /* For messages of our own. They are dropped if the process does not read its input. */
 void backend_write_own(Backend *b, const Buffer *message);
 
-bool backend_is_congested(const Backend *b);
+/* See process_congestion(). */
+size_t backend_congestion(const Backend *b);
 
 /* To be called when it is used, and when what holds it changes. */
 void backend_touch(Backend *b);

@@ -157,7 +157,7 @@ static void broadcast_post(Broadcast *b, Exchange *x, const Envelope *body) {
         dispatch_refuse_start(x, r);
         return;
     }
-    if (process_is_congested(b->process)) {
+    if (process_congestion(b->process, 0) > 0) {
         dispatch_refuse_congested(b->server, x);
         return;
     }

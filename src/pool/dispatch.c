@@ -10,6 +10,9 @@
 
 #define CALLS_PER_SESSION_MAX 4096
 
+/* A server that is stuck is just when clients cancel, so that passes a fuller input than work. */
+#define RELIEF_ALLOWANCE 2
+
 void dispatch_refuse_session(Server *server, Exchange *x) {
     server_warn(server, "a client is turned away: there are %u sessions (maxSessions)",
                 server->config->max_sessions);
@@ -80,18 +83,20 @@ static bool admit_requests(Session *session, Exchange *x, size_t n_requests) {
 
 static bool admit(Session *session, Exchange *x, const Envelope *body) {
     size_t n_requests = 0;
-    bool needs_process = false;
+    bool needs_process = false, brings_relief = true;
 
     for (size_t i = 0; i < envelope_count(body); i++) {
         Message m = envelope_message(body, i);
 
         n_requests += m.kind == MESSAGE_REQUEST;
         needs_process |= inbound_needs_process(&m);
+        brings_relief &= m.kind == MESSAGE_RESPONSE || m.method == METHOD_CANCELLED;
     }
     if (!admit_requests(session, x, n_requests))
         return false;
 
-    if (session->backend && backend_is_congested(session->backend)) {
+    if (session->backend &&
+        backend_congestion(session->backend) > (brings_relief ? RELIEF_ALLOWANCE : 0)) {
         dispatch_refuse_congested(session->server, x);
         return false;
     }

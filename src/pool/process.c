@@ -282,8 +282,8 @@ void process_write(Process *p, const Rope *line) {
     channel_flush(&p->input);
 }
 
-bool process_is_congested(const Process *p) {
-    return p->input.output.size >= MAX(line_limit(p), CONGESTION_MIN);
+size_t process_congestion(const Process *p, size_t more_waiting) {
+    return (p->input.output.size + more_waiting) / MAX(line_limit(p), CONGESTION_MIN);
 }
 
 void process_pause(Process *p, bool paused) {

@@ -63,8 +63,8 @@ void process_stop(Process **process);
 
 void process_write(Process *p, const Rope *line);
 
-/* Whether it has so much unread input that it should be given no more. */
-bool process_is_congested(const Process *p);
+/* How many times over its unread input fills the limit. From 1 on, it should get no more work. */
+size_t process_congestion(const Process *p, size_t more_waiting);
 
 /* Stops reading its output, so that it blocks. */
 void process_pause(Process *p, bool paused);

@@ -77,9 +77,12 @@ def test_news_that_nobody_listens_for_is_not_kept(play):
 
 def test_a_server_that_does_not_read_gets_no_more_than_one_limit(play):
     _, session, server = play(relay={"maxMessageSize": "1M"})
+    call, _ = session.post(tool_call(1)), server.read()
     message = notification("n", {"p": "x" * (MIB // 2)})
     statuses = [session.post(message).status for _ in range(6)]
     assert statuses == [202] * 3 + [503] * 3
+    assert session.post(notification("notifications/cancelled", {"requestId": 1})).status == 202
+    assert call.messages() == []
 
     for _ in range(3):
         assert server.read() == message
