@@ -82,11 +82,11 @@ int workspace_open(Workspace *w) {
 void workspace_close(Workspace *w) {
     if (!w->path)
         return;
-    fd_close(&w->lifeline);
-    /* If the janitor has been killed, the work is ours. */
+    /* The lifeline goes last: two removals at once would trip each other up. */
     remove_tree(w->path);
     if (w->janitor > 0 && kill(w->janitor, SIGKILL) == 0)
         waitpid(w->janitor, NULL, 0);
+    fd_close(&w->lifeline);
     free(TAKE_PTR(w->path));
 }
 
