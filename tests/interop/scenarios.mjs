@@ -131,3 +131,6 @@ async function crash() {
 }
 
 await { everything, filesystem, memory, crash }[scenario]();
+
+// Under Node 18, a stream that the client has closed can stay open and keep the process alive.
+process.exit(0);
