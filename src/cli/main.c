@@ -70,6 +70,8 @@ static int dispatch(int argc, char **argv, bool is_run) {
         }
 
     bool dashes = strcmp(argv[optind - 1], "--") == 0;
+    if (optind < argc && !dashes && strstr(argv[optind], ".json"))
+        return misuse("put --config before", argv[optind]);
     if (optind < argc && (!is_run || !dashes))
         return misuse(is_run ? "put '--' before the command" : "unexpected argument", argv[optind]);
     if (dashes && optind == argc)

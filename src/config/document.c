@@ -144,6 +144,8 @@ static const char *hint_at(Slice rest, Slice whole) {
         return "; remove the Markdown fence";
     if (slice_starts_with(rest, SLICE("\u201c")) || slice_starts_with(rest, SLICE("\u201d")))
         return "; replace the curly quotes with straight ones";
+    if (slice_starts_with(rest, SLICE("\\")))
+        return "; write a backslash twice";
     if (slice_starts_with(rest, SLICE(":")) && json_is_string(whole))
         return "; put { and } around all of it";
     return "";

@@ -3,12 +3,22 @@
 #include "config/settings.h"
 #include "protocol/json-text.h"
 
+static void read_misplaced(Document *d, const char *key, Slice value, void *field) {
+    document_error(
+        d, value,
+        "%s belongs under \"relay\", or in the relay.json of a folder that --config names", key);
+}
+
 static const Setting pool_settings[] = {
     {"maxProcesses", setting_count, offsetof(PoolConfig, max_processes), "256"},
     {"mcpServers", NULL, 0, NULL},
     {"servers", NULL, 0, NULL},
     {"defaults", NULL, 0, NULL},
     {"relay", NULL, 0, NULL},
+    {"auth", read_misplaced, 0, NULL},
+    {"hosts", read_misplaced, 0, NULL},
+    {"origins", read_misplaced, 0, NULL},
+    {"publicUrl", read_misplaced, 0, NULL},
     {0},
 };
 

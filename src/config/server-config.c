@@ -146,6 +146,17 @@ static void read_paths(Document *d, const char *key, Slice value, void *field) {
         }
 }
 
+static void read_enabled(Document *d, const char *key, Slice value, void *field) {
+    bool enabled = !*(bool *)field;
+
+    setting_bool(d, key, value, &enabled);
+    *(bool *)field = !enabled;
+}
+
+static void read_client_tool_list(Document *d, const char *key, Slice value, void *field) {
+    document_warning(d, value, "%s is a client's setting: the relay serves all of the tools", key);
+}
+
 #define SERVER(field) offsetof(Draft, server.field)
 
 static const Setting server_settings[] = {
@@ -154,6 +165,7 @@ static const Setting server_settings[] = {
     {"env", read_env, SERVER(env), NULL},
     {"cwd", setting_text, SERVER(cwd), NULL},
     {"disabled", setting_bool, offsetof(Draft, disabled), "false"},
+    {"enabled", read_enabled, offsetof(Draft, disabled), NULL},
     {"scope", read_scope, SERVER(scope), "\"session\""},
     {"maxProcesses", setting_count, SERVER(max_processes), "64"},
     {"maxSessions", setting_count, SERVER(max_sessions), "10000"},
@@ -165,6 +177,10 @@ static const Setting server_settings[] = {
     {"clientRoots", setting_bool, SERVER(client_roots), "false"},
     {"paths", read_paths, SERVER(paths),
      "{\"mcp\": \"/mcp\", \"sse\": \"/sse\", \"message\": \"/message\"}"},
+
+    {"disabledTools", read_client_tool_list, 0, NULL},
+    {"excludeTools", read_client_tool_list, 0, NULL},
+    {"includeTools", read_client_tool_list, 0, NULL},
 
     {"warm", setting_not_available, 0, NULL},
     {"revive", setting_not_available, 0, NULL},
@@ -296,6 +312,20 @@ static void resolve(Document *d, Draft *draft) {
     server->cwd = given ? path_join(file_folder, given) : strdup(is_folder(home) ? home : "/");
     if (document_allocated(d, server->cwd))
         resolve_argv(d, draft, given ? server->cwd : file_folder);
+
+    for (size_t i = 1; !given && i < strv_length(server->argv); i++)
+        if (strncmp(server->argv[i], "./", 2) == 0 || strncmp(server->argv[i], "../", 3) == 0) {
+            document_warning(d, draft->command,
+                             "a relative path in args starts at %s, since there is no cwd",
+                             server->cwd);
+            break;
+        }
+}
+
+static const char *hint_for(const char *path, bool has_args) {
+    if (path[0] == '~' || strstr(path, "/~"))
+        return "; ~ is not expanded, but ${HOME} is";
+    return has_args && strchr(path, ' ') ? "; with args, the command is not split into words" : "";
 }
 
 static void report_missing(Document *d, const Draft *draft, Slice entry, int priority) {
@@ -305,20 +335,23 @@ static void report_missing(Document *d, const Draft *draft, Slice entry, int pri
     Slice cwd = json_find(entry, "cwd");
 
     if (!is_folder(server->cwd))
-        document_report(d, priority, cwd.data ? cwd : entry, "cwd %s is not a folder", server->cwd);
+        document_report(d, priority, cwd.data ? cwd : entry, "cwd %s is not a folder%s",
+                        server->cwd, hint_for(server->cwd, false));
     else if (r == -ENOENT && !strchr(command, '/'))
-        document_report(d, priority, draft->command, "command \"%s\" is not found in PATH=%s",
-                        command, search ? search : PATH_DEFAULT);
+        document_report(d, priority, draft->command, "command \"%s\" is not found in PATH=%s%s",
+                        command, search ? search : PATH_DEFAULT, hint_for(command, draft->args));
     else if (r < 0)
-        document_report(d, priority, draft->command, "command \"%s\" cannot be run: %s", command,
-                        strerror(-r));
+        document_report(d, priority, draft->command, "command \"%s\" cannot be run: %s%s", command,
+                        strerror(-r), hint_for(command, draft->args));
 }
 
 /* An entry that is not served is not read either, so it may use variables that are not set. */
 static bool is_wanted(Document *d, const Member *entry, const Draft *draft) {
     Slice disabled = json_find(entry->value, "disabled");
+    Slice enabled = json_find(entry->value, "enabled");
 
-    if (disabled.data ? slice_is(disabled, "true") : draft->disabled)
+    if (slice_is(disabled, "true") || slice_is(enabled, "false") ||
+        (draft->disabled && !disabled.data && !enabled.data))
         return false;
     if (!json_find(entry->value, "command").data &&
         (json_find(entry->value, "url").data || json_find(entry->value, "serverUrl").data ||

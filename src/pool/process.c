@@ -138,7 +138,7 @@ static void process_fail_exec(Process *p, const KeeperReport *report) {
         buffer_printf(&cause, "its cwd: %s", strerror(report->value));
         buffer_printf(&detail, " (%s)", config->cwd);
     } else {
-        buffer_printf(&cause, "%s", strerror(report->value));
+        buffer_printf(&cause, "its command: %s", strerror(report->value));
         buffer_printf(&detail, " (command \"%s\", PATH=%s)", config->argv[0],
                       search ? search : PATH_DEFAULT);
     }

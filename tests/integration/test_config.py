@@ -224,3 +224,17 @@ def test_several_pool_files_are_served_behind_one_front(run, folder):
 def test_with_several_servers_and_no_default_the_path_must_name_one(serve):
     missing = serve({"a": {"command": DEMO}, "b": {"command": DEMO}}).post("/mcp", initialize())
     assert missing.status == 404 and "defaultServer" in missing.json()["error"]["message"]
+
+
+@pytest.mark.parametrize("content, status, advice", [
+    (one(enabled=False), 0, "ok: 0 servers"),
+    (one(disabledTools=["x"]), 0, "the relay serves all of the tools"),
+    (one(args=["./docs"]), 0, "since there is no cwd"),
+    (one(cwd="~/docs"), 1, "~ is not expanded"),
+    (one(command="cat -u", args=["x"]), 1, "with args, the command is not split"),
+    ({**one(), "auth": "none"}, 1, 'auth belongs under "relay"'),
+    ('{"a": "C:\\Users"}', 1, "write a backslash twice"),
+], ids=lambda value: value if isinstance(value, str) else "")
+def test_what_may_surprise_is_explained(check, content, status, advice):
+    done = check(content)
+    assert done.returncode == status and advice in done.stderr + done.stdout

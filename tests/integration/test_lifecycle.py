@@ -40,8 +40,10 @@ def test_a_good_server_works_beside_broken_ones_which_name_their_cause(serve):
     })
     relay.expected_in_log += ["cannot start"]
     for name, cause in [
-        ("missing", "No such file or directory"), ("quits", "it exited with status 3"),
-        ("forbidden", "Permission denied"), ("homeless", "its cwd: No such file or directory"),
+        ("missing", "its command: No such file or directory"),
+        ("quits", "it exited with status 3"),
+        ("forbidden", "its command: Permission denied"),
+        ("homeless", "its cwd: No such file or directory"),
     ]:
         message = f'Server "{name}" cannot start: {cause}'
         assert start_error(relay, f"/{name}/mcp") == message
@@ -54,7 +56,7 @@ def test_a_good_server_works_beside_broken_ones_which_name_their_cause(serve):
     assert relay.session("/good/mcp").echo("fine") == "fine"
     assert relay.get("/good/healthz").body == relay.get("/healthz").body == b"ok"
     relay.log.wait_for("private trouble")
-    assert re.search(r'cannot start: No such file.*"no-such-program", PATH=/', relay.log.text)
+    assert re.search(r'cannot start: its command: No such.*"no-such-program", PATH=/', relay.log.text)
     assert "hunter2" not in relay.log.text
 
 

@@ -56,7 +56,8 @@ def test_a_file_without_servers_gives_settings_to_the_command_or_the_demo(run, f
     (["run", "--listen"], 64, "a value is missing"),
     (["run", "cat"], 64, "put '--' before the command"),
     (["run", "--"], 64, "a command is missing"),
-    (["check", "x.json"], 64, "unexpected argument"),
+    (["check", "x"], 64, "unexpected argument"),
+    (["run", "x.json"], 64, "put --config before"),
     (["serve"], 64, "unknown command 'serve'"),
 ], ids=lambda value: " ".join(value) if isinstance(value, list) else "")
 def test_a_mistake_on_the_command_line_is_named(arguments, status, complaint):
