@@ -56,7 +56,8 @@ def test_a_good_server_works_beside_broken_ones_which_name_their_cause(serve):
     assert relay.session("/good/mcp").echo("fine") == "fine"
     assert relay.get("/good/healthz").body == relay.get("/healthz").body == b"ok"
     relay.log.wait_for("private trouble")
-    assert re.search(r'cannot start: its command: No such.*"no-such-program", PATH=/', relay.log.text)
+    assert re.search(
+        r'cannot start: its command: No such.*"no-such-program", PATH=/', relay.log.text)
     assert "hunter2" not in relay.log.text
 
 
