@@ -10,13 +10,15 @@ noinst_LIBRARIES = librelay.a
 LDADD = librelay.a $(JSON_C_LIBS) $(SYSTEMD_LIBS)
 
 bin_PROGRAMS = mcp-relay
-pkglibexec_PROGRAMS = mcp-relay-fcgi mcp-relay-pool mcp-relay-keeper mcp-relay-demo
+pkglibexec_PROGRAMS = mcp-relay-fcgi mcp-relay-pool mcp-relay-keeper mcp-relay-status \
+	mcp-relay-demo
 
 librelay_a_SOURCES = \
 	src/base/buffer.c src/base/buffer.h \
 	src/base/channel.c src/base/channel.h \
 	src/base/clock.h \
 	src/base/daemon.c src/base/daemon.h \
+	src/base/journal.c src/base/journal.h \
 	src/base/json.c src/base/json.h \
 	src/base/list.h \
 	src/base/listener.c src/base/listener.h \
@@ -37,12 +39,18 @@ librelay_a_SOURCES = \
 	src/config/expand.c src/config/expand.h \
 	src/config/front-config.c src/config/front-config.h \
 	src/config/pool-config.c src/config/pool-config.h \
+	src/config/pool-source.c src/config/pool-source.h \
 	src/config/server-config.c src/config/server-config.h \
 	src/config/settings.c src/config/settings.h \
+	src/control/client.c \
+	src/control/control.h \
+	src/control/server.c \
+	src/control/survey.c src/control/survey.h \
 	src/protocol/accept.c src/protocol/accept.h \
 	src/protocol/catalog.c src/protocol/catalog.h \
 	src/protocol/envelope.c src/protocol/envelope.h \
 	src/protocol/fcgi.c src/protocol/fcgi.h \
+	src/protocol/head.c src/protocol/head.h \
 	src/protocol/json-scanner.c src/protocol/json-scanner.h \
 	src/protocol/json-text.c src/protocol/json-text.h \
 	src/protocol/jsonrpc.c src/protocol/jsonrpc.h \
@@ -60,11 +68,22 @@ mcp_relay_SOURCES = \
 	src/cli/banner.c src/cli/banner.h \
 	src/cli/check.c \
 	src/cli/commands.h \
+	src/cli/handover.c src/cli/handover.h \
+	src/cli/instance.c src/cli/instance.h \
 	src/cli/main.c \
+	src/cli/nginx-limits.c src/cli/nginx-limits.h \
 	src/cli/nginx.c src/cli/nginx.h \
+	src/cli/probe.c src/cli/probe.h \
+	src/cli/reload.c \
+	src/cli/restart.c \
 	src/cli/run.c \
+	src/cli/sessions.c \
 	src/cli/setup.c src/cli/setup.h \
+	src/cli/status.c \
 	src/cli/supervisor.c src/cli/supervisor.h \
+	src/cli/table.c src/cli/table.h \
+	src/cli/tool.c src/cli/tool.h \
+	src/cli/units.c src/cli/units.h \
 	src/cli/workspace.c src/cli/workspace.h
 
 mcp_relay_fcgi_SOURCES = \
@@ -73,7 +92,6 @@ mcp_relay_fcgi_SOURCES = \
 	src/front/exchange.c src/front/exchange.h \
 	src/front/front.c src/front/front.h \
 	src/front/guard.c src/front/guard.h \
-	src/front/head.c src/front/head.h \
 	src/front/main.c \
 	src/front/pool-link.c src/front/pool-link.h \
 	src/front/request.c src/front/request.h \
@@ -86,6 +104,8 @@ mcp_relay_pool_SOURCES = \
 	src/pool/backend.c src/pool/backend.h \
 	src/pool/broadcast.c src/pool/broadcast.h \
 	src/pool/call.c src/pool/call.h \
+	src/pool/commands.c src/pool/commands.h \
+	src/pool/configure.c src/pool/configure.h \
 	src/pool/dispatch.c src/pool/dispatch.h \
 	src/pool/exchange.c src/pool/exchange.h \
 	src/pool/front-link.c src/pool/front-link.h \
@@ -94,12 +114,21 @@ mcp_relay_pool_SOURCES = \
 	src/pool/launcher.c src/pool/launcher.h \
 	src/pool/main.c \
 	src/pool/pool.c src/pool/pool.h \
+	src/pool/probe.c src/pool/probe.h \
 	src/pool/process.c src/pool/process.h \
+	src/pool/record.c src/pool/record.h \
 	src/pool/roots.h \
 	src/pool/server.c src/pool/server.h \
 	src/pool/session-id.c src/pool/session-id.h \
 	src/pool/session.c src/pool/session.h \
+	src/pool/stats.c src/pool/stats.h \
 	src/pool/stderr-log.c src/pool/stderr-log.h
+
+mcp_relay_status_LDADD = $(LDADD) $(FCGI_LIBS)
+mcp_relay_status_SOURCES = \
+	src/status/main.c \
+	src/status/metrics.c src/status/metrics.h \
+	src/status/page.c src/status/page.h
 
 mcp_relay_keeper_SOURCES = src/keeper/main.c
 mcp_relay_demo_SOURCES = src/demo/main.c src/demo/tools.c src/demo/tools.h
@@ -113,6 +142,30 @@ nginx-location.inc: nginx/location.conf
 
 nginxdir = $(pkgdatadir)/nginx
 dist_nginx_DATA = nginx/location.conf nginx/upstream.conf
+
+exampledir = $(docdir)/examples
+dist_example_DATA = etc/relay.json etc/default.json \
+	nginx/sites/plain.conf nginx/sites/prefix.conf nginx/sites/tls.conf
+
+dist_man_MANS = man/mcp-relay.8 man/mcp-relay.json.5
+
+completiondir = $(datadir)/bash-completion/completions
+dist_completion_DATA = completion/mcp-relay
+
+tmpfilesdir = $(prefix)/lib/tmpfiles.d
+dist_tmpfiles_DATA = src/units/mcp-relay.conf
+
+dist_systemdsystemunit_DATA = src/units/mcp-relay-fcgi.socket src/units/mcp-relay-pool@.socket \
+	src/units/mcp-relay-status.socket
+systemdsystemunit_DATA = src/units/mcp-relay.service src/units/mcp-relay-fcgi.service \
+	src/units/mcp-relay-pool@.service src/units/mcp-relay-status.service
+CLEANFILES += $(systemdsystemunit_DATA)
+
+SUFFIXES = .service.in .service
+.service.in.service:
+	$(AM_V_GEN)$(MKDIR_P) src/units && $(SED) -e 's|[@]bindir@|$(bindir)|' \
+		-e 's|[@]pkglibexecdir@|$(pkglibexecdir)|' \
+		-e 's|[@]pkgsysconfdir@|$(sysconfdir)/$(PACKAGE)|' $< >$@
 
 if HAVE_CMOCKA
 check_LIBRARIES = libtest.a
@@ -132,9 +185,11 @@ test_message_LDADD = $(TEST_LIBS)
 endif
 
 dist_doc_DATA = README.md LICENSE docs/architecture.md docs/configuration.md docs/development.md \
+	docs/install.md docs/operating.md docs/pools.md \
 	docs/migrating.md docs/nginx.md docs/performance.md docs/protocol.md
 
-EXTRA_DIST = bootstrap .clang-format .clang-tidy .flake8 \
+EXTRA_DIST = $(systemdsystemunit_DATA:=.in) debian tests/system \
+	bootstrap .clang-format .clang-tidy .flake8 \
 	tests/conftest.py tests/pytest.ini tests/harness tests/integration \
 	tests/bench/bench.py tests/bench/calls.lua \
 	tests/bench/.npmrc tests/bench/package.json tests/bench/package-lock.json \

@@ -14,7 +14,7 @@ AC_PROG_SED
 
 PKG_CHECK_MODULES([JSON_C], [json-c >= 0.15])
 PKG_CHECK_MODULES([SYSTEMD], [libsystemd >= 246])
-AC_CHECK_HEADER([fastcgi.h], [], [AC_MSG_ERROR([fastcgi.h is missing; Debian has it in libfcgi-dev])])
+PKG_CHECK_MODULES([FCGI], [fcgi])
 
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes],
     [have_cmocka=no; AC_MSG_WARN([cmocka is missing, so 'make check' has no unit tests])])
@@ -29,6 +29,11 @@ AS_IF([test "$enable_sanitizers" = yes],
     [AC_SUBST([SAFETY_FLAGS],
         ["-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer"])],
     [AC_SUBST([SAFETY_FLAGS], ["-fstack-protector-strong -fstack-clash-protection"])])
+
+AC_ARG_WITH([systemdsystemunitdir],
+    [AS_HELP_STRING([--with-systemdsystemunitdir=DIR], [where the units go])],
+    [], [with_systemdsystemunitdir='${prefix}/lib/systemd/system'])
+AC_SUBST([systemdsystemunitdir], [$with_systemdsystemunitdir])
 
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT

@@ -6,6 +6,16 @@
 #include <systemd/sd-daemon.h>
 
 #include "base/log.h"
+#include "base/timer.h"
+
+#define DESCRIBE_INTERVAL (2 * SECOND)
+
+typedef struct Description {
+    Alarm alarm;
+    DaemonDescribe describe;
+    void *userdata;
+    Buffer sent;
+} Description;
 
 void daemon_raise_descriptor_limit(void) {
     struct rlimit limit;
@@ -33,10 +43,36 @@ int daemon_open(sd_event_signal_handler_t stop, void *userdata) {
     return 0;
 }
 
-int daemon_run(void) {
+static void description_update(Alarm *alarm) {
+    Description *d = CONTAINER_OF(alarm, Description, alarm);
+    AUTO_BUFFER Buffer line = {0};
+
+    buffer_append(&line, SLICE("STATUS="));
+    d->describe(&line, d->userdata);
+    if (!slice_equal(buffer_slice(&line), buffer_slice(&d->sent))) {
+        sd_notify(false, buffer_string(&line));
+        buffer_reset(&d->sent);
+        buffer_append(&d->sent, buffer_slice(&line));
+    }
+    alarm_set(alarm, DESCRIBE_INTERVAL);
+}
+
+bool daemon_is_outdated(void) {
+    char path[PATH_MAX] = "";
+
+    return readlink("/proc/self/exe", path, sizeof path - 1) > 0 && strstr(path, " (deleted)");
+}
+
+int daemon_run(DaemonDescribe describe, void *userdata) {
+    Description description = {.describe = describe, .userdata = userdata};
+
     sd_notify(false, "READY=1");
+    if (getenv("NOTIFY_SOCKET") && alarm_init(&description.alarm, description_update) >= 0)
+        description_update(&description.alarm);
 
     int r = loop_run();
+    alarm_clear(&description.alarm);
+    buffer_clear(&description.sent);
     if (r < 0)
         log_errno(r, "the event loop failed");
     return r == 0 ? EXIT_SUCCESS : EXIT_FAILURE;

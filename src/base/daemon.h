@@ -1,13 +1,20 @@
 /* What the front and the pool do alike as services. */
 #pragma once
 
+#include "base/buffer.h"
 #include "base/loop.h"
 
 /* Opens the loop, and calls `stop` on SIGTERM and SIGINT. Logs its own failure. */
 int daemon_open(sd_event_signal_handler_t stop, void *userdata);
 
+/* Writes the line that 'systemctl status' shows. */
+typedef void (*DaemonDescribe)(Buffer *line, void *userdata);
+
 /* Tells the service manager that we are ready, runs the loop, and returns the exit status. */
-int daemon_run(void);
+int daemon_run(DaemonDescribe describe, void *userdata);
+
+/* Whether an upgrade has replaced the program that this process runs. */
+bool daemon_is_outdated(void);
 
 void daemon_report_stopping(void);
 

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <systemd/sd-daemon.h>
@@ -15,6 +16,7 @@
 typedef struct ListenSocket {
     Watch watch;
     Listener *listener;
+    SocketRole role;
 } ListenSocket;
 
 struct Listener {
@@ -32,7 +34,7 @@ static void listener_on_ready(Task *task) {
         int fd = accept4(s->watch.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 
         if (fd >= 0)
-            s->listener->accepted(fd, s->listener->userdata);
+            s->listener->accepted(fd, s->role, s->listener->userdata);
         else if (errno == EAGAIN)
             return;
         else if (errno != ECONNABORTED && errno != EINTR) {
@@ -53,6 +55,19 @@ static void listener_on_retry(Alarm *alarm) {
         task_run_next_turn(&l->sockets[i].watch.task);
 }
 
+static SocketRole role_of(int fd) {
+    struct sockaddr_un address = {0};
+    socklen_t size = sizeof address - 1;
+
+    if (getsockname(fd, (struct sockaddr *)&address, &size) < 0 || address.sun_family != AF_UNIX)
+        return SOCKET_SERVICE;
+
+    Slice folder = slice_of(basename(dirname(address.sun_path)));
+    return slice_is(folder, CONTROL_FOLDER)   ? SOCKET_CONTROL
+           : slice_is(folder, OBSERVE_FOLDER) ? SOCKET_OBSERVE
+                                              : SOCKET_SERVICE;
+}
+
 static int listener_add(Listener *l, int fd) {
     if (sd_is_socket(fd, AF_UNSPEC, SOCK_STREAM, 1) <= 0)
         return -ENOTSOCK;
@@ -61,8 +76,25 @@ static int listener_add(Listener *l, int fd) {
 
     ListenSocket *s = &l->sockets[l->n_sockets++];
     s->listener = l;
+    s->role = role_of(fd);
     watch_init(&s->watch, listener_on_ready);
     return watch_open(&s->watch, fd, EPOLLIN);
+}
+
+static int listener_make(int first, int n, ListenerAccept accepted, void *userdata,
+                         Listener **listener) {
+    CLEANUP(listener_free) Listener *l = calloc(1, sizeof *l + n * sizeof l->sockets[0]);
+    int r = l ? alarm_init(&l->retry, listener_on_retry) : -ENOMEM;
+
+    for (int i = 0; i < n && r >= 0; i++)
+        r = listener_add(l, first + i);
+    if (r < 0)
+        return log_errno(r, "cannot listen on the sockets that were passed");
+
+    l->accepted = accepted;
+    l->userdata = userdata;
+    *listener = TAKE_PTR(l);
+    return 0;
 }
 
 int listener_new(ListenerAccept accepted, void *userdata, Listener **listener) {
@@ -73,19 +105,11 @@ int listener_new(ListenerAccept accepted, void *userdata, Listener **listener) {
                   "systemd-socket-activate, or through 'mcp-relay run'");
         return -ENOTSOCK;
     }
+    return listener_make(SD_LISTEN_FDS_START, n, accepted, userdata, listener);
+}
 
-    CLEANUP(listener_free) Listener *l = calloc(1, sizeof *l + n * sizeof l->sockets[0]);
-    int r = l ? alarm_init(&l->retry, listener_on_retry) : -ENOMEM;
-
-    for (int i = 0; i < n && r >= 0; i++)
-        r = listener_add(l, SD_LISTEN_FDS_START + i);
-    if (r < 0)
-        return log_errno(r, "cannot listen on the sockets that were passed");
-
-    l->accepted = accepted;
-    l->userdata = userdata;
-    *listener = TAKE_PTR(l);
-    return 0;
+int listener_new_on(int fd, ListenerAccept accepted, void *userdata, Listener **listener) {
+    return listener_make(fd, 1, accepted, userdata, listener);
 }
 
 void listener_free(Listener **listener) {

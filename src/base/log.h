@@ -6,16 +6,28 @@
 
 #include <syslog.h>
 
-#include "base/macro.h"
+#include "base/buffer.h"
 
 /* A daemon's log drops lines, and says how many, rather than wait for a reader that has stopped. */
 void log_open(const char *prefix, bool daemon);
 
-void log_line(int priority, const char *format, ...) PRINTF_LIKE(2, 3);
+/* One that has no value is left out. */
+typedef struct LogField {
+    const char *name;
+    Slice value;
+} LogField;
+
+/* The fields, which end with a zeroed one, go only to the journal: the text must stand alone. */
+void log_entry(int priority, const LogField *fields, const char *format, ...) PRINTF_LIKE(3, 4);
+
+/* Until it is called with NULL, each line is also added to `lines`, for log_replay() elsewhere. */
+void log_capture(Buffer *lines);
+void log_replay(Slice lines);
 
 /* Appends the text of a negative errno, and returns that errno. */
 int log_errno(int error, const char *format, ...) PRINTF_LIKE(2, 3);
 
+#define log_line(priority, ...) log_entry(priority, NULL, __VA_ARGS__)
 #define log_info(...) log_line(LOG_INFO, __VA_ARGS__)
 #define log_warning(...) log_line(LOG_WARNING, __VA_ARGS__)
 #define log_error(...) log_line(LOG_ERR, __VA_ARGS__)

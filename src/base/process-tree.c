@@ -11,12 +11,12 @@
 
 typedef struct Entry {
     pid_t pid, parent;
-    uint64_t start_time;
+    uint64_t start_time, resident_pages;
     char name[16];
 } Entry;
 
 /* Field numbers of proc(5). */
-enum { STAT_STATE = 3, STAT_PARENT = 4, STAT_START_TIME = 22 };
+enum { STAT_STATE = 3, STAT_PARENT = 4, STAT_START_TIME = 22, STAT_RESIDENT = 24 };
 
 static bool entry_read(pid_t pid, Entry *entry) {
     char text[1024];
@@ -36,16 +36,17 @@ static bool entry_read(pid_t pid, Entry *entry) {
     slice_copy_to(entry->name, (Slice){first + 1, MIN((size_t)(last - first - 1), 15)});
 
     Slice rest = slice_skip((Slice){last, text + size - last}, 2), field;
-    for (int i = STAT_STATE; i <= STAT_START_TIME; i++) {
+    for (int i = STAT_STATE; i <= STAT_RESIDENT; i++) {
         slice_split(&rest, ' ', &field);
-        if (i == STAT_PARENT && !decimal_parse(field, &parent))
+        if ((i == STAT_PARENT && !decimal_parse(field, &parent)) ||
+            (i == STAT_START_TIME && !decimal_parse(field, &entry->start_time)))
             return false;
     }
     entry->parent = (pid_t)parent;
-    return decimal_parse(field, &entry->start_time);
+    return decimal_parse(field, &entry->resident_pages);
 }
 
-static int entries_read(Buffer *entries) {
+int process_table_read(Buffer *entries) {
     DIR *proc = opendir("/proc");
 
     if (!proc)
@@ -72,19 +73,13 @@ static void entry_signal(const Entry *entry, int number) {
         kill(entry->pid, number);
 }
 
-int process_tree_signal(int number, ProcessTreeSpare spare, void *userdata) {
-    AUTO_BUFFER Buffer storage = {0};
-    int r = entries_read(&storage);
-
-    if (r < 0)
-        return r;
-
-    /* A breadth-first search that gathers the descendants at the front of the array. */
-    Entry *entries = (Entry *)storage.data;
-    size_t n = storage.size / sizeof *entries, found = 0;
+/* A breadth-first search that gathers the descendants at the front of the table. */
+static size_t gather(Buffer *table, pid_t root, ProcessTreeSpare spare, void *userdata) {
+    Entry *entries = (Entry *)table->data;
+    size_t n = table->size / sizeof *entries, found = 0;
 
     for (size_t next = 0; next <= found; next++) {
-        pid_t parent = next == 0 ? getpid() : entries[next - 1].pid;
+        pid_t parent = next == 0 ? root : entries[next - 1].pid;
 
         for (size_t i = found; i < n; i++) {
             Entry entry = entries[i];
@@ -96,8 +91,26 @@ int process_tree_signal(int number, ProcessTreeSpare spare, void *userdata) {
             entries[found++] = entry;
         }
     }
+    return found;
+}
 
+int process_tree_signal(int number, ProcessTreeSpare spare, void *userdata) {
+    AUTO_BUFFER Buffer table = {0};
+    int r = process_table_read(&table);
+
+    if (r < 0)
+        return r;
+
+    size_t found = gather(&table, getpid(), spare, userdata);
     for (size_t i = 0; i < found; i++)
-        entry_signal(&entries[i], number);
+        entry_signal((Entry *)table.data + i, number);
     return (int)found;
+}
+
+uint64_t process_table_memory_below(Buffer *table, pid_t root) {
+    uint64_t pages = 0;
+
+    for (size_t i = gather(table, root, NULL, NULL); i > 0; i--)
+        pages += ((Entry *)table->data)[i - 1].resident_pages;
+    return pages * (uint64_t)getpagesize();
 }

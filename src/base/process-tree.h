@@ -4,10 +4,16 @@
  */
 #pragma once
 
-#include "base/macro.h"
+#include "base/buffer.h"
 
 /* Says whether to leave a child of ours alone, together with all below it. */
 typedef bool (*ProcessTreeSpare)(pid_t child, const char *name, void *userdata);
 
 /* Returns how many processes it found. It reads all of /proc, so it is for rare occasions. */
 int process_tree_signal(int number, ProcessTreeSpare spare, void *userdata);
+
+/* One look at /proc, to be asked about several trees. */
+int process_table_read(Buffer *table);
+
+/* The resident memory of all below that process, in bytes. Shared pages count for each. */
+uint64_t process_table_memory_below(Buffer *table, pid_t root);

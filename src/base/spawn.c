@@ -52,7 +52,7 @@ static void lower_descriptor_limit(void) {
 /* Returns only on failure. No caller has threads, so the child may allocate. */
 static int become(const Spawn *s, pid_t parent) {
     AUTO_STRV char **env = NULL;
-    char pid[32];
+    char pid[32], count[32];
     int r;
 
     if (setsid() < 0 || prctl(PR_SET_PDEATHSIG, s->orphan_signal) < 0)
@@ -69,11 +69,12 @@ static int become(const Spawn *s, pid_t parent) {
         return -errno;
 
     snprintf(pid, sizeof pid, "LISTEN_PID=%d", (int)getpid());
-    if (s->listen_fd && (strv_extend(&env, s->env) < 0 || strv_env_put(&env, pid) < 0 ||
-                         strv_env_put(&env, "LISTEN_FDS=1") < 0))
+    snprintf(count, sizeof count, "LISTEN_FDS=%d", s->n_fds - 3);
+    if (s->listen_fds && (strv_extend(&env, s->env) < 0 || strv_env_put(&env, pid) < 0 ||
+                          strv_env_put(&env, count) < 0))
         return -ENOMEM;
 
-    execve(s->path, s->argv, s->listen_fd ? env : s->env);
+    execve(s->path, s->argv, s->listen_fds ? env : s->env);
     return -errno;
 }
 

@@ -5,7 +5,7 @@
 
 #include "base/macro.h"
 
-#define SPAWN_FDS_MAX 5
+#define SPAWN_FDS_MAX 6
 
 /*
  * The child leads a session of its own, has default signal handling, and holds no descriptor
@@ -19,7 +19,7 @@ typedef struct Spawn {
     int fds[SPAWN_FDS_MAX]; /* become 0, 1, 2, ...; -1 is /dev/null */
     int n_fds;
     int orphan_signal;   /* sent to the child when we die; 0 for none */
-    bool listen_fd;      /* announce descriptor 3 as sd_listen_fds() expects */
+    bool listen_fds;     /* announce the descriptors from 3 on as sd_listen_fds() expects */
     bool usual_fd_limit; /* lower the soft limit to what select() can handle */
 } Spawn;
 

@@ -70,3 +70,21 @@ void strv_env_remove(char **env, Slice name) {
     free(env[i]);
     memmove(env + i, env + i + 1, (strv_length(env + i + 1) + 1) * sizeof *env);
 }
+
+bool strv_equal(char *const *a, char *const *b) {
+    size_t n = strv_length(a);
+
+    if (n != strv_length(b))
+        return false;
+    for (size_t i = 0; i < n; i++)
+        if (strcmp(a[i], b[i]) != 0)
+            return false;
+    return true;
+}
+
+bool strv_contains(char *const *strv, const char *string) {
+    for (; strv && *strv; strv++)
+        if (strcmp(*strv, string) == 0)
+            return true;
+    return false;
+}

@@ -6,6 +6,8 @@
 size_t strv_length(char *const *strv);
 int strv_push(char ***strv, Slice string);
 int strv_extend(char ***strv, char *const *more);
+bool strv_equal(char *const *a, char *const *b);
+bool strv_contains(char *const *strv, const char *string);
 void strv_clear(char ***strv);
 
 /* For lists of NAME=VALUE. */

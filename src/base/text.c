@@ -109,3 +109,13 @@ size_t text_escape(Slice text, char *destination, size_t capacity) {
     }
     return used;
 }
+
+void text_write_escaped(Buffer *out, Slice text) {
+    size_t capacity = 4 * text.size + 1;
+    AUTO_FREE char *escaped = malloc(capacity);
+
+    if (escaped)
+        buffer_append(out, (Slice){escaped, text_escape(text, escaped, capacity)});
+    else
+        out->failed = true;
+}

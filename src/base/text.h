@@ -26,3 +26,4 @@ bool text_is_printable(Slice text);
 
 /* Copies as much as fits, with all that is not printable as \xNN, and returns the size. */
 size_t text_escape(Slice text, char *destination, size_t capacity);
+void text_write_escaped(Buffer *out, Slice text);

@@ -71,3 +71,15 @@ void timer_start(Timer *timer, TimerQueue *q) {
     if (!q->alarm.set)
         alarm_set_at(&q->alarm, timer->deadline);
 }
+
+void timer_queue_set_duration(TimerQueue *q, usec_t duration) {
+    if (duration == q->duration)
+        return;
+    LIST_FOREACH(Timer, timer, &q->timers, node) {
+        timer->deadline += duration - q->duration;
+        if (duration == 0)
+            timer_stop(timer);
+    }
+    q->duration = duration;
+    alarm_set(&q->alarm, 0);
+}

@@ -35,6 +35,9 @@ typedef struct TimerQueue {
 int timer_queue_init(TimerQueue *q, usec_t duration, void (*expire)(Timer *timer));
 void timer_queue_clear(TimerQueue *q);
 
+/* Running timers move with it. With 0 they stop. */
+void timer_queue_set_duration(TimerQueue *q, usec_t duration);
+
 /* Starts the timer afresh, whichever queue it was in. */
 void timer_start(Timer *timer, TimerQueue *q);
 

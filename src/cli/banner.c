@@ -38,9 +38,11 @@ void banner_print(const Setup *setup, const Address *address) {
         }
 
     printf("mcp-relay is listening on %s\n%s\n\n"
+           "Status page: %s/status\n\n"
            "Paste this into your client's configuration:\n\n"
            "{\n  \"mcpServers\": {%s\n  }\n}\n\n"
            "Press Ctrl-C to stop.\n",
-           buffer_string(&base), buffer_string(&urls), buffer_string(&snippet));
+           buffer_string(&base), buffer_string(&urls), buffer_string(&base),
+           buffer_string(&snippet));
     fflush(stdout);
 }

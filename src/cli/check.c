@@ -2,19 +2,33 @@
 #include <stdio.h>
 
 #include "cli/commands.h"
-#include "cli/setup.h"
+#include "cli/nginx-limits.h"
+#include "cli/probe.h"
+#include "cli/units.h"
 
 static const char *plural(size_t n) {
     return n == 1 ? "" : "s";
 }
 
+static bool is_installed_configuration(const char *path) {
+    AUTO_FREE char *real = realpath(path, NULL);
+
+    return real && strcmp(real, PKGSYSCONFDIR) == 0 && units_are_available();
+}
+
 int command_check(const Arguments *arguments) {
     const char *path = arguments->config ?: PKGSYSCONFDIR;
-    CLEANUP(setup_clear) Setup setup = {0};
-    const Report *report = &setup.report;
+    CLEANUP(setup_clear) Setup setup = {.installed = is_installed_configuration(path)};
+    Report *report = &setup.report;
 
+    /* A probe finds out for itself, and must get to the other servers. */
     setup_load(&setup, path,
-               &(PoolOptions){.missing = MISSING_IS_ERROR, .command_name = "default"});
+               &(PoolOptions){.missing = arguments->probe ? MISSING_IS_WARNING : MISSING_IS_ERROR,
+                              .name = "default"});
+    if (setup.installed)
+        report->n_warnings += nginx_limits_check();
+    if (report->n_errors == 0 && arguments->probe)
+        report->n_errors = probe_all(&setup, arguments->operand);
     if (report->n_errors > 0) {
         printf("not ok: %u error%s, %u warning%s\n", report->n_errors, plural(report->n_errors),
                report->n_warnings, plural(report->n_warnings));
@@ -22,7 +36,7 @@ int command_check(const Arguments *arguments) {
     }
 
     for (const PoolConfig *pool = setup.pools; pool < setup.pools + setup.n_pools; pool++)
-        for (size_t i = 0; i < pool->n_servers; i++)
+        for (size_t i = 0; i < pool->n_servers && !arguments->probe; i++)
             printf("server %s\n", pool->servers[i].name);
 
     size_t n = setup_count_servers(&setup);

@@ -1,10 +1,21 @@
 /* The subcommands of mcp-relay. Each returns an exit status. */
 #pragma once
 
+#include "base/json.h"
+
 typedef struct Arguments {
-    const char *config, *listen;
+    const char *config, *listen, *state, *pool;
+    const char *operand;
     char *const *command;
+    bool json, probe, front, sockets;
 } Arguments;
 
 int command_run(const Arguments *arguments);
 int command_check(const Arguments *arguments);
+
+/* These print for people unless arguments->json is set, and put their result in `out`. */
+bool command_status(const Arguments *arguments, json_object *out);
+bool command_sessions(const Arguments *arguments, json_object *out);
+bool command_kill(const Arguments *arguments, json_object *out);
+bool command_restart(const Arguments *arguments, json_object *out);
+bool command_reload(const Arguments *arguments, json_object *out);

@@ -4,33 +4,57 @@
 #include <sysexits.h>
 
 #include "base/log.h"
-#include "base/slice.h"
 #include "cli/commands.h"
 
 static const char usage[] =
-    "Usage: mcp-relay run [--listen HOST:PORT] [--config FILE_OR_DIR] [--state DIR]\n"
-    "                     [-- COMMAND ARGS...]\n"
-    "       mcp-relay check [--config FILE_OR_DIR]\n"
+    "Usage: mcp-relay COMMAND [OPTIONS]\n"
     "\n"
     "Puts stdio MCP servers on the web.\n"
     "\n"
-    "  run    serve in the foreground, behind a private nginx: the servers of --config,\n"
-    "         or COMMAND, or else a demo server\n"
-    "  check  report every mistake in a configuration (default: " PKGSYSCONFDIR ")\n"
+    "  run [--listen HOST:PORT] [--config FILE_OR_DIR] [--state DIR] [-- COMMAND ARGS...]\n"
+    "      Serve in the foreground, behind a private nginx, on 127.0.0.1:8000: the servers\n"
+    "      of --config, or COMMAND, or else a demo server.\n"
+    "  check [--config FILE_OR_DIR] [--probe [SERVER]]\n"
+    "      Report every mistake in a configuration (default: " PKGSYSCONFDIR ").\n"
+    "      With --probe, also start each server, or just SERVER, and list its tools.\n"
     "\n"
-    "  --listen HOST:PORT    where to listen (default: 127.0.0.1:8000; port 0 picks one)\n"
-    "  --config FILE_OR_DIR  an mcpServers file, or a folder with relay.json and pools/\n"
-    "  --state DIR           for what must outlive a run; this release stores nothing\n"
-    "  --help                show this text\n"
-    "  --version             show the version\n";
+    "  status               show the servers, their health and their last errors\n"
+    "  sessions [SERVER]    list the sessions\n"
+    "  kill SESSION         end a session, named by the start of its id\n"
+    "  reload               put changed configuration files into effect\n"
+    "  restart SERVER       replace a server's processes as their calls finish\n"
+    "  restart --pool NAME  replace a pool when its calls have finished\n"
+    "\n"
+    "Those act on the installed service, or on your only run. They take:\n"
+    "  --listen [HOST:]PORT, --state DIR  the run that was started with this\n"
+    "  --json                             print JSON instead of a table\n"
+    "\n"
+    "  --help, --version\n";
 
-/* `check` knows those from --config on. */
 static const struct option options[] = {
-    {"listen", required_argument, NULL, 'l'},
-    {"state", required_argument, NULL, 's'},
-    {"config", required_argument, NULL, 'c'},
-    {"help", no_argument, NULL, 'h'},
-    {0},
+    {"listen", required_argument, NULL, 'l'}, {"state", required_argument, NULL, 's'},
+    {"config", required_argument, NULL, 'c'}, {"pool", required_argument, NULL, 'p'},
+    {"probe", no_argument, NULL, 'P'},        {"json", no_argument, NULL, 'j'},
+    {"front", no_argument, NULL, 'f'},        {"sockets", no_argument, NULL, 'S'},
+    {"help", no_argument, NULL, 'h'},         {0},
+};
+
+typedef struct Verb {
+    const char *name;
+    const char *options; /* the letters from the table above */
+    bool takes_operand;
+    int (*run)(const Arguments *arguments);
+    bool (*operate)(const Arguments *arguments, json_object *out);
+} Verb;
+
+static const Verb verbs[] = {
+    {"run", "lsc", false, command_run, NULL},
+    {"check", "cP", true, command_check, NULL},
+    {"status", "lsj", false, NULL, command_status},
+    {"sessions", "lsj", true, NULL, command_sessions},
+    {"kill", "lsj", true, NULL, command_kill},
+    {"restart", "lsjp", true, NULL, command_restart},
+    {"reload", "lsjpfS", false, NULL, command_reload},
 };
 
 static int misuse(const char *problem, const char *word) {
@@ -43,56 +67,96 @@ static int show(const char *text) {
     return EXIT_SUCCESS;
 }
 
+static int operate(const Verb *verb, const Arguments *arguments) {
+    AUTO_JSON json_object *out = json_object_new_object();
+    AUTO_BUFFER Buffer text = {0};
+    bool ok = verb->operate(arguments, out);
+
+    json_put_bool(out, "ok", ok);
+    json_write(&text, out);
+    if (arguments->json)
+        puts(buffer_string(&text));
+    return ok ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+/* These two return -1 to go on, or an exit status. */
+static int take_operand(const Verb *verb, Arguments *a, const char *word) {
+    if (verb->run && strstr(word, ".json"))
+        return misuse("put --config before", word);
+    if (verb->run == command_run)
+        return misuse("put '--' before the command", word);
+    if (!verb->takes_operand || a->operand)
+        return misuse("unexpected argument", word);
+    a->operand = word;
+    return -1;
+}
+
+static int take_option(const Verb *verb, Arguments *a, int option, const char *word) {
+    if (option == 1)
+        return take_operand(verb, a, word);
+    if (option == 'h')
+        return show(usage);
+    if (option == ':')
+        return misuse("a value is missing after", word);
+    if (!strchr(verb->options, option))
+        return misuse("unknown option", word);
+    if (option == 'c' && a->config)
+        return misuse("put several pool files in a folder, and give only once", "--config");
+
+    a->listen = option == 'l' ? optarg : a->listen;
+    a->state = option == 's' ? optarg : a->state;
+    a->config = option == 'c' ? optarg : a->config;
+    a->pool = option == 'p' ? optarg : a->pool;
+    a->probe |= option == 'P';
+    a->json |= option == 'j';
+    a->front |= option == 'f';
+    a->sockets |= option == 'S';
+    return -1;
+}
+
 /* argv[0] is the subcommand. */
-static int dispatch(int argc, char **argv, bool is_run) {
-    Arguments arguments = {.listen = "127.0.0.1:8000"};
+static int dispatch(const Verb *verb, int argc, char **argv) {
+    Arguments a = {0};
+    int status = -1, at = optind;
 
-    for (int option, at = optind;
-         (option = getopt_long(argc, argv, "+:h", options + (is_run ? 0 : 2), NULL)) >= 0;
+    for (int option; status < 0 && (option = getopt_long(argc, argv, "-:h", options, NULL)) >= 0;
          at = optind)
-        switch (option) {
-        case 'l':
-            arguments.listen = optarg;
-            break;
-        case 'c':
-            if (arguments.config)
-                return misuse("put several pool files in a folder, and give only once", "--config");
-            arguments.config = optarg;
-            break;
-        case 's':
-            break;
-        case 'h':
-            return show(usage);
-        case ':':
-            return misuse("a value is missing after", argv[at]);
-        default:
-            return misuse("unknown option", argv[at]);
-        }
+        status = take_option(verb, &a, option, argv[at]);
 
-    bool dashes = strcmp(argv[optind - 1], "--") == 0;
-    if (optind < argc && !dashes && strstr(argv[optind], ".json"))
-        return misuse("put --config before", argv[optind]);
-    if (optind < argc && (!is_run || !dashes))
-        return misuse(is_run ? "put '--' before the command" : "unexpected argument", argv[optind]);
-    if (dashes && optind == argc)
-        return misuse("a command is missing after", "--");
-    arguments.command = dashes ? argv + optind : NULL;
-    return is_run ? command_run(&arguments) : command_check(&arguments);
+    /* If anything is left at `at`, it is "--". */
+    if (status < 0 && at < argc && verb->run == command_run) {
+        if (optind == argc)
+            return misuse("a command is missing after", "--");
+        a.command = argv + optind;
+    }
+    for (; status < 0 && !a.command && optind < argc; optind++)
+        status = take_operand(verb, &a, argv[optind]);
+    if (status >= 0)
+        return status;
+
+    if (verb->run == command_check && a.operand && !a.probe)
+        return misuse("unexpected argument", a.operand);
+    if (verb->operate == command_kill && !a.operand)
+        return misuse("a session is missing after", "kill");
+    if (verb->operate == command_restart && !a.operand == !a.pool)
+        return misuse("give either a server or --pool after", "restart");
+    return verb->run ? verb->run(&a) : operate(verb, &a);
 }
 
 int main(int argc, char **argv) {
-    Slice verb = slice_of(argc > 1 ? argv[1] : NULL);
+    Slice word = slice_of(argc > 1 ? argv[1] : NULL);
 
     log_open("mcp-relay", false);
     if (argc < 2) {
         fputs(usage, stderr);
         return EX_USAGE;
     }
-    if (slice_is(verb, "--help") || slice_is(verb, "-h") || slice_is(verb, "help"))
+    if (slice_is(word, "--help") || slice_is(word, "-h") || slice_is(word, "help"))
         return show(usage);
-    if (slice_is(verb, "--version"))
+    if (slice_is(word, "--version"))
         return show("mcp-relay " PACKAGE_VERSION "\n");
-    if (slice_is(verb, "run") || slice_is(verb, "check"))
-        return dispatch(argc - 1, argv + 1, slice_is(verb, "run"));
+    for (size_t i = 0; i < ELEMENTSOF(verbs); i++)
+        if (slice_is(word, verbs[i].name))
+            return dispatch(&verbs[i], argc - 1, argv + 1);
     return misuse("unknown command", argv[1]);
 }

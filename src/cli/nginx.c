@@ -26,10 +26,12 @@ int nginx_find(char **path) {
 /* Under root, the workers face the network as a user with no rights, if there is one. */
 static void write_user(Buffer *out, const Workspace *w) {
     AUTO_FREE char *socket = path_join(w->path, FRONT_SOCKET);
+    AUTO_FREE char *status = path_join(w->path, STATUS_SOCKET);
     const struct passwd *user = getpwnam("www-data") ?: getpwnam("nobody");
     const struct group *group = user ? getgrgid(user->pw_gid) : NULL;
 
-    if (socket && group && chown(socket, user->pw_uid, user->pw_gid) == 0)
+    if (socket && status && group && chown(socket, user->pw_uid, user->pw_gid) == 0 &&
+        chown(status, user->pw_uid, user->pw_gid) == 0)
         buffer_printf(out, "user %s %s;\n", user->pw_name, group->gr_name);
     else
         buffer_printf(out, "user root;\n");
@@ -63,6 +65,8 @@ int nginx_prepare(const Workspace *w, const Address *address) {
                   "        keepalive 128;\n"
                   "        keepalive_requests 1000000;\n"
                   "    }\n"
+                  "    upstream mcp_relay_status { server unix:%s/" STATUS_SOCKET
+                  " max_fails=0; }\n"
                   "    server {\n"
                   "        listen %s:%s backlog=%d;\n"
                   "        server_name %s;\n"
@@ -72,7 +76,7 @@ int nginx_prepare(const Workspace *w, const Address *address) {
                   "        }\n"
                   "    }\n"
                   "}\n",
-                  w->path, address->numeric, address->port, SOMAXCONN,
+                  w->path, w->path, address->numeric, address->port, SOMAXCONN,
                   address->is_any ? "_" : address->name, location_snippet);
     return workspace_write(w, NGINX_CONFIG, &text);
 }

@@ -7,9 +7,10 @@
 #define NGINX_CONFIG "nginx.conf"
 #define NGINX_PID_FILE "nginx.pid"
 #define FRONT_SOCKET "fcgi.sock"
+#define STATUS_SOCKET "status.sock"
 
 /* These log their failures. */
 int nginx_find(char **path);
 
-/* Writes the configuration, and lets nginx's workers reach the front's socket, which must exist. */
+/* Writes the configuration, and lets nginx's workers reach those two sockets, which must exist. */
 int nginx_prepare(const Workspace *w, const Address *address);

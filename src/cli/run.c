@@ -1,26 +1,33 @@
 /* mcp-relay run: a private nginx, the front and the pools, in the foreground. */
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include "base/path.h"
 #include "base/strv.h"
 #include "cli/banner.h"
 #include "cli/commands.h"
+#include "cli/handover.h"
 #include "cli/nginx.h"
 #include "cli/supervisor.h"
+#include "control/control.h"
 
-#define POOL_FOLDER "pools"
 #define FRONT_CONFIG "relay.json"
 
 typedef struct Run {
+    const Arguments *arguments;
+    PoolOptions options;
     Setup setup;
     char **command; /* the one server, if it is not from a file */
     Address address;
     Workspace workspace;
     Supervisor *supervisor;
+    Listener *control;
 } Run;
 
 static void run_clear(Run *run) {
+    listener_free(&run->control);
+    control_close_all();
     supervisor_free(&run->supervisor);
     workspace_close(&run->workspace);
     fd_close(&run->address.fd);
@@ -48,7 +55,7 @@ static bool names_no_server(const Setup *setup) {
 }
 
 static int run_load(Run *run, const Arguments *arguments) {
-    PoolOptions options = {.missing = MISSING_IS_WARNING, .command_name = "default"};
+    PoolOptions options = {.missing = MISSING_IS_WARNING, .name = "default"};
     AUTO_FREE char *demo = NULL;
     Setup *setup = &run->setup;
 
@@ -65,10 +72,11 @@ static int run_load(Run *run, const Arguments *arguments) {
         setup_clear(setup);
         setup->report.hide_warnings = true;
         options.command = run->command;
-        options.command_name = "demo";
+        options.name = "demo";
         setup_load(setup, arguments->config, &options);
     }
 
+    run->options = options;
     if (setup->report.n_errors == 0 && setup_count_servers(setup) == 0) {
         log_error("%s: there is no server to serve: none is given, or each is disabled or skipped",
                   arguments->config);
@@ -78,53 +86,141 @@ static int run_load(Run *run, const Arguments *arguments) {
 }
 
 static int run_add_pool(Run *run, const PoolConfig *pool) {
-    AUTO_BUFFER Buffer name = {0}, socket = {0};
+    static const char *const folders[] = {LINK_FOLDER, OBSERVE_FOLDER, CONTROL_FOLDER};
+    AUTO_STRV char **argv = NULL, **sockets = NULL;
+    AUTO_BUFFER Buffer text = {0};
     AUTO_FREE char *program = NULL;
-    AUTO_STRV char **argv = NULL;
 
     if (path_find_program("mcp-relay-pool", &program) < 0)
         return -ENOENT;
 
-    buffer_printf(&name, "pool %s", pool->name);
-    buffer_printf(&socket, POOL_FOLDER "/%s.sock", pool->name);
-    if (name.failed || socket.failed ||
+    for (size_t i = 0; i < ELEMENTSOF(folders) && !text.failed; i++) {
+        buffer_printf(&text, "%s/%s" SOCKET_SUFFIX, folders[i], pool->name);
+        text.size = 0;
+        text.failed |= strv_push(&sockets, slice_of(buffer_string(&text))) < 0;
+    }
+    buffer_printf(&text, "pool %s", pool->name);
+    if (text.failed ||
         strv_extend(&argv, (char *[]){program, "--checked", "--name", pool->name, NULL}) < 0 ||
         (pool->path && strv_extend(&argv, (char *[]){"--config", pool->path, NULL}) < 0) ||
         strv_push(&argv, SLICE("--")) < 0 || strv_extend(&argv, run->command) < 0)
         return log_errno(-ENOMEM, "cannot start pool %s", pool->name);
-    return supervisor_add(run->supervisor, ROLE_DAEMON, name.data, argv,
-                          workspace_bind(&run->workspace, socket.data, SOCK_STREAM));
+    return supervisor_add_daemon(run->supervisor, text.data, argv, sockets);
 }
 
 /* The front never reads a pool file, so it gets its settings in a file of their own. */
-static int run_add_front(Run *run) {
-    const Workspace *w = &run->workspace;
-    AUTO_FREE char *config = path_join(w->path, FRONT_CONFIG);
-    AUTO_FREE char *pools = path_join(w->path, POOL_FOLDER);
-    AUTO_FREE char *program = NULL;
+static int run_write_front_config(const Run *run) {
     AUTO_BUFFER Buffer settings = {0};
 
     buffer_append(&settings, run->setup.front_json.data ? run->setup.front_json : SLICE("{}"));
-    settings.failed |= !config || !pools;
-    if (workspace_write(w, FRONT_CONFIG, &settings) < 0 ||
-        path_find_program("mcp-relay-fcgi", &program) < 0)
-        return -EIO;
-    /* -e is the log until the configuration is read. Errors still go to standard error. */
-    return supervisor_add(
-        run->supervisor, ROLE_DAEMON, "the front",
-        (char *[]){program, "--checked", "--config", config, "--pools", pools, NULL},
-        workspace_bind(w, FRONT_SOCKET, SOCK_STREAM));
+    return workspace_write(&run->workspace, FRONT_CONFIG, &settings);
 }
 
-static int run_add_nginx(Run *run) {
-    AUTO_FREE char *program = NULL;
+static int run_add_web(Run *run) {
+    char *folder = run->workspace.path;
+    AUTO_FREE char *config = path_join(folder, FRONT_CONFIG),
+                   *pools = path_join(folder, LINK_FOLDER);
+    AUTO_FREE char *front = NULL, *status = NULL, *nginx = NULL;
 
-    if (nginx_find(&program) < 0 || nginx_prepare(&run->workspace, &run->address) < 0)
+    if (!config || !pools || run_write_front_config(run) < 0 ||
+        path_find_program("mcp-relay-fcgi", &front) < 0 ||
+        path_find_program("mcp-relay-status", &status) < 0 || nginx_find(&nginx) < 0 ||
+        supervisor_add_daemon(
+            run->supervisor, "the front",
+            (char *[]){front, "--checked", "--config", config, "--pools", pools, NULL},
+            (char *[]){FRONT_SOCKET, CONTROL_FOLDER "/" FRONT_NAME SOCKET_SUFFIX, NULL}) < 0 ||
+        supervisor_add_daemon(run->supervisor, "the status program",
+                              (char *[]){status, "--runtime", folder, NULL},
+                              (char *[]){STATUS_SOCKET, NULL}) < 0 ||
+        nginx_prepare(&run->workspace, &run->address) < 0)
         return -EIO;
-    return supervisor_add(
-        run->supervisor, ROLE_NGINX, "nginx",
-        (char *[]){program, "-e", "/dev/null", "-p", run->workspace.path, "-c", NGINX_CONFIG, NULL},
+
+    /* -e is the log until the configuration is read. Errors still go to standard error. */
+    return supervisor_add_nginx(
+        run->supervisor,
+        (char *[]){nginx, "-e", "/dev/null", "-p", folder, "-c", NGINX_CONFIG, NULL},
         fd_take(&run->address.fd));
+}
+
+static bool has_pool(const Setup *setup, const char *name) {
+    for (size_t i = 0; i < setup->n_pools; i++)
+        if (strcmp(setup->pools[i].name, name) == 0)
+            return true;
+    return false;
+}
+
+static bool run_update_daemons(Run *run, const Setup *old) {
+    const char *folder = run->workspace.path;
+    AUTO_FREE char *front_config = path_join(folder, FRONT_CONFIG);
+    bool ok = true;
+
+    for (const PoolConfig *pool = old->pools; pool < old->pools + old->n_pools; pool++) {
+        AUTO_BUFFER Buffer name = {0};
+
+        buffer_printf(&name, "pool %s", pool->name);
+        if (!has_pool(&run->setup, pool->name))
+            supervisor_remove(run->supervisor, buffer_string(&name));
+    }
+    for (const PoolConfig *pool = run->setup.pools; pool < run->setup.pools + run->setup.n_pools;
+         pool++)
+        if (!has_pool(old, pool->name))
+            ok &= run_add_pool(run, pool) == 0;
+        else if (pool->path)
+            ok &= handover_to_pool(folder, pool->name, pool->path, true);
+    return front_config && run_write_front_config(run) == 0 &&
+           handover_to_front(folder, front_config, true) && ok;
+}
+
+static const char *run_reload(void *userdata, json_object *request, json_object *reply,
+                              ControlCall *call) {
+    Run *run = userdata;
+    CLEANUP(setup_clear) Setup other = {0};
+
+    if (!supervisor_is_running(run->supervisor))
+        return "it is starting or stopping";
+    if (!run->arguments->config)
+        return "it was started without --config, so there is nothing to reload";
+    setup_load(&other, run->arguments->config, &run->options);
+    if (other.report.n_errors > 0)
+        return RELOAD_REFUSED;
+
+    Setup old = run->setup;
+    run->setup = other;
+    other = old;
+    return run_update_daemons(run, &other) ? NULL : "not all of the configuration is in effect";
+}
+
+static const char *run_describe(void *userdata, json_object *request, json_object *reply,
+                                ControlCall *call) {
+    const Run *run = userdata;
+    AUTO_FREE char *state = run->arguments->state ? realpath(run->arguments->state, NULL) : NULL;
+    AUTO_BUFFER Buffer listen = {0};
+
+    buffer_printf(&listen, "%s:%s", run->address.name, run->address.port);
+    json_put_bytes(reply, "listen", buffer_slice(&listen));
+    json_put_bytes(reply, "state", slice_of(state));
+    return NULL;
+}
+
+static void run_on_accepted(int fd, SocketRole role, void *run) {
+    static const ControlCommand commands[] = {
+        {"describe", true, run_describe}, {"reload", false, run_reload}, {0}};
+
+    control_accept(fd, role, commands, run);
+}
+
+static int run_prepare(Run *run) {
+    const Workspace *w = &run->workspace;
+    const char *state = run->arguments->state;
+    int fd;
+
+    if (state && mkdir(state, 0700) < 0 && errno != EEXIST)
+        return log_errno(-errno, "cannot make %s", state);
+    if (workspace_make_folder(w, LINK_FOLDER) < 0 || workspace_make_folder(w, OBSERVE_FOLDER) < 0 ||
+        workspace_make_folder(w, CONTROL_FOLDER) < 0 ||
+        (fd = workspace_bind(w, CONTROL_FOLDER "/" RUN_NAME SOCKET_SUFFIX, SOCK_STREAM)) < 0)
+        return -EIO;
+    return listener_new_on(fd, run_on_accepted, run, &run->control);
 }
 
 static void run_on_ready(void *userdata) {
@@ -145,19 +241,19 @@ static void fill_standard_descriptors(void) {
 }
 
 int command_run(const Arguments *arguments) {
-    CLEANUP(run_clear) Run run = {.address.fd = -1};
+    CLEANUP(run_clear) Run run = {.arguments = arguments, .address.fd = -1};
 
     fill_standard_descriptors();
     if (run_load(&run, arguments) < 0 || workspace_open(&run.workspace) < 0 ||
         supervisor_new(&run.workspace, &run.supervisor) < 0 ||
-        address_listen(arguments->listen, &run.address) < 0 ||
-        workspace_make_folder(&run.workspace, POOL_FOLDER) < 0)
+        address_listen(arguments->listen ?: "127.0.0.1:8000", &run.address) < 0 ||
+        run_prepare(&run) < 0)
         return EXIT_FAILURE;
 
     for (size_t i = 0; i < run.setup.n_pools; i++)
         if (run_add_pool(&run, &run.setup.pools[i]) < 0)
             return EXIT_FAILURE;
-    if (run_add_front(&run) < 0 || run_add_nginx(&run) < 0)
+    if (run_add_web(&run) < 0)
         return EXIT_FAILURE;
 
     /* From here on, a log that nobody reads must not keep us from restarting a daemon. */

@@ -5,11 +5,26 @@
 
 #include "base/path.h"
 #include "base/strv.h"
+#include "cli/units.h"
+#include "config/pool-source.h"
 #include "protocol/json-text.h"
+
+/* A user's name has at most 31 characters, and "mcp-pool-" takes nine. */
+#define POOL_NAME_MAX 22
 
 static void setup_fail(Setup *setup, int error, const char *path) {
     setup->report.n_errors++;
     log_errno(error, "%s", path);
+}
+
+bool setup_check_pool_name(const char *folder, const char *name) {
+    size_t size = strspn(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-");
+
+    if (size > 0 && size <= POOL_NAME_MAX && !name[size])
+        return true;
+    log_error("%s/%s.json: a pool's name may have up to %d letters, digits, '-' and '_'", folder,
+              name, POOL_NAME_MAX);
+    return false;
 }
 
 static void setup_add_pool(Setup *setup, Document *d, const char *name, PoolOptions options) {
@@ -33,8 +48,17 @@ static void setup_load_pools(Setup *setup, const char *folder, char *const *name
         AUTO_BUFFER Buffer path = {0};
 
         buffer_printf(&path, "%s/%s.json", folder, *names);
-        if (document_load(&d, buffer_string(&path), &setup->report))
+        if (!setup_check_pool_name(folder, *names)) {
+            setup->report.n_errors++;
+            continue;
+        }
+
+        AUTO_STRV char **environment = NULL;
+        if (setup->installed && unit_environment(*names, &environment) == 0)
+            setup->report.environment = environment;
+        if (pool_source_load(&d, buffer_string(&path), &setup->report))
             setup_add_pool(setup, &d, *names, *options);
+        setup->report.environment = NULL;
     }
 }
 
@@ -67,11 +91,13 @@ static void setup_load_folder(Setup *setup, const char *folder, const PoolOption
 }
 
 static void setup_load_file(Setup *setup, const char *path, PoolOptions options) {
-    if (!document_load(&setup->front_file, path, &setup->report))
+    if (!pool_source_load(&setup->front_file, path, &setup->report))
         return;
     options.may_hold_front = true;
     setup->front_json = json_find(setup->front_file.root, "relay");
-    setup_add_pool(setup, &setup->front_file, options.command_name, options);
+    setup_add_pool(setup, &setup->front_file, options.name, options);
+    /* The front will not have them. */
+    strv_clear(&setup->front_file.secrets);
 }
 
 static void setup_check_default_server(Setup *setup) {
@@ -97,7 +123,7 @@ void setup_load(Setup *setup, const char *path, const PoolOptions *options) {
     else if (path)
         setup_load_file(setup, path, *options);
     if (options->command && setup->n_pools == 0)
-        setup_add_pool(setup, &none, options->command_name, *options);
+        setup_add_pool(setup, &none, options->name, *options);
 
     front_config_read(&setup->front_file, setup->front_json, &setup->front);
     setup_check_default_server(setup);

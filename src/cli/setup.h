@@ -12,6 +12,7 @@ typedef struct Setup {
     size_t n_pools;
     char *front_path;
     Report report;
+    bool installed; /* the caller's to set: pools get their units' environments, not ours */
 } Setup;
 
 /*
@@ -22,3 +23,8 @@ void setup_load(Setup *setup, const char *path, const PoolOptions *options);
 void setup_clear(Setup *setup);
 
 size_t setup_count_servers(const Setup *setup);
+
+/* A pool's name becomes part of a unit's and a user's. Logs why one will not do. */
+bool setup_check_pool_name(const char *folder, const char *name);
+
+#define RELOAD_REFUSED "nothing was reloaded, and the old configuration stays"

@@ -21,13 +21,20 @@
 /* A daemon is restarted at once, but no more often than this. */
 #define RESTART_INTERVAL SECOND
 
+typedef enum Role {
+    ROLE_DAEMON, /* takes its sockets and reports readiness as under systemd */
+    ROLE_NGINX,  /* stopped last, so that the daemons' last answers reach their clients */
+} Role;
+
 typedef struct Child {
     Supervisor *supervisor;
     List node;
     Role role;
     char *name;
     char **argv;
-    int socket;
+    char **socket_names;
+    int sockets[CHILD_SOCKETS_MAX], n_sockets;
+    bool removed;
     pid_t pid; /* 0 while it does not run */
     usec_t started;
     Alarm restart;
@@ -75,6 +82,22 @@ static bool supervisor_signal(Supervisor *s, Role role, int number) {
     return found;
 }
 
+static void child_retire(Child *child) {
+    alarm_cancel(&child->restart);
+    while (child->n_sockets > 0)
+        fd_close(&child->sockets[--child->n_sockets]);
+}
+
+static void child_free(Child *child) {
+    child_retire(child);
+    list_remove(&child->node);
+    alarm_clear(&child->restart);
+    strv_clear(&child->argv);
+    strv_clear(&child->socket_names);
+    free(child->name);
+    free(child);
+}
+
 static void supervisor_continue_stop(Supervisor *s) {
     if (!supervisor_signal(s, ROLE_DAEMON, 0) && !supervisor_signal(s, ROLE_NGINX, SIGQUIT) &&
         process_tree_signal(0, is_janitor, s) <= 0)
@@ -85,10 +108,8 @@ static void supervisor_stop(Supervisor *s, int status) {
     s->phase = PHASE_STOPPING;
     s->status = status;
     daemon_report_stopping();
-    LIST_FOREACH(Child, child, &s->children, node) {
-        alarm_cancel(&child->restart);
-        fd_close(&child->socket);
-    }
+    LIST_FOREACH(Child, child, &s->children, node)
+        child_retire(child);
     /* In this order: a late SIGCONT makes LeakSanitizer wait for ever when a daemon exits. */
     supervisor_signal(s, ROLE_DAEMON, SIGCONT);
     supervisor_signal(s, ROLE_DAEMON, SIGTERM);
@@ -118,10 +139,11 @@ static int child_start(Child *child) {
         /* This is how nginx takes over a listening socket from its predecessor. */
         .env = nginx ? (char *[]){"NGINX=3;", NULL} : s->env,
         /* nginx removes its pid file at the end, so the folder must stay that long. */
-        .fds = {-1, STDERR_FILENO, STDERR_FILENO, child->socket, s->workspace->lifeline},
-        .n_fds = nginx ? 5 : 4,
+        .fds = {-1, STDERR_FILENO, STDERR_FILENO, child->sockets[0],
+                nginx ? s->workspace->lifeline : child->sockets[1], child->sockets[2]},
+        .n_fds = nginx ? 5 : 3 + child->n_sockets,
         .orphan_signal = SIGTERM,
-        .listen_fd = !nginx,
+        .listen_fds = !nginx,
     });
 
     child->started = clock_now();
@@ -140,11 +162,14 @@ static void child_on_exit(Child *child, int status) {
     ExitText text;
 
     child->pid = 0;
-    if (s->phase == PHASE_STARTING) {
+    if (child->removed) {
+        child_free(child);
+    } else if (s->phase == PHASE_STARTING) {
         log_error("%s %s while starting", child->name, exit_describe(status, &text));
         supervisor_stop(s, EXIT_FAILURE);
     } else if (s->phase == PHASE_RUNNING) {
-        log_warning("%s %s, and is started again", child->name, exit_describe(status, &text));
+        log_line(status == 0 ? LOG_INFO : LOG_WARNING, "%s %s, and is started again", child->name,
+                 exit_describe(status, &text));
         alarm_set(&child->restart, RESTART_INTERVAL - MIN(lifetime, RESTART_INTERVAL));
     } else if (WIFEXITED(status) && WEXITSTATUS(status) != 0) {
         log_error("%s %s while stopping", child->name, exit_describe(status, &text));
@@ -237,25 +262,70 @@ int supervisor_new(Workspace *workspace, Supervisor **supervisor) {
     return 0;
 }
 
-int supervisor_add(Supervisor *s, Role role, const char *name, char *const *argv, int socket) {
-    Child *child = socket < 0 ? NULL : calloc(1, sizeof *child);
+static Child *child_new(Supervisor *s, Role role, const char *name, char *const *argv) {
+    Child *child = malloc(sizeof *child);
+    int r = -ENOMEM;
 
-    if (socket < 0)
-        return socket;
+    if (child) {
+        *child = (Child){.supervisor = s, .role = role, .name = strdup(name)};
+        list_init(&child->node);
+        if (child->name && (r = strv_extend(&child->argv, argv)) == 0 &&
+            (r = alarm_init(&child->restart, child_on_restart)) >= 0) {
+            list_append(&s->children, &child->node);
+            return child;
+        }
+        child_free(child);
+    }
+    log_errno(r, "cannot start %s", name);
+    return NULL;
+}
+
+int supervisor_add_nginx(Supervisor *s, char *const *argv, int socket) {
+    Child *child = child_new(s, ROLE_NGINX, "nginx", argv);
+
     if (!child) {
         close(socket);
-        return log_errno(-ENOMEM, "cannot start %s", name);
+        return -ENOMEM;
     }
-
-    *child = (Child){.supervisor = s, .role = role, .name = strdup(name), .socket = socket};
-    list_init(&child->node);
-    list_append(&s->children, &child->node);
-
-    int r = child->name ? strv_extend(&child->argv, argv) : -ENOMEM;
-    if (r < 0 || (r = alarm_init(&child->restart, child_on_restart)) < 0)
-        return log_errno(r, "cannot start %s", name);
-    s->n_unready += role == ROLE_DAEMON;
+    child->sockets[child->n_sockets++] = socket;
     return 0;
+}
+
+int supervisor_add_daemon(Supervisor *s, const char *name, char *const *argv,
+                          char *const *sockets) {
+    Child *child = child_new(s, ROLE_DAEMON, name, argv);
+    int r = child ? strv_extend(&child->socket_names, sockets) : -ENOMEM;
+
+    for (; r >= 0 && *sockets; sockets++)
+        if ((r = workspace_bind(s->workspace, *sockets, SOCK_STREAM)) >= 0)
+            child->sockets[child->n_sockets++] = r;
+    if (r >= 0 && s->phase == PHASE_RUNNING)
+        r = child_start(child);
+    if (r < 0) {
+        supervisor_remove(s, name);
+        return r;
+    }
+    s->n_unready++;
+    return 0;
+}
+
+void supervisor_remove(Supervisor *s, const char *name) {
+    LIST_FOREACH(Child, child, &s->children, node) {
+        if (child->removed || strcmp(child->name, name) != 0)
+            continue;
+        for (char **socket = child->socket_names; socket && *socket; socket++)
+            workspace_remove(s->workspace, *socket);
+        child_retire(child);
+        child->removed = true;
+        if (child->pid > 0)
+            kill(child->pid, SIGTERM);
+        else
+            child_free(child);
+    }
+}
+
+bool supervisor_is_running(const Supervisor *s) {
+    return s->phase == PHASE_RUNNING;
 }
 
 /* Without inotify we cannot tell when nginx is up, but its socket holds early clients anyway. */
@@ -282,13 +352,8 @@ void supervisor_free(Supervisor **supervisor) {
 
     if (!s)
         return;
-    LIST_FOREACH(Child, child, &s->children, node) {
-        alarm_clear(&child->restart);
-        fd_close(&child->socket);
-        strv_clear(&child->argv);
-        free(child->name);
-        free(child);
-    }
+    LIST_FOREACH(Child, child, &s->children, node)
+        child_free(child);
     watch_close(&s->notifications);
     watch_close(&s->pid_file);
     strv_clear(&s->env);

@@ -10,20 +10,29 @@
 #include "base/list.h"
 #include "cli/workspace.h"
 
-typedef enum Role {
-    ROLE_DAEMON, /* takes its socket and reports readiness as under systemd */
-    ROLE_NGINX,  /* stopped last, so that the daemons' last answers reach their clients */
-} Role;
-
 typedef struct Supervisor Supervisor;
 
 /* These log their failures. */
 int supervisor_new(Workspace *workspace, Supervisor **supervisor);
 
-/* Takes the socket, which may be a negative errno from making it. argv[0] is the program's path. */
-int supervisor_add(Supervisor *s, Role role, const char *name, char *const *argv, int socket);
+#define CHILD_SOCKETS_MAX 3
+
+/*
+ * argv[0] is the program's path. `sockets` are names in the workspace, and end with NULL. Once the
+ * supervisor runs, the child starts at once.
+ */
+int supervisor_add_daemon(Supervisor *s, const char *name, char *const *argv, char *const *sockets);
+
+/* Takes the listening socket. */
+int supervisor_add_nginx(Supervisor *s, char *const *argv, int socket);
+
+/* Removes a daemon's sockets and stops it for good. */
+void supervisor_remove(Supervisor *s, const char *name);
 
 /* Calls `ready` once all is up. Returns the exit status. */
 int supervisor_run(Supervisor *s, void (*ready)(void *userdata), void *userdata);
+
+/* Neither starting nor stopping. */
+bool supervisor_is_running(const Supervisor *s);
 
 void supervisor_free(Supervisor **supervisor);

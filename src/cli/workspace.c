@@ -26,7 +26,7 @@ static bool is_open_to_all(const char *folder) {
     return path;
 }
 
-static const char *base_folder(void) {
+const char *workspace_base(void) {
     const char *given = getenv("TMPDIR");
 
     return given && given[0] == '/' && strlen(given) <= BASE_SIZE_MAX &&
@@ -58,11 +58,11 @@ static _Noreturn void be_janitor(const char *path, int lifeline) {
 }
 
 int workspace_open(Workspace *w) {
-    AUTO_FREE char *path = path_join(base_folder(), "mcp-relay-XXXXXX");
+    AUTO_FREE char *path = path_join(workspace_base(), WORKSPACE_PREFIX "XXXXXX");
     int ends[2] = {-1, -1};
 
     if (!path || !mkdtemp(path))
-        return log_errno(-errno, "cannot make a folder in %s", base_folder());
+        return log_errno(-errno, "cannot make a folder in %s", workspace_base());
 
     pid_t pid = pipe2(ends, O_CLOEXEC) < 0 || chmod(path, 0711) < 0 ? -1 : fork();
     int r = pid < 0 ? log_errno(-errno, "cannot set up %s", path) : 0;
@@ -92,7 +92,7 @@ void workspace_close(Workspace *w) {
 
 int workspace_write(const Workspace *w, const char *name, const Buffer *content) {
     AUTO_FREE char *path = content->failed ? NULL : path_join(w->path, name);
-    AUTO_CLOSE int fd = path ? open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600) : -1;
+    AUTO_CLOSE int fd = path ? open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600) : -1;
     ssize_t size = fd < 0 ? -1 : write(fd, content->data, content->size);
 
     if (size == (ssize_t)content->size)
@@ -114,4 +114,11 @@ int workspace_bind(const Workspace *w, const char *name, int type) {
 
     umask(mask);
     return fd < 0 ? log_errno(fd, "cannot make the socket %s/%s", w->path, name) : fd;
+}
+
+void workspace_remove(const Workspace *w, const char *name) {
+    AUTO_FREE char *path = path_join(w->path, name);
+
+    if (path)
+        unlink(path);
 }

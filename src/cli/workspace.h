@@ -6,6 +6,11 @@
 
 #include "base/buffer.h"
 
+#define WORKSPACE_PREFIX "mcp-relay-"
+
+/* TMPDIR if that will do, or /tmp. */
+const char *workspace_base(void);
+
 typedef struct Workspace {
     char *path; /* holds nothing that would need quoting */
     pid_t janitor;
@@ -19,6 +24,8 @@ int workspace_make_folder(const Workspace *w, const char *name);
 
 /* A listening socket, or one for datagrams, that only our user can reach. */
 int workspace_bind(const Workspace *w, const char *name, int type);
+
+void workspace_remove(const Workspace *w, const char *name);
 
 /* Returns when the folder is gone. */
 void workspace_close(Workspace *w);

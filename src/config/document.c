@@ -61,34 +61,36 @@ bool document_allocated(Document *d, bool succeeded) {
 }
 
 /* Windows PowerShell and Notepad's "Unicode" write UTF-16. */
-static int convert_to_utf8(Buffer *text) {
-    Slice bytes = buffer_slice(text);
-    AUTO_BUFFER Buffer converted = {0};
+static int convert_from_utf16(Slice bytes, Buffer *text) {
+    iconv_t converter = iconv_open("UTF-8", "UTF-16");
+    size_t room = 2 * bytes.size, left = room;
+    AUTO_FREE char *storage = malloc(room);
+    char *in = (char *)bytes.data, *out = storage;
 
-    if (slice_starts_with(bytes, SLICE("\xff\xfe")) ||
-        slice_starts_with(bytes, SLICE("\xfe\xff"))) {
-        iconv_t converter = iconv_open("UTF-8", "UTF-16");
-        size_t room = 2 * bytes.size, left = room;
-        AUTO_FREE char *storage = malloc(room);
-        char *in = text->data, *out = storage;
+    if ((intptr_t)converter == -1)
+        return -errno;
 
-        if ((intptr_t)converter == -1)
-            return -errno;
-        int r =
-            storage && iconv(converter, &in, &bytes.size, &out, &left) != SIZE_MAX ? 0 : -EILSEQ;
-        iconv_close(converter);
-        if (r < 0)
-            return r;
-        buffer_append(&converted, (Slice){storage, room - left});
-    } else {
-        while (slice_eat(&bytes, SLICE(UTF8_BOM)))
-            continue;
-        buffer_append(&converted, bytes);
-    }
+    int r = storage && iconv(converter, &in, &bytes.size, &out, &left) != SIZE_MAX ? 0 : -EILSEQ;
+    iconv_close(converter);
+    if (r == 0)
+        buffer_append(text, (Slice){storage, room - left});
+    return r;
+}
 
-    buffer_reset(text);
-    buffer_append(text, buffer_slice(&converted));
-    return converted.failed || text->failed ? -ENOMEM : 0;
+int document_decode(Slice bytes, Buffer *text) {
+    int r = 0;
+
+    while (slice_eat(&bytes, SLICE(UTF8_BOM)))
+        continue;
+    if (slice_starts_with(bytes, SLICE("\xff\xfe")) || slice_starts_with(bytes, SLICE("\xfe\xff")))
+        r = convert_from_utf16(bytes, text);
+    else
+        buffer_append(text, bytes);
+
+    for (char *c = text->data; c < text->data + text->size; c++)
+        if (c[0] == '\r' && c[1] != '\n' && c[1] != '\r')
+            *c = '\n';
+    return text->failed ? -ENOMEM : r;
 }
 
 static char *blank(char *from, const char *to) {
@@ -106,10 +108,6 @@ static char *skip_string(char *c, const char *end) {
 
 static bool blank_liberties(Document *d) {
     char *end = d->text.data + d->text.size, *comma = NULL, previous = 0;
-
-    for (char *c = d->text.data; c < end; c++)
-        if (c[0] == '\r' && c[1] != '\n' && c[1] != '\r')
-            *c = '\n';
 
     for (char *c = d->text.data; c < end;) {
         if (c[0] == '/' && c[1] == '/') {
@@ -174,21 +172,35 @@ static bool document_scan(Document *d) {
     return result == JSON_SCAN_DONE && json_is_object(d->root);
 }
 
-bool document_load(Document *d, const char *path, Report *report) {
+int document_read_file(const char *path, Buffer *bytes) {
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
-    int r = fd < 0 ? -errno : 0;
 
+    return fd < 0 ? -errno : buffer_read_fd(bytes, fd, FILE_MAX);
+}
+
+static bool document_open(Document *d, const char *path, Slice bytes, int error, Report *report) {
     *d = (Document){.path = path, .report = report};
-    if (r < 0 || (r = buffer_read_fd(&d->text, fd, FILE_MAX)) < 0 ||
-        (r = convert_to_utf8(&d->text)) < 0) {
-        document_error(d, SLICE_NONE, "cannot read the file: %s", strerror(-r));
+    if (error < 0 || (error = document_decode(bytes, &d->text)) < 0) {
+        document_error(d, SLICE_NONE, "cannot read the file: %s", strerror(-error));
         return false;
     }
     return blank_liberties(d) && document_scan(d);
 }
 
+bool document_parse(Document *d, const char *path, Slice bytes, Report *report) {
+    return document_open(d, path, bytes, 0, report);
+}
+
+bool document_load(Document *d, const char *path, Report *report) {
+    AUTO_BUFFER Buffer bytes = {0};
+    int r = document_read_file(path, &bytes);
+
+    return document_open(d, path, buffer_slice(&bytes), r, report);
+}
+
 void document_clear(Document *d) {
     buffer_clear(&d->text);
+    strv_clear(&d->secrets);
 }
 
 char *document_text(Document *d, const char *name, Slice value) {

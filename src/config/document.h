@@ -14,6 +14,7 @@
 typedef struct Report {
     unsigned n_errors, n_warnings;
     bool hide_warnings;
+    char *const *environment; /* of the daemon that the files are for, if that is not ours */
 } Report;
 
 typedef struct Document {
@@ -21,13 +22,27 @@ typedef struct Document {
     Report *report;
     Buffer text;
     Slice root;
+    char **secrets;     /* NAME=VALUE, for ${NAME} only */
     const char *server; /* named in reports while it is being read */
     bool muted;         /* while reading again what has been reported on */
 } Document;
 
 /* Says whether the file holds a JSON object. The document must be cleared either way. */
 bool document_load(Document *d, const char *path, Report *report);
+
+/* The same, for the bytes of a file that someone else has read. */
+bool document_parse(Document *d, const char *path, Slice bytes, Report *report);
 void document_clear(Document *d);
+
+/* Reads a file of at most the size that a document may have. */
+int document_read_file(const char *path, Buffer *bytes);
+
+/* Turns a file's bytes into UTF-8 with no byte order mark, and no CR alone as a line end. */
+int document_decode(Slice bytes, Buffer *text);
+
+static inline char *const *document_environment(const Document *d) {
+    return d->report->environment ?: environ;
+}
 
 void document_report(Document *d, int priority, Slice at, const char *format, ...)
     PRINTF_LIKE(4, 5);

@@ -22,7 +22,8 @@ static const char *find_close(const char *text) {
  * Appends the value of the reference at *text and moves past it, or moves to its default and counts
  * one more brace to be dropped. Returns the mistake, if any.
  */
-static const char *expand_reference(Buffer *out, const char **text, unsigned *in_defaults) {
+static const char *expand_reference(const Document *d, Buffer *out, const char **text,
+                                    unsigned *in_defaults) {
     const char *close = find_close(*text), *name = *text + 2;
 
     if (strncmp(name, "input:", 6) == 0)
@@ -35,14 +36,16 @@ static const char *expand_reference(Buffer *out, const char **text, unsigned *in
     if (!close || after == name || (after != close && !has_default))
         return "is not ${NAME}, ${env:NAME} or ${NAME:-default}; write $${ for a literal ${";
 
-    const char *value = strv_env_get(environ, (Slice){name, after - name});
+    Slice variable = {name, after - name};
+    const char *value =
+        strv_env_get(d->secrets, variable) ?: strv_env_get(document_environment(d), variable);
     if (has_default && (!value || !*value)) {
         *text = after + 2;
         ++*in_defaults;
         return NULL;
     }
     if (!value)
-        return "is not set in the environment";
+        return "is not set, in the environment or in a pool file's .env file";
     buffer_append(out, slice_of(value));
     *text = close + 1;
     return NULL;
@@ -55,7 +58,7 @@ char *expand_variables(Document *d, const char *name, Slice place, const char *t
 
     while (*text) {
         if (strncmp(text, "${", 2) == 0) {
-            const char *mistake = expand_reference(&out, &text, &in_defaults);
+            const char *mistake = expand_reference(d, &out, &text, &in_defaults);
 
             if (mistake) {
                 /* No more than the name is shown, since what follows may be a secret. */

@@ -70,6 +70,7 @@ static const Setting front_settings[] = {
     {"keepaliveStyle", read_keepalive_style, FRONT(keepalive_style), "\"comment\""},
     {"maxMessageSize", setting_size, FRONT(max_message_size), "\"32M\""},
     {"auth", read_auth, FRONT(auth), NULL},
+    {"audit", setting_bool, FRONT(audit), "false"},
 
     {"node", setting_not_available, 0, NULL},
     {0},

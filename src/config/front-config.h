@@ -14,6 +14,7 @@ typedef struct FrontConfig {
     KeepaliveStyle keepalive_style;
     size_t max_message_size;
     Auth auth;
+    bool audit;
 } FrontConfig;
 
 /* Fills a zeroed FrontConfig. With an absent `object`, it gets the defaults. */

@@ -22,7 +22,7 @@ static const Setting pool_settings[] = {
     {0},
 };
 
-const ServerConfig *pool_config_find(const PoolConfig *config, const char *name) {
+ServerConfig *pool_config_find(const PoolConfig *config, const char *name) {
     for (size_t i = 0; i < config->n_servers; i++)
         if (strcmp(config->servers[i].name, name) == 0)
             return &config->servers[i];
@@ -88,7 +88,7 @@ void pool_config_read(Document *d, const PoolOptions *options, PoolConfig *confi
     settings_apply_defaults(d, pool_settings, config);
     if (d->root.data)
         read_file(d, options, config);
-    if (options->command && server_config_wrap(d, options->command_name, options->command,
+    if (options->command && server_config_wrap(d, options->name, options->command,
                                                json_find(d->root, "defaults"), &server))
         add_server(d, config, &server);
 }

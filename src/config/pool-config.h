@@ -16,7 +16,7 @@ typedef struct PoolOptions {
     bool may_hold_front;      /* the caller deals with the "relay" key */
     const PoolConfig *others; /* whose names are taken */
     size_t n_others;
-    const char *command_name;
+    const char *name;     /* the pool's, and that of the server for `command` */
     char *const *command; /* if set, it is the one server, and the file gives only defaults */
 } PoolOptions;
 
@@ -24,4 +24,4 @@ typedef struct PoolOptions {
 void pool_config_read(Document *d, const PoolOptions *options, PoolConfig *config);
 void pool_config_clear(PoolConfig *config);
 
-const ServerConfig *pool_config_find(const PoolConfig *config, const char *name);
+ServerConfig *pool_config_find(const PoolConfig *config, const char *name);

@@ -223,7 +223,7 @@ static void draft_begin(Draft *draft, Document *d, const char *name, Slice defau
     char ***env = &draft->server.env;
     bool ok = (draft->server.name = strdup(name)) && strv_env_put(env, "PATH=" PATH_DEFAULT) == 0;
 
-    for (char **variable = environ; ok && *variable; variable++)
+    for (char *const *variable = document_environment(d); ok && *variable; variable++)
         if (whole_environment || is_inherited(*variable))
             ok = strv_env_put(env, *variable) == 0;
     document_allocated(d, ok);
@@ -307,7 +307,7 @@ static void resolve(Document *d, Draft *draft) {
     ServerConfig *server = &draft->server;
     AUTO_FREE char *file_folder = path_folder_of(d->path);
     AUTO_FREE char *given = TAKE_PTR(server->cwd);
-    const char *home = getenv("HOME");
+    const char *home = strv_env_get(document_environment(d), SLICE("HOME"));
 
     server->cwd = given ? path_join(file_folder, given) : strdup(is_folder(home) ? home : "/");
     if (document_allocated(d, server->cwd))
@@ -400,4 +400,17 @@ bool server_config_wrap(Document *d, const char *name, char *const *argv, Slice 
     draft_begin(&draft, d, name, defaults, true);
     document_allocated(d, strv_extend(&draft.server.argv, argv) == 0);
     return draft_finish(&draft, server);
+}
+
+static bool is_within(char *const *env, char *const *other) {
+    for (; env && *env; env++)
+        if (!strv_contains(other, *env))
+            return false;
+    return true;
+}
+
+bool server_config_same_process(const ServerConfig *a, const ServerConfig *b) {
+    return strv_equal(a->argv, b->argv) && is_within(a->env, b->env) && is_within(b->env, a->env) &&
+           slice_is(slice_of(a->cwd), b->cwd) && a->scope == b->scope &&
+           a->client_roots == b->client_roots;
 }

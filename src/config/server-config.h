@@ -33,3 +33,6 @@ bool server_config_wrap(Document *d, const char *name, char *const *argv, Slice 
                         ServerConfig *server);
 
 void server_config_clear(ServerConfig *server);
+
+/* Whether a process that was started for the one is as good for the other. */
+bool server_config_same_process(const ServerConfig *a, const ServerConfig *b);

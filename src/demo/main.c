@@ -30,7 +30,7 @@ static void answer_request(Buffer *out, const Message *m) {
     char storage[16];
     Slice method = json_string_content(message_get(m, FIELD_METHOD), storage, sizeof storage);
 
-    if (slice_is(method, "tools/call")) {
+    if (m->method == METHOD_TOOL_CALL) {
         tools_call(out, m);
         return;
     }

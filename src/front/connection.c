@@ -115,7 +115,7 @@ static void connection_on_received(Channel *channel, Slice bytes) {
 
 static const ChannelOps ops = {connection_on_received, connection_on_flushed, connection_on_closed};
 
-void connection_accept(int fd, void *front) {
+void connection_accept(int fd, Front *front) {
     Connection *c = calloc(1, sizeof *c);
 
     if (!c) {

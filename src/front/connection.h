@@ -19,7 +19,7 @@ typedef struct Connection {
     bool closing; /* once it has no request and no output */
 } Connection;
 
-void connection_accept(int fd, void *front);
+void connection_accept(int fd, Front *front);
 void connection_free(Connection *c);
 
 /* Never closes it before the caller has returned. */

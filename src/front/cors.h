@@ -2,6 +2,6 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "front/head.h"
+#include "protocol/head.h"
 
 void cors_write_headers(Buffer *out, const Head *head);

@@ -1,6 +1,9 @@
 #include "front/front.h"
 
+#include <stdio.h>
+
 #include "base/daemon.h"
+#include "control/control.h"
 #include "front/connection.h"
 #include "front/pool-link.h"
 #include "front/serve.h"
@@ -62,12 +65,73 @@ static void front_resume(Task *task) {
     }
 }
 
+static void front_apply_config(Front *front) {
+    const FrontConfig *config = front->config;
+
+    front->terms = (Terms){.max_message_size = config->max_message_size, .audit = config->audit};
+    snprintf(front->terms.public_url, sizeof front->terms.public_url, "%s",
+             config->public_url ?: "");
+    timer_queue_set_duration(&front->slow_calls, MIN(config->keepalive ?: SLOW_CALL, SLOW_CALL));
+    timer_queue_set_duration(&front->keepalives, config->keepalive);
+
+    LIST_FOREACH(Connection, c, &front->connections, node)
+        if (c->request)
+            response_keep_alive(c->request);
+    LIST_FOREACH(PoolLink, link, &front->pools, node)
+        pool_link_refresh(link);
+    front->next_scan = 0;
+    pool_link_discover(front);
+}
+
+static const char *command_reload(void *userdata, json_object *request, json_object *reply,
+                                  ControlCall *call) {
+    Front *front = userdata;
+    CLEANUP(document_clear) Document document = {0};
+    CLEANUP(front_config_clear) FrontConfig config = {0};
+    Report report = {.hide_warnings = json_get_bool(request, "checked")};
+
+    if (document_parse(&document, json_get_string(request, "path"), json_get_bytes(request, "text"),
+                       &report))
+        front_config_read(&document, document.root, &config);
+    if (report.n_errors > 0)
+        return "the file is refused, and the old configuration stays";
+
+    FrontConfig old = *front->config;
+    *front->config = config;
+    config = old;
+    front_apply_config(front);
+    return NULL;
+}
+
+static void front_on_accepted(int fd, SocketRole role, void *front) {
+    static const ControlCommand commands[] = {{"reload", false, command_reload}, {0}};
+
+    if (role == SOCKET_SERVICE)
+        connection_accept(fd, front);
+    else
+        control_accept(fd, role, commands, front);
+}
+
+static void front_describe(Buffer *line, void *userdata) {
+    const Front *front = userdata;
+    size_t n_pools = 0, n_ready = 0, n_open = 0;
+
+    LIST_FOREACH(PoolLink, link, &front->pools, node) {
+        n_pools++;
+        n_ready += link->state == POOL_READY;
+        n_open += link->exchanges.count;
+    }
+    buffer_printf(line, "Pools: %zu of %zu ready, open requests: %zu, requests so far: %ju",
+                  n_ready, n_pools, n_open, (uintmax_t)front->n_requests);
+}
+
 static void front_clear(Front *front) {
     listener_free(&front->listener);
     LIST_FOREACH(Connection, c, &front->connections, node)
         connection_free(c);
     LIST_FOREACH(PoolLink, link, &front->pools, node)
         pool_link_free(link);
+    control_close_all();
     task_cancel(&front->resume);
     task_cancel(&front->drain_step);
     timer_queue_clear(&front->slow_calls);
@@ -77,14 +141,12 @@ static void front_clear(Front *front) {
     loop_close();
 }
 
-int front_run(const FrontConfig *config, const char *pool_folder) {
+int front_run(FrontConfig *config, const char *pool_folder) {
     CLEANUP(front_clear)
     Front front = {
         .config = config,
-        .terms = {config->max_message_size},
         .pool_folder = pool_folder,
     };
-    usec_t slow = config->keepalive > 0 ? MIN(config->keepalive, SLOW_CALL) : SLOW_CALL;
     int r;
 
     list_init(&front.connections);
@@ -95,13 +157,13 @@ int front_run(const FrontConfig *config, const char *pool_folder) {
     if (daemon_open(front_on_stop, &front) < 0)
         return EXIT_FAILURE;
 
-    if ((r = timer_queue_init(&front.slow_calls, slow, response_on_silence)) < 0 ||
-        (r = timer_queue_init(&front.keepalives, config->keepalive, response_on_silence)) < 0 ||
+    if ((r = timer_queue_init(&front.slow_calls, 0, response_on_silence)) < 0 ||
+        (r = timer_queue_init(&front.keepalives, 0, response_on_silence)) < 0 ||
         (r = alarm_init(&front.drain_deadline, front_on_drain_deadline)) < 0)
         log_errno(r, "cannot set up the front");
-    if (r < 0 || listener_new(connection_accept, &front, &front.listener) < 0)
+    if (r < 0 || listener_new(front_on_accepted, &front, &front.listener) < 0)
         return EXIT_FAILURE;
 
-    pool_link_discover(&front);
-    return daemon_run();
+    front_apply_config(&front);
+    return daemon_run(front_describe, &front);
 }

@@ -6,10 +6,12 @@
 #include "protocol/catalog.h"
 
 typedef struct Front {
-    const FrontConfig *config;
+    FrontConfig *config;
     Terms terms;
     const char *pool_folder;
     usec_t next_scan;
+
+    uint64_t n_requests;
 
     Listener *listener;
     List connections;
@@ -24,7 +26,7 @@ typedef struct Front {
 } Front;
 
 /* Serves until told to stop and done with its calls. Returns the exit status. */
-int front_run(const FrontConfig *config, const char *pool_folder);
+int front_run(FrontConfig *config, const char *pool_folder);
 
 /* To be called when a connection has closed or a pool has spoken. */
 void front_continue_drain(Front *front);

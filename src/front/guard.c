@@ -29,7 +29,7 @@ static bool allows_host(const FrontConfig *config, const Head *head) {
 
     if (!authority_parse(head->host, &host))
         return false;
-    if (slice_is_nocase(host.host, "localhost") || address_is_loopback(host.host))
+    if (authority_is_loopback(&host))
         return true;
     /* "_" is how nginx sites say that they have no name. */
     if (!slice_is(head->server_name, "_") && host_matches(head->server_name, &host))
@@ -73,7 +73,7 @@ static const char *check_caller(const Head *head) {
                     "only loopback callers are served");
         return "Forbidden: this relay serves no requests that come through a proxy";
     }
-    if (!address_is_loopback(head->remote_address) && !slice_is(head->remote_address, "unix:")) {
+    if (!head_is_from_loopback(head)) {
         log_limited("refused a request from \"%.*s\": without an \"auth\" setting, only loopback "
                     "callers are served",
                     SHOWN(head->remote_address));

@@ -4,9 +4,9 @@
 
 #include "base/path.h"
 #include "base/strv.h"
+#include "control/control.h"
 #include "front/request.h"
 
-#define SOCKET_SUFFIX ".sock"
 #define SCAN_INTERVAL SECOND
 #define LEARNING_TIME (5 * SECOND)
 #define RETRY_FIRST (100 * MSEC)
@@ -57,15 +57,35 @@ static void pool_link_on_closed(Channel *c, int error) {
     pool_link_connect(link);
 }
 
+static void pool_link_send_terms(PoolLink *link) {
+    AUTO_BUFFER Buffer hello = {0};
+
+    terms_write(&hello, &link->front->terms);
+    link->channel.output.failed |= hello.failed;
+    link_write(&link->channel.output, (LinkHeader){.type = LINK_HELLO, .value = link->version},
+               buffer_slice(&hello));
+    channel_flush(&link->channel);
+}
+
+void pool_link_refresh(PoolLink *link) {
+    if (link->state == POOL_READY)
+        pool_link_send_terms(link);
+    else if (link->state == POOL_DOWN)
+        pool_link_connect(link);
+}
+
 static int pool_link_on_hello(PoolLink *link, const LinkFrame *frame) {
     if (frame->header.type != LINK_HELLO)
         return -EBADMSG;
-    if (frame->header.value != LINK_VERSION)
+    if (frame->header.value < LINK_VERSION_OLDEST || frame->header.value > LINK_VERSION)
         return -EPROTONOSUPPORT;
 
     int r = catalog_parse(frame->payload, &link->catalog);
-    if (r < 0)
+    if (r < 0 || link->state == POOL_READY)
         return r;
+
+    link->version = frame->header.value;
+    pool_link_send_terms(link);
     if (link->complained)
         log_info("pool %s is back", link->name);
     link->complained = false;
@@ -76,7 +96,7 @@ static int pool_link_on_hello(PoolLink *link, const LinkFrame *frame) {
 }
 
 static int pool_link_on_frame(PoolLink *link, const LinkFrame *frame) {
-    if (link->state != POOL_READY)
+    if (link->state != POOL_READY || frame->header.type == LINK_HELLO)
         return pool_link_on_hello(link, frame);
 
     Request *r = TABLE_FIND(&link->exchanges, frame->header.exchange, Request, exchange.entry);
@@ -99,19 +119,21 @@ static void pool_link_on_received(Channel *c, Slice bytes) {
 static const ChannelOps ops = {.received = pool_link_on_received, .closed = pool_link_on_closed};
 
 static void pool_link_connect(PoolLink *link) {
-    AUTO_BUFFER Buffer path = {0}, hello = {0};
+    AUTO_BUFFER Buffer path = {0};
 
     buffer_printf(&path, "%s/%s" SOCKET_SUFFIX, link->front->pool_folder, link->name);
-    terms_write(&hello, &link->front->terms);
 
-    int r = path.failed || hello.failed ? -ENOMEM : socket_connect_unix(path.data);
+    int r = path.failed ? -ENOMEM : socket_connect_unix(path.data);
+    if (r == -ENOENT) {
+        /* Freed from the alarm, since our callers still use it. */
+        pool_link_enter(link, POOL_GONE);
+        alarm_set(&link->alarm, 0);
+        return;
+    }
     if (r < 0 || (r = channel_open(&link->channel, r)) < 0) {
         pool_link_retry_later(link, strerror(-r));
         return;
     }
-    link_write(&link->channel.output, (LinkHeader){.type = LINK_HELLO, .value = LINK_VERSION},
-               buffer_slice(&hello));
-    channel_flush(&link->channel);
     pool_link_enter(link, POOL_LEARNING);
     alarm_set(&link->alarm, LEARNING_TIME);
 }
@@ -121,6 +143,9 @@ static void pool_link_on_alarm(Alarm *alarm) {
 
     if (link->state == POOL_DOWN) {
         pool_link_connect(link);
+    } else if (link->state == POOL_GONE) {
+        log_info("pool %s has been removed", link->name);
+        pool_link_free(link);
     } else {
         pool_link_complain(link, "it does not answer");
         pool_link_enter(link, POOL_SILENT);

@@ -11,6 +11,7 @@ typedef enum PoolState {
     POOL_LEARNING, /* connected, and its greeting is worth waiting for */
     POOL_SILENT,   /* connected, but it has taken too long */
     POOL_READY,
+    POOL_GONE, /* its socket has been removed */
 } PoolState;
 
 typedef struct PoolLink {
@@ -18,6 +19,7 @@ typedef struct PoolLink {
     List node;
     char *name;
     PoolState state;
+    uint32_t version; /* that the pool speaks */
     bool first_try;
     bool complained; /* about this outage */
     usec_t retry_delay;
@@ -33,6 +35,9 @@ typedef struct PoolLink {
 
 /* Connects to the sockets that are new in the pools' folder. Says whether there were any. */
 bool pool_link_discover(Front *front);
+
+/* After a reload: tells a pool the new terms, or tries at once to reach it. */
+void pool_link_refresh(PoolLink *link);
 void pool_link_free(PoolLink *link);
 
 uint32_t pool_link_next_number(PoolLink *link);

@@ -21,6 +21,7 @@ Request *request_new(Connection *c) {
     if (!r)
         return NULL;
     *r = (Request){.connection = c};
+    c->front->n_requests++;
     list_init(&r->waiting_node);
     exchange_init(&r->exchange);
     response_init(&r->response);

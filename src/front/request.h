@@ -6,9 +6,9 @@
 
 #include "front/connection.h"
 #include "front/exchange.h"
-#include "front/head.h"
 #include "front/response.h"
 #include "protocol/envelope.h"
+#include "protocol/head.h"
 
 typedef enum RequestStage { STAGE_PARAMS, STAGE_BODY, STAGE_COMPLETE } RequestStage;
 

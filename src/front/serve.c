@@ -41,7 +41,8 @@ static void serve_health(Request *r) {
 }
 
 static void forward(Request *r, const Route *route, LinkOperation operation, Slice session) {
-    LinkOpen open = {slice_of(route->server->name), session, r->head.protocol_version};
+    LinkOpen open = {slice_of(route->server->name), session, r->head.protocol_version,
+                     r->head.remote_address};
 
     exchange_open(r, route->link, operation, &open);
 }

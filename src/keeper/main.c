@@ -5,6 +5,7 @@
  * the tree is empty. It keeps no copy of the server's pipes.
  */
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <stdio.h>
 #include <sys/prctl.h>
@@ -17,8 +18,10 @@
 #include "base/process-tree.h"
 #include "base/spawn.h"
 #include "base/strv.h"
+#include "base/text.h"
 #include "protocol/keeper-link.h"
 
+#define PID_LIMIT (1 << 22)
 #define ORDERS_MAX (16 * MIB)
 
 /* A process may fork between our look at the tree and the signal, so the last step repeats. */
@@ -30,6 +33,7 @@ typedef struct Keeper {
     pid_t server; /* 0 once it has been reaped */
     int signals;
     Stage stage;
+    unsigned idle_kills; /* that found nobody, although we still had a child */
     usec_t stop_timeout, deadline;
 } Keeper;
 
@@ -107,6 +111,29 @@ static void keeper_begin_stop(Keeper *k) {
     k->deadline = clock_now() + k->stop_timeout;
 }
 
+/*
+ * With ProtectProc=, /proc does not list a process that is not dumpable, such as ssh-agent. Sooner
+ * or later each is our own child, and so its pid cannot go to another until we reap it.
+ */
+static void kill_hidden_children(void) {
+    AUTO_CLOSE int fd = open("/proc/thread-self/children", O_RDONLY | O_CLOEXEC);
+    AUTO_BUFFER Buffer list = {0};
+    siginfo_t info;
+    uint64_t pid;
+
+    if (fd >= 0 && buffer_read_fd(&list, fd, MIB) == 0) {
+        for (Slice rest = buffer_slice(&list), word; slice_split(&rest, ' ', &word);)
+            if (decimal_parse(word, &pid))
+                kill((pid_t)pid, SIGKILL);
+        return;
+    }
+
+    /* Not every kernel has that list. Asking about each pid in turn takes a second or less. */
+    for (pid = 2; pid < PID_LIMIT; pid++)
+        if (waitid(P_PID, (id_t)pid, &info, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0)
+            kill((pid_t)pid, SIGKILL);
+}
+
 static void keeper_escalate(Keeper *k) {
     if (k->stage == STAGE_INPUT_CLOSED) {
         process_tree_signal(SIGTERM, NULL, NULL);
@@ -119,7 +146,8 @@ static void keeper_escalate(Keeper *k) {
     /* The group needs no look at /proc, and cannot be outrun by forking. */
     if (k->server > 0)
         kill(-k->server, SIGKILL);
-    process_tree_signal(SIGKILL, NULL, NULL);
+    if (process_tree_signal(SIGKILL, NULL, NULL) == 0 && k->idle_kills++ > 0)
+        kill_hidden_children();
     k->deadline = clock_now() + KILL_INTERVAL;
 }
 

@@ -148,12 +148,7 @@ int backend_prepare(Backend *b, Method method) {
         return 0;
     }
 
-    buffer_printf(&request,
-                  "{\"jsonrpc\":\"2.0\",\"id\":%" PRIu64 ",\"method\":\"initialize\",\"params\":{"
-                  "\"protocolVersion\":\"" REVISION_HTTP_SSE
-                  "\",\"capabilities\":{},\"clientInfo\":"
-                  "{\"name\":\"" PACKAGE_NAME "\",\"version\":\"" PACKAGE_VERSION "\"}}}",
-                  b->last_id + 1);
+    jsonrpc_write_initialize(&request, b->last_id + 1, REVISION_HTTP_SSE);
     if (request.failed || !(b->postponed = b->postponed ?: blob_new()) || !call_new_handshake(b))
         return -ENOMEM;
     backend_write_own(b, &request);
@@ -162,8 +157,7 @@ int backend_prepare(Backend *b, Method method) {
 }
 
 void backend_finish_handshake(Backend *b) {
-    Rope initialized =
-        rope_of(SLICE("{\"jsonrpc\":\"2.0\",\"method\":\"notifications/initialized\"}"), NULL);
+    Rope initialized = rope_of(SLICE(JSONRPC_INITIALIZED), NULL);
 
     b->handshake = HANDSHAKE_PASSED;
     process_write(b->process, &initialized);

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "pool/dispatch.h"
+#include "pool/record.h"
 #include "pool/roots.h"
 #include "pool/session-id.h"
 
@@ -140,7 +141,22 @@ static bool mentions_roots(const Envelope *body) {
            (JSON_BIT(FIELD_METHOD) | JSON_BIT(FIELD_PARAMS) | JSON_BIT(FIELD_RESULT_ROOTS));
 }
 
-static void broadcast_post(Broadcast *b, Exchange *x, const Envelope *body) {
+/* Replies are not tracked here, so all that can be recorded is that a call was passed on. */
+static void record_calls(Broadcast *b, Slice address, const Envelope *body) {
+    for (size_t i = 0; i < envelope_count(body); i++) {
+        Message m = envelope_message(body, i);
+        RecordName tool;
+
+        if (m.method == METHOD_TOOL_CALL)
+            record_call(&(CallRecord){.server = b->server,
+                                      .method = SLICE("tools/call"),
+                                      .tool = record_name(&m, FIELD_NAME, &tool),
+                                      .address = address,
+                                      .outcome = "broadcast"});
+    }
+}
+
+static void broadcast_post(Broadcast *b, Exchange *x, Slice address, const Envelope *body) {
     Rope message = envelope_rope(body);
 
     if (!b->server->config->client_roots && mentions_roots(body)) {
@@ -154,7 +170,7 @@ static void broadcast_post(Broadcast *b, Exchange *x, const Envelope *body) {
 
     int r = b->process ? 0 : process_new(b->server, &ops, b, &b->process);
     if (r < 0) {
-        dispatch_refuse_start(x, r);
+        dispatch_refuse_start(b->server, x, r);
         return;
     }
     if (process_congestion(b->process, 0) > 0) {
@@ -162,6 +178,7 @@ static void broadcast_post(Broadcast *b, Exchange *x, const Envelope *body) {
         return;
     }
 
+    record_calls(b, address, body);
     process_write(b->process, &message);
     process_set_idle(b->process, true);
     if (b->process->pid > 0)
@@ -185,7 +202,7 @@ static void broadcast_attach_stream(Broadcast *b, Exchange *x) {
 
     int r = session_id_generate(&id);
     if (r < 0) {
-        dispatch_refuse_start(x, r);
+        dispatch_refuse_start(b->server, x, r);
         return;
     }
     b->n_streams++;
@@ -196,9 +213,9 @@ static void broadcast_attach_stream(Broadcast *b, Exchange *x) {
     exchange_tell(x, LINK_SESSION, 0, session_id_format(&id, &storage));
 }
 
-void broadcast_serve(Broadcast *b, Exchange *x, const Envelope *body) {
+void broadcast_serve(Broadcast *b, Exchange *x, Slice address, const Envelope *body) {
     if (body)
-        broadcast_post(b, x, body);
+        broadcast_post(b, x, address, body);
     else if (x->operation == LINK_MCP_DELETE)
         exchange_end(x, LINK_DONE, NULL);
     else
@@ -230,4 +247,8 @@ void broadcast_free(Broadcast **broadcast) {
     alarm_clear(&b->catch_up);
     alarm_clear(&b->settle);
     free(b);
+}
+
+size_t broadcast_count_streams(const Broadcast *b) {
+    return b->n_streams;
 }

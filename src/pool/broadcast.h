@@ -10,7 +10,9 @@
 int broadcast_new(Server *server, Broadcast **broadcast);
 void broadcast_free(Broadcast **broadcast);
 
-void broadcast_serve(Broadcast *b, Exchange *x, const Envelope *body);
+void broadcast_serve(Broadcast *b, Exchange *x, Slice address, const Envelope *body);
 
 /* Stops the process and closes the streams. */
 void broadcast_stop(Broadcast *b, const char *cause);
+
+size_t broadcast_count_streams(const Broadcast *b);

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/text.h"
+#include "pool/record.h"
 #include "pool/server.h"
 #include "protocol/json-text.h"
 #include "protocol/jsonrpc.h"
@@ -29,17 +30,24 @@ static ProcessUse use_of(Method method) {
                                                                 : USE_WORK;
 }
 
-static Call *call_make(Backend *b, Method method, Slice id, Slice token, Slice uri) {
-    Call *call = malloc(sizeof *call + id.size + token.size + uri.size);
+/* `draft` borrows its slices, and the call gets copies. */
+static Call *call_make(const Call *draft) {
+    Backend *b = draft->backend;
+    Call *call =
+        malloc(sizeof *call + draft->id.size + draft->progress_token.size + draft->uri.size +
+               draft->method_name.size + draft->tool.size + draft->address.size);
 
     if (!call)
         return NULL;
 
     char *storage = call->storage;
-    *call = (Call){.backend = b, .method = method};
-    call->id = keep(&storage, id);
-    call->progress_token = keep(&storage, token);
-    call->uri = keep(&storage, uri);
+    *call = (Call){.backend = b, .method = draft->method, .began = clock_now()};
+    call->id = keep(&storage, draft->id);
+    call->progress_token = keep(&storage, draft->progress_token);
+    call->uri = keep(&storage, draft->uri);
+    call->method_name = keep(&storage, draft->method_name);
+    call->tool = keep(&storage, draft->tool);
+    call->address = keep(&storage, draft->address);
 
     list_init(&call->node);
     list_append(&b->session->calls, &call->node);
@@ -48,7 +56,7 @@ static Call *call_make(Backend *b, Method method, Slice id, Slice token, Slice u
     timer_init(&call->timer);
     timer_start(&call->timer, &b->session->server->call_timers);
 
-    b->process->use = MAX(b->process->use, use_of(method));
+    b->process->use = MAX(b->process->use, use_of(call->method));
     if (call_is_work(call)) {
         b->n_working++;
         backend_touch(b);
@@ -57,15 +65,24 @@ static Call *call_make(Backend *b, Method method, Slice id, Slice token, Slice u
 }
 
 Call *call_new_handshake(Backend *b) {
-    return call_make(b, METHOD_INITIALIZE, SLICE_NONE, SLICE_NONE, SLICE_NONE);
+    return call_make(&(Call){.backend = b, .method = METHOD_INITIALIZE});
 }
 
 Call *call_new(Backend *b, const Message *request, Exchange *post, uint32_t ticket) {
     Session *session = b->session;
     bool has_uri = request->method == METHOD_SUBSCRIBE || request->method == METHOD_UNSUBSCRIBE;
-    Slice uri = has_uri ? slice_head(message_get(request, FIELD_URI), MESSAGE_ID_MAX) : SLICE_NONE;
-    Call *call = call_make(b, request->method, message_get(request, FIELD_ID),
-                           message_get_id(request, FIELD_META_PROGRESS_TOKEN), uri);
+    bool has_tool = request->method == METHOD_TOOL_CALL;
+    RecordName method, tool;
+    Call *call = call_make(&(Call){
+        .backend = b,
+        .method = request->method,
+        .id = message_get(request, FIELD_ID),
+        .progress_token = message_get_id(request, FIELD_META_PROGRESS_TOKEN),
+        .uri = has_uri ? slice_head(message_get(request, FIELD_URI), MESSAGE_ID_MAX) : SLICE_NONE,
+        .method_name = record_name(request, FIELD_METHOD, &method),
+        .tool = has_tool ? record_name(request, FIELD_NAME, &tool) : SLICE_NONE,
+        .address = slice_of(session->address),
+    });
 
     if (!call)
         return NULL;
@@ -105,10 +122,23 @@ void call_forget_tasks(Backend *b, size_t keep) {
     }
 }
 
-/* A task goes on after its call has been answered, and so does its progress. */
-static void call_finish(Call *call, bool lingers) {
-    Backend *b = call->backend;
+static void call_record(const Call *call, Outcome outcome, const char *cause) {
+    const Session *session = call->backend->session;
+    usec_t duration = clock_now() - call->began;
 
+    stats_count_call(&session->server->stats, outcome, duration);
+    record_call(&(CallRecord){session->server, session, call->method_name, call->tool,
+                              call->address, outcome_names[outcome], cause, duration});
+}
+
+/* `cause` is set if it is the relay that failed the call. */
+static void call_finish(Call *call, Outcome outcome, const char *cause) {
+    Backend *b = call->backend;
+    /* A task goes on after its call has been answered, and so does its progress. */
+    bool lingers = outcome == OUTCOME_OK && call->is_task && call->progress_token.data;
+
+    if (call->id.data)
+        call_record(call, outcome, cause);
     if (call->post)
         exchange_release(TAKE_PTR(call->post));
     timer_stop(&call->timer);
@@ -151,7 +181,10 @@ static void call_answer(Call *call, const Rope *answer, bool succeeded) {
         exchange_send(x, call->ticket, answer);
 }
 
-static void call_fail(Call *call, int code, const char *message) {
+static void call_fail(Call *call, Outcome outcome, const char *message) {
+    int code = outcome == OUTCOME_TIMEOUT     ? JSONRPC_TIMEOUT
+               : outcome == OUTCOME_BAD_REPLY ? JSONRPC_INTERNAL_ERROR
+                                              : JSONRPC_SERVER_ERROR;
     AUTO_BUFFER Buffer error = {0};
 
     jsonrpc_write_error(&error, call->id, code, message);
@@ -159,15 +192,19 @@ static void call_fail(Call *call, int code, const char *message) {
     /* Without it the debt stays, and the front pays it. */
     if (!error.failed)
         call_answer(call, &answer, false);
-    call_finish(call, false);
+    call_finish(call, outcome, message);
 }
 
 void call_abort(Call *call, const Ending *ending) {
+    Outcome outcome = ending->at_limit       ? OUTCOME_REFUSED
+                      : ending->failed_start ? OUTCOME_START_FAILED
+                                             : OUTCOME_CLOSED;
+
     if (ending->at_limit && call->post && call_is_founding(call)) {
         exchange_end(TAKE_PTR(call->post), LINK_UNAVAILABLE, ending->message);
-        call_finish(call, false);
+        call_finish(call, outcome, ending->message);
     } else
-        call_fail(call, JSONRPC_SERVER_ERROR, ending->message);
+        call_fail(call, outcome, ending->message);
 }
 
 static void note_version(Session *session, const Message *reply) {
@@ -177,6 +214,13 @@ static void note_version(Session *session, const Message *reply) {
 
     slice_copy_to(session->version, version);
     session->version[version.size] = '\0';
+}
+
+static Outcome outcome_of(const Message *reply) {
+    if (!message_has(reply, FIELD_RESULT))
+        return OUTCOME_SERVER_ERROR;
+    return slice_is(message_get(reply, FIELD_RESULT_IS_ERROR), "true") ? OUTCOME_TOOL_ERROR
+                                                                       : OUTCOME_OK;
 }
 
 bool call_reply(Call *call, const Message *reply) {
@@ -199,7 +243,7 @@ bool call_reply(Call *call, const Message *reply) {
     RopeEdit edit = message_replace(reply, FIELD_ID, call->id);
     Rope answer = message_edited(reply, &edit, 1);
     call_answer(call, &answer, succeeded);
-    call_finish(call, succeeded && call->is_task && call->progress_token.data);
+    call_finish(call, outcome_of(reply), NULL);
 
     if (in_vain)
         session_end(b->session,
@@ -238,7 +282,7 @@ void call_cancel(Call *call, const Message *notification) {
     backend_write(call->backend, &cancellation);
     if (x)
         exchange_tell(x, LINK_FORGIVE, call->ticket, SLICE_NONE);
-    call_finish(call, false);
+    call_finish(call, OUTCOME_CANCELLED, NULL);
 }
 
 void call_doom(Call *call, const char *why) {
@@ -283,11 +327,11 @@ void call_on_timeout(Timer *timer) {
             &message,
             "Request timed out: server \"%s\" did not answer within %g s (requestTimeout)",
             config->name, usec_to_seconds(config->request_timeout));
-    server_warn(session->server, "%s", buffer_string(&message));
+    stats_note_error(&session->server->stats, buffer_string(&message));
 
     if (!call->doom && call->method != METHOD_INITIALIZE)
         tell_server_of_timeout(call);
-    call_fail(call, call->doom ? JSONRPC_INTERNAL_ERROR : JSONRPC_TIMEOUT, buffer_string(&message));
+    call_fail(call, call->doom ? OUTCOME_BAD_REPLY : OUTCOME_TIMEOUT, buffer_string(&message));
     if (founding)
         session_end(session, &(Ending){.message = buffer_string(&message)});
 }

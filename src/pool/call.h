@@ -16,11 +16,13 @@ typedef struct Call {
     uint32_t ticket;
     Method method;
     bool is_task, answered;
+    usec_t began;
     Timer timer;
     char *doom; /* why the reply was unusable */
 
     /* As the client wrote them. The id is absent in a handshake of our own. */
     Slice id, progress_token, uri;
+    Slice method_name, tool, address; /* for the log */
     char storage[];
 } Call;
 

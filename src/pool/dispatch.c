@@ -13,10 +13,16 @@
 /* A server that is stuck is just when clients cancel, so that passes a fuller input than work. */
 #define RELIEF_ALLOWANCE 2
 
+static void refuse(Server *server, Exchange *x, const char *cause) {
+    server->stats.outcomes[OUTCOME_REFUSED]++;
+    stats_note_error(&server->stats, cause);
+    exchange_end(x, LINK_UNAVAILABLE, cause);
+}
+
 void dispatch_refuse_session(Server *server, Exchange *x) {
     server_warn(server, "a client is turned away: there are %u sessions (maxSessions)",
                 server->config->max_sessions);
-    exchange_end(x, LINK_UNAVAILABLE, "This server has too many sessions (maxSessions)");
+    refuse(server, x, "This server has too many sessions (maxSessions)");
 }
 
 void dispatch_refuse_roots(Server *server, Exchange *x) {
@@ -24,26 +30,31 @@ void dispatch_refuse_roots(Server *server, Exchange *x) {
     exchange_end(x, LINK_FORBIDDEN, "Refused: " ROOTS_REFUSAL);
 }
 
-void dispatch_refuse_start(Exchange *x, int error) {
-    exchange_end(x, LINK_UNAVAILABLE, error == -EBUSY ? LAUNCHER_FULL : strerror(-error));
+void dispatch_refuse_start(Server *server, Exchange *x, int error) {
+    refuse(server, x, error == -EBUSY ? LAUNCHER_FULL : strerror(-error));
 }
 
 void dispatch_refuse_congested(Server *server, Exchange *x) {
     server_warn(server, "a message is turned away: the server has not read the earlier ones");
-    exchange_end(x, LINK_UNAVAILABLE, "The server has not yet read the messages before this one");
+    refuse(server, x, "The server has not yet read the messages before this one");
 }
 
-static Session *open_session(Server *server, Exchange *x, Transport transport) {
+static Session *open_session(Server *server, Exchange *x, const LinkOpen *open,
+                             Transport transport) {
     Session *session = NULL;
 
+    if (server->pool->restarting) {
+        refuse(server, x, "Unavailable: the pool is about to restart");
+        return NULL;
+    }
     if (server->n_sessions >= server->config->max_sessions) {
         dispatch_refuse_session(server, x);
         return NULL;
     }
 
-    int r = session_new(server, transport, &session);
+    int r = session_new(server, transport, open->address, &session);
     if (r < 0)
-        dispatch_refuse_start(x, r);
+        dispatch_refuse_start(server, x, r);
     return session;
 }
 
@@ -62,6 +73,7 @@ static Session *find_session(Server *server, Exchange *x, const LinkOpen *open) 
                      "Unsupported MCP-Protocol-Version: send the one that the server agreed to");
         return NULL;
     }
+    session_note_address(session, open->address);
     return session;
 }
 
@@ -69,6 +81,10 @@ static Session *find_session(Server *server, Exchange *x, const LinkOpen *open) 
 static bool admit_requests(Session *session, Exchange *x, size_t n_requests) {
     const char *cause = NULL;
 
+    if (session->retirement && n_requests > 0) {
+        exchange_end(x, LINK_NOT_FOUND, "Session not found: it ends with its last calls");
+        return false;
+    }
     if (session->n_calls + n_requests > CALLS_PER_SESSION_MAX)
         cause = "This session has too many calls in flight";
     else if (session_is_far_behind(session))
@@ -77,7 +93,7 @@ static bool admit_requests(Session *session, Exchange *x, size_t n_requests) {
         return true;
 
     server_warn(session->server, "a call is turned away: %s", cause);
-    exchange_end(x, LINK_UNAVAILABLE, cause);
+    refuse(session->server, x, cause);
     return false;
 }
 
@@ -103,17 +119,18 @@ static bool admit(Session *session, Exchange *x, const Envelope *body) {
 
     int r = needs_process && !session->backend ? backend_new(session, &session->backend) : 0;
     if (r < 0)
-        dispatch_refuse_start(x, r);
+        dispatch_refuse_start(session->server, x, r);
     return r == 0;
 }
 
-static void serve_initialize(Server *server, Exchange *x, const Envelope *body) {
-    Session *session = open_session(server, x, TRANSPORT_STREAMABLE);
+static void serve_initialize(Server *server, Exchange *x, const LinkOpen *open,
+                             const Envelope *body) {
+    Session *session = open_session(server, x, open, TRANSPORT_STREAMABLE);
 
     if (!session)
         return;
     if (!admit(session, x, body)) {
-        session_end(session, &(Ending){.message = "Connection closed"});
+        session_end(session, &(Ending){.message = "Connection closed: it was turned away"});
         return;
     }
     session_announce(session, x);
@@ -143,7 +160,7 @@ static void serve_post(Server *server, Exchange *x, const LinkOpen *open, const 
         return;
     }
     if (x->operation == LINK_MCP_POST && envelope_message(body, 0).method == METHOD_INITIALIZE) {
-        serve_initialize(server, x, body);
+        serve_initialize(server, x, open, body);
         return;
     }
 
@@ -159,7 +176,7 @@ static void serve_sessions(Server *server, Exchange *x, const LinkOpen *open,
     if (body) {
         serve_post(server, x, open, body);
     } else if (x->operation == LINK_SSE_GET) {
-        if ((session = open_session(server, x, TRANSPORT_SSE)))
+        if ((session = open_session(server, x, open, TRANSPORT_SSE)))
             session_attach_stream(session, x);
     } else if ((session = find_session(server, x, open))) {
         if (x->operation == LINK_MCP_GET) {
@@ -185,8 +202,8 @@ void dispatch(Pool *pool, Exchange *x, const LinkOpen *open, const Envelope *bod
         exchange_end(x, LINK_UNAVAILABLE, server->failure);
     else if (x->operation == LINK_HEALTH)
         exchange_end(x, LINK_DONE, NULL);
-    else if (server->broadcast)
-        broadcast_serve(server->broadcast, x, body);
+    else if (server_is_broadcast(server))
+        broadcast_serve(server->broadcast, x, open->address, body);
     else
         serve_sessions(server, x, open, body);
 }

@@ -10,5 +10,5 @@ void dispatch(Pool *pool, Exchange *x, const LinkOpen *open, const Envelope *bod
 /* These end the exchange with a refusal. */
 void dispatch_refuse_session(Server *server, Exchange *x);
 void dispatch_refuse_roots(Server *server, Exchange *x);
-void dispatch_refuse_start(Exchange *x, int error);
+void dispatch_refuse_start(Server *server, Exchange *x, int error);
 void dispatch_refuse_congested(Server *server, Exchange *x);

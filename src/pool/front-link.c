@@ -88,7 +88,7 @@ static int front_link_on_data(FrontLink *link, Exchange *x, const LinkFrame *fra
 static int front_link_on_frame(FrontLink *link, const LinkFrame *frame) {
     Exchange *x = TABLE_FIND(&link->exchanges, frame->header.exchange, Exchange, entry);
 
-    if (!link->greeted)
+    if (!link->greeted || frame->header.type == LINK_HELLO)
         return front_link_on_hello(link, frame);
 
     switch (frame->header.type) {
@@ -140,28 +140,39 @@ static void front_link_on_received(Channel *c, Slice bytes) {
 static const ChannelOps ops = {front_link_on_received, front_link_on_flushed, front_link_on_closed};
 
 static int front_link_greet(FrontLink *link) {
-    const PoolConfig *config = link->pool->config;
-    AUTO_FREE CatalogEntry *entries = calloc(config->n_servers + 1, sizeof *entries);
-    AUTO_BUFFER Buffer hello = {0};
+    AUTO_BUFFER Buffer entries = {0}, hello = {0};
 
-    if (!entries)
-        return -ENOMEM;
-    for (size_t i = 0; i < config->n_servers; i++) {
-        const ServerConfig *server = &config->servers[i];
+    if (!link->pool->configured)
+        return 0;
+    LIST_FOREACH(Server, server, &link->pool->servers, node) {
+        CatalogEntry entry = {.name = server->config->name,
+                              .any_json = server_is_broadcast(server)};
 
-        entries[i].name = server->name;
-        entries[i].any_json = server->scope == SCOPE_BROADCAST;
-        memcpy(entries[i].paths, server->paths, sizeof server->paths);
+        memcpy(entry.paths, server->config->paths, sizeof entry.paths);
+        if (!server->unlisted)
+            buffer_append(&entries, (Slice){(char *)&entry, sizeof entry});
     }
 
-    catalog_write(&hello, &(Catalog){entries, config->n_servers});
+    catalog_write(&hello,
+                  &(Catalog){(CatalogEntry *)entries.data, entries.size / sizeof(CatalogEntry)});
+    if (entries.failed || hello.failed)
+        return -ENOMEM;
     link_write(&link->channel.output, (LinkHeader){.type = LINK_HELLO, .value = LINK_VERSION},
                buffer_slice(&hello));
     channel_flush(&link->channel);
-    return hello.failed ? -ENOMEM : 0;
+    return 0;
 }
 
-void front_link_accept(int fd, void *pool) {
+void front_link_greet_all(Pool *pool) {
+    LIST_FOREACH(FrontLink, link, &pool->links, pool_node) {
+        int r = front_link_greet(link);
+
+        if (r < 0)
+            front_link_on_closed(&link->channel, r);
+    }
+}
+
+void front_link_accept(int fd, Pool *pool) {
     FrontLink *link = calloc(1, sizeof *link);
 
     if (!link) {

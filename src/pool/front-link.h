@@ -14,6 +14,9 @@ struct FrontLink {
     bool greeted;
 };
 
-void front_link_accept(int fd, void *pool);
+void front_link_accept(int fd, Pool *pool);
+
+/* Tells every front which servers there are. None is greeted before there is a configuration. */
+void front_link_greet_all(Pool *pool);
 void front_link_close_all(Pool *pool);
 bool front_link_any_has_output(const Pool *pool);

@@ -1,10 +1,13 @@
 #include "pool/inbound.h"
 
+#include <stdio.h>
+
 #include "base/text.h"
 #include "pool/ask.h"
 #include "pool/call.h"
 #include "pool/roots.h"
 #include "pool/server.h"
+#include "protocol/json-text.h"
 #include "protocol/jsonrpc.h"
 #include "protocol/revision.h"
 
@@ -61,11 +64,21 @@ static void forward(const Inbound *in, const Call *call) {
     backend_write(in->session->backend, &rope);
 }
 
+static void note_client(const Inbound *in) {
+    char storage[256];
+    Slice info = json_find(message_get(&in->message, FIELD_PARAMS), "clientInfo");
+    Slice name = json_string_content(json_find(info, "name"), storage, sizeof storage);
+
+    snprintf(in->session->client, sizeof in->session->client, "%.*s", SLICE_ARGS(name));
+}
+
 static void take_request(const Inbound *in) {
     const Message *m = &in->message;
     Backend *b = in->session->backend;
     Call *call;
 
+    if (m->method == METHOD_INITIALIZE)
+        note_client(in);
     if (m->method == METHOD_DISCOVER) {
         answer_ourselves(in, JSONRPC_METHOD_NOT_FOUND, REVISION_DECLINED);
     } else if (m->method == METHOD_PING && (!b || b->handshake == HANDSHAKE_AWAITED)) {

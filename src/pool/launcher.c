@@ -65,6 +65,7 @@ bool launcher_may_find_room(Server *server) {
 }
 
 static void evict(Process *victim) {
+    victim->server->stats.evictions++;
     server_log(victim->server, LOG_INFO, "[%d] is idle, and is stopped to make room (maxProcesses)",
                (int)victim->pid);
     process_end(victim, &(Ending){.message = "Connection closed: the server's process was idle, "
@@ -117,7 +118,7 @@ static void launcher_pass(Task *task) {
         Slots *full = full_slots(server);
 
         if (server_is_backing_off(server)) {
-            process_end(p, &(Ending){.message = server->failure});
+            process_end(p, &(Ending){.message = server->failure, .failed_start = true});
         } else if (waits_for_its_own(server)) {
             continue;
         } else if (full) {
@@ -135,8 +136,14 @@ static void launcher_on_retry(Alarm *alarm) {
     launcher_schedule(CONTAINER_OF(alarm, Launcher, retry));
 }
 
-int launcher_init(Launcher *l, unsigned max_processes) {
-    l->slots = (Slots){.max = max_processes};
+void launcher_set_max(Launcher *l, unsigned max_processes) {
+    l->slots.max = max_processes;
+    launcher_schedule(l);
+}
+
+int launcher_init(Launcher *l) {
+    /* Until there is a configuration, there can only be a probe. */
+    l->slots = (Slots){.max = 1};
     list_init(&l->queue);
     list_init(&l->idle);
     task_init(&l->pass, launcher_pass);

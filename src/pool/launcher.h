@@ -30,7 +30,10 @@ typedef struct Launcher {
     Alarm retry;
 } Launcher;
 
-int launcher_init(Launcher *l, unsigned max_processes);
+int launcher_init(Launcher *l);
+
+/* Processes beyond a lowered cap stay until they are idle and their room is needed. */
+void launcher_set_max(Launcher *l, unsigned max_processes);
 void launcher_clear(Launcher *l);
 
 /* Logs a refusal. */

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <sysexits.h>
 
+#include "config/pool-source.h"
 #include "pool/pool.h"
 
 static const char usage[] =
@@ -10,7 +11,8 @@ static const char usage[] =
     "\n"
     "Serves the servers of a pool file to mcp-relay-fcgi, on a socket passed by systemd.\n"
     "\n"
-    "  --config FILE  the pool file\n"
+    "  --config FILE  the pool file; with neither this nor COMMAND, the pool waits\n"
+    "                 for 'mcp-relay reload' to hand it one\n"
     "  --name NAME    the pool's name in the log, and the name of COMMAND's server\n"
     "  --checked      the caller has shown the file's warnings, and handles its \"relay\" key\n"
     "  --help         show this text\n"
@@ -21,10 +23,10 @@ static int serve(const char *path, const PoolOptions *options) {
     Report report = {.hide_warnings = options->may_hold_front};
     Document document = {.path = "the command line", .report = &report};
 
-    if (!path || document_load(&document, path, &report))
+    if (!path || pool_source_load(&document, path, &report))
         pool_config_read(&document, options, &config);
     document_clear(&document);
-    return report.n_errors > 0 ? EX_CONFIG : pool_run(&config);
+    return report.n_errors > 0 ? EX_CONFIG : pool_run(options, &config);
 }
 
 int main(int argc, char **argv) {
@@ -33,7 +35,7 @@ int main(int argc, char **argv) {
         {"checked", no_argument, NULL, 'k'},      {"help", no_argument, NULL, 'h'},
         {"version", no_argument, NULL, 'V'},      {0},
     };
-    PoolOptions options = {.missing = MISSING_IS_WARNING, .command_name = "default"};
+    PoolOptions options = {.missing = MISSING_IS_WARNING, .name = "default"};
     const char *path = NULL;
     char prefix[80];
 
@@ -43,7 +45,7 @@ int main(int argc, char **argv) {
             path = optarg;
             break;
         case 'n':
-            options.command_name = optarg;
+            options.name = optarg;
             break;
         case 'k':
             options.may_hold_front = true;
@@ -59,11 +61,7 @@ int main(int argc, char **argv) {
         }
 
     options.command = optind < argc ? argv + optind : NULL;
-    if (!path && !options.command) {
-        fputs(usage, stderr);
-        return EX_USAGE;
-    }
-    snprintf(prefix, sizeof prefix, "pool %s", options.command_name);
+    snprintf(prefix, sizeof prefix, "pool %s", options.name);
     log_open(prefix, true);
-    return serve(path, &options);
+    return path || options.command ? serve(path, &options) : pool_run(&options, NULL);
 }

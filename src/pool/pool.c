@@ -10,6 +10,8 @@
 #include "base/process-tree.h"
 #include "pool/ask.h"
 #include "pool/call.h"
+#include "pool/commands.h"
+#include "pool/configure.h"
 #include "pool/front-link.h"
 #include "pool/server.h"
 #include "protocol/keeper-link.h"
@@ -23,12 +25,13 @@
 /* Clients open their GET stream just as the server begins to ask them things. */
 #define ASK_HOLD SECOND
 
+#define RESTART_PATIENCE (30 * SECOND)
 #define LAST_MESSAGES_TIME (5 * SECOND)
 
 Server *pool_find_server(Pool *pool, Slice name) {
-    for (size_t i = 0; i < pool->n_servers; i++)
-        if (slice_is(name, pool->servers[i].config->name))
-            return &pool->servers[i];
+    LIST_FOREACH(Server, server, &pool->servers, node)
+        if (!server->unlisted && slice_is(name, server->config->name))
+            return server;
     return NULL;
 }
 
@@ -70,25 +73,72 @@ static int pool_on_child(sd_event_source *source, const struct signalfd_siginfo 
         if (process)
             process_reaped(process, status);
     }
+    pool_collect_servers(pool);
     pool_exit_if_done(pool);
     return 0;
 }
 
-static int pool_on_stop(sd_event_source *source, const struct signalfd_siginfo *info,
-                        void *userdata) {
-    Pool *pool = userdata;
-
+static void pool_stop(Pool *pool) {
+    if (pool->stopping)
+        return;
     pool->stopping = true;
     alarm_set(&pool->stop_deadline, LAST_MESSAGES_TIME);
     daemon_report_stopping();
     listener_free(&pool->listener);
-    for (size_t i = 0; i < pool->n_servers; i++)
-        server_stop(&pool->servers[i], "Connection closed: " POOL_STOPPING);
+    LIST_FOREACH(Server, server, &pool->servers, node)
+        server_stop(server, "Connection closed: " POOL_STOPPING);
     pool_exit_if_done(pool);
+}
+
+static int pool_on_stop(sd_event_source *source, const struct signalfd_siginfo *info,
+                        void *userdata) {
+    pool_stop(userdata);
     return 0;
 }
 
-static int pool_set_up(Pool *pool) {
+static void pool_on_restart(Alarm *alarm) {
+    pool_stop(CONTAINER_OF(alarm, Pool, restart));
+}
+
+void pool_note_session_ended(Pool *pool) {
+    if (pool->restarting && pool->sessions.count == 0)
+        alarm_set(&pool->restart, 0);
+}
+
+void pool_restart(Pool *pool) {
+    if (pool->restarting)
+        return;
+    pool->restarting = true;
+    alarm_set(&pool->restart, RESTART_PATIENCE);
+    LIST_FOREACH(Server, server, &pool->servers, node)
+        server_retire(server, "Connection closed: the pool was restarted");
+    pool_note_session_ended(pool);
+}
+
+static void pool_on_accepted(int fd, SocketRole role, void *pool) {
+    if (role == SOCKET_SERVICE)
+        front_link_accept(fd, pool);
+    else
+        control_accept(fd, role, pool_commands, pool);
+}
+
+static void pool_describe(Buffer *line, void *userdata) {
+    const Pool *pool = userdata;
+    unsigned n_servers = 0, n_failing = 0;
+
+    LIST_FOREACH(Server, server, &pool->servers, node) {
+        n_servers += !server->unlisted;
+        n_failing += !server->unlisted && server_is_failing(server);
+    }
+    if (pool->configured)
+        buffer_printf(line, "Servers: %u (%u failing), processes: %u of %u, sessions: %zu",
+                      n_servers, n_failing, pool->launcher.slots.used, pool->launcher.slots.max,
+                      pool->sessions.count);
+    else
+        buffer_printf(line, "Not serving: " POOL_UNCONFIGURED);
+}
+
+static int pool_set_up(Pool *pool, PoolConfig *config) {
     int r;
 
     /* Servers run as our user. This keeps them out of our memory, and so out of each other's. */
@@ -96,25 +146,24 @@ static int pool_set_up(Pool *pool) {
         return -errno;
     if ((r = loop_on_signal(SIGCHLD, pool_on_child, pool)) < 0 ||
         (r = alarm_init(&pool->stop_deadline, pool_on_stop_deadline)) < 0 ||
-        (r = launcher_init(&pool->launcher, pool->config->max_processes)) < 0 ||
+        (r = launcher_init(&pool->launcher)) < 0 ||
+        (r = alarm_init(&pool->restart, pool_on_restart)) < 0 ||
+        (r = timer_queue_init(&pool->retired_sessions, 1, session_on_retired)) < 0 ||
         (r = timer_queue_init(&pool->silent_processes, SILENT_GRACE, process_on_silence)) < 0 ||
         (r = timer_queue_init(&pool->doomed_calls, DOOM_GRACE, call_on_timeout)) < 0 ||
         (r = timer_queue_init(&pool->held_asks, ASK_HOLD, ask_on_timeout)) < 0)
         return r;
-
-    if (!(pool->servers = calloc(pool->config->n_servers + 1, sizeof *pool->servers)))
-        return -ENOMEM;
-    for (size_t i = 0; i < pool->config->n_servers && r >= 0; i++)
-        r = server_init(&pool->servers[pool->n_servers++], pool, &pool->config->servers[i]);
-    return r;
+    return config ? pool_configure(pool, config) : 0;
 }
 
 static void pool_clear(Pool *pool) {
     listener_free(&pool->listener);
     front_link_close_all(pool);
-    for (size_t i = 0; i < pool->n_servers; i++)
-        server_clear(&pool->servers[i]);
-    free(pool->servers);
+    control_close_all();
+    LIST_FOREACH(Server, server, &pool->servers, node)
+        server_free(server);
+    timer_queue_clear(&pool->retired_sessions);
+    alarm_clear(&pool->restart);
     free(pool->keeper_path);
     table_clear(&pool->sessions);
     table_clear(&pool->keepers);
@@ -127,9 +176,10 @@ static void pool_clear(Pool *pool) {
     loop_close();
 }
 
-int pool_run(const PoolConfig *config) {
-    CLEANUP(pool_clear) Pool pool = {.config = config};
+int pool_run(const PoolOptions *options, PoolConfig *config) {
+    CLEANUP(pool_clear) Pool pool = {.options = options, .terms.max_message_size = 32 * MIB};
 
+    list_init(&pool.servers);
     list_init(&pool.links);
     backlog_init(&pool.leftovers, NULL);
     task_init(&pool.sweep, pool_sweep);
@@ -137,10 +187,10 @@ int pool_run(const PoolConfig *config) {
         daemon_open(pool_on_stop, &pool) < 0)
         return EXIT_FAILURE;
 
-    int r = pool_set_up(&pool);
+    int r = pool_set_up(&pool, config);
     if (r < 0)
         log_errno(r, "cannot set up the pool");
-    if (r < 0 || listener_new(front_link_accept, &pool, &pool.listener) < 0)
+    if (r < 0 || listener_new(pool_on_accepted, &pool, &pool.listener) < 0)
         return EXIT_FAILURE;
-    return daemon_run();
+    return daemon_run(pool_describe, &pool);
 }

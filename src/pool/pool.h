@@ -10,9 +10,9 @@
 typedef struct Server Server;
 
 typedef struct Pool {
-    const PoolConfig *config;
-    Server *servers;
-    size_t n_servers;
+    const PoolOptions *options;
+    bool configured;
+    List servers;
     Terms terms; /* of the front that connected last */
     char *keeper_path;
 
@@ -23,14 +23,20 @@ typedef struct Pool {
     Launcher launcher;
     Backlog leftovers; /* of sessions and streams that have ended */
 
-    TimerQueue silent_processes, doomed_calls, held_asks;
+    TimerQueue silent_processes, doomed_calls, held_asks, retired_sessions;
     Task sweep;
     Alarm stop_deadline; /* set while we wait for clients to take their last messages */
-    bool stopping;
+    Alarm restart;
+    bool restarting, stopping;
 } Pool;
 
-/* Serves until told to stop and every process is gone. Returns the exit status. */
-int pool_run(const PoolConfig *config);
+/* Serves until told to stop and every process is gone. Returns the exit status. With no `config`,
+ * it waits for a reload. */
+int pool_run(const PoolOptions *options, PoolConfig *config);
+
+/* Stops once its calls have finished. Whoever started the pool then starts the next. */
+void pool_restart(Pool *pool);
+void pool_note_session_ended(Pool *pool);
 
 Server *pool_find_server(Pool *pool, Slice name);
 
@@ -40,3 +46,4 @@ void pool_trim_leftovers(Pool *pool);
 void pool_exit_if_done(Pool *pool);
 
 #define POOL_STOPPING "the relay is shutting down"
+#define POOL_UNCONFIGURED "it has no valid configuration; see 'mcp-relay check'"

@@ -19,6 +19,8 @@ static size_t line_limit(const Process *p) {
 
 static void process_free(Process *p) {
     launcher_release(p);
+    list_remove(&p->server_node);
+    p->server->n_processes--;
     table_remove(&p->server->pool->keepers, &p->keeper);
     timer_stop(&p->timer);
     timer_stop(&p->silence);
@@ -41,6 +43,7 @@ void process_stop(Process **process) {
     }
 
     p->state = PROCESS_STOPPING;
+    p->errors.tail = NULL;
     launcher_note_stopping(p);
     timer_stop(&p->timer);
     timer_stop(&p->silence);
@@ -63,7 +66,7 @@ void process_end(Process *p, const Ending *ending) {
 static void process_fail_start(Process *p, const char *cause, const char *detail) {
     server_log(p->server, LOG_ERR, ": cannot start: %s%s", cause, detail);
     server_start_failed(p->server, cause);
-    process_end(p, &(Ending){.message = p->server->failure});
+    process_end(p, &(Ending){.message = p->server->failure, .failed_start = true});
 }
 
 /* `event` continues the sentence "It ...". */
@@ -78,6 +81,10 @@ static void process_lost(Process *p, int priority, const char *event) {
         return;
     }
     server_log(p->server, priority, "[%d] %s", (int)p->pid, event);
+    if (priority <= LOG_WARNING) {
+        snprintf(text, sizeof text, "A process %s", event);
+        stats_note_error(&p->server->stats, text);
+    }
     snprintf(text, sizeof text, "Connection closed: server \"%s\" %s", p->server->config->name,
              event);
     process_end(p, &(Ending){.message = text});
@@ -101,7 +108,7 @@ static void process_on_output(Channel *c, Slice bytes) {
 
 /* An exit is heard of in any order with the last output, which may hold a reply. */
 static void process_read_last_words(Process *p) {
-    channel_drain(&p->errors.channel);
+    stderr_log_drain(&p->errors);
     channel_drain(&p->output);
     process_take_line(p, line_reader_finish(&p->reader, line_limit(p)));
 }
@@ -204,6 +211,9 @@ int process_new(Server *server, const ProcessOps *ops, void *owner, Process **pr
 
     *p = (Process){.server = server, .ops = ops, .owner = owner};
     list_init(&p->launcher_node);
+    list_init(&p->server_node);
+    list_append(&server->processes, &p->server_node);
+    server->n_processes++;
     timer_init(&p->timer);
     timer_init(&p->silence);
     channel_init(&p->input, &input_ops);
@@ -227,6 +237,7 @@ void process_launch(Process *p) {
     }
 
     p->state = PROCESS_STARTING;
+    p->server->stats.starts++;
     launcher_note_launched(p);
     table_insert(&pool->keepers, &p->keeper, keeper);
     timer_start(&p->timer, &p->server->start_timers);
@@ -271,7 +282,7 @@ void process_set_idle(Process *p, bool idle) {
     else
         timer_stop(&p->timer);
     /* What a broadcast process is doing cannot be seen from here. */
-    launcher_note_idle(p, idle && !p->server->broadcast);
+    launcher_note_idle(p, idle && !server_is_broadcast(p->server));
 }
 
 void process_write(Process *p, const Rope *line) {

@@ -27,6 +27,7 @@ typedef enum ProcessUse { USE_HANDSHAKE, USE_LISTS, USE_WORK } ProcessUse;
 /* Why a process or a session ends, in words for a client. */
 typedef struct Ending {
     const char *message;
+    bool failed_start;
     bool at_limit; /* trying again later may work */
 } Ending;
 
@@ -39,6 +40,7 @@ typedef struct ProcessOps {
 
 struct Process {
     Server *server;
+    List server_node;
     const ProcessOps *ops;
     void *owner;
     ProcessState state;

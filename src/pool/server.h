@@ -3,13 +3,19 @@
 #pragma once
 
 #include "pool/pool.h"
+#include "pool/stats.h"
 
 typedef struct Broadcast Broadcast;
 
 struct Server {
     Pool *pool;
-    const ServerConfig *config;
-    Broadcast *broadcast; /* for that scope only */
+    List node;
+    ServerConfig *config;
+    bool unlisted;        /* removed from the configuration, or made for a probe */
+    Broadcast *broadcast; /* if it has, or ever had, that scope */
+    List processes;       /* in any state */
+    unsigned n_processes;
+    Stats stats;
     List sessions;
     unsigned n_sessions;
     Slots slots;
@@ -22,11 +28,20 @@ struct Server {
     char failure[256]; /* the latest, in words for a client */
 };
 
-int server_init(Server *server, Pool *pool, const ServerConfig *config);
+/* These two take what `config` holds. */
+int server_new(Pool *pool, ServerConfig *config, Server **server);
+int server_update(Server *server, ServerConfig *config);
 
-/* Ends all its sessions, and so its processes. */
+/* Ends all its sessions and stops its processes, now. */
 void server_stop(Server *server, const char *cause);
-void server_clear(Server *server);
+
+/* Ends each session once it has no call in flight, and forgets how earlier starts have gone. */
+void server_retire(Server *server, const char *cause);
+void server_free(Server *server);
+
+static inline bool server_is_broadcast(const Server *server) {
+    return server->config->scope == SCOPE_BROADCAST;
+}
 
 void server_start_succeeded(Server *server);
 void server_start_failed(Server *server, const char *cause);
@@ -37,11 +52,21 @@ bool server_is_backing_off(const Server *server);
 /* Health checks start nothing, so a failure counts only for a while. */
 bool server_is_failing(const Server *server);
 
-/* A line about the server, within a limit for all such lines. */
+/* There is one limit for all lines about a server. */
+static inline bool server_may_log(Server *server) {
+    return log_limit_allows(&server->log_limit, 1000, server->config->name);
+}
+
+#define SERVER_FIELDS(server) \
+    {"MCP_POOL", slice_of((server)->pool->options->name)}, { \
+        "MCP_SERVER", slice_of((server)->config->name) \
+    }
+
 #define server_log(server, priority, format, ...) \
     do { \
-        if (log_limit_allows(&(server)->log_limit, 1000, (server)->config->name)) \
-            log_line(priority, "%s" format, (server)->config->name, ##__VA_ARGS__); \
+        if (server_may_log(server)) \
+            log_entry(priority, (LogField[]){SERVER_FIELDS(server), {0}}, "%s" format, \
+                      (server)->config->name, ##__VA_ARGS__); \
     } while (0)
 
 #define server_warn(server, format, ...) server_log(server, LOG_WARNING, ": " format, ##__VA_ARGS__)

@@ -34,3 +34,7 @@ Slice session_id_format(const SessionId *id, SessionIdText *storage) {
              id->half[1]);
     return (Slice){storage->text, N_DIGITS};
 }
+
+Slice session_id_prefix(const SessionId *id, SessionIdText *storage) {
+    return slice_head(session_id_format(id, storage), 12);
+}

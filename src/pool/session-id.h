@@ -14,3 +14,6 @@ typedef struct SessionIdText {
 int session_id_generate(SessionId *id);
 bool session_id_parse(Slice text, SessionId *id);
 Slice session_id_format(const SessionId *id, SessionIdText *storage);
+
+/* The part that may be logged and shown. It is enough to name a session, but not to use it. */
+Slice session_id_prefix(const SessionId *id, SessionIdText *storage);

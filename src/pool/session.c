@@ -4,6 +4,7 @@
 
 #include "pool/ask.h"
 #include "pool/call.h"
+#include "pool/record.h"
 #include "pool/server.h"
 
 #define HELD_MAX (16 * KIB)
@@ -28,7 +29,13 @@ bool session_is_far_behind(const Session *session) {
     return session->backlog.total > 3 * backlog_limit(session);
 }
 
-int session_new(Server *server, Transport transport, Session **session) {
+void session_note_address(Session *session, Slice address) {
+    address = slice_head(address, sizeof session->address - 1);
+    slice_copy_to(session->address, address);
+    session->address[address.size] = '\0';
+}
+
+int session_new(Server *server, Transport transport, Slice address, Session **session) {
     AUTO_FREE Session *s = calloc(1, sizeof *s);
     int r = s ? session_id_generate(&s->id) : -ENOMEM;
 
@@ -44,6 +51,9 @@ int session_new(Server *server, Transport transport, Session **session) {
     list_append(&server->sessions, &s->server_node);
     table_insert(&server->pool->sessions, &s->entry, s->id.half[0]);
     server->n_sessions++;
+    s->began = s->last_used = clock_now();
+    session_note_address(s, address);
+    record_session(s, "begins, from ", s->address);
     *session = TAKE_PTR(s);
     return 0;
 }
@@ -69,16 +79,36 @@ void session_end(Session *session, const Ending *ending) {
     backend_free(&session->backend);
     pool_trim_leftovers(pool);
 
+    Slice cause = slice_of(ending->message);
+    slice_eat(&cause, SLICE("Connection closed: "));
+    record_session(session, "ends: ", cause.data);
+
     session->server->n_sessions--;
     table_remove(&pool->sessions, &session->entry);
     list_remove(&session->server_node);
     timer_stop(&session->timer);
     buffer_clear(&session->held);
     free(session);
+    pool_note_session_ended(pool);
+}
+
+void session_retire(Session *session, const char *cause) {
+    session->retirement = cause;
+    if (session->n_calls == 0)
+        session_on_retired(&session->timer);
+}
+
+void session_on_retired(Timer *timer) {
+    Session *session = CONTAINER_OF(timer, Session, timer);
+
+    session_end(session, &(Ending){.message = session->retirement});
 }
 
 void session_touch(Session *session) {
-    if (session->stream || session->n_calls > 0)
+    session->last_used = clock_now();
+    if (session->retirement && session->n_calls == 0)
+        timer_start(&session->timer, &session->server->pool->retired_sessions);
+    else if (session->stream || session->n_calls > 0)
         timer_stop(&session->timer);
     else
         timer_start(&session->timer, &session->server->session_timers);
@@ -87,8 +117,9 @@ void session_touch(Session *session) {
 void session_on_timeout(Timer *timer) {
     Session *session = CONTAINER_OF(timer, Session, timer);
 
-    server_log(session->server, LOG_INFO, ": an unused session ends (sessionTimeout)");
-    session_end(session, &(Ending){.message = "Connection closed: the session timed out"});
+    session_end(
+        session,
+        &(Ending){.message = "Connection closed: the session was not used (sessionTimeout)"});
 }
 
 void session_announce(Session *session, Exchange *x) {

@@ -23,6 +23,10 @@ typedef struct Session {
     Transport transport;
     char version[64]; /* that the server agreed to */
 
+    char client[48], address[48]; /* its name for itself, and where it last called from */
+    usec_t began, last_used;
+    const char *retirement; /* why it ends as soon as it has no call in flight */
+
     Backend *backend;
     List calls; /* the oldest first */
     size_t n_calls;
@@ -34,11 +38,16 @@ typedef struct Session {
     Timer timer;
 } Session;
 
-int session_new(Server *server, Transport transport, Session **session);
+int session_new(Server *server, Transport transport, Slice address, Session **session);
 Session *session_find(Server *server, Slice id);
 
 /* Answers its calls with an error, closes its stream, stops its process, and frees it. */
 void session_end(Session *session, const Ending *ending);
+
+/* `cause` must be a constant. */
+void session_retire(Session *session, const char *cause);
+
+void session_note_address(Session *session, Slice address);
 
 /* Gives the client its id. */
 void session_announce(Session *session, Exchange *x);
@@ -62,3 +71,4 @@ void session_notify(Session *session, Affinity affinity, const Rope *message);
 bool session_is_far_behind(const Session *session);
 
 void session_on_timeout(Timer *timer);
+void session_on_retired(Timer *timer);

@@ -1,8 +1,22 @@
 #include "pool/stderr-log.h"
 
+#include "base/text.h"
 #include "pool/server.h"
 
+#define TAIL_SIZE 1500
 #define LINE_SIZE_MAX (2 * KIB)
+
+static void keep_tail(Buffer *tail, Slice line) {
+    AUTO_BUFFER Buffer old = *tail;
+    Slice kept = buffer_slice(&old), dropped;
+
+    while (kept.size > TAIL_SIZE)
+        slice_split(&kept, '\n', &dropped);
+    *tail = (Buffer){0};
+    buffer_append(tail, kept);
+    text_write_escaped(tail, line);
+    buffer_append_char(tail, '\n');
+}
 
 static void stderr_log_emit(StderrLog *log) {
     Slice line = buffer_slice(&log->line);
@@ -16,6 +30,8 @@ static void stderr_log_emit(StderrLog *log) {
     if (slice_trim(line).size > 0)
         server_log(log->server, LOG_INFO, "[%d]: %.*s%s", (int)log->pid, SLICE_ARGS(line),
                    log->cut ? " [cut]" : "");
+    if (log->tail && line.size > 0)
+        keep_tail(log->tail, line);
     buffer_clear(&log->line);
 }
 
@@ -34,6 +50,11 @@ static void stderr_log_on_received(Channel *c, Slice bytes) {
             stderr_log_emit(log);
         log->cut &= !complete;
     }
+}
+
+void stderr_log_drain(StderrLog *log) {
+    channel_drain(&log->channel);
+    stderr_log_emit(log);
 }
 
 static void stderr_log_on_closed(Channel *c, int error) {

@@ -10,10 +10,14 @@ typedef struct StderrLog {
     Server *server;
     pid_t pid;
     Buffer line;
-    bool cut; /* the line has been logged, and the rest of it is dropped */
+    Buffer *tail; /* if set, it gets the last few lines too, escaped */
+    bool cut;     /* the line has been logged, and the rest of it is dropped */
 } StderrLog;
 
 void stderr_log_init(StderrLog *log, Server *server);
 
 /* Logs a last line that has no line end. */
 void stderr_log_close(StderrLog *log);
+
+/* The same, after all that the pipe holds now. */
+void stderr_log_drain(StderrLog *log);

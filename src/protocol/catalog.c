@@ -1,6 +1,7 @@
 #include "protocol/catalog.h"
 
 #include <errno.h>
+#include <stdio.h>
 
 #include "base/json.h"
 
@@ -8,7 +9,7 @@ const char *const endpoint_names[ENDPOINT_COUNT] = {"mcp", "sse", "message"};
 
 static json_object *entry_to_json(const CatalogEntry *entry) {
     AUTO_JSON json_object *object = json_object_new_object();
-    bool ok = json_put(object, "anyJson", json_object_new_boolean(entry->any_json));
+    bool ok = json_put_bool(object, "anyJson", entry->any_json);
 
     for (size_t i = 0; i < ENDPOINT_COUNT; i++)
         ok &= json_put(object, endpoint_names[i], json_object_new_string(entry->paths[i]));
@@ -26,7 +27,7 @@ void catalog_write(Buffer *out, const Catalog *catalog) {
 }
 
 static int entry_from_json(CatalogEntry *entry, const char *name, json_object *object) {
-    entry->any_json = json_object_get_boolean(json_member(object, "anyJson", json_type_boolean));
+    entry->any_json = json_get_bool(object, "anyJson");
     if (!(entry->name = strdup(name)))
         return -ENOMEM;
 
@@ -75,15 +76,22 @@ void catalog_clear(Catalog *catalog) {
 }
 
 void terms_write(Buffer *out, const Terms *terms) {
-    buffer_printf(out, "{\"maxMessageSize\":%zu}", terms->max_message_size);
+    AUTO_JSON json_object *hello = json_object_new_object();
+    bool ok = json_put_int(hello, "maxMessageSize", (int64_t)terms->max_message_size) &&
+              json_put_bool(hello, "audit", terms->audit) &&
+              json_put_bytes(hello, "publicUrl", slice_of(terms->public_url));
+
+    json_write(out, ok ? hello : NULL);
 }
 
 int terms_parse(Slice text, Terms *terms) {
     AUTO_JSON json_object *hello = json_parse(text);
-    int32_t size = json_object_get_int(json_member(hello, "maxMessageSize", json_type_int));
+    int64_t size = json_get_int(hello, "maxMessageSize");
 
-    if (size <= 0)
+    if (size <= 0 || size > INT32_MAX)
         return -EBADMSG;
-    terms->max_message_size = size;
+    *terms = (Terms){.max_message_size = size, .audit = json_get_bool(hello, "audit")};
+    snprintf(terms->public_url, sizeof terms->public_url, "%s",
+             json_get_string(hello, "publicUrl"));
     return 0;
 }

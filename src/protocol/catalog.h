@@ -32,6 +32,8 @@ void catalog_clear(Catalog *catalog);
 /* The settings of the front that the pool applies. */
 typedef struct Terms {
     size_t max_message_size;
+    bool audit;
+    char public_url[512]; /* to be shown, no more */
 } Terms;
 
 void terms_write(Buffer *out, const Terms *terms);

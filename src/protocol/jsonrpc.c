@@ -21,6 +21,14 @@ void jsonrpc_write_result(Buffer *out, Slice id, const char *result_json) {
     buffer_printf(out, ",\"result\":%s}", result_json);
 }
 
+void jsonrpc_write_initialize(Buffer *out, uint64_t id, const char *revision) {
+    buffer_printf(out,
+                  "{\"jsonrpc\":\"2.0\",\"id\":%ju,\"method\":\"initialize\",\"params\":{"
+                  "\"protocolVersion\":\"%s\",\"capabilities\":{},\"clientInfo\":"
+                  "{\"name\":\"" PACKAGE_NAME "\",\"version\":\"" PACKAGE_VERSION "\"}}}",
+                  (uintmax_t)id, revision);
+}
+
 uint64_t jsonrpc_parse_own_id(Slice id) {
     Slice rest = id.size >= 2 && json_is_string(id) ? json_inside(id) : id, digits;
     uint64_t value;

@@ -18,5 +18,10 @@ enum {
 void jsonrpc_write_error(Buffer *out, Slice id, int code, const char *message);
 void jsonrpc_write_result(Buffer *out, Slice id, const char *result_json);
 
+/* A handshake in the relay's own name, with no capabilities. */
+void jsonrpc_write_initialize(Buffer *out, uint64_t id, const char *revision);
+
+#define JSONRPC_INITIALIZED "{\"jsonrpc\":\"2.0\",\"method\":\"notifications/initialized\"}"
+
 /* Reads back an id of ours, also from a peer that has turned 17 into "17" or 17.0. 0 if foreign. */
 uint64_t jsonrpc_parse_own_id(Slice id);

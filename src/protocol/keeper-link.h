@@ -4,6 +4,8 @@
  * The keeper gets the server's pipes as descriptors 0 to 2, a socket as 3, and its orders in a
  * file as 4, so that neither arguments nor secrets show in its command line or environment. It
  * writes reports to the socket. The end of the socket's input tells it to stop the server.
+ *
+ * A pool that runs on through an upgrade starts the new keeper, which must still understand it.
  */
 #pragma once
 

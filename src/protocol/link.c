@@ -13,6 +13,7 @@ static const size_t open_fields[] = {
     offsetof(LinkOpen, server),
     offsetof(LinkOpen, session),
     offsetof(LinkOpen, protocol_version),
+    offsetof(LinkOpen, address),
 };
 
 static void write_header(Queue *out, LinkHeader header, size_t size) {

@@ -10,14 +10,20 @@
 
 #include "base/queue.h"
 
+/*
+ * An upgrade restarts the front and leaves the pools running. So the pool greets first, with its
+ * version, and the front answers in that version. The oldest must cover the previous release.
+ */
 #define LINK_VERSION 1
+#define LINK_VERSION_OLDEST 1
+
 #define LINK_DATA_MAX (32 * KIB)
 #define LINK_PAYLOAD_MAX (4 * MIB)
 #define LINK_WINDOW (256 * KIB)
 
 typedef enum LinkType {
     /* Either way. */
-    LINK_HELLO = 1, /* the first frame; value: LINK_VERSION; payload: JSON, see catalog.h */
+    LINK_HELLO = 1, /* first, and after a reload; value: the version; payload: see catalog.h */
     LINK_DATA,      /* value: the size of the whole message; ticket: the debt that it pays, or 0 */
     LINK_CREDIT,    /* value: bytes, frame headers included */
     /* From the front. */
@@ -87,7 +93,7 @@ void link_decoder_clear(LinkDecoder *d);
 
 /* Sent as tagged fields, of which a reader skips those that it does not know. */
 typedef struct LinkOpen {
-    Slice server, session, protocol_version;
+    Slice server, session, protocol_version, address;
 } LinkOpen;
 
 void link_write_open(Queue *out, LinkHeader header, const LinkOpen *open);

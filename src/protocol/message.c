@@ -28,12 +28,14 @@ const JsonField message_fields[FIELD_COUNT] = {
     [FIELD_INPUT_RESPONSE_ROOTS] = {FIELD_INPUT_RESPONSE, KEY("roots")},
     [FIELD_RESULT_ROOTS] = {FIELD_RESULT, KEY("roots")},
     [FIELD_RESULT_VERSION] = {FIELD_RESULT, KEY("protocolVersion")},
+    [FIELD_RESULT_IS_ERROR] = {FIELD_RESULT, KEY("isError")},
 };
 
 static const struct {
     Slice name;
     Method method;
 } methods[] = {
+    {KEY("tools/call"), METHOD_TOOL_CALL},
     {KEY("initialize"), METHOD_INITIALIZE},
     {KEY("notifications/initialized"), METHOD_INITIALIZED},
     {KEY("server/discover"), METHOD_DISCOVER},

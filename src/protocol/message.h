@@ -33,6 +33,7 @@ typedef enum Field {
     /* In result. */
     FIELD_RESULT_ROOTS,
     FIELD_RESULT_VERSION,
+    FIELD_RESULT_IS_ERROR,
     FIELD_COUNT,
 } Field;
 
@@ -51,6 +52,7 @@ typedef enum Method {
     METHOD_INITIALIZED,
     METHOD_DISCOVER,
     METHOD_PING,
+    METHOD_TOOL_CALL,
     METHOD_LIST, /* and what else a client asks of every server before it is used */
     METHOD_SUBSCRIBE,
     METHOD_UNSUBSCRIBE,

@@ -27,3 +27,7 @@ Slice url_query_get(Slice query, const char *name);
 
 /* Whether the text is an IPv4 or IPv6 address, with or without brackets, of the loopback. */
 bool address_is_loopback(Slice text);
+
+static inline bool authority_is_loopback(const Authority *authority) {
+    return slice_is_nocase(authority->host, "localhost") || address_is_loopback(authority->host);
+}

@@ -1,5 +1,6 @@
 """A relay under `mcp-relay run`, with the checks that end every test."""
 import contextlib
+import json
 import os
 import re
 import signal
@@ -32,7 +33,7 @@ class Relay(Web):
             [program, "run", "--listen", listen, *map(str, arguments)],
             stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE, **options)
         self.output, self.log = Lines(self.process.stdout), Lines(self.process.stderr)
-        self.expected_in_log = []
+        self.expected_in_log, self.env = [], options.get("env")
         self.output.wait_for("Ctrl-C")
 
         host, port = re.search(r"listening on http://(\S+):(\d+)", self.output.text).groups()
@@ -67,6 +68,16 @@ class Relay(Web):
     @property
     def keepers(self):
         return [keeper for pool in self.pools for keeper in pool.children()]
+
+    def operate(self, *arguments, status=0):
+        """Runs another command of mcp-relay on this run."""
+        done = subprocess.run([RELAY, *arguments, "--listen", str(self.port)], env=self.env,
+                              capture_output=True, text=True, timeout=DEADLINE)
+        assert done.returncode == status, done.stderr
+        return done
+
+    def ask(self, *arguments):
+        return json.loads(self.operate(*arguments, "--json").stdout)
 
     def kill(self, process, number=signal.SIGKILL):
         """Signals a part of the relay that `run` is then expected to replace."""

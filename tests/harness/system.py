@@ -17,7 +17,13 @@ NGINX = shutil.which("nginx", path=os.environ["PATH"] + ":/usr/sbin")
 MIB = 1024 * 1024
 
 # Only a test that fails ever waits this long.
-DEADLINE = 60
+DEADLINE = int(os.environ.get("MCP_RELAY_DEADLINE", 60))
+
+
+def lacking(what):
+    """Skips the test, except in CI, where every test must run."""
+    import pytest
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"it needs {what}")
 
 
 def wait_until(condition, what, deadline=DEADLINE):

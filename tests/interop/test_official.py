@@ -1,13 +1,12 @@
 """The official TypeScript clients against real servers."""
 import json
-import os
 import pathlib
 import shutil
 import subprocess
 
 import pytest
 
-from harness.system import DEADLINE, Lines, wait_until
+from harness.system import DEADLINE, Lines, lacking, wait_until
 
 HERE = pathlib.Path(__file__).parent
 SERVERS = HERE / "node_modules/.bin"
@@ -19,8 +18,7 @@ each_client = pytest.mark.parametrize("client, path", [
 @pytest.fixture(autouse=True)
 def packages():
     if not shutil.which("node") or not SERVERS.exists():
-        reason = "it needs Node and the npm packages, which './bootstrap test' installs"
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+        lacking("Node and the npm packages, which './bootstrap test' installs")
 
 
 def start(*arguments):

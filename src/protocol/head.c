@@ -1,6 +1,7 @@
-#include "front/head.h"
+#include "protocol/head.h"
 
 #include "protocol/fcgi.h"
+#include "protocol/url.h"
 
 #define PARAM(name, field, header) \
     { {name, sizeof(name) - 1}, offsetof(Head, field), header }
@@ -25,7 +26,7 @@ static const struct {
     PARAM("HTTP_ACCESS_CONTROL_REQUEST_HEADERS", requested_headers, NULL),
 };
 
-static void head_take_param(Head *head, Slice name, Slice value) {
+void head_take_param(Head *head, Slice name, Slice value) {
     for (size_t i = 0; i < ELEMENTSOF(params_read); i++) {
         Slice *field = (Slice *)((char *)head + params_read[i].offset);
 
@@ -57,7 +58,11 @@ int head_parse(Slice params, Head *head) {
     *head = (Head){0};
     while ((r = fcgi_take_param(&params, &name, &value)) > 0)
         head_take_param(head, name, value);
+    head_finish(head);
+    return r;
+}
 
+void head_finish(Head *head) {
     head->route = without_end_slashes(head->route.data ? head->route : head->uri);
     /* A location whose prefix has no slash at its end leaves two here. */
     while (slice_starts_with(head->route, SLICE("//")))
@@ -65,5 +70,8 @@ int head_parse(Slice params, Head *head) {
 
     Slice whole = without_end_slashes(head->uri);
     head->mount = slice_head(whole, whole.size - MIN(head->route.size, whole.size));
-    return r;
+}
+
+bool head_is_from_loopback(const Head *head) {
+    return address_is_loopback(head->remote_address) || slice_is(head->remote_address, "unix:");
 }

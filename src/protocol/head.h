@@ -1,4 +1,4 @@
-/* What the front reads of a request's FastCGI params. Every slice points into those. */
+/* What the relay reads of a request's FastCGI params. Every slice points into those. */
 #pragma once
 
 #include "protocol/accept.h"
@@ -18,3 +18,10 @@ typedef struct Head {
 } Head;
 
 int head_parse(Slice params, Head *head);
+
+/* The same in steps, for a zeroed Head whose params someone else decodes. */
+void head_take_param(Head *head, Slice name, Slice value);
+void head_finish(Head *head);
+
+/* The caller's address only: whether a proxy is in between is told by `forwarded`. */
+bool head_is_from_loopback(const Head *head);

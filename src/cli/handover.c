@@ -1,0 +1,34 @@
+#include "cli/handover.h"
+
+#include <errno.h>
+
+#include "config/pool-source.h"
+#include "control/control.h"
+
+static bool hand_over(const char *runtime, const char *name, json_object *request, bool checked) {
+    json_put_bool(request, "checked", checked);
+
+    AUTO_JSON json_object *reply =
+        control_command(&(ControlTarget){runtime, CONTROL_FOLDER, name, 0}, request);
+    return reply;
+}
+
+bool handover_to_pool(const char *runtime, const char *pool, const char *path, bool checked) {
+    AUTO_JSON json_object *request = control_request("reload");
+
+    return pool_source_put(request, path) && hand_over(runtime, pool, request, checked);
+}
+
+bool handover_to_front(const char *runtime, const char *path, bool checked) {
+    AUTO_JSON json_object *request = control_request("reload");
+    AUTO_BUFFER Buffer text = {0};
+    int r = document_read_file(path, &text);
+
+    if (r < 0 && r != -ENOENT) {
+        log_errno(r, "%s: cannot read the file", path);
+        return false;
+    }
+    json_put_bytes(request, "path", slice_of(path));
+    json_put_bytes(request, "text", r < 0 ? SLICE("{}") : buffer_slice(&text));
+    return hand_over(runtime, FRONT_NAME, request, checked);
+}

@@ -1,0 +1,10 @@
+/* Gives a running daemon a configuration file. These log their failures, and the daemon's. */
+#pragma once
+
+#include "base/macro.h"
+
+/* With `checked`, the daemon does not repeat the warnings. */
+bool handover_to_pool(const char *runtime, const char *pool, const char *path, bool checked);
+
+/* A file that is not there stands for the defaults. */
+bool handover_to_front(const char *runtime, const char *path, bool checked);

@@ -1,0 +1,97 @@
+#include "cli/instance.h"
+
+#include <glob.h>
+#include <sys/stat.h>
+
+#include "base/log.h"
+#include "base/path.h"
+#include "base/strv.h"
+#include "cli/workspace.h"
+#include "control/survey.h"
+
+/* The port is what tells runs apart; a host may be written in many ways. */
+static const char *port_of(const char *address) {
+    return strrchr(address, ':') ? strrchr(address, ':') + 1 : address;
+}
+
+static bool is_wanted(const Arguments *arguments, json_object *run) {
+    AUTO_FREE char *state = arguments->state ? realpath(arguments->state, NULL) : NULL;
+
+    if (arguments->state && (!state || strcmp(state, json_get_string(run, "state")) != 0))
+        return false;
+    return !arguments->listen ||
+           strcmp(port_of(arguments->listen), port_of(json_get_string(run, "listen"))) == 0;
+}
+
+/* Only our own: anyone can make such a folder, and answer from it what they like. */
+static void find_runs(const Arguments *arguments, const char *base, char ***folders, Buffer *list) {
+    AUTO_FREE char *pattern = path_join(base, WORKSPACE_PREFIX "??????");
+    AUTO_JSON json_object *request = control_request("describe");
+    glob_t found;
+
+    if (!pattern || glob(pattern, 0, NULL, &found) != 0)
+        return;
+    for (char **path = found.gl_pathv; *path; path++) {
+        AUTO_JSON json_object *run = NULL;
+        struct stat st;
+
+        if (lstat(*path, &st) == 0 && S_ISDIR(st.st_mode) && st.st_uid == geteuid() &&
+            control_ask(&(ControlTarget){*path, CONTROL_FOLDER, RUN_NAME, 2 * SECOND}, request,
+                        &run) == 0 &&
+            is_wanted(arguments, run) && strv_push(folders, slice_of(*path)) == 0)
+            buffer_printf(list, "%s%s", list->size > 0 ? ", " : "", json_get_string(run, "listen"));
+    }
+    globfree(&found);
+}
+
+bool instance_find(const Arguments *arguments, Instance *instance) {
+    bool chosen = arguments->listen || arguments->state;
+    bool installed = !chosen && access(RUNTIME_FOLDER, F_OK) == 0;
+    AUTO_FREE char *base = realpath(workspace_base(), NULL);
+    AUTO_STRV char **runs = NULL;
+    AUTO_BUFFER Buffer list = {0};
+
+    find_runs(arguments, "/tmp", &runs, &list);
+    if (base && strcmp(base, "/tmp") != 0)
+        find_runs(arguments, base, &runs, &list);
+
+    if (installed && geteuid() == 0) {
+        if (runs)
+            log_info("this is the installed service; for a run, give --listen with one of %s",
+                     buffer_string(&list));
+        *instance = (Instance){strdup(RUNTIME_FOLDER), true};
+    } else if (strv_length(runs) == 1) {
+        *instance = (Instance){strdup(runs[0]), false};
+    } else if (runs) {
+        log_error("there are several runs: give --listen with one of %s", buffer_string(&list));
+    } else if (installed) {
+        log_error("only root may operate the installed service");
+    } else
+        log_error(chosen ? "you have no such run"
+                         : "no relay is running: neither the service nor a run of yours");
+    return instance->runtime;
+}
+
+void instance_clear(Instance *instance) {
+    free(TAKE_PTR(instance->runtime));
+}
+
+bool instance_list_pools(const Instance *instance, char ***names) {
+    AUTO_FREE char *folder = path_join(instance->runtime, CONTROL_FOLDER);
+    int r = path_list_folder(folder ?: "", SOCKET_SUFFIX, names);
+
+    if (r < 0)
+        log_errno(r, "cannot list the pools in %s", instance->runtime);
+    return r == 0;
+}
+
+char *instance_find_pool_of(const Instance *instance, const char *server) {
+    AUTO_JSON json_object *pools = survey_pools(instance->runtime, CONTROL_FOLDER, 0);
+
+    JSON_FOREACH(pool, pools)
+        JSON_FOREACH(entry, json_member(pool, "servers", json_type_array))
+            if (strcmp(server, json_get_string(entry, "name")) == 0)
+                return strdup(json_get_string(pool, "name"));
+    log_error("there is no server \"%s\"; 'mcp-relay status' lists them", server);
+    return NULL;
+}

@@ -1,0 +1,22 @@
+/* Finds the relay that a command is meant for: the installed service, or a run. */
+#pragma once
+
+#include "cli/commands.h"
+#include "control/control.h"
+
+typedef struct Instance {
+    char *runtime;
+    bool installed;
+} Instance;
+
+/* Logs its failure. */
+bool instance_find(const Arguments *arguments, Instance *instance);
+void instance_clear(Instance *instance);
+
+static inline ControlTarget instance_target(const Instance *instance, const char *name) {
+    return (ControlTarget){instance->runtime, CONTROL_FOLDER, name, 0};
+}
+
+/* These log their failures. */
+bool instance_list_pools(const Instance *instance, char ***names);
+char *instance_find_pool_of(const Instance *instance, const char *server);

@@ -1,0 +1,122 @@
+#include "cli/probe.h"
+
+#include <errno.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "base/path.h"
+#include "base/spawn.h"
+#include "cli/table.h"
+#include "cli/units.h"
+#include "cli/workspace.h"
+#include "config/pool-source.h"
+#include "control/control.h"
+
+#define OWN_POOL "probe"
+
+/* The pool keeps the deadlines. This is for a pool that hangs. */
+#define ANSWER_TIME (3600 * SECOND)
+
+static void print_result(const char *name, json_object *result) {
+    json_object *tools = json_member(result, "tools", json_type_array);
+    AUTO_BUFFER Buffer names = {0};
+
+    JSON_FOREACH(tool, tools)
+        buffer_printf(&names, "%s%s", names.size > 0 ? ", " : ": ", json_object_get_string(tool));
+
+    if (!json_get_bool(result, "ok"))
+        print_escaped("server %s: FAILED: %s", name, json_get_string(result, "failure"));
+    else if (!tools)
+        print_escaped("server %s: started; it is not spoken to under broadcast", name);
+    else
+        print_escaped("server %s: started in %.2f s, revision %s, %zu tool%s%s", name,
+                      json_get_double(result, "startSeconds"), json_get_string(result, "revision"),
+                      json_length(tools), json_length(tools) == 1 ? "" : "s",
+                      buffer_string(&names));
+    JSON_FOREACH(line, json_member(result, "stderr", json_type_array))
+        print_escaped("    %s", json_object_get_string(line));
+}
+
+static unsigned probe_pool(const ControlTarget *target, const PoolConfig *pool, const char *only) {
+    unsigned n_failed = 0;
+
+    for (const ServerConfig *s = pool->servers; s < pool->servers + pool->n_servers; s++) {
+        if (only && strcmp(only, s->name) != 0)
+            continue;
+
+        AUTO_JSON json_object *request = control_request("probe");
+        json_put_bytes(request, "server", slice_of(s->name));
+        json_put_bool(request, "checked", true);
+        AUTO_JSON json_object *result =
+            pool_source_put(request, pool->path) ? control_command(target, request) : NULL;
+        if (result)
+            print_result(s->name, result);
+        n_failed += !json_get_bool(result, "ok");
+    }
+    return n_failed;
+}
+
+/* A pool whose file is new is started for this, and stopped again. */
+static unsigned probe_in_unit(const PoolConfig *pool, const char *only) {
+    UnitName storage;
+    const char *socket = unit_of_pool(pool->name, "socket", &storage);
+    bool is_new = !unit_is_active(socket);
+
+    if (is_new && !unit_control("start", socket))
+        return 1;
+
+    unsigned n_failed = probe_pool(
+        &(ControlTarget){RUNTIME_FOLDER, CONTROL_FOLDER, pool->name, ANSWER_TIME}, pool, only);
+    if (is_new)
+        unit_stop_pool(pool->name);
+    return n_failed;
+}
+
+static unsigned probe_as_ourselves(const PoolConfig *pool, const char *only) {
+    CLEANUP(workspace_close) Workspace w = {0};
+    AUTO_FREE char *program = NULL;
+
+    if (path_find_program("mcp-relay-pool", &program) < 0 || workspace_open(&w) < 0 ||
+        workspace_make_folder(&w, CONTROL_FOLDER) < 0)
+        return 1;
+
+    int socket = workspace_bind(&w, CONTROL_FOLDER "/" OWN_POOL SOCKET_SUFFIX, SOCK_STREAM);
+    if (socket < 0)
+        return 1;
+
+    pid_t pid = spawn(&(Spawn){
+        .path = program,
+        .argv = (char *[]){program, "--checked", NULL},
+        .env = environ,
+        .fds = {-1, -1, -1, socket},
+        .n_fds = 4,
+        .orphan_signal = SIGTERM,
+        .listen_fds = true,
+    });
+    fd_close(&socket);
+    if (pid < 0) {
+        log_errno(pid, "cannot start %s", program);
+        return 1;
+    }
+
+    unsigned n_failed =
+        probe_pool(&(ControlTarget){w.path, CONTROL_FOLDER, OWN_POOL, ANSWER_TIME}, pool, only);
+    kill(pid, SIGTERM);
+    TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
+    return n_failed;
+}
+
+unsigned probe_all(const Setup *setup, const char *only) {
+    unsigned n_failed = 0;
+    bool found = !only;
+
+    for (const PoolConfig *pool = setup->pools; pool < setup->pools + setup->n_pools; pool++) {
+        if (only ? !pool_config_find(pool, only) : pool->n_servers == 0)
+            continue;
+        found = true;
+        n_failed += setup->installed ? probe_in_unit(pool, only) : probe_as_ourselves(pool, only);
+    }
+    if (!found)
+        log_error("there is no server \"%s\"", only);
+    return n_failed + !found;
+}

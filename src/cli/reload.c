@@ -1,0 +1,97 @@
+/* mcp-relay reload. A run does the work itself, since only it has its environment. */
+#include <errno.h>
+#include <stdio.h>
+
+#include "base/path.h"
+#include "base/strv.h"
+#include "cli/handover.h"
+#include "cli/instance.h"
+#include "cli/setup.h"
+#include "cli/units.h"
+
+#define POOL_FILES PKGSYSCONFDIR "/pools"
+#define FRONT_FILE PKGSYSCONFDIR "/relay.json"
+
+/* Gives each pool file its sockets, and stops the pools whose file is gone. */
+static bool update_sockets(const Instance *instance) {
+    AUTO_STRV char **wanted = NULL, **present = NULL;
+    int r = path_list_folder(POOL_FILES, ".json", &wanted);
+    bool ok = r == 0 && instance_list_pools(instance, &present);
+    UnitName unit;
+
+    if (r < 0)
+        log_errno(r, POOL_FILES);
+    for (char **name = present; name && *name; name++)
+        if (!strv_contains(wanted, *name))
+            ok &= unit_stop_pool(*name);
+    for (char **name = wanted; name && *name; name++)
+        if (setup_check_pool_name(POOL_FILES, *name))
+            ok &= unit_control("start", unit_of_pool(*name, "socket", &unit));
+    return ok;
+}
+
+static bool reload_pool(const Instance *instance, const char *name, bool checked) {
+    AUTO_BUFFER Buffer path = {0};
+
+    buffer_printf(&path, POOL_FILES "/%s.json", name);
+    return setup_check_pool_name(POOL_FILES, name) &&
+           handover_to_pool(instance->runtime, name, buffer_string(&path), checked);
+}
+
+/* A daemon that does not run is not started: it will read its file when it is needed. */
+static bool reload_everything(const Instance *instance) {
+    CLEANUP(setup_clear) Setup setup = {.installed = true};
+    UnitName unit;
+
+    if (!unit_is_active(MAIN_UNIT)) {
+        log_error("the service is stopped; 'systemctl start mcp-relay' starts it");
+        return false;
+    }
+    setup_load(&setup, PKGSYSCONFDIR, &(PoolOptions){.missing = MISSING_IS_WARNING});
+    if (setup.report.n_errors > 0) {
+        log_error(RELOAD_REFUSED);
+        return false;
+    }
+
+    bool ok = update_sockets(instance);
+    for (size_t i = 0; i < setup.n_pools; i++)
+        if (unit_is_active(unit_of_pool(setup.pools[i].name, "service", &unit)))
+            ok &= reload_pool(instance, setup.pools[i].name, true);
+    return (!unit_is_active(FRONT_UNIT) ||
+            handover_to_front(instance->runtime, FRONT_FILE, true)) &&
+           ok;
+}
+
+static bool reload_run(const Instance *instance) {
+    AUTO_JSON json_object *request = control_request("reload");
+    ControlTarget target = instance_target(instance, RUN_NAME);
+
+    target.timeout = 60 * SECOND;
+    AUTO_JSON json_object *reply = control_command(&target, request);
+    return reply;
+}
+
+bool command_reload(const Arguments *arguments, json_object *out) {
+    CLEANUP(instance_clear) Instance instance = {0};
+
+    if (!instance_find(arguments, &instance))
+        return false;
+    if (!instance.installed && (arguments->pool || arguments->front || arguments->sockets)) {
+        log_error("--pool, --front and --sockets are for the installed service; a run reloads as a "
+                  "whole");
+        return false;
+    }
+
+    /* The units call these three. */
+    if (arguments->sockets)
+        return update_sockets(&instance);
+    if (arguments->pool)
+        return reload_pool(&instance, arguments->pool, false);
+    if (arguments->front)
+        return handover_to_front(instance.runtime, FRONT_FILE, false);
+
+    bool ok = instance.installed ? reload_everything(&instance) : reload_run(&instance);
+    if (ok && !arguments->json)
+        puts("reloaded");
+    return ok;
+}

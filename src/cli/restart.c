@@ -1,0 +1,63 @@
+/* mcp-relay restart. */
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/strv.h"
+#include "cli/instance.h"
+#include "cli/table.h"
+
+/* The pool's own patience with calls, and then its servers' stop. */
+#define RESTART_TIME (150 * SECOND)
+#define LOOK_INTERVAL (100 * MSEC)
+
+static bool wait_for_successor(const ControlTarget *target) {
+    AUTO_JSON json_object *request = control_request("status");
+
+    for (usec_t end = clock_now() + RESTART_TIME; clock_now() < end; usleep(LOOK_INTERVAL)) {
+        AUTO_JSON json_object *pool = NULL;
+
+        if (control_ask(target, request, &pool) == 0 && !json_get_bool(pool, "restarting"))
+            return true;
+    }
+    log_error("pool %s has not come back", target->name);
+    return false;
+}
+
+static char *find_pool(const Instance *instance, const char *name) {
+    AUTO_STRV char **pools = NULL;
+
+    if (!instance_list_pools(instance, &pools))
+        return NULL;
+    if (strv_contains(pools, name))
+        return strdup(name);
+    log_error("there is no pool \"%s\"", name);
+    return NULL;
+}
+
+bool command_restart(const Arguments *arguments, json_object *out) {
+    CLEANUP(instance_clear) Instance instance = {0};
+    AUTO_JSON json_object *request = control_request("restart");
+    const char *server = arguments->operand;
+
+    if (!instance_find(arguments, &instance))
+        return false;
+
+    AUTO_FREE char *pool =
+        server ? instance_find_pool_of(&instance, server) : find_pool(&instance, arguments->pool);
+    if (!pool)
+        return false;
+
+    ControlTarget target = instance_target(&instance, pool);
+    json_put_bytes(request, "server", slice_of(server));
+    AUTO_JSON json_object *reply = control_command(&target, request);
+    if (!reply || (!server && !wait_for_successor(&target)))
+        return false;
+
+    json_put_text(out, "pool", slice_of(pool));
+    json_put_bytes(out, "server", slice_of(server));
+    if (!arguments->json && server)
+        print_escaped("restarted %s: each of its sessions ends when its calls have finished",
+                      server);
+    else if (!arguments->json)
+        print_escaped("restarted pool %s", pool);
+    return true;
+}

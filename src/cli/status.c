@@ -1,0 +1,85 @@
+/* mcp-relay status. */
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <time.h>
+
+#include "base/log.h"
+#include "cli/instance.h"
+#include "cli/table.h"
+#include "control/survey.h"
+
+static void add_row(TextTable *t, json_object *pool, json_object *server) {
+    ShortText size;
+
+    text_table_add(t, "%s", json_get_string(server, "name"));
+    text_table_add(t, "%s", json_get_string(pool, "name"));
+    text_table_add(t, "%s", json_get_string(server, "health"));
+    text_table_add(t, "%" PRId64 "/%" PRId64, json_get_int(server, "processes"),
+                   json_get_int(server, "maxProcesses"));
+    text_table_add(t, "%s", survey_format_size(json_get_int(server, "memoryBytes"), &size));
+    text_table_add(t, "%" PRId64, json_get_int(server, "sessions"));
+    text_table_add(t, "%" PRId64, json_get_int(server, "streams"));
+    text_table_add(t, "%" PRId64, json_get_int(server, "calls"));
+    text_table_add(t, "%" PRId64, survey_count_errors(server));
+}
+
+static void print_remarks(json_object *pool) {
+    const char *name = json_get_string(pool, "name");
+    ShortText age;
+
+    if (*json_get_string(pool, "problem"))
+        print_escaped("pool %s: %s", name, json_get_string(pool, "problem"));
+    if (json_get_bool(pool, "restarting"))
+        print_escaped("pool %s is restarting", name);
+    else if (json_get_bool(pool, "outdated"))
+        print_escaped("pool %s runs old code (%s): 'mcp-relay restart --pool %s' replaces it, and "
+                      "ends its sessions",
+                      name, json_get_string(pool, "version"), name);
+
+    JSON_FOREACH(server, json_member(pool, "servers", json_type_array)) {
+        json_object *last = json_member(server, "lastError", json_type_object);
+
+        if (last)
+            print_escaped("%s, last error, %s ago: %s", json_get_string(server, "name"),
+                          survey_format_age(difftime(time(NULL), json_get_int(last, "time")), &age),
+                          json_get_string(last, "message"));
+    }
+}
+
+static void print_status(json_object *pools) {
+    TextTable t;
+
+    text_table_init(&t, (const char *[]){"SERVER", "POOL", "HEALTH", ">PROCESSES", ">MEMORY",
+                                         ">SESSIONS", ">STREAMS", ">CALLS", ">ERRORS", NULL});
+    JSON_FOREACH(pool, pools)
+        JSON_FOREACH(server, json_member(pool, "servers", json_type_array))
+            add_row(&t, pool, server);
+    text_table_print(&t);
+    JSON_FOREACH(pool, pools)
+        print_remarks(pool);
+}
+
+bool command_status(const Arguments *arguments, json_object *out) {
+    CLEANUP(instance_clear) Instance instance = {0};
+
+    if (!instance_find(arguments, &instance))
+        return false;
+
+    json_object *pools = survey_pools(instance.runtime, CONTROL_FOLDER, 0);
+    if (!json_put(out, "pools", pools)) {
+        log_errno(-errno, "cannot list the pools in %s", instance.runtime);
+        return false;
+    }
+    if (json_length(pools) == 0) {
+        log_error("no pool is listening; see 'systemctl status mcp-relay'");
+        return false;
+    }
+    if (!arguments->json)
+        print_status(pools);
+
+    JSON_FOREACH(pool, pools)
+        if (*json_get_string(pool, "problem"))
+            return false;
+    return true;
+}

@@ -1,0 +1,7 @@
+/* Runs another program to its end. */
+#pragma once
+
+#include "base/buffer.h"
+
+/* Says whether it succeeded. With `output`, that gets its output, and its errors are dropped. */
+bool tool_run(char *const *argv, Buffer *output);

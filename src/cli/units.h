@@ -1,0 +1,31 @@
+/* The installed service, through systemctl. */
+#pragma once
+
+#include "base/buffer.h"
+
+#define FRONT_UNIT "mcp-relay-fcgi.service"
+#define MAIN_UNIT "mcp-relay.service"
+
+typedef struct UnitName {
+    char text[320];
+} UnitName;
+
+/* `kind` is "service" or "socket". */
+const char *unit_of_pool(const char *pool, const char *kind, UnitName *storage);
+
+/* Whether we are root on a host where systemd runs the relay, or could. */
+bool units_are_available(void);
+
+bool unit_is_active(const char *unit);
+
+/* systemctl says why if it fails. */
+bool unit_control(const char *verb, const char *unit);
+
+/* One property as 'systemctl show' prints it. Empty on failure. */
+void unit_property(const char *unit, const char *name, Buffer *value);
+
+/* What a pool's unit, with its drop-ins, puts in its environment. */
+int unit_environment(const char *pool, char ***env);
+
+/* Stops the pool's socket first, so that the front does not start it again. */
+bool unit_stop_pool(const char *pool);

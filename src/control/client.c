@@ -1,0 +1,68 @@
+/* The client's side of the control protocol. */
+#include <errno.h>
+#include <poll.h>
+#include <sys/socket.h>
+
+#include "base/log.h"
+#include "control/control.h"
+
+/* Enough for systemd to start the daemon first. */
+#define USUAL_TIMEOUT (10 * SECOND)
+#define REPLY_MAX (256 * MIB)
+
+json_object *control_request(const char *command) {
+    AUTO_JSON json_object *request = json_object_new_object();
+
+    return json_put_bytes(request, "command", slice_of(command)) ? TAKE_PTR(request) : NULL;
+}
+
+static int wait_for(int fd, short event, usec_t deadline) {
+    int n = poll(&(struct pollfd){fd, event, 0}, 1, clock_msec_until(deadline));
+
+    return n == 0 ? -ETIMEDOUT : 0;
+}
+
+static int converse(int fd, Slice request, usec_t deadline, Buffer *reply) {
+    int r = 0;
+
+    while (request.size > 0 && (r = wait_for(fd, POLLOUT, deadline)) == 0) {
+        ssize_t size = send(fd, request.data, request.size, MSG_NOSIGNAL);
+
+        if (size < 0 && errno != EAGAIN)
+            return -errno;
+        request = slice_skip(request, MAX(size, 0));
+    }
+    while (r == 0 && (r = buffer_read_fd(reply, fd, REPLY_MAX)) == -EAGAIN)
+        r = wait_for(fd, POLLIN, deadline);
+    return r;
+}
+
+int control_ask(const ControlTarget *target, json_object *request, json_object **reply) {
+    AUTO_BUFFER Buffer path = {0}, line = {0}, answer = {0};
+
+    buffer_printf(&path, "%s/%s/%s" SOCKET_SUFFIX, target->runtime, target->folder, target->name);
+    json_write(&line, request);
+    buffer_append_char(&line, '\n');
+
+    AUTO_CLOSE int fd = path.failed || line.failed ? -ENOMEM : socket_connect_unix(path.data);
+    int r = fd < 0 ? fd
+                   : converse(fd, buffer_slice(&line),
+                              clock_now() + (target->timeout ?: USUAL_TIMEOUT), &answer);
+    if (r < 0)
+        return r;
+    return (*reply = json_parse(buffer_slice(&answer))) ? 0 : -ECONNRESET;
+}
+
+json_object *control_command(const ControlTarget *target, json_object *request) {
+    AUTO_JSON json_object *reply = NULL;
+    bool is_pool = target->name[0] != '.';
+    int r = control_ask(target, request, &reply);
+    const char *error = r < 0 ? strerror(-r) : json_get_string(reply, "error");
+
+    log_replay(json_get_bytes(reply, "log"));
+    if (!*error)
+        return TAKE_PTR(reply);
+    log_error("%s %s: %s%s", is_pool ? "pool" : "the", target->name + !is_pool,
+              r < 0 ? "no answer: " : "", error);
+    return NULL;
+}

@@ -1,0 +1,61 @@
+/*
+ * The control protocol: a client connects, writes one JSON object on a line, and gets one back.
+ *
+ * A request has "command". A reply has "error" if it failed, and may have "log", the lines that
+ * were logged while it was served. Pools outlive an upgrade, so keys are only ever added, and
+ * each side ignores those that it does not know.
+ *
+ * The sockets lie in a runtime folder, which is RUNTIME_FOLDER for the installed service and a
+ * temporary one for a run:
+ *
+ *   pools/NAME.sock      a pool's link, for the front
+ *   observe/NAME.sock    a pool's commands that only read, for the status program
+ *   control/NAME.sock    all of a pool's commands, for the administrator
+ *   control/.front.sock  the front's
+ *   control/.run.sock    those of 'mcp-relay run'
+ */
+#pragma once
+
+#include "base/json.h"
+#include "base/listener.h"
+
+#define RUNTIME_FOLDER "/run/mcp-relay/private"
+#define LINK_FOLDER "pools"
+#define SOCKET_SUFFIX ".sock"
+#define FRONT_NAME ".front"
+#define RUN_NAME ".run"
+
+/* The client's side, which blocks. */
+
+typedef struct ControlTarget {
+    const char *runtime, *folder, *name;
+    usec_t timeout; /* 0 for the usual few seconds */
+} ControlTarget;
+
+json_object *control_request(const char *command);
+
+/* Fails only if there is no reply. */
+int control_ask(const ControlTarget *target, json_object *request, json_object **reply);
+
+/* The same, but it replays the reply's log, and logs any failure. Returns NULL after one. */
+json_object *control_command(const ControlTarget *target, json_object *request);
+
+/* The daemon's side, on the loop. */
+
+typedef struct ControlCall ControlCall;
+
+/* A table ends with an entry that has no name. */
+typedef struct ControlCommand {
+    const char *name;
+    bool only_reads;
+    /* Fills in the reply and returns NULL, or returns why it failed. */
+    const char *(*run)(void *userdata, json_object *request, json_object *reply, ControlCall *call);
+} ControlCommand;
+
+/* Takes the descriptor. */
+void control_accept(int fd, SocketRole role, const ControlCommand *commands, void *userdata);
+void control_close_all(void);
+
+/* For a command that takes time: its reply waits for control_finish(), which must follow. */
+void control_defer(ControlCall *call);
+void control_finish(ControlCall *call);

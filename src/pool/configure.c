@@ -1,0 +1,60 @@
+#include "pool/configure.h"
+
+#include "config/pool-source.h"
+#include "pool/front-link.h"
+#include "pool/server.h"
+
+bool pool_read_request(const Pool *pool, json_object *request, Missing missing,
+                       PoolConfig *config) {
+    CLEANUP(document_clear) Document document = {0};
+    Report report = {.hide_warnings = json_get_bool(request, "checked")};
+    PoolOptions options = *pool->options;
+
+    options.missing = missing;
+    if (pool_source_take(&document, request, &report))
+        pool_config_read(&document, &options, config);
+    return report.n_errors == 0;
+}
+
+void pool_collect_servers(Pool *pool) {
+    LIST_FOREACH(Server, server, &pool->servers, node)
+        if (server->unlisted && server->n_sessions == 0 && server->n_processes == 0)
+            server_free(server);
+}
+
+static void remove_others(Pool *pool, const PoolConfig *config) {
+    LIST_FOREACH(Server, server, &pool->servers, node)
+        if (!server->unlisted && !pool_config_find(config, server->config->name)) {
+            server_log(server, LOG_INFO, " is removed");
+            server->unlisted = true;
+            server_retire(server, "Connection closed: the server was removed");
+        }
+}
+
+int pool_configure(Pool *pool, PoolConfig *config) {
+    int r = 0;
+
+    remove_others(pool, config);
+    for (size_t i = 0; i < config->n_servers && r >= 0; i++) {
+        ServerConfig *wanted = &config->servers[i];
+        Server *server = pool_find_server(pool, slice_of(wanted->name));
+
+        if (!server) {
+            r = server_new(pool, wanted, &server);
+            if (r >= 0 && pool->configured)
+                server_log(server, LOG_INFO, " is added");
+            continue;
+        }
+        if (!server_config_same_process(server->config, wanted)) {
+            server_log(server, LOG_INFO, " has changed: its sessions end as their calls finish");
+            server_retire(server, "Connection closed: the server's settings have changed");
+        }
+        r = server_update(server, wanted);
+    }
+
+    pool->configured = true;
+    launcher_set_max(&pool->launcher, config->max_processes);
+    pool_collect_servers(pool);
+    front_link_greet_all(pool);
+    return r;
+}

@@ -1,0 +1,30 @@
+/* The log's entries about sessions and calls: a readable line, with fields for the journal. */
+#pragma once
+
+#include "pool/session.h"
+#include "pool/stats.h"
+
+/* Every caller is this one, for as long as there is no authentication. */
+#define ANONYMOUS "anonymous"
+
+typedef struct CallRecord {
+    Server *server;
+    const Session *session; /* NULL under broadcast */
+    Slice method, tool, address;
+    const char *outcome;
+    const char *cause; /* set if it is the relay that failed the call */
+    usec_t duration;
+} CallRecord;
+
+/* The method or the tool of a request, cut to a size that fits a line. */
+typedef struct RecordName {
+    char text[128];
+} RecordName;
+
+Slice record_name(const Message *m, Field field, RecordName *storage);
+
+/* Logs a failure, and with `audit` every tool call. */
+void record_call(const CallRecord *record);
+
+/* `event` continues "session ID ...". */
+void record_session(const Session *session, const char *event, const char *detail);

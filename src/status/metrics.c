@@ -1,0 +1,126 @@
+#include "status/metrics.h"
+
+#include <inttypes.h>
+
+typedef struct Family Family;
+
+/* One server's lines of a family. `labels` has no braces. */
+typedef void (*WriteSamples)(Buffer *out, const Family *family, const char *labels,
+                             json_object *server);
+
+struct Family {
+    const char *name, *type, *key;
+    WriteSamples write;
+    const char *help;
+};
+
+static void write_label(Buffer *out, const char *name, const char *value) {
+    buffer_printf(out, "%s%s=\"", out->size > 0 ? "," : "", name);
+    for (; *value; value++)
+        if (*value == '\\' || *value == '"' || *value == '\n')
+            buffer_printf(out, "\\%c", *value == '\n' ? 'n' : *value);
+        else
+            buffer_append_char(out, *value);
+    buffer_append_char(out, '"');
+}
+
+static void write_sample(Buffer *out, const char *name, const char *labels, int64_t value) {
+    buffer_printf(out, "mcp_relay_%s{%s} %" PRId64 "\n", name, labels, value);
+}
+
+static void write_number(Buffer *out, const Family *f, const char *labels, json_object *object) {
+    write_sample(out, f->name, labels, json_get_int(object, f->key));
+}
+
+static void write_health(Buffer *out, const Family *f, const char *labels, json_object *server) {
+    write_sample(out, f->name, labels, strcmp(json_get_string(server, f->key), "failing") != 0);
+}
+
+static void write_errors(Buffer *out, const Family *f, const char *labels, json_object *server) {
+    json_object *errors = json_member(server, f->key, json_type_object);
+
+    if (!errors)
+        return;
+    json_object_object_foreach(errors, cause, count) {
+        AUTO_BUFFER Buffer all = {0};
+
+        buffer_append(&all, slice_of(labels));
+        write_label(&all, "cause", cause);
+        write_sample(out, f->name, buffer_string(&all), json_object_get_int64(count));
+    }
+}
+
+static void write_latency(Buffer *out, const Family *f, const char *labels, json_object *server) {
+    json_object *latency = json_member(server, f->key, json_type_object);
+    int64_t calls = json_get_int(server, "calls");
+
+    JSON_FOREACH(bucket, json_member(latency, "buckets", json_type_array))
+        buffer_printf(out, "mcp_relay_%s_bucket{%s,le=\"%g\"} %" PRId64 "\n", f->name, labels,
+                      json_get_double(bucket, "upToSeconds"), json_get_int(bucket, "calls"));
+    buffer_printf(out, "mcp_relay_%s_bucket{%s,le=\"+Inf\"} %" PRId64 "\n", f->name, labels, calls);
+    buffer_printf(out, "mcp_relay_%s_sum{%s} %f\n", f->name, labels,
+                  json_get_double(latency, "totalSeconds"));
+    buffer_printf(out, "mcp_relay_%s_count{%s} %" PRId64 "\n", f->name, labels, calls);
+}
+
+static void write_up(Buffer *out, const Family *f, const char *labels, json_object *pool) {
+    write_sample(out, f->name, labels, !*json_get_string(pool, f->key));
+}
+
+static void write_flag(Buffer *out, const Family *f, const char *labels, json_object *pool) {
+    write_sample(out, f->name, labels, json_get_bool(pool, f->key));
+}
+
+static const Family of_pools[] = {
+    {"pool_up", "gauge", "problem", write_up, "Whether the pool answers and has a configuration."},
+    {"pool_outdated", "gauge", "outdated", write_flag,
+     "Whether it runs code from before an upgrade."},
+};
+
+static const Family of_servers[] = {
+    {"server_healthy", "gauge", "health", write_health, "0 while the server fails to start."},
+    {"calls_total", "counter", "calls", write_number, "Requests from clients that have ended."},
+    {"errors_total", "counter", "errors", write_errors,
+     "Requests that failed or were turned away."},
+    {"call_duration_seconds", "histogram", "latency", write_latency, "How long requests took."},
+    {"calls_in_flight", "gauge", "callsInFlight", write_number,
+     "Requests that wait for an answer."},
+    {"sessions", "gauge", "sessions", write_number, "Open sessions."},
+    {"streams", "gauge", "streams", write_number, "Open GET streams."},
+    {"processes", "gauge", "processes", write_number, "Processes that start, run or stop."},
+    {"processes_max", "gauge", "maxProcesses", write_number, "The maxProcesses setting."},
+    {"memory_bytes", "gauge", "memoryBytes", write_number, "Resident memory of all process trees."},
+    {"starts_total", "counter", "starts", write_number, "Processes that were started."},
+    {"failed_starts_total", "counter", "failedStarts", write_number, "Starts that failed."},
+    {"evictions_total", "counter", "evictions", write_number,
+     "Idle processes stopped to make room."},
+};
+
+/* `server` is NULL in a family about pools. */
+static void write_member(Buffer *out, const Family *f, json_object *pool, json_object *server) {
+    AUTO_BUFFER Buffer labels = {0};
+
+    write_label(&labels, "pool", json_get_string(pool, "name"));
+    if (server)
+        write_label(&labels, "server", json_get_string(server, "name"));
+    f->write(out, f, buffer_string(&labels), server ?: pool);
+}
+
+static void write_heading(Buffer *out, const Family *f) {
+    buffer_printf(out, "# HELP mcp_relay_%s %s\n# TYPE mcp_relay_%s %s\n", f->name, f->help,
+                  f->name, f->type);
+}
+
+void metrics_write(Buffer *out, json_object *pools) {
+    for (const Family *f = of_pools; f < of_pools + ELEMENTSOF(of_pools); f++) {
+        write_heading(out, f);
+        JSON_FOREACH(pool, pools)
+            write_member(out, f, pool, NULL);
+    }
+    for (const Family *f = of_servers; f < of_servers + ELEMENTSOF(of_servers); f++) {
+        write_heading(out, f);
+        JSON_FOREACH(pool, pools)
+            JSON_FOREACH(server, json_member(pool, "servers", json_type_array))
+                write_member(out, f, pool, server);
+    }
+}
