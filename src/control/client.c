@@ -8,6 +8,7 @@
 
 /* Enough for systemd to start the daemon first. */
 #define USUAL_TIMEOUT (10 * SECOND)
+#define AGAIN_DELAY (10 * MSEC)
 #define REPLY_MAX (256 * MIB)
 
 json_object *control_request(const char *command) {
@@ -37,7 +38,8 @@ static int converse(int fd, Slice request, usec_t deadline, Buffer *reply) {
     return r;
 }
 
-int control_ask(const ControlTarget *target, json_object *request, json_object **reply) {
+static int ask_once(const ControlTarget *target, json_object *request, usec_t deadline,
+                    json_object **reply) {
     AUTO_BUFFER Buffer path = {0}, line = {0}, answer = {0};
 
     buffer_printf(&path, "%s/%s/%s" SOCKET_SUFFIX, target->runtime, target->folder, target->name);
@@ -45,12 +47,24 @@ int control_ask(const ControlTarget *target, json_object *request, json_object *
     buffer_append_char(&line, '\n');
 
     AUTO_CLOSE int fd = path.failed || line.failed ? -ENOMEM : socket_connect_unix(path.data);
-    int r = fd < 0 ? fd
-                   : converse(fd, buffer_slice(&line),
-                              clock_now() + (target->timeout ?: USUAL_TIMEOUT), &answer);
+    int r = fd < 0 ? fd : converse(fd, buffer_slice(&line), deadline, &answer);
     if (r < 0)
         return r;
     return (*reply = json_parse(buffer_slice(&answer))) ? 0 : -ECONNRESET;
+}
+
+int control_ask(const ControlTarget *target, json_object *request, json_object **reply) {
+    usec_t deadline = clock_now() + (target->timeout ?: USUAL_TIMEOUT);
+    int r;
+
+    while ((r = ask_once(target, request, deadline, reply)) == 0 &&
+           json_get_bool(*reply, "again")) {
+        json_unref(reply);
+        if (clock_now() >= deadline)
+            return -ETIMEDOUT;
+        usleep(AGAIN_DELAY);
+    }
+    return r;
 }
 
 json_object *control_command(const ControlTarget *target, json_object *request) {

@@ -2,8 +2,9 @@
  * The control protocol: a client connects, writes one JSON object on a line, and gets one back.
  *
  * A request has "command". A reply has "error" if it failed, and may have "log", the lines that
- * were logged while it was served. Pools outlive an upgrade, so keys are only ever added, and
- * each side ignores those that it does not know.
+ * were logged while it was served. One with "again" is worth asking for again in a moment. Pools
+ * outlive an upgrade, so keys are only ever added, and each side ignores those that it does not
+ * know.
  *
  * The sockets lie in a runtime folder, which is RUNTIME_FOLDER for the installed service and a
  * temporary one for a run:

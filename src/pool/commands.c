@@ -43,6 +43,8 @@ static const char *command_status(void *userdata, json_object *request, json_obj
                                   ControlCall *call) {
     const Pool *pool = userdata;
 
+    if (clock_now() < pool->expect_files_until)
+        json_put_bool(reply, "again", true);
     json_put_int(reply, "pid", getpid());
     json_put_text(reply, "version", SLICE(PACKAGE_VERSION));
     json_put_bool(reply, "outdated", daemon_is_outdated());
@@ -123,6 +125,7 @@ static const char *command_reload(void *userdata, json_object *request, json_obj
     CLEANUP(pool_config_clear) PoolConfig config = {0};
     Pool *pool = userdata;
 
+    pool->expect_files_until = 0;
     if (!pool_read_request(pool, request, MISSING_IS_WARNING, &config))
         return pool->configured ? "the file is refused, and the old configuration stays"
                                 : "the file is refused, so the pool serves nothing";

@@ -25,6 +25,7 @@
 /* Clients open their GET stream just as the server begins to ask them things. */
 #define ASK_HOLD SECOND
 
+#define HANDOVER_TIME (10 * SECOND)
 #define RESTART_PATIENCE (30 * SECOND)
 #define LAST_MESSAGES_TIME (5 * SECOND)
 
@@ -153,6 +154,7 @@ static int pool_set_up(Pool *pool, PoolConfig *config) {
         (r = timer_queue_init(&pool->doomed_calls, DOOM_GRACE, call_on_timeout)) < 0 ||
         (r = timer_queue_init(&pool->held_asks, ASK_HOLD, ask_on_timeout)) < 0)
         return r;
+    pool->expect_files_until = config ? 0 : clock_now() + HANDOVER_TIME;
     return config ? pool_configure(pool, config) : 0;
 }
 

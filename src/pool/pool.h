@@ -12,6 +12,7 @@ typedef struct Server Server;
 typedef struct Pool {
     const PoolOptions *options;
     bool configured;
+    usec_t expect_files_until; /* while it starts, and root has yet to hand them over */
     List servers;
     Terms terms; /* of the front that connected last */
     char *keeper_path;

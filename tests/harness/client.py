@@ -192,7 +192,7 @@ class Session:
         assert self.send("DELETE").status == 200
 
     def echo(self, text):
-        return text_of(self.post(tool_call(1, "echo", message=text)).reply())
+        return text_of(self.post(tool_call(1, "echo", message=text)).messages()[-1])
 
 
 class SseSession:

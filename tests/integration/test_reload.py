@@ -24,7 +24,7 @@ def write(folder):
 def test_servers_are_added_changed_and_removed(run, folder, write):
     write("p", same=SERVER, tuned={**SERVER, "env": {"A": 1, "B": 2}}, changed=SERVER, gone=SERVER)
     relay = run("--config", folder)
-    sessions = {name: relay.session(f"/{name}/mcp") for name in ("same", "tuned", "changed", "gone")}
+    sessions = {n: relay.session(f"/{n}/mcp") for n in ("same", "tuned", "changed", "gone")}
     before = {s["server"]: s["pid"] for s in relay.ask("sessions")["sessions"]}
 
     write("p", new=SERVER, same=SERVER, changed={**SERVER, "env": {"A": "new"}},

@@ -1,0 +1,64 @@
+"""The host that the package is installed on, and the docs that say what to do with it."""
+import json
+import os
+import pathlib
+import re
+import subprocess
+
+from harness.client import Web, text_of, tool_call
+from harness.system import DEADLINE, SOURCE, wait_until
+
+POOLS = pathlib.Path("/etc/mcp-relay/pools")
+DEMO = "/usr/libexec/mcp-relay/mcp-relay-demo"
+SHELL_SERVER = {"command": "python3", "args": ["/opt/shell_server.py"]}
+
+web = Web("localhost", 80)
+
+
+def sh(script, status=0):
+    """Returns what the script prints. With a status of None, it may fail."""
+    done = subprocess.run(["bash", "-ec", script], stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
+                          text=True, timeout=3 * DEADLINE, stdin=subprocess.DEVNULL)
+    assert status in (None, done.returncode), done.stdout
+    return done.stdout.strip()
+
+
+def blocks(page, heading):
+    """The fenced blocks below a heading of the manual."""
+    text = (SOURCE / "docs" / page).read_text().split(f"# {heading}\n")[1]
+    return re.findall(r"```\w*\n(.*?)```", re.split(r"\n##+ ", text)[0], re.DOTALL)
+
+
+def install():
+    package = os.environ.get("MCP_RELAY_PACKAGE", "mcp-relay")
+    return sh(f"DEBIAN_FRONTEND=noninteractive apt-get install -y --reinstall {package}")
+
+
+def write_pool(name, **servers):
+    (POOLS / f"{name}.json").write_text(json.dumps({"mcpServers": servers}))
+
+
+def show(unit, name):
+    return sh(f"systemctl show --value -p {name} {unit}")
+
+
+def pid_of(unit):
+    return int(show(unit, "MainPID"))
+
+
+def ask(command):
+    return json.loads(sh(f"mcp-relay {command} --json 2>/dev/null", status=None))
+
+
+def wait_for_server(name):
+    wait_until(lambda: web.get(f"/tools/{name}/healthz").status == 200, f"{name} is served")
+
+
+def inside(session, script):
+    """Runs a script as a server would. Returns its exit status and output."""
+    return tuple(json.loads(text_of(session.post(tool_call(1, script=script)).reply())))
+
+
+def journal(matches):
+    sh("journalctl --sync")
+    return [json.loads(line) for line in sh(f"journalctl -q --all -o json {matches}").splitlines()]

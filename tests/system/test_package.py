@@ -1,0 +1,356 @@
+"""The package under a real systemd, from its installation to its purge. The cases run in order."""
+import os
+import pathlib
+import re
+import shutil
+import signal
+
+import psutil
+import pytest
+
+from harness.client import Web, initialize, request, text_of, tool_call
+from harness.system import DEADLINE, SOURCE, in_background, wait_for_exit, wait_until
+from host import (
+    DEMO, POOLS, SHELL_SERVER, ask, blocks, inside, install, journal, pid_of, sh, show,
+    wait_for_server, web, write_pool)
+
+pytestmark = pytest.mark.skipif(
+    not os.environ.get("MCP_RELAY_DISPOSABLE_HOST"),
+    reason="it changes the host for good; './bootstrap test system' runs it in a container")
+
+FRONT, STATUS, POOL_A = "mcp-relay-fcgi", "mcp-relay-status", "mcp-relay-pool@a"
+PING = request(1, "ping")
+PRIVATE = "/run/mcp-relay/private"
+SOCKETS = {
+    "front": "/run/mcp-relay/fcgi.sock", "status": "/run/mcp-relay/status.sock",
+    "link": f"{PRIVATE}/pools/a.sock", "observe": f"{PRIVATE}/observe/a.sock",
+    "control": f"{PRIVATE}/control/a.sock", "front control": f"{PRIVATE}/control/.front.sock",
+    "mounted link": "/run/mcp-relay/pools/a.sock",
+}
+CONNECT = "python3 -c 'import socket, sys; socket.socket(socket.AF_UNIX).connect(sys.argv[1])' "
+
+
+@pytest.fixture(autouse=True)
+def hang_up():
+    yield
+    web.hang_up()
+
+
+def relay_processes():
+    return [p for p in psutil.process_iter() if re.search(r"mcp-relay[^/]*\.service", cgroup_of(p))]
+
+
+def cgroup_of(process):
+    try:
+        return pathlib.Path(f"/proc/{process.pid}/cgroup").read_text()
+    except OSError:
+        return ""
+
+
+def test_installing_edits_no_file_of_nginxs_and_enables_no_site():
+    sums = "find /etc/nginx ! -type d ! -name mcp-relay.conf | sort | xargs md5sum"
+    before = sh(sums)
+    install()
+    assert sh(sums) == before
+    sh("nginx -t; systemctl is-enabled mcp-relay; systemctl is-active mcp-relay; mcp-relay check")
+    assert sh("cd /lib/systemd/system; systemd-analyze verify --man=no mcp-relay*") == ""
+
+    # With no network, npx finds the servers here, above its working folder.
+    os.symlink(SOURCE / "tests/interop/node_modules", "/var/lib/node_modules")
+    shutil.copy(SOURCE / "tests/system/shell_server.py", "/opt")
+
+
+def test_nothing_runs_before_the_first_request_and_then_a_real_server_answers():
+    servers, location, reload, trial = blocks("install.md", "Serve a server")
+    (POOLS / "default.json").write_text(servers)
+    site = pathlib.Path("/etc/nginx/sites-available/default")
+    site.write_text(site.read_text().replace("\tlocation / {", location + "\tlocation / {", 1))
+    sh(reload)
+    assert relay_processes() == []
+
+    wait_for_server("everything")
+    assert web.session("/tools/everything/mcp").echo("hello") == "Echo: hello"
+    assert web.sse("/tools/everything/sse").endpoint.startswith("http://localhost:80/tools/")
+    output = sh(trial)
+    assert re.search(r"server everything: started in .* tools: echo, ", output)
+    assert output.endswith("ok")
+
+
+def test_the_official_client_works_through_it():
+    steps = sh(f"node {SOURCE}/tests/interop/scenarios.mjs everything sdk "
+               "http://127.0.0.1/tools/everything/mcp")
+    assert steps.split()[-1] == "cancellation"
+
+
+def test_a_pool_is_one_file_and_a_reload():
+    write_pool("a", a={**SHELL_SERVER, "env": {"KEY": "${KEY}"}}, demo={"command": DEMO})
+    write_pool("b", b=SHELL_SERVER)
+    (POOLS / "a.env").write_text("KEY=secret-of-a\nUNUSED=secret-unused")
+    sh("mcp-relay reload")
+    a, b = web.session("/tools/a/mcp"), web.session("/tools/b/mcp")
+    assert inside(a, "echo $(id -un) $KEY $UNUSED") == (0, "mcp-pool-a secret-of-a")
+    assert inside(b, "echo $(id -un) $KEY") == (0, "mcp-pool-b")
+
+
+def test_node_npx_and_python_work_and_home_and_cache_persist():
+    session = web.session("/tools/a/mcp")
+    assert inside(session, """set -e
+        mkdir -p ~/tool; cd ~/tool; echo kept >$XDG_CACHE_HOME/note
+        echo '{"name": "t", "version": "1.0.0", "bin": "t.js"}' >package.json
+        echo '#!/usr/bin/env node' >t.js
+        echo 'new WebAssembly.Module(Buffer.from([0, 97, 115, 109, 1, 0, 0, 0]));' >>t.js
+        echo 'console.log(require("os").userInfo().username, require("os").totalmem() > 0)' >>t.js
+        npm pack --silent >/dev/null; cd; npx --offline --silent -y -p ~/tool/t-1.0.0.tgz t
+    """) == (0, "mcp-pool-a true")
+    sh("mcp-relay restart --pool a")
+    assert inside(web.session("/tools/a/mcp"), "ls -d .npm/_npx; cat $XDG_CACHE_HOME/note") == (
+        0, ".npm/_npx\nkept")
+
+
+def test_two_pools_cannot_read_each_other():
+    a, b = web.session("/tools/a/mcp"), web.session("/tools/b/mcp")
+    pid = inside(a, "echo x >note; echo x >/tmp/note; chmod 666 note /tmp/note; echo $PPID")[1]
+    sh(f"chmod 755 {POOLS}; chmod 644 {POOLS}/*")
+    for path in [f"{POOLS}/a.json", f"{POOLS}/a.env", f"{POOLS}/b.json",
+                 "/var/lib/mcp-relay/a/note",
+                 "/var/lib/private/mcp-relay/a/note", "/var/cache/mcp-relay/a/note",
+                 f"/proc/{pid}/environ", f"/proc/{pid}/cmdline", f"/proc/{pid}/root/tmp/note"]:
+        sh(f"cat {path}")
+        assert inside(b, f"cat {path}")[0] != 0, path
+    sh(f"chmod 700 {POOLS}")
+    assert inside(b, "cat /tmp/note")[0] != 0 and inside(b, f"kill -0 {pid}")[0] != 0
+    assert inside(a, f"cat /proc/{pid_of(POOL_A)}/environ")[0] != 0
+
+
+def test_each_socket_is_reached_only_by_whom_it_is_for():
+    assert web.get("/tools/status").status == 200
+    server = web.session("/tools/a/mcp")
+
+    def reached_by(prefix):
+        return {name for name, path in SOCKETS.items()
+                if sh(f"{prefix} {CONNECT} {path} && echo yes", status=None) == "yes"}
+
+    def as_unit(unit):
+        process = psutil.Process(pid_of(unit))
+        return f"nsenter -t {process.pid} -m -S {process.uids().real} -G {process.gids().real}"
+
+    assert reached_by("") == set(SOCKETS) - {"mounted link"}
+    assert reached_by("runuser -u www-data --") == {"front", "status"}
+    assert reached_by("runuser -u nobody --") == set()
+    assert reached_by(as_unit(FRONT)) == {"mounted link"}
+    assert reached_by(as_unit(STATUS)) == {"observe"}
+    assert all(inside(server, CONNECT + path)[0] != 0 for path in SOCKETS.values())
+
+
+def test_the_sandboxes_are_rated_well():
+    ratings = [float(re.search(r"exposure level for \S+ (\S+)", sh(
+        f"systemd-analyze security {unit}.service"))[1]) for unit in (FRONT, STATUS, POOL_A)]
+    assert ratings[0] <= 1.5 and ratings[1] <= 1.5 and ratings[2] <= 2.0, ratings
+
+
+def test_the_units_report_their_state_and_have_room_for_streams():
+    wait_until(lambda: "Pools: 3 of 3 ready" in show(FRONT, "StatusText"), "the front says so")
+    wait_until(lambda: "Servers: 2 (0 failing)" in show(POOL_A, "StatusText"), "the pool says so")
+    for unit in FRONT, POOL_A:
+        assert (show(unit, "Type"), show(unit, "WatchdogUSec")) == ("notify", "30s")
+        assert int(sh(f"awk '/open files/ {{print $4}}' /proc/{pid_of(unit)}/limits")) >= 10_000
+
+
+def test_the_journal_has_fields_and_the_audit_is_on():
+    session = web.session("/tools/demo/mcp")
+    session.post(tool_call(1, "x\nMCP_USER=root")).reply()
+    session.echo("private")
+    matches = f"MCP_AUDIT=1 MCP_SESSION={session.id[:12]}"
+    odd, entry = wait_until(lambda: len(found := journal(matches)) == 2 and found, "both are in")
+    assert {key[4:]: value for key, value in entry.items() if key.startswith("MCP_")} == {
+        "POOL": "a", "SERVER": "demo", "SESSION": session.id[:12], "USER": "anonymous",
+        "CLIENT_ADDRESS": "127.0.0.1", "METHOD": "tools/call", "TOOL": "echo", "OUTCOME": "ok",
+        "AUDIT": "1", "DURATION_USEC": str(int(entry["MCP_DURATION_USEC"]))}
+    assert (odd["MCP_TOOL"], odd["MCP_USER"]) == (r"x\x0aMCP_USER=root", "anonymous")
+    assert entry["_SYSTEMD_UNIT"] == POOL_A + ".service"
+    assert not re.search(f"secret-|{session.id}", sh("journalctl -o export"))
+
+
+def test_the_operators_commands_and_the_status_page_see_the_service():
+    session = web.session("/tools/demo/mcp")
+    assert re.search(r"^demo +a +running ", sh("mcp-relay status"), re.MULTILINE)
+    assert session.id[:12] in sh("mcp-relay sessions demo")
+    metrics = web.get("/tools/metrics").body
+    memory = re.search(rb'memory_bytes{pool="a",server="demo"} (\d+)', metrics)
+    assert int(memory[1]) > 0
+    assert b"/tools/demo/mcp" in web.get("/tools/status").body
+    assert sh("source /usr/share/bash-completion/completions/mcp-relay; COMP_CWORD=2; "
+              "COMP_WORDS=(mcp-relay restart de); _mcp_relay; echo ${COMPREPLY[*]}") == "demo"
+    sh(f"mcp-relay kill {session.id[:12]}")
+    assert session.post(PING).status == 404
+    assert "only root" in sh("runuser -u nobody -- mcp-relay status", status=1)
+
+
+def test_a_killed_front_comes_back_with_the_sessions():
+    session, old = web.session("/tools/demo/mcp"), pid_of(FRONT)
+    for _ in range(7):
+        os.kill(pid := pid_of(FRONT), signal.SIGKILL)
+        wait_for_exit(pid)
+        assert session.echo("still") == "still"
+    assert pid_of(FRONT) != old
+
+
+UNRULY = """
+    setsid sh -c 'trap "" TERM; exec sleep 600' >/dev/null 2>&1 & echo $!
+    python3 -c 'import ctypes, os, time
+ctypes.CDLL(None).prctl(4, 0, 0, 0, 0)  # not dumpable, and so hidden by ProtectProc=
+os.setsid(); os.close(2); print(os.getpid(), flush=True); os.close(1); time.sleep(600)' &
+"""
+
+
+@pytest.mark.parametrize("victim", ["session", "pool"])
+def test_no_stray_process_is_left_and_a_killed_pool_comes_back(victim):
+    session = web.session("/tools/a/mcp")
+    strays = [int(pid) for pid in inside(session, UNRULY)[1].split()]
+    assert len(strays) == 2 and all(map(psutil.pid_exists, strays))
+    if victim == "session":
+        session.delete()
+    else:
+        slow = tool_call(1, "slow", token=1, seconds=60, steps=600)
+        call = web.session("/tools/demo/mcp").post(slow)
+        call.next_event()
+        os.kill(pid_of(POOL_A), signal.SIGKILL)
+        assert call.messages()[-1]["error"]["message"].startswith("Connection closed")
+    wait_for_exit(*strays)
+    wait_for_server("demo")
+    assert web.session("/tools/demo/mcp").echo("back") == "back"
+
+
+@pytest.mark.parametrize("command", [
+    "mcp-relay reload", "systemctl reload mcp-relay", f"systemctl reload {POOL_A} {FRONT}"])
+def test_reload_keeps_sessions_and_refuses_a_bad_file(command):
+    kept, changed = web.session("/tools/demo/mcp"), web.session("/tools/a/mcp")
+    (POOLS / "a.env").write_text(f"KEY={command}")
+    sh(command)
+    assert kept.echo("kept") == "kept" and changed.post(PING).status == 404
+    assert inside(web.session("/tools/a/mcp"), "echo $KEY") == (0, command)
+
+    good = (POOLS / "a.json").read_text()
+    (POOLS / "a.json").write_text("{\n  oops")
+    complaint = sh(command, status=1)
+    (POOLS / "a.json").write_text(good)
+    if command.startswith("systemctl"):
+        complaint = sh("journalctl --sync; journalctl -n 20")
+    assert "/etc/mcp-relay/pools/a.json:2:3: " in complaint
+    assert kept.echo("kept") == "kept"
+
+
+def test_a_pool_that_starts_with_a_bad_file_says_so_until_a_reload():
+    (POOLS / "b.json").write_text("{")
+    sh("systemctl restart mcp-relay-pool@b")
+    assert "pool b: it has no valid configuration" in sh("mcp-relay status", status=1)
+    assert web.session("/tools/demo/mcp").echo("others work") == "others work"
+    write_pool("b", b=SHELL_SERVER)
+    sh("mcp-relay reload")
+    wait_for_server("b")
+
+
+def test_a_probe_runs_under_the_real_user_and_sandbox_before_any_reload():
+    write_pool("new", who={"command": "sh", "args": ["-c", "id -un >&2; touch /etc/x"]})
+    output = sh("mcp-relay check --probe who", status=1)
+    (POOLS / "new.json").unlink()
+    assert "    mcp-pool-new\n" in output and "Read-only file system" in output
+    assert show("mcp-relay-pool@new.socket", "ActiveState") == "inactive"
+
+
+def test_check_warns_about_nginxs_limits_until_they_are_raised():
+    output = sh("mcp-relay check")
+    assert "worker_connections is 768" in output and "limit on descriptors is 1024" in output
+    sh("sed -i 's/worker_connections 768/worker_connections 16384/; "
+       "1i worker_rlimit_nofile 16384;' /etc/nginx/nginx.conf")
+    assert sh("mcp-relay check").endswith(" 0 warnings")
+
+
+@pytest.mark.parametrize("heading, script, expected", [
+    ("A writable folder", "echo x >/srv/docs/x && cat /srv/docs/x", "x"),
+    ("A fixed user", "touch ~/x && id -un && test ! -w /var/backups", "backup"),
+    ("Memory and CPU limits", "echo works", "works"),
+    ("No network", "curl -s localhost; echo $?", "7"),
+    ("A proxy with a company CA", "echo $HTTPS_PROXY $(dirname $NODE_EXTRA_CA_CERTS)",
+     "http://proxy.example.com:3128 /etc/ssl/certs"),
+    ("uvx", "echo ${PATH%%:*}", "/opt/uv"),
+])
+def test_the_manuals_drop_ins(heading, script, expected):
+    sh("install -d -g users -m 2770 /srv/docs")
+    drop_in = pathlib.Path("/etc/systemd/system/mcp-relay-pool@b.service.d")
+    drop_in.mkdir()
+    try:
+        (drop_in / "override.conf").write_text(*blocks("pools.md", heading))
+        sh("systemctl daemon-reload; mcp-relay restart --pool b")
+        wait_for_server("b")
+        assert inside(web.session("/tools/b/mcp"), script) == (0, expected)
+        limited = show("mcp-relay-pool@b", "MemoryMax") == str(4 << 30)
+        assert limited == heading.startswith("Memory")
+    finally:
+        shutil.rmtree(drop_in)
+        sh("systemctl daemon-reload")
+
+
+def test_the_example_sites_and_the_block_for_prometheus_work():
+    sh("""cp /usr/share/doc/mcp-relay/examples/*.conf /etc/nginx/sites-enabled/
+        openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes \\
+            -subj /CN=mcp.example.com -out /etc/ssl/certs/mcp.example.com.pem \\
+            -keyout /etc/ssl/private/mcp.example.com.key""")
+    pathlib.Path("/etc/nginx/sites-enabled/metrics.conf").write_text(
+        *blocks("operating.md", "The status page and metrics"))
+    sh("systemctl restart nginx")
+    assert Web("127.0.0.1", 8000).session("/demo/mcp").echo("plain") == "plain"
+    assert web.post("/tools/demo/mcp", initialize(), {"Host": "www.example.com"}).status == 200
+    assert "https://mcp.example.com/demo/message?" in sh(
+        "curl -sN -m 1 --cacert /etc/ssl/certs/mcp.example.com.pem --resolve "
+        "mcp.example.com:443:127.0.0.1 https://mcp.example.com/demo/sse", status=28)
+    assert b"mcp_relay_pool_up" in Web("127.0.0.1", 9180).get("/metrics", {"Host": "x"}).body
+    sh("rm /etc/nginx/sites-enabled/*.conf /etc/ssl/*/mcp.example.com.*; systemctl restart nginx")
+
+
+def test_stop_stops_everything_and_start_finds_the_pool_files():
+    (POOLS / "b.json").unlink()
+    sh("mcp-relay reload")
+    assert show("mcp-relay-pool@b", "ActiveState") == "inactive"
+    sh("systemctl stop mcp-relay")
+    wait_until(lambda: not relay_processes() and not sh("find /run/mcp-relay -type s"), "it is so")
+    for verb in "start", "restart":
+        sh(f"systemctl {verb} mcp-relay")
+        status = ask("status")
+        assert status["ok"] and [pool["name"] for pool in status["pools"]] == ["a", "default"]
+        wait_for_server("demo")
+
+
+def test_an_upgrade_keeps_the_servers_and_lets_a_call_in_flight_finish():
+    session, gate = web.session("/tools/a/mcp"), pathlib.Path("/var/lib/mcp-relay/a/gate")
+    call = session.post(tool_call(1, script="mkfifo gate; cat gate"))
+    wait_until(gate.exists, "the call runs")
+    pids = [s["pid"] for s in ask("sessions")["sessions"]]
+    pool, front = pid_of(POOL_A), pid_of(FRONT)
+    assert "old code" not in sh("mcp-relay status")
+
+    upgrading = in_background(install)
+    wait_until(lambda: show(FRONT, "ActiveState") == "deactivating", "the front is draining")
+    gate.write_text("finished")
+    assert text_of(call.reply()) == '[0, "finished"]'
+    upgrading.result(DEADLINE)
+
+    assert inside(session, "echo same") == (0, "same")
+    assert pid_of(FRONT) != front and pid_of(POOL_A) == pool
+    assert [s["pid"] for s in ask("sessions")["sessions"]] == pids
+    assert web.session("/tools/demo/mcp").echo("new keeper") == "new keeper"
+    assert "pool a runs old code" in sh("mcp-relay status")
+    sh("mcp-relay restart --pool a")
+    assert "pool a runs old code" not in sh("mcp-relay status")
+
+
+def test_remove_stops_everything_and_purge_leaves_nothing():
+    web.session("/tools/demo/mcp")
+    sh("apt-get remove -y mcp-relay; nginx -t")
+    assert relay_processes() == [] and (POOLS / "a.json").exists()
+
+    sh("apt-get purge -y mcp-relay")
+    assert sh("find /etc /run /tmp /usr /var/cache /var/lib /var/tmp -name '*mcp-relay*' "
+              "! -path '/tmp/autopkgtest*' ! -path '/var/cache/apt/*' ! -path '/run/log/*'") == ""
+    assert sh("systemctl list-units --all --no-legend 'mcp-relay*.s*'") == ""
+    assert "mcp-" not in sh("getent passwd; getent group")
