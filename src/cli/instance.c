@@ -60,7 +60,7 @@ bool instance_find(const Arguments *arguments, Instance *instance) {
             log_info("this is the installed service; for a run, give --listen with one of %s",
                      buffer_string(&list));
         *instance = (Instance){strdup(RUNTIME_FOLDER), true};
-    } else if (strv_length(runs) == 1) {
+    } else if (runs && !runs[1]) {
         *instance = (Instance){strdup(runs[0]), false};
     } else if (runs) {
         log_error("there are several runs: give --listen with one of %s", buffer_string(&list));
