@@ -277,7 +277,7 @@ static void resolve_argv(Document *d, Draft *draft, const char *base) {
 
     if (!whole)
         return;
-    if (draft->args || find_command(server, whole, base) != -ENOENT)
+    if (draft->args || find_command(server, whole, base) == 0)
         r = strv_push(&server->argv, slice_of(whole)) ?: strv_extend(&server->argv, draft->args);
     else
         r = expand_split_words(written, &words);

@@ -10,7 +10,7 @@ from harness.system import DEADLINE, SOURCE, wait_until
 
 POOLS = pathlib.Path("/etc/mcp-relay/pools")
 DEMO = "/usr/libexec/mcp-relay/mcp-relay-demo"
-SHELL_SERVER = {"command": "python3", "args": ["/opt/shell_server.py"]}
+SHELL_SERVER = {"command": "python3 /opt/shell_server.py"}
 
 web = Web("localhost", 80)
 
