@@ -62,24 +62,18 @@ void timer_queue_clear(TimerQueue *q) {
 }
 
 void timer_start(Timer *timer, TimerQueue *q) {
-    if (q->duration == 0) {
-        timer_stop(timer);
-        return;
-    }
     timer->deadline = clock_now() + q->duration;
     list_append(&q->timers, &timer->node);
-    if (!q->alarm.set)
+    if (!q->alarm.set && q->duration > 0)
         alarm_set_at(&q->alarm, timer->deadline);
 }
 
 void timer_queue_set_duration(TimerQueue *q, usec_t duration) {
-    if (duration == q->duration)
-        return;
-    LIST_FOREACH(Timer, timer, &q->timers, node) {
+    LIST_FOREACH(Timer, timer, &q->timers, node)
         timer->deadline += duration - q->duration;
-        if (duration == 0)
-            timer_stop(timer);
-    }
     q->duration = duration;
-    alarm_set(&q->alarm, 0);
+    if (duration > 0)
+        alarm_set(&q->alarm, 0);
+    else
+        alarm_cancel(&q->alarm);
 }

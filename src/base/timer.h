@@ -28,14 +28,14 @@ typedef struct Timer {
 typedef struct TimerQueue {
     Alarm alarm;
     List timers;
-    usec_t duration; /* with 0, its timers never run */
+    usec_t duration; /* with 0, its timers never expire */
     void (*expire)(Timer *timer);
 } TimerQueue;
 
 int timer_queue_init(TimerQueue *q, usec_t duration, void (*expire)(Timer *timer));
 void timer_queue_clear(TimerQueue *q);
 
-/* Running timers move with it. With 0 they stop. */
+/* It applies to running timers too, from when they were started. */
 void timer_queue_set_duration(TimerQueue *q, usec_t duration);
 
 /* Starts the timer afresh, whichever queue it was in. */

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/strv.h"
 #include "cli/instance.h"
+#include "cli/setup.h"
 #include "cli/table.h"
 
 /* The pool's own patience with calls, and then its servers' stop. */
@@ -15,11 +16,34 @@ static bool wait_for_successor(const ControlTarget *target) {
     for (usec_t end = clock_now() + RESTART_TIME; clock_now() < end; usleep(LOOK_INTERVAL)) {
         AUTO_JSON json_object *pool = NULL;
 
-        if (control_ask(target, request, &pool) == 0 && !json_get_bool(pool, "restarting"))
-            return true;
+        if (control_ask(target, request, &pool) == 0 && !json_get_bool(pool, "restarting")) {
+            const char *problem = json_get_string(pool, "problem");
+
+            if (*problem)
+                log_error("pool %s: %s", target->name, problem);
+            return !*problem;
+        }
     }
     log_error("pool %s has not come back", target->name);
     return false;
+}
+
+/* The new pool reads the files afresh, and would serve nothing if they were bad. */
+static bool files_are_good(const Instance *instance) {
+    if (!instance->installed) {
+        AUTO_JSON json_object *request = control_request("reload");
+        ControlTarget run = instance_target(instance, RUN_NAME);
+
+        json_put_bool(request, "onlyCheck", true);
+        AUTO_JSON json_object *reply = control_command(&run, request);
+        return reply;
+    }
+
+    CLEANUP(setup_clear) Setup setup = {.installed = true, .report.hide_warnings = true};
+    setup_load(&setup, PKGSYSCONFDIR, &(PoolOptions){.missing = MISSING_IS_FINE});
+    if (setup.report.n_errors > 0)
+        log_error(RELOAD_REFUSED);
+    return setup.report.n_errors == 0;
 }
 
 static char *find_pool(const Instance *instance, const char *name) {
@@ -43,7 +67,7 @@ bool command_restart(const Arguments *arguments, json_object *out) {
 
     AUTO_FREE char *pool =
         server ? instance_find_pool_of(&instance, server) : find_pool(&instance, arguments->pool);
-    if (!pool)
+    if (!pool || (!server && !files_are_good(&instance)))
         return false;
 
     ControlTarget target = instance_target(&instance, pool);

@@ -179,10 +179,14 @@ static const char *run_reload(void *userdata, json_object *request, json_object 
     if (!supervisor_is_running(run->supervisor))
         return "it is starting or stopping";
     if (!run->arguments->config)
-        return "it was started without --config, so there is nothing to reload";
+        return json_get_bool(request, "onlyCheck")
+                   ? NULL
+                   : "it was started without --config, so there is nothing to reload";
     setup_load(&other, run->arguments->config, &run->options);
     if (other.report.n_errors > 0)
         return RELOAD_REFUSED;
+    if (json_get_bool(request, "onlyCheck"))
+        return NULL;
 
     Setup old = run->setup;
     run->setup = other;

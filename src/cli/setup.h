@@ -27,4 +27,4 @@ size_t setup_count_servers(const Setup *setup);
 /* A pool's name becomes part of a unit's and a user's. Logs why one will not do. */
 bool setup_check_pool_name(const char *folder, const char *name);
 
-#define RELOAD_REFUSED "nothing was reloaded, and the old configuration stays"
+#define RELOAD_REFUSED "nothing was changed, and the old configuration stays"

@@ -74,9 +74,6 @@ static void front_apply_config(Front *front) {
     timer_queue_set_duration(&front->slow_calls, MIN(config->keepalive ?: SLOW_CALL, SLOW_CALL));
     timer_queue_set_duration(&front->keepalives, config->keepalive);
 
-    LIST_FOREACH(Connection, c, &front->connections, node)
-        if (c->request)
-            response_keep_alive(c->request);
     LIST_FOREACH(PoolLink, link, &front->pools, node)
         pool_link_refresh(link);
     front->next_scan = 0;

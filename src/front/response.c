@@ -109,12 +109,6 @@ static void expect_silence(Request *r) {
     timer_start(&r->response.silence, &request_front(r)->keepalives);
 }
 
-void response_keep_alive(Request *r) {
-    if ((r->response.form == FORM_EVENTS || r->response.form == FORM_OPEN_JSON) &&
-        !timer_running(&r->response.silence))
-        expect_silence(r);
-}
-
 static void put_message_start(Response *response) {
     if (response->form == FORM_EVENTS)
         sse_begin_event(&scratch, "message");

@@ -56,8 +56,5 @@ bool response_abandon_message(Request *r);
 /* Writes what is left after the last message. */
 void response_complete(Request *r);
 
-/* For an open response, when keepalives may just have been turned on. */
-void response_keep_alive(Request *r);
-
 void response_on_silence(Timer *timer);
 void response_release_scratch(void);

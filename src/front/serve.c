@@ -184,7 +184,7 @@ static void serve_post(Request *r, const Route *route) {
     else if (route->endpoint == ENDPOINT_MESSAGE)
         serve_message(r, route);
     else if (route->server->any_json)
-        forward(r, route, LINK_MCP_POST, SLICE_NONE);
+        forward(r, route, LINK_MCP_POST, r->head.session);
     else
         serve_calls(r, route);
 }

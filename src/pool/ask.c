@@ -51,6 +51,12 @@ void ask_refuse(Backend *b, Slice id, int code, const char *why) {
     backend_write_own(b, &error);
 }
 
+void ask_refuse_all(Backend *b, const char *why) {
+    LIST_FOREACH(Ask, ask, &b->asks, node)
+        ask_refuse(b, ask->id, JSONRPC_SERVER_ERROR, why);
+    ask_forget_all(b);
+}
+
 static bool ask_deliver(Ask *ask, const Rope *request) {
     Session *session = ask->backend->session;
 
@@ -80,6 +86,11 @@ void ask_begin(Backend *b, const Message *request) {
 
     if (request->method == METHOD_ROOTS_LIST && !server->config->client_roots) {
         ask_refuse(b, id, JSONRPC_METHOD_NOT_FOUND, ROOTS_REFUSAL);
+        return;
+    }
+
+    if (server->unlisted) {
+        ask_refuse(b, id, JSONRPC_SERVER_ERROR, ASK_UNREACHABLE);
         return;
     }
 

@@ -20,5 +20,8 @@ void ask_cancel(Backend *b, const Message *notification);
 
 /* To be called when the session has a new stream. */
 void ask_deliver_held(Backend *b);
+void ask_refuse_all(Backend *b, const char *why);
 void ask_forget_all(Backend *b);
 void ask_on_timeout(Timer *timer);
+
+#define ASK_UNREACHABLE "the server was removed, so no answer could reach it"

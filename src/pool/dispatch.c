@@ -188,6 +188,12 @@ static void serve_sessions(Server *server, Exchange *x, const LinkOpen *open,
     }
 }
 
+/* A session from before the scope became broadcast must not have its answers sent to everyone. */
+static bool is_for_old_session(Server *server, const LinkOpen *open, const Envelope *body) {
+    return body && envelope_count(body) > 0 && session_find(server, open->session) &&
+           envelope_message(body, 0).method != METHOD_INITIALIZE;
+}
+
 void dispatch(Pool *pool, Exchange *x, const LinkOpen *open, const Envelope *body) {
     Server *server = pool_find_server(pool, open->server);
 
@@ -202,7 +208,7 @@ void dispatch(Pool *pool, Exchange *x, const LinkOpen *open, const Envelope *bod
         exchange_end(x, LINK_UNAVAILABLE, server->failure);
     else if (x->operation == LINK_HEALTH)
         exchange_end(x, LINK_DONE, NULL);
-    else if (server_is_broadcast(server))
+    else if (server_is_broadcast(server) && !is_for_old_session(server, open, body))
         broadcast_serve(server->broadcast, x, open->address, body);
     else
         serve_sessions(server, x, open, body);

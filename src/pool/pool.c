@@ -83,7 +83,7 @@ static void pool_stop(Pool *pool) {
     if (pool->stopping)
         return;
     pool->stopping = true;
-    alarm_set(&pool->stop_deadline, LAST_MESSAGES_TIME);
+    alarm_set(&pool->stop_deadline, pool->restarting ? RESTART_PATIENCE : LAST_MESSAGES_TIME);
     daemon_report_stopping();
     listener_free(&pool->listener);
     LIST_FOREACH(Server, server, &pool->servers, node)

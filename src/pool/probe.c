@@ -150,10 +150,16 @@ static void probe_on_ended(void *owner, const Ending *ending) {
 
 static const ProcessOps ops = {probe_on_executed, probe_on_line, probe_on_ended};
 
-/* The one in effect, if it is the same, so that the two share their one first start. */
+/* A probe must not cost anyone their session. */
+static bool has_room(const Slots *slots) {
+    return slots->used - slots->stopping < slots->max;
+}
+
+/* The one in effect, if it is the same and has room, so that the two share one first start. */
 static int find_or_make_server(Pool *pool, ServerConfig *wanted, Server **server) {
     *server = pool_find_server(pool, slice_of(wanted->name));
-    if (*server && server_config_same_process((*server)->config, wanted) &&
+    if (*server && has_room(&(*server)->slots) &&
+        server_config_same_process((*server)->config, wanted) &&
         (*server)->config->start_timeout == wanted->start_timeout &&
         !server_is_backing_off(*server))
         return 0;
@@ -171,6 +177,9 @@ const char *probe_command(void *pool, json_object *request, json_object *reply, 
     if (!pool_read_request(pool, request, MISSING_IS_FINE, &config) ||
         !(wanted = pool_config_find(&config, json_get_string(request, "server"))))
         return "it cannot use the file";
+
+    if (!has_room(&((Pool *)pool)->launcher.slots))
+        return "it has no room for another process (maxProcesses)";
 
     Probe *p = calloc(1, sizeof *p);
     int r;

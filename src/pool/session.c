@@ -94,8 +94,13 @@ void session_end(Session *session, const Ending *ending) {
 
 void session_retire(Session *session, const char *cause) {
     session->retirement = cause;
-    if (session->n_calls == 0)
+    /* Its client would get a session that is over, and its start would hold up the next. */
+    if (session->backend && !session->backend->process->has_worked)
+        session_end(session, &(Ending){.message = cause, .at_limit = true});
+    else if (session->n_calls == 0)
         session_on_retired(&session->timer);
+    else if (session->server->unlisted)
+        ask_refuse_all(session->backend, ASK_UNREACHABLE);
 }
 
 void session_on_retired(Timer *timer) {

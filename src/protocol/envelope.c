@@ -100,6 +100,9 @@ const char *envelope_client_fault(const Envelope *e) {
 
         if (!fault && m.method == METHOD_INITIALIZE)
             fault = initialize_fault(e, &m);
+        /* A careless server would run it, and it would be in no audit. */
+        if (!fault && m.method == METHOD_TOOL_CALL && m.kind != MESSAGE_REQUEST)
+            fault = "\"tools/call\" needs an \"id\"";
         if (fault)
             return fault;
     }

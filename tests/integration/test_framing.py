@@ -185,6 +185,7 @@ NOT_JSON_RPC = [
     b'{"jsonrpc":"2.0","id":1,"method":"m","params":{"_meta":{"progressTo\\u212aen":1}}}',
     b'{"jsonrpc":"2.0","id":1,"method":"m","params":{"_meta":{"progressToken":[]}}}',
     b'{"jsonrpc":"2.0","id":1,"method":"m","params":[]}',
+    b'{"jsonrpc":"2.0","method":"tools/call"}',
     b'{"jsonrpc":"2.0","method":"initialize"}',
     b'{"jsonrpc":"2.0","id":1,"method":"initialize","params":null}',
     b'{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"_meta":5}}',

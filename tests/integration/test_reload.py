@@ -59,8 +59,9 @@ def test_a_call_in_flight_finishes(run, folder, write, stage, fate):
         assert relay.sse().begin([1]).next_message() == [1]
 
 
-def test_a_shorter_timeout_applies_to_what_is_running(run, folder, write, stage):
-    write("p", a=stage.server())
+@pytest.mark.parametrize("before", [0, "1h"])
+def test_a_shorter_timeout_applies_to_what_is_running(run, folder, write, stage, before):
+    write("p", a=stage.server(idleTimeout=before))
     relay = run("--config", folder)
     _, server = stage.connect(relay)
     write("p", a=stage.server(idleTimeout=0.1))
@@ -120,6 +121,7 @@ def test_a_bad_file_is_refused_with_its_place(run, folder, write, name, text, pl
     complaint = relay.operate("reload", status=1).stderr
     assert place in complaint and "old configuration stays" in complaint
     assert "hunter2" not in complaint
+    assert place in relay.operate("restart", "--pool", "p", status=1).stderr
     assert session.echo("same") == "same" and relay.get("/b/healthz").status == 404
 
 
@@ -148,3 +150,35 @@ def test_a_single_file_is_reloaded_too(serve, folder):
     assert relay.ask("reload") == {"ok": True}
     relay.session()
     assert [session["server"] for session in relay.ask("sessions")["sessions"]] == ["two"]
+
+
+def test_a_start_under_the_old_settings_does_not_hold_up_the_new(run, folder, write, stage):
+    write("p", a=stage.server(startTimeout="1h"))
+    relay = run("--config", folder)
+    waiting = relay.post("/mcp", initialize())
+    stage.accept()
+    write("p", a=SERVER)
+    relay.operate("reload")
+    assert (waiting.status, waiting.headers["Mcp-Session-Id"]) == (503, None)
+    assert relay.session().echo("mended") == "mended"
+
+
+@pytest.mark.parametrize("fate", ["removed", "broadcast"])
+def test_a_servers_question_is_answered_to_it_alone(run, folder, write, stage, fate):
+    write("p", a=stage.server())
+    relay = run("--config", folder)
+    session, server = stage.connect(relay)
+    call, _ = session.post(tool_call(1)), server.read()
+    server.send(request("q", "elicitation/create"))
+    question = call.next_message()
+
+    write("p", **({} if fate == "removed" else {"a": {"command": "cat", "scope": "broadcast"}}))
+    relay.operate("reload")
+    if fate == "removed":
+        server.send(request("r", "elicitation/create"))
+        assert ["was removed" in server.read()["error"]["message"] for _ in "qr"] == [True] * 2
+    else:
+        listener = relay.sse()
+        assert session.post(result(question["id"], {"private": 1})).status == 202
+        assert server.read() == result("q", {"private": 1})
+        assert listener.begin("marker").next_message() == "marker"

@@ -258,6 +258,16 @@ def test_a_probe_runs_under_the_real_user_and_sandbox_before_any_reload():
     assert show("mcp-relay-pool@new.socket", "ActiveState") == "inactive"
 
 
+def test_a_probe_evicts_nobody():
+    write_pool("full", full={"command": DEMO, "maxProcesses": 1})
+    sh("mcp-relay reload")
+    session = web.session("/tools/full/mcp")
+    assert "3 tools" in sh("mcp-relay check --probe full")
+    assert session.echo("still") == "still"
+    (POOLS / "full.json").unlink()
+    sh("mcp-relay reload")
+
+
 def test_check_warns_about_nginxs_limits_until_they_are_raised():
     output = sh("mcp-relay check")
     assert "worker_connections is 768" in output and "limit on descriptors is 1024" in output
