@@ -88,24 +88,26 @@ static int run_load(Run *run, const Arguments *arguments) {
 static int run_add_pool(Run *run, const PoolConfig *pool) {
     static const char *const folders[] = {LINK_FOLDER, OBSERVE_FOLDER, CONTROL_FOLDER};
     AUTO_STRV char **argv = NULL, **sockets = NULL;
-    AUTO_BUFFER Buffer text = {0};
+    AUTO_BUFFER Buffer name = {0};
     AUTO_FREE char *program = NULL;
+    bool ok = true;
 
     if (path_find_program("mcp-relay-pool", &program) < 0)
         return -ENOENT;
 
-    for (size_t i = 0; i < ELEMENTSOF(folders) && !text.failed; i++) {
-        buffer_printf(&text, "%s/%s" SOCKET_SUFFIX, folders[i], pool->name);
-        text.size = 0;
-        text.failed |= strv_push(&sockets, slice_of(buffer_string(&text))) < 0;
+    for (size_t i = 0; i < ELEMENTSOF(folders); i++) {
+        AUTO_BUFFER Buffer socket = {0};
+
+        buffer_printf(&socket, "%s/%s" SOCKET_SUFFIX, folders[i], pool->name);
+        ok &= !socket.failed && strv_push(&sockets, buffer_slice(&socket)) == 0;
     }
-    buffer_printf(&text, "pool %s", pool->name);
-    if (text.failed ||
+    buffer_printf(&name, "pool %s", pool->name);
+    if (!ok || name.failed ||
         strv_extend(&argv, (char *[]){program, "--checked", "--name", pool->name, NULL}) < 0 ||
         (pool->path && strv_extend(&argv, (char *[]){"--config", pool->path, NULL}) < 0) ||
         strv_push(&argv, SLICE("--")) < 0 || strv_extend(&argv, run->command) < 0)
         return log_errno(-ENOMEM, "cannot start pool %s", pool->name);
-    return supervisor_add_daemon(run->supervisor, text.data, argv, sockets);
+    return supervisor_add_daemon(run->supervisor, name.data, argv, sockets);
 }
 
 /* The front never reads a pool file, so it gets its settings in a file of their own. */

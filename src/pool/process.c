@@ -20,7 +20,6 @@ static size_t line_limit(const Process *p) {
 static void process_free(Process *p) {
     launcher_release(p);
     list_remove(&p->server_node);
-    p->server->n_processes--;
     table_remove(&p->server->pool->keepers, &p->keeper);
     timer_stop(&p->timer);
     timer_stop(&p->silence);
@@ -213,7 +212,6 @@ int process_new(Server *server, const ProcessOps *ops, void *owner, Process **pr
     list_init(&p->launcher_node);
     list_init(&p->server_node);
     list_append(&server->processes, &p->server_node);
-    server->n_processes++;
     timer_init(&p->timer);
     timer_init(&p->silence);
     channel_init(&p->input, &input_ops);

@@ -14,7 +14,6 @@ struct Server {
     bool unlisted;        /* removed from the configuration, or made for a probe */
     Broadcast *broadcast; /* if it has, or ever had, that scope */
     List processes;       /* in any state */
-    unsigned n_processes;
     Stats stats;
     List sessions;
     unsigned n_sessions;

@@ -81,10 +81,6 @@ static inline bool message_has(const Message *m, Field field) {
     return m->found->seen & JSON_BIT(field);
 }
 
-static inline bool message_is_request(const Message *m, Method method) {
-    return m->kind == MESSAGE_REQUEST && m->method == method;
-}
-
 /* The field's value as it was written, or an absent slice. */
 Slice message_get(const Message *m, Field field);
 
