@@ -121,6 +121,7 @@ mcp_relay_pool_SOURCES = \
 	src/pool/server.c src/pool/server.h \
 	src/pool/session-id.c src/pool/session-id.h \
 	src/pool/session.c src/pool/session.h \
+	src/pool/spares.c src/pool/spares.h \
 	src/pool/stats.c src/pool/stats.h \
 	src/pool/stderr-log.c src/pool/stderr-log.h
 

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <ftw.h>
 #include <libgen.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -91,4 +92,20 @@ int path_list_folder(const char *folder, const char *suffix, char ***names) {
     if (r == 0)
         *names = TAKE_PTR(list);
     return r;
+}
+
+static int open_folder(const char *path, const struct stat *st, int type, struct FTW *walk) {
+    if (S_ISDIR(st->st_mode) && type != FTW_NS && (st->st_mode & S_IRWXU) != S_IRWXU)
+        chmod(path, S_IRWXU);
+    return 0;
+}
+
+static int remove_entry(const char *path, const struct stat *st, int type, struct FTW *walk) {
+    remove(path);
+    return 0;
+}
+
+void path_remove_tree(const char *path) {
+    nftw(path, open_folder, 8, FTW_PHYS | FTW_MOUNT);
+    nftw(path, remove_entry, 8, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
 }

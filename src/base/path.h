@@ -17,5 +17,8 @@ int path_find_command(const char *command, const char *search_path, const char *
 /* Finds another of the relay's programs, in a build folder or an installation. Logs a failure. */
 int path_find_program(const char *name, char **found);
 
+/* Removes all that it can, also from folders that are read-only. It follows no link or mount. */
+void path_remove_tree(const char *path);
+
 /* The sorted names in a folder that end in `suffix`, without it. Hidden files do not count. */
 int path_list_folder(const char *folder, const char *suffix, char ***names);

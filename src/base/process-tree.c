@@ -11,16 +11,23 @@
 
 typedef struct Entry {
     pid_t pid, parent;
-    uint64_t start_time, resident_pages;
+    uint64_t start_time, resident_pages, activity;
     char name[16];
 } Entry;
 
 /* Field numbers of proc(5). */
-enum { STAT_STATE = 3, STAT_PARENT = 4, STAT_START_TIME = 22, STAT_RESIDENT = 24 };
+enum {
+    STAT_STATE = 3,
+    STAT_PARENT = 4,
+    STAT_FIRST_COUNTER = 10, /* page faults and CPU time, with those of children that have ended */
+    STAT_LAST_COUNTER = 17,
+    STAT_START_TIME = 22,
+    STAT_RESIDENT = 24,
+};
 
 static bool entry_read(pid_t pid, Entry *entry) {
     char text[1024];
-    uint64_t parent = 0;
+    uint64_t parent = 0, count;
 
     snprintf(text, sizeof text, "/proc/%d/stat", (int)pid);
     AUTO_CLOSE int fd = open(text, O_RDONLY | O_CLOEXEC);
@@ -41,6 +48,8 @@ static bool entry_read(pid_t pid, Entry *entry) {
         if ((i == STAT_PARENT && !decimal_parse(field, &parent)) ||
             (i == STAT_START_TIME && !decimal_parse(field, &entry->start_time)))
             return false;
+        if (i >= STAT_FIRST_COUNTER && i <= STAT_LAST_COUNTER && decimal_parse(field, &count))
+            entry->activity += count;
     }
     entry->parent = (pid_t)parent;
     return decimal_parse(field, &entry->resident_pages);
@@ -113,4 +122,12 @@ uint64_t process_table_memory_below(Buffer *table, pid_t root) {
     for (size_t i = gather(table, root, NULL, NULL); i > 0; i--)
         pages += ((Entry *)table->data)[i - 1].resident_pages;
     return pages * (uint64_t)getpagesize();
+}
+
+uint64_t process_table_activity_below(Buffer *table, pid_t root) {
+    uint64_t activity = 0;
+
+    for (size_t i = gather(table, root, NULL, NULL); i > 0; i--)
+        activity += ((Entry *)table->data)[i - 1].activity;
+    return activity;
 }

@@ -17,3 +17,6 @@ int process_table_read(Buffer *table);
 
 /* The resident memory of all below that process, in bytes. Shared pages count for each. */
 uint64_t process_table_memory_below(Buffer *table, pid_t root);
+
+/* A number that stays the same for as long as all below that process only wait. */
+uint64_t process_table_activity_below(Buffer *table, pid_t root);

@@ -41,7 +41,8 @@ static void timer_queue_ring(Alarm *alarm) {
     usec_t now = clock_now();
 
     for (Timer *timer; (timer = LIST_FIRST(&q->timers, Timer, node));) {
-        if (timer->deadline > now) {
+        /* Signed, since an aged timer may have run out before the clock began. */
+        if ((int64_t)(timer->deadline - now) > 0) {
             alarm_set_at(alarm, timer->deadline);
             return;
         }
@@ -62,10 +63,14 @@ void timer_queue_clear(TimerQueue *q) {
 }
 
 void timer_start(Timer *timer, TimerQueue *q) {
-    timer->deadline = clock_now() + q->duration;
+    timer_start_aged(timer, q, 0);
+}
+
+void timer_start_aged(Timer *timer, TimerQueue *q, usec_t age) {
+    timer->deadline = clock_now() + q->duration - age;
     list_append(&q->timers, &timer->node);
     if (!q->alarm.set && q->duration > 0)
-        alarm_set_at(&q->alarm, timer->deadline);
+        alarm_set_at(&q->alarm, age > 0 ? 0 : timer->deadline);
 }
 
 void timer_queue_set_duration(TimerQueue *q, usec_t duration) {

@@ -41,6 +41,9 @@ void timer_queue_set_duration(TimerQueue *q, usec_t duration);
 /* Starts the timer afresh, whichever queue it was in. */
 void timer_start(Timer *timer, TimerQueue *q);
 
+/* As if it had been started `age` ago. No timer in the queue may be younger. */
+void timer_start_aged(Timer *timer, TimerQueue *q, usec_t age);
+
 static inline void timer_init(Timer *timer) {
     list_init(&timer->node);
 }

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -36,15 +35,6 @@ const char *workspace_base(void) {
                : "/tmp";
 }
 
-static int remove_entry(const char *path, const struct stat *st, int type, struct FTW *walk) {
-    remove(path);
-    return 0;
-}
-
-static void remove_tree(const char *path) {
-    nftw(path, remove_entry, 8, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
-}
-
 static _Noreturn void be_janitor(const char *path, int lifeline) {
     char byte;
 
@@ -53,7 +43,7 @@ static _Noreturn void be_janitor(const char *path, int lifeline) {
     signal(SIGINT, SIG_IGN);
     signal(SIGHUP, SIG_IGN);
     TEMP_FAILURE_RETRY(read(lifeline, &byte, 1));
-    remove_tree(path);
+    path_remove_tree(path);
     _exit(EXIT_SUCCESS);
 }
 
@@ -73,7 +63,7 @@ int workspace_open(Workspace *w) {
     fd_close(&ends[0]);
 
     if (r < 0)
-        remove_tree(path);
+        path_remove_tree(path);
     else
         *w = (Workspace){TAKE_PTR(path), pid, ends[1]};
     return r;
@@ -83,7 +73,7 @@ void workspace_close(Workspace *w) {
     if (!w->path)
         return;
     /* The lifeline goes last: two removals at once would trip each other up. */
-    remove_tree(w->path);
+    path_remove_tree(w->path);
     if (w->janitor > 0 && kill(w->janitor, SIGKILL) == 0)
         waitpid(w->janitor, NULL, 0);
     fd_close(&w->lifeline);

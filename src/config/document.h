@@ -24,6 +24,7 @@ typedef struct Document {
     Slice root;
     char **secrets;     /* NAME=VALUE, for ${NAME} only */
     const char *server; /* named in reports while it is being read */
+    bool per_process;   /* while reading a value in which ${process.id} and the like may stand */
     bool muted;         /* while reading again what has been reported on */
 } Document;
 

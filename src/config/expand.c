@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "base/strv.h"
+#include "protocol/keeper-link.h"
 
 #define NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_"
 
@@ -18,6 +19,21 @@ static const char *find_close(const char *text) {
     return NULL;
 }
 
+static const char *expand_placeholder(const Document *d, Buffer *out, const char **text) {
+    Slice rest = slice_of(*text);
+    const char *mark = slice_eat(&rest, SLICE("${process.id}"))    ? KEEPER_MARK_ID
+                       : slice_eat(&rest, SLICE("${process.tmp}")) ? KEEPER_MARK_TMP
+                                                                   : NULL;
+
+    if (!mark)
+        return "is not ${process.id} or ${process.tmp}";
+    if (!d->per_process)
+        return "can stand only in args, env and stopCommand";
+    buffer_append(out, slice_of(mark));
+    *text = rest.data;
+    return NULL;
+}
+
 /*
  * Appends the value of the reference at *text and moves past it, or moves to its default and counts
  * one more brace to be dropped. Returns the mistake, if any.
@@ -26,6 +42,8 @@ static const char *expand_reference(const Document *d, Buffer *out, const char *
                                     unsigned *in_defaults) {
     const char *close = find_close(*text), *name = *text + 2;
 
+    if (strncmp(name, "process.", 8) == 0)
+        return expand_placeholder(d, out, text);
     if (strncmp(name, "input:", 6) == 0)
         return "is a prompt of VS Code's, which the relay cannot show: use an environment variable";
     if (strncmp(name, "env:", 4) == 0)
@@ -127,4 +145,21 @@ int expand_split_words(const char *text, char ***words) {
             return -ENOMEM;
     }
     return 0;
+}
+
+int expand_command(Document *d, const char *name, Slice place, const char *text, char ***argv) {
+    AUTO_STRV char **words = NULL;
+    int r = expand_split_words(text, &words);
+
+    for (char **word = words; r == 0 && word && *word; word++) {
+        d->per_process = word != words;
+        AUTO_FREE char *expanded = expand_variables(d, name, place, *word);
+        d->per_process = false;
+
+        r = expanded ? strv_push(argv, slice_of(expanded)) : -EBADMSG;
+    }
+    if (r == -EINVAL)
+        document_error(d, place, "%s has a quote that is not closed", name);
+    document_allocated(d, r != -ENOMEM);
+    return r;
 }

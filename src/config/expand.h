@@ -11,3 +11,6 @@ char *expand_value(Document *d, const char *name, Slice value);
 
 /* Splits at spaces outside quotes and ${...}. Fails with -EINVAL if a quote is not closed. */
 int expand_split_words(const char *text, char ***words);
+
+/* Splits, and expands each word. Reports its failure. */
+int expand_command(Document *d, const char *name, Slice place, const char *text, char ***argv);

@@ -8,7 +8,8 @@ typedef struct PoolConfig {
     ServerConfig *servers;
     size_t n_servers;
     size_t n_entries; /* with those that are disabled or skipped */
-    unsigned max_processes;
+    unsigned max_processes, max_starts;
+    size_t replay_size;
 } PoolConfig;
 
 typedef struct PoolOptions {

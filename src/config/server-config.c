@@ -54,7 +54,21 @@ static void read_command(Document *d, const char *key, Slice value, void *field)
 }
 
 static void read_args(Document *d, const char *key, Slice value, void *field) {
+    d->per_process = true;
     setting_list(d, key, value, NULL, field);
+    d->per_process = false;
+}
+
+static void read_stop_command(Document *d, const char *key, Slice value, void *field) {
+    AUTO_FREE char *text = json_is_string(value) ? document_text(d, key, value) : NULL;
+
+    strv_clear(field);
+    if (text)
+        expand_command(d, key, value, text, field);
+    else if (json_is_array(value))
+        read_args(d, key, value, field);
+    else if (!json_is_string(value) && !slice_is(value, "null"))
+        document_error(d, value, "%s must be a string, or a list of its words", key);
 }
 
 static void read_variable(Document *d, const Member *member, char ***env) {
@@ -70,7 +84,9 @@ static void read_variable(Document *d, const Member *member, char ***env) {
     }
 
     buffer_printf(&name, "env.%s", member->key);
+    d->per_process = true;
     AUTO_FREE char *text = expand_value(d, buffer_string(&name), member->value);
+    d->per_process = false;
     if (!text)
         return;
     buffer_printf(&assignment, "%s=%s", member->key, text);
@@ -85,16 +101,22 @@ static void read_env(Document *d, const char *key, Slice value, void *field) {
         read_variable(d, &member, field);
 }
 
-static void read_scope(Document *d, const char *key, Slice value, void *field) {
-    if (slice_is(value, "\"user\"") || slice_is(value, "\"shared\"")) {
-        document_error(d, value, "%s %.*s is not available in this release", key,
-                       SLICE_ARGS(value));
-        return;
-    }
+const char *const scope_names[] = {"session", "user", "shared", "broadcast", NULL};
 
-    int scope = setting_choose(d, key, value, (const char *[]){"session", "broadcast", NULL});
+static void read_scope(Document *d, const char *key, Slice value, void *field) {
+    int scope = setting_choose(d, key, value, scope_names);
+
     if (scope >= 0)
         *(Scope *)field = scope;
+}
+
+static void read_revive(Document *d, const char *key, Slice value, void *field) {
+    if (slice_is(value, "\"notify\""))
+        *(Revive *)field = REVIVE_NOTIFY;
+    else if (slice_is(value, "true") || slice_is(value, "false"))
+        *(Revive *)field = slice_is(value, "true") ? REVIVE_SILENTLY : REVIVE_NEVER;
+    else
+        document_error(d, value, "%s must be \"notify\", true or false", key);
 }
 
 /* Whether nginx would hand the segments over as they are. */
@@ -169,11 +191,17 @@ static const Setting server_settings[] = {
     {"scope", read_scope, SERVER(scope), "\"session\""},
     {"maxProcesses", setting_count, SERVER(max_processes), "64"},
     {"maxSessions", setting_count, SERVER(max_sessions), "10000"},
+    {"warm", setting_number, SERVER(warm), "0"},
+    {"revive", read_revive, SERVER(revive), "\"notify\""},
+    {"replaySize", setting_size, SERVER(replay_size), "\"4M\""},
+    {"listOnlyTimeout", setting_duration, SERVER(list_only_timeout), "\"30s\""},
+    {"reconnectTimeout", setting_duration, SERVER(reconnect_timeout), "\"5s\""},
     {"idleTimeout", setting_duration, SERVER(idle_timeout), "\"30m\""},
     {"sessionTimeout", setting_duration, SERVER(session_timeout), "\"24h\""},
     {"startTimeout", setting_duration, SERVER(start_timeout), "\"60s\""},
     {"requestTimeout", setting_duration, SERVER(request_timeout), "\"10m\""},
     {"stopTimeout", setting_duration, SERVER(stop_timeout), "\"2s\""},
+    {"stopCommand", read_stop_command, SERVER(stop_argv), NULL},
     {"clientRoots", setting_bool, SERVER(client_roots), "false"},
     {"paths", read_paths, SERVER(paths),
      "{\"mcp\": \"/mcp\", \"sse\": \"/sse\", \"message\": \"/message\"}"},
@@ -182,11 +210,7 @@ static const Setting server_settings[] = {
     {"excludeTools", read_client_tool_list, 0, NULL},
     {"includeTools", read_client_tool_list, 0, NULL},
 
-    {"warm", setting_not_available, 0, NULL},
-    {"revive", setting_not_available, 0, NULL},
     {"stateless", setting_not_available, 0, NULL},
-    {"stopCommand", setting_not_available, 0, NULL},
-    {"listOnlyTimeout", setting_not_available, 0, NULL},
     {"maxProcessesPerUser", setting_not_available, 0, NULL},
     {"allow", setting_not_enforced, 0, NULL},
     {"tools", setting_not_enforced, 0, NULL},
@@ -198,6 +222,7 @@ void server_config_clear(ServerConfig *server) {
     free(server->name);
     free(server->cwd);
     strv_clear(&server->argv);
+    strv_clear(&server->stop_argv);
     strv_clear(&server->env);
     for (size_t i = 0; i < ENDPOINT_COUNT; i++)
         free(server->paths[i]);
@@ -266,41 +291,44 @@ static int find_command(const ServerConfig *server, const char *command, const c
     return path_find_command(command, strv_env_get(server->env, SLICE("PATH")), base, &found);
 }
 
+static void anchor_command(Document *d, char **argv, const char *base) {
+    if (!argv || !strchr(argv[0], '/'))
+        return;
+
+    char *path = path_join(base, argv[0]);
+    if (document_allocated(d, path)) {
+        free(argv[0]);
+        argv[0] = path;
+    }
+}
+
 /* `base` is the folder that a relative command is in. */
 static void resolve_argv(Document *d, Draft *draft, const char *base) {
     ServerConfig *server = &draft->server;
     AUTO_FREE char *written = document_text(d, "command", draft->command);
-    AUTO_FREE char *whole =
-        written ? expand_variables(d, "command", draft->command, written) : NULL;
-    AUTO_STRV char **words = NULL;
-    int r = 0;
+    AUTO_FREE char *whole = NULL;
+    int r;
 
+    if (!written)
+        return;
+    d->per_process = !draft->args;
+    whole = expand_variables(d, "command", draft->command, written);
+    d->per_process = false;
     if (!whole)
         return;
-    if (draft->args || find_command(server, whole, base) == 0)
+
+    if (draft->args || find_command(server, whole, base) == 0) {
         r = strv_push(&server->argv, slice_of(whole)) ?: strv_extend(&server->argv, draft->args);
-    else
-        r = expand_split_words(written, &words);
+        document_allocated(d, r == 0);
+    } else
+        r = expand_command(d, "command", draft->command, written, &server->argv);
 
-    for (char **word = words; r == 0 && word && *word; word++) {
-        AUTO_FREE char *expanded = expand_variables(d, "command", draft->command, *word);
-
-        r = expanded ? strv_push(&server->argv, slice_of(expanded)) : 0;
-    }
-
-    if (r == -EINVAL) {
-        document_error(d, draft->command, "command has a quote that is not closed");
-    } else if (document_allocated(d, r == 0) && (!server->argv || !*server->argv[0])) {
+    if (r == 0 && (!server->argv || !*server->argv[0])) {
         document_error(d, draft->command, "command is empty");
         strv_clear(&server->argv);
-    } else if (r == 0 && strchr(server->argv[0], '/')) {
-        char *path = path_join(base, server->argv[0]);
-
-        if (document_allocated(d, path)) {
-            free(server->argv[0]);
-            server->argv[0] = path;
-        }
     }
+    anchor_command(d, server->argv, base);
+    anchor_command(d, server->stop_argv, base);
 }
 
 static void resolve(Document *d, Draft *draft) {
@@ -343,6 +371,12 @@ static void report_missing(Document *d, const Draft *draft, Slice entry, int pri
     else if (r < 0)
         document_report(d, priority, draft->command, "command \"%s\" cannot be run: %s%s", command,
                         strerror(-r), hint_for(command, draft->args));
+
+    if (server->stop_argv && (r = find_command(server, server->stop_argv[0], server->cwd)) < 0)
+        document_report(d, priority,
+                        json_find(entry, "stopCommand").data ? json_find(entry, "stopCommand")
+                                                             : entry,
+                        "stopCommand \"%s\" cannot be run: %s", server->stop_argv[0], strerror(-r));
 }
 
 /* An entry that is not served is not read either, so it may use variables that are not set. */
@@ -377,6 +411,11 @@ static void read_entry(Document *d, const Member *entry, Missing missing, Draft 
     else if (json_is_object(entry->value))
         document_error(d, entry->place, "command is missing");
 
+    if (draft->server.warm > 0 && draft->server.scope == SCOPE_BROADCAST)
+        document_warning(d, entry->place, "warm has no effect under the scope \"broadcast\"");
+    else if (draft->server.warm > draft->server.max_processes)
+        document_warning(d, entry->place,
+                         "warm is more than maxProcesses, which spares count toward");
     if (draft->server.argv && missing != MISSING_IS_FINE)
         report_missing(d, draft, entry->value, missing == MISSING_IS_ERROR ? LOG_ERR : LOG_WARNING);
 }
@@ -410,7 +449,8 @@ static bool is_within(char *const *env, char *const *other) {
 }
 
 bool server_config_same_process(const ServerConfig *a, const ServerConfig *b) {
-    return strv_equal(a->argv, b->argv) && is_within(a->env, b->env) && is_within(b->env, a->env) &&
+    return strv_equal(a->argv, b->argv) && strv_equal(a->stop_argv, b->stop_argv) &&
+           is_within(a->env, b->env) && is_within(b->env, a->env) &&
            slice_is(slice_of(a->cwd), b->cwd) && a->scope == b->scope &&
            a->client_roots == b->client_roots;
 }

@@ -4,17 +4,25 @@
 #include "config/document.h"
 #include "protocol/catalog.h"
 
-typedef enum Scope { SCOPE_SESSION, SCOPE_BROADCAST } Scope;
+typedef enum Scope { SCOPE_SESSION, SCOPE_USER, SCOPE_SHARED, SCOPE_BROADCAST } Scope;
+
+/* As in the file. The list ends with NULL. */
+extern const char *const scope_names[];
+
+typedef enum Revive { REVIVE_NOTIFY, REVIVE_SILENTLY, REVIVE_NEVER } Revive;
 
 typedef struct ServerConfig {
     char *name;
-    char **argv;
+    char **argv, **stop_argv;
     char **env; /* all of it */
     char *cwd;  /* NULL for the pool's own */
     char *paths[ENDPOINT_COUNT];
     Scope scope;
-    unsigned max_processes, max_sessions;
-    usec_t idle_timeout, session_timeout, start_timeout, request_timeout, stop_timeout;
+    Revive revive;
+    unsigned max_processes, max_sessions, warm;
+    usec_t idle_timeout, list_only_timeout, session_timeout, reconnect_timeout;
+    usec_t start_timeout, request_timeout, stop_timeout;
+    size_t replay_size;
     bool client_roots;
 } ServerConfig;
 

@@ -114,13 +114,21 @@ static double read_quantity(Document *d, const char *key, Slice value, const Uni
     return -1;
 }
 
-void setting_count(Document *d, const char *key, Slice value, void *field) {
+static void read_whole(Document *d, const char *key, Slice value, int least, unsigned *field) {
     double count = read_quantity(d, key, value, (const Unit[]){{"", 1}, {0}});
 
-    if (count >= 1 && count <= COUNT_MAX && count == (unsigned)count)
-        *(unsigned *)field = (unsigned)count;
+    if (count >= least && count <= COUNT_MAX && count == (unsigned)count)
+        *field = (unsigned)count;
     else if (count >= -1)
-        document_error(d, value, "%s must be a whole number from 1 to %d", key, COUNT_MAX);
+        document_error(d, value, "%s must be a whole number from %d to %d", key, least, COUNT_MAX);
+}
+
+void setting_count(Document *d, const char *key, Slice value, void *field) {
+    read_whole(d, key, value, 1, field);
+}
+
+void setting_number(Document *d, const char *key, Slice value, void *field) {
+    read_whole(d, key, value, 0, field);
 }
 
 void setting_duration(Document *d, const char *key, Slice value, void *field) {

@@ -21,6 +21,7 @@ void settings_read(Document *d, const Setting *table, const char *name, Slice ob
 
 void setting_bool(Document *d, const char *key, Slice value, void *field);     /* bool */
 void setting_count(Document *d, const char *key, Slice value, void *field);    /* unsigned, > 0 */
+void setting_number(Document *d, const char *key, Slice value, void *field);   /* unsigned */
 void setting_duration(Document *d, const char *key, Slice value, void *field); /* usec_t */
 void setting_size(Document *d, const char *key, Slice value, void *field);     /* size_t */
 void setting_text(Document *d, const char *key, Slice value, void *field);     /* char * */

@@ -2,15 +2,18 @@
  * mcp-relay-keeper: runs one server, and outlives every process that comes from it.
  *
  * It is a subreaper, so no descendant can leave its tree, and it has no children left exactly when
- * the tree is empty. It keeps no copy of the server's pipes.
+ * the tree is empty. Then it cleans up what lies outside the tree. It keeps no copy of the server's
+ * input or output.
  */
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "base/clock.h"
@@ -27,14 +30,19 @@
 /* A process may fork between our look at the tree and the signal, so the last step repeats. */
 #define KILL_INTERVAL (50 * MSEC)
 
+#define STOP_COMMAND_TIME (30 * SECOND)
+
 typedef enum Stage { STAGE_RUNNING, STAGE_INPUT_CLOSED, STAGE_TERMINATED } Stage;
 
 typedef struct Keeper {
-    pid_t server; /* 0 once it has been reaped */
+    KeeperOrders orders;
+    pid_t server; /* or the stop command; 0 once it has been reaped */
+    int status;
+    bool cleaning_up;
     int signals;
     Stage stage;
     unsigned idle_kills; /* that found nobody, although we still had a child */
-    usec_t stop_timeout, deadline;
+    usec_t deadline;
 } Keeper;
 
 static void report(KeeperEvent event, int value) {
@@ -52,39 +60,47 @@ static int open_signals(void) {
     sigaddset(&mask, SIGTERM);
     sigaddset(&mask, SIGINT);
     sigaddset(&mask, SIGHUP);
+    /* systemd's watchdog sends it to the whole unit. */
+    sigaddset(&mask, SIGABRT);
+    signal(SIGPIPE, SIG_IGN);
     return sigprocmask(SIG_BLOCK, &mask, NULL) < 0 ? -1 : signalfd(-1, &mask, SFD_CLOEXEC);
 }
 
-static pid_t start_server(const KeeperOrders *orders) {
-    const char *search_path = strv_env_get(orders->env, SLICE("PATH"));
+static pid_t start(const KeeperOrders *orders, char **argv, int input, int output, int errors) {
     AUTO_FREE char *path = NULL;
 
-    if (orders->cwd && chdir(orders->cwd) < 0) {
-        report(KEEPER_BAD_FOLDER, errno);
+    return path_find_command(argv[0], strv_env_get(orders->env, SLICE("PATH")), NULL, &path)
+               ?: spawn(&(Spawn){
+                      .path = path,
+                      .argv = argv,
+                      .env = orders->env,
+                      .fds = {input, output, errors},
+                      .n_fds = 3,
+                      .orphan_signal = SIGKILL,
+                      .usual_fd_limit = true,
+                  });
+}
+
+static int keeper_start_server(Keeper *k) {
+    const KeeperOrders *orders = &k->orders;
+
+    if (orders->tmp && mkdir(orders->tmp, 0700) < 0) {
+        report(KEEPER_BAD_TMP, errno);
         return -1;
     }
 
-    pid_t pid = path_find_command(orders->argv[0], search_path, NULL, &path);
-    if (pid == 0)
-        pid = spawn(&(Spawn){
-            .path = path,
-            .argv = orders->argv,
-            .env = orders->env,
-            .fds = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO},
-            .n_fds = 3,
-            .orphan_signal = SIGKILL,
-            .usual_fd_limit = true,
-        });
-    report(pid < 0 ? KEEPER_BAD_COMMAND : KEEPER_STARTED, abs(pid));
-    return pid;
+    k->server = start(orders, orders->argv, STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO);
+    report(k->server < 0 ? KEEPER_BAD_COMMAND : KEEPER_STARTED, abs(k->server));
+    if (k->server < 0 && orders->tmp)
+        rmdir(orders->tmp);
+    return k->server;
 }
 
 static int keeper_start(Keeper *k) {
-    CLEANUP(keeper_orders_clear) KeeperOrders orders = {0};
     AUTO_BUFFER Buffer text = {0};
 
     if (buffer_read_fd(&text, KEEPER_ORDERS_FD, ORDERS_MAX) < 0 ||
-        keeper_orders_parse(buffer_slice(&text), &orders) < 0) {
+        keeper_orders_parse(buffer_slice(&text), &k->orders) < 0) {
         fputs(KEEPER_PROGRAM " is started by mcp-relay-pool, not by hand\n", stderr);
         return -1;
     }
@@ -93,14 +109,16 @@ static int keeper_start(Keeper *k) {
         report(KEEPER_BAD_COMMAND, errno);
         return -1;
     }
+    if (k->orders.cwd && chdir(k->orders.cwd) < 0 && k->orders.argv) {
+        report(KEEPER_BAD_FOLDER, errno);
+        return -1;
+    }
 
-    k->stop_timeout = orders.stop_timeout;
-    k->server = start_server(&orders);
+    int r = k->orders.argv ? keeper_start_server(k) : 0;
     close(STDIN_FILENO);
     close(STDOUT_FILENO);
-    close(STDERR_FILENO);
     close(KEEPER_ORDERS_FD);
-    return k->server;
+    return r;
 }
 
 /* The pool closes the server's input when it closes the lifeline, or hears of an exit. */
@@ -108,7 +126,7 @@ static void keeper_begin_stop(Keeper *k) {
     if (k->stage != STAGE_RUNNING)
         return;
     k->stage = STAGE_INPUT_CLOSED;
-    k->deadline = clock_now() + k->stop_timeout;
+    k->deadline = clock_now() + k->orders.stop_timeout;
 }
 
 /*
@@ -139,7 +157,7 @@ static void keeper_escalate(Keeper *k) {
         process_tree_signal(SIGTERM, NULL, NULL);
         process_tree_signal(SIGCONT, NULL, NULL);
         k->stage = STAGE_TERMINATED;
-        k->deadline = clock_now() + k->stop_timeout;
+        k->deadline = clock_now() + k->orders.stop_timeout;
         return;
     }
 
@@ -159,7 +177,11 @@ static bool keeper_reap(Keeper *k) {
     while ((pid = waitpid(-1, &status, WNOHANG | __WALL)) > 0)
         if (pid == k->server) {
             k->server = 0;
-            report(KEEPER_EXITED, status);
+            k->status = status;
+            if (k->cleaning_up)
+                k->deadline = 0;
+            else
+                report(KEEPER_EXITED, status);
             keeper_begin_stop(k);
         }
     return pid == 0;
@@ -181,12 +203,44 @@ static void keeper_wait(Keeper *k) {
         keeper_escalate(k);
 }
 
+static void keeper_outlive_tree(Keeper *k) {
+    while (keeper_reap(k))
+        keeper_wait(k);
+}
+
+/* Its output goes to a file: the pool may be gone, and a closed pipe would kill the command. */
+static void keeper_run_stop_command(Keeper *k) {
+    AUTO_CLOSE int output = memfd_create("output", MFD_CLOEXEC);
+    char said[1024];
+    ExitText text;
+
+    k->server = start(&k->orders, k->orders.stop_argv, -1, output, output);
+    if (k->server < 0) {
+        fprintf(stderr, "stopCommand cannot be run: %s\n", strerror(-k->server));
+        return;
+    }
+    k->cleaning_up = true;
+    k->stage = STAGE_INPUT_CLOSED;
+    k->deadline = clock_now() + STOP_COMMAND_TIME;
+    keeper_outlive_tree(k);
+
+    ssize_t size = pread(output, said, sizeof said, 0);
+    if (k->status != 0)
+        fprintf(stderr, "stopCommand %s%s%.*s\n", exit_describe(k->status, &text),
+                size > 0 ? ": " : "", (int)MAX(size, 0), said);
+}
+
 int main(void) {
     Keeper k = {0};
+    int r = keeper_start(&k);
 
-    if (keeper_start(&k) < 0)
-        return EXIT_FAILURE;
-    while (keeper_reap(&k))
-        keeper_wait(&k);
-    return EXIT_SUCCESS;
+    if (r >= 0) {
+        keeper_outlive_tree(&k);
+        if (k.orders.stop_argv)
+            keeper_run_stop_command(&k);
+        if (k.orders.tmp)
+            path_remove_tree(k.orders.tmp);
+    }
+    keeper_orders_clear(&k.orders);
+    return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -113,7 +113,7 @@ static const ProcessOps ops = {.line = backend_on_line, .ended = backend_on_ende
 
 int backend_new(Session *session, Backend **backend) {
     AUTO_FREE Backend *b = calloc(1, sizeof *b);
-    int r = b ? process_new(session->server, &ops, b, &b->process) : -ENOMEM;
+    int r = b ? spares_take_or_start(&session->server->spares, &ops, b, &b->process) : -ENOMEM;
 
     if (r < 0)
         return r;

@@ -65,6 +65,7 @@ static void broadcast_on_catch_up(Alarm *alarm) {
 }
 
 static void broadcast_note_life(Broadcast *b) {
+    b->process->use = USE_WORK;
     process_set_running(b->process);
     process_set_idle(b->process, true);
 }

@@ -9,7 +9,7 @@
 #include "pool/server.h"
 
 static const char *health_of(const Server *server) {
-    return server_is_failing(server) ? "failing" : server->slots.used > 0 ? "running" : "idle";
+    return server_is_failing(server) ? "failing" : server->slots.load.used > 0 ? "running" : "idle";
 }
 
 static void describe_server(const Server *server, json_object *out) {
@@ -22,9 +22,10 @@ static void describe_server(const Server *server, json_object *out) {
         n_calls += session->n_calls;
     }
     json_put_text(out, "name", slice_of(config->name));
-    json_put_text(out, "scope", slice_of(server_is_broadcast(server) ? "broadcast" : "session"));
+    json_put_text(out, "scope", slice_of(scope_names[config->scope]));
     json_put_text(out, "health", slice_of(health_of(server)));
-    json_put_int(out, "processes", server->slots.used);
+    json_put_int(out, "processes", server->slots.load.used);
+    json_put_int(out, "spares", server->spares.count);
     json_put_int(out, "maxProcesses", config->max_processes);
     json_put_int(out, "sessions", server->n_sessions);
     json_put_int(out, "streams", (int64_t)n_streams);

@@ -53,7 +53,7 @@ int pool_configure(Pool *pool, PoolConfig *config) {
     }
 
     pool->configured = true;
-    launcher_set_max(&pool->launcher, config->max_processes);
+    launcher_set_limits(&pool->launcher, config->max_processes, config->max_starts);
     pool_collect_servers(pool);
     front_link_greet_all(pool);
     return r;

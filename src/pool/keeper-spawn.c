@@ -2,10 +2,14 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
 #include <sys/mman.h>
+#include <sys/random.h>
 #include <sys/socket.h>
 
 #include "base/spawn.h"
+#include "base/strv.h"
 #include "protocol/keeper-link.h"
 
 /* Both ends of what become the keeper's descriptors 0 to 3. */
@@ -35,36 +39,60 @@ static int ends_open(Ends *ends) {
     return 0;
 }
 
-static int orders_open(const ServerConfig *config) {
+static int orders_write(const ServerConfig *config, Buffer *text, Buffer *cleanup) {
+    CLEANUP(keeper_orders_clear) KeeperOrders written = {0};
+    AUTO_BUFFER Buffer tmp = {0};
+    const char *base = getenv("TMPDIR");
+    uint64_t random;
+    char id[17];
+
+    if (getrandom(&random, sizeof random, 0) != sizeof random)
+        return -EIO;
+    snprintf(id, sizeof id, "%016" PRIx64, random);
+    buffer_printf(&tmp, "%s/mcp-process-%s", base && base[0] == '/' ? base : "/tmp", id);
+    keeper_orders_write(text,
+                        &(KeeperOrders){config->stop_timeout, config->cwd, tmp.data, config->argv,
+                                        config->stop_argv, config->env},
+                        id);
+    if (tmp.failed || text->failed || keeper_orders_parse(buffer_slice(text), &written) < 0)
+        return -ENOMEM;
+
+    strv_clear(&written.argv);
+    if (keeper_orders_need_cleanup(&written))
+        keeper_orders_write(cleanup, &written, id);
+    return cleanup->failed ? -ENOMEM : 0;
+}
+
+static pid_t spawn_with(const char *program, char *name, const Buffer *orders,
+                        const int fds[static KEEPER_ORDERS_FD]) {
     AUTO_CLOSE int fd = memfd_create("orders", MFD_CLOEXEC);
-    AUTO_BUFFER Buffer text = {0};
 
     if (fd < 0)
         return -errno;
-    keeper_orders_write(
-        &text, &(KeeperOrders){config->stop_timeout, config->cwd, config->argv, config->env});
-    if (text.failed || pwrite(fd, text.data, text.size, 0) != (ssize_t)text.size)
+    if (pwrite(fd, orders->data, orders->size, 0) != (ssize_t)orders->size)
         return -ENOMEM;
-    return fd_take(&fd);
-}
-
-pid_t keeper_spawn(const char *program, const ServerConfig *config, KeeperPipes *pipes) {
-    CLEANUP(ends_close) Ends ends = {{-1, -1, -1, -1}, {-1, -1, -1, -1}};
-    AUTO_CLOSE int orders = orders_open(config);
-    int r = orders < 0 ? orders : ends_open(&ends);
-
-    if (r < 0)
-        return r;
-
-    pid_t pid = spawn(&(Spawn){
+    return spawn(&(Spawn){
         .path = program,
-        .argv = (char *[]){KEEPER_PROGRAM, config->name, NULL},
+        .argv = (char *[]){KEEPER_PROGRAM, name, NULL},
         .env = (char *[]){NULL},
-        .fds = {ends.theirs[0], ends.theirs[1], ends.theirs[2], ends.theirs[3], orders},
+        .fds = {fds[0], fds[1], fds[2], fds[3], fd},
         .n_fds = KEEPER_ORDERS_FD + 1,
     });
+}
+
+pid_t keeper_spawn(const char *program, const ServerConfig *config, KeeperPipes *pipes,
+                   Buffer *cleanup) {
+    CLEANUP(ends_close) Ends ends = {{-1, -1, -1, -1}, {-1, -1, -1, -1}};
+    AUTO_BUFFER Buffer orders = {0};
+    pid_t pid = orders_write(config, &orders, cleanup)
+                    ?: ends_open(&ends) ?: spawn_with(program, config->name, &orders, ends.theirs);
+
     if (pid > 0)
         *pipes = (KeeperPipes){fd_take(&ends.ours[0]), fd_take(&ends.ours[1]),
                                fd_take(&ends.ours[2]), fd_take(&ends.ours[3])};
     return pid;
+}
+
+pid_t keeper_spawn_stand_in(const char *program, const Buffer *cleanup) {
+    return spawn_with(program, NULL, cleanup, (int[]){-1, -1, STDERR_FILENO, -1});
 }

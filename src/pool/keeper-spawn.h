@@ -8,5 +8,10 @@ typedef struct KeeperPipes {
     int input, output, errors, lifeline;
 } KeeperPipes;
 
-/* Returns the keeper's pid, or a negative errno. The server's own fate comes on the lifeline. */
-pid_t keeper_spawn(const char *program, const ServerConfig *config, KeeperPipes *pipes);
+/*
+ * Returns the keeper's pid, or a negative errno. The server's own fate comes on the lifeline. If
+ * the keeper has cleaning up to do, `cleanup` gets the orders with which another can stand in.
+ */
+pid_t keeper_spawn(const char *program, const ServerConfig *config, KeeperPipes *pipes,
+                   Buffer *cleanup);
+pid_t keeper_spawn_stand_in(const char *program, const Buffer *cleanup);

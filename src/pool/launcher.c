@@ -3,8 +3,8 @@
 #include "pool/server.h"
 
 /*
- * A session ends with its process, and a client pauses between its first requests. So a process
- * is safe for a moment after each use, and for longer while its client has yet to ask anything.
+ * A client pauses between its first requests, and would need a second start if it lost its process
+ * then. So a process is safe for a moment after each use, and for longer after a handshake.
  */
 #define GRACE (500 * MSEC)
 #define GRACE_AFTER_HANDSHAKE (3 * SECOND)
@@ -17,27 +17,35 @@ static Launcher *launcher_of(const Server *server) {
     return &server->pool->launcher;
 }
 
-static void launcher_schedule(Launcher *l) {
-    if (!list_empty(&l->queue))
-        task_run_next_turn(&l->pass);
+void launcher_schedule(Launcher *l) {
+    task_run_next_turn(&l->pass);
 }
 
 /* The slots that keep the server from starting a process, or NULL. */
 static Slots *full_slots(Server *server) {
     Slots *pool = &launcher_of(server)->slots;
 
-    return server->slots.used >= server->slots.max ? &server->slots
-           : pool->used >= pool->max               ? pool
-                                                   : NULL;
+    return server->slots.load.used >= server->slots.max ? &server->slots
+           : pool->load.used >= pool->max               ? pool
+                                                        : NULL;
 }
 
 static bool is_past_grace(const Process *p, usec_t now) {
-    return now - p->since >= (p->use == USE_HANDSHAKE ? GRACE_AFTER_HANDSHAKE : GRACE);
+    return p->is_spare ||
+           now - p->since >= (p->use == USE_HANDSHAKE ? GRACE_AFTER_HANDSHAKE : GRACE);
 }
 
-/* The least recently used, first among those with nothing to lose. `now` is 0 to ignore grace. */
+/*
+ * A spare, or else the least recently used, first among those with nothing to lose. `now` is 0 to
+ * ignore grace.
+ */
 static Process *find_victim(Launcher *l, const Slots *full, usec_t now) {
-    Process *worker = NULL;
+    Process *worker = NULL, *spare;
+
+    LIST_FOREACH(Server, server, &CONTAINER_OF(l, Pool, launcher)->servers, node)
+        if ((full == &l->slots || full == &server->slots) &&
+            (spare = spares_newest(&server->spares)))
+            return spare;
 
     LIST_FOREACH(Process, p, &l->idle, launcher_node) {
         if ((full != &l->slots && full != &p->server->slots) || (now && !is_past_grace(p, now)))
@@ -50,14 +58,14 @@ static Process *find_victim(Launcher *l, const Slots *full, usec_t now) {
 }
 
 static void log_refusal(Server *server, const Slots *full) {
-    server_warn(server, "a client is turned away: all %u processes are busy (maxProcesses%s)",
+    server_warn(server, "a client is turned away: all %d processes are busy (maxProcesses%s)",
                 full->max, full == &server->slots ? "" : " at the top of the pool file");
 }
 
 bool launcher_may_find_room(Server *server) {
     Slots *full = full_slots(server);
 
-    if (!full || full->starting > 0 || full->stopping > 0 ||
+    if (!full || full->load.starting > 0 || full->load.stopping > 0 ||
         find_victim(launcher_of(server), full, 0))
         return true;
     log_refusal(server, full);
@@ -65,28 +73,29 @@ bool launcher_may_find_room(Server *server) {
 }
 
 static void evict(Process *victim) {
-    victim->server->stats.evictions++;
+    victim->server->stats.evictions += !victim->is_spare;
     server_log(victim->server, LOG_INFO, "[%d] is idle, and is stopped to make room (maxProcesses)",
                (int)victim->pid);
     process_end(victim, &(Ending){.message = "Connection closed: the server's process was idle, "
-                                             "and was stopped to make room (maxProcesses)"});
+                                             "and was stopped to make room (maxProcesses)",
+                                  .at_limit = victim->is_spare});
 }
 
 static void make_room(Launcher *l, Process *p, Slots *full, usec_t now) {
-    bool impatient = full->starting == 0 && now - MAX(p->since, full->last_change) >= PATIENCE;
+    bool impatient = full->load.starting == 0 && now - MAX(p->since, full->last_change) >= PATIENCE;
 
-    if (full->stopping <= full->promised && !full->stuck) {
+    if (full->load.stopping <= full->promised && !full->stuck) {
         Process *victim = find_victim(l, full, impatient ? now : 0);
 
         if (victim && is_past_grace(victim, now))
             evict(victim);
     }
 
-    if (full->stopping > full->promised) {
+    if (full->load.stopping > full->promised) {
         full->promised++;
         l->slots.promised += full != &l->slots;
         p->server->slots.claimed += full == &l->slots;
-    } else if (impatient && full->stopping == 0) {
+    } else if (impatient && full->load.stopping == 0) {
         log_refusal(p->server, full);
         process_end(p, &(Ending){.message = LAUNCHER_FULL, .at_limit = true});
     } else {
@@ -100,9 +109,33 @@ static bool waits_for_its_own(const Server *server) {
     const Slots *slots = &server->slots;
 
     /* A first start may fill a package cache, which a second one would corrupt. */
-    if (!server->proven && slots->untried + slots->claimed > 0)
+    if (!server->proven && slots->load.untried + slots->claimed > 0)
         return true;
-    return slots->claimed > 0 && slots->used + slots->claimed >= slots->max;
+    return slots->claimed > 0 && slots->load.used + slots->claimed >= slots->max;
+}
+
+static bool has_queued_start(const Launcher *l, const Server *server) {
+    LIST_FOREACH(Process, p, &l->queue, launcher_node)
+        if (p->server == server)
+            return true;
+    return false;
+}
+
+static void launcher_start_a_spare(Launcher *l) {
+    const Load *load = &l->slots.load;
+    Server *chosen = NULL;
+
+    if (load->booting + load->booting_spares >= MAX(l->max_starts / 2, 1))
+        return;
+    LIST_FOREACH(Server, server, &CONTAINER_OF(l, Pool, launcher)->servers, node)
+        if (spares_are_short(&server->spares) && !full_slots(server) &&
+            !waits_for_its_own(server) && !has_queued_start(l, server) &&
+            (!chosen || server->spares.count < chosen->spares.count))
+            chosen = server;
+    if (chosen) {
+        spares_add(&chosen->spares);
+        launcher_schedule(l);
+    }
 }
 
 static void launcher_pass(Task *task) {
@@ -110,8 +143,8 @@ static void launcher_pass(Task *task) {
     usec_t now = clock_now();
 
     l->slots.promised = l->slots.stuck = 0;
-    LIST_FOREACH(Process, p, &l->queue, launcher_node)
-        p->server->slots.promised = p->server->slots.claimed = p->server->slots.stuck = 0;
+    LIST_FOREACH(Server, server, &CONTAINER_OF(l, Pool, launcher)->servers, node)
+        server->slots.promised = server->slots.claimed = server->slots.stuck = 0;
 
     LIST_FOREACH(Process, p, &l->queue, launcher_node) {
         Server *server = p->server;
@@ -123,27 +156,30 @@ static void launcher_pass(Task *task) {
             continue;
         } else if (full) {
             make_room(l, p, full, now);
-        } else {
+        } else if (l->slots.load.booting < l->max_starts) {
             /* One a turn, because each takes a fork. */
             process_launch(p);
             launcher_schedule(l);
             return;
         }
     }
+    launcher_start_a_spare(l);
 }
 
 static void launcher_on_retry(Alarm *alarm) {
     launcher_schedule(CONTAINER_OF(alarm, Launcher, retry));
 }
 
-void launcher_set_max(Launcher *l, unsigned max_processes) {
-    l->slots.max = max_processes;
+void launcher_set_limits(Launcher *l, unsigned max_processes, unsigned max_starts) {
+    l->slots.max = (int)max_processes;
+    l->max_starts = (int)max_starts;
     launcher_schedule(l);
 }
 
 int launcher_init(Launcher *l) {
     /* Until there is a configuration, there can only be a probe. */
     l->slots = (Slots){.max = 1};
+    l->max_starts = 1;
     list_init(&l->queue);
     list_init(&l->idle);
     task_init(&l->pass, launcher_pass);
@@ -172,40 +208,47 @@ void launcher_note_idle(Process *p, bool idle) {
     list_append(&launcher_of(p->server)->idle, &p->launcher_node);
 }
 
-typedef struct Change {
-    int used, starting, stopping, untried;
-} Change;
+static void load_add(Load *sum, const Load *load, int sign) {
+    sum->used += sign * load->used;
+    sum->starting += sign * load->starting;
+    sum->stopping += sign * load->stopping;
+    sum->untried += sign * load->untried;
+    sum->booting += sign * load->booting;
+    sum->booting_spares += sign * load->booting_spares;
+}
 
-static void launcher_count(Process *p, Change change) {
+static void launcher_count(Process *p, Load load) {
     Launcher *l = launcher_of(p->server);
     Slots *both[] = {&p->server->slots, &l->slots};
 
     list_remove(&p->launcher_node);
     for (size_t i = 0; i < ELEMENTSOF(both); i++) {
-        both[i]->used += change.used;
-        both[i]->starting += change.starting;
-        both[i]->stopping += change.stopping;
-        both[i]->untried += change.untried;
+        load_add(&both[i]->load, &p->load, -1);
+        load_add(&both[i]->load, &load, 1);
         both[i]->last_change = clock_now();
     }
+    p->load = load;
     launcher_schedule(l);
 }
 
-void launcher_note_launched(Process *p) {
-    launcher_count(p, (Change){.used = 1, .starting = 1, .untried = 1});
-}
+void launcher_note_change(Process *p) {
+    bool booting = timer_running(&p->boot);
 
-void launcher_note_running(Process *p) {
-    launcher_count(p, (Change){.starting = -1, .untried = -1});
-}
-
-void launcher_note_stopping(Process *p) {
-    launcher_count(p, (Change){.stopping = 1, .starting = p->has_worked ? 0 : -1});
+    launcher_count(p, (Load){
+                          .used = 1,
+                          .starting = p->state == PROCESS_STARTING && !p->is_spare,
+                          .stopping = p->state == PROCESS_STOPPING,
+                          .untried = p->is_spare ? booting : !p->has_worked,
+                          .booting = booting && !p->is_spare,
+                          .booting_spares = booting && p->is_spare,
+                      });
 }
 
 void launcher_release(Process *p) {
-    if (p->state == PROCESS_QUEUED)
-        list_remove(&p->launcher_node);
-    else
-        launcher_count(p, (Change){.used = -1, .stopping = -1, .untried = p->has_worked ? 0 : -1});
+    if (p->state != PROCESS_QUEUED) {
+        launcher_count(p, (Load){0});
+        return;
+    }
+    list_remove(&p->launcher_node);
+    launcher_schedule(launcher_of(p->server));
 }

@@ -3,7 +3,7 @@
  *
  * A process holds a slot of its server and one of the pool from its launch until its tree is gone,
  * so the caps hold at every moment. A start waits for as long as room is on its way, and is refused
- * when none is.
+ * when none is. Spares get only what room and what slots for starts nobody else wants.
  */
 #pragma once
 
@@ -11,20 +11,20 @@
 
 /* The processes of one server, or of the whole pool. */
 typedef struct Slots {
-    unsigned max, used;
-    unsigned starting, stopping;
-    unsigned untried; /* launched, and never seen to work */
+    int max;
+    Load load;
     usec_t last_change;
 
     /* During one pass over the queue. */
-    unsigned promised; /* stopping processes whose slot an earlier entry will get */
-    unsigned claimed;  /* for a server: slots of the pool that are promised to it */
-    bool stuck;        /* an earlier entry has to wait for one of these */
+    int promised; /* stopping processes whose slot an earlier entry will get */
+    int claimed;  /* for a server: slots of the pool that are promised to it */
+    bool stuck;   /* an earlier entry has to wait for one of these */
 } Slots;
 
 typedef struct Launcher {
     Slots slots;
     List queue;
+    int max_starts;
     List idle; /* the least recently used first */
     Task pass;
     Alarm retry;
@@ -33,8 +33,11 @@ typedef struct Launcher {
 int launcher_init(Launcher *l);
 
 /* Processes beyond a lowered cap stay until they are idle and their room is needed. */
-void launcher_set_max(Launcher *l, unsigned max_processes);
+void launcher_set_limits(Launcher *l, unsigned max_processes, unsigned max_starts);
 void launcher_clear(Launcher *l);
+
+/* Has it look at its queue and at the spares again. */
+void launcher_schedule(Launcher *l);
 
 /* Logs a refusal. */
 bool launcher_may_find_room(Server *server);
@@ -43,8 +46,6 @@ bool launcher_may_find_room(Server *server);
 
 /* A process tells of each change in its life. */
 void launcher_enqueue(Process *p);
-void launcher_note_launched(Process *p);
-void launcher_note_running(Process *p);
+void launcher_note_change(Process *p);
 void launcher_note_idle(Process *p, bool idle);
-void launcher_note_stopping(Process *p);
 void launcher_release(Process *p);

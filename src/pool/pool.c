@@ -25,6 +25,10 @@
 /* Clients open their GET stream just as the server begins to ask them things. */
 #define ASK_HOLD SECOND
 
+/* The longest that a start holds one of the slots for starts. A spare never says that it is up. */
+#define BOOT_TIME (2 * SECOND)
+#define SPARE_BOOT_TIME (500 * MSEC)
+
 #define HANDOVER_TIME (10 * SECOND)
 #define RESTART_PATIENCE (30 * SECOND)
 #define LAST_MESSAGES_TIME (5 * SECOND)
@@ -132,9 +136,9 @@ static void pool_describe(Buffer *line, void *userdata) {
         n_failing += !server->unlisted && server_is_failing(server);
     }
     if (pool->configured)
-        buffer_printf(line, "Servers: %u (%u failing), processes: %u of %u, sessions: %zu",
-                      n_servers, n_failing, pool->launcher.slots.used, pool->launcher.slots.max,
-                      pool->sessions.count);
+        buffer_printf(line, "Servers: %u (%u failing), processes: %d of %d, sessions: %zu",
+                      n_servers, n_failing, pool->launcher.slots.load.used,
+                      pool->launcher.slots.max, pool->sessions.count);
     else
         buffer_printf(line, "Not serving: " POOL_UNCONFIGURED);
 }
@@ -145,12 +149,16 @@ static int pool_set_up(Pool *pool, PoolConfig *config) {
     /* Servers run as our user. This keeps them out of our memory, and so out of each other's. */
     if (prctl(PR_SET_DUMPABLE, 0) < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
         return -errno;
+    /* SIGURG is the unit's KillSignal=. */
     if ((r = loop_on_signal(SIGCHLD, pool_on_child, pool)) < 0 ||
+        (r = loop_on_signal(SIGURG, pool_on_stop, pool)) < 0 ||
         (r = alarm_init(&pool->stop_deadline, pool_on_stop_deadline)) < 0 ||
         (r = launcher_init(&pool->launcher)) < 0 ||
         (r = alarm_init(&pool->restart, pool_on_restart)) < 0 ||
         (r = timer_queue_init(&pool->retired_sessions, 1, session_on_retired)) < 0 ||
         (r = timer_queue_init(&pool->silent_processes, SILENT_GRACE, process_on_silence)) < 0 ||
+        (r = timer_queue_init(&pool->booting_processes, BOOT_TIME, process_on_booted)) < 0 ||
+        (r = timer_queue_init(&pool->booting_spares, SPARE_BOOT_TIME, spares_on_booted)) < 0 ||
         (r = timer_queue_init(&pool->doomed_calls, DOOM_GRACE, call_on_timeout)) < 0 ||
         (r = timer_queue_init(&pool->held_asks, ASK_HOLD, ask_on_timeout)) < 0)
         return r;
@@ -171,6 +179,8 @@ static void pool_clear(Pool *pool) {
     table_clear(&pool->keepers);
     launcher_clear(&pool->launcher);
     timer_queue_clear(&pool->silent_processes);
+    timer_queue_clear(&pool->booting_processes);
+    timer_queue_clear(&pool->booting_spares);
     timer_queue_clear(&pool->doomed_calls);
     timer_queue_clear(&pool->held_asks);
     alarm_clear(&pool->stop_deadline);

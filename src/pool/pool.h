@@ -25,6 +25,7 @@ typedef struct Pool {
     Backlog leftovers; /* of sessions and streams that have ended */
 
     TimerQueue silent_processes, doomed_calls, held_asks, retired_sessions;
+    TimerQueue booting_processes, booting_spares;
     Task sweep;
     Alarm stop_deadline; /* set while we wait for clients to take their last messages */
     Alarm restart;

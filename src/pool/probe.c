@@ -152,7 +152,7 @@ static const ProcessOps ops = {probe_on_executed, probe_on_line, probe_on_ended}
 
 /* A probe must not cost anyone their session. */
 static bool has_room(const Slots *slots) {
-    return slots->used - slots->stopping < slots->max;
+    return slots->load.used - slots->load.stopping < slots->max;
 }
 
 /* The one in effect, if it is the same and has room, so that the two share one first start. */

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdio.h>
+#include <sys/wait.h>
 
 #include "base/path.h"
 #include "base/spawn.h"
@@ -18,7 +19,9 @@ static size_t line_limit(const Process *p) {
 }
 
 static void process_free(Process *p) {
+    timer_stop(&p->boot);
     launcher_release(p);
+    buffer_clear(&p->cleanup);
     list_remove(&p->server_node);
     table_remove(&p->server->pool->keepers, &p->keeper);
     timer_stop(&p->timer);
@@ -43,7 +46,8 @@ void process_stop(Process **process) {
 
     p->state = PROCESS_STOPPING;
     p->errors.tail = NULL;
-    launcher_note_stopping(p);
+    timer_stop(&p->boot);
+    launcher_note_change(p);
     timer_stop(&p->timer);
     timer_stop(&p->silence);
     channel_close(&p->input);
@@ -74,7 +78,8 @@ static void process_lost(Process *p, int priority, const char *event) {
 
     if (p->state == PROCESS_STOPPING)
         return;
-    if (p->state == PROCESS_STARTING) {
+    /* A spare that has got going may well have tired of waiting, which says nothing of a start. */
+    if (p->state == PROCESS_STARTING && (!p->is_spare || timer_running(&p->boot))) {
         snprintf(text, sizeof text, "it %s", event);
         process_fail_start(p, text, "");
         return;
@@ -143,6 +148,8 @@ static void process_fail_exec(Process *p, const KeeperReport *report) {
     if (report->event == KEEPER_BAD_FOLDER) {
         buffer_printf(&cause, "its cwd: %s", strerror(report->value));
         buffer_printf(&detail, " (%s)", config->cwd);
+    } else if (report->event == KEEPER_BAD_TMP) {
+        buffer_printf(&cause, "its ${process.tmp}: %s", strerror(report->value));
     } else {
         buffer_printf(&cause, "its command: %s", strerror(report->value));
         buffer_printf(&detail, " (command \"%s\", PATH=%s)", config->argv[0],
@@ -158,7 +165,8 @@ static void process_on_report(Process *p, const KeeperReport *report) {
         p->pid = p->errors.pid = report->value;
         /* Not before, so that every line can be logged with the pid. */
         channel_pause(&p->errors.channel, false);
-        server_log(p->server, LOG_INFO, "[%d] started", (int)p->pid);
+        server_log(p->server, LOG_INFO, "[%d] started%s", (int)p->pid,
+                   p->is_spare ? " as a spare" : "");
         if (p->ops->executed)
             p->ops->executed(p->owner);
     } else if (report->event == KEEPER_EXITED) {
@@ -183,6 +191,22 @@ static void process_on_lifeline_closed(Channel *c, int error) {
     /* The keeper has ended, and process_reaped() will know how. */
 }
 
+/* The process keeps its slot meanwhile, so that what it has left is gone before the next starts. */
+static bool process_clean_up_for_keeper(Process *p) {
+    Pool *pool = p->server->pool;
+    pid_t keeper = keeper_spawn_stand_in(pool->keeper_path, &p->cleanup);
+
+    buffer_clear(&p->cleanup);
+    if (keeper < 0) {
+        server_log(p->server, LOG_ERR, "[%d] cannot be cleaned up after: %s", (int)p->pid,
+                   strerror(-keeper));
+        return false;
+    }
+    table_remove(&pool->keepers, &p->keeper);
+    table_insert(&pool->keepers, &p->keeper, keeper);
+    return true;
+}
+
 void process_reaped(Process *p, int keeper_status) {
     char event[128];
     ExitText text;
@@ -191,7 +215,8 @@ void process_reaped(Process *p, int keeper_status) {
     process_read_last_words(p);
     snprintf(event, sizeof event, "lost its keeper, which %s", exit_describe(keeper_status, &text));
     process_lost(p, LOG_ERR, event);
-    process_free(p);
+    if (!WIFSIGNALED(keeper_status) || p->cleanup.size == 0 || !process_clean_up_for_keeper(p))
+        process_free(p);
 }
 
 static const ChannelOps input_ops = {.closed = process_on_input_closed};
@@ -200,11 +225,9 @@ static const ChannelOps output_ops = {.received = process_on_output,
 static const ChannelOps lifeline_ops = {.received = process_on_lifeline,
                                         .closed = process_on_lifeline_closed};
 
-int process_new(Server *server, const ProcessOps *ops, void *owner, Process **process) {
-    if (!launcher_may_find_room(server))
-        return -EBUSY;
-
+static int process_make(Server *server, const ProcessOps *ops, void *owner, Process **process) {
     Process *p = malloc(sizeof *p);
+
     if (!p)
         return -ENOMEM;
 
@@ -214,20 +237,54 @@ int process_new(Server *server, const ProcessOps *ops, void *owner, Process **pr
     list_append(&server->processes, &p->server_node);
     timer_init(&p->timer);
     timer_init(&p->silence);
+    timer_init(&p->boot);
     channel_init(&p->input, &input_ops);
     channel_init(&p->output, &output_ops);
     channel_init(&p->lifeline, &lifeline_ops);
     line_reader_init(&p->reader);
     stderr_log_init(&p->errors, server);
-    launcher_enqueue(p);
     *process = p;
     return 0;
+}
+
+int process_new(Server *server, const ProcessOps *ops, void *owner, Process **process) {
+    int r = launcher_may_find_room(server) ? process_make(server, ops, owner, process) : -EBUSY;
+
+    if (r == 0)
+        launcher_enqueue(*process);
+    return r;
+}
+
+int process_new_spare(Server *server, const ProcessOps *ops, void *owner, Process **process) {
+    int r = process_make(server, ops, owner, process);
+
+    if (r < 0)
+        return r;
+    (*process)->is_spare = true;
+    /* What it says is for its first client. */
+    process_pause(*process, true);
+    process_launch(*process);
+    return 0;
+}
+
+void process_claim(Process *p, const ProcessOps *ops, void *owner) {
+    p->ops = ops;
+    p->owner = owner;
+    p->is_spare = false;
+    timer_stop(&p->boot);
+    timer_start(&p->timer, &p->server->start_timers);
+    process_pause(p, false);
+    launcher_note_change(p);
+}
+
+void process_on_booted(Timer *timer) {
+    launcher_note_change(CONTAINER_OF(timer, Process, boot));
 }
 
 void process_launch(Process *p) {
     Pool *pool = p->server->pool;
     KeeperPipes pipes;
-    pid_t keeper = keeper_spawn(pool->keeper_path, p->server->config, &pipes);
+    pid_t keeper = keeper_spawn(pool->keeper_path, p->server->config, &pipes, &p->cleanup);
 
     if (keeper < 0) {
         process_fail_start(p, strerror(-keeper), " (while starting " KEEPER_PROGRAM ")");
@@ -236,9 +293,11 @@ void process_launch(Process *p) {
 
     p->state = PROCESS_STARTING;
     p->server->stats.starts++;
-    launcher_note_launched(p);
+    timer_start(&p->boot, p->is_spare ? &pool->booting_spares : &pool->booting_processes);
+    launcher_note_change(p);
     table_insert(&pool->keepers, &p->keeper, keeper);
-    timer_start(&p->timer, &p->server->start_timers);
+    if (!p->is_spare)
+        timer_start(&p->timer, &p->server->start_timers);
     channel_pause(&p->errors.channel, true);
 
     int r = channel_open(&p->input, pipes.input);
@@ -258,8 +317,20 @@ void process_on_start_timeout(Timer *timer) {
     process_lost(p, LOG_WARNING, event);
 }
 
+/* Without revival, its sessions would be lost with it. */
+static bool process_has_nothing_to_lose(const Process *p) {
+    const ServerConfig *config = p->server->config;
+
+    return p->use != USE_WORK && config->revive != REVIVE_NEVER && config->list_only_timeout > 0 &&
+           (config->idle_timeout == 0 || config->list_only_timeout < config->idle_timeout);
+}
+
 void process_on_idle_timeout(Timer *timer) {
-    process_lost(CONTAINER_OF(timer, Process, timer), LOG_INFO, "was stopped after idleTimeout");
+    Process *p = CONTAINER_OF(timer, Process, timer);
+
+    process_lost(p, LOG_INFO,
+                 process_has_nothing_to_lose(p) ? "was stopped after listOnlyTimeout"
+                                                : "was stopped after idleTimeout");
 }
 
 void process_set_running(Process *p) {
@@ -268,15 +339,17 @@ void process_set_running(Process *p) {
     p->state = PROCESS_RUNNING;
     p->has_worked = true;
     timer_stop(&p->timer);
+    timer_stop(&p->boot);
     server_start_succeeded(p->server);
-    launcher_note_running(p);
+    launcher_note_change(p);
 }
 
 void process_set_idle(Process *p, bool idle) {
     if (p->state != PROCESS_RUNNING)
         return;
     if (idle)
-        timer_start(&p->timer, &p->server->idle_timers);
+        timer_start(&p->timer, process_has_nothing_to_lose(p) ? &p->server->list_only_timers
+                                                              : &p->server->idle_timers);
     else
         timer_stop(&p->timer);
     /* What a broadcast process is doing cannot be seen from here. */

@@ -38,6 +38,13 @@ typedef struct ProcessOps {
     void (*ended)(void *owner, const Ending *ending);
 } ProcessOps;
 
+/* What a process adds to the counts of its server and of the pool. */
+typedef struct Load {
+    int used, starting, stopping;
+    int untried;                 /* it may still be filling a package cache */
+    int booting, booting_spares; /* it holds one of the slots for starts */
+} Load;
+
 struct Process {
     Server *server;
     List server_node;
@@ -46,12 +53,16 @@ struct Process {
     ProcessState state;
     ProcessUse use;
     bool has_worked; /* it got as far as PROCESS_RUNNING */
-    pid_t pid;       /* the server's, not the keeper's; 0 until it is known */
+    bool is_spare;
+    Load load;
+    pid_t pid; /* the server's, not the keeper's; 0 until it is known */
     TableEntry keeper;
     List launcher_node; /* in the queue, or among the idle */
     usec_t since;       /* it has been in that list */
     Timer timer;        /* for the start, and later for idleness */
     Timer silence;
+    Timer boot;     /* runs while it holds a slot for starts */
+    Buffer cleanup; /* orders for a second keeper, should the first be killed */
     Channel input, output, lifeline;
     LineReader reader;
     StderrLog errors;
@@ -59,6 +70,12 @@ struct Process {
 
 /* Queues a start. Fails with -EBUSY if every process that could make room is at work. */
 int process_new(Server *server, const ProcessOps *ops, void *owner, Process **process);
+
+/* Starts at once, in a slot that is known to be free. Its output is left unread. */
+int process_new_spare(Server *server, const ProcessOps *ops, void *owner, Process **process);
+
+/* Gives a spare its first real owner. */
+void process_claim(Process *p, const ProcessOps *ops, void *owner);
 
 /* Begins the stop sequence. The owner hears no more. */
 void process_stop(Process **process);
@@ -88,4 +105,5 @@ void process_end(Process *p, const Ending *ending);
 void process_reaped(Process *p, int keeper_status);
 void process_on_start_timeout(Timer *timer);
 void process_on_idle_timeout(Timer *timer);
+void process_on_booted(Timer *timer);
 void process_on_silence(Timer *timer);

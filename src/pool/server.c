@@ -19,12 +19,15 @@ int server_update(Server *s, ServerConfig *config) {
     *s->config = *config;
     *config = (ServerConfig){0};
 
-    s->slots.max = s->config->max_processes;
+    s->slots.max = (int)s->config->max_processes;
     timer_queue_set_duration(&s->start_timers, s->config->start_timeout);
     timer_queue_set_duration(&s->call_timers, s->config->request_timeout);
     timer_queue_set_duration(&s->ask_timers, s->config->request_timeout);
     timer_queue_set_duration(&s->idle_timers, s->config->idle_timeout);
+    timer_queue_set_duration(&s->list_only_timers, s->config->list_only_timeout);
     timer_queue_set_duration(&s->session_timers, s->config->session_timeout);
+
+    spares_trim(&s->spares, s->config->warm);
 
     int r = server_is_broadcast(s) && !s->broadcast ? broadcast_new(s, &s->broadcast) : 0;
     s->unlisted |= r < 0;
@@ -41,7 +44,9 @@ int server_new(Pool *pool, ServerConfig *config, Server **server) {
     list_init(&s->node);
     list_init(&s->sessions);
     list_init(&s->processes);
-    if (!(s->config = calloc(1, sizeof *s->config)) ||
+    if ((r = spares_init(&s->spares)) < 0 ||
+        (r = -ENOMEM, !(s->config = calloc(1, sizeof *s->config))) ||
+        (r = timer_queue_init(&s->list_only_timers, 0, process_on_idle_timeout)) < 0 ||
         (r = timer_queue_init(&s->start_timers, 0, process_on_start_timeout)) < 0 ||
         (r = timer_queue_init(&s->call_timers, 0, call_on_timeout)) < 0 ||
         (r = timer_queue_init(&s->ask_timers, 0, ask_on_timeout)) < 0 ||
@@ -63,7 +68,7 @@ void server_stop(Server *server, const char *cause) {
         session_end(session, &ending);
     if (server->broadcast)
         broadcast_stop(server->broadcast, cause);
-    /* Those of probes. */
+    /* Spares, and those of probes. */
     LIST_FOREACH(Process, process, &server->processes, server_node)
         if (process->state != PROCESS_STOPPING)
             process_end(process, &ending);
@@ -74,6 +79,7 @@ void server_retire(Server *server, const char *cause) {
         session_retire(session, cause);
     if (server->broadcast)
         broadcast_stop(server->broadcast, cause);
+    spares_renew(&server->spares);
     server_start_succeeded(server);
     server->proven = false;
 }
@@ -81,6 +87,8 @@ void server_retire(Server *server, const char *cause) {
 void server_free(Server *server) {
     list_remove(&server->node);
     broadcast_free(&server->broadcast);
+    spares_clear(&server->spares);
+    timer_queue_clear(&server->list_only_timers);
     timer_queue_clear(&server->start_timers);
     timer_queue_clear(&server->call_timers);
     timer_queue_clear(&server->ask_timers);

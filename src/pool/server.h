@@ -3,6 +3,7 @@
 #pragma once
 
 #include "pool/pool.h"
+#include "pool/spares.h"
 #include "pool/stats.h"
 
 typedef struct Broadcast Broadcast;
@@ -18,7 +19,9 @@ struct Server {
     List sessions;
     unsigned n_sessions;
     Slots slots;
-    TimerQueue start_timers, call_timers, ask_timers, idle_timers, session_timers;
+    Spares spares;
+    TimerQueue start_timers, idle_timers, list_only_timers;
+    TimerQueue call_timers, ask_timers, session_timers;
     LogLimit log_limit;
 
     bool proven; /* its starts are known to work, so several may run at once */

@@ -7,18 +7,51 @@
 #include "base/text.h"
 
 /* Orders are strings that end with NUL, each with a letter in front that says what it is. */
-enum { TAG_STOP_TIMEOUT = 't', TAG_FOLDER = 'd', TAG_ARGUMENT = 'a', TAG_VARIABLE = 'e' };
+enum {
+    TAG_STOP_TIMEOUT = 't',
+    TAG_FOLDER = 'd',
+    TAG_TMP = 'm',
+    TAG_ARGUMENT = 'a',
+    TAG_STOP_ARGUMENT = 's',
+    TAG_VARIABLE = 'e',
+};
 
-static void write_all(Buffer *out, char tag, char *const *strings) {
-    for (; strings && *strings; strings++)
-        buffer_printf(out, "%c%s%c", tag, *strings, '\0');
+typedef struct Writer {
+    Buffer *out;
+    const char *id, *tmp;
+    bool used_tmp;
+} Writer;
+
+static void write_all(Writer *w, char tag, char *const *strings) {
+    for (; strings && *strings; strings++) {
+        buffer_append_char(w->out, tag);
+        for (Slice rest = slice_of(*strings); rest.size > 0;)
+            if (slice_eat(&rest, SLICE(KEEPER_MARK_ID))) {
+                buffer_append(w->out, slice_of(w->id));
+            } else if (slice_eat(&rest, SLICE(KEEPER_MARK_TMP))) {
+                buffer_append(w->out, slice_of(w->tmp));
+                w->used_tmp = true;
+            } else
+                buffer_append(w->out, slice_take(&rest, 1));
+        buffer_append_char(w->out, '\0');
+    }
 }
 
-void keeper_orders_write(Buffer *out, const KeeperOrders *orders) {
+void keeper_orders_write(Buffer *out, const KeeperOrders *orders, const char *id) {
+    Writer w = {out, id, orders->tmp, !orders->argv};
+
     buffer_printf(out, "%c%" PRIu64 "%c", TAG_STOP_TIMEOUT, orders->stop_timeout, '\0');
-    write_all(out, TAG_FOLDER, (char *[]){orders->cwd, NULL});
-    write_all(out, TAG_ARGUMENT, orders->argv);
-    write_all(out, TAG_VARIABLE, orders->env);
+    write_all(&w, TAG_FOLDER, (char *[]){orders->cwd, NULL});
+    write_all(&w, TAG_ARGUMENT, orders->argv);
+    write_all(&w, TAG_STOP_ARGUMENT, orders->stop_argv);
+    write_all(&w, TAG_VARIABLE, orders->env);
+    if (w.used_tmp)
+        write_all(&w, TAG_TMP, (char *[]){orders->tmp, NULL});
+}
+
+static int replace(char **field, Slice value) {
+    free(*field);
+    return (*field = slice_dup(value)) ? 0 : -ENOMEM;
 }
 
 static int parse_one(Slice item, KeeperOrders *orders) {
@@ -28,8 +61,11 @@ static int parse_one(Slice item, KeeperOrders *orders) {
     case TAG_STOP_TIMEOUT:
         return decimal_parse(value, &orders->stop_timeout) ? 0 : -EBADMSG;
     case TAG_FOLDER:
-        free(orders->cwd);
-        return (orders->cwd = slice_dup(value)) ? 0 : -ENOMEM;
+        return replace(&orders->cwd, value);
+    case TAG_TMP:
+        return replace(&orders->tmp, value);
+    case TAG_STOP_ARGUMENT:
+        return strv_push(&orders->stop_argv, value);
     case TAG_ARGUMENT:
         return strv_push(&orders->argv, value);
     case TAG_VARIABLE:
@@ -46,11 +82,13 @@ int keeper_orders_parse(Slice text, KeeperOrders *orders) {
         if (r < 0)
             return r;
     }
-    return orders->argv ? 0 : -EBADMSG;
+    return orders->argv || keeper_orders_need_cleanup(orders) ? 0 : -EBADMSG;
 }
 
 void keeper_orders_clear(KeeperOrders *orders) {
     free(TAKE_PTR(orders->cwd));
+    free(TAKE_PTR(orders->tmp));
     strv_clear(&orders->argv);
+    strv_clear(&orders->stop_argv);
     strv_clear(&orders->env);
 }

@@ -15,23 +15,35 @@ enum { KEEPER_LIFELINE_FD = 3, KEEPER_ORDERS_FD = 4 };
 
 #define KEEPER_PROGRAM "mcp-relay-keeper"
 
+/* These stand for ${process.id} and ${process.tmp}. No text in UTF-8 can hold them. */
+#define KEEPER_MARK_ID "\xff{id}"
+#define KEEPER_MARK_TMP "\xff{tmp}"
+
 typedef struct KeeperOrders {
     usec_t stop_timeout;
-    char *cwd; /* NULL to stay */
-    char **argv, **env;
+    char *cwd;   /* NULL to stay */
+    char *tmp;   /* a folder to make first and to remove last, or NULL */
+    char **argv; /* NULL to do no more than clean up after another keeper */
+    char **stop_argv, **env;
 } KeeperOrders;
 
-void keeper_orders_write(Buffer *out, const KeeperOrders *orders);
+/* Replaces the marks. `tmp` is left out unless one of them asks for it, or `argv` is NULL. */
+void keeper_orders_write(Buffer *out, const KeeperOrders *orders, const char *id);
 
 /* Fills a zeroed KeeperOrders, which must be cleared also after a failure. */
 int keeper_orders_parse(Slice text, KeeperOrders *orders);
 void keeper_orders_clear(KeeperOrders *orders);
+
+static inline bool keeper_orders_need_cleanup(const KeeperOrders *orders) {
+    return orders->tmp || orders->stop_argv;
+}
 
 typedef enum KeeperEvent {
     KEEPER_STARTED = 1, /* value: the pid */
     KEEPER_BAD_FOLDER,  /* value: an errno */
     KEEPER_BAD_COMMAND, /* value: an errno */
     KEEPER_EXITED,      /* value: a status of waitpid() */
+    KEEPER_BAD_TMP,     /* value: an errno */
 } KeeperEvent;
 
 /* Written in one piece, so a read never ends inside one. */

@@ -88,6 +88,7 @@ static const Family of_servers[] = {
     {"sessions", "gauge", "sessions", write_number, "Open sessions."},
     {"streams", "gauge", "streams", write_number, "Open GET streams."},
     {"processes", "gauge", "processes", write_number, "Processes that start, run or stop."},
+    {"spares", "gauge", "spares", write_number, "Processes that wait for their first client."},
     {"processes_max", "gauge", "maxProcesses", write_number, "The maxProcesses setting."},
     {"memory_bytes", "gauge", "memoryBytes", write_number, "Resident memory of all process trees."},
     {"starts_total", "counter", "starts", write_number, "Processes that were started."},

@@ -86,6 +86,14 @@ class Relay(Web):
         if number == signal.SIGKILL:
             wait_for_exit(process.pid)
 
+    def kill_run(self):
+        """Kills `run` itself. Returns a function that waits until all that it started is gone."""
+        self.expected_in_log += ["upstream", "recv()"]
+        everyone = psutil.Process(self.process.pid).children(recursive=True)
+        self.process.kill()
+        self.process.wait()
+        return lambda: psutil.wait_procs(everyone, DEADLINE)
+
     @staticmethod
     def _pool_descriptors(pool):
         """Those that belong to no server process. Only root may look into a pool."""

@@ -151,15 +151,20 @@ static void test_orders_survive_the_trip(void **state) {
     CLEANUP(keeper_orders_clear) KeeperOrders orders = {0};
     AUTO_BUFFER Buffer text = {0};
 
-    keeper_orders_write(&text, &(KeeperOrders){5, NULL, (char *[]){"a b", "", "e\n", NULL},
-                                               (char *[]){"K=v", NULL}});
+    keeper_orders_write(&text,
+                        &(KeeperOrders){.stop_timeout = 5,
+                                        .tmp = "/unused",
+                                        .argv = (char *[]){"a b", "", "e\n", NULL},
+                                        .env = (char *[]){"K=v-" KEEPER_MARK_ID, NULL}},
+                        "7");
     assert_int_equal(keeper_orders_parse(buffer_slice(&text), &orders), 0);
     assert_int_equal(orders.stop_timeout, 5);
     assert_null(orders.cwd);
     assert_string_equal(orders.argv[1], "");
     assert_string_equal(orders.argv[2], "e\n");
     assert_null(orders.argv[3]);
-    assert_string_equal(orders.env[0], "K=v");
+    assert_string_equal(orders.env[0], "K=v-7");
+    assert_null(orders.tmp);
 }
 
 int main(void) {
