@@ -1,5 +1,5 @@
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/src -I$(builddir) $(JSON_C_CFLAGS) $(SYSTEMD_CFLAGS) \
-	$(CMOCKA_CFLAGS) \
+	$(CRYPTO_CFLAGS) $(CMOCKA_CFLAGS) \
 	-DPKGLIBEXECDIR='"$(pkglibexecdir)"' -DPKGSYSCONFDIR='"$(sysconfdir)/$(PACKAGE)"'
 AM_CFLAGS = -std=gnu11 -Wall -Wextra -Wno-unused-parameter -Wshadow -Wformat=2 \
 	-Wmissing-prototypes -Wstrict-prototypes -Wvla $(WERROR_FLAGS) $(SAFETY_FLAGS)
@@ -7,7 +7,7 @@ AM_LDFLAGS = -Wl,--as-needed -Wl,-z,relro -Wl,-z,now
 
 # Each program takes from the library only the objects, and so the dependencies, that it uses.
 noinst_LIBRARIES = librelay.a
-LDADD = librelay.a $(JSON_C_LIBS) $(SYSTEMD_LIBS)
+LDADD = librelay.a $(JSON_C_LIBS) $(SYSTEMD_LIBS) $(CRYPTO_LIBS)
 
 bin_PROGRAMS = mcp-relay
 pkglibexec_PROGRAMS = mcp-relay-fcgi mcp-relay-pool mcp-relay-keeper mcp-relay-status \
@@ -18,6 +18,7 @@ librelay_a_SOURCES = \
 	src/base/channel.c src/base/channel.h \
 	src/base/clock.h \
 	src/base/daemon.c src/base/daemon.h \
+	src/base/digest.c src/base/digest.h \
 	src/base/journal.c src/base/journal.h \
 	src/base/json.c src/base/json.h \
 	src/base/list.h \
@@ -49,6 +50,7 @@ librelay_a_SOURCES = \
 	src/protocol/accept.c src/protocol/accept.h \
 	src/protocol/catalog.c src/protocol/catalog.h \
 	src/protocol/envelope.c src/protocol/envelope.h \
+	src/protocol/event-id.c src/protocol/event-id.h \
 	src/protocol/fcgi.c src/protocol/fcgi.h \
 	src/protocol/head.c src/protocol/head.h \
 	src/protocol/json-scanner.c src/protocol/json-scanner.h \
@@ -57,9 +59,11 @@ librelay_a_SOURCES = \
 	src/protocol/keeper-link.c src/protocol/keeper-link.h \
 	src/protocol/line-reader.c src/protocol/line-reader.h \
 	src/protocol/link.c src/protocol/link.h \
+	src/protocol/log-level.c src/protocol/log-level.h \
 	src/protocol/message.c src/protocol/message.h \
 	src/protocol/revision.h \
 	src/protocol/salvage.c src/protocol/salvage.h \
+	src/protocol/session-record.c src/protocol/session-record.h \
 	src/protocol/sse.c src/protocol/sse.h \
 	src/protocol/url.c src/protocol/url.h
 
@@ -99,8 +103,11 @@ mcp_relay_fcgi_SOURCES = \
 	src/front/route.c src/front/route.h \
 	src/front/serve.c src/front/serve.h
 
+mcp_relay_pool_LDADD = $(LDADD) -lpthread
 mcp_relay_pool_SOURCES = \
+	src/pool/archive.c src/pool/archive.h \
 	src/pool/ask.c src/pool/ask.h \
+	src/pool/audience.c src/pool/audience.h \
 	src/pool/backend.c src/pool/backend.h \
 	src/pool/broadcast.c src/pool/broadcast.h \
 	src/pool/call.c src/pool/call.h \
@@ -109,21 +116,30 @@ mcp_relay_pool_SOURCES = \
 	src/pool/dispatch.c src/pool/dispatch.h \
 	src/pool/exchange.c src/pool/exchange.h \
 	src/pool/front-link.c src/pool/front-link.h \
+	src/pool/group.c src/pool/group.h \
+	src/pool/handshake.c src/pool/handshake.h \
 	src/pool/inbound.c src/pool/inbound.h \
 	src/pool/keeper-spawn.c src/pool/keeper-spawn.h \
 	src/pool/launcher.c src/pool/launcher.h \
 	src/pool/main.c \
+	src/pool/outbound.c src/pool/outbound.h \
 	src/pool/pool.c src/pool/pool.h \
 	src/pool/probe.c src/pool/probe.h \
 	src/pool/process.c src/pool/process.h \
 	src/pool/record.c src/pool/record.h \
+	src/pool/replay.c src/pool/replay.h \
+	src/pool/resume.c src/pool/resume.h \
 	src/pool/roots.h \
 	src/pool/server.c src/pool/server.h \
 	src/pool/session-id.c src/pool/session-id.h \
 	src/pool/session.c src/pool/session.h \
 	src/pool/spares.c src/pool/spares.h \
+	src/pool/stall.c src/pool/stall.h \
 	src/pool/stats.c src/pool/stats.h \
-	src/pool/stderr-log.c src/pool/stderr-log.h
+	src/pool/stderr-log.c src/pool/stderr-log.h \
+	src/pool/store.c src/pool/store.h \
+	src/pool/stream.c src/pool/stream.h \
+	src/pool/subscriptions.c src/pool/subscriptions.h
 
 mcp_relay_status_LDADD = $(LDADD) $(FCGI_LIBS)
 mcp_relay_status_SOURCES = \
@@ -186,7 +202,7 @@ test_message_LDADD = $(TEST_LIBS)
 endif
 
 dist_doc_DATA = README.md LICENSE docs/architecture.md docs/configuration.md docs/development.md \
-	docs/install.md docs/operating.md docs/pools.md \
+	docs/install.md docs/operating.md docs/pools.md docs/sessions.md \
 	docs/migrating.md docs/nginx.md docs/performance.md docs/protocol.md
 
 EXTRA_DIST = $(systemdsystemunit_DATA:=.in) debian tests/system \

@@ -119,3 +119,21 @@ void text_write_escaped(Buffer *out, Slice text) {
     else
         out->failed = true;
 }
+
+Slice hex_format(Slice bytes, char *text) {
+    for (size_t i = 0; i < 2 * bytes.size; i++)
+        text[i] = "0123456789abcdef"[(uint8_t)bytes.data[i / 2] >> (i % 2 ? 0 : 4) & 15];
+    text[2 * bytes.size] = '\0';
+    return (Slice){text, 2 * bytes.size};
+}
+
+bool hex_parse(Slice text, void *bytes) {
+    for (size_t i = 0; i < text.size / 2; i++) {
+        int high = hex_digit_value(text.data[2 * i]), low = hex_digit_value(text.data[2 * i + 1]);
+
+        if (high < 0 || low < 0)
+            return false;
+        ((uint8_t *)bytes)[i] = (uint8_t)(high << 4 | low);
+    }
+    return text.size % 2 == 0;
+}

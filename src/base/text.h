@@ -12,6 +12,12 @@ size_t utf8_encode(uint32_t code_point, char bytes[static 4]);
 /* The value of a hexadecimal digit, or -1. */
 int hex_digit_value(char c);
 
+/* Lower-case, with a NUL. `text` needs room for twice as many characters, and one. */
+Slice hex_format(Slice bytes, char *text);
+
+/* `bytes` needs room for half as many. */
+bool hex_parse(Slice text, void *bytes);
+
 /* Digits only: no sign, no spaces, no overflow. */
 bool decimal_parse(Slice s, uint64_t *value);
 

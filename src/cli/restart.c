@@ -79,7 +79,7 @@ bool command_restart(const Arguments *arguments, json_object *out) {
     json_put_text(out, "pool", slice_of(pool));
     json_put_bytes(out, "server", slice_of(server));
     if (!arguments->json && server)
-        print_escaped("restarted %s: each of its sessions ends when its calls have finished",
+        print_escaped("restarted %s: each of its processes stops when its calls have finished",
                       server);
     else if (!arguments->json)
         print_escaped("restarted pool %s", pool);

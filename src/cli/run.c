@@ -13,6 +13,7 @@
 #include "control/control.h"
 
 #define FRONT_CONFIG "relay.json"
+#define STATE_FOLDER "state"
 
 typedef struct Run {
     const Arguments *arguments;
@@ -88,7 +89,7 @@ static int run_load(Run *run, const Arguments *arguments) {
 static int run_add_pool(Run *run, const PoolConfig *pool) {
     static const char *const folders[] = {LINK_FOLDER, OBSERVE_FOLDER, CONTROL_FOLDER};
     AUTO_STRV char **argv = NULL, **sockets = NULL;
-    AUTO_BUFFER Buffer name = {0};
+    AUTO_BUFFER Buffer name = {0}, state = {0};
     AUTO_FREE char *program = NULL;
     bool ok = true;
 
@@ -102,8 +103,13 @@ static int run_add_pool(Run *run, const PoolConfig *pool) {
         ok &= !socket.failed && strv_push(&sockets, buffer_slice(&socket)) == 0;
     }
     buffer_printf(&name, "pool %s", pool->name);
-    if (!ok || name.failed ||
-        strv_extend(&argv, (char *[]){program, "--checked", "--name", pool->name, NULL}) < 0 ||
+    if (run->arguments->state)
+        buffer_printf(&state, "%s/%s", run->arguments->state, pool->name);
+    else
+        buffer_printf(&state, "%s/" STATE_FOLDER "/%s", run->workspace.path, pool->name);
+    if (!ok || name.failed || state.failed ||
+        strv_extend(&argv, (char *[]){program, "--checked", "--name", pool->name, "--state",
+                                      state.data, NULL}) < 0 ||
         (pool->path && strv_extend(&argv, (char *[]){"--config", pool->path, NULL}) < 0) ||
         strv_push(&argv, SLICE("--")) < 0 || strv_extend(&argv, run->command) < 0)
         return log_errno(-ENOMEM, "cannot start pool %s", pool->name);
@@ -224,6 +230,7 @@ static int run_prepare(Run *run) {
         return log_errno(-errno, "cannot make %s", state);
     if (workspace_make_folder(w, LINK_FOLDER) < 0 || workspace_make_folder(w, OBSERVE_FOLDER) < 0 ||
         workspace_make_folder(w, CONTROL_FOLDER) < 0 ||
+        workspace_make_folder(w, STATE_FOLDER) < 0 ||
         (fd = workspace_bind(w, CONTROL_FOLDER "/" RUN_NAME SOCKET_SUFFIX, SOCK_STREAM)) < 0)
         return -EIO;
     return listener_new_on(fd, run_on_accepted, run, &run->control);

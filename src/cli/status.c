@@ -34,7 +34,7 @@ static void print_remarks(json_object *pool) {
         print_escaped("pool %s is restarting", name);
     else if (json_get_bool(pool, "outdated"))
         print_escaped("pool %s runs old code (%s): 'mcp-relay restart --pool %s' replaces it, and "
-                      "ends its sessions",
+                      "its servers' processes",
                       name, json_get_string(pool, "version"), name);
 
     JSON_FOREACH(server, json_member(pool, "servers", json_type_array)) {

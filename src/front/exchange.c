@@ -91,6 +91,23 @@ void exchange_open(Request *r, PoolLink *link, LinkOperation operation, const Li
     channel_flush(&link->channel);
 }
 
+void exchange_note_opened(Exchange *x) {
+    if (!x->link || x->link->version < 2)
+        return;
+    link_write(&x->link->channel.output, header_for(x, LINK_OPENED), SLICE_NONE);
+    channel_flush(&x->link->channel);
+}
+
+void exchange_write_event_id(const Exchange *x, Buffer *out) {
+    const Debt *debt = LIST_FIRST(&x->debts, Debt, node);
+    EventId id = {slice_of(x->session), x->place, SLICE_NONE};
+
+    if (debt && stream_number_is_for_calls(x->place.stream))
+        id.owed = debt->node.next == &x->debts ? (Slice){debt->id, debt->size} : SLICE("null");
+    if (x->resumable)
+        event_id_write(out, &id);
+}
+
 void exchange_grant_credit(Request *r) {
     Exchange *x = &r->exchange;
 
@@ -105,22 +122,26 @@ static bool is_stream(const Exchange *x) {
     return x->operation == LINK_MCP_GET || x->operation == LINK_SSE_GET;
 }
 
-void exchange_close_spare_streams(PoolLink *link) {
-    bool debts_may_come = false;
+bool exchange_any_is_owed(const PoolLink *link) {
+    LIST_FOREACH(Request, r, &link->all, exchange.node)
+        if (!is_stream(&r->exchange) || !list_empty(&r->exchange.debts) || r->response.in_message)
+            return true;
+    return false;
+}
 
-    LIST_FOREACH(Exchange, x, &link->all, node)
-        debts_may_come |= x->operation == LINK_SSE_POST;
-
+void exchange_close_spare_streams(PoolLink *link, bool last) {
     LIST_FOREACH(Request, r, &link->all, exchange.node)
         if (r->response.form == FORM_EVENTS && !r->response.in_message &&
             list_empty(&r->exchange.debts) &&
             (r->exchange.operation == LINK_MCP_GET ||
-             (r->exchange.operation == LINK_SSE_GET && !debts_may_come)))
+             (r->exchange.operation == LINK_SSE_GET && last)))
             request_finish(r);
 }
 
 /* Pays what is owed, and frees the request. */
 static void exchange_conclude(Request *r, const char *message) {
+    Exchange *x = &r->exchange;
+
     if (!response_abandon_message(r)) {
         /* Half a JSON body cannot be mended, but its client must not wait for the rest. */
         fcgi_write_break(&r->connection->channel.output);
@@ -129,11 +150,16 @@ static void exchange_conclude(Request *r, const char *message) {
         return;
     }
 
-    LIST_FOREACH(Debt, debt, &r->exchange.debts, node) {
+    /* A client that resumed the stream after these errors would get its calls answered twice. */
+    x->place = (EventPlace){
+        stream_number_is_for_calls(x->place.stream) ? STREAM_NO_CALLS : STREAM_NO_GET, 0};
+
+    LIST_FOREACH(Debt, debt, &x->debts, node) {
         AUTO_BUFFER Buffer error = {0};
 
         *r->response.session = '\0';
         jsonrpc_write_error(&error, (Slice){debt->id, debt->size}, JSONRPC_SERVER_ERROR, message);
+        debt_free(debt);
         response_begin_message(r, error.size, true);
         response_write_part(r, buffer_slice(&error));
         response_end_message(r);
@@ -167,6 +193,23 @@ static HttpStatus status_of(LinkOutcome outcome) {
     }
 }
 
+/* The client's own Last-Event-ID says whether it still waits for an answer. */
+static void exchange_on_gone(Request *r, const char *cause) {
+    char storage[EVENT_OWED_MAX];
+    EventId id;
+
+    if (!event_id_parse(r->head.last_event_id, &id, storage) || id.owed.size == 0 ||
+        exchange_add_debt(&r->exchange, 1, id.owed) < 0) {
+        /* Clients stop reconnecting when they get this. */
+        request_reply(r, HTTP_NO_CONTENT, NULL);
+        return;
+    }
+    r->exchange.resumable = true;
+    r->exchange.place = id.place;
+    response_open_events(r, SLICE_NONE);
+    exchange_conclude(r, cause);
+}
+
 static void exchange_on_end(Request *r, LinkOutcome outcome, Slice payload) {
     Exchange *x = &r->exchange;
     const Debt *debt = r->response.is_batch ? NULL : LIST_FIRST(&x->debts, Debt, node);
@@ -175,7 +218,14 @@ static void exchange_on_end(Request *r, LinkOutcome outcome, Slice payload) {
     exchange_detach(x);
     buffer_append(&cause, payload.size > 0 ? payload : SLICE("Connection closed"));
 
-    if (r->response.form != FORM_UNDECIDED || (outcome == LINK_DONE && x->has_calls))
+    if (outcome == LINK_MOVED)
+        LIST_FOREACH(Debt, moved, &x->debts, node)
+            debt_free(moved);
+
+    if (outcome == LINK_GONE && r->response.form == FORM_UNDECIDED)
+        exchange_on_gone(r, buffer_string(&cause));
+    else if (r->response.form != FORM_UNDECIDED || outcome == LINK_MOVED ||
+             (outcome == LINK_DONE && x->has_calls))
         exchange_conclude(r, buffer_string(&cause));
     else if (x->operation == LINK_HEALTH)
         request_reply(r, outcome == LINK_DONE ? HTTP_OK : status_of(outcome),
@@ -197,15 +247,23 @@ static int exchange_on_session(Request *r, Slice id) {
         (is_stream(x) && r->response.form != FORM_UNDECIDED))
         return -EBADMSG;
 
-    if (x->operation == LINK_SSE_GET) {
+    char *session = x->operation == LINK_SSE_GET ? x->session : r->response.session;
+    slice_copy_to(session, id);
+    session[id.size] = '\0';
+    if (x->operation == LINK_SSE_GET)
         buffer_append(&x->endpoint, id);
-    } else {
-        slice_copy_to(r->response.session, id);
-        r->response.session[id.size] = '\0';
-    }
     if (is_stream(x))
         response_open_events(r, buffer_slice(&x->endpoint));
     buffer_clear(&x->endpoint);
+    return 0;
+}
+
+static int exchange_on_stream(Request *r, const LinkFrame *frame) {
+    if (r->response.in_message || !link_parse_place(frame->payload, &r->exchange.place))
+        return -EBADMSG;
+    r->exchange.resumable = true;
+    if (frame->header.value)
+        response_prime(r);
     return 0;
 }
 
@@ -223,9 +281,10 @@ static int exchange_on_data(Request *r, const LinkFrame *frame) {
     if (!(header->flags & LINK_LAST))
         return 0;
 
-    response_end_message(r);
     if (header->ticket != 0)
         exchange_settle(x, header->ticket);
+    x->place.position++;
+    response_end_message(r);
 
     /* The pool's LINK_END follows, but perhaps in another read, which nginx would not wait for. */
     if (r->response.form == FORM_SIZED) {
@@ -248,6 +307,8 @@ int exchange_on_frame(Request *r, const LinkFrame *frame) {
         return 0;
     case LINK_SESSION:
         return exchange_on_session(r, frame->payload);
+    case LINK_STREAM:
+        return exchange_on_stream(r, frame);
     case LINK_OWE:
         return exchange_add_debt(x, header->ticket, frame->payload);
     case LINK_FORGIVE:

@@ -21,8 +21,11 @@ typedef struct Exchange {
     LinkSender sender;
     size_t consumed;
     List debts;
-    bool has_calls;  /* it is a POST whose response is to carry replies */
-    Buffer endpoint; /* for HTTP+SSE: the URL for messages, up to the session id */
+    bool has_calls;   /* it is a POST whose response is to carry replies */
+    Buffer endpoint;  /* for HTTP+SSE: the URL for messages, up to the session id */
+    char session[33]; /* for HTTP+SSE: the one in the ids of its events */
+    bool resumable;
+    EventPlace place; /* of the latest event */
 } Exchange;
 
 void exchange_init(Exchange *x);
@@ -36,14 +39,26 @@ int exchange_add_debt(Exchange *x, uint32_t ticket, Slice id);
 /* Sends the request with its body. */
 void exchange_open(Request *r, PoolLink *link, LinkOperation operation, const LinkOpen *open);
 
+/* To be called when a slow POST's response has turned into events. */
+void exchange_note_opened(Exchange *x);
+
+/* Writes nothing unless the stream can be resumed. */
+void exchange_write_event_id(const Exchange *x, Buffer *out);
+
 /* To be called when nginx has taken all that was written. */
 void exchange_grant_credit(Request *r);
 
 /* These may free the request. An error means that the pool broke the protocol. */
 int exchange_on_frame(Request *r, const LinkFrame *frame);
 
-/* For a front that drains: closes the GET streams that no call depends on. */
-void exchange_close_spare_streams(PoolLink *link);
+/* Whether a client on this link waits for an answer. */
+bool exchange_any_is_owed(const PoolLink *link);
+
+/*
+ * For a front that drains: closes the GET streams that no call depends on. A session of HTTP+SSE
+ * waits only a moment for its client to be back, so its stream goes `last`, just before we exit.
+ */
+void exchange_close_spare_streams(PoolLink *link, bool last);
 
 /* Ends the request, at whatever stage, because the pool or the front is going away. */
 void exchange_fail(Request *r, const char *cause);

@@ -19,9 +19,12 @@ void front_continue_drain(Front *front) {
 
 static void front_on_drain_step(Task *task) {
     Front *front = CONTAINER_OF(task, Front, drain_step);
+    bool owed = false;
 
     LIST_FOREACH(PoolLink, link, &front->pools, node)
-        exchange_close_spare_streams(link);
+        owed |= exchange_any_is_owed(link);
+    LIST_FOREACH(PoolLink, link, &front->pools, node)
+        exchange_close_spare_streams(link, !owed);
     if (list_empty(&front->connections))
         loop_exit(0);
 }

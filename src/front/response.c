@@ -8,10 +8,11 @@
 #define NO_LENGTH SIZE_MAX
 
 /* Where the pieces of one FastCGI record are gathered. Empty between calls. */
-static Buffer scratch;
+static Buffer scratch, event_id;
 
 void response_release_scratch(void) {
     buffer_clear(&scratch);
+    buffer_clear(&event_id);
 }
 
 void response_init(Response *response) {
@@ -132,7 +133,7 @@ static void put_held(Response *response) {
         put_message_start(response);
         put_message_part(response, line);
         if (complete && response->form == FORM_EVENTS)
-            sse_end_event(&response->encoder, &scratch);
+            sse_end_event(&response->encoder, &scratch, SLICE_NONE);
     }
     buffer_reset(&response->held);
 }
@@ -147,12 +148,29 @@ static void put_opening(Request *r) {
     expect_silence(r);
 }
 
+/* Empty if the stream cannot be resumed. */
+static Slice current_id(const Request *r) {
+    buffer_reset(&event_id);
+    exchange_write_event_id(&r->exchange, &event_id);
+    return buffer_slice(&event_id);
+}
+
 void response_open_events(Request *r, Slice endpoint) {
     put_opening(r);
-    if (endpoint.data)
-        sse_write_event(&scratch, "endpoint", endpoint);
-    else
+    if (endpoint.data) {
+        sse_begin_event(&scratch, "endpoint");
+        sse_write_data(&r->response.encoder, &scratch, endpoint);
+        sse_end_event(&r->response.encoder, &scratch, current_id(r));
+    } else
         sse_write_comment(&scratch, "connected");
+    send_scratch(r);
+}
+
+void response_prime(Request *r) {
+    if (r->response.form == FORM_UNDECIDED)
+        put_opening(r);
+    if (r->response.form == FORM_EVENTS)
+        sse_write_priming(&scratch, current_id(r));
     send_scratch(r);
 }
 
@@ -192,7 +210,7 @@ void response_end_message(Request *r) {
     if (response->form == FORM_UNDECIDED) {
         buffer_append_char(&response->held, '\n');
     } else if (response->form == FORM_EVENTS) {
-        sse_end_event(&response->encoder, &scratch);
+        sse_end_event(&response->encoder, &scratch, current_id(r));
         send_scratch(r);
         expect_silence(r);
     }
@@ -246,6 +264,8 @@ void response_on_silence(Timer *timer) {
         put_opening(r);
     else
         expect_silence(r);
+    if (opening && response->form == FORM_EVENTS)
+        exchange_note_opened(&r->exchange);
 
     if (!response->in_message && !blocked) {
         if (response->form == FORM_OPEN_JSON)

@@ -50,6 +50,9 @@ void response_begin_message(Request *r, size_t size, bool is_reply);
 void response_write_part(Request *r, Slice part);
 void response_end_message(Request *r);
 
+/* Opens the response if need be, and gives the client the current id. */
+void response_prime(Request *r);
+
 /* Gives up on a message that has begun. Says whether the response can go on. */
 bool response_abandon_message(Request *r);
 

@@ -41,9 +41,18 @@ static void serve_health(Request *r) {
 }
 
 static void forward(Request *r, const Route *route, LinkOperation operation, Slice session) {
-    LinkOpen open = {slice_of(route->server->name), session, r->head.protocol_version,
-                     r->head.remote_address};
+    LinkOpen open = {slice_of(route->server->name), session,
+                     r->head.protocol_version,      r->head.remote_address,
+                     SLICE(LINK_ANONYMOUS),         SLICE_NONE};
+    char storage[EVENT_OWED_MAX];
+    EventId last;
 
+    /* An id that is none of ours counts for nothing. */
+    if ((operation == LINK_MCP_GET || operation == LINK_SSE_GET) &&
+        event_id_parse(r->head.last_event_id, &last, storage)) {
+        open.place = (Slice){(char *)&last.place, sizeof last.place};
+        open.session = operation == LINK_SSE_GET ? last.session : session;
+    }
     exchange_open(r, route->link, operation, &open);
 }
 

@@ -119,10 +119,7 @@ void broadcast_stop(Broadcast *b, const char *cause) {
 }
 
 static void broadcast_on_ended(void *owner, const Ending *ending) {
-    Broadcast *b = owner;
-
-    b->process = NULL;
-    broadcast_stop(b, ending->message);
+    broadcast_stop(owner, ending->message);
 }
 
 static const ProcessOps ops = {broadcast_on_executed, broadcast_on_line, broadcast_on_ended};
@@ -143,7 +140,7 @@ static bool mentions_roots(const Envelope *body) {
 }
 
 /* Replies are not tracked here, so all that can be recorded is that a call was passed on. */
-static void record_calls(Broadcast *b, Slice address, const Envelope *body) {
+static void record_calls(Broadcast *b, const Caller *caller, const Envelope *body) {
     for (size_t i = 0; i < envelope_count(body); i++) {
         Message m = envelope_message(body, i);
         RecordName tool;
@@ -152,12 +149,12 @@ static void record_calls(Broadcast *b, Slice address, const Envelope *body) {
             record_call(&(CallRecord){.server = b->server,
                                       .method = SLICE("tools/call"),
                                       .tool = record_name(&m, FIELD_NAME, &tool),
-                                      .address = address,
+                                      .caller = *caller,
                                       .outcome = "broadcast"});
     }
 }
 
-static void broadcast_post(Broadcast *b, Exchange *x, Slice address, const Envelope *body) {
+static void broadcast_post(Broadcast *b, Exchange *x, const Caller *caller, const Envelope *body) {
     Rope message = envelope_rope(body);
 
     if (!b->server->config->client_roots && mentions_roots(body)) {
@@ -179,7 +176,7 @@ static void broadcast_post(Broadcast *b, Exchange *x, Slice address, const Envel
         return;
     }
 
-    record_calls(b, address, body);
+    record_calls(b, caller, body);
     process_write(b->process, &message);
     process_set_idle(b->process, true);
     if (b->process->pid > 0)
@@ -191,6 +188,8 @@ static void broadcast_post(Broadcast *b, Exchange *x, Slice address, const Envel
 static void broadcast_on_stream_abandoned(Exchange *x) {
     ((Broadcast *)x->owner)->n_streams--;
 }
+
+static const ExchangeOps stream_ops = {.abandoned = broadcast_on_stream_abandoned};
 
 static void broadcast_attach_stream(Broadcast *b, Exchange *x) {
     SessionIdText storage;
@@ -208,15 +207,15 @@ static void broadcast_attach_stream(Broadcast *b, Exchange *x) {
     }
     b->n_streams++;
     x->owner = b;
-    x->abandoned = broadcast_on_stream_abandoned;
+    x->ops = &stream_ops;
     list_append(&b->streams, &x->owner_node);
     exchange_charge_to(x, &b->backlog);
     exchange_tell(x, LINK_SESSION, 0, session_id_format(&id, &storage));
 }
 
-void broadcast_serve(Broadcast *b, Exchange *x, Slice address, const Envelope *body) {
+void broadcast_serve(Broadcast *b, Exchange *x, const Caller *caller, const Envelope *body) {
     if (body)
-        broadcast_post(b, x, address, body);
+        broadcast_post(b, x, caller, body);
     else if (x->operation == LINK_MCP_DELETE)
         exchange_end(x, LINK_DONE, NULL);
     else

@@ -6,11 +6,12 @@
 
 #include "pool/exchange.h"
 #include "pool/server.h"
+#include "pool/session.h"
 
 int broadcast_new(Server *server, Broadcast **broadcast);
 void broadcast_free(Broadcast **broadcast);
 
-void broadcast_serve(Broadcast *b, Exchange *x, Slice address, const Envelope *body);
+void broadcast_serve(Broadcast *b, Exchange *x, const Caller *caller, const Envelope *body);
 
 /* Stops the process and closes the streams. */
 void broadcast_stop(Broadcast *b, const char *cause);

@@ -1,9 +1,9 @@
 #include "pool/commands.h"
 
 #include "base/daemon.h"
-#include "pool/backend.h"
 #include "pool/broadcast.h"
 #include "pool/configure.h"
+#include "pool/group.h"
 #include "pool/probe.h"
 #include "pool/record.h"
 #include "pool/server.h"
@@ -18,7 +18,7 @@ static void describe_server(const Server *server, json_object *out) {
     size_t n_calls = 0;
 
     LIST_FOREACH(Session, session, &server->sessions, server_node) {
-        n_streams += session->stream != NULL;
+        n_streams += session_is_listening(session);
         n_calls += session->n_calls;
     }
     json_put_text(out, "name", slice_of(config->name));
@@ -68,13 +68,13 @@ static void describe_session(const Session *session, json_object *out) {
 
     json_put_text(out, "session", session_id_prefix(&session->id, &id));
     json_put_text(out, "server", slice_of(session->server->config->name));
-    json_put_text(out, "user", SLICE(ANONYMOUS));
+    json_put_text(out, "user", slice_of(session->user));
     json_put_text(out, "address", slice_of(session->address));
     json_put_text(out, "client", slice_of(session->client));
     json_put_text(out, "transport", slice_of(session->transport == TRANSPORT_SSE ? "sse" : "http"));
     json_put_text(out, "revision", slice_of(session->version));
-    json_put_int(out, "pid", session->backend ? session->backend->process->pid : 0);
-    json_put_bool(out, "stream", session->stream);
+    json_put_int(out, "pid", session->group->backend ? session->group->backend->process->pid : 0);
+    json_put_bool(out, "stream", session_is_listening(session));
     json_put_int(out, "callsInFlight", (int64_t)session->n_calls);
     json_put_seconds(out, "ageSeconds", now - session->began);
     json_put_seconds(out, "idleSeconds", session->n_calls > 0 ? 0 : now - session->last_used);

@@ -45,13 +45,18 @@ int pool_configure(Pool *pool, PoolConfig *config) {
                 server_log(server, LOG_INFO, " is added");
             continue;
         }
-        if (!server_config_same_process(server->config, wanted)) {
-            server_log(server, LOG_INFO, " has changed: its sessions end as their calls finish");
+
+        bool same = server_config_same_process(server->config, wanted);
+        r = server_update(server, wanted);
+        if (!same) {
+            server_log(server, LOG_INFO, " has changed: its processes stop as their calls finish");
             server_retire(server, "Connection closed: the server's settings have changed");
         }
-        r = server_update(server, wanted);
     }
 
+    pool->replay.max = config->replay_size;
+    if (!pool->configured && r >= 0)
+        archive_load(&pool->archive);
     pool->configured = true;
     launcher_set_limits(&pool->launcher, config->max_processes, config->max_starts);
     pool_collect_servers(pool);

@@ -4,7 +4,7 @@
 #include "base/json.h"
 #include "pool/pool.h"
 
-/* Takes the servers out of `config`. Only those whose processes would differ lose their sessions.
+/* Takes the servers out of `config`. Only those whose processes would differ lose them.
  */
 int pool_configure(Pool *pool, PoolConfig *config);
 

@@ -3,9 +3,12 @@
 #include <errno.h>
 
 #include "pool/broadcast.h"
+#include "pool/group.h"
 #include "pool/inbound.h"
+#include "pool/resume.h"
 #include "pool/roots.h"
 #include "pool/server.h"
+#include "pool/stall.h"
 #include "protocol/revision.h"
 
 #define CALLS_PER_SESSION_MAX 4096
@@ -39,20 +42,26 @@ void dispatch_refuse_congested(Server *server, Exchange *x) {
     refuse(server, x, "The server has not yet read the messages before this one");
 }
 
+static Caller caller_of(const LinkOpen *open) {
+    return (Caller){open->user.size > 0 ? open->user : SLICE(LINK_ANONYMOUS), open->address};
+}
+
 static Session *open_session(Server *server, Exchange *x, const LinkOpen *open,
                              Transport transport) {
+    Caller caller = caller_of(open);
     Session *session = NULL;
 
     if (server->pool->restarting) {
-        refuse(server, x, "Unavailable: the pool is about to restart");
+        refuse(server, x, POOL_RESTARTING);
         return NULL;
     }
-    if (server->n_sessions >= server->config->max_sessions) {
-        dispatch_refuse_session(server, x);
-        return NULL;
-    }
+    while (server->n_sessions >= server->config->max_sessions)
+        if (!session_forget_one(server)) {
+            dispatch_refuse_session(server, x);
+            return NULL;
+        }
 
-    int r = session_new(server, transport, open->address, &session);
+    int r = session_new(server, transport, &caller, &session);
     if (r < 0)
         dispatch_refuse_start(server, x, r);
     return session;
@@ -60,7 +69,7 @@ static Session *open_session(Server *server, Exchange *x, const LinkOpen *open,
 
 static Session *find_session(Server *server, Exchange *x, const LinkOpen *open) {
     Transport transport = x->operation == LINK_SSE_POST ? TRANSPORT_SSE : TRANSPORT_STREAMABLE;
-    Session *session = session_find(server, open->session);
+    Session *session = session_find(server, open->session, caller_of(open).user);
     Slice version = open->protocol_version;
 
     if (!session || session->transport != transport) {
@@ -85,9 +94,11 @@ static bool admit_requests(Session *session, Exchange *x, size_t n_requests) {
         exchange_end(x, LINK_NOT_FOUND, "Session not found: it ends with its last calls");
         return false;
     }
-    if (session->n_calls + n_requests > CALLS_PER_SESSION_MAX)
+    if (session->server->pool->restarting)
+        cause = POOL_RESTARTING;
+    else if (session->n_calls + n_requests > CALLS_PER_SESSION_MAX)
         cause = "This session has too many calls in flight";
-    else if (session_is_far_behind(session))
+    else if (stall_is_far_behind(session))
         cause = "This session has too many messages that its client has not read";
     if (!cause || n_requests == 0)
         return true;
@@ -105,19 +116,19 @@ static bool admit(Session *session, Exchange *x, const Envelope *body) {
         Message m = envelope_message(body, i);
 
         n_requests += m.kind == MESSAGE_REQUEST;
-        needs_process |= inbound_needs_process(&m);
+        needs_process |= inbound_needs_process(session, &m);
         brings_relief &= m.kind == MESSAGE_RESPONSE || m.method == METHOD_CANCELLED;
     }
     if (!admit_requests(session, x, n_requests))
         return false;
 
-    if (session->backend &&
-        backend_congestion(session->backend) > (brings_relief ? RELIEF_ALLOWANCE : 0)) {
+    if (session->group->backend &&
+        backend_congestion(session->group->backend) > (brings_relief ? RELIEF_ALLOWANCE : 0)) {
         dispatch_refuse_congested(session->server, x);
         return false;
     }
 
-    int r = needs_process && !session->backend ? backend_new(session, &session->backend) : 0;
+    int r = needs_process ? group_start(session->group) : 0;
     if (r < 0)
         dispatch_refuse_start(session->server, x, r);
     return r == 0;
@@ -169,20 +180,34 @@ static void serve_post(Server *server, Exchange *x, const LinkOpen *open, const 
         inbound_post(session, x, body);
 }
 
+/* A client that names no session of ours gets a new one, as it would without Last-Event-ID. */
+static void serve_sse_stream(Server *server, Exchange *x, const LinkOpen *open) {
+    Session *session = session_find(server, open->session, caller_of(open).user);
+    EventPlace place;
+
+    if (session && session->transport == TRANSPORT_SSE && link_parse_place(open->place, &place)) {
+        session_note_address(session, open->address);
+        resume_stream(session, x, &place);
+    } else if ((session = open_session(server, x, open, TRANSPORT_SSE))) {
+        session_touch(session);
+        resume_stream(session, x, NULL);
+    }
+}
+
 static void serve_sessions(Server *server, Exchange *x, const LinkOpen *open,
                            const Envelope *body) {
     Session *session;
+    EventPlace place;
 
     if (body) {
         serve_post(server, x, open, body);
     } else if (x->operation == LINK_SSE_GET) {
-        if ((session = open_session(server, x, open, TRANSPORT_SSE)))
-            session_attach_stream(session, x);
-    } else if ((session = find_session(server, x, open))) {
-        if (x->operation == LINK_MCP_GET) {
-            session_attach_stream(session, x);
-            return;
-        }
+        serve_sse_stream(server, x, open);
+    } else if (!(session = find_session(server, x, open))) {
+        return;
+    } else if (x->operation == LINK_MCP_GET) {
+        resume_stream(session, x, link_parse_place(open->place, &place) ? &place : NULL);
+    } else {
         session_end(session, &(Ending){.message = "Connection closed: the session was deleted"});
         exchange_end(x, LINK_DONE, NULL);
     }
@@ -190,12 +215,14 @@ static void serve_sessions(Server *server, Exchange *x, const LinkOpen *open,
 
 /* A session from before the scope became broadcast must not have its answers sent to everyone. */
 static bool is_for_old_session(Server *server, const LinkOpen *open, const Envelope *body) {
-    return body && envelope_count(body) > 0 && session_find(server, open->session) &&
+    return body && envelope_count(body) > 0 &&
+           session_find(server, open->session, caller_of(open).user) &&
            envelope_message(body, 0).method != METHOD_INITIALIZE;
 }
 
 void dispatch(Pool *pool, Exchange *x, const LinkOpen *open, const Envelope *body) {
     Server *server = pool_find_server(pool, open->server);
+    Caller caller = caller_of(open);
 
     if (pool->stopping)
         exchange_end(x, LINK_UNAVAILABLE, "Unavailable: " POOL_STOPPING);
@@ -209,7 +236,7 @@ void dispatch(Pool *pool, Exchange *x, const LinkOpen *open, const Envelope *bod
     else if (x->operation == LINK_HEALTH)
         exchange_end(x, LINK_DONE, NULL);
     else if (server_is_broadcast(server) && !is_for_old_session(server, open, body))
-        broadcast_serve(server->broadcast, x, open->address, body);
+        broadcast_serve(server->broadcast, x, &caller, body);
     else
         serve_sessions(server, x, open, body);
 }

@@ -95,6 +95,18 @@ void exchange_tell(Exchange *x, LinkType type, uint32_t ticket, Slice payload) {
     channel_flush(&x->link->channel);
 }
 
+void exchange_tell_in_order(Exchange *x, LinkType type, uint32_t value, Slice payload) {
+    LinkHeader header = header_for(x, type, 0);
+
+    header.value = value;
+    link_send_frame(&x->sender, &x->link->channel.output, header, payload);
+    exchange_after_sending(x);
+}
+
+void exchange_clear_backlog(Exchange *x) {
+    queue_clear(&x->sender.backlog);
+}
+
 void exchange_end(Exchange *x, LinkOutcome outcome, const char *cause) {
     LinkHeader header = header_for(x, LINK_END, 0);
 
@@ -102,7 +114,7 @@ void exchange_end(Exchange *x, LinkOutcome outcome, const char *cause) {
     list_remove(&x->owner_node);
     exchange_charge(x, 0);
     x->ended = true;
-    x->abandoned = NULL;
+    x->ops = NULL;
 
     header.value = outcome;
     link_send_frame(&x->sender, &x->link->channel.output, header, slice_of(cause));
@@ -110,13 +122,22 @@ void exchange_end(Exchange *x, LinkOutcome outcome, const char *cause) {
 }
 
 void exchange_drop(Exchange *x, const char *cause) {
-    queue_clear(&x->sender.backlog);
+    exchange_clear_backlog(x);
     exchange_end(x, LINK_UNAVAILABLE, cause);
 }
 
-void exchange_release(Exchange *x) {
-    if (--x->holds == 0)
-        exchange_end(x, LINK_DONE, NULL);
+/* Its owner may end meanwhile, and must then find it in no list of its own. */
+static void exchange_disown(Exchange *x) {
+    exchange_charge(x, 0);
+    list_remove(&x->backlog_node);
+    x->backlog = NULL;
+    if (x->ops)
+        x->ops->abandoned(x);
+}
+
+void exchange_cut_off(Exchange *x, const char *cause) {
+    exchange_disown(x);
+    exchange_drop(x, cause);
 }
 
 void exchange_credit(Exchange *x, size_t credit) {
@@ -125,7 +146,6 @@ void exchange_credit(Exchange *x, size_t credit) {
 }
 
 void exchange_abandon(Exchange *x) {
-    if (x->abandoned)
-        x->abandoned(x);
+    exchange_disown(x);
     exchange_free(x);
 }

@@ -30,6 +30,12 @@ void backlog_hand_over(Backlog *from, Backlog *to);
 /* Drops the oldest exchanges until it is within the limit. All of them must have ended. */
 void backlog_trim(Backlog *backlog, size_t limit);
 
+typedef struct ExchangeOps {
+    void (*abandoned)(Exchange *x);
+    /* The front has turned a POST's response into events, because it is slow. Optional. */
+    void (*opened)(Exchange *x);
+} ExchangeOps;
+
 struct Exchange {
     FrontLink *link;
     TableEntry entry;
@@ -48,10 +54,9 @@ struct Exchange {
     size_t charged;
 
     /* For whoever serves it. */
-    void (*abandoned)(Exchange *x);
+    const ExchangeOps *ops;
     void *owner;
     List owner_node;
-    unsigned holds;
 };
 
 Exchange *exchange_new(FrontLink *link, const LinkHeader *open);
@@ -62,17 +67,17 @@ void exchange_send(Exchange *x, uint32_t ticket, const Rope *message);
 /* A frame that overtakes the backlog. */
 void exchange_tell(Exchange *x, LinkType type, uint32_t ticket, Slice payload);
 
+/* One that keeps its place among the messages. */
+void exchange_tell_in_order(Exchange *x, LinkType type, uint32_t value, Slice payload);
+
+void exchange_clear_backlog(Exchange *x);
 void exchange_end(Exchange *x, LinkOutcome outcome, const char *cause);
 
 /* Ends it at once, without its backlog. */
 void exchange_drop(Exchange *x, const char *cause);
 
-/* An exchange that is held ends well when its last hold is released. */
-static inline void exchange_hold(Exchange *x) {
-    x->holds++;
-}
-
-void exchange_release(Exchange *x);
+/* The same, by someone other than whoever serves it. To that one, the client has gone. */
+void exchange_cut_off(Exchange *x, const char *cause);
 
 /* For the link. */
 void exchange_credit(Exchange *x, size_t credit);

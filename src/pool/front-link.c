@@ -100,6 +100,10 @@ static int front_link_on_frame(FrontLink *link, const LinkFrame *frame) {
         if (x)
             exchange_credit(x, frame->header.value);
         return 0;
+    case LINK_OPENED:
+        if (x && x->ops && x->ops->opened)
+            x->ops->opened(x);
+        return 0;
     case LINK_CLOSE:
         if (x)
             exchange_abandon(x);

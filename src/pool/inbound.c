@@ -1,48 +1,67 @@
 #include "pool/inbound.h"
 
-#include <stdio.h>
-
 #include "base/text.h"
 #include "pool/ask.h"
-#include "pool/call.h"
+#include "pool/group.h"
+#include "pool/handshake.h"
+#include "pool/record.h"
 #include "pool/roots.h"
 #include "pool/server.h"
-#include "protocol/json-text.h"
+#include "pool/subscriptions.h"
 #include "protocol/jsonrpc.h"
 #include "protocol/revision.h"
 
+#define STATE_LOST_TEXT \
+    "This call was not run. The server's process has been replaced since the last call, so the " \
+    "server's state was lost: whatever it held in memory, such as an open transaction, a login " \
+    "or a browser page, is gone. Set up again what is needed, and repeat the call."
+
 typedef struct Inbound {
     Session *session;
-    Exchange *post;
+    Stream *stream;
     uint32_t ticket;
     Message message;
+    bool must_tell; /* no tool call of this POST may run, since its sender knew of no loss */
 } Inbound;
 
-bool inbound_needs_process(const Message *m) {
-    return m->kind == MESSAGE_REQUEST && m->method != METHOD_PING && m->method != METHOD_DISCOVER;
+static bool must_tell(const Session *session) {
+    return session->state == STATE_LOST && session->server->config->revive == REVIVE_NOTIFY;
+}
+
+bool inbound_needs_process(const Session *session, const Message *m) {
+    return m->kind == MESSAGE_REQUEST && m->method != METHOD_PING && m->method != METHOD_DISCOVER &&
+           !(m->method == METHOD_TOOL_CALL && must_tell(session));
 }
 
 static bool hides_roots(const Inbound *in) {
     return !in->session->server->config->client_roots;
 }
 
-/* With an empty result if `code` is 0. */
+/* `text` is the result if `code` is 0. */
 static void answer_ourselves(const Inbound *in, int code, const char *text) {
     Slice id = message_get(&in->message, FIELD_ID);
     AUTO_BUFFER Buffer reply = {0};
 
     if (code == 0)
-        jsonrpc_write_result(&reply, id, "{}");
+        jsonrpc_write_result(&reply, id, text);
     else
         jsonrpc_write_error(&reply, id, code, text);
 
     Rope rope = rope_of(buffer_slice(&reply), NULL);
-    if (reply.failed)
-        return;
-    if (in->session->transport == TRANSPORT_SSE)
-        exchange_send(in->session->stream, 0, &rope);
-    else
-        exchange_send(in->post, in->ticket, &rope);
+    if (!reply.failed)
+        stream_answer(in->stream, in->ticket, id, &rope);
+}
+
+/* As a result, not an error, because that is what clients show to the model. */
+static void tell_of_loss(const Inbound *in) {
+    Session *session = in->session;
+
+    answer_ourselves(in, 0,
+                     "{\"content\":[{\"type\":\"text\",\"text\":\"" STATE_LOST_TEXT
+                     "\"}],\"isError\":true}");
+    record_refused_call(session, &in->message, OUTCOME_STATE_LOST,
+                        "the server's state was lost, and the client is told (revive)");
+    session_set_state(session, STATE_NONE);
 }
 
 /* `call` is NULL for a notification. */
@@ -61,68 +80,129 @@ static void forward(const Inbound *in, const Call *call) {
     }
 
     Rope rope = message_edited(m, edits, ELEMENTSOF(edits));
-    backend_write(in->session->backend, &rope);
+    backend_write(in->session->group->backend, &rope);
 }
 
-static void note_client(const Inbound *in) {
-    char storage[256];
-    Slice info = json_find(message_get(&in->message, FIELD_PARAMS), "clientInfo");
-    Slice name = json_string_content(json_find(info, "name"), storage, sizeof storage);
-
-    snprintf(in->session->client, sizeof in->session->client, "%.*s", SLICE_ARGS(name));
-}
-
-static void take_request(const Inbound *in) {
+/* Says whether the request is answered, because it changes nothing for the server. */
+static bool settle_without_server(const Inbound *in) {
     const Message *m = &in->message;
-    Backend *b = in->session->backend;
-    Call *call;
+    const Group *g = in->session->group;
+    SubscriptionChange change = m->method == METHOD_SUBSCRIBE || m->method == METHOD_UNSUBSCRIBE
+                                    ? subscriptions_apply(in->session, m)
+                                    : SUBSCRIPTION_FORWARD;
+
+    if (change == SUBSCRIPTION_TOO_MANY) {
+        answer_ourselves(in, JSONRPC_INVALID_PARAMS,
+                         "The session has too many subscriptions, or the URI is too long");
+        return true;
+    }
+    if (m->method == METHOD_SET_LEVEL && group_is_shared(g) &&
+        g->backend->log_level != LOG_LEVEL_NONE) {
+        LogLevel level = log_level_read(message_get(m, FIELD_LEVEL));
+
+        if (level < g->backend->log_level)
+            return false;
+        session_set_log_level(in->session, level);
+    } else if (change == SUBSCRIPTION_FORWARD)
+        return false;
+    answer_ourselves(in, 0, "{}");
+    return true;
+}
+
+static void begin_call(const Inbound *in) {
+    const Message *m = &in->message;
+    Session *session = in->session;
+    Call *call = NULL;
 
     if (m->method == METHOD_INITIALIZE)
-        note_client(in);
-    if (m->method == METHOD_DISCOVER) {
-        answer_ourselves(in, JSONRPC_METHOD_NOT_FOUND, REVISION_DECLINED);
-    } else if (m->method == METHOD_PING && (!b || b->handshake == HANDSHAKE_AWAITED)) {
-        answer_ourselves(in, 0, NULL);
-    } else if (backend_prepare(b, m->method) == 0 &&
-               (call = call_new(b, m, in->post, in->ticket))) {
-        forward(in, call);
-    } else
+        handshake_note(session, m);
+    if (handshake_prepare(session->group->backend, session, m->method) == 0) {
+        if (settle_without_server(in))
+            return;
+        call = call_new(session, m, in->stream, in->ticket);
+    }
+
+    if (!call)
         answer_ourselves(in, JSONRPC_INTERNAL_ERROR, "The relay is out of memory");
+    else if (m->method == METHOD_INITIALIZE && group_is_shared(session->group))
+        handshake_answer(call);
+    else
+        forward(in, call);
+}
+
+static void take_request(Inbound *in) {
+    const Message *m = &in->message;
+    Session *session = in->session;
+    const Backend *b = session->group->backend;
+
+    if (session->transport == TRANSPORT_SSE) {
+        in->ticket = session->last_ticket = session->last_ticket % UINT32_MAX + 1;
+        stream_tell(in->stream, LINK_OWE, in->ticket, message_get(m, FIELD_ID));
+        if (in->stream->exchange)
+            session->last_owed = in->ticket;
+    }
+
+    if (m->method == METHOD_DISCOVER)
+        answer_ourselves(in, JSONRPC_METHOD_NOT_FOUND, REVISION_DECLINED);
+    else if (m->method == METHOD_PING && (!b || b->handshake == HANDSHAKE_AWAITED))
+        answer_ourselves(in, 0, "{}");
+    else if (m->method == METHOD_TOOL_CALL && in->must_tell)
+        tell_of_loss(in);
+    else
+        begin_call(in);
 }
 
 /* With no process there is nobody to tell, and none is started for it. */
+static bool is_for_server(const Inbound *in) {
+    const Message *m = &in->message;
+    Backend *b = in->session->group->backend;
+
+    if (!b || b->handshake == HANDSHAKE_AWAITED || (hides_roots(in) && roots_are_carried(m)))
+        return false;
+    if (m->method == METHOD_INITIALIZED)
+        return b->handshake_id == 0;
+    /* The token is the server's own, and could be that of a request to another client. */
+    return m->method != METHOD_PROGRESS || !group_is_shared(b->group) || in->session->n_asks > 0;
+}
+
 static void take_other(const Inbound *in) {
     const Message *m = &in->message;
-    Backend *b = in->session->backend;
     Call *call;
 
-    if (!b || b->handshake == HANDSHAKE_AWAITED)
-        return;
     if (m->kind == MESSAGE_RESPONSE) {
-        ask_answer(b, m);
+        ask_answer(in->session, m);
     } else if (m->method == METHOD_CANCELLED) {
         if ((call = call_find(in->session, message_get(m, FIELD_REQUEST_ID))))
             call_cancel(call, m);
-    } else if (!hides_roots(in) || !roots_are_carried(m)) {
+    } else if (is_for_server(in)) {
         forward(in, NULL);
-        backend_touch(b);
+        backend_touch(in->session->group->backend);
     }
 }
 
 void inbound_post(Session *session, Exchange *post, const Envelope *body) {
-    post->owner = session;
-    post->abandoned = call_on_post_abandoned;
-    exchange_charge_to(post, &session->backlog);
-    exchange_hold(post);
+    bool is_sse = session->transport == TRANSPORT_SSE;
+    Inbound in = {session,
+                  is_sse ? session->main ?: stream_new_main(session) : stream_new(session, post),
+                  .must_tell = must_tell(session)};
+
+    if (!in.stream) {
+        exchange_end(post, LINK_UNAVAILABLE, "Unavailable: the relay is out of memory");
+        session_touch(session);
+        return;
+    }
 
     for (uint32_t i = 0; i < envelope_count(body); i++) {
-        Inbound in = {session, post, i + 1, envelope_message(body, i)};
-
+        in.ticket = i + 1;
+        in.message = envelope_message(body, i);
         if (in.message.kind == MESSAGE_REQUEST)
             take_request(&in);
         else
             take_other(&in);
     }
     session_touch(session);
-    exchange_release(post);
+    if (is_sse)
+        exchange_end(post, LINK_DONE, NULL);
+    else
+        stream_release(in.stream);
 }

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/random.h>
 #include <sys/wait.h>
 
 #include "base/daemon.h"
@@ -88,6 +89,7 @@ static void pool_stop(Pool *pool) {
         return;
     pool->stopping = true;
     alarm_set(&pool->stop_deadline, pool->restarting ? RESTART_PATIENCE : LAST_MESSAGES_TIME);
+    alarm_cancel(&pool->restart);
     daemon_report_stopping();
     listener_free(&pool->listener);
     LIST_FOREACH(Server, server, &pool->servers, node)
@@ -105,8 +107,8 @@ static void pool_on_restart(Alarm *alarm) {
     pool_stop(CONTAINER_OF(alarm, Pool, restart));
 }
 
-void pool_note_session_ended(Pool *pool) {
-    if (pool->restarting && pool->sessions.count == 0)
+void pool_note_call_ended(Pool *pool) {
+    if (--pool->n_calls == 0 && pool->restarting)
         alarm_set(&pool->restart, 0);
 }
 
@@ -114,10 +116,7 @@ void pool_restart(Pool *pool) {
     if (pool->restarting)
         return;
     pool->restarting = true;
-    alarm_set(&pool->restart, RESTART_PATIENCE);
-    LIST_FOREACH(Server, server, &pool->servers, node)
-        server_retire(server, "Connection closed: the pool was restarted");
-    pool_note_session_ended(pool);
+    alarm_set(&pool->restart, pool->n_calls > 0 ? RESTART_PATIENCE : 0);
 }
 
 static void pool_on_accepted(int fd, SocketRole role, void *pool) {
@@ -143,24 +142,43 @@ static void pool_describe(Buffer *line, void *userdata) {
         buffer_printf(line, "Not serving: " POOL_UNCONFIGURED);
 }
 
-static int pool_set_up(Pool *pool, PoolConfig *config) {
-    int r;
+static const struct {
+    size_t queue;
+    usec_t duration;
+    void (*expire)(Timer *timer);
+} timers[] = {
+    {offsetof(Pool, retired_sessions), 1, session_on_retired},
+    {offsetof(Pool, retired_backends), 1, backend_on_retired},
+    {offsetof(Pool, silent_processes), SILENT_GRACE, process_on_silence},
+    {offsetof(Pool, booting_processes), BOOT_TIME, process_on_booted},
+    {offsetof(Pool, booting_spares), SPARE_BOOT_TIME, spares_on_booted},
+    {offsetof(Pool, doomed_calls), DOOM_GRACE, call_on_timeout},
+    {offsetof(Pool, held_asks), ASK_HOLD, ask_on_timeout},
+};
+
+static TimerQueue *queue_at(Pool *pool, size_t i) {
+    return (TimerQueue *)((char *)pool + timers[i].queue);
+}
+
+static int pool_set_up(Pool *pool, const char *state_folder, PoolConfig *config) {
+    uint32_t random;
+    int r = 0;
 
     /* Servers run as our user. This keeps them out of our memory, and so out of each other's. */
-    if (prctl(PR_SET_DUMPABLE, 0) < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
+    if (prctl(PR_SET_DUMPABLE, 0) < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 ||
+        getrandom(&random, sizeof random, 0) < 0)
         return -errno;
+    pool->last_stream = (uint64_t)random << 12;
+
+    for (size_t i = 0; r >= 0 && i < ELEMENTSOF(timers); i++)
+        r = timer_queue_init(queue_at(pool, i), timers[i].duration, timers[i].expire);
     /* SIGURG is the unit's KillSignal=. */
-    if ((r = loop_on_signal(SIGCHLD, pool_on_child, pool)) < 0 ||
+    if (r < 0 || (r = loop_on_signal(SIGCHLD, pool_on_child, pool)) < 0 ||
         (r = loop_on_signal(SIGURG, pool_on_stop, pool)) < 0 ||
         (r = alarm_init(&pool->stop_deadline, pool_on_stop_deadline)) < 0 ||
-        (r = launcher_init(&pool->launcher)) < 0 ||
         (r = alarm_init(&pool->restart, pool_on_restart)) < 0 ||
-        (r = timer_queue_init(&pool->retired_sessions, 1, session_on_retired)) < 0 ||
-        (r = timer_queue_init(&pool->silent_processes, SILENT_GRACE, process_on_silence)) < 0 ||
-        (r = timer_queue_init(&pool->booting_processes, BOOT_TIME, process_on_booted)) < 0 ||
-        (r = timer_queue_init(&pool->booting_spares, SPARE_BOOT_TIME, spares_on_booted)) < 0 ||
-        (r = timer_queue_init(&pool->doomed_calls, DOOM_GRACE, call_on_timeout)) < 0 ||
-        (r = timer_queue_init(&pool->held_asks, ASK_HOLD, ask_on_timeout)) < 0)
+        (r = launcher_init(&pool->launcher)) < 0 || (r = replay_budget_init(&pool->replay)) < 0 ||
+        (r = archive_open(&pool->archive, state_folder)) < 0)
         return r;
     pool->expect_files_until = config ? 0 : clock_now() + HANDOVER_TIME;
     return config ? pool_configure(pool, config) : 0;
@@ -170,36 +188,36 @@ static void pool_clear(Pool *pool) {
     listener_free(&pool->listener);
     front_link_close_all(pool);
     control_close_all();
+    archive_close(&pool->archive);
     LIST_FOREACH(Server, server, &pool->servers, node)
         server_free(server);
-    timer_queue_clear(&pool->retired_sessions);
+    for (size_t i = 0; i < ELEMENTSOF(timers); i++)
+        timer_queue_clear(queue_at(pool, i));
+    timer_queue_clear(&pool->replay.events);
     alarm_clear(&pool->restart);
+    alarm_clear(&pool->stop_deadline);
     free(pool->keeper_path);
     table_clear(&pool->sessions);
     table_clear(&pool->keepers);
     launcher_clear(&pool->launcher);
-    timer_queue_clear(&pool->silent_processes);
-    timer_queue_clear(&pool->booting_processes);
-    timer_queue_clear(&pool->booting_spares);
-    timer_queue_clear(&pool->doomed_calls);
-    timer_queue_clear(&pool->held_asks);
-    alarm_clear(&pool->stop_deadline);
     task_cancel(&pool->sweep);
+    task_cancel(&pool->stalls.shed);
     loop_close();
 }
 
-int pool_run(const PoolOptions *options, PoolConfig *config) {
+int pool_run(const PoolOptions *options, const char *state_folder, PoolConfig *config) {
     CLEANUP(pool_clear) Pool pool = {.options = options, .terms.max_message_size = 32 * MIB};
 
     list_init(&pool.servers);
     list_init(&pool.links);
     backlog_init(&pool.leftovers, NULL);
+    stalls_init(&pool.stalls);
     task_init(&pool.sweep, pool_sweep);
     if (path_find_program(KEEPER_PROGRAM, &pool.keeper_path) < 0 ||
         daemon_open(pool_on_stop, &pool) < 0)
         return EXIT_FAILURE;
 
-    int r = pool_set_up(&pool, config);
+    int r = pool_set_up(&pool, state_folder, config);
     if (r < 0)
         log_errno(r, "cannot set up the pool");
     if (r < 0 || listener_new(pool_on_accepted, &pool, &pool.listener) < 0)

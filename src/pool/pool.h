@@ -4,8 +4,11 @@
 #include "base/listener.h"
 #include "base/table.h"
 #include "config/pool-config.h"
+#include "pool/archive.h"
 #include "pool/exchange.h"
 #include "pool/launcher.h"
+#include "pool/replay.h"
+#include "pool/stall.h"
 
 typedef struct Server Server;
 
@@ -23,8 +26,13 @@ typedef struct Pool {
     Table keepers; /* of Process, by pid */
     Launcher launcher;
     Backlog leftovers; /* of sessions and streams that have ended */
+    Stalls stalls;
+    ReplayBudget replay;
+    Archive archive;
+    uint64_t last_stream; /* even, and random at first, so that no earlier pool has used the next */
+    size_t n_calls;
 
-    TimerQueue silent_processes, doomed_calls, held_asks, retired_sessions;
+    TimerQueue silent_processes, doomed_calls, held_asks, retired_sessions, retired_backends;
     TimerQueue booting_processes, booting_spares;
     Task sweep;
     Alarm stop_deadline; /* set while we wait for clients to take their last messages */
@@ -34,11 +42,11 @@ typedef struct Pool {
 
 /* Serves until told to stop and every process is gone. Returns the exit status. With no `config`,
  * it waits for a reload. */
-int pool_run(const PoolOptions *options, PoolConfig *config);
+int pool_run(const PoolOptions *options, const char *state_folder, PoolConfig *config);
 
 /* Stops once its calls have finished. Whoever started the pool then starts the next. */
 void pool_restart(Pool *pool);
-void pool_note_session_ended(Pool *pool);
+void pool_note_call_ended(Pool *pool);
 
 Server *pool_find_server(Pool *pool, Slice name);
 
@@ -49,3 +57,4 @@ void pool_exit_if_done(Pool *pool);
 
 #define POOL_STOPPING "the relay is shutting down"
 #define POOL_UNCONFIGURED "it has no valid configuration; see 'mcp-relay check'"
+#define POOL_RESTARTING "Unavailable: the pool is about to restart"

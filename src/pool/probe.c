@@ -131,7 +131,7 @@ static void probe_on_executed(void *owner) {
         return;
     }
     p->last_id = INITIALIZE_ID;
-    jsonrpc_write_initialize(&line, INITIALIZE_ID, REVISION_LATEST);
+    jsonrpc_write_initialize(&line, INITIALIZE_ID, REVISION_LATEST, "{}");
     probe_write(p, &line);
 }
 
@@ -142,10 +142,7 @@ static void probe_on_deadline(Alarm *alarm) {
 }
 
 static void probe_on_ended(void *owner, const Ending *ending) {
-    Probe *p = owner;
-
-    p->process = NULL;
-    probe_finish(p, slice_of(ending->message));
+    probe_finish(owner, slice_of(ending->message));
 }
 
 static const ProcessOps ops = {probe_on_executed, probe_on_line, probe_on_ended};

@@ -58,11 +58,7 @@ void process_stop(Process **process) {
 }
 
 void process_end(Process *p, const Ending *ending) {
-    const ProcessOps *ops = p->ops;
-    void *owner = p->owner;
-
-    process_stop(&p);
-    ops->ended(owner, ending);
+    p->ops->ended(p->owner, ending);
 }
 
 /* `detail` is for the log alone. */
@@ -317,20 +313,14 @@ void process_on_start_timeout(Timer *timer) {
     process_lost(p, LOG_WARNING, event);
 }
 
-/* Without revival, its sessions would be lost with it. */
-static bool process_has_nothing_to_lose(const Process *p) {
-    const ServerConfig *config = p->server->config;
-
-    return p->use != USE_WORK && config->revive != REVIVE_NEVER && config->list_only_timeout > 0 &&
-           (config->idle_timeout == 0 || config->list_only_timeout < config->idle_timeout);
-}
-
 void process_on_idle_timeout(Timer *timer) {
     Process *p = CONTAINER_OF(timer, Process, timer);
+    const Server *server = p->server;
+    bool early =
+        p->use != USE_WORK && server->list_only_timers.duration != server->idle_timers.duration;
 
     process_lost(p, LOG_INFO,
-                 process_has_nothing_to_lose(p) ? "was stopped after listOnlyTimeout"
-                                                : "was stopped after idleTimeout");
+                 early ? "was stopped after listOnlyTimeout" : "was stopped after idleTimeout");
 }
 
 void process_set_running(Process *p) {
@@ -348,8 +338,8 @@ void process_set_idle(Process *p, bool idle) {
     if (p->state != PROCESS_RUNNING)
         return;
     if (idle)
-        timer_start(&p->timer, process_has_nothing_to_lose(p) ? &p->server->list_only_timers
-                                                              : &p->server->idle_timers);
+        timer_start(&p->timer,
+                    p->use != USE_WORK ? &p->server->list_only_timers : &p->server->idle_timers);
     else
         timer_stop(&p->timer);
     /* What a broadcast process is doing cannot be seen from here. */

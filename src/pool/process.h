@@ -1,8 +1,9 @@
 /*
  * One server process under its keeper: its pipes and its life, but not what its lines mean.
  *
- * An owner has the process from process_new() until it calls process_stop() or is told `ended`.
- * After that the process looks after itself, and keeps its slot until its whole tree is gone.
+ * An owner has the process from process_new() until it calls process_stop(), as it must when it is
+ * told `ended`. After that the process looks after itself, and keeps its slot until its whole tree
+ * is gone.
  */
 #pragma once
 

@@ -39,8 +39,8 @@ void record_call(const CallRecord *r) {
     LogField fields[] = {
         SERVER_FIELDS(server),
         {"MCP_SESSION", prefix},
-        {"MCP_USER", SLICE(ANONYMOUS)},
-        {"MCP_CLIENT_ADDRESS", r->address},
+        {"MCP_USER", r->caller.user},
+        {"MCP_CLIENT_ADDRESS", r->caller.address},
         {"MCP_METHOD", r->method},
         {"MCP_TOOL", r->tool},
         {"MCP_DURATION_USEC", decimal_format(&micros, r->duration)},
@@ -55,9 +55,24 @@ void record_call(const CallRecord *r) {
     if (r->tool.data)
         write_quoted(&what, r->tool);
     log_entry(r->cause ? LOG_WARNING : LOG_INFO, fields,
-              "%s:%s by " ANONYMOUS " from %.*s: %s in %.1f ms%s%s", server->config->name,
-              buffer_string(&what), SLICE_ARGS(r->address), r->outcome, (double)r->duration / MSEC,
-              r->cause ? ": " : "", r->cause ?: "");
+              "%s:%s by %.*s from %.*s: %s in %.1f ms%s%s", server->config->name,
+              buffer_string(&what), SLICE_ARGS(r->caller.user), SLICE_ARGS(r->caller.address),
+              r->outcome, (double)r->duration / MSEC, r->cause ? ": " : "", r->cause ?: "");
+}
+
+void record_refused_call(Session *session, const Message *request, Outcome outcome,
+                         const char *cause) {
+    RecordName method, tool;
+
+    stats_count_call(&session->server->stats, outcome, 0);
+    record_call(&(CallRecord){session->server,
+                              session,
+                              record_name(request, FIELD_METHOD, &method),
+                              record_name(request, FIELD_NAME, &tool),
+                              {slice_of(session->user), slice_of(session->address)},
+                              outcome_names[outcome],
+                              cause,
+                              0});
 }
 
 void record_session(const Session *session, const char *event, const char *detail) {
@@ -66,7 +81,7 @@ void record_session(const Session *session, const char *event, const char *detai
     LogField fields[] = {
         SERVER_FIELDS(session->server),
         {"MCP_SESSION", prefix},
-        {"MCP_USER", SLICE(ANONYMOUS)},
+        {"MCP_USER", slice_of(session->user)},
         {"MCP_CLIENT_ADDRESS", slice_of(session->address)},
         {0},
     };

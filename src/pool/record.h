@@ -4,13 +4,11 @@
 #include "pool/session.h"
 #include "pool/stats.h"
 
-/* Every caller is this one, for as long as there is no authentication. */
-#define ANONYMOUS "anonymous"
-
 typedef struct CallRecord {
     Server *server;
     const Session *session; /* NULL under broadcast */
-    Slice method, tool, address;
+    Slice method, tool;
+    Caller caller;
     const char *outcome;
     const char *cause; /* set if it is the relay that failed the call */
     usec_t duration;
@@ -25,6 +23,10 @@ Slice record_name(const Message *m, Field field, RecordName *storage);
 
 /* Logs a failure, and with `audit` every tool call. */
 void record_call(const CallRecord *record);
+
+/* Counts and logs a request that the relay has answered in the server's place. */
+void record_refused_call(Session *session, const Message *request, Outcome outcome,
+                         const char *cause);
 
 /* `event` continues "session ID ...". */
 void record_session(const Session *session, const char *event, const char *detail);

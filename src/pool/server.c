@@ -6,6 +6,7 @@
 #include "pool/ask.h"
 #include "pool/broadcast.h"
 #include "pool/call.h"
+#include "pool/group.h"
 
 #define BACKOFF_FIRST SECOND
 #define BACKOFF_MAX (30 * SECOND)
@@ -14,19 +15,45 @@
 /* One client's odd handshake must not close a working server to the others. */
 #define FAILURES_TOLERATED 2
 
+static const struct {
+    size_t queue, duration;
+    void (*expire)(Timer *timer);
+} timers[] = {
+#define TIMERS(queue, duration, expire) \
+    { offsetof(Server, queue), offsetof(ServerConfig, duration), expire }
+    TIMERS(start_timers, start_timeout, process_on_start_timeout),
+    TIMERS(idle_timers, idle_timeout, process_on_idle_timeout),
+    TIMERS(list_only_timers, list_only_timeout, process_on_idle_timeout),
+    TIMERS(call_timers, request_timeout, call_on_timeout),
+    TIMERS(ask_timers, request_timeout, ask_on_timeout),
+    TIMERS(awaited_asks, reconnect_timeout, ask_on_timeout),
+    TIMERS(session_timers, session_timeout, session_on_timeout),
+    TIMERS(reconnect_timers, reconnect_timeout, session_on_not_back),
+};
+
+static TimerQueue *queue_at(Server *s, size_t i) {
+    return (TimerQueue *)((char *)s + timers[i].queue);
+}
+
+/* To a timer queue, 0 means for ever. */
+static void settle_timeouts(ServerConfig *c) {
+    c->reconnect_timeout = MAX(c->reconnect_timeout, 1);
+    /* Without revival, even a session that has only listed things has itself to lose. */
+    if (c->revive == REVIVE_NEVER || c->list_only_timeout == 0 ||
+        (c->idle_timeout > 0 && c->idle_timeout < c->list_only_timeout))
+        c->list_only_timeout = c->idle_timeout;
+}
+
 int server_update(Server *s, ServerConfig *config) {
     server_config_clear(s->config);
     *s->config = *config;
     *config = (ServerConfig){0};
 
+    settle_timeouts(s->config);
+    for (size_t i = 0; i < ELEMENTSOF(timers); i++)
+        timer_queue_set_duration(queue_at(s, i),
+                                 *(usec_t *)((char *)s->config + timers[i].duration));
     s->slots.max = (int)s->config->max_processes;
-    timer_queue_set_duration(&s->start_timers, s->config->start_timeout);
-    timer_queue_set_duration(&s->call_timers, s->config->request_timeout);
-    timer_queue_set_duration(&s->ask_timers, s->config->request_timeout);
-    timer_queue_set_duration(&s->idle_timers, s->config->idle_timeout);
-    timer_queue_set_duration(&s->list_only_timers, s->config->list_only_timeout);
-    timer_queue_set_duration(&s->session_timers, s->config->session_timeout);
-
     spares_trim(&s->spares, s->config->warm);
 
     int r = server_is_broadcast(s) && !s->broadcast ? broadcast_new(s, &s->broadcast) : 0;
@@ -36,23 +63,19 @@ int server_update(Server *s, ServerConfig *config) {
 
 int server_new(Pool *pool, ServerConfig *config, Server **server) {
     Server *s = calloc(1, sizeof *s);
-    int r = -ENOMEM;
 
     if (!s)
-        return r;
+        return -ENOMEM;
     s->pool = pool;
     list_init(&s->node);
     list_init(&s->sessions);
+    list_init(&s->groups);
     list_init(&s->processes);
-    if ((r = spares_init(&s->spares)) < 0 ||
-        (r = -ENOMEM, !(s->config = calloc(1, sizeof *s->config))) ||
-        (r = timer_queue_init(&s->list_only_timers, 0, process_on_idle_timeout)) < 0 ||
-        (r = timer_queue_init(&s->start_timers, 0, process_on_start_timeout)) < 0 ||
-        (r = timer_queue_init(&s->call_timers, 0, call_on_timeout)) < 0 ||
-        (r = timer_queue_init(&s->ask_timers, 0, ask_on_timeout)) < 0 ||
-        (r = timer_queue_init(&s->idle_timers, 0, process_on_idle_timeout)) < 0 ||
-        (r = timer_queue_init(&s->session_timers, 0, session_on_timeout)) < 0 ||
-        (r = server_update(s, config)) < 0) {
+
+    int r = (s->config = calloc(1, sizeof *s->config)) ? spares_init(&s->spares) : -ENOMEM;
+    for (size_t i = 0; r >= 0 && i < ELEMENTSOF(timers); i++)
+        r = timer_queue_init(queue_at(s, i), 0, timers[i].expire);
+    if (r < 0 || (r = server_update(s, config)) < 0) {
         server_free(s);
         return r;
     }
@@ -64,19 +87,24 @@ int server_new(Pool *pool, ServerConfig *config, Server **server) {
 void server_stop(Server *server, const char *cause) {
     Ending ending = {.message = cause};
 
-    LIST_FOREACH(Session, session, &server->sessions, server_node)
-        session_end(session, &ending);
     if (server->broadcast)
         broadcast_stop(server->broadcast, cause);
-    /* Spares, and those of probes. */
     LIST_FOREACH(Process, process, &server->processes, server_node)
         if (process->state != PROCESS_STOPPING)
             process_end(process, &ending);
+    LIST_FOREACH(Session, session, &server->sessions, server_node)
+        session_suspend(session, &ending);
 }
 
 void server_retire(Server *server, const char *cause) {
+    bool has_no_sessions = server->unlisted || server_is_broadcast(server);
+
+    LIST_FOREACH(Group, group, &server->groups, server_node)
+        group_retire(group, cause);
     LIST_FOREACH(Session, session, &server->sessions, server_node)
-        session_retire(session, cause);
+        if (has_no_sessions || (session->has_used_process && !session_is_revivable(session)) ||
+            (session->group->scope != server->config->scope && group_join(session) < 0))
+            session_retire(session, cause);
     if (server->broadcast)
         broadcast_stop(server->broadcast, cause);
     spares_renew(&server->spares);
@@ -88,12 +116,9 @@ void server_free(Server *server) {
     list_remove(&server->node);
     broadcast_free(&server->broadcast);
     spares_clear(&server->spares);
-    timer_queue_clear(&server->list_only_timers);
-    timer_queue_clear(&server->start_timers);
-    timer_queue_clear(&server->call_timers);
-    timer_queue_clear(&server->ask_timers);
-    timer_queue_clear(&server->idle_timers);
-    timer_queue_clear(&server->session_timers);
+    for (size_t i = 0; i < ELEMENTSOF(timers); i++)
+        timer_queue_clear(queue_at(server, i));
+    table_clear(&server->shared_groups);
     if (server->config)
         server_config_clear(server->config);
     free(server->config);

@@ -18,10 +18,12 @@ struct Server {
     Stats stats;
     List sessions;
     unsigned n_sessions;
+    List groups;
+    Table shared_groups;
     Slots slots;
     Spares spares;
     TimerQueue start_timers, idle_timers, list_only_timers;
-    TimerQueue call_timers, ask_timers, session_timers;
+    TimerQueue call_timers, ask_timers, awaited_asks, session_timers, reconnect_timers;
     LogLimit log_limit;
 
     bool proven; /* its starts are known to work, so several may run at once */
@@ -34,10 +36,13 @@ struct Server {
 int server_new(Pool *pool, ServerConfig *config, Server **server);
 int server_update(Server *server, ServerConfig *config);
 
-/* Ends all its sessions and stops its processes, now. */
+/* Stops its processes now, and leaves its sessions to the next pool. */
 void server_stop(Server *server, const char *cause);
 
-/* Ends each session once it has no call in flight, and forgets how earlier starts have gone. */
+/*
+ * Has each process stop once it has no call in flight, and forgets how earlier starts have gone.
+ * The sessions that cannot be revived end then too. `cause` must be a constant.
+ */
 void server_retire(Server *server, const char *cause);
 void server_free(Server *server);
 

@@ -8,6 +8,7 @@
 #include "base/text.h"
 
 #define N_DIGITS 32
+#define N_PREFIX_DIGITS 12
 
 int session_id_generate(SessionId *id) {
     return getrandom(id, sizeof *id, 0) == sizeof *id ? 0 : -EIO;
@@ -35,6 +36,24 @@ Slice session_id_format(const SessionId *id, SessionIdText *storage) {
     return (Slice){storage->text, N_DIGITS};
 }
 
+bool session_id_equal(const SessionId *a, const SessionId *b) {
+    return ((a->half[0] ^ b->half[0]) | (a->half[1] ^ b->half[1])) == 0;
+}
+
 Slice session_id_prefix(const SessionId *id, SessionIdText *storage) {
-    return slice_head(session_id_format(id, storage), 12);
+    session_id_format(id, storage);
+    storage->text[N_PREFIX_DIGITS] = '\0';
+    return (Slice){storage->text, N_PREFIX_DIGITS};
+}
+
+bool session_id_parse_prefix(Slice text, SessionId *id) {
+    char whole[N_DIGITS];
+
+    memset(whole, '0', sizeof whole);
+    slice_copy_to(whole, slice_head(text, N_PREFIX_DIGITS));
+    return text.size == N_PREFIX_DIGITS && session_id_parse((Slice){whole, N_DIGITS}, id);
+}
+
+uint64_t session_id_key(const SessionId *id) {
+    return id->half[0] >> (64 - 4 * N_PREFIX_DIGITS);
 }

@@ -15,5 +15,12 @@ int session_id_generate(SessionId *id);
 bool session_id_parse(Slice text, SessionId *id);
 Slice session_id_format(const SessionId *id, SessionIdText *storage);
 
+/* In constant time. */
+bool session_id_equal(const SessionId *a, const SessionId *b);
+
 /* The part that may be logged and shown. It is enough to name a session, but not to use it. */
 Slice session_id_prefix(const SessionId *id, SessionIdText *storage);
+bool session_id_parse_prefix(Slice text, SessionId *id);
+
+/* The prefix as a number. No two sessions of a pool have the same. */
+uint64_t session_id_key(const SessionId *id);

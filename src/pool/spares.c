@@ -44,7 +44,6 @@ static void spare_on_ended(void *owner, const Ending *ending) {
 
     if (!ending->at_limit)
         spares_rest(spare->spares);
-    spare->process = NULL;
     spare_free(spare);
 }
 

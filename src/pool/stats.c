@@ -5,7 +5,7 @@
 
 const char *const outcome_names[OUTCOME_COUNT] = {
     "ok",        "cancelled",    "tool_error", "server_error", "timeout",
-    "bad_reply", "start_failed", "closed",     "refused",
+    "bad_reply", "start_failed", "closed",     "refused",      "state_lost",
 };
 
 static const usec_t bounds[STATS_BUCKETS] = {
@@ -48,6 +48,8 @@ void stats_describe(const Stats *stats, json_object *server) {
     json_put_int(server, "starts", (int64_t)stats->starts);
     json_put_int(server, "failedStarts", (int64_t)stats->failed_starts);
     json_put_int(server, "evictions", (int64_t)stats->evictions);
+
+    json_put_int(server, "revivals", (int64_t)stats->revivals);
 
     if (stats->last_error_time > 0) {
         json_object *last = json_add_object(server, "lastError");

@@ -15,6 +15,7 @@ typedef enum Outcome {
     OUTCOME_START_FAILED,
     OUTCOME_CLOSED,
     OUTCOME_REFUSED,
+    OUTCOME_STATE_LOST,
     OUTCOME_COUNT,
 } Outcome;
 
@@ -26,7 +27,7 @@ typedef struct Stats {
     uint64_t outcomes[OUTCOME_COUNT];
     uint64_t buckets[STATS_BUCKETS + 1]; /* the last is for all that take longer */
     usec_t total_time;
-    uint64_t starts, failed_starts, evictions;
+    uint64_t starts, failed_starts, evictions, revivals;
     char last_error[256];
     time_t last_error_time;
 } Stats;

@@ -63,6 +63,14 @@ int envelope_finish(Envelope *e) {
     return envelope_scan(e, true);
 }
 
+Envelope *envelope_of(Slice text) {
+    Envelope *e = envelope_new();
+
+    if (e && (envelope_feed(e, text) < 0 || envelope_finish(e) < 0 || !envelope_is_json(e)))
+        envelope_free(&e);
+    return e;
+}
+
 Rope envelope_rope(const Envelope *e) {
     Slice text = slice_skip(slice_head(blob_slice(e->blob), e->scanner.end), e->scanner.start);
 

@@ -23,6 +23,9 @@ void envelope_clear(Envelope *e);
 
 /* For an envelope that is needed for a short part of its owner's life. */
 Envelope *envelope_new(void);
+
+/* A finished one with a copy of the text. NULL without memory, or if it is not JSON. */
+Envelope *envelope_of(Slice text);
 void envelope_free(Envelope **e);
 
 /* These fail for lack of memory only. Bad text shows in envelope_is_json(). */

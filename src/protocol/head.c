@@ -23,6 +23,7 @@ static const struct {
     PARAM("HTTP_ORIGIN", origin, "Origin"),
     PARAM("HTTP_MCP_SESSION_ID", session, "Mcp-Session-Id"),
     PARAM("HTTP_MCP_PROTOCOL_VERSION", protocol_version, "MCP-Protocol-Version"),
+    PARAM("HTTP_LAST_EVENT_ID", last_event_id, "Last-Event-ID"),
     PARAM("HTTP_ACCESS_CONTROL_REQUEST_HEADERS", requested_headers, NULL),
 };
 

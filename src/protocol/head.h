@@ -11,7 +11,7 @@ typedef struct Head {
     Slice mount; /* the part before that */
 
     /* From the client. */
-    Slice host, origin, session, protocol_version, requested_headers;
+    Slice host, origin, session, protocol_version, last_event_id, requested_headers;
     Accept accept;
     bool forwarded;         /* another proxy is in front of nginx */
     const char *conflicted; /* a header that came twice with different values */

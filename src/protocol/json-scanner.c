@@ -344,3 +344,13 @@ JsonScan json_scanner_run(JsonScanner *s, Slice text, bool complete) {
     s->fault = "the text ends too early";
     return JSON_SCAN_INVALID;
 }
+
+bool json_is_valid(Slice text) {
+    JsonScanner s;
+    JsonScan result;
+
+    json_scanner_init(&s, NULL, 0);
+    while ((result = json_scanner_run(&s, text, true)) == JSON_SCAN_ITEM)
+        continue;
+    return result == JSON_SCAN_DONE && s.start == 0 && s.end == text.size;
+}

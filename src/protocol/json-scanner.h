@@ -9,7 +9,7 @@
 #include "base/slice.h"
 
 #define JSON_DEPTH_MAX 512
-#define JSON_FIELDS_MAX 24
+#define JSON_FIELDS_MAX 25
 #define JSON_FIELD_DEPTH_MAX 4
 
 /* Entry 0 of a table stands for the whole value. Parents come before their children. */
@@ -55,3 +55,6 @@ void json_scanner_init(JsonScanner *s, const JsonField *fields, size_t n_fields)
 
 /* To be called again after each item. `complete` says that no more text will come. */
 JsonScan json_scanner_run(JsonScanner *s, Slice text, bool complete);
+
+/* Whether the text is one JSON value, with nothing around it. */
+bool json_is_valid(Slice text);

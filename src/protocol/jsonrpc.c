@@ -2,6 +2,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include "protocol/json-scanner.h"
 #include "protocol/json-text.h"
 
 static void write_response_start(Buffer *out, Slice id) {
@@ -21,12 +22,24 @@ void jsonrpc_write_result(Buffer *out, Slice id, const char *result_json) {
     buffer_printf(out, ",\"result\":%s}", result_json);
 }
 
-void jsonrpc_write_initialize(Buffer *out, uint64_t id, const char *revision) {
+void jsonrpc_write_initialize(Buffer *out, uint64_t id, const char *revision,
+                              const char *capabilities) {
     buffer_printf(out,
                   "{\"jsonrpc\":\"2.0\",\"id\":%ju,\"method\":\"initialize\",\"params\":{"
-                  "\"protocolVersion\":\"%s\",\"capabilities\":{},\"clientInfo\":"
+                  "\"protocolVersion\":\"%s\",\"capabilities\":%s,\"clientInfo\":"
                   "{\"name\":\"" PACKAGE_NAME "\",\"version\":\"" PACKAGE_VERSION "\"}}}",
-                  (uintmax_t)id, revision);
+                  (uintmax_t)id, revision, capabilities);
+}
+
+void jsonrpc_write_cancellation(Buffer *out, uint64_t id, const char *reason) {
+    buffer_printf(out,
+                  "{\"jsonrpc\":\"2.0\",\"method\":\"notifications/cancelled\",\"params\":{"
+                  "\"requestId\":%ju,\"reason\":\"%s\"}}",
+                  (uintmax_t)id, reason);
+}
+
+bool jsonrpc_is_valid_id(Slice id) {
+    return (json_is_string(id) || json_is_number(id)) && json_is_valid(id);
 }
 
 uint64_t jsonrpc_parse_own_id(Slice id) {

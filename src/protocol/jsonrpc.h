@@ -18,8 +18,15 @@ enum {
 void jsonrpc_write_error(Buffer *out, Slice id, int code, const char *message);
 void jsonrpc_write_result(Buffer *out, Slice id, const char *result_json);
 
-/* A handshake in the relay's own name, with no capabilities. */
-void jsonrpc_write_initialize(Buffer *out, uint64_t id, const char *revision);
+/* A handshake in the relay's own name. `capabilities` is JSON text. */
+void jsonrpc_write_initialize(Buffer *out, uint64_t id, const char *revision,
+                              const char *capabilities);
+
+/* `reason` needs no escaping. */
+void jsonrpc_write_cancellation(Buffer *out, uint64_t id, const char *reason);
+
+/* For text that no scanner has seen. */
+bool jsonrpc_is_valid_id(Slice id);
 
 #define JSONRPC_INITIALIZED "{\"jsonrpc\":\"2.0\",\"method\":\"notifications/initialized\"}"
 

@@ -10,10 +10,8 @@ typedef struct FieldHeader {
 
 /* A field's tag is its place here. */
 static const size_t open_fields[] = {
-    offsetof(LinkOpen, server),
-    offsetof(LinkOpen, session),
-    offsetof(LinkOpen, protocol_version),
-    offsetof(LinkOpen, address),
+    offsetof(LinkOpen, server),  offsetof(LinkOpen, session), offsetof(LinkOpen, protocol_version),
+    offsetof(LinkOpen, address), offsetof(LinkOpen, user),    offsetof(LinkOpen, place),
 };
 
 static void write_header(Queue *out, LinkHeader header, size_t size) {

@@ -9,12 +9,13 @@
 #pragma once
 
 #include "base/queue.h"
+#include "protocol/event-id.h"
 
 /*
  * An upgrade restarts the front and leaves the pools running. So the pool greets first, with its
  * version, and the front answers in that version. The oldest must cover the previous release.
  */
-#define LINK_VERSION 1
+#define LINK_VERSION 2
 #define LINK_VERSION_OLDEST 1
 
 #define LINK_DATA_MAX (32 * KIB)
@@ -31,9 +32,13 @@ typedef enum LinkType {
     LINK_CLOSE, /* the client is gone */
     /* From the pool. */
     LINK_SESSION, /* payload: a session id, or nothing to take it back. It also starts a stream */
-    LINK_OWE,     /* ticket: a new debt on an HTTP+SSE stream; payload: the id of its request */
+    LINK_OWE,     /* ticket: a new debt on a GET; payload: the id of its request */
     LINK_FORGIVE, /* ticket: a debt whose call was cancelled */
     LINK_END,     /* value: a LinkOutcome; payload: the cause, as text */
+    /* From version 2 on. */
+    LINK_OPENED, /* from the front: a POST's response has turned into events, since it is slow */
+    LINK_STREAM, /* from the pool: events have ids, counted on from the EventPlace in the payload;
+                    value: whether to send that place at once, as an event with no data */
 } LinkType;
 
 /*
@@ -62,6 +67,8 @@ typedef enum LinkOutcome {
     LINK_FORBIDDEN,
     LINK_NOT_FOUND,
     LINK_UNAVAILABLE,
+    LINK_MOVED, /* another exchange has taken over its stream and its debts */
+    LINK_GONE,  /* the stream that it wanted to resume is over, or forgotten */
 } LinkOutcome;
 
 typedef struct LinkHeader {
@@ -94,7 +101,17 @@ void link_decoder_clear(LinkDecoder *d);
 /* Sent as tagged fields, of which a reader skips those that it does not know. */
 typedef struct LinkOpen {
     Slice server, session, protocol_version, address;
+    Slice user;
+    Slice place; /* an EventPlace, from Last-Event-ID */
 } LinkOpen;
+
+/* The user of a caller who has not logged in. */
+#define LINK_ANONYMOUS "anonymous"
+
+static inline bool link_parse_place(Slice bytes, EventPlace *place) {
+    slice_copy_to(place, slice_head(bytes, sizeof *place));
+    return bytes.size == sizeof *place;
+}
 
 void link_write_open(Queue *out, LinkHeader header, const LinkOpen *open);
 int link_parse_open(Slice payload, LinkOpen *open);

@@ -30,6 +30,7 @@ typedef enum Field {
     FIELD_INPUT_RESPONSES,
     FIELD_INPUT_RESPONSE,
     FIELD_INPUT_RESPONSE_ROOTS,
+    FIELD_LEVEL,
     /* In result. */
     FIELD_RESULT_ROOTS,
     FIELD_RESULT_VERSION,
@@ -53,12 +54,15 @@ typedef enum Method {
     METHOD_DISCOVER,
     METHOD_PING,
     METHOD_TOOL_CALL,
-    METHOD_LIST, /* and what else a client asks of every server before it is used */
+    METHOD_LIST,
+    METHOD_SET_LEVEL,
     METHOD_SUBSCRIBE,
     METHOD_UNSUBSCRIBE,
     METHOD_CANCELLED,
     METHOD_PROGRESS,
     METHOD_LOG,
+    METHOD_LIST_CHANGED,
+    METHOD_RESOURCE_UPDATED,
     METHOD_ROOTS_LIST,
     METHOD_ROOTS_CHANGED,
 } Method;

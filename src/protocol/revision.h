@@ -6,6 +6,9 @@
 #define REVISION_HTTP_SSE "2024-11-05"
 #define REVISION_LATEST "2025-11-25"
 
+/* The first in which a stream begins with an event that has an id and no data. */
+#define REVISION_PRIMING "2025-11-25"
+
 /* Clients that try the stateless revision first fall back when they get this. */
 #define REVISION_DECLINED \
     "Method not found: this relay carries MCP up to " REVISION_LATEST "; begin with " \

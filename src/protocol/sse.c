@@ -1,5 +1,8 @@
 #include "protocol/sse.h"
 
+/* The official clients try twice, and the two tries should span a restart of nginx. */
+#define RETRY_MSEC 1500
+
 static const struct {
     const char *bytes, *replacement;
 } line_ends[] = {
@@ -57,8 +60,16 @@ void sse_write_data(SseEncoder *e, Buffer *out, Slice part) {
     }
 }
 
-void sse_end_event(SseEncoder *e, Buffer *out) {
+void sse_write_priming(Buffer *out, Slice id) {
+    buffer_printf(out, "id: %.*s\nretry: %d\ndata: \n\n", SLICE_ARGS(id), RETRY_MSEC);
+}
+
+void sse_end_event(SseEncoder *e, Buffer *out, Slice id) {
     release_held(e, out);
+    if (id.size > 0) {
+        buffer_append(out, SLICE("\nid: "));
+        buffer_append(out, id);
+    }
     buffer_append(out, SLICE("\n\n"));
 }
 
@@ -72,7 +83,7 @@ void sse_write_event(Buffer *out, const char *type, Slice data) {
 
     sse_begin_event(out, type);
     sse_write_data(&e, out, data);
-    sse_end_event(&e, out);
+    sse_end_event(&e, out, SLICE_NONE);
 }
 
 void sse_write_comment(Buffer *out, const char *text) {

@@ -14,7 +14,12 @@ typedef struct SseEncoder {
 
 void sse_begin_event(Buffer *out, const char *type);
 void sse_write_data(SseEncoder *e, Buffer *out, Slice part);
-void sse_end_event(SseEncoder *e, Buffer *out);
+
+/* `id` may be absent. It comes last, so that an event that is cut short has none. */
+void sse_end_event(SseEncoder *e, Buffer *out, Slice id);
+
+/* An event with no data, which gives a client an id to resume from and says how soon to do so. */
+void sse_write_priming(Buffer *out, Slice id);
 
 /* Ends an event whose data will not be completed, under a type that no client listens for. */
 void sse_abandon_event(SseEncoder *e, Buffer *out);

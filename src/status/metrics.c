@@ -95,6 +95,8 @@ static const Family of_servers[] = {
     {"failed_starts_total", "counter", "failedStarts", write_number, "Starts that failed."},
     {"evictions_total", "counter", "evictions", write_number,
      "Idle processes stopped to make room."},
+    {"revivals_total", "counter", "revivals", write_number,
+     "Processes started for a session that had lost its own."},
 };
 
 /* `server` is NULL in a family about pools. */

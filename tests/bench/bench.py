@@ -1,4 +1,4 @@
-"""Measures calls a second and latency on the demo server, beside two other bridges.
+"""Measures calls a second, latency and the start of a session, beside two other bridges.
 
 Run it with './bootstrap bench'. It exits with 1 if a target is missed or an answer was wrong.
 """
@@ -11,6 +11,8 @@ import socket
 import statistics
 import subprocess
 import sys
+import tempfile
+import time
 
 import psutil
 
@@ -21,13 +23,15 @@ from harness.client import Session, Web, initialize, notification  # noqa: E402
 from harness.relay import Relay  # noqa: E402
 from harness.system import DEMO, MIB, wait_until  # noqa: E402
 
+EVERYTHING = str(HERE.parent / "interop/node_modules/.bin/mcp-server-everything")
 PEERS = {
-    "mcp-proxy": ["--port", "8001", "--", DEMO],
-    "supergateway": ["--port", "8002", "--stdio", DEMO, "--outputTransport", "streamableHttp",
-                     "--stateful", "--logLevel", "none"],
+    "mcp-proxy": lambda server: ["--", server],
+    "supergateway": lambda server: ["--stdio", server, "--outputTransport", "streamableHttp",
+                                    "--stateful", "--logLevel", "none"],
 }
 SESSION_COUNTS = 1, 32
 SPEED_TARGET = 8
+START_TARGET = 10
 MEMORY_TARGET = 5 * MIB
 
 
@@ -48,10 +52,21 @@ def is_listening(port):
 
 
 @contextlib.contextmanager
-def start_peer(name):
-    port = int(PEERS[name][1])
-    process = psutil.Popen([HERE / "node_modules/.bin" / name, *PEERS[name]],
-                           stdin=subprocess.PIPE, stdout=subprocess.DEVNULL)
+def start_relay(server):
+    with tempfile.NamedTemporaryFile("w", suffix=".json") as file:
+        json.dump({"mcpServers": {"one": server}}, file)
+        file.flush()
+        with contextlib.closing(Relay(["--config", file.name])) as relay:
+            yield relay
+
+
+@contextlib.contextmanager
+def start_peer(name, server=DEMO):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    process = psutil.Popen(
+        [HERE / "node_modules/.bin" / name, "--port", str(port), *PEERS[name](server)],
+        stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     try:
         wait_until(lambda: is_listening(port), f"{name} listens")
         yield Web("127.0.0.1", port)
@@ -78,6 +93,33 @@ def measure(sessions, seconds):
     return json.loads(output.splitlines()[-1])
 
 
+def time_initialize(web):
+    # A new client comes to a bridge at rest: the spare is up, and the last process is gone.
+    time.sleep(1.5)
+    began = time.perf_counter()
+    session = Session(web, "/mcp", web.post("/mcp", initialize("2025-06-18")))
+    elapsed = time.perf_counter() - began
+    session.delete()
+    return elapsed * 1000
+
+
+def compare_starts(rounds):
+    """Prints the table, and returns how many times as fast a warm spare is."""
+    with (start_relay({"command": EVERYTHING, "warm": 1}) as warm,
+          start_relay({"command": EVERYTHING}) as cold,
+          start_peer("supergateway", EVERYTHING) as peer):
+        bridges = {"mcp-relay, warm: 1": warm, "mcp-relay": cold, "supergateway": peer}
+        runs = [[time_initialize(web) for web in bridges.values()] for _ in range(rounds)]
+
+    print("\n| Bridge | `initialize` ms | Range |\n|---|--:|--:|")
+    medians = [statistics.median(times) for times in zip(*runs)]
+    for name, median, times in zip(bridges, medians, zip(*runs)):
+        print(f"| {name} | {median:.1f} | {min(times):.1f} to {max(times):.1f} |")
+    ratio = medians[-1] / medians[0]
+    print(f"\nWith a spare: {ratio:.1f} times as fast as supergateway (target: {START_TARGET})")
+    return ratio
+
+
 def idle_memory(relay):
     return sum(process.memory_full_info().pss for process in (relay.front, relay.pool))
 
@@ -102,7 +144,7 @@ def main():
     enter_private_network()
 
     with contextlib.ExitStack() as stack:
-        relay = stack.enter_context(contextlib.closing(Relay([])))
+        relay = stack.enter_context(start_relay({"command": DEMO}))
         memory = {"after the start": idle_memory(relay)}
         bridges = {"mcp-relay": relay, **{n: stack.enter_context(start_peer(n)) for n in PEERS}}
         sessions = {name: open_sessions(web) for name, web in bridges.items()}
@@ -125,7 +167,9 @@ def main():
         print(f"Front and pool, idle {when}: {size / MIB:.2f} MiB PSS "
               f"(target: under {MEMORY_TARGET // MIB})")
     print(f"Wrong or missing answers: {failed}")
-    return ratio < SPEED_TARGET or max(memory.values()) >= MEMORY_TARGET or failed > 0
+    start_ratio = compare_starts(2 * options.rounds - 1)
+    return (ratio < SPEED_TARGET or start_ratio < START_TARGET or failed > 0
+            or max(memory.values()) >= MEMORY_TARGET)
 
 
 if __name__ == "__main__":

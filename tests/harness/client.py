@@ -8,6 +8,7 @@ import urllib.parse
 from .system import DEADLINE
 
 Event = collections.namedtuple("Event", "type data")
+PRIMING = Event("message", b"")
 BOTH = "application/json, text/event-stream"
 
 
@@ -49,6 +50,7 @@ class Exchange:
 
     def __init__(self, connection):
         self.connection = connection
+        self.path = self.last_id = self.retry = None
 
     @functools.cached_property
     def response(self):
@@ -78,10 +80,22 @@ class Exchange:
 
     def next_event(self):
         """A comment is an event of type ":". None at the end of the stream."""
+        while (event := self._read_event()) == PRIMING:
+            continue
+        return event
+
+    def await_priming(self):
+        while (event := self._read_event()) != PRIMING:
+            assert event.type == ":"
+        return self
+
+    def _read_event(self):
         assert self.is_stream, (self.status, self.body)
         fields = {}
         while line := self.response.readline():
             if line == b"\n":
+                self.last_id = fields["id"].decode() if "id" in fields else self.last_id
+                self.retry = fields.get("retry", self.retry)
                 if "" in fields:
                     return Event(":", fields[""])
                 return Event(fields.get("event", b"message").decode(), fields["data"])
@@ -137,6 +151,7 @@ class Web:
         connection = http.client.HTTPConnection(
             self.host.strip("[]"), self.port, DEADLINE, source and (source, 0))
         self.exchanges.append(exchange := Exchange(connection))
+        exchange.path = path
         connection.putrequest(method, path, skip_host=True, skip_accept_encoding=True)
         for name, value in pairs:
             if value is not None:
@@ -188,6 +203,10 @@ class Session:
         assert stream.next_event() == Event(":", b"connected")
         return stream
 
+    def resume(self, broken):
+        broken.close()
+        return self.send("GET", headers={"Last-Event-ID": broken.last_id})
+
     def delete(self):
         assert self.send("DELETE").status == 200
 
@@ -212,6 +231,13 @@ class SseSession:
     def begin(self, message):
         posted = self.post(message)
         assert (posted.status, posted.body) == (202, b"")
+        return self.stream
+
+    def resume(self, broken):
+        broken.close()
+        again = self.web.sse(broken.path, {"Last-Event-ID": broken.last_id})
+        assert again.path == self.path
+        self.stream = again.stream
         return self.stream
 
     def echo(self, text):

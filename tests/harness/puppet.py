@@ -6,7 +6,7 @@ import select
 import socket
 import sys
 
-from .client import Session, encode, initialize, notification, result
+from .client import Session, encode, initialize, notification, request, result
 from .system import DEADLINE, wait_for_exit
 
 
@@ -67,6 +67,17 @@ class Puppet:
             "serverInfo": {"name": "puppet", "version": "1"},
         }))
         return request
+
+    def be_revived(self):
+        """Goes through a handshake that the relay makes."""
+        self.handshake = self.answer_initialize()["params"]
+        assert self.read()["method"] == "notifications/initialized"
+        return self
+
+    def sync(self):
+        """Returns once the pool has read all that was written. It refuses this by itself."""
+        self.send(request("sync", "roots/list"))
+        assert self.read()["id"] == "sync"
 
     def exit(self, status):
         self.control.send(str(status).encode())

@@ -2,6 +2,7 @@
 import contextlib
 import json
 import os
+import pathlib
 import re
 import signal
 import subprocess
@@ -86,10 +87,28 @@ class Relay(Web):
         if number == signal.SIGKILL:
             wait_for_exit(process.pid)
 
-    def kill_run(self):
+    def break_off(self, exchange):
+        """Hangs up, and returns once the pool has heard of it."""
+        def connections():
+            return {c.fd for c in self.front.connections("unix")}
+
+        before = connections()
+        exchange.close()
+        wait_until(lambda: before - connections(), "the front has seen the hang-up")
+        assert self.get("/one/healthz").status
+
+    def wait_until_stored(self, session, condition=lambda record: True):
+        arguments = self.pool.cmdline()
+        path = pathlib.Path(arguments[arguments.index("--state") + 1], session.id[:12] + ".json")
+        wait_until(lambda: path.exists() and condition(json.loads(path.read_text())), "it is stored")
+
+    def kill_run(self, pools_too=False):
         """Kills `run` itself. Returns a function that waits until all that it started is gone."""
         self.expected_in_log += ["upstream", "recv()"]
         everyone = psutil.Process(self.process.pid).children(recursive=True)
+        self.process.send_signal(signal.SIGSTOP)
+        for pool in self.pools if pools_too else []:
+            pool.kill()
         self.process.kill()
         self.process.wait()
         return lambda: psutil.wait_procs(everyone, DEADLINE)
@@ -122,5 +141,7 @@ class Relay(Web):
         finally:
             if self.process.poll() is None:
                 self.stop()
-            print(self.log.wait_for_end()[-8000:])
+            self.log.wait_for_end()
+            if "PYTEST_CURRENT_TEST" in os.environ:
+                print(self.log.text[-8000:])
         assert_clean_log(self.log.text, self.expected_in_log)

@@ -97,7 +97,7 @@ def test_a_syntax_error_has_its_file_line_and_column(check, content, report):
     ({"env": {"K": "${a-secret}"}}, "env.K: ${a...} is not ${NAME}"),
     ({"env": {"A=B": ""}}, "env: a name must not"),
     ({"env": ["A=B"]}, "env must be an object"),
-    ({"scope": "global"}, 'scope must be "session" or "broadcast"'),
+    ({"scope": "global"}, 'scope must be "session", "user", "shared" or "broadcast"'),
     ({"maxProcesses": 0}, "maxProcesses must be a whole number"),
     ({"maxSessions": 1.5}, "maxSessions must be a whole number"),
     ({"idleTimeout": "soon"}, "idleTimeout must be a number of seconds"),

@@ -25,7 +25,6 @@ def test_the_front_answers_the_calls_of_a_pool_that_dies(play, stage, transport)
     assert server.read() is None
 
     # These wait for the new pool, whose servers see nothing of the old calls.
-    assert session.post(request(1, "ping")).status == 404
     stage.connect(relay, transport)
 
 
@@ -83,16 +82,17 @@ def test_a_session_outlives_a_killed_nginx(play):
     assert server.read() == notification("n")
 
 
-def test_a_front_that_is_stopped_finishes_its_calls_first(play, transport):
+def test_a_front_that_is_stopped_finishes_its_calls_first(play, stage, transport):
     relay, session, server = play(transport)
     call, id = session.begin(tool_call(1)), server.read()["id"]
-    spare, front = relay.sse().stream, relay.front
+    spare, last, front = stage.connect(relay)[0].listen(), relay.sse().stream, relay.front
     relay.kill(front, signal.SIGTERM)
     assert spare.messages() == []
 
     queued = relay.get("/healthz")
     server.send(result(id, {}))
     assert call.messages() == [result(1, {})]
+    assert last.messages() == []
     wait_for_exit(front.pid)
     assert queued.body == b"ok"
 

@@ -135,7 +135,7 @@ def test_a_server_that_never_answers_fails_after_the_start_timeout(serve):
 ])
 def test_a_server_that_ends_in_a_call_fails_it_and_the_next_session_works(
         play, stage, transport, how, cause):
-    relay, session, server = play(transport)
+    relay, session, server = play(transport, revive=False)
     call = session.begin(tool_call("x"))
     server.write(b'{"jsonrpc":"2.0","id":%d,"result":{"half' % server.read()["id"])
     if how == "exit":
@@ -152,7 +152,7 @@ def test_a_server_that_ends_in_a_call_fails_it_and_the_next_session_works(
 
 
 def test_a_reply_just_before_the_exit_arrives(play, transport):
-    _, session, server = play(transport)
+    _, session, server = play(transport, revive=False)
     call = session.begin(tool_call(1))
     server.write(b'{"jsonrpc":"2.0","id":%d,"result":{}}' % server.read()["id"])
     server.exit(0)
@@ -186,7 +186,7 @@ def test_progress_restarts_the_request_timeout(serve):
 
 
 def test_open_streams_and_pings_do_not_hold_an_idle_process(serve):
-    relay = serve({"command": DEMO, "idleTimeout": 0.7})
+    relay = serve({"command": DEMO, "idleTimeout": 0.7, "revive": False})
     session = relay.session()
     stream, [keeper] = session.listen(), relay.keepers
     wait_until(lambda: session.post(PING).status == 404, "the session ends")
@@ -242,7 +242,7 @@ def test_max_sessions(serve):
 
 
 def test_at_the_cap_a_process_that_has_only_listed_goes_first_then_the_oldest(serve):
-    relay = serve({"command": DEMO, "maxProcesses": 3})
+    relay = serve({"command": DEMO, "maxProcesses": 3, "revive": False})
     newer, oldest, lister = relay.session(), relay.session(), relay.session()
     oldest.echo("x")
     newer.echo("x")
@@ -278,7 +278,8 @@ def test_when_all_processes_are_busy_a_new_client_gets_503(serve, stage, cap):
 
 
 def test_no_more_room_is_made_than_a_server_can_use(serve):
-    relay = serve({"a": {"command": DEMO}, "b": {"command": "false"}}, top={"maxProcesses": 4})
+    relay = serve({"a": {"command": DEMO, "revive": False}, "b": {"command": "false"}},
+                  top={"maxProcesses": 4})
     relay.expected_in_log += ["cannot start"]
     sessions = [relay.session("/a/mcp") for _ in range(4)]
     for session in sessions:

@@ -6,8 +6,9 @@ import subprocess
 
 import psutil
 
-from harness.client import initialize, notification, request, result, tool_call
-from harness.system import DEADLINE, DEMO, RELAY, in_background, wait_for_exit
+from harness.client import (first_message, initialize, notification, request, result, text_of,
+                            tool_call)
+from harness.system import DEADLINE, DEMO, RELAY, in_background, wait_for_exit, wait_until
 
 PING = request(1, "ping")
 HOSTILE = '\x1b[2J<b>"x"\n\u202e\u009b'
@@ -83,14 +84,16 @@ def test_restarting_a_server_lets_its_calls_finish(serve, stage, transport):
 
     relay.operate("restart", "a")
     assert idle.read() is None
-    assert session.post(PING).status == 404
-    stage.connect(relay, transport, "/a")
+    assert "state was lost" in text_of(first_message(session.begin(tool_call(2))))
+    listing = session.begin(request(3, "tools/list"))
+    stage.accept().be_revived().answer()
+    assert first_message(listing) == result(3, {})
 
     busy.send(request("q", "elicitation/create"))
     assert session.post(result(call.next_message()["id"], {})).status == 202
     assert busy.read() == result("q", {})
     busy.send(result(id, {}))
-    assert call.messages() == [result(1, {})]
+    assert first_message(call) == result(1, {})
     assert busy.read() is None
     assert bystander.echo("same") == "same"
 
@@ -98,17 +101,18 @@ def test_restarting_a_server_lets_its_calls_finish(serve, stage, transport):
 def test_restarting_a_pool_lets_its_calls_finish(play, stage):
     relay, session, server = play()
     relay.expected_in_log += ["is started again"]
-    _, idle = stage.connect(relay)
+    other, idle = stage.connect(relay)
     old = relay.pool
     call, id = session.post(tool_call(1)), server.read()["id"]
 
     restarting = in_background(relay.operate, "restart", "--pool", "default")
-    assert idle.read() is None
-    assert relay.post("/mcp", initialize()).status == 503
+    wait_until(lambda: relay.ask("status")["pools"][0]["restarting"], "the pool has heard")
+    assert relay.post("/mcp", initialize()).status == other.post(tool_call(1)).status == 503
     server.send(result(id, {}))
     assert call.reply() == result(1, {})
     restarting.result(DEADLINE)
-    wait_for_exit(old.pid)
+    wait_for_exit(old.pid, idle.pid)
+    assert other.post(PING).reply()["result"] == {}
     stage.connect(relay)
     assert 'no pool "x"' in relay.operate("restart", "--pool", "x", status=1).stderr
 

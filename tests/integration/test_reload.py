@@ -31,12 +31,11 @@ def test_servers_are_added_changed_and_removed(run, folder, write):
           tuned={**SERVER, "env": {"B": 2, "A": 1}, "maxSessions": 1})
     assert relay.operate("reload").stdout == "reloaded\n"
     assert {name: session.post(PING).status for name, session in sessions.items()} == {
-        "same": 200, "tuned": 200, "changed": 404, "gone": 404}
+        "same": 200, "tuned": 200, "changed": 200, "gone": 404}
     wait_for_exit(before["changed"], before["gone"])
     assert relay.post("/tuned/mcp", initialize()).status == 503
 
-    for name in "new", "changed":
-        assert relay.session(f"/{name}/mcp").echo(name) == name
+    assert relay.session("/new/mcp").echo("x") == sessions["changed"].echo("x") == "x"
     after = {s["server"]: s["pid"] for s in relay.ask("sessions")["sessions"]}
     assert (after["same"], after["tuned"]) == (before["same"], before["tuned"])
     assert psutil.Process(after["changed"]).environ()["A"] == "new"

@@ -142,7 +142,7 @@ def test_a_cancelled_call_ends_its_post_though_the_server_stays_silent(play):
 
 
 def test_a_cancelled_call_is_not_answered_when_the_session_ends(play):
-    _, session, server = play("sse")
+    _, session, server = play("sse", revive=False)
     session.begin([tool_call(1), tool_call(2), cancellation(1)])
     assert [server.read()["method"] for _ in range(3)][-1] == "notifications/cancelled"
     server.exit(0)

@@ -47,7 +47,7 @@ def test_the_metrics_have_the_right_values(relay):
     def one(name, more=""):
         return float(samples[f'{name}{{pool="default",server="one"{more}}}'])
 
-    expected = {"calls_total": 5, "sessions": 1, "streams": 1, "processes": 1, "starts_total": 2,
+    expected = {"calls_total": 5, "sessions": 2, "streams": 1, "processes": 1, "starts_total": 2,
                 "evictions_total": 1, "server_healthy": 1, "call_duration_seconds_count": 5}
     assert {name: one(name) for name in expected} == expected
     assert one("errors_total", ',cause="tool_error"') == 1
@@ -69,7 +69,7 @@ def test_the_page_shows_each_server_and_keeps_text_as_text(relay):
     page = Page(answered.body)
     assert "default-src 'none'" in answered.headers["Content-Security-Policy"]
     assert not page.tags & {"img", "script", "link"}
-    for part in ["one |running|", "Processes|1 of 1|", "Sessions|1|", f"{relay.url}/one/mcp|",
+    for part in ["one |running|", "Processes|1 of 1|", "Sessions|2|", f"{relay.url}/one/mcp|",
                  f"{ODD} |failing|", f"{relay.url}{ODD_PATH}/sse|",
                  f'Server "{ODD}" cannot start: it exited with status 1']:
         assert part in page.text

@@ -1,5 +1,6 @@
 // Usage: node scenarios.mjs SCENARIO CLIENT URL [FOLDER]. Prints the name of each step that passes.
 import assert from "node:assert/strict";
+import { once } from "node:events";
 import { pathToFileURL } from "node:url";
 
 import { connect } from "./clients.mjs";
@@ -130,7 +131,36 @@ async function crash() {
   await client.close();
 }
 
-await { everything, filesystem, memory, crash }[scenario]();
+async function brokenStream() {
+  const { client, text } = await connect(name, url);
+
+  await step("resumed", async () => {
+    const seen = [];
+    const onprogress = ({ progress }) => seen.push(progress) === 1 && console.log("running");
+    await text("slow", { seconds: 3, steps: 30 }, { onprogress });
+    // The client forgets a call's handler when the reply comes, and may so miss the last report.
+    assert.ok(seen.length >= 29);
+    seen.forEach((progress, i) => assert.equal(progress, i + 1));
+  });
+  await client.close();
+}
+
+async function restart() {
+  const { client, call, text } = await connect(name, url);
+  const session = client.transport.sessionId;
+
+  await step("before", async () => assert.equal(await text("echo", { message: "a" }), "Echo: a"));
+  await once(process.stdin, "data");
+  await step("after", async () => {
+    const told = await call("echo", { message: "b" });
+    assert.ok(told.isError && /state was lost/.test(told.content[0].text));
+    assert.equal(await text("echo", { message: "b" }), "Echo: b");
+    assert.equal(client.transport.sessionId, session);
+  });
+  await client.close();
+}
+
+await { everything, filesystem, memory, crash, brokenStream, restart }[scenario]();
 
 // Under Node 18, a stream that the client has closed can stay open and keep the process alive.
 process.exit(0);

@@ -22,11 +22,13 @@ def packages():
 
 
 def start(*arguments):
-    process = subprocess.Popen(["node", HERE / "scenarios.mjs", *arguments], stdout=subprocess.PIPE)
+    process = subprocess.Popen(["node", HERE / "scenarios.mjs", *arguments],
+                               stdin=subprocess.PIPE, stdout=subprocess.PIPE)
     return process, Lines(process.stdout)
 
 
 def steps(process, output):
+    process.stdin.close()
     assert process.wait(DEADLINE) == 0, output.text
     return output.wait_for_end().splitlines()
 
@@ -68,3 +70,26 @@ def test_a_client_hears_why_its_server_died(run, client, path):
     output.wait_for("running")
     relay.keepers[0].children()[0].kill()
     assert steps(process, output)[-1] == "error"
+
+
+# On HTTP+SSE both clients leave Last-Event-ID out when they reconnect.
+@pytest.mark.parametrize("client", ["sdk", "client"])
+@pytest.mark.parametrize("victim", ["front", "nginx"])
+def test_a_slow_call_finishes_across_a_kill(run, client, victim):
+    relay = run()
+    process, output = start("brokenStream", client, relay.url + "/mcp")
+    output.wait_for("running")
+    relay.kill(getattr(relay, victim))
+    assert steps(process, output)[-1] == "resumed"
+
+
+@pytest.mark.parametrize("client", ["sdk", "client"])
+def test_a_client_keeps_working_across_a_full_restart(run, folder, client):
+    arguments = "--state", folder / "state", "--", SERVERS / "mcp-server-everything"
+    relay = run(*arguments)
+    process, output = start("restart", client, relay.url + "/mcp")
+    output.wait_for("before")
+    relay.stop()
+    run(*arguments, listen=f"127.0.0.1:{relay.port}")
+    process.stdin.write(b"go")
+    assert steps(process, output) == ["before", "after"]

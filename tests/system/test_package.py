@@ -222,13 +222,36 @@ def test_no_stray_process_is_left_and_a_killed_pool_comes_back(victim):
 
 
 @pytest.mark.parametrize("command", [
+    "systemctl kill --kill-whom=main -s KILL", "systemctl kill --kill-whom=main -s ABRT",
+    "systemctl restart"])
+def test_sessions_survive_their_pool_and_the_stop_command_runs(command):
+    marker = "${HOME}/outside-${process.id}"
+    write_pool("c", c={**SHELL_SERVER, "env": {"MARKER": marker, "TMP": "${process.tmp}"},
+                       "stopCommand": ["sh", "-c", 'sleep 0.5; rm "$MARKER"']})
+    sh("mcp-relay reload")
+    session, old = web.session("/tools/c/mcp"), pid_of("mcp-relay-pool@c")
+    assert inside(session, 'touch "$MARKER" "$TMP/x"') == (0, "")
+    records = pathlib.Path("/var/lib/mcp-relay-sessions/c")
+    wait_until(lambda: (records / f"{session.id[:12]}.json").exists(), "it is stored")
+
+    sh(f"{command} mcp-relay-pool@c.service")
+    wait_for_exit(old)
+    wait_for_server("c")
+    assert not list(pathlib.Path("/var/lib/mcp-relay/c").glob("outside-*"))
+    assert "state was lost" in text_of(session.post(tool_call(1, script="true")).reply())
+    assert inside(session, "echo back") == (0, "back")
+    session.delete()
+    (POOLS / "c.json").unlink()
+    sh("mcp-relay reload")
+
+
+@pytest.mark.parametrize("command", [
     "mcp-relay reload", "systemctl reload mcp-relay", f"systemctl reload {POOL_A} {FRONT}"])
 def test_reload_keeps_sessions_and_refuses_a_bad_file(command):
     kept, changed = web.session("/tools/demo/mcp"), web.session("/tools/a/mcp")
     (POOLS / "a.env").write_text(f"KEY={command}")
     sh(command)
-    assert kept.echo("kept") == "kept" and changed.post(PING).status == 404
-    assert inside(web.session("/tools/a/mcp"), "echo $KEY") == (0, command)
+    assert kept.echo("kept") == "kept" and inside(changed, "echo $KEY") == (0, command)
 
     good = (POOLS / "a.json").read_text()
     (POOLS / "a.json").write_text("{\n  oops")

@@ -101,7 +101,7 @@ static void test_sse_keeps_data_on_one_line_however_it_is_cut(void **state) {
         sse_begin_event(&out, "message");
         for (Slice rest = buffer_slice(&data); rest.size > 0;)
             sse_write_data(&e, &out, random_take(&rest, 1 + round % 5));
-        sse_end_event(&e, &out);
+        sse_end_event(&e, &out, SLICE_NONE);
         assert_string_equal(out.data, expected.data);
     }
 }

@@ -1,0 +1,45 @@
+/*
+ * The sessions that are served by one process: a single one, a user's, or all of a server's.
+ *
+ * A group outlives its processes, and lasts as long as it has a session or a process. It has more
+ * than one process only while an old one finishes its calls after a restart.
+ */
+#pragma once
+
+#include "config/server-config.h"
+#include "pool/backend.h"
+
+struct Group {
+    Server *server;
+    Scope scope;
+    List server_node;
+    TableEntry entry; /* unless it is one session's own */
+    Digest key;
+    List sessions;
+    size_t n_sessions;
+    List subscribers; /* those of them that have subscriptions */
+    List backends;
+    Backend *backend; /* the one that takes new calls */
+};
+
+static inline bool group_is_shared(const Group *g) {
+    return g->scope != SCOPE_SESSION;
+}
+
+/* Puts the session into the group that its server's scope gives it. */
+int group_join(Session *session);
+void group_leave(Session *session);
+
+void group_note_subscriptions(Session *session);
+
+/* Makes sure that there is a backend. See process_new(). */
+int group_start(Group *g);
+
+/* The backend takes no more calls. Its sessions are left to be revived, or they end. */
+void group_lose_backend(Backend *b, const Ending *ending);
+
+/* Has each process stop once it has finished its calls. `cause` must be a constant. */
+void group_retire(Group *g, const char *cause);
+
+/* Frees it if nothing is left in it. */
+void group_collect(Group *g);
