@@ -53,18 +53,25 @@ librelay_a_SOURCES = \
 	src/protocol/event-id.c src/protocol/event-id.h \
 	src/protocol/fcgi.c src/protocol/fcgi.h \
 	src/protocol/head.c src/protocol/head.h \
+	src/protocol/json-digest.c src/protocol/json-digest.h \
 	src/protocol/json-scanner.c src/protocol/json-scanner.h \
 	src/protocol/json-text.c src/protocol/json-text.h \
 	src/protocol/jsonrpc.c src/protocol/jsonrpc.h \
 	src/protocol/keeper-link.c src/protocol/keeper-link.h \
 	src/protocol/line-reader.c src/protocol/line-reader.h \
 	src/protocol/link.c src/protocol/link.h \
+	src/protocol/listen-filter.c src/protocol/listen-filter.h \
 	src/protocol/log-level.c src/protocol/log-level.h \
 	src/protocol/message.c src/protocol/message.h \
+	src/protocol/param-headers.c src/protocol/param-headers.h \
 	src/protocol/revision.h \
 	src/protocol/salvage.c src/protocol/salvage.h \
 	src/protocol/session-record.c src/protocol/session-record.h \
+	src/protocol/splice.c src/protocol/splice.h \
 	src/protocol/sse.c src/protocol/sse.h \
+	src/protocol/stateless.c src/protocol/stateless.h \
+	src/protocol/to-legacy.c src/protocol/to-legacy.h \
+	src/protocol/to-modern.c src/protocol/to-modern.h \
 	src/protocol/url.c src/protocol/url.h
 
 mcp_relay_SOURCES = \
@@ -115,14 +122,20 @@ mcp_relay_pool_SOURCES = \
 	src/pool/configure.c src/pool/configure.h \
 	src/pool/dispatch.c src/pool/dispatch.h \
 	src/pool/exchange.c src/pool/exchange.h \
+	src/pool/feed.c src/pool/feed.h \
+	src/pool/forward.c src/pool/forward.h \
 	src/pool/front-link.c src/pool/front-link.h \
 	src/pool/group.c src/pool/group.h \
 	src/pool/handshake.c src/pool/handshake.h \
 	src/pool/inbound.c src/pool/inbound.h \
 	src/pool/keeper-spawn.c src/pool/keeper-spawn.h \
 	src/pool/launcher.c src/pool/launcher.h \
+	src/pool/listen.c src/pool/listen.h \
 	src/pool/main.c \
 	src/pool/outbound.c src/pool/outbound.h \
+	src/pool/parcel.h \
+	src/pool/parking.c src/pool/parking.h \
+	src/pool/pin.c src/pool/pin.h \
 	src/pool/pool.c src/pool/pool.h \
 	src/pool/probe.c src/pool/probe.h \
 	src/pool/process.c src/pool/process.h \
@@ -130,11 +143,14 @@ mcp_relay_pool_SOURCES = \
 	src/pool/replay.c src/pool/replay.h \
 	src/pool/resume.c src/pool/resume.h \
 	src/pool/roots.h \
+	src/pool/round.c src/pool/round.h \
 	src/pool/server.c src/pool/server.h \
 	src/pool/session-id.c src/pool/session-id.h \
 	src/pool/session.c src/pool/session.h \
+	src/pool/settle.c src/pool/settle.h \
 	src/pool/spares.c src/pool/spares.h \
 	src/pool/stall.c src/pool/stall.h \
+	src/pool/stateless.c src/pool/stateless.h \
 	src/pool/stats.c src/pool/stats.h \
 	src/pool/stderr-log.c src/pool/stderr-log.h \
 	src/pool/store.c src/pool/store.h \
@@ -189,7 +205,7 @@ check_LIBRARIES = libtest.a
 libtest_a_SOURCES = tests/unit/support.c tests/unit/support.h
 
 TESTS = $(check_PROGRAMS)
-check_PROGRAMS = test-http test-json test-link test-message
+check_PROGRAMS = test-http test-json test-link test-message test-translate
 TEST_LIBS = libtest.a $(LDADD) $(CMOCKA_LIBS)
 test_http_SOURCES = tests/unit/test-http.c
 test_http_LDADD = $(TEST_LIBS)
@@ -199,10 +215,12 @@ test_link_SOURCES = tests/unit/test-link.c
 test_link_LDADD = $(TEST_LIBS)
 test_message_SOURCES = tests/unit/test-message.c
 test_message_LDADD = $(TEST_LIBS)
+test_translate_SOURCES = tests/unit/test-translate.c
+test_translate_LDADD = $(TEST_LIBS)
 endif
 
 dist_doc_DATA = README.md LICENSE docs/architecture.md docs/configuration.md docs/development.md \
-	docs/install.md docs/operating.md docs/pools.md docs/sessions.md \
+	docs/eras.md docs/install.md docs/operating.md docs/pools.md docs/sessions.md \
 	docs/migrating.md docs/nginx.md docs/performance.md docs/protocol.md
 
 EXTRA_DIST = $(systemdsystemunit_DATA:=.in) debian tests/system \
@@ -210,7 +228,8 @@ EXTRA_DIST = $(systemdsystemunit_DATA:=.in) debian tests/system \
 	tests/conftest.py tests/pytest.ini tests/harness tests/integration \
 	tests/bench/bench.py tests/bench/calls.lua \
 	tests/bench/.npmrc tests/bench/package.json tests/bench/package-lock.json \
-	tests/interop/clients.mjs tests/interop/scenarios.mjs tests/interop/test_official.py \
+	tests/interop/clients.mjs tests/interop/conformance-server.mjs tests/interop/scenarios.mjs \
+	tests/interop/node.py tests/interop/test_conformance.py tests/interop/test_official.py \
 	tests/interop/.npmrc tests/interop/package.json tests/interop/package-lock.json
 
 dist-hook:

@@ -44,7 +44,7 @@ uint64_t digest_key(const Digest *digest) {
 }
 
 Slice digest_format(const Digest *digest, DigestText *storage) {
-    return hex_format((Slice){(const char *)digest, sizeof *digest}, storage->text);
+    return hex_format(digest_slice(digest), storage->text);
 }
 
 bool digest_parse(Slice text, Digest *digest) {

@@ -19,6 +19,10 @@ Digest digest_of_list(const Slice *values, size_t n_values);
 /* In constant time. */
 bool digest_equal(const Digest *a, const Digest *b);
 
+static inline Slice digest_slice(const Digest *digest) {
+    return (Slice){(const char *)digest, sizeof *digest};
+}
+
 /* As a key for a Table. */
 uint64_t digest_key(const Digest *digest);
 

@@ -100,3 +100,14 @@ static inline void slice_copy_to(void *destination, Slice s) {
     if (s.size > 0)
         memcpy(destination, s.data, s.size);
 }
+
+/* Copies it to *storage, which it may lie at already, and moves that on. Absent stays absent. */
+static inline Slice slice_keep(char **storage, Slice s) {
+    Slice kept = {*storage, s.size};
+
+    if (!s.data)
+        return SLICE_NONE;
+    memmove(*storage, s.data, s.size);
+    *storage += s.size;
+    return kept;
+}

@@ -137,3 +137,29 @@ bool hex_parse(Slice text, void *bytes) {
     }
     return text.size % 2 == 0;
 }
+
+bool base64_decode(Slice text, Base64 kind, Buffer *out) {
+    const char *digits = kind == BASE64_URL
+                             ? "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_"
+                             : "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+    unsigned bits = 0, n_bits = 0;
+
+    if (kind == BASE64_PADDED && text.size % 4 != 0)
+        return false;
+    for (int i = 0;
+         kind == BASE64_PADDED && i < 2 && text.size > 0 && text.data[text.size - 1] == '='; i++)
+        text.size--;
+
+    for (size_t i = 0; i < text.size; i++) {
+        const char *digit = memchr(digits, text.data[i], 64);
+
+        if (!digit)
+            return false;
+        bits = bits << 6 | (unsigned)(digit - digits);
+        if ((n_bits += 6) >= 8) {
+            buffer_append_char(out, (char)(bits >> (n_bits -= 8)));
+            bits &= (1U << n_bits) - 1;
+        }
+    }
+    return n_bits < 6 && bits == 0 && !out->failed;
+}

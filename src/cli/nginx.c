@@ -72,7 +72,10 @@ int nginx_prepare(const Workspace *w, const Address *address) {
                   "        server_name %s;\n"
                   "        fastcgi_read_timeout 24d;\n"
                   "        send_timeout 1h;\n"
-                  "        location / {\n%s"
+                  "        underscores_in_headers on;\n"
+                  "        ignore_invalid_headers off;\n"
+                  "        location / {\n"
+                  "            fastcgi_param MCP_RELAY_ALL_HEADERS 1;\n%s"
                   "        }\n"
                   "    }\n"
                   "}\n",

@@ -110,6 +110,14 @@ static void read_scope(Document *d, const char *key, Slice value, void *field) {
         *(Scope *)field = scope;
 }
 
+static void read_era(Document *d, const char *key, Slice value, void *field) {
+    int era =
+        setting_choose(d, key, value, (const char *[]){"auto", "legacy", "modern", "both", NULL});
+
+    if (era >= 0)
+        *(EraSetting *)field = era;
+}
+
 static void read_revive(Document *d, const char *key, Slice value, void *field) {
     if (slice_is(value, "\"notify\""))
         *(Revive *)field = REVIVE_NOTIFY;
@@ -202,6 +210,8 @@ static const Setting server_settings[] = {
     {"requestTimeout", setting_duration, SERVER(request_timeout), "\"10m\""},
     {"stopTimeout", setting_duration, SERVER(stop_timeout), "\"2s\""},
     {"stopCommand", read_stop_command, SERVER(stop_argv), NULL},
+    {"stateless", setting_bool, SERVER(stateless), "true"},
+    {"era", read_era, SERVER(era), "\"auto\""},
     {"clientRoots", setting_bool, SERVER(client_roots), "false"},
     {"paths", read_paths, SERVER(paths),
      "{\"mcp\": \"/mcp\", \"sse\": \"/sse\", \"message\": \"/message\"}"},
@@ -210,7 +220,6 @@ static const Setting server_settings[] = {
     {"excludeTools", read_client_tool_list, 0, NULL},
     {"includeTools", read_client_tool_list, 0, NULL},
 
-    {"stateless", setting_not_available, 0, NULL},
     {"maxProcessesPerUser", setting_not_available, 0, NULL},
     {"allow", setting_not_enforced, 0, NULL},
     {"tools", setting_not_enforced, 0, NULL},
@@ -451,6 +460,6 @@ static bool is_within(char *const *env, char *const *other) {
 bool server_config_same_process(const ServerConfig *a, const ServerConfig *b) {
     return strv_equal(a->argv, b->argv) && strv_equal(a->stop_argv, b->stop_argv) &&
            is_within(a->env, b->env) && is_within(b->env, a->env) &&
-           slice_is(slice_of(a->cwd), b->cwd) && a->scope == b->scope &&
+           slice_is(slice_of(a->cwd), b->cwd) && a->scope == b->scope && a->era == b->era &&
            a->client_roots == b->client_roots;
 }

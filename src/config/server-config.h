@@ -11,6 +11,13 @@ extern const char *const scope_names[];
 
 typedef enum Revive { REVIVE_NOTIFY, REVIVE_SILENTLY, REVIVE_NEVER } Revive;
 
+typedef enum EraSetting {
+    ERA_SETTING_AUTO,
+    ERA_SETTING_LEGACY,
+    ERA_SETTING_MODERN,
+    ERA_SETTING_BOTH
+} EraSetting;
+
 typedef struct ServerConfig {
     char *name;
     char **argv, **stop_argv;
@@ -19,11 +26,12 @@ typedef struct ServerConfig {
     char *paths[ENDPOINT_COUNT];
     Scope scope;
     Revive revive;
+    EraSetting era;
     unsigned max_processes, max_sessions, warm;
     usec_t idle_timeout, list_only_timeout, session_timeout, reconnect_timeout;
     usec_t start_timeout, request_timeout, stop_timeout;
     size_t replay_size;
-    bool client_roots;
+    bool client_roots, stateless;
 } ServerConfig;
 
 /* What to make of a command or folder that is not there. */

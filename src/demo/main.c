@@ -1,4 +1,5 @@
-/* mcp-relay-demo: a small, fast stdio MCP server, to try the relay with and to measure it. */
+/* mcp-relay-demo: a small, fast stdio MCP server of both eras, to try the relay with and to measure
+ * it. */
 #include <errno.h>
 #include <poll.h>
 #include <stdio.h>
@@ -10,6 +11,8 @@
 #include "protocol/revision.h"
 
 #define LINE_SIZE_MAX (1024 * MIB)
+#define INFO "{\"name\":\"mcp-relay-demo\",\"version\":\"" PACKAGE_VERSION "\"}"
+#define CACHEABLE "{\"resultType\":\"complete\",\"ttlMs\":3600000,\"cacheScope\":\"public\","
 
 static void answer_initialize(Buffer *out, const Message *m) {
     AUTO_BUFFER Buffer result = {0};
@@ -18,24 +21,31 @@ static void answer_initialize(Buffer *out, const Message *m) {
                                        storage, sizeof storage);
     Slice agreed = revision_is_known(wanted) ? wanted : SLICE(REVISION_LATEST);
 
-    buffer_printf(&result,
-                  "{\"protocolVersion\":\"%.*s\",\"capabilities\":{\"tools\":{}},\"serverInfo\":"
-                  "{\"name\":\"mcp-relay-demo\",\"version\":\"" PACKAGE_VERSION "\"}}",
-                  SLICE_ARGS(agreed));
+    buffer_printf(
+        &result,
+        "{\"protocolVersion\":\"%.*s\",\"capabilities\":{\"tools\":{}},\"serverInfo\":" INFO "}",
+        SLICE_ARGS(agreed));
     jsonrpc_write_result(out, message_get(m, FIELD_ID), buffer_string(&result));
 }
 
 static void answer_request(Buffer *out, const Message *m) {
     Slice id = message_get(m, FIELD_ID);
-    char storage[16];
-    Slice method = json_string_content(message_get(m, FIELD_METHOD), storage, sizeof storage);
+    bool stateless = message_has(m, FIELD_META_VERSION);
+    AUTO_BUFFER Buffer list = {0};
 
     if (m->method == METHOD_TOOL_CALL) {
         tools_call(out, m);
         return;
     }
-    if (slice_is(method, "tools/list"))
-        jsonrpc_write_result(out, id, tools_list);
+    if (m->method == METHOD_TOOLS_LIST) {
+        buffer_printf(&list, "%s%s}", stateless ? CACHEABLE : "{", tools_list);
+        jsonrpc_write_result(out, id, buffer_string(&list));
+    } else if (m->method == METHOD_DISCOVER && stateless)
+        jsonrpc_write_result(out, id,
+                             CACHEABLE
+                             "\"supportedVersions\":[\"" REVISION_STATELESS "\"],"
+                             "\"capabilities\":{\"tools\":{}},\"_meta\":{\"" META_SERVER_INFO
+                             "\":" INFO "}}");
     else if (m->method == METHOD_INITIALIZE)
         answer_initialize(out, m);
     else if (m->method == METHOD_PING)

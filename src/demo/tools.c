@@ -9,7 +9,7 @@
 #include "protocol/jsonrpc.h"
 
 const char tools_list[] =
-    "{\"tools\":["
+    "\"tools\":["
     "{\"name\":\"echo\",\"description\":\"Returns the message.\",\"inputSchema\":{\"type\":"
     "\"object\",\"properties\":{\"message\":{\"type\":\"string\"}},\"required\":[\"message\"]}},"
     "{\"name\":\"add\",\"description\":\"Adds two numbers.\",\"inputSchema\":{\"type\":\"object\","
@@ -18,23 +18,32 @@ const char tools_list[] =
     "{\"name\":\"slow\",\"description\":\"Takes its time, and reports progress.\",\"inputSchema\":"
     "{\"type\":\"object\",\"properties\":{"
     "\"seconds\":{\"type\":\"number\",\"minimum\":0,\"maximum\":3600,\"default\":3},"
-    "\"steps\":{\"type\":\"integer\",\"minimum\":1,\"maximum\":1000,\"default\":3}}}}]}";
+    "\"steps\":{\"type\":\"integer\",\"minimum\":1,\"maximum\":1000,\"default\":3}}}}]";
 
 /* A call of the slow tool. */
 typedef struct Job {
     List node;
     char *id, *progress_token;
+    bool stateless;
     unsigned step, steps;
     usec_t interval, due;
 } Job;
 
 static List jobs = LIST_INIT(jobs);
 
+/* Whom a result is for. */
+typedef struct Asker {
+    Slice id;
+    bool stateless;
+} Asker;
+
 /* `text` is a JSON string. */
-static void write_text_result(Buffer *out, Slice id, Slice text, bool is_error) {
+static void write_text_result(Buffer *out, Asker asker, Slice text, bool is_error) {
     buffer_append(out, SLICE("{\"jsonrpc\":\"2.0\",\"id\":"));
-    buffer_append(out, id);
-    buffer_append(out, SLICE(",\"result\":{\"content\":[{\"type\":\"text\",\"text\":"));
+    buffer_append(out, asker.id);
+    buffer_append(out, asker.stateless ? SLICE(",\"result\":{\"resultType\":\"complete\",")
+                                       : SLICE(",\"result\":{"));
+    buffer_append(out, SLICE("\"content\":[{\"type\":\"text\",\"text\":"));
     buffer_append(out, text);
     buffer_append(out, is_error ? SLICE("}],\"isError\":true}}\n") : SLICE("}]}}\n"));
 }
@@ -46,22 +55,22 @@ static double number_argument(Slice arguments, const char *name, double absent) 
     return !value.data ? absent : json_is_number(value) ? strtod(value.data, NULL) : NAN;
 }
 
-static void call_echo(Buffer *out, Slice id, Slice arguments) {
+static void call_echo(Buffer *out, Asker asker, Slice arguments) {
     Slice message = json_find(arguments, "message");
 
     if (json_is_string(message))
-        write_text_result(out, id, message, false);
+        write_text_result(out, asker, message, false);
     else
-        write_text_result(out, id, SLICE("\"message must be a string\""), true);
+        write_text_result(out, asker, SLICE("\"message must be a string\""), true);
 }
 
-static void call_add(Buffer *out, Slice id, Slice arguments) {
+static void call_add(Buffer *out, Asker asker, Slice arguments) {
     double sum = number_argument(arguments, "a", NAN) + number_argument(arguments, "b", NAN);
     char text[40];
 
     snprintf(text, sizeof text, "\"%.15g\"", sum);
-    write_text_result(out, id, isnan(sum) ? SLICE("\"a and b must be numbers\"") : slice_of(text),
-                      isnan(sum));
+    write_text_result(
+        out, asker, isnan(sum) ? SLICE("\"a and b must be numbers\"") : slice_of(text), isnan(sum));
 }
 
 static void job_free(Job *job) {
@@ -71,13 +80,12 @@ static void job_free(Job *job) {
     free(job);
 }
 
-static void call_slow(Buffer *out, const Message *request, Slice arguments) {
+static void call_slow(Buffer *out, Asker asker, const Message *request, Slice arguments) {
     double seconds = number_argument(arguments, "seconds", 3);
     double steps = number_argument(arguments, "steps", 3);
-    Slice id = message_get(request, FIELD_ID);
 
     if (!(seconds >= 0 && seconds <= 3600 && steps >= 1 && steps <= 1000)) {
-        write_text_result(out, id, SLICE("\"seconds must be 0 to 3600, and steps 1 to 1000\""),
+        write_text_result(out, asker, SLICE("\"seconds must be 0 to 3600, and steps 1 to 1000\""),
                           true);
         return;
     }
@@ -89,7 +97,8 @@ static void call_slow(Buffer *out, const Message *request, Slice arguments) {
     }
     list_init(&job->node);
     list_append(&jobs, &job->node);
-    job->id = slice_dup(id);
+    job->id = slice_dup(asker.id);
+    job->stateless = asker.stateless;
     job->progress_token = slice_dup(message_get_id(request, FIELD_META_PROGRESS_TOKEN));
     job->steps = (unsigned)steps;
     job->interval = (usec_t)(seconds * SECOND) / job->steps;
@@ -101,19 +110,19 @@ static void call_slow(Buffer *out, const Message *request, Slice arguments) {
 }
 
 void tools_call(Buffer *out, const Message *request) {
-    Slice arguments = json_find(message_get(request, FIELD_PARAMS), "arguments");
-    Slice id = message_get(request, FIELD_ID);
+    Slice arguments = message_get(request, FIELD_ARGUMENTS);
+    Asker asker = {message_get(request, FIELD_ID), message_has(request, FIELD_META_VERSION)};
     char storage[8];
     Slice name = json_string_content(message_get(request, FIELD_NAME), storage, sizeof storage);
 
     if (slice_is(name, "echo")) {
-        call_echo(out, id, arguments);
+        call_echo(out, asker, arguments);
     } else if (slice_is(name, "add")) {
-        call_add(out, id, arguments);
+        call_add(out, asker, arguments);
     } else if (slice_is(name, "slow")) {
-        call_slow(out, request, arguments);
+        call_slow(out, asker, request, arguments);
     } else {
-        jsonrpc_write_error(out, id, JSONRPC_INVALID_PARAMS, "Unknown tool");
+        jsonrpc_write_error(out, asker.id, JSONRPC_INVALID_PARAMS, "Unknown tool");
         buffer_append_char(out, '\n');
     }
 }
@@ -137,7 +146,8 @@ void tools_advance(Buffer *out) {
         if (job->due > clock_now())
             continue;
         if (job->step == job->steps) {
-            write_text_result(out, slice_of(job->id), SLICE("\"done\""), false);
+            write_text_result(out, (Asker){slice_of(job->id), job->stateless}, SLICE("\"done\""),
+                              false);
             job_free(job);
             continue;
         }

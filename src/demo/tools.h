@@ -3,7 +3,7 @@
 
 #include "protocol/message.h"
 
-/* The result of tools/list. */
+/* The member in the result of tools/list. */
 extern const char tools_list[];
 
 void tools_call(Buffer *out, const Message *request);

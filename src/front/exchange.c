@@ -4,7 +4,14 @@
 
 #include "front/pool-link.h"
 #include "front/request.h"
+#include "protocol/json-text.h"
 #include "protocol/jsonrpc.h"
+#include "protocol/stateless.h"
+
+#define STREAM_FORGOTTEN \
+    "Connection closed: the stream cannot be resumed, since the relay has been restarted or " \
+    "keeps " \
+    "only so much (replaySize). The call may have run"
 
 typedef struct Debt {
     List node;
@@ -99,13 +106,21 @@ void exchange_note_opened(Exchange *x) {
 }
 
 void exchange_write_event_id(const Exchange *x, Buffer *out) {
-    const Debt *debt = LIST_FIRST(&x->debts, Debt, node);
-    EventId id = {slice_of(x->session), x->place, SLICE_NONE};
+    char owed[EVENT_OWED_MAX], *end = owed;
 
-    if (debt && stream_number_is_for_calls(x->place.stream))
-        id.owed = debt->node.next == &x->debts ? (Slice){debt->id, debt->size} : SLICE("null");
-    if (x->resumable)
-        event_id_write(out, &id);
+    if (!x->resumable)
+        return;
+    LIST_FOREACH(Debt, debt, &x->debts, node) {
+        bool fits = (size_t)(end - owed) + debt->size + sizeof ",,null]" <= sizeof owed;
+
+        slice_keep(&end, end == owed ? SLICE("[") : SLICE(","));
+        slice_keep(&end, fits ? (Slice){debt->id, debt->size} : SLICE("null"));
+        if (!fits)
+            break;
+    }
+    if (end > owed)
+        *end++ = ']';
+    event_id_write(out, &(EventId){slice_of(x->session), x->place, {owed, end - owed}});
 }
 
 void exchange_grant_credit(Request *r) {
@@ -124,18 +139,35 @@ static bool is_stream(const Exchange *x) {
 
 bool exchange_any_is_owed(const PoolLink *link) {
     LIST_FOREACH(Request, r, &link->all, exchange.node)
-        if (!is_stream(&r->exchange) || !list_empty(&r->exchange.debts) || r->response.in_message)
+        if (r->response.in_message ||
+            (!r->is_listen && (!is_stream(&r->exchange) || !list_empty(&r->exchange.debts))))
             return true;
     return false;
 }
 
+static void end_listen(Request *r) {
+    const Debt *debt = LIST_FIRST(&r->exchange.debts, Debt, node);
+    AUTO_BUFFER Buffer result = {0};
+
+    if (debt) {
+        stateless_write_listen_end(&result, (Slice){debt->id, debt->size});
+        response_write_reply(r, buffer_slice(&result));
+    }
+    request_finish(r);
+}
+
 void exchange_close_spare_streams(PoolLink *link, bool last) {
-    LIST_FOREACH(Request, r, &link->all, exchange.node)
-        if (r->response.form == FORM_EVENTS && !r->response.in_message &&
-            list_empty(&r->exchange.debts) &&
-            (r->exchange.operation == LINK_MCP_GET ||
-             (r->exchange.operation == LINK_SSE_GET && last)))
+    LIST_FOREACH(Request, r, &link->all, exchange.node) {
+        LinkOperation operation = r->exchange.operation;
+
+        if (r->response.form != FORM_EVENTS || r->response.in_message)
+            continue;
+        if (r->is_listen)
+            end_listen(r);
+        else if (list_empty(&r->exchange.debts) &&
+                 (operation == LINK_MCP_GET || (operation == LINK_SSE_GET && last)))
             request_finish(r);
+    }
 }
 
 /* Pays what is owed, and frees the request. */
@@ -158,11 +190,9 @@ static void exchange_conclude(Request *r, const char *message) {
         AUTO_BUFFER Buffer error = {0};
 
         *r->response.session = '\0';
-        jsonrpc_write_error(&error, (Slice){debt->id, debt->size}, JSONRPC_SERVER_ERROR, message);
+        jsonrpc_write_error(&error, (Slice){debt->id, debt->size}, request_error_code(r), message);
         debt_free(debt);
-        response_begin_message(r, error.size, true);
-        response_write_part(r, buffer_slice(&error));
-        response_end_message(r);
+        response_write_reply(r, buffer_slice(&error));
     }
     response_complete(r);
     request_finish(r);
@@ -193,21 +223,31 @@ static HttpStatus status_of(LinkOutcome outcome) {
     }
 }
 
-/* The client's own Last-Event-ID says whether it still waits for an answer. */
-static void exchange_on_gone(Request *r, const char *cause) {
-    char storage[EVENT_OWED_MAX];
-    EventId id;
+/* For a stream that the pool does not have, the client's Last-Event-ID says what it is owed. */
+static void exchange_pay_old_debts(Request *r, Slice owed) {
+    for (Slice rest = json_inside(owed), id; (id = json_take_token(&rest)).data;) {
+        AUTO_BUFFER Buffer error = {0};
 
-    if (!event_id_parse(r->head.last_event_id, &id, storage) || id.owed.size == 0 ||
-        exchange_add_debt(&r->exchange, 1, id.owed) < 0) {
+        jsonrpc_write_error(&error, jsonrpc_is_valid_id(id) ? id : SLICE_NONE, JSONRPC_SERVER_ERROR,
+                            STREAM_FORGOTTEN);
+        response_write_reply(r, buffer_slice(&error));
+    }
+}
+
+static void exchange_on_gone(Request *r) {
+    char storage[EVENT_OWED_MAX];
+    EventId last;
+
+    if (!event_id_parse(r->head.last_event_id, &last, storage) || last.owed.size == 0) {
         /* Clients stop reconnecting when they get this. */
         request_reply(r, HTTP_NO_CONTENT, NULL);
         return;
     }
     r->exchange.resumable = true;
-    r->exchange.place = id.place;
+    r->exchange.place = (EventPlace){STREAM_NO_CALLS, 0};
     response_open_events(r, SLICE_NONE);
-    exchange_conclude(r, cause);
+    exchange_pay_old_debts(r, last.owed);
+    request_finish(r);
 }
 
 static void exchange_on_end(Request *r, LinkOutcome outcome, Slice payload) {
@@ -223,7 +263,7 @@ static void exchange_on_end(Request *r, LinkOutcome outcome, Slice payload) {
             debt_free(moved);
 
     if (outcome == LINK_GONE && r->response.form == FORM_UNDECIDED)
-        exchange_on_gone(r, buffer_string(&cause));
+        exchange_on_gone(r);
     else if (r->response.form != FORM_UNDECIDED || outcome == LINK_MOVED ||
              (outcome == LINK_DONE && x->has_calls))
         exchange_conclude(r, buffer_string(&cause));
@@ -234,7 +274,7 @@ static void exchange_on_end(Request *r, LinkOutcome outcome, Slice payload) {
         request_reply(r, x->operation == LINK_MCP_DELETE ? HTTP_OK : HTTP_ACCEPTED, NULL);
     else
         request_fail(r, status_of(outcome), debt ? (Slice){debt->id, debt->size} : SLICE_NONE,
-                     JSONRPC_SERVER_ERROR, buffer_string(&cause));
+                     request_error_code(r), buffer_string(&cause));
 }
 
 static int exchange_on_session(Request *r, Slice id) {
@@ -255,6 +295,12 @@ static int exchange_on_session(Request *r, Slice id) {
     if (is_stream(x))
         response_open_events(r, buffer_slice(&x->endpoint));
     buffer_clear(&x->endpoint);
+
+    char storage[EVENT_OWED_MAX];
+    EventId last;
+    if (x->operation == LINK_SSE_GET && event_id_parse(r->head.last_event_id, &last, storage) &&
+        last.owed.size > 0 && last.place.stream != x->place.stream)
+        exchange_pay_old_debts(r, last.owed);
     return 0;
 }
 
@@ -309,6 +355,9 @@ int exchange_on_frame(Request *r, const LinkFrame *frame) {
         return exchange_on_session(r, frame->payload);
     case LINK_STREAM:
         return exchange_on_stream(r, frame);
+    case LINK_STATUS:
+        r->response.status = header->value == HTTP_NOT_FOUND ? HTTP_NOT_FOUND : HTTP_BAD_REQUEST;
+        return 0;
     case LINK_OWE:
         return exchange_add_debt(x, header->ticket, frame->payload);
     case LINK_FORGIVE:

@@ -8,6 +8,7 @@
 #include "front/guard.h"
 #include "front/serve.h"
 #include "protocol/jsonrpc.h"
+#include "protocol/revision.h"
 
 /* Several times what nginx lets a client send by default. */
 #define PARAMS_MAX (256 * KIB)
@@ -62,6 +63,10 @@ void request_fail(Request *r, HttpStatus status, Slice id, int code, const char 
     request_finish(r);
 }
 
+int request_error_code(const Request *r) {
+    return r->is_stateless ? JSONRPC_INTERNAL_ERROR : JSONRPC_SERVER_ERROR;
+}
+
 void request_refuse(Request *r, HttpStatus status, const char *format, ...) {
     char message[512];
     va_list arguments;
@@ -69,7 +74,7 @@ void request_refuse(Request *r, HttpStatus status, const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
-    request_fail(r, status, SLICE_NONE, JSONRPC_SERVER_ERROR, message);
+    request_fail(r, status, SLICE_NONE, request_error_code(r), message);
 }
 
 static void request_refuse_size(Request *r) {
@@ -88,6 +93,8 @@ static int request_on_head(Request *r) {
     uint64_t length;
 
     r->stage = STAGE_BODY;
+    r->is_stateless =
+        head->session.size == 0 && slice_is(head->protocol_version, REVISION_STATELESS);
     r->response.cors = guard_allows_origin(front->config, head);
     if (!slice_is(head->route, HEALTH_PATH))
         refusal = guard_check(front->config, head);

@@ -18,6 +18,7 @@ struct Request {
     Buffer params;
     Head head;
     Envelope *body; /* of a POST, until it has gone to the pool */
+    bool is_stateless, is_listen;
     List waiting_node;
     Exchange exchange;
     Response response;
@@ -36,6 +37,9 @@ void request_finish(Request *r);
 
 /* Answers with a JSON-RPC error. `id` may be absent. */
 void request_fail(Request *r, HttpStatus status, Slice id, int code, const char *message);
+
+/* The code for a failure of the relay's own. */
+int request_error_code(const Request *r);
 
 /* The same, for a fault of the request as a whole. */
 void request_refuse(Request *r, HttpStatus status, const char *format, ...) PRINTF_LIKE(3, 4);

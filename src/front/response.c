@@ -16,7 +16,7 @@ void response_release_scratch(void) {
 }
 
 void response_init(Response *response) {
-    *response = (Response){0};
+    *response = (Response){.status = HTTP_OK};
     timer_init(&response->silence);
 }
 
@@ -176,7 +176,8 @@ void response_prime(Request *r) {
 
 void response_begin_message(Request *r, size_t size, bool is_reply) {
     Response *response = &r->response;
-    bool plain = is_reply && accept_allows(&r->head.accept, MEDIA_JSON);
+    bool plain =
+        is_reply && (response->status != HTTP_OK || accept_allows(&r->head.accept, MEDIA_JSON));
 
     response->in_message = true;
     if (response->form == FORM_UNDECIDED) {
@@ -184,7 +185,7 @@ void response_begin_message(Request *r, size_t size, bool is_reply) {
             return;
         if (plain && !response->is_batch) {
             response->form = FORM_SIZED;
-            put_head(r, HTTP_OK, "application/json", size);
+            put_head(r, response->status, "application/json", size);
         } else
             put_opening(r);
     }
@@ -214,6 +215,12 @@ void response_end_message(Request *r) {
         send_scratch(r);
         expect_silence(r);
     }
+}
+
+void response_write_reply(Request *r, Slice reply) {
+    response_begin_message(r, reply.size, true);
+    response_write_part(r, reply);
+    response_end_message(r);
 }
 
 bool response_abandon_message(Request *r) {

@@ -29,6 +29,7 @@ typedef enum ResponseForm { FORM_UNDECIDED, FORM_SIZED, FORM_OPEN_JSON, FORM_EVE
 
 typedef struct Response {
     ResponseForm form;
+    HttpStatus status; /* of a reply that comes alone */
     bool cors, is_batch, in_message, has_messages;
     const char *allow; /* the methods, for an Allow header */
     char session[33];  /* for an Mcp-Session-Id header */
@@ -49,6 +50,9 @@ void response_open_events(Request *r, Slice endpoint);
 void response_begin_message(Request *r, size_t size, bool is_reply);
 void response_write_part(Request *r, Slice part);
 void response_end_message(Request *r);
+
+/* The three in one. */
+void response_write_reply(Request *r, Slice reply);
 
 /* Opens the response if need be, and gives the client the current id. */
 void response_prime(Request *r);

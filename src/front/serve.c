@@ -4,6 +4,7 @@
 
 #include "protocol/jsonrpc.h"
 #include "protocol/revision.h"
+#include "protocol/stateless.h"
 #include "protocol/url.h"
 
 #define UNREACHABLE "Unavailable: the relay cannot reach a pool of servers"
@@ -41,9 +42,12 @@ static void serve_health(Request *r) {
 }
 
 static void forward(Request *r, const Route *route, LinkOperation operation, Slice session) {
-    LinkOpen open = {slice_of(route->server->name), session,
-                     r->head.protocol_version,      r->head.remote_address,
-                     SLICE(LINK_ANONYMOUS),         SLICE_NONE};
+    LinkOpen open = {.server = slice_of(route->server->name),
+                     .session = session,
+                     .protocol_version = r->head.protocol_version,
+                     .address = r->head.remote_address,
+                     .user = SLICE(LINK_ANONYMOUS)};
+    AUTO_BUFFER Buffer headers = {0};
     char storage[EVENT_OWED_MAX];
     EventId last;
 
@@ -53,7 +57,14 @@ static void forward(Request *r, const Route *route, LinkOperation operation, Sli
         open.place = (Slice){(char *)&last.place, sizeof last.place};
         open.session = operation == LINK_SSE_GET ? last.session : session;
     }
-    exchange_open(r, route->link, operation, &open);
+    if (operation == LINK_STATELESS_POST)
+        head_write_param_headers(&r->head, buffer_slice(&r->params), &headers);
+    open.param_headers = buffer_slice(&headers);
+
+    if (headers.failed || headers.size > LINK_FIELD_MAX)
+        request_refuse(r, HTTP_BAD_REQUEST, "Bad request: the Mcp-Param- headers are too large");
+    else
+        exchange_open(r, route->link, operation, &open);
 }
 
 /* A client refuses a URL on another origin, and behind a second proxy we do not know ours. */
@@ -81,6 +92,12 @@ static bool lacks_session(const Request *r, const Route *route) {
 }
 
 static void refuse_no_session(Request *r, Slice id) {
+    if (r->is_stateless && !is_method(r, "POST")) {
+        r->response.allow = "POST";
+        request_refuse(r, HTTP_BAD_METHOD,
+                       "Method not allowed: " REVISION_STATELESS " has only POST");
+        return;
+    }
     request_fail(r, HTTP_BAD_REQUEST, id, JSONRPC_SERVER_ERROR,
                  "Bad request: the Mcp-Session-Id header is missing; a session begins with a POST "
                  "of \"initialize\"");
@@ -148,18 +165,8 @@ static void serve_message(Request *r, const Route *route) {
         forward(r, route, LINK_SSE_POST, session);
 }
 
-static void serve_calls(Request *r, const Route *route) {
+static void forward_calls(Request *r, const Route *route, LinkOperation operation) {
     Front *front = request_front(r);
-    Method first = envelope_message(r->body, 0).method;
-
-    if (first != METHOD_INITIALIZE && lacks_session(r, route)) {
-        if (first == METHOD_DISCOVER)
-            request_fail(r, HTTP_BAD_REQUEST, lone_request_id(r->body), JSONRPC_METHOD_NOT_FOUND,
-                         REVISION_DECLINED);
-        else
-            refuse_no_session(r, lone_request_id(r->body));
-        return;
-    }
 
     for (uint32_t i = 0; i < envelope_count(r->body); i++) {
         Message m = envelope_message(r->body, i);
@@ -170,15 +177,48 @@ static void serve_calls(Request *r, const Route *route) {
             return;
         }
     }
-    r->response.is_batch = envelope_is_batch(r->body);
-    forward(r, route, LINK_MCP_POST, r->head.session);
 
-    /* Opening a response settles its status and its session header, so those two wait longer. */
-    if (r->exchange.has_calls)
-        timer_start(&r->response.silence,
-                    first == METHOD_INITIALIZE || !accept_allows(&r->head.accept, MEDIA_EVENTS)
-                        ? &front->keepalives
-                        : &front->slow_calls);
+    /* Opening a response settles its status and its session header, so these wait longer. */
+    bool patient = operation == LINK_STATELESS_POST ||
+                   envelope_message(r->body, 0).method == METHOD_INITIALIZE ||
+                   !accept_allows(&r->head.accept, MEDIA_EVENTS);
+    if (!list_empty(&r->exchange.debts))
+        timer_start(&r->response.silence, patient ? &front->keepalives : &front->slow_calls);
+    r->response.is_batch = envelope_is_batch(r->body);
+    forward(r, route, operation, operation == LINK_MCP_POST ? r->head.session : SLICE_NONE);
+}
+
+static void serve_stateless(Request *r, const Route *route) {
+    StatelessFault fault = stateless_check(&r->head, r->body);
+    Message m = envelope_message(r->body, 0);
+    AUTO_BUFFER Buffer error = {0};
+
+    r->is_stateless = true;
+    r->is_listen = m.method == METHOD_LISTEN && m.kind == MESSAGE_REQUEST;
+    if (fault.code != 0) {
+        stateless_write_fault(&error, lone_request_id(r->body), fault, r->body);
+        response_write_whole(
+            r, fault.code == JSONRPC_METHOD_NOT_FOUND ? HTTP_NOT_FOUND : HTTP_BAD_REQUEST,
+            "application/json", buffer_slice(&error));
+        request_finish(r);
+    } else if (r->is_listen && !accept_allows(&r->head.accept, MEDIA_EVENTS)) {
+        request_refuse(r, HTTP_NOT_ACCEPTABLE, "Not acceptable: this is a text/event-stream");
+    } else
+        forward_calls(r, route, LINK_STATELESS_POST);
+}
+
+static void serve_calls(Request *r, const Route *route) {
+    Method first = envelope_message(r->body, 0).method;
+
+    if (route->server->stateless && stateless_is_meant(&r->head, r->body))
+        serve_stateless(r, route);
+    else if (first == METHOD_INITIALIZE || !lacks_session(r, route))
+        forward_calls(r, route, LINK_MCP_POST);
+    else if (first == METHOD_DISCOVER)
+        request_fail(r, HTTP_BAD_REQUEST, lone_request_id(r->body), JSONRPC_METHOD_NOT_FOUND,
+                     REVISION_DECLINED);
+    else
+        refuse_no_session(r, lone_request_id(r->body));
 }
 
 static void serve_post(Request *r, const Route *route) {

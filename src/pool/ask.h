@@ -6,14 +6,31 @@
  */
 #pragma once
 
-#include "pool/backend.h"
+#include "pool/call.h"
+
+typedef struct Ask {
+    Backend *backend;
+    Session *session;
+    Call *call; /* if it is one of that call's "inputRequests" */
+    List backend_node, session_node;
+    uint64_t our_id;
+    Timer timer;
+    Buffer held; /* the request, while there is no stream for it; for a stateless client, always */
+    Slice id;    /* the server's, or its key among those */
+    char storage[];
+} Ask;
 
 void ask_begin(Backend *b, const Message *request);
+
+/* Returns why it cannot be put to the client, or NULL. */
+const char *ask_begin_for(Call *call, Slice key, Slice input_request);
 
 /* Answers a request of the server's with an error. `id` need not be valid. */
 void ask_refuse(Backend *b, Slice id, int code, const char *why);
 
 void ask_answer(Session *session, const Message *response);
+
+void ask_answer_with(Ask *ask, Slice result);
 
 /* The server takes its request back. */
 void ask_cancel(Backend *b, const Message *notification);
@@ -24,8 +41,9 @@ void ask_deliver_held(Session *session);
 /* With no `why`, the server is not told. */
 void ask_refuse_all(Session *session, const char *why);
 
-/* For a process that ends: tells the clients that they need not answer. */
+/* For a process or a call that ends: tells the clients that they need not answer. */
 void ask_withdraw_all(Backend *b);
+void ask_withdraw_for(Call *call);
 
 void ask_on_timeout(Timer *timer);
 

@@ -2,6 +2,7 @@
 
 #include "pool/call.h"
 #include "pool/group.h"
+#include "pool/parking.h"
 
 /* How long a server is taken to go on with a call after it has been told to stop. */
 #define ABANDONED_TIME (30 * SECOND)
@@ -37,26 +38,57 @@ void audience_note_abandoned(Backend *b, const Session *session) {
     b->abandoned_until = clock_now() + ABANDONED_TIME;
 }
 
-Session *audience_of(Backend *b) {
+static bool is_at_work(const Call *call) {
+    return call->is_sent && !call->answered && call->method != METHOD_PING;
+}
+
+/* A modern server logs only for the calls that have asked it to. */
+static bool may_have_caused(const Call *call, const Message *m) {
+    return is_at_work(call) &&
+           !(m->method == METHOD_LOG && call->backend->is_modern &&
+             session_is_stateless(call->session) && call->session->log_level == LOG_LEVEL_NONE);
+}
+
+/* The one session with such calls. A parked call waits for its client, so it comes second. */
+static Session *sole_caller(const Backend *b, const Message *m, bool *any) {
+    Session *active = NULL, *parked = NULL;
+    bool several_parked = false;
+
+    LIST_FOREACH(Call, call, &b->calls, backend_node) {
+        if (!may_have_caused(call, m))
+            continue;
+        *any = true;
+        if (parking_is_parked(call)) {
+            several_parked |= parked != NULL;
+            parked = call->session;
+        } else if (active && active != call->session) {
+            return NULL;
+        } else
+            active = call->session;
+    }
+    return active ?: several_parked ? NULL : parked;
+}
+
+Session *audience_of(Backend *b, const Message *m) {
     Group *g = b->group;
-    Session *first = LIST_FIRST(&g->sessions, Session, group_node), *caller = NULL;
+    Session *first = LIST_FIRST(&g->sessions, Session, group_node);
+    bool any = false;
 
     if (!group_is_shared(g) && first)
         return first;
 
-    /* A task that has been answered is still at work, but may be so for ever: it only rules out. */
-    LIST_FOREACH(Call, call, &b->calls, backend_node) {
-        if (call->answered || call->method == METHOD_PING || call->method == METHOD_INITIALIZE)
-            continue;
-        if (caller && caller != call->session)
-            return NULL;
-        caller = call->session;
-    }
+    Session *caller = sole_caller(b, m, &any);
+    if (!any)
+        return g->n_sessions == 1 && !g->is_stateless && users_are_only(&b->served, first->user)
+                   ? first
+                   : NULL;
     if (!caller)
-        return g->n_sessions == 1 && users_are_only(&b->served, first->user) ? first : NULL;
+        return NULL;
 
-    LIST_FOREACH(Call, task, &b->calls, backend_node)
-        if (task->answered && strcmp(task->session->user, caller->user) != 0)
+    /* Parked calls, and tasks that have been answered, are still with the server. */
+    LIST_FOREACH(Call, other, &b->calls, backend_node)
+        if ((other->answered || parking_is_parked(other)) &&
+            strcmp(other->session->user, caller->user) != 0)
             return NULL;
     forget_abandoned_if_old(b);
     return users_are_only(&b->abandoned, caller->user) ? caller : NULL;

@@ -15,4 +15,4 @@ void audience_note_call(Backend *b, const Session *session);
 void audience_note_abandoned(Backend *b, const Session *session);
 
 /* NULL unless there is no doubt. */
-Session *audience_of(Backend *b);
+Session *audience_of(Backend *b, const Message *m);

@@ -1,17 +1,33 @@
 /*
- * JSON-RPC with one process: the ids that it knows, and how far its handshake has got.
+ * JSON-RPC with one process: the ids that it knows, and the era that it is spoken to in.
  *
  * The process sees only ids from one counter of ours, so nothing that a client chooses can
  * collide there.
  */
 #pragma once
 
+#include "pool/parcel.h"
 #include "pool/session.h"
+#include "protocol/param-headers.h"
 
-typedef enum Handshake {
-    HANDSHAKE_AWAITED, /* nothing has been written yet */
-    HANDSHAKE_OURS,    /* clients' messages wait for its end */
-    HANDSHAKE_PASSED,
+typedef enum Stage {
+    STAGE_AWAITED,  /* nothing has been written yet */
+    STAGE_GREETING, /* this and the next are ours, and clients' messages wait for their end */
+    STAGE_LISTING,
+    STAGE_PASSED,
+} Stage;
+
+typedef struct Handshake {
+    Stage stage;
+    char *params;                        /* for an "initialize" of ours */
+    uint64_t initialize_id, discover_id; /* 0 until it has been sent */
+    bool initialize_refused, discover_refused;
+    unsigned n_ticks, n_replacements;
+    Timer tick;
+    Parcel *refusal;  /* of "initialize" */
+    Parcel *greeting; /* the reply that has ended it, unless it was the client's own */
+    Slice result, capabilities, server_info; /* in that */
+    uint64_t first_restored, last_restored;  /* the ids of the requests of ours that followed it */
 } Handshake;
 
 /* Whose calls a process has had, in some span of time. */
@@ -20,25 +36,33 @@ typedef struct Users {
     bool several;
 } Users;
 
+/* The relay's own subscriptions/listen. */
+typedef struct Feed {
+    uint64_t id, next_id; /* the next takes over once it is acknowledged */
+    bool is_outdated;
+} Feed;
+
 typedef struct Backend {
     Group *group;
     List node;
     Process *process;
+    bool is_modern; /* it is spoken to in 2026-07-28 */
 
     Handshake handshake;
-    Blob *postponed;        /* lines */
-    uint64_t handshake_id;  /* if the handshake was ours */
-    uint64_t last_restored; /* the ids up to this, from the first below, are of requests of ours */
-    uint64_t first_restored;
-    Envelope *greeting; /* a shared process's reply to it */
+    List postponed;     /* of Parcel */
     LogLevel log_level; /* of a shared process: the lowest that anyone has asked for */
+    Feed feed;
+    ParamRules param_rules;
+    uint64_t tools_id; /* of the tools/list of ours that is under way */
+    unsigned n_tool_pages;
 
     uint64_t last_id;
-    Table ids;  /* of Call */
-    List calls; /* the same */
-    size_t n_calls;
-    size_t n_working; /* calls that keep the process from being idle */
-    List asks;
+    Table ids;           /* of Call */
+    List calls, listens; /* the same */
+    size_t n_calls;      /* a pin counts as one, here and in the next */
+    size_t n_working;    /* calls that keep the process from being idle */
+    List asks, pins;
+    size_t n_pins;
     Timer retirement;
 
     /* Of a shared process: all whom it has served, and those whose calls it may still be running.
@@ -52,16 +76,26 @@ int backend_new(Group *g, Backend **backend);
 /* After its calls have ended. It stops the process, and leaves the group to its caller. */
 void backend_free(Backend *b);
 
+/* For a process to which no call has been written. On failure it stays as it was. */
+int backend_replace_process(Backend *b);
+
 /* With `tell`, the error about a tool call counts as word that the server's state is lost. */
 void backend_abort_calls(Backend *b, const Ending *ending, bool tell);
 
-void backend_write(Backend *b, const Rope *message);
+static inline bool backend_is_ready(const Backend *b) {
+    return b->handshake.stage == STAGE_PASSED;
+}
 
 /* For messages of our own. They are dropped if the process does not read its input. */
 void backend_write_own(Backend *b, const Buffer *message);
 
-/* A request whose reply is of no interest. `value` is the string in its one parameter. */
-void backend_request(Backend *b, const char *method, const char *key, const char *value);
+/* A request of our own, which gets the next id. `members` are those of its params. */
+uint64_t backend_request(Backend *b, const char *method, Slice members);
+
+/* The same with one string in it, and a reply that is of no interest. */
+void backend_request_with(Backend *b, const char *method, const char *key, const char *value);
+
+void backend_cancel(Backend *b, uint64_t id, const char *reason);
 
 /* See process_congestion(). */
 size_t backend_congestion(const Backend *b);

@@ -2,6 +2,7 @@
 
 #include "base/daemon.h"
 #include "pool/broadcast.h"
+#include "pool/call.h"
 #include "pool/configure.h"
 #include "pool/group.h"
 #include "pool/probe.h"
@@ -10,6 +11,13 @@
 
 static const char *health_of(const Server *server) {
     return server_is_failing(server) ? "failing" : server->slots.load.used > 0 ? "running" : "idle";
+}
+
+/* All that is known so far. */
+static const char *era_of(const Eras *eras) {
+    if (eras->modern == ERA_SPOKEN)
+        return eras->legacy == ERA_SPOKEN ? "both" : "modern";
+    return eras->legacy == ERA_SPOKEN ? "legacy" : "unknown";
 }
 
 static void describe_server(const Server *server, json_object *out) {
@@ -21,8 +29,16 @@ static void describe_server(const Server *server, json_object *out) {
         n_streams += session_is_listening(session);
         n_calls += session->n_calls;
     }
+    LIST_FOREACH(Group, group, &server->groups, server_node)
+        LIST_FOREACH(Session, session, &group->sessions, group_node) {
+            const Call *call = LIST_FIRST(&session->calls, Call, node);
+
+            if (group->is_stateless && call)
+                ++*(call->method == METHOD_LISTEN ? &n_streams : &n_calls);
+        }
     json_put_text(out, "name", slice_of(config->name));
     json_put_text(out, "scope", slice_of(scope_names[config->scope]));
+    json_put_text(out, "era", slice_of(era_of(&server->eras)));
     json_put_text(out, "health", slice_of(health_of(server)));
     json_put_int(out, "processes", server->slots.load.used);
     json_put_int(out, "spares", server->spares.count);

@@ -18,7 +18,7 @@ bool pool_read_request(const Pool *pool, json_object *request, Missing missing,
 
 void pool_collect_servers(Pool *pool) {
     LIST_FOREACH(Server, server, &pool->servers, node)
-        if (server->unlisted && server->n_sessions == 0 && list_empty(&server->processes))
+        if (server->unlisted && list_empty(&server->groups) && list_empty(&server->processes))
             server_free(server);
 }
 

@@ -9,6 +9,7 @@
 #include "pool/roots.h"
 #include "pool/server.h"
 #include "pool/stall.h"
+#include "pool/stateless.h"
 #include "protocol/revision.h"
 
 #define CALLS_PER_SESSION_MAX 4096
@@ -16,7 +17,7 @@
 /* A server that is stuck is just when clients cancel, so that passes a fuller input than work. */
 #define RELIEF_ALLOWANCE 2
 
-static void refuse(Server *server, Exchange *x, const char *cause) {
+void dispatch_refuse(Server *server, Exchange *x, const char *cause) {
     server->stats.outcomes[OUTCOME_REFUSED]++;
     stats_note_error(&server->stats, cause);
     exchange_end(x, LINK_UNAVAILABLE, cause);
@@ -25,7 +26,7 @@ static void refuse(Server *server, Exchange *x, const char *cause) {
 void dispatch_refuse_session(Server *server, Exchange *x) {
     server_warn(server, "a client is turned away: there are %u sessions (maxSessions)",
                 server->config->max_sessions);
-    refuse(server, x, "This server has too many sessions (maxSessions)");
+    dispatch_refuse(server, x, "This server has too many sessions (maxSessions)");
 }
 
 void dispatch_refuse_roots(Server *server, Exchange *x) {
@@ -34,12 +35,12 @@ void dispatch_refuse_roots(Server *server, Exchange *x) {
 }
 
 void dispatch_refuse_start(Server *server, Exchange *x, int error) {
-    refuse(server, x, error == -EBUSY ? LAUNCHER_FULL : strerror(-error));
+    dispatch_refuse(server, x, error == -EBUSY ? LAUNCHER_FULL : strerror(-error));
 }
 
 void dispatch_refuse_congested(Server *server, Exchange *x) {
     server_warn(server, "a message is turned away: the server has not read the earlier ones");
-    refuse(server, x, "The server has not yet read the messages before this one");
+    dispatch_refuse(server, x, "The server has not yet read the messages before this one");
 }
 
 static Caller caller_of(const LinkOpen *open) {
@@ -52,7 +53,7 @@ static Session *open_session(Server *server, Exchange *x, const LinkOpen *open,
     Session *session = NULL;
 
     if (server->pool->restarting) {
-        refuse(server, x, POOL_RESTARTING);
+        dispatch_refuse(server, x, POOL_RESTARTING);
         return NULL;
     }
     while (server->n_sessions >= server->config->max_sessions)
@@ -104,7 +105,7 @@ static bool admit_requests(Session *session, Exchange *x, size_t n_requests) {
         return true;
 
     server_warn(session->server, "a call is turned away: %s", cause);
-    refuse(session->server, x, cause);
+    dispatch_refuse(session->server, x, cause);
     return false;
 }
 
@@ -170,6 +171,13 @@ static void serve_post(Server *server, Exchange *x, const LinkOpen *open, const 
         dispatch_refuse_roots(server, x);
         return;
     }
+    if (x->operation == LINK_STATELESS_POST) {
+        Caller caller = caller_of(open);
+        Message m = envelope_message(body, 0);
+
+        stateless_serve(server, x, &caller, open->param_headers, &m);
+        return;
+    }
     if (x->operation == LINK_MCP_POST && envelope_message(body, 0).method == METHOD_INITIALIZE) {
         serve_initialize(server, x, open, body);
         return;
@@ -228,7 +236,7 @@ void dispatch(Pool *pool, Exchange *x, const LinkOpen *open, const Envelope *bod
         exchange_end(x, LINK_UNAVAILABLE, "Unavailable: " POOL_STOPPING);
     else if (!server)
         exchange_end(x, LINK_NOT_FOUND, "Unknown server");
-    else if (x->operation < LINK_MCP_POST || x->operation > LINK_HEALTH ||
+    else if (x->operation < LINK_MCP_POST || x->operation > LINK_STATELESS_POST ||
              (body && !envelope_is_json(body)))
         exchange_end(x, LINK_BAD_REQUEST, "The pool cannot read this request from the front");
     else if (x->operation == LINK_HEALTH && server_is_failing(server))

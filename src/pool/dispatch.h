@@ -8,6 +8,7 @@
 void dispatch(Pool *pool, Exchange *x, const LinkOpen *open, const Envelope *body);
 
 /* These end the exchange with a refusal. */
+void dispatch_refuse(Server *server, Exchange *x, const char *cause);
 void dispatch_refuse_session(Server *server, Exchange *x);
 void dispatch_refuse_roots(Server *server, Exchange *x);
 void dispatch_refuse_start(Server *server, Exchange *x, int error);

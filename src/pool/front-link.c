@@ -150,7 +150,8 @@ static int front_link_greet(FrontLink *link) {
         return 0;
     LIST_FOREACH(Server, server, &link->pool->servers, node) {
         CatalogEntry entry = {.name = server->config->name,
-                              .any_json = server_is_broadcast(server)};
+                              .any_json = server_is_broadcast(server),
+                              .stateless = server->config->stateless};
 
         memcpy(entry.paths, server->config->paths, sizeof entry.paths);
         if (!server->unlisted)

@@ -2,8 +2,10 @@
 
 #include <errno.h>
 
+#include "pool/listen.h"
 #include "pool/server.h"
 #include "pool/subscriptions.h"
+#include "protocol/json-digest.h"
 
 static Group *group_new(Server *server) {
     Group *g = calloc(1, sizeof *g);
@@ -15,28 +17,64 @@ static Group *group_new(Server *server) {
     list_init(&g->server_node);
     list_init(&g->sessions);
     list_init(&g->subscribers);
+    list_init(&g->topics);
     list_init(&g->backends);
     list_append(&server->groups, &g->server_node);
     return g;
 }
 
-static Group *group_for(Server *server, const char *user) {
-    Scope scope = server->config->scope;
+static Group *group_find(Server *server, const Digest *key) {
+    Group *g = TABLE_FIND(&server->shared_groups, digest_key(key), Group, entry);
 
-    if (scope == SCOPE_SESSION)
+    return g && digest_equal(&g->key, key) ? g : NULL;
+}
+
+static void group_file_under(Group *g, const Digest *key) {
+    table_remove(&g->server->shared_groups, &g->entry);
+    g->key = *key;
+    table_insert(&g->server->shared_groups, &g->entry, digest_key(key));
+}
+
+static Digest key_for(Scope scope, Slice user, bool stateless) {
+    char kind[] = {(char)scope, (char)stateless};
+
+    return digest_of_list((Slice[]){{kind, sizeof kind}, scope == SCOPE_USER ? user : SLICE_NONE},
+                          2);
+}
+
+static Group *group_for(Server *server, const char *user) {
+    if (server->config->scope == SCOPE_SESSION)
         return group_new(server);
 
-    Digest key = digest_of_list(
-        (Slice[]){slice_of(scope_names[scope]), scope == SCOPE_USER ? slice_of(user) : SLICE_NONE},
-        2);
-    Group *g = TABLE_FIND(&server->shared_groups, digest_key(&key), Group, entry);
-    if (g && digest_equal(&g->key, &key))
-        return g;
-    if ((g = group_new(server))) {
-        g->key = key;
-        table_insert(&server->shared_groups, &g->entry, digest_key(&key));
+    Digest key = key_for(server->config->scope, slice_of(user), false);
+    Group *g = group_find(server, &key);
+    if (!g && (g = group_new(server)))
+        group_file_under(g, &key);
+    return g;
+}
+
+Group *group_for_stateless(Server *server, const Caller *caller, Slice capabilities) {
+    Scope scope = server->config->scope == SCOPE_SHARED ? SCOPE_SHARED : SCOPE_USER;
+    Digest wider = key_for(scope, caller->user, true), key = wider;
+
+    if (server->eras.modern != ERA_SPOKEN) {
+        key = json_digest(capabilities, server->config->client_roots ? NULL : "roots");
+        key = digest_of_list((Slice[]){digest_slice(&wider), digest_slice(&key)}, 2);
+    }
+
+    Group *g = group_find(server, &key);
+    if (!g && (g = group_new(server))) {
+        g->scope = scope;
+        g->is_stateless = true;
+        g->wider_key = wider;
+        group_file_under(g, &key);
     }
     return g;
+}
+
+void group_take_all_capabilities(Group *g) {
+    if (!group_find(g->server, &g->wider_key))
+        group_file_under(g, &g->wider_key);
 }
 
 void group_collect(Group *g) {
@@ -44,6 +82,7 @@ void group_collect(Group *g) {
         return;
     table_remove(&g->server->shared_groups, &g->entry);
     list_remove(&g->server_node);
+    table_clear(&g->topics_by_uri);
     free(g);
 }
 
@@ -56,36 +95,32 @@ int group_join(Session *session) {
         return 0;
     if (session->group)
         group_leave(session);
-    session->group = g;
-    list_append(&g->sessions, &session->group_node);
-    g->n_sessions++;
-    group_note_subscriptions(session);
+    group_add(g, session);
     return 0;
 }
 
-void group_leave(Session *session) {
-    Group *g = TAKE_PTR(session->group);
-    bool was_subscriber = list_linked(&session->subscriber_node);
-
-    list_remove(&session->group_node);
-    list_remove(&session->subscriber_node);
-    g->n_sessions--;
-    if (g->backend && !group_is_shared(g)) {
-        backend_free(g->backend);
-    } else if (g->backend) {
-        if (was_subscriber)
-            subscriptions_withdraw(g->backend, session);
-        /* Nobody waits for it, and it would take a slot. */
-        if (g->n_sessions == 0 && g->backend->process->state == PROCESS_QUEUED)
-            backend_free(g->backend);
-    }
-    group_collect(g);
+void group_add(Group *g, Session *session) {
+    session->group = g;
+    list_append(&g->sessions, &session->group_node);
+    g->n_sessions++;
+    subscriptions_join(session);
 }
 
-void group_note_subscriptions(Session *session) {
-    list_remove(&session->subscriber_node);
-    if (session->subscriptions && *session->subscriptions)
-        list_append(&session->group->subscribers, &session->subscriber_node);
+void group_leave(Session *session) {
+    subscriptions_leave(session);
+
+    Group *g = TAKE_PTR(session->group);
+    list_remove(&session->group_node);
+    g->n_sessions--;
+    /* A shared one stays, unless it has yet to take a slot and nobody waits for it. */
+    if (g->backend && (!group_is_shared(g) ||
+                       (g->n_sessions == 0 && g->backend->process->state == PROCESS_QUEUED)))
+        backend_free(g->backend);
+    /* One that finishes its calls after a change of scope has nobody left to wake it. */
+    LIST_FOREACH(Backend, b, &g->backends, node)
+        if (!group_is_shared(g))
+            process_pause(b->process, false);
+    group_collect(g);
 }
 
 int group_start(Group *g) {
@@ -106,9 +141,12 @@ void group_lose_backend(Backend *b, const Ending *ending) {
     if (was_current)
         group_lose_state(g);
     backend_abort_calls(b, ending, was_current);
+    if (was_current && backend_is_ready(b) && !g->server->pool->stopping)
+        subscriptions_note_loss(g);
     /* The backend keeps the group alive meanwhile. */
     LIST_FOREACH(Session, session, &g->sessions, group_node)
-        if (was_current && !session_is_revivable(session) && session->has_used_process)
+        if (was_current && !g->is_stateless && !session_is_revivable(session) &&
+            session->has_used_process)
             session_end(session, ending);
     backend_free(b);
     group_collect(g);
@@ -118,10 +156,12 @@ void group_retire(Group *g, const char *cause) {
     Backend *b = g->backend;
 
     /* Its start would hold up the next. */
-    if (b && !b->process->has_worked) {
+    if (b && (!b->process->has_worked || !backend_is_ready(b))) {
         group_lose_backend(b, &(Ending){.message = cause, .at_limit = true});
     } else if (b) {
         group_lose_state(g);
+        listen_end_all(b, &(Ending){.message = cause});
+        subscriptions_note_loss(g);
         backend_touch(b);
     }
 }

@@ -12,12 +12,16 @@
 struct Group {
     Server *server;
     Scope scope;
+    bool is_stateless;
     List server_node;
     TableEntry entry; /* unless it is one session's own */
     Digest key;
+    Digest wider_key; /* without the capabilities */
     List sessions;
     size_t n_sessions;
     List subscribers; /* those of them that have subscriptions */
+    List topics;
+    Table topics_by_uri;
     List backends;
     Backend *backend; /* the one that takes new calls */
 };
@@ -28,9 +32,17 @@ static inline bool group_is_shared(const Group *g) {
 
 /* Puts the session into the group that its server's scope gives it. */
 int group_join(Session *session);
+void group_add(Group *g, Session *session);
 void group_leave(Session *session);
 
-void group_note_subscriptions(Session *session);
+/*
+ * With no session to go by, the scope "session" acts as "user". An old server takes a client's
+ * capabilities once, so there each set of them has a group. It must get a session, or be collected.
+ */
+Group *group_for_stateless(Server *server, const Caller *caller, Slice capabilities);
+
+/* For a stateless group whose server has turned out to be modern. */
+void group_take_all_capabilities(Group *g);
 
 /* Makes sure that there is a backend. See process_new(). */
 int group_start(Group *g);

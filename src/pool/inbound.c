@@ -1,13 +1,12 @@
 #include "pool/inbound.h"
 
-#include "base/text.h"
 #include "pool/ask.h"
+#include "pool/forward.h"
 #include "pool/group.h"
 #include "pool/handshake.h"
 #include "pool/record.h"
 #include "pool/roots.h"
 #include "pool/server.h"
-#include "pool/subscriptions.h"
 #include "protocol/jsonrpc.h"
 #include "protocol/revision.h"
 
@@ -30,7 +29,7 @@ static bool must_tell(const Session *session) {
 
 bool inbound_needs_process(const Session *session, const Message *m) {
     return m->kind == MESSAGE_REQUEST && m->method != METHOD_PING && m->method != METHOD_DISCOVER &&
-           !(m->method == METHOD_TOOL_CALL && must_tell(session));
+           m->method != METHOD_LISTEN && !(m->method == METHOD_TOOL_CALL && must_tell(session));
 }
 
 static bool hides_roots(const Inbound *in) {
@@ -64,70 +63,18 @@ static void tell_of_loss(const Inbound *in) {
     session_set_state(session, STATE_NONE);
 }
 
-/* `call` is NULL for a notification. */
-static void forward(const Inbound *in, const Call *call) {
-    const Message *m = &in->message;
-    RopeEdit edits[ROPE_EDITS_MAX] = {0};
-    Decimal digits;
-
-    if (hides_roots(in))
-        roots_hide_capability(m, edits);
-    if (call) {
-        /* The id serves as the progress token too. */
-        edits[2] = message_replace(m, FIELD_ID, decimal_format(&digits, call->entry.key));
-        if (call->progress_token.data)
-            edits[3] = message_replace(m, FIELD_META_PROGRESS_TOKEN, edits[2].replacement);
-    }
-
-    Rope rope = message_edited(m, edits, ELEMENTSOF(edits));
-    backend_write(in->session->group->backend, &rope);
-}
-
-/* Says whether the request is answered, because it changes nothing for the server. */
-static bool settle_without_server(const Inbound *in) {
-    const Message *m = &in->message;
-    const Group *g = in->session->group;
-    SubscriptionChange change = m->method == METHOD_SUBSCRIBE || m->method == METHOD_UNSUBSCRIBE
-                                    ? subscriptions_apply(in->session, m)
-                                    : SUBSCRIPTION_FORWARD;
-
-    if (change == SUBSCRIPTION_TOO_MANY) {
-        answer_ourselves(in, JSONRPC_INVALID_PARAMS,
-                         "The session has too many subscriptions, or the URI is too long");
-        return true;
-    }
-    if (m->method == METHOD_SET_LEVEL && group_is_shared(g) &&
-        g->backend->log_level != LOG_LEVEL_NONE) {
-        LogLevel level = log_level_read(message_get(m, FIELD_LEVEL));
-
-        if (level < g->backend->log_level)
-            return false;
-        session_set_log_level(in->session, level);
-    } else if (change == SUBSCRIPTION_FORWARD)
-        return false;
-    answer_ourselves(in, 0, "{}");
-    return true;
-}
-
 static void begin_call(const Inbound *in) {
     const Message *m = &in->message;
-    Session *session = in->session;
-    Call *call = NULL;
+    Backend *b = in->session->group->backend;
+    Call *call;
 
     if (m->method == METHOD_INITIALIZE)
-        handshake_note(session, m);
-    if (handshake_prepare(session->group->backend, session, m->method) == 0) {
-        if (settle_without_server(in))
-            return;
-        call = call_new(session, m, in->stream, in->ticket);
-    }
-
-    if (!call)
-        answer_ourselves(in, JSONRPC_INTERNAL_ERROR, "The relay is out of memory");
-    else if (m->method == METHOD_INITIALIZE && group_is_shared(session->group))
-        handshake_answer(call);
+        handshake_note(in->session, m);
+    if (handshake_prepare(b, in->session, m) == 0 &&
+        (call = call_new(b, in->session, m, in->stream, in->ticket)))
+        forward_call(call, m);
     else
-        forward(in, call);
+        answer_ourselves(in, JSONRPC_INTERNAL_ERROR, CALL_NO_MEMORY);
 }
 
 static void take_request(Inbound *in) {
@@ -142,9 +89,9 @@ static void take_request(Inbound *in) {
             session->last_owed = in->ticket;
     }
 
-    if (m->method == METHOD_DISCOVER)
+    if (m->method == METHOD_DISCOVER || m->method == METHOD_LISTEN)
         answer_ourselves(in, JSONRPC_METHOD_NOT_FOUND, REVISION_DECLINED);
-    else if (m->method == METHOD_PING && (!b || b->handshake == HANDSHAKE_AWAITED))
+    else if (m->method == METHOD_PING && (!b || b->handshake.stage == STAGE_AWAITED))
         answer_ourselves(in, 0, "{}");
     else if (m->method == METHOD_TOOL_CALL && in->must_tell)
         tell_of_loss(in);
@@ -157,10 +104,10 @@ static bool is_for_server(const Inbound *in) {
     const Message *m = &in->message;
     Backend *b = in->session->group->backend;
 
-    if (!b || b->handshake == HANDSHAKE_AWAITED || (hides_roots(in) && roots_are_carried(m)))
+    if (!b || b->handshake.stage == STAGE_AWAITED || (hides_roots(in) && roots_are_carried(m)))
         return false;
     if (m->method == METHOD_INITIALIZED)
-        return b->handshake_id == 0;
+        return backend_is_ready(b) && !b->handshake.greeting;
     /* The token is the server's own, and could be that of a request to another client. */
     return m->method != METHOD_PROGRESS || !group_is_shared(b->group) || in->session->n_asks > 0;
 }
@@ -174,10 +121,8 @@ static void take_other(const Inbound *in) {
     } else if (m->method == METHOD_CANCELLED) {
         if ((call = call_find(in->session, message_get(m, FIELD_REQUEST_ID))))
             call_cancel(call, m);
-    } else if (is_for_server(in)) {
-        forward(in, NULL);
-        backend_touch(in->session->group->backend);
-    }
+    } else if (is_for_server(in))
+        forward_notification(in->session->group->backend, m);
 }
 
 void inbound_post(Session *session, Exchange *post, const Envelope *body) {

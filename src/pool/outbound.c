@@ -4,8 +4,11 @@
 
 #include "pool/ask.h"
 #include "pool/audience.h"
+#include "pool/feed.h"
+#include "pool/forward.h"
 #include "pool/group.h"
 #include "pool/handshake.h"
+#include "pool/listen.h"
 #include "pool/server.h"
 #include "pool/subscriptions.h"
 #include "protocol/json-text.h"
@@ -15,42 +18,86 @@ static Call *find_call(Backend *b, Slice id) {
     return TABLE_FIND(&b->ids, jsonrpc_parse_own_id(id), Call, entry);
 }
 
-static void notify_all(Group *g, const Rope *message) {
+void outbound_send_news(Session *session, const Message *m) {
+    Call *call = LIST_FIRST(&session->calls, Call, node);
+    RopeEdit edit = message_remove(m, FIELD_META_SUBSCRIPTION);
+    Rope rope = message_edited(m, &edit, 1);
+
+    if (!session_is_stateless(session))
+        session_notify(session, AFFINITY_SESSION, &rope);
+    else if (call && call->method == METHOD_LISTEN && !call->backend->is_modern)
+        listen_deliver(call, m);
+}
+
+static void notify_all(Group *g, const Message *m) {
     LIST_FOREACH(Session, session, &g->sessions, group_node)
-        session_notify(session, AFFINITY_SESSION, message);
+        outbound_send_news(session, m);
 }
 
 /* A shared process logs at the lowest level that anyone wants. */
 static bool wants_log(const Session *session, const Message *m) {
     LogLevel level = log_level_read(message_get(m, FIELD_LEVEL));
 
+    if (session_is_stateless(session) && session->log_level == LOG_LEVEL_NONE)
+        return false;
     return !group_is_shared(session->group) || level == LOG_LEVEL_NONE ||
            level >= session->log_level;
 }
 
-static void on_notification(Backend *b, const Message *m, const LineReader *line) {
+/* One that says nothing of whom it is for. */
+static void on_unaddressed(Backend *b, const Message *m, const LineReader *line) {
     Rope whole = message_edited(m, NULL, 0);
-    Group *g = b->group;
-    Session *session;
-    Call *call;
+    Session *session = audience_of(b, m);
+
+    if (session && m->method != METHOD_LOG)
+        session_notify(session, AFFINITY_SESSION, &whole);
+    else if (session && wants_log(session, m))
+        session_notify(session, AFFINITY_CALL, &whole);
+    else if (session)
+        return;
+    else if (m->method != METHOD_LOG && b->group->scope == SCOPE_USER && !b->group->is_stateless)
+        notify_all(b->group, m);
+    else
+        process_log_line(b->process, "for no one client of a shared process", line);
+}
+
+static void on_cancelled(Backend *b, const Message *m) {
+    Slice id = message_get(m, FIELD_REQUEST_ID);
+    Call *call = find_call(b, id);
+
+    /* A modern server cancels nothing but listens, which are the client's requests. */
+    if (!b->is_modern)
+        ask_cancel(b, m);
+    else if (call && call->method == METHOD_LISTEN && !call->answered)
+        listen_end(call);
+    else
+        feed_note_end(b, jsonrpc_parse_own_id(id));
+}
+
+static void on_notification(Backend *b, const Message *m, const LineReader *line) {
+    Slice subscription = b->is_modern ? message_get(m, FIELD_META_SUBSCRIPTION) : SLICE_NONE;
+    Call *call = subscription.data ? find_call(b, subscription) : NULL;
+
+    if (m->method == METHOD_LIST_CHANGED && backend_is_ready(b) && b->tools_id == 0 &&
+        json_string_is(message_get(m, FIELD_METHOD), SLICE("notifications/tools/list_changed")))
+        handshake_list_tools(b);
 
     if (m->method == METHOD_PROGRESS) {
         if ((call = find_call(b, message_get(m, FIELD_PROGRESS_TOKEN))))
             call_progress(call, m);
     } else if (m->method == METHOD_CANCELLED) {
-        ask_cancel(b, m);
+        on_cancelled(b, m);
+    } else if (call && call->method == METHOD_LISTEN && call->stream) {
+        listen_deliver(call, m);
+    } else if (subscription.data && !feed_take(b, jsonrpc_parse_own_id(subscription), m)) {
+        return;
     } else if (m->method == METHOD_LIST_CHANGED) {
-        notify_all(g, &whole);
-    } else if (m->method == METHOD_RESOURCE_UPDATED && group_is_shared(g)) {
-        subscriptions_deliver(g, m);
-    } else if ((session = audience_of(b))) {
-        if (m->method != METHOD_LOG || wants_log(session, m))
-            session_notify(session, m->method == METHOD_LOG ? AFFINITY_CALL : AFFINITY_SESSION,
-                           &whole);
-    } else if (m->method != METHOD_LOG && g->scope == SCOPE_USER) {
-        notify_all(g, &whole);
+        notify_all(b->group, m);
+    } else if (m->method == METHOD_RESOURCE_UPDATED &&
+               (group_is_shared(b->group) || b->is_modern)) {
+        subscriptions_deliver(b->group, m);
     } else
-        process_log_line(b->process, "for no one client of a shared process", line);
+        on_unaddressed(b, m, line);
 }
 
 /* Tells whoever waits for a message that cannot be passed on. */
@@ -69,16 +116,21 @@ static bool on_response(Backend *b, const Message *m, const LineReader *line) {
     uint64_t ours = jsonrpc_parse_own_id(id);
     Call *call = TABLE_FIND(&b->ids, ours, Call, entry);
 
-    if (call)
-        return call_reply(call, m);
-    if (b->handshake == HANDSHAKE_OURS && ours == b->handshake_id)
-        return handshake_on_reply(b, m);
+    if (call && call->is_sent && !call->answered) {
+        process_set_running(b->process);
+        if (call->method != METHOD_INITIALIZE || !handshake_on_clients_reply(call, m))
+            forward_reply(call, m);
+        return true;
+    }
+    if (handshake_take_reply(b, ours, m))
+        return false;
+    feed_note_end(b, ours);
 
     /* Any other late reply is no news, and may hold what is private. */
     if (!id.data)
         process_log_line(b->process, "an error that names no request", line);
-    else if (ours > 0 && ours >= b->first_restored && ours <= b->last_restored &&
-             message_has(m, FIELD_ERROR))
+    else if (ours > 0 && ours >= b->handshake.first_restored &&
+             ours <= b->handshake.last_restored && message_has(m, FIELD_ERROR))
         process_log_line(b->process, "a log level or a subscription is not restored", line);
     return true;
 }

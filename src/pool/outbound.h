@@ -5,3 +5,6 @@
 
 /* For ProcessOps. */
 void outbound_on_line(void *backend, LineKind kind, LineReader *line);
+
+/* A change of a list or a resource, for a session's GET or a listen. */
+void outbound_send_news(Session *session, const Message *notification);

@@ -14,6 +14,9 @@
 #include "pool/commands.h"
 #include "pool/configure.h"
 #include "pool/front-link.h"
+#include "pool/handshake.h"
+#include "pool/parking.h"
+#include "pool/round.h"
 #include "pool/server.h"
 #include "protocol/keeper-link.h"
 
@@ -152,6 +155,9 @@ static const struct {
     {offsetof(Pool, silent_processes), SILENT_GRACE, process_on_silence},
     {offsetof(Pool, booting_processes), BOOT_TIME, process_on_booted},
     {offsetof(Pool, booting_spares), SPARE_BOOT_TIME, spares_on_booted},
+    {offsetof(Pool, handshakes), HANDSHAKE_TICK, handshake_on_tick},
+    {offsetof(Pool, gathering_asks), PARKING_GATHER_TIME, parking_on_gathered},
+    {offsetof(Pool, paused_rounds), ROUND_PAUSE, round_on_paused},
     {offsetof(Pool, doomed_calls), DOOM_GRACE, call_on_timeout},
     {offsetof(Pool, held_asks), ASK_HOLD, ask_on_timeout},
 };
@@ -187,13 +193,15 @@ static int pool_set_up(Pool *pool, const char *state_folder, PoolConfig *config)
 static void pool_clear(Pool *pool) {
     listener_free(&pool->listener);
     front_link_close_all(pool);
+    session_collect_spent(&pool->collect);
+    task_cancel(&pool->collect);
     control_close_all();
     archive_close(&pool->archive);
     LIST_FOREACH(Server, server, &pool->servers, node)
         server_free(server);
     for (size_t i = 0; i < ELEMENTSOF(timers); i++)
         timer_queue_clear(queue_at(pool, i));
-    timer_queue_clear(&pool->replay.events);
+    replay_budget_clear(&pool->replay);
     alarm_clear(&pool->restart);
     alarm_clear(&pool->stop_deadline);
     free(pool->keeper_path);
@@ -212,6 +220,8 @@ int pool_run(const PoolOptions *options, const char *state_folder, PoolConfig *c
     list_init(&pool.links);
     backlog_init(&pool.leftovers, NULL);
     stalls_init(&pool.stalls);
+    list_init(&pool.spent);
+    task_init(&pool.collect, session_collect_spent);
     task_init(&pool.sweep, pool_sweep);
     if (path_find_program(KEEPER_PROGRAM, &pool.keeper_path) < 0 ||
         daemon_open(pool_on_stop, &pool) < 0)

@@ -33,7 +33,9 @@ typedef struct Pool {
     size_t n_calls;
 
     TimerQueue silent_processes, doomed_calls, held_asks, retired_sessions, retired_backends;
-    TimerQueue booting_processes, booting_spares;
+    TimerQueue booting_processes, booting_spares, handshakes, gathering_asks, paused_rounds;
+    List spent; /* stateless sessions whose call has ended */
+    Task collect;
     Task sweep;
     Alarm stop_deadline; /* set while we wait for clients to take their last messages */
     Alarm restart;

@@ -7,7 +7,7 @@
 #include "pool/server.h"
 #include "protocol/json-text.h"
 #include "protocol/jsonrpc.h"
-#include "protocol/revision.h"
+#include "protocol/to-modern.h"
 
 #define TOOLS_MAX 10000
 #define PAGES_MAX 100
@@ -16,7 +16,7 @@
 /* A broadcast server need not speak MCP, so it only has to stay alive for this long. */
 #define SILENT_TIME SECOND
 
-#define INITIALIZE_ID 1
+#define DISCOVER_TIME (2 * SECOND)
 
 typedef struct Probe {
     ControlCall *call;
@@ -25,6 +25,9 @@ typedef struct Probe {
     Process *process;
     usec_t executed;
     unsigned last_id;
+    Method asked;
+    bool is_modern;
+    Buffer refusal; /* of "initialize" */
     Buffer errors;
     Alarm deadline;
 } Probe;
@@ -33,6 +36,7 @@ static void probe_free(Probe *p) {
     process_stop(&p->process);
     alarm_clear(&p->deadline);
     buffer_clear(&p->errors);
+    buffer_clear(&p->refusal);
     free(p);
 }
 
@@ -56,26 +60,56 @@ static void probe_write(Probe *p, const Buffer *line) {
     process_write(p->process, &rope);
 }
 
-static void probe_ask_for_tools(Probe *p, Slice cursor) {
+static void probe_ask(Probe *p, Method method, Slice cursor) {
     AUTO_BUFFER Buffer line = {0};
 
-    if (p->last_id == INITIALIZE_ID)
+    if (p->asked == METHOD_INITIALIZE && !p->is_modern)
         buffer_append(&line, SLICE(JSONRPC_INITIALIZED "\n"));
-    buffer_printf(&line,
-                  "{\"jsonrpc\":\"2.0\",\"id\":%u,\"method\":\"tools/list\",\"params\":{%s%.*s}}",
-                  ++p->last_id, cursor.data ? "\"cursor\":" : "", SLICE_ARGS(cursor));
+    buffer_printf(&line, "{\"jsonrpc\":\"2.0\",\"id\":%u,\"method\":\"%s\",\"params\":{",
+                  ++p->last_id, method == METHOD_DISCOVER ? "server/discover" : "tools/list");
+    json_write_member(&line, "cursor", cursor);
+    json_write_member(&line, "_meta",
+                      p->is_modern ? SLICE("{" TO_MODERN_OWN_META "}") : SLICE_NONE);
+    buffer_append(&line, SLICE("}}"));
+    p->asked = method;
     probe_write(p, &line);
+}
+
+static void probe_ask_for_tools(Probe *p, Slice cursor) {
+    probe_ask(p, METHOD_TOOLS_LIST, cursor);
     alarm_set(&p->deadline, ANSWER_TIME);
 }
 
-static void probe_on_initialized(Probe *p, Slice result) {
+static void probe_discover(Probe *p) {
+    p->is_modern = true;
+    probe_ask(p, METHOD_DISCOVER, SLICE_NONE);
+}
+
+/* The server's first word on what is wrong is the one that helps. */
+static Slice probe_failure(const Probe *p, Slice otherwise) {
+    return p->asked == METHOD_DISCOVER && p->refusal.size > 0 ? buffer_slice(&p->refusal)
+                                                              : otherwise;
+}
+
+static void probe_on_error(Probe *p, Slice error) {
+    if (p->asked != METHOD_INITIALIZE || p->server->config->era != ERA_SETTING_AUTO) {
+        probe_finish(p, probe_failure(p, error));
+        return;
+    }
+    buffer_append(&p->refusal, error);
+    probe_discover(p);
+    alarm_set(&p->deadline, DISCOVER_TIME);
+}
+
+static void probe_on_greeting(Probe *p, Slice result) {
     char storage[64];
 
     process_set_running(p->process);
     json_put_seconds(p->reply, "startSeconds", clock_now() - p->executed);
-    json_put_text(
-        p->reply, "revision",
-        json_string_content(json_find(result, "protocolVersion"), storage, sizeof storage));
+    json_put_text(p->reply, "revision",
+                  p->is_modern ? SLICE(REVISION_STATELESS)
+                               : json_string_content(json_find(result, "protocolVersion"), storage,
+                                                     sizeof storage));
     p->tools = json_add_array(p->reply, "tools");
     if (json_find(json_find(result, "capabilities"), "tools").data)
         probe_ask_for_tools(p, SLICE_NONE);
@@ -114,9 +148,9 @@ static void probe_on_line(void *owner, LineKind kind, LineReader *line) {
         jsonrpc_parse_own_id(message_get(&m, FIELD_ID)) != p->last_id)
         return;
     if (!message_has(&m, FIELD_RESULT))
-        probe_finish(p, message_get(&m, FIELD_ERROR));
-    else if (p->last_id == INITIALIZE_ID)
-        probe_on_initialized(p, message_get(&m, FIELD_RESULT));
+        probe_on_error(p, message_get(&m, FIELD_ERROR));
+    else if (p->asked != METHOD_TOOLS_LIST)
+        probe_on_greeting(p, message_get(&m, FIELD_RESULT));
     else
         probe_on_tools(p, message_get(&m, FIELD_RESULT));
 }
@@ -130,19 +164,24 @@ static void probe_on_executed(void *owner) {
         alarm_set(&p->deadline, SILENT_TIME);
         return;
     }
-    p->last_id = INITIALIZE_ID;
-    jsonrpc_write_initialize(&line, INITIALIZE_ID, REVISION_LATEST, "{}");
+    if (p->server->config->era == ERA_SETTING_MODERN) {
+        probe_discover(p);
+        return;
+    }
+    p->asked = METHOD_INITIALIZE;
+    jsonrpc_write_initialize(&line, ++p->last_id, REVISION_LATEST);
     probe_write(p, &line);
 }
 
 static void probe_on_deadline(Alarm *alarm) {
     Probe *p = CONTAINER_OF(alarm, Probe, deadline);
 
-    probe_finish(p, p->last_id == 0 ? SLICE_NONE : SLICE("It did not answer tools/list"));
+    probe_finish(p, p->last_id == 0 ? SLICE_NONE
+                                    : probe_failure(p, SLICE("It did not answer tools/list")));
 }
 
 static void probe_on_ended(void *owner, const Ending *ending) {
-    probe_finish(owner, slice_of(ending->message));
+    probe_finish(owner, probe_failure(owner, slice_of(ending->message)));
 }
 
 static const ProcessOps ops = {probe_on_executed, probe_on_line, probe_on_ended};

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
 #include <sys/wait.h>
 
 #include "base/path.h"
@@ -65,7 +66,7 @@ void process_end(Process *p, const Ending *ending) {
 static void process_fail_start(Process *p, const char *cause, const char *detail) {
     server_log(p->server, LOG_ERR, ": cannot start: %s%s", cause, detail);
     server_start_failed(p->server, cause);
-    process_end(p, &(Ending){.message = p->server->failure, .failed_start = true});
+    process_end(p, &(Ending){.message = p->server->failure, .crashed = true, .failed_start = true});
 }
 
 /* `event` continues the sentence "It ...". */
@@ -75,19 +76,21 @@ static void process_lost(Process *p, int priority, const char *event) {
     if (p->state == PROCESS_STOPPING)
         return;
     /* A spare that has got going may well have tired of waiting, which says nothing of a start. */
-    if (p->state == PROCESS_STARTING && (!p->is_spare || timer_running(&p->boot))) {
+    if (p->state == PROCESS_STARTING && !p->is_on_trial &&
+        (!p->is_spare || timer_running(&p->boot))) {
         snprintf(text, sizeof text, "it %s", event);
         process_fail_start(p, text, "");
         return;
     }
-    server_log(p->server, priority, "[%d] %s", (int)p->pid, event);
-    if (priority <= LOG_WARNING) {
+    server_log(p->server, priority, "[%d] %s%s", (int)p->pid, event,
+               p->is_on_trial ? " after server/discover" : "");
+    if (priority <= LOG_WARNING && !p->is_on_trial) {
         snprintf(text, sizeof text, "A process %s", event);
         stats_note_error(&p->server->stats, text);
     }
     snprintf(text, sizeof text, "Connection closed: server \"%s\" %s", p->server->config->name,
              event);
-    process_end(p, &(Ending){.message = text});
+    process_end(p, &(Ending){.message = text, .crashed = priority <= LOG_WARNING});
 }
 
 static void process_take_line(Process *p, LineKind kind) {
@@ -251,6 +254,14 @@ int process_new(Server *server, const ProcessOps *ops, void *owner, Process **pr
     return r;
 }
 
+int process_new_successor(const Process *old, Process **process) {
+    int r = process_make(old->server, old->ops, old->owner, process);
+
+    if (r == 0)
+        launcher_enqueue(*process);
+    return r;
+}
+
 int process_new_spare(Server *server, const ProcessOps *ops, void *owner, Process **process) {
     int r = process_make(server, ops, owner, process);
 
@@ -310,6 +321,7 @@ void process_on_start_timeout(Timer *timer) {
 
     snprintf(event, sizeof event, "did not answer within %g s (startTimeout)",
              usec_to_seconds(p->server->config->start_timeout));
+    p->is_on_trial &= process_has_read_all(p);
     process_lost(p, LOG_WARNING, event);
 }
 
@@ -352,6 +364,13 @@ void process_write(Process *p, const Rope *line) {
     queue_append_rope(&p->input.output, line, 0, line->size);
     queue_append(&p->input.output, SLICE("\n"));
     channel_flush(&p->input);
+}
+
+bool process_has_read_all(const Process *p) {
+    int unread;
+
+    return channel_is_open(&p->input) && p->input.output.size == 0 &&
+           ioctl(p->input.watch.fd, FIONREAD, &unread) == 0 && unread == 0;
 }
 
 size_t process_congestion(const Process *p, size_t more_waiting) {

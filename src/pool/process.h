@@ -28,6 +28,7 @@ typedef enum ProcessUse { USE_HANDSHAKE, USE_LISTS, USE_WORK } ProcessUse;
 /* Why a process or a session ends, in words for a client. */
 typedef struct Ending {
     const char *message;
+    bool crashed; /* it was not the relay's wish */
     bool failed_start;
     bool at_limit; /* trying again later may work */
 } Ending;
@@ -55,6 +56,7 @@ struct Process {
     ProcessUse use;
     bool has_worked; /* it got as far as PROCESS_RUNNING */
     bool is_spare;
+    bool is_on_trial; /* it has been sent what may make it exit, so that is no failed start */
     Load load;
     pid_t pid; /* the server's, not the keeper's; 0 until it is known */
     TableEntry keeper;
@@ -72,6 +74,9 @@ struct Process {
 /* Queues a start. Fails with -EBUSY if every process that could make room is at work. */
 int process_new(Server *server, const ProcessOps *ops, void *owner, Process **process);
 
+/* For the same owner, who is about to stop the old one and so to make room. */
+int process_new_successor(const Process *old, Process **process);
+
 /* Starts at once, in a slot that is known to be free. Its output is left unread. */
 int process_new_spare(Server *server, const ProcessOps *ops, void *owner, Process **process);
 
@@ -82,6 +87,8 @@ void process_claim(Process *p, const ProcessOps *ops, void *owner);
 void process_stop(Process **process);
 
 void process_write(Process *p, const Rope *line);
+
+bool process_has_read_all(const Process *p);
 
 /* How many times over its unread input fills the limit. From 1 on, it should get no more work. */
 size_t process_congestion(const Process *p, size_t more_waiting);

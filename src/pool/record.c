@@ -35,7 +35,8 @@ void record_call(const CallRecord *r) {
     AUTO_BUFFER Buffer what = {0};
     SessionIdText id;
     Decimal micros;
-    Slice prefix = r->session ? session_id_prefix(&r->session->id, &id) : SLICE_NONE;
+    bool has_session = r->session && !session_is_stateless(r->session);
+    Slice prefix = has_session ? session_id_prefix(&r->session->id, &id) : SLICE_NONE;
     LogField fields[] = {
         SERVER_FIELDS(server),
         {"MCP_SESSION", prefix},
@@ -49,7 +50,7 @@ void record_call(const CallRecord *r) {
         {0},
     };
 
-    if (r->session)
+    if (has_session)
         buffer_printf(&what, " session %.*s:", SLICE_ARGS(prefix));
     write_quoted(&what, r->method);
     if (r->tool.data)

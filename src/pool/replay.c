@@ -5,34 +5,41 @@
 
 #define KEEP_TIME (600 * SECOND)
 
+#define SESSION_STUBS_MAX (512 * KIB)
+#define POOL_STUBS_MAX (8 * MIB)
+
 static ReplayBudget *budget_of(const Session *session) {
     return &session->server->pool->replay;
 }
 
-static void charge(Session *session, size_t size, bool refund) {
-    session->replay.size += refund ? -size : size;
-    budget_of(session)->size += refund ? -size : size;
-}
-
-static void event_begin_term(Event *e) {
+/* Puts it on its two shelves, or takes it off. */
+static void event_shelve(Event *e, bool on) {
     Session *session = e->stream->session;
+    Shelf *own = e->text.data ? &session->replay.events : &session->replay.stubs;
+    PoolShelf *all = e->text.data ? &budget_of(session)->events : &budget_of(session)->stubs;
+    size_t size = sizeof *e + e->id.size + e->text.size;
 
-    list_append(&session->replay.events, &e->session_node);
-    timer_start(&e->timer, &budget_of(session)->events);
+    own->size += on ? size : -size;
+    all->size += on ? size : -size;
+    list_remove(&e->session_node);
+    timer_stop(&e->timer);
+    if (on) {
+        list_append(&own->items, &e->session_node);
+        timer_start(&e->timer, &all->items);
+    }
 }
 
 void event_drop_text(Event *e) {
-    charge(e->stream->session, e->text.size, true);
+    event_shelve(e, false);
     free((char *)e->text.data);
     e->text = SLICE_NONE;
+    event_shelve(e, true);
 }
 
 void event_free(Event *e) {
-    event_drop_text(e);
-    charge(e->stream->session, sizeof *e + e->id.size, true);
+    event_shelve(e, false);
     list_remove(&e->stream_node);
-    list_remove(&e->session_node);
-    timer_stop(&e->timer);
+    free((char *)e->text.data);
     free(e);
 }
 
@@ -41,7 +48,6 @@ static void event_evict(Event *e) {
 
     if (e->ticket != 0 && e->text.data) {
         event_drop_text(e);
-        event_begin_term(e);
         return;
     }
     stream->lost = MAX(stream->lost, e->position);
@@ -54,7 +60,21 @@ static void event_on_old(Timer *timer) {
 }
 
 int replay_budget_init(ReplayBudget *budget) {
-    return timer_queue_init(&budget->events, KEEP_TIME, event_on_old);
+    int r = timer_queue_init(&budget->events.items, KEEP_TIME, event_on_old);
+
+    return r < 0 ? r : timer_queue_init(&budget->stubs.items, KEEP_TIME, event_on_old);
+}
+
+void replay_budget_clear(ReplayBudget *budget) {
+    timer_queue_clear(&budget->events.items);
+    timer_queue_clear(&budget->stubs.items);
+}
+
+static void trim(Shelf *own, size_t own_max, PoolShelf *all, size_t max) {
+    while (own->size > own_max)
+        event_evict(LIST_FIRST(&own->items, Event, session_node));
+    while (all->size > max)
+        event_evict(LIST_FIRST(&all->items.timers, Event, timer.node));
 }
 
 static Slice copy_of(const Rope *message) {
@@ -88,11 +108,7 @@ void replay_add(Stream *stream, uint32_t ticket, Slice id, const Rope *message) 
     list_init(&e->session_node);
     timer_init(&e->timer);
     list_append(&stream->events, &e->stream_node);
-    event_begin_term(e);
-    charge(session, sizeof *e + id.size + text.size, false);
-
-    while (session->replay.size > max)
-        event_evict(LIST_FIRST(&session->replay.events, Event, session_node));
-    while (budget->size > budget->max)
-        event_evict(LIST_FIRST(&budget->events.timers, Event, timer.node));
+    event_shelve(e, true);
+    trim(&session->replay.events, max, &budget->events, budget->max);
+    trim(&session->replay.stubs, SESSION_STUBS_MAX, &budget->stubs, POOL_STUBS_MAX);
 }

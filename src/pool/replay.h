@@ -2,8 +2,8 @@
  * The messages that are kept so that a stream can be resumed. Nothing says that a client has got
  * one, so they go only when they are old, or their session or the pool needs the room.
  *
- * A reply that goes leaves its request's id behind for a second term, so that the call can at least
- * be answered with an error.
+ * A reply that goes leaves a stub with its request's id, so that the call can at least be answered
+ * with an error. Stubs have room of their own, from which no flood of news can push them.
  */
 #pragma once
 
@@ -23,22 +23,34 @@ typedef struct Event {
     char storage[];
 } Event;
 
+/* Events, or stubs, the oldest first. */
+typedef struct Shelf {
+    List items;
+    size_t size;
+} Shelf;
+
 /* What one session keeps. */
 typedef struct Replay {
-    List events; /* the next to go first */
-    size_t size;
+    Shelf events, stubs;
 } Replay;
+
+typedef struct PoolShelf {
+    TimerQueue items;
+    size_t size;
+} PoolShelf;
 
 /* What the whole pool keeps. */
 typedef struct ReplayBudget {
-    TimerQueue events;
-    size_t size, max;
+    PoolShelf events, stubs;
+    size_t max;
 } ReplayBudget;
 
+void replay_budget_clear(ReplayBudget *budget);
 int replay_budget_init(ReplayBudget *budget);
 
 /* Keeps a message, under the stream's current position. The stream must be held. */
 void replay_add(Stream *stream, uint32_t ticket, Slice id, const Rope *message);
 
+/* Turns a reply into a stub. */
 void event_drop_text(Event *event);
 void event_free(Event *event);

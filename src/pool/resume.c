@@ -11,10 +11,7 @@
     "relay keeps only so much (replaySize). The call may have run"
 
 /* All that can be said where no call is concerned. */
-#define NEWS_LOST \
-    "{\"jsonrpc\":\"2.0\",\"method\":\"notifications/message\",\"params\":{\"level\":\"warning\"," \
-    "\"logger\":\"" PACKAGE_NAME "\",\"data\":\"Messages may have been lost while the stream was " \
-    "broken\"}}"
+#define NEWS_LOST SESSION_WARNING("Messages may have been lost while the stream was broken")
 
 static Stream *find_stream(Session *session, uint64_t number) {
     LIST_FOREACH(Stream, s, &session->streams, node)
@@ -94,7 +91,8 @@ static void go_on(Stream *s, Exchange *x, uint64_t after, bool unknown_past) {
     Rope notice = rope_of(SLICE(NEWS_LOST), NULL);
 
     stream_hold(s);
-    if (gap) {
+    if (gap && s->failed < s->lost) {
+        s->failed = s->lost;
         record_session(session, "has lost messages while a stream was broken", " (replaySize)");
         fail_calls(s, after);
     }
@@ -122,7 +120,7 @@ void resume_stream(Session *session, Exchange *x, const EventPlace *place) {
 
     if (resumes ? s->holds == 0 && place->position == s->position
                 : place && stream_number_is_for_calls(place->stream)) {
-        exchange_end(x, LINK_GONE, CALL_LOST);
+        exchange_end(x, LINK_GONE, NULL);
         return;
     }
     if (!resumes && !(s = session->main ?: stream_new_main(session))) {

@@ -7,6 +7,7 @@
 #include "pool/broadcast.h"
 #include "pool/call.h"
 #include "pool/group.h"
+#include "pool/pin.h"
 
 #define BACKOFF_FIRST SECOND
 #define BACKOFF_MAX (30 * SECOND)
@@ -26,6 +27,7 @@ static const struct {
     TIMERS(list_only_timers, list_only_timeout, process_on_idle_timeout),
     TIMERS(call_timers, request_timeout, call_on_timeout),
     TIMERS(ask_timers, request_timeout, ask_on_timeout),
+    TIMERS(pin_timers, request_timeout, pin_on_timeout),
     TIMERS(awaited_asks, reconnect_timeout, ask_on_timeout),
     TIMERS(session_timers, session_timeout, session_on_timeout),
     TIMERS(reconnect_timers, reconnect_timeout, session_on_not_back),
@@ -42,6 +44,17 @@ static void settle_timeouts(ServerConfig *c) {
     if (c->revive == REVIVE_NEVER || c->list_only_timeout == 0 ||
         (c->idle_timeout > 0 && c->idle_timeout < c->list_only_timeout))
         c->list_only_timeout = c->idle_timeout;
+}
+
+static void server_forget_eras(Server *s) {
+    static const Eras given[] = {
+        [ERA_SETTING_AUTO] = {ERA_UNKNOWN, ERA_UNKNOWN},
+        [ERA_SETTING_LEGACY] = {ERA_SPOKEN, ERA_NOT_SPOKEN},
+        [ERA_SETTING_MODERN] = {ERA_NOT_SPOKEN, ERA_SPOKEN},
+        [ERA_SETTING_BOTH] = {ERA_SPOKEN, ERA_SPOKEN},
+    };
+
+    s->eras = given[s->config->era];
 }
 
 int server_update(Server *s, ServerConfig *config) {
@@ -79,6 +92,7 @@ int server_new(Pool *pool, ServerConfig *config, Server **server) {
         server_free(s);
         return r;
     }
+    server_forget_eras(s);
     list_append(&pool->servers, &s->node);
     *server = s;
     return 0;
@@ -107,6 +121,7 @@ void server_retire(Server *server, const char *cause) {
             session_retire(session, cause);
     if (server->broadcast)
         broadcast_stop(server->broadcast, cause);
+    server_forget_eras(server);
     spares_renew(&server->spares);
     server_start_succeeded(server);
     server->proven = false;
@@ -119,6 +134,8 @@ void server_free(Server *server) {
     for (size_t i = 0; i < ELEMENTSOF(timers); i++)
         timer_queue_clear(queue_at(server, i));
     table_clear(&server->shared_groups);
+    table_clear(&server->parked);
+    table_clear(&server->pins);
     if (server->config)
         server_config_clear(server->config);
     free(server->config);

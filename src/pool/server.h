@@ -8,6 +8,13 @@
 
 typedef struct Broadcast Broadcast;
 
+typedef enum Era { ERA_UNKNOWN, ERA_SPOKEN, ERA_NOT_SPOKEN } Era;
+
+/* What is known of the revisions with a handshake, and of the one without. */
+typedef struct Eras {
+    Era legacy, modern;
+} Eras;
+
 struct Server {
     Pool *pool;
     List node;
@@ -20,10 +27,13 @@ struct Server {
     unsigned n_sessions;
     List groups;
     Table shared_groups;
+    unsigned n_stateless; /* sessions with no id, which are not among the others */
+    Table parked, pins;
+    Eras eras;
     Slots slots;
     Spares spares;
     TimerQueue start_timers, idle_timers, list_only_timers;
-    TimerQueue call_timers, ask_timers, awaited_asks, session_timers, reconnect_timers;
+    TimerQueue call_timers, ask_timers, awaited_asks, pin_timers, session_timers, reconnect_timers;
     LogLimit log_limit;
 
     bool proven; /* its starts are known to work, so several may run at once */

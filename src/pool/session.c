@@ -10,6 +10,7 @@
 #include "pool/record.h"
 #include "pool/server.h"
 #include "pool/stall.h"
+#include "pool/subscriptions.h"
 #include "protocol/json-text.h"
 #include "protocol/revision.h"
 
@@ -25,30 +26,53 @@ void session_note_address(Session *session, Slice address) {
     copy_text(session->address, sizeof session->address, address);
 }
 
-static int session_make(Server *server, Transport transport, const Caller *caller,
-                        const SessionId *id, Session **session) {
-    AUTO_FREE Session *s = calloc(1, sizeof *s + caller->user.size + 1);
+static Session *session_allocate(Server *server, Transport transport, const Caller *caller) {
+    /* Not calloc(), which passes malloc()'s cache by. */
+    Session *s = malloc(sizeof *s + caller->user.size + 1);
 
     if (!s)
-        return -ENOMEM;
-    s->server = server;
-    s->transport = transport;
-    s->id = *id;
-    s->began = s->last_used = clock_now();
-    slice_copy_to(s->user, caller->user);
+        return NULL;
+    *s = (Session){.server = server, .transport = transport};
+    copy_text(s->user, caller->user.size + 1, caller->user);
     session_note_address(s, caller->address);
 
-    List *lists[] = {
-        &s->server_node, &s->group_node, &s->subscriber_node, &s->archived.node, &s->calls,
-        &s->tasks,       &s->asks,       &s->streams,         &s->replay.events, &s->behind_node};
+    List *lists[] = {&s->server_node,
+                     &s->group_node,
+                     &s->subscriber_node,
+                     &s->archived.node,
+                     &s->calls,
+                     &s->tasks,
+                     &s->asks,
+                     &s->streams,
+                     &s->replay.events.items,
+                     &s->replay.stubs.items,
+                     &s->behind_node};
     for (size_t i = 0; i < ELEMENTSOF(lists); i++)
         list_init(lists[i]);
     timer_init(&s->timer);
     backlog_init(&s->backlog, stall_on_backlog);
+    return s;
+}
 
-    int r = group_join(s);
+Session *session_new_stateless(Group *g, const Caller *caller, Slice param_headers) {
+    AUTO_FREE Session *s = session_allocate(g->server, TRANSPORT_STATELESS, caller);
+
+    if (!s || (param_headers.size > 0 && !(s->param_headers = slice_dup(param_headers))))
+        return NULL;
+    group_add(g, s);
+    g->server->n_stateless++;
+    return TAKE_PTR(s);
+}
+
+static int session_make(Server *server, Transport transport, const Caller *caller,
+                        const SessionId *id, Session **session) {
+    AUTO_FREE Session *s = session_allocate(server, transport, caller);
+    int r = s ? group_join(s) : -ENOMEM;
+
     if (r < 0)
         return r;
+    s->id = *id;
+    s->began = s->last_used = clock_now();
     list_append(&server->sessions, &s->server_node);
     table_insert(&server->pool->sessions, &s->entry, session_id_key(id));
     server->n_sessions++;
@@ -97,7 +121,7 @@ int session_restore(Server *server, const SessionId *prefix, SessionRecord *r, S
     s->last_ask = 1000000 + server->pool->last_stream % 1000000000;
     copy_text(s->version, sizeof s->version, r->revision);
     copy_text(s->client, sizeof s->client, r->client);
-    group_note_subscriptions(s);
+    subscriptions_join(s);
     *session = s;
     return 0;
 }
@@ -145,14 +169,33 @@ static void session_close(Session *session, const Ending *ending) {
 
 static void session_free(Session *session) {
     group_leave(session);
-    session->server->n_sessions--;
-    table_remove(&session->server->pool->sessions, &session->entry);
+    if (session_is_stateless(session)) {
+        session->server->n_stateless--;
+    } else {
+        session->server->n_sessions--;
+        table_remove(&session->server->pool->sessions, &session->entry);
+    }
     list_remove(&session->server_node);
     timer_stop(&session->timer);
     buffer_clear(&session->held);
     strv_clear(&session->subscriptions);
     free(session->handshake);
+    free(session->param_headers);
     free(session);
+}
+
+void session_collect_spent(Task *task) {
+    Pool *pool = CONTAINER_OF(task, Pool, collect);
+
+    for (Session *s; (s = LIST_FIRST(&pool->spent, Session, server_node));) {
+        list_remove(&s->server_node);
+        ask_refuse_all(s, "its call has ended");
+        /* It stays for a client that is still reading, so that this counts as a stall. */
+        if (s->backlog.total > 0 && !pool->stopping)
+            continue;
+        session_close(s, NULL);
+        session_free(s);
+    }
 }
 
 void session_end(Session *session, const Ending *ending) {
@@ -242,6 +285,14 @@ void session_touch(Session *session) {
     Server *server = session->server;
     bool is_away = session->transport == TRANSPORT_SSE && !session_is_listening(session);
 
+    if (session_is_stateless(session)) {
+        if (session->n_calls == 0) {
+            list_append(&server->pool->spent, &session->server_node);
+            task_run_this_turn(&server->pool->collect);
+        }
+        return;
+    }
+
     session->last_used = clock_now();
     archive_note_use(session);
     if (session->retirement && session->n_calls == 0)
@@ -286,11 +337,14 @@ void session_note_stream(Session *session) {
     buffer_clear(&session->held);
 }
 
-/* A hang-up is no cancellation: the calls run on. */
+/* Where there is a session, a hang-up is no cancellation: the calls run on. */
 void session_note_hang_up(Session *session, Stream *stream) {
     const Backend *b = session->group->backend;
 
-    if (stream == session->main) {
+    if (session_is_stateless(session)) {
+        LIST_FOREACH(Call, call, &session->calls, node)
+            call_cancel(call, NULL);
+    } else if (stream == session->main) {
         session_touch(session);
         archive_note_change(session);
     } else if (!session->founded && stream->number == 0 && b &&
@@ -322,7 +376,7 @@ void session_notify(Session *session, Affinity affinity, const Rope *message) {
 
     if (stream) {
         stream_send(stream, message);
-    } else if (session->held.size + message->size < HELD_MAX) {
+    } else if (!session_is_stateless(session) && session->held.size + message->size < HELD_MAX) {
         rope_write(&session->held, message);
         buffer_append_char(&session->held, '\n');
     }

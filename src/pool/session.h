@@ -12,7 +12,7 @@
 
 typedef struct Group Group;
 
-typedef enum Transport { TRANSPORT_STREAMABLE, TRANSPORT_SSE } Transport;
+typedef enum Transport { TRANSPORT_STREAMABLE, TRANSPORT_SSE, TRANSPORT_STATELESS } Transport;
 
 /* What the server may remember of the session's tool calls. */
 typedef enum SessionState {
@@ -45,9 +45,10 @@ typedef struct Session {
     Group *group;
     List group_node, subscriber_node;
     bool has_used_process;
-    bool founded;      /* a server has accepted its handshake */
-    bool unreplayable; /* the handshake is too large to keep */
-    char *handshake;   /* NULL if the client has made none */
+    bool founded;        /* a server has accepted its handshake */
+    bool unreplayable;   /* the handshake is too large to keep */
+    char *handshake;     /* NULL if the client has made none */
+    char *param_headers; /* of a stateless request */
     LogLevel log_level;
     char **subscriptions;
     SessionState state;
@@ -79,6 +80,14 @@ typedef struct Caller {
 } Caller;
 
 int session_new(Server *server, Transport transport, const Caller *caller, Session **session);
+
+/* For one request. It has no id, and ends by itself once it is touched with no call. */
+Session *session_new_stateless(Group *g, const Caller *caller, Slice param_headers);
+void session_collect_spent(Task *task);
+
+static inline bool session_is_stateless(const Session *session) {
+    return session->transport == TRANSPORT_STATELESS;
+}
 
 /* Takes the record's subscriptions. The caller then calls session_await(). */
 int session_restore(Server *server, const SessionId *prefix, SessionRecord *record,
@@ -125,6 +134,11 @@ void session_touch(Session *session);
 /* To be called when a GET has come, and when the client of a stream has gone. */
 void session_note_stream(Session *session);
 void session_note_hang_up(Session *session, Stream *stream);
+
+/* A log message of the relay's own. */
+#define SESSION_WARNING(text) \
+    "{\"jsonrpc\":\"2.0\",\"method\":\"notifications/message\",\"params\":{\"level\":\"warning\"," \
+    "\"logger\":\"" PACKAGE_NAME "\",\"data\":\"" text "\"}}"
 
 /* Whether a message may well belong to a call in flight, or is news in its own right. */
 typedef enum Affinity { AFFINITY_CALL, AFFINITY_SESSION } Affinity;

@@ -14,9 +14,10 @@ bool stall_is_far_behind(const Session *session) {
     return session->backlog.total > 3 * backlog_limit(session->server->pool);
 }
 
-/* One message of the largest size is never too much. */
+/* One message of the largest size is never too much, even behind a whole replay. */
 static bool is_too_much(const Pool *pool, const Session *session) {
-    return session->behind > backlog_limit(pool) + GROWING_MAX ||
+    return session->behind >
+               backlog_limit(pool) + GROWING_MAX + session->server->config->replay_size ||
            pool->stalls.total > terms_memory_budget(&pool->terms) / 2;
 }
 
@@ -65,6 +66,8 @@ void stall_on_backlog(Backlog *backlog) {
     list_remove(&session->behind_node);
     if (behind > 0)
         list_append(&pool->stalls.sessions, &session->behind_node);
+    else if (session_is_stateless(session))
+        session_touch(session);
     if (behind > 0 && is_too_much(pool, session))
         task_run_this_turn(&pool->stalls.shed);
 

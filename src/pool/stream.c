@@ -23,7 +23,7 @@ void stream_mark(Stream *s, uint64_t position, bool prime) {
 }
 
 static void stream_begin_events(Stream *s) {
-    if (s->number != 0 || !s->exchange)
+    if (s->number != 0 || !s->exchange || session_is_stateless(s->session))
         return;
     stream_take_number(s);
     stream_mark(s, 0, true);

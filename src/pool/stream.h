@@ -24,6 +24,7 @@ typedef struct Stream {
     uint64_t position; /* of the latest message */
     uint64_t sent;     /* the latest that was given to an exchange */
     uint64_t lost;     /* the latest of which no trace is kept */
+    uint64_t failed; /* the loss up to here has been made an error of each call that it concerned */
     List events;
 } Stream;
 

@@ -16,7 +16,8 @@ extern const char *const endpoint_names[ENDPOINT_COUNT];
 typedef struct CatalogEntry {
     char *name;
     char *paths[ENDPOINT_COUNT];
-    bool any_json; /* messages need not be JSON-RPC, and calls are not tracked */
+    bool any_json;  /* messages need not be JSON-RPC, and calls are not tracked */
+    bool stateless; /* it takes LINK_STATELESS_POST */
 } CatalogEntry;
 
 /* The servers of a pool. */

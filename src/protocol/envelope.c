@@ -59,16 +59,18 @@ int envelope_feed(Envelope *e, Slice bytes) {
     return r < 0 ? r : envelope_scan(e, false);
 }
 
-int envelope_finish(Envelope *e) {
-    return envelope_scan(e, true);
+static Message classify(const Envelope *e, size_t index) {
+    const JsonMatches *batch = (const JsonMatches *)e->batch.data;
+
+    return message_classify(e->blob, envelope_is_batch(e) ? &batch[index] : &e->scanner.found);
 }
 
-Envelope *envelope_of(Slice text) {
-    Envelope *e = envelope_new();
+int envelope_finish(Envelope *e) {
+    int r = envelope_scan(e, true);
 
-    if (e && (envelope_feed(e, text) < 0 || envelope_finish(e) < 0 || !envelope_is_json(e)))
-        envelope_free(&e);
-    return e;
+    if (r == 0 && envelope_is_json(e) && e->n_messages > 0)
+        e->first = classify(e, 0);
+    return r;
 }
 
 Rope envelope_rope(const Envelope *e) {
@@ -78,9 +80,7 @@ Rope envelope_rope(const Envelope *e) {
 }
 
 Message envelope_message(const Envelope *e, size_t index) {
-    const JsonMatches *batch = (const JsonMatches *)e->batch.data;
-
-    return message_classify(e->blob, envelope_is_batch(e) ? &batch[index] : &e->scanner.found);
+    return index == 0 ? e->first : classify(e, index);
 }
 
 /* Some servers ignore a misshapen request. If it is their first, that looks like a failed start. */

@@ -12,7 +12,8 @@ typedef struct Envelope {
     Blob *blob;
     size_t n_messages;
     Buffer batch;         /* a JsonMatches for each of the first ENVELOPE_BATCH_MAX elements */
-    uint32_t seen_beyond; /* the fields that occur in the elements after those */
+    uint64_t seen_beyond; /* the fields that occur in the elements after those */
+    Message first;        /* classified once, when it is finished */
     JsonScanner scanner;
 } Envelope;
 
@@ -24,8 +25,6 @@ void envelope_clear(Envelope *e);
 /* For an envelope that is needed for a short part of its owner's life. */
 Envelope *envelope_new(void);
 
-/* A finished one with a copy of the text. NULL without memory, or if it is not JSON. */
-Envelope *envelope_of(Slice text);
 void envelope_free(Envelope **e);
 
 /* These fail for lack of memory only. Bad text shows in envelope_is_json(). */

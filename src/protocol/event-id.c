@@ -1,7 +1,8 @@
 #include "protocol/event-id.h"
 
 #include "base/text.h"
-#include "protocol/jsonrpc.h"
+#include "protocol/json-scanner.h"
+#include "protocol/json-text.h"
 
 void event_id_write(Buffer *out, const EventId *id) {
     char hex[2 * EVENT_OWED_MAX + 1];
@@ -16,8 +17,7 @@ void event_id_write(Buffer *out, const EventId *id) {
     buffer_append(out, decimal_format(&digits, id->place.position));
     if (id->owed.size > 0) {
         buffer_append_char(out, '.');
-        buffer_append(out,
-                      hex_format(id->owed.size > EVENT_OWED_MAX ? SLICE("null") : id->owed, hex));
+        buffer_append(out, hex_format(slice_head(id->owed, EVENT_OWED_MAX), hex));
     }
 }
 
@@ -37,5 +37,5 @@ bool event_id_parse(Slice text, EventId *id, char owed[static EVENT_OWED_MAX]) {
         return false;
 
     id->owed = (Slice){owed, rest.size / 2};
-    return rest.size == 0 || slice_is(id->owed, "null") || jsonrpc_is_valid_id(id->owed);
+    return rest.size == 0 || (json_is_array(id->owed) && json_is_valid(id->owed));
 }

@@ -3,15 +3,15 @@
  *
  *     [SESSION-]STREAM.POSITION[.OWED]
  *
- * SESSION is there on HTTP+SSE, where nothing else in a reconnect names the session. OWED is the id
- * of the request that the stream has yet to answer, in hex, so that even a pool that has forgotten
- * the stream leaves no client waiting.
+ * SESSION is there on HTTP+SSE, where nothing else in a reconnect names the session. OWED is the
+ * ids of the requests that the stream has yet to answer, in hex, so that even a pool that has
+ * forgotten the stream leaves no client waiting.
  */
 #pragma once
 
 #include "base/buffer.h"
 
-#define EVENT_OWED_MAX 64
+#define EVENT_OWED_MAX 128
 
 /* Streams of calls have odd numbers, and GET streams even ones. The first of each is no stream. */
 enum { STREAM_NO_GET, STREAM_NO_CALLS };
@@ -28,7 +28,7 @@ typedef struct EventPlace {
 typedef struct EventId {
     Slice session;
     EventPlace place;
-    Slice owed; /* "null" if it is several, or too long */
+    Slice owed; /* a JSON array, in which null stands for those that do not fit */
 } EventId;
 
 void event_id_write(Buffer *out, const EventId *id);

@@ -1,7 +1,10 @@
 #include "protocol/head.h"
 
 #include "protocol/fcgi.h"
+#include "protocol/param-headers.h"
 #include "protocol/url.h"
+
+#define PARAM_HEADER_PREFIX "HTTP_MCP_PARAM_"
 
 #define PARAM(name, field, header) \
     { {name, sizeof(name) - 1}, offsetof(Head, field), header }
@@ -23,6 +26,9 @@ static const struct {
     PARAM("HTTP_ORIGIN", origin, "Origin"),
     PARAM("HTTP_MCP_SESSION_ID", session, "Mcp-Session-Id"),
     PARAM("HTTP_MCP_PROTOCOL_VERSION", protocol_version, "MCP-Protocol-Version"),
+    PARAM("HTTP_MCP_METHOD", mcp_method, "Mcp-Method"),
+    PARAM("HTTP_MCP_NAME", mcp_name, "Mcp-Name"),
+    PARAM("MCP_RELAY_ALL_HEADERS", all_headers, NULL),
     PARAM("HTTP_LAST_EVENT_ID", last_event_id, "Last-Event-ID"),
     PARAM("HTTP_ACCESS_CONTROL_REQUEST_HEADERS", requested_headers, NULL),
 };
@@ -44,6 +50,8 @@ void head_take_param(Head *head, Slice name, Slice value) {
     else if (slice_is(name, "HTTP_FORWARDED") || slice_is(name, "HTTP_X_REAL_IP") ||
              slice_starts_with(name, SLICE("HTTP_X_FORWARDED_")))
         head->forwarded = true;
+    else if (slice_starts_with(name, SLICE(PARAM_HEADER_PREFIX)))
+        head->has_param_headers = true;
 }
 
 static Slice without_end_slashes(Slice path) {
@@ -71,6 +79,14 @@ void head_finish(Head *head) {
 
     Slice whole = without_end_slashes(head->uri);
     head->mount = slice_head(whole, whole.size - MIN(head->route.size, whole.size));
+}
+
+void head_write_param_headers(const Head *head, Slice params, Buffer *out) {
+    if (head->all_headers.data)
+        buffer_append(out, SLICE(PARAM_HEADERS_COMPLETE));
+    for (Slice name, value; head->has_param_headers && fcgi_take_param(&params, &name, &value) > 0;)
+        if (slice_eat(&name, SLICE(PARAM_HEADER_PREFIX)))
+            buffer_printf(out, "%.*s:%.*s\n", SLICE_ARGS(name), SLICE_ARGS(value));
 }
 
 bool head_is_from_loopback(const Head *head) {

@@ -9,7 +9,7 @@
 #include "base/slice.h"
 
 #define JSON_DEPTH_MAX 512
-#define JSON_FIELDS_MAX 25
+#define JSON_FIELDS_MAX 41
 #define JSON_FIELD_DEPTH_MAX 4
 
 /* Entry 0 of a table stands for the whole value. Parents come before their children. */
@@ -22,11 +22,11 @@ typedef struct JsonMatch {
     uint32_t key, value, end; /* offsets into the text */
 } JsonMatch;
 
-#define JSON_BIT(field) ((uint32_t)1 << (field))
+#define JSON_BIT(field) ((uint64_t)1 << (field))
 
 typedef struct JsonMatches {
-    uint32_t seen;
-    uint32_t ambiguous; /* given twice, or in a spelling that only some parsers take for the key */
+    uint64_t seen;
+    uint64_t ambiguous; /* given twice, or in a spelling that only some parsers take for the key */
     JsonMatch at[JSON_FIELDS_MAX];
 } JsonMatches;
 

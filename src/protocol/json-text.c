@@ -131,3 +131,79 @@ Slice json_find(Slice object, const char *key) {
     }
     return SLICE_NONE;
 }
+
+Slice json_find_only(Slice object, Slice key, bool *ambiguous) {
+    Slice rest = json_is_object(object) ? json_inside(object) : SLICE_NONE, found = SLICE_NONE;
+
+    for (Slice name; (name = json_take_token(&rest)).data;) {
+        Slice value = json_take_token(&rest);
+
+        if (json_string_is(name, key)) {
+            *ambiguous |= found.data != NULL;
+            found = value;
+        } else
+            *ambiguous |= json_key_match(name, key) != JSON_KEY_OTHER;
+    }
+    return found;
+}
+
+bool json_string_is(Slice value, Slice content) {
+    if (!json_is_string(value))
+        return false;
+
+    Slice rest = json_inside(value);
+    if (rest.size == content.size && !memchr(rest.data, '\\', rest.size))
+        return slice_equal(rest, content);
+    while (rest.size > 0) {
+        char bytes[4];
+
+        if (!slice_eat(&content, (Slice){bytes, utf8_encode(take_character(&rest), bytes)}))
+            return false;
+    }
+    return content.size == 0;
+}
+
+bool json_array_has(Slice array, Slice content) {
+    Slice rest = json_is_array(array) ? json_inside(array) : SLICE_NONE;
+
+    for (Slice item; (item = json_take_token(&rest)).data;)
+        if (json_string_is(item, content))
+            return true;
+    return false;
+}
+
+bool json_is_empty(Slice container) {
+    return slice_trim(json_inside(container)).size == 0;
+}
+
+void json_write_separator(Buffer *out) {
+    if (out->size > 0 && out->data[out->size - 1] != '{')
+        buffer_append_char(out, ',');
+}
+
+void json_write_member(Buffer *out, const char *key, Slice value) {
+    if (!value.data)
+        return;
+    json_write_separator(out);
+    buffer_append_char(out, '"');
+    buffer_append(out, slice_of(key));
+    buffer_append(out, SLICE("\":"));
+    buffer_append(out, value);
+}
+
+void json_write_without(Buffer *out, Slice object, const char *key) {
+    Slice rest = json_is_object(object) ? json_inside(object) : SLICE_NONE;
+
+    buffer_append_char(out, '{');
+    for (Slice name; (name = json_take_token(&rest)).data;) {
+        Slice value = json_take_token(&rest);
+
+        if (key && json_key_match(name, slice_of(key)) != JSON_KEY_OTHER)
+            continue;
+        json_write_separator(out);
+        buffer_append(out, name);
+        buffer_append_char(out, ':');
+        buffer_append(out, value);
+    }
+    buffer_append_char(out, '}');
+}

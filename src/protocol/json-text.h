@@ -1,7 +1,10 @@
-/* Reads small things out of JSON text that the scanner has accepted. Strings keep their quotes. */
+/*
+ * Reads small things out of JSON text that the scanner has accepted, and puts such things together.
+ * Strings keep their quotes.
+ */
 #pragma once
 
-#include "base/slice.h"
+#include "base/buffer.h"
 
 typedef enum JsonKeyMatch {
     JSON_KEY_OTHER,
@@ -44,3 +47,22 @@ Slice json_find(Slice object, const char *key);
 static inline Slice json_inside(Slice container) {
     return (Slice){container.data + 1, container.size - 2};
 }
+
+/* The same, and notes if another parser could take another member for it. */
+Slice json_find_only(Slice object, Slice key, bool *ambiguous);
+
+/* Whether the value is a string with that content. */
+bool json_string_is(Slice value, Slice content);
+bool json_array_has(Slice array, Slice content);
+
+/* For an object or an array. */
+bool json_is_empty(Slice container);
+
+/* A comma, unless the text is empty or has just opened an object. */
+void json_write_separator(Buffer *out);
+
+/* With the separator. `key` needs no escaping. An absent value is left out. */
+void json_write_member(Buffer *out, const char *key, Slice value);
+
+/* The object without any member that may pass for `key`, which may be NULL. {} if it is none. */
+void json_write_without(Buffer *out, Slice object, const char *key);

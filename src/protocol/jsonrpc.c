@@ -10,11 +10,26 @@ static void write_response_start(Buffer *out, Slice id) {
     buffer_append(out, id.size > 0 ? id : SLICE("null"));
 }
 
-void jsonrpc_write_error(Buffer *out, Slice id, int code, const char *message) {
+void jsonrpc_write_error_with_data(Buffer *out, Slice id, int code, const char *message,
+                                   Slice data) {
     write_response_start(out, id);
     buffer_printf(out, ",\"error\":{\"code\":%d,\"message\":", code);
     json_write_string(out, message);
+    json_write_member(out, "data", data);
     buffer_append(out, SLICE("}}"));
+}
+
+void jsonrpc_write_error(Buffer *out, Slice id, int code, const char *message) {
+    jsonrpc_write_error_with_data(out, id, code, message, SLICE_NONE);
+}
+
+int jsonrpc_error_code(const Message *m) {
+    Slice digits = message_has(m, FIELD_RESULT) ? SLICE_NONE : message_get(m, FIELD_ERROR_CODE);
+    int sign = slice_eat(&digits, SLICE("-")) ? -1 : 1;
+    uint64_t value;
+
+    return digits.data && decimal_parse(digits, &value) && value <= INT32_MAX ? sign * (int)value
+                                                                              : 0;
 }
 
 void jsonrpc_write_result(Buffer *out, Slice id, const char *result_json) {
@@ -22,13 +37,12 @@ void jsonrpc_write_result(Buffer *out, Slice id, const char *result_json) {
     buffer_printf(out, ",\"result\":%s}", result_json);
 }
 
-void jsonrpc_write_initialize(Buffer *out, uint64_t id, const char *revision,
-                              const char *capabilities) {
+void jsonrpc_write_initialize(Buffer *out, uint64_t id, const char *revision) {
     buffer_printf(out,
                   "{\"jsonrpc\":\"2.0\",\"id\":%ju,\"method\":\"initialize\",\"params\":{"
-                  "\"protocolVersion\":\"%s\",\"capabilities\":%s,\"clientInfo\":"
+                  "\"protocolVersion\":\"%s\",\"capabilities\":{},\"clientInfo\":"
                   "{\"name\":\"" PACKAGE_NAME "\",\"version\":\"" PACKAGE_VERSION "\"}}}",
-                  (uintmax_t)id, revision, capabilities);
+                  (uintmax_t)id, revision);
 }
 
 void jsonrpc_write_cancellation(Buffer *out, uint64_t id, const char *reason) {

@@ -1,7 +1,7 @@
 /* The JSON-RPC messages that the relay writes itself, and the numbers that it uses as ids. */
 #pragma once
 
-#include "base/buffer.h"
+#include "protocol/message.h"
 
 enum {
     JSONRPC_PARSE_ERROR = -32700,
@@ -12,15 +12,27 @@ enum {
     /* The official SDKs use these two for their own ConnectionClosed and RequestTimeout. */
     JSONRPC_SERVER_ERROR = -32000,
     JSONRPC_TIMEOUT = -32001,
+    /* Up to 2025-11-25. */
+    JSONRPC_NO_SUCH_RESOURCE = -32002,
+    JSONRPC_URL_REQUIRED = -32042,
+    /* From 2026-07-28 on, which keeps this whole range for itself. */
+    JSONRPC_HEADER_MISMATCH = -32020,
+    JSONRPC_MISSING_CAPABILITY = -32021,
+    JSONRPC_UNSUPPORTED_VERSION = -32022,
+    JSONRPC_LAST_RESERVED = -32099,
 };
 
 /* `id` is JSON text; an absent one is written as null. */
 void jsonrpc_write_error(Buffer *out, Slice id, int code, const char *message);
+void jsonrpc_write_error_with_data(Buffer *out, Slice id, int code, const char *message,
+                                   Slice data);
 void jsonrpc_write_result(Buffer *out, Slice id, const char *result_json);
 
-/* A handshake in the relay's own name. `capabilities` is JSON text. */
-void jsonrpc_write_initialize(Buffer *out, uint64_t id, const char *revision,
-                              const char *capabilities);
+/* 0 unless the message is an error with a code. */
+int jsonrpc_error_code(const Message *m);
+
+/* A handshake in the relay's own name, with no capabilities. */
+void jsonrpc_write_initialize(Buffer *out, uint64_t id, const char *revision);
 
 /* `reason` needs no escaping. */
 void jsonrpc_write_cancellation(Buffer *out, uint64_t id, const char *reason);

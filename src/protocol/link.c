@@ -2,16 +2,19 @@
 
 #include <errno.h>
 
-#define FIELD_MAX UINT16_MAX
-
 typedef struct FieldHeader {
     uint16_t tag, size;
 } FieldHeader;
 
 /* A field's tag is its place here. */
 static const size_t open_fields[] = {
-    offsetof(LinkOpen, server),  offsetof(LinkOpen, session), offsetof(LinkOpen, protocol_version),
-    offsetof(LinkOpen, address), offsetof(LinkOpen, user),    offsetof(LinkOpen, place),
+    offsetof(LinkOpen, server),
+    offsetof(LinkOpen, session),
+    offsetof(LinkOpen, protocol_version),
+    offsetof(LinkOpen, address),
+    offsetof(LinkOpen, user),
+    offsetof(LinkOpen, place),
+    offsetof(LinkOpen, param_headers),
 };
 
 static void write_header(Queue *out, LinkHeader header, size_t size) {
@@ -63,7 +66,7 @@ void link_decoder_clear(LinkDecoder *d) {
 }
 
 static Slice open_field(const LinkOpen *open, size_t tag) {
-    return slice_head(*(const Slice *)((const char *)open + open_fields[tag]), FIELD_MAX);
+    return slice_head(*(const Slice *)((const char *)open + open_fields[tag]), LINK_FIELD_MAX);
 }
 
 void link_write_open(Queue *out, LinkHeader header, const LinkOpen *open) {

@@ -39,6 +39,7 @@ typedef enum LinkType {
     LINK_OPENED, /* from the front: a POST's response has turned into events, since it is slow */
     LINK_STREAM, /* from the pool: events have ids, counted on from the EventPlace in the payload;
                     value: whether to send that place at once, as an event with no data */
+    LINK_STATUS, /* from the pool; value: the HTTP status for the reply that follows */
 } LinkType;
 
 /*
@@ -59,6 +60,7 @@ typedef enum LinkOperation {
     LINK_SSE_GET,
     LINK_SSE_POST,
     LINK_HEALTH,
+    LINK_STATELESS_POST,
 } LinkOperation;
 
 typedef enum LinkOutcome {
@@ -82,7 +84,8 @@ typedef struct LinkFrame {
 } LinkFrame;
 
 static inline bool link_operation_has_body(LinkOperation operation) {
-    return operation == LINK_MCP_POST || operation == LINK_SSE_POST;
+    return operation == LINK_MCP_POST || operation == LINK_SSE_POST ||
+           operation == LINK_STATELESS_POST;
 }
 
 /* Fills in the header's size. */
@@ -103,7 +106,10 @@ typedef struct LinkOpen {
     Slice server, session, protocol_version, address;
     Slice user;
     Slice place; /* an EventPlace, from Last-Event-ID */
+    Slice param_headers;
 } LinkOpen;
+
+#define LINK_FIELD_MAX UINT16_MAX
 
 /* The user of a caller who has not logged in. */
 #define LINK_ANONYMOUS "anonymous"

@@ -1,6 +1,7 @@
 #include "protocol/message.h"
 
 #include "protocol/json-text.h"
+#include "protocol/revision.h"
 
 #define KEY(text) \
     { text, sizeof(text) - 1 }
@@ -19,17 +20,33 @@ const JsonField message_fields[FIELD_COUNT] = {
     [FIELD_PROGRESS_TOKEN] = {FIELD_PARAMS, KEY("progressToken")},
     [FIELD_META] = {FIELD_PARAMS, KEY("_meta")},
     [FIELD_META_PROGRESS_TOKEN] = {FIELD_META, KEY("progressToken")},
-    [FIELD_META_CAPABILITIES] = {FIELD_META, KEY("io.modelcontextprotocol/clientCapabilities")},
+    [FIELD_META_CAPABILITIES] = {FIELD_META, KEY(META_CAPABILITIES)},
     [FIELD_META_CAPABILITIES_ROOTS] = {FIELD_META_CAPABILITIES, KEY("roots")},
     [FIELD_CAPABILITIES] = {FIELD_PARAMS, KEY("capabilities")},
     [FIELD_CAPABILITIES_ROOTS] = {FIELD_CAPABILITIES, KEY("roots")},
     [FIELD_INPUT_RESPONSES] = {FIELD_PARAMS, KEY("inputResponses")},
     [FIELD_INPUT_RESPONSE] = {FIELD_INPUT_RESPONSES, {NULL, 0}},
     [FIELD_INPUT_RESPONSE_ROOTS] = {FIELD_INPUT_RESPONSE, KEY("roots")},
+    [FIELD_META_VERSION] = {FIELD_META, KEY(META_VERSION)},
+    [FIELD_META_CLIENT_INFO] = {FIELD_META, KEY(META_CLIENT_INFO)},
+    [FIELD_META_LOG_LEVEL] = {FIELD_META, KEY(META_LOG_LEVEL)},
+    [FIELD_REQUEST_STATE] = {FIELD_PARAMS, KEY("requestState")},
+    [FIELD_META_SUBSCRIPTION] = {FIELD_META, KEY(META_SUBSCRIPTION)},
+    [FIELD_NOTIFICATIONS] = {FIELD_PARAMS, KEY("notifications")},
+    [FIELD_ARGUMENTS] = {FIELD_PARAMS, KEY("arguments")},
     [FIELD_LEVEL] = {FIELD_PARAMS, KEY("level")},
     [FIELD_RESULT_ROOTS] = {FIELD_RESULT, KEY("roots")},
     [FIELD_RESULT_VERSION] = {FIELD_RESULT, KEY("protocolVersion")},
     [FIELD_RESULT_IS_ERROR] = {FIELD_RESULT, KEY("isError")},
+    [FIELD_RESULT_TYPE] = {FIELD_RESULT, KEY("resultType")},
+    [FIELD_RESULT_TTL] = {FIELD_RESULT, KEY("ttlMs")},
+    [FIELD_RESULT_CACHE_SCOPE] = {FIELD_RESULT, KEY("cacheScope")},
+    [FIELD_RESULT_STATE] = {FIELD_RESULT, KEY("requestState")},
+    [FIELD_RESULT_INPUT_REQUESTS] = {FIELD_RESULT, KEY("inputRequests")},
+    [FIELD_RESULT_META] = {FIELD_RESULT, KEY("_meta")},
+    [FIELD_RESULT_SERVER_INFO] = {FIELD_RESULT_META, KEY(META_SERVER_INFO)},
+    [FIELD_RESULT_SUBSCRIPTION] = {FIELD_RESULT_META, KEY(META_SUBSCRIPTION)},
+    [FIELD_ERROR_CODE] = {FIELD_ERROR, KEY("code")},
 };
 
 static const struct {
@@ -41,7 +58,13 @@ static const struct {
     {KEY("notifications/initialized"), METHOD_INITIALIZED},
     {KEY("server/discover"), METHOD_DISCOVER},
     {KEY("ping"), METHOD_PING},
-    {KEY("tools/list"), METHOD_LIST},
+    {KEY("prompts/get"), METHOD_PROMPT_GET},
+    {KEY("resources/read"), METHOD_READ},
+    {KEY("subscriptions/listen"), METHOD_LISTEN},
+    {KEY("notifications/subscriptions/acknowledged"), METHOD_ACKNOWLEDGED},
+    {KEY("sampling/createMessage"), METHOD_SAMPLING},
+    {KEY("elicitation/create"), METHOD_ELICITATION},
+    {KEY("tools/list"), METHOD_TOOLS_LIST},
     {KEY("prompts/list"), METHOD_LIST},
     {KEY("resources/list"), METHOD_LIST},
     {KEY("resources/templates/list"), METHOD_LIST},
@@ -62,7 +85,9 @@ static const struct {
 #define TOP_LEVEL (JSON_BIT(FIELD_ERROR + 1) - 1)
 
 /* The keys in params that are routed by or rewritten. */
-#define ROUTING (JSON_BIT(FIELD_INPUT_RESPONSES + 1) - 1 - TOP_LEVEL - JSON_BIT(FIELD_TASK))
+#define ROUTING \
+    (JSON_BIT(FIELD_REQUEST_STATE + 1) - 1 - TOP_LEVEL - JSON_BIT(FIELD_TASK) - \
+     JSON_BIT(FIELD_INPUT_RESPONSE) - JSON_BIT(FIELD_INPUT_RESPONSE_ROOTS))
 
 Slice message_get(const Message *m, Field field) {
     const JsonMatch *at = &m->found->at[field];
@@ -79,11 +104,15 @@ Slice message_get_id(const Message *m, Field field) {
                                                                                    : SLICE_NONE;
 }
 
-static Method method_of(const Message *m) {
-    char storage[40];
-    Slice name = json_string_content(message_get(m, FIELD_METHOD), storage, sizeof storage);
+bool message_asks_for_input(const Message *reply) {
+    return json_string_is(message_get(reply, FIELD_RESULT_TYPE), SLICE("input_required"));
+}
 
-    for (size_t i = 0; i < ELEMENTSOF(methods); i++)
+Method method_parse(Slice value) {
+    char storage[48];
+    Slice name = json_string_content(value, storage, sizeof storage);
+
+    for (size_t i = 0; name.data && i < ELEMENTSOF(methods); i++)
         if (slice_equal(name, methods[i].name))
             return methods[i].method;
     return METHOD_OTHER;
@@ -130,7 +159,7 @@ static const char *fault_of(const Message *m) {
 Message message_classify(Blob *blob, const JsonMatches *found) {
     Message m = {.blob = blob, .found = found};
 
-    m.method = method_of(&m);
+    m.method = method_parse(message_get(&m, FIELD_METHOD));
     m.fault = fault_of(&m);
     if (m.fault)
         m.kind = MESSAGE_INVALID;

@@ -30,11 +30,28 @@ typedef enum Field {
     FIELD_INPUT_RESPONSES,
     FIELD_INPUT_RESPONSE,
     FIELD_INPUT_RESPONSE_ROOTS,
+    FIELD_META_VERSION,
+    FIELD_META_CLIENT_INFO,
+    FIELD_META_LOG_LEVEL,
+    FIELD_REQUEST_STATE,
+    FIELD_META_SUBSCRIPTION,
+    FIELD_NOTIFICATIONS,
+    FIELD_ARGUMENTS,
     FIELD_LEVEL,
     /* In result. */
     FIELD_RESULT_ROOTS,
     FIELD_RESULT_VERSION,
     FIELD_RESULT_IS_ERROR,
+    FIELD_RESULT_TYPE,
+    FIELD_RESULT_TTL,
+    FIELD_RESULT_CACHE_SCOPE,
+    FIELD_RESULT_STATE,
+    FIELD_RESULT_INPUT_REQUESTS,
+    FIELD_RESULT_META,
+    FIELD_RESULT_SERVER_INFO,
+    FIELD_RESULT_SUBSCRIPTION,
+    /* In error. */
+    FIELD_ERROR_CODE,
     FIELD_COUNT,
 } Field;
 
@@ -54,7 +71,14 @@ typedef enum Method {
     METHOD_DISCOVER,
     METHOD_PING,
     METHOD_TOOL_CALL,
-    METHOD_LIST,
+    METHOD_PROMPT_GET,
+    METHOD_READ,
+    METHOD_TOOLS_LIST,
+    METHOD_LIST, /* of anything else */
+    METHOD_LISTEN,
+    METHOD_ACKNOWLEDGED,
+    METHOD_SAMPLING,
+    METHOD_ELICITATION,
     METHOD_SET_LEVEL,
     METHOD_SUBSCRIBE,
     METHOD_UNSUBSCRIBE,
@@ -66,6 +90,19 @@ typedef enum Method {
     METHOD_ROOTS_LIST,
     METHOD_ROOTS_CHANGED,
 } Method;
+
+/* `name` is a JSON value. */
+Method method_parse(Slice name);
+
+static inline bool method_lists(Method method) {
+    return method == METHOD_TOOLS_LIST || method == METHOD_LIST;
+}
+
+/* Whether a server may answer it with "input_required". These are also the ones with an Mcp-Name.
+ */
+static inline bool method_takes_input(Method method) {
+    return method == METHOD_TOOL_CALL || method == METHOD_PROMPT_GET || method == METHOD_READ;
+}
 
 typedef struct Message {
     Blob *blob;
@@ -90,6 +127,8 @@ Slice message_get(const Message *m, Field field);
 
 /* The same for what must be a string or a number of bounded size: absent if it is not. */
 Slice message_get_id(const Message *m, Field field);
+
+bool message_asks_for_input(const Message *reply);
 
 RopeEdit message_replace(const Message *m, Field field, Slice value);
 

@@ -86,7 +86,7 @@ static const Family of_servers[] = {
     {"calls_in_flight", "gauge", "callsInFlight", write_number,
      "Requests that wait for an answer."},
     {"sessions", "gauge", "sessions", write_number, "Open sessions."},
-    {"streams", "gauge", "streams", write_number, "Open GET streams."},
+    {"streams", "gauge", "streams", write_number, "Open GET streams and listens."},
     {"processes", "gauge", "processes", write_number, "Processes that start, run or stop."},
     {"spares", "gauge", "spares", write_number, "Processes that wait for their first client."},
     {"processes_max", "gauge", "maxProcesses", write_number, "The maxProcesses setting."},

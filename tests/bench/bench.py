@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import types
 
 import psutil
 
@@ -31,6 +32,7 @@ PEERS = {
 }
 SESSION_COUNTS = 1, 32
 SPEED_TARGET = 8
+STATELESS_TARGET = 0.85
 START_TARGET = 10
 MEMORY_TARGET = 5 * MIB
 
@@ -84,6 +86,10 @@ def open_sessions(web):
     for session in sessions:
         session.post(notification("notifications/initialized")).body
     return sessions
+
+
+def stateless_clients(web):
+    return [types.SimpleNamespace(web=web, id="stateless")] * max(SESSION_COUNTS)
 
 
 def measure(sessions, seconds):
@@ -148,12 +154,15 @@ def main():
         memory = {"after the start": idle_memory(relay)}
         bridges = {"mcp-relay": relay, **{n: stack.enter_context(start_peer(n)) for n in PEERS}}
         sessions = {name: open_sessions(web) for name, web in bridges.items()}
-        for name in bridges:
+        sessions["mcp-relay, stateless"] = stateless_clients(relay)
+        sessions["mcp-relay, stateless, translated"] = stateless_clients(
+            stack.enter_context(start_relay({"command": DEMO, "era": "legacy"})))
+        for name in sessions:
             # Node needs this to compile its hot paths.
             measure(sessions[name], options.seconds)
 
         # They take turns, so that a change in the machine's load falls on all alike.
-        runs = {(name, count): [] for count in SESSION_COUNTS for name in bridges}
+        runs = {(name, count): [] for count in SESSION_COUNTS for name in sessions}
         for _ in range(options.rounds):
             for (name, count), results in runs.items():
                 results.append(measure(sessions[name][:count], options.seconds))
@@ -163,12 +172,15 @@ def main():
     ratio = rates["mcp-relay", 32] / max(rates[name, 32] for name in PEERS)
     failed = sum(result["failed"] for results in runs.values() for result in results)
     print(f"\nAt 32 sessions: {ratio:.1f} times the faster peer (target: {SPEED_TARGET})")
+    share = min(rate / rates["mcp-relay", count] for (name, count), rate in rates.items()
+                if "stateless" in name)
+    print(f"Stateless calls: at least {share:.0%} of the rate with sessions (target: {STATELESS_TARGET:.0%})")
     for when, size in memory.items():
         print(f"Front and pool, idle {when}: {size / MIB:.2f} MiB PSS "
               f"(target: under {MEMORY_TARGET // MIB})")
     print(f"Wrong or missing answers: {failed}")
     start_ratio = compare_starts(2 * options.rounds - 1)
-    return (ratio < SPEED_TARGET or start_ratio < START_TARGET or failed > 0
+    return (ratio < SPEED_TARGET or start_ratio < START_TARGET or failed > 0 or share < STATELESS_TARGET
             or max(memory.values()) >= MEMORY_TARGET)
 
 

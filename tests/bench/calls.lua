@@ -1,6 +1,7 @@
 -- For wrk, with one thread: calls the echo tool, one call at a time on each of the sessions that
--- are given as arguments, and checks every answer.
+-- are given as arguments, and checks every answer. "stateless" stands for a client with no session.
 local threads, free, waiting, serial = {}, {}, {}, 0
+local meta = ""
 answered, wrong = 0, 0
 
 function setup(thread)
@@ -9,12 +10,18 @@ end
 
 function init(sessions)
     for _, id in ipairs(sessions) do
+        local headers = "MCP-Protocol-Version: 2025-06-18\r\nMcp-Session-Id: " .. id .. "\r\n"
+        if id == "stateless" then
+            headers = "MCP-Protocol-Version: 2026-07-28\r\nMcp-Method: tools/call\r\nMcp-Name: echo\r\n"
+            meta = ',"_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28",'
+                .. '"io.modelcontextprotocol/clientInfo":{"name":"bench","version":"1"},'
+                .. '"io.modelcontextprotocol/clientCapabilities":{}}'
+        end
         table.insert(free, "POST " .. wrk.path .. " HTTP/1.1\r\n"
             .. "Host: " .. wrk.host .. ":" .. wrk.port .. "\r\n"
             .. "Accept: application/json, text/event-stream\r\n"
             .. "Content-Type: application/json\r\n"
-            .. "MCP-Protocol-Version: 2025-06-18\r\n"
-            .. "Mcp-Session-Id: " .. id .. "\r\n"
+            .. headers
             .. "Content-Length: ")
     end
     -- wrk asks for one request more than it sends, to look at it.
@@ -26,7 +33,7 @@ function request()
     serial = serial + 1
     waiting[serial] = head
     local body = '{"jsonrpc":"2.0","id":' .. serial .. ',"method":"tools/call","params":'
-        .. '{"name":"echo","arguments":{"message":"call-' .. serial .. '"}}}'
+        .. '{"name":"echo","arguments":{"message":"call-' .. serial .. '"}' .. meta .. '}}'
     return head .. #body .. "\r\n\r\n" .. body
 end
 

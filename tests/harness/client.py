@@ -9,6 +9,7 @@ from .system import DEADLINE
 
 Event = collections.namedtuple("Event", "type data")
 PRIMING = Event("message", b"")
+META = "io.modelcontextprotocol/"
 BOTH = "application/json, text/event-stream"
 
 
@@ -174,6 +175,9 @@ class Web:
     def sse(self, path="/sse", headers=None):
         return SseSession(self, self.get(path, headers))
 
+    def stateless(self, path="/mcp", capabilities=None):
+        return Stateless(self, path, capabilities or {})
+
     def hang_up(self):
         for exchange in self.exchanges:
             exchange.close()
@@ -242,6 +246,29 @@ class SseSession:
 
     def echo(self, text):
         return text_of(self.begin(tool_call(1, "echo", message=text)).next_message())
+
+
+class Stateless:
+    """2026-07-28."""
+
+    def __init__(self, web, path, capabilities):
+        self.web, self.path, self.capabilities = web, path, capabilities
+
+    def meta(self, **more):
+        return {META + "protocolVersion": "2026-07-28", META + "clientCapabilities": self.capabilities, **more}
+
+    def ask(self, method, params=None, id=1, headers=None):
+        params = {"_meta": self.meta(), **(params or {})}
+        usual = {"MCP-Protocol-Version": "2026-07-28", "Mcp-Method": method,
+                 "Mcp-Name": params.get("name", params.get("uri"))}
+        return self.web.post(self.path, request(id, method, params), {**usual, **(headers or {})})
+
+    def call(self, name, arguments=None, headers=None, id=1, meta=None, **more):
+        params = {"name": name, "arguments": arguments or {}, "_meta": self.meta(**meta or {}), **more}
+        return self.ask("tools/call", params, id, headers)
+
+    def echo(self, text):
+        return text_of(self.call("echo", {"message": text}).reply())
 
 
 def first_data(exchange):

@@ -6,7 +6,7 @@ import select
 import socket
 import sys
 
-from .client import Session, encode, initialize, notification, request, result
+from .client import META, Session, encode, initialize, notification, request, result
 from .system import DEADLINE, wait_for_exit
 
 
@@ -58,15 +58,28 @@ class Puppet:
         self.send(result(request["id"], {} if value is None else value))
         return request
 
-    def answer_initialize(self, version=None):
+    def refuse(self, code=-32601, **more):
+        """Answers the next request with an error, and returns that request."""
+        asked = self.read()
+        self.send({"jsonrpc": "2.0", "id": asked["id"], "error": {"code": code, "message": "no", **more}})
+        return asked
+
+    def answer_initialize(self, version=None, capabilities=None):
         request = self.read()
         assert request["method"] == "initialize"
         self.send(result(request["id"], {
             "protocolVersion": version or request["params"]["protocolVersion"],
-            "capabilities": {},
+            "capabilities": capabilities or {},
             "serverInfo": {"name": "puppet", "version": "1"},
         }))
         return request
+
+    def be_discovered(self, capabilities=None):
+        asked = self.answer({
+            "resultType": "complete", "supportedVersions": ["2026-07-28"], "capabilities": capabilities or {},
+            "_meta": {META + "serverInfo": {"name": "puppet", "version": "1"}}})
+        assert asked["method"] == "server/discover"
+        return self
 
     def be_revived(self):
         """Goes through a handshake that the relay makes."""

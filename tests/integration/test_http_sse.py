@@ -81,6 +81,7 @@ def test_a_call_is_answered_when_the_server_refuses_that_handshake(serve, stage)
     server.send({"jsonrpc": "2.0", "id": server.read()["id"], "error": {"code": 1, "message": ""}})
     [reply] = stream.messages()
     assert reply["id"] == 1 and "refused to initialize" in reply["error"]["message"]
+    assert server.read()["method"] == "server/discover"
     assert server.read() is None
 
 

@@ -165,7 +165,7 @@ def test_a_gap_in_the_get_stream_is_told(play):
     assert session.resume(stream).next_message()["params"]["n"] == first + 1
 
 
-@pytest.mark.parametrize("id", [7, "a\u2028\"b", "x" * 100])
+@pytest.mark.parametrize("id", [7, "a\u2028\"b", "x" * 200])
 def test_a_call_on_a_stream_that_a_dead_pool_had_is_answered(play, id):
     relay, session, server = play()
     stream, _ = begin(session, server, id)
@@ -176,8 +176,36 @@ def test_a_call_on_a_stream_that_a_dead_pool_had_is_answered(play, id):
 
     again = session.resume(stream)
     reply = again.reply()
-    assert reply["id"] == (None if len(str(id)) > 64 else id) and reply["error"]["code"] == -32000
+    assert reply["id"] == (None if len(str(id)) > 128 else id) and reply["error"]["code"] == -32000
     assert session.resume(again).status == 204
+
+
+def test_each_call_of_a_batch_or_an_sse_stream_that_a_dead_pool_had_is_answered(play, transport):
+    relay, session, server = play(transport)
+    stream = session.begin([tool_call(1, token="t"), tool_call("b")])
+    server.send(progress(server.read()["id"], 0))
+    stream.next_message(), server.read(), relay.break_off(stream)
+    relay.kill(relay.pool)
+    assert server.read() is None
+
+    again = relay.sse(headers={"Last-Event-ID": stream.last_id}).stream if transport == "sse" else session.resume(stream)
+    assert [(m["id"], m["error"]["code"]) for m in (again.next_message(), again.next_message())] == [(1, -32000), ("b", -32000)]
+
+
+def test_no_flood_of_news_hides_that_a_reply_was_lost_and_an_old_gap_harms_no_new_call(play):
+    relay, session, server = play("sse", replaySize="16K", reconnectTimeout=60)
+    stream, ours = begin(session, server)
+    relay.break_off(stream)
+    server.send(result(ours, {}), *[notification("news", {"x": "x" * 1000})] * 100)
+    server.sync()
+    again = session.resume(stream)
+    assert "error" in next(m for m in iter(again.next_message, None) if m.get("id") == "c")
+
+    session.begin(tool_call("new"))
+    new = server.read()["id"]
+    again = session.resume(stream)
+    server.send(result(new, {}))
+    assert next(m for m in iter(again.next_message, None) if m.get("id") == "new") == result("new", {})
 
 
 def test_a_call_that_the_front_has_answered_is_not_answered_again(play, transport):

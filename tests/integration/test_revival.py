@@ -57,7 +57,7 @@ def test_a_new_process_gets_the_handshake_the_log_level_and_the_subscriptions(
     for method, uri in ("subscribe", "a://é"), ("subscribe", "b://"), ("unsubscribe", "b://"):
         use(session, server, request(1, f"resources/{method}", {"uri": uri}))
     refused = session.post(request(1, "resources/subscribe", {"uri": "c://"}))
-    server.send({"jsonrpc": "2.0", "id": server.read()["id"], "error": {"code": 1, "message": ""}})
+    server.refuse()
     assert "error" in refused.reply()
 
     if how == "crash":
@@ -168,7 +168,7 @@ def test_a_failed_revival_names_its_cause_and_the_session_stays(play, stage):
     assert "cannot start: it exited with status 3" in listing.reply()["error"]["message"]
 
     listing, server = session.post(LIST), stage.accept()
-    server.send({"jsonrpc": "2.0", "id": server.read()["id"], "error": {"code": 1, "message": "no"}})
+    server.refuse()
     assert listing.reply()["error"]["message"].endswith("refused to initialize: no")
     session.post(LIST)
     assert stage.accept().be_revived().read()["method"] == "tools/list"
@@ -319,3 +319,24 @@ def test_a_record_of_each_format_opens_whole(restartable, stage, folder, fixture
     assert server.handshake == {"protocolVersion": "2025-06-18", "capabilities": {"sampling": {}},
                                 "clientInfo": {"name": "editor", "version": "2"}}
     assert [server.read()["params"] for _ in range(2)] == [{"level": "warning"}, {"uri": "file:///a"}]
+
+
+def test_a_call_that_is_cancelled_during_a_revival_never_reaches_the_server(play, stage):
+    relay, session, server = play()
+    crash(relay, server)
+    call, server = session.post(tool_call(1)), stage.accept()
+    session.post(notification("notifications/cancelled", {"requestId": 1}))
+    assert call.messages() == []
+    session.post(LIST)
+    assert server.be_revived().read()["method"] == "tools/list"
+
+
+def test_a_refused_repeat_does_not_undo_a_subscription(play, stage):
+    relay, session, server = play()
+    use(session, server, subscribe := request(1, "resources/subscribe", {"uri": "a://"}))
+    again = session.post(subscribe)
+    server.refuse()
+    assert "error" in again.reply()
+    crash(relay, server)
+    session.post(LIST)
+    assert stage.accept().be_revived().read()["params"] == {"uri": "a://"}

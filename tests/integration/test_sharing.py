@@ -172,6 +172,7 @@ def test_a_crash_is_told_to_each_who_had_state_and_all_subscriptions_come_back(s
     server = stage.accept().be_revived()
     assert [server.read()["method"] for _ in range(2)] == ["resources/subscribe", "tools/call"]
     server.send(updated("x://"))
+    assert "updates will resume" in stream.next_message()["params"]["data"]
     assert stream.next_message() == updated("x://")
     assert "state was lost" in text_of(a.post(tool_call(1)).reply())
 
@@ -202,3 +203,42 @@ def test_a_reload_moves_sessions_to_their_new_scope(serve, folder):
         web.operate("reload")
         assert [session.echo("x") for session in sessions] == ["x", "x"]
         assert len({s["pid"] for s in web.ask("sessions")["sessions"]}) == n_processes
+
+
+def test_a_client_that_hangs_up_on_a_slow_initialize_costs_nobody_else(serve, stage):
+    web = serve(stage.server(scope="shared"), {"keepalive": 0.2})
+    leaving = web.post("/mcp", initialize(), {"Accept": "application/json"})
+    listing = web.post("/mcp", request(1, "tools/list"), {"Mcp-Session-Id": leaving.headers["Mcp-Session-Id"]})
+    wait_until(lambda: web.ask("sessions")["sessions"][0]["callsInFlight"] == 2, "both wait")
+    web.break_off(leaving)
+    stage.accept().be_revived().answer()
+    assert listing.reply() == result(1, {}) and web.session()
+
+
+def test_an_sse_session_that_skips_initialize_outlives_a_running_process_too(share, stage):
+    web, server, _, _ = share()
+    session = web.sse()
+    session.begin(tool_call(1)), server.read(), server.exit(1)
+    assert "error" in session.stream.next_message()
+    session.begin(tool_call(2))
+    assert stage.accept().be_revived().read()["method"] == "tools/call"
+
+
+def test_a_higher_log_level_never_replaces_a_lower_one_that_is_under_way(share):
+    _, server, a, b = share()
+    a.post(request(1, "logging/setLevel", {"level": "debug"})), server.read()
+    assert b.post(request(1, "logging/setLevel", {"level": "error"})).reply() == result(1, {})
+
+
+def test_a_process_that_was_paused_goes_on_after_a_change_of_scope(play, folder):
+    web, session, server = play()
+    call, id = session.post(tool_call(1)), server.read()["id"]
+    flood = (json.dumps(notification("news", {"x": "x" * 65536})).encode() + b"\n") * 300
+    written = server.write_until_blocked(flood, 0.5)
+    assert written < len(flood)
+    path = folder / "servers.json"
+    path.write_text(path.read_text().replace('"command"', '"scope": "shared", "command"'))
+    web.operate("reload")
+    server.write(flood[written:])
+    server.send(result(id, {}))
+    assert call.messages()[-1] == result(1, {})

@@ -192,16 +192,6 @@ def test_any_version_that_the_server_agreed_to_is_accepted(serve, stage, agreed)
     assert "MCP-Protocol-Version" in refused.json()["error"]["message"]
 
 
-def test_the_stateless_revision_is_declined_without_a_process(run):
-    relay = run()
-    headers = {"MCP-Protocol-Version": "2026-07-28", "Mcp-Method": "server/discover"}
-    declined = relay.post("/mcp", request(7, "server/discover"), headers)
-    assert declined.status == 400
-    assert (declined.json()["id"], declined.json()["error"]["code"]) == (7, -32601)
-    assert relay.post("/mcp", tool_call(8), headers).status == 400
-    assert relay.keepers == []
-
-
 def test_discover_never_reaches_an_old_server(play, transport):
     _, session, server = play(transport)
     asked = session.begin(request(1, "server/discover"))
@@ -228,6 +218,7 @@ def test_a_refused_initialize_makes_no_session(serve, stage):
     server = stage.accept()
     error = {"code": -32602, "message": "Unsupported protocol version"}
     server.send({"jsonrpc": "2.0", "id": server.read()["id"], "error": error})
+    assert server.refuse()["method"] == "server/discover"
     assert answered.reply()["error"] == error
     assert answered.headers["Mcp-Session-Id"] is None
     assert server.read() is None

@@ -10,6 +10,7 @@ const schemas = {
   "elicitation/create": types.ElicitRequestSchema,
   "roots/list": types.ListRootsRequestSchema,
   "notifications/message": types.LoggingMessageNotificationSchema,
+  "notifications/tools/list_changed": types.ToolListChangedNotificationSchema,
   "notifications/resources/updated": types.ResourceUpdatedNotificationSchema,
 };
 

@@ -12,8 +12,8 @@ async function step(title, work) {
   console.log(title);
 }
 
-async function everything() {
-  const { client, errors, call, text, next } = await connect(
+const connectHelpful = () =>
+  connect(
     name,
     url,
     { sampling: {}, elicitation: {} },
@@ -26,6 +26,9 @@ async function everything() {
       "elicitation/create": async () => ({ action: "accept", content: { name: "an answer" } }),
     },
   );
+
+async function everything() {
+  const { client, errors, call, text, next } = await connectHelpful();
 
   await step("tools", async () => {
     assert.ok((await client.listTools()).tools.some((tool) => tool.name === "echo"));
@@ -160,7 +163,51 @@ async function restart() {
   await client.close();
 }
 
-await { everything, filesystem, memory, crash, brokenStream, restart }[scenario]();
+async function everythingStateless() {
+  const { client, text } = await connectHelpful();
+  assert.equal(client.getNegotiatedProtocolVersion(), "2026-07-28");
+
+  await step("tools", async () => assert.equal(await text("echo", { message: "é" }), "Echo: é"));
+  await step("sampling", async () =>
+    assert.match(await text("trigger-sampling-request", { prompt: "hi" }), /sampled <.*hi/),
+  );
+  await step("elicitation", async () => assert.match(await text("trigger-elicitation-request"), /an answer/));
+  await client.close();
+}
+
+// Against conformance-server.mjs.
+async function matrix() {
+  const { client, call, text, next } = await connectHelpful();
+  console.log(await text("era"));
+
+  await step("progress", async () => {
+    const seen = [];
+    await call("test_tool_with_progress", {}, { onprogress: ({ progress }) => seen.push(progress) });
+    assert.deepEqual(seen, [0, 50, 100]);
+  });
+
+  await step("elicitation", async () => {
+    assert.match(await text("test_input_required_result_multi_round"), /an answer.*an answer/);
+  });
+
+  await step("cancellation", async () => {
+    const stop = new AbortController();
+    await assert.rejects(call("wait_for_cancellation", {}, { signal: stop.signal, onprogress: () => stop.abort() }));
+    while ((await text("count_cancellations")) !== "1") continue;
+  });
+
+  await step("list change", async () => {
+    const changed = next("notifications/tools/list_changed");
+    if (client.getNegotiatedProtocolVersion?.() === "2026-07-28") {
+      await client.listen({ toolsListChanged: true });
+    }
+    await call("test_trigger_tool_change");
+    await changed;
+  });
+  await client.close();
+}
+
+await { everything, everythingStateless, filesystem, memory, crash, brokenStream, restart, matrix }[scenario]();
 
 // Under Node 18, a stream that the client has closed can stay open and keep the process alive.
 process.exit(0);

@@ -1,36 +1,19 @@
 """The official TypeScript clients against real servers."""
 import json
-import pathlib
-import shutil
 import subprocess
 
 import pytest
 
-from harness.system import DEADLINE, Lines, lacking, wait_until
-
-HERE = pathlib.Path(__file__).parent
-SERVERS = HERE / "node_modules/.bin"
+from harness.system import RELAY, wait_until
+from node import BIN as SERVERS, fixture_server, node_version, start, steps
 
 each_client = pytest.mark.parametrize("client, path", [
-    ("sdk", "/mcp"), ("sdk", "/sse"), ("client", "/mcp"), ("client", "/sse"), ("auto", "/mcp")])
+    ("sdk", "/mcp"), ("sdk", "/sse"), ("client", "/mcp"), ("client", "/sse")])
 
 
 @pytest.fixture(autouse=True)
 def packages():
-    if not shutil.which("node") or not SERVERS.exists():
-        lacking("Node and the npm packages, which './bootstrap test' installs")
-
-
-def start(*arguments):
-    process = subprocess.Popen(["node", HERE / "scenarios.mjs", *arguments],
-                               stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-    return process, Lines(process.stdout)
-
-
-def steps(process, output):
-    process.stdin.close()
-    assert process.wait(DEADLINE) == 0, output.text
-    return output.wait_for_end().splitlines()
+    node_version()
 
 
 @each_client
@@ -93,3 +76,31 @@ def test_a_client_keeps_working_across_a_full_restart(run, folder, client):
     run(*arguments, listen=f"127.0.0.1:{relay.port}")
     process.stdin.write(b"go")
     assert steps(process, output) == ["before", "after"]
+
+
+@pytest.mark.parametrize("era", ["legacy", "modern", "both"])
+@pytest.mark.parametrize("client, path", [
+    ("sdk", "/sse"), ("client", "/sse"), ("sdk", "/mcp"), ("client", "/mcp"), ("auto", "/mcp")])
+def test_any_client_on_any_server(serve, client, path, era):
+    relay = serve(fixture_server(era))
+    spoken = era if era != "both" else "modern" if client == "auto" else "legacy"
+    assert steps(*start("matrix", client, relay.url + path)) == [
+        spoken, "progress", "elicitation", "cancellation", "list change"]
+    assert (" begins, from " in relay.log.text) == (client != "auto")
+
+
+def test_a_stateless_client_on_server_everything(run):
+    relay = run("--", SERVERS / "mcp-server-everything")
+    assert steps(*start("everythingStateless", "auto", relay.url + "/mcp")) == ["tools", "sampling", "elicitation"]
+
+
+def test_a_client_falls_back_when_stateless_is_off(serve):
+    relay = serve(fixture_server("both", stateless=False))
+    assert steps(*start("matrix", "auto", relay.url + "/mcp"))[0] == "legacy"
+
+
+def test_a_probe_finds_the_tools_of_a_server_of_either_era(folder):
+    path = folder / "servers.json"
+    path.write_text(json.dumps({"mcpServers": {era: fixture_server(era) for era in ("legacy", "modern")}}))
+    output = subprocess.check_output([RELAY, "check", "--probe", "--config", path], text=True)
+    assert "2025-11-25" in output and "2026-07-28" in output and output.count("test_simple_text") == 2

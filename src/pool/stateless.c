@@ -1,0 +1,76 @@
+#include "pool/stateless.h"
+
+#include <errno.h>
+
+#include "pool/dispatch.h"
+#include "pool/forward.h"
+#include "pool/group.h"
+#include "pool/handshake.h"
+#include "pool/parking.h"
+#include "pool/pin.h"
+#include "pool/roots.h"
+#include "pool/server.h"
+
+/* A cancellation would name an id that only its sender knows. */
+static void take_notification(Session *session, Exchange *x, const Message *m) {
+    Backend *b = session->group->backend;
+
+    if (b && b->is_modern && m->method == METHOD_OTHER && backend_congestion(b) == 0 &&
+        (session->server->config->client_roots || !roots_are_carried(m)))
+        forward_notification(b, m);
+    exchange_end(x, LINK_DONE, NULL);
+}
+
+static void take_request(Session *session, Exchange *x, Backend *b, const Message *m) {
+    Server *server = session->server;
+    int r = b ? 0 : group_start(session->group);
+    Stream *stream = NULL;
+    Call *call;
+
+    b = b ?: session->group->backend;
+    if (r == 0 && backend_congestion(b) > 0) {
+        dispatch_refuse_congested(server, x);
+    } else if (r < 0 || (r = handshake_prepare(b, session, m)) < 0 ||
+               !(stream = stream_new(session, x))) {
+        dispatch_refuse_start(server, x, r ?: -ENOMEM);
+    } else {
+        if ((call = call_new(b, session, m, stream, 1)))
+            forward_call(call, m);
+        stream_release(stream);
+    }
+}
+
+void stateless_serve(Server *server, Exchange *x, const Caller *caller, Slice headers,
+                     const Message *m) {
+    Slice state = m->kind == MESSAGE_REQUEST ? message_get(m, FIELD_REQUEST_STATE) : SLICE_NONE;
+    Session *session;
+
+    if (state.data && parking_resume(server, x, caller, headers, m))
+        return;
+    if (server->pool->restarting && !state.data) {
+        dispatch_refuse(server, x, POOL_RESTARTING);
+        return;
+    }
+    if (server->n_stateless >= server->config->max_sessions) {
+        dispatch_refuse_session(server, x);
+        return;
+    }
+
+    Backend *pinned = state.data ? pin_take(server, caller->user, state) : NULL;
+    Group *g = pinned
+                   ? pinned->group
+                   : group_for_stateless(server, caller, message_get(m, FIELD_META_CAPABILITIES));
+    if (!g || !(session = session_new_stateless(g, caller, headers))) {
+        if (g)
+            group_collect(g);
+        dispatch_refuse_start(server, x, -ENOMEM);
+        return;
+    }
+
+    session->log_level = log_level_read(message_get(m, FIELD_META_LOG_LEVEL));
+    if (m->kind == MESSAGE_REQUEST)
+        take_request(session, x, pinned, m);
+    else
+        take_notification(session, x, m);
+    session_touch(session);
+}

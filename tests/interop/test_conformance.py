@@ -1,0 +1,48 @@
+"""The official conformance suite, through nginx, within each era and across the two."""
+import json
+import re
+import subprocess
+
+import pytest
+
+from harness.system import DEADLINE, lacking
+from node import BIN, fixture_server, node_version
+
+SCORED = {"2025-11-25": 30, "2026-07-28": 37}
+UNSCORED = {
+    "2025-11-25": {"server-session-lifecycle", "json-schema-2020-12", "server-sse-polling"},
+    "2026-07-28": {"http-header-validation", "http-custom-header-server-validation",
+                   "json-schema-2020-12"},
+}
+# An old server cannot name its questions. docs/eras.md has the reasons.
+INEXPRESSIBLE = {
+    ("input-required-result-basic-elicitation", "sep-2322-elicitation-incomplete", "FAILURE"),
+    ("input-required-result-ignore-extra-params", "sep-2322-ignore-unexpected-params", "WARNING"),
+}
+
+
+@pytest.mark.parametrize("revision, era, faults", [
+    ("2025-11-25", "both", set()), ("2026-07-28", "both", set()),
+    ("2025-11-25", "modern", set()), ("2026-07-28", "legacy", INEXPRESSIBLE)])
+def test_conformance(serve, folder, revision, era, faults):
+    if node_version() < 22:
+        lacking("Node 22, which './bootstrap test' installs if it finds micromamba")
+    relay = serve(fixture_server(era, clientRoots=True, warm=3))
+    relay.log.wait_for("as a spare", 3)
+    # Some checks allow 600 ms, and a busy machine may take longer than that over a start.
+    for capabilities in {}, {"elicitation": {}}:
+        if revision == "2026-07-28":
+            assert "result" in relay.stateless(capabilities=capabilities).ask("tools/list").reply()
+
+    subprocess.run([BIN / "conformance", "server", "--url", relay.url + "/mcp", "--requirements",
+                    revision, "--output-dir", folder / "results"], timeout=5 * DEADLINE)
+    results = {re.fullmatch(r"server-(.*)-\d{4}-\d\d-\d\dT.*", path.parent.name)[1]:
+               json.loads(path.read_text()) for path in folder.glob("results/*/checks.json")}
+    # The fixture has no tasks, which are an extension.
+    results = {name: checks for name, checks in results.items() if not name.startswith("tasks-")}
+
+    assert len(results.keys() - UNSCORED[revision]) == SCORED[revision]
+    assert UNSCORED[revision] <= results.keys()
+    assert all(any(check["status"] == "SUCCESS" for check in checks) for checks in results.values())
+    assert {(name, check["id"], check["status"]) for name, checks in results.items()
+            for check in checks if check["status"] in ("FAILURE", "WARNING")} == faults
