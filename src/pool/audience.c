@@ -7,6 +7,9 @@
 /* How long a server is taken to go on with a call after it has been told to stop. */
 #define ABANDONED_TIME (30 * SECOND)
 
+/* How long a question of a call that has been told to stop may still be on its way. */
+#define CROSSING_TIME SECOND
+
 static void users_add(Users *users, const char *user) {
     if (users->several || (users->only && strcmp(users->only, user) == 0))
         return;
@@ -30,7 +33,12 @@ static void forget_abandoned_if_old(Backend *b) {
     b->abandoned_until = 0;
 }
 
-void audience_note_abandoned(Backend *b, const Session *session) {
+void audience_note_abandoned(const Call *call) {
+    const Session *session = call->session;
+    Backend *b = call->backend;
+
+    if (b->group->is_stateless && !parking_is_parked(call))
+        b->no_questions_until = clock_now() + CROSSING_TIME;
     if (b->group->scope != SCOPE_SHARED)
         return;
     forget_abandoned_if_old(b);
@@ -82,7 +90,7 @@ Session *audience_of(Backend *b, const Message *m) {
         return g->n_sessions == 1 && !g->is_stateless && users_are_only(&b->served, first->user)
                    ? first
                    : NULL;
-    if (!caller)
+    if (!caller || (m->kind == MESSAGE_REQUEST && clock_now() < b->no_questions_until))
         return NULL;
 
     /* Parked calls, and tasks that have been answered, are still with the server. */

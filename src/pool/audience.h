@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "pool/backend.h"
+#include "pool/call.h"
 
 #define AUDIENCE_UNKNOWN "the process is shared, and it is not certain which client is meant"
 
@@ -12,7 +12,7 @@
 void audience_note_call(Backend *b, const Session *session);
 
 /* For a call that has ended for us, but that the server may go on with. */
-void audience_note_abandoned(Backend *b, const Session *session);
+void audience_note_abandoned(const Call *call);
 
 /* NULL unless there is no doubt. */
 Session *audience_of(Backend *b, const Message *m);

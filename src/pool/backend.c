@@ -31,6 +31,7 @@ int backend_new(Group *g, Backend **backend) {
     for (size_t i = 0; i < ELEMENTSOF(lists); i++)
         list_init(lists[i]);
     timer_init(&b->retirement);
+    timer_init(&b->feed.pause);
     timer_init(&b->handshake.tick);
     param_rules_init(&b->param_rules);
     list_append(&g->backends, &b->node);
@@ -50,6 +51,7 @@ void backend_free(Backend *b) {
         b->group->backend = NULL;
     list_remove(&b->node);
     timer_stop(&b->retirement);
+    timer_stop(&b->feed.pause);
     table_clear(&b->ids);
     handshake_clear(&b->handshake);
     param_rules_clear(&b->param_rules);

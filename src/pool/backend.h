@@ -40,6 +40,7 @@ typedef struct Users {
 typedef struct Feed {
     uint64_t id, next_id; /* the next takes over once it is acknowledged */
     bool is_outdated;
+    Timer pause;
 } Feed;
 
 typedef struct Backend {
@@ -55,6 +56,7 @@ typedef struct Backend {
     ParamRules param_rules;
     uint64_t tools_id; /* of the tools/list of ours that is under way */
     unsigned n_tool_pages;
+    bool tools_changed; /* since that began */
 
     uint64_t last_id;
     Table ids;           /* of Call */
@@ -68,7 +70,7 @@ typedef struct Backend {
     /* Of a shared process: all whom it has served, and those whose calls it may still be running.
      */
     Users served, abandoned;
-    usec_t abandoned_until;
+    usec_t abandoned_until, no_questions_until;
 } Backend;
 
 int backend_new(Group *g, Backend **backend);

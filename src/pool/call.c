@@ -1,6 +1,7 @@
 #include "pool/call.h"
 
 #include <errno.h>
+#include <stdio.h>
 
 #include "base/text.h"
 #include "pool/audience.h"
@@ -292,7 +293,7 @@ static void call_tell_server_to_stop(Call *call, const char *reason) {
         return;
     backend_cancel(call->backend, call->entry.key, reason);
     if (!call_is_listen(call))
-        audience_note_abandoned(call->backend, call->session);
+        audience_note_abandoned(call);
 }
 
 void call_abort(Call *call, const Ending *ending, bool cancel) {
@@ -310,6 +311,21 @@ void call_abort(Call *call, const Ending *ending, bool cancel) {
         call_fail(call, outcome, ending->message);
 }
 
+/* Each round may count from the start, but under one token progress must increase. */
+static bool progress_is_news(Call *call, const Message *notification) {
+    if (!call->backend->is_modern || session_is_stateless(call->session))
+        return true;
+
+    char number[32];
+    snprintf(number, sizeof number, "%.*s",
+             SLICE_ARGS(json_find(message_get(notification, FIELD_PARAMS), "progress")));
+    double progress = strtod(number, NULL);
+    if (call->round && call->progress > 0 && progress <= call->progress)
+        return false;
+    call->progress = progress;
+    return true;
+}
+
 void call_progress(Call *call, const Message *notification) {
     Session *session = call->session;
     RopeEdit edit = message_replace(notification, FIELD_PROGRESS_TOKEN, call->progress_token);
@@ -322,6 +338,8 @@ void call_progress(Call *call, const Message *notification) {
     else if (!call->doom && !call_is_listen(call))
         timer_start(&call->timer, &session->server->call_timers);
 
+    if (!progress_is_news(call, notification))
+        return;
     if (stream_takes_news(call->stream))
         stream_send(call->stream, &progress);
     else if (session->main && (call->stream || call->answered))
@@ -340,7 +358,7 @@ void call_cancel(Call *call, const Message *notification) {
         Rope cancellation = message_edited(notification, &edit, 1);
 
         process_write(call->backend->process, &cancellation);
-        audience_note_abandoned(call->backend, call->session);
+        audience_note_abandoned(call);
     }
     stream_tell(call->stream, LINK_FORGIVE, call->ticket, SLICE_NONE);
     call_finish(call, OUTCOME_CANCELLED, NULL);

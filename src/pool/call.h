@@ -33,6 +33,7 @@ struct Call {
     Parcel *request; /* for as long as it may be needed */
     Parking *parking;
     Round *round;
+    double progress;     /* the highest so far, for a call that may have rounds */
     const char *lacking; /* see to_legacy_lacking() */
     char *retry;         /* holds the next two once a retry has taken the call over */
 

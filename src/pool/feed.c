@@ -1,6 +1,7 @@
 #include "pool/feed.h"
 
 #include "pool/group.h"
+#include "pool/server.h"
 #include "pool/subscriptions.h"
 #include "protocol/listen-filter.h"
 
@@ -41,12 +42,21 @@ bool feed_take(Backend *b, uint64_t id, const Message *notification) {
     return false;
 }
 
-/* The next call asks again. To do so now could go round and round. */
+/* After a refusal it is the next call that asks again. To do so by ourselves would never end. */
 void feed_note_end(Backend *b, uint64_t id) {
     Feed *feed = &b->feed;
 
     if (id == 0 || (id != feed->id && id != feed->next_id))
         return;
+    if (id == feed->id)
+        timer_start(&feed->pause, &b->group->server->pool->paused_feeds);
     *(id == feed->id ? &feed->id : &feed->next_id) = 0;
     feed->is_outdated = feed->next_id == 0;
+}
+
+void feed_on_paused(Timer *timer) {
+    Backend *b = CONTAINER_OF(timer, Backend, feed.pause);
+
+    if (b->feed.is_outdated && backend_congestion(b) == 0)
+        feed_refresh(b);
 }

@@ -11,3 +11,8 @@ bool feed_take(Backend *b, uint64_t id, const Message *notification);
 
 /* To be called with the id of any request of ours that has ended. */
 void feed_note_end(Backend *b, uint64_t id);
+
+/* Between the end of one listen and the next. */
+#define FEED_PAUSE SECOND
+
+void feed_on_paused(Timer *timer);

@@ -220,6 +220,9 @@ static void finish(Backend *b) {
 }
 
 void handshake_list_tools(Backend *b) {
+    b->tools_changed = b->tools_id != 0;
+    if (b->tools_changed)
+        return;
     b->n_tool_pages = 0;
     if (b->group->is_stateless && json_find(b->handshake.capabilities, "tools").data)
         b->tools_id = backend_request(b, "tools/list", SLICE_NONE);
@@ -234,6 +237,8 @@ static void on_tools(Backend *b, Slice result) {
     b->tools_id = member.size > 0 && !member.failed && ++b->n_tool_pages < TOOL_PAGES_MAX
                       ? backend_request(b, "tools/list", buffer_slice(&member))
                       : 0;
+    if (b->tools_id == 0 && b->tools_changed)
+        handshake_list_tools(b);
     if (b->tools_id == 0 && b->handshake.stage == STAGE_LISTING)
         finish(b);
 }
@@ -247,7 +252,11 @@ static void fail(Backend *b) {
         refusal ? json_find(message_get(&refusal->message, FIELD_ERROR), "message") : SLICE_NONE,
         storage, sizeof storage);
 
-    process_set_running(b->process);
+    /* A server that has worked for others is not to blame. */
+    if (b->handshake.params && !b->group->server->proven)
+        server_start_failed(b->group->server, "it refused to initialize");
+    else
+        process_set_running(b->process);
     /* It was the client's own, so the client gets the server's very words. */
     if (refusal && !b->handshake.params && first && first->call)
         forward_reply(first->call, &refusal->message);
@@ -308,7 +317,8 @@ static void on_discovery(Backend *b, const Message *reply) {
 
     if (json_array_has(versions, SLICE(REVISION_STATELESS))) {
         learn(b, &eras_of(b)->modern, ERA_SPOKEN);
-        if (h->initialize_refused)
+        /* What has a client's words in it may have been refused for those. */
+        if (h->initialize_refused && group_is_shared(b->group) && !b->group->is_stateless)
             learn(b, &eras_of(b)->legacy, ERA_NOT_SPOKEN);
         /* It was slow, not silent. The "initialize" that it is about to read may bind it. */
         if (h->initialize_id == 0 || h->initialize_refused || !start_afresh(b))

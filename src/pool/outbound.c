@@ -78,7 +78,7 @@ static void on_notification(Backend *b, const Message *m, const LineReader *line
     Slice subscription = b->is_modern ? message_get(m, FIELD_META_SUBSCRIPTION) : SLICE_NONE;
     Call *call = subscription.data ? find_call(b, subscription) : NULL;
 
-    if (m->method == METHOD_LIST_CHANGED && backend_is_ready(b) && b->tools_id == 0 &&
+    if (m->method == METHOD_LIST_CHANGED && b->handshake.greeting &&
         json_string_is(message_get(m, FIELD_METHOD), SLICE("notifications/tools/list_changed")))
         handshake_list_tools(b);
 

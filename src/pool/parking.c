@@ -12,6 +12,11 @@
 /* For each user on a process. */
 #define PARKED_MAX 64
 
+/* Of an "input_required", beside its id and its questions. */
+#define ROUND_OVERHEAD 160
+
+#define NO_ROOM "the pool holds too many large messages"
+
 struct Parking {
     Call *call;
     Timer gather;
@@ -22,7 +27,10 @@ struct Parking {
 };
 
 static void unpark(Parking *p) {
-    table_remove(&p->call->session->server->parked, &p->entry);
+    Server *server = p->call->session->server;
+
+    table_remove(&server->parked, &p->entry);
+    server->pool->n_calls += p->is_parked;
     p->is_parked = false;
 }
 
@@ -39,6 +47,20 @@ void parking_free(Parking **parking) {
 
 bool parking_is_parked(const Call *call) {
     return call->parking && call->parking->is_parked;
+}
+
+static bool may_keep(const Pool *pool, const Message *m) {
+    return buffer_memory_in_use() + message_get(m, FIELD_WHOLE).size <=
+           terms_memory_budget(&pool->terms) / 2;
+}
+
+/* All open questions go out in one message. */
+static bool fits_in_round(const Call *call, const Message *request) {
+    size_t size = ROUND_OVERHEAD + call->id.size + message_get(request, FIELD_WHOLE).size;
+
+    LIST_FOREACH(Ask, ask, &call->session->asks, session_node)
+        size += ask->held.size + 1;
+    return size <= call->session->server->pool->terms.max_message_size;
 }
 
 const char *parking_admit(Call *call, const Message *request) {
@@ -59,10 +81,13 @@ const char *parking_admit(Call *call, const Message *request) {
         return "the client has not declared that capability";
     }
 
+    if (!fits_in_round(call, request))
+        return "its questions together are too large (maxMessageSize)";
+    if (!may_keep(pool, request))
+        return NO_ROOM;
     if (!call->parking) {
-        if (buffer_memory_in_use() > terms_memory_budget(&pool->terms) / 2 ||
-            !(call->parking = malloc(sizeof *call->parking)))
-            return "too many requests wait for it";
+        if (!(call->parking = malloc(sizeof *call->parking)))
+            return NO_ROOM;
         *call->parking = (Parking){.call = call};
         timer_init(&call->parking->gather);
     }
@@ -117,6 +142,8 @@ static void park(Parking *p) {
     p->is_parked = true;
     table_insert(&server->parked, &p->entry, p->state.half[0]);
     timer_start(&call->timer, &server->call_timers);
+    /* It waits for a person, who may never come back, so a restart does not wait for it. */
+    pool_note_call_ended(server->pool);
 }
 
 void parking_on_gathered(Timer *timer) {
@@ -129,10 +156,12 @@ void parking_on_gathered(Timer *timer) {
 bool parking_keep_reply(Call *call, const Message *reply) {
     if (!parking_is_parked(call))
         return false;
-    if (!call->parking->reply)
+    if (!call->parking->reply && may_keep(call->session->server->pool, reply))
         call->parking->reply = parcel_new(reply);
     ask_refuse_all(call->session, NULL);
-    return call->parking->reply;
+    if (!call->parking->reply)
+        call_fail(call, OUTCOME_BAD_REPLY, "The reply cannot be kept for the retry: " NO_ROOM);
+    return true;
 }
 
 static bool is_same_request(const Message *a, const Message *b) {

@@ -16,7 +16,7 @@ const char *parking_admit(Call *call, const Message *request);
 
 bool parking_is_parked(const Call *call);
 
-/* Says whether the reply is kept for the retry, because the call is parked. */
+/* If the call is parked, keeps the reply for the retry or ends the call, and says so. */
 bool parking_keep_reply(Call *call, const Message *reply);
 
 /* Says whether the request was the retry of a parked call, and has been served. */

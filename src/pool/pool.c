@@ -13,6 +13,7 @@
 #include "pool/call.h"
 #include "pool/commands.h"
 #include "pool/configure.h"
+#include "pool/feed.h"
 #include "pool/front-link.h"
 #include "pool/handshake.h"
 #include "pool/parking.h"
@@ -158,6 +159,7 @@ static const struct {
     {offsetof(Pool, handshakes), HANDSHAKE_TICK, handshake_on_tick},
     {offsetof(Pool, gathering_asks), PARKING_GATHER_TIME, parking_on_gathered},
     {offsetof(Pool, paused_rounds), ROUND_PAUSE, round_on_paused},
+    {offsetof(Pool, paused_feeds), FEED_PAUSE, feed_on_paused},
     {offsetof(Pool, doomed_calls), DOOM_GRACE, call_on_timeout},
     {offsetof(Pool, held_asks), ASK_HOLD, ask_on_timeout},
 };

@@ -30,10 +30,11 @@ typedef struct Pool {
     ReplayBudget replay;
     Archive archive;
     uint64_t last_stream; /* even, and random at first, so that no earlier pool has used the next */
-    size_t n_calls;
+    size_t n_calls;       /* that a restart waits for */
 
     TimerQueue silent_processes, doomed_calls, held_asks, retired_sessions, retired_backends;
     TimerQueue booting_processes, booting_spares, handshakes, gathering_asks, paused_rounds;
+    TimerQueue paused_feeds;
     List spent; /* stateless sessions whose call has ended */
     Task collect;
     Task sweep;

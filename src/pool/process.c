@@ -257,9 +257,11 @@ int process_new(Server *server, const ProcessOps *ops, void *owner, Process **pr
 int process_new_successor(const Process *old, Process **process) {
     int r = process_make(old->server, old->ops, old->owner, process);
 
-    if (r == 0)
-        launcher_enqueue(*process);
-    return r;
+    if (r < 0)
+        return r;
+    (*process)->use = old->use;
+    launcher_enqueue(*process);
+    return 0;
 }
 
 int process_new_spare(Server *server, const ProcessOps *ops, void *owner, Process **process) {

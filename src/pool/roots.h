@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "protocol/json-text.h"
 #include "protocol/message.h"
 
 #define ROOTS_REFUSAL "roots are not passed to this server (clientRoots)"
@@ -11,7 +12,8 @@
 /* Such a message cannot be passed on. */
 static inline bool roots_are_carried(const Message *m) {
     return m->method == METHOD_ROOTS_CHANGED || message_has(m, FIELD_INPUT_RESPONSE_ROOTS) ||
-           message_has(m, FIELD_RESULT_ROOTS);
+           message_has(m, FIELD_RESULT_ROOTS) ||
+           json_is_array(message_get(m, FIELD_INPUT_RESPONSES));
 }
 
 /* Two edits that take the capability out of a message. Either may do nothing. */

@@ -76,6 +76,9 @@ bool round_begin(Call *call, const Message *reply) {
         why = CALL_NO_MEMORY;
     else if (!call->request)
         why = "this method takes none";
+    else if (message_has(&call->request->message, FIELD_REQUEST_STATE) ||
+             message_has(&call->request->message, FIELD_INPUT_RESPONSES))
+        why = "the request has a requestState or inputResponses of its own";
     else if (++r->number > ROUNDS_MAX)
         why = "it has asked 100 times";
     else {

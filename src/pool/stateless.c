@@ -42,7 +42,9 @@ static void take_request(Session *session, Exchange *x, Backend *b, const Messag
 
 void stateless_serve(Server *server, Exchange *x, const Caller *caller, Slice headers,
                      const Message *m) {
-    Slice state = m->kind == MESSAGE_REQUEST ? message_get(m, FIELD_REQUEST_STATE) : SLICE_NONE;
+    Slice state = m->kind == MESSAGE_REQUEST && m->method != METHOD_LISTEN
+                      ? message_get(m, FIELD_REQUEST_STATE)
+                      : SLICE_NONE;
     Session *session;
 
     if (state.data && parking_resume(server, x, caller, headers, m))

@@ -174,14 +174,21 @@ def main():
     print(f"\nAt 32 sessions: {ratio:.1f} times the faster peer (target: {SPEED_TARGET})")
     share = min(rate / rates["mcp-relay", count] for (name, count), rate in rates.items()
                 if "stateless" in name)
-    print(f"Stateless calls: at least {share:.0%} of the rate with sessions (target: {STATELESS_TARGET:.0%})")
+    print(
+        f"Stateless calls: at least {share:.0%} of the rate with sessions (target: {STATELESS_TARGET:.0%})"
+    )
     for when, size in memory.items():
         print(f"Front and pool, idle {when}: {size / MIB:.2f} MiB PSS "
               f"(target: under {MEMORY_TARGET // MIB})")
     print(f"Wrong or missing answers: {failed}")
     start_ratio = compare_starts(2 * options.rounds - 1)
-    return (ratio < SPEED_TARGET or start_ratio < START_TARGET or failed > 0 or share < STATELESS_TARGET
-            or max(memory.values()) >= MEMORY_TARGET)
+    return (
+        ratio < SPEED_TARGET
+        or start_ratio < START_TARGET
+        or failed > 0
+        or share < STATELESS_TARGET
+        or max(memory.values()) >= MEMORY_TARGET
+    )
 
 
 if __name__ == "__main__":

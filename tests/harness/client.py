@@ -255,7 +255,11 @@ class Stateless:
         self.web, self.path, self.capabilities = web, path, capabilities
 
     def meta(self, **more):
-        return {META + "protocolVersion": "2026-07-28", META + "clientCapabilities": self.capabilities, **more}
+        return {
+            META + "protocolVersion": "2026-07-28",
+            META + "clientCapabilities": self.capabilities,
+            **more,
+        }
 
     def ask(self, method, params=None, id=1, headers=None):
         params = {"_meta": self.meta(), **(params or {})}
@@ -264,7 +268,12 @@ class Stateless:
         return self.web.post(self.path, request(id, method, params), {**usual, **(headers or {})})
 
     def call(self, name, arguments=None, headers=None, id=1, meta=None, **more):
-        params = {"name": name, "arguments": arguments or {}, "_meta": self.meta(**meta or {}), **more}
+        params = {
+            "name": name,
+            "arguments": arguments or {},
+            "_meta": self.meta(**meta or {}),
+            **more,
+        }
         return self.ask("tools/call", params, id, headers)
 
     def echo(self, text):

@@ -61,7 +61,9 @@ class Puppet:
     def refuse(self, code=-32601, **more):
         """Answers the next request with an error, and returns that request."""
         asked = self.read()
-        self.send({"jsonrpc": "2.0", "id": asked["id"], "error": {"code": code, "message": "no", **more}})
+        self.send(
+            {"jsonrpc": "2.0", "id": asked["id"], "error": {"code": code, "message": "no", **more}}
+        )
         return asked
 
     def answer_initialize(self, version=None, capabilities=None):
@@ -75,9 +77,14 @@ class Puppet:
         return request
 
     def be_discovered(self, capabilities=None):
-        asked = self.answer({
-            "resultType": "complete", "supportedVersions": ["2026-07-28"], "capabilities": capabilities or {},
-            "_meta": {META + "serverInfo": {"name": "puppet", "version": "1"}}})
+        asked = self.answer(
+            {
+                "resultType": "complete",
+                "supportedVersions": ["2026-07-28"],
+                "capabilities": capabilities or {},
+                "_meta": {META + "serverInfo": {"name": "puppet", "version": "1"}},
+            }
+        )
         assert asked["method"] == "server/discover"
         return self
 

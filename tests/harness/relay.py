@@ -100,7 +100,9 @@ class Relay(Web):
     def wait_until_stored(self, session, condition=lambda record: True):
         arguments = self.pool.cmdline()
         path = pathlib.Path(arguments[arguments.index("--state") + 1], session.id[:12] + ".json")
-        wait_until(lambda: path.exists() and condition(json.loads(path.read_text())), "it is stored")
+        wait_until(
+            lambda: path.exists() and condition(json.loads(path.read_text())), "it is stored"
+        )
 
     def kill_run(self, pools_too=False):
         """Kills `run` itself. Returns a function that waits until all that it started is gone."""

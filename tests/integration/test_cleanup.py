@@ -57,14 +57,21 @@ def test_it_is_cleaned_up_whoever_dies(container, victim):
 
 
 def test_the_stop_command_runs_after_the_tree_is_gone_and_its_failure_is_logged(serve):
-    web = serve({"command": "sh", "args": ["-c", f'echo $$ >"$T/pid"; exec {DEMO}'],
-                 "env": {"T": "${process.tmp}"},
-                 "stopCommand": ["sh", "-c", 'kill -0 "$(cat "$T/pid")" 2>&- || echo gone; exit 3']})
+    web = serve(
+        {
+            "command": "sh",
+            "args": ["-c", f'echo $$ >"$T/pid"; exec {DEMO}'],
+            "env": {"T": "${process.tmp}"},
+            "stopCommand": ["sh", "-c", 'kill -0 "$(cat "$T/pid")" 2>&- || echo gone; exit 3'],
+        }
+    )
     web.session().delete()
     web.log.wait_for("stopCommand exited with status 3: gone")
 
 
 def test_an_escaped_placeholder_stays_text(serve):
-    web = serve({"command": "sh", "args": ["-c", f'echo "<$0>" >&2; exec {DEMO}', "$${process.id}"]})
+    web = serve(
+        {"command": "sh", "args": ["-c", f'echo "<$0>" >&2; exec {DEMO}', "$${process.id}"]}
+    )
     web.session()
     web.log.wait_for("<${process.id}>")

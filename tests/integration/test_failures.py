@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from harness.client import first_message, notification, request, result, tool_call
+from harness.client import first_message, notification, result, tool_call
 from harness.system import DEADLINE, MIB, wait_for_exit, wait_until
 
 

@@ -188,8 +188,14 @@ def test_each_call_of_a_batch_or_an_sse_stream_that_a_dead_pool_had_is_answered(
     relay.kill(relay.pool)
     assert server.read() is None
 
-    again = relay.sse(headers={"Last-Event-ID": stream.last_id}).stream if transport == "sse" else session.resume(stream)
-    assert [(m["id"], m["error"]["code"]) for m in (again.next_message(), again.next_message())] == [(1, -32000), ("b", -32000)]
+    again = (
+        relay.sse(headers={"Last-Event-ID": stream.last_id}).stream
+        if transport == "sse"
+        else session.resume(stream)
+    )
+    assert [
+        (m["id"], m["error"]["code"]) for m in (again.next_message(), again.next_message())
+    ] == [(1, -32000), ("b", -32000)]
 
 
 def test_no_flood_of_news_hides_that_a_reply_was_lost_and_an_old_gap_harms_no_new_call(play):
@@ -205,7 +211,9 @@ def test_no_flood_of_news_hides_that_a_reply_was_lost_and_an_old_gap_harms_no_ne
     new = server.read()["id"]
     again = session.resume(stream)
     server.send(result(new, {}))
-    assert next(m for m in iter(again.next_message, None) if m.get("id") == "new") == result("new", {})
+    assert next(m for m in iter(again.next_message, None) if m.get("id") == "new") == result(
+        "new", {}
+    )
 
 
 def test_a_call_that_the_front_has_answered_is_not_answered_again(play, transport):

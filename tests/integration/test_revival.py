@@ -210,7 +210,9 @@ def test_after_a_restart_those_who_had_state_are_told_and_the_deleted_stay_so(re
     assert len(relay.ask("sessions")["sessions"]) == 3 and not relay.keepers
     assert move(deleted, relay).post(PING).status == 404
     assert is_told(move(worker, relay)) and not is_told(move(lister, relay))
-    assert "may have been lost" in move(sse, relay).resume(sse.stream).next_message()["params"]["data"]
+    assert (
+        "may have been lost" in move(sse, relay).resume(sse.stream).next_message()["params"]["data"]
+    )
     assert is_told(sse)
 
 
@@ -277,7 +279,9 @@ def test_session_timeout_runs_on_while_the_relay_is_down(restartable, folder):
     relay.wait_until_stored(listening, lambda record: record["inUse"])
     relay.kill_run(pools_too=True)()
     for path in (folder / "state/default").glob("*.json"):
-        path.write_text(json.dumps({**json.loads(path.read_text()), "lastUsed": int(time.time()) - 90000}))
+        path.write_text(
+            json.dumps({**json.loads(path.read_text()), "lastUsed": int(time.time()) - 90000})
+        )
 
     relay = restartable({"command": DEMO})
     assert [move(s, relay).post(PING).status for s in (old, listening)] == [404, 200]
@@ -318,7 +322,10 @@ def test_a_record_of_each_format_opens_whole(restartable, stage, folder, fixture
     server = stage.accept().be_revived()
     assert server.handshake == {"protocolVersion": "2025-06-18", "capabilities": {"sampling": {}},
                                 "clientInfo": {"name": "editor", "version": "2"}}
-    assert [server.read()["params"] for _ in range(2)] == [{"level": "warning"}, {"uri": "file:///a"}]
+    assert [server.read()["params"] for _ in range(2)] == [
+        {"level": "warning"},
+        {"uri": "file:///a"},
+    ]
 
 
 def test_a_call_that_is_cancelled_during_a_revival_never_reaches_the_server(play, stage):

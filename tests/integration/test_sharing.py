@@ -43,7 +43,9 @@ def test_ten_initialize_at_once_and_the_server_sees_one(serve, stage, scope):
     assert server.handshake["capabilities"] == {"sampling": {}, "elicitation": {}}
 
     replies = [exchange.reply() for exchange in waiting]
-    assert [r["result"]["protocolVersion"] for r in replies] == [min(v, "2025-11-25") for v in versions]
+    assert [r["result"]["protocolVersion"] for r in replies] == [
+        min(v, "2025-11-25") for v in versions
+    ]
     assert {(r["id"], r["result"]["serverInfo"]["name"]) for r in replies} == {("init", "puppet")}
     assert len({exchange.headers["Mcp-Session-Id"] for exchange in waiting}) == 10
     web.session().post(tool_call(1))
@@ -199,7 +201,9 @@ def test_a_reload_moves_sessions_to_their_new_scope(serve, folder):
     sessions = web.session(), web.session()
     path = folder / "servers.json"
     for scope, n_processes in ("shared", 1), ("session", 2):
-        path.write_text(json.dumps({"mcpServers": {"one": {"command": DEMO, "scope": scope, "revive": True}}}))
+        path.write_text(
+            json.dumps({"mcpServers": {"one": {"command": DEMO, "scope": scope, "revive": True}}})
+        )
         web.operate("reload")
         assert [session.echo("x") for session in sessions] == ["x", "x"]
         assert len({s["pid"] for s in web.ask("sessions")["sessions"]}) == n_processes
@@ -208,7 +212,9 @@ def test_a_reload_moves_sessions_to_their_new_scope(serve, folder):
 def test_a_client_that_hangs_up_on_a_slow_initialize_costs_nobody_else(serve, stage):
     web = serve(stage.server(scope="shared"), {"keepalive": 0.2})
     leaving = web.post("/mcp", initialize(), {"Accept": "application/json"})
-    listing = web.post("/mcp", request(1, "tools/list"), {"Mcp-Session-Id": leaving.headers["Mcp-Session-Id"]})
+    listing = web.post(
+        "/mcp", request(1, "tools/list"), {"Mcp-Session-Id": leaving.headers["Mcp-Session-Id"]}
+    )
     wait_until(lambda: web.ask("sessions")["sessions"][0]["callsInFlight"] == 2, "both wait")
     web.break_off(leaving)
     stage.accept().be_revived().answer()

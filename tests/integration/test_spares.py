@@ -17,7 +17,9 @@ def test_a_session_takes_an_untouched_spare_and_another_is_started(serve, stage)
     assert not select.select([first.stdin, second.stdin], [], [], 0)[0]
 
     initializing = web.post("/mcp", initialize("2025-06-18", {"sampling": {}}))
-    assert first.answer_initialize()["params"] == initialize("2025-06-18", {"sampling": {}})["params"]
+    assert (
+        first.answer_initialize()["params"] == initialize("2025-06-18", {"sampling": {}})["params"]
+    )
     session = Session(web, "/mcp", initializing)
     stage.accept()
     assert counts(web) == (3, 2, 3)

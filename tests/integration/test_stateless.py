@@ -58,8 +58,12 @@ def test_a_request_and_its_reply_pass_unchanged_but_for_the_id(modern):
     asked = server.read()
     assert asked["params"] == {"taskId": "7", "_meta": {**meta, "progressToken": asked["id"]}}
     server.send(notification("notifications/progress", {"progressToken": asked["id"]}))
-    server.write(b'{"result":{"resultType":"task","n":1.10},"id":%d,"jsonrpc":"2.0"}\n' % asked["id"])
-    assert call.body.endswith(b'{"result":{"resultType":"task","n":1.10},"id":"mine","jsonrpc":"2.0"}\n\n')
+    server.write(
+        b'{"result":{"resultType":"task","n":1.10},"id":%d,"jsonrpc":"2.0"}\n' % asked["id"]
+    )
+    assert call.body.endswith(
+        b'{"result":{"resultType":"task","n":1.10},"id":"mine","jsonrpc":"2.0"}\n\n'
+    )
     assert b'"progressToken": "t"' in call.body and b"id: " not in call.body
 
 
@@ -83,7 +87,10 @@ def test_what_the_revision_forbids_is_refused_before_any_process(run, change, st
     web = run()
     client = web.stateless()
     meta = {**client.meta(), **{META + key: value for key, value in change.get("meta", {}).items()}}
-    params = {"name": change.get("name", "echo"), "_meta": {k: v for k, v in meta.items() if v is not None}}
+    params = {
+        "name": change.get("name", "echo"),
+        "_meta": {k: v for k, v in meta.items() if v is not None},
+    }
     refused = client.ask("tools/call", params, id=7, headers=change.get("headers"))
     assert error_of(refused) == (status, code) and refused.json()["id"] == 7 and not web.keepers
 
@@ -92,17 +99,28 @@ def test_versions_methods_and_shapes_that_it_does_not_have(run):
     web = run()
     client = web.stateless()
     meta = {**client.meta(), META + "protocolVersion": "2099-01-01"}
-    refused = client.ask("tools/list", {"_meta": meta}, headers={"MCP-Protocol-Version": "2099-01-01"})
+    refused = client.ask(
+        "tools/list", {"_meta": meta}, headers={"MCP-Protocol-Version": "2099-01-01"}
+    )
     assert error_of(refused) == (400, -32022)
-    assert refused.json()["error"]["data"] == {"supported": ["2026-07-28"], "requested": "2099-01-01"}
+    assert refused.json()["error"]["data"] == {
+        "supported": ["2026-07-28"],
+        "requested": "2099-01-01",
+    }
     for method in "initialize", "ping", "logging/setLevel", "resources/subscribe":
         assert error_of(client.ask(method)) == (404, -32601)
 
     version = {"MCP-Protocol-Version": "2026-07-28"}
     for body in [request(1, "tools/list", {"_meta": client.meta()})], result(1, {}):
         assert error_of(web.post("/mcp", body, version)) == (400, -32600)
-    assert [web.send(method, "/mcp", None, version).status for method in ("GET", "DELETE")] == [405, 405]
-    assert web.post("/mcp", notification("notifications/cancelled", {"requestId": 1}), version).status == 202
+    assert [web.send(method, "/mcp", None, version).status for method in ("GET", "DELETE")] == [
+        405,
+        405,
+    ]
+    assert (
+        web.post("/mcp", notification("notifications/cancelled", {"requestId": 1}), version).status
+        == 202
+    )
     assert not web.keepers
 
 
@@ -127,20 +145,29 @@ def test_mcp_param_headers_are_checked_against_the_tools_schema(modern):
     _, client, server = modern(tools=[{"tools": [], "nextCursor": "2"},
                                       {"tools": [{"name": "t", "inputSchema": SCHEMA}]}])
     for arguments, headers, good in [
-        ({}, {}, True), ({"region": None}, {}, True), ({}, {"Other": "x"}, True),
-        ({"region": "eu"}, {"Region": "eu"}, True), ({"region": "eu"}, {"REGION": encoded("eu")}, True),
-        ({"region": " é\n"}, {"Region": encoded(" é\n")}, True), ({"region": ""}, {"Region": ""}, True),
-        ({"region": "eu"}, {"Region": "us"}, False), ({"region": "eu"}, {}, False),
-        ({}, {"Region": "eu"}, False), ({"region": "eu", "Region": "us"}, {"Region": "eu"}, False),
+        ({}, {}, True),
+        ({"region": None}, {}, True),
+        ({}, {"Other": "x"}, True),
+        ({"region": "eu"}, {"Region": "eu"}, True),
+        ({"region": "eu"}, {"REGION": encoded("eu")}, True),
+        ({"region": " é\n"}, {"Region": encoded(" é\n")}, True),
+        ({"region": ""}, {"Region": ""}, True),
+        ({"region": "eu"}, {"Region": "us"}, False),
+        ({"region": "eu"}, {}, False),
+        ({}, {"Region": "eu"}, False),
+        ({"region": "eu", "Region": "us"}, {"Region": "eu"}, False),
         ({"region": encoded("eu")}, {"Region": encoded("eu")}, False),
-        ({"tenant": "a"}, {"tenant_id": "a"}, True), ({"tenant": "a"}, {"tenant_id": "b"}, False),
+        ({"tenant": "a"}, {"tenant_id": "a"}, True),
+        ({"tenant": "a"}, {"tenant_id": "b"}, False),
         ({"tenant": "a"}, {}, False),
         ({"page": {"size": 42, "all": True}}, {"Page-Size": "42.0", "All": "true"}, True),
         ({"page": {"size": 42}}, {"Page-Size": "43"}, False),
         ({"page": {"size": 2**53 + 1}}, {"Page-Size": f"{2**53}"}, False),
         ({"page": {"all": True}}, {"All": "True"}, False),
     ]:
-        call = client.call("t", arguments, {f"Mcp-Param-{name}": value for name, value in headers.items()})
+        call = client.call(
+            "t", arguments, {f"Mcp-Param-{name}": value for name, value in headers.items()}
+        )
         if good:
             assert server.answer()["params"]["arguments"] == arguments and call.status == 200
         else:
@@ -158,7 +185,10 @@ def test_closing_the_response_cancels_the_call(modern):
     call, id = client.call("slow"), server.read()["id"]
     call.close()
     cancelled = server.read()
-    assert (cancelled["method"], cancelled["params"]["requestId"]) == ("notifications/cancelled", id)
+    assert (cancelled["method"], cancelled["params"]["requestId"]) == (
+        "notifications/cancelled",
+        id,
+    )
 
 
 def test_a_slow_call_becomes_a_stream_after_one_keepalive_and_a_crash_is_an_internal_error(modern):
@@ -172,16 +202,23 @@ def test_a_slow_call_becomes_a_stream_after_one_keepalive_and_a_crash_is_an_inte
 
 def test_a_log_message_goes_to_the_one_call_that_asked_for_any(modern):
     _, client, server = modern()
-    calls = [(client.call("x", meta=meta), server.read()["id"]) for meta in ({}, {META + "logLevel": "info"})]
+    calls = [
+        (client.call("x", meta=meta), server.read()["id"])
+        for meta in ({}, {META + "logLevel": "info"})
+    ]
     server.send(log := notification("notifications/message", {"level": "info"}))
     server.send(*(result(id, {}) for _, id in calls))
     assert [call.messages() for call, _ in calls] == [[result(1, {})], [log, result(1, {})]]
 
 
 def listen(client, server, id):
-    stream = client.ask("subscriptions/listen", {"notifications": {"toolsListChanged": True}}, id=id)
+    stream = client.ask(
+        "subscriptions/listen", {"notifications": {"toolsListChanged": True}}, id=id
+    )
     ours = server.read()["id"]
-    server.send(notification("notifications/subscriptions/acknowledged", {"_meta": {SUBSCRIPTION: ours}}))
+    server.send(
+        notification("notifications/subscriptions/acknowledged", {"_meta": {SUBSCRIPTION: ours}})
+    )
     assert stream.next_message()["params"]["_meta"] == {SUBSCRIPTION: id}
     return stream, ours
 
@@ -201,18 +238,31 @@ def test_listens_with_the_same_id_are_kept_apart(modern):
     assert server.read()["params"]["requestId"] == one
 
 
-@pytest.mark.parametrize("how", ["result", "cancellation", "restart", "idle", "front", "stop", "crash"])
+@pytest.mark.parametrize(
+    "how", ["result", "cancellation", "restart", "idle", "front", "stop", "crash"]
+)
 def test_a_listen_ends_gracefully_unless_the_server_crashes(modern, how):
     web, client, server = modern(idleTimeout=1 if how == "idle" else 60)
     stream, ours = listen(client, server, "l")
-    {"result": lambda: server.send(result(ours, {"resultType": "complete", "_meta": {SUBSCRIPTION: ours}})),
-     "cancellation": lambda: server.send(notification("notifications/cancelled", {"requestId": ours})),
-     "restart": lambda: web.operate("restart", "one"), "idle": lambda: None, "stop": web.stop,
-     "front": lambda: web.kill(web.front, signal.SIGTERM), "crash": lambda: server.exit(1)}[how]()
+    {
+        "result": lambda: server.send(
+            result(ours, {"resultType": "complete", "_meta": {SUBSCRIPTION: ours}})
+        ),
+        "cancellation": lambda: server.send(
+            notification("notifications/cancelled", {"requestId": ours})
+        ),
+        "restart": lambda: web.operate("restart", "one"),
+        "idle": lambda: None,
+        "stop": web.stop,
+        "front": lambda: web.kill(web.front, signal.SIGTERM),
+        "crash": lambda: server.exit(1),
+    }[how]()
     if how == "crash":
         assert stream.reply()["error"]["code"] == -32603
     else:
-        assert stream.reply() == result("l", {"resultType": "complete", "_meta": {SUBSCRIPTION: "l"}})
+        assert stream.reply() == result(
+            "l", {"resultType": "complete", "_meta": {SUBSCRIPTION: "l"}}
+        )
 
 
 def test_a_retry_reaches_the_process_that_issued_its_state(modern, stage):
@@ -238,7 +288,9 @@ def test_requests_in_flight_count_toward_max_sessions(modern):
     [status] = web.ask("status")["pools"][0]["servers"]
     assert (status["callsInFlight"], status["era"]) == (1, "modern")
     call.close()
-    wait_until(lambda: web.ask("status")["pools"][0]["servers"][0]["callsInFlight"] == 0, "it is gone")
+    wait_until(
+        lambda: web.ask("status")["pools"][0]["servers"][0]["callsInFlight"] == 0, "it is gone"
+    )
 
 
 def test_stateless_false_makes_clients_fall_back_without_a_process(serve):
@@ -252,5 +304,9 @@ def test_large_messages_pass_in_both_dialects(serve):
     web = serve({era: {"command": DEMO, "era": era} for era in ("modern", "legacy")})
     message = "é" * 3_000_000
     for era in "modern", "legacy":
-        assert web.stateless(f"/{era}/mcp").echo(message) == web.session(f"/{era}/mcp").echo(message) == message
+        assert (
+            web.stateless(f"/{era}/mcp").echo(message)
+            == web.session(f"/{era}/mcp").echo(message)
+            == message
+        )
     assert text_of(web.stateless("/legacy/mcp").call("add", {"a": 1, "b": 2}).reply()) == "3"

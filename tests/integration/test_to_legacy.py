@@ -1,7 +1,10 @@
 """A stateless client on a server that needs a handshake."""
+import subprocess
+
 import pytest
 
 from harness.client import META, notification, request, result
+from harness.system import RELAY
 
 ASKING = {"sampling": {}, "elicitation": {}}
 OFFERS = {"logging": {}, "prompts": {"listChanged": True}, "resources": {"subscribe": True},
@@ -43,8 +46,13 @@ def test_the_relay_holds_the_handshake_and_answers_discover(legacy):
     _, client, server = legacy({"sampling": {}, "roots": {}})
     assert server.handshake["capabilities"] == {"sampling": {}}
     assert client.discovery.reply()["result"] == {
-        "resultType": "complete", "supportedVersions": ["2026-07-28"], "ttlMs": 0, "cacheScope": "private",
-        "capabilities": {key: value for key, value in OFFERS.items() if key != "tasks"}, "_meta": INFO}
+        "resultType": "complete",
+        "supportedVersions": ["2026-07-28"],
+        "ttlMs": 0,
+        "cacheScope": "private",
+        "capabilities": {key: value for key, value in OFFERS.items() if key != "tasks"},
+        "_meta": INFO,
+    }
 
 
 def test_there_is_a_process_for_each_set_of_capabilities_however_it_is_written(legacy, stage):
@@ -55,23 +63,50 @@ def test_there_is_a_process_for_each_set_of_capabilities_however_it_is_written(l
     assert stage.accept().be_revived().handshake["capabilities"] == {"sampling": {}}
 
 
-@pytest.mark.parametrize("method, given, expected", [
-    ("x/unknown", {}, {"resultType": "complete", "_meta": INFO}),
-    ("x/unknown", {"a": 1, "_meta": {"b": 2}}, {"resultType": "complete", "a": 1, "_meta": {"b": 2, **INFO}}),
-    ("x/unknown", {"resultType": "x", "_meta": {META + "serverInfo": 1}}, None),
-    ("prompts/list", {"_meta": {}}, {"resultType": "complete", "ttlMs": 0, "cacheScope": "private", "_meta": INFO}),
-    ("resources/list", {"ttlMs": 5}, {"resultType": "complete", "ttlMs": 5, "cacheScope": "private", "_meta": INFO}),
-])
-def test_a_result_gets_what_it_lacks_and_a_request_loses_the_new_keys(legacy, method, given, expected):
+@pytest.mark.parametrize(
+    "method, given, expected",
+    [
+        ("x/unknown", {}, {"resultType": "complete", "_meta": INFO}),
+        (
+            "x/unknown",
+            {"a": 1, "_meta": {"b": 2}},
+            {"resultType": "complete", "a": 1, "_meta": {"b": 2, **INFO}},
+        ),
+        ("x/unknown", {"resultType": "x", "_meta": {META + "serverInfo": 1}}, None),
+        (
+            "prompts/list",
+            {"_meta": {}},
+            {"resultType": "complete", "ttlMs": 0, "cacheScope": "private", "_meta": INFO},
+        ),
+        (
+            "resources/list",
+            {"ttlMs": 5},
+            {"resultType": "complete", "ttlMs": 5, "cacheScope": "private", "_meta": INFO},
+        ),
+    ],
+)
+def test_a_result_gets_what_it_lacks_and_a_request_loses_the_new_keys(
+    legacy, method, given, expected
+):
     _, client, server = legacy()
-    call = client.ask(method, {"a": 1, "inputResponses": {}, "_meta": client.meta(progressToken="t", trace=1)})
+    call = client.ask(
+        method, {"a": 1, "inputResponses": {}, "_meta": client.meta(progressToken="t", trace=1)}
+    )
     asked = server.answer(given)
     assert asked["params"] == {"a": 1, "_meta": {"progressToken": asked["id"], "trace": 1}}
     assert call.reply() == result(1, expected or given)
 
 
-@pytest.mark.parametrize("old, status, new", [
-    (-32002, 200, -32602), (-32601, 404, -32601), (-32021, 200, -32603), (-32042, 200, -32603), (5, 200, 5)])
+@pytest.mark.parametrize(
+    "old, status, new",
+    [
+        (-32002, 200, -32602),
+        (-32601, 404, -32601),
+        (-32021, 200, -32603),
+        (-32042, 200, -32603),
+        (5, 200, 5),
+    ],
+)
 def test_error_codes_are_mapped(legacy, old, status, new):
     _, client, server = legacy()
     call = client.ask("resources/read", {"uri": "a://"})
@@ -106,7 +141,11 @@ def test_each_call_gets_the_log_messages_that_it_asked_for(legacy):
 
 def test_a_listen_is_built_from_list_changes_and_subscriptions(legacy):
     _, client, server = legacy()
-    wanted = {"toolsListChanged": True, "promptsListChanged": True, "resourceSubscriptions": ["a://"]}
+    wanted = {
+        "toolsListChanged": True,
+        "promptsListChanged": True,
+        "resourceSubscriptions": ["a://"],
+    }
     streams = [client.ask("subscriptions/listen", {"notifications": filter}, id=id)
                for id, filter in (("x", wanted), (2, {"resourceSubscriptions": ["a://"]}))]
     assert streams[0].next_message()["params"] == {
@@ -122,14 +161,20 @@ def test_a_listen_is_built_from_list_changes_and_subscriptions(legacy):
     assert streams[0].next_message() == notification(
         "notifications/prompts/list_changed", {"_meta": {META + "subscriptionId": "x"}})
     for stream, id in zip(streams, ("x", 2)):
-        assert stream.next_message()["params"] == {"uri": "a://", "_meta": {"k": 1, META + "subscriptionId": id}}
+        assert stream.next_message()["params"] == {
+            "uri": "a://",
+            "_meta": {"k": 1, META + "subscriptionId": id},
+        }
         stream.close()
     assert server.read()["method"] == "resources/unsubscribe"
 
 
 def test_a_call_is_parked_and_resumed_under_the_retrys_id_and_token(legacy):
     _, client, server = legacy()
-    call, id = client.call("work", {"a": 1, "b": [2]}, meta={"progressToken": "old"}), server.read()["id"]
+    call, id = (
+        client.call("work", {"a": 1, "b": [2]}, meta={"progressToken": "old"}),
+        server.read()["id"],
+    )
     server.send(request("s", "sampling/createMessage"), request("e", "elicitation/create"))
     interim = call.reply()["result"]
     first, second = interim["inputRequests"]
@@ -137,7 +182,10 @@ def test_a_call_is_parked_and_resumed_under_the_retrys_id_and_token(legacy):
     partly = client.call("work", {"b": [2], "a": 1}, requestState=interim["requestState"],
                          inputResponses={first: {"text": "é"}, "other": {}}).reply()["result"]
     assert server.read() == result("s", {"text": "é"})
-    assert list(partly["inputRequests"]) == [second] and partly["requestState"] != interim["requestState"]
+    assert (
+        list(partly["inputRequests"]) == [second]
+        and partly["requestState"] != interim["requestState"]
+    )
 
     retry = client.call("work", {"a": 1, "b": [2]}, id="again", meta={"progressToken": "new"},
                         requestState=partly["requestState"], inputResponses={second: ACCEPTED})
@@ -154,7 +202,9 @@ def test_the_state_works_once_and_only_for_its_own_request(legacy):
     assert len(state) == 32
     assert is_refused(client.call("pay", {"to": "you"}, requestState=state, **answers))
     assert is_refused(client.call("other", {"to": "me"}, requestState=state, **answers))
-    assert is_refused(client.call("pay", {"to": "me"}, requestState=state[:16] + "0" * 16, **answers))
+    assert is_refused(
+        client.call("pay", {"to": "me"}, requestState=state[:16] + "0" * 16, **answers)
+    )
 
     retry = client.call("pay", {"to": "me"}, requestState=state, **answers)
     assert server.read() == result(f"q{id}", ACCEPTED)
@@ -195,7 +245,9 @@ def test_a_question_that_may_belong_to_either_of_two_calls_goes_to_neither(legac
 
 
 @pytest.mark.parametrize("outcome", [{"isError": True}, {"managed": "without"}])
-def test_a_question_that_the_client_cannot_take_is_refused_and_named_if_the_call_fails(legacy, outcome):
+def test_a_question_that_the_client_cannot_take_is_refused_and_named_if_the_call_fails(
+    legacy, outcome
+):
     _, client, server = legacy({"elicitation": {}})
     call, id = client.call("work"), server.read()["id"]
     server.send(request("q", "sampling/createMessage"))
@@ -206,3 +258,45 @@ def test_a_question_that_the_client_cannot_take_is_refused_and_named_if_the_call
         assert call.json()["error"]["data"] == {"requiredCapabilities": {"sampling": {}}}
     else:
         assert call.reply()["result"]["managed"] == "without"
+
+
+def test_a_question_that_crosses_a_cancellation_does_not_go_to_the_next_call(legacy):
+    _, client, server = legacy()
+    first = client.call("first")
+    server.read()
+    second = client.call("second")
+    id = server.read()["id"]
+    first.close()
+    assert server.read()["method"] == "notifications/cancelled"
+    server.send(request("late", "elicitation/create", {"message": "first"}), result(id, {}))
+    assert server.read()["id"] == "late"
+    assert second.reply()["result"]["resultType"] == "complete"
+
+
+def test_a_round_takes_no_more_questions_than_fit_in_a_message(legacy):
+    _, client, server = legacy()
+    _, _, state = park(client, server)
+    for key in "ab":
+        server.send(request(key, "elicitation/create", {"message": "x" * (20 << 20)}))
+    refusal = server.read()
+    assert refusal["id"] == "b" and "maxMessageSize" in refusal["error"]["message"]
+    assert len(client.call("work", {}, requestState=state).reply()["result"]["inputRequests"]) == 2
+
+
+def test_replies_that_wait_for_a_retry_leave_room_for_other_calls(legacy):
+    _, client, server = legacy()
+    for id in [park(client, server)[0] for _ in range(16)]:
+        server.send(result(id, {"text": "x" * (20 << 20)}))
+    server.sync()
+    other = client.call("other", {"text": "y" * 200_000})
+    server.answer()
+    assert "result" in other.reply()
+
+
+def test_a_restart_of_the_pool_does_not_wait_for_a_parked_call(legacy):
+    web, client, server = legacy(requestTimeout=0)
+    web.expected_in_log += ["is started again"]
+    park(client, server)
+    restart = subprocess.run([RELAY, "restart", "--pool", "default", "--listen", str(web.port)],
+                             env=web.env, timeout=25)
+    assert restart.returncode == 0

@@ -1,7 +1,16 @@
 """A client with a session on a server that speaks only 2026-07-28."""
 import pytest
 
-from harness.client import META, Session, first_message, initialize, notification, request, result, tool_call
+from harness.client import (
+    META,
+    Session,
+    first_message,
+    initialize,
+    notification,
+    request,
+    result,
+    tool_call,
+)
 
 SUBSCRIPTION = META + "subscriptionId"
 QUESTION = {"method": "elicitation/create", "params": {"message": "Well?"}}
@@ -35,17 +44,33 @@ def test_the_relay_answers_initialize_and_ping_and_adds_meta_to_each_request(mod
     _, session, server = modern({"logging": {}})
     assert session.greeting == {"protocolVersion": "2025-06-18", "capabilities": {"logging": {}},
                                 "serverInfo": {"name": "puppet", "version": "1"}}
-    assert ask(session, "ping") == ask(session, "logging/setLevel", {"level": "error"}) == result(1, {})
+    assert (
+        ask(session, "ping")
+        == ask(session, "logging/setLevel", {"level": "error"})
+        == result(1, {})
+    )
     assert ask(session, "resources/subscribe", {"uri": "a://"})["error"]["code"] == -32601
 
-    meta = {META + "protocolVersion": "2026-07-28", META + "clientCapabilities": {"elicitation": {}},
-            META + "clientInfo": {"name": "test", "version": "1"}, META + "logLevel": "error"}
+    meta = {
+        META + "protocolVersion": "2026-07-28",
+        META + "clientCapabilities": {"elicitation": {}},
+        META + "clientInfo": {"name": "test", "version": "1"},
+        META + "logLevel": "error",
+    }
     for given, expected in [
-            ({}, {"_meta": meta}), ({"params": None}, {"_meta": meta}), ({"params": {}}, {"_meta": meta}),
-            ({"params": {"a": 1, "_meta": None}}, {"a": 1, "_meta": meta}),
-            ({"params": {"_meta": {"k": 1, META + "clientCapabilities": {"roots": {}}}}}, {"_meta": {**meta, "k": 1}})]:
+        ({}, {"_meta": meta}),
+        ({"params": None}, {"_meta": meta}),
+        ({"params": {}}, {"_meta": meta}),
+        ({"params": {"a": 1, "_meta": None}}, {"a": 1, "_meta": meta}),
+        (
+            {"params": {"_meta": {"k": 1, META + "clientCapabilities": {"roots": {}}}}},
+            {"_meta": {**meta, "k": 1}},
+        ),
+    ]:
         call = session.begin({"jsonrpc": "2.0", "id": 2, "method": "x/unknown", **given})
-        assert server.answer({"n": 1})["params"] == expected and first_message(call) == result(2, {"n": 1})
+        assert server.answer({"n": 1})["params"] == expected and first_message(call) == result(
+            2, {"n": 1}
+        )
 
 
 def test_a_missing_resource_gets_the_old_code(modern):
@@ -58,7 +83,11 @@ def test_a_missing_resource_gets_the_old_code(modern):
 def test_input_required_becomes_real_requests_and_retries(modern):
     _, session, server = modern()
     call = session.begin(tool_call("c", token="t", n=1))
-    first = need(server, {"a": QUESTION, "é": {"method": "sampling/createMessage", "params": {}}}, requestState="s1")
+    first = need(
+        server,
+        {"a": QUESTION, "é": {"method": "sampling/createMessage", "params": {}}},
+        requestState="s1",
+    )
     asked = [call.next_message(), call.next_message()]
     assert {key: asked[0][key] for key in QUESTION} == QUESTION
     for message in reversed(asked):
@@ -70,19 +99,33 @@ def test_input_required_becomes_real_requests_and_retries(modern):
         "s1", {"a": {"to": "elicitation/create"}, "é": {"to": "sampling/createMessage"}})
     third = server.read()
     assert third["params"]["requestState"] == "s2" and "inputResponses" not in third["params"]
-    server.send(notification("notifications/progress", {"progressToken": third["params"]["_meta"]["progressToken"]}),
-                result(third["id"], {"resultType": "complete"}))
+    server.send(
+        notification(
+            "notifications/progress", {"progressToken": third["params"]["_meta"]["progressToken"]}
+        ),
+        result(third["id"], {"resultType": "complete"}),
+    )
     assert call.next_message()["params"] == {"progressToken": "t"}
     assert call.next_message() == result("c", {"resultType": "complete"})
 
 
-@pytest.mark.parametrize("how, cause", [("refusal", "not now"), ("roots", "clientRoots"), ("nonsense", "no request")])
+@pytest.mark.parametrize(
+    "how, cause", [("refusal", "not now"), ("roots", "clientRoots"), ("nonsense", "no request")]
+)
 def test_a_question_that_gets_no_answer_fails_the_call(modern, how, cause):
     _, session, server = modern()
     call = session.begin(tool_call("c"))
-    need(server, {"a": {"refusal": QUESTION, "roots": {"method": "roots/list"}, "nonsense": 7}[how]})
+    need(
+        server, {"a": {"refusal": QUESTION, "roots": {"method": "roots/list"}, "nonsense": 7}[how]}
+    )
     if how == "refusal":
-        session.post({"jsonrpc": "2.0", "id": call.next_message()["id"], "error": {"code": 1, "message": "not now"}})
+        session.post(
+            {
+                "jsonrpc": "2.0",
+                "id": call.next_message()["id"],
+                "error": {"code": 1, "message": "not now"},
+            }
+        )
     reply = first_message(call)
     assert reply["id"] == "c" and cause in reply["error"]["message"]
 
@@ -101,7 +144,9 @@ def test_a_call_that_is_cancelled_between_rounds_takes_its_question_back(modern,
 
 
 def test_the_get_stream_is_fed_from_a_listen_that_follows_the_subscriptions(modern, transport):
-    _, session, server = modern({"prompts": {"listChanged": True}, "resources": {"subscribe": True}})
+    _, session, server = modern(
+        {"prompts": {"listChanged": True}, "resources": {"subscribe": True}}
+    )
     news = session.stream if transport == "sse" else session.listen()
 
     def tagged(method, id, **params):
@@ -112,11 +157,20 @@ def test_the_get_stream_is_fed_from_a_listen_that_follows_the_subscriptions(mode
     assert ask(session, "resources/subscribe", {"uri": "a://"}) == result(1, {})
     assert server.read()["params"]["requestId"] == old["id"]
     new = server.read()
-    assert new["params"]["notifications"] == {"promptsListChanged": True, "resourceSubscriptions": ["a://"]}
+    assert new["params"]["notifications"] == {
+        "promptsListChanged": True,
+        "resourceSubscriptions": ["a://"],
+    }
 
-    server.send(tagged("subscriptions/acknowledged", new["id"]), tagged("prompts/list_changed", old["id"]),
-                tagged("resources/updated", new["id"], uri="a://"), tagged("prompts/list_changed", new["id"]))
-    assert news.next_message() == notification("notifications/resources/updated", {"uri": "a://", "_meta": {}})
+    server.send(
+        tagged("subscriptions/acknowledged", new["id"]),
+        tagged("prompts/list_changed", old["id"]),
+        tagged("resources/updated", new["id"], uri="a://"),
+        tagged("prompts/list_changed", new["id"]),
+    )
+    assert news.next_message() == notification(
+        "notifications/resources/updated", {"uri": "a://", "_meta": {}}
+    )
     assert news.next_message()["method"] == "notifications/prompts/list_changed"
 
     server.send(result(new["id"], {"resultType": "complete"}))
@@ -132,3 +186,36 @@ def test_a_revived_session_says_again_who_it_is(modern, stage):
     session.begin(tool_call(1))
     meta = stage.accept().be_discovered().read()["params"]["_meta"]
     assert meta[META + "clientCapabilities"] == {"elicitation": {}}
+
+
+def greet(serve, stage, offers=None):
+    web = serve(stage.server(era="modern"))
+    greeting = web.post("/mcp", initialize())
+    server = stage.accept().be_discovered(offers)
+    return Session(web, "/mcp", greeting), server
+
+
+def test_progress_increases_across_rounds(serve, stage):
+    session, server = greet(serve, stage)
+    call = session.post(request(1, "tools/call", {"name": "x", "_meta": {"progressToken": "t"}}))
+    again = {"resultType": "input_required", "requestState": "s"}
+    for steps, outcome in ((1, 2), again), ((1, 2, 3), {}):
+        id = server.read()["id"]
+        for step in steps:
+            server.send(
+                notification("notifications/progress", {"progressToken": id, "progress": step})
+            )
+        server.send(result(id, outcome))
+    assert [m["params"]["progress"] for m in call.messages() if "params" in m] == [1, 2, 3]
+
+
+def test_the_relay_listens_again_when_the_server_ends_its_listen(serve, stage):
+    _, server = greet(serve, stage, {"tools": {"listChanged": True}})
+    id = server.read()["id"]
+    server.send(
+        notification(
+            "notifications/subscriptions/acknowledged", {"_meta": {META + "subscriptionId": id}}
+        ),
+        notification("notifications/cancelled", {"requestId": id}),
+    )
+    assert server.read()["method"] == "subscriptions/listen"

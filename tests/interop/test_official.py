@@ -91,7 +91,11 @@ def test_any_client_on_any_server(serve, client, path, era):
 
 def test_a_stateless_client_on_server_everything(run):
     relay = run("--", SERVERS / "mcp-server-everything")
-    assert steps(*start("everythingStateless", "auto", relay.url + "/mcp")) == ["tools", "sampling", "elicitation"]
+    assert steps(*start("everythingStateless", "auto", relay.url + "/mcp")) == [
+        "tools",
+        "sampling",
+        "elicitation",
+    ]
 
 
 def test_a_client_falls_back_when_stateless_is_off(serve):
@@ -101,6 +105,10 @@ def test_a_client_falls_back_when_stateless_is_off(serve):
 
 def test_a_probe_finds_the_tools_of_a_server_of_either_era(folder):
     path = folder / "servers.json"
-    path.write_text(json.dumps({"mcpServers": {era: fixture_server(era) for era in ("legacy", "modern")}}))
+    path.write_text(
+        json.dumps({"mcpServers": {era: fixture_server(era) for era in ("legacy", "modern")}})
+    )
     output = subprocess.check_output([RELAY, "check", "--probe", "--config", path], text=True)
-    assert "2025-11-25" in output and "2026-07-28" in output and output.count("test_simple_text") == 2
+    assert (
+        "2025-11-25" in output and "2026-07-28" in output and output.count("test_simple_text") == 2
+    )

@@ -22,7 +22,7 @@ static void test_classifies(void **state) {
     } cases[] = {
         {RPC("\"id\":0,\"method\":\"ping\""), MESSAGE_REQUEST, METHOD_PING},
         {RPC("\"method\":\"tools\\/list\",\"params\":null,\"id\":\"\""), MESSAGE_REQUEST,
-         METHOD_LIST},
+         METHOD_TOOLS_LIST},
         {RPC("\"method\":\"x\",\"params\":{\"id\":1}"), MESSAGE_NOTIFICATION, METHOD_OTHER},
         {RPC("\"result\":{\"method\":\"ping\"},\"id\":1"), MESSAGE_RESPONSE, METHOD_OTHER},
         {RPC("\"id\":null,\"error\":{}"), MESSAGE_RESPONSE, METHOD_OTHER},
