@@ -1,5 +1,5 @@
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/src -I$(builddir) $(JSON_C_CFLAGS) $(SYSTEMD_CFLAGS) \
-	$(CRYPTO_CFLAGS) $(CMOCKA_CFLAGS) \
+	$(CRYPTO_CFLAGS) $(CURL_CFLAGS) $(CMOCKA_CFLAGS) \
 	-DPKGLIBEXECDIR='"$(pkglibexecdir)"' -DPKGSYSCONFDIR='"$(sysconfdir)/$(PACKAGE)"'
 AM_CFLAGS = -std=gnu11 -Wall -Wextra -Wno-unused-parameter -Wshadow -Wformat=2 \
 	-Wmissing-prototypes -Wstrict-prototypes -Wvla $(WERROR_FLAGS) $(SAFETY_FLAGS)
@@ -11,7 +11,7 @@ LDADD = librelay.a $(JSON_C_LIBS) $(SYSTEMD_LIBS) $(CRYPTO_LIBS)
 
 bin_PROGRAMS = mcp-relay
 pkglibexec_PROGRAMS = mcp-relay-fcgi mcp-relay-pool mcp-relay-keeper mcp-relay-status \
-	mcp-relay-demo
+	mcp-relay-keys mcp-relay-demo
 
 librelay_a_SOURCES = \
 	src/base/buffer.c src/base/buffer.h \
@@ -36,6 +36,8 @@ librelay_a_SOURCES = \
 	src/base/table.c src/base/table.h \
 	src/base/text.c src/base/text.h \
 	src/base/timer.c src/base/timer.h \
+	src/config/access-config.c src/config/access-config.h \
+	src/config/auth-config.c src/config/auth-config.h \
 	src/config/document.c src/config/document.h \
 	src/config/expand.c src/config/expand.h \
 	src/config/front-config.c src/config/front-config.h \
@@ -43,6 +45,7 @@ librelay_a_SOURCES = \
 	src/config/pool-source.c src/config/pool-source.h \
 	src/config/server-config.c src/config/server-config.h \
 	src/config/settings.c src/config/settings.h \
+	src/config/tokens.c src/config/tokens.h \
 	src/control/client.c \
 	src/control/control.h \
 	src/control/server.c \
@@ -57,6 +60,8 @@ librelay_a_SOURCES = \
 	src/protocol/json-scanner.c src/protocol/json-scanner.h \
 	src/protocol/json-text.c src/protocol/json-text.h \
 	src/protocol/jsonrpc.c src/protocol/jsonrpc.h \
+	src/protocol/jwk.c src/protocol/jwk.h \
+	src/protocol/jwt.c src/protocol/jwt.h \
 	src/protocol/keeper-link.c src/protocol/keeper-link.h \
 	src/protocol/line-reader.c src/protocol/line-reader.h \
 	src/protocol/link.c src/protocol/link.h \
@@ -72,7 +77,8 @@ librelay_a_SOURCES = \
 	src/protocol/stateless.c src/protocol/stateless.h \
 	src/protocol/to-legacy.c src/protocol/to-legacy.h \
 	src/protocol/to-modern.c src/protocol/to-modern.h \
-	src/protocol/url.c src/protocol/url.h
+	src/protocol/url.c src/protocol/url.h \
+	src/protocol/user.c src/protocol/user.h
 
 mcp_relay_SOURCES = \
 	src/cli/address.c src/cli/address.h \
@@ -93,17 +99,23 @@ mcp_relay_SOURCES = \
 	src/cli/status.c \
 	src/cli/supervisor.c src/cli/supervisor.h \
 	src/cli/table.c src/cli/table.h \
+	src/cli/token.c src/cli/token.h \
 	src/cli/tool.c src/cli/tool.h \
 	src/cli/units.c src/cli/units.h \
 	src/cli/workspace.c src/cli/workspace.h
 
 mcp_relay_fcgi_SOURCES = \
+	src/front/challenge.c src/front/challenge.h \
 	src/front/connection.c src/front/connection.h \
 	src/front/cors.c src/front/cors.h \
 	src/front/exchange.c src/front/exchange.h \
 	src/front/front.c src/front/front.h \
 	src/front/guard.c src/front/guard.h \
+	src/front/header-env.c src/front/header-env.h \
+	src/front/key-ring.c src/front/key-ring.h \
+	src/front/login.c src/front/login.h \
 	src/front/main.c \
+	src/front/oauth.c src/front/oauth.h \
 	src/front/pool-link.c src/front/pool-link.h \
 	src/front/request.c src/front/request.h \
 	src/front/response.c src/front/response.h \
@@ -112,6 +124,8 @@ mcp_relay_fcgi_SOURCES = \
 
 mcp_relay_pool_LDADD = $(LDADD) -lpthread
 mcp_relay_pool_SOURCES = \
+	src/pool/access.c src/pool/access.h \
+	src/pool/account.c src/pool/account.h \
 	src/pool/archive.c src/pool/archive.h \
 	src/pool/ask.c src/pool/ask.h \
 	src/pool/audience.c src/pool/audience.h \
@@ -125,6 +139,7 @@ mcp_relay_pool_SOURCES = \
 	src/pool/feed.c src/pool/feed.h \
 	src/pool/forward.c src/pool/forward.h \
 	src/pool/front-link.c src/pool/front-link.h \
+	src/pool/gate.c src/pool/gate.h \
 	src/pool/group.c src/pool/group.h \
 	src/pool/handshake.c src/pool/handshake.h \
 	src/pool/inbound.c src/pool/inbound.h \
@@ -163,6 +178,9 @@ mcp_relay_status_SOURCES = \
 	src/status/metrics.c src/status/metrics.h \
 	src/status/page.c src/status/page.h
 
+mcp_relay_keys_LDADD = $(LDADD) $(CURL_LIBS)
+mcp_relay_keys_SOURCES = src/keys/fetch.c src/keys/fetch.h src/keys/main.c
+
 mcp_relay_keeper_SOURCES = src/keeper/main.c
 mcp_relay_demo_SOURCES = src/demo/main.c src/demo/tools.c src/demo/tools.h
 
@@ -174,7 +192,7 @@ nginx-location.inc: nginx/location.conf
 		$(srcdir)/nginx/location.conf >$@
 
 nginxdir = $(pkgdatadir)/nginx
-dist_nginx_DATA = nginx/location.conf nginx/upstream.conf
+dist_nginx_DATA = nginx/location.conf nginx/oauth.conf nginx/upstream.conf
 
 exampledir = $(docdir)/examples
 dist_example_DATA = etc/relay.json etc/default.json \
@@ -189,9 +207,9 @@ tmpfilesdir = $(prefix)/lib/tmpfiles.d
 dist_tmpfiles_DATA = src/units/mcp-relay.conf
 
 dist_systemdsystemunit_DATA = src/units/mcp-relay-fcgi.socket src/units/mcp-relay-pool@.socket \
-	src/units/mcp-relay-status.socket
+	src/units/mcp-relay-keys.socket src/units/mcp-relay-status.socket
 systemdsystemunit_DATA = src/units/mcp-relay.service src/units/mcp-relay-fcgi.service \
-	src/units/mcp-relay-pool@.service src/units/mcp-relay-status.service
+	src/units/mcp-relay-pool@.service src/units/mcp-relay-keys.service src/units/mcp-relay-status.service
 CLEANFILES += $(systemdsystemunit_DATA)
 
 SUFFIXES = .service.in .service
@@ -221,7 +239,7 @@ endif
 
 dist_doc_DATA = README.md LICENSE docs/architecture.md docs/configuration.md docs/development.md \
 	docs/eras.md docs/install.md docs/operating.md docs/pools.md docs/sessions.md \
-	docs/migrating.md docs/nginx.md docs/performance.md docs/protocol.md
+	docs/migrating.md docs/nginx.md docs/performance.md docs/protocol.md docs/security.md
 
 EXTRA_DIST = $(systemdsystemunit_DATA:=.in) debian tests/system \
 	bootstrap .clang-format .clang-tidy .flake8 \
@@ -229,6 +247,7 @@ EXTRA_DIST = $(systemdsystemunit_DATA:=.in) debian tests/system \
 	tests/bench/bench.py tests/bench/calls.lua \
 	tests/bench/.npmrc tests/bench/package.json tests/bench/package-lock.json \
 	tests/interop/clients.mjs tests/interop/conformance-server.mjs tests/interop/scenarios.mjs \
+	tests/interop/oauth-client.mjs tests/interop/oauth-provider.mjs tests/interop/test_login.py \
 	tests/interop/node.py tests/interop/test_conformance.py tests/interop/test_official.py \
 	tests/interop/.npmrc tests/interop/package.json tests/interop/package-lock.json
 

@@ -16,6 +16,7 @@ PKG_CHECK_MODULES([JSON_C], [json-c >= 0.15])
 PKG_CHECK_MODULES([SYSTEMD], [libsystemd >= 246])
 PKG_CHECK_MODULES([FCGI], [fcgi])
 PKG_CHECK_MODULES([CRYPTO], [libcrypto >= 3.0])
+PKG_CHECK_MODULES([CURL], [libcurl >= 7.85])
 
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes],
     [have_cmocka=no; AC_MSG_WARN([cmocka is missing, so 'make check' has no unit tests])])

@@ -2,11 +2,13 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <ftw.h>
 #include <libgen.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "base/buffer.h"
 #include "base/log.h"
 #include "base/strv.h"
 
@@ -108,4 +110,29 @@ static int remove_entry(const char *path, const struct stat *st, int type, struc
 void path_remove_tree(const char *path) {
     nftw(path, open_folder, 8, FTW_PHYS | FTW_MOUNT);
     nftw(path, remove_entry, 8, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+}
+
+int path_replace_file(const char *path, Slice content) {
+    AUTO_FREE char *folder = path_folder_of(path);
+    AUTO_BUFFER Buffer draft = {0};
+
+    buffer_printf(&draft, "%s.XXXXXX", path);
+    if (draft.failed || !folder)
+        return -ENOMEM;
+
+    AUTO_CLOSE int fd = mkostemp(draft.data, O_CLOEXEC);
+    if (fd < 0)
+        return -errno;
+
+    ssize_t size = write(fd, content.data, content.size);
+    int r = size >= 0 && (size_t)size < content.size ? -ENOSPC : 0;
+    if (r == 0 && (size < 0 || fsync(fd) < 0 || rename(draft.data, path) < 0))
+        r = -errno;
+    if (r < 0) {
+        unlink(draft.data);
+        return r;
+    }
+
+    AUTO_CLOSE int parent = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return parent < 0 || fsync(parent) < 0 ? -errno : 0;
 }

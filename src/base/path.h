@@ -22,3 +22,6 @@ void path_remove_tree(const char *path);
 
 /* The sorted names in a folder that end in `suffix`, without it. Hidden files do not count. */
 int path_list_folder(const char *folder, const char *suffix, char ***names);
+
+/* In one step that survives a crash. Only our user can read the new file. */
+int path_replace_file(const char *path, Slice content);

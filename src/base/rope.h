@@ -3,7 +3,7 @@
 
 #include "base/buffer.h"
 
-#define ROPE_EDITS_MAX 4
+#define ROPE_EDITS_MAX 6
 
 typedef struct Rope {
     Slice parts[2 * ROPE_EDITS_MAX + 1];

@@ -163,3 +163,34 @@ bool base64_decode(Slice text, Base64 kind, Buffer *out) {
     }
     return n_bits < 6 && bits == 0 && !out->failed;
 }
+
+static bool is_unicode_space(uint32_t c) {
+    return c == ' ' || (c >= '\t' && c <= '\r') || c == 0x85 || c == 0xa0 || c == 0x1680 ||
+           (c >= 0x2000 && c <= 0x200a) || c == 0x2028 || c == 0x2029 || c == 0x202f ||
+           c == 0x205f || c == 0x3000 || c == 0xfeff;
+}
+
+size_t text_fold(Slice text, char *destination) {
+    size_t size = 0, end = 0;
+    uint32_t c;
+
+    for (int n; text.size > 0 && (n = utf8_decode(text, &c)) > 0; text = slice_skip(text, n)) {
+        c = c == 0x17f ? 's' : c == 0x212a ? 'k' : c == 0x130 || c == 0x131 ? 'i' : c;
+        if (size == 0 && is_unicode_space(c))
+            continue;
+
+        char bytes[4];
+        size_t length = utf8_encode(c, bytes);
+        memcpy(destination + size, bytes, length);
+        size += length;
+        end = is_unicode_space(c) ? end : size;
+    }
+    return end;
+}
+
+void text_mask(char *text, size_t size, Slice secret) {
+    /* Anything shorter is no secret, and would be found all over. */
+    for (size_t i = 0, n; (n = MIN(secret.size, size - i)) >= 4; i++)
+        if (memcmp(text + i, secret.data, n) == 0)
+            memset(text + i, '*', n);
+}

@@ -38,3 +38,13 @@ bool text_is_printable(Slice text);
 /* Copies as much as fits, with all that is not printable as \xNN, and returns the size. */
 size_t text_escape(Slice text, char *destination, size_t capacity);
 void text_write_escaped(Buffer *out, Slice text);
+
+/*
+ * Copies it without white space at its ends, and with the four letters that Unicode's case mappings
+ * turn into ASCII as that. Returns the size, which is no larger.
+ */
+size_t text_fold(Slice text, char *destination);
+
+/* Overwrites each occurrence of the secret with stars, and also its start at the end of the text.
+ */
+void text_mask(char *text, size_t size, Slice secret);

@@ -15,8 +15,9 @@ static void write_url(Buffer *out, const Setup *setup, const char *base, const S
     url_write_path(out, slice_of(server->paths[endpoint]));
 }
 
-void banner_print(const Setup *setup, const Address *address) {
+void banner_print(const Setup *setup, const Address *address, const char *token) {
     AUTO_BUFFER Buffer base = {0}, urls = {0}, snippet = {0};
+    const AuthConfig *auth = &setup->front.auth;
     const char *loopback = address->numeric[0] == '[' ? "[::1]" : "127.0.0.1";
 
     buffer_printf(&base, "http://%s:%s", address->is_any ? loopback : address->name, address->port);
@@ -34,8 +35,18 @@ void banner_print(const Setup *setup, const Address *address) {
                           streams_only ? "sse" : "http");
             write_url(&snippet, setup, buffer_string(&base), s,
                       streams_only ? ENDPOINT_SSE : ENDPOINT_MCP);
-            buffer_printf(&snippet, "\" }");
+            if (token || (auth->mode == AUTH_LOGIN && !auth->oauth.issuer))
+                buffer_printf(&snippet,
+                              "\",\n      \"headers\": { \"Authorization\": \"Bearer %s\" } }",
+                              token ?: "TOKEN");
+            else
+                buffer_printf(&snippet, "\" }");
         }
+    if (token)
+        buffer_printf(&urls,
+                      "\n\nOther hosts can reach this address, so callers need this token, which "
+                      "lasts as long as\nthis run. It travels in the clear.\n\n  %s",
+                      token);
 
     printf("mcp-relay is listening on %s\n%s\n\n"
            "Status page: %s/status\n\n"

@@ -4,4 +4,5 @@
 #include "cli/address.h"
 #include "cli/setup.h"
 
-void banner_print(const Setup *setup, const Address *address);
+/* `token` may be NULL. */
+void banner_print(const Setup *setup, const Address *address, const char *token);

@@ -16,6 +16,20 @@ static bool is_installed_configuration(const char *path) {
     return real && strcmp(real, PKGSYSCONFDIR) == 0 && units_are_available();
 }
 
+static unsigned check_neighbours(const Setup *setup) {
+    unsigned n_warnings = 0;
+
+    for (const PoolConfig *pool = setup->pools; pool < setup->pools + setup->n_pools; pool++)
+        for (size_t i = 0; pool->n_servers > 1 && i < pool->n_servers; i++)
+            if (access_has_credentials(&pool->servers[i].access)) {
+                log_warning("%s: server \"%s\" gets its callers' own credentials, which the other "
+                            "servers of this pool can read; give it a pool file of its own",
+                            pool->path, pool->servers[i].name);
+                n_warnings++;
+            }
+    return n_warnings;
+}
+
 int command_check(const Arguments *arguments) {
     const char *path = arguments->config ?: PKGSYSCONFDIR;
     CLEANUP(setup_clear) Setup setup = {.installed = is_installed_configuration(path)};
@@ -25,6 +39,7 @@ int command_check(const Arguments *arguments) {
     setup_load(&setup, path,
                &(PoolOptions){.missing = arguments->probe ? MISSING_IS_WARNING : MISSING_IS_ERROR,
                               .name = "default"});
+    report->n_warnings += check_neighbours(&setup);
     if (setup.installed)
         report->n_warnings += nginx_limits_check();
     if (report->n_errors == 0 && arguments->probe)

@@ -6,6 +6,7 @@
 typedef struct Arguments {
     const char *config, *listen, *state, *pool;
     const char *operand;
+    const char *user, *label, *id, *expires; /* of a token */
     char *const *command;
     bool json, probe, front, sockets;
 } Arguments;
@@ -19,3 +20,4 @@ bool command_sessions(const Arguments *arguments, json_object *out);
 bool command_kill(const Arguments *arguments, json_object *out);
 bool command_restart(const Arguments *arguments, json_object *out);
 bool command_reload(const Arguments *arguments, json_object *out);
+bool command_token(const Arguments *arguments, json_object *out);

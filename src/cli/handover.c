@@ -19,8 +19,9 @@ bool handover_to_pool(const char *runtime, const char *pool, const char *path, b
     return pool_source_put(request, path) && hand_over(runtime, pool, request, checked);
 }
 
-bool handover_to_front(const char *runtime, const char *path, bool checked) {
-    AUTO_JSON json_object *request = control_request("reload");
+static bool hand_to_front(const char *runtime, const char *command, const char *path, Slice absent,
+                          bool checked) {
+    AUTO_JSON json_object *request = control_request(command);
     AUTO_BUFFER Buffer text = {0};
     int r = document_read_file(path, &text);
 
@@ -29,6 +30,14 @@ bool handover_to_front(const char *runtime, const char *path, bool checked) {
         return false;
     }
     json_put_bytes(request, "path", slice_of(path));
-    json_put_bytes(request, "text", r < 0 ? SLICE("{}") : buffer_slice(&text));
+    json_put_bytes(request, "text", r < 0 ? absent : buffer_slice(&text));
     return hand_over(runtime, FRONT_NAME, request, checked);
+}
+
+bool handover_to_front(const char *runtime, const char *path, bool checked) {
+    return hand_to_front(runtime, "reload", path, SLICE("{}"), checked);
+}
+
+bool handover_tokens(const char *runtime, const char *path) {
+    return hand_to_front(runtime, "tokens", path, SLICE(""), true);
 }

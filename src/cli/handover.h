@@ -8,3 +8,4 @@ bool handover_to_pool(const char *runtime, const char *pool, const char *path, b
 
 /* A file that is not there stands for the defaults. */
 bool handover_to_front(const char *runtime, const char *path, bool checked);
+bool handover_tokens(const char *runtime, const char *path);

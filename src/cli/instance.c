@@ -14,7 +14,10 @@ static const char *port_of(const char *address) {
     return strrchr(address, ':') ? strrchr(address, ':') + 1 : address;
 }
 
-static bool is_wanted(const Arguments *arguments, json_object *run) {
+typedef bool (*RunFilter)(const void *wanted, json_object *run);
+
+static bool is_named(const void *wanted, json_object *run) {
+    const Arguments *arguments = wanted;
     AUTO_FREE char *state = arguments->state ? realpath(arguments->state, NULL) : NULL;
 
     if (arguments->state && (!state || strcmp(state, json_get_string(run, "state")) != 0))
@@ -24,7 +27,8 @@ static bool is_wanted(const Arguments *arguments, json_object *run) {
 }
 
 /* Only our own: anyone can make such a folder, and answer from it what they like. */
-static void find_runs(const Arguments *arguments, const char *base, char ***folders, Buffer *list) {
+static void find_runs_in(const char *base, RunFilter filter, const void *wanted, char ***folders,
+                         Buffer *list) {
     AUTO_FREE char *pattern = path_join(base, WORKSPACE_PREFIX "??????");
     AUTO_JSON json_object *request = control_request("describe");
     glob_t found;
@@ -38,22 +42,37 @@ static void find_runs(const Arguments *arguments, const char *base, char ***fold
         if (lstat(*path, &st) == 0 && S_ISDIR(st.st_mode) && st.st_uid == geteuid() &&
             control_ask(&(ControlTarget){*path, CONTROL_FOLDER, RUN_NAME, 2 * SECOND}, request,
                         &run) == 0 &&
-            is_wanted(arguments, run) && strv_push(folders, slice_of(*path)) == 0)
+            filter(wanted, run) && strv_push(folders, slice_of(*path)) == 0)
             buffer_printf(list, "%s%s", list->size > 0 ? ", " : "", json_get_string(run, "listen"));
     }
     globfree(&found);
 }
 
+static char **find_runs(RunFilter filter, const void *wanted, Buffer *list) {
+    AUTO_FREE char *base = realpath(workspace_base(), NULL);
+    char **runs = NULL;
+
+    find_runs_in("/tmp", filter, wanted, &runs, list);
+    if (base && strcmp(base, "/tmp") != 0)
+        find_runs_in(base, filter, wanted, &runs, list);
+    return runs;
+}
+
+static bool has_tokens(const void *path, json_object *run) {
+    return strcmp(path, json_get_string(run, "tokens")) == 0;
+}
+
+char **instance_find_runs_with_tokens(const char *path) {
+    AUTO_BUFFER Buffer list = {0};
+
+    return find_runs(has_tokens, path, &list);
+}
+
 bool instance_find(const Arguments *arguments, Instance *instance) {
     bool chosen = arguments->listen || arguments->state;
     bool installed = !chosen && access(RUNTIME_FOLDER, F_OK) == 0;
-    AUTO_FREE char *base = realpath(workspace_base(), NULL);
-    AUTO_STRV char **runs = NULL;
     AUTO_BUFFER Buffer list = {0};
-
-    find_runs(arguments, "/tmp", &runs, &list);
-    if (base && strcmp(base, "/tmp") != 0)
-        find_runs(arguments, base, &runs, &list);
+    AUTO_STRV char **runs = find_runs(is_named, arguments, &list);
 
     if (installed && geteuid() == 0) {
         if (runs)

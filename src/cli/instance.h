@@ -13,6 +13,9 @@ typedef struct Instance {
 bool instance_find(const Arguments *arguments, Instance *instance);
 void instance_clear(Instance *instance);
 
+/* The runtime folders of our runs that use this file. */
+char **instance_find_runs_with_tokens(const char *path);
+
 static inline ControlTarget instance_target(const Instance *instance, const char *name) {
     return (ControlTarget){instance->runtime, CONTROL_FOLDER, name, 0};
 }

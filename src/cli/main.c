@@ -24,19 +24,31 @@ static const char usage[] =
     "  reload               put changed configuration files into effect\n"
     "  restart SERVER       replace a server's processes as their calls finish\n"
     "  restart --pool NAME  replace a pool when its calls have finished\n"
+    "  token add USER [--label TEXT] [--expires 90d]  make a token, and show it once\n"
+    "  token list [USER]                              list the tokens\n"
+    "  token revoke USER [--label TEXT] [--id ID]     revoke all of them, or those named\n"
     "\n"
     "Those act on the installed service, or on your only run. They take:\n"
     "  --listen [HOST:]PORT, --state DIR  the run that was started with this\n"
     "  --json                             print JSON instead of a table\n"
+    "'token' also takes --config, and then needs no running relay.\n"
     "\n"
     "  --help, --version\n";
 
 static const struct option options[] = {
-    {"listen", required_argument, NULL, 'l'}, {"state", required_argument, NULL, 's'},
-    {"config", required_argument, NULL, 'c'}, {"pool", required_argument, NULL, 'p'},
-    {"probe", no_argument, NULL, 'P'},        {"json", no_argument, NULL, 'j'},
-    {"front", no_argument, NULL, 'f'},        {"sockets", no_argument, NULL, 'S'},
-    {"help", no_argument, NULL, 'h'},         {0},
+    {"listen", required_argument, NULL, 'l'},
+    {"state", required_argument, NULL, 's'},
+    {"config", required_argument, NULL, 'c'},
+    {"pool", required_argument, NULL, 'p'},
+    {"probe", no_argument, NULL, 'P'},
+    {"json", no_argument, NULL, 'j'},
+    {"front", no_argument, NULL, 'f'},
+    {"sockets", no_argument, NULL, 'S'},
+    {"label", required_argument, NULL, 'L'},
+    {"id", required_argument, NULL, 'i'},
+    {"expires", required_argument, NULL, 'e'},
+    {"help", no_argument, NULL, 'h'},
+    {0},
 };
 
 typedef struct Verb {
@@ -55,6 +67,7 @@ static const Verb verbs[] = {
     {"kill", "lsj", true, NULL, command_kill},
     {"restart", "lsjp", true, NULL, command_restart},
     {"reload", "lsjpfS", false, NULL, command_reload},
+    {"token", "lsjcLie", true, NULL, command_token},
 };
 
 static int misuse(const char *problem, const char *word) {
@@ -85,6 +98,10 @@ static int take_operand(const Verb *verb, Arguments *a, const char *word) {
         return misuse("put --config before", word);
     if (verb->run == command_run)
         return misuse("put '--' before the command", word);
+    if (verb->operate == command_token && a->operand && !a->user) {
+        a->user = word;
+        return -1;
+    }
     if (!verb->takes_operand || a->operand)
         return misuse("unexpected argument", word);
     a->operand = word;
@@ -107,10 +124,26 @@ static int take_option(const Verb *verb, Arguments *a, int option, const char *w
     a->state = option == 's' ? optarg : a->state;
     a->config = option == 'c' ? optarg : a->config;
     a->pool = option == 'p' ? optarg : a->pool;
+    a->label = option == 'L' ? optarg : a->label;
+    a->id = option == 'i' ? optarg : a->id;
+    a->expires = option == 'e' ? optarg : a->expires;
     a->probe |= option == 'P';
     a->json |= option == 'j';
     a->front |= option == 'f';
     a->sockets |= option == 'S';
+    return -1;
+}
+
+static int check_token_arguments(const Arguments *a) {
+    Slice action = slice_of(a->operand);
+    bool adding = slice_is(action, "add");
+
+    if (!adding && !slice_is(action, "list") && !slice_is(action, "revoke"))
+        return misuse("give add, list or revoke after", "token");
+    if (!a->user && !slice_is(action, "list"))
+        return misuse("a user is missing after", a->operand);
+    if (adding ? a->id : a->expires)
+        return misuse("unknown option", adding ? "--id" : "--expires");
     return -1;
 }
 
@@ -131,6 +164,8 @@ static int dispatch(const Verb *verb, int argc, char **argv) {
     }
     for (; status < 0 && !a.command && optind < argc; optind++)
         status = take_operand(verb, &a, argv[optind]);
+    if (status < 0 && verb->operate == command_token)
+        status = check_token_arguments(&a);
     if (status >= 0)
         return status;
 

@@ -30,6 +30,11 @@ static bool update_sockets(const Instance *instance) {
     return ok;
 }
 
+static bool reload_front(const Instance *instance, bool checked) {
+    return handover_to_front(instance->runtime, FRONT_FILE, checked) &&
+           handover_tokens(instance->runtime, PKGSYSCONFDIR "/" TOKEN_FILE_NAME);
+}
+
 static bool reload_pool(const Instance *instance, const char *name, bool checked) {
     AUTO_BUFFER Buffer path = {0};
 
@@ -57,9 +62,7 @@ static bool reload_everything(const Instance *instance) {
     for (size_t i = 0; i < setup.n_pools; i++)
         if (unit_is_active(unit_of_pool(setup.pools[i].name, "service", &unit)))
             ok &= reload_pool(instance, setup.pools[i].name, true);
-    return (!unit_is_active(FRONT_UNIT) ||
-            handover_to_front(instance->runtime, FRONT_FILE, true)) &&
-           ok;
+    return (!unit_is_active(FRONT_UNIT) || reload_front(instance, true)) && ok;
 }
 
 static bool reload_run(const Instance *instance) {
@@ -88,7 +91,7 @@ bool command_reload(const Arguments *arguments, json_object *out) {
     if (arguments->pool)
         return reload_pool(&instance, arguments->pool, false);
     if (arguments->front)
-        return handover_to_front(instance.runtime, FRONT_FILE, false);
+        return reload_front(&instance, false);
 
     bool ok = instance.installed ? reload_everything(&instance) : reload_run(&instance);
     if (ok && !arguments->json)

@@ -10,10 +10,13 @@
 #include "cli/handover.h"
 #include "cli/nginx.h"
 #include "cli/supervisor.h"
+#include "cli/token.h"
 #include "control/control.h"
+#include "protocol/json-text.h"
 
 #define FRONT_CONFIG "relay.json"
 #define STATE_FOLDER "state"
+#define KEYS_SOCKET "keys.sock"
 
 typedef struct Run {
     const Arguments *arguments;
@@ -24,6 +27,9 @@ typedef struct Run {
     Workspace workspace;
     Supervisor *supervisor;
     Listener *control;
+    char *tokens; /* the file of 'mcp-relay token' */
+    NewToken own_token;
+    bool has_keys;
 } Run;
 
 static void run_clear(Run *run) {
@@ -34,6 +40,7 @@ static void run_clear(Run *run) {
     fd_close(&run->address.fd);
     setup_clear(&run->setup);
     strv_clear(&run->command);
+    free(run->tokens);
 }
 
 static int check_command(const char *command) {
@@ -116,26 +123,59 @@ static int run_add_pool(Run *run, const PoolConfig *pool) {
     return supervisor_add_daemon(run->supervisor, name.data, argv, sockets);
 }
 
+/* An address that others can reach asks for a login, even if the settings do not. */
+static bool run_uses_own_token(const Run *run) {
+    return !run->address.is_loopback && run->setup.front.auth.mode == AUTH_LOOPBACK;
+}
+
 /* The front never reads a pool file, so it gets its settings in a file of their own. */
 static int run_write_front_config(const Run *run) {
+    Slice given = run->setup.front_json.data ? run->setup.front_json : SLICE("{}");
     AUTO_BUFFER Buffer settings = {0};
+    DigestText hash;
 
-    buffer_append(&settings, run->setup.front_json.data ? run->setup.front_json : SLICE("{}"));
+    buffer_append_char(&settings, '{');
+    if (run_uses_own_token(run))
+        /* A page that has come by a false name has no token, so any name will do. */
+        buffer_printf(&settings,
+                      "\"auth\":{\"tokens\":{\"owner\":\"" TOKEN_HASH_PREFIX "%s\"}}%s%s",
+                      digest_format(&run->own_token.digest, &hash).data,
+                      json_find(given, "hosts").data ? "" : ",\"hosts\":[\"*\"]",
+                      json_is_empty(given) ? "" : ",");
+    buffer_append(&settings, slice_skip(given, 1));
     return workspace_write(&run->workspace, FRONT_CONFIG, &settings);
+}
+
+static int run_add_keys_if_needed(Run *run) {
+    const char *state = run->arguments->state;
+    /* No pool's name has a dot. */
+    AUTO_FREE char *cache = path_join(state ?: run->workspace.path, ".keys"), *program = NULL;
+
+    if (run->has_keys || !run->setup.front.auth.oauth.issuer)
+        return 0;
+    if (!cache || path_find_program("mcp-relay-keys", &program) < 0)
+        return -ENOENT;
+
+    int r = supervisor_add_daemon(run->supervisor, "the key fetcher",
+                                  (char *[]){program, "--cache", cache, NULL},
+                                  (char *[]){KEYS_SOCKET, NULL});
+    run->has_keys = r == 0;
+    return r;
 }
 
 static int run_add_web(Run *run) {
     char *folder = run->workspace.path;
     AUTO_FREE char *config = path_join(folder, FRONT_CONFIG),
-                   *pools = path_join(folder, LINK_FOLDER);
+                   *pools = path_join(folder, LINK_FOLDER), *keys = path_join(folder, KEYS_SOCKET);
     AUTO_FREE char *front = NULL, *status = NULL, *nginx = NULL;
 
-    if (!config || !pools || run_write_front_config(run) < 0 ||
-        path_find_program("mcp-relay-fcgi", &front) < 0 ||
+    if (!config || !pools || !keys || run_write_front_config(run) < 0 ||
+        run_add_keys_if_needed(run) < 0 || path_find_program("mcp-relay-fcgi", &front) < 0 ||
         path_find_program("mcp-relay-status", &status) < 0 || nginx_find(&nginx) < 0 ||
         supervisor_add_daemon(
             run->supervisor, "the front",
-            (char *[]){front, "--checked", "--config", config, "--pools", pools, NULL},
+            (char *[]){front, "--checked", "--config", config, "--pools", pools, "--tokens",
+                       run->tokens, "--keys", keys, NULL},
             (char *[]){FRONT_SOCKET, CONTROL_FOLDER "/" FRONT_NAME SOCKET_SUFFIX, NULL}) < 0 ||
         supervisor_add_daemon(run->supervisor, "the status program",
                               (char *[]){status, "--runtime", folder, NULL},
@@ -175,8 +215,9 @@ static bool run_update_daemons(Run *run, const Setup *old) {
             ok &= run_add_pool(run, pool) == 0;
         else if (pool->path)
             ok &= handover_to_pool(folder, pool->name, pool->path, true);
-    return front_config && run_write_front_config(run) == 0 &&
-           handover_to_front(folder, front_config, true) && ok;
+    return front_config && run_write_front_config(run) == 0 && run_add_keys_if_needed(run) == 0 &&
+           handover_tokens(folder, run->tokens) && handover_to_front(folder, front_config, true) &&
+           ok;
 }
 
 static const char *run_reload(void *userdata, json_object *request, json_object *reply,
@@ -211,6 +252,7 @@ static const char *run_describe(void *userdata, json_object *request, json_objec
     buffer_printf(&listen, "%s:%s", run->address.name, run->address.port);
     json_put_bytes(reply, "listen", buffer_slice(&listen));
     json_put_bytes(reply, "state", slice_of(state));
+    json_put_bytes(reply, "tokens", slice_of(run->tokens));
     return NULL;
 }
 
@@ -228,7 +270,8 @@ static int run_prepare(Run *run) {
 
     if (state && mkdir(state, 0700) < 0 && errno != EEXIST)
         return log_errno(-errno, "cannot make %s", state);
-    if (workspace_make_folder(w, LINK_FOLDER) < 0 || workspace_make_folder(w, OBSERVE_FOLDER) < 0 ||
+    if (!(run->tokens = tokens_path_for(run->arguments->config ?: state ?: w->path)) || token_generate(&run->own_token) < 0 ||
+ workspace_make_folder(w, LINK_FOLDER) < 0 || workspace_make_folder(w, OBSERVE_FOLDER) < 0 ||
         workspace_make_folder(w, CONTROL_FOLDER) < 0 ||
         workspace_make_folder(w, STATE_FOLDER) < 0 ||
         (fd = workspace_bind(w, CONTROL_FOLDER "/" RUN_NAME SOCKET_SUFFIX, SOCK_STREAM)) < 0)
@@ -239,9 +282,7 @@ static int run_prepare(Run *run) {
 static void run_on_ready(void *userdata) {
     const Run *run = userdata;
 
-    if (!run->address.is_loopback && run->setup.front.auth == AUTH_LOOPBACK)
-        log_warning("callers on other hosts are refused until there is an \"auth\" setting");
-    banner_print(&run->setup, &run->address);
+    banner_print(&run->setup, &run->address, run_uses_own_token(run) ? run->own_token.text : NULL);
 }
 
 /* Whatever we open must not end up as a standard descriptor that our caller left closed. */

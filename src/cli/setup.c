@@ -113,6 +113,19 @@ static void setup_check_default_server(Setup *setup) {
                    "defaultServer \"%s\" is not among the servers", name);
 }
 
+static void setup_check_tokens(Setup *setup, const char *config) {
+    AUTO_FREE char *path = tokens_path_for(config);
+    CLEANUP(tokens_clear) Tokens tokens = {0};
+
+    if (path)
+        tokens_load_file(path, &setup->report, &tokens);
+    if (tokens.count > 0 && setup->front.auth.mode != AUTH_LOGIN) {
+        setup->report.n_warnings++;
+        if (!setup->report.hide_warnings)
+            log_warning("%s: these tokens count only once \"auth\" is an object, such as {}", path);
+    }
+}
+
 void setup_load(Setup *setup, const char *path, const PoolOptions *options) {
     Document none = {.path = "the command line", .report = &setup->report};
     struct stat st;
@@ -127,6 +140,8 @@ void setup_load(Setup *setup, const char *path, const PoolOptions *options) {
 
     front_config_read(&setup->front_file, setup->front_json, &setup->front);
     setup_check_default_server(setup);
+    if (path)
+        setup_check_tokens(setup, path);
 }
 
 void setup_clear(Setup *setup) {

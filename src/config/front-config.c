@@ -52,13 +52,6 @@ static void read_keepalive_style(Document *d, const char *key, Slice value, void
         *(KeepaliveStyle *)field = style;
 }
 
-static void read_auth(Document *d, const char *key, Slice value, void *field) {
-    if (json_is_object(value))
-        setting_not_enforced(d, "auth by tokens, OAuth or nginx", value, field);
-    else if (setting_choose(d, key, value, (const char *[]){"none", NULL}) == 0)
-        *(Auth *)field = AUTH_NONE;
-}
-
 #define FRONT(field) offsetof(FrontConfig, field)
 
 static const Setting front_settings[] = {
@@ -69,7 +62,7 @@ static const Setting front_settings[] = {
     {"keepalive", setting_duration, FRONT(keepalive), "\"15s\""},
     {"keepaliveStyle", read_keepalive_style, FRONT(keepalive_style), "\"comment\""},
     {"maxMessageSize", setting_size, FRONT(max_message_size), "\"32M\""},
-    {"auth", read_auth, FRONT(auth), NULL},
+    {"auth", auth_config_read, FRONT(auth), NULL},
     {"audit", setting_bool, FRONT(audit), "false"},
 
     {"node", setting_not_available, 0, NULL},
@@ -84,11 +77,16 @@ void front_config_read(Document *d, Slice object, FrontConfig *config) {
         document_error(d, json_find(object, "publicUrl"),
                        "publicUrl needs an auth setting; \"auth\": \"none\" serves anyone who can "
                        "reach that URL");
+    if (config->auth.oauth.issuer && !config->auth.oauth.audiences && !config->public_url)
+        document_error(
+            d, json_find(object, "auth"),
+            "oauth needs publicUrl or an audience, or else a token for any other service would do");
 }
 
 void front_config_clear(FrontConfig *config) {
     strv_clear(&config->hosts);
     strv_clear(&config->origins);
+    auth_config_clear(&config->auth);
     free(config->public_url);
     free(config->default_server);
     *config = (FrontConfig){0};

@@ -1,9 +1,8 @@
 /* The settings of the front: relay.json, or the "relay" key of a single pool file. */
 #pragma once
 
-#include "config/document.h"
+#include "config/auth-config.h"
 
-typedef enum Auth { AUTH_LOOPBACK, AUTH_NONE } Auth;
 typedef enum KeepaliveStyle { KEEPALIVE_COMMENT, KEEPALIVE_EVENT } KeepaliveStyle;
 
 typedef struct FrontConfig {
@@ -13,7 +12,7 @@ typedef struct FrontConfig {
     usec_t keepalive;
     KeepaliveStyle keepalive_style;
     size_t max_message_size;
-    Auth auth;
+    AuthConfig auth;
     bool audit;
 } FrontConfig;
 

@@ -71,36 +71,6 @@ static void read_stop_command(Document *d, const char *key, Slice value, void *f
         document_error(d, value, "%s must be a string, or a list of its words", key);
 }
 
-static void read_variable(Document *d, const Member *member, char ***env) {
-    AUTO_BUFFER Buffer name = {0}, assignment = {0};
-
-    if (!*member->key || strchr(member->key, '=')) {
-        document_error(d, member->place, "env: a name must not be empty or hold '='");
-        return;
-    }
-    if (slice_is(member->value, "null")) {
-        strv_env_remove(*env, slice_of(member->key));
-        return;
-    }
-
-    buffer_printf(&name, "env.%s", member->key);
-    d->per_process = true;
-    AUTO_FREE char *text = expand_value(d, buffer_string(&name), member->value);
-    d->per_process = false;
-    if (!text)
-        return;
-    buffer_printf(&assignment, "%s=%s", member->key, text);
-    document_allocated(d, !assignment.failed && strv_env_put(env, assignment.data) == 0);
-}
-
-static void read_env(Document *d, const char *key, Slice value, void *field) {
-    AUTO_MEMBERS Members members =
-        members_of(d, key, slice_is(value, "null") ? SLICE("{}") : value);
-
-    for (Member member; members_next(&members, &member);)
-        read_variable(d, &member, field);
-}
-
 const char *const scope_names[] = {"session", "user", "shared", "broadcast", NULL};
 
 static void read_scope(Document *d, const char *key, Slice value, void *field) {
@@ -184,7 +154,8 @@ static void read_enabled(Document *d, const char *key, Slice value, void *field)
 }
 
 static void read_client_tool_list(Document *d, const char *key, Slice value, void *field) {
-    document_warning(d, value, "%s is a client's setting: the relay serves all of the tools", key);
+    document_warning(d, value, "%s is a client's setting, and hides nothing here; see \"tools\"",
+                     key);
 }
 
 #define SERVER(field) offsetof(Draft, server.field)
@@ -192,7 +163,7 @@ static void read_client_tool_list(Document *d, const char *key, Slice value, voi
 static const Setting server_settings[] = {
     {"command", read_command, offsetof(Draft, command), NULL},
     {"args", read_args, offsetof(Draft, args), NULL},
-    {"env", read_env, SERVER(env), NULL},
+    {"env", setting_env, SERVER(env), NULL},
     {"cwd", setting_text, SERVER(cwd), NULL},
     {"disabled", setting_bool, offsetof(Draft, disabled), "false"},
     {"enabled", read_enabled, offsetof(Draft, disabled), NULL},
@@ -215,15 +186,17 @@ static const Setting server_settings[] = {
     {"clientRoots", setting_bool, SERVER(client_roots), "false"},
     {"paths", read_paths, SERVER(paths),
      "{\"mcp\": \"/mcp\", \"sse\": \"/sse\", \"message\": \"/message\"}"},
+    {"allow", access_read_allow, SERVER(access), NULL},
+    {"tools", access_read_tools, SERVER(access), NULL},
+    {"users", access_read_users, SERVER(access), NULL},
+    {"headerEnv", access_read_header_env, SERVER(access), NULL},
+    {"maxProcessesPerUser", setting_number, SERVER(access.max_processes), "0"},
+    {"maxSessionsPerUser", setting_number, SERVER(access.max_sessions), "0"},
+    {"maxCallsPerUser", setting_number, SERVER(access.calls_per_minute), "0"},
 
     {"disabledTools", read_client_tool_list, 0, NULL},
     {"excludeTools", read_client_tool_list, 0, NULL},
     {"includeTools", read_client_tool_list, 0, NULL},
-
-    {"maxProcessesPerUser", setting_not_available, 0, NULL},
-    {"allow", setting_not_enforced, 0, NULL},
-    {"tools", setting_not_enforced, 0, NULL},
-    {"headerEnv", setting_not_enforced, 0, NULL},
     {0},
 };
 
@@ -233,6 +206,7 @@ void server_config_clear(ServerConfig *server) {
     strv_clear(&server->argv);
     strv_clear(&server->stop_argv);
     strv_clear(&server->env);
+    access_config_clear(&server->access);
     for (size_t i = 0; i < ENDPOINT_COUNT; i++)
         free(server->paths[i]);
     *server = (ServerConfig){0};
@@ -405,6 +379,22 @@ static bool is_wanted(Document *d, const Member *entry, const Draft *draft) {
     return true;
 }
 
+static void check_combinations(Document *d, Slice place, const ServerConfig *server) {
+    const AccessConfig *access = &server->access;
+    bool is_broadcast = server->scope == SCOPE_BROADCAST;
+
+    if (is_broadcast &&
+        (tool_rules_restrict(&access->tools) || access->n_users > 0 || access->header_env))
+        document_error(
+            d, place,
+            "tools, users and headerEnv cannot be enforced under the scope \"broadcast\"");
+    if (server->warm > 0 && (is_broadcast || access->header_env))
+        document_warning(d, place, "warm has no effect %s",
+                         is_broadcast ? "under the scope \"broadcast\"" : "with headerEnv");
+    else if (server->warm > server->max_processes)
+        document_warning(d, place, "warm is more than maxProcesses, which spares count toward");
+}
+
 static void read_entry(Document *d, const Member *entry, Missing missing, Draft *draft) {
     if (!is_routable(slice_of(entry->key)))
         document_error(d, entry->place,
@@ -420,11 +410,7 @@ static void read_entry(Document *d, const Member *entry, Missing missing, Draft 
     else if (json_is_object(entry->value))
         document_error(d, entry->place, "command is missing");
 
-    if (draft->server.warm > 0 && draft->server.scope == SCOPE_BROADCAST)
-        document_warning(d, entry->place, "warm has no effect under the scope \"broadcast\"");
-    else if (draft->server.warm > draft->server.max_processes)
-        document_warning(d, entry->place,
-                         "warm is more than maxProcesses, which spares count toward");
+    check_combinations(d, entry->place, &draft->server);
     if (draft->server.argv && missing != MISSING_IS_FINE)
         report_missing(d, draft, entry->value, missing == MISSING_IS_ERROR ? LOG_ERR : LOG_WARNING);
 }

@@ -1,7 +1,7 @@
 /* The settings of one stdio server, resolved to what is needed to start and serve it. */
 #pragma once
 
-#include "config/document.h"
+#include "config/access-config.h"
 #include "protocol/catalog.h"
 
 typedef enum Scope { SCOPE_SESSION, SCOPE_USER, SCOPE_SHARED, SCOPE_BROADCAST } Scope;
@@ -32,6 +32,7 @@ typedef struct ServerConfig {
     usec_t start_timeout, request_timeout, stop_timeout;
     size_t replay_size;
     bool client_roots, stateless;
+    AccessConfig access;
 } ServerConfig;
 
 /* What to make of a command or folder that is not there. */

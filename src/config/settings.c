@@ -53,7 +53,8 @@ static unsigned distance(const char *one, const char *other) {
     return cost[n][m];
 }
 
-static void warn_unknown(Document *d, const Setting *table, const Member *member) {
+static void report_unknown(Document *d, int priority, const Setting *table, const Member *member) {
+    const char *effect = priority == LOG_ERR ? "is not safe to ignore here" : "is ignored";
     unsigned best = strlen(member->key) > 5 ? 3 : 2;
     const char *suggestion = NULL;
 
@@ -66,14 +67,14 @@ static void warn_unknown(Document *d, const Setting *table, const Member *member
         }
     }
     if (suggestion)
-        document_warning(d, member->place, "unknown key \"%s\" is ignored; did you mean \"%s\"?",
-                         member->key, suggestion);
+        document_report(d, priority, member->place, "unknown key \"%s\" %s; did you mean \"%s\"?",
+                        member->key, effect, suggestion);
     else
-        document_warning(d, member->place, "unknown key \"%s\" is ignored", member->key);
+        document_report(d, priority, member->place, "unknown key \"%s\" %s", member->key, effect);
 }
 
-void settings_read(Document *d, const Setting *table, const char *name, Slice object,
-                   void *target) {
+static void read_table(Document *d, int priority, const Setting *table, const char *name,
+                       Slice object, void *target) {
     AUTO_MEMBERS Members members = members_of(d, name, object);
 
     for (Member member; members_next(&members, &member);) {
@@ -82,10 +83,20 @@ void settings_read(Document *d, const Setting *table, const char *name, Slice ob
         while (s->key && strcmp(s->key, member.key) != 0)
             s++;
         if (!s->key)
-            warn_unknown(d, table, &member);
+            report_unknown(d, priority, table, &member);
         else if (s->read)
             s->read(d, s->key, member.value, (char *)target + s->offset);
     }
+}
+
+void settings_read(Document *d, const Setting *table, const char *name, Slice object,
+                   void *target) {
+    read_table(d, LOG_WARNING, table, name, object, target);
+}
+
+void settings_read_strictly(Document *d, const Setting *table, const char *name, Slice object,
+                            void *target) {
+    read_table(d, LOG_ERR, table, name, object, target);
 }
 
 void setting_bool(Document *d, const char *key, Slice value, void *field) {
@@ -95,23 +106,26 @@ void setting_bool(Document *d, const char *key, Slice value, void *field) {
         document_error(d, value, "%s must be true or false", key);
 }
 
-/* A number with one of the units, times its factor. -1 for a bad form, -2 after a report. */
-static double read_quantity(Document *d, const char *key, Slice value, const Unit *units) {
-    if (!json_is_string(value) && !json_is_number(value))
-        return -1;
-
-    AUTO_FREE char *text = expand_value(d, key, value);
-    if (!text)
-        return -2;
-
+/* A number with one of the units, times its factor. -1 for a bad form. */
+static double parse_quantity(const char *text, const Unit *units) {
     char *suffix;
     double number = strtod(text, &suffix);
+
     if (!char_is_digit(text[0]) || strpbrk(text, "xX"))
         return -1;
     for (; units->suffix; units++)
         if (slice_is_nocase(slice_trim(slice_of(suffix)), units->suffix))
             return number * units->factor;
     return -1;
+}
+
+/* The same, or -2 after a report. */
+static double read_quantity(Document *d, const char *key, Slice value, const Unit *units) {
+    if (!json_is_string(value) && !json_is_number(value))
+        return -1;
+
+    AUTO_FREE char *text = expand_value(d, key, value);
+    return text ? parse_quantity(text, units) : -2;
 }
 
 static void read_whole(Document *d, const char *key, Slice value, int least, unsigned *field) {
@@ -131,12 +145,22 @@ void setting_number(Document *d, const char *key, Slice value, void *field) {
     read_whole(d, key, value, 0, field);
 }
 
+static const Unit time_units[] = {
+    {"", SECOND},         {"ms", MSEC},          {"s", SECOND}, {"m", 60 * SECOND},
+    {"h", 3600 * SECOND}, {"d", 86400 * SECOND}, {0},
+};
+
+bool duration_parse(const char *text, usec_t *duration) {
+    double value = parse_quantity(text, time_units);
+
+    if (value < 0 || value > DURATION_MAX)
+        return false;
+    *duration = (usec_t)value;
+    return true;
+}
+
 void setting_duration(Document *d, const char *key, Slice value, void *field) {
-    static const Unit units[] = {
-        {"", SECOND},         {"ms", MSEC},          {"s", SECOND}, {"m", 60 * SECOND},
-        {"h", 3600 * SECOND}, {"d", 86400 * SECOND}, {0},
-    };
-    double duration = read_quantity(d, key, value, units);
+    double duration = read_quantity(d, key, value, time_units);
 
     if (duration >= 0 && duration <= DURATION_MAX)
         *(usec_t *)field = duration > 0 ? MAX((usec_t)duration, MSEC) : 0;
@@ -173,10 +197,6 @@ void setting_not_available(Document *d, const char *key, Slice value, void *fiel
     document_warning(d, value, "%s is not available in this release, and is ignored", key);
 }
 
-void setting_not_enforced(Document *d, const char *key, Slice value, void *field) {
-    document_error(d, value, "%s is not available in this release, and is not safe to ignore", key);
-}
-
 int setting_choose(Document *d, const char *key, Slice value, const char *const *choices) {
     AUTO_BUFFER Buffer all = {0};
     char storage[KEY_MAX];
@@ -210,4 +230,50 @@ void setting_list(Document *d, const char *key, Slice value, SettingItemCheck ch
         else if (text)
             document_allocated(d, strv_push(list, slice_of(text)) == 0);
     }
+}
+
+void setting_one_or_list(Document *d, const char *key, Slice value, SettingItemCheck check,
+                         char ***list) {
+    if (!json_is_string(value)) {
+        setting_list(d, key, value, check, list);
+        return;
+    }
+
+    AUTO_FREE char *text = expand_value(d, key, value);
+    const char *mistake = text && check ? check(text) : NULL;
+    strv_clear(list);
+    if (mistake)
+        document_error(d, value, "%s %s", key, mistake);
+    else if (text)
+        document_allocated(d, strv_push(list, slice_of(text)) == 0);
+}
+
+static void read_variable(Document *d, const Member *member, char ***env) {
+    AUTO_BUFFER Buffer name = {0}, assignment = {0};
+
+    if (!*member->key || strchr(member->key, '=')) {
+        document_error(d, member->place, "env: a name must not be empty or hold '='");
+        return;
+    }
+    if (slice_is(member->value, "null")) {
+        strv_env_remove(*env, slice_of(member->key));
+        return;
+    }
+
+    buffer_printf(&name, "env.%s", member->key);
+    d->per_process = true;
+    AUTO_FREE char *text = expand_value(d, buffer_string(&name), member->value);
+    d->per_process = false;
+    if (!text)
+        return;
+    buffer_printf(&assignment, "%s=%s", member->key, text);
+    document_allocated(d, !assignment.failed && strv_env_put(env, assignment.data) == 0);
+}
+
+void setting_env(Document *d, const char *key, Slice value, void *field) {
+    AUTO_MEMBERS Members members =
+        members_of(d, key, slice_is(value, "null") ? SLICE("{}") : value);
+
+    for (Member member; members_next(&members, &member);)
+        read_variable(d, &member, field);
 }

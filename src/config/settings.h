@@ -19,6 +19,10 @@ void settings_apply_defaults(Document *d, const Setting *table, void *target);
 /* Warns about keys that are not in the table. */
 void settings_read(Document *d, const Setting *table, const char *name, Slice object, void *target);
 
+/* For where going without a misspelt key would let more in. */
+void settings_read_strictly(Document *d, const Setting *table, const char *name, Slice object,
+                            void *target);
+
 void setting_bool(Document *d, const char *key, Slice value, void *field);     /* bool */
 void setting_count(Document *d, const char *key, Slice value, void *field);    /* unsigned, > 0 */
 void setting_number(Document *d, const char *key, Slice value, void *field);   /* unsigned */
@@ -26,9 +30,13 @@ void setting_duration(Document *d, const char *key, Slice value, void *field); /
 void setting_size(Document *d, const char *key, Slice value, void *field);     /* size_t */
 void setting_text(Document *d, const char *key, Slice value, void *field);     /* char * */
 
-/* For names that are kept for later releases. Going without the second kind would let more in. */
+/* Changes a list of NAME=VALUE. */
+void setting_env(Document *d, const char *key, Slice value, void *field);
+
+/* For names that are kept for later releases. */
 void setting_not_available(Document *d, const char *key, Slice value, void *field);
-void setting_not_enforced(Document *d, const char *key, Slice value, void *field);
+
+bool duration_parse(const char *text, usec_t *duration);
 
 /* The place of the value among the choices, which end with NULL; or -1 after a report. */
 int setting_choose(Document *d, const char *key, Slice value, const char *const *choices);
@@ -38,3 +46,7 @@ typedef const char *(*SettingItemCheck)(const char *item);
 
 /* Replaces *list with the expanded items of an array. `check` may be NULL. */
 void setting_list(Document *d, const char *key, Slice value, SettingItemCheck check, char ***list);
+
+/* The same, and a string stands for a list of one. */
+void setting_one_or_list(Document *d, const char *key, Slice value, SettingItemCheck check,
+                         char ***list);

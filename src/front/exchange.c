@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "front/challenge.h"
 #include "front/pool-link.h"
 #include "front/request.h"
 #include "protocol/json-text.h"
@@ -12,6 +13,8 @@
     "Connection closed: the stream cannot be resumed, since the relay has been restarted or " \
     "keeps " \
     "only so much (replaySize). The call may have run"
+
+#define NOT_ALLOWED "this server is not open to this user (allow)"
 
 typedef struct Debt {
     List node;
@@ -214,7 +217,10 @@ static HttpStatus status_of(LinkOutcome outcome) {
     switch (outcome) {
     case LINK_BAD_REQUEST:
         return HTTP_BAD_REQUEST;
+    case LINK_TOO_FAST:
+        return HTTP_TOO_MANY;
     case LINK_FORBIDDEN:
+    case LINK_NOT_ALLOWED:
         return HTTP_FORBIDDEN;
     case LINK_NOT_FOUND:
         return HTTP_NOT_FOUND;
@@ -256,7 +262,9 @@ static void exchange_on_end(Request *r, LinkOutcome outcome, Slice payload) {
     AUTO_BUFFER Buffer cause = {0};
 
     exchange_detach(x);
-    buffer_append(&cause, payload.size > 0 ? payload : SLICE("Connection closed"));
+    buffer_append(&cause, outcome == LINK_NOT_ALLOWED ? SLICE("Forbidden: " NOT_ALLOWED)
+                          : payload.size > 0          ? payload
+                                                      : SLICE("Connection closed"));
 
     if (outcome == LINK_MOVED)
         LIST_FOREACH(Debt, moved, &x->debts, node)
@@ -267,6 +275,8 @@ static void exchange_on_end(Request *r, LinkOutcome outcome, Slice payload) {
     else if (r->response.form != FORM_UNDECIDED || outcome == LINK_MOVED ||
              (outcome == LINK_DONE && x->has_calls))
         exchange_conclude(r, buffer_string(&cause));
+    else if (outcome == LINK_NOT_ALLOWED && payload.size > 0 && r->identity.is_oauth)
+        challenge_for_scope(r, payload, NOT_ALLOWED);
     else if (x->operation == LINK_HEALTH)
         request_reply(r, outcome == LINK_DONE ? HTTP_OK : status_of(outcome),
                       outcome == LINK_DONE ? "ok" : buffer_string(&cause));
@@ -364,6 +374,7 @@ int exchange_on_frame(Request *r, const LinkFrame *frame) {
         exchange_settle(x, header->ticket);
         return 0;
     case LINK_END:
+        r->response.retry_after = header->ticket;
         exchange_on_end(r, header->value, frame->payload);
         return 0;
     default:

@@ -60,5 +60,5 @@ bool exchange_any_is_owed(const PoolLink *link);
  */
 void exchange_close_spare_streams(PoolLink *link, bool last);
 
-/* Ends the request, at whatever stage, because the pool or the front is going away. */
+/* Ends the request, at whatever stage, because the pool, the front or the login is going away. */
 void exchange_fail(Request *r, const char *cause);

@@ -76,6 +76,7 @@ static void front_apply_config(Front *front) {
              config->public_url ?: "");
     timer_queue_set_duration(&front->slow_calls, MIN(config->keepalive ?: SLOW_CALL, SLOW_CALL));
     timer_queue_set_duration(&front->keepalives, config->keepalive);
+    logins_reconfigure(&front->logins);
 
     LIST_FOREACH(PoolLink, link, &front->pools, node)
         pool_link_refresh(link);
@@ -103,8 +104,27 @@ static const char *command_reload(void *userdata, json_object *request, json_obj
     return NULL;
 }
 
+static const char *command_tokens(void *userdata, json_object *request, json_object *reply,
+                                  ControlCall *call) {
+    Logins *logins = &((Front *)userdata)->logins;
+    CLEANUP(tokens_clear) Tokens tokens = {0};
+    Report report = {0};
+
+    tokens_parse_file(json_get_string(request, "path"), json_get_bytes(request, "text"), &report,
+                      &tokens);
+    if (report.n_errors > 0)
+        return "the file is refused, and the old tokens stay";
+
+    Tokens old = logins->file;
+    logins->file = tokens;
+    tokens = old;
+    logins_update_tokens(logins);
+    return NULL;
+}
+
 static void front_on_accepted(int fd, SocketRole role, void *front) {
-    static const ControlCommand commands[] = {{"reload", false, command_reload}, {0}};
+    static const ControlCommand commands[] = {
+        {"reload", false, command_reload}, {"tokens", false, command_tokens}, {0}};
 
     if (role == SOCKET_SERVICE)
         connection_accept(fd, front);
@@ -132,6 +152,7 @@ static void front_clear(Front *front) {
     LIST_FOREACH(PoolLink, link, &front->pools, node)
         pool_link_free(link);
     control_close_all();
+    logins_clear(&front->logins);
     task_cancel(&front->resume);
     task_cancel(&front->drain_step);
     timer_queue_clear(&front->slow_calls);
@@ -141,14 +162,17 @@ static void front_clear(Front *front) {
     loop_close();
 }
 
-int front_run(FrontConfig *config, const char *pool_folder) {
+int front_run(FrontConfig *config, Tokens *tokens, const char *pool_folder,
+              const char *keys_socket) {
     CLEANUP(front_clear)
     Front front = {
         .config = config,
         .pool_folder = pool_folder,
+        .logins.file = *tokens,
     };
     int r;
 
+    *tokens = (Tokens){0};
     list_init(&front.connections);
     list_init(&front.pools);
     list_init(&front.waiting);
@@ -159,6 +183,7 @@ int front_run(FrontConfig *config, const char *pool_folder) {
 
     if ((r = timer_queue_init(&front.slow_calls, 0, response_on_silence)) < 0 ||
         (r = timer_queue_init(&front.keepalives, 0, response_on_silence)) < 0 ||
+        (r = logins_init(&front.logins, keys_socket)) < 0 ||
         (r = alarm_init(&front.drain_deadline, front_on_drain_deadline)) < 0)
         log_errno(r, "cannot set up the front");
     if (r < 0 || listener_new(front_on_accepted, &front, &front.listener) < 0)

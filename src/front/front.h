@@ -3,11 +3,13 @@
 
 #include "base/listener.h"
 #include "config/front-config.h"
+#include "front/login.h"
 #include "protocol/catalog.h"
 
 typedef struct Front {
     FrontConfig *config;
     Terms terms;
+    Logins logins;
     const char *pool_folder;
     usec_t next_scan;
 
@@ -25,8 +27,9 @@ typedef struct Front {
     bool draining;
 } Front;
 
-/* Serves until told to stop and done with its calls. Returns the exit status. */
-int front_run(FrontConfig *config, const char *pool_folder);
+/* Serves until told to stop and done with its calls. Takes the tokens. Returns the exit status. */
+int front_run(FrontConfig *config, Tokens *tokens, const char *pool_folder,
+              const char *keys_socket);
 
 /* To be called when a connection has closed or a pool has spoken. */
 void front_continue_drain(Front *front);

@@ -67,6 +67,10 @@ bool guard_allows_origin(const FrontConfig *config, const Head *head) {
                        url_same_origin(&own, &origin)));
 }
 
+bool guard_is_local(const Head *head) {
+    return !head->forwarded && head_is_from_loopback(head);
+}
+
 static const char *check_caller(const Head *head) {
     if (head->forwarded) {
         log_limited("refused a request that came through a proxy: without an \"auth\" setting, "
@@ -83,7 +87,7 @@ static const char *check_caller(const Head *head) {
 }
 
 const char *guard_check(const FrontConfig *config, const Head *head) {
-    const char *refusal = config->auth == AUTH_LOOPBACK ? check_caller(head) : NULL;
+    const char *refusal = config->auth.mode == AUTH_LOOPBACK ? check_caller(head) : NULL;
 
     if (refusal)
         return refusal;

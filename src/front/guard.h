@@ -7,5 +7,7 @@
 /* Whether the request has an Origin that may read the response. */
 bool guard_allows_origin(const FrontConfig *config, const Head *head);
 
+bool guard_is_local(const Head *head);
+
 /* NULL to let the request in. Otherwise the words for the client; the log gets the details. */
 const char *guard_check(const FrontConfig *config, const Head *head);

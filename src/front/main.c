@@ -12,36 +12,53 @@ static const char usage[] =
     "\n"
     "  --pools DIR    the folder that holds the pools' sockets, named NAME.sock\n"
     "  --config FILE  the settings, as in relay.json\n"
+    "  --tokens FILE  the file of 'mcp-relay token'\n"
+    "  --keys SOCKET  where mcp-relay-keys listens, for OAuth\n"
     "  --checked      the caller has shown the file's warnings\n"
     "  --help         show this text\n"
     "  --version      show the version\n";
 
-static int serve(const char *path, const char *pool_folder, Report *report) {
+typedef struct Paths {
+    const char *config, *tokens, *pools, *keys;
+} Paths;
+
+static int serve(const Paths *paths, Report *report) {
     CLEANUP(front_config_clear) FrontConfig config = {0};
+    CLEANUP(tokens_clear) Tokens tokens = {0};
     Document document = {.path = "the defaults", .report = report};
 
-    if (!path || document_load(&document, path, report))
+    if (!paths->config || document_load(&document, paths->config, report))
         front_config_read(&document, document.root, &config);
     document_clear(&document);
-    return report->n_errors > 0 ? EX_CONFIG : front_run(&config, pool_folder);
+    if (paths->tokens)
+        tokens_load_file(paths->tokens, report, &tokens);
+    return report->n_errors > 0 ? EX_CONFIG
+                                : front_run(&config, &tokens, paths->pools, paths->keys);
 }
 
 int main(int argc, char **argv) {
     static const struct option known[] = {
         {"config", required_argument, NULL, 'c'}, {"pools", required_argument, NULL, 'p'},
+        {"tokens", required_argument, NULL, 't'}, {"keys", required_argument, NULL, 'K'},
         {"checked", no_argument, NULL, 'k'},      {"help", no_argument, NULL, 'h'},
         {"version", no_argument, NULL, 'V'},      {0},
     };
-    const char *path = NULL, *pool_folder = NULL;
+    Paths paths = {0};
     Report report = {0};
 
     for (int option; (option = getopt_long(argc, argv, "h", known, NULL)) >= 0;)
         switch (option) {
         case 'c':
-            path = optarg;
+            paths.config = optarg;
             break;
         case 'p':
-            pool_folder = optarg;
+            paths.pools = optarg;
+            break;
+        case 't':
+            paths.tokens = optarg;
+            break;
+        case 'K':
+            paths.keys = optarg;
             break;
         case 'k':
             report.hide_warnings = true;
@@ -56,10 +73,10 @@ int main(int argc, char **argv) {
             return EX_USAGE;
         }
 
-    if (!pool_folder || optind < argc) {
+    if (!paths.pools || optind < argc) {
         fputs(usage, stderr);
         return EX_USAGE;
     }
     log_open("front", true);
-    return serve(path, pool_folder, &report);
+    return serve(&paths, &report);
 }

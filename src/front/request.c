@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "base/text.h"
+#include "front/challenge.h"
 #include "front/guard.h"
 #include "front/serve.h"
 #include "protocol/jsonrpc.h"
@@ -34,6 +35,9 @@ void request_free(Request *r) {
         return;
     r->connection->request = NULL;
     list_remove(&r->waiting_node);
+    if (r->awaits_keys)
+        channel_pause(&r->connection->channel, false);
+    identity_clear(&r->identity);
     exchange_clear(&r->exchange);
     response_clear(&r->response);
     envelope_free(&r->body);
@@ -85,6 +89,11 @@ static void request_refuse_size(Request *r) {
     request_refuse(r, HTTP_TOO_LARGE, "Too large: the limit is %zu bytes (maxMessageSize)", limit);
 }
 
+static bool needs_login(const Request *r) {
+    return !slice_is(r->head.method, "OPTIONS") && !slice_is(r->head.route, HEALTH_PATH) &&
+           !(request_front(r)->config->auth.mode == AUTH_LOGIN && challenge_is_probe(&r->head));
+}
+
 /* Before any of the body is kept, so that a stranger cannot make us hold one. */
 static int request_on_head(Request *r) {
     const Front *front = request_front(r);
@@ -103,9 +112,11 @@ static int request_on_head(Request *r) {
         request_refuse(r, HTTP_FORBIDDEN, "%s", refusal);
     else if (head->conflicted)
         request_refuse(r, HTTP_BAD_REQUEST, "The header %s has two values", head->conflicted);
+    else if (!needs_login(r) || !login_admit(r))
+        return 0;
     else if (decimal_parse(head->content_length, &length) && length > front->terms.max_message_size)
         request_refuse_size(r);
-    else if (slice_is(head->method, "POST") && !slice_is(head->route, HEALTH_PATH))
+    else if (slice_is(head->method, "POST"))
         return (r->body = envelope_new()) ? 0 : -ENOMEM;
     return 0;
 }
@@ -145,6 +156,7 @@ int request_take_body(Request *r, Slice content) {
     r->stage = STAGE_COMPLETE;
     if (r->body && envelope_finish(r->body) < 0)
         return -ENOMEM;
-    serve(r);
+    if (!r->awaits_keys)
+        serve(r);
     return 0;
 }

@@ -19,6 +19,8 @@ struct Request {
     Head head;
     Envelope *body; /* of a POST, until it has gone to the pool */
     bool is_stateless, is_listen;
+    bool is_admitted, awaits_keys; /* neither is set for what needs no login */
+    Identity identity;
     List waiting_node;
     Exchange exchange;
     Response response;

@@ -57,11 +57,13 @@ static const char *reason_of(HttpStatus status) {
         {HTTP_ACCEPTED, "Accepted"},
         {HTTP_NO_CONTENT, "No Content"},
         {HTTP_BAD_REQUEST, "Bad Request"},
+        {HTTP_UNAUTHORIZED, "Unauthorized"},
         {HTTP_FORBIDDEN, "Forbidden"},
         {HTTP_NOT_FOUND, "Not Found"},
         {HTTP_BAD_METHOD, "Method Not Allowed"},
         {HTTP_NOT_ACCEPTABLE, "Not Acceptable"},
         {HTTP_TOO_LARGE, "Content Too Large"},
+        {HTTP_TOO_MANY, "Too Many Requests"},
         {HTTP_UNAVAILABLE, "Service Unavailable"},
     };
 
@@ -86,8 +88,10 @@ static void put_head(Request *r, HttpStatus status, const char *type, size_t len
     if (length != NO_LENGTH && !slice_is(r->head.method, "POST"))
         put("Cache-Control: no-store\r\n");
 
-    if (status == HTTP_UNAVAILABLE)
-        put("Retry-After: 1\r\n");
+    if (status == HTTP_UNAVAILABLE || status == HTTP_TOO_MANY)
+        put_header("Retry-After", decimal_format(&digits, MAX(response->retry_after, 1)));
+    if (response->challenge)
+        put_header("WWW-Authenticate", slice_of(response->challenge));
     if (status == HTTP_OK && *response->session)
         put_header("Mcp-Session-Id", slice_of(response->session));
     if (response->allow)

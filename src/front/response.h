@@ -17,11 +17,13 @@ typedef enum HttpStatus {
     HTTP_ACCEPTED = 202,
     HTTP_NO_CONTENT = 204,
     HTTP_BAD_REQUEST = 400,
+    HTTP_UNAUTHORIZED = 401,
     HTTP_FORBIDDEN = 403,
     HTTP_NOT_FOUND = 404,
     HTTP_BAD_METHOD = 405,
     HTTP_NOT_ACCEPTABLE = 406,
     HTTP_TOO_LARGE = 413,
+    HTTP_TOO_MANY = 429,
     HTTP_UNAVAILABLE = 503,
 } HttpStatus;
 
@@ -31,9 +33,11 @@ typedef struct Response {
     ResponseForm form;
     HttpStatus status; /* of a reply that comes alone */
     bool cors, is_batch, in_message, has_messages;
-    const char *allow; /* the methods, for an Allow header */
-    char session[33];  /* for an Mcp-Session-Id header */
-    Buffer held;       /* replies to a batch, a line each, while the form is undecided */
+    const char *allow;     /* the methods, for an Allow header */
+    const char *challenge; /* for a WWW-Authenticate header */
+    unsigned retry_after;
+    char session[33]; /* for an Mcp-Session-Id header */
+    Buffer held;      /* replies to a batch, a line each, while the form is undecided */
     SseEncoder encoder;
     Timer silence;
 } Response;

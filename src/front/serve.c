@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "front/challenge.h"
+#include "front/header-env.h"
 #include "protocol/jsonrpc.h"
 #include "protocol/revision.h"
 #include "protocol/stateless.h"
@@ -46,8 +48,9 @@ static void forward(Request *r, const Route *route, LinkOperation operation, Sli
                      .session = session,
                      .protocol_version = r->head.protocol_version,
                      .address = r->head.remote_address,
-                     .user = SLICE(LINK_ANONYMOUS)};
-    AUTO_BUFFER Buffer headers = {0};
+                     .user = buffer_slice(&r->identity.user),
+                     .claims = buffer_slice(&r->identity.claims)};
+    AUTO_BUFFER Buffer headers = {0}, env_headers = {0};
     char storage[EVENT_OWED_MAX];
     EventId last;
 
@@ -60,9 +63,17 @@ static void forward(Request *r, const Route *route, LinkOperation operation, Sli
     if (operation == LINK_STATELESS_POST)
         head_write_param_headers(&r->head, buffer_slice(&r->params), &headers);
     open.param_headers = buffer_slice(&headers);
+    if ((link_operation_has_body(operation) || operation == LINK_SSE_GET) &&
+        !header_env_collect(r, route->server, &env_headers))
+        return;
+    open.env_headers = buffer_slice(&env_headers);
 
     if (headers.failed || headers.size > LINK_FIELD_MAX)
         request_refuse(r, HTTP_BAD_REQUEST, "Bad request: the Mcp-Param- headers are too large");
+    else if (open.user.size > 0 && route->link->version < 2)
+        request_refuse(
+            r, HTTP_UNAVAILABLE,
+            "Unavailable: the pool is too old to tell users apart, and must be restarted");
     else
         exchange_open(r, route->link, operation, &open);
 }
@@ -268,6 +279,10 @@ void serve(Request *r) {
     }
     if (slice_is(r->head.route, HEALTH_PATH)) {
         serve_health(r);
+        return;
+    }
+    if (!r->is_admitted) {
+        challenge_serve_probe(r);
         return;
     }
 

@@ -87,7 +87,8 @@ Session *audience_of(Backend *b, const Message *m) {
 
     Session *caller = sole_caller(b, m, &any);
     if (!any)
-        return g->n_sessions == 1 && !g->is_stateless && users_are_only(&b->served, first->user)
+        return first && g->n_sessions == 1 && !g->is_stateless &&
+                       users_are_only(&b->served, first->user)
                    ? first
                    : NULL;
     if (!caller || (m->kind == MESSAGE_REQUEST && clock_now() < b->no_questions_until))
@@ -96,7 +97,7 @@ Session *audience_of(Backend *b, const Message *m) {
     /* Parked calls, and tasks that have been answered, are still with the server. */
     LIST_FOREACH(Call, other, &b->calls, backend_node)
         if ((other->answered || parking_is_parked(other)) &&
-            strcmp(other->session->user, caller->user) != 0)
+            other->session->account != caller->account)
             return NULL;
     forget_abandoned_if_old(b);
     return users_are_only(&b->abandoned, caller->user) ? caller : NULL;

@@ -19,9 +19,9 @@ static void backend_on_ended(void *owner, const Ending *ending) {
 
 static const ProcessOps ops = {.line = outbound_on_line, .ended = backend_on_ended};
 
-int backend_new(Group *g, Backend **backend) {
+int backend_new(Group *g, const Tenant *tenant, Backend **backend) {
     AUTO_FREE Backend *b = calloc(1, sizeof *b);
-    int r = b ? spares_take_or_start(&g->server->spares, &ops, b, &b->process) : -ENOMEM;
+    int r = b ? spares_take_or_start(&g->server->spares, tenant, &ops, b, &b->process) : -ENOMEM;
 
     if (r < 0)
         return r;

@@ -73,7 +73,7 @@ typedef struct Backend {
     usec_t abandoned_until, no_questions_until;
 } Backend;
 
-int backend_new(Group *g, Backend **backend);
+int backend_new(Group *g, const Tenant *tenant, Backend **backend);
 
 /* After its calls have ended. It stops the process, and leaves the group to its caller. */
 void backend_free(Backend *b);

@@ -166,7 +166,7 @@ static void broadcast_post(Broadcast *b, Exchange *x, const Caller *caller, cons
         return;
     }
 
-    int r = b->process ? 0 : process_new(b->server, &ops, b, &b->process);
+    int r = b->process ? 0 : process_new(b->server, &(Tenant){0}, &ops, b, &b->process);
     if (r < 0) {
         dispatch_refuse_start(b->server, x, r);
         return;

@@ -179,7 +179,7 @@ static void call_record(const Call *call, Outcome outcome, const char *cause) {
                               session,
                               call->method_name,
                               call->tool,
-                              {slice_of(session->user), call->address},
+                              {.user = slice_of(session->user), .address = call->address},
                               outcome_names[outcome],
                               cause,
                               duration});

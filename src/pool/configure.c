@@ -1,7 +1,9 @@
 #include "pool/configure.h"
 
+#include "base/strv.h"
 #include "config/pool-source.h"
 #include "pool/front-link.h"
+#include "pool/gate.h"
 #include "pool/server.h"
 
 bool pool_read_request(const Pool *pool, json_object *request, Missing missing,
@@ -47,7 +49,11 @@ int pool_configure(Pool *pool, PoolConfig *config) {
         }
 
         bool same = server_config_same_process(server->config, wanted);
+        bool same_users = server->config->access.only_allowed == wanted->access.only_allowed &&
+                          strv_equal(server->config->access.allow, wanted->access.allow);
         r = server_update(server, wanted);
+        if (!same_users)
+            gate_expel(server);
         if (!same) {
             server_log(server, LOG_INFO, " has changed: its processes stop as their calls finish");
             server_retire(server, "Connection closed: the server's settings have changed");

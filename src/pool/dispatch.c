@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "pool/broadcast.h"
+#include "pool/gate.h"
 #include "pool/group.h"
 #include "pool/inbound.h"
 #include "pool/resume.h"
@@ -11,6 +12,7 @@
 #include "pool/stall.h"
 #include "pool/stateless.h"
 #include "protocol/revision.h"
+#include "protocol/user.h"
 
 #define CALLS_PER_SESSION_MAX 4096
 
@@ -35,7 +37,7 @@ void dispatch_refuse_roots(Server *server, Exchange *x) {
 }
 
 void dispatch_refuse_start(Server *server, Exchange *x, int error) {
-    dispatch_refuse(server, x, error == -EBUSY ? LAUNCHER_FULL : strerror(-error));
+    dispatch_refuse(server, x, launcher_explain(error));
 }
 
 void dispatch_refuse_congested(Server *server, Exchange *x) {
@@ -44,7 +46,8 @@ void dispatch_refuse_congested(Server *server, Exchange *x) {
 }
 
 static Caller caller_of(const LinkOpen *open) {
-    return (Caller){open->user.size > 0 ? open->user : SLICE(LINK_ANONYMOUS), open->address};
+    return (Caller){open->user.size > 0 ? open->user : SLICE(USER_ANONYMOUS), open->address,
+                    open->claims, open->env_headers};
 }
 
 static Session *open_session(Server *server, Exchange *x, const LinkOpen *open,
@@ -56,16 +59,22 @@ static Session *open_session(Server *server, Exchange *x, const LinkOpen *open,
         dispatch_refuse(server, x, POOL_RESTARTING);
         return NULL;
     }
-    while (server->n_sessions >= server->config->max_sessions)
-        if (!session_forget_one(server)) {
-            dispatch_refuse_session(server, x);
-            return NULL;
-        }
+    if (!gate_make_room_for_session(server, x, &caller))
+        return NULL;
 
     int r = session_new(server, transport, &caller, &session);
     if (r < 0)
         dispatch_refuse_start(server, x, r);
     return session;
+}
+
+static bool note_caller(Session *session, Exchange *x, const LinkOpen *open) {
+    Caller caller = caller_of(open);
+    int r = session_note_caller(session, &caller);
+
+    if (r < 0)
+        dispatch_refuse_start(session->server, x, r);
+    return r == 0;
 }
 
 static Session *find_session(Server *server, Exchange *x, const LinkOpen *open) {
@@ -83,8 +92,7 @@ static Session *find_session(Server *server, Exchange *x, const LinkOpen *open) 
                      "Unsupported MCP-Protocol-Version: send the one that the server agreed to");
         return NULL;
     }
-    session_note_address(session, open->address);
-    return session;
+    return note_caller(session, x, open) ? session : NULL;
 }
 
 /* Answers and cancellations are never turned away for these reasons, since they bring relief. */
@@ -109,10 +117,13 @@ static bool admit_requests(Session *session, Exchange *x, size_t n_requests) {
     return false;
 }
 
-static bool admit(Session *session, Exchange *x, const Envelope *body) {
+static bool admit(Session *session, Exchange *x, const LinkOpen *open, const Envelope *body) {
+    Caller caller = caller_of(open);
     size_t n_requests = 0;
     bool needs_process = false, brings_relief = true;
 
+    if (!gate_bind(session, x, &caller))
+        return false;
     for (size_t i = 0; i < envelope_count(body); i++) {
         Message m = envelope_message(body, i);
 
@@ -129,7 +140,7 @@ static bool admit(Session *session, Exchange *x, const Envelope *body) {
         return false;
     }
 
-    int r = needs_process ? group_start(session->group) : 0;
+    int r = needs_process ? group_start(session) : 0;
     if (r < 0)
         dispatch_refuse_start(session->server, x, r);
     return r == 0;
@@ -141,7 +152,7 @@ static void serve_initialize(Server *server, Exchange *x, const LinkOpen *open,
 
     if (!session)
         return;
-    if (!admit(session, x, body)) {
+    if (!admit(session, x, open, body)) {
         session_end(session, &(Ending){.message = "Connection closed: it was turned away"});
         return;
     }
@@ -184,7 +195,7 @@ static void serve_post(Server *server, Exchange *x, const LinkOpen *open, const 
     }
 
     Session *session = find_session(server, x, open);
-    if (session && admit(session, x, body))
+    if (session && admit(session, x, open, body))
         inbound_post(session, x, body);
 }
 
@@ -194,8 +205,8 @@ static void serve_sse_stream(Server *server, Exchange *x, const LinkOpen *open) 
     EventPlace place;
 
     if (session && session->transport == TRANSPORT_SSE && link_parse_place(open->place, &place)) {
-        session_note_address(session, open->address);
-        resume_stream(session, x, &place);
+        if (note_caller(session, x, open))
+            resume_stream(session, x, &place);
     } else if ((session = open_session(server, x, open, TRANSPORT_SSE))) {
         session_touch(session);
         resume_stream(session, x, NULL);
@@ -239,6 +250,8 @@ void dispatch(Pool *pool, Exchange *x, const LinkOpen *open, const Envelope *bod
     else if (x->operation < LINK_MCP_POST || x->operation > LINK_STATELESS_POST ||
              (body && !envelope_is_json(body)))
         exchange_end(x, LINK_BAD_REQUEST, "The pool cannot read this request from the front");
+    else if (!gate_admit(server, x, &caller, body))
+        return;
     else if (x->operation == LINK_HEALTH && server_is_failing(server))
         exchange_end(x, LINK_UNAVAILABLE, server->failure);
     else if (x->operation == LINK_HEALTH)

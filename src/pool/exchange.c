@@ -108,7 +108,12 @@ void exchange_clear_backlog(Exchange *x) {
 }
 
 void exchange_end(Exchange *x, LinkOutcome outcome, const char *cause) {
-    LinkHeader header = header_for(x, LINK_END, 0);
+    exchange_end_with_ticket(x, outcome, 0, cause);
+}
+
+void exchange_end_with_ticket(Exchange *x, LinkOutcome outcome, uint32_t ticket,
+                              const char *cause) {
+    LinkHeader header = header_for(x, LINK_END, ticket);
 
     /* Charged anew below, as a backlog that no longer grows. */
     list_remove(&x->owner_node);

@@ -72,6 +72,7 @@ void exchange_tell_in_order(Exchange *x, LinkType type, uint32_t value, Slice pa
 
 void exchange_clear_backlog(Exchange *x);
 void exchange_end(Exchange *x, LinkOutcome outcome, const char *cause);
+void exchange_end_with_ticket(Exchange *x, LinkOutcome outcome, uint32_t ticket, const char *cause);
 
 /* Ends it at once, without its backlog. */
 void exchange_drop(Exchange *x, const char *cause);

@@ -169,6 +169,17 @@ static void note_result(Call *call, const Message *reply) {
         pin_add(b, call->session, message_get(reply, FIELD_RESULT_STATE));
 }
 
+static void apply_policy(const Call *call, Splice *s) {
+    const AccessConfig *access = &call->session->server->config->access;
+
+    if (call->method == METHOD_TOOLS_LIST) {
+        Caller caller = session_caller(call->session);
+
+        access_filter_tools(access, &caller, s);
+    }
+    access_keep_private(access, s);
+}
+
 void forward_reply(Call *call, const Message *reply) {
     Backend *b = call->backend;
     int code = jsonrpc_error_code(reply);
@@ -191,6 +202,7 @@ void forward_reply(Call *call, const Message *reply) {
         code = to_legacy_reply(&s, &(LegacyCall){call->method, b->handshake.server_info,
                                                  call->request ? &call->request->message : NULL,
                                                  call->lacking});
+    apply_policy(call, &s);
 
     if (splice_finish(&s, &rope))
         call_answer(call, &rope, outcome_of(reply), code);

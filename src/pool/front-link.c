@@ -150,6 +150,7 @@ static int front_link_greet(FrontLink *link) {
         return 0;
     LIST_FOREACH(Server, server, &link->pool->servers, node) {
         CatalogEntry entry = {.name = server->config->name,
+                              .headers = server->config->access.header_env,
                               .any_json = server_is_broadcast(server),
                               .stateless = server->config->stateless};
 

@@ -2,18 +2,22 @@
 
 #include <errno.h>
 
+#include "base/strv.h"
 #include "pool/listen.h"
 #include "pool/server.h"
 #include "pool/subscriptions.h"
 #include "protocol/json-digest.h"
 
-static Group *group_new(Server *server) {
-    Group *g = calloc(1, sizeof *g);
+static Group *group_new(Server *server, Scope scope, const Credentials *credentials) {
+    AUTO_STRV char **env = NULL;
+    Group *g =
+        credentials->env && strv_extend(&env, credentials->env) < 0 ? NULL : calloc(1, sizeof *g);
 
     if (!g)
         return NULL;
     g->server = server;
-    g->scope = server->config->scope;
+    g->scope = scope;
+    g->credentials = (Credentials){TAKE_PTR(env), credentials->digest};
     list_init(&g->server_node);
     list_init(&g->sessions);
     list_init(&g->subscribers);
@@ -35,27 +39,33 @@ static void group_file_under(Group *g, const Digest *key) {
     table_insert(&g->server->shared_groups, &g->entry, digest_key(key));
 }
 
-static Digest key_for(Scope scope, Slice user, bool stateless) {
+static Digest key_for(Scope scope, Slice user, const Credentials *credentials, bool stateless) {
     char kind[] = {(char)scope, (char)stateless};
 
-    return digest_of_list((Slice[]){{kind, sizeof kind}, scope == SCOPE_USER ? user : SLICE_NONE},
-                          2);
+    return digest_of_list((Slice[]){{kind, sizeof kind},
+                                    scope == SCOPE_USER ? user : SLICE_NONE,
+                                    digest_slice(&credentials->digest)},
+                          3);
 }
 
-static Group *group_for(Server *server, const char *user) {
-    if (server->config->scope == SCOPE_SESSION)
-        return group_new(server);
+static Group *group_for(Server *server, const char *user, const Credentials *known) {
+    const Credentials *credentials = known ?: &(Credentials){0};
+    Scope scope = server->config->scope;
 
-    Digest key = key_for(server->config->scope, slice_of(user), false);
+    if (scope == SCOPE_SESSION || (!known && access_has_credentials(&server->config->access)))
+        return group_new(server, SCOPE_SESSION, credentials);
+
+    Digest key = key_for(scope, slice_of(user), credentials, false);
     Group *g = group_find(server, &key);
-    if (!g && (g = group_new(server)))
+    if (!g && (g = group_new(server, scope, credentials)))
         group_file_under(g, &key);
     return g;
 }
 
-Group *group_for_stateless(Server *server, const Caller *caller, Slice capabilities) {
+Group *group_for_stateless(Server *server, const Caller *caller, const Credentials *credentials,
+                           Slice capabilities) {
     Scope scope = server->config->scope == SCOPE_SHARED ? SCOPE_SHARED : SCOPE_USER;
-    Digest wider = key_for(scope, caller->user, true), key = wider;
+    Digest wider = key_for(scope, caller->user, credentials, true), key = wider;
 
     if (server->eras.modern != ERA_SPOKEN) {
         key = json_digest(capabilities, server->config->client_roots ? NULL : "roots");
@@ -63,8 +73,7 @@ Group *group_for_stateless(Server *server, const Caller *caller, Slice capabilit
     }
 
     Group *g = group_find(server, &key);
-    if (!g && (g = group_new(server))) {
-        g->scope = scope;
+    if (!g && (g = group_new(server, scope, credentials))) {
         g->is_stateless = true;
         g->wider_key = wider;
         group_file_under(g, &key);
@@ -83,11 +92,12 @@ void group_collect(Group *g) {
     table_remove(&g->server->shared_groups, &g->entry);
     list_remove(&g->server_node);
     table_clear(&g->topics_by_uri);
+    credentials_clear(&g->credentials);
     free(g);
 }
 
-int group_join(Session *session) {
-    Group *g = group_for(session->server, session->user);
+int group_join(Session *session, const Credentials *credentials) {
+    Group *g = group_for(session->server, session->user, credentials);
 
     if (!g)
         return -ENOMEM;
@@ -123,8 +133,17 @@ void group_leave(Session *session) {
     group_collect(g);
 }
 
-int group_start(Group *g) {
-    return g->backend ? 0 : backend_new(g, &g->backend);
+int group_start(Session *session) {
+    Group *g = session->group;
+    /* Of any other kind, a caller can cause as many as it likes. */
+    bool is_everyones = g->scope == SCOPE_SHARED && !g->credentials.env &&
+                        (!g->is_stateless || digest_equal(&g->key, &g->wider_key));
+
+    return g->backend
+               ? 0
+               : backend_new(g,
+                             &(Tenant){is_everyones ? NULL : session->account, g->credentials.env},
+                             &g->backend);
 }
 
 static void group_lose_state(Group *g) {

@@ -16,7 +16,8 @@ struct Group {
     List server_node;
     TableEntry entry; /* unless it is one session's own */
     Digest key;
-    Digest wider_key; /* without the capabilities */
+    Digest wider_key;        /* without the capabilities */
+    Credentials credentials; /* the same for all of its sessions */
     List sessions;
     size_t n_sessions;
     List subscribers; /* those of them that have subscriptions */
@@ -30,8 +31,11 @@ static inline bool group_is_shared(const Group *g) {
     return g->scope != SCOPE_SESSION;
 }
 
-/* Puts the session into the group that its server's scope gives it. */
-int group_join(Session *session);
+/*
+ * Puts the session into the group that its server's scope and the credentials give it. Those are
+ * NULL until a request has shown them: where they matter, the session is alone meanwhile.
+ */
+int group_join(Session *session, const Credentials *credentials);
 void group_add(Group *g, Session *session);
 void group_leave(Session *session);
 
@@ -39,13 +43,14 @@ void group_leave(Session *session);
  * With no session to go by, the scope "session" acts as "user". An old server takes a client's
  * capabilities once, so there each set of them has a group. It must get a session, or be collected.
  */
-Group *group_for_stateless(Server *server, const Caller *caller, Slice capabilities);
+Group *group_for_stateless(Server *server, const Caller *caller, const Credentials *credentials,
+                           Slice capabilities);
 
 /* For a stateless group whose server has turned out to be modern. */
 void group_take_all_capabilities(Group *g);
 
-/* Makes sure that there is a backend. See process_new(). */
-int group_start(Group *g);
+/* Makes sure that the session's group has a backend. See process_new(). */
+int group_start(Session *session);
 
 /* The backend takes no more calls. Its sessions are left to be revived, or they end. */
 void group_lose_backend(Backend *b, const Ending *ending);

@@ -254,7 +254,7 @@ static void fail(Backend *b) {
 
     /* A server that has worked for others is not to blame. */
     if (b->handshake.params && !b->group->server->proven)
-        server_start_failed(b->group->server, "it refused to initialize");
+        server_start_failed(b->group->server, "it refused to initialize", b->process->tenant.env);
     else
         process_set_running(b->process);
     /* It was the client's own, so the client gets the server's very words. */

@@ -2,6 +2,7 @@
 
 #include "pool/ask.h"
 #include "pool/forward.h"
+#include "pool/gate.h"
 #include "pool/group.h"
 #include "pool/handshake.h"
 #include "pool/record.h"
@@ -29,7 +30,8 @@ static bool must_tell(const Session *session) {
 
 bool inbound_needs_process(const Session *session, const Message *m) {
     return m->kind == MESSAGE_REQUEST && m->method != METHOD_PING && m->method != METHOD_DISCOVER &&
-           m->method != METHOD_LISTEN && !(m->method == METHOD_TOOL_CALL && must_tell(session));
+           m->method != METHOD_LISTEN && !(m->method == METHOD_TOOL_CALL && must_tell(session)) &&
+           gate_allows_message(session, m);
 }
 
 static bool hides_roots(const Inbound *in) {
@@ -93,6 +95,8 @@ static void take_request(Inbound *in) {
         answer_ourselves(in, JSONRPC_METHOD_NOT_FOUND, REVISION_DECLINED);
     else if (m->method == METHOD_PING && (!b || b->handshake.stage == STAGE_AWAITED))
         answer_ourselves(in, 0, "{}");
+    else if (!gate_allows_message(session, m))
+        gate_refuse_tool(session, in->stream, in->ticket, m);
     else if (m->method == METHOD_TOOL_CALL && in->must_tell)
         tell_of_loss(in);
     else
@@ -104,7 +108,8 @@ static bool is_for_server(const Inbound *in) {
     const Message *m = &in->message;
     Backend *b = in->session->group->backend;
 
-    if (!b || b->handshake.stage == STAGE_AWAITED || (hides_roots(in) && roots_are_carried(m)))
+    if (!b || b->handshake.stage == STAGE_AWAITED || (hides_roots(in) && roots_are_carried(m)) ||
+        !gate_allows_message(in->session, m))
         return false;
     if (m->method == METHOD_INITIALIZED)
         return backend_is_ready(b) && !b->handshake.greeting;

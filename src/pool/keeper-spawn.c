@@ -39,20 +39,27 @@ static int ends_open(Ends *ends) {
     return 0;
 }
 
-static int orders_write(const ServerConfig *config, Buffer *text, Buffer *cleanup) {
+static int orders_write(const ServerConfig *config, char *const *own_env, Buffer *text,
+                        Buffer *cleanup) {
     CLEANUP(keeper_orders_clear) KeeperOrders written = {0};
     AUTO_BUFFER Buffer tmp = {0};
+    AUTO_STRV char **env = NULL;
     const char *base = getenv("TMPDIR");
     uint64_t random;
     char id[17];
 
+    if (strv_extend(&env, config->env) < 0)
+        return -ENOMEM;
+    for (; own_env && *own_env; own_env++)
+        if (strv_env_put(&env, *own_env) < 0)
+            return -ENOMEM;
     if (getrandom(&random, sizeof random, 0) != sizeof random)
         return -EIO;
     snprintf(id, sizeof id, "%016" PRIx64, random);
     buffer_printf(&tmp, "%s/mcp-process-%s", base && base[0] == '/' ? base : "/tmp", id);
     keeper_orders_write(text,
                         &(KeeperOrders){config->stop_timeout, config->cwd, tmp.data, config->argv,
-                                        config->stop_argv, config->env},
+                                        config->stop_argv, env},
                         id);
     if (tmp.failed || text->failed || keeper_orders_parse(buffer_slice(text), &written) < 0)
         return -ENOMEM;
@@ -80,11 +87,11 @@ static pid_t spawn_with(const char *program, char *name, const Buffer *orders,
     });
 }
 
-pid_t keeper_spawn(const char *program, const ServerConfig *config, KeeperPipes *pipes,
-                   Buffer *cleanup) {
+pid_t keeper_spawn(const char *program, const ServerConfig *config, char *const *own_env,
+                   KeeperPipes *pipes, Buffer *cleanup) {
     CLEANUP(ends_close) Ends ends = {{-1, -1, -1, -1}, {-1, -1, -1, -1}};
     AUTO_BUFFER Buffer orders = {0};
-    pid_t pid = orders_write(config, &orders, cleanup)
+    pid_t pid = orders_write(config, own_env, &orders, cleanup)
                     ?: ends_open(&ends) ?: spawn_with(program, config->name, &orders, ends.theirs);
 
     if (pid > 0)

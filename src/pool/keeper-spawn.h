@@ -12,6 +12,6 @@ typedef struct KeeperPipes {
  * Returns the keeper's pid, or a negative errno. The server's own fate comes on the lifeline. If
  * the keeper has cleaning up to do, `cleanup` gets the orders with which another can stand in.
  */
-pid_t keeper_spawn(const char *program, const ServerConfig *config, KeeperPipes *pipes,
-                   Buffer *cleanup);
+pid_t keeper_spawn(const char *program, const ServerConfig *config, char *const *own_env,
+                   KeeperPipes *pipes, Buffer *cleanup);
 pid_t keeper_spawn_stand_in(const char *program, const Buffer *cleanup);

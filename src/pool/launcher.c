@@ -1,5 +1,7 @@
 #include "pool/launcher.h"
 
+#include <errno.h>
+
 #include "pool/server.h"
 
 /*
@@ -21,13 +23,38 @@ void launcher_schedule(Launcher *l) {
     task_run_next_turn(&l->pass);
 }
 
-/* The slots that keep the server from starting a process, or NULL. */
-static Slots *full_slots(Server *server) {
+bool launcher_user_is_full(const Server *server, const Account *account) {
+    unsigned max = server->config->access.max_processes;
+
+    return account && max > 0 && account->slots.load.used >= (int)max;
+}
+
+/* The slots that keep the server from starting a process for the user, or NULL. */
+static Slots *full_slots(Server *server, Account *account) {
     Slots *pool = &launcher_of(server)->slots;
 
+    if (launcher_user_is_full(server, account))
+        return &account->slots;
     return server->slots.load.used >= server->slots.max ? &server->slots
            : pool->load.used >= pool->max               ? pool
                                                         : NULL;
+}
+
+static bool is_users(const Slots *slots, const Account *account) {
+    return account && slots == &account->slots;
+}
+
+/* A process with something to lose gives way to another user only if its own user has more. */
+static bool may_give_way(const Process *p, const Slots *full, const Account *to) {
+    const Account *own = p->tenant.account;
+    bool in_pool = full == &launcher_of(p->server)->slots;
+
+    if (!in_pool && full != &p->server->slots)
+        return is_users(full, own);
+    if (p->use != USE_WORK || !own || !to || own->whole == to->whole)
+        return true;
+    return (in_pool ? own->whole : own)->slots.load.used >
+           (in_pool ? to->whole : to)->slots.load.used;
 }
 
 static bool is_past_grace(const Process *p, usec_t now) {
@@ -39,7 +66,7 @@ static bool is_past_grace(const Process *p, usec_t now) {
  * A spare, or else the least recently used, first among those with nothing to lose. `now` is 0 to
  * ignore grace.
  */
-static Process *find_victim(Launcher *l, const Slots *full, usec_t now) {
+static Process *find_victim(Launcher *l, const Slots *full, const Account *account, usec_t now) {
     Process *worker = NULL, *spare;
 
     LIST_FOREACH(Server, server, &CONTAINER_OF(l, Pool, launcher)->servers, node)
@@ -48,7 +75,7 @@ static Process *find_victim(Launcher *l, const Slots *full, usec_t now) {
             return spare;
 
     LIST_FOREACH(Process, p, &l->idle, launcher_node) {
-        if ((full != &l->slots && full != &p->server->slots) || (now && !is_past_grace(p, now)))
+        if (!may_give_way(p, full, account) || (now && !is_past_grace(p, now)))
             continue;
         if (p->use != USE_WORK)
             return p;
@@ -57,19 +84,33 @@ static Process *find_victim(Launcher *l, const Slots *full, usec_t now) {
     return worker;
 }
 
-static void log_refusal(Server *server, const Slots *full) {
+static int refuse(Server *server, const Slots *full, const Account *account) {
+    if (is_users(full, account)) {
+        server_warn(
+            server,
+            "a client is turned away: all %d processes of its user are busy (maxProcessesPerUser)",
+            full->load.used);
+        return -EUSERS;
+    }
     server_warn(server, "a client is turned away: all %d processes are busy (maxProcesses%s)",
                 full->max, full == &server->slots ? "" : " at the top of the pool file");
+    return -EBUSY;
 }
 
-bool launcher_may_find_room(Server *server) {
-    Slots *full = full_slots(server);
+int launcher_look_for_room(Server *server, Account *account) {
+    Slots *full = full_slots(server, account);
 
     if (!full || full->load.starting > 0 || full->load.stopping > 0 ||
-        find_victim(launcher_of(server), full, 0))
-        return true;
-    log_refusal(server, full);
-    return false;
+        find_victim(launcher_of(server), full, account, 0))
+        return 0;
+    return refuse(server, full, account);
+}
+
+const char *launcher_explain(int error) {
+    return error == -EBUSY ? "All processes for this server are busy (maxProcesses)"
+           : error == -EUSERS
+               ? "All of this user's processes for this server are busy (maxProcessesPerUser)"
+               : strerror(-error);
 }
 
 static void evict(Process *victim) {
@@ -85,7 +126,7 @@ static void make_room(Launcher *l, Process *p, Slots *full, usec_t now) {
     bool impatient = full->load.starting == 0 && now - MAX(p->since, full->last_change) >= PATIENCE;
 
     if (full->load.stopping <= full->promised && !full->stuck) {
-        Process *victim = find_victim(l, full, impatient ? now : 0);
+        Process *victim = find_victim(l, full, p->tenant.account, impatient ? now : 0);
 
         if (victim && is_past_grace(victim, now))
             evict(victim);
@@ -94,10 +135,12 @@ static void make_room(Launcher *l, Process *p, Slots *full, usec_t now) {
     if (full->load.stopping > full->promised) {
         full->promised++;
         l->slots.promised += full != &l->slots;
+        p->server->slots.promised += is_users(full, p->tenant.account);
         p->server->slots.claimed += full == &l->slots;
     } else if (impatient && full->load.stopping == 0) {
-        log_refusal(p->server, full);
-        process_end(p, &(Ending){.message = LAUNCHER_FULL, .at_limit = true});
+        process_end(
+            p, &(Ending){.message = launcher_explain(refuse(p->server, full, p->tenant.account)),
+                         .at_limit = true});
     } else {
         full->stuck = true;
         alarm_set(&l->retry, RETRY_INTERVAL);
@@ -128,7 +171,7 @@ static void launcher_start_a_spare(Launcher *l) {
     if (load->booting + load->booting_spares >= MAX(l->max_starts / 2, 1))
         return;
     LIST_FOREACH(Server, server, &CONTAINER_OF(l, Pool, launcher)->servers, node)
-        if (spares_are_short(&server->spares) && !full_slots(server) &&
+        if (spares_are_short(&server->spares) && !full_slots(server, NULL) &&
             !waits_for_its_own(server) && !has_queued_start(l, server) &&
             (!chosen || server->spares.count < chosen->spares.count))
             chosen = server;
@@ -145,10 +188,13 @@ static void launcher_pass(Task *task) {
     l->slots.promised = l->slots.stuck = 0;
     LIST_FOREACH(Server, server, &CONTAINER_OF(l, Pool, launcher)->servers, node)
         server->slots.promised = server->slots.claimed = server->slots.stuck = 0;
+    LIST_FOREACH(Process, p, &l->queue, launcher_node)
+        if (p->tenant.account)
+            p->tenant.account->slots.promised = p->tenant.account->slots.stuck = 0;
 
     LIST_FOREACH(Process, p, &l->queue, launcher_node) {
         Server *server = p->server;
-        Slots *full = full_slots(server);
+        Slots *full = full_slots(server, p->tenant.account);
 
         if (server_is_backing_off(server)) {
             process_end(p, &(Ending){.message = server->failure, .failed_start = true});
@@ -219,13 +265,15 @@ static void load_add(Load *sum, const Load *load, int sign) {
 
 static void launcher_count(Process *p, Load load) {
     Launcher *l = launcher_of(p->server);
-    Slots *both[] = {&p->server->slots, &l->slots};
+    Account *account = p->tenant.account;
+    Slots *all[] = {&p->server->slots, &l->slots, account ? &account->slots : NULL,
+                    account ? &account->whole->slots : NULL};
 
     list_remove(&p->launcher_node);
-    for (size_t i = 0; i < ELEMENTSOF(both); i++) {
-        load_add(&both[i]->load, &p->load, -1);
-        load_add(&both[i]->load, &load, 1);
-        both[i]->last_change = clock_now();
+    for (size_t i = 0; i < ELEMENTSOF(all) && all[i]; i++) {
+        load_add(&all[i]->load, &p->load, -1);
+        load_add(&all[i]->load, &load, 1);
+        all[i]->last_change = clock_now();
     }
     p->load = load;
     launcher_schedule(l);

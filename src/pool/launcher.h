@@ -9,7 +9,7 @@
 
 #include "pool/process.h"
 
-/* The processes of one server, or of the whole pool. */
+/* The processes of one server, of one user, or of the whole pool. */
 typedef struct Slots {
     int max;
     Load load;
@@ -39,10 +39,15 @@ void launcher_clear(Launcher *l);
 /* Has it look at its queue and at the spares again. */
 void launcher_schedule(Launcher *l);
 
-/* Logs a refusal. */
-bool launcher_may_find_room(Server *server);
+/*
+ * Fails, and logs that, if every process that could make room is at work: with -EUSERS at the
+ * user's own cap, and otherwise with -EBUSY. `account` may be NULL.
+ */
+int launcher_look_for_room(Server *server, Account *account);
+bool launcher_user_is_full(const Server *server, const Account *account);
 
-#define LAUNCHER_FULL "All processes for this server are busy (maxProcesses)"
+/* Why a start has failed, in words for a client. */
+const char *launcher_explain(int error);
 
 /* A process tells of each change in its life. */
 void launcher_enqueue(Process *p);

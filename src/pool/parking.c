@@ -204,14 +204,15 @@ static void answer_asks(Session *session, Slice responses) {
     }
 }
 
-bool parking_resume(Server *server, Exchange *x, const Caller *caller, Slice headers,
-                    const Message *retry) {
+bool parking_resume(Server *server, Exchange *x, const Caller *caller,
+                    const Credentials *credentials, Slice headers, const Message *retry) {
     Parking *p = find(server, caller->user, retry);
     AUTO_BUFFER Buffer why = {0};
 
     /* If its headers lie, it is refused in the usual way, and the call stays parked. */
-    if (!p || (retry->method == METHOD_TOOL_CALL &&
-               !param_rules_check(&p->call->backend->param_rules, retry, headers, &why)))
+    if (!p || !digest_equal(&credentials->digest, &p->call->backend->group->credentials.digest) ||
+        (retry->method == METHOD_TOOL_CALL &&
+         !param_rules_check(&p->call->backend->param_rules, retry, headers, &why)))
         return false;
 
     Call *call = p->call;

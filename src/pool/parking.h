@@ -20,8 +20,8 @@ bool parking_is_parked(const Call *call);
 bool parking_keep_reply(Call *call, const Message *reply);
 
 /* Says whether the request was the retry of a parked call, and has been served. */
-bool parking_resume(Server *server, Exchange *x, const Caller *caller, Slice headers,
-                    const Message *retry);
+bool parking_resume(Server *server, Exchange *x, const Caller *caller,
+                    const Credentials *credentials, Slice headers, const Message *retry);
 
 void parking_free(Parking **parking);
 void parking_on_gathered(Timer *timer);

@@ -160,6 +160,7 @@ static const struct {
     {offsetof(Pool, gathering_asks), PARKING_GATHER_TIME, parking_on_gathered},
     {offsetof(Pool, paused_rounds), ROUND_PAUSE, round_on_paused},
     {offsetof(Pool, paused_feeds), FEED_PAUSE, feed_on_paused},
+    {offsetof(Pool, lingering_accounts), ACCOUNT_RATE_WINDOW, account_on_lingered},
     {offsetof(Pool, doomed_calls), DOOM_GRACE, call_on_timeout},
     {offsetof(Pool, held_asks), ASK_HOLD, ask_on_timeout},
 };
@@ -201,6 +202,7 @@ static void pool_clear(Pool *pool) {
     archive_close(&pool->archive);
     LIST_FOREACH(Server, server, &pool->servers, node)
         server_free(server);
+    accounts_clear(&pool->accounts);
     for (size_t i = 0; i < ELEMENTSOF(timers); i++)
         timer_queue_clear(queue_at(pool, i));
     replay_budget_clear(&pool->replay);
@@ -220,6 +222,7 @@ int pool_run(const PoolOptions *options, const char *state_folder, PoolConfig *c
 
     list_init(&pool.servers);
     list_init(&pool.links);
+    accounts_init(&pool.accounts);
     backlog_init(&pool.leftovers, NULL);
     stalls_init(&pool.stalls);
     list_init(&pool.spent);

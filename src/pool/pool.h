@@ -4,6 +4,7 @@
 #include "base/listener.h"
 #include "base/table.h"
 #include "config/pool-config.h"
+#include "pool/account.h"
 #include "pool/archive.h"
 #include "pool/exchange.h"
 #include "pool/launcher.h"
@@ -25,6 +26,7 @@ typedef struct Pool {
     Table sessions;
     Table keepers; /* of Process, by pid */
     Launcher launcher;
+    Accounts accounts;
     Backlog leftovers; /* of sessions and streams that have ended */
     Stalls stalls;
     ReplayBudget replay;
@@ -34,7 +36,7 @@ typedef struct Pool {
 
     TimerQueue silent_processes, doomed_calls, held_asks, retired_sessions, retired_backends;
     TimerQueue booting_processes, booting_spares, handshakes, gathering_asks, paused_rounds;
-    TimerQueue paused_feeds;
+    TimerQueue paused_feeds, lingering_accounts;
     List spent; /* stateless sessions whose call has ended */
     Task collect;
     Task sweep;

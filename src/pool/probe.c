@@ -223,9 +223,9 @@ const char *probe_command(void *pool, json_object *request, json_object *reply, 
         return strerror(ENOMEM);
     if ((r = alarm_init(&p->deadline, probe_on_deadline)) < 0 ||
         (r = find_or_make_server(pool, wanted, &p->server)) < 0 ||
-        (r = process_new(p->server, &ops, p, &p->process)) < 0) {
+        (r = process_new(p->server, &(Tenant){0}, &ops, p, &p->process)) < 0) {
         probe_free(p);
-        return r == -EBUSY ? LAUNCHER_FULL : strerror(-r);
+        return launcher_explain(r);
     }
 
     p->call = call;

@@ -32,6 +32,8 @@ static void process_free(Process *p) {
     channel_close(&p->lifeline);
     stderr_log_close(&p->errors);
     line_reader_clear(&p->reader);
+    account_unref(&p->tenant.account);
+    strv_clear(&p->tenant.env);
     free(p);
 }
 
@@ -65,7 +67,7 @@ void process_end(Process *p, const Ending *ending) {
 /* `detail` is for the log alone. */
 static void process_fail_start(Process *p, const char *cause, const char *detail) {
     server_log(p->server, LOG_ERR, ": cannot start: %s%s", cause, detail);
-    server_start_failed(p->server, cause);
+    server_start_failed(p->server, cause, p->tenant.env);
     process_end(p, &(Ending){.message = p->server->failure, .crashed = true, .failed_start = true});
 }
 
@@ -224,13 +226,18 @@ static const ChannelOps output_ops = {.received = process_on_output,
 static const ChannelOps lifeline_ops = {.received = process_on_lifeline,
                                         .closed = process_on_lifeline_closed};
 
-static int process_make(Server *server, const ProcessOps *ops, void *owner, Process **process) {
-    Process *p = malloc(sizeof *p);
+static int process_make(Server *server, const Tenant *tenant, const ProcessOps *ops, void *owner,
+                        Process **process) {
+    AUTO_STRV char **env = NULL;
+    Process *p = tenant->env && strv_extend(&env, tenant->env) < 0 ? NULL : malloc(sizeof *p);
 
     if (!p)
         return -ENOMEM;
 
-    *p = (Process){.server = server, .ops = ops, .owner = owner};
+    *p = (Process){.server = server,
+                   .ops = ops,
+                   .owner = owner,
+                   .tenant = {account_ref(tenant->account), TAKE_PTR(env)}};
     list_init(&p->launcher_node);
     list_init(&p->server_node);
     list_append(&server->processes, &p->server_node);
@@ -241,13 +248,15 @@ static int process_make(Server *server, const ProcessOps *ops, void *owner, Proc
     channel_init(&p->output, &output_ops);
     channel_init(&p->lifeline, &lifeline_ops);
     line_reader_init(&p->reader);
-    stderr_log_init(&p->errors, server);
+    stderr_log_init(&p->errors, server, p->tenant.env);
     *process = p;
     return 0;
 }
 
-int process_new(Server *server, const ProcessOps *ops, void *owner, Process **process) {
-    int r = launcher_may_find_room(server) ? process_make(server, ops, owner, process) : -EBUSY;
+int process_new(Server *server, const Tenant *tenant, const ProcessOps *ops, void *owner,
+                Process **process) {
+    int r = launcher_look_for_room(server, tenant->account)
+                ?: process_make(server, tenant, ops, owner, process);
 
     if (r == 0)
         launcher_enqueue(*process);
@@ -255,7 +264,7 @@ int process_new(Server *server, const ProcessOps *ops, void *owner, Process **pr
 }
 
 int process_new_successor(const Process *old, Process **process) {
-    int r = process_make(old->server, old->ops, old->owner, process);
+    int r = process_make(old->server, &old->tenant, old->ops, old->owner, process);
 
     if (r < 0)
         return r;
@@ -265,7 +274,7 @@ int process_new_successor(const Process *old, Process **process) {
 }
 
 int process_new_spare(Server *server, const ProcessOps *ops, void *owner, Process **process) {
-    int r = process_make(server, ops, owner, process);
+    int r = process_make(server, &(Tenant){0}, ops, owner, process);
 
     if (r < 0)
         return r;
@@ -276,7 +285,9 @@ int process_new_spare(Server *server, const ProcessOps *ops, void *owner, Proces
     return 0;
 }
 
-void process_claim(Process *p, const ProcessOps *ops, void *owner) {
+void process_claim(Process *p, Account *account, const ProcessOps *ops, void *owner) {
+    launcher_release(p);
+    p->tenant.account = account_ref(account);
     p->ops = ops;
     p->owner = owner;
     p->is_spare = false;
@@ -293,7 +304,8 @@ void process_on_booted(Timer *timer) {
 void process_launch(Process *p) {
     Pool *pool = p->server->pool;
     KeeperPipes pipes;
-    pid_t keeper = keeper_spawn(pool->keeper_path, p->server->config, &pipes, &p->cleanup);
+    pid_t keeper =
+        keeper_spawn(pool->keeper_path, p->server->config, p->tenant.env, &pipes, &p->cleanup);
 
     if (keeper < 0) {
         process_fail_start(p, strerror(-keeper), " (while starting " KEEPER_PROGRAM ")");
@@ -384,8 +396,10 @@ void process_pause(Process *p, bool paused) {
 }
 
 void process_log_line(Process *p, const char *why, const LineReader *line) {
-    Slice text = slice_head(line_reader_text(line), LOGGED_LINE_MAX);
+    char copy[LOGGED_LINE_MAX], *end = copy;
+    Slice text = slice_keep(&end, slice_head(line_reader_text(line), sizeof copy));
 
+    stderr_log_mask(&p->errors, copy, text.size);
     server_log(p->server, LOG_WARNING, "[%d] stdout, %s%s%.*s", (int)p->pid, why,
                text.size > 0 ? ": " : "", SLICE_ARGS(text));
 }

@@ -14,6 +14,13 @@
 #include "protocol/line-reader.h"
 
 typedef struct Process Process;
+typedef struct Account Account;
+
+/* Whom a process runs for. A zeroed one stands for everyone. */
+typedef struct Tenant {
+    Account *account;
+    char **env; /* on top of the server's */
+} Tenant;
 
 typedef enum ProcessState {
     PROCESS_QUEUED,   /* waits for the launcher; its input is kept */
@@ -52,6 +59,7 @@ struct Process {
     List server_node;
     const ProcessOps *ops;
     void *owner;
+    Tenant tenant;
     ProcessState state;
     ProcessUse use;
     bool has_worked; /* it got as far as PROCESS_RUNNING */
@@ -71,8 +79,9 @@ struct Process {
     StderrLog errors;
 };
 
-/* Queues a start. Fails with -EBUSY if every process that could make room is at work. */
-int process_new(Server *server, const ProcessOps *ops, void *owner, Process **process);
+/* Queues a start. See launcher_look_for_room(). */
+int process_new(Server *server, const Tenant *tenant, const ProcessOps *ops, void *owner,
+                Process **process);
 
 /* For the same owner, who is about to stop the old one and so to make room. */
 int process_new_successor(const Process *old, Process **process);
@@ -81,7 +90,7 @@ int process_new_successor(const Process *old, Process **process);
 int process_new_spare(Server *server, const ProcessOps *ops, void *owner, Process **process);
 
 /* Gives a spare its first real owner. */
-void process_claim(Process *p, const ProcessOps *ops, void *owner);
+void process_claim(Process *p, Account *account, const ProcessOps *ops, void *owner);
 
 /* Begins the stop sequence. The owner hears no more. */
 void process_stop(Process **process);

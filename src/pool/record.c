@@ -66,14 +66,9 @@ void record_refused_call(Session *session, const Message *request, Outcome outco
     RecordName method, tool;
 
     stats_count_call(&session->server->stats, outcome, 0);
-    record_call(&(CallRecord){session->server,
-                              session,
-                              record_name(request, FIELD_METHOD, &method),
-                              record_name(request, FIELD_NAME, &tool),
-                              {slice_of(session->user), slice_of(session->address)},
-                              outcome_names[outcome],
-                              cause,
-                              0});
+    record_call(&(CallRecord){session->server, session, record_name(request, FIELD_METHOD, &method),
+                              record_name(request, FIELD_NAME, &tool), session_caller(session),
+                              outcome_names[outcome], cause, 0});
 }
 
 void record_session(const Session *session, const char *event, const char *detail) {

@@ -84,6 +84,7 @@ int server_new(Pool *pool, ServerConfig *config, Server **server) {
     list_init(&s->sessions);
     list_init(&s->groups);
     list_init(&s->processes);
+    accounts_init(&s->accounts);
 
     int r = (s->config = calloc(1, sizeof *s->config)) ? spares_init(&s->spares) : -ENOMEM;
     for (size_t i = 0; r >= 0 && i < ELEMENTSOF(timers); i++)
@@ -117,7 +118,7 @@ void server_retire(Server *server, const char *cause) {
         group_retire(group, cause);
     LIST_FOREACH(Session, session, &server->sessions, server_node)
         if (has_no_sessions || (session->has_used_process && !session_is_revivable(session)) ||
-            (session->group->scope != server->config->scope && group_join(session) < 0))
+            (session->group->scope != server->config->scope && group_join(session, NULL) < 0))
             session_retire(session, cause);
     if (server->broadcast)
         broadcast_stop(server->broadcast, cause);
@@ -131,6 +132,7 @@ void server_free(Server *server) {
     list_remove(&server->node);
     broadcast_free(&server->broadcast);
     spares_clear(&server->spares);
+    accounts_clear(&server->accounts);
     for (size_t i = 0; i < ELEMENTSOF(timers); i++)
         timer_queue_clear(queue_at(server, i));
     table_clear(&server->shared_groups);
@@ -148,12 +150,12 @@ void server_start_succeeded(Server *server) {
     server->backoff = server->retry_at = 0;
 }
 
-void server_start_failed(Server *server, const char *cause) {
+void server_start_failed(Server *server, const char *cause, bool had_own_env) {
     snprintf(server->failure, sizeof server->failure, "Server \"%s\" cannot start: %s",
              server->config->name, cause);
     server->stats.failed_starts++;
     stats_note_error(&server->stats, server->failure);
-    if (server_is_backing_off(server) ||
+    if (had_own_env || server_is_backing_off(server) ||
         (server->proven && ++server->n_failures <= FAILURES_TOLERATED))
         return;
 

@@ -31,6 +31,7 @@ struct Server {
     Table parked, pins;
     Eras eras;
     Slots slots;
+    Accounts accounts;
     Spares spares;
     TimerQueue start_timers, idle_timers, list_only_timers;
     TimerQueue call_timers, ask_timers, awaited_asks, pin_timers, session_timers, reconnect_timers;
@@ -61,7 +62,10 @@ static inline bool server_is_broadcast(const Server *server) {
 }
 
 void server_start_succeeded(Server *server);
-void server_start_failed(Server *server, const char *cause);
+
+/* If the process had a caller's own variables, those may be to blame, and nobody else has to wait.
+ */
+void server_start_failed(Server *server, const char *cause, bool had_own_env);
 
 /* While this holds, `failure` is the answer to whoever needs a new process. */
 bool server_is_backing_off(const Server *server);

@@ -22,8 +22,25 @@ static void copy_text(char *field, size_t capacity, Slice text) {
     field[text.size] = '\0';
 }
 
-void session_note_address(Session *session, Slice address) {
-    copy_text(session->address, sizeof session->address, address);
+int session_note_caller(Session *session, const Caller *caller) {
+    copy_text(session->address, sizeof session->address, caller->address);
+    if (caller->claims.size == 0)
+        free(TAKE_PTR(session->claims));
+    if (caller->claims.size == 0 || slice_equal(caller->claims, slice_of(session->claims)))
+        return 0;
+    free(session->claims);
+    return (session->claims = slice_dup(caller->claims)) ? 0 : -ENOMEM;
+}
+
+static void session_deallocate(Session **session) {
+    Session *s = TAKE_PTR(*session);
+
+    if (!s)
+        return;
+    account_unref(&s->account);
+    free(s->claims);
+    free(s->param_headers);
+    free(s);
 }
 
 static Session *session_allocate(Server *server, Transport transport, const Caller *caller) {
@@ -34,7 +51,10 @@ static Session *session_allocate(Server *server, Transport transport, const Call
         return NULL;
     *s = (Session){.server = server, .transport = transport};
     copy_text(s->user, caller->user.size + 1, caller->user);
-    session_note_address(s, caller->address);
+    if (!(s->account = account_get(server, caller->user)) || session_note_caller(s, caller) < 0) {
+        session_deallocate(&s);
+        return NULL;
+    }
 
     List *lists[] = {&s->server_node,
                      &s->group_node,
@@ -55,19 +75,21 @@ static Session *session_allocate(Server *server, Transport transport, const Call
 }
 
 Session *session_new_stateless(Group *g, const Caller *caller, Slice param_headers) {
-    AUTO_FREE Session *s = session_allocate(g->server, TRANSPORT_STATELESS, caller);
+    CLEANUP(session_deallocate)
+    Session *s = session_allocate(g->server, TRANSPORT_STATELESS, caller);
 
     if (!s || (param_headers.size > 0 && !(s->param_headers = slice_dup(param_headers))))
         return NULL;
     group_add(g, s);
     g->server->n_stateless++;
+    s->account->n_stateless++;
     return TAKE_PTR(s);
 }
 
 static int session_make(Server *server, Transport transport, const Caller *caller,
                         const SessionId *id, Session **session) {
-    AUTO_FREE Session *s = session_allocate(server, transport, caller);
-    int r = s ? group_join(s) : -ENOMEM;
+    CLEANUP(session_deallocate) Session *s = session_allocate(server, transport, caller);
+    int r = s ? group_join(s, NULL) : -ENOMEM;
 
     if (r < 0)
         return r;
@@ -76,6 +98,7 @@ static int session_make(Server *server, Transport transport, const Caller *calle
     list_append(&server->sessions, &s->server_node);
     table_insert(&server->pool->sessions, &s->entry, session_id_key(id));
     server->n_sessions++;
+    s->account->n_sessions++;
     *session = TAKE_PTR(s);
     return 0;
 }
@@ -108,7 +131,7 @@ int session_restore(Server *server, const SessionId *prefix, SessionRecord *r, S
         return -ENOMEM;
 
     int error = session_make(server, r->is_sse ? TRANSPORT_SSE : TRANSPORT_STREAMABLE,
-                             &(Caller){r->user, r->address}, prefix, &s);
+                             &(Caller){.user = r->user, .address = r->address}, prefix, &s);
     if (error < 0)
         return error;
     s->digest = r->digest;
@@ -171,8 +194,10 @@ static void session_free(Session *session) {
     group_leave(session);
     if (session_is_stateless(session)) {
         session->server->n_stateless--;
+        session->account->n_stateless--;
     } else {
         session->server->n_sessions--;
+        session->account->n_sessions--;
         table_remove(&session->server->pool->sessions, &session->entry);
     }
     list_remove(&session->server_node);
@@ -180,8 +205,7 @@ static void session_free(Session *session) {
     buffer_clear(&session->held);
     strv_clear(&session->subscriptions);
     free(session->handshake);
-    free(session->param_headers);
-    free(session);
+    session_deallocate(&session);
 }
 
 void session_collect_spent(Task *task) {
@@ -237,9 +261,11 @@ void session_on_retired(Timer *timer) {
     session_end(session, &(Ending){.message = session->retirement});
 }
 
-bool session_forget_one(Server *server) {
+bool session_forget_one(Server *server, const Account *account, bool own) {
     LIST_FOREACH(Session, session, &server->session_timers.timers, timer.node)
-        if (group_is_shared(session->group) || !session->group->backend) {
+        if ((group_is_shared(session->group) || !session->group->backend) &&
+            (session->account == account ||
+             (!own && session->account->n_sessions > account->n_sessions))) {
             session_end(session, &(Ending){.message = "Connection closed: it was unused, and is "
                                                       "forgotten to make room (maxSessions)"});
             return true;

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "pool/access.h"
 #include "pool/process.h"
 #include "pool/replay.h"
 #include "pool/session-id.h"
@@ -37,6 +38,8 @@ typedef struct Session {
     Transport transport;
     char version[64]; /* that the server agreed to */
 
+    Account *account;
+    char *claims;                 /* of its latest request */
     char client[48], address[48]; /* its name for itself, and where it last called from */
     usec_t began, last_used;
     const char *retirement; /* why it ends as soon as it has no call in flight */
@@ -74,11 +77,6 @@ typedef struct Session {
     char user[];
 } Session;
 
-/* Who is asking. */
-typedef struct Caller {
-    Slice user, address;
-} Caller;
-
 int session_new(Server *server, Transport transport, const Caller *caller, Session **session);
 
 /* For one request. It has no id, and ends by itself once it is touched with no call. */
@@ -106,8 +104,11 @@ void session_suspend(Session *session, const Ending *ending);
 /* `cause` must be a constant. */
 void session_retire(Session *session, const char *cause);
 
-/* Ends the least recently used that has no process and no stream. False if there is none. */
-bool session_forget_one(Server *server);
+/*
+ * Ends the least recently used that has no process and no stream: one of this user's or, unless
+ * `own`, of a user who has more. False if there is none.
+ */
+bool session_forget_one(Server *server, const Account *account, bool own);
 
 bool session_is_revivable(const Session *session);
 
@@ -123,7 +124,13 @@ void session_found(Session *session, Slice version);
 
 void session_set_log_level(Session *session, LogLevel level);
 void session_set_state(Session *session, SessionState state);
-void session_note_address(Session *session, Slice address);
+int session_note_caller(Session *session, const Caller *caller);
+
+static inline Caller session_caller(const Session *session) {
+    return (Caller){.user = slice_of(session->user),
+                    .address = slice_of(session->address),
+                    .claims = slice_of(session->claims)};
+}
 
 /* Gives the client its id. */
 void session_announce(Session *session, Exchange *x);

@@ -58,14 +58,15 @@ void spares_clear(Spares *s) {
     alarm_clear(&s->rest);
 }
 
-int spares_take_or_start(Spares *s, const ProcessOps *ops, void *owner, Process **process) {
+int spares_take_or_start(Spares *s, const Tenant *tenant, const ProcessOps *ops, void *owner,
+                         Process **process) {
     Spare *spare = LIST_FIRST(&s->all, Spare, node);
 
-    if (!spare)
-        return process_new(server_of(s), ops, owner, process);
+    if (!spare || tenant->env || launcher_user_is_full(server_of(s), tenant->account))
+        return process_new(server_of(s), tenant, ops, owner, process);
     *process = TAKE_PTR(spare->process);
     spare_free(spare);
-    process_claim(*process, ops, owner);
+    process_claim(*process, tenant->account, ops, owner);
     s->rest_time = 0;
     return 0;
 }
@@ -86,7 +87,8 @@ bool spares_are_short(Spares *s) {
     const Server *server = server_of(s);
 
     if (s->count >= server->config->warm || s->rest.set || server->unlisted ||
-        server_is_broadcast(server) || server->pool->restarting || server->pool->stopping)
+        server_is_broadcast(server) || server->config->access.header_env ||
+        server->pool->restarting || server->pool->stopping)
         return false;
     if (server_is_backing_off(server))
         alarm_set(&s->rest, server->retry_at - MIN(clock_now(), server->retry_at));

@@ -16,8 +16,9 @@ typedef struct Spares {
 int spares_init(Spares *s);
 void spares_clear(Spares *s);
 
-/* Like process_new(), but takes the oldest spare if there is one. */
-int spares_take_or_start(Spares *s, const ProcessOps *ops, void *owner, Process **process);
+/* Like process_new(), but takes the oldest spare if that will do for the tenant. */
+int spares_take_or_start(Spares *s, const Tenant *tenant, const ProcessOps *ops, void *owner,
+                         Process **process);
 
 /* Stops all but that many. */
 void spares_trim(Spares *s, unsigned keep);

@@ -4,6 +4,7 @@
 
 #include "pool/dispatch.h"
 #include "pool/forward.h"
+#include "pool/gate.h"
 #include "pool/group.h"
 #include "pool/handshake.h"
 #include "pool/parking.h"
@@ -23,7 +24,7 @@ static void take_notification(Session *session, Exchange *x, const Message *m) {
 
 static void take_request(Session *session, Exchange *x, Backend *b, const Message *m) {
     Server *server = session->server;
-    int r = b ? 0 : group_start(session->group);
+    int r = b ? 0 : group_start(session);
     Stream *stream = NULL;
     Call *call;
 
@@ -40,14 +41,41 @@ static void take_request(Session *session, Exchange *x, Backend *b, const Messag
     }
 }
 
+static void refuse_tool(Session *session, Exchange *x, const Message *m) {
+    Stream *stream = stream_new(session, x);
+
+    if (!stream) {
+        dispatch_refuse_start(session->server, x, -ENOMEM);
+        return;
+    }
+    gate_refuse_tool(session, stream, 1, m);
+    stream_release(stream);
+}
+
+static void take_message(Session *session, Exchange *x, Backend *pinned, const Message *m) {
+    session->log_level = log_level_read(message_get(m, FIELD_META_LOG_LEVEL));
+    if (m->kind != MESSAGE_REQUEST)
+        take_notification(session, x, m);
+    else if (!gate_allows_message(session, m))
+        refuse_tool(session, x, m);
+    else
+        take_request(session, x, pinned, m);
+}
+
 void stateless_serve(Server *server, Exchange *x, const Caller *caller, Slice headers,
                      const Message *m) {
     Slice state = m->kind == MESSAGE_REQUEST && m->method != METHOD_LISTEN
                       ? message_get(m, FIELD_REQUEST_STATE)
                       : SLICE_NONE;
+    CLEANUP(credentials_clear) Credentials credentials = {0};
     Session *session;
 
-    if (state.data && parking_resume(server, x, caller, headers, m))
+    if (!gate_read_credentials(server, x, caller, &credentials))
+        return;
+    if (state.data &&
+        (m->method != METHOD_TOOL_CALL ||
+         access_allows_tool(&server->config->access, caller, message_get(m, FIELD_NAME))) &&
+        parking_resume(server, x, caller, &credentials, headers, m))
         return;
     if (server->pool->restarting && !state.data) {
         dispatch_refuse(server, x, POOL_RESTARTING);
@@ -59,9 +87,12 @@ void stateless_serve(Server *server, Exchange *x, const Caller *caller, Slice he
     }
 
     Backend *pinned = state.data ? pin_take(server, caller->user, state) : NULL;
-    Group *g = pinned
-                   ? pinned->group
-                   : group_for_stateless(server, caller, message_get(m, FIELD_META_CAPABILITIES));
+    if (pinned && !digest_equal(&pinned->group->credentials.digest, &credentials.digest))
+        pinned = NULL;
+
+    Group *g = pinned ? pinned->group
+                      : group_for_stateless(server, caller, &credentials,
+                                            message_get(m, FIELD_META_CAPABILITIES));
     if (!g || !(session = session_new_stateless(g, caller, headers))) {
         if (g)
             group_collect(g);
@@ -69,10 +100,7 @@ void stateless_serve(Server *server, Exchange *x, const Caller *caller, Slice he
         return;
     }
 
-    session->log_level = log_level_read(message_get(m, FIELD_META_LOG_LEVEL));
-    if (m->kind == MESSAGE_REQUEST)
-        take_request(session, x, pinned, m);
-    else
-        take_notification(session, x, m);
+    if (gate_admit_stateless(session, x))
+        take_message(session, x, pinned, m);
     session_touch(session);
 }

@@ -18,11 +18,20 @@ static void keep_tail(Buffer *tail, Slice line) {
     buffer_append_char(tail, '\n');
 }
 
+void stderr_log_mask(const StderrLog *log, char *text, size_t size) {
+    for (char *const *secret = log->secrets; secret && *secret; secret++)
+        for (Slice rest = slice_of(strchr(*secret, '=') + 1), line; rest.size > 0;) {
+            slice_split(&rest, '\n', &line);
+            text_mask(text, size, line);
+        }
+}
+
 static void stderr_log_emit(StderrLog *log) {
     Slice line = buffer_slice(&log->line);
 
     if (line.size > 0 && line.data[line.size - 1] == '\r')
         line.size--;
+    stderr_log_mask(log, log->line.data, line.size);
     /* A NUL would end the line early. */
     for (size_t i = 0; i < line.size; i++)
         if (line.data[i] == '\0')
@@ -63,8 +72,8 @@ static void stderr_log_on_closed(Channel *c, int error) {
 
 static const ChannelOps ops = {.received = stderr_log_on_received, .closed = stderr_log_on_closed};
 
-void stderr_log_init(StderrLog *log, Server *server) {
-    *log = (StderrLog){.server = server};
+void stderr_log_init(StderrLog *log, Server *server, char *const *secrets) {
+    *log = (StderrLog){.server = server, .secrets = secrets};
     channel_init(&log->channel, &ops);
 }
 

@@ -8,13 +8,17 @@ typedef struct Server Server;
 typedef struct StderrLog {
     Channel channel;
     Server *server;
+    char *const *secrets; /* NAME=VALUE */
     pid_t pid;
     Buffer line;
     Buffer *tail; /* if set, it gets the last few lines too, escaped */
     bool cut;     /* the line has been logged, and the rest of it is dropped */
 } StderrLog;
 
-void stderr_log_init(StderrLog *log, Server *server);
+void stderr_log_init(StderrLog *log, Server *server, char *const *secrets);
+
+/* Hides the secrets in other output of the same process. */
+void stderr_log_mask(const StderrLog *log, char *text, size_t size);
 
 /* Logs a last line that has no line end. */
 void stderr_log_close(StderrLog *log);

@@ -116,15 +116,16 @@ static void *store_work(void *userdata) {
     fdatasync(s->seal);
     pthread_mutex_lock(&s->mutex);
     while (!s->closing || !list_empty(&s->jobs)) {
+        Job *job = LIST_FIRST(&s->jobs, Job, node), *unsynced = LIST_FIRST(&s->unsynced, Job, node);
         struct timespec until;
 
-        if (!list_empty(&s->jobs)) {
-            store_write_one(s, LIST_FIRST(&s->jobs, Job, node));
+        if (job) {
+            store_write_one(s, job);
             quiet = false;
-        } else if (s->n_unsynced == 0) {
+        } else if (!unsynced) {
             pthread_cond_wait(&s->wake, &s->mutex);
         } else if (quiet) {
-            store_sync_one(s, LIST_FIRST(&s->unsynced, Job, node));
+            store_sync_one(s, unsynced);
         } else {
             clock_gettime(CLOCK_MONOTONIC, &until);
             until.tv_sec++;

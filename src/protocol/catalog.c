@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/json.h"
+#include "base/strv.h"
 
 const char *const endpoint_names[ENDPOINT_COUNT] = {"mcp", "sse", "message"};
 
@@ -14,7 +15,11 @@ static json_object *entry_to_json(const CatalogEntry *entry) {
 
     for (size_t i = 0; i < ENDPOINT_COUNT; i++)
         ok &= json_put(object, endpoint_names[i], json_object_new_string(entry->paths[i]));
-    return ok ? TAKE_PTR(object) : NULL;
+
+    json_object *headers = json_add_array(object, "headers");
+    for (char **header = entry->headers; header && *header; header++)
+        json_append(headers, json_object_new_string(*header));
+    return ok && json_length(headers) == strv_length(entry->headers) ? TAKE_PTR(object) : NULL;
 }
 
 void catalog_write(Buffer *out, const Catalog *catalog) {
@@ -32,6 +37,9 @@ static int entry_from_json(CatalogEntry *entry, const char *name, json_object *o
     entry->stateless = json_get_bool(object, "stateless");
     if (!(entry->name = strdup(name)))
         return -ENOMEM;
+    JSON_FOREACH(header, json_member(object, "headers", json_type_array))
+        if (strv_push(&entry->headers, slice_of(json_object_get_string(header))) < 0)
+            return -ENOMEM;
 
     for (size_t i = 0; i < ENDPOINT_COUNT; i++) {
         json_object *path = json_member(object, endpoint_names[i], json_type_string);
@@ -70,6 +78,7 @@ int catalog_parse(Slice text, Catalog *catalog) {
 void catalog_clear(Catalog *catalog) {
     for (size_t i = 0; i < catalog->n_entries; i++) {
         free(catalog->entries[i].name);
+        strv_clear(&catalog->entries[i].headers);
         for (size_t j = 0; j < ENDPOINT_COUNT; j++)
             free(catalog->entries[i].paths[j]);
     }

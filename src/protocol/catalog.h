@@ -16,6 +16,7 @@ extern const char *const endpoint_names[ENDPOINT_COUNT];
 typedef struct CatalogEntry {
     char *name;
     char *paths[ENDPOINT_COUNT];
+    char **headers; /* those that `headerEnv` names */
     bool any_json;  /* messages need not be JSON-RPC, and calls are not tracked */
     bool stateless; /* it takes LINK_STATELESS_POST */
 } CatalogEntry;

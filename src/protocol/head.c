@@ -1,5 +1,7 @@
 #include "protocol/head.h"
 
+#include <ctype.h>
+
 #include "protocol/fcgi.h"
 #include "protocol/param-headers.h"
 #include "protocol/url.h"
@@ -29,6 +31,9 @@ static const struct {
     PARAM("HTTP_MCP_METHOD", mcp_method, "Mcp-Method"),
     PARAM("HTTP_MCP_NAME", mcp_name, "Mcp-Name"),
     PARAM("MCP_RELAY_ALL_HEADERS", all_headers, NULL),
+    PARAM("HTTP_AUTHORIZATION", authorization, "Authorization"),
+    PARAM("HTTP_X_API_KEY", api_key, "X-API-Key"),
+    PARAM("MCP_RELAY_USER", nginx_user, NULL),
     PARAM("HTTP_LAST_EVENT_ID", last_event_id, "Last-Event-ID"),
     PARAM("HTTP_ACCESS_CONTROL_REQUEST_HEADERS", requested_headers, NULL),
 };
@@ -79,6 +84,27 @@ void head_finish(Head *head) {
 
     Slice whole = without_end_slashes(head->uri);
     head->mount = slice_head(whole, whole.size - MIN(head->route.size, whole.size));
+}
+
+static bool is_param_for(Slice name, Slice header) {
+    if (!slice_eat(&name, SLICE("HTTP_")) || name.size != header.size)
+        return false;
+    for (size_t i = 0; i < name.size; i++)
+        if (name.data[i] != (header.data[i] == '-' ? '_' : toupper((unsigned char)header.data[i])))
+            return false;
+    return true;
+}
+
+Slice head_find_header(Slice params, Slice header, bool *has_two_values) {
+    Slice found = SLICE_NONE;
+
+    *has_two_values = false;
+    for (Slice name, value; fcgi_take_param(&params, &name, &value) > 0;)
+        if (is_param_for(name, header)) {
+            *has_two_values |= found.data && !slice_equal(found, value);
+            found = value;
+        }
+    return found;
 }
 
 void head_write_param_headers(const Head *head, Slice params, Buffer *out) {

@@ -15,6 +15,8 @@ static const size_t open_fields[] = {
     offsetof(LinkOpen, user),
     offsetof(LinkOpen, place),
     offsetof(LinkOpen, param_headers),
+    offsetof(LinkOpen, claims),
+    offsetof(LinkOpen, env_headers),
 };
 
 static void write_header(Queue *out, LinkHeader header, size_t size) {

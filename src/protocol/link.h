@@ -69,8 +69,10 @@ typedef enum LinkOutcome {
     LINK_FORBIDDEN,
     LINK_NOT_FOUND,
     LINK_UNAVAILABLE,
-    LINK_MOVED, /* another exchange has taken over its stream and its debts */
-    LINK_GONE,  /* the stream that it wanted to resume is over, or forgotten */
+    LINK_MOVED,       /* another exchange has taken over its stream and its debts */
+    LINK_GONE,        /* the stream that it wanted to resume is over, or forgotten */
+    LINK_TOO_FAST,    /* ticket: the seconds to wait */
+    LINK_NOT_ALLOWED, /* payload: the OAuth scopes that would help */
 } LinkOutcome;
 
 typedef struct LinkHeader {
@@ -107,12 +109,10 @@ typedef struct LinkOpen {
     Slice user;
     Slice place; /* an EventPlace, from Last-Event-ID */
     Slice param_headers;
+    Slice claims, env_headers; /* as in a Caller */
 } LinkOpen;
 
 #define LINK_FIELD_MAX UINT16_MAX
-
-/* The user of a caller who has not logged in. */
-#define LINK_ANONYMOUS "anonymous"
 
 static inline bool link_parse_place(Slice bytes, EventPlace *place) {
     slice_copy_to(place, slice_head(bytes, sizeof *place));

@@ -1,5 +1,6 @@
 #include "protocol/message.h"
 
+#include "base/text.h"
 #include "protocol/json-text.h"
 #include "protocol/revision.h"
 
@@ -170,6 +171,15 @@ Message message_classify(Blob *blob, const JsonMatches *found) {
     return m;
 }
 
+/* A careless server could take it for a method that the tool policy applies to. */
+static bool looks_like_tool_method(const Message *m) {
+    char storage[64], folded[sizeof storage];
+    Slice name = json_string_content(message_get(m, FIELD_METHOD), storage, sizeof storage);
+
+    name = (Slice){folded, text_fold(name, folded)};
+    return slice_is_nocase(name, "tools/call") || slice_is_nocase(name, "tools/list");
+}
+
 const char *message_ambiguity(const Message *m) {
     Slice token = message_get(m, FIELD_META_PROGRESS_TOKEN);
     Slice method = message_get(m, FIELD_METHOD);
@@ -182,6 +192,8 @@ const char *message_ambiguity(const Message *m) {
         return "\"progressToken\" must be a string or a number, of at most 4096 bytes";
     if (method.data && memmem(method.data, method.size, "\\u0000", 6))
         return "\"method\" holds a NUL character";
+    if (method.data && m->method == METHOD_OTHER && looks_like_tool_method(m))
+        return "\"method\" is in another letter case, or has spaces around it";
     return NULL;
 }
 

@@ -48,6 +48,21 @@ bool url_parse(Slice text, Url *url) {
     return text.size == 0 && (url->path.size == 0 || url->path.data[0] == '/');
 }
 
+Slice url_without_query(Slice text) {
+    Slice before;
+
+    slice_split(&text, '?', &before);
+    return before;
+}
+
+bool url_is_secure(Slice text) {
+    Url url;
+
+    return url_parse(url_without_query(text), &url) &&
+           (slice_is(url.scheme, "https") ||
+            (slice_is(url.scheme, "http") && authority_is_loopback(&url.authority)));
+}
+
 static Slice port_of(const Url *url) {
     if (url->authority.port.data)
         return url->authority.port;

@@ -17,6 +17,11 @@ typedef struct Url {
 } Url;
 
 bool url_parse(Slice text, Url *url);
+
+/* For a URL that we fetch, which may have a query: https, or http on loopback. */
+bool url_is_secure(Slice text);
+Slice url_without_query(Slice text);
+
 bool url_same_origin(const Url *a, const Url *b);
 
 /* Percent-encodes all but slashes and what may stand in a path as it is. */

@@ -20,7 +20,8 @@ import psutil
 HERE = pathlib.Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE.parent))
 
-from harness.client import Session, Web, initialize, notification  # noqa: E402
+from harness.client import Session, Web, initialize, logins, notification  # noqa: E402
+from harness.issuer import Issuer  # noqa: E402
 from harness.relay import Relay  # noqa: E402
 from harness.system import DEMO, MIB, wait_until  # noqa: E402
 
@@ -33,6 +34,7 @@ PEERS = {
 SESSION_COUNTS = 1, 32
 SPEED_TARGET = 8
 STATELESS_TARGET = 0.85
+LOGIN_TARGET = 0.9
 START_TARGET = 10
 MEMORY_TARGET = 5 * MIB
 
@@ -54,9 +56,9 @@ def is_listening(port):
 
 
 @contextlib.contextmanager
-def start_relay(server):
+def start_relay(server, settings=None):
     with tempfile.NamedTemporaryFile("w", suffix=".json") as file:
-        json.dump({"mcpServers": {"one": server}}, file)
+        json.dump({"mcpServers": {"one": server}, "relay": settings or {}}, file)
         file.flush()
         with contextlib.closing(Relay(["--config", file.name])) as relay:
             yield relay
@@ -93,8 +95,9 @@ def stateless_clients(web):
 
 
 def measure(sessions, seconds):
+    login = [f"-H{name}: {value}" for name, value in sessions[0].web.always.items()]
     output = subprocess.check_output(
-        ["wrk", "-t1", f"-c{len(sessions)}", f"-d{seconds}s", "-s", HERE / "calls.lua",
+        ["wrk", *login, "-t1", f"-c{len(sessions)}", f"-d{seconds}s", "-s", HERE / "calls.lua",
          sessions[0].web.url + "/mcp", "--", *(session.id for session in sessions)])
     return json.loads(output.splitlines()[-1])
 
@@ -157,6 +160,12 @@ def main():
         sessions["mcp-relay, stateless"] = stateless_clients(relay)
         sessions["mcp-relay, stateless, translated"] = stateless_clients(
             stack.enter_context(start_relay({"command": DEMO, "era": "legacy"})))
+        issuer = stack.enter_context(contextlib.closing(Issuer()))
+        issuer.add_key("rsa", "RS256")
+        locked = stack.enter_context(
+            start_relay({"command": DEMO}, logins("ann", **issuer.settings()["auth"])))
+        sessions["mcp-relay, login by token"] = open_sessions(locked.user("ann"))
+        sessions["mcp-relay, login by OAuth"] = open_sessions(locked.bearing(issuer.token("rsa")))
         for name in sessions:
             # Node needs this to compile its hot paths.
             measure(sessions[name], options.seconds)
@@ -172,11 +181,12 @@ def main():
     ratio = rates["mcp-relay", 32] / max(rates[name, 32] for name in PEERS)
     failed = sum(result["failed"] for results in runs.values() for result in results)
     print(f"\nAt 32 sessions: {ratio:.1f} times the faster peer (target: {SPEED_TARGET})")
-    share = min(rate / rates["mcp-relay", count] for (name, count), rate in rates.items()
-                if "stateless" in name)
-    print(
-        f"Stateless calls: at least {share:.0%} of the rate with sessions (target: {STATELESS_TARGET:.0%})"
-    )
+    shares_are_met = True
+    for kind, target in ("stateless", STATELESS_TARGET), ("login", LOGIN_TARGET):
+        share = min(rate / rates["mcp-relay", count] for (name, count), rate in rates.items()
+                    if kind in name)
+        print(f"The {kind} rows: at least {share:.0%} of the plain rate (target: {target:.0%})")
+        shares_are_met &= share >= target
     for when, size in memory.items():
         print(f"Front and pool, idle {when}: {size / MIB:.2f} MiB PSS "
               f"(target: under {MEMORY_TARGET // MIB})")
@@ -186,7 +196,7 @@ def main():
         ratio < SPEED_TARGET
         or start_ratio < START_TARGET
         or failed > 0
-        or share < STATELESS_TARGET
+        or not shares_are_met
         or max(memory.values()) >= MEMORY_TARGET
     )
 

@@ -17,6 +17,9 @@ function init(sessions)
                 .. '"io.modelcontextprotocol/clientInfo":{"name":"bench","version":"1"},'
                 .. '"io.modelcontextprotocol/clientCapabilities":{}}'
         end
+        if wrk.headers.Authorization then
+            headers = headers .. "Authorization: " .. wrk.headers.Authorization .. "\r\n"
+        end
         table.insert(free, "POST " .. wrk.path .. " HTTP/1.1\r\n"
             .. "Host: " .. wrk.host .. ":" .. wrk.port .. "\r\n"
             .. "Accept: application/json, text/event-stream\r\n"

@@ -1,6 +1,7 @@
 """MCP clients that hide nothing: a test sees each status, header and byte."""
 import collections
 import functools
+import hashlib
 import http.client
 import json
 import urllib.parse
@@ -36,6 +37,13 @@ def initialize(version="2025-11-25", capabilities=None):
         "capabilities": capabilities or {},
         "clientInfo": {"name": "test", "version": "1"},
     })
+
+
+def logins(*names, **more):
+    """The relay's settings for Web.user()."""
+    tokens = {name: "sha256:" + hashlib.sha256(f"secret-of-{name}".encode()).hexdigest()
+              for name in names}
+    return {"auth": {"tokens": tokens, **more}}
 
 
 def encode(message):
@@ -138,12 +146,25 @@ class Web:
     def __init__(self, host, port):
         self.host, self.port = host, port
         self.url = f"http://{host}:{port}"
-        self.exchanges = []
+        self.exchanges, self.always = [], {}
+
+    def with_headers(self, headers):
+        """Another client of the same nginx, which sends these with every request."""
+        other = Web(self.host, self.port)
+        other.exchanges, other.always = self.exchanges, {**self.always, **headers}
+        return other
+
+    def bearing(self, token):
+        return self.with_headers({"Authorization": f"Bearer {token}"})
+
+    def user(self, name):
+        """For a relay with logins(name)."""
+        return self.bearing(f"secret-of-{name}")
 
     def send(self, method, path, body=None, headers=None, source=None):
         """`headers` is a dictionary or a list of pairs. A value of None leaves a header out."""
         pairs = list(headers.items() if isinstance(headers, dict) else headers or [])
-        usual = {"Host": f"{self.host}:{self.port}", "Accept": BOTH}
+        usual = {"Host": f"{self.host}:{self.port}", "Accept": BOTH, **self.always}
         if body is not None:
             body = encode(body)
             usual.update({"Content-Type": "application/json", "Content-Length": len(body)})

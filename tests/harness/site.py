@@ -73,9 +73,12 @@ class Site(Web):
         self.folder, self.daemons, self.expected_in_log = folder, [], []
         (folder / "pools").mkdir()
         (folder / "relay.json").write_text(json.dumps(relay or {}))
+        (folder / "snippets").mkdir()
+        (folder / "snippets/mcp-relay.conf").symlink_to(SOURCE / "nginx/location.conf")
+        (folder / "snippets/mcp-relay-oauth.conf").symlink_to(SOURCE / "nginx/oauth.conf")
         self.front = self._activate(
             "fcgi.sock", "mcp-relay-fcgi", "--config", folder / "relay.json",
-            "--pools", folder / "pools")
+            "--pools", folder / "pools", "--keys", folder / "keys.sock")
 
         with socket.create_server(("127.0.0.1", 0)) as listening:
             listening.setblocking(False)
@@ -93,6 +96,9 @@ class Site(Web):
     def _activate(self, name, *command):
         self.daemons.append(Daemon(self.folder / name, *command))
         return self.daemons[-1]
+
+    def add_key_fetcher(self):
+        return self._activate("keys.sock", "mcp-relay-keys", "--cache", self.folder / "cache")
 
     def add_pool(self, name, servers):
         path = self.folder / f"{name}.json"

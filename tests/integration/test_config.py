@@ -106,7 +106,13 @@ def test_a_syntax_error_has_its_file_line_and_column(check, content, report):
     ({"clientRoots": "no"}, "clientRoots must be true or false"),
     ({"paths": {"sse": "events"}}, "paths.sse must be a path"),
     ({"paths": {"sse": "/mcp"}}, 'paths: "/mcp" would have two meanings'),
-    ({"tools": {"deny": ["*"]}}, "tools is not available in this release"),
+    ({"tools": {"denied": ["*"]}}, 'unknown key "denied" is not safe to ignore here'),
+    ({"tools": {"deny": ["*"]}, "scope": "broadcast"}, "tools, users and headerEnv cannot be"),
+    ({"allow": ["role:admin"]}, "allow[0] must be a user's name"),
+    ({"headerEnv": {"Authorization": "KEY"}}, 'headerEnv: "Authorization" carries the relay'),
+    ({"headerEnv": {"X_Key": "KEY"}}, 'headerEnv: "X_Key" must be a header'),
+    *[({"headerEnv": {"X-Key": name}}, f'headerEnv: "{name}" would let a caller change')
+      for name in ("PATH", "LD_PRELOAD", "NODE_OPTIONS", "PYTHONPATH", "npm_config_registry")],
 ], ids=lambda value: value if isinstance(value, str) else "")
 def test_a_mistake_names_its_server_and_field(check, entry, report):
     done = check(one(**entry))
@@ -228,7 +234,7 @@ def test_with_several_servers_and_no_default_the_path_must_name_one(serve):
 
 @pytest.mark.parametrize("content, status, advice", [
     (one(enabled=False), 0, "ok: 0 servers"),
-    (one(disabledTools=["x"]), 0, "the relay serves all of the tools"),
+    (one(disabledTools=["x"]), 0, "hides nothing here"),
     (one(args=["./docs"]), 0, "since there is no cwd"),
     (one(cwd="~/docs"), 1, "~ is not expanded"),
     (one(command="cat -u", args=["x"]), 1, "with args, the command is not split"),

@@ -1,4 +1,6 @@
 """The package under a real systemd, from its installation to its purge. The cases run in order."""
+import contextlib
+import json
 import os
 import pathlib
 import re
@@ -9,6 +11,7 @@ import psutil
 import pytest
 
 from harness.client import Web, initialize, request, text_of, tool_call
+from harness.issuer import Issuer
 from harness.system import DEADLINE, SOURCE, in_background, wait_for_exit, wait_until
 from host import (
     DEMO, POOLS, SHELL_SERVER, ask, blocks, inside, install, journal, pid_of, sh, show,
@@ -339,6 +342,29 @@ def test_the_example_sites_and_the_block_for_prometheus_work():
         "mcp.example.com:443:127.0.0.1 https://mcp.example.com/demo/sse", status=28)
     assert b"mcp_relay_pool_up" in Web("127.0.0.1", 9180).get("/metrics", {"Host": "x"}).body
     sh("rm /etc/nginx/sites-enabled/*.conf /etc/ssl/*/mcp.example.com.*; systemctl restart nginx")
+
+
+def test_tokens_and_oauth_work_while_the_front_has_no_network():
+    settings = pathlib.Path("/etc/mcp-relay/relay.json")
+    before = settings.read_text()
+    write_pool("locked", locked={"command": DEMO})
+    with contextlib.closing(Issuer()) as issuer:
+        settings.write_text(json.dumps(issuer.settings()))
+        sh("mcp-relay reload")
+        tokens = ask("token add ann")["token"], issuer.token()
+        ann = web.bearing(tokens[0])
+        wait_until(lambda: ann.get("/tools/locked/healthz").status == 200, "it is served")
+        assert web.post("/tools/locked/mcp", initialize()).status == 401
+        for _ in "live", "after a restart with the issuer down":
+            for token in tokens:
+                assert web.bearing(token).session("/tools/locked/mcp").echo("x") == "x"
+            issuer.is_down = True
+            sh(f"systemctl restart {FRONT} mcp-relay-keys")
+    assert show(FRONT, "PrivateNetwork") == "yes"
+    sh("mcp-relay token revoke ann")
+    assert ann.get("/tools/locked/healthz").status == 401
+    settings.write_text(before)
+    sh(f"rm {POOLS}/locked.json; mcp-relay reload")
 
 
 def test_stop_stops_everything_and_start_finds_the_pool_files():

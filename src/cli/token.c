@@ -1,0 +1,206 @@
+/* mcp-relay token. */
+#include "cli/token.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/random.h>
+#include <time.h>
+
+#include "base/path.h"
+#include "base/strv.h"
+#include "base/text.h"
+#include "cli/handover.h"
+#include "cli/instance.h"
+#include "cli/table.h"
+#include "cli/units.h"
+#include "config/settings.h"
+#include "config/tokens.h"
+#include "protocol/user.h"
+
+/* The start of the hash, which tells a user's tokens apart. */
+#define ID_SIZE 8
+
+int token_generate(NewToken *token) {
+    char random[32];
+
+    if (getrandom(random, sizeof random, 0) != sizeof random)
+        return log_errno(-EIO, "cannot make a token");
+    slice_copy_to(token->text, SLICE(TOKEN_PREFIX));
+    hex_format((Slice){random, sizeof random}, token->text + strlen(TOKEN_PREFIX));
+    token->digest = digest_of(slice_of(token->text));
+    return 0;
+}
+
+static const char *format_time(int64_t seconds, const char *none, char storage[static 32]) {
+    struct tm parts;
+
+    if (seconds == 0 || !gmtime_r(&(time_t){seconds}, &parts))
+        return none;
+    strftime(storage, 32, "%Y-%m-%dT%H:%M:%SZ", &parts);
+    return storage;
+}
+
+static void describe(const Token *token, json_object *out) {
+    DigestText hash;
+    char time[32];
+
+    json_put_text(out, "id", slice_head(digest_format(&token->digest, &hash), ID_SIZE));
+    json_put_text(out, "user", slice_of(token->user));
+    json_put_text(out, "label", slice_of(token->label ?: ""));
+    json_put_bytes(out, "created", slice_of(format_time(token->created, NULL, time)));
+    json_put_bytes(out, "expires", slice_of(format_time(token->expires, NULL, time)));
+}
+
+static bool is_chosen(const Token *token, const Arguments *a) {
+    DigestText hash;
+
+    return (!a->user || strcmp(a->user, token->user) == 0) &&
+           (!a->label || strcmp(a->label, token->label ?: "") == 0) &&
+           (!a->id || slice_is(slice_head(digest_format(&token->digest, &hash), ID_SIZE), a->id));
+}
+
+static void list(const Arguments *a, const Tokens *tokens, json_object *out) {
+    json_object *all = json_add_array(out, "tokens");
+    TextTable t;
+
+    for (size_t i = 0; i < tokens->count; i++)
+        if (is_chosen(&tokens->all[i], a))
+            describe(&tokens->all[i], json_add_object(all, NULL));
+    if (a->json)
+        return;
+
+    text_table_init(&t, (const char *[]){"ID", "USER", "CREATED", "EXPIRES", "LABEL", NULL});
+    JSON_FOREACH(token, all) {
+        const char *expires = json_get_string(token, "expires");
+
+        text_table_add(&t, "%s", json_get_string(token, "id"));
+        text_table_add(&t, "%s", json_get_string(token, "user"));
+        text_table_add(&t, "%s", json_get_string(token, "created"));
+        text_table_add(&t, "%s", *expires ? expires : "never");
+        text_table_add(&t, "%s", json_get_string(token, "label"));
+    }
+    text_table_print(&t);
+}
+
+static bool add(const Arguments *a, Tokens *tokens, NewToken *secret, json_object *out) {
+    const char *fault = user_name_fault(slice_of(a->user));
+    Token token = {(char *)a->user, (char *)a->label, .created = time(NULL)};
+    usec_t lifetime = 0;
+
+    if (fault)
+        log_error("the user's name %s", fault);
+    else if (a->label && (!text_is_printable(slice_of(a->label)) || strlen(a->label) > 200))
+        log_error("a label must be at most 200 printable bytes");
+    else if (a->expires && (!duration_parse(a->expires, &lifetime) || lifetime < SECOND))
+        log_error("--expires takes a duration such as 12h or 90d");
+    else if (token_generate(secret) == 0) {
+        token.digest = secret->digest;
+        token.expires = lifetime > 0 ? token.created + (int64_t)(lifetime / SECOND) : 0;
+        describe(&token, out);
+        return tokens_add(tokens, &token) == 0;
+    }
+    return false;
+}
+
+static bool revoke_chosen(const Arguments *a, Tokens *tokens, json_object *out) {
+    json_object *revoked = json_add_array(out, "revoked");
+
+    for (size_t i = tokens->count; i-- > 0;)
+        if (is_chosen(&tokens->all[i], a)) {
+            describe(&tokens->all[i], json_add_object(revoked, NULL));
+            tokens_remove(tokens, i);
+        }
+    if (json_length(revoked) == 0)
+        log_error(
+            "\"%s\" has no such token; those in the \"auth\" setting are revoked by editing that",
+            a->user);
+    return json_length(revoked) > 0;
+}
+
+static char *find_file(const Arguments *a) {
+    CLEANUP(instance_clear) Instance instance = {0};
+    bool installed = !a->listen && !a->state && geteuid() == 0 && access(PKGSYSCONFDIR, F_OK) == 0;
+
+    if (a->config && access(a->config, F_OK) < 0) {
+        log_errno(-errno, "%s", a->config);
+        return NULL;
+    }
+    if (a->config || installed)
+        return tokens_path_for(a->config ?: PKGSYSCONFDIR);
+    if (!instance_find(a, &instance))
+        return NULL;
+
+    AUTO_JSON json_object *request = control_request("describe");
+    ControlTarget target = instance_target(&instance, RUN_NAME);
+    AUTO_JSON json_object *run = control_command(&target, request);
+    return run ? strdup(json_get_string(run, "tokens")) : NULL;
+}
+
+/* Every front that uses the file. One that is not running reads it when it starts. */
+static bool tell_fronts(const char *path) {
+    AUTO_FREE char *installed = tokens_path_for(PKGSYSCONFDIR);
+    AUTO_STRV char **runtimes = instance_find_runs_with_tokens(path);
+    bool ok = true;
+
+    if (installed && strcmp(installed, path) == 0 && units_are_available() &&
+        unit_is_active(MAIN_UNIT))
+        ok = strv_push(&runtimes, SLICE(RUNTIME_FOLDER)) == 0;
+    for (char **runtime = runtimes; runtime && *runtime; runtime++)
+        ok &= handover_tokens(*runtime, path);
+    if (!ok)
+        log_error(
+            "the file is changed, but a running relay does not know yet: try 'mcp-relay reload'");
+    return ok;
+}
+
+static bool change(const Arguments *a, const char *path, Tokens *tokens, json_object *out) {
+    bool adding = strcmp(a->operand, "add") == 0;
+    AUTO_BUFFER Buffer text = {0};
+    NewToken secret;
+
+    if (!(adding ? add(a, tokens, &secret, out) : revoke_chosen(a, tokens, out)))
+        return false;
+    tokens_write_file(&text, tokens);
+
+    int r = text.failed ? -ENOMEM : path_replace_file(path, buffer_slice(&text));
+    if (r < 0) {
+        log_errno(r, "cannot write %s", path);
+        return false;
+    }
+
+    bool told = tell_fronts(path);
+    if (adding)
+        json_put_bytes(out, "token", slice_of(secret.text));
+    if (adding && !a->json) {
+        log_info("this is the only time that the token is shown");
+        puts(secret.text);
+    } else if (!a->json)
+        print_escaped("revoked %zu of %s's tokens",
+                      json_length(json_member(out, "revoked", json_type_array)), a->user);
+    return told;
+}
+
+bool command_token(const Arguments *a, json_object *out) {
+    CLEANUP(tokens_clear) Tokens tokens = {0};
+    AUTO_FREE char *path = find_file(a);
+    AUTO_FREE char *folder = path ? path_folder_of(path) : NULL;
+    /* Two commands at once must not lose each other's change. */
+    AUTO_CLOSE int lock = folder ? open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+    Report report = {0};
+
+    if (!path)
+        return false;
+    if (lock < 0 || flock(lock, LOCK_EX) < 0) {
+        log_errno(-errno, "cannot lock the folder of %s", path);
+        return false;
+    }
+    tokens_load_file(path, &report, &tokens);
+    if (report.n_errors > 0)
+        return false;
+    if (strcmp(a->operand, "list") != 0)
+        return change(a, path, &tokens, out);
+    list(a, &tokens, out);
+    return true;
+}

@@ -1,0 +1,24 @@
+/* The front's `auth` setting: how callers log in. */
+#pragma once
+
+#include "config/tokens.h"
+
+typedef enum AuthMode { AUTH_LOOPBACK, AUTH_NONE, AUTH_LOGIN } AuthMode;
+
+typedef struct OauthConfig {
+    char *issuer; /* NULL if OAuth is off */
+    char *jwks_url, *ca_file, *user_claim, *groups_claim;
+    char **audiences, **scopes;
+} OauthConfig;
+
+typedef struct AuthConfig {
+    AuthMode mode;
+    Tokens tokens;
+    OauthConfig oauth;
+    bool nginx_user;
+    char **links; /* in pairs: a login's name, and the user that it stands for */
+} AuthConfig;
+
+/* `field` is a zeroed AuthConfig. */
+void auth_config_read(Document *d, const char *key, Slice value, void *field);
+void auth_config_clear(AuthConfig *auth);

@@ -1,0 +1,48 @@
+/* Checks OAuth access tokens, and remembers those that it has checked, by their hash. */
+#pragma once
+
+#include "base/list.h"
+#include "base/table.h"
+#include "config/front-config.h"
+#include "protocol/jwk.h"
+
+/* What a token with a good signature says. */
+typedef struct Grant {
+    TableEntry entry;
+    List node;
+    Digest digest;
+    int64_t not_before, expires;
+    Slice user, claims;
+    Slice audiences; /* a line each */
+    size_t size;
+    char storage[];
+} Grant;
+
+typedef struct Grants {
+    Table table;
+    List all; /* the least recently used first */
+    size_t size;
+} Grants;
+
+typedef enum OauthVerdict {
+    OAUTH_VALID,
+    OAUTH_INVALID,
+    OAUTH_EXPIRED,
+    OAUTH_UNKNOWN_KEY,
+    OAUTH_LACKS_SCOPE
+} OauthVerdict;
+
+typedef struct OauthResult {
+    OauthVerdict verdict;
+    const char *why;    /* in words for the client, which name the setting where there is one */
+    const Grant *grant; /* until the next call */
+} OauthResult;
+
+void grants_init(Grants *grants);
+
+/* For when the keys or the settings have changed. */
+void grants_clear(Grants *grants);
+
+/* `route` is the request's path below the relay's prefix. */
+OauthResult oauth_check(Grants *grants, const FrontConfig *config, const JwkSet *keys, Slice token,
+                        const Digest *digest, Slice route);

@@ -1,0 +1,12 @@
+/* Finds an issuer's keys through its metadata, with libcurl. It blocks. */
+#pragma once
+
+#include "base/buffer.h"
+
+typedef struct KeysWanted {
+    const char *issuer;
+    const char *jwks_url, *ca_file; /* "" if not given */
+} KeysWanted;
+
+/* Says whether `keys` now holds a JWK set. If not, `problem` says why. */
+bool fetch_keys(const KeysWanted *wanted, Buffer *keys, Buffer *problem);

@@ -1,0 +1,93 @@
+/*
+ * mcp-relay-keys: fetches an OAuth issuer's public keys for the front, which has no network.
+ *
+ * It keeps the last that it has fetched in a file, so that a front that starts while the issuer is
+ * down has them too. It serves one request at a time, and no caller's request waits for it unless
+ * that has a token by an unknown key.
+ */
+#include <curl/curl.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sysexits.h>
+
+#include "base/daemon.h"
+#include "base/digest.h"
+#include "base/log.h"
+#include "base/path.h"
+#include "control/control.h"
+#include "keys/fetch.h"
+
+static const char usage[] =
+    "Usage: mcp-relay-keys --cache DIR\n"
+    "\n"
+    "Fetches OAuth keys for mcp-relay-fcgi, which asks on a socket passed by systemd.\n";
+
+static char *cache_path(const char *folder, const KeysWanted *wanted) {
+    Digest digest =
+        digest_of_list((Slice[]){slice_of(wanted->issuer), slice_of(wanted->jwks_url)}, 2);
+    DigestText name;
+
+    return path_join(folder, digest_format(&digest, &name).data);
+}
+
+static const char *command_keys(void *folder, json_object *request, json_object *reply,
+                                ControlCall *call) {
+    KeysWanted wanted = {json_get_string(request, "issuer"), json_get_string(request, "jwksUrl"),
+                         json_get_string(request, "caFile")};
+    AUTO_FREE char *path = cache_path(folder, &wanted);
+    AUTO_BUFFER Buffer keys = {0}, problem = {0};
+    int r;
+
+    if (!path)
+        return strerror(ENOMEM);
+    if (json_get_bool(request, "cached")) {
+        AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+        if (fd >= 0 && buffer_read_fd(&keys, fd, 2 * MIB) == 0)
+            json_put_bytes(reply, "keys", buffer_slice(&keys));
+    } else if (fetch_keys(&wanted, &keys, &problem)) {
+        json_put_bytes(reply, "keys", buffer_slice(&keys));
+        if ((r = path_replace_file(path, buffer_slice(&keys))) < 0)
+            json_put_bytes(reply, "notCached", slice_of(strerror(-r)));
+    } else
+        json_put_text(reply, "problem", buffer_slice(&problem));
+    return NULL;
+}
+
+static void on_accepted(int fd, SocketRole role, void *folder) {
+    static const ControlCommand commands[] = {{"keys", true, command_keys}, {0}};
+
+    control_accept(fd, role, commands, folder);
+}
+
+static int on_stop(sd_event_source *source, const struct signalfd_siginfo *info, void *userdata) {
+    loop_exit(0);
+    return 0;
+}
+
+static void describe(Buffer *line, void *userdata) {
+    buffer_printf(line, "Waiting for the front");
+}
+
+int main(int argc, char **argv) {
+    Listener *listener = NULL;
+
+    if (argc != 3 || strcmp(argv[1], "--cache") != 0) {
+        fputs(usage, stderr);
+        return EX_USAGE;
+    }
+    log_open("keys", true);
+    mkdir(argv[2], 0700);
+
+    bool ready = curl_global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK &&
+                 daemon_open(on_stop, NULL) >= 0 &&
+                 listener_new(on_accepted, argv[2], &listener) >= 0;
+    int status = ready ? daemon_run(describe, NULL) : EXIT_FAILURE;
+    listener_free(&listener);
+    control_close_all();
+    loop_close();
+    curl_global_cleanup();
+    return status;
+}
