@@ -39,9 +39,16 @@ static const char *const private_headers[] = {
     "Authorization", "Proxy-Authorization", "Cookie", "Mcp-Session-Id", "Last-Event-ID",
 };
 
+/* A rule that restricts would silently fit nothing. */
+static const char *check_glob(const char *item) {
+    return slice_trim(slice_of(item)).size < strlen(item) ? "has a space at one of its ends" : NULL;
+}
+
 static const char *check_pattern(const char *item) {
     static const char *const prefixes[] = {USER_OAUTH, USER_NGINX, CLAIM_GROUP, CLAIM_SCOPE};
 
+    if (check_glob(item))
+        return check_glob(item);
     for (size_t i = 0; i < ELEMENTSOF(prefixes); i++)
         if (slice_starts_with(slice_of(item), slice_of(prefixes[i])))
             return NULL;
@@ -64,7 +71,7 @@ static void tool_rules_clear(ToolRules *rules) {
 }
 
 static void read_globs(Document *d, const char *key, Slice value, void *field) {
-    setting_one_or_list(d, key, value, NULL, field);
+    setting_one_or_list(d, key, value, check_glob, field);
 }
 
 static void read_tool_rules(Document *d, const char *key, Slice value, void *field) {

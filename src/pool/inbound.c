@@ -108,8 +108,7 @@ static bool is_for_server(const Inbound *in) {
     const Message *m = &in->message;
     Backend *b = in->session->group->backend;
 
-    if (!b || b->handshake.stage == STAGE_AWAITED || (hides_roots(in) && roots_are_carried(m)) ||
-        !gate_allows_message(in->session, m))
+    if (!b || b->handshake.stage == STAGE_AWAITED || (hides_roots(in) && roots_are_carried(m)))
         return false;
     if (m->method == METHOD_INITIALIZED)
         return backend_is_ready(b) && !b->handshake.greeting;

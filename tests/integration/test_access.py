@@ -111,7 +111,7 @@ def test_no_spelling_of_a_closed_tool_reaches_the_server(serve, stage):
     ):
         refused = session.post(('{"jsonrpc":"2.0","id":1,%s}' % members).encode())
         assert "error" in refused.json(), members
-    assert session.post(notification("tools/call", {"name": "delete"})).status == 202
+    assert session.post(notification("tools/call", {"name": "delete"})).status == 400
 
     batch = session.post([tool_call(1, "delete"), tool_call(2, "read")])
     assert server.answer()["params"]["name"] == "read"

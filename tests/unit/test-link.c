@@ -3,6 +3,7 @@
 
 #include <errno.h>
 
+#include "base/strv.h"
 #include "protocol/catalog.h"
 #include "protocol/keeper-link.h"
 #include "protocol/link.h"
@@ -129,8 +130,8 @@ static void test_open_skips_fields_that_it_does_not_know(void **state) {
 }
 
 static void test_a_catalog_survives_the_trip_and_a_bad_one_changes_nothing(void **state) {
-    CatalogEntry entries[] = {{"a \"b\"/é", {"/m", "", "/x/y"}, true},
-                              {"c", {"1", "2", "3"}, false}};
+    CatalogEntry entries[] = {{"a \"b\"/é", {"/m", "", "/x/y"}, (char *[]){"X-Key", NULL}, true},
+                              {"c", {"1", "2", "3"}, NULL, false}};
     CLEANUP(catalog_clear) Catalog catalog = {0};
     AUTO_BUFFER Buffer text = {0};
 
@@ -142,6 +143,7 @@ static void test_a_catalog_survives_the_trip_and_a_bad_one_changes_nothing(void 
     for (size_t i = 0; i < 2; i++) {
         assert_string_equal(catalog.entries[i].name, entries[i].name);
         assert_int_equal(catalog.entries[i].any_json, entries[i].any_json);
+        assert_true(strv_equal(catalog.entries[i].headers, entries[i].headers));
         for (size_t j = 0; j < ENDPOINT_COUNT; j++)
             assert_string_equal(catalog.entries[i].paths[j], entries[i].paths[j]);
     }
