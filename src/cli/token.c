@@ -138,8 +138,30 @@ static char *find_file(const Arguments *a) {
     return run ? strdup(json_get_string(run, "tokens")) : NULL;
 }
 
+/* Says whether the command has had the effect that its user expects. */
+static bool tell_front(const Arguments *a, const char *runtime, const char *path) {
+    AUTO_JSON json_object *reply = handover_tokens_and_ask(runtime, path);
+    bool revokes_all = strcmp(a->operand, "revoke") == 0 && !a->label && !a->id;
+
+    if (!reply) {
+        log_error(
+            "the file is changed, but a running relay does not know yet: try 'mcp-relay reload'");
+        return false;
+    }
+    if (!json_get_bool(reply, "asksForLogin"))
+        log_warning("tokens count only once \"auth\" is an object, such as {}");
+    JSON_FOREACH(user, json_member(reply, "usersInSetting", json_type_array))
+        if (revokes_all && strcmp(a->user, json_object_get_string(user)) == 0) {
+            log_error(
+                "\"%s\" still has a token in the \"auth\" setting: remove it there, and reload",
+                a->user);
+            return false;
+        }
+    return true;
+}
+
 /* Every front that uses the file. One that is not running reads it when it starts. */
-static bool tell_fronts(const char *path) {
+static bool tell_fronts(const Arguments *a, const char *path) {
     AUTO_FREE char *installed = tokens_path_for(PKGSYSCONFDIR);
     AUTO_STRV char **runtimes = instance_find_runs_with_tokens(path);
     bool ok = true;
@@ -148,10 +170,7 @@ static bool tell_fronts(const char *path) {
         unit_is_active(MAIN_UNIT))
         ok = strv_push(&runtimes, SLICE(RUNTIME_FOLDER)) == 0;
     for (char **runtime = runtimes; runtime && *runtime; runtime++)
-        ok &= handover_tokens(*runtime, path);
-    if (!ok)
-        log_error(
-            "the file is changed, but a running relay does not know yet: try 'mcp-relay reload'");
+        ok &= tell_front(a, *runtime, path);
     return ok;
 }
 
@@ -170,7 +189,7 @@ static bool change(const Arguments *a, const char *path, Tokens *tokens, json_ob
         return false;
     }
 
-    bool told = tell_fronts(path);
+    bool told = tell_fronts(a, path);
     if (adding)
         json_put_bytes(out, "token", slice_of(secret.text));
     if (adding && !a->json) {

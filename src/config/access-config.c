@@ -193,3 +193,18 @@ bool access_has_credentials(const AccessConfig *access) {
             return true;
     return access->header_env;
 }
+
+static bool has_same_env(const AccessConfig *access, const UserRule *rule) {
+    for (size_t i = 0; i < access->n_users; i++)
+        if (strcmp(access->users[i].pattern, rule->pattern) == 0)
+            return strv_equal(access->users[i].env, rule->env);
+    return false;
+}
+
+bool access_withdraws_credentials(const AccessConfig *old, const AccessConfig *new) {
+    for (size_t i = 0; i < old->n_users; i++)
+        if (old->users[i].env && !has_same_env(new, &old->users[i]))
+            return true;
+    return !strv_equal(old->header_env, new->header_env) ||
+           !strv_equal(old->header_variables, new->header_variables);
+}

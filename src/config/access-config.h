@@ -37,3 +37,6 @@ static inline bool tool_rules_restrict(const ToolRules *rules) {
 }
 
 bool access_has_credentials(const AccessConfig *access);
+
+/* Whether a process may have variables from the old one that the new one would not give it. */
+bool access_withdraws_credentials(const AccessConfig *old, const AccessConfig *new);

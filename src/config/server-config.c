@@ -447,5 +447,6 @@ bool server_config_same_process(const ServerConfig *a, const ServerConfig *b) {
     return strv_equal(a->argv, b->argv) && strv_equal(a->stop_argv, b->stop_argv) &&
            is_within(a->env, b->env) && is_within(b->env, a->env) &&
            slice_is(slice_of(a->cwd), b->cwd) && a->scope == b->scope && a->era == b->era &&
-           a->client_roots == b->client_roots;
+           a->client_roots == b->client_roots &&
+           !access_withdraws_credentials(&a->access, &b->access);
 }

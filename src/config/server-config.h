@@ -51,5 +51,5 @@ bool server_config_wrap(Document *d, const char *name, char *const *argv, Slice 
 
 void server_config_clear(ServerConfig *server);
 
-/* Whether a process that was started for the one is as good for the other. */
+/* Whether a process that was started for the first is as good for the second. */
 bool server_config_same_process(const ServerConfig *a, const ServerConfig *b);

@@ -53,8 +53,12 @@ static unsigned distance(const char *one, const char *other) {
     return cost[n][m];
 }
 
+/* Going without one of these would let more in. */
+static bool restricts(const char *key) {
+    return key && strv_contains((char *[]){"allow", "tools", "users", NULL}, key);
+}
+
 static void report_unknown(Document *d, int priority, const Setting *table, const Member *member) {
-    const char *effect = priority == LOG_ERR ? "is not safe to ignore here" : "is ignored";
     unsigned best = strlen(member->key) > 5 ? 3 : 2;
     const char *suggestion = NULL;
 
@@ -66,6 +70,9 @@ static void report_unknown(Document *d, int priority, const Setting *table, cons
             suggestion = s->key;
         }
     }
+
+    priority = restricts(suggestion) ? LOG_ERR : priority;
+    const char *effect = priority == LOG_ERR ? "is not safe to ignore here" : "is ignored";
     if (suggestion)
         document_report(d, priority, member->place, "unknown key \"%s\" %s; did you mean \"%s\"?",
                         member->key, effect, suggestion);

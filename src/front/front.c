@@ -119,6 +119,12 @@ static const char *command_tokens(void *userdata, json_object *request, json_obj
     logins->file = tokens;
     tokens = old;
     logins_update_tokens(logins);
+
+    const AuthConfig *auth = &((Front *)userdata)->config->auth;
+    json_object *users = json_add_array(reply, "usersInSetting");
+    json_put_bool(reply, "asksForLogin", auth->mode == AUTH_LOGIN);
+    for (size_t i = 0; i < auth->tokens.count; i++)
+        json_append(users, json_object_new_string(auth->tokens.all[i].user));
     return NULL;
 }
 

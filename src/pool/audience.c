@@ -21,6 +21,7 @@ static bool users_are_only(const Users *users, const char *user) {
 }
 
 void audience_note_call(Backend *b, const Session *session) {
+    b->process->has_served_others |= session->account != b->process->tenant.account;
     if (b->group->scope == SCOPE_SHARED)
         users_add(&b->served, session->user);
 }

@@ -99,7 +99,7 @@ static void send_call(Call *call, const Message *request) {
 
     if (b->feed.is_outdated)
         feed_refresh(b);
-    if (is_translated(call) && !b->is_modern)
+    if (group_is_shared(b->group) && !b->is_modern)
         lower_log_level(b, session->log_level);
     write_request(call, request, SLICE_NONE, SLICE_NONE);
 }

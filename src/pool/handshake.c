@@ -262,6 +262,7 @@ static void fail(Backend *b) {
         forward_reply(first->call, &refusal->message);
     buffer_printf(&message, "Connection closed: the server refused to initialize%s%.*s",
                   why.size > 0 ? ": " : "", SLICE_ARGS(why));
+    stderr_log_mask(&b->process->errors, message.data, message.size);
     group_lose_backend(b, &(Ending){.message = buffer_string(&message), .crashed = true});
 }
 

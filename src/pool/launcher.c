@@ -50,11 +50,13 @@ static bool may_give_way(const Process *p, const Slots *full, const Account *to)
     bool in_pool = full == &launcher_of(p->server)->slots;
 
     if (!in_pool && full != &p->server->slots)
-        return is_users(full, own);
+        return is_users(full, own) && !p->has_served_others;
     if (p->use != USE_WORK || !own || !to || own->whole == to->whole)
         return true;
-    return (in_pool ? own->whole : own)->slots.load.used >
-           (in_pool ? to->whole : to)->slots.load.used;
+
+    const Slots *theirs = &(in_pool ? own->whole : own)->slots,
+                *ours = &(in_pool ? to->whole : to)->slots;
+    return theirs->load.used - theirs->load.stopping > ours->load.used + ours->claimed;
 }
 
 static bool is_past_grace(const Process *p, usec_t now) {
@@ -137,6 +139,10 @@ static void make_room(Launcher *l, Process *p, Slots *full, usec_t now) {
         l->slots.promised += full != &l->slots;
         p->server->slots.promised += is_users(full, p->tenant.account);
         p->server->slots.claimed += full == &l->slots;
+        if (p->tenant.account) {
+            p->tenant.account->slots.claimed++;
+            p->tenant.account->whole->slots.claimed++;
+        }
     } else if (impatient && full->load.stopping == 0) {
         process_end(
             p, &(Ending){.message = launcher_explain(refuse(p->server, full, p->tenant.account)),
@@ -155,6 +161,21 @@ static bool waits_for_its_own(const Server *server) {
     if (!server->proven && slots->load.untried + slots->claimed > 0)
         return true;
     return slots->claimed > 0 && slots->load.used + slots->claimed >= slots->max;
+}
+
+static bool waits_for_its_users(const Process *p) {
+    const Account *account = p->tenant.account;
+    int max = (int)p->server->config->access.max_processes;
+
+    return account && max > 0 && account->slots.claimed > 0 &&
+           account->slots.load.used - account->slots.promised + account->slots.claimed >= max;
+}
+
+static void forget_promises(Account *account) {
+    if (!account)
+        return;
+    account->slots.promised = account->slots.claimed = account->slots.stuck = 0;
+    account->whole->slots.claimed = 0;
 }
 
 static bool has_queued_start(const Launcher *l, const Server *server) {
@@ -189,8 +210,7 @@ static void launcher_pass(Task *task) {
     LIST_FOREACH(Server, server, &CONTAINER_OF(l, Pool, launcher)->servers, node)
         server->slots.promised = server->slots.claimed = server->slots.stuck = 0;
     LIST_FOREACH(Process, p, &l->queue, launcher_node)
-        if (p->tenant.account)
-            p->tenant.account->slots.promised = p->tenant.account->slots.stuck = 0;
+        forget_promises(p->tenant.account);
 
     LIST_FOREACH(Process, p, &l->queue, launcher_node) {
         Server *server = p->server;
@@ -198,7 +218,7 @@ static void launcher_pass(Task *task) {
 
         if (server_is_backing_off(server)) {
             process_end(p, &(Ending){.message = server->failure, .failed_start = true});
-        } else if (waits_for_its_own(server)) {
+        } else if (waits_for_its_own(server) || waits_for_its_users(p)) {
             continue;
         } else if (full) {
             make_room(l, p, full, now);
@@ -276,6 +296,7 @@ static void launcher_count(Process *p, Load load) {
         all[i]->last_change = clock_now();
     }
     p->load = load;
+    forget_promises(account);
     launcher_schedule(l);
 }
 
@@ -298,5 +319,6 @@ void launcher_release(Process *p) {
         return;
     }
     list_remove(&p->launcher_node);
+    forget_promises(p->tenant.account);
     launcher_schedule(launcher_of(p->server));
 }

@@ -17,7 +17,7 @@ typedef struct Slots {
 
     /* During one pass over the queue. */
     int promised; /* stopping processes whose slot an earlier entry will get */
-    int claimed;  /* for a server: slots of the pool that are promised to it */
+    int claimed;  /* for a server or a user: slots that are promised to it */
     bool stuck;   /* an earlier entry has to wait for one of these */
 } Slots;
 

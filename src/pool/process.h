@@ -64,7 +64,8 @@ struct Process {
     ProcessUse use;
     bool has_worked; /* it got as far as PROCESS_RUNNING */
     bool is_spare;
-    bool is_on_trial; /* it has been sent what may make it exit, so that is no failed start */
+    bool has_served_others; /* than the user that it is charged to */
+    bool is_on_trial;       /* it has been sent what may make it exit, so that is no failed start */
     Load load;
     pid_t pid; /* the server's, not the keeper's; 0 until it is known */
     TableEntry keeper;

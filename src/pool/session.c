@@ -263,7 +263,7 @@ void session_on_retired(Timer *timer) {
 
 bool session_forget_one(Server *server, const Account *account, bool own) {
     LIST_FOREACH(Session, session, &server->session_timers.timers, timer.node)
-        if ((group_is_shared(session->group) || !session->group->backend) &&
+        if ((own || group_is_shared(session->group) || !session->group->backend) &&
             (session->account == account ||
              (!own && session->account->n_sessions > account->n_sessions))) {
             session_end(session, &(Ending){.message = "Connection closed: it was unused, and is "

@@ -105,8 +105,8 @@ void session_suspend(Session *session, const Ending *ending);
 void session_retire(Session *session, const char *cause);
 
 /*
- * Ends the least recently used that has no process and no stream: one of this user's or, unless
- * `own`, of a user who has more. False if there is none.
+ * Ends the least recently used that has no stream. With `own` it is this user's. Otherwise it has
+ * no process of its own, and may also be that of a user who has more. False if there is none.
  */
 bool session_forget_one(Server *server, const Account *account, bool own);
 

@@ -169,9 +169,23 @@ void subscriptions_undo(Session *session, Slice value) {
 }
 
 void subscriptions_join(Session *session) {
-    for (char **uri = session->subscriptions; uri && *uri; uri++)
-        topic_join(session->group, *uri);
+    Group *g = session->group;
+    /* One that is not ready will be told of all the topics. */
+    Backend *b = g->backend && backend_is_ready(g->backend) ? g->backend : NULL;
+    bool changed = false;
+
+    for (char **uri = session->subscriptions; uri && *uri; uri++) {
+        if (topic_join(g, *uri) != 1 || !b)
+            continue;
+        changed = true;
+        if (!b->is_modern)
+            backend_request_with(b, "resources/subscribe", "uri", *uri);
+    }
     note_subscriber(session);
+    if (changed) {
+        feed_refresh(b);
+        backend_touch(b);
+    }
 }
 
 void subscriptions_leave(Session *session) {

@@ -173,9 +173,11 @@ Message message_classify(Blob *blob, const JsonMatches *found) {
 
 /* A careless server could take it for a method that the tool policy applies to. */
 static bool looks_like_tool_method(const Message *m) {
-    char storage[64], folded[sizeof storage];
+    char storage[256], folded[sizeof storage];
     Slice name = json_string_content(message_get(m, FIELD_METHOD), storage, sizeof storage);
 
+    if (!name.data)
+        return true;
     name = (Slice){folded, text_fold(name, folded)};
     return slice_is_nocase(name, "tools/call") || slice_is_nocase(name, "tools/list");
 }
@@ -193,7 +195,7 @@ const char *message_ambiguity(const Message *m) {
     if (method.data && memmem(method.data, method.size, "\\u0000", 6))
         return "\"method\" holds a NUL character";
     if (method.data && m->method == METHOD_OTHER && looks_like_tool_method(m))
-        return "\"method\" is in another letter case, or has spaces around it";
+        return "\"method\" is in another letter case, has spaces around it, or is over 256 bytes";
     return NULL;
 }
 

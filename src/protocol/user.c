@@ -24,6 +24,9 @@ static bool glob_fits(const char *pattern, Slice text) {
 }
 
 bool user_fits(const char *pattern, Slice user, Slice claims) {
+    /* A glob over the names of one login must not reach into another's. */
+    if (!strchr(pattern, ':') && user.size > 0 && memchr(user.data, ':', user.size))
+        return strcmp(pattern, "*") == 0;
     if (!slice_starts_with(slice_of(pattern), SLICE(CLAIM_GROUP)) &&
         !slice_starts_with(slice_of(pattern), SLICE(CLAIM_SCOPE)))
         return glob_fits(pattern, user);

@@ -106,6 +106,7 @@ def test_no_spelling_of_a_closed_tool_reaches_the_server(serve, stage):
         call + r'{"name":"read_\u017fecret"}', call + r'{"name":"delete\ud800"}',
         call + r'{"name":"read"},"param\u017f":{"name":"delete"}',
         r'"method":"tools\/call","params":{"name":"delete"}',
+        '"method":"tools/call%s","params":{"name":"delete"}' % (" " * 300),
         '"method":"Tools/Call","params":{"name":"delete"}',
         '"method":"ping","Method":"tools/call","params":{"name":"delete"}',
     ):
@@ -115,7 +116,7 @@ def test_no_spelling_of_a_closed_tool_reaches_the_server(serve, stage):
 
     batch = session.post([tool_call(1, "delete"), tool_call(2, "read")])
     assert server.answer()["params"]["name"] == "read"
-    assert {reply["id"]: "error" in reply for reply in batch.messages()} == {1: True, 2: False}
+    assert {reply["id"]: "error" in reply for reply in batch.json()} == {1: True, 2: False}
 
 
 def test_the_call_rate_is_each_users_own(serve):
@@ -172,3 +173,21 @@ def test_one_user_cannot_evict_the_others_processes(serve):
         web.user("ann").session().echo("state")
     assert bobs.echo("kept") == "kept"
     assert web.user("cy").session().echo("room") == "room" and bobs.echo("kept") == "kept"
+
+
+@pytest.mark.parametrize("cap", [0, 1])
+def test_nor_by_asking_for_several_at_once(serve, cap):
+    web = serve({"command": DEMO, "maxProcesses": 3, "maxProcessesPerUser": cap},
+                logins("ann", "bob", "cy", "dee"))
+    others = [web.user(name).session() for name in ("bob", "cy", "dee")]
+    for session in others:
+        session.echo("state")
+    for initializing in [web.user("ann").post("/mcp", initialize()) for _ in range(3)]:
+        assert initializing.body
+    assert [session.echo("kept") for session in others].count("kept") == 2
+
+
+def test_at_the_session_cap_an_abandoned_session_goes_with_its_process(serve):
+    ann = serve({"command": DEMO, "maxSessionsPerUser": 1}, USERS).user("ann")
+    abandoned = ann.session()
+    assert ann.session().echo("x") == "x" and abandoned.post(tool_call(1)).status == 404

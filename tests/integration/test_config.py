@@ -109,6 +109,7 @@ def test_a_syntax_error_has_its_file_line_and_column(check, content, report):
     ({"tools": {"denied": ["*"]}}, 'unknown key "denied" is not safe to ignore here'),
     ({"tools": {"deny": ["*"]}, "scope": "broadcast"}, "tools, users and headerEnv cannot be"),
     ({"tools": {"deny": ["rm* "]}}, "deny[0] has a space at one of its ends"),
+    ({"Allow": ["ann"]}, 'unknown key "Allow" is not safe to ignore here'),
     ({"allow": ["role:admin"]}, "allow[0] must be a user's name"),
     ({"headerEnv": {"Authorization": "KEY"}}, 'headerEnv: "Authorization" carries the relay'),
     ({"headerEnv": {"X_Key": "KEY"}}, 'headerEnv: "X_Key" must be a header'),

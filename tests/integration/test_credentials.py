@@ -5,7 +5,7 @@ import subprocess
 import psutil
 import pytest
 
-from harness.client import initialize, logins, text_of, tool_call
+from harness.client import Session, initialize, logins, request, text_of, tool_call
 from harness.system import DEMO, RELAY, wait_until
 
 USERS = logins("ann", "bob", "cy")
@@ -107,3 +107,44 @@ def test_check_warns_about_neighbours(folder):
         path.write_text(json.dumps({"mcpServers": {"a": {"command": DEMO, **MAPPED}, **others}}))
         done = subprocess.run([RELAY, "check", "--config", path], capture_output=True, text=True)
         assert done.returncode == 0 and ("a pool file of its own" in done.stderr) == warns
+
+
+def test_a_refusal_that_quotes_a_value_is_masked(serve, stage):
+    web = serve(stage.server(scope="user", era="legacy", **MAPPED), USERS)
+    initializing = keyed(web, "the-value").post("/mcp", initialize())
+    stage.accept().refuse(message="bad key the-value")
+    initializing.reply()
+    web.log.wait_for("bad key *********")
+    assert "the-value" not in web.log.text
+
+
+def test_a_reload_that_withdraws_a_users_env_stops_its_process(serve, stage, folder):
+    web = serve(stage.server(users={"ann": {"env": {"KEY": "anns"}}}), USERS)
+    _, server = stage.connect(web.user("ann"))
+    (folder / "servers.json").write_text(
+        json.dumps({"mcpServers": {"one": stage.server()}, "relay": USERS}))
+    web.operate("reload")
+    assert server.read() is None
+
+
+def test_subscriptions_follow_a_session_to_a_running_process(serve, stage):
+    web, joined = serve(stage.server(scope="shared", **MAPPED), USERS), []
+    for key in "a", "b":
+        initializing = keyed(web, key).post("/mcp", initialize())
+        joined += [(stage.accept().be_revived(), Session(keyed(web, key), "/mcp", initializing))]
+    (first, session), (second, _) = joined
+    subscribing = session.post(request(1, "resources/subscribe", {"uri": "x:y"}))
+    first.answer()
+    subscribing.reply()
+    session.web = keyed(web, "b")
+    session.post(request(2, "tools/list"))
+    assert second.read()["params"] == {"uri": "x:y"}
+
+
+def test_a_users_cap_does_not_stop_a_process_that_others_share(serve):
+    web = serve({"command": DEMO, "scope": "shared", "maxProcessesPerUser": 1, **MAPPED}, USERS)
+    keyed(web, "team").session()
+    bobs = keyed(web, "team", "bob").session()
+    bobs.echo("state")
+    assert keyed(web, "other").post("/mcp", initialize()).status == 503
+    assert bobs.echo("kept") == "kept"

@@ -132,3 +132,8 @@ def test_names_from_two_logins_are_two_users_unless_linked(serve, issuer, links,
     session = web.user("ann").session()
     session.web = web.bearing(issuer.token())
     assert session.post(tool_call(1, "echo", message="x")).status == status
+
+
+def test_a_glob_fits_the_names_of_one_login_only(serve, issuer):
+    web = serve({**ONE, "allow": ["o*", "*-admin", "oauth:a*"]}, issuer.settings())
+    assert [knock(web, issuer.token(sub=sub)).status for sub in ("x-admin", "ann")] == [403, 200]

@@ -144,3 +144,13 @@ def test_nginxs_login_counts_only_where_it_is_set_up_on_both_sides(folder, trust
         session = basic.session("/in/mcp")
         session.web, session.path = web.user("ann"), "/open/mcp"
         assert session.post(tool_call(1)).status == 404
+
+
+def test_revoking_all_fails_while_the_setting_has_another(serve):
+    web = serve(ONE, logins("ann"))
+    web.operate("token", "add", "ann")
+    assert "still has a token" in web.operate("token", "revoke", "ann", status=1).stderr
+
+
+def test_a_token_for_a_relay_with_no_login_comes_with_a_warning(serve):
+    assert "tokens count only once" in serve(ONE).operate("token", "add", "ann").stderr

@@ -51,7 +51,7 @@ def cgroup_of(process):
 
 
 def test_installing_edits_no_file_of_nginxs_and_enables_no_site():
-    sums = "find /etc/nginx ! -type d ! -name mcp-relay.conf | sort | xargs md5sum"
+    sums = "find /etc/nginx ! -type d ! -name 'mcp-relay*.conf' | sort | xargs md5sum"
     before = sh(sums)
     install()
     assert sh(sums) == before
