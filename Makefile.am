@@ -184,6 +184,9 @@ mcp_relay_keys_SOURCES = src/keys/fetch.c src/keys/fetch.h src/keys/main.c
 mcp_relay_keeper_SOURCES = src/keeper/main.c
 mcp_relay_demo_SOURCES = src/demo/main.c src/demo/tools.c src/demo/tools.h
 
+noinst_PROGRAMS = bench-floor
+bench_floor_SOURCES = tests/bench/floor.c
+
 # 'mcp-relay run' has the location snippet built in, without its comments.
 BUILT_SOURCES = nginx-location.inc
 CLEANFILES = nginx-location.inc
@@ -244,7 +247,8 @@ dist_doc_DATA = README.md LICENSE docs/architecture.md docs/configuration.md doc
 EXTRA_DIST = $(systemdsystemunit_DATA:=.in) debian tests/system \
 	bootstrap .clang-format .clang-tidy .flake8 \
 	tests/conftest.py tests/pytest.ini tests/harness tests/integration \
-	tests/bench/bench.py tests/bench/calls.lua \
+	tests/bench/bench.py tests/bench/bridges.py tests/bench/bulk_server.py tests/bench/calls.lua \
+	tests/bench/loads.py tests/bench/report.py \
 	tests/bench/.npmrc tests/bench/package.json tests/bench/package-lock.json \
 	tests/interop/clients.mjs tests/interop/conformance-server.mjs tests/interop/scenarios.mjs \
 	tests/interop/oauth-client.mjs tests/interop/oauth-provider.mjs tests/interop/test_login.py \

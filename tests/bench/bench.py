@@ -1,42 +1,30 @@
-"""Measures calls a second, latency and the start of a session, beside two other bridges.
+"""Measures the relay beside two other bridges, and beside nginx with nothing behind it.
 
 Run it with './bootstrap bench'. It exits with 1 if a target is missed or an answer was wrong.
 """
 import argparse
 import contextlib
-import json
 import os
 import pathlib
-import socket
-import statistics
+import resource
 import subprocess
 import sys
-import tempfile
-import time
-import types
+from functools import partial
 
 import psutil
 
-HERE = pathlib.Path(__file__).resolve().parent
-sys.path.insert(0, str(HERE.parent))
+sys.path.insert(0, str(pathlib.Path(__file__).resolve().parent.parent))
 
-from harness.client import Session, Web, initialize, logins, notification  # noqa: E402
+import loads  # noqa: E402
+from bridges import HERE, OURS, PEERS, floor, relay, start  # noqa: E402
+from harness.client import logins  # noqa: E402
 from harness.issuer import Issuer  # noqa: E402
-from harness.relay import Relay  # noqa: E402
-from harness.system import DEMO, MIB, wait_until  # noqa: E402
+from harness.system import KIB, MIB  # noqa: E402
+from report import Report, Turns, number  # noqa: E402
 
 EVERYTHING = str(HERE.parent / "interop/node_modules/.bin/mcp-server-everything")
-PEERS = {
-    "mcp-proxy": lambda server: ["--", server],
-    "supergateway": lambda server: ["--stdio", server, "--outputTransport", "streamableHttp",
-                                    "--stateful", "--logLevel", "none"],
-}
-SESSION_COUNTS = 1, 32
-SPEED_TARGET = 8
-STATELESS_TARGET = 0.85
-LOGIN_TARGET = 0.9
-START_TARGET = 10
-MEMORY_TARGET = 5 * MIB
+DAEMONS = "mcp-relay-fcgi", "mcp-relay-pool"
+STREAMS = 8000
 
 
 def enter_private_network():
@@ -50,155 +38,192 @@ def enter_private_network():
         sys.exit("this network namespace has more than loopback")
 
 
-def is_listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
+def of_peers(figures):
+    return {name: figure for name, figure in figures.items() if name in PEERS}
 
 
-@contextlib.contextmanager
-def start_relay(server, settings=None):
-    with tempfile.NamedTemporaryFile("w", suffix=".json") as file:
-        json.dump({"mcpServers": {"one": server}, "relay": settings or {}}, file)
-        file.flush()
-        with contextlib.closing(Relay(["--config", file.name])) as relay:
-            yield relay
+def compare(report, work, turns, key, times, lower_is_better=False):
+    figures = turns.show(work, key)
+    report.against(work, figures[OURS], of_peers(figures), times, lower_is_better)
+    return figures
 
 
-@contextlib.contextmanager
-def start_peer(name, server=DEMO):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    process = psutil.Popen(
-        [HERE / "node_modules/.bin" / name, "--port", str(port), *PEERS[name](server)],
-        stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    try:
-        wait_until(lambda: is_listening(port), f"{name} listens")
-        yield Web("127.0.0.1", port)
-    finally:
-        everyone = [process, *process.children(recursive=True)]
-        for member in everyone:
-            with contextlib.suppress(psutil.NoSuchProcess):
-                member.kill()
-        process.wait()
+def small(report, enter, options):
+    bridges = {name: enter(start(name)) for name in (OURS, *PEERS)}
+    clients = {name: loads.open_sessions(bridge, 32) for name, bridge in bridges.items()}
+    clients["the floor"] = loads.without_sessions(enter(floor()), 32, clients[OURS][0].id)
+
+    def run(clients, count):
+        return Turns(options.rounds, {name: partial(loads.small_calls, all[:count], options.seconds)
+                                      for name, all in clients.items()}, PEERS)
+
+    many = run(clients, 32)
+    rates = compare(report, "Small calls a second, 32 sessions", many, "rate", 12)
+    report.against("The same", rates[OURS], {"the floor": rates["the floor"]}, 0.6)
+    compare(report, "CPU a call in µs, nginx included", many, "cpu", 10, True)
+    compare(report, "Small call in ms, 1 session, p50", run(clients, 1), "p50", 4, True)
+    report.add(
+        "Front and pool after that, PSS in MiB",
+        bridges[OURS].memory(*DAEMONS) / MIB,
+        "",
+        None,
+        at_most=5,
+    )
+    stateless = {name: loads.without_sessions(bridge, 32) for name, bridge in bridges.items()}
+    compare(report, "Stateless calls a second, 32 clients", run(stateless, 32), "rate", 15)
 
 
-def open_sessions(web):
-    sessions = [Session(web, "/mcp", web.post("/mcp", initialize("2025-06-18")))
-                for _ in range(max(SESSION_COUNTS))]
-    for session in sessions:
-        session.post(notification("notifications/initialized")).body
-    return sessions
+def features(report, enter, options):
+    issuer = enter(contextlib.closing(Issuer()))
+    issuer.add_key("rsa", "RS256")
+    plain, old = enter(relay()), enter(relay(era="legacy"))
+    locked = enter(relay(settings=logins("ann", **issuer.settings()["auth"])))
+    kinds = {
+        "plain": (loads.open_sessions(plain, 32), plain, None),
+        "stateless": (loads.without_sessions(plain, 32), plain, 0.85),
+        "stateless, translated": (loads.without_sessions(old, 32), old, 0.85),
+        "with a token": (loads.open_sessions(locked.user("ann"), 32), locked, 0.9),
+        "with OAuth": (loads.open_sessions(locked.bearing(issuer.token("rsa")), 32), locked, 0.9),
+    }
+    rates = Turns(
+        2 * options.rounds - 1,
+        {
+            name: partial(loads.small_calls, clients, 1, bridge)
+            for name, (clients, bridge, _) in kinds.items()
+        },
+    ).show("Calls a second, 32 clients", "rate")
+    for name, (_, _, share) in list(kinds.items())[1:]:
+        report.against(f"Calls a second, {name}", rates[name], {"plain": rates["plain"]}, share)
 
 
-def stateless_clients(web):
-    return [types.SimpleNamespace(web=web, id="stateless")] * max(SESSION_COUNTS)
+def large(report, enter, options):
+    sessions = {
+        name: loads.open_sessions(enter(start(name, loads.BULK)), 1)[0] for name in (OURS, *PEERS)
+    }
+    piped = enter(loads.piped())
+    works = {name: partial(loads.large_result, session, 10) for name, session in sessions.items()}
+    times = Turns(options.rounds, {**works, "piped": partial(piped, 10)}, PEERS).show(
+        "10 MiB result in ms", "ms"
+    )
+    report.add(
+        "10 MiB result in ms",
+        times[OURS],
+        f"{number(times['piped'])}, piped",
+        times[OURS] / times["piped"],
+        at_most=3,
+    )
+
+    sizes = Turns(
+        2 * options.rounds,
+        {f"{mib} MiB": partial(loads.large_result, sessions[OURS], mib) for mib in (1, 3, 10, 30)},
+    ).show("Result in ms, by size", "ms")
+    report.add(
+        "30 MiB result in ms, for each MiB",
+        sizes["30 MiB"] / 30,
+        f"{number(sizes['1 MiB'])}, at 1 MiB",
+        sizes["30 MiB"] / 30 / sizes["1 MiB"],
+        at_most=1.5,
+    )
 
 
-def measure(sessions, seconds):
-    login = [f"-H{name}: {value}" for name, value in sessions[0].web.always.items()]
-    output = subprocess.check_output(
-        ["wrk", *login, "-t1", f"-c{len(sessions)}", f"-d{seconds}s", "-s", HERE / "calls.lua",
-         sessions[0].web.url + "/mcp", "--", *(session.id for session in sessions)])
-    return json.loads(output.splitlines()[-1])
+def beside(report, enter, options):
+    with_both = enter(relay(others={"bulk": {"command": loads.BULK}}))
+    [small], large = loads.open_sessions(with_both, 1), with_both.session("/bulk/mcp")
+    work = "Small call in ms, p99, beside 10 MiB results"
+    turns = Turns(
+        options.rounds, {OURS: partial(loads.small_beside_large, small, large, options.seconds)}
+    )
+    report.add(work, turns.show(work, "p99")[OURS], "", None, at_most=10)
 
 
-def time_initialize(web):
-    # A new client comes to a bridge at rest: the spare is up, and the last process is gone.
-    time.sleep(1.5)
-    began = time.perf_counter()
-    session = Session(web, "/mcp", web.post("/mcp", initialize("2025-06-18")))
-    elapsed = time.perf_counter() - began
-    session.delete()
-    return elapsed * 1000
+def progress(report, enter, options):
+    works = {
+        name: partial(loads.progress, loads.open_sessions(enter(start(name, loads.BULK)), 1)[0])
+        for name in (OURS, *PEERS)
+    }
+    compare(
+        report,
+        "Progress events a second, one stream",
+        Turns(options.rounds, works, PEERS),
+        "rate",
+        10,
+    )
 
 
-def compare_starts(rounds):
-    """Prints the table, and returns how many times as fast a warm spare is."""
-    with (start_relay({"command": EVERYTHING, "warm": 1}) as warm,
-          start_relay({"command": EVERYTHING}) as cold,
-          start_peer("supergateway", EVERYTHING) as peer):
-        bridges = {"mcp-relay, warm: 1": warm, "mcp-relay": cold, "supergateway": peer}
-        runs = [[time_initialize(web) for web in bridges.values()] for _ in range(rounds)]
+def streams(report, enter, options):
+    few, many = enter(relay(scope="shared")), enter(relay(scope="shared"))
+    clients = {"10 streams": enter(loads.open_streams(few, 10))}
+    loads.open_sessions(many, 1)
+    before = many.memory(*DAEMONS), many.memory("nginx")
+    clients[f"{STREAMS:,} streams"] = enter(loads.open_streams(many, STREAMS))[::STREAMS // 10]
+    print(
+        f"nginx, KiB for each stream: {number((many.memory('nginx') - before[1]) / STREAMS / KIB)}"
+    )
+    report.add(
+        f"KiB for each of {STREAMS:,} idle streams",
+        (many.memory(*DAEMONS) - before[0]) / STREAMS / KIB,
+        "",
+        None,
+        at_most=4,
+    )
 
-    print("\n| Bridge | `initialize` ms | Range |\n|---|--:|--:|")
-    medians = [statistics.median(times) for times in zip(*runs)]
-    for name, median, times in zip(bridges, medians, zip(*runs)):
-        print(f"| {name} | {median:.1f} | {min(times):.1f} to {max(times):.1f} |")
-    ratio = medians[-1] / medians[0]
-    print(f"\nWith a spare: {ratio:.1f} times as fast as supergateway (target: {START_TARGET})")
-    return ratio
+    works = {
+        name: partial(loads.small_calls, ten, options.seconds) for name, ten in clients.items()
+    }
+    little, much = Turns(options.rounds, works).show("CPU a call in µs", "cpu").values()
+    report.add(
+        f"CPU a call in µs, with {STREAMS:,} streams open",
+        much,
+        f"{number(little)}, with 10",
+        much / little,
+        at_most=1.1,
+    )
 
 
-def idle_memory(relay):
-    return sum(process.memory_full_info().pss for process in (relay.front, relay.pool))
+def launches(report, enter, options):
+    turns = Turns(options.rounds, {name: partial(loads.launch, name) for name in (OURS, *PEERS)})
+    compare(report, "Launch to the first answer in ms", turns, "ms", 10, True)
+    compare(report, "Idle PSS in MiB, nginx included", turns, "pss", 10, True)
 
 
-def report(runs):
-    """Prints the table, and returns the median rates."""
-    rates = {}
-    print("| Bridge | Sessions | Calls/s | Range | p50 ms | p99 ms |\n|---|--:|--:|--:|--:|--:|")
-    for (name, count), results in runs.items():
-        rate, p50, p99 = ([result[key] for result in results] for key in ("rate", "p50", "p99"))
-        rates[name, count] = statistics.median(rate)
-        print(f"| {name} | {count} | {rates[name, count]:,.0f} | {min(rate):,.0f} to "
-              f"{max(rate):,.0f} | {statistics.median(p50):.2f} | {statistics.median(p99):.2f} |")
-    return rates
+def spares(report, enter, options):
+    bridges = {
+        OURS: enter(relay(EVERYTHING, warm=1)),
+        "mcp-relay with no spare": enter(relay(EVERYTHING)),
+        "supergateway": enter(start("supergateway", EVERYTHING)),
+    }
+    works = {name: partial(loads.first_initialize, bridge) for name, bridge in bridges.items()}
+    compare(
+        report, "initialize in ms, with a warm spare", Turns(options.rounds, works), "ms", 10, True
+    )
+
+
+PARTS = {
+    part.__name__: part
+    for part in (small, features, large, beside, progress, streams, launches, spares)
+}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"some of: {', '.join(PARTS)}")
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--seconds", type=int, default=4, help="the length of each run")
+    parser.add_argument("--seconds", type=int, default=2, help="the length of each run of wrk")
+    parser.add_argument("--chart", type=pathlib.Path, help="an SVG file to write")
     options = parser.parse_args()
+    if unknown := set(options.parts) - set(PARTS):
+        parser.error(f"there is no part {unknown.pop()}")
     enter_private_network()
+    resource.setrlimit(resource.RLIMIT_NOFILE, resource.getrlimit(resource.RLIMIT_NOFILE)[1:] * 2)
 
-    with contextlib.ExitStack() as stack:
-        relay = stack.enter_context(start_relay({"command": DEMO}))
-        memory = {"after the start": idle_memory(relay)}
-        bridges = {"mcp-relay": relay, **{n: stack.enter_context(start_peer(n)) for n in PEERS}}
-        sessions = {name: open_sessions(web) for name, web in bridges.items()}
-        sessions["mcp-relay, stateless"] = stateless_clients(relay)
-        sessions["mcp-relay, stateless, translated"] = stateless_clients(
-            stack.enter_context(start_relay({"command": DEMO, "era": "legacy"})))
-        issuer = stack.enter_context(contextlib.closing(Issuer()))
-        issuer.add_key("rsa", "RS256")
-        locked = stack.enter_context(
-            start_relay({"command": DEMO}, logins("ann", **issuer.settings()["auth"])))
-        sessions["mcp-relay, login by token"] = open_sessions(locked.user("ann"))
-        sessions["mcp-relay, login by OAuth"] = open_sessions(locked.bearing(issuer.token("rsa")))
-        for name in sessions:
-            # Node needs this to compile its hot paths.
-            measure(sessions[name], options.seconds)
-
-        # They take turns, so that a change in the machine's load falls on all alike.
-        runs = {(name, count): [] for count in SESSION_COUNTS for name in sessions}
-        for _ in range(options.rounds):
-            for (name, count), results in runs.items():
-                results.append(measure(sessions[name][:count], options.seconds))
-        memory["after the load, with 32 sessions"] = idle_memory(relay)
-
-    rates = report(runs)
-    ratio = rates["mcp-relay", 32] / max(rates[name, 32] for name in PEERS)
-    failed = sum(result["failed"] for results in runs.values() for result in results)
-    print(f"\nAt 32 sessions: {ratio:.1f} times the faster peer (target: {SPEED_TARGET})")
-    shares_are_met = True
-    for kind, target in ("stateless", STATELESS_TARGET), ("login", LOGIN_TARGET):
-        share = min(rate / rates["mcp-relay", count] for (name, count), rate in rates.items()
-                    if kind in name)
-        print(f"The {kind} rows: at least {share:.0%} of the plain rate (target: {target:.0%})")
-        shares_are_met &= share >= target
-    for when, size in memory.items():
-        print(f"Front and pool, idle {when}: {size / MIB:.2f} MiB PSS "
-              f"(target: under {MEMORY_TARGET // MIB})")
-    print(f"Wrong or missing answers: {failed}")
-    start_ratio = compare_starts(2 * options.rounds - 1)
-    return (
-        ratio < SPEED_TARGET
-        or start_ratio < START_TARGET
-        or failed > 0
-        or not shares_are_met
-        or max(memory.values()) >= MEMORY_TARGET
-    )
+    report = Report()
+    for name in options.parts or PARTS:
+        with contextlib.ExitStack() as stack:
+            PARTS[name](report, stack.enter_context, options)
+    print("\n" + report.table())
+    if options.chart and report.bars:
+        options.chart.write_text(report.chart())
+    return report.missed > 0
 
 
 if __name__ == "__main__":

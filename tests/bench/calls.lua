@@ -53,8 +53,8 @@ end
 
 function done(summary, latency)
     local errors = summary.errors
-    print(string.format('{"rate":%f,"p50":%f,"p99":%f,"failed":%d}',
+    print(string.format('{"rate":%f,"p50":%f,"p99":%f,"answered":%d,"failed":%d}',
         threads[1]:get("answered") / summary.duration * 1e6,
-        latency:percentile(50) / 1000, latency:percentile(99) / 1000,
+        latency:percentile(50) / 1000, latency:percentile(99) / 1000, threads[1]:get("answered"),
         threads[1]:get("wrong") + errors.connect + errors.read + errors.write + errors.timeout))
 end

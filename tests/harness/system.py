@@ -14,7 +14,8 @@ BUILD = pathlib.Path(os.environ.get("MCP_RELAY_BUILD", SOURCE / "build")).resolv
 RELAY = str(BUILD / "mcp-relay")
 DEMO = str(BUILD / "mcp-relay-demo")
 NGINX = shutil.which("nginx", path=os.environ["PATH"] + ":/usr/sbin")
-MIB = 1024 * 1024
+KIB = 1024
+MIB = 1024 * KIB
 
 # Only a test that fails ever waits this long.
 DEADLINE = int(os.environ.get("MCP_RELAY_DEADLINE", 60))

@@ -1,0 +1,118 @@
+"""Starts what is measured. Each is a Web, with the processes that count as the bridge."""
+import contextlib
+import json
+import os
+import pathlib
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+
+import psutil
+
+from harness.client import Web
+from harness.relay import title
+from harness.system import BUILD, DEADLINE, DEMO, RELAY
+
+HERE = pathlib.Path(__file__).resolve().parent
+OURS = "mcp-relay"
+PEERS = {
+    "mcp-proxy": lambda server: ["--no-eventStore", "--", server],
+    "supergateway": lambda server: ["--stdio", server, "--outputTransport", "streamableHttp",
+                                    "--stateful", "--logLevel", "none"],
+}
+
+
+class Bridge(Web):
+    def __init__(self, command_for_port):
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            super().__init__(*free.getsockname())
+        self.launched = time.perf_counter()
+        self.process = psutil.Popen(command_for_port(str(self.port)), stdin=subprocess.PIPE,
+                                    stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        while not self.is_listening():
+            assert time.perf_counter() < self.launched + DEADLINE, "it does not listen"
+            time.sleep(0.001)
+
+    def is_listening(self):
+        with socket.socket() as probe:
+            return probe.connect_ex((self.host, self.port)) == 0
+
+    def parts(self):
+        return [self.process]
+
+    def cpu(self):
+        """In seconds, from the scheduler's own count."""
+        return sum(int(path.read_text().split()[0]) for part in self.parts()
+                   for path in pathlib.Path(f"/proc/{part.pid}/task").glob("*/schedstat")) / 1e9
+
+    def memory(self, *names):
+        return sum(part.memory_full_info().pss for part in self.parts()
+                   if not names or any(name in title(part) for name in names))
+
+    def close(self):
+        self.hang_up()
+        for member in [self.process, *self.process.children(recursive=True)]:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                member.kill()
+        self.process.wait()
+
+
+class Ours(Bridge):
+    def parts(self):
+        """All but the keepers and the servers."""
+        children = self.process.children()
+        workers = [w for child in children if "nginx" in title(child) for w in child.children()]
+        return [self.process, *children, *workers]
+
+    def part(self, name):
+        return next(part for part in self.parts() if name in title(part))
+
+    def close(self):
+        self.hang_up()
+        self.process.terminate()
+        self.process.wait()
+
+
+@contextlib.contextmanager
+def relay(server=DEMO, settings=None, others=None, **entry):
+    with tempfile.NamedTemporaryFile("w", suffix=".json") as file:
+        json.dump({"mcpServers": {"one": {"command": server, **entry}, **(others or {})},
+                   "relay": {"defaultServer": "one", **(settings or {})}}, file)
+        file.flush()
+        with contextlib.closing(
+                Ours(lambda port: [RELAY, "run", "--listen", port, "--config", file.name])) as ours:
+            yield ours
+
+
+def start(name, server=DEMO):
+    if name == OURS:
+        return relay(server)
+    return contextlib.closing(Bridge(
+        lambda port: [HERE / "node_modules/.bin" / name, "--port", port, *PEERS[name](server)]))
+
+
+@contextlib.contextmanager
+def floor():
+    """The relay's own nginx, with another program on the front's socket."""
+    with relay() as web, socket.socket(socket.AF_UNIX) as listening:
+        assert web.get("/healthz", {"Connection": "close"}).body == b"ok"
+        front = web.part("mcp-relay-fcgi")
+        path = (
+            pathlib.Path(front.cmdline()[front.cmdline().index("--pools") + 1]).parent / "fcgi.sock"
+        )
+        path.unlink()
+        listening.bind(str(path))
+        listening.listen(1024)
+        os.chmod(path, 0o666)
+        # nginx has kept a connection to it.
+        front.send_signal(signal.SIGKILL)
+        responder = psutil.Popen([BUILD / "bench-floor"], stdin=listening)
+        parts = [web.part("nginx: worker"), responder]
+        web.parts = lambda: parts
+        try:
+            yield web
+        finally:
+            responder.kill()
+            responder.wait()
