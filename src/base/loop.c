@@ -7,20 +7,14 @@
 
 static struct {
     sd_event *event;
-    sd_event_source *io, *again;
     int epoll_fd;
-    bool in_turn;
+    bool event_is_due; /* sd-event has something to dispatch, or sources that have changed */
     List next_turn, this_turn;
 } loop = {
     .epoll_fd = -1,
     .next_turn = LIST_INIT(loop.next_turn),
     .this_turn = LIST_INIT(loop.this_turn),
 };
-
-static void loop_request_turn(void) {
-    if (!loop.in_turn && loop.again)
-        sd_event_source_set_enabled(loop.again, SD_EVENT_ONESHOT);
-}
 
 static void run_tasks(List *tasks) {
     for (Task *task; (task = LIST_FIRST(tasks, Task, node));) {
@@ -29,35 +23,25 @@ static void run_tasks(List *tasks) {
     }
 }
 
-static int loop_turn(void) {
+static void loop_turn(bool may_sleep) {
     struct epoll_event events[EVENTS_PER_TURN];
-    int n = epoll_wait(loop.epoll_fd, events, EVENTS_PER_TURN, 0);
+    bool is_idle = may_sleep && list_empty(&loop.next_turn) && list_empty(&loop.this_turn);
+    int n = epoll_wait(loop.epoll_fd, events, EVENTS_PER_TURN, is_idle ? -1 : 0);
     List due;
 
     /* No task runs until every event is noted, because a task may free any watch. */
-    loop.in_turn = true;
     for (int i = 0; i < n; i++) {
         Watch *w = events[i].data.ptr;
 
-        w->ready |= events[i].events;
-        task_run_next_turn(&w->task);
+        if (w) {
+            w->ready |= events[i].events;
+            task_run_next_turn(&w->task);
+        } else
+            loop.event_is_due = true;
     }
     list_take_all(&due, &loop.next_turn);
     run_tasks(&due);
     run_tasks(&loop.this_turn);
-    loop.in_turn = false;
-
-    if (!list_empty(&loop.next_turn))
-        loop_request_turn();
-    return 0;
-}
-
-static int on_io(sd_event_source *source, int fd, uint32_t events, void *userdata) {
-    return loop_turn();
-}
-
-static int on_again(sd_event_source *source, void *userdata) {
-    return loop_turn();
 }
 
 int loop_open(void) {
@@ -66,32 +50,48 @@ int loop_open(void) {
     loop.epoll_fd = epoll_create1(EPOLL_CLOEXEC);
     if (loop.epoll_fd < 0)
         return -errno;
-    if ((r = sd_event_new(&loop.event)) < 0 ||
-        (r = sd_event_add_io(loop.event, &loop.io, loop.epoll_fd, EPOLLIN, on_io, NULL)) < 0 ||
-        (r = sd_event_add_defer(loop.event, &loop.again, on_again, NULL)) < 0)
+    if ((r = sd_event_new(&loop.event)) < 0)
         return r;
-
-    /* A deferred source counts as the oldest of its priority, and would starve the timers. */
-    return sd_event_source_set_priority(loop.again, SD_EVENT_PRIORITY_IDLE);
+    return epoll_ctl(loop.epoll_fd, EPOLL_CTL_ADD, sd_event_get_fd(loop.event),
+                     &(struct epoll_event){.events = EPOLLIN}) < 0
+               ? -errno
+               : 0;
 }
 
+/* sd-event stays armed through as many turns as do not concern it. Neither starves the other. */
 int loop_run(void) {
-    return sd_event_loop(loop.event);
+    int r = 0, status;
+
+    while (r >= 0 && sd_event_get_state(loop.event) != SD_EVENT_FINISHED) {
+        loop.event_is_due = false;
+        if ((r = sd_event_prepare(loop.event)) == 0) {
+            while (!loop.event_is_due)
+                loop_turn(true);
+            r = sd_event_wait(loop.event, 0);
+        } else if (sd_event_get_exit_code(loop.event, &status) < 0)
+            loop_turn(false);
+        if (r > 0)
+            r = sd_event_dispatch(loop.event);
+    }
+    return r < 0 || (r = sd_event_get_exit_code(loop.event, &status)) < 0 ? r : status;
 }
 
 void loop_exit(int status) {
-    sd_event_exit(loop.event, status);
+    sd_event_exit(loop_event(), status);
 }
 
 void loop_close(void) {
-    loop.io = sd_event_source_disable_unref(loop.io);
-    loop.again = sd_event_source_disable_unref(loop.again);
     loop.event = sd_event_unref(loop.event);
     fd_close(&loop.epoll_fd);
 }
 
 sd_event *loop_event(void) {
+    loop_note_change();
     return loop.event;
+}
+
+void loop_note_change(void) {
+    loop.event_is_due = true;
 }
 
 int loop_on_signal(int number, sd_event_signal_handler_t handler, void *userdata) {
@@ -103,7 +103,7 @@ int loop_on_signal(int number, sd_event_signal_handler_t handler, void *userdata
         return -errno;
     /* An inherited SIG_IGN for SIGCHLD would make the kernel reap children unseen. */
     signal(number, SIG_DFL);
-    return sd_event_add_signal(loop.event, NULL, number, handler, userdata);
+    return sd_event_add_signal(loop_event(), NULL, number, handler, userdata);
 }
 
 void task_init(Task *task, void (*run)(Task *task)) {
@@ -112,10 +112,8 @@ void task_init(Task *task, void (*run)(Task *task)) {
 }
 
 static void task_schedule(Task *task, List *tasks) {
-    if (list_linked(&task->node))
-        return;
-    list_append(tasks, &task->node);
-    loop_request_turn();
+    if (!list_linked(&task->node))
+        list_append(tasks, &task->node);
 }
 
 void task_run_this_turn(Task *task) {

@@ -2,9 +2,10 @@
  * The process's event loop.
  *
  * sd-event makes a system call for each source that it dispatches. Connections therefore sit,
- * edge-triggered, in one epoll set that is a single sd-event source, and are served in turns: each
- * ready descriptor gets one bounded read, and then all that was queued meanwhile is written. Under
- * load many messages share one write, and nobody waits for more than a turn.
+ * edge-triggered, in an epoll set of our own, with sd-event as one more member for the timers and
+ * signals. They are served in turns: each ready descriptor gets one bounded read, and then all that
+ * was queued meanwhile is written. Under load many messages share one write, and nobody waits for
+ * more than a turn.
  */
 #pragma once
 
@@ -18,6 +19,9 @@ int loop_run(void);
 void loop_exit(int status);
 void loop_close(void);
 sd_event *loop_event(void);
+
+/* To be called when a source of sd-event's has been enabled or given another time. */
+void loop_note_change(void);
 
 /* Blocks the signal and calls the handler from the loop. */
 int loop_on_signal(int number, sd_event_signal_handler_t handler, void *userdata);

@@ -19,6 +19,7 @@ int alarm_init(Alarm *alarm, void (*ring)(Alarm *alarm)) {
 static void alarm_set_at(Alarm *alarm, usec_t deadline) {
     sd_event_source_set_time(alarm->source, deadline);
     sd_event_source_set_enabled(alarm->source, SD_EVENT_ONESHOT);
+    loop_note_change();
     alarm->set = true;
 }
 

@@ -50,6 +50,9 @@ void request_finish(Request *r) {
 
     /* In the same write as the last of the body, or nginx does not reuse the connection. */
     fcgi_write_end_request(&c->channel.output, c->request_id, FCGI_REQUEST_COMPLETE);
+    /* Nor does it if more follows. Otherwise its next request could come just before we close. */
+    if (c->front->draining)
+        fcgi_write_end_request(&c->channel.output, c->request_id, FCGI_REQUEST_COMPLETE);
     channel_flush(&c->channel);
     request_free(r);
 }

@@ -1,5 +1,6 @@
 /* The floor: answers the benchmark's calls at once, on the FastCGI socket that is its standard
  * input. */
+#include <signal.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
 
@@ -66,6 +67,7 @@ int main(void) {
     int set = epoll_create1(0);
     struct epoll_event events[256];
 
+    signal(SIGPIPE, SIG_IGN);
     for (bool ok = watch(set, STDIN_FILENO, NULL); ok;)
         for (int n = epoll_wait(set, events, ELEMENTSOF(events), -1); n-- > 0;)
             if (events[n].data.ptr)

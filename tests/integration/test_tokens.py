@@ -14,7 +14,7 @@ from harness.site import Site
 from harness.system import DEMO, RELAY
 
 ONE = {"command": DEMO}
-FORMAT_1 = pathlib.Path(__file__).with_name("records") / "tokens-1.json"
+FORMAT_1 = pathlib.Path(__file__).with_name("tokens") / "format-1.json"
 
 
 def status_with(web, token):
