@@ -114,7 +114,16 @@ void json_write(Buffer *out, json_object *value) {
 }
 
 void json_write_string(Buffer *out, const char *string) {
-    AUTO_JSON json_object *value = json_object_new_string(string);
+    AUTO_BUFFER Buffer valid = {0};
+    uint32_t unused;
 
+    for (Slice rest = slice_of(string); rest.size > 0;) {
+        int size = utf8_decode(rest, &unused);
+        Slice character = slice_take(&rest, MAX(size, 1));
+
+        buffer_append(&valid, size > 0 ? character : SLICE("\xef\xbf\xbd"));
+    }
+
+    AUTO_JSON json_object *value = valid.failed ? NULL : json_object_new_string(valid.data ?: "");
     json_write(out, value);
 }

@@ -54,4 +54,6 @@ size_t json_length(json_object *array);
              item##_i++)
 
 void json_write(Buffer *out, json_object *value);
+
+/* What is not UTF-8, such as the end of a text that was cut, becomes U+FFFD. */
 void json_write_string(Buffer *out, const char *string);

@@ -87,7 +87,7 @@ int document_decode(Slice bytes, Buffer *text) {
     else
         buffer_append(text, bytes);
 
-    for (char *c = text->data; c < text->data + text->size; c++)
+    for (char *c = text->data; c && c < text->data + text->size; c++)
         if (c[0] == '\r' && c[1] != '\n' && c[1] != '\r')
             *c = '\n';
     return text->failed ? -ENOMEM : r;

@@ -5,7 +5,7 @@
 void line_reader_init(LineReader *r) {
     envelope_init(&r->envelope);
     r->salvage = (Salvage){0};
-    r->overflowed = false;
+    r->overflowed = r->ends_in_cr = false;
 }
 
 void line_reader_clear(LineReader *r) {
@@ -23,6 +23,8 @@ LineKind line_reader_feed(LineReader *r, Slice *input, size_t limit) {
     Slice part;
     bool complete = slice_split(input, '\n', &part);
 
+    if (part.size > 0)
+        r->ends_in_cr = !complete && part.data[part.size - 1] == '\r';
     if (complete && part.size > 0 && part.data[part.size - 1] == '\r')
         part.size--;
 
@@ -37,7 +39,8 @@ LineKind line_reader_feed(LineReader *r, Slice *input, size_t limit) {
 }
 
 LineKind line_reader_finish(LineReader *r, size_t limit) {
-    if (!r->overflowed && (envelope_finish(&r->envelope) < 0 || line_reader_text(r).size > limit))
+    if (!r->overflowed &&
+        (envelope_finish(&r->envelope) < 0 || envelope_size(&r->envelope) > limit + r->ends_in_cr))
         line_reader_overflow(r);
     if (r->overflowed)
         return LINE_TOO_LARGE;

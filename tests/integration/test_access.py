@@ -191,3 +191,9 @@ def test_at_the_session_cap_an_abandoned_session_goes_with_its_process(serve):
     ann = serve({"command": DEMO, "maxSessionsPerUser": 1}, USERS).user("ann")
     abandoned = ann.session()
     assert ann.session().echo("x") == "x" and abandoned.post(tool_call(1)).status == 404
+
+
+def test_the_refusal_of_a_long_name_is_valid_json(serve):
+    session = serve({"command": DEMO, "tools": ["echo"]}).session()
+    call = json.dumps(tool_call(1, "é" * 100), ensure_ascii=False).encode()
+    assert session.post(call).reply()["error"]["code"] == -32602

@@ -1,0 +1,30 @@
+/* Header values. Whatever is repeated in a header or in the log is printable. */
+#include "base/text.h"
+#include "fuzz.h"
+#include "protocol/event-id.h"
+#include "protocol/json-text.h"
+#include "protocol/stateless.h"
+#include "protocol/url.h"
+
+static void fuzz(Slice input) {
+    AUTO_BUFFER Buffer path = {0}, escaped = {0}, string = {0};
+    AUTO_FREE char *folded = malloc(input.size + 1), *text = slice_dup(input);
+    char owed[EVENT_OWED_MAX];
+    EventId id;
+
+    accept_add_header(&(Accept){0}, input);
+    url_query_get(input, "session_id");
+    address_is_loopback(input);
+    stateless_header_matches(input, SLICE("\"caf\\u00e9\""));
+    stateless_header_matches(input, SLICE("1.5e3"));
+    if (url_parse(input, &(Url){0}) || authority_parse(input, &(Authority){0}))
+        assert(text_is_printable(input));
+    if (event_id_parse(input, &id, owed))
+        assert(id.owed.size == 0 || json_is_valid(id.owed));
+
+    url_write_path(&path, input);
+    text_write_escaped(&escaped, input);
+    json_write_string(&string, text);
+    assert(text_is_printable(buffer_slice(&path)) && text_is_printable(buffer_slice(&escaped)));
+    assert(json_is_valid(buffer_slice(&string)) && text_fold(input, folded) <= input.size);
+}

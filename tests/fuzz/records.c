@@ -1,0 +1,25 @@
+/* A session record that can be read can be written, and is then read as the same. */
+#include "fuzz.h"
+#include "protocol/json-scanner.h"
+#include "protocol/session-record.h"
+
+static bool rewrite(Slice text, Buffer *out) {
+    CLEANUP(session_record_clear) SessionRecord record = {0};
+
+    if (session_record_parse(text, &record) < 0)
+        return false;
+    /* It is spliced into a request. */
+    assert(record.handshake.size == 0 || json_is_valid(record.handshake));
+    session_record_write(out, &record);
+    return true;
+}
+
+static void fuzz(Slice input) {
+    AUTO_BUFFER Buffer first = {0}, second = {0};
+
+    if (!rewrite(input, &first))
+        return;
+
+    bool is_readable = rewrite(buffer_slice(&first), &second);
+    assert(is_readable && same_bytes(&first, &second));
+}
