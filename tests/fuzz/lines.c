@@ -17,8 +17,11 @@ static void read_lines(Slice input, size_t step, Buffer *seen) {
                 continue;
             assert(line_reader_text(&reader).size <= LIMIT);
             buffer_append_char(seen, (char)kind);
-            buffer_append(seen, kind == LINE_JSON ? line_reader_text(&reader)
-                                                  : salvage_id(line_reader_salvage(&reader)));
+
+            /* An id that is no JSON is of no use to anyone. */
+            Slice text = kind == LINE_JSON ? line_reader_text(&reader)
+                                           : salvage_id(line_reader_salvage(&reader));
+            buffer_append(seen, kind == LINE_JSON || json_is_valid(text) ? text : SLICE(""));
             line_reader_clear(&reader);
         }
 }
