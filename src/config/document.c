@@ -87,9 +87,9 @@ int document_decode(Slice bytes, Buffer *text) {
     else
         buffer_append(text, bytes);
 
-    for (char *c = text->data; c && c < text->data + text->size; c++)
-        if (c[0] == '\r' && c[1] != '\n' && c[1] != '\r')
-            *c = '\n';
+    for (size_t i = 0; i < text->size; i++)
+        if (text->data[i] == '\r' && text->data[i + 1] != '\n' && text->data[i + 1] != '\r')
+            text->data[i] = '\n';
     return text->failed ? -ENOMEM : r;
 }
 

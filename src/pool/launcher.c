@@ -290,7 +290,7 @@ static void launcher_count(Process *p, Load load) {
                     account ? &account->whole->slots : NULL};
 
     list_remove(&p->launcher_node);
-    for (size_t i = 0; i < ELEMENTSOF(all) && all[i]; i++) {
+    for (size_t i = 0; i < (account ? ELEMENTSOF(all) : 2); i++) {
         load_add(&all[i]->load, &p->load, -1);
         load_add(&all[i]->load, &load, 1);
         all[i]->last_change = clock_now();

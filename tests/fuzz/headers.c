@@ -1,4 +1,5 @@
 /* Header values. Whatever is repeated in a header or in the log is printable. */
+#include "base/json.h"
 #include "base/text.h"
 #include "fuzz.h"
 #include "protocol/event-id.h"
