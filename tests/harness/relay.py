@@ -83,9 +83,11 @@ class Relay(Web):
     def kill(self, process, number=signal.SIGKILL):
         """Signals a part of the relay that `run` is then expected to replace."""
         self.expected_in_log += ["is started again", "upstream", "recv()"]
+        # Until `run` has killed them too, nginx's workers would take the next request.
+        workers = process.children() if "nginx" in title(process) else []
         process.send_signal(number)
         if number == signal.SIGKILL:
-            wait_for_exit(process.pid)
+            wait_for_exit(process.pid, *(worker.pid for worker in workers))
 
     def break_off(self, exchange):
         """Hangs up, and returns once the pool has heard of it."""
