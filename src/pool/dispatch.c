@@ -45,41 +45,35 @@ void dispatch_refuse_congested(Server *server, Exchange *x) {
     dispatch_refuse(server, x, "The server has not yet read the messages before this one");
 }
 
-static Caller caller_of(const LinkOpen *open) {
-    return (Caller){open->user.size > 0 ? open->user : SLICE(USER_ANONYMOUS), open->address,
-                    open->claims, open->env_headers};
-}
-
-static Session *open_session(Server *server, Exchange *x, const LinkOpen *open,
+static Session *open_session(Server *server, Exchange *x, const Caller *caller,
                              Transport transport) {
-    Caller caller = caller_of(open);
     Session *session = NULL;
 
     if (server->pool->restarting) {
         dispatch_refuse(server, x, POOL_RESTARTING);
         return NULL;
     }
-    if (!gate_make_room_for_session(server, x, &caller))
+    if (!gate_make_room_for_session(server, x, caller))
         return NULL;
 
-    int r = session_new(server, transport, &caller, &session);
+    int r = session_new(server, transport, caller, &session);
     if (r < 0)
         dispatch_refuse_start(server, x, r);
     return session;
 }
 
-static bool note_caller(Session *session, Exchange *x, const LinkOpen *open) {
-    Caller caller = caller_of(open);
-    int r = session_note_caller(session, &caller);
+static bool note_caller(Session *session, Exchange *x, const Caller *caller) {
+    int r = session_note_caller(session, caller);
 
     if (r < 0)
         dispatch_refuse_start(session->server, x, r);
     return r == 0;
 }
 
-static Session *find_session(Server *server, Exchange *x, const LinkOpen *open) {
+static Session *find_session(Server *server, Exchange *x, const LinkOpen *open,
+                             const Caller *caller) {
     Transport transport = x->operation == LINK_SSE_POST ? TRANSPORT_SSE : TRANSPORT_STREAMABLE;
-    Session *session = session_find(server, open->session, caller_of(open).user);
+    Session *session = session_find(server, open->session, caller->user);
     Slice version = open->protocol_version;
 
     if (!session || session->transport != transport) {
@@ -92,7 +86,7 @@ static Session *find_session(Server *server, Exchange *x, const LinkOpen *open) 
                      "Unsupported MCP-Protocol-Version: send the one that the server agreed to");
         return NULL;
     }
-    return note_caller(session, x, open) ? session : NULL;
+    return note_caller(session, x, caller) ? session : NULL;
 }
 
 /* Answers and cancellations are never turned away for these reasons, since they bring relief. */
@@ -117,12 +111,11 @@ static bool admit_requests(Session *session, Exchange *x, size_t n_requests) {
     return false;
 }
 
-static bool admit(Session *session, Exchange *x, const LinkOpen *open, const Envelope *body) {
-    Caller caller = caller_of(open);
+static bool admit(Session *session, Exchange *x, const Caller *caller, const Envelope *body) {
     size_t n_requests = 0;
     bool needs_process = false, brings_relief = true;
 
-    if (!gate_bind(session, x, &caller))
+    if (!gate_bind(session, x, caller))
         return false;
     for (size_t i = 0; i < envelope_count(body); i++) {
         Message m = envelope_message(body, i);
@@ -146,13 +139,13 @@ static bool admit(Session *session, Exchange *x, const LinkOpen *open, const Env
     return r == 0;
 }
 
-static void serve_initialize(Server *server, Exchange *x, const LinkOpen *open,
+static void serve_initialize(Server *server, Exchange *x, const Caller *caller,
                              const Envelope *body) {
-    Session *session = open_session(server, x, open, TRANSPORT_STREAMABLE);
+    Session *session = open_session(server, x, caller, TRANSPORT_STREAMABLE);
 
     if (!session)
         return;
-    if (!admit(session, x, open, body)) {
+    if (!admit(session, x, caller, body)) {
         session_end(session, &(Ending){.message = "Connection closed: it was turned away"});
         return;
     }
@@ -171,7 +164,8 @@ static bool has_request_with_roots(const Envelope *body) {
     return false;
 }
 
-static void serve_post(Server *server, Exchange *x, const LinkOpen *open, const Envelope *body) {
+static void serve_post(Server *server, Exchange *x, const LinkOpen *open, const Caller *caller,
+                       const Envelope *body) {
     const char *fault = envelope_client_fault(body);
 
     if (fault) {
@@ -183,46 +177,46 @@ static void serve_post(Server *server, Exchange *x, const LinkOpen *open, const 
         return;
     }
     if (x->operation == LINK_STATELESS_POST) {
-        Caller caller = caller_of(open);
         Message m = envelope_message(body, 0);
 
-        stateless_serve(server, x, &caller, open->param_headers, &m);
+        stateless_serve(server, x, caller, open->param_headers, &m);
         return;
     }
     if (x->operation == LINK_MCP_POST && envelope_message(body, 0).method == METHOD_INITIALIZE) {
-        serve_initialize(server, x, open, body);
+        serve_initialize(server, x, caller, body);
         return;
     }
 
-    Session *session = find_session(server, x, open);
-    if (session && admit(session, x, open, body))
+    Session *session = find_session(server, x, open, caller);
+    if (session && admit(session, x, caller, body))
         inbound_post(session, x, body);
 }
 
 /* A client that names no session of ours gets a new one, as it would without Last-Event-ID. */
-static void serve_sse_stream(Server *server, Exchange *x, const LinkOpen *open) {
-    Session *session = session_find(server, open->session, caller_of(open).user);
+static void serve_sse_stream(Server *server, Exchange *x, const LinkOpen *open,
+                             const Caller *caller) {
+    Session *session = session_find(server, open->session, caller->user);
     EventPlace place;
 
     if (session && session->transport == TRANSPORT_SSE && link_parse_place(open->place, &place)) {
-        if (note_caller(session, x, open))
+        if (note_caller(session, x, caller))
             resume_stream(session, x, &place);
-    } else if ((session = open_session(server, x, open, TRANSPORT_SSE))) {
+    } else if ((session = open_session(server, x, caller, TRANSPORT_SSE))) {
         session_touch(session);
         resume_stream(session, x, NULL);
     }
 }
 
-static void serve_sessions(Server *server, Exchange *x, const LinkOpen *open,
+static void serve_sessions(Server *server, Exchange *x, const LinkOpen *open, const Caller *caller,
                            const Envelope *body) {
     Session *session;
     EventPlace place;
 
     if (body) {
-        serve_post(server, x, open, body);
+        serve_post(server, x, open, caller, body);
     } else if (x->operation == LINK_SSE_GET) {
-        serve_sse_stream(server, x, open);
-    } else if (!(session = find_session(server, x, open))) {
+        serve_sse_stream(server, x, open, caller);
+    } else if (!(session = find_session(server, x, open, caller))) {
         return;
     } else if (x->operation == LINK_MCP_GET) {
         resume_stream(session, x, link_parse_place(open->place, &place) ? &place : NULL);
@@ -233,15 +227,16 @@ static void serve_sessions(Server *server, Exchange *x, const LinkOpen *open,
 }
 
 /* A session from before the scope became broadcast must not have its answers sent to everyone. */
-static bool is_for_old_session(Server *server, const LinkOpen *open, const Envelope *body) {
-    return body && envelope_count(body) > 0 &&
-           session_find(server, open->session, caller_of(open).user) &&
+static bool is_for_old_session(Server *server, const LinkOpen *open, const Caller *caller,
+                               const Envelope *body) {
+    return body && envelope_count(body) > 0 && session_find(server, open->session, caller->user) &&
            envelope_message(body, 0).method != METHOD_INITIALIZE;
 }
 
 void dispatch(Pool *pool, Exchange *x, const LinkOpen *open, const Envelope *body) {
     Server *server = pool_find_server(pool, open->server);
-    Caller caller = caller_of(open);
+    Caller caller = {open->user.size > 0 ? open->user : SLICE(USER_ANONYMOUS), open->address,
+                     open->claims, open->env_headers};
 
     if (pool->stopping)
         exchange_end(x, LINK_UNAVAILABLE, "Unavailable: " POOL_STOPPING);
@@ -256,8 +251,8 @@ void dispatch(Pool *pool, Exchange *x, const LinkOpen *open, const Envelope *bod
         exchange_end(x, LINK_UNAVAILABLE, server->failure);
     else if (x->operation == LINK_HEALTH)
         exchange_end(x, LINK_DONE, NULL);
-    else if (server_is_broadcast(server) && !is_for_old_session(server, open, body))
+    else if (server_is_broadcast(server) && !is_for_old_session(server, open, &caller, body))
         broadcast_serve(server->broadcast, x, &caller, body);
     else
-        serve_sessions(server, x, open, body);
+        serve_sessions(server, x, open, &caller, body);
 }

@@ -141,7 +141,9 @@ static void front_link_on_received(Channel *c, Slice bytes) {
         pool_exit_if_done(link->pool);
 }
 
-static const ChannelOps ops = {front_link_on_received, front_link_on_flushed, front_link_on_closed};
+static const ChannelOps ops = {.received = front_link_on_received,
+                               .flushed = front_link_on_flushed,
+                               .closed = front_link_on_closed};
 
 static int front_link_greet(FrontLink *link) {
     AUTO_BUFFER Buffer entries = {0}, hello = {0};

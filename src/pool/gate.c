@@ -143,19 +143,15 @@ bool gate_allows_message(const Session *session, const Message *m) {
 }
 
 void gate_refuse_tool(Session *session, Stream *stream, uint32_t ticket, const Message *request) {
-    Slice id = message_get(request, FIELD_ID);
-    AUTO_BUFFER Buffer message = {0}, error = {0};
+    AUTO_BUFFER Buffer message = {0};
     RecordName name;
 
     buffer_printf(&message, "Unknown tool: %.*s",
                   SLICE_ARGS(record_name(request, FIELD_NAME, &name)));
-    jsonrpc_write_error(&error, id, JSONRPC_INVALID_PARAMS, buffer_string(&message));
     record_refused_call(session, request, OUTCOME_REFUSED,
                         "the tool is closed to this user (tools)");
-
-    Rope reply = rope_of(buffer_slice(&error), NULL);
-    if (!error.failed)
-        stream_answer(stream, ticket, id, &reply);
+    stream_answer_with(stream, ticket, message_get(request, FIELD_ID), JSONRPC_INVALID_PARAMS,
+                       buffer_string(&message));
 }
 
 static bool is_welcome(const Session *session) {

@@ -38,19 +38,8 @@ static bool hides_roots(const Inbound *in) {
     return !in->session->server->config->client_roots;
 }
 
-/* `text` is the result if `code` is 0. */
 static void answer_ourselves(const Inbound *in, int code, const char *text) {
-    Slice id = message_get(&in->message, FIELD_ID);
-    AUTO_BUFFER Buffer reply = {0};
-
-    if (code == 0)
-        jsonrpc_write_result(&reply, id, text);
-    else
-        jsonrpc_write_error(&reply, id, code, text);
-
-    Rope rope = rope_of(buffer_slice(&reply), NULL);
-    if (!reply.failed)
-        stream_answer(in->stream, in->ticket, id, &rope);
+    stream_answer_with(in->stream, in->ticket, message_get(&in->message, FIELD_ID), code, text);
 }
 
 /* As a result, not an error, because that is what clients show to the model. */

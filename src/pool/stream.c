@@ -2,6 +2,7 @@
 
 #include "pool/server.h"
 #include "pool/session.h"
+#include "protocol/jsonrpc.h"
 
 static void stream_on_abandoned(Exchange *x) {
     Stream *s = x->owner;
@@ -100,6 +101,20 @@ void stream_answer(Stream *s, uint32_t ticket, Slice id, const Rope *reply) {
         s->sent = s->position;
         exchange_send(s->exchange, ticket, reply);
     }
+}
+
+void stream_answer_with(Stream *s, uint32_t ticket, Slice id, int code, const char *text) {
+    AUTO_BUFFER Buffer reply = {0};
+
+    if (code == 0)
+        jsonrpc_write_result(&reply, id, text);
+    else
+        jsonrpc_write_error(&reply, id, code, text);
+
+    Rope rope = rope_of(buffer_slice(&reply), NULL);
+    /* Without it the debt stays, and the front pays it. */
+    if (!reply.failed)
+        stream_answer(s, ticket, id, &rope);
 }
 
 void stream_send(Stream *s, const Rope *message) {
