@@ -2,8 +2,10 @@
 
 #include <errno.h>
 #include <sys/ioctl.h>
+#include <sys/socket.h>
 
 #define READ_SIZE (64 * KIB)
+#define PEEK_SIZE (4 * KIB)
 #define HANGUP (EPOLLRDHUP | EPOLLHUP | EPOLLERR)
 
 /* One for all channels, so that an idle connection holds no buffer. */
@@ -19,8 +21,19 @@ static void channel_end(Channel *c, int error) {
     c->ops->closed(c, error);
 }
 
+static int channel_drop_peeked(Channel *c) {
+    char dropped[PEEK_SIZE];
+    ssize_t size = c->peeked;
+
+    c->peeked = 0;
+    return size == 0 || recv(c->watch.fd, dropped, size, 0) == size ? 0 : -EIO;
+}
+
 /* Returns -EAGAIN if some output is left. */
 static int channel_write(Channel *c) {
+    if (channel_drop_peeked(c) < 0)
+        return -EIO;
+    c->has_read = false;
     if (c->output.failed)
         return -ENOMEM;
 
@@ -58,8 +71,16 @@ static void channel_on_flush(Task *task) {
 }
 
 static void channel_read(Channel *c) {
-    ssize_t size = read(c->watch.fd, read_buffer, READ_SIZE);
+    bool peeks = c->ops->peeks && !c->has_read;
+    size_t wanted = peeks ? PEEK_SIZE : READ_SIZE;
 
+    if (channel_drop_peeked(c) < 0) {
+        channel_end(c, -EIO);
+        return;
+    }
+
+    ssize_t size = peeks ? recv(c->watch.fd, read_buffer, wanted, MSG_PEEK)
+                         : read(c->watch.fd, read_buffer, wanted);
     if (size < 0 && errno == EAGAIN && c->error == 0) {
         c->watch.ready = 0;
         return;
@@ -70,10 +91,12 @@ static void channel_read(Channel *c) {
     }
 
     /* A short read has emptied the kernel's buffer, and more input will be a new edge. */
-    if ((size_t)size == READ_SIZE || (c->watch.ready & HANGUP))
+    if ((size_t)size == wanted || (c->watch.ready & HANGUP))
         task_run_next_turn(&c->watch.task);
     else
         c->watch.ready &= ~EPOLLIN;
+    c->peeked = peeks ? (uint16_t)size : 0;
+    c->has_read = true;
     c->ops->received(c, (Slice){read_buffer, size});
 }
 

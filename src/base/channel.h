@@ -19,6 +19,12 @@ typedef struct ChannelOps {
     void (*flushed)(Channel *c);
     /* The descriptor is closed already. `error` is 0 at the end of the input. */
     void (*closed)(Channel *c, int error);
+    /*
+     * For a socket whose peer waits for EPOLLOUT all the time, as nginx does. Taking a request out
+     * of the socket would wake that peer for nothing, so a short one is only looked at, and is
+     * taken out just before the answer wakes the peer anyway. It rules out channel_drain().
+     */
+    bool peeks;
 } ChannelOps;
 
 struct Channel {
@@ -27,6 +33,8 @@ struct Channel {
     Queue output; /* may be filled before the channel is opened */
     const ChannelOps *ops;
     int error;
+    uint16_t peeked; /* bytes that have been received, but are still in the socket */
+    bool has_read;   /* since it last wrote */
     bool paused;
 };
 

@@ -104,8 +104,9 @@ static void control_call_on_closed(Channel *c, int error) {
         control_call_free(call);
 }
 
-static const ChannelOps ops = {control_call_on_received, control_call_on_flushed,
-                               control_call_on_closed};
+static const ChannelOps ops = {.received = control_call_on_received,
+                               .flushed = control_call_on_flushed,
+                               .closed = control_call_on_closed};
 
 /* An observer that never hangs up must not use up our descriptors. */
 static void limit_observers(void) {

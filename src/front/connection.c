@@ -113,7 +113,10 @@ static void connection_on_received(Channel *channel, Slice bytes) {
         connection_on_closed(channel, r);
 }
 
-static const ChannelOps ops = {connection_on_received, connection_on_flushed, connection_on_closed};
+static const ChannelOps ops = {.received = connection_on_received,
+                               .flushed = connection_on_flushed,
+                               .closed = connection_on_closed,
+                               .peeks = true};
 
 void connection_accept(int fd, Front *front) {
     Connection *c = calloc(1, sizeof *c);

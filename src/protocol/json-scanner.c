@@ -1,6 +1,7 @@
 #include "protocol/json-scanner.h"
 
 #include <assert.h>
+#include <endian.h>
 
 #include "base/text.h"
 #include "protocol/json-text.h"
@@ -180,15 +181,26 @@ static bool is_plain(unsigned char c) {
     return c >= 0x20 && c < 0x80 && c != '"' && c != '\\';
 }
 
-/* is_plain() for eight bytes at once. A byte's top bit ends up set if it is out of line. */
-static bool are_plain(const char *bytes) {
+/*
+ * Where the first byte that is not plain lies, looking at eight at once. A byte's top bit ends up
+ * set if it is out of line. A borrow can set it wrongly only above one that is set rightly.
+ */
+static size_t skip_plain(Slice text, size_t at) {
     const uint64_t ones = UINT64_MAX / 0xff;
-    uint64_t word;
 
-    memcpy(&word, bytes, sizeof word);
-    return !((word | (word - ones * 0x20) | ((word ^ ones * '"') - ones) |
-              ((word ^ ones * '\\') - ones)) &
-             ones * 0x80);
+    for (uint64_t word; text.size - at >= sizeof word; at += sizeof word) {
+        memcpy(&word, text.data + at, sizeof word);
+        word = le64toh(word);
+
+        uint64_t odd = (word | (word - ones * 0x20) | ((word ^ ones * '"') - ones) |
+                        ((word ^ ones * '\\') - ones)) &
+                       ones * 0x80;
+        if (odd)
+            return at + __builtin_ctzll(odd) / 8;
+    }
+    while (at < text.size && is_plain(text.data[at]))
+        at++;
+    return at;
 }
 
 /* The size of the escape that the text begins with: 0 if it is cut short, -1 if it is wrong. */
@@ -205,10 +217,7 @@ static int escape_size(Slice text) {
 
 static Step scan_string(JsonScanner *s, Slice text) {
     for (size_t at = s->position;;) {
-        while (text.size - at >= sizeof(uint64_t) && are_plain(text.data + at))
-            at += sizeof(uint64_t);
-        while (at < text.size && is_plain(text.data[at]))
-            at++;
+        at = skip_plain(text, at);
         s->position = (uint32_t)at;
         if (at == text.size)
             return STEP_STARVED;
