@@ -25,6 +25,7 @@ from report import Report, Turns, number  # noqa: E402
 EVERYTHING = str(HERE.parent / "interop/node_modules/.bin/mcp-server-everything")
 DAEMONS = "mcp-relay-fcgi", "mcp-relay-pool"
 STREAMS = 8000
+DEBIAN_CONNECTIONS = 768
 
 
 def enter_private_network():
@@ -42,6 +43,11 @@ def of_peers(figures):
     return {name: figure for name, figure in figures.items() if name in PEERS}
 
 
+def short_turns(options, works, may_fail=()):
+    """A shared machine changes its pace within seconds, so many short runs beat a few long ones."""
+    return Turns(3 * options.rounds, works, may_fail)
+
+
 def compare(report, work, turns, key, times, lower_is_better=False):
     figures = turns.show(work, key)
     report.against(work, figures[OURS], of_peers(figures), times, lower_is_better)
@@ -54,8 +60,8 @@ def small(report, enter, options):
     clients["the floor"] = loads.without_sessions(enter(floor()), 32, clients[OURS][0].id)
 
     def run(clients, count):
-        return Turns(options.rounds, {name: partial(loads.small_calls, all[:count], options.seconds)
-                                      for name, all in clients.items()}, PEERS)
+        return short_turns(options, {name: partial(loads.small_calls, all[:count], options.seconds)
+                                     for name, all in clients.items()}, PEERS)
 
     many = run(clients, 32)
     rates = compare(report, "Small calls a second, 32 sessions", many, "rate", 12)
@@ -85,13 +91,10 @@ def features(report, enter, options):
         "with a token": (loads.open_sessions(locked.user("ann"), 32), locked, 0.9),
         "with OAuth": (loads.open_sessions(locked.bearing(issuer.token("rsa")), 32), locked, 0.9),
     }
-    rates = Turns(
-        2 * options.rounds - 1,
-        {
-            name: partial(loads.small_calls, clients, 1, bridge)
-            for name, (clients, bridge, _) in kinds.items()
-        },
-    ).show("Calls a second, 32 clients", "rate")
+    rates = short_turns(options, {
+        name: partial(loads.small_calls, clients, options.seconds, bridge)
+        for name, (clients, bridge, _) in kinds.items()
+    }).show("Calls a second, 32 clients", "rate")
     for name, (_, _, share) in list(kinds.items())[1:]:
         report.against(f"Calls a second, {name}", rates[name], {"plain": rates["plain"]}, share)
 
@@ -130,9 +133,8 @@ def beside(report, enter, options):
     with_both = enter(relay(others={"bulk": {"command": loads.BULK}}))
     [small], large = loads.open_sessions(with_both, 1), with_both.session("/bulk/mcp")
     work = "Small call in ms, p99, beside 10 MiB results"
-    turns = Turns(
-        options.rounds, {OURS: partial(loads.small_beside_large, small, large, options.seconds)}
-    )
+    turns = short_turns(
+        options, {OURS: partial(loads.small_beside_large, small, large, options.seconds)})
     report.add(work, turns.show(work, "p99")[OURS], "", None, at_most=10)
 
 
@@ -170,7 +172,7 @@ def streams(report, enter, options):
     works = {
         name: partial(loads.small_calls, ten, options.seconds) for name, ten in clients.items()
     }
-    little, much = Turns(options.rounds, works).show("CPU a call in µs", "cpu").values()
+    little, much = short_turns(options, works).show("CPU a call in µs", "cpu").values()
     report.add(
         f"CPU a call in µs, with {STREAMS:,} streams open",
         much,
@@ -181,9 +183,14 @@ def streams(report, enter, options):
 
 
 def launches(report, enter, options):
-    turns = Turns(options.rounds, {name: partial(loads.launch, name) for name in (OURS, *PEERS)})
+    small_table = f"with {DEBIAN_CONNECTIONS} connections"
+    turns = Turns(options.rounds, {
+        **{name: partial(loads.launch, partial(start, name)) for name in (OURS, *PEERS)},
+        small_table: partial(loads.launch, partial(relay, connections=DEBIAN_CONNECTIONS)),
+    })
     compare(report, "Launch to the first answer in ms", turns, "ms", 10, True)
-    compare(report, "Idle PSS in MiB, nginx included", turns, "pss", 10, True)
+    sizes = compare(report, "Idle PSS in MiB, nginx included", turns, "pss", 10, True)
+    report.against(f"The same, {small_table}", sizes[small_table], of_peers(sizes), 10, True)
 
 
 def spares(report, enter, options):
@@ -208,7 +215,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"some of: {', '.join(PARTS)}")
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--seconds", type=int, default=2, help="the length of each run of wrk")
+    parser.add_argument("--seconds", type=int, default=1, help="the length of each run of wrk")
     parser.add_argument("--chart", type=pathlib.Path, help="an SVG file to write")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):

@@ -76,13 +76,15 @@ class Ours(Bridge):
 
 
 @contextlib.contextmanager
-def relay(server=DEMO, settings=None, others=None, **entry):
+def relay(server=DEMO, settings=None, others=None, connections=None, **entry):
+    # `run` gives nginx as many connections as there may be descriptors, up to 20,000.
+    limit = ["prlimit", f"--nofile={connections}"] if connections else []
     with tempfile.NamedTemporaryFile("w", suffix=".json") as file:
         json.dump({"mcpServers": {"one": {"command": server, **entry}, **(others or {})},
                    "relay": {"defaultServer": "one", **(settings or {})}}, file)
         file.flush()
-        with contextlib.closing(
-                Ours(lambda port: [RELAY, "run", "--listen", port, "--config", file.name])) as ours:
+        command = [*limit, RELAY, "run", "--config", file.name, "--listen"]
+        with contextlib.closing(Ours(lambda port: [*command, port])) as ours:
             yield ours
 
 

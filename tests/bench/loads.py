@@ -8,7 +8,7 @@ import threading
 import time
 import types
 
-from bridges import HERE, start
+from bridges import HERE
 from bulk_server import text_of_size
 from harness.client import Session, encode, initialize, notification, text_of, tool_call
 from harness.system import DEADLINE, MIB, in_background
@@ -98,8 +98,8 @@ def progress(session):
     return {"rate": PROGRESS_STEPS / elapsed}
 
 
-def launch(name):
-    with start(name) as bridge:
+def launch(start):
+    with start() as bridge:
         assert open_sessions(bridge, 1)[0].echo("first") == "first"
         elapsed = time.perf_counter() - bridge.launched
         return {"ms": elapsed * 1000, "pss": bridge.memory() / MIB}
