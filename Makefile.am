@@ -6,7 +6,7 @@ AM_CFLAGS = -std=gnu11 -Wall -Wextra -Wno-unused-parameter -Wshadow -Wformat=2 \
 AM_LDFLAGS = -Wl,--as-needed -Wl,-z,relro -Wl,-z,now
 
 # Each program takes from the library only the objects, and so the dependencies, that it uses.
-noinst_LIBRARIES = librelay.a
+noinst_LIBRARIES = librelay.a libpool.a
 LDADD = librelay.a $(JSON_C_LIBS) $(SYSTEMD_LIBS) $(CRYPTO_LIBS)
 
 bin_PROGRAMS = mcp-relay
@@ -68,6 +68,7 @@ librelay_a_SOURCES = \
 	src/protocol/listen-filter.c src/protocol/listen-filter.h \
 	src/protocol/log-level.c src/protocol/log-level.h \
 	src/protocol/message.c src/protocol/message.h \
+	src/protocol/node.c src/protocol/node.h \
 	src/protocol/param-headers.c src/protocol/param-headers.h \
 	src/protocol/revision.h \
 	src/protocol/salvage.c src/protocol/salvage.h \
@@ -85,6 +86,7 @@ mcp_relay_SOURCES = \
 	src/cli/banner.c src/cli/banner.h \
 	src/cli/check.c \
 	src/cli/commands.h \
+	src/cli/drain.c \
 	src/cli/handover.c src/cli/handover.h \
 	src/cli/instance.c src/cli/instance.h \
 	src/cli/main.c \
@@ -122,8 +124,11 @@ mcp_relay_fcgi_SOURCES = \
 	src/front/route.c src/front/route.h \
 	src/front/serve.c src/front/serve.h
 
-mcp_relay_pool_LDADD = $(LDADD) -lpthread
-mcp_relay_pool_SOURCES = \
+mcp_relay_pool_LDADD = libpool.a $(LDADD) -lpthread
+mcp_relay_pool_SOURCES = src/pool/main.c
+
+# A library, so that the fuzzer can put other parts in the place of some.
+libpool_a_SOURCES = \
 	src/pool/access.c src/pool/access.h \
 	src/pool/account.c src/pool/account.h \
 	src/pool/archive.c src/pool/archive.h \
@@ -146,7 +151,6 @@ mcp_relay_pool_SOURCES = \
 	src/pool/keeper-spawn.c src/pool/keeper-spawn.h \
 	src/pool/launcher.c src/pool/launcher.h \
 	src/pool/listen.c src/pool/listen.h \
-	src/pool/main.c \
 	src/pool/outbound.c src/pool/outbound.h \
 	src/pool/parcel.h \
 	src/pool/parking.c src/pool/parking.h \
@@ -199,7 +203,8 @@ dist_nginx_DATA = nginx/location.conf nginx/oauth.conf nginx/upstream.conf
 
 exampledir = $(docdir)/examples
 dist_example_DATA = etc/relay.json etc/default.json \
-	nginx/sites/plain.conf nginx/sites/prefix.conf nginx/sites/tls.conf
+	nginx/sites/plain.conf nginx/sites/prefix.conf nginx/sites/tls.conf \
+	nginx/sites/edge.conf nginx/sites/node.conf
 
 dist_man_MANS = man/mcp-relay.8 man/mcp-relay.json.5
 
@@ -252,6 +257,7 @@ EXTRA_DIST = $(systemdsystemunit_DATA:=.in) debian tests/system \
 	tests/bench/.npmrc tests/bench/package.json tests/bench/package-lock.json \
 	tests/interop/clients.mjs tests/interop/conformance-server.mjs tests/interop/scenarios.mjs \
 	tests/interop/oauth-client.mjs tests/interop/oauth-provider.mjs tests/interop/test_login.py \
+	tests/interop/cluster.mjs tests/interop/test_cluster.py \
 	tests/interop/node.py tests/interop/test_conformance.py tests/interop/test_official.py \
 	tests/interop/.npmrc tests/interop/package.json tests/interop/package-lock.json
 

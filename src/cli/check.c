@@ -54,6 +54,9 @@ int command_check(const Arguments *arguments) {
         for (size_t i = 0; i < pool->n_servers && !arguments->probe; i++)
             printf("server %s\n", pool->servers[i].name);
 
+    if (*setup.front.node.text)
+        printf("node: session ids begin with %s\n", setup.front.node.text);
+
     size_t n = setup_count_servers(&setup);
     printf("ok: %zu server%s in %zu pool%s, %u warning%s\n", n, plural(n), setup.n_pools,
            plural(setup.n_pools), report->n_warnings, plural(report->n_warnings));

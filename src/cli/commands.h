@@ -8,7 +8,7 @@ typedef struct Arguments {
     const char *operand;
     const char *user, *label, *id, *expires; /* of a token */
     char *const *command;
-    bool json, probe, front, sockets;
+    bool json, probe, front, sockets, wait, cancel;
 } Arguments;
 
 int command_run(const Arguments *arguments);
@@ -20,4 +20,5 @@ bool command_sessions(const Arguments *arguments, json_object *out);
 bool command_kill(const Arguments *arguments, json_object *out);
 bool command_restart(const Arguments *arguments, json_object *out);
 bool command_reload(const Arguments *arguments, json_object *out);
+bool command_drain(const Arguments *arguments, json_object *out);
 bool command_token(const Arguments *arguments, json_object *out);

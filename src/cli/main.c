@@ -24,6 +24,8 @@ static const char usage[] =
     "  reload               put changed configuration files into effect\n"
     "  restart SERVER       replace a server's processes as their calls finish\n"
     "  restart --pool NAME  replace a pool when its calls have finished\n"
+    "  drain [--wait]       refuse new sessions; with --wait, return when the old ones are over\n"
+    "  drain --cancel       take new sessions again\n"
     "  token add USER [--label TEXT] [--expires 90d]  make a token, and show it once\n"
     "  token list [USER]                              list the tokens\n"
     "  token revoke USER [--label TEXT] [--id ID]     revoke all of them, or those named\n"
@@ -47,6 +49,8 @@ static const struct option options[] = {
     {"label", required_argument, NULL, 'L'},
     {"id", required_argument, NULL, 'i'},
     {"expires", required_argument, NULL, 'e'},
+    {"wait", no_argument, NULL, 'w'},
+    {"cancel", no_argument, NULL, 'C'},
     {"help", no_argument, NULL, 'h'},
     {0},
 };
@@ -67,6 +71,7 @@ static const Verb verbs[] = {
     {"kill", "lsj", true, NULL, command_kill},
     {"restart", "lsjp", true, NULL, command_restart},
     {"reload", "lsjpfS", false, NULL, command_reload},
+    {"drain", "lsjwC", false, NULL, command_drain},
     {"token", "lsjcLie", true, NULL, command_token},
 };
 
@@ -131,6 +136,8 @@ static int take_option(const Verb *verb, Arguments *a, int option, const char *w
     a->json |= option == 'j';
     a->front |= option == 'f';
     a->sockets |= option == 'S';
+    a->wait |= option == 'w';
+    a->cancel |= option == 'C';
     return -1;
 }
 
@@ -175,6 +182,8 @@ static int dispatch(const Verb *verb, int argc, char **argv) {
         return misuse("a session is missing after", "kill");
     if (verb->operate == command_restart && !a.operand == !a.pool)
         return misuse("give either a server or --pool after", "restart");
+    if (a.wait && a.cancel)
+        return misuse("there is nothing to wait for after", "--cancel");
     return verb->run ? verb->run(&a) : operate(verb, &a);
 }
 

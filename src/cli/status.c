@@ -30,6 +30,8 @@ static void print_remarks(json_object *pool) {
 
     if (*json_get_string(pool, "problem"))
         print_escaped("pool %s: %s", name, json_get_string(pool, "problem"));
+    if (json_get_bool(pool, "draining"))
+        print_escaped("pool %s is draining, until 'mcp-relay drain --cancel'", name);
     if (json_get_bool(pool, "restarting"))
         print_escaped("pool %s is restarting", name);
     else if (json_get_bool(pool, "outdated"))

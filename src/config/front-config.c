@@ -52,6 +52,14 @@ static void read_keepalive_style(Document *d, const char *key, Slice value, void
         *(KeepaliveStyle *)field = style;
 }
 
+static void read_node(Document *d, const char *key, Slice value, void *field) {
+    AUTO_FREE char *name = NULL;
+
+    if (!json_is_number(value))
+        setting_text(d, key, value, &name);
+    *(NodeTag *)field = node_tag_of(json_is_number(value) ? value : slice_of(name));
+}
+
 #define FRONT(field) offsetof(FrontConfig, field)
 
 static const Setting front_settings[] = {
@@ -64,8 +72,7 @@ static const Setting front_settings[] = {
     {"maxMessageSize", setting_size, FRONT(max_message_size), "\"32M\""},
     {"auth", auth_config_read, FRONT(auth), NULL},
     {"audit", setting_bool, FRONT(audit), "false"},
-
-    {"node", setting_not_available, 0, NULL},
+    {"node", read_node, FRONT(node), NULL},
     {0},
 };
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "config/auth-config.h"
+#include "protocol/node.h"
 
 typedef enum KeepaliveStyle { KEEPALIVE_COMMENT, KEEPALIVE_EVENT } KeepaliveStyle;
 
@@ -14,6 +15,7 @@ typedef struct FrontConfig {
     size_t max_message_size;
     AuthConfig auth;
     bool audit;
+    NodeTag node;
 } FrontConfig;
 
 /* Fills a zeroed FrontConfig. With an absent `object`, it gets the defaults. */

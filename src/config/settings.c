@@ -200,10 +200,6 @@ void setting_text(Document *d, const char *key, Slice value, void *field) {
         document_error(d, value, "%s must be a string", key);
 }
 
-void setting_not_available(Document *d, const char *key, Slice value, void *field) {
-    document_warning(d, value, "%s is not available in this release, and is ignored", key);
-}
-
 int setting_choose(Document *d, const char *key, Slice value, const char *const *choices) {
     AUTO_BUFFER Buffer all = {0};
     char storage[KEY_MAX];

@@ -33,9 +33,6 @@ void setting_text(Document *d, const char *key, Slice value, void *field);     /
 /* Changes a list of NAME=VALUE. */
 void setting_env(Document *d, const char *key, Slice value, void *field);
 
-/* For names that are kept for later releases. */
-void setting_not_available(Document *d, const char *key, Slice value, void *field);
-
 bool duration_parse(const char *text, usec_t *duration);
 
 /* The place of the value among the choices, which end with NULL; or -1 after a report. */

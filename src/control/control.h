@@ -10,6 +10,7 @@
  * temporary one for a run:
  *
  *   pools/NAME.sock      a pool's link, for the front
+ *   pools/.draining      an empty file, there while the node drains, so that a new front knows
  *   observe/NAME.sock    a pool's commands that only read, for the status program
  *   control/NAME.sock    all of a pool's commands, for the administrator
  *   control/.front.sock  the front's
@@ -24,6 +25,7 @@
 #define LINK_FOLDER "pools"
 #define SOCKET_SUFFIX ".sock"
 #define FRONT_NAME ".front"
+#define DRAIN_MARK ".draining"
 #define RUN_NAME ".run"
 
 /* The client's side, which blocks. */

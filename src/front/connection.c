@@ -23,7 +23,7 @@ static void connection_on_closed(Channel *channel, int error) {
     if (error < 0 && error != -EPIPE && error != -ECONNRESET)
         log_limited("a FastCGI connection is closed: %s", strerror(-error));
     connection_free(c);
-    front_continue_drain(front);
+    front_continue_stop(front);
 }
 
 static void connection_on_flushed(Channel *channel) {

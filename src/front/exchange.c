@@ -10,9 +10,8 @@
 #include "protocol/stateless.h"
 
 #define STREAM_FORGOTTEN \
-    "Connection closed: the stream cannot be resumed, since the relay has been restarted or " \
-    "keeps " \
-    "only so much (replaySize). The call may have run"
+    "Connection closed: the stream cannot be resumed, since the relay has been restarted, has " \
+    "lost the node, or keeps only so much (replaySize). The call may have run"
 
 #define NOT_ALLOWED "this server is not open to this user (allow)"
 
@@ -78,6 +77,12 @@ static void exchange_settle(Exchange *x, uint32_t ticket) {
         }
 }
 
+static uint16_t flags_of(const Request *r) {
+    return (accept_allows(&r->head.accept, MEDIA_EVENTS) ? LINK_CAN_STREAM : 0) |
+           (request_front(r)->terms.draining && r->edge != EDGE_FINAL ? LINK_DRAINING : 0) |
+           (r->edge == EDGE_ANY ? LINK_ANY_NODE : 0);
+}
+
 void exchange_open(Request *r, PoolLink *link, LinkOperation operation, const LinkOpen *open) {
     Exchange *x = &r->exchange;
 
@@ -89,7 +94,7 @@ void exchange_open(Request *r, PoolLink *link, LinkOperation operation, const Li
 
     LinkHeader header = header_for(x, LINK_OPEN);
     header.value = operation;
-    header.flags = accept_allows(&r->head.accept, MEDIA_EVENTS) ? LINK_CAN_STREAM : 0;
+    header.flags = flags_of(r);
     link_write_open(&link->channel.output, header, open);
 
     if (link_operation_has_body(operation)) {
@@ -213,8 +218,11 @@ void exchange_fail(Request *r, const char *cause) {
     exchange_conclude(r, buffer_string(&message));
 }
 
-static HttpStatus status_of(LinkOutcome outcome) {
+static HttpStatus status_of(const Request *r, LinkOutcome outcome) {
     switch (outcome) {
+    case LINK_ELSEWHERE:
+        /* An edge needs a status that stands for nothing else, and anyone else the usual one. */
+        return r->edge == EDGE_NONE ? HTTP_UNAVAILABLE : HTTP_MISDIRECTED;
     case LINK_BAD_REQUEST:
         return HTTP_BAD_REQUEST;
     case LINK_TOO_FAST:
@@ -256,6 +264,16 @@ static void exchange_on_gone(Request *r) {
     request_finish(r);
 }
 
+/* After a 404 to its GET, a client goes on waiting for the calls of that stream. */
+static bool resumes_calls_of_lost_node(const Request *r) {
+    char storage[EVENT_OWED_MAX];
+    EventId last;
+
+    return r->exchange.operation == LINK_MCP_GET &&
+           !slice_starts_with(r->head.session, slice_of(request_front(r)->terms.node.text)) &&
+           event_id_parse(r->head.last_event_id, &last, storage) && last.owed.size > 0;
+}
+
 static void exchange_on_end(Request *r, LinkOutcome outcome, Slice payload) {
     Exchange *x = &r->exchange;
     const Debt *debt = r->response.is_batch ? NULL : LIST_FIRST(&x->debts, Debt, node);
@@ -270,7 +288,8 @@ static void exchange_on_end(Request *r, LinkOutcome outcome, Slice payload) {
         LIST_FOREACH(Debt, moved, &x->debts, node)
             debt_free(moved);
 
-    if (outcome == LINK_GONE && r->response.form == FORM_UNDECIDED)
+    if (r->response.form == FORM_UNDECIDED &&
+        (outcome == LINK_GONE || (outcome == LINK_NOT_FOUND && resumes_calls_of_lost_node(r))))
         exchange_on_gone(r);
     else if (r->response.form != FORM_UNDECIDED || outcome == LINK_MOVED ||
              (outcome == LINK_DONE && x->has_calls))
@@ -278,12 +297,12 @@ static void exchange_on_end(Request *r, LinkOutcome outcome, Slice payload) {
     else if (outcome == LINK_NOT_ALLOWED && payload.size > 0 && r->identity.is_oauth)
         challenge_for_scope(r, payload, NOT_ALLOWED);
     else if (x->operation == LINK_HEALTH)
-        request_reply(r, outcome == LINK_DONE ? HTTP_OK : status_of(outcome),
+        request_reply(r, outcome == LINK_DONE ? HTTP_OK : status_of(r, outcome),
                       outcome == LINK_DONE ? "ok" : buffer_string(&cause));
     else if (outcome == LINK_DONE)
         request_reply(r, x->operation == LINK_MCP_DELETE ? HTTP_OK : HTTP_ACCEPTED, NULL);
     else
-        request_fail(r, status_of(outcome), debt ? (Slice){debt->id, debt->size} : SLICE_NONE,
+        request_fail(r, status_of(r, outcome), debt ? (Slice){debt->id, debt->size} : SLICE_NONE,
                      request_error_code(r), buffer_string(&cause));
 }
 

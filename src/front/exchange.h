@@ -55,7 +55,7 @@ int exchange_on_frame(Request *r, const LinkFrame *frame);
 bool exchange_any_is_owed(const PoolLink *link);
 
 /*
- * For a front that drains: closes the GET streams that no call depends on. A session of HTTP+SSE
+ * For a front that stops: closes the GET streams that no call depends on. A session of HTTP+SSE
  * waits only a moment for its client to be back, so its stream goes `last`, just before we exit.
  */
 void exchange_close_spare_streams(PoolLink *link, bool last);

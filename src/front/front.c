@@ -1,8 +1,10 @@
 #include "front/front.h"
 
+#include <errno.h>
 #include <stdio.h>
 
 #include "base/daemon.h"
+#include "base/path.h"
 #include "control/control.h"
 #include "front/connection.h"
 #include "front/pool-link.h"
@@ -10,15 +12,15 @@
 
 /* A call that takes longer is answered as a stream, so that it can be kept alive. */
 #define SLOW_CALL SECOND
-#define DRAIN_TIME (10 * SECOND)
+#define STOP_TIME (10 * SECOND)
 
-void front_continue_drain(Front *front) {
-    if (front->draining)
-        task_run_this_turn(&front->drain_step);
+void front_continue_stop(Front *front) {
+    if (front->stopping)
+        task_run_this_turn(&front->stop_step);
 }
 
-static void front_on_drain_step(Task *task) {
-    Front *front = CONTAINER_OF(task, Front, drain_step);
+static void front_on_stop_step(Task *task) {
+    Front *front = CONTAINER_OF(task, Front, stop_step);
     bool owed = false;
 
     LIST_FOREACH(PoolLink, link, &front->pools, node)
@@ -29,8 +31,8 @@ static void front_on_drain_step(Task *task) {
         loop_exit(0);
 }
 
-static void front_on_drain_deadline(Alarm *alarm) {
-    Front *front = CONTAINER_OF(alarm, Front, drain_deadline);
+static void front_on_stop_deadline(Alarm *alarm) {
+    Front *front = CONTAINER_OF(alarm, Front, stop_deadline);
 
     LIST_FOREACH(Connection, c, &front->connections, node)
         if (c->request)
@@ -43,18 +45,18 @@ static int front_on_stop(sd_event_source *source, const struct signalfd_siginfo 
                          void *userdata) {
     Front *front = userdata;
 
-    if (front->draining) {
-        front_on_drain_deadline(&front->drain_deadline);
+    if (front->stopping) {
+        front_on_stop_deadline(&front->stop_deadline);
         return 0;
     }
-    front->draining = true;
+    front->stopping = true;
     daemon_report_stopping();
     listener_free(&front->listener);
-    alarm_set(&front->drain_deadline, DRAIN_TIME);
+    alarm_set(&front->stop_deadline, STOP_TIME);
 
     LIST_FOREACH(Connection, c, &front->connections, node)
         connection_close_when_idle(c);
-    front_continue_drain(front);
+    front_continue_stop(front);
     return 0;
 }
 
@@ -71,7 +73,10 @@ static void front_resume(Task *task) {
 static void front_apply_config(Front *front) {
     const FrontConfig *config = front->config;
 
-    front->terms = (Terms){.max_message_size = config->max_message_size, .audit = config->audit};
+    front->terms = (Terms){.max_message_size = config->max_message_size,
+                           .audit = config->audit,
+                           .node = config->node,
+                           .draining = front->terms.draining};
     snprintf(front->terms.public_url, sizeof front->terms.public_url, "%s",
              config->public_url ?: "");
     timer_queue_set_duration(&front->slow_calls, MIN(config->keepalive ?: SLOW_CALL, SLOW_CALL));
@@ -82,6 +87,28 @@ static void front_apply_config(Front *front) {
         pool_link_refresh(link);
     front->next_scan = 0;
     pool_link_discover(front);
+}
+
+static int front_read_drain_mark(Front *front) {
+    AUTO_FREE char *mark = path_join(front->pool_folder, DRAIN_MARK);
+
+    if (!mark)
+        return -ENOMEM;
+
+    bool draining = access(mark, F_OK) == 0;
+    if (draining != front->terms.draining)
+        log_info(draining ? "draining: new sessions are refused until 'mcp-relay drain --cancel'"
+                          : "no longer draining");
+    front->terms.draining = draining;
+    return 0;
+}
+
+static const char *command_drain(void *front, json_object *request, json_object *reply,
+                                 ControlCall *call) {
+    if (front_read_drain_mark(front) < 0)
+        return strerror(ENOMEM);
+    front_apply_config(front);
+    return NULL;
 }
 
 static const char *command_reload(void *userdata, json_object *request, json_object *reply,
@@ -129,8 +156,10 @@ static const char *command_tokens(void *userdata, json_object *request, json_obj
 }
 
 static void front_on_accepted(int fd, SocketRole role, void *front) {
-    static const ControlCommand commands[] = {
-        {"reload", false, command_reload}, {"tokens", false, command_tokens}, {0}};
+    static const ControlCommand commands[] = {{"reload", false, command_reload},
+                                              {"tokens", false, command_tokens},
+                                              {"drain", false, command_drain},
+                                              {0}};
 
     if (role == SOCKET_SERVICE)
         connection_accept(fd, front);
@@ -149,6 +178,8 @@ static void front_describe(Buffer *line, void *userdata) {
     }
     buffer_printf(line, "Pools: %zu of %zu ready, open requests: %zu, requests so far: %ju",
                   n_ready, n_pools, n_open, (uintmax_t)front->n_requests);
+    if (front->terms.draining)
+        buffer_printf(line, "; draining");
 }
 
 static void front_clear(Front *front) {
@@ -160,10 +191,10 @@ static void front_clear(Front *front) {
     control_close_all();
     logins_clear(&front->logins);
     task_cancel(&front->resume);
-    task_cancel(&front->drain_step);
+    task_cancel(&front->stop_step);
     timer_queue_clear(&front->slow_calls);
     timer_queue_clear(&front->keepalives);
-    alarm_clear(&front->drain_deadline);
+    alarm_clear(&front->stop_deadline);
     response_release_scratch();
     loop_close();
 }
@@ -183,14 +214,15 @@ int front_run(FrontConfig *config, Tokens *tokens, const char *pool_folder,
     list_init(&front.pools);
     list_init(&front.waiting);
     task_init(&front.resume, front_resume);
-    task_init(&front.drain_step, front_on_drain_step);
+    task_init(&front.stop_step, front_on_stop_step);
     if (daemon_open(front_on_stop, &front) < 0)
         return EXIT_FAILURE;
 
     if ((r = timer_queue_init(&front.slow_calls, 0, response_on_silence)) < 0 ||
         (r = timer_queue_init(&front.keepalives, 0, response_on_silence)) < 0 ||
         (r = logins_init(&front.logins, keys_socket)) < 0 ||
-        (r = alarm_init(&front.drain_deadline, front_on_drain_deadline)) < 0)
+        (r = front_read_drain_mark(&front)) < 0 ||
+        (r = alarm_init(&front.stop_deadline, front_on_stop_deadline)) < 0)
         log_errno(r, "cannot set up the front");
     if (r < 0 || listener_new(front_on_accepted, &front, &front.listener) < 0)
         return EXIT_FAILURE;

@@ -22,9 +22,9 @@ typedef struct Front {
     Task resume;
 
     TimerQueue slow_calls, keepalives;
-    Alarm drain_deadline;
-    Task drain_step;
-    bool draining;
+    Alarm stop_deadline;
+    Task stop_step;
+    bool stopping;
 } Front;
 
 /* Serves until told to stop and done with its calls. Takes the tokens. Returns the exit status. */
@@ -32,6 +32,6 @@ int front_run(FrontConfig *config, Tokens *tokens, const char *pool_folder,
               const char *keys_socket);
 
 /* To be called when a connection has closed or a pool has spoken. */
-void front_continue_drain(Front *front);
+void front_continue_stop(Front *front);
 
 #define FRONT_STOPPING "the relay is shutting down"

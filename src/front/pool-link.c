@@ -20,7 +20,7 @@ static void pool_link_enter(PoolLink *link, PoolState state) {
 }
 
 static void pool_link_complain(PoolLink *link, const char *problem) {
-    if (!link->complained && !link->front->draining)
+    if (!link->complained && !link->front->stopping)
         log_warning("pool %s cannot be reached: %s", link->name, problem);
     link->complained = true;
 }
@@ -48,7 +48,7 @@ static void pool_link_on_closed(Channel *c, int error) {
                                                     : "it has closed the link";
 
     pool_link_fail_exchanges(link);
-    if (link->state != POOL_READY || link->front->draining) {
+    if (link->state != POOL_READY || link->front->stopping) {
         pool_link_retry_later(link, problem);
         return;
     }
@@ -113,7 +113,7 @@ static void pool_link_on_received(Channel *c, Slice bytes) {
         continue;
     if (r < 0)
         pool_link_on_closed(c, r);
-    front_continue_drain(link->front);
+    front_continue_stop(link->front);
 }
 
 static const ChannelOps ops = {.received = pool_link_on_received, .closed = pool_link_on_closed};

@@ -51,7 +51,7 @@ void request_finish(Request *r) {
     /* In the same write as the last of the body, or nginx does not reuse the connection. */
     fcgi_write_end_request(&c->channel.output, c->request_id, FCGI_REQUEST_COMPLETE);
     /* Nor does it if more follows. Otherwise its next request could come just before we close. */
-    if (c->front->draining)
+    if (c->front->stopping)
         fcgi_write_end_request(&c->channel.output, c->request_id, FCGI_REQUEST_COMPLETE);
     channel_flush(&c->channel);
     request_free(r);
@@ -93,7 +93,7 @@ static void request_refuse_size(Request *r) {
 }
 
 static bool needs_login(const Request *r) {
-    return !slice_is(r->head.method, "OPTIONS") && !slice_is(r->head.route, HEALTH_PATH) &&
+    return !slice_is(r->head.method, "OPTIONS") && !r->is_health_check &&
            !(request_front(r)->config->auth.mode == AUTH_LOGIN && challenge_is_probe(&r->head));
 }
 
@@ -108,7 +108,9 @@ static int request_on_head(Request *r) {
     r->is_stateless =
         head->session.size == 0 && slice_is(head->protocol_version, REVISION_STATELESS);
     r->response.cors = guard_allows_origin(front->config, head);
-    if (!slice_is(head->route, HEALTH_PATH))
+    r->edge = edge_choice_parse(head->edge);
+    r->is_health_check = slice_is(head->route, HEALTH_PATH) || r->edge == EDGE_PROBE;
+    if (!r->is_health_check)
         refusal = guard_check(front->config, head);
 
     if (refusal)

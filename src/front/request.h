@@ -18,6 +18,8 @@ struct Request {
     Buffer params;
     Head head;
     Envelope *body; /* of a POST, until it has gone to the pool */
+    EdgeChoice edge;
+    bool is_health_check; /* of the relay as a whole, which is open to anyone */
     bool is_stateless, is_listen;
     bool is_admitted, awaits_keys; /* neither is set for what needs no login */
     Identity identity;

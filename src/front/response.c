@@ -63,6 +63,7 @@ static const char *reason_of(HttpStatus status) {
         {HTTP_BAD_METHOD, "Method Not Allowed"},
         {HTTP_NOT_ACCEPTABLE, "Not Acceptable"},
         {HTTP_TOO_LARGE, "Content Too Large"},
+        {HTTP_MISDIRECTED, "Misdirected Request"},
         {HTTP_TOO_MANY, "Too Many Requests"},
         {HTTP_UNAVAILABLE, "Service Unavailable"},
     };

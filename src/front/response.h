@@ -23,6 +23,7 @@ typedef enum HttpStatus {
     HTTP_BAD_METHOD = 405,
     HTTP_NOT_ACCEPTABLE = 406,
     HTTP_TOO_LARGE = 413,
+    HTTP_MISDIRECTED = 421,
     HTTP_TOO_MANY = 429,
     HTTP_UNAVAILABLE = 503,
 } HttpStatus;

@@ -27,20 +27,33 @@ static void refuse_method(Request *r, Endpoint endpoint) {
     request_refuse(r, HTTP_BAD_METHOD, "Method not allowed: use one of %s", r->response.allow);
 }
 
+static HttpStatus status_when_unwell(EdgeChoice edge) {
+    /*
+     * After a 403, nginx tries the next node without taking ours for dead. So a retry that has
+     * requestState from here still comes back here.
+     */
+    if (edge == EDGE_PROBE)
+        return HTTP_FORBIDDEN;
+    return edge == EDGE_ANY || edge == EDGE_CALLER ? HTTP_MISDIRECTED : HTTP_UNAVAILABLE;
+}
+
 static void serve_health(Request *r) {
     Front *front = request_front(r);
     RouteResult result = route_find_any_pool(front);
+    HttpStatus unwell = status_when_unwell(r->edge);
 
     if (!is_method(r, "GET") && !is_method(r, "HEAD"))
         refuse_method(r, ENDPOINT_HEALTH);
-    else if (front->draining)
-        request_reply(r, HTTP_UNAVAILABLE, "Unavailable: " FRONT_STOPPING);
+    else if (front->stopping)
+        request_reply(r, unwell, "Unavailable: " FRONT_STOPPING);
+    else if (front->terms.draining)
+        request_reply(r, unwell, "Unavailable: this node is draining");
     else if (result == ROUTE_WAIT)
         list_append(&front->waiting, &r->waiting_node);
     else if (result == ROUTE_FOUND)
         request_reply(r, HTTP_OK, "ok");
     else
-        request_reply(r, HTTP_UNAVAILABLE, UNREACHABLE);
+        request_reply(r, unwell, UNREACHABLE);
 }
 
 static void forward(Request *r, const Route *route, LinkOperation operation, Slice session) {
@@ -120,7 +133,7 @@ static void serve_get(Request *r, const Route *route) {
 
     if (!accept_allows(&r->head.accept, MEDIA_EVENTS)) {
         request_refuse(r, HTTP_NOT_ACCEPTABLE, "Not acceptable: this is a text/event-stream");
-    } else if (request_front(r)->draining) {
+    } else if (request_front(r)->stopping) {
         request_refuse(r, HTTP_UNAVAILABLE, "Unavailable: " FRONT_STOPPING);
     } else if (opens_session) {
         write_endpoint_url(&r->exchange.endpoint, r, route);
@@ -277,7 +290,7 @@ void serve(Request *r) {
         request_reply(r, HTTP_NO_CONTENT, NULL);
         return;
     }
-    if (slice_is(r->head.route, HEALTH_PATH)) {
+    if (r->is_health_check) {
         serve_health(r);
         return;
     }

@@ -195,12 +195,14 @@ static void broadcast_attach_stream(Broadcast *b, Exchange *x) {
     SessionIdText storage;
     SessionId id;
 
+    if (x->operation == LINK_SSE_GET && !dispatch_may_begin_here(b->server, x))
+        return;
     if (b->n_streams >= b->server->config->max_sessions) {
         dispatch_refuse_session(b->server, x);
         return;
     }
 
-    int r = session_id_generate(&id);
+    int r = session_id_generate(&id, b->server->pool->terms.node.text);
     if (r < 0) {
         dispatch_refuse_start(b->server, x, r);
         return;

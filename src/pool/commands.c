@@ -66,6 +66,9 @@ static const char *command_status(void *userdata, json_object *request, json_obj
     json_put_text(reply, "version", SLICE(PACKAGE_VERSION));
     json_put_bool(reply, "outdated", daemon_is_outdated());
     json_put_bool(reply, "restarting", pool->restarting || pool->stopping);
+    json_put_bool(reply, "draining", pool->terms.draining);
+    if (*pool->terms.node.text)
+        json_put_text(reply, "node", slice_of(pool->terms.node.text));
     if (!pool->configured)
         json_put_text(reply, "problem", SLICE(POOL_UNCONFIGURED));
     if (*pool->terms.public_url)

@@ -45,10 +45,24 @@ void dispatch_refuse_congested(Server *server, Exchange *x) {
     dispatch_refuse(server, x, "The server has not yet read the messages before this one");
 }
 
+bool dispatch_may_begin_here(const Server *server, Exchange *x) {
+    if (x->draining)
+        exchange_end(x, LINK_ELSEWHERE,
+                     "Unavailable: this node is draining, and begins nothing new");
+    else if (x->any_node && server->config->scope == SCOPE_USER)
+        exchange_end(x, LINK_ELSEWHERE,
+                     "Misdirected: a user's sessions belong on one node (scope)");
+    else
+        return true;
+    return false;
+}
+
 static Session *open_session(Server *server, Exchange *x, const Caller *caller,
                              Transport transport) {
     Session *session = NULL;
 
+    if (!dispatch_may_begin_here(server, x))
+        return NULL;
     if (server->pool->restarting) {
         dispatch_refuse(server, x, POOL_RESTARTING);
         return NULL;

@@ -30,6 +30,8 @@ Exchange *exchange_new(FrontLink *link, const LinkHeader *open) {
         .link = link,
         .operation = open->value,
         .can_stream = open->flags & LINK_CAN_STREAM,
+        .draining = open->flags & LINK_DRAINING,
+        .any_node = open->flags & LINK_ANY_NODE,
     };
     list_init(&x->link_node);
     list_init(&x->backlog_node);

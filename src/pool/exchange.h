@@ -42,6 +42,7 @@ struct Exchange {
     List link_node;
     LinkOperation operation;
     bool can_stream, ended;
+    bool draining, any_node; /* see the flags of LINK_OPEN */
 
     /* Until it is served. */
     Buffer open;

@@ -128,7 +128,7 @@ static void park(Parking *p) {
         json_write_separator(&text);
         buffer_append(&text, buffer_slice(&ask->held));
     }
-    text.failed |= session_id_generate(&p->state) < 0;
+    text.failed |= session_id_generate(&p->state, "") < 0;
     buffer_printf(&text, "},\"requestState\":\"%s\"}}", session_id_format(&p->state, &state).data);
     if (text.failed) {
         call_abort(call, &(Ending){.message = CALL_NO_MEMORY}, true);

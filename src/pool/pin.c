@@ -51,11 +51,21 @@ void pin_add(Backend *b, const Session *session, Slice state) {
         pin_free(LIST_FIRST(&b->pins, Pin, node));
 }
 
-Backend *pin_take(Server *server, Slice user, Slice state) {
+static Pin *pin_find(Server *server, Slice user, Slice state) {
     Digest key = key_of(user, state);
     Pin *pin = TABLE_FIND(&server->pins, digest_key(&key), Pin, entry);
 
-    if (!pin || !digest_equal(&pin->key, &key))
+    return pin && digest_equal(&pin->key, &key) ? pin : NULL;
+}
+
+bool pin_exists(Server *server, Slice user, Slice state) {
+    return pin_find(server, user, state);
+}
+
+Backend *pin_take(Server *server, Slice user, Slice state) {
+    Pin *pin = pin_find(server, user, state);
+
+    if (!pin)
         return NULL;
 
     Backend *b = pin->backend;

@@ -13,5 +13,6 @@ void pin_add(Backend *b, const Session *session, Slice state);
  */
 Backend *pin_take(Server *server, Slice user, Slice state);
 
+bool pin_exists(Server *server, Slice user, Slice state);
 void pin_forget_all(Backend *b);
 void pin_on_timeout(Timer *timer);

@@ -10,8 +10,15 @@
 #define N_DIGITS 32
 #define N_PREFIX_DIGITS 12
 
-int session_id_generate(SessionId *id) {
-    return getrandom(id, sizeof *id, 0) == sizeof *id ? 0 : -EIO;
+int session_id_generate(SessionId *id, const char *tag) {
+    SessionIdText digits;
+
+    if (getrandom(id, sizeof *id, 0) != sizeof *id)
+        return -EIO;
+
+    Slice text = session_id_format(id, &digits);
+    slice_copy_to(digits.text, slice_of(tag));
+    return session_id_parse(text, id) ? 0 : -EINVAL;
 }
 
 bool session_id_parse(Slice text, SessionId *id) {

@@ -1,4 +1,4 @@
-/* The secret that names a session: 128 random bits, written as 32 lower-case hex digits. */
+/* The secret that names a session: 128 bits, written as 32 lower-case hex digits. */
 #pragma once
 
 #include "base/slice.h"
@@ -11,7 +11,9 @@ typedef struct SessionIdText {
     char text[33];
 } SessionIdText;
 
-int session_id_generate(SessionId *id);
+/* Its first digits are the tag's, of which there may be up to NODE_TAG_MAX, instead of random. */
+int session_id_generate(SessionId *id, const char *tag);
+
 bool session_id_parse(Slice text, SessionId *id);
 Slice session_id_format(const SessionId *id, SessionIdText *storage);
 

@@ -112,7 +112,8 @@ int session_new(Server *server, Transport transport, const Caller *caller, Sessi
     SessionId id;
     int r;
 
-    while ((r = session_id_generate(&id)) == 0 && find_by_prefix(server->pool, &id))
+    while ((r = session_id_generate(&id, server->pool->terms.node.text)) == 0 &&
+           find_by_prefix(server->pool, &id))
         continue;
     if (r < 0 || (r = session_make(server, transport, caller, &id, session)) < 0)
         return r;

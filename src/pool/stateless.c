@@ -22,44 +22,36 @@ static void take_notification(Session *session, Exchange *x, const Message *m) {
     exchange_end(x, LINK_DONE, NULL);
 }
 
-static void take_request(Session *session, Exchange *x, Backend *b, const Message *m) {
-    Server *server = session->server;
-    int r = b ? 0 : group_start(session);
-    Stream *stream = NULL;
+/* Returns a negative errno, or whether the backend has room for the call. */
+static int prepare_backend(Session *session, Backend **b, const Message *m) {
+    int r = *b ? 0 : group_start(session);
+
+    if (r < 0)
+        return r;
+    *b = *b ?: session->group->backend;
+    return backend_congestion(*b) > 0 ? false : handshake_prepare(*b, session, m) ?: true;
+}
+
+static void take_request(Session *session, Exchange *x, Backend *b, const Message *m,
+                         bool allowed) {
+    int r = allowed ? prepare_backend(session, &b, m) : true;
+    Stream *stream = r > 0 ? stream_new(session, x) : NULL;
     Call *call;
 
-    b = b ?: session->group->backend;
-    if (r == 0 && backend_congestion(b) > 0) {
-        dispatch_refuse_congested(server, x);
-    } else if (r < 0 || (r = handshake_prepare(b, session, m)) < 0 ||
-               !(stream = stream_new(session, x))) {
-        dispatch_refuse_start(server, x, r ?: -ENOMEM);
-    } else {
-        if ((call = call_new(b, session, m, stream, 1)))
-            forward_call(call, m);
-        stream_release(stream);
-    }
-}
-
-static void refuse_tool(Session *session, Exchange *x, const Message *m) {
-    Stream *stream = stream_new(session, x);
-
-    if (!stream) {
-        dispatch_refuse_start(session->server, x, -ENOMEM);
+    if (r == 0) {
+        dispatch_refuse_congested(session->server, x);
         return;
     }
-    gate_refuse_tool(session, stream, 1, m);
-    stream_release(stream);
-}
+    if (!stream) {
+        dispatch_refuse_start(session->server, x, r < 0 ? r : -ENOMEM);
+        return;
+    }
 
-static void take_message(Session *session, Exchange *x, Backend *pinned, const Message *m) {
-    session->log_level = log_level_read(message_get(m, FIELD_META_LOG_LEVEL));
-    if (m->kind != MESSAGE_REQUEST)
-        take_notification(session, x, m);
-    else if (!gate_allows_message(session, m))
-        refuse_tool(session, x, m);
-    else
-        take_request(session, x, pinned, m);
+    if (!allowed)
+        gate_refuse_tool(session, stream, 1, m);
+    else if ((call = call_new(b, session, m, stream, 1)))
+        forward_call(call, m);
+    stream_release(stream);
 }
 
 void stateless_serve(Server *server, Exchange *x, const Caller *caller, Slice headers,
@@ -67,15 +59,16 @@ void stateless_serve(Server *server, Exchange *x, const Caller *caller, Slice he
     Slice state = m->kind == MESSAGE_REQUEST && m->method != METHOD_LISTEN
                       ? message_get(m, FIELD_REQUEST_STATE)
                       : SLICE_NONE;
+    bool allowed = m->method != METHOD_TOOL_CALL ||
+                   access_allows_tool(&server->config->access, caller, message_get(m, FIELD_NAME));
     CLEANUP(credentials_clear) Credentials credentials = {0};
     Session *session;
 
-    if (!gate_read_credentials(server, x, caller, &credentials))
+    if (!gate_read_credentials(server, x, caller, &credentials) ||
+        (state.data && allowed && parking_resume(server, x, caller, &credentials, headers, m)))
         return;
-    if (state.data &&
-        (m->method != METHOD_TOOL_CALL ||
-         access_allows_tool(&server->config->access, caller, message_get(m, FIELD_NAME))) &&
-        parking_resume(server, x, caller, &credentials, headers, m))
+    if (!(state.data && pin_exists(server, caller->user, state)) &&
+        !dispatch_may_begin_here(server, x))
         return;
     if (server->pool->restarting && !state.data) {
         dispatch_refuse(server, x, POOL_RESTARTING);
@@ -100,7 +93,12 @@ void stateless_serve(Server *server, Exchange *x, const Caller *caller, Slice he
         return;
     }
 
-    if (gate_admit_stateless(session, x))
-        take_message(session, x, pinned, m);
+    session->log_level = log_level_read(message_get(m, FIELD_META_LOG_LEVEL));
+    if (gate_admit_stateless(session, x)) {
+        if (m->kind == MESSAGE_REQUEST)
+            take_request(session, x, pinned, m, allowed);
+        else
+            take_notification(session, x, m);
+    }
     session_touch(session);
 }

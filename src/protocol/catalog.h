@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "protocol/node.h"
 
 typedef enum Endpoint {
     ENDPOINT_MCP,
@@ -35,7 +36,9 @@ void catalog_clear(Catalog *catalog);
 typedef struct Terms {
     size_t max_message_size;
     bool audit;
-    char public_url[512]; /* to be shown, no more */
+    NodeTag node;
+    bool draining; /* this and the next are to be shown, no more */
+    char public_url[512];
 } Terms;
 
 void terms_write(Buffer *out, const Terms *terms);

@@ -16,6 +16,7 @@ typedef struct Head {
     /* From the client. */
     Slice host, origin, session, protocol_version, last_event_id, requested_headers;
     Slice mcp_method, mcp_name, authorization, api_key;
+    Slice edge; /* see EdgeChoice */
     bool has_param_headers;
     Accept accept;
     bool forwarded;         /* another proxy is in front of nginx */

@@ -51,6 +51,8 @@ enum {
     LINK_FIRST = 1 << 0,      /* DATA */
     LINK_LAST = 1 << 1,       /* DATA */
     LINK_CAN_STREAM = 1 << 2, /* OPEN: the response can carry more than the replies */
+    LINK_DRAINING = 1 << 3,   /* OPEN: only what continues earlier work may be served */
+    LINK_ANY_NODE = 1 << 4,   /* OPEN: the user's other sessions may be on another node */
 };
 
 typedef enum LinkOperation {
@@ -73,6 +75,7 @@ typedef enum LinkOutcome {
     LINK_GONE,        /* the stream that it wanted to resume is over, or forgotten */
     LINK_TOO_FAST,    /* ticket: the seconds to wait */
     LINK_NOT_ALLOWED, /* payload: the OAuth scopes that would help */
+    LINK_ELSEWHERE,   /* because of one of those two flags. No server has seen it */
 } LinkOutcome;
 
 typedef struct LinkHeader {

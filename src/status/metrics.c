@@ -75,6 +75,7 @@ static const Family of_pools[] = {
     {"pool_up", "gauge", "problem", write_up, "Whether the pool answers and has a configuration."},
     {"pool_outdated", "gauge", "outdated", write_flag,
      "Whether it runs code from before an upgrade."},
+    {"pool_draining", "gauge", "draining", write_flag, "Whether its node refuses new sessions."},
 };
 
 static const Family of_servers[] = {

@@ -102,6 +102,8 @@ static void put_pool(Buffer *out, json_object *pool, const char *base) {
         put(out, "<p>It has no servers yet.\n");
     if (json_get_bool(pool, "outdated"))
         put(out, "<p class=problem>It runs code from before an upgrade, until it is restarted.\n");
+    if (json_get_bool(pool, "draining"))
+        put(out, "<p class=problem>This node is draining, and refuses new sessions.\n");
 
     JSON_FOREACH(server, servers)
         put_server(out, server, json_get_bytes(pool, "publicUrl").data ?: base);

@@ -130,6 +130,9 @@ class Stage:
         self.puppets.append(Puppet(self.socket.accept()[0]))
         return self.puppets[-1]
 
+    def has_newcomer(self):
+        return bool(select.select([self.socket], [], [], 0)[0])
+
     def connect(self, web, transport="streamable", prefix="", version=None):
         """Goes through the handshake, and returns both of its ends."""
         if transport == "sse":

@@ -15,7 +15,7 @@ const schemas = {
 };
 
 // `name` is "sdk", "client", or "auto" for the latter trying the stateless revision first.
-export async function connect(name, url, capabilities = {}, handlers = {}) {
+export async function connect(name, url, capabilities = {}, handlers = {}, headers = {}) {
   const old = name === "sdk";
   const from = old ? { Client, SSEClientTransport, StreamableHTTPClientTransport } : current;
   const negotiation = name === "auto" ? { versionNegotiation: { mode: "auto" } } : {};
@@ -29,7 +29,7 @@ export async function connect(name, url, capabilities = {}, handlers = {}) {
   client.onerror = (error) => errors.push(error);
 
   const Transport = url.endsWith("/sse") ? from.SSEClientTransport : from.StreamableHTTPClientTransport;
-  await client.connect(new Transport(new URL(url)));
+  await client.connect(new Transport(new URL(url), { requestInit: { headers } }));
 
   const call = (tool, args = {}, options = {}) => {
     const params = { name: tool, arguments: args };

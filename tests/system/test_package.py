@@ -328,7 +328,7 @@ def test_the_manuals_drop_ins(heading, script, expected):
 
 
 def test_the_example_sites_and_the_block_for_prometheus_work():
-    sh("""cp /usr/share/doc/mcp-relay/examples/*.conf /etc/nginx/sites-enabled/
+    sh("""cp /usr/share/doc/mcp-relay/examples/{plain,prefix,tls}.conf /etc/nginx/sites-enabled/
         openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes \\
             -subj /CN=mcp.example.com -out /etc/ssl/certs/mcp.example.com.pem \\
             -keyout /etc/ssl/private/mcp.example.com.key""")
@@ -341,7 +341,37 @@ def test_the_example_sites_and_the_block_for_prometheus_work():
         "curl -sN -m 1 --cacert /etc/ssl/certs/mcp.example.com.pem --resolve "
         "mcp.example.com:443:127.0.0.1 https://mcp.example.com/demo/sse", status=28)
     assert b"mcp_relay_pool_up" in Web("127.0.0.1", 9180).get("/metrics", {"Host": "x"}).body
-    sh("rm /etc/nginx/sites-enabled/*.conf /etc/ssl/*/mcp.example.com.*; systemctl restart nginx")
+    sh("rm /etc/nginx/sites-enabled/*.conf; systemctl restart nginx")
+
+
+def test_an_edge_and_a_node_as_the_manual_has_them_and_draining():
+    settings = pathlib.Path("/etc/mcp-relay/relay.json")
+    before = settings.read_text()
+    settings.write_text(blocks("scaling.md", "Set it up")[0])
+    token = ask("token add edge-test")["token"]
+    sh(r"""for site in edge node; do
+            sed 's/10\.0\.0\.254/127.0.0.1/; s/10\.0\.0\./127.0.0./' \
+                /usr/share/doc/mcp-relay/examples/$site.conf >/etc/nginx/sites-enabled/$site.conf
+        done
+        mcp-relay reload; systemctl restart nginx""")
+
+    def begin():
+        return sh(f"curl -si --cacert /etc/ssl/certs/mcp.example.com.pem --oauth2-bearer {token} "
+                  "--resolve mcp.example.com:443:127.0.0.1 https://mcp.example.com/demo/mcp "
+                  f"--json '{json.dumps(initialize())}'")
+
+    try:
+        assert "mcp-session-id: 0001" in begin()
+        assert "draining: sessions left" in sh("mcp-relay drain")
+        sh("systemctl restart mcp-relay-fcgi")
+        assert "every node is down or draining" in begin()
+        sh("mcp-relay drain --cancel")
+        assert "mcp-session-id: 0001" in begin()
+    finally:
+        settings.write_text(before)
+        sh("""mcp-relay drain --cancel; mcp-relay token revoke edge-test; mcp-relay reload
+            rm /etc/nginx/sites-enabled/*.conf /etc/ssl/*/mcp.example.com.*
+            systemctl restart nginx""")
 
 
 def test_tokens_and_oauth_work_while_the_front_has_no_network():
