@@ -231,8 +231,10 @@ check_LIBRARIES = libtest.a
 libtest_a_SOURCES = tests/unit/support.c tests/unit/support.h
 
 TESTS = $(check_PROGRAMS)
-check_PROGRAMS = test-http test-json test-link test-message test-translate
+check_PROGRAMS = test-fastcgi test-http test-json test-link test-message test-translate
 TEST_LIBS = libtest.a $(LDADD) $(CMOCKA_LIBS)
+test_fastcgi_SOURCES = tests/unit/test-fastcgi.c
+test_fastcgi_LDADD = $(TEST_LIBS) $(FCGI_LIBS)
 test_http_SOURCES = tests/unit/test-http.c
 test_http_LDADD = $(TEST_LIBS)
 test_json_SOURCES = tests/unit/test-json.c
@@ -244,6 +246,8 @@ test_message_LDADD = $(TEST_LIBS)
 test_translate_SOURCES = tests/unit/test-translate.c
 test_translate_LDADD = $(TEST_LIBS)
 endif
+
+include $(srcdir)/tests/fuzz/targets.am
 
 dist_doc_DATA = README.md LICENSE docs/architecture.md docs/configuration.md docs/development.md \
 	docs/eras.md docs/install.md docs/operating.md docs/pools.md docs/sessions.md \

@@ -24,6 +24,7 @@ static void fuzz(Slice input) {
     assert(first == second && same_bytes(&whole, &cut));
     link_parse_open(input, &(LinkOpen){0});
     catalog_parse(input, &catalog);
+    node_tag_of(input);
     terms_parse(input, &(Terms){0});
     keeper_orders_parse(input, &orders);
 }

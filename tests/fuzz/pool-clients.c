@@ -1,0 +1,346 @@
+#include <stdio.h>
+
+#include "pool.h"
+#include "protocol/json-text.h"
+#include "protocol/revision.h"
+
+#define CLIENTS 4
+#define VISITS_MAX 512
+#define DEBTS_MAX 64
+
+/* A user has two of them. */
+typedef struct Client {
+    char session[33], state[64];
+    bool is_sse;
+    int parked;    /* the errand that `state` is for */
+    long question; /* the id of the latest that it was asked */
+} Client;
+
+/* An exchange. Its number is its place among them. */
+typedef struct Visit {
+    int client, errand;
+    LinkOperation operation;
+    bool is_open, is_listen;
+    uint32_t debts[DEBTS_MAX];
+    unsigned n_debts;
+    EventPlace place;
+    size_t consumed;
+    Buffer message;
+} Visit;
+
+Errand errands[CALLS_MAX];
+
+static Client clients[CLIENTS];
+static Visit visits[VISITS_MAX];
+static unsigned n_errands, n_visits;
+static bool reads_at_once;
+static Wire *wire;
+static LinkDecoder decoder;
+
+static int user_of(int client) {
+    return client % 2;
+}
+
+static void send_queue(Queue *q) {
+    for (struct iovec part; queue_fill_iovec(q, &part, 1) > 0; queue_consume(q, part.iov_len))
+        buffer_append(&wire->to_pool, (Slice){part.iov_base, part.iov_len});
+}
+
+static void send_frame(LinkHeader header, Slice payload) {
+    Queue q = {0};
+
+    link_write(&q, header, payload);
+    send_queue(&q);
+}
+
+static void tell(const Visit *v, LinkType type, uint32_t value) {
+    send_frame((LinkHeader){.type = type, .exchange = v - visits, .value = value}, SLICE_NONE);
+}
+
+static void forget_link(void) {
+    for (Visit *v = visits; v < visits + n_visits; v++) {
+        v->is_open = false;
+        buffer_clear(&v->message);
+    }
+    link_decoder_clear(&decoder);
+}
+
+void clients_reset(void) {
+    forget_link();
+    memset(clients, 0, sizeof clients);
+    n_errands = n_visits = 0;
+    reads_at_once = false;
+    wire = NULL;
+}
+
+void clients_replace_front(void) {
+    Wire *old = wire;
+    int fd = wire_new(&wire);
+
+    if (fd < 0)
+        return;
+    if (old)
+        old->hung_up = true;
+    forget_link();
+    world_connect_front(fd);
+    send_frame((LinkHeader){.type = LINK_HELLO, .value = LINK_VERSION},
+               SLICE("{\"maxMessageSize\":200000,\"audit\":true,\"node\":\"a\"}"));
+}
+
+static Visit *visit(int client, LinkOperation operation, const Buffer *body, const EventPlace *at) {
+    Visit *v = &visits[n_visits++];
+    LinkOpen open = {.server = SLICE("one"),
+                     .session = slice_of(clients[client].session),
+                     .user = user_of(client) ? SLICE("ann") : SLICE("bob"),
+                     .place = {(const char *)at, at ? sizeof *at : 0}};
+    LinkHeader header = {.exchange = v - visits, .value = operation};
+    Queue q = {0};
+
+    *v = (Visit){.client = client, .errand = -1, .operation = operation, .is_open = true};
+    header.flags = body && pick(8) == 7 ? 1 << (3 + pick(3)) : LINK_CAN_STREAM;
+    link_write_open(&q, header, &open);
+    if (body) {
+        Rope rope = rope_of(buffer_slice(body), NULL);
+
+        link_send_message(&(LinkSender){0}, &q, header, &rope);
+    }
+    send_queue(&q);
+    return v;
+}
+
+/* Its id and its progress token are its number, but a retry has the arguments of an earlier one. */
+static int write_request(Buffer *out, int client, bool stateless, unsigned kind) {
+    static const char *const others[][2] = {
+        {"tools/list", ""},
+        {"ping", ""},
+        {"resources/subscribe", "\"uri\":\"u:0\","},
+        {"resources/unsubscribe", "\"uri\":\"u:0\","},
+        {"logging/setLevel", "\"level\":\"debug\","},
+        {"subscriptions/listen", "\"notifications\":{\"toolsListChanged\":true,"
+                                 "\"resourceSubscriptions\":[\"u:1\"]},"},
+        {"server/discover", ""},
+        {"initialize", "\"protocolVersion\":\"2025-11-25\",\"capabilities\":{\"roots\":{}},"},
+    };
+    Client *c = &clients[client];
+    bool is_call = kind >= ELEMENTSOF(others), is_retry = is_call && stateless && *c->state;
+    int number = (int)n_errands++;
+
+    errands[number] = (Errand){.client = client, .user = user_of(client), .runs_allowed = 1};
+    buffer_printf(out, "{\"jsonrpc\":\"2.0\",\"id\":\"e%d\",\"method\":\"%s\",\"params\":{%s",
+                  number, is_call ? "tools/call" : others[kind][0], is_call ? "" : others[kind][1]);
+    if (is_retry)
+        buffer_printf(out, "\"requestState\":%s,\"inputResponses\":{\"%u\":{}},", c->state,
+                      1 + pick(2));
+    if (is_call)
+        buffer_printf(out, "\"name\":\"t\",%s\"arguments\":{\"errand\":%d," PAYLOAD "},",
+                      kind == 15 ? "\"task\":{}," : "", is_retry ? c->parked : number);
+    buffer_printf(out, "\"_meta\":{\"progressToken\":\"e%d\"", number);
+    if (stateless)
+        buffer_printf(out,
+                      ",\"" META_VERSION "\":\"" REVISION_STATELESS "\",\"" META_LOG_LEVEL
+                      "\":\"info\",\"" META_CAPABILITIES "\":{\"elicitation\":{}%s}",
+                      client < 3 ? "" : ",\"sampling\":{}");
+    buffer_append(out, SLICE("}}}"));
+
+    int errand = is_retry ? c->parked : number;
+    if (is_retry)
+        *c->state = '\0';
+    return errand;
+}
+
+enum { KIND_PING = 1, KIND_LISTEN = 5, KIND_INITIALIZE = 7, KINDS = 16 };
+
+static void post(int client, const Buffer *body, unsigned n_requests) {
+    Visit *v = visit(client, clients[client].is_sse ? LINK_SSE_POST : LINK_MCP_POST, body, NULL);
+
+    for (; !clients[client].is_sse && v->n_debts < n_requests; v->n_debts++)
+        v->debts[v->n_debts] = v->n_debts + 1;
+}
+
+static void post_stateless(int client) {
+    AUTO_BUFFER Buffer body = {0};
+    unsigned kind = pick(KINDS);
+
+    /* The front refuses those. */
+    kind = kind == KIND_INITIALIZE || (kind >= KIND_PING && kind < KIND_LISTEN) ? KINDS : kind;
+    int errand = write_request(&body, client, true, kind);
+    Visit *v = visit(client, LINK_STATELESS_POST, &body, NULL);
+    v->errand = errand;
+    v->is_listen = kind == KIND_LISTEN;
+    v->debts[v->n_debts++] = 1;
+}
+
+static void post_in_session(int client, unsigned what) {
+    AUTO_BUFFER Buffer body = {0};
+    unsigned n_requests = what == 0 ? 2 : what > 3;
+
+    if (what == 0) {
+        for (const char *before = "[,"; *before; before++) {
+            buffer_append_char(&body, *before);
+            write_request(&body, client, false, pick(2) ? KIND_PING : KINDS);
+        }
+        buffer_append_char(&body, ']');
+    } else if (what == 1)
+        buffer_printf(&body, "{\"jsonrpc\":\"2.0\",\"method\":\"notifications/initialized\"}");
+    else if (what == 2)
+        buffer_printf(&body,
+                      "{\"jsonrpc\":\"2.0\",\"method\":\"notifications/cancelled\","
+                      "\"params\":{\"requestId\":\"e%u\"}}",
+                      n_errands - pick(4));
+    else if (what == 3)
+        buffer_printf(&body, "{\"jsonrpc\":\"2.0\",\"id\":%ld,\"%s\":{}}", clients[client].question,
+                      pick(4) ? "result" : "error");
+    else
+        write_request(&body, client, false, what == 4 ? KIND_INITIALIZE : pick(KINDS));
+    post(client, &body, n_requests);
+}
+
+static void grant_credit(Visit *v) {
+    if (v->is_open && v->consumed > 0)
+        tell(v, LINK_CREDIT, v->consumed);
+    v->consumed = 0;
+}
+
+static void act_on(Visit *v) {
+    unsigned what = pick(5);
+
+    if (what == 0)
+        grant_credit(v);
+    if (what == 1 && v->is_open && v->operation == LINK_MCP_POST)
+        tell(v, LINK_OPENED, 0);
+    if (what >= 2 && v->is_open) {
+        tell(v, LINK_CLOSE, 0);
+        v->is_open = false;
+    }
+    /* Each place is used once, or the client itself would be asking for messages twice. */
+    if (what >= 3 && v->place.stream != 0) {
+        int client = what == 3 ? v->client : v->client ^ 1;
+
+        if (what == 4)
+            memcpy(clients[client].session, clients[v->client].session, sizeof clients->session);
+        visit(client, clients[v->client].is_sse ? LINK_SSE_GET : LINK_MCP_GET, NULL, &v->place);
+        v->place.stream = 0;
+    }
+}
+
+void clients_act(void) {
+    int client = (int)pick(CLIENTS);
+    unsigned what = pick(16);
+
+    if (n_visits == VISITS_MAX || n_errands + 2 > CALLS_MAX)
+        return;
+    if (what < 7)
+        post_in_session(client, what);
+    else if (what < 9)
+        post_stateless(client);
+    else if (what == 9)
+        visit(client, LINK_MCP_GET, NULL, NULL);
+    else if (what == 10)
+        visit(client, LINK_MCP_DELETE, NULL, NULL);
+    else if (what == 11 && (clients[client].is_sse = !clients[client].is_sse))
+        visit(client, LINK_SSE_GET, NULL, NULL);
+    else if (n_visits > 0)
+        act_on(&visits[n_visits - 1 - pick(MIN(n_visits, 8))]);
+}
+
+static void settle_debt(Visit *v, uint32_t ticket) {
+    for (unsigned i = 0; i < v->n_debts; i++)
+        if (v->debts[i] == ticket)
+            v->debts[i] = v->debts[--v->n_debts];
+}
+
+static void check_message(Visit *v, Slice message, bool is_reply) {
+    Client *c = &clients[v->client];
+    Slice params = json_find(message, "params"), id = json_find(message, "id");
+    Slice state = json_find(json_find(message, "result"), "requestState");
+    int meant = find_mark(message, "\"for\":"), user = find_mark(message, "\"user\":");
+    int named = find_mark(is_reply ? id : json_find(params, "progressToken"), "\"e");
+
+    assert(json_is_valid(message));
+    assert(is_reply == !json_find(message, "method").data && (!is_reply || named >= 0));
+    /* No message reaches the wrong caller. */
+    assert(user < 0 || user == user_of(v->client));
+    assert(named < 0 || errands[named].client == v->client);
+    assert(meant < 0 || meant == (v->errand >= 0 ? v->errand : named));
+    /* Nothing arrives twice, or changed. */
+    assert(!is_reply || errands[named].answers++ == 0);
+    if (json_find(json_find(message, "result"), "odd").data)
+        assert(memmem(message.data, message.size, PAYLOAD, strlen(PAYLOAD)));
+    if (!is_reply && meant >= 0) {
+        unsigned progress = find_mark(params, "\"progress\":");
+
+        assert(progress > errands[named].progress_seen);
+        errands[named].progress_seen = progress;
+    }
+
+    if (state.data) {
+        snprintf(c->state, sizeof c->state, "%.*s", SLICE_ARGS(state));
+        c->parked = v->errand;
+    } else if (!is_reply && id.data)
+        c->question = strtol(id.data, NULL, 10);
+}
+
+static void on_data(Visit *v, const LinkFrame *frame) {
+    assert(!!(frame->header.flags & LINK_FIRST) == (v->message.size == 0));
+    buffer_append(&v->message, frame->payload);
+    v->consumed += link_frame_cost(&frame->header);
+    if (reads_at_once)
+        grant_credit(v);
+    if (!(frame->header.flags & LINK_LAST))
+        return;
+    check_message(v, buffer_slice(&v->message), frame->header.ticket != 0);
+    buffer_clear(&v->message);
+    settle_debt(v, frame->header.ticket);
+    v->place.position++;
+}
+
+static void on_frame(Visit *v, const LinkFrame *frame) {
+    const LinkHeader *h = &frame->header;
+
+    if (h->type == LINK_DATA) {
+        on_data(v, frame);
+    } else if (h->type == LINK_SESSION && frame->payload.size > 0) {
+        assert(frame->payload.size == 32 && frame->payload.data[0] == 'a');
+        slice_copy_to(clients[v->client].session, frame->payload);
+    } else if (h->type == LINK_STREAM) {
+        assert(link_parse_place(frame->payload, &v->place));
+    } else if (h->type == LINK_OWE && v->n_debts < DEBTS_MAX) {
+        v->debts[v->n_debts++] = h->ticket;
+    } else if (h->type == LINK_FORGIVE) {
+        settle_debt(v, h->ticket);
+    } else if (h->type == LINK_END) {
+        /* The front would pay these, but could not name the cause. */
+        assert(h->value != LINK_DONE || v->n_debts == 0 || world_has_failed_allocation());
+        v->is_open = false;
+        if (h->value == LINK_MOVED)
+            v->place.stream = 0;
+    }
+}
+
+bool clients_read(void) {
+    AUTO_BUFFER Buffer bytes = wire->from_pool;
+    LinkFrame frame;
+
+    wire->from_pool = (Buffer){0};
+    for (Slice rest = buffer_slice(&bytes); link_decode(&decoder, &rest, &frame) > 0;)
+        if (frame.header.type != LINK_HELLO && visits[frame.header.exchange].is_open)
+            on_frame(&visits[frame.header.exchange], &frame);
+    if (!wire->channel) {
+        assert(world_has_failed_allocation());
+        clients_replace_front();
+    }
+    return bytes.size > 0;
+}
+
+void clients_read_without_pause(void) {
+    reads_at_once = true;
+    for (Visit *v = visits; v < visits + n_visits; v++)
+        grant_credit(v);
+}
+
+void clients_assert_none_waits(void) {
+    for (Visit *v = visits; v < visits + n_visits; v++)
+        if (v->is_open && !v->is_listen)
+            assert(v->n_debts == 0 &&
+                   (v->operation == LINK_MCP_GET || v->operation == LINK_SSE_GET));
+}

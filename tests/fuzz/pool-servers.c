@@ -1,0 +1,246 @@
+#include <errno.h>
+#include <signal.h>
+
+#include "pool.h"
+#include "pool/keeper-spawn.h"
+#include "protocol/json-text.h"
+#include "protocol/keeper-link.h"
+#include "protocol/revision.h"
+
+#define PUPPETS_MAX 8
+#define JOBS_MAX 16
+
+#define OFFERS \
+    "\"capabilities\":{\"logging\":{},\"tools\":{\"listChanged\":true}," \
+    "\"resources\":{\"subscribe\":true}}"
+#define QUESTION "\"method\":\"elicitation/create\",\"params\":{\"user\":%d,\"message\":\"?\"}"
+
+/* A request that the server has read, and has neither answered nor been told to drop. */
+typedef struct Job {
+    long id;
+    Method method;
+    int errand;
+} Job;
+
+typedef struct Puppet {
+    pid_t keeper; /* 0 for a free place */
+    bool has_reported, is_gone, is_modern;
+    int keeper_status;
+    Wire *input, *output, *errors, *lifeline;
+    Job jobs[JOBS_MAX], answered;
+    unsigned n_jobs, n_questions;
+} Puppet;
+
+static Puppet puppets[PUPPETS_MAX];
+static Habits habits;
+static pid_t last_pid;
+static bool next_start_fails;
+
+#define SAY(puppet, format, ...) \
+    buffer_printf(&(puppet)->output->to_pool, "{\"jsonrpc\":\"2.0\"," format "}\n", ##__VA_ARGS__)
+
+void servers_reset(Habits new_habits) {
+    memset(puppets, 0, sizeof puppets);
+    habits = new_habits;
+    last_pid = 100;
+    next_start_fails = false;
+}
+
+static void report(Puppet *p, KeeperEvent event, int value) {
+    buffer_append(&p->lifeline->to_pool,
+                  (Slice){(char *)&(KeeperReport){event, value}, sizeof(KeeperReport)});
+}
+
+pid_t keeper_spawn(const char *program, const ServerConfig *config, char *const *own_env,
+                   KeeperPipes *pipes, Buffer *cleanup) {
+    Puppet *p = puppets;
+    bool fails = next_start_fails;
+
+    next_start_fails = false;
+    while (p->keeper != 0)
+        assert(++p < puppets + PUPPETS_MAX);
+    *p = (Puppet){0};
+    *pipes = (KeeperPipes){wire_new(&p->input), wire_new(&p->output), wire_new(&p->errors),
+                           wire_new(&p->lifeline)};
+    if (fails || pipes->lifeline < 0)
+        return -EAGAIN;
+    return p->keeper = ++last_pid;
+}
+
+pid_t keeper_spawn_stand_in(const char *program, const Buffer *cleanup) {
+    abort();
+}
+
+unsigned servers_alive(void) {
+    unsigned n = 0;
+
+    for (Puppet *p = puppets; p < puppets + PUPPETS_MAX; p++)
+        n += p->keeper != 0;
+    return n;
+}
+
+pid_t servers_reap(int *status) {
+    for (Puppet *p = puppets; p < puppets + PUPPETS_MAX; p++)
+        if (p->keeper != 0 && p->is_gone) {
+            pid_t keeper = p->keeper;
+
+            *status = p->keeper_status;
+            p->keeper = 0;
+            return keeper;
+        }
+    return 0;
+}
+
+void servers_finish_stopping(void) {
+    bool any = false;
+
+    for (Puppet *p = puppets; p < puppets + PUPPETS_MAX; p++)
+        any |= p->keeper != 0 && (p->is_gone |= !p->lifeline->channel);
+    if (any)
+        world_signal(SIGCHLD);
+}
+
+static Job take_job(Puppet *p, Job *job) {
+    p->answered = *job;
+    *job = p->jobs[--p->n_jobs];
+    return p->answered;
+}
+
+static void refuse(Puppet *p, Job job, int code) {
+    SAY(p, "\"id\":%ld,\"error\":{\"code\":%d,\"message\":\"no\",\"data\":{\"for\":%d}}", job.id,
+        code, job.errand);
+}
+
+static void answer(Puppet *p, Job job) {
+    if (job.method == METHOD_INITIALIZE && habits.speaks_legacy) {
+        p->is_modern = false;
+        SAY(p, "\"id\":%ld,\"result\":{\"protocolVersion\":\"2025-11-25\"," OFFERS "}", job.id);
+    } else if (job.method == METHOD_DISCOVER && habits.speaks_modern) {
+        p->is_modern = true;
+        SAY(p,
+            "\"id\":%ld,\"result\":{\"supportedVersions\":[\"" REVISION_STATELESS "\"]," OFFERS "}",
+            job.id);
+    } else if (job.method == METHOD_INITIALIZE || job.method == METHOD_DISCOVER) {
+        refuse(p, job, -32601);
+    } else
+        SAY(p, "\"result\":{\"for\":%d,\"tools\":[]," PAYLOAD "},\"id\":%ld", job.errand, job.id);
+}
+
+static void read_line(Puppet *p, Slice line) {
+    Slice params = json_find(line, "params"), id = json_find(line, "id");
+    Job job = {id.data ? strtol(id.data, NULL, 10) : 0, method_parse(json_find(line, "method")),
+               find_mark(line, "\"errand\":")};
+
+    assert(json_is_valid(line) && !memmem(line.data, line.size, "\"roots\"", 7));
+    if (job.errand >= 0) {
+        assert(memmem(line.data, line.size, PAYLOAD, strlen(PAYLOAD)));
+        /* No call is sent to a server twice. */
+        assert(errands[job.errand].runs_allowed-- > 0);
+    }
+    for (unsigned i = 0; job.method == METHOD_CANCELLED && i < p->n_jobs; i++)
+        if (p->jobs[i].id == strtol(json_find(params, "requestId").data, NULL, 10))
+            take_job(p, &p->jobs[i]);
+
+    if (!id.data || !json_find(line, "method").data)
+        return;
+    if (job.errand < 0 && job.method != METHOD_LISTEN && !habits.is_slow)
+        answer(p, job);
+    else if (p->n_jobs < JOBS_MAX)
+        p->jobs[p->n_jobs++] = job;
+}
+
+bool servers_read(void) {
+    bool any = false;
+
+    for (Puppet *p = puppets; p < puppets + PUPPETS_MAX; p++) {
+        if (p->keeper != 0 && !p->has_reported) {
+            report(p, KEEPER_STARTED, p->keeper);
+            any = p->has_reported = true;
+        }
+        if (p->keeper == 0 || p->input->from_pool.size == 0)
+            continue;
+
+        AUTO_BUFFER Buffer input = p->input->from_pool;
+        p->input->from_pool = (Buffer){0};
+        for (Slice rest = buffer_slice(&input), line; slice_split(&rest, '\n', &line);)
+            read_line(p, line);
+        any = true;
+    }
+    return any;
+}
+
+static void ask(Puppet *p, Job *job) {
+    int errand = job->errand, user = errands[errand].user;
+
+    if (!p->is_modern) {
+        SAY(p, "\"id\":%u," QUESTION, ++p->n_questions, user);
+        return;
+    }
+    errands[errand].runs_allowed++;
+    SAY(p,
+        "\"id\":%ld,\"result\":{\"resultType\":\"input_required\",\"for\":%d,"
+        "\"requestState\":\"s%d\",\"inputRequests\":{\"1\":{" QUESTION "}}}",
+        take_job(p, job).id, errand, errand, user);
+}
+
+static void work_on(Puppet *p, Job *job) {
+    unsigned what = pick(job->errand >= 0 ? 8 : 4);
+
+    if (what == 0)
+        answer(p, take_job(p, job));
+    else if (what == 1)
+        refuse(p, take_job(p, job), -32002 - (int)pick(48));
+    else if (what == 2)
+        buffer_printf(&p->output->to_pool, "{\"jsonrpc\":\"2.0\",\"id\":%ld,\"result\":\n",
+                      job->id);
+    else if (what == 3)
+        SAY(p,
+            "\"method\":\"notifications/%s\",\"params\":{\"_meta\":{\"" META_SUBSCRIPTION
+            "\":%ld}}",
+            pick(2) ? "subscriptions/acknowledged" : "tools/list_changed", job->id);
+    else if (what == 4)
+        ask(p, job);
+    else if (what == 5)
+        SAY(p, "\"method\":\"notifications/message\",\"params\":{\"user\":%d,\"level\":\"error\"}",
+            errands[job->errand].user);
+    else
+        /* Two of the long ones fill a window of the link. */
+        SAY(p,
+            "\"method\":\"notifications/progress\",\"params\":{\"progressToken\":%ld,\"for\":%d,"
+            "\"progress\":%u,\"message\":\"%*s\"}",
+            job->id, job->errand, ++errands[job->errand].progress_sent, pick(32) == 31 ? 140000 : 0,
+            "");
+}
+
+static void misbehave(Puppet *p) {
+    unsigned what = pick(7);
+
+    if (what == 0) {
+        report(p, KEEPER_EXITED, 256);
+    } else if (what == 1) {
+        p->is_gone = true;
+        p->keeper_status = SIGKILL;
+        world_signal(SIGCHLD);
+    } else if (what == 2)
+        p->output->hung_up = true;
+    else if (what == 3)
+        answer(p, p->answered);
+    else if (what == 4)
+        SAY(p, "\"method\":\"notifications/cancelled\",\"params\":{\"requestId\":%u}", pick(8));
+    else if (what == 5)
+        SAY(p, "\"method\":\"notifications/resources/updated\",\"params\":{\"uri\":\"u:%u\"}",
+            pick(2));
+    else
+        next_start_fails = true;
+}
+
+void servers_act(void) {
+    Puppet *p = &puppets[pick(3)];
+
+    if (p->keeper == 0 || p->is_gone)
+        return;
+    if (p->n_jobs > 0 && pick(4) < 3)
+        work_on(p, &p->jobs[pick(p->n_jobs)]);
+    else
+        misbehave(p);
+}

@@ -1,0 +1,362 @@
+#include <signal.h>
+#include <sys/wait.h>
+
+#include "base/daemon.h"
+#include "base/process-tree.h"
+#include "pool.h"
+
+#define WIRES_MAX 4096
+#define FIRST_FD 1000000
+
+struct sd_event_source {
+    List node;
+    usec_t time;
+    bool enabled;
+    sd_event_time_handler_t ring;
+    void *userdata;
+};
+
+static struct World {
+    usec_t now;
+    bool in_pool, exited, failed_allocation;
+    unsigned allocations_left, n_wires;
+    List tasks, alarms;
+    ListenerAccept accept;
+    void *pool;
+    sd_event_signal_handler_t handlers[NSIG];
+} world;
+
+static Wire wires[WIRES_MAX];
+
+/* Allocations fail only in the pool's code. */
+#define IN_POOL(statement) \
+    do { \
+        world.in_pool = true; \
+        statement; \
+        world.in_pool = false; \
+    } while (0)
+
+void world_reset(void) {
+    while (world.n_wires > 0) {
+        Wire *wire = &wires[--world.n_wires];
+
+        assert(!wire->channel);
+        buffer_clear(&wire->to_pool);
+        buffer_clear(&wire->from_pool);
+    }
+    world = (struct World){.now = 1000 * SECOND};
+    list_init(&world.tasks);
+    list_init(&world.alarms);
+}
+
+/* The C library, through the linker's --wrap. */
+
+void world_fail_allocation(unsigned nth) {
+    world.allocations_left = nth;
+}
+
+bool world_has_failed_allocation(void) {
+    return world.failed_allocation;
+}
+
+static bool allocation_fails(void) {
+    bool fails = world.in_pool && world.allocations_left > 0 && --world.allocations_left == 0;
+
+    world.failed_allocation |= fails;
+    return fails;
+}
+
+#define WRAP(type, name, parameters) \
+    type __real_##name parameters; \
+    type __wrap_##name parameters; \
+    type __wrap_##name parameters
+
+WRAP(void *, malloc, (size_t size)) {
+    return allocation_fails() ? NULL : __real_malloc(size);
+}
+
+WRAP(void *, calloc, (size_t n, size_t size)) {
+    return allocation_fails() ? NULL : __real_calloc(n, size);
+}
+
+WRAP(void *, realloc, (void *old, size_t size)) {
+    return allocation_fails() ? NULL : __real_realloc(old, size);
+}
+
+WRAP(char *, strdup, (const char *text)) {
+    return allocation_fails() ? NULL : __real_strdup(text);
+}
+
+WRAP(char *, strndup, (const char *text, size_t size)) {
+    return allocation_fails() ? NULL : __real_strndup(text, size);
+}
+
+WRAP(int, clock_gettime, (clockid_t clock, struct timespec *time)) {
+    if (!world.pool)
+        return __real_clock_gettime(clock, time);
+    *time = (struct timespec){(time_t)(world.now / SECOND), (long)(world.now % SECOND * 1000)};
+    return 0;
+}
+
+WRAP(pid_t, waitpid, (pid_t pid, int *status, int options)) {
+    return servers_reap(status);
+}
+
+WRAP(int, waitid, (idtype_t type, id_t id, siginfo_t *info, int options)) {
+    return servers_alive() > 0 ? 0 : -1;
+}
+
+/* FIONREAD: a server has always read all of its input. */
+WRAP(int, ioctl, (int fd, unsigned long request, int *unread)) {
+    return *unread = 0;
+}
+
+WRAP(int, prctl, (int option, ...)) {
+    return 0;
+}
+
+/* Alarms. */
+
+int sd_event_add_time(sd_event *event, sd_event_source **source, clockid_t clock, uint64_t time,
+                      uint64_t accuracy, sd_event_time_handler_t ring, void *userdata) {
+    if (!(*source = malloc(sizeof **source)))
+        return -1;
+    **source = (sd_event_source){.ring = ring, .userdata = userdata};
+    list_init(&(*source)->node);
+    list_append(&world.alarms, &(*source)->node);
+    return 0;
+}
+
+int sd_event_source_set_time(sd_event_source *source, uint64_t time) {
+    source->time = time;
+    return 0;
+}
+
+int sd_event_source_set_enabled(sd_event_source *source, int enabled) {
+    source->enabled = enabled != SD_EVENT_OFF;
+    return 0;
+}
+
+sd_event_source *sd_event_source_disable_unref(sd_event_source *source) {
+    if (source)
+        list_remove(&source->node);
+    free(source);
+    return NULL;
+}
+
+void world_pass_time(usec_t duration, void (*after_each_alarm)(void)) {
+    usec_t end = world.now + duration;
+
+    while (!world.exited) {
+        sd_event_source *next = NULL;
+
+        LIST_FOREACH(sd_event_source, source, &world.alarms, node)
+            if (source->enabled && source->time <= end && (!next || source->time < next->time))
+                next = source;
+        if (!next)
+            break;
+        world.now = MAX(world.now, next->time);
+        next->enabled = false;
+        IN_POOL(next->ring(next, world.now, next->userdata));
+        after_each_alarm();
+    }
+    world.now = end;
+}
+
+/* The loop, and the daemon around it. */
+
+void task_init(Task *task, void (*run)(Task *task)) {
+    list_init(&task->node);
+    task->run = run;
+}
+
+void task_run_this_turn(Task *task) {
+    if (!list_linked(&task->node))
+        list_append(&world.tasks, &task->node);
+}
+
+void task_run_next_turn(Task *task) {
+    task_run_this_turn(task);
+}
+
+void task_cancel(Task *task) {
+    list_remove(&task->node);
+}
+
+static void wire_deliver(Wire *wire) {
+    AUTO_BUFFER Buffer bytes = wire->to_pool;
+
+    wire->to_pool = (Buffer){0};
+    if (bytes.size > 0)
+        wire->channel->ops->received(wire->channel, buffer_slice(&bytes));
+}
+
+static bool wire_wake(Wire *wire) {
+    Channel *c = wire->channel;
+
+    if (!c || c->paused || (wire->to_pool.size == 0 && !wire->hung_up))
+        return false;
+    if (wire->to_pool.size > 0) {
+        IN_POOL(wire_deliver(wire));
+    } else {
+        channel_close(c);
+        IN_POOL(c->ops->closed(c, 0));
+    }
+    return true;
+}
+
+void world_run_tasks(void) {
+    for (unsigned turns = 0, woke = true; woke; turns++) {
+        woke = false;
+        for (unsigned i = 0; i < world.n_wires; i++)
+            woke |= wire_wake(&wires[i]);
+        for (Task *task; (task = LIST_FIRST(&world.tasks, Task, node)); woke = true) {
+            /* The pool must come to rest. */
+            assert(turns++ < 100000);
+            list_remove(&task->node);
+            IN_POOL(task->run(task));
+        }
+    }
+}
+
+sd_event *loop_event(void) {
+    return NULL;
+}
+
+void loop_note_change(void) {
+}
+
+void loop_close(void) {
+    assert(list_empty(&world.tasks) && list_empty(&world.alarms));
+}
+
+void loop_exit(int status) {
+    world.exited = true;
+}
+
+bool world_has_exited(void) {
+    return world.exited;
+}
+
+int loop_on_signal(int number, sd_event_signal_handler_t handler, void *userdata) {
+    world.handlers[number] = handler;
+    return 0;
+}
+
+void world_signal(int number) {
+    IN_POOL(world.handlers[number](NULL, NULL, world.pool));
+}
+
+int daemon_open(sd_event_signal_handler_t stop, void *userdata) {
+    world.pool = userdata;
+    return loop_on_signal(SIGTERM, stop, userdata);
+}
+
+int daemon_run(DaemonDescribe describe, void *userdata) {
+    play(userdata);
+    return 0;
+}
+
+void daemon_report_stopping(void) {
+}
+
+bool daemon_is_outdated(void) {
+    return false;
+}
+
+int listener_new(ListenerAccept accepted, void *userdata, Listener **listener) {
+    world.accept = accepted;
+    return 0;
+}
+
+void listener_free(Listener **listener) {
+}
+
+void world_connect_front(int fd) {
+    world.accept(fd, SOCKET_SERVICE, world.pool);
+}
+
+int process_tree_signal(int number, ProcessTreeSpare spare, void *userdata) {
+    return 0;
+}
+
+int process_table_read(Buffer *table) {
+    return -1;
+}
+
+uint64_t process_table_activity_below(Buffer *table, pid_t root) {
+    return 0;
+}
+
+/* Channels. */
+
+int wire_new(Wire **wire) {
+    if (world.n_wires == WIRES_MAX)
+        return -1;
+    *wire = &wires[world.n_wires];
+    **wire = (Wire){0};
+    return FIRST_FD + (int)world.n_wires++;
+}
+
+static Wire *wire_of(const Channel *c) {
+    return &wires[c->watch.fd - FIRST_FD];
+}
+
+static void channel_write(Channel *c) {
+    bool was_in_pool = world.in_pool;
+    struct iovec part;
+
+    world.in_pool = false;
+    while (!c->output.failed && queue_fill_iovec(&c->output, &part, 1) > 0) {
+        buffer_append(&wire_of(c)->from_pool, (Slice){part.iov_base, part.iov_len});
+        queue_consume(&c->output, part.iov_len);
+    }
+    world.in_pool = was_in_pool;
+}
+
+static void channel_on_flush(Task *task) {
+    Channel *c = CONTAINER_OF(task, Channel, flush);
+
+    channel_write(c);
+    if (c->output.failed) {
+        channel_close(c);
+        c->ops->closed(c, -1);
+    } else if (c->ops->flushed)
+        c->ops->flushed(c);
+}
+
+void channel_init(Channel *c, const ChannelOps *ops) {
+    *c = (Channel){.ops = ops, .watch.fd = -1};
+    task_init(&c->flush, channel_on_flush);
+}
+
+int channel_open(Channel *c, int fd) {
+    c->watch.fd = fd;
+    wire_of(c)->channel = c;
+    channel_flush(c);
+    return 0;
+}
+
+void channel_flush(Channel *c) {
+    if (channel_is_open(c) && (c->output.size > 0 || c->output.failed))
+        task_run_this_turn(&c->flush);
+}
+
+void channel_pause(Channel *c, bool paused) {
+    c->paused = paused;
+}
+
+void channel_drain(Channel *c) {
+    if (channel_is_open(c))
+        wire_deliver(wire_of(c));
+}
+
+void channel_close(Channel *c) {
+    if (channel_is_open(c)) {
+        channel_write(c);
+        wire_of(c)->channel = NULL;
+    }
+    c->watch.fd = -1;
+    task_cancel(&c->flush);
+    queue_clear(&c->output);
+}
