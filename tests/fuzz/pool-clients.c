@@ -132,8 +132,8 @@ static int write_request(Buffer *out, int client, bool stateless, unsigned kind)
         buffer_printf(out, "\"requestState\":%s,\"inputResponses\":{\"%u\":{}},", c->state,
                       1 + pick(2));
     if (is_call)
-        buffer_printf(out, "\"name\":\"t\",%s\"arguments\":{\"errand\":%d," PAYLOAD "},",
-                      kind == 15 ? "\"task\":{}," : "", is_retry ? c->parked : number);
+        buffer_printf(out, "\"name\":\"t%u\",%s\"arguments\":{\"errand\":%d," PAYLOAD "},",
+                      kind == 14, kind == 15 ? "\"task\":{}," : "", is_retry ? c->parked : number);
     buffer_printf(out, "\"_meta\":{\"progressToken\":\"e%d\"", number);
     if (stateless)
         buffer_printf(out,
@@ -172,8 +172,13 @@ static void post_stateless(int client) {
 
 static void post_in_session(int client, unsigned what) {
     AUTO_BUFFER Buffer body = {0};
-    unsigned n_requests = what == 0 ? 2 : what > 3;
+    Client *c = &clients[client];
 
+    /* Mostly what a real client would do next. */
+    if (what > 4 && (!*c->session || c->question))
+        what = *c->session ? 3 : 4;
+
+    unsigned n_requests = what == 0 ? 2 : what > 3;
     if (what == 0) {
         for (const char *before = "[,"; *before; before++) {
             buffer_append_char(&body, *before);
@@ -188,10 +193,11 @@ static void post_in_session(int client, unsigned what) {
                       "\"params\":{\"requestId\":\"e%u\"}}",
                       n_errands - pick(4));
     else if (what == 3)
-        buffer_printf(&body, "{\"jsonrpc\":\"2.0\",\"id\":%ld,\"%s\":{}}", clients[client].question,
+        buffer_printf(&body, "{\"jsonrpc\":\"2.0\",\"id\":%ld,\"%s\":{}}", c->question,
                       pick(4) ? "result" : "error");
     else
         write_request(&body, client, false, what == 4 ? KIND_INITIALIZE : pick(KINDS));
+    c->question *= what != 3;
     post(client, &body, n_requests);
 }
 
@@ -224,7 +230,8 @@ static void act_on(Visit *v) {
 }
 
 void clients_act(void) {
-    int client = (int)pick(CLIENTS);
+    /* The first two are busier, so that their sessions get further. */
+    int client = (int)(pick(CLIENTS + 2) % CLIENTS);
     unsigned what = pick(16);
 
     if (n_visits == VISITS_MAX || n_errands + 2 > CALLS_MAX)
@@ -312,6 +319,8 @@ static void on_frame(Visit *v, const LinkFrame *frame) {
         /* The front would pay these, but could not name the cause. */
         assert(h->value != LINK_DONE || v->n_debts == 0 || world_has_failed_allocation());
         v->is_open = false;
+        if (h->value == LINK_NOT_FOUND)
+            clients[v->client] = (Client){0};
         if (h->value == LINK_MOVED)
             v->place.stream = 0;
     }

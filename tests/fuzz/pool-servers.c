@@ -132,6 +132,7 @@ static void read_line(Puppet *p, Slice line) {
                find_mark(line, "\"errand\":")};
 
     assert(json_is_valid(line) && !memmem(line.data, line.size, "\"roots\"", 7));
+    assert(!slice_is(json_find(params, "name"), "\"t1\""));
     if (job.errand >= 0) {
         assert(memmem(line.data, line.size, PAYLOAD, strlen(PAYLOAD)));
         /* No call is sent to a server twice. */
@@ -184,7 +185,7 @@ static void ask(Puppet *p, Job *job) {
 }
 
 static void work_on(Puppet *p, Job *job) {
-    unsigned what = pick(job->errand >= 0 ? 8 : 4);
+    unsigned what = pick(job->errand >= 0 ? 10 : 4);
 
     if (what == 0)
         answer(p, take_job(p, job));
@@ -198,18 +199,18 @@ static void work_on(Puppet *p, Job *job) {
             "\"method\":\"notifications/%s\",\"params\":{\"_meta\":{\"" META_SUBSCRIPTION
             "\":%ld}}",
             pick(2) ? "subscriptions/acknowledged" : "tools/list_changed", job->id);
-    else if (what == 4)
+    else if (what == 4 || what > 7)
         ask(p, job);
     else if (what == 5)
         SAY(p, "\"method\":\"notifications/message\",\"params\":{\"user\":%d,\"level\":\"error\"}",
             errands[job->errand].user);
     else
-        /* Two of the long ones fill a window of the link. */
-        SAY(p,
-            "\"method\":\"notifications/progress\",\"params\":{\"progressToken\":%ld,\"for\":%d,"
-            "\"progress\":%u,\"message\":\"%*s\"}",
-            job->id, job->errand, ++errands[job->errand].progress_sent, pick(32) == 31 ? 140000 : 0,
-            "");
+        /* Eight of the long ones are more than a client may leave unread. */
+        for (unsigned n = pick(64) == 63 ? 8 : 1, size = n > 1 ? 190000 : 0; n-- > 0;)
+            SAY(p,
+                "\"method\":\"notifications/progress\",\"params\":{\"progressToken\":%ld,\"for\":%d,"
+                "\"progress\":%u,\"message\":\"%*s\"}",
+                job->id, job->errand, ++errands[job->errand].progress_sent, (int)size, "");
 }
 
 static void misbehave(Puppet *p) {
@@ -235,12 +236,16 @@ static void misbehave(Puppet *p) {
 }
 
 void servers_act(void) {
-    Puppet *p = &puppets[pick(3)];
+    Puppet *p = NULL;
 
-    if (p->keeper == 0 || p->is_gone)
-        return;
-    if (p->n_jobs > 0 && pick(4) < 3)
+    /* One that has work, if any has. */
+    for (unsigned first = pick(3), i = 0; i < 3 && (!p || p->n_jobs == 0); i++)
+        if (puppets[(first + i) % 3].keeper != 0 && !puppets[(first + i) % 3].is_gone)
+            p = &puppets[(first + i) % 3];
+
+    bool behaves = pick(8) < 7;
+    if (p && behaves && p->n_jobs > 0)
         work_on(p, &p->jobs[pick(p->n_jobs)]);
-    else
+    else if (p && !behaves)
         misbehave(p);
 }
