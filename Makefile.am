@@ -255,7 +255,7 @@ dist_doc_DATA = README.md LICENSE docs/architecture.md docs/configuration.md doc
 
 EXTRA_DIST = $(systemdsystemunit_DATA:=.in) debian tests/system \
 	bootstrap .clang-format .clang-tidy .flake8 \
-	tests/conftest.py tests/pytest.ini tests/fuzz tests/harness tests/integration \
+	tests/conftest.py tests/pytest.ini tests/fuzz tests/harness tests/integration tests/soak \
 	tests/bench/bench.py tests/bench/bridges.py tests/bench/bulk_server.py tests/bench/calls.lua \
 	tests/bench/loads.py tests/bench/report.py \
 	tests/bench/.npmrc tests/bench/package.json tests/bench/package-lock.json \

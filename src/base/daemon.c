@@ -9,6 +9,7 @@
 #include "base/timer.h"
 
 #define DESCRIBE_INTERVAL (2 * SECOND)
+#define TRIM_INTERVAL (4 * SECOND)
 
 typedef struct Description {
     Alarm alarm;
@@ -57,6 +58,12 @@ static void description_update(Alarm *alarm) {
     alarm_set(alarm, DESCRIBE_INTERVAL);
 }
 
+/* free() gives back only the top of the heap, so one small object could keep all of a peak. */
+static void give_memory_back(Alarm *alarm) {
+    malloc_trim(0);
+    alarm_set(alarm, TRIM_INTERVAL);
+}
+
 bool daemon_is_outdated(void) {
     char path[PATH_MAX] = "";
 
@@ -65,12 +72,16 @@ bool daemon_is_outdated(void) {
 
 int daemon_run(DaemonDescribe describe, void *userdata) {
     Description description = {.describe = describe, .userdata = userdata};
+    Alarm trim;
 
+    if (alarm_init(&trim, give_memory_back) >= 0)
+        alarm_set(&trim, TRIM_INTERVAL);
     sd_notify(false, "READY=1");
     if (getenv("NOTIFY_SOCKET") && alarm_init(&description.alarm, description_update) >= 0)
         description_update(&description.alarm);
 
     int r = loop_run();
+    alarm_clear(&trim);
     alarm_clear(&description.alarm);
     buffer_clear(&description.sent);
     if (r < 0)

@@ -16,6 +16,13 @@ void connection_close_when_idle(Connection *c) {
     channel_flush(&c->channel);
 }
 
+void connection_take_leave(Connection *c) {
+    if (c->request || c->request_id == FCGI_NULL_REQUEST_ID)
+        return;
+    fcgi_write_record(&c->channel.output, FCGI_STDERR, c->request_id, SLICE_NONE);
+    channel_flush(&c->channel);
+}
+
 static void connection_on_closed(Channel *channel, int error) {
     Connection *c = CONTAINER_OF(channel, Connection, channel);
     Front *front = c->front;

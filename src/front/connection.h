@@ -22,5 +22,12 @@ typedef struct Connection {
 void connection_accept(int fd, Front *front);
 void connection_free(Connection *c);
 
+/*
+ * For a front that stops. If we closed an idle connection, nginx could be putting a request on it
+ * just then. So we send a record that means nothing: at that, nginx closes a connection that is
+ * idle, and reads on if it is not.
+ */
+void connection_take_leave(Connection *c);
+
 /* Never closes it before the caller has returned. */
 void connection_close_when_idle(Connection *c);

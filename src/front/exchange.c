@@ -100,6 +100,12 @@ void exchange_open(Request *r, PoolLink *link, LinkOperation operation, const Li
     if (link_operation_has_body(operation)) {
         Rope body = envelope_rope(r->body);
 
+        /* Under broadcast, whatever is not JSON-RPC may be a call too. */
+        for (size_t i = 0; !x->has_calls && i < envelope_count(r->body); i++) {
+            MessageKind kind = envelope_message(r->body, i).kind;
+
+            x->passes_calls |= kind == MESSAGE_REQUEST || kind == MESSAGE_INVALID;
+        }
         link_send_message(&x->sender, &link->channel.output, header_for(x, LINK_DATA), &body);
     }
     envelope_free(&r->body);
@@ -210,12 +216,13 @@ void exchange_fail(Request *r, const char *cause) {
     AUTO_BUFFER Buffer message = {0};
 
     /* A call that may have run gets no 503, which would invite a second run. */
-    if (r->response.form == FORM_UNDECIDED && !r->exchange.has_calls) {
+    if (r->response.form != FORM_UNDECIDED || r->exchange.has_calls) {
+        buffer_printf(&message, "Connection closed: %s", cause);
+        exchange_conclude(r, buffer_string(&message));
+    } else if (r->exchange.passes_calls)
+        request_refuse(r, HTTP_BAD_GATEWAY, "Connection closed: %s. The call may have run", cause);
+    else
         request_refuse(r, HTTP_UNAVAILABLE, "Unavailable: %s", cause);
-        return;
-    }
-    buffer_printf(&message, "Connection closed: %s", cause);
-    exchange_conclude(r, buffer_string(&message));
 }
 
 static HttpStatus status_of(const Request *r, LinkOutcome outcome) {

@@ -21,9 +21,10 @@ typedef struct Exchange {
     LinkSender sender;
     size_t consumed;
     List debts;
-    bool has_calls;   /* it is a POST whose response is to carry replies */
-    Buffer endpoint;  /* for HTTP+SSE: the URL for messages, up to the session id */
-    char session[33]; /* for HTTP+SSE: the one in the ids of its events */
+    bool has_calls;    /* it is a POST whose response is to carry replies */
+    bool passes_calls; /* it is one whose calls are answered elsewhere */
+    Buffer endpoint;   /* for HTTP+SSE: the URL for messages, up to the session id */
+    char session[33];  /* for HTTP+SSE: the one in the ids of its events */
     bool resumable;
     EventPlace place; /* of the latest event */
 } Exchange;

@@ -55,7 +55,7 @@ static int front_on_stop(sd_event_source *source, const struct signalfd_siginfo 
     alarm_set(&front->stop_deadline, STOP_TIME);
 
     LIST_FOREACH(Connection, c, &front->connections, node)
-        connection_close_when_idle(c);
+        connection_take_leave(c);
     front_continue_stop(front);
     return 0;
 }

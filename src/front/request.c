@@ -53,6 +53,7 @@ void request_finish(Request *r) {
     /* Nor does it if more follows. Otherwise its next request could come just before we close. */
     if (c->front->stopping)
         fcgi_write_end_request(&c->channel.output, c->request_id, FCGI_REQUEST_COMPLETE);
+    c->closing |= c->front->stopping;
     channel_flush(&c->channel);
     request_free(r);
 }

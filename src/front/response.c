@@ -65,6 +65,7 @@ static const char *reason_of(HttpStatus status) {
         {HTTP_TOO_LARGE, "Content Too Large"},
         {HTTP_MISDIRECTED, "Misdirected Request"},
         {HTTP_TOO_MANY, "Too Many Requests"},
+        {HTTP_BAD_GATEWAY, "Bad Gateway"},
         {HTTP_UNAVAILABLE, "Service Unavailable"},
     };
 

@@ -25,6 +25,7 @@ typedef enum HttpStatus {
     HTTP_TOO_LARGE = 413,
     HTTP_MISDIRECTED = 421,
     HTTP_TOO_MANY = 429,
+    HTTP_BAD_GATEWAY = 502,
     HTTP_UNAVAILABLE = 503,
 } HttpStatus;
 

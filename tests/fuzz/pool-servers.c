@@ -34,7 +34,7 @@ typedef struct Puppet {
 static Puppet puppets[PUPPETS_MAX];
 static Habits habits;
 static pid_t last_pid;
-static bool next_start_fails;
+static bool next_start_fails, has_flooded;
 
 #define SAY(puppet, format, ...) \
     buffer_printf(&(puppet)->output->to_pool, "{\"jsonrpc\":\"2.0\"," format "}\n", ##__VA_ARGS__)
@@ -43,7 +43,7 @@ void servers_reset(Habits new_habits) {
     memset(puppets, 0, sizeof puppets);
     habits = new_habits;
     last_pid = 100;
-    next_start_fails = false;
+    next_start_fails = has_flooded = false;
 }
 
 static void report(Puppet *p, KeeperEvent event, int value) {
@@ -184,6 +184,22 @@ static void ask(Puppet *p, Job *job) {
         take_job(p, job).id, errand, errand, user);
 }
 
+/* A flood is more than a client may leave unread. It is slow, so there is at most one. */
+static void report_progress(Puppet *p, const Job *job) {
+    static char filler[190000];
+    bool floods = pick(256) == 255 && !has_flooded;
+
+    has_flooded |= floods;
+    if (floods)
+        memset(filler, ' ', sizeof filler);
+    for (unsigned n = floods ? 9 : 1; n > 0; n--)
+        SAY(p,
+            "\"method\":\"notifications/progress\",\"params\":{\"progressToken\":%ld,\"for\":%d,"
+            "\"progress\":%u,\"message\":\"" FILLER_FOLLOWS "%.*s\"}",
+            job->id, job->errand, ++errands[job->errand].progress_sent,
+            floods ? (int)sizeof filler : 0, filler);
+}
+
 static void work_on(Puppet *p, Job *job) {
     unsigned what = pick(job->errand >= 0 ? 10 : 4);
 
@@ -205,12 +221,7 @@ static void work_on(Puppet *p, Job *job) {
         SAY(p, "\"method\":\"notifications/message\",\"params\":{\"user\":%d,\"level\":\"error\"}",
             errands[job->errand].user);
     else
-        /* Eight of the long ones are more than a client may leave unread. */
-        for (unsigned n = pick(64) == 63 ? 8 : 1, size = n > 1 ? 190000 : 0; n-- > 0;)
-            SAY(p,
-                "\"method\":\"notifications/progress\",\"params\":{\"progressToken\":%ld,\"for\":%d,"
-                "\"progress\":%u,\"message\":\"%*s\"}",
-                job->id, job->errand, ++errands[job->errand].progress_sent, (int)size, "");
+        report_progress(p, job);
 }
 
 static void misbehave(Puppet *p) {

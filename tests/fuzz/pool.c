@@ -34,7 +34,8 @@ static void pick_config(PoolConfig *config) {
         &text,
         "{\"maxProcesses\":%d,\"mcpServers\":{\"%s\":{\"command\":\"/x\",\"scope\":\"%s\","
         "\"revive\":%s,\"warm\":%u,\"maxProcesses\":%d,\"maxSessions\":%d,"
-        "\"replaySize\":\"%s\",\"maxProcessesPerUser\":%u,\"requestTimeout\":20," "\"tools\":{\"deny\":[\"t1\"]}}}}",
+        "\"replaySize\":\"%s\",\"maxProcessesPerUser\":%u,\"requestTimeout\":20,"
+        "\"tools\":{\"deny\":[\"t1\"]}}}}",
         PROCESSES_MAX, bits == 255 ? "other" : "one", scopes[bits % 4 % 3],
         revivals[bits / 4 % 4 % 3], bits >> 4 & 1, bits & 32 ? 1 : 4, bits & 64 ? 3 : 100,
         bits & 128 ? "1K" : "4M", pick(2));

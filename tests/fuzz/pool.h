@@ -15,7 +15,9 @@ unsigned pick(unsigned bound);
 /* What must arrive as it was written, in both directions. */
 #define PAYLOAD "\"odd\":[1.10,123456789012345678901234567890,\"\\u00e9\\/\"]"
 
-/* A message must not be for anyone else than the one it has this for. -1 if it has none. */
+#define FILLER_FOLLOWS "filler:"
+
+/* The number that follows the key, or -1. */
 int find_mark(Slice message, const char *key);
 
 /* pool-world.c, which stands in for src/base's loop, channels and processes. */

@@ -1,4 +1,5 @@
 """Every request is answered, once, when a part of the relay goes away."""
+import contextlib
 import http.client
 import json
 import signal
@@ -113,6 +114,40 @@ def test_a_front_that_is_stopped_keeps_a_stream_whose_call_is_on_its_way(play, s
     assert session.stream.messages() == [result(1, {})]
     relay.log.wait_for("is started again")
     assert relay.get("/healthz").status == 200
+
+
+def test_a_front_that_is_stopped_serves_a_request_that_nginx_puts_on_a_kept_connection(run):
+    relay = run()
+    client = http.client.HTTPConnection(relay.host, relay.port, DEADLINE)
+    with contextlib.closing(client):
+        client.request("GET", "/demo/healthz")
+        assert client.getresponse().read() == b"ok"
+
+        # It then hears of the request first, and of what the front has done second.
+        [worker], front = relay.nginx.children(), relay.front
+        worker.suspend()
+        client.request("GET", "/demo/healthz")
+        before = front.io_counters().write_count
+        relay.kill(front, signal.SIGTERM)
+        wait_until(lambda: front.io_counters().write_count > before, "the front has spoken")
+        worker.resume()
+        assert client.getresponse().read() == b"ok"
+    relay.log.wait_for("is started again")
+    assert relay.get("/healthz").status == 200
+
+
+@pytest.mark.parametrize("message, status", [(tool_call(1), 502), (notification("n"), 503)])
+def test_a_posted_call_that_may_have_run_is_not_refused_as_one_that_has_not(play, message, status):
+    relay, session, _ = play("sse")
+    pool, front = relay.pool, relay.front
+    pool.suspend()
+    before = front.io_counters().write_count
+    posted = session.post(message)
+    wait_until(lambda: front.io_counters().write_count > before, "the front has passed it on")
+    relay.kill(pool)
+    assert posted.status == status
+    assert ("may have run" in posted.json()["error"]["message"]) == (status == 502)
+    assert relay.get("/one/healthz").status == 200
 
 
 def test_a_front_that_is_stopped_answers_the_rest_at_its_deadline(serve, stage):

@@ -1,0 +1,93 @@
+"""Holds what clients and servers saw to the relay's promises."""
+import collections
+import contextlib
+import time
+
+
+class Call:
+    def __init__(self, n, steps):
+        self.n, self.steps, self.began = n, steps, time.monotonic()
+        self.progress, self.has_gap, self.is_answered = 0, False, False
+
+
+class Checker:
+    def __init__(self):
+        self.violations = collections.defaultdict(list)
+        self.outcomes = collections.Counter()
+        self.n_calls = self.n_resumed = 0
+        self.answered, self.refused = set(), set()
+        self.n_excuses = self.excused_until = 0
+
+    def violate(self, promise, detail):
+        self.violations[promise].append(detail)
+
+    def new_call(self, steps):
+        self.n_calls += 1
+        return Call(self.n_calls, steps)
+
+    @contextlib.contextmanager
+    def excusing(self):
+        """Around a fault that may end a response with no answer: the loss of nginx or the front."""
+        self.n_excuses += 1
+        yield
+        self.n_excuses -= 1
+        # A client may take a moment to see that the connection that it has kept is gone.
+        self.excused_until = time.monotonic() + 1
+
+    def take(self, calls, message):
+        """`calls` are one client's, by id. Every client uses the same ids."""
+        params = message.get("params", {})
+        if message.get("method") == "notifications/progress":
+            self._take_progress(calls.get(params["progressToken"]), params)
+        elif "method" not in message:
+            self._take_answer(calls.get(message["id"]), message)
+
+    def _take_progress(self, call, params):
+        if not call or params["message"].split()[0] != str(call.n):
+            self.violate("wrong caller", f"progress of call {params['message'][:12]}")
+        elif params["progress"] <= call.progress or call.is_answered:
+            self.violate("repeat", f"step {params['progress']} of call {call.n}")
+        else:
+            call.has_gap |= params["progress"] != call.progress + 1
+            call.progress = params["progress"]
+
+    def _take_answer(self, call, message):
+        if not call:
+            return self.violate("wrong caller", f"nobody has asked for {message}")
+        if call.is_answered:
+            return self.violate("repeat", f"a second answer to call {call.n}: {message}")
+        call.is_answered = True
+
+        if "error" in message:
+            self.outcomes["error: " + message["error"]["message"].split(":")[0]] += 1
+        elif message["result"].get("isError"):
+            self.refuse(call, "told of lost state")
+        elif message["result"]["content"][0]["text"] != str(call.n):
+            self.violate("wrong caller", f"call {call.n} got {message}")
+        elif call.has_gap or call.progress != call.steps:
+            self.violate("gap", f"call {call.n} has succeeded without all of its progress")
+        else:
+            self.answered.add(call.n)
+            self.outcomes["answered"] += 1
+
+    def refuse(self, call, how):
+        """The relay has said that the call did not run."""
+        self.refused.add(call.n)
+        self.outcomes[how] += 1
+
+    def lose(self, call, how, by_the_client=False):
+        if by_the_client:
+            self.outcomes["given up by its client"] += 1
+        elif self.n_excuses or call.began < self.excused_until:
+            self.outcomes["lost with nginx or the front"] += 1
+        else:
+            self.violate("unanswered", f"call {call.n}: {how}")
+
+    def read_ledger(self, path):
+        runs = collections.Counter(map(int, path.read_text().split()))
+        for n in (n for n, times in runs.items() if times > 1):
+            self.violate("ran twice", f"call {n}")
+        for n in self.refused & runs.keys():
+            self.violate("ran although refused", f"call {n}")
+        for n in self.answered - runs.keys():
+            self.violate("answered without running", f"call {n}")

@@ -1,0 +1,93 @@
+"""What goes wrong. Each fault touches only processes below the relay that the soak has started."""
+import asyncio
+import collections
+import contextlib
+import signal
+
+import psutil
+
+from harness.relay import title
+from harness.system import RELAY, wait_for_exit
+
+# This pool is never replaced, so that it has the whole time to leak.
+STEADY_POOL = "steady"
+
+SIGNALS = {"kill": signal.SIGKILL, "end": signal.SIGTERM, "stop": signal.SIGSTOP}
+
+
+class Faults:
+    def __init__(self, relay, checker, clients, random, write_config):
+        self.relay, self.checker, self.clients = relay, checker, clients
+        self.random, self.write_config = random, write_config
+        self.counts = collections.Counter()
+
+    def _victims(self, part, verb):
+        everyone = psutil.Process(self.relay.process.pid).children(recursive=True)
+        mark = {"server": "soak/server.py", "keeper": "mcp-relay-keeper", "pool": "/mcp-relay-pool",
+                "front": "/mcp-relay-fcgi", "worker": "nginx: worker"}[part]
+        spared = f"--name {STEADY_POOL}" if verb != "stop" else "\0"
+        return [p for p in everyone if mark in title(p) and spared not in title(p)]
+
+    async def _signal(self, verb, part, dice):
+        if not (victims := self._victims(part, verb)):
+            return False
+        victim = victims[int(dice * len(victims))]
+        with contextlib.suppress(psutil.NoSuchProcess):
+            victim.send_signal(SIGNALS[verb])
+            if verb == "stop":
+                # For a server, that can be longer than its requestTimeout.
+                await asyncio.sleep(dice * (7 if part in ("server", "keeper") else 1.5))
+                victim.resume()
+            elif verb == "kill" and part in ("front", "worker"):
+                await self._excuse_until_gone(victim)
+        return True
+
+    async def _excuse_until_gone(self, *processes):
+        with self.checker.excusing():
+            await asyncio.to_thread(wait_for_exit, *(process.pid for process in processes))
+
+    async def _operate(self, *arguments):
+        """It may well fail, if a daemon is down just then."""
+        command = await asyncio.create_subprocess_exec(
+            RELAY, *arguments, "--listen", str(self.relay.port), env=self.relay.env,
+            stdout=asyncio.subprocess.DEVNULL, stderr=asyncio.subprocess.DEVNULL)
+        return await command.wait() == 0
+
+    async def _inflict(self, verb, part, dice):
+        client = self.clients[int(dice * len(self.clients))]
+        happened = True
+        if verb in SIGNALS:
+            happened = await self._signal(verb, part, dice)
+        elif part == "reader":
+            client.mishap = verb
+        elif part == "nginx":
+            # Under `run`, an old worker has 2 s for its streams.
+            workers = self.relay.nginx.children()
+            self.relay.nginx.send_signal(signal.SIGHUP)
+            await self._excuse_until_gone(*workers)
+        elif verb == "reload":
+            self.write_config(changed=client.server, value=str(dice))
+            happened = await self._operate("reload")
+        else:
+            happened = await self._operate("restart", client.server)
+        self.counts[f"{verb} {part}"] += happened
+
+    def _deck(self, may_replace_daemons):
+        deck = [(verb, part) for verb in SIGNALS for part in ("server", "keeper")]
+        deck += [("stop", "pool"), ("stop", "front"), ("stop", "worker"), ("kill", "worker"),
+                 ("reload", "nginx"), ("reload", "configuration"), ("restart", "server"),
+                 ("stall", "reader"), ("cut", "reader")]
+        if may_replace_daemons:
+            deck += [(verb, part) for verb in ("kill", "end") for part in ("pool", "front")]
+        self.random.shuffle(deck)
+        return deck
+
+    async def run(self, seconds, interval):
+        """In the last third no daemon is replaced, since that would hide a leak."""
+        count, deck = int(seconds / interval), []
+        async with asyncio.TaskGroup() as group:
+            for i in range(count):
+                if not deck or i == count * 2 // 3:
+                    deck = self._deck(i < count * 2 // 3)
+                await asyncio.sleep(self.random.uniform(0, 2 * interval))
+                group.create_task(self._inflict(*deck.pop(), self.random.random()))

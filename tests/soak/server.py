@@ -1,0 +1,85 @@
+"""Usage: server.py ERA LEDGER [FAULTY]
+
+A stdio server whose one tool writes its call's number to the ledger, reports progress, and returns
+the number. With FAULTY it does, now and then, what the relay must never do.
+"""
+import heapq
+import json
+import os
+import select
+import sys
+import time
+
+era, ledger_path, *faulty = sys.argv[1:]
+ledger = os.open(ledger_path, os.O_WRONLY | os.O_APPEND)
+due, cancelled = [], set()
+
+
+def send(**message):
+    sys.stdout.write(json.dumps({"jsonrpc": "2.0", **message}) + "\n")
+
+
+def work(id, params):
+    """Yields the seconds to wait."""
+    n, steps, size, pause = (params["arguments"][key] for key in ("n", "steps", "size", "pause"))
+    fault = {1: "twice", 2: "crossed", 3: "gap", 4: "repeat"}.get(n % 7) if faulty else None
+
+    os.write(ledger, b"%d\n" % n * (2 if fault == "twice" else 1))
+    for step in range(1, steps + 1):
+        for _ in range({"gap": 0, "repeat": 2}.get(fault, 1) if step == 1 else 1):
+            send(method="notifications/progress", params={
+                "progressToken": params["_meta"]["progressToken"], "progress": step,
+                "message": f"{n} {'x' * size}"})
+        yield pause
+    send(id=id, result={"resultType": "complete",
+                        "content": [{"type": "text", "text": str(n + (fault == "crossed"))}]})
+
+
+def advance(id, job):
+    for pause in job if id not in cancelled else ():
+        if pause:
+            return heapq.heappush(due, (time.monotonic() + pause, id, job))
+
+
+def take(method=None, id=None, params=None, **_):
+    if method == "tools/call":
+        advance(id, work(id, params))
+    elif method == "notifications/cancelled":
+        cancelled.add(params["requestId"])
+    elif method == "initialize" and era != "modern":
+        send(id=id, result={"protocolVersion": params["protocolVersion"], "capabilities": {},
+                            "serverInfo": {"name": "soak", "version": "1"}})
+    elif method == "server/discover" and era != "legacy":
+        send(id=id, result={"resultType": "complete", "supportedVersions": ["2026-07-28"],
+                            "capabilities": {}})
+    elif method and id is not None:
+        send(id=id, error={"code": -32601, "message": "Method not found"})
+
+
+def leave_a_descendant():
+    """It is in a session of its own, and does not end with the server."""
+    if os.fork() == 0:
+        os.setsid()
+        os.closerange(0, 3)
+        os.execvp("sleep", ["sleep", "3600"])
+
+
+def main():
+    leave_a_descendant()
+    unread = b""
+    while True:
+        if select.select([0], [], [], max(due[0][0] - time.monotonic(), 0) if due else None)[0]:
+            if not (data := os.read(0, 1 << 16)):
+                return
+            *lines, unread = (unread + data).split(b"\n")
+            for line in lines:
+                take(**json.loads(line))
+        while due and due[0][0] <= time.monotonic():
+            advance(*heapq.heappop(due)[1:])
+        sys.stdout.flush()
+
+
+try:
+    main()
+except BrokenPipeError:
+    os._exit(0)

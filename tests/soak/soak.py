@@ -1,0 +1,198 @@
+"""Runs mixed clients against the relay while its parts are killed, and checks its promises.
+
+Run it with './bootstrap soak'. It exits with 1 if a promise is broken.
+"""
+import argparse
+import asyncio
+import contextlib
+import json
+import os
+import pathlib
+import random
+import socket
+import sys
+import tempfile
+import time
+
+import psutil
+
+HERE = pathlib.Path(__file__).resolve().parent
+sys.path.insert(0, str(HERE.parent))
+
+from checker import Checker  # noqa: E402
+from clients import Broadcast, Sse, Stateless, Streamable  # noqa: E402
+from faults import STEADY_POOL, Faults  # noqa: E402
+from harness.client import logins  # noqa: E402
+from harness.relay import Relay, title  # noqa: E402
+from harness.system import DEADLINE, MIB, wait_until  # noqa: E402
+
+USERS = "ann", "bob"
+SERVERS = {
+    "rough": {"own": ("session", "legacy"), "users": ("user", "modern"),
+              "all": ("shared", "both"), "radio": ("broadcast", "legacy")},
+    STEADY_POOL: {"own2": ("session", "both"), "users2": ("user", "legacy"),
+                  "all2": ("shared", "modern")},
+}
+
+# What malloc may keep in each daemon, beyond what that began with.
+MEMORY_SLACK = 2 * MIB
+
+
+class Soak:
+    def __init__(self, folder, options):
+        self.folder, self.options, self.checker = folder, options, Checker()
+        self.ledger, self.values = folder / "ledger", {}
+        self.ledger.touch()
+        (folder / "pools").mkdir()
+        (folder / "relay.json").write_text(json.dumps(logins(*USERS)))
+        self.write_config()
+        self.relay = Relay(["--config", folder], env={**os.environ, "TMPDIR": str(folder)})
+
+    def write_config(self, changed=None, value=None):
+        self.values[changed] = value
+        defaults = {"requestTimeout": 5, "idleTimeout": 2, "sessionTimeout": 4,
+                    "reconnectTimeout": 4, "stopTimeout": 0.2}
+        for pool, servers in SERVERS.items():
+            draft = self.folder / "draft"
+            draft.write_text(json.dumps({"defaults": defaults, "mcpServers": {name: {
+                "command": sys.executable, "scope": scope, "warm": int(name == "own2"),
+                "args": ["-IS", str(HERE / "server.py"), era, str(self.ledger),
+                         *["faulty"] * self.options.plant],
+                "env": {"CHANGE": self.values.get(name, "")},
+            } for name, (scope, era) in servers.items()}}))
+            draft.rename(self.folder / f"pools/{pool}.json")
+
+    def make_clients(self):
+        return [
+            kind(self.checker, random.Random(f"{self.options.seed} {name} {user} {kind.__name__}"),
+                 self.relay.port, user, name)
+            for servers in SERVERS.values() for name, (scope, _) in servers.items()
+            for kind in ([Broadcast] if scope == "broadcast" else [Streamable, Sse, Stateless])
+            for user in USERS]
+
+    def measure(self):
+        """What the relay holds."""
+        daemons = {"front": self.relay.front}
+        daemons.update({f"pool {p.cmdline()[3]}": p for p in self.relay.pools})
+        everyone = psutil.Process(self.relay.process.pid).children(recursive=True)
+        figures = {"processes": len(everyone)}
+        for name, daemon in daemons.items():
+            memory = daemon.memory_info()
+            figures[f"memory of the {name}"] = memory.rss - memory.shared
+            if name == "front" or os.geteuid() == 0:
+                figures[f"descriptors of the {name}"] = daemon.num_fds()
+        return figures
+
+    def drop_idle_connections(self):
+        """nginx keeps some for reuse."""
+        for worker in self.relay.nginx.children():
+            worker.terminate()
+
+    def measure_at_the_start(self):
+        self.relay.log.wait_for("started as a spare")
+        wait_until(lambda: any(title(p).startswith("sleep") for p in
+                               psutil.Process(self.relay.process.pid).children(recursive=True)),
+                   "the spare has its descendant")
+        self.drop_idle_connections()
+        wait_until(lambda: self.relay.front.num_fds() <= self.relay.front_baseline and
+                   self.relay.nginx.children(), "nginx has a new worker")
+        return self.measure()
+
+    def measure_at_rest(self, before, patience):
+        def excess():
+            nonlocal after
+            with contextlib.suppress(psutil.NoSuchProcess):
+                after = self.measure()
+            return [key for key in before
+                    if after[key] > before[key] + MEMORY_SLACK * key.startswith("memory")]
+
+        after = dict.fromkeys(before, float("inf"))
+        self.drop_idle_connections()
+        with contextlib.suppress(AssertionError):
+            wait_until(lambda: not excess(), "all is as it was", patience)
+        for key in excess():
+            self.checker.violate("leak", f"{key}: {before[key]:,} before, {after[key]:,} after")
+        return after
+
+    async def plant_in_the_relay(self):
+        """The servers see to the other faults."""
+        front = self.relay.front
+        self.kept = socket.socket(socket.AF_UNIX)
+        self.kept.connect(str(pathlib.Path(front.cmdline()[3]).with_name("fcgi.sock")))
+        await asyncio.sleep(self.options.minutes * 60)
+        front.suspend()
+        await asyncio.sleep(self.options.patience + 0.5)
+        front.resume()
+
+    async def load(self):
+        clients, stopping = self.make_clients(), asyncio.Event()
+        faults = Faults(self.relay, self.checker, clients, random.Random(self.options.seed),
+                        self.write_config)
+        async with asyncio.TaskGroup() as group:
+            for client in clients:
+                group.create_task(client.run(stopping, self.options.patience))
+            await (self.plant_in_the_relay() if self.options.plant
+                   else faults.run(self.options.minutes * 60, self.options.interval))
+            stopping.set()
+        return +faults.counts
+
+    def run(self):
+        before, began = self.measure_at_the_start(), time.monotonic()
+        faults = asyncio.run(self.load())
+        minutes = (time.monotonic() - began) / 60
+        after = self.measure_at_rest(before, self.options.patience)
+        self.checker.read_ledger(self.ledger)
+
+        print(f"seed {self.options.seed}: {self.checker.n_calls:,} calls, {faults.total():,} faults"
+              f" and {self.checker.n_resumed:,} resumed streams in {minutes:.1f} minutes")
+        for name, count in [*self.checker.outcomes.most_common(), *sorted(faults.items())]:
+            print(f"{count:>12,}  {name}")
+        for key in before:
+            print(f"{before[key]:>12,} -> {after[key]:<12,}{key}")
+        if self.checker.outcomes["answered"] <= 0.8 * self.checker.n_calls:
+            self.checker.violate("service", "a fifth of the calls have failed")
+
+    def close(self, log_path):
+        self.relay.process.terminate()
+        status = self.relay.process.wait(DEADLINE)
+        log = self.relay.log.wait_for_end()
+        for line in log.splitlines():
+            # No fault sends a daemon any signal but these, or gives it a reason to fail.
+            if "Sanitizer" in line or ("is started again" in line and "SIGKILL" not in line
+                                       and "status 0" not in line):
+                self.checker.violate("crash", line)
+        if status != 0:
+            self.checker.violate("crash", f"run has exited with {status}")
+        if log_path:
+            log_path.write_text(log)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("minutes", type=float, nargs="?", default=20)
+    parser.add_argument("--seed", type=int, default=random.randrange(10**6))
+    parser.add_argument("--interval", type=float, default=2, help="the mean seconds between faults")
+    parser.add_argument("--patience", type=float, default=40,
+                        help="the seconds after which a call counts as hung")
+    parser.add_argument("--log", type=pathlib.Path, help="a file for the relay's log")
+    parser.add_argument("--plant", action="store_true",
+                        help="break each promise on purpose, to show that the checker notices")
+    options = parser.parse_args()
+
+    with tempfile.TemporaryDirectory(prefix="relay-soak-", dir="/tmp") as folder:
+        os.chmod(folder, 0o755)
+        soak = Soak(pathlib.Path(folder), options)
+        try:
+            soak.run()
+        finally:
+            soak.close(options.log)
+
+    for promise, details in soak.checker.violations.items():
+        print(f"BROKEN: {promise}, {len(details):,} times:", *details[:5], sep="\n    ")
+    if not soak.checker.violations:
+        print("every promise was kept")
+    return bool(soak.checker.violations)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
