@@ -13,8 +13,12 @@ pytest.register_assert_rewrite("harness")
 
 from harness.puppet import Stage  # noqa: E402
 from harness.relay import Relay, title  # noqa: E402
+from harness.system import IS_SANITIZED, MIB  # noqa: E402
 
 PR_SET_CHILD_SUBREAPER = 36
+
+# For the front and for each pool, in every integration test. AddressSanitizer cannot run under it.
+MEMORY_CAP = 448 * MIB
 
 # A small quarantine keeps the tests of memory use meaningful under AddressSanitizer.
 os.environ.setdefault("ASAN_OPTIONS", "quarantine_size_mb=4")
@@ -51,12 +55,16 @@ def stage(folder):
 
 
 @pytest.fixture
-def run(folder, stage, no_process_is_left):
+def run(request, folder, stage, no_process_is_left):
     """Starts `mcp-relay run` with the given arguments."""
     with contextlib.ExitStack() as stack:
         def start(*arguments, env=None, **options):
             env = {**os.environ, "TMPDIR": str(folder), **(env or {})}
-            return stack.enter_context(contextlib.closing(Relay(arguments, env=env, **options)))
+            relay = stack.enter_context(contextlib.closing(Relay(arguments, env=env, **options)))
+            if request.path.parent.name == "integration" and not IS_SANITIZED:
+                for daemon in relay.front, *relay.pools:
+                    relay.limit(daemon, "data", MEMORY_CAP)
+            return relay
 
         yield start
     assert not list(folder.glob("mcp-relay-*")), "a temporary folder is left"

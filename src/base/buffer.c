@@ -1,6 +1,7 @@
 #include "base/buffer.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -8,6 +9,18 @@ static size_t memory_in_use;
 
 size_t buffer_memory_in_use(void) {
     return memory_in_use;
+}
+
+void *counted_malloc(size_t size) {
+    void *pointer = malloc(size);
+
+    memory_in_use += malloc_usable_size(pointer);
+    return pointer;
+}
+
+void counted_free(void *pointer) {
+    memory_in_use -= malloc_usable_size(pointer);
+    free(pointer);
 }
 
 /* Makes room for `extra` more bytes and the NUL. */

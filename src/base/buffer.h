@@ -34,8 +34,11 @@ static inline const char *buffer_string(const Buffer *b) {
     return b->data ? b->data : "";
 }
 
-/* The memory of all buffers in this process: what the limits on buffered messages compare with. */
+/* What the limits on memory compare with: all buffers in this process, and what the next two add.
+ */
 size_t buffer_memory_in_use(void);
+void *counted_malloc(size_t size);
+void counted_free(void *pointer);
 
 #define AUTO_BUFFER CLEANUP(buffer_clear)
 

@@ -31,6 +31,7 @@ int daemon_open(sd_event_signal_handler_t stop, void *userdata) {
     int r;
 
     signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
     daemon_raise_descriptor_limit();
 
     /* Left to itself, malloc raises both after the first large message and keeps that memory. */

@@ -16,7 +16,7 @@ struct Segment {
 };
 
 static Segment *queue_add_segment(Queue *q, size_t room) {
-    Segment *s = q->failed ? NULL : malloc(sizeof *s + room);
+    Segment *s = q->failed ? NULL : counted_malloc(sizeof *s + room);
 
     if (!s) {
         q->failed = true;
@@ -118,7 +118,7 @@ void queue_consume(Queue *q, size_t size) {
         if (!(q->head = s->next))
             q->tail = NULL;
         blob_unref(&s->blob);
-        free(s);
+        counted_free(s);
     }
 }
 

@@ -1,8 +1,12 @@
 #include "front/connection.h"
 
 #include <errno.h>
+#include <sys/resource.h>
 
 #include "front/request.h"
+
+/* Kept for the links, the control socket, and refusals. */
+#define SPARE_DESCRIPTORS 32
 
 void connection_free(Connection *c) {
     request_free(c->request);
@@ -125,6 +129,14 @@ static const ChannelOps ops = {.received = connection_on_received,
                                .closed = connection_on_closed,
                                .peeks = true};
 
+/* The kernel hands out the lowest that is free. */
+static bool is_among_the_last(int fd) {
+    struct rlimit limit;
+
+    return getrlimit(RLIMIT_NOFILE, &limit) == 0 &&
+           (rlim_t)fd + SPARE_DESCRIPTORS >= limit.rlim_cur;
+}
+
 void connection_accept(int fd, Front *front) {
     Connection *c = calloc(1, sizeof *c);
 
@@ -135,6 +147,7 @@ void connection_accept(int fd, Front *front) {
     }
 
     c->front = front;
+    c->is_surplus = is_among_the_last(fd);
     list_init(&c->node);
     list_append(&c->front->connections, &c->node);
     channel_init(&c->channel, &ops);

@@ -16,7 +16,8 @@ typedef struct Connection {
     uint16_t request_id;
     uint8_t begin_size;
     FCGI_BeginRequestBody begin;
-    bool closing; /* once it has no request and no output */
+    bool closing;    /* once it has no request and no output */
+    bool is_surplus; /* it has one of the last descriptors, only to be told so */
 } Connection;
 
 void connection_accept(int fd, Front *front);

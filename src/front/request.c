@@ -51,9 +51,10 @@ void request_finish(Request *r) {
     /* In the same write as the last of the body, or nginx does not reuse the connection. */
     fcgi_write_end_request(&c->channel.output, c->request_id, FCGI_REQUEST_COMPLETE);
     /* Nor does it if more follows. Otherwise its next request could come just before we close. */
-    if (c->front->stopping)
+    if (c->front->stopping || c->is_surplus) {
         fcgi_write_end_request(&c->channel.output, c->request_id, FCGI_REQUEST_COMPLETE);
-    c->closing |= c->front->stopping;
+        c->closing = true;
+    }
     channel_flush(&c->channel);
     request_free(r);
 }
@@ -91,6 +92,12 @@ static void request_refuse_size(Request *r) {
     log_limited("refused a message of more than %zu bytes: raise \"maxMessageSize\" to allow it",
                 limit);
     request_refuse(r, HTTP_TOO_LARGE, "Too large: the limit is %zu bytes (maxMessageSize)", limit);
+}
+
+/* Only once nginx has sent all of it, or the connection's end would overtake the answer. */
+static void request_refuse_surplus(Request *r) {
+    log_limited("a request is turned away: few descriptors are left (LimitNOFILE= or ulimit -n)");
+    request_refuse(r, HTTP_UNAVAILABLE, "Unavailable: the relay has too many open connections");
 }
 
 static bool needs_login(const Request *r) {
@@ -143,10 +150,13 @@ static void request_add_to_body(Request *r, Slice content) {
 
     if (size > terms->max_message_size) {
         request_refuse_size(r);
-    } else if ((size > SMALL_BODY && buffer_memory_in_use() > terms_memory_budget(terms)) ||
-               envelope_feed(r->body, content) < 0) {
+    } else if (size > SMALL_BODY && buffer_memory_in_use() > terms_memory_budget(terms)) {
         log_limited("a message is turned away: too much is waiting in memory (maxMessageSize)");
         request_refuse(r, HTTP_UNAVAILABLE, "The relay holds too many large messages");
+    } else if (envelope_feed(r->body, content) < 0) {
+        envelope_free(&r->body);
+        log_limited("a message is turned away: %s", strerror(ENOMEM));
+        request_refuse(r, HTTP_UNAVAILABLE, "Unavailable: the relay is out of memory");
     }
 }
 
@@ -162,7 +172,9 @@ int request_take_body(Request *r, Slice content) {
     r->stage = STAGE_COMPLETE;
     if (r->body && envelope_finish(r->body) < 0)
         return -ENOMEM;
-    if (!r->awaits_keys)
+    if (r->connection->is_surplus)
+        request_refuse_surplus(r);
+    else if (!r->awaits_keys)
         serve(r);
     return 0;
 }

@@ -76,12 +76,31 @@ static void archive_write(Task *task) {
     store_expect_nothing(a->store);
 }
 
+/* Which records have failed is not known. */
+static void archive_write_again(Archive *a, size_t most) {
+    LIST_FOREACH(Server, server, &CONTAINER_OF(a, Pool, archive)->servers, node)
+        LIST_FOREACH(Session, session, &server->sessions, server_node) {
+            if (!session->archived.exists)
+                continue;
+            if (most-- == 0)
+                return;
+            archive_note_change(session);
+        }
+}
+
+/* While writes fail, one record a second finds out when they work again. */
 static void archive_on_check(Alarm *alarm) {
     Archive *a = CONTAINER_OF(alarm, Archive, check);
     int r = store_take_error(a->store);
 
-    if (r < 0)
+    if (r < 0 && !a->is_failing)
         log_limited("a session cannot be stored, and may not survive a restart: %s", strerror(-r));
+    else if (r == 0 && a->is_failing)
+        log_info("sessions are stored again");
+    if (r < 0 || a->is_failing)
+        archive_write_again(a, r < 0 ? 1 : SIZE_MAX);
+    a->is_failing = r < 0;
+
     if (list_empty(&a->changed))
         return;
     alarm_set(alarm, CHECK_INTERVAL);

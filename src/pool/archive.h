@@ -11,6 +11,7 @@ typedef struct Archive {
     List changed; /* sessions whose record is out of date */
     Task write;
     Alarm check; /* for what has become of the writes */
+    bool is_failing;
 } Archive;
 
 /* A folder that cannot be used is logged, and then sessions last no longer than the pool. */

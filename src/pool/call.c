@@ -39,9 +39,9 @@ static bool call_is_listen(const Call *call) {
 
 /* `draft` borrows its slices, and the call gets copies. */
 static Call *call_copy(const Call *draft) {
-    Call *call =
-        malloc(sizeof *call + draft->id.size + draft->progress_token.size + draft->uri.size +
-               draft->method_name.size + draft->tool.size + draft->address.size);
+    Call *call = counted_malloc(sizeof *call + draft->id.size + draft->progress_token.size +
+                                draft->uri.size + draft->method_name.size + draft->tool.size +
+                                draft->address.size);
 
     if (!call)
         return NULL;
@@ -157,7 +157,7 @@ static void call_free(Call *call) {
     list_remove(&call->node);
     free(call->doom);
     free(call->retry);
-    free(call);
+    counted_free(call);
 }
 
 void call_forget_task(Call *task) {

@@ -103,6 +103,17 @@ static Session *find_session(Server *server, Exchange *x, const LinkOpen *open,
     return note_caller(session, x, caller) ? session : NULL;
 }
 
+static bool brings_relief(const Envelope *body) {
+    for (size_t i = 0; i < envelope_count(body); i++) {
+        Message m = envelope_message(body, i);
+
+        if (m.kind != MESSAGE_RESPONSE &&
+            (m.kind != MESSAGE_NOTIFICATION || m.method != METHOD_CANCELLED))
+            return false;
+    }
+    return true;
+}
+
 /* Answers and cancellations are never turned away for these reasons, since they bring relief. */
 static bool admit_requests(Session *session, Exchange *x, size_t n_requests) {
     const char *cause = NULL;
@@ -127,7 +138,7 @@ static bool admit_requests(Session *session, Exchange *x, size_t n_requests) {
 
 static bool admit(Session *session, Exchange *x, const Caller *caller, const Envelope *body) {
     size_t n_requests = 0;
-    bool needs_process = false, brings_relief = true;
+    bool needs_process = false;
 
     if (!gate_bind(session, x, caller))
         return false;
@@ -136,13 +147,12 @@ static bool admit(Session *session, Exchange *x, const Caller *caller, const Env
 
         n_requests += m.kind == MESSAGE_REQUEST;
         needs_process |= inbound_needs_process(session, &m);
-        brings_relief &= m.kind == MESSAGE_RESPONSE || m.method == METHOD_CANCELLED;
     }
     if (!admit_requests(session, x, n_requests))
         return false;
 
-    if (session->group->backend &&
-        backend_congestion(session->group->backend) > (brings_relief ? RELIEF_ALLOWANCE : 0)) {
+    if (session->group->backend && backend_congestion(session->group->backend) >
+                                       (brings_relief(body) ? RELIEF_ALLOWANCE : 0)) {
         dispatch_refuse_congested(session->server, x);
         return false;
     }
@@ -247,6 +257,17 @@ static bool is_for_old_session(Server *server, const LinkOpen *open, const Calle
            envelope_message(body, 0).method != METHOD_INITIALIZE;
 }
 
+/* The limits of each session and process would add up to far more than a host has. */
+static bool would_add_to_full_memory(const Pool *pool, const Envelope *body) {
+    return body && buffer_memory_in_use() > terms_memory_limit(&pool->terms) &&
+           !brings_relief(body);
+}
+
+static void refuse_for_memory(Server *server, Exchange *x) {
+    server_warn(server, "a message is turned away: the pool holds too much (maxMessageSize)");
+    dispatch_refuse(server, x, "The relay holds too many calls and unread messages");
+}
+
 void dispatch(Pool *pool, Exchange *x, const LinkOpen *open, const Envelope *body) {
     Server *server = pool_find_server(pool, open->server);
     Caller caller = {open->user.size > 0 ? open->user : SLICE(USER_ANONYMOUS), open->address,
@@ -261,6 +282,8 @@ void dispatch(Pool *pool, Exchange *x, const LinkOpen *open, const Envelope *bod
         exchange_end(x, LINK_BAD_REQUEST, "The pool cannot read this request from the front");
     else if (!gate_admit(server, x, &caller, body))
         return;
+    else if (would_add_to_full_memory(pool, body))
+        refuse_for_memory(server, x);
     else if (x->operation == LINK_HEALTH && server_is_failing(server))
         exchange_end(x, LINK_UNAVAILABLE, server->failure);
     else if (x->operation == LINK_HEALTH)

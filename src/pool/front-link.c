@@ -69,11 +69,16 @@ static int front_link_on_data(FrontLink *link, Exchange *x, const LinkFrame *fra
         return -EBADMSG;
 
     /* Small messages pass in any case: a cancellation or an answer may be what frees memory. */
-    if ((first && !last &&
-         buffer_memory_in_use() + frame->header.value > terms_memory_budget(terms)) ||
-        envelope_feed(x->body, frame->payload) < 0 || (last && envelope_finish(x->body) < 0)) {
+    if (first && !last &&
+        buffer_memory_in_use() + frame->header.value > terms_memory_budget(terms)) {
         log_limited("a message is turned away: too much is waiting in memory (maxMessageSize)");
         exchange_end(x, LINK_UNAVAILABLE, "The relay holds too many large messages");
+        return 0;
+    }
+    if (envelope_feed(x->body, frame->payload) < 0 || (last && envelope_finish(x->body) < 0)) {
+        envelope_free(&x->body);
+        log_limited("a message is turned away: %s", strerror(ENOMEM));
+        exchange_end(x, LINK_UNAVAILABLE, "Unavailable: the relay is out of memory");
         return 0;
     }
     if (last)

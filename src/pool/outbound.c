@@ -175,7 +175,9 @@ void outbound_on_line(void *backend, LineKind kind, LineReader *line) {
         return;
     }
 
-    if (kind == LINE_TOO_LARGE)
+    if (line->lacked_memory)
+        buffer_printf(&why, "the relay has no memory for it");
+    else if (kind == LINE_TOO_LARGE)
         buffer_printf(&why, "it is larger than %zu bytes (maxMessageSize)",
                       b->group->server->pool->terms.max_message_size);
     else

@@ -44,7 +44,12 @@ typedef struct Terms {
 void terms_write(Buffer *out, const Terms *terms);
 int terms_parse(Slice text, Terms *terms);
 
-/* How much either daemon may hold in messages before it turns new ones away. */
+/* How much either daemon may hold in messages and calls before it turns large ones away. */
 static inline size_t terms_memory_budget(const Terms *terms) {
     return MAX(256 * MIB, 8 * terms->max_message_size);
+}
+
+/* And before a pool turns small ones away too. */
+static inline size_t terms_memory_limit(const Terms *terms) {
+    return terms_memory_budget(terms) + terms_memory_budget(terms) / 4;
 }

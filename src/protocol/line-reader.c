@@ -5,7 +5,7 @@
 void line_reader_init(LineReader *r) {
     envelope_init(&r->envelope);
     r->salvage = (Salvage){0};
-    r->overflowed = r->ends_in_cr = false;
+    r->overflowed = r->lacked_memory = r->ends_in_cr = false;
 }
 
 void line_reader_clear(LineReader *r) {
@@ -30,7 +30,7 @@ LineKind line_reader_feed(LineReader *r, Slice *input, size_t limit) {
 
     /* One byte more may turn out to be the CR of a CRLF that came in two parts. */
     if (!r->overflowed && (envelope_size(&r->envelope) + part.size > limit + 1 ||
-                           envelope_feed(&r->envelope, part) < 0))
+                           (r->lacked_memory = envelope_feed(&r->envelope, part) < 0)))
         line_reader_overflow(r);
     if (r->overflowed)
         salvage_feed(&r->salvage, part);
@@ -39,8 +39,8 @@ LineKind line_reader_feed(LineReader *r, Slice *input, size_t limit) {
 }
 
 LineKind line_reader_finish(LineReader *r, size_t limit) {
-    if (!r->overflowed &&
-        (envelope_finish(&r->envelope) < 0 || envelope_size(&r->envelope) > limit + r->ends_in_cr))
+    if (!r->overflowed && ((r->lacked_memory = envelope_finish(&r->envelope) < 0) ||
+                           envelope_size(&r->envelope) > limit + r->ends_in_cr))
         line_reader_overflow(r);
     if (r->overflowed)
         return LINE_TOO_LARGE;

@@ -14,7 +14,7 @@ typedef enum LineKind {
 typedef struct LineReader {
     Envelope envelope;
     Salvage salvage;
-    bool overflowed, ends_in_cr;
+    bool overflowed, lacked_memory, ends_in_cr;
 } LineReader;
 
 void line_reader_init(LineReader *r);

@@ -89,6 +89,13 @@ class Relay(Web):
         if number == signal.SIGKILL:
             wait_for_exit(process.pid, *(worker.pid for worker in workers))
 
+    @staticmethod
+    def limit(process, resource, value):
+        """Sets the soft limit that prlimit(1) has this name for, as the process's own user."""
+        owner = {"user": process.uids().real, "group": process.gids().real}
+        subprocess.run(["prlimit", "--pid", str(process.pid), f"--{resource}={value}:"], check=True,
+                       **owner if owner["user"] != os.geteuid() else {})
+
     def break_off(self, exchange):
         """Hangs up, and returns once the pool has heard of it."""
         def connections():

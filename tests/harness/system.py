@@ -14,6 +14,7 @@ BUILD = pathlib.Path(os.environ.get("MCP_RELAY_BUILD", SOURCE / "build")).resolv
 RELAY = str(BUILD / "mcp-relay")
 DEMO = str(BUILD / "mcp-relay-demo")
 NGINX = shutil.which("nginx", path=os.environ["PATH"] + ":/usr/sbin")
+IS_SANITIZED = os.path.exists(DEMO) and b"__asan_init" in pathlib.Path(DEMO).read_bytes()
 KIB = 1024
 MIB = 1024 * KIB
 

@@ -4,10 +4,10 @@ import pathlib
 import re
 
 from harness.client import first_message, notification, request, result, tool_call
-from harness.system import DEADLINE, DEMO, MIB, in_background
+from harness.system import DEADLINE, DEMO, IS_SANITIZED, MIB, in_background
 
 # AddressSanitizer's allocator is slow to reuse memory. Each flood is well above either figure.
-SLACK = (64 if b"__asan_init" in pathlib.Path(DEMO).read_bytes() else 24) * MIB
+SLACK = (64 if IS_SANITIZED else 24) * MIB
 
 
 def peak(relay):

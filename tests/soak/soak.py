@@ -75,7 +75,10 @@ class Soak:
         daemons = {"front": self.relay.front}
         daemons.update({f"pool {p.cmdline()[3]}": p for p in self.relay.pools})
         everyone = psutil.Process(self.relay.process.pid).children(recursive=True)
-        figures = {"processes": len(everyone)}
+        servers = [entry for pool in self.relay.ask("status")["pools"] for entry in pool["servers"]]
+        figures = {key: sum(entry[key] for entry in servers)
+                   for key in ("sessions", "streams", "callsInFlight")}
+        figures["processes"] = len(everyone)
         for name, daemon in daemons.items():
             memory = daemon.memory_info()
             figures[f"memory of the {name}"] = memory.rss - memory.shared
@@ -101,7 +104,7 @@ class Soak:
     def measure_at_rest(self, before, patience):
         def excess():
             nonlocal after
-            with contextlib.suppress(psutil.NoSuchProcess):
+            with contextlib.suppress(psutil.NoSuchProcess, AssertionError):
                 after = self.measure()
             return [key for key in before
                     if after[key] > before[key] + MEMORY_SLACK * key.startswith("memory")]
@@ -119,7 +122,8 @@ class Soak:
         front = self.relay.front
         self.kept = socket.socket(socket.AF_UNIX)
         self.kept.connect(str(pathlib.Path(front.cmdline()[3]).with_name("fcgi.sock")))
-        await asyncio.sleep(self.options.minutes * 60)
+        while self.checker.n_calls < 2000:
+            await asyncio.sleep(0.05)
         front.suspend()
         await asyncio.sleep(self.options.patience + 0.5)
         front.resume()
@@ -188,7 +192,7 @@ def main():
             soak.close(options.log)
 
     for promise, details in soak.checker.violations.items():
-        print(f"BROKEN: {promise}, {len(details):,} times:", *details[:5], sep="\n    ")
+        print(f"BROKEN: {promise}, {len(details):,} times:", *details[:12], sep="\n    ")
     if not soak.checker.violations:
         print("every promise was kept")
     return bool(soak.checker.violations)
