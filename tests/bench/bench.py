@@ -21,6 +21,7 @@ from harness.client import logins  # noqa: E402
 from harness.issuer import Issuer  # noqa: E402
 from harness.system import KIB, MIB  # noqa: E402
 from report import Report, Turns, number  # noqa: E402
+from scale import edge, many_sessions  # noqa: E402
 
 EVERYTHING = str(HERE.parent / "interop/node_modules/.bin/mcp-server-everything")
 DAEMONS = "mcp-relay-fcgi", "mcp-relay-pool"
@@ -182,6 +183,14 @@ def streams(report, enter, options):
     )
 
 
+def hang_up(report, enter, options):
+    bridge = enter(relay(scope="shared"))
+    work = f"Next call in ms, after {STREAMS:,} streams hang up"
+    turns = Turns(options.rounds, {OURS: partial(loads.call_after_hang_up, bridge, STREAMS)},
+                  warm_up=False)
+    report.add(work, turns.show(work, "ms")[OURS], "", None, at_most=1000)
+
+
 def launches(report, enter, options):
     small_table = f"with {DEBIAN_CONNECTIONS} connections"
     turns = Turns(options.rounds, {
@@ -207,7 +216,8 @@ def spares(report, enter, options):
 
 PARTS = {
     part.__name__: part
-    for part in (small, features, large, beside, progress, streams, launches, spares)
+    for part in (small, features, large, beside, progress, streams, hang_up, launches, spares,
+                 many_sessions, edge)
 }
 
 

@@ -24,6 +24,12 @@ PEERS = {
 }
 
 
+def cpu_of(processes):
+    """In seconds, from the scheduler's own count."""
+    return sum(int(path.read_text().split()[0]) for process in processes
+               for path in pathlib.Path(f"/proc/{process.pid}/task").glob("*/schedstat")) / 1e9
+
+
 class Bridge(Web):
     def __init__(self, command_for_port):
         with socket.create_server(("127.0.0.1", 0)) as free:
@@ -43,9 +49,7 @@ class Bridge(Web):
         return [self.process]
 
     def cpu(self):
-        """In seconds, from the scheduler's own count."""
-        return sum(int(path.read_text().split()[0]) for part in self.parts()
-                   for path in pathlib.Path(f"/proc/{part.pid}/task").glob("*/schedstat")) / 1e9
+        return cpu_of(self.parts())
 
     def memory(self, *names):
         return sum(part.memory_full_info().pss for part in self.parts()

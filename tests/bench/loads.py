@@ -10,11 +10,12 @@ import types
 
 from bridges import HERE
 from bulk_server import text_of_size
-from harness.client import Session, encode, initialize, notification, text_of, tool_call
+from harness.client import Session, encode, initialize, notification, request, text_of, tool_call
 from harness.system import DEADLINE, MIB, in_background
 
 BULK = str(HERE / "bulk_server.py")
 VERSION = "2025-06-18"
+PING = request(1, "ping")
 PROGRESS_STEPS = 50_000
 
 
@@ -115,14 +116,28 @@ def first_initialize(web):
     return {"ms": elapsed * 1000}
 
 
+def open_stream(connection, session):
+    connection.sendall("GET /mcp HTTP/1.1\r\nHost: localhost\r\nAccept: text/event-stream\r\n"
+                       f"Mcp-Session-Id: {session.id}\r\n\r\n".encode())
+    assert connection.recv(4096).startswith(b"HTTP/1.1 200")
+
+
 @contextlib.contextmanager
 def open_streams(web, count):
     """Gives that many sessions, each with its GET stream open."""
     with contextlib.ExitStack() as stack:
         sessions = open_sessions(web, count)
         for session in sessions:
-            stream = stack.enter_context(socket.create_connection((web.host, web.port), DEADLINE))
-            stream.sendall(f"GET /mcp HTTP/1.1\r\nHost: {web.host}\r\nAccept: text/event-stream\r\n"
-                           f"Mcp-Session-Id: {session.id}\r\n\r\n".encode())
-            assert stream.recv(4096).startswith(b"HTTP/1.1 200")
+            open_stream(stack.enter_context(
+                socket.create_connection((web.host, web.port), DEADLINE)), session)
         yield sessions
+
+
+def call_after_hang_up(web, count):
+    """nginx is held still meanwhile, so that it hears of all of them at once."""
+    with open_streams(web, count) as sessions:
+        (worker := web.part("nginx: worker")).suspend()
+    began = time.perf_counter()
+    worker.resume()
+    assert sessions[0].echo("next") == "next"
+    return {"ms": (time.perf_counter() - began) * 1000}
