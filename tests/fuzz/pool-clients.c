@@ -229,6 +229,15 @@ static void act_on(Visit *v) {
     }
 }
 
+/* Both users get a session with its GET open, which would otherwise take most of an input. */
+void clients_settle_in(void (*come_to_rest)(void)) {
+    for (int client = 0; client < 2; client++) {
+        post_in_session(client, 4);
+        come_to_rest();
+        visit(client, LINK_MCP_GET, NULL, NULL);
+    }
+}
+
 void clients_act(void) {
     /* The first two are busier, so that their sessions get further. */
     int client = (int)(pick(CLIENTS + 2) % CLIENTS);

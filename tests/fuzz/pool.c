@@ -68,7 +68,7 @@ static void administer(Pool *pool) {
         world_fail_allocation(1 + pick(32));
     } else if (what == 2 && server) {
         server_retire(server, "Connection closed: the server was restarted");
-    } else {
+    } else if (pick(2)) {
         pick_config(&config);
         assert(pool_configure(pool, &config) == 0);
     }
@@ -77,9 +77,12 @@ static void administer(Pool *pool) {
 void play(Pool *pool) {
     static const usec_t pauses[] = {MSEC,       30 * MSEC,  600 * MSEC,
                                     3 * SECOND, 8 * SECOND, 31 * SECOND};
-    bool waits_at_the_end = pick(2);
+    unsigned plan = pick(8);
+    bool waits_at_the_end = plan & 1;
 
     clients_replace_front();
+    if (plan < 6)
+        clients_settle_in(come_to_rest);
     while (rest.size > 0) {
         unsigned what = pick(16);
 

@@ -69,6 +69,7 @@ typedef struct Errand {
 extern Errand errands[CALLS_MAX];
 
 void clients_reset(void);
+void clients_settle_in(void (*come_to_rest)(void));
 void clients_act(void);
 bool clients_read(void);
 void clients_replace_front(void);
