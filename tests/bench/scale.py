@@ -51,7 +51,8 @@ def edge(report, enter, options):
     folder = pathlib.Path(enter(tempfile.TemporaryDirectory(dir="/tmp")))
     folder.chmod(0o755)
     stack = enter(contextlib.ExitStack())
-    cluster = Cluster(stack, folder, {"one": {"command": DEMO, "scope": "shared"}}, {"auth": "none"})
+    servers = {"one": {"command": DEMO, "scope": "shared"}}
+    cluster = Cluster(stack, folder, servers, {"auth": "none"})
     sessions = loads.open_sessions(cluster, STREAMS)
     [worker] = cluster.nginx.children()
     nodes = [part for node in cluster.nodes.values()
@@ -64,7 +65,8 @@ def edge(report, enter, options):
         for name, parts in (("the edge, with TLS", [worker]), ("the node", nodes))
     }).show("CPU a call in µs, through an edge", "cpu")
 
-    before, tls = worker.memory_full_info().pss, ssl.create_default_context(cafile=cluster.certificate)
+    before = worker.memory_full_info().pss
+    tls = ssl.create_default_context(cafile=cluster.certificate)
     for session in sessions:
         loads.open_stream(enter(tls.wrap_socket(
             socket.create_connection((cluster.host, 443), DEADLINE), server_hostname=cluster.host)),

@@ -265,24 +265,34 @@ static void settle_debt(Visit *v, uint32_t ticket) {
             v->debts[i] = v->debts[--v->n_debts];
 }
 
-static void check_message(Visit *v, Slice message, bool is_reply) {
-    Client *c = &clients[v->client];
-    Slice params = json_find(message, "params"), id = json_find(message, "id");
-    Slice state = json_find(json_find(message, "result"), "requestState");
+/* Returns the request that the message names, or -1. */
+static int check_addressee(const Visit *v, Slice message, bool is_reply) {
+    Slice name = is_reply ? json_find(message, "id")
+                          : json_find(json_find(message, "params"), "progressToken");
     int meant = find_mark(message, "\"for\":"), user = find_mark(message, "\"user\":");
-    int named = find_mark(is_reply ? id : json_find(params, "progressToken"), "\"e");
+    int named = find_mark(name, "\"e");
 
-    assert(json_is_valid(message));
     assert(is_reply == !json_find(message, "method").data && (!is_reply || named >= 0));
     /* No message reaches the wrong caller. */
     assert(user < 0 || user == user_of(v->client));
     assert(named < 0 || errands[named].client == v->client);
     assert(meant < 0 || meant == (v->errand >= 0 ? v->errand : named));
+    return named;
+}
+
+static void check_message(Visit *v, Slice message, bool is_reply) {
+    assert(json_is_valid(message));
+
+    Client *c = &clients[v->client];
+    Slice params = json_find(message, "params"), id = json_find(message, "id");
+    Slice state = json_find(json_find(message, "result"), "requestState");
+    int named = check_addressee(v, message, is_reply);
+
     /* Nothing arrives twice, or changed. */
     assert(!is_reply || errands[named].answers++ == 0);
     if (json_find(json_find(message, "result"), "odd").data)
         assert(memmem(message.data, message.size, PAYLOAD, strlen(PAYLOAD)));
-    if (!is_reply && meant >= 0) {
+    if (!is_reply && named >= 0) {
         unsigned progress = find_mark(params, "\"progress\":");
 
         assert(progress > errands[named].progress_seen);

@@ -153,8 +153,8 @@ class Soak:
             print(f"{count:>12,}  {name}")
         for key in before:
             print(f"{before[key]:>12,} -> {after[key]:<12,}{key}")
-        if self.checker.outcomes["answered"] <= 0.8 * self.checker.n_calls:
-            self.checker.violate("service", "a fifth of the calls have failed")
+        if self.checker.outcomes["answered"] <= 0.9 * self.checker.n_calls:
+            self.checker.violate("service", "a tenth of the calls have failed")
 
     def close(self, log_path):
         self.relay.process.terminate()

@@ -120,22 +120,22 @@ static void read_with_libfcgi(FCGX_Request *request, Reading *reading) {
     assert_int_equal(FCGX_GetError(request->in), 0);
 }
 
-static void compare_responses(FCGX_Request *request, int client, uint16_t id, Slice body) {
+static void compare_responses(FCGX_Request *request, int client, uint16_t id, const Buffer *body) {
     Buffer ours[FCGI_MAXTYPE] = {0}, theirs[FCGI_MAXTYPE] = {0};
     AUTO_BUFFER Buffer written = {0}, received = {0};
     Queue queue = {0};
 
-    fcgi_write_stdout(&queue, id, body);
+    fcgi_write_stdout(&queue, id, buffer_slice(body));
     fcgi_write_end_request(&queue, id, FCGI_REQUEST_COMPLETE);
     drain_queue(&queue, &written);
     decode(buffer_slice(&written), id, ours);
 
-    FCGX_PutStr(body.data ?: "", (int)body.size, request->out);
+    FCGX_PutStr(buffer_string(body), (int)body->size, request->out);
     FCGX_Finish_r(request);
     buffer_read_fd(&received, client, MIB);
     decode(buffer_slice(&received), id, theirs);
 
-    assert_true(slice_equal(buffer_slice(&theirs[FCGI_STDOUT]), body));
+    assert_same(&theirs[FCGI_STDOUT], body);
     assert_int_equal(ours[FCGI_END_REQUEST].size, sizeof(FCGI_EndRequestBody));
     /* libfcgi leaves the reserved bytes at its end as they happen to be. */
     ours[FCGI_END_REQUEST].size = theirs[FCGI_END_REQUEST].size =
@@ -173,7 +173,7 @@ static void test_both_read_and_write_the_same(void **state) {
         assert_int_equal(request.requestId, id);
         assert_same(&ours.params, &theirs.params);
         assert_same(&ours.body, &theirs.body);
-        compare_responses(&request, client, id, buffer_slice(&ours.body));
+        compare_responses(&request, client, id, &ours.body);
     }
     FCGX_Free(&request, true);
 }
