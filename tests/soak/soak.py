@@ -24,7 +24,7 @@ from clients import Broadcast, Sse, Stateless, Streamable  # noqa: E402
 from faults import STEADY_POOL, Faults  # noqa: E402
 from harness.client import logins  # noqa: E402
 from harness.relay import Relay, title  # noqa: E402
-from harness.system import DEADLINE, MIB, wait_until  # noqa: E402
+from harness.system import DEADLINE, IS_SANITIZED, MIB, wait_until  # noqa: E402
 
 USERS = "ann", "bob"
 SERVERS = {
@@ -81,7 +81,9 @@ class Soak:
         figures["processes"] = len(everyone)
         for name, daemon in daemons.items():
             memory = daemon.memory_info()
-            figures[f"memory of the {name}"] = memory.rss - memory.shared
+            # AddressSanitizer gives none back, and reports leaks by itself.
+            if not IS_SANITIZED:
+                figures[f"memory of the {name}"] = memory.rss - memory.shared
             if name == "front" or os.geteuid() == 0:
                 figures[f"descriptors of the {name}"] = daemon.num_fds()
         return figures
