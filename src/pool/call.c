@@ -255,10 +255,8 @@ static void call_send_error(Call *call, int code, const char *message) {
     AUTO_BUFFER Buffer error = {0};
 
     jsonrpc_write_error(&error, call->id, code, message);
-    Rope reply = rope_of(buffer_slice(&error), NULL);
-    /* Without it the debt stays, and the front pays it. */
-    if (!error.failed)
-        call_send(call, &reply, code);
+    Rope reply = jsonrpc_reply_or_no_memory(&error, call->id);
+    call_send(call, &reply, code);
 }
 
 void call_refuse(Call *call, int code, const char *message) {

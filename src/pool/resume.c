@@ -76,7 +76,8 @@ static void send_events(Stream *s, uint64_t after) {
         if (!event->text.data)
             jsonrpc_write_error(&error, event->id, JSONRPC_SERVER_ERROR, CALL_LOST);
 
-        Rope message = rope_of(event->text.data ? event->text : buffer_slice(&error), NULL);
+        Rope message = event->text.data ? rope_of(event->text, NULL)
+                                        : jsonrpc_reply_or_no_memory(&error, event->id);
         exchange_send(s->exchange, event->ticket, &message);
         after = event->position;
     }

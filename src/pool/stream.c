@@ -111,10 +111,8 @@ void stream_answer_with(Stream *s, uint32_t ticket, Slice id, int code, const ch
     else
         jsonrpc_write_error(&reply, id, code, text);
 
-    Rope rope = rope_of(buffer_slice(&reply), NULL);
-    /* Without it the debt stays, and the front pays it. */
-    if (!reply.failed)
-        stream_answer(s, ticket, id, &rope);
+    Rope rope = jsonrpc_reply_or_no_memory(&reply, id);
+    stream_answer(s, ticket, id, &rope);
 }
 
 void stream_send(Stream *s, const Rope *message) {

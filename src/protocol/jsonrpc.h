@@ -44,3 +44,6 @@ bool jsonrpc_is_valid_id(Slice id);
 
 /* Reads back an id of ours, also from a peer that has turned 17 into "17" or 17.0. 0 if foreign. */
 uint64_t jsonrpc_parse_own_id(Slice id);
+
+/* The reply that was written, or if memory was lacking for that, an error that needs none. */
+Rope jsonrpc_reply_or_no_memory(const Buffer *reply, Slice id);
