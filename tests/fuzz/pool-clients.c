@@ -218,7 +218,6 @@ static void act_on(Visit *v) {
         tell(v, LINK_CLOSE, 0);
         v->is_open = false;
     }
-    /* Each place is used once, or the client itself would be asking for messages twice. */
     if (what >= 3 && v->place.stream != 0) {
         int client = what == 3 ? v->client : v->client ^ 1;
 
@@ -337,6 +336,9 @@ static void on_frame(Visit *v, const LinkFrame *frame) {
         slice_copy_to(clients[v->client].session, frame->payload);
     } else if (h->type == LINK_STREAM) {
         assert(link_parse_place(frame->payload, &v->place));
+        /* To resume from an earlier place would be to ask for messages twice. */
+        for (Visit *other = visits; other < v; other++)
+            other->place.stream *= other->place.stream != v->place.stream;
     } else if (h->type == LINK_OWE && v->n_debts < DEBTS_MAX) {
         v->debts[v->n_debts++] = h->ticket;
     } else if (h->type == LINK_FORGIVE) {
@@ -347,8 +349,6 @@ static void on_frame(Visit *v, const LinkFrame *frame) {
         v->is_open = false;
         if (h->value == LINK_NOT_FOUND)
             clients[v->client] = (Client){0};
-        if (h->value == LINK_MOVED)
-            v->place.stream = 0;
     }
 }
 
