@@ -65,8 +65,13 @@ static unsigned probe_in_unit(const PoolConfig *pool, const char *only) {
     if (is_new && !unit_control("start", socket))
         return 1;
 
-    unsigned n_failed = probe_pool(
-        &(ControlTarget){RUNTIME_FOLDER, CONTROL_FOLDER, pool->name, ANSWER_TIME}, pool, only);
+    /* A probe may take long, so first see that there is a pool to wait for. */
+    ControlTarget target = {RUNTIME_FOLDER, CONTROL_FOLDER, pool->name, 0};
+    AUTO_JSON json_object *request = control_request("status"), *reply = NULL;
+    bool is_dead = control_ask(&target, request, &reply) < 0 && unit_pool_cannot_start(pool->name);
+
+    target.timeout = ANSWER_TIME;
+    unsigned n_failed = is_dead ? 1 : probe_pool(&target, pool, only);
     if (is_new)
         unit_stop_pool(pool->name);
     return n_failed;

@@ -30,6 +30,30 @@ static bool update_sockets(const Instance *instance) {
     return ok;
 }
 
+/* Any other waits for its first request, which is just what a spare is to be ready for. */
+static bool start_pools_with_spares(const Setup *setup) {
+    bool ok = true;
+
+    for (const PoolConfig *pool = setup->pools; pool < setup->pools + setup->n_pools; pool++) {
+        unsigned n_spares = 0;
+
+        for (size_t i = 0; i < pool->n_servers; i++)
+            n_spares += pool->servers[i].warm;
+        ok &= n_spares == 0 || unit_start_pool(pool->name);
+    }
+    return ok;
+}
+
+/* One bad file must not keep the other pools from starting. */
+static bool start_service(const Instance *instance) {
+    CLEANUP(setup_clear) Setup setup = {.installed = true, .report.hide_warnings = true};
+    bool ok = update_sockets(instance);
+
+    setup_load(&setup, PKGSYSCONFDIR, &(PoolOptions){.missing = MISSING_IS_FINE});
+    start_pools_with_spares(&setup);
+    return ok;
+}
+
 static bool reload_front(const Instance *instance, bool checked) {
     return handover_to_front(instance->runtime, FRONT_FILE, checked) &&
            handover_tokens(instance->runtime, PKGSYSCONFDIR "/" TOKEN_FILE_NAME);
@@ -43,7 +67,7 @@ static bool reload_pool(const Instance *instance, const char *name, bool checked
            handover_to_pool(instance->runtime, name, buffer_string(&path), checked);
 }
 
-/* A daemon that does not run is not started: it will read its file when it is needed. */
+/* A daemon that does not run will read its file when it is needed. */
 static bool reload_everything(const Instance *instance) {
     CLEANUP(setup_clear) Setup setup = {.installed = true};
     UnitName unit;
@@ -62,6 +86,7 @@ static bool reload_everything(const Instance *instance) {
     for (size_t i = 0; i < setup.n_pools; i++)
         if (unit_is_active(unit_of_pool(setup.pools[i].name, "service", &unit)))
             ok &= reload_pool(instance, setup.pools[i].name, true);
+    ok &= start_pools_with_spares(&setup);
     return (!unit_is_active(FRONT_UNIT) || reload_front(instance, true)) && ok;
 }
 
@@ -87,7 +112,7 @@ bool command_reload(const Arguments *arguments, json_object *out) {
 
     /* The units call these three. */
     if (arguments->sockets)
-        return update_sockets(&instance);
+        return start_service(&instance);
     if (arguments->pool)
         return reload_pool(&instance, arguments->pool, false);
     if (arguments->front)

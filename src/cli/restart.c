@@ -5,18 +5,22 @@
 #include "cli/instance.h"
 #include "cli/setup.h"
 #include "cli/table.h"
+#include "cli/units.h"
 
 /* The pool's own patience with calls, and then its servers' stop. */
 #define RESTART_TIME (150 * SECOND)
 #define LOOK_INTERVAL (100 * MSEC)
 
-static bool wait_for_successor(const ControlTarget *target) {
+static bool wait_for_successor(const Instance *instance, const ControlTarget *target) {
     AUTO_JSON json_object *request = control_request("status");
 
     for (usec_t end = clock_now() + RESTART_TIME; clock_now() < end; usleep(LOOK_INTERVAL)) {
         AUTO_JSON json_object *pool = NULL;
+        int r = control_ask(target, request, &pool);
 
-        if (control_ask(target, request, &pool) == 0 && !json_get_bool(pool, "restarting")) {
+        if (r < 0 && instance->installed && unit_pool_cannot_start(target->name))
+            return false;
+        if (r == 0 && !json_get_bool(pool, "restarting")) {
             const char *problem = json_get_string(pool, "problem");
 
             if (*problem)
@@ -73,7 +77,7 @@ bool command_restart(const Arguments *arguments, json_object *out) {
     ControlTarget target = instance_target(&instance, pool);
     json_put_bytes(request, "server", slice_of(server));
     AUTO_JSON json_object *reply = control_command(&target, request);
-    if (!reply || (!server && !wait_for_successor(&target)))
+    if (!reply || (!server && !wait_for_successor(&instance, &target)))
         return false;
 
     json_put_text(out, "pool", slice_of(pool));

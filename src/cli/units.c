@@ -3,11 +3,16 @@
 #include <stdio.h>
 #include <systemd/sd-daemon.h>
 
+#include "base/log.h"
 #include "base/path.h"
 #include "base/strv.h"
+#include "base/text.h"
 #include "cli/tool.h"
 #include "config/expand.h"
 #include "control/control.h"
+
+/* From here on, an exit status is systemd's own: see systemd.exec(5). */
+#define SYSTEMD_STATUS_FIRST 200
 
 const char *unit_of_pool(const char *pool, const char *kind, UnitName *storage) {
     snprintf(storage->text, sizeof storage->text, "mcp-relay-pool@%s.%s", pool, kind);
@@ -47,6 +52,26 @@ int unit_environment(const char *pool, char ***env) {
     for (char **a = assignments; r == 0 && a && *a; a++)
         r = strv_env_put(env, *a);
     return r;
+}
+
+bool unit_start_pool(const char *pool) {
+    UnitName unit;
+
+    unit_of_pool(pool, "service", &unit);
+    return tool_run((char *[]){"systemctl", "--no-block", "start", "--", unit.text, NULL}, NULL);
+}
+
+bool unit_pool_cannot_start(const char *pool) {
+    AUTO_BUFFER Buffer shown = {0};
+    UnitName unit;
+    uint64_t status;
+
+    unit_property(unit_of_pool(pool, "service", &unit), "ExecMainStatus", &shown);
+    if (!decimal_parse(slice_trim(buffer_slice(&shown)), &status) || status < SYSTEMD_STATUS_FIRST)
+        return false;
+    log_error("systemd cannot start pool %s, perhaps because of a drop-in; see 'journalctl -u %s'",
+              pool, unit.text);
+    return true;
 }
 
 bool unit_stop_pool(const char *pool) {

@@ -27,5 +27,11 @@ void unit_property(const char *unit, const char *name, Buffer *value);
 /* What a pool's unit, with its drop-ins, puts in its environment. */
 int unit_environment(const char *pool, char ***env);
 
+/* Does not wait for it. */
+bool unit_start_pool(const char *pool);
+
+/* Whether systemd cannot even run the pool's program, as with a bad drop-in. Logs that. */
+bool unit_pool_cannot_start(const char *pool);
+
 /* Stops the pool's socket first, so that the front does not start it again. */
 bool unit_stop_pool(const char *pool);

@@ -327,6 +327,32 @@ def test_the_manuals_drop_ins(heading, script, expected):
         sh("systemctl daemon-reload")
 
 
+def test_a_drop_in_that_keeps_a_pool_from_starting_is_named_as_the_cause():
+    drop_in = pathlib.Path("/etc/systemd/system/mcp-relay-pool@b.service.d")
+    sh("mcp-relay status")
+    drop_in.mkdir()
+    try:
+        (drop_in / "override.conf").write_text("[Service]\nReadWritePaths=/no/such/folder\n")
+        sh("systemctl daemon-reload")
+        for command in "restart --pool b", "check --probe b":
+            assert "see 'journalctl -u mcp-relay-pool@b.service'" in sh(f"mcp-relay {command}", 1)
+    finally:
+        shutil.rmtree(drop_in)
+        sh("systemctl daemon-reload")
+    wait_for_server("b")
+
+
+def test_spares_start_without_a_request():
+    write_pool("ahead", ahead={"command": f"{DEMO} spare-of-ahead", "warm": 1})
+    for command in "mcp-relay reload", "systemctl stop mcp-relay; systemctl start mcp-relay":
+        before = sh("pgrep -f 'spare-of-[a]head'", status=None)
+        sh(command)
+        wait_until(lambda: sh("pgrep -f 'spare-of-[a]head'", status=None) not in ("", before),
+                   "there is a spare")
+    (POOLS / "ahead.json").unlink()
+    sh("mcp-relay reload")
+
+
 def test_the_example_sites_and_the_block_for_prometheus_work():
     sh("""cp /usr/share/doc/mcp-relay/examples/{plain,prefix,tls}.conf /etc/nginx/sites-enabled/
         openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes \\
