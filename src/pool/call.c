@@ -395,7 +395,7 @@ void call_on_timeout(Timer *timer) {
             config->name, usec_to_seconds(config->request_timeout));
     stats_note_error(&server->stats, buffer_string(&message));
 
-    if (!call->doom)
-        call_tell_server_to_stop(call, "The request timed out");
+    /* What looked like its reply may have been none, so the server may still be at work on it. */
+    call_tell_server_to_stop(call, call->doom ? "The reply was unusable" : "The request timed out");
     call_fail(call, call->doom ? OUTCOME_BAD_REPLY : OUTCOME_TIMEOUT, buffer_string(&message));
 }

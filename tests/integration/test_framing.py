@@ -143,6 +143,7 @@ def test_a_reply_one_byte_over_the_limit_fails_that_call(play, transport, templa
     call = session.begin(tool_call(1))
     server.send(padded(template % server.read()["id"], 65537))
     assert "65536 bytes (maxMessageSize)" in first_message(call)["error"]["message"]
+    assert server.read()["method"] == "notifications/cancelled"
 
     call = session.begin(tool_call(2))
     server.send(padded(template % server.read()["id"], 65536) + b"\r")
