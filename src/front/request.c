@@ -117,6 +117,9 @@ static int request_on_head(Request *r) {
         head->session.size == 0 && slice_is(head->protocol_version, REVISION_STATELESS);
     r->response.cors = guard_allows_origin(front->config, head);
     r->edge = edge_choice_parse(head->edge);
+    /* A host that is no node has no edge. But a probe must never be taken for a client's GET. */
+    if (!*front->terms.node.text && r->edge != EDGE_PROBE)
+        r->edge = EDGE_NONE;
     r->is_health_check = slice_is(head->route, HEALTH_PATH) || r->edge == EDGE_PROBE;
     if (!r->is_health_check)
         refusal = guard_check(front->config, head);

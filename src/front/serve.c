@@ -307,7 +307,12 @@ void serve(Request *r) {
         list_append(&front->waiting, &r->waiting_node);
         break;
     case ROUTE_UNREACHABLE:
-        request_refuse(r, HTTP_UNAVAILABLE, UNREACHABLE);
+        /* A pool that is stopped after a drain can no longer say that itself. */
+        request_refuse(r,
+                       front->terms.draining && r->head.session.size == 0 && r->head.query.size == 0
+                           ? status_when_unwell(r->edge)
+                           : HTTP_UNAVAILABLE,
+                       UNREACHABLE);
         break;
     case ROUTE_CONFLICT:
         request_refuse(r, HTTP_UNAVAILABLE, "Unavailable: two pools have a server named \"%s\"",

@@ -9,6 +9,7 @@
 #include "protocol/session-record.h"
 
 #define CHECK_INTERVAL SECOND
+#define BACKOFF_MAX (30 * SECOND)
 
 /* The most by which the time of last use in a record may be out of date. */
 #define USE_PRECISION (600 * SECOND)
@@ -77,34 +78,37 @@ static void archive_write(Task *task) {
 }
 
 /* Which records have failed is not known. */
-static void archive_write_again(Archive *a, size_t most) {
+static void archive_try_again(Archive *a) {
     LIST_FOREACH(Server, server, &CONTAINER_OF(a, Pool, archive)->servers, node)
-        LIST_FOREACH(Session, session, &server->sessions, server_node) {
-            if (!session->archived.exists)
-                continue;
-            if (most-- == 0)
-                return;
+        LIST_FOREACH(Session, session, &server->sessions, server_node)
             archive_note_change(session);
-        }
+    a->has_failed = false;
+    a->backoff = MIN(2 * a->backoff, BACKOFF_MAX);
+    a->retry_at = clock_now() + a->backoff;
 }
 
-/* While writes fail, one record a second finds out when they work again. */
 static void archive_on_check(Alarm *alarm) {
     Archive *a = CONTAINER_OF(alarm, Archive, check);
+    bool is_idle = list_empty(&a->changed) && store_is_idle(a->store);
     int r = store_take_error(a->store);
 
-    if (r < 0 && !a->is_failing)
+    if (r < 0 && a->backoff == 0) {
         log_limited("a session cannot be stored, and may not survive a restart: %s", strerror(-r));
-    else if (r == 0 && a->is_failing)
-        log_info("sessions are stored again");
-    if (r < 0 || a->is_failing)
-        archive_write_again(a, r < 0 ? 1 : SIZE_MAX);
-    a->is_failing = r < 0;
+        a->backoff = CHECK_INTERVAL;
+    }
+    a->has_failed |= r < 0;
 
-    if (list_empty(&a->changed))
-        return;
-    alarm_set(alarm, CHECK_INTERVAL);
-    archive_write(&a->write);
+    if (is_idle && a->has_failed && clock_now() >= a->retry_at) {
+        archive_try_again(a);
+    } else if (is_idle && !a->has_failed && a->backoff > 0) {
+        log_info("sessions are stored again");
+        store_forget_failures(a->store);
+        a->backoff = 0;
+    }
+    if (!is_idle || a->backoff > 0)
+        alarm_set(alarm, CHECK_INTERVAL);
+    if (!list_empty(&a->changed))
+        archive_write(&a->write);
 }
 
 void archive_note_change(Session *session) {

@@ -11,7 +11,10 @@ typedef struct Archive {
     List changed; /* sessions whose record is out of date */
     Task write;
     Alarm check; /* for what has become of the writes */
-    bool is_failing;
+
+    /* From a failed write until all records have been written anew. */
+    usec_t backoff, retry_at;
+    bool has_failed; /* since the last try began */
 } Archive;
 
 /* A folder that cannot be used is logged, and then sessions last no longer than the pool. */

@@ -274,7 +274,8 @@ void dispatch(Pool *pool, Exchange *x, const LinkOpen *open, const Envelope *bod
                      open->claims, open->env_headers};
 
     if (pool->stopping)
-        exchange_end(x, LINK_UNAVAILABLE, "Unavailable: " POOL_STOPPING);
+        exchange_end(x, x->draining && open->session.size == 0 ? LINK_ELSEWHERE : LINK_UNAVAILABLE,
+                     "Unavailable: " POOL_STOPPING);
     else if (!server)
         exchange_end(x, LINK_NOT_FOUND, "Unknown server");
     else if (x->operation < LINK_MCP_POST || x->operation > LINK_STATELESS_POST ||

@@ -268,6 +268,20 @@ bool store_is_congested(Store *s) {
     return congested;
 }
 
+bool store_is_idle(Store *s) {
+    pthread_mutex_lock(&s->mutex);
+    bool idle = s->waiting == 0;
+    pthread_mutex_unlock(&s->mutex);
+    return idle;
+}
+
+void store_forget_failures(Store *s) {
+    pthread_mutex_lock(&s->mutex);
+    s->lost_urgent = false;
+    pthread_mutex_unlock(&s->mutex);
+    store_expect_nothing(s);
+}
+
 int store_take_error(Store *s) {
     pthread_mutex_lock(&s->mutex);
     int error = s->error;

@@ -37,5 +37,10 @@ void store_expect_nothing(Store *store);
 /* Whether so much waits to be written that the caller should hold on to its changes. */
 bool store_is_congested(Store *store);
 
+bool store_is_idle(Store *store);
+
+/* To be called once every file has been written anew since a write failed. */
+void store_forget_failures(Store *store);
+
 /* The errno of the latest write that has failed since the last call, or 0. */
 int store_take_error(Store *store);

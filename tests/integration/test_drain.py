@@ -2,6 +2,7 @@
 import hashlib
 import json
 import re
+import signal
 import subprocess
 
 import pytest
@@ -87,14 +88,32 @@ def test_a_retry_comes_back_only_to_the_node_that_issued_its_state(serve, stage)
     assert retry.reply()["result"]["resultType"] == "complete"
 
 
-@pytest.mark.parametrize("choice, before, during", [
-    ("any", 200, 421), ("caller", 200, 421), ("final", 200, 200), ("nonsense", 200, 503)])
-def test_an_edge_gets_a_status_of_its_own(run, choice, before, during):
-    relay = run()
+@pytest.mark.parametrize("node, choice, status", [
+    ("1", "any", 421), ("1", "caller", 421), ("1", "final", 200), ("1", "nonsense", 503),
+    (None, "final", 503)])
+def test_a_nodes_edge_gets_a_status_of_its_own(serve, node, choice, status):
+    relay = serve({"command": DEMO}, {"node": node})
     edge = relay.with_headers({"Mcp-Relay-Edge": choice})
-    assert edge.post("/mcp", initialize()).status == before
+    assert edge.post("/mcp", initialize()).status == 200
     relay.operate("drain")
-    assert edge.post("/mcp", initialize()).status == during
+    assert edge.post("/mcp", initialize()).status == status
+
+
+def test_a_drained_node_whose_pool_is_stopping_still_sends_new_work_elsewhere(serve):
+    lingers = ["-c", f"{DEMO}; echo lingering >&2; exec sleep 600"]
+    relay = serve({"command": "sh", "args": lingers, "stopTimeout": 600}, {"node": "1"})
+    session = relay.session()
+    [server] = relay.keepers[0].children()
+    relay.operate("drain")
+    relay.kill(relay.pool, signal.SIGTERM)
+    try:
+        relay.log.wait_for("lingering")
+        edge = {"Mcp-Relay-Edge": "any"}
+        assert relay.post("/mcp", initialize(), edge).status == 421
+        assert session.post(tool_call(1), edge).status == 503
+    finally:
+        server.kill()
+    relay.log.wait_for("is back")
 
 
 def test_a_probe_needs_no_login_and_starts_nothing(serve):

@@ -128,12 +128,16 @@ def test_disk(run, folder):
     with pytest.raises(OSError, match="No space"):
         (disk / "filler").write_bytes(bytes(MIB))
 
-    sessions = [relay.session() for _ in range(3)]
+    unused, *sessions = (relay.session() for _ in range(4))
     assert [session.echo("calls go on") for session in sessions] == ["calls go on"] * 3
     relay.log.wait_for("may not survive a restart: No space left on device")
     assert_at_rest(relay.pool)
 
     (disk / "filler").unlink()
-    wait_until(lambda: len(list(disk.glob("default/*.json"))) == 3, "all are stored after all")
+    relay.log.wait_for("sessions are stored again")
+    assert len(list(disk.glob("default/*.json"))) == 4
+    assert relay.log.text.count("cannot be stored") == 1
+
     relay.kill(relay.pool)
-    assert [session.post(tool_call(1)).status for session in sessions] == [200] * 3
+    assert all("state was lost" in session.echo("x") for session in sessions)
+    assert unused.echo("it had nothing to lose") == "it had nothing to lose"

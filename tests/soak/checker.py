@@ -91,3 +91,12 @@ class Checker:
             self.violate("ran although refused", f"call {n}")
         for n in self.answered - runs.keys():
             self.violate("answered without running", f"call {n}")
+
+    def check_service(self, n_faults):
+        """An error is an answer too, so a relay could keep its promises and be of no use."""
+        if self.outcomes["answered"] <= 0.9 * self.n_calls:
+            self.violate("service", "a tenth of the calls have failed")
+        if self.outcomes["error: Request timed out"] > n_faults:
+            self.violate("service", "more calls have timed out than there were faults")
+        if self.n_resumed == 0:
+            self.violate("service", "no stream was resumed")

@@ -17,7 +17,7 @@ class Client:
         self.checker, self.random, self.server = checker, random, server
         self.posts, self.events = (Connection(port, f"secret-of-{user}") for _ in range(2))
         self.calls, self.last_id, self.session = {}, 0, None
-        self.event_id = None
+        self.event_id, self.n_served = None, 0
         # What the next call is to suffer: "cut" or "stall".
         self.mishap = None
 
@@ -41,6 +41,7 @@ class Client:
                 await self.begin_session()
         if self.session:
             await self.make_call(self._next_request())
+            self.n_served += self.call.n in self.checker.answered
         if not (self.call and self.call.is_answered):
             await asyncio.sleep(RETRY_PAUSE)
         elif self.random.random() < 0.001:

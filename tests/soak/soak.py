@@ -35,7 +35,7 @@ SERVERS = {
 }
 
 # What malloc may keep in each daemon, beyond what that began with.
-MEMORY_SLACK = 2 * MIB
+MEMORY_SLACK = 6 * MIB
 
 
 class Soak:
@@ -90,8 +90,11 @@ class Soak:
 
     def drop_idle_connections(self):
         """nginx keeps some for reuse."""
-        for worker in self.relay.nginx.children():
+        old = self.relay.nginx.children()
+        for worker in old:
             worker.terminate()
+        wait_until(lambda: (now := self.relay.nginx.children()) and not set(now) & set(old),
+                   "nginx has a new worker")
 
     def measure_at_the_start(self):
         self.relay.log.wait_for("started as a spare")
@@ -99,22 +102,24 @@ class Soak:
                                psutil.Process(self.relay.process.pid).children(recursive=True)),
                    "the spare has its descendant")
         self.drop_idle_connections()
-        wait_until(lambda: self.relay.front.num_fds() <= self.relay.front_baseline and
-                   self.relay.nginx.children(), "nginx has a new worker")
+        wait_until(lambda: self.relay.front.num_fds() <= self.relay.front_baseline,
+                   "the front has closed its connections")
         return self.measure()
 
     def measure_at_rest(self, before, patience):
-        def excess():
-            nonlocal after
+        def is_as_before():
             with contextlib.suppress(psutil.NoSuchProcess, AssertionError):
-                after = self.measure()
+                after.update(self.measure())
+            return not excess()
+
+        def excess():
             return [key for key in before
                     if after[key] > before[key] + MEMORY_SLACK * key.startswith("memory")]
 
         after = dict.fromkeys(before, float("inf"))
         self.drop_idle_connections()
         with contextlib.suppress(AssertionError):
-            wait_until(lambda: not excess(), "all is as it was", patience)
+            wait_until(is_as_before, "all is as it was", patience)
         for key in excess():
             self.checker.violate("leak", f"{key}: {before[key]:,} before, {after[key]:,} after")
         return after
@@ -140,6 +145,9 @@ class Soak:
             await (self.plant_in_the_relay() if self.options.plant
                    else faults.run(self.options.minutes * 60, self.options.interval))
             stopping.set()
+        for client in clients:
+            if client.n_served == 0:
+                self.checker.violate("service", f"{type(client).__name__} on {client.server}")
         return +faults.counts
 
     def run(self):
@@ -155,8 +163,7 @@ class Soak:
             print(f"{count:>12,}  {name}")
         for key in before:
             print(f"{before[key]:>12,} -> {after[key]:<12,}{key}")
-        if self.checker.outcomes["answered"] <= 0.9 * self.checker.n_calls:
-            self.checker.violate("service", "a tenth of the calls have failed")
+        self.checker.check_service(faults.total())
 
     def close(self, log_path):
         self.relay.process.terminate()

@@ -393,9 +393,14 @@ def test_an_edge_and_a_node_as_the_manual_has_them_and_draining():
         assert "every node is down or draining" in begin()
         sh("mcp-relay drain --cancel")
         assert "mcp-session-id: 0001" in begin()
+        sh("systemctl stop mcp-relay")
+        assert "every node is down or draining" in begin()
+        sh("systemctl start mcp-relay")
+        assert "mcp-session-id: 0001" in begin()
     finally:
         settings.write_text(before)
-        sh("""mcp-relay drain --cancel; mcp-relay token revoke edge-test; mcp-relay reload
+        sh("""systemctl start mcp-relay
+            mcp-relay drain --cancel; mcp-relay token revoke edge-test; mcp-relay reload
             rm /etc/nginx/sites-enabled/*.conf /etc/ssl/*/mcp.example.com.*
             systemctl restart nginx""")
 
