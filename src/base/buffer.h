@@ -34,8 +34,7 @@ static inline const char *buffer_string(const Buffer *b) {
     return b->data ? b->data : "";
 }
 
-/* What the limits on memory compare with: all buffers in this process, and what the next two add.
- */
+/* What the limits on memory compare with: all buffers, and what the next two count. */
 size_t buffer_memory_in_use(void);
 void *counted_malloc(size_t size);
 void counted_free(void *pointer);

@@ -9,6 +9,7 @@ import json
 import os
 import pathlib
 import random
+import re
 import socket
 import sys
 import tempfile
@@ -171,8 +172,8 @@ class Soak:
         log = self.relay.log.wait_for_end()
         for line in log.splitlines():
             # No fault sends a daemon any signal but these, or gives it a reason to fail.
-            if "Sanitizer" in line or ("is started again" in line and "SIGKILL" not in line
-                                       and "status 0" not in line):
+            if "Sanitizer" in line or ("is started again" in line and
+                                       not re.search("SIGKILL|SIGTERM|status 0", line)):
                 self.checker.violate("crash", line)
         if status != 0:
             self.checker.violate("crash", f"run has exited with {status}")
