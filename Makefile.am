@@ -50,36 +50,36 @@ librelay_a_SOURCES = \
 	src/control/control.h \
 	src/control/server.c \
 	src/control/survey.c src/control/survey.h \
-	src/protocol/accept.c src/protocol/accept.h \
-	src/protocol/catalog.c src/protocol/catalog.h \
-	src/protocol/envelope.c src/protocol/envelope.h \
-	src/protocol/event-id.c src/protocol/event-id.h \
-	src/protocol/fcgi.c src/protocol/fcgi.h \
-	src/protocol/head.c src/protocol/head.h \
-	src/protocol/json-digest.c src/protocol/json-digest.h \
-	src/protocol/json-scanner.c src/protocol/json-scanner.h \
-	src/protocol/json-text.c src/protocol/json-text.h \
-	src/protocol/jsonrpc.c src/protocol/jsonrpc.h \
-	src/protocol/jwk.c src/protocol/jwk.h \
-	src/protocol/jwt.c src/protocol/jwt.h \
-	src/protocol/keeper-link.c src/protocol/keeper-link.h \
-	src/protocol/line-reader.c src/protocol/line-reader.h \
-	src/protocol/link.c src/protocol/link.h \
-	src/protocol/listen-filter.c src/protocol/listen-filter.h \
-	src/protocol/log-level.c src/protocol/log-level.h \
-	src/protocol/message.c src/protocol/message.h \
-	src/protocol/node.c src/protocol/node.h \
-	src/protocol/param-headers.c src/protocol/param-headers.h \
-	src/protocol/revision.h \
-	src/protocol/salvage.c src/protocol/salvage.h \
-	src/protocol/session-record.c src/protocol/session-record.h \
-	src/protocol/splice.c src/protocol/splice.h \
-	src/protocol/sse.c src/protocol/sse.h \
-	src/protocol/stateless.c src/protocol/stateless.h \
-	src/protocol/to-legacy.c src/protocol/to-legacy.h \
-	src/protocol/to-modern.c src/protocol/to-modern.h \
-	src/protocol/url.c src/protocol/url.h \
-	src/protocol/user.c src/protocol/user.h
+	src/protocol/http/accept.c src/protocol/http/accept.h \
+	src/protocol/link/catalog.c src/protocol/link/catalog.h \
+	src/protocol/mcp/envelope.c src/protocol/mcp/envelope.h \
+	src/protocol/http/event-id.c src/protocol/http/event-id.h \
+	src/protocol/http/fcgi.c src/protocol/http/fcgi.h \
+	src/protocol/http/head.c src/protocol/http/head.h \
+	src/protocol/json/json-digest.c src/protocol/json/json-digest.h \
+	src/protocol/json/json-scanner.c src/protocol/json/json-scanner.h \
+	src/protocol/json/json-text.c src/protocol/json/json-text.h \
+	src/protocol/mcp/jsonrpc.c src/protocol/mcp/jsonrpc.h \
+	src/protocol/token/jwk.c src/protocol/token/jwk.h \
+	src/protocol/token/jwt.c src/protocol/token/jwt.h \
+	src/protocol/link/keeper-link.c src/protocol/link/keeper-link.h \
+	src/protocol/mcp/line-reader.c src/protocol/mcp/line-reader.h \
+	src/protocol/link/link.c src/protocol/link/link.h \
+	src/era/listen-filter.c src/era/listen-filter.h \
+	src/protocol/mcp/log-level.c src/protocol/mcp/log-level.h \
+	src/protocol/mcp/message.c src/protocol/mcp/message.h \
+	src/protocol/link/node.c src/protocol/link/node.h \
+	src/protocol/http/param-headers.c src/protocol/http/param-headers.h \
+	src/protocol/mcp/revision.h \
+	src/protocol/mcp/salvage.c src/protocol/mcp/salvage.h \
+	src/session/session-record.c src/session/session-record.h \
+	src/protocol/mcp/splice.c src/protocol/mcp/splice.h \
+	src/protocol/http/sse.c src/protocol/http/sse.h \
+	src/protocol/http/stateless.c src/protocol/http/stateless.h \
+	src/era/to-legacy.c src/era/to-legacy.h \
+	src/era/to-modern.c src/era/to-modern.h \
+	src/protocol/http/url.c src/protocol/http/url.h \
+	src/protocol/token/user.c src/protocol/token/user.h
 
 mcp_relay_SOURCES = \
 	src/cli/address.c src/cli/address.h \

@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "base/log.h"
-#include "protocol/url.h"
+#include "protocol/http/url.h"
 
 static int listen_at(const struct addrinfo *info) {
     AUTO_CLOSE int fd = socket(info->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);

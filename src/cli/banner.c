@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "base/json.h"
-#include "protocol/url.h"
+#include "protocol/http/url.h"
 
 static void write_url(Buffer *out, const Setup *setup, const char *base, const ServerConfig *server,
                       Endpoint endpoint) {

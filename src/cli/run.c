@@ -12,7 +12,7 @@
 #include "cli/supervisor.h"
 #include "cli/token.h"
 #include "control/control.h"
-#include "protocol/json-text.h"
+#include "protocol/json/json-text.h"
 
 #define FRONT_CONFIG "relay.json"
 #define STATE_FOLDER "state"

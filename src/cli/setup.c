@@ -7,7 +7,7 @@
 #include "base/strv.h"
 #include "cli/units.h"
 #include "config/pool-source.h"
-#include "protocol/json-text.h"
+#include "protocol/json/json-text.h"
 
 /* A user's name has at most 31 characters, and "mcp-pool-" takes nine. */
 #define POOL_NAME_MAX 22

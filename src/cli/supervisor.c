@@ -14,7 +14,7 @@
 #include "base/strv.h"
 #include "base/timer.h"
 #include "cli/nginx.h"
-#include "protocol/keeper-link.h"
+#include "protocol/link/keeper-link.h"
 
 #define NOTIFY_SOCKET "notify"
 

@@ -17,7 +17,7 @@
 #include "cli/units.h"
 #include "config/settings.h"
 #include "config/tokens.h"
-#include "protocol/user.h"
+#include "protocol/token/user.h"
 
 /* The start of the hash, which tells a user's tokens apart. */
 #define ID_SIZE 8

@@ -5,8 +5,8 @@
 
 #include "base/strv.h"
 #include "config/settings.h"
-#include "protocol/json-text.h"
-#include "protocol/user.h"
+#include "protocol/json/json-text.h"
+#include "protocol/token/user.h"
 
 #define HEADERS_MAX 8
 

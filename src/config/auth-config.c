@@ -2,9 +2,9 @@
 
 #include "base/strv.h"
 #include "config/settings.h"
-#include "protocol/json-text.h"
-#include "protocol/url.h"
-#include "protocol/user.h"
+#include "protocol/http/url.h"
+#include "protocol/json/json-text.h"
+#include "protocol/token/user.h"
 
 static void read_url(Document *d, const char *key, Slice value, void *field) {
     setting_text(d, key, value, field);

@@ -8,8 +8,8 @@
 
 #include "base/strv.h"
 #include "base/text.h"
-#include "protocol/json-scanner.h"
-#include "protocol/json-text.h"
+#include "protocol/json/json-scanner.h"
+#include "protocol/json/json-text.h"
 
 #define FILE_MAX (4 * MIB)
 

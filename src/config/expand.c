@@ -3,7 +3,7 @@
 #include <errno.h>
 
 #include "base/strv.h"
-#include "protocol/keeper-link.h"
+#include "protocol/link/keeper-link.h"
 
 #define NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_"
 

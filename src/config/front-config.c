@@ -2,8 +2,8 @@
 
 #include "base/strv.h"
 #include "config/settings.h"
-#include "protocol/json-text.h"
-#include "protocol/url.h"
+#include "protocol/http/url.h"
+#include "protocol/json/json-text.h"
 
 static const char *check_host(const char *item) {
     Slice pattern = slice_of(item);

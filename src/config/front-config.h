@@ -2,7 +2,7 @@
 #pragma once
 
 #include "config/auth-config.h"
-#include "protocol/node.h"
+#include "protocol/link/node.h"
 
 typedef enum KeepaliveStyle { KEEPALIVE_COMMENT, KEEPALIVE_EVENT } KeepaliveStyle;
 

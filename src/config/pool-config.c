@@ -1,7 +1,7 @@
 #include "config/pool-config.h"
 
 #include "config/settings.h"
-#include "protocol/json-text.h"
+#include "protocol/json/json-text.h"
 
 static void read_misplaced(Document *d, const char *key, Slice value, void *field) {
     document_error(

@@ -10,7 +10,7 @@
 #include "base/text.h"
 #include "config/expand.h"
 #include "config/settings.h"
-#include "protocol/json-text.h"
+#include "protocol/json/json-text.h"
 
 #define NAME_SIZE_MAX 128
 

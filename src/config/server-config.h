@@ -2,7 +2,7 @@
 #pragma once
 
 #include "config/access-config.h"
-#include "protocol/catalog.h"
+#include "protocol/link/catalog.h"
 
 typedef enum Scope { SCOPE_SESSION, SCOPE_USER, SCOPE_SHARED, SCOPE_BROADCAST } Scope;
 

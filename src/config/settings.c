@@ -6,7 +6,7 @@
 #include "base/strv.h"
 #include "base/text.h"
 #include "config/expand.h"
-#include "protocol/json-text.h"
+#include "protocol/json/json-text.h"
 
 #define KEY_MAX 32
 #define COUNT_MAX 1000000

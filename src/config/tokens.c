@@ -6,8 +6,8 @@
 #include "base/json.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "protocol/json-text.h"
-#include "protocol/user.h"
+#include "protocol/json/json-text.h"
+#include "protocol/token/user.h"
 
 int tokens_add(Tokens *tokens, const Token *token) {
     Token *grown = reallocarray(tokens->all, tokens->count + 1, sizeof *grown);

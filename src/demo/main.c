@@ -5,10 +5,10 @@
 #include <stdio.h>
 
 #include "demo/tools.h"
-#include "protocol/json-text.h"
-#include "protocol/jsonrpc.h"
-#include "protocol/line-reader.h"
-#include "protocol/revision.h"
+#include "protocol/json/json-text.h"
+#include "protocol/mcp/jsonrpc.h"
+#include "protocol/mcp/line-reader.h"
+#include "protocol/mcp/revision.h"
 
 #define LINE_SIZE_MAX (1024 * MIB)
 #define INFO "{\"name\":\"mcp-relay-demo\",\"version\":\"" PACKAGE_VERSION "\"}"

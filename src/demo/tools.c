@@ -5,8 +5,8 @@
 
 #include "base/clock.h"
 #include "base/list.h"
-#include "protocol/json-text.h"
-#include "protocol/jsonrpc.h"
+#include "protocol/json/json-text.h"
+#include "protocol/mcp/jsonrpc.h"
 
 const char tools_list[] =
     "\"tools\":["

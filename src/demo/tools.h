@@ -1,7 +1,7 @@
 /* The demo's tools: echo, add, and slow. What they write to `out` is whole lines. */
 #pragma once
 
-#include "protocol/message.h"
+#include "protocol/mcp/message.h"
 
 /* The member in the result of tools/list. */
 extern const char tools_list[];

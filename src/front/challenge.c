@@ -1,7 +1,7 @@
 #include "front/challenge.h"
 
 #include "base/json.h"
-#include "protocol/url.h"
+#include "protocol/http/url.h"
 
 #define METADATA_PATH "/.well-known/oauth-protected-resource"
 

@@ -3,7 +3,7 @@
 
 #include "base/channel.h"
 #include "front/front.h"
-#include "protocol/fcgi.h"
+#include "protocol/http/fcgi.h"
 
 typedef struct Request Request;
 

@@ -2,6 +2,6 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "protocol/head.h"
+#include "protocol/http/head.h"
 
 void cors_write_headers(Buffer *out, const Head *head);

@@ -5,9 +5,9 @@
 #include "front/challenge.h"
 #include "front/pool-link.h"
 #include "front/request.h"
-#include "protocol/json-text.h"
-#include "protocol/jsonrpc.h"
-#include "protocol/stateless.h"
+#include "protocol/http/stateless.h"
+#include "protocol/json/json-text.h"
+#include "protocol/mcp/jsonrpc.h"
 
 #define STREAM_FORGOTTEN \
     "Connection closed: the stream cannot be resumed, since the relay has been restarted, has " \
@@ -17,7 +17,7 @@
 
 typedef struct Debt {
     List node;
-    uint32_t ticket;
+    uint32_t serial;
     size_t size;
     char id[];
 } Debt;
@@ -57,21 +57,21 @@ void exchange_clear(Exchange *x) {
     buffer_clear(&x->endpoint);
 }
 
-int exchange_add_debt(Exchange *x, uint32_t ticket, Slice id) {
+int exchange_add_debt(Exchange *x, uint32_t serial, Slice id) {
     Debt *debt = malloc(sizeof *debt + id.size);
 
     if (!debt)
         return -ENOMEM;
-    *debt = (Debt){.ticket = ticket, .size = id.size};
+    *debt = (Debt){.serial = serial, .size = id.size};
     slice_copy_to(debt->id, id);
     list_init(&debt->node);
     list_append(&x->debts, &debt->node);
     return 0;
 }
 
-static void exchange_settle(Exchange *x, uint32_t ticket) {
+static void exchange_settle(Exchange *x, uint32_t serial) {
     LIST_FOREACH(Debt, debt, &x->debts, node)
-        if (debt->ticket == ticket) {
+        if (debt->serial == serial) {
             debt_free(debt);
             return;
         }
@@ -120,21 +120,21 @@ void exchange_note_opened(Exchange *x) {
 }
 
 void exchange_write_event_id(const Exchange *x, Buffer *out) {
-    char owed[EVENT_OWED_MAX], *end = owed;
+    char pending[EVENT_PENDING_MAX], *end = pending;
 
     if (!x->resumable)
         return;
     LIST_FOREACH(Debt, debt, &x->debts, node) {
-        bool fits = (size_t)(end - owed) + debt->size + sizeof ",,null]" <= sizeof owed;
+        bool fits = (size_t)(end - pending) + debt->size + sizeof ",,null]" <= sizeof pending;
 
-        slice_keep(&end, end == owed ? SLICE("[") : SLICE(","));
+        slice_keep(&end, end == pending ? SLICE("[") : SLICE(","));
         slice_keep(&end, fits ? (Slice){debt->id, debt->size} : SLICE("null"));
         if (!fits)
             break;
     }
-    if (end > owed)
+    if (end > pending)
         *end++ = ']';
-    event_id_write(out, &(EventId){slice_of(x->session), x->place, {owed, end - owed}});
+    event_id_write(out, &(EventId){slice_of(x->session), x->place, {pending, end - pending}});
 }
 
 void exchange_grant_credit(Request *r) {
@@ -184,7 +184,7 @@ void exchange_close_spare_streams(PoolLink *link, bool last) {
     }
 }
 
-/* Pays what is owed, and frees the request. */
+/* Pays what is pending, and frees the request. */
 static void exchange_conclude(Request *r, const char *message) {
     Exchange *x = &r->exchange;
 
@@ -244,9 +244,9 @@ static HttpStatus status_of(const Request *r, LinkOutcome outcome) {
     }
 }
 
-/* For a stream that the pool does not have, the client's Last-Event-ID says what it is owed. */
-static void exchange_pay_old_debts(Request *r, Slice owed) {
-    for (Slice rest = json_inside(owed), id; (id = json_take_token(&rest)).data;) {
+/* For a stream that the pool does not have, the client's Last-Event-ID says what it is pending. */
+static void exchange_pay_old_debts(Request *r, Slice pending) {
+    for (Slice rest = json_inside(pending), id; (id = json_take_token(&rest)).data;) {
         AUTO_BUFFER Buffer error = {0};
 
         jsonrpc_write_error(&error, jsonrpc_is_valid_id(id) ? id : SLICE_NONE, JSONRPC_SERVER_ERROR,
@@ -256,10 +256,10 @@ static void exchange_pay_old_debts(Request *r, Slice owed) {
 }
 
 static void exchange_on_gone(Request *r) {
-    char storage[EVENT_OWED_MAX];
+    char storage[EVENT_PENDING_MAX];
     EventId last;
 
-    if (!event_id_parse(r->head.last_event_id, &last, storage) || last.owed.size == 0) {
+    if (!event_id_parse(r->head.last_event_id, &last, storage) || last.pending.size == 0) {
         /* Clients stop reconnecting when they get this. */
         request_reply(r, HTTP_NO_CONTENT, NULL);
         return;
@@ -267,18 +267,18 @@ static void exchange_on_gone(Request *r) {
     r->exchange.resumable = true;
     r->exchange.place = (EventPlace){STREAM_NO_CALLS, 0};
     response_open_events(r, SLICE_NONE);
-    exchange_pay_old_debts(r, last.owed);
+    exchange_pay_old_debts(r, last.pending);
     request_finish(r);
 }
 
 /* After a 404 to its GET, a client goes on waiting for the calls of that stream. */
 static bool resumes_calls_of_lost_node(const Request *r) {
-    char storage[EVENT_OWED_MAX];
+    char storage[EVENT_PENDING_MAX];
     EventId last;
 
     return r->exchange.operation == LINK_MCP_GET &&
            !slice_starts_with(r->head.session, slice_of(request_front(r)->terms.node.text)) &&
-           event_id_parse(r->head.last_event_id, &last, storage) && last.owed.size > 0;
+           event_id_parse(r->head.last_event_id, &last, storage) && last.pending.size > 0;
 }
 
 static void exchange_on_end(Request *r, LinkOutcome outcome, Slice payload) {
@@ -332,11 +332,11 @@ static int exchange_on_session(Request *r, Slice id) {
         response_open_events(r, buffer_slice(&x->endpoint));
     buffer_clear(&x->endpoint);
 
-    char storage[EVENT_OWED_MAX];
+    char storage[EVENT_PENDING_MAX];
     EventId last;
     if (x->operation == LINK_SSE_GET && event_id_parse(r->head.last_event_id, &last, storage) &&
-        last.owed.size > 0 && last.place.stream != x->place.stream)
-        exchange_pay_old_debts(r, last.owed);
+        last.pending.size > 0 && last.place.stream != x->place.stream)
+        exchange_pay_old_debts(r, last.pending);
     return 0;
 }
 
@@ -356,15 +356,15 @@ static int exchange_on_data(Request *r, const LinkFrame *frame) {
     if (!!(header->flags & LINK_FIRST) == r->response.in_message)
         return -EBADMSG;
     if (header->flags & LINK_FIRST)
-        response_begin_message(r, header->value, header->ticket != 0);
+        response_begin_message(r, header->value, header->serial != 0);
     response_write_part(r, frame->payload);
     x->consumed += link_frame_cost(header);
     exchange_grant_credit(r);
     if (!(header->flags & LINK_LAST))
         return 0;
 
-    if (header->ticket != 0)
-        exchange_settle(x, header->ticket);
+    if (header->serial != 0)
+        exchange_settle(x, header->serial);
     x->place.position++;
     response_end_message(r);
 
@@ -394,13 +394,13 @@ int exchange_on_frame(Request *r, const LinkFrame *frame) {
     case LINK_STATUS:
         r->response.status = header->value == HTTP_NOT_FOUND ? HTTP_NOT_FOUND : HTTP_BAD_REQUEST;
         return 0;
-    case LINK_OWE:
-        return exchange_add_debt(x, header->ticket, frame->payload);
-    case LINK_FORGIVE:
-        exchange_settle(x, header->ticket);
+    case LINK_PENDING:
+        return exchange_add_debt(x, header->serial, frame->payload);
+    case LINK_CANCELLED:
+        exchange_settle(x, header->serial);
         return 0;
     case LINK_END:
-        r->response.retry_after = header->ticket;
+        r->response.retry_after = header->serial;
         exchange_on_end(r, header->value, frame->payload);
         return 0;
     default:

@@ -8,7 +8,7 @@
 
 #include "base/list.h"
 #include "base/table.h"
-#include "protocol/link.h"
+#include "protocol/link/link.h"
 
 typedef struct Request Request;
 typedef struct PoolLink PoolLink;
@@ -35,7 +35,7 @@ void exchange_init(Exchange *x);
 void exchange_clear(Exchange *x);
 
 /* For each request in a POST to /mcp, before exchange_open(). */
-int exchange_add_debt(Exchange *x, uint32_t ticket, Slice id);
+int exchange_add_debt(Exchange *x, uint32_t serial, Slice id);
 
 /* Sends the request with its body. */
 void exchange_open(Request *r, PoolLink *link, LinkOperation operation, const LinkOpen *open);

@@ -21,12 +21,12 @@ void front_continue_stop(Front *front) {
 
 static void front_on_stop_step(Task *task) {
     Front *front = CONTAINER_OF(task, Front, stop_step);
-    bool owed = false;
+    bool pending = false;
 
     LIST_FOREACH(PoolLink, link, &front->pools, node)
-        owed |= exchange_any_is_owed(link);
+        pending |= exchange_any_is_owed(link);
     LIST_FOREACH(PoolLink, link, &front->pools, node)
-        exchange_close_spare_streams(link, !owed);
+        exchange_close_spare_streams(link, !pending);
     if (list_empty(&front->connections))
         loop_exit(0);
 }

@@ -4,7 +4,7 @@
 #include "base/listener.h"
 #include "config/front-config.h"
 #include "front/login.h"
-#include "protocol/catalog.h"
+#include "protocol/link/catalog.h"
 
 typedef struct Front {
     FrontConfig *config;

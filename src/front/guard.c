@@ -1,6 +1,6 @@
 #include "front/guard.h"
 
-#include "protocol/url.h"
+#include "protocol/http/url.h"
 
 #define SHOWN(slice) SLICE_ARGS(slice_head(slice, 200))
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "config/front-config.h"
-#include "protocol/head.h"
+#include "protocol/http/head.h"
 
 /* Whether the request has an Origin that may read the response. */
 bool guard_allows_origin(const FrontConfig *config, const Head *head);

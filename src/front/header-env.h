@@ -2,7 +2,7 @@
 #pragma once
 
 #include "front/request.h"
-#include "protocol/catalog.h"
+#include "protocol/link/catalog.h"
 
 /* Writes "HEADER:VALUE" and a line end for each. If one will not do, it refuses and frees the
  * request. */

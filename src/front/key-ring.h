@@ -8,7 +8,7 @@
 #include "base/channel.h"
 #include "base/timer.h"
 #include "config/auth-config.h"
-#include "protocol/jwk.h"
+#include "protocol/token/jwk.h"
 
 typedef struct KeyRing {
     const char *socket; /* NULL if there is no helper */

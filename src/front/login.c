@@ -6,7 +6,7 @@
 #include "front/challenge.h"
 #include "front/guard.h"
 #include "front/serve.h"
-#include "protocol/user.h"
+#include "protocol/token/user.h"
 
 /* The wall clock may be set meanwhile. */
 #define EXPIRY_LOOK_MAX 60

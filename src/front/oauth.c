@@ -3,10 +3,10 @@
 #include <time.h>
 
 #include "base/text.h"
-#include "protocol/json-text.h"
-#include "protocol/jwt.h"
-#include "protocol/url.h"
-#include "protocol/user.h"
+#include "protocol/http/url.h"
+#include "protocol/json/json-text.h"
+#include "protocol/token/jwt.h"
+#include "protocol/token/user.h"
 
 #define GRANTS_SIZE_MAX (16 * MIB)
 

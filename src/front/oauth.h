@@ -4,7 +4,7 @@
 #include "base/list.h"
 #include "base/table.h"
 #include "config/front-config.h"
-#include "protocol/jwk.h"
+#include "protocol/token/jwk.h"
 
 /* What a token with a good signature says. */
 typedef struct Grant {

@@ -4,7 +4,7 @@
 #include "base/channel.h"
 #include "base/table.h"
 #include "front/front.h"
-#include "protocol/link.h"
+#include "protocol/link/link.h"
 
 typedef enum PoolState {
     POOL_DOWN,     /* until the next try */

@@ -8,8 +8,8 @@
 #include "front/challenge.h"
 #include "front/guard.h"
 #include "front/serve.h"
-#include "protocol/jsonrpc.h"
-#include "protocol/revision.h"
+#include "protocol/mcp/jsonrpc.h"
+#include "protocol/mcp/revision.h"
 
 /* Several times what nginx lets a client send by default. */
 #define PARAMS_MAX (256 * KIB)

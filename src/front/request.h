@@ -7,8 +7,8 @@
 #include "front/connection.h"
 #include "front/exchange.h"
 #include "front/response.h"
-#include "protocol/envelope.h"
-#include "protocol/head.h"
+#include "protocol/http/head.h"
+#include "protocol/mcp/envelope.h"
 
 typedef enum RequestStage { STAGE_PARAMS, STAGE_BODY, STAGE_COMPLETE } RequestStage;
 

@@ -8,7 +8,7 @@
 #pragma once
 
 #include "base/timer.h"
-#include "protocol/sse.h"
+#include "protocol/http/sse.h"
 
 typedef struct Request Request;
 

@@ -4,10 +4,10 @@
 
 #include "front/challenge.h"
 #include "front/header-env.h"
-#include "protocol/jsonrpc.h"
-#include "protocol/revision.h"
-#include "protocol/stateless.h"
-#include "protocol/url.h"
+#include "protocol/http/stateless.h"
+#include "protocol/http/url.h"
+#include "protocol/mcp/jsonrpc.h"
+#include "protocol/mcp/revision.h"
 
 #define UNREACHABLE "Unavailable: the relay cannot reach a pool of servers"
 
@@ -64,7 +64,7 @@ static void forward(Request *r, const Route *route, LinkOperation operation, Sli
                      .user = buffer_slice(&r->identity.user),
                      .claims = buffer_slice(&r->identity.claims)};
     AUTO_BUFFER Buffer headers = {0}, env_headers = {0};
-    char storage[EVENT_OWED_MAX];
+    char storage[EVENT_PENDING_MAX];
     EventId last;
 
     /* An id that is none of ours counts for nothing. */

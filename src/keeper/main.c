@@ -22,7 +22,7 @@
 #include "base/spawn.h"
 #include "base/strv.h"
 #include "base/text.h"
-#include "protocol/keeper-link.h"
+#include "protocol/link/keeper-link.h"
 
 #define PID_LIMIT (1 << 22)
 #define ORDERS_MAX (16 * MIB)

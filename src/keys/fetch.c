@@ -3,8 +3,8 @@
 #include <curl/curl.h>
 
 #include "base/json.h"
-#include "protocol/jwk.h"
-#include "protocol/url.h"
+#include "protocol/http/url.h"
+#include "protocol/token/jwk.h"
 
 #define DOCUMENT_MAX MIB
 #define TIMEOUT_SECONDS 10L

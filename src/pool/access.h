@@ -3,7 +3,7 @@
 
 #include "base/digest.h"
 #include "config/access-config.h"
-#include "protocol/splice.h"
+#include "protocol/mcp/splice.h"
 
 /* Who is asking. */
 typedef struct Caller {

@@ -6,7 +6,7 @@
 #include "pool/server.h"
 #include "pool/session.h"
 #include "pool/subscriptions.h"
-#include "protocol/session-record.h"
+#include "session/session-record.h"
 
 #define CHECK_INTERVAL SECOND
 #define BACKOFF_MAX (30 * SECOND)

@@ -1,16 +1,16 @@
 #include "pool/ask.h"
 
 #include "base/text.h"
+#include "era/to-legacy.h"
+#include "era/to-modern.h"
 #include "pool/audience.h"
 #include "pool/group.h"
 #include "pool/parking.h"
 #include "pool/roots.h"
 #include "pool/round.h"
 #include "pool/server.h"
-#include "protocol/json-text.h"
-#include "protocol/jsonrpc.h"
-#include "protocol/to-legacy.h"
-#include "protocol/to-modern.h"
+#include "protocol/json/json-text.h"
+#include "protocol/mcp/jsonrpc.h"
 
 #define ASKS_MAX 1024
 #define HELD_SIZE_MAX (64 * KIB)

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "era/to-modern.h"
 #include "pool/ask.h"
 #include "pool/group.h"
 #include "pool/handshake.h"
@@ -9,8 +10,7 @@
 #include "pool/outbound.h"
 #include "pool/pin.h"
 #include "pool/server.h"
-#include "protocol/jsonrpc.h"
-#include "protocol/to-modern.h"
+#include "protocol/mcp/jsonrpc.h"
 
 static void backend_on_ended(void *owner, const Ending *ending) {
     if (!handshake_survive(owner, ending))

@@ -8,7 +8,7 @@
 
 #include "pool/parcel.h"
 #include "pool/session.h"
-#include "protocol/param-headers.h"
+#include "protocol/http/param-headers.h"
 
 typedef enum Stage {
     STAGE_AWAITED,  /* nothing has been written yet */

@@ -11,9 +11,9 @@
 #include "pool/round.h"
 #include "pool/server.h"
 #include "pool/subscriptions.h"
-#include "protocol/json-text.h"
-#include "protocol/jsonrpc.h"
-#include "protocol/stateless.h"
+#include "protocol/http/stateless.h"
+#include "protocol/json/json-text.h"
+#include "protocol/mcp/jsonrpc.h"
 
 #define TASKS_MAX 256
 
@@ -83,7 +83,7 @@ static void call_link(Call *call) {
 }
 
 Call *call_new(Backend *b, Session *session, const Message *request, Stream *stream,
-               uint32_t ticket) {
+               uint32_t serial) {
     Slice uri = request->method == METHOD_SUBSCRIBE ? message_get(request, FIELD_URI) : SLICE_NONE;
     bool has_tool = request->method == METHOD_TOOL_CALL;
     RecordName method, tool;
@@ -91,7 +91,7 @@ Call *call_new(Backend *b, Session *session, const Message *request, Stream *str
         .backend = b,
         .session = session,
         .stream = stream,
-        .ticket = ticket,
+        .serial = serial,
         .method = request->method,
         .log_level = request->method == METHOD_SET_LEVEL
                          ? log_level_read(message_get(request, FIELD_LEVEL))
@@ -243,7 +243,7 @@ static void call_send(Call *call, const Rope *reply, int code) {
     if (session_is_stateless(call->session) && stream->exchange && stateless_status_of(code) != 200)
         exchange_tell_in_order(stream->exchange, LINK_STATUS, stateless_status_of(code),
                                SLICE_NONE);
-    stream_answer(stream, call->ticket, call->id, reply);
+    stream_answer(stream, call->serial, call->id, reply);
 }
 
 void call_answer(Call *call, const Rope *reply, Outcome outcome, int code) {
@@ -358,7 +358,7 @@ void call_cancel(Call *call, const Message *notification) {
         process_write(call->backend->process, &cancellation);
         audience_note_abandoned(call);
     }
-    stream_tell(call->stream, LINK_FORGIVE, call->ticket, SLICE_NONE);
+    stream_tell(call->stream, LINK_CANCELLED, call->serial, SLICE_NONE);
     call_finish(call, OUTCOME_CANCELLED, NULL);
 }
 

@@ -20,7 +20,7 @@ struct Call {
     Session *session;
     List node;      /* among the session's calls, or its tasks */
     Stream *stream; /* NULL once the front has answered it, and while it is parked */
-    uint32_t ticket;
+    uint32_t serial;
     Method method;
     LogLevel log_level; /* that a logging/setLevel asks for */
     uint8_t lists;      /* that a listen on an old server asks for */
@@ -44,9 +44,9 @@ struct Call {
 
 #define CALL_NO_MEMORY "The relay is out of memory"
 
-/* `stream` and `ticket` say where the answer goes. */
+/* `stream` and `serial` say where the answer goes. */
 Call *call_new(Backend *b, Session *session, const Message *request, Stream *stream,
-               uint32_t ticket);
+               uint32_t serial);
 
 /* The oldest call with this id of the client's. */
 Call *call_find(Session *session, Slice id);

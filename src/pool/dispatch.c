@@ -11,8 +11,8 @@
 #include "pool/server.h"
 #include "pool/stall.h"
 #include "pool/stateless.h"
-#include "protocol/revision.h"
-#include "protocol/user.h"
+#include "protocol/mcp/revision.h"
+#include "protocol/token/user.h"
 
 #define CALLS_PER_SESSION_MAX 4096
 

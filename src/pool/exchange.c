@@ -73,8 +73,8 @@ void exchange_charge_to(Exchange *x, Backlog *backlog) {
     exchange_charge(x, x->sender.backlog.size);
 }
 
-static LinkHeader header_for(const Exchange *x, LinkType type, uint32_t ticket) {
-    return (LinkHeader){.type = type, .exchange = (uint32_t)x->entry.key, .ticket = ticket};
+static LinkHeader header_for(const Exchange *x, LinkType type, uint32_t serial) {
+    return (LinkHeader){.type = type, .exchange = (uint32_t)x->entry.key, .serial = serial};
 }
 
 static void exchange_after_sending(Exchange *x) {
@@ -85,15 +85,15 @@ static void exchange_after_sending(Exchange *x) {
         exchange_charge(x, x->sender.backlog.size);
 }
 
-void exchange_send(Exchange *x, uint32_t ticket, const Rope *message) {
-    link_send_message(&x->sender, &x->link->channel.output, header_for(x, LINK_DATA, ticket),
+void exchange_send(Exchange *x, uint32_t serial, const Rope *message) {
+    link_send_message(&x->sender, &x->link->channel.output, header_for(x, LINK_DATA, serial),
                       message);
     channel_flush(&x->link->channel);
     exchange_charge(x, x->sender.backlog.size);
 }
 
-void exchange_tell(Exchange *x, LinkType type, uint32_t ticket, Slice payload) {
-    link_write(&x->link->channel.output, header_for(x, type, ticket), payload);
+void exchange_tell(Exchange *x, LinkType type, uint32_t serial, Slice payload) {
+    link_write(&x->link->channel.output, header_for(x, type, serial), payload);
     channel_flush(&x->link->channel);
 }
 
@@ -113,9 +113,9 @@ void exchange_end(Exchange *x, LinkOutcome outcome, const char *cause) {
     exchange_end_with_ticket(x, outcome, 0, cause);
 }
 
-void exchange_end_with_ticket(Exchange *x, LinkOutcome outcome, uint32_t ticket,
+void exchange_end_with_ticket(Exchange *x, LinkOutcome outcome, uint32_t serial,
                               const char *cause) {
-    LinkHeader header = header_for(x, LINK_END, ticket);
+    LinkHeader header = header_for(x, LINK_END, serial);
 
     /* Charged anew below, as a backlog that no longer grows. */
     list_remove(&x->owner_node);

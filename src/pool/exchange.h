@@ -8,8 +8,8 @@
 
 #include "base/list.h"
 #include "base/table.h"
-#include "protocol/envelope.h"
-#include "protocol/link.h"
+#include "protocol/link/link.h"
+#include "protocol/mcp/envelope.h"
 
 typedef struct Exchange Exchange;
 typedef struct FrontLink FrontLink;
@@ -63,17 +63,17 @@ struct Exchange {
 Exchange *exchange_new(FrontLink *link, const LinkHeader *open);
 
 void exchange_charge_to(Exchange *x, Backlog *backlog);
-void exchange_send(Exchange *x, uint32_t ticket, const Rope *message);
+void exchange_send(Exchange *x, uint32_t serial, const Rope *message);
 
 /* A frame that overtakes the backlog. */
-void exchange_tell(Exchange *x, LinkType type, uint32_t ticket, Slice payload);
+void exchange_tell(Exchange *x, LinkType type, uint32_t serial, Slice payload);
 
 /* One that keeps its place among the messages. */
 void exchange_tell_in_order(Exchange *x, LinkType type, uint32_t value, Slice payload);
 
 void exchange_clear_backlog(Exchange *x);
 void exchange_end(Exchange *x, LinkOutcome outcome, const char *cause);
-void exchange_end_with_ticket(Exchange *x, LinkOutcome outcome, uint32_t ticket, const char *cause);
+void exchange_end_with_ticket(Exchange *x, LinkOutcome outcome, uint32_t serial, const char *cause);
 
 /* Ends it at once, without its backlog. */
 void exchange_drop(Exchange *x, const char *cause);

@@ -1,9 +1,9 @@
 #include "pool/feed.h"
 
+#include "era/listen-filter.h"
 #include "pool/group.h"
 #include "pool/server.h"
 #include "pool/subscriptions.h"
-#include "protocol/listen-filter.h"
 
 void feed_refresh(Backend *b) {
     AUTO_BUFFER Buffer filter = {0};

@@ -1,6 +1,8 @@
 #include "pool/forward.h"
 
 #include "base/text.h"
+#include "era/to-legacy.h"
+#include "era/to-modern.h"
 #include "pool/feed.h"
 #include "pool/group.h"
 #include "pool/handshake.h"
@@ -10,10 +12,8 @@
 #include "pool/round.h"
 #include "pool/server.h"
 #include "pool/settle.h"
-#include "protocol/json-text.h"
-#include "protocol/jsonrpc.h"
-#include "protocol/to-legacy.h"
-#include "protocol/to-modern.h"
+#include "protocol/json/json-text.h"
+#include "protocol/mcp/jsonrpc.h"
 
 static bool is_translated(const Call *call) {
     return session_is_stateless(call->session) != call->backend->is_modern;

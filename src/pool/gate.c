@@ -7,7 +7,7 @@
 #include "pool/dispatch.h"
 #include "pool/group.h"
 #include "pool/record.h"
-#include "protocol/jsonrpc.h"
+#include "protocol/mcp/jsonrpc.h"
 
 #define CREDENTIALS_CHANGED "Connection closed: the caller's credentials have changed"
 
@@ -142,7 +142,7 @@ bool gate_allows_message(const Session *session, const Message *m) {
     return access_allows_tool(access, &caller, message_get(m, FIELD_NAME));
 }
 
-void gate_refuse_tool(Session *session, Stream *stream, uint32_t ticket, const Message *request) {
+void gate_refuse_tool(Session *session, Stream *stream, uint32_t serial, const Message *request) {
     AUTO_BUFFER Buffer message = {0};
     RecordName name;
 
@@ -150,7 +150,7 @@ void gate_refuse_tool(Session *session, Stream *stream, uint32_t ticket, const M
                   SLICE_ARGS(record_name(request, FIELD_NAME, &name)));
     record_refused_call(session, request, OUTCOME_REFUSED,
                         "the tool is closed to this user (tools)");
-    stream_answer_with(stream, ticket, message_get(request, FIELD_ID), JSONRPC_INVALID_PARAMS,
+    stream_answer_with(stream, serial, message_get(request, FIELD_ID), JSONRPC_INVALID_PARAMS,
                        buffer_string(&message));
 }
 

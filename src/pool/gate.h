@@ -23,7 +23,7 @@ bool gate_bind(Session *session, Exchange *x, const Caller *caller);
 bool gate_allows_message(const Session *session, const Message *m);
 
 /* The answer to one that is: the same as for a tool that does not exist. */
-void gate_refuse_tool(Session *session, Stream *stream, uint32_t ticket, const Message *request);
+void gate_refuse_tool(Session *session, Stream *stream, uint32_t serial, const Message *request);
 
 /* After a change of `allow`: ends what is open for those who are no longer welcome. */
 void gate_expel(Server *server);

@@ -6,7 +6,7 @@
 #include "pool/listen.h"
 #include "pool/server.h"
 #include "pool/subscriptions.h"
-#include "protocol/json-digest.h"
+#include "protocol/json/json-digest.h"
 
 static Group *group_new(Server *server, Scope scope, const Credentials *credentials) {
     AUTO_STRV char **env = NULL;

@@ -3,14 +3,14 @@
 #include <errno.h>
 #include <stdio.h>
 
+#include "era/to-modern.h"
 #include "pool/feed.h"
 #include "pool/forward.h"
 #include "pool/group.h"
 #include "pool/server.h"
 #include "pool/subscriptions.h"
-#include "protocol/json-text.h"
-#include "protocol/jsonrpc.h"
-#include "protocol/to-modern.h"
+#include "protocol/json/json-text.h"
+#include "protocol/mcp/jsonrpc.h"
 
 #define KEPT_MAX (16 * KIB)
 #define TOOL_PAGES_MAX 100

@@ -8,8 +8,8 @@
 #include "pool/record.h"
 #include "pool/roots.h"
 #include "pool/server.h"
-#include "protocol/jsonrpc.h"
-#include "protocol/revision.h"
+#include "protocol/mcp/jsonrpc.h"
+#include "protocol/mcp/revision.h"
 
 #define STATE_LOST_TEXT \
     "This call was not run. The server's process has been replaced since the last call, so the " \
@@ -19,7 +19,7 @@
 typedef struct Inbound {
     Session *session;
     Stream *stream;
-    uint32_t ticket;
+    uint32_t serial;
     Message message;
     bool must_tell; /* no tool call of this POST may run, since its sender knew of no loss */
 } Inbound;
@@ -39,7 +39,7 @@ static bool hides_roots(const Inbound *in) {
 }
 
 static void answer_ourselves(const Inbound *in, int code, const char *text) {
-    stream_answer_with(in->stream, in->ticket, message_get(&in->message, FIELD_ID), code, text);
+    stream_answer_with(in->stream, in->serial, message_get(&in->message, FIELD_ID), code, text);
 }
 
 /* As a result, not an error, because that is what clients show to the model. */
@@ -62,7 +62,7 @@ static void begin_call(const Inbound *in) {
     if (m->method == METHOD_INITIALIZE)
         handshake_note(in->session, m);
     if (handshake_prepare(b, in->session, m) == 0 &&
-        (call = call_new(b, in->session, m, in->stream, in->ticket)))
+        (call = call_new(b, in->session, m, in->stream, in->serial)))
         forward_call(call, m);
     else
         answer_ourselves(in, JSONRPC_INTERNAL_ERROR, CALL_NO_MEMORY);
@@ -74,10 +74,10 @@ static void take_request(Inbound *in) {
     const Backend *b = session->group->backend;
 
     if (session->transport == TRANSPORT_SSE) {
-        in->ticket = session->last_ticket = session->last_ticket % UINT32_MAX + 1;
-        stream_tell(in->stream, LINK_OWE, in->ticket, message_get(m, FIELD_ID));
+        in->serial = session->last_ticket = session->last_ticket % UINT32_MAX + 1;
+        stream_tell(in->stream, LINK_PENDING, in->serial, message_get(m, FIELD_ID));
         if (in->stream->exchange)
-            session->last_owed = in->ticket;
+            session->last_owed = in->serial;
     }
 
     if (m->method == METHOD_DISCOVER || m->method == METHOD_LISTEN)
@@ -85,7 +85,7 @@ static void take_request(Inbound *in) {
     else if (m->method == METHOD_PING && (!b || b->handshake.stage == STAGE_AWAITED))
         answer_ourselves(in, 0, "{}");
     else if (!gate_allows_message(session, m))
-        gate_refuse_tool(session, in->stream, in->ticket, m);
+        gate_refuse_tool(session, in->stream, in->serial, m);
     else if (m->method == METHOD_TOOL_CALL && in->must_tell)
         tell_of_loss(in);
     else
@@ -131,7 +131,7 @@ void inbound_post(Session *session, Exchange *post, const Envelope *body) {
     }
 
     for (uint32_t i = 0; i < envelope_count(body); i++) {
-        in.ticket = i + 1;
+        in.serial = i + 1;
         in.message = envelope_message(body, i);
         if (in.message.kind == MESSAGE_REQUEST)
             take_request(&in);

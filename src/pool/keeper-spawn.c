@@ -10,7 +10,7 @@
 
 #include "base/spawn.h"
 #include "base/strv.h"
-#include "protocol/keeper-link.h"
+#include "protocol/link/keeper-link.h"
 
 /* Both ends of what become the keeper's descriptors 0 to 3. */
 typedef struct Ends {

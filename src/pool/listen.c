@@ -1,12 +1,12 @@
 #include "pool/listen.h"
 
+#include "era/listen-filter.h"
 #include "pool/subscriptions.h"
-#include "protocol/json-text.h"
-#include "protocol/jsonrpc.h"
-#include "protocol/listen-filter.h"
-#include "protocol/revision.h"
-#include "protocol/splice.h"
-#include "protocol/stateless.h"
+#include "protocol/http/stateless.h"
+#include "protocol/json/json-text.h"
+#include "protocol/mcp/jsonrpc.h"
+#include "protocol/mcp/revision.h"
+#include "protocol/mcp/splice.h"
 
 static bool subscribe(Call *call, Slice uris) {
     if (!json_is_array(uris) || !listen_offers_resources(call->backend->handshake.capabilities))

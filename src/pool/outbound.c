@@ -11,8 +11,8 @@
 #include "pool/listen.h"
 #include "pool/server.h"
 #include "pool/subscriptions.h"
-#include "protocol/json-text.h"
-#include "protocol/jsonrpc.h"
+#include "protocol/json/json-text.h"
+#include "protocol/mcp/jsonrpc.h"
 
 static Call *find_call(Backend *b, Slice id) {
     return TABLE_FIND(&b->ids, jsonrpc_parse_own_id(id), Call, entry);

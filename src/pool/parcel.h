@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/list.h"
-#include "protocol/message.h"
+#include "protocol/mcp/message.h"
 
 typedef struct Call Call;
 

@@ -1,13 +1,13 @@
 #include "pool/parking.h"
 
 #include "base/text.h"
+#include "era/to-legacy.h"
 #include "pool/ask.h"
 #include "pool/forward.h"
 #include "pool/group.h"
 #include "pool/server.h"
-#include "protocol/json-digest.h"
-#include "protocol/json-text.h"
-#include "protocol/to-legacy.h"
+#include "protocol/json/json-digest.h"
+#include "protocol/json/json-text.h"
 
 /* For each user on a process. */
 #define PARKED_MAX 64
@@ -137,7 +137,7 @@ static void park(Parking *p) {
 
     Rope answer = rope_of(buffer_slice(&text), NULL);
     make_room(call);
-    stream_answer(call->stream, call->ticket, call->id, &answer);
+    stream_answer(call->stream, call->serial, call->id, &answer);
     call_disown(call);
     p->is_parked = true;
     table_insert(&server->parked, &p->entry, p->state.half[0]);

@@ -2,7 +2,7 @@
 
 #include "pool/group.h"
 #include "pool/server.h"
-#include "protocol/json-digest.h"
+#include "protocol/json/json-digest.h"
 
 #define PINS_MAX 1024
 

@@ -19,7 +19,7 @@
 #include "pool/parking.h"
 #include "pool/round.h"
 #include "pool/server.h"
-#include "protocol/keeper-link.h"
+#include "protocol/link/keeper-link.h"
 
 /* How long a process that has closed a pipe gets to exit, so that we can tell its status. */
 #define SILENT_GRACE (500 * MSEC)

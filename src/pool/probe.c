@@ -3,11 +3,11 @@
 #include <errno.h>
 
 #include "base/text.h"
+#include "era/to-modern.h"
 #include "pool/configure.h"
 #include "pool/server.h"
-#include "protocol/json-text.h"
-#include "protocol/jsonrpc.h"
-#include "protocol/to-modern.h"
+#include "protocol/json/json-text.h"
+#include "protocol/mcp/jsonrpc.h"
 
 #define TOOLS_MAX 10000
 #define PAGES_MAX 100

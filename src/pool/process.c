@@ -10,7 +10,7 @@
 #include "base/strv.h"
 #include "pool/keeper-spawn.h"
 #include "pool/server.h"
-#include "protocol/keeper-link.h"
+#include "protocol/link/keeper-link.h"
 
 #define LOGGED_LINE_MAX 300
 #define CONGESTION_MIN MIB

@@ -11,7 +11,7 @@
 #include "base/table.h"
 #include "base/timer.h"
 #include "pool/stderr-log.h"
-#include "protocol/line-reader.h"
+#include "protocol/mcp/line-reader.h"
 
 typedef struct Process Process;
 typedef struct Account Account;

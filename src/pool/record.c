@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 #include "pool/server.h"
-#include "protocol/json-text.h"
+#include "protocol/json/json-text.h"
 
 Slice record_name(const Message *m, Field field, RecordName *storage) {
     Slice written = message_get(m, field);

@@ -46,7 +46,7 @@ void event_free(Event *e) {
 static void event_evict(Event *e) {
     Stream *stream = e->stream;
 
-    if (e->ticket != 0 && e->text.data) {
+    if (e->serial != 0 && e->text.data) {
         event_drop_text(e);
         return;
     }
@@ -85,12 +85,12 @@ static Slice copy_of(const Rope *message) {
     return text ? (Slice){text, message->size} : SLICE_NONE;
 }
 
-void replay_add(Stream *stream, uint32_t ticket, Slice id, const Rope *message) {
+void replay_add(Stream *stream, uint32_t serial, Slice id, const Rope *message) {
     Session *session = stream->session;
     ReplayBudget *budget = budget_of(session);
     size_t max = MIN(session->server->config->replay_size, budget->max);
     Slice text = sizeof(Event) + id.size + message->size <= max ? copy_of(message) : SLICE_NONE;
-    Event *e = text.data || ticket != 0 ? malloc(sizeof *e + id.size) : NULL;
+    Event *e = text.data || serial != 0 ? malloc(sizeof *e + id.size) : NULL;
 
     if (!e) {
         free((char *)text.data);
@@ -100,7 +100,7 @@ void replay_add(Stream *stream, uint32_t ticket, Slice id, const Rope *message) 
 
     *e = (Event){.stream = stream,
                  .position = stream->position,
-                 .ticket = ticket,
+                 .serial = serial,
                  .text = text,
                  .id = {e->storage, id.size}};
     slice_copy_to(e->storage, id);

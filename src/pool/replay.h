@@ -17,7 +17,7 @@ typedef struct Event {
     List stream_node, session_node;
     Timer timer;
     uint64_t position;
-    uint32_t ticket; /* 0 unless it is a reply */
+    uint32_t serial; /* 0 unless it is a reply */
     Slice text;      /* owned; absent in a reply that has gone */
     Slice id;
     char storage[];
@@ -49,7 +49,7 @@ void replay_budget_clear(ReplayBudget *budget);
 int replay_budget_init(ReplayBudget *budget);
 
 /* Keeps a message, under the stream's current position. The stream must be held. */
-void replay_add(Stream *stream, uint32_t ticket, Slice id, const Rope *message);
+void replay_add(Stream *stream, uint32_t serial, Slice id, const Rope *message);
 
 /* Turns a reply into a stub. */
 void event_drop_text(Event *event);

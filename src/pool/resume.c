@@ -4,7 +4,7 @@
 #include "pool/call.h"
 #include "pool/record.h"
 #include "pool/server.h"
-#include "protocol/jsonrpc.h"
+#include "protocol/mcp/jsonrpc.h"
 
 #define CALL_LOST \
     "Connection closed: messages of this call were lost while the stream was broken, since the " \
@@ -38,17 +38,17 @@ static void drop_paid_calls(Stream *s) {
     uint32_t last = s->session->last_owed;
 
     LIST_FOREACH(Call, call, &s->session->calls, node)
-        if (call->stream == s && call->ticket <= last)
+        if (call->stream == s && call->serial <= last)
             call_disown(call);
     LIST_FOREACH(Event, event, &s->events, stream_node)
-        if (event->ticket != 0 && event->ticket <= last)
+        if (event->serial != 0 && event->serial <= last)
             event_free(event);
 }
 
 /* Which calls the lost messages were about is not known. Stream and session stay. */
 static void fail_calls(Stream *s, uint64_t after) {
     LIST_FOREACH(Event, event, &s->events, stream_node)
-        if (event->position > after && event->ticket != 0)
+        if (event->position > after && event->serial != 0)
             event_drop_text(event);
     LIST_FOREACH(Call, call, &s->session->calls, node)
         if (call->stream == s && call->method != METHOD_INITIALIZE)
@@ -57,11 +57,11 @@ static void fail_calls(Stream *s, uint64_t after) {
 
 static void tell_debts(Stream *s, uint64_t after) {
     LIST_FOREACH(Event, event, &s->events, stream_node)
-        if (event->position > after && event->ticket != 0)
-            stream_tell(s, LINK_OWE, event->ticket, event->id);
+        if (event->position > after && event->serial != 0)
+            stream_tell(s, LINK_PENDING, event->serial, event->id);
     LIST_FOREACH(Call, call, &s->session->calls, node)
         if (call->stream == s)
-            stream_tell(s, LINK_OWE, call->ticket, call->id);
+            stream_tell(s, LINK_PENDING, call->serial, call->id);
     s->session->last_owed = s->session->last_ticket;
 }
 
@@ -78,7 +78,7 @@ static void send_events(Stream *s, uint64_t after) {
 
         Rope message = event->text.data ? rope_of(event->text, NULL)
                                         : jsonrpc_reply_or_no_memory(&error, event->id);
-        exchange_send(s->exchange, event->ticket, &message);
+        exchange_send(s->exchange, event->serial, &message);
         after = event->position;
     }
     if (after != s->position)

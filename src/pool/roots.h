@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "protocol/json-text.h"
-#include "protocol/message.h"
+#include "protocol/json/json-text.h"
+#include "protocol/mcp/message.h"
 
 #define ROOTS_REFUSAL "roots are not passed to this server (clientRoots)"
 

@@ -3,7 +3,7 @@
 #include "pool/ask.h"
 #include "pool/forward.h"
 #include "pool/server.h"
-#include "protocol/json-text.h"
+#include "protocol/json/json-text.h"
 
 #define ROUNDS_MAX 100
 

@@ -11,8 +11,8 @@
 #include "pool/server.h"
 #include "pool/stall.h"
 #include "pool/subscriptions.h"
-#include "protocol/json-text.h"
-#include "protocol/revision.h"
+#include "protocol/json/json-text.h"
+#include "protocol/mcp/revision.h"
 
 #define HELD_MAX (16 * KIB)
 

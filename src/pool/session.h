@@ -9,7 +9,7 @@
 #include "pool/replay.h"
 #include "pool/session-id.h"
 #include "pool/stream.h"
-#include "protocol/session-record.h"
+#include "session/session-record.h"
 
 typedef struct Group Group;
 

@@ -1,13 +1,13 @@
 #include "pool/settle.h"
 
+#include "era/listen-filter.h"
+#include "era/to-legacy.h"
 #include "pool/feed.h"
 #include "pool/group.h"
 #include "pool/handshake.h"
 #include "pool/listen.h"
 #include "pool/subscriptions.h"
-#include "protocol/jsonrpc.h"
-#include "protocol/listen-filter.h"
-#include "protocol/to-legacy.h"
+#include "protocol/mcp/jsonrpc.h"
 
 static bool answer_empty(Call *call) {
     AUTO_BUFFER Buffer empty = {0};

@@ -2,7 +2,7 @@
 
 #include "pool/server.h"
 #include "pool/session.h"
-#include "protocol/jsonrpc.h"
+#include "protocol/mcp/jsonrpc.h"
 
 static void stream_on_abandoned(Exchange *x) {
     Stream *s = x->owner;
@@ -92,18 +92,18 @@ void stream_release(Stream *s) {
     stream_collect(s);
 }
 
-void stream_answer(Stream *s, uint32_t ticket, Slice id, const Rope *reply) {
+void stream_answer(Stream *s, uint32_t serial, Slice id, const Rope *reply) {
     if (s->number != 0) {
         s->position++;
-        replay_add(s, ticket, id, reply);
+        replay_add(s, serial, id, reply);
     }
     if (s->exchange) {
         s->sent = s->position;
-        exchange_send(s->exchange, ticket, reply);
+        exchange_send(s->exchange, serial, reply);
     }
 }
 
-void stream_answer_with(Stream *s, uint32_t ticket, Slice id, int code, const char *text) {
+void stream_answer_with(Stream *s, uint32_t serial, Slice id, int code, const char *text) {
     AUTO_BUFFER Buffer reply = {0};
 
     if (code == 0)
@@ -112,7 +112,7 @@ void stream_answer_with(Stream *s, uint32_t ticket, Slice id, int code, const ch
         jsonrpc_write_error(&reply, id, code, text);
 
     Rope rope = jsonrpc_reply_or_no_memory(&reply, id);
-    stream_answer(s, ticket, id, &rope);
+    stream_answer(s, serial, id, &rope);
 }
 
 void stream_send(Stream *s, const Rope *message) {
@@ -120,9 +120,9 @@ void stream_send(Stream *s, const Rope *message) {
     stream_answer(s, 0, SLICE_NONE, message);
 }
 
-void stream_tell(Stream *s, LinkType type, uint32_t ticket, Slice payload) {
+void stream_tell(Stream *s, LinkType type, uint32_t serial, Slice payload) {
     if (s && s->exchange)
-        exchange_tell(s->exchange, type, ticket, payload);
+        exchange_tell(s->exchange, type, serial, payload);
 }
 
 void stream_refuse(Stream *s, const char *cause) {

@@ -9,7 +9,7 @@
 #pragma once
 
 #include "pool/exchange.h"
-#include "protocol/event-id.h"
+#include "protocol/http/event-id.h"
 
 typedef struct Session Session;
 
@@ -56,13 +56,13 @@ static inline bool stream_is_live(const Stream *s) {
 }
 
 void stream_send(Stream *s, const Rope *message);
-void stream_answer(Stream *s, uint32_t ticket, Slice id, const Rope *reply);
+void stream_answer(Stream *s, uint32_t serial, Slice id, const Rope *reply);
 
 /* The relay's own answer to a request. `text` is the result if `code` is 0, else the message. */
-void stream_answer_with(Stream *s, uint32_t ticket, Slice id, int code, const char *text);
+void stream_answer_with(Stream *s, uint32_t serial, Slice id, int code, const char *text);
 
 /* Tells the front, if the client is there. */
-void stream_tell(Stream *s, LinkType type, uint32_t ticket, Slice payload);
+void stream_tell(Stream *s, LinkType type, uint32_t serial, Slice payload);
 
 /* Ends its exchange with a refusal of all its calls, which the front words. */
 void stream_refuse(Stream *s, const char *cause);

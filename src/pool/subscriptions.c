@@ -5,7 +5,7 @@
 #include "pool/group.h"
 #include "pool/outbound.h"
 #include "pool/server.h"
-#include "protocol/json-text.h"
+#include "protocol/json/json-text.h"
 
 #define COUNT_MAX 1024
 #define SIZE_MAX_IN_ALL (64 * KIB)

@@ -15,8 +15,8 @@
 
 #include "base/log.h"
 #include "control/survey.h"
-#include "protocol/head.h"
-#include "protocol/url.h"
+#include "protocol/http/head.h"
+#include "protocol/http/url.h"
 #include "status/metrics.h"
 #include "status/page.h"
 

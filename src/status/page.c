@@ -4,7 +4,7 @@
 #include <time.h>
 
 #include "control/survey.h"
-#include "protocol/url.h"
+#include "protocol/http/url.h"
 
 static const char opening[] =
     "<!DOCTYPE html>\n<html lang=en>\n<meta charset=utf-8>\n"

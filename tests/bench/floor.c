@@ -4,7 +4,7 @@
 #include <sys/epoll.h>
 #include <sys/socket.h>
 
-#include "protocol/fcgi.h"
+#include "protocol/http/fcgi.h"
 
 typedef struct Peer {
     int fd;

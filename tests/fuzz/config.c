@@ -2,7 +2,7 @@
 #include "config/front-config.h"
 #include "config/pool-config.h"
 #include "fuzz.h"
-#include "protocol/json-text.h"
+#include "protocol/json/json-text.h"
 
 static void fuzz(Slice input) {
     CLEANUP(document_clear) Document d = {0};

@@ -1,7 +1,7 @@
 /* Records give the same content however they are cut. */
 #include "fuzz.h"
-#include "protocol/fcgi.h"
-#include "protocol/head.h"
+#include "protocol/http/fcgi.h"
+#include "protocol/http/head.h"
 
 static int decode(Slice input, size_t step, Buffer *content) {
     FcgiDecoder decoder = {0};

@@ -2,15 +2,15 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "fuzz.h"
-#include "protocol/event-id.h"
-#include "protocol/json-text.h"
-#include "protocol/stateless.h"
-#include "protocol/url.h"
+#include "protocol/http/event-id.h"
+#include "protocol/http/stateless.h"
+#include "protocol/http/url.h"
+#include "protocol/json/json-text.h"
 
 static void fuzz(Slice input) {
     AUTO_BUFFER Buffer path = {0}, escaped = {0}, string = {0};
     AUTO_FREE char *folded = malloc(input.size + 1), *text = slice_dup(input);
-    char owed[EVENT_OWED_MAX];
+    char pending[EVENT_PENDING_MAX];
     EventId id;
 
     accept_add_header(&(Accept){0}, input);
@@ -20,8 +20,8 @@ static void fuzz(Slice input) {
     stateless_header_matches(input, SLICE("1.5e3"));
     if (url_parse(input, &(Url){0}) || authority_parse(input, &(Authority){0}))
         assert(text_is_printable(input));
-    if (event_id_parse(input, &id, owed))
-        assert(id.owed.size == 0 || json_is_valid(id.owed));
+    if (event_id_parse(input, &id, pending))
+        assert(id.pending.size == 0 || json_is_valid(id.pending));
 
     url_write_path(&path, input);
     text_write_escaped(&escaped, input);

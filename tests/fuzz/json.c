@@ -1,11 +1,11 @@
 /* The scanner says the same however a message is cut, and a spliced message is still JSON. */
+#include "era/to-legacy.h"
+#include "era/to-modern.h"
 #include "fuzz.h"
-#include "protocol/envelope.h"
-#include "protocol/json-digest.h"
-#include "protocol/param-headers.h"
-#include "protocol/stateless.h"
-#include "protocol/to-legacy.h"
-#include "protocol/to-modern.h"
+#include "protocol/http/param-headers.h"
+#include "protocol/http/stateless.h"
+#include "protocol/json/json-digest.h"
+#include "protocol/mcp/envelope.h"
 
 static void scan(Envelope *e, Slice input, size_t step) {
     envelope_init(e);

@@ -1,7 +1,7 @@
 /* A server's output is the same lines however it is cut, and no event has a line end inside. */
 #include "fuzz.h"
-#include "protocol/line-reader.h"
-#include "protocol/sse.h"
+#include "protocol/http/sse.h"
+#include "protocol/mcp/line-reader.h"
 
 #define LIMIT 100
 

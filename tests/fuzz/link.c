@@ -1,8 +1,8 @@
 /* Frames are the same however they are cut, and any payload can be given to each reader. */
-#include "protocol/link.h"
+#include "protocol/link/link.h"
 #include "fuzz.h"
-#include "protocol/catalog.h"
-#include "protocol/keeper-link.h"
+#include "protocol/link/catalog.h"
+#include "protocol/link/keeper-link.h"
 
 static int decode(Slice input, size_t step, Buffer *payloads) {
     CLEANUP(link_decoder_clear) LinkDecoder decoder = {0};

@@ -1,12 +1,12 @@
 #include <stdio.h>
 
 #include "pool.h"
-#include "protocol/json-text.h"
-#include "protocol/revision.h"
+#include "protocol/json/json-text.h"
+#include "protocol/mcp/revision.h"
 
 #define CLIENTS 4
 #define VISITS_MAX 512
-#define DEBTS_MAX 64
+#define PENDING_MAX 64
 
 /* A user has two of them. */
 typedef struct Client {
@@ -21,8 +21,8 @@ typedef struct Visit {
     int client, errand;
     LinkOperation operation;
     bool is_open, is_listen;
-    uint32_t debts[DEBTS_MAX];
-    unsigned n_debts;
+    uint32_t pending[PENDING_MAX];
+    unsigned n_pending;
     EventPlace place;
     size_t consumed;
     Buffer message;
@@ -153,8 +153,8 @@ enum { KIND_PING = 1, KIND_LISTEN = 5, KIND_INITIALIZE = 7, KINDS = 16 };
 static void post(int client, const Buffer *body, unsigned n_requests) {
     Visit *v = visit(client, clients[client].is_sse ? LINK_SSE_POST : LINK_MCP_POST, body, NULL);
 
-    for (; !clients[client].is_sse && v->n_debts < n_requests; v->n_debts++)
-        v->debts[v->n_debts] = v->n_debts + 1;
+    for (; !clients[client].is_sse && v->n_pending < n_requests; v->n_pending++)
+        v->pending[v->n_pending] = v->n_pending + 1;
 }
 
 static void post_stateless(int client) {
@@ -167,7 +167,7 @@ static void post_stateless(int client) {
     Visit *v = visit(client, LINK_STATELESS_POST, &body, NULL);
     v->errand = errand;
     v->is_listen = kind == KIND_LISTEN;
-    v->debts[v->n_debts++] = 1;
+    v->pending[v->n_pending++] = 1;
 }
 
 static void post_in_session(int client, unsigned what) {
@@ -258,10 +258,10 @@ void clients_act(void) {
         act_on(&visits[n_visits - 1 - pick(MIN(n_visits, 8))]);
 }
 
-static void settle_debt(Visit *v, uint32_t ticket) {
-    for (unsigned i = 0; i < v->n_debts; i++)
-        if (v->debts[i] == ticket)
-            v->debts[i] = v->debts[--v->n_debts];
+static void forget_pending(Visit *v, uint32_t serial) {
+    for (unsigned i = 0; i < v->n_pending; i++)
+        if (v->pending[i] == serial)
+            v->pending[i] = v->pending[--v->n_pending];
 }
 
 /* Returns the request that the message names, or -1. */
@@ -320,9 +320,9 @@ static void on_data(Visit *v, const LinkFrame *frame) {
         v->message.size = filler - v->message.data;
         buffer_append(&v->message, SLICE("\"}}"));
     }
-    check_message(v, buffer_slice(&v->message), frame->header.ticket != 0);
+    check_message(v, buffer_slice(&v->message), frame->header.serial != 0);
     buffer_clear(&v->message);
-    settle_debt(v, frame->header.ticket);
+    forget_pending(v, frame->header.serial);
     v->place.position++;
 }
 
@@ -339,13 +339,13 @@ static void on_frame(Visit *v, const LinkFrame *frame) {
         /* To resume from an earlier place would be to ask for messages twice. */
         for (Visit *other = visits; other < v; other++)
             other->place.stream *= other->place.stream != v->place.stream;
-    } else if (h->type == LINK_OWE && v->n_debts < DEBTS_MAX) {
-        v->debts[v->n_debts++] = h->ticket;
-    } else if (h->type == LINK_FORGIVE) {
-        settle_debt(v, h->ticket);
+    } else if (h->type == LINK_PENDING && v->n_pending < PENDING_MAX) {
+        v->pending[v->n_pending++] = h->serial;
+    } else if (h->type == LINK_CANCELLED) {
+        forget_pending(v, h->serial);
     } else if (h->type == LINK_END) {
         /* The front would pay these, but could not name the cause. */
-        assert(h->value != LINK_DONE || v->n_debts == 0 || world_has_failed_allocation());
+        assert(h->value != LINK_DONE || v->n_pending == 0 || world_has_failed_allocation());
         v->is_open = false;
         if (h->value == LINK_NOT_FOUND)
             clients[v->client] = (Client){0};
@@ -376,6 +376,6 @@ void clients_read_without_pause(void) {
 void clients_assert_none_waits(void) {
     for (Visit *v = visits; v < visits + n_visits; v++)
         if (v->is_open && !v->is_listen)
-            assert(v->n_debts == 0 &&
+            assert(v->n_pending == 0 &&
                    (v->operation == LINK_MCP_GET || v->operation == LINK_SSE_GET));
 }

@@ -3,9 +3,9 @@
 
 #include "pool.h"
 #include "pool/keeper-spawn.h"
-#include "protocol/json-text.h"
-#include "protocol/keeper-link.h"
-#include "protocol/revision.h"
+#include "protocol/json/json-text.h"
+#include "protocol/link/keeper-link.h"
+#include "protocol/mcp/revision.h"
 
 #define PUPPETS_MAX 8
 #define JOBS_MAX 16

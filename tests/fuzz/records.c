@@ -1,7 +1,7 @@
 /* A session record that can be read can be written, and is then read as the same. */
 #include "fuzz.h"
-#include "protocol/json-scanner.h"
-#include "protocol/session-record.h"
+#include "protocol/json/json-scanner.h"
+#include "session/session-record.h"
 
 static bool rewrite(Slice text, Buffer *out) {
     CLEANUP(session_record_clear) SessionRecord record = {0};

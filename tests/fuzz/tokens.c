@@ -1,8 +1,8 @@
 /* The input as a set of keys, as an OAuth token, and as the claims in one. */
 #include "fuzz.h"
-#include "protocol/json-scanner.h"
-#include "protocol/jwk.h"
-#include "protocol/jwt.h"
+#include "protocol/json/json-scanner.h"
+#include "protocol/token/jwk.h"
+#include "protocol/token/jwt.h"
 
 static void read_claims(const Jwt *jwt) {
     AUTO_BUFFER Buffer lines = {0};

@@ -3,10 +3,10 @@
 
 #include <errno.h>
 
-#include "protocol/accept.h"
-#include "protocol/fcgi.h"
-#include "protocol/sse.h"
-#include "protocol/url.h"
+#include "protocol/http/accept.h"
+#include "protocol/http/fcgi.h"
+#include "protocol/http/sse.h"
+#include "protocol/http/url.h"
 
 static void test_fcgi_decodes_records_however_they_are_cut(void **state) {
     for (size_t most = 1; most < 50; most++) {

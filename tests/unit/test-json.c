@@ -2,8 +2,8 @@
 #include "support.h"
 
 #include "base/json.h"
-#include "protocol/json-text.h"
-#include "protocol/message.h"
+#include "protocol/json/json-text.h"
+#include "protocol/mcp/message.h"
 
 /* Scans in steps of at most `most` bytes. Each step sees an exact copy, so overreads show. */
 static JsonScan scan(JsonScanner *s, Slice text, size_t most) {

@@ -4,14 +4,14 @@
 #include <errno.h>
 
 #include "base/strv.h"
-#include "protocol/catalog.h"
-#include "protocol/keeper-link.h"
-#include "protocol/link.h"
+#include "protocol/link/catalog.h"
+#include "protocol/link/keeper-link.h"
+#include "protocol/link/link.h"
 
 typedef struct Receiver {
     LinkDecoder decoder;
     Buffer content;
-    size_t owed, message_start, n_messages;
+    size_t uncredited, message_start, n_messages;
     bool ended;
 } Receiver;
 
@@ -27,11 +27,11 @@ static void receive_frame(Receiver *r, const LinkFrame *frame) {
     assert_true(frame->payload.size <= LINK_DATA_MAX);
     assert_int_equal(!!(header->flags & LINK_FIRST), r->content.size == r->message_start);
     buffer_append(&r->content, frame->payload);
-    r->owed += link_frame_cost(header);
-    assert_true(r->owed <= LINK_WINDOW + LINK_DATA_MAX + sizeof *header);
+    r->uncredited += link_frame_cost(header);
+    assert_true(r->uncredited <= LINK_WINDOW + LINK_DATA_MAX + sizeof *header);
     if (header->flags & LINK_LAST) {
         assert_int_equal(r->content.size - r->message_start, header->value);
-        assert_int_equal(header->ticket, ++r->n_messages);
+        assert_int_equal(header->serial, ++r->n_messages);
         r->message_start = r->content.size;
     }
 }
@@ -46,17 +46,17 @@ static void receive(Receiver *r, Queue *wire, size_t most) {
             receive_frame(r, &frame);
 }
 
-static void send_random(LinkSender *s, Queue *wire, uint32_t ticket, size_t most, Buffer *sent) {
+static void send_random(LinkSender *s, Queue *wire, uint32_t serial, size_t most, Buffer *sent) {
     CLEANUP(blob_unref) Blob *blob = blob_new();
 
     for (size_t n = 2 + random_below(most); n > 0; n--)
-        buffer_append_char(&blob->buffer, (char)(n * 31 + ticket));
+        buffer_append_char(&blob->buffer, (char)(n * 31 + serial));
 
     Slice whole = blob_slice(blob);
     RopeEdit edit = {{whole.data + whole.size / 2, 1}, SLICE("spliced")};
     Rope rope = rope_splice(whole, blob, &edit, 1);
     rope_write(sent, &rope);
-    link_send_message(s, wire, (LinkHeader){.exchange = 7, .ticket = ticket}, &rope);
+    link_send_message(s, wire, (LinkHeader){.exchange = 7, .serial = serial}, &rope);
 }
 
 static void test_messages_cross_in_order_and_within_the_window(void **state) {
@@ -67,21 +67,21 @@ static void test_messages_cross_in_order_and_within_the_window(void **state) {
         Receiver r = {0};
         Queue wire = {0};
 
-        for (uint32_t ticket = 1; ticket <= 20; ticket++) {
-            send_random(&s, &wire, ticket, size, &sent);
+        for (uint32_t serial = 1; serial <= 20; serial++) {
+            send_random(&s, &wire, serial, size, &sent);
             receive(&r, &wire, cut);
-            assert_int_equal(s.n_messages, ticket - r.n_messages);
+            assert_int_equal(s.n_messages, serial - r.n_messages);
 
-            size_t credit = random_below(r.owed + 1);
-            r.owed -= credit;
+            size_t credit = random_below(r.uncredited + 1);
+            r.uncredited -= credit;
             link_sender_credit(&s, &wire, credit);
         }
 
         link_send_frame(&s, &wire, (LinkHeader){.type = LINK_END, .exchange = 7}, SLICE_NONE);
         for (int turns = 0; receive(&r, &wire, cut), !r.ended; turns++) {
             assert_true(turns < 1000);
-            link_sender_credit(&s, &wire, r.owed);
-            r.owed = 0;
+            link_sender_credit(&s, &wire, r.uncredited);
+            r.uncredited = 0;
         }
         assert_true(slice_equal(buffer_slice(&r.content), buffer_slice(&sent)));
         link_decoder_clear(&r.decoder);

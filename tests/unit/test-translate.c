@@ -1,10 +1,10 @@
 /* Splicing, digests, base64 and event ids: the parts of translation and resumption with no I/O. */
 #include "base/text.h"
-#include "protocol/envelope.h"
-#include "protocol/event-id.h"
-#include "protocol/json-digest.h"
-#include "protocol/to-legacy.h"
-#include "protocol/to-modern.h"
+#include "era/to-legacy.h"
+#include "era/to-modern.h"
+#include "protocol/http/event-id.h"
+#include "protocol/json/json-digest.h"
+#include "protocol/mcp/envelope.h"
 #include "support.h"
 
 typedef void (*Change)(Splice *s);
@@ -121,12 +121,12 @@ static void test_base64_has_one_spelling(void **state) {
 
 static void test_an_event_id_survives_the_trip(void **state) {
     AUTO_BUFFER Buffer text = {0};
-    char storage[EVENT_OWED_MAX];
+    char storage[EVENT_PENDING_MAX];
     EventId id;
 
     event_id_write(&text, &(EventId){SLICE("ab12"), {UINT64_MAX, 3}, SLICE("[1,\"-.\"]")});
     assert_true(event_id_parse(buffer_slice(&text), &id, storage));
-    assert_true(slice_is(id.session, "ab12") && slice_is(id.owed, "[1,\"-.\"]"));
+    assert_true(slice_is(id.session, "ab12") && slice_is(id.pending, "[1,\"-.\"]"));
     assert_true(id.place.stream == UINT64_MAX && id.place.position == 3);
     assert_false(event_id_parse(SLICE("1.2.5b31"), &id, storage));
     assert_false(event_id_parse(SLICE_NONE, &id, storage));

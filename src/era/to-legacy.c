@@ -1,0 +1,173 @@
+#include "era/to-legacy.h"
+
+#include "protocol/json/json-text.h"
+#include "protocol/mcp/jsonrpc.h"
+#include "protocol/mcp/revision.h"
+
+/* An old server's answer may depend on who asks, and it never says for how long it holds. */
+#define NO_CACHING "\"ttlMs\":0,\"cacheScope\":\"private\""
+
+static bool is_key_of(const Message *m, Field field, Slice key) {
+    return message_has(m, field) && key.data == m->blob->buffer.data + m->found->at[field].key;
+}
+
+void to_legacy_request(Splice *s, Slice token) {
+    const Message *m = s->message;
+    Slice meta = message_get(m, FIELD_META);
+
+    splice_add(s, message_remove(m, FIELD_INPUT_RESPONSES));
+    if (!json_is_object(meta))
+        return;
+
+    Buffer *out = splice_replace(s, meta);
+    buffer_append_char(out, '{');
+    for (Slice rest = json_inside(meta), key; (key = json_take_token(&rest)).data;) {
+        Slice value = json_take_token(&rest);
+
+        if (is_key_of(m, FIELD_META_VERSION, key) || is_key_of(m, FIELD_META_CAPABILITIES, key) ||
+            is_key_of(m, FIELD_META_CLIENT_INFO, key) || is_key_of(m, FIELD_META_LOG_LEVEL, key))
+            continue;
+        json_write_separator(out);
+        buffer_append(out, key);
+        buffer_append_char(out, ':');
+        buffer_append(out,
+                      token.data && is_key_of(m, FIELD_META_PROGRESS_TOKEN, key) ? token : value);
+    }
+    buffer_append_char(out, '}');
+}
+
+static void complete_result(Splice *s, const LegacyCall *call) {
+    const Message *m = s->message;
+    Slice meta = message_get(m, FIELD_RESULT_META);
+    bool cacheable = method_lists(call->method) || call->method == METHOD_READ;
+    bool identifies =
+        json_is_object(call->server_info) && !message_has(m, FIELD_RESULT_SERVER_INFO);
+    Buffer *out = splice_prepend(s, message_get(m, FIELD_RESULT));
+
+    if (!message_has(m, FIELD_RESULT_TYPE))
+        json_write_member(out, "resultType", SLICE("\"complete\""));
+    if (cacheable && !message_has(m, FIELD_RESULT_TTL))
+        json_write_member(out, "ttlMs", SLICE("0"));
+    if (cacheable && !message_has(m, FIELD_RESULT_CACHE_SCOPE))
+        json_write_member(out, "cacheScope", SLICE("\"private\""));
+    if (identifies && !meta.data) {
+        json_write_member(out, "_meta", SLICE("{"));
+        json_write_member(out, META_SERVER_INFO, call->server_info);
+        buffer_append_char(out, '}');
+    } else if (identifies && json_is_object(meta))
+        json_write_member(splice_prepend(s, meta), META_SERVER_INFO, call->server_info);
+}
+
+/* Where to write the member that takes the place of "result" or "error". */
+static Buffer *replace_outcome(Splice *s) {
+    const Message *m = s->message;
+    const JsonMatch *at = &m->found->at[message_has(m, FIELD_RESULT) ? FIELD_RESULT : FIELD_ERROR];
+
+    return splice_replace(s, (Slice){m->blob->buffer.data + at->key, at->end - at->key});
+}
+
+static int fail_for_lack(Splice *s, const char *lacking) {
+    buffer_printf(replace_outcome(s),
+                  "\"error\":{\"code\":%d,\"message\":\"The server needs a capability that the "
+                  "client has not declared\",\"data\":{\"requiredCapabilities\":%s}}",
+                  JSONRPC_MISSING_CAPABILITY, lacking);
+    return JSONRPC_MISSING_CAPABILITY;
+}
+
+/* The old error means "visit these URLs, and then call again", which is what a retry does. */
+static int ask_for_urls(Splice *s, const Message *request, Slice elicitations) {
+    const char *lacking = to_legacy_lacking(METHOD_ELICITATION, SLICE("{\"mode\":\"url\"}"),
+                                            message_get(request, FIELD_META_CAPABILITIES));
+    unsigned n = 0;
+
+    if (lacking)
+        return fail_for_lack(s, lacking);
+
+    Buffer *out = replace_outcome(s);
+    buffer_append(out, SLICE("\"result\":{\"resultType\":\"input_required\",\"inputRequests\":{"));
+    for (Slice rest = json_inside(elicitations), params; (params = json_take_token(&rest)).data;) {
+        json_write_separator(out);
+        buffer_printf(out, "\"%u\":{\"method\":\"elicitation/create\",\"params\":%.*s}", ++n,
+                      SLICE_ARGS(params));
+    }
+    buffer_append(out, SLICE("}}"));
+    return 0;
+}
+
+static int map_error(Splice *s, const LegacyCall *call) {
+    const Message *m = s->message;
+    Slice error = message_get(m, FIELD_ERROR), data = json_find(error, "data");
+    Slice urls = json_find(data, "elicitations");
+    int code = jsonrpc_error_code(m), mapped = code;
+
+    /* A client that has been asked already may have declined, and must not be asked for ever. */
+    if (code == JSONRPC_URL_REQUIRED && call->request && json_is_array(urls) &&
+        !json_is_empty(urls) && !message_has(call->request, FIELD_INPUT_RESPONSES))
+        return ask_for_urls(s, call->request, urls);
+
+    if (code == JSONRPC_NO_SUCH_RESOURCE)
+        mapped = JSONRPC_INVALID_PARAMS;
+    else if (code <= JSONRPC_HEADER_MISMATCH && code >= JSONRPC_LAST_RESERVED)
+        mapped = JSONRPC_INTERNAL_ERROR;
+    if (mapped != code)
+        buffer_printf(splice_replace(s, message_get(m, FIELD_ERROR_CODE)), "%d", mapped);
+
+    if (mapped == JSONRPC_INVALID_PARAMS && call->method == METHOD_READ && !data.data &&
+        call->request && message_has(call->request, FIELD_URI))
+        buffer_printf(splice_prepend(s, error), "\"data\":{\"uri\":%.*s}",
+                      SLICE_ARGS(message_get(call->request, FIELD_URI)));
+    return mapped;
+}
+
+int to_legacy_reply(Splice *s, const LegacyCall *call) {
+    const Message *m = s->message;
+    Slice result = message_get(m, FIELD_RESULT);
+
+    if (call->lacking && (!result.data || slice_is(message_get(m, FIELD_RESULT_IS_ERROR), "true")))
+        return fail_for_lack(s, call->lacking);
+    if (!result.data)
+        return map_error(s, call);
+    if (json_is_object(result))
+        complete_result(s, call);
+    return 0;
+}
+
+void to_legacy_write_discovery(Buffer *out, Slice greeting) {
+    Slice info = json_find(greeting, "serverInfo");
+
+    buffer_append(out,
+                  SLICE("{\"resultType\":\"complete\",\"supportedVersions\":[\"" REVISION_STATELESS
+                        "\"]," NO_CACHING ",\"capabilities\":"));
+    /* The tasks of 2025-11-25 are not those of the extension that has replaced them. */
+    json_write_without(out, json_find(greeting, "capabilities"), "tasks");
+    json_write_member(out, "instructions", json_find(greeting, "instructions"));
+    if (json_is_object(info))
+        buffer_printf(out, ",\"_meta\":{\"" META_SERVER_INFO "\":%.*s}", SLICE_ARGS(info));
+    buffer_append_char(out, '}');
+}
+
+const char *to_legacy_lacking(Method method, Slice params, Slice capabilities) {
+    Slice sampling = json_find(capabilities, "sampling");
+    Slice elicitation = json_find(capabilities, "elicitation");
+
+    if (method == METHOD_ROOTS_LIST)
+        return json_find(capabilities, "roots").data ? NULL : "{\"roots\":{}}";
+    if (method == METHOD_SAMPLING && json_find(params, "tools").data)
+        return json_find(sampling, "tools").data ? NULL : "{\"sampling\":{\"tools\":{}}}";
+    if (method == METHOD_SAMPLING)
+        return sampling.data ? NULL : "{\"sampling\":{}}";
+    if (json_string_is(json_find(params, "mode"), SLICE("url")))
+        return json_find(elicitation, "url").data ? NULL : "{\"elicitation\":{\"url\":{}}}";
+    /* With no mode named, it is the form. */
+    return json_find(elicitation, "form").data ||
+                   (elicitation.data && !json_find(elicitation, "url").data)
+               ? NULL
+               : "{\"elicitation\":{\"form\":{}}}";
+}
+
+void to_legacy_write_input_request(Buffer *out, uint64_t key, const Message *request) {
+    buffer_printf(out, "\"%ju\":{", (uintmax_t)key);
+    json_write_member(out, "method", message_get(request, FIELD_METHOD));
+    json_write_member(out, "params", message_get(request, FIELD_PARAMS));
+    buffer_append_char(out, '}');
+}

@@ -1,0 +1,150 @@
+#include "protocol/http/param-headers.h"
+
+#include <ctype.h>
+
+#include "protocol/http/stateless.h"
+#include "protocol/json/json-text.h"
+
+#define RULES_MAX 1024
+#define DEPTH_MAX 8
+#define NAME_MAX_SIZE 256
+
+typedef struct Rule {
+    List node;
+    Slice tool, header;
+    Slice path[DEPTH_MAX];
+    size_t depth;
+    char storage[];
+} Rule;
+
+void param_rules_init(ParamRules *rules) {
+    list_init(&rules->all);
+    rules->count = 0;
+}
+
+static void rules_forget(ParamRules *rules, Slice tool) {
+    LIST_FOREACH(Rule, rule, &rules->all, node)
+        if (!tool.data || slice_equal(rule->tool, tool)) {
+            list_remove(&rule->node);
+            rules->count--;
+            free(rule);
+        }
+}
+
+void param_rules_clear(ParamRules *rules) {
+    rules_forget(rules, SLICE_NONE);
+}
+
+/* The slices of `draft` are JSON strings, but for the tool. The rule gets their content. */
+static void rules_add(ParamRules *rules, const Rule *draft) {
+    size_t size = draft->tool.size + draft->header.size;
+
+    for (size_t i = 0; i < draft->depth; i++)
+        size += draft->path[i].size;
+
+    Rule *rule = rules->count < RULES_MAX && size < 4 * KIB ? malloc(sizeof *rule + size) : NULL;
+    if (!rule)
+        return;
+
+    char *at = rule->storage;
+    *rule = *draft;
+    rule->tool = slice_keep(&at, draft->tool);
+    rule->header = slice_keep(&at, json_string_content(draft->header, at, draft->header.size));
+    for (size_t i = 0; i < draft->depth; i++)
+        rule->path[i] =
+            slice_keep(&at, json_string_content(draft->path[i], at, draft->path[i].size));
+    list_init(&rule->node);
+    list_append(&rules->all, &rule->node);
+    rules->count++;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): DEPTH_MAX bounds it. */
+static void learn_schema(ParamRules *rules, Rule *draft, Slice schema) {
+    Slice properties = json_find(schema, "properties");
+
+    draft->header = json_find(schema, "x-mcp-header");
+    if (draft->depth > 0 && json_is_string(draft->header) && draft->header.size > 2)
+        rules_add(rules, draft);
+    if (draft->depth == DEPTH_MAX || !json_is_object(properties))
+        return;
+
+    for (Slice rest = json_inside(properties), key; (key = json_take_token(&rest)).data;) {
+        draft->path[draft->depth++] = key;
+        learn_schema(rules, draft, json_take_token(&rest));
+        draft->depth--;
+    }
+}
+
+static bool mentions_header(Slice text) {
+    return text.size > 0 && memmem(text.data, text.size, "x-mcp-header", 12);
+}
+
+void param_rules_learn(ParamRules *rules, Slice result) {
+    if (rules->count == 0 && !mentions_header(result))
+        return;
+
+    Slice tools = json_find(result, "tools");
+    Slice rest = json_is_array(tools) ? json_inside(tools) : SLICE_NONE;
+    for (Slice tool; (tool = json_take_token(&rest)).data;) {
+        char name[NAME_MAX_SIZE];
+        Rule draft = {.tool = json_string_content(json_find(tool, "name"), name, sizeof name)};
+
+        if (!draft.tool.data)
+            continue;
+        rules_forget(rules, draft.tool);
+        if (mentions_header(tool))
+            learn_schema(rules, &draft, json_find(tool, "inputSchema"));
+    }
+}
+
+static bool is_same_name(Slice given, Slice header) {
+    for (size_t i = 0; i < MIN(given.size, header.size); i++)
+        if (given.data[i] != (header.data[i] == '-' ? '_' : toupper((unsigned char)header.data[i])))
+            return false;
+    return given.size == header.size;
+}
+
+/* By default nginx drops a header with any other character in its name. */
+static bool always_arrives(Slice header) {
+    for (size_t i = 0; i < header.size; i++)
+        if (!isalnum((unsigned char)header.data[i]) && header.data[i] != '-')
+            return false;
+    return true;
+}
+
+/* Returns the mistake, if any. */
+static const char *rule_check(const Rule *rule, const Message *call, Slice headers) {
+    Slice value = message_get(call, FIELD_ARGUMENTS);
+    bool ambiguous = call->found->ambiguous & JSON_BIT(FIELD_ARGUMENTS), seen = false;
+    bool required =
+        always_arrives(rule->header) || slice_starts_with(headers, SLICE(PARAM_HEADERS_COMPLETE));
+
+    for (size_t i = 0; i < rule->depth; i++)
+        value = json_find_only(value, rule->path[i], &ambiguous);
+    if (ambiguous)
+        return "stands for an argument that is given twice or in another letter case";
+
+    for (Slice line, name; slice_split(&headers, '\n', &line);)
+        if (slice_split(&line, ':', &name) && is_same_name(name, rule->header)) {
+            if (!stateless_header_matches(line, value))
+                return "is not the argument in the body";
+            seen = true;
+        }
+    /* An argument of the wrong kind has no header, and is the server's to refuse. */
+    required &=
+        value.data && !slice_is(value, "null") && !json_is_object(value) && !json_is_array(value);
+    return required && !seen ? "is missing" : NULL;
+}
+
+bool param_rules_check(const ParamRules *rules, const Message *call, Slice headers, Buffer *why) {
+    Slice tool = message_get(call, FIELD_NAME);
+    const char *mistake;
+
+    LIST_FOREACH(Rule, rule, &rules->all, node)
+        if (json_string_is(tool, rule->tool) && (mistake = rule_check(rule, call, headers))) {
+            buffer_printf(why, "Header mismatch: Mcp-Param-%.*s %s", SLICE_ARGS(rule->header),
+                          mistake);
+            return false;
+        }
+    return true;
+}

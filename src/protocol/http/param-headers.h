@@ -1,0 +1,28 @@
+/*
+ * The arguments that a tool's schema asks clients to repeat in Mcp-Param-* headers, with
+ * "x-mcp-header". Something in front of the relay may act on those, so they must not lie.
+ */
+#pragma once
+
+#include "base/list.h"
+#include "protocol/mcp/message.h"
+
+typedef struct ParamRules {
+    List all;
+    size_t count;
+} ParamRules;
+
+void param_rules_init(ParamRules *rules);
+void param_rules_clear(ParamRules *rules);
+
+/* Replaces the rules of each tool in a result of tools/list. */
+void param_rules_learn(ParamRules *rules, Slice result);
+
+/*
+ * A list of headers is their names, as nginx gives them but without the prefix, each followed by
+ * ':', its value and a line end. It begins with this line if nginx drops none for its name.
+ */
+#define PARAM_HEADERS_COMPLETE "*:\n"
+
+/* Writes the message of a mismatch, if the call has one. */
+bool param_rules_check(const ParamRules *rules, const Message *call, Slice headers, Buffer *why);

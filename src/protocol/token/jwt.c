@@ -1,0 +1,76 @@
+#include "protocol/token/jwt.h"
+
+#include "base/text.h"
+#include "protocol/json/json-scanner.h"
+#include "protocol/json/json-text.h"
+
+static Slice decode_object(Slice part, Buffer *out) {
+    Slice text = base64_decode(part, BASE64_URL, out) ? slice_trim(buffer_slice(out)) : SLICE_NONE;
+
+    return json_is_object(text) && json_is_valid(text) ? text : SLICE_NONE;
+}
+
+bool jwt_parse(Slice token, Jwt *jwt) {
+    Slice rest = token, first, second;
+
+    if (token.size > JWT_SIZE_MAX || !slice_split(&rest, '.', &first) ||
+        !slice_split(&rest, '.', &second))
+        return false;
+
+    Slice header = decode_object(first, &jwt->header);
+    jwt->content = slice_head(token, first.size + 1 + second.size);
+    jwt->algorithm = json_find(header, "alg");
+    jwt->key_id = json_find(header, "kid");
+    jwt->claims = decode_object(second, &jwt->payload);
+    /* "crit" names extensions that must be understood, and we know none. */
+    return header.data && jwt->claims.data && !json_find(header, "crit").data &&
+           base64_decode(rest, BASE64_URL, &jwt->signature);
+}
+
+void jwt_clear(Jwt *jwt) {
+    buffer_clear(&jwt->header);
+    buffer_clear(&jwt->payload);
+    buffer_clear(&jwt->signature);
+}
+
+Slice jwt_claim(const Jwt *jwt, const char *name) {
+    bool ambiguous = false;
+    Slice value = json_find_only(jwt->claims, slice_of(name), &ambiguous);
+
+    if (value.data)
+        return value;
+    value = jwt->claims;
+    for (Slice rest = slice_of(name), key; rest.size > 0;) {
+        slice_split(&rest, '.', &key);
+        value = json_find_only(value, key, &ambiguous);
+    }
+    return value;
+}
+
+int64_t jwt_time(const Jwt *jwt, const char *name, int64_t absent, int64_t invalid) {
+    Slice value = jwt_claim(jwt, name);
+    /* A claim lies inside an object, so something follows that ends the number. */
+    double seconds = json_is_number(value) ? strtod(value.data, NULL) : -1;
+
+    return !value.data ? absent : seconds >= 0 && seconds < 0x1p53 ? (int64_t)seconds : invalid;
+}
+
+static void write_string(Buffer *out, const char *prefix, Slice value, bool split) {
+    char storage[JWT_SIZE_MAX];
+
+    for (Slice rest = json_string_content(value, storage, sizeof storage), item; rest.size > 0;) {
+        if (split)
+            slice_split(&rest, ' ', &item);
+        else
+            item = slice_take(&rest, rest.size);
+        if (item.size > 0 && text_is_printable(item))
+            buffer_printf(out, "%s%.*s\n", prefix, SLICE_ARGS(item));
+    }
+}
+
+void jwt_write_lines(Buffer *out, const char *prefix, Slice claim, bool split) {
+    Slice rest = json_is_array(claim) ? json_inside(claim) : claim;
+
+    for (Slice item; (item = json_take_token(&rest)).data;)
+        write_string(out, prefix, item, split);
+}

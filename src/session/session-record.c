@@ -1,0 +1,79 @@
+#include "session/session-record.h"
+
+#include <errno.h>
+
+#include "base/strv.h"
+#include "protocol/json/json-scanner.h"
+#include "protocol/json/json-text.h"
+
+void session_record_write(Buffer *out, const SessionRecord *r) {
+    AUTO_JSON json_object *o = json_object_new_object();
+    DigestText digest;
+    bool ok = json_put_int(o, "format", SESSION_RECORD_FORMAT) &&
+              json_put_bytes(o, "idSha256", digest_format(&r->digest, &digest)) &&
+              json_put_bytes(o, "server", r->server) && json_put_bytes(o, "user", r->user) &&
+              json_put_bytes(o, "transport", slice_of(r->is_sse ? "sse" : "http")) &&
+              json_put_bytes(o, "revision", r->revision) && json_put_text(o, "client", r->client) &&
+              json_put_bytes(o, "address", r->address) &&
+              json_put_bytes(o, "handshake", r->handshake.data ? r->handshake : SLICE("")) &&
+              json_put_bytes(o, "logLevel", slice_of(log_level_name(r->log_level) ?: "")) &&
+              json_put_bool(o, "hasState", r->has_state) && json_put_bool(o, "inUse", r->in_use) &&
+              json_put_int(o, "began", r->began) && json_put_int(o, "lastUsed", r->last_used);
+    json_object *subscriptions = json_add_array(o, "subscriptions");
+
+    for (char **uri = r->subscriptions; uri && *uri; uri++)
+        ok &= json_append(subscriptions, json_object_new_string(*uri));
+    json_write(out, o);
+    buffer_append_char(out, '\n');
+    out->failed |= !ok || !subscriptions;
+}
+
+/* It is written to a server as it is, and so must be one object on one line. */
+static bool is_handshake(Slice text) {
+    return text.size == 0 ||
+           (json_is_object(text) && json_is_valid(text) && !memchr(text.data, '\n', text.size) &&
+            !memchr(text.data, '\r', text.size));
+}
+
+int session_record_parse(Slice text, SessionRecord *r) {
+    json_object *o = json_parse(text);
+    json_object *subscriptions = json_member(o, "subscriptions", json_type_array);
+    Slice transport = json_get_bytes(o, "transport");
+
+    *r = (SessionRecord){
+        .source = o,
+        .server = json_get_bytes(o, "server"),
+        .user = json_get_bytes(o, "user"),
+        .revision = json_get_bytes(o, "revision"),
+        .client = json_get_bytes(o, "client"),
+        .address = json_get_bytes(o, "address"),
+        .handshake = json_get_bytes(o, "handshake"),
+        .log_level = log_level_parse(json_get_bytes(o, "logLevel")),
+        .is_sse = slice_is(transport, "sse"),
+        .has_state = json_get_bool(o, "hasState"),
+        .in_use = json_get_bool(o, "inUse"),
+        .began = json_get_int(o, "began"),
+        .last_used = json_get_int(o, "lastUsed"),
+    };
+    if (json_get_int(o, "format") > SESSION_RECORD_FORMAT)
+        return -EPROTONOSUPPORT;
+    if (json_get_int(o, "format") < 1 || !digest_parse(json_get_bytes(o, "idSha256"), &r->digest) ||
+        r->server.size == 0 || r->user.size == 0 || (!r->is_sse && !slice_is(transport, "http")) ||
+        !json_member(o, "handshake", json_type_string) || !is_handshake(r->handshake) ||
+        !json_member(o, "hasState", json_type_boolean) || r->began <= 0 || r->last_used <= 0 ||
+        !subscriptions)
+        return -EBADMSG;
+
+    JSON_FOREACH(uri, subscriptions) {
+        if (!json_object_is_type(uri, json_type_string))
+            return -EBADMSG;
+        if (strv_push(&r->subscriptions, slice_of(json_object_get_string(uri))) < 0)
+            return -ENOMEM;
+    }
+    return 0;
+}
+
+void session_record_clear(SessionRecord *r) {
+    strv_clear(&r->subscriptions);
+    json_unref(&r->source);
+}
