@@ -1,6 +1,6 @@
 AC_PREREQ([2.69])
 AC_INIT([mcp-relay], [0.1.0])
-AC_CONFIG_SRCDIR([src/front/main.c])
+AC_CONFIG_SRCDIR([src/LAYERS])
 AC_CONFIG_AUX_DIR([build-aux])
 AM_INIT_AUTOMAKE([1.14 foreign subdir-objects tar-ustar -Wall])
 AM_SILENT_RULES([yes])

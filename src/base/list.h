@@ -51,6 +51,10 @@ static inline void *list_item(const List *list, List *node, size_t offset) {
 #define LIST_FIRST(list, type, member) \
     ((type *)list_item((list), (list)->next, offsetof(type, member)))
 
+/* The item after that one, or with NULL the first. */
+#define LIST_NEXT(list, item, type, member) \
+    ((type *)list_item((list), ((item) ? &(item)->member : (list))->next, offsetof(type, member)))
+
 /* The body may remove or free the current item, and no other. */
 #define LIST_FOREACH(type, item, list, member) \
     for (type *item = LIST_FIRST(list, type, member), *item##_next; \

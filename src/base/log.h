@@ -47,3 +47,27 @@ bool log_limit_allows(LogLimit *limit, unsigned burst, const char *source);
         if (log_limit_allows(&limit_, 100, "the warning above")) \
             log_warning(__VA_ARGS__); \
     } while (0)
+
+/* Something that many lines are about, such as a server. They have its name, and share one limit.
+ */
+typedef struct LogSource {
+    const char *name;
+    LogField fields[2];
+    LogLimit limit;
+} LogSource;
+
+#define LOG_SOURCE_FIELDS(source) (source)->fields[0], (source)->fields[1]
+
+static inline bool log_source_allows(LogSource *source) {
+    return log_limit_allows(&source->limit, 1000, source->name);
+}
+
+/* The text follows the name directly. */
+#define log_about(source, priority, format, ...) \
+    do { \
+        if (log_source_allows(source)) \
+            log_entry(priority, (LogField[]){LOG_SOURCE_FIELDS(source), {0}}, "%s" format, \
+                      (source)->name, ##__VA_ARGS__); \
+    } while (0)
+
+#define warn_about(source, format, ...) log_about(source, LOG_WARNING, ": " format, ##__VA_ARGS__)

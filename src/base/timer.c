@@ -12,8 +12,10 @@ static int on_alarm(sd_event_source *source, uint64_t now, void *userdata) {
 
 int alarm_init(Alarm *alarm, void (*ring)(Alarm *alarm)) {
     *alarm = (Alarm){.ring = ring};
-    return sd_event_add_time(loop_event(), &alarm->source, CLOCK_MONOTONIC, UINT64_MAX, ACCURACY,
-                             on_alarm, alarm);
+
+    int r = sd_event_add_time(loop_event(), &alarm->source, CLOCK_MONOTONIC, UINT64_MAX, ACCURACY,
+                              on_alarm, alarm);
+    return MIN(r, 0);
 }
 
 static void alarm_set_at(Alarm *alarm, usec_t deadline) {

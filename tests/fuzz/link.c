@@ -3,6 +3,7 @@
 #include "fuzz.h"
 #include "protocol/link/catalog.h"
 #include "protocol/link/keeper-link.h"
+#include "protocol/link/terms.h"
 
 static int decode(Slice input, size_t step, Buffer *payloads) {
     CLEANUP(link_decoder_clear) LinkDecoder decoder = {0};

@@ -2,7 +2,7 @@
 #include <signal.h>
 
 #include "pool.h"
-#include "pool/keeper-spawn.h"
+#include "pool/process/keeper-spawn.h"
 #include "protocol/json/json-text.h"
 #include "protocol/link/keeper-link.h"
 #include "protocol/mcp/revision.h"

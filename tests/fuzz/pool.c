@@ -4,8 +4,7 @@
 #include <signal.h>
 
 #include "fuzz.h"
-#include "pool/configure.h"
-#include "pool/server.h"
+#include "pool/daemon/configure.h"
 
 #define PROCESSES_MAX 3
 
@@ -57,9 +56,9 @@ static void let_processes_end(void) {
     come_to_rest();
 }
 
-static void administer(Pool *pool) {
+static void administer(PoolDaemon *pool) {
     CLEANUP(pool_config_clear) PoolConfig config = {0};
-    Server *server = pool_find_server(pool, SLICE("one"));
+    Service *server = services_find(pool->services, SLICE("one"));
     unsigned what = pick(4);
 
     if (what == 0) {
@@ -67,14 +66,14 @@ static void administer(Pool *pool) {
     } else if (what == 1) {
         world_fail_allocation(1 + pick(32));
     } else if (what == 2 && server) {
-        server_retire(server, "Connection closed: the server was restarted");
+        service_retire(server, "Connection closed: the server was restarted");
     } else if (pick(2)) {
         pick_config(&config);
         assert(pool_configure(pool, &config) == 0);
     }
 }
 
-void play(Pool *pool) {
+void play(PoolDaemon *pool) {
     static const usec_t pauses[] = {MSEC,       30 * MSEC,  600 * MSEC,
                                     3 * SECOND, 8 * SECOND, 31 * SECOND};
     unsigned plan = pick(8);

@@ -7,7 +7,7 @@
 #include <assert.h>
 
 #include "base/channel.h"
-#include "pool/pool.h"
+#include "pool/daemon/pool-daemon.h"
 
 /* Takes the next byte of the input, or 0 after its end. */
 unsigned pick(unsigned bound);
@@ -40,7 +40,7 @@ bool world_has_exited(void);
 void world_reset(void);
 
 /* Called in the place of the loop. */
-void play(Pool *pool);
+void play(PoolDaemon *pool);
 
 /* pool-servers.c */
 

@@ -1,8 +1,7 @@
-/* What the two ends of a link tell each other in LINK_HELLO. Unknown keys are ignored. */
+/* The servers that a pool names in its LINK_HELLO. Unknown keys are ignored. */
 #pragma once
 
 #include "base/buffer.h"
-#include "protocol/link/node.h"
 
 typedef enum Endpoint {
     ENDPOINT_MCP,
@@ -31,25 +30,3 @@ typedef struct Catalog {
 void catalog_write(Buffer *out, const Catalog *catalog);
 int catalog_parse(Slice text, Catalog *catalog);
 void catalog_clear(Catalog *catalog);
-
-/* The settings of the front that the pool applies. */
-typedef struct Terms {
-    size_t max_message_size;
-    bool audit;
-    NodeTag node;
-    bool draining; /* this and the next are to be shown, no more */
-    char public_url[512];
-} Terms;
-
-void terms_write(Buffer *out, const Terms *terms);
-int terms_parse(Slice text, Terms *terms);
-
-/* How much either daemon may hold in messages and calls before it turns large ones away. */
-static inline size_t terms_memory_budget(const Terms *terms) {
-    return MAX(256 * MIB, 8 * terms->max_message_size);
-}
-
-/* And before a pool turns small ones away too. */
-static inline size_t terms_memory_limit(const Terms *terms) {
-    return terms_memory_budget(terms) + terms_memory_budget(terms) / 4;
-}

@@ -105,6 +105,13 @@ Slice message_get_id(const Message *m, Field field) {
                                                                                    : SLICE_NONE;
 }
 
+Slice message_name(const Message *m, Field field, MessageName *storage) {
+    Slice written = message_get(m, field);
+    Slice name = json_string_content(written, storage->text, sizeof storage->text);
+
+    return name.data ? name : slice_head(written, sizeof storage->text);
+}
+
 bool message_asks_for_input(const Message *reply) {
     return json_string_is(message_get(reply, FIELD_RESULT_TYPE), SLICE("input_required"));
 }

@@ -128,6 +128,13 @@ Slice message_get(const Message *m, Field field);
 /* The same for what must be a string or a number of bounded size: absent if it is not. */
 Slice message_get_id(const Message *m, Field field);
 
+/* A method or a tool, cut to a size that fits a line of the log. */
+typedef struct MessageName {
+    char text[128];
+} MessageName;
+
+Slice message_name(const Message *m, Field field, MessageName *storage);
+
 bool message_asks_for_input(const Message *reply);
 
 RopeEdit message_replace(const Message *m, Field field, Slice value);

@@ -15,6 +15,13 @@
 #define CLAIM_GROUP "group:"
 #define CLAIM_SCOPE "scope:"
 
+/* Who is asking. */
+typedef struct Caller {
+    Slice user, address;
+    Slice claims;
+    Slice headers; /* those that `headerEnv` names, as "HEADER:VALUE" lines */
+} Caller;
+
 /* Why it will not do as the name of a token's user; NULL if it will. */
 const char *user_name_fault(Slice name);
 

@@ -1,0 +1,90 @@
+#pragma once
+
+#include "backend/attribution.h"
+#include "backend/call.h"
+#include "backend/server-request.h"
+#include "base/table.h"
+
+struct Client {
+    const ClientOps *ops;
+    void *owner;
+    ClientInfo info;
+    Group *group;
+    List group_node, subscriber_node;
+    List calls; /* the oldest first */
+    List tasks; /* of Call */
+    size_t n_tasks;
+    List requests; /* of ServerRequest */
+    size_t n_requests;
+    uint64_t last_request;
+    char user[];
+};
+
+struct Group {
+    BackendContext *context;
+    void *owner;
+    Sharing sharing;
+    bool is_stateless;
+    Backend *backend;
+    List clients;
+    size_t n_clients;
+    List subscribers; /* those of them that have subscriptions */
+    List resources;
+    Table resources_by_uri;
+};
+
+/* Whose calls a backend has had, in some span of time. */
+typedef struct Users {
+    char *only; /* NULL for nobody's, or several users' */
+    bool several;
+} Users;
+
+/* What attribution must remember of calls that have ended. */
+typedef struct PastCalls {
+    Users served;
+    Users abandoned; /* those whose calls the server may still be running */
+    usec_t abandoned_until, no_requests_until;
+} PastCalls;
+
+struct Backend {
+    Group *group;
+    const BackendOps *ops;
+    void *owner, *userdata;
+    bool has_worked;
+    uint64_t last_id;
+    Table ids;           /* of Call */
+    List calls, listens; /* the same; tasks are among the first */
+    size_t n_calls;      /* without tasks */
+    size_t n_working;    /* those of them that keep it from being idle */
+    List requests;       /* of ServerRequest */
+    PastCalls past;
+};
+
+struct Call {
+    CallState state;
+    CallInfo info;
+    void *owner;
+    Backend *backend;
+    TableEntry entry;
+    List backend_node;
+    Client *client;
+    List client_node; /* among its calls, or its tasks */
+    bool asks_for_task, is_work;
+    Timer timer;
+    KeptMessage *request;
+    CallExtension *extension;
+    char *bad_reply; /* what is wrong with it */
+    char *retry;     /* holds the id and the progress token once a retry has taken the call over */
+    char storage[];
+};
+
+void client_note_change(Client *client, bool urgent);
+
+void call_on_timeout(Timer *timer);
+void server_request_on_timeout(Timer *timer);
+
+/* To be called for each call that is written. */
+void attribution_note_sent(const Call *call);
+
+/* For a call that has ended for us, but that the server may go on with. */
+void attribution_note_abandoned(const Call *call);

@@ -1,0 +1,27 @@
+/* What all the backends of one server share: its name in the log, its settings and its timers. */
+#pragma once
+
+#include "base/log.h"
+#include "base/timer.h"
+#include "protocol/link/terms.h"
+
+typedef struct BackendSettings {
+    usec_t request_timeout;   /* 0 for none */
+    usec_t reconnect_timeout; /* how long a server's request waits for a client that is away */
+    bool start_has_deadline;  /* then `request_timeout` ends no call before the server works */
+    bool client_roots;
+    bool is_removed; /* nothing that a client posts reaches it any more */
+} BackendSettings;
+
+typedef struct BackendContext {
+    LogSource *log;
+    const Terms *terms;
+    BackendSettings settings;
+    TimerQueue calls, bad_replies;
+    TimerQueue sent_requests, requests_for_away, requests_for_no_stream;
+} BackendContext;
+
+/* It must be cleared also after a failure. */
+int backend_context_init(BackendContext *context, LogSource *log, const Terms *terms);
+void backend_context_configure(BackendContext *context, const BackendSettings *settings);
+void backend_context_clear(BackendContext *context);

@@ -1,0 +1,181 @@
+#include "backend/backend-private.h"
+#include "base/digest.h"
+#include "base/strv.h"
+
+/* For each client. */
+#define SUBSCRIPTIONS_MAX 1024
+#define SUBSCRIPTIONS_SIZE_MAX (64 * KIB)
+
+/* A URI that clients of the group have subscribed to. */
+typedef struct Resource {
+    List node;
+    TableEntry entry;
+    size_t n_subscribers;
+    char uri[];
+} Resource;
+
+Group *group_new(BackendContext *context, Sharing sharing, bool is_stateless, void *owner) {
+    Group *g = malloc(sizeof *g);
+
+    if (!g)
+        return NULL;
+    *g = (Group){
+        .context = context, .owner = owner, .sharing = sharing, .is_stateless = is_stateless};
+    list_init(&g->clients);
+    list_init(&g->subscribers);
+    list_init(&g->resources);
+    return g;
+}
+
+void group_free(Group **group) {
+    Group *g = TAKE_PTR(*group);
+
+    if (!g)
+        return;
+    table_clear(&g->resources_by_uri);
+    free(g);
+}
+
+void *group_owner(const Group *g) {
+    return g->owner;
+}
+
+Sharing group_sharing(const Group *g) {
+    return g->sharing;
+}
+
+bool group_is_shared(const Group *g) {
+    return g->sharing != SHARING_NONE;
+}
+
+bool group_is_stateless(const Group *g) {
+    return g->is_stateless;
+}
+
+Backend *group_backend(const Group *g) {
+    return g->backend;
+}
+
+size_t group_count_clients(const Group *g) {
+    return g->n_clients;
+}
+
+Client *group_next_client(const Group *g, const Client *client) {
+    return LIST_NEXT(&g->clients, client, Client, group_node);
+}
+
+Client *group_next_subscriber(const Group *g, const Client *client) {
+    return LIST_NEXT(&g->subscribers, client, Client, subscriber_node);
+}
+
+static uint64_t key_of(const char *uri) {
+    Digest digest = digest_of(slice_of(uri));
+
+    return digest_key(&digest);
+}
+
+static Resource *resource_find(Group *g, const char *uri) {
+    Resource *resource = TABLE_FIND(&g->resources_by_uri, key_of(uri), Resource, entry);
+
+    return resource && strcmp(resource->uri, uri) == 0 ? resource : NULL;
+}
+
+static bool resource_ref(Group *g, const char *uri) {
+    Resource *resource = resource_find(g, uri);
+
+    if (!resource && (resource = calloc(1, sizeof *resource + strlen(uri) + 1))) {
+        slice_copy_to(resource->uri, slice_of(uri));
+        list_init(&resource->node);
+        list_append(&g->resources, &resource->node);
+        table_insert(&g->resources_by_uri, &resource->entry, key_of(uri));
+    }
+    return resource && ++resource->n_subscribers > 0;
+}
+
+static void resource_unref(Group *g, const char *uri) {
+    Resource *resource = resource_find(g, uri);
+
+    if (!resource || --resource->n_subscribers > 0)
+        return;
+    table_remove(&g->resources_by_uri, &resource->entry);
+    list_remove(&resource->node);
+    free(resource);
+}
+
+static void file_as_subscriber(Client *c) {
+    list_remove(&c->subscriber_node);
+    if (c->info.subscriptions && *c->info.subscriptions)
+        list_append(&c->group->subscribers, &c->subscriber_node);
+}
+
+void group_add(Group *g, Client *c) {
+    c->group = g;
+    list_append(&g->clients, &c->group_node);
+    g->n_clients++;
+    for (char **uri = c->info.subscriptions; uri && *uri; uri++)
+        resource_ref(g, *uri);
+    file_as_subscriber(c);
+}
+
+void group_remove(Client *c) {
+    Group *g = TAKE_PTR(c->group);
+
+    for (char **uri = c->info.subscriptions; uri && *uri; uri++)
+        resource_unref(g, *uri);
+    list_remove(&c->subscriber_node);
+    list_remove(&c->group_node);
+    g->n_clients--;
+}
+
+static void note_subscriptions_changed(Client *c) {
+    file_as_subscriber(c);
+    client_note_change(c, false);
+    if (c->group->backend)
+        backend_touch(c->group->backend);
+}
+
+bool group_subscribe(Client *c, const char *uri) {
+    size_t size = strlen(uri), n_uris = 0;
+
+    for (char **other = c->info.subscriptions; other && *other; other++, n_uris++)
+        size += strlen(*other);
+    if (size > SUBSCRIPTIONS_SIZE_MAX || n_uris >= SUBSCRIPTIONS_MAX ||
+        !resource_ref(c->group, uri))
+        return false;
+    if (strv_push(&c->info.subscriptions, slice_of(uri)) < 0) {
+        resource_unref(c->group, uri);
+        return false;
+    }
+    note_subscriptions_changed(c);
+    return true;
+}
+
+void group_unsubscribe(Client *c, const char *uri) {
+    char **uris = c->info.subscriptions;
+    size_t n = strv_length(uris);
+
+    for (size_t i = 0; i < n; i++)
+        if (strcmp(uris[i], uri) == 0) {
+            resource_unref(c->group, uri);
+            free(uris[i]);
+            uris[i] = uris[n - 1];
+            uris[n - 1] = NULL;
+            note_subscriptions_changed(c);
+            return;
+        }
+}
+
+size_t group_count_subscribers(Group *g, const char *uri) {
+    const Resource *resource = resource_find(g, uri);
+
+    return resource ? resource->n_subscribers : 0;
+}
+
+char **group_list_subscriptions(Group *g) {
+    char **uris = calloc(g->resources_by_uri.count + 1, sizeof *uris), **next = uris;
+
+    LIST_FOREACH(Resource, resource, &g->resources, node)
+        if (uris)
+            *next++ = resource->uri;
+    return uris;
+}

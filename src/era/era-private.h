@@ -1,0 +1,205 @@
+/* The files of this folder, from the bottom up. Each calls only those before it. */
+#pragma once
+
+#include "backend/attribution.h"
+#include "backend/server-request.h"
+#include "base/table.h"
+#include "era/client-message.h"
+#include "era/retry.h"
+#include "protocol/http/param-headers.h"
+
+struct Upstream {
+    BackendContext context;
+    Eras eras;
+    bool learns_eras;
+    Table parked, request_states;
+    TimerQueue handshakes, gathering, paused_rounds, paused_listens, state_timers;
+};
+
+typedef enum HandshakeStage {
+    STAGE_NOT_BEGUN,
+    STAGE_GREETING, /* this and the next are the relay's own, and clients' messages wait for them */
+    STAGE_LISTING,
+    STAGE_DONE,
+} HandshakeStage;
+
+typedef struct Handshake {
+    HandshakeStage stage;
+    char *params;                        /* for an "initialize" of ours */
+    uint64_t initialize_id, discover_id; /* 0 until it has been sent */
+    bool initialize_refused, discover_refused;
+    bool is_on_trial;
+    unsigned n_ticks, n_restarts;
+    Timer tick;
+    KeptMessage *refusal;
+    KeptMessage *greeting; /* the reply that has ended it, unless that was to the client's own */
+    Slice result, capabilities, server_info; /* in that */
+    uint64_t first_restored, last_restored;  /* the ids of the requests of ours that followed it */
+} Handshake;
+
+typedef struct UpstreamListen {
+    uint64_t id, next_id; /* the next takes over once it is acknowledged */
+    bool is_outdated;
+    Timer pause;
+} UpstreamListen;
+
+typedef struct ToolSchemas {
+    ParamRules rules;
+    uint64_t list_id; /* of the tools/list of ours that is under way */
+    unsigned n_pages;
+    bool have_changed; /* since that began */
+} ToolSchemas;
+
+struct Translator {
+    Upstream *upstream;
+    Group *group;
+    Backend *backend;
+    const TranslatorOps *ops;
+    void *owner;
+    bool is_modern;
+    Handshake handshake;
+    List postponed;     /* of KeptMessage, until the handshake is done */
+    LogLevel log_level; /* of a shared process: the lowest that anyone has asked for */
+    UpstreamListen listen;
+    ToolSchemas tools;
+    List subscribing; /* the calls of resources/subscribe that have added a subscription */
+    List parked;
+    List request_states;
+    size_t n_request_states;
+};
+
+static inline const BackendSettings *settings_of(const Translator *t) {
+    return &t->upstream->context.settings;
+}
+
+static inline bool handshake_is_done(const Translator *t) {
+    return t->handshake.stage == STAGE_DONE;
+}
+
+static inline bool call_is_stateless(const Call *call) {
+    return client_info(call_client(call))->is_stateless;
+}
+
+static inline bool call_is_translated(const Call *call) {
+    return call_is_stateless(call) != translator_of_call(call)->is_modern;
+}
+
+/* own-request.c */
+
+/* Returns its id. `members` are those of its params. */
+uint64_t own_request_send(Translator *t, const char *method, Slice members);
+
+/* The same with one string in it, and a reply that is of no interest. */
+void own_request_send_with(Translator *t, const char *method, const char *key, const char *value);
+
+void own_request_set_log_level(Translator *t, LogLevel level);
+
+/* upstream-listen.c */
+
+/* Asks anew for all that the clients want. It does nothing unless they need a listen of ours. */
+void upstream_listen_refresh(Translator *t);
+
+/* For a notification with a subscription's id. Says whether it is to be passed on. */
+bool upstream_listen_take(Translator *t, uint64_t id, const Message *notification);
+
+/* To be called with the id of any request of ours that has ended. */
+void upstream_listen_note_end(Translator *t, uint64_t id);
+void upstream_listen_on_paused(Timer *timer);
+
+/* tool-schemas.c */
+
+void tool_schemas_fetch(Translator *t);
+void tool_schemas_take_page(Translator *t, Slice result);
+
+/* request-state.c */
+
+/* `state` is a JSON value, or absent. */
+void request_state_add(Translator *t, const Client *client, Slice state);
+void request_state_forget_all(Translator *t);
+void request_state_on_timeout(Timer *timer);
+
+/* subscription.c */
+
+#define SUBSCRIPTION_REFUSAL \
+    "Invalid params: a URI is no string or is too long, or there are too many"
+
+typedef enum SubscriptionChange {
+    SUBSCRIPTION_FORWARD, /* the server must be asked */
+    SUBSCRIPTION_DONE,    /* nothing changes for the server */
+    SUBSCRIPTION_INVALID,
+} SubscriptionChange;
+
+/* Applies a client's resources/subscribe or resources/unsubscribe. Each `uri` is a JSON value. */
+SubscriptionChange subscription_apply(Call *call, Slice uri);
+
+/* For a listen: subscribes the server too, if need be. False if it is invalid. */
+bool subscription_add(Translator *t, Client *client, Slice uri);
+
+/* Subscribes a new instance to all that its clients have been granted. */
+void subscription_restore_all(Translator *t);
+
+/* Calls `deliver` for each client whom a notifications/resources/updated concerns. */
+void subscription_deliver(Group *g, const Message *notification,
+                          void (*deliver)(Client *client, const Message *notification));
+
+/* listen.c */
+
+/* On an old server the relay serves it, from list changes and resources/subscribe. */
+void listen_serve(Call *call, Slice filter);
+
+/* Passes a notification on, under the id that the client knows, if the listen wants it. */
+void listen_deliver(Call *call, const Message *notification);
+
+/* Ends it with a result, which tells the client that nothing is amiss. */
+void listen_end(Call *call);
+void listen_end_all(Translator *t, const Ending *ending);
+
+/* local-answer.c */
+
+/* Says whether the call needs no forwarding. It may then be gone, and the request with it. */
+bool local_answer(Call *call, const Message *request);
+
+/* forward.c */
+
+/* It waits for the handshake if need be. */
+void forward_notification(Translator *t, const Message *notification);
+
+/* To be called when the handshake is done. */
+void forward_postponed(Translator *t);
+
+/* Writes the request again, with what a modern server has asked for. */
+void forward_retry(Call *call, Slice responses, Slice state);
+
+/* `lacking` is what to_legacy_lacking() has said during the call, or NULL. */
+void forward_reply(Call *call, const Message *reply, const char *lacking);
+
+/* input-round.c */
+
+/* For a reply of "input_required". The call may fail, and be gone. */
+void input_round_begin(Call *call, const Message *reply);
+
+/* Whether a session's client may see it. */
+bool input_round_admits_progress(Call *call, const Message *notification);
+void input_round_on_paused(Timer *timer);
+
+/* parked-call.c */
+
+/* Keeps a server's request for the call's next "input_required". Returns why not, or NULL. */
+const char *parked_call_add_request(Call *call, const Message *request);
+
+/* Passes the reply on, or keeps it for the retry. */
+void parked_call_take_reply(Call *call, const Message *reply);
+void parked_call_on_gathered(Timer *timer);
+
+/* handshake.c */
+
+#define HANDSHAKE_TICK (250 * MSEC)
+
+/* For the reply to a client's own "initialize". Says whether it has kept the call, to ask anew. */
+bool handshake_take_clients_reply(Call *call, const Message *reply);
+
+/* Says whether the reply was to a request of the handshake's. The translator may then be gone. */
+bool handshake_take_reply(Translator *t, uint64_t id, const Message *reply);
+
+void handshake_clear(Handshake *h);
+void handshake_on_tick(Timer *timer);

@@ -1,0 +1,41 @@
+/* The requests that the relay makes in its own name. */
+#include "base/json.h"
+#include "era/era-private.h"
+#include "era/to-modern.h"
+
+/* There is at most one for each thing that a client has been allowed to ask, so all are written. */
+uint64_t own_request_send(Translator *t, const char *method, Slice members) {
+    AUTO_BUFFER Buffer request = {0};
+    uint64_t id = backend_take_id(t->backend);
+
+    buffer_printf(&request, "{\"jsonrpc\":\"2.0\",\"id\":%ju,\"method\":\"%s\",\"params\":{%.*s",
+                  (uintmax_t)id, method, SLICE_ARGS(members));
+    if (t->is_modern)
+        buffer_printf(&request, "%s\"_meta\":{" TO_MODERN_OWN_META "}",
+                      members.size > 0 ? "," : "");
+    buffer_append(&request, SLICE("}}"));
+    backend_write_buffer(t->backend, &request);
+    return id;
+}
+
+void own_request_send_with(Translator *t, const char *method, const char *key, const char *value) {
+    AUTO_BUFFER Buffer member = {0};
+
+    buffer_printf(&member, "\"%s\":", key);
+    json_write_string(&member, value);
+    if (!member.failed)
+        own_request_send(t, method, buffer_slice(&member));
+}
+
+void own_request_set_log_level(Translator *t, LogLevel level) {
+    t->log_level = level;
+    own_request_send_with(t, "logging/setLevel", "level", log_level_name(level));
+}
+
+size_t translator_congestion(const Translator *t) {
+    size_t waiting = 0;
+
+    LIST_FOREACH(KeptMessage, kept, &t->postponed, node)
+        waiting += sizeof *kept + message_get(&kept->message, FIELD_WHOLE).size;
+    return backend_congestion(t->backend, waiting);
+}

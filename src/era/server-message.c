@@ -1,0 +1,258 @@
+/* Where each line that a server writes goes. */
+#include <inttypes.h>
+
+#include "base/text.h"
+#include "era/era-private.h"
+#include "protocol/json/json-text.h"
+#include "protocol/mcp/jsonrpc.h"
+#include "protocol/mcp/revision.h"
+#include "protocol/mcp/roots.h"
+
+static Call *find_call(const Translator *t, Slice id) {
+    return call_find_in_backend(t->backend, jsonrpc_parse_own_id(id));
+}
+
+static bool is_listen(const Call *call) {
+    return call && call_info(call)->method == METHOD_LISTEN;
+}
+
+/* Returns why it cannot be put to the client, or NULL. */
+static const char *ask_client(Translator *t, Client *client, const Message *m) {
+    Call *call = call_first_of_client(client);
+
+    if (client_info(client)->is_stateless)
+        return call ? parked_call_add_request(call, m) : ATTRIBUTION_UNKNOWN;
+
+    ServerRequest *request = server_request_new(t->backend, client, message_get(m, FIELD_ID));
+    if (!request)
+        return SERVER_REQUEST_TOO_MANY;
+
+    Decimal digits;
+    RopeEdit edit =
+        message_replace(m, FIELD_ID, decimal_format(&digits, server_request_our_id(request)));
+    Rope rewritten = message_edited(m, &edit, 1);
+    if (server_request_send(request, &rewritten))
+        return NULL;
+    server_request_free(request);
+    return SERVER_REQUEST_NO_STREAM;
+}
+
+static void on_request(Translator *t, const Message *m) {
+    Slice id = message_get(m, FIELD_ID);
+    const char *refusal = NULL;
+    Client *client;
+
+    if (m->method == METHOD_PING && group_is_shared(t->group))
+        server_request_write_result(t->backend, id, SLICE("{}"));
+    else if (m->method == METHOD_ROOTS_LIST && !settings_of(t)->client_roots)
+        server_request_write_error(t->backend, id, JSONRPC_METHOD_NOT_FOUND, ROOTS_REFUSAL);
+    else if (settings_of(t)->is_removed)
+        refusal = SERVER_REQUEST_REMOVED;
+    else if (t->is_modern && group_is_stateless(t->group))
+        refusal = "a server of " REVISION_STATELESS " sends no requests";
+    else if (!(client = attribution_find(t->backend, m, t->is_modern)))
+        refusal = ATTRIBUTION_UNKNOWN;
+    else
+        refusal = ask_client(t, client, m);
+    if (refusal)
+        server_request_write_error(t->backend, id, JSONRPC_SERVER_ERROR, refusal);
+}
+
+/* A change of a list or a resource, for a session's GET or a listen. */
+static void tell_of_change(Client *client, const Message *m) {
+    Call *call = call_first_of_client(client);
+    RopeEdit edit = message_remove(m, FIELD_META_SUBSCRIPTION);
+    Rope rope = message_edited(m, &edit, 1);
+
+    if (!client_info(client)->is_stateless)
+        client_notify(client, SUBJECT_CLIENT, &rope);
+    else if (call && call_state(call) == CALL_SERVED_HERE)
+        listen_deliver(call, m);
+}
+
+static void tell_all(Group *g, const Message *m) {
+    for (Client *client = NULL; (client = group_next_client(g, client));)
+        tell_of_change(client, m);
+}
+
+/* A shared process logs at the lowest level that anyone wants. */
+static bool wants_log(const Client *client, const Message *m) {
+    LogLevel level = log_level_read(message_get(m, FIELD_LEVEL));
+    const ClientInfo *info = client_info(client);
+
+    if (info->is_stateless && info->log_level == LOG_LEVEL_NONE)
+        return false;
+    return !group_is_shared(client_group(client)) || level == LOG_LEVEL_NONE ||
+           level >= info->log_level;
+}
+
+/* One that says nothing of whom it is for. */
+static void on_unaddressed(Translator *t, const Message *m, const LineReader *line) {
+    Rope whole = message_edited(m, NULL, 0);
+    Client *client = attribution_find(t->backend, m, t->is_modern);
+
+    if (client && m->method != METHOD_LOG)
+        client_notify(client, SUBJECT_CLIENT, &whole);
+    else if (client && wants_log(client, m))
+        client_notify(client, SUBJECT_ANY_CALL, &whole);
+    else if (client)
+        return;
+    else if (m->method != METHOD_LOG && group_sharing(t->group) == SHARING_ONE_USER &&
+             !group_is_stateless(t->group))
+        tell_all(t->group, m);
+    else
+        t->ops->dropped(t->owner, "for no one client of a shared process", line);
+}
+
+static void on_progress(Translator *t, const Message *m) {
+    Call *call = find_call(t, message_get(m, FIELD_PROGRESS_TOKEN));
+
+    if (call && call_info(call)->progress_token.data && call_step(call, CALL_ON_PROGRESS) &&
+        (!t->is_modern || call_is_stateless(call) || input_round_admits_progress(call, m)))
+        call_pass_progress(call, m);
+}
+
+static void on_cancelled(Translator *t, const Message *m) {
+    Slice id = message_get(m, FIELD_REQUEST_ID);
+    Call *call = find_call(t, id);
+
+    /* A modern server cancels nothing but listens, which are the client's requests. */
+    if (!t->is_modern)
+        server_request_cancel(t->backend, m);
+    else if (is_listen(call))
+        listen_end(call);
+    else
+        upstream_listen_note_end(t, jsonrpc_parse_own_id(id));
+}
+
+static void on_notification(Translator *t, const Message *m, const LineReader *line) {
+    Slice subscription = t->is_modern ? message_get(m, FIELD_META_SUBSCRIPTION) : SLICE_NONE;
+    Call *call = subscription.data ? find_call(t, subscription) : NULL;
+
+    if (m->method == METHOD_LIST_CHANGED && t->handshake.greeting &&
+        json_string_is(message_get(m, FIELD_METHOD), SLICE("notifications/tools/list_changed")))
+        tool_schemas_fetch(t);
+
+    if (m->method == METHOD_PROGRESS)
+        on_progress(t, m);
+    else if (m->method == METHOD_CANCELLED)
+        on_cancelled(t, m);
+    else if (is_listen(call))
+        listen_deliver(call, m);
+    else if (subscription.data && !upstream_listen_take(t, jsonrpc_parse_own_id(subscription), m))
+        return;
+    else if (m->method == METHOD_LIST_CHANGED)
+        tell_all(t->group, m);
+    else if (m->method == METHOD_RESOURCE_UPDATED && (group_is_shared(t->group) || t->is_modern))
+        subscription_deliver(t->group, m, tell_of_change);
+    else
+        on_unaddressed(t, m, line);
+}
+
+static void on_reply(Translator *t, Call *call, const Message *m) {
+    backend_note_works(t->backend);
+    if (call_info(call)->method == METHOD_INITIALIZE && handshake_take_clients_reply(call, m))
+        return;
+    if (!call_is_translated(call))
+        forward_reply(call, m, NULL);
+    else if (!t->is_modern)
+        parked_call_take_reply(call, m);
+    else if (message_asks_for_input(m))
+        input_round_begin(call, m);
+    else
+        forward_reply(call, m, NULL);
+}
+
+/* This and on_message() return false if the translator may be gone. */
+static bool on_response(Translator *t, const Message *m, const LineReader *line) {
+    Slice id = message_get_id(m, FIELD_ID);
+    uint64_t ours = jsonrpc_parse_own_id(id);
+    Call *call = call_find_in_backend(t->backend, ours);
+
+    if (call && call_step(call, CALL_ON_REPLY)) {
+        on_reply(t, call, m);
+        return true;
+    }
+    if (handshake_take_reply(t, ours, m))
+        return false;
+    upstream_listen_note_end(t, ours);
+
+    /* Any other reply comes too late. It is not logged, since it may hold what is private. */
+    if (!id.data)
+        t->ops->dropped(t->owner, "an error that names no request", line);
+    else if (ours > 0 && ours >= t->handshake.first_restored &&
+             ours <= t->handshake.last_restored && message_has(m, FIELD_ERROR))
+        t->ops->dropped(t->owner, "a log level or a subscription is not restored", line);
+    return true;
+}
+
+/* Tells whoever waits for a message that cannot be passed on. */
+static void on_unusable(Translator *t, Slice id, bool is_request, const char *why) {
+    Call *call;
+
+    if (is_request)
+        server_request_write_error(t->backend, id, JSONRPC_INVALID_REQUEST, why);
+    else if ((call = find_call(t, id)))
+        call_note_bad_reply(call, why);
+}
+
+static void on_invalid(Translator *t, const Message *m, const LineReader *line) {
+    Slice id = message_get_id(m, FIELD_ID);
+    bool is_request = message_has(m, FIELD_METHOD) && !message_has(m, FIELD_RESULT) &&
+                      !message_has(m, FIELD_ERROR);
+
+    t->ops->dropped(t->owner, "not JSON-RPC", line);
+    /* A log line may well have an "id" and a "result" of its own. */
+    if (id.data && (message_has(m, FIELD_JSONRPC) || json_is_object(message_get(m, FIELD_RESULT))))
+        on_unusable(t, id, is_request, m->fault);
+}
+
+static bool on_message(Translator *t, const Message *m, const LineReader *line) {
+    switch (m->kind) {
+    case MESSAGE_REQUEST:
+        on_request(t, m);
+        break;
+    case MESSAGE_NOTIFICATION:
+        on_notification(t, m, line);
+        break;
+    case MESSAGE_RESPONSE:
+        return on_response(t, m, line);
+    case MESSAGE_INVALID:
+        on_invalid(t, m, line);
+        break;
+    }
+    return true;
+}
+
+static void on_unreadable(Translator *t, LineKind kind, LineReader *line) {
+    AUTO_BUFFER Buffer why = {0};
+
+    if (line->lacked_memory)
+        buffer_printf(&why, "the relay has no memory for it");
+    else if (kind == LINE_TOO_LARGE)
+        buffer_printf(&why, "it is larger than %zu bytes (maxMessageSize)",
+                      t->upstream->context.terms->max_message_size);
+    else
+        buffer_printf(&why, "it is not JSON: %s at byte %" PRIu32, line->envelope.scanner.fault,
+                      line->envelope.scanner.position);
+    t->ops->dropped(t->owner, kind == LINE_TOO_LARGE ? buffer_string(&why) : "not JSON", line);
+
+    const Salvage *salvage = line_reader_salvage(line);
+    /* Text that merely quotes a request is not one. */
+    bool is_request = salvage->has_method && kind == LINE_TOO_LARGE;
+    if (salvage_id(salvage).data && (is_request || salvage_is_reply(salvage)))
+        on_unusable(t, salvage_id(salvage), is_request, buffer_string(&why));
+}
+
+void translator_take_line(Translator *t, LineKind kind, LineReader *line) {
+    if (kind != LINE_JSON) {
+        on_unreadable(t, kind, line);
+        return;
+    }
+    for (size_t i = 0; i < envelope_count(&line->envelope); i++) {
+        Message m = envelope_message(&line->envelope, i);
+
+        if (!on_message(t, &m, line))
+            break;
+    }
+}

@@ -1,0 +1,74 @@
+#include "era/era-private.h"
+
+Translator *translator_new(Upstream *u, Group *g, const TranslatorOps *ops, void *owner) {
+    AUTO_FREE Translator *t = malloc(sizeof *t);
+    Backend *b = t ? backend_new(g, &ops->backend, owner, t) : NULL;
+
+    if (!b)
+        return NULL;
+    *t = (Translator){.upstream = u, .group = g, .backend = b, .ops = ops, .owner = owner};
+    list_init(&t->postponed);
+    list_init(&t->subscribing);
+    list_init(&t->parked);
+    list_init(&t->request_states);
+    timer_init(&t->listen.pause);
+    timer_init(&t->handshake.tick);
+    param_rules_init(&t->tools.rules);
+    return TAKE_PTR(t);
+}
+
+void translator_free(Translator **translator) {
+    Translator *t = *translator;
+
+    if (!t)
+        return;
+    server_request_withdraw_all(t->backend);
+    call_forget_tasks(t->backend);
+    LIST_FOREACH(KeptMessage, notification, &t->postponed, node)
+        kept_message_free(&(KeptMessage *){notification});
+    request_state_forget_all(t);
+    timer_stop(&t->listen.pause);
+    handshake_clear(&t->handshake);
+    param_rules_clear(&t->tools.rules);
+    backend_free(&t->backend);
+    free(TAKE_PTR(*translator));
+}
+
+Backend *translator_backend(const Translator *t) {
+    return t->backend;
+}
+
+void *translator_owner(const Translator *t) {
+    return t->owner;
+}
+
+bool translator_has_begun(const Translator *t) {
+    return t->handshake.stage != STAGE_NOT_BEGUN;
+}
+
+bool translator_is_ready(const Translator *t) {
+    return handshake_is_done(t);
+}
+
+bool translator_is_modern(const Translator *t) {
+    return t->is_modern;
+}
+
+bool translator_is_on_trial(const Translator *t) {
+    return t->handshake.is_on_trial;
+}
+
+void translator_fail(Translator *t, const Ending *ending) {
+    bool was_current = backend_is_current(t->backend);
+
+    if (was_current)
+        backend_retire(t->backend);
+    listen_end_all(t, ending);
+    call_abort_all_of_backend(t->backend, ending, was_current);
+}
+
+void translator_retire(Translator *t, const char *cause) {
+    backend_retire(t->backend);
+    listen_end_all(t, &(Ending){.message = cause});
+    backend_touch(t->backend);
+}

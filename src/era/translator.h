@@ -1,0 +1,72 @@
+/*
+ * MCP with one instance of a server: a backend, spoken to in whichever era the server has, for
+ * clients of either. Its owner gives it the server's lines, and carries its own.
+ */
+#pragma once
+
+#include "backend/call.h"
+#include "era/upstream.h"
+#include "protocol/mcp/line-reader.h"
+
+typedef struct Translator Translator;
+
+typedef struct TranslatorOps {
+    BackendOps backend;
+    /* Whether the server has taken all that was written, so that its silence means something. */
+    bool (*has_read_all)(void *owner);
+    /* Replaces the instance, to which no client's message has been written. */
+    int (*restart)(void *owner);
+    /*
+     * The server has refused the handshake, which is the relay's unless it `was_clients`. The owner
+     * must call translator_fail(), and free the translator.
+     */
+    void (*refused)(void *owner, bool was_clients, Slice why);
+    /* For the log: a line of the server's that goes to nobody. */
+    void (*dropped)(void *owner, const char *why, const LineReader *line);
+} TranslatorOps;
+
+/* It takes the group's new calls. NULL without memory. */
+Translator *translator_new(Upstream *u, Group *g, const TranslatorOps *ops, void *owner);
+
+/* After its calls have ended. */
+void translator_free(Translator **translator);
+
+Backend *translator_backend(const Translator *t);
+void *translator_owner(const Translator *t);
+
+/* Whether anything has been written, and whether clients' messages no longer have to wait. */
+bool translator_has_begun(const Translator *t);
+bool translator_is_ready(const Translator *t);
+
+/* Whether the server is spoken to in 2026-07-28. */
+bool translator_is_modern(const Translator *t);
+
+/* Whether the server has been sent what may make it exit, so that an exit is no failed start. */
+bool translator_is_on_trial(const Translator *t);
+
+/* See terms_congestion(). What waits for the handshake counts too. */
+size_t translator_congestion(const Translator *t);
+
+/* The owner may be told `refused` from here. */
+void translator_take_line(Translator *t, LineKind kind, LineReader *line);
+
+/*
+ * For an instance that has ended. Says whether it has dealt with that, as something that
+ * server/discover may have caused: then the owner has been told `restart` or `refused`.
+ */
+bool translator_survive(Translator *t, const Ending *ending);
+
+/* It takes no new calls, and those that it has get an error. */
+void translator_fail(Translator *t, const Ending *ending);
+
+/* It takes no new calls, and may finish those that it has. Its listens end. */
+void translator_retire(Translator *t, const char *cause);
+
+static inline Translator *translator_of_call(const Call *call) {
+    return backend_userdata(call_backend(call));
+}
+
+/* The one that takes the group's new calls, or NULL. */
+static inline Translator *translator_of_group(const Group *g) {
+    return group_backend(g) ? backend_userdata(group_backend(g)) : NULL;
+}

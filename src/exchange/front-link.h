@@ -1,0 +1,33 @@
+/* The connections from fronts: turns their frames into exchanges, and has each served when
+ * complete. */
+#pragma once
+
+#include "exchange/exchange.h"
+#include "protocol/mcp/envelope.h"
+
+typedef struct FrontLinkOps {
+    /* `body` is a finished envelope for a POST, and NULL otherwise. */
+    void (*serve)(void *owner, Exchange *x, const LinkOpen *open, const Envelope *body);
+    /* See catalog.h. With nothing written, the front waits for front_links_greet(). */
+    void (*write_catalog)(void *owner, Buffer *out);
+    /* Something has been read or written, or a link has closed. */
+    void (*progressed)(void *owner);
+} FrontLinkOps;
+
+typedef struct FrontLinks {
+    List all;
+    Terms *terms; /* gets those of the front that has greeted last */
+    const FrontLinkOps *ops;
+    void *owner;
+} FrontLinks;
+
+void front_links_init(FrontLinks *links, Terms *terms, const FrontLinkOps *ops, void *owner);
+void front_links_close(FrontLinks *links);
+
+/* Takes the descriptor. */
+void front_links_accept(FrontLinks *links, int fd);
+
+/* Tells every front which servers there are. */
+void front_links_greet(FrontLinks *links);
+
+bool front_links_have_output(const FrontLinks *links);

@@ -1,0 +1,150 @@
+#include "front/daemon/front-daemon.h"
+
+#include <errno.h>
+
+#include "base/daemon.h"
+#include "base/path.h"
+#include "control/control.h"
+#include "front/transport/front.h"
+
+#define STOP_TIME (10 * SECOND)
+
+typedef struct FrontDaemon {
+    Front front;
+    const char *pool_folder;
+    Listener *listener;
+    Alarm stop_deadline;
+} FrontDaemon;
+
+static void on_stop_deadline(Alarm *alarm) {
+    front_stop_now(&CONTAINER_OF(alarm, FrontDaemon, stop_deadline)->front);
+}
+
+/* New connections wait in the listening socket, which the next front will be given. */
+static int on_stop_signal(sd_event_source *source, const struct signalfd_siginfo *info,
+                          void *daemon) {
+    FrontDaemon *d = daemon;
+
+    if (d->front.stopping) {
+        front_stop_now(&d->front);
+        return 0;
+    }
+    daemon_report_stopping();
+    listener_free(&d->listener);
+    alarm_set(&d->stop_deadline, STOP_TIME);
+    front_stop(&d->front);
+    return 0;
+}
+
+static int read_drain_mark(FrontDaemon *d) {
+    AUTO_FREE char *mark = path_join(d->pool_folder, DRAIN_MARK);
+
+    if (!mark)
+        return -ENOMEM;
+
+    bool draining = access(mark, F_OK) == 0;
+    if (draining != d->front.terms.draining)
+        log_info(draining ? "draining: new sessions are refused until 'mcp-relay drain --cancel'"
+                          : "no longer draining");
+    d->front.terms.draining = draining;
+    return 0;
+}
+
+static const char *command_drain(void *daemon, json_object *request, json_object *reply,
+                                 ControlCall *call) {
+    FrontDaemon *d = daemon;
+
+    if (read_drain_mark(d) < 0)
+        return strerror(ENOMEM);
+    front_apply_config(&d->front);
+    return NULL;
+}
+
+static const char *command_reload(void *daemon, json_object *request, json_object *reply,
+                                  ControlCall *call) {
+    Front *front = &((FrontDaemon *)daemon)->front;
+    CLEANUP(document_clear) Document document = {0};
+    CLEANUP(front_config_clear) FrontConfig config = {0};
+    Report report = {.hide_warnings = json_get_bool(request, "checked")};
+
+    if (document_parse(&document, json_get_string(request, "path"), json_get_bytes(request, "text"),
+                       &report))
+        front_config_read(&document, document.root, &config);
+    if (report.n_errors > 0)
+        return "the file is refused, and the old configuration stays";
+
+    FrontConfig old = *front->config;
+    *front->config = config;
+    config = old;
+    front_apply_config(front);
+    return NULL;
+}
+
+static const char *command_tokens(void *daemon, json_object *request, json_object *reply,
+                                  ControlCall *call) {
+    Front *front = &((FrontDaemon *)daemon)->front;
+    const AuthConfig *auth = &front->config->auth;
+    CLEANUP(tokens_clear) Tokens tokens = {0};
+    Report report = {0};
+
+    tokens_parse_file(json_get_string(request, "path"), json_get_bytes(request, "text"), &report,
+                      &tokens);
+    if (report.n_errors > 0)
+        return "the file is refused, and the old tokens stay";
+    logins_set_tokens(front->logins, &tokens);
+
+    json_object *users = json_add_array(reply, "usersInSetting");
+    json_put_bool(reply, "asksForLogin", auth->mode == AUTH_LOGIN);
+    for (size_t i = 0; i < auth->tokens.count; i++)
+        json_append(users, json_object_new_string(auth->tokens.all[i].user));
+    return NULL;
+}
+
+static void on_accepted(int fd, SocketRole role, void *daemon) {
+    static const ControlCommand commands[] = {{"reload", false, command_reload},
+                                              {"tokens", false, command_tokens},
+                                              {"drain", false, command_drain},
+                                              {0}};
+
+    if (role == SOCKET_SERVICE)
+        http_server_accept(((FrontDaemon *)daemon)->front.http, fd);
+    else
+        control_accept(fd, role, commands, daemon);
+}
+
+static void describe(Buffer *line, void *daemon) {
+    const Front *front = &((FrontDaemon *)daemon)->front;
+    PoolLinkCounts counts = pool_links_count(front->pools);
+
+    buffer_printf(line, "Pools: %zu of %zu ready, open requests: %zu, requests so far: %ju",
+                  counts.ready, counts.pools, counts.exchanges,
+                  (uintmax_t)http_server_count_requests(front->http));
+    if (front->terms.draining)
+        buffer_printf(line, "; draining");
+}
+
+static void front_daemon_clear(FrontDaemon *d) {
+    listener_free(&d->listener);
+    control_close_all();
+    front_clear(&d->front);
+    alarm_clear(&d->stop_deadline);
+    loop_close();
+}
+
+int front_run(FrontConfig *config, Tokens *tokens, const char *pool_folder,
+              const char *keys_socket) {
+    CLEANUP(front_daemon_clear) FrontDaemon d = {.pool_folder = pool_folder};
+    int r;
+
+    if (daemon_open(on_stop_signal, &d) < 0)
+        return EXIT_FAILURE;
+    if ((r = front_init(&d.front, config, pool_folder, keys_socket)) < 0 ||
+        (r = read_drain_mark(&d)) < 0 || (r = alarm_init(&d.stop_deadline, on_stop_deadline)) < 0)
+        log_errno(r, "cannot set up the front");
+    if (r < 0 || listener_new(on_accepted, &d, &d.listener) < 0)
+        return EXIT_FAILURE;
+
+    logins_set_tokens(d.front.logins, tokens);
+    front_apply_config(&d.front);
+    return daemon_run(describe, &d);
+}

@@ -1,9 +1,0 @@
-/* The headers whose values a server gets as variables (`headerEnv`). */
-#pragma once
-
-#include "front/request.h"
-#include "protocol/link/catalog.h"
-
-/* Writes "HEADER:VALUE" and a line end for each. If one will not do, it refuses and frees the
- * request. */
-bool header_env_collect(Request *r, const CatalogEntry *server, Buffer *out);

@@ -1,0 +1,146 @@
+/* Reads the FastCGI records of one connection. */
+#include <errno.h>
+#include <sys/resource.h>
+
+#include "base/log.h"
+#include "front/http/http-private.h"
+
+/* Kept for the links, the control socket, and refusals. */
+#define SPARE_DESCRIPTORS 32
+
+void connection_free(Connection *c) {
+    request_free(c->request);
+    list_remove(&c->node);
+    channel_close(&c->channel);
+    free(c);
+}
+
+static void connection_on_closed(Channel *channel, int error) {
+    Connection *c = CONTAINER_OF(channel, Connection, channel);
+    const HttpServer *server = c->server;
+
+    if (error < 0 && error != -EPIPE && error != -ECONNRESET)
+        log_limited("a FastCGI connection is closed: %s", strerror(-error));
+    connection_free(c);
+    server->ops->connection_closed(server->owner);
+}
+
+static void connection_on_flushed(Channel *channel) {
+    Connection *c = CONTAINER_OF(channel, Connection, channel);
+
+    if (c->request && c->request->response.source)
+        c->request->response.source_ops->drained(c->request->response.source);
+    else if (!c->request && c->closing)
+        connection_on_closed(channel, 0);
+}
+
+static int connection_refuse(Connection *c, uint16_t request_id, uint8_t status) {
+    fcgi_write_end_request(&c->channel.output, request_id, status);
+    channel_flush(&c->channel);
+    return 0;
+}
+
+static int connection_on_begin(Connection *c, const FcgiPiece *piece) {
+    Slice part = slice_head(piece->content, sizeof c->begin - c->begin_size);
+
+    slice_copy_to((char *)&c->begin + c->begin_size, part);
+    c->begin_size += part.size;
+    if (!piece->ends_record)
+        return 0;
+    if (c->begin_size < sizeof c->begin)
+        return -EBADMSG;
+
+    c->begin_size = 0;
+    if (c->request)
+        return connection_refuse(c, piece->request_id, FCGI_CANT_MPX_CONN);
+    if (!(c->begin.flags & FCGI_KEEP_CONN))
+        c->closing = true;
+    if ((c->begin.roleB1 << 8 | c->begin.roleB0) != FCGI_RESPONDER)
+        return connection_refuse(c, piece->request_id, FCGI_UNKNOWN_ROLE);
+
+    c->request_id = piece->request_id;
+    return (c->request = request_new(c)) ? 0 : -ENOMEM;
+}
+
+/* We have no values to tell, and the specification lets us leave out those that we do not know. */
+static void connection_on_management(Connection *c, const FcgiPiece *piece) {
+    FCGI_UnknownTypeBody unknown = {.type = piece->type};
+
+    if (piece->type == FCGI_GET_VALUES)
+        fcgi_write_record(&c->channel.output, FCGI_GET_VALUES_RESULT, 0, SLICE_NONE);
+    else
+        fcgi_write_record(&c->channel.output, FCGI_UNKNOWN_TYPE, 0,
+                          (Slice){(char *)&unknown, sizeof unknown});
+    channel_flush(&c->channel);
+}
+
+static int connection_on_piece(Connection *c, const FcgiPiece *piece) {
+    if (piece->request_id == FCGI_NULL_REQUEST_ID) {
+        if (piece->ends_record)
+            connection_on_management(c, piece);
+        return 0;
+    }
+    if (piece->type == FCGI_BEGIN_REQUEST)
+        return connection_on_begin(c, piece);
+
+    /* Such as the body of a request that was refused on its headers. */
+    if (!c->request || piece->request_id != c->request_id)
+        return 0;
+
+    switch (piece->type) {
+    case FCGI_PARAMS:
+        return request_take_params(c->request, piece->content);
+    case FCGI_STDIN:
+        return request_take_body(c->request, piece->content);
+    case FCGI_ABORT_REQUEST:
+        request_finish(c->request);
+        return 0;
+    default:
+        return 0;
+    }
+}
+
+static void connection_on_received(Channel *channel, Slice bytes) {
+    Connection *c = CONTAINER_OF(channel, Connection, channel);
+    FcgiPiece piece;
+    int r;
+
+    while ((r = fcgi_decode(&c->decoder, &bytes, &piece)) > 0 &&
+           (r = connection_on_piece(c, &piece)) >= 0)
+        continue;
+    if (r < 0)
+        connection_on_closed(channel, r);
+}
+
+static const ChannelOps ops = {.received = connection_on_received,
+                               .flushed = connection_on_flushed,
+                               .closed = connection_on_closed,
+                               .peeks = true};
+
+/* The kernel hands out the lowest that is free. */
+static bool is_among_the_last(int fd) {
+    struct rlimit limit;
+
+    return getrlimit(RLIMIT_NOFILE, &limit) == 0 &&
+           (rlim_t)fd + SPARE_DESCRIPTORS >= limit.rlim_cur;
+}
+
+void http_server_accept(HttpServer *server, int fd) {
+    Connection *c = calloc(1, sizeof *c);
+
+    if (!c) {
+        close(fd);
+        log_limited("cannot accept a connection: out of memory");
+        return;
+    }
+
+    c->server = server;
+    c->is_surplus = is_among_the_last(fd);
+    list_init(&c->node);
+    list_append(&server->connections, &c->node);
+    channel_init(&c->channel, &ops);
+
+    int r = channel_open(&c->channel, fd);
+    if (r < 0)
+        connection_on_closed(&c->channel, r);
+}

@@ -1,0 +1,68 @@
+#include <errno.h>
+
+#include "front/http/http-private.h"
+
+/* A call that takes longer is answered as a stream, so that it can be kept alive. */
+#define SLOW_CALL SECOND
+
+int http_server_new(const Terms *terms, const HttpServerOps *ops, void *owner,
+                    HttpServer **server) {
+    CLEANUP(http_server_free) HttpServer *s = malloc(sizeof *s);
+
+    if (!s)
+        return -ENOMEM;
+    *s = (HttpServer){.terms = terms, .ops = ops, .owner = owner};
+    list_init(&s->connections);
+
+    int r = timer_queue_init(&s->slow_calls, 0, response_on_silence)
+                ?: timer_queue_init(&s->keepalives, 0, response_on_silence);
+    if (r == 0)
+        *server = TAKE_PTR(s);
+    return r;
+}
+
+void http_server_free(HttpServer **server) {
+    HttpServer *s = TAKE_PTR(*server);
+
+    if (!s)
+        return;
+    LIST_FOREACH(Connection, c, &s->connections, node)
+        connection_free(c);
+    timer_queue_clear(&s->slow_calls);
+    timer_queue_clear(&s->keepalives);
+    response_release_scratch();
+    free(s);
+}
+
+void http_server_set_keepalive(HttpServer *s, usec_t interval, bool as_event) {
+    timer_queue_set_duration(&s->slow_calls, MIN(interval ?: SLOW_CALL, SLOW_CALL));
+    timer_queue_set_duration(&s->keepalives, interval);
+    s->keepalive_is_event = as_event;
+}
+
+/*
+ * If we closed an idle connection, nginx could be putting a request on it just then. So we send a
+ * record that means nothing: at that, nginx closes a connection that is idle, and reads on if not.
+ */
+void http_server_stop(HttpServer *s) {
+    s->stopping = true;
+    LIST_FOREACH(Connection, c, &s->connections, node)
+        if (!c->request && c->request_id != FCGI_NULL_REQUEST_ID) {
+            fcgi_write_record(&c->channel.output, FCGI_STDERR, c->request_id, SLICE_NONE);
+            channel_flush(&c->channel);
+        }
+}
+
+bool http_server_has_connections(const HttpServer *s) {
+    return !list_empty(&s->connections);
+}
+
+uint64_t http_server_count_requests(const HttpServer *s) {
+    return s->n_requests;
+}
+
+void http_server_visit(HttpServer *s, void (*visit)(Request *r)) {
+    LIST_FOREACH(Connection, c, &s->connections, node)
+        if (c->request)
+            visit(c->request);
+}

@@ -1,0 +1,65 @@
+/*
+ * Writes an HTTP response, and chooses its form.
+ *
+ * A reply that comes alone and soon is plain JSON with a length, and so are the replies to a batch.
+ * If anything else comes first, or nothing comes for a while, the response is opened: as an event
+ * stream, or for a client that takes none, as JSON that is kept alive with white space.
+ */
+#pragma once
+
+#include "front/http/request.h"
+
+typedef enum ResponseForm { FORM_UNDECIDED, FORM_SIZED, FORM_OPEN_JSON, FORM_EVENTS } ResponseForm;
+
+/* What may be set while the form is undecided. */
+typedef struct ResponseHead {
+    HttpStatus status; /* of a reply that comes alone */
+    bool cors, is_batch;
+    const char *allow;     /* the methods, for an Allow header */
+    const char *challenge; /* for a WWW-Authenticate header */
+    unsigned retry_after;
+    char session[33]; /* for an Mcp-Session-Id header */
+} ResponseHead;
+
+/* Whoever writes the messages. None of these may free the request. */
+typedef struct ResponseSourceOps {
+    /* Of the latest event. Nothing, unless the stream can be resumed. */
+    void (*write_event_id)(void *source, Buffer *out);
+    /* The response has turned into events, because it is slow. */
+    void (*opened)(void *source);
+    /* nginx has taken all that was written. */
+    void (*drained)(void *source);
+} ResponseSourceOps;
+
+ResponseHead *response_head(Request *r);
+ResponseForm response_form(const Request *r);
+bool response_is_in_message(const Request *r);
+bool response_is_drained(const Request *r);
+
+/* `type` is NULL if there is no body. */
+void response_write_whole(Request *r, HttpStatus status, const char *type, Slice body);
+
+/* The rest need a source. */
+void response_set_source(Request *r, const ResponseSourceOps *ops, void *source);
+
+/* Opens the response if no reply comes soon, or with `patient`, within a keepalive interval. */
+void response_await_reply(Request *r, bool patient);
+
+/* Begins a stream, with an `endpoint` event if that is not absent. */
+void response_open_events(Request *r, Slice endpoint);
+
+void response_begin_message(Request *r, size_t size, bool is_reply);
+void response_write_part(Request *r, Slice part);
+void response_end_message(Request *r);
+
+/* The three in one. */
+void response_write_reply(Request *r, Slice reply);
+
+/* Opens the response if need be, and gives the client the current id. */
+void response_prime(Request *r);
+
+/* Gives up on a message that has begun. Says whether the response can go on. */
+bool response_abandon_message(Request *r);
+
+/* Writes what is left after the last message. */
+void response_complete(Request *r);

@@ -1,0 +1,128 @@
+#include "front/login/challenge.h"
+
+#include "base/json.h"
+#include "front/http/response.h"
+#include "protocol/http/url.h"
+
+#define METADATA_PATH "/.well-known/oauth-protected-resource"
+
+/* nginx's buffer for response headers may be as small as 4 KiB. */
+#define PATH_SIZE_MAX 512
+
+/* Writes the scheme and the authority. Returns the path of publicUrl, if there is that setting. */
+static Slice write_origin(Buffer *out, const FrontConfig *config, const Head *head) {
+    Slice public_url = slice_of(config->public_url);
+    Url url;
+
+    if (!url_parse(public_url, &url)) {
+        buffer_printf(out, "%s://%.*s", slice_is(head->scheme, "https") ? "https" : "http",
+                      SLICE_ARGS(head->host));
+        return SLICE_NONE;
+    }
+    buffer_append(out, slice_head(public_url, public_url.size - url.path.size));
+    return url.path.data ? url.path : SLICE("");
+}
+
+static void write_metadata_url(Buffer *out, const FrontConfig *config, const Head *head) {
+    Slice route = slice_head(head->route, PATH_SIZE_MAX), message = SLICE("/message");
+    Slice prefix = write_origin(out, config, head);
+    /* The client knows the server by the URL of its stream, and would refuse another. */
+    bool is_message = route.size >= message.size &&
+                      slice_equal(slice_skip(route, route.size - message.size), message);
+
+    buffer_append(out, SLICE(METADATA_PATH));
+    if (prefix.data)
+        buffer_append(out, prefix);
+    else
+        url_write_path(out, slice_head(head->mount, PATH_SIZE_MAX));
+    url_write_path(out, slice_head(route, route.size - (is_message ? message.size : 0)));
+    buffer_append(out, is_message ? SLICE("/sse") : SLICE(""));
+}
+
+static void challenge(Request *r, const FrontConfig *config, HttpStatus status, const char *error,
+                      Slice more_scopes, const char *why) {
+    const OauthConfig *oauth = &config->auth.oauth;
+    AUTO_BUFFER Buffer header = {0}, scopes = {0};
+
+    buffer_printf(&header, "Bearer realm=\"" PACKAGE_NAME "\"");
+    if (error)
+        buffer_printf(&header, ", error=\"%s\", error_description=\"%s\"", error, why);
+    if (oauth->issuer) {
+        buffer_append(&header, SLICE(", resource_metadata=\""));
+        write_metadata_url(&header, config, request_head(r));
+        buffer_append_char(&header, '"');
+    }
+    for (char **scope = oauth->scopes; scope && *scope; scope++)
+        buffer_printf(&scopes, "%s ", *scope);
+    buffer_append(&scopes, more_scopes);
+    if (scopes.size > 0)
+        buffer_printf(&header, ", scope=\"%.*s\"", SLICE_ARGS(slice_trim(buffer_slice(&scopes))));
+
+    response_head(r)->challenge = buffer_string(&header);
+    request_refuse(r, status, "%s: %s", status == HTTP_FORBIDDEN ? "Forbidden" : "Unauthorized",
+                   why);
+}
+
+void challenge_for_login(Request *r, const FrontConfig *config, bool had_token, const char *why) {
+    challenge(r, config, HTTP_UNAUTHORIZED, had_token ? "invalid_token" : NULL, SLICE_NONE, why);
+}
+
+void challenge_for_scope(Request *r, const FrontConfig *config, Slice more, const char *why) {
+    for (size_t i = 0; i < more.size; i++)
+        if (more.data[i] < ' ' || more.data[i] > '~' || more.data[i] == '"' ||
+            more.data[i] == '\\' || i > PATH_SIZE_MAX)
+            more = SLICE_NONE;
+    challenge(r, config, HTTP_FORBIDDEN, "insufficient_scope", more, why);
+}
+
+bool challenge_is_probe(const Head *head) {
+    return slice_starts_with(head->uri, SLICE("/.well-known/")) ||
+           slice_starts_with(head->route, SLICE("/.well-known/")) ||
+           slice_is(head->route, "/register");
+}
+
+/* The path after the well-known part is that of the resource. */
+static bool write_resource(Buffer *out, const FrontConfig *config, const Head *head) {
+    Slice path = head->uri, prefix = write_origin(out, config, head);
+    size_t origin_size = out->size;
+
+    if (!slice_eat(&path, SLICE(METADATA_PATH)) || (path.size > 0 && path.data[0] != '/'))
+        return false;
+    while (path.size > 0 && path.data[path.size - 1] == '/')
+        path.size--;
+    if (path.size == 0)
+        buffer_append(out, prefix);
+    url_write_path(out, path);
+
+    Slice written = slice_skip(buffer_slice(out), origin_size);
+    return slice_eat(&written, prefix) && (written.size == 0 || written.data[0] == '/');
+}
+
+void challenge_serve_probe(Request *r, const FrontConfig *config) {
+    const OauthConfig *oauth = &config->auth.oauth;
+    AUTO_BUFFER Buffer resource = {0}, body = {0};
+
+    if (!oauth->issuer || !write_resource(&resource, config, request_head(r))) {
+        request_refuse(r, HTTP_NOT_FOUND, "Not found: %s",
+                       oauth->issuer ? "the relay is no authorization server"
+                                     : "the relay does not use OAuth");
+        return;
+    }
+    if (!request_has_method(r, "GET") && !request_has_method(r, "HEAD")) {
+        response_head(r)->allow = "GET, HEAD, OPTIONS";
+        request_refuse(r, HTTP_BAD_METHOD, "Method not allowed: use GET");
+        return;
+    }
+
+    AUTO_JSON json_object *metadata = json_object_new_object();
+    json_put_bytes(metadata, "resource", buffer_slice(&resource));
+    json_append(json_add_array(metadata, "authorization_servers"),
+                json_object_new_string(oauth->issuer));
+    json_append(json_add_array(metadata, "bearer_methods_supported"),
+                json_object_new_string("header"));
+    json_object *scopes = oauth->scopes ? json_add_array(metadata, "scopes_supported") : NULL;
+    for (char **scope = oauth->scopes; scope && *scope; scope++)
+        json_append(scopes, json_object_new_string(*scope));
+    json_write(&body, metadata);
+    request_reply_json(r, HTTP_OK, buffer_slice(&body));
+}

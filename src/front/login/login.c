@@ -1,0 +1,278 @@
+#include "front/login/login.h"
+
+#include <errno.h>
+#include <time.h>
+
+#include "base/text.h"
+#include "front/login/challenge.h"
+#include "front/login/guard.h"
+#include "front/login/key-ring.h"
+#include "front/login/oauth.h"
+#include "protocol/link/link.h"
+#include "protocol/token/user.h"
+
+/* The wall clock may be set meanwhile. */
+#define EXPIRY_LOOK_MAX 60
+
+struct Logins {
+    const FrontConfig *config;
+    const LoginOps *ops;
+    void *owner;
+    Tokens file;   /* those of 'mcp-relay token' */
+    Token **index; /* these and the setting's, sorted by their hash */
+    size_t n_tokens;
+    KeyRing ring;
+    Grants grants;
+    Alarm expiry;
+    int64_t next_expiry;
+};
+
+typedef enum Verdict {
+    LOGIN_GOOD,
+    LOGIN_MISSING,
+    LOGIN_INVALID,
+    LOGIN_OAUTH_EXPIRED,
+    LOGIN_LACKS_SCOPE,
+    LOGIN_NEEDS_KEYS
+} Verdict;
+
+typedef struct Login {
+    Verdict verdict;
+    const char *why;
+    const char *prefix; /* of the user's name */
+    Slice user, claims, credential;
+    bool is_oauth;
+    int64_t expires;
+} Login;
+
+void identity_clear(Identity *identity) {
+    buffer_clear(&identity->user);
+    buffer_clear(&identity->claims);
+}
+
+static int compare_tokens(const void *a, const void *b) {
+    uint64_t first = digest_key(&(*(Token *const *)a)->digest),
+             second = digest_key(&(*(Token *const *)b)->digest);
+
+    return (first > second) - (first < second);
+}
+
+/* The search sees only part of a hash, which tells nothing of a token. The rest takes constant
+ * time. */
+static const Token *find_token(const Logins *l, const Digest *digest) {
+    const Token *wanted = &(Token){.digest = *digest};
+    Token **found = l->n_tokens > 0
+                        ? bsearch(&wanted, l->index, l->n_tokens, sizeof(Token *), compare_tokens)
+                        : NULL;
+
+    return found && digest_equal(&(*found)->digest, digest) ? *found : NULL;
+}
+
+static Slice bearer_of(Slice authorization) {
+    Slice rest = slice_trim(authorization), scheme;
+
+    slice_split(&rest, ' ', &scheme);
+    return slice_is_nocase(scheme, "Bearer") ? slice_trim(rest) : SLICE_NONE;
+}
+
+static Login check_oauth(Logins *l, const Head *head, Slice token, const Digest *digest) {
+    static const Verdict verdicts[] = {
+        [OAUTH_VALID] = LOGIN_GOOD,
+        [OAUTH_INVALID] = LOGIN_INVALID,
+        [OAUTH_EXPIRED] = LOGIN_OAUTH_EXPIRED,
+        [OAUTH_UNKNOWN_KEY] = LOGIN_NEEDS_KEYS,
+        [OAUTH_LACKS_SCOPE] = LOGIN_LACKS_SCOPE,
+    };
+    OauthResult r = oauth_check(&l->grants, l->config, &l->ring.keys, token, digest, head->route);
+    Login login = {verdicts[r.verdict], r.why, .credential = token, .is_oauth = true};
+
+    if (r.grant) {
+        login.user = r.grant->user;
+        login.claims = r.grant->claims;
+        login.expires = r.grant->expires;
+    }
+    return login;
+}
+
+static Login check(Logins *l, const Head *head) {
+    const AuthConfig *auth = &l->config->auth;
+    Slice bearer = bearer_of(head->authorization);
+    Slice credential = bearer.size > 0 ? bearer : slice_trim(head->api_key);
+
+    if (auth->mode != AUTH_LOGIN)
+        return (Login){LOGIN_GOOD, .user = SLICE(USER_ANONYMOUS)};
+    if (auth->nginx_user && head->nginx_user.size > 0)
+        return head->nginx_user.size < USER_SIZE_MAX - sizeof USER_NGINX &&
+                       text_is_printable(head->nginx_user)
+                   ? (Login){LOGIN_GOOD, .prefix = USER_NGINX, .user = head->nginx_user,
+                             .credential = bearer}
+                   : (Login){
+                         LOGIN_INVALID,
+                         .why =
+                             "the name from nginx is too long or not printable (auth.nginxUser)"};
+    if (credential.size == 0)
+        return (Login){LOGIN_MISSING,
+                       .why = "send a token in the Authorization header, as Bearer TOKEN"};
+
+    Digest digest = digest_of(credential);
+    const Token *token = find_token(l, &digest);
+    if (token && token->expires > 0 && token->expires <= time(NULL))
+        return (Login){LOGIN_INVALID, .why = "the token has expired"};
+    if (token)
+        return (Login){LOGIN_GOOD, .user = slice_of(token->user), .credential = credential,
+                       .expires = token->expires};
+    if (auth->oauth.issuer && bearer.size > 0)
+        return check_oauth(l, head, bearer, &digest);
+    return (Login){LOGIN_INVALID, .why = "the token is unknown, or has been revoked"};
+}
+
+static void write_user(Buffer *out, const AuthConfig *auth, const Login *login) {
+    buffer_append(out, slice_of(login->prefix));
+    buffer_append(out, login->user);
+    for (char **link = auth->links; link && *link; link += 2)
+        if (slice_is(buffer_slice(out), link[0])) {
+            buffer_reset(out);
+            buffer_append(out, slice_of(link[1]));
+            return;
+        }
+}
+
+static void note_expiry(Logins *l, int64_t expires) {
+    if (expires == 0 || (l->expiry.set && l->next_expiry <= expires))
+        return;
+
+    int64_t now = time(NULL), delay = MIN(MAX(expires - now, 1), EXPIRY_LOOK_MAX);
+    l->next_expiry = now + delay;
+    alarm_set(&l->expiry, (usec_t)delay * SECOND);
+}
+
+static void refuse(const Logins *l, Request *r, const Login *login) {
+    if (login->verdict == LOGIN_NEEDS_KEYS && l->ring.keys.count == 0) {
+        request_refuse(r, HTTP_UNAVAILABLE,
+                       "Unavailable: the relay has not been able to fetch the issuer's keys");
+        return;
+    }
+    log_limited("refused a request from \"%.*s\" (auth): %s",
+                SLICE_ARGS(slice_head(request_head(r)->remote_address, 64)),
+                login->verdict == LOGIN_MISSING ? "it has no credentials" : login->why);
+    if (login->verdict == LOGIN_LACKS_SCOPE)
+        challenge_for_scope(r, l->config, SLICE_NONE, login->why);
+    else
+        challenge_for_login(r, l->config, login->verdict != LOGIN_MISSING, login->why);
+}
+
+LoginResult login_admit(Logins *l, Request *r, Identity *identity) {
+    Login login = check(l, request_head(r));
+
+    if (login.verdict == LOGIN_NEEDS_KEYS && key_ring_ask_for_more(&l->ring))
+        return LOGIN_WAITS;
+    if (login.verdict != LOGIN_GOOD) {
+        refuse(l, r, &login);
+        return LOGIN_REFUSED;
+    }
+
+    /* The usual case under no login costs nothing. */
+    if (l->config->auth.mode == AUTH_LOGIN)
+        write_user(&identity->user, &l->config->auth, &login);
+    buffer_append(&identity->claims, login.claims.size > 0 ? login.claims : SLICE_NONE);
+    identity->credential = login.credential;
+    identity->is_oauth = login.is_oauth;
+    note_expiry(l, login.expires);
+    if (!identity->user.failed && !identity->claims.failed &&
+        identity->claims.size <= LINK_FIELD_MAX)
+        return LOGIN_ADMITTED;
+    request_refuse(r, HTTP_UNAVAILABLE, "Unavailable: the relay is out of memory");
+    return LOGIN_REFUSED;
+}
+
+bool login_still_holds(Logins *l, const Head *head, const Identity *identity, bool outlives_token) {
+    const AuthConfig *auth = &l->config->auth;
+    Login login = check(l, head);
+    AUTO_BUFFER Buffer user = {0};
+
+    if (auth->mode == AUTH_LOGIN)
+        write_user(&user, auth, &login);
+    if (login.verdict == LOGIN_GOOD)
+        note_expiry(l, login.expires);
+    return (login.verdict == LOGIN_GOOD ||
+            (login.verdict == LOGIN_OAUTH_EXPIRED && outlives_token)) &&
+           slice_equal(buffer_slice(&user), buffer_slice(&identity->user)) &&
+           (auth->mode != AUTH_LOOPBACK || guard_is_local(head));
+}
+
+static void logins_check_again(Logins *l) {
+    alarm_cancel(&l->expiry);
+    l->ops->check_again(l->owner);
+}
+
+static void logins_on_expiry(Alarm *alarm) {
+    logins_check_again(CONTAINER_OF(alarm, Logins, expiry));
+}
+
+static void logins_on_keys(KeyRing *ring, bool changed) {
+    Logins *l = CONTAINER_OF(ring, Logins, ring);
+
+    if (changed) {
+        grants_clear(&l->grants);
+        logins_check_again(l);
+    }
+    l->ops->keys_fetched(l->owner);
+}
+
+static void logins_update_tokens(Logins *l) {
+    const Tokens *both[] = {&l->config->auth.tokens, &l->file};
+
+    free(l->index);
+    l->n_tokens = 0;
+    /* Without memory there are none, which lets nobody in. */
+    l->index = calloc(both[0]->count + both[1]->count + 1, sizeof(Token *));
+    for (size_t i = 0; l->index && i < ELEMENTSOF(both); i++)
+        for (size_t j = 0; j < both[i]->count; j++)
+            l->index[l->n_tokens++] = &both[i]->all[j];
+    if (l->index)
+        qsort(l->index, l->n_tokens, sizeof(Token *), compare_tokens);
+    logins_check_again(l);
+}
+
+void logins_reconfigure(Logins *l) {
+    key_ring_configure(&l->ring, &l->config->auth.oauth);
+    grants_clear(&l->grants);
+    logins_update_tokens(l);
+    l->ops->keys_fetched(l->owner);
+}
+
+void logins_set_tokens(Logins *l, Tokens *tokens) {
+    tokens_clear(&l->file);
+    l->file = *tokens;
+    *tokens = (Tokens){0};
+    logins_update_tokens(l);
+}
+
+int logins_new(const FrontConfig *config, const char *keys_socket, const LoginOps *ops, void *owner,
+               Logins **logins) {
+    CLEANUP(logins_free) Logins *l = malloc(sizeof *l);
+
+    if (!l)
+        return -ENOMEM;
+    *l = (Logins){.config = config, .ops = ops, .owner = owner};
+    grants_init(&l->grants);
+
+    int r = key_ring_init(&l->ring, keys_socket, logins_on_keys)
+                ?: alarm_init(&l->expiry, logins_on_expiry);
+    if (r == 0)
+        *logins = TAKE_PTR(l);
+    return r;
+}
+
+void logins_free(Logins **logins) {
+    Logins *l = TAKE_PTR(*logins);
+
+    if (!l)
+        return;
+    grants_clear(&l->grants);
+    key_ring_clear(&l->ring);
+    alarm_clear(&l->expiry);
+    tokens_clear(&l->file);
+    free(l->index);
+    free(l);
+}

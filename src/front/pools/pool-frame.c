@@ -1,0 +1,205 @@
+/* Turns each frame that a pool sends for an exchange into a part of its response. */
+#include <errno.h>
+
+#include "front/http/response.h"
+#include "front/login/challenge.h"
+#include "front/pools/pools-private.h"
+#include "protocol/json/json-text.h"
+#include "protocol/mcp/jsonrpc.h"
+
+#define STREAM_FORGOTTEN \
+    "Connection closed: the stream cannot be resumed, since the relay has been restarted, has " \
+    "lost the node, or keeps only so much (replaySize). The call may have run"
+
+#define NOT_ALLOWED "this server is not open to this user (allow)"
+
+/* What the client's Last-Event-ID says. */
+typedef struct LastEvent {
+    EventId id;
+    char storage[EVENT_PENDING_MAX];
+} LastEvent;
+
+static bool resumes_with_requests(const Exchange *x, LastEvent *last) {
+    return event_id_parse(request_head(x->request)->last_event_id, &last->id, last->storage) &&
+           last->id.pending.size > 0;
+}
+
+/* For a stream that the pool does not have. */
+static void fail_forgotten_requests(Request *r, const LastEvent *last) {
+    for (Slice rest = json_inside(last->id.pending), id; (id = json_take_token(&rest)).data;) {
+        AUTO_BUFFER Buffer error = {0};
+
+        jsonrpc_write_error(&error, jsonrpc_is_valid_id(id) ? id : SLICE_NONE, JSONRPC_SERVER_ERROR,
+                            STREAM_FORGOTTEN);
+        response_write_reply(r, buffer_slice(&error));
+    }
+}
+
+static void on_gone(Exchange *x) {
+    LastEvent last;
+
+    if (!resumes_with_requests(x, &last)) {
+        /* Clients stop reconnecting when they get this. */
+        request_reply(x->request, HTTP_NO_CONTENT, NULL);
+        return;
+    }
+    x->resumable = true;
+    x->place = (EventPlace){STREAM_NO_CALLS, 0};
+    response_open_events(x->request, SLICE_NONE);
+    fail_forgotten_requests(x->request, &last);
+    request_finish(x->request);
+}
+
+/* After a 404 to its GET, a client goes on waiting for the calls of that stream. */
+static bool resumes_calls_of_lost_node(const Exchange *x) {
+    LastEvent last;
+
+    return x->operation == LINK_MCP_GET &&
+           !slice_starts_with(request_head(x->request)->session,
+                              slice_of(x->links->terms->node.text)) &&
+           resumes_with_requests(x, &last);
+}
+
+static HttpStatus status_of(const Exchange *x, LinkOutcome outcome) {
+    switch (outcome) {
+    case LINK_ELSEWHERE:
+        /* An edge needs a status that stands for nothing else, and anyone else the usual one. */
+        return x->edge == EDGE_NONE ? HTTP_UNAVAILABLE : HTTP_MISDIRECTED;
+    case LINK_BAD_REQUEST:
+        return HTTP_BAD_REQUEST;
+    case LINK_TOO_FAST:
+        return HTTP_TOO_MANY;
+    case LINK_FORBIDDEN:
+    case LINK_NOT_ALLOWED:
+        return HTTP_FORBIDDEN;
+    case LINK_NOT_FOUND:
+        return HTTP_NOT_FOUND;
+    default:
+        return HTTP_UNAVAILABLE;
+    }
+}
+
+static void on_end(Exchange *x, LinkOutcome outcome, Slice payload) {
+    Request *r = x->request;
+    bool is_open = response_form(r) != FORM_UNDECIDED;
+    AUTO_BUFFER Buffer cause = {0};
+
+    exchange_detach(x);
+    buffer_append(&cause, outcome == LINK_NOT_ALLOWED ? SLICE("Forbidden: " NOT_ALLOWED)
+                          : payload.size > 0          ? payload
+                                                      : SLICE("Connection closed"));
+    if (outcome == LINK_MOVED)
+        exchange_forget_all_pending(x);
+
+    const Pending *lone =
+        response_head(r)->is_batch ? NULL : LIST_FIRST(&x->pending, Pending, node);
+    if (!is_open &&
+        (outcome == LINK_GONE || (outcome == LINK_NOT_FOUND && resumes_calls_of_lost_node(x))))
+        on_gone(x);
+    else if (is_open || outcome == LINK_MOVED || (outcome == LINK_DONE && x->has_calls))
+        exchange_conclude(x, buffer_string(&cause));
+    else if (outcome == LINK_NOT_ALLOWED && payload.size > 0 && x->is_oauth)
+        challenge_for_scope(r, x->links->config, payload, NOT_ALLOWED);
+    else if (x->operation == LINK_HEALTH)
+        request_reply(r, outcome == LINK_DONE ? HTTP_OK : status_of(x, outcome),
+                      outcome == LINK_DONE ? "ok" : buffer_string(&cause));
+    else if (outcome == LINK_DONE)
+        request_reply(r, x->operation == LINK_MCP_DELETE ? HTTP_OK : HTTP_ACCEPTED, NULL);
+    else
+        request_fail(r, status_of(x, outcome), lone ? lone->id : SLICE_NONE, request_error_code(r),
+                     buffer_string(&cause));
+}
+
+static int on_session(Exchange *x, Slice id) {
+    Request *r = x->request;
+    LastEvent last;
+
+    for (size_t i = 0; i < id.size; i++)
+        if (!strchr("0123456789abcdef", id.data[i]))
+            return -EBADMSG;
+    if (id.size >= sizeof x->session ||
+        (exchange_is_stream(x) && response_form(r) != FORM_UNDECIDED))
+        return -EBADMSG;
+
+    char *session = x->operation == LINK_SSE_GET ? x->session : response_head(r)->session;
+    slice_copy_to(session, id);
+    session[id.size] = '\0';
+    if (x->operation == LINK_SSE_GET)
+        buffer_append(&x->endpoint, id);
+    if (exchange_is_stream(x))
+        response_open_events(r, buffer_slice(&x->endpoint));
+    buffer_clear(&x->endpoint);
+
+    if (x->operation == LINK_SSE_GET && resumes_with_requests(x, &last) &&
+        last.id.place.stream != x->place.stream)
+        fail_forgotten_requests(r, &last);
+    return 0;
+}
+
+static int on_stream(Exchange *x, const LinkFrame *frame) {
+    if (response_is_in_message(x->request) || !link_parse_place(frame->payload, &x->place))
+        return -EBADMSG;
+    x->resumable = true;
+    if (frame->header.value)
+        response_prime(x->request);
+    return 0;
+}
+
+static int on_data(Exchange *x, const LinkFrame *frame) {
+    const LinkHeader *header = &frame->header;
+    Request *r = x->request;
+
+    if (!!(header->flags & LINK_FIRST) == response_is_in_message(r))
+        return -EBADMSG;
+    if (header->flags & LINK_FIRST)
+        response_begin_message(r, header->value, header->serial != 0);
+    response_write_part(r, frame->payload);
+    x->consumed += link_frame_cost(header);
+    exchange_grant_credit(x);
+    if (!(header->flags & LINK_LAST))
+        return 0;
+
+    if (header->serial != 0)
+        exchange_forget_pending(x, header->serial);
+    x->place.position++;
+    response_end_message(r);
+
+    /* The pool's LINK_END follows, but perhaps in another read, which nginx would not wait for. */
+    if (response_form(r) == FORM_SIZED) {
+        exchange_detach(x);
+        request_finish(r);
+    }
+    return 0;
+}
+
+int exchange_on_frame(Exchange *x, const LinkFrame *frame) {
+    const LinkHeader *header = &frame->header;
+
+    switch (header->type) {
+    case LINK_DATA:
+        return on_data(x, frame);
+    case LINK_CREDIT:
+        link_sender_credit(&x->sender, &x->link->channel.output, header->value);
+        channel_flush(&x->link->channel);
+        return 0;
+    case LINK_SESSION:
+        return on_session(x, frame->payload);
+    case LINK_STREAM:
+        return on_stream(x, frame);
+    case LINK_STATUS:
+        response_head(x->request)->status =
+            header->value == HTTP_NOT_FOUND ? HTTP_NOT_FOUND : HTTP_BAD_REQUEST;
+        return 0;
+    case LINK_PENDING:
+        return exchange_add_pending(x, header->serial, frame->payload);
+    case LINK_CANCELLED:
+        exchange_forget_pending(x, header->serial);
+        return 0;
+    case LINK_END:
+        response_head(x->request)->retry_after = header->serial;
+        on_end(x, header->value, frame->payload);
+        return 0;
+    default:
+        return -EBADMSG;
+    }
+}

@@ -1,0 +1,29 @@
+/* From a path below the mount to a pool, a server and one of its endpoints. */
+#pragma once
+
+#include "front/pools/pool-link.h"
+#include "protocol/link/catalog.h"
+
+#define HEALTH_PATH "/healthz"
+#define ENDPOINT_HEALTH ENDPOINT_COUNT
+
+typedef struct Route {
+    PoolLink *link;
+    const CatalogEntry *server;
+    Endpoint endpoint;
+    Slice base; /* "/NAME", or empty if the path names no server */
+} Route;
+
+typedef enum RouteResult {
+    ROUTE_FOUND,
+    ROUTE_WAIT,        /* a pool is about to say what it serves */
+    ROUTE_UNREACHABLE, /* the server's pool, or one that might have the server */
+    ROUTE_CONFLICT,    /* two pools have a server of that name */
+    ROUTE_NO_DEFAULT,  /* the path names no server, and there are several */
+    ROUTE_UNKNOWN,
+} RouteResult;
+
+RouteResult route_find(PoolLinks *links, Slice path, Route *route);
+
+/* For HEALTH_PATH: found if any pool is ready. */
+RouteResult route_find_any_pool(PoolLinks *links);

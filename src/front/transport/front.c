@@ -1,0 +1,101 @@
+#include <errno.h>
+#include <stdio.h>
+
+#include "front/transport/transport-private.h"
+
+/* Called whenever a connection has closed or a pool has spoken. */
+static void continue_stop(void *owner) {
+    Front *front = owner;
+
+    if (front->stopping)
+        task_run_this_turn(&front->stop_step);
+}
+
+static void on_stop_step(Task *task) {
+    Front *front = CONTAINER_OF(task, Front, stop_step);
+
+    exchange_close_idle_streams(front->pools);
+    if (!http_server_has_connections(front->http))
+        loop_exit(0);
+}
+
+void front_stop(Front *front) {
+    front->stopping = true;
+    pool_links_stop(front->pools);
+    http_server_stop(front->http);
+    continue_stop(front);
+}
+
+static void fail_for_stop(Request *http) {
+    const McpRequest *r = request_userdata(http);
+
+    if (r && r->exchange)
+        exchange_fail(r->exchange, FRONT_STOPPING);
+    else
+        request_refuse(http, HTTP_UNAVAILABLE, "Unavailable: " FRONT_STOPPING);
+}
+
+void front_stop_now(Front *front) {
+    http_server_visit(front->http, fail_for_stop);
+    loop_exit(0);
+}
+
+static void on_pool_changed(void *owner) {
+    Front *front = owner;
+
+    if (!list_empty(&front->awaiting_pools))
+        task_run_next_turn(&front->resume);
+}
+
+static void serve_waiting(Task *task) {
+    List waiting;
+
+    list_take_all(&waiting, &CONTAINER_OF(task, Front, resume)->awaiting_pools);
+    for (McpRequest *r; (r = LIST_FIRST(&waiting, McpRequest, node));) {
+        list_remove(&r->node);
+        serve(r);
+    }
+}
+
+void front_apply_config(Front *front) {
+    const FrontConfig *config = front->config;
+
+    front->terms = (Terms){.max_message_size = config->max_message_size,
+                           .audit = config->audit,
+                           .node = config->node,
+                           .draining = front->terms.draining};
+    snprintf(front->terms.public_url, sizeof front->terms.public_url, "%s",
+             config->public_url ?: "");
+    http_server_set_keepalive(front->http, config->keepalive,
+                              config->keepalive_style == KEEPALIVE_EVENT);
+    logins_reconfigure(front->logins);
+    pool_links_refresh(front->pools);
+}
+
+int front_init(Front *front, FrontConfig *config, const char *pool_folder,
+               const char *keys_socket) {
+    static const HttpServerOps http_ops = {admission_on_head, admission_on_complete,
+                                           admission_on_freed, continue_stop};
+    static const LoginOps login_ops = {admission_check_again, admission_on_keys};
+    static const PoolLinkOps pool_ops = {on_pool_changed, continue_stop};
+
+    *front = (Front){.config = config};
+    list_init(&front->awaiting_keys);
+    list_init(&front->awaiting_pools);
+    task_init(&front->resume, serve_waiting);
+    task_init(&front->stop_step, on_stop_step);
+    if (!(front->pools = pool_links_new(pool_folder, config, &front->terms, &pool_ops, front)))
+        return -ENOMEM;
+    return http_server_new(&front->terms, &http_ops, front, &front->http)
+               ?: logins_new(config, keys_socket, &login_ops, front, &front->logins);
+}
+
+void front_clear(Front *front) {
+    if (!front->config)
+        return;
+    http_server_free(&front->http);
+    pool_links_free(&front->pools);
+    logins_free(&front->logins);
+    task_cancel(&front->resume);
+    task_cancel(&front->stop_step);
+}

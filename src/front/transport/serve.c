@@ -1,0 +1,335 @@
+/* The rules of MCP's HTTP transports: what a complete request asks for, and whether it may. */
+#include <inttypes.h>
+
+#include "front/http/response.h"
+#include "front/login/challenge.h"
+#include "front/login/header-env.h"
+#include "front/pools/route.h"
+#include "front/transport/transport-private.h"
+#include "protocol/http/stateless.h"
+#include "protocol/http/url.h"
+#include "protocol/mcp/jsonrpc.h"
+#include "protocol/mcp/revision.h"
+
+#define UNREACHABLE "Unavailable: the relay cannot reach a pool of servers"
+
+static const char *const allowed_methods[] = {
+    [ENDPOINT_MCP] = "GET, POST, DELETE, HEAD, OPTIONS",
+    [ENDPOINT_SSE] = "GET, POST, DELETE, HEAD, OPTIONS",
+    [ENDPOINT_MESSAGE] = "POST, HEAD, OPTIONS",
+    [ENDPOINT_HEALTH] = "GET, HEAD, OPTIONS",
+};
+
+static bool is_method(const McpRequest *r, const char *method) {
+    return request_has_method(r->http, method);
+}
+
+static void refuse_method(McpRequest *r, Endpoint endpoint) {
+    response_head(r->http)->allow = allowed_methods[endpoint];
+    request_refuse(r->http, HTTP_BAD_METHOD, "Method not allowed: use one of %s",
+                   response_head(r->http)->allow);
+}
+
+static HttpStatus status_when_unwell(EdgeChoice edge) {
+    /*
+     * After a 403, nginx tries the next node without taking ours for dead. So a retry that has
+     * requestState from here still comes back here.
+     */
+    if (edge == EDGE_PROBE)
+        return HTTP_FORBIDDEN;
+    return edge == EDGE_ANY || edge == EDGE_CALLER ? HTTP_MISDIRECTED : HTTP_UNAVAILABLE;
+}
+
+static void serve_health(McpRequest *r) {
+    Front *front = r->front;
+    RouteResult result = route_find_any_pool(front->pools);
+    HttpStatus unwell = status_when_unwell(r->edge);
+
+    if (!is_method(r, "GET") && !is_method(r, "HEAD"))
+        refuse_method(r, ENDPOINT_HEALTH);
+    else if (front->stopping)
+        request_reply(r->http, unwell, "Unavailable: " FRONT_STOPPING);
+    else if (front->terms.draining)
+        request_reply(r->http, unwell, "Unavailable: this node is draining");
+    else if (result == ROUTE_WAIT)
+        list_append(&front->awaiting_pools, &r->node);
+    else if (result == ROUTE_FOUND)
+        request_reply(r->http, HTTP_OK, "ok");
+    else
+        request_reply(r->http, unwell, UNREACHABLE);
+}
+
+/* A client refuses a URL on another origin, and behind a second proxy we do not know ours. */
+static void write_endpoint_url(Buffer *out, const McpRequest *r, const Route *route) {
+    const char *public_url = r->front->config->public_url;
+    const Head *head = r->head;
+
+    if (public_url) {
+        buffer_append(out, slice_of(public_url));
+    } else {
+        if (!head->forwarded)
+            buffer_printf(out, "%s://%.*s", slice_is(head->scheme, "https") ? "https" : "http",
+                          SLICE_ARGS(head->host));
+        url_write_path(out, head->mount);
+    }
+    url_write_path(out, route->base);
+    url_write_path(out, slice_of(*route->server->paths[ENDPOINT_MESSAGE]
+                                     ? route->server->paths[ENDPOINT_MESSAGE]
+                                     : "/"));
+    buffer_append(out, SLICE("?session_id="));
+}
+
+static void open_exchange(McpRequest *r, const Route *route, LinkOperation operation,
+                          const LinkOpen *open) {
+    AUTO_BUFFER Buffer endpoint = {0};
+
+    if (operation == LINK_SSE_GET)
+        write_endpoint_url(&endpoint, r, route);
+    r->is_get_stream = operation == LINK_MCP_GET;
+    if (!endpoint.failed)
+        r->exchange = exchange_open(
+            r->http, route->link,
+            &(ExchangeStart){
+                .operation = operation,
+                .open = open,
+                .edge = r->edge,
+                .is_listen = r->is_listen,
+                .is_oauth = r->identity.is_oauth,
+                .carries_replies = operation != LINK_SSE_POST && !route->server->any_json,
+                .endpoint = buffer_slice(&endpoint),
+            });
+    if (!r->exchange)
+        request_refuse(r->http, HTTP_UNAVAILABLE, "Unavailable: the relay is out of memory");
+}
+
+static void forward(McpRequest *r, const Route *route, LinkOperation operation, Slice session) {
+    LinkOpen open = {.server = slice_of(route->server->name),
+                     .session = session,
+                     .protocol_version = r->head->protocol_version,
+                     .address = r->head->remote_address,
+                     .user = buffer_slice(&r->identity.user),
+                     .claims = buffer_slice(&r->identity.claims)};
+    AUTO_BUFFER Buffer headers = {0}, env_headers = {0};
+    char storage[EVENT_PENDING_MAX];
+    EventId last;
+
+    /* An id that is none of ours counts for nothing. */
+    if ((operation == LINK_MCP_GET || operation == LINK_SSE_GET) &&
+        event_id_parse(r->head->last_event_id, &last, storage)) {
+        open.place = (Slice){(char *)&last.place, sizeof last.place};
+        open.session = operation == LINK_SSE_GET ? last.session : session;
+    }
+    if (operation == LINK_STATELESS_POST)
+        head_write_param_headers(r->head, request_params(r->http), &headers);
+    open.param_headers = buffer_slice(&headers);
+    if ((link_operation_has_body(operation) || operation == LINK_SSE_GET) &&
+        !header_env_collect(r->http, &r->identity, route->server, &env_headers))
+        return;
+    open.env_headers = buffer_slice(&env_headers);
+
+    if (headers.failed || headers.size > LINK_FIELD_MAX)
+        request_refuse(r->http, HTTP_BAD_REQUEST,
+                       "Bad request: the Mcp-Param- headers are too large");
+    else if (open.user.size > 0 && !pool_link_knows_users(route->link))
+        request_refuse(
+            r->http, HTTP_UNAVAILABLE,
+            "Unavailable: the pool is too old to tell users apart, and must be restarted");
+    else
+        open_exchange(r, route, operation, &open);
+}
+
+static bool lacks_session(const McpRequest *r, const Route *route) {
+    return r->head->session.size == 0 && !route->server->any_json;
+}
+
+static void refuse_no_session(McpRequest *r, Slice id) {
+    if (request_is_stateless(r->http) && !is_method(r, "POST")) {
+        response_head(r->http)->allow = "POST";
+        request_refuse(r->http, HTTP_BAD_METHOD,
+                       "Method not allowed: " REVISION_STATELESS " has only POST");
+        return;
+    }
+    request_fail(r->http, HTTP_BAD_REQUEST, id, JSONRPC_SERVER_ERROR,
+                 "Bad request: the Mcp-Session-Id header is missing; a session begins with a POST "
+                 "of \"initialize\"");
+}
+
+static void serve_get(McpRequest *r, const Route *route) {
+    /* A client that was given /sse and posted there goes on to use it as /mcp. */
+    bool opens_session = route->endpoint == ENDPOINT_SSE && r->head->session.size == 0;
+
+    if (!accept_allows(&r->head->accept, MEDIA_EVENTS)) {
+        request_refuse(r->http, HTTP_NOT_ACCEPTABLE, "Not acceptable: this is a text/event-stream");
+    } else if (r->front->stopping) {
+        request_refuse(r->http, HTTP_UNAVAILABLE, "Unavailable: " FRONT_STOPPING);
+    } else if (opens_session) {
+        forward(r, route, LINK_SSE_GET, SLICE_NONE);
+    } else if (lacks_session(r, route)) {
+        refuse_no_session(r, SLICE_NONE);
+    } else
+        forward(r, route, LINK_MCP_GET, r->head->session);
+}
+
+/* The id that an error about the whole body can carry. */
+static Slice lone_request_id(const Envelope *body) {
+    if (envelope_is_batch(body))
+        return SLICE_NONE;
+
+    Message m = envelope_message(body, 0);
+    return message_has(&m, FIELD_METHOD) && !(m.found->ambiguous & JSON_BIT(FIELD_ID))
+               ? message_get_id(&m, FIELD_ID)
+               : SLICE_NONE;
+}
+
+/* Refuses the request and returns false if its body is not fit for the server. */
+static bool check_body(McpRequest *r, const Route *route) {
+    const Envelope *body = request_body(r->http);
+    AUTO_BUFFER Buffer message = {0};
+    const char *fault;
+
+    if (!envelope_is_json(body)) {
+        buffer_printf(&message, "Invalid JSON at byte %" PRIu32 ": %s", body->scanner.position,
+                      body->scanner.fault);
+        request_fail(r->http, HTTP_BAD_REQUEST, SLICE_NONE, JSONRPC_PARSE_ERROR,
+                     buffer_string(&message));
+        return false;
+    }
+    if (route->server->any_json || !(fault = envelope_client_fault(body)))
+        return true;
+
+    buffer_printf(&message, "Invalid Request: %s", fault);
+    request_fail(r->http, HTTP_BAD_REQUEST, lone_request_id(body), JSONRPC_INVALID_REQUEST,
+                 buffer_string(&message));
+    return false;
+}
+
+static void serve_message(McpRequest *r, const Route *route) {
+    Slice session = url_query_get(r->head->query, "session_id");
+
+    if (!session.data)
+        session = url_query_get(r->head->query, "sessionId");
+    if (session.size == 0 && !route->server->any_json)
+        request_refuse(r->http, HTTP_BAD_REQUEST,
+                       "Bad request: session_id is missing; post to the URL in the stream's "
+                       "\"endpoint\" event");
+    else
+        forward(r, route, LINK_SSE_POST, session);
+}
+
+static void serve_stateless(McpRequest *r, const Route *route) {
+    StatelessFault fault = stateless_check(r->head, request_body(r->http));
+    Message m = envelope_message(request_body(r->http), 0);
+    AUTO_BUFFER Buffer error = {0};
+
+    request_set_stateless(r->http);
+    r->is_listen = m.method == METHOD_LISTEN && m.kind == MESSAGE_REQUEST;
+    if (fault.code != 0) {
+        stateless_write_fault(&error, lone_request_id(request_body(r->http)), fault,
+                              request_body(r->http));
+        request_reply_json(
+            r->http, fault.code == JSONRPC_METHOD_NOT_FOUND ? HTTP_NOT_FOUND : HTTP_BAD_REQUEST,
+            buffer_slice(&error));
+    } else if (r->is_listen && !accept_allows(&r->head->accept, MEDIA_EVENTS)) {
+        request_refuse(r->http, HTTP_NOT_ACCEPTABLE, "Not acceptable: this is a text/event-stream");
+    } else
+        forward(r, route, LINK_STATELESS_POST, SLICE_NONE);
+}
+
+static void serve_calls(McpRequest *r, const Route *route) {
+    Method first = envelope_message(request_body(r->http), 0).method;
+
+    if (route->server->stateless && stateless_is_meant(r->head, request_body(r->http)))
+        serve_stateless(r, route);
+    else if (first == METHOD_INITIALIZE || !lacks_session(r, route))
+        forward(r, route, LINK_MCP_POST, r->head->session);
+    else if (first == METHOD_DISCOVER)
+        request_fail(r->http, HTTP_BAD_REQUEST, lone_request_id(request_body(r->http)),
+                     JSONRPC_METHOD_NOT_FOUND, REVISION_DECLINED);
+    else
+        refuse_no_session(r, lone_request_id(request_body(r->http)));
+}
+
+static void serve_post(McpRequest *r, const Route *route) {
+    const Accept *accept = &r->head->accept;
+
+    if (route->endpoint != ENDPOINT_MESSAGE && !accept_allows(accept, MEDIA_JSON) &&
+        !accept_allows(accept, MEDIA_EVENTS))
+        request_refuse(r->http, HTTP_NOT_ACCEPTABLE,
+                       "Not acceptable: accept application/json or text/event-stream");
+    else if (!check_body(r, route))
+        return;
+    else if (route->endpoint == ENDPOINT_MESSAGE)
+        serve_message(r, route);
+    else if (route->server->any_json)
+        forward(r, route, LINK_MCP_POST, r->head->session);
+    else
+        serve_calls(r, route);
+}
+
+static void serve_route(McpRequest *r, const Route *route) {
+    bool is_mcp = route->endpoint == ENDPOINT_MCP || route->endpoint == ENDPOINT_SSE;
+
+    if (route->endpoint == ENDPOINT_HEALTH && (is_method(r, "GET") || is_method(r, "HEAD")))
+        forward(r, route, LINK_HEALTH, SLICE_NONE);
+    else if (is_method(r, "HEAD"))
+        request_reply(r->http, HTTP_OK, NULL);
+    else if (route->endpoint != ENDPOINT_HEALTH && is_method(r, "POST"))
+        serve_post(r, route);
+    else if (is_mcp && is_method(r, "GET"))
+        serve_get(r, route);
+    else if (!is_mcp || !is_method(r, "DELETE"))
+        refuse_method(r, route->endpoint);
+    else if (lacks_session(r, route))
+        refuse_no_session(r, SLICE_NONE);
+    else
+        forward(r, route, LINK_MCP_DELETE, r->head->session);
+}
+
+void serve(McpRequest *r) {
+    Front *front = r->front;
+    Route route;
+
+    if (is_method(r, "OPTIONS")) {
+        response_head(r->http)->allow = allowed_methods[ENDPOINT_MCP];
+        request_reply(r->http, HTTP_NO_CONTENT, NULL);
+        return;
+    }
+    if (r->is_health_check) {
+        serve_health(r);
+        return;
+    }
+    if (r->login == NEEDS_NO_LOGIN) {
+        challenge_serve_probe(r->http, front->config);
+        return;
+    }
+
+    switch (route_find(front->pools, r->head->route, &route)) {
+    case ROUTE_FOUND:
+        serve_route(r, &route);
+        break;
+    case ROUTE_WAIT:
+        list_append(&front->awaiting_pools, &r->node);
+        break;
+    case ROUTE_UNREACHABLE:
+        /* A pool that is stopped after a drain can no longer say that itself. */
+        request_refuse(r->http,
+                       front->terms.draining && r->head->session.size == 0 &&
+                               r->head->query.size == 0
+                           ? status_when_unwell(r->edge)
+                           : HTTP_UNAVAILABLE,
+                       UNREACHABLE);
+        break;
+    case ROUTE_CONFLICT:
+        request_refuse(r->http, HTTP_UNAVAILABLE,
+                       "Unavailable: two pools have a server named \"%s\"", route.server->name);
+        break;
+    case ROUTE_NO_DEFAULT:
+        request_refuse(r->http, HTTP_NOT_FOUND,
+                       "Not found: put the server's name in the path, as in /NAME/mcp, or set "
+                       "defaultServer");
+        break;
+    case ROUTE_UNKNOWN:
+        request_refuse(r->http, HTTP_NOT_FOUND, "Not found: no server has this path");
+        break;
+    }
+}

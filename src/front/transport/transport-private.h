@@ -1,0 +1,34 @@
+#pragma once
+
+#include "front/pools/exchange.h"
+#include "front/transport/front.h"
+
+#define FRONT_STOPPING "the relay is shutting down"
+
+typedef enum LoginState { NEEDS_NO_LOGIN, AWAITS_KEYS, LOGGED_IN } LoginState;
+
+/* An HTTP request, with what the front has made of it. It is freed with that. */
+typedef struct McpRequest {
+    Front *front;
+    Request *http;
+    const Head *head; /* of that */
+    List node;        /* while it waits */
+    EdgeChoice edge;
+    bool is_health_check; /* of the relay as a whole, which is open to anyone */
+    bool is_listen, is_get_stream;
+    LoginState login;
+    Identity identity;
+    Exchange *exchange;
+} McpRequest;
+
+/* serve.c: answers a complete request, passes it to a pool, or leaves it to be served again. */
+void serve(McpRequest *r);
+
+/* admission.c */
+
+int admission_on_head(void *front, Request *http);
+void admission_on_complete(void *request);
+void admission_on_freed(void *request);
+
+void admission_check_again(void *front);
+void admission_on_keys(void *front);

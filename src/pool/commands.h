@@ -1,7 +1,0 @@
-/* What a pool does for 'mcp-relay' and the status program. */
-#pragma once
-
-#include "control/control.h"
-
-/* They take the Pool as their userdata. */
-extern const ControlCommand pool_commands[];

@@ -1,0 +1,26 @@
+/* What every part of a pool may need to know of the whole. */
+#pragma once
+
+#include "exchange/exchange.h"
+#include "pool/core/account.h"
+
+typedef struct Pool {
+    const char *name;
+    Terms terms; /* of the front that connected last */
+    Accounts accounts;
+    Backlog leftovers; /* of sessions and streams that have ended */
+    size_t n_calls;    /* that a restart waits for */
+    Alarm restart;     /* rings when it need wait no longer */
+    bool restarting, stopping;
+} Pool;
+
+static inline void pool_note_call_began(Pool *pool) {
+    pool->n_calls++;
+}
+
+static inline void pool_note_call_ended(Pool *pool) {
+    if (--pool->n_calls == 0 && pool->restarting)
+        alarm_set(&pool->restart, 0);
+}
+
+#define POOL_STOPPING "the relay is shutting down"

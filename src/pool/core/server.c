@@ -1,0 +1,31 @@
+#include "pool/core/server.h"
+
+int server_init(Server *server, Pool *pool) {
+    *server = (Server){.pool = pool};
+    return accounts_init(&server->accounts, &pool->accounts);
+}
+
+void server_clear(Server *server) {
+    accounts_clear(&server->accounts);
+    server_config_clear(&server->config);
+}
+
+/* To a timer queue, 0 means for ever. */
+static void adjust_timeouts(ServerConfig *c) {
+    c->reconnect_timeout = MAX(c->reconnect_timeout, 1);
+    /* Without revival, a session ends with its process, even if it has only listed things. */
+    if (c->revive == REVIVE_NEVER || c->list_only_timeout == 0 ||
+        (c->idle_timeout > 0 && c->idle_timeout < c->list_only_timeout))
+        c->list_only_timeout = c->idle_timeout;
+}
+
+void server_configure(Server *server, ServerConfig *config) {
+    server_config_clear(&server->config);
+    server->config = *config;
+    *config = (ServerConfig){0};
+    adjust_timeouts(&server->config);
+
+    server->log.name = server->config.name;
+    server->log.fields[0] = (LogField){"MCP_POOL", slice_of(server->pool->name)};
+    server->log.fields[1] = (LogField){"MCP_SERVER", slice_of(server->config.name)};
+}

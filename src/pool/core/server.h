@@ -1,0 +1,29 @@
+/* One entry of the pool file while the pool runs: its settings, its users and its counts. */
+#pragma once
+
+#include "config/server-config.h"
+#include "pool/core/pool.h"
+#include "pool/core/stats.h"
+
+typedef struct Server {
+    Pool *pool;
+    ServerConfig config;
+    bool unlisted; /* removed from the configuration, or made for a probe */
+    LogSource log;
+    Accounts accounts;
+    Stats stats;
+} Server;
+
+/* It must be cleared also after a failure. */
+int server_init(Server *server, Pool *pool);
+void server_clear(Server *server);
+
+/* Takes what `config` holds. */
+void server_configure(Server *server, ServerConfig *config);
+
+static inline bool server_is_broadcast(const Server *server) {
+    return server->config.scope == SCOPE_BROADCAST;
+}
+
+#define server_log(server, ...) log_about(&(server)->log, __VA_ARGS__)
+#define server_warn(server, ...) warn_about(&(server)->log, __VA_ARGS__)

@@ -1,0 +1,23 @@
+/* The counts that the caps on processes go by. The launcher keeps them. */
+#pragma once
+
+#include "base/macro.h"
+
+/* What a process adds to the counts of its user, its server and the pool. */
+typedef struct Load {
+    int used, starting, stopping;
+    int untried;                 /* it may still be filling a package cache */
+    int booting, booting_spares; /* it holds one of the slots for starts */
+} Load;
+
+/* The processes of one server, of one user, or of the whole pool. */
+typedef struct Slots {
+    int max;
+    Load load;
+    usec_t last_change;
+
+    /* During one pass over the launcher's queue. */
+    int promised; /* stopping processes whose slot an earlier entry will get */
+    int claimed;  /* for a server or a user: slots that are promised to it */
+    bool stuck;   /* an earlier entry has to wait for one of these */
+} Slots;

@@ -1,0 +1,20 @@
+/* What a server has done since the pool started, for 'mcp-relay status' and the metrics. */
+#pragma once
+
+#include "base/json.h"
+#include "protocol/mcp/outcome.h"
+
+#define STATS_BUCKETS 13
+
+typedef struct Stats {
+    uint64_t outcomes[OUTCOME_COUNT];
+    uint64_t buckets[STATS_BUCKETS + 1]; /* the last is for all that take longer */
+    usec_t total_time;
+    uint64_t starts, failed_starts, evictions, revivals;
+    char last_error[256];
+    time_t last_error_time;
+} Stats;
+
+void stats_count_call(Stats *stats, Outcome outcome, usec_t duration);
+void stats_note_error(Stats *stats, const char *text);
+void stats_describe(const Stats *stats, json_object *server);

@@ -1,0 +1,184 @@
+#include "pool/daemon/commands.h"
+
+#include "base/daemon.h"
+#include "pool/daemon/configure.h"
+#include "pool/daemon/probe.h"
+#include "pool/service/broadcast.h"
+#include "pool/service/pool-session.h"
+
+static const char *health_of(const ServerProcesses *processes) {
+    if (server_processes_is_failing(processes))
+        return "failing";
+    return server_processes_slots(processes)->load.used > 0 ? "running" : "idle";
+}
+
+/* All that is known so far. */
+static const char *era_of(Eras eras) {
+    if (eras.modern == ERA_SPOKEN)
+        return eras.legacy == ERA_SPOKEN ? "both" : "modern";
+    return eras.legacy == ERA_SPOKEN ? "legacy" : "unknown";
+}
+
+static void describe_traffic(const Service *service, json_object *out) {
+    const Broadcast *broadcast = service_broadcast(service);
+    size_t n_streams = broadcast ? broadcast_count_streams(broadcast) : 0, n_calls = 0;
+
+    for (PoolSession *s = NULL; (s = service_next_session(service, false, s));) {
+        n_streams += session_is_listening(pool_session_http(s));
+        n_calls += session_count_pending(pool_session_http(s));
+    }
+    for (PoolSession *s = NULL; (s = service_next_session(service, true, s));) {
+        const Call *call = call_first_of_client(pool_session_client(s));
+
+        if (call)
+            ++*(call_info(call)->method == METHOD_LISTEN ? &n_streams : &n_calls);
+    }
+    json_put_int(out, "sessions", service_count_sessions(service, false));
+    json_put_int(out, "streams", (int64_t)n_streams);
+    json_put_int(out, "callsInFlight", (int64_t)n_calls);
+}
+
+static void describe_server(Service *service, json_object *out) {
+    const ServerProcesses *processes = service_processes(service);
+    const Server *server = service_server(service);
+    const ServerConfig *config = &server->config;
+
+    json_put_text(out, "name", slice_of(config->name));
+    json_put_text(out, "scope", slice_of(scope_names[config->scope]));
+    json_put_text(out, "era", slice_of(era_of(upstream_eras(service_upstream(service)))));
+    json_put_text(out, "health", slice_of(health_of(processes)));
+    json_put_int(out, "processes", server_processes_slots(processes)->load.used);
+    json_put_int(out, "spares", server_processes_count_spares(processes));
+    json_put_int(out, "maxProcesses", config->max_processes);
+    describe_traffic(service, out);
+    stats_describe(&server->stats, out);
+
+    json_object *paths = json_add_object(out, "paths");
+    for (size_t i = 0; i < ENDPOINT_COUNT; i++)
+        json_put_text(paths, endpoint_names[i], slice_of(config->paths[i]));
+    server_processes_list_keepers(processes, json_add_array(out, "keepers"));
+}
+
+static const char *command_status(void *daemon, json_object *request, json_object *reply,
+                                  ControlCall *call) {
+    const PoolDaemon *d = daemon;
+    const Terms *terms = &d->pool.terms;
+
+    if (clock_now() < d->expect_files_until)
+        json_put_bool(reply, "again", true);
+    json_put_int(reply, "pid", getpid());
+    json_put_text(reply, "version", SLICE(PACKAGE_VERSION));
+    json_put_bool(reply, "outdated", daemon_is_outdated());
+    json_put_bool(reply, "restarting", d->pool.restarting || d->pool.stopping);
+    json_put_bool(reply, "draining", terms->draining);
+    if (*terms->node.text)
+        json_put_text(reply, "node", slice_of(terms->node.text));
+    if (!d->configured)
+        json_put_text(reply, "problem", SLICE(POOL_UNCONFIGURED));
+    if (*terms->public_url)
+        json_put_text(reply, "publicUrl", slice_of(terms->public_url));
+
+    json_object *servers = json_add_array(reply, "servers");
+    for (Service *s = NULL; (s = services_next(d->services, s));)
+        if (!service_server(s)->unlisted)
+            describe_server(s, json_add_object(servers, NULL));
+    return NULL;
+}
+
+static void describe_session(const Server *server, const PoolSession *s, json_object *out) {
+    const Session *session = pool_session_http(s);
+    const SessionInfo *info = session_info(session);
+    size_t n_calls = session_count_pending(session);
+    usec_t now = clock_now();
+    SessionIdText id;
+
+    json_put_text(out, "session", session_prefix(session, &id));
+    json_put_text(out, "server", slice_of(server->config.name));
+    json_put_text(out, "user", session_caller(session).user);
+    json_put_text(out, "address", slice_of(info->address));
+    json_put_text(out, "client", slice_of(info->client));
+    json_put_text(out, "transport", slice_of(info->transport == TRANSPORT_SSE ? "sse" : "http"));
+    json_put_text(out, "revision", slice_of(info->version));
+    json_put_int(out, "pid", pool_session_pid(s));
+    json_put_bool(out, "stream", session_is_listening(session));
+    json_put_int(out, "callsInFlight", (int64_t)n_calls);
+    json_put_seconds(out, "ageSeconds", now - info->began);
+    json_put_seconds(out, "idleSeconds", n_calls > 0 ? 0 : now - info->last_used);
+}
+
+static const char *command_sessions(void *daemon, json_object *request, json_object *reply,
+                                    ControlCall *call) {
+    const Services *services = ((PoolDaemon *)daemon)->services;
+    json_object *sessions = json_add_array(reply, "sessions");
+
+    for (Service *service = NULL; (service = services_next(services, service));)
+        for (PoolSession *s = NULL; (s = service_next_session(service, false, s));)
+            describe_session(service_server(service), s, json_add_object(sessions, NULL));
+    return NULL;
+}
+
+static const char *command_kill(void *daemon, json_object *request, json_object *reply,
+                                ControlCall *call) {
+    const Services *services = ((PoolDaemon *)daemon)->services;
+
+    for (Service *service = NULL; (service = services_next(services, service));)
+        for (PoolSession *s = NULL; (s = service_next_session(service, false, s));) {
+            Session *session = pool_session_http(s);
+            SessionIdText id;
+
+            if (!slice_equal(session_prefix(session, &id), json_get_bytes(request, "session")))
+                continue;
+            session_end(
+                session,
+                &(Ending){.message = "Connection closed: an administrator ended the session"});
+            return NULL;
+        }
+    return "the session has ended already";
+}
+
+/* It stops once its calls have finished. Whoever started the pool then starts the next. */
+static void restart_pool(Pool *pool) {
+    if (pool->restarting)
+        return;
+    pool->restarting = true;
+    alarm_set(&pool->restart, pool->n_calls > 0 ? POOL_RESTART_PATIENCE : 0);
+}
+
+static const char *command_restart(void *daemon, json_object *request, json_object *reply,
+                                   ControlCall *call) {
+    PoolDaemon *d = daemon;
+    Slice name = json_get_bytes(request, "server");
+    Service *service = services_find(d->services, name);
+
+    if (name.data && !service)
+        return "it has no such server";
+    if (service)
+        service_retire(service, "Connection closed: the server was restarted");
+    else
+        restart_pool(&d->pool);
+    return NULL;
+}
+
+static const char *command_reload(void *daemon, json_object *request, json_object *reply,
+                                  ControlCall *call) {
+    CLEANUP(pool_config_clear) PoolConfig config = {0};
+    PoolDaemon *d = daemon;
+
+    d->expect_files_until = 0;
+    if (!pool_read_request(d, request, MISSING_IS_WARNING, &config))
+        return d->configured ? "the file is refused, and the old configuration stays"
+                             : "the file is refused, so the pool serves nothing";
+
+    int r = pool_configure(d, &config);
+    return r < 0 ? strerror(-r) : NULL;
+}
+
+const ControlCommand pool_commands[] = {
+    {"status", true, command_status},
+    {"sessions", false, command_sessions},
+    {"kill", false, command_kill},
+    {"restart", false, command_restart},
+    {"reload", false, command_reload},
+    {"probe", false, probe_command},
+    {0},
+};

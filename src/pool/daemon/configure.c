@@ -1,0 +1,75 @@
+#include "pool/daemon/configure.h"
+
+#include "base/strv.h"
+#include "config/pool-source.h"
+
+bool pool_read_request(const PoolDaemon *d, json_object *request, Missing missing,
+                       PoolConfig *config) {
+    CLEANUP(document_clear) Document document = {0};
+    Report report = {.hide_warnings = json_get_bool(request, "checked")};
+    PoolOptions options = *d->options;
+
+    options.missing = missing;
+    if (pool_source_take(&document, request, &report))
+        pool_config_read(&document, &options, config);
+    return report.n_errors == 0;
+}
+
+static void remove_others(const PoolDaemon *d, const PoolConfig *config) {
+    for (Service *s = NULL; (s = services_next(d->services, s));) {
+        Server *server = service_server(s);
+
+        if (server->unlisted || pool_config_find(config, server->config.name))
+            continue;
+        server_log(server, LOG_INFO, " is removed");
+        service_unlist(s);
+        service_retire(s, "Connection closed: the server was removed");
+    }
+}
+
+static int add(const PoolDaemon *d, ServerConfig *wanted) {
+    Service *service;
+    int r = service_new(d->services, wanted, &service);
+
+    if (r == 0 && d->configured)
+        server_log(service_server(service), LOG_INFO, " is added");
+    return r;
+}
+
+static int update(Service *service, ServerConfig *wanted) {
+    Server *server = service_server(service);
+    const AccessConfig *access = &server->config.access;
+    bool same_process = server_config_same_process(&server->config, wanted);
+    bool same_users = access->only_allowed == wanted->access.only_allowed &&
+                      strv_equal(access->allow, wanted->access.allow);
+    int r = service_configure(service, wanted);
+
+    if (!same_users)
+        service_expel(service);
+    if (!same_process) {
+        server_log(server, LOG_INFO, " has changed: its processes stop as their calls finish");
+        service_retire(service, "Connection closed: the server's settings have changed");
+    }
+    return r;
+}
+
+int pool_configure(PoolDaemon *d, PoolConfig *config) {
+    int r = 0;
+
+    remove_others(d, config);
+    for (size_t i = 0; i < config->n_servers && r >= 0; i++) {
+        ServerConfig *wanted = &config->servers[i];
+        Service *service = services_find(d->services, slice_of(wanted->name));
+
+        r = service ? update(service, wanted) : add(d, wanted);
+    }
+
+    session_registry_set_replay_size(d->sessions, config->replay_size);
+    if (!d->configured && r >= 0)
+        services_load_sessions(d->services);
+    d->configured = true;
+    launcher_set_limits(d->launcher, config->max_processes, config->max_starts);
+    services_collect(d->services);
+    front_links_greet(&d->fronts);
+    return r;
+}

@@ -1,0 +1,75 @@
+/* mcp-relay-pool: holds the server processes and the sessions of one pool file. */
+#include <getopt.h>
+#include <stdio.h>
+#include <sysexits.h>
+
+#include "config/pool-source.h"
+#include "pool/daemon/pool-daemon.h"
+
+static const char usage[] =
+    "Usage: mcp-relay-pool [OPTIONS] [-- COMMAND ARGS...]\n"
+    "\n"
+    "Serves the servers of a pool file to mcp-relay-fcgi, on a socket passed by systemd.\n"
+    "\n"
+    "  --config FILE  the pool file; with neither this nor COMMAND, the pool waits\n"
+    "                 for 'mcp-relay reload' to hand it one\n"
+    "  --name NAME    the pool's name in the log, and the name of COMMAND's server\n"
+    "  --state DIR    where sessions are stored; without it, they end with the pool\n"
+    "  --checked      the caller has shown the file's warnings, and handles its \"relay\" key\n"
+    "  --help         show this text\n"
+    "  --version      show the version\n";
+
+static int serve(const char *path, const char *state, const PoolOptions *options) {
+    CLEANUP(pool_config_clear) PoolConfig config = {0};
+    Report report = {.hide_warnings = options->may_hold_front};
+    Document document = {.path = "the command line", .report = &report};
+
+    if (!path || pool_source_load(&document, path, &report))
+        pool_config_read(&document, options, &config);
+    document_clear(&document);
+    return report.n_errors > 0 ? EX_CONFIG : pool_run(options, state, &config);
+}
+
+int main(int argc, char **argv) {
+    static const struct option known[] = {
+        {"config", required_argument, NULL, 'c'},
+        {"name", required_argument, NULL, 'n'},
+        {"checked", no_argument, NULL, 'k'},
+        {"help", no_argument, NULL, 'h'},
+        {"version", no_argument, NULL, 'V'},
+        {"state", required_argument, NULL, 's'},
+        {0},
+    };
+    PoolOptions options = {.missing = MISSING_IS_WARNING, .name = "default"};
+    const char *path = NULL, *state = NULL;
+    char prefix[80];
+
+    for (int option; (option = getopt_long(argc, argv, "+h", known, NULL)) >= 0;)
+        switch (option) {
+        case 'c':
+            path = optarg;
+            break;
+        case 'n':
+            options.name = optarg;
+            break;
+        case 's':
+            state = optarg;
+            break;
+        case 'k':
+            options.may_hold_front = true;
+            break;
+        case 'h':
+            fputs(usage, stdout);
+            return EXIT_SUCCESS;
+        case 'V':
+            puts("mcp-relay-pool " PACKAGE_VERSION);
+            return EXIT_SUCCESS;
+        default:
+            return EX_USAGE;
+        }
+
+    options.command = optind < argc ? argv + optind : NULL;
+    snprintf(prefix, sizeof prefix, "pool %s", options.name);
+    log_open(prefix, true);
+    return path || options.command ? serve(path, state, &options) : pool_run(&options, state, NULL);
+}

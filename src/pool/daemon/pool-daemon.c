@@ -1,0 +1,172 @@
+#include "pool/daemon/pool-daemon.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include "base/daemon.h"
+#include "base/path.h"
+#include "pool/daemon/commands.h"
+#include "pool/daemon/configure.h"
+#include "pool/request/dispatch.h"
+#include "protocol/link/keeper-link.h"
+
+#define HANDOVER_TIME (10 * SECOND)
+#define LAST_MESSAGES_TIME (5 * SECOND)
+
+static void exit_if_done(void *daemon) {
+    const PoolDaemon *d = daemon;
+    siginfo_t info;
+
+    if (!d->pool.stopping || (d->stop_deadline.set &&
+                              (front_links_have_output(&d->fronts) || d->pool.leftovers.total > 0)))
+        return;
+    if (waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT) < 0)
+        loop_exit(0);
+}
+
+static void on_stop_deadline(Alarm *alarm) {
+    exit_if_done(CONTAINER_OF(alarm, PoolDaemon, stop_deadline));
+}
+
+static int on_child(sd_event_source *source, const struct signalfd_siginfo *info, void *daemon) {
+    PoolDaemon *d = daemon;
+
+    launcher_reap(d->launcher);
+    services_collect(d->services);
+    exit_if_done(d);
+    return 0;
+}
+
+static void stop(PoolDaemon *d) {
+    if (d->pool.stopping)
+        return;
+    d->pool.stopping = true;
+    session_registry_stop(d->sessions);
+    alarm_set(&d->stop_deadline, d->pool.restarting ? POOL_RESTART_PATIENCE : LAST_MESSAGES_TIME);
+    alarm_cancel(&d->pool.restart);
+    daemon_report_stopping();
+    listener_free(&d->listener);
+    for (Service *s = NULL; (s = services_next(d->services, s));)
+        service_stop(s, "Connection closed: " POOL_STOPPING);
+    exit_if_done(d);
+}
+
+static int on_stop_signal(sd_event_source *source, const struct signalfd_siginfo *info,
+                          void *daemon) {
+    stop(daemon);
+    return 0;
+}
+
+static void on_restart(Alarm *alarm) {
+    stop(CONTAINER_OF(alarm, PoolDaemon, pool.restart));
+}
+
+static void on_accepted(int fd, SocketRole role, void *daemon) {
+    if (role == SOCKET_SERVICE)
+        front_links_accept(&((PoolDaemon *)daemon)->fronts, fd);
+    else
+        control_accept(fd, role, pool_commands, daemon);
+}
+
+static void serve(void *daemon, Exchange *x, const LinkOpen *open, const Envelope *body) {
+    PoolDaemon *d = daemon;
+
+    dispatch(&d->pool, d->services, x, open, body);
+}
+
+static void write_catalog(void *daemon, Buffer *out) {
+    const PoolDaemon *d = daemon;
+    AUTO_BUFFER Buffer entries = {0};
+
+    if (!d->configured)
+        return;
+    for (Service *s = NULL; (s = services_next(d->services, s));) {
+        const Server *server = service_server(s);
+        CatalogEntry entry = {.name = server->config.name,
+                              .headers = server->config.access.header_env,
+                              .any_json = server_is_broadcast(server),
+                              .stateless = server->config.stateless};
+
+        memcpy(entry.paths, server->config.paths, sizeof entry.paths);
+        if (!server->unlisted)
+            buffer_append(&entries, (Slice){(char *)&entry, sizeof entry});
+    }
+    catalog_write(out,
+                  &(Catalog){(CatalogEntry *)entries.data, entries.size / sizeof(CatalogEntry)});
+    out->failed |= entries.failed;
+}
+
+static void describe(Buffer *line, void *daemon) {
+    const PoolDaemon *d = daemon;
+    const Slots *slots = launcher_slots(d->launcher);
+    unsigned n_servers = 0, n_failing = 0;
+
+    for (Service *s = NULL; (s = services_next(d->services, s));)
+        if (!service_server(s)->unlisted) {
+            n_servers++;
+            n_failing += server_processes_is_failing(service_processes(s));
+        }
+    if (d->configured)
+        buffer_printf(line, "Servers: %u (%u failing), processes: %d of %d, sessions: %zu",
+                      n_servers, n_failing, slots->load.used, slots->max,
+                      session_registry_count(d->sessions));
+    else
+        buffer_printf(line, "Not serving: " POOL_UNCONFIGURED);
+}
+
+/* Takes the keeper's path. */
+static int set_up(PoolDaemon *d, char *keeper_path, const char *state_folder, PoolConfig *config) {
+    Pool *pool = &d->pool;
+    int r = launcher_new(keeper_path, &d->launcher);
+
+    /* Servers run as our user. This keeps them out of our memory, and so out of each other's. */
+    if (prctl(PR_SET_DUMPABLE, 0) < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
+        return -errno;
+    /* SIGURG is the unit's KillSignal=. */
+    if (r < 0 || (r = loop_on_signal(SIGCHLD, on_child, d)) < 0 ||
+        (r = loop_on_signal(SIGURG, on_stop_signal, d)) < 0 ||
+        (r = alarm_init(&d->stop_deadline, on_stop_deadline)) < 0 ||
+        (r = alarm_init(&pool->restart, on_restart)) < 0 ||
+        (r = accounts_init(&pool->accounts, NULL)) < 0 ||
+        (r = session_registry_new(&pool->terms, &pool->leftovers, state_folder, &d->sessions)) < 0)
+        return r;
+    if (!(d->services = services_new(pool, d->launcher, d->sessions)))
+        return -ENOMEM;
+    d->expect_files_until = config ? 0 : clock_now() + HANDOVER_TIME;
+    return config ? pool_configure(d, config) : 0;
+}
+
+static void pool_daemon_clear(PoolDaemon *d) {
+    listener_free(&d->listener);
+    front_links_close(&d->fronts);
+    control_close_all();
+    services_free(&d->services);
+    session_registry_free(&d->sessions);
+    launcher_free(&d->launcher);
+    accounts_clear(&d->pool.accounts);
+    alarm_clear(&d->pool.restart);
+    alarm_clear(&d->stop_deadline);
+    loop_close();
+}
+
+int pool_run(const PoolOptions *options, const char *state_folder, PoolConfig *config) {
+    static const FrontLinkOps ops = {serve, write_catalog, exit_if_done};
+    CLEANUP(pool_daemon_clear)
+    PoolDaemon d = {.pool = {.name = options->name, .terms.max_message_size = 32 * MIB},
+                    .options = options};
+    AUTO_FREE char *keeper_path = NULL;
+
+    front_links_init(&d.fronts, &d.pool.terms, &ops, &d);
+    backlog_init(&d.pool.leftovers, NULL);
+    if (path_find_program(KEEPER_PROGRAM, &keeper_path) < 0 || daemon_open(on_stop_signal, &d) < 0)
+        return EXIT_FAILURE;
+
+    int r = set_up(&d, TAKE_PTR(keeper_path), state_folder, config);
+    if (r < 0)
+        log_errno(r, "cannot set up the pool");
+    if (r < 0 || listener_new(on_accepted, &d, &d.listener) < 0)
+        return EXIT_FAILURE;
+    return daemon_run(describe, &d);
+}

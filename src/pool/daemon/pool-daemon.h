@@ -1,0 +1,32 @@
+/* The pool as a program: its parts, and its start and end. */
+#pragma once
+
+#include "base/listener.h"
+#include "config/pool-config.h"
+#include "exchange/front-link.h"
+#include "pool/service/service.h"
+
+typedef struct PoolDaemon {
+    Pool pool;
+    const PoolOptions *options;
+    bool configured;
+    usec_t expect_files_until; /* while it starts, and root has yet to hand them over */
+
+    Listener *listener;
+    FrontLinks fronts;
+    Launcher *launcher;
+    SessionRegistry *sessions;
+    Services *services;
+    Alarm stop_deadline; /* set while we wait for clients to take their last messages */
+} PoolDaemon;
+
+/*
+ * Serves until told to stop and every process is gone. Returns the exit status. With no `config`,
+ * it waits for a reload.
+ */
+int pool_run(const PoolOptions *options, const char *state_folder, PoolConfig *config);
+
+/* How long a restart waits for calls, and then for clients to take their last messages. */
+#define POOL_RESTART_PATIENCE (30 * SECOND)
+
+#define POOL_UNCONFIGURED "it has no valid configuration; see 'mcp-relay check'"

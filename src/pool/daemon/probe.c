@@ -1,0 +1,288 @@
+/* The probe is a client like any other, so it finds the server's era as a session would. */
+#include "pool/daemon/probe.h"
+
+#include <errno.h>
+
+#include "base/text.h"
+#include "era/client-message.h"
+#include "pool/daemon/configure.h"
+#include "pool/service/worker.h"
+#include "protocol/json/json-text.h"
+#include "protocol/mcp/jsonrpc.h"
+#include "protocol/mcp/revision.h"
+
+#define TOOLS_MAX 10000
+#define PAGES_MAX 100
+#define ANSWER_TIME (30 * SECOND)
+
+/* A broadcast server need not speak MCP, so it only has to stay alive for this long. */
+#define SILENT_TIME SECOND
+
+typedef struct Probe {
+    ControlCall *call;
+    json_object *reply, *tools;
+    Process *process; /* under broadcast, in the place of the next three */
+    Group *group;
+    Client *client;
+    Worker *worker;
+    unsigned n_pages;
+    Buffer answer; /* to its latest call, until `next` has read it */
+    Task next;
+    Buffer failure; /* in the relay's words */
+    Buffer errors;
+    Alarm deadline;
+} Probe;
+
+static void probe_free(Probe *p) {
+    if (p->worker)
+        translator_fail(worker_translator(p->worker), &(Ending){.message = "The probe is over"});
+    worker_free(&p->worker);
+    if (p->client && client_group(p->client))
+        client_leave(p->client);
+    client_free(&p->client);
+    group_free(&p->group);
+    process_stop(&p->process);
+    task_cancel(&p->next);
+    alarm_clear(&p->deadline);
+    buffer_clear(&p->answer);
+    buffer_clear(&p->failure);
+    buffer_clear(&p->errors);
+    free(p);
+}
+
+/* `failure` is absent if all went well. */
+static void probe_finish(Probe *p, Slice failure) {
+    json_put_bool(p->reply, "ok", !failure.data);
+    if (failure.data) {
+        json_object *lines = json_add_array(p->reply, "stderr");
+
+        json_put_text(p->reply, "failure", slice_head(failure, 500));
+        for (Slice rest = buffer_slice(&p->errors), line; slice_split(&rest, '\n', &line);)
+            json_append(lines, json_object_new_string_len(line.data, (int)line.size));
+    }
+    control_finish(p->call);
+    probe_free(p);
+}
+
+static int probe_send(Probe *p, Slice text) {
+    CLEANUP(envelope_free) Envelope *envelope = envelope_new();
+    Translator *t = worker_translator(p->worker);
+    Call *call;
+
+    if (!envelope || !text.data || envelope_feed(envelope, text) < 0 ||
+        envelope_finish(envelope) < 0)
+        return -ENOMEM;
+
+    Message m = envelope_message(envelope, 0);
+    if (m.kind != MESSAGE_REQUEST) {
+        client_message_take(p->client, &m);
+        return 0;
+    }
+    if ((m.method == METHOD_INITIALIZE && !client_keep_handshake(p->client, &m)) ||
+        client_request_prepare(t, p->client, &m) < 0 ||
+        !(call = call_new(translator_backend(t), p->client, &m, SLICE_NONE, p)))
+        return -ENOMEM;
+    client_request_forward(call, &m);
+    return 0;
+}
+
+static void ask_for_tools(Probe *p, Slice cursor) {
+    AUTO_BUFFER Buffer request = {0};
+
+    buffer_printf(&request, "{\"jsonrpc\":\"2.0\",\"id\":1,\"method\":\"tools/list\",\"params\":{");
+    json_write_member(&request, "cursor", cursor);
+    buffer_append(&request, SLICE("}}"));
+    alarm_set(&p->deadline, ANSWER_TIME);
+    if (p->failure.size > 0)
+        probe_finish(p, buffer_slice(&p->failure));
+    else if (request.failed || probe_send(p, buffer_slice(&request)) < 0)
+        probe_finish(p, SLICE(CALL_NO_MEMORY));
+}
+
+static void on_greeting(Probe *p, Slice result) {
+    char storage[64];
+
+    json_put_seconds(p->reply, "startSeconds", process_age(worker_process(p->worker)));
+    json_put_text(
+        p->reply, "revision",
+        translator_is_modern(worker_translator(p->worker))
+            ? SLICE(REVISION_STATELESS)
+            : json_string_content(json_find(result, "protocolVersion"), storage, sizeof storage));
+    p->tools = json_add_array(p->reply, "tools");
+    if (!json_find(json_find(result, "capabilities"), "tools").data)
+        probe_finish(p, SLICE_NONE);
+    else if (probe_send(p, SLICE(JSONRPC_INITIALIZED)) < 0)
+        probe_finish(p, SLICE(CALL_NO_MEMORY));
+    else
+        ask_for_tools(p, SLICE_NONE);
+}
+
+static void on_tools(Probe *p, Slice result) {
+    Slice tools = json_find(result, "tools"), cursor = json_find(result, "nextCursor");
+    Slice rest = json_is_array(tools) ? json_inside(tools) : SLICE_NONE;
+
+    for (Slice tool; json_length(p->tools) < TOOLS_MAX && (tool = json_take_token(&rest)).data;) {
+        AUTO_BUFFER Buffer name = {0};
+        char storage[256];
+
+        text_write_escaped(&name,
+                           json_string_content(json_find(tool, "name"), storage, sizeof storage));
+        json_append(p->tools, json_object_new_string(buffer_string(&name)));
+    }
+    if (json_is_string(cursor) && ++p->n_pages < PAGES_MAX)
+        ask_for_tools(p, cursor);
+    else
+        probe_finish(p, SLICE_NONE);
+}
+
+static void read_answer(Task *task) {
+    Probe *p = CONTAINER_OF(task, Probe, next);
+    AUTO_BUFFER Buffer text = p->answer;
+    Slice answer = text.failed ? SLICE_NONE : buffer_slice(&text);
+    Slice result = json_find(answer, "result"), error = json_find(answer, "error");
+
+    p->answer = (Buffer){0};
+    if (result.data)
+        (p->tools ? on_tools : on_greeting)(p, result);
+    else if (error.data)
+        probe_finish(p, error);
+    else
+        probe_finish(p, p->failure.size > 0 ? buffer_slice(&p->failure) : SLICE(CALL_NO_MEMORY));
+}
+
+static bool on_answer(void *probe, Call *call, const Answer *answer) {
+    rope_write(&((Probe *)probe)->answer, answer->reply);
+    return true;
+}
+
+static void on_call_ended(void *probe, Call *call, Outcome outcome, const char *cause) {
+    Probe *p = probe;
+
+    if (cause) {
+        buffer_clear(&p->answer);
+        buffer_append(&p->failure, slice_of(cause));
+    }
+    task_run_this_turn(&p->next);
+}
+
+static void on_notify(void *probe, Subject subject, Call *call, const Rope *notification) {
+}
+
+static Reach on_ask(void *probe, Call *call, const Rope *request) {
+    return REACH_NO_STREAM;
+}
+
+/* An answer that has come just before still counts. */
+static void on_worker_lost(void *probe, Worker *w, const Ending *ending) {
+    Probe *p = probe;
+
+    translator_fail(worker_translator(w), ending);
+    if (p->failure.size == 0)
+        buffer_append(&p->failure, slice_of(ending->message));
+    if (p->failure.failed)
+        probe_finish(p, SLICE(CALL_NO_MEMORY));
+    else
+        read_answer(&p->next);
+}
+
+static int start_as_client(Probe *p, Service *service) {
+    static const ClientOps client_ops = {on_answer, on_notify, on_ask, .call_ended = on_call_ended};
+    static const WorkerOps worker_ops = {.lost = on_worker_lost};
+    AUTO_BUFFER Buffer initialize = {0};
+
+    if (!(p->group =
+              group_new(upstream_context(service_upstream(service)), SHARING_NONE, false, p)) ||
+        !(p->client = client_new(SLICE("probe"), false, &client_ops, p)))
+        return -ENOMEM;
+    client_join(p->group, p->client);
+
+    int r = worker_new(service, p->group, NULL, &worker_ops, p, &p->worker);
+    if (r < 0)
+        return r;
+    process_keep_stderr(worker_process(p->worker), &p->errors);
+    jsonrpc_write_initialize(&initialize, 1, REVISION_LATEST);
+    return initialize.failed ? -ENOMEM : probe_send(p, buffer_slice(&initialize));
+}
+
+static void on_broadcast_line(void *probe, LineKind kind, LineReader *line) {
+}
+
+static void on_broadcast_ended(void *probe, const Ending *ending) {
+    probe_finish(probe, slice_of(ending->message));
+}
+
+static void on_broadcast_executed(void *probe) {
+    alarm_set(&((Probe *)probe)->deadline, SILENT_TIME);
+}
+
+static int start_broadcast(Probe *p, Service *service) {
+    static const ProcessOps ops = {on_broadcast_line, on_broadcast_ended,
+                                   .executed = on_broadcast_executed};
+    int r = process_new(service_processes(service), &(Tenant){0}, &ops, p, &p->process);
+
+    if (r == 0)
+        process_keep_stderr(p->process, &p->errors);
+    return r;
+}
+
+static void on_deadline(Alarm *alarm) {
+    Probe *p = CONTAINER_OF(alarm, Probe, deadline);
+
+    probe_finish(p, p->process ? SLICE_NONE : SLICE("It did not answer tools/list"));
+}
+
+/* A probe must not cost anyone their session. */
+static bool has_room(const Slots *slots) {
+    return slots->load.used - slots->load.stopping < slots->max;
+}
+
+static bool will_do(Service *service, const ServerConfig *wanted) {
+    const ServerProcesses *processes = service_processes(service);
+    const ServerConfig *config = &service_server(service)->config;
+
+    return has_room(server_processes_slots(processes)) &&
+           server_config_same_process(config, wanted) &&
+           config->start_timeout == wanted->start_timeout &&
+           !server_processes_is_backing_off(processes);
+}
+
+/* The one in effect, if it is the same and has room, so that the two share one first start. */
+static int find_or_make_service(Services *services, ServerConfig *wanted, Service **service) {
+    if ((*service = services_find(services, slice_of(wanted->name))) && will_do(*service, wanted))
+        return 0;
+
+    int r = service_new(services, wanted, service);
+    if (r == 0)
+        service_unlist(*service);
+    return r;
+}
+
+const char *probe_command(void *daemon, json_object *request, json_object *reply,
+                          ControlCall *call) {
+    CLEANUP(pool_config_clear) PoolConfig config = {0};
+    const PoolDaemon *d = daemon;
+    ServerConfig *wanted = NULL;
+
+    if (!pool_read_request(d, request, MISSING_IS_FINE, &config) ||
+        !(wanted = pool_config_find(&config, json_get_string(request, "server"))))
+        return "it cannot use the file";
+    if (!has_room(launcher_slots(d->launcher)))
+        return "it has no room for another process (maxProcesses)";
+
+    Probe *p = malloc(sizeof *p);
+    Service *service;
+    int r;
+    if (!p)
+        return strerror(ENOMEM);
+    *p = (Probe){.call = call, .reply = reply};
+    task_init(&p->next, read_answer);
+    if ((r = alarm_init(&p->deadline, on_deadline)) < 0 ||
+        (r = find_or_make_service(d->services, wanted, &service)) < 0 ||
+        (r = (server_is_broadcast(service_server(service)) ? start_broadcast
+                                                           : start_as_client)(p, service)) < 0) {
+        probe_free(p);
+        return process_explain(r);
+    }
+    control_defer(call);
+    return NULL;
+}

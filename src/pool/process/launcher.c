@@ -1,0 +1,231 @@
+#include <errno.h>
+
+#include "pool/process/process-private.h"
+
+/*
+ * A client pauses between its first requests, and would need a second start if it lost its process
+ * then. So a process is safe for a moment after each use, and for longer after a handshake.
+ */
+#define GRACE (500 * MSEC)
+#define GRACE_AFTER_HANDSHAKE (3 * SECOND)
+
+/* How long a start waits for processes that are idle again and again, but never for long. */
+#define PATIENCE (4 * SECOND)
+#define RETRY_INTERVAL (50 * MSEC)
+
+/* The slots that keep the server from starting a process for the user, or NULL. */
+static Slots *full_slots(ServerProcesses *server, Account *account) {
+    Slots *pool = &server->launcher->slots;
+
+    if (slot_count_user_is_full(server, account))
+        return &account->slots;
+    return server->slots.load.used >= server->slots.max ? &server->slots
+           : pool->load.used >= pool->max               ? pool
+                                                        : NULL;
+}
+
+static bool is_users(const Slots *slots, const Account *account) {
+    return account && slots == &account->slots;
+}
+
+/* A process with something to lose gives way to another user only if its own user has more. */
+static bool may_give_way(const Process *p, const Slots *full, const Account *to) {
+    const Account *own = p->tenant.account;
+    bool in_pool = full == &p->siblings->launcher->slots;
+
+    if (!in_pool && full != &p->siblings->slots)
+        return is_users(full, own) && !p->has_served_others;
+    if (p->use != USE_WORK || !own || !to || own->whole == to->whole)
+        return true;
+
+    const Slots *theirs = &(in_pool ? own->whole : own)->slots,
+                *ours = &(in_pool ? to->whole : to)->slots;
+    return theirs->load.used - theirs->load.stopping > ours->load.used + ours->claimed;
+}
+
+static bool is_past_grace(const Process *p, usec_t now) {
+    return p->is_spare ||
+           now - p->since >= (p->use == USE_HANDSHAKE ? GRACE_AFTER_HANDSHAKE : GRACE);
+}
+
+/*
+ * A spare, or else the least recently used, first among those with nothing to lose. `now` is 0 to
+ * ignore grace.
+ */
+static Process *find_one_to_stop(Launcher *l, const Slots *full, const Account *account,
+                                 usec_t now) {
+    Process *worker = NULL, *spare;
+
+    LIST_FOREACH(ServerProcesses, server, &l->servers, node)
+        if ((full == &l->slots || full == &server->slots) &&
+            (spare = spares_newest(&server->spares)))
+            return spare;
+
+    LIST_FOREACH(Process, p, &l->idle, launcher_node) {
+        if (!may_give_way(p, full, account) || (now && !is_past_grace(p, now)))
+            continue;
+        if (p->use != USE_WORK)
+            return p;
+        worker = worker ?: p;
+    }
+    return worker;
+}
+
+static int refuse(ServerProcesses *server, const Slots *full, const Account *account) {
+    if (is_users(full, account)) {
+        server_warn(
+            server->server,
+            "a client is turned away: all %d processes of its user are busy (maxProcessesPerUser)",
+            full->load.used);
+        return -EUSERS;
+    }
+    server_warn(server->server,
+                "a client is turned away: all %d processes are busy (maxProcesses%s)", full->max,
+                full == &server->slots ? "" : " at the top of the pool file");
+    return -EBUSY;
+}
+
+static int look_for_room(ServerProcesses *server, Account *account) {
+    Slots *full = full_slots(server, account);
+
+    if (!full || full->load.starting > 0 || full->load.stopping > 0 ||
+        find_one_to_stop(server->launcher, full, account, 0))
+        return 0;
+    return refuse(server, full, account);
+}
+
+int process_new(ServerProcesses *all, const Tenant *tenant, const ProcessOps *ops, void *owner,
+                Process **process) {
+    int r = look_for_room(all, tenant->account) ?: process_make(all, tenant, ops, owner, process);
+
+    if (r == 0)
+        slot_count_enqueue(*process);
+    return r;
+}
+
+int process_new_or_spare(ServerProcesses *all, const Tenant *tenant, const ProcessOps *ops,
+                         void *owner, Process **process) {
+    Process *spare = spares_take(&all->spares, tenant, ops, owner);
+
+    if (!spare)
+        return process_new(all, tenant, ops, owner, process);
+    *process = spare;
+    return 0;
+}
+
+const char *process_explain(int error) {
+    return error == -EBUSY ? "All processes for this server are busy (maxProcesses)"
+           : error == -EUSERS
+               ? "All of this user's processes for this server are busy (maxProcessesPerUser)"
+               : strerror(-error);
+}
+
+static void evict(Process *idle) {
+    process_server(idle)->stats.evictions += !idle->is_spare;
+    server_log(process_server(idle), LOG_INFO,
+               "[%d] is idle, and is stopped to make room (maxProcesses)", (int)idle->pid);
+    process_end(idle, &(Ending){.message = "Connection closed: the server's process was idle, "
+                                           "and was stopped to make room (maxProcesses)",
+                                .at_limit = idle->is_spare});
+}
+
+static void make_room(Launcher *l, Process *p, Slots *full, usec_t now) {
+    bool impatient = full->load.starting == 0 && now - MAX(p->since, full->last_change) >= PATIENCE;
+
+    if (full->load.stopping <= full->promised && !full->stuck) {
+        Process *idle = find_one_to_stop(l, full, p->tenant.account, impatient ? now : 0);
+
+        if (idle && is_past_grace(idle, now))
+            evict(idle);
+    }
+
+    if (full->load.stopping > full->promised) {
+        full->promised++;
+        l->slots.promised += full != &l->slots;
+        p->siblings->slots.promised += is_users(full, p->tenant.account);
+        p->siblings->slots.claimed += full == &l->slots;
+        if (p->tenant.account) {
+            p->tenant.account->slots.claimed++;
+            p->tenant.account->whole->slots.claimed++;
+        }
+    } else if (impatient && full->load.stopping == 0) {
+        process_end(
+            p, &(Ending){.message = process_explain(refuse(p->siblings, full, p->tenant.account)),
+                         .at_limit = true});
+    } else {
+        full->stuck = true;
+        alarm_set(&l->retry, RETRY_INTERVAL);
+    }
+}
+
+/* Whether room in the pool would be of no use to one more start, so that none is made for it. */
+static bool waits_for_its_own(const ServerProcesses *server) {
+    const Slots *slots = &server->slots;
+
+    /* A first start may fill a package cache, which a second one would corrupt. */
+    if (!server->starts.proven && slots->load.untried + slots->claimed > 0)
+        return true;
+    return slots->claimed > 0 && slots->load.used + slots->claimed >= slots->max;
+}
+
+static bool waits_for_its_users(const Process *p) {
+    const Account *account = p->tenant.account;
+    int max = (int)process_server(p)->config.access.max_processes;
+
+    return account && max > 0 && account->slots.claimed > 0 &&
+           account->slots.load.used - account->slots.promised + account->slots.claimed >= max;
+}
+
+static bool has_queued_start(const Launcher *l, const ServerProcesses *server) {
+    LIST_FOREACH(Process, p, &l->queue, launcher_node)
+        if (p->siblings == server)
+            return true;
+    return false;
+}
+
+static void launcher_start_a_spare(Launcher *l) {
+    const Load *load = &l->slots.load;
+    ServerProcesses *chosen = NULL;
+
+    if (load->booting + load->booting_spares >= MAX(l->max_starts / 2, 1))
+        return;
+    LIST_FOREACH(ServerProcesses, server, &l->servers, node)
+        if (spares_are_short(&server->spares) && !full_slots(server, NULL) &&
+            !waits_for_its_own(server) && !has_queued_start(l, server) &&
+            (!chosen || server->spares.count < chosen->spares.count))
+            chosen = server;
+    if (chosen) {
+        spares_add(&chosen->spares);
+        launcher_schedule(l);
+    }
+}
+
+void launcher_pass(Task *task) {
+    Launcher *l = CONTAINER_OF(task, Launcher, pass);
+    usec_t now = clock_now();
+
+    l->slots.promised = l->slots.stuck = 0;
+    LIST_FOREACH(ServerProcesses, server, &l->servers, node)
+        server->slots.promised = server->slots.claimed = server->slots.stuck = 0;
+    LIST_FOREACH(Process, p, &l->queue, launcher_node)
+        slot_count_forget_promises(p->tenant.account);
+
+    LIST_FOREACH(Process, p, &l->queue, launcher_node) {
+        ServerProcesses *server = p->siblings;
+        Slots *full = full_slots(server, p->tenant.account);
+
+        if (start_history_is_backing_off(&server->starts)) {
+            process_end(p, &(Ending){.message = server->starts.failure, .failed_start = true});
+        } else if (waits_for_its_own(server) || waits_for_its_users(p)) {
+            continue;
+        } else if (full) {
+            make_room(l, p, full, now);
+        } else if (l->slots.load.booting < l->max_starts) {
+            /* One a turn, because each takes a fork. */
+            process_launch(p);
+            launcher_schedule(l);
+            return;
+        }
+    }
+    launcher_start_a_spare(l);
+}

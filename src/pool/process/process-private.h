@@ -1,0 +1,133 @@
+#pragma once
+
+#include "base/channel.h"
+#include "pool/process/server-processes.h"
+#include "pool/process/start-history.h"
+#include "pool/process/stderr-log.h"
+
+typedef enum ProcessState {
+    PROCESS_QUEUED,   /* waits for the launcher; its input is kept */
+    PROCESS_STARTING, /* has not yet shown that it works */
+    PROCESS_RUNNING,
+    PROCESS_STOPPING,
+} ProcessState;
+
+struct Process {
+    ServerProcesses *siblings;
+    List server_node;
+    const ProcessOps *ops;
+    void *owner;
+    Tenant tenant;
+    ProcessState state;
+    ProcessUse use;
+    bool has_worked; /* it got as far as PROCESS_RUNNING */
+    bool is_spare;
+    bool has_served_others; /* than the user that it is charged to */
+    Load load;
+    pid_t pid;
+    usec_t executed;
+    TableEntry keeper;
+    List launcher_node; /* in the queue, or among the idle */
+    usec_t since;       /* it has been in that list */
+    Timer timer;        /* for the start, and later for idleness */
+    Timer silence;
+    Timer boot;     /* runs while it holds a slot for starts */
+    Buffer cleanup; /* orders for a second keeper, should the first be killed */
+    Channel input, output, lifeline;
+    LineReader reader;
+    StderrLog errors;
+};
+
+/* Processes that are started ahead, and to which nothing has been written. */
+typedef struct Spares {
+    List all; /* the oldest first */
+    unsigned count;
+    Alarm rest; /* set while no new one is started, because the last one ended by itself */
+    Backoff backoff;
+} Spares;
+
+struct ServerProcesses {
+    Launcher *launcher;
+    List node;
+    Server *server;
+    List all; /* in any state */
+    Slots slots;
+    Spares spares;
+    StartHistory starts;
+    TimerQueue starting, idle, idle_after_lists;
+};
+
+struct Launcher {
+    char *keeper_path;
+    List servers;  /* of ServerProcesses */
+    Table keepers; /* of Process, by pid */
+    Slots slots;
+    int max_starts;
+    List queue;
+    List idle; /* the least recently used first */
+    Task pass, kill_orphans;
+    Alarm retry;
+    TimerQueue silent, booting, booting_spares;
+};
+
+static inline Server *process_server(const Process *p) {
+    return p->siblings->server;
+}
+
+/* slot-count.c: a process tells of each change in its life. */
+
+/* Has the launcher look at its queue and at the spares again. */
+void launcher_schedule(Launcher *l);
+
+void slot_count_enqueue(Process *p);
+void slot_count_note_change(Process *p);
+void slot_count_note_idle(Process *p, bool idle);
+void slot_count_release(Process *p);
+void slot_count_forget_promises(Account *account);
+
+/* `account` may be NULL. */
+bool slot_count_user_is_full(const ServerProcesses *all, const Account *account);
+
+/* process.c */
+
+/* It is in no queue yet. */
+int process_make(ServerProcesses *all, const Tenant *tenant, const ProcessOps *ops, void *owner,
+                 Process **process);
+void process_launch(Process *p);
+
+/* Tells its owner. */
+void process_end(Process *p, const Ending *ending);
+
+/* Gives a spare its first real owner. */
+void process_claim(Process *p, Account *account, const ProcessOps *ops, void *owner);
+
+void process_reaped(Process *p, int keeper_status);
+void process_on_start_timeout(Timer *timer);
+void process_on_idle_timeout(Timer *timer);
+void process_on_booted(Timer *timer);
+void process_on_silence(Timer *timer);
+
+/* spares.c */
+
+int spares_init(Spares *s);
+void spares_clear(Spares *s);
+
+/* The oldest, or NULL if there is none that will do for the tenant. */
+Process *spares_take(Spares *s, const Tenant *tenant, const ProcessOps *ops, void *owner);
+
+/* Stops all but that many. */
+void spares_trim(Spares *s, unsigned keep);
+
+/* Stops all, and has new ones started as soon as may be. */
+void spares_renew(Spares *s);
+
+bool spares_are_short(Spares *s);
+
+/* Starts one at once, in a slot that is known to be free. */
+void spares_add(Spares *s);
+Process *spares_newest(Spares *s);
+void spares_on_booted(Timer *timer);
+
+/* launcher.c */
+
+void launcher_pass(Task *task);

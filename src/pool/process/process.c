@@ -1,0 +1,432 @@
+#include <errno.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/wait.h>
+
+#include "base/path.h"
+#include "base/spawn.h"
+#include "base/strv.h"
+#include "pool/process/keeper-spawn.h"
+#include "pool/process/process-private.h"
+#include "protocol/link/keeper-link.h"
+
+#define LOGGED_LINE_MAX 300
+
+static size_t line_limit(const Process *p) {
+    return process_server(p)->pool->terms.max_message_size;
+}
+
+static void process_free(Process *p) {
+    timer_stop(&p->boot);
+    slot_count_release(p);
+    buffer_clear(&p->cleanup);
+    list_remove(&p->server_node);
+    table_remove(&p->siblings->launcher->keepers, &p->keeper);
+    timer_stop(&p->timer);
+    timer_stop(&p->silence);
+    channel_close(&p->input);
+    channel_close(&p->output);
+    channel_close(&p->lifeline);
+    stderr_log_close(&p->errors);
+    line_reader_clear(&p->reader);
+    account_unref(&p->tenant.account);
+    strv_clear(&p->tenant.env);
+    free(p);
+}
+
+void process_stop(Process **process) {
+    Process *p = TAKE_PTR(*process);
+
+    if (!p || p->state == PROCESS_STOPPING)
+        return;
+    if (p->state == PROCESS_QUEUED) {
+        process_free(p);
+        return;
+    }
+
+    p->state = PROCESS_STOPPING;
+    p->errors.tail = NULL;
+    timer_stop(&p->boot);
+    slot_count_note_change(p);
+    timer_stop(&p->timer);
+    timer_stop(&p->silence);
+    channel_close(&p->input);
+    channel_close(&p->lifeline);
+    /* Its output is read to the end, or it would get SIGPIPE for what it still writes. */
+    channel_pause(&p->output, false);
+    channel_pause(&p->errors.channel, false);
+}
+
+void process_end(Process *p, const Ending *ending) {
+    p->ops->ended(p->owner, ending);
+}
+
+/* `detail` is for the log alone. */
+static void process_fail_start(Process *p, const char *cause, const char *detail) {
+    server_log(process_server(p), LOG_ERR, ": cannot start: %s%s", cause, detail);
+    start_history_note_failure(&p->siblings->starts, process_server(p), cause, p->tenant.env);
+    process_end(
+        p,
+        &(Ending){.message = p->siblings->starts.failure, .crashed = true, .failed_start = true});
+}
+
+static bool is_on_trial(const Process *p) {
+    return p->state != PROCESS_STOPPING && p->ops->is_on_trial && p->ops->is_on_trial(p->owner);
+}
+
+/* `event` continues the sentence "It ...". */
+static void process_lost_with(Process *p, int priority, const char *event, bool on_trial) {
+    char text[320];
+
+    if (p->state == PROCESS_STOPPING)
+        return;
+    /* A spare that exits later may have an idle limit of its own, so that is no failed start. */
+    if (p->state == PROCESS_STARTING && !on_trial && (!p->is_spare || timer_running(&p->boot))) {
+        snprintf(text, sizeof text, "it %s", event);
+        process_fail_start(p, text, "");
+        return;
+    }
+    server_log(process_server(p), priority, "[%d] %s%s", (int)p->pid, event,
+               on_trial ? " after server/discover" : "");
+    if (priority <= LOG_WARNING && !on_trial) {
+        snprintf(text, sizeof text, "A process %s", event);
+        stats_note_error(&process_server(p)->stats, text);
+    }
+    snprintf(text, sizeof text, "Connection closed: server \"%s\" %s",
+             process_server(p)->config.name, event);
+    process_end(p, &(Ending){.message = text, .crashed = priority <= LOG_WARNING});
+}
+
+static void process_lost(Process *p, int priority, const char *event) {
+    process_lost_with(p, priority, event, is_on_trial(p));
+}
+
+static void process_take_line(Process *p, LineKind kind) {
+    if (kind == LINE_INCOMPLETE)
+        return;
+    if (p->state != PROCESS_STOPPING &&
+        (kind == LINE_TOO_LARGE || line_reader_text(&p->reader).size > 0))
+        p->ops->line(p->owner, kind, &p->reader);
+    line_reader_clear(&p->reader);
+}
+
+static void process_on_output(Channel *c, Slice bytes) {
+    Process *p = CONTAINER_OF(c, Process, output);
+
+    while (bytes.size > 0 && p->state != PROCESS_STOPPING)
+        process_take_line(p, line_reader_feed(&p->reader, &bytes, line_limit(p)));
+}
+
+/* An exit is heard of in any order with the last output, which may hold a reply. */
+static void process_read_last_words(Process *p) {
+    stderr_log_drain(&p->errors);
+    channel_drain(&p->output);
+    process_take_line(p, line_reader_finish(&p->reader, line_limit(p)));
+}
+
+static void process_expect_exit(Process *p) {
+    if (p->state != PROCESS_STOPPING && !timer_running(&p->silence))
+        timer_start(&p->silence, &p->siblings->launcher->silent);
+}
+
+static void process_on_output_closed(Channel *c, int error) {
+    process_expect_exit(CONTAINER_OF(c, Process, output));
+}
+
+static void process_on_input_closed(Channel *c, int error) {
+    process_expect_exit(CONTAINER_OF(c, Process, input));
+}
+
+void process_on_silence(Timer *timer) {
+    Process *p = CONTAINER_OF(timer, Process, silence);
+
+    channel_drain(&p->lifeline);
+    process_read_last_words(p);
+    process_lost(p, LOG_WARNING,
+                 channel_is_open(&p->output) ? "closed its standard input"
+                                             : "closed its standard output");
+}
+
+static void process_fail_exec(Process *p, const KeeperReport *report) {
+    const ServerConfig *config = &process_server(p)->config;
+    const char *search = strv_env_get(config->env, SLICE("PATH"));
+    AUTO_BUFFER Buffer cause = {0}, detail = {0};
+
+    if (report->event == KEEPER_BAD_FOLDER) {
+        buffer_printf(&cause, "its cwd: %s", strerror(report->value));
+        buffer_printf(&detail, " (%s)", config->cwd);
+    } else if (report->event == KEEPER_BAD_TMP) {
+        buffer_printf(&cause, "its ${process.tmp}: %s", strerror(report->value));
+    } else {
+        buffer_printf(&cause, "its command: %s", strerror(report->value));
+        buffer_printf(&detail, " (command \"%s\", PATH=%s)", config->argv[0],
+                      search ? search : PATH_DEFAULT);
+    }
+    process_fail_start(p, buffer_string(&cause), buffer_string(&detail));
+}
+
+static void process_on_report(Process *p, const KeeperReport *report) {
+    ExitText text;
+
+    if (report->event == KEEPER_STARTED) {
+        p->pid = p->errors.pid = report->value;
+        p->executed = clock_now();
+        /* Not before, so that every line can be logged with the pid. */
+        channel_pause(&p->errors.channel, false);
+        server_log(process_server(p), LOG_INFO, "[%d] started%s", (int)p->pid,
+                   p->is_spare ? " as a spare" : "");
+        if (p->ops->executed)
+            p->ops->executed(p->owner);
+    } else if (report->event == KEEPER_EXITED) {
+        process_read_last_words(p);
+        process_lost(p, LOG_WARNING, exit_describe(report->value, &text));
+    } else
+        process_fail_exec(p, report);
+}
+
+static void process_on_lifeline(Channel *c, Slice bytes) {
+    Process *p = CONTAINER_OF(c, Process, lifeline);
+    KeeperReport reports[2]; /* all that a keeper ever writes */
+
+    /* Copied first: reading another channel overwrites the bytes. */
+    bytes = slice_head(bytes, sizeof reports);
+    slice_copy_to(reports, bytes);
+    for (size_t i = 0; i < bytes.size / sizeof *reports && p->state != PROCESS_STOPPING; i++)
+        process_on_report(p, &reports[i]);
+}
+
+static void process_on_lifeline_closed(Channel *c, int error) {
+    /* The keeper has ended, and process_reaped() will know how. */
+}
+
+/* The process keeps its slot meanwhile, so that what it has left is gone before the next starts. */
+static bool process_clean_up_for_keeper(Process *p) {
+    Launcher *launcher = p->siblings->launcher;
+    pid_t keeper = keeper_spawn_stand_in(launcher->keeper_path, &p->cleanup);
+
+    buffer_clear(&p->cleanup);
+    if (keeper < 0) {
+        server_log(process_server(p), LOG_ERR, "[%d] cannot be cleaned up after: %s", (int)p->pid,
+                   strerror(-keeper));
+        return false;
+    }
+    table_remove(&launcher->keepers, &p->keeper);
+    table_insert(&launcher->keepers, &p->keeper, keeper);
+    return true;
+}
+
+void process_reaped(Process *p, int keeper_status) {
+    char event[128];
+    ExitText text;
+
+    channel_drain(&p->lifeline);
+    process_read_last_words(p);
+    snprintf(event, sizeof event, "lost its keeper, which %s", exit_describe(keeper_status, &text));
+    process_lost(p, LOG_ERR, event);
+    if (!WIFSIGNALED(keeper_status) || p->cleanup.size == 0 || !process_clean_up_for_keeper(p))
+        process_free(p);
+}
+
+static const ChannelOps input_ops = {.closed = process_on_input_closed};
+static const ChannelOps output_ops = {.received = process_on_output,
+                                      .closed = process_on_output_closed};
+static const ChannelOps lifeline_ops = {.received = process_on_lifeline,
+                                        .closed = process_on_lifeline_closed};
+
+int process_make(ServerProcesses *all, const Tenant *tenant, const ProcessOps *ops, void *owner,
+                 Process **process) {
+    AUTO_STRV char **env = NULL;
+    Process *p = tenant->env && strv_extend(&env, tenant->env) < 0 ? NULL : malloc(sizeof *p);
+
+    if (!p)
+        return -ENOMEM;
+
+    *p = (Process){.siblings = all,
+                   .ops = ops,
+                   .owner = owner,
+                   .tenant = {account_ref(tenant->account), TAKE_PTR(env)}};
+    list_init(&p->launcher_node);
+    list_init(&p->server_node);
+    list_append(&all->all, &p->server_node);
+    timer_init(&p->timer);
+    timer_init(&p->silence);
+    timer_init(&p->boot);
+    channel_init(&p->input, &input_ops);
+    channel_init(&p->output, &output_ops);
+    channel_init(&p->lifeline, &lifeline_ops);
+    line_reader_init(&p->reader);
+    stderr_log_init(&p->errors, &all->server->log, p->tenant.env);
+    *process = p;
+    return 0;
+}
+
+int process_replace(Process **process) {
+    Process *old = *process;
+    int r = process_make(old->siblings, &old->tenant, old->ops, old->owner, process);
+
+    if (r < 0)
+        return r;
+    (*process)->use = old->use;
+    (*process)->errors.tail = old->errors.tail;
+    /* It need not look for room, since the old one makes that. */
+    slot_count_enqueue(*process);
+    process_stop(&old);
+    return 0;
+}
+
+void process_claim(Process *p, Account *account, const ProcessOps *ops, void *owner) {
+    slot_count_release(p);
+    p->tenant.account = account_ref(account);
+    p->ops = ops;
+    p->owner = owner;
+    p->is_spare = false;
+    timer_stop(&p->boot);
+    timer_start(&p->timer, &p->siblings->starting);
+    process_pause(p, false);
+    slot_count_note_change(p);
+}
+
+void process_on_booted(Timer *timer) {
+    slot_count_note_change(CONTAINER_OF(timer, Process, boot));
+}
+
+void process_launch(Process *p) {
+    Launcher *launcher = p->siblings->launcher;
+    KeeperPipes pipes;
+    pid_t keeper = keeper_spawn(launcher->keeper_path, &process_server(p)->config, p->tenant.env,
+                                &pipes, &p->cleanup);
+
+    if (keeper < 0) {
+        process_fail_start(p, strerror(-keeper), " (while starting " KEEPER_PROGRAM ")");
+        return;
+    }
+
+    p->state = PROCESS_STARTING;
+    process_server(p)->stats.starts++;
+    timer_start(&p->boot, p->is_spare ? &launcher->booting_spares : &launcher->booting);
+    slot_count_note_change(p);
+    table_insert(&launcher->keepers, &p->keeper, keeper);
+    if (!p->is_spare)
+        timer_start(&p->timer, &p->siblings->starting);
+    channel_pause(&p->errors.channel, true);
+
+    int r = channel_open(&p->input, pipes.input);
+    r = channel_open(&p->output, pipes.output) ?: r;
+    r = channel_open(&p->errors.channel, pipes.errors) ?: r;
+    r = channel_open(&p->lifeline, pipes.lifeline) ?: r;
+    if (r < 0)
+        process_fail_start(p, strerror(-r), " (while watching its pipes)");
+}
+
+void process_on_start_timeout(Timer *timer) {
+    Process *p = CONTAINER_OF(timer, Process, timer);
+    char event[80];
+
+    snprintf(event, sizeof event, "did not answer within %g s (startTimeout)",
+             usec_to_seconds(process_server(p)->config.start_timeout));
+    /* What it has not even read cannot be why it is silent. */
+    process_lost_with(p, LOG_WARNING, event, is_on_trial(p) && process_has_read_all(p));
+}
+
+void process_on_idle_timeout(Timer *timer) {
+    Process *p = CONTAINER_OF(timer, Process, timer);
+    const ServerProcesses *all = p->siblings;
+    bool early = p->use != USE_WORK && all->idle_after_lists.duration != all->idle.duration;
+
+    process_lost(p, LOG_INFO,
+                 early ? "was stopped after listOnlyTimeout" : "was stopped after idleTimeout");
+}
+
+void process_set_running(Process *p) {
+    if (p->state != PROCESS_STARTING)
+        return;
+    p->state = PROCESS_RUNNING;
+    p->has_worked = true;
+    timer_stop(&p->timer);
+    timer_stop(&p->boot);
+    start_history_note_success(&p->siblings->starts);
+    slot_count_note_change(p);
+}
+
+void process_note_refusal(Process *p) {
+    StartHistory *starts = &p->siblings->starts;
+
+    /* A server that has worked for others is not to blame. */
+    if (starts->proven)
+        process_set_running(p);
+    else
+        start_history_note_failure(starts, process_server(p), "it refused to initialize",
+                                   p->tenant.env);
+}
+
+void process_note_use(Process *p, ProcessUse use) {
+    p->use = MAX(p->use, use);
+}
+
+void process_note_user(Process *p, const Account *account) {
+    p->has_served_others |= account != p->tenant.account;
+}
+
+void process_set_idle(Process *p, bool idle) {
+    if (p->state != PROCESS_RUNNING)
+        return;
+    if (idle)
+        timer_start(&p->timer,
+                    p->use != USE_WORK ? &p->siblings->idle_after_lists : &p->siblings->idle);
+    else
+        timer_stop(&p->timer);
+    /* What a broadcast process is doing cannot be seen from here. */
+    slot_count_note_idle(p, idle && !server_is_broadcast(process_server(p)));
+}
+
+void process_write(Process *p, const Rope *line) {
+    if (p->state != PROCESS_QUEUED && !channel_is_open(&p->input))
+        return;
+    queue_append_rope(&p->input.output, line, 0, line->size);
+    queue_append(&p->input.output, SLICE("\n"));
+    channel_flush(&p->input);
+}
+
+bool process_has_read_all(const Process *p) {
+    int unread;
+
+    return channel_is_open(&p->input) && p->input.output.size == 0 &&
+           ioctl(p->input.watch.fd, FIONREAD, &unread) == 0 && unread == 0;
+}
+
+size_t process_unwritten(const Process *p) {
+    return p->input.output.size;
+}
+
+void process_pause(Process *p, bool paused) {
+    channel_pause(&p->output, paused);
+}
+
+void process_log_line(Process *p, const char *why, const LineReader *line) {
+    char copy[LOGGED_LINE_MAX], *end = copy;
+    Slice text = slice_keep(&end, slice_head(line_reader_text(line), sizeof copy));
+
+    stderr_log_mask(&p->errors, copy, text.size);
+    server_log(process_server(p), LOG_WARNING, "[%d] stdout, %s%s%.*s", (int)p->pid, why,
+               text.size > 0 ? ": " : "", SLICE_ARGS(text));
+}
+
+void process_mask_secrets(const Process *p, char *text, size_t size) {
+    stderr_log_mask(&p->errors, text, size);
+}
+
+void process_keep_stderr(Process *p, Buffer *tail) {
+    p->errors.tail = tail;
+}
+
+pid_t process_pid(const Process *p) {
+    return p->pid;
+}
+
+usec_t process_age(const Process *p) {
+    return p->executed > 0 ? clock_now() - p->executed : 0;
+}
+
+bool process_is_queued(const Process *p) {
+    return p->state == PROCESS_QUEUED;
+}

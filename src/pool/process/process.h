@@ -1,0 +1,92 @@
+/*
+ * One server process under its keeper: its pipes and its life, but not what its lines mean.
+ *
+ * An owner has the process from process_new() until it calls process_stop(), as it must when it is
+ * told `ended`. After that the process looks after itself, and keeps its slot until its whole tree
+ * is gone.
+ */
+#pragma once
+
+#include "pool/core/server.h"
+#include "protocol/mcp/line-reader.h"
+
+typedef struct Process Process;
+typedef struct ServerProcesses ServerProcesses;
+
+/* Whom a process runs for. A zeroed one stands for everyone. */
+typedef struct Tenant {
+    Account *account;
+    char **env; /* on top of the server's */
+} Tenant;
+
+/* How much is lost if the process is stopped. */
+typedef enum ProcessUse { USE_HANDSHAKE, USE_LISTS, USE_WORK } ProcessUse;
+
+typedef struct ProcessOps {
+    /* Never for a blank line. The owner may stop the process. */
+    void (*line)(void *owner, LineKind kind, LineReader *line);
+    void (*ended)(void *owner, const Ending *ending);
+    /* These two are optional. */
+    void (*executed)(void *owner);
+    /* Whether it has been sent what may make it exit, so that an exit is no failed start. */
+    bool (*is_on_trial)(void *owner);
+} ProcessOps;
+
+/*
+ * Queues a start. It fails, and logs that, if every process that could make room is at work: with
+ * -EUSERS at the user's own cap, and otherwise with -EBUSY.
+ */
+int process_new(ServerProcesses *all, const Tenant *tenant, const ProcessOps *ops, void *owner,
+                Process **process);
+
+/* The same, but it takes the oldest spare if that will do for the tenant. */
+int process_new_or_spare(ServerProcesses *all, const Tenant *tenant, const ProcessOps *ops,
+                         void *owner, Process **process);
+
+/* Stops it, and queues another for the same owner. On failure it stays as it was. */
+int process_replace(Process **process);
+
+/* Begins the stop sequence. The owner hears no more. */
+void process_stop(Process **process);
+
+/* Why process_new() has failed, in words for a client. */
+const char *process_explain(int error);
+
+/* The server's, not the keeper's; 0 until it is known. */
+pid_t process_pid(const Process *p);
+
+/* Since its command was run. */
+usec_t process_age(const Process *p);
+
+bool process_is_queued(const Process *p);
+
+void process_write(Process *p, const Rope *line);
+
+/* What waits in the pool to be written, and whether nothing waits in the pipe either. */
+size_t process_unwritten(const Process *p);
+bool process_has_read_all(const Process *p);
+
+/* Stops reading its output, so that it blocks. */
+void process_pause(Process *p, bool paused);
+
+/* The owner has seen that the start worked. */
+void process_set_running(Process *p);
+
+/* Or that it has not: the server has refused the relay's own handshake. */
+void process_note_refusal(Process *p);
+
+/* Each call with `idle` starts the idle time afresh. */
+void process_set_idle(Process *p, bool idle);
+
+/* These two decide which process gives way when room is needed. */
+void process_note_use(Process *p, ProcessUse use);
+void process_note_user(Process *p, const Account *account);
+
+/* Logs output that is not passed on. */
+void process_log_line(Process *p, const char *why, const LineReader *line);
+
+/* Hides its tenant's credentials in text that it has written. */
+void process_mask_secrets(const Process *p, char *text, size_t size);
+
+/* Until it is stopped, `tail` gets the last few lines of its standard error too, escaped. */
+void process_keep_stderr(Process *p, Buffer *tail);

@@ -1,0 +1,33 @@
+/* All the processes of one server, spares included, and how their starts have gone. */
+#pragma once
+
+#include "pool/process/launcher.h"
+#include "pool/process/process.h"
+
+int server_processes_new(Launcher *launcher, Server *server, ServerProcesses **all);
+
+/* To be called when the server's settings have changed, and at first. */
+void server_processes_configure(ServerProcesses *all);
+
+/* Once it is empty. */
+void server_processes_free(ServerProcesses **all);
+
+/* Tells the owner of each that it has ended. */
+void server_processes_stop(ServerProcesses *all, const Ending *ending);
+
+/* Replaces the spares, and forgets how earlier starts have gone. */
+void server_processes_renew(ServerProcesses *all);
+
+bool server_processes_is_empty(const ServerProcesses *all);
+const Slots *server_processes_slots(const ServerProcesses *all);
+unsigned server_processes_count_spares(const ServerProcesses *all);
+void server_processes_list_keepers(const ServerProcesses *all, json_object *pids);
+
+/* While this holds, the latest failure is the answer to whoever needs a new process. */
+bool server_processes_is_backing_off(const ServerProcesses *all);
+
+/* Health checks start nothing, so a failure counts only for a while. */
+bool server_processes_is_failing(const ServerProcesses *all);
+
+/* In words for a client. */
+const char *server_processes_failure(const ServerProcesses *all);

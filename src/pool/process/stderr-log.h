@@ -1,0 +1,26 @@
+/* Copies a process's standard error to the log, in bounded lines, under the server's name. */
+#pragma once
+
+#include "base/channel.h"
+#include "base/log.h"
+
+typedef struct StderrLog {
+    Channel channel;
+    LogSource *source;
+    char *const *secrets; /* NAME=VALUE */
+    pid_t pid;
+    Buffer line;
+    Buffer *tail; /* if set, it gets the last few lines too, escaped */
+    bool cut;     /* the line has been logged, and the rest of it is dropped */
+} StderrLog;
+
+void stderr_log_init(StderrLog *log, LogSource *source, char *const *secrets);
+
+/* Hides the secrets in other output of the same process. */
+void stderr_log_mask(const StderrLog *log, char *text, size_t size);
+
+/* Logs a last line that has no line end. */
+void stderr_log_close(StderrLog *log);
+
+/* The same, after all that the pipe holds now. */
+void stderr_log_drain(StderrLog *log);

@@ -1,0 +1,246 @@
+#include "pool/service/broadcast.h"
+
+#include <errno.h>
+
+#include "pool/service/call-log.h"
+
+#define BEHIND_MESSAGES 1024
+#define BEHIND_BYTES_MIN (4 * MIB)
+
+/* A burst puts every client behind. This is how long one has to catch up half of it. */
+#define CATCH_UP_TIME SECOND
+
+/* A process that lives this long has started, whether or not it says anything. */
+#define START_TIME SECOND
+
+typedef struct Waiters {
+    List all;
+    size_t count;
+} Waiters;
+
+/* An open exchange. */
+typedef struct Waiter {
+    Waiters *waiters;
+    List node;
+    Exchange *exchange;
+} Waiter;
+
+struct Broadcast {
+    Server *server;
+    ServerProcesses *processes;
+    Process *process;
+    Waiters streams;
+    Waiters posts; /* that wait to hear that the process runs */
+    Backlog backlog;
+    Alarm catch_up, started;
+};
+
+static Exchange *waiter_take(Waiter *w) {
+    Exchange *x = w->exchange;
+
+    w->waiters->count--;
+    list_remove(&w->node);
+    free(w);
+    return x;
+}
+
+static void waiter_on_abandoned(void *waiter) {
+    waiter_take(waiter);
+}
+
+static int waiters_add(Waiters *waiters, Exchange *x) {
+    static const ExchangeOps ops = {.abandoned = waiter_on_abandoned};
+    Waiter *w = malloc(sizeof *w);
+
+    if (!w)
+        return -ENOMEM;
+    *w = (Waiter){.waiters = waiters, .exchange = x};
+    list_init(&w->node);
+    list_append(&waiters->all, &w->node);
+    waiters->count++;
+    exchange_set_owner(x, &ops, w);
+    return 0;
+}
+
+static void waiters_end(Waiters *waiters, LinkOutcome outcome, const char *cause) {
+    LIST_FOREACH(Waiter, w, &waiters->all, node)
+        exchange_end(waiter_take(w), outcome, cause);
+}
+
+/* `share` is 1 for the limit, and 2 for half of it. */
+static bool is_behind(const Broadcast *b, const Exchange *x, size_t share) {
+    size_t bytes = MAX(b->server->pool->terms.max_message_size, BEHIND_BYTES_MIN);
+    size_t n_messages = exchange_unsent_messages(x);
+
+    return n_messages >= BEHIND_MESSAGES / share ||
+           (n_messages > 1 && exchange_unsent_bytes(x) >= bytes / share);
+}
+
+static void broadcast_resume(Broadcast *b) {
+    alarm_cancel(&b->catch_up);
+    if (b->process)
+        process_pause(b->process, false);
+}
+
+static void broadcast_on_backlog(Backlog *backlog) {
+    Broadcast *b = CONTAINER_OF(backlog, Broadcast, backlog);
+
+    if (!b->catch_up.set)
+        return;
+    LIST_FOREACH(Waiter, w, &b->streams.all, node)
+        if (is_behind(b, w->exchange, 2))
+            return;
+    broadcast_resume(b);
+}
+
+static void broadcast_on_catch_up(Alarm *alarm) {
+    Broadcast *b = CONTAINER_OF(alarm, Broadcast, catch_up);
+
+    LIST_FOREACH(Waiter, w, &b->streams.all, node)
+        if (is_behind(b, w->exchange, 2)) {
+            server_warn(b->server, "a client is dropped: it is %zu messages and %zu bytes behind",
+                        exchange_unsent_messages(w->exchange), exchange_unsent_bytes(w->exchange));
+            exchange_drop(waiter_take(w), "This client has fallen too far behind");
+        }
+    broadcast_resume(b);
+}
+
+static void broadcast_note_life(Broadcast *b) {
+    process_note_use(b->process, USE_WORK);
+    process_set_running(b->process);
+    process_set_idle(b->process, true);
+}
+
+static void broadcast_on_started(Alarm *alarm) {
+    broadcast_note_life(CONTAINER_OF(alarm, Broadcast, started));
+}
+
+static void broadcast_on_executed(void *owner) {
+    Broadcast *b = owner;
+
+    waiters_end(&b->posts, LINK_DONE, NULL);
+    alarm_set(&b->started, START_TIME);
+}
+
+static void broadcast_on_line(void *owner, LineKind kind, LineReader *line) {
+    Broadcast *b = owner;
+    Rope message = rope_of(line_reader_text(line), line->envelope.blob);
+    bool any_behind = false;
+
+    broadcast_note_life(b);
+    if (kind == LINE_TOO_LARGE) {
+        process_log_line(b->process, "a line is too large to pass on (maxMessageSize)", line);
+        return;
+    }
+
+    LIST_FOREACH(Waiter, w, &b->streams.all, node) {
+        exchange_send(w->exchange, 0, &message);
+        any_behind |= is_behind(b, w->exchange, 1);
+    }
+    if (any_behind && !b->catch_up.set) {
+        process_pause(b->process, true);
+        alarm_set(&b->catch_up, CATCH_UP_TIME);
+    }
+}
+
+void broadcast_stop(Broadcast *b, const char *cause) {
+    Pool *pool = b->server->pool;
+
+    process_stop(&b->process);
+    alarm_cancel(&b->started);
+    alarm_cancel(&b->catch_up);
+    waiters_end(&b->posts, LINK_UNAVAILABLE, cause);
+    waiters_end(&b->streams, LINK_DONE, NULL);
+    backlog_hand_over(&b->backlog, &pool->leftovers);
+    backlog_trim(&pool->leftovers, &pool->terms);
+}
+
+static void broadcast_on_ended(void *owner, const Ending *ending) {
+    broadcast_stop(owner, ending->message);
+}
+
+int broadcast_start(Broadcast *b) {
+    static const ProcessOps ops = {broadcast_on_line, broadcast_on_ended,
+                                   .executed = broadcast_on_executed};
+
+    return b->process ? 0 : process_new(b->processes, &(Tenant){0}, &ops, b, &b->process);
+}
+
+/* Replies are not tracked here, so all that can be logged is that a call was passed on. */
+static void log_calls(Broadcast *b, const Caller *caller, const Envelope *body) {
+    for (size_t i = 0; i < envelope_count(body); i++) {
+        Message m = envelope_message(body, i);
+        MessageName tool;
+
+        if (m.method == METHOD_TOOL_CALL)
+            call_log_write(b->server, &(CallLogEntry){.method = SLICE("tools/call"),
+                                                      .tool = message_name(&m, FIELD_NAME, &tool),
+                                                      .user = caller->user,
+                                                      .address = caller->address,
+                                                      .outcome = "broadcast"});
+    }
+}
+
+int broadcast_post(Broadcast *b, Exchange *x, const Caller *caller, const Envelope *body) {
+    Rope message = envelope_rope(body);
+    bool runs = process_pid(b->process) > 0;
+
+    if (!runs && waiters_add(&b->posts, x) < 0)
+        return -ENOMEM;
+    log_calls(b, caller, body);
+    process_write(b->process, &message);
+    process_set_idle(b->process, true);
+    if (runs)
+        exchange_end(x, LINK_DONE, NULL);
+    return 0;
+}
+
+int broadcast_add_stream(Broadcast *b, Exchange *x) {
+    SessionIdText storage;
+    SessionId id;
+    int r =
+        session_id_generate(&id, b->server->pool->terms.node.text) ?: waiters_add(&b->streams, x);
+
+    if (r < 0)
+        return r;
+    backlog_add(&b->backlog, x);
+    exchange_tell(x, LINK_SESSION, 0, session_id_format(&id, &storage));
+    return 0;
+}
+
+int broadcast_new(Server *server, ServerProcesses *processes, Broadcast **broadcast) {
+    CLEANUP(broadcast_free) Broadcast *b = calloc(1, sizeof *b);
+    int r;
+
+    if (!b)
+        return -ENOMEM;
+    b->server = server;
+    b->processes = processes;
+    list_init(&b->streams.all);
+    list_init(&b->posts.all);
+    backlog_init(&b->backlog, broadcast_on_backlog);
+    if ((r = alarm_init(&b->catch_up, broadcast_on_catch_up)) < 0 ||
+        (r = alarm_init(&b->started, broadcast_on_started)) < 0)
+        return r;
+    *broadcast = TAKE_PTR(b);
+    return 0;
+}
+
+void broadcast_free(Broadcast **broadcast) {
+    Broadcast *b = TAKE_PTR(*broadcast);
+
+    if (!b)
+        return;
+    alarm_clear(&b->catch_up);
+    alarm_clear(&b->started);
+    free(b);
+}
+
+size_t broadcast_count_streams(const Broadcast *b) {
+    return b->streams.count;
+}
+
+size_t broadcast_congestion(const Broadcast *b) {
+    return b->process ? terms_congestion(&b->server->pool->terms, process_unwritten(b->process))
+                      : 0;
+}

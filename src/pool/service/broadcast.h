@@ -1,0 +1,28 @@
+/*
+ * The scope `broadcast`: one process, which gets whatever is posted, and each of whose lines goes
+ * to every open stream. Nothing is rewritten or tracked, and session ids mean nothing.
+ */
+#pragma once
+
+#include "pool/process/process.h"
+#include "protocol/token/user.h"
+
+typedef struct Broadcast Broadcast;
+
+int broadcast_new(Server *server, ServerProcesses *processes, Broadcast **broadcast);
+void broadcast_free(Broadcast **broadcast);
+
+/* Makes sure that it has a process. See process_new(). */
+int broadcast_start(Broadcast *b);
+
+/* Stops the process and closes the streams. */
+void broadcast_stop(Broadcast *b, const char *cause);
+
+/* These two take the exchange, unless they fail. The first needs a process. */
+int broadcast_post(Broadcast *b, Exchange *x, const Caller *caller, const Envelope *body);
+int broadcast_add_stream(Broadcast *b, Exchange *x);
+
+size_t broadcast_count_streams(const Broadcast *b);
+
+/* See terms_congestion(). */
+size_t broadcast_congestion(const Broadcast *b);

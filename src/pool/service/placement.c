@@ -1,0 +1,247 @@
+/* Which sessions share a process, and what becomes of them when it goes. */
+#include <errno.h>
+
+#include "base/strv.h"
+#include "era/client-message.h"
+#include "pool/service/service-private.h"
+#include "protocol/json/json-digest.h"
+
+static Sharing sharing_of(Scope scope) {
+    return scope == SCOPE_SESSION ? SHARING_NONE
+           : scope == SCOPE_USER  ? SHARING_ONE_USER
+                                  : SHARING_ALL_USERS;
+}
+
+static void placement_free(Placement **placement) {
+    Placement *p = TAKE_PTR(*placement);
+
+    if (!p)
+        return;
+    table_remove(&p->service->shared_placements, &p->entry);
+    list_remove(&p->node);
+    group_free(&p->group);
+    credentials_clear(&p->credentials);
+    free(p);
+}
+
+static void placement_free_if_empty(Placement *p) {
+    if (group_count_clients(p->group) == 0 && list_empty(&p->workers))
+        placement_free(&p);
+}
+
+static Placement *placement_new(Service *service, Scope scope, bool stateless,
+                                const Credentials *credentials) {
+    CLEANUP(placement_free) Placement *p = malloc(sizeof *p);
+
+    if (!p)
+        return NULL;
+    *p = (Placement){.service = service, .scope = scope, .credentials.digest = credentials->digest};
+    list_init(&p->node);
+    list_init(&p->workers);
+    if ((credentials->env && strv_extend(&p->credentials.env, credentials->env) < 0) ||
+        !(p->group =
+              group_new(upstream_context(service->upstream), sharing_of(scope), stateless, p)))
+        return NULL;
+    list_append(&service->placements, &p->node);
+    return TAKE_PTR(p);
+}
+
+static Placement *placement_find(Service *service, const Digest *key) {
+    Placement *p = TABLE_FIND(&service->shared_placements, digest_key(key), Placement, entry);
+
+    return p && digest_equal(&p->key, key) ? p : NULL;
+}
+
+static void placement_file_under(Placement *p, const Digest *key) {
+    table_remove(&p->service->shared_placements, &p->entry);
+    p->key = *key;
+    table_insert(&p->service->shared_placements, &p->entry, digest_key(key));
+}
+
+static Digest key_for(const PoolSession *s, Scope scope, const Credentials *credentials) {
+    const ClientInfo *client = client_info(s->client);
+    char kind[] = {(char)scope, (char)client->is_stateless};
+
+    return digest_of_list((Slice[]){{kind, sizeof kind},
+                                    scope == SCOPE_USER ? slice_of(client->user) : SLICE_NONE,
+                                    digest_slice(&credentials->digest)},
+                          3);
+}
+
+static Placement *placement_for(const PoolSession *s, const Credentials *known) {
+    const Credentials *credentials = known ?: &(Credentials){0};
+    const ServerConfig *config = &s->service->server.config;
+
+    if (config->scope == SCOPE_SESSION || (!known && access_has_credentials(&config->access)))
+        return placement_new(s->service, SCOPE_SESSION, false, credentials);
+
+    Digest key = key_for(s, config->scope, credentials);
+    Placement *p = placement_find(s->service, &key);
+    if (!p && (p = placement_new(s->service, config->scope, false, credentials)))
+        placement_file_under(p, &key);
+    return p;
+}
+
+int placement_join(PoolSession *s, const Credentials *credentials) {
+    Placement *p = placement_for(s, credentials);
+
+    if (!p)
+        return -ENOMEM;
+    if (client_group(s->client) == p->group)
+        return 0;
+    placement_leave(s);
+    client_join(p->group, s->client);
+    return 0;
+}
+
+int placement_join_stateless(PoolSession *s, const Credentials *credentials, Slice capabilities) {
+    Service *service = s->service;
+    const ServerConfig *config = &service->server.config;
+    Scope scope = config->scope == SCOPE_SHARED ? SCOPE_SHARED : SCOPE_USER;
+    Digest wider = key_for(s, scope, credentials), key = wider;
+
+    if (upstream_eras(service->upstream).modern != ERA_SPOKEN) {
+        key = json_digest(capabilities, config->client_roots ? NULL : "roots");
+        key = digest_of_list((Slice[]){digest_slice(&wider), digest_slice(&key)}, 2);
+    }
+
+    Placement *p = placement_find(service, &key);
+    if (!p) {
+        if (!(p = placement_new(service, scope, true, credentials)))
+            return -ENOMEM;
+        p->wider_key = wider;
+        placement_file_under(p, &key);
+    }
+    client_join(p->group, s->client);
+    return 0;
+}
+
+Worker *placement_worker(const Placement *p) {
+    const Translator *t = translator_of_group(p->group);
+
+    return t ? translator_owner(t) : NULL;
+}
+
+void placement_pause(Placement *p, bool paused) {
+    LIST_FOREACH(Worker, w, &p->workers, node)
+        process_pause(w->process, paused);
+}
+
+void placement_leave(PoolSession *s) {
+    if (!client_group(s->client))
+        return;
+
+    Placement *p = placement_of(s);
+    Worker *w = placement_worker(p);
+    bool is_shared = group_is_shared(p->group);
+    client_leave(s->client);
+    /* A shared one stays, unless it has yet to take a slot and nobody waits for it. */
+    if (w && (!is_shared || (group_count_clients(p->group) == 0 && process_is_queued(w->process))))
+        worker_free(&w);
+    /* One that still finishes its calls may be paused for this client, who cannot resume it now. */
+    if (!is_shared)
+        placement_pause(p, false);
+    placement_free_if_empty(p);
+}
+
+static void warn_subscribers(const Placement *p) {
+    Rope notice = rope_of(SLICE(SESSION_WARNING("The server's process has ended. Resource updates "
+                                                "will resume after your next request")),
+                          NULL);
+
+    for (Client *client = NULL; (client = group_next_subscriber(p->group, client));) {
+        const PoolSession *s = client_owner(client);
+
+        if (session_is_revivable(s->session))
+            session_notify(s->session, AFFINITY_GET_ONLY, &notice);
+    }
+}
+
+static void end_sessions_that_cannot_go_on(const Placement *p, const Ending *ending) {
+    for (Client *client = group_next_client(p->group, NULL), *next; client; client = next) {
+        const PoolSession *s = client_owner(client);
+
+        next = group_next_client(p->group, client);
+        if (client_info(client)->has_called && !session_is_revivable(s->session))
+            session_end(s->session, ending);
+    }
+}
+
+static void on_worker_lost(void *placement, Worker *w, const Ending *ending) {
+    Placement *p = placement;
+    bool was_current = w == placement_worker(p);
+
+    translator_fail(w->translator, ending);
+    if (was_current && translator_is_ready(w->translator) && !w->server->pool->stopping)
+        warn_subscribers(p);
+    /* The worker keeps the placement alive meanwhile. */
+    if (was_current && !group_is_stateless(p->group))
+        end_sessions_that_cannot_go_on(p, ending);
+    worker_free(&w);
+    placement_free_if_empty(p);
+}
+
+/* A modern server takes capabilities with each request, so one process will do for all. */
+static void on_worker_works(void *placement, Worker *w) {
+    Placement *p = placement;
+
+    if (group_is_stateless(p->group) && translator_is_modern(w->translator) &&
+        !placement_find(p->service, &p->wider_key))
+        placement_file_under(p, &p->wider_key);
+}
+
+static void on_call_sent(void *placement, Worker *w, const Call *call) {
+    const PoolSession *s = client_owner(call_client(call));
+
+    if (call_info(call)->method != METHOD_PING)
+        process_note_user(w->process, s->account);
+}
+
+static void on_worker_finishing(void *placement, Worker *w) {
+    if (backend_count_calls(translator_backend(w->translator)) == 0)
+        timer_start(&w->retirement, &((Placement *)placement)->service->retired_workers);
+    else
+        timer_stop(&w->retirement);
+}
+
+void placement_on_worker_retired(Timer *timer) {
+    Worker *w = CONTAINER_OF(timer, Worker, retirement);
+    Placement *p = w->owner;
+
+    worker_free(&w);
+    placement_free_if_empty(p);
+}
+
+int placement_start(PoolSession *s) {
+    static const WorkerOps ops = {on_worker_lost, on_worker_works, on_call_sent,
+                                  on_worker_finishing};
+    Placement *p = placement_of(s);
+    Worker *w;
+
+    if (placement_worker(p))
+        return 0;
+
+    /* Any other is charged to its first caller, since a caller can cause any number of them. */
+    bool is_everyones = p->scope == SCOPE_SHARED && !p->credentials.env &&
+                        (!group_is_stateless(p->group) || digest_equal(&p->key, &p->wider_key));
+    Tenant tenant = {is_everyones ? NULL : s->account, p->credentials.env};
+    int r = worker_new(p->service, p->group, &tenant, &ops, p, &w);
+    if (r == 0)
+        list_append(&p->workers, &w->node);
+    return r;
+}
+
+void placement_retire(Placement *p, const char *cause) {
+    Worker *w = placement_worker(p);
+
+    if (!w)
+        return;
+    /* One that is still starting is not waited for, since it would hold up the next start. */
+    if (!backend_has_worked(translator_backend(w->translator)) ||
+        !translator_is_ready(w->translator)) {
+        on_worker_lost(p, w, &(Ending){.message = cause, .at_limit = true});
+        return;
+    }
+    translator_retire(w->translator, cause);
+    warn_subscribers(p);
+}

@@ -1,0 +1,187 @@
+/*
+ * A call in a pool. It joins the PendingRequest, which is where the answer goes, to the Call, which
+ * is where it comes from: each is the other's owner. Here it is counted, logged and held to the
+ * policy.
+ */
+#include "era/client-message.h"
+#include "era/retry.h"
+#include "pool/service/call-log.h"
+#include "pool/service/service-private.h"
+#include "protocol/json/json-text.h"
+#include "protocol/mcp/jsonrpc.h"
+
+/* A listen ends with its process, and its client would then only start another. */
+static ProcessUse use_of(Method method) {
+    if (method == METHOD_INITIALIZE || method == METHOD_DISCOVER || method == METHOD_PING)
+        return USE_HANDSHAKE;
+    return method_lists(method) || method == METHOD_SET_LEVEL ? USE_LISTS : USE_WORK;
+}
+
+/* A listen has no end, and a parked call waits for a person who may never come back. */
+static bool delays_restart(const Call *call) {
+    return call_info(call)->method != METHOD_LISTEN && !call_state_is_parked(call_state(call));
+}
+
+static void note_initialize(PoolSession *s, const Message *request) {
+    Slice info = json_find(message_get(request, FIELD_PARAMS), "clientInfo");
+    char storage[256];
+
+    session_note_client(s->session,
+                        json_string_content(json_find(info, "name"), storage, sizeof storage),
+                        client_keep_handshake(s->client, request));
+}
+
+static Call *call_make(PoolSession *s, Post *post, Translator *t, const Message *request) {
+    const Worker *w = translator_owner(t);
+    bool is_first = !translator_has_begun(t);
+    PendingRequest *pending;
+
+    if (client_request_prepare(t, s->client, request) < 0 ||
+        !(pending = pending_new(post, request)))
+        return NULL;
+    if (is_first && !translator_is_ready(t) && session_info(s->session)->is_initialized)
+        s->service->server.stats.revivals++;
+    process_note_use(w->process, use_of(request->method));
+
+    Call *call = call_new(translator_backend(t), s->client, request,
+                          slice_of(session_info(s->session)->address), pending);
+    if (call)
+        pending_set_owner(pending, call);
+    else
+        pending_free(pending);
+    return call;
+}
+
+void pool_call_begin(PoolSession *s, Post *post, Translator *t, const Message *request) {
+    if (request->method == METHOD_INITIALIZE)
+        note_initialize(s, request);
+
+    Call *call = call_make(s, post, t, request);
+    if (!call) {
+        post_answer(post, request, JSONRPC_INTERNAL_ERROR, CALL_NO_MEMORY);
+        return;
+    }
+    if (delays_restart(call))
+        pool_note_call_began(s->service->server.pool);
+    client_request_forward(call, request);
+}
+
+void pool_call_retry(Call *call, Post *post, const Message *retry) {
+    const PoolSession *s = client_owner(call_client(call));
+
+    if (call_take_over(call, retry) < 0) {
+        post_answer(post, retry, JSONRPC_INTERNAL_ERROR, CALL_NO_MEMORY);
+        return;
+    }
+    pending_attach(call_owner(call), post);
+    pool_note_call_began(s->service->server.pool);
+    parked_call_resume(call, retry);
+}
+
+static void count_and_log(const PoolSession *s, Outcome outcome, CallLogEntry *entry) {
+    Server *server = &s->service->server;
+
+    entry->session = s->session;
+    entry->user = slice_of(client_info(s->client)->user);
+    entry->outcome = outcome_name(outcome);
+    stats_count_call(&server->stats, outcome, entry->duration);
+    call_log_write(server, entry);
+}
+
+void pool_call_note_refused(PoolSession *s, const Message *request, Outcome outcome,
+                            const char *cause) {
+    MessageName method, tool;
+
+    count_and_log(s, outcome,
+                  &(CallLogEntry){.method = message_name(request, FIELD_METHOD, &method),
+                                  .tool = message_name(request, FIELD_NAME, &tool),
+                                  .address = slice_of(session_info(s->session)->address),
+                                  .cause = cause});
+}
+
+static bool on_answer(void *pool_session, Call *call, const Answer *answer) {
+    const PoolSession *s = pool_session;
+    PendingRequest *pending = call_owner(call);
+    bool heard = answer->busy
+                     ? pending_answer_busy(pending, answer->reply, answer->code, answer->busy)
+                     : pending_answer(pending, answer->reply, answer->code);
+
+    if (answer->is_interim) {
+        pending_detach(pending);
+        pool_note_call_ended(s->service->server.pool);
+    }
+    return heard;
+}
+
+static void on_call_ended(void *pool_session, Call *call, Outcome outcome, const char *cause) {
+    const PoolSession *s = pool_session;
+    const CallInfo *info = call_info(call);
+
+    if (outcome == OUTCOME_CANCELLED)
+        pending_cancel(call_owner(call));
+    if (cause && (outcome == OUTCOME_TIMEOUT || outcome == OUTCOME_BAD_REPLY))
+        stats_note_error(&s->service->server.stats, cause);
+    count_and_log(
+        s, outcome,
+        &(CallLogEntry){.method = info->method_name,
+                        .tool = info->tool,
+                        .address = info->address,
+                        .cause = cause,
+                        .duration = info->method == METHOD_LISTEN ? 0 : clock_now() - info->began});
+    pending_free(call_owner(call));
+    if (delays_restart(call))
+        pool_note_call_ended(s->service->server.pool);
+}
+
+static void on_notify(void *pool_session, Subject subject, Call *call, const Rope *notification) {
+    Session *session = ((PoolSession *)pool_session)->session;
+
+    if (subject != SUBJECT_CALL)
+        session_notify(session, subject == SUBJECT_CLIENT ? AFFINITY_SESSION : AFFINITY_REQUEST,
+                       notification);
+    else if (call_state(call) == CALL_TASK)
+        session_notify(session, AFFINITY_GET_ONLY, notification);
+    else
+        pending_notify(call_owner(call), notification);
+}
+
+static Reach on_ask(void *pool_session, Call *call, const Rope *request) {
+    Session *session = ((PoolSession *)pool_session)->session;
+
+    if (session_send_request(session, call ? call_owner(call) : NULL, request))
+        return REACH_SENT;
+    return session_has_stream(session) ? REACH_AWAY : REACH_NO_STREAM;
+}
+
+static void apply_policy(void *pool_session, const Call *call, Splice *reply) {
+    const PoolSession *s = pool_session;
+    const AccessConfig *access = &s->service->server.config.access;
+
+    if (call_info(call)->method == METHOD_TOOLS_LIST) {
+        Caller caller = session_caller(s->session);
+
+        access_filter_tools(access, &caller, reply);
+    }
+    access_keep_private(access, reply);
+}
+
+static bool on_initialized(void *pool_session, Call *call, Slice version) {
+    if (call && !pending_can_initialize(call_owner(call)))
+        return false;
+    session_note_initialized(((PoolSession *)pool_session)->session, version);
+    return true;
+}
+
+static void on_changed(void *pool_session, bool urgent) {
+    session_note_change(((PoolSession *)pool_session)->session, urgent);
+}
+
+const ClientOps pool_client_ops = {
+    .answer = on_answer,
+    .notify = on_notify,
+    .ask = on_ask,
+    .call_ended = on_call_ended,
+    .edit_reply = apply_policy,
+    .initialized = on_initialized,
+    .changed = on_changed,
+};

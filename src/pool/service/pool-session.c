@@ -1,0 +1,204 @@
+#include <errno.h>
+
+#include "backend/server-request.h"
+#include "era/client-message.h"
+#include "pool/service/service-private.h"
+
+static SessionList *list_of(const PoolSession *s) {
+    return &s->service->sessions[session_is_stateless(s->session)];
+}
+
+static unsigned *account_count_of(const PoolSession *s) {
+    return session_is_stateless(s->session) ? &s->account->n_stateless : &s->account->n_sessions;
+}
+
+/* Leaves the Session to its caller. */
+static void pool_session_free(void *pool_session) {
+    PoolSession *s = pool_session;
+
+    if (s->client)
+        placement_leave(s);
+    client_free(&s->client);
+    list_remove(&s->node);
+    list_of(s)->count--;
+    --*account_count_of(s);
+    account_unref(&s->account);
+    free(s);
+}
+
+/* It has no placement yet. NULL without memory. */
+static PoolSession *pool_session_make(Service *service, Session *session, Account *account) {
+    PoolSession *s = malloc(sizeof *s);
+
+    if (!s)
+        return NULL;
+    *s = (PoolSession){.service = service, .session = session, .account = account_ref(account)};
+    list_init(&s->node);
+    list_init(&s->slow_node);
+    list_append(&list_of(s)->all, &s->node);
+    list_of(s)->count++;
+    ++*account_count_of(s);
+    session_set_owner(session, s);
+
+    s->client = client_new(session_caller(session).user, session_is_stateless(session),
+                           &pool_client_ops, s);
+    if (!s->client)
+        pool_session_free(TAKE_PTR(s));
+    return s;
+}
+
+static int place_stateless(PoolSession *s, const StatelessStart *start) {
+    const Message *m = start->message;
+    int r = client_keep_param_headers(s->client, start->param_headers);
+
+    client_set_log_level(s->client, log_level_read(message_get(m, FIELD_META_LOG_LEVEL)));
+    if (r < 0 || !start->issuer)
+        return r
+                   ?: placement_join_stateless(s, start->credentials,
+                                               message_get(m, FIELD_META_CAPABILITIES));
+    client_join(backend_group(translator_backend(start->issuer)), s->client);
+    return 0;
+}
+
+static int begin(Service *service, Transport transport, const Caller *caller, Account *account,
+                 const StatelessStart *start, PoolSession **result) {
+    Session *session;
+    int r = session_new(service->session_set, transport, caller, &session);
+
+    if (r < 0)
+        return r;
+
+    PoolSession *s = pool_session_make(service, session, account);
+    r = !s ? -ENOMEM : start ? place_stateless(s, start) : placement_join(s, NULL);
+    if (r == 0) {
+        *result = s;
+        return 0;
+    }
+    if (s)
+        pool_session_free(s);
+    session_discard(session);
+    return r;
+}
+
+int pool_session_new(Service *service, Transport transport, const Caller *caller, Account *account,
+                     PoolSession **session) {
+    return begin(service, transport, caller, account, NULL, session);
+}
+
+int pool_session_new_stateless(Service *service, const Caller *caller, Account *account,
+                               const StatelessStart *start, PoolSession **session) {
+    return begin(service, TRANSPORT_STATELESS, caller, account, start, session);
+}
+
+int pool_session_restore(Service *service, Session *session, SessionRecord *r) {
+    CLEANUP(account_unref) Account *account = account_get(&service->server.accounts, r->user);
+    PoolSession *s = account ? pool_session_make(service, session, account) : NULL;
+
+    if (!s)
+        return -ENOMEM;
+
+    int error =
+        client_restore(s->client, r->handshake, r->log_level, &r->subscriptions, r->has_state)
+            ?: placement_join(s, NULL);
+    if (error < 0)
+        pool_session_free(s);
+    return error;
+}
+
+Session *pool_session_http(const PoolSession *s) {
+    return s->session;
+}
+
+Client *pool_session_client(const PoolSession *s) {
+    return s->client;
+}
+
+Translator *pool_session_translator(const PoolSession *s) {
+    const Worker *w = placement_worker(placement_of(s));
+
+    return w ? w->translator : NULL;
+}
+
+pid_t pool_session_pid(const PoolSession *s) {
+    const Worker *w = placement_worker(placement_of(s));
+
+    return w ? process_pid(w->process) : 0;
+}
+
+int pool_session_start_process(PoolSession *s) {
+    return placement_start(s);
+}
+
+bool translator_has_credentials(const Translator *t, const Credentials *credentials) {
+    const Placement *p = group_owner(backend_group(translator_backend(t)));
+
+    return digest_equal(&p->credentials.digest, &credentials->digest);
+}
+
+bool pool_session_is_placed_for(const PoolSession *s, const Credentials *credentials) {
+    const Placement *p = placement_of(s);
+
+    return p->scope == s->service->server.config.scope &&
+           digest_equal(&p->credentials.digest, &credentials->digest);
+}
+
+int pool_session_move(PoolSession *s, const Credentials *credentials, const char *cause) {
+    if (group_is_shared(client_group(s->client)))
+        client_lose_server_state(s->client);
+    else
+        placement_retire(placement_of(s), cause);
+    return placement_join(s, credentials);
+}
+
+void pool_session_resume(PoolSession *s, Exchange *x, const EventPlace *place) {
+    if (session_resume(s->session, x, place))
+        server_request_send_held(s->client);
+}
+
+static void describe(void *pool_session, SessionRecord *record) {
+    const ClientInfo *client = client_info(((PoolSession *)pool_session)->client);
+
+    record->handshake = slice_of(client->handshake);
+    record->log_level = client->log_level;
+    record->subscriptions = client->subscriptions;
+    record->has_state = client->server_state != SERVER_STATE_NONE;
+}
+
+static void on_hung_up(void *pool_session) {
+    PoolSession *s = pool_session;
+    const Worker *w = placement_worker(placement_of(s));
+    Call *call = call_first_of_client(s->client);
+
+    if (session_is_stateless(s->session)) {
+        if (call)
+            call_cancel(call, NULL);
+    } else if (w && process_is_queued(w->process)) {
+        /* A start that is under way goes on, since it may be a download that the next try needs. */
+        session_end(s->session, &(Ending){.message = "Connection closed: the client has gone"});
+    }
+}
+
+static void on_request_lost(void *call, const Ending *ending) {
+    call_abort(call, ending, true);
+}
+
+static void on_closing(void *pool_session, const Ending *ending) {
+    Client *client = ((PoolSession *)pool_session)->client;
+
+    if (!ending) {
+        server_request_refuse_all(client, "its call has ended");
+        return;
+    }
+    call_abort_all_of_client(client, ending);
+    server_request_refuse_all(
+        client, group_is_shared(client_group(client)) ? "its session has ended" : NULL);
+}
+
+const SessionOps pool_session_ops = {
+    .describe = describe,
+    .backlog_changed = slow_client_note_backlog,
+    .hung_up = on_hung_up,
+    .request_lost = on_request_lost,
+    .closing = on_closing,
+    .freed = pool_session_free,
+};

@@ -1,0 +1,59 @@
+/*
+ * A session in a pool. It joins the Session, which is the client's side of HTTP, to the Client,
+ * which is what the server knows of it, and is charged to its user's account.
+ */
+#pragma once
+
+#include "era/translator.h"
+#include "pool/core/access.h"
+#include "pool/service/service.h"
+#include "session/delivery.h"
+
+int pool_session_new(Service *service, Transport transport, const Caller *caller, Account *account,
+                     PoolSession **session);
+
+/* What a stateless request says in the place of a handshake. */
+typedef struct StatelessStart {
+    const Message *message;
+    Slice param_headers;
+    const Credentials *credentials;
+    const Translator *issuer; /* of its requestState, or NULL */
+} StatelessStart;
+
+/* It ends by itself once it is touched with no call. */
+int pool_session_new_stateless(Service *service, const Caller *caller, Account *account,
+                               const StatelessStart *start, PoolSession **session);
+
+Session *pool_session_http(const PoolSession *s);
+Client *pool_session_client(const PoolSession *s);
+
+/* That of the process which takes its new calls, or NULL. */
+Translator *pool_session_translator(const PoolSession *s);
+pid_t pool_session_pid(const PoolSession *s);
+
+/* Makes sure that there is such a process. See process_new(). */
+int pool_session_start_process(PoolSession *s);
+
+/* Whether the process has been started with these credentials. */
+bool translator_has_credentials(const Translator *t, const Credentials *credentials);
+
+/* Whether it is with the process that these credentials and the server's scope call for. */
+bool pool_session_is_placed_for(const PoolSession *s, const Credentials *credentials);
+
+/* Moves it there. Calls on a process of its own may finish first. `cause` must be a constant. */
+int pool_session_move(PoolSession *s, const Credentials *credentials, const char *cause);
+
+/* Whether pausing the server has not been enough to bound what waits for the client. */
+bool pool_session_is_far_behind(const PoolSession *s);
+
+/* As session_resume(). The server's requests that have waited for a stream are sent. */
+void pool_session_resume(PoolSession *s, Exchange *x, const EventPlace *place);
+
+/* These three are for the request that the POST has in hand, which may be answered at once. */
+
+void pool_call_begin(PoolSession *s, Post *post, Translator *t, const Message *request);
+void pool_call_retry(Call *parked, Post *post, const Message *retry);
+
+/* Counts and logs a request that the relay has answered in the server's place. */
+void pool_call_note_refused(PoolSession *s, const Message *request, Outcome outcome,
+                            const char *cause);

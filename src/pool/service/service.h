@@ -1,0 +1,70 @@
+/* One server at work: its sessions, its processes, and which of the first use which of the second.
+ */
+#pragma once
+
+#include "era/upstream.h"
+#include "pool/process/server-processes.h"
+#include "session/registry.h"
+
+typedef struct Broadcast Broadcast;
+typedef struct PoolSession PoolSession;
+typedef struct Service Service;
+
+/* All of a pool's. */
+typedef struct Services Services;
+
+/* NULL without memory. */
+Services *services_new(Pool *pool, Launcher *launcher, SessionRegistry *sessions);
+void services_free(Services **services);
+
+/* Not one that is unlisted. */
+Service *services_find(const Services *services, Slice name);
+
+/* The one after `service`, or with NULL the first. */
+Service *services_next(const Services *services, const Service *service);
+
+/* Brings the stored sessions back. To be called once, after the first configuration. */
+void services_load_sessions(Services *services);
+
+/* Frees those that are unlisted, once nothing of them is left. */
+void services_collect(Services *services);
+
+/* These two take what `config` holds. */
+int service_new(Services *services, ServerConfig *config, Service **service);
+int service_configure(Service *service, ServerConfig *config);
+
+/* No request finds it from now on. */
+void service_unlist(Service *service);
+
+/*
+ * Has each process stop once it has no call in flight, and forgets how earlier starts have gone.
+ * The sessions that cannot be revived end then too. `cause` must be a constant.
+ */
+void service_retire(Service *service, const char *cause);
+
+/* Stops its processes now, and leaves its sessions to the next pool. */
+void service_stop(Service *service, const char *cause);
+
+/* After a change of `allow`: ends what is open for those who are no longer welcome. */
+void service_expel(Service *service);
+
+Server *service_server(Service *service);
+ServerProcesses *service_processes(const Service *service);
+Upstream *service_upstream(const Service *service);
+
+/* NULL unless it has, or ever had, that scope. */
+Broadcast *service_broadcast(const Service *service);
+
+/* Each of these is for either the sessions with an id, or the stateless ones. */
+unsigned service_count_sessions(const Service *service, bool stateless);
+PoolSession *service_next_session(const Service *service, bool stateless,
+                                  const PoolSession *session);
+
+PoolSession *service_find_session(const Service *service, Slice id, Slice user);
+
+/*
+ * Ends the least recently used session that has no stream. With `own` it is this user's. Otherwise
+ * it has no process of its own, and may also be that of a user who has more. False if there is
+ * none.
+ */
+bool service_forget_session(Service *service, const Account *account, bool own);

@@ -1,0 +1,126 @@
+#include <errno.h>
+
+#include "pool/service/service-private.h"
+
+static void on_line(void *worker, LineKind kind, LineReader *line) {
+    translator_take_line(((Worker *)worker)->translator, kind, line);
+}
+
+static void on_ended(void *worker, const Ending *ending) {
+    Worker *w = worker;
+
+    if (!translator_survive(w->translator, ending))
+        w->ops->lost(w->owner, w, ending);
+}
+
+static bool is_on_trial(void *worker) {
+    return translator_is_on_trial(((Worker *)worker)->translator);
+}
+
+static const ProcessOps process_ops = {on_line, on_ended, .is_on_trial = is_on_trial};
+
+static void write_line(void *worker, const Rope *line, const Call *call) {
+    Worker *w = worker;
+
+    process_write(w->process, line);
+    if (call && w->ops->sent)
+        w->ops->sent(w->owner, w, call);
+}
+
+static size_t count_unread(void *worker) {
+    return process_unwritten(((Worker *)worker)->process);
+}
+
+static bool has_read_all(void *worker) {
+    return process_has_read_all(((Worker *)worker)->process);
+}
+
+static void on_touched(void *worker) {
+    Worker *w = worker;
+    const Backend *b = translator_backend(w->translator);
+
+    if (backend_is_current(b))
+        process_set_idle(w->process, backend_is_idle(b));
+    else if (w->ops->finishing)
+        w->ops->finishing(w->owner, w);
+}
+
+static void on_works(void *worker) {
+    Worker *w = worker;
+
+    process_set_running(w->process);
+    if (w->ops->works)
+        w->ops->works(w->owner, w);
+}
+
+static int restart(void *worker) {
+    Worker *w = worker;
+
+    return w->server->pool->stopping ? -ESHUTDOWN : process_replace(&w->process);
+}
+
+static void on_refused(void *worker, bool was_clients, Slice why) {
+    AUTO_BUFFER Buffer message = {0};
+    Worker *w = worker;
+
+    if (!was_clients)
+        process_note_refusal(w->process);
+    buffer_printf(&message, "Connection closed: the server refused to initialize%s%.*s",
+                  why.size > 0 ? ": " : "", SLICE_ARGS(why));
+    process_mask_secrets(w->process, message.data, message.size);
+    w->ops->lost(w->owner, w, &(Ending){.message = buffer_string(&message), .crashed = true});
+}
+
+static void on_dropped(void *worker, const char *why, const LineReader *line) {
+    process_log_line(((Worker *)worker)->process, why, line);
+}
+
+static const TranslatorOps translator_ops = {
+    .backend = {.write = write_line,
+                .unread = count_unread,
+                .touched = on_touched,
+                .works = on_works},
+    .has_read_all = has_read_all,
+    .restart = restart,
+    .refused = on_refused,
+    .dropped = on_dropped,
+};
+
+int worker_new(Service *service, Group *g, const Tenant *tenant, const WorkerOps *ops, void *owner,
+               Worker **worker) {
+    CLEANUP(worker_free) Worker *w = malloc(sizeof *w);
+
+    if (!w)
+        return -ENOMEM;
+    *w = (Worker){.server = &service->server, .ops = ops, .owner = owner};
+    list_init(&w->node);
+    timer_init(&w->retirement);
+    if (!(w->translator = translator_new(service->upstream, g, &translator_ops, w)))
+        return -ENOMEM;
+
+    int r = tenant ? process_new_or_spare(service->processes, tenant, &process_ops, w, &w->process)
+                   : process_new(service->processes, &(Tenant){0}, &process_ops, w, &w->process);
+    if (r == 0)
+        *worker = TAKE_PTR(w);
+    return r;
+}
+
+void worker_free(Worker **worker) {
+    Worker *w = TAKE_PTR(*worker);
+
+    if (!w)
+        return;
+    translator_free(&w->translator);
+    process_stop(&w->process);
+    list_remove(&w->node);
+    timer_stop(&w->retirement);
+    free(w);
+}
+
+Translator *worker_translator(const Worker *w) {
+    return w->translator;
+}
+
+Process *worker_process(const Worker *w) {
+    return w->process;
+}

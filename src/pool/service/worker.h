@@ -1,0 +1,28 @@
+/* A process that is spoken MCP to: joins a Process to a Translator. */
+#pragma once
+
+#include "era/translator.h"
+#include "pool/service/service.h"
+
+typedef struct Worker Worker;
+
+typedef struct WorkerOps {
+    /* The owner must call translator_fail(), and free the worker. */
+    void (*lost)(void *owner, Worker *w, const Ending *ending);
+    /* The rest are optional. */
+    void (*works)(void *owner, Worker *w);
+    void (*sent)(void *owner, Worker *w, const Call *call);
+    /* It takes no new calls, and how many it has may have changed. */
+    void (*finishing)(void *owner, Worker *w);
+} WorkerOps;
+
+/* It takes the group's new calls. See process_new(). With no `tenant`, it is no spare and nobody's.
+ */
+int worker_new(Service *service, Group *g, const Tenant *tenant, const WorkerOps *ops, void *owner,
+               Worker **worker);
+
+/* After its calls have ended. It stops the process. */
+void worker_free(Worker **worker);
+
+Translator *worker_translator(const Worker *w);
+Process *worker_process(const Worker *w);

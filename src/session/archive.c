@@ -1,0 +1,144 @@
+/* Writes the record of each session that can be revived, soon after it has changed. */
+#include <errno.h>
+
+#include "session/session-private.h"
+
+#define CHECK_INTERVAL SECOND
+#define BACKOFF_MAX (30 * SECOND)
+#define USE_PRECISION (600 * SECOND)
+
+static Archive *archive_of(const Session *session) {
+    return &session->set->registry->archive;
+}
+
+usec_t archive_use_precision(const SessionSet *set) {
+    return MIN(set->settings.unused_timeout / 8, USE_PRECISION) ?: USE_PRECISION;
+}
+
+static int64_t to_calendar(usec_t then) {
+    return time(NULL) - (int64_t)((clock_now() - then) / SECOND);
+}
+
+static void archive_put(Session *session, Slice content) {
+    Archive *a = archive_of(session);
+    SessionIdText name;
+
+    if (store_put(a->store, session_id_prefix(&session->name.id, &name).data, content,
+                  session->archived.urgent) < 0)
+        log_limited("a session cannot be stored: %s", strerror(ENOMEM));
+    list_remove(&session->archived.node);
+    session->archived = (Archived){session->archived.node, clock_now(), .exists = content.data};
+    if (!a->check.set)
+        alarm_set(&a->check, CHECK_INTERVAL);
+}
+
+static void archive_write_one(Session *s) {
+    AUTO_BUFFER Buffer text = {0};
+    SessionRecord record = {
+        .digest = s->name.digest,
+        .server = slice_of(s->set->log->name),
+        .user = slice_of(s->user),
+        .revision = slice_of(s->info.version),
+        .client = slice_of(s->info.client),
+        .address = slice_of(s->info.address),
+        .is_sse = s->info.transport == TRANSPORT_SSE,
+        .in_use = stream_is_live(s->output.main) && !s->set->registry->stopping,
+        .began = to_calendar(s->info.began),
+        .last_used = to_calendar(s->info.last_used),
+    };
+
+    s->set->ops->describe(s->owner, &record);
+    session_record_write(&text, &record);
+    /* No record is better than one that is out of date. */
+    archive_put(s, text.failed || !session_can_be_stored(s) ? SLICE_NONE : buffer_slice(&text));
+}
+
+static void archive_write(Task *task) {
+    Archive *a = CONTAINER_OF(task, Archive, write);
+
+    LIST_FOREACH(Session, session, &a->changed, archived.node) {
+        if (store_is_congested(a->store))
+            return;
+        archive_write_one(session);
+    }
+    store_expect_nothing(a->store);
+}
+
+/* Which records have failed is not known. */
+static void archive_try_again(Archive *a) {
+    LIST_FOREACH(Session, session, &CONTAINER_OF(a, SessionRegistry, archive)->sessions, node)
+        session_note_change(session, false);
+    a->has_failed = false;
+    a->retry_at = clock_now() + backoff_next(&a->backoff, CHECK_INTERVAL, BACKOFF_MAX);
+}
+
+static void archive_on_check(Alarm *alarm) {
+    Archive *a = CONTAINER_OF(alarm, Archive, check);
+    bool is_idle = list_empty(&a->changed) && store_is_idle(a->store);
+    int r = store_take_error(a->store);
+
+    if (r < 0 && a->backoff.delay == 0) {
+        log_limited("a session cannot be stored, and may not survive a restart: %s", strerror(-r));
+        backoff_next(&a->backoff, CHECK_INTERVAL, BACKOFF_MAX);
+    }
+    a->has_failed |= r < 0;
+
+    if (is_idle && a->has_failed && clock_now() >= a->retry_at) {
+        archive_try_again(a);
+    } else if (is_idle && !a->has_failed && a->backoff.delay > 0) {
+        log_info("sessions are stored again");
+        store_forget_failures(a->store);
+        backoff_reset(&a->backoff);
+    }
+    if (!is_idle || a->backoff.delay > 0)
+        alarm_set(alarm, CHECK_INTERVAL);
+    if (!list_empty(&a->changed))
+        archive_write(&a->write);
+}
+
+void session_note_change(Session *session, bool urgent) {
+    Archive *a = archive_of(session);
+
+    if (!a->store || (!session_can_be_stored(session) && !session->archived.exists))
+        return;
+    list_append(&a->changed, &session->archived.node);
+    task_run_this_turn(&a->write);
+    session->archived.urgent |= urgent;
+    if (urgent)
+        store_expect_urgent(a->store);
+}
+
+void archive_note_use(Session *s) {
+    if (s->archived.exists && s->info.last_used > s->archived.when + archive_use_precision(s->set))
+        session_note_change(s, false);
+}
+
+void archive_keep(Session *s) {
+    if (list_linked(&s->archived.node) ||
+        (s->archived.exists && s->info.last_used > s->archived.when))
+        archive_write_one(s);
+}
+
+void archive_forget(Session *session) {
+    list_remove(&session->archived.node);
+    if (session->archived.exists)
+        archive_put(session, SLICE_NONE);
+}
+
+int archive_open(Archive *a, const char *folder) {
+    int r = folder ? store_open(folder, &a->store) : 0;
+
+    if (r < 0)
+        log_error("sessions will not survive a restart: cannot use %s: %s", folder,
+                  r == -EBUSY ? "another pool is using it" : strerror(-r));
+    list_init(&a->changed);
+    task_init(&a->write, archive_write);
+    return alarm_init(&a->check, archive_on_check);
+}
+
+void archive_close(Archive *a) {
+    if (a->write.run)
+        task_cancel(&a->write);
+    alarm_clear(&a->check);
+    store_close(&a->store);
+}

@@ -1,0 +1,105 @@
+/*
+ * One client's conversation over HTTP: its id, the streams that reach it, the requests that it
+ * waits for, and how long it lasts. Who answers those requests is the owner's business.
+ *
+ * A stateless request gets a session too, with no id, which ends by itself with that request. So
+ * limits and slow clients need no second code path.
+ */
+#pragma once
+
+#include "exchange/exchange.h"
+#include "protocol/http/event-id.h"
+#include "protocol/mcp/outcome.h"
+#include "protocol/mcp/session-id.h"
+#include "protocol/token/user.h"
+#include "session/session-record.h"
+
+typedef struct Session Session;
+typedef struct SessionSet SessionSet;
+
+typedef enum Transport { TRANSPORT_STREAMABLE, TRANSPORT_SSE, TRANSPORT_STATELESS } Transport;
+
+typedef struct SessionInfo {
+    Transport transport;
+    bool is_initialized; /* a server has accepted its handshake */
+    char version[64];    /* that the server agreed to */
+    char client[48];     /* its name for itself */
+    char address[48];    /* where it last called from */
+    usec_t began, last_used;
+} SessionInfo;
+
+typedef struct SessionOps {
+    /* Adds to the record what a server must be told in order to take the session on. */
+    void (*describe)(void *owner, SessionRecord *record);
+    /* See session_backlog(). It must not end anything. */
+    void (*backlog_changed)(void *owner);
+    /* The client has left a request that it cannot come back to: a stateless one, or "initialize".
+     */
+    void (*hung_up)(void *owner);
+    /* Messages about this pending request are lost. Its owner must answer it, and free it. */
+    void (*request_lost)(void *request_owner, const Ending *ending);
+    /* The same for all of them. With no `ending`, it is a stateless session whose request is over.
+     */
+    void (*closing)(void *owner, const Ending *ending);
+    void (*freed)(void *owner);
+} SessionOps;
+
+/* The caller then gives it an owner, or discards it. */
+int session_new(SessionSet *set, Transport transport, const Caller *caller, Session **session);
+void session_set_owner(Session *session, void *owner);
+void session_discard(Session *session);
+
+/* The owner of that user's session with that id, or NULL. */
+void *session_find(SessionSet *set, Slice id, Slice user);
+
+/* Closes its streams, and frees it. Its id is void from then on. */
+void session_end(Session *session, const Ending *ending);
+
+/* The same, but if it can be revived, its record stays for the next program. */
+void session_suspend(Session *session, const Ending *ending);
+
+/* Ends it once it has no pending request. Says whether it is still there. `cause` is a constant. */
+bool session_retire(Session *session, const char *cause);
+bool session_is_retiring(const Session *session);
+
+const SessionInfo *session_info(const Session *session);
+Caller session_caller(const Session *session);
+
+/* For the log and the administrator. Absent for a stateless one. */
+Slice session_prefix(const Session *session, SessionIdText *storage);
+
+bool session_is_stateless(const Session *session);
+bool session_is_listening(const Session *session);
+bool session_is_revivable(const Session *session);
+size_t session_count_pending(const Session *session);
+
+/* What its client has yet to read. */
+Backlog *session_backlog(Session *session);
+
+int session_note_caller(Session *session, const Caller *caller);
+
+/* From its "initialize". Without `can_revive`, the owner has not been able to keep that. */
+void session_note_client(Session *session, Slice name, bool can_revive);
+
+/* A server has accepted its handshake. `version` is a JSON value. */
+void session_note_initialized(Session *session, Slice version);
+
+/* What `describe` adds has changed. An `urgent` change is noticed even if a crash prevents it. */
+void session_note_change(Session *session, bool urgent);
+
+/* To be called when it is used. It may not be left with no request and no stream otherwise. */
+void session_touch(Session *session);
+
+/* Gives the client its id. */
+void session_announce(Session *session, Exchange *x);
+
+/*
+ * Serves a GET: a first one, one that takes over, or one that resumes a stream. `place` is the last
+ * that the client has seen, or NULL. Says whether the session has a new stream.
+ */
+bool session_resume(Session *session, Exchange *x, const EventPlace *place);
+
+/* A log message of the relay's own. */
+#define SESSION_WARNING(text) \
+    "{\"jsonrpc\":\"2.0\",\"method\":\"notifications/message\",\"params\":{\"level\":\"warning\"," \
+    "\"logger\":\"" PACKAGE_NAME "\",\"data\":\"" text "\"}}"
