@@ -36,15 +36,12 @@ static unsigned warn_if_low(const char *what, uint64_t limit, const char *remedy
 }
 
 unsigned nginx_limits_check(void) {
-    AUTO_BUFFER Buffer config = {0}, shown = {0};
-    uint64_t inherited = UINT64_MAX;
+    AUTO_BUFFER Buffer config = {0};
 
     if (!tool_run((char *[]){"nginx", "-T", NULL}, &config))
         return 0;
-    unit_property("nginx.service", "LimitNOFILESoft", &shown);
-    if (!decimal_parse(slice_trim(buffer_slice(&shown)), &inherited))
-        inherited = UINT64_MAX;
 
+    uint64_t inherited = unit_descriptor_limit("nginx.service");
     Slice text = buffer_slice(&config);
     return warn_if_low("worker_connections",
                        find_number(text, "worker_connections", NGINX_DEFAULT_CONNECTIONS),

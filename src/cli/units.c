@@ -1,14 +1,14 @@
 #include "cli/units.h"
 
+#include <errno.h>
 #include <stdio.h>
+#include <systemd/sd-bus.h>
 #include <systemd/sd-daemon.h>
 
 #include "base/log.h"
 #include "base/path.h"
 #include "base/strv.h"
-#include "base/text.h"
 #include "cli/tool.h"
-#include "config/expand.h"
 #include "control/control.h"
 
 /* From here on, an exit status is systemd's own: see systemd.exec(5). */
@@ -32,23 +32,49 @@ bool unit_is_active(const char *unit) {
     return unit_control("is-active", unit);
 }
 
-void unit_property(const char *unit, const char *name, Buffer *value) {
-    if (!tool_run((char *[]){"systemctl", "show", "--value", "-p", (char *)name, "--", (char *)unit,
-                             NULL},
-                  value))
-        buffer_reset(value);
+/* Leaves the reply at the value, which has that D-Bus type. Logs its failure. */
+static int read_service_property(const char *unit, const char *name, const char *type,
+                                 sd_bus_message **reply) {
+    CLEANUP(sd_bus_error_free) sd_bus_error error = SD_BUS_ERROR_NULL;
+    CLEANUP(sd_bus_flush_close_unrefp) sd_bus *bus = NULL;
+    AUTO_FREE char *path = NULL;
+    int r;
+
+    if ((r = sd_bus_path_encode("/org/freedesktop/systemd1/unit", unit, &path)) < 0 ||
+        (r = sd_bus_open_system(&bus)) < 0 ||
+        (r = sd_bus_get_property(bus, "org.freedesktop.systemd1", path,
+                                 "org.freedesktop.systemd1.Service", name, &error, reply, type)) <
+            0)
+        log_warning("cannot ask systemd over D-Bus for %s of %s: %s", name, unit,
+                    error.message ?: strerror(-r));
+    return r;
+}
+
+uint64_t unit_descriptor_limit(const char *unit) {
+    CLEANUP(sd_bus_message_unrefp) sd_bus_message *reply = NULL;
+    uint64_t limit = UINT64_MAX;
+
+    if (read_service_property(unit, "LimitNOFILESoft", "t", &reply) >= 0)
+        sd_bus_message_read(reply, "t", &limit);
+    return limit;
+}
+
+static int put_user(char ***env, const char *variable, const char *pool) {
+    AUTO_BUFFER Buffer assignment = {0};
+
+    buffer_printf(&assignment, "%s=mcp-pool-%s", variable, pool);
+    return assignment.failed ? -ENOMEM : strv_env_put(env, assignment.data);
 }
 
 int unit_environment(const char *pool, char ***env) {
-    AUTO_BUFFER Buffer shown = {0};
+    CLEANUP(sd_bus_message_unrefp) sd_bus_message *reply = NULL;
     AUTO_STRV char **assignments = NULL;
     UnitName unit;
+    int r = strv_env_put(env, "PATH=" PATH_DEFAULT) ?: put_user(env, "USER", pool) ?: put_user(env, "LOGNAME", pool);
 
-    buffer_printf(&shown, "PATH=" PATH_DEFAULT " USER=mcp-pool-%s LOGNAME=mcp-pool-%s ", pool,
-                  pool);
-    unit_property(unit_of_pool(pool, "service", &unit), "Environment", &shown);
-
-    int r = expand_split_words(buffer_string(&shown), &assignments);
+    if (read_service_property(unit_of_pool(pool, "service", &unit), "Environment", "as", &reply) >=
+        0)
+        sd_bus_message_read_strv(reply, &assignments);
     for (char **a = assignments; r == 0 && a && *a; a++)
         r = strv_env_put(env, *a);
     return r;
@@ -62,12 +88,13 @@ bool unit_start_pool(const char *pool) {
 }
 
 bool unit_pool_cannot_start(const char *pool) {
-    AUTO_BUFFER Buffer shown = {0};
+    CLEANUP(sd_bus_message_unrefp) sd_bus_message *reply = NULL;
     UnitName unit;
-    uint64_t status;
+    int32_t status;
 
-    unit_property(unit_of_pool(pool, "service", &unit), "ExecMainStatus", &shown);
-    if (!decimal_parse(slice_trim(buffer_slice(&shown)), &status) || status < SYSTEMD_STATUS_FIRST)
+    unit_of_pool(pool, "service", &unit);
+    if (read_service_property(unit.text, "ExecMainStatus", "i", &reply) < 0 ||
+        sd_bus_message_read(reply, "i", &status) < 0 || status < SYSTEMD_STATUS_FIRST)
         return false;
     log_error("systemd cannot start pool %s, perhaps because of a drop-in; see 'journalctl -u %s'",
               pool, unit.text);

@@ -1,4 +1,7 @@
-/* The installed service, through systemctl. */
+/*
+ * The installed service. Properties come over D-Bus. Starting and stopping is left to systemctl,
+ * which waits for the job and explains a failure.
+ */
 #pragma once
 
 #include "base/buffer.h"
@@ -21,8 +24,8 @@ bool unit_is_active(const char *unit);
 /* systemctl says why if it fails. */
 bool unit_control(const char *verb, const char *unit);
 
-/* One property as 'systemctl show' prints it. Empty on failure. */
-void unit_property(const char *unit, const char *name, Buffer *value);
+/* The soft one. UINT64_MAX if there is none, or it is not known. */
+uint64_t unit_descriptor_limit(const char *unit);
 
 /* What a pool's unit, with its drop-ins, puts in its environment. */
 int unit_environment(const char *pool, char ***env);

@@ -19,7 +19,8 @@ sys.path.insert(0, str(pathlib.Path(__file__).resolve().parents[1]))
 from harness.system import DEADLINE, SOURCE, wait_until  # noqa: E402
 
 PACKAGES = ("systemd systemd-sysv libnss-systemd nginx libfcgi0ldbl libjson-c5 curl openssl procps "
-            "libcurl4 nodejs npm python3-cryptography python3-jwt python3-psutil python3-pytest")
+            "dbus libcurl4 libjose0 nodejs npm "
+            "python3-cryptography python3-jwt python3-psutil python3-pytest")
 PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 
 # Without this, --keep-unit would rearrange the cgroup that we were started in.
