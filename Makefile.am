@@ -1,5 +1,5 @@
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/src -I$(builddir) $(JSON_C_CFLAGS) $(SYSTEMD_CFLAGS) \
-	$(CRYPTO_CFLAGS) $(CURL_CFLAGS) $(CMOCKA_CFLAGS) \
+	$(CRYPTO_CFLAGS) $(JOSE_CFLAGS) $(CURL_CFLAGS) $(CMOCKA_CFLAGS) \
 	-DPKGLIBEXECDIR='"$(pkglibexecdir)"' -DPKGSYSCONFDIR='"$(sysconfdir)/$(PACKAGE)"'
 AM_CFLAGS = -std=gnu11 -Wall -Wextra -Wno-unused-parameter -Wshadow -Wformat=2 \
 	-Wmissing-prototypes -Wstrict-prototypes -Wvla $(WERROR_FLAGS) $(SAFETY_FLAGS)
@@ -7,7 +7,7 @@ AM_LDFLAGS = -Wl,--as-needed -Wl,-z,relro -Wl,-z,now
 
 # Each program takes from the library only the objects, and so the dependencies, that it uses.
 noinst_LIBRARIES = librelay.a libsession.a libera.a libpool.a
-LDADD = librelay.a $(JSON_C_LIBS) $(SYSTEMD_LIBS) $(CRYPTO_LIBS)
+LDADD = librelay.a $(JSON_C_LIBS) $(SYSTEMD_LIBS) $(JOSE_LIBS) $(CRYPTO_LIBS)
 
 bin_PROGRAMS = mcp-relay
 pkglibexec_PROGRAMS = mcp-relay-fcgi mcp-relay-pool mcp-relay-keeper mcp-relay-status \
@@ -72,23 +72,47 @@ SUFFIXES = .service.in .service
 
 if HAVE_CMOCKA
 check_LIBRARIES = libtest.a
-libtest_a_SOURCES = tests/unit/support.c tests/unit/support.h
+libtest_a_SOURCES = tests/unit/fake-clock.c tests/unit/fake-clock.h tests/unit/peers.c \
+	tests/unit/peers.h tests/unit/support.c tests/unit/support.h
 
 TESTS = $(check_PROGRAMS)
-check_PROGRAMS = test-fastcgi test-http test-json test-link test-message test-translate
-TEST_LIBS = libtest.a $(LDADD) $(CMOCKA_LIBS)
+check_PROGRAMS = test-admission test-call test-config test-era test-fastcgi test-http test-json \
+	test-link test-message test-replay test-translate
+TEST_LIBS = libtest.a $(POOL_LIBS) $(CMOCKA_LIBS) $(FCGI_LIBS)
+TEST_FLAGS = $(AM_LDFLAGS) -Wl,--wrap=clock_gettime
+test_admission_SOURCES = tests/unit/test-admission.c
+test_admission_LDADD = $(TEST_LIBS)
+test_admission_LDFLAGS = $(TEST_FLAGS)
+test_call_SOURCES = tests/unit/test-call.c
+test_call_LDADD = $(TEST_LIBS)
+test_call_LDFLAGS = $(TEST_FLAGS)
+test_config_SOURCES = tests/unit/test-config.c
+test_config_LDADD = $(TEST_LIBS)
+test_config_LDFLAGS = $(TEST_FLAGS)
+test_era_SOURCES = tests/unit/test-era.c
+test_era_LDADD = $(TEST_LIBS)
+test_era_LDFLAGS = $(TEST_FLAGS)
 test_fastcgi_SOURCES = tests/unit/test-fastcgi.c
-test_fastcgi_LDADD = $(TEST_LIBS) $(FCGI_LIBS)
+test_fastcgi_LDADD = $(TEST_LIBS)
+test_fastcgi_LDFLAGS = $(TEST_FLAGS)
 test_http_SOURCES = tests/unit/test-http.c
 test_http_LDADD = $(TEST_LIBS)
+test_http_LDFLAGS = $(TEST_FLAGS)
 test_json_SOURCES = tests/unit/test-json.c
 test_json_LDADD = $(TEST_LIBS)
+test_json_LDFLAGS = $(TEST_FLAGS)
 test_link_SOURCES = tests/unit/test-link.c
 test_link_LDADD = $(TEST_LIBS)
+test_link_LDFLAGS = $(TEST_FLAGS)
 test_message_SOURCES = tests/unit/test-message.c
 test_message_LDADD = $(TEST_LIBS)
+test_message_LDFLAGS = $(TEST_FLAGS)
+test_replay_SOURCES = tests/unit/test-replay.c
+test_replay_LDADD = $(TEST_LIBS)
+test_replay_LDFLAGS = $(TEST_FLAGS)
 test_translate_SOURCES = tests/unit/test-translate.c
-test_translate_LDADD = libera.a $(TEST_LIBS)
+test_translate_LDADD = $(TEST_LIBS)
+test_translate_LDFLAGS = $(TEST_FLAGS)
 endif
 
 include $(srcdir)/tests/fuzz/targets.am
@@ -106,6 +130,7 @@ EXTRA_DIST = $(systemdsystemunit_DATA:=.in) debian tests/system \
 	tests/bench/.npmrc tests/bench/package.json tests/bench/package-lock.json \
 	tests/interop/clients.mjs tests/interop/conformance-server.mjs tests/interop/scenarios.mjs \
 	tests/interop/oauth-client.mjs tests/interop/oauth-provider.mjs tests/interop/test_login.py \
+	tests/interop/python_client.py tests/interop/test_python.py \
 	tests/interop/cluster.mjs tests/interop/test_cluster.py \
 	tests/interop/node.py tests/interop/test_conformance.py tests/interop/test_official.py \
 	tests/interop/.npmrc tests/interop/package.json tests/interop/package-lock.json

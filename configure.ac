@@ -16,6 +16,8 @@ PKG_CHECK_MODULES([JSON_C], [json-c >= 0.15])
 PKG_CHECK_MODULES([SYSTEMD], [libsystemd >= 246])
 PKG_CHECK_MODULES([FCGI], [fcgi])
 PKG_CHECK_MODULES([CRYPTO], [libcrypto >= 3.0])
+# From 2.14 on, jansson has versioned symbols, and so can be in one program with json-c.
+PKG_CHECK_MODULES([JOSE], [jose >= 11 jansson >= 2.14])
 PKG_CHECK_MODULES([CURL], [libcurl >= 7.85])
 
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes],

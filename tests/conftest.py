@@ -4,6 +4,7 @@ import json
 import os
 import pathlib
 import resource
+import signal
 import tempfile
 
 import psutil
@@ -24,6 +25,10 @@ MEMORY_CAP = 448 * MIB
 os.environ.setdefault("ASAN_OPTIONS", "quarantine_size_mb=4")
 hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
 resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
+
+# Under nohup the relay would inherit an ignored SIGHUP. A handler is not inherited.
+if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+    signal.signal(signal.SIGHUP, lambda *_: None)
 
 
 @pytest.fixture(autouse=True)

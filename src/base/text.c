@@ -1,6 +1,7 @@
 #include "base/text.h"
 
 #include <errno.h>
+#include <iconv.h>
 
 int utf8_decode(Slice s, uint32_t *code_point) {
     const unsigned char *p = (const unsigned char *)s.data;
@@ -41,6 +42,22 @@ size_t utf8_encode(uint32_t code_point, char bytes[static 4]) {
         bytes[i] = (char)(0x80 | (code_point & 0x3f));
     bytes[0] = (char)(leads[size] | code_point);
     return size;
+}
+
+int text_convert(Slice bytes, const char *charset, Buffer *out) {
+    iconv_t converter = iconv_open("UTF-8", charset);
+    size_t room = 2 * bytes.size, left = room;
+    AUTO_FREE char *storage = malloc(room);
+    char *from = (char *)bytes.data, *to = storage;
+
+    if ((intptr_t)converter == -1)
+        return -errno;
+
+    int r = storage && iconv(converter, &from, &bytes.size, &to, &left) != SIZE_MAX ? 0 : -EILSEQ;
+    iconv_close(converter);
+    if (r == 0)
+        buffer_append(out, (Slice){storage, room - left});
+    return r;
 }
 
 int hex_digit_value(char c) {

@@ -9,6 +9,15 @@
 int utf8_decode(Slice s, uint32_t *code_point);
 size_t utf8_encode(uint32_t code_point, char bytes[static 4]);
 
+/* Appends it as UTF-8, through iconv(3). A character of `charset` must have at least two bytes. */
+int text_convert(Slice bytes, const char *charset, Buffer *out);
+
+static inline Slice text_skip_bom(Slice text) {
+    while (slice_eat(&text, SLICE(UTF8_BOM)))
+        continue;
+    return text;
+}
+
 /* The value of a hexadecimal digit, or -1. */
 int hex_digit_value(char c);
 

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <iconv.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -60,36 +59,21 @@ bool document_allocated(Document *d, bool succeeded) {
     return succeeded;
 }
 
-/* Windows PowerShell and Notepad's "Unicode" write UTF-16. */
-static int convert_from_utf16(Slice bytes, Buffer *text) {
-    iconv_t converter = iconv_open("UTF-8", "UTF-16");
-    size_t room = 2 * bytes.size, left = room;
-    AUTO_FREE char *storage = malloc(room);
-    char *in = (char *)bytes.data, *out = storage;
-
-    if ((intptr_t)converter == -1)
-        return -errno;
-
-    int r = storage && iconv(converter, &in, &bytes.size, &out, &left) != SIZE_MAX ? 0 : -EILSEQ;
-    iconv_close(converter);
-    if (r == 0)
-        buffer_append(text, (Slice){storage, room - left});
-    return r;
-}
-
-int document_decode(Slice bytes, Buffer *text) {
-    int r = 0;
-
-    while (slice_eat(&bytes, SLICE(UTF8_BOM)))
-        continue;
-    if (slice_starts_with(bytes, SLICE("\xff\xfe")) || slice_starts_with(bytes, SLICE("\xfe\xff")))
-        r = convert_from_utf16(bytes, text);
-    else
-        buffer_append(text, bytes);
-
+static void end_lines_with_lf(Buffer *text) {
     for (size_t i = 0; i < text->size; i++)
         if (text->data[i] == '\r' && text->data[i + 1] != '\n' && text->data[i + 1] != '\r')
             text->data[i] = '\n';
+}
+
+/* Windows PowerShell and Notepad's "Unicode" write UTF-16, and say so with a byte order mark. */
+int document_decode(Slice bytes, Buffer *text) {
+    int r = 0;
+
+    if (slice_starts_with(bytes, SLICE("\xff\xfe")) || slice_starts_with(bytes, SLICE("\xfe\xff")))
+        r = text_convert(bytes, "UTF-16", text);
+    else
+        buffer_append(text, text_skip_bom(bytes));
+    end_lines_with_lf(text);
     return text->failed ? -ENOMEM : r;
 }
 

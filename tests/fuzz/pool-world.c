@@ -1,6 +1,7 @@
 #include <signal.h>
 #include <sys/wait.h>
 
+#include "../unit/fake-clock.h"
 #include "base/daemon.h"
 #include "base/process-tree.h"
 #include "pool.h"
@@ -8,19 +9,10 @@
 #define WIRES_MAX 4096
 #define FIRST_FD 1000000
 
-struct sd_event_source {
-    List node;
-    usec_t time;
-    bool enabled;
-    sd_event_time_handler_t ring;
-    void *userdata;
-};
-
 static struct World {
-    usec_t now;
     bool in_pool, exited, failed_allocation;
     unsigned allocations_left, n_wires;
-    List tasks, alarms;
+    List tasks;
     ListenerAccept accept;
     void *pool;
     sd_event_signal_handler_t handlers[NSIG];
@@ -44,9 +36,8 @@ void world_reset(void) {
         buffer_clear(&wire->to_pool);
         buffer_clear(&wire->from_pool);
     }
-    world = (struct World){.now = 1000 * SECOND};
+    world = (struct World){0};
     list_init(&world.tasks);
-    list_init(&world.alarms);
 }
 
 /* The C library, through the linker's --wrap. */
@@ -91,13 +82,6 @@ WRAP(char *, strndup, (const char *text, size_t size)) {
     return allocation_fails() ? NULL : __real_strndup(text, size);
 }
 
-WRAP(int, clock_gettime, (clockid_t clock, struct timespec *time)) {
-    if (!world.pool)
-        return __real_clock_gettime(clock, time);
-    *time = (struct timespec){(time_t)(world.now / SECOND), (long)(world.now % SECOND * 1000)};
-    return 0;
-}
-
 WRAP(pid_t, waitpid, (pid_t pid, int *status, int options)) {
     return servers_reap(status);
 }
@@ -115,52 +99,14 @@ WRAP(int, prctl, (int option, ...)) {
     return 0;
 }
 
-/* Alarms. */
-
-int sd_event_add_time(sd_event *event, sd_event_source **source, clockid_t clock, uint64_t time,
-                      uint64_t accuracy, sd_event_time_handler_t ring, void *userdata) {
-    if (!(*source = malloc(sizeof **source)))
-        return -1;
-    **source = (sd_event_source){.ring = ring, .userdata = userdata};
-    list_init(&(*source)->node);
-    list_append(&world.alarms, &(*source)->node);
-    return 0;
-}
-
-int sd_event_source_set_time(sd_event_source *source, uint64_t time) {
-    source->time = time;
-    return 0;
-}
-
-int sd_event_source_set_enabled(sd_event_source *source, int enabled) {
-    source->enabled = enabled != SD_EVENT_OFF;
-    return 0;
-}
-
-sd_event_source *sd_event_source_disable_unref(sd_event_source *source) {
-    if (source)
-        list_remove(&source->node);
-    free(source);
-    return NULL;
-}
-
 void world_pass_time(usec_t duration, void (*after_each_alarm)(void)) {
-    usec_t end = world.now + duration;
+    usec_t end = clock_now() + duration;
 
-    while (!world.exited) {
-        sd_event_source *next = NULL;
-
-        LIST_FOREACH(sd_event_source, source, &world.alarms, node)
-            if (source->enabled && source->time <= end && (!next || source->time < next->time))
-                next = source;
-        if (!next)
-            break;
-        world.now = MAX(world.now, next->time);
-        next->enabled = false;
-        IN_POOL(next->ring(next, world.now, next->userdata));
-        after_each_alarm();
+    for (bool rang = true; rang && !world.exited;) {
+        IN_POOL(rang = fake_clock_advance(end));
+        if (rang)
+            after_each_alarm();
     }
-    world.now = end;
 }
 
 /* The loop, and the daemon around it. */
@@ -227,7 +173,9 @@ void loop_note_change(void) {
 }
 
 void loop_close(void) {
-    assert(list_empty(&world.tasks) && list_empty(&world.alarms));
+    bool alarms_are_cleared = fake_clock_stop();
+
+    assert(list_empty(&world.tasks) && alarms_are_cleared);
 }
 
 void loop_exit(int status) {
@@ -249,6 +197,7 @@ void world_signal(int number) {
 
 int daemon_open(sd_event_signal_handler_t stop, void *userdata) {
     world.pool = userdata;
+    fake_clock_start();
     return loop_on_signal(SIGTERM, stop, userdata);
 }
 

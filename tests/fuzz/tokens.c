@@ -20,7 +20,7 @@ static void fuzz(Slice input) {
 
     jwk_set_parse(input, &keys);
     for (size_t i = 0; i < ELEMENTSOF(algorithms); i++)
-        jwk_set_verify(&keys, slice_of(algorithms[i]), SLICE_NONE, input, slice_head(input, 64));
+        jwk_set_verify(&keys, slice_of(algorithms[i]), SLICE_NONE, input);
     if (jwt_parse(input, &jwt))
         read_claims(&jwt);
     if (json_is_valid(input) && input.data[0] == '{')

@@ -6,6 +6,7 @@ import pathlib
 import re
 import signal
 import subprocess
+import warnings
 
 import psutil
 
@@ -20,6 +21,15 @@ def assert_clean_log(text, expected):
     for line in text.splitlines():
         assert not ALARMING.search(line) or any(part in line for part in expected), line
     assert not re.search(r"\b[0-9a-f]{32}\b", text), "a session id is in the log"
+
+
+def count_descriptors(process):
+    """Only root may list a pool's, but from Linux 6.2 on the size of the folder is their number."""
+    return os.stat(f"/proc/{process.pid}/fd").st_size or process.num_fds()
+
+
+CAN_COUNT_DESCRIPTORS = os.geteuid() == 0 or os.stat("/proc/self/fd").st_size > 0
+WHY_NOT_COUNTED = "that needs root, or Linux 6.2"
 
 
 def title(process):
@@ -42,7 +52,7 @@ class Relay(Web):
         # It is answered once the front has heard from every pool, and leaves one connection open.
         assert self.get("/no/such/path").body
         self.front_baseline = self.front.num_fds() - 1
-        self.pool_baseline = self._pool_descriptors(self.pools[0])
+        self.pool_baseline = CAN_COUNT_DESCRIPTORS and self._pool_descriptors(self.pools[0])
 
     def _children(self, part):
         return [p for p in psutil.Process(self.process.pid).children() if part in title(p)]
@@ -126,19 +136,20 @@ class Relay(Web):
 
     @staticmethod
     def _pool_descriptors(pool):
-        """Those that belong to no server process. Only root may look into a pool."""
-        if os.geteuid() != 0:
-            return 0
-        return pool.num_fds() - DESCRIPTORS_PER_PROCESS * len(pool.children())
+        """Those that belong to no server process."""
+        return count_descriptors(pool) - DESCRIPTORS_PER_PROCESS * len(pool.children())
 
-    def assert_no_descriptor_is_left(self):
+    def assert_no_descriptor_is_left(self, patience=10):
         # On a reload, nginx closes the connections that it keeps for reuse.
         self.nginx.send_signal(signal.SIGHUP)
         wait_until(lambda: self.front.num_fds() <= self.front_baseline,
-                   "the front has closed its connections", 10)
+                   "the front has closed its connections", patience)
+        if not CAN_COUNT_DESCRIPTORS:
+            warnings.warn(f"a pool's descriptors are not checked: {WHY_NOT_COUNTED}")
+            return
         for pool in self.pools:
             wait_until(lambda: self._pool_descriptors(pool) <= self.pool_baseline,
-                       "the pool has closed its pipes", 10)
+                       "the pool has closed its pipes", patience)
 
     def stop(self):
         self.process.terminate()

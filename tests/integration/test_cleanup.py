@@ -1,9 +1,11 @@
 """stopCommand, ${process.id} and ${process.tmp}."""
 import pathlib
 import re
+import socket
 
 import pytest
 
+from harness.relay import CAN_COUNT_DESCRIPTORS, WHY_NOT_COUNTED, count_descriptors
 from harness.system import DEMO, wait_until
 
 
@@ -75,3 +77,14 @@ def test_an_escaped_placeholder_stays_text(serve):
     )
     web.session()
     web.log.wait_for("<${process.id}>")
+
+
+@pytest.mark.skipif(not CAN_COUNT_DESCRIPTORS, reason=WHY_NOT_COUNTED)
+def test_the_check_after_each_test_notices_a_descriptor_in_a_pool(run, folder):
+    relay = run()
+    with socket.socket(socket.AF_UNIX) as held:
+        before = count_descriptors(relay.pool)
+        held.connect(str(*folder.glob("mcp-relay-*/observe/demo.sock")))
+        wait_until(lambda: count_descriptors(relay.pool) > before, "the pool has accepted it")
+        with pytest.raises(AssertionError, match="the pool has closed its pipes"):
+            relay.assert_no_descriptor_is_left(patience=1)

@@ -1,5 +1,7 @@
 #include "support.h"
 
+#include "fake-clock.h"
+
 #define PICK(array) (array)[random_below(ELEMENTSOF(array))]
 
 size_t random_below(size_t bound) {
@@ -75,4 +77,44 @@ void drain_queue(Queue *q, Buffer *out) {
         queue_consume(q, iov.iov_len);
     }
     assert_int_equal(q->size, 0);
+}
+
+char *with_double_quotes(const char *text) {
+    char *copy = strdup(text);
+
+    for (char *c = copy; (c = strchr(c, '\''));)
+        *c = '"';
+    return copy;
+}
+
+const Envelope *envelope_of(const char *text) {
+    static Envelope *recent[8];
+    static size_t n;
+    AUTO_FREE char *json = with_double_quotes(text);
+    Envelope **e = &recent[n++ % ELEMENTSOF(recent)];
+
+    envelope_free(e);
+    *e = envelope_new();
+    assert_int_equal(envelope_feed(*e, slice_of(json)), 0);
+    assert_int_equal(envelope_finish(*e), 0);
+    assert_true(envelope_is_json(*e));
+    return *e;
+}
+
+const Message *message_of(const char *text) {
+    return &envelope_of(text)->first;
+}
+
+int start_clock(void **state) {
+    fake_clock_start();
+    return 0;
+}
+
+int stop_clock(void **state) {
+    return fake_clock_stop() ? 0 : -1;
+}
+
+void pass_time(usec_t duration) {
+    for (usec_t end = clock_now() + duration; fake_clock_advance(end);)
+        continue;
 }

@@ -1,4 +1,4 @@
-/* What the unit tests share: cmocka, a seeded random source, and generated JSON. */
+/* What the unit tests share: cmocka, a seeded random source, generated JSON, and time. */
 #pragma once
 
 #include <setjmp.h>
@@ -9,6 +9,8 @@
 #include <cmocka.h>
 
 #include "base/queue.h"
+#include "base/timer.h"
+#include "protocol/mcp/envelope.h"
 
 #define assert_slice(slice, text) \
     do { \
@@ -27,3 +29,14 @@ void random_json(Buffer *out, unsigned depth);
 
 /* Moves all of a queue to the end of a buffer. */
 void drain_queue(Queue *q, Buffer *out);
+
+/* In the text of these three, ' stands for ". What the last two give lasts for a few more calls. */
+char *with_double_quotes(const char *text);
+const Envelope *envelope_of(const char *text);
+const Message *message_of(const char *text);
+
+/* For a group of tests that has timers. */
+int start_clock(void **state);
+int stop_clock(void **state);
+
+void pass_time(usec_t duration);

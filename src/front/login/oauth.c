@@ -56,9 +56,8 @@ static OauthResult invalid(const char *why) {
     return (OauthResult){OAUTH_INVALID, why, NULL};
 }
 
-static OauthResult check_signature(const Jwt *jwt, const JwkSet *keys) {
-    switch (jwk_set_verify(keys, jwt->algorithm, jwt->key_id, jwt->content,
-                           buffer_slice(&jwt->signature))) {
+static OauthResult check_signature(Slice token, const Jwt *jwt, const JwkSet *keys) {
+    switch (jwk_set_verify(keys, jwt->algorithm, jwt->key_id, token)) {
     case JWK_VALID:
         return (OauthResult){OAUTH_VALID, NULL, NULL};
     case JWK_BAD_ALGORITHM:
@@ -116,7 +115,7 @@ static OauthResult verify(Grants *grants, const OauthConfig *config, const JwkSe
     if (!json_string_is(jwt_claim(&jwt, "iss"), slice_of(config->issuer)))
         return invalid("the token is from another issuer (auth.oauth.issuer)");
 
-    OauthResult result = check_signature(&jwt, keys);
+    OauthResult result = check_signature(token, &jwt, keys);
     return result.verdict == OAUTH_VALID ? read_claims(grants, config, &jwt, digest) : result;
 }
 

@@ -24,6 +24,5 @@ typedef enum JwkVerdict {
     JWK_BAD_SIGNATURE,
 } JwkVerdict;
 
-/* `algorithm` and `key_id` are JSON values from a token's header. With no id, any key may do. */
-JwkVerdict jwk_set_verify(const JwkSet *set, Slice algorithm, Slice key_id, Slice content,
-                          Slice signature);
+/* `algorithm` and `key_id` are JSON values from the token's header. With no id, any key may do. */
+JwkVerdict jwk_set_verify(const JwkSet *set, Slice algorithm, Slice key_id, Slice token);

@@ -12,25 +12,24 @@ static Slice decode_object(Slice part, Buffer *out) {
 
 bool jwt_parse(Slice token, Jwt *jwt) {
     Slice rest = token, first, second;
+    AUTO_BUFFER Buffer signature = {0};
 
     if (token.size > JWT_SIZE_MAX || !slice_split(&rest, '.', &first) ||
         !slice_split(&rest, '.', &second))
         return false;
 
     Slice header = decode_object(first, &jwt->header);
-    jwt->content = slice_head(token, first.size + 1 + second.size);
     jwt->algorithm = json_find(header, "alg");
     jwt->key_id = json_find(header, "kid");
     jwt->claims = decode_object(second, &jwt->payload);
     /* "crit" names extensions that must be understood, and we know none. */
     return header.data && jwt->claims.data && !json_find(header, "crit").data &&
-           base64_decode(rest, BASE64_URL, &jwt->signature);
+           base64_decode(rest, BASE64_URL, &signature);
 }
 
 void jwt_clear(Jwt *jwt) {
     buffer_clear(&jwt->header);
     buffer_clear(&jwt->payload);
-    buffer_clear(&jwt->signature);
 }
 
 Slice jwt_claim(const Jwt *jwt, const char *name) {

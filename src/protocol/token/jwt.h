@@ -6,10 +6,9 @@
 #define JWT_SIZE_MAX (16 * KIB)
 
 typedef struct Jwt {
-    Slice content; /* what is signed: it points into the token */
     Slice algorithm, key_id;
     Slice claims;
-    Buffer header, payload, signature;
+    Buffer header, payload;
 } Jwt;
 
 /* Checks nothing but the form. The zeroed Jwt must be cleared either way. */

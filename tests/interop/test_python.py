@@ -1,0 +1,36 @@
+"""The official Python client against real servers."""
+import subprocess
+
+import pytest
+
+from harness.system import DEADLINE, SOURCE, lacking
+from node import BIN as SERVERS, HERE, fixture_server, node_version
+
+each_path = pytest.mark.parametrize("path", ["/mcp", "/sse"])
+
+
+@pytest.fixture(params=["1.28.1"])
+def client(request):
+    node_version()
+    python = SOURCE / f"build/python-mcp-{request.param}/bin/python"
+    if not python.exists():
+        lacking("the Python SDK, which './bootstrap test' installs if there is micromamba")
+
+    def steps(scenario, url):
+        return subprocess.run([python, HERE / "python_client.py", scenario, url], check=True,
+                              stdout=subprocess.PIPE, text=True, timeout=DEADLINE).stdout.split()
+
+    return steps
+
+
+@each_path
+def test_server_everything(run, client, path):
+    relay = run("--", SERVERS / "mcp-server-everything")
+    assert client("everything", relay.url + path) == [
+        "tools", "resources", "prompts", "progress", "sampling"]
+
+
+@each_path
+def test_a_server_of_the_other_era(serve, client, path):
+    relay = serve(fixture_server("modern"))
+    assert client("fixture", relay.url + path) == ["tools", "progress", "sampling"]

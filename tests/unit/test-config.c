@@ -1,0 +1,125 @@
+/* From the bytes of a file to settings, or to a report that names the place. */
+#include "base/strv.h"
+#include "config/front-config.h"
+#include "config/pool-config.h"
+#include "support.h"
+
+static PoolConfig config;
+static Report report;
+static Buffer logged;
+
+static int end(void **state) {
+    pool_config_clear(&config);
+    buffer_clear(&logged);
+    return 0;
+}
+
+static void read_bytes(Slice bytes) {
+    static char *const environment[] = {"PATH=/bin", "KEY=secret", NULL};
+    CLEANUP(document_clear) Document document = {0};
+
+    end(NULL);
+    config = (PoolConfig){0};
+    report = (Report){.environment = environment};
+    log_capture(&logged);
+    if (document_parse(&document, "/p.json", bytes, &report))
+        pool_config_read(&document, &(PoolOptions){.name = "p"}, &config);
+    log_capture(NULL);
+}
+
+static void read_text(const char *text) {
+    AUTO_FREE char *json = with_double_quotes(text);
+
+    read_bytes(slice_of(json));
+}
+
+static const ServerConfig *read_server(const char *members) {
+    AUTO_BUFFER Buffer text = {0};
+
+    buffer_printf(&text, "{'mcpServers':{'s':{'command':'x',%s}}}", members);
+    read_text(text.data);
+    return config.n_servers == 1 ? config.servers : NULL;
+}
+
+static void expect_report(unsigned n_errors, unsigned n_warnings, const char *part) {
+    if (!strstr(buffer_string(&logged), part))
+        fail_msg("no %s in: %s", part, buffer_string(&logged));
+    assert_int_equal(report.n_errors, n_errors);
+    assert_int_equal(report.n_warnings, n_warnings);
+}
+
+static void test_an_entry_overrides_the_defaults(void **state) {
+    read_text("{'defaults':{'idleTimeout':'2m','scope':'user'},'mcpServers':{"
+              "'a':{'command':'x'},'b':{'command':'x','idleTimeout':1.5,'replaySize':'2K'}}}");
+    expect_report(0, 0, "");
+    assert_int_equal(pool_config_find(&config, "a")->idle_timeout, 120 * SECOND);
+    assert_int_equal(pool_config_find(&config, "b")->idle_timeout, 1500 * MSEC);
+    assert_int_equal(pool_config_find(&config, "b")->replay_size, 2 * KIB);
+    assert_int_equal(pool_config_find(&config, "b")->scope, SCOPE_USER);
+}
+
+static void test_variables_are_expanded(void **state) {
+    const ServerConfig *s = read_server("'args':['${KEY}','${NONE:-d}','$${KEY}']");
+
+    assert_true(strv_equal(s->argv, (char *[]){"x", "secret", "d", "${KEY}", NULL}));
+    read_server("'env':{'A':'${NONE}'}");
+    expect_report(1, 0, "NONE");
+}
+
+static void test_a_mistake_is_reported_at_its_place(void **state) {
+    read_server("\n'scope':'all',\n'warm':-1");
+    expect_report(2, 0, "/p.json:2:9: server \"s\": scope must be");
+    read_server("'idleTimeot':1");
+    expect_report(0, 1, "\"idleTimeout\"");
+}
+
+static void test_a_file_loads_in_each_promised_encoding(void **state) {
+    const char plain[] = "{\"mcpServers\":{\"s\":{\"command\":\"\xe9\"}}}"; /* in Latin-1 */
+
+    for (int is_big_endian = 0; is_big_endian < 2; is_big_endian++) {
+        AUTO_BUFFER Buffer bytes = {0};
+
+        buffer_append(&bytes, is_big_endian ? SLICE("\xfe\xff") : SLICE("\xff\xfe"));
+        for (const char *c = plain; *c; c++)
+            buffer_append(&bytes, (Slice){(char[]){0, *c, 0} + !is_big_endian, 2});
+        read_bytes(buffer_slice(&bytes));
+        assert_string_equal(config.servers->argv[0], "é");
+        read_bytes(slice_head(buffer_slice(&bytes), bytes.size - 1));
+        expect_report(1, 0, "cannot read the file");
+    }
+    read_text("\xef\xbb\xbf// one\r{'mcpServers':{'s':{'command':'é',},},}\r\n");
+    assert_string_equal(config.servers->argv[0], "é");
+    read_bytes(slice_of(plain));
+    expect_report(1, 0, "/p.json:1:32: invalid JSON: invalid UTF-8");
+}
+
+static void test_only_some_changes_need_a_new_process(void **state) {
+    read_text("{'mcpServers':{'a':{'command':'x','env':{'A':'1','B':'2'}},"
+              "'b':{'command':'x','env':{'B':'2','A':'1'},'idleTimeout':1},"
+              "'c':{'command':'x','env':{'A':'1'}}}}");
+    assert_true(server_config_same_process(&config.servers[0], &config.servers[1]));
+    assert_false(server_config_same_process(&config.servers[0], &config.servers[2]));
+}
+
+static void test_the_front_has_defaults(void **state) {
+    CLEANUP(front_config_clear) FrontConfig front = {0};
+
+    front_config_read(&(Document){.report = &report}, SLICE_NONE, &front);
+    assert_int_equal(front.auth.mode, AUTH_LOOPBACK);
+    assert_int_equal(front.max_message_size, 32 * MIB);
+}
+
+#define TEST(name) cmocka_unit_test_teardown(name, end)
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        TEST(test_an_entry_overrides_the_defaults),
+        TEST(test_variables_are_expanded),
+        TEST(test_a_mistake_is_reported_at_its_place),
+        TEST(test_a_file_loads_in_each_promised_encoding),
+        TEST(test_only_some_changes_need_a_new_process),
+        TEST(test_the_front_has_defaults),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
