@@ -14,7 +14,7 @@ typedef struct BackendOps {
     void (*write)(void *owner, const Rope *line, const Call *call);
     /* How many bytes wait for the server to read them. */
     size_t (*unread)(void *owner);
-    /* It has been used, or backend_is_idle() or backend_has_calls() may have changed. */
+    /* It has been used, or backend_is_idle() or backend_count_calls() may have changed. */
     void (*touched)(void *owner);
     /* Once: the server has shown that it works. */
     void (*works)(void *owner);

@@ -98,8 +98,7 @@ void client_set_log_level(Client *c, LogLevel level) {
     client_note_change(c, false);
 }
 
-/* That there is state must be known after a crash. Whether it is held or lost makes no odds then.
- */
+/* After a crash all state is lost, so only whether there is any has to be stored at once. */
 void client_set_server_state(Client *c, ServerState state) {
     bool had_any = c->info.server_state != SERVER_STATE_NONE, has_any = state != SERVER_STATE_NONE;
 

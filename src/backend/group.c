@@ -171,6 +171,12 @@ size_t group_count_subscribers(Group *g, const char *uri) {
     return resource ? resource->n_subscribers : 0;
 }
 
+void group_visit_subscriptions(Group *g, void (*visit)(void *userdata, const char *uri),
+                               void *userdata) {
+    LIST_FOREACH(Resource, resource, &g->resources, node)
+        visit(userdata, resource->uri);
+}
+
 char **group_list_subscriptions(Group *g) {
     char **uris = calloc(g->resources_by_uri.count + 1, sizeof *uris), **next = uris;
 

@@ -42,6 +42,9 @@ void group_unsubscribe(Client *client, const char *uri);
 
 size_t group_count_subscribers(Group *g, const char *uri);
 
-/* Each once, in an array that ends with NULL and that the caller frees. The strings are borrowed.
- */
+/* Each URI once. */
+void group_visit_subscriptions(Group *g, void (*visit)(void *userdata, const char *uri),
+                               void *userdata);
+
+/* The same, borrowed, in an array that ends with NULL and that the caller frees. */
 char **group_list_subscriptions(Group *g);

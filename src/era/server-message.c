@@ -153,11 +153,9 @@ static void on_reply(Translator *t, Call *call, const Message *m) {
     backend_note_works(t->backend);
     if (call_info(call)->method == METHOD_INITIALIZE && handshake_take_clients_reply(call, m))
         return;
-    if (!call_is_translated(call))
-        forward_reply(call, m, NULL);
-    else if (!t->is_modern)
+    if (call_is_translated(call) && !t->is_modern)
         parked_call_take_reply(call, m);
-    else if (message_asks_for_input(m))
+    else if (call_is_translated(call) && message_asks_for_input(m))
         input_round_begin(call, m);
     else
         forward_reply(call, m, NULL);

@@ -99,11 +99,12 @@ bool subscription_add(Translator *t, Client *client, Slice value) {
     return true;
 }
 
-void subscription_restore_all(Translator *t) {
-    AUTO_FREE char **uris = group_list_subscriptions(t->group);
+static void restore(void *translator, const char *uri) {
+    own_request_send_with(translator, "resources/subscribe", "uri", uri);
+}
 
-    for (char **uri = uris; uri && *uri; uri++)
-        own_request_send_with(t, "resources/subscribe", "uri", *uri);
+void subscription_restore_all(Translator *t) {
+    group_visit_subscriptions(t->group, restore, t);
 }
 
 /* For the URIs that only this client of the group has. Says whether there are any. */

@@ -87,7 +87,7 @@ void session_note_initialized(Session *session, Slice version);
 /* What `describe` adds has changed. An `urgent` change is noticed even if a crash prevents it. */
 void session_note_change(Session *session, bool urgent);
 
-/* To be called when it is used. It may not be left with no request and no stream otherwise. */
+/* Restarts sessionTimeout. Call it after each use, or an idle session would never expire. */
 void session_touch(Session *session);
 
 /* Gives the client its id. */

@@ -63,7 +63,7 @@ class Report:
         ratio = others[best] / ours if lower_is_better else ours / others[best]
         self.add(work, ours, f"{number(others[best])}, {best}", ratio, at_least=times)
         if times > 1:
-            self.bars.append((work, ratio, times))
+            self.bars.append((work, ratio))
 
     def table(self):
         head = ["Work", "mcp-relay", "Against", "Ratio", "Target", "Met"]
@@ -71,21 +71,19 @@ class Report:
                          for row in [head, ["---", "--:", "---", "--:", "---", "---"], *self.rows])
 
     def chart(self):
-        """SVG: a bar for each ratio to the best peer, on a logarithmic scale, and its target."""
-        top = max(max(ratio, target) for _, ratio, target in self.bars)
+        """SVG: a bar for each ratio to the best peer, on a logarithmic scale."""
+        top = max(2, *(ratio for _, ratio in self.bars))
         shapes = [
             '<rect width="100%" height="100%" fill="white"/><text x="10" y="20">Times as good '
-            'as the best npm peer, on a logarithmic scale. The line is the target.</text>'
+            'as the best npm peer, on a logarithmic scale.</text>'
         ]
-        for i, (work, ratio, target) in enumerate(self.bars):
+        for i, (work, ratio) in enumerate(self.bars):
             y = 40 + 28 * i
-            end, mark = (round(360 * math.log(max(n, 1), top)) for n in (ratio, target))
-            color = "#2b6cb0" if ratio >= target else "#dd6b20"
+            end = round(360 * math.log(max(ratio, 1), top))
             shapes.append(
                 f'<text x="10" y="{y + 14}">{html.escape(work)}</text>'
-                f'<rect x="340" y="{y}" width="{end}" height="20" fill="{color}"/>'
-                f'<rect x="{339 + mark}" y="{y - 3}" width="2" height="26"/>'
-                f'<text x="{348 + max(end, mark)}" y="{y + 14}">{number(ratio)}</text>')
+                f'<rect x="340" y="{y}" width="{end}" height="20" fill="#2b6cb0"/>'
+                f'<text x="{348 + end}" y="{y + 14}">{number(ratio)}</text>')
         height = 50 + 28 * len(self.bars)
         return "\n".join([f'<svg xmlns="http://www.w3.org/2000/svg" width="760" height="{height}" '
                           'font-family="sans-serif" font-size="13">', *shapes, "</svg>\n"])

@@ -32,7 +32,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
             "/realm/.well-known/openid-configuration":
                 {"issuer": issuer.claimed_url, "jwks_uri": issuer.url + "/keys"},
             "/realm/keys":
-                {"keys": [{**public_jwk(*issuer.keys[id]), "kid": id} for id in issuer.published]},
+                {"keys": [{**public_jwk(*issuer.keys[id]), "kid": id, **issuer.members.get(id, {})}
+                          for id in issuer.published]},
         }.get(self.path)
         self.send_response(503 if issuer.is_down else 200 if page else 404)
         self.end_headers()
@@ -47,6 +48,7 @@ class Issuer(http.server.HTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = self.claimed_url = f"http://127.0.0.1:{self.server_port}/realm"
         self.keys, self.published, self.requests, self.is_down = {}, [], [], False
+        self.members = {}  # by id, what is published in the place of the key's own
         self.add_key("first", "ES256")
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
 

@@ -7,6 +7,7 @@ import time
 
 import pytest
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
+from jwt.algorithms import get_default_algorithms
 from jwt.utils import base64url_encode
 
 from harness.client import initialize, logins, tool_call
@@ -52,6 +53,23 @@ def test_each_algorithm_is_accepted_and_its_signature_checked(serve, issuer, alg
     assert b"signature is wrong" in knock(web, issuer.token("rogue", kid="key")).body
 
 
+@pytest.mark.parametrize("members", [
+    {"e": "AQ"}, {"e": "AAE"}, {"e": "AAAB"},
+    {"use": "enc", "key_ops": ["verify"]}, {"use": "sig", "key_ops": ["encrypt"]},
+])
+def test_a_key_that_is_unsafe_or_for_another_use_is_left_out(serve, issuer, members):
+    issuer.add_key("rsa", "RS256")
+    issuer.members["rsa"] = members
+    assert b"unknown key" in knock(serve(ONE, issuer.settings()), issuer.token("rsa")).body
+
+
+def with_two_algorithms(issuer):
+    signed = b".".join(map(base64url_encode, [b'{"alg":"RS256","kid":"rsa","alg":"PS512"}',
+                                              json.dumps(issuer.claims()).encode()]))
+    signature = get_default_algorithms()["PS512"].sign(signed, issuer.keys["rsa"][1])
+    return (signed + b"." + base64url_encode(signature)).decode()
+
+
 def public_key_as_secret(issuer):
     public = issuer.keys["rsa"][1].public_key()
     secret = public.public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo)
@@ -71,6 +89,7 @@ def public_key_as_secret(issuer):
     (public_key_as_secret, "not signed by"),
     (lambda i: i.token(kid="other"), "unknown key"),
     (lambda i: "a.b.c", "no JWT"),
+    (with_two_algorithms, "no JWT"),
 ])
 def test_a_bad_token_is_refused_with_its_cause(serve, issuer, make, cause):
     issuer.add_key("rsa", "RS256")

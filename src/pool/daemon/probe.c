@@ -1,4 +1,7 @@
-/* The probe is a client like any other, so it finds the server's era as a session would. */
+/*
+ * The probe is a client like any other, so it finds the server's era as a session would. It has an
+ * Upstream of its own: what it learns may be of a command that is not, or no longer, in effect.
+ */
 #include "pool/daemon/probe.h"
 
 #include <errno.h>
@@ -21,7 +24,8 @@
 typedef struct Probe {
     ControlCall *call;
     json_object *reply, *tools;
-    Process *process; /* under broadcast, in the place of the next three */
+    Process *process; /* under broadcast, in the place of the next four */
+    Upstream *upstream;
     Group *group;
     Client *client;
     Worker *worker;
@@ -41,6 +45,7 @@ static void probe_free(Probe *p) {
         client_leave(p->client);
     client_free(&p->client);
     group_free(&p->group);
+    upstream_free(&p->upstream);
     process_stop(&p->process);
     task_cancel(&p->next);
     alarm_clear(&p->deadline);
@@ -189,15 +194,19 @@ static int start_as_client(Probe *p, Service *service) {
     static const ClientOps client_ops = {on_answer, on_notify, on_ask, .call_ended = on_call_ended};
     static const WorkerOps worker_ops = {.lost = on_worker_lost};
     AUTO_BUFFER Buffer initialize = {0};
+    Server *server = service_server(service);
+    int r = upstream_new(&server->log, &server->pool->terms, &p->upstream);
 
-    if (!(p->group =
-              group_new(upstream_context(service_upstream(service)), SHARING_NONE, false, p)) ||
+    if (r < 0)
+        return r;
+    upstream_configure(p->upstream,
+                       &(BackendSettings){.start_has_deadline = server->config.start_timeout > 0});
+    if (!(p->group = group_new(upstream_context(p->upstream), SHARING_NONE, false, p)) ||
         !(p->client = client_new(SLICE("probe"), false, &client_ops, p)))
         return -ENOMEM;
     client_join(p->group, p->client);
 
-    int r = worker_new(service, p->group, NULL, &worker_ops, p, &p->worker);
-    if (r < 0)
+    if ((r = worker_new(service, p->upstream, p->group, NULL, &worker_ops, p, &p->worker)) < 0)
         return r;
     process_keep_stderr(worker_process(p->worker), &p->errors);
     jsonrpc_write_initialize(&initialize, 1, REVISION_LATEST);

@@ -31,9 +31,9 @@ static bool is_users(const Slots *slots, const Account *account) {
 /* A process with something to lose gives way to another user only if its own user has more. */
 static bool may_give_way(const Process *p, const Slots *full, const Account *to) {
     const Account *own = p->tenant.account;
-    bool in_pool = full == &p->siblings->launcher->slots;
+    bool in_pool = full == &p->processes->launcher->slots;
 
-    if (!in_pool && full != &p->siblings->slots)
+    if (!in_pool && full != &p->processes->slots)
         return is_users(full, own) && !p->has_served_others;
     if (p->use != USE_WORK || !own || !to || own->whole == to->whole)
         return true;
@@ -142,15 +142,15 @@ static void make_room(Launcher *l, Process *p, Slots *full, usec_t now) {
     if (full->load.stopping > full->promised) {
         full->promised++;
         l->slots.promised += full != &l->slots;
-        p->siblings->slots.promised += is_users(full, p->tenant.account);
-        p->siblings->slots.claimed += full == &l->slots;
+        p->processes->slots.promised += is_users(full, p->tenant.account);
+        p->processes->slots.claimed += full == &l->slots;
         if (p->tenant.account) {
             p->tenant.account->slots.claimed++;
             p->tenant.account->whole->slots.claimed++;
         }
     } else if (impatient && full->load.stopping == 0) {
         process_end(
-            p, &(Ending){.message = process_explain(refuse(p->siblings, full, p->tenant.account)),
+            p, &(Ending){.message = process_explain(refuse(p->processes, full, p->tenant.account)),
                          .at_limit = true});
     } else {
         full->stuck = true;
@@ -178,7 +178,7 @@ static bool waits_for_its_users(const Process *p) {
 
 static bool has_queued_start(const Launcher *l, const ServerProcesses *server) {
     LIST_FOREACH(Process, p, &l->queue, launcher_node)
-        if (p->siblings == server)
+        if (p->processes == server)
             return true;
     return false;
 }
@@ -211,7 +211,7 @@ void launcher_pass(Task *task) {
         slot_count_forget_promises(p->tenant.account);
 
     LIST_FOREACH(Process, p, &l->queue, launcher_node) {
-        ServerProcesses *server = p->siblings;
+        ServerProcesses *server = p->processes;
         Slots *full = full_slots(server, p->tenant.account);
 
         if (start_history_is_backing_off(&server->starts)) {

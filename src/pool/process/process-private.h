@@ -13,7 +13,7 @@ typedef enum ProcessState {
 } ProcessState;
 
 struct Process {
-    ServerProcesses *siblings;
+    ServerProcesses *processes;
     List server_node;
     const ProcessOps *ops;
     void *owner;
@@ -71,7 +71,7 @@ struct Launcher {
 };
 
 static inline Server *process_server(const Process *p) {
-    return p->siblings->server;
+    return p->processes->server;
 }
 
 /* slot-count.c: a process tells of each change in its life. */

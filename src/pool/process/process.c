@@ -21,7 +21,7 @@ static void process_free(Process *p) {
     slot_count_release(p);
     buffer_clear(&p->cleanup);
     list_remove(&p->server_node);
-    table_remove(&p->siblings->launcher->keepers, &p->keeper);
+    table_remove(&p->processes->launcher->keepers, &p->keeper);
     timer_stop(&p->timer);
     timer_stop(&p->silence);
     channel_close(&p->input);
@@ -64,10 +64,10 @@ void process_end(Process *p, const Ending *ending) {
 /* `detail` is for the log alone. */
 static void process_fail_start(Process *p, const char *cause, const char *detail) {
     server_log(process_server(p), LOG_ERR, ": cannot start: %s%s", cause, detail);
-    start_history_note_failure(&p->siblings->starts, process_server(p), cause, p->tenant.env);
+    start_history_note_failure(&p->processes->starts, process_server(p), cause, p->tenant.env);
     process_end(
         p,
-        &(Ending){.message = p->siblings->starts.failure, .crashed = true, .failed_start = true});
+        &(Ending){.message = p->processes->starts.failure, .crashed = true, .failed_start = true});
 }
 
 static bool is_on_trial(const Process *p) {
@@ -126,7 +126,7 @@ static void process_read_last_words(Process *p) {
 
 static void process_expect_exit(Process *p) {
     if (p->state != PROCESS_STOPPING && !timer_running(&p->silence))
-        timer_start(&p->silence, &p->siblings->launcher->silent);
+        timer_start(&p->silence, &p->processes->launcher->silent);
 }
 
 static void process_on_output_closed(Channel *c, int error) {
@@ -201,7 +201,7 @@ static void process_on_lifeline_closed(Channel *c, int error) {
 
 /* The process keeps its slot meanwhile, so that what it has left is gone before the next starts. */
 static bool process_clean_up_for_keeper(Process *p) {
-    Launcher *launcher = p->siblings->launcher;
+    Launcher *launcher = p->processes->launcher;
     pid_t keeper = keeper_spawn_stand_in(launcher->keeper_path, &p->cleanup);
 
     buffer_clear(&p->cleanup);
@@ -241,7 +241,7 @@ int process_make(ServerProcesses *all, const Tenant *tenant, const ProcessOps *o
     if (!p)
         return -ENOMEM;
 
-    *p = (Process){.siblings = all,
+    *p = (Process){.processes = all,
                    .ops = ops,
                    .owner = owner,
                    .tenant = {account_ref(tenant->account), TAKE_PTR(env)}};
@@ -262,7 +262,7 @@ int process_make(ServerProcesses *all, const Tenant *tenant, const ProcessOps *o
 
 int process_replace(Process **process) {
     Process *old = *process;
-    int r = process_make(old->siblings, &old->tenant, old->ops, old->owner, process);
+    int r = process_make(old->processes, &old->tenant, old->ops, old->owner, process);
 
     if (r < 0)
         return r;
@@ -281,7 +281,7 @@ void process_claim(Process *p, Account *account, const ProcessOps *ops, void *ow
     p->owner = owner;
     p->is_spare = false;
     timer_stop(&p->boot);
-    timer_start(&p->timer, &p->siblings->starting);
+    timer_start(&p->timer, &p->processes->starting);
     process_pause(p, false);
     slot_count_note_change(p);
 }
@@ -291,7 +291,7 @@ void process_on_booted(Timer *timer) {
 }
 
 void process_launch(Process *p) {
-    Launcher *launcher = p->siblings->launcher;
+    Launcher *launcher = p->processes->launcher;
     KeeperPipes pipes;
     pid_t keeper = keeper_spawn(launcher->keeper_path, &process_server(p)->config, p->tenant.env,
                                 &pipes, &p->cleanup);
@@ -307,7 +307,7 @@ void process_launch(Process *p) {
     slot_count_note_change(p);
     table_insert(&launcher->keepers, &p->keeper, keeper);
     if (!p->is_spare)
-        timer_start(&p->timer, &p->siblings->starting);
+        timer_start(&p->timer, &p->processes->starting);
     channel_pause(&p->errors.channel, true);
 
     int r = channel_open(&p->input, pipes.input);
@@ -330,7 +330,7 @@ void process_on_start_timeout(Timer *timer) {
 
 void process_on_idle_timeout(Timer *timer) {
     Process *p = CONTAINER_OF(timer, Process, timer);
-    const ServerProcesses *all = p->siblings;
+    const ServerProcesses *all = p->processes;
     bool early = p->use != USE_WORK && all->idle_after_lists.duration != all->idle.duration;
 
     process_lost(p, LOG_INFO,
@@ -344,12 +344,12 @@ void process_set_running(Process *p) {
     p->has_worked = true;
     timer_stop(&p->timer);
     timer_stop(&p->boot);
-    start_history_note_success(&p->siblings->starts);
+    start_history_note_success(&p->processes->starts);
     slot_count_note_change(p);
 }
 
 void process_note_refusal(Process *p) {
-    StartHistory *starts = &p->siblings->starts;
+    StartHistory *starts = &p->processes->starts;
 
     /* A server that has worked for others is not to blame. */
     if (starts->proven)
@@ -372,7 +372,7 @@ void process_set_idle(Process *p, bool idle) {
         return;
     if (idle)
         timer_start(&p->timer,
-                    p->use != USE_WORK ? &p->siblings->idle_after_lists : &p->siblings->idle);
+                    p->use != USE_WORK ? &p->processes->idle_after_lists : &p->processes->idle);
     else
         timer_stop(&p->timer);
     /* What a broadcast process is doing cannot be seen from here. */

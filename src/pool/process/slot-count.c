@@ -19,7 +19,7 @@ void slot_count_forget_promises(Account *account) {
 }
 
 void slot_count_enqueue(Process *p) {
-    Launcher *l = p->siblings->launcher;
+    Launcher *l = p->processes->launcher;
 
     p->since = clock_now();
     list_append(&l->queue, &p->launcher_node);
@@ -31,7 +31,7 @@ void slot_count_note_idle(Process *p, bool idle) {
     if (!idle)
         return;
     p->since = clock_now();
-    list_append(&p->siblings->launcher->idle, &p->launcher_node);
+    list_append(&p->processes->launcher->idle, &p->launcher_node);
 }
 
 static void load_add(Load *sum, const Load *load, int sign) {
@@ -44,9 +44,9 @@ static void load_add(Load *sum, const Load *load, int sign) {
 }
 
 static void count_as(Process *p, Load load) {
-    Launcher *l = p->siblings->launcher;
+    Launcher *l = p->processes->launcher;
     Account *account = p->tenant.account;
-    Slots *all[] = {&p->siblings->slots, &l->slots, account ? &account->slots : NULL,
+    Slots *all[] = {&p->processes->slots, &l->slots, account ? &account->slots : NULL,
                     account ? &account->whole->slots : NULL};
 
     list_remove(&p->launcher_node);
@@ -80,5 +80,5 @@ void slot_count_release(Process *p) {
     }
     list_remove(&p->launcher_node);
     slot_count_forget_promises(p->tenant.account);
-    launcher_schedule(p->siblings->launcher);
+    launcher_schedule(p->processes->launcher);
 }

@@ -125,7 +125,7 @@ static bool spare_is_still_busy(Spare *spare) {
     AUTO_BUFFER Buffer table = {0};
     uint64_t before = spare->activity;
 
-    if (spare->process->siblings->starts.proven || spare->spares->count > 1 ||
+    if (spare->process->processes->starts.proven || spare->spares->count > 1 ||
         server->config.warm < 2 ||
         clock_now() - spare->born >= (server->config.start_timeout ?: REST_MAX) ||
         process_table_read(&table) < 0)
@@ -138,7 +138,7 @@ void spares_on_booted(Timer *timer) {
     Process *p = CONTAINER_OF(timer, Process, boot);
 
     if (spare_is_still_busy(p->owner))
-        timer_start(timer, &p->siblings->launcher->booting_spares);
+        timer_start(timer, &p->processes->launcher->booting_spares);
     else
         process_on_booted(timer);
 }

@@ -5,7 +5,7 @@
 
 #define CALLS_PER_SESSION_MAX 4096
 
-/* Clients cancel just when a server is stuck, so what ends work passes a fuller input than work. */
+/* Cancellations are most needed when a server is stuck, so twice the backlog is allowed them. */
 #define CONGESTION_FOR_ENDINGS 2
 
 void arrival_count_messages(Arrival *a) {

@@ -49,7 +49,7 @@ typedef struct Arrival {
     bool outlasts_restart; /* a pool that is about to restart takes it all the same */
 } Arrival;
 
-/* Sets the two counts from the body. */
+/* Sets `n_requests` and `only_ends_work` from the body. */
 void arrival_count_messages(Arrival *a);
 
 /* For every request, first. `server` is NULL if there is none of that name. */

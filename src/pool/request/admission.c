@@ -47,8 +47,7 @@ static Verdict classify(Request *r) {
 
     if (a->body)
         arrival_count_messages(a);
-    /* A session from before the scope became broadcast must not have its answers sent to everyone.
-     */
+    /* A session from before the scope became broadcast keeps its answers to itself. */
     a->is_broadcast =
         server_is_broadcast(r->server) && !(a->body && envelope_count(a->body) > 0 &&
                                             find_named_session(r) && !begins_with_initialize(r));
@@ -85,7 +84,8 @@ static Verdict check_starts(Request *r) {
 }
 
 static Verdict read_credentials(Request *r) {
-    if (!r->arrival.body || r->arrival.is_broadcast)
+    if (!r->arrival.body || r->arrival.is_broadcast ||
+        (r->session && session_is_retiring(pool_session_http(r->session))))
         return ADMITTED;
 
     int error = access_credentials(&r->server->config.access, &r->arrival.caller, &r->credentials);
@@ -136,8 +136,7 @@ static Verdict find_session(Request *r) {
     PoolSession *s = find_named_session(r);
     const SessionInfo *info = s ? session_info(pool_session_http(s)) : NULL;
     bool found = info && info->transport == (is_sse ? TRANSPORT_SSE : TRANSPORT_STREAMABLE);
-    /* A stream that resumes no session of ours begins a new one, as it would without Last-Event-ID.
-     */
+    /* A stream that resumes no session of ours begins a new one. */
     if (operation == LINK_SSE_GET &&
         (!found || !link_parse_place(r->open->place, &(EventPlace){0})))
         return ADMITTED;
@@ -264,8 +263,8 @@ static Verdict find_process(Request *r) {
 
 Verdict request_admit(Request *r) {
     static Verdict (*const steps[])(Request *) = {
-        check_caller,  classify,         check_rate,        check_body,
-        check_starts,  read_credentials, find_retried_call, find_session,
+        check_caller,  classify,         check_rate,       check_body,
+        check_starts,  find_session,     read_credentials, find_retried_call,
         begin_session, bind_credentials, find_process,
     };
     Verdict verdict = ADMITTED;

@@ -225,7 +225,7 @@ int placement_start(PoolSession *s) {
     bool is_everyones = p->scope == SCOPE_SHARED && !p->credentials.env &&
                         (!group_is_stateless(p->group) || digest_equal(&p->key, &p->wider_key));
     Tenant tenant = {is_everyones ? NULL : s->account, p->credentials.env};
-    int r = worker_new(p->service, p->group, &tenant, &ops, p, &w);
+    int r = worker_new(p->service, p->service->upstream, p->group, &tenant, &ops, p, &w);
     if (r == 0)
         list_append(&p->workers, &w->node);
     return r;

@@ -86,8 +86,8 @@ static const TranslatorOps translator_ops = {
     .dropped = on_dropped,
 };
 
-int worker_new(Service *service, Group *g, const Tenant *tenant, const WorkerOps *ops, void *owner,
-               Worker **worker) {
+int worker_new(Service *service, Upstream *u, Group *g, const Tenant *tenant, const WorkerOps *ops,
+               void *owner, Worker **worker) {
     CLEANUP(worker_free) Worker *w = malloc(sizeof *w);
 
     if (!w)
@@ -95,7 +95,7 @@ int worker_new(Service *service, Group *g, const Tenant *tenant, const WorkerOps
     *w = (Worker){.server = &service->server, .ops = ops, .owner = owner};
     list_init(&w->node);
     timer_init(&w->retirement);
-    if (!(w->translator = translator_new(service->upstream, g, &translator_ops, w)))
+    if (!(w->translator = translator_new(u, g, &translator_ops, w)))
         return -ENOMEM;
 
     int r = tenant ? process_new_or_spare(service->processes, tenant, &process_ops, w, &w->process)

@@ -16,10 +16,12 @@ typedef struct WorkerOps {
     void (*finishing)(void *owner, Worker *w);
 } WorkerOps;
 
-/* It takes the group's new calls. See process_new(). With no `tenant`, it is no spare and nobody's.
+/*
+ * It takes the new calls of `g`, which must be a group of `u`. See process_new(). With no `tenant`,
+ * the process is started afresh, and counts for no user.
  */
-int worker_new(Service *service, Group *g, const Tenant *tenant, const WorkerOps *ops, void *owner,
-               Worker **worker);
+int worker_new(Service *service, Upstream *u, Group *g, const Tenant *tenant, const WorkerOps *ops,
+               void *owner, Worker **worker);
 
 /* After its calls have ended. It stops the process. */
 void worker_free(Worker **worker);

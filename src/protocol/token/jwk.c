@@ -8,6 +8,7 @@
 
 #include <jose/jose.h>
 #include <jose/openssl.h>
+#include <openssl/core_names.h>
 #include <openssl/err.h>
 
 #include "base/text.h"
@@ -70,9 +71,20 @@ static Algorithm algorithm_of(const json_t *name) {
     return NO_ALGORITHM;
 }
 
+/* With an exponent of 1, anyone could sign. */
+static bool has_safe_exponent(const EVP_PKEY *key) {
+    BIGNUM *exponent = NULL;
+    bool is_safe =
+        EVP_PKEY_get_bn_param(key, OSSL_PKEY_PARAM_RSA_E, &exponent) && BN_num_bits(exponent) >= 2;
+
+    BN_free(exponent);
+    return is_safe;
+}
+
 static bool is_sound(jose_cfg_t *jose, const json_t *jwk, int bits_min, int bits_max) {
     EVP_PKEY *key = jwk ? jose_openssl_jwk_to_EVP_PKEY(jose, jwk) : NULL;
-    int bits = key ? EVP_PKEY_get_bits(key) : 0;
+    int bits =
+        key && (!EVP_PKEY_is_a(key, "RSA") || has_safe_exponent(key)) ? EVP_PKEY_get_bits(key) : 0;
 
     EVP_PKEY_free(key);
     return bits >= bits_min && bits <= bits_max;
@@ -82,8 +94,7 @@ static bool is_sound(jose_cfg_t *jose, const json_t *jwk, int bits_min, int bits
 static unsigned jwk_read_key(Jwk *jwk, jose_cfg_t *jose, json_t *text) {
     AUTO_BUFFER Buffer x = {0};
 
-    /* With an exponent of 1, anyone could sign. */
-    if (has(text, "kty", "RSA") && !has(text, "e", "AQ")) {
+    if (has(text, "kty", "RSA")) {
         jwk->for_jose = json_pack("{s:s, s:O, s:O}", "kty", "RSA", "n", member(text, "n"), "e",
                                   member(text, "e"));
         return is_sound(jose, jwk->for_jose, RSA_BITS_MIN, RSA_BITS_MAX) ? RS256 | PS256 : 0;
@@ -108,6 +119,16 @@ static void jwk_free(Jwk *jwk) {
     free(jwk);
 }
 
+/* jose_jwk_prm() is content if either member allows it. */
+static bool is_for_verifying(json_t *text) {
+    const json_t *operations = member(text, "key_ops");
+    bool verifies = !operations;
+
+    for (size_t i = 0; i < json_array_size(operations); i++)
+        verifies = verifies || slice_is(text_of(json_array_get(operations, i)), "verify");
+    return verifies && (!member(text, "use") || has(text, "use", "sig"));
+}
+
 static Jwk *jwk_new(jose_cfg_t *jose, json_t *text) {
     Jwk *jwk = calloc(1, sizeof *jwk);
 
@@ -117,7 +138,7 @@ static Jwk *jwk_new(jose_cfg_t *jose, json_t *text) {
     if (member(text, "alg"))
         jwk->algorithms &= algorithm_of(member(text, "alg"));
     jwk->id = slice_dup(text_of(member(text, "kid")));
-    if (jwk->id && jwk->algorithms != 0 && jose_jwk_prm(jose, text, false, "verify"))
+    if (jwk->id && jwk->algorithms != 0 && is_for_verifying(text))
         return jwk;
     jwk_free(jwk);
     return NULL;

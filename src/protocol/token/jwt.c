@@ -19,11 +19,13 @@ bool jwt_parse(Slice token, Jwt *jwt) {
         return false;
 
     Slice header = decode_object(first, &jwt->header);
-    jwt->algorithm = json_find(header, "alg");
+    bool ambiguous = false;
+    /* libjose reads the header again, and of two algorithms it would take the other. */
+    jwt->algorithm = json_find_only(header, SLICE("alg"), &ambiguous);
     jwt->key_id = json_find(header, "kid");
     jwt->claims = decode_object(second, &jwt->payload);
     /* "crit" names extensions that must be understood, and we know none. */
-    return header.data && jwt->claims.data && !json_find(header, "crit").data &&
+    return header.data && !ambiguous && jwt->claims.data && !json_find(header, "crit").data &&
            base64_decode(rest, BASE64_URL, &signature);
 }
 
