@@ -61,7 +61,8 @@ async def progress_of(session, tool, arguments):
 async def everything(session):
     assert "echo" in [tool.name for tool in (await session.list_tools()).tools]
     assert await text_of(session, "echo", {"message": "é\u2028😀"}) == "Echo: é\u2028😀"
-    sums = await asyncio.gather(*(text_of(session, "get-sum", {"a": a, "b": 100}) for a in range(5)))
+    sums = await asyncio.gather(
+        *(text_of(session, "get-sum", {"a": a, "b": 100}) for a in range(5)))
     assert all(f"is {100 + a}" in text for a, text in enumerate(sums))
     yield "tools"
 
