@@ -1,8 +1,8 @@
-"""Usage: boot.py FOLDER PACKAGE [PYTEST ARGUMENTS]
+"""Usage: boot.py FOLDER SUITE PACKAGE [PYTEST ARGUMENTS]
 
 Boots a new Debian with its own systemd and no network, and runs debian/tests/system in it. The
 container gets a cgroup below ours, and mounts only in a namespace of its own. FOLDER keeps the
-base system for the next time.
+base system for the next time. The uv and uvx on our PATH are put into it.
 """
 import contextlib
 import os
@@ -18,8 +18,8 @@ sys.path.insert(0, str(pathlib.Path(__file__).resolve().parents[1]))
 
 from harness.system import DEADLINE, SOURCE, wait_until  # noqa: E402
 
-PACKAGES = ("systemd systemd-sysv libnss-systemd nginx libfcgi0ldbl libjson-c5 curl openssl procps "
-            "dbus libcurl4 libjose0 nodejs npm "
+PACKAGES = ("systemd systemd-sysv libnss-systemd nginx libfcgi-bin libjson-c5 curl openssl procps "
+            "dbus libjose0 nodejs npm "
             "python3-cryptography python3-jwt python3-psutil python3-pytest")
 PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 
@@ -40,14 +40,14 @@ def quietly(*command, **options):
     return done.stdout
 
 
-def make_base(base):
+def make_base(base, suite):
     stamp = base / "etc/test-packages"
     if stamp.exists() and stamp.read_text() == PACKAGES:
         return
     print("making a Debian root, which takes a few minutes the first time", flush=True)
     shutil.rmtree(base, ignore_errors=True)
-    suite = quietly("sh", "-c", ". /etc/os-release; echo $VERSION_CODENAME").strip()
-    mirror = quietly("apt-get", "indextargets", "--format", "$(REPO_URI)", f"Codename: {suite}",
+    own = quietly("sh", "-c", ". /etc/os-release; echo $VERSION_CODENAME").strip()
+    mirror = quietly("apt-get", "indextargets", "--format", "$(REPO_URI)", f"Codename: {own}",
                      "Origin: Debian", "Identifier: Packages").split()[0]
     quietly("unshare", "--mount", "debootstrap", "--variant=minbase", suite, base, mirror)
 
@@ -116,18 +116,21 @@ def boot(root, console, *binds):
 
 
 def main():
-    folder, package = (pathlib.Path(argument).resolve() for argument in sys.argv[1:3])
+    folder, suite, package, *arguments = sys.argv[1:]
+    folder, package = pathlib.Path(folder, suite).resolve(), pathlib.Path(package).resolve()
     base, root = folder / "base", folder / "root"
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
-    folder.mkdir(mode=0o700, exist_ok=True)
-    make_base(base)
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    make_base(base, suite)
     shutil.rmtree(root, ignore_errors=True)
     quietly("cp", "-a", base, root)
     shutil.copy(package, root / "root")
+    for program in filter(None, map(shutil.which, ["uv", "uvx"])):
+        shutil.copy(program, root / "usr/local/bin")
 
     with open(folder / "console.log", "w") as log, boot(root, log, f"{SOURCE}:/src") as enter:
         status = subprocess.run([*enter, f"MCP_RELAY_PACKAGE=/root/{package.name}", "env", "-C",
-                                 "/src", "debian/tests/system", *sys.argv[3:]]).returncode
+                                 "/src", "debian/tests/system", *arguments]).returncode
     shutil.rmtree(root)
     return status
 

@@ -4,6 +4,7 @@ import os
 import pathlib
 import re
 import subprocess
+import zipfile
 
 from harness.client import Web, text_of, tool_call
 from harness.system import DEADLINE, SOURCE, wait_until
@@ -36,6 +37,20 @@ def install():
 
 def write_pool(name, **servers):
     (POOLS / f"{name}.json").write_text(json.dumps({"mcpServers": servers}))
+
+
+def write_wheel(path, name, code):
+    """A Python package with one command, which runs the code."""
+    files = {
+        "METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: 1.0\n",
+        "WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+        "entry_points.txt": f"[console_scripts]\n{name} = {name}:main\n",
+        "RECORD": "",
+    }
+    with zipfile.ZipFile(path, "w") as wheel:
+        wheel.writestr(f"{name}.py", f"def main():\n    exec({code!r})\n")
+        for file, content in files.items():
+            wheel.writestr(f"{name}-1.0.dist-info/{file}", content)
 
 
 def show(unit, name):

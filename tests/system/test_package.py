@@ -15,7 +15,7 @@ from harness.issuer import Issuer
 from harness.system import DEADLINE, SOURCE, in_background, wait_for_exit, wait_until
 from host import (
     DEMO, POOLS, SHELL_SERVER, ask, blocks, inside, install, journal, pid_of, sh, show,
-    wait_for_server, web, write_pool)
+    wait_for_server, web, write_pool, write_wheel)
 
 pytestmark = pytest.mark.skipif(
     not os.environ.get("MCP_RELAY_DISPOSABLE_HOST"),
@@ -108,6 +108,22 @@ def test_node_npx_and_python_work_and_home_and_cache_persist():
     sh("mcp-relay restart --pool a")
     assert inside(web.session("/tools/a/mcp"), "ls -d .npm/_npx; cat $XDG_CACHE_HOME/note") == (
         0, ".npm/_npx\nkept")
+
+
+@pytest.mark.skipif(not shutil.which("uvx"), reason="it needs uv, which Debian does not have")
+def test_uvx_pulls_a_package_into_the_cache_and_runs_it():
+    write_wheel("/opt/greet-1.0-py3-none-any.whl", "greet", "import sys\nprint(sys.prefix)")
+    status, prefix = inside(web.session("/tools/a/mcp"),
+                            "uvx -q --no-index --find-links /opt greet")
+    assert status == 0 and re.match("/var/cache/(private/)?mcp-relay/a/uv/", prefix), prefix
+
+
+def test_check_says_that_a_pool_cannot_see_a_home():
+    write_pool("homely", homely={"command": "cat", "args": ["/home/ann/notes"]})
+    try:
+        assert "/home/ann/notes: the pool cannot see /home" in sh("mcp-relay check", status=1)
+    finally:
+        (POOLS / "homely.json").unlink()
 
 
 def test_two_pools_cannot_read_each_other():
