@@ -31,17 +31,22 @@ static void forget_abandoned_if_old(PastCalls *past) {
     past->abandoned_until = 0;
 }
 
-void attribution_note_abandoned(const Call *call) {
-    const Group *g = call->backend->group;
-    PastCalls *past = &call->backend->past;
+void attribution_note_left_running(Backend *b, const char *user) {
+    PastCalls *past = &b->past;
 
-    if (g->is_stateless && !call_state_is_parked(call->state))
-        past->no_requests_until = clock_now() + CROSSING_TIME;
-    if (g->sharing != SHARING_ALL_USERS)
+    if (b->group->sharing != SHARING_ALL_USERS)
         return;
     forget_abandoned_if_old(past);
-    users_add(&past->abandoned, call->client->user);
+    users_add(&past->abandoned, user);
     past->abandoned_until = clock_now() + ABANDONED_TIME;
+}
+
+void attribution_note_abandoned(const Call *call) {
+    Backend *b = call->backend;
+
+    if (b->group->is_stateless && !call_state_is_parked(call->state))
+        b->past.no_requests_until = clock_now() + CROSSING_TIME;
+    attribution_note_left_running(b, call->client->user);
 }
 
 static bool may_have_caused(const Call *call, bool needs_log_level) {
@@ -79,6 +84,10 @@ Client *attribution_find(Backend *b, const Message *m, bool logs_on_request) {
     if (g->sharing == SHARING_NONE && first)
         return first;
 
+    Client *named = server_task_find_client(b, m);
+    if (named)
+        return named;
+
     Client *caller = sole_caller(b, logs_on_request && m->method == METHOD_LOG, &any);
     if (!any)
         return first && g->n_clients == 1 && !g->is_stateless &&
@@ -90,9 +99,11 @@ Client *attribution_find(Backend *b, const Message *m, bool logs_on_request) {
 
     /* Parked calls and tasks are still with the server. */
     LIST_FOREACH(Call, other, &b->calls, backend_node)
-        if ((other->state == CALL_TASK || call_state_is_parked(other->state)) &&
-            strcmp(other->client->user, caller->user) != 0)
+        if (call_state_is_parked(other->state) && strcmp(other->client->user, caller->user) != 0)
             return NULL;
     forget_abandoned_if_old(&b->past);
-    return users_are_only(&b->past.abandoned, caller->user) ? caller : NULL;
+    return users_are_only(&b->past.abandoned, caller->user) &&
+                   server_task_all_are_of(b, caller->user)
+               ? caller
+               : NULL;
 }

@@ -11,10 +11,12 @@ struct Client {
     ClientInfo info;
     Group *group;
     List group_node, subscriber_node;
+    bool is_listening, is_counted_as_listener;
     List calls; /* the oldest first */
     List tasks; /* of Call */
     size_t n_tasks;
-    List requests; /* of ServerRequest */
+    List server_tasks; /* of ServerTask */
+    List requests;     /* of ServerRequest */
     size_t n_requests;
     uint64_t last_request;
     char user[];
@@ -28,7 +30,8 @@ struct Group {
     Backend *backend;
     List clients;
     size_t n_clients;
-    List subscribers; /* those of them that have subscriptions */
+    List subscribers;   /* those of them that have subscriptions */
+    size_t n_listeners; /* those of these that could hear of an update */
     List resources;
     Table resources_by_uri;
 };
@@ -57,6 +60,10 @@ struct Backend {
     size_t n_calls;      /* without tasks */
     size_t n_working;    /* those of them that keep it from being idle */
     List requests;       /* of ServerRequest */
+    List server_tasks;
+    Table server_tasks_by_id;
+    size_t n_running;    /* the calls that count against maxCallsPerProcess */
+    size_t waiting_size; /* of the requests that calls keep until they are written */
     PastCalls past;
 };
 
@@ -70,6 +77,8 @@ struct Call {
     Client *client;
     List client_node; /* among its calls, or its tasks */
     bool asks_for_task, is_work;
+    bool has_servers_error; /* `bad_reply` is an error that named no request, as JSON */
+    size_t waiting_size;
     Timer timer;
     KeptMessage *request;
     CallExtension *extension;
@@ -80,6 +89,14 @@ struct Call {
 
 void client_note_change(Client *client, bool urgent);
 
+/* For one whose task has ended. */
+void call_forget_task(Backend *b, uint64_t id);
+
+/* The client of the task that the message says it belongs to, or NULL. */
+Client *server_task_find_client(Backend *b, const Message *m);
+bool server_task_all_are_of(const Backend *b, const char *user);
+void server_task_forget_all_of_client(Client *client);
+
 void call_on_timeout(Timer *timer);
 void server_request_on_timeout(Timer *timer);
 
@@ -88,3 +105,4 @@ void attribution_note_sent(const Call *call);
 
 /* For a call that has ended for us, but that the server may go on with. */
 void attribution_note_abandoned(const Call *call);
+void attribution_note_left_running(Backend *b, const char *user);

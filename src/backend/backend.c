@@ -10,6 +10,7 @@ Backend *backend_new(Group *g, const BackendOps *ops, void *owner, void *userdat
     list_init(&b->calls);
     list_init(&b->listens);
     list_init(&b->requests);
+    list_init(&b->server_tasks);
     return g->backend = b;
 }
 
@@ -21,6 +22,7 @@ void backend_free(Backend **backend) {
     if (backend_is_current(b))
         b->group->backend = NULL;
     table_clear(&b->ids);
+    table_clear(&b->server_tasks_by_id);
     free(b->past.served.only);
     free(b->past.abandoned.only);
     free(b);
@@ -56,11 +58,17 @@ void backend_note_works(Backend *b) {
 }
 
 bool backend_is_idle(const Backend *b) {
-    return b->n_working == 0 && list_empty(&b->group->subscribers);
+    return b->n_working == 0 && b->group->n_listeners == 0 && list_empty(&b->server_tasks);
 }
 
 size_t backend_count_calls(const Backend *b) {
     return b->n_calls;
+}
+
+bool backend_has_room(const Backend *b) {
+    unsigned max = b->group->context->settings.max_calls;
+
+    return max == 0 || b->n_running < max;
 }
 
 void backend_hold(Backend *b) {
@@ -110,5 +118,6 @@ void backend_cancel(Backend *b, uint64_t id, const char *reason) {
 }
 
 size_t backend_congestion(const Backend *b, size_t more_waiting) {
-    return terms_congestion(b->group->context->terms, b->ops->unread(b->owner) + more_waiting);
+    return terms_congestion(b->group->context->terms,
+                            b->ops->unread(b->owner) + b->waiting_size + more_waiting);
 }

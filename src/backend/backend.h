@@ -43,6 +43,9 @@ void backend_note_works(Backend *b);
 bool backend_is_idle(const Backend *b);
 size_t backend_count_calls(const Backend *b);
 
+/* Whether another call that takes a turn may be written. See call_takes_turn(). */
+bool backend_has_room(const Backend *b);
+
 /* For what needs this very instance, and so counts as a call. */
 void backend_hold(Backend *b);
 void backend_release(Backend *b);
@@ -63,5 +66,5 @@ void backend_write_if_room(Backend *b, const Buffer *line);
 
 void backend_cancel(Backend *b, uint64_t id, const char *reason);
 
-/* See terms_congestion(). */
+/* See terms_congestion(). The calls that wait to be written count too. */
 size_t backend_congestion(const Backend *b, size_t more_waiting);

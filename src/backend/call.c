@@ -1,6 +1,7 @@
 #include <errno.h>
 
 #include "backend/backend-private.h"
+#include "backend/server-task.h"
 #include "base/text.h"
 #include "protocol/json/json-text.h"
 #include "protocol/mcp/jsonrpc.h"
@@ -16,7 +17,7 @@ static bool is_listen(const Call *call) {
     return call->info.method == METHOD_LISTEN;
 }
 
-/* Like an open stream, a listen holds no process, unless it subscribes to resources. */
+/* A listen gives way to other work, unless it subscribes to resources. */
 static bool is_work(const Message *request) {
     if (request->method != METHOD_LISTEN)
         return request->method != METHOD_PING;
@@ -36,7 +37,8 @@ static void restart_timeout(Call *call) {
 static Call *call_copy(const Call *draft) {
     const CallInfo *info = &draft->info;
     Call *call = counted_malloc(sizeof *call + info->id.size + info->progress_token.size +
-                                info->method_name.size + info->tool.size + info->address.size);
+                                info->method_name.size + info->tool.size + info->address.size +
+                                info->task.size);
 
     if (!call)
         return NULL;
@@ -48,6 +50,7 @@ static Call *call_copy(const Call *draft) {
     call->info.method_name = slice_keep(&storage, info->method_name);
     call->info.tool = slice_keep(&storage, info->tool);
     call->info.address = slice_keep(&storage, info->address);
+    call->info.task = slice_keep(&storage, info->task);
     return call;
 }
 
@@ -84,6 +87,9 @@ Call *call_new(Backend *b, Client *client, const Message *request, Slice address
                 .progress_token = message_get_id(request, FIELD_META_PROGRESS_TOKEN),
                 .method_name = message_name(request, FIELD_METHOD, &method),
                 .tool = has_tool ? message_name(request, FIELD_NAME, &tool) : SLICE_NONE,
+                .task = method_names_task(request->method)
+                            ? server_task_id_in(message_get(request, FIELD_PARAMS))
+                            : SLICE_NONE,
                 .address = address,
                 .began = clock_now(),
             },
@@ -142,6 +148,35 @@ Call *call_first_listen(const Backend *b) {
     return LIST_FIRST(&b->listens, Call, backend_node);
 }
 
+Call *call_next_of_client(const Client *client, const Call *call) {
+    return LIST_NEXT(&client->calls, call, Call, client_node);
+}
+
+size_t call_count_unanswered(const Backend *b, uint64_t up_to, Call **first) {
+    size_t n = 0;
+
+    LIST_FOREACH(Call, call, &b->calls, backend_node) {
+        if (call->entry.key > up_to || !call_state_is_with_server(call->state))
+            continue;
+        if (n++ > 0)
+            break;
+        *first = call;
+    }
+    return n;
+}
+
+bool call_takes_turn(const Call *call) {
+    Method method = call->info.method;
+
+    return method != METHOD_PING && method != METHOD_INITIALIZE && method != METHOD_LISTEN &&
+           !method_names_task(method);
+}
+
+static bool holds_turn(const Call *call) {
+    return call_takes_turn(call) &&
+           (call_state_is_with_server(call->state) || call->state == CALL_NEEDS_INPUT);
+}
+
 /* requestTimeout counts from the latest sign of life, be it the server's or the client's. */
 static bool is_sign_of_life(CallState state, CallEvent event) {
     return event == CALL_ON_PROGRESS || event == CALL_ON_INPUT_REQUIRED || event == CALL_ON_PARK ||
@@ -154,7 +189,11 @@ bool call_step(Call *call, CallEvent event) {
 
     if (new == CALL_IGNORED)
         return false;
+    call->backend->n_running -= holds_turn(call);
     call->state = new;
+    call->backend->n_running += holds_turn(call);
+    call->backend->waiting_size -= call->waiting_size;
+    call->waiting_size = 0;
     if (new == CALL_TASK || new == CALL_ENDED)
         timer_stop(&call->timer);
     else if (event == CALL_ON_BAD_REPLY)
@@ -168,6 +207,10 @@ void call_extend(Call *call, CallExtension *extension) {
     call->extension = extension;
 }
 
+bool call_is_extended(const Call *call) {
+    return call->extension;
+}
+
 CallExtension *call_extension(const Call *call, void (*ending)(CallExtension *, Outcome)) {
     return call->extension && call->extension->ending == ending ? call->extension : NULL;
 }
@@ -176,6 +219,10 @@ KeptMessage *call_keep_request(Call *call, const Message *request) {
     if (!call->request && !(call->request = kept_message_new(request))) {
         call_fail(call, OUTCOME_REFUSED, CALL_NO_MEMORY);
         return NULL;
+    }
+    if (call->state == CALL_WAITING && call->waiting_size == 0) {
+        call->waiting_size = sizeof *call->request + message_get(request, FIELD_WHOLE).size;
+        call->backend->waiting_size += call->waiting_size;
     }
     call->request->owner = call;
     return call->request;
@@ -219,11 +266,20 @@ void call_pass_progress(Call *call, const Message *notification) {
     call_notify(call, &progress);
 }
 
-void call_note_bad_reply(Call *call, const char *why) {
+static void note_bad_reply(Call *call, Slice text, bool is_servers_error) {
     if (!call_step(call, CALL_ON_BAD_REPLY))
         return;
     free(call->bad_reply);
-    call->bad_reply = strdup(why);
+    call->bad_reply = slice_dup(text);
+    call->has_servers_error = is_servers_error && call->bad_reply;
+}
+
+void call_note_bad_reply(Call *call, const char *why) {
+    note_bad_reply(call, slice_of(why), false);
+}
+
+void call_note_unnamed_error(Call *call, Slice error) {
+    note_bad_reply(call, error, true);
 }
 
 static bool send_answer(Call *call, const Answer *answer) {
@@ -280,7 +336,10 @@ static void call_finish(Call *call, Outcome outcome, const char *cause) {
 
     b->n_calls--;
     b->n_working -= call->is_work;
-    if (call->is_work || !backend_is_current(b))
+    /* Out of that list first, so that it no longer counts as one. */
+    if (is_listen(call))
+        list_remove(&call->backend_node);
+    if (call->info.method != METHOD_PING || !backend_is_current(b))
         backend_touch(b);
 
     /* A task goes on after its call has been answered, and so does its progress. */
@@ -376,8 +435,20 @@ void call_abort_all_of_client(Client *client, const Ending *ending) {
     /* A process of its own is about to be stopped, and needs no telling. */
     for (Call *call; (call = call_first_of_client(client));)
         call_abort(call, ending, group_is_shared(client->group));
+    call_forget_tasks_of_client(client);
+}
+
+void call_forget_tasks_of_client(Client *client) {
+    server_task_forget_all_of_client(client);
     LIST_FOREACH(Call, task, &client->tasks, client_node)
         call_free(task);
+}
+
+void call_forget_task(Backend *b, uint64_t id) {
+    Call *call = call_find_in_backend(b, id);
+
+    if (call && call->state == CALL_TASK)
+        call_free(call);
 }
 
 void call_abort_all_of_backend(Backend *b, const Ending *ending, bool tells_of_loss) {
@@ -397,6 +468,15 @@ void call_forget_tasks(Backend *b) {
         call_free(task);
 }
 
+static void answer_with_servers_error(Call *call) {
+    AUTO_BUFFER Buffer text = {0};
+
+    buffer_printf(&text, "{\"jsonrpc\":\"2.0\",\"id\":%.*s,\"error\":%s}",
+                  SLICE_ARGS(call->info.id), call->bad_reply);
+    Rope reply = jsonrpc_reply_or_no_memory(&text, call->info.id);
+    call_answer(call, &reply, OUTCOME_SERVER_ERROR, 0);
+}
+
 void call_on_timeout(Timer *timer) {
     Call *call = CONTAINER_OF(timer, Call, timer);
     const BackendContext *context = context_of(call);
@@ -409,9 +489,18 @@ void call_on_timeout(Timer *timer) {
         return;
     }
 
+    if (is_bad && call->has_servers_error) {
+        answer_with_servers_error(call);
+        return;
+    }
+
     if (is_bad)
         buffer_printf(&message, "The reply of server \"%s\" cannot be passed on: %s",
                       context->log->name, call->bad_reply ?: "it is unusable");
+    else if (call->state == CALL_WAITING && !backend_has_room(call->backend))
+        buffer_printf(&message,
+                      "Request timed out: its turn did not come within %g s (maxCallsPerProcess)",
+                      seconds);
     else if (call->state == CALL_PARKED || call->state == CALL_NEEDS_INPUT)
         buffer_printf(&message,
                       "Request timed out: the client gave no input within %g s (requestTimeout)",

@@ -17,6 +17,7 @@ typedef struct CallInfo {
     Method method;
     LogLevel log_level;               /* that a logging/setLevel asks for */
     Slice id, progress_token;         /* as the client wrote them */
+    Slice task;                       /* the id, of a request about one */
     Slice method_name, tool, address; /* for the log */
     usec_t began;
 } CallInfo;
@@ -43,6 +44,18 @@ Call *call_find_in_client(const Client *client, Slice id);
 Call *call_first_of_client(const Client *client);
 Call *call_first_listen(const Backend *b);
 
+/* The one after `call`. */
+Call *call_next_of_client(const Client *client, const Call *call);
+
+/*
+ * How many of the calls up to that id of ours the server has yet to answer: 0, 1, or 2 for more.
+ * `call` gets the first.
+ */
+size_t call_count_unanswered(const Backend *b, uint64_t up_to, Call **call);
+
+/* Whether it counts against maxCallsPerProcess. What only watches other work does not. */
+bool call_takes_turn(const Call *call);
+
 /* For an event that needs nothing else done. Says whether it applies. */
 bool call_step(Call *call, CallEvent event);
 
@@ -52,8 +65,9 @@ typedef struct CallExtension {
     void (*ending)(struct CallExtension *extension, Outcome outcome);
 } CallExtension;
 
-/* A call has at most one. The second gives it if it is of that kind, and otherwise NULL. */
+/* A call has at most one. The last gives it if it is of that kind, and otherwise NULL. */
 void call_extend(Call *call, CallExtension *extension);
+bool call_is_extended(const Call *call);
 CallExtension *call_extension(const Call *call, void (*ending)(CallExtension *, Outcome));
 
 /* Keeps the request until the call ends, with the call as its owner. Without memory, the call fails
@@ -74,7 +88,9 @@ void call_send(Call *call, const Rope *request);
 void call_pass_progress(Call *call, const Message *notification);
 void call_notify(Call *call, const Rope *notification);
 
+/* Each fails the call shortly, unless a usable reply follows. `error` is the server's, as JSON. */
 void call_note_bad_reply(Call *call, const char *why);
+void call_note_unnamed_error(Call *call, Slice error);
 
 /* Sends "input_required", and leaves the call with the server. */
 void call_park(Call *call, const Rope *answer);
@@ -108,3 +124,4 @@ void call_abort_all_of_client(Client *client, const Ending *ending);
  */
 void call_abort_all_of_backend(Backend *b, const Ending *ending, bool tells_of_loss);
 void call_forget_tasks(Backend *b);
+void call_forget_tasks_of_client(Client *client);

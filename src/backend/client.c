@@ -18,6 +18,7 @@ Client *client_new(Slice user, bool is_stateless, const ClientOps *ops, void *ow
     list_init(&c->subscriber_node);
     list_init(&c->calls);
     list_init(&c->tasks);
+    list_init(&c->server_tasks);
     list_init(&c->requests);
     return c;
 }

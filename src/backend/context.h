@@ -8,6 +8,8 @@
 typedef struct BackendSettings {
     usec_t request_timeout;   /* 0 for none */
     usec_t reconnect_timeout; /* how long a server's request waits for a client that is away */
+    usec_t task_timeout;      /* for a task that nobody has heard of; 0 for none */
+    unsigned max_calls;       /* at once in each backend; 0 for any number */
     bool start_has_deadline;  /* then `request_timeout` ends no call before the server works */
     bool client_roots;
     bool is_removed; /* nothing that a client posts reaches it any more */

@@ -102,10 +102,28 @@ static void resource_unref(Group *g, const char *uri) {
     free(resource);
 }
 
+static void count_as_listener(Group *g, Client *c, bool counts) {
+    if (counts == c->is_counted_as_listener)
+        return;
+    c->is_counted_as_listener = counts;
+    g->n_listeners += counts ? 1 : -1;
+    if (g->backend && g->n_listeners == counts)
+        backend_touch(g->backend);
+}
+
 static void file_as_subscriber(Client *c) {
-    list_remove(&c->subscriber_node);
-    if (c->info.subscriptions && *c->info.subscriptions)
+    bool has_any = c->info.subscriptions && *c->info.subscriptions;
+
+    if (!has_any)
+        list_remove(&c->subscriber_node);
+    else if (!list_linked(&c->subscriber_node))
         list_append(&c->group->subscribers, &c->subscriber_node);
+    count_as_listener(c->group, c, has_any && c->is_listening);
+}
+
+void group_set_listening(Client *c, bool is_listening) {
+    c->is_listening = is_listening;
+    file_as_subscriber(c);
 }
 
 void group_add(Group *g, Client *c) {
@@ -123,6 +141,7 @@ void group_remove(Client *c) {
     for (char **uri = c->info.subscriptions; uri && *uri; uri++)
         resource_unref(g, *uri);
     list_remove(&c->subscriber_node);
+    count_as_listener(g, c, false);
     list_remove(&c->group_node);
     g->n_clients--;
 }

@@ -40,6 +40,9 @@ Client *group_next_subscriber(const Group *g, const Client *client);
 bool group_subscribe(Client *client, const char *uri);
 void group_unsubscribe(Client *client, const char *uri);
 
+/* Whether it has a stream open for updates. Only then do its subscriptions hold the backend. */
+void group_set_listening(Client *client, bool is_listening);
+
 size_t group_count_subscribers(Group *g, const char *uri);
 
 /* Each URI once. */

@@ -13,6 +13,7 @@ struct ServerRequest {
     Call *call; /* if it is one of that call's "inputRequests" */
     const InputOps *ops;
     uint64_t our_id;
+    bool is_ping;
     Timer timer;
     Buffer held;
     Slice id;
@@ -113,7 +114,9 @@ static void give_up(ServerRequest *r, int code, const char *why) {
     const InputOps *ops = r->ops;
     Call *call = r->call;
 
-    if (!call && why)
+    if (r->is_ping)
+        server_request_write_result(r->backend, r->id, SLICE("{}"));
+    else if (!call && why)
         server_request_write_error(r->backend, r->id, code, why);
     server_request_free(r);
     if (call)
@@ -150,9 +153,14 @@ bool server_request_send(ServerRequest *r, const Rope *text) {
         return true;
     if (text->size <= HELD_SIZE_MAX)
         rope_write(&r->held, text);
-    timer_start(&r->timer, reach == REACH_AWAY ? &context->requests_for_away
-                                               : &context->requests_for_no_stream);
+    timer_start(&r->timer, reach == REACH_AWAY && !r->is_ping ? &context->requests_for_away
+                                                              : &context->requests_for_no_stream);
     return r->held.size == text->size;
+}
+
+bool server_request_send_ping(ServerRequest *r, const Rope *text) {
+    r->is_ping = true;
+    return server_request_send(r, text);
 }
 
 void server_request_send_held(Client *client) {

@@ -35,6 +35,9 @@ void server_request_bind(ServerRequest *request, Call *call, const InputOps *ops
 /* The text has our id in it. Says whether it has been sent, or waits for a stream. */
 bool server_request_send(ServerRequest *request, const Rope *text);
 
+/* The same, but it waits only for a moment. If the client fails to answer, the relay does. */
+bool server_request_send_ping(ServerRequest *request, const Rope *text);
+
 /* Where its text waits. For a stateless client it is written here instead of being sent. */
 Buffer *server_request_held(ServerRequest *request);
 

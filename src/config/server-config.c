@@ -88,6 +88,10 @@ static void read_era(Document *d, const char *key, Slice value, void *field) {
         *(EraSetting *)field = era;
 }
 
+static void read_responses(Document *d, const char *key, Slice value, void *field) {
+    *(bool *)field = setting_choose(d, key, value, (const char *[]){"auto", "json", NULL}) == 1;
+}
+
 static void read_revive(Document *d, const char *key, Slice value, void *field) {
     if (slice_is(value, "\"notify\""))
         *(Revive *)field = REVIVE_NOTIFY;
@@ -170,6 +174,7 @@ static const Setting server_settings[] = {
     {"scope", read_scope, SERVER(scope), "\"session\""},
     {"maxProcesses", setting_count, SERVER(max_processes), "64"},
     {"maxSessions", setting_count, SERVER(max_sessions), "10000"},
+    {"maxCallsPerProcess", setting_number, SERVER(max_calls), "0"},
     {"warm", setting_number, SERVER(warm), "0"},
     {"revive", read_revive, SERVER(revive), "\"notify\""},
     {"replaySize", setting_size, SERVER(replay_size), "\"4M\""},
@@ -182,6 +187,7 @@ static const Setting server_settings[] = {
     {"stopTimeout", setting_duration, SERVER(stop_timeout), "\"2s\""},
     {"stopCommand", read_stop_command, SERVER(stop_argv), NULL},
     {"stateless", setting_bool, SERVER(stateless), "true"},
+    {"responses", read_responses, SERVER(json_only), "\"auto\""},
     {"era", read_era, SERVER(era), "\"auto\""},
     {"clientRoots", setting_bool, SERVER(client_roots), "false"},
     {"paths", read_paths, SERVER(paths),
@@ -388,6 +394,10 @@ static void check_combinations(Document *d, Slice place, const ServerConfig *ser
         document_error(
             d, place,
             "tools, users and headerEnv cannot be enforced under the scope \"broadcast\"");
+    if (is_broadcast && (server->max_calls > 0 || server->json_only))
+        document_warning(
+            d, place,
+            "maxCallsPerProcess and responses have no effect under the scope \"broadcast\"");
     if (server->warm > 0 && (is_broadcast || access->header_env))
         document_warning(d, place, "warm has no effect %s",
                          is_broadcast ? "under the scope \"broadcast\"" : "with headerEnv");

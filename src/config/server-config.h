@@ -27,11 +27,11 @@ typedef struct ServerConfig {
     Scope scope;
     Revive revive;
     EraSetting era;
-    unsigned max_processes, max_sessions, warm;
+    unsigned max_processes, max_sessions, max_calls, warm;
     usec_t idle_timeout, list_only_timeout, session_timeout, reconnect_timeout;
     usec_t start_timeout, request_timeout, stop_timeout;
     size_t replay_size;
-    bool client_roots, stateless;
+    bool client_roots, stateless, json_only;
     AccessConfig access;
 } ServerConfig;
 

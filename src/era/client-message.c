@@ -23,7 +23,7 @@ static bool is_for_server(const Translator *t, const Client *client, const Messa
     if (client_info(client)->is_stateless)
         return t->is_modern && m->method == METHOD_OTHER && translator_congestion(t) == 0;
     if (m->method == METHOD_INITIALIZED)
-        return handshake_is_done(t) && !t->handshake.greeting;
+        return handshake_is_done(t) && !t->handshake.greeting && !t->handshake.is_confirmed;
     /* The token is the server's own, and could be that of a request to another client. */
     return m->method != METHOD_PROGRESS || !group_is_shared(t->group) ||
            server_request_next(client, NULL);

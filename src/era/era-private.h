@@ -14,6 +14,7 @@ struct Upstream {
     bool learns_eras;
     Table parked, request_states;
     TimerQueue handshakes, gathering, paused_rounds, paused_listens, state_timers;
+    TimerQueue turns, logins, completed_logins;
 };
 
 typedef enum HandshakeStage {
@@ -28,6 +29,7 @@ typedef struct Handshake {
     char *params;                        /* for an "initialize" of ours */
     uint64_t initialize_id, discover_id; /* 0 until it has been sent */
     bool initialize_refused, discover_refused;
+    bool is_confirmed; /* the client's own has been followed by notifications/initialized */
     bool is_on_trial;
     unsigned n_ticks, n_restarts;
     Timer tick;
@@ -50,6 +52,20 @@ typedef struct ToolSchemas {
     bool have_changed; /* since that began */
 } ToolSchemas;
 
+/* The calls that wait under maxCallsPerProcess. */
+typedef struct Turns {
+    List waiting; /* of KeptMessage */
+    Timer next;
+    uint64_t last_user; /* a hash of whose turn it was last */
+} Turns;
+
+/* An error of the server's that names no request. */
+typedef struct UnnamedError {
+    KeptMessage *message; /* until it is known which call it is for */
+    uint64_t last_id;     /* that it can be about */
+    bool may_be_for_notification;
+} UnnamedError;
+
 struct Translator {
     Upstream *upstream;
     Group *group;
@@ -58,7 +74,12 @@ struct Translator {
     void *owner;
     bool is_modern;
     Handshake handshake;
-    List postponed;     /* of KeptMessage, until the handshake is done */
+    List postponed;        /* of KeptMessage, until the handshake is done */
+    size_t postponed_size; /* of the notifications among those */
+    Turns turns;
+    UnnamedError unnamed;
+    List logins;       /* the calls that wait for one */
+    bool awaits_login; /* it has sent someone to a URL, and has not said since that they are done */
     LogLevel log_level; /* of a shared process: the lowest that anyone has asked for */
     UpstreamListen listen;
     ToolSchemas tools;
@@ -154,6 +175,28 @@ void listen_deliver(Call *call, const Message *notification);
 void listen_end(Call *call);
 void listen_end_all(Translator *t, const Ending *ending);
 
+/* url-login.c */
+
+/* For a stateless retry on an old server. Says whether it has ended the call, or holds it. */
+bool url_login_take_retry(Call *call, const Message *retry);
+
+/* For each reply in that direction. Says whether the call is held, to be tried again. */
+bool url_login_take_reply(Call *call, const Message *reply);
+
+/* The server says that someone has finished at a URL. */
+void url_login_note_complete(Translator *t);
+
+/* Ends the wait of the call whose time is up, and gives it. */
+Call *url_login_release(Timer *timer);
+
+/* turns.c */
+
+/* Says whether the call has to wait, or has failed for lack of memory. */
+bool turns_make_wait(Call *call, const Message *request);
+
+/* The call whose turn has come, or NULL. */
+Call *turns_take_next(Translator *t);
+
 /* local-answer.c */
 
 /* Says whether the call needs no forwarding. It may then be gone, and the request with it. */
@@ -166,6 +209,9 @@ void forward_notification(Translator *t, const Message *notification);
 
 /* To be called when the handshake is done. */
 void forward_postponed(Translator *t);
+
+void forward_on_turn(Timer *timer);
+void forward_on_login(Timer *timer);
 
 /* Writes the request again, with what a modern server has asked for. */
 void forward_retry(Call *call, Slice responses, Slice state);
@@ -190,6 +236,13 @@ const char *parked_call_add_request(Call *call, const Message *request);
 /* Passes the reply on, or keeps it for the retry. */
 void parked_call_take_reply(Call *call, const Message *reply);
 void parked_call_on_gathered(Timer *timer);
+
+/* unnamed-error.c */
+
+void unnamed_error_take(Translator *t, const Message *m);
+
+/* To be called after each reply that does name its request. */
+void unnamed_error_note_reply(Translator *t);
 
 /* handshake.c */
 

@@ -1,6 +1,8 @@
 /* Passes a call to its server and the reply back, each in the era that its receiver speaks. */
+#include "backend/server-task.h"
 #include "base/text.h"
 #include "era/era-private.h"
+#include "era/legacy-result.h"
 #include "era/to-legacy.h"
 #include "era/to-modern.h"
 #include "protocol/json/json-text.h"
@@ -61,26 +63,64 @@ static void lower_log_level(Translator *t, LogLevel level) {
         own_request_set_log_level(t, level);
 }
 
-static void send_call(Translator *t, Call *call, const Message *request) {
-    Client *client = call_client(call);
-    const ClientInfo *info = client_info(client);
+/* Some clients go from "initialize" straight to their calls, which some servers then refuse. */
+static void confirm_handshake(Translator *t, const ClientInfo *client, Method method) {
+    Rope initialized = rope_of(SLICE(JSONRPC_INITIALIZED), NULL);
+    Handshake *h = &t->handshake;
+
+    if (method == METHOD_INITIALIZE) {
+        h->is_confirmed = false;
+    } else if (!h->greeting && !h->is_confirmed && client->is_initialized &&
+               method != METHOD_PING) {
+        h->is_confirmed = t->unnamed.may_be_for_notification = true;
+        backend_write(t->backend, &initialized);
+    }
+}
+
+static void write_call(Translator *t, Call *call, const Message *request) {
+    const ClientInfo *info = client_info(call_client(call));
     bool may_be_needed =
         request->method == METHOD_INITIALIZE ||
         (info->is_stateless != t->is_modern && method_takes_input(request->method));
     CLEANUP(kept_message_free) KeptMessage *spent = may_be_needed ? NULL : call_take_request(call);
 
-    /* A client of HTTP+SSE may skip the handshake, and then the relay's own stands for it. */
-    if (!info->is_initialized && !info->is_stateless && t->handshake.greeting &&
-        request->method != METHOD_INITIALIZE)
-        client_note_initialized(client, NULL, SLICE("\"" REVISION_HTTP_SSE "\""));
-    if (local_answer(call, request) || (may_be_needed && !call_keep_request(call, request)))
+    if (may_be_needed && !call_keep_request(call, request))
         return;
+    confirm_handshake(t, info, request->method);
 
     if (t->listen.is_outdated)
         upstream_listen_refresh(t);
     if (!t->is_modern && group_is_shared(t->group))
         lower_log_level(t, info->log_level);
     write_request(call, request, SLICE_NONE, SLICE_NONE);
+}
+
+static void send_call(Translator *t, Call *call, const Message *request) {
+    Client *client = call_client(call);
+    const ClientInfo *info = client_info(client);
+
+    /* A client of HTTP+SSE may skip the handshake, and then the relay's own stands for it. */
+    if (!info->is_initialized && !info->is_stateless && t->handshake.greeting &&
+        request->method != METHOD_INITIALIZE)
+        client_note_initialized(client, NULL, SLICE("\"" REVISION_HTTP_SSE "\""));
+    if (!local_answer(call, request) && !turns_make_wait(call, request))
+        write_call(t, call, request);
+}
+
+void forward_on_turn(Timer *timer) {
+    Translator *t = CONTAINER_OF(timer, Translator, turns.next);
+
+    for (Call *call; (call = turns_take_next(t));)
+        write_call(t, call, call_request(call));
+}
+
+void forward_on_login(Timer *timer) {
+    Call *call = url_login_release(timer);
+
+    if (call_state(call) == CALL_NEEDS_INPUT)
+        forward_retry(call, SLICE_NONE, SLICE_NONE);
+    else if (!turns_make_wait(call, call_request(call)))
+        write_call(translator_of_call(call), call, call_request(call));
 }
 
 void client_request_forward(Call *call, const Message *request) {
@@ -105,13 +145,17 @@ void forward_notification(Translator *t, const Message *m) {
 
     splice_init(&s, m);
     if (!handshake_is_done(t)) {
-        if ((kept = kept_message_new(m)))
-            list_append(&t->postponed, &kept->node);
+        if (!(kept = kept_message_new(m)))
+            return;
+        list_append(&t->postponed, &kept->node);
+        t->postponed_size += sizeof *kept + message_get(m, FIELD_WHOLE).size;
         return;
     }
     if (t->is_modern && (m->method == METHOD_ROOTS_CHANGED || m->method == METHOD_PROGRESS))
         return;
 
+    t->handshake.is_confirmed |= m->method == METHOD_INITIALIZED;
+    t->unnamed.may_be_for_notification = true;
     hide_roots(&s, t);
     if (splice_finish(&s, &rope))
         backend_write(t->backend, &rope);
@@ -119,6 +163,7 @@ void forward_notification(Translator *t, const Message *m) {
 }
 
 void forward_postponed(Translator *t) {
+    t->postponed_size = 0;
     for (KeptMessage *kept; (kept = LIST_FIRST(&t->postponed, KeptMessage, node));) {
         list_remove(&kept->node);
         if (kept->owner) {
@@ -154,7 +199,7 @@ static void note_result(Translator *t, Call *call, const Message *reply) {
         request_state_add(t, client, message_get(reply, FIELD_RESULT_STATE));
 }
 
-void forward_reply(Call *call, const Message *reply, const char *lacking) {
+static void pass_reply(Call *call, const Message *reply, const char *lacking) {
     Translator *t = translator_of_call(call);
     const CallInfo *info = call_info(call);
     bool is_translated = call_is_translated(call);
@@ -163,6 +208,7 @@ void forward_reply(Call *call, const Message *reply, const char *lacking) {
     Rope rope;
 
     splice_init(&s, reply);
+    server_task_note_reply(call, reply);
     if (message_has(reply, FIELD_RESULT))
         note_result(t, call, reply);
 
@@ -180,4 +226,17 @@ void forward_reply(Call *call, const Message *reply, const char *lacking) {
         call_answer(call, &rope, outcome_of(reply), code);
     else
         call_fail(call, OUTCOME_BAD_REPLY, CALL_NO_MEMORY);
+}
+
+void forward_reply(Call *call, const Message *reply, const char *lacking) {
+    const ClientInfo *client = client_info(call_client(call));
+    Message m = *reply;
+    CLEANUP(envelope_free)
+    Envelope *mended =
+        client->is_stateless
+            ? NULL
+            : legacy_result_mend(&m, call_info(call)->method, translator_of_call(call)->is_modern,
+                                 slice_of(client->handshake));
+
+    pass_reply(call, &m, lacking);
 }

@@ -93,7 +93,7 @@ static bool answer_stateless(Translator *t, Call *call, const Message *request) 
     } else if (request->method == METHOD_LISTEN) {
         listen_serve(call, message_get(request, FIELD_NOTIFICATIONS));
     } else
-        return false;
+        return url_login_take_retry(call, request);
     return true;
 }
 

@@ -33,9 +33,5 @@ void own_request_set_log_level(Translator *t, LogLevel level) {
 }
 
 size_t translator_congestion(const Translator *t) {
-    size_t waiting = 0;
-
-    LIST_FOREACH(KeptMessage, kept, &t->postponed, node)
-        waiting += sizeof *kept + message_get(&kept->message, FIELD_WHOLE).size;
-    return backend_congestion(t->backend, waiting);
+    return backend_congestion(t->backend, t->postponed_size);
 }

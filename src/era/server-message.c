@@ -1,10 +1,13 @@
 /* Where each line that a server writes goes. */
 #include <inttypes.h>
 
+#include "backend/server-task.h"
 #include "base/text.h"
 #include "era/era-private.h"
+#include "era/to-legacy.h"
 #include "protocol/json/json-text.h"
 #include "protocol/mcp/jsonrpc.h"
+#include "protocol/mcp/repair.h"
 #include "protocol/mcp/revision.h"
 #include "protocol/mcp/roots.h"
 
@@ -16,12 +19,25 @@ static bool is_listen(const Call *call) {
     return call && call_info(call)->method == METHOD_LISTEN;
 }
 
+/* A shared process has been offered them all, in the relay's own handshake. */
+static bool lacks_capability(const Client *client, const Message *m) {
+    Slice handshake = slice_of(client_info(client)->handshake);
+
+    return !handshake.data || ((m->method == METHOD_SAMPLING || m->method == METHOD_ELICITATION ||
+                                m->method == METHOD_ROOTS_LIST) &&
+                               to_legacy_lacking(m->method, message_get(m, FIELD_PARAMS),
+                                                 json_find(handshake, "capabilities")));
+}
+
 /* Returns why it cannot be put to the client, or NULL. */
 static const char *ask_client(Translator *t, Client *client, const Message *m) {
     Call *call = call_first_of_client(client);
 
     if (client_info(client)->is_stateless)
         return call ? parked_call_add_request(call, m) : ATTRIBUTION_UNKNOWN;
+
+    if (group_is_shared(t->group) && lacks_capability(client, m))
+        return "it has not declared that capability";
 
     ServerRequest *request = server_request_new(t->backend, client, message_get(m, FIELD_ID));
     if (!request)
@@ -31,10 +47,21 @@ static const char *ask_client(Translator *t, Client *client, const Message *m) {
     RopeEdit edit =
         message_replace(m, FIELD_ID, decimal_format(&digits, server_request_our_id(request)));
     Rope rewritten = message_edited(m, &edit, 1);
-    if (server_request_send(request, &rewritten))
+    if ((m->method == METHOD_PING ? server_request_send_ping : server_request_send)(request,
+                                                                                    &rewritten))
         return NULL;
     server_request_free(request);
     return SERVER_REQUEST_NO_STREAM;
+}
+
+/* Some servers exit if it fails, so the relay answers wherever the client cannot. */
+static void on_ping(Translator *t, const Message *m) {
+    Client *client = group_is_shared(t->group) || settings_of(t)->is_removed
+                         ? NULL
+                         : group_next_client(t->group, NULL);
+
+    if (!client || ask_client(t, client, m))
+        server_request_write_result(t->backend, message_get(m, FIELD_ID), SLICE("{}"));
 }
 
 static void on_request(Translator *t, const Message *m) {
@@ -42,8 +69,8 @@ static void on_request(Translator *t, const Message *m) {
     const char *refusal = NULL;
     Client *client;
 
-    if (m->method == METHOD_PING && group_is_shared(t->group))
-        server_request_write_result(t->backend, id, SLICE("{}"));
+    if (m->method == METHOD_PING)
+        on_ping(t, m);
     else if (m->method == METHOD_ROOTS_LIST && !settings_of(t)->client_roots)
         server_request_write_error(t->backend, id, JSONRPC_METHOD_NOT_FOUND, ROOTS_REFUSAL);
     else if (settings_of(t)->is_removed)
@@ -87,9 +114,9 @@ static bool wants_log(const Client *client, const Message *m) {
 }
 
 /* One that says nothing of whom it is for. */
-static void on_unaddressed(Translator *t, const Message *m, const LineReader *line) {
+static void on_unaddressed(Translator *t, const Message *m, const LineReader *line, Client *known) {
     Rope whole = message_edited(m, NULL, 0);
-    Client *client = attribution_find(t->backend, m, t->is_modern);
+    Client *client = known ?: attribution_find(t->backend, m, t->is_modern);
 
     if (client && m->method != METHOD_LOG)
         client_notify(client, SUBJECT_CLIENT, &whole);
@@ -129,6 +156,9 @@ static void on_notification(Translator *t, const Message *m, const LineReader *l
     Slice subscription = t->is_modern ? message_get(m, FIELD_META_SUBSCRIPTION) : SLICE_NONE;
     Call *call = subscription.data ? find_call(t, subscription) : NULL;
 
+    Client *tasks_client =
+        m->method == METHOD_TASK_STATUS ? server_task_note_status(t->backend, m) : NULL;
+
     if (m->method == METHOD_LIST_CHANGED && t->handshake.greeting &&
         json_string_is(message_get(m, FIELD_METHOD), SLICE("notifications/tools/list_changed")))
         tool_schemas_fetch(t);
@@ -137,6 +167,8 @@ static void on_notification(Translator *t, const Message *m, const LineReader *l
         on_progress(t, m);
     else if (m->method == METHOD_CANCELLED)
         on_cancelled(t, m);
+    else if (m->method == METHOD_ELICITATION_COMPLETE && group_is_stateless(t->group))
+        url_login_note_complete(t);
     else if (is_listen(call))
         listen_deliver(call, m);
     else if (subscription.data && !upstream_listen_take(t, jsonrpc_parse_own_id(subscription), m))
@@ -146,12 +178,14 @@ static void on_notification(Translator *t, const Message *m, const LineReader *l
     else if (m->method == METHOD_RESOURCE_UPDATED && (group_is_shared(t->group) || t->is_modern))
         subscription_deliver(t->group, m, tell_of_change);
     else
-        on_unaddressed(t, m, line);
+        on_unaddressed(t, m, line, tasks_client);
 }
 
 static void on_reply(Translator *t, Call *call, const Message *m) {
     backend_note_works(t->backend);
     if (call_info(call)->method == METHOD_INITIALIZE && handshake_take_clients_reply(call, m))
+        return;
+    if (call_is_translated(call) && !t->is_modern && url_login_take_reply(call, m))
         return;
     if (call_is_translated(call) && !t->is_modern)
         parked_call_take_reply(call, m);
@@ -169,6 +203,7 @@ static bool on_response(Translator *t, const Message *m, const LineReader *line)
 
     if (call && call_step(call, CALL_ON_REPLY)) {
         on_reply(t, call, m);
+        unnamed_error_note_reply(t);
         return true;
     }
     if (handshake_take_reply(t, ours, m))
@@ -176,10 +211,11 @@ static bool on_response(Translator *t, const Message *m, const LineReader *line)
     upstream_listen_note_end(t, ours);
 
     /* Any other reply comes too late. It is not logged, since it may hold what is private. */
-    if (!id.data)
+    if (!id.data) {
         t->ops->dropped(t->owner, "an error that names no request", line);
-    else if (ours > 0 && ours >= t->handshake.first_restored &&
-             ours <= t->handshake.last_restored && message_has(m, FIELD_ERROR))
+        unnamed_error_take(t, m);
+    } else if (ours > 0 && ours >= t->handshake.first_restored &&
+               ours <= t->handshake.last_restored && message_has(m, FIELD_ERROR))
         t->ops->dropped(t->owner, "a log level or a subscription is not restored", line);
     return true;
 }
@@ -249,6 +285,7 @@ void translator_take_line(Translator *t, LineKind kind, LineReader *line) {
     }
     for (size_t i = 0; i < envelope_count(&line->envelope); i++) {
         Message m = envelope_message(&line->envelope, i);
+        CLEANUP(envelope_free) Envelope *mended = message_repair(&m);
 
         if (!on_message(t, &m, line))
             break;

@@ -1,3 +1,4 @@
+#include "backend/server-task.h"
 #include "era/era-private.h"
 
 Translator *translator_new(Upstream *u, Group *g, const TranslatorOps *ops, void *owner) {
@@ -10,6 +11,9 @@ Translator *translator_new(Upstream *u, Group *g, const TranslatorOps *ops, void
     list_init(&t->postponed);
     list_init(&t->subscribing);
     list_init(&t->parked);
+    list_init(&t->logins);
+    list_init(&t->turns.waiting);
+    timer_init(&t->turns.next);
     list_init(&t->request_states);
     timer_init(&t->listen.pause);
     timer_init(&t->handshake.tick);
@@ -23,11 +27,14 @@ void translator_free(Translator **translator) {
     if (!t)
         return;
     server_request_withdraw_all(t->backend);
+    server_task_fail_all(t->backend, "The server's process has been replaced");
     call_forget_tasks(t->backend);
     LIST_FOREACH(KeptMessage, notification, &t->postponed, node)
         kept_message_free(&(KeptMessage *){notification});
     request_state_forget_all(t);
     timer_stop(&t->listen.pause);
+    timer_stop(&t->turns.next);
+    kept_message_free(&t->unnamed.message);
     handshake_clear(&t->handshake);
     param_rules_clear(&t->tools.rules);
     backend_free(&t->backend);
@@ -64,11 +71,14 @@ void translator_fail(Translator *t, const Ending *ending) {
     if (was_current)
         backend_retire(t->backend);
     listen_end_all(t, ending);
+    server_task_fail_all(t->backend, ending->message);
     call_abort_all_of_backend(t->backend, ending, was_current);
 }
 
 void translator_retire(Translator *t, const char *cause) {
     backend_retire(t->backend);
     listen_end_all(t, &(Ending){.message = cause});
+    /* No request about them could reach this instance any more. */
+    server_task_fail_all(t->backend, cause);
     backend_touch(t->backend);
 }

@@ -47,6 +47,9 @@ bool translator_is_on_trial(const Translator *t);
 /* See terms_congestion(). What waits for the handshake counts too. */
 size_t translator_congestion(const Translator *t);
 
+/* To be called from BackendOps.touched. */
+void translator_note_touched(Translator *t);
+
 /* The owner may be told `refused` from here. */
 void translator_take_line(Translator *t, LineKind kind, LineReader *line);
 

@@ -11,6 +11,12 @@
 /* Between the end of one listen of the relay's and the next. */
 #define LISTEN_PAUSE SECOND
 
+/* Between two tries of a call that waits for a person to log in. */
+#define LOGIN_PAUSE (5 * SECOND)
+
+/* For what must wait only until its cause has returned. */
+#define AT_ONCE 1
+
 int upstream_new(LogSource *log, const Terms *terms, Upstream **upstream) {
     CLEANUP(upstream_free) Upstream *u = calloc(1, sizeof *u);
     int r;
@@ -22,6 +28,9 @@ int upstream_new(LogSource *log, const Terms *terms, Upstream **upstream) {
         (r = timer_queue_init(&u->gathering, GATHER_TIME, parked_call_on_gathered)) < 0 ||
         (r = timer_queue_init(&u->paused_rounds, ROUND_PAUSE, input_round_on_paused)) < 0 ||
         (r = timer_queue_init(&u->paused_listens, LISTEN_PAUSE, upstream_listen_on_paused)) < 0 ||
+        (r = timer_queue_init(&u->turns, AT_ONCE, forward_on_turn)) < 0 ||
+        (r = timer_queue_init(&u->logins, LOGIN_PAUSE, forward_on_login)) < 0 ||
+        (r = timer_queue_init(&u->completed_logins, AT_ONCE, forward_on_login)) < 0 ||
         (r = timer_queue_init(&u->state_timers, 0, request_state_on_timeout)) < 0)
         return r;
     *upstream = TAKE_PTR(u);
@@ -39,6 +48,9 @@ void upstream_free(Upstream **upstream) {
     timer_queue_clear(&u->paused_rounds);
     timer_queue_clear(&u->paused_listens);
     timer_queue_clear(&u->state_timers);
+    timer_queue_clear(&u->turns);
+    timer_queue_clear(&u->logins);
+    timer_queue_clear(&u->completed_logins);
     table_clear(&u->parked);
     table_clear(&u->request_states);
     free(u);

@@ -10,6 +10,12 @@
 #define NOTIFICATIONS_LOST \
     SESSION_WARNING("Messages may have been lost while the stream was broken")
 
+/*
+ * A client forgets its place if the stream that it has resumed breaks before any event. One that
+ * takes no empty event gets a ping, whose answer goes nowhere.
+ */
+#define PLACE_HOLDER "{\"jsonrpc\":\"2.0\",\"id\":\"" PACKAGE_NAME "\",\"method\":\"ping\"}"
+
 static Stream *find_stream(Session *session, uint64_t number) {
     LIST_FOREACH(Stream, s, &session->output.streams, node)
         if (s->number == number && number != 0)
@@ -86,10 +92,17 @@ static void send_events(Stream *s, uint64_t after) {
     s->sent = s->position;
 }
 
+/* It has no place of its own, so it gets the one that the client is at. */
+static void send_in_place(Stream *s, uint64_t position, Slice text) {
+    Rope message = rope_of(text, NULL);
+
+    stream_mark(s, position - 1, false);
+    exchange_send(s->exchange, 0, &message);
+}
+
 static void continue_stream(Stream *s, Exchange *x, uint64_t after, bool unknown_past) {
     Session *session = s->session;
     bool is_sse = session->info.transport == TRANSPORT_SSE, gap = after < s->log.lost;
-    Rope notice = rope_of(SLICE(NOTIFICATIONS_LOST), NULL);
 
     stream_hold(s);
     if (gap && s->failed < s->log.lost) {
@@ -107,9 +120,10 @@ static void continue_stream(Stream *s, Exchange *x, uint64_t after, bool unknown
     if (!is_sse)
         stream_mark(s, after, true);
     if ((gap || unknown_past) && s == session->output.main) {
-        /* It has no place of its own, so it gets the one that the client is at. */
-        stream_mark(s, after - 1, false);
-        exchange_send(x, 0, &notice);
+        send_in_place(s, after, SLICE(NOTIFICATIONS_LOST));
+    } else if (s != session->output.main && after == s->position &&
+               !session_takes_priming(session)) {
+        send_in_place(s, after, SLICE(PLACE_HOLDER));
     }
     send_events(s, after);
     stream_release(s);
@@ -147,5 +161,6 @@ bool session_resume(Session *session, Exchange *x, const EventPlace *place) {
     session_touch(session);
     session_note_change(session, false);
     send_held_notifications(&session->output);
+    session->set->ops->listening_changed(session->owner);
     return true;
 }

@@ -157,6 +157,7 @@ void stream_take_exchange(Stream *s, Exchange *x);
 /* Tells the front where the next message follows. With `prime`, the client may be told too. */
 void stream_mark(Stream *s, uint64_t position, bool prime);
 
+bool session_takes_priming(const Session *session);
 void stream_on_evicted(ReplayLog *log);
 
 /* session.c */

@@ -316,6 +316,7 @@ void session_note_hang_up(Session *s, Stream *stream) {
     if (stream == s->output.main) {
         session_touch(s);
         session_note_change(s, false);
+        s->set->ops->listening_changed(s->owner);
     } else if (!s->info.is_initialized && stream->number == 0)
         s->set->ops->hung_up(s->owner);
 }

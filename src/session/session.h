@@ -33,6 +33,8 @@ typedef struct SessionOps {
     void (*describe)(void *owner, SessionRecord *record);
     /* See session_backlog(). It must not end anything. */
     void (*backlog_changed)(void *owner);
+    /* See session_is_listening(). It must not end anything either. */
+    void (*listening_changed)(void *owner);
     /* The client has left a request that it cannot come back to: a stateless one, or "initialize".
      */
     void (*hung_up)(void *owner);

@@ -14,14 +14,15 @@ static void stream_take_number(Stream *s) {
 }
 
 /* Older clients take an event with no data for a broken message. */
-static bool takes_priming(const SessionInfo *info) {
-    return info->transport == TRANSPORT_STREAMABLE && strcmp(info->version, REVISION_PRIMING) >= 0;
+bool session_takes_priming(const Session *s) {
+    return s->info.transport == TRANSPORT_STREAMABLE &&
+           strcmp(s->info.version, REVISION_PRIMING) >= 0;
 }
 
 void stream_mark(Stream *s, uint64_t position, bool prime) {
     EventPlace place = {s->number, position};
 
-    exchange_tell_in_order(s->exchange, LINK_STREAM, prime && takes_priming(&s->session->info),
+    exchange_tell_in_order(s->exchange, LINK_STREAM, prime && session_takes_priming(s->session),
                            (Slice){(char *)&place, sizeof place});
 }
 

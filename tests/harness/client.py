@@ -4,6 +4,7 @@ import functools
 import hashlib
 import http.client
 import json
+import select
 import urllib.parse
 
 from .system import DEADLINE
@@ -77,6 +78,9 @@ class Exchange:
     def is_stream(self):
         return self.headers.get_content_type() == "text/event-stream"
 
+    def has_arrived(self):
+        return bool(select.select([self.connection.sock], [], [], 0)[0])
+
     @functools.cached_property
     def body(self):
         body = self.response.read()
@@ -102,12 +106,16 @@ class Exchange:
         assert self.is_stream, (self.status, self.body)
         fields = {}
         while line := self.response.readline():
+            if line == b"\n" and not fields:
+                continue
             if line == b"\n":
                 self.last_id = fields["id"].decode() if "id" in fields else self.last_id
                 self.retry = fields.get("retry", self.retry)
                 if "" in fields:
                     return Event(":", fields[""])
                 return Event(fields.get("event", b"message").decode(), fields["data"])
+            if line.startswith(b":") and self.last_id is not None:
+                return Event(":", line[2:-1])
             name, _, value = line[:-1].partition(b": ")
             fields[name.decode()] = value
         return None

@@ -201,6 +201,7 @@ def test_a_call_or_a_subscription_holds_a_process(serve, stage, holder):
     if holder == "call":
         call, id = session.post(tool_call(1)), server.read()["id"]
     else:
+        session.listen()
         for uri in "a", "b", "a":
             call = session.post(request(1, "resources/subscribe", {"uri": uri}))
             server.answer()

@@ -43,7 +43,7 @@ def test_a_call_goes_on_with_nothing_lost_and_nothing_twice(play, transport, how
 def test_a_slow_call_is_primed_and_its_reply_waits_for_the_client(play):
     _, session, server = play()
     stream = session.post(tool_call("c")).await_priming()
-    assert stream.retry == b"1500"
+    assert stream.last_id and stream.retry is None
     stream.close()
     server.answer({"n": 1})
     server.sync()

@@ -53,6 +53,7 @@ def test_a_new_process_gets_the_handshake_the_log_level_and_the_subscriptions(
     initializing = relay.post("/mcp", hello)
     told = (server := stage.accept()).answer_initialize()["params"]
     session = Session(relay, "/mcp", initializing)
+    session.post(notification("notifications/initialized")), server.read()
     use(session, server, request(1, "logging/setLevel", {"level": "error"}))
     for method, uri in ("subscribe", "a://é"), ("subscribe", "b://"), ("unsubscribe", "b://"):
         use(session, server, request(1, f"resources/{method}", {"uri": uri}))

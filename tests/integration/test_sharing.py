@@ -19,9 +19,11 @@ def scope(request):
 def share(serve, stage):
     def start(scope="shared", relay=None, **settings):
         web = serve(stage.server(scope=scope, **settings), relay)
-        initializing = web.post("/mcp", initialize())
+        hello = initialize(capabilities={"sampling": {}, "elicitation": {}})
+        initializing = web.post("/mcp", hello)
         server = stage.accept().be_revived()
-        return web, server, Session(web, "/mcp", initializing), web.session()
+        return (web, server, Session(web, "/mcp", initializing),
+                Session(web, "/mcp", web.post("/mcp", hello)))
 
     return start
 

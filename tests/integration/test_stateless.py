@@ -238,11 +238,9 @@ def test_listens_with_the_same_id_are_kept_apart(modern):
     assert server.read()["params"]["requestId"] == one
 
 
-@pytest.mark.parametrize(
-    "how", ["result", "cancellation", "restart", "idle", "front", "stop", "crash"]
-)
+@pytest.mark.parametrize("how", ["result", "cancellation", "restart", "front", "stop", "crash"])
 def test_a_listen_ends_gracefully_unless_the_server_crashes(modern, how):
-    web, client, server = modern(idleTimeout=1 if how == "idle" else 60)
+    web, client, server = modern()
     stream, ours = listen(client, server, "l")
     {
         "result": lambda: server.send(
@@ -252,7 +250,6 @@ def test_a_listen_ends_gracefully_unless_the_server_crashes(modern, how):
             notification("notifications/cancelled", {"requestId": ours})
         ),
         "restart": lambda: web.operate("restart", "one"),
-        "idle": lambda: None,
         "stop": web.stop,
         "front": lambda: web.kill(web.front, signal.SIGTERM),
         "crash": lambda: server.exit(1),

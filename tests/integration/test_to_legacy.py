@@ -4,7 +4,7 @@ import subprocess
 import pytest
 
 from harness.client import META, notification, request, result
-from harness.system import RELAY
+from harness.system import RELAY, wait_until
 
 ASKING = {"sampling": {}, "elicitation": {}}
 OFFERS = {"logging": {}, "prompts": {"listChanged": True}, "resources": {"subscribe": True},
@@ -122,9 +122,29 @@ def test_the_old_error_about_urls_becomes_a_request_for_input(legacy):
     server.refuse(-32042, data={"elicitations": [visit]})
     assert call.reply()["result"] == {"resultType": "input_required", "inputRequests": {
         "1": {"method": "elicitation/create", "params": visit}}}
-    declined = client.call("work", inputResponses={"1": {"action": "decline"}})
-    server.refuse(-32042, data={"elicitations": [visit]})
-    assert declined.reply()["error"]["code"] == -32603
+    for action in "decline", "cancel":
+        declined = client.call("work", inputResponses={"1": {"action": action}})
+        assert declined.reply()["result"]["isError"]
+    server.sync()
+
+
+def test_a_call_waits_for_the_login_that_its_user_has_agreed_to(legacy):
+    relay, client, server = legacy({"elicitation": {"url": {}}})
+    needed = {"elicitations": [{"mode": "url", "url": "https://example.com", "elicitationId": "e"}]}
+    complete = notification("notifications/elicitation/complete", {"elicitationId": "e"})
+    call = client.call("work")
+    server.refuse(-32042, data=needed)
+    call.reply()
+
+    call = client.call("work", inputResponses={"1": {"action": "accept"}})
+    wait_until(lambda: relay.ask("status")["pools"][0]["servers"][0]["callsInFlight"], "it waits")
+    server.sync()
+    server.send(complete)
+    server.refuse(-32042, data=needed)
+    server.sync()
+    server.send(complete)
+    assert "inputResponses" not in server.answer({"content": []})["params"]
+    assert call.reply()["result"]["content"] == []
 
 
 def test_each_call_gets_the_log_messages_that_it_asked_for(legacy):

@@ -219,3 +219,40 @@ def test_the_relay_listens_again_when_the_server_ends_its_listen(serve, stage):
         notification("notifications/cancelled", {"requestId": id}),
     )
     assert server.read()["method"] == "subscriptions/listen"
+
+
+def test_odd_schemas_are_put_into_a_form_that_older_clients_take(modern):
+    _, session, server = modern()
+    plain = {"type": "object"}
+    listing = session.begin(request(1, "tools/list"))
+    server.answer({"tools": [
+        {"name": "list", "inputSchema": plain, "outputSchema": {"type": "array"}},
+        {"name": "loose", "inputSchema": {"properties": {"a": True, "b": False}, "required": None},
+         "outputSchema": plain, "description": None},
+        {"name": "bare"}]})
+    assert first_message(listing)["result"]["tools"] == [
+        {"name": "list", "inputSchema": plain},
+        {"name": "loose", "inputSchema": {**plain, "properties": {"a": {}, "b": {"not": {}}}},
+         "outputSchema": plain},
+        {"name": "bare", "inputSchema": plain}]
+
+
+@pytest.mark.parametrize("given, text", [
+    ({"structuredContent": ["a\"", 1], "content": []}, '["a\\"", 1]'),
+    ({"structuredContent": 5, "content": [{"type": "text", "text": "five"}]}, "five"),
+])
+def test_structured_content_that_is_no_object_arrives_as_text(modern, given, text):
+    _, session, server = modern()
+    call = session.begin(tool_call(1))
+    server.answer(given)
+    assert first_message(call) == result(1, {"content": [{"type": "text", "text": text}]})
+
+
+def test_content_that_a_clients_revision_lacks_arrives_as_text(serve, stage):
+    web = serve(stage.server(era="modern"))
+    greeted = web.post("/mcp", initialize("2024-11-05"))
+    server = stage.accept().be_discovered()
+    call = Session(web, "/mcp", greeted).begin(tool_call(1))
+    server.answer({"content": [{"type": "resource_link", "uri": "a://b"}, {"type": "audio"}]})
+    link, audio = call.reply()["result"]["content"]
+    assert "a://b" in link["text"] and "Audio" in audio["text"]

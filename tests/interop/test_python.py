@@ -9,7 +9,7 @@ from node import BIN as SERVERS, HERE, fixture_server, node_version
 each_path = pytest.mark.parametrize("path", ["/mcp", "/sse"])
 
 
-@pytest.fixture(params=["1.28.1"])
+@pytest.fixture(params=["1.12.4", "1.28.1"])
 def client(request):
     node_version()
     python = SOURCE / f"build/python-mcp-{request.param}/bin/python"
@@ -24,8 +24,9 @@ def client(request):
 
 
 @each_path
-def test_server_everything(run, client, path):
-    relay = run("--", SERVERS / "mcp-server-everything")
+def test_server_everything(serve, client, path):
+    # Keepalives fall between the events of each stream.
+    relay = serve({"command": str(SERVERS / "mcp-server-everything")}, {"keepalive": 0.03})
     assert client("everything", relay.url + path) == [
         "tools", "resources", "prompts", "progress", "sampling"]
 

@@ -1,6 +1,7 @@
 /* A call's life, a server's requests, and whose they are. */
 #include "backend/attribution.h"
 #include "backend/server-request.h"
+#include "backend/server-task.h"
 #include "peers.h"
 
 #define CALL "{'jsonrpc':'2.0','id':'a','method':'tools/call','params':{'name':'t'}}"
@@ -262,10 +263,16 @@ static void test_a_call_that_was_given_up_leaves_doubt_for_a_while(void **state)
     assert_ptr_equal(whose(QUESTION), w.bob.client);
 }
 
-static void test_another_users_task_leaves_doubt(void **state) {
-    answer(send_call(&w.ann, TASK));
+static void test_another_users_task_leaves_doubt_until_its_ttl_passes(void **state) {
+    Call *call = send_call(&w.ann, TASK);
+
+    server_task_note_reply(
+        call, message_of("{'jsonrpc':'2.0','id':1,'result':{'task':{'taskId':'t','ttl':5000}}}"));
+    answer(call);
     send_call(&w.bob, CALL);
     assert_null(whose(QUESTION));
+    pass_time(5 * SECOND);
+    assert_ptr_equal(whose(QUESTION), w.bob.client);
 }
 
 static void test_a_lone_client_gets_nothing_that_another_user_may_have_caused(void **state) {
@@ -305,7 +312,7 @@ int main(void) {
         TEST(test_a_request_waits_for_a_stream_and_then_gets_an_error),
         TEST(test_a_question_is_for_the_only_caller),
         TEST(test_a_call_that_was_given_up_leaves_doubt_for_a_while),
-        TEST(test_another_users_task_leaves_doubt),
+        TEST(test_another_users_task_leaves_doubt_until_its_ttl_passes),
         TEST(test_a_lone_client_gets_nothing_that_another_user_may_have_caused),
         STATELESS_TEST(test_a_modern_server_logs_for_the_call_that_asked),
     };

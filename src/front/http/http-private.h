@@ -35,6 +35,7 @@ typedef struct Response {
     ResponseForm form;
     bool in_message, has_messages;
     Buffer held; /* replies to a batch, a line each, while the form is undecided */
+    bool has_ids;
     SseEncoder encoder;
     Timer silence;
     const ResponseSourceOps *source_ops;

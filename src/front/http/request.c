@@ -75,6 +75,10 @@ void request_pause(Request *r, bool paused) {
     r->is_paused = paused;
 }
 
+void request_accept_only_json(Request *r) {
+    r->head.accept = (Accept){.given = true, .allowed[MEDIA_JSON] = true};
+}
+
 void request_set_stateless(Request *r) {
     r->is_stateless = true;
 }

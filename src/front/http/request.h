@@ -41,6 +41,9 @@ void request_drop_body(Request *r);
 /* Stops reading from its connection. What has been read already still arrives. */
 void request_pause(Request *r, bool paused);
 
+/* From now on, it counts as accepting nothing but JSON. */
+void request_accept_only_json(Request *r);
+
 /* 2026-07-28 has another code for a failure of the relay's own. */
 void request_set_stateless(Request *r);
 bool request_is_stateless(const Request *r);

@@ -180,9 +180,10 @@ static void put_opening(Request *r) {
 }
 
 /* Empty if the stream cannot be resumed. */
-static Slice current_id(const Request *r) {
+static Slice current_id(Request *r) {
     buffer_reset(&event_id);
     r->response.source_ops->write_event_id(r->response.source, &event_id);
+    r->response.has_ids |= event_id.size > 0;
     return buffer_slice(&event_id);
 }
 
@@ -193,15 +194,15 @@ void response_open_events(Request *r, Slice endpoint) {
         sse_write_data(&r->response.encoder, &scratch, endpoint);
         sse_end_event(&r->response.encoder, &scratch, current_id(r));
     } else
-        sse_write_comment(&scratch, "connected");
+        sse_write_comment(&scratch, "connected", false);
     send_scratch(r);
 }
 
-void response_prime(Request *r) {
+void response_prime(Request *r, bool is_closing) {
     if (r->response.form == FORM_UNDECIDED)
         put_opening(r);
     if (r->response.form == FORM_EVENTS)
-        sse_write_priming(&scratch, current_id(r));
+        sse_write_priming(&scratch, current_id(r), is_closing);
     send_scratch(r);
 }
 
@@ -310,7 +311,7 @@ void response_on_silence(Timer *timer) {
         if (response->form == FORM_OPEN_JSON)
             put(" ");
         else if (opening || !r->connection->server->keepalive_is_event)
-            sse_write_comment(&scratch, opening ? "waiting" : "keepalive");
+            sse_write_comment(&scratch, opening ? "waiting" : "keepalive", response->has_ids);
         else
             sse_write_event(&scratch, "keepalive", SLICE("{}"));
     }

@@ -56,7 +56,7 @@ void response_end_message(Request *r);
 void response_write_reply(Request *r, Slice reply);
 
 /* Opens the response if need be, and gives the client the current id. */
-void response_prime(Request *r);
+void response_prime(Request *r, bool is_closing);
 
 /* Gives up on a message that has begun. Says whether the response can go on. */
 bool response_abandon_message(Request *r);

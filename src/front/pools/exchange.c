@@ -199,6 +199,12 @@ static void end_listen(Exchange *x) {
     request_finish(x->request);
 }
 
+static void end_idle_stream(Exchange *x) {
+    if (x->is_primed)
+        response_prime(x->request, true);
+    request_finish(x->request);
+}
+
 void exchange_close_idle_streams(PoolLinks *links) {
     bool is_last = !any_client_waits(links);
 
@@ -210,7 +216,7 @@ void exchange_close_idle_streams(PoolLinks *links) {
                 end_listen(x);
             else if (list_empty(&x->pending) &&
                      (x->operation == LINK_MCP_GET || (x->operation == LINK_SSE_GET && is_last)))
-                request_finish(x->request);
+                end_idle_stream(x);
         }
 }
 

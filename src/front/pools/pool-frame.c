@@ -140,8 +140,9 @@ static int on_stream(Exchange *x, const LinkFrame *frame) {
     if (response_is_in_message(x->request) || !link_parse_place(frame->payload, &x->place))
         return -EBADMSG;
     x->resumable = true;
+    x->is_primed |= frame->header.value;
     if (frame->header.value)
-        response_prime(x->request);
+        response_prime(x->request, false);
     return 0;
 }
 

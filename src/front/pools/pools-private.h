@@ -69,7 +69,7 @@ struct Exchange {
     List pending;
     Buffer endpoint;  /* for HTTP+SSE: the URL for messages, up to the session id */
     char session[33]; /* for HTTP+SSE: the one in the ids of its events */
-    bool resumable;
+    bool resumable, is_primed;
     EventPlace place; /* of the latest event */
 };
 

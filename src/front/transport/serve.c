@@ -238,9 +238,11 @@ static void serve_stateless(McpRequest *r, const Route *route) {
 static void serve_calls(McpRequest *r, const Route *route) {
     Method first = envelope_message(request_body(r->http), 0).method;
 
+    if (route->server->json_only && first != METHOD_LISTEN)
+        request_accept_only_json(r->http);
     if (route->server->stateless && stateless_is_meant(r->head, request_body(r->http)))
         serve_stateless(r, route);
-    else if (first == METHOD_INITIALIZE || !lacks_session(r, route))
+    else if (first == METHOD_INITIALIZE || !lacks_session(r, route) || route->server->stateless)
         forward(r, route, LINK_MCP_POST, r->head->session);
     else if (first == METHOD_DISCOVER)
         request_fail(r->http, HTTP_BAD_REQUEST, lone_request_id(request_body(r->http)),

@@ -87,7 +87,8 @@ static void write_catalog(void *daemon, Buffer *out) {
         CatalogEntry entry = {.name = server->config.name,
                               .headers = server->config.access.header_env,
                               .any_json = server_is_broadcast(server),
-                              .stateless = server->config.stateless};
+                              .stateless = server->config.stateless,
+                              .json_only = server->config.json_only};
 
         memcpy(entry.paths, server->config.paths, sizeof entry.paths);
         if (!server->unlisted)

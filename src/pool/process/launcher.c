@@ -126,6 +126,7 @@ static void evict(Process *idle) {
                "[%d] is idle, and is stopped to make room (maxProcesses)", (int)idle->pid);
     process_end(idle, &(Ending){.message = "Connection closed: the server's process was idle, "
                                            "and was stopped to make room (maxProcesses)",
+                                .evicted = true,
                                 .at_limit = idle->is_spare});
 }
 

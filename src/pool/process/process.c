@@ -367,16 +367,16 @@ void process_note_user(Process *p, const Account *account) {
     p->has_served_others |= account != p->tenant.account;
 }
 
-void process_set_idle(Process *p, bool idle) {
+void process_set_demand(Process *p, Demand demand) {
     if (p->state != PROCESS_RUNNING)
         return;
-    if (idle)
+    if (demand == DEMAND_NONE)
         timer_start(&p->timer,
                     p->use != USE_WORK ? &p->processes->idle_after_lists : &p->processes->idle);
     else
         timer_stop(&p->timer);
     /* What a broadcast process is doing cannot be seen from here. */
-    slot_count_note_idle(p, idle && !server_is_broadcast(process_server(p)));
+    slot_count_note_idle(p, demand != DEMAND_WORK && !server_is_broadcast(process_server(p)));
 }
 
 void process_write(Process *p, const Rope *line) {

@@ -75,8 +75,13 @@ void process_set_running(Process *p);
 /* Or that it has not: the server has refused the relay's own handshake. */
 void process_note_refusal(Process *p);
 
-/* Each call with `idle` starts the idle time afresh. */
-void process_set_idle(Process *p, bool idle);
+typedef enum Demand {
+    DEMAND_NONE,      /* each call with this starts the idle time afresh */
+    DEMAND_LISTENERS, /* it has no idle time, but gives way when room is needed */
+    DEMAND_WORK,
+} Demand;
+
+void process_set_demand(Process *p, Demand demand);
 
 /* These two decide which process gives way when room is needed. */
 void process_note_use(Process *p, ProcessUse use);

@@ -25,6 +25,12 @@ static bool begins_with_initialize(const Request *r) {
            envelope_message(body, 0).method == METHOD_INITIALIZE;
 }
 
+/* Of 2026-07-28, or from an older client that has not kept its session's id. */
+static bool is_sessionless(const Request *r) {
+    return is_stateless(r) || (operation_of(r) == LINK_MCP_POST && r->open->session.size == 0 &&
+                               r->server->config.stateless && !begins_with_initialize(r));
+}
+
 static Verdict verdict_of(Request *r, int error) {
     r->error = error;
     return error < 0 ? REFUSED_ERRNO : ADMITTED;
@@ -129,7 +135,7 @@ static Verdict find_session(Request *r) {
     LinkOperation operation = operation_of(r);
     bool is_sse = operation == LINK_SSE_GET || operation == LINK_SSE_POST;
 
-    if (operation == LINK_HEALTH || r->arrival.is_broadcast || is_stateless(r) ||
+    if (operation == LINK_HEALTH || r->arrival.is_broadcast || is_sessionless(r) ||
         (operation == LINK_MCP_POST && begins_with_initialize(r)))
         return ADMITTED;
 
@@ -151,14 +157,14 @@ static Verdict find_session(Request *r) {
 static SessionCounts count_sessions(const Request *r) {
     if (r->arrival.is_broadcast)
         return (SessionCounts){broadcast_count_streams(service_broadcast(r->service)), 0};
-    return (SessionCounts){service_count_sessions(r->service, is_stateless(r)),
-                           is_stateless(r) ? r->account->n_stateless : r->account->n_sessions};
+    return (SessionCounts){service_count_sessions(r->service, is_sessionless(r)),
+                           is_sessionless(r) ? r->account->n_stateless : r->account->n_sessions};
 }
 
 /* Only a session with an id is ever unused, and so can be forgotten. */
 static bool make_room(const Request *r, Verdict verdict) {
-    return (verdict == REFUSED_USERS_SESSIONS || verdict == REFUSED_SESSIONS) && !is_stateless(r) &&
-           !r->arrival.is_broadcast &&
+    return (verdict == REFUSED_USERS_SESSIONS || verdict == REFUSED_SESSIONS) &&
+           !is_sessionless(r) && !r->arrival.is_broadcast &&
            service_forget_session(r->service, r->account, verdict == REFUSED_USERS_SESSIONS);
 }
 
@@ -168,9 +174,11 @@ static int make_stateless_session(Request *r) {
 
     if (issuer && translator_has_credentials(issuer, &r->credentials))
         r->translator = issuer;
-    return pool_session_new_stateless(
-        r->service, &r->arrival.caller, r->account,
-        &(StatelessStart){&m, r->open->param_headers, &r->credentials, r->translator}, &r->session);
+    return pool_session_new_stateless(r->service, &r->arrival.caller, r->account,
+                                      &(StatelessStart){is_stateless(r) ? &m : NULL,
+                                                        r->open->param_headers, &r->credentials,
+                                                        r->translator},
+                                      &r->session);
 }
 
 static Verdict begin_session(Request *r) {
@@ -188,7 +196,7 @@ static Verdict begin_session(Request *r) {
     if (verdict != ADMITTED || r->arrival.is_broadcast)
         return verdict;
 
-    int error = is_stateless(r)
+    int error = is_sessionless(r)
                     ? make_stateless_session(r)
                     : pool_session_new(r->service, is_stream ? TRANSPORT_SSE : TRANSPORT_STREAMABLE,
                                        &r->arrival.caller, r->account, &r->session);
@@ -198,7 +206,7 @@ static Verdict begin_session(Request *r) {
 
 /* Moves a session to the process for the caller's credentials. A stateless one is there already. */
 static Verdict bind_credentials(Request *r) {
-    if (!r->arrival.body || !r->session || is_stateless(r))
+    if (!r->arrival.body || !r->session || is_sessionless(r))
         return ADMITTED;
 
     Session *session = pool_session_http(r->session);

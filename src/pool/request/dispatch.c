@@ -37,7 +37,7 @@ static void serve_session(const Request *r) {
     EventPlace place;
 
     if (r->arrival.body) {
-        if (r->is_new && operation == LINK_MCP_POST)
+        if (r->is_new && !session_is_stateless(session))
             session_announce(session, r->exchange);
         request_take_messages(r);
     } else if (operation == LINK_MCP_DELETE) {

@@ -2,6 +2,7 @@
 #include "era/client-message.h"
 #include "pool/request/request-private.h"
 #include "protocol/mcp/jsonrpc.h"
+#include "protocol/mcp/repair.h"
 
 #define STATE_LOST_TEXT \
     "This call was not run. The server's process has been replaced since the last call, so the " \
@@ -60,6 +61,7 @@ void request_take_messages(const Request *r) {
         return;
     for (size_t i = 0; i < envelope_count(r->arrival.body); i++) {
         Message m = envelope_message(r->arrival.body, i);
+        CLEANUP(envelope_free) Envelope *mended = message_repair(&m);
 
         if (m.kind == MESSAGE_REQUEST) {
             post_take_request(&post, i, &m);

@@ -108,7 +108,7 @@ static void broadcast_on_catch_up(Alarm *alarm) {
 static void broadcast_note_life(Broadcast *b) {
     process_note_use(b->process, USE_WORK);
     process_set_running(b->process);
-    process_set_idle(b->process, true);
+    process_set_demand(b->process, DEMAND_NONE);
 }
 
 static void broadcast_on_started(Alarm *alarm) {
@@ -189,7 +189,7 @@ int broadcast_post(Broadcast *b, Exchange *x, const Caller *caller, const Envelo
         return -ENOMEM;
     log_calls(b, caller, body);
     process_write(b->process, &message);
-    process_set_idle(b->process, true);
+    process_set_demand(b->process, DEMAND_NONE);
     if (runs)
         exchange_end(x, LINK_DONE, NULL);
     return 0;

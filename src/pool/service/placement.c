@@ -71,13 +71,16 @@ static Digest key_for(const PoolSession *s, Scope scope, const Credentials *cred
 static Placement *placement_for(const PoolSession *s, const Credentials *known) {
     const Credentials *credentials = known ?: &(Credentials){0};
     const ServerConfig *config = &s->service->server.config;
+    Scope scope = config->scope == SCOPE_SESSION && session_is_stateless(s->session)
+                      ? SCOPE_USER
+                      : config->scope;
 
-    if (config->scope == SCOPE_SESSION || (!known && access_has_credentials(&config->access)))
+    if (scope == SCOPE_SESSION || (!known && access_has_credentials(&config->access)))
         return placement_new(s->service, SCOPE_SESSION, false, credentials);
 
-    Digest key = key_for(s, config->scope, credentials);
+    Digest key = key_for(s, scope, credentials);
     Placement *p = placement_find(s->service, &key);
-    if (!p && (p = placement_new(s->service, config->scope, false, credentials)))
+    if (!p && (p = placement_new(s->service, scope, false, credentials)))
         placement_file_under(p, &key);
     return p;
 }
@@ -144,17 +147,19 @@ void placement_leave(PoolSession *s) {
     placement_free_if_empty(p);
 }
 
-static void warn_subscribers(const Placement *p) {
+void placement_warn_subscriber(PoolSession *s) {
     Rope notice = rope_of(SLICE(SESSION_WARNING("The server's process has ended. Resource updates "
                                                 "will resume after your next request")),
                           NULL);
 
-    for (Client *client = NULL; (client = group_next_subscriber(p->group, client));) {
-        const PoolSession *s = client_owner(client);
+    s->has_missed_warning = !session_is_listening(s->session);
+    if (!s->has_missed_warning && session_is_revivable(s->session))
+        session_notify(s->session, AFFINITY_GET_ONLY, &notice);
+}
 
-        if (session_is_revivable(s->session))
-            session_notify(s->session, AFFINITY_GET_ONLY, &notice);
-    }
+static void warn_subscribers(const Placement *p) {
+    for (Client *client = NULL; (client = group_next_subscriber(p->group, client));)
+        placement_warn_subscriber(client_owner(client));
 }
 
 static void end_sessions_that_cannot_go_on(const Placement *p, const Ending *ending) {
@@ -162,7 +167,8 @@ static void end_sessions_that_cannot_go_on(const Placement *p, const Ending *end
         const PoolSession *s = client_owner(client);
 
         next = group_next_client(p->group, client);
-        if (client_info(client)->has_called && !session_is_revivable(s->session))
+        if (client_info(client)->has_called && !session_is_revivable(s->session) &&
+            !session_is_stateless(s->session))
             session_end(s->session, ending);
     }
 }

@@ -102,9 +102,10 @@ void pool_call_note_refused(PoolSession *s, const Message *request, Outcome outc
 static bool on_answer(void *pool_session, Call *call, const Answer *answer) {
     const PoolSession *s = pool_session;
     PendingRequest *pending = call_owner(call);
-    bool heard = answer->busy
-                     ? pending_answer_busy(pending, answer->reply, answer->code, answer->busy)
-                     : pending_answer(pending, answer->reply, answer->code);
+    /* Before 2026-07-28, an error has no HTTP status of its own. */
+    int code = client_info(s->client)->is_stateless ? answer->code : 0;
+    bool heard = answer->busy ? pending_answer_busy(pending, answer->reply, code, answer->busy)
+                              : pending_answer(pending, answer->reply, code);
 
     if (answer->is_interim) {
         pending_detach(pending);
@@ -168,7 +169,8 @@ static void apply_policy(void *pool_session, const Call *call, Splice *reply) {
 static bool on_initialized(void *pool_session, Call *call, Slice version) {
     if (call && !pending_can_initialize(call_owner(call)))
         return false;
-    session_note_initialized(((PoolSession *)pool_session)->session, version);
+    if (!session_is_stateless(((PoolSession *)pool_session)->session))
+        session_note_initialized(((PoolSession *)pool_session)->session, version);
     return true;
 }
 

@@ -27,7 +27,8 @@ static void pool_session_free(void *pool_session) {
 }
 
 /* It has no placement yet. NULL without memory. */
-static PoolSession *pool_session_make(Service *service, Session *session, Account *account) {
+static PoolSession *pool_session_make(Service *service, Session *session, Account *account,
+                                      bool is_modern) {
     PoolSession *s = malloc(sizeof *s);
 
     if (!s)
@@ -40,8 +41,7 @@ static PoolSession *pool_session_make(Service *service, Session *session, Accoun
     ++*account_count_of(s);
     session_set_owner(session, s);
 
-    s->client = client_new(session_caller(session).user, session_is_stateless(session),
-                           &pool_client_ops, s);
+    s->client = client_new(session_caller(session).user, is_modern, &pool_client_ops, s);
     if (!s->client)
         pool_session_free(TAKE_PTR(s));
     return s;
@@ -49,6 +49,10 @@ static PoolSession *pool_session_make(Service *service, Session *session, Accoun
 
 static int place_stateless(PoolSession *s, const StatelessStart *start) {
     const Message *m = start->message;
+
+    if (!m)
+        return placement_join(s, start->credentials);
+
     int r = client_keep_param_headers(s->client, start->param_headers);
 
     client_set_log_level(s->client, log_level_read(message_get(m, FIELD_META_LOG_LEVEL)));
@@ -68,7 +72,7 @@ static int begin(Service *service, Transport transport, const Caller *caller, Ac
     if (r < 0)
         return r;
 
-    PoolSession *s = pool_session_make(service, session, account);
+    PoolSession *s = pool_session_make(service, session, account, start && start->message);
     r = !s ? -ENOMEM : start ? place_stateless(s, start) : placement_join(s, NULL);
     if (r == 0) {
         *result = s;
@@ -92,7 +96,7 @@ int pool_session_new_stateless(Service *service, const Caller *caller, Account *
 
 int pool_session_restore(Service *service, Session *session, SessionRecord *r) {
     CLEANUP(account_unref) Account *account = account_get(&service->server.accounts, r->user);
-    PoolSession *s = account ? pool_session_make(service, session, account) : NULL;
+    PoolSession *s = account ? pool_session_make(service, session, account, false) : NULL;
 
     if (!s)
         return -ENOMEM;
@@ -151,8 +155,17 @@ int pool_session_move(PoolSession *s, const Credentials *credentials, const char
 }
 
 void pool_session_resume(PoolSession *s, Exchange *x, const EventPlace *place) {
-    if (session_resume(s->session, x, place))
-        server_request_send_held(s->client);
+    if (!session_resume(s->session, x, place))
+        return;
+    server_request_send_held(s->client);
+    if (s->has_missed_warning && session_is_listening(s->session) && !pool_session_translator(s))
+        placement_warn_subscriber(s);
+}
+
+static void on_listening_changed(void *pool_session) {
+    const PoolSession *s = pool_session;
+
+    group_set_listening(s->client, session_is_listening(s->session));
 }
 
 static void describe(void *pool_session, SessionRecord *record) {
@@ -167,11 +180,12 @@ static void describe(void *pool_session, SessionRecord *record) {
 static void on_hung_up(void *pool_session) {
     PoolSession *s = pool_session;
     const Worker *w = placement_worker(placement_of(s));
-    Call *call = call_first_of_client(s->client);
 
     if (session_is_stateless(s->session)) {
-        if (call)
+        for (Call *call = call_first_of_client(s->client), *next; call; call = next) {
+            next = call_next_of_client(s->client, call);
             call_cancel(call, NULL);
+        }
     } else if (w && process_is_queued(w->process)) {
         /* A start that is under way goes on, since it may be a download that the next try needs. */
         session_end(s->session, &(Ending){.message = "Connection closed: the client has gone"});
@@ -187,6 +201,7 @@ static void on_closing(void *pool_session, const Ending *ending) {
 
     if (!ending) {
         server_request_refuse_all(client, "its call has ended");
+        call_forget_tasks_of_client(client);
         return;
     }
     call_abort_all_of_client(client, ending);
@@ -197,6 +212,7 @@ static void on_closing(void *pool_session, const Ending *ending) {
 const SessionOps pool_session_ops = {
     .describe = describe,
     .backlog_changed = slow_client_note_backlog,
+    .listening_changed = on_listening_changed,
     .hung_up = on_hung_up,
     .request_lost = on_request_lost,
     .closing = on_closing,

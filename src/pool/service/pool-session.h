@@ -14,7 +14,7 @@ int pool_session_new(Service *service, Transport transport, const Caller *caller
 
 /* What a stateless request says in the place of a handshake. */
 typedef struct StatelessStart {
-    const Message *message;
+    const Message *message; /* NULL from a client of an earlier revision */
     Slice param_headers;
     const Credentials *credentials;
     const Translator *issuer; /* of its requestState, or NULL */

@@ -44,7 +44,8 @@ struct PoolSession {
     Client *client;
     Account *account;
     List slow_node;
-    size_t behind; /* what SlowClients has counted of its backlog */
+    bool has_missed_warning; /* that its subscriptions have lapsed */
+    size_t behind;           /* what SlowClients has counted of its backlog */
 };
 
 struct Worker {
@@ -102,6 +103,9 @@ int placement_start(PoolSession *s);
 
 /* Has its process stop once it has finished its calls. `cause` must be a constant. */
 void placement_retire(Placement *p, const char *cause);
+
+/* Tells it that its subscriptions have lapsed, now or when it has a stream. */
+void placement_warn_subscriber(PoolSession *s);
 
 void placement_pause(Placement *p, bool paused);
 void placement_on_worker_retired(Timer *timer);

@@ -84,6 +84,8 @@ static void configure_upstream(Service *s) {
                                         .request_timeout = config->request_timeout,
                                         .reconnect_timeout = config->reconnect_timeout,
                                         .start_has_deadline = config->start_timeout > 0,
+                                        .task_timeout = config->session_timeout,
+                                        .max_calls = config->max_calls,
                                         .client_roots = config->client_roots,
                                         .is_removed = s->server.unlisted,
                                     });

@@ -39,8 +39,11 @@ static void on_touched(void *worker) {
     Worker *w = worker;
     const Backend *b = translator_backend(w->translator);
 
+    translator_note_touched(w->translator);
     if (backend_is_current(b))
-        process_set_idle(w->process, backend_is_idle(b));
+        process_set_demand(w->process, !backend_is_idle(b)    ? DEMAND_WORK
+                                       : call_first_listen(b) ? DEMAND_LISTENERS
+                                                              : DEMAND_NONE);
     else if (w->ops->finishing)
         w->ops->finishing(w->owner, w);
 }

@@ -25,6 +25,7 @@ static const struct {
     PARAM("DOCUMENT_URI", uri, NULL),
     PARAM("PATH_INFO", route, NULL),
     PARAM("HTTP_HOST", host, "Host"),
+    PARAM("MCP_RELAY_AUTHORITY", authority, NULL),
     PARAM("HTTP_ORIGIN", origin, "Origin"),
     PARAM("HTTP_MCP_SESSION_ID", session, "Mcp-Session-Id"),
     PARAM("HTTP_MCP_PROTOCOL_VERSION", protocol_version, "MCP-Protocol-Version"),
@@ -78,6 +79,10 @@ int head_parse(Slice params, Head *head) {
 }
 
 void head_finish(Head *head) {
+    /* HTTP/3 has no Host header. A snippet from an earlier release gives only the site's name. */
+    if (head->host.size == 0)
+        head->host = head->authority.data ? head->authority : head->server_name;
+
     head->route = without_end_slashes(head->route.data ? head->route : head->uri);
     /* A location whose prefix has no slash at its end leaves two here. */
     while (slice_starts_with(head->route, SLICE("//")))

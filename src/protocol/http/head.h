@@ -18,6 +18,7 @@ typedef struct Head {
     Slice mcp_method, mcp_name, authorization, api_key;
     Slice edge; /* see EdgeChoice */
     bool has_param_headers;
+    Slice authority; /* the host and port, as nginx has made them out */
     Accept accept;
     bool forwarded;         /* another proxy is in front of nginx */
     const char *conflicted; /* a header that came twice with different values */

@@ -60,8 +60,11 @@ void sse_write_data(SseEncoder *e, Buffer *out, Slice part) {
     }
 }
 
-void sse_write_priming(Buffer *out, Slice id) {
-    buffer_printf(out, "id: %.*s\nretry: %d\ndata: \n\n", SLICE_ARGS(id), RETRY_MSEC);
+void sse_write_priming(Buffer *out, Slice id, bool is_closing) {
+    buffer_printf(out, "id: %.*s\n", SLICE_ARGS(id));
+    if (is_closing)
+        buffer_printf(out, "retry: %d\n", RETRY_MSEC);
+    buffer_append(out, SLICE("data: \n\n"));
 }
 
 void sse_end_event(SseEncoder *e, Buffer *out, Slice id) {
@@ -86,6 +89,6 @@ void sse_write_event(Buffer *out, const char *type, Slice data) {
     sse_end_event(&e, out, SLICE_NONE);
 }
 
-void sse_write_comment(Buffer *out, const char *text) {
-    buffer_printf(out, ": %s\n\n", text);
+void sse_write_comment(Buffer *out, const char *text, bool follows_id) {
+    buffer_printf(out, ": %s\n%s", text, follows_id ? "" : "\n");
 }

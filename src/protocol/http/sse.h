@@ -18,11 +18,16 @@ void sse_write_data(SseEncoder *e, Buffer *out, Slice part);
 /* `id` may be absent. It comes last, so that an event that is cut short has none. */
 void sse_end_event(SseEncoder *e, Buffer *out, Slice id);
 
-/* An event with no data, which gives a client an id to resume from and says how soon to do so. */
-void sse_write_priming(Buffer *out, Slice id);
+/*
+ * An event with no data, which gives a client an id to resume from. Only before a close does it say
+ * how soon to do so, since some releases of the Java SDK end the stream at a "retry" line.
+ */
+void sse_write_priming(Buffer *out, Slice id, bool is_closing);
 
 /* Ends an event whose data will not be completed, under a type that no client listens for. */
 void sse_abandon_event(SseEncoder *e, Buffer *out);
 
 void sse_write_event(Buffer *out, const char *type, Slice data);
-void sse_write_comment(Buffer *out, const char *text);
+
+/* Once there has been an id, the Python SDK up to 1.22 takes a blank line for an empty message. */
+void sse_write_comment(Buffer *out, const char *text, bool follows_id);

@@ -93,17 +93,21 @@ static bool is_repeated(Slice header, Slice value) {
 }
 
 static const char *header_fault(const Head *head, const Message *m) {
-    Slice name = message_get(m, m->method == METHOD_READ ? FIELD_URI : FIELD_NAME);
+    Slice name = m->method == METHOD_TASK
+                     ? json_find(message_get(m, FIELD_PARAMS), "taskId")
+                     : message_get(m, m->method == METHOD_READ ? FIELD_URI : FIELD_NAME);
 
     if (!is_repeated(head->mcp_method, message_get(m, FIELD_METHOD)))
         return head->mcp_method.data ? "Header mismatch: Mcp-Method is not the method in the body"
                                      : "Header mismatch: Mcp-Method is missing";
-    /* A request with no name is the server's to refuse. */
-    if (!method_takes_input(m->method) || (!json_is_string(name) && !head->mcp_name.data))
+    /* A request with no name is the server's to refuse. One about a task may lack the header. */
+    if ((!method_takes_input(m->method) && (m->method != METHOD_TASK || !head->mcp_name.data)) ||
+        (!json_is_string(name) && !head->mcp_name.data))
         return NULL;
     if (!stateless_header_matches(head->mcp_name, name))
-        return head->mcp_name.data ? "Header mismatch: Mcp-Name is not the name or URI in the body"
-                                   : "Header mismatch: Mcp-Name is missing";
+        return head->mcp_name.data
+                   ? "Header mismatch: Mcp-Name is not the name, URI or taskId in the body"
+                   : "Header mismatch: Mcp-Name is missing";
     return NULL;
 }
 

@@ -10,7 +10,8 @@ const char *const endpoint_names[ENDPOINT_COUNT] = {"mcp", "sse", "message"};
 static json_object *entry_to_json(const CatalogEntry *entry) {
     AUTO_JSON json_object *object = json_object_new_object();
     bool ok = json_put_bool(object, "anyJson", entry->any_json) &&
-              json_put_bool(object, "stateless", entry->stateless);
+              json_put_bool(object, "stateless", entry->stateless) &&
+              json_put_bool(object, "jsonOnly", entry->json_only);
 
     for (size_t i = 0; i < ENDPOINT_COUNT; i++)
         ok &= json_put(object, endpoint_names[i], json_object_new_string(entry->paths[i]));
@@ -34,6 +35,7 @@ void catalog_write(Buffer *out, const Catalog *catalog) {
 static int entry_from_json(CatalogEntry *entry, const char *name, json_object *object) {
     entry->any_json = json_get_bool(object, "anyJson");
     entry->stateless = json_get_bool(object, "stateless");
+    entry->json_only = json_get_bool(object, "jsonOnly");
     if (!(entry->name = strdup(name)))
         return -ENOMEM;
     JSON_FOREACH(header, json_member(object, "headers", json_type_array))

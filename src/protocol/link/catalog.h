@@ -18,7 +18,8 @@ typedef struct CatalogEntry {
     char *paths[ENDPOINT_COUNT];
     char **headers; /* those that `headerEnv` names */
     bool any_json;  /* messages need not be JSON-RPC, and calls are not tracked */
-    bool stateless; /* it takes LINK_STATELESS_POST */
+    bool stateless; /* it takes LINK_STATELESS_POST, and calls with no session */
+    bool json_only; /* no reply is sent as a stream */
 } CatalogEntry;
 
 /* The servers of a pool. */

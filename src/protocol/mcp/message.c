@@ -79,6 +79,14 @@ static const struct {
     {KEY("notifications/prompts/list_changed"), METHOD_LIST_CHANGED},
     {KEY("notifications/resources/list_changed"), METHOD_LIST_CHANGED},
     {KEY("notifications/resources/updated"), METHOD_RESOURCE_UPDATED},
+    {KEY("tasks/get"), METHOD_TASK},
+    {KEY("tasks/update"), METHOD_TASK},
+    {KEY("tasks/cancel"), METHOD_TASK},
+    {KEY("tasks/result"), METHOD_TASK_RESULT},
+    {KEY("tasks/list"), METHOD_TASKS_LIST},
+    {KEY("notifications/tasks/status"), METHOD_TASK_STATUS},
+    {KEY("notifications/tasks"), METHOD_TASK_STATUS},
+    {KEY("notifications/elicitation/complete"), METHOD_ELICITATION_COMPLETE},
     {KEY("roots/list"), METHOD_ROOTS_LIST},
     {KEY("notifications/roots/list_changed"), METHOD_ROOTS_CHANGED},
 };
@@ -191,11 +199,13 @@ static bool looks_like_tool_method(const Message *m) {
 
 const char *message_ambiguity(const Message *m) {
     Slice token = message_get(m, FIELD_META_PROGRESS_TOKEN);
-    Slice method = message_get(m, FIELD_METHOD);
+    Slice method = message_get(m, FIELD_METHOD), meta = message_get(m, FIELD_META);
 
     if (m->found->ambiguous & ROUTING)
         return "a key in \"params\" that the relay routes by, such as \"name\" or \"_meta\", is "
                "given twice or in another letter case";
+    if (meta.data && !json_is_object(meta) && !slice_is(meta, "null"))
+        return "\"_meta\" must be an object";
     if (token.data && !message_get_id(m, FIELD_META_PROGRESS_TOKEN).data &&
         !slice_is(token, "null"))
         return "\"progressToken\" must be a string or a number, of at most 4096 bytes";

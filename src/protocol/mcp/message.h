@@ -89,6 +89,11 @@ typedef enum Method {
     METHOD_RESOURCE_UPDATED,
     METHOD_ROOTS_LIST,
     METHOD_ROOTS_CHANGED,
+    METHOD_TASK, /* get, update or cancel */
+    METHOD_TASK_RESULT,
+    METHOD_TASKS_LIST,
+    METHOD_TASK_STATUS,
+    METHOD_ELICITATION_COMPLETE,
 } Method;
 
 /* `name` is a JSON value. */
@@ -98,8 +103,11 @@ static inline bool method_lists(Method method) {
     return method == METHOD_TOOLS_LIST || method == METHOD_LIST;
 }
 
-/* Whether a server may answer it with "input_required". These are also the ones with an Mcp-Name.
- */
+static inline bool method_names_task(Method method) {
+    return method == METHOD_TASK || method == METHOD_TASK_RESULT;
+}
+
+/* Whether a server may answer it with "input_required". */
 static inline bool method_takes_input(Method method) {
     return method == METHOD_TOOL_CALL || method == METHOD_PROMPT_GET || method == METHOD_READ;
 }

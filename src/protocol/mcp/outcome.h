@@ -33,5 +33,6 @@ typedef struct Ending {
     const char *message;
     bool crashed; /* it was not the relay's wish */
     bool failed_start;
+    bool evicted;  /* it had to make room */
     bool at_limit; /* trying again later may work */
 } Ending;

@@ -1,0 +1,35 @@
+/*
+ * A server that cannot read a request answers with an error whose id is null. It goes to a call
+ * once all the others that were under way have had their replies.
+ */
+#include "backend/attribution.h"
+#include "era/era-private.h"
+#include "protocol/mcp/jsonrpc.h"
+
+static void find_call(Translator *t) {
+    UnnamedError *e = &t->unnamed;
+    Call *call = NULL;
+    size_t n = e->message ? call_count_unanswered(t->backend, e->last_id, &call) : 0;
+
+    if (n == 1 && attribution_find(t->backend, &e->message->message, false) == call_client(call))
+        call_note_unnamed_error(call, message_get(&e->message->message, FIELD_ERROR));
+    if (n < 2)
+        kept_message_free(&e->message);
+}
+
+void unnamed_error_take(Translator *t, const Message *m) {
+    UnnamedError *e = &t->unnamed;
+
+    /* Some servers answer a notification that they do not know. */
+    if (e->may_be_for_notification && jsonrpc_error_code(m) == JSONRPC_METHOD_NOT_FOUND)
+        return;
+    kept_message_free(&e->message);
+    e->message = kept_message_new(m);
+    e->last_id = backend_last_id(t->backend);
+    find_call(t);
+}
+
+void unnamed_error_note_reply(Translator *t) {
+    t->unnamed.may_be_for_notification = false;
+    find_call(t);
+}

@@ -1,0 +1,127 @@
+#include "protocol/mcp/repair.h"
+
+#include "protocol/json/json-text.h"
+#include "protocol/mcp/jsonrpc.h"
+
+static bool is_null(Slice value) {
+    return slice_is(value, "null");
+}
+
+static bool has_value(const Message *m, Field field) {
+    return message_has(m, field) && !is_null(message_get(m, field));
+}
+
+/* Some libraries give every message an id. */
+static bool is_notification_with_null_id(const Message *m) {
+    return is_null(message_get(m, FIELD_ID)) && !has_value(m, FIELD_RESULT) &&
+           !has_value(m, FIELD_ERROR) && message_has(m, FIELD_JSONRPC) &&
+           m->found->ambiguous == 0 &&
+           slice_starts_with(message_get(m, FIELD_METHOD), SLICE("\"notifications/"));
+}
+
+static bool is_proper_error(Slice error) {
+    return json_is_number(json_find(error, "code")) && json_is_string(json_find(error, "message"));
+}
+
+static bool response_has_slips(const Message *m) {
+    if (has_value(m, FIELD_RESULT))
+        return is_null(message_get(m, FIELD_ERROR));
+    return message_has(m, FIELD_RESULT) || !is_proper_error(message_get(m, FIELD_ERROR));
+}
+
+static bool request_has_slips(const Message *m) {
+    Slice params = message_get(m, FIELD_PARAMS);
+
+    return is_null(params) || is_null(message_get(m, FIELD_META)) ||
+           is_null(message_get(m, FIELD_META_PROGRESS_TOKEN)) ||
+           is_null(message_get(m, FIELD_TASK)) ||
+           (method_takes_input(m->method) && is_null(message_get(m, FIELD_ARGUMENTS))) ||
+           (method_lists(m->method) && is_null(json_find(params, "cursor")));
+}
+
+/* In MCP's own members of params, null stands for none. */
+static void write_without_nulls(Buffer *out, Slice object, bool is_meta) {
+    buffer_append_char(out, '{');
+    for (Slice rest = json_inside(object), key; (key = json_take_token(&rest)).data;) {
+        Slice value = json_take_token(&rest);
+        bool is_optional =
+            is_meta ? json_string_is(key, SLICE("progressToken"))
+                    : json_array_has(SLICE("[\"_meta\",\"task\",\"arguments\",\"cursor\"]"),
+                                     json_inside(key));
+
+        if (is_optional && is_null(value))
+            continue;
+        json_write_separator(out);
+        buffer_printf(out, "%.*s:", SLICE_ARGS(key));
+        if (!is_meta && json_is_object(value) && json_string_is(key, SLICE("_meta")))
+            write_without_nulls(out, value, true);
+        else
+            buffer_append(out, value);
+    }
+    buffer_append_char(out, '}');
+}
+
+static void write_error(Buffer *out, Slice error) {
+    Slice code = json_find(error, "code");
+    Slice message = json_is_string(error) ? error : json_find(error, "message");
+
+    json_write_member(out, "error", SLICE("{"));
+    if (json_is_number(code))
+        json_write_member(out, "code", code);
+    else
+        buffer_printf(out, "\"code\":%d", JSONRPC_INTERNAL_ERROR);
+    json_write_member(out, "message",
+                      json_is_string(message) ? message : SLICE("\"An error with no message\""));
+    json_write_member(out, "data",
+                      json_is_object(error) || json_is_string(error) ? json_find(error, "data")
+                                                                     : error);
+    buffer_append_char(out, '}');
+}
+
+static void write_response(Buffer *out, const Message *m) {
+    Slice error = message_get(m, FIELD_ERROR);
+
+    json_write_member(out, "id", message_get(m, FIELD_ID));
+    if (has_value(m, FIELD_RESULT))
+        json_write_member(out, "result", message_get(m, FIELD_RESULT));
+    else if (!has_value(m, FIELD_ERROR) && message_has(m, FIELD_RESULT))
+        json_write_member(out, "result", SLICE("{}"));
+    else if (is_proper_error(error))
+        json_write_member(out, "error", error);
+    else
+        write_error(out, error);
+}
+
+static void write_request(Buffer *out, const Message *m) {
+    Slice params = message_get(m, FIELD_PARAMS);
+
+    json_write_member(out, "id", message_get_id(m, FIELD_ID));
+    json_write_member(out, "method", message_get(m, FIELD_METHOD));
+    if (json_is_object(params)) {
+        json_write_member(out, "params", SLICE(""));
+        write_without_nulls(out, params, false);
+    }
+}
+
+Envelope *message_rewrite(Message *m, const Buffer *text) {
+    CLEANUP(envelope_free) Envelope *e = text->failed ? NULL : envelope_new();
+
+    if (!e || envelope_feed(e, buffer_slice(text)) < 0 || envelope_finish(e) < 0 ||
+        !envelope_is_json(e) || envelope_message(e, 0).kind == MESSAGE_INVALID)
+        return NULL;
+    *m = envelope_message(e, 0);
+    return TAKE_PTR(e);
+}
+
+Envelope *message_repair(Message *m) {
+    AUTO_BUFFER Buffer text = {0};
+
+    if (!(m->kind == MESSAGE_RESPONSE  ? response_has_slips(m)
+          : m->kind == MESSAGE_INVALID ? is_notification_with_null_id(m)
+                                       : request_has_slips(m)))
+        return NULL;
+    buffer_append(&text, SLICE("{\"jsonrpc\":\"2.0\""));
+    (m->kind == MESSAGE_RESPONSE ? write_response : write_request)(&text, m);
+    buffer_append_char(&text, '}');
+    return message_rewrite(m, &text);
+}
