@@ -5,6 +5,7 @@ import os
 import pathlib
 import resource
 import signal
+import subprocess
 import tempfile
 
 import psutil
@@ -14,7 +15,7 @@ pytest.register_assert_rewrite("harness")
 
 from harness.puppet import Stage  # noqa: E402
 from harness.relay import Relay, title  # noqa: E402
-from harness.system import IS_SANITIZED, MIB  # noqa: E402
+from harness.system import DEADLINE, IS_SANITIZED, MIB, RELAY  # noqa: E402
 
 PR_SET_CHILD_SUBREAPER = 36
 
@@ -85,6 +86,23 @@ def serve(run, folder):
         return run("--config", path, **options)
 
     return start
+
+
+@pytest.fixture
+def check(folder):
+    """Runs `mcp-relay check` on a file with the given content, or with None on the folder."""
+    def check(content, **env):
+        if isinstance(content, dict):
+            content = json.dumps(content)
+        if isinstance(content, str):
+            content = content.encode()
+        if content is not None:
+            (folder / "c.json").write_bytes(content)
+        return subprocess.run(
+            [RELAY, "check", "--config", "c.json" if content is not None else "."], cwd=folder,
+            env={**os.environ, **env}, capture_output=True, text=True, timeout=DEADLINE)
+
+    return check
 
 
 @pytest.fixture(params=["streamable", "sse"])

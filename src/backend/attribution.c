@@ -87,6 +87,9 @@ Client *attribution_find(Backend *b, const Message *m, bool logs_on_request) {
     Client *named = server_task_find_client(b, m);
     if (named)
         return named;
+    /* It is about a task that has ended, or whose client is gone. */
+    if (g->sharing == SHARING_ALL_USERS && server_task_is_named_by(m))
+        return NULL;
 
     Client *caller = sole_caller(b, logs_on_request && m->method == METHOD_LOG, &any);
     if (!any)

@@ -3,6 +3,7 @@
 #include "backend/attribution.h"
 #include "backend/call.h"
 #include "backend/server-request.h"
+#include "base/fan-out.h"
 #include "base/table.h"
 
 struct Client {
@@ -10,7 +11,7 @@ struct Client {
     void *owner;
     ClientInfo info;
     Group *group;
-    List group_node, subscriber_node;
+    List group_node, subscriber_node, notice_node;
     bool is_listening, is_counted_as_listener;
     List calls; /* the oldest first */
     List tasks; /* of Call */
@@ -33,7 +34,8 @@ struct Group {
     List subscribers;   /* those of them that have subscriptions */
     size_t n_listeners; /* those of these that could hear of an update */
     List resources;
-    Table resources_by_uri;
+    Table resources_by_uri, subscriptions;
+    FanOut notices;
 };
 
 /* Whose calls a backend has had, in some span of time. */
@@ -87,6 +89,11 @@ struct Call {
     char storage[];
 };
 
+extern const FanOutOps notice_ops;
+
+/* Links the `notice_node` of each client whom an update of that resource concerns. */
+void group_gather_subscribers(Group *g, const char *uri, List *recipients);
+
 void client_note_change(Client *client, bool urgent);
 
 /* For one whose task has ended. */
@@ -94,6 +101,7 @@ void call_forget_task(Backend *b, uint64_t id);
 
 /* The client of the task that the message says it belongs to, or NULL. */
 Client *server_task_find_client(Backend *b, const Message *m);
+bool server_task_is_named_by(const Message *m);
 bool server_task_all_are_of(const Backend *b, const char *user);
 void server_task_forget_all_of_client(Client *client);
 

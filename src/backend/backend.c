@@ -11,6 +11,7 @@ Backend *backend_new(Group *g, const BackendOps *ops, void *owner, void *userdat
     list_init(&b->listens);
     list_init(&b->requests);
     list_init(&b->server_tasks);
+    g->notices.is_full = false;
     return g->backend = b;
 }
 
@@ -41,6 +42,8 @@ bool backend_is_current(const Backend *b) {
 }
 
 void backend_retire(Backend *b) {
+    if (b->ops->pause)
+        b->ops->pause(b->owner, false);
     b->group->backend = NULL;
     LIST_FOREACH(Client, client, &b->group->clients, group_node)
         client_lose_server_state(client);

@@ -18,6 +18,8 @@ typedef struct BackendOps {
     void (*touched)(void *owner);
     /* Once: the server has shown that it works. */
     void (*works)(void *owner);
+    /* Optional: its notifications come faster than they can be passed on, or no longer do. */
+    void (*pause)(void *owner, bool paused);
 } BackendOps;
 
 /* It takes the group's new calls. `userdata` is for whoever reads its lines. NULL without memory.

@@ -18,7 +18,7 @@ typedef enum CallState {
 
 typedef enum CallEvent {
     CALL_ON_SEND,
-    CALL_ON_TAKE_BACK, /* the server has refused "initialize", and the other era is tried */
+    CALL_ON_TAKE_BACK, /* the server has refused it, and it will be sent again */
     CALL_ON_SERVE_HERE,
     CALL_ON_PROGRESS,
     CALL_ON_REPLY,

@@ -169,7 +169,8 @@ bool call_takes_turn(const Call *call) {
     Method method = call->info.method;
 
     return method != METHOD_PING && method != METHOD_INITIALIZE && method != METHOD_LISTEN &&
-           !method_names_task(method);
+           !method_names_task(method) && method != METHOD_SUBSCRIBE &&
+           method != METHOD_UNSUBSCRIBE && method != METHOD_SET_LEVEL;
 }
 
 static bool holds_turn(const Call *call) {
@@ -490,6 +491,7 @@ void call_on_timeout(Timer *timer) {
     }
 
     if (is_bad && call->has_servers_error) {
+        tell_server_to_stop(call, "An error that named no request was taken for the reply");
         answer_with_servers_error(call);
         return;
     }

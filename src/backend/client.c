@@ -11,11 +11,14 @@ Client *client_new(Slice user, bool is_stateless, const ClientOps *ops, void *ow
 
     if (!c)
         return NULL;
-    *c = (Client){.ops = ops, .owner = owner, .info = {c->user, .is_stateless = is_stateless}};
+    *c = (Client){.ops = ops,
+                  .owner = owner,
+                  .info = {c->user, .is_stateless = is_stateless, .has_session = !is_stateless}};
     slice_copy_to(c->user, user);
     c->user[user.size] = '\0';
     list_init(&c->group_node);
     list_init(&c->subscriber_node);
+    list_init(&c->notice_node);
     list_init(&c->calls);
     list_init(&c->tasks);
     list_init(&c->server_tasks);
@@ -79,6 +82,10 @@ bool client_keep_handshake(Client *c, const Message *initialize) {
 
     free(c->info.handshake);
     return (c->info.handshake = out.size <= HANDSHAKE_MAX ? buffer_take(&out) : NULL);
+}
+
+void client_note_sessionless(Client *c) {
+    c->info.has_session = false;
 }
 
 int client_keep_param_headers(Client *c, Slice headers) {

@@ -22,6 +22,7 @@ typedef enum ServerState {
 typedef struct ClientInfo {
     const char *user;
     bool is_stateless;
+    bool has_session;    /* otherwise it lasts for one request, whatever its revision */
     bool is_initialized; /* a server has accepted its handshake */
     bool has_called;
     char *handshake; /* the params of its "initialize"; NULL if it has sent none */
@@ -43,6 +44,10 @@ typedef enum Subject {
     SUBJECT_CALL,     /* the one that is given */
     SUBJECT_ANY_CALL, /* probably one of the client's calls */
     SUBJECT_CLIENT,
+    /* That list has changed. They are in the order of listen-filter.c. */
+    SUBJECT_TOOLS,
+    SUBJECT_PROMPTS,
+    SUBJECT_RESOURCES,
 } Subject;
 
 typedef enum Reach {
@@ -85,6 +90,7 @@ int client_restore(Client *client, Slice handshake, LogLevel level, char ***subs
 
 /* Keeps what a later process needs of an "initialize". False if that is too large. */
 bool client_keep_handshake(Client *client, const Message *initialize);
+void client_note_sessionless(Client *client);
 int client_keep_param_headers(Client *client, Slice headers);
 
 /* To be called before a handshake is answered with success. `version` is a JSON value. */

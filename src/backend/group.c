@@ -11,8 +11,15 @@ typedef struct Resource {
     List node;
     TableEntry entry;
     size_t n_subscribers;
+    List subscriptions;
     char uri[];
 } Resource;
+
+typedef struct Subscription {
+    List node;
+    TableEntry entry;
+    Client *client;
+} Subscription;
 
 Group *group_new(BackendContext *context, Sharing sharing, bool is_stateless, void *owner) {
     Group *g = malloc(sizeof *g);
@@ -24,6 +31,7 @@ Group *group_new(BackendContext *context, Sharing sharing, bool is_stateless, vo
     list_init(&g->clients);
     list_init(&g->subscribers);
     list_init(&g->resources);
+    fan_out_init(&g->notices, &notice_ops);
     return g;
 }
 
@@ -33,6 +41,8 @@ void group_free(Group **group) {
     if (!g)
         return;
     table_clear(&g->resources_by_uri);
+    table_clear(&g->subscriptions);
+    fan_out_clear(&g->notices);
     free(g);
 }
 
@@ -68,38 +78,73 @@ Client *group_next_subscriber(const Group *g, const Client *client) {
     return LIST_NEXT(&g->subscribers, client, Client, subscriber_node);
 }
 
-static uint64_t key_of(const char *uri) {
-    Digest digest = digest_of(slice_of(uri));
+static uint64_t key_of(Slice uri) {
+    Digest digest = digest_of(uri);
 
     return digest_key(&digest);
 }
 
-static Resource *resource_find(Group *g, const char *uri) {
+static Resource *resource_find(Group *g, Slice uri) {
     Resource *resource = TABLE_FIND(&g->resources_by_uri, key_of(uri), Resource, entry);
 
-    return resource && strcmp(resource->uri, uri) == 0 ? resource : NULL;
+    return resource && slice_is(uri, resource->uri) ? resource : NULL;
 }
 
-static bool resource_ref(Group *g, const char *uri) {
-    Resource *resource = resource_find(g, uri);
+/* The low bits of an address are always the same. */
+static uint64_t subscription_key(const Resource *resource, const Client *c) {
+    return resource->entry.key + ((uintptr_t)c >> 4);
+}
 
-    if (!resource && (resource = calloc(1, sizeof *resource + strlen(uri) + 1))) {
+static bool resource_ref(Client *c, const char *uri) {
+    AUTO_FREE Subscription *s = malloc(sizeof *s);
+    Group *g = c->group;
+    Resource *resource = resource_find(g, slice_of(uri));
+
+    if (s && !resource && (resource = calloc(1, sizeof *resource + strlen(uri) + 1))) {
         slice_copy_to(resource->uri, slice_of(uri));
         list_init(&resource->node);
+        list_init(&resource->subscriptions);
         list_append(&g->resources, &resource->node);
-        table_insert(&g->resources_by_uri, &resource->entry, key_of(uri));
+        table_insert(&g->resources_by_uri, &resource->entry, key_of(slice_of(uri)));
     }
-    return resource && ++resource->n_subscribers > 0;
+    if (!s || !resource)
+        return false;
+    *s = (Subscription){.client = c};
+    list_init(&s->node);
+    list_append(&resource->subscriptions, &s->node);
+    table_insert(&g->subscriptions, &TAKE_PTR(s)->entry, subscription_key(resource, c));
+    resource->n_subscribers++;
+    return true;
 }
 
-static void resource_unref(Group *g, const char *uri) {
-    Resource *resource = resource_find(g, uri);
+static void resource_unref(Group *g, const Client *c, const char *uri) {
+    Resource *resource = resource_find(g, slice_of(uri));
+    Subscription *s =
+        resource ? TABLE_FIND(&g->subscriptions, subscription_key(resource, c), Subscription, entry)
+                 : NULL;
 
-    if (!resource || --resource->n_subscribers > 0)
+    if (!s)
+        return;
+    table_remove(&g->subscriptions, &s->entry);
+    list_remove(&s->node);
+    free(s);
+    if (--resource->n_subscribers > 0)
         return;
     table_remove(&g->resources_by_uri, &resource->entry);
     list_remove(&resource->node);
     free(resource);
+}
+
+/* An update may name a part of the resource that was subscribed to. */
+void group_gather_subscribers(Group *g, const char *uri, List *recipients) {
+    for (size_t n = 1; uri[n - 1]; n++) {
+        Resource *resource =
+            uri[n - 1] == '/' || strchr("/?#", uri[n]) ? resource_find(g, (Slice){uri, n}) : NULL;
+
+        if (resource)
+            LIST_FOREACH(Subscription, s, &resource->subscriptions, node)
+                list_append(recipients, &s->client->notice_node);
+    }
 }
 
 static void count_as_listener(Group *g, Client *c, bool counts) {
@@ -131,7 +176,7 @@ void group_add(Group *g, Client *c) {
     list_append(&g->clients, &c->group_node);
     g->n_clients++;
     for (char **uri = c->info.subscriptions; uri && *uri; uri++)
-        resource_ref(g, *uri);
+        resource_ref(c, *uri);
     file_as_subscriber(c);
 }
 
@@ -139,10 +184,11 @@ void group_remove(Client *c) {
     Group *g = TAKE_PTR(c->group);
 
     for (char **uri = c->info.subscriptions; uri && *uri; uri++)
-        resource_unref(g, *uri);
+        resource_unref(g, c, *uri);
     list_remove(&c->subscriber_node);
     count_as_listener(g, c, false);
     list_remove(&c->group_node);
+    list_remove(&c->notice_node);
     g->n_clients--;
 }
 
@@ -158,11 +204,10 @@ bool group_subscribe(Client *c, const char *uri) {
 
     for (char **other = c->info.subscriptions; other && *other; other++, n_uris++)
         size += strlen(*other);
-    if (size > SUBSCRIPTIONS_SIZE_MAX || n_uris >= SUBSCRIPTIONS_MAX ||
-        !resource_ref(c->group, uri))
+    if (size > SUBSCRIPTIONS_SIZE_MAX || n_uris >= SUBSCRIPTIONS_MAX || !resource_ref(c, uri))
         return false;
     if (strv_push(&c->info.subscriptions, slice_of(uri)) < 0) {
-        resource_unref(c->group, uri);
+        resource_unref(c->group, c, uri);
         return false;
     }
     note_subscriptions_changed(c);
@@ -175,7 +220,7 @@ void group_unsubscribe(Client *c, const char *uri) {
 
     for (size_t i = 0; i < n; i++)
         if (strcmp(uris[i], uri) == 0) {
-            resource_unref(c->group, uri);
+            resource_unref(c->group, c, uri);
             free(uris[i]);
             uris[i] = uris[n - 1];
             uris[n - 1] = NULL;
@@ -184,8 +229,12 @@ void group_unsubscribe(Client *c, const char *uri) {
         }
 }
 
+size_t group_count_resources(const Group *g) {
+    return g->resources_by_uri.count;
+}
+
 size_t group_count_subscribers(Group *g, const char *uri) {
-    const Resource *resource = resource_find(g, uri);
+    const Resource *resource = resource_find(g, slice_of(uri));
 
     return resource ? resource->n_subscribers : 0;
 }

@@ -43,6 +43,7 @@ void group_unsubscribe(Client *client, const char *uri);
 /* Whether it has a stream open for updates. Only then do its subscriptions hold the backend. */
 void group_set_listening(Client *client, bool is_listening);
 
+size_t group_count_resources(const Group *g);
 size_t group_count_subscribers(Group *g, const char *uri);
 
 /* Each URI once. */

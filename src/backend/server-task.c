@@ -16,7 +16,7 @@
 
 typedef struct ServerTask {
     Backend *backend;
-    Client *client; /* NULL for a stateless one's */
+    Client *client; /* NULL if that has no session */
     List backend_node, client_node;
     TableEntry entry;
     uint64_t call_id; /* of the call that began it */
@@ -115,8 +115,7 @@ static void task_begin(Call *call, Slice state) {
     list_init(&task->client_node);
     list_append(&b->server_tasks, &task->backend_node);
     table_insert(&b->server_tasks_by_id, &task->entry, key_of(id));
-    /* A client that has made no handshake lasts only as long as its request. */
-    if (call->client->info.handshake) {
+    if (call->client->info.has_session) {
         task->client = call->client;
         list_append(&call->client->server_tasks, &task->client_node);
     }
@@ -157,9 +156,16 @@ Client *server_task_note_status(Backend *b, const Message *notification) {
     return client;
 }
 
+static Slice related_task(const Message *m) {
+    return json_find(message_get(m, FIELD_META), "io.modelcontextprotocol/related-task");
+}
+
+bool server_task_is_named_by(const Message *m) {
+    return m->method == METHOD_TASK_STATUS || related_task(m).data;
+}
+
 Client *server_task_find_client(Backend *b, const Message *m) {
-    Slice related = json_find(message_get(m, FIELD_META), "io.modelcontextprotocol/related-task");
-    const ServerTask *task = task_find(b, server_task_id_in(related));
+    const ServerTask *task = task_find(b, server_task_id_in(related_task(m)));
 
     return task ? task->client : NULL;
 }

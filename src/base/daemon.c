@@ -60,8 +60,9 @@ static void description_update(Alarm *alarm) {
 }
 
 /* free() gives back only the top of the heap, so one small object could keep all of a peak. */
-static void give_memory_back(Alarm *alarm) {
+static void tidy_up(Alarm *alarm) {
     malloc_trim(0);
+    log_flush();
     alarm_set(alarm, TRIM_INTERVAL);
 }
 
@@ -75,13 +76,14 @@ int daemon_run(DaemonDescribe describe, void *userdata) {
     Description description = {.describe = describe, .userdata = userdata};
     Alarm trim;
 
-    if (alarm_init(&trim, give_memory_back) >= 0)
+    if (alarm_init(&trim, tidy_up) >= 0)
         alarm_set(&trim, TRIM_INTERVAL);
     sd_notify(false, "READY=1");
     if (getenv("NOTIFY_SOCKET") && alarm_init(&description.alarm, description_update) >= 0)
         description_update(&description.alarm);
 
     int r = loop_run();
+    log_flush();
     alarm_clear(&trim);
     alarm_clear(&description.alarm);
     buffer_clear(&description.sent);

@@ -127,3 +127,10 @@ void json_write_string(Buffer *out, const char *string) {
     AUTO_JSON json_object *value = valid.failed ? NULL : json_object_new_string(valid.data ?: "");
     json_write(out, value);
 }
+
+void json_put_lines(json_object *object, const char *key, Slice lines) {
+    json_object *array = json_add_array(object, key);
+
+    for (Slice line; slice_split(&lines, '\n', &line);)
+        json_append(array, json_object_new_string_len(line.data, (int)line.size));
+}

@@ -32,6 +32,10 @@ bool json_put_bytes(json_object *object, const char *key, Slice value);
 
 /* For text from elsewhere: what is not printable is written as \xNN. */
 bool json_put_text(json_object *object, const char *key, Slice value);
+
+/* As an array with a string for each line. */
+void json_put_lines(json_object *object, const char *key, Slice lines);
+
 bool json_put_int(json_object *object, const char *key, int64_t value);
 bool json_put_seconds(json_object *object, const char *key, usec_t value);
 bool json_put_bool(json_object *object, const char *key, bool value);

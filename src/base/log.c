@@ -1,10 +1,13 @@
 #include "base/log.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <sys/stat.h>
+#include <time.h>
 
 #include "base/clock.h"
 #include "base/journal.h"
@@ -16,7 +19,11 @@
 #define PATIENCE_MSEC 20
 
 static char log_prefix[96];
-static bool may_drop, to_journal;
+static bool may_drop, to_journal, has_times;
+static struct {
+    char text[256 * KIB];
+    size_t size;
+} kept;
 static unsigned long n_dropped;
 static Buffer *captured;
 
@@ -24,47 +31,97 @@ void log_open(const char *prefix, bool daemon) {
     log_prefix[text_escape(slice_of(prefix), log_prefix, sizeof log_prefix - 1)] = '\0';
     may_drop = daemon;
     to_journal = journal_is_stderr();
+    has_times = daemon && !to_journal && !isatty(STDERR_FILENO);
 }
 
-static bool log_write(int priority, const LogField *fields, const char *text) {
-    struct pollfd ready = {.fd = STDERR_FILENO, .events = POLLOUT};
-    char line[PIPE_BUF]; /* so that the lines of several programs on one pipe do not mix */
-    size_t size;
-    int patience = !may_drop ? -1 : n_dropped > 0 ? 0 : PATIENCE_MSEC;
+/* A file, unlike the journal or a terminal, does not show when a line has come. */
+static size_t format_line(char line[static PIPE_BUF], int priority, const char *text) {
+    size_t size = 0;
+    struct tm parts;
 
-    int r = to_journal && fields ? journal_send(priority, fields, text, patience) : -ENOTCONN;
-    if (r != -ENOTCONN)
-        return r == 0;
-    if (may_drop && poll(&ready, 1, patience) <= 0)
-        return false;
-
+    if (has_times && gmtime_r(&(time_t){time(NULL)}, &parts))
+        size = strftime(line, PIPE_BUF, "%FT%TZ ", &parts);
     if (to_journal)
-        size = snprintf(line, sizeof line, "<%d>", priority);
+        size = snprintf(line, PIPE_BUF, "<%d>", priority);
     else
-        size = snprintf(line, sizeof line, "%s: %s", log_prefix,
-                        priority <= LOG_ERR       ? "error: "
-                        : priority == LOG_WARNING ? "warning: "
-                                                  : "");
-    size += text_escape(slice_of(text), line + size, sizeof line - size - 1);
+        size += snprintf(line + size, PIPE_BUF - size, "%s: %s", log_prefix,
+                         priority <= LOG_ERR       ? "error: "
+                         : priority == LOG_WARNING ? "warning: "
+                                                   : "");
+    size += text_escape(slice_of(text), line + size, PIPE_BUF - size - 1);
     line[size++] = '\n';
-    return write(STDERR_FILENO, line, size) >= 0;
+    return size;
+}
+
+/* At most PIPE_BUF, so that the lines of several programs on one pipe do not mix. */
+static size_t write_line(Slice line, int patience) {
+    struct pollfd ready = {.fd = STDERR_FILENO, .events = POLLOUT};
+    ssize_t size = poll(&ready, 1, patience) > 0 ? write(STDERR_FILENO, line.data, line.size) : 0;
+
+    return (size_t)MAX(size, 0);
+}
+
+static bool keep(Slice line) {
+    if (kept.size + line.size > sizeof kept.text)
+        return false;
+    slice_copy_to(kept.text + kept.size, line);
+    kept.size += line.size;
+    return true;
+}
+
+void log_flush(void) {
+    Slice rest = {kept.text, kept.size};
+    char line[PIPE_BUF], note[80];
+
+    for (size_t size = 1; rest.size > 0 && size > 0; rest = slice_skip(rest, size))
+        size =
+            write_line((Slice){rest.data, (char *)rawmemchr(rest.data, '\n') + 1 - rest.data}, 0);
+    if (rest.size < kept.size)
+        memmove(kept.text, rest.data, kept.size = rest.size);
+    if (n_dropped == 0 || kept.size > 0)
+        return;
+    snprintf(note, sizeof note, "%lu lines were lost: the log was not being read", n_dropped);
+    if (write_line((Slice){line, format_line(line, LOG_WARNING, note)}, 0) > 0)
+        n_dropped = 0;
+}
+
+static bool log_write(int priority, const LogField *fields, const char *text, bool is_foreign) {
+    bool is_behind = n_dropped > 0 || kept.size > 0;
+    int patience = !may_drop ? -1 : is_behind ? 0 : PATIENCE_MSEC;
+    char storage[PIPE_BUF];
+
+    int r = to_journal && fields && !(is_behind && is_foreign)
+                ? journal_send(priority, fields, text, patience)
+                : -ENOTCONN;
+    if (r == 0)
+        return true;
+
+    Slice line = {storage, format_line(storage, priority, text)};
+    size_t size = is_behind || r != -ENOTCONN ? 0 : write_line(line, may_drop ? PATIENCE_MSEC : -1);
+    return size == line.size ||
+           (may_drop && (size > 0 || !is_foreign) && keep(slice_skip(line, size)));
 }
 
 static void log_emit(int priority, const LogField *fields, const char *text) {
     if (captured) {
-        buffer_printf(captured, "%d", priority);
+        buffer_printf(captured, "%d", priority & LOG_PRIMASK);
         text_write_escaped(captured, slice_of(text));
         buffer_append_char(captured, '\n');
     }
-    if (n_dropped > 0) {
-        char note[80];
+    log_flush();
+    n_dropped += !log_write(priority & LOG_PRIMASK, fields, text, priority & LOG_FOREIGN);
+}
 
-        snprintf(note, sizeof note, "%lu lines were lost: the log was not being read", n_dropped);
-        if (log_write(LOG_WARNING, NULL, note))
-            n_dropped = 0;
-    }
-    if (n_dropped > 0 || !log_write(priority, fields, text))
-        n_dropped++;
+void log_make_nonblocking(void) {
+    struct stat st;
+
+    /* Opened anew, since the flag would otherwise reach whoever has given us the descriptor. */
+    if (fstat(STDERR_FILENO, &st) < 0 || !(S_ISFIFO(st.st_mode) || isatty(STDERR_FILENO)))
+        return;
+
+    AUTO_CLOSE int fd = open("/proc/self/fd/2", O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    if (fd >= 0)
+        dup2(fd, STDERR_FILENO);
 }
 
 void log_capture(Buffer *lines) {

@@ -8,8 +8,17 @@
 
 #include "base/buffer.h"
 
-/* A daemon's log drops lines, and says how many, rather than wait for a reader that has stopped. */
+/*
+ * A daemon's log does not wait for a reader that has stopped. It keeps some lines for later, drops
+ * the rest, and says how many.
+ */
 void log_open(const char *prefix, bool daemon);
+
+/* Writes what has been kept, if the reader is back. To be called now and then. */
+void log_flush(void);
+
+/* So that the programs that inherit it, such as nginx, do not wait for a pipe's reader either. */
+void log_make_nonblocking(void);
 
 /* One that has no value is left out. */
 typedef struct LogField {
@@ -19,6 +28,9 @@ typedef struct LogField {
 
 /* The fields, which end with a zeroed one, go only to the journal: the text must stand alone. */
 void log_entry(int priority, const LogField *fields, const char *format, ...) PRINTF_LIKE(3, 4);
+
+/* For what a server has said. It is never kept for later, so it cannot crowd out our own lines. */
+#define LOG_FOREIGN 0x100
 
 /* Until it is called with NULL, each line is also added to `lines`, for log_replay() elsewhere. */
 void log_capture(Buffer *lines);

@@ -83,16 +83,19 @@ int path_list_folder(const char *folder, const char *suffix, char ***names) {
 
     if (n < 0)
         return -errno;
-    for (int i = 0; i < n; i++) {
+    if (n > 0 && !(list = calloc((size_t)n + 1, sizeof *list)))
+        r = -ENOMEM;
+    for (int i = 0, n_kept = 0; i < n; i++) {
         Slice name = slice_of(entries[i]->d_name);
         Slice stem = slice_take(&name, name.size - MIN(name.size, strlen(suffix)));
 
-        if (r == 0 && stem.data[0] != '.' && slice_is(name, suffix))
-            r = strv_push(&list, stem);
+        if (r == 0 && stem.data[0] != '.' && slice_is(name, suffix) &&
+            !(list[n_kept++] = slice_dup(stem)))
+            r = -ENOMEM;
         free(entries[i]);
     }
     if (r == 0)
-        *names = TAKE_PTR(list);
+        *names = list && *list ? TAKE_PTR(list) : NULL;
     return r;
 }
 
@@ -135,4 +138,10 @@ int path_replace_file(const char *path, Slice content) {
 
     AUTO_CLOSE int parent = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     return parent < 0 || fsync(parent) < 0 ? -errno : 0;
+}
+
+bool path_is_folder(const char *path) {
+    struct stat st;
+
+    return path && stat(path, &st) == 0 && S_ISDIR(st.st_mode);
 }

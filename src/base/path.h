@@ -25,3 +25,5 @@ int path_list_folder(const char *folder, const char *suffix, char ***names);
 
 /* In one step that survives a crash. Only our user can read the new file. */
 int path_replace_file(const char *path, Slice content);
+
+bool path_is_folder(const char *path);

@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <glob.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/pidfd.h>
@@ -103,9 +104,44 @@ static size_t gather(Buffer *table, pid_t root, ProcessTreeSpare spare, void *us
     return found;
 }
 
+static bool add_children(Buffer *entries, pid_t parent) {
+    AUTO_BUFFER Buffer text = {0};
+    char pattern[48];
+    glob_t found;
+
+    snprintf(pattern, sizeof pattern, "/proc/%d/task/*/children", (int)parent);
+    if (glob(pattern, GLOB_NOSORT, NULL, &found) != 0)
+        return false;
+    for (char **path = found.gl_pathv; *path; path++) {
+        AUTO_CLOSE int fd = open(*path, O_RDONLY | O_CLOEXEC);
+
+        if (fd >= 0)
+            buffer_read_fd(&text, fd, 64 * MIB);
+    }
+    globfree(&found);
+    for (Slice rest = buffer_slice(&text), word; slice_split(&rest, ' ', &word);) {
+        uint64_t pid;
+        Entry entry;
+
+        if (decimal_parse(word, &pid) && entry_read((pid_t)pid, &entry))
+            buffer_append(entries, (Slice){(char *)&entry, sizeof entry});
+    }
+    return true;
+}
+
+/* Hundreds of keepers may stop at once, and must not each read about every process of the host. */
+static int read_own_tree(Buffer *entries) {
+    /* The kernel may have been built without those lists. */
+    if (!add_children(entries, getpid()))
+        return process_table_read(entries);
+    for (size_t i = 0; i < entries->size / sizeof(Entry); i++)
+        add_children(entries, ((Entry *)entries->data)[i].pid);
+    return entries->failed ? -ENOMEM : 0;
+}
+
 int process_tree_signal(int number, ProcessTreeSpare spare, void *userdata) {
     AUTO_BUFFER Buffer table = {0};
-    int r = process_table_read(&table);
+    int r = read_own_tree(&table);
 
     if (r < 0)
         return r;

@@ -2,6 +2,9 @@
 
 #define ACCURACY MSEC
 
+/* Of one queue, before the loop gets a turn. */
+#define EXPIRIES_MAX 128
+
 static int on_alarm(sd_event_source *source, uint64_t now, void *userdata) {
     Alarm *alarm = userdata;
 
@@ -42,11 +45,16 @@ void alarm_clear(Alarm *alarm) {
 static void timer_queue_ring(Alarm *alarm) {
     TimerQueue *q = CONTAINER_OF(alarm, TimerQueue, alarm);
     usec_t now = clock_now();
+    unsigned n = 0;
 
     for (Timer *timer; (timer = LIST_FIRST(&q->timers, Timer, node));) {
         /* Signed, since an aged timer may have run out before the clock began. */
         if ((int64_t)(timer->deadline - now) > 0) {
             alarm_set_at(alarm, timer->deadline);
+            return;
+        }
+        if (n++ == EXPIRIES_MAX) {
+            alarm_set(alarm, ACCURACY);
             return;
         }
         timer_stop(timer);

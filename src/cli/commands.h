@@ -6,7 +6,8 @@
 typedef struct Arguments {
     const char *config, *listen, *state, *pool;
     const char *operand;
-    const char *user, *label, *id, *expires; /* of a token */
+    const char *user, *label, *id, *expires;
+    Buffer claims; /* see user.h */
     char *const *command;
     bool json, probe, front, sockets, wait, cancel;
 } Arguments;
@@ -18,6 +19,7 @@ int command_check(const Arguments *arguments);
 bool command_status(const Arguments *arguments, json_object *out);
 bool command_sessions(const Arguments *arguments, json_object *out);
 bool command_kill(const Arguments *arguments, json_object *out);
+bool command_access(const Arguments *arguments, json_object *out);
 bool command_restart(const Arguments *arguments, json_object *out);
 bool command_reload(const Arguments *arguments, json_object *out);
 bool command_drain(const Arguments *arguments, json_object *out);

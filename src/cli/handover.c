@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "config/pool-source.h"
+#include "config/tokens.h"
 #include "control/control.h"
 
 static json_object *hand_over(const char *runtime, const char *name, json_object *request,
@@ -24,10 +25,10 @@ bool handover_to_pool(const char *runtime, const char *pool, const char *path, b
 }
 
 static json_object *hand_to_front(const char *runtime, const char *command, const char *path,
-                                  Slice absent, bool checked) {
+                                  size_t limit, Slice absent, bool checked) {
     AUTO_JSON json_object *request = control_request(command);
     AUTO_BUFFER Buffer text = {0};
-    int r = document_read_file(path, &text);
+    int r = document_read_file(path, limit, &text);
 
     if (r < 0 && r != -ENOENT) {
         log_errno(r, "%s: cannot read the file", path);
@@ -39,11 +40,11 @@ static json_object *hand_to_front(const char *runtime, const char *command, cons
 }
 
 bool handover_to_front(const char *runtime, const char *path, bool checked) {
-    return was_taken(hand_to_front(runtime, "reload", path, SLICE("{}"), checked));
+    return was_taken(hand_to_front(runtime, "reload", path, DOCUMENT_MAX, SLICE("{}"), checked));
 }
 
 json_object *handover_tokens_and_ask(const char *runtime, const char *path) {
-    return hand_to_front(runtime, "tokens", path, SLICE(""), true);
+    return hand_to_front(runtime, "tokens", path, TOKEN_FILE_MAX, SLICE(""), true);
 }
 
 bool handover_tokens(const char *runtime, const char *path) {

@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "cli/commands.h"
+#include "protocol/token/user.h"
 
 static const char usage[] =
     "Usage: mcp-relay COMMAND [OPTIONS]\n"
@@ -19,8 +20,10 @@ static const char usage[] =
     "      With --probe, also start each server, or just SERVER, and list its tools.\n"
     "\n"
     "  status               show the servers, their health and their last errors\n"
-    "  sessions [SERVER]    list the sessions\n"
+    "  sessions [SERVER]    list the sessions, and who holds each process\n"
     "  kill SESSION         end a session, named by the start of its id\n"
+    "  kill --user USER     end all of a user's sessions and calls\n"
+    "  access USER [--group G]... [--scope S]...  show what a user may use, and why\n"
     "  reload               put changed configuration files into effect\n"
     "  restart SERVER       replace a server's processes as their calls finish\n"
     "  restart --pool NAME  replace a pool when its calls have finished\n"
@@ -38,21 +41,15 @@ static const char usage[] =
     "  --help, --version\n";
 
 static const struct option options[] = {
-    {"listen", required_argument, NULL, 'l'},
-    {"state", required_argument, NULL, 's'},
-    {"config", required_argument, NULL, 'c'},
-    {"pool", required_argument, NULL, 'p'},
-    {"probe", no_argument, NULL, 'P'},
-    {"json", no_argument, NULL, 'j'},
-    {"front", no_argument, NULL, 'f'},
-    {"sockets", no_argument, NULL, 'S'},
-    {"label", required_argument, NULL, 'L'},
-    {"id", required_argument, NULL, 'i'},
-    {"expires", required_argument, NULL, 'e'},
-    {"wait", no_argument, NULL, 'w'},
-    {"cancel", no_argument, NULL, 'C'},
-    {"help", no_argument, NULL, 'h'},
-    {0},
+    {"listen", required_argument, NULL, 'l'},  {"state", required_argument, NULL, 's'},
+    {"config", required_argument, NULL, 'c'},  {"pool", required_argument, NULL, 'p'},
+    {"probe", no_argument, NULL, 'P'},         {"json", no_argument, NULL, 'j'},
+    {"front", no_argument, NULL, 'f'},         {"sockets", no_argument, NULL, 'S'},
+    {"label", required_argument, NULL, 'L'},   {"id", required_argument, NULL, 'i'},
+    {"expires", required_argument, NULL, 'e'}, {"user", required_argument, NULL, 'u'},
+    {"group", required_argument, NULL, 'g'},   {"scope", required_argument, NULL, 'o'},
+    {"wait", no_argument, NULL, 'w'},          {"cancel", no_argument, NULL, 'C'},
+    {"help", no_argument, NULL, 'h'},          {0},
 };
 
 typedef struct Verb {
@@ -68,7 +65,8 @@ static const Verb verbs[] = {
     {"check", "cP", true, command_check, NULL},
     {"status", "lsj", false, NULL, command_status},
     {"sessions", "lsj", true, NULL, command_sessions},
-    {"kill", "lsj", true, NULL, command_kill},
+    {"kill", "lsju", true, NULL, command_kill},
+    {"access", "lsjgo", true, NULL, command_access},
     {"restart", "lsjp", true, NULL, command_restart},
     {"reload", "lsjpfS", false, NULL, command_reload},
     {"drain", "lsjwC", false, NULL, command_drain},
@@ -129,6 +127,9 @@ static int take_option(const Verb *verb, Arguments *a, int option, const char *w
     a->state = option == 's' ? optarg : a->state;
     a->config = option == 'c' ? optarg : a->config;
     a->pool = option == 'p' ? optarg : a->pool;
+    if (option == 'g' || option == 'o')
+        buffer_printf(&a->claims, "%s%s\n", option == 'g' ? CLAIM_GROUP : CLAIM_SCOPE, optarg);
+    a->user = option == 'u' ? optarg : a->user;
     a->label = option == 'L' ? optarg : a->label;
     a->id = option == 'i' ? optarg : a->id;
     a->expires = option == 'e' ? optarg : a->expires;
@@ -154,9 +155,13 @@ static int check_token_arguments(const Arguments *a) {
     return -1;
 }
 
+static void arguments_clear(Arguments *a) {
+    buffer_clear(&a->claims);
+}
+
 /* argv[0] is the subcommand. */
 static int dispatch(const Verb *verb, int argc, char **argv) {
-    Arguments a = {0};
+    CLEANUP(arguments_clear) Arguments a = {0};
     int status = -1, at = optind;
 
     for (int option; status < 0 && (option = getopt_long(argc, argv, "-:h", options, NULL)) >= 0;
@@ -178,8 +183,10 @@ static int dispatch(const Verb *verb, int argc, char **argv) {
 
     if (verb->run == command_check && a.operand && !a.probe)
         return misuse("unexpected argument", a.operand);
-    if (verb->operate == command_kill && !a.operand)
-        return misuse("a session is missing after", "kill");
+    if (verb->operate == command_kill && !a.operand == (!a.user || !*a.user))
+        return misuse("give either a session or --user after", "kill");
+    if (verb->operate == command_access && !a.operand)
+        return misuse("a user is missing after", "access");
     if (verb->operate == command_restart && !a.operand == !a.pool)
         return misuse("give either a server or --pool after", "restart");
     if (a.wait && a.cancel)

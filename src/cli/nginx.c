@@ -55,6 +55,7 @@ int nginx_prepare(const Workspace *w, const Address *address) {
                   "http {\n"
                   "    access_log off;\n"
                   "    server_tokens off;\n"
+                  "    large_client_header_buffers 2 32k;\n"
                   "    keepalive_requests 1000000;\n",
                   (unsigned)MIN(files.rlim_cur, CONNECTIONS_MAX));
     for (size_t i = 0; i < ELEMENTSOF(temporary); i++)

@@ -9,6 +9,7 @@
 #include "cli/table.h"
 #include "cli/units.h"
 #include "cli/workspace.h"
+#include "config/policy-check.h"
 #include "config/pool-source.h"
 #include "control/control.h"
 
@@ -37,11 +38,28 @@ static void print_result(const char *name, json_object *result) {
         print_escaped("    %s", json_object_get_string(line));
 }
 
-static unsigned probe_pool(const ControlTarget *target, const PoolConfig *pool, const char *only) {
+/* What the probes of one check have in common. */
+typedef struct Probing {
+    const char *only;
+    Report *report;
+} Probing;
+
+static void check_policy(Report *report, const PoolConfig *pool, const ServerConfig *server,
+                         json_object *tools) {
+    Document d = {.path = pool->path, .report = report, .server = server->name};
+    AUTO_BUFFER Buffer lines = {0};
+
+    policy_check_tools(&lines, &server->access, tools, true);
+    for (Slice rest = buffer_slice(&lines), line; slice_split(&rest, '\n', &line);)
+        document_warning(&d, SLICE_NONE, "%.*s", SLICE_ARGS(line));
+}
+
+static unsigned probe_pool(const ControlTarget *target, const PoolConfig *pool,
+                           const Probing *probing) {
     unsigned n_failed = 0;
 
     for (const ServerConfig *s = pool->servers; s < pool->servers + pool->n_servers; s++) {
-        if (only && strcmp(only, s->name) != 0)
+        if (probing->only && strcmp(probing->only, s->name) != 0)
             continue;
 
         AUTO_JSON json_object *request = control_request("probe");
@@ -51,13 +69,15 @@ static unsigned probe_pool(const ControlTarget *target, const PoolConfig *pool, 
             pool_source_put(request, pool->path) ? control_command(target, request) : NULL;
         if (result)
             print_result(s->name, result);
+        if (json_get_bool(result, "ok"))
+            check_policy(probing->report, pool, s, json_member(result, "tools", json_type_array));
         n_failed += !json_get_bool(result, "ok");
     }
     return n_failed;
 }
 
 /* A pool whose file is new is started for this, and stopped again. */
-static unsigned probe_in_unit(const PoolConfig *pool, const char *only) {
+static unsigned probe_in_unit(const PoolConfig *pool, const Probing *probing) {
     UnitName storage;
     const char *socket = unit_of_pool(pool->name, "socket", &storage);
     bool is_new = !unit_is_active(socket);
@@ -71,13 +91,13 @@ static unsigned probe_in_unit(const PoolConfig *pool, const char *only) {
     bool is_dead = control_ask(&target, request, &reply) < 0 && unit_pool_cannot_start(pool->name);
 
     target.timeout = ANSWER_TIME;
-    unsigned n_failed = is_dead ? 1 : probe_pool(&target, pool, only);
+    unsigned n_failed = is_dead ? 1 : probe_pool(&target, pool, probing);
     if (is_new)
         unit_stop_pool(pool->name);
     return n_failed;
 }
 
-static unsigned probe_as_ourselves(const PoolConfig *pool, const char *only) {
+static unsigned probe_as_ourselves(const PoolConfig *pool, const Probing *probing) {
     CLEANUP(workspace_close) Workspace w = {0};
     AUTO_FREE char *program = NULL;
 
@@ -105,13 +125,14 @@ static unsigned probe_as_ourselves(const PoolConfig *pool, const char *only) {
     }
 
     unsigned n_failed =
-        probe_pool(&(ControlTarget){w.path, CONTROL_FOLDER, OWN_POOL, ANSWER_TIME}, pool, only);
+        probe_pool(&(ControlTarget){w.path, CONTROL_FOLDER, OWN_POOL, ANSWER_TIME}, pool, probing);
     kill(pid, SIGTERM);
     TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
     return n_failed;
 }
 
-unsigned probe_all(const Setup *setup, const char *only) {
+unsigned probe_all(Setup *setup, const char *only) {
+    const Probing probing = {only, &setup->report};
     unsigned n_failed = 0;
     bool found = !only;
 
@@ -119,7 +140,8 @@ unsigned probe_all(const Setup *setup, const char *only) {
         if (only ? !pool_config_find(pool, only) : pool->n_servers == 0)
             continue;
         found = true;
-        n_failed += setup->installed ? probe_in_unit(pool, only) : probe_as_ourselves(pool, only);
+        n_failed +=
+            setup->installed ? probe_in_unit(pool, &probing) : probe_as_ourselves(pool, &probing);
     }
     if (!found)
         log_error("there is no server \"%s\"", only);

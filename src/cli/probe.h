@@ -4,4 +4,4 @@
 #include "cli/setup.h"
 
 /* `only` names one server, or is NULL. Returns how many failed. */
-unsigned probe_all(const Setup *setup, const char *only);
+unsigned probe_all(Setup *setup, const char *only);

@@ -312,5 +312,6 @@ int command_run(const Arguments *arguments) {
 
     /* From here on, a log that nobody reads must not keep us from restarting a daemon. */
     log_open("mcp-relay", true);
+    log_make_nonblocking();
     return supervisor_run(run.supervisor, run_on_ready, &run);
 }

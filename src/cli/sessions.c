@@ -1,5 +1,6 @@
 /* mcp-relay sessions, and mcp-relay kill. */
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "base/log.h"
 #include "base/strv.h"
@@ -9,24 +10,76 @@
 
 #define PREFIX_MIN 4
 
-/* Adds the sessions of all pools, or of one server. Says whether every pool answered. */
-static bool collect(const Instance *instance, const char *server, json_object *sessions) {
+/* Gives the next page, or NULL after the last or a failure. `reply` is the one before. */
+static json_object *next_page(const ControlTarget *target, json_object *request, json_object *reply,
+                              bool *complete) {
+    AUTO_JSON json_object *previous = reply;
+
+    if (previous && json_get_int(previous, "next") == 0)
+        return NULL;
+    json_put_int(request, "after", json_get_int(previous, "next"));
+    reply = control_command(target, request);
+    *complete &= reply != NULL;
+    return reply;
+}
+
+static void take_list(json_object *out, json_object *reply, const char *key, const char *pool,
+                      const char *server) {
+    json_object *list = json_member(out, key, json_type_array) ?: json_add_array(out, key);
+
+    JSON_FOREACH(item, json_member(reply, key, json_type_array))
+        if (!server || strcmp(server, json_get_string(item, "server")) == 0) {
+            json_put_text(item, "pool", slice_of(pool));
+            json_append(list, json_object_get(item));
+        }
+}
+
+/* Adds "sessions" and "processes". Says whether every pool answered. */
+static bool collect(const Instance *instance, const char *server, const char *id,
+                    json_object *out) {
     AUTO_JSON json_object *request = control_request("sessions");
     AUTO_STRV char **pools = NULL;
     bool complete = instance_list_pools(instance, &pools);
 
+    json_add_array(out, "sessions");
+    json_put_bytes(request, "session", slice_of(id));
     for (char **pool = pools; pool && *pool; pool++) {
         ControlTarget target = instance_target(instance, *pool);
-        AUTO_JSON json_object *reply = control_command(&target, request);
 
-        complete &= reply != NULL;
-        JSON_FOREACH(session, json_member(reply, "sessions", json_type_array))
-            if (!server || strcmp(server, json_get_string(session, "server")) == 0) {
-                json_put_text(session, "pool", slice_of(*pool));
-                json_append(sessions, json_object_get(session));
-            }
+        for (json_object *page = NULL; (page = next_page(&target, request, page, &complete));) {
+            take_list(out, page, "sessions", *pool, server);
+            take_list(out, page, "processes", *pool, server);
+        }
     }
     return complete;
+}
+
+/* Those that no line of a session accounts for. */
+static void print_processes(json_object *processes) {
+    bool any = false;
+    TextTable t;
+    ShortText age;
+
+    text_table_init(&t,
+                    (const char *[]){">PID", "SERVER", "USER", "HELD BY", ">CALLS", ">AGE", NULL});
+    JSON_FOREACH(process, processes) {
+        bool is_stateless = json_get_bool(process, "stateless");
+
+        if (!is_stateless && json_get_int(process, "clients") > 0)
+            continue;
+        any = true;
+        text_table_add(&t, "%.0" PRId64, json_get_int(process, "pid"));
+        text_table_add(&t, "%s", json_get_string(process, "server"));
+        text_table_add(&t, "%s", json_get_string(process, "user"));
+        text_table_add(&t, "%s", is_stateless ? "stateless calls" : "no session");
+        text_table_add(&t, "%" PRId64, json_get_int(process, "callsInFlight"));
+        text_table_add(&t, "%s", survey_format_age(json_get_double(process, "ageSeconds"), &age));
+    }
+    if (any) {
+        putchar('\n');
+        text_table_print(&t);
+    }
+    buffer_clear(&t.cells);
 }
 
 static void print_sessions(json_object *sessions) {
@@ -56,10 +109,11 @@ bool command_sessions(const Arguments *arguments, json_object *out) {
         (arguments->operand && !(pool = instance_find_pool_of(&instance, arguments->operand))))
         return false;
 
-    json_object *sessions = json_add_array(out, "sessions");
-    bool complete = collect(&instance, arguments->operand, sessions);
-    if (!arguments->json)
-        print_sessions(sessions);
+    bool complete = collect(&instance, arguments->operand, NULL, out);
+    if (!arguments->json) {
+        print_sessions(json_member(out, "sessions", json_type_array));
+        print_processes(json_member(out, "processes", json_type_array));
+    }
     return complete;
 }
 
@@ -82,26 +136,55 @@ static json_object *find_one(json_object *sessions, Slice wanted) {
     return n == 1 ? match : NULL;
 }
 
+/* Adds up how many "sessions" and "calls" have ended. */
+static bool kill_in_pool(const Instance *instance, const char *pool, json_object *request,
+                         json_object *out) {
+    ControlTarget target = instance_target(instance, pool);
+    bool complete = true;
+
+    for (json_object *page = NULL; (page = next_page(&target, request, page, &complete));) {
+        json_put_int(out, "sessions",
+                     json_get_int(out, "sessions") + json_get_int(page, "sessions"));
+        json_put_int(out, "calls", json_get_int(out, "calls") + json_get_int(page, "calls"));
+    }
+    return complete;
+}
+
+static bool kill_user(const Arguments *arguments, const Instance *instance, json_object *out) {
+    AUTO_JSON json_object *request = control_request("kill");
+    AUTO_STRV char **pools = NULL;
+    bool complete = instance_list_pools(instance, &pools);
+
+    json_put_bytes(request, "user", slice_of(arguments->user));
+    for (char **pool = pools; pool && *pool; pool++)
+        complete &= kill_in_pool(instance, *pool, request, out);
+    if (!arguments->json)
+        print_escaped("ended of %s: sessions: %" PRId64 ", calls: %" PRId64, arguments->user,
+                      json_get_int(out, "sessions"), json_get_int(out, "calls"));
+    return complete;
+}
+
 bool command_kill(const Arguments *arguments, json_object *out) {
     CLEANUP(instance_clear) Instance instance = {0};
-    AUTO_JSON json_object *sessions = json_object_new_array();
+    AUTO_JSON json_object *found = json_object_new_object();
     AUTO_JSON json_object *request = control_request("kill");
     json_object *session;
 
-    if (strlen(arguments->operand) < PREFIX_MIN) {
+    if (arguments->operand && strlen(arguments->operand) < PREFIX_MIN) {
         log_error("give at least %d characters of the session's id", PREFIX_MIN);
         return false;
     }
     if (!instance_find(arguments, &instance))
         return false;
-    collect(&instance, NULL, sessions);
-    if (!(session = find_one(sessions, slice_of(arguments->operand))))
+    if (!arguments->operand)
+        return kill_user(arguments, &instance, out);
+    collect(&instance, NULL, arguments->operand, found);
+    if (!(session = find_one(json_member(found, "sessions", json_type_array),
+                             slice_of(arguments->operand))))
         return false;
 
-    ControlTarget target = instance_target(&instance, json_get_string(session, "pool"));
     json_put_bytes(request, "session", json_get_bytes(session, "session"));
-    AUTO_JSON json_object *reply = control_command(&target, request);
-    if (!reply)
+    if (!kill_in_pool(&instance, json_get_string(session, "pool"), request, out))
         return false;
 
     json_put(out, "session", json_object_get(session));

@@ -6,6 +6,7 @@
 #include "base/path.h"
 #include "base/strv.h"
 #include "cli/units.h"
+#include "config/policy-check.h"
 #include "config/pool-source.h"
 #include "protocol/json/json-text.h"
 
@@ -56,6 +57,7 @@ static void setup_load_pools(Setup *setup, const char *folder, char *const *name
         AUTO_STRV char **environment = NULL;
         if (setup->installed && unit_environment(*names, &environment) == 0)
             setup->report.environment = environment;
+        setup->report.hides_homes = setup->installed && unit_hides_homes(*names);
         if (pool_source_load(&d, buffer_string(&path), &setup->report))
             setup_add_pool(setup, &d, *names, *options);
         setup->report.environment = NULL;
@@ -113,7 +115,7 @@ static void setup_check_default_server(Setup *setup) {
                    "defaultServer \"%s\" is not among the servers", name);
 }
 
-static void setup_check_tokens(Setup *setup, const char *config) {
+static void setup_check_logins(Setup *setup, const char *config) {
     AUTO_FREE char *path = tokens_path_for(config);
     CLEANUP(tokens_clear) Tokens tokens = {0};
 
@@ -124,6 +126,12 @@ static void setup_check_tokens(Setup *setup, const char *config) {
         if (!setup->report.hide_warnings)
             log_warning("%s: these tokens count only once \"auth\" is an object, such as {}", path);
     }
+    for (const PoolConfig *pool = setup->pools; pool < setup->pools + setup->n_pools; pool++)
+        for (size_t i = 0; pool->path && i < pool->n_servers; i++)
+            policy_check_logins(&(Document){.path = pool->path,
+                                            .report = &setup->report,
+                                            .server = pool->servers[i].name},
+                                &pool->servers[i].access, &setup->front.auth, &tokens);
 }
 
 void setup_load(Setup *setup, const char *path, const PoolOptions *options) {
@@ -141,7 +149,7 @@ void setup_load(Setup *setup, const char *path, const PoolOptions *options) {
     front_config_read(&setup->front_file, setup->front_json, &setup->front);
     setup_check_default_server(setup);
     if (path)
-        setup_check_tokens(setup, path);
+        setup_check_logins(setup, path);
 }
 
 void setup_clear(Setup *setup) {

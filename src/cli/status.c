@@ -30,6 +30,9 @@ static void print_remarks(json_object *pool) {
 
     if (*json_get_string(pool, "problem"))
         print_escaped("pool %s: %s", name, json_get_string(pool, "problem"));
+    if (*json_get_string(pool, "notStored"))
+        print_escaped("pool %s cannot store its sessions: %s", name,
+                      json_get_string(pool, "notStored"));
     if (json_get_bool(pool, "draining"))
         print_escaped("pool %s is draining, until 'mcp-relay drain --cancel'", name);
     if (json_get_bool(pool, "restarting"))
@@ -46,6 +49,8 @@ static void print_remarks(json_object *pool) {
             print_escaped("%s, last error, %s ago: %s", json_get_string(server, "name"),
                           survey_format_age(difftime(time(NULL), json_get_int(last, "time")), &age),
                           json_get_string(last, "message"));
+        JSON_FOREACH(line, json_member(last, "stderr", json_type_array))
+            print_escaped("    %s", json_object_get_string(line));
     }
 }
 

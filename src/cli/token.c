@@ -104,14 +104,17 @@ static bool add(const Arguments *a, Tokens *tokens, NewToken *secret, json_objec
     return false;
 }
 
+static bool is_revoked(const Token *token, void *arguments) {
+    return is_chosen(token, arguments);
+}
+
 static bool revoke_chosen(const Arguments *a, Tokens *tokens, json_object *out) {
     json_object *revoked = json_add_array(out, "revoked");
 
     for (size_t i = tokens->count; i-- > 0;)
-        if (is_chosen(&tokens->all[i], a)) {
+        if (is_chosen(&tokens->all[i], a))
             describe(&tokens->all[i], json_add_object(revoked, NULL));
-            tokens_remove(tokens, i);
-        }
+    tokens_remove(tokens, is_revoked, (void *)a);
     if (json_length(revoked) == 0)
         log_error(
             "\"%s\" has no such token; those in the \"auth\" setting are revoked by editing that",
@@ -182,6 +185,11 @@ static bool change(const Arguments *a, const char *path, Tokens *tokens, json_ob
     if (!(adding ? add(a, tokens, &secret, out) : revoke_chosen(a, tokens, out)))
         return false;
     tokens_write_file(&text, tokens);
+    if (text.size > TOKEN_FILE_MAX) {
+        log_error("%s would be larger than %zu MiB: revoke tokens that are not needed", path,
+                  TOKEN_FILE_MAX / MIB);
+        return false;
+    }
 
     int r = text.failed ? -ENOMEM : path_replace_file(path, buffer_slice(&text));
     if (r < 0) {

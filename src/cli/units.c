@@ -80,6 +80,17 @@ int unit_environment(const char *pool, char ***env) {
     return r;
 }
 
+bool unit_hides_homes(const char *pool) {
+    CLEANUP(sd_bus_message_unrefp) sd_bus_message *reply = NULL;
+    const char *value;
+    UnitName unit;
+
+    /* A drop-in that binds a folder in has to make it "tmpfs". */
+    return read_service_property(unit_of_pool(pool, "service", &unit), "ProtectHome", "s",
+                                 &reply) >= 0 &&
+           sd_bus_message_read(reply, "s", &value) > 0 && strcmp(value, "yes") == 0;
+}
+
 bool unit_start_pool(const char *pool) {
     UnitName unit;
 

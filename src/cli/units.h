@@ -38,3 +38,6 @@ bool unit_pool_cannot_start(const char *pool);
 
 /* Stops the pool's socket first, so that the front does not start it again. */
 bool unit_stop_pool(const char *pool);
+
+/* Whether the pool can see nothing below /home, /root and /run/user. */
+bool unit_hides_homes(const char *pool);

@@ -126,7 +126,8 @@ void access_read_users(Document *d, const char *key, Slice value, void *field) {
         access->users = grown;
 
         UserRule *rule = &grown[access->n_users++];
-        *rule = (UserRule){.pattern = strdup(m.key)};
+        *rule =
+            (UserRule){.pattern = strdup(m.key), .names_tools = json_find(m.value, "tools").data};
         document_allocated(d, rule->pattern);
         if (mistake)
             document_error(d, m.place, "%s: \"%s\" %s", key, m.key, mistake);

@@ -12,6 +12,7 @@ typedef struct UserRule {
     char *pattern;
     char **env;
     ToolRules tools;
+    bool names_tools; /* it has that key, if only with null */
 } UserRule;
 
 typedef struct AccessConfig {

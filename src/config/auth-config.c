@@ -40,6 +40,7 @@ static const Setting oauth_settings[] = {
     {"issuer", read_url, OAUTH(issuer), NULL},
     {"audience", read_audiences, OAUTH(audiences), NULL},
     {"scopes", read_scopes, OAUTH(scopes), NULL},
+    {"advertisedScopes", read_scopes, OAUTH(advertised_scopes), NULL},
     {"userClaim", setting_text, OAUTH(user_claim), "\"sub\""},
     {"groupsClaim", setting_text, OAUTH(groups_claim), "\"groups\""},
     {"jwksUrl", read_url, OAUTH(jwks_url), NULL},
@@ -115,6 +116,7 @@ void auth_config_clear(AuthConfig *auth) {
     strv_clear(&auth->links);
     strv_clear(&oauth->audiences);
     strv_clear(&oauth->scopes);
+    strv_clear(&oauth->advertised_scopes);
     free(oauth->issuer);
     free(oauth->jwks_url);
     free(oauth->ca_file);

@@ -9,6 +9,7 @@ typedef struct OauthConfig {
     char *issuer; /* NULL if OAuth is off */
     char *jwks_url, *ca_file, *user_claim, *groups_claim;
     char **audiences, **scopes;
+    char **advertised_scopes; /* if clients must ask for others than the token then has */
 } OauthConfig;
 
 typedef struct AuthConfig {

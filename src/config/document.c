@@ -2,15 +2,15 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <search.h>
 #include <stdarg.h>
 #include <stdio.h>
 
 #include "base/strv.h"
 #include "base/text.h"
+#include "config/dialect.h"
 #include "protocol/json/json-scanner.h"
 #include "protocol/json/json-text.h"
-
-#define FILE_MAX (4 * MIB)
 
 /* What a comment's continuation bytes are blanked with, so that columns still count characters. */
 #define ZERO_WIDTH '\r'
@@ -149,17 +149,29 @@ static bool document_scan(Document *d) {
         continue;
 
     Slice rest = slice_skip(text, scanner.position);
-    if (result == JSON_SCAN_INVALID)
+    const char *advice = result == JSON_SCAN_INVALID ? dialect_advise_on_syntax(text) : NULL;
+    if (advice)
+        document_error(d, SLICE_NONE, "%s", advice);
+    else if (result == JSON_SCAN_INVALID)
         document_error(d, rest, "invalid JSON: %s%s", scanner.fault, hint_at(rest, d->root));
     else if (!json_is_object(d->root))
         document_error(d, d->root, "the file must hold a JSON object");
     return result == JSON_SCAN_DONE && json_is_object(d->root);
 }
 
-int document_read_file(const char *path, Buffer *bytes) {
+int document_read_file(const char *path, size_t limit, Buffer *bytes) {
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
 
-    return fd < 0 ? -errno : buffer_read_fd(bytes, fd, FILE_MAX);
+    return fd < 0 ? -errno : buffer_read_fd(bytes, fd, limit);
+}
+
+char *document_secrets_path(const char *path) {
+    size_t size = strlen(path);
+    char *result;
+
+    if (size > 5 && strcmp(path + size - 5, ".json") == 0)
+        size -= 5;
+    return asprintf(&result, "%.*s.env", (int)size, path) < 0 ? NULL : result;
 }
 
 static bool document_open(Document *d, const char *path, Slice bytes, int error, Report *report) {
@@ -177,7 +189,7 @@ bool document_parse(Document *d, const char *path, Slice bytes, Report *report) 
 
 bool document_load(Document *d, const char *path, Report *report) {
     AUTO_BUFFER Buffer bytes = {0};
-    int r = document_read_file(path, &bytes);
+    int r = document_read_file(path, DOCUMENT_MAX, &bytes);
 
     return document_open(d, path, buffer_slice(&bytes), r, report);
 }
@@ -215,26 +227,27 @@ Members members_of(Document *d, const char *name, Slice object) {
     return (Members){.document = d};
 }
 
+static int compare_keys(const void *a, const void *b) {
+    return strcmp(a, b);
+}
+
 bool members_next(Members *members, Member *member) {
     Document *d = members->document;
 
     while ((member->place = json_take_token(&members->rest)).data) {
         AUTO_FREE char *key = document_text(d, "a key", member->place);
-        size_t n = 0;
 
         member->value = json_take_token(&members->rest);
         if (!key)
             continue;
-        while (members->keys && members->keys[n] && strcmp(members->keys[n], key) != 0)
-            n++;
 
         /* People comment with keys such as "//", as often as they like. */
         if (strncmp(key, "//", 2) == 0)
             continue;
-        if (members->keys && members->keys[n])
+        if (tfind(key, &members->keys, compare_keys))
             document_error(d, member->place, "\"%s\" is given twice", key);
-        else if (document_allocated(d, strv_push(&members->keys, slice_of(key)) == 0)) {
-            member->key = members->keys[n];
+        else if (document_allocated(d, tsearch(key, &members->keys, compare_keys))) {
+            member->key = TAKE_PTR(key);
             return true;
         }
     }
@@ -242,5 +255,5 @@ bool members_next(Members *members, Member *member) {
 }
 
 void members_clear(Members *members) {
-    strv_clear(&members->keys);
+    tdestroy(TAKE_PTR(members->keys), free);
 }

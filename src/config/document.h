@@ -14,6 +14,7 @@
 typedef struct Report {
     unsigned n_errors, n_warnings;
     bool hide_warnings;
+    bool hides_homes;         /* that daemon cannot see /home and /root */
     char *const *environment; /* of the daemon that the files are for, if that is not ours */
 } Report;
 
@@ -35,8 +36,12 @@ bool document_load(Document *d, const char *path, Report *report);
 bool document_parse(Document *d, const char *path, Slice bytes, Report *report);
 void document_clear(Document *d);
 
-/* Reads a file of at most the size that a document may have. */
-int document_read_file(const char *path, Buffer *bytes);
+#define DOCUMENT_MAX (4 * MIB)
+
+int document_read_file(const char *path, size_t limit, Buffer *bytes);
+
+/* Of the .env file that goes with a pool file. NULL without memory. */
+char *document_secrets_path(const char *path);
 
 /* Turns a file's bytes into UTF-8 with no byte order mark, and no CR alone as a line end. */
 int document_decode(Slice bytes, Buffer *text);
@@ -66,7 +71,7 @@ typedef struct Member {
 typedef struct Members {
     Document *document;
     Slice rest;
-    char **keys;
+    void *keys; /* a tree of tsearch(3) */
 } Members;
 
 /* Reports a value that is not an object, and then has no members. */

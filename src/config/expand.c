@@ -1,11 +1,15 @@
 #include "config/expand.h"
 
+#include <ctype.h>
 #include <errno.h>
 
 #include "base/strv.h"
+#include "config/dialect.h"
 #include "protocol/link/keeper-link.h"
 
 #define NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_"
+
+static const char PROMPT[] = "is a prompt of VS Code's, which the relay cannot show";
 
 /* The brace that closes the "${" at the start of the text, or NULL. */
 static const char *find_close(const char *text) {
@@ -34,6 +38,29 @@ static const char *expand_placeholder(const Document *d, Buffer *out, const char
     return NULL;
 }
 
+/* Those of VS Code and Cursor. */
+static const char *editor_variable(const Document *d, Slice name, char **storage) {
+    if (slice_is(name, "userHome"))
+        return strv_env_get(document_environment(d), SLICE("HOME"));
+    if (slice_is(name, "pathSeparator"))
+        return "/";
+    return slice_is(name, "workspaceFolder") ? *storage = dialect_project_folder(d->path) : NULL;
+}
+
+/* `text` follows "${input:". */
+static void report_prompt(Document *d, const char *name, Slice place, const char *text) {
+    int size = (int)MIN(strspn(text, NAME_CHARACTERS ".-"), 63);
+    AUTO_FREE char *file = document_secrets_path(d->path);
+    char variable[64] = "";
+
+    for (int i = 0; i < size; i++)
+        variable[i] =
+            (char)(text[i] == '-' || text[i] == '.' ? '_' : toupper((unsigned char)text[i]));
+    document_error(d, place,
+                   "%s: ${input:%.*s} %s: write ${%s} instead, and the line %s=VALUE in %s", name,
+                   size, text, PROMPT, variable, variable, file ?: "the .env file");
+}
+
 /*
  * Appends the value of the reference at *text and moves past it, or moves to its default and counts
  * one more brace to be dropped. Returns the mistake, if any.
@@ -45,7 +72,7 @@ static const char *expand_reference(const Document *d, Buffer *out, const char *
     if (strncmp(name, "process.", 8) == 0)
         return expand_placeholder(d, out, text);
     if (strncmp(name, "input:", 6) == 0)
-        return "is a prompt of VS Code's, which the relay cannot show: use an environment variable";
+        return PROMPT;
     if (strncmp(name, "env:", 4) == 0)
         name += 4;
 
@@ -55,13 +82,16 @@ static const char *expand_reference(const Document *d, Buffer *out, const char *
         return "is not ${NAME}, ${env:NAME} or ${NAME:-default}; write $${ for a literal ${";
 
     Slice variable = {name, after - name};
-    const char *value =
-        strv_env_get(d->secrets, variable) ?: strv_env_get(document_environment(d), variable);
+    AUTO_FREE char *project = NULL;
+    const char *value = strv_env_get(d->secrets, variable) ?: strv_env_get(document_environment(d), variable) ?: editor_variable(d, variable, &project);
     if (has_default && (!value || !*value)) {
         *text = after + 2;
         ++*in_defaults;
         return NULL;
     }
+    if (!value && slice_is(variable, "workspaceFolder"))
+        return "is known only for a file in a project's .vscode or the like: write the folder "
+               "instead";
     if (!value)
         return "is not set, in the environment or in a pool file's .env file";
     buffer_append(out, slice_of(value));
@@ -78,7 +108,10 @@ char *expand_variables(Document *d, const char *name, Slice place, const char *t
         if (strncmp(text, "${", 2) == 0) {
             const char *mistake = expand_reference(d, &out, &text, &in_defaults);
 
-            if (mistake) {
+            if (mistake == PROMPT) {
+                report_prompt(d, name, place, text += strlen("${input:"));
+                ok = false;
+            } else if (mistake) {
                 /* No more than the name is shown, since what follows may be a secret. */
                 size_t size = 2 + strspn(text + 2, NAME_CHARACTERS ":.");
 

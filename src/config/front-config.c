@@ -80,6 +80,7 @@ void front_config_read(Document *d, Slice object, FrontConfig *config) {
     settings_apply_defaults(d, front_settings, config);
     if (object.data)
         settings_read(d, front_settings, "relay", object, config);
+    settings_take_digests(front_settings, object, &config->digests);
     if (config->public_url && !json_find(object, "auth").data)
         document_error(d, json_find(object, "publicUrl"),
                        "publicUrl needs an auth setting; \"auth\": \"none\" serves anyone who can "
@@ -92,6 +93,7 @@ void front_config_read(Document *d, Slice object, FrontConfig *config) {
 
 void front_config_clear(FrontConfig *config) {
     strv_clear(&config->hosts);
+    strv_clear(&config->digests);
     strv_clear(&config->origins);
     auth_config_clear(&config->auth);
     free(config->public_url);

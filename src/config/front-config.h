@@ -16,6 +16,7 @@ typedef struct FrontConfig {
     AuthConfig auth;
     bool audit;
     NodeTag node;
+    char **digests; /* see settings_take_digests() */
 } FrontConfig;
 
 /* Fills a zeroed FrontConfig. With an absent `object`, it gets the defaults. */

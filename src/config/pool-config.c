@@ -1,5 +1,7 @@
 #include "config/pool-config.h"
 
+#include "base/strv.h"
+#include "config/dialect.h"
 #include "config/settings.h"
 #include "protocol/json/json-text.h"
 
@@ -31,6 +33,32 @@ ServerConfig *pool_config_find(const PoolConfig *config, const char *name) {
     return NULL;
 }
 
+static bool is_bare_entry(const Member *member) {
+    return dialect_is_entry(member->value) && !settings_have(pool_settings, member->key);
+}
+
+/* A client's own file has any number of settings. Only one that limits a server here is remarked
+ * on. */
+static bool is_clients_setting(const Member *member) {
+    return !strv_contains((char *[]){"allow", "users", "scope", "headerEnv", "default", NULL},
+                          member->key);
+}
+
+static bool has_member(Document *d, bool (*fits)(const Member *member)) {
+    bool found = false;
+
+    d->muted = true;
+    AUTO_MEMBERS Members members = members_of(d, "the file", d->root);
+    for (Member member; !found && members_next(&members, &member);)
+        found = fits(&member);
+    d->muted = false;
+    return found;
+}
+
+static bool marks_clients_file(const Member *member) {
+    return dialect_is_top_key(member->key);
+}
+
 /* Takes what the server holds. */
 static void add_server(Document *d, PoolConfig *config, ServerConfig *server) {
     ServerConfig *grown = reallocarray(config->servers, config->n_servers + 1, sizeof *grown);
@@ -42,16 +70,21 @@ static void add_server(Document *d, PoolConfig *config, ServerConfig *server) {
     *server = (ServerConfig){0};
 }
 
-static bool read_servers(Document *d, const char *key, const PoolOptions *options,
+static void read_servers(Document *d, const char *key, Slice servers, const PoolOptions *options,
                          PoolConfig *config) {
-    Slice servers = json_find(d->root, key), defaults = json_find(d->root, "defaults");
+    Slice defaults = json_find(d->root, "defaults");
+    bool is_bare = servers.data == d->root.data;
 
     if (!servers.data)
-        return false;
+        return;
 
     AUTO_MEMBERS Members members = members_of(d, key, servers);
-    for (Member entry; members_next(&members, &entry); config->n_entries++) {
+    for (Member entry; members_next(&members, &entry);) {
         CLEANUP(server_config_clear) ServerConfig server = {0};
+
+        if (is_bare && !is_bare_entry(&entry))
+            continue;
+        config->n_entries++;
 
         if (options->command)
             document_error(d, entry.place, "server \"%s\" cannot be combined with '-- COMMAND'",
@@ -66,22 +99,40 @@ static bool read_servers(Document *d, const char *key, const PoolOptions *option
                 document_error(d, entry.place, "server \"%s\" is also in %s", entry.key,
                                options->others[i].path);
     }
-    return true;
+}
+
+static const char *advise_on_shape(Slice root) {
+    if (dialect_is_entry(root))
+        return "; give the server a name, as in {\"mcpServers\": {\"NAME\": {\"command\": ...}}}";
+    return json_find(root, "projects").data ? "; copy that of one project from below \"projects\""
+                                            : "";
 }
 
 static void read_file(Document *d, const PoolOptions *options, PoolConfig *config) {
     Slice defaults = json_find(d->root, "defaults"), front = json_find(d->root, "relay");
 
-    settings_read(d, pool_settings, "the file", d->root, config);
+    bool is_standard = json_find(d->root, "mcpServers").data || json_find(d->root, "servers").data;
+    const char *key = NULL;
+    Slice other = is_standard ? SLICE_NONE : dialect_find_servers(d->root, &key);
+    bool is_bare = !is_standard && !other.data && has_member(d, is_bare_entry);
+
+    settings_read_among(d, pool_settings, "the file", d->root, config,
+                        has_member(d, marks_clients_file) ? is_clients_setting
+                        : is_bare                         ? is_bare_entry
+                                                          : NULL);
     if (defaults.data)
         server_config_check_defaults(d, defaults);
     if (front.data && !options->may_hold_front)
         document_error(d, front, "the settings under \"relay\" belong in relay.json");
 
-    bool has_servers = read_servers(d, "mcpServers", options, config);
-    has_servers |= read_servers(d, "servers", options, config);
-    if (!has_servers && !front.data && !defaults.data)
-        document_error(d, d->root, "there is no \"mcpServers\" object at the top of the file");
+    read_servers(d, "mcpServers", json_find(d->root, "mcpServers"), options, config);
+    read_servers(d, "servers", json_find(d->root, "servers"), options, config);
+    read_servers(d, key, is_bare ? d->root : other, options, config);
+    if (config->n_entries > 0 && config->n_servers == 0 && d->report->n_errors == 0)
+        document_warning(d, d->root, "nothing is served: each entry is disabled or skipped");
+    if (!is_standard && !other.data && !is_bare && !front.data && !defaults.data)
+        document_error(d, d->root, "there is no \"mcpServers\" object at the top of the file%s",
+                       advise_on_shape(d->root));
 }
 
 void pool_config_read(Document *d, const PoolOptions *options, PoolConfig *config) {

@@ -2,17 +2,9 @@
 
 #include <errno.h>
 #include <stdio.h>
+#include <sys/stat.h>
 
 #include "base/strv.h"
-
-static char *secrets_path(const char *path) {
-    size_t size = strlen(path);
-    char *result;
-
-    if (size > 5 && strcmp(path + size - 5, ".json") == 0)
-        size -= 5;
-    return asprintf(&result, "%.*s.env", (int)size, path) < 0 ? NULL : result;
-}
 
 static bool is_name(Slice name) {
     for (size_t i = 0; i < name.size; i++)
@@ -54,7 +46,7 @@ static void take_secret(Document *d, Document *file, Slice line) {
 }
 
 static void take_secrets(Document *d, Slice bytes, int error) {
-    AUTO_FREE char *path = secrets_path(d->path);
+    AUTO_FREE char *path = document_secrets_path(d->path);
     CLEANUP(document_clear) Document file = {.path = path, .report = d->report};
 
     if (!document_allocated(d, path) || error == -ENOENT)
@@ -73,9 +65,19 @@ static void take_secrets(Document *d, Slice bytes, int error) {
 }
 
 static int read_secrets(const char *path, Buffer *bytes) {
-    AUTO_FREE char *secrets = secrets_path(path);
+    AUTO_FREE char *secrets = document_secrets_path(path);
 
-    return secrets ? document_read_file(secrets, bytes) : -ENOMEM;
+    return secrets ? document_read_file(secrets, DOCUMENT_MAX, bytes) : -ENOMEM;
+}
+
+static void check_secrets_are_private(const Document *d) {
+    AUTO_FREE char *path = document_secrets_path(d->path);
+    struct stat st;
+
+    if (path && stat(path, &st) == 0 && (st.st_mode & S_IROTH))
+        document_warning(
+            (&(Document){.path = path, .report = d->report}), SLICE_NONE,
+            "every user of this host may read these secrets; 'chmod 600' prevents that");
 }
 
 bool pool_source_load(Document *d, const char *path, Report *report) {
@@ -86,12 +88,13 @@ bool pool_source_load(Document *d, const char *path, Report *report) {
 
     int r = read_secrets(path, &bytes);
     take_secrets(d, buffer_slice(&bytes), r);
+    check_secrets_are_private(d);
     return true;
 }
 
 bool pool_source_put(json_object *request, const char *path) {
     AUTO_BUFFER Buffer text = {0}, secrets = {0};
-    int r = document_read_file(path, &text);
+    int r = document_read_file(path, DOCUMENT_MAX, &text);
 
     if (r < 0)
         log_errno(r, "%s: cannot read the file", path);

@@ -8,7 +8,10 @@
 #include "base/path.h"
 #include "base/strv.h"
 #include "base/text.h"
+#include "config/dialect.h"
 #include "config/expand.h"
+#include "config/policy-check.h"
+#include "config/server-check.h"
 #include "config/settings.h"
 #include "protocol/json/json-text.h"
 
@@ -19,6 +22,7 @@ typedef struct Draft {
     ServerConfig server;
     Slice command;
     char **args;
+    bool is_split; /* the command was given as a list of words */
     bool disabled;
 } Draft;
 
@@ -168,6 +172,7 @@ static const Setting server_settings[] = {
     {"command", read_command, offsetof(Draft, command), NULL},
     {"args", read_args, offsetof(Draft, args), NULL},
     {"env", setting_env, SERVER(env), NULL},
+    {"environment", setting_env, SERVER(env), NULL},
     {"cwd", setting_text, SERVER(cwd), NULL},
     {"disabled", setting_bool, offsetof(Draft, disabled), "false"},
     {"enabled", read_enabled, offsetof(Draft, disabled), NULL},
@@ -203,6 +208,10 @@ static const Setting server_settings[] = {
     {"disabledTools", read_client_tool_list, 0, NULL},
     {"excludeTools", read_client_tool_list, 0, NULL},
     {"includeTools", read_client_tool_list, 0, NULL},
+    {"enabled_tools", read_client_tool_list, 0, NULL},
+    {"disabled_tools", read_client_tool_list, 0, NULL},
+    {"envFile", NULL, 0, NULL},
+    {"env_vars", NULL, 0, NULL},
     {0},
 };
 
@@ -212,6 +221,8 @@ void server_config_clear(ServerConfig *server) {
     strv_clear(&server->argv);
     strv_clear(&server->stop_argv);
     strv_clear(&server->env);
+    strv_clear(&server->secrets);
+    strv_clear(&server->digests);
     access_config_clear(&server->access);
     for (size_t i = 0; i < ENDPOINT_COUNT; i++)
         free(server->paths[i]);
@@ -268,18 +279,6 @@ void server_config_check_defaults(Document *d, Slice defaults) {
     settings_read(d, server_settings, "defaults", defaults, &draft);
 }
 
-static bool is_folder(const char *path) {
-    struct stat st;
-
-    return path && stat(path, &st) == 0 && S_ISDIR(st.st_mode);
-}
-
-static int find_command(const ServerConfig *server, const char *command, const char *base) {
-    AUTO_FREE char *found = NULL;
-
-    return path_find_command(command, strv_env_get(server->env, SLICE("PATH")), base, &found);
-}
-
 static void anchor_command(Document *d, char **argv, const char *base) {
     if (!argv || !strchr(argv[0], '/'))
         return;
@@ -306,7 +305,7 @@ static void resolve_argv(Document *d, Draft *draft, const char *base) {
     if (!whole)
         return;
 
-    if (draft->args || find_command(server, whole, base) == 0) {
+    if (draft->args || draft->is_split || server_find_command(server, whole, base) == 0) {
         r = strv_push(&server->argv, slice_of(whole)) ?: strv_extend(&server->argv, draft->args);
         document_allocated(d, r == 0);
     } else
@@ -326,46 +325,9 @@ static void resolve(Document *d, Draft *draft) {
     AUTO_FREE char *given = TAKE_PTR(server->cwd);
     const char *home = strv_env_get(document_environment(d), SLICE("HOME"));
 
-    server->cwd = given ? path_join(file_folder, given) : strdup(is_folder(home) ? home : "/");
+    server->cwd = given ? path_join(file_folder, given) : strdup(path_is_folder(home) ? home : "/");
     if (document_allocated(d, server->cwd))
         resolve_argv(d, draft, given ? server->cwd : file_folder);
-
-    for (size_t i = 1; !given && i < strv_length(server->argv); i++)
-        if (strncmp(server->argv[i], "./", 2) == 0 || strncmp(server->argv[i], "../", 3) == 0) {
-            document_warning(d, draft->command,
-                             "a relative path in args starts at %s, since there is no cwd",
-                             server->cwd);
-            break;
-        }
-}
-
-static const char *hint_for(const char *path, bool has_args) {
-    if (path[0] == '~' || strstr(path, "/~"))
-        return "; ~ is not expanded, but ${HOME} is";
-    return has_args && strchr(path, ' ') ? "; with args, the command is not split into words" : "";
-}
-
-static void report_missing(Document *d, const Draft *draft, Slice entry, int priority) {
-    const ServerConfig *server = &draft->server;
-    const char *command = server->argv[0], *search = strv_env_get(server->env, SLICE("PATH"));
-    int r = find_command(server, command, server->cwd);
-    Slice cwd = json_find(entry, "cwd");
-
-    if (!is_folder(server->cwd))
-        document_report(d, priority, cwd.data ? cwd : entry, "cwd %s is not a folder%s",
-                        server->cwd, hint_for(server->cwd, false));
-    else if (r == -ENOENT && !strchr(command, '/'))
-        document_report(d, priority, draft->command, "command \"%s\" is not found in PATH=%s%s",
-                        command, search ? search : PATH_DEFAULT, hint_for(command, draft->args));
-    else if (r < 0)
-        document_report(d, priority, draft->command, "command \"%s\" cannot be run: %s%s", command,
-                        strerror(-r), hint_for(command, draft->args));
-
-    if (server->stop_argv && (r = find_command(server, server->stop_argv[0], server->cwd)) < 0)
-        document_report(d, priority,
-                        json_find(entry, "stopCommand").data ? json_find(entry, "stopCommand")
-                                                             : entry,
-                        "stopCommand \"%s\" cannot be run: %s", server->stop_argv[0], strerror(-r));
 }
 
 /* An entry that is not served is not read either, so it may use variables that are not set. */
@@ -376,43 +338,68 @@ static bool is_wanted(Document *d, const Member *entry, const Draft *draft) {
     if (slice_is(disabled, "true") || slice_is(enabled, "false") ||
         (draft->disabled && !disabled.data && !enabled.data))
         return false;
-    if (!json_find(entry->value, "command").data &&
-        (json_find(entry->value, "url").data || json_find(entry->value, "serverUrl").data ||
-         json_find(entry->value, "httpUrl").data)) {
+    if (!json_find(entry->value, "command").data && dialect_has_url(entry->value)) {
         document_warning(d, entry->place, "skipped: it has a URL, so it is on the web already");
+        return false;
+    }
+    if (!json_find(entry->value, "command").data &&
+        json_is_object(json_find(entry->value, "settings"))) {
+        document_warning(d, entry->place,
+                         "skipped: it is an extension of Zed's, and has no command");
         return false;
     }
     return true;
 }
 
-static void check_combinations(Document *d, Slice place, const ServerConfig *server) {
-    const AccessConfig *access = &server->access;
-    bool is_broadcast = server->scope == SCOPE_BROADCAST;
+/* opencode has the command and its arguments in one list, and older releases of Zed in an object.
+ */
+static void unpack_command(Document *d, Draft *draft) {
+    Slice whole = draft->command;
 
-    if (is_broadcast &&
-        (tool_rules_restrict(&access->tools) || access->n_users > 0 || access->header_env))
-        document_error(
-            d, place,
-            "tools, users and headerEnv cannot be enforced under the scope \"broadcast\"");
-    if (is_broadcast && (server->max_calls > 0 || server->json_only))
-        document_warning(
-            d, place,
-            "maxCallsPerProcess and responses have no effect under the scope \"broadcast\"");
-    if (server->warm > 0 && (is_broadcast || access->header_env))
-        document_warning(d, place, "warm has no effect %s",
-                         is_broadcast ? "under the scope \"broadcast\"" : "with headerEnv");
-    else if (server->warm > server->max_processes)
-        document_warning(d, place, "warm is more than maxProcesses, which spares count toward");
+    if (json_is_array(whole) && !json_is_empty(whole)) {
+        AUTO_STRV char **words = NULL;
+        Slice rest = json_inside(whole);
+
+        draft->command = json_take_token(&rest);
+        read_args(d, "command", whole, &words);
+        if (words)
+            document_allocated(d, strv_extend(&words, draft->args) == 0);
+        strv_clear(&draft->args);
+        if (words)
+            document_allocated(d, strv_extend(&draft->args, words + 1) == 0);
+        draft->is_split = true;
+    } else if (json_is_string(json_find(whole, "path"))) {
+        draft->command = json_find(whole, "path");
+        if (json_find(whole, "args").data)
+            read_args(d, "args", json_find(whole, "args"), &draft->args);
+        if (json_find(whole, "env").data)
+            setting_env(d, "env", json_find(whole, "env"), &draft->server.env);
+    }
 }
 
-static void read_entry(Document *d, const Member *entry, Missing missing, Draft *draft) {
+/* All of the .env file, since the servers of a pool can read each other's. */
+static void collect_secrets(Document *d, ServerConfig *server) {
+    static const char *const telling[] = {"*KEY=*",      "*TOKEN=*", "*SECRET=*",
+                                          "*PASSWORD=*", "*PASS=*",  "*_PAT=*"};
+    bool ok = strv_extend(&server->secrets, d->secrets) == 0;
+
+    for (char **assignment = server->env; assignment && *assignment; assignment++)
+        for (size_t i = 0; i < ELEMENTSOF(telling); i++)
+            if (fnmatch(telling[i], *assignment, FNM_CASEFOLD) == 0)
+                ok &= strv_push(&server->secrets, slice_of(*assignment)) == 0;
+    document_allocated(d, ok);
+}
+
+static void read_entry(Document *d, const Member *entry, Slice defaults, Missing missing,
+                       Draft *draft) {
     if (!is_routable(slice_of(entry->key)))
         document_error(d, entry->place,
                        "the name must fit in a URL's path: 1 to %d printable bytes, and no part "
                        "between slashes that is empty, \".\" or \"..\"",
                        NAME_SIZE_MAX);
 
-    settings_read(d, server_settings, "the entry", entry->value, draft);
+    settings_read_among(d, server_settings, "the entry", entry->value, draft, dialect_is_entry_key);
+    unpack_command(d, draft);
     if (json_is_string(draft->command))
         resolve(d, draft);
     else if (draft->command.data)
@@ -420,9 +407,12 @@ static void read_entry(Document *d, const Member *entry, Missing missing, Draft 
     else if (json_is_object(entry->value))
         document_error(d, entry->place, "command is missing");
 
-    check_combinations(d, entry->place, &draft->server);
-    if (draft->server.argv && missing != MISSING_IS_FINE)
-        report_missing(d, draft, entry->value, missing == MISSING_IS_ERROR ? LOG_ERR : LOG_WARNING);
+    collect_secrets(d, &draft->server);
+    settings_take_digests(server_settings, defaults, &draft->server.digests);
+    settings_take_digests(server_settings, entry->value, &draft->server.digests);
+    policy_check_rules(d, entry, defaults, &draft->server.access);
+    server_check(d, &(WrittenServer){entry, defaults, draft->command, draft->args}, &draft->server,
+                 missing);
 }
 
 bool server_config_read(Document *d, const Member *entry, Slice defaults, Missing missing,
@@ -432,7 +422,7 @@ bool server_config_read(Document *d, const Member *entry, Slice defaults, Missin
     d->server = entry->key;
     draft_begin(&draft, d, entry->key, defaults, false);
     if (is_wanted(d, entry, &draft))
-        read_entry(d, entry, missing, &draft);
+        read_entry(d, entry, defaults, missing, &draft);
     d->server = NULL;
     return draft_finish(&draft, server);
 }

@@ -21,8 +21,10 @@ typedef enum EraSetting {
 typedef struct ServerConfig {
     char *name;
     char **argv, **stop_argv;
-    char **env; /* all of it */
-    char *cwd;  /* NULL for the pool's own */
+    char **env;     /* all of it */
+    char *cwd;      /* NULL for the pool's own */
+    char **secrets; /* NAME=VALUE, to be kept out of the log */
+    char **digests; /* see settings_take_digests() */
     char *paths[ENDPOINT_COUNT];
     Scope scope;
     Revive revive;

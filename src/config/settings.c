@@ -1,11 +1,13 @@
 #include "config/settings.h"
 
-#include <ctype.h>
 #include <stdio.h>
 
+#include "base/digest.h"
 #include "base/strv.h"
 #include "base/text.h"
 #include "config/expand.h"
+#include "config/spelling.h"
+#include "protocol/json/json-digest.h"
 #include "protocol/json/json-text.h"
 
 #define KEY_MAX 32
@@ -23,54 +25,18 @@ void settings_apply_defaults(Document *d, const Setting *table, void *target) {
             s->read(d, s->key, slice_of(s->default_json), (char *)target + s->offset);
 }
 
-/* Lower case, and without the marks that other naming styles put between words. */
-static size_t simplify(const char *key, char simple[static KEY_MAX]) {
-    size_t size = 0;
-
-    for (; *key && size < KEY_MAX; key++)
-        if (!strchr("-_ ", *key))
-            simple[size++] = (char)tolower((unsigned char)*key);
-    return size;
-}
-
-/* How many letters must be added, dropped, changed or swapped with a neighbour. */
-static unsigned distance(const char *one, const char *other) {
-    char a[KEY_MAX], b[KEY_MAX];
-    size_t n = simplify(one, a), m = simplify(other, b);
-    unsigned cost[KEY_MAX + 1][KEY_MAX + 1];
-
-    for (size_t i = 0; i <= n; i++)
-        for (size_t j = 0; j <= m; j++) {
-            if (i == 0 || j == 0) {
-                cost[i][j] = (unsigned)(i + j);
-                continue;
-            }
-            cost[i][j] = MIN(MIN(cost[i - 1][j], cost[i][j - 1]) + 1,
-                             cost[i - 1][j - 1] + (a[i - 1] != b[j - 1]));
-            if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
-                cost[i][j] = MIN(cost[i][j], cost[i - 2][j - 2] + 1);
-        }
-    return cost[n][m];
-}
-
 /* Going without one of these would let more in. */
 static bool restricts(const char *key) {
     return key && strv_contains((char *[]){"allow", "tools", "users", NULL}, key);
 }
 
 static void report_unknown(Document *d, int priority, const Setting *table, const Member *member) {
-    unsigned best = strlen(member->key) > 5 ? 3 : 2;
-    const char *suggestion = NULL;
+    NearMiss miss = {0};
 
-    for (const Setting *s = table; s->key; s++) {
-        unsigned steps = distance(member->key, s->key);
+    for (const Setting *s = table; s->key; s++)
+        near_miss_offer(&miss, member->key, s->key);
 
-        if (steps < best) {
-            best = steps;
-            suggestion = s->key;
-        }
-    }
-
+    const char *suggestion = miss.name;
     priority = restricts(suggestion) ? LOG_ERR : priority;
     const char *effect = priority == LOG_ERR ? "is not safe to ignore here" : "is ignored";
     if (suggestion)
@@ -81,7 +47,7 @@ static void report_unknown(Document *d, int priority, const Setting *table, cons
 }
 
 static void read_table(Document *d, int priority, const Setting *table, const char *name,
-                       Slice object, void *target) {
+                       Slice object, void *target, SettingIsForeign is_foreign) {
     AUTO_MEMBERS Members members = members_of(d, name, object);
 
     for (Member member; members_next(&members, &member);) {
@@ -89,7 +55,7 @@ static void read_table(Document *d, int priority, const Setting *table, const ch
 
         while (s->key && strcmp(s->key, member.key) != 0)
             s++;
-        if (!s->key)
+        if (!s->key && !(is_foreign && is_foreign(&member)))
             report_unknown(d, priority, table, &member);
         else if (s->read)
             s->read(d, s->key, member.value, (char *)target + s->offset);
@@ -98,12 +64,52 @@ static void read_table(Document *d, int priority, const Setting *table, const ch
 
 void settings_read(Document *d, const Setting *table, const char *name, Slice object,
                    void *target) {
-    read_table(d, LOG_WARNING, table, name, object, target);
+    read_table(d, LOG_WARNING, table, name, object, target, NULL);
+}
+
+void settings_read_among(Document *d, const Setting *table, const char *name, Slice object,
+                         void *target, SettingIsForeign is_foreign) {
+    read_table(d, LOG_WARNING, table, name, object, target, is_foreign);
+}
+
+bool settings_have(const Setting *table, const char *key) {
+    while (table->key && strcmp(table->key, key) != 0)
+        table++;
+    return table->key;
+}
+
+void settings_take_digests(const Setting *table, Slice object, char ***digests) {
+    for (; table->key; table++) {
+        Slice value = json_find(object, table->key);
+        AUTO_BUFFER Buffer assignment = {0};
+        DigestText text;
+
+        if (!value.data)
+            continue;
+        Digest digest = json_digest(value, NULL);
+        buffer_printf(&assignment, "%s=%s", table->key, digest_format(&digest, &text).data);
+        if (!assignment.failed)
+            strv_env_put(digests, assignment.data);
+    }
+}
+
+static void write_keys_not_in(Buffer *out, char *const *digests, char *const *other, bool by_key) {
+    for (; digests && *digests; digests++) {
+        Slice key = {*digests, strcspn(*digests, "=")};
+
+        if (by_key ? !strv_env_get(other, key) : !strv_contains(other, *digests))
+            buffer_printf(out, "%s%.*s", out->size > 0 ? ", " : "", SLICE_ARGS(key));
+    }
+}
+
+void settings_write_changed(Buffer *out, char *const *old_digests, char *const *new_digests) {
+    write_keys_not_in(out, new_digests, old_digests, false);
+    write_keys_not_in(out, old_digests, new_digests, true);
 }
 
 void settings_read_strictly(Document *d, const Setting *table, const char *name, Slice object,
                             void *target) {
-    read_table(d, LOG_ERR, table, name, object, target);
+    read_table(d, LOG_ERR, table, name, object, target, NULL);
 }
 
 void setting_bool(Document *d, const char *key, Slice value, void *field) {

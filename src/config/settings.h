@@ -19,6 +19,17 @@ void settings_apply_defaults(Document *d, const Setting *table, void *target);
 /* Warns about keys that are not in the table. */
 void settings_read(Document *d, const Setting *table, const char *name, Slice object, void *target);
 
+/* The same, for an object that clients read too. Their members are passed over in silence. */
+typedef bool (*SettingIsForeign)(const Member *member);
+void settings_read_among(Document *d, const Setting *table, const char *name, Slice object,
+                         void *target, SettingIsForeign is_foreign);
+
+bool settings_have(const Setting *table, const char *key);
+
+/* So that a reload can say what has changed: KEY=DIGEST for each setting that is given. */
+void settings_take_digests(const Setting *table, Slice object, char ***digests);
+void settings_write_changed(Buffer *out, char *const *old_digests, char *const *new_digests);
+
 /* For where going without a misspelt key would let more in. */
 void settings_read_strictly(Document *d, const Setting *table, const char *name, Slice object,
                             void *target);

@@ -10,29 +10,58 @@
 #include "protocol/token/user.h"
 
 int tokens_add(Tokens *tokens, const Token *token) {
-    Token *grown = reallocarray(tokens->all, tokens->count + 1, sizeof *grown);
     AUTO_FREE char *user = strdup(token->user), *label = token->label ? strdup(token->label) : NULL;
 
-    tokens->all = grown ?: tokens->all;
-    if (!grown || !user || (token->label && !label))
+    if (!user || (token->label && !label))
         return -ENOMEM;
-    grown[tokens->count++] =
+    if (tokens->count == tokens->capacity) {
+        Token *grown = reallocarray(tokens->all, 2 * tokens->count + 1, sizeof *grown);
+
+        if (!grown)
+            return -ENOMEM;
+        tokens->all = grown;
+        tokens->capacity = 2 * tokens->count + 1;
+    }
+    tokens->all[tokens->count++] =
         (Token){TAKE_PTR(user), TAKE_PTR(label), token->digest, token->created, token->expires};
     return 0;
 }
 
-void tokens_remove(Tokens *tokens, size_t index) {
-    Token *token = &tokens->all[index];
+void tokens_remove(Tokens *tokens, bool (*goes)(const Token *token, void *userdata),
+                   void *userdata) {
+    size_t n_kept = 0;
 
-    free(token->user);
-    free(token->label);
-    memmove(token, token + 1, (--tokens->count - index) * sizeof *token);
+    for (size_t i = 0; i < tokens->count; i++)
+        if (!goes || goes(&tokens->all[i], userdata)) {
+            free(tokens->all[i].user);
+            free(tokens->all[i].label);
+        } else
+            tokens->all[n_kept++] = tokens->all[i];
+    tokens->count = n_kept;
 }
 
 void tokens_clear(Tokens *tokens) {
-    while (tokens->count > 0)
-        tokens_remove(tokens, tokens->count - 1);
-    free(TAKE_PTR(tokens->all));
+    tokens_remove(tokens, NULL, NULL);
+    free(tokens->all);
+    *tokens = (Tokens){0};
+}
+
+static int compare_digests(const void *a, const void *b) {
+    return memcmp(&((const Token *)a)->digest, &((const Token *)b)->digest, sizeof(Digest));
+}
+
+static void report_shared_tokens(Document *d, Slice place, const Tokens *tokens) {
+    AUTO_FREE Token *sorted = calloc(tokens->count + 1, sizeof *sorted);
+
+    if (!document_allocated(d, sorted))
+        return;
+    slice_copy_to(sorted, (Slice){(char *)tokens->all, tokens->count * sizeof *sorted});
+    qsort(sorted, tokens->count, sizeof *sorted, compare_digests);
+    for (size_t i = 1; i < tokens->count; i++)
+        if (compare_digests(&sorted[i], &sorted[i - 1]) == 0 &&
+            strcmp(sorted[i].user, sorted[i - 1].user) != 0)
+            document_error(d, place, "\"%s\" has the same token as \"%s\"", sorted[i].user,
+                           sorted[i - 1].user);
 }
 
 /* The value is never shown, since it may be a token that was put there by mistake. */
@@ -52,11 +81,6 @@ static void read_hash(Document *d, Slice place, Slice value, Token *token, Token
                        token->user);
         return;
     }
-    for (size_t i = 0; i < tokens->count; i++)
-        if (digest_equal(&tokens->all[i].digest, &token->digest) &&
-            strcmp(tokens->all[i].user, token->user) != 0)
-            document_error(d, value, "\"%s\" has the same token as \"%s\"", token->user,
-                           tokens->all[i].user);
     document_allocated(d, tokens_add(tokens, token) == 0);
 }
 
@@ -67,6 +91,7 @@ void tokens_read_setting(Document *d, const char *key, Slice value, void *field)
         for (Slice rest = json_is_array(m.value) ? json_inside(m.value) : m.value, hash;
              (hash = json_take_token(&rest)).data;)
             read_hash(d, m.place, hash, &(Token){.user = m.key}, field);
+    report_shared_tokens(d, value, field);
 }
 
 static int64_t read_time(Document *d, Slice entry, const char *key) {
@@ -106,11 +131,12 @@ void tokens_parse_file(const char *path, Slice bytes, Report *report, Tokens *to
     else
         for (Slice rest = json_inside(list), entry; (entry = json_take_token(&rest)).data;)
             read_entry(&d, entry, tokens);
+    report_shared_tokens(&d, list, tokens);
 }
 
 void tokens_load_file(const char *path, Report *report, Tokens *tokens) {
     AUTO_BUFFER Buffer bytes = {0};
-    int r = document_read_file(path, &bytes);
+    int r = document_read_file(path, TOKEN_FILE_MAX, &bytes);
 
     if (r < 0 && r != -ENOENT) {
         report->n_errors++;

@@ -8,6 +8,7 @@
 #include "config/document.h"
 
 #define TOKEN_FILE_FORMAT 1
+#define TOKEN_FILE_MAX (32 * MIB)
 #define TOKEN_FILE_NAME "tokens.json"
 #define TOKEN_HASH_PREFIX "sha256:"
 
@@ -20,12 +21,15 @@ typedef struct Token {
 /* A zeroed one is empty. */
 typedef struct Tokens {
     Token *all;
-    size_t count;
+    size_t count, capacity;
 } Tokens;
 
 /* Copies the strings. */
 int tokens_add(Tokens *tokens, const Token *token);
-void tokens_remove(Tokens *tokens, size_t index);
+
+/* Removes those for which `goes` says so. */
+void tokens_remove(Tokens *tokens, bool (*goes)(const Token *token, void *userdata),
+                   void *userdata);
 void tokens_clear(Tokens *tokens);
 
 /* For the setting: {"USER": "sha256:HEX"}, or with a list of hashes. `field` is a Tokens. */

@@ -59,6 +59,9 @@ typedef struct ControlCommand {
 void control_accept(int fd, SocketRole role, const ControlCommand *commands, void *userdata);
 void control_close_all(void);
 
+/* Whether it has come on the socket that allows everything. */
+bool control_is_administrators(const ControlCall *call);
+
 /* For a command that takes time: its reply waits for control_finish(), which must follow. */
 void control_defer(ControlCall *call);
 void control_finish(ControlCall *call);

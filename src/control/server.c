@@ -34,6 +34,10 @@ void control_close_all(void) {
         control_call_free(call);
 }
 
+bool control_is_administrators(const ControlCall *call) {
+    return call->role == SOCKET_CONTROL;
+}
+
 void control_defer(ControlCall *call) {
     call->deferred = true;
 }

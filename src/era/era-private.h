@@ -14,7 +14,7 @@ struct Upstream {
     bool learns_eras;
     Table parked, request_states;
     TimerQueue handshakes, gathering, paused_rounds, paused_listens, state_timers;
-    TimerQueue turns, logins, completed_logins;
+    TimerQueue long_listens, turns, logins, completed_logins;
 };
 
 typedef enum HandshakeStage {
@@ -63,7 +63,7 @@ typedef struct Turns {
 typedef struct UnnamedError {
     KeptMessage *message; /* until it is known which call it is for */
     uint64_t last_id;     /* that it can be about */
-    bool may_be_for_notification;
+
 } UnnamedError;
 
 struct Translator {
@@ -120,6 +120,9 @@ void own_request_set_log_level(Translator *t, LogLevel level);
 /* Asks anew for all that the clients want. It does nothing unless they need a listen of ours. */
 void upstream_listen_refresh(Translator *t);
 
+/* The same after one subscription has changed. A long list is sent only now and then. */
+void upstream_listen_note_change(Translator *t);
+
 /* For a notification with a subscription's id. Says whether it is to be passed on. */
 bool upstream_listen_take(Translator *t, uint64_t id, const Message *notification);
 
@@ -167,6 +170,10 @@ void subscription_deliver(Group *g, const Message *notification,
 
 /* On an old server the relay serves it, from list changes and resources/subscribe. */
 void listen_serve(Call *call, Slice filter);
+
+/* On a new one, it only has to know which list changes are wanted. */
+void listen_note_filter(Call *call, Slice filter);
+bool listen_asks_for(const Call *call, const Message *list_change);
 
 /* Passes a notification on, under the id that the client knows, if the listen wants it. */
 void listen_deliver(Call *call, const Message *notification);

@@ -72,7 +72,7 @@ static void confirm_handshake(Translator *t, const ClientInfo *client, Method me
         h->is_confirmed = false;
     } else if (!h->greeting && !h->is_confirmed && client->is_initialized &&
                method != METHOD_PING) {
-        h->is_confirmed = t->unnamed.may_be_for_notification = true;
+        h->is_confirmed = true;
         backend_write(t->backend, &initialized);
     }
 }
@@ -117,9 +117,7 @@ void forward_on_turn(Timer *timer) {
 void forward_on_login(Timer *timer) {
     Call *call = url_login_release(timer);
 
-    if (call_state(call) == CALL_NEEDS_INPUT)
-        forward_retry(call, SLICE_NONE, SLICE_NONE);
-    else if (!turns_make_wait(call, call_request(call)))
+    if (!turns_make_wait(call, call_request(call)))
         write_call(translator_of_call(call), call, call_request(call));
 }
 
@@ -155,7 +153,7 @@ void forward_notification(Translator *t, const Message *m) {
         return;
 
     t->handshake.is_confirmed |= m->method == METHOD_INITIALIZED;
-    t->unnamed.may_be_for_notification = true;
+
     hide_roots(&s, t);
     if (splice_finish(&s, &rope))
         backend_write(t->backend, &rope);

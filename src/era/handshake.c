@@ -194,7 +194,6 @@ static void succeed(Translator *t, const Message *reply, bool modern) {
     t->is_modern = modern;
     backend_note_works(t->backend);
 
-    t->unnamed.may_be_for_notification = !modern;
     if (!modern)
         backend_write(t->backend, &initialized);
     if (!modern && !group_is_stateless(t->group))

@@ -109,6 +109,8 @@ static const char *ask_one(Call *call, Slice key, Slice input_request) {
         refusal = "what it asks is no request";
     } else if (method == METHOD_ROOTS_LIST && !settings->client_roots) {
         refusal = ROOTS_REFUSAL;
+    } else if (!client_info(call_client(call))->has_session) {
+        refusal = "it has no session";
     } else if (settings->is_removed) {
         refusal = SERVER_REQUEST_REMOVED;
     } else {

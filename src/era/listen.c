@@ -6,7 +6,6 @@
 #include "protocol/mcp/jsonrpc.h"
 #include "protocol/mcp/revision.h"
 
-/* One that the relay serves. */
 typedef struct Listen {
     CallExtension extension;
     unsigned lists;
@@ -56,11 +55,18 @@ void listen_serve(Call *call, Slice filter) {
     call_notify(call, &acknowledgement);
 }
 
-static bool wants(const Call *call, const Message *m) {
+void listen_note_filter(Call *call, Slice filter) {
+    Listen *listen = malloc(sizeof *listen);
+
+    if (!listen)
+        return;
+    *listen = (Listen){{listen_on_ending}, listen_lists_asked_for(filter)};
+    call_extend(call, &listen->extension);
+}
+
+bool listen_asks_for(const Call *call, const Message *m) {
     CallExtension *extension = call_extension(call, listen_on_ending);
 
-    if (translator_of_call(call)->is_modern || m->method != METHOD_LIST_CHANGED)
-        return true;
     return extension &&
            (CONTAINER_OF(extension, Listen, extension)->lists & listen_list_changed_by(m));
 }
@@ -71,7 +77,8 @@ void listen_deliver(Call *call, const Message *m) {
     Rope rope;
 
     splice_init(&s, m);
-    if (!wants(call, m))
+    if (!translator_of_call(call)->is_modern && m->method == METHOD_LIST_CHANGED &&
+        !listen_asks_for(call, m))
         return;
 
     if (message_has(m, FIELD_META_SUBSCRIPTION)) {

@@ -54,7 +54,7 @@ static bool answer_subscription(Translator *t, Call *call, const Message *reques
     if (change == SUBSCRIPTION_FORWARD && !t->is_modern)
         return false;
     if (change == SUBSCRIPTION_FORWARD)
-        upstream_listen_refresh(t);
+        upstream_listen_note_change(t);
     return answer_empty(call);
 }
 
@@ -80,6 +80,8 @@ static bool answer_stateless(Translator *t, Call *call, const Message *request) 
     if (request->method == METHOD_TOOL_CALL &&
         !param_rules_check(&t->tools.rules, request, headers, &text))
         return refuse(call, JSONRPC_HEADER_MISMATCH, buffer_string(&text));
+    if (t->is_modern && request->method == METHOD_LISTEN)
+        listen_note_filter(call, message_get(request, FIELD_NOTIFICATIONS));
     if (t->is_modern)
         return false;
     if (message_has(request, FIELD_REQUEST_STATE))

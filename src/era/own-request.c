@@ -32,6 +32,10 @@ void own_request_set_log_level(Translator *t, LogLevel level) {
     own_request_send_with(t, "logging/setLevel", "level", log_level_name(level));
 }
 
+void translator_ask_for_sign_of_life(Translator *t) {
+    own_request_send(t, t->is_modern ? "server/discover" : "ping", SLICE_NONE);
+}
+
 size_t translator_congestion(const Translator *t) {
     return backend_congestion(t->backend, t->postponed_size);
 }

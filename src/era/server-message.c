@@ -1,9 +1,12 @@
 /* Where each line that a server writes goes. */
 #include <inttypes.h>
 
+#include "backend/notice.h"
 #include "backend/server-task.h"
 #include "base/text.h"
+#include "era/client-message.h"
 #include "era/era-private.h"
+#include "era/listen-filter.h"
 #include "era/to-legacy.h"
 #include "protocol/json/json-text.h"
 #include "protocol/mcp/jsonrpc.h"
@@ -91,15 +94,35 @@ static void tell_of_change(Client *client, const Message *m) {
     RopeEdit edit = message_remove(m, FIELD_META_SUBSCRIPTION);
     Rope rope = message_edited(m, &edit, 1);
 
+    /* A client that has no session gets nothing that is not about its own call. */
+    if (!client_info(client)->is_stateless && !client_info(client)->has_session)
+        return;
     if (!client_info(client)->is_stateless)
-        client_notify(client, SUBJECT_CLIENT, &rope);
+        client_notify(client,
+                      m->method == METHOD_LIST_CHANGED
+                          ? SUBJECT_TOOLS + (Subject)__builtin_ctz(listen_list_changed_by(m))
+                          : SUBJECT_CLIENT,
+                      &rope);
     else if (call && call_state(call) == CALL_SERVED_HERE)
         listen_deliver(call, m);
 }
 
+void client_tell_of_changed_tools(Client *client) {
+    AUTO_BUFFER Buffer text = {0};
+    Call *call = call_first_of_client(client);
+    Message m;
+
+    buffer_append(&text,
+                  SLICE("{\"jsonrpc\":\"2.0\",\"method\":\"notifications/tools/list_changed\"}"));
+    CLEANUP(envelope_free) Envelope *envelope = message_rewrite(&m, &text);
+    if (envelope && !client_info(client)->is_stateless)
+        tell_of_change(client, &m);
+    else if (envelope && is_listen(call) && listen_asks_for(call, &m))
+        listen_deliver(call, &m);
+}
+
 static void tell_all(Group *g, const Message *m) {
-    for (Client *client = NULL; (client = group_next_client(g, client));)
-        tell_of_change(client, m);
+    notice_send(g, m, NULL, tell_of_change);
 }
 
 /* A shared process logs at the lowest level that anyone wants. */

@@ -1,4 +1,5 @@
 /* Keeps a server subscribed to each resource for as long as any client of its group is. */
+#include "backend/notice.h"
 #include "base/strv.h"
 #include "era/era-private.h"
 #include "protocol/json/json-text.h"
@@ -125,7 +126,7 @@ static bool send_for_sole_uris(Translator *t, const Client *client, const char *
 }
 
 static void note_group_changed(Translator *t) {
-    upstream_listen_refresh(t);
+    upstream_listen_note_change(t);
     backend_touch(t->backend);
 }
 
@@ -147,24 +148,10 @@ void client_leave(Client *client) {
         note_group_changed(t);
 }
 
-/* An update may name a part of the resource that was subscribed to. */
-static bool covers(const char *subscribed, const char *uri) {
-    size_t n = strlen(subscribed);
-
-    return n > 0 && strncmp(subscribed, uri, n) == 0 &&
-           (subscribed[n - 1] == '/' || strchr("/?#", uri[n]));
-}
-
 void subscription_deliver(Group *g, const Message *notification,
                           void (*deliver)(Client *client, const Message *notification)) {
     Uri uri;
 
-    if (!uri_read(message_get(notification, FIELD_URI), &uri))
-        return;
-    for (Client *client = NULL; (client = group_next_subscriber(g, client));)
-        for (char **subscribed = client_info(client)->subscriptions; *subscribed; subscribed++)
-            if (covers(*subscribed, uri.text)) {
-                deliver(client, notification);
-                break;
-            }
+    if (uri_read(message_get(notification, FIELD_URI), &uri))
+        notice_send(g, notification, uri.text, deliver);
 }

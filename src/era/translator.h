@@ -47,6 +47,9 @@ bool translator_is_on_trial(const Translator *t);
 /* See terms_congestion(). What waits for the handshake counts too. */
 size_t translator_congestion(const Translator *t);
 
+/* Sends a request that any server answers at once. */
+void translator_ask_for_sign_of_life(Translator *t);
+
 /* To be called from BackendOps.touched. */
 void translator_note_touched(Translator *t);
 

@@ -20,8 +20,8 @@ static void find_call(Translator *t) {
 void unnamed_error_take(Translator *t, const Message *m) {
     UnnamedError *e = &t->unnamed;
 
-    /* Some servers answer a notification that they do not know. */
-    if (e->may_be_for_notification && jsonrpc_error_code(m) == JSONRPC_METHOD_NOT_FOUND)
+    /* Whoever has read a request's method has read its id too, so this is about a notification. */
+    if (jsonrpc_error_code(m) == JSONRPC_METHOD_NOT_FOUND)
         return;
     kept_message_free(&e->message);
     e->message = kept_message_new(m);
@@ -30,6 +30,6 @@ void unnamed_error_take(Translator *t, const Message *m) {
 }
 
 void unnamed_error_note_reply(Translator *t) {
-    t->unnamed.may_be_for_notification = false;
+
     find_call(t);
 }

@@ -2,6 +2,8 @@
 #include "era/era-private.h"
 #include "era/listen-filter.h"
 
+#define SHORT_LIST 64
+
 void upstream_listen_refresh(Translator *t) {
     UpstreamListen *listen = &t->listen;
     AUTO_BUFFER Buffer filter = {0};
@@ -21,6 +23,16 @@ void upstream_listen_refresh(Translator *t) {
     listen_write_filter(&filter, lists, uris);
     listen->next_id =
         filter.failed ? 0 : own_request_send(t, "subscriptions/listen", buffer_slice(&filter));
+}
+
+void upstream_listen_note_change(Translator *t) {
+    if (!t->is_modern || group_count_resources(t->group) <= SHORT_LIST) {
+        upstream_listen_refresh(t);
+        return;
+    }
+    t->listen.is_outdated = true;
+    if (!timer_running(&t->listen.pause))
+        timer_start(&t->listen.pause, &t->upstream->long_listens);
 }
 
 /* The old one counts until the line where the new one begins, so nothing is lost or doubled. */

@@ -28,6 +28,8 @@ int upstream_new(LogSource *log, const Terms *terms, Upstream **upstream) {
         (r = timer_queue_init(&u->gathering, GATHER_TIME, parked_call_on_gathered)) < 0 ||
         (r = timer_queue_init(&u->paused_rounds, ROUND_PAUSE, input_round_on_paused)) < 0 ||
         (r = timer_queue_init(&u->paused_listens, LISTEN_PAUSE, upstream_listen_on_paused)) < 0 ||
+        (r = timer_queue_init(&u->long_listens, LISTEN_PAUSE / 10, upstream_listen_on_paused)) <
+            0 ||
         (r = timer_queue_init(&u->turns, AT_ONCE, forward_on_turn)) < 0 ||
         (r = timer_queue_init(&u->logins, LOGIN_PAUSE, forward_on_login)) < 0 ||
         (r = timer_queue_init(&u->completed_logins, AT_ONCE, forward_on_login)) < 0 ||
@@ -49,6 +51,7 @@ void upstream_free(Upstream **upstream) {
     timer_queue_clear(&u->paused_listens);
     timer_queue_clear(&u->state_timers);
     timer_queue_clear(&u->turns);
+    timer_queue_clear(&u->long_listens);
     timer_queue_clear(&u->logins);
     timer_queue_clear(&u->completed_logins);
     table_clear(&u->parked);

@@ -97,7 +97,13 @@ bool url_login_take_reply(Call *call, const Message *reply) {
     if (jsonrpc_error_code(reply) != JSONRPC_URL_REQUIRED || !call_request(call))
         return false;
     translator_of_call(call)->awaits_login = true;
-    return message_has(call_request(call), FIELD_INPUT_RESPONSES) &&
-           clock_now() - call_info(call)->began < PATIENCE && wait_begin(call) &&
-           call_step(call, CALL_ON_INPUT_REQUIRED);
+    if (!message_has(call_request(call), FIELD_INPUT_RESPONSES) ||
+        clock_now() - call_info(call)->began >= PATIENCE || call_state(call) != CALL_SENT ||
+        !wait_begin(call))
+        return false;
+    /* It gives up its turn meanwhile. */
+    call_step(call, CALL_ON_TAKE_BACK);
+    call_take_new_id(call);
+    backend_touch(call_backend(call));
+    return true;
 }

@@ -1,3 +1,4 @@
+#include "base/clock.h"
 #include "base/log.h"
 #include "exchange/exchange-private.h"
 
@@ -132,6 +133,8 @@ static void exchange_leave_owner(Exchange *x) {
 }
 
 void exchange_credit(Exchange *x, size_t credit) {
+    if (x->backlog && x->charged > 0)
+        x->backlog->last_read = clock_now();
     link_sender_credit(&x->sender, &x->link->channel.output, credit);
     exchange_after_sending(x);
 }

@@ -20,6 +20,8 @@ typedef struct ExchangeHead {
 
 typedef struct ExchangeOps {
     void (*abandoned)(void *owner);
+    /* Just before that, if it is because the caller's login no longer holds. Optional. */
+    void (*revoked)(void *owner);
     /* The front has turned a POST's response into events, because it is slow. Optional. */
     void (*opened)(void *owner);
 } ExchangeOps;
@@ -53,6 +55,7 @@ void exchange_drop(Exchange *x, const char *cause);
 typedef struct Backlog {
     List exchanges;
     size_t total;
+    usec_t last_read;                         /* when a client last took some of it */
     size_t growing;                           /* in exchanges that have not ended */
     void (*changed)(struct Backlog *backlog); /* optional */
 } Backlog;

@@ -108,6 +108,11 @@ static int front_link_on_frame(FrontLink *link, const LinkFrame *frame) {
             x->ops->opened(x->owner);
         return 0;
     case LINK_CLOSE:
+        if (x && frame->header.value == LINK_REVOKED && x->ops && x->ops->revoked) {
+            x->ops->revoked(x->owner);
+            /* That may have ended it. */
+            x = TABLE_FIND(&link->exchanges, frame->header.exchange, Exchange, entry);
+        }
         if (x)
             exchange_abandon(x);
         return 0;

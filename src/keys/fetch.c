@@ -8,6 +8,7 @@
 
 #define DOCUMENT_MAX MIB
 #define TIMEOUT_SECONDS 10L
+#define REDIRECTIONS_MAX 5
 
 static size_t on_data(char *data, size_t size, size_t count, void *body) {
     buffer_append(body, (Slice){data, size * count});
@@ -16,12 +17,15 @@ static size_t on_data(char *data, size_t size, size_t count, void *body) {
 
 typedef enum Got { GOT_IT, GOT_OTHER_STATUS, GOT_NO_ANSWER } Got;
 
-static Got get(const char *url, const KeysWanted *wanted, Buffer *body, Buffer *problem) {
+/* `next` gets where a redirection leads. */
+static Got get_once(const char *url, const KeysWanted *wanted, Buffer *body, Buffer *problem,
+                    char **next) {
     const char *ca_file = *wanted->ca_file ? wanted->ca_file : getenv("SSL_CERT_FILE");
     char error[CURL_ERROR_SIZE] = "";
     CURL *curl = curl_easy_init();
     CURLcode code = CURLE_OUT_OF_MEMORY;
     long status = 0;
+    char *location = NULL;
     Url parsed;
 
     buffer_reset(body);
@@ -29,9 +33,7 @@ static Got get(const char *url, const KeysWanted *wanted, Buffer *body, Buffer *
     if (curl) {
         curl_easy_setopt(curl, CURLOPT_URL, url);
         curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "https,http");
-        curl_easy_setopt(curl, CURLOPT_REDIR_PROTOCOLS_STR, "https");
-        curl_easy_setopt(curl, CURLOPT_FOLLOWLOCATION, 1L);
-        curl_easy_setopt(curl, CURLOPT_MAXREDIRS, 3L);
+
         curl_easy_setopt(curl, CURLOPT_TIMEOUT, TIMEOUT_SECONDS);
         curl_easy_setopt(curl, CURLOPT_USERAGENT, PACKAGE_NAME "/" PACKAGE_VERSION);
         curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, error);
@@ -44,6 +46,8 @@ static Got get(const char *url, const KeysWanted *wanted, Buffer *body, Buffer *
             curl_easy_setopt(curl, CURLOPT_PROXY, "");
         code = curl_easy_perform(curl);
         curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
+        if (curl_easy_getinfo(curl, CURLINFO_REDIRECT_URL, &location) == CURLE_OK && location)
+            *next = strdup(location);
         curl_easy_cleanup(curl);
     }
 
@@ -52,6 +56,26 @@ static Got get(const char *url, const KeysWanted *wanted, Buffer *body, Buffer *
     else if (status != 200)
         buffer_printf(problem, "%s: status %ld", url, status);
     return code != CURLE_OK ? GOT_NO_ANSWER : status != 200 ? GOT_OTHER_STATUS : GOT_IT;
+}
+
+static bool is_https(const char *url) {
+    return strncmp(url, "https:", 6) == 0;
+}
+
+/* Plain http is followed only from loopback to loopback. */
+static Got get(const char *first, const KeysWanted *wanted, Buffer *body, Buffer *problem) {
+    AUTO_FREE char *url = NULL;
+
+    for (int n = 0;; n++) {
+        AUTO_FREE char *next = NULL;
+        Got got = get_once(url ?: first, wanted, body, problem, &next);
+
+        if (!next || n == REDIRECTIONS_MAX || !url_is_secure(slice_of(next)) ||
+            (is_https(url ?: first) && !is_https(next)))
+            return got;
+        free(url);
+        url = TAKE_PTR(next);
+    }
 }
 
 /* The places of RFC 8414 and of OpenID Connect, in the order that MCP gives. */
@@ -102,8 +126,8 @@ static char *discover(const KeysWanted *wanted, Buffer *problem) {
 
 /* An issuer on the network must not send us to a port of this host's. */
 static bool may_fetch(const KeysWanted *wanted, const char *url) {
-    return url_is_secure(slice_of(url)) && (*wanted->jwks_url || strncmp(url, "https:", 6) == 0 ||
-                                            strncmp(wanted->issuer, "https:", 6) != 0);
+    return url_is_secure(slice_of(url)) &&
+           (*wanted->jwks_url || is_https(url) || !is_https(wanted->issuer));
 }
 
 bool fetch_keys(const KeysWanted *wanted, Buffer *keys, Buffer *problem) {
@@ -120,7 +144,7 @@ bool fetch_keys(const KeysWanted *wanted, Buffer *keys, Buffer *problem) {
     else if (url && get(url, wanted, keys, problem) == GOT_IT) {
         jwk_set_parse(buffer_slice(keys), &set);
         if (set.count == 0)
-            buffer_printf(problem, "%s has no key for RS256, PS256, ES256 or EdDSA", url);
+            buffer_printf(problem, "%s has no key for RSA, ECDSA or EdDSA", url);
     }
     return set.count > 0;
 }

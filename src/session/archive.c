@@ -4,7 +4,8 @@
 #include "session/session-private.h"
 
 #define CHECK_INTERVAL SECOND
-#define BACKOFF_MAX (30 * SECOND)
+#define WRITES_PER_TURN 128
+#define BACKOFF_MAX (8 * SECOND)
 #define USE_PRECISION (600 * SECOND)
 
 static Archive *archive_of(const Session *session) {
@@ -23,13 +24,11 @@ static void archive_put(Session *session, Slice content) {
     Archive *a = archive_of(session);
     SessionIdText name;
 
-    if (store_put(a->store, session_id_prefix(&session->name.id, &name).data, content,
-                  session->archived.urgent) < 0)
+    if (a->store && store_put(a->store, session_id_prefix(&session->name.id, &name).data, content,
+                              session->archived.urgent) < 0)
         log_limited("a session cannot be stored: %s", strerror(ENOMEM));
     list_remove(&session->archived.node);
     session->archived = (Archived){session->archived.node, clock_now(), .exists = content.data};
-    if (!a->check.set)
-        alarm_set(&a->check, CHECK_INTERVAL);
 }
 
 static void archive_write_one(Session *s) {
@@ -56,9 +55,17 @@ static void archive_write_one(Session *s) {
 static void archive_write(Task *task) {
     Archive *a = CONTAINER_OF(task, Archive, write);
 
+    unsigned n = 0;
+
+    if (!a->store)
+        return;
     LIST_FOREACH(Session, session, &a->changed, archived.node) {
         if (store_is_congested(a->store))
             return;
+        if (n++ == WRITES_PER_TURN) {
+            task_run_next_turn(task);
+            return;
+        }
         archive_write_one(session);
     }
     store_expect_nothing(a->store);
@@ -72,11 +79,38 @@ static void archive_try_again(Archive *a) {
     a->retry_at = clock_now() + backoff_next(&a->backoff, CHECK_INTERVAL, BACKOFF_MAX);
 }
 
+const char *session_registry_storage_problem(const SessionRegistry *registry) {
+    int error = registry->archive.error;
+
+    return error == 0 ? NULL : error == -EBUSY ? "another pool is using it" : strerror(-error);
+}
+
+/* For a folder that could not be used at first, or that has been removed or replaced since. */
+static void archive_reopen(Archive *a) {
+    store_close(&a->store);
+    if ((a->error = store_open(a->folder, &a->store)) < 0)
+        return;
+    log_info("sessions are stored again");
+    archive_try_again(a);
+    backoff_reset(&a->backoff);
+    session_registry_load_records(CONTAINER_OF(a, SessionRegistry, archive), true);
+}
+
 static void archive_on_check(Alarm *alarm) {
     Archive *a = CONTAINER_OF(alarm, Archive, check);
-    bool is_idle = list_empty(&a->changed) && store_is_idle(a->store);
-    int r = store_take_error(a->store);
+    int r = a->store ? store_take_error(a->store) : -ESTALE;
 
+    alarm_set(alarm, CHECK_INTERVAL);
+    if (r == -ESTALE) {
+        /* The folder of a run is removed as that ends, and must stay so. */
+        if (!CONTAINER_OF(a, SessionRegistry, archive)->stopping)
+            archive_reopen(a);
+        return;
+    }
+
+    bool is_idle = list_empty(&a->changed) && store_is_idle(a->store);
+    store_look_again(a->store);
+    a->error = r ?: a->error;
     if (r < 0 && a->backoff.delay == 0) {
         log_limited("a session cannot be stored, and may not survive a restart: %s", strerror(-r));
         backoff_next(&a->backoff, CHECK_INTERVAL, BACKOFF_MAX);
@@ -88,10 +122,10 @@ static void archive_on_check(Alarm *alarm) {
     } else if (is_idle && !a->has_failed && a->backoff.delay > 0) {
         log_info("sessions are stored again");
         store_forget_failures(a->store);
+        a->error = 0;
         backoff_reset(&a->backoff);
     }
-    if (!is_idle || a->backoff.delay > 0)
-        alarm_set(alarm, CHECK_INTERVAL);
+
     if (!list_empty(&a->changed))
         archive_write(&a->write);
 }
@@ -113,6 +147,11 @@ void archive_note_use(Session *s) {
         session_note_change(s, false);
 }
 
+void archive_prepare_to_stop(Archive *a) {
+    if (a->store && (a->error < 0 || store_take_error(a->store) < 0))
+        archive_try_again(a);
+}
+
 void archive_keep(Session *s) {
     if (list_linked(&s->archived.node) ||
         (s->archived.exists && s->info.last_used > s->archived.when))
@@ -126,14 +165,17 @@ void archive_forget(Session *session) {
 }
 
 int archive_open(Archive *a, const char *folder) {
-    int r = folder ? store_open(folder, &a->store) : 0;
+    int r = alarm_init(&a->check, archive_on_check);
 
-    if (r < 0)
-        log_error("sessions will not survive a restart: cannot use %s: %s", folder,
-                  r == -EBUSY ? "another pool is using it" : strerror(-r));
     list_init(&a->changed);
     task_init(&a->write, archive_write);
-    return alarm_init(&a->check, archive_on_check);
+    if (r < 0 || !(a->folder = folder))
+        return r;
+    if ((a->error = store_open(folder, &a->store)) < 0)
+        log_error("sessions will not survive a restart: cannot use %s: %s", folder,
+                  session_registry_storage_problem(CONTAINER_OF(a, SessionRegistry, archive)));
+    alarm_set(&a->check, CHECK_INTERVAL);
+    return 0;
 }
 
 void archive_close(Archive *a) {

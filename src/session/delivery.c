@@ -165,17 +165,43 @@ bool session_has_stream(const Session *session) {
     return choose_stream(session, AFFINITY_REQUEST);
 }
 
+/* Thousands of sessions may each be sent the same, so together they get only a part of the memory.
+ */
+static void hold(Session *session, const Rope *message, bool is_bounded) {
+    Buffer *held = &session->output.held;
+    AUTO_BUFFER Buffer line = {0};
+
+    if (session_is_stateless(session) || held->size + message->size >= HELD_MAX ||
+        (!is_bounded &&
+         buffer_memory_in_use() > terms_memory_budget(session->set->registry->terms) / 8))
+        return;
+    rope_write(&line, message);
+    buffer_append_char(&line, '\n');
+    if (!line.failed && !(held->data && memmem(held->data, held->size, line.data, line.size)))
+        buffer_append(held, buffer_slice(&line));
+}
+
+void session_notify_once(Session *session, unsigned kind, const Rope *message) {
+    Stream *stream = choose_stream(session, AFFINITY_SESSION);
+    SessionOutput *output = &session->output;
+    bool waits = !stream || (stream == output->main && !stream_is_live(stream));
+
+    if (waits && (output->kinds_waiting & 1U << kind))
+        return;
+    output->kinds_waiting |= waits << kind;
+    if (stream)
+        stream_send(stream, message);
+    else
+        hold(session, message, message->size < 256);
+}
+
 void session_notify(Session *session, Affinity affinity, const Rope *message) {
     Stream *stream = choose_stream(session, affinity);
-    Buffer *held = &session->output.held;
 
-    if (stream) {
+    if (stream)
         stream_send(stream, message);
-    } else if (affinity != AFFINITY_GET_ONLY && !session_is_stateless(session) &&
-               held->size + message->size < HELD_MAX) {
-        rope_write(held, message);
-        buffer_append_char(held, '\n');
-    }
+    else if (affinity != AFFINITY_GET_ONLY)
+        hold(session, message, false);
 }
 
 bool session_send_request(Session *session, PendingRequest *about, const Rope *request) {

@@ -66,6 +66,9 @@ typedef enum Affinity {
 /* With no stream at all, a few messages wait for the first GET. */
 void session_notify(Session *session, Affinity affinity, const Rope *message);
 
+/* For a client that is away, one of each kind will do. `kind` is below 8. */
+void session_notify_once(Session *session, unsigned kind, const Rope *message);
+
 /* Only to a client that is there now, and if possible on the stream of `about`, which may be NULL.
  */
 bool session_send_request(Session *session, PendingRequest *about, const Rope *request);

@@ -53,6 +53,7 @@ size_t session_registry_count(const SessionRegistry *r) {
 
 void session_registry_stop(SessionRegistry *r) {
     r->stopping = true;
+    archive_prepare_to_stop(&r->archive);
 }
 
 int session_set_new(SessionRegistry *registry, LogSource *log, const SessionOps *ops,

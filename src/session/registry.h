@@ -18,7 +18,7 @@ typedef struct SessionSettings {
 
 /*
  * `leftovers` takes the exchanges that still send after their session has ended. With no `folder`,
- * or one that cannot be used, which is logged, sessions last no longer than the program.
+ * sessions last no longer than the program. One that cannot be used is logged, and tried again.
  */
 int session_registry_new(const Terms *terms, Backlog *leftovers, const char *folder,
                          SessionRegistry **registry);
@@ -30,6 +30,10 @@ void session_registry_collect(SessionRegistry *registry);
 void session_registry_free(SessionRegistry **registry);
 
 void session_registry_set_replay_size(SessionRegistry *registry, size_t size);
+
+/* Why records are not being written just now, or NULL. */
+const char *session_registry_storage_problem(const SessionRegistry *registry);
+
 size_t session_registry_count(const SessionRegistry *registry);
 
 /* From now on, no session waits for its client to read, or is stored as in use. */

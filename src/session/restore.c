@@ -7,6 +7,7 @@
 typedef struct Loading {
     SessionRegistry *registry;
     const SessionLoader *loader;
+    bool is_late; /* the folder was another pool's at first, so the records may be too */
     void *userdata;
 } Loading;
 
@@ -26,6 +27,7 @@ static int restore(const Loading *l, const SessionId *name, SessionRecord *r, Lo
     if (!set || !set->settings.revives)
         return 0;
 
+    session_record_allow_for_clock(r);
     usec_t age = r->in_use ? 0 : age_of(r->last_used);
     usec_t unused_for = age - MIN(age, archive_use_precision(set));
     if (set->settings.unused_timeout > 0 && unused_for >= set->settings.unused_timeout)
@@ -58,7 +60,7 @@ static bool load_one(const Loading *l, const char *name, Loaded *loaded) {
     AUTO_BUFFER Buffer text = {0};
     SessionId id;
 
-    if (!session_id_parse_prefix(slice_of(name), &id))
+    if (!session_id_parse_prefix(slice_of(name), &id) || session_find_by_prefix(l->registry, &id))
         return false;
 
     int r = store_read(store, name, &text, SESSION_RECORD_MAX)
@@ -70,7 +72,7 @@ static bool load_one(const Loading *l, const char *name, Loaded *loaded) {
                     damaged                 ? "its record is damaged"
                     : r == -EPROTONOSUPPORT ? "its record is from a later release"
                                             : strerror(-r));
-    if (r == 0 || damaged)
+    if ((r == 0 && !l->is_late) || damaged)
         store_put(store, name, SLICE_NONE, false);
     return r > 0;
 }
@@ -90,13 +92,14 @@ static void await_client(const Loaded *loaded) {
         timer_start_aged(&s->timer, &s->set->unused, loaded->unused_for);
 }
 
-void session_registry_load(SessionRegistry *registry, const SessionLoader *loader, void *userdata) {
+void session_registry_load_records(SessionRegistry *registry, bool is_late) {
     Archive *a = &registry->archive;
     AUTO_STRV char **names = NULL;
     size_t n = 0;
 
-    if (!a->store)
+    if (!a->store || !a->loader || a->has_loaded)
         return;
+    a->has_loaded = true;
 
     int r = store_list(a->store, &names);
     AUTO_FREE Loaded *all = calloc(strv_length(names) + 1, sizeof *all);
@@ -106,11 +109,17 @@ void session_registry_load(SessionRegistry *registry, const SessionLoader *loade
     }
 
     for (char **name = names; name && *name; name++)
-        n += load_one(&(Loading){registry, loader, userdata}, *name, &all[n]);
+        n += load_one(&(Loading){registry, a->loader, is_late, a->loader_data}, *name, &all[n]);
     qsort(all, n, sizeof *all, oldest_first);
     for (size_t i = 0; i < n; i++)
         await_client(&all[i]);
     task_run_this_turn(&a->write);
     if (n > 0)
         log_info("stored sessions are back: %zu", n);
+}
+
+void session_registry_load(SessionRegistry *registry, const SessionLoader *loader, void *userdata) {
+    registry->archive.loader = loader;
+    registry->archive.loader_data = userdata;
+    session_registry_load_records(registry, false);
 }

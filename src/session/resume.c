@@ -138,6 +138,8 @@ static void send_held_notifications(SessionOutput *output) {
         stream_send(output->main, &message);
     }
     buffer_clear(&output->held);
+    if (stream_is_live(output->main))
+        output->kinds_waiting = 0;
 }
 
 bool session_resume(Session *session, Exchange *x, const EventPlace *place) {

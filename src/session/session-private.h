@@ -9,7 +9,12 @@
 
 /* Keeps a record of each session that can be revived. */
 typedef struct Archive {
-    Store *store; /* NULL if nothing is stored */
+    const char *folder; /* NULL if nothing is to be stored */
+    Store *store;       /* NULL also while the folder cannot be used */
+    int error;          /* why records are not being written, or 0 */
+    bool has_loaded;
+    const SessionLoader *loader;
+    void *loader_data;
     List changed; /* sessions whose record is out of date */
     Task write;
     Alarm check; /* for what has become of the writes */
@@ -59,8 +64,9 @@ typedef struct SessionName {
 /* The ways to its client. */
 typedef struct SessionOutput {
     List streams;
-    Stream *main; /* from the first GET on */
-    Buffer held;  /* notifications that wait for that, a line each */
+    Stream *main;          /* from the first GET on */
+    Buffer held;           /* notifications that wait for that, a line each */
+    uint8_t kinds_waiting; /* see session_notify_once() */
     Replay replay;
     Backlog backlog;
 } SessionOutput;
@@ -166,6 +172,8 @@ void stream_on_evicted(ReplayLog *log);
 int session_restore(SessionSet *set, const SessionId *id, const SessionRecord *record,
                     Session **session);
 
+Session *session_find_by_prefix(SessionRegistry *registry, const SessionId *id);
+
 /* `event` continues "session ID ...". */
 void session_log(const Session *session, const char *event, const char *detail);
 
@@ -180,9 +188,15 @@ static inline bool session_can_be_stored(const Session *s) {
            s->set->settings.revives;
 }
 
+/* restore.c: once the archive has both a store and a loader. */
+void session_registry_load_records(SessionRegistry *registry, bool is_late);
+
 /* archive.c */
 
 int archive_open(Archive *a, const char *folder);
+
+/* A last try, if records have not been written. */
+void archive_prepare_to_stop(Archive *a);
 void archive_close(Archive *a);
 
 /* The most by which the time of last use in a record may be out of date. */

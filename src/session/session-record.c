@@ -1,14 +1,46 @@
 #include "session/session-record.h"
 
 #include <errno.h>
+#include <systemd/sd-id128.h>
+#include <time.h>
 
 #include "base/strv.h"
 #include "protocol/json/json-scanner.h"
 #include "protocol/json/json-text.h"
 
+static Slice this_boot(char text[static SD_ID128_STRING_MAX]) {
+    sd_id128_t boot;
+
+    return sd_id128_get_boot(&boot) < 0 ? SLICE("") : slice_of(sd_id128_to_string(boot, text));
+}
+
+/* By the wall clock, so it moves when that is set. */
+static int64_t booted_at(void) {
+    struct timespec up;
+
+    clock_gettime(CLOCK_BOOTTIME, &up);
+    return time(NULL) - up.tv_sec;
+}
+
+void session_record_allow_for_clock(SessionRecord *r) {
+    char boot[SD_ID128_STRING_MAX];
+    int64_t then = json_get_int(r->source, "bootedAt"), jump;
+
+    if (then <= 0 || !slice_equal(json_get_bytes(r->source, "boot"), this_boot(boot)))
+        return;
+    /* Whole seconds differ by one without any jump. */
+    jump = booted_at() - then;
+    if (llabs(jump) > 1 && (__builtin_add_overflow(r->began, jump, &r->began) |
+                            __builtin_add_overflow(r->last_used, jump, &r->last_used)))
+        r->began = r->last_used = 1;
+    r->began = MAX(r->began, 1);
+    r->last_used = MAX(r->last_used, 1);
+}
+
 void session_record_write(Buffer *out, const SessionRecord *r) {
     AUTO_JSON json_object *o = json_object_new_object();
     DigestText digest;
+    char boot[SD_ID128_STRING_MAX];
     bool ok = json_put_int(o, "format", SESSION_RECORD_FORMAT) &&
               json_put_bytes(o, "idSha256", digest_format(&r->digest, &digest)) &&
               json_put_bytes(o, "server", r->server) && json_put_bytes(o, "user", r->user) &&
@@ -18,7 +50,9 @@ void session_record_write(Buffer *out, const SessionRecord *r) {
               json_put_bytes(o, "handshake", r->handshake.data ? r->handshake : SLICE("")) &&
               json_put_bytes(o, "logLevel", slice_of(log_level_name(r->log_level) ?: "")) &&
               json_put_bool(o, "hasState", r->has_state) && json_put_bool(o, "inUse", r->in_use) &&
-              json_put_int(o, "began", r->began) && json_put_int(o, "lastUsed", r->last_used);
+              json_put_int(o, "began", r->began) && json_put_int(o, "lastUsed", r->last_used) &&
+              json_put_bytes(o, "boot", this_boot(boot)) &&
+              json_put_int(o, "bootedAt", booted_at());
     json_object *subscriptions = json_add_array(o, "subscriptions");
 
     for (char **uri = r->subscriptions; uri && *uri; uri++)

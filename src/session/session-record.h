@@ -29,4 +29,9 @@ void session_record_write(Buffer *out, const SessionRecord *record);
 
 /* Fails with -EBADMSG, or -EPROTONOSUPPORT for a later format. Clear the record either way. */
 int session_record_parse(Slice text, SessionRecord *record);
+
+/* If it has been written since the host was booted, moves its times by what the clock has jumped
+ * since. */
+void session_record_allow_for_clock(SessionRecord *record);
+
 void session_record_clear(SessionRecord *record);

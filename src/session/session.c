@@ -138,7 +138,7 @@ static int session_make(SessionSet *set, Transport transport, const Caller *call
     return 0;
 }
 
-static Session *find_by_prefix(SessionRegistry *registry, const SessionId *id) {
+Session *session_find_by_prefix(SessionRegistry *registry, const SessionId *id) {
     return TABLE_FIND(&registry->by_id, session_id_key(id), Session, name.entry);
 }
 
@@ -150,7 +150,7 @@ int session_new(SessionSet *set, Transport transport, const Caller *caller, Sess
     if (transport == TRANSPORT_STATELESS)
         return session_make(set, transport, caller, NULL, session);
     while ((r = session_id_generate(&id, set->registry->terms->node.text)) == 0 &&
-           find_by_prefix(set->registry, &id))
+           session_find_by_prefix(set->registry, &id))
         continue;
     if (r < 0 || (r = session_make(set, transport, caller, &id, session)) < 0)
         return r;
@@ -183,7 +183,7 @@ void session_set_owner(Session *s, void *owner) {
 
 void *session_find(SessionSet *set, Slice text, Slice user) {
     SessionId id;
-    Session *s = session_id_parse(text, &id) ? find_by_prefix(set->registry, &id) : NULL;
+    Session *s = session_id_parse(text, &id) ? session_find_by_prefix(set->registry, &id) : NULL;
 
     if (!s || s->set != set || !slice_is(user, s->user))
         return NULL;

@@ -42,12 +42,13 @@ struct Store {
     /* The thread's own. */
     List unsynced;
     size_t n_unsynced;
+    List unremoved; /* jobs that have failed: such a record would bring its session back */
 
     pthread_mutex_t mutex;
     pthread_cond_t wake;
     List jobs;
     size_t waiting, n_urgent;
-    bool expects_urgent, behind, lost_urgent, closing;
+    bool expects_urgent, behind, lost_urgent, closing, wants_look, is_replaced;
     int error;
 };
 
@@ -74,6 +75,13 @@ static int job_run(const Job *job, int folder) {
 static void store_write_one(Store *s, Job *job) {
     list_remove(&job->node);
     pthread_mutex_unlock(&s->mutex);
+    /* A session that could not be stored for a while must not lose its new record. */
+    if (!job->removes)
+        LIST_FOREACH(Job, old, &s->unremoved, node)
+            if (strcmp(old->name, job->name) == 0) {
+                list_remove(&old->node);
+                free(old);
+            }
     int r = job_run(job, s->folder);
     pthread_mutex_lock(&s->mutex);
 
@@ -84,6 +92,10 @@ static void store_write_one(Store *s, Job *job) {
     if (s->behind && s->n_urgent == 0 && !s->expects_urgent && !s->lost_urgent)
         store_seal(s, SEAL_OPEN);
 
+    if (job->removes && r < 0) {
+        list_append(&s->unremoved, &job->node);
+        return;
+    }
     /* The rest are left to the kernel's own write-back. */
     if (s->n_unsynced >= UNSYNCED_MAX) {
         free(job);
@@ -108,31 +120,55 @@ static void store_sync_one(Store *s, Job *job) {
     pthread_mutex_lock(&s->mutex);
 }
 
+static void store_look(Store *s) {
+    struct stat named, ours;
+    int r = 0;
+
+    s->wants_look = false;
+    pthread_mutex_unlock(&s->mutex);
+    for (Job *job;
+         (job = LIST_FIRST(&s->unremoved, Job, node)) && (r = job_run(job, s->folder)) == 0;
+         free(job))
+        list_remove(&job->node);
+    bool is_replaced =
+        fstat(s->seal, &ours) == 0 &&
+        (ours.st_nlink == 0 ||
+         (fstat(s->folder, &ours) == 0 &&
+          (stat(s->path, &named) < 0 ? errno == ENOENT : named.st_ino != ours.st_ino)));
+    pthread_mutex_lock(&s->mutex);
+    s->is_replaced |= is_replaced;
+    s->error = r ?: s->error;
+}
+
 /* A sync is slow, so it waits for a quiet second, and gives way to each write. */
 static void *store_work(void *userdata) {
     Store *s = userdata;
+    struct timespec quiet_at = {0};
     bool quiet = false;
 
     fdatasync(s->seal);
     pthread_mutex_lock(&s->mutex);
     while (!s->closing || !list_empty(&s->jobs)) {
         Job *job = LIST_FIRST(&s->jobs, Job, node), *unsynced = LIST_FIRST(&s->unsynced, Job, node);
-        struct timespec until;
 
         if (job) {
             store_write_one(s, job);
             quiet = false;
+            clock_gettime(CLOCK_MONOTONIC, &quiet_at);
+            quiet_at.tv_sec++;
+        } else if (s->wants_look) {
+            store_look(s);
         } else if (!unsynced) {
             pthread_cond_wait(&s->wake, &s->mutex);
         } else if (quiet) {
             store_sync_one(s, unsynced);
         } else {
-            clock_gettime(CLOCK_MONOTONIC, &until);
-            until.tv_sec++;
-            quiet =
-                pthread_cond_clockwait(&s->wake, &s->mutex, CLOCK_MONOTONIC, &until) == ETIMEDOUT;
+
+            quiet = pthread_cond_clockwait(&s->wake, &s->mutex, CLOCK_MONOTONIC, &quiet_at) ==
+                    ETIMEDOUT;
         }
     }
+    store_look(s);
     pthread_mutex_unlock(&s->mutex);
     return NULL;
 }
@@ -167,6 +203,14 @@ static int store_start_thread(Store *s) {
     return r;
 }
 
+static int make_folders(char *path) {
+    for (char *slash = path; (slash = strchr(slash + 1, '/')); *slash = '/') {
+        *slash = '\0';
+        mkdir(path, 0700);
+    }
+    return mkdir(path, 0700) < 0 && errno != EEXIST ? -1 : 0;
+}
+
 int store_open(const char *path, Store **store) {
     CLEANUP(store_close) Store *s = malloc(sizeof *s);
 
@@ -179,7 +223,8 @@ int store_open(const char *path, Store **store) {
                  .wake = PTHREAD_COND_INITIALIZER};
     list_init(&s->jobs);
     list_init(&s->unsynced);
-    if (!s->path || (mkdir(path, 0700) < 0 && errno != EEXIST) ||
+    list_init(&s->unremoved);
+    if (!s->path || make_folders(s->path) < 0 ||
         (s->folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
         return -errno;
 
@@ -203,6 +248,8 @@ void store_close(Store **store) {
         store_seal(s, s->lost_urgent ? SEAL_BEHIND : SEAL_CLOSED);
     }
     LIST_FOREACH(Job, job, &s->unsynced, node)
+        free(job);
+    LIST_FOREACH(Job, job, &s->unremoved, node)
         free(job);
     fd_close(&s->seal);
     fd_close(&s->folder);
@@ -275,6 +322,13 @@ bool store_is_idle(Store *s) {
     return idle;
 }
 
+void store_look_again(Store *s) {
+    pthread_mutex_lock(&s->mutex);
+    s->wants_look = true;
+    pthread_cond_signal(&s->wake);
+    pthread_mutex_unlock(&s->mutex);
+}
+
 void store_forget_failures(Store *s) {
     pthread_mutex_lock(&s->mutex);
     s->lost_urgent = false;
@@ -284,7 +338,7 @@ void store_forget_failures(Store *s) {
 
 int store_take_error(Store *s) {
     pthread_mutex_lock(&s->mutex);
-    int error = s->error;
+    int error = s->is_replaced ? -ESTALE : s->error;
     s->error = 0;
     pthread_mutex_unlock(&s->mutex);
     return error;

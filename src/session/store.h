@@ -39,6 +39,12 @@ bool store_is_congested(Store *store);
 
 bool store_is_idle(Store *store);
 
+/*
+ * Has the thread try failed removals again, and see whether the folder is still the one of that
+ * name. If it is not, the next error is -ESTALE.
+ */
+void store_look_again(Store *store);
+
 /* To be called once every file has been written anew since a write failed. */
 void store_forget_failures(Store *store);
 

@@ -8,6 +8,21 @@ static void stream_on_abandoned(void *owner) {
     session_note_hang_up(s->session, s);
 }
 
+static void stream_on_revoked(void *owner) {
+    Stream *s = owner;
+    Session *session = s->session;
+
+    stream_hold(s);
+    LIST_FOREACH(PendingRequest, p, &session->pending.all, node)
+        if (p->stream == s && !p->is_initialize)
+            session->set->ops->request_lost(
+                p->owner,
+                &(Ending){
+                    .message =
+                        "Connection closed: the caller's token has expired or has been revoked"});
+    stream_release(s);
+}
+
 static void stream_take_number(Stream *s) {
     s->number = s->session->set->registry->last_stream += 2;
     s->number += s == s->session->output.main ? STREAM_NO_GET : STREAM_NO_CALLS;
@@ -37,6 +52,7 @@ static void stream_begin_events(void *owner) {
 
 void stream_take_exchange(Stream *s, Exchange *x) {
     static const ExchangeOps ops = {.abandoned = stream_on_abandoned,
+                                    .revoked = stream_on_revoked,
                                     .opened = stream_begin_events};
 
     s->exchange = x;

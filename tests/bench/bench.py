@@ -17,6 +17,8 @@ sys.path.insert(0, str(pathlib.Path(__file__).resolve().parent.parent))
 
 import loads  # noqa: E402
 from bridges import HERE, OURS, PEERS, floor, relay, start  # noqa: E402
+from fairness import fairness  # noqa: E402
+from growth import growth  # noqa: E402
 from harness.client import logins  # noqa: E402
 from harness.issuer import Issuer  # noqa: E402
 from harness.system import KIB, MIB  # noqa: E402
@@ -217,7 +219,7 @@ def spares(report, enter, options):
 PARTS = {
     part.__name__: part
     for part in (small, features, large, beside, progress, streams, hang_up, launches, spares,
-                 many_sessions, edge)
+                 many_sessions, edge, fairness, growth)
 }
 
 

@@ -1,13 +1,11 @@
 """Configuration files as people really save them, and the reports on those with mistakes."""
 import json
-import os
-import subprocess
 
 import psutil
 import pytest
 
 from harness.client import initialize
-from harness.system import DEADLINE, DEMO, RELAY
+from harness.system import DEMO
 
 PASTED = """// From a desktop client.
 {
@@ -18,22 +16,6 @@ PASTED = """// From a desktop client.
   },
 }
 """
-
-
-@pytest.fixture
-def check(folder):
-    def check(content, **env):
-        if isinstance(content, dict):
-            content = json.dumps(content)
-        if isinstance(content, str):
-            content = content.encode()
-        if content is not None:
-            (folder / "c.json").write_bytes(content)
-        return subprocess.run(
-            [RELAY, "check", "--config", "c.json" if content is not None else "."], cwd=folder,
-            env={**os.environ, **env}, capture_output=True, text=True, timeout=DEADLINE)
-
-    return check
 
 
 def one(**entry):
@@ -72,7 +54,7 @@ def test_a_pasted_file_loads_like_a_clean_one(check, content):
     ('"servers": {}', "c.json:1:10: invalid JSON: more text after the value; put { and }"),
     (" \n", "c.json: the file is empty"),
     ("[]", "c.json:1:1: the file must hold a JSON object"),
-    ('{"files": {"command": "cat"}}', 'c.json:1:1: there is no "mcpServers" object'),
+    ('{"files": {}}', 'c.json:1:1: there is no "mcpServers" object'),
     ('{"servers": {"s": {"command": "cat"},\n"s": {}}}', 'c.json:2:1: "s" is given twice'),
 ])
 def test_a_syntax_error_has_its_file_line_and_column(check, content, report):
@@ -85,7 +67,7 @@ def test_a_syntax_error_has_its_file_line_and_column(check, content, report):
     ({"env": {"PATH": "/nowhere"}}, 'command "cat" is not found in PATH=/nowhere'),
     ({"command": "/etc/passwd"}, 'command "/etc/passwd" cannot be run: Permission denied'),
     ({"command": ""}, "command is empty"),
-    ({"command": ["cat"]}, "command must be a string"),
+    ({"command": {}}, "command must be a string"),
     ({"command": "cat 'open"}, "command has a quote that is not closed"),
     ({"cwd": "/nowhere"}, "cwd /nowhere is not a folder"),
     ({"args": "-u"}, "args must be a list"),
@@ -157,15 +139,14 @@ def test_every_mistake_in_a_folder_is_reported_once(check, folder):
     assert (done.returncode, done.stdout) == (1, "not ok: 7 errors, 0 warnings\n")
 
 
-def test_other_clients_keys_and_entries_are_passed_over_with_a_warning(check):
+def test_other_clients_keys_are_passed_over_and_misspelt_ones_are_not(check):
     done = check({"inputs": [], "mcpServers": {
         "s": {"type": "stdio", "command": "cat", "autoApprove": [], "idle_timeout": 5, "evn": {}},
         "web": {"type": "http", "url": "https://example.com/${UNSET}"},
         "off": {"command": "${UNSET}", "disabled": True},
     }})
-    assert (done.returncode, done.stdout) == (0, "server s\nok: 1 server in 1 pool, 6 warnings\n")
-    for warning in ['"inputs" is ignored\n', '"type" is ignored\n', '"autoApprove" is ignored\n',
-                    'did you mean "idleTimeout"?', 'did you mean "env"?', 'server "web": skipped']:
+    assert (done.returncode, done.stdout) == (0, "server s\nok: 1 server in 1 pool, 3 warnings\n")
+    for warning in ['did you mean "idleTimeout"?', 'did you mean "env"?', 'server "web": skipped']:
         assert warning in done.stderr
 
 

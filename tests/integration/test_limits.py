@@ -34,8 +34,8 @@ def test_a_stateless_requests_capabilities(run):
 def test_headers(run):
     session = run().session()
     ping = request(1, "ping")
-    assert session.post(ping, {f"X-{n}": "x" * 7000 for n in range(4)}).status == 200
-    for headers in {"X": "x" * 8 * KIB}, {f"X-{n}": "x" * 7000 for n in range(5)}:
+    assert session.post(ping, {"X": "x" * 31 * KIB, "Y": "y" * 31 * KIB}).status == 200
+    for headers in {"X": "x" * 32 * KIB}, {f"X-{n}": "x" * 7000 for n in range(10)}:
         refused = session.post(ping, headers)
         assert refused.status == 400 and b"Too Large" in refused.body
 

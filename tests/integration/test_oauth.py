@@ -84,6 +84,12 @@ def public_key_as_secret(issuer):
     (lambda i: i.token(aud=None), "another audience"),
     (lambda i: i.token(aud="x\n" + AUDIENCE), "another audience"),
     (lambda i: i.token(iss=i.url + "2"), "another issuer"),
+    (lambda i: i.token(nonce="n"), "no access token"),
+    (lambda i: i.token(at_hash="h"), "no access token"),
+    (lambda i: i.token(typ="ID"), "no access token"),
+    (lambda i: i.token(token_use="id"), "no access token"),
+    (lambda i: i.token(events={"backchannel-logout": {}}), "no access token"),
+    (lambda i: i.token(kind="logout+jwt"), "no access token"),
     (lambda i: i.token(sub=None), "names no user"),
     (lambda i: forge({"alg": "none", "kid": "rsa"}, i.claims()), "not signed by"),
     (public_key_as_secret, "not signed by"),
@@ -156,3 +162,27 @@ def test_names_from_two_logins_are_two_users_unless_linked(serve, issuer, links,
 def test_a_glob_fits_the_names_of_one_login_only(serve, issuer):
     web = serve({**ONE, "allow": ["o*", "*-admin", "oauth:a*"]}, issuer.settings())
     assert [knock(web, issuer.token(sub=sub)).status for sub in ("x-admin", "ann")] == [403, 200]
+
+
+@pytest.mark.parametrize("claims", [
+    {"kind": "at+jwt"}, {"kind": "application/okta-internal-at+jwt"},
+    {"typ": "Bearer", "nonce": "n", "scope": "openid"},
+    {"groups": [f"CN=Group {n},OU=Groups,OU=Berlin,DC=corp,DC=example,DC=com" for n in range(200)]},
+], ids=["RFC 9068", "Okta", "Keycloak", "200 groups"])
+def test_access_tokens_of_real_shapes_are_accepted(serve, issuer, claims):
+    assert knock(serve(ONE, issuer.settings()), issuer.token(**claims)).status == 200
+
+
+def test_the_scopes_to_ask_for_may_differ_from_those_in_the_token(serve, issuer):
+    web = serve(ONE, issuer.settings(scopes="mcp", advertisedScopes="api://id/mcp"))
+    assert web.get(METADATA).json()["scopes_supported"] == ["api://id/mcp"]
+    assert 'scope="api://id/mcp"' in knock(web, issuer.token()).headers["WWW-Authenticate"]
+    assert knock(web, issuer.token(scp="mcp")).status == 200
+
+
+def test_metadata_may_be_redirected_and_a_new_key_may_have_an_old_id(serve, issuer):
+    issuer.redirects = True
+    web = serve(ONE, issuer.settings())
+    web.log.wait_for(f"keys of {issuer.url}: 1")
+    issuer.add_key("first", "ES256", publish=False)
+    assert knock(web, issuer.token()).status == 200

@@ -142,3 +142,12 @@ def test_a_listen_outlasts_idle_timeout_and_ends_with_an_error_to_make_room(serv
     assert listen.next_message()["method"] == "notifications/tools/list_changed"
     web.post("/one/mcp", initialize())
     assert "to make room" in listen.next_message()["error"]["message"]
+
+
+def test_word_of_a_task_that_has_ended_reaches_no_other_user(serve, stage):
+    ann, bob, server = share(serve, stage, {})
+    begin_task(ann, server)
+    ask_about_task(ann, server, "tasks/get", DONE)
+    call = bob.begin(tool_call(1))
+    server.send(notification("notifications/tasks/status", DONE), result(server.read()["id"], {}))
+    assert call.messages() == [result(1, {})]

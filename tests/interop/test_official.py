@@ -4,7 +4,8 @@ import subprocess
 
 import pytest
 
-from harness.system import RELAY, wait_until
+from harness.client import logins, tool_call
+from harness.system import RELAY, SOURCE, in_parallel, wait_until
 from node import BIN as SERVERS, fixture_server, node_version, start, steps
 
 each_client = pytest.mark.parametrize("client, path", [
@@ -44,6 +45,23 @@ def test_server_memory_from_a_pasted_file(serve, folder):
                    "env": {"MEMORY_FILE_PATH": str(folder / "memory")}})
     assert steps(*start("memory", "sdk", relay.url + "/one/mcp")) == ["state"]
     assert "nginx" in (folder / "memory").read_text()
+
+
+def test_the_manuals_settings_for_server_memory_lose_no_write_and_keep_users_apart(serve, folder):
+    example = (SOURCE / "docs/sessions.md").read_text().split("```json\n")[1].split("```")[0]
+    entry = json.loads(example)["mcpServers"]["memory"]
+    relay = serve({**entry, "command": str(SERVERS / "mcp-server-memory"), "args": []},
+                  logins("ann", "bob"), env={"HOME": str(folder)})
+
+    def write(n):
+        entity = {"name": f"e{n}", "entityType": "t", "observations": []}
+        assert "result" in sessions[n % 4].post(
+            tool_call(n, "create_entities", entities=[entity])).messages()[-1]
+
+    sessions = [relay.user(name).session() for name in ("ann", "ann", "ann", "bob")]
+    in_parallel(write, range(40))
+    assert [len((folder / f"memory-{name}.jsonl").read_text().splitlines())
+            for name in ("ann", "bob")] == [30, 10]
 
 
 @each_client

@@ -3,6 +3,10 @@ import collections
 import contextlib
 import time
 
+# In seconds. The benchmark holds a bystander to far less, on a machine that is otherwise quiet.
+BYSTANDERS_PATIENCE = 2
+RECOVERY = 1.5
+
 
 class Call:
     def __init__(self, n, steps):
@@ -17,6 +21,7 @@ class Checker:
         self.n_calls = self.n_resumed = 0
         self.answered, self.refused = set(), set()
         self.n_excuses = self.excused_until = 0
+        self.n_disturbances = self.disturbed_until = self.n_bystanders_calls = self.worst_delay = 0
 
     def violate(self, promise, detail):
         self.violations[promise].append(detail)
@@ -33,6 +38,25 @@ class Checker:
         self.n_excuses -= 1
         # A client may take a moment to see that the connection that it has kept is gone.
         self.excused_until = time.monotonic() + 1
+
+    @contextlib.contextmanager
+    def disturbing(self, is_in_everyones_path):
+        """Around a fault. Only one of nginx, the front or its own pool may reach the bystander."""
+        self.n_disturbances += is_in_everyones_path
+        try:
+            yield
+        finally:
+            self.n_disturbances -= is_in_everyones_path
+            if is_in_everyones_path:
+                self.disturbed_until = time.monotonic() + RECOVERY
+
+    def take_bystanders(self, call):
+        if self.n_disturbances or call.began < self.disturbed_until:
+            return
+        self.n_bystanders_calls += 1
+        self.worst_delay = max(self.worst_delay, delay := time.monotonic() - call.began)
+        if call.n not in self.answered or delay > BYSTANDERS_PATIENCE:
+            self.violate("bystander", f"call {call.n} has failed, or has taken {delay:.1f} s")
 
     def take(self, calls, message):
         """`calls` are one client's, by id. Every client uses the same ids."""
@@ -98,5 +122,7 @@ class Checker:
             self.violate("service", "a tenth of the calls have failed")
         if self.outcomes["error: Request timed out"] > n_faults:
             self.violate("service", "more calls have timed out than there were faults")
+        if self.n_bystanders_calls == 0:
+            self.violate("service", "the bystander was never watched")
         if self.n_resumed == 0:
             self.violate("service", "no stream was resumed")

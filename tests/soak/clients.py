@@ -217,3 +217,18 @@ class Stateless(Client):
             was_cut = await self.read_response()
             if not self.call.is_answered:
                 self.checker.lose(self.call, "its stream has ended", was_cut)
+
+
+class Bystander(Stateless):
+    """It makes small calls to a server that is left alone, so each must be answered, and soon."""
+
+    def _next_request(self):
+        self.suffering = None
+        self.last_id += 1
+        self.call = self.checker.new_call(0)
+        self.calls = {self.last_id: self.call}
+        return tool_call(self.last_id, token=self.last_id, n=self.call.n, steps=0, size=0, pause=0)
+
+    async def _turn(self):
+        await super()._turn()
+        self.checker.take_bystanders(self.call)

@@ -2,6 +2,7 @@
 import asyncio
 import collections
 import contextlib
+import shutil
 import signal
 
 import psutil
@@ -12,7 +13,11 @@ from harness.system import RELAY, wait_for_exit
 # This pool is never replaced, so that it has the whole time to leak.
 STEADY_POOL = "steady"
 
-SIGNALS = {"kill": signal.SIGKILL, "end": signal.SIGTERM, "stop": signal.SIGSTOP}
+# No fault is aimed at this server of the steady pool, or at its client.
+BYSTANDER = "bystander"
+
+SIGNALS = {"kill": signal.SIGKILL, "end": signal.SIGTERM, "stop": signal.SIGSTOP,
+           "flood": signal.SIGUSR1, "wedge": signal.SIGUSR2}
 
 
 class Faults:
@@ -26,14 +31,18 @@ class Faults:
         mark = {"server": "soak/server.py", "keeper": "mcp-relay-keeper", "pool": "/mcp-relay-pool",
                 "front": "/mcp-relay-fcgi", "worker": "nginx: worker"}[part]
         spared = f"--name {STEADY_POOL}" if verb != "stop" else "\0"
-        return [p for p in everyone if mark in title(p) and spared not in title(p)]
+        return [p for p in everyone if mark in title(p) and spared not in title(p)
+                and BYSTANDER not in title(p)]
 
     async def _signal(self, verb, part, dice):
         if not (victims := self._victims(part, verb)):
             return False
         victim = victims[int(dice * len(victims))]
-        with contextlib.suppress(psutil.NoSuchProcess):
+        is_in_everyones_path = part in ("front", "worker") or STEADY_POOL in title(victim)
+        with contextlib.suppress(psutil.NoSuchProcess), self.checker.disturbing(is_in_everyones_path):
             victim.send_signal(SIGNALS[verb])
+            if verb == "end" and part == "front":
+                await asyncio.to_thread(wait_for_exit, victim.pid)
             if verb == "stop":
                 # For a server, that can be longer than its requestTimeout.
                 await asyncio.sleep(dice * (7 if part in ("server", "keeper") else 1.5))
@@ -60,11 +69,15 @@ class Faults:
             happened = await self._signal(verb, part, dice)
         elif part == "reader":
             client.mishap = verb
+        elif part == "state":
+            arguments = self._victims("pool", "stop")[0].cmdline()
+            shutil.rmtree(arguments[arguments.index("--state") + 1], ignore_errors=True)
         elif part == "nginx":
             # Under `run`, an old worker has 2 s for its streams.
             workers = self.relay.nginx.children()
             self.relay.nginx.send_signal(signal.SIGHUP)
-            await self._excuse_until_gone(*workers)
+            with self.checker.disturbing(True):
+                await self._excuse_until_gone(*workers)
         elif verb == "reload":
             self.write_config(changed=client.server, value=str(dice))
             happened = await self._operate("reload")
@@ -73,7 +86,8 @@ class Faults:
         self.counts[f"{verb} {part}"] += happened
 
     def _deck(self, may_replace_daemons):
-        deck = [(verb, part) for verb in SIGNALS for part in ("server", "keeper")]
+        deck = [(verb, part) for verb in ("kill", "end", "stop") for part in ("server", "keeper")]
+        deck += [("flood", "server"), ("wedge", "server"), ("remove", "state")]
         deck += [("stop", "pool"), ("stop", "front"), ("stop", "worker"), ("kill", "worker"),
                  ("reload", "nginx"), ("reload", "configuration"), ("restart", "server"),
                  ("stall", "reader"), ("cut", "reader")]

@@ -1,18 +1,21 @@
-"""Usage: server.py ERA LEDGER [FAULTY]
+"""Usage: server.py ERA LEDGER LABEL
 
 A stdio server whose one tool writes its call's number to the ledger, reports progress, and returns
-the number. With FAULTY it does, now and then, what the relay must never do.
+the number. With the label "faulty" it does, now and then, what the relay must never do. SIGUSR1
+makes it flood the relay, and SIGUSR2 stop for good.
 """
 import heapq
 import json
 import os
 import select
+import signal
 import sys
 import time
 
-era, ledger_path, *faulty = sys.argv[1:]
+era, ledger_path, label = sys.argv[1:]
+faulty = label == "faulty"
 ledger = os.open(ledger_path, os.O_WRONLY | os.O_APPEND)
-due, cancelled = [], set()
+due, cancelled, floods = [], set(), []
 
 
 def send(**message):
@@ -56,6 +59,22 @@ def take(method=None, id=None, params=None, **_):
         send(id=id, error={"code": -32601, "message": "Method not found"})
 
 
+def flood(_number, _frame):
+    """Done from the main loop, so that no line is cut in two."""
+    floods.append(True)
+
+
+def wedge(_number, _frame):
+    while True:
+        time.sleep(60)
+
+
+def make_noise():
+    for n in range(2000):
+        send(method="notifications/tools/list_changed")
+        sys.stderr.write(f"noise {n}\n")
+
+
 def leave_a_descendant():
     """It is in a session of its own, and does not end with the server."""
     if os.fork() == 0:
@@ -66,6 +85,8 @@ def leave_a_descendant():
 
 def main():
     leave_a_descendant()
+    signal.signal(signal.SIGUSR1, flood)
+    signal.signal(signal.SIGUSR2, wedge)
     unread = b""
     while True:
         if select.select([0], [], [], max(due[0][0] - time.monotonic(), 0) if due else None)[0]:
@@ -76,6 +97,8 @@ def main():
                 take(**json.loads(line))
         while due and due[0][0] <= time.monotonic():
             advance(*heapq.heappop(due)[1:])
+        if floods and floods.pop():
+            make_noise()
         sys.stdout.flush()
 
 

@@ -21,8 +21,8 @@ HERE = pathlib.Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE.parent))
 
 from checker import Checker  # noqa: E402
-from clients import Broadcast, Sse, Stateless, Streamable  # noqa: E402
-from faults import STEADY_POOL, Faults  # noqa: E402
+from clients import Broadcast, Bystander, Sse, Stateless, Streamable  # noqa: E402
+from faults import BYSTANDER, STEADY_POOL, Faults  # noqa: E402
 from harness.client import logins  # noqa: E402
 from harness.relay import Relay, title  # noqa: E402
 from harness.system import DEADLINE, IS_SANITIZED, MIB, wait_until  # noqa: E402
@@ -32,7 +32,7 @@ SERVERS = {
     "rough": {"own": ("session", "legacy"), "users": ("user", "modern"),
               "all": ("shared", "both"), "radio": ("broadcast", "legacy")},
     STEADY_POOL: {"own2": ("session", "both"), "users2": ("user", "legacy"),
-                  "all2": ("shared", "modern")},
+                  "all2": ("shared", "modern"), BYSTANDER: ("shared", "modern")},
 }
 
 # What malloc may keep in each daemon, beyond what that began with.
@@ -58,7 +58,7 @@ class Soak:
             draft.write_text(json.dumps({"defaults": defaults, "mcpServers": {name: {
                 "command": sys.executable, "scope": scope, "warm": int(name == "own2"),
                 "args": ["-IS", str(HERE / "server.py"), era, str(self.ledger),
-                         *["faulty"] * self.options.plant],
+                         "faulty" if self.options.plant else name],
                 "env": {"CHANGE": self.values.get(name, "")},
             } for name, (scope, era) in servers.items()}}))
             draft.rename(self.folder / f"pools/{pool}.json")
@@ -67,7 +67,7 @@ class Soak:
         return [
             kind(self.checker, random.Random(f"{self.options.seed} {name} {user} {kind.__name__}"),
                  self.relay.port, user, name)
-            for servers in SERVERS.values() for name, (scope, _) in servers.items()
+            for servers in SERVERS.values() for name, (scope, _) in servers.items() if name != BYSTANDER
             for kind in ([Broadcast] if scope == "broadcast" else [Streamable, Sse, Stateless])
             for user in USERS]
 
@@ -141,7 +141,9 @@ class Soak:
         faults = Faults(self.relay, self.checker, clients, random.Random(self.options.seed),
                         self.write_config)
         async with asyncio.TaskGroup() as group:
-            for client in clients:
+            bystander = Bystander(self.checker, random.Random(0), self.relay.port, USERS[0],
+                                  BYSTANDER)
+            for client in *clients, bystander:
                 group.create_task(client.run(stopping, self.options.patience))
             await (self.plant_in_the_relay() if self.options.plant
                    else faults.run(self.options.minutes * 60, self.options.interval))
@@ -162,6 +164,8 @@ class Soak:
               f" and {self.checker.n_resumed:,} resumed streams in {minutes:.1f} minutes")
         for name, count in [*self.checker.outcomes.most_common(), *sorted(faults.items())]:
             print(f"{count:>12,}  {name}")
+        print(f"{self.checker.n_bystanders_calls:>12,}  calls of the bystander, the slowest in "
+              f"{self.checker.worst_delay:.2f} s")
         for key in before:
             print(f"{before[key]:>12,} -> {after[key]:<12,}{key}")
         self.checker.check_service(faults.total())

@@ -23,7 +23,7 @@ static struct {
 
 static void begin_with(Sharing sharing, bool stateless) {
     static const BackendOps ops = {fake_server_write, fake_server_unread, fake_server_ignore,
-                                   fake_server_ignore};
+                                   fake_server_ignore, NULL};
 
     w.log = (LogSource){.name = "s"};
     w.terms.max_message_size = MIB;

@@ -4,6 +4,7 @@
 
 #include "base/daemon.h"
 #include "base/path.h"
+#include "config/settings.h"
 #include "control/control.h"
 #include "front/transport/front.h"
 
@@ -72,6 +73,11 @@ static const char *command_reload(void *daemon, json_object *request, json_objec
         front_config_read(&document, document.root, &config);
     if (report.n_errors > 0)
         return "the file is refused, and the old configuration stays";
+
+    AUTO_BUFFER Buffer changed = {0};
+    settings_write_changed(&changed, front->config->digests, config.digests);
+    if (changed.size > 0)
+        log_info("the front has other settings: %s", buffer_string(&changed));
 
     FrontConfig old = *front->config;
     *front->config = config;

@@ -39,6 +39,10 @@ static void write_metadata_url(Buffer *out, const FrontConfig *config, const Hea
     buffer_append(out, is_message ? SLICE("/sse") : SLICE(""));
 }
 
+static char **advertised_scopes(const OauthConfig *oauth) {
+    return oauth->advertised_scopes ?: oauth->scopes;
+}
+
 static void challenge(Request *r, const FrontConfig *config, HttpStatus status, const char *error,
                       Slice more_scopes, const char *why) {
     const OauthConfig *oauth = &config->auth.oauth;
@@ -52,7 +56,7 @@ static void challenge(Request *r, const FrontConfig *config, HttpStatus status, 
         write_metadata_url(&header, config, request_head(r));
         buffer_append_char(&header, '"');
     }
-    for (char **scope = oauth->scopes; scope && *scope; scope++)
+    for (char **scope = advertised_scopes(oauth); scope && *scope; scope++)
         buffer_printf(&scopes, "%s ", *scope);
     buffer_append(&scopes, more_scopes);
     if (scopes.size > 0)
@@ -120,8 +124,9 @@ void challenge_serve_probe(Request *r, const FrontConfig *config) {
                 json_object_new_string(oauth->issuer));
     json_append(json_add_array(metadata, "bearer_methods_supported"),
                 json_object_new_string("header"));
-    json_object *scopes = oauth->scopes ? json_add_array(metadata, "scopes_supported") : NULL;
-    for (char **scope = oauth->scopes; scope && *scope; scope++)
+    json_object *scopes =
+        advertised_scopes(oauth) ? json_add_array(metadata, "scopes_supported") : NULL;
+    for (char **scope = advertised_scopes(oauth); scope && *scope; scope++)
         json_append(scopes, json_object_new_string(*scope));
     json_write(&body, metadata);
     request_reply_json(r, HTTP_OK, buffer_slice(&body));

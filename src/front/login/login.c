@@ -152,7 +152,9 @@ static void refuse(const Logins *l, Request *r, const Login *login) {
                        "Unavailable: the relay has not been able to fetch the issuer's keys");
         return;
     }
-    log_limited("refused a request from \"%.*s\" (auth): %s",
+    log_limited("refused a request %s%.*s%sfrom \"%.*s\" (auth): %s",
+                login->user.size > 0 ? "by " : "", SLICE_ARGS(login->user),
+                login->user.size > 0 ? " " : "",
                 SLICE_ARGS(slice_head(request_head(r)->remote_address, 64)),
                 login->verdict == LOGIN_MISSING ? "it has no credentials" : login->why);
     if (login->verdict == LOGIN_LACKS_SCOPE)
@@ -219,6 +221,18 @@ static void logins_on_keys(KeyRing *ring, bool changed) {
     l->ops->keys_fetched(l->owner);
 }
 
+/* Those that the index does not have. */
+static void log_tokens(const Logins *l, const Tokens *tokens, const char *event) {
+    static LogLimit limit;
+    DigestText hash;
+
+    for (const Token *t = tokens->all; t && t < tokens->all + tokens->count; t++)
+        if (!find_token(l, &t->digest) && log_limit_allows(&limit, 1000, "tokens"))
+            log_entry(LOG_INFO, (LogField[]){{"MCP_USER", slice_of(t->user)}, {0}},
+                      "token %.8s of %s is %s", digest_format(&t->digest, &hash).data, t->user,
+                      event);
+}
+
 static void logins_update_tokens(Logins *l) {
     const Tokens *both[] = {&l->config->auth.tokens, &l->file};
 
@@ -242,10 +256,14 @@ void logins_reconfigure(Logins *l) {
 }
 
 void logins_set_tokens(Logins *l, Tokens *tokens) {
-    tokens_clear(&l->file);
+    CLEANUP(tokens_clear) Tokens old = l->file;
+
+    if (l->index)
+        log_tokens(l, tokens, "added");
     l->file = *tokens;
     *tokens = (Tokens){0};
     logins_update_tokens(l);
+    log_tokens(l, &old, "revoked");
 }
 
 int logins_new(const FrontConfig *config, const char *keys_socket, const LoginOps *ops, void *owner,

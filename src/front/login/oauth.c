@@ -61,11 +61,12 @@ static OauthResult check_signature(Slice token, const Jwt *jwt, const JwkSet *ke
     case JWK_VALID:
         return (OauthResult){OAUTH_VALID, NULL, NULL};
     case JWK_BAD_ALGORITHM:
-        return invalid("the token is not signed by RS256, PS256, ES256 or EdDSA");
+        return invalid("the token is not signed by RSA, ECDSA or EdDSA");
     case JWK_UNKNOWN_KEY:
         return (OauthResult){OAUTH_UNKNOWN_KEY, "the token is signed by an unknown key", NULL};
     default:
-        return invalid("the token's signature is wrong");
+        /* Some issuers give a new key the id of the old one. */
+        return (OauthResult){OAUTH_UNKNOWN_KEY, "the token's signature is wrong", NULL};
     }
 }
 
@@ -79,6 +80,8 @@ static OauthResult read_claims(Grants *grants, const OauthConfig *config, const 
                      : json_string_content(value, storage, sizeof storage);
     Slice verified = jwt_claim(jwt, "email_verified");
 
+    if (jwt_is_for_another_purpose(jwt))
+        return invalid("the token is an ID token or the like, and no access token");
     if (name.size == 0 || !text_is_printable(name))
         return invalid("the token names no user (auth.oauth.userClaim)");
     if (strcmp(config->user_claim, "email") == 0 &&
@@ -93,6 +96,9 @@ static OauthResult read_claims(Grants *grants, const OauthConfig *config, const 
     if (config->groups_claim)
         jwt_write_lines(&claims, CLAIM_GROUP, jwt_claim(jwt, config->groups_claim), false);
     jwt_write_lines(&audiences, "", jwt_claim(jwt, "aud"), false);
+
+    if (claims.size > UINT16_MAX)
+        return invalid("the token has too many groups and scopes: they may take 64 KiB");
 
     Grant draft = {.digest = *digest,
                    .not_before = jwt_time(jwt, "nbf", 0, INT64_MAX),

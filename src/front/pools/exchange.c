@@ -49,6 +49,7 @@ void exchange_detach(Exchange *x) {
         return;
     table_remove(&x->link->exchanges, &x->entry);
     list_remove(&x->node);
+    x->link->unsent -= x->sender.backlog.size;
     queue_clear(&x->sender.backlog);
     x->link = NULL;
 }
@@ -138,6 +139,7 @@ static void exchange_send(Exchange *x, PoolLink *link, const LinkOpen *open, con
         Rope rope = envelope_rope(body);
 
         link_send_message(&x->sender, &link->channel.output, header_for(x, LINK_DATA), &rope);
+        link->unsent += x->sender.backlog.size;
     }
     channel_flush(&link->channel);
 }
@@ -243,6 +245,18 @@ void exchange_conclude(Exchange *x, const char *message) {
     }
     response_complete(r);
     request_finish(r);
+}
+
+void exchange_revoke(Exchange *x, const char *cause) {
+    LinkHeader header = header_for(x, LINK_CLOSE);
+
+    header.value = LINK_REVOKED;
+    if (x->link) {
+        link_write(&x->link->channel.output, header, SLICE_NONE);
+        channel_flush(&x->link->channel);
+        exchange_detach(x);
+    }
+    exchange_fail(x, cause);
 }
 
 void exchange_fail(Exchange *x, const char *cause) {

@@ -27,8 +27,11 @@ Exchange *exchange_open(Request *r, PoolLink *link, const ExchangeStart *start);
 /* To be called when its request is freed. Tells the pool, if that still has work for it. */
 void exchange_free(Exchange **exchange);
 
-/* Ends the request, because the pool, the front or the login is going away. */
+/* Ends the request, because the pool or the front is going away. */
 void exchange_fail(Exchange *x, const char *cause);
+
+/* The same for the caller's login. Its calls are cancelled too. */
+void exchange_revoke(Exchange *x, const char *cause);
 
 /*
  * For a front that stops: closes the GET streams and listens, which no call depends on. A session

@@ -180,7 +180,9 @@ int exchange_on_frame(Exchange *x, const LinkFrame *frame) {
     case LINK_DATA:
         return on_data(x, frame);
     case LINK_CREDIT:
+        x->link->unsent -= x->sender.backlog.size;
         link_sender_credit(&x->sender, &x->link->channel.output, header->value);
+        x->link->unsent += x->sender.backlog.size;
         channel_flush(&x->link->channel);
         return 0;
     case LINK_SESSION:

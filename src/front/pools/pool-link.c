@@ -7,12 +7,14 @@
 
 #define SCAN_INTERVAL SECOND
 #define LEARNING_TIME (5 * SECOND)
+#define NEW_TIME (250 * MSEC)
 #define RETRY_FIRST (100 * MSEC)
 #define RETRY_MAX (2 * SECOND)
 
 static void pool_link_enter(PoolLink *link, PoolState state) {
     link->state = state;
-    link->first_try &= state == POOL_LEARNING;
+    link->is_new &= state == POOL_LEARNING;
+
     link->links->ops->state_changed(link->links->owner);
 }
 
@@ -124,7 +126,7 @@ static void pool_link_connect(PoolLink *link) {
         return;
     }
     pool_link_enter(link, POOL_LEARNING);
-    alarm_set(&link->alarm, LEARNING_TIME);
+    alarm_set(&link->alarm, link->is_new ? NEW_TIME : LEARNING_TIME);
 }
 
 static void pool_link_free(PoolLink *link) {
@@ -146,6 +148,10 @@ static void pool_link_on_alarm(Alarm *alarm) {
     } else if (link->state == POOL_GONE) {
         log_info("pool %s has been removed", link->name);
         pool_link_free(link);
+    } else if (link->is_new) {
+        link->is_new = false;
+        pool_link_enter(link, POOL_LEARNING);
+        alarm_set(alarm, LEARNING_TIME - NEW_TIME);
     } else {
         pool_link_complain(link, "it does not answer");
         pool_link_enter(link, POOL_SILENT);
@@ -162,7 +168,8 @@ static bool pool_link_add(PoolLinks *links, const char *name) {
         return false;
 
     link->links = links;
-    link->first_try = true;
+    link->is_new = true;
+
     list_init(&link->node);
     list_init(&link->all);
     channel_init(&link->channel, &ops);
@@ -233,6 +240,14 @@ PoolLinkCounts pool_links_count(const PoolLinks *links) {
         counts.exchanges += link->exchanges.count;
     }
     return counts;
+}
+
+/* No pool may hold more than is still free, so that some memory is always left for the others. */
+bool pool_link_is_full(const PoolLink *link) {
+    size_t budget = terms_memory_budget(link->links->terms), used = buffer_memory_in_use();
+
+    return used > budget / 2 &&
+           link->unsent + link->channel.output.size > MAX(budget - MIN(used, budget), budget / 4);
 }
 
 bool pool_link_knows_users(const PoolLink *link) {

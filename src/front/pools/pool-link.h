@@ -34,5 +34,8 @@ typedef struct PoolLinkCounts {
 
 PoolLinkCounts pool_links_count(const PoolLinks *links);
 
+/* Whether so much waits for the pool to read it that it must not be given more. */
+bool pool_link_is_full(const PoolLink *link);
+
 /* Whether the pool is new enough to be told who calls. */
 bool pool_link_knows_users(const PoolLink *link);

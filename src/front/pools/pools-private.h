@@ -32,7 +32,8 @@ struct PoolLink {
     char *name;
     PoolState state;
     uint32_t version; /* that the pool speaks */
-    bool first_try;
+
+    bool is_new; /* all requests wait a moment for it, since it may claim a name that another has */
     bool complained; /* about this outage */
     Backoff backoff;
     Alarm alarm;
@@ -43,6 +44,7 @@ struct PoolLink {
     Table exchanges;
     List all; /* the same exchanges */
     uint32_t last_number;
+    size_t unsent; /* what its exchanges have yet to send */
 };
 
 /* A request that the response has yet to answer. */

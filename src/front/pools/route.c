@@ -7,7 +7,7 @@ typedef struct Survey {
     Route named, by_default;
     size_t n_servers;
     bool fits_without_name;
-    bool any_ready, any_unready, any_learning, any_first_try;
+    bool any_ready, any_unready, any_learning, any_is_new;
 } Survey;
 
 static bool find_endpoint(const CatalogEntry *server, Slice path, Endpoint *endpoint) {
@@ -41,7 +41,8 @@ static Survey survey(PoolLinks *links, Slice path) {
         s.any_ready |= link->state == POOL_READY;
         s.any_unready |= link->state != POOL_READY;
         s.any_learning |= link->state == POOL_LEARNING;
-        s.any_first_try |= link->first_try;
+        s.any_is_new |= link->is_new;
+
         for (size_t i = 0; i < link->catalog.n_entries; i++)
             survey_server(&s, link, &link->catalog.entries[i], path);
     }
@@ -67,7 +68,8 @@ RouteResult route_find(PoolLinks *links, Slice path, Route *route) {
     Survey s = survey(links, path);
 
     *route = s.named.server ? s.named : s.by_default;
-    if (s.any_first_try)
+
+    if (s.any_is_new)
         return ROUTE_WAIT;
     if (!route->server) {
         if (pool_links_discover(links))

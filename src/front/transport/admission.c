@@ -100,8 +100,11 @@ static void check_again(Request *http) {
         login_still_holds(r->front->logins, r->head, &r->identity,
                           !r->is_get_stream && !r->is_listen))
         return;
+    /* A stream that has only outlived its token may be resumed with the next. */
     if (r->exchange)
-        exchange_fail(r->exchange, "the caller's token has expired or has been revoked");
+        (login_still_holds(r->front->logins, r->head, &r->identity, true)
+             ? exchange_fail
+             : exchange_revoke)(r->exchange, "the caller's token has expired or has been revoked");
     else
         challenge_for_login(http, r->front->config, true,
                             "the token has expired or has been revoked");

@@ -13,6 +13,8 @@
 
 #define UNREACHABLE "Unavailable: the relay cannot reach a pool of servers"
 
+#define BACKED_UP "Unavailable: too many large messages wait for this server's pool"
+
 static const char *const allowed_methods[] = {
     [ENDPOINT_MCP] = "GET, POST, DELETE, HEAD, OPTIONS",
     [ENDPOINT_SSE] = "GET, POST, DELETE, HEAD, OPTIONS",
@@ -130,6 +132,8 @@ static void forward(McpRequest *r, const Route *route, LinkOperation operation, 
     if (headers.failed || headers.size > LINK_FIELD_MAX)
         request_refuse(r->http, HTTP_BAD_REQUEST,
                        "Bad request: the Mcp-Param- headers are too large");
+    else if (link_operation_has_body(operation) && pool_link_is_full(route->link))
+        request_refuse(r->http, HTTP_UNAVAILABLE, BACKED_UP);
     else if (open.user.size > 0 && !pool_link_knows_users(route->link))
         request_refuse(
             r->http, HTTP_UNAVAILABLE,
@@ -310,7 +314,11 @@ void serve(McpRequest *r) {
         serve_route(r, &route);
         break;
     case ROUTE_WAIT:
-        list_append(&front->awaiting_pools, &r->node);
+        if (request_body(r->http) &&
+            buffer_memory_in_use() > terms_memory_budget(&front->terms) / 2)
+            request_refuse(r->http, HTTP_UNAVAILABLE, BACKED_UP);
+        else
+            list_append(&front->awaiting_pools, &r->node);
         break;
     case ROUTE_UNREACHABLE:
         /* A pool that is stopped after a drain can no longer say that itself. */

@@ -9,11 +9,15 @@
 
 #define TOOL_NAME_MAX 512
 
-bool access_allows(const AccessConfig *access, const Caller *caller) {
+static const char *allowed_by(const AccessConfig *access, const Caller *caller) {
     for (char **pattern = access->allow; pattern && *pattern; pattern++)
         if (user_fits(*pattern, caller->user, caller->claims))
-            return true;
-    return !access->only_allowed;
+            return *pattern;
+    return NULL;
+}
+
+bool access_allows(const AccessConfig *access, const Caller *caller) {
+    return !access->only_allowed || allowed_by(access, caller);
 }
 
 void access_write_scopes(Buffer *out, const AccessConfig *access) {
@@ -32,11 +36,11 @@ static const UserRule *rule_for(const AccessConfig *access, const Caller *caller
     return NULL;
 }
 
-static bool any_fits(char *const *globs, const char *name, int flags) {
+static const char *any_fits(char *const *globs, const char *name, int flags) {
     for (; globs && *globs; globs++)
         if (fnmatch(*globs, name, FNM_NOESCAPE | flags) == 0)
-            return true;
-    return false;
+            return *globs;
+    return NULL;
 }
 
 /* As it is, and as a careless server might take it: with no spaces at its ends, and in any case. */
@@ -114,6 +118,69 @@ void access_filter_tools(const AccessConfig *access, const Caller *caller, Splic
         write_allowed(splice_replace(s, tools), access, rule, tools);
     /* The client might read the list that we have not. */
     s->text.failed |= ambiguous;
+}
+
+static bool rules_equal(const ToolRules *a, const ToolRules *b) {
+    return a->only_allowed == b->only_allowed && strv_equal(a->allow, b->allow) &&
+           strv_equal(a->deny, b->deny);
+}
+
+bool access_gives_same_tools(const AccessConfig *a, const AccessConfig *b, const Caller *caller) {
+    const UserRule none = {0}, *first = rule_for(a, caller) ?: &none,
+                   *second = rule_for(b, caller) ?: &none;
+
+    return rules_equal(&a->tools, &b->tools) && rules_equal(&first->tools, &second->tools);
+}
+
+void access_explain_server(const AccessConfig *access, const Caller *caller, json_object *out) {
+    const char *pattern = allowed_by(access, caller);
+    const UserRule *rule = rule_for(access, caller);
+    AUTO_BUFFER Buffer text = {0};
+
+    if (pattern)
+        buffer_printf(&text, "allow has \"%s\"", pattern);
+    else
+        buffer_printf(&text, "%s",
+                      access->only_allowed ? "nothing in allow fits" : "there is no allow");
+    json_put_bool(out, "allowed", access_allows(access, caller));
+    json_put_text(out, "rule", buffer_slice(&text));
+    if (rule)
+        json_put_text(out, "usersEntry", slice_of(rule->pattern));
+}
+
+/* Replaces the text if these rules say anything of the tool. `where` is the path to them. */
+static bool explain_rules(Buffer *text, const char *where, const ToolRules *rules,
+                          const ToolName *name) {
+    const char *allow = any_fits(rules->allow, name->exact, 0);
+    const char *deny = any_fits(rules->deny, name->exact, FNM_CASEFOLD)
+                           ?: any_fits(rules->deny, name->loose, FNM_CASEFOLD);
+
+    if (deny || rules->only_allowed)
+        buffer_reset(text);
+    if (deny || allow)
+        buffer_printf(text, "%stools.%s has \"%s\"", where, deny ? "deny" : "allow", deny ?: allow);
+    else if (rules->only_allowed)
+        buffer_printf(text, "nothing in %stools.allow fits", where);
+    return rules_allow(rules, name);
+}
+
+void access_explain_tool(const AccessConfig *access, const Caller *caller, const char *tool,
+                         json_object *out) {
+    const UserRule *rule = rule_for(access, caller);
+    AUTO_BUFFER Buffer value = {0}, where = {0}, text = {0};
+    ToolName name;
+
+    json_write_string(&value, tool);
+    buffer_printf(&text, "nothing limits it");
+    if (rule)
+        buffer_printf(&where, "users.\"%s\".", rule->pattern);
+    if (tool_name_read(buffer_slice(&value), &name) &&
+        explain_rules(&text, "", &access->tools, &name) && rule)
+        explain_rules(&text, buffer_string(&where), &rule->tools, &name);
+    json_put_text(out, "name", slice_of(tool));
+    json_put_bool(out, "allowed",
+                  !restricts(access, rule) || allows_tool(access, rule, buffer_slice(&value)));
+    json_put_text(out, "rule", buffer_slice(&text));
 }
 
 void access_keep_private(const AccessConfig *access, Splice *s) {

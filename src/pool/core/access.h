@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/digest.h"
+#include "base/json.h"
 #include "config/access-config.h"
 #include "protocol/mcp/splice.h"
 #include "protocol/token/user.h"
@@ -18,6 +19,14 @@ bool access_allows_request(const AccessConfig *access, const Caller *caller,
 
 /* Takes the tools that the caller may not use out of a reply to tools/list. */
 void access_filter_tools(const AccessConfig *access, const Caller *caller, Splice *s);
+
+/* Whether the same rules on tools apply to the caller under both. */
+bool access_gives_same_tools(const AccessConfig *a, const AccessConfig *b, const Caller *caller);
+
+/* Each fills in "allowed", and in "rule" the setting that decides it. */
+void access_explain_server(const AccessConfig *access, const Caller *caller, json_object *out);
+void access_explain_tool(const AccessConfig *access, const Caller *caller, const char *tool,
+                         json_object *out);
 
 /* Keeps shared caches from passing one caller's result on to another. */
 void access_keep_private(const AccessConfig *access, Splice *s);

@@ -29,14 +29,16 @@ Account *account_ref(Account *account) {
     return account;
 }
 
-static Account *accounts_find_or_add(Accounts *accounts, const Digest *key) {
+static Account *accounts_find_or_add(Accounts *accounts, const Digest *key, Slice user) {
     Account *account = TABLE_FIND(&accounts->by_user, digest_key(key), Account, entry);
 
     if (account && digest_equal(&account->key, key))
         return account_ref(account);
-    if (!(account = malloc(sizeof *account)))
+    if (!(account = malloc(sizeof *account + user.size + 1)))
         return NULL;
     *account = (Account){.accounts = accounts, .key = *key, .references = 1};
+    slice_copy_to(account->user, user);
+    account->user[user.size] = '\0';
     timer_init(&account->recent);
     table_insert(&accounts->by_user, &account->entry, digest_key(key));
     return account;
@@ -44,10 +46,10 @@ static Account *accounts_find_or_add(Accounts *accounts, const Digest *key) {
 
 Account *account_get(Accounts *accounts, Slice user) {
     Digest key = digest_of(user);
-    Account *account = accounts_find_or_add(accounts, &key);
+    Account *account = accounts_find_or_add(accounts, &key, user);
 
     if (account && !account->whole &&
-        !(account->whole = accounts_find_or_add(accounts->whole, &key)))
+        !(account->whole = accounts_find_or_add(accounts->whole, &key, user)))
         account_unref(&account);
     return account;
 }

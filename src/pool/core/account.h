@@ -26,6 +26,7 @@ typedef struct Account {
     unsigned n_sessions, n_stateless;
     usec_t calls_expire; /* when its calls so far will no longer count against its rate */
     Timer recent;        /* holds a reference until then */
+    char user[];
 } Account;
 
 /* It must be cleared also after a failure. */

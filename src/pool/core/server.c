@@ -28,4 +28,6 @@ void server_configure(Server *server, ServerConfig *config) {
     server->log.name = server->config.name;
     server->log.fields[0] = (LogField){"MCP_POOL", slice_of(server->pool->name)};
     server->log.fields[1] = (LogField){"MCP_SERVER", slice_of(server->config.name)};
+    server->output = server->log;
+    server->has_checked_tools = false;
 }

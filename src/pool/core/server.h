@@ -10,6 +10,8 @@ typedef struct Server {
     ServerConfig config;
     bool unlisted; /* removed from the configuration, or made for a probe */
     LogSource log;
+    LogSource output;       /* for what its processes write, so that it has a limit of its own */
+    bool has_checked_tools; /* against the policy, since that last changed */
     Accounts accounts;
     Stats stats;
 } Server;

@@ -21,9 +21,15 @@ void stats_count_call(Stats *stats, Outcome outcome, usec_t duration) {
 void stats_note_error(Stats *stats, const char *text) {
     snprintf(stats->last_error, sizeof stats->last_error, "%s", text);
     stats->last_error_time = time(NULL);
+    stats->last_words[0] = '\0';
 }
 
-void stats_describe(const Stats *stats, json_object *server) {
+void stats_note_last_words(Stats *stats, Slice lines) {
+    lines = slice_skip(lines, lines.size - MIN(lines.size, sizeof stats->last_words - 1));
+    snprintf(stats->last_words, sizeof stats->last_words, "%.*s", SLICE_ARGS(lines));
+}
+
+void stats_describe(const Stats *stats, json_object *server, bool for_administrator) {
     json_object *errors = json_add_object(server, "errors");
     json_object *latency = json_add_object(server, "latency");
     json_object *buckets = json_add_array(latency, "buckets");
@@ -51,5 +57,7 @@ void stats_describe(const Stats *stats, json_object *server) {
 
         json_put_text(last, "message", slice_of(stats->last_error));
         json_put_int(last, "time", stats->last_error_time);
+        if (for_administrator && *stats->last_words)
+            json_put_lines(last, "stderr", slice_of(stats->last_words));
     }
 }

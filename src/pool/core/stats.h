@@ -13,8 +13,14 @@ typedef struct Stats {
     uint64_t starts, failed_starts, evictions, revivals;
     char last_error[256];
     time_t last_error_time;
+    char last_words[2048]; /* of the process that it is about */
 } Stats;
 
 void stats_count_call(Stats *stats, Outcome outcome, usec_t duration);
 void stats_note_error(Stats *stats, const char *text);
-void stats_describe(const Stats *stats, json_object *server);
+
+/* After stats_note_error(). */
+void stats_note_last_words(Stats *stats, Slice lines);
+
+/* A server's own words may hold anything, so only the administrator gets those. */
+void stats_describe(const Stats *stats, json_object *server, bool for_administrator);

@@ -1,8 +1,10 @@
 #include "pool/daemon/commands.h"
 
 #include "base/daemon.h"
+#include "pool/core/access.h"
 #include "pool/daemon/configure.h"
 #include "pool/daemon/probe.h"
+#include "pool/daemon/session-commands.h"
 #include "pool/service/broadcast.h"
 #include "pool/service/pool-session.h"
 
@@ -38,7 +40,7 @@ static void describe_traffic(const Service *service, json_object *out) {
     json_put_int(out, "callsInFlight", (int64_t)n_calls);
 }
 
-static void describe_server(Service *service, json_object *out) {
+static void describe_server(Service *service, json_object *out, bool for_administrator) {
     const ServerProcesses *processes = service_processes(service);
     const Server *server = service_server(service);
     const ServerConfig *config = &server->config;
@@ -51,7 +53,7 @@ static void describe_server(Service *service, json_object *out) {
     json_put_int(out, "spares", server_processes_count_spares(processes));
     json_put_int(out, "maxProcesses", config->max_processes);
     describe_traffic(service, out);
-    stats_describe(&server->stats, out);
+    stats_describe(&server->stats, out, for_administrator);
 
     json_object *paths = json_add_object(out, "paths");
     for (size_t i = 0; i < ENDPOINT_COUNT; i++)
@@ -75,65 +77,41 @@ static const char *command_status(void *daemon, json_object *request, json_objec
         json_put_text(reply, "node", slice_of(terms->node.text));
     if (!d->configured)
         json_put_text(reply, "problem", SLICE(POOL_UNCONFIGURED));
+    if (session_registry_storage_problem(d->sessions))
+        json_put_text(reply, "notStored", slice_of(session_registry_storage_problem(d->sessions)));
     if (*terms->public_url)
         json_put_text(reply, "publicUrl", slice_of(terms->public_url));
 
     json_object *servers = json_add_array(reply, "servers");
     for (Service *s = NULL; (s = services_next(d->services, s));)
         if (!service_server(s)->unlisted)
-            describe_server(s, json_add_object(servers, NULL));
+            describe_server(s, json_add_object(servers, NULL), control_is_administrators(call));
     return NULL;
 }
 
-static void describe_session(const Server *server, const PoolSession *s, json_object *out) {
-    const Session *session = pool_session_http(s);
-    const SessionInfo *info = session_info(session);
-    size_t n_calls = session_count_pending(session);
-    usec_t now = clock_now();
-    SessionIdText id;
-
-    json_put_text(out, "session", session_prefix(session, &id));
-    json_put_text(out, "server", slice_of(server->config.name));
-    json_put_text(out, "user", session_caller(session).user);
-    json_put_text(out, "address", slice_of(info->address));
-    json_put_text(out, "client", slice_of(info->client));
-    json_put_text(out, "transport", slice_of(info->transport == TRANSPORT_SSE ? "sse" : "http"));
-    json_put_text(out, "revision", slice_of(info->version));
-    json_put_int(out, "pid", pool_session_pid(s));
-    json_put_bool(out, "stream", session_is_listening(session));
-    json_put_int(out, "callsInFlight", (int64_t)n_calls);
-    json_put_seconds(out, "ageSeconds", now - info->began);
-    json_put_seconds(out, "idleSeconds", n_calls > 0 ? 0 : now - info->last_used);
-}
-
-static const char *command_sessions(void *daemon, json_object *request, json_object *reply,
-                                    ControlCall *call) {
+/* With a "server", it explains the "tools" that the request names, and otherwise each server. */
+static const char *command_access(void *daemon, json_object *request, json_object *reply,
+                                  ControlCall *call) {
     const Services *services = ((PoolDaemon *)daemon)->services;
-    json_object *sessions = json_add_array(reply, "sessions");
+    Caller caller = {.user = json_get_bytes(request, "user"),
+                     .claims = json_get_bytes(request, "claims")};
+    Service *named = services_find(services, json_get_bytes(request, "server"));
+    json_object *list = json_add_array(reply, named ? "tools" : "servers");
 
-    for (Service *service = NULL; (service = services_next(services, service));)
-        for (PoolSession *s = NULL; (s = service_next_session(service, false, s));)
-            describe_session(service_server(service), s, json_add_object(sessions, NULL));
+    if (named) {
+        JSON_FOREACH(tool, json_member(request, "tools", json_type_array))
+            access_explain_tool(&service_server(named)->config.access, &caller,
+                                json_object_get_string(tool), json_add_object(list, NULL));
+        return NULL;
+    }
+    for (Service *s = NULL; (s = services_next(services, s));) {
+        const Server *server = service_server(s);
+        json_object *out = server->unlisted ? NULL : json_add_object(list, NULL);
+
+        json_put_text(out, "name", slice_of(server->config.name));
+        access_explain_server(&server->config.access, &caller, out);
+    }
     return NULL;
-}
-
-static const char *command_kill(void *daemon, json_object *request, json_object *reply,
-                                ControlCall *call) {
-    const Services *services = ((PoolDaemon *)daemon)->services;
-
-    for (Service *service = NULL; (service = services_next(services, service));)
-        for (PoolSession *s = NULL; (s = service_next_session(service, false, s));) {
-            Session *session = pool_session_http(s);
-            SessionIdText id;
-
-            if (!slice_equal(session_prefix(session, &id), json_get_bytes(request, "session")))
-                continue;
-            session_end(
-                session,
-                &(Ending){.message = "Connection closed: an administrator ended the session"});
-            return NULL;
-        }
-    return "the session has ended already";
 }
 
 /* It stops once its calls have finished. Whoever started the pool then starts the next. */
@@ -174,11 +152,8 @@ static const char *command_reload(void *daemon, json_object *request, json_objec
 }
 
 const ControlCommand pool_commands[] = {
-    {"status", true, command_status},
-    {"sessions", false, command_sessions},
-    {"kill", false, command_kill},
-    {"restart", false, command_restart},
-    {"reload", false, command_reload},
-    {"probe", false, probe_command},
-    {0},
+    {"status", true, command_status},    {"sessions", false, sessions_command},
+    {"kill", false, kill_command},       {"access", false, command_access},
+    {"restart", false, command_restart}, {"reload", false, command_reload},
+    {"probe", false, probe_command},     {0},
 };

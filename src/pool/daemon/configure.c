@@ -2,6 +2,7 @@
 
 #include "base/strv.h"
 #include "config/pool-source.h"
+#include "config/settings.h"
 
 bool pool_read_request(const PoolDaemon *d, json_object *request, Missing missing,
                        PoolConfig *config) {
@@ -42,7 +43,17 @@ static int update(Service *service, ServerConfig *wanted) {
     bool same_process = server_config_same_process(&server->config, wanted);
     bool same_users = access->only_allowed == wanted->access.only_allowed &&
                       strv_equal(access->allow, wanted->access.allow);
+    AUTO_BUFFER Buffer changed = {0};
+    CLEANUP(access_config_clear) AccessConfig old = *access;
+
+    settings_write_changed(&changed, server->config.digests, wanted->digests);
+    server->config.access = (AccessConfig){0};
+
     int r = service_configure(service, wanted);
+    if (changed.size > 0)
+        server_log(server, LOG_INFO, " has other settings: %s", buffer_string(&changed));
+    if (changed.size > 0 || old.n_users > 0 || tool_rules_restrict(&old.tools))
+        service_tell_of_changed_tools(service, &old);
 
     if (!same_users)
         service_expel(service);

@@ -33,7 +33,7 @@ typedef struct Probe {
     Buffer answer; /* to its latest call, until `next` has read it */
     Task next;
     Buffer failure; /* in the relay's words */
-    Buffer errors;
+
     Alarm deadline;
 } Probe;
 
@@ -51,7 +51,7 @@ static void probe_free(Probe *p) {
     alarm_clear(&p->deadline);
     buffer_clear(&p->answer);
     buffer_clear(&p->failure);
-    buffer_clear(&p->errors);
+
     free(p);
 }
 
@@ -59,11 +59,10 @@ static void probe_free(Probe *p) {
 static void probe_finish(Probe *p, Slice failure) {
     json_put_bool(p->reply, "ok", !failure.data);
     if (failure.data) {
-        json_object *lines = json_add_array(p->reply, "stderr");
 
         json_put_text(p->reply, "failure", slice_head(failure, 500));
-        for (Slice rest = buffer_slice(&p->errors), line; slice_split(&rest, '\n', &line);)
-            json_append(lines, json_object_new_string_len(line.data, (int)line.size));
+        json_put_lines(p->reply, "stderr",
+                       process_last_words(p->process ?: worker_process(p->worker)));
     }
     control_finish(p->call);
     probe_free(p);
@@ -208,7 +207,7 @@ static int start_as_client(Probe *p, Service *service) {
 
     if ((r = worker_new(service, p->upstream, p->group, NULL, &worker_ops, p, &p->worker)) < 0)
         return r;
-    process_keep_stderr(worker_process(p->worker), &p->errors);
+
     jsonrpc_write_initialize(&initialize, 1, REVISION_LATEST);
     return initialize.failed ? -ENOMEM : probe_send(p, buffer_slice(&initialize));
 }
@@ -227,11 +226,8 @@ static void on_broadcast_executed(void *probe) {
 static int start_broadcast(Probe *p, Service *service) {
     static const ProcessOps ops = {on_broadcast_line, on_broadcast_ended,
                                    .executed = on_broadcast_executed};
-    int r = process_new(service_processes(service), &(Tenant){0}, &ops, p, &p->process);
 
-    if (r == 0)
-        process_keep_stderr(p->process, &p->errors);
-    return r;
+    return process_new(service_processes(service), &(Tenant){0}, &ops, p, &p->process);
 }
 
 static void on_deadline(Alarm *alarm) {
@@ -272,21 +268,26 @@ const char *probe_command(void *daemon, json_object *request, json_object *reply
     const PoolDaemon *d = daemon;
     ServerConfig *wanted = NULL;
 
-    if (!pool_read_request(d, request, MISSING_IS_FINE, &config) ||
-        !(wanted = pool_config_find(&config, json_get_string(request, "server"))))
+    /* With no file, it is the server as it is in effect. */
+    Service *service = services_find(d->services, json_get_bytes(request, "server"));
+    if (json_get_bytes(request, "text").size > 0
+            ? !pool_read_request(d, request, MISSING_IS_FINE, &config) ||
+                  !(wanted = pool_config_find(&config, json_get_string(request, "server")))
+            : !service)
         return "it cannot use the file";
+    if (!wanted && !has_room(server_processes_slots(service_processes(service))))
+        return "the server has no room for another process (maxProcesses)";
     if (!has_room(launcher_slots(d->launcher)))
         return "it has no room for another process (maxProcesses)";
 
     Probe *p = malloc(sizeof *p);
-    Service *service;
     int r;
     if (!p)
         return strerror(ENOMEM);
     *p = (Probe){.call = call, .reply = reply};
     task_init(&p->next, read_answer);
     if ((r = alarm_init(&p->deadline, on_deadline)) < 0 ||
-        (r = find_or_make_service(d->services, wanted, &service)) < 0 ||
+        (wanted && (r = find_or_make_service(d->services, wanted, &service)) < 0) ||
         (r = (server_is_broadcast(service_server(service)) ? start_broadcast
                                                            : start_as_client)(p, service)) < 0) {
         probe_free(p);

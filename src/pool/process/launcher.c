@@ -201,6 +201,13 @@ static void launcher_start_a_spare(Launcher *l) {
     }
 }
 
+/* Starts that hang keep their slots, so whoever has none under way may go beyond maxStarts. */
+static bool may_boot(const Launcher *l, const Process *p) {
+    const Slots *own = p->tenant.account ? &p->tenant.account->slots : &p->processes->slots;
+
+    return l->slots.load.booting < (own->load.booting == 0 ? 2 : 1) * l->max_starts;
+}
+
 void launcher_pass(Task *task) {
     Launcher *l = CONTAINER_OF(task, Launcher, pass);
     usec_t now = clock_now();
@@ -221,7 +228,7 @@ void launcher_pass(Task *task) {
             continue;
         } else if (full) {
             make_room(l, p, full, now);
-        } else if (l->slots.load.booting < l->max_starts) {
+        } else if (may_boot(l, p)) {
             /* One a turn, because each takes a fork. */
             process_launch(p);
             launcher_schedule(l);

@@ -21,7 +21,8 @@ struct Process {
     ProcessState state;
     ProcessUse use;
     bool has_worked; /* it got as far as PROCESS_RUNNING */
-    bool is_spare;
+    bool is_spare, has_work;
+    unsigned pauses;        /* of PauseCause */
     bool has_served_others; /* than the user that it is charged to */
     Load load;
     pid_t pid;

@@ -45,7 +45,7 @@ void process_stop(Process **process) {
     }
 
     p->state = PROCESS_STOPPING;
-    p->errors.tail = NULL;
+
     timer_stop(&p->boot);
     slot_count_note_change(p);
     timer_stop(&p->timer);
@@ -65,6 +65,7 @@ void process_end(Process *p, const Ending *ending) {
 static void process_fail_start(Process *p, const char *cause, const char *detail) {
     server_log(process_server(p), LOG_ERR, ": cannot start: %s%s", cause, detail);
     start_history_note_failure(&p->processes->starts, process_server(p), cause, p->tenant.env);
+    stats_note_last_words(&process_server(p)->stats, process_last_words(p));
     process_end(
         p,
         &(Ending){.message = p->processes->starts.failure, .crashed = true, .failed_start = true});
@@ -91,6 +92,9 @@ static void process_lost_with(Process *p, int priority, const char *event, bool 
     if (priority <= LOG_WARNING && !on_trial) {
         snprintf(text, sizeof text, "A process %s", event);
         stats_note_error(&process_server(p)->stats, text);
+        stats_note_last_words(&process_server(p)->stats, process_last_words(p));
+        if (p->has_work)
+            start_history_note_crash(&p->processes->starts, process_server(p), event);
     }
     snprintf(text, sizeof text, "Connection closed: server \"%s\" %s",
              process_server(p)->config.name, event);
@@ -235,8 +239,9 @@ static const ChannelOps lifeline_ops = {.received = process_on_lifeline,
 
 int process_make(ServerProcesses *all, const Tenant *tenant, const ProcessOps *ops, void *owner,
                  Process **process) {
-    AUTO_STRV char **env = NULL;
-    Process *p = tenant->env && strv_extend(&env, tenant->env) < 0 ? NULL : malloc(sizeof *p);
+    AUTO_STRV char **env = NULL, **secrets = NULL;
+    int r = strv_extend(&env, tenant->env) ?: strv_extend(&secrets, tenant->env) ?: strv_extend(&secrets, all->server->config.secrets);
+    Process *p = r < 0 ? NULL : malloc(sizeof *p);
 
     if (!p)
         return -ENOMEM;
@@ -255,7 +260,7 @@ int process_make(ServerProcesses *all, const Tenant *tenant, const ProcessOps *o
     channel_init(&p->output, &output_ops);
     channel_init(&p->lifeline, &lifeline_ops);
     line_reader_init(&p->reader);
-    stderr_log_init(&p->errors, &all->server->log, p->tenant.env);
+    stderr_log_init(&p->errors, &all->server->output, TAKE_PTR(secrets));
     *process = p;
     return 0;
 }
@@ -267,7 +272,7 @@ int process_replace(Process **process) {
     if (r < 0)
         return r;
     (*process)->use = old->use;
-    (*process)->errors.tail = old->errors.tail;
+
     /* It need not look for room, since the old one makes that. */
     slot_count_enqueue(*process);
     process_stop(&old);
@@ -282,7 +287,7 @@ void process_claim(Process *p, Account *account, const ProcessOps *ops, void *ow
     p->is_spare = false;
     timer_stop(&p->boot);
     timer_start(&p->timer, &p->processes->starting);
-    process_pause(p, false);
+    process_pause(p, PAUSE_FOR_CLIENT, false);
     slot_count_note_change(p);
 }
 
@@ -359,6 +364,24 @@ void process_note_refusal(Process *p) {
                                    p->tenant.env);
 }
 
+void process_note_answer(Process *p) {
+    p->processes->starts.n_crashes = 0;
+}
+
+void process_give_up(Process *p, bool is_shared) {
+    const char *event = "has stopped answering, and is replaced";
+
+    /* With the crash that this counts as, it is enough to show in the server's health. */
+    if (is_shared)
+        start_history_note_crash(&p->processes->starts, process_server(p), event);
+    p->has_work = true;
+    process_lost(p, LOG_WARNING, event);
+}
+
+bool process_is_paused(const Process *p) {
+    return p->pauses != 0;
+}
+
 void process_note_use(Process *p, ProcessUse use) {
     p->use = MAX(p->use, use);
 }
@@ -368,6 +391,7 @@ void process_note_user(Process *p, const Account *account) {
 }
 
 void process_set_demand(Process *p, Demand demand) {
+    p->has_work = demand == DEMAND_WORK;
     if (p->state != PROCESS_RUNNING)
         return;
     if (demand == DEMAND_NONE)
@@ -398,8 +422,9 @@ size_t process_unwritten(const Process *p) {
     return p->input.output.size;
 }
 
-void process_pause(Process *p, bool paused) {
-    channel_pause(&p->output, paused);
+void process_pause(Process *p, PauseCause cause, bool paused) {
+    p->pauses = paused ? p->pauses | cause : p->pauses & ~cause;
+    channel_pause(&p->output, p->pauses != 0);
 }
 
 void process_log_line(Process *p, const char *why, const LineReader *line) {
@@ -407,16 +432,16 @@ void process_log_line(Process *p, const char *why, const LineReader *line) {
     Slice text = slice_keep(&end, slice_head(line_reader_text(line), sizeof copy));
 
     stderr_log_mask(&p->errors, copy, text.size);
-    server_log(process_server(p), LOG_WARNING, "[%d] stdout, %s%s%.*s", (int)p->pid, why,
-               text.size > 0 ? ": " : "", SLICE_ARGS(text));
+    log_about(&process_server(p)->output, LOG_WARNING | LOG_FOREIGN, "[%d] stdout, %s%s%.*s",
+              (int)p->pid, why, text.size > 0 ? ": " : "", SLICE_ARGS(text));
 }
 
 void process_mask_secrets(const Process *p, char *text, size_t size) {
     stderr_log_mask(&p->errors, text, size);
 }
 
-void process_keep_stderr(Process *p, Buffer *tail) {
-    p->errors.tail = tail;
+Slice process_last_words(const Process *p) {
+    return buffer_slice(&p->errors.tail);
 }
 
 pid_t process_pid(const Process *p) {
@@ -429,4 +454,12 @@ usec_t process_age(const Process *p) {
 
 bool process_is_queued(const Process *p) {
     return p->state == PROCESS_QUEUED;
+}
+
+const Account *process_account(const Process *p) {
+    return p->tenant.account;
+}
+
+void *process_owner(const Process *p, const ProcessOps *ops) {
+    return p->ops == ops && p->state != PROCESS_STOPPING ? p->owner : NULL;
 }

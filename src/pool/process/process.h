@@ -58,6 +58,12 @@ pid_t process_pid(const Process *p);
 /* Since its command was run. */
 usec_t process_age(const Process *p);
 
+/* NULL if it runs for everyone. */
+const Account *process_account(const Process *p);
+
+/* NULL unless it has one, with those ops. */
+void *process_owner(const Process *p, const ProcessOps *ops);
+
 bool process_is_queued(const Process *p);
 
 void process_write(Process *p, const Rope *line);
@@ -66,8 +72,12 @@ void process_write(Process *p, const Rope *line);
 size_t process_unwritten(const Process *p);
 bool process_has_read_all(const Process *p);
 
-/* Stops reading its output, so that it blocks. */
-void process_pause(Process *p, bool paused);
+typedef enum PauseCause { PAUSE_FOR_CLIENT = 1, PAUSE_FOR_FAN_OUT = 2 } PauseCause;
+
+/* Its output is not read while there is any cause, so that it blocks. */
+void process_pause(Process *p, PauseCause cause, bool paused);
+
+bool process_is_paused(const Process *p);
 
 /* The owner has seen that the start worked. */
 void process_set_running(Process *p);
@@ -83,6 +93,12 @@ typedef enum Demand {
 
 void process_set_demand(Process *p, Demand demand);
 
+/* It has answered a call that does work, so it does not crash on all of them. */
+void process_note_answer(Process *p);
+
+/* For one that runs, but answers nothing any more. Its owner is told that it has ended. */
+void process_give_up(Process *p, bool is_shared);
+
 /* These two decide which process gives way when room is needed. */
 void process_note_use(Process *p, ProcessUse use);
 void process_note_user(Process *p, const Account *account);
@@ -90,8 +106,8 @@ void process_note_user(Process *p, const Account *account);
 /* Logs output that is not passed on. */
 void process_log_line(Process *p, const char *why, const LineReader *line);
 
-/* Hides its tenant's credentials in text that it has written. */
+/* Hides the configured secrets and its tenant's credentials in text that it has written. */
 void process_mask_secrets(const Process *p, char *text, size_t size);
 
-/* Until it is stopped, `tail` gets the last few lines of its standard error too, escaped. */
-void process_keep_stderr(Process *p, Buffer *tail);
+/* The last few lines of its standard error, masked and escaped. */
+Slice process_last_words(const Process *p);

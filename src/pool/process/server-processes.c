@@ -55,6 +55,10 @@ void server_processes_renew(ServerProcesses *s) {
     s->starts = (StartHistory){0};
 }
 
+Process *server_processes_next(const ServerProcesses *s, const Process *p) {
+    return LIST_NEXT(&s->all, p, Process, server_node);
+}
+
 bool server_processes_is_empty(const ServerProcesses *s) {
     return list_empty(&s->all);
 }
@@ -65,6 +69,14 @@ const Slots *server_processes_slots(const ServerProcesses *s) {
 
 unsigned server_processes_count_spares(const ServerProcesses *s) {
     return s->spares.count;
+}
+
+size_t server_processes_count_unwritten(const ServerProcesses *s) {
+    size_t size = 0;
+
+    LIST_FOREACH(Process, p, &s->all, server_node)
+        size += process_unwritten(p);
+    return size;
 }
 
 void server_processes_list_keepers(const ServerProcesses *s, json_object *pids) {

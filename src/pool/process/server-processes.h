@@ -18,9 +18,13 @@ void server_processes_stop(ServerProcesses *all, const Ending *ending);
 /* Replaces the spares, and forgets how earlier starts have gone. */
 void server_processes_renew(ServerProcesses *all);
 
+/* The one after `p`, or with NULL the first. */
+Process *server_processes_next(const ServerProcesses *all, const Process *p);
+
 bool server_processes_is_empty(const ServerProcesses *all);
 const Slots *server_processes_slots(const ServerProcesses *all);
 unsigned server_processes_count_spares(const ServerProcesses *all);
+size_t server_processes_count_unwritten(const ServerProcesses *all);
 void server_processes_list_keepers(const ServerProcesses *all, json_object *pids);
 
 /* While this holds, the latest failure is the answer to whoever needs a new process. */

@@ -111,7 +111,7 @@ void spares_add(Spares *s) {
     }
     spare->process->is_spare = true;
     /* What it says is for its first client. */
-    process_pause(spare->process, true);
+    process_pause(spare->process, PAUSE_FOR_CLIENT, true);
     process_launch(spare->process);
 }
 

@@ -8,6 +8,7 @@
 
 /* One client's odd handshake must not close a working server to the others. */
 #define FAILURES_TOLERATED 2
+#define CRASHES_TOLERATED 1
 
 void start_history_note_success(StartHistory *h) {
     h->proven = true;
@@ -31,10 +32,19 @@ void start_history_note_failure(StartHistory *h, Server *server, const char *cau
     server_warn(server, "no new start for %g s", usec_to_seconds(h->backoff.delay));
 }
 
+void start_history_note_crash(StartHistory *h, const Server *server, const char *event) {
+    h->n_crashes++;
+    h->last_crash = clock_now();
+    if (h->retry_at == 0)
+        snprintf(h->failure, sizeof h->failure, "Server \"%s\" fails its calls: a process %s",
+                 server->config.name, event);
+}
+
 bool start_history_is_backing_off(const StartHistory *h) {
     return h->retry_at > 0 && clock_now() < h->retry_at;
 }
 
 bool start_history_is_failing(const StartHistory *h) {
-    return h->retry_at > 0 && clock_now() < h->retry_at + FAILURE_MEMORY;
+    return (h->retry_at > 0 && clock_now() < h->retry_at + FAILURE_MEMORY) ||
+           (h->n_crashes > CRASHES_TOLERATED && clock_now() < h->last_crash + FAILURE_MEMORY);
 }

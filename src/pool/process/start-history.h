@@ -9,6 +9,8 @@ typedef struct StartHistory {
     unsigned n_failures;
     Backoff backoff;
     usec_t retry_at;
+    unsigned n_crashes; /* in a row, each during work */
+    usec_t last_crash;
     char failure[256]; /* the latest, in words for a client */
 } StartHistory;
 
@@ -18,6 +20,9 @@ void start_history_note_success(StartHistory *h);
  */
 void start_history_note_failure(StartHistory *h, Server *server, const char *cause,
                                 bool had_own_env);
+
+/* `event` continues the sentence "It ...". */
+void start_history_note_crash(StartHistory *h, const Server *server, const char *event);
 
 bool start_history_is_backing_off(const StartHistory *h);
 bool start_history_is_failing(const StartHistory *h);

@@ -1,18 +1,18 @@
 #include "pool/process/stderr-log.h"
 
+#include "base/strv.h"
 #include "base/text.h"
 
 #define TAIL_SIZE 1500
 #define LINE_SIZE_MAX (2 * KIB)
 
 static void keep_tail(Buffer *tail, Slice line) {
-    AUTO_BUFFER Buffer old = *tail;
-    Slice kept = buffer_slice(&old), dropped;
+    Slice kept = buffer_slice(tail), dropped;
 
     while (kept.size > TAIL_SIZE)
         slice_split(&kept, '\n', &dropped);
-    *tail = (Buffer){0};
-    buffer_append(tail, kept);
+    if (kept.size < tail->size)
+        memmove(tail->data, kept.data, tail->size = kept.size);
     text_write_escaped(tail, line);
     buffer_append_char(tail, '\n');
 }
@@ -36,10 +36,10 @@ static void stderr_log_emit(StderrLog *log) {
         if (line.data[i] == '\0')
             log->line.data[i] = '?';
     if (slice_trim(line).size > 0)
-        log_about(log->source, LOG_INFO, "[%d]: %.*s%s", (int)log->pid, SLICE_ARGS(line),
-                  log->cut ? " [cut]" : "");
-    if (log->tail && line.size > 0)
-        keep_tail(log->tail, line);
+        log_about(log->source, LOG_INFO | LOG_FOREIGN, "[%d]: %.*s%s", (int)log->pid,
+                  SLICE_ARGS(line), log->cut ? " [cut]" : "");
+    if (line.size > 0)
+        keep_tail(&log->tail, line);
     buffer_clear(&log->line);
 }
 
@@ -71,7 +71,7 @@ static void stderr_log_on_closed(Channel *c, int error) {
 
 static const ChannelOps ops = {.received = stderr_log_on_received, .closed = stderr_log_on_closed};
 
-void stderr_log_init(StderrLog *log, LogSource *source, char *const *secrets) {
+void stderr_log_init(StderrLog *log, LogSource *source, char **secrets) {
     *log = (StderrLog){.source = source, .secrets = secrets};
     channel_init(&log->channel, &ops);
 }
@@ -79,4 +79,6 @@ void stderr_log_init(StderrLog *log, LogSource *source, char *const *secrets) {
 void stderr_log_close(StderrLog *log) {
     channel_close(&log->channel);
     stderr_log_emit(log);
+    buffer_clear(&log->tail);
+    strv_clear(&log->secrets);
 }

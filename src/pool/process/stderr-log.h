@@ -7,14 +7,15 @@
 typedef struct StderrLog {
     Channel channel;
     LogSource *source;
-    char *const *secrets; /* NAME=VALUE */
+    char **secrets; /* NAME=VALUE */
     pid_t pid;
     Buffer line;
-    Buffer *tail; /* if set, it gets the last few lines too, escaped */
-    bool cut;     /* the line has been logged, and the rest of it is dropped */
+    Buffer tail; /* the last few lines, escaped */
+    bool cut;    /* the line has been logged, and the rest of it is dropped */
 } StderrLog;
 
-void stderr_log_init(StderrLog *log, LogSource *source, char *const *secrets);
+/* It takes the secrets. */
+void stderr_log_init(StderrLog *log, LogSource *source, char **secrets);
 
 /* Hides the secrets in other output of the same process. */
 void stderr_log_mask(const StderrLog *log, char *text, size_t size);

@@ -73,6 +73,16 @@ static Verdict check_rate(Request *r) {
     return r->wait > 0 ? REFUSED_TOO_FAST : ADMITTED;
 }
 
+/* No server may hold more than is still free, so that some memory is always left for the others. */
+static Verdict check_share(Request *r) {
+    size_t budget = terms_memory_budget(&r->pool->terms), used = buffer_memory_in_use();
+
+    return r->arrival.body && !r->arrival.only_ends_work && used > budget / 2 &&
+                   service_count_unread(r->service) > MAX(budget - MIN(used, budget), budget / 4)
+               ? REFUSED_MEMORY
+               : ADMITTED;
+}
+
 static Verdict check_body(Request *r) {
     return r->arrival.body ? admission_of_body(r->server, &r->arrival, buffer_memory_in_use())
                            : ADMITTED;
@@ -271,9 +281,9 @@ static Verdict find_process(Request *r) {
 
 Verdict request_admit(Request *r) {
     static Verdict (*const steps[])(Request *) = {
-        check_caller,  classify,         check_rate,       check_body,
-        check_starts,  find_session,     read_credentials, find_retried_call,
-        begin_session, bind_credentials, find_process,
+        check_caller,      classify,      check_rate,       check_body,
+        check_share,       check_starts,  find_session,     read_credentials,
+        find_retried_call, begin_session, bind_credentials, find_process,
     };
     Verdict verdict = ADMITTED;
 

@@ -1,6 +1,10 @@
 /* What the client is told of each verdict, and what the administrator. */
 #include "pool/request/request-private.h"
+#include "pool/service/call-log.h"
 #include "protocol/mcp/roots.h"
+
+/* Of one batch. */
+#define CALLS_LOGGED_MAX 8
 
 typedef struct Refusal {
     LinkOutcome outcome;
@@ -109,6 +113,23 @@ static void write_for_log(Buffer *out, const Request *r, Verdict verdict) {
     }
 }
 
+/* An audit trail has the tool calls that were turned away too. */
+static void log_calls(const Request *r, const char *cause) {
+    for (size_t i = 0;
+         r->arrival.body && i < MIN(envelope_count(r->arrival.body), CALLS_LOGGED_MAX); i++) {
+        Message m = envelope_message(r->arrival.body, i);
+        MessageName tool;
+
+        if (m.method == METHOD_TOOL_CALL)
+            call_log_write(r->server, &(CallLogEntry){.method = SLICE("tools/call"),
+                                                      .tool = message_name(&m, FIELD_NAME, &tool),
+                                                      .user = r->arrival.caller.user,
+                                                      .address = r->arrival.caller.address,
+                                                      .outcome = outcome_name(OUTCOME_REFUSED),
+                                                      .cause = cause});
+    }
+}
+
 void request_refuse(const Request *r, Verdict verdict) {
     AUTO_BUFFER Buffer storage = {0}, warning = {0};
     const char *message = message_for(r, verdict, &storage);
@@ -117,6 +138,11 @@ void request_refuse(const Request *r, Verdict verdict) {
     write_for_log(&warning, r, verdict);
     if (warning.size > 0)
         server_warn(r->server, "%s", buffer_string(&warning));
+    if (verdict == REFUSED_NOT_ALLOWED || verdict == REFUSED_TOO_FAST)
+        log_calls(r, buffer_string(&warning));
+    else if (r->server && (refusals[verdict].is_counted || verdict == REFUSED_ROOTS) &&
+             r->pool->terms.audit)
+        log_calls(r, message);
     if (refusals[verdict].is_counted)
         r->server->stats.outcomes[OUTCOME_REFUSED]++;
     if (refusals[verdict].is_counted && outcome == LINK_UNAVAILABLE)

@@ -2,7 +2,11 @@
 
 #include <errno.h>
 
+#include "base/fan-out.h"
 #include "pool/service/call-log.h"
+
+/* How many deliveries are still made at once when the process has ended. */
+#define LAST_DELIVERIES 20000
 
 #define BEHIND_MESSAGES 1024
 #define BEHIND_BYTES_MIN (4 * MIB)
@@ -21,9 +25,17 @@ typedef struct Waiters {
 /* An open exchange. */
 typedef struct Waiter {
     Waiters *waiters;
-    List node;
+    List node, line_node;
     Exchange *exchange;
 } Waiter;
+
+/* One that waits to go out to many streams. */
+typedef struct Line {
+    FanOutItem item;
+    Broadcast *broadcast;
+    Blob *blob;
+    Slice text;
+} Line;
 
 struct Broadcast {
     Server *server;
@@ -32,6 +44,7 @@ struct Broadcast {
     Waiters streams;
     Waiters posts; /* that wait to hear that the process runs */
     Backlog backlog;
+    FanOut lines;
     Alarm catch_up, started;
 };
 
@@ -40,6 +53,7 @@ static Exchange *waiter_take(Waiter *w) {
 
     w->waiters->count--;
     list_remove(&w->node);
+    list_remove(&w->line_node);
     free(w);
     return x;
 }
@@ -56,6 +70,7 @@ static int waiters_add(Waiters *waiters, Exchange *x) {
         return -ENOMEM;
     *w = (Waiter){.waiters = waiters, .exchange = x};
     list_init(&w->node);
+    list_init(&w->line_node);
     list_append(&waiters->all, &w->node);
     waiters->count++;
     exchange_set_owner(x, &ops, w);
@@ -79,7 +94,7 @@ static bool is_behind(const Broadcast *b, const Exchange *x, size_t share) {
 static void broadcast_resume(Broadcast *b) {
     alarm_cancel(&b->catch_up);
     if (b->process)
-        process_pause(b->process, false);
+        process_pause(b->process, PAUSE_FOR_CLIENT, false);
 }
 
 static void broadcast_on_backlog(Backlog *backlog) {
@@ -122,10 +137,44 @@ static void broadcast_on_executed(void *owner) {
     alarm_set(&b->started, START_TIME);
 }
 
+static void send_to(Broadcast *b, const Waiter *w, const Rope *message) {
+    exchange_send(w->exchange, 0, message);
+    if (b->process && !b->catch_up.set && is_behind(b, w->exchange, 1)) {
+        process_pause(b->process, PAUSE_FOR_CLIENT, true);
+        alarm_set(&b->catch_up, CATCH_UP_TIME);
+    }
+}
+
+static void lines_gather(FanOut *f, FanOutItem *item, List *recipients) {
+    LIST_FOREACH(Waiter, w, &CONTAINER_OF(f, Broadcast, lines)->streams.all, node)
+        list_append(recipients, &w->line_node);
+}
+
+static void line_deliver(FanOutItem *item, List *recipient) {
+    const Line *line = CONTAINER_OF(item, Line, item);
+    Rope message = rope_of(line->text, line->blob);
+
+    send_to(line->broadcast, CONTAINER_OF(recipient, Waiter, line_node), &message);
+}
+
+static void line_release(FanOutItem *item) {
+    Line *line = CONTAINER_OF(item, Line, item);
+
+    blob_unref(&line->blob);
+    free(line);
+}
+
+static void lines_set_full(FanOut *f, bool is_full) {
+    const Broadcast *b = CONTAINER_OF(f, Broadcast, lines);
+
+    if (b->process)
+        process_pause(b->process, PAUSE_FOR_FAN_OUT, is_full);
+}
+
 static void broadcast_on_line(void *owner, LineKind kind, LineReader *line) {
     Broadcast *b = owner;
     Rope message = rope_of(line_reader_text(line), line->envelope.blob);
-    bool any_behind = false;
+    Line *waiting;
 
     broadcast_note_life(b);
     if (kind == LINE_TOO_LARGE) {
@@ -133,20 +182,26 @@ static void broadcast_on_line(void *owner, LineKind kind, LineReader *line) {
         return;
     }
 
-    LIST_FOREACH(Waiter, w, &b->streams.all, node) {
-        exchange_send(w->exchange, 0, &message);
-        any_behind |= is_behind(b, w->exchange, 1);
-    }
-    if (any_behind && !b->catch_up.set) {
-        process_pause(b->process, true);
-        alarm_set(&b->catch_up, CATCH_UP_TIME);
-    }
+    if (b->streams.count <= FAN_OUT_FEW && fan_out_is_idle(&b->lines)) {
+        LIST_FOREACH(Waiter, w, &b->streams.all, node)
+            send_to(b, w, &message);
+    } else if ((waiting = malloc(sizeof *waiting))) {
+        *waiting = (Line){
+            .broadcast = b, .blob = blob_ref(line->envelope.blob), .text = line_reader_text(line)};
+        fan_out_add(&b->lines, &waiting->item, 0, sizeof *waiting + message.size);
+    } else
+        server_warn(b->server, "a line is lost: %s", strerror(ENOMEM));
 }
 
 void broadcast_stop(Broadcast *b, const char *cause) {
     Pool *pool = b->server->pool;
 
     process_stop(&b->process);
+    fan_out_deliver(&b->lines, LAST_DELIVERIES);
+    if (!fan_out_is_idle(&b->lines))
+        server_warn(b->server,
+                    "its last lines are lost: they had not reached all streams when it ended");
+    fan_out_clear(&b->lines);
     alarm_cancel(&b->started);
     alarm_cancel(&b->catch_up);
     waiters_end(&b->posts, LINK_UNAVAILABLE, cause);
@@ -209,11 +264,13 @@ int broadcast_add_stream(Broadcast *b, Exchange *x) {
 }
 
 int broadcast_new(Server *server, ServerProcesses *processes, Broadcast **broadcast) {
+    static const FanOutOps line_ops = {lines_gather, line_deliver, line_release, lines_set_full};
     CLEANUP(broadcast_free) Broadcast *b = calloc(1, sizeof *b);
     int r;
 
     if (!b)
         return -ENOMEM;
+    fan_out_init(&b->lines, &line_ops);
     b->server = server;
     b->processes = processes;
     list_init(&b->streams.all);
@@ -231,6 +288,7 @@ void broadcast_free(Broadcast **broadcast) {
 
     if (!b)
         return;
+    fan_out_clear(&b->lines);
     alarm_clear(&b->catch_up);
     alarm_clear(&b->started);
     free(b);

@@ -127,7 +127,7 @@ Worker *placement_worker(const Placement *p) {
 
 void placement_pause(Placement *p, bool paused) {
     LIST_FOREACH(Worker, w, &p->workers, node)
-        process_pause(w->process, paused);
+        process_pause(w->process, PAUSE_FOR_CLIENT, paused);
 }
 
 void placement_leave(PoolSession *s) {

@@ -3,6 +3,7 @@
  * is where it comes from: each is the other's owner. Here it is counted, logged and held to the
  * policy.
  */
+#include "config/policy-check.h"
 #include "era/client-message.h"
 #include "era/retry.h"
 #include "pool/service/call-log.h"
@@ -117,7 +118,12 @@ static bool on_answer(void *pool_session, Call *call, const Answer *answer) {
 static void on_call_ended(void *pool_session, Call *call, Outcome outcome, const char *cause) {
     const PoolSession *s = pool_session;
     const CallInfo *info = call_info(call);
+    Worker *w = translator_owner(translator_of_call(call));
 
+    if (outcome == OUTCOME_TIMEOUT && call_state(call) == CALL_SENT)
+        watchdog_note_timeout(w, s->service);
+    else if (!cause && outcome != OUTCOME_CANCELLED && use_of(info->method) == USE_WORK)
+        process_note_answer(w->process);
     if (outcome == OUTCOME_CANCELLED)
         pending_cancel(call_owner(call));
     if (cause && (outcome == OUTCOME_TIMEOUT || outcome == OUTCOME_BAD_REPLY))
@@ -137,7 +143,9 @@ static void on_call_ended(void *pool_session, Call *call, Outcome outcome, const
 static void on_notify(void *pool_session, Subject subject, Call *call, const Rope *notification) {
     Session *session = ((PoolSession *)pool_session)->session;
 
-    if (subject != SUBJECT_CALL)
+    if (subject >= SUBJECT_TOOLS)
+        session_notify_once(session, subject - SUBJECT_TOOLS, notification);
+    else if (subject != SUBJECT_CALL)
         session_notify(session, subject == SUBJECT_CLIENT ? AFFINITY_SESSION : AFFINITY_REQUEST,
                        notification);
     else if (call_state(call) == CALL_TASK)
@@ -154,6 +162,27 @@ static Reach on_ask(void *pool_session, Call *call, const Rope *request) {
     return session_has_stream(session) ? REACH_AWAY : REACH_NO_STREAM;
 }
 
+/* A page may be only a part of the list, so only near misses are logged. */
+static void check_policy_once(Server *server, Slice result) {
+    Slice tools = server->has_checked_tools ? SLICE_NONE : json_find(result, "tools");
+    AUTO_BUFFER Buffer lines = {0};
+    char storage[256];
+
+    if (!json_is_array(tools))
+        return;
+
+    AUTO_JSON json_object *names = json_object_new_array();
+    for (Slice rest = json_inside(tools), tool; (tool = json_take_token(&rest)).data;) {
+        Slice name = json_string_content(json_find(tool, "name"), storage, sizeof storage);
+
+        json_append(names, json_object_new_string_len(name.data ?: "", (int)name.size));
+    }
+    policy_check_tools(&lines, &server->config.access, names, false);
+    for (Slice rest = buffer_slice(&lines), line; slice_split(&rest, '\n', &line);)
+        server_warn(server, "%.*s", SLICE_ARGS(line));
+    server->has_checked_tools = !json_find(result, "nextCursor").data;
+}
+
 static void apply_policy(void *pool_session, const Call *call, Splice *reply) {
     const PoolSession *s = pool_session;
     const AccessConfig *access = &s->service->server.config.access;
@@ -161,6 +190,7 @@ static void apply_policy(void *pool_session, const Call *call, Splice *reply) {
     if (call_info(call)->method == METHOD_TOOLS_LIST) {
         Caller caller = session_caller(s->session);
 
+        check_policy_once(&s->service->server, message_get(reply->message, FIELD_RESULT));
         access_filter_tools(access, &caller, reply);
     }
     access_keep_private(access, reply);

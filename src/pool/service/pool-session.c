@@ -15,10 +15,15 @@ static unsigned *account_count_of(const PoolSession *s) {
 /* Leaves the Session to its caller. */
 static void pool_session_free(void *pool_session) {
     PoolSession *s = pool_session;
+    Services *services = s->service->services;
 
     if (s->client)
         placement_leave(s);
     client_free(&s->client);
+    if (services->bookmark == s)
+        services->bookmark = list_item(&services->pool_sessions, s->pool_node.prev,
+                                       offsetof(PoolSession, pool_node));
+    list_remove(&s->pool_node);
     list_remove(&s->node);
     list_of(s)->count--;
     --*account_count_of(s);
@@ -36,6 +41,9 @@ static PoolSession *pool_session_make(Service *service, Session *session, Accoun
     *s = (PoolSession){.service = service, .session = session, .account = account_ref(account)};
     list_init(&s->node);
     list_init(&s->slow_node);
+    list_init(&s->pool_node);
+    list_append(&service->services->pool_sessions, &s->pool_node);
+    s->serial = ++service->services->last_serial;
     list_append(&list_of(s)->all, &s->node);
     list_of(s)->count++;
     ++*account_count_of(s);
@@ -50,6 +58,7 @@ static PoolSession *pool_session_make(Service *service, Session *session, Accoun
 static int place_stateless(PoolSession *s, const StatelessStart *start) {
     const Message *m = start->message;
 
+    client_note_sessionless(s->client);
     if (!m)
         return placement_join(s, start->credentials);
 
@@ -109,6 +118,21 @@ int pool_session_restore(Service *service, Session *session, SessionRecord *r) {
     return error;
 }
 
+uint64_t pool_session_serial(const PoolSession *s) {
+    return s->serial;
+}
+
+Server *pool_session_server(const PoolSession *s) {
+    return &s->service->server;
+}
+
+void pool_session_end(PoolSession *s, const Ending *ending) {
+    if (session_is_stateless(s->session))
+        call_abort_all_of_client(s->client, ending);
+    else
+        session_end(s->session, ending);
+}
+
 Session *pool_session_http(const PoolSession *s) {
     return s->session;
 }
@@ -151,7 +175,11 @@ int pool_session_move(PoolSession *s, const Credentials *credentials, const char
         client_lose_server_state(s->client);
     else
         placement_retire(placement_of(s), cause);
-    return placement_join(s, credentials);
+
+    int r = placement_join(s, credentials);
+    s->has_moved |= call_first_of_client(s->client) != NULL;
+    slow_client_note_backlog(s);
+    return r;
 }
 
 void pool_session_resume(PoolSession *s, Exchange *x, const EventPlace *place) {

@@ -24,6 +24,13 @@ typedef struct StatelessStart {
 int pool_session_new_stateless(Service *service, const Caller *caller, Account *account,
                                const StatelessStart *start, PoolSession **session);
 
+/* Ends its calls, and the session with them. */
+void pool_session_end(PoolSession *s, const Ending *ending);
+
+/* Counts up through the pool's life, from 1. */
+uint64_t pool_session_serial(const PoolSession *s);
+
+Server *pool_session_server(const PoolSession *s);
 Session *pool_session_http(const PoolSession *s);
 Client *pool_session_client(const PoolSession *s);
 

@@ -8,6 +8,7 @@ typedef struct SlowClients {
     List sessions;
     size_t total;
     Task drop;
+    Alarm look_again;
 } SlowClients;
 
 struct Services {
@@ -15,6 +16,9 @@ struct Services {
     Launcher *launcher;
     SessionRegistry *sessions;
     List all;
+    List pool_sessions; /* of all services, by their serial */
+    uint64_t last_serial;
+    PoolSession *bookmark; /* see services_session_after() */
     SlowClients slow;
 };
 
@@ -33,19 +37,24 @@ struct Service {
     SessionList sessions[2]; /* the second has the stateless ones */
     List placements;
     Table shared_placements;
-    TimerQueue retired_workers;
+    TimerQueue retired_workers, suspects;
+    size_t unread; /* the backlogs of all its sessions */
     Broadcast *broadcast;
 };
 
 struct PoolSession {
     Service *service;
-    List node;
+    List node, pool_node;
+    uint64_t serial;
     Session *session;
     Client *client;
     Account *account;
     List slow_node;
     bool has_missed_warning; /* that its subscriptions have lapsed */
-    size_t behind;           /* what SlowClients has counted of its backlog */
+    bool has_moved;          /* so its calls may be on a process of another placement */
+    usec_t behind_since;
+    size_t unread; /* what its Service has counted of its backlog */
+    size_t behind; /* what SlowClients has counted of its backlog */
 };
 
 struct Worker {
@@ -56,6 +65,8 @@ struct Worker {
     void *owner;
     List node; /* this and the next are for its placement */
     Timer retirement;
+    Timer suspicion;
+    unsigned n_silent_timeouts; /* since it last wrote anything */
 };
 
 /*
@@ -110,9 +121,18 @@ void placement_warn_subscriber(PoolSession *s);
 void placement_pause(Placement *p, bool paused);
 void placement_on_worker_retired(Timer *timer);
 
+/* watchdog.c */
+
+#define WATCHDOG_TIME (2 * SECOND)
+
+void watchdog_note_line(Worker *w);
+void watchdog_note_timeout(Worker *w, Service *service);
+void watchdog_on_timeout(Timer *timer);
+
 /* slow-client.c */
 
-void slow_clients_init(SlowClients *slow);
+int slow_clients_init(SlowClients *slow);
+void slow_clients_clear(SlowClients *slow);
 void slow_client_note_backlog(void *pool_session);
 
 /* pool-session.c */

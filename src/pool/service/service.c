@@ -1,6 +1,7 @@
 #include <errno.h>
 
 #include "backend/server-request.h"
+#include "era/client-message.h"
 #include "pool/service/broadcast.h"
 #include "pool/service/service-private.h"
 
@@ -12,6 +13,7 @@ static void service_free(Service **service) {
     list_remove(&s->node);
     broadcast_free(&s->broadcast);
     timer_queue_clear(&s->retired_workers);
+    timer_queue_clear(&s->suspects);
     table_clear(&s->shared_placements);
     session_set_free(&s->session_set);
     upstream_free(&s->upstream);
@@ -27,7 +29,9 @@ Services *services_new(Pool *pool, Launcher *launcher, SessionRegistry *sessions
         return NULL;
     *services = (Services){.pool = pool, .launcher = launcher, .sessions = sessions};
     list_init(&services->all);
-    slow_clients_init(&services->slow);
+    list_init(&services->pool_sessions);
+    if (slow_clients_init(&services->slow) < 0)
+        free(TAKE_PTR(services));
     return services;
 }
 
@@ -39,7 +43,7 @@ void services_free(Services **services) {
     session_registry_collect(all->sessions);
     LIST_FOREACH(Service, s, &all->all, node)
         service_free(&(Service *){s});
-    task_cancel(&all->slow.drop);
+    slow_clients_clear(&all->slow);
     free(all);
 }
 
@@ -52,6 +56,18 @@ Service *services_find(const Services *services, Slice name) {
 
 Service *services_next(const Services *services, const Service *service) {
     return LIST_NEXT(&services->all, service, Service, node);
+}
+
+/* The bookmark makes going through all of them linear, although sessions come and go meanwhile. */
+PoolSession *services_session_after(Services *services, uint64_t serial) {
+    PoolSession *s = services->bookmark;
+
+    if (!s || s->serial > serial)
+        s = LIST_FIRST(&services->pool_sessions, PoolSession, pool_node);
+    for (; s && s->serial <= serial;
+         s = LIST_NEXT(&services->pool_sessions, s, PoolSession, pool_node))
+        services->bookmark = s;
+    return s;
 }
 
 static SessionSet *find_session_set(void *services, Slice name) {
@@ -146,6 +162,7 @@ int service_new(Services *services, ServerConfig *config, Service **service) {
         (r = upstream_new(log, &services->pool->terms, &s->upstream)) < 0 ||
         (r = session_set_new(services->sessions, log, &pool_session_ops, &s->session_set)) < 0 ||
         (r = timer_queue_init(&s->retired_workers, 1, placement_on_worker_retired)) < 0 ||
+        (r = timer_queue_init(&s->suspects, WATCHDOG_TIME, watchdog_on_timeout)) < 0 ||
         (r = service_configure(s, config)) < 0)
         return r;
     forget_eras(s);
@@ -203,7 +220,41 @@ void service_expel(Service *service) {
             session_end(s->session, &ending);
     LIST_FOREACH(PoolSession, s, &service->sessions[true].all, node)
         if (call_first_of_client(s->client) && !is_welcome(s))
-            call_abort(call_first_of_client(s->client), &ending, true);
+            call_abort_all_of_client(s->client, &ending);
+}
+
+void service_tell_of_changed_tools(Service *service, const AccessConfig *old) {
+    for (size_t i = 0; i < ELEMENTSOF(service->sessions); i++)
+        LIST_FOREACH(PoolSession, s, &service->sessions[i].all, node) {
+            Caller caller = session_caller(s->session);
+
+            if (!access_gives_same_tools(old, &service->server.config.access, &caller))
+                client_tell_of_changed_tools(s->client);
+        }
+}
+
+static void describe_worker(const Placement *p, const Worker *w, json_object *out) {
+    const Account *account = process_account(w->process);
+
+    json_put_text(out, "server", slice_of(p->service->server.config.name));
+    json_put_int(out, "pid", process_pid(w->process));
+    json_put_text(out, "user", account ? slice_of(account->user) : SLICE(""));
+    json_put_text(out, "scope", slice_of(scope_names[p->scope]));
+    json_put_bool(out, "stateless", group_is_stateless(p->group));
+    json_put_int(out, "clients", (int64_t)group_count_clients(p->group));
+    json_put_int(out, "callsInFlight",
+                 (int64_t)backend_count_calls(translator_backend(w->translator)));
+    json_put_seconds(out, "ageSeconds", process_age(w->process));
+}
+
+void service_describe_processes(const Service *service, json_object *processes) {
+    for (Process *p = NULL; (p = server_processes_next(service->processes, p));) {
+        const Worker *w = worker_of_process(p);
+
+        /* A probe's is in no placement. */
+        if (w && list_linked(&w->node))
+            describe_worker(w->owner, w, json_add_object(processes, NULL));
+    }
 }
 
 Server *service_server(Service *s) {
@@ -220,6 +271,10 @@ Upstream *service_upstream(const Service *s) {
 
 Broadcast *service_broadcast(const Service *s) {
     return s->broadcast;
+}
+
+size_t service_count_unread(const Service *s) {
+    return s->unread + server_processes_count_unwritten(s->processes);
 }
 
 unsigned service_count_sessions(const Service *s, bool stateless) {

@@ -23,6 +23,9 @@ Service *services_find(const Services *services, Slice name);
 /* The one after `service`, or with NULL the first. */
 Service *services_next(const Services *services, const Service *service);
 
+/* The first session of any service that is newer than the one with that serial, or NULL. */
+PoolSession *services_session_after(Services *services, uint64_t serial);
+
 /* Brings the stored sessions back. To be called once, after the first configuration. */
 void services_load_sessions(Services *services);
 
@@ -48,12 +51,21 @@ void service_stop(Service *service, const char *cause);
 /* After a change of `allow`: ends what is open for those who are no longer welcome. */
 void service_expel(Service *service);
 
+/* After a change of `tools` or `users`: for those whose list of tools may differ now. */
+void service_tell_of_changed_tools(Service *service, const AccessConfig *old);
+
+/* Adds an object for each process that serves clients, with whom it is charged to. */
+void service_describe_processes(const Service *service, json_object *processes);
+
 Server *service_server(Service *service);
 ServerProcesses *service_processes(const Service *service);
 Upstream *service_upstream(const Service *service);
 
 /* NULL unless it has, or ever had, that scope. */
 Broadcast *service_broadcast(const Service *service);
+
+/* The bytes that wait for its processes or its clients to read them. */
+size_t service_count_unread(const Service *service);
 
 /* Each of these is for either the sessions with an id, or the stateless ones. */
 unsigned service_count_sessions(const Service *service, bool stateless);

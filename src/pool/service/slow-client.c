@@ -7,6 +7,10 @@
 /* Enough to keep a stream busy while the server is being woken. */
 #define GROWING_MAX MIB
 
+/* A client that is far behind, but takes something this often, is waited for while there is room.
+ */
+#define PATIENCE SECOND
+
 static size_t backlog_limit(const PoolSession *s) {
     return MAX(s->service->server.pool->terms.max_message_size, GROWING_MAX);
 }
@@ -16,26 +20,41 @@ bool pool_session_is_far_behind(const PoolSession *s) {
 }
 
 /* One message of the largest size is never too much, even behind a whole replay. */
-static bool is_too_much(const SlowClients *slow, const PoolSession *s) {
-    const Server *server = &s->service->server;
-
-    return s->behind > backlog_limit(s) + GROWING_MAX + server->config.replay_size ||
-           slow->total > terms_memory_budget(&server->pool->terms) / 2;
+static bool is_over_limit(const PoolSession *s) {
+    return s->behind > backlog_limit(s) + GROWING_MAX + s->service->server.config.replay_size;
 }
 
-static PoolSession *furthest_behind(const SlowClients *slow) {
+static bool is_hopeless(const PoolSession *s) {
+    return is_over_limit(s) && s->behind > 4 * backlog_limit(s);
+}
+
+static bool are_all_too_much(const SlowClients *slow, const PoolSession *any) {
+    return slow->total > terms_memory_budget(&any->service->server.pool->terms) / 2;
+}
+
+static bool has_stopped_reading(const PoolSession *s) {
+    return clock_now() - MAX(s->behind_since, session_backlog(s->session)->last_read) >= PATIENCE;
+}
+
+/* The one that is furthest behind, of those that have to go. */
+static PoolSession *find_one_to_drop(SlowClients *slow) {
     PoolSession *worst = NULL;
 
-    LIST_FOREACH(PoolSession, s, &slow->sessions, slow_node)
-        if (!worst || s->behind > worst->behind)
+    LIST_FOREACH(PoolSession, s, &slow->sessions, slow_node) {
+        if (is_over_limit(s))
+            alarm_set(&slow->look_again, PATIENCE / 4);
+        if ((are_all_too_much(slow, s) || is_hopeless(s) ||
+             (is_over_limit(s) && has_stopped_reading(s))) &&
+            (!worst || s->behind > worst->behind))
             worst = s;
+    }
     return worst;
 }
 
 static void slow_clients_drop(Task *task) {
     SlowClients *slow = CONTAINER_OF(task, SlowClients, drop);
 
-    for (PoolSession *s; (s = furthest_behind(slow)) && is_too_much(slow, s);) {
+    for (PoolSession *s; (s = find_one_to_drop(slow));) {
         server_warn(&s->service->server,
                     "a client is dropped: it is %zu bytes behind a shared process", s->behind);
         backlog_drop_largest(session_backlog(s->session),
@@ -43,10 +62,30 @@ static void slow_clients_drop(Task *task) {
     }
 }
 
-void slow_clients_init(SlowClients *slow) {
+static void slow_clients_look_again(Alarm *alarm) {
+    slow_clients_drop(&CONTAINER_OF(alarm, SlowClients, look_again)->drop);
+}
+
+int slow_clients_init(SlowClients *slow) {
     *slow = (SlowClients){0};
     list_init(&slow->sessions);
     task_init(&slow->drop, slow_clients_drop);
+    return alarm_init(&slow->look_again, slow_clients_look_again);
+}
+
+void slow_clients_clear(SlowClients *slow) {
+    task_cancel(&slow->drop);
+    alarm_clear(&slow->look_again);
+}
+
+static void pause_own_processes(PoolSession *s, bool paused) {
+    placement_pause(placement_of(s), paused);
+    if (!s->has_moved)
+        return;
+    for (Call *call = NULL; (call = call_next_of_client(s->client, call));)
+        if (!group_is_shared(backend_group(call_backend(call))))
+            process_pause(worker_process(translator_owner(translator_of_call(call))),
+                          PAUSE_FOR_CLIENT, paused);
 }
 
 void slow_client_note_backlog(void *pool_session) {
@@ -56,15 +95,20 @@ void slow_client_note_backlog(void *pool_session) {
     bool shared = group_is_shared(client_group(s->client));
     size_t behind = shared ? backlog->total : 0;
 
+    s->service->unread += backlog->total - s->unread;
+    s->unread = backlog->total;
+    if (s->behind == 0 && behind > 0)
+        s->behind_since = clock_now();
     slow->total += behind - s->behind;
     s->behind = behind;
     list_remove(&s->slow_node);
     if (behind > 0)
         list_append(&slow->sessions, &s->slow_node);
-    if (behind > 0 && is_too_much(slow, s))
+    if (behind > 0 && (are_all_too_much(slow, s) || is_hopeless(s) ||
+                       (is_over_limit(s) && !slow->look_again.set)))
         task_run_this_turn(&slow->drop);
 
     /* One large reply that is read slowly does not hold up the session's other calls. */
-    placement_pause(placement_of(s), !shared && (backlog->growing > GROWING_MAX ||
-                                                 backlog->total > backlog_limit(s)));
+    pause_own_processes(
+        s, !shared && (backlog->growing > GROWING_MAX || backlog->total > backlog_limit(s)));
 }

@@ -3,6 +3,7 @@
 #include "pool/service/service-private.h"
 
 static void on_line(void *worker, LineKind kind, LineReader *line) {
+    watchdog_note_line(worker);
     translator_take_line(((Worker *)worker)->translator, kind, line);
 }
 
@@ -56,6 +57,10 @@ static void on_works(void *worker) {
         w->ops->works(w->owner, w);
 }
 
+static void pause_for_notices(void *worker, bool paused) {
+    process_pause(((Worker *)worker)->process, PAUSE_FOR_FAN_OUT, paused);
+}
+
 static int restart(void *worker) {
     Worker *w = worker;
 
@@ -82,7 +87,8 @@ static const TranslatorOps translator_ops = {
     .backend = {.write = write_line,
                 .unread = count_unread,
                 .touched = on_touched,
-                .works = on_works},
+                .works = on_works,
+                .pause = pause_for_notices},
     .has_read_all = has_read_all,
     .restart = restart,
     .refused = on_refused,
@@ -98,6 +104,7 @@ int worker_new(Service *service, Upstream *u, Group *g, const Tenant *tenant, co
     *w = (Worker){.server = &service->server, .ops = ops, .owner = owner};
     list_init(&w->node);
     timer_init(&w->retirement);
+    timer_init(&w->suspicion);
     if (!(w->translator = translator_new(u, g, &translator_ops, w)))
         return -ENOMEM;
 
@@ -117,6 +124,7 @@ void worker_free(Worker **worker) {
     process_stop(&w->process);
     list_remove(&w->node);
     timer_stop(&w->retirement);
+    timer_stop(&w->suspicion);
     free(w);
 }
 
@@ -126,4 +134,8 @@ Translator *worker_translator(const Worker *w) {
 
 Process *worker_process(const Worker *w) {
     return w->process;
+}
+
+Worker *worker_of_process(const Process *p) {
+    return process_owner(p, &process_ops);
 }

@@ -28,3 +28,6 @@ void worker_free(Worker **worker);
 
 Translator *worker_translator(const Worker *w);
 Process *worker_process(const Worker *w);
+
+/* NULL if it belongs to none. */
+Worker *worker_of_process(const Process *p);

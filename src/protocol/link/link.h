@@ -29,7 +29,7 @@ typedef enum LinkType {
     LINK_CREDIT,    /* value: bytes, frame headers included */
     /* From the front. */
     LINK_OPEN,  /* value: a LinkOperation; payload: LinkOpen. A POST's body follows as DATA */
-    LINK_CLOSE, /* the client is gone */
+    LINK_CLOSE, /* the client is gone; value: LINK_REVOKED if its calls must not go on */
     /* From the pool. */
     LINK_SESSION,   /* payload: a session id, or nothing to take it back. It also starts a stream */
     LINK_PENDING,   /* serial: a request that this GET is to answer; payload: its id */
@@ -55,6 +55,8 @@ enum {
     LINK_DRAINING = 1 << 3,   /* OPEN: only what continues earlier work may be served */
     LINK_ANY_NODE = 1 << 4,   /* OPEN: the user's other sessions may be on another node */
 };
+
+#define LINK_REVOKED 1
 
 typedef enum LinkOperation {
     LINK_MCP_POST = 1,

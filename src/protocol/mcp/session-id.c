@@ -8,7 +8,6 @@
 #include "base/text.h"
 
 #define N_DIGITS 32
-#define N_PREFIX_DIGITS 12
 
 int session_id_generate(SessionId *id, const char *tag) {
     SessionIdText digits;
@@ -49,18 +48,18 @@ bool session_id_equal(const SessionId *a, const SessionId *b) {
 
 Slice session_id_prefix(const SessionId *id, SessionIdText *storage) {
     session_id_format(id, storage);
-    storage->text[N_PREFIX_DIGITS] = '\0';
-    return (Slice){storage->text, N_PREFIX_DIGITS};
+    storage->text[SESSION_ID_PREFIX] = '\0';
+    return (Slice){storage->text, SESSION_ID_PREFIX};
 }
 
 bool session_id_parse_prefix(Slice text, SessionId *id) {
     char whole[N_DIGITS];
 
     memset(whole, '0', sizeof whole);
-    slice_copy_to(whole, slice_head(text, N_PREFIX_DIGITS));
-    return text.size == N_PREFIX_DIGITS && session_id_parse((Slice){whole, N_DIGITS}, id);
+    slice_copy_to(whole, slice_head(text, SESSION_ID_PREFIX));
+    return text.size == SESSION_ID_PREFIX && session_id_parse((Slice){whole, N_DIGITS}, id);
 }
 
 uint64_t session_id_key(const SessionId *id) {
-    return id->half[0] >> (64 - 4 * N_PREFIX_DIGITS);
+    return id->half[0] >> (64 - 4 * SESSION_ID_PREFIX);
 }

@@ -3,6 +3,9 @@
 
 #include "base/slice.h"
 
+/* How many of its digits name a session in the log, and to the administrator. */
+#define SESSION_ID_PREFIX 12
+
 typedef struct SessionId {
     uint64_t half[2];
 } SessionId;

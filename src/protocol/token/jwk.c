@@ -16,7 +16,27 @@
 #define RSA_BITS_MIN 2048
 #define RSA_BITS_MAX 8192
 
-typedef enum Algorithm { NO_ALGORITHM = 0, RS256 = 1, PS256 = 2, ES256 = 4, EDDSA = 8 } Algorithm;
+/* A set of them is their sum. */
+typedef enum Algorithm {
+    NO_ALGORITHM = 0,
+    RS256 = 1 << 0,
+    RS384 = 1 << 1,
+    RS512 = 1 << 2,
+    PS256 = 1 << 3,
+    PS384 = 1 << 4,
+    PS512 = 1 << 5,
+    ES256 = 1 << 6,
+    ES384 = 1 << 7,
+    ES512 = 1 << 8,
+    EDDSA = 1 << 9,
+    ANY_RSA = RS256 | RS384 | RS512 | PS256 | PS384 | PS512,
+} Algorithm;
+
+static const struct {
+    const char *name;
+    int bits;
+    Algorithm algorithm;
+} curves[] = {{"P-256", 256, ES256}, {"P-384", 384, ES384}, {"P-521", 521, ES512}};
 
 struct Jwk {
     json_t *for_jose; /* nothing but the public numbers, so that no other member can steer it */
@@ -62,8 +82,9 @@ static Algorithm algorithm_of(const json_t *name) {
     static const struct {
         const char *name;
         Algorithm algorithm;
-    } names[] = {
-        {"RS256", RS256}, {"PS256", PS256}, {"ES256", ES256}, {"EdDSA", EDDSA}, {"Ed25519", EDDSA}};
+    } names[] = {{"RS256", RS256}, {"RS384", RS384}, {"RS512", RS512},  {"PS256", PS256},
+                 {"PS384", PS384}, {"PS512", PS512}, {"ES256", ES256},  {"ES384", ES384},
+                 {"ES512", ES512}, {"EdDSA", EDDSA}, {"Ed25519", EDDSA}};
 
     for (size_t i = 0; i < ELEMENTSOF(names); i++)
         if (slice_is(text_of(name), names[i].name))
@@ -97,12 +118,15 @@ static unsigned jwk_read_key(Jwk *jwk, jose_cfg_t *jose, json_t *text) {
     if (has(text, "kty", "RSA")) {
         jwk->for_jose = json_pack("{s:s, s:O, s:O}", "kty", "RSA", "n", member(text, "n"), "e",
                                   member(text, "e"));
-        return is_sound(jose, jwk->for_jose, RSA_BITS_MIN, RSA_BITS_MAX) ? RS256 | PS256 : 0;
+        return is_sound(jose, jwk->for_jose, RSA_BITS_MIN, RSA_BITS_MAX) ? ANY_RSA : 0;
     }
-    if (has(text, "kty", "EC") && has(text, "crv", "P-256")) {
-        jwk->for_jose = json_pack("{s:s, s:s, s:O, s:O}", "kty", "EC", "crv", "P-256", "x",
+    for (size_t i = 0; i < ELEMENTSOF(curves); i++) {
+        if (!has(text, "kty", "EC") || !has(text, "crv", curves[i].name))
+            continue;
+        jwk->for_jose = json_pack("{s:s, s:s, s:O, s:O}", "kty", "EC", "crv", curves[i].name, "x",
                                   member(text, "x"), "y", member(text, "y"));
-        return is_sound(jose, jwk->for_jose, 256, 256) ? ES256 : 0;
+        return is_sound(jose, jwk->for_jose, curves[i].bits, curves[i].bits) ? curves[i].algorithm
+                                                                             : 0;
     }
     if (has(text, "kty", "OKP") && (has(text, "crv", "Ed25519") || has(text, "crv", "Ed448")) &&
         base64_decode(text_of(member(text, "x")), BASE64_URL, &x))

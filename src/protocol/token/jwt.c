@@ -23,6 +23,7 @@ bool jwt_parse(Slice token, Jwt *jwt) {
     /* libjose reads the header again, and of two algorithms it would take the other. */
     jwt->algorithm = json_find_only(header, SLICE("alg"), &ambiguous);
     jwt->key_id = json_find(header, "kid");
+    jwt->type = json_find(header, "typ");
     jwt->claims = decode_object(second, &jwt->payload);
     /* "crit" names extensions that must be understood, and we know none. */
     return header.data && !ambiguous && jwt->claims.data && !json_find(header, "crit").data &&
@@ -46,6 +47,27 @@ Slice jwt_claim(const Jwt *jwt, const char *name) {
         value = json_find_only(value, key, &ambiguous);
     }
     return value;
+}
+
+static bool ends_with(Slice text, Slice end) {
+    return text.size >= end.size && slice_equal_nocase(slice_skip(text, text.size - end.size), end);
+}
+
+/* Only RFC 9068 has a mark for access tokens, and most issuers do not set it. */
+bool jwt_is_for_another_purpose(const Jwt *jwt) {
+    Slice kind = jwt_claim(jwt, "typ"); /* Keycloak's */
+
+    if (ends_with(jwt->type, SLICE("+jwt\"")))
+        return !ends_with(jwt->type, SLICE("at+jwt\""));
+    if (json_is_string(kind) &&
+        json_array_has(SLICE("[\"ID\",\"Logout\",\"Refresh\",\"Offline\"]"), json_inside(kind)))
+        return true;
+    if (json_string_is(jwt_claim(jwt, "token_use"), SLICE("id")) ||
+        json_is_object(jwt_claim(jwt, "events")) || jwt_claim(jwt, "at_hash").data ||
+        jwt_claim(jwt, "c_hash").data)
+        return true;
+    return jwt_claim(jwt, "nonce").data && !jwt_claim(jwt, "scope").data &&
+           !jwt_claim(jwt, "scp").data;
 }
 
 int64_t jwt_time(const Jwt *jwt, const char *name, int64_t absent, int64_t invalid) {

@@ -3,10 +3,10 @@
 
 #include "base/buffer.h"
 
-#define JWT_SIZE_MAX (16 * KIB)
+#define JWT_SIZE_MAX (32 * KIB)
 
 typedef struct Jwt {
-    Slice algorithm, key_id;
+    Slice algorithm, key_id, type;
     Slice claims;
     Buffer header, payload;
 } Jwt;
@@ -17,6 +17,9 @@ void jwt_clear(Jwt *jwt);
 
 /* A name with dots, such as "realm_access.roles", may lead into objects. */
 Slice jwt_claim(const Jwt *jwt, const char *name);
+
+/* Whether anything shows it to be an ID token, a logout token or the like. */
+bool jwt_is_for_another_purpose(const Jwt *jwt);
 
 /* In seconds since 1970. `absent` if there is no such claim, and `invalid` if it is no time. */
 int64_t jwt_time(const Jwt *jwt, const char *name, int64_t absent, int64_t invalid);

@@ -1,0 +1,111 @@
+#include "config/dialect.h"
+
+#include "base/path.h"
+#include "base/strv.h"
+#include "protocol/json/json-text.h"
+
+bool dialect_has_url(Slice entry) {
+    return json_find(entry, "url").data || json_find(entry, "serverUrl").data ||
+           json_find(entry, "httpUrl").data;
+}
+
+bool dialect_is_entry(Slice value) {
+    return json_find(value, "command").data || dialect_has_url(value);
+}
+
+static bool has_entries(Slice object) {
+    Slice rest = json_is_object(object) ? json_inside(object) : SLICE_NONE;
+
+    while (json_take_token(&rest).data)
+        if (dialect_is_entry(json_take_token(&rest)))
+            return true;
+    return false;
+}
+
+Slice dialect_find_servers(Slice root, const char **key) {
+    /* Zed, Codex, VS Code's settings, Amp. */
+    static const char *const keys[] = {"context_servers", "mcp_servers", "mcp.servers",
+                                       "amp.mcpServers"};
+    Slice mcp = json_find(root, "mcp");
+
+    for (size_t i = 0; i < ELEMENTSOF(keys); i++)
+        if (json_find(root, *key = keys[i]).data)
+            return json_find(root, *key);
+    /* opencode has its entries right there, and VS Code one level down. */
+    *key = "mcp";
+    return has_entries(mcp) ? mcp : json_find(mcp, "servers");
+}
+
+bool dialect_is_entry_key(const Member *member) {
+    static char *const keys[] = {"type",
+                                 "transport",
+                                 "transportType",
+                                 "name",
+                                 "description",
+                                 "icon",
+                                 "version",
+                                 "gallery",
+                                 "source",
+                                 "settings",
+                                 "dev",
+                                 "timeout",
+                                 "trust",
+                                 "autoApprove",
+                                 "alwaysAllow",
+                                 "startup_timeout_sec",
+                                 "startup_timeout_ms",
+                                 "tool_timeout_sec",
+                                 "required",
+                                 NULL};
+
+    return strv_contains(keys, member->key);
+}
+
+bool dialect_is_top_key(const char *key) {
+    static char *const keys[] = {"$schema",
+                                 "inputs",
+                                 "mcp",
+                                 "context_servers",
+                                 "mcp_servers",
+                                 "mcp.servers",
+                                 "amp.mcpServers",
+                                 "theme",
+                                 "model",
+                                 "globalShortcut",
+                                 "preferences",
+                                 "projects",
+                                 "numStartups",
+                                 "selectedAuthType",
+                                 "general",
+                                 "ui",
+                                 "security",
+                                 "isUsingBuiltInNodeForMcp",
+                                 NULL};
+
+    return strv_contains(keys, key);
+}
+
+char *dialect_project_folder(const char *path) {
+    static char *const names[] = {"/.vscode", "/.cursor", "/.gemini",   "/.zed", "/.codex",
+                                  "/.claude", "/.roo",    "/.opencode", NULL};
+    AUTO_FREE char *folder = path_folder_of(path);
+    const char *last = folder ? strrchr(folder, '/') : NULL;
+
+    return last && strv_contains(names, last) ? path_folder_of(folder) : NULL;
+}
+
+const char *dialect_advise_on_syntax(Slice text) {
+    for (Slice line; text.size > 0;) {
+        slice_split(&text, '\n', &line);
+        line = slice_trim(line);
+        if (slice_starts_with(line, SLICE("[mcp_servers")))
+            return "this is TOML, and the relay reads JSON. This converts it: python3 -c 'import "
+                   "json, sys, tomllib; print(json.dumps(tomllib.load(sys.stdin.buffer), indent=2, "
+                   "default=str))' <config.toml >servers.json";
+        if (slice_is(line, "mcpServers:") || slice_is(line, "extensions:"))
+            return "this is YAML, and the relay reads JSON. Write it as {\"mcpServers\": "
+                   "{\"NAME\": "
+                   "{\"command\": \"...\", \"args\": [...]}}}";
+    }
+    return NULL;
+}

@@ -1,0 +1,224 @@
+#include "config/server-check.h"
+
+#include <errno.h>
+#include <fnmatch.h>
+#include <unistd.h>
+
+#include "base/path.h"
+#include "base/strv.h"
+#include "config/dialect.h"
+#include "protocol/json/json-text.h"
+
+#define UPPER_CASE "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
+
+int server_find_command(const ServerConfig *server, const char *command, const char *base) {
+    AUTO_FREE char *found = NULL;
+
+    return path_find_command(command, strv_env_get(server->env, SLICE("PATH")), base, &found);
+}
+
+static const char *hint_for(const char *path, bool has_args) {
+    if (path[0] == '~' || strstr(path, "/~"))
+        return "; ~ is not expanded, but ${HOME} is";
+    if (slice_is(slice_of(path), "cmd") || slice_is(slice_of(path), "wsl") || strstr(path, ":\\"))
+        return "; that is for Windows, so give the program that it starts";
+    return has_args && strchr(path, ' ') ? "; with args, the command is not split into words" : "";
+}
+
+static void report_missing(Document *d, const WrittenServer *written, const ServerConfig *server,
+                           int priority) {
+    Slice entry = written->entry->value;
+    const char *command = server->argv[0], *search = strv_env_get(server->env, SLICE("PATH"));
+    int r = server_find_command(server, command, server->cwd);
+    Slice cwd = json_find(entry, "cwd");
+
+    if (!path_is_folder(server->cwd))
+        document_report(d, priority, cwd.data ? cwd : entry, "cwd %s is not a folder%s",
+                        server->cwd, hint_for(server->cwd, false));
+    else if (r == -ENOENT && !strchr(command, '/'))
+        document_report(d, priority, written->command, "command \"%s\" is not found in PATH=%s%s",
+                        command, search ? search : PATH_DEFAULT,
+                        hint_for(command, written->has_args));
+    else if (r < 0)
+        document_report(d, priority, written->command, "command \"%s\" cannot be run: %s%s",
+                        command, strerror(-r), hint_for(command, written->has_args));
+
+    if (server->stop_argv &&
+        (r = server_find_command(server, server->stop_argv[0], server->cwd)) < 0)
+        document_report(d, priority,
+                        json_find(entry, "stopCommand").data ? json_find(entry, "stopCommand")
+                                                             : entry,
+                        "stopCommand \"%s\" cannot be run: %s", server->stop_argv[0], strerror(-r));
+}
+
+static void check_combinations(Document *d, Slice place, const ServerConfig *server) {
+    const AccessConfig *access = &server->access;
+    bool is_broadcast = server->scope == SCOPE_BROADCAST;
+
+    if (is_broadcast &&
+        (tool_rules_restrict(&access->tools) || access->n_users > 0 || access->header_env))
+        document_error(
+            d, place,
+            "tools, users and headerEnv cannot be enforced under the scope \"broadcast\"");
+    if (is_broadcast && (server->max_calls > 0 || server->json_only))
+        document_warning(
+            d, place,
+            "maxCallsPerProcess and responses have no effect under the scope \"broadcast\"");
+    if (server->warm > 0 && (is_broadcast || access->header_env))
+        document_warning(d, place, "warm has no effect %s",
+                         is_broadcast ? "under the scope \"broadcast\"" : "with headerEnv");
+    else if (server->warm > server->max_processes)
+        document_warning(d, place, "warm is more than maxProcesses, which spares count toward");
+}
+
+static bool exists_in(const char *folder, const char *path) {
+    AUTO_FREE char *whole = folder ? path_join(folder, path) : NULL;
+
+    return whole && access(whole, F_OK) == 0;
+}
+
+static bool fits_any(const char *text, char *const *globs) {
+    for (; *globs; globs++)
+        if (fnmatch(*globs, text, FNM_NOESCAPE) == 0)
+            return true;
+    return false;
+}
+
+/* Whether the argument is the file that an interpreter is to run. */
+static bool is_script(char *const *argv, size_t i) {
+    const char *program = strrchr(argv[0], '/') ? strrchr(argv[0], '/') + 1 : argv[0];
+
+    return (i == 1 || (i == 2 && fits_any(argv[1], (char *[]){"-u", "-jar", "run", NULL}))) &&
+           fits_any(program,
+                    (char *[]){"node", "python*", "bun", "deno", "java", "ruby", "php", NULL}) &&
+           fits_any(argv[i],
+                    (char *[]){"*.[jt]s", "*.[cm]js", "*.py", "*.jar", "*.rb", "*.php", NULL}) &&
+           !strstr(argv[i], "://") && argv[i][0] != '-';
+}
+
+static void check_paths_in_args(Document *d, const WrittenServer *w, const ServerConfig *server,
+                                int priority) {
+    AUTO_FREE char *beside = path_folder_of(d->path), *project = dialect_project_folder(d->path);
+    bool has_cwd = json_find(w->entry->value, "cwd").data || json_find(w->defaults, "cwd").data;
+
+    for (size_t i = 1; server->argv[i]; i++) {
+        const char *arg = server->argv[i];
+        bool is_missing = !exists_in(server->cwd, arg) && strpbrk(arg, "./");
+        const char *found = !is_missing               ? NULL
+                            : exists_in(project, arg) ? project
+                            : exists_in(beside, arg)  ? beside
+                                                      : NULL;
+
+        if (found)
+            document_report(d, is_script(server->argv, i) ? priority : LOG_WARNING, w->command,
+                            "\"%s\" is not in %s, where the server starts; add \"cwd\": \"%s\"",
+                            arg, server->cwd, found);
+        else if (is_missing && is_script(server->argv, i))
+            document_report(d, priority, w->command, "there is no file \"%s\" (cwd is %s)%s", arg,
+                            server->cwd, hint_for(arg, false));
+        else if (!has_cwd && fits_any(arg, (char *[]){".", "./*", "../*", NULL}))
+            document_warning(d, w->command,
+                             "a relative path in args starts at %s, since there is no cwd",
+                             server->cwd);
+    }
+}
+
+/* The client that such a file is from starts at the project. */
+static void check_cwd(Document *d, Slice cwd, const ServerConfig *server) {
+    AUTO_FREE char *project = dialect_project_folder(d->path);
+
+    if (project && json_is_string(cwd) && !strchr("/$~\"", cwd.data[1]) &&
+        !slice_starts_with(cwd, SLICE("\"..")))
+        document_warning(d, cwd,
+                         "cwd starts at the folder of this file, and so is %s; for the project's, "
+                         "begin it with ${workspaceFolder}",
+                         server->cwd);
+}
+
+/* Only a variable's name is shown, since the rest may be a secret. */
+static void check_text(Document *d, Slice value) {
+    for (size_t i = 1; json_is_string(value) && i + 1 < value.size; i++) {
+        const char *at = value.data + i;
+        Slice rest = slice_skip(value, i);
+        bool is_opencodes = slice_starts_with(rest, SLICE("{env:"));
+        const char *name = at + (is_opencodes ? 5 : 1);
+
+        if (!strchr("\" =:", at[-1]))
+            continue;
+
+        int size = (int)strspn(name, UPPER_CASE);
+        if (slice_starts_with(rest, SLICE("~/")) || slice_is(value, "\"~\""))
+            document_warning(d, value,
+                             "~ is passed on as it is; write ${HOME} for the home folder");
+        else if (size > 1 && !char_is_digit(*name) &&
+                 (is_opencodes || (*at == '$' && strchr("\"/: ", name[size])) ||
+                  (*at == '%' && name[size] == '%')))
+            document_warning(d, value, "%.*s is passed on as it is; write ${%.*s} for the variable",
+                             (int)(name - at) + size + (*at != '$'), at, size, name);
+    }
+}
+
+static void check_texts(Document *d, Slice container) {
+    Slice rest =
+        json_is_array(container) || json_is_object(container) ? json_inside(container) : SLICE_NONE;
+
+    /* A script is for its shell to expand. */
+    if (json_array_has(container, SLICE("-c")) || json_array_has(container, SLICE("-lc")))
+        return;
+    for (Slice value; (value = json_take_token(&rest)).data;)
+        check_text(d, value);
+}
+
+static bool is_in_a_home(const char *text) {
+    const char *path = strchr(text, '=') && text[0] != '/' ? strchr(text, '=') + 1 : text;
+
+    return fits_any(path, (char *[]){"/home", "/home/*", "/root", "/root/*", "/run/user/*", NULL});
+}
+
+#define HIDDEN \
+    "the pool cannot see /home, /root or /run/user; use /srv or /opt, or a drop-in with " \
+    "BindPaths="
+
+static void check_homes(Document *d, Slice place, const ServerConfig *server, int priority) {
+    if (is_in_a_home(server->cwd))
+        document_report(d, priority, place, "cwd %s: " HIDDEN, server->cwd);
+    for (char **arg = server->argv; *arg; arg++)
+        if (is_in_a_home(*arg))
+            document_report(d, priority, place, "%s: " HIDDEN, *arg);
+    for (char **assignment = server->env; assignment && *assignment; assignment++)
+        if (is_in_a_home(*assignment))
+            document_warning(d, place, "env.%.*s: " HIDDEN, (int)strcspn(*assignment, "="),
+                             *assignment);
+}
+
+static void check_unread_variables(Document *d, Slice entry, int priority) {
+    AUTO_FREE char *file = document_secrets_path(d->path);
+
+    if (json_find(entry, "envFile").data)
+        document_report(d, priority, json_find(entry, "envFile"),
+                        "envFile is not read: put its lines in %s, and name each in env, as "
+                        "\"KEY\": \"${KEY}\"",
+                        file ?: "the .env file");
+    if (json_find(entry, "env_vars").data)
+        document_report(d, priority, json_find(entry, "env_vars"),
+                        "env_vars is not read: name each in env, as \"KEY\": \"${KEY}\"");
+}
+
+void server_check(Document *d, const WrittenServer *written, const ServerConfig *server,
+                  Missing missing) {
+    static const char *const lists[] = {"command", "args", "env", "environment"};
+    int priority = missing == MISSING_IS_ERROR ? LOG_ERR : LOG_WARNING;
+    Slice entry = written->entry->value;
+
+    check_combinations(d, written->entry->place, server);
+    if (!server->argv || !server->cwd || missing == MISSING_IS_FINE)
+        return;
+    report_missing(d, written, server, priority);
+    check_paths_in_args(d, written, server, priority);
+    check_cwd(d, json_find(entry, "cwd"), server);
+    check_unread_variables(d, entry, priority);
+    for (size_t i = 0; i < ELEMENTSOF(lists); i++)
+        check_texts(d, json_find(entry, lists[i]));
+    if (d->report->hides_homes)
+        check_homes(d, written->entry->place, server, priority);
+}

@@ -1,0 +1,16 @@
+/* Looks for what would keep a server from working, although its settings are well formed. */
+#pragma once
+
+#include "config/server-config.h"
+
+typedef struct WrittenServer {
+    const Member *entry;
+    Slice defaults, command;
+    bool has_args;
+} WrittenServer;
+
+void server_check(Document *d, const WrittenServer *written, const ServerConfig *server,
+                  Missing missing);
+
+/* As the server's own PATH would find it. `base` is where a relative one starts. */
+int server_find_command(const ServerConfig *server, const char *command, const char *base);

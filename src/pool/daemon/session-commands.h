@@ -1,0 +1,14 @@
+/*
+ * The commands that go through all sessions. Each does a page of them. If its reply has "next", the
+ * caller asks again with that as "after", and calls are served in between.
+ */
+#pragma once
+
+#include "control/control.h"
+
+/* With "session", only those whose id begins like that. The first page has "processes" too. */
+const char *sessions_command(void *daemon, json_object *request, json_object *reply,
+                             ControlCall *call);
+
+/* Ends the "session", or all of the "user". The reply counts the "sessions" and "calls". */
+const char *kill_command(void *daemon, json_object *request, json_object *reply, ControlCall *call);
