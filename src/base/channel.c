@@ -6,6 +6,7 @@
 
 #define READ_SIZE (64 * KIB)
 #define PEEK_SIZE (4 * KIB)
+#define UPLOAD_READS_MAX 4
 #define HANGUP (EPOLLRDHUP | EPOLLHUP | EPOLLERR)
 
 /* One for all channels, so that an idle connection holds no buffer. */
@@ -70,10 +71,26 @@ static void channel_on_flush(Task *task) {
         c->ops->flushed(c);
 }
 
+/* Hundreds of uploads at once would make each turn long, so they take turns, the oldest first. */
+static bool upload_must_wait(const Channel *c) {
+    static uint64_t turn;
+    static unsigned n_reads;
+
+    if (!c->ops->peeks || !c->has_more)
+        return false;
+    n_reads = turn == loop_turn_number() ? n_reads + 1 : 1;
+    turn = loop_turn_number();
+    return n_reads > UPLOAD_READS_MAX;
+}
+
 static void channel_read(Channel *c) {
     bool peeks = c->ops->peeks && !c->has_read;
     size_t wanted = peeks ? PEEK_SIZE : READ_SIZE;
 
+    if (upload_must_wait(c)) {
+        task_run_next_turn(&c->watch.task);
+        return;
+    }
     if (channel_drop_peeked(c) < 0) {
         channel_end(c, -EIO);
         return;
@@ -81,6 +98,7 @@ static void channel_read(Channel *c) {
 
     ssize_t size = peeks ? recv(c->watch.fd, read_buffer, wanted, MSG_PEEK)
                          : read(c->watch.fd, read_buffer, wanted);
+    c->has_more = size == (ssize_t)wanted;
     if (size < 0 && errno == EAGAIN && c->error == 0) {
         c->watch.ready = 0;
         return;

@@ -35,6 +35,7 @@ struct Channel {
     int error;
     uint16_t peeked; /* bytes that have been received, but are still in the socket */
     bool has_read;   /* since it last wrote */
+    bool has_more;   /* its last read has filled the buffer */
     bool paused;
 };
 

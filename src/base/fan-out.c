@@ -1,6 +1,6 @@
 #include "base/fan-out.h"
 
-#define BATCH 128
+#define BATCH 64
 #define PAUSE (4 * MSEC)
 
 /* This much of an item counts as one more delivery. */

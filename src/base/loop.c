@@ -8,6 +8,7 @@
 static struct {
     sd_event *event;
     int epoll_fd;
+    uint64_t turn;
     bool event_is_due; /* sd-event has something to dispatch, or sources that have changed */
     List next_turn, this_turn;
 } loop = {
@@ -39,6 +40,7 @@ static void loop_turn(bool may_sleep) {
         } else
             loop.event_is_due = true;
     }
+    loop.turn++;
     list_take_all(&due, &loop.next_turn);
     run_tasks(&due);
     run_tasks(&loop.this_turn);
@@ -88,6 +90,10 @@ void loop_close(void) {
 sd_event *loop_event(void) {
     loop_note_change();
     return loop.event;
+}
+
+uint64_t loop_turn_number(void) {
+    return loop.turn;
 }
 
 void loop_note_change(void) {

@@ -20,6 +20,9 @@ void loop_exit(int status);
 void loop_close(void);
 sd_event *loop_event(void);
 
+/* Counts up. */
+uint64_t loop_turn_number(void);
+
 /* To be called when a source of sd-event's has been enabled or given another time. */
 void loop_note_change(void);
 

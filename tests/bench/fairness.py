@@ -135,8 +135,9 @@ def stopped_pool(report):
             session, body = web.session("/stopped/mcp"), encode(tool_call(1, x="x" * MIB))
             (pool := web.part("--name stopped")).send_signal(signal.SIGSTOP)
             try:
-                watch(report, "400 calls of 1 MiB for a stopped pool", web,
+                watch(report, "400 calls of 1 MiB arrive for a stopped pool", web,
                       lambda: [session.post(body) for _ in range(400)])
+                watch(report, "they wait for it", web, lambda: time.sleep(2))
             finally:
                 web.hang_up()
                 pool.send_signal(signal.SIGCONT)

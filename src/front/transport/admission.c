@@ -68,7 +68,7 @@ int admission_on_head(void *front, Request *http) {
         request_refuse(http, HTTP_FORBIDDEN, "%s", refusal);
     else if (head->conflicted)
         request_refuse(http, HTTP_BAD_REQUEST, "The header %s has two values", head->conflicted);
-    else if (needs_login(r) && log_in(r))
+    else if (needs_login(r) && log_in(r) && !serve_refuse_if_backed_up(r))
         return request_accept_body(http);
     return 0;
 }

@@ -1,6 +1,7 @@
 /* The rules of MCP's HTTP transports: what a complete request asks for, and whether it may. */
 #include <inttypes.h>
 
+#include "base/text.h"
 #include "front/http/response.h"
 #include "front/login/challenge.h"
 #include "front/login/header-env.h"
@@ -289,6 +290,19 @@ static void serve_route(McpRequest *r, const Route *route) {
         refuse_no_session(r, SLICE_NONE);
     else
         forward(r, route, LINK_MCP_DELETE, r->head->session);
+}
+
+bool serve_refuse_if_backed_up(McpRequest *r) {
+    uint64_t length;
+    Route route;
+
+    if (r->login != LOGGED_IN || !decimal_parse(r->head->content_length, &length) ||
+        length <= LINK_DATA_MAX ||
+        route_find(r->front->pools, r->head->route, &route) != ROUTE_FOUND ||
+        !pool_link_is_full(route.link))
+        return false;
+    request_refuse(r->http, HTTP_UNAVAILABLE, BACKED_UP);
+    return true;
 }
 
 void serve(McpRequest *r) {

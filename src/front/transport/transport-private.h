@@ -24,6 +24,9 @@ typedef struct McpRequest {
 /* serve.c: answers a complete request, passes it to a pool, or leaves it to be served again. */
 void serve(McpRequest *r);
 
+/* Spares reading a large body that would be refused anyway. Says whether the request is freed. */
+bool serve_refuse_if_backed_up(McpRequest *r);
+
 /* admission.c */
 
 int admission_on_head(void *front, Request *http);
