@@ -74,7 +74,8 @@ static void check_secrets_are_private(const Document *d) {
     AUTO_FREE char *path = document_secrets_path(d->path);
     struct stat st;
 
-    if (path && stat(path, &st) == 0 && (st.st_mode & S_IROTH))
+    /* The package keeps the whole folder closed. */
+    if (!d->report->environment && path && stat(path, &st) == 0 && (st.st_mode & S_IROTH))
         document_warning(
             (&(Document){.path = path, .report = d->report}), SLICE_NONE,
             "every user of this host may read these secrets; 'chmod 600' prevents that");

@@ -273,6 +273,8 @@ void session_touch(Session *s) {
     bool is_away = s->info.transport == TRANSPORT_SSE && !session_is_listening(s);
 
     if (session_is_stateless(s)) {
+        /* In a batch, one request may be over before the next has begun. */
+        list_remove(&s->node);
         if (s->pending.count == 0) {
             list_append(&registry->finished, &s->node);
             task_run_this_turn(&registry->collect);

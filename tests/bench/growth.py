@@ -23,8 +23,8 @@ def tokens(count):
     with tempfile.TemporaryDirectory() as folder:
         entries = [{"user": f"user-{n}", "hash": f"sha256:{n:064x}"} for n in range(count)]
         pathlib.Path(folder, "tokens.json").write_text(json.dumps({"format": 1, "tokens": entries}))
-        return timed(lambda: subprocess.run([RELAY, "token", "revoke", "user-1", "--config", folder],
-                                            check=True, capture_output=True))
+        command = [RELAY, "token", "revoke", "user-1", "--config", folder]
+        return timed(lambda: subprocess.run(command, check=True, capture_output=True))
 
 
 def records(count):

@@ -75,7 +75,8 @@ class Issuer(http.server.HTTPServer):
 
     def token(self, key="first", kid=None, kind="JWT", **claims):
         algorithm, secret = self.keys[key]
-        return jwt.encode(self.claims(**claims), secret, algorithm, {"kid": kid or key, "typ": kind})
+        header = {"kid": kid or key, "typ": kind}
+        return jwt.encode(self.claims(**claims), secret, algorithm, header)
 
     def close(self):
         self.shutdown()

@@ -28,6 +28,12 @@ def test_a_null_of_the_clients_stands_for_nothing(play, transport, method, param
     assert first_message(call) == result(1, {})
 
 
+def test_a_member_that_json_rpc_does_not_have_is_left_out(play):
+    _, session, server = play()
+    session.begin(message(id=1, session="x", method="tools/list"))
+    assert set(server.read()) == {"jsonrpc", "id", "method"}
+
+
 def test_meta_that_is_no_object_is_refused_at_once(play):
     _, session, _ = play()
     refused = session.post(request(1, "tools/list", {"_meta": "x"}))
@@ -37,6 +43,7 @@ def test_meta_that_is_no_object_is_refused_at_once(play):
 @pytest.mark.parametrize("written, seen", [
     ({"result": {"a": 1}, "error": None}, {"result": {"a": 1}}),
     ({"result": None}, {"result": {}}),
+    ({"result": {"a": 1}, "took": "3 ms"}, {"result": {"a": 1}}),
     ({"result": None, "error": PARSE_ERROR}, {"error": PARSE_ERROR}),
     ({"error": "boom"}, {"error": {"code": -32603, "message": "boom"}}),
     ({"error": {"message": "boom", "data": 1}},
@@ -99,6 +106,13 @@ def test_a_call_with_no_session_id_is_served_in_either_era(serve, era):
     assert web.post("/mcp", notification("notifications/initialized")).status == 202
     assert text_of(web.post("/mcp", tool_call(1, "echo", message="x")).reply()) == "x"
     assert web.ask("sessions")["sessions"] == []
+
+
+def test_a_batch_with_no_session_id_outlasts_a_request_that_the_relay_answers(serve):
+    web = serve({"command": DEMO, "era": "modern"})
+    for _ in range(2):
+        replies = web.post("/mcp", [request(1, "ping"), tool_call(2, "echo", message="x")]).json()
+        assert replies[0] == result(1, {}) and text_of(replies[1]) == "x"
 
 
 def test_a_call_with_no_session_id_is_refused_where_stateless_is_off(serve):

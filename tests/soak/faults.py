@@ -38,8 +38,8 @@ class Faults:
         if not (victims := self._victims(part, verb)):
             return False
         victim = victims[int(dice * len(victims))]
-        is_in_everyones_path = part in ("front", "worker") or STEADY_POOL in title(victim)
-        with contextlib.suppress(psutil.NoSuchProcess), self.checker.disturbing(is_in_everyones_path):
+        is_shared = part in ("front", "worker") or STEADY_POOL in title(victim)
+        with contextlib.suppress(psutil.NoSuchProcess), self.checker.disturbing(is_shared):
             victim.send_signal(SIGNALS[verb])
             if verb == "end" and part == "front":
                 await asyncio.to_thread(wait_for_exit, victim.pid)

@@ -67,7 +67,8 @@ class Soak:
         return [
             kind(self.checker, random.Random(f"{self.options.seed} {name} {user} {kind.__name__}"),
                  self.relay.port, user, name)
-            for servers in SERVERS.values() for name, (scope, _) in servers.items() if name != BYSTANDER
+            for servers in SERVERS.values() for name, (scope, _) in servers.items()
+            if name != BYSTANDER
             for kind in ([Broadcast] if scope == "broadcast" else [Streamable, Sse, Stateless])
             for user in USERS]
 

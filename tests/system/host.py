@@ -6,6 +6,8 @@ import re
 import subprocess
 import zipfile
 
+import psutil
+
 from harness.client import Web, text_of, tool_call
 from harness.system import DEADLINE, SOURCE, wait_until
 
@@ -32,7 +34,12 @@ def blocks(page, heading):
 
 def install():
     package = os.environ.get("MCP_RELAY_PACKAGE", "mcp-relay")
-    return sh(f"DEBIAN_FRONTEND=noninteractive apt-get install -y --reinstall {package}")
+    output = sh(f"DEBIAN_FRONTEND=noninteractive apt-get install -y --reinstall {package}")
+    # Debian 13's apt leaves a child that has ended, which falls to us.
+    for child in psutil.Process().children():
+        if child.status() == psutil.STATUS_ZOMBIE:
+            child.wait()
+    return output
 
 
 def write_pool(name, **servers):

@@ -110,7 +110,8 @@ def test_node_npx_and_python_work_and_home_and_cache_persist():
         0, ".npm/_npx\nkept")
 
 
-@pytest.mark.skipif(not shutil.which("uvx"), reason="it needs uv, which Debian does not have")
+@pytest.mark.skipif(not os.path.exists("/usr/local/bin/uvx"),
+                    reason="it needs uv, which Debian does not have")
 def test_uvx_pulls_a_package_into_the_cache_and_runs_it():
     write_wheel("/opt/greet-1.0-py3-none-any.whl", "greet", "import sys\nprint(sys.prefix)")
     status, prefix = inside(web.session("/tools/a/mcp"),

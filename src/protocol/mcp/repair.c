@@ -19,20 +19,39 @@ static bool is_notification_with_null_id(const Message *m) {
            slice_starts_with(message_get(m, FIELD_METHOD), SLICE("\"notifications/"));
 }
 
+/* Whether there is a key between the members that JSON-RPC has. Their values are not looked at. */
+static bool has_other_members(const Message *m) {
+    const JsonMatch *whole = &m->found->at[FIELD_WHOLE];
+
+    for (size_t at = whole->value; at < whole->end; at++) {
+        Field field = FIELD_JSONRPC;
+
+        if (m->blob->buffer.data[at] != '"')
+            continue;
+        while (field <= FIELD_ERROR && !(message_has(m, field) && m->found->at[field].key == at))
+            field++;
+        if (field > FIELD_ERROR)
+            return true;
+        at = m->found->at[field].end - 1;
+    }
+    return false;
+}
+
 static bool is_proper_error(Slice error) {
     return json_is_number(json_find(error, "code")) && json_is_string(json_find(error, "message"));
 }
 
 static bool response_has_slips(const Message *m) {
     if (has_value(m, FIELD_RESULT))
-        return is_null(message_get(m, FIELD_ERROR));
-    return message_has(m, FIELD_RESULT) || !is_proper_error(message_get(m, FIELD_ERROR));
+        return is_null(message_get(m, FIELD_ERROR)) || has_other_members(m);
+    return message_has(m, FIELD_RESULT) || has_other_members(m) ||
+           !is_proper_error(message_get(m, FIELD_ERROR));
 }
 
 static bool request_has_slips(const Message *m) {
     Slice params = message_get(m, FIELD_PARAMS);
 
-    return is_null(params) || is_null(message_get(m, FIELD_META)) ||
+    return has_other_members(m) || is_null(params) || is_null(message_get(m, FIELD_META)) ||
            is_null(message_get(m, FIELD_META_PROGRESS_TOKEN)) ||
            is_null(message_get(m, FIELD_TASK)) ||
            (method_takes_input(m->method) && is_null(message_get(m, FIELD_ARGUMENTS))) ||
