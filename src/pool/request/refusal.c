@@ -140,8 +140,7 @@ void request_refuse(const Request *r, Verdict verdict) {
         server_warn(r->server, "%s", buffer_string(&warning));
     if (verdict == REFUSED_NOT_ALLOWED || verdict == REFUSED_TOO_FAST)
         log_calls(r, buffer_string(&warning));
-    else if (r->server && (refusals[verdict].is_counted || verdict == REFUSED_ROOTS) &&
-             r->pool->terms.audit)
+    else if ((refusals[verdict].is_counted || verdict == REFUSED_ROOTS) && r->pool->terms.audit)
         log_calls(r, message);
     if (refusals[verdict].is_counted)
         r->server->stats.outcomes[OUTCOME_REFUSED]++;
