@@ -300,8 +300,9 @@ def test_a_state_folder_that_cannot_be_used_is_logged_and_calls_go_on(restartabl
     second.expected_in_log += ["another pool is using it"]
     second.log.wait_for("another pool is using it")
     assert second.session().echo("x") == "x"
+    second.stop()
 
-    shutil.rmtree(folder / "state")
+    (folder / "state/default/.draft").mkdir()
     assert first.session().echo("x") == "x"
     first.log.wait_for("a session cannot be stored")
 

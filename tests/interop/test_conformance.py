@@ -19,11 +19,12 @@ INEXPRESSIBLE = {
     ("input-required-result-basic-elicitation", "sep-2322-elicitation-incomplete", "FAILURE"),
     ("input-required-result-ignore-extra-params", "sep-2322-ignore-unexpected-params", "WARNING"),
 }
+NO_RETRY = {("server-sse-polling", "server-sse-retry-field", "WARNING")}
 
 
 @pytest.mark.parametrize("revision, era, faults", [
-    ("2025-11-25", "both", set()), ("2026-07-28", "both", set()),
-    ("2025-11-25", "modern", set()), ("2026-07-28", "legacy", INEXPRESSIBLE)])
+    ("2025-11-25", "both", NO_RETRY), ("2026-07-28", "both", set()),
+    ("2025-11-25", "modern", NO_RETRY), ("2026-07-28", "legacy", INEXPRESSIBLE)])
 def test_conformance(serve, folder, revision, era, faults):
     if node_version() < 22:
         lacking("Node 22, which './bootstrap test' installs if it finds micromamba")

@@ -198,6 +198,7 @@ static int start_as_client(Probe *p, Service *service) {
 
     if (r < 0)
         return r;
+    upstream_set_eras(p->upstream, (Eras){ERA_UNKNOWN, ERA_UNKNOWN});
     upstream_configure(p->upstream,
                        &(BackendSettings){.start_has_deadline = server->config.start_timeout > 0});
     if (!(p->group = group_new(upstream_context(p->upstream), SHARING_NONE, false, p)) ||
