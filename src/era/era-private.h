@@ -249,7 +249,7 @@ void parked_call_on_gathered(Timer *timer);
 void unnamed_error_take(Translator *t, const Message *m);
 
 /* To be called after each reply that does name its request. */
-void unnamed_error_note_reply(Translator *t);
+void unnamed_error_find_call(Translator *t);
 
 /* handshake.c */
 

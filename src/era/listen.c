@@ -102,7 +102,7 @@ void listen_end(Call *call) {
         call_answer(call, &result, OUTCOME_OK, 0);
 }
 
-/* A result says that it is over for good. After an error, the official clients listen again. */
+/* A result says that it is over for good. An error tells the client to listen again. */
 void listen_end_all(Translator *t, const Ending *ending) {
     for (Call *call; (call = call_first_listen(t->backend));)
         if (ending->crashed || ending->evicted || !handshake_is_done(t))

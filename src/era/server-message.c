@@ -226,7 +226,7 @@ static bool on_response(Translator *t, const Message *m, const LineReader *line)
 
     if (call && call_step(call, CALL_ON_REPLY)) {
         on_reply(t, call, m);
-        unnamed_error_note_reply(t);
+        unnamed_error_find_call(t);
         return true;
     }
     if (handshake_take_reply(t, ours, m))

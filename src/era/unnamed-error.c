@@ -6,7 +6,7 @@
 #include "era/era-private.h"
 #include "protocol/mcp/jsonrpc.h"
 
-static void find_call(Translator *t) {
+void unnamed_error_find_call(Translator *t) {
     UnnamedError *e = &t->unnamed;
     Call *call = NULL;
     size_t n = e->message ? call_count_unanswered(t->backend, e->last_id, &call) : 0;
@@ -26,10 +26,5 @@ void unnamed_error_take(Translator *t, const Message *m) {
     kept_message_free(&e->message);
     e->message = kept_message_new(m);
     e->last_id = backend_last_id(t->backend);
-    find_call(t);
-}
-
-void unnamed_error_note_reply(Translator *t) {
-
-    find_call(t);
+    unnamed_error_find_call(t);
 }

@@ -33,7 +33,6 @@ static Got get_once(const char *url, const KeysWanted *wanted, Buffer *body, Buf
     if (curl) {
         curl_easy_setopt(curl, CURLOPT_URL, url);
         curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "https,http");
-
         curl_easy_setopt(curl, CURLOPT_TIMEOUT, TIMEOUT_SECONDS);
         curl_easy_setopt(curl, CURLOPT_USERAGENT, PACKAGE_NAME "/" PACKAGE_VERSION);
         curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, error);

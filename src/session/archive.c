@@ -54,7 +54,6 @@ static void archive_write_one(Session *s) {
 
 static void archive_write(Task *task) {
     Archive *a = CONTAINER_OF(task, Archive, write);
-
     unsigned n = 0;
 
     if (!a->store)
@@ -125,7 +124,6 @@ static void archive_on_check(Alarm *alarm) {
         a->error = 0;
         backoff_reset(&a->backoff);
     }
-
     if (!list_empty(&a->changed))
         archive_write(&a->write);
 }

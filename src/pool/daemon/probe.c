@@ -33,7 +33,6 @@ typedef struct Probe {
     Buffer answer; /* to its latest call, until `next` has read it */
     Task next;
     Buffer failure; /* in the relay's words */
-
     Alarm deadline;
 } Probe;
 
@@ -51,7 +50,6 @@ static void probe_free(Probe *p) {
     alarm_clear(&p->deadline);
     buffer_clear(&p->answer);
     buffer_clear(&p->failure);
-
     free(p);
 }
 
@@ -59,7 +57,6 @@ static void probe_free(Probe *p) {
 static void probe_finish(Probe *p, Slice failure) {
     json_put_bool(p->reply, "ok", !failure.data);
     if (failure.data) {
-
         json_put_text(p->reply, "failure", slice_head(failure, 500));
         json_put_lines(p->reply, "stderr",
                        process_last_words(p->process ?: worker_process(p->worker)));
@@ -208,7 +205,6 @@ static int start_as_client(Probe *p, Service *service) {
 
     if ((r = worker_new(service, p->upstream, p->group, NULL, &worker_ops, p, &p->worker)) < 0)
         return r;
-
     jsonrpc_write_initialize(&initialize, 1, REVISION_LATEST);
     return initialize.failed ? -ENOMEM : probe_send(p, buffer_slice(&initialize));
 }
@@ -271,11 +267,12 @@ const char *probe_command(void *daemon, json_object *request, json_object *reply
 
     /* With no file, it is the server as it is in effect. */
     Service *service = services_find(d->services, json_get_bytes(request, "server"));
-    if (json_get_bytes(request, "text").size > 0
-            ? !pool_read_request(d, request, MISSING_IS_FINE, &config) ||
-                  !(wanted = pool_config_find(&config, json_get_string(request, "server")))
-            : !service)
+    if (json_get_bytes(request, "path").size > 0 &&
+        (!pool_read_request(d, request, MISSING_IS_FINE, &config) ||
+         !(wanted = pool_config_find(&config, json_get_string(request, "server")))))
         return "it cannot use the file";
+    if (!wanted && !service)
+        return "it has no such server";
     if (!wanted && !has_room(server_processes_slots(service_processes(service))))
         return "the server has no room for another process (maxProcesses)";
     if (!has_room(launcher_slots(d->launcher)))

@@ -45,7 +45,6 @@ void process_stop(Process **process) {
     }
 
     p->state = PROCESS_STOPPING;
-
     timer_stop(&p->boot);
     slot_count_note_change(p);
     timer_stop(&p->timer);
@@ -272,7 +271,6 @@ int process_replace(Process **process) {
     if (r < 0)
         return r;
     (*process)->use = old->use;
-
     /* It need not look for room, since the old one makes that. */
     slot_count_enqueue(*process);
     process_stop(&old);
