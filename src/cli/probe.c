@@ -18,6 +18,9 @@
 /* The pool keeps the deadlines. This is for a pool that hangs. */
 #define ANSWER_TIME (3600 * SECOND)
 
+#define START_TIME (60 * SECOND)
+#define LOOK_INTERVAL (SECOND / 20)
+
 static void print_result(const char *name, json_object *result) {
     json_object *tools = json_member(result, "tools", json_type_array);
     AUTO_BUFFER Buffer names = {0};
@@ -76,6 +79,24 @@ static unsigned probe_pool(const ControlTarget *target, const PoolConfig *pool,
     return n_failed;
 }
 
+/* systemd forgets why a start failed while it tries again, so one look is not enough. */
+static bool unit_answers(const char *pool) {
+    const ControlTarget target = {RUNTIME_FOLDER, CONTROL_FOLDER, pool, SECOND};
+    AUTO_JSON json_object *request = control_request("status");
+    int r = 0;
+
+    for (usec_t end = clock_now() + START_TIME; clock_now() < end; usleep(LOOK_INTERVAL)) {
+        AUTO_JSON json_object *reply = NULL;
+
+        if ((r = control_ask(&target, request, &reply)) >= 0)
+            return true;
+        if (unit_pool_cannot_start(pool))
+            return false;
+    }
+    log_errno(r, "pool %s does not answer", pool);
+    return false;
+}
+
 /* A pool whose file is new is started for this, and stopped again. */
 static unsigned probe_in_unit(const PoolConfig *pool, const Probing *probing) {
     UnitName storage;
@@ -86,12 +107,8 @@ static unsigned probe_in_unit(const PoolConfig *pool, const Probing *probing) {
         return 1;
 
     /* A probe may take long, so first see that there is a pool to wait for. */
-    ControlTarget target = {RUNTIME_FOLDER, CONTROL_FOLDER, pool->name, 0};
-    AUTO_JSON json_object *request = control_request("status"), *reply = NULL;
-    bool is_dead = control_ask(&target, request, &reply) < 0 && unit_pool_cannot_start(pool->name);
-
-    target.timeout = ANSWER_TIME;
-    unsigned n_failed = is_dead ? 1 : probe_pool(&target, pool, probing);
+    ControlTarget target = {RUNTIME_FOLDER, CONTROL_FOLDER, pool->name, ANSWER_TIME};
+    unsigned n_failed = unit_answers(pool->name) ? probe_pool(&target, pool, probing) : 1;
     if (is_new)
         unit_stop_pool(pool->name);
     return n_failed;
