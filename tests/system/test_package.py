@@ -200,7 +200,8 @@ def test_the_operators_commands_and_the_status_page_see_the_service():
     assert int(memory[1]) > 0
     assert b"/tools/demo/mcp" in web.get("/tools/status").body
     assert sh("source /usr/share/bash-completion/completions/mcp-relay; COMP_CWORD=2; "
-              "COMP_WORDS=(mcp-relay restart de); _mcp_relay; echo ${COMPREPLY[*]}") == "demo"
+              "COMP_WORDS=(mcp-relay restart de); _mcp_relay; "
+              "wait; echo ${COMPREPLY[*]}") == "demo"  # bash may leave its <(...) unreaped
     sh(f"mcp-relay kill {session.id[:12]}")
     assert session.post(PING).status == 404
     assert "only root" in sh("runuser -u nobody -- mcp-relay status", status=1)
