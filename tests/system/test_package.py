@@ -411,7 +411,8 @@ def test_an_edge_and_a_node_as_the_manual_has_them_and_draining():
         assert "every node is down or draining" in begin()
         sh("mcp-relay drain --cancel")
         assert "mcp-session-id: 0001" in begin()
-        sh("systemctl stop mcp-relay")
+        # systemctl waits only for the units that it is given.
+        sh("systemctl stop mcp-relay mcp-relay-fcgi.socket mcp-relay-fcgi.service")
         assert "every node is down or draining" in begin()
         sh("systemctl start mcp-relay")
         assert "mcp-session-id: 0001" in begin()
