@@ -90,7 +90,9 @@ def test_large_calls_for_a_stopped_pool_leave_room_for_the_others(run, folder):
     stopped.send_signal(signal.SIGSTOP)
     try:
         calls = [waiting.post(body) for _ in range(400)]
-        assert calls[-1].status == 503
+        # nginx passes them on in any order, so which ones find no room is not known.
+        assert wait_until(lambda: [c for c in calls if c.has_arrived() and c.status == 503],
+                          "a call is turned away")
         assert other.echo("y" * 4 * MIB) == "y" * 4 * MIB
     finally:
         for call in calls:
