@@ -1,17 +1,17 @@
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/src -I$(builddir) $(JSON_C_CFLAGS) $(SYSTEMD_CFLAGS) \
-	$(CRYPTO_CFLAGS) $(JOSE_CFLAGS) $(CURL_CFLAGS) $(CMOCKA_CFLAGS) \
+	$(CRYPTO_CFLAGS) $(JOSE_CFLAGS) $(CURL_CFLAGS) $(SQLITE_CFLAGS) $(CMOCKA_CFLAGS) \
 	-DPKGLIBEXECDIR='"$(pkglibexecdir)"' -DPKGSYSCONFDIR='"$(sysconfdir)/$(PACKAGE)"'
 AM_CFLAGS = -std=gnu11 -Wall -Wextra -Wno-unused-parameter -Wshadow -Wformat=2 \
 	-Wmissing-prototypes -Wstrict-prototypes -Wvla $(WERROR_FLAGS) $(SAFETY_FLAGS)
 AM_LDFLAGS = -Wl,--as-needed -Wl,-z,relro -Wl,-z,now
 
 # Each program takes from the library only the objects, and so the dependencies, that it uses.
-noinst_LIBRARIES = librelay.a libsession.a libera.a libpool.a
+noinst_LIBRARIES = librelay.a libsession.a libera.a libpool.a libhub.a
 LDADD = librelay.a $(JSON_C_LIBS) $(SYSTEMD_LIBS) $(JOSE_LIBS) $(CRYPTO_LIBS)
 
 bin_PROGRAMS = mcp-relay
 pkglibexec_PROGRAMS = mcp-relay-fcgi mcp-relay-pool mcp-relay-keeper mcp-relay-status \
-	mcp-relay-keys mcp-relay-demo
+	mcp-relay-hub mcp-relay-keys mcp-relay-demo
 
 include $(srcdir)/src/sources.am
 
@@ -19,6 +19,10 @@ include $(srcdir)/src/sources.am
 POOL_LIBS = libpool.a libsession.a libera.a $(LDADD) -lpthread
 mcp_relay_pool_LDADD = $(POOL_LIBS)
 mcp_relay_pool_SOURCES = src/pool/daemon/main.c
+
+HUB_LIBS = libhub.a libsession.a libera.a $(LDADD) $(SQLITE_LIBS) -lpthread
+mcp_relay_hub_LDADD = $(HUB_LIBS)
+mcp_relay_hub_SOURCES = src/hub/daemon/main.c
 
 mcp_relay_status_LDADD = $(LDADD) $(FCGI_LIBS)
 mcp_relay_status_SOURCES = \
@@ -59,8 +63,9 @@ tmpfilesdir = $(prefix)/lib/tmpfiles.d
 dist_tmpfiles_DATA = src/units/mcp-relay.conf
 
 dist_systemdsystemunit_DATA = src/units/mcp-relay-fcgi.socket src/units/mcp-relay-pool@.socket \
-	src/units/mcp-relay-keys.socket src/units/mcp-relay-status.socket
+	src/units/mcp-relay-hub.socket src/units/mcp-relay-keys.socket src/units/mcp-relay-status.socket
 systemdsystemunit_DATA = src/units/mcp-relay.service src/units/mcp-relay-fcgi.service \
+	src/units/mcp-relay-hub.service \
 	src/units/mcp-relay-pool@.service src/units/mcp-relay-keys.service src/units/mcp-relay-status.service
 CLEANFILES += $(systemdsystemunit_DATA)
 

@@ -118,3 +118,8 @@ def play(serve, stage):
         return web, *stage.connect(web, transport)
 
     return start
+
+
+@pytest.fixture(params=["streamable", "sse", "stateless"])
+def any_transport(request):
+    return request.param

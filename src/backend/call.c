@@ -4,6 +4,7 @@
 #include "backend/server-task.h"
 #include "base/text.h"
 #include "protocol/json/json-text.h"
+#include "protocol/mcp/greeting.h"
 #include "protocol/mcp/jsonrpc.h"
 
 /* For each client. */
@@ -81,6 +82,7 @@ Call *call_new(Backend *b, Client *client, const Message *request, Slice address
         .info =
             {
                 .method = request->method,
+                .is_plain = method_only_asks(request->method) && greeting_is_all_it_says(request),
                 .log_level =
                     has_level ? log_level_read(message_get(request, FIELD_LEVEL)) : LOG_LEVEL_NONE,
                 .id = message_get(request, FIELD_ID),

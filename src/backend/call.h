@@ -15,7 +15,9 @@
 
 typedef struct CallInfo {
     Method method;
-    LogLevel log_level;               /* that a logging/setLevel asks for */
+    LogLevel log_level; /* that a logging/setLevel asks for */
+    bool is_plain;      /* a handshake or a first page, asked for with nothing that could change the
+                           answer */
     Slice id, progress_token;         /* as the client wrote them */
     Slice task;                       /* the id, of a request about one */
     Slice method_name, tool, address; /* for the log */

@@ -3,8 +3,7 @@
 #include "backend/backend-private.h"
 #include "base/strv.h"
 #include "protocol/json/json-text.h"
-
-#define HANDSHAKE_MAX (16 * KIB)
+#include "protocol/mcp/greeting.h"
 
 Client *client_new(Slice user, bool is_stateless, const ClientOps *ops, void *owner) {
     Client *c = malloc(sizeof *c + user.size + 1);
@@ -62,26 +61,9 @@ int client_restore(Client *c, Slice handshake, LogLevel level, char ***subscript
     return 0;
 }
 
-/* Only the three standard keys: any other may hold a credential. */
 bool client_keep_handshake(Client *c, const Message *initialize) {
-    Slice params = message_get(initialize, FIELD_PARAMS), info = json_find(params, "clientInfo");
-    /* It is icons that make it large. */
-    bool is_large = info.size > HANDSHAKE_MAX / 2;
-    AUTO_BUFFER Buffer out = {0};
-
-    buffer_append_char(&out, '{');
-    json_write_member(&out, "protocolVersion", json_find(params, "protocolVersion"));
-    json_write_member(&out, "capabilities", json_find(params, "capabilities"));
-    json_write_member(&out, "clientInfo", is_large ? SLICE("{") : info);
-    if (is_large) {
-        json_write_member(&out, "name", json_find(info, "name"));
-        json_write_member(&out, "version", json_find(info, "version"));
-        buffer_append_char(&out, '}');
-    }
-    buffer_append_char(&out, '}');
-
     free(c->info.handshake);
-    return (c->info.handshake = out.size <= HANDSHAKE_MAX ? buffer_take(&out) : NULL);
+    return (c->info.handshake = greeting_keep(initialize));
 }
 
 void client_note_sessionless(Client *c) {

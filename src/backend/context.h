@@ -12,7 +12,9 @@ typedef struct BackendSettings {
     unsigned max_calls;       /* at once in each backend; 0 for any number */
     bool start_has_deadline;  /* then `request_timeout` ends no call before the server works */
     bool client_roots;
-    bool is_removed; /* nothing that a client posts reaches it any more */
+    bool keeps_lists;  /* those that clients get before the first call are of interest */
+    bool checks_tools; /* tools are listed before any is called, and again after a change */
+    bool is_removed;   /* nothing that a client posts reaches it any more */
 } BackendSettings;
 
 typedef struct BackendContext {

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "protocol/json/json-digest.h"
 #include "protocol/json/json-text.h"
+#include "protocol/mcp/revision.h"
 
 /* For each backend. Beyond that the oldest is forgotten. */
 #define TASKS_MAX 4096
@@ -157,7 +158,7 @@ Client *server_task_note_status(Backend *b, const Message *notification) {
 }
 
 static Slice related_task(const Message *m) {
-    return json_find(message_get(m, FIELD_META), "io.modelcontextprotocol/related-task");
+    return json_find(message_get(m, FIELD_META), META_RELATED_TASK);
 }
 
 bool server_task_is_named_by(const Message *m) {

@@ -83,6 +83,25 @@ static bool upload_must_wait(const Channel *c) {
     return n_reads > UPLOAD_READS_MAX;
 }
 
+static ssize_t receive_with_descriptor(Channel *c, size_t wanted) {
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
+    struct msghdr message = {.msg_iov = &(struct iovec){read_buffer, wanted},
+                             .msg_iovlen = 1,
+                             .msg_control = control,
+                             .msg_controllen = CMSG_LEN(sizeof(int))};
+    ssize_t size = recvmsg(c->watch.fd, &message, MSG_CMSG_CLOEXEC);
+    const struct cmsghdr *header = size < 0 ? NULL : CMSG_FIRSTHDR(&message);
+    int fd;
+
+    if (header && header->cmsg_type == SCM_RIGHTS && header->cmsg_len == CMSG_LEN(sizeof fd)) {
+        memcpy(&fd, CMSG_DATA(header), sizeof fd);
+        c->ops->received_descriptor(c, fd);
+        /* Such a read ends early, so as after a hang-up, it is read on until there is nothing. */
+        c->watch.ready |= EPOLLRDHUP;
+    }
+    return size;
+}
+
 static void channel_read(Channel *c) {
     bool peeks = c->ops->peeks && !c->has_read;
     size_t wanted = peeks ? PEEK_SIZE : READ_SIZE;
@@ -96,8 +115,9 @@ static void channel_read(Channel *c) {
         return;
     }
 
-    ssize_t size = peeks ? recv(c->watch.fd, read_buffer, wanted, MSG_PEEK)
-                         : read(c->watch.fd, read_buffer, wanted);
+    ssize_t size = peeks                         ? recv(c->watch.fd, read_buffer, wanted, MSG_PEEK)
+                   : c->ops->received_descriptor ? receive_with_descriptor(c, wanted)
+                                                 : read(c->watch.fd, read_buffer, wanted);
     c->has_more = size == (ssize_t)wanted;
     if (size < 0 && errno == EAGAIN && c->error == 0) {
         c->watch.ready = 0;

@@ -25,6 +25,9 @@ typedef struct ChannelOps {
      * taken out just before the answer wakes the peer anyway. It rules out channel_drain().
      */
     bool peeks;
+
+    /* Optional, for a socket: it owns a descriptor that has come with the bytes that follow. */
+    void (*received_descriptor)(Channel *c, int fd);
 } ChannelOps;
 
 struct Channel {

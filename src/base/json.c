@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "base/strv.h"
 #include "base/text.h"
 
 json_object *json_parse(Slice text) {
@@ -133,4 +134,20 @@ void json_put_lines(json_object *object, const char *key, Slice lines) {
 
     for (Slice line; slice_split(&lines, '\n', &line);)
         json_append(array, json_object_new_string_len(line.data, (int)line.size));
+}
+
+bool json_put_strv(json_object *object, const char *key, char *const *list) {
+    json_object *array = json_add_array(object, key);
+
+    for (; array && list && *list; list++)
+        if (!json_append(array, json_object_new_string(*list)))
+            return false;
+    return array;
+}
+
+bool json_get_strv(json_object *object, const char *key, char ***list) {
+    JSON_FOREACH(item, json_member(object, key, json_type_array))
+        if (strv_push(list, slice_of(json_object_get_string(item))) < 0)
+            return false;
+    return true;
 }

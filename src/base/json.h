@@ -33,6 +33,10 @@ bool json_put_bytes(json_object *object, const char *key, Slice value);
 /* For text from elsewhere: what is not printable is written as \xNN. */
 bool json_put_text(json_object *object, const char *key, Slice value);
 
+/* Lists of strings, as strv.h has them. The second appends to `list`. */
+bool json_put_strv(json_object *object, const char *key, char *const *list);
+bool json_get_strv(json_object *object, const char *key, char ***list);
+
 /* As an array with a string for each line. */
 void json_put_lines(json_object *object, const char *key, Slice lines);
 

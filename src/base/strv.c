@@ -88,3 +88,15 @@ bool strv_contains(char *const *strv, const char *string) {
             return true;
     return false;
 }
+
+void strv_remove(char **strv, const char *string) {
+    char **kept = strv;
+
+    for (; strv && *strv; strv++)
+        if (strcmp(*strv, string) == 0)
+            free(*strv);
+        else
+            *kept++ = *strv;
+    if (kept)
+        *kept = NULL;
+}

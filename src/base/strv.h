@@ -8,6 +8,7 @@ int strv_push(char ***strv, Slice string);
 int strv_extend(char ***strv, char *const *more);
 bool strv_equal(char *const *a, char *const *b);
 bool strv_contains(char *const *strv, const char *string);
+void strv_remove(char **strv, const char *string);
 void strv_clear(char ***strv);
 
 /* For lists of NAME=VALUE. */

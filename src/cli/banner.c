@@ -5,45 +5,84 @@
 #include "base/json.h"
 #include "protocol/http/url.h"
 
-static void write_url(Buffer *out, const Setup *setup, const char *base, const ServerConfig *server,
-                      Endpoint endpoint) {
-    buffer_append(out, slice_of(setup->front.public_url ?: base));
-    if (setup_count_servers(setup) > 1) {
-        buffer_append_char(out, '/');
-        url_write_path(out, slice_of(server->name));
+typedef struct Banner {
+    const char *base;  /* of the URLs */
+    const char *token; /* to show in the snippet, or NULL */
+    Buffer urls, snippet;
+} Banner;
+
+/* `name` is NULL for what needs none in its path. */
+static void write_url(Buffer *out, const Banner *b, const char *name, const char *path) {
+    buffer_printf(out, "%s%s", b->base, name ? "/" : "");
+    url_write_path(out, slice_of(name));
+    url_write_path(out, slice_of(path));
+}
+
+static void add_urls(Banner *b, const char *heading, const char *name, const char *mcp,
+                     const char *sse) {
+    buffer_printf(&b->urls, "\n  %s\n    Streamable HTTP  ", heading);
+    write_url(&b->urls, b, name, mcp);
+    buffer_printf(&b->urls, "\n    HTTP+SSE         ");
+    write_url(&b->urls, b, name, sse);
+}
+
+static void add_entry(Banner *b, const char *key, const char *type, const char *name,
+                      const char *path) {
+    buffer_printf(&b->snippet, "%s\n    ", b->snippet.size > 0 ? "," : "");
+    json_write_string(&b->snippet, key);
+    buffer_printf(&b->snippet, ": { \"type\": \"%s\", \"url\": \"", type);
+    write_url(&b->snippet, b, name, path);
+    if (b->token)
+        buffer_printf(&b->snippet, "\",\n      \"headers\": { \"Authorization\": \"Bearer %s\" } }",
+                      b->token);
+    else
+        buffer_printf(&b->snippet, "\" }");
+}
+
+/* Says whether there is a URL for all of the servers. */
+static bool add_hubs(Banner *b, const Setup *setup) {
+    const FrontConfig *front = &setup->front;
+    bool has_all = setup_count_servers(setup) > 1 && !setup_has_server(setup, HUB_OF_ALL);
+    const char *name = front->default_server ? HUB_OF_ALL : NULL;
+
+    if (has_all) {
+        add_urls(b, "All servers", name, "/mcp", "/sse");
+        add_entry(b, "relay", "http", name, "/mcp");
+        buffer_append_char(&b->urls, '\n');
     }
-    url_write_path(out, slice_of(server->paths[endpoint]));
+    for (size_t i = 0; i < front->hubs.count; i++)
+        if (!has_all || strcmp(front->hubs.all[i].name, HUB_OF_ALL) != 0)
+            add_urls(b, front->hubs.all[i].name, front->hubs.all[i].name, "/mcp", "/sse");
+    return has_all;
+}
+
+static void add_servers(Banner *b, const Setup *setup, bool are_in_hub) {
+    for (const PoolConfig *pool = setup->pools; pool < setup->pools + setup->n_pools; pool++)
+        for (const ServerConfig *s = pool->servers; s < pool->servers + pool->n_servers; s++) {
+            const char *name = setup_count_servers(setup) > 1 ? s->name : NULL;
+
+            add_urls(b, s->name, name, s->paths[ENDPOINT_MCP], s->paths[ENDPOINT_SSE]);
+            if (s->scope == SCOPE_BROADCAST)
+                add_entry(b, s->name, "sse", name, s->paths[ENDPOINT_SSE]);
+            else if (!are_in_hub)
+                add_entry(b, s->name, "http", name, s->paths[ENDPOINT_MCP]);
+        }
 }
 
 void banner_print(const Setup *setup, const Address *address, const char *token) {
-    AUTO_BUFFER Buffer base = {0}, urls = {0}, snippet = {0};
     const AuthConfig *auth = &setup->front.auth;
     const char *loopback = address->numeric[0] == '[' ? "[::1]" : "127.0.0.1";
+    AUTO_BUFFER Buffer base = {0};
 
     buffer_printf(&base, "http://%s:%s", address->is_any ? loopback : address->name, address->port);
-    for (const PoolConfig *pool = setup->pools; pool < setup->pools + setup->n_pools; pool++)
-        for (const ServerConfig *s = pool->servers; s < pool->servers + pool->n_servers; s++) {
-            buffer_printf(&urls, "\n  %s\n    Streamable HTTP  ", s->name);
-            write_url(&urls, setup, buffer_string(&base), s, ENDPOINT_MCP);
-            buffer_printf(&urls, "\n    HTTP+SSE         ");
-            write_url(&urls, setup, buffer_string(&base), s, ENDPOINT_SSE);
 
-            bool streams_only = s->scope == SCOPE_BROADCAST;
-            buffer_printf(&snippet, "%s\n    ", snippet.size > 0 ? "," : "");
-            json_write_string(&snippet, s->name);
-            buffer_printf(&snippet, ": { \"type\": \"%s\", \"url\": \"",
-                          streams_only ? "sse" : "http");
-            write_url(&snippet, setup, buffer_string(&base), s,
-                      streams_only ? ENDPOINT_SSE : ENDPOINT_MCP);
-            if (token || (auth->mode == AUTH_LOGIN && !auth->oauth.issuer))
-                buffer_printf(&snippet,
-                              "\",\n      \"headers\": { \"Authorization\": \"Bearer %s\" } }",
-                              token ?: "TOKEN");
-            else
-                buffer_printf(&snippet, "\" }");
-        }
+    Banner b = {setup->front.public_url ?: buffer_string(&base),
+                .token = token
+                             ?: auth->mode == AUTH_LOGIN && !auth->oauth.issuer ? "TOKEN"
+                                                                                : NULL};
+    add_servers(&b, setup, add_hubs(&b, setup));
     if (token)
-        buffer_printf(&urls,
+        buffer_printf(&b.urls,
                       "\n\nOther hosts can reach this address, so callers need this token, which "
                       "lasts as long as\nthis run. It travels in the clear.\n\n  %s",
                       token);
@@ -53,7 +92,9 @@ void banner_print(const Setup *setup, const Address *address, const char *token)
            "Paste this into your client's configuration:\n\n"
            "{\n  \"mcpServers\": {%s\n  }\n}\n\n"
            "Press Ctrl-C to stop.\n",
-           buffer_string(&base), buffer_string(&urls), buffer_string(&base),
-           buffer_string(&snippet));
+           buffer_string(&base), buffer_string(&b.urls), buffer_string(&base),
+           buffer_string(&b.snippet));
     fflush(stdout);
+    buffer_clear(&b.urls);
+    buffer_clear(&b.snippet);
 }

@@ -6,6 +6,7 @@
 typedef struct Arguments {
     const char *config, *listen, *state, *pool;
     const char *operand;
+    const char *more[2]; /* the operands after the first */
     const char *user, *label, *id, *expires;
     Buffer claims; /* see user.h */
     char *const *command;
@@ -20,6 +21,7 @@ bool command_status(const Arguments *arguments, json_object *out);
 bool command_sessions(const Arguments *arguments, json_object *out);
 bool command_kill(const Arguments *arguments, json_object *out);
 bool command_access(const Arguments *arguments, json_object *out);
+bool command_tools(const Arguments *arguments, json_object *out);
 bool command_restart(const Arguments *arguments, json_object *out);
 bool command_reload(const Arguments *arguments, json_object *out);
 bool command_drain(const Arguments *arguments, json_object *out);

@@ -30,7 +30,7 @@ static bool set_mark(const Instance *instance, bool draining) {
 static bool count_rest(const Instance *instance, Rest *rest) {
     AUTO_JSON json_object *request = control_request("status");
     AUTO_STRV char **pools = NULL;
-    bool complete = instance_list_pools(instance, &pools);
+    bool complete = instance_list_session_holders(instance, &pools);
 
     *rest = (Rest){0};
     for (char **pool = pools; pool && *pool; pool++) {

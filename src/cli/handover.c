@@ -1,15 +1,20 @@
 #include "cli/handover.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
 
+#include "base/path.h"
+#include "base/strv.h"
+#include "config/dialect.h"
 #include "config/pool-source.h"
 #include "config/tokens.h"
 #include "control/control.h"
+#include "protocol/json/json-text.h"
 
-static json_object *hand_over(const char *runtime, const char *name, json_object *request,
-                              bool checked) {
+static json_object *hand_over(const ControlTarget *target, json_object *request, bool checked) {
     json_put_bool(request, "checked", checked);
-    return control_command(&(ControlTarget){runtime, CONTROL_FOLDER, name, 0}, request);
+    return control_command(target, request);
 }
 
 static bool was_taken(json_object *reply) {
@@ -18,10 +23,79 @@ static bool was_taken(json_object *reply) {
     return owned;
 }
 
-bool handover_to_pool(const char *runtime, const char *pool, const char *path, bool checked) {
-    AUTO_JSON json_object *request = control_request("reload");
+/* NOLINTNEXTLINE(misc-no-recursion): the scanner bounds the depth. */
+static bool uses_setting(Slice object, const char *name) {
+    Slice rest = json_is_object(object) ? json_inside(object) : SLICE_NONE;
 
-    return pool_source_put(request, path) && was_taken(hand_over(runtime, pool, request, checked));
+    for (Slice key; (key = json_take_token(&rest)).data;) {
+        Slice value = json_take_token(&rest);
+        bool is_on = slice_is(value, "true") || json_is_array(value) ||
+                     (json_is_object(value) && !dialect_is_entry(value));
+
+        if (!json_string_is(key, SLICE("env")) &&
+            ((is_on && json_string_is(key, slice_of(name))) || uses_setting(value, name)))
+            return true;
+    }
+    return false;
+}
+
+/* A file that cannot be read has none. The pool refuses it in any case. */
+static char **find_restrictions(const char *path) {
+    static const char *const settings[] = {"pin", "prompts", "resources"};
+    CLEANUP(document_clear) Document document = {0};
+    Report report = {.hide_warnings = true, .hide_errors = true};
+    char **found = NULL;
+
+    document_load(&document, path, &report);
+    for (size_t i = 0; report.n_errors == 0 && i < ELEMENTSOF(settings); i++)
+        if (uses_setting(document.root, settings[i]))
+            strv_push(&found, slice_of(settings[i]));
+    return found;
+}
+
+bool handover_is_safe(const PoolHandover *h) {
+    AUTO_JSON json_object *request = control_request("settings"), *reply = NULL;
+    AUTO_STRV char **needed = find_restrictions(h->path), **known = NULL;
+    int r = needed ? control_ask(&(ControlTarget){h->runtime, CONTROL_FOLDER, .name = h->pool},
+                                 request, &reply)
+                   : 0;
+
+    if (r < 0) {
+        log_errno(r, "pool %s: no answer", h->pool);
+        return false;
+    }
+    json_get_strv(reply, "settings", &known);
+    for (char **setting = needed; setting && *setting; setting++)
+        if (!strv_contains(known, *setting)) {
+            log_error("pool %s is from before an upgrade, and would ignore \"%s\"; 'mcp-relay "
+                      "restart --pool %s' puts the file into effect",
+                      h->pool, *setting, h->pool);
+            return false;
+        }
+    return true;
+}
+
+static int open_pins(const PoolHandover *h) {
+    AUTO_FREE char *path = path_join(h->pins, h->pool);
+    int fd = !path || (mkdir(h->pins, 0700) < 0 && errno != EEXIST)
+                 ? -1
+                 : open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+
+    return fd < 0 ? log_errno(-errno, "cannot open the approved tools in %s/%s", h->pins, h->pool)
+                  : fd;
+}
+
+bool handover_to_pool(const PoolHandover *h) {
+    AUTO_JSON json_object *request = control_request("reload");
+    AUTO_STRV char **restrictions = find_restrictions(h->path);
+    bool needs_pins = h->pins && strv_contains(restrictions, "pin");
+    AUTO_CLOSE int pins = needs_pins ? open_pins(h) : -1;
+    ControlTarget target = {h->runtime, CONTROL_FOLDER, h->pool,
+                            .descriptor = needs_pins ? &pins : NULL};
+
+    json_put_bool(request, "hasNeighbours", h->has_neighbours);
+    return (!needs_pins || pins >= 0) && handover_is_safe(h) && pool_source_put(request, h->path) &&
+           was_taken(hand_over(&target, request, h->checked));
 }
 
 static json_object *hand_to_front(const char *runtime, const char *command, const char *path,
@@ -36,7 +110,8 @@ static json_object *hand_to_front(const char *runtime, const char *command, cons
     }
     json_put_bytes(request, "path", slice_of(path));
     json_put_bytes(request, "text", r < 0 ? absent : buffer_slice(&text));
-    return hand_over(runtime, FRONT_NAME, request, checked);
+    return hand_over(&(ControlTarget){runtime, CONTROL_FOLDER, .name = FRONT_NAME}, request,
+                     checked);
 }
 
 bool handover_to_front(const char *runtime, const char *path, bool checked) {

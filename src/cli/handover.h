@@ -3,8 +3,17 @@
 
 #include "base/json.h"
 
-/* With `checked`, the daemon does not repeat the warnings. */
-bool handover_to_pool(const char *runtime, const char *pool, const char *path, bool checked);
+typedef struct PoolHandover {
+    const char *runtime, *pool, *path;
+    bool checked;        /* the daemon need not repeat the warnings */
+    bool has_neighbours; /* there are other pools */
+    const char *pins;    /* the folder of approvals, if the pool cannot open its own file there */
+} PoolHandover;
+
+/* False for a pool from before an upgrade that would ignore one of the file's restrictions. */
+bool handover_is_safe(const PoolHandover *h);
+
+bool handover_to_pool(const PoolHandover *h);
 
 /* A file that is not there stands for the defaults. */
 bool handover_to_front(const char *runtime, const char *path, bool checked);

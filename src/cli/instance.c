@@ -3,11 +3,15 @@
 #include <glob.h>
 #include <sys/stat.h>
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/path.h"
 #include "base/strv.h"
+#include "cli/units.h"
 #include "cli/workspace.h"
 #include "control/survey.h"
+
+#define LOOK_INTERVAL (50 * MSEC)
 
 /* The port is what tells runs apart; a host may be written in many ways. */
 static const char *port_of(const char *address) {
@@ -40,8 +44,8 @@ static void find_runs_in(const char *base, RunFilter filter, const void *wanted,
         struct stat st;
 
         if (lstat(*path, &st) == 0 && S_ISDIR(st.st_mode) && st.st_uid == geteuid() &&
-            control_ask(&(ControlTarget){*path, CONTROL_FOLDER, RUN_NAME, 2 * SECOND}, request,
-                        &run) == 0 &&
+            control_ask(&(ControlTarget){*path, CONTROL_FOLDER, RUN_NAME, .timeout = 2 * SECOND},
+                        request, &run) == 0 &&
             filter(wanted, run) && strv_push(folders, slice_of(*path)) == 0)
             buffer_printf(list, "%s%s", list->size > 0 ? ", " : "", json_get_string(run, "listen"));
     }
@@ -112,5 +116,31 @@ char *instance_find_pool_of(const Instance *instance, const char *server) {
             if (strcmp(server, json_get_string(entry, "name")) == 0)
                 return strdup(json_get_string(pool, "name"));
     log_error("there is no server \"%s\"; 'mcp-relay status' lists them", server);
+    return NULL;
+}
+
+bool instance_list_session_holders(const Instance *instance, char ***names) {
+    AUTO_FREE char *hub = path_join(instance->runtime, CONTROL_FOLDER "/" HUB_NAME SOCKET_SUFFIX);
+
+    return instance_list_pools(instance, names) && hub &&
+           (access(hub, F_OK) < 0 || strv_push(names, SLICE(HUB_NAME)) == 0);
+}
+
+/* systemd forgets why a start has failed while it tries again, so one look is not enough. */
+json_object *instance_await_pool(const Instance *instance, const char *pool, usec_t patience) {
+    AUTO_JSON json_object *request = control_request("status");
+    ControlTarget target = instance_target(instance, pool);
+
+    target.timeout = SECOND;
+    for (usec_t end = clock_now() + patience; clock_now() < end; usleep(LOOK_INTERVAL)) {
+        AUTO_JSON json_object *status = NULL;
+        int r = control_ask(&target, request, &status);
+
+        if (r == 0 && !json_get_bool(status, "restarting"))
+            return TAKE_PTR(status);
+        if (r < 0 && instance->installed && unit_pool_cannot_start(pool))
+            return NULL;
+    }
+    log_error("pool %s does not answer", pool);
     return NULL;
 }

@@ -17,9 +17,18 @@ void instance_clear(Instance *instance);
 char **instance_find_runs_with_tokens(const char *path);
 
 static inline ControlTarget instance_target(const Instance *instance, const char *name) {
-    return (ControlTarget){instance->runtime, CONTROL_FOLDER, name, 0};
+    return (ControlTarget){instance->runtime, CONTROL_FOLDER, name, .timeout = 0};
 }
 
 /* These log their failures. */
 bool instance_list_pools(const Instance *instance, char ***names);
 char *instance_find_pool_of(const Instance *instance, const char *server);
+
+/* The pools, and last the hub: all that have sessions. */
+bool instance_list_session_holders(const Instance *instance, char ***names);
+
+/*
+ * Asks a pool for its status until it gives one that is not of a pool about to stop. NULL if it
+ * does not in time, or if systemd cannot start it.
+ */
+json_object *instance_await_pool(const Instance *instance, const char *pool, usec_t patience);

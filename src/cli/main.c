@@ -24,6 +24,8 @@ static const char usage[] =
     "  kill SESSION         end a session, named by the start of its id\n"
     "  kill --user USER     end all of a user's sessions and calls\n"
     "  access USER [--group G]... [--scope S]...  show what a user may use, and why\n"
+    "  tools [SERVER]       list the tools, and what differs in those that are withheld\n"
+    "  tools approve SERVER [TOOL]  trust the withheld tools of a server with \"pin\"\n"
     "  reload               put changed configuration files into effect\n"
     "  restart SERVER       replace a server's processes as their calls finish\n"
     "  restart --pool NAME  replace a pool when its calls have finished\n"
@@ -67,6 +69,7 @@ static const Verb verbs[] = {
     {"sessions", "lsj", true, NULL, command_sessions},
     {"kill", "lsju", true, NULL, command_kill},
     {"access", "lsjgo", true, NULL, command_access},
+    {"tools", "lsj", true, NULL, command_tools},
     {"restart", "lsjp", true, NULL, command_restart},
     {"reload", "lsjpfS", false, NULL, command_reload},
     {"drain", "lsjwC", false, NULL, command_drain},
@@ -103,6 +106,11 @@ static int take_operand(const Verb *verb, Arguments *a, const char *word) {
         return misuse("put '--' before the command", word);
     if (verb->operate == command_token && a->operand && !a->user) {
         a->user = word;
+        return -1;
+    }
+    if (verb->operate == command_tools && slice_is(slice_of(a->operand), "approve") &&
+        !a->more[1]) {
+        a->more[a->more[0] != NULL] = word;
         return -1;
     }
     if (!verb->takes_operand || a->operand)

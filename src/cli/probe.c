@@ -6,6 +6,7 @@
 
 #include "base/path.h"
 #include "base/spawn.h"
+#include "cli/instance.h"
 #include "cli/table.h"
 #include "cli/units.h"
 #include "cli/workspace.h"
@@ -19,7 +20,6 @@
 #define ANSWER_TIME (3600 * SECOND)
 
 #define START_TIME (60 * SECOND)
-#define LOOK_INTERVAL (SECOND / 20)
 
 static void print_result(const char *name, json_object *result) {
     json_object *tools = json_member(result, "tools", json_type_array);
@@ -79,24 +79,6 @@ static unsigned probe_pool(const ControlTarget *target, const PoolConfig *pool,
     return n_failed;
 }
 
-/* systemd forgets why a start failed while it tries again, so one look is not enough. */
-static bool unit_answers(const char *pool) {
-    const ControlTarget target = {RUNTIME_FOLDER, CONTROL_FOLDER, pool, SECOND};
-    AUTO_JSON json_object *request = control_request("status");
-    int r = 0;
-
-    for (usec_t end = clock_now() + START_TIME; clock_now() < end; usleep(LOOK_INTERVAL)) {
-        AUTO_JSON json_object *reply = NULL;
-
-        if ((r = control_ask(&target, request, &reply)) >= 0)
-            return true;
-        if (unit_pool_cannot_start(pool))
-            return false;
-    }
-    log_errno(r, "pool %s does not answer", pool);
-    return false;
-}
-
 /* A pool whose file is new is started for this, and stopped again. */
 static unsigned probe_in_unit(const PoolConfig *pool, const Probing *probing) {
     UnitName storage;
@@ -107,8 +89,10 @@ static unsigned probe_in_unit(const PoolConfig *pool, const Probing *probing) {
         return 1;
 
     /* A probe may take long, so first see that there is a pool to wait for. */
-    ControlTarget target = {RUNTIME_FOLDER, CONTROL_FOLDER, pool->name, ANSWER_TIME};
-    unsigned n_failed = unit_answers(pool->name) ? probe_pool(&target, pool, probing) : 1;
+    ControlTarget target = {RUNTIME_FOLDER, CONTROL_FOLDER, pool->name, .timeout = ANSWER_TIME};
+    AUTO_JSON json_object *status =
+        instance_await_pool(&(Instance){RUNTIME_FOLDER, true}, pool->name, START_TIME);
+    unsigned n_failed = status ? probe_pool(&target, pool, probing) : 1;
     if (is_new)
         unit_stop_pool(pool->name);
     return n_failed;
@@ -141,8 +125,8 @@ static unsigned probe_as_ourselves(const PoolConfig *pool, const Probing *probin
         return 1;
     }
 
-    unsigned n_failed =
-        probe_pool(&(ControlTarget){w.path, CONTROL_FOLDER, OWN_POOL, ANSWER_TIME}, pool, probing);
+    unsigned n_failed = probe_pool(
+        &(ControlTarget){w.path, CONTROL_FOLDER, OWN_POOL, .timeout = ANSWER_TIME}, pool, probing);
     kill(pid, SIGTERM);
     TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
     return n_failed;

@@ -10,6 +10,7 @@
 #include "cli/units.h"
 
 #define POOL_FILES PKGSYSCONFDIR "/pools"
+#define PINS_FOLDER "/var/lib/mcp-relay-pins"
 #define FRONT_FILE PKGSYSCONFDIR "/relay.json"
 
 /* Gives each pool file its sockets, and stops the pools whose file is gone. */
@@ -30,16 +31,17 @@ static bool update_sockets(const Instance *instance) {
     return ok;
 }
 
-/* Any other waits for its first request, which is just what a spare is to be ready for. */
-static bool start_pools_with_spares(const Setup *setup) {
+/* One with no spare to start and no lists to learn waits for its first request. */
+static bool start_pools_with_work(const Setup *setup) {
     bool ok = true;
 
     for (const PoolConfig *pool = setup->pools; pool < setup->pools + setup->n_pools; pool++) {
-        unsigned n_spares = 0;
+        bool has_work = false;
 
         for (size_t i = 0; i < pool->n_servers; i++)
-            n_spares += pool->servers[i].warm;
-        ok &= n_spares == 0 || unit_start_pool(pool->name);
+            has_work |= pool->servers[i].warm > 0 ||
+                        (pool->servers[i].lazy && setup_count_servers(setup) > 1);
+        ok &= !has_work || unit_start_pool(pool->name);
     }
     return ok;
 }
@@ -50,7 +52,7 @@ static bool start_service(const Instance *instance) {
     bool ok = update_sockets(instance);
 
     setup_load(&setup, PKGSYSCONFDIR, &(PoolOptions){.missing = MISSING_IS_FINE});
-    start_pools_with_spares(&setup);
+    start_pools_with_work(&setup);
     return ok;
 }
 
@@ -60,11 +62,14 @@ static bool reload_front(const Instance *instance, bool checked) {
 }
 
 static bool reload_pool(const Instance *instance, const char *name, bool checked) {
+    AUTO_STRV char **pools = NULL;
     AUTO_BUFFER Buffer path = {0};
 
+    path_list_folder(POOL_FILES, ".json", &pools);
     buffer_printf(&path, POOL_FILES "/%s.json", name);
     return setup_check_pool_name(POOL_FILES, name) &&
-           handover_to_pool(instance->runtime, name, buffer_string(&path), checked);
+           handover_to_pool(&(PoolHandover){instance->runtime, name, buffer_string(&path), checked,
+                                            strv_length(pools) > 1, PINS_FOLDER});
 }
 
 /* A daemon that does not run will read its file when it is needed. */
@@ -77,6 +82,11 @@ static bool reload_everything(const Instance *instance) {
         return false;
     }
     setup_load(&setup, PKGSYSCONFDIR, &(PoolOptions){.missing = MISSING_IS_WARNING});
+    for (const PoolConfig *pool = setup.pools; pool < setup.pools + setup.n_pools; pool++)
+        if (setup.report.n_errors == 0 &&
+            unit_is_active(unit_of_pool(pool->name, "service", &unit)))
+            setup.report.n_errors += !handover_is_safe(
+                &(PoolHandover){instance->runtime, pool->name, .path = pool->path});
     if (setup.report.n_errors > 0) {
         log_error(RELOAD_REFUSED);
         return false;
@@ -86,7 +96,7 @@ static bool reload_everything(const Instance *instance) {
     for (size_t i = 0; i < setup.n_pools; i++)
         if (unit_is_active(unit_of_pool(setup.pools[i].name, "service", &unit)))
             ok &= reload_pool(instance, setup.pools[i].name, true);
-    ok &= start_pools_with_spares(&setup);
+    ok &= start_pools_with_work(&setup);
     return (!unit_is_active(FRONT_UNIT) || reload_front(instance, true)) && ok;
 }
 

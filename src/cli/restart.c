@@ -9,27 +9,14 @@
 
 /* The pool's own patience with calls, and then its servers' stop. */
 #define RESTART_TIME (150 * SECOND)
-#define LOOK_INTERVAL (100 * MSEC)
 
-static bool wait_for_successor(const Instance *instance, const ControlTarget *target) {
-    AUTO_JSON json_object *request = control_request("status");
+static bool wait_for_successor(const Instance *instance, const char *pool) {
+    AUTO_JSON json_object *status = instance_await_pool(instance, pool, RESTART_TIME);
+    const char *problem = json_get_string(status, "problem");
 
-    for (usec_t end = clock_now() + RESTART_TIME; clock_now() < end; usleep(LOOK_INTERVAL)) {
-        AUTO_JSON json_object *pool = NULL;
-        int r = control_ask(target, request, &pool);
-
-        if (r < 0 && instance->installed && unit_pool_cannot_start(target->name))
-            return false;
-        if (r == 0 && !json_get_bool(pool, "restarting")) {
-            const char *problem = json_get_string(pool, "problem");
-
-            if (*problem)
-                log_error("pool %s: %s", target->name, problem);
-            return !*problem;
-        }
-    }
-    log_error("pool %s has not come back", target->name);
-    return false;
+    if (*problem)
+        log_error("pool %s: %s", pool, problem);
+    return status && !*problem;
 }
 
 /* The new pool reads the files afresh, and would serve nothing if they were bad. */
@@ -77,7 +64,7 @@ bool command_restart(const Arguments *arguments, json_object *out) {
     ControlTarget target = instance_target(&instance, pool);
     json_put_bytes(request, "server", slice_of(server));
     AUTO_JSON json_object *reply = control_command(&target, request);
-    if (!reply || (!server && !wait_for_successor(&instance, &target)))
+    if (!reply || (!server && !wait_for_successor(&instance, pool)))
         return false;
 
     json_put_text(out, "pool", slice_of(pool));

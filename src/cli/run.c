@@ -16,6 +16,7 @@
 
 #define FRONT_CONFIG "relay.json"
 #define STATE_FOLDER "state"
+#define PINS_PREFIX ".pins-"
 #define KEYS_SOCKET "keys.sock"
 
 typedef struct Run {
@@ -93,11 +94,27 @@ static int run_load(Run *run, const Arguments *arguments) {
     return setup->report.n_errors > 0 ? -EINVAL : 0;
 }
 
+/* No pool's name has a dot, so nothing there can be a pool's. */
+static char *run_state_path(const Run *run, const char *name) {
+    AUTO_FREE char *own = path_join(run->workspace.path, STATE_FOLDER);
+
+    return own ? path_join(run->arguments->state ?: own, name) : NULL;
+}
+
+static void warn_of_pins_that_do_not_last(const Run *run, const PoolConfig *pool) {
+    for (size_t i = 0; !run->arguments->state && i < pool->n_servers; i++)
+        if (pool->servers[i].pin)
+            log_warning(
+                "server \"%s\": without --state, its tools are trusted anew by each run (pin)",
+                pool->servers[i].name);
+}
+
 static int run_add_pool(Run *run, const PoolConfig *pool) {
     static const char *const folders[] = {LINK_FOLDER, OBSERVE_FOLDER, CONTROL_FOLDER};
     AUTO_STRV char **argv = NULL, **sockets = NULL;
-    AUTO_BUFFER Buffer name = {0}, state = {0};
-    AUTO_FREE char *program = NULL;
+    AUTO_BUFFER Buffer name = {0}, pins = {0};
+    AUTO_FREE char *program = NULL, *state = run_state_path(run, pool->name),
+                   *all_pins = run_state_path(run, PINS_PREFIX);
     bool ok = true;
 
     if (path_find_program("mcp-relay-pool", &program) < 0)
@@ -110,13 +127,12 @@ static int run_add_pool(Run *run, const PoolConfig *pool) {
         ok &= !socket.failed && strv_push(&sockets, buffer_slice(&socket)) == 0;
     }
     buffer_printf(&name, "pool %s", pool->name);
-    if (run->arguments->state)
-        buffer_printf(&state, "%s/%s", run->arguments->state, pool->name);
-    else
-        buffer_printf(&state, "%s/" STATE_FOLDER "/%s", run->workspace.path, pool->name);
-    if (!ok || name.failed || state.failed ||
-        strv_extend(&argv, (char *[]){program, "--checked", "--name", pool->name, "--state",
-                                      state.data, NULL}) < 0 ||
+    buffer_printf(&pins, "%s%s", all_pins ?: "", pool->name);
+    warn_of_pins_that_do_not_last(run, pool);
+    if (!ok || name.failed || !state || !all_pins || pins.failed ||
+        strv_extend(&argv, (char *[]){program, "--checked", "--name", pool->name, "--state", state,
+                                      "--pins", pins.data, NULL}) < 0 ||
+        (run->setup.n_pools > 1 && strv_push(&argv, SLICE("--others")) < 0) ||
         (pool->path && strv_extend(&argv, (char *[]){"--config", pool->path, NULL}) < 0) ||
         strv_push(&argv, SLICE("--")) < 0 || strv_extend(&argv, run->command) < 0)
         return log_errno(-ENOMEM, "cannot start pool %s", pool->name);
@@ -163,6 +179,18 @@ static int run_add_keys_if_needed(Run *run) {
     return r;
 }
 
+static int run_add_hub(Run *run) {
+    AUTO_FREE char *state = run_state_path(run, HUB_NAME),
+                   *pools = path_join(run->workspace.path, LINK_FOLDER), *program = NULL;
+
+    if (!state || !pools || path_find_program("mcp-relay-hub", &program) < 0)
+        return -ENOENT;
+    return supervisor_add_daemon_on_demand(
+        run->supervisor, "the hub", (char *[]){program, "--pools", pools, "--state", state, NULL},
+        (char *[]){LINK_FOLDER "/" HUB_NAME SOCKET_SUFFIX,
+                   CONTROL_FOLDER "/" HUB_NAME SOCKET_SUFFIX, NULL});
+}
+
 static int run_add_web(Run *run) {
     char *folder = run->workspace.path;
     AUTO_FREE char *config = path_join(folder, FRONT_CONFIG),
@@ -170,7 +198,8 @@ static int run_add_web(Run *run) {
     AUTO_FREE char *front = NULL, *status = NULL, *nginx = NULL;
 
     if (!config || !pools || !keys || run_write_front_config(run) < 0 ||
-        run_add_keys_if_needed(run) < 0 || path_find_program("mcp-relay-fcgi", &front) < 0 ||
+        run_add_keys_if_needed(run) < 0 || run_add_hub(run) < 0 ||
+        path_find_program("mcp-relay-fcgi", &front) < 0 ||
         path_find_program("mcp-relay-status", &status) < 0 || nginx_find(&nginx) < 0 ||
         supervisor_add_daemon(
             run->supervisor, "the front",
@@ -214,7 +243,8 @@ static bool run_update_daemons(Run *run, const Setup *old) {
         if (!has_pool(old, pool->name))
             ok &= run_add_pool(run, pool) == 0;
         else if (pool->path)
-            ok &= handover_to_pool(folder, pool->name, pool->path, true);
+            ok &= handover_to_pool(&(PoolHandover){folder, pool->name, pool->path, true,
+                                                   .has_neighbours = run->setup.n_pools > 1});
     return front_config && run_write_front_config(run) == 0 && run_add_keys_if_needed(run) == 0 &&
            handover_tokens(folder, run->tokens) && handover_to_front(folder, front_config, true) &&
            ok;

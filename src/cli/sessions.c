@@ -6,6 +6,7 @@
 #include "base/strv.h"
 #include "cli/instance.h"
 #include "cli/table.h"
+#include "config/hub-config.h"
 #include "control/survey.h"
 
 #define PREFIX_MIN 4
@@ -39,7 +40,7 @@ static bool collect(const Instance *instance, const char *server, const char *id
                     json_object *out) {
     AUTO_JSON json_object *request = control_request("sessions");
     AUTO_STRV char **pools = NULL;
-    bool complete = instance_list_pools(instance, &pools);
+    bool complete = instance_list_session_holders(instance, &pools);
 
     json_add_array(out, "sessions");
     json_put_bytes(request, "session", slice_of(id));
@@ -105,11 +106,16 @@ bool command_sessions(const Arguments *arguments, json_object *out) {
     CLEANUP(instance_clear) Instance instance = {0};
     AUTO_FREE char *pool = NULL;
 
-    if (!instance_find(arguments, &instance) ||
-        (arguments->operand && !(pool = instance_find_pool_of(&instance, arguments->operand))))
+    if (!instance_find(arguments, &instance))
         return false;
 
+    /* It may name a hub, and only where there is no session is it worth asking whether it is a
+     * server. */
     bool complete = collect(&instance, arguments->operand, NULL, out);
+    if (arguments->operand && json_length(json_member(out, "sessions", json_type_array)) == 0 &&
+        strcmp(arguments->operand, HUB_OF_ALL) != 0 &&
+        !(pool = instance_find_pool_of(&instance, arguments->operand)))
+        return false;
     if (!arguments->json) {
         print_sessions(json_member(out, "sessions", json_type_array));
         print_processes(json_member(out, "processes", json_type_array));
@@ -153,7 +159,7 @@ static bool kill_in_pool(const Instance *instance, const char *pool, json_object
 static bool kill_user(const Arguments *arguments, const Instance *instance, json_object *out) {
     AUTO_JSON json_object *request = control_request("kill");
     AUTO_STRV char **pools = NULL;
-    bool complete = instance_list_pools(instance, &pools);
+    bool complete = instance_list_session_holders(instance, &pools);
 
     json_put_bytes(request, "user", slice_of(arguments->user));
     for (char **pool = pools; pool && *pool; pool++)

@@ -102,17 +102,47 @@ static void setup_load_file(Setup *setup, const char *path, PoolOptions options)
     strv_clear(&setup->front_file.secrets);
 }
 
+bool setup_has_server(const Setup *setup, const char *name) {
+    for (size_t i = 0; i < setup->n_pools; i++)
+        if (pool_config_find(&setup->pools[i], name))
+            return true;
+    return false;
+}
+
+static bool fits_a_server(const Setup *setup, char *glob) {
+    for (const PoolConfig *pool = setup->pools; pool < setup->pools + setup->n_pools; pool++)
+        for (size_t i = 0; i < pool->n_servers; i++)
+            if (pool->servers[i].scope != SCOPE_BROADCAST &&
+                globs_find((char *[]){glob, NULL}, pool->servers[i].name))
+                return true;
+    return false;
+}
+
+static void setup_check_hubs(Setup *setup) {
+    for (size_t i = 0; i < setup->front.hubs.count; i++) {
+        const HubConfig *hub = &setup->front.hubs.all[i];
+        Slice place = json_find(json_find(setup->front_json, "hubs"), hub->name);
+
+        if (setup_has_server(setup, hub->name))
+            document_error(&setup->front_file, place, "hub \"%s\" has the name of a server",
+                           hub->name);
+        for (char **glob = hub->servers.allow; glob && *glob; glob++)
+            if (!fits_a_server(setup, *glob))
+                document_warning(&setup->front_file, place,
+                                 "hub \"%s\": \"%s\" fits no server that a hub can have", hub->name,
+                                 *glob);
+    }
+}
+
 static void setup_check_default_server(Setup *setup) {
     const char *name = setup->front.default_server;
 
     /* Without any server, `run` serves the demo, and checks again. */
-    if (!name || setup_count_servers(setup) == 0)
+    if (!name || setup_count_servers(setup) == 0 || setup_has_server(setup, name) ||
+        strcmp(name, HUB_OF_ALL) == 0 || hub_configs_find(&setup->front.hubs, slice_of(name)))
         return;
-    for (size_t i = 0; i < setup->n_pools; i++)
-        if (pool_config_find(&setup->pools[i], name))
-            return;
     document_error(&setup->front_file, json_find(setup->front_json, "defaultServer"),
-                   "defaultServer \"%s\" is not among the servers", name);
+                   "defaultServer \"%s\" is not among the servers and hubs", name);
 }
 
 static void setup_check_logins(Setup *setup, const char *config) {
@@ -132,6 +162,10 @@ static void setup_check_logins(Setup *setup, const char *config) {
                                             .report = &setup->report,
                                             .server = pool->servers[i].name},
                                 &pool->servers[i].access, &setup->front.auth, &tokens);
+    for (size_t i = 0; i < setup->front.hubs.count; i++)
+        policy_check_logins(&setup->front_file,
+                            &(AccessConfig){.allow = setup->front.hubs.all[i].allow},
+                            &setup->front.auth, &tokens);
 }
 
 void setup_load(Setup *setup, const char *path, const PoolOptions *options) {
@@ -148,6 +182,7 @@ void setup_load(Setup *setup, const char *path, const PoolOptions *options) {
 
     front_config_read(&setup->front_file, setup->front_json, &setup->front);
     setup_check_default_server(setup);
+    setup_check_hubs(setup);
     if (path)
         setup_check_logins(setup, path);
 }

@@ -23,6 +23,7 @@ void setup_load(Setup *setup, const char *path, const PoolOptions *options);
 void setup_clear(Setup *setup);
 
 size_t setup_count_servers(const Setup *setup);
+bool setup_has_server(const Setup *setup, const char *name);
 
 /* A pool's name becomes part of a unit's and a user's. Logs why one will not do. */
 bool setup_check_pool_name(const char *folder, const char *name);

@@ -45,6 +45,10 @@ static void print_remarks(json_object *pool) {
     JSON_FOREACH(server, json_member(pool, "servers", json_type_array)) {
         json_object *last = json_member(server, "lastError", json_type_object);
 
+        if (json_get_int(server, "withheldTools") > 0)
+            print_escaped("%s, tools withheld: %" PRId64 "; 'mcp-relay tools %s' shows why",
+                          json_get_string(server, "name"), json_get_int(server, "withheldTools"),
+                          json_get_string(server, "name"));
         if (last)
             print_escaped("%s, last error, %s ago: %s", json_get_string(server, "name"),
                           survey_format_age(difftime(time(NULL), json_get_int(last, "time")), &age),

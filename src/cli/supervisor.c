@@ -35,7 +35,9 @@ typedef struct Child {
     char **socket_names;
     int sockets[CHILD_SOCKETS_MAX], n_sockets;
     bool removed;
-    pid_t pid; /* 0 while it does not run */
+    bool is_on_demand;
+    Watch demand; /* an epoll set of its sockets, while it waits for a connection */
+    pid_t pid;    /* 0 while it does not run */
     usec_t started;
     Alarm restart;
 } Child;
@@ -84,6 +86,7 @@ static bool supervisor_signal(Supervisor *s, Role role, int number) {
 
 static void child_retire(Child *child) {
     alarm_cancel(&child->restart);
+    watch_close(&child->demand);
     while (child->n_sockets > 0)
         fd_close(&child->sockets[--child->n_sockets]);
 }
@@ -151,8 +154,28 @@ static int child_start(Child *child) {
     return pid < 0 ? log_errno(pid, "cannot start %s", child->argv[0]) : 0;
 }
 
+static void child_on_demand(Task *task) {
+    Child *child = CONTAINER_OF(task, Child, demand.task);
+
+    watch_close(&child->demand);
+    if (child_start(child) < 0)
+        alarm_set(&child->restart, RESTART_INTERVAL);
+}
+
+static int child_await_demand(Child *child) {
+    AUTO_CLOSE int set = epoll_create1(EPOLL_CLOEXEC);
+
+    for (int i = 0; i < child->n_sockets; i++)
+        if (set < 0 || epoll_ctl(set, EPOLL_CTL_ADD, child->sockets[i],
+                                 &(struct epoll_event){.events = EPOLLIN}) < 0)
+            return log_errno(-errno, "cannot watch the sockets of %s", child->name);
+    return watch_open(&child->demand, fd_take(&set), EPOLLIN);
+}
+
 static void child_on_restart(Alarm *alarm) {
-    if (child_start(CONTAINER_OF(alarm, Child, restart)) < 0)
+    Child *child = CONTAINER_OF(alarm, Child, restart);
+
+    if ((child->is_on_demand ? child_await_demand : child_start)(child) < 0)
         alarm_set(alarm, RESTART_INTERVAL);
 }
 
@@ -201,6 +224,10 @@ static void supervisor_count_ready(Supervisor *s) {
     if (s->phase != PHASE_STARTING || --s->n_unready > 0)
         return;
     s->phase = PHASE_RUNNING;
+    /* Not before, or its word that it is ready could be taken for another's. */
+    LIST_FOREACH(Child, child, &s->children, node)
+        if (child->is_on_demand)
+            child_on_restart(&child->restart);
     sd_notify(false, "READY=1");
     s->ready(s->userdata);
 }
@@ -269,6 +296,7 @@ static Child *child_new(Supervisor *s, Role role, const char *name, char *const 
     if (child) {
         *child = (Child){.supervisor = s, .role = role, .name = strdup(name)};
         list_init(&child->node);
+        watch_init(&child->demand, child_on_demand);
         if (child->name && (r = strv_extend(&child->argv, argv)) == 0 &&
             (r = alarm_init(&child->restart, child_on_restart)) >= 0) {
             list_append(&s->children, &child->node);
@@ -309,6 +337,17 @@ int supervisor_add_daemon(Supervisor *s, const char *name, char *const *argv,
     return 0;
 }
 
+int supervisor_add_daemon_on_demand(Supervisor *s, const char *name, char *const *argv,
+                                    char *const *sockets) {
+    int r = supervisor_add_daemon(s, name, argv, sockets);
+
+    if (r < 0)
+        return r;
+    CONTAINER_OF(s->children.prev, Child, node)->is_on_demand = true;
+    s->n_unready--;
+    return 0;
+}
+
 void supervisor_remove(Supervisor *s, const char *name) {
     LIST_FOREACH(Child, child, &s->children, node) {
         if (child->removed || strcmp(child->name, name) != 0)
@@ -342,7 +381,7 @@ int supervisor_run(Supervisor *s, void (*ready)(void *userdata), void *userdata)
     s->userdata = userdata;
     supervisor_watch_pid_file(s);
     LIST_FOREACH(Child, child, &s->children, node)
-        if (s->phase == PHASE_STARTING && child_start(child) < 0)
+        if (s->phase == PHASE_STARTING && !child->is_on_demand && child_start(child) < 0)
             supervisor_stop(s, EXIT_FAILURE);
     return loop_run() == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -23,6 +23,11 @@ int supervisor_new(Workspace *workspace, Supervisor **supervisor);
  */
 int supervisor_add_daemon(Supervisor *s, const char *name, char *const *argv, char *const *sockets);
 
+/* The same before it runs, for one that is started when a connection waits on one of its sockets.
+ */
+int supervisor_add_daemon_on_demand(Supervisor *s, const char *name, char *const *argv,
+                                    char *const *sockets);
+
 /* Takes the listening socket. */
 int supervisor_add_nginx(Supervisor *s, char *const *argv, int socket);
 

@@ -39,61 +39,11 @@ static const char *const private_headers[] = {
     "Authorization", "Proxy-Authorization", "Cookie", "Mcp-Session-Id", "Last-Event-ID",
 };
 
-/* A rule that restricts would silently fit nothing. */
-static const char *check_glob(const char *item) {
-    return slice_trim(slice_of(item)).size < strlen(item) ? "has a space at one of its ends" : NULL;
-}
-
-static const char *check_pattern(const char *item) {
-    static const char *const prefixes[] = {USER_OAUTH, USER_NGINX, CLAIM_GROUP, CLAIM_SCOPE};
-
-    if (check_glob(item))
-        return check_glob(item);
-    for (size_t i = 0; i < ELEMENTSOF(prefixes); i++)
-        if (slice_starts_with(slice_of(item), slice_of(prefixes[i])))
-            return NULL;
-    return *item && !strchr(item, ':') ? NULL
-                                       : "must be a user's name, or begin with " USER_OAUTH
-                                         ", " USER_NGINX ", " CLAIM_GROUP " or " CLAIM_SCOPE;
-}
-
 void access_read_allow(Document *d, const char *key, Slice value, void *field) {
     AccessConfig *access = field;
 
     access->only_allowed = !slice_is(value, "null");
-    setting_one_or_list(d, key, value, check_pattern, &access->allow);
-}
-
-static void tool_rules_clear(ToolRules *rules) {
-    strv_clear(&rules->allow);
-    strv_clear(&rules->deny);
-    rules->only_allowed = false;
-}
-
-static void read_globs(Document *d, const char *key, Slice value, void *field) {
-    setting_one_or_list(d, key, value, check_glob, field);
-}
-
-static void read_tool_rules(Document *d, const char *key, Slice value, void *field) {
-    static const Setting table[] = {
-        {"allow", read_globs, offsetof(ToolRules, allow), NULL},
-        {"deny", read_globs, offsetof(ToolRules, deny), NULL},
-        {0},
-    };
-    ToolRules *rules = field;
-    Slice allow = json_is_array(value) ? value : json_find(value, "allow");
-
-    tool_rules_clear(rules);
-    rules->only_allowed = allow.data && !slice_is(allow, "null");
-    /* Some clients' files have a plain list under this key, with the same meaning. */
-    if (json_is_array(value))
-        read_globs(d, key, value, &rules->allow);
-    else if (!slice_is(value, "null"))
-        settings_read_strictly(d, table, key, value, rules);
-}
-
-void access_read_tools(Document *d, const char *key, Slice value, void *field) {
-    read_tool_rules(d, key, value, &((AccessConfig *)field)->tools);
+    setting_one_or_list(d, key, value, user_pattern_check, &access->allow);
 }
 
 static void users_clear(AccessConfig *access) {
@@ -102,7 +52,9 @@ static void users_clear(AccessConfig *access) {
 
         free(rule->pattern);
         strv_clear(&rule->env);
-        tool_rules_clear(&rule->tools);
+        name_rules_clear(&rule->tools);
+        name_rules_clear(&rule->prompts);
+        name_rules_clear(&rule->resources);
     }
     free(TAKE_PTR(access->users));
 }
@@ -110,7 +62,9 @@ static void users_clear(AccessConfig *access) {
 void access_read_users(Document *d, const char *key, Slice value, void *field) {
     static const Setting table[] = {
         {"env", setting_env, offsetof(UserRule, env), NULL},
-        {"tools", read_tool_rules, offsetof(UserRule, tools), NULL},
+        {"tools", name_rules_read, offsetof(UserRule, tools), NULL},
+        {"prompts", name_rules_read, offsetof(UserRule, prompts), NULL},
+        {"resources", name_rules_read, offsetof(UserRule, resources), NULL},
         {0},
     };
     AUTO_MEMBERS Members members = members_of(d, key, value);
@@ -119,7 +73,7 @@ void access_read_users(Document *d, const char *key, Slice value, void *field) {
     users_clear(access);
     for (Member m; members_next(&members, &m);) {
         UserRule *grown = reallocarray(access->users, access->n_users + 1, sizeof *grown);
-        const char *mistake = check_pattern(m.key);
+        const char *mistake = user_pattern_check(m.key);
 
         if (!document_allocated(d, grown))
             return;
@@ -184,7 +138,9 @@ void access_config_clear(AccessConfig *access) {
     strv_clear(&access->allow);
     strv_clear(&access->header_variables);
     strv_clear(&access->header_env);
-    tool_rules_clear(&access->tools);
+    name_rules_clear(&access->tools);
+    name_rules_clear(&access->prompts);
+    name_rules_clear(&access->resources);
     users_clear(access);
 }
 
@@ -208,4 +164,12 @@ bool access_withdraws_credentials(const AccessConfig *old, const AccessConfig *n
             return true;
     return !strv_equal(old->header_env, new->header_env) ||
            !strv_equal(old->header_variables, new->header_variables);
+}
+
+bool access_restricts_beyond_tools(const AccessConfig *access) {
+    for (size_t i = 0; i < access->n_users; i++)
+        if (name_rules_restrict(&access->users[i].prompts) ||
+            name_rules_restrict(&access->users[i].resources))
+            return true;
+    return name_rules_restrict(&access->prompts) || name_rules_restrict(&access->resources);
 }

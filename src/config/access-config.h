@@ -2,23 +2,19 @@
 #pragma once
 
 #include "config/document.h"
-
-typedef struct ToolRules {
-    char **allow, **deny;
-    bool only_allowed; /* so that an empty `allow` allows nothing */
-} ToolRules;
+#include "config/name-rules.h"
 
 typedef struct UserRule {
     char *pattern;
     char **env;
-    ToolRules tools;
+    NameRules tools, prompts, resources;
     bool names_tools; /* it has that key, if only with null */
 } UserRule;
 
 typedef struct AccessConfig {
     char **allow;
     bool only_allowed;
-    ToolRules tools;
+    NameRules tools, prompts, resources;
     UserRule *users; /* the first that fits a caller applies */
     size_t n_users;
     char **header_env, **header_variables;                  /* headers, and the variable for each */
@@ -27,15 +23,13 @@ typedef struct AccessConfig {
 
 /* For tables of settings. `field` is an AccessConfig. Each replaces what `defaults` has given. */
 void access_read_allow(Document *d, const char *key, Slice value, void *field);
-void access_read_tools(Document *d, const char *key, Slice value, void *field);
 void access_read_users(Document *d, const char *key, Slice value, void *field);
 void access_read_header_env(Document *d, const char *key, Slice value, void *field);
 
 void access_config_clear(AccessConfig *access);
 
-static inline bool tool_rules_restrict(const ToolRules *rules) {
-    return rules->only_allowed || rules->deny;
-}
+/* Whether it hides any prompt or resource from anyone. */
+bool access_restricts_beyond_tools(const AccessConfig *access);
 
 bool access_has_credentials(const AccessConfig *access);
 

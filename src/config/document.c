@@ -36,9 +36,8 @@ void document_report(Document *d, int priority, Slice at, const char *format, ..
 
     if (d->muted)
         return;
-    if (priority == LOG_ERR)
-        d->report->n_errors++;
-    else if (d->report->n_warnings++, d->report->hide_warnings)
+    ++*(priority == LOG_ERR ? &d->report->n_errors : &d->report->n_warnings);
+    if (priority == LOG_ERR ? d->report->hide_errors : d->report->hide_warnings)
         return;
 
     va_start(arguments, format);

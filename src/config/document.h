@@ -13,7 +13,7 @@
 
 typedef struct Report {
     unsigned n_errors, n_warnings;
-    bool hide_warnings;
+    bool hide_warnings, hide_errors;
     bool hides_homes;         /* that daemon cannot see /home and /root */
     char *const *environment; /* of the daemon that the files are for, if that is not ours */
 } Report;

@@ -73,6 +73,7 @@ static const Setting front_settings[] = {
     {"auth", auth_config_read, FRONT(auth), NULL},
     {"audit", setting_bool, FRONT(audit), "false"},
     {"node", read_node, FRONT(node), NULL},
+    {"hubs", hub_configs_read, FRONT(hubs), NULL},
     {0},
 };
 
@@ -96,6 +97,7 @@ void front_config_clear(FrontConfig *config) {
     strv_clear(&config->digests);
     strv_clear(&config->origins);
     auth_config_clear(&config->auth);
+    hub_configs_clear(&config->hubs);
     free(config->public_url);
     free(config->default_server);
     *config = (FrontConfig){0};

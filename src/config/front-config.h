@@ -2,6 +2,7 @@
 #pragma once
 
 #include "config/auth-config.h"
+#include "config/hub-config.h"
 #include "protocol/link/node.h"
 
 typedef enum KeepaliveStyle { KEEPALIVE_COMMENT, KEEPALIVE_EVENT } KeepaliveStyle;
@@ -16,6 +17,7 @@ typedef struct FrontConfig {
     AuthConfig auth;
     bool audit;
     NodeTag node;
+    HubConfigs hubs;
     char **digests; /* see settings_take_digests() */
 } FrontConfig;
 

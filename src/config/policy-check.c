@@ -57,7 +57,7 @@ static void check_user_rule(Document *d, Slice place, const AccessConfig *access
     /* An entry with nothing in it can have no other purpose. */
     for (const UserRule *later = rule + 1;
          rule->env && !rule->names_tools && later < access->users + access->n_users; later++)
-        if (tool_rules_restrict(&later->tools) && may_overlap(rule->pattern, later->pattern)) {
+        if (name_rules_restrict(&later->tools) && may_overlap(rule->pattern, later->pattern)) {
             document_warning(
                 d, place,
                 "users: \"%s\" lifts the limit on tools in \"%s\", since only the first entry that "
@@ -67,8 +67,8 @@ static void check_user_rule(Document *d, Slice place, const AccessConfig *access
         }
 }
 
-static void check_tool_rules(Document *d, Slice place, const ToolRules *rules,
-                             const ToolRules *above) {
+static void check_tool_rules(Document *d, Slice place, const NameRules *rules,
+                             const NameRules *above) {
     for (char **allowed = rules->allow; allowed && *allowed; allowed++)
         for (char **denied = above->deny; denied && *denied; denied++)
             if (!is_glob(*allowed) && fnmatch(*denied, *allowed, FNM_NOESCAPE | FNM_CASEFOLD) == 0)
@@ -77,7 +77,7 @@ static void check_tool_rules(Document *d, Slice place, const ToolRules *rules,
                                  *allowed, *denied);
 }
 
-static void check_against_defaults(Document *d, Slice tools, Slice defaults, const ToolRules *own) {
+static void check_against_defaults(Document *d, Slice tools, Slice defaults, const NameRules *own) {
     Slice deny = json_find(json_find(defaults, "tools"), "deny");
     Slice rest = json_is_array(deny) ? json_inside(deny) : deny;
     char storage[128];
@@ -185,7 +185,7 @@ static void check_glob(Buffer *lines, const char *key, const char *glob, json_ob
         buffer_printf(lines, "tools: \"%s\" in %s fits no tool\n", glob, key);
 }
 
-static void check_globs(Buffer *lines, const ToolRules *rules, json_object *names, bool whole) {
+static void check_globs(Buffer *lines, const NameRules *rules, json_object *names, bool whole) {
     for (char **glob = rules->allow; glob && *glob; glob++)
         check_glob(lines, "allow", *glob, names, whole);
     for (char **glob = rules->deny; glob && *glob; glob++)

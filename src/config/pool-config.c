@@ -21,6 +21,7 @@ static const Setting pool_settings[] = {
     {"relay", NULL, 0, NULL},
     {"auth", read_misplaced, 0, NULL},
     {"hosts", read_misplaced, 0, NULL},
+    {"hubs", read_misplaced, 0, NULL},
     {"origins", read_misplaced, 0, NULL},
     {"publicUrl", read_misplaced, 0, NULL},
     {0},

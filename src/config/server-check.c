@@ -56,10 +56,15 @@ static void check_combinations(Document *d, Slice place, const ServerConfig *ser
     bool is_broadcast = server->scope == SCOPE_BROADCAST;
 
     if (is_broadcast &&
-        (tool_rules_restrict(&access->tools) || access->n_users > 0 || access->header_env))
+        (name_rules_restrict(&access->tools) || access->n_users > 0 || access->header_env))
         document_error(
             d, place,
             "tools, users and headerEnv cannot be enforced under the scope \"broadcast\"");
+    if (is_broadcast &&
+        (server->pin || server->renames.count > 0 || access_restricts_beyond_tools(access)))
+        document_error(
+            d, place,
+            "pin, rename, resources and prompts cannot be enforced under the scope \"broadcast\"");
     if (is_broadcast && (server->max_calls > 0 || server->json_only))
         document_warning(
             d, place,

@@ -154,6 +154,16 @@ static void read_paths(Document *d, const char *key, Slice value, void *field) {
         }
 }
 
+static void read_prefix(Document *d, const char *key, Slice value, void *field) {
+    char **prefix = field;
+
+    setting_text(d, key, value, prefix);
+    if (slice_is(value, "\"\""))
+        document_allocated(d, (*prefix = strdup("")));
+    else if (*prefix && strlen(*prefix) > NAME_SIZE_MAX)
+        document_error(d, value, "%s must be at most %d bytes", key, NAME_SIZE_MAX);
+}
+
 static void read_enabled(Document *d, const char *key, Slice value, void *field) {
     bool enabled = !*(bool *)field;
 
@@ -198,7 +208,13 @@ static const Setting server_settings[] = {
     {"paths", read_paths, SERVER(paths),
      "{\"mcp\": \"/mcp\", \"sse\": \"/sse\", \"message\": \"/message\"}"},
     {"allow", access_read_allow, SERVER(access), NULL},
-    {"tools", access_read_tools, SERVER(access), NULL},
+    {"tools", name_rules_read, SERVER(access.tools), NULL},
+    {"prompts", name_rules_read_or_pass, SERVER(access.prompts), NULL},
+    {"resources", name_rules_read_or_pass, SERVER(access.resources), NULL},
+    {"lazy", setting_bool, SERVER(lazy), "true"},
+    {"pin", setting_bool, SERVER(pin), "false"},
+    {"prefix", read_prefix, SERVER(prefix), NULL},
+    {"rename", renames_read, SERVER(renames), NULL},
     {"users", access_read_users, SERVER(access), NULL},
     {"headerEnv", access_read_header_env, SERVER(access), NULL},
     {"maxProcessesPerUser", setting_number, SERVER(access.max_processes), "0"},
@@ -218,6 +234,8 @@ static const Setting server_settings[] = {
 void server_config_clear(ServerConfig *server) {
     free(server->name);
     free(server->cwd);
+    free(server->prefix);
+    renames_clear(&server->renames);
     strv_clear(&server->argv);
     strv_clear(&server->stop_argv);
     strv_clear(&server->env);
@@ -434,6 +452,19 @@ bool server_config_wrap(Document *d, const char *name, char *const *argv, Slice 
     draft_begin(&draft, d, name, defaults, true);
     document_allocated(d, strv_extend(&draft.server.argv, argv) == 0);
     return draft_finish(&draft, server);
+}
+
+Digest server_config_digest(const ServerConfig *s) {
+    char settings[] = {(char)s->scope, (char)s->era, (char)s->client_roots};
+    Digest digest = digest_of_list(
+        (Slice[]){slice_of(s->name), slice_of(s->cwd), {settings, sizeof settings}}, 3);
+
+    for (char **word = s->argv; word && *word; word++)
+        digest = digest_of_list((Slice[]){digest_slice(&digest), slice_of(*word)}, 2);
+    for (char **variable = s->env; variable && *variable; variable++)
+        digest =
+            digest_of_list((Slice[]){digest_slice(&digest), SLICE("env"), slice_of(*variable)}, 3);
+    return digest;
 }
 
 static bool is_within(char *const *env, char *const *other) {

@@ -1,7 +1,9 @@
 /* The settings of one stdio server, resolved to what is needed to start and serve it. */
 #pragma once
 
+#include "base/digest.h"
 #include "config/access-config.h"
+#include "config/rename-config.h"
 #include "protocol/link/catalog.h"
 
 typedef enum Scope { SCOPE_SESSION, SCOPE_USER, SCOPE_SHARED, SCOPE_BROADCAST } Scope;
@@ -33,7 +35,9 @@ typedef struct ServerConfig {
     usec_t idle_timeout, list_only_timeout, session_timeout, reconnect_timeout;
     usec_t start_timeout, request_timeout, stop_timeout;
     size_t replay_size;
-    bool client_roots, stateless, json_only;
+    bool client_roots, stateless, json_only, lazy, pin;
+    char *prefix; /* in hubs; NULL for its name */
+    Renames renames;
     AccessConfig access;
 } ServerConfig;
 
@@ -52,6 +56,9 @@ bool server_config_wrap(Document *d, const char *name, char *const *argv, Slice 
                         ServerConfig *server);
 
 void server_config_clear(ServerConfig *server);
+
+/* Of all that a process is started with, and so of what its answers may depend on. */
+Digest server_config_digest(const ServerConfig *server);
 
 /* Whether a process that was started for the first is as good for the second. */
 bool server_config_same_process(const ServerConfig *a, const ServerConfig *b);

@@ -23,15 +23,31 @@ static int wait_for(int fd, short event, usec_t deadline) {
     return n == 0 ? -ETIMEDOUT : 0;
 }
 
-static int converse(int fd, Slice request, usec_t deadline, Buffer *reply) {
+static ssize_t send_with(int fd, Slice bytes, const int *descriptor) {
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))] = {0};
+    struct msghdr message = {.msg_iov = &(struct iovec){(char *)bytes.data, bytes.size},
+                             .msg_iovlen = 1};
+
+    if (descriptor) {
+        message.msg_control = control;
+        message.msg_controllen = sizeof control;
+        *(struct cmsghdr *)control =
+            (struct cmsghdr){CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS};
+        memcpy(CMSG_DATA((struct cmsghdr *)control), descriptor, sizeof *descriptor);
+    }
+    return sendmsg(fd, &message, MSG_NOSIGNAL);
+}
+
+static int converse(int fd, Slice request, const int *descriptor, usec_t deadline, Buffer *reply) {
     int r = 0;
 
     while (request.size > 0 && (r = wait_for(fd, POLLOUT, deadline)) == 0) {
-        ssize_t size = send(fd, request.data, request.size, MSG_NOSIGNAL);
+        ssize_t size = send_with(fd, request, descriptor);
 
         if (size < 0 && errno != EAGAIN)
             return -errno;
         request = slice_skip(request, MAX(size, 0));
+        descriptor = size > 0 ? NULL : descriptor;
     }
     while (r == 0 && (r = buffer_read_fd(reply, fd, REPLY_MAX)) == -EAGAIN)
         r = wait_for(fd, POLLIN, deadline);
@@ -47,7 +63,7 @@ static int ask_once(const ControlTarget *target, json_object *request, usec_t de
     buffer_append_char(&line, '\n');
 
     AUTO_CLOSE int fd = path.failed || line.failed ? -ENOMEM : socket_connect_unix(path.data);
-    int r = fd < 0 ? fd : converse(fd, buffer_slice(&line), deadline, &answer);
+    int r = fd < 0 ? fd : converse(fd, buffer_slice(&line), target->descriptor, deadline, &answer);
     if (r < 0)
         return r;
     return (*reply = json_parse(buffer_slice(&answer))) ? 0 : -ECONNRESET;

@@ -10,11 +10,13 @@
  * temporary one for a run:
  *
  *   pools/NAME.sock      a pool's link, for the front
- *   pools/.draining      an empty file, there while the node drains, so that a new front knows
+ *   pools/.hub.sock       the hub's link, for the front
+ *     pools/.draining      an empty file, there while the node drains, so that a new front knows
  *   observe/NAME.sock    a pool's commands that only read, for the status program
  *   control/NAME.sock    all of a pool's commands, for the administrator
  *   control/.front.sock  the front's
- *   control/.run.sock    those of 'mcp-relay run'
+ *   control/.hub.sock     the hub's
+ *     control/.run.sock    those of 'mcp-relay run'
  */
 #pragma once
 
@@ -27,12 +29,14 @@
 #define FRONT_NAME ".front"
 #define DRAIN_MARK ".draining"
 #define RUN_NAME ".run"
+#define HUB_NAME ".hub"
 
 /* The client's side, which blocks. */
 
 typedef struct ControlTarget {
     const char *runtime, *folder, *name;
-    usec_t timeout; /* 0 for the usual few seconds */
+    usec_t timeout;        /* 0 for the usual few seconds */
+    const int *descriptor; /* if set, it goes with the request */
 } ControlTarget;
 
 json_object *control_request(const char *command);
@@ -61,6 +65,9 @@ void control_close_all(void);
 
 /* Whether it has come on the socket that allows everything. */
 bool control_is_administrators(const ControlCall *call);
+
+/* The descriptor that has come with the request, or -1. */
+int control_take_descriptor(ControlCall *call);
 
 /* For a command that takes time: its reply waits for control_finish(), which must follow. */
 void control_defer(ControlCall *call);

@@ -15,6 +15,7 @@ struct ControlCall {
     const ControlCommand *commands;
     void *userdata;
     Buffer request;
+    int descriptor;
     json_object *reply; /* set once the request is complete */
     bool deferred;
 };
@@ -24,6 +25,7 @@ static List calls = LIST_INIT(calls);
 static void control_call_free(ControlCall *call) {
     list_remove(&call->node);
     channel_close(&call->channel);
+    fd_close(&call->descriptor);
     buffer_clear(&call->request);
     json_object_put(call->reply);
     free(call);
@@ -36,6 +38,10 @@ void control_close_all(void) {
 
 bool control_is_administrators(const ControlCall *call) {
     return call->role == SOCKET_CONTROL;
+}
+
+int control_take_descriptor(ControlCall *call) {
+    return fd_take(&call->descriptor);
 }
 
 void control_defer(ControlCall *call) {
@@ -97,6 +103,13 @@ static void control_call_on_received(Channel *c, Slice bytes) {
     }
 }
 
+static void control_call_on_descriptor(Channel *c, int fd) {
+    ControlCall *call = CONTAINER_OF(c, ControlCall, channel);
+
+    fd_close(&call->descriptor);
+    call->descriptor = fd;
+}
+
 static void control_call_on_flushed(Channel *c) {
     control_call_free(CONTAINER_OF(c, ControlCall, channel));
 }
@@ -110,7 +123,8 @@ static void control_call_on_closed(Channel *c, int error) {
 
 static const ChannelOps ops = {.received = control_call_on_received,
                                .flushed = control_call_on_flushed,
-                               .closed = control_call_on_closed};
+                               .closed = control_call_on_closed,
+                               .received_descriptor = control_call_on_descriptor};
 
 /* An observer that never hangs up must not use up our descriptors. */
 static void limit_observers(void) {
@@ -132,7 +146,8 @@ void control_accept(int fd, SocketRole role, const ControlCommand *commands, voi
         return;
     }
     limit_observers();
-    *call = (ControlCall){.role = role, .commands = commands, .userdata = userdata};
+    *call =
+        (ControlCall){.role = role, .commands = commands, .userdata = userdata, .descriptor = -1};
     list_init(&call->node);
     list_append(&calls, &call->node);
     channel_init(&call->channel, &ops);

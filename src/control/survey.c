@@ -48,8 +48,8 @@ json_object *survey_pools(const char *runtime, const char *folder, usec_t timeou
     json_object *pools = json_object_new_array();
     process_table_read(&processes);
     for (char **name = names; name && *name; name++)
-        json_append(pools,
-                    survey_pool(&(ControlTarget){runtime, folder, *name, timeout}, &processes));
+        json_append(pools, survey_pool(&(ControlTarget){runtime, folder, *name, .timeout = timeout},
+                                       &processes));
     return pools;
 }
 

@@ -8,7 +8,7 @@ void client_join(Group *g, Client *client);
 void client_leave(Client *client);
 
 /* For a change that is not the server's, but of what this client may see. */
-void client_tell_of_changed_tools(Client *client);
+void client_tell_of_changed_list(Client *client, ListKind kind);
 
 /* What the relay says to a request for which no server is asked, or started. */
 typedef struct OwnAnswer {

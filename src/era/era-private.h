@@ -45,12 +45,26 @@ typedef struct UpstreamListen {
     Timer pause;
 } UpstreamListen;
 
-typedef struct ToolSchemas {
-    ParamRules rules;
-    uint64_t list_id; /* of the tools/list of ours that is under way */
-    unsigned n_pages;
-    bool have_changed; /* since that began */
-} ToolSchemas;
+/* One list that the relay asks for itself. */
+typedef struct ListFetch {
+    uint64_t id; /* of the request that is under way, or 0 */
+    ListPages pages;
+    usec_t began;
+    bool was_asked_first;
+    bool has_changed; /* since it began */
+    unsigned n_repeats;
+} ListFetch;
+
+typedef struct Lists {
+    ListFetch fetches[LIST_KINDS];
+    unsigned watched; /* asked for at the start, and after a change that precedes all calls */
+    bool wants_all;
+    char *capabilities; /* of the first client, for a modern server */
+    bool has_had_call;  /* or anything else from a client on which its answers may depend */
+    bool knows_tools;   /* the relay has listed them since they last changed */
+    List unchecked;     /* of KeptMessage: the calls that wait for that */
+    ParamRules param_rules;
+} Lists;
 
 /* The calls that wait under maxCallsPerProcess. */
 typedef struct Turns {
@@ -82,7 +96,7 @@ struct Translator {
     bool awaits_login; /* it has sent someone to a URL, and has not said since that they are done */
     LogLevel log_level; /* of a shared process: the lowest that anyone has asked for */
     UpstreamListen listen;
-    ToolSchemas tools;
+    Lists lists;
     List subscribing; /* the calls of resources/subscribe that have added a subscription */
     List parked;
     List request_states;
@@ -110,6 +124,10 @@ static inline bool call_is_translated(const Call *call) {
 /* Returns its id. `members` are those of its params. */
 uint64_t own_request_send(Translator *t, const char *method, Slice members);
 
+/* The same, but a modern server is told of these capabilities, a JSON object. */
+uint64_t own_request_send_as(Translator *t, const char *capabilities, const char *method,
+                             Slice members);
+
 /* The same with one string in it, and a reply that is of no interest. */
 void own_request_send_with(Translator *t, const char *method, const char *key, const char *value);
 
@@ -130,10 +148,19 @@ bool upstream_listen_take(Translator *t, uint64_t id, const Message *notificatio
 void upstream_listen_note_end(Translator *t, uint64_t id);
 void upstream_listen_on_paused(Timer *timer);
 
-/* tool-schemas.c */
+/* list-fetch.c */
 
-void tool_schemas_fetch(Translator *t);
-void tool_schemas_take_page(Translator *t, Slice result);
+void list_fetch_begin(Translator *t, unsigned lists);
+void list_fetch_note_change(Translator *t, unsigned lists);
+
+/* Says whether the reply was to one of its requests. */
+bool list_fetch_take_reply(Translator *t, uint64_t id, const Message *reply);
+
+/* For each reply to a client's request. */
+void list_fetch_note_reply(Call *call, const Message *reply);
+
+void list_fetch_note_greeting(Translator *t, const Client *client, Slice result);
+void lists_clear(Lists *lists);
 
 /* request-state.c */
 
@@ -216,6 +243,9 @@ void forward_notification(Translator *t, const Message *notification);
 
 /* To be called when the handshake is done. */
 void forward_postponed(Translator *t);
+
+/* To be called when a list of the relay's own has come, or has failed. */
+void forward_unchecked(Translator *t);
 
 void forward_on_turn(Timer *timer);
 void forward_on_login(Timer *timer);

@@ -77,16 +77,46 @@ static void confirm_handshake(Translator *t, const ClientInfo *client, Method me
     }
 }
 
+static bool leaves_lists_alone(Method method) {
+    return method_only_asks(method) || method == METHOD_PING || method == METHOD_SET_LEVEL ||
+           method == METHOD_LISTEN;
+}
+
+/* Says whether the call may be written now. Otherwise it waits for the list, or has been refused.
+ */
+static bool check_tools(Translator *t, Call *call, const Message *request) {
+    const char *refusal;
+    KeptMessage *kept;
+
+    if (!settings_of(t)->checks_tools ||
+        (request->method != METHOD_TOOL_CALL && request->method != METHOD_TOOLS_LIST))
+        return true;
+    if (!t->lists.knows_tools) {
+        if ((kept = call_keep_request(call, request)))
+            list_append(&t->lists.unchecked, &kept->node);
+        list_fetch_begin(t, LIST_BIT(LIST_TOOLS));
+        return false;
+    }
+    if (request->method != METHOD_TOOL_CALL || !(refusal = t->ops->check_tool(t->owner, request)))
+        return true;
+    call_refuse(call, JSONRPC_INVALID_PARAMS, refusal);
+    return false;
+}
+
 static void write_call(Translator *t, Call *call, const Message *request) {
     const ClientInfo *info = client_info(call_client(call));
     bool may_be_needed =
         request->method == METHOD_INITIALIZE ||
         (info->is_stateless != t->is_modern && method_takes_input(request->method));
-    CLEANUP(kept_message_free) KeptMessage *spent = may_be_needed ? NULL : call_take_request(call);
 
+    confirm_handshake(t, info, request->method);
+    if (!check_tools(t, call, request))
+        return;
+
+    CLEANUP(kept_message_free) KeptMessage *spent = may_be_needed ? NULL : call_take_request(call);
     if (may_be_needed && !call_keep_request(call, request))
         return;
-    confirm_handshake(t, info, request->method);
+    t->lists.has_had_call |= !leaves_lists_alone(request->method);
 
     if (t->listen.is_outdated)
         upstream_listen_refresh(t);
@@ -105,6 +135,20 @@ static void send_call(Translator *t, Call *call, const Message *request) {
         client_note_initialized(client, NULL, SLICE("\"" REVISION_HTTP_SSE "\""));
     if (!local_answer(call, request) && !turns_make_wait(call, request))
         write_call(t, call, request);
+}
+
+void forward_unchecked(Translator *t) {
+    if (t->lists.fetches[LIST_TOOLS].id != 0)
+        return;
+    for (KeptMessage *kept; (kept = LIST_FIRST(&t->lists.unchecked, KeptMessage, node));) {
+        list_remove(&kept->node);
+        if (!t->lists.knows_tools)
+            call_fail(kept->owner, OUTCOME_SERVER_ERROR,
+                      "The server does not list its tools, so they cannot be compared with the "
+                      "approved ones (pin)");
+        else if (!turns_make_wait(kept->owner, &kept->message))
+            write_call(t, kept->owner, &kept->message);
+    }
 }
 
 void forward_on_turn(Timer *timer) {
@@ -153,6 +197,7 @@ void forward_notification(Translator *t, const Message *m) {
         return;
 
     t->handshake.is_confirmed |= m->method == METHOD_INITIALIZED;
+    t->lists.has_had_call |= m->method != METHOD_INITIALIZED;
 
     hide_roots(&s, t);
     if (splice_finish(&s, &rope))
@@ -192,7 +237,7 @@ static void note_result(Translator *t, Call *call, const Message *reply) {
     else if (!client_info(client)->is_stateless)
         return;
     else if (info->method == METHOD_TOOLS_LIST)
-        param_rules_learn(&t->tools.rules, message_get(reply, FIELD_RESULT));
+        param_rules_learn(&t->lists.param_rules, message_get(reply, FIELD_RESULT));
     else if (t->is_modern && message_asks_for_input(reply))
         request_state_add(t, client, message_get(reply, FIELD_RESULT_STATE));
 }
@@ -207,6 +252,7 @@ static void pass_reply(Call *call, const Message *reply, const char *lacking) {
 
     splice_init(&s, reply);
     server_task_note_reply(call, reply);
+    list_fetch_note_reply(call, reply);
     if (message_has(reply, FIELD_RESULT))
         note_result(t, call, reply);
 

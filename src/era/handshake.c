@@ -10,6 +10,7 @@
 
 #include "era/era-private.h"
 #include "protocol/json/json-text.h"
+#include "protocol/mcp/greeting.h"
 #include "protocol/mcp/jsonrpc.h"
 #include "protocol/mcp/revision.h"
 
@@ -18,17 +19,15 @@
 #define TICKS_TO_RESTART 28
 #define TICKS_TO_LIST 12
 
-#define OWN_INFO "{\"name\":\"" PACKAGE_NAME "\",\"version\":\"" PACKAGE_VERSION "\"}"
-
 /* The members of the params. What a shared process offers must not depend on who came first. */
-static char *params_for(const Translator *t, const ClientInfo *client, const Message *request) {
+static char *params_for(const Translator *t, const ClientInfo *client, Slice declared) {
     Slice version = SLICE("\"" REVISION_LATEST "\""), info = SLICE(OWN_INFO);
     Slice capabilities =
         SLICE("{\"sampling\":{},\"elicitation\":{},\"roots\":{\"listChanged\":true}}");
     AUTO_BUFFER Buffer out = {0};
 
     if (client->is_stateless) {
-        capabilities = message_get(request, FIELD_META_CAPABILITIES);
+        capabilities = declared;
     } else if (!group_is_shared(t->group)) {
         Slice own = slice_of(client->handshake
                                  ?: "{\"protocolVersion\":\"" REVISION_HTTP_SSE
@@ -82,17 +81,35 @@ static void begin(Translator *t) {
         send_initialize(t);
 }
 
-int client_request_prepare(Translator *t, const Client *client, const Message *request) {
-    if (t->handshake.stage != STAGE_NOT_BEGUN)
-        return 0;
-    if (request->method == METHOD_INITIALIZE && !group_is_shared(t->group) && !prefers_modern(t)) {
+/* `request` is the client's first, or NULL. */
+static int prepare(Translator *t, const ClientInfo *client, const Message *request) {
+    Slice declared = client->is_stateless ? message_get(request, FIELD_META_CAPABILITIES)
+                                          : json_find(slice_of(client->handshake), "capabilities");
+    AUTO_BUFFER Buffer capabilities = {0};
+
+    json_write_without(&capabilities, declared, settings_of(t)->client_roots ? NULL : "roots");
+    free(t->lists.capabilities);
+    if (!(t->lists.capabilities = buffer_take(&capabilities)))
+        return -ENOMEM;
+
+    if (request && request->method == METHOD_INITIALIZE && !group_is_shared(t->group) &&
+        !prefers_modern(t)) {
         t->handshake.stage = STAGE_DONE;
         return 0;
     }
-    if (!(t->handshake.params = params_for(t, client_info(client), request)))
+    if (!(t->handshake.params = params_for(t, client, declared)))
         return -ENOMEM;
     begin(t);
     return 0;
+}
+
+int client_request_prepare(Translator *t, const Client *client, const Message *request) {
+    return t->handshake.stage == STAGE_NOT_BEGUN ? prepare(t, client_info(client), request) : 0;
+}
+
+int translator_survey(Translator *t, const Client *client) {
+    t->lists.wants_all = true;
+    return prepare(t, client_info(client), NULL);
 }
 
 static void learn(Translator *t, Era *era, Era value) {
@@ -200,11 +217,16 @@ static void succeed(Translator *t, const Message *reply, bool modern) {
         restore(t);
     upstream_listen_refresh(t);
 
-    tool_schemas_fetch(t);
+    list_fetch_note_greeting(t, NULL, h->result);
+
+    unsigned offered = lists_offered(h->capabilities);
+    t->lists.watched |= t->lists.wants_all ? offered : 0;
+    list_fetch_begin(t, t->lists.watched |
+                            (group_is_stateless(t->group) ? offered & LIST_BIT(LIST_TOOLS) : 0));
     h->stage = STAGE_LISTING;
     h->n_ticks = 0;
     keep_ticking(t);
-    if (t->tools.list_id == 0)
+    if (!translator_awaits_list(t))
         finish(t);
 }
 
@@ -268,9 +290,9 @@ static void on_initialized(Translator *t, const Message *reply) {
         fail(t);
 }
 
-static void on_tools(Translator *t, const Message *reply) {
-    tool_schemas_take_page(t, message_get(reply, FIELD_RESULT));
-    if (t->tools.list_id == 0 && t->handshake.stage == STAGE_LISTING)
+static void on_list(Translator *t) {
+    forward_unchecked(t);
+    if (t->handshake.stage == STAGE_LISTING && !translator_awaits_list(t))
         finish(t);
 }
 
@@ -279,8 +301,8 @@ bool handshake_take_reply(Translator *t, uint64_t id, const Message *reply) {
 
     if (id == 0)
         return false;
-    if (id == t->tools.list_id)
-        on_tools(t, reply);
+    if (list_fetch_take_reply(t, id, reply))
+        on_list(t);
     else if (h->stage == STAGE_GREETING && id == h->discover_id && !h->discover_refused)
         on_discovery(t, reply);
     else if (h->stage == STAGE_GREETING && id == h->initialize_id && !h->initialize_refused)

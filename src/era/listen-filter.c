@@ -2,6 +2,7 @@
 
 #include "base/json.h"
 #include "protocol/json/json-text.h"
+#include "protocol/mcp/revision.h"
 
 static const struct {
     const char *capability, *key, *method;
@@ -53,4 +54,14 @@ void listen_write_filter(Buffer *out, unsigned set, char *const *uris) {
         }
     }
     buffer_append_char(out, '}');
+}
+
+void listen_write_acknowledgement(Buffer *out, Slice id, unsigned set, char *const *uris) {
+    buffer_printf(out,
+                  "{\"jsonrpc\":\"2.0\",\"method\":\"notifications/subscriptions/"
+                  "acknowledged\",\"params\":{\"_meta\":{\"" META_SUBSCRIPTION
+                  "\":%.*s},\"notifications\":",
+                  SLICE_ARGS(id));
+    listen_write_filter(out, set, uris);
+    buffer_append(out, SLICE("}}"));
 }

@@ -10,4 +10,5 @@ unsigned listen_list_changed_by(const Message *notification);
 
 bool listen_offers_resources(Slice capabilities);
 
+void listen_write_acknowledgement(Buffer *out, Slice id, unsigned lists, char *const *uris);
 void listen_write_filter(Buffer *out, unsigned lists, char *const *uris);

@@ -36,12 +36,8 @@ void listen_serve(Call *call, Slice filter) {
         return;
     }
 
-    buffer_printf(&text,
-                  "{\"jsonrpc\":\"2.0\",\"method\":\"notifications/subscriptions/acknowledged\","
-                  "\"params\":{\"_meta\":{\"" META_SUBSCRIPTION "\":%.*s},\"notifications\":",
-                  SLICE_ARGS(call_info(call)->id));
-    listen_write_filter(&text, lists, client_info(client)->subscriptions);
-    buffer_append(&text, SLICE("}}"));
+    listen_write_acknowledgement(&text, call_info(call)->id, lists,
+                                 client_info(client)->subscriptions);
 
     Rope acknowledgement = rope_of(buffer_slice(&text), NULL);
     Listen *listen = text.failed ? NULL : malloc(sizeof *listen);

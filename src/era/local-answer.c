@@ -23,23 +23,13 @@ static bool refuse(Call *call, int code, const char *message) {
 static void answer_initialize(const Translator *t, Call *call) {
     Client *client = call_client(call);
     Slice wanted = json_find(slice_of(client_info(client)->handshake), "protocolVersion");
-    Slice agreed = message_get(&t->handshake.greeting->message, FIELD_RESULT_VERSION);
     AUTO_BUFFER Buffer result = {0};
 
-    if (t->is_modern) {
-        to_modern_write_greeting(&result, t->handshake.result, wanted);
-        agreed = json_find(buffer_slice(&result), "protocolVersion");
-    } else {
-        /* A client hangs up on a revision that is later than its own, and each adds to the last. */
-        bool earlier = json_is_string(wanted) && revision_is_known(json_inside(wanted)) &&
-                       wanted.size == agreed.size &&
-                       memcmp(wanted.data, agreed.data, wanted.size) < 0;
-        Rope rope = rope_splice(t->handshake.result, NULL, &(RopeEdit){agreed, wanted}, earlier);
-
-        rope_write(&result, &rope);
-        agreed = earlier ? wanted : agreed;
-    }
-    client_note_initialized(client, call, agreed);
+    (t->is_modern ? to_modern_write_greeting
+                  : to_legacy_write_greeting)(&result, t->handshake.result, wanted);
+    client_note_initialized(client, call,
+                            result.failed ? SLICE_NONE
+                                          : json_find(buffer_slice(&result), "protocolVersion"));
     call_answer_with(call, &result);
 }
 
@@ -78,7 +68,7 @@ static bool answer_stateless(Translator *t, Call *call, const Message *request) 
     AUTO_BUFFER Buffer text = {0};
 
     if (request->method == METHOD_TOOL_CALL &&
-        !param_rules_check(&t->tools.rules, request, headers, &text))
+        !param_rules_check(&t->lists.param_rules, request, headers, &text))
         return refuse(call, JSONRPC_HEADER_MISMATCH, buffer_string(&text));
     if (t->is_modern && request->method == METHOD_LISTEN)
         listen_note_filter(call, message_get(request, FIELD_NOTIFICATIONS));

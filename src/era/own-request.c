@@ -2,20 +2,29 @@
 #include "base/json.h"
 #include "era/era-private.h"
 #include "era/to-modern.h"
+#include "protocol/mcp/greeting.h"
+#include "protocol/mcp/revision.h"
 
 /* There is at most one for each thing that a client has been allowed to ask, so all are written. */
-uint64_t own_request_send(Translator *t, const char *method, Slice members) {
+uint64_t own_request_send_as(Translator *t, const char *capabilities, const char *method,
+                             Slice members) {
     AUTO_BUFFER Buffer request = {0};
     uint64_t id = backend_take_id(t->backend);
 
     buffer_printf(&request, "{\"jsonrpc\":\"2.0\",\"id\":%ju,\"method\":\"%s\",\"params\":{%.*s",
                   (uintmax_t)id, method, SLICE_ARGS(members));
     if (t->is_modern)
-        buffer_printf(&request, "%s\"_meta\":{" TO_MODERN_OWN_META "}",
-                      members.size > 0 ? "," : "");
+        buffer_printf(&request,
+                      "%s\"_meta\":{\"" META_VERSION "\":\"" REVISION_STATELESS
+                      "\",\"" META_CAPABILITIES "\":%s,\"" META_CLIENT_INFO "\":" OWN_INFO "}",
+                      members.size > 0 ? "," : "", capabilities);
     buffer_append(&request, SLICE("}}"));
     backend_write_buffer(t->backend, &request);
     return id;
+}
+
+uint64_t own_request_send(Translator *t, const char *method, Slice members) {
+    return own_request_send_as(t, "{}", method, members);
 }
 
 void own_request_send_with(Translator *t, const char *method, const char *key, const char *value) {

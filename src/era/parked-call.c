@@ -214,7 +214,7 @@ Call *parked_call_find(Upstream *u, Slice user, const Message *retry, Slice para
         !is_same_request(call_request(p->call), retry))
         return NULL;
     return retry->method != METHOD_TOOL_CALL ||
-                   param_rules_check(&translator_of_call(p->call)->tools.rules, retry,
+                   param_rules_check(&translator_of_call(p->call)->lists.param_rules, retry,
                                      param_headers, &why)
                ? p->call
                : NULL;

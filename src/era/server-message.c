@@ -82,8 +82,8 @@ static void on_request(Translator *t, const Message *m) {
         refusal = "a server of " REVISION_STATELESS " sends no requests";
     else if (!(client = attribution_find(t->backend, m, t->is_modern)))
         refusal = ATTRIBUTION_UNKNOWN;
-    else
-        refusal = ask_client(t, client, m);
+    else if (!(refusal = ask_client(t, client, m)))
+        t->lists.has_had_call = true;
     if (refusal)
         server_request_write_error(t->backend, id, JSONRPC_SERVER_ERROR, refusal);
 }
@@ -107,13 +107,12 @@ static void tell_of_change(Client *client, const Message *m) {
         listen_deliver(call, m);
 }
 
-void client_tell_of_changed_tools(Client *client) {
+void client_tell_of_changed_list(Client *client, ListKind kind) {
     AUTO_BUFFER Buffer text = {0};
     Call *call = call_first_of_client(client);
     Message m;
 
-    buffer_append(&text,
-                  SLICE("{\"jsonrpc\":\"2.0\",\"method\":\"notifications/tools/list_changed\"}"));
+    list_write_change(&text, kind, SLICE_NONE);
     CLEANUP(envelope_free) Envelope *envelope = message_rewrite(&m, &text);
     if (envelope && !client_info(client)->is_stateless)
         tell_of_change(client, &m);
@@ -182,9 +181,11 @@ static void on_notification(Translator *t, const Message *m, const LineReader *l
     Client *tasks_client =
         m->method == METHOD_TASK_STATUS ? server_task_note_status(t->backend, m) : NULL;
 
-    if (m->method == METHOD_LIST_CHANGED && t->handshake.greeting &&
-        json_string_is(message_get(m, FIELD_METHOD), SLICE("notifications/tools/list_changed")))
-        tool_schemas_fetch(t);
+    if (m->method == METHOD_LIST_CHANGED) {
+        list_fetch_note_change(t, lists_changed_by(m));
+        if (t->ops->lists_changed)
+            t->ops->lists_changed(t->owner, lists_changed_by(m));
+    }
 
     if (m->method == METHOD_PROGRESS)
         on_progress(t, m);

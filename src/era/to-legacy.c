@@ -132,6 +132,17 @@ int to_legacy_reply(Splice *s, const LegacyCall *call) {
     return 0;
 }
 
+void to_legacy_write_greeting(Buffer *out, Slice greeting, Slice version) {
+    Slice agreed = json_find(greeting, "protocolVersion");
+    /* A client hangs up on a revision that is later than its own, and each adds to the last. */
+    bool is_earlier = json_is_string(version) && revision_is_known(json_inside(version)) &&
+                      version.size == agreed.size &&
+                      memcmp(version.data, agreed.data, version.size) < 0;
+    Rope rope = rope_splice(greeting, NULL, &(RopeEdit){agreed, version}, is_earlier);
+
+    rope_write(out, &rope);
+}
+
 void to_legacy_write_discovery(Buffer *out, Slice greeting) {
     Slice info = json_find(greeting, "serverInfo");
 

@@ -17,6 +17,10 @@ typedef struct LegacyCall {
 /* Adds to a result what the revision asks for, or maps an error. Returns the code, or 0. */
 int to_legacy_reply(Splice *s, const LegacyCall *call);
 
+/* A result for one client's "initialize", from that of the relay's own. `version` is a JSON value.
+ */
+void to_legacy_write_greeting(Buffer *out, Slice greeting, Slice version);
+
 /* A result for server/discover, from that of "initialize". */
 void to_legacy_write_discovery(Buffer *out, Slice greeting);
 

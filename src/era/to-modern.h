@@ -5,12 +5,6 @@
 #include "protocol/mcp/revision.h"
 #include "protocol/mcp/splice.h"
 
-/* The members of _meta for a request of the relay's own. */
-#define TO_MODERN_OWN_META \
-    "\"" META_VERSION "\":\"" REVISION_STATELESS "\",\"" META_CAPABILITIES \
-    "\":{},\"" META_CLIENT_INFO "\":{\"name\":\"" PACKAGE_NAME "\",\"version\":\"" PACKAGE_VERSION \
-    "\"}"
-
 typedef struct ModernCall {
     Slice handshake; /* the params of the client's "initialize", if it has sent one */
     bool with_roots;

@@ -12,12 +12,13 @@ Translator *translator_new(Upstream *u, Group *g, const TranslatorOps *ops, void
     list_init(&t->subscribing);
     list_init(&t->parked);
     list_init(&t->logins);
+    list_init(&t->lists.unchecked);
     list_init(&t->turns.waiting);
     timer_init(&t->turns.next);
     list_init(&t->request_states);
     timer_init(&t->listen.pause);
     timer_init(&t->handshake.tick);
-    param_rules_init(&t->tools.rules);
+    param_rules_init(&t->lists.param_rules);
     return TAKE_PTR(t);
 }
 
@@ -36,7 +37,7 @@ void translator_free(Translator **translator) {
     timer_stop(&t->turns.next);
     kept_message_free(&t->unnamed.message);
     handshake_clear(&t->handshake);
-    param_rules_clear(&t->tools.rules);
+    lists_clear(&t->lists);
     backend_free(&t->backend);
     free(TAKE_PTR(*translator));
 }

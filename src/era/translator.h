@@ -7,8 +7,19 @@
 #include "backend/call.h"
 #include "era/upstream.h"
 #include "protocol/mcp/line-reader.h"
+#include "protocol/mcp/list.h"
 
 typedef struct Translator Translator;
+
+/* What a server has said of itself: in its handshake, or in one whole list. */
+typedef struct Lesson {
+    const Client *client; /* who has asked; NULL for the relay, on behalf of the first client */
+    ListKind kind;        /* LIST_KINDS for the handshake */
+    Slice result;         /* absent if the server does not have that list */
+    bool has_failed;      /* nothing is known but that the list cannot be had */
+    /* Whether it was asked, and has answered, before any call could have changed it. */
+    bool was_asked_first, was_answered_first;
+} Lesson;
 
 typedef struct TranslatorOps {
     BackendOps backend;
@@ -23,6 +34,14 @@ typedef struct TranslatorOps {
     void (*refused)(void *owner, bool was_clients, Slice why);
     /* For the log: a line of the server's that goes to nobody. */
     void (*dropped)(void *owner, const char *why, const LineReader *line);
+
+    /*
+     * These are optional, and none may end a call. The last is needed under `checks_tools`, and
+     * says why a call is refused, or gives NULL.
+     */
+    void (*learned)(void *owner, const Lesson *lesson);
+    void (*lists_changed)(void *owner, unsigned lists);
+    const char *(*check_tool)(void *owner, const Message *call);
 } TranslatorOps;
 
 /* It takes the group's new calls. NULL without memory. */
@@ -46,6 +65,15 @@ bool translator_is_on_trial(const Translator *t);
 
 /* See terms_congestion(). What waits for the handshake counts too. */
 size_t translator_congestion(const Translator *t);
+
+/* Before it has begun: these lists are asked for after the handshake, ahead of any call. */
+void translator_watch_lists(Translator *t, unsigned lists);
+
+/* Makes a handshake for a client that will send nothing, and asks for every list. */
+int translator_survey(Translator *t, const Client *client);
+
+/* Whether a list that the relay has asked for has yet to come. */
+bool translator_awaits_list(const Translator *t);
 
 /* Sends a request that any server answers at once. */
 void translator_ask_for_sign_of_life(Translator *t);

@@ -12,7 +12,7 @@ typedef struct FrontLink {
     LinkDecoder decoder;
     Table exchanges;
     List all; /* the same exchanges */
-    bool greeted;
+    bool greeted, is_hub;
 } FrontLink;
 
 struct Exchange {

@@ -11,7 +11,9 @@ Exchange *exchange_new(FrontLink *link, const LinkHeader *open) {
                     .head = {.operation = open->value,
                              .can_stream = open->flags & LINK_CAN_STREAM,
                              .draining = open->flags & LINK_DRAINING,
-                             .any_node = open->flags & LINK_ANY_NODE}};
+                             .any_node = open->flags & LINK_ANY_NODE,
+                             .has_chosen_id = open->flags & LINK_CHOSEN_ID,
+                             .takes_stand_in = open->flags & LINK_STAND_IN}};
     list_init(&x->link_node);
     list_init(&x->backlog_node);
     list_append(&link->all, &x->link_node);

@@ -31,7 +31,14 @@ static int front_link_on_hello(FrontLink *link, const LinkFrame *frame) {
     if (frame->header.value != LINK_VERSION)
         return -EPROTONOSUPPORT;
     link->greeted = true;
-    return terms_parse(frame->payload, link->links->terms);
+    link->is_hub = slice_is(frame->payload, HUB_HELLO);
+    if (link->is_hub)
+        return 0;
+
+    const FrontLinks *links = link->links;
+    return terms_parse(frame->payload, links->terms)
+               ?: links->ops->greeted ? links->ops->greeted(links->owner, frame->payload)
+                                      : 0;
 }
 
 static int serve(Exchange *x) {
@@ -181,6 +188,19 @@ void front_links_greet(FrontLinks *links) {
         if (r < 0)
             front_link_on_closed(&link->channel, r);
     }
+}
+
+void front_links_tell_of_change(FrontLinks *links, const char *server, unsigned lists, Slice user) {
+    AUTO_BUFFER Buffer payload = {0};
+
+    buffer_printf(&payload, "%s\n%.*s", server, SLICE_ARGS(user));
+    LIST_FOREACH(FrontLink, link, &links->all, node)
+        if (link->is_hub && !payload.failed &&
+            link->channel.output.size < links->terms->max_message_size + LINK_PAYLOAD_MAX) {
+            link_write(&link->channel.output, (LinkHeader){.type = LINK_CHANGED, .value = lists},
+                       buffer_slice(&payload));
+            channel_flush(&link->channel);
+        }
 }
 
 void front_links_accept(FrontLinks *links, int fd) {

@@ -12,6 +12,9 @@ typedef struct FrontLinkOps {
     void (*write_catalog)(void *owner, Buffer *out);
     /* Something has been read or written, or a link has closed. */
     void (*progressed)(void *owner);
+
+    /* Optional: the payload of a front's LINK_HELLO, whose terms are in effect by then. */
+    int (*greeted)(void *owner, Slice hello);
 } FrontLinkOps;
 
 typedef struct FrontLinks {
@@ -29,5 +32,8 @@ void front_links_accept(FrontLinks *links, int fd);
 
 /* Tells every front which servers there are. */
 void front_links_greet(FrontLinks *links);
+
+/* See LINK_CHANGED. `user` may be absent. */
+void front_links_tell_of_change(FrontLinks *links, const char *server, unsigned lists, Slice user);
 
 bool front_links_have_output(const FrontLinks *links);

@@ -124,13 +124,17 @@ bool pending_answer(PendingRequest *p, const Rope *reply, int code) {
     return stream->exchange;
 }
 
+bool pending_turn_away(PendingRequest *p, LinkOutcome outcome, const char *cause) {
+    if (!p->stream || p->stream->number != 0 || !p->stream->exchange)
+        return false;
+    exchange_end(TAKE_PTR(p->stream->exchange), outcome, cause);
+    return true;
+}
+
 bool pending_answer_busy(PendingRequest *p, const Rope *reply, int code, const char *cause) {
     if (!p->stream || p->stream->number != 0)
         return pending_answer(p, reply, code);
-    if (!p->stream->exchange)
-        return false;
-    exchange_end(TAKE_PTR(p->stream->exchange), LINK_UNAVAILABLE, cause);
-    return true;
+    return pending_turn_away(p, LINK_UNAVAILABLE, cause);
 }
 
 void pending_cancel(PendingRequest *p) {

@@ -42,6 +42,9 @@ bool pending_answer(PendingRequest *p, const Rope *reply, int code);
  */
 bool pending_answer_busy(PendingRequest *p, const Rope *reply, int code, const char *cause);
 
+/* Ends its exchange with that outcome, and says so, unless something has been sent on it. */
+bool pending_turn_away(PendingRequest *p, LinkOutcome outcome, const char *cause);
+
 /* The client wants no answer. */
 void pending_cancel(PendingRequest *p);
 

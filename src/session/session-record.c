@@ -53,13 +53,11 @@ void session_record_write(Buffer *out, const SessionRecord *r) {
               json_put_int(o, "began", r->began) && json_put_int(o, "lastUsed", r->last_used) &&
               json_put_bytes(o, "boot", this_boot(boot)) &&
               json_put_int(o, "bootedAt", booted_at());
-    json_object *subscriptions = json_add_array(o, "subscriptions");
-
-    for (char **uri = r->subscriptions; uri && *uri; uri++)
-        ok &= json_append(subscriptions, json_object_new_string(*uri));
+    ok = ok && json_put_strv(o, "subscriptions", r->subscriptions) &&
+         (!r->members || json_put_strv(o, "members", r->members));
     json_write(out, o);
     buffer_append_char(out, '\n');
-    out->failed |= !ok || !subscriptions;
+    out->failed |= !ok;
 }
 
 /* It is written to a server as it is, and so must be one object on one line. */
@@ -104,10 +102,11 @@ int session_record_parse(Slice text, SessionRecord *r) {
         if (strv_push(&r->subscriptions, slice_of(json_object_get_string(uri))) < 0)
             return -ENOMEM;
     }
-    return 0;
+    return json_get_strv(o, "members", &r->members) ? 0 : -ENOMEM;
 }
 
 void session_record_clear(SessionRecord *r) {
     strv_clear(&r->subscriptions);
+    strv_clear(&r->members);
     json_unref(&r->source);
 }

@@ -17,6 +17,7 @@ typedef struct SessionRecord {
     Slice handshake; /* the params of its "initialize"; empty if it has sent none */
     LogLevel log_level;
     char **subscriptions;
+    char **members; /* of a hub's session: the servers on which it has one too */
     bool is_sse;
     bool has_state;           /* it has called a tool, and has not been told of a loss since */
     bool in_use;              /* it had a stream open, so `last_used` says nothing */

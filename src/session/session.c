@@ -142,23 +142,44 @@ Session *session_find_by_prefix(SessionRegistry *registry, const SessionId *id) 
     return TABLE_FIND(&registry->by_id, session_id_key(id), Session, name.entry);
 }
 
-int session_new(SessionSet *set, Transport transport, const Caller *caller, Session **session) {
+static int session_begin(SessionSet *set, Transport transport, const Caller *caller,
+                         const SessionId *id, Session **session) {
     SessionIdText text;
+    int r = session_make(set, transport, caller, id, session);
+
+    if (r < 0)
+        return r;
+    (*session)->name.is_whole = true;
+    (*session)->name.digest = digest_of(session_id_format(id, &text));
+    session_log(*session, "begins, from ", (*session)->info.address);
+    return 0;
+}
+
+int session_new(SessionSet *set, Transport transport, const Caller *caller, Session **session) {
     SessionId id;
     int r;
 
     if (transport == TRANSPORT_STATELESS)
         return session_make(set, transport, caller, NULL, session);
+
     while ((r = session_id_generate(&id, set->registry->terms->node.text)) == 0 &&
            session_find_by_prefix(set->registry, &id))
         continue;
-    if (r < 0 || (r = session_make(set, transport, caller, &id, session)) < 0)
-        return r;
+    return r ?: session_begin(set, transport, caller, &id, session);
+}
 
-    (*session)->name.is_whole = true;
-    (*session)->name.digest = digest_of(session_id_format(&id, &text));
-    session_log(*session, "begins, from ", (*session)->info.address);
-    return 0;
+int session_new_with_id(SessionSet *set, Slice text, const Caller *caller, Session **session) {
+    SessionId id;
+
+    if (!session_id_parse(text, &id))
+        return -EINVAL;
+    if (session_find_by_prefix(set->registry, &id))
+        return -EEXIST;
+    return session_begin(set, TRANSPORT_STREAMABLE, caller, &id, session);
+}
+
+const SessionId *session_id(const Session *s) {
+    return s->name.is_whole ? &s->name.id : NULL;
 }
 
 int session_restore(SessionSet *set, const SessionId *id, const SessionRecord *r,

@@ -48,6 +48,9 @@ typedef struct SessionOps {
 
 /* The caller then gives it an owner, or discards it. */
 int session_new(SessionSet *set, Transport transport, const Caller *caller, Session **session);
+/* The same for Streamable HTTP, with an id that the hub has chosen. -EEXIST if that is taken. */
+int session_new_with_id(SessionSet *set, Slice id, const Caller *caller, Session **session);
+
 void session_set_owner(Session *session, void *owner);
 void session_discard(Session *session);
 
@@ -69,6 +72,9 @@ Caller session_caller(const Session *session);
 
 /* For the log and the administrator. Absent for a stateless one. */
 Slice session_prefix(const Session *session, SessionIdText *storage);
+
+/* NULL for a stateless one, and for a stored one whose client has yet to come back. */
+const SessionId *session_id(const Session *session);
 
 bool session_is_stateless(const Session *session);
 bool session_is_listening(const Session *session);

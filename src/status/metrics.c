@@ -93,6 +93,8 @@ static const Family of_servers[] = {
     {"spares", "gauge", "spares", write_number, "Processes that wait for their first client."},
     {"processes_max", "gauge", "maxProcesses", write_number, "The maxProcesses setting."},
     {"memory_bytes", "gauge", "memoryBytes", write_number, "Resident memory of all process trees."},
+    {"tools_withheld", "gauge", "withheldTools", write_number,
+     "Tools that are new or have changed, and wait for approval."},
     {"starts_total", "counter", "starts", write_number, "Processes that were started."},
     {"failed_starts_total", "counter", "failedStarts", write_number, "Starts that failed."},
     {"evictions_total", "counter", "evictions", write_number,

@@ -74,6 +74,8 @@ static void put_server(Buffer *out, json_object *server, const char *base) {
     put_number(out, "Streams", json_get_int(server, "streams"));
     put_number(out, "Calls", json_get_int(server, "calls"));
     put_number(out, "Errors", survey_count_errors(server));
+    if (json_get_int(server, "withheldTools") > 0)
+        put_number(out, "Withheld tools", json_get_int(server, "withheldTools"));
     put(out, "</dl>\n");
     put_url(out, "Streamable HTTP", base, server, "mcp");
     put_url(out, "HTTP+SSE", base, server, "sse");

@@ -123,7 +123,7 @@ static void fuzz(Slice input) {
     world_reset();
     servers_reset((Habits){era % 4 != 1, era % 4 != 0, era >= 6});
     pick_config(&config);
-    assert(pool_run(&options, NULL, &config) == 0);
+    assert(pool_run(&options, &(PoolPlaces){0}, &config) == 0);
 
     clients_reset();
     world_reset();

@@ -122,9 +122,10 @@ class Stage:
         self.puppets = []
 
     def server(self, **settings):
-        """An entry for mcpServers."""
+        """An entry for mcpServers. Unless it is made lazy, the test plays every handshake."""
         script = pathlib.Path(__file__).with_name("puppet_process.py")
-        return {"command": sys.executable, "args": ["-IS", str(script), self.path], **settings}
+        return {"command": sys.executable, "args": ["-IS", str(script), self.path],
+                "lazy": False, **settings}
 
     def accept(self):
         self.puppets.append(Puppet(self.socket.accept()[0]))

@@ -1,5 +1,6 @@
 """A relay under `mcp-relay run`, with the checks that end every test."""
 import contextlib
+import functools
 import json
 import os
 import pathlib
@@ -52,7 +53,6 @@ class Relay(Web):
         # It is answered once the front has heard from every pool, and leaves one connection open.
         assert self.get("/no/such/path").body
         self.front_baseline = self.front.num_fds() - 1
-        self.pool_baseline = CAN_COUNT_DESCRIPTORS and self._pool_descriptors(self.pools[0])
 
     def _children(self, part):
         return [p for p in psutil.Process(self.process.pid).children() if part in title(p)]
@@ -71,6 +71,11 @@ class Relay(Web):
     @property
     def pool(self):
         return self._child("/mcp-relay-pool ")
+
+    @property
+    def hubs(self):
+        """None until it is needed."""
+        return self._children("/mcp-relay-hub ")
 
     @property
     def nginx(self):
@@ -134,21 +139,23 @@ class Relay(Web):
         self.process.wait()
         return lambda: psutil.wait_procs(everyone, DEADLINE)
 
-    @staticmethod
-    def _pool_descriptors(pool):
-        """Those that belong to no server process."""
-        return count_descriptors(pool) - DESCRIPTORS_PER_PROCESS * len(pool.children())
+    def _pool_descriptors(self, pool):
+        """Those that belong to no server process, no store of answers or pins, and not the hub."""
+        state, pins = (pathlib.Path(pool.cmdline()[pool.cmdline().index(option) + 1])
+                       for option in ("--state", "--pins"))
+        return (count_descriptors(pool) - DESCRIPTORS_PER_PROCESS * len(pool.children())
+                - 2 * (state / "answers").exists() - pins.exists() - len(self.hubs))
 
     def assert_no_descriptor_is_left(self, patience=10):
         # On a reload, nginx closes the connections that it keeps for reuse.
         self.nginx.send_signal(signal.SIGHUP)
-        wait_until(lambda: self.front.num_fds() <= self.front_baseline,
+        wait_until(lambda: self.front.num_fds() <= self.front_baseline + len(self.hubs),
                    "the front has closed its connections", patience)
         if not CAN_COUNT_DESCRIPTORS:
             warnings.warn(f"a pool's descriptors are not checked: {WHY_NOT_COUNTED}")
             return
         for pool in self.pools:
-            wait_until(lambda: self._pool_descriptors(pool) <= self.pool_baseline,
+            wait_until(lambda: self._pool_descriptors(pool) <= descriptors_of_a_bare_pool(),
                        "the pool has closed its pipes", patience)
 
     def stop(self):
@@ -167,3 +174,13 @@ class Relay(Web):
             if "PYTEST_CURRENT_TEST" in os.environ:
                 print(self.log.text[-8000:])
         assert_clean_log(self.log.text, self.expected_in_log)
+
+
+@functools.cache
+def descriptors_of_a_bare_pool():
+    relay = Relay([])
+    try:
+        return count_descriptors(relay.pool)
+    finally:
+        relay.hang_up()
+        relay.stop()

@@ -130,9 +130,13 @@ static void test_open_skips_fields_that_it_does_not_know(void **state) {
 }
 
 static void test_a_catalog_survives_the_trip_and_a_bad_one_changes_nothing(void **state) {
-    CatalogEntry entries[] = {
-        {"a \"b\"/é", {"/m", "", "/x/y"}, (char *[]){"X-Key", NULL}, true, false, true},
-        {"c", {"1", "2", "3"}, NULL, false, true, false}};
+    CatalogEntry entries[] = {{"a \"b\"/é",
+                               {"/m", "", "/x/y"},
+                               (char *[]){"X-Key", NULL},
+                               true,
+                               false,
+                               .json_only = true},
+                              {"c", {"1", "2", "3"}, NULL, false, true, .json_only = false}};
     CLEANUP(catalog_clear) Catalog catalog = {0};
     AUTO_BUFFER Buffer text = {0};
 

@@ -120,11 +120,16 @@ static void on_accepted(int fd, SocketRole role, void *daemon) {
 
 static void describe(Buffer *line, void *daemon) {
     const Front *front = &((FrontDaemon *)daemon)->front;
-    PoolLinkCounts counts = pool_links_count(front->pools);
+    size_t n_pools = 0, n_ready = 0, n_open = 0;
+
+    for (const PoolLink *link = NULL; (link = pool_links_next(&front->pools, link));) {
+        n_pools += link != front->pools.hub;
+        n_ready += link != front->pools.hub && link->state == POOL_READY;
+        n_open += link->ends.count;
+    }
 
     buffer_printf(line, "Pools: %zu of %zu ready, open requests: %zu, requests so far: %ju",
-                  counts.ready, counts.pools, counts.exchanges,
-                  (uintmax_t)http_server_count_requests(front->http));
+                  n_ready, n_pools, n_open, (uintmax_t)http_server_count_requests(front->http));
     if (front->terms.draining)
         buffer_printf(line, "; draining");
 }

@@ -18,19 +18,22 @@ static const char *fault_of(Slice credential, Slice value, bool repeated) {
 }
 
 bool header_env_collect(Request *r, const Identity *identity, const CatalogEntry *server,
-                        Buffer *out) {
+                        bool may_be_missing, Buffer *out) {
     for (char **name = server->headers; name && *name; name++) {
         bool repeated;
         Slice value = slice_trim(head_find_header(request_params(r), slice_of(*name), &repeated));
         const char *fault = fault_of(identity->credential, value, repeated);
 
+        if (value.size == 0 && may_be_missing)
+            continue;
         if (fault) {
             log_limited("refused a request for server \"%s\" (headerEnv): the header %s %s",
                         server->name, *name, fault);
             request_refuse(r, HTTP_BAD_REQUEST, "Bad request: the header %s %s", *name, fault);
             return false;
         }
-        buffer_printf(out, "%s:%.*s\n", *name, SLICE_ARGS(value));
+        if (!caller_find_header(buffer_slice(out), *name).data)
+            buffer_printf(out, "%s:%.*s\n", *name, SLICE_ARGS(value));
     }
     return true;
 }

@@ -7,4 +7,4 @@
 /* Writes "HEADER:VALUE" and a line end for each. If one will not do, it refuses and frees the
  * request. */
 bool header_env_collect(Request *r, const Identity *identity, const CatalogEntry *server,
-                        Buffer *out);
+                        bool may_be_missing, Buffer *out);

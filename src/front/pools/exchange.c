@@ -5,15 +5,6 @@
 #include "protocol/http/stateless.h"
 #include "protocol/mcp/jsonrpc.h"
 
-static LinkHeader header_for(const Exchange *x, LinkType type) {
-    return (LinkHeader){.type = type, .exchange = (uint32_t)x->entry.key};
-}
-
-static void exchange_tell(Exchange *x, LinkType type) {
-    link_write(&x->link->channel.output, header_for(x, type), SLICE_NONE);
-    channel_flush(&x->link->channel);
-}
-
 int exchange_add_pending(Exchange *x, uint32_t serial, Slice id) {
     Pending *p = malloc(sizeof *p + id.size);
 
@@ -44,24 +35,12 @@ void exchange_forget_all_pending(Exchange *x) {
         pending_free(p);
 }
 
-void exchange_detach(Exchange *x) {
-    if (!x->link)
-        return;
-    table_remove(&x->link->exchanges, &x->entry);
-    list_remove(&x->node);
-    x->link->unsent -= x->sender.backlog.size;
-    queue_clear(&x->sender.backlog);
-    x->link = NULL;
-}
-
 void exchange_free(Exchange **exchange) {
     Exchange *x = TAKE_PTR(*exchange);
 
     if (!x)
         return;
-    if (x->link)
-        exchange_tell(x, LINK_CLOSE);
-    exchange_detach(x);
+    link_end_close(&x->end, 0);
     exchange_forget_all_pending(x);
     buffer_clear(&x->endpoint);
     free(x);
@@ -70,8 +49,8 @@ void exchange_free(Exchange **exchange) {
 static void note_opened(void *exchange) {
     Exchange *x = exchange;
 
-    if (x->link && x->link->version >= 2)
-        exchange_tell(x, LINK_OPENED);
+    if (x->end.link && x->end.link->version >= 2)
+        link_end_tell(&x->end, LINK_OPENED, 0);
 }
 
 static void write_event_id(void *exchange, Buffer *out) {
@@ -96,11 +75,8 @@ static void write_event_id(void *exchange, Buffer *out) {
 void exchange_grant_credit(void *exchange) {
     Exchange *x = exchange;
 
-    if (!x->link || x->consumed == 0 || !response_is_drained(x->request))
-        return;
-    link_grant(&x->link->channel.output, (uint32_t)x->entry.key, &x->consumed);
-    if (x->consumed == 0)
-        channel_flush(&x->link->channel);
+    if (response_is_drained(x->request))
+        link_end_grant(&x->end);
 }
 
 static int note_requests(Exchange *x, const Envelope *body, bool carries_replies) {
@@ -120,28 +96,8 @@ static int note_requests(Exchange *x, const Envelope *body, bool carries_replies
 
 static uint16_t flags_of(const Exchange *x) {
     return (accept_allows(&request_head(x->request)->accept, MEDIA_EVENTS) ? LINK_CAN_STREAM : 0) |
-           (x->links->terms->draining && x->edge != EDGE_FINAL ? LINK_DRAINING : 0) |
+           (x->terms->draining && x->edge != EDGE_FINAL ? LINK_DRAINING : 0) |
            (x->edge == EDGE_ANY ? LINK_ANY_NODE : 0);
-}
-
-static void exchange_send(Exchange *x, PoolLink *link, const LinkOpen *open, const Envelope *body) {
-    while (TABLE_FIND(&link->exchanges, ++link->last_number, Exchange, entry))
-        continue;
-    x->link = link;
-    table_insert(&link->exchanges, &x->entry, link->last_number);
-    list_append(&link->all, &x->node);
-
-    LinkHeader header = header_for(x, LINK_OPEN);
-    header.value = x->operation;
-    header.flags = flags_of(x);
-    link_write_open(&link->channel.output, header, open);
-    if (body) {
-        Rope rope = envelope_rope(body);
-
-        link_send_message(&x->sender, &link->channel.output, header_for(x, LINK_DATA), &rope);
-        link->unsent += x->sender.backlog.size;
-    }
-    channel_flush(&link->channel);
 }
 
 Exchange *exchange_open(Request *r, PoolLink *link, const ExchangeStart *start) {
@@ -152,12 +108,13 @@ Exchange *exchange_open(Request *r, PoolLink *link, const ExchangeStart *start) 
     if (!x)
         return NULL;
     *x = (Exchange){.request = r,
-                    .links = link->links,
+                    .terms = link->links->terms,
+                    .config = start->config,
                     .operation = start->operation,
                     .edge = start->edge,
                     .is_listen = start->is_listen,
                     .is_oauth = start->is_oauth};
-    list_init(&x->node);
+
     list_init(&x->pending);
     if (start->endpoint.data)
         buffer_append(&x->endpoint, start->endpoint);
@@ -172,7 +129,8 @@ Exchange *exchange_open(Request *r, PoolLink *link, const ExchangeStart *start) 
         response_await_reply(r, x->operation == LINK_STATELESS_POST ||
                                     envelope_message(body, 0).method == METHOD_INITIALIZE ||
                                     !accept_allows(&request_head(r)->accept, MEDIA_EVENTS));
-    exchange_send(x, link, start->open, body);
+    Rope rope = body ? envelope_rope(body) : (Rope){0};
+    link_end_open(&x->end, link, x->operation, flags_of(x), start->open, body ? &rope : NULL);
     request_drop_body(r);
     return TAKE_PTR(x);
 }
@@ -182,8 +140,8 @@ bool exchange_is_stream(const Exchange *x) {
 }
 
 static bool any_client_waits(const PoolLinks *links) {
-    LIST_FOREACH(PoolLink, link, &links->all, node)
-        LIST_FOREACH(Exchange, x, &link->all, node)
+    for (PoolLink *link = NULL; (link = pool_links_next(links, link));)
+        LIST_FOREACH(Exchange, x, &link->all, end.node)
             if (response_is_in_message(x->request) ||
                 (!x->is_listen && (!exchange_is_stream(x) || !list_empty(&x->pending))))
                 return true;
@@ -210,8 +168,8 @@ static void end_idle_stream(Exchange *x) {
 void exchange_close_idle_streams(PoolLinks *links) {
     bool is_last = !any_client_waits(links);
 
-    LIST_FOREACH(PoolLink, link, &links->all, node)
-        LIST_FOREACH(Exchange, x, &link->all, node) {
+    for (PoolLink *link = NULL; (link = pool_links_next(links, link));)
+        LIST_FOREACH(Exchange, x, &link->all, end.node) {
             if (response_form(x->request) != FORM_EVENTS || response_is_in_message(x->request))
                 continue;
             if (x->is_listen)
@@ -247,15 +205,14 @@ void exchange_conclude(Exchange *x, const char *message) {
     request_finish(r);
 }
 
-void exchange_revoke(Exchange *x, const char *cause) {
-    LinkHeader header = header_for(x, LINK_CLOSE);
+void exchange_on_lost(LinkEnd *end) {
+    exchange_fail(CONTAINER_OF(end, Exchange, end),
+                  end->link == end->link->links->hub ? "the hub has stopped"
+                                                     : "the pool that runs the server has stopped");
+}
 
-    header.value = LINK_REVOKED;
-    if (x->link) {
-        link_write(&x->link->channel.output, header, SLICE_NONE);
-        channel_flush(&x->link->channel);
-        exchange_detach(x);
-    }
+void exchange_revoke(Exchange *x, const char *cause) {
+    link_end_close(&x->end, LINK_REVOKED);
     exchange_fail(x, cause);
 }
 

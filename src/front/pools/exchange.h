@@ -6,8 +6,9 @@
  */
 #pragma once
 
+#include "config/front-config.h"
 #include "front/http/request.h"
-#include "front/pools/pool-link.h"
+#include "links/pool-link.h"
 #include "protocol/link/link.h"
 
 typedef struct Exchange Exchange;
@@ -15,6 +16,7 @@ typedef struct Exchange Exchange;
 typedef struct ExchangeStart {
     LinkOperation operation;
     const LinkOpen *open;
+    const FrontConfig *config;
     EdgeChoice edge;
     bool is_listen, is_oauth;
     bool carries_replies; /* to the requests in the body */
@@ -29,6 +31,10 @@ void exchange_free(Exchange **exchange);
 
 /* Ends the request, because the pool or the front is going away. */
 void exchange_fail(Exchange *x, const char *cause);
+
+/* For PoolLinkOps. */
+int exchange_on_frame(LinkEnd *end, const LinkFrame *frame);
+void exchange_on_lost(LinkEnd *end);
 
 /* The same for the caller's login. Its calls are cancelled too. */
 void exchange_revoke(Exchange *x, const char *cause);

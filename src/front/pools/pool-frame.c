@@ -55,8 +55,7 @@ static bool resumes_calls_of_lost_node(const Exchange *x) {
     LastEvent last;
 
     return x->operation == LINK_MCP_GET &&
-           !slice_starts_with(request_head(x->request)->session,
-                              slice_of(x->links->terms->node.text)) &&
+           !slice_starts_with(request_head(x->request)->session, slice_of(x->terms->node.text)) &&
            resumes_with_requests(x, &last);
 }
 
@@ -84,7 +83,7 @@ static void on_end(Exchange *x, LinkOutcome outcome, Slice payload) {
     bool is_open = response_form(r) != FORM_UNDECIDED;
     AUTO_BUFFER Buffer cause = {0};
 
-    exchange_detach(x);
+    link_end_detach(&x->end);
     buffer_append(&cause, outcome == LINK_NOT_ALLOWED ? SLICE("Forbidden: " NOT_ALLOWED)
                           : payload.size > 0          ? payload
                                                       : SLICE("Connection closed"));
@@ -99,7 +98,7 @@ static void on_end(Exchange *x, LinkOutcome outcome, Slice payload) {
     else if (is_open || outcome == LINK_MOVED || (outcome == LINK_DONE && x->has_calls))
         exchange_conclude(x, buffer_string(&cause));
     else if (outcome == LINK_NOT_ALLOWED && payload.size > 0 && x->is_oauth)
-        challenge_for_scope(r, x->links->config, payload, NOT_ALLOWED);
+        challenge_for_scope(r, x->config, payload, NOT_ALLOWED);
     else if (x->operation == LINK_HEALTH)
         request_reply(r, outcome == LINK_DONE ? HTTP_OK : status_of(x, outcome),
                       outcome == LINK_DONE ? "ok" : buffer_string(&cause));
@@ -155,7 +154,7 @@ static int on_data(Exchange *x, const LinkFrame *frame) {
     if (header->flags & LINK_FIRST)
         response_begin_message(r, header->value, header->serial != 0);
     response_write_part(r, frame->payload);
-    x->consumed += link_frame_cost(header);
+    x->end.consumed += link_frame_cost(header);
     exchange_grant_credit(x);
     if (!(header->flags & LINK_LAST))
         return 0;
@@ -167,24 +166,19 @@ static int on_data(Exchange *x, const LinkFrame *frame) {
 
     /* The pool's LINK_END follows, but perhaps in another read, which nginx would not wait for. */
     if (response_form(r) == FORM_SIZED) {
-        exchange_detach(x);
+        link_end_detach(&x->end);
         request_finish(r);
     }
     return 0;
 }
 
-int exchange_on_frame(Exchange *x, const LinkFrame *frame) {
+int exchange_on_frame(LinkEnd *end, const LinkFrame *frame) {
+    Exchange *x = CONTAINER_OF(end, Exchange, end);
     const LinkHeader *header = &frame->header;
 
     switch (header->type) {
     case LINK_DATA:
         return on_data(x, frame);
-    case LINK_CREDIT:
-        x->link->unsent -= x->sender.backlog.size;
-        link_sender_credit(&x->sender, &x->link->channel.output, header->value);
-        x->link->unsent += x->sender.backlog.size;
-        channel_flush(&x->link->channel);
-        return 0;
     case LINK_SESSION:
         return on_session(x, frame->payload);
     case LINK_STREAM:

@@ -1,9 +1,10 @@
 #include "front/pools/route.h"
 
-#include "front/pools/pools-private.h"
+#include "base/log.h"
 
 /* What all pools together have to say about a path. */
 typedef struct Survey {
+    const char *default_name;
     Route named, by_default;
     size_t n_servers;
     bool fits_without_name;
@@ -18,24 +19,24 @@ static bool find_endpoint(const CatalogEntry *server, Slice path, Endpoint *endp
 }
 
 static void survey_server(Survey *s, PoolLink *link, const CatalogEntry *server, Slice path) {
-    const char *default_name = link->links->config->default_server;
+    const char *default_name = s->default_name;
     Slice rest = path;
     Endpoint endpoint;
 
     s->n_servers++;
     if (slice_eat(&rest, SLICE("/")) && slice_eat(&rest, slice_of(server->name)) &&
         find_endpoint(server, rest, &endpoint) && !s->named.server)
-        s->named = (Route){link, server, endpoint, slice_head(path, path.size - rest.size)};
+        s->named = (Route){link, server, endpoint, false, slice_head(path, path.size - rest.size)};
 
     if (find_endpoint(server, path, &endpoint)) {
         s->fits_without_name = true;
         if (!default_name || strcmp(default_name, server->name) == 0)
-            s->by_default = (Route){link, server, endpoint, SLICE_NONE};
+            s->by_default = (Route){link, server, endpoint, false, SLICE_NONE};
     }
 }
 
-static Survey survey(PoolLinks *links, Slice path) {
-    Survey s = {.any_unready = list_empty(&links->all)};
+static Survey survey(PoolLinks *links, const char *default_name, Slice path) {
+    Survey s = {default_name, .any_unready = list_empty(&links->all)};
 
     LIST_FOREACH(PoolLink, link, &links->all, node) {
         s.any_ready |= link->state == POOL_READY;
@@ -48,7 +49,7 @@ static Survey survey(PoolLinks *links, Slice path) {
     }
 
     /* While a pool is away, there is no telling whether a server is the only one. */
-    if (!links->config->default_server && (s.n_servers > 1 || s.any_unready))
+    if (!default_name && (s.n_servers > 1 || s.any_unready))
         s.by_default.server = NULL;
     return s;
 }
@@ -64,28 +65,75 @@ static bool has_rival(PoolLinks *links, const Route *route) {
     return false;
 }
 
-RouteResult route_find(PoolLinks *links, Slice path, Route *route) {
-    Survey s = survey(links, path);
+/* `name` is borrowed for as long as the route is. */
+static bool is_path_of_hub(const char *name, Slice base, Slice rest, Route *route) {
+    static CatalogEntry hub = {.paths = {"/mcp", "/sse", "/message"}, .stateless = true};
+
+    hub.name = (char *)name;
+    *route = (Route){.server = &hub, .is_hub = true, .base = base};
+    return find_endpoint(&hub, rest, &route->endpoint);
+}
+
+static bool has_server(const PoolLinks *links, const char *name) {
+    LIST_FOREACH(PoolLink, link, &links->all, node)
+        for (size_t i = 0; i < link->catalog.n_entries; i++)
+            if (strcmp(link->catalog.entries[i].name, name) == 0)
+                return true;
+    return false;
+}
+
+/* The name of the hub, unless there is none or a server has it too. */
+static const char *find_hub_named(const PoolLinks *links, const FrontConfig *config, Slice name) {
+    const HubConfig *hub = hub_configs_find(&config->hubs, name);
+    const char *found = hub ? hub->name : slice_is(name, HUB_OF_ALL) ? HUB_OF_ALL : NULL;
+
+    return found && !has_server(links, found) ? found : NULL;
+}
+
+static bool find_hub(const PoolLinks *links, const FrontConfig *config, const Survey *s, Slice path,
+                     Route *route) {
+    Slice rest = slice_skip(path, 1), first;
+    const char *name;
+
+    slice_split(&rest, '/', &first);
+    if ((name = find_hub_named(links, config, first)) &&
+        is_path_of_hub(name, slice_head(path, first.size + 1), slice_skip(path, first.size + 1),
+                       route))
+        return true;
+    name = config->default_server ? find_hub_named(links, config, slice_of(config->default_server))
+           : s->n_servers > 1     ? HUB_OF_ALL
+                                  : NULL;
+    return name && is_path_of_hub(name, SLICE_NONE, path, route);
+}
+
+static RouteResult result_for(const PoolLink *link) {
+    if (!link || link->state != POOL_READY)
+        return link && link->state == POOL_LEARNING ? ROUTE_WAIT : ROUTE_UNREACHABLE;
+    return ROUTE_FOUND;
+}
+
+RouteResult route_find(PoolLinks *links, const FrontConfig *config, Slice path, Route *route) {
+    Survey s = survey(links, config->default_server, path);
 
     *route = s.named.server ? s.named : s.by_default;
 
     if (s.any_is_new)
         return ROUTE_WAIT;
-    if (!route->server) {
+    if (!route->server && find_hub(links, config, &s, path, route))
+        return result_for(route->link = pool_links_reach_hub(links));
+    if (!s.named.server && !s.by_default.server) {
         if (pool_links_discover(links))
-            s = survey(links, path);
+            s = survey(links, config->default_server, path);
         if (s.any_unready)
             return s.any_learning ? ROUTE_WAIT : ROUTE_UNREACHABLE;
         return s.fits_without_name ? ROUTE_NO_DEFAULT : ROUTE_UNKNOWN;
     }
-    if (route->link->state != POOL_READY)
-        return route->link->state == POOL_LEARNING ? ROUTE_WAIT : ROUTE_UNREACHABLE;
-    return has_rival(links, route) ? ROUTE_CONFLICT : ROUTE_FOUND;
+    return result_for(route->link) ?: has_rival(links, route) ? ROUTE_CONFLICT : ROUTE_FOUND;
 }
 
 RouteResult route_find_any_pool(PoolLinks *links) {
     pool_links_discover(links);
 
-    Survey s = survey(links, SLICE_NONE);
+    Survey s = survey(links, NULL, SLICE_NONE);
     return s.any_ready ? ROUTE_FOUND : s.any_learning ? ROUTE_WAIT : ROUTE_UNREACHABLE;
 }

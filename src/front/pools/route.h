@@ -1,7 +1,8 @@
 /* From a path below the mount to a pool, a server and one of its endpoints. */
 #pragma once
 
-#include "front/pools/pool-link.h"
+#include "config/front-config.h"
+#include "links/pool-link.h"
 #include "protocol/link/catalog.h"
 
 #define HEALTH_PATH "/healthz"
@@ -11,6 +12,7 @@ typedef struct Route {
     PoolLink *link;
     const CatalogEntry *server;
     Endpoint endpoint;
+    bool is_hub;
     Slice base; /* "/NAME", or empty if the path names no server */
 } Route;
 
@@ -19,11 +21,12 @@ typedef enum RouteResult {
     ROUTE_WAIT,        /* a pool is about to say what it serves */
     ROUTE_UNREACHABLE, /* the server's pool, or one that might have the server */
     ROUTE_CONFLICT,    /* two pools have a server of that name */
-    ROUTE_NO_DEFAULT,  /* the path names no server, and there are several */
+    ROUTE_NO_DEFAULT,  /* the path names no server, and is not one that a hub has */
     ROUTE_UNKNOWN,
 } RouteResult;
 
-RouteResult route_find(PoolLinks *links, Slice path, Route *route);
+/* To a hub, `server` is valid until the next call. */
+RouteResult route_find(PoolLinks *links, const FrontConfig *config, Slice path, Route *route);
 
 /* For HEALTH_PATH: found if any pool is ready. */
 RouteResult route_find_any_pool(PoolLinks *links);

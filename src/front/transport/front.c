@@ -14,14 +14,14 @@ static void continue_stop(void *owner) {
 static void on_stop_step(Task *task) {
     Front *front = CONTAINER_OF(task, Front, stop_step);
 
-    exchange_close_idle_streams(front->pools);
+    exchange_close_idle_streams(&front->pools);
     if (!http_server_has_connections(front->http))
         loop_exit(0);
 }
 
 void front_stop(Front *front) {
     front->stopping = true;
-    pool_links_stop(front->pools);
+    front->pools.stopping = true;
     http_server_stop(front->http);
     continue_stop(front);
 }
@@ -38,6 +38,16 @@ static void fail_for_stop(Request *http) {
 void front_stop_now(Front *front) {
     http_server_visit(front->http, fail_for_stop);
     loop_exit(0);
+}
+
+static void write_hello(void *owner, const PoolLink *link, Buffer *out) {
+    const Front *front = owner;
+    AUTO_JSON json_object *hello = terms_to_json(&front->terms);
+
+    if (link == front->pools.hub &&
+        !json_put(hello, "hubs", hub_configs_to_json(&front->config->hubs)))
+        json_unref(&hello);
+    json_write(out, hello);
 }
 
 static void on_pool_changed(void *owner) {
@@ -69,7 +79,7 @@ void front_apply_config(Front *front) {
     http_server_set_keepalive(front->http, config->keepalive,
                               config->keepalive_style == KEEPALIVE_EVENT);
     logins_reconfigure(front->logins);
-    pool_links_refresh(front->pools);
+    pool_links_refresh(&front->pools);
 }
 
 int front_init(Front *front, FrontConfig *config, const char *pool_folder,
@@ -77,15 +87,15 @@ int front_init(Front *front, FrontConfig *config, const char *pool_folder,
     static const HttpServerOps http_ops = {admission_on_head, admission_on_complete,
                                            admission_on_freed, continue_stop};
     static const LoginOps login_ops = {admission_check_again, admission_on_keys};
-    static const PoolLinkOps pool_ops = {on_pool_changed, continue_stop};
+    static const PoolLinkOps pool_ops = {write_hello, exchange_on_frame, exchange_on_lost,
+                                         on_pool_changed, .received = continue_stop};
 
     *front = (Front){.config = config};
     list_init(&front->awaiting_keys);
     list_init(&front->awaiting_pools);
     task_init(&front->resume, serve_waiting);
     task_init(&front->stop_step, on_stop_step);
-    if (!(front->pools = pool_links_new(pool_folder, config, &front->terms, &pool_ops, front)))
-        return -ENOMEM;
+    pool_links_init(&front->pools, pool_folder, &front->terms, &pool_ops, front);
     return http_server_new(&front->terms, &http_ops, front, &front->http)
                ?: logins_new(config, keys_socket, &login_ops, front, &front->logins);
 }
@@ -94,7 +104,7 @@ void front_clear(Front *front) {
     if (!front->config)
         return;
     http_server_free(&front->http);
-    pool_links_free(&front->pools);
+    pool_links_clear(&front->pools);
     logins_free(&front->logins);
     task_cancel(&front->resume);
     task_cancel(&front->stop_step);

@@ -4,14 +4,14 @@
 #include "base/loop.h"
 #include "front/http/http-server.h"
 #include "front/login/login.h"
-#include "front/pools/pool-link.h"
+#include "links/pool-link.h"
 
 typedef struct Front {
     FrontConfig *config;
     Terms terms;
     HttpServer *http;
     Logins *logins;
-    PoolLinks *pools;
+    PoolLinks pools;
     List awaiting_keys, awaiting_pools; /* requests */
     Task resume;
     bool stopping;

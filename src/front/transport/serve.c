@@ -45,7 +45,7 @@ static HttpStatus status_when_unwell(EdgeChoice edge) {
 
 static void serve_health(McpRequest *r) {
     Front *front = r->front;
-    RouteResult result = route_find_any_pool(front->pools);
+    RouteResult result = route_find_any_pool(&front->pools);
     HttpStatus unwell = status_when_unwell(r->edge);
 
     if (!is_method(r, "GET") && !is_method(r, "HEAD"))
@@ -95,6 +95,7 @@ static void open_exchange(McpRequest *r, const Route *route, LinkOperation opera
             &(ExchangeStart){
                 .operation = operation,
                 .open = open,
+                .config = r->front->config,
                 .edge = r->edge,
                 .is_listen = r->is_listen,
                 .is_oauth = r->identity.is_oauth,
@@ -103,6 +104,23 @@ static void open_exchange(McpRequest *r, const Route *route, LinkOperation opera
             });
     if (!r->exchange)
         request_refuse(r->http, HTTP_UNAVAILABLE, "Unavailable: the relay is out of memory");
+}
+
+/* A hub gets all that its members could want. It leaves out those for which one is missing. */
+static bool collect_env_headers(McpRequest *r, const Route *route, Buffer *out) {
+    if (!route->is_hub)
+        return header_env_collect(r->http, &r->identity, route->server, false, out);
+
+    const HubConfig *hub = hub_configs_find(&r->front->config->hubs, slice_of(route->server->name));
+    LIST_FOREACH(PoolLink, link, &r->front->pools.all, node)
+        for (size_t i = 0; i < link->catalog.n_entries; i++) {
+            const CatalogEntry *server = &link->catalog.entries[i];
+
+            if (server->headers && (!hub || hub_config_has_server(hub, server->name)) &&
+                !header_env_collect(r->http, &r->identity, server, true, out))
+                return false;
+        }
+    return true;
 }
 
 static void forward(McpRequest *r, const Route *route, LinkOperation operation, Slice session) {
@@ -126,13 +144,16 @@ static void forward(McpRequest *r, const Route *route, LinkOperation operation, 
         head_write_param_headers(r->head, request_params(r->http), &headers);
     open.param_headers = buffer_slice(&headers);
     if ((link_operation_has_body(operation) || operation == LINK_SSE_GET) &&
-        !header_env_collect(r->http, &r->identity, route->server, &env_headers))
+        !collect_env_headers(r, route, &env_headers))
         return;
     open.env_headers = buffer_slice(&env_headers);
 
     if (headers.failed || headers.size > LINK_FIELD_MAX)
         request_refuse(r->http, HTTP_BAD_REQUEST,
                        "Bad request: the Mcp-Param- headers are too large");
+    else if (env_headers.failed || env_headers.size > LINK_FIELD_MAX)
+        request_refuse(r->http, HTTP_BAD_REQUEST,
+                       "Bad request: the headers for headerEnv are too large");
     else if (link_operation_has_body(operation) && pool_link_is_full(route->link))
         request_refuse(r->http, HTTP_UNAVAILABLE, BACKED_UP);
     else if (open.user.size > 0 && !pool_link_knows_users(route->link))
@@ -298,7 +319,7 @@ bool serve_refuse_if_backed_up(McpRequest *r) {
 
     if (r->login != LOGGED_IN || !decimal_parse(r->head->content_length, &length) ||
         length <= LINK_DATA_MAX ||
-        route_find(r->front->pools, r->head->route, &route) != ROUTE_FOUND ||
+        route_find(&r->front->pools, r->front->config, r->head->route, &route) != ROUTE_FOUND ||
         !pool_link_is_full(route.link))
         return false;
     request_refuse(r->http, HTTP_UNAVAILABLE, BACKED_UP);
@@ -323,7 +344,7 @@ void serve(McpRequest *r) {
         return;
     }
 
-    switch (route_find(front->pools, r->head->route, &route)) {
+    switch (route_find(&front->pools, front->config, r->head->route, &route)) {
     case ROUTE_FOUND:
         serve_route(r, &route);
         break;

@@ -1,32 +1,13 @@
 #include "pool/core/access.h"
 
 #include <errno.h>
-#include <fnmatch.h>
 
 #include "base/strv.h"
 #include "base/text.h"
 #include "protocol/json/json-text.h"
 
-#define TOOL_NAME_MAX 512
-
-static const char *allowed_by(const AccessConfig *access, const Caller *caller) {
-    for (char **pattern = access->allow; pattern && *pattern; pattern++)
-        if (user_fits(*pattern, caller->user, caller->claims))
-            return *pattern;
-    return NULL;
-}
-
 bool access_allows(const AccessConfig *access, const Caller *caller) {
-    return !access->only_allowed || allowed_by(access, caller);
-}
-
-void access_write_scopes(Buffer *out, const AccessConfig *access) {
-    for (char **pattern = access->allow; pattern && *pattern; pattern++) {
-        Slice scope = slice_of(*pattern);
-
-        if (slice_eat(&scope, SLICE(CLAIM_SCOPE)) && !strpbrk(scope.data, "*?["))
-            buffer_printf(out, "%s%s", out->size > 0 ? " " : "", scope.data);
-    }
+    return !access->only_allowed || user_patterns_find(access->allow, caller);
 }
 
 static const UserRule *rule_for(const AccessConfig *access, const Caller *caller) {
@@ -36,104 +17,103 @@ static const UserRule *rule_for(const AccessConfig *access, const Caller *caller
     return NULL;
 }
 
-static const char *any_fits(char *const *globs, const char *name, int flags) {
-    for (; globs && *globs; globs++)
-        if (fnmatch(*globs, name, FNM_NOESCAPE | flags) == 0)
-            return *globs;
-    return NULL;
+ItemRules access_rules_for(const AccessConfig *access, const Caller *caller, ListKind kind) {
+    static const UserRule none;
+    const UserRule *rule = rule_for(access, caller) ?: &none;
+
+    if (kind == LIST_TOOLS)
+        return (ItemRules){&access->tools, &rule->tools, false};
+    if (kind == LIST_PROMPTS)
+        return (ItemRules){&access->prompts, &rule->prompts, false};
+    return (ItemRules){&access->resources, &rule->resources, true};
 }
 
-/* As it is, and as a careless server might take it: with no spaces at its ends, and in any case. */
-typedef struct ToolName {
-    char exact[TOOL_NAME_MAX + 1], loose[TOOL_NAME_MAX + 1];
-} ToolName;
-
-static bool tool_name_read(Slice value, ToolName *name) {
-    Slice text = json_string_content(value, name->exact, TOOL_NAME_MAX);
-    char *end = name->exact;
-
-    /* U+FFFD is what half a surrogate pair has become, which each parser takes in its own way. */
-    if (!text.data || !text_is_printable(text) || memmem(text.data, text.size, "\xef\xbf\xbd", 3))
-        return false;
-    text = slice_keep(&end, text);
-    *end = '\0';
-    name->loose[text_fold(text, name->loose)] = '\0';
-    return true;
+bool item_rules_restrict(const ItemRules *rules) {
+    return name_rules_restrict(rules->servers) || name_rules_restrict(rules->users);
 }
 
-static bool rules_allow(const ToolRules *rules, const ToolName *name) {
-    return (!rules->only_allowed || any_fits(rules->allow, name->exact, 0)) &&
-           !any_fits(rules->deny, name->exact, FNM_CASEFOLD) &&
-           !any_fits(rules->deny, name->loose, FNM_CASEFOLD);
+bool item_rules_allow(const ItemRules *rules, Slice value) {
+    RuledName name;
+
+    return !item_rules_restrict(rules) ||
+           ((rules->are_for_uris ? ruled_uri_read : ruled_name_read)(value, &name) &&
+            name_rules_allow(rules->servers, &name) && name_rules_allow(rules->users, &name));
 }
 
-static bool restricts(const AccessConfig *access, const UserRule *rule) {
-    return tool_rules_restrict(&access->tools) || (rule && tool_rules_restrict(&rule->tools));
+bool item_rules_allow_item(const ItemRules *rules, ListKind kind, Slice item) {
+    bool ambiguous = false;
+
+    return item_rules_allow(
+               rules, json_find_only(item, slice_of(list_words[kind].item_key), &ambiguous)) &&
+           !(ambiguous && item_rules_restrict(rules));
 }
 
-static bool allows_tool(const AccessConfig *access, const UserRule *rule, Slice value) {
-    ToolName name;
+/* Whichever type it claims, a server may go by either key. */
+static bool allows_completion(const ItemRules *prompts, const ItemRules *resources, Slice params) {
+    bool ambiguous = false;
+    Slice ref = json_find_only(params, SLICE("ref"), &ambiguous);
+    Slice name = json_find_only(ref, SLICE("name"), &ambiguous),
+          uri = json_find_only(ref, SLICE("uri"), &ambiguous);
 
-    return tool_name_read(value, &name) && rules_allow(&access->tools, &name) &&
-           (!rule || rules_allow(&rule->tools, &name));
+    return !(ambiguous && (item_rules_restrict(prompts) || item_rules_restrict(resources))) &&
+           (!name.data || item_rules_allow(prompts, name)) &&
+           (!uri.data || item_rules_allow(resources, uri));
+}
+
+static bool allows_listen(const ItemRules *resources, const Message *listen) {
+    bool ambiguous = listen->found->ambiguous & JSON_BIT(FIELD_NOTIFICATIONS);
+    Slice rest = json_items(json_find_only(message_get(listen, FIELD_NOTIFICATIONS),
+                                           SLICE("resourceSubscriptions"), &ambiguous));
+
+    for (Slice uri; (uri = json_take_token(&rest)).data;)
+        if (!item_rules_allow(resources, uri))
+            return false;
+    return !(ambiguous && item_rules_restrict(resources));
 }
 
 bool access_allows_request(const AccessConfig *access, const Caller *caller,
                            const Message *request) {
-    if (request->method != METHOD_TOOL_CALL)
+    Method method = request->method;
+    ItemRules rules = access_rules_for(access, caller,
+                                       method == METHOD_TOOL_CALL    ? LIST_TOOLS
+                                       : method == METHOD_PROMPT_GET ? LIST_PROMPTS
+                                                                     : LIST_RESOURCES),
+              prompts;
+
+    switch (method) {
+    case METHOD_TOOL_CALL:
+    case METHOD_PROMPT_GET:
+        return item_rules_allow(&rules, message_get(request, FIELD_NAME));
+    case METHOD_READ:
+    case METHOD_SUBSCRIBE:
+        return item_rules_allow(&rules, message_get(request, FIELD_URI));
+    case METHOD_LISTEN:
+        return allows_listen(&rules, request);
+    case METHOD_COMPLETE:
+        prompts = access_rules_for(access, caller, LIST_PROMPTS);
+        return allows_completion(&prompts, &rules, message_get(request, FIELD_PARAMS));
+    default:
         return true;
-
-    const UserRule *rule = rule_for(access, caller);
-    return !restricts(access, rule) || allows_tool(access, rule, message_get(request, FIELD_NAME));
-}
-
-static void write_allowed(Buffer *out, const AccessConfig *access, const UserRule *rule,
-                          Slice tools) {
-    Slice rest = json_is_array(tools) ? json_inside(tools) : SLICE_NONE;
-    bool first = true;
-
-    buffer_append_char(out, '[');
-    for (Slice tool; (tool = json_take_token(&rest)).data;) {
-        bool ambiguous = false;
-
-        if (!allows_tool(access, rule, json_find_only(tool, SLICE("name"), &ambiguous)) ||
-            ambiguous)
-            continue;
-        buffer_append(out, first ? SLICE("") : SLICE(","));
-        buffer_append(out, tool);
-        first = false;
     }
-    buffer_append_char(out, ']');
 }
 
-void access_filter_tools(const AccessConfig *access, const Caller *caller, Splice *s) {
-    const UserRule *rule = rule_for(access, caller);
-    bool ambiguous = false;
+unsigned access_lists_that_differ(const AccessConfig *a, const AccessConfig *b,
+                                  const Caller *caller) {
+    unsigned set = 0;
 
-    if (!restricts(access, rule))
-        return;
+    LISTS_FOREACH(kind, LISTS_ALL) {
+        ItemRules first = access_rules_for(a, caller, kind),
+                  second = access_rules_for(b, caller, kind);
 
-    Slice tools = json_find_only(message_get(s->message, FIELD_RESULT), SLICE("tools"), &ambiguous);
-    if (tools.data)
-        write_allowed(splice_replace(s, tools), access, rule, tools);
-    /* The client might read the list that we have not. */
-    s->text.failed |= ambiguous;
-}
-
-static bool rules_equal(const ToolRules *a, const ToolRules *b) {
-    return a->only_allowed == b->only_allowed && strv_equal(a->allow, b->allow) &&
-           strv_equal(a->deny, b->deny);
-}
-
-bool access_gives_same_tools(const AccessConfig *a, const AccessConfig *b, const Caller *caller) {
-    const UserRule none = {0}, *first = rule_for(a, caller) ?: &none,
-                   *second = rule_for(b, caller) ?: &none;
-
-    return rules_equal(&a->tools, &b->tools) && rules_equal(&first->tools, &second->tools);
+        if (!name_rules_equal(first.servers, second.servers) ||
+            !name_rules_equal(first.users, second.users))
+            set |= LIST_BIT(kind);
+    }
+    return set;
 }
 
 void access_explain_server(const AccessConfig *access, const Caller *caller, json_object *out) {
-    const char *pattern = allowed_by(access, caller);
+    const char *pattern = user_patterns_find(access->allow, caller);
     const UserRule *rule = rule_for(access, caller);
     AUTO_BUFFER Buffer text = {0};
 
@@ -149,11 +129,10 @@ void access_explain_server(const AccessConfig *access, const Caller *caller, jso
 }
 
 /* Replaces the text if these rules say anything of the tool. `where` is the path to them. */
-static bool explain_rules(Buffer *text, const char *where, const ToolRules *rules,
-                          const ToolName *name) {
-    const char *allow = any_fits(rules->allow, name->exact, 0);
-    const char *deny = any_fits(rules->deny, name->exact, FNM_CASEFOLD)
-                           ?: any_fits(rules->deny, name->loose, FNM_CASEFOLD);
+static bool explain_rules(Buffer *text, const char *where, const NameRules *rules,
+                          const RuledName *name) {
+    const char *allow = name_rules_find_allow(rules, name);
+    const char *deny = name_rules_find_deny(rules, name);
 
     if (deny || rules->only_allowed)
         buffer_reset(text);
@@ -161,25 +140,25 @@ static bool explain_rules(Buffer *text, const char *where, const ToolRules *rule
         buffer_printf(text, "%stools.%s has \"%s\"", where, deny ? "deny" : "allow", deny ?: allow);
     else if (rules->only_allowed)
         buffer_printf(text, "nothing in %stools.allow fits", where);
-    return rules_allow(rules, name);
+    return name_rules_allow(rules, name);
 }
 
 void access_explain_tool(const AccessConfig *access, const Caller *caller, const char *tool,
                          json_object *out) {
     const UserRule *rule = rule_for(access, caller);
+    ItemRules rules = access_rules_for(access, caller, LIST_TOOLS);
     AUTO_BUFFER Buffer value = {0}, where = {0}, text = {0};
-    ToolName name;
+    RuledName name;
 
     json_write_string(&value, tool);
     buffer_printf(&text, "nothing limits it");
     if (rule)
         buffer_printf(&where, "users.\"%s\".", rule->pattern);
-    if (tool_name_read(buffer_slice(&value), &name) &&
+    if (ruled_name_read(buffer_slice(&value), &name) &&
         explain_rules(&text, "", &access->tools, &name) && rule)
         explain_rules(&text, buffer_string(&where), &rule->tools, &name);
     json_put_text(out, "name", slice_of(tool));
-    json_put_bool(out, "allowed",
-                  !restricts(access, rule) || allows_tool(access, rule, buffer_slice(&value)));
+    json_put_bool(out, "allowed", item_rules_allow(&rules, buffer_slice(&value)));
     json_put_text(out, "rule", buffer_slice(&text));
 }
 
@@ -189,14 +168,13 @@ void access_keep_private(const AccessConfig *access, Splice *s) {
 }
 
 static int add_header(char ***env, Slice headers, const char *header, const char *variable) {
+    Slice value = caller_find_header(headers, header);
     AUTO_BUFFER Buffer assignment = {0};
 
-    for (Slice line, name; slice_split(&headers, '\n', &line);)
-        if (slice_split(&line, ':', &name) && slice_is(name, header)) {
-            buffer_printf(&assignment, "%s=%.*s", variable, SLICE_ARGS(line));
-            return assignment.failed ? -ENOMEM : strv_env_put(env, assignment.data);
-        }
-    return -ENOKEY;
+    if (!value.data)
+        return -ENOKEY;
+    buffer_printf(&assignment, "%s=%.*s", variable, SLICE_ARGS(value));
+    return assignment.failed ? -ENOMEM : strv_env_put(env, assignment.data);
 }
 
 int access_credentials(const AccessConfig *access, const Caller *caller, Credentials *c) {

@@ -4,24 +4,32 @@
 #include "base/digest.h"
 #include "base/json.h"
 #include "config/access-config.h"
+#include "protocol/mcp/list.h"
 #include "protocol/mcp/splice.h"
 #include "protocol/token/user.h"
 
 bool access_allows(const AccessConfig *access, const Caller *caller);
 
-/* The scopes that `allow` names outright, with spaces between: any of them would let a caller in.
- */
-void access_write_scopes(Buffer *out, const AccessConfig *access);
+/* What applies to one caller's use of the items of one list. */
+typedef struct ItemRules {
+    const NameRules *servers, *users;
+    bool are_for_uris;
+} ItemRules;
 
-/* Whether it is anything but a call of a tool that is closed to the caller. */
+ItemRules access_rules_for(const AccessConfig *access, const Caller *caller, ListKind kind);
+bool item_rules_restrict(const ItemRules *rules);
+
+/* The first takes a name or URI as a JSON value, and the second an item of the list. */
+bool item_rules_allow(const ItemRules *rules, Slice name);
+bool item_rules_allow_item(const ItemRules *rules, ListKind kind, Slice item);
+
+/* Whether it names no tool, prompt or resource that is closed to the caller. */
 bool access_allows_request(const AccessConfig *access, const Caller *caller,
                            const Message *request);
 
-/* Takes the tools that the caller may not use out of a reply to tools/list. */
-void access_filter_tools(const AccessConfig *access, const Caller *caller, Splice *s);
-
-/* Whether the same rules on tools apply to the caller under both. */
-bool access_gives_same_tools(const AccessConfig *a, const AccessConfig *b, const Caller *caller);
+/* The lists on which other rules apply to the caller under the one than under the other. */
+unsigned access_lists_that_differ(const AccessConfig *a, const AccessConfig *b,
+                                  const Caller *caller);
 
 /* Each fills in "allowed", and in "rule" the setting that decides it. */
 void access_explain_server(const AccessConfig *access, const Caller *caller, json_object *out);

@@ -2,11 +2,14 @@
 #pragma once
 
 #include "exchange/exchange.h"
+#include "exchange/front-link.h"
 #include "pool/core/account.h"
 
 typedef struct Pool {
     const char *name;
     Terms terms; /* of the front that connected last */
+    FrontLinks *fronts;
+    bool learns_lists; /* there are other servers, and so a hub that needs the lists */
     Accounts accounts;
     Backlog leftovers; /* of sessions and streams that have ended */
     size_t n_calls;    /* that a restart waits for */

@@ -24,6 +24,7 @@ void server_configure(Server *server, ServerConfig *config) {
     server->config = *config;
     *config = (ServerConfig){0};
     adjust_timeouts(&server->config);
+    server->entry = server_config_digest(&server->config);
 
     server->log.name = server->config.name;
     server->log.fields[0] = (LogField){"MCP_POOL", slice_of(server->pool->name)};

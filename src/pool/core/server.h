@@ -8,6 +8,7 @@
 typedef struct Server {
     Pool *pool;
     ServerConfig config;
+    Digest entry;  /* see server_config_digest() */
     bool unlisted; /* removed from the configuration, or made for a probe */
     LogSource log;
     LogSource output;       /* for what its processes write, so that it has a limit of its own */

@@ -5,8 +5,11 @@
 #include "pool/daemon/configure.h"
 #include "pool/daemon/probe.h"
 #include "pool/daemon/session-commands.h"
+#include "pool/daemon/tool-commands.h"
 #include "pool/service/broadcast.h"
+#include "pool/service/pinning.h"
 #include "pool/service/pool-session.h"
+#include <errno.h>
 
 static const char *health_of(const ServerProcesses *processes) {
     if (server_processes_is_failing(processes))
@@ -30,10 +33,10 @@ static void describe_traffic(const Service *service, json_object *out) {
         n_calls += session_count_pending(pool_session_http(s));
     }
     for (PoolSession *s = NULL; (s = service_next_session(service, true, s));) {
-        const Call *call = call_first_of_client(pool_session_client(s));
-
-        if (call)
-            ++*(call_info(call)->method == METHOD_LISTEN ? &n_streams : &n_calls);
+        if (pool_session_is_listen(s))
+            n_streams++;
+        else
+            n_calls += call_first_of_client(pool_session_client(s)) != NULL;
     }
     json_put_int(out, "sessions", service_count_sessions(service, false));
     json_put_int(out, "streams", (int64_t)n_streams);
@@ -52,6 +55,7 @@ static void describe_server(Service *service, json_object *out, bool for_adminis
     json_put_int(out, "processes", server_processes_slots(processes)->load.used);
     json_put_int(out, "spares", server_processes_count_spares(processes));
     json_put_int(out, "maxProcesses", config->max_processes);
+    json_put_int(out, "withheldTools", (int64_t)pinning_count_withheld(service));
     describe_traffic(service, out);
     stats_describe(&server->stats, out, for_administrator);
 
@@ -147,13 +151,33 @@ static const char *command_reload(void *daemon, json_object *request, json_objec
         return d->configured ? "the file is refused, and the old configuration stays"
                              : "the file is refused, so the pool serves nothing";
 
+    int pins = control_take_descriptor(call);
+    if (pins >= 0)
+        pin_store_open(&d->pins, pins);
+    d->places.has_neighbours = json_get_bool(request, "hasNeighbours");
+
     int r = pool_configure(d, &config);
     return r < 0 ? strerror(-r) : NULL;
 }
 
+/* Those that restrict, and that an older pool would ignore. */
+static const char *command_settings(void *daemon, json_object *request, json_object *reply,
+                                    ControlCall *call) {
+    return json_put_strv(reply, "settings", (char *[]){"pin", "prompts", "resources", NULL})
+               ? NULL
+               : strerror(ENOMEM);
+}
+
 const ControlCommand pool_commands[] = {
-    {"status", true, command_status},    {"sessions", false, sessions_command},
-    {"kill", false, kill_command},       {"access", false, command_access},
-    {"restart", false, command_restart}, {"reload", false, command_reload},
-    {"probe", false, probe_command},     {0},
+    {"status", true, command_status},
+    {"sessions", false, sessions_command},
+    {"kill", false, kill_command},
+    {"access", false, command_access},
+    {"restart", false, command_restart},
+    {"reload", false, command_reload},
+    {"probe", false, probe_command},
+    {"settings", true, command_settings},
+    {"tools", false, tools_command},
+    {"approve", false, approve_command},
+    {0},
 };

@@ -3,6 +3,9 @@
 #include "base/strv.h"
 #include "config/pool-source.h"
 #include "config/settings.h"
+#include "pool/service/learner.h"
+#include <errno.h>
+#include <fcntl.h>
 
 bool pool_read_request(const PoolDaemon *d, json_object *request, Missing missing,
                        PoolConfig *config) {
@@ -43,6 +46,9 @@ static int update(Service *service, ServerConfig *wanted) {
     bool same_process = server_config_same_process(&server->config, wanted);
     bool same_users = access->only_allowed == wanted->access.only_allowed &&
                       strv_equal(access->allow, wanted->access.allow);
+    bool same_names = server->config.pin == wanted->pin &&
+                      slice_equal(slice_of(strv_env_get(server->config.digests, SLICE("rename"))),
+                                  slice_of(strv_env_get(wanted->digests, SLICE("rename"))));
     AUTO_BUFFER Buffer changed = {0};
     CLEANUP(access_config_clear) AccessConfig old = *access;
 
@@ -52,8 +58,9 @@ static int update(Service *service, ServerConfig *wanted) {
     int r = service_configure(service, wanted);
     if (changed.size > 0)
         server_log(server, LOG_INFO, " has other settings: %s", buffer_string(&changed));
-    if (changed.size > 0 || old.n_users > 0 || tool_rules_restrict(&old.tools))
-        service_tell_of_changed_tools(service, &old);
+    if (changed.size > 0 || old.n_users > 0 || name_rules_restrict(&old.tools) ||
+        access_restricts_beyond_tools(&old))
+        service_tell_of_changed_policy(service, &old, same_names ? 0 : LIST_BIT(LIST_TOOLS));
 
     if (!same_users)
         service_expel(service);
@@ -64,8 +71,21 @@ static int update(Service *service, ServerConfig *wanted) {
     return r;
 }
 
+static void open_pins(PoolDaemon *d, const PoolConfig *config) {
+    for (size_t i = 0; d->places.pins && i < config->n_servers; i++)
+        if (config->servers[i].pin) {
+            int fd = open(d->places.pins, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+
+            pin_store_open(&d->pins, fd < 0 ? -errno : fd);
+            return;
+        }
+}
+
 int pool_configure(PoolDaemon *d, PoolConfig *config) {
     int r = 0;
+
+    d->pool.learns_lists = config->n_servers > 1 || d->places.has_neighbours;
+    open_pins(d, config);
 
     remove_others(d, config);
     for (size_t i = 0; i < config->n_servers && r >= 0; i++) {
@@ -81,6 +101,8 @@ int pool_configure(PoolDaemon *d, PoolConfig *config) {
     d->configured = true;
     launcher_set_limits(d->launcher, config->max_processes, config->max_starts);
     services_collect(d->services);
+    for (Service *s = NULL; (s = services_next(d->services, s));)
+        service_learn_if_new(s);
     front_links_greet(&d->fronts);
     return r;
 }

@@ -15,11 +15,13 @@ static const char usage[] =
     "                 for 'mcp-relay reload' to hand it one\n"
     "  --name NAME    the pool's name in the log, and the name of COMMAND's server\n"
     "  --state DIR    where sessions are stored; without it, they end with the pool\n"
+    "  --pins FILE     where the approved tools of servers with \"pin\" are stored\n"
+    "  --others        there are other pools, so a hub needs the lists even of a lone server\n"
     "  --checked      the caller has shown the file's warnings, and handles its \"relay\" key\n"
     "  --help         show this text\n"
     "  --version      show the version\n";
 
-static int serve(const char *path, const char *state, const PoolOptions *options) {
+static int serve(const char *path, const PoolPlaces *places, const PoolOptions *options) {
     CLEANUP(pool_config_clear) PoolConfig config = {0};
     Report report = {.hide_warnings = options->may_hold_front};
     Document document = {.path = "the command line", .report = &report};
@@ -27,7 +29,7 @@ static int serve(const char *path, const char *state, const PoolOptions *options
     if (!path || pool_source_load(&document, path, &report))
         pool_config_read(&document, options, &config);
     document_clear(&document);
-    return report.n_errors > 0 ? EX_CONFIG : pool_run(options, state, &config);
+    return report.n_errors > 0 ? EX_CONFIG : pool_run(options, places, &config);
 }
 
 int main(int argc, char **argv) {
@@ -38,10 +40,13 @@ int main(int argc, char **argv) {
         {"help", no_argument, NULL, 'h'},
         {"version", no_argument, NULL, 'V'},
         {"state", required_argument, NULL, 's'},
+        {"pins", required_argument, NULL, 'p'},
+        {"others", no_argument, NULL, 'o'},
         {0},
     };
     PoolOptions options = {.missing = MISSING_IS_WARNING, .name = "default"};
-    const char *path = NULL, *state = NULL;
+    const char *path = NULL;
+    PoolPlaces places = {0};
     char prefix[80];
 
     for (int option; (option = getopt_long(argc, argv, "+h", known, NULL)) >= 0;)
@@ -53,7 +58,13 @@ int main(int argc, char **argv) {
             options.name = optarg;
             break;
         case 's':
-            state = optarg;
+            places.state = optarg;
+            break;
+        case 'p':
+            places.pins = optarg;
+            break;
+        case 'o':
+            places.has_neighbours = true;
             break;
         case 'k':
             options.may_hold_front = true;
@@ -71,5 +82,6 @@ int main(int argc, char **argv) {
     options.command = optind < argc ? argv + optind : NULL;
     snprintf(prefix, sizeof prefix, "pool %s", options.name);
     log_open(prefix, true);
-    return path || options.command ? serve(path, state, &options) : pool_run(&options, state, NULL);
+    return path || options.command ? serve(path, &places, &options)
+                                   : pool_run(&options, &places, NULL);
 }

@@ -12,6 +12,8 @@
 #include "pool/request/dispatch.h"
 #include "protocol/link/keeper-link.h"
 
+#define ANSWERS_FOLDER "answers"
+
 #define HANDOVER_TIME (10 * SECOND)
 #define LAST_MESSAGES_TIME (5 * SECOND)
 
@@ -88,7 +90,13 @@ static void write_catalog(void *daemon, Buffer *out) {
                               .headers = server->config.access.header_env,
                               .any_json = server_is_broadcast(server),
                               .stateless = server->config.stateless,
-                              .json_only = server->config.json_only};
+                              .json_only = server->config.json_only,
+                              .prefix = server->config.prefix ?: server->config.name,
+                              .allow = server->config.access.allow,
+                              .only_allowed = server->config.access.only_allowed,
+                              .is_by_user = server->config.scope == SCOPE_USER,
+                              .session_timeout = server->config.session_timeout,
+                              .reconnect_timeout = server->config.reconnect_timeout};
 
         memcpy(entry.paths, server->config.paths, sizeof entry.paths);
         if (!server->unlisted)
@@ -118,7 +126,9 @@ static void describe(Buffer *line, void *daemon) {
 }
 
 /* Takes the keeper's path. */
-static int set_up(PoolDaemon *d, char *keeper_path, const char *state_folder, PoolConfig *config) {
+static int set_up(PoolDaemon *d, char *keeper_path, PoolConfig *config) {
+    const char *state_folder = d->places.state;
+    AUTO_FREE char *answers = state_folder ? path_join(state_folder, ANSWERS_FOLDER) : NULL;
     Pool *pool = &d->pool;
     int r = launcher_new(keeper_path, &d->launcher);
 
@@ -131,9 +141,10 @@ static int set_up(PoolDaemon *d, char *keeper_path, const char *state_folder, Po
         (r = alarm_init(&d->stop_deadline, on_stop_deadline)) < 0 ||
         (r = alarm_init(&pool->restart, on_restart)) < 0 ||
         (r = accounts_init(&pool->accounts, NULL)) < 0 ||
+        (r = answer_store_new(answers, &d->answers)) < 0 ||
         (r = session_registry_new(&pool->terms, &pool->leftovers, state_folder, &d->sessions)) < 0)
         return r;
-    if (!(d->services = services_new(pool, d->launcher, d->sessions)))
+    if (!(d->services = services_new(pool, d->launcher, d->sessions, d->answers, &d->pins)))
         return -ENOMEM;
     d->expect_files_until = config ? 0 : clock_now() + HANDOVER_TIME;
     return config ? pool_configure(d, config) : 0;
@@ -145,6 +156,8 @@ static void pool_daemon_clear(PoolDaemon *d) {
     control_close_all();
     services_free(&d->services);
     session_registry_free(&d->sessions);
+    answer_store_free(&d->answers);
+    pin_store_clear(&d->pins);
     launcher_free(&d->launcher);
     accounts_clear(&d->pool.accounts);
     alarm_clear(&d->pool.restart);
@@ -152,19 +165,22 @@ static void pool_daemon_clear(PoolDaemon *d) {
     loop_close();
 }
 
-int pool_run(const PoolOptions *options, const char *state_folder, PoolConfig *config) {
-    static const FrontLinkOps ops = {serve, write_catalog, exit_if_done};
+int pool_run(const PoolOptions *options, const PoolPlaces *places, PoolConfig *config) {
+    static const FrontLinkOps ops = {serve, write_catalog, .progressed = exit_if_done};
     CLEANUP(pool_daemon_clear)
     PoolDaemon d = {.pool = {.name = options->name, .terms.max_message_size = 32 * MIB},
-                    .options = options};
+                    .options = options,
+                    .places = *places};
     AUTO_FREE char *keeper_path = NULL;
 
     front_links_init(&d.fronts, &d.pool.terms, &ops, &d);
     backlog_init(&d.pool.leftovers, NULL);
+    d.pool.fronts = &d.fronts;
+    pin_store_init(&d.pins);
     if (path_find_program(KEEPER_PROGRAM, &keeper_path) < 0 || daemon_open(on_stop_signal, &d) < 0)
         return EXIT_FAILURE;
 
-    int r = set_up(&d, TAKE_PTR(keeper_path), state_folder, config);
+    int r = set_up(&d, TAKE_PTR(keeper_path), config);
     if (r < 0)
         log_errno(r, "cannot set up the pool");
     if (r < 0 || listener_new(on_accepted, &d, &d.listener) < 0)

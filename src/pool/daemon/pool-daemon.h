@@ -6,9 +6,17 @@
 #include "exchange/front-link.h"
 #include "pool/service/service.h"
 
+/* From the command line. */
+typedef struct PoolPlaces {
+    const char *state;   /* a folder, or NULL */
+    const char *pins;    /* the file of approvals; NULL if root hands it over */
+    bool has_neighbours; /* there are other pools */
+} PoolPlaces;
+
 typedef struct PoolDaemon {
     Pool pool;
     const PoolOptions *options;
+    PoolPlaces places;
     bool configured;
     usec_t expect_files_until; /* while it starts, and root has yet to hand them over */
 
@@ -16,6 +24,8 @@ typedef struct PoolDaemon {
     FrontLinks fronts;
     Launcher *launcher;
     SessionRegistry *sessions;
+    AnswerStore *answers;
+    PinStore pins;
     Services *services;
     Alarm stop_deadline; /* set while we wait for clients to take their last messages */
 } PoolDaemon;
@@ -24,7 +34,7 @@ typedef struct PoolDaemon {
  * Serves until told to stop and every process is gone. Returns the exit status. With no `config`,
  * it waits for a reload.
  */
-int pool_run(const PoolOptions *options, const char *state_folder, PoolConfig *config);
+int pool_run(const PoolOptions *options, const PoolPlaces *places, PoolConfig *config);
 
 /* How long a restart waits for calls, and then for clients to take their last messages. */
 #define POOL_RESTART_PATIENCE (30 * SECOND)

@@ -1,7 +1,4 @@
-/*
- * The commands that go through all sessions. Each does a page of them. If its reply has "next", the
- * caller asks again with that as "after", and calls are served in between.
- */
+/* The commands that go through all sessions, a page at a time: see session-page.h. */
 #pragma once
 
 #include "control/control.h"

@@ -25,7 +25,7 @@ Verdict admission_of_caller(const Pool *pool, const Server *server, const Arriva
         return REFUSED_STOPPING;
     if (!server)
         return REFUSED_UNKNOWN_SERVER;
-    if (a->head.operation < LINK_MCP_POST || a->head.operation > LINK_STATELESS_POST ||
+    if (a->head.operation < LINK_MCP_POST || a->head.operation > LINK_RECALL ||
         (a->body && !envelope_is_json(a->body)))
         return REFUSED_MALFORMED;
     return access_allows(&server->config.access, &a->caller) ? ADMITTED : REFUSED_NOT_ALLOWED;

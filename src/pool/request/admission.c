@@ -18,6 +18,11 @@ static bool is_stateless(const Request *r) {
     return operation_of(r) == LINK_STATELESS_POST;
 }
 
+/* A health check and a recall need no session, and cost the server nothing. */
+static bool concerns_no_process(const Request *r) {
+    return operation_of(r) == LINK_HEALTH || operation_of(r) == LINK_RECALL;
+}
+
 static bool begins_with_initialize(const Request *r) {
     const Envelope *body = r->arrival.body;
 
@@ -54,9 +59,9 @@ static Verdict classify(Request *r) {
     if (a->body)
         arrival_count_messages(a);
     /* A session from before the scope became broadcast keeps its answers to itself. */
-    a->is_broadcast =
-        server_is_broadcast(r->server) && !(a->body && envelope_count(a->body) > 0 &&
-                                            find_named_session(r) && !begins_with_initialize(r));
+    a->is_broadcast = server_is_broadcast(r->server) && operation_of(r) != LINK_RECALL &&
+                      !(a->body && envelope_count(a->body) > 0 && find_named_session(r) &&
+                        !begins_with_initialize(r));
     if (a->is_broadcast) {
         a->belongs_here = operation_of(r) == LINK_MCP_GET;
         a->outlasts_restart = true;
@@ -67,7 +72,7 @@ static Verdict classify(Request *r) {
 static Verdict check_rate(Request *r) {
     unsigned rate = r->server->config.access.calls_per_minute;
 
-    if (!r->arrival.body || rate == 0)
+    if (!r->arrival.body || rate == 0 || concerns_no_process(r))
         return ADMITTED;
     r->wait = find_account(r) ? account_spend(r->account, rate, r->arrival.n_requests) : SECOND;
     return r->wait > 0 ? REFUSED_TOO_FAST : ADMITTED;
@@ -122,7 +127,10 @@ static Verdict find_retried_call(Request *r) {
         return ADMITTED;
     a->outlasts_restart = true;
 
-    Call *call = parked_call_find(upstream, a->caller.user, &m, r->open->param_headers);
+    CLEANUP(envelope_free) Envelope *copy = NULL;
+    Call *call = request_use_own_name(r, &m, &copy)
+                     ? parked_call_find(upstream, a->caller.user, &m, r->open->param_headers)
+                     : NULL;
     if (call && access_allows_request(&r->server->config.access, &a->caller, &m) &&
         translator_has_credentials(translator_of_call(call), &r->credentials)) {
         r->parked = call;
@@ -145,7 +153,11 @@ static Verdict find_session(Request *r) {
     LinkOperation operation = operation_of(r);
     bool is_sse = operation == LINK_SSE_GET || operation == LINK_SSE_POST;
 
-    if (operation == LINK_HEALTH || r->arrival.is_broadcast || is_sessionless(r) ||
+    /* The hub was stopped before it could store that it has begun the session. */
+    const PoolSession *chosen = r->arrival.head.has_chosen_id ? find_named_session(r) : NULL;
+    if (chosen && session_info(pool_session_http(chosen))->is_initialized)
+        return REFUSED_SESSION_EXISTS;
+    if (concerns_no_process(r) || r->arrival.is_broadcast || is_sessionless(r) ||
         (operation == LINK_MCP_POST && begins_with_initialize(r)))
         return ADMITTED;
 
@@ -196,7 +208,7 @@ static Verdict begin_session(Request *r) {
     bool is_stream = operation == LINK_SSE_GET || operation == LINK_MCP_GET;
     Verdict verdict;
 
-    if (r->session || operation == LINK_HEALTH || (r->arrival.is_broadcast && !is_stream))
+    if (r->session || concerns_no_process(r) || (r->arrival.is_broadcast && !is_stream))
         return ADMITTED;
     if (!find_account(r))
         return verdict_of(r, -ENOMEM);
@@ -206,8 +218,10 @@ static Verdict begin_session(Request *r) {
     if (verdict != ADMITTED || r->arrival.is_broadcast)
         return verdict;
 
-    int error = is_sessionless(r)
-                    ? make_stateless_session(r)
+    int error = is_sessionless(r) ? make_stateless_session(r)
+                : r->arrival.head.has_chosen_id
+                    ? pool_session_new_with_id(r->service, r->open->session, &r->arrival.caller,
+                                               r->account, &r->session)
                     : pool_session_new(r->service, is_stream ? TRANSPORT_SSE : TRANSPORT_STREAMABLE,
                                        &r->arrival.caller, r->account, &r->session);
     r->is_new = error == 0;
@@ -241,8 +255,9 @@ static bool needs_process(const Request *r) {
 
     for (size_t i = 0; i < envelope_count(body); i++) {
         Message m = envelope_message(body, i);
+        CLEANUP(envelope_free) Envelope *copy = NULL;
 
-        if (m.kind == MESSAGE_REQUEST && request_fate(r, &m, tells_of_loss) == FATE_FORWARD)
+        if (m.kind == MESSAGE_REQUEST && request_fate(r, &m, &copy, tells_of_loss) == FATE_FORWARD)
             return true;
     }
     return false;
@@ -257,7 +272,7 @@ static Verdict find_broadcast_process(Request *r) {
 }
 
 static Verdict find_process(Request *r) {
-    if (!r->arrival.body)
+    if (!r->arrival.body || concerns_no_process(r))
         return ADMITTED;
     if (r->arrival.is_broadcast)
         return find_broadcast_process(r);

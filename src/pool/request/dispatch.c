@@ -69,6 +69,8 @@ void dispatch(Pool *pool, Services *services, Exchange *x, const LinkOpen *open,
         turn_away(&r, verdict);
     else if (r.arrival.head.operation == LINK_HEALTH)
         exchange_end(x, LINK_DONE, NULL);
+    else if (r.arrival.head.operation == LINK_RECALL)
+        request_recall(&r);
     else if (r.arrival.is_broadcast)
         serve_broadcast(&r);
     else

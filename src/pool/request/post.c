@@ -1,41 +1,58 @@
 /* Takes the messages of a POST to a session, one by one. */
 #include "era/client-message.h"
 #include "pool/request/request-private.h"
+#include "pool/service/lazy.h"
 #include "protocol/mcp/jsonrpc.h"
 #include "protocol/mcp/repair.h"
 
-#define STATE_LOST_TEXT \
-    "This call was not run. The server's process has been replaced since the last call, so the " \
-    "server's state was lost: whatever it held in memory, such as an open transaction, a login " \
-    "or a browser page, is gone. Set up again what is needed, and repeat the call."
-
-/* As a result, not an error, because that is what clients show to the model. */
 static void tell_of_loss(PoolSession *s, Post *post, const Message *request) {
-    post_answer(post, request, 0,
-                "{\"content\":[{\"type\":\"text\",\"text\":\"" STATE_LOST_TEXT
-                "\"}],\"isError\":true}");
+    post_answer(post, request, 0, STATE_LOST_RESULT);
     pool_call_note_refused(s, request, OUTCOME_STATE_LOST,
                            "the server's state was lost, and the client is told (revive)");
     client_set_server_state(pool_session_client(s), SERVER_STATE_NONE);
 }
 
-/* The answer is the same as for a tool that does not exist. */
-static void refuse_tool(PoolSession *s, Post *post, const Message *request) {
+/* The answer is the same as for one that does not exist. */
+static void refuse_closed(PoolSession *s, Post *post, const Message *request, Slice name) {
+    bool is_tool = request->method == METHOD_TOOL_CALL,
+         is_prompt = request->method == METHOD_PROMPT_GET;
+    bool is_resource = request->method == METHOD_READ || request->method == METHOD_SUBSCRIBE;
     AUTO_BUFFER Buffer message = {0};
-    MessageName name;
 
-    buffer_printf(&message, "Unknown tool: %.*s",
-                  SLICE_ARGS(message_name(request, FIELD_NAME, &name)));
-    pool_call_note_refused(s, request, OUTCOME_REFUSED, "the tool is closed to this user (tools)");
-    post_answer(post, request, JSONRPC_INVALID_PARAMS, buffer_string(&message));
+    if (is_tool || is_prompt || is_resource)
+        buffer_printf(&message, "%s: %.*s",
+                      is_tool     ? "Unknown tool"
+                      : is_prompt ? "Unknown prompt"
+                                  : "Resource not found",
+                      SLICE_ARGS(name));
+    else
+        buffer_printf(&message, "Unknown prompt or resource");
+    pool_call_note_refused(s, request, OUTCOME_REFUSED,
+                           is_tool ? "the tool is closed to this user (tools)"
+                                   : "it is closed to this user (prompts, resources)");
+    post_answer(post, request,
+                is_resource && !client_info(pool_session_client(s))->is_stateless
+                    ? JSONRPC_NO_SUCH_RESOURCE
+                    : JSONRPC_INVALID_PARAMS,
+                buffer_string(&message));
 }
 
-static void take_request(const Request *r, Post *post, const Message *m, bool tells_of_loss) {
+static void take_request(const Request *r, Post *post, const Message *given, bool tells_of_loss) {
+    CLEANUP(envelope_free) Envelope *copy = NULL;
+    Message own_named = *given, *m = &own_named;
+    MessageName name;
     OwnAnswer own;
 
-    switch (request_fate(r, m, tells_of_loss)) {
+    switch (request_fate(r, m, &copy, tells_of_loss)) {
     case FATE_FORWARD:
-        pool_call_begin(r->session, post, r->translator, m);
+        /* Admission has seen to a process, unless memory was lacking when it looked. */
+        if (r->translator)
+            pool_call_begin(r->session, post, r->translator, m);
+        else
+            post_answer(post, m, JSONRPC_INTERNAL_ERROR, CALL_NO_MEMORY);
+        break;
+    case FATE_REMEMBERED:
+        lazy_session_answer(r->session, post, m);
         break;
     case FATE_RETRY:
         pool_call_retry(r->parked, post, m);
@@ -44,8 +61,10 @@ static void take_request(const Request *r, Post *post, const Message *m, bool te
         own = client_request_own_answer(pool_session_client(r->session), m);
         post_answer(post, m, own.code, own.text);
         break;
-    case FATE_CLOSED_TOOL:
-        refuse_tool(r->session, post, m);
+    case FATE_CLOSED:
+        refuse_closed(
+            r->session, post, m,
+            message_name(given, message_has(given, FIELD_NAME) ? FIELD_NAME : FIELD_URI, &name));
         break;
     case FATE_STATE_LOST:
         tell_of_loss(r->session, post, m);

@@ -30,6 +30,7 @@ static const Refusal refusals[VERDICT_COUNT] = {
                                  "Unavailable: the server's headerEnv has just changed"},
     [REFUSED_UNKNOWN_SESSION] = {LINK_NOT_FOUND, false,
                                  "Session not found: it has ended, or never was"},
+    [REFUSED_SESSION_EXISTS] = {LINK_MOVED, false, "The session has begun already"},
     [REFUSED_VERSION] =
         {LINK_BAD_REQUEST, false,
          "Unsupported MCP-Protocol-Version: send the one that the server agreed to"},
@@ -60,7 +61,7 @@ static const Refusal refusals[VERDICT_COUNT] = {
 static const char *message_for(const Request *r, Verdict verdict, Buffer *storage) {
     switch (verdict) {
     case REFUSED_NOT_ALLOWED:
-        access_write_scopes(storage, &r->server->config.access);
+        user_patterns_write_scopes(storage, r->server->config.access.allow);
         return buffer_string(storage);
     case REFUSED_INVALID_BODY:
         return envelope_client_fault(r->arrival.body);

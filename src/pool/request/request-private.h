@@ -31,19 +31,29 @@ typedef enum Fate {
     FATE_FORWARD,
     FATE_RETRY,
     FATE_OWN_ANSWER,
-    FATE_CLOSED_TOOL,
+    FATE_REMEMBERED,
+    FATE_CLOSED,
     FATE_STATE_LOST, /* it is not run, since its sender knew of no loss */
 } Fate;
 
 /* Whether the session's next tool call gets word of a loss. It holds for all of one POST. */
 bool request_must_tell_of_loss(const Request *r);
-Fate request_fate(const Request *r, const Message *request, bool tells_of_loss);
+
+/* It may point `request` at a copy with the server's own name for its tool, and set `copy` to that.
+ */
+Fate request_fate(const Request *r, Message *request, Envelope **copy, bool tells_of_loss);
+
+/* The renaming alone. Says whether the caller may use the name that it has given. */
+bool request_use_own_name(const Request *r, Message *request, Envelope **copy);
 
 /* admission.c: the one way in. If it is admitted, it has all that it needs to be served. */
 Verdict request_admit(Request *r);
 
 /* refusal.c: ends the exchange, and logs and counts that. */
 void request_refuse(const Request *r, Verdict verdict);
+
+/* recall.c: serves an admitted LINK_RECALL. */
+void request_recall(const Request *r);
 
 /* post.c: serves an admitted POST. */
 void request_take_messages(const Request *r);

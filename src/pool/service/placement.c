@@ -19,6 +19,7 @@ static void placement_free(Placement **placement) {
         return;
     table_remove(&p->service->shared_placements, &p->entry);
     list_remove(&p->node);
+    timer_stop(&p->change_timer);
     group_free(&p->group);
     credentials_clear(&p->credentials);
     free(p);
@@ -38,6 +39,7 @@ static Placement *placement_new(Service *service, Scope scope, bool stateless,
     *p = (Placement){.service = service, .scope = scope, .credentials.digest = credentials->digest};
     list_init(&p->node);
     list_init(&p->workers);
+    timer_init(&p->change_timer);
     if ((credentials->env && strv_extend(&p->credentials.env, credentials->env) < 0) ||
         !(p->group =
               group_new(upstream_context(service->upstream), sharing_of(scope), stateless, p)))
@@ -58,14 +60,27 @@ static void placement_file_under(Placement *p, const Digest *key) {
     table_insert(&p->service->shared_placements, &p->entry, digest_key(key));
 }
 
-static Digest key_for(const PoolSession *s, Scope scope, const Credentials *credentials) {
-    const ClientInfo *client = client_info(s->client);
-    char kind[] = {(char)scope, (char)client->is_stateless};
+static Digest key_of(Scope scope, bool is_stateless, Slice user, const Credentials *credentials) {
+    char kind[] = {(char)scope, (char)is_stateless};
 
     return digest_of_list((Slice[]){{kind, sizeof kind},
-                                    scope == SCOPE_USER ? slice_of(client->user) : SLICE_NONE,
+                                    scope == SCOPE_USER ? user : SLICE_NONE,
                                     digest_slice(&credentials->digest)},
                           3);
+}
+
+static Digest key_for(const PoolSession *s, Scope scope, const Credentials *credentials) {
+    const ClientInfo *client = client_info(s->client);
+
+    return key_of(scope, client->is_stateless, slice_of(client->user), credentials);
+}
+
+bool lazy_asker_has_process(Service *service, const Asker *asker) {
+    Digest key =
+        key_of(service->server.config.scope, false, asker->caller->user, asker->credentials);
+    const Placement *p = placement_find(service, &key);
+
+    return p && placement_worker(p);
 }
 
 static Placement *placement_for(const PoolSession *s, const Credentials *known) {
@@ -117,12 +132,6 @@ int placement_join_stateless(PoolSession *s, const Credentials *credentials, Sli
     }
     client_join(p->group, s->client);
     return 0;
-}
-
-Worker *placement_worker(const Placement *p) {
-    const Translator *t = translator_of_group(p->group);
-
-    return t ? translator_owner(t) : NULL;
 }
 
 void placement_pause(Placement *p, bool paused) {
@@ -177,6 +186,8 @@ static void on_worker_lost(void *placement, Worker *w, const Ending *ending) {
     Placement *p = placement;
     bool was_current = w == placement_worker(p);
 
+    if (was_current)
+        lazy_note_end(w, &p->credentials, ending);
     translator_fail(w->translator, ending);
     if (was_current && translator_is_ready(w->translator) && !w->server->pool->stopping)
         warn_subscribers(p);
@@ -210,6 +221,17 @@ static void on_worker_finishing(void *placement, Worker *w) {
         timer_stop(&w->retirement);
 }
 
+static void on_learned(void *placement, Worker *w, const Lesson *lesson) {
+    const PoolSession *s = lesson->client ? client_owner(lesson->client) : NULL;
+
+    lazy_take_lesson(w, s ? s->profile : w->profile, &((Placement *)placement)->credentials,
+                     lesson);
+}
+
+static void on_lists_changed(void *placement, unsigned lists) {
+    list_change_note(placement, lists);
+}
+
 void placement_on_worker_retired(Timer *timer) {
     Worker *w = CONTAINER_OF(timer, Worker, retirement);
     Placement *p = w->owner;
@@ -219,8 +241,8 @@ void placement_on_worker_retired(Timer *timer) {
 }
 
 int placement_start(PoolSession *s) {
-    static const WorkerOps ops = {on_worker_lost, on_worker_works, on_call_sent,
-                                  on_worker_finishing};
+    static const WorkerOps ops = {on_worker_lost,      on_worker_works, on_call_sent,
+                                  on_worker_finishing, on_learned,      on_lists_changed};
     Placement *p = placement_of(s);
     Worker *w;
 

@@ -3,7 +3,6 @@
  * is where it comes from: each is the other's owner. Here it is counted, logged and held to the
  * policy.
  */
-#include "config/policy-check.h"
 #include "era/client-message.h"
 #include "era/retry.h"
 #include "pool/service/call-log.h"
@@ -23,25 +22,23 @@ static bool delays_restart(const Call *call) {
     return call_info(call)->method != METHOD_LISTEN && !call_state_is_parked(call_state(call));
 }
 
-static void note_initialize(PoolSession *s, const Message *request) {
-    Slice info = json_find(message_get(request, FIELD_PARAMS), "clientInfo");
-    char storage[256];
-
-    session_note_client(s->session,
-                        json_string_content(json_find(info, "name"), storage, sizeof storage),
-                        client_keep_handshake(s->client, request));
-}
-
 static Call *call_make(PoolSession *s, Post *post, Translator *t, const Message *request) {
-    const Worker *w = translator_owner(t);
+    Worker *w = translator_owner(t);
     bool is_first = !translator_has_begun(t);
     PendingRequest *pending;
 
+    if (is_first || method_only_asks(request->method))
+        s->profile = pool_session_profile(s, request);
+    if (is_first)
+        lazy_note_start(w, s->profile, &placement_of(s)->credentials);
     if (client_request_prepare(t, s->client, request) < 0 ||
         !(pending = pending_new(post, request)))
         return NULL;
-    if (is_first && !translator_is_ready(t) && session_info(s->session)->is_initialized)
+    if (is_first && !translator_is_ready(t) && s->has_had_process)
         s->service->server.stats.revivals++;
+    s->has_had_process |= !session_is_stateless(s->session);
+    if (is_first)
+        lazy_listen_hand_over(client_group(s->client), t);
     process_note_use(w->process, use_of(request->method));
 
     Call *call = call_new(translator_backend(t), s->client, request,
@@ -55,7 +52,7 @@ static Call *call_make(PoolSession *s, Post *post, Translator *t, const Message 
 
 void pool_call_begin(PoolSession *s, Post *post, Translator *t, const Message *request) {
     if (request->method == METHOD_INITIALIZE)
-        note_initialize(s, request);
+        pool_session_note_initialize(s, request);
 
     Call *call = call_make(s, post, t, request);
     if (!call) {
@@ -136,6 +133,7 @@ static void on_call_ended(void *pool_session, Call *call, Outcome outcome, const
                         .cause = cause,
                         .duration = info->method == METHOD_LISTEN ? 0 : clock_now() - info->began});
     pending_free(call_owner(call));
+    lazy_listen_forget(pool_session);
     if (delays_restart(call))
         pool_note_call_ended(s->service->server.pool);
 }
@@ -150,7 +148,7 @@ static void on_notify(void *pool_session, Subject subject, Call *call, const Rop
                        notification);
     else if (call_state(call) == CALL_TASK)
         session_notify(session, AFFINITY_GET_ONLY, notification);
-    else
+    else if (!lazy_listen_drops(pool_session))
         pending_notify(call_owner(call), notification);
 }
 
@@ -162,38 +160,14 @@ static Reach on_ask(void *pool_session, Call *call, const Rope *request) {
     return session_has_stream(session) ? REACH_AWAY : REACH_NO_STREAM;
 }
 
-/* A page may be only a part of the list, so only near misses are logged. */
-static void check_policy_once(Server *server, Slice result) {
-    Slice tools = server->has_checked_tools ? SLICE_NONE : json_find(result, "tools");
-    AUTO_BUFFER Buffer lines = {0};
-    char storage[256];
-
-    if (!json_is_array(tools))
-        return;
-
-    AUTO_JSON json_object *names = json_object_new_array();
-    for (Slice rest = json_inside(tools), tool; (tool = json_take_token(&rest)).data;) {
-        Slice name = json_string_content(json_find(tool, "name"), storage, sizeof storage);
-
-        json_append(names, json_object_new_string_len(name.data ?: "", (int)name.size));
-    }
-    policy_check_tools(&lines, &server->config.access, names, false);
-    for (Slice rest = buffer_slice(&lines), line; slice_split(&rest, '\n', &line);)
-        server_warn(server, "%.*s", SLICE_ARGS(line));
-    server->has_checked_tools = !json_find(result, "nextCursor").data;
-}
-
 static void apply_policy(void *pool_session, const Call *call, Splice *reply) {
     const PoolSession *s = pool_session;
-    const AccessConfig *access = &s->service->server.config.access;
+    const CallInfo *info = call_info(call);
+    Caller caller = session_caller(s->session);
 
-    if (call_info(call)->method == METHOD_TOOLS_LIST) {
-        Caller caller = session_caller(s->session);
-
-        check_policy_once(&s->service->server, message_get(reply->message, FIELD_RESULT));
-        access_filter_tools(access, &caller, reply);
-    }
-    access_keep_private(access, reply);
+    list_policy_apply(s->service, translator_owner(translator_of_call(call)), &caller,
+                      method_lists(info->method) ? list_kind_named(info->method_name) : LIST_KINDS,
+                      reply);
 }
 
 static bool on_initialized(void *pool_session, Call *call, Slice version) {

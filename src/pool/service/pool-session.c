@@ -73,16 +73,12 @@ static int place_stateless(PoolSession *s, const StatelessStart *start) {
     return 0;
 }
 
-static int begin(Service *service, Transport transport, const Caller *caller, Account *account,
-                 const StatelessStart *start, PoolSession **result) {
-    Session *session;
-    int r = session_new(service->session_set, transport, caller, &session);
-
-    if (r < 0)
-        return r;
+/* Takes the session. */
+static int begin(Service *service, Session *session, Account *account, const StatelessStart *start,
+                 PoolSession **result) {
 
     PoolSession *s = pool_session_make(service, session, account, start && start->message);
-    r = !s ? -ENOMEM : start ? place_stateless(s, start) : placement_join(s, NULL);
+    int r = !s ? -ENOMEM : start ? place_stateless(s, start) : placement_join(s, NULL);
     if (r == 0) {
         *result = s;
         return 0;
@@ -95,12 +91,30 @@ static int begin(Service *service, Transport transport, const Caller *caller, Ac
 
 int pool_session_new(Service *service, Transport transport, const Caller *caller, Account *account,
                      PoolSession **session) {
-    return begin(service, transport, caller, account, NULL, session);
+    Session *http;
+
+    return session_new(service->session_set, transport, caller, &http)
+               ?: begin(service, http, account, NULL, session);
+}
+
+int pool_session_new_with_id(Service *service, Slice id, const Caller *caller, Account *account,
+                             PoolSession **session) {
+    PoolSession *old = session_find(service->session_set, id, caller->user);
+    Session *http;
+
+    if (old)
+        session_end(old->session,
+                    &(Ending){.message = "Connection closed: the hub has begun it anew"});
+    return session_new_with_id(service->session_set, id, caller, &http)
+               ?: begin(service, http, account, NULL, session);
 }
 
 int pool_session_new_stateless(Service *service, const Caller *caller, Account *account,
                                const StatelessStart *start, PoolSession **session) {
-    return begin(service, TRANSPORT_STATELESS, caller, account, start, session);
+    Session *http;
+
+    return session_new(service->session_set, TRANSPORT_STATELESS, caller, &http)
+               ?: begin(service, http, account, start, session);
 }
 
 int pool_session_restore(Service *service, Session *session, SessionRecord *r) {
@@ -109,6 +123,10 @@ int pool_session_restore(Service *service, Session *session, SessionRecord *r) {
 
     if (!s)
         return -ENOMEM;
+
+    /* Neither is in its record. */
+    s->has_had_process = true;
+    s->remembered_lists = LISTS_ALL;
 
     int error =
         client_restore(s->client, r->handshake, r->log_level, &r->subscriptions, r->has_state)
@@ -127,6 +145,7 @@ Server *pool_session_server(const PoolSession *s) {
 }
 
 void pool_session_end(PoolSession *s, const Ending *ending) {
+    lazy_listen_end(s, &(Ending){.message = ending->message, .at_limit = true});
     if (session_is_stateless(s->session))
         call_abort_all_of_client(s->client, ending);
     else
@@ -145,6 +164,12 @@ Translator *pool_session_translator(const PoolSession *s) {
     const Worker *w = placement_worker(placement_of(s));
 
     return w ? w->translator : NULL;
+}
+
+bool pool_session_is_listen(const PoolSession *s) {
+    const Call *call = call_first_of_client(s->client);
+
+    return s->listen || (call && call_info(call)->method == METHOD_LISTEN);
 }
 
 pid_t pool_session_pid(const PoolSession *s) {
@@ -210,6 +235,7 @@ static void on_hung_up(void *pool_session) {
     const Worker *w = placement_worker(placement_of(s));
 
     if (session_is_stateless(s->session)) {
+        lazy_listen_end(s, NULL);
         for (Call *call = call_first_of_client(s->client), *next; call; call = next) {
             next = call_next_of_client(s->client, call);
             call_cancel(call, NULL);
@@ -220,8 +246,10 @@ static void on_hung_up(void *pool_session) {
     }
 }
 
+/* A listen that has waited for a process has no call. Its hang-up follows. */
 static void on_request_lost(void *call, const Ending *ending) {
-    call_abort(call, ending, true);
+    if (call)
+        call_abort(call, ending, true);
 }
 
 static void on_closing(void *pool_session, const Ending *ending) {

@@ -12,6 +12,10 @@
 int pool_session_new(Service *service, Transport transport, const Caller *caller, Account *account,
                      PoolSession **session);
 
+/* For the hub. One that the caller has under that id ends. */
+int pool_session_new_with_id(Service *service, Slice id, const Caller *caller, Account *account,
+                             PoolSession **session);
+
 /* What a stateless request says in the place of a handshake. */
 typedef struct StatelessStart {
     const Message *message; /* NULL from a client of an earlier revision */
@@ -37,6 +41,8 @@ Client *pool_session_client(const PoolSession *s);
 /* That of the process which takes its new calls, or NULL. */
 Translator *pool_session_translator(const PoolSession *s);
 pid_t pool_session_pid(const PoolSession *s);
+
+bool pool_session_is_listen(const PoolSession *s);
 
 /* Makes sure that there is such a process. See process_new(). */
 int pool_session_start_process(PoolSession *s);

@@ -1,7 +1,13 @@
 #pragma once
 
+#include "base/backoff.h"
+#include "pool/service/lazy.h"
+#include "pool/service/learner.h"
+#include "pool/service/pinning.h"
 #include "pool/service/pool-session.h"
 #include "pool/service/worker.h"
+#include "protocol/json/json-text.h"
+#include "protocol/mcp/greeting.h"
 
 /* The sessions on shared processes that have a backlog. */
 typedef struct SlowClients {
@@ -15,6 +21,9 @@ struct Services {
     Pool *pool;
     Launcher *launcher;
     SessionRegistry *sessions;
+    AnswerStore *answers;
+    PinStore *pins;
+    int n_learners;
     List all;
     List pool_sessions; /* of all services, by their serial */
     uint64_t last_serial;
@@ -27,6 +36,23 @@ typedef struct SessionList {
     unsigned count;
 } SessionList;
 
+/* The tools that are withheld under `pin`, the oldest first. */
+typedef struct WithheldTools {
+    List all;
+    size_t count, size;
+} WithheldTools;
+
+typedef struct Learner Learner;
+
+/* When its lists are learned with no client. */
+typedef struct Learning {
+    Learner *learner; /* while that is under way */
+    Alarm next_try;
+    Backoff backoff;
+} Learning;
+
+typedef struct LazyListen LazyListen;
+
 struct Service {
     Services *services;
     List node;
@@ -37,7 +63,9 @@ struct Service {
     SessionList sessions[2]; /* the second has the stateless ones */
     List placements;
     Table shared_placements;
-    TimerQueue retired_workers, suspects;
+    TimerQueue retired_workers, suspects, changed_lists;
+    WithheldTools withheld;
+    Learning learning;
     size_t unread; /* the backlogs of all its sessions */
     Broadcast *broadcast;
 };
@@ -49,6 +77,12 @@ struct PoolSession {
     Session *session;
     Client *client;
     Account *account;
+    Profile profile;
+    unsigned remembered_lists; /* that it has been given with no process */
+    bool has_had_process;
+    bool has_said_more; /* in its handshake than a later process would be told */
+    LazyListen *listen;
+
     List slow_node;
     bool has_missed_warning; /* that its subscriptions have lapsed */
     bool has_moved;          /* so its calls may be on a process of another placement */
@@ -65,6 +99,9 @@ struct Worker {
     void *owner;
     List node; /* this and the next are for its placement */
     Timer retirement;
+    Profile profile;   /* of the client for whom it was started */
+    Buffer unapproved; /* see pinning.c */
+
     Timer suspicion;
     unsigned n_silent_timeouts; /* since it last wrote anything */
 };
@@ -85,16 +122,126 @@ typedef struct Placement {
     Digest key;
     Digest wider_key; /* without the capabilities */
     List workers;
+
+    unsigned changed_lists; /* of which the hub has yet to hear */
+    Timer change_timer;
 } Placement;
 
 static inline Placement *placement_of(const PoolSession *s) {
     return group_owner(client_group(s->client));
 }
 
-/* placement.c */
-
 /* The one that takes new calls, or NULL. */
-Worker *placement_worker(const Placement *p);
+static inline Worker *placement_worker(const Placement *p) {
+    const Translator *t = translator_of_group(p->group);
+
+    return t ? translator_owner(t) : NULL;
+}
+
+/* To be called with a session's "initialize", whoever answers it. */
+static inline void pool_session_note_initialize(PoolSession *s, const Message *request) {
+    Slice info = json_find(message_get(request, FIELD_PARAMS), "clientInfo");
+    char storage[256];
+
+    s->has_said_more = !greeting_is_all_it_says(request);
+    session_note_client(s->session,
+                        json_string_content(json_find(info, "name"), storage, sizeof storage),
+                        client_keep_handshake(s->client, request));
+}
+
+static inline Service *service_of_worker(const Worker *w) {
+    return CONTAINER_OF(w->server, Service, server);
+}
+
+/* pinning.c */
+
+/* To be called with each whole list of tools that the relay has asked for. */
+void pinning_take_list(Worker *w, Slice result);
+
+/* For a tool on its way to a client. `w` is NULL if it is remembered. It notes what it withholds.
+ */
+bool pinning_admits_tool(Service *service, Worker *w, Slice tool);
+
+/* Why the call is refused, or NULL. */
+const char *pinning_check_call(Worker *w, const Message *call);
+
+/* Whether there is anything to compare its tools with. */
+bool pinning_has_begun(const Service *service);
+void pinning_clear(Service *service);
+
+/* list-policy.c: leaves in a reply what the caller may see, under the names that it is to see. */
+void list_policy_apply(Service *service, Worker *w, const Caller *caller, ListKind kind,
+                       Splice *reply);
+
+/* lazy-listen.c */
+
+/* Says whether the listen can do without a process for now. */
+bool lazy_listen_is_possible(const Message *listen);
+void lazy_listen_begin(PoolSession *s, Post *post, const Message *listen, Slice capabilities);
+
+/* For a process that starts: each listen that has waited in its group becomes a call. */
+void lazy_listen_hand_over(Group *g, Translator *t);
+
+/* For each notification of its call. Says whether it is a second acknowledgement. */
+bool lazy_listen_drops(PoolSession *s);
+void lazy_listen_tell_of_change(PoolSession *s, ListKind kind);
+
+/* These do nothing for a session with no such listen. The first, with no `ending`, is for a
+ * hang-up. */
+void lazy_listen_end(PoolSession *s, const Ending *ending);
+void lazy_listen_forget(PoolSession *s);
+
+/* list-change.c */
+
+void list_change_tell_session(PoolSession *s, unsigned lists);
+
+/* For a process whose list is not the remembered one: to all who have that, and no other process.
+ */
+void list_change_tell_of_start(Worker *w, const Digest *credentials, const Client *except,
+                               unsigned lists);
+
+/* To all who have lists from what is remembered, which is forgotten now. */
+void list_change_tell_of_restart(Service *service);
+
+#define LIST_CHANGE_DELAY (100 * MSEC)
+
+/* For a change that a process has announced: its own clients know, and the hub hears soon. */
+void list_change_note(Placement *p, unsigned lists);
+void list_change_on_timer(Timer *timer);
+
+/* lazy.c */
+
+Profile profile_of(const Service *service, bool is_stateless, Slice revision, Slice capabilities);
+
+/* For a client that has begun with 2025-11-25 and no capabilities. */
+Profile profile_of_nobody(const Service *service);
+
+/* To be called before a process has been written to. */
+void lazy_note_start(Worker *w, Profile profile, const Credentials *credentials);
+
+/* `profile` is that of the client who has asked, or the worker's. */
+void lazy_take_lesson(Worker *w, Profile profile, const Credentials *credentials,
+                      const Lesson *lesson);
+
+/* For a process that has ended. If that was a failed start, the server is not passed off as well.
+ */
+void lazy_note_end(Worker *w, const Credentials *credentials, const Ending *ending);
+
+/* NULL if nothing is known, or if what is must not be used. `is_shared` may be NULL. */
+const Answers *lazy_find(Service *service, const Asker *asker, bool *is_shared);
+
+/* lazy-answer.c */
+
+Profile pool_session_profile(const PoolSession *s, const Message *request);
+
+/* learner.c */
+
+int learning_init(Learning *learning);
+
+/* Ends a try that is under way. */
+void learning_stop(Service *service, const char *cause);
+
+/* placement.c */
 
 /*
  * Puts the session where its server's scope and the credentials say. Those are NULL until a request

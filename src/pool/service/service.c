@@ -14,6 +14,9 @@ static void service_free(Service **service) {
     broadcast_free(&s->broadcast);
     timer_queue_clear(&s->retired_workers);
     timer_queue_clear(&s->suspects);
+    timer_queue_clear(&s->changed_lists);
+    alarm_clear(&s->learning.next_try);
+    pinning_clear(s);
     table_clear(&s->shared_placements);
     session_set_free(&s->session_set);
     upstream_free(&s->upstream);
@@ -22,12 +25,14 @@ static void service_free(Service **service) {
     free(s);
 }
 
-Services *services_new(Pool *pool, Launcher *launcher, SessionRegistry *sessions) {
+Services *services_new(Pool *pool, Launcher *launcher, SessionRegistry *sessions,
+                       AnswerStore *answers, PinStore *pins) {
     Services *services = malloc(sizeof *services);
 
     if (!services)
         return NULL;
-    *services = (Services){.pool = pool, .launcher = launcher, .sessions = sessions};
+    *services = (Services){
+        .pool = pool, .launcher = launcher, .sessions = sessions, .answers = answers, .pins = pins};
     list_init(&services->all);
     list_init(&services->pool_sessions);
     if (slow_clients_init(&services->slow) < 0)
@@ -103,6 +108,8 @@ static void configure_upstream(Service *s) {
                                         .task_timeout = config->session_timeout,
                                         .max_calls = config->max_calls,
                                         .client_roots = config->client_roots,
+                                        .keeps_lists = config->lazy,
+                                        .checks_tools = config->pin,
                                         .is_removed = s->server.unlisted,
                                     });
 }
@@ -127,6 +134,8 @@ int service_configure(Service *s, ServerConfig *wanted) {
     const ServerConfig *config = &s->server.config;
 
     server_configure(&s->server, wanted);
+    if (!config->pin)
+        pinning_clear(s);
     server_processes_configure(s->processes);
     configure_upstream(s);
     session_set_configure(s->session_set, &(SessionSettings){
@@ -155,6 +164,7 @@ int service_new(Services *services, ServerConfig *config, Service **service) {
     list_init(&s->sessions[false].all);
     list_init(&s->sessions[true].all);
     list_init(&s->placements);
+    list_init(&s->withheld.all);
 
     LogSource *log = &s->server.log;
     if ((r = server_init(&s->server, services->pool)) < 0 ||
@@ -163,7 +173,8 @@ int service_new(Services *services, ServerConfig *config, Service **service) {
         (r = session_set_new(services->sessions, log, &pool_session_ops, &s->session_set)) < 0 ||
         (r = timer_queue_init(&s->retired_workers, 1, placement_on_worker_retired)) < 0 ||
         (r = timer_queue_init(&s->suspects, WATCHDOG_TIME, watchdog_on_timeout)) < 0 ||
-        (r = service_configure(s, config)) < 0)
+        (r = timer_queue_init(&s->changed_lists, LIST_CHANGE_DELAY, list_change_on_timer)) < 0 ||
+        (r = learning_init(&s->learning)) < 0 || (r = service_configure(s, config)) < 0)
         return r;
     forget_eras(s);
     list_append(&services->all, &s->node);
@@ -179,7 +190,19 @@ static bool can_go_on(PoolSession *s) {
            (placement_of(s)->scope == server->config.scope || placement_join(s, NULL) == 0);
 }
 
+static void end_lazy_listens(Service *service, const Ending *ending) {
+    LIST_FOREACH(PoolSession, s, &service->sessions[true].all, node)
+        lazy_listen_end(s, ending);
+}
+
 void service_retire(Service *service, const char *cause) {
+    learning_stop(service, cause);
+    answer_store_forget(service->services->answers, service->server.config.name, NULL);
+    if (service->server.unlisted || server_is_broadcast(&service->server))
+        end_lazy_listens(service, &(Ending){.message = cause});
+    else
+        list_change_tell_of_restart(service);
+
     LIST_FOREACH(Placement, p, &service->placements, node)
         placement_retire(p, cause);
     LIST_FOREACH(PoolSession, s, &service->sessions[false].all, node)
@@ -189,6 +212,7 @@ void service_retire(Service *service, const char *cause) {
         broadcast_stop(service->broadcast, cause);
     forget_eras(service);
     server_processes_renew(service->processes);
+    service_learn_if_new(service);
 }
 
 void service_stop(Service *service, const char *cause) {
@@ -196,6 +220,8 @@ void service_stop(Service *service, const char *cause) {
 
     if (service->broadcast)
         broadcast_stop(service->broadcast, cause);
+    learning_stop(service, cause);
+    end_lazy_listens(service, &ending);
     server_processes_stop(service->processes, &ending);
     LIST_FOREACH(PoolSession, s, &service->sessions[false].all, node)
         session_suspend(s->session, &ending);
@@ -219,18 +245,8 @@ void service_expel(Service *service) {
             !is_welcome(s))
             session_end(s->session, &ending);
     LIST_FOREACH(PoolSession, s, &service->sessions[true].all, node)
-        if (call_first_of_client(s->client) && !is_welcome(s))
-            call_abort_all_of_client(s->client, &ending);
-}
-
-void service_tell_of_changed_tools(Service *service, const AccessConfig *old) {
-    for (size_t i = 0; i < ELEMENTSOF(service->sessions); i++)
-        LIST_FOREACH(PoolSession, s, &service->sessions[i].all, node) {
-            Caller caller = session_caller(s->session);
-
-            if (!access_gives_same_tools(old, &service->server.config.access, &caller))
-                client_tell_of_changed_tools(s->client);
-        }
+        if (session_count_pending(s->session) > 0 && !is_welcome(s))
+            pool_session_end(s, &ending);
 }
 
 static void describe_worker(const Placement *p, const Worker *w, json_object *out) {

@@ -4,6 +4,8 @@
 
 #include "era/upstream.h"
 #include "pool/process/server-processes.h"
+#include "pool/stores/answer-store.h"
+#include "pool/stores/pin-store.h"
 #include "session/registry.h"
 
 typedef struct Broadcast Broadcast;
@@ -14,7 +16,8 @@ typedef struct Service Service;
 typedef struct Services Services;
 
 /* NULL without memory. */
-Services *services_new(Pool *pool, Launcher *launcher, SessionRegistry *sessions);
+Services *services_new(Pool *pool, Launcher *launcher, SessionRegistry *sessions,
+                       AnswerStore *answers, PinStore *pins);
 void services_free(Services **services);
 
 /* Not one that is unlisted. */
@@ -40,8 +43,9 @@ int service_configure(Service *service, ServerConfig *config);
 void service_unlist(Service *service);
 
 /*
- * Has each process stop once it has no call in flight, and forgets how earlier starts have gone.
- * The sessions that cannot be revived end then too. `cause` must be a constant.
+ * Has each process stop once it has no call in flight, and forgets how earlier starts have gone and
+ * what they have answered. The sessions that cannot be revived end then too. `cause` must be a
+ * constant.
  */
 void service_retire(Service *service, const char *cause);
 
@@ -51,8 +55,9 @@ void service_stop(Service *service, const char *cause);
 /* After a change of `allow`: ends what is open for those who are no longer welcome. */
 void service_expel(Service *service);
 
-/* After a change of `tools` or `users`: for those whose list of tools may differ now. */
-void service_tell_of_changed_tools(Service *service, const AccessConfig *old);
+/* Tells everyone of these lists, and each of those on which `old`, if given, had other rules for
+ * them. */
+void service_tell_of_changed_policy(Service *service, const AccessConfig *old, unsigned for_all);
 
 /* Adds an object for each process that serves clients, with whom it is charged to. */
 void service_describe_processes(const Service *service, json_object *processes);

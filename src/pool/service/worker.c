@@ -83,6 +83,29 @@ static void on_dropped(void *worker, const char *why, const LineReader *line) {
     process_log_line(((Worker *)worker)->process, why, line);
 }
 
+static void on_learned(void *worker, const Lesson *lesson) {
+    Worker *w = worker;
+
+    /* A probe may be of a command that is not in effect. */
+    if (!w->ops->learned)
+        return;
+    if (w->server->config.pin && lesson->kind == LIST_TOOLS && !lesson->client &&
+        !lesson->has_failed)
+        pinning_take_list(w, lesson->result);
+    w->ops->learned(w->owner, w, lesson);
+}
+
+static void on_lists_changed(void *worker, unsigned lists) {
+    Worker *w = worker;
+
+    if (w->ops->lists_changed)
+        w->ops->lists_changed(w->owner, lists);
+}
+
+static const char *check_tool(void *worker, const Message *call) {
+    return pinning_check_call(worker, call);
+}
+
 static const TranslatorOps translator_ops = {
     .backend = {.write = write_line,
                 .unread = count_unread,
@@ -93,6 +116,9 @@ static const TranslatorOps translator_ops = {
     .restart = restart,
     .refused = on_refused,
     .dropped = on_dropped,
+    .learned = on_learned,
+    .lists_changed = on_lists_changed,
+    .check_tool = check_tool,
 };
 
 int worker_new(Service *service, Upstream *u, Group *g, const Tenant *tenant, const WorkerOps *ops,
@@ -125,6 +151,7 @@ void worker_free(Worker **worker) {
     list_remove(&w->node);
     timer_stop(&w->retirement);
     timer_stop(&w->suspicion);
+    buffer_clear(&w->unapproved);
     free(w);
 }
 

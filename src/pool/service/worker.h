@@ -14,6 +14,9 @@ typedef struct WorkerOps {
     void (*sent)(void *owner, Worker *w, const Call *call);
     /* It takes no new calls, and how many it has may have changed. */
     void (*finishing)(void *owner, Worker *w);
+
+    void (*learned)(void *owner, Worker *w, const Lesson *lesson);
+    void (*lists_changed)(void *owner, unsigned lists);
 } WorkerOps;
 
 /*

@@ -140,6 +140,8 @@ bool param_rules_check(const ParamRules *rules, const Message *call, Slice heade
     Slice tool = message_get(call, FIELD_NAME);
     const char *mistake;
 
+    if (slice_is(headers, PARAM_HEADERS_NOT_KNOWN))
+        return true;
     LIST_FOREACH(Rule, rule, &rules->all, node)
         if (json_string_is(tool, rule->tool) && (mistake = rule_check(rule, call, headers))) {
             buffer_printf(why, "Header mismatch: Mcp-Param-%.*s %s", SLICE_ARGS(rule->header),

@@ -24,5 +24,8 @@ void param_rules_learn(ParamRules *rules, Slice result);
  */
 #define PARAM_HEADERS_COMPLETE "*:\n"
 
+/* In the place of that list, for a call that the client has made through another tool. */
+#define PARAM_HEADERS_NOT_KNOWN "?:\n"
+
 /* Writes the message of a mismatch, if the call has one. */
 bool param_rules_check(const ParamRules *rules, const Message *call, Slice headers, Buffer *why);

@@ -5,10 +5,6 @@
 #define DEPTH_MAX 16
 #define SIZE_MAX_TO_READ (64 * KIB)
 
-static Digest combine(const Digest *a, const Digest *b) {
-    return digest_of_list((Slice[]){digest_slice(a), digest_slice(b)}, 2);
-}
-
 static Digest digest_of_string(Slice value) {
     AUTO_FREE char *storage = memchr(value.data, '\\', value.size) ? malloc(value.size) : NULL;
 
@@ -18,31 +14,34 @@ static Digest digest_of_string(Slice value) {
         2);
 }
 
+static int compare_members(const void *a, const void *b) {
+    return memcmp(a, b, 2 * sizeof(Digest));
+}
+
 /* NOLINTNEXTLINE(misc-no-recursion): DEPTH_MAX bounds it. */
 static Digest digest_at(Slice value, const char *left_out, unsigned depth) {
+    bool is_object = json_is_object(value);
+    AUTO_BUFFER Buffer parts = {0};
+
     if (json_is_string(value))
         return digest_of_string(value);
     if (depth == DEPTH_MAX || value.size > SIZE_MAX_TO_READ ||
-        (!json_is_object(value) && !json_is_array(value)))
+        (!is_object && !json_is_array(value)))
         return digest_of(value);
 
-    Digest sum = {{value.data[0]}};
-    for (Slice rest = json_inside(value), item; (item = json_take_token(&rest)).data;) {
-        Digest part = digest_at(item, NULL, depth + 1);
+    for (Slice rest = json_inside(value), token; (token = json_take_token(&rest)).data;) {
+        Digest pair[2] = {digest_at(token, NULL, depth + 1)};
 
-        if (json_is_array(value)) {
-            sum = combine(&sum, &part);
-            continue;
-        }
-
-        Digest member = digest_at(json_take_token(&rest), NULL, depth + 1);
-        if (left_out && json_key_match(item, slice_of(left_out)) != JSON_KEY_OTHER)
-            continue;
-        member = combine(&part, &member);
-        for (size_t i = 0; i < sizeof sum.bytes; i++)
-            sum.bytes[i] += member.bytes[i];
+        if (is_object)
+            pair[1] = digest_at(json_take_token(&rest), NULL, depth + 1);
+        if (!is_object || !left_out || json_key_match(token, slice_of(left_out)) == JSON_KEY_OTHER)
+            buffer_append(&parts, (Slice){(char *)pair, sizeof pair});
     }
-    return sum;
+    if (parts.failed)
+        return digest_of(value);
+    if (is_object && parts.size > 0)
+        qsort(parts.data, parts.size / (2 * sizeof(Digest)), 2 * sizeof(Digest), compare_members);
+    return digest_of_list((Slice[]){slice_head(value, 1), buffer_slice(&parts)}, 2);
 }
 
 Digest json_digest(Slice value, const char *left_out) {

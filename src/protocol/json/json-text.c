@@ -97,19 +97,32 @@ static bool is_separator(char c) {
     return char_is_space(c) || c == ',' || c == ':';
 }
 
+/* The place of the quote that ends the string which opens at `start`, or the size of the text. */
+static size_t end_of_string(Slice text, size_t start) {
+    const char *quote = text.data + start, *end = text.data + text.size;
+
+    while ((quote = memchr(quote + 1, '"', end - quote - 1))) {
+        const char *escapes = quote;
+
+        while (escapes[-1] == '\\')
+            escapes--;
+        if ((quote - escapes) % 2 == 0)
+            return quote - text.data;
+    }
+    return text.size;
+}
+
 Slice json_take_token(Slice *inside) {
     size_t size = 0, depth = 0;
-    bool in_string = false;
 
     while (inside->size > 0 && is_separator(inside->data[0]))
         *inside = slice_skip(*inside, 1);
+
     for (; size < inside->size; size++) {
         char c = inside->data[size];
 
         if (c == '"')
-            in_string = !in_string;
-        else if (in_string)
-            size += c == '\\';
+            size = end_of_string(*inside, size);
         else if (c == '{' || c == '[')
             depth++;
         else if (c == '}' || c == ']')
@@ -206,4 +219,15 @@ void json_write_without(Buffer *out, Slice object, const char *key) {
         buffer_append(out, value);
     }
     buffer_append_char(out, '}');
+}
+
+char *json_string_dup(Slice value) {
+    AUTO_FREE char *storage = json_is_string(value) ? malloc(value.size) : NULL;
+    Slice content = storage ? json_string_content(value, storage, value.size) : SLICE_NONE;
+
+    if (!content.data || memchr(content.data, '\0', content.size))
+        return NULL;
+    memmove(storage, content.data, content.size);
+    storage[content.size] = '\0';
+    return TAKE_PTR(storage);
 }

@@ -41,6 +41,11 @@ static inline bool json_is_array(Slice value) {
  */
 Slice json_take_token(Slice *inside);
 
+/* All that an array holds, for json_take_token(). Absent for any other value. */
+static inline Slice json_items(Slice array) {
+    return json_is_array(array) ? (Slice){array.data + 1, array.size - 2} : SLICE_NONE;
+}
+
 /* The first member with that key. Absent if there is none, or if this is no object. */
 Slice json_find(Slice object, const char *key);
 
@@ -57,6 +62,10 @@ bool json_array_has(Slice array, Slice content);
 
 /* For an object or an array. */
 bool json_is_empty(Slice container);
+
+/* The content of a string as a C string. NULL if it is no string, holds a NUL, or without memory.
+ */
+char *json_string_dup(Slice value);
 
 /* A comma, unless the text is empty or has just opened an object. */
 void json_write_separator(Buffer *out);

@@ -16,10 +16,13 @@ static json_object *entry_to_json(const CatalogEntry *entry) {
     for (size_t i = 0; i < ENDPOINT_COUNT; i++)
         ok &= json_put(object, endpoint_names[i], json_object_new_string(entry->paths[i]));
 
-    json_object *headers = json_add_array(object, "headers");
-    for (char **header = entry->headers; header && *header; header++)
-        json_append(headers, json_object_new_string(*header));
-    return ok && json_length(headers) == strv_length(entry->headers) ? TAKE_PTR(object) : NULL;
+    ok = ok && json_put_strv(object, "headers", entry->headers) &&
+         json_put_bytes(object, "prefix", slice_of(entry->prefix)) &&
+         (!entry->only_allowed || json_put_strv(object, "allow", entry->allow)) &&
+         json_put_bool(object, "byUser", entry->is_by_user) &&
+         json_put_int(object, "sessionTimeoutUsec", (int64_t)entry->session_timeout) &&
+         json_put_int(object, "reconnectTimeoutUsec", (int64_t)entry->reconnect_timeout);
+    return ok ? TAKE_PTR(object) : NULL;
 }
 
 void catalog_write(Buffer *out, const Catalog *catalog) {
@@ -36,11 +39,15 @@ static int entry_from_json(CatalogEntry *entry, const char *name, json_object *o
     entry->any_json = json_get_bool(object, "anyJson");
     entry->stateless = json_get_bool(object, "stateless");
     entry->json_only = json_get_bool(object, "jsonOnly");
-    if (!(entry->name = strdup(name)))
+    entry->only_allowed = json_member(object, "allow", json_type_array);
+    entry->is_by_user = json_get_bool(object, "byUser");
+    entry->session_timeout = (usec_t)json_get_int(object, "sessionTimeoutUsec");
+    entry->reconnect_timeout = (usec_t)json_get_int(object, "reconnectTimeoutUsec");
+    if (!(entry->name = strdup(name)) || !json_get_strv(object, "headers", &entry->headers) ||
+        !json_get_strv(object, "allow", &entry->allow) ||
+        (json_member(object, "prefix", json_type_string) &&
+         !(entry->prefix = strdup(json_get_string(object, "prefix")))))
         return -ENOMEM;
-    JSON_FOREACH(header, json_member(object, "headers", json_type_array))
-        if (strv_push(&entry->headers, slice_of(json_object_get_string(header))) < 0)
-            return -ENOMEM;
 
     for (size_t i = 0; i < ENDPOINT_COUNT; i++) {
         json_object *path = json_member(object, endpoint_names[i], json_type_string);
@@ -76,13 +83,31 @@ int catalog_parse(Slice text, Catalog *catalog) {
     return 0;
 }
 
+int catalog_entry_copy(CatalogEntry *to, const CatalogEntry *from) {
+    AUTO_JSON json_object *object = entry_to_json(from);
+
+    return object ? entry_from_json(to, from->name, object) : -ENOMEM;
+}
+
+bool catalog_entry_is_same_member(const CatalogEntry *a, const CatalogEntry *b) {
+    return slice_equal(slice_of(a->prefix), slice_of(b->prefix)) &&
+           strv_equal(a->headers, b->headers) && strv_equal(a->allow, b->allow) &&
+           a->only_allowed == b->only_allowed && a->stateless == b->stateless;
+}
+
+void catalog_entry_clear(CatalogEntry *entry) {
+    free(entry->name);
+    free(entry->prefix);
+    strv_clear(&entry->headers);
+    strv_clear(&entry->allow);
+    for (size_t i = 0; i < ENDPOINT_COUNT; i++)
+        free(entry->paths[i]);
+    *entry = (CatalogEntry){0};
+}
+
 void catalog_clear(Catalog *catalog) {
-    for (size_t i = 0; i < catalog->n_entries; i++) {
-        free(catalog->entries[i].name);
-        strv_clear(&catalog->entries[i].headers);
-        for (size_t j = 0; j < ENDPOINT_COUNT; j++)
-            free(catalog->entries[i].paths[j]);
-    }
+    for (size_t i = 0; i < catalog->n_entries; i++)
+        catalog_entry_clear(&catalog->entries[i]);
     free(catalog->entries);
     *catalog = (Catalog){0};
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "base/macro.h"
 
 typedef enum Endpoint {
     ENDPOINT_MCP,
@@ -20,6 +21,13 @@ typedef struct CatalogEntry {
     bool any_json;  /* messages need not be JSON-RPC, and calls are not tracked */
     bool stateless; /* it takes LINK_STATELESS_POST, and calls with no session */
     bool json_only; /* no reply is sent as a stream */
+
+    /* For the hub. A pool that is too old to serve one gives no prefix. */
+    char *prefix;
+    char **allow;
+    bool only_allowed;
+    bool is_by_user; /* a user's sessions share a process */
+    usec_t session_timeout, reconnect_timeout;
 } CatalogEntry;
 
 /* The servers of a pool. */
@@ -27,6 +35,13 @@ typedef struct Catalog {
     CatalogEntry *entries;
     size_t n_entries;
 } Catalog;
+
+/* Whether the two would be the same member of a hub. */
+bool catalog_entry_is_same_member(const CatalogEntry *a, const CatalogEntry *b);
+
+/* Fills a zeroed entry, which must be cleared also after a failure. */
+int catalog_entry_copy(CatalogEntry *to, const CatalogEntry *from);
+void catalog_entry_clear(CatalogEntry *entry);
 
 void catalog_write(Buffer *out, const Catalog *catalog);
 int catalog_parse(Slice text, Catalog *catalog);

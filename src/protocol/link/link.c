@@ -17,6 +17,7 @@ static const size_t open_fields[] = {
     offsetof(LinkOpen, param_headers),
     offsetof(LinkOpen, claims),
     offsetof(LinkOpen, env_headers),
+    offsetof(LinkOpen, handshake),
 };
 
 static void write_header(Queue *out, LinkHeader header, size_t size) {

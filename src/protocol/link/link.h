@@ -40,6 +40,12 @@ typedef enum LinkType {
     LINK_STREAM, /* from the pool: events have ids, counted on from the EventPlace in the payload;
                     value: whether to send that place at once, as an event with no data */
     LINK_STATUS, /* from the pool; value: the HTTP status for the reply that follows */
+
+    /*
+     * Only to the hub, and in no exchange: a server's lists may have changed. Value: which of them;
+     * payload: its name, a line end, and a user if only that one's are concerned.
+     */
+    LINK_CHANGED,
 } LinkType;
 
 /*
@@ -54,6 +60,10 @@ enum {
     LINK_CAN_STREAM = 1 << 2, /* OPEN: the response can carry more than the replies */
     LINK_DRAINING = 1 << 3,   /* OPEN: only what continues earlier work may be served */
     LINK_ANY_NODE = 1 << 4,   /* OPEN: the user's other sessions may be on another node */
+    LINK_CHOSEN_ID =
+        1 << 5, /* OPEN, from the hub: a new session gets the given id; see LINK_MOVED */
+    LINK_STAND_IN =
+        1 << 6, /* OPEN of LINK_RECALL: what a client with no capabilities gets will do */
 };
 
 #define LINK_REVOKED 1
@@ -66,6 +76,9 @@ typedef enum LinkOperation {
     LINK_SSE_POST,
     LINK_HEALTH,
     LINK_STATELESS_POST,
+    /* From the hub: one request, to be answered from what the server last said, or with LINK_GONE.
+     */
+    LINK_RECALL,
 } LinkOperation;
 
 typedef enum LinkOutcome {
@@ -74,9 +87,10 @@ typedef enum LinkOutcome {
     LINK_FORBIDDEN,
     LINK_NOT_FOUND,
     LINK_UNAVAILABLE,
-    LINK_MOVED,       /* another exchange has taken over its stream and its pending requests */
-    LINK_GONE,        /* the stream that it wanted to resume is over, or forgotten */
-    LINK_TOO_FAST,    /* serial: the seconds to wait */
+    LINK_MOVED,    /* another exchange has taken over its stream and its pending requests; or under
+                      LINK_CHOSEN_ID, that session is there already */
+    LINK_GONE,     /* the stream that it wanted to resume is over, or forgotten */
+    LINK_TOO_FAST, /* serial: the seconds to wait */
     LINK_NOT_ALLOWED, /* payload: the OAuth scopes that would help */
     LINK_ELSEWHERE,   /* because of one of those two flags. No server has seen it */
 } LinkOutcome;
@@ -93,7 +107,7 @@ typedef struct LinkFrame {
 
 static inline bool link_operation_has_body(LinkOperation operation) {
     return operation == LINK_MCP_POST || operation == LINK_SSE_POST ||
-           operation == LINK_STATELESS_POST;
+           operation == LINK_STATELESS_POST || operation == LINK_RECALL;
 }
 
 /* Fills in the header's size. */
@@ -116,6 +130,7 @@ typedef struct LinkOpen {
     Slice place; /* an EventPlace, from Last-Event-ID */
     Slice param_headers;
     Slice claims, env_headers; /* as in a Caller */
+    Slice handshake;           /* for LINK_RECALL: the params of the client's "initialize" */
 } LinkOpen;
 
 #define LINK_FIELD_MAX UINT16_MAX

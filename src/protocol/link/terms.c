@@ -5,7 +5,7 @@
 
 #include "base/json.h"
 
-void terms_write(Buffer *out, const Terms *terms) {
+json_object *terms_to_json(const Terms *terms) {
     AUTO_JSON json_object *hello = json_object_new_object();
     bool ok = json_put_int(hello, "maxMessageSize", (int64_t)terms->max_message_size) &&
               json_put_bool(hello, "audit", terms->audit) &&
@@ -13,7 +13,7 @@ void terms_write(Buffer *out, const Terms *terms) {
               json_put_bool(hello, "draining", terms->draining) &&
               json_put_bytes(hello, "publicUrl", slice_of(terms->public_url));
 
-    json_write(out, ok ? hello : NULL);
+    return ok ? TAKE_PTR(hello) : NULL;
 }
 
 int terms_parse(Slice text, Terms *terms) {

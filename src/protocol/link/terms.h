@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "base/json.h"
 #include "protocol/link/node.h"
 
 typedef struct Terms {
@@ -12,9 +13,14 @@ typedef struct Terms {
     char public_url[512];
 } Terms;
 
-/* As the payload of the front's LINK_HELLO. Unknown keys are ignored. */
-void terms_write(Buffer *out, const Terms *terms);
+/*
+ * As the payload of the front's LINK_HELLO. Unknown keys are ignored. To the hub it also has
+ * "hubs". The hub's own to a pool is HUB_HELLO, since the pool has the terms from the front.
+ */
+json_object *terms_to_json(const Terms *terms);
 int terms_parse(Slice text, Terms *terms);
+
+#define HUB_HELLO "{\"isHub\":true}"
 
 /* How much either daemon may hold in messages and calls before it turns large ones away. */
 static inline size_t terms_memory_budget(const Terms *terms) {

@@ -42,6 +42,14 @@ bool jsonrpc_is_valid_id(Slice id);
 
 #define JSONRPC_INITIALIZED "{\"jsonrpc\":\"2.0\",\"method\":\"notifications/initialized\"}"
 
+/* For a tool call after a loss. It is a result, since that is what clients show to the model. */
+#define STATE_LOST_RESULT \
+    "{\"content\":[{\"type\":\"text\",\"text\":\"This call was not run. The server's process has " \
+    "been replaced since the last call, so the " \
+    "server's state was lost: whatever it held in memory, such as an open transaction, a login " \
+    "or a browser page, is gone. Set up again what is needed, and repeat the " \
+    "call.\"}],\"isError\":true}"
+
 /* Reads back an id of ours, also from a peer that has turned 17 into "17" or 17.0. 0 if foreign. */
 uint64_t jsonrpc_parse_own_id(Slice id);
 

@@ -61,6 +61,7 @@ static const struct {
     {KEY("ping"), METHOD_PING},
     {KEY("prompts/get"), METHOD_PROMPT_GET},
     {KEY("resources/read"), METHOD_READ},
+    {KEY("completion/complete"), METHOD_COMPLETE},
     {KEY("subscriptions/listen"), METHOD_LISTEN},
     {KEY("notifications/subscriptions/acknowledged"), METHOD_ACKNOWLEDGED},
     {KEY("sampling/createMessage"), METHOD_SAMPLING},
@@ -186,15 +187,23 @@ Message message_classify(Blob *blob, const JsonMatches *found) {
     return m;
 }
 
-/* A careless server could take it for a method that the tool policy applies to. */
-static bool looks_like_tool_method(const Message *m) {
+static bool is_under_policy(Method method) {
+    return method_takes_input(method) || method_lists(method) || method == METHOD_SUBSCRIBE ||
+           method == METHOD_COMPLETE;
+}
+
+/* A careless server could take it for a method that a policy applies to. */
+static bool looks_like_method_under_policy(const Message *m) {
     char storage[256], folded[sizeof storage];
     Slice name = json_string_content(message_get(m, FIELD_METHOD), storage, sizeof storage);
 
     if (!name.data)
         return true;
     name = (Slice){folded, text_fold(name, folded)};
-    return slice_is_nocase(name, "tools/call") || slice_is_nocase(name, "tools/list");
+    for (size_t i = 0; i < ELEMENTSOF(methods); i++)
+        if (is_under_policy(methods[i].method) && slice_equal_nocase(name, methods[i].name))
+            return true;
+    return false;
 }
 
 const char *message_ambiguity(const Message *m) {
@@ -211,7 +220,7 @@ const char *message_ambiguity(const Message *m) {
         return "\"progressToken\" must be a string or a number, of at most 4096 bytes";
     if (method.data && memmem(method.data, method.size, "\\u0000", 6))
         return "\"method\" holds a NUL character";
-    if (method.data && m->method == METHOD_OTHER && looks_like_tool_method(m))
+    if (method.data && m->method == METHOD_OTHER && looks_like_method_under_policy(m))
         return "\"method\" is in another letter case, has spaces around it, or is over 256 bytes";
     return NULL;
 }

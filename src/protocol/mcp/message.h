@@ -73,6 +73,7 @@ typedef enum Method {
     METHOD_TOOL_CALL,
     METHOD_PROMPT_GET,
     METHOD_READ,
+    METHOD_COMPLETE,
     METHOD_TOOLS_LIST,
     METHOD_LIST, /* of anything else */
     METHOD_LISTEN,
@@ -101,6 +102,11 @@ Method method_parse(Slice name);
 
 static inline bool method_lists(Method method) {
     return method == METHOD_TOOLS_LIST || method == METHOD_LIST;
+}
+
+/* Whether it asks what the server is or has, and changes nothing. */
+static inline bool method_only_asks(Method method) {
+    return method == METHOD_INITIALIZE || method == METHOD_DISCOVER || method_lists(method);
 }
 
 static inline bool method_names_task(Method method) {

@@ -19,6 +19,10 @@
 #define META_SERVER_INFO "io.modelcontextprotocol/serverInfo"
 #define META_SUBSCRIPTION "io.modelcontextprotocol/subscriptionId"
 
+#define META_RELATED_TASK "io.modelcontextprotocol/related-task"
+
+#define EXTENSION_APPS "io.modelcontextprotocol/ui"
+
 /* Clients that try the stateless revision first fall back when they get this. */
 #define REVISION_DECLINED \
     "Method not found: this route carries MCP up to " REVISION_LATEST "; begin with " \

@@ -42,3 +42,10 @@ bool claims_have(Slice claims, const char *prefix, const char *value) {
             return true;
     return false;
 }
+
+Slice caller_find_header(Slice headers, const char *header) {
+    for (Slice line, name; slice_split(&headers, '\n', &line);)
+        if (slice_split(&line, ':', &name) && slice_is(name, header))
+            return line;
+    return SLICE_NONE;
+}

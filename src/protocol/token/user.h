@@ -22,6 +22,9 @@ typedef struct Caller {
     Slice headers; /* those that `headerEnv` names, as "HEADER:VALUE" lines */
 } Caller;
 
+/* The value in those lines, or absent. */
+Slice caller_find_header(Slice headers, const char *header);
+
 /* Why it will not do as the name of a token's user; NULL if it will. */
 const char *user_name_fault(Slice name);
 

@@ -1,9 +1,12 @@
+#include "links/pool-link.h"
+
 #include <errno.h>
 
+#include "base/clock.h"
+#include "base/log.h"
 #include "base/path.h"
 #include "base/strv.h"
 #include "control/control.h"
-#include "front/pools/pools-private.h"
 
 #define SCAN_INTERVAL SECOND
 #define LEARNING_TIME (5 * SECOND)
@@ -11,24 +14,29 @@
 #define RETRY_FIRST (100 * MSEC)
 #define RETRY_MAX (2 * SECOND)
 
+#define PEER_FORMAT "%s%s"
+#define PEER_ARGS(link) \
+    (link) == (link)->links->hub ? "the hub" : "pool ", \
+        (link) == (link)->links->hub ? "" : (link)->name
+
 static void pool_link_enter(PoolLink *link, PoolState state) {
     link->state = state;
     link->is_new &= state == POOL_LEARNING;
 
-    link->links->ops->state_changed(link->links->owner);
+    link->links->ops->changed(link->links->owner);
 }
 
 static void pool_link_complain(PoolLink *link, const char *problem) {
     if (!link->complained && !link->links->stopping)
-        log_warning("pool %s cannot be reached: %s", link->name, problem);
+        log_warning(PEER_FORMAT " cannot be reached: %s", PEER_ARGS(link), problem);
     link->complained = true;
 }
 
 static void pool_link_connect(PoolLink *link);
 
 static void pool_link_fail_exchanges(PoolLink *link) {
-    for (Exchange *x; (x = LIST_FIRST(&link->all, Exchange, node));)
-        exchange_fail(x, "the pool that runs the server has stopped");
+    for (LinkEnd *end; (end = LIST_FIRST(&link->all, LinkEnd, node));)
+        link->links->ops->lost(end);
     channel_close(&link->channel);
     link_decoder_clear(&link->decoder);
 }
@@ -45,8 +53,12 @@ static void pool_link_on_closed(Channel *c, int error) {
                           : error < 0               ? strerror(-error)
                                                     : "it has closed the link";
 
+    bool was_ready = link->state == POOL_READY;
+
+    /* First, so that nothing new is sent while its exchanges fail. */
+    link->state = POOL_DOWN;
     pool_link_fail_exchanges(link);
-    if (link->state != POOL_READY || link->links->stopping) {
+    if (!was_ready || link->links->stopping) {
         pool_link_retry_later(link, problem);
         return;
     }
@@ -55,13 +67,15 @@ static void pool_link_on_closed(Channel *c, int error) {
     pool_link_connect(link);
 }
 
-static void pool_link_send_terms(PoolLink *link) {
+static void pool_link_greet(PoolLink *link) {
     AUTO_BUFFER Buffer hello = {0};
 
-    terms_write(&hello, link->links->terms);
+    link->links->ops->write_hello(link->links->owner, link, &hello);
     link->channel.output.failed |= hello.failed;
-    link_write(&link->channel.output, (LinkHeader){.type = LINK_HELLO, .value = link->version},
-               buffer_slice(&hello));
+    link->is_greeted = hello.size > 0;
+    if (link->is_greeted)
+        link_write(&link->channel.output, (LinkHeader){.type = LINK_HELLO, .value = link->version},
+                   buffer_slice(&hello));
     channel_flush(&link->channel);
 }
 
@@ -72,13 +86,14 @@ static int pool_link_on_hello(PoolLink *link, const LinkFrame *frame) {
         return -EPROTONOSUPPORT;
 
     int r = catalog_parse(frame->payload, &link->catalog);
-    if (r < 0 || link->state == POOL_READY)
+    if (r < 0)
         return r;
 
     link->version = frame->header.value;
-    pool_link_send_terms(link);
+    if (link->state != POOL_READY || !link->is_greeted)
+        pool_link_greet(link);
     if (link->complained)
-        log_info("pool %s is back", link->name);
+        log_info(PEER_FORMAT " is back", PEER_ARGS(link));
     link->complained = false;
     backoff_reset(&link->backoff);
     alarm_cancel(&link->alarm);
@@ -90,8 +105,16 @@ static int pool_link_on_frame(PoolLink *link, const LinkFrame *frame) {
     if (link->state != POOL_READY || frame->header.type == LINK_HELLO)
         return pool_link_on_hello(link, frame);
 
-    Exchange *x = TABLE_FIND(&link->exchanges, frame->header.exchange, Exchange, entry);
-    return x ? exchange_on_frame(x, frame) : 0;
+    const PoolLinks *links = link->links;
+    LinkEnd *end = TABLE_FIND(&link->ends, frame->header.exchange, LinkEnd, entry);
+
+    if (frame->header.type == LINK_CHANGED && links->ops->lists_changed)
+        links->ops->lists_changed(links->owner, frame);
+    else if (end && frame->header.type == LINK_CREDIT)
+        link_end_take_credit(end, frame->header.value);
+    else if (end)
+        return links->ops->frame(end, frame);
+    return 0;
 }
 
 static void pool_link_on_received(Channel *c, Slice bytes) {
@@ -104,7 +127,8 @@ static void pool_link_on_received(Channel *c, Slice bytes) {
         continue;
     if (r < 0)
         pool_link_on_closed(c, r);
-    link->links->ops->received(link->links->owner);
+    if (link->links->ops->received)
+        link->links->ops->received(link->links->owner);
 }
 
 static const ChannelOps ops = {.received = pool_link_on_received, .closed = pool_link_on_closed};
@@ -130,11 +154,13 @@ static void pool_link_connect(PoolLink *link) {
 }
 
 static void pool_link_free(PoolLink *link) {
+    if (link == link->links->hub)
+        link->links->hub = NULL;
     list_remove(&link->node);
     channel_close(&link->channel);
     link_decoder_clear(&link->decoder);
     catalog_clear(&link->catalog);
-    table_clear(&link->exchanges);
+    table_clear(&link->ends);
     alarm_clear(&link->alarm);
     free(link->name);
     free(link);
@@ -146,7 +172,7 @@ static void pool_link_on_alarm(Alarm *alarm) {
     if (link->state == POOL_DOWN) {
         pool_link_connect(link);
     } else if (link->state == POOL_GONE) {
-        log_info("pool %s has been removed", link->name);
+        log_info(PEER_FORMAT " has been removed", PEER_ARGS(link));
         pool_link_free(link);
     } else if (link->is_new) {
         link->is_new = false;
@@ -158,28 +184,42 @@ static void pool_link_on_alarm(Alarm *alarm) {
     }
 }
 
+static PoolLink *pool_link_new(PoolLinks *links, const char *name) {
+    PoolLink *link = calloc(1, sizeof *link);
+
+    if (!link)
+        return NULL;
+    link->links = links;
+    list_init(&link->node);
+    list_init(&link->all);
+    channel_init(&link->channel, &ops);
+    if (!(link->name = strdup(name)) || alarm_init(&link->alarm, pool_link_on_alarm) < 0)
+        pool_link_free(TAKE_PTR(link));
+    return link;
+}
+
 static bool pool_link_add(PoolLinks *links, const char *name) {
     LIST_FOREACH(PoolLink, known, &links->all, node)
         if (strcmp(known->name, name) == 0)
             return false;
 
-    PoolLink *link = calloc(1, sizeof *link);
+    PoolLink *link = pool_link_new(links, name);
     if (!link)
         return false;
-
-    link->links = links;
     link->is_new = true;
-
-    list_init(&link->node);
-    list_init(&link->all);
-    channel_init(&link->channel, &ops);
-    if (!(link->name = strdup(name)) || alarm_init(&link->alarm, pool_link_on_alarm) < 0) {
-        pool_link_free(link);
-        return false;
-    }
     list_append(&links->all, &link->node);
     pool_link_connect(link);
     return true;
+}
+
+PoolLink *pool_links_reach_hub(PoolLinks *links) {
+    if (!links->hub && (links->hub = pool_link_new(links, HUB_NAME)))
+        pool_link_connect(links->hub);
+    return links->hub;
+}
+
+PoolLink *pool_links_next(const PoolLinks *links, const PoolLink *link) {
+    return link && link == links->hub ? NULL : LIST_NEXT(&links->all, link, PoolLink, node) ?: links->hub;
 }
 
 bool pool_links_discover(PoolLinks *links) {
@@ -199,47 +239,24 @@ bool pool_links_discover(PoolLinks *links) {
 }
 
 void pool_links_refresh(PoolLinks *links) {
-    LIST_FOREACH(PoolLink, link, &links->all, node)
+    for (PoolLink *link = NULL; (link = pool_links_next(links, link));)
         if (link->state == POOL_READY)
-            pool_link_send_terms(link);
+            pool_link_greet(link);
         else if (link->state == POOL_DOWN)
             pool_link_connect(link);
     links->next_scan = 0;
     pool_links_discover(links);
 }
 
-PoolLinks *pool_links_new(const char *folder, const FrontConfig *config, const Terms *terms,
-                          const PoolLinkOps *owner_ops, void *owner) {
-    PoolLinks *links = malloc(sizeof *links);
-
-    if (!links)
-        return NULL;
-    *links = (PoolLinks){folder, config, terms, owner_ops, .owner = owner};
+void pool_links_init(PoolLinks *links, const char *folder, const Terms *terms,
+                     const PoolLinkOps *owner_ops, void *owner) {
+    *links = (PoolLinks){folder, terms, owner_ops, .owner = owner};
     list_init(&links->all);
-    return links;
 }
 
-void pool_links_free(PoolLinks **links) {
-    AUTO_FREE PoolLinks *all = TAKE_PTR(*links);
-
-    if (all)
-        LIST_FOREACH(PoolLink, link, &all->all, node)
-            pool_link_free(link);
-}
-
-void pool_links_stop(PoolLinks *links) {
-    links->stopping = true;
-}
-
-PoolLinkCounts pool_links_count(const PoolLinks *links) {
-    PoolLinkCounts counts = {0};
-
-    LIST_FOREACH(PoolLink, link, &links->all, node) {
-        counts.pools++;
-        counts.ready += link->state == POOL_READY;
-        counts.exchanges += link->exchanges.count;
-    }
-    return counts;
+void pool_links_clear(PoolLinks *links) {
+    for (PoolLink *link; links->ops && (link = pool_links_next(links, NULL));)
+        pool_link_free(link);
 }
 
 /* No pool may hold more than is still free, so that some memory is always left for the others. */
@@ -248,8 +265,4 @@ bool pool_link_is_full(const PoolLink *link) {
 
     return used > budget / 2 &&
            link->unsent + link->channel.output.size > MAX(budget - MIN(used, budget), budget / 4);
-}
-
-bool pool_link_knows_users(const PoolLink *link) {
-    return link->version >= 2;
 }

@@ -1,0 +1,13 @@
+/* What differs between two definitions of a tool, for a person to read. */
+#pragma once
+
+#include "base/json.h"
+
+/*
+ * Adds an object for each value that differs, with its "path", and what it "was" and "is" as JSON
+ * text. One of those is left out for a value that only the other has. `old` may be absent.
+ */
+void tool_difference_find(Slice old, Slice new, json_object *differences);
+
+/* Characters that show as nothing, or that turn text around, are printed as escapes. */
+void tool_difference_print(json_object *differences);

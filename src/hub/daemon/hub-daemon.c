@@ -1,0 +1,176 @@
+#include "hub/daemon/hub-daemon.h"
+
+#include "base/clock.h"
+#include "base/daemon.h"
+#include "base/listener.h"
+#include "control/control.h"
+#include "hub/serve/hub.h"
+#include <errno.h>
+
+/* How long the front waits for a pool that does not greet us. Its servers join later. */
+#define START_TIME SECOND
+
+#define STOP_TIME (10 * SECOND)
+#define LAST_MESSAGES_TIME (2 * SECOND)
+#define STOP_STEP (10 * MSEC)
+
+typedef struct HubDaemon {
+    Hub hub;
+    FrontLinks fronts;
+    Listener *listener;
+    bool is_serving; /* it has heard from the pools, and has its stored sessions */
+    Alarm start;
+    bool has_stopped;
+    usec_t stop_deadline;
+    Alarm stop_step;
+} HubDaemon;
+
+static void on_start(Alarm *alarm) {
+    HubDaemon *d = CONTAINER_OF(alarm, HubDaemon, start);
+
+    d->is_serving = true;
+    hub_load_sessions(&d->hub);
+    front_links_greet(&d->fronts);
+}
+
+static void on_members_changed(Hub *hub) {
+    HubDaemon *d = CONTAINER_OF(hub, HubDaemon, hub);
+
+    if (!d->is_serving && !hub->stopping && !roster_is_incomplete(&hub->roster, false))
+        alarm_set(&d->start, 0);
+}
+
+/* First the calls in flight may finish, and then their clients may take their last messages. */
+static void on_stop_step(Alarm *alarm) {
+    HubDaemon *d = CONTAINER_OF(alarm, HubDaemon, stop_step);
+    bool is_late = clock_now() >= d->stop_deadline;
+
+    if (!d->has_stopped && (d->hub.n_calls == 0 || is_late)) {
+        hub_stop(&d->hub);
+        d->has_stopped = true;
+        d->stop_deadline = clock_now() + LAST_MESSAGES_TIME;
+    } else if (d->has_stopped &&
+               (is_late || (!front_links_have_output(&d->fronts) && d->hub.leftovers.total == 0)))
+        loop_exit(0);
+    alarm_set(alarm, STOP_STEP);
+}
+
+static int on_stop_signal(sd_event_source *source, const struct signalfd_siginfo *info,
+                          void *daemon) {
+    HubDaemon *d = daemon;
+
+    if (d->hub.stopping)
+        return 0;
+    d->hub.stopping = d->hub.roster.links.stopping = true;
+    d->stop_deadline = clock_now() + STOP_TIME;
+    daemon_report_stopping();
+    listener_free(&d->listener);
+    alarm_cancel(&d->start);
+    alarm_set(&d->stop_step, 0);
+    return 0;
+}
+
+static const char *serve_page(HubDaemon *d, SessionPage *page, bool ends_them) {
+    if (d->is_serving)
+        hub_serve_page(&d->hub, page, ends_them);
+    else
+        json_put_bool(page->reply, "again", true);
+    return NULL;
+}
+
+static const char *command_sessions(void *daemon, json_object *request, json_object *reply,
+                                    ControlCall *call) {
+    SessionPage page = session_page_begin(request, reply);
+
+    json_add_array(reply, "sessions");
+    return serve_page(daemon, &page, false);
+}
+
+static const char *command_kill(void *daemon, json_object *request, json_object *reply,
+                                ControlCall *call) {
+    SessionPage page = session_page_begin(request, reply);
+
+    return session_page_check_kill(&page) ?: serve_page(daemon, &page, true);
+}
+
+/* As much of a pool's as 'mcp-relay drain' reads. Its calls are counted by its members' pools. */
+static const char *command_status(void *daemon, json_object *request, json_object *reply,
+                                  ControlCall *call) {
+    const HubDaemon *d = daemon;
+
+    json_put_bool(reply, "again", !d->is_serving);
+    json_put_bool(reply, "draining", d->hub.terms.draining);
+    json_put_int(json_add_object(json_add_array(reply, "servers"), NULL), "sessions",
+                 (int64_t)session_registry_count(d->hub.registry));
+    return NULL;
+}
+
+static void on_accepted(int fd, SocketRole role, void *daemon) {
+    static const ControlCommand commands[] = {{"status", true, command_status},
+                                              {"sessions", false, command_sessions},
+                                              {"kill", false, command_kill},
+                                              {0}};
+
+    if (role == SOCKET_SERVICE)
+        front_links_accept(&((HubDaemon *)daemon)->fronts, fd);
+    else
+        control_accept(fd, role, commands, daemon);
+}
+
+static void serve(void *daemon, Exchange *x, const LinkOpen *open, const Envelope *body) {
+    hub_dispatch(&((HubDaemon *)daemon)->hub, x, open, body);
+}
+
+/* The front knows the hubs from its own settings. */
+static void write_catalog(void *daemon, Buffer *out) {
+    if (((HubDaemon *)daemon)->is_serving)
+        catalog_write(out, &(Catalog){0});
+}
+
+static int on_greeted(void *daemon, Slice text) {
+    AUTO_JSON json_object *hello = json_parse(text);
+    json_object *hubs = json_member(hello, "hubs", json_type_array);
+
+    return hubs ? hub_configure(&((HubDaemon *)daemon)->hub, hubs) : -EBADMSG;
+}
+
+static void on_progress(void *daemon) {
+}
+
+static void describe(Buffer *line, void *daemon) {
+    const Hub *hub = &((HubDaemon *)daemon)->hub;
+
+    buffer_printf(line, "Sessions: %zu, calls in flight: %zu",
+                  session_registry_count(hub->registry), hub->n_calls);
+}
+
+static void hub_daemon_clear(HubDaemon *d) {
+    listener_free(&d->listener);
+    front_links_close(&d->fronts);
+    control_close_all();
+    hub_clear(&d->hub);
+    alarm_clear(&d->start);
+    alarm_clear(&d->stop_step);
+    loop_close();
+}
+
+int hub_run(const char *pool_folder, const char *state) {
+    static const FrontLinkOps ops = {serve, write_catalog, on_progress, on_greeted};
+    CLEANUP(hub_daemon_clear) HubDaemon d = {0};
+    int r;
+
+    front_links_init(&d.fronts, &d.hub.terms, &ops, &d);
+    if (daemon_open(on_stop_signal, &d) < 0)
+        return EXIT_FAILURE;
+    if ((r = hub_init(&d.hub, pool_folder, state)) < 0 ||
+        (r = alarm_init(&d.start, on_start)) < 0 ||
+        (r = alarm_init(&d.stop_step, on_stop_step)) < 0)
+        log_errno(r, "cannot set up the hub");
+    if (r < 0 || listener_new(on_accepted, &d, &d.listener) < 0)
+        return EXIT_FAILURE;
+
+    d.hub.members_changed = on_members_changed;
+    pool_links_refresh(&d.hub.roster.links);
+    alarm_set(&d.start, roster_is_incomplete(&d.hub.roster, false) ? START_TIME : 0);
+    return daemon_run(describe, &d);
+}

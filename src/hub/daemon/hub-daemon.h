@@ -1,0 +1,6 @@
+/* The hub as a program: its commands, and its start and end. */
+#pragma once
+
+/* Serves until told to stop and done with its calls. `state` may be NULL. Returns the exit status.
+ */
+int hub_run(const char *pool_folder, const char *state);

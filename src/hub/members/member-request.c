@@ -1,0 +1,195 @@
+#include "hub/members/member-request.h"
+
+#include <errno.h>
+
+#define RETRY_INTERVAL (20 * MSEC)
+
+#define NO_MEMORY "The relay is out of memory"
+
+/* One that arrives whole without any credit. */
+static bool is_small(const MemberRequest *r) {
+    return r->size <= LINK_WINDOW / 2;
+}
+
+/* What has been promised may have arrived in part, so this errs on the safe side. */
+static bool has_room_for(const Roster *roster, size_t size) {
+    size_t budget = terms_memory_budget(roster->links.terms), used = buffer_memory_in_use();
+
+    return used + roster->intake.reserved + size <= budget / 2 ||
+           (roster->intake.reserved == 0 && used + size <= budget);
+}
+
+/* A large message that has been admitted is always read to its end, so that it frees its room. */
+static void grant_if_possible(MemberRequest *r) {
+    Intake *intake = &r->roster->intake;
+    bool needs_room = r->incoming && !is_small(r) && !r->is_admitted;
+
+    list_remove(&r->held);
+    if (r->flow && r->flow->is_blocked && !r->is_admitted) {
+        list_append(&r->flow->held, &r->held);
+        return;
+    }
+    if (needs_room && !has_room_for(r->roster, r->size)) {
+        list_append(&intake->waiting, &r->held);
+        if (!intake->retry.set)
+            alarm_set(&intake->retry, RETRY_INTERVAL);
+        return;
+    }
+    intake->reserved += needs_room ? r->size : 0;
+    r->is_admitted |= needs_room;
+    link_end_grant(&r->end);
+}
+
+static void grant_to_all(List *held) {
+    List all;
+
+    list_take_all(&all, held);
+    for (MemberRequest *r; (r = LIST_FIRST(&all, MemberRequest, held));)
+        grant_if_possible(r);
+}
+
+static void intake_on_retry(Alarm *alarm) {
+    Intake *intake = CONTAINER_OF(alarm, Intake, retry);
+
+    if (!list_empty(&intake->waiting))
+        intake->make_room(intake);
+    grant_to_all(&intake->waiting);
+}
+
+int intake_init(Intake *intake) {
+    list_init(&intake->waiting);
+    return alarm_init(&intake->retry, intake_on_retry);
+}
+
+void flow_init(Flow *flow) {
+    *flow = (Flow){0};
+    list_init(&flow->held);
+}
+
+void flow_set_blocked(Flow *flow, bool is_blocked) {
+    flow->is_blocked = is_blocked;
+    if (!is_blocked && !list_empty(&flow->held))
+        grant_to_all(&flow->held);
+}
+
+Readiness member_readiness(const HubMember *m) {
+    if (!m->link || (m->link->state != POOL_READY && m->link->state != POOL_LEARNING))
+        return MEMBER_UNREACHABLE;
+    return m->link->state == POOL_READY ? MEMBER_READY : MEMBER_SOON;
+}
+
+void member_request_open(MemberRequest *r, const MemberRequestOps *ops, HubMember *m, Flow *flow,
+                         const Errand *errand) {
+    *r = (MemberRequest){.ops = ops, .roster = m->roster, .flow = flow, .place = r->place};
+    list_init(&r->held);
+    link_end_open(&r->end, m->link, errand->operation, errand->flags, &errand->open, errand->body);
+}
+
+static Envelope *take_incoming(MemberRequest *r) {
+    r->roster->intake.reserved -= r->is_admitted ? r->size : 0;
+    r->is_admitted = false;
+    return TAKE_PTR(r->incoming);
+}
+
+static void detach(MemberRequest *r) {
+    CLEANUP(envelope_free) Envelope *unfinished = take_incoming(r);
+
+    list_remove(&r->held);
+    link_end_detach(&r->end);
+}
+
+void member_request_close(MemberRequest *r, bool revoke) {
+    if (!member_request_is_open(r))
+        return;
+    link_end_tell(&r->end, LINK_CLOSE, revoke ? LINK_REVOKED : 0);
+    detach(r);
+}
+
+static void told_on_message(MemberRequest *r, const Message *m, bool is_reply) {
+    if (is_reply)
+        counted_free(r);
+}
+
+static void told_on_ended(MemberRequest *r, LinkOutcome outcome, const char *cause) {
+    counted_free(r);
+}
+
+void member_tell(HubMember *m, const Errand *errand) {
+    static const MemberRequestOps ops = {told_on_message, told_on_ended};
+    MemberRequest *r = counted_malloc(sizeof *r);
+
+    if (!r)
+        return;
+    *r = (MemberRequest){0};
+    member_request_open(r, &ops, m, NULL, errand);
+}
+
+static int on_data(MemberRequest *r, const LinkFrame *frame) {
+    const LinkHeader *header = &frame->header;
+    bool is_last = header->flags & LINK_LAST;
+
+    if (!!(header->flags & LINK_FIRST) == (r->incoming != NULL))
+        return -EBADMSG;
+    if (header->flags & LINK_FIRST) {
+        r->size = header->value;
+        r->incoming = envelope_new();
+    }
+    if (r->incoming && envelope_size(r->incoming) + frame->payload.size > r->size)
+        return -EBADMSG;
+    if (!r->incoming || envelope_feed(r->incoming, frame->payload) < 0 ||
+        (is_last && envelope_finish(r->incoming) < 0)) {
+        member_request_close(r, true);
+        r->ops->ended(r, LINK_UNAVAILABLE, NO_MEMORY);
+        return 0;
+    }
+    if (is_last && (!envelope_is_json(r->incoming) || envelope_is_batch(r->incoming)))
+        return -EBADMSG;
+
+    CLEANUP(envelope_free) Envelope *whole = is_last ? take_incoming(r) : NULL;
+    r->end.consumed += link_frame_cost(header);
+    if (whole && header->serial != 0)
+        detach(r);
+    else
+        grant_if_possible(r);
+    if (!whole)
+        return 0;
+
+    Message m = envelope_message(whole, 0);
+    r->place.position++;
+    r->ops->message(r, &m, header->serial != 0);
+    return 0;
+}
+
+static void on_end(MemberRequest *r, LinkOutcome outcome, Slice payload) {
+    AUTO_FREE char *cause =
+        payload.size > 0 && outcome != LINK_NOT_ALLOWED ? slice_dup(payload) : NULL;
+
+    detach(r);
+    r->ops->ended(r, outcome,
+                  cause
+                      ?: outcome == LINK_NOT_ALLOWED
+                         ? "Forbidden: this server is not open to this user (allow)"
+                         : "Connection closed");
+}
+
+int member_request_on_frame(LinkEnd *end, const LinkFrame *frame) {
+    MemberRequest *r = CONTAINER_OF(end, MemberRequest, end);
+
+    switch (frame->header.type) {
+    case LINK_DATA:
+        return on_data(r, frame);
+    case LINK_STREAM:
+        return link_parse_place(frame->payload, &r->place) ? 0 : -EBADMSG;
+    case LINK_END:
+        on_end(r, frame->header.value, frame->payload);
+        return 0;
+    default:
+        /* The rest is for making an HTTP response. */
+        return 0;
+    }
+}
+
+void member_request_on_lost(LinkEnd *end) {
+    on_end(CONTAINER_OF(end, MemberRequest, end), LINK_UNAVAILABLE,
+           SLICE("Connection closed: the pool that runs the server has stopped"));
+}

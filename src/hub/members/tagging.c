@@ -1,0 +1,209 @@
+#include "hub/members/tagging.h"
+
+#include "base/json.h"
+#include "protocol/json/json-text.h"
+#include "protocol/mcp/jsonrpc.h"
+#include "protocol/mcp/revision.h"
+
+typedef enum Mark { MARK_NONE, MARK_NAME, MARK_URI, MARK_TASK, MARK_ID } Mark;
+
+/* A member of an object that is marked, or has such members. An array stands for each of its items.
+ */
+typedef struct Place {
+    const char *key;
+    Mark mark;
+    const struct Place *below; /* ends with one that has no key */
+} Place;
+
+#define VALUE(key, mark) \
+    { key, mark, NULL }
+#define OBJECT(key, places) \
+    { key, MARK_NONE, places }
+
+static const Place with_uri[] = {VALUE("uri", MARK_URI), {0}};
+static const Place with_task[] = {VALUE("taskId", MARK_TASK), {0}};
+static const Place in_content[] = {VALUE("uri", MARK_URI), OBJECT("resource", with_uri), {0}};
+static const Place with_content[] = {OBJECT("content", in_content), {0}};
+static const Place in_ui[] = {VALUE("resourceUri", MARK_URI), {0}};
+
+/* The flat keys are those of earlier releases of MCP Apps, and of OpenAI's. */
+static const Place in_meta[] = {OBJECT(META_RELATED_TASK, with_task),
+                                OBJECT("ui", in_ui),
+                                VALUE("ui/resourceUri", MARK_URI),
+                                VALUE("openai/outputTemplate", MARK_URI),
+                                {0}};
+
+static const Place in_result[] = {
+    OBJECT("content", in_content),  OBJECT("contents", with_uri), OBJECT("messages", with_content),
+    OBJECT("task", with_task),      OBJECT("tasks", with_task),   VALUE("taskId", MARK_TASK),
+    OBJECT("result", with_content), OBJECT("_meta", in_meta),     {0},
+};
+static const Place in_error[] = {OBJECT("data", with_uri), {0}};
+static const Place in_reply[] = {OBJECT("result", in_result), OBJECT("error", in_error), {0}};
+
+static const Place in_news[] = {VALUE("uri", MARK_URI),      VALUE("taskId", MARK_TASK),
+                                VALUE("requestId", MARK_ID), OBJECT("result", with_content),
+                                OBJECT("_meta", in_meta),    {0}};
+static const Place in_notification[] = {OBJECT("params", in_news), {0}};
+
+static const Place in_request_meta[] = {
+    OBJECT(META_RELATED_TASK, with_task), VALUE("progressToken", MARK_ID), {0}};
+static const Place in_request_params[] = {OBJECT("_meta", in_request_meta), {0}};
+static const Place in_request[] = {VALUE("id", MARK_ID), OBJECT("params", in_request_params), {0}};
+
+/* A server's request about a task is about one of the client's, whose ids are not ours to mark. */
+static const Place in_task_request[] = {VALUE("id", MARK_ID), {0}};
+
+static const Place in_named_item[] = {VALUE("name", MARK_NAME), OBJECT("_meta", in_meta), {0}};
+static const Place in_resource[] = {VALUE("uri", MARK_URI), VALUE("uriTemplate", MARK_URI), {0}};
+
+typedef struct Walk {
+    const Naming *naming;
+    bool marks_uris;
+    Buffer *out;
+    const char *copied; /* how far the original has been written */
+    bool has_marked;
+} Walk;
+
+/* Writes the original up to `end`, and goes on after `skipped` more bytes of it. */
+static void copy_up_to(Walk *w, const char *end, size_t skipped) {
+    buffer_append(w->out, (Slice){w->copied, end - w->copied});
+    w->copied = end + skipped;
+    w->has_marked = true;
+}
+
+static void mark_uri(Walk *w, Slice value) {
+    AUTO_FREE char *uri = w->marks_uris && !slice_starts_with(value, SLICE("\"data:"))
+                              ? json_string_dup(value)
+                              : NULL;
+    size_t offset = uri_tag_offset(slice_of(uri));
+    AUTO_BUFFER Buffer marked = {0};
+
+    if (offset == 0)
+        return;
+    buffer_printf(&marked, "%.*s%s__%s", (int)offset, uri, w->naming->tag, uri + offset);
+    copy_up_to(w, value.data, value.size);
+    json_write_string(w->out, buffer_string(&marked));
+    w->out->failed |= marked.failed;
+}
+
+static void mark_name(Walk *w, Slice value) {
+    AUTO_FREE char *own = json_string_dup(value);
+    HubName name;
+
+    if (!own)
+        return;
+    copy_up_to(w, value.data, value.size);
+    buffer_printf(w->out, "\"%s\"", naming_expose(w->naming, slice_of(own), &name).data);
+}
+
+static void mark_id(Walk *w, Mark mark, Slice value) {
+    bool is_string = json_is_string(value);
+    Slice text = is_string ? json_inside(value) : value;
+
+    if (!is_string && (mark == MARK_TASK || !json_is_number(value)))
+        return;
+    copy_up_to(w, value.data, value.size);
+    buffer_printf(w->out, "\"%s__%s%.*s\"", w->naming->tag,
+                  mark == MARK_TASK ? ""
+                  : is_string       ? "s"
+                                    : "n",
+                  SLICE_ARGS(text));
+}
+
+static const Place *find_place(const Place *places, Slice key) {
+    while (places->key && !json_string_is(key, slice_of(places->key)))
+        places++;
+    return places;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): the tables bound it. */
+static void walk_object(Walk *w, const Place *places, Slice object) {
+    Slice rest = json_is_object(object) ? json_inside(object) : SLICE_NONE;
+
+    for (Slice key; (key = json_take_token(&rest)).data;) {
+        Slice value = json_take_token(&rest);
+        const Place *place = find_place(places, key);
+
+        if (place->mark == MARK_URI)
+            mark_uri(w, value);
+        else if (place->mark == MARK_NAME)
+            mark_name(w, value);
+        else if (place->mark != MARK_NONE)
+            mark_id(w, place->mark, value);
+        if (!place->below)
+            continue;
+
+        walk_object(w, place->below, value);
+        for (Slice items = json_items(value), item; (item = json_take_token(&items)).data;)
+            walk_object(w, place->below, item);
+    }
+}
+
+void tagging_write_item(Buffer *out, const Naming *n, ListKind kind, Slice item) {
+    Walk w = {n, *n->prefix, out, .copied = item.data};
+
+    walk_object(&w, kind == LIST_TOOLS || kind == LIST_PROMPTS ? in_named_item : in_resource, item);
+    copy_up_to(&w, item.data + item.size, 0);
+}
+
+static bool has_text(Slice whole, Slice text) {
+    return memmem(whole.data, whole.size, text.data, text.size);
+}
+
+/* Most messages have none of the keys, which is found out far faster than by going through them. */
+static bool may_have_place(const Message *m, Slice whole) {
+    return m->kind == MESSAGE_REQUEST || m->method == METHOD_CANCELLED ||
+           has_text(whole, SLICE("\"uri\"")) || has_text(whole, SLICE("\"taskId\"")) ||
+           message_has(m, FIELD_RESULT_META);
+}
+
+bool tagging_mark_message(const Naming *n, const Message *m, bool marks_uris, Blob **copy,
+                          Rope *marked) {
+    Slice whole = message_get(m, FIELD_WHOLE);
+    AUTO_BUFFER Buffer text = {0};
+    Walk w = {n, marks_uris && *n->prefix, &text, .copied = whole.data};
+
+    if (may_have_place(m, whole))
+        walk_object(&w,
+                    m->kind == MESSAGE_RESPONSE       ? in_reply
+                    : m->kind == MESSAGE_NOTIFICATION ? in_notification
+                    : method_names_task(m->method)    ? in_task_request
+                                                      : in_request,
+                    whole);
+    *marked = rope_of(whole, m->blob);
+    if (!w.has_marked)
+        return true;
+
+    copy_up_to(&w, whole.data + whole.size, 0);
+    if (text.failed || !(*copy = blob_new()))
+        return false;
+    (*copy)->buffer = text;
+    text = (Buffer){0};
+    *marked = rope_of(blob_slice(*copy), *copy);
+    return true;
+}
+
+bool untag(TagKind kind, Slice value, Untagged *u) {
+    AUTO_FREE char *text = json_string_dup(value);
+    size_t offset = kind == TAG_URI ? uri_tag_offset(slice_of(text)) : 0;
+    Slice rest = slice_skip(slice_of(text), offset), tag = tag_take(&rest);
+
+    if (!text || !tag.data || (kind == TAG_URI && offset == 0))
+        return false;
+    slice_copy_to(u->tag, tag);
+
+    if (kind == TAG_ID && slice_eat(&rest, SLICE("n"))) {
+        buffer_append(&u->value, rest);
+        return json_is_number(rest) && jsonrpc_is_valid_id(rest) && !u->value.failed;
+    }
+    if (kind == TAG_ID && !slice_eat(&rest, SLICE("s")))
+        return false;
+    memmove(text + offset, rest.data, rest.size + 1);
+    json_write_string(&u->value, text);
+    return !u->value.failed;
+}
+
+void untagged_clear(Untagged *u) {
+    buffer_clear(&u->value);
+}

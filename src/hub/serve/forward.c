@@ -1,0 +1,250 @@
+/*
+ * A request for one member. It keeps the client's id and progress token: the member's session has
+ * no other client, and a stateless request has its exchange to itself.
+ */
+#include "base/strv.h"
+#include "hub/members/tagging.h"
+#include "hub/serve/serve-private.h"
+#include "hub/views/member-session.h"
+#include "protocol/http/param-headers.h"
+#include "protocol/json/json-text.h"
+#include "protocol/mcp/jsonrpc.h"
+#include "protocol/mcp/revision.h"
+
+#define PLAIN_URIS_MAX 1024
+
+typedef struct Forward {
+    HubCall call;
+    bool has_begun, is_routed, is_second_try;
+    Indirection indirection;
+    Slice named; /* what in the request says whom it is for */
+    Target target;
+    unsigned attempt;
+    MemberRequest request;
+} Forward;
+
+static Slice name_for_error(Slice value, MessageName *storage) {
+    Slice name = json_string_content(value, storage->text, sizeof storage->text);
+
+    return name.data ? name : slice_head(value, sizeof storage->text);
+}
+
+static Routing route_completion(Forward *f, Slice params) {
+    Slice ref = json_find(params, "ref");
+
+    if (json_string_is(json_find(ref, "type"), SLICE("ref/prompt")))
+        return route_name(&f->call, LIST_PROMPTS, f->named = json_find(ref, "name"), false,
+                          &f->target);
+    return route_uri(&f->call, f->named = json_find(ref, "uri"), &f->target);
+}
+
+static bool names_uri(Method method) {
+    return method == METHOD_READ || method == METHOD_SUBSCRIBE || method == METHOD_UNSUBSCRIBE;
+}
+
+static Routing route(Forward *f) {
+    const Message *m = hub_call_request(&f->call);
+    Slice params = message_get(m, FIELD_PARAMS);
+
+    target_clear(&f->target);
+    f->target = (Target){0};
+    if (m->method == METHOD_TOOL_CALL || m->method == METHOD_PROMPT_GET)
+        return route_name(&f->call, m->method == METHOD_TOOL_CALL ? LIST_TOOLS : LIST_PROMPTS,
+                          f->named = message_get(m, FIELD_NAME),
+                          f->indirection == CALLED_IF_READ_ONLY, &f->target);
+    if (names_uri(m->method))
+        return route_uri(&f->call, f->named = message_get(m, FIELD_URI), &f->target);
+    if (m->method == METHOD_COMPLETE)
+        return route_completion(f, params);
+    if (method_names_task(m->method))
+        return route_task(&f->call, f->named = json_find(params, "taskId"), &f->target);
+    return (f->target.seat = route_to_sole_member(hub_call_view(&f->call))) ? ROUTED
+                                                                            : ROUTED_NOWHERE;
+}
+
+static void refuse_unknown(Forward *f) {
+    Method method = hub_call_request(&f->call)->method;
+    bool is_stateless = hub_call_is_stateless(&f->call);
+    MessageName storage;
+    Slice name = name_for_error(f->named, &storage);
+
+    if (f->indirection != CALLED_DIRECTLY)
+        search_tools_complain(
+            &f->call, "There is no tool of that name. search_tools finds those that there are.");
+    else if (names_uri(method))
+        hub_call_refuse(&f->call, is_stateless ? JSONRPC_INVALID_PARAMS : JSONRPC_NO_SUCH_RESOURCE,
+                        "Resource not found: %.*s", SLICE_ARGS(name));
+    else if (method_takes_input(method) || method == METHOD_COMPLETE || method_names_task(method))
+        hub_call_refuse(&f->call, JSONRPC_INVALID_PARAMS, "Unknown %s: %.*s",
+                        method == METHOD_TOOL_CALL    ? "tool"
+                        : method == METHOD_PROMPT_GET ? "prompt"
+                        : method == METHOD_COMPLETE   ? "prompt or resource"
+                                                      : "task",
+                        SLICE_ARGS(name));
+    else
+        hub_call_refuse(&f->call, JSONRPC_METHOD_NOT_FOUND,
+                        "Method not found: a hub cannot tell which of its servers this is for");
+}
+
+/* Says whether the call goes on. Otherwise it waits, or has ended. */
+static bool find_member(Forward *f) {
+    const HubConfig *config = f->call.s->site->config;
+
+    if (!f->has_begun && config && config->search)
+        f->indirection = search_tools_unwrap(&f->call);
+    f->has_begun = true;
+    if (f->indirection == CALLED_AMISS) {
+        search_tools_complain(
+            &f->call, "This tool needs \"name\", a string, and takes \"arguments\", an object.");
+        return false;
+    }
+
+    Routing routing = route(f);
+    if (routing == ROUTED_NOWHERE)
+        refuse_unknown(f);
+    if (routing != ROUTED)
+        return false;
+    if (f->indirection == CALLED_IF_READ_ONLY &&
+        !slice_is(json_find(json_find(f->target.item->text, "annotations"), "readOnlyHint"),
+                  "true")) {
+        search_tools_complain(
+            &f->call, "That tool was not run: it does not have readOnlyHint. Use call_tool.");
+        return false;
+    }
+    return true;
+}
+
+static void note_subscription(Forward *f) {
+    char ***uris = &f->target.seat->session.plain_uris;
+    AUTO_FREE char *uri = json_string_dup(buffer_slice(&f->target.own));
+
+    if (!uri || strlen(uri) > RULED_URI_MAX || strv_contains(*uris, uri) == f->target.is_plain)
+        return;
+    if (!f->target.is_plain)
+        strv_remove(*uris, uri);
+    else if (strv_length(*uris) < PLAIN_URIS_MAX)
+        strv_push(uris, slice_of(uri));
+}
+
+static void on_message(MemberRequest *r, const Message *m, bool is_reply) {
+    Forward *f = CONTAINER_OF(r, Forward, request);
+    CLEANUP(blob_unref) Blob *copy = NULL;
+    Seat *seat = f->target.seat;
+    Rope reply;
+
+    if (is_reply && hub_call_request(&f->call)->method == METHOD_TOOL_CALL &&
+        message_has(m, FIELD_RESULT))
+        seat->session.has_called = true;
+    if (!is_reply)
+        from_member_pass(f->call.s, seat, &f->call, m);
+    else if (tagging_mark_message(&seat->member->naming, m, !f->target.is_plain, &copy, &reply))
+        hub_call_answer(&f->call, &reply, jsonrpc_error_code(m));
+    else
+        hub_call_fail(&f->call, NO_MEMORY);
+}
+
+static void on_ended(MemberRequest *r, LinkOutcome outcome, const char *cause) {
+    Forward *f = CONTAINER_OF(r, Forward, request);
+
+    /* No server has seen the call, so it can be made in a new session, or on another node. */
+    if (outcome == LINK_NOT_FOUND && hub_call_view(&f->call)->kind == VIEW_SESSION &&
+        !f->is_second_try) {
+        f->is_second_try = true;
+        f->attempt = 0;
+        seat_lose_session(f->target.seat);
+        f->call.ops->advance(&f->call);
+    } else if (outcome == LINK_ELSEWHERE && pending_turn_away(f->call.pending, outcome, cause)) {
+        hub_call_cancel(&f->call, NULL);
+    } else
+        hub_call_fail(&f->call, cause);
+}
+
+static uint16_t flags_of(const Forward *f) {
+    const ExchangeHead *head = &f->call.s->head;
+
+    return (f->call.can_stream && !f->target.seat->member->entry.json_only ? LINK_CAN_STREAM : 0) |
+           (head->draining ? LINK_DRAINING : 0) | (head->any_node ? LINK_ANY_NODE : 0);
+}
+
+static void send_to_member(Forward *f) {
+    static const MemberRequestOps ops = {on_message, on_ended};
+    const Message *m = hub_call_request(&f->call);
+    Slice related = json_find(json_find(message_get(m, FIELD_META), META_RELATED_TASK), "taskId");
+    CLEANUP(untagged_clear) Untagged task = {0};
+    AUTO_BUFFER Buffer headers = {0};
+    HubSession *s = f->call.s;
+    Seat *seat = f->target.seat;
+
+    if (related.data && !untag(TAG_TASK, related, &task))
+        related = SLICE_NONE;
+
+    Rope body = message_edited(m,
+                               (RopeEdit[]){{f->named, buffer_slice(&f->target.own)},
+                                            {related, buffer_slice(&task.value)}},
+                               2);
+    Errand errand = {hub_call_is_stateless(&f->call) ? LINK_STATELESS_POST : LINK_MCP_POST,
+                     flags_of(f), .body = &body};
+    errand.open.param_headers = f->indirection == CALLED_DIRECTLY ? slice_of(s->param_headers)
+                                                                  : SLICE(PARAM_HEADERS_NOT_KNOWN);
+    seat_prepare(seat, &errand, &headers);
+    if (f->target.own.failed || headers.failed) {
+        hub_call_fail(&f->call, NO_MEMORY);
+        return;
+    }
+
+    if (m->method == METHOD_SUBSCRIBE)
+        note_subscription(f);
+    if (m->method == METHOD_READ && slice_starts_with(buffer_slice(&f->target.own), SLICE("\"ui:")))
+        seat->view->last_app = seat;
+    member_request_open(&f->request, &ops, seat->member, &s->flow, &errand);
+}
+
+static void forward_advance(HubCall *call) {
+    Forward *f = CONTAINER_OF(call, Forward, call);
+    bool is_tool_call = hub_call_request(call)->method == METHOD_TOOL_CALL;
+    const char *why;
+
+    if (!f->is_routed && !find_member(f))
+        return;
+    f->is_routed = true;
+
+    MemberSession *session = &f->target.seat->session;
+    if (is_tool_call && session->has_lost_state) {
+        AUTO_BUFFER Buffer text = {0};
+
+        session->has_lost_state = false;
+        jsonrpc_write_result(&text, message_get(hub_call_request(call), FIELD_ID),
+                             STATE_LOST_RESULT);
+
+        Rope reply =
+            jsonrpc_reply_or_no_memory(&text, message_get(hub_call_request(call), FIELD_ID));
+        hub_call_answer(call, &reply, 0);
+        return;
+    }
+
+    Opening opening = seat_open(f->target.seat, &f->attempt, &why);
+    if (opening == OPENING_DONE)
+        send_to_member(f);
+    else if (opening == OPENING_WAITS)
+        view_wait(hub_call_view(call), &call->waiter);
+    else
+        hub_call_fail(call, why);
+}
+
+static void forward_clear(HubCall *call, bool is_given_up) {
+    Forward *f = CONTAINER_OF(call, Forward, call);
+
+    member_request_close(&f->request, is_given_up);
+    target_clear(&f->target);
+}
+
+static void forward_cancel(HubCall *call, const Message *notification) {
+    Forward *f = CONTAINER_OF(call, Forward, call);
+    Rope cancellation = message_edited(notification, NULL, 0);
+
+    if (member_request_is_open(&f->request))
+        seat_tell(f->target.seat, &cancellation);
+}
+
+const HubCallOps forward_ops = {sizeof(Forward), forward_advance, forward_clear,
+                                .cancel = forward_cancel};

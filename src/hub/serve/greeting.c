@@ -1,0 +1,148 @@
+/* The hub's answer to "initialize" and server/discover. */
+#include "protocol/mcp/greeting.h"
+
+#include "base/json.h"
+#include "hub/serve/serve-private.h"
+#include "hub/views/upkeep.h"
+#include "protocol/json/json-text.h"
+#include "protocol/mcp/jsonrpc.h"
+#include "protocol/mcp/revision.h"
+
+/* Some clients cut instructions there. */
+#define INSTRUCTIONS_MAX 2048
+
+/* A member that joins later may have any of them. */
+#define CAPABILITIES \
+    "\"tools\":{\"listChanged\":true},\"prompts\":{\"listChanged\":true}," \
+    "\"resources\":{\"listChanged\":true,\"subscribe\":true},\"logging\":{},\"completions\":{}"
+
+#define TASKS "{\"list\":{},\"cancel\":{},\"requests\":{\"tools\":{\"call\":{}}}}"
+
+#define SEARCH_ADVICE "Find the tools for a task with search_tools."
+
+static Slice capabilities_of(const Seat *seat) {
+    return json_find(slice_of(seat->greeting), "capabilities");
+}
+
+/* Each as the first member that has it declares it. */
+static void write_extensions(Buffer *out, const View *v) {
+    AUTO_BUFFER Buffer all = {0};
+
+    buffer_append(&all, SLICE("{}"));
+    SEATS_FOREACH(seat, v) {
+        Slice extensions = json_find(capabilities_of(seat), "extensions");
+
+        for (Slice rest = json_is_object(extensions) ? json_inside(extensions) : SLICE_NONE, key;
+             (key = json_take_token(&rest)).data;) {
+            Slice value = json_take_token(&rest);
+            AUTO_FREE char *name = json_string_dup(key);
+            bool unused = false;
+
+            if (!name || all.failed || all.size > 64 * KIB || !json_is_object(value) ||
+                json_find_only(buffer_slice(&all), slice_of(name), &unused).data)
+                continue;
+            all.size--;
+            json_write_separator(&all);
+            buffer_printf(&all, "%.*s:%.*s}", SLICE_ARGS(key), SLICE_ARGS(value));
+        }
+    }
+    if (all.size > 2 && !all.failed)
+        json_write_member(out, "extensions", buffer_slice(&all));
+}
+
+static char *instructions_of(const Seat *seat) {
+    char *text = json_string_dup(json_find(slice_of(seat->greeting), "instructions"));
+
+    if (text && slice_trim(slice_of(text)).size == 0)
+        free(TAKE_PTR(text));
+    return text;
+}
+
+/* `share` counts its heading too. It gives how much of that the member takes. */
+static size_t write_share(Buffer *out, const Seat *seat, size_t share) {
+    AUTO_FREE char *text = instructions_of(seat);
+    const char *name = seat->member->entry.name;
+    size_t heading = strlen(name) + strlen("\n\n# \n");
+    Slice whole = slice_trim(slice_of(text)), part = slice_head(whole, share - MIN(share, heading));
+
+    while (part.size > 0 && part.size < whole.size && (whole.data[part.size] & 0xc0) == 0x80)
+        part.size--;
+    if (out && part.size > 0)
+        buffer_printf(out, "%s# %s\n%.*s", out->size > 0 ? "\n\n" : "", name, SLICE_ARGS(part));
+    return text ? heading + part.size : 0;
+}
+
+/* The largest that lets all fit. Members with less to say leave more for the others. */
+static size_t find_share(const View *v, size_t room) {
+    size_t low = 0, high = room;
+
+    while (low < high) {
+        size_t share = (low + high + 1) / 2, total = 0;
+
+        SEATS_FOREACH(seat, v)
+            total += write_share(NULL, seat, share);
+        if (total <= room)
+            low = share;
+        else
+            high = share - 1;
+    }
+    return low;
+}
+
+static void write_instructions(Buffer *out, const View *v) {
+    const HubConfig *config = *v->config;
+    AUTO_BUFFER Buffer text = {0};
+
+    if (config)
+        buffer_append(&text, slice_of(config->instructions));
+    if (config && config->search)
+        buffer_printf(&text, "%s" SEARCH_ADVICE, text.size > 0 ? "\n\n" : "");
+
+    size_t share = find_share(v, INSTRUCTIONS_MAX - MIN(text.size, INSTRUCTIONS_MAX / 2));
+    SEATS_FOREACH(seat, v)
+        write_share(&text, seat, share);
+    if (text.size == 0)
+        return;
+    json_write_member(out, "instructions", SLICE(""));
+    json_write_string(out, buffer_string(&text));
+}
+
+/* Clients that try 2026-07-28 first then begin a session, and so get that member too. */
+static bool has_member_that_needs_session(const View *v) {
+    LIST_FOREACH(HubMember, member, &v->views->roster->all, node)
+        if (!member->entry.stateless && hub_offers_member(*v->config, member, &v->caller))
+            return true;
+    return false;
+}
+
+static void greeting_advance(HubCall *call) {
+    View *v = hub_call_view(call);
+    Slice version = json_find(slice_of(v->handshake), "protocolVersion");
+    AUTO_BUFFER Buffer out = {0};
+
+    if (hub_call_is_stateless(call) && has_member_that_needs_session(v)) {
+        hub_call_refuse(call, JSONRPC_METHOD_NOT_FOUND, REVISION_DECLINED);
+        return;
+    }
+    if (!hub_call_await(call, LIST_BIT(PART_GREETING), FETCH_IF_OUTDATED))
+        return;
+
+    hub_call_begin_result(call, &out);
+    if (hub_call_is_stateless(call))
+        json_write_member(&out, "supportedVersions", SLICE("[\"" REVISION_STATELESS "\"]"));
+    else {
+        json_write_member(&out, "protocolVersion", version);
+        json_write_member(&out, "serverInfo", SLICE(OWN_INFO));
+    }
+    json_write_member(&out, "capabilities", SLICE("{" CAPABILITIES));
+    json_write_member(&out, "tasks", hub_call_is_stateless(call) ? SLICE_NONE : SLICE(TASKS));
+    write_extensions(&out, v);
+    buffer_append_char(&out, '}');
+    write_instructions(&out, v);
+
+    if (!hub_call_is_stateless(call) && !out.failed && pending_can_initialize(call->pending))
+        session_note_initialized(call->s->session, version);
+    hub_call_end_result(call, &out);
+}
+
+const HubCallOps greeting_ops = {sizeof(HubCall), .advance = greeting_advance};

@@ -1,0 +1,141 @@
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "hub/serve/serve-private.h"
+#include "protocol/json/json-text.h"
+#include "protocol/mcp/greeting.h"
+#include "protocol/mcp/jsonrpc.h"
+#include "protocol/mcp/revision.h"
+
+static Slice id_of(const HubCall *call) {
+    return message_get(hub_call_request(call), FIELD_ID);
+}
+
+static void hub_call_free(HubCall *call, bool is_given_up) {
+    if (call->ops->clear)
+        call->ops->clear(call, is_given_up);
+    call->s->site->hub->n_calls -= !call->ops->lasts;
+    list_remove(&call->waiter.node);
+    list_remove(&call->node);
+    kept_message_free(&call->kept);
+    pending_free(call->pending);
+    counted_free(call);
+}
+
+static void on_wake(Waiter *w) {
+    HubCall *call = CONTAINER_OF(w, HubCall, waiter);
+
+    call->ops->advance(call);
+}
+
+void hub_call_begin(HubSession *s, Post *post, const HubCallOps *ops, const Message *request) {
+    CLEANUP(kept_message_free) KeptMessage *kept = kept_message_new(request);
+    HubCall *call = kept ? counted_malloc(ops->size) : NULL;
+    PendingRequest *pending = call ? pending_new(post, request) : NULL;
+
+    if (!pending) {
+        counted_free(call);
+        post_answer(post, request, JSONRPC_INTERNAL_ERROR, NO_MEMORY);
+        return;
+    }
+    memset(call, 0, ops->size);
+    *call = (HubCall){ops, s, .pending = pending, .kept = TAKE_PTR(kept),
+                      .can_stream = exchange_head(post->exchange)->can_stream ||
+                                    session_info(s->session)->transport == TRANSPORT_SSE};
+    pending_set_owner(pending, call);
+    waiter_init(&call->waiter, on_wake);
+    list_init(&call->node);
+    list_append(&s->calls, &call->node);
+    s->site->hub->n_calls += !ops->lasts;
+    ops->advance(call);
+}
+
+bool hub_call_await(HubCall *call, unsigned parts, Freshness freshness) {
+    View *v = hub_call_view(call);
+    bool waits = roster_is_incomplete(v->views->roster, true);
+
+    SEATS_FOREACH(seat, v) {
+        /* One that has joined while the call waited is asked too. */
+        unsigned unasked = parts & ~(seat->current | seat->failed);
+
+        seat_fetch(seat, parts & ~call->fetched, freshness);
+        for (ListKind part = 0; part < PARTS; part++)
+            if ((unasked & call->fetched & LIST_BIT(part)) && seat->fetched[part] == 0)
+                seat_fetch(seat, LIST_BIT(part), FETCH_IF_OUTDATED);
+        waits |= seat_is_awaited(seat, parts);
+    }
+    call->fetched |= parts;
+    if (waits)
+        view_wait(v, &call->waiter);
+    return !waits;
+}
+
+void hub_call_answer(HubCall *call, const Rope *reply, int code) {
+    pending_answer(call->pending, reply, hub_call_is_stateless(call) ? code : 0);
+    hub_call_free(call, false);
+}
+
+void hub_call_begin_result(const HubCall *call, Buffer *out) {
+    Method method = hub_call_request(call)->method;
+
+    buffer_printf(out, "{\"jsonrpc\":\"2.0\",\"id\":%.*s,\"result\":{", SLICE_ARGS(id_of(call)));
+    if (!hub_call_is_stateless(call))
+        return;
+    buffer_append(out, SLICE("\"resultType\":\"complete\",\"_meta\":{\"" META_SERVER_INFO
+                             "\":" OWN_INFO "}"));
+    if (method_only_asks(method))
+        buffer_append(out, SLICE(",\"ttlMs\":0,\"cacheScope\":\"private\""));
+}
+
+void hub_call_end_result(HubCall *call, Buffer *out) {
+    size_t max = call->s->site->hub->terms.max_message_size;
+
+    buffer_append(out, SLICE("}}"));
+    if (out->size > max) {
+        hub_call_refuse(call, JSONRPC_INTERNAL_ERROR,
+                        "The answer is larger than %zu bytes (maxMessageSize)", max);
+        return;
+    }
+
+    Rope reply = jsonrpc_reply_or_no_memory(out, id_of(call));
+    hub_call_answer(call, &reply, 0);
+}
+
+static void end_with_error(HubCall *call, int code, const char *message, bool is_given_up) {
+    AUTO_BUFFER Buffer error = {0};
+
+    jsonrpc_write_error(&error, id_of(call), code, message);
+
+    Rope reply = jsonrpc_reply_or_no_memory(&error, id_of(call));
+    pending_answer(call->pending, &reply, hub_call_is_stateless(call) ? code : 0);
+    hub_call_free(call, is_given_up);
+}
+
+void hub_call_refuse(HubCall *call, int code, const char *format, ...) {
+    char message[512];
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    end_with_error(call, code, message, false);
+}
+
+static int failure_code(const HubCall *call) {
+    return hub_call_is_stateless(call) ? JSONRPC_INTERNAL_ERROR : JSONRPC_SERVER_ERROR;
+}
+
+void hub_call_fail(HubCall *call, const char *message) {
+    end_with_error(call, failure_code(call), message, false);
+}
+
+void hub_call_abort(HubCall *call, const char *message) {
+    end_with_error(call, failure_code(call), message, true);
+}
+
+void hub_call_cancel(HubCall *call, const Message *notification) {
+    if (notification && call->ops->cancel)
+        call->ops->cancel(call, notification);
+    pending_cancel(call->pending);
+    hub_call_free(call, false);
+}

@@ -1,0 +1,205 @@
+#include <errno.h>
+
+#include "hub/serve/serve-private.h"
+#include "hub/views/upkeep.h"
+
+/* As a pool's and a server's are by default. */
+#define REPLAY_SIZE (64 * MIB)
+#define SESSION_REPLAY_SIZE (4 * MIB)
+#define SESSION_TIMEOUT (86400 * SECOND)
+#define RECONNECT_TIMEOUT (5 * SECOND)
+
+Site *hub_find_site(const Hub *hub, Slice name) {
+    LIST_FOREACH(Site, site, &hub->sites, node)
+        if (slice_is(name, site->name))
+            return site;
+    return NULL;
+}
+
+/* A session lasts as long as it would on the most patient of its members. */
+static void site_configure(Site *site) {
+    SessionSettings settings = {.replay_size = SESSION_REPLAY_SIZE, .revives = true};
+    bool has_member = false, has_no_timeout = false;
+
+    LIST_FOREACH(HubMember, m, &site->hub->roster.all, node) {
+        if (!m->link || (site->config && !hub_config_has_server(site->config, m->entry.name)))
+            continue;
+        has_member = true;
+        has_no_timeout |= m->entry.session_timeout == 0;
+        settings.unused_timeout = MAX(settings.unused_timeout, m->entry.session_timeout);
+        settings.reconnect_timeout = MAX(settings.reconnect_timeout, m->entry.reconnect_timeout);
+    }
+    if (!has_member || has_no_timeout)
+        settings.unused_timeout = has_member ? 0 : SESSION_TIMEOUT;
+    settings.reconnect_timeout = settings.reconnect_timeout ?: RECONNECT_TIMEOUT;
+    session_set_configure(site->set, &settings);
+}
+
+/* Makes it if need be. NULL without memory. */
+static Site *site_get(Hub *hub, Slice name) {
+    Site *site = hub_find_site(hub, name);
+
+    if (site || !(site = calloc(1, sizeof *site + name.size + 1)))
+        return site;
+    slice_copy_to(site->name, name);
+    site->hub = hub;
+    site->log = (LogSource){
+        site->name, .fields = {{"MCP_HUB", slice_of(site->name)}, {"MCP_SERVER", SLICE_NONE}}};
+    if (session_set_new(hub->registry, &site->log, &hub_session_ops, &site->set) < 0) {
+        free(site);
+        return NULL;
+    }
+    list_init(&site->node);
+    list_append(&hub->sites, &site->node);
+    site_configure(site);
+    return site;
+}
+
+static void on_members_changed(void *owner, bool are_other) {
+    Hub *hub = owner;
+
+    LIST_FOREACH(Site, site, &hub->sites, node)
+        site_configure(site);
+    views_note_members(&hub->views, are_other);
+    hub->members_changed(hub);
+}
+
+static void on_lists_changed(void *hub, HubMember *member, unsigned lists, Slice user) {
+    views_note_changed_lists(&((Hub *)hub)->views, member, lists, user);
+}
+
+static void make_room(Intake *intake) {
+    hub_drop_slow_client(CONTAINER_OF(intake, Hub, roster.intake));
+}
+
+int hub_init(Hub *hub, const char *pool_folder, const char *state) {
+    static const RosterOps ops = {on_members_changed, on_lists_changed};
+
+    *hub = (Hub){.terms.max_message_size = 32 * MIB};
+    list_init(&hub->sites);
+    list_init(&hub->sessions);
+    list_init(&hub->behind);
+    backlog_init(&hub->leftovers, NULL);
+
+    int r = roster_init(&hub->roster, pool_folder, &hub->terms, &ops, hub) ?: views_init(&hub->views, &hub->roster) ?:
+            session_registry_new(&hub->terms, &hub->leftovers, state, &hub->registry);
+    if (r < 0)
+        return r;
+    hub->roster.intake.make_room = make_room;
+    session_registry_set_replay_size(hub->registry, REPLAY_SIZE);
+    return 0;
+}
+
+void hub_clear(Hub *hub) {
+    if (!hub->sites.next)
+        return;
+    if (hub->registry)
+        hub_stop(hub);
+    views_clear(&hub->views);
+    roster_clear(&hub->roster);
+    LIST_FOREACH(Site, site, &hub->sites, node) {
+        session_set_free(&site->set);
+        free(site);
+    }
+    session_registry_free(&hub->registry);
+    hub_configs_clear(&hub->configs);
+}
+
+static SessionSet *find_session_set(void *hub, Slice name) {
+    const Site *site = site_get(hub, name);
+
+    return site ? site->set : NULL;
+}
+
+static int adopt_session(void *hub, Session *session, SessionRecord *record) {
+    return hub_session_restore(hub_find_site(hub, record->server), session, record);
+}
+
+void hub_load_sessions(Hub *hub) {
+    static const SessionLoader loader = {find_session_set, adopt_session};
+
+    session_registry_load(hub->registry, &loader, hub);
+}
+
+static bool shows_other_tools(const HubConfig *old, const HubConfig *new) {
+    return old && new &&
+           (old->search != new->search || !name_rules_equal(&old->tools, &new->tools));
+}
+
+/* One that nobody uses just now is checked with its next request. */
+static bool is_welcome(const HubSession *s) {
+    const HubConfig *config = s->site->config;
+    Caller caller = session_caller(s->session);
+
+    return config &&
+           (!config->only_allowed || user_patterns_find(config->allow, &caller) ||
+            (session_count_pending(s->session) == 0 && !session_is_listening(s->session)));
+}
+
+static void apply_to_session(HubSession *s, const HubConfig *old) {
+    if (!is_welcome(s)) {
+        hub_session_end(
+            s,
+            &(Ending){.message = s->site->config
+                                     ? "Connection closed: who may use the hub has changed (allow)"
+                                     : "Connection closed: the hub was removed"});
+    } else if (shows_other_tools(old, s->site->config)) {
+        LIST_FOREACH(Watcher, w, &s->view->watchers, node)
+            w->ops->lists_changed(w, LIST_BIT(LIST_TOOLS));
+    }
+}
+
+int hub_configure(Hub *hub, json_object *hubs) {
+    CLEANUP(hub_configs_clear) HubConfigs other = {0};
+    int r = hub_configs_from_json(hubs, &other);
+
+    for (size_t i = 0; r == 0 && i < other.count; i++)
+        r = site_get(hub, slice_of(other.all[i].name)) ? 0 : -ENOMEM;
+    if (r < 0)
+        return r;
+
+    HubConfigs old = hub->configs;
+    hub->configs = other;
+    other = old;
+    LIST_FOREACH(Site, site, &hub->sites, node) {
+        site->config = hub_configs_find(&hub->configs, slice_of(site->name));
+        site_configure(site);
+    }
+    LIST_FOREACH(HubSession, s, &hub->sessions, node)
+        apply_to_session(s, hub_configs_find(&old, slice_of(s->site->name)));
+
+    hub->roster.generation++;
+    views_note_members(&hub->views, true);
+    pool_links_refresh(&hub->roster.links);
+    return 0;
+}
+
+void hub_stop(Hub *hub) {
+    const Ending ending = {.message = "Connection closed: " HUB_STOPPING};
+
+    hub->stopping = hub->roster.links.stopping = true;
+    session_registry_stop(hub->registry);
+    LIST_FOREACH(HubSession, s, &hub->sessions, node)
+        if (session_is_stateless(s->session)) {
+            hub_session_end(s, &ending);
+            session_touch(s->session);
+        } else
+            session_suspend(s->session, &ending);
+    session_registry_collect(hub->registry);
+}
+
+void hub_serve_page(Hub *hub, SessionPage *page, bool ends_them) {
+    uint64_t after = page->after;
+
+    LIST_FOREACH(HubSession, s, &hub->sessions, node) {
+        PageVerdict verdict =
+            s->serial > after ? session_page_look_at(page, s->session, s->serial) : PAGE_SKIPS_IT;
+
+        if (verdict == PAGE_IS_FULL)
+            return;
+        if (verdict == PAGE_WANTS_IT && ends_them)
+            hub_session_end(s, session_page_count_kill(page, s->session));
+        else if (verdict == PAGE_WANTS_IT)
+            session_page_describe(page, s->session, s->site->name, 0);
+    }
+}

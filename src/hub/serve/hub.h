@@ -1,0 +1,45 @@
+/* The hub's parts, joined: all that it serves to the front, under any number of names. */
+#pragma once
+
+#include "exchange/front-link.h"
+#include "hub/views/view.h"
+#include "session/registry.h"
+#include "session/session-page.h"
+
+typedef struct Hub {
+    Terms terms;
+    HubConfigs configs; /* as the front has last told them */
+    Roster roster;
+    Views views;
+    SessionRegistry *registry;
+    Backlog leftovers;
+
+    List sites;
+    List sessions; /* of all sites, the oldest first */
+    uint64_t last_serial;
+    List behind;    /* those of them with a backlog */
+    size_t n_calls; /* that a stop waits for */
+    bool stopping;
+    void (*members_changed)(struct Hub *hub); /* its owner's to set */
+} Hub;
+
+/* It borrows its arguments, and must be cleared also after a failure. `state` may be NULL. */
+int hub_init(Hub *hub, const char *pool_folder, const char *state);
+void hub_clear(Hub *hub);
+
+/* Brings the stored sessions back. To be called once. */
+void hub_load_sessions(Hub *hub);
+
+/* Takes the "hubs" of the front's greeting. */
+int hub_configure(Hub *hub, json_object *hubs);
+
+/* Answers what is pending with errors, and leaves the sessions to the next hub. */
+void hub_stop(Hub *hub);
+
+/* dispatch.c. `body` is a finished envelope for a POST, and NULL otherwise. */
+void hub_dispatch(Hub *hub, Exchange *x, const LinkOpen *open, const Envelope *body);
+
+/* Describes the sessions of a page, or ends them. */
+void hub_serve_page(Hub *hub, SessionPage *page, bool ends_them);
+
+#define HUB_STOPPING "the relay is shutting down"

@@ -1,0 +1,45 @@
+/* A list, whole and on one page: many clients read no further, and list only once. */
+#include "hub/serve/serve-private.h"
+#include "hub/views/merge.h"
+#include "protocol/json/json-text.h"
+#include "protocol/mcp/jsonrpc.h"
+
+static void list_advance(HubCall *call) {
+    const Message *request = hub_call_request(call);
+    const HubConfig *config = call->s->site->config;
+    ListKind kind = list_kind_of(request);
+    bool is_fixed = kind == LIST_TOOLS && config && config->search;
+    View *v = hub_call_view(call);
+    AUTO_BUFFER Buffer out = {0};
+
+    Slice cursor = json_find(message_get(request, FIELD_PARAMS), "cursor");
+    if (json_is_string(cursor) && !json_is_empty(cursor)) {
+        hub_call_refuse(call, JSONRPC_INVALID_PARAMS,
+                        "Invalid params: this hub has given no cursor");
+        return;
+    }
+
+    /* What changes meanwhile is in the answer, and needs no notification. */
+    v->given &= ~LIST_BIT(kind);
+    v->being_listed |= LIST_BIT(kind);
+    if (!is_fixed && !hub_call_await(call, LIST_BIT(kind), FETCH_ANEW))
+        return;
+
+    hub_call_begin_result(call, &out);
+    json_write_member(&out, list_words[kind].key, SLICE("["));
+    if (is_fixed)
+        search_tools_write_list(&out);
+    else
+        merge_write(&out, v, kind);
+    buffer_append_char(&out, ']');
+    hub_call_end_result(call, &out);
+}
+
+static void list_clear(HubCall *call, bool is_given_up) {
+    unsigned list = LIST_BIT(list_kind_of(hub_call_request(call)));
+
+    hub_call_view(call)->given |= list;
+    hub_call_view(call)->being_listed &= ~list;
+}
+
+const HubCallOps list_ops = {sizeof(HubCall), list_advance, .clear = list_clear};

@@ -1,0 +1,298 @@
+/*
+ * subscriptions/listen: one listen on each member that the filter concerns. The client's lasts when
+ * one of those ends, which is then opened again.
+ */
+#include "era/listen-filter.h"
+#include "hub/members/tagging.h"
+#include "hub/serve/serve-private.h"
+#include "protocol/json/json-text.h"
+#include "protocol/mcp/jsonrpc.h"
+#include "protocol/mcp/revision.h"
+
+#define SUBJECTS_MAX 1024
+
+/* What a filter can name beside the lists. */
+typedef enum Subject { SUBJECT_URIS, SUBJECT_TASKS, SUBJECTS } Subject;
+
+static const char *const subject_keys[SUBJECTS] = {"resourceSubscriptions", "taskIds"};
+
+typedef struct Listen Listen;
+
+/* The listen on one member. */
+typedef struct Branch {
+    Listen *listen;
+    List node;
+    Seat *seat;
+    MemberRequest request;
+    Buffer own[SUBJECTS];   /* as the member knows them, each after a comma */
+    Buffer given[SUBJECTS]; /* the same as the client does */
+    bool has_plain_uri;
+    bool is_acknowledged, has_ended;
+    bool grants[SUBJECTS];
+} Branch;
+
+struct Listen {
+    HubCall call;
+    Watcher watcher;
+    List branches;
+    unsigned lists;
+    bool is_routed, is_acknowledged;
+    Alarm deadline;
+};
+
+static Slice id_of(const Listen *l) {
+    return message_get(hub_call_request(&l->call), FIELD_ID);
+}
+
+static void notify(Listen *l, const Buffer *text) {
+    Rope notification = rope_of(buffer_slice(text), NULL);
+
+    if (!text->failed)
+        pending_notify(l->call.pending, &notification);
+}
+
+/* Leaves the filter's object open. */
+static void write_lists(Buffer *out, unsigned lists) {
+    listen_write_filter(out, lists, NULL);
+    if (!out->failed)
+        out->size--;
+}
+
+static void write_subject(Buffer *out, Subject subject, const Buffer *items) {
+    if (items->size == 0)
+        return;
+    json_write_member(out, subject_keys[subject], SLICE("["));
+    buffer_printf(out, "%s]", items->data + 1);
+}
+
+static void acknowledge(Listen *l) {
+    AUTO_BUFFER Buffer text = {0};
+
+    buffer_printf(&text,
+                  "{\"jsonrpc\":\"2.0\",\"method\":\"notifications/subscriptions/"
+                  "acknowledged\",\"params\":{\"_meta\":{\"" META_SUBSCRIPTION
+                  "\":%.*s},\"notifications\":",
+                  SLICE_ARGS(id_of(l)));
+    write_lists(&text, l->lists);
+    for (Subject subject = 0; subject < SUBJECTS; subject++) {
+        AUTO_BUFFER Buffer granted = {0};
+
+        /* A member that is late is taken to grant them. */
+        LIST_FOREACH(Branch, b, &l->branches, node)
+            if (b->is_acknowledged ? b->grants[subject] : !b->has_ended)
+                buffer_append(&granted, buffer_slice(&b->given[subject]));
+        write_subject(&text, subject, &granted);
+    }
+    buffer_append(&text, SLICE("}}}"));
+    l->is_acknowledged = true;
+    alarm_cancel(&l->deadline);
+    notify(l, &text);
+}
+
+static bool names_subjects(const Branch *b) {
+    return b->own[SUBJECT_URIS].size + b->own[SUBJECT_TASKS].size > 0;
+}
+
+/* So an update that follows the acknowledgement is not missed. List changes are not waited for. */
+static void acknowledge_if_due(Listen *l) {
+    LIST_FOREACH(Branch, b, &l->branches, node)
+        if (names_subjects(b) && !b->is_acknowledged && !b->has_ended)
+            return;
+    if (!l->is_acknowledged)
+        acknowledge(l);
+}
+
+static void on_deadline(Alarm *alarm) {
+    acknowledge(CONTAINER_OF(alarm, Listen, deadline));
+}
+
+static void on_lists_changed(Watcher *w, unsigned lists) {
+    Listen *l = CONTAINER_OF(w, Listen, watcher);
+
+    LISTS_FOREACH(kind, lists & l->lists) {
+        AUTO_BUFFER Buffer text = {0};
+
+        if (!l->is_acknowledged)
+            acknowledge(l);
+        list_write_change(&text, kind, id_of(l));
+        notify(l, &text);
+    }
+}
+
+static void branch_on_ended(MemberRequest *r, LinkOutcome outcome, const char *cause) {
+    Branch *b = CONTAINER_OF(r, Branch, request);
+
+    b->has_ended = true;
+    view_retry_later(b->seat->view);
+    acknowledge_if_due(b->listen);
+}
+
+static void branch_take_acknowledgement(Branch *b, const Message *m) {
+    Slice filter = message_get(m, FIELD_NOTIFICATIONS);
+    bool was_away = b->has_ended;
+
+    for (Subject subject = 0; subject < SUBJECTS; subject++)
+        b->grants[subject] = json_items(json_find(filter, subject_keys[subject])).size > 0;
+    b->is_acknowledged = true;
+    b->has_ended = false;
+    acknowledge_if_due(b->listen);
+    if (was_away)
+        on_lists_changed(&b->listen->watcher, listen_lists_asked_for(filter));
+}
+
+static bool is_plain_update(const Branch *b, const Message *m) {
+    Slice uri = message_get(m, FIELD_URI), given = buffer_slice(&b->given[SUBJECT_URIS]);
+
+    return b->has_plain_uri && uri.data && memmem(given.data, given.size, uri.data, uri.size);
+}
+
+static void branch_on_message(MemberRequest *r, const Message *m, bool is_reply) {
+    Branch *b = CONTAINER_OF(r, Branch, request);
+    CLEANUP(blob_unref) Blob *copy = NULL;
+    Listen *l = b->listen;
+    Rope marked;
+
+    if (is_reply) {
+        branch_on_ended(r, LINK_DONE, NULL);
+    } else if (m->method == METHOD_ACKNOWLEDGED) {
+        branch_take_acknowledgement(b, m);
+    } else if (m->method == METHOD_LIST_CHANGED) {
+        b->seat->current &= ~lists_changed_by(m);
+        on_lists_changed(&l->watcher, lists_changed_by(m));
+    } else if (m->kind == MESSAGE_NOTIFICATION &&
+               tagging_mark_message(&b->seat->member->naming, m, !is_plain_update(b, m), &copy,
+                                    &marked)) {
+        if (!l->is_acknowledged)
+            acknowledge(l);
+        pending_notify(l->call.pending, &marked);
+    }
+}
+
+static void branch_open(Branch *b) {
+    static const MemberRequestOps ops = {branch_on_message, branch_on_ended};
+    const Message *m = hub_call_request(&b->listen->call);
+    AUTO_BUFFER Buffer filter = {0}, headers = {0};
+
+    write_lists(&filter, b->listen->lists);
+    for (Subject subject = 0; subject < SUBJECTS; subject++)
+        write_subject(&filter, subject, &b->own[subject]);
+    buffer_append_char(&filter, '}');
+
+    RopeEdit edit = message_replace(m, FIELD_NOTIFICATIONS, buffer_slice(&filter));
+    Rope body = message_edited(m, &edit, 1);
+    Errand errand = {LINK_STATELESS_POST, LINK_CAN_STREAM, .body = &body};
+    seat_prepare(b->seat, &errand, &headers);
+    if (filter.failed || member_readiness(b->seat->member) != MEMBER_READY) {
+        b->has_ended = true;
+        view_retry_later(b->seat->view);
+    } else
+        member_request_open(&b->request, &ops, b->seat->member, &b->listen->call.s->flow, &errand);
+}
+
+/* Makes it if need be. NULL without memory. */
+static Branch *branch_for(Listen *l, Seat *seat) {
+    Branch *b;
+
+    LIST_FOREACH(Branch, known, &l->branches, node)
+        if (known->seat == seat)
+            return known;
+    if (!(b = calloc(1, sizeof *b)))
+        return NULL;
+    b->listen = l;
+    b->seat = seat;
+    list_init(&b->node);
+    list_append(&l->branches, &b->node);
+    return b;
+}
+
+static void free_branches(Listen *l) {
+    LIST_FOREACH(Branch, b, &l->branches, node) {
+        member_request_close(&b->request, false);
+        for (Subject subject = 0; subject < SUBJECTS; subject++) {
+            buffer_clear(&b->own[subject]);
+            buffer_clear(&b->given[subject]);
+        }
+        list_remove(&b->node);
+        free(b);
+    }
+}
+
+static void open_branches(Watcher *w) {
+    Listen *l = CONTAINER_OF(w, Listen, watcher);
+
+    SEATS_FOREACH(seat, hub_call_view(&l->call))
+        if (l->lists != 0)
+            branch_for(l, seat);
+    LIST_FOREACH(Branch, b, &l->branches, node)
+        if (!b->seat->is_taken)
+            member_request_close(&b->request, false);
+        else if (!member_request_is_open(&b->request))
+            branch_open(b);
+}
+
+/* What no member has is left out, as the acknowledgement shows. ROUTED_NOWHERE if there is too
+ * much. */
+static Routing route_subject(Listen *l, Subject subject, Slice values) {
+    size_t n = 0;
+
+    for (Slice rest = json_items(values), value; (value = json_take_token(&rest)).data;) {
+        CLEANUP(target_clear) Target target = {0};
+
+        if (++n > SUBJECTS_MAX || value.size > RULED_URI_MAX)
+            return ROUTED_NOWHERE;
+
+        Routing routing = subject == SUBJECT_URIS ? route_uri(&l->call, value, &target)
+                                                  : route_task(&l->call, value, &target);
+        Branch *b = routing == ROUTED ? branch_for(l, target.seat) : NULL;
+        if (routing == ROUTING_WAITS)
+            return routing;
+        if (!b)
+            continue;
+        buffer_printf(&b->own[subject], ",%s", buffer_string(&target.own));
+        buffer_printf(&b->given[subject], ",%.*s", SLICE_ARGS(value));
+        b->has_plain_uri |= target.is_plain;
+    }
+    return ROUTED;
+}
+
+static void listen_advance(HubCall *call) {
+    static const WatcherOps ops = {on_lists_changed, .look_again = open_branches};
+    Listen *l = CONTAINER_OF(call, Listen, call);
+    Slice filter = message_get(hub_call_request(call), FIELD_NOTIFICATIONS);
+    const HubConfig *config = call->s->site->config;
+    Routing routing = ROUTED;
+
+    if (l->branches.next)
+        free_branches(l);
+    list_init(&l->branches);
+    for (Subject subject = 0; routing == ROUTED && subject < SUBJECTS; subject++)
+        routing = route_subject(l, subject, json_find(filter, subject_keys[subject]));
+    if (routing == ROUTED_NOWHERE)
+        hub_call_refuse(call, JSONRPC_INVALID_PARAMS,
+                        "Invalid params: a URI is too long, or there are too many");
+    if (routing != ROUTED)
+        return;
+    if (alarm_init(&l->deadline, on_deadline) < 0) {
+        hub_call_fail(call, NO_MEMORY);
+        return;
+    }
+
+    l->lists =
+        listen_lists_asked_for(filter) & ~(config && config->search ? LIST_BIT(LIST_TOOLS) : 0);
+    l->is_routed = true;
+    alarm_set(&l->deadline, FETCH_FULL_WAIT);
+    view_watch(hub_call_view(call), &l->watcher, &ops);
+    open_branches(&l->watcher);
+    acknowledge_if_due(l);
+}
+
+static void listen_clear(HubCall *call, bool is_given_up) {
+    Listen *l = CONTAINER_OF(call, Listen, call);
+
+    free_branches(l);
+    alarm_clear(&l->deadline);
+    if (l->is_routed)
+        list_remove(&l->watcher.node);
+}
+
+const HubCallOps listen_ops = {sizeof(Listen), listen_advance, listen_clear, .lasts = true};

@@ -1,0 +1,171 @@
+/* The files of this folder, from the bottom up. Each calls only those before it. */
+#pragma once
+
+#include "hub/serve/hub.h"
+#include "hub/views/fetch.h"
+#include "protocol/mcp/kept-message.h"
+#include "session/delivery.h"
+
+#define NO_MEMORY "The relay is out of memory"
+
+/* One hub by its name. It stays when that leaves the settings. */
+typedef struct Site {
+    Hub *hub;
+    List node;
+    const HubConfig *config; /* NULL while there is no such hub */
+    LogSource log;
+    SessionSet *set;
+    size_t n_sessions[2]; /* the second counts the stateless ones */
+    char name[];
+} Site;
+
+/* A session at a hub, or a request with none: joins the client's side of HTTP to its view. */
+typedef struct HubSession {
+    Site *site;
+    List node, behind_node;
+    uint64_t serial;
+    Session *session;
+    View *view;
+    Watcher watcher;
+    Flow flow;
+    usec_t behind_since;
+    List calls;
+    char **members; /* for its record: where it has sessions */
+
+    /* Of a request with no session. */
+    ExchangeHead head;
+    char *param_headers;
+} HubSession;
+
+typedef struct HubCall HubCall;
+
+/* What one kind of request needs done. */
+typedef struct HubCallOps {
+    size_t size; /* of the struct that begins with its HubCall, and is zeroed at first */
+
+    /* At first, and whenever it has waited in its view. It may end the call. */
+    void (*advance)(HubCall *call);
+
+    /* These are optional. With `is_given_up`, what members still do for it is to be stopped. */
+    void (*clear)(HubCall *call, bool is_given_up);
+    void (*cancel)(HubCall *call, const Message *notification);
+
+    bool lasts; /* it has no end of its own, so a stop does not wait for it */
+} HubCallOps;
+
+/* A client's request, until it is answered. However it ends, that is once, unless it is cancelled.
+ */
+struct HubCall {
+    const HubCallOps *ops;
+    HubSession *s;
+    List node;
+    PendingRequest *pending;
+    KeptMessage *kept;
+    Waiter waiter;
+    bool can_stream;
+    unsigned fetched; /* the parts that have been asked for on its account, from all members */
+};
+
+static inline const Message *hub_call_request(const HubCall *call) {
+    return &call->kept->message;
+}
+
+static inline View *hub_call_view(const HubCall *call) {
+    return call->s->view;
+}
+
+static inline bool hub_call_is_stateless(const HubCall *call) {
+    return hub_call_view(call)->kind == VIEW_STATELESS;
+}
+
+/* hub-call.c */
+
+/* For the request that the POST has in hand. It may be answered at once. */
+void hub_call_begin(HubSession *s, Post *post, const HubCallOps *ops, const Message *request);
+
+/* Fetches the parts from all members, once. Says whether they are there; otherwise the call waits.
+ */
+bool hub_call_await(HubCall *call, unsigned parts, Freshness freshness);
+
+/* Writes a reply up to the members of its result, with those that a stateless client needs. */
+void hub_call_begin_result(const HubCall *call, Buffer *out);
+
+/* Each of the rest ends it. */
+void hub_call_end_result(HubCall *call, Buffer *out);
+void hub_call_answer(HubCall *call, const Rope *reply, int code);
+void hub_call_refuse(HubCall *call, int code, const char *format, ...) PRINTF_LIKE(3, 4);
+void hub_call_fail(HubCall *call, const char *message);
+void hub_call_abort(HubCall *call, const char *message);
+
+/* `notification` is the client's, or NULL if the client has hung up. */
+void hub_call_cancel(HubCall *call, const Message *notification);
+
+/* from-member.c */
+
+/* Passes on a member's notification or request, on the stream of `about`, which may be NULL. */
+void from_member_pass(HubSession *s, Seat *seat, HubCall *about, const Message *m);
+
+/* route.c */
+
+typedef enum Routing { ROUTED, ROUTING_WAITS, ROUTED_NOWHERE } Routing;
+
+/* Whom a request is for, and what that member calls the thing that it names. */
+typedef struct Target {
+    Seat *seat;
+    Buffer own;       /* a JSON string */
+    bool is_plain;    /* a URI that has come with no tag */
+    const Item *item; /* if a list has been looked at, and until the loop runs */
+} Target;
+
+/* Each takes a JSON value, and fills a zeroed Target. With `needs_item`, only what is listed is
+ * found. */
+Routing route_name(HubCall *call, ListKind kind, Slice name, bool needs_item, Target *target);
+Routing route_uri(HubCall *call, Slice uri, Target *target);
+Routing route_task(const HubCall *call, Slice id, Target *target);
+void target_clear(Target *target);
+
+/* The only member, or NULL. */
+Seat *route_to_sole_member(const View *v);
+
+/* The kinds of request. */
+
+extern const HubCallOps forward_ops, greeting_ops, list_ops, listen_ops, task_list_ops;
+
+/* search-tools.c: the three tools of a hub with `search`. */
+
+void search_tools_write_list(Buffer *out);
+bool search_tools_is_search(const Message *request);
+extern const HubCallOps search_ops;
+
+typedef enum Indirection {
+    CALLED_DIRECTLY,
+    CALLED_THROUGH_TOOL,
+    CALLED_IF_READ_ONLY,
+    CALLED_AMISS
+} Indirection;
+
+/* For call_tool and call_read_only_tool, makes the call into the one that they name. */
+Indirection search_tools_unwrap(HubCall *call);
+
+/* Ends the call with a result that tells the model what it has done wrong. */
+void search_tools_complain(HubCall *call, const char *text);
+
+/* to-member.c: a client's notification or response. */
+void to_member_pass(HubSession *s, const Message *m);
+
+/* hub-session.c */
+
+extern const SessionOps hub_session_ops;
+
+/* Takes the session, also on failure. `capabilities` are those of a stateless request. */
+int hub_session_new(Site *site, Session *session, const Caller *caller, Slice capabilities,
+                    HubSession **s);
+int hub_session_restore(Site *site, Session *session, SessionRecord *record);
+void hub_session_end(HubSession *s, const Ending *ending);
+
+/* Drops the client that is furthest behind, of those that have stopped reading. */
+void hub_drop_slow_client(Hub *hub);
+
+/* hub.c */
+
+Site *hub_find_site(const Hub *hub, Slice name);

@@ -1,0 +1,56 @@
+/* What a client sends beside its requests: responses to members' requests, and notifications. */
+#include "hub/members/tagging.h"
+#include "hub/serve/serve-private.h"
+#include "hub/views/member-session.h"
+#include "protocol/json/json-text.h"
+#include "protocol/mcp/revision.h"
+
+/* `field` has an id that a member's request has brought. The pool checks that it really has. */
+static void pass_to_asker(const View *v, const Message *m, Field field) {
+    Slice meta = message_get(m, m->kind == MESSAGE_RESPONSE ? FIELD_RESULT_META : FIELD_META);
+    Slice related = json_find(json_find(meta, META_RELATED_TASK), "taskId");
+    CLEANUP(untagged_clear) Untagged id = {0}, task = {0};
+    Seat *seat =
+        untag(TAG_ID, message_get(m, field), &id) ? view_find_seat_by_tag(v, id.tag) : NULL;
+
+    if (!seat)
+        return;
+    if (!untag(TAG_TASK, related, &task))
+        related = SLICE_NONE;
+
+    Rope own = message_edited(m,
+                              (RopeEdit[]){message_replace(m, field, buffer_slice(&id.value)),
+                                           {related, buffer_slice(&task.value)}},
+                              2);
+    seat_tell(seat, &own);
+}
+
+static void cancel(HubSession *s, const Message *notification) {
+    Slice id = message_get(notification, FIELD_REQUEST_ID);
+
+    LIST_FOREACH(HubCall, call, &s->calls, node) {
+        const Message *request = hub_call_request(call);
+
+        if (slice_equal(message_get(request, FIELD_ID), id) &&
+            request->method != METHOD_INITIALIZE) {
+            hub_call_cancel(call, notification);
+            return;
+        }
+    }
+}
+
+void to_member_pass(HubSession *s, const Message *m) {
+    Rope whole = message_edited(m, NULL, 0);
+
+    if (m->kind == MESSAGE_RESPONSE)
+        pass_to_asker(s->view, m, FIELD_ID);
+    else if (m->method == METHOD_PROGRESS)
+        pass_to_asker(s->view, m, FIELD_PROGRESS_TOKEN);
+    else if (m->method == METHOD_CANCELLED)
+        cancel(s, m);
+    /* Any other could tell a member what is meant for another. */
+    else if (m->method == METHOD_ROOTS_CHANGED ||
+             (m->method != METHOD_INITIALIZED && route_to_sole_member(s->view)))
+        SEATS_FOREACH(seat, s->view)
+            seat_tell(seat, &whole);
+}

@@ -1,0 +1,167 @@
+#include "hub/views/listing.h"
+
+#include <errno.h>
+
+#include "hub/members/tagging.h"
+#include "protocol/json/json-text.h"
+
+static void listing_free(Listing *l) {
+    if (l->is_indexed)
+        search_index_remove(l->listings->index, l->serial);
+    table_remove(&l->listings->by_digest, &l->entry);
+    buffer_clear(&l->text);
+    buffer_clear(&l->item_storage);
+    free(l->by_key);
+    free(l);
+}
+
+void listing_unref(Listing **listing) {
+    Listing *l = TAKE_PTR(*listing);
+
+    if (l && --l->references == 0)
+        listing_free(l);
+}
+
+static int compare_slices(Slice a, Slice b) {
+    return memcmp(a.data, b.data, MIN(a.size, b.size)) ?: (a.size > b.size) - (a.size < b.size);
+}
+
+/* Of two with one key, the earlier comes first. */
+static int compare_items(const void *first, const void *second) {
+    const Item *a = *(const Item *const *)first, *b = *(const Item *const *)second;
+
+    return compare_slices(a->key, b->key) ?: (a > b) - (a < b);
+}
+
+static int compare_with_key(const void *key, const void *item) {
+    return compare_slices(*(const Slice *)key, (*(const Item *const *)item)->key);
+}
+
+const Item *listing_find(const Listing *l, Slice key) {
+    const Item **found =
+        l && key.data && l->n_items > 0
+            ? bsearch(&key, l->by_key, l->n_items, sizeof *l->by_key, compare_with_key)
+            : NULL;
+
+    return found ? *found : NULL;
+}
+
+const Item *listing_find_own(const Listing *l, Slice own) {
+    for (size_t i = 0; l && i < l->n_items; i++)
+        if (json_string_is(l->items[i].own, own))
+            return &l->items[i];
+    return NULL;
+}
+
+/* The text may still move, so for now its three parts have only their sizes. */
+static void add_item(Listing *l, const HubMember *member, ListKind kind, Slice given) {
+    bool ambiguous = false;
+    Slice own = json_find_only(given, slice_of(list_words[kind].item_key), &ambiguous);
+    size_t start = l->text.size;
+
+    if (!json_is_string(own) || ambiguous || memmem(own.data, own.size, "\\u0000", 6))
+        return;
+    tagging_write_item(&l->text, &member->naming, kind, given);
+    if (l->text.failed)
+        return;
+
+    Slice text = slice_skip(buffer_slice(&l->text), start);
+    AUTO_FREE char *key = json_string_dup(json_find(text, list_words[kind].item_key));
+    Item item = {{NULL, text.size}, {NULL, slice_of(key).size}, {NULL, own.size}};
+
+    l->text.failed |= !key;
+    buffer_append(&l->text, slice_of(key));
+    buffer_append(&l->text, own);
+    buffer_append(&l->item_storage, (Slice){(char *)&item, sizeof item});
+}
+
+static void sort_by_key(Listing *l) {
+    for (size_t i = 0; i < l->n_items; i++)
+        l->by_key[i] = &l->items[i];
+    qsort(l->by_key, l->n_items, sizeof *l->by_key, compare_items);
+}
+
+/* Pages may overlap. */
+static void drop_repeats(Listing *l) {
+    size_t n = 0;
+
+    sort_by_key(l);
+    for (size_t i = 1; i < l->n_items; i++)
+        if (slice_equal(l->by_key[i]->key, l->by_key[i - 1]->key))
+            l->items[l->by_key[i] - l->items].text = SLICE_NONE;
+    for (size_t i = 0; i < l->n_items; i++)
+        if (l->items[i].text.data)
+            l->items[n++] = l->items[i];
+    if (n < l->n_items) {
+        l->n_items = n;
+        sort_by_key(l);
+    }
+}
+
+static bool mentions(Slice text, Slice word) {
+    return text.size > 0 && memmem(text.data, text.size, word.data, word.size);
+}
+
+static bool fill(Listing *l, const HubMember *member, ListKind kind, Slice items) {
+    l->has_apps = kind == LIST_TOOLS && (mentions(items, SLICE("resourceUri\"")) ||
+                                         mentions(items, SLICE("outputTemplate\"")));
+    for (Slice item; (item = json_take_token(&items)).data;)
+        add_item(l, member, kind, item);
+
+    l->items = (Item *)l->item_storage.data;
+    l->n_items = l->item_storage.size / sizeof *l->items;
+    if (l->text.failed || l->item_storage.failed ||
+        !(l->by_key = calloc(l->n_items + 1, sizeof *l->by_key)))
+        return false;
+
+    Slice rest = buffer_slice(&l->text);
+    for (size_t i = 0; i < l->n_items; i++) {
+        Item *item = &l->items[i];
+
+        item->text = slice_take(&rest, item->text.size);
+        item->key = slice_take(&rest, item->key.size);
+        item->own = slice_take(&rest, item->own.size);
+    }
+    drop_repeats(l);
+    return true;
+}
+
+Listing *listing_get(Listings *listings, const HubMember *member, ListKind kind, Slice items) {
+    Digest digest =
+        digest_of_list((Slice[]){slice_of(member->entry.name), slice_of(member->naming.prefix),
+                                 slice_of(list_words[kind].key), items},
+                       4);
+    Listing *l = TABLE_FIND(&listings->by_digest, digest_key(&digest), Listing, entry);
+
+    if (l && digest_equal(&l->digest, &digest)) {
+        l->references++;
+        return l;
+    }
+    if (!(l = malloc(sizeof *l)))
+        return NULL;
+    *l = (Listing){
+        .listings = listings, .digest = digest, .references = 1, .serial = ++listings->last_serial};
+    table_insert(&listings->by_digest, &l->entry, digest_key(&digest));
+    if (!fill(l, member, kind, items))
+        listing_unref(&l);
+    return l;
+}
+
+int listing_index(Listing *l) {
+    Listings *listings = l->listings;
+    int r = listings->index ? 0 : search_index_new(&listings->index);
+
+    if (r < 0 || l->is_indexed)
+        return r;
+    for (size_t i = 0; r == 0 && i < l->n_items; i++)
+        r = search_index_add(listings->index, l->serial, i, l->items[i].key, l->items[i].text);
+    if (r < 0)
+        search_index_remove(listings->index, l->serial);
+    l->is_indexed = r == 0;
+    return r;
+}
+
+void listings_clear(Listings *listings) {
+    table_clear(&listings->by_digest);
+    search_index_free(&listings->index);
+}

@@ -1,0 +1,19 @@
+/* The members' lists as one: what is offered, and whose each name is. */
+#pragma once
+
+#include "hub/views/view.h"
+
+/* Whether the hub's own `tools` setting lets a name, or any other list's key, be used. */
+bool merge_allows(const View *v, ListKind kind, Slice key);
+
+/*
+ * Whose item it is, among the lists that have been fetched. Of two members that have it, the one
+ * with the longer prefix does. If there is no such one, it is nobody's, and `clashes` is set.
+ */
+Seat *merge_find(const View *v, ListKind kind, Slice key, const Item **item, bool *clashes);
+
+/* The items of the list, with commas between. It logs each clash. */
+void merge_write(Buffer *out, const View *v, ListKind kind);
+
+/* The same for the tools that fit the query best. */
+int merge_search(Buffer *out, const View *v, Slice query, size_t limit);

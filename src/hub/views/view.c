@@ -1,0 +1,132 @@
+#include "hub/views/view.h"
+
+#include "base/text.h"
+#include "protocol/json/json-text.h"
+#include "protocol/mcp/greeting.h"
+#include "protocol/mcp/revision.h"
+#include "protocol/token/user.h"
+
+/* In rounds of Views.retries. */
+#define RETRY_PAUSE_MAX 128
+
+Seat *view_next_seat(const View *v, const Seat *seat) {
+    const HubMember *m = seat ? seat->member : NULL;
+
+    while ((m = LIST_NEXT(&v->views->roster->all, m, HubMember, node)))
+        if (m->index < v->n_seats && v->seats[m->index] && v->seats[m->index]->is_taken)
+            return v->seats[m->index];
+    return NULL;
+}
+
+Seat *view_find_seat_by_tag(const View *v, const char *tag) {
+    Seat *near = NULL;
+
+    SEATS_FOREACH(seat, v) {
+        if (strcmp(seat->member->naming.tag, tag) == 0)
+            return seat;
+        if (!near && strcasecmp(seat->member->naming.tag, tag) == 0)
+            near = seat;
+    }
+    return near;
+}
+
+void waiter_init(Waiter *w, void (*wake)(Waiter *w)) {
+    w->wake = wake;
+    list_init(&w->node);
+}
+
+void view_wait(View *v, Waiter *w) {
+    list_append(&v->waiters, &w->node);
+    list_append(&v->views->waiting, &v->waiting_node);
+}
+
+void view_wake(View *v) {
+    if (list_linked(&v->waiting_node))
+        task_run_this_turn(&v->wake);
+}
+
+void view_on_wake(Task *task) {
+    View *v = CONTAINER_OF(task, View, wake);
+    List waiters;
+
+    list_remove(&v->waiting_node);
+    list_take_all(&waiters, &v->waiters);
+    for (Waiter *w; (w = LIST_FIRST(&waiters, Waiter, node));) {
+        list_remove(&w->node);
+        w->wake(w);
+    }
+}
+
+void view_watch(View *v, Watcher *w, const WatcherOps *ops) {
+    w->ops = ops;
+    list_init(&w->node);
+    list_append(&v->watchers, &w->node);
+}
+
+void view_tell_of_change(View *v, unsigned lists) {
+    if (*v->config && (*v->config)->search)
+        lists &= ~LIST_BIT(LIST_TOOLS);
+    LIST_FOREACH(Watcher, w, &v->watchers, node)
+        w->ops->lists_changed(w, lists_to_announce(lists & LISTS_ALL));
+}
+
+void view_retry_later(View *v) {
+    if (timer_running(&v->retry))
+        return;
+    v->retries_to_skip = MIN(1U << MIN(v->n_retries++, 16), RETRY_PAUSE_MAX) - 1;
+    timer_start(&v->retry, &v->views->retries);
+}
+
+/* It cannot be guessed without the hub's own id, and so need not be stored. */
+static Slice member_session_id(Seat *seat) {
+    SessionIdText *id = &seat->session.id;
+    const SessionId *own = seat->view->id;
+
+    if (!*id->text && own) {
+        Digest digest = digest_of_list(
+            (Slice[]){{(const char *)own, sizeof *own}, slice_of(seat->member->entry.name)}, 2);
+
+        hex_format(slice_head(digest_slice(&digest), sizeof *own), id->text);
+    }
+    return slice_of(id->text);
+}
+
+void seat_prepare(Seat *seat, Errand *errand, Buffer *headers) {
+    const Caller *caller = &seat->view->caller;
+    const CatalogEntry *entry = &seat->member->entry;
+    LinkOpen *open = &errand->open;
+
+    /* Each pool gets only the credentials of its own server. */
+    for (char **name = entry->headers; name && *name; name++)
+        buffer_printf(headers, "%s:%.*s\n", *name,
+                      SLICE_ARGS(caller_find_header(caller->headers, *name)));
+    open->server = slice_of(entry->name);
+    open->session = member_session_id(seat);
+    open->user = caller->user;
+    open->address = caller->address;
+    open->claims = caller->claims;
+    open->env_headers = buffer_slice(headers);
+}
+
+void view_write_request(Buffer *out, const View *v, const char *method, Slice cursor) {
+    buffer_printf(out,
+                  "{\"jsonrpc\":\"2.0\",\"id\":" OWN_REQUEST_ID ",\"method\":\"%s\",\"params\":{",
+                  method);
+    if (v->kind == VIEW_STATELESS)
+        buffer_printf(out,
+                      "\"_meta\":{\"" META_VERSION "\":\"" REVISION_STATELESS
+                      "\",\"" META_CAPABILITIES "\":%s,\"" META_CLIENT_INFO "\":" OWN_INFO "}",
+                      v->handshake);
+    json_write_member(out, "cursor", cursor);
+    buffer_append(out, SLICE("}}"));
+}
+
+void view_write_greeting_request(Buffer *out, const View *v) {
+    if (v->kind == VIEW_STATELESS)
+        view_write_request(out, v, "server/discover", SLICE_NONE);
+    else
+        buffer_printf(out,
+                      "{\"jsonrpc\":\"2.0\",\"id\":" OWN_REQUEST_ID
+                      ",\"method\":\"initialize\",\"params\":%s}",
+                      v->handshake);
+}

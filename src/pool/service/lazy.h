@@ -1,0 +1,40 @@
+/*
+ * Answers the handshake and the lists from what a server last said, so that no process runs until
+ * one is needed. That process is then compared with what was said in its name.
+ */
+#pragma once
+
+#include "pool/core/access.h"
+#include "pool/service/service.h"
+#include "protocol/mcp/envelope.h"
+#include "session/delivery.h"
+
+/* A client's era, revision and capabilities. */
+typedef struct Profile {
+    bool is_usable; /* otherwise its answers may depend on more, and are neither kept nor reused */
+    Digest digest;
+} Profile;
+
+/* Whom a remembered answer would be for. */
+typedef struct Asker {
+    const Caller *caller;
+    const Credentials *credentials;
+    Slice handshake; /* the params of its "initialize", or absent */
+    Profile profile;
+    bool shares_handshake; /* its process would get the relay's own */
+} Asker;
+
+/* For a request from the hub that comes in no session. With `is_stand_in`, see LINK_STAND_IN. */
+Asker lazy_asker_for_hub(const Service *service, const Caller *caller,
+                         const Credentials *credentials, Slice handshake, bool is_stand_in);
+
+/* Whether it would get its answer from a process that is running, if it had a session. */
+bool lazy_asker_has_process(Service *service, const Asker *asker);
+
+/* For a handshake or a list. The second writes the reply, and returns its error's code or 0. */
+bool lazy_has_reply(Service *service, const Asker *asker, const Message *request);
+int lazy_write_reply(Buffer *out, Service *service, const Asker *asker, const Message *request);
+
+/* The same for any request of a session that has no process. */
+bool lazy_session_can_answer(PoolSession *s, const Message *request);
+void lazy_session_answer(PoolSession *s, Post *post, const Message *request);

@@ -1,0 +1,75 @@
+/* Tells clients and the hub of a change in a list that no process tells them of. */
+#include "era/client-message.h"
+#include "pool/service/service-private.h"
+
+void list_change_tell_session(PoolSession *s, unsigned lists) {
+    s->remembered_lists &= ~lists;
+    LISTS_FOREACH(kind, lists_to_announce(lists)) {
+        if (s->listen)
+            lazy_listen_tell_of_change(s, kind);
+        else
+            client_tell_of_changed_list(s->client, kind);
+    }
+}
+
+static void tell_hub(const Service *service, unsigned lists, Slice user) {
+    const Server *server = &service->server;
+
+    front_links_tell_of_change(server->pool->fronts, server->config.name, lists, user);
+}
+
+void service_tell_of_changed_policy(Service *service, const AccessConfig *old, unsigned for_all) {
+    for (size_t i = 0; i < ELEMENTSOF(service->sessions); i++)
+        LIST_FOREACH(PoolSession, s, &service->sessions[i].all, node) {
+            Caller caller = session_caller(s->session);
+
+            list_change_tell_session(
+                s, for_all |
+                       (old ? access_lists_that_differ(old, &service->server.config.access, &caller)
+                            : 0));
+        }
+    tell_hub(service, old ? LISTS_ALL : for_all, SLICE_NONE);
+}
+
+void list_change_tell_of_start(Worker *w, const Digest *credentials, const Client *except,
+                               unsigned lists) {
+    Service *service = service_of_worker(w);
+
+    for (size_t i = 0; i < ELEMENTSOF(service->sessions); i++)
+        LIST_FOREACH(PoolSession, s, &service->sessions[i].all, node) {
+            const Placement *p = placement_of(s);
+            bool was_told_wrong = s->listen || (s->remembered_lists & lists);
+
+            if (s->client != except && was_told_wrong && (placement_worker(p) ?: w) == w &&
+                digest_equal(&p->credentials.digest, credentials))
+                list_change_tell_session(s, lists);
+        }
+    tell_hub(service, lists, SLICE_NONE);
+}
+
+void list_change_tell_of_restart(Service *service) {
+    LIST_FOREACH(PoolSession, s, &service->sessions[false].all, node)
+        list_change_tell_session(s, s->remembered_lists);
+    LIST_FOREACH(PoolSession, s, &service->sessions[true].all, node)
+        if (s->listen)
+            list_change_tell_session(s, LISTS_ALL);
+    tell_hub(service, LISTS_ALL, SLICE_NONE);
+}
+
+void list_change_note(Placement *p, unsigned lists) {
+    /* A session's own process is heard by the hub through that session. */
+    if (!group_is_shared(p->group))
+        return;
+    p->changed_lists |= lists;
+    if (!timer_running(&p->change_timer))
+        timer_start(&p->change_timer, &p->service->changed_lists);
+}
+
+void list_change_on_timer(Timer *timer) {
+    Placement *p = CONTAINER_OF(timer, Placement, change_timer);
+    const Worker *w = placement_worker(p);
+    const Account *account = w && p->scope != SCOPE_SHARED ? process_account(w->process) : NULL;
+
+    tell_hub(p->service, p->changed_lists, account ? slice_of(account->user) : SLICE_NONE);
+    p->changed_lists = 0;
+}

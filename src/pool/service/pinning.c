@@ -1,0 +1,210 @@
+#include "pool/service/pinning.h"
+
+#include "pool/service/service-private.h"
+#include "protocol/json/json-digest.h"
+#include <errno.h>
+
+/* For each server. Beyond these the oldest is no longer shown, though it is still withheld. */
+#define WITHHELD_MAX 4096
+#define WITHHELD_SIZE_MAX LIST_SIZE_MAX
+
+#define REFUSAL \
+    "This tool is withheld: it is new or has changed, and an administrator has yet to approve it " \
+    "(pin)"
+
+typedef struct WithheldTool {
+    List node;
+    Digest name, digest;
+    Digest seen_by; /* the profile of the client for whom it was last listed */
+    bool is_in_list, was_shown, has_changed_since;
+    size_t size;
+    char definition[];
+} WithheldTool;
+
+/* Each Worker has these for the tools of its process that were not trusted when they were listed.
+ */
+typedef struct Unapproved {
+    Digest name, digest;
+} Unapproved;
+
+static const char *name_of(const Service *service) {
+    return service->server.config.name;
+}
+
+static Slice definition_of(const WithheldTool *t) {
+    return (Slice){t->definition, t->size};
+}
+
+static void withheld_free(Service *service, WithheldTool *t) {
+    service->withheld.count--;
+    service->withheld.size -= t->size;
+    list_remove(&t->node);
+    free(t);
+}
+
+void pinning_clear(Service *service) {
+    LIST_FOREACH(WithheldTool, t, &service->withheld.all, node)
+        withheld_free(service, t);
+}
+
+static WithheldTool *withheld_find(const Service *service, const Digest *name) {
+    LIST_FOREACH(WithheldTool, t, &service->withheld.all, node)
+        if (memcmp(&t->name, name, sizeof *name) == 0)
+            return t;
+    return NULL;
+}
+
+static WithheldTool *withhold(Service *service, const Unapproved *u, Slice tool) {
+    WithheldTools *withheld = &service->withheld;
+    WithheldTool *old = withheld_find(service, &u->name), *t;
+    Slice name = json_find(tool, "name");
+
+    if ((old && digest_equal(&old->digest, &u->digest)) || !(t = malloc(sizeof *t + tool.size)))
+        return old;
+    *t = (WithheldTool){.name = u->name,
+                        .digest = u->digest,
+                        .size = tool.size,
+                        .has_changed_since = old && (old->was_shown || old->has_changed_since)};
+    slice_copy_to(t->definition, tool);
+    if (old)
+        withheld_free(service, old);
+    while (withheld->count > 0 &&
+           (withheld->count >= WITHHELD_MAX || withheld->size + t->size > WITHHELD_SIZE_MAX))
+        withheld_free(service, LIST_FIRST(&withheld->all, WithheldTool, node));
+    list_init(&t->node);
+    list_append(&withheld->all, &t->node);
+    withheld->count++;
+    withheld->size += t->size;
+    server_warn(
+        &service->server, "the tool %.*s %s, and is withheld (pin); see 'mcp-relay tools %s'",
+        SLICE_ARGS(slice_head(name, 128)),
+        pin_store_latest(service->services->pins, name_of(service), name).data ? "has changed"
+                                                                               : "is new",
+        name_of(service));
+    return t;
+}
+
+static void note_unapproved(Worker *w, const Unapproved *u) {
+    Buffer *all = &w->unapproved;
+
+    if (all->size >= WITHHELD_MAX * sizeof *u)
+        all->failed = true;
+    else if (all->size == 0 || !memmem(all->data, all->size, u, sizeof *u))
+        buffer_append(all, (Slice){(const char *)u, sizeof *u});
+}
+
+bool pinning_admits_tool(Service *service, Worker *w, Slice tool) {
+    Unapproved u = {json_digest(json_find(tool, "name"), NULL), pin_digest(name_of(service), tool)};
+    WithheldTool *t;
+
+    if (pin_store_trusts(service->services->pins, &u.digest))
+        return true;
+    if (w)
+        note_unapproved(w, &u);
+    if ((t = withhold(service, &u, tool)) && w) {
+        t->seen_by = w->profile.digest;
+        t->is_in_list = true;
+    }
+    return false;
+}
+
+bool pinning_has_begun(const Service *service) {
+    return pin_store_knows(service->services->pins, name_of(service));
+}
+
+void pinning_take_list(Worker *w, Slice result) {
+    Service *service = service_of_worker(w);
+    Slice tools = result.data ? json_find(result, "tools") : SLICE("[]");
+    int r;
+
+    if (!pinning_has_begun(service) &&
+        (r = pin_store_approve(service->services->pins, name_of(service), tools)) < 0)
+        server_log(w->server, LOG_ERR,
+                   ": its tools are withheld, since they cannot be stored (pin): %s", strerror(-r));
+
+    buffer_clear(&w->unapproved);
+    LIST_FOREACH(WithheldTool, t, &service->withheld.all, node)
+        t->is_in_list = false;
+    for (Slice rest = json_items(tools), tool; (tool = json_take_token(&rest)).data;)
+        pinning_admits_tool(service, w, tool);
+
+    /* It has been taken back. One that only other clients are offered is not in this list anyway.
+     */
+    LIST_FOREACH(WithheldTool, t, &service->withheld.all, node)
+        if (!t->is_in_list && digest_equal(&t->seen_by, &w->profile.digest))
+            withheld_free(service, t);
+}
+
+const char *pinning_check_call(Worker *w, const Message *call) {
+    Service *service = service_of_worker(w);
+    PinStore *pins = service->services->pins;
+    const Unapproved *all = (const Unapproved *)w->unapproved.data;
+    Slice name = message_get(call, FIELD_NAME);
+    Digest wanted = json_digest(name, NULL);
+
+    if (w->unapproved.failed || !pin_store_latest(pins, name_of(service), name).data)
+        return REFUSAL;
+    for (size_t i = 0; i < w->unapproved.size / sizeof *all; i++)
+        if (digest_equal(&all[i].name, &wanted) && !pin_store_trusts(pins, &all[i].digest))
+            return REFUSAL;
+    return NULL;
+}
+
+size_t pinning_count_withheld(const Service *service) {
+    return service->withheld.count;
+}
+
+static void describe(Service *service, const WithheldTool *t, json_object *out) {
+    Slice name = json_find(definition_of(t), "name");
+    AUTO_FREE char *text = json_string_dup(name);
+
+    json_put_bytes(out, "name", text ? slice_of(text) : name);
+    json_put_bytes(out, "definition", definition_of(t));
+    json_put_bytes(out, "approved",
+                   pin_store_latest(service->services->pins, name_of(service), name));
+}
+
+void pinning_describe_withheld(Service *service, json_object *array) {
+    LIST_FOREACH(WithheldTool, t, &service->withheld.all, node) {
+        describe(service, t, json_add_object(array, NULL));
+        t->was_shown = true;
+        t->has_changed_since = false;
+    }
+}
+
+static bool is_chosen(const WithheldTool *t, const char *tool) {
+    return !tool || json_string_is(json_find(definition_of(t), "name"), slice_of(tool));
+}
+
+const char *pinning_approve(Service *service, const char *tool, json_object *approved) {
+    AUTO_BUFFER Buffer tools = {0};
+
+    LIST_FOREACH(WithheldTool, t, &service->withheld.all, node) {
+        if (!is_chosen(t, tool))
+            continue;
+        if (t->has_changed_since)
+            return "a tool has changed again since it was shown; look at it with 'mcp-relay tools' "
+                   "first";
+        buffer_append_char(&tools, tools.size == 0 ? '[' : ',');
+        buffer_append(&tools, definition_of(t));
+        describe(service, t, json_add_object(approved, NULL));
+    }
+    if (tools.size == 0)
+        return tool ? "no tool of that name is withheld" : NULL;
+    buffer_append_char(&tools, ']');
+
+    int r = tools.failed ? -ENOMEM
+                         : pin_store_approve(service->services->pins, name_of(service),
+                                             buffer_slice(&tools));
+    if (r < 0) {
+        log_errno(r, "cannot write to the file of approvals");
+        return "nothing is approved";
+    }
+    LIST_FOREACH(WithheldTool, t, &service->withheld.all, node)
+        if (is_chosen(t, tool)) {
+            server_log(&service->server, LOG_NOTICE, ": the tool %.*s is approved",
+                       SLICE_ARGS(slice_head(json_find(definition_of(t), "name"), 128)));
+            withheld_free(service, t);
+        }
+    return NULL;
+}

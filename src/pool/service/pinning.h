@@ -1,0 +1,15 @@
+/* `pin`: a tool is trusted as it was first seen, and withheld if it is new or changed later. */
+#pragma once
+
+#include "pool/service/service.h"
+
+size_t pinning_count_withheld(const Service *service);
+
+/* Adds an object for each, with its "name", its "definition", and the "approved" one if any. */
+void pinning_describe_withheld(Service *service, json_object *array);
+
+/*
+ * Approves that withheld tool, or with NULL all, and adds them to `approved` in the same form.
+ * Returns why it cannot, or NULL.
+ */
+const char *pinning_approve(Service *service, const char *tool, json_object *approved);
