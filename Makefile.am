@@ -133,6 +133,7 @@ EXTRA_DIST = $(systemdsystemunit_DATA:=.in) debian tests/system \
 	tests/bench/bench.py tests/bench/bridges.py tests/bench/bulk_server.py tests/bench/calls.lua \
 	tests/bench/loads.py tests/bench/report.py tests/bench/scale.py \
 	tests/bench/fairness.py tests/bench/growth.py tests/bench/loud_server.py \
+	tests/bench/hubs.py tests/bench/recall.py \
 	tests/bench/.npmrc tests/bench/package.json tests/bench/package-lock.json \
 	tests/interop/clients.mjs tests/interop/conformance-server.mjs tests/interop/scenarios.mjs \
 	tests/interop/oauth-client.mjs tests/interop/oauth-provider.mjs tests/interop/test_login.py \

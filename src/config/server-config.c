@@ -461,10 +461,16 @@ Digest server_config_digest(const ServerConfig *s) {
 
     for (char **word = s->argv; word && *word; word++)
         digest = digest_of_list((Slice[]){digest_slice(&digest), slice_of(*word)}, 2);
-    for (char **variable = s->env; variable && *variable; variable++)
-        digest =
-            digest_of_list((Slice[]){digest_slice(&digest), SLICE("env"), slice_of(*variable)}, 3);
-    return digest;
+
+    /* In any order. */
+    Digest env = {0};
+    for (char **variable = s->env; variable && *variable; variable++) {
+        Digest one = digest_of(slice_of(*variable));
+
+        for (size_t i = 0; i < sizeof env.bytes; i++)
+            env.bytes[i] ^= one.bytes[i];
+    }
+    return digest_of_list((Slice[]){digest_slice(&digest), SLICE("env"), digest_slice(&env)}, 3);
 }
 
 static bool is_within(char *const *env, char *const *other) {

@@ -1,4 +1,4 @@
-"""Measures the relay beside two other bridges, and beside nginx with nothing behind it.
+"""Measures the relay beside other bridges, and beside nginx with nothing behind it.
 
 Run it with './bootstrap bench'. It exits with 1 if a target is missed or an answer was wrong.
 """
@@ -22,6 +22,7 @@ from growth import growth  # noqa: E402
 from harness.client import logins  # noqa: E402
 from harness.issuer import Issuer  # noqa: E402
 from harness.system import KIB, MIB  # noqa: E402
+from hubs import hub_calls, hub_lists, hub_size  # noqa: E402
 from report import Report, Turns, number  # noqa: E402
 from scale import edge, many_sessions  # noqa: E402
 
@@ -206,8 +207,8 @@ def launches(report, enter, options):
 
 def spares(report, enter, options):
     bridges = {
-        OURS: enter(relay(EVERYTHING, warm=1)),
-        "mcp-relay with no spare": enter(relay(EVERYTHING)),
+        OURS: enter(relay(EVERYTHING, warm=1, lazy=False)),
+        "mcp-relay with no spare": enter(relay(EVERYTHING, lazy=False)),
         "supergateway": enter(start("supergateway", EVERYTHING)),
     }
     works = {name: partial(loads.first_initialize, bridge) for name, bridge in bridges.items()}
@@ -219,7 +220,7 @@ def spares(report, enter, options):
 PARTS = {
     part.__name__: part
     for part in (small, features, large, beside, progress, streams, hang_up, launches, spares,
-                 many_sessions, edge, fairness, growth)
+                 many_sessions, edge, fairness, growth, hub_lists, hub_calls, hub_size)
 }
 
 

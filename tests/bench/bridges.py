@@ -13,7 +13,7 @@ import psutil
 
 from harness.client import Web
 from harness.relay import title
-from harness.system import BUILD, DEADLINE, DEMO, RELAY
+from harness.system import BUILD, DEADLINE, DEMO, RELAY, wait_until
 
 HERE = pathlib.Path(__file__).resolve().parent
 OURS = "mcp-relay"
@@ -80,16 +80,20 @@ class Ours(Bridge):
 
 
 @contextlib.contextmanager
-def relay(server=DEMO, settings=None, others=None, connections=None, **entry):
+def relay_of(servers, settings=None, connections=None):
     # `run` gives nginx as many connections as there may be descriptors, up to 20,000.
     limit = ["prlimit", f"--nofile={connections}"] if connections else []
     with tempfile.NamedTemporaryFile("w", suffix=".json") as file:
-        json.dump({"mcpServers": {"one": {"command": server, **entry}, **(others or {})},
-                   "relay": {"defaultServer": "one", **(settings or {})}}, file)
+        json.dump({"mcpServers": servers, "relay": settings or {}}, file)
         file.flush()
         command = [*limit, RELAY, "run", "--config", file.name, "--listen"]
         with contextlib.closing(Ours(lambda port: [*command, port])) as ours:
             yield ours
+
+
+def relay(server=DEMO, settings=None, others=None, connections=None, **entry):
+    return relay_of({"one": {"command": server, **entry}, **(others or {})},
+                    {"defaultServer": "one", **(settings or {})}, connections)
 
 
 def start(name, server=DEMO):
@@ -97,6 +101,18 @@ def start(name, server=DEMO):
         return relay(server)
     return contextlib.closing(Bridge(
         lambda port: [HERE / "node_modules/.bin" / name, "--port", port, *PEERS[name](server)]))
+
+
+@contextlib.contextmanager
+def mcp_hub(servers):
+    """Its clients connect to /mcp, with HTTP+SSE."""
+    with tempfile.TemporaryDirectory() as home:
+        (config := pathlib.Path(home, "servers.json")).write_text(json.dumps({"mcpServers": servers}))
+        command = ["env", f"HOME={home}", HERE / "node_modules/.bin/mcp-hub", "--config", config]
+        with contextlib.closing(Bridge(lambda port: [*command, "--port", port])) as peer:
+            wait_until(lambda: json.loads(peer.get("/api/health").body).get("state") == "ready",
+                       "mcp-hub has started its servers")
+            yield peer
 
 
 @contextlib.contextmanager

@@ -1,7 +1,8 @@
--- For wrk, with one thread: calls the echo tool, one call at a time on each of the sessions that
--- are given as arguments, and checks every answer. "stateless" stands for a client with no session.
+-- For wrk, with one thread: calls the echo tool under the name in $TOOL, one call at a time on each of
+-- the sessions that are given as arguments, and checks every answer. "stateless" stands for a client
+-- with no session.
 local threads, free, waiting, serial = {}, {}, {}, 0
-local meta = ""
+local meta, tool = "", os.getenv("TOOL")
 answered, wrong = 0, 0
 
 function setup(thread)
@@ -12,7 +13,7 @@ function init(sessions)
     for _, id in ipairs(sessions) do
         local headers = "MCP-Protocol-Version: 2025-06-18\r\nMcp-Session-Id: " .. id .. "\r\n"
         if id == "stateless" then
-            headers = "MCP-Protocol-Version: 2026-07-28\r\nMcp-Method: tools/call\r\nMcp-Name: echo\r\n"
+            headers = "MCP-Protocol-Version: 2026-07-28\r\nMcp-Method: tools/call\r\nMcp-Name: " .. tool .. "\r\n"
             meta = ',"_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28",'
                 .. '"io.modelcontextprotocol/clientInfo":{"name":"bench","version":"1"},'
                 .. '"io.modelcontextprotocol/clientCapabilities":{}}'
@@ -36,7 +37,7 @@ function request()
     serial = serial + 1
     waiting[serial] = head
     local body = '{"jsonrpc":"2.0","id":' .. serial .. ',"method":"tools/call","params":'
-        .. '{"name":"echo","arguments":{"message":"call-' .. serial .. '"}' .. meta .. '}}'
+        .. '{"name":"' .. tool .. '","arguments":{"message":"call-' .. serial .. '"}' .. meta .. '}}'
     return head .. #body .. "\r\n\r\n" .. body
 end
 

@@ -1,6 +1,7 @@
 """The kinds of work. Each checks every answer, and returns its figures by name."""
 import contextlib
 import json
+import os
 import re
 import socket
 import subprocess
@@ -19,8 +20,8 @@ PING = request(1, "ping")
 PROGRESS_STEPS = 50_000
 
 
-def open_sessions(web, count):
-    sessions = [Session(web, "/mcp", web.post("/mcp", initialize(VERSION))) for _ in range(count)]
+def open_sessions(web, count, path="/mcp"):
+    sessions = [Session(web, path, web.post(path, initialize(VERSION))) for _ in range(count)]
     for session in sessions:
         assert session.post(notification("notifications/initialized")).body is not None
     return sessions
@@ -30,14 +31,15 @@ def without_sessions(web, count, id="stateless"):
     return [types.SimpleNamespace(web=web, id=id)] * count
 
 
-def small_calls(sessions, seconds, bridge=None):
+def small_calls(sessions, seconds, bridge=None, path="/mcp", tool="echo"):
     web = sessions[0].web
     bridge = bridge or web
     login = [f"-H{name}: {value}" for name, value in web.always.items()]
     before = bridge.cpu()
     figures = json.loads(subprocess.check_output(
         ["wrk", *login, "-t1", f"-c{len(sessions)}", f"-d{seconds}s", "--timeout", "30s", "-s",
-         HERE / "calls.lua", web.url + "/mcp", "--", *(session.id for session in sessions)],
+         HERE / "calls.lua", web.url + path, "--", *(session.id for session in sessions)],
+        env={**os.environ, "TOOL": tool},
     ).splitlines()[-1])
     assert figures["answered"] and not figures["failed"], f"{figures['failed']} wrong answers"
     return {**figures, "cpu": (bridge.cpu() - before) * 1e6 / figures["answered"]}

@@ -1,7 +1,7 @@
 #include <errno.h>
 #include <signal.h>
 
-#include "pool.h"
+#include "pool-servers.h"
 #include "pool/process/keeper-spawn.h"
 #include "protocol/json/json-text.h"
 #include "protocol/link/keeper-link.h"
@@ -37,7 +37,7 @@ static pid_t last_pid;
 static bool next_start_fails, has_flooded;
 
 #define SAY(puppet, format, ...) \
-    buffer_printf(&(puppet)->output->to_pool, "{\"jsonrpc\":\"2.0\"," format "}\n", ##__VA_ARGS__)
+    buffer_printf(&(puppet)->output->to_daemon, "{\"jsonrpc\":\"2.0\"," format "}\n", ##__VA_ARGS__)
 
 void servers_reset(Habits new_habits) {
     memset(puppets, 0, sizeof puppets);
@@ -47,7 +47,7 @@ void servers_reset(Habits new_habits) {
 }
 
 static void report(Puppet *p, KeeperEvent event, int value) {
-    buffer_append(&p->lifeline->to_pool,
+    buffer_append(&p->lifeline->to_daemon,
                   (Slice){(char *)&(KeeperReport){event, value}, sizeof(KeeperReport)});
 }
 
@@ -79,7 +79,7 @@ unsigned servers_alive(void) {
     return n;
 }
 
-pid_t servers_reap(int *status) {
+WRAP(pid_t, waitpid, (pid_t wanted, int *status, int options)) {
     for (Puppet *p = puppets; p < puppets + PUPPETS_MAX; p++)
         if (p->keeper != 0 && p->is_gone) {
             pid_t keeper = p->keeper;
@@ -158,11 +158,11 @@ bool servers_read(void) {
             report(p, KEEPER_STARTED, p->keeper);
             any = p->has_reported = true;
         }
-        if (p->keeper == 0 || p->input->from_pool.size == 0)
+        if (p->keeper == 0 || p->input->from_daemon.size == 0)
             continue;
 
-        AUTO_BUFFER Buffer input = p->input->from_pool;
-        p->input->from_pool = (Buffer){0};
+        AUTO_BUFFER Buffer input = p->input->from_daemon;
+        p->input->from_daemon = (Buffer){0};
         for (Slice rest = buffer_slice(&input), line; slice_split(&rest, '\n', &line);)
             read_line(p, line);
         any = true;
@@ -208,7 +208,7 @@ static void work_on(Puppet *p, Job *job) {
     else if (what == 1)
         refuse(p, take_job(p, job), -32002 - (int)pick(48));
     else if (what == 2)
-        buffer_printf(&p->output->to_pool, "{\"jsonrpc\":\"2.0\",\"id\":%ld,\"result\":\n",
+        buffer_printf(&p->output->to_daemon, "{\"jsonrpc\":\"2.0\",\"id\":%ld,\"result\":\n",
                       job->id);
     else if (what == 3)
         SAY(p,
@@ -259,4 +259,17 @@ void servers_act(void) {
         work_on(p, &p->jobs[pick(p->n_jobs)]);
     else if (p && !behaves)
         misbehave(p);
+}
+
+WRAP(int, waitid, (idtype_t type, id_t id, siginfo_t *info, int options)) {
+    return servers_alive() > 0 ? 0 : -1;
+}
+
+/* FIONREAD: a server has always read all of its input. */
+WRAP(int, ioctl, (int fd, unsigned long request, int *unread)) {
+    return *unread = 0;
+}
+
+WRAP(int, prctl, (int option, ...)) {
+    return 0;
 }

@@ -1,24 +1,20 @@
 /* Sessions, sharing and translation keep the promises in docs/protocol.md, whatever happens. */
-#include "pool.h"
-
 #include <signal.h>
 
 #include "fuzz.h"
+#include "pool-servers.h"
 #include "pool/daemon/configure.h"
 
 #define PROCESSES_MAX 3
 
 static const PoolOptions options = {.missing = MISSING_IS_FINE, .name = "default"};
-static Slice rest;
 
-unsigned pick(unsigned bound) {
-    return rest.size > 0 ? (uint8_t)slice_take(&rest, 1).data[0] % bound : 0;
+const char *pick_hubs(void) {
+    return "";
 }
 
-int find_mark(Slice message, const char *key) {
-    const char *at = message.data ? memmem(message.data, message.size, key, strlen(key)) : NULL;
-
-    return at ? (int)strtol(at + strlen(key), NULL, 10) : -1;
+const char *pick_lead(void) {
+    return "";
 }
 
 static void pick_config(PoolConfig *config) {
@@ -73,7 +69,7 @@ static void administer(PoolDaemon *pool) {
     }
 }
 
-void play(PoolDaemon *pool) {
+void play(void *pool) {
     static const usec_t pauses[] = {MSEC,       30 * MSEC,  600 * MSEC,
                                     3 * SECOND, 8 * SECOND, 31 * SECOND};
     unsigned plan = pick(8);
@@ -82,7 +78,7 @@ void play(PoolDaemon *pool) {
     clients_replace_front();
     if (plan < 6)
         clients_settle_in(come_to_rest);
-    while (rest.size > 0) {
+    while (has_input()) {
         unsigned what = pick(16);
 
         come_to_rest();
@@ -118,14 +114,13 @@ static void fuzz(Slice input) {
     CLEANUP(pool_config_clear) PoolConfig config = {0};
     size_t memory = buffer_memory_in_use();
 
-    rest = input;
+    world_reset(input);
     unsigned era = pick(8);
-    world_reset();
     servers_reset((Habits){era % 4 != 1, era % 4 != 0, era >= 6});
     pick_config(&config);
     assert(pool_run(&options, &(PoolPlaces){0}, &config) == 0);
 
     clients_reset();
-    world_reset();
+    world_reset(SLICE_NONE);
     assert(buffer_memory_in_use() == memory);
 }

@@ -94,6 +94,14 @@ class Puppet:
         assert self.read()["method"] == "notifications/initialized"
         return self
 
+    def be_of_era(self, modern):
+        """Goes through the handshake, whichever the relay tries first."""
+        line = self.read_line()
+        self.unread[:0] = line + b"\n"
+        if (json.loads(line)["method"] == "server/discover") != modern:
+            self.refuse()
+        return self.be_discovered() if modern else self.be_revived()
+
     def sync(self):
         """Returns once the pool has read all that was written. It refuses this by itself."""
         self.send(request("sync", "roots/list"))

@@ -141,7 +141,8 @@ class Relay(Web):
 
     def _pool_descriptors(self, pool):
         """Those that belong to no server process, no store of answers or pins, and not the hub."""
-        state, pins = (pathlib.Path(pool.cmdline()[pool.cmdline().index(option) + 1])
+        arguments, root = pool.cmdline(), f"/proc/{pool.pid}/root" * (os.geteuid() == 0)
+        state, pins = (pathlib.Path(root + arguments[arguments.index(option) + 1])
                        for option in ("--state", "--pins"))
         return (count_descriptors(pool) - DESCRIPTORS_PER_PROCESS * len(pool.children())
                 - 2 * (state / "answers").exists() - pins.exists() - len(self.hubs))

@@ -3,8 +3,10 @@ import json
 import pathlib
 import sys
 
+import psutil
+
 from .client import Session, initialize, notification, request, text_of
-from .system import wait_until
+from .system import DEADLINE, in_background, wait_until
 
 
 def tool(name, **more):
@@ -69,13 +71,16 @@ class Asker:
             self.greeting = first.reply()["result"]
         assert self.client.post(notification("notifications/initialized")).status == 202
 
-    def ask(self, method, params=None):
-        """Returns the reply. What comes before it is in `self.others`."""
+    def begin(self, method, params=None):
+        """Sends a request, and returns where its messages will arrive."""
         self.last_id += 1
-        if self.transport == "stateless":
-            *self.others, reply = self.client.ask(method, params, self.last_id).messages()
-            return reply
-        stream = self.client.begin(request(self.last_id, method, params))
+        if self.transport != "stateless":
+            return self.client.begin(request(self.last_id, method, params))
+        meta = self.client.meta(**(params or {}).get("_meta", {}))
+        return self.client.ask(method, {**(params or {}), "_meta": meta}, self.last_id)
+
+    def finish(self, stream):
+        """Returns the reply. What comes before it is in `self.others`."""
         if self.transport != "sse":
             *self.others, reply = stream.messages()
             return reply
@@ -83,6 +88,9 @@ class Asker:
         while "method" in (message := stream.next_message()):
             self.others.append(message)
         return message
+
+    def ask(self, method, params=None):
+        return self.finish(self.begin(method, params))
 
     def result(self, method, params=None):
         assert "result" in (reply := self.ask(method, params)), reply
@@ -119,6 +127,16 @@ class Asker:
         return message
 
     others = []
+
+
+def meet_members(stage, web, count, transport="streamable", modern=False, capabilities=None):
+    """A hub's client, and the members that the test plays for it, by their variable NAME."""
+    greeting = in_background(Asker, web, transport, "", capabilities)
+    members = [stage.accept().be_of_era(modern) for _ in range(count)]
+    for member in members if modern and transport == "stateless" else ():
+        member.be_discovered()
+    return greeting.result(DEADLINE), *sorted(
+        members, key=lambda member: psutil.Process(member.pid).environ().get("NAME"))
 
 
 def servers_of(relay):

@@ -177,7 +177,7 @@ def test_one_user_cannot_evict_the_others_processes(serve):
 
 @pytest.mark.parametrize("cap", [0, 1])
 def test_nor_by_asking_for_several_at_once(serve, cap):
-    web = serve({"command": DEMO, "maxProcesses": 3, "maxProcessesPerUser": cap},
+    web = serve({"command": DEMO, "maxProcesses": 3, "maxProcessesPerUser": cap, "lazy": False},
                 logins("ann", "bob", "cy", "dee"))
     others = [web.user(name).session() for name in ("bob", "cy", "dee")]
     for session in others:

@@ -16,7 +16,7 @@ def container(serve, folder):
     script = ('echo "$PROFILE" >"$0" && mkdir -p "$PROFILE/a" && touch "$PROFILE/a/b" && '
               f'chmod 0 "$PROFILE/a" && ln -s {folder}/outside "$PROFILE/link" && exec {DEMO}')
     name = f"{folder}/outside/${{process.id}}"
-    web = serve({"command": "sh", "args": ["-c", script, name],
+    web = serve({"command": "sh", "args": ["-c", script, name], "lazy": False,
                  "env": {"PROFILE": "${process.tmp}"}, "stopCommand": f"rm '{name}'"})
 
     def start():

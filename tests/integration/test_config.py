@@ -4,7 +4,7 @@ import json
 import psutil
 import pytest
 
-from harness.client import initialize
+from harness.client import initialize, text_of, tool_call
 from harness.system import DEMO
 
 PASTED = """// From a desktop client.
@@ -210,9 +210,9 @@ def test_several_pool_files_are_served_behind_one_front(run, folder):
     assert session.echo("same") == "same"
 
 
-def test_with_several_servers_and_no_default_the_path_must_name_one(serve):
-    missing = serve({"a": {"command": DEMO}, "b": {"command": DEMO}}).post("/mcp", initialize())
-    assert missing.status == 404 and "defaultServer" in missing.json()["error"]["message"]
+def test_with_several_servers_and_no_default_the_bare_path_is_the_hub(serve):
+    session = serve({"a": {"command": DEMO}, "b": {"command": DEMO}}).session()
+    assert text_of(session.post(tool_call(1, "b__echo", message="x")).reply()) == "x"
 
 
 @pytest.mark.parametrize("content, status, advice", [

@@ -51,8 +51,8 @@ def test_descriptors_in_the_front(run):
     assert relay.session().echo("healed") == "healed"
 
 
-def test_descriptors_in_a_pool(run):
-    relay = run()
+def test_descriptors_in_a_pool(serve):
+    relay = serve({"command": DEMO, "lazy": False})
     relay.expected_in_log += ["Too many open files"]
     relay.limit(relay.pool, "nofile", 48)
     sessions = [relay.session()]
@@ -66,7 +66,7 @@ def test_descriptors_in_a_pool(run):
     assert_starts_again(relay)
 
 
-def test_processes(run, folder):
+def test_processes(serve, folder):
     options = {}
     if os.geteuid() == 0:
         # The limit does not hold for root.
@@ -78,7 +78,8 @@ def test_processes(run, folder):
                 shutil.copy(program, folder / "bin")
         options = {"program": folder / "bin/mcp-relay", "user": nobody.pw_uid, "cwd": "/",
                    "group": nobody.pw_gid, "extra_groups": []}
-    relay = run(**options)
+    relay = serve({"command": str(folder / "bin/mcp-relay-demo") if options else DEMO,
+                   "lazy": False, "cwd": "/"}, **options)
     relay.expected_in_log += ["Resource temporarily unavailable"]
     session, usual = relay.session(), psutil.Process().rlimit(psutil.RLIMIT_NPROC)[0]
 

@@ -60,7 +60,6 @@ def test_a_pool_takes_the_folder_and_its_records_over_when_the_last_one_lets_go(
         relay = old.web = start()
         relay.expected_in_log.append("another pool is using it")
         new = relay.session()
-        relay.pool_baseline += 2  # the folder and its lock
     relay.wait_until_stored(new)
     assert old.post(PING).status == 200
 

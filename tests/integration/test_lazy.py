@@ -181,7 +181,9 @@ def test_answers_outlast_a_restart_but_not_a_changed_entry_or_a_restart_of_the_s
     client.await_news("tools/list_changed")
     assert learn(relay) == ["c"]
     relay.stop()
-    learn(start(server.entry(env={"OTHER": "1"})))
+    for env in {"A": "1", "B": "2"}, {"B": "2", "A": "1"}:
+        learn(relay := start(server.entry(env=env)))
+        relay.stop()
     assert server.starts == 3
 
 

@@ -243,7 +243,7 @@ def test_max_sessions(serve):
 
 
 def test_at_the_cap_a_process_that_has_only_listed_goes_first_then_the_oldest(serve):
-    relay = serve({"command": DEMO, "maxProcesses": 3, "revive": False})
+    relay = serve({"command": DEMO, "maxProcesses": 3, "revive": False, "lazy": False})
     newer, oldest, lister = relay.session(), relay.session(), relay.session()
     oldest.echo("x")
     newer.echo("x")
@@ -280,7 +280,7 @@ def test_when_all_processes_are_busy_a_new_client_gets_503(serve, stage, cap):
 
 def test_no_more_room_is_made_than_a_server_can_use(serve):
     relay = serve({"a": {"command": DEMO, "revive": False}, "b": {"command": "false"}},
-                  top={"maxProcesses": 4})
+                  top={"maxProcesses": 4, "defaults": {"lazy": False}})
     relay.expected_in_log += ["cannot start"]
     sessions = [relay.session("/a/mcp") for _ in range(4)]
     for session in sessions:
@@ -302,7 +302,7 @@ def test_a_start_that_waited_for_room_in_vain_gets_503(serve, stage):
 
 @pytest.mark.parametrize("at_once", [1, 554])
 def test_554_clients_are_all_served_within_the_cap(serve, at_once):
-    relay = serve({"command": DEMO, "idleTimeout": 5}, {"keepalive": 0})
+    relay = serve({"command": DEMO, "idleTimeout": 5, "lazy": False}, {"keepalive": 0})
     pool, arrivals, most = relay.pool, selectors.DefaultSelector(), 0
 
     for served in range(554):

@@ -35,7 +35,7 @@ say("exit")
 
 
 def shell(script, **settings):
-    return {"command": "sh", "args": ["-c", script], "stopTimeout": 0.2, **settings}
+    return {"command": "sh", "args": ["-c", script], "stopTimeout": 0.2, "lazy": False, **settings}
 
 
 def ready_pids(relay, count):

@@ -8,7 +8,7 @@ from harness.client import Event, initialize, notification, request, result, too
 from harness.system import DEMO, wait_for_exit, wait_until
 
 PING = request(1, "ping")
-SERVER = {"command": DEMO}
+SERVER = {"command": DEMO, "lazy": False}
 
 
 @pytest.fixture

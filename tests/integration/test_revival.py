@@ -137,14 +137,14 @@ def test_whether_the_client_is_told(serve, revive, told, cause):
     session = relay.session()
     session.echo("x")
     if cause == "eviction":
-        relay.session()
+        relay.session().echo("x")
     relay.log.wait_for("idleTimeout" if cause == "idleTimeout" else "to make room")
     assert is_told(session) == told
     assert session.echo("again") == "again"
 
 
 def test_a_session_that_has_only_listed_gives_up_its_process_and_loses_nothing(serve):
-    relay = serve({"command": DEMO, "listOnlyTimeout": 0.5})
+    relay = serve({"command": DEMO, "listOnlyTimeout": 0.5, "lazy": False})
     worker, lister = relay.session(), relay.session()
     worker.echo("x")
     lister.post(LIST).reply()

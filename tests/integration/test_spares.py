@@ -53,7 +53,8 @@ def test_start_timeout_runs_only_from_the_first_message(serve, stage):
 
 def test_spares_count_toward_the_cap_and_give_way_to_a_real_start(serve):
     web = serve({"one": {"command": DEMO, "warm": 5, "maxProcesses": 3},
-                 "other": {"command": DEMO}}, top={"maxProcesses": 3})
+                 "other": {"command": DEMO}},
+                top={"maxProcesses": 3, "defaults": {"lazy": False}})
     wait_until(lambda: counts(web) == (3, 3, 3), "the spares have filled the cap")
     session = web.session("/other/mcp")
     assert session.echo("a") == "a"
@@ -64,7 +65,7 @@ def test_spares_count_toward_the_cap_and_give_way_to_a_real_start(serve):
 
 def test_silent_spares_do_not_hold_up_a_real_start(serve):
     web = serve({"one": {"command": "sleep 60", "warm": 30, "stopTimeout": 0},
-                 "other": {"command": DEMO}}, top={"maxStarts": 1})
+                 "other": {"command": DEMO, "lazy": False}}, top={"maxStarts": 1})
     assert web.session("/other/mcp").echo("a") == "a"
     assert counts(web)[1] < 30
 

@@ -28,7 +28,8 @@ class Page(html.parser.HTMLParser):
 
 @pytest.fixture
 def relay(serve):
-    relay = serve({"one": {"command": DEMO, "maxProcesses": 1}, ODD: {"command": "false"}})
+    relay = serve({"one": {"command": DEMO, "maxProcesses": 1, "lazy": False},
+                   ODD: {"command": "false"}})
     relay.expected_in_log += ["cannot start"]
     relay.session("/one/mcp").echo("x")
     session = relay.session("/one/mcp")

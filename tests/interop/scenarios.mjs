@@ -3,9 +3,21 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import { pathToFileURL } from "node:url";
 
-import { connect } from "./clients.mjs";
+import { connect as connectTo } from "./clients.mjs";
 
 const [scenario, name, url, folder] = process.argv.slice(2);
+
+// What the names of the server's tools and prompts begin with at this URL.
+let lead = "";
+
+async function connect(...settings) {
+  const { call, text, ...rest } = await connectTo(name, url, ...settings);
+  return {
+    ...rest,
+    call: (tool, ...more) => call(lead + tool, ...more),
+    text: (tool, ...more) => text(lead + tool, ...more),
+  };
+}
 
 async function step(title, work) {
   await work();
@@ -14,8 +26,6 @@ async function step(title, work) {
 
 const connectHelpful = () =>
   connect(
-    name,
-    url,
     { sampling: {}, elicitation: {} },
     {
       "sampling/createMessage": async ({ params }) => ({
@@ -31,7 +41,7 @@ async function everything() {
   const { client, errors, call, text, next } = await connectHelpful();
 
   await step("tools", async () => {
-    assert.ok((await client.listTools()).tools.some((tool) => tool.name === "echo"));
+    assert.ok((await client.listTools()).tools.some((tool) => tool.name === lead + "echo"));
     assert.equal(await text("echo", { message: "é\u2028😀" }), "Echo: é\u2028😀");
     const image = (await call("get-tiny-image")).content.find((part) => part.type === "image");
     assert.equal(Buffer.from(image.data, "base64").toString("latin1", 1, 4), "PNG");
@@ -52,7 +62,7 @@ async function everything() {
   });
 
   await step("prompts", async () => {
-    const prompt = await client.getPrompt({ name: "args-prompt", arguments: { city: "Oslo" } });
+    const prompt = await client.getPrompt({ name: lead + "args-prompt", arguments: { city: "Oslo" } });
     assert.match(prompt.messages[0].content.text, /Oslo/);
   });
 
@@ -93,8 +103,7 @@ async function everything() {
 
 async function filesystem() {
   const roots = async () => ({ roots: [{ uri: pathToFileURL(folder).href }] });
-  const { client, call, text } = await connect(
-    name, url, { roots: { listChanged: true } }, { "roots/list": roots });
+  const { client, call, text } = await connect({ roots: { listChanged: true } }, { "roots/list": roots });
 
   await step("large file", async () => {
     const path = `${folder}/served/large.txt`;
@@ -104,8 +113,10 @@ async function filesystem() {
   });
 
   await step("roots", async () => {
-    await client.sendRootsListChanged();
-    await client.ping();
+    if (name !== "auto") {
+      await client.sendRootsListChanged();
+      await client.ping();
+    }
     assert.match(await text("list_allowed_directories"), /\/served$/);
     assert.equal((await call("read_text_file", { path: `${folder}/secret.txt` })).isError, true);
   });
@@ -113,7 +124,7 @@ async function filesystem() {
 }
 
 async function memory() {
-  const { client, call, text } = await connect(name, url);
+  const { client, call, text } = await connect();
 
   await step("state", async () => {
     await call("create_entities", { entities: [{ name: "nginx", entityType: "x", observations: [] }] });
@@ -123,7 +134,7 @@ async function memory() {
 }
 
 async function crash() {
-  const { client, call } = await connect(name, url);
+  const { client, call } = await connect();
 
   await step("error", async () => {
     const onprogress = () => console.log("running");
@@ -135,7 +146,7 @@ async function crash() {
 }
 
 async function brokenStream() {
-  const { client, text } = await connect(name, url);
+  const { client, text } = await connect();
 
   await step("resumed", async () => {
     const seen = [];
@@ -149,7 +160,7 @@ async function brokenStream() {
 }
 
 async function restart() {
-  const { client, call, text } = await connect(name, url);
+  const { client, call, text } = await connect();
   const session = client.transport.sessionId;
 
   await step("before", async () => assert.equal(await text("echo", { message: "a" }), "Echo: a"));
@@ -207,7 +218,28 @@ async function matrix() {
   await client.close();
 }
 
-await { everything, everythingStateless, filesystem, memory, crash, brokenStream, restart, matrix }[scenario]();
+async function hub() {
+  const parts = { everything: name === "auto" ? everythingStateless : everything, filesystem, memory };
+  for (const [server, part] of Object.entries(parts)) {
+    lead = `${server}__`;
+    await part();
+  }
+}
+
+async function search() {
+  const { client, call, text } = await connect();
+
+  await step("search", async () => {
+    // With the list, the client checks the result against its schema.
+    assert.equal((await client.listTools()).tools.length, 3);
+    const [best] = (await call("search_tools", { query: "add two numbers" })).structuredContent.tools;
+    assert.match(await text("call_tool", { name: best.name, arguments: { a: 1, b: 2 } }), /is 3\b/);
+    assert.match(await text("call_read_only_tool", { name: "memory__read_graph" }), /entities/);
+  });
+  await client.close();
+}
+
+await { everything, everythingStateless, filesystem, memory, crash, brokenStream, restart, matrix, hub, search }[scenario]();
 
 // Under Node 18, a stream that the client has closed can stay open and keep the process alive.
 process.exit(0);

@@ -25,20 +25,21 @@ NO_RETRY = {("server-sse-polling", "server-sse-retry-field", "WARNING")}
 @pytest.mark.parametrize("revision, era, faults", [
     ("2025-11-25", "both", NO_RETRY), ("2026-07-28", "both", set()),
     ("2025-11-25", "modern", NO_RETRY), ("2026-07-28", "legacy", INEXPRESSIBLE)])
-def test_conformance(serve, folder, revision, era, faults):
+@pytest.mark.parametrize("path", ["/mcp", "/all/mcp"], ids=["direct", "hub"])
+def test_conformance(serve, folder, revision, era, faults, path):
     if node_version() < 22:
         lacking("Node 22, which './bootstrap test' installs if it finds micromamba")
-    relay = serve(fixture_server(era, clientRoots=True, warm=3))
+    relay = serve(fixture_server(era, clientRoots=True, warm=3, prefix=""))
     relay.log.wait_for("as a spare", 3)
     # Some checks allow 600 ms, and a busy machine may take longer than that over a start.
     for capabilities in {}, {"elicitation": {}}:
         if revision == "2026-07-28":
-            assert "result" in relay.stateless(capabilities=capabilities).ask("tools/list").reply()
+            assert "result" in relay.stateless(path, capabilities).ask("tools/list").reply()
 
-    subprocess.run([BIN / "conformance", "server", "--url", relay.url + "/mcp", "--requirements",
+    subprocess.run([BIN / "conformance", "server", "--url", relay.url + path, "--requirements",
                     revision, "--output-dir", folder / "results"], timeout=5 * DEADLINE)
-    results = {re.fullmatch(r"server-(.*)-\d{4}-\d\d-\d\dT.*", path.parent.name)[1]:
-               json.loads(path.read_text()) for path in folder.glob("results/*/checks.json")}
+    results = {re.fullmatch(r"server-(.*)-\d{4}-\d\d-\d\dT.*", file.parent.name)[1]:
+               json.loads(file.read_text()) for file in folder.glob("results/*/checks.json")}
     # The fixture has no tasks, which are an extension.
     results = {name: checks for name, checks in results.items() if not name.startswith("tasks-")}
 

@@ -64,6 +64,32 @@ def test_the_manuals_settings_for_server_memory_lose_no_write_and_keep_users_apa
             for name in ("ann", "bob")] == [30, 10]
 
 
+@pytest.fixture
+def three(folder):
+    (folder / "served").mkdir()
+    (folder / "secret.txt").write_text("secret")
+    return {"everything": {"command": str(SERVERS / "mcp-server-everything")},
+            "filesystem": {"command": str(SERVERS / "mcp-server-filesystem"),
+                           "args": [str(folder / "served")]},
+            "memory": {"command": str(SERVERS / "mcp-server-memory"),
+                       "env": {"MEMORY_FILE_PATH": str(folder / "memory")}}}
+
+
+@pytest.mark.parametrize("client, path", [("sdk", "/mcp"), ("sdk", "/sse"), ("auto", "/mcp")])
+def test_three_servers_through_one_url(serve, folder, three, client, path):
+    everything = ["tools", "sampling", "elicitation"] if client == "auto" else [
+        "tools", "resources", "prompts", "progress", "logging", "sampling", "elicitation",
+        "cancellation"]
+    assert steps(*start("hub", client, serve(three).url + path, folder)) == [
+        *everything, "large file", "roots", "state"]
+
+
+@pytest.mark.parametrize("client", ["sdk", "auto"])
+def test_search_among_three_servers(serve, three, client):
+    relay = serve(three, {"hubs": {"all": {"search": True}}})
+    assert steps(*start("search", client, relay.url + "/mcp")) == ["search"]
+
+
 @each_client
 def test_a_client_hears_why_its_server_died(run, client, path):
     relay = run()

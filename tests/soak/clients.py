@@ -13,13 +13,17 @@ RETRY_PAUSE = 0.05
 
 
 class Client:
-    def __init__(self, checker, random, port, user, server):
+    def __init__(self, checker, random, port, user, server, through_hub=False):
         self.checker, self.random, self.server = checker, random, server
+        self.base, self.tool = ("/all", f"{server}__work") if through_hub else (f"/{server}", "work")
         self.posts, self.events = (Connection(port, f"secret-of-{user}") for _ in range(2))
         self.calls, self.last_id, self.session = {}, 0, None
         self.event_id, self.n_served = None, 0
         # What the next call is to suffer: "cut" or "stall".
         self.mishap = None
+
+    def __str__(self):
+        return f"{type(self).__name__} for {self.tool} at {self.base}"
 
     async def run(self, stopping, patience):
         while not stopping.is_set():
@@ -28,8 +32,7 @@ class Client:
                 async with asyncio.timeout(patience):
                     await self._turn()
             except TimeoutError:
-                self.checker.violate("hang", f"{type(self).__name__} on {self.server}, "
-                                             f"call {self.call and self.call.n}")
+                self.checker.violate("hang", f"{self}, call {self.call and self.call.n}")
                 self.session = None
         self.posts.close()
         self.events.close()
@@ -61,8 +64,8 @@ class Client:
         self.last_id += 1
         self.call = self.calls[self.last_id] = self.checker.new_call(steps)
         self.calls.pop(self.last_id - 1000, None)
-        return tool_call(self.last_id, token=self.last_id, n=self.call.n, steps=steps, size=size,
-                         pause=pause)
+        return tool_call(self.last_id, self.tool, self.last_id, n=self.call.n, steps=steps,
+                         size=size, pause=pause)
 
     async def post(self, path, request, headers=None):
         """The status if it is one of success, and otherwise None."""
@@ -123,14 +126,14 @@ class Client:
 
 class Streamable(Client):
     async def begin_session(self):
-        await self.posts.request("POST", f"/{self.server}/mcp", initialize())
+        await self.posts.request("POST", self.base + "/mcp", initialize())
         if id := self.posts.headers.get("mcp-session-id"):
             self.session = {"Mcp-Session-Id": id}
-            await self.posts.request("POST", f"/{self.server}/mcp",
+            await self.posts.request("POST", self.base + "/mcp",
                                      notification("notifications/initialized"), self.session)
 
     async def make_call(self, request):
-        path, self.event_id = f"/{self.server}/mcp", None
+        path, self.event_id = self.base + "/mcp", None
         if not await self.post(path, request, self.session):
             return
         await self.read_response()
@@ -151,7 +154,7 @@ class Streamable(Client):
     async def end_session(self):
         session, self.session = self.session, None
         with contextlib.suppress(Broken):
-            await self.posts.request("DELETE", f"/{self.server}/mcp", None, session)
+            await self.posts.request("DELETE", self.base + "/mcp", None, session)
 
 
 class Sse(Client):
@@ -159,7 +162,7 @@ class Sse(Client):
         """Says whether it is the same stream of the same session as before."""
         before, event = (self.event_id or "").split(".")[0], None
         while not event:
-            await self.get_until_served(self.events, f"/{self.server}/sse", headers)
+            await self.get_until_served(self.events, self.base + "/sse", headers)
             with contextlib.suppress(Broken):
                 event = await self.events.next_event()
         url = urllib.parse.urlsplit(event["data"])
@@ -208,12 +211,12 @@ class Broadcast(Sse):
 class Stateless(Client):
     async def begin_session(self):
         self.session = {"MCP-Protocol-Version": "2026-07-28", "Mcp-Method": "tools/call",
-                        "Mcp-Name": "work"}
+                        "Mcp-Name": self.tool}
 
     async def make_call(self, request):
         request["params"]["_meta"].update({META + "protocolVersion": "2026-07-28",
                                            META + "clientCapabilities": {}})
-        if await self.post(f"/{self.server}/mcp", request, self.session):
+        if await self.post(self.base + "/mcp", request, self.session):
             was_cut = await self.read_response()
             if not self.call.is_answered:
                 self.checker.lose(self.call, "its stream has ended", was_cut)

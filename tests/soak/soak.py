@@ -28,11 +28,13 @@ from harness.relay import Relay, title  # noqa: E402
 from harness.system import DEADLINE, IS_SANITIZED, MIB, wait_until  # noqa: E402
 
 USERS = "ann", "bob"
+# Each with whether it calls through the hub.
+CALLERS = ("ann", False), ("bob", False), ("bob", True)
 SERVERS = {
     "rough": {"own": ("session", "legacy"), "users": ("user", "modern"),
-              "all": ("shared", "both"), "radio": ("broadcast", "legacy")},
+              "many": ("shared", "both"), "radio": ("broadcast", "legacy")},
     STEADY_POOL: {"own2": ("session", "both"), "users2": ("user", "legacy"),
-                  "all2": ("shared", "modern"), BYSTANDER: ("shared", "modern")},
+                  "many2": ("shared", "modern"), BYSTANDER: ("shared", "modern")},
 }
 
 # What malloc may keep in each daemon, beyond what that began with.
@@ -65,16 +67,17 @@ class Soak:
 
     def make_clients(self):
         return [
-            kind(self.checker, random.Random(f"{self.options.seed} {name} {user} {kind.__name__}"),
-                 self.relay.port, user, name)
+            kind(self.checker, random.Random(f"{self.options.seed} {name} {n} {kind.__name__}"),
+                 self.relay.port, user, name, through_hub)
             for servers in SERVERS.values() for name, (scope, _) in servers.items()
             if name != BYSTANDER
             for kind in ([Broadcast] if scope == "broadcast" else [Streamable, Sse, Stateless])
-            for user in USERS]
+            for n, (user, through_hub) in enumerate(CALLERS)
+            if scope != "broadcast" or not through_hub]
 
     def measure(self):
         """What the relay holds."""
-        daemons = {"front": self.relay.front}
+        daemons = {"front": self.relay.front, "hub": self.relay.hubs[0]}
         daemons.update({f"pool {p.cmdline()[3]}": p for p in self.relay.pools})
         everyone = psutil.Process(self.relay.process.pid).children(recursive=True)
         servers = [entry for pool in self.relay.ask("status")["pools"] for entry in pool["servers"]]
@@ -103,14 +106,16 @@ class Soak:
         wait_until(lambda: any(title(p).startswith("sleep") for p in
                                psutil.Process(self.relay.process.pid).children(recursive=True)),
                    "the spare has its descendant")
+        assert "result" in self.relay.user(USERS[0]).stateless().ask("server/discover").reply()
+        wait_until(lambda: len(self.relay.keepers) == 1, "only the spare is left")
         self.drop_idle_connections()
-        wait_until(lambda: self.relay.front.num_fds() <= self.relay.front_baseline,
+        wait_until(lambda: self.relay.front.num_fds() <= self.relay.front_baseline + 1,
                    "the front has closed its connections")
         return self.measure()
 
     def measure_at_rest(self, before, patience):
         def is_as_before():
-            with contextlib.suppress(psutil.NoSuchProcess, AssertionError):
+            with contextlib.suppress(psutil.NoSuchProcess, AssertionError, IndexError):
                 after.update(self.measure())
             return not excess()
 
@@ -151,7 +156,7 @@ class Soak:
             stopping.set()
         for client in clients:
             if client.n_served == 0:
-                self.checker.violate("service", f"{type(client).__name__} on {client.server}")
+                self.checker.violate("service", str(client))
         return +faults.counts
 
     def run(self):

@@ -1,8 +1,8 @@
 #include <stdio.h>
 
-#include "pool.h"
 #include "protocol/json/json-text.h"
 #include "protocol/mcp/revision.h"
+#include "world.h"
 
 #define CLIENTS 4
 #define VISITS_MAX 512
@@ -12,8 +12,8 @@
 typedef struct Client {
     char session[33], state[64];
     bool is_sse;
-    int parked;    /* the errand that `state` is for */
-    long question; /* the id of the latest that it was asked */
+    int parked;        /* the errand that `state` is for */
+    char question[64]; /* the id of the latest that it was asked */
 } Client;
 
 /* An exchange. Its number is its place among them. */
@@ -41,20 +41,9 @@ static int user_of(int client) {
     return client % 2;
 }
 
-static void send_queue(Queue *q) {
-    for (struct iovec part; queue_fill_iovec(q, &part, 1) > 0; queue_consume(q, part.iov_len))
-        buffer_append(&wire->to_pool, (Slice){part.iov_base, part.iov_len});
-}
-
-static void send_frame(LinkHeader header, Slice payload) {
-    Queue q = {0};
-
-    link_write(&q, header, payload);
-    send_queue(&q);
-}
-
 static void tell(const Visit *v, LinkType type, uint32_t value) {
-    send_frame((LinkHeader){.type = type, .exchange = v - visits, .value = value}, SLICE_NONE);
+    wire_send_frame(wire, (LinkHeader){.type = type, .exchange = v - visits, .value = value},
+                    SLICE_NONE);
 }
 
 static void forget_link(void) {
@@ -73,6 +62,15 @@ void clients_reset(void) {
     wire = NULL;
 }
 
+void clients_greet(void) {
+    AUTO_BUFFER Buffer hello = {0};
+
+    buffer_printf(&hello, "{\"maxMessageSize\":200000,\"audit\":true,\"node\":\"a\",\"hubs\":[%s]}",
+                  pick_hubs());
+    wire_send_frame(wire, (LinkHeader){.type = LINK_HELLO, .value = LINK_VERSION},
+                    buffer_slice(&hello));
+}
+
 void clients_replace_front(void) {
     Wire *old = wire;
     int fd = wire_new(&wire);
@@ -83,8 +81,7 @@ void clients_replace_front(void) {
         old->hung_up = true;
     forget_link();
     world_connect_front(fd);
-    send_frame((LinkHeader){.type = LINK_HELLO, .value = LINK_VERSION},
-               SLICE("{\"maxMessageSize\":200000,\"audit\":true,\"node\":\"a\"}"));
+    clients_greet();
 }
 
 static Visit *visit(int client, LinkOperation operation, const Buffer *body, const EventPlace *at) {
@@ -104,7 +101,7 @@ static Visit *visit(int client, LinkOperation operation, const Buffer *body, con
 
         link_send_message(&(LinkSender){0}, &q, header, &rope);
     }
-    send_queue(&q);
+    wire_send(wire, &q);
     return v;
 }
 
@@ -132,8 +129,9 @@ static int write_request(Buffer *out, int client, bool stateless, unsigned kind)
         buffer_printf(out, "\"requestState\":%s,\"inputResponses\":{\"%u\":{}},", c->state,
                       1 + pick(2));
     if (is_call)
-        buffer_printf(out, "\"name\":\"t%u\",%s\"arguments\":{\"errand\":%d," PAYLOAD "},",
-                      kind == 14, kind == 15 ? "\"task\":{}," : "", is_retry ? c->parked : number);
+        buffer_printf(out, "\"name\":\"%st%u\",%s\"arguments\":{\"errand\":%d," PAYLOAD "},",
+                      pick_lead(), kind == 14, kind == 15 ? "\"task\":{}," : "",
+                      is_retry ? c->parked : number);
     buffer_printf(out, "\"_meta\":{\"progressToken\":\"e%d\"", number);
     if (stateless)
         buffer_printf(out,
@@ -175,7 +173,7 @@ static void post_in_session(int client, unsigned what) {
     Client *c = &clients[client];
 
     /* Mostly what a real client would do next. */
-    if (what > 4 && (!*c->session || c->question))
+    if (what > 4 && (!*c->session || *c->question))
         what = *c->session ? 3 : 4;
 
     unsigned n_requests = what == 0 ? 2 : what > 3;
@@ -193,11 +191,12 @@ static void post_in_session(int client, unsigned what) {
                       "\"params\":{\"requestId\":\"e%u\"}}",
                       n_errands - pick(4));
     else if (what == 3)
-        buffer_printf(&body, "{\"jsonrpc\":\"2.0\",\"id\":%ld,\"%s\":{}}", c->question,
-                      pick(4) ? "result" : "error");
+        buffer_printf(&body, "{\"jsonrpc\":\"2.0\",\"id\":%s,\"%s\":{}}",
+                      *c->question ? c->question : "0", pick(4) ? "result" : "error");
     else
         write_request(&body, client, false, what == 4 ? KIND_INITIALIZE : pick(KINDS));
-    c->question *= what != 3;
+    if (what == 3)
+        *c->question = '\0';
     post(client, &body, n_requests);
 }
 
@@ -302,7 +301,7 @@ static void check_message(Visit *v, Slice message, bool is_reply) {
         snprintf(c->state, sizeof c->state, "%.*s", SLICE_ARGS(state));
         c->parked = v->errand;
     } else if (!is_reply && id.data)
-        c->question = strtol(id.data, NULL, 10);
+        snprintf(c->question, sizeof c->question, "%.*s", SLICE_ARGS(id));
 }
 
 static void on_data(Visit *v, const LinkFrame *frame) {
@@ -353,10 +352,10 @@ static void on_frame(Visit *v, const LinkFrame *frame) {
 }
 
 bool clients_read(void) {
-    AUTO_BUFFER Buffer bytes = wire->from_pool;
+    AUTO_BUFFER Buffer bytes = wire->from_daemon;
     LinkFrame frame;
 
-    wire->from_pool = (Buffer){0};
+    wire->from_daemon = (Buffer){0};
     for (Slice rest = buffer_slice(&bytes); link_decode(&decoder, &rest, &frame) > 0;)
         if (frame.header.type != LINK_HELLO && visits[frame.header.exchange].is_open)
             on_frame(&visits[frame.header.exchange], &frame);

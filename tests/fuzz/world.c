@@ -1,42 +1,56 @@
 #include <signal.h>
-#include <sys/wait.h>
 
 #include "../unit/fake-clock.h"
 #include "base/daemon.h"
 #include "base/process-tree.h"
-#include "pool.h"
+#include "world.h"
 
 #define WIRES_MAX 4096
 #define FIRST_FD 1000000
 
 static struct World {
-    bool in_pool, exited, failed_allocation;
+    bool in_daemon, exited, failed_allocation;
     unsigned allocations_left, n_wires;
     List tasks;
     ListenerAccept accept;
-    void *pool;
+    void *daemon;
+    Slice input;
     sd_event_signal_handler_t handlers[NSIG];
 } world;
 
 static Wire wires[WIRES_MAX];
 
-/* Allocations fail only in the pool's code. */
-#define IN_POOL(statement) \
+/* Allocations fail only in the daemon's code. */
+#define IN_DAEMON(statement) \
     do { \
-        world.in_pool = true; \
+        world.in_daemon = true; \
         statement; \
-        world.in_pool = false; \
+        world.in_daemon = false; \
     } while (0)
 
-void world_reset(void) {
+unsigned pick(unsigned bound) {
+    return has_input() ? (uint8_t)slice_take(&world.input, 1).data[0] % bound : 0;
+}
+
+bool has_input(void) {
+    return world.input.size > 0;
+}
+
+int find_mark(Slice message, const char *key) {
+    const char *at = message.data ? memmem(message.data, message.size, key, strlen(key)) : NULL;
+
+    return at ? (int)strtol(at + strlen(key), NULL, 10) : -1;
+}
+
+void world_reset(Slice input) {
     while (world.n_wires > 0) {
         Wire *wire = &wires[--world.n_wires];
 
         assert(!wire->channel);
-        buffer_clear(&wire->to_pool);
-        buffer_clear(&wire->from_pool);
+        buffer_clear(&wire->to_daemon);
+        buffer_clear(&wire->from_daemon);
     }
-    world = (struct World){0};
+    world = (struct World){.input = input};
     list_init(&world.tasks);
 }
 
@@ -50,17 +64,20 @@ bool world_has_failed_allocation(void) {
     return world.failed_allocation;
 }
 
+void world_run_aside(void (*run)(void *argument), void *argument) {
+    bool was_in_daemon = world.in_daemon;
+
+    world.in_daemon = false;
+    run(argument);
+    world.in_daemon = was_in_daemon;
+}
+
 static bool allocation_fails(void) {
-    bool fails = world.in_pool && world.allocations_left > 0 && --world.allocations_left == 0;
+    bool fails = world.in_daemon && world.allocations_left > 0 && --world.allocations_left == 0;
 
     world.failed_allocation |= fails;
     return fails;
 }
-
-#define WRAP(type, name, parameters) \
-    type __real_##name parameters; \
-    type __wrap_##name parameters; \
-    type __wrap_##name parameters
 
 WRAP(void *, malloc, (size_t size)) {
     return allocation_fails() ? NULL : __real_malloc(size);
@@ -82,28 +99,11 @@ WRAP(char *, strndup, (const char *text, size_t size)) {
     return allocation_fails() ? NULL : __real_strndup(text, size);
 }
 
-WRAP(pid_t, waitpid, (pid_t pid, int *status, int options)) {
-    return servers_reap(status);
-}
-
-WRAP(int, waitid, (idtype_t type, id_t id, siginfo_t *info, int options)) {
-    return servers_alive() > 0 ? 0 : -1;
-}
-
-/* FIONREAD: a server has always read all of its input. */
-WRAP(int, ioctl, (int fd, unsigned long request, int *unread)) {
-    return *unread = 0;
-}
-
-WRAP(int, prctl, (int option, ...)) {
-    return 0;
-}
-
 void world_pass_time(usec_t duration, void (*after_each_alarm)(void)) {
     usec_t end = clock_now() + duration;
 
     for (bool rang = true; rang && !world.exited;) {
-        IN_POOL(rang = fake_clock_advance(end));
+        IN_DAEMON(rang = fake_clock_advance(end));
         if (rang)
             after_each_alarm();
     }
@@ -130,9 +130,9 @@ void task_cancel(Task *task) {
 }
 
 static void wire_deliver(Wire *wire) {
-    AUTO_BUFFER Buffer bytes = wire->to_pool;
+    AUTO_BUFFER Buffer bytes = wire->to_daemon;
 
-    wire->to_pool = (Buffer){0};
+    wire->to_daemon = (Buffer){0};
     if (bytes.size > 0)
         wire->channel->ops->received(wire->channel, buffer_slice(&bytes));
 }
@@ -140,13 +140,13 @@ static void wire_deliver(Wire *wire) {
 static bool wire_wake(Wire *wire) {
     Channel *c = wire->channel;
 
-    if (!c || c->paused || (wire->to_pool.size == 0 && !wire->hung_up))
+    if (!c || c->paused || (wire->to_daemon.size == 0 && !wire->hung_up))
         return false;
-    if (wire->to_pool.size > 0) {
-        IN_POOL(wire_deliver(wire));
+    if (wire->to_daemon.size > 0) {
+        IN_DAEMON(wire_deliver(wire));
     } else {
         channel_close(c);
-        IN_POOL(c->ops->closed(c, 0));
+        IN_DAEMON(c->ops->closed(c, 0));
     }
     return true;
 }
@@ -157,10 +157,10 @@ void world_run_tasks(void) {
         for (unsigned i = 0; i < world.n_wires; i++)
             woke |= wire_wake(&wires[i]);
         for (Task *task; (task = LIST_FIRST(&world.tasks, Task, node)); woke = true) {
-            /* The pool must come to rest. */
+            /* The daemon must come to rest. */
             assert(turns++ < 100000);
             list_remove(&task->node);
-            IN_POOL(task->run(task));
+            IN_DAEMON(task->run(task));
         }
     }
 }
@@ -192,11 +192,11 @@ int loop_on_signal(int number, sd_event_signal_handler_t handler, void *userdata
 }
 
 void world_signal(int number) {
-    IN_POOL(world.handlers[number](NULL, NULL, world.pool));
+    IN_DAEMON(world.handlers[number](NULL, NULL, world.daemon));
 }
 
 int daemon_open(sd_event_signal_handler_t stop, void *userdata) {
-    world.pool = userdata;
+    world.daemon = userdata;
     fake_clock_start();
     return loop_on_signal(SIGTERM, stop, userdata);
 }
@@ -222,7 +222,7 @@ void listener_free(Listener **listener) {
 }
 
 void world_connect_front(int fd) {
-    world.accept(fd, SOCKET_SERVICE, world.pool);
+    world.accept(fd, SOCKET_SERVICE, world.daemon);
 }
 
 int process_tree_signal(int number, ProcessTreeSpare spare, void *userdata) {
@@ -247,26 +247,36 @@ int wire_new(Wire **wire) {
     return FIRST_FD + (int)world.n_wires++;
 }
 
+void wire_send(Wire *wire, Queue *q) {
+    for (struct iovec part; queue_fill_iovec(q, &part, 1) > 0; queue_consume(q, part.iov_len))
+        buffer_append(&wire->to_daemon, (Slice){part.iov_base, part.iov_len});
+}
+
+void wire_send_frame(Wire *wire, LinkHeader header, Slice payload) {
+    Queue q = {0};
+
+    link_write(&q, header, payload);
+    wire_send(wire, &q);
+}
+
 static Wire *wire_of(const Channel *c) {
     return &wires[c->watch.fd - FIRST_FD];
 }
 
-static void channel_write(Channel *c) {
-    bool was_in_pool = world.in_pool;
+static void channel_write(void *channel) {
+    Channel *c = channel;
     struct iovec part;
 
-    world.in_pool = false;
     while (!c->output.failed && queue_fill_iovec(&c->output, &part, 1) > 0) {
-        buffer_append(&wire_of(c)->from_pool, (Slice){part.iov_base, part.iov_len});
+        buffer_append(&wire_of(c)->from_daemon, (Slice){part.iov_base, part.iov_len});
         queue_consume(&c->output, part.iov_len);
     }
-    world.in_pool = was_in_pool;
 }
 
 static void channel_on_flush(Task *task) {
     Channel *c = CONTAINER_OF(task, Channel, flush);
 
-    channel_write(c);
+    world_run_aside(channel_write, c);
     if (c->output.failed) {
         channel_close(c);
         c->ops->closed(c, -1);
@@ -302,7 +312,7 @@ void channel_drain(Channel *c) {
 
 void channel_close(Channel *c) {
     if (channel_is_open(c)) {
-        channel_write(c);
+        world_run_aside(channel_write, c);
         wire_of(c)->channel = NULL;
     }
     c->watch.fd = -1;

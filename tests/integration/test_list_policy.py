@@ -1,0 +1,126 @@
+"""`rename`, and policy for prompts and resources: on a server's own URL and in a hub."""
+import json
+import os
+import socket
+
+import pytest
+
+from harness.client import logins
+from harness.scripted import Asker, Scripted, tool
+from harness.system import DEMO, in_background
+
+BASES = pytest.mark.parametrize("base, lead", [("", ""), ("/all", "one__")])
+
+
+@pytest.fixture
+def server(folder):
+    return Scripted(
+        folder, "s", [tool("a", description="Old.", title="A"), "b", "c"],
+        prompts=[{"name": "open"}, {"name": "secret"}],
+        resources=[{"uri": "file:///pub/x"}, {"uri": "file:///etc/x"}],
+        resourceTemplates=[{"uriTemplate": "file:///pub/{f}"}, {"uriTemplate": "file:///etc/{f}"}])
+
+
+@BASES
+def test_a_tool_is_listed_and_called_by_its_new_name(serve, server, any_transport, base, lead):
+    relay = serve(server.entry(rename={"a": {"name": "x", "description": "New ${text}."}, "b": "y"}))
+    client = Asker(relay, any_transport, base)
+    assert client.result("tools/list")["tools"] == [
+        tool(lead + "x", description="New ${text}.", title="A"), tool(lead + "y"), tool(lead + "c")]
+    assert [client.report(lead + name)["name"] for name in "xyc"] == ["a", "b", "c"]
+    assert client.call(lead + "a")["error"]["code"] == -32602
+
+
+@BASES
+def test_policy_goes_by_the_servers_own_name(serve, server, base, lead):
+    client = Asker(serve(server.entry(rename={"a": "b", "b": "a"}, tools={"deny": "a"})), base=base)
+    assert client.names() == [lead + "a", lead + "c"]
+    assert client.report(lead + "a")["name"] == "b" and "error" in client.call(lead + "b")
+
+
+def test_a_tool_whose_name_is_given_to_another_is_left_out(serve, server):
+    client = Asker(relay := serve(server.entry(rename={"a": "c"})))
+    assert client.names() == ["c", "b"] and client.report("c")["name"] == "a"
+    relay.log.wait_for('its own tool "c" is left out')
+
+
+@BASES
+def test_a_closed_prompt_is_neither_listed_nor_got_nor_completed(serve, server, any_transport, base,
+                                                                 lead):
+    relay = serve(server.entry(users={"bob": {"prompts": {"deny": "sec*"}}}), logins("ann", "bob"))
+    ann, bob = (Asker(relay.user(name), any_transport, base) for name in ("ann", "bob"))
+    assert len(ann.names("prompts")) == 2 and bob.names("prompts") == [lead + "open"]
+    for client, name, outcome in (bob, "open", "result"), (bob, "secret", "error"), (
+            bob, "SECRET", "error"), (ann, "secret", "result"):
+        ref = {"type": "ref/prompt", "name": lead + name}
+        assert outcome in client.ask("prompts/get", {"name": lead + name})
+        assert outcome in client.ask("completion/complete", {"ref": ref, "argument": {}})
+
+
+@pytest.mark.parametrize("base, lead", [("", "file://"), ("/all", "file://one__")])
+@pytest.mark.parametrize("rules", [{"deny": "file:///etc/*"}, ["file:///pub/*"]])
+def test_a_closed_resource_cannot_be_reached_by_any_spelling(serve, server, base, lead, rules):
+    client = Asker(serve(server.entry(resources=rules)), base=base)
+    assert client.result("resources/list")["resources"] == [{"uri": lead + "/pub/x"}]
+    assert client.result("resources/templates/list")["resourceTemplates"] == [
+        {"uriTemplate": lead + "/pub/{f}"}]
+    for path in ("/etc/x", "/pub/../etc/x", "/pub/%2e%2e/etc/x", "/%65tc/x", "//etc/x", "/ETC/x",
+                 "/pub/..\\etc/x"):
+        for method in "resources/read", "resources/subscribe":
+            assert "error" in client.ask(method, {"uri": lead + path}), path
+    assert "error" in client.ask("completion/complete", {
+        "ref": {"type": "ref/resource", "uri": lead + "/etc/{f}"}, "argument": {}})
+    assert not server.heard("resources/read") and not server.heard("completion/complete")
+    assert client.result("resources/read", {"uri": lead + "/pub/y"})["contents"]
+
+
+def test_a_listen_is_not_granted_a_closed_resource(serve, server):
+    client = Asker(serve(server.entry(resources=["file:///pub/*"])), "stateless")
+    assert "error" in client.ask("subscriptions/listen", {"notifications": {
+        "resourceSubscriptions": ["file:///pub/x", "file:///etc/x"]}})
+    assert client.listen(resourceSubscriptions=["file:///pub/x"]).granted["resourceSubscriptions"]
+
+
+@pytest.mark.parametrize("settings, relay, cause", [
+    ({"rename": {"a": "x", "b": "x"}}, {}, 'would both be "x"'),
+    ({"rename": {"a": {"name": "x\n"}}}, {}, "printable"),
+    ({"prompts": {"denny": ["a"]}}, {}, 'did you mean "deny"'),
+    ({"resources": ["a "]}, {}, "has a space"),
+    ({"pin": "yes"}, {}, "pin"),
+    ({"lazy": 1.5}, {}, "lazy"),
+    ({}, {"hubs": {"a/b": {}}}, "a hub's name"),
+    ({}, {"hubs": {"h": {"tool": {"deny": "*"}}}}, 'did you mean "tools"'),
+    ({}, {"hubs": {"h": {"allow": ["team:x"]}}}, "must be a user's name"),
+    ({}, {"hubs": {"one": {}}}, "one"),
+])
+def test_check_names_a_mistake(check, settings, relay, cause):
+    done = check({"mcpServers": {"one": {"command": DEMO, **settings}}, "relay": relay})
+    assert done.returncode == 1 and cause in done.stderr, done.stderr
+
+
+def play_an_older_pool(listener, commands):
+    """It knows no command but "reload", as far as this test goes."""
+    while True:
+        with listener.accept()[0] as peer, peer.makefile("rw") as file:
+            commands.append(json.loads(file.readline() or "{}").get("command"))
+            file.write(json.dumps({} if commands[-1] == "reload" else {
+                "error": "unknown command"}) + "\n")
+
+
+@pytest.mark.parametrize("settings, named", [
+    ({"pin": True}, "pin"), ({"resources": []}, "resources"), ({"pin": False, "prefix": "x"}, None),
+    ({"users": {"bob": {"prompts": {"deny": "*"}}}}, "prompts"), ({"env": {"pin": True}}, None)])
+def test_reload_hands_an_older_pool_no_restriction_that_it_would_ignore(serve, folder, settings,
+                                                                        named):
+    relay, commands = serve({"command": DEMO}), []
+    relay.expected_in_log.append("from before an upgrade")
+    [control] = folder.glob("mcp-relay-*/**/control/default.sock")
+    control.unlink()
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(os.fspath(control))
+        listener.listen()
+        in_background(play_an_older_pool, listener, commands)
+        (folder / "servers.json").write_text(json.dumps({"one": {"command": DEMO, **settings}}))
+        said = relay.operate("reload", status=1 if named else 0).stderr
+    assert ("reload" in commands) != bool(named)
+    assert not named or f'would ignore "{named}"; \'mcp-relay restart --pool default\'' in said
