@@ -10,6 +10,7 @@ import json
 import pathlib
 import sys
 import tempfile
+from statistics import mean
 
 sys.path.insert(0, str(pathlib.Path(__file__).resolve().parent.parent))
 
@@ -40,10 +41,13 @@ def main():
                 ranks.append([*names, *[None] * 5, listed[case["Tool"]]].index(listed[case["Tool"]]))
                 web.exchanges.clear()
 
-    recall = {k: sum(rank < k for rank in ranks) / len(ranks) for k in (1, 5)}
-    print(f"{len(tools)} tools, {len(cases):,} queries: recall at 1 is {recall[1]:.3f}, "
-          f"and at 5 {recall[5]:.3f} (target {TARGET})")
-    return recall[5] < TARGET
+    hits = {name: [rank < 5 for rank, case in zip(ranks, cases) if case["Tool"] == name]
+            for name in tools}
+    by_query, by_tool = mean(rank < 5 for rank in ranks), mean(map(mean, hits.values()))
+    print(f"Recall at 5, of {len(cases):,} queries for {len(tools)} tools (target {TARGET}):\n"
+          f"  {by_query:.3f} with each query counted alike\n"
+          f"  {by_tool:.3f} with each tool counted alike")
+    return min(by_query, by_tool) < TARGET
 
 
 if __name__ == "__main__":

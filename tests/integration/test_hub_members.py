@@ -4,6 +4,7 @@ import signal
 
 import pytest
 
+from harness.client import logins
 from harness.scripted import Asker, Scripted, wait_until_at_rest
 from harness.system import wait_until
 
@@ -113,3 +114,19 @@ def test_a_member_whose_session_was_ended_says_so_once_and_goes_on(serve, folder
     relay.operate("kill", session["session"])
     assert client.call("a__t")["result"]["isError"]
     assert (client.report("a__t")["calls"], client.report("well__t")["calls"]) == (1, 2)
+
+
+@pytest.mark.parametrize("first_leaves", [False, True])
+def test_people_with_a_new_client_do_not_each_start_every_server(serve, folder, well, first_leaves):
+    slow, people = Scripted(folder, "slow", ["t"]), [f"p{n}" for n in range(10)]
+    relay = serve({"slow": slow.entry(), "well": well.entry()}, logins(*people))
+    wait_until_at_rest(relay, slow, well)
+    slow.change(gate=str(folder / "gate"))
+    clients = [Asker(relay.user(name), capabilities={"sampling": {}}) for name in people]
+    if first_leaves:
+        clients.pop(0).client.delete()
+    wait_until(lambda: slow.starts == 2 + first_leaves, "one of them has it started")
+
+    (folder / "gate").touch()
+    assert all(client.names() == ["slow__t", "well__t"] for client in clients)
+    assert slow.starts <= 3 + first_leaves and well.starts <= 3

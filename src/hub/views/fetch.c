@@ -35,11 +35,31 @@ struct Fetch {
     unsigned attempt;
     ListPages pages;
     Buffer cursor;
+
+    /*
+     * Of all who need the same answer and find none remembered, one is the scout and has a process
+     * started. The others follow it: they wait, and then find its answer.
+     */
+    TableEntry scout;
+    List followers;
+    bool has_followed;
 };
 
 static const MemberRequestOps request_ops;
 
+/* Unless the scout `has_finished`, one of them takes its place. */
+static void release_followers(Fetch *f, bool has_finished) {
+    table_remove(&f->seat->view->views->scouts, &f->scout);
+    LIST_FOREACH(Fetch, follower, &f->followers, waiter.node) {
+        follower->has_followed = has_finished;
+        follower->has_tried_recall = false;
+        view_wait(follower->seat->view, &follower->waiter);
+        view_wake(follower->seat->view);
+    }
+}
+
 static void fetch_free(Fetch *f) {
+    release_followers(f, false);
     f->seat->fetches[f->part] = NULL;
     timer_stop(&f->timer);
     list_remove(&f->waiter.node);
@@ -83,6 +103,7 @@ static void fetch_fail(Fetch *f, const char *why) {
     else
         set_listing(seat, f->part, NULL);
     view_retry_later(seat->view);
+    release_followers(f, true);
     fetch_free(f);
 }
 
@@ -100,6 +121,7 @@ static void fetch_succeed(Fetch *f) {
                                    ~(v->given | v->being_listed));
     seat->failed &= ~bit;
     seat->fetched[f->part] = clock_now();
+    release_followers(f, true);
     fetch_free(f);
 }
 
@@ -262,11 +284,31 @@ static void request_on_message(MemberRequest *r, const Message *m, bool is_reply
         fetch_take_page(f, result);
 }
 
+/* `answer` is the pool's name for what it does not remember. */
+static void follow_or_scout(Fetch *f, const char *answer) {
+    Table *scouts = &f->seat->view->views->scouts;
+    Digest digest;
+    bool is_shared =
+        !f->has_followed && !f->only_compares && digest_parse(slice_of(answer), &digest);
+    uint64_t key = is_shared ? digest_key(&digest) + f->part : 0;
+
+    release_followers(f, true);
+
+    Fetch *scout = is_shared ? TABLE_FIND(scouts, key, Fetch, scout) : NULL;
+    if (scout) {
+        list_append(&scout->followers, &f->waiter.node);
+        return;
+    }
+    if (is_shared)
+        table_insert(scouts, &f->scout, key);
+    fetch_advance(f);
+}
+
 static void request_on_ended(MemberRequest *r, LinkOutcome outcome, const char *cause) {
     Fetch *f = CONTAINER_OF(r, Fetch, request);
 
     if (f->is_recall && outcome == LINK_GONE) {
-        fetch_advance(f);
+        follow_or_scout(f, cause);
     } else if (outcome == LINK_NOT_FOUND && f->seat->view->kind == VIEW_SESSION && !f->is_recall &&
                !f->has_lost_session) {
         f->has_lost_session = true;
@@ -351,6 +393,7 @@ static void fetch_begin(Seat *seat, ListKind part, bool only_compares) {
     *f = (Fetch){.seat = seat, .part = part, .began = clock_now(), .only_compares = only_compares};
     waiter_init(&f->waiter, fetch_on_wake);
     timer_init(&f->timer);
+    list_init(&f->followers);
     timer_start(&f->timer,
                 (seat->member->slow_parts & decisive) ? &views->short_waits : &views->full_waits);
     if (is_late)

@@ -38,6 +38,16 @@ static const char common_words[] =
     "to us ve very want was we"
     " were what when where which while who whom why will with would you your ";
 
+/* Words with which people ask for anything. In a query they are looked for only in tools' names. */
+static const char asking_words[] =
+    " able advice anything assist assistance available best certain comprehensive currently "
+    "detailed"
+    " details different find get give good hello help hey hi include including information "
+    "interested"
+    " know looking make particular particularly possible provide really regarding related relevant"
+    " show something specific specifically tell thank thanks trying use using various way "
+    "wondering ";
+
 struct SearchIndex {
     sqlite3 *db;
     sqlite3_stmt *statements[STATEMENTS];
@@ -101,33 +111,49 @@ static Slice take_word(Slice *text, bool splits_at_case) {
     return slice_take(text, size);
 }
 
-static bool is_common(Slice word) {
-    char padded[10] = " ";
+static bool is_among(Slice word, const char *words) {
+    char padded[16] = " ";
 
     if (word.size + 3 > sizeof padded)
         return false;
     for (size_t i = 0; i < word.size; i++)
         padded[i + 1] = (char)tolower((unsigned char)word.data[i]);
     padded[word.size + 1] = ' ';
-    return strstr(common_words, padded);
+    return strstr(words, padded);
 }
 
 /* "GitHub" must be found as that and as "git hub", so a word is written whole and in its parts. */
-static void write_words(Buffer *out, Slice text, size_t max, const char *between) {
+static void write_words(Buffer *out, Slice text, size_t max,
+                        void (*write)(Buffer *out, Slice word)) {
     for (Slice word; max > 0 && (word = take_word(&text, false)).size > 0;)
         for (Slice rest = word, part = word; max > 0 && part.size > 0;
              part = take_word(&rest, true)) {
             bool is_repeat = part.size == word.size && rest.size < word.size;
 
-            if (is_repeat || is_common(part))
+            if (is_repeat || is_among(part, common_words))
                 continue;
-            buffer_printf(out, "%s\"%.*s\"", out->size > 0 ? between : "", SLICE_ARGS(part));
+            write(out, part);
             max--;
         }
 }
 
+static void write_word(Buffer *out, Slice word) {
+    buffer_printf(out, "%.*s ", SLICE_ARGS(word));
+}
+
+/*
+ * It is quoted, and has no quote in it, so nothing in a query is FTS5's syntax. All but a short
+ * word also find those that begin with them, as "repo" does "repository".
+ */
+static void write_term(Buffer *out, Slice word) {
+    bool only_asks = is_among(word, asking_words);
+
+    buffer_printf(out, "%s%s\"%.*s\"%s", out->size > 0 ? " OR " : "", only_asks ? "name:" : "",
+                  SLICE_ARGS(word), word.size >= 4 && !only_asks ? "*" : "");
+}
+
 static void write_text(Buffer *out, Slice text) {
-    write_words(out, slice_head(text, TEXT_MAX - MIN(out->size, TEXT_MAX)), SIZE_MAX, " ");
+    write_words(out, slice_head(text, TEXT_MAX - MIN(out->size, TEXT_MAX)), SIZE_MAX, write_word);
 }
 
 static void write_string(Buffer *out, Slice value) {
@@ -187,8 +213,7 @@ int search_index_query(SearchIndex *index, Slice query,
     AUTO_BUFFER Buffer match = {0};
     int step;
 
-    /* Each word is quoted, and has no quote in it, so nothing in a query is FTS5's syntax. */
-    write_words(&match, slice_head(query, TEXT_MAX), QUERY_WORDS_MAX, " OR ");
+    write_words(&match, slice_head(query, TEXT_MAX), QUERY_WORDS_MAX, write_term);
     if (match.failed || match.size == 0)
         return match.failed ? -ENOMEM : 0;
 

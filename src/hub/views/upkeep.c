@@ -329,5 +329,6 @@ void views_clear(Views *views) {
     timer_queue_clear(&views->unused);
     alarm_clear(&views->check);
     table_clear(&views->shared);
+    table_clear(&views->scouts);
     listings_clear(&views->listings);
 }

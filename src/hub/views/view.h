@@ -33,6 +33,7 @@ typedef struct Views {
     List all;
     List waiting; /* those in which something waits */
     TimerQueue full_waits, short_waits;
+    Table scouts; /* see fetch.c */
 
     List to_check; /* see upkeep.c */
     Alarm check;

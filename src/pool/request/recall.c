@@ -18,8 +18,12 @@ void request_recall(const Request *r) {
 
     bool is_known = text.size > 0 && !text.failed;
     Rope reply = rope_of(buffer_slice(&text), NULL);
+    DigestText name;
+
     if (is_known) {
         exchange_send(r->exchange, 1, &reply);
-    }
-    exchange_end(r->exchange, is_known ? LINK_DONE : LINK_GONE, NULL);
+        exchange_end(r->exchange, LINK_DONE, NULL);
+    } else
+        exchange_end(r->exchange, LINK_GONE,
+                     lazy_name_answer(r->service, &asker, &name) ? name.text : NULL);
 }

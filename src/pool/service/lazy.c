@@ -54,6 +54,15 @@ const Answers *lazy_find(Service *service, const Asker *asker, bool *is_shared) 
     return find_for(service, asker, is_shared);
 }
 
+bool lazy_name_answer(Service *service, const Asker *asker, DigestText *name) {
+    AnswerKey key = key_for(service, asker->credentials, &asker->profile);
+    Digest digest =
+        digest_of_list((Slice[]){digest_slice(&key.source), digest_slice(&key.profile)}, 2);
+
+    digest_format(&digest, name);
+    return service->server.config.lazy && asker->profile.is_usable;
+}
+
 static bool shares_handshake(const Worker *w) {
     const Group *g = backend_group(translator_backend(w->translator));
 

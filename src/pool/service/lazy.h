@@ -31,6 +31,9 @@ Asker lazy_asker_for_hub(const Service *service, const Caller *caller,
 /* Whether it would get its answer from a process that is running, if it had a session. */
 bool lazy_asker_has_process(Service *service, const Asker *asker);
 
+/* Gives a name that is the same for all who would get the same answer. False if none is kept. */
+bool lazy_name_answer(Service *service, const Asker *asker, DigestText *name);
+
 /* For a handshake or a list. The second writes the reply, and returns its error's code or 0. */
 bool lazy_has_reply(Service *service, const Asker *asker, const Message *request);
 int lazy_write_reply(Buffer *out, Service *service, const Asker *asker, const Message *request);

@@ -77,7 +77,7 @@ typedef enum LinkOperation {
     LINK_HEALTH,
     LINK_STATELESS_POST,
     /* From the hub: one request, to be answered from what the server last said, or with LINK_GONE.
-     */
+     * The payload of that is a digest in hex, if others with the same one could use its answer. */
     LINK_RECALL,
 } LinkOperation;
 
