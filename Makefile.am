@@ -36,8 +36,9 @@ mcp_relay_keys_SOURCES = src/keys/fetch.c src/keys/fetch.h src/keys/main.c
 mcp_relay_keeper_SOURCES = src/keeper/main.c
 mcp_relay_demo_SOURCES = src/demo/main.c src/demo/tools.c src/demo/tools.h
 
-noinst_PROGRAMS = bench-floor
+noinst_PROGRAMS = bench-floor bench-sse-load
 bench_floor_SOURCES = tests/bench/floor.c
+bench_sse_load_SOURCES = tests/bench/sse-load.c
 
 # 'mcp-relay run' has the location snippet built in, without its comments.
 BUILT_SOURCES = nginx-location.inc

@@ -3,22 +3,23 @@ import contextlib
 import json
 import pathlib
 import random
-import selectors
 import socket
 import statistics
+import subprocess
 import tempfile
 import time
 from functools import partial
 
 import loads
 from bridges import HERE, OURS, mcp_hub, relay_of
-from harness.client import encode, initialize, logins, notification, request, tool_call
+from harness.client import initialize, logins, notification, request
 from harness.relay import title
 from harness.scripted import Asker, Scripted, tool
-from harness.system import DEMO, wait_until
+from harness.system import BUILD, DEMO, wait_until
 from report import Turns, number
 
 PEER = "mcp-hub"
+SSE_VERSION = "2024-11-05"
 PEOPLE = [f"person{n}" for n in range(25)]
 LISTS = "tools/list", "prompts/list", "resources/list"
 
@@ -52,7 +53,7 @@ def count_processes(bridge):
 
 def open_sse(web, path):
     session = web.sse(path)
-    assert session.post(initialize("2024-11-05")).status == 202 and session.stream.next_data()
+    assert session.post(initialize(SSE_VERSION)).status == 202 and session.stream.next_data()
     assert session.post(notification("notifications/initialized")).status == 202
     return session
 
@@ -80,10 +81,12 @@ def everyone_connects(bridge, transport, path, servers):
 def hub_lists(report, enter, options):
     servers = real_servers(enter(tempfile.TemporaryDirectory()))
     ours = enter(relay_of(servers, logins(*PEOPLE)))
-    # The first client with this revision has them started once more.
-    wait_until(lambda: len({name.split("__")[0] for name in connect_and_list(
-        ours.user(PEOPLE[0]), "sse", "/sse")[1]}) == len(servers), "all servers have listed")
-    connect_and_list(ours.user(PEOPLE[0]), "streamable", "/mcp")
+    for transport, version in ("streamable", loads.VERSION), ("sse", SSE_VERSION):
+        # The first client of each revision has them started once more.
+        first = Asker(ours.user(PEOPLE[0]), transport, version=version)
+        wait_until(lambda: len({name.split("__")[0] for name in first.names()}) == len(servers),
+                   "all servers have listed")
+        assert all(first.result(method) for method in LISTS)
     wait_until(lambda: count_processes(ours) == 0, "they have stopped")
 
     peer = enter(mcp_hub(servers))
@@ -99,60 +102,22 @@ def hub_lists(report, enter, options):
         report.add(work, figures[OURS], f"{number(figures[PEER])}, {PEER}", None, at_most=most)
 
 
-class SseCaller:
-    """One call at a time on a session of HTTP+SSE, which wrk cannot do."""
-
-    def __init__(self, web, path):
-        session = open_sse(web, path)
-        self.stream = session.stream.response.fp.raw
-        self.posts = socket.create_connection((web.host, web.port))
-        self.posts.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self.head = (f"POST {session.path} HTTP/1.1\r\nHost: localhost\r\n"
-                     "Content-Type: application/json\r\nContent-Length: %d\r\n\r\n%s").encode()
-        self.body = encode(tool_call(0, "a__echo", message="call-0")).replace(b"0", b"%d").replace(
-            b"2.%d", b"2.0")
-        self.n_calls = self.n_awaited = 0
-
-    def call(self):
-        self.n_calls += 1
-        body = self.body % (self.n_calls, self.n_calls)
-        self.posts.sendall(self.head % (len(body), body))
-        self.n_awaited = 2
-
-    def read_status(self):
-        data = self.posts.recv(4096)
-        assert data and (not data.startswith(b"HTTP") or data.startswith(b"HTTP/1.1 202")), data
-        self.n_awaited -= data.startswith(b"HTTP")
-
-    def read_event(self):
-        data = self.stream.read(4096)
-        assert b"result" not in data or b'"text":"call-%d"' % self.n_calls in data, data
-        self.n_awaited -= b"result" in data
-
-
 def sse_calls(web, path, seconds):
     with contextlib.ExitStack() as stack:
-        ready = stack.enter_context(selectors.DefaultSelector())
-        callers = [SseCaller(web, path) for _ in range(32)]
         stack.callback(web.hang_up)
-        began = time.perf_counter()
-        for caller in callers:
-            stack.callback(lambda caller=caller: caller.posts.close())
-            ready.register(caller.posts, selectors.EVENT_READ, (caller, caller.read_status))
-            ready.register(caller.stream, selectors.EVENT_READ, (caller, caller.read_event))
-            caller.call()
-        while (elapsed := time.perf_counter() - began) < seconds:
-            for key, _ in ready.select(1):
-                caller, read = key.data
-                read()
-                if caller.n_awaited == 0:
-                    caller.call()
-        return {"rate": sum(caller.n_calls - 1 for caller in callers) / elapsed}
+        arguments = []
+        for session in [open_sse(web, path) for _ in range(32)]:
+            posts = stack.enter_context(socket.create_connection((web.host, web.port)))
+            arguments += session.stream.response.fileno(), posts.fileno(), session.path
+        return {"rate": float(subprocess.check_output(
+            [BUILD / "bench-sse-load", str(seconds), "a__echo", *map(str, arguments)],
+            pass_fds=arguments[0::3] + arguments[1::3]))}
 
 
 def hub_calls(report, enter, options):
     servers = {name: {"command": DEMO, "args": []} for name in "ab"}
     ours, peer = enter(relay_of(servers)), enter(mcp_hub(servers))
+    # As mcp-hub does.
     shared = enter(relay_of({name: {**entry, "scope": "shared"} for name, entry in servers.items()}))
     ways = {"direct": ("/a/mcp", "echo"), "hub": ("/mcp", "a__echo")}
 
@@ -164,11 +129,13 @@ def hub_calls(report, enter, options):
             for name, (path, tool) in ways.items()}).show(work, "rate")
         report.against(work, rates["hub"], {"direct": rates["direct"]}, 0.7)
 
-    work = "Small calls a second through the hub, HTTP+SSE"
+    work, sessions = "Small calls a second through the hub", loads.open_sessions(shared, 32)
     rates = Turns(3 * options.rounds, {
-        OURS: partial(sse_calls, shared, "/sse", options.seconds),
+        "Streamable HTTP": partial(loads.small_calls, sessions, options.seconds, None, *ways["hub"]),
+        "HTTP+SSE": partial(sse_calls, shared, "/sse", options.seconds),
         PEER: partial(sse_calls, peer, "/mcp", options.seconds)}).show(work, "rate")
-    report.against(work, rates[OURS], {PEER: rates[PEER]}, 5)
+    for transport in "Streamable HTTP", "HTTP+SSE":
+        report.against(f"{work}, {transport}", rates[transport], {PEER: rates[PEER]}, 5)
 
 
 def hub_size(report, enter, options):

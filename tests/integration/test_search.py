@@ -48,6 +48,7 @@ def test_names_descriptions_and_parameters_are_searched_by_their_stems(client):
     for query, name in {"WEATHER reports": "getWeatherReport", "getweatherreport":
                         "getWeatherReport", "sending": "send_mail", "s__send_mail": "send_mail",
                         "deliver a letter": "send_mail", "ISBN": "lookup", "books": "lookup",
+                        "outsi": "getWeatherReport", "get": "getWeatherReport",
                         "could you please tell me what is in this file": "read_file"}.items():
         assert found(client, query) == [f"s__{name}"], query
 

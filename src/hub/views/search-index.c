@@ -9,6 +9,7 @@
 
 #define PLACE_BITS 24
 #define QUERY_WORDS_MAX 64
+#define PREFIX_MIN 4
 
 /* Of each column. What follows would weigh next to nothing. */
 #define TEXT_MAX (8 * KIB)
@@ -34,19 +35,21 @@ static const char common_words[] =
     "had has have he her here"
     " him his how i if in into is it its just let like m may me might more most much must my need "
     "no not of on or our please"
-    " s shall she should so some such t than that the their them then there these they this those "
+    " d don ll re s shall she should so some such t than that the their them then there these they "
+    "this those "
     "to us ve very want was we"
     " were what when where which while who whom why will with would you your ";
 
-/* Words with which people ask for anything. In a query they are looked for only in tools' names. */
-static const char asking_words[] =
-    " able advice anything assist assistance available best certain comprehensive currently "
-    "detailed"
-    " details different find get give good hello help hey hi include including information "
-    "interested"
-    " know looking make particular particularly possible provide really regarding related relevant"
-    " show something specific specifically tell thank thanks trying use using various way "
-    "wondering ";
+/* Words that say little, unless a tool has them in its name. A query looks for them only there. */
+static const char weak_words[] =
+    " able above advice after again against among anything assist assistance available because"
+    " before below best between both certain comprehensive currently detailed details different"
+    " down during each either else even ever every few find further get give good hello help hey"
+    " hi however include including information interested itself know looking make myself now"
+    " off once one only other others out over own particular particularly possible provide"
+    " really regarding related relevant same show since something specific specifically still"
+    " tell thank thanks themselves through too trying under until up upon use using various via"
+    " way well whether whose within without wondering yet ";
 
 struct SearchIndex {
     sqlite3 *db;
@@ -142,14 +145,16 @@ static void write_word(Buffer *out, Slice word) {
 }
 
 /*
- * It is quoted, and has no quote in it, so nothing in a query is FTS5's syntax. All but a short
- * word also find those that begin with them, as "repo" does "repository".
+ * It is quoted, and has no quote in it, so nothing in a query is FTS5's syntax. A word also finds
+ * those that begin with it, as "repo" does "repository", and then counts half as much.
  */
 static void write_term(Buffer *out, Slice word) {
-    bool only_asks = is_among(word, asking_words);
+    bool is_weak = is_among(word, weak_words);
 
-    buffer_printf(out, "%s%s\"%.*s\"%s", out->size > 0 ? " OR " : "", only_asks ? "name:" : "",
-                  SLICE_ARGS(word), word.size >= 4 && !only_asks ? "*" : "");
+    buffer_printf(out, "%s%s\"%.*s\"", out->size > 0 ? " OR " : "", is_weak ? "name:" : "",
+                  SLICE_ARGS(word));
+    if (!is_weak)
+        buffer_printf(out, " OR \"%.*s\"%s", SLICE_ARGS(word), word.size >= PREFIX_MIN ? "*" : "");
 }
 
 static void write_text(Buffer *out, Slice text) {
