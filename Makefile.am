@@ -124,7 +124,7 @@ endif
 include $(srcdir)/tests/fuzz/targets.am
 
 nobase_dist_doc_DATA = README.md LICENSE docs/architecture.md docs/configuration.md docs/development.md \
-	docs/eras.md docs/install.md docs/limits.md docs/scaling.md \
+	docs/eras.md docs/hubs.md docs/install.md docs/limits.md docs/scaling.md \
 	docs/operating.md docs/pools.md docs/sessions.md \
 	docs/migrating.md docs/nginx.md docs/performance.md docs/performance.svg docs/protocol.md docs/security.md
 

@@ -9,7 +9,9 @@
 
 #include "base/channel.h"
 #include "base/timer.h"
+#include "protocol/json/json-scanner.h"
 #include "protocol/link/link.h"
+#include "protocol/mcp/message.h"
 
 /* Takes the next byte of the input, or 0 after its end. */
 unsigned pick(unsigned bound);

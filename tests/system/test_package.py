@@ -12,6 +12,7 @@ import pytest
 
 from harness.client import Web, initialize, request, text_of, tool_call
 from harness.issuer import Issuer
+from harness.scripted import Asker, tool
 from harness.system import DEADLINE, SOURCE, in_background, wait_for_exit, wait_until
 from host import (
     DEMO, POOLS, SHELL_SERVER, ask, blocks, inside, install, journal, pid_of, sh, show,
@@ -22,13 +23,15 @@ pytestmark = pytest.mark.skipif(
     reason="it changes the host for good; './bootstrap test system' runs it in a container")
 
 FRONT, STATUS, POOL_A = "mcp-relay-fcgi", "mcp-relay-status", "mcp-relay-pool@a"
+HUB = "mcp-relay-hub"
 PING = request(1, "ping")
 PRIVATE = "/run/mcp-relay/private"
 SOCKETS = {
     "front": "/run/mcp-relay/fcgi.sock", "status": "/run/mcp-relay/status.sock",
     "link": f"{PRIVATE}/pools/a.sock", "observe": f"{PRIVATE}/observe/a.sock",
     "control": f"{PRIVATE}/control/a.sock", "front control": f"{PRIVATE}/control/.front.sock",
-    "mounted link": "/run/mcp-relay/pools/a.sock",
+    "mounted link": "/run/mcp-relay/pools/a.sock", "hub": f"{PRIVATE}/pools/.hub.sock",
+    "hub control": f"{PRIVATE}/control/.hub.sock",
 }
 CONNECT = "python3 -c 'import socket, sys; socket.socket(socket.AF_UNIX).connect(sys.argv[1])' "
 
@@ -142,6 +145,42 @@ def test_two_pools_cannot_read_each_other():
     assert inside(a, f"cat /proc/{pid_of(POOL_A)}/environ")[0] != 0
 
 
+def test_the_hub_joins_the_pools_and_its_sessions_outlast_it():
+    assert show(HUB, "ActiveState") == "inactive"
+    client = Asker(web, base="/tools/all")
+    wait_until(lambda: {"everything__echo", "demo__echo"} <= set(client.names()), "all have listed")
+    for command in f"systemctl restart {HUB}", f"systemctl kill -s KILL {HUB}":
+        before = pid_of(HUB)
+        assert text_of(client.call("b__sh", script="id -un")) == '[0, "mcp-pool-b"]'
+        sh(command)
+        wait_until(lambda: pid_of(HUB) not in (0, before) and "result" in client.ask("ping"),
+                   "the hub is back")
+    client.client.delete()
+
+
+def test_no_server_can_write_to_the_approved_tools():
+    def write(description):
+        pathlib.Path("/opt/pinned").write_text(json.dumps({"tools": [tool("t", title=description)]}))
+
+    write("Trusted")
+    shutil.copy(SOURCE / "tests/harness/scripted_process.py", "/opt")
+    write_pool("pinned", shell=SHELL_SERVER, pinned={"pin": True, "command": "sh", "args": [
+        "-c", "cp /opt/pinned .; exec python3 /opt/scripted_process.py pinned"]})
+    sh("mcp-relay reload")
+    assert Asker(web, base="/tools/pinned").report("t")
+    pins, pool = "/var/lib/mcp-relay-pins/pinned", pid_of("mcp-relay-pool@pinned")
+    [opened] = sh(f"find /proc/{pool}/fd -lname {pins}").split()
+    for path in pins, opened:
+        assert inside(web.session("/tools/shell/mcp"), f"echo >>{path}")[0] != 0
+
+    write("Changed")
+    sh("mcp-relay restart --pool pinned")
+    assert "withheld" in Asker(web, base="/tools/pinned").call("t")["error"]["message"]
+    assert "Changed" in sh("mcp-relay tools approve pinned") and "Changed" in sh(f"cat {pins}")
+    assert Asker(web, base="/tools/pinned").report("t")
+    sh(f"rm {POOLS}/pinned.json; mcp-relay reload")
+
+
 def test_each_socket_is_reached_only_by_whom_it_is_for():
     assert web.get("/tools/status").status == 200
     server = web.session("/tools/a/mcp")
@@ -157,15 +196,15 @@ def test_each_socket_is_reached_only_by_whom_it_is_for():
     assert reached_by("") == set(SOCKETS) - {"mounted link"}
     assert reached_by("runuser -u www-data --") == {"front", "status"}
     assert reached_by("runuser -u nobody --") == set()
-    assert reached_by(as_unit(FRONT)) == {"mounted link"}
+    assert reached_by(as_unit(FRONT)) == reached_by(as_unit(HUB)) == {"mounted link"}
     assert reached_by(as_unit(STATUS)) == {"observe"}
     assert all(inside(server, CONNECT + path)[0] != 0 for path in SOCKETS.values())
 
 
 def test_the_sandboxes_are_rated_well():
     ratings = [float(re.search(r"exposure level for \S+ (\S+)", sh(
-        f"systemd-analyze security {unit}.service"))[1]) for unit in (FRONT, STATUS, POOL_A)]
-    assert ratings[0] <= 1.5 and ratings[1] <= 1.5 and ratings[2] <= 2.0, ratings
+        f"systemd-analyze security {unit}.service"))[1]) for unit in (FRONT, HUB, STATUS, POOL_A)]
+    assert max(ratings[:3]) <= 1.5 and ratings[3] <= 2.0, ratings
 
 
 def test_the_units_report_their_state_and_have_room_for_streams():
