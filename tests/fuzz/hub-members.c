@@ -1,6 +1,8 @@
 #include "hub-members.h"
 
 #include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
 
 #include "base/strv.h"
 #include "protocol/json/json-text.h"
@@ -100,6 +102,7 @@ static void end(Exchange *x, LinkOutcome outcome) {
 
 PRINTF_LIKE(3, 4) static void say(Exchange *x, bool is_reply, const char *format, ...) {
     AUTO_BUFFER Buffer text = {0};
+    char members[1024];
     va_list arguments;
     Queue q = {0};
 
@@ -107,9 +110,9 @@ PRINTF_LIKE(3, 4) static void say(Exchange *x, bool is_reply, const char *format
     if (is_reply)
         buffer_printf(&text, "\"id\":%.*s,", SLICE_ARGS(json_find(buffer_slice(&x->body), "id")));
     va_start(arguments, format);
-    buffer_vprintf(&text, format, arguments);
+    vsnprintf(members, sizeof members, format, arguments);
     va_end(arguments);
-    buffer_append_char(&text, '}');
+    buffer_printf(&text, "%s}", members);
 
     Rope rope = rope_of(buffer_slice(&text), NULL);
     link_send_message(&(LinkSender){0}, &q, (LinkHeader){.exchange = x->number, .serial = is_reply},

@@ -1,4 +1,5 @@
 /* No stored answer or file of approvals harms the pool, and the latter can always be added to. */
+#include <errno.h>
 #include <sys/mman.h>
 #include <unistd.h>
 

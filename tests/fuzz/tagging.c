@@ -8,6 +8,7 @@
 #include "hub/views/listing.h"
 #include "protocol/json/json-scanner.h"
 #include "protocol/json/json-text.h"
+#include "protocol/mcp/envelope.h"
 
 #define NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-"
 
@@ -62,7 +63,7 @@ static void check_message(const Naming *naming, Slice text) {
     Message m = envelope_message(envelope, 0);
     assert(tagging_mark_message(naming, &m, true, &copy, &marked));
     assert(!copy || json_is_valid(blob_slice(copy)));
-    if (copy && m.kind == MESSAGE_REQUEST)
+    if (copy && m.kind == MESSAGE_REQUEST && json_is_object(text))
         check_way_back(naming, TAG_ID, json_find(blob_slice(copy), "id"), json_find(text, "id"));
 }
 
@@ -78,9 +79,7 @@ static void fuzz(Slice input) {
     if (!json_is_valid(text) || memchr(text.data, '\n', text.size))
         return;
     naming_init(&member.naming, name, name);
-    if (json_is_array(text))
-        LISTS_FOREACH(kind, LISTS_ALL)
-            check_list(&member, kind, json_items(text));
-    else
-        check_message(&member.naming, text);
+    check_message(&member.naming, text);
+    LISTS_FOREACH(kind, json_is_array(text) ? LISTS_ALL : 0)
+        check_list(&member, kind, json_items(text));
 }

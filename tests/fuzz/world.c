@@ -2,6 +2,7 @@
 
 #include "../unit/fake-clock.h"
 #include "base/daemon.h"
+#include "base/listener.h"
 #include "base/process-tree.h"
 #include "world.h"
 

@@ -151,7 +151,7 @@ def test_the_hub_joins_the_pools_and_its_sessions_outlast_it():
     wait_until(lambda: {"everything__echo", "demo__echo"} <= set(client.names()), "all have listed")
     for command in f"systemctl restart {HUB}", f"systemctl kill -s KILL {HUB}":
         before = pid_of(HUB)
-        assert text_of(client.call("b__sh", script="id -un")) == '[0, "mcp-pool-b"]'
+        assert text_of(client.call("b__work", script="id -un")) == '[0, "mcp-pool-b"]'
         sh(command)
         wait_until(lambda: pid_of(HUB) not in (0, before) and "result" in client.ask("ping"),
                    "the hub is back")
