@@ -48,7 +48,7 @@ static bool add_hubs(Banner *b, const Setup *setup) {
     if (has_all) {
         add_urls(b, "All servers", name, "/mcp", "/sse");
         add_entry(b, "relay", "http", name, "/mcp");
-        buffer_append_char(&b->urls, '\n');
+        buffer_printf(&b->urls, "\n    Each is also on its own, at /NAME/mcp and /NAME/sse.");
     }
     for (size_t i = 0; i < front->hubs.count; i++)
         if (!has_all || strcmp(front->hubs.all[i].name, HUB_OF_ALL) != 0)
@@ -56,12 +56,18 @@ static bool add_hubs(Banner *b, const Setup *setup) {
     return has_all;
 }
 
+static bool has_usual_paths(const ServerConfig *s) {
+    return strcmp(s->paths[ENDPOINT_MCP], "/mcp") == 0 &&
+           strcmp(s->paths[ENDPOINT_SSE], "/sse") == 0;
+}
+
 static void add_servers(Banner *b, const Setup *setup, bool are_in_hub) {
     for (const PoolConfig *pool = setup->pools; pool < setup->pools + setup->n_pools; pool++)
         for (const ServerConfig *s = pool->servers; s < pool->servers + pool->n_servers; s++) {
             const char *name = setup_count_servers(setup) > 1 ? s->name : NULL;
 
-            add_urls(b, s->name, name, s->paths[ENDPOINT_MCP], s->paths[ENDPOINT_SSE]);
+            if (!are_in_hub || s->scope == SCOPE_BROADCAST || !has_usual_paths(s))
+                add_urls(b, s->name, name, s->paths[ENDPOINT_MCP], s->paths[ENDPOINT_SSE]);
             if (s->scope == SCOPE_BROADCAST)
                 add_entry(b, s->name, "sse", name, s->paths[ENDPOINT_SSE]);
             else if (!are_in_hub)

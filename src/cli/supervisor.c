@@ -74,13 +74,16 @@ static bool is_janitor(pid_t pid, const char *name, void *userdata) {
     return pid == ((Supervisor *)userdata)->workspace->janitor;
 }
 
-/* Says whether any child in that role runs. */
+/* Says whether any child in that role runs. The latest come first, since they use the earlier. */
 static bool supervisor_signal(Supervisor *s, Role role, int number) {
     bool found = false;
 
-    LIST_FOREACH(Child, child, &s->children, node)
+    for (List *node = s->children.prev; node != &s->children; node = node->prev) {
+        const Child *child = CONTAINER_OF(node, Child, node);
+
         if (child->role == role && child->pid > 0)
             found |= kill(child->pid, number) == 0;
+    }
     return found;
 }
 
