@@ -24,6 +24,7 @@
 typedef struct Probe {
     ControlCall *call;
     json_object *reply, *tools;
+    Service *service;
     Process *process; /* under broadcast, in the place of the next four */
     Upstream *upstream;
     Group *group;
@@ -53,13 +54,22 @@ static void probe_free(Probe *p) {
     free(p);
 }
 
+/* One that has waited for another first start, which failed, has never run itself. */
+static Slice last_words(const Probe *p) {
+    const Process *process = p->process ?: worker_process(p->worker);
+
+    return process_pid(process) == 0 &&
+                   server_processes_is_backing_off(service_processes(p->service))
+               ? slice_of(service_server(p->service)->stats.last_words)
+               : process_last_words(process);
+}
+
 /* `failure` is absent if all went well. */
 static void probe_finish(Probe *p, Slice failure) {
     json_put_bool(p->reply, "ok", !failure.data);
     if (failure.data) {
         json_put_text(p->reply, "failure", slice_head(failure, 500));
-        json_put_lines(p->reply, "stderr",
-                       process_last_words(p->process ?: worker_process(p->worker)));
+        json_put_lines(p->reply, "stderr", last_words(p));
     }
     control_finish(p->call);
     probe_free(p);
@@ -227,6 +237,12 @@ static int start_broadcast(Probe *p, Service *service) {
     return process_new(service_processes(service), &(Tenant){0}, &ops, p, &p->process);
 }
 
+static int probe_start(Probe *p, Service *service) {
+    p->service = service;
+    return (server_is_broadcast(service_server(service)) ? start_broadcast
+                                                         : start_as_client)(p, service);
+}
+
 static void on_deadline(Alarm *alarm) {
     Probe *p = CONTAINER_OF(alarm, Probe, deadline);
 
@@ -286,8 +302,7 @@ const char *probe_command(void *daemon, json_object *request, json_object *reply
     task_init(&p->next, read_answer);
     if ((r = alarm_init(&p->deadline, on_deadline)) < 0 ||
         (wanted && (r = find_or_make_service(d->services, wanted, &service)) < 0) ||
-        (r = (server_is_broadcast(service_server(service)) ? start_broadcast
-                                                           : start_as_client)(p, service)) < 0) {
+        (r = probe_start(p, service)) < 0) {
         probe_free(p);
         return process_explain(r);
     }
