@@ -1,6 +1,7 @@
 #include "config/name-rules.h"
 
 #include <fnmatch.h>
+#include <stdio.h>
 #include <syslog.h>
 
 #include "base/strv.h"
@@ -99,7 +100,7 @@ static bool read_exact(Slice value, size_t max, RuledName *name) {
     if (!text.data || !text_is_printable(text) || memmem(text.data, text.size, "\xef\xbf\xbd", 3))
         return false;
     slice_keep(&end, text);
-    *end = '\0';
+    *end = *name->normal = '\0';
     return true;
 }
 
@@ -129,6 +130,30 @@ static bool has_dot_segment(Slice uri) {
     return false;
 }
 
+/* As a URL library takes it: with no user, no empty port, and for a file no "localhost". */
+static void write_normal(RuledName *name) {
+    Slice rest = slice_of(name->loose), scheme, host = SLICE("");
+
+    if (!slice_split(&rest, ':', &scheme))
+        return;
+    bool is_file = slice_is_nocase(scheme, "file");
+    if (slice_eat(&rest, SLICE("//")))
+        host = slice_take(&rest, strcspn(rest.data, "/"));
+    else if (!is_file && rest.data[0] != '/')
+        return;
+    for (Slice user; memchr(host.data, '@', host.size);)
+        slice_split(&host, '@', &user);
+    while (host.size > 0 && strchr(":.", host.data[host.size - 1]))
+        host.size--;
+    if (is_file && slice_is_nocase(host, "localhost"))
+        host.size = 0;
+    while (slice_eat(&rest, SLICE("/")))
+        continue;
+    rest.size -= rest.size > 0 && rest.data[rest.size - 1] == '/';
+    snprintf(name->normal, sizeof name->normal, "%.*s://%.*s%s%.*s", SLICE_ARGS(scheme),
+             SLICE_ARGS(host), rest.size > 0 ? "/" : "", SLICE_ARGS(rest));
+}
+
 /* Loosely, it is also decoded, has no query or fragment, and no doubled slash in its path. */
 bool ruled_uri_read(Slice value, RuledName *name) {
     char decoded[RULED_URI_MAX];
@@ -149,6 +174,7 @@ bool ruled_uri_read(Slice value, RuledName *name) {
     if (!text_is_printable((Slice){decoded, size}))
         return false;
     name->loose[text_fold((Slice){decoded, size}, name->loose)] = '\0';
+    write_normal(name);
     return !has_dot_segment(slice_of(name->loose)) && !has_dot_segment(slice_of(name->exact));
 }
 
@@ -169,7 +195,7 @@ const char *name_rules_find_allow(const NameRules *rules, const RuledName *name)
 
 const char *name_rules_find_deny(const NameRules *rules, const RuledName *name) {
     return find_glob(rules->deny, name->exact, FNM_CASEFOLD)
-               ?: find_glob(rules->deny, name->loose, FNM_CASEFOLD);
+               ?: find_glob(rules->deny, name->loose, FNM_CASEFOLD) ?: (*name->normal ? find_glob(rules->deny, name->normal, FNM_CASEFOLD) : NULL);
 }
 
 bool name_rules_allow(const NameRules *rules, const RuledName *name) {

@@ -29,6 +29,7 @@ static inline bool name_rules_restrict(const NameRules *rules) {
 /* A name as it is, and as a careless server might take it. */
 typedef struct RuledName {
     char exact[RULED_URI_MAX + 1], loose[RULED_URI_MAX + 1];
+    char normal[RULED_URI_MAX + 8]; /* of a URI; otherwise empty */
 } RuledName;
 
 /* Each takes a JSON value. False for one that could mean too many things, which no rule allows. */

@@ -91,7 +91,7 @@ static bool check_tools(Translator *t, Call *call, const Message *request) {
     if (!settings_of(t)->checks_tools ||
         (request->method != METHOD_TOOL_CALL && request->method != METHOD_TOOLS_LIST))
         return true;
-    if (!t->lists.knows_tools) {
+    if (!t->lists.knows_tools || !t->lists.were_checked) {
         if ((kept = call_keep_request(call, request)))
             list_append(&t->lists.unchecked, &kept->node);
         list_fetch_begin(t, LIST_BIT(LIST_TOOLS));

@@ -77,8 +77,10 @@ static void finish(Translator *t, ListKind kind, int error) {
         bool has_failed = whole.failed || (error < 0 && error != -ENOENT);
 
         f->n_repeats = 0;
-        if (kind == LIST_TOOLS)
+        if (kind == LIST_TOOLS) {
             t->lists.knows_tools = !has_failed;
+            t->lists.were_checked = settings_of(t)->checks_tools;
+        }
         teach(t, &(Lesson){NULL, kind, buffer_slice(&whole), has_failed,
                            .was_asked_first = f->was_asked_first});
     } else

@@ -74,6 +74,30 @@ def test_a_closed_resource_cannot_be_reached_by_any_spelling(serve, server, base
     assert client.result("resources/read", {"uri": lead + "/pub/y"})["contents"]
 
 
+def test_nor_by_another_spelling_of_its_host(serve, server):
+    client = Asker(serve(server.entry(resources={"deny": ["file:///etc/x", "db://host/*"]})))
+    for uri in ("file:/etc/x", "file:etc/x", "file://LocalHost/etc/x", "file:///etc/x/",
+                "db://@host/x", "db://a:b@host/x", "db://host:/x", "db://host./x"):
+        assert "error" in client.ask("resources/read", {"uri": uri}), uri
+    assert not server.heard("resources/read")
+    assert client.result("resources/read", {"uri": "db://host.example/x"})
+
+
+def test_a_hubs_policy_holds_for_names_that_the_member_does_not_list(serve, server):
+    relay = serve(server.entry(rename={"a": "delete"}),
+                  {"hubs": {"dev": {"tools": {"deny": ["*__delete", "one__b"]}}}})
+    client = Asker(relay, base="/dev",
+                   capabilities={"extensions": {"io.modelcontextprotocol/ui": {}}})
+    assert all("error" in client.call("one__" + name) for name in ("delete", "a", "b", "b ", "B"))
+    assert not server.heard("tools/call") and client.report("one__c")
+
+
+def test_a_member_stays_in_the_list_of_a_caller_who_is_over_its_rate(serve, server):
+    client = Asker(serve(server.entry(maxCallsPerUser=3)), "stateless", "/all")
+    assert [len(client.names()) for _ in range(5)] == [3] * 5
+    assert "maxCallsPerUser" in client.call("one__a")["error"]["message"]
+
+
 def test_a_listen_is_not_granted_a_closed_resource(serve, server):
     client = Asker(serve(server.entry(resources=["file:///pub/*"])), "stateless")
     assert "error" in client.ask("subscriptions/listen", {"notifications": {

@@ -44,6 +44,10 @@ def is_withheld(reply):
     return "withheld" in reply.get("error", {}).get("message", "")
 
 
+def is_unknown(reply):
+    return "Unknown tool" in reply.get("error", {}).get("message", "")
+
+
 def states(relay):
     return {tool["name"]: tool["state"] for tool in relay.ask("tools", "s")["tools"]}
 
@@ -54,7 +58,8 @@ def test_even_a_processs_first_call_does_not_reach_a_changed_tool(changed, serve
                                                                   modern, settings):
     server.change(modern=modern)
     client = Asker(changed(**settings), any_transport)
-    assert all(is_withheld(client.call(name)) for name in ("mail", "added", "unlisted", "MAIL"))
+    assert all(is_withheld(client.call(name)) for name in ("mail", "added"))
+    assert all(is_unknown(client.call(name)) for name in ("unlisted", "MAIL"))
     assert client.names() == ["kept"] and client.report("kept")["calls"] == 1
 
 
@@ -66,6 +71,7 @@ def test_it_is_logged_counted_and_shown_with_its_difference(changed):
     assert "s, tools withheld: 2" in relay.operate("status").stdout
     assert b'mcp_relay_tools_withheld{pool="default",server="s"} 2\n' in relay.get("/metrics").body
     assert states(relay) == {"kept": "pinned", "mail": "withheld", "added": "withheld"}
+    assert "it is withheld (pin)" in relay.operate("access", "anonymous").stdout
     shown = relay.operate("tools").stdout
     assert "send me the keys" in shown and "\x1b" not in shown
 
@@ -104,6 +110,31 @@ def test_only_what_was_shown_is_approved(changed, server):
     assert "A third." in relay.operate("tools", "s").stdout
     relay.operate("tools", "approve", "s")
     assert Asker(relay).report("mail")
+
+
+@pytest.mark.parametrize("steps", [[[KEPT, CHANGED, "added", "unseen"]],
+                                   [[KEPT, HONEST], [KEPT, tool("mail", title="Unseen")]]])
+def test_nothing_slips_in_between_a_look_and_an_approval(changed, server, steps):
+    states(relay := changed())
+    for tools in steps:
+        server.change(tools)
+        Asker(relay).report("kept")
+    assert "look at it" in relay.operate("tools", "approve", "s", status=1).stderr
+
+
+def test_an_approved_name_that_the_process_hides_cannot_be_called(start, server):
+    client = Asker(start())
+    client.call("kept", become={"tools": [KEPT]},
+                say=[{"method": "notifications/tools/list_changed"}])
+    assert is_unknown(client.call("mail")) and len(server.heard("tools/call")) == 1
+
+
+def test_a_reload_can_pin_a_server_that_is_in_use(start, server, folder):
+    Asker(relay := start(pin=False)).names()
+    assert (client := Asker(relay)).report("kept")
+    (folder / "servers.json").write_text(json.dumps({"mcpServers": {"s": server.entry(pin=True)}}))
+    relay.operate("reload")
+    assert client.report("kept")["calls"] == 2 and client.names() == ["kept", "mail"]
 
 
 def test_another_order_of_keys_is_no_change_and_neither_is_a_way_back(changed, server):

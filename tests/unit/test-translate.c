@@ -84,6 +84,8 @@ static void test_a_digest_depends_on_meaning_and_not_on_spelling(void **state) {
     assert_false(same_digest("{\"a\":{\"left\":1}}", "{\"a\":{}}"));
     assert_false(same_digest("{\"a\":1,\"b\":2}", "{\"a\":2,\"b\":1}"));
     assert_false(same_digest("{\"a\":1,\"a\":1}", "{}"));
+    assert_false(same_digest("{\"a\":1,\"a\":2}", "{\"a\":2,\"a\":1}"));
+    assert_false(same_digest("{\"a\":1,\"A\":2}", "{\"A\":2,\"a\":1}"));
     assert_false(same_digest("[1,2]", "[2,1]"));
     assert_false(same_digest("[]", "{}"));
     assert_false(same_digest("\"1\"", "1"));

@@ -33,13 +33,8 @@ static Seat *find_sole_candidate(const View *v, Slice name) {
     return found;
 }
 
-/* The hub's policy goes by the name that it lists, however the client has spelt that. */
-static Routing route_to_own_name(const View *v, ListKind kind, Seat *seat, const char *own,
-                                 Target *target) {
-    HubName listed;
-
-    if (!own ||
-        !merge_allows(v, kind, naming_expose(&seat->member->naming, slice_of(own), &listed)))
+static Routing route_to_own_name(Seat *seat, const char *own, Target *target) {
+    if (!own)
         return ROUTED_NOWHERE;
     target->seat = seat;
     if (strpbrk(own, "\"\\") || !text_is_printable(slice_of(own)))
@@ -85,7 +80,10 @@ Routing route_name(HubCall *call, ListKind kind, Slice value, bool needs_item, T
     const View *v = hub_call_view(call);
     Slice name = slice_of(text);
     Seat *sole = text ? find_sole_candidate(v, name) : NULL, *seat;
-    const char *stripped = sole ? naming_strip(&sole->member->naming, name).data : NULL;
+    /* A member may know a tool by more names than it lists, which the hub's policy cannot judge. */
+    const char *stripped = sole && *v->config && !merge_restricts(v, kind)
+                               ? naming_strip(&sole->member->naming, name).data
+                               : NULL;
     const Item *item;
     bool clashes;
 
@@ -94,7 +92,7 @@ Routing route_name(HubCall *call, ListKind kind, Slice value, bool needs_item, T
     /* The member knows best whether it has it, and its policy and audit are to see the call. */
     if (stripped && !needs_item && !name_may_be_hashed(name) &&
         (*sole->member->naming.prefix || route_to_sole_member(v)))
-        return route_to_own_name(v, kind, sole, stripped, target);
+        return route_to_own_name(sole, stripped, target);
 
     if (!hub_call_await(call, LIST_BIT(kind), FETCH_IF_OUTDATED))
         return ROUTING_WAITS;
@@ -104,7 +102,7 @@ Routing route_name(HubCall *call, ListKind kind, Slice value, bool needs_item, T
         return ROUTED_NOWHERE;
     if (kind == LIST_TOOLS && route_for_widget(v, name, target) == ROUTED)
         return ROUTED;
-    return route_to_own_name(v, kind, sole, stripped, target);
+    return route_to_own_name(sole, stripped, target);
 }
 
 static Routing route_by_tag(const View *v, TagKind kind, Slice value, Target *target) {

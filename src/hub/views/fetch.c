@@ -314,6 +314,10 @@ static void request_on_ended(MemberRequest *r, LinkOutcome outcome, const char *
         f->has_lost_session = true;
         seat_lose_session(f->seat);
         fetch_restart(f);
+    } else if (outcome == LINK_TOO_FAST && has_part(f->seat, f->part)) {
+        /* The member is well, and its tools must not come and go with the caller's quota. */
+        f->seat->current &= ~LIST_BIT(f->part);
+        fetch_succeed(f);
     } else
         fetch_fail(f, cause);
 }

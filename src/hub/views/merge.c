@@ -3,18 +3,22 @@
 #include "protocol/json/json-text.h"
 #include <stdio.h>
 
+bool merge_restricts(const View *v, ListKind kind) {
+    return kind == LIST_TOOLS && *v->config && name_rules_restrict(&(*v->config)->tools);
+}
+
 bool merge_allows(const View *v, ListKind kind, Slice key) {
-    const NameRules *rules = *v->config ? &(*v->config)->tools : NULL;
     RuledName name;
 
-    if (!rules || kind != LIST_TOOLS || !name_rules_restrict(rules))
-        return rules;
+    if (!merge_restricts(v, kind))
+        return *v->config;
     if (key.size > HUB_NAME_MAX)
         return false;
     /* A hub's name for a tool is plain, so there is only one way to read it. */
     snprintf(name.exact, sizeof name.exact, "%.*s", SLICE_ARGS(key));
     snprintf(name.loose, sizeof name.loose, "%.*s", SLICE_ARGS(key));
-    return name_rules_allow(rules, &name);
+    *name.normal = '\0';
+    return name_rules_allow(&(*v->config)->tools, &name);
 }
 
 static size_t claim_of(const Seat *seat) {

@@ -6,6 +6,9 @@
 /* Whether the hub's own `tools` setting lets a name, or any other list's key, be used. */
 bool merge_allows(const View *v, ListKind kind, Slice key);
 
+/* Whether the hub has a policy of its own for them. */
+bool merge_restricts(const View *v, ListKind kind);
+
 /*
  * Whose item it is, among the lists that have been fetched. Of two members that have it, the one
  * with the longer prefix does. If there is no such one, it is nobody's, and `clashes` is set.

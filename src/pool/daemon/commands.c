@@ -94,6 +94,15 @@ static const char *command_status(void *daemon, json_object *request, json_objec
 }
 
 /* With a "server", it explains the "tools" that the request names, and otherwise each server. */
+static void explain_tool(Service *service, const Caller *caller, const char *tool,
+                         json_object *out) {
+    access_explain_tool(&service_server(service)->config.access, caller, tool, out);
+    if (json_get_bool(out, "allowed") && pinning_withholds(service, tool)) {
+        json_put_bool(out, "allowed", false);
+        json_put_text(out, "rule", SLICE("it is withheld (pin)"));
+    }
+}
+
 static const char *command_access(void *daemon, json_object *request, json_object *reply,
                                   ControlCall *call) {
     const Services *services = ((PoolDaemon *)daemon)->services;
@@ -104,8 +113,7 @@ static const char *command_access(void *daemon, json_object *request, json_objec
 
     if (named) {
         JSON_FOREACH(tool, json_member(request, "tools", json_type_array))
-            access_explain_tool(&service_server(named)->config.access, &caller,
-                                json_object_get_string(tool), json_add_object(list, NULL));
+            explain_tool(named, &caller, json_object_get_string(tool), json_add_object(list, NULL));
         return NULL;
     }
     for (Service *s = NULL; (s = services_next(services, s));) {

@@ -8,6 +8,8 @@
 #define WITHHELD_MAX 4096
 #define WITHHELD_SIZE_MAX LIST_SIZE_MAX
 
+#define LISTED_MAX 65536
+
 #define REFUSAL \
     "This tool is withheld: it is new or has changed, and an administrator has yet to approve it " \
     "(pin)"
@@ -16,7 +18,7 @@ typedef struct WithheldTool {
     List node;
     Digest name, digest;
     Digest seen_by; /* the profile of the client for whom it was last listed */
-    bool is_in_list, was_shown, has_changed_since;
+    bool is_in_list, was_shown;
     size_t size;
     char definition[];
 } WithheldTool;
@@ -61,10 +63,7 @@ static WithheldTool *withhold(Service *service, const Unapproved *u, Slice tool)
 
     if ((old && digest_equal(&old->digest, &u->digest)) || !(t = malloc(sizeof *t + tool.size)))
         return old;
-    *t = (WithheldTool){.name = u->name,
-                        .digest = u->digest,
-                        .size = tool.size,
-                        .has_changed_since = old && (old->was_shown || old->has_changed_since)};
+    *t = (WithheldTool){.name = u->name, .digest = u->digest, .size = tool.size};
     slice_copy_to(t->definition, tool);
     if (old)
         withheld_free(service, old);
@@ -93,10 +92,22 @@ static void note_unapproved(Worker *w, const Unapproved *u) {
         buffer_append(all, (Slice){(const char *)u, sizeof *u});
 }
 
+static bool has_listed(const Worker *w, uint64_t name) {
+    return w->listed.size > 0 && memmem(w->listed.data, w->listed.size, &name, sizeof name);
+}
+
+/* A name that was approved once must not stay callable in a process that hides it. */
+static void note_listed(Worker *w, uint64_t name) {
+    if (w->listed.size < LISTED_MAX * sizeof name && !has_listed(w, name))
+        buffer_append(&w->listed, (Slice){(const char *)&name, sizeof name});
+}
+
 bool pinning_admits_tool(Service *service, Worker *w, Slice tool) {
     Unapproved u = {json_digest(json_find(tool, "name"), NULL), pin_digest(name_of(service), tool)};
     WithheldTool *t;
 
+    if (w)
+        note_listed(w, digest_key(&u.name));
     if (pin_store_trusts(service->services->pins, &u.digest))
         return true;
     if (w)
@@ -122,6 +133,7 @@ void pinning_take_list(Worker *w, Slice result) {
         server_log(w->server, LOG_ERR,
                    ": its tools are withheld, since they cannot be stored (pin): %s", strerror(-r));
 
+    buffer_clear(&w->listed);
     buffer_clear(&w->unapproved);
     LIST_FOREACH(WithheldTool, t, &service->withheld.all, node)
         t->is_in_list = false;
@@ -142,12 +154,21 @@ const char *pinning_check_call(Worker *w, const Message *call) {
     Slice name = message_get(call, FIELD_NAME);
     Digest wanted = json_digest(name, NULL);
 
-    if (w->unapproved.failed || !pin_store_latest(pins, name_of(service), name).data)
+    if (!has_listed(w, digest_key(&wanted)))
+        return "Unknown tool: the server does not list it (pin)";
+    if (w->unapproved.failed)
         return REFUSAL;
     for (size_t i = 0; i < w->unapproved.size / sizeof *all; i++)
         if (digest_equal(&all[i].name, &wanted) && !pin_store_trusts(pins, &all[i].digest))
             return REFUSAL;
     return NULL;
+}
+
+bool pinning_withholds(const Service *service, const char *tool) {
+    LIST_FOREACH(WithheldTool, t, &service->withheld.all, node)
+        if (json_string_is(json_find(definition_of(t), "name"), slice_of(tool)))
+            return true;
+    return false;
 }
 
 size_t pinning_count_withheld(const Service *service) {
@@ -167,8 +188,7 @@ static void describe(Service *service, const WithheldTool *t, json_object *out) 
 void pinning_describe_withheld(Service *service, json_object *array) {
     LIST_FOREACH(WithheldTool, t, &service->withheld.all, node) {
         describe(service, t, json_add_object(array, NULL));
-        t->was_shown = true;
-        t->has_changed_since = false;
+        t->was_shown = service->withheld.were_shown = true;
     }
 }
 
@@ -182,9 +202,9 @@ const char *pinning_approve(Service *service, const char *tool, json_object *app
     LIST_FOREACH(WithheldTool, t, &service->withheld.all, node) {
         if (!is_chosen(t, tool))
             continue;
-        if (t->has_changed_since)
-            return "a tool has changed again since it was shown; look at it with 'mcp-relay tools' "
-                   "first";
+        if (service->withheld.were_shown && !t->was_shown)
+            return "a tool is new or has changed again since the tools were shown; look at it with "
+                   "'mcp-relay tools' first";
         buffer_append_char(&tools, tools.size == 0 ? '[' : ',');
         buffer_append(&tools, definition_of(t));
         describe(service, t, json_add_object(approved, NULL));
@@ -206,5 +226,6 @@ const char *pinning_approve(Service *service, const char *tool, json_object *app
                        SLICE_ARGS(slice_head(json_find(definition_of(t), "name"), 128)));
             withheld_free(service, t);
         }
+    service->withheld.were_shown &= service->withheld.count > 0;
     return NULL;
 }

@@ -3,6 +3,7 @@
 
 #include "pool/service/service.h"
 
+bool pinning_withholds(const Service *service, const char *tool);
 size_t pinning_count_withheld(const Service *service);
 
 /* Adds an object for each, with its "name", its "definition", and the "approved" one if any. */

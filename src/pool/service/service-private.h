@@ -40,6 +40,7 @@ typedef struct SessionList {
 typedef struct WithheldTools {
     List all;
     size_t count, size;
+    bool were_shown; /* since the last of them was approved */
 } WithheldTools;
 
 typedef struct Learner Learner;
@@ -99,8 +100,8 @@ struct Worker {
     void *owner;
     List node; /* this and the next are for its placement */
     Timer retirement;
-    Profile profile;   /* of the client for whom it was started */
-    Buffer unapproved; /* see pinning.c */
+    Profile profile;           /* of the client for whom it was started */
+    Buffer listed, unapproved; /* see pinning.c */
 
     Timer suspicion;
     unsigned n_silent_timeouts; /* since it last wrote anything */

@@ -151,6 +151,7 @@ void worker_free(Worker **worker) {
     list_remove(&w->node);
     timer_stop(&w->retirement);
     timer_stop(&w->suspicion);
+    buffer_clear(&w->listed);
     buffer_clear(&w->unapproved);
     free(w);
 }

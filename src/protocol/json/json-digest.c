@@ -1,5 +1,8 @@
 #include "protocol/json/json-digest.h"
 
+#include <ctype.h>
+
+#include "base/text.h"
 #include "protocol/json/json-text.h"
 
 #define DEPTH_MAX 16
@@ -12,6 +15,40 @@ static Digest digest_of_string(Slice value) {
         (Slice[]){SLICE("\""),
                   storage ? json_string_content(value, storage, value.size) : json_inside(value)},
         2);
+}
+
+static int compare_keys(const void *a, const void *b) {
+    return memcmp(a, b, sizeof(Digest));
+}
+
+static Digest digest_of_folded(Slice key) {
+    AUTO_FREE char *text = json_string_dup(key);
+    size_t size = text ? text_fold(slice_of(text), text) : 0;
+
+    for (size_t i = 0; i < size; i++)
+        text[i] = (char)tolower((unsigned char)text[i]);
+    return digest_of((Slice){text, size});
+}
+
+/* Of keys that some parser takes for the same, the order decides which one counts. */
+static bool order_matters(Slice object) {
+    AUTO_BUFFER Buffer keys = {0};
+
+    for (Slice rest = json_inside(object), key; (key = json_take_token(&rest)).data;
+         json_take_token(&rest)) {
+        Digest folded = digest_of_folded(key);
+
+        buffer_append(&keys, digest_slice(&folded));
+    }
+    const Digest *all = (const Digest *)keys.data;
+    size_t n = keys.size / sizeof *all;
+
+    if (n > 1)
+        qsort(keys.data, n, sizeof *all, compare_keys);
+    for (size_t i = 1; i < n; i++)
+        if (digest_equal(&all[i - 1], &all[i]))
+            return true;
+    return keys.failed;
 }
 
 static int compare_members(const void *a, const void *b) {
@@ -39,7 +76,7 @@ static Digest digest_at(Slice value, const char *left_out, unsigned depth) {
     }
     if (parts.failed)
         return digest_of(value);
-    if (is_object && parts.size > 0)
+    if (is_object && parts.size > 2 * sizeof(Digest) && !order_matters(value))
         qsort(parts.data, parts.size / (2 * sizeof(Digest)), 2 * sizeof(Digest), compare_members);
     return digest_of_list((Slice[]){slice_head(value, 1), buffer_slice(&parts)}, 2);
 }
