@@ -39,6 +39,7 @@ static inline Slice slice_take(Slice *s, size_t size) {
 }
 
 static inline bool slice_equal(Slice a, Slice b) {
+    /* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): an absent slice has the size 0. */
     return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
 }
 

@@ -107,7 +107,8 @@ def start(name, server=DEMO):
 def mcp_hub(servers):
     """Its clients connect to /mcp, with HTTP+SSE."""
     with tempfile.TemporaryDirectory() as home:
-        (config := pathlib.Path(home, "servers.json")).write_text(json.dumps({"mcpServers": servers}))
+        config = pathlib.Path(home, "servers.json")
+        config.write_text(json.dumps({"mcpServers": servers}))
         command = ["env", f"HOME={home}", HERE / "node_modules/.bin/mcp-hub", "--config", config]
         with contextlib.closing(Bridge(lambda port: [*command, "--port", port])) as peer:
             wait_until(lambda: json.loads(peer.get("/api/health").body).get("state") == "ready",

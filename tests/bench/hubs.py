@@ -95,9 +95,10 @@ def hub_lists(report, enter, options):
         f"{OURS}, HTTP+SSE": partial(everyone_connects, ours, "sse", "/sse", servers),
         PEER: partial(everyone_connects, peer, "sse", "/mcp", servers)})
     turns.show("Tools", "tools")
-    for work, key, most in (("Connecting to 12 servers and listing in ms, the median of 25 people", "ms", 20),
-                            ("The same, the slowest of them", "worst", 20),
-                            ("Server processes after that", "processes", 0)):
+    for work, key, most in (
+            ("Connecting to 12 servers and listing in ms, the median of 25 people", "ms", 20),
+            ("The same, the slowest of them", "worst", 20),
+            ("Server processes after that", "processes", 0)):
         figures = turns.show(work, key)
         report.add(work, figures[OURS], f"{number(figures[PEER])}, {PEER}", None, at_most=most)
 
@@ -118,11 +119,13 @@ def hub_calls(report, enter, options):
     servers = {name: {"command": DEMO, "args": []} for name in "ab"}
     ours, peer = enter(relay_of(servers)), enter(mcp_hub(servers))
     # As mcp-hub does.
-    shared = enter(relay_of({name: {**entry, "scope": "shared"} for name, entry in servers.items()}))
+    shared = enter(relay_of({name: {**entry, "scope": "shared"}
+                             for name, entry in servers.items()}))
     ways = {"direct": ("/a/mcp", "echo"), "hub": ("/mcp", "a__echo")}
 
     for work, make_clients in (("32 sessions", lambda path: loads.open_sessions(ours, 32, path)),
-                               ("32 stateless clients", lambda _: loads.without_sessions(ours, 32))):
+                               ("32 stateless clients",
+                                lambda _: loads.without_sessions(ours, 32))):
         work = f"Small calls a second through the hub, {work}"
         rates = Turns(3 * options.rounds, {
             name: partial(loads.small_calls, make_clients(path), options.seconds, None, path, tool)
@@ -131,7 +134,8 @@ def hub_calls(report, enter, options):
 
     work, sessions = "Small calls a second through the hub", loads.open_sessions(shared, 32)
     rates = Turns(3 * options.rounds, {
-        "Streamable HTTP": partial(loads.small_calls, sessions, options.seconds, None, *ways["hub"]),
+        "Streamable HTTP": partial(loads.small_calls, sessions, options.seconds, None,
+                                   *ways["hub"]),
         "HTTP+SSE": partial(sse_calls, shared, "/sse", options.seconds),
         PEER: partial(sse_calls, peer, "/mcp", options.seconds)}).show(work, "rate")
     for transport in "Streamable HTTP", "HTTP+SSE":

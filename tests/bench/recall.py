@@ -38,7 +38,8 @@ def main():
             for case in cases:
                 found = client.call("search_tools", query=case["Query"], limit=5)
                 names = [t["name"] for t in found["result"]["structuredContent"]["tools"]]
-                ranks.append([*names, *[None] * 5, listed[case["Tool"]]].index(listed[case["Tool"]]))
+                wanted = listed[case["Tool"]]
+                ranks.append([*names, *[None] * 5, wanted].index(wanted))
                 web.exchanges.clear()
 
     hits = {name: [rank < 5 for rank, case in zip(ranks, cases) if case["Tool"] == name]

@@ -37,7 +37,8 @@ def test_progress_and_logs_reach_the_call_that_they_are_of(cast, any_transport, 
                     result(call["id"], {"content": [], "n": n}))
         progress, log, reply = (stream.next_message() for _ in range(3))
         assert progress["params"] == {"progressToken": "mine", "progress": n}
-        assert (log["params"]["data"], reply["result"]["n"], reply["id"]) == (n, n, client.last_id - 1 + n)
+        assert log["params"]["data"] == reply["result"]["n"] == n
+        assert reply["id"] == client.last_id - 1 + n
 
 
 @pytest.mark.parametrize("method", QUESTIONS)

@@ -23,7 +23,8 @@ def server(folder):
 
 @BASES
 def test_a_tool_is_listed_and_called_by_its_new_name(serve, server, any_transport, base, lead):
-    relay = serve(server.entry(rename={"a": {"name": "x", "description": "New ${text}."}, "b": "y"}))
+    relay = serve(server.entry(rename={"a": {"name": "x", "description": "New ${text}."},
+                                       "b": "y"}))
     client = Asker(relay, any_transport, base)
     assert client.result("tools/list")["tools"] == [
         tool(lead + "x", description="New ${text}.", title="A"), tool(lead + "y"), tool(lead + "c")]

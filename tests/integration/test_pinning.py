@@ -174,8 +174,9 @@ def test_an_approval_that_a_crash_cut_short_does_not_count(start, folder, server
     assert Asker(start()).names() == ["kept", "later"]
 
 
-@pytest.mark.parametrize("text, cause", [("\0" * 99, "is damaged"), ('{"format":1}\n[\n', "damaged"),
-                                         ('{"format":2}\n', "from a later release")])
+@pytest.mark.parametrize("text, cause", [
+    ("\0" * 99, "is damaged"), ('{"format":1}\n[\n', "damaged"),
+    ('{"format":2}\n', "from a later release")])
 def test_with_a_file_that_cannot_be_read_nothing_is_trusted(start, folder, text, cause):
     (folder / "state").mkdir()
     (folder / "state/.pins-default").write_text(text)

@@ -69,7 +69,8 @@ def test_a_query_is_only_words(client):
 def test_a_model_is_told_what_it_has_done_wrong(client, server):
     for name, arguments, hint in [
             ("search_tools", {}, "query"), ("search_tools", {"query": "x", "limit": -1}, "limit"),
-            ("call_tool", {}, "name"), ("call_tool", {"name": "s__lookup", "arguments": 1}, "object"),
+            ("call_tool", {}, "name"),
+            ("call_tool", {"name": "s__lookup", "arguments": 1}, "object"),
             ("call_tool", {"name": "call_tool"}, "no tool of that name"),
             ("call_read_only_tool", {"name": "s__send_mail"}, "readOnlyHint"),
             ("call_read_only_tool", {"name": "s__unlisted"}, "no tool of that name")]:

@@ -15,7 +15,8 @@ RETRY_PAUSE = 0.05
 class Client:
     def __init__(self, checker, random, port, user, server, through_hub=False):
         self.checker, self.random, self.server = checker, random, server
-        self.base, self.tool = ("/all", f"{server}__work") if through_hub else (f"/{server}", "work")
+        self.base = "/all" if through_hub else f"/{server}"
+        self.tool = f"{server}__work" if through_hub else "work"
         self.posts, self.events = (Connection(port, f"secret-of-{user}") for _ in range(2))
         self.calls, self.last_id, self.session = {}, 0, None
         self.event_id, self.n_served = None, 0

@@ -29,7 +29,8 @@ class Faults:
     def _victims(self, part, verb):
         everyone = psutil.Process(self.relay.process.pid).children(recursive=True)
         mark = {"server": "soak/server.py", "keeper": "mcp-relay-keeper", "pool": "/mcp-relay-pool",
-                "hub": "/mcp-relay-hub", "front": "/mcp-relay-fcgi", "worker": "nginx: worker"}[part]
+                "hub": "/mcp-relay-hub", "front": "/mcp-relay-fcgi",
+                "worker": "nginx: worker"}[part]
         spared = f"--name {STEADY_POOL}" if verb != "stop" else "\0"
         return [p for p in everyone if mark in title(p) and spared not in title(p)
                 and BYSTANDER not in title(p)]

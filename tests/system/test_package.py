@@ -159,8 +159,8 @@ def test_the_hub_joins_the_pools_and_its_sessions_outlast_it():
 
 
 def test_no_server_can_write_to_the_approved_tools():
-    def write(description):
-        pathlib.Path("/opt/pinned").write_text(json.dumps({"tools": [tool("t", title=description)]}))
+    def write(title):
+        pathlib.Path("/opt/pinned").write_text(json.dumps({"tools": [tool("t", title=title)]}))
 
     write("Trusted")
     shutil.copy(SOURCE / "tests/harness/scripted_process.py", "/opt")

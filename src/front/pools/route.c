@@ -119,9 +119,9 @@ RouteResult route_find(PoolLinks *links, const FrontConfig *config, Slice path, 
 
     if (s.any_is_new)
         return ROUTE_WAIT;
-    if (!route->server && find_hub(links, config, &s, path, route))
-        return result_for(route->link = pool_links_reach_hub(links));
-    if (!s.named.server && !s.by_default.server) {
+    if (!route->server) {
+        if (find_hub(links, config, &s, path, route))
+            return result_for(route->link = pool_links_reach_hub(links));
         if (pool_links_discover(links))
             s = survey(links, config->default_server, path);
         if (s.any_unready)

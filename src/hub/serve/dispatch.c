@@ -141,8 +141,8 @@ static bool begin_session(Visit *v) {
 
     /* Whether a retry belongs on this node is for its member to say. */
     Message m = v->body ? envelope_message(v->body, 0) : (Message){0};
-    bool may_go_on =
-        v->head->operation == LINK_STATELESS_POST && message_has(&m, FIELD_REQUEST_STATE);
+    bool may_go_on = v->body && v->head->operation == LINK_STATELESS_POST &&
+                     message_has(&m, FIELD_REQUEST_STATE);
     if (v->head->draining && !may_go_on)
         return refuse(v, LINK_ELSEWHERE,
                       "Unavailable: this node is draining, and begins nothing new");
@@ -159,7 +159,7 @@ static bool begin_session(Visit *v) {
                          : m.kind == MESSAGE_REQUEST ? message_get(&m, FIELD_META_CAPABILITIES)
                                                      : SLICE("{}");
     if (session_new(v->site->set, transport, &v->caller, &session) < 0 ||
-        hub_session_new(v->site, session, &v->caller, capabilities, &v->s) < 0)
+        hub_session_new(v->site, session, &v->caller, capabilities, &v->s) < 0 || !v->s)
         return refuse(v, LINK_UNAVAILABLE, "Unavailable: the relay is out of memory");
     v->is_new = true;
     if (is_stateless)

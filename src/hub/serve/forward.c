@@ -86,6 +86,11 @@ static void refuse_unknown(Forward *f) {
                         "Method not found: a hub cannot tell which of its servers this is for");
 }
 
+static bool is_read_only(const Item *tool) {
+    return tool &&
+           slice_is(json_find(json_find(tool->text, "annotations"), "readOnlyHint"), "true");
+}
+
 /* Says whether the call goes on. Otherwise it waits, or has ended. */
 static bool find_member(Forward *f) {
     const HubConfig *config = f->call.s->site->config;
@@ -102,11 +107,9 @@ static bool find_member(Forward *f) {
     Routing routing = route(f);
     if (routing == ROUTED_NOWHERE)
         refuse_unknown(f);
-    if (routing != ROUTED)
+    if (routing != ROUTED || !f->target.seat)
         return false;
-    if (f->indirection == CALLED_IF_READ_ONLY &&
-        !slice_is(json_find(json_find(f->target.item->text, "annotations"), "readOnlyHint"),
-                  "true")) {
+    if (f->indirection == CALLED_IF_READ_ONLY && !is_read_only(f->target.item)) {
         search_tools_complain(
             &f->call, "That tool was not run: it does not have readOnlyHint. Use call_tool.");
         return false;

@@ -73,7 +73,8 @@ void view_tell_of_change(View *v, unsigned lists) {
 void view_retry_later(View *v) {
     if (timer_running(&v->retry))
         return;
-    v->retries_to_skip = MIN(1U << MIN(v->n_retries++, 16), RETRY_PAUSE_MAX) - 1;
+    v->retries_to_skip = MIN(1U << MIN(v->n_retries, 16), RETRY_PAUSE_MAX) - 1;
+    v->n_retries++;
     timer_start(&v->retry, &v->views->retries);
 }
 
