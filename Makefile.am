@@ -6,12 +6,12 @@ AM_CFLAGS = -std=gnu11 -Wall -Wextra -Wno-unused-parameter -Wshadow -Wformat=2 \
 AM_LDFLAGS = -Wl,--as-needed -Wl,-z,relro -Wl,-z,now
 
 # Each program takes from the library only the objects, and so the dependencies, that it uses.
-noinst_LIBRARIES = librelay.a libsession.a libera.a libpool.a libhub.a
+noinst_LIBRARIES = librelay.a libsession.a libera.a libpool.a libhub.a libweb.a libconnect.a
 LDADD = librelay.a $(JSON_C_LIBS) $(SYSTEMD_LIBS) $(JOSE_LIBS) $(CRYPTO_LIBS)
 
 bin_PROGRAMS = mcp-relay
 pkglibexec_PROGRAMS = mcp-relay-fcgi mcp-relay-pool mcp-relay-keeper mcp-relay-status \
-	mcp-relay-hub mcp-relay-keys mcp-relay-demo
+	mcp-relay-hub mcp-relay-connect mcp-relay-keys mcp-relay-demo
 
 include $(srcdir)/src/sources.am
 
@@ -30,7 +30,12 @@ mcp_relay_status_SOURCES = \
 	src/status/metrics.c src/status/metrics.h \
 	src/status/page.c src/status/page.h
 
-mcp_relay_keys_LDADD = $(LDADD) $(CURL_LIBS)
+WEB_LIBS = libweb.a $(LDADD) $(CURL_LIBS)
+CONNECT_LIBS = libconnect.a libera.a $(WEB_LIBS)
+mcp_relay_connect_LDADD = $(CONNECT_LIBS)
+mcp_relay_connect_SOURCES = src/connect/program/main.c
+
+mcp_relay_keys_LDADD = $(WEB_LIBS)
 mcp_relay_keys_SOURCES = src/keys/fetch.c src/keys/fetch.h src/keys/main.c
 
 mcp_relay_keeper_SOURCES = src/keeper/main.c

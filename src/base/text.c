@@ -155,10 +155,27 @@ bool hex_parse(Slice text, void *bytes) {
     return text.size % 2 == 0;
 }
 
+static const char *base64_digits(Base64 kind) {
+    return kind == BASE64_URL ? "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_"
+                              : "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+}
+
+void base64_encode(Buffer *out, Slice bytes, Base64 kind) {
+    while (bytes.size > 0) {
+        uint8_t three[3] = {0};
+        Slice taken = slice_take(&bytes, sizeof three);
+
+        slice_copy_to(three, taken);
+        for (size_t i = 0; i <= taken.size; i++)
+            buffer_append_char(
+                out, base64_digits(
+                         kind)[(three[0] << 16 | three[1] << 8 | three[2]) >> (18 - 6 * i) & 63]);
+        buffer_append(out, (Slice){"==", kind == BASE64_PADDED ? sizeof three - taken.size : 0});
+    }
+}
+
 bool base64_decode(Slice text, Base64 kind, Buffer *out) {
-    const char *digits = kind == BASE64_URL
-                             ? "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_"
-                             : "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+    const char *digits = base64_digits(kind);
     unsigned bits = 0, n_bits = 0;
 
     if (kind == BASE64_PADDED && text.size % 4 != 0)

@@ -43,7 +43,7 @@ static void add_entry(Banner *b, const char *key, const char *type, const char *
 static bool add_hubs(Banner *b, const Setup *setup) {
     const FrontConfig *front = &setup->front;
     bool has_all = setup_count_servers(setup) > 1 && !setup_has_server(setup, HUB_OF_ALL);
-    const char *name = front->default_server ? HUB_OF_ALL : NULL;
+    const char *name = front->default_server || setup_sole_server(setup) ? HUB_OF_ALL : NULL;
 
     if (has_all) {
         add_urls(b, "All servers", name, "/mcp", "/sse");
@@ -64,9 +64,14 @@ static bool has_usual_paths(const ServerConfig *s) {
 static void add_servers(Banner *b, const Setup *setup, bool are_in_hub) {
     for (const PoolConfig *pool = setup->pools; pool < setup->pools + setup->n_pools; pool++)
         for (const ServerConfig *s = pool->servers; s < pool->servers + pool->n_servers; s++) {
-            const char *name = setup_count_servers(setup) > 1 ? s->name : NULL;
+            bool is_sole = s == setup_sole_server(setup) &&
+                           (!setup->front.default_server || setup_count_servers(setup) == 1);
+            const char *name = is_sole ? NULL : s->name;
 
-            if (!are_in_hub || s->scope == SCOPE_BROADCAST || !has_usual_paths(s))
+            if (!setup_serves(setup, s))
+                continue;
+
+            if (!are_in_hub || is_sole || s->scope == SCOPE_BROADCAST || !has_usual_paths(s))
                 add_urls(b, s->name, name, s->paths[ENDPOINT_MCP], s->paths[ENDPOINT_SSE]);
             if (s->scope == SCOPE_BROADCAST)
                 add_entry(b, s->name, "sse", name, s->paths[ENDPOINT_SSE]);

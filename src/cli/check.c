@@ -30,6 +30,14 @@ static unsigned check_neighbours(const Setup *setup) {
     return n_warnings;
 }
 
+static void print_server(const Setup *setup, const ServerConfig *s) {
+    if (!s->origin)
+        printf("server %s\n", s->name);
+    else if (setup_serves(setup, s))
+        printf("server %s: remote, at %s (entries with a URL are now served)\n", s->name,
+               s->origin);
+}
+
 int command_check(const Arguments *arguments) {
     const char *path = arguments->config ?: PKGSYSCONFDIR;
     CLEANUP(setup_clear) Setup setup = {.installed = is_installed_configuration(path)};
@@ -52,7 +60,7 @@ int command_check(const Arguments *arguments) {
 
     for (const PoolConfig *pool = setup.pools; pool < setup.pools + setup.n_pools; pool++)
         for (size_t i = 0; i < pool->n_servers && !arguments->probe; i++)
-            printf("server %s\n", pool->servers[i].name);
+            print_server(&setup, &pool->servers[i]);
 
     if (*setup.front.node.text)
         printf("node: session ids begin with %s\n", setup.front.node.text);

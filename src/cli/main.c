@@ -1,10 +1,13 @@
 /* mcp-relay: the command that people use. */
+#include <errno.h>
 #include <getopt.h>
 #include <stdio.h>
 #include <sysexits.h>
 
 #include "base/log.h"
+#include "base/path.h"
 #include "cli/commands.h"
+#include "protocol/link/connect-link.h"
 #include "protocol/token/user.h"
 
 static const char usage[] =
@@ -18,6 +21,8 @@ static const char usage[] =
     "  check [--config FILE_OR_DIR] [--probe [SERVER]]\n"
     "      Report every mistake in a configuration (default: " PKGSYSCONFDIR ").\n"
     "      With --probe, also start each server, or just SERVER, and list its tools.\n"
+    "  connect URL [--header 'NAME: VALUE']...\n"
+    "      Be a stdio server that passes everything to a remote one; see 'connect --help'.\n"
     "\n"
     "  status               show the servers, their health and their last errors\n"
     "  sessions [SERVER]    list the sessions, and who holds each process\n"
@@ -202,6 +207,18 @@ static int dispatch(const Verb *verb, int argc, char **argv) {
     return verb->run ? verb->run(&a) : operate(verb, &a);
 }
 
+/* It is a program of its own, so that no other command has to load libcurl. */
+static int become_connect(char **argv) {
+    AUTO_FREE char *program = NULL;
+
+    if (path_find_program(CONNECT_PROGRAM, &program) == 0) {
+        argv[0] = program;
+        execv(program, argv);
+        log_errno(-errno, "cannot start %s", program);
+    }
+    return EXIT_FAILURE;
+}
+
 int main(int argc, char **argv) {
     Slice word = slice_of(argc > 1 ? argv[1] : NULL);
 
@@ -214,6 +231,8 @@ int main(int argc, char **argv) {
         return show(usage);
     if (slice_is(word, "--version"))
         return show("mcp-relay " PACKAGE_VERSION "\n");
+    if (slice_is(word, "connect"))
+        return become_connect(argv + 1);
     for (size_t i = 0; i < ELEMENTSOF(verbs); i++)
         if (slice_is(word, verbs[i].name))
             return dispatch(&verbs[i], argc - 1, argv + 1);

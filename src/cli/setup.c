@@ -123,9 +123,14 @@ static void setup_check_hubs(Setup *setup) {
         const HubConfig *hub = &setup->front.hubs.all[i];
         Slice place = json_find(json_find(setup->front_json, "hubs"), hub->name);
 
-        if (setup_has_server(setup, hub->name))
-            document_error(&setup->front_file, place, "hub \"%s\" has the name of a server",
-                           hub->name);
+        for (const PoolConfig *pool = setup->pools; pool < setup->pools + setup->n_pools; pool++) {
+            const ServerConfig *s = pool_config_find(pool, hub->name);
+
+            if (s)
+                document_report(&setup->front_file, s->origin ? LOG_WARNING : LOG_ERR, place,
+                                "hub \"%s\" has the name of a server%s", hub->name,
+                                s->origin ? " with a URL, which is skipped" : "");
+        }
         for (char **glob = hub->servers.allow; glob && *glob; glob++)
             if (!fits_a_server(setup, *glob))
                 document_warning(&setup->front_file, place,
@@ -145,6 +150,18 @@ static void setup_check_default_server(Setup *setup) {
                    "defaultServer \"%s\" is not among the servers and hubs", name);
 }
 
+static void check_logins_of_server(Setup *setup, const PoolConfig *pool, const ServerConfig *server,
+                                   const Tokens *tokens) {
+    Document d = {.path = pool->path, .report = &setup->report, .server = server->name};
+
+    if (!server->awaits_allow)
+        policy_check_logins(&d, &server->access, &setup->front.auth, tokens);
+    else if (setup->front.auth.mode == AUTH_LOGIN)
+        document_warning(&d, SLICE_NONE,
+                         "not served until it has \"allow\" of its own, since its fixed headers or "
+                         "its URL may hold one person's token; [\"*\"] lets everyone use that");
+}
+
 static void setup_check_logins(Setup *setup, const char *config) {
     AUTO_FREE char *path = tokens_path_for(config);
     CLEANUP(tokens_clear) Tokens tokens = {0};
@@ -158,10 +175,7 @@ static void setup_check_logins(Setup *setup, const char *config) {
     }
     for (const PoolConfig *pool = setup->pools; pool < setup->pools + setup->n_pools; pool++)
         for (size_t i = 0; pool->path && i < pool->n_servers; i++)
-            policy_check_logins(&(Document){.path = pool->path,
-                                            .report = &setup->report,
-                                            .server = pool->servers[i].name},
-                                &pool->servers[i].access, &setup->front.auth, &tokens);
+            check_logins_of_server(setup, pool, &pool->servers[i], &tokens);
     for (size_t i = 0; i < setup->front.hubs.count; i++)
         policy_check_logins(&setup->front_file,
                             &(AccessConfig){.allow = setup->front.hubs.all[i].allow},
@@ -197,10 +211,44 @@ void setup_clear(Setup *setup) {
     *setup = (Setup){0};
 }
 
+static bool is_outranked(const Setup *setup, const ServerConfig *server) {
+    bool is_earlier = true;
+
+    for (const PoolConfig *pool = setup->pools; pool < setup->pools + setup->n_pools; pool++) {
+        const ServerConfig *rival = pool_config_find(pool, server->name);
+
+        if (rival && rival != server && (is_earlier || !rival->origin))
+            return true;
+        is_earlier &= rival != server;
+    }
+    return hub_configs_find(&setup->front.hubs, slice_of(server->name));
+}
+
+bool setup_serves(const Setup *setup, const ServerConfig *server) {
+    return !server->origin || (!is_outranked(setup, server) &&
+                               (!server->awaits_allow || setup->front.auth.mode != AUTH_LOGIN));
+}
+
 size_t setup_count_servers(const Setup *setup) {
     size_t n = 0;
 
-    for (size_t i = 0; i < setup->n_pools; i++)
-        n += setup->pools[i].n_servers;
+    for (const PoolConfig *pool = setup->pools; pool < setup->pools + setup->n_pools; pool++)
+        for (size_t i = 0; i < pool->n_servers; i++)
+            n += setup_serves(setup, &pool->servers[i]);
     return n;
+}
+
+const ServerConfig *setup_sole_server(const Setup *setup) {
+    const ServerConfig *last[2] = {0};
+    size_t count[2] = {0};
+
+    for (const PoolConfig *pool = setup->pools; pool < setup->pools + setup->n_pools; pool++)
+        for (const ServerConfig *s = pool->servers; s < pool->servers + pool->n_servers; s++)
+            if (!s->origin || !is_outranked(setup, s)) {
+                last[s->origin != NULL] = s;
+                count[s->origin != NULL]++;
+            }
+    return count[false] == 1                       ? last[false]
+           : count[false] == 0 && count[true] == 1 ? last[true]
+                                                   : NULL;
 }

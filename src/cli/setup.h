@@ -22,7 +22,14 @@ typedef struct Setup {
 void setup_load(Setup *setup, const char *path, const PoolOptions *options);
 void setup_clear(Setup *setup);
 
+/* An entry with a URL may be skipped for its name, or closed until it has `allow`. */
+bool setup_serves(const Setup *setup, const ServerConfig *server);
+
+/* Of those that it serves. */
 size_t setup_count_servers(const Setup *setup);
+
+/* The one that has the URL with no name in it if there is no `defaultServer`, or NULL. */
+const ServerConfig *setup_sole_server(const Setup *setup);
 bool setup_has_server(const Setup *setup, const char *name);
 
 /* A pool's name becomes part of a unit's and a user's. Logs why one will not do. */

@@ -18,6 +18,7 @@ typedef struct AccessConfig {
     UserRule *users; /* the first that fits a caller applies */
     size_t n_users;
     char **header_env, **header_variables;                  /* headers, and the variable for each */
+    bool passes_via;                                        /* see VIA_HEADER */
     unsigned max_processes, max_sessions, calls_per_minute; /* for each user; 0 for no limit */
 } AccessConfig;
 

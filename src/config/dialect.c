@@ -4,13 +4,22 @@
 #include "base/strv.h"
 #include "protocol/json/json-text.h"
 
-bool dialect_has_url(Slice entry) {
-    return json_find(entry, "url").data || json_find(entry, "serverUrl").data ||
-           json_find(entry, "httpUrl").data;
+/* Gemini's "url" is for HTTP+SSE, and it prefers "httpUrl". */
+Slice dialect_find_url(Slice entry) {
+    static const char *const keys[] = {"httpUrl", "url", "serverUrl"};
+    Slice url = SLICE_NONE;
+
+    for (size_t i = 0; !url.data && i < ELEMENTSOF(keys); i++)
+        url = json_find(entry, keys[i]);
+    return url;
+}
+
+bool dialect_is_remote(Slice entry) {
+    return !json_find(entry, "command").data && dialect_find_url(entry).data;
 }
 
 bool dialect_is_entry(Slice value) {
-    return json_find(value, "command").data || dialect_has_url(value);
+    return json_find(value, "command").data || dialect_find_url(value).data;
 }
 
 static bool has_entries(Slice object) {

@@ -7,7 +7,10 @@
 bool dialect_is_entry(Slice value);
 
 /* Whether it is for a server that the client does not start. */
-bool dialect_has_url(Slice entry);
+bool dialect_is_remote(Slice entry);
+
+/* May be absent. */
+Slice dialect_find_url(Slice entry);
 
 /* The object that holds the servers, in a file with no "mcpServers" or "servers". May be absent. */
 Slice dialect_find_servers(Slice root, const char **key);

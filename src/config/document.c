@@ -36,6 +36,10 @@ void document_report(Document *d, int priority, Slice at, const char *format, ..
 
     if (d->muted)
         return;
+
+    bool skips = d->is_lenient && priority == LOG_ERR;
+    d->has_fault |= skips;
+    priority = skips ? LOG_WARNING : priority;
     ++*(priority == LOG_ERR ? &d->report->n_errors : &d->report->n_warnings);
     if (priority == LOG_ERR ? d->report->hide_errors : d->report->hide_warnings)
         return;
@@ -47,7 +51,8 @@ void document_report(Document *d, int priority, Slice at, const char *format, ..
     write_place(&place, d, at.data);
     if (d->server)
         buffer_printf(&place, ": server \"%s\"", d->server);
-    log_line(priority, "%s%s: %s", d->path, buffer_string(&place), text);
+    log_line(priority, "%s%s: %s%s", d->path, buffer_string(&place), skips ? "skipped: " : "",
+             text);
 }
 
 bool document_allocated(Document *d, bool succeeded) {

@@ -27,6 +27,11 @@ typedef struct Document {
     const char *server; /* named in reports while it is being read */
     bool per_process;   /* while reading a value in which ${process.id} and the like may stand */
     bool muted;         /* while reading again what has been reported on */
+
+    /* While reading an entry with a URL. */
+    char **callers_variables; /* whose values are known only when a process starts */
+    bool is_lenient;          /* an error counts as a warning, and sets the next */
+    bool has_fault;
 } Document;
 
 /* Says whether the file holds a JSON object. The document must be cleared either way. */

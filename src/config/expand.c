@@ -5,9 +5,8 @@
 
 #include "base/strv.h"
 #include "config/dialect.h"
+#include "protocol/link/connect-link.h"
 #include "protocol/link/keeper-link.h"
-
-#define NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_"
 
 static const char PROMPT[] = "is a prompt of VS Code's, which the relay cannot show";
 
@@ -49,7 +48,7 @@ static const char *editor_variable(const Document *d, Slice name, char **storage
 
 /* `text` follows "${input:". */
 static void report_prompt(Document *d, const char *name, Slice place, const char *text) {
-    int size = (int)MIN(strspn(text, NAME_CHARACTERS ".-"), 63);
+    int size = (int)MIN(strspn(text, VARIABLE_CHARACTERS ".-"), 63);
     AUTO_FREE char *file = document_secrets_path(d->path);
     char variable[64] = "";
 
@@ -76,13 +75,20 @@ static const char *expand_reference(const Document *d, Buffer *out, const char *
     if (strncmp(name, "env:", 4) == 0)
         name += 4;
 
-    const char *after = name + strspn(name, NAME_CHARACTERS);
+    const char *after = name + strspn(name, VARIABLE_CHARACTERS);
     bool has_default = strncmp(after, ":-", 2) == 0;
     if (!close || after == name || (after != close && !has_default))
         return "is not ${NAME}, ${env:NAME} or ${NAME:-default}; write $${ for a literal ${";
 
     Slice variable = {name, after - name};
-    AUTO_FREE char *project = NULL;
+    AUTO_FREE char *project = NULL, *wanted = slice_dup(variable);
+
+    if (wanted && strv_contains(d->callers_variables, wanted)) {
+        buffer_printf(out, CONNECT_MARK "%s}", wanted);
+        *text = has_default ? *text : close + 1;
+        return has_default ? "is the caller's own, so its default belongs in env" : NULL;
+    }
+
     const char *value = strv_env_get(d->secrets, variable) ?: strv_env_get(document_environment(d), variable) ?: editor_variable(d, variable, &project);
     if (has_default && (!value || !*value)) {
         *text = after + 2;
@@ -113,7 +119,7 @@ char *expand_variables(Document *d, const char *name, Slice place, const char *t
                 ok = false;
             } else if (mistake) {
                 /* No more than the name is shown, since what follows may be a secret. */
-                size_t size = 2 + strspn(text + 2, NAME_CHARACTERS ":.");
+                size_t size = 2 + strspn(text + 2, VARIABLE_CHARACTERS ":.");
 
                 document_error(d, place, "%s: %.*s%s} %s", name, (int)size, text,
                                text[size] == '}' ? "" : "...", mistake);

@@ -3,6 +3,8 @@
 
 #include "config/document.h"
 
+#define VARIABLE_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_"
+
 /* Replaces ${VAR}, ${env:VAR} and ${VAR:-default}; $${ stands for ${. NULL after a report. */
 char *expand_variables(Document *d, const char *name, Slice place, const char *text);
 

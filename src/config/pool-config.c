@@ -71,9 +71,50 @@ static void add_server(Document *d, PoolConfig *config, ServerConfig *server) {
     *server = (ServerConfig){0};
 }
 
+/* Of two servers with one name, that with a URL gives way, and of two such the later. */
+static void check_other_pools(Document *d, const Member *entry, const ServerConfig *server,
+                              const PoolOptions *options) {
+    for (const PoolConfig *pool = options->others; pool < options->others + options->n_others;
+         pool++) {
+        const ServerConfig *rival = pool_config_find(pool, entry->key);
+
+        if (rival && (server->origin || rival->origin))
+            document_warning(d, entry->place,
+                             "server \"%s\" is also in %s; the one with a URL %s is skipped",
+                             entry->key, pool->path, server->origin ? "here" : "there");
+        else if (rival)
+            document_error(d, entry->place, "server \"%s\" is also in %s", entry->key, pool->path);
+    }
+}
+
+static void read_server(Document *d, const Member *entry, const PoolOptions *options,
+                        PoolConfig *config) {
+    CLEANUP(server_config_clear) ServerConfig server = {0};
+    ServerConfig *rival = pool_config_find(config, entry->key);
+
+    if (rival && !rival->origin && !dialect_is_remote(entry->value)) {
+        document_error(d, entry->place, "\"%s\" is given twice", entry->key);
+        return;
+    }
+    if (!server_config_read(d, entry, json_find(d->root, "defaults"), options->missing, &server))
+        return;
+    if (rival)
+        document_warning(d, entry->place,
+                         "\"%s\" is given twice; the %s one, with a URL, is skipped", entry->key,
+                         server.origin ? "second" : "first");
+    if (rival && server.origin)
+        return;
+    check_other_pools(d, entry, &server, options);
+    if (rival) {
+        server_config_clear(rival);
+        *rival = server;
+        server = (ServerConfig){0};
+    } else
+        add_server(d, config, &server);
+}
+
 static void read_servers(Document *d, const char *key, Slice servers, const PoolOptions *options,
                          PoolConfig *config) {
-    Slice defaults = json_find(d->root, "defaults");
     bool is_bare = servers.data == d->root.data;
 
     if (!servers.data)
@@ -81,24 +122,14 @@ static void read_servers(Document *d, const char *key, Slice servers, const Pool
 
     AUTO_MEMBERS Members members = members_of(d, key, servers);
     for (Member entry; members_next(&members, &entry);) {
-        CLEANUP(server_config_clear) ServerConfig server = {0};
-
         if (is_bare && !is_bare_entry(&entry))
             continue;
         config->n_entries++;
-
         if (options->command)
             document_error(d, entry.place, "server \"%s\" cannot be combined with '-- COMMAND'",
                            entry.key);
-        else if (pool_config_find(config, entry.key))
-            document_error(d, entry.place, "\"%s\" is given twice", entry.key);
-        else if (server_config_read(d, &entry, defaults, options->missing, &server))
-            add_server(d, config, &server);
-
-        for (size_t i = 0; i < options->n_others && pool_config_find(config, entry.key); i++)
-            if (pool_config_find(&options->others[i], entry.key))
-                document_error(d, entry.place, "server \"%s\" is also in %s", entry.key,
-                               options->others[i].path);
+        else
+            read_server(d, &entry, options, config);
     }
 }
 

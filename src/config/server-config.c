@@ -11,6 +11,7 @@
 #include "config/dialect.h"
 #include "config/expand.h"
 #include "config/policy-check.h"
+#include "config/remote-config.h"
 #include "config/server-check.h"
 #include "config/settings.h"
 #include "protocol/json/json-text.h"
@@ -235,6 +236,7 @@ void server_config_clear(ServerConfig *server) {
     free(server->name);
     free(server->cwd);
     free(server->prefix);
+    free(server->origin);
     renames_clear(&server->renames);
     strv_clear(&server->argv);
     strv_clear(&server->stop_argv);
@@ -356,12 +358,7 @@ static bool is_wanted(Document *d, const Member *entry, const Draft *draft) {
     if (slice_is(disabled, "true") || slice_is(enabled, "false") ||
         (draft->disabled && !disabled.data && !enabled.data))
         return false;
-    if (!json_find(entry->value, "command").data && dialect_has_url(entry->value)) {
-        document_warning(d, entry->place, "skipped: it has a URL, so it is on the web already");
-        return false;
-    }
-    if (!json_find(entry->value, "command").data &&
-        json_is_object(json_find(entry->value, "settings"))) {
+    if (!dialect_is_entry(entry->value) && json_is_object(json_find(entry->value, "settings"))) {
         document_warning(d, entry->place,
                          "skipped: it is an extension of Zed's, and has no command");
         return false;
@@ -416,9 +413,13 @@ static void read_entry(Document *d, const Member *entry, Slice defaults, Missing
                        "between slashes that is empty, \".\" or \"..\"",
                        NAME_SIZE_MAX);
 
-    settings_read_among(d, server_settings, "the entry", entry->value, draft, dialect_is_entry_key);
+    bool is_remote = dialect_is_remote(entry->value);
+    settings_read_among(d, server_settings, "the entry", entry->value, draft,
+                        is_remote ? remote_config_has_key : dialect_is_entry_key);
     unpack_command(d, draft);
-    if (json_is_string(draft->command))
+    if (is_remote)
+        remote_config_read(d, entry, &draft->server);
+    else if (json_is_string(draft->command))
         resolve(d, draft);
     else if (draft->command.data)
         document_error(d, draft->command, "command must be a string; its arguments go in args");
@@ -430,7 +431,7 @@ static void read_entry(Document *d, const Member *entry, Slice defaults, Missing
     settings_take_digests(server_settings, entry->value, &draft->server.digests);
     policy_check_rules(d, entry, defaults, &draft->server.access);
     server_check(d, &(WrittenServer){entry, defaults, draft->command, draft->args}, &draft->server,
-                 missing);
+                 is_remote ? MISSING_IS_FINE : missing);
 }
 
 bool server_config_read(Document *d, const Member *entry, Slice defaults, Missing missing,
@@ -439,10 +440,15 @@ bool server_config_read(Document *d, const Member *entry, Slice defaults, Missin
 
     d->server = entry->key;
     draft_begin(&draft, d, entry->key, defaults, false);
+
+    /* Files have had such entries since before they were served, so none may fail its pool. */
+    d->is_lenient = dialect_is_remote(entry->value);
+    d->has_fault = false;
     if (is_wanted(d, entry, &draft))
         read_entry(d, entry, defaults, missing, &draft);
     d->server = NULL;
-    return draft_finish(&draft, server);
+    d->is_lenient = false;
+    return draft_finish(&draft, server) && !d->has_fault;
 }
 
 bool server_config_wrap(Document *d, const char *name, char *const *argv, Slice defaults,

@@ -1,4 +1,4 @@
-/* The settings of one stdio server, resolved to what is needed to start and serve it. */
+/* The settings of one server, resolved to what is needed to start and serve it. */
 #pragma once
 
 #include "base/digest.h"
@@ -36,6 +36,9 @@ typedef struct ServerConfig {
     usec_t start_timeout, request_timeout, stop_timeout;
     size_t replay_size;
     bool client_roots, stateless, json_only, lazy, pin;
+    char *origin;      /* of its URL; NULL unless it is remote */
+    bool awaits_allow; /* it has fixed credentials, and so is closed to all who have logged in */
+
     char *prefix; /* in hubs; NULL for its name */
     Renames renames;
     AccessConfig access;

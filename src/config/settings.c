@@ -184,11 +184,24 @@ void setting_duration(Document *d, const char *key, Slice value, void *field) {
                        key);
 }
 
-void setting_size(Document *d, const char *key, Slice value, void *field) {
-    static const Unit units[] = {{"", 1}, {"K", KIB}, {"M", MIB}, {"G", 1024 * MIB}, {0}};
-    double size = read_quantity(d, key, value, units);
+static const Unit size_units[] = {{"", 1}, {"K", KIB}, {"M", MIB}, {"G", 1024 * MIB}, {0}};
 
-    if (size >= KIB && size <= 1024 * MIB)
+static bool is_valid_size(double size) {
+    return size >= KIB && size <= 1024 * MIB;
+}
+
+bool size_parse(const char *text, size_t *size) {
+    double value = parse_quantity(text, size_units);
+
+    if (is_valid_size(value))
+        *size = (size_t)value;
+    return is_valid_size(value);
+}
+
+void setting_size(Document *d, const char *key, Slice value, void *field) {
+    double size = read_quantity(d, key, value, size_units);
+
+    if (is_valid_size(size))
         *(size_t *)field = (size_t)size;
     else if (size >= -1)
         document_error(d, value,

@@ -45,6 +45,7 @@ void setting_text(Document *d, const char *key, Slice value, void *field);     /
 void setting_env(Document *d, const char *key, Slice value, void *field);
 
 bool duration_parse(const char *text, usec_t *duration);
+bool size_parse(const char *text, size_t *size);
 
 /* The place of the value among the choices, which end with NULL; or -1 after a report. */
 int setting_choose(Document *d, const char *key, Slice value, const char *const *choices);

@@ -62,6 +62,7 @@ typedef struct Lists {
     char *capabilities; /* of the first client, for a modern server */
     bool has_had_call;  /* or anything else from a client on which its answers may depend */
     bool knows_tools;   /* the relay has listed them since they last changed */
+    bool needs_schemas; /* see translator_watch_tools_if_modern() */
     bool were_checked;  /* checks_tools was on at that time */
     List unchecked;     /* of KeptMessage: the calls that wait for that */
     ParamRules param_rules;

@@ -222,7 +222,9 @@ static void succeed(Translator *t, const Message *reply, bool modern) {
     unsigned offered = lists_offered(h->capabilities);
     t->lists.watched |= t->lists.wants_all ? offered : 0;
     list_fetch_begin(t, t->lists.watched |
-                            (group_is_stateless(t->group) ? offered & LIST_BIT(LIST_TOOLS) : 0));
+                            (group_is_stateless(t->group) || (modern && t->lists.needs_schemas)
+                                 ? offered & LIST_BIT(LIST_TOOLS)
+                                 : 0));
     h->stage = STAGE_LISTING;
     h->n_ticks = 0;
     keep_ticking(t);

@@ -136,6 +136,10 @@ void translator_watch_lists(Translator *t, unsigned lists) {
     t->lists.watched = lists;
 }
 
+void translator_watch_tools_if_modern(Translator *t) {
+    t->lists.needs_schemas = true;
+}
+
 bool translator_awaits_list(const Translator *t) {
     LISTS_FOREACH(kind, LISTS_ALL)
         if (t->lists.fetches[kind].id != 0)

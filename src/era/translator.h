@@ -69,6 +69,10 @@ size_t translator_congestion(const Translator *t);
 /* Before it has begun: these lists are asked for after the handshake, ahead of any call. */
 void translator_watch_lists(Translator *t, unsigned lists);
 
+/* The same for the tools, if it speaks 2026-07-28: over HTTP a call needs what their schemas say.
+ */
+void translator_watch_tools_if_modern(Translator *t);
+
 /* Makes a handshake for a client that will send nothing, and asks for every list. */
 int translator_survey(Translator *t, const Client *client);
 

@@ -266,3 +266,17 @@ bool pool_link_is_full(const PoolLink *link) {
     return used > budget / 2 &&
            link->unsent + link->channel.output.size > MAX(budget - MIN(used, budget), budget / 4);
 }
+
+bool pool_link_is_outranked(const PoolLink *link, const CatalogEntry *server) {
+    if (!server->is_remote)
+        return false;
+    LIST_FOREACH(PoolLink, other, &link->links->all, node)
+        for (size_t i = 0; other != link && i < other->catalog.n_entries; i++) {
+            const CatalogEntry *rival = &other->catalog.entries[i];
+
+            if (strcmp(rival->name, server->name) == 0 &&
+                (!rival->is_remote || strcmp(other->name, link->name) < 0))
+                return true;
+        }
+    return false;
+}

@@ -105,6 +105,9 @@ PoolLink *pool_links_next(const PoolLinks *links, const PoolLink *link);
 /* Whether so much waits for the pool to read it that it must not be given more. */
 bool pool_link_is_full(const PoolLink *link);
 
+/* Whether the server is remote, and another pool has one of its name that goes before it. */
+bool pool_link_is_outranked(const PoolLink *link, const CatalogEntry *server);
+
 /* Whether the pool is new enough to be told who calls. */
 static inline bool pool_link_knows_users(const PoolLink *link) {
     return link->version >= 2;

@@ -8,7 +8,7 @@
 
 /* All that can be said where no request is concerned. */
 #define NOTIFICATIONS_LOST \
-    SESSION_WARNING("Messages may have been lost while the stream was broken")
+    JSONRPC_WARNING("Messages may have been lost while the stream was broken")
 
 /*
  * A client forgets its place if the stream that it has resumed breaks before any event. One that

@@ -106,8 +106,3 @@ void session_announce(Session *session, Exchange *x);
  * that the client has seen, or NULL. Says whether the session has a new stream.
  */
 bool session_resume(Session *session, Exchange *x, const EventPlace *place);
-
-/* A log message of the relay's own. */
-#define SESSION_WARNING(text) \
-    "{\"jsonrpc\":\"2.0\",\"method\":\"notifications/message\",\"params\":{\"level\":\"warning\"," \
-    "\"logger\":\"" PACKAGE_NAME "\",\"data\":\"" text "\"}}"

@@ -21,6 +21,7 @@ typedef enum HttpStatus {
     HTTP_TOO_MANY = 429,
     HTTP_BAD_GATEWAY = 502,
     HTTP_UNAVAILABLE = 503,
+    HTTP_LOOP = 508,
 } HttpStatus;
 
 void request_set_userdata(Request *r, void *userdata);

@@ -91,6 +91,7 @@ static const char *reason_of(HttpStatus status) {
         {HTTP_MISDIRECTED, "Misdirected Request"},
         {HTTP_TOO_MANY, "Too Many Requests"},
         {HTTP_BAD_GATEWAY, "Bad Gateway"},
+        {HTTP_LOOP, "Loop Detected"},
         {HTTP_UNAVAILABLE, "Service Unavailable"},
     };
 

@@ -5,8 +5,8 @@
 /* What all pools together have to say about a path. */
 typedef struct Survey {
     const char *default_name;
-    Route named, by_default;
-    size_t n_servers;
+    Route named, by_default, only_command;
+    size_t n_servers, n_commands;
     bool fits_without_name;
     bool any_ready, any_unready, any_learning, any_is_new;
 } Survey;
@@ -18,12 +18,23 @@ static bool find_endpoint(const CatalogEntry *server, Slice path, Endpoint *endp
     return slice_is(path, HEALTH_PATH);
 }
 
+static bool is_served(const PoolLink *link, const FrontConfig *config, const CatalogEntry *server) {
+    return !server->is_remote || (!pool_link_is_outranked(link, server) &&
+                                  !hub_configs_find(&config->hubs, slice_of(server->name)));
+}
+
+/* Remote servers do not take the shortest URL from the only other one. */
+static bool has_sole_server(const Survey *s) {
+    return s->n_commands == 1 || s->n_servers <= 1;
+}
+
 static void survey_server(Survey *s, PoolLink *link, const CatalogEntry *server, Slice path) {
     const char *default_name = s->default_name;
     Slice rest = path;
     Endpoint endpoint;
 
     s->n_servers++;
+    s->n_commands += !server->is_remote;
     if (slice_eat(&rest, SLICE("/")) && slice_eat(&rest, slice_of(server->name)) &&
         find_endpoint(server, rest, &endpoint) && !s->named.server)
         s->named = (Route){link, server, endpoint, false, slice_head(path, path.size - rest.size)};
@@ -32,10 +43,13 @@ static void survey_server(Survey *s, PoolLink *link, const CatalogEntry *server,
         s->fits_without_name = true;
         if (!default_name || strcmp(default_name, server->name) == 0)
             s->by_default = (Route){link, server, endpoint, false, SLICE_NONE};
+        if (!server->is_remote)
+            s->only_command = s->by_default;
     }
 }
 
-static Survey survey(PoolLinks *links, const char *default_name, Slice path) {
+static Survey survey(PoolLinks *links, const FrontConfig *config, Slice path) {
+    const char *default_name = config->default_server;
     Survey s = {default_name, .any_unready = list_empty(&links->all)};
 
     LIST_FOREACH(PoolLink, link, &links->all, node) {
@@ -45,11 +59,15 @@ static Survey survey(PoolLinks *links, const char *default_name, Slice path) {
         s.any_is_new |= link->is_new;
 
         for (size_t i = 0; i < link->catalog.n_entries; i++)
-            survey_server(&s, link, &link->catalog.entries[i], path);
+            if (is_served(link, config, &link->catalog.entries[i]))
+                survey_server(&s, link, &link->catalog.entries[i], path);
     }
 
+    if (!default_name && s.n_commands == 1)
+        s.by_default = s.only_command;
+
     /* While a pool is away, there is no telling whether a server is the only one. */
-    if (!default_name && (s.n_servers > 1 || s.any_unready))
+    if (!default_name && (!has_sole_server(&s) || s.any_unready))
         s.by_default.server = NULL;
     return s;
 }
@@ -57,7 +75,8 @@ static Survey survey(PoolLinks *links, const char *default_name, Slice path) {
 static bool has_rival(PoolLinks *links, const Route *route) {
     LIST_FOREACH(PoolLink, link, &links->all, node)
         for (size_t i = 0; link != route->link && i < link->catalog.n_entries; i++)
-            if (strcmp(link->catalog.entries[i].name, route->server->name) == 0) {
+            if (!link->catalog.entries[i].is_remote &&
+                strcmp(link->catalog.entries[i].name, route->server->name) == 0) {
                 log_limited("server \"%s\" is not served: pools %s and %s both have that name",
                             route->server->name, route->link->name, link->name);
                 return true;
@@ -77,7 +96,8 @@ static bool is_path_of_hub(const char *name, Slice base, Slice rest, Route *rout
 static bool has_server(const PoolLinks *links, const char *name) {
     LIST_FOREACH(PoolLink, link, &links->all, node)
         for (size_t i = 0; i < link->catalog.n_entries; i++)
-            if (strcmp(link->catalog.entries[i].name, name) == 0)
+            if (!link->catalog.entries[i].is_remote &&
+                strcmp(link->catalog.entries[i].name, name) == 0)
                 return true;
     return false;
 }
@@ -101,7 +121,7 @@ static bool find_hub(const PoolLinks *links, const FrontConfig *config, const Su
                        route))
         return true;
     name = config->default_server ? find_hub_named(links, config, slice_of(config->default_server))
-           : s->n_servers > 1     ? HUB_OF_ALL
+           : !has_sole_server(s)  ? HUB_OF_ALL
                                   : NULL;
     return name && is_path_of_hub(name, SLICE_NONE, path, route);
 }
@@ -113,7 +133,7 @@ static RouteResult result_for(const PoolLink *link) {
 }
 
 RouteResult route_find(PoolLinks *links, const FrontConfig *config, Slice path, Route *route) {
-    Survey s = survey(links, config->default_server, path);
+    Survey s = survey(links, config, path);
 
     *route = s.named.server ? s.named : s.by_default;
 
@@ -123,7 +143,7 @@ RouteResult route_find(PoolLinks *links, const FrontConfig *config, Slice path, 
         if (find_hub(links, config, &s, path, route))
             return result_for(route->link = pool_links_reach_hub(links));
         if (pool_links_discover(links))
-            s = survey(links, config->default_server, path);
+            s = survey(links, config, path);
         if (s.any_unready)
             return s.any_learning ? ROUTE_WAIT : ROUTE_UNREACHABLE;
         return s.fits_without_name ? ROUTE_NO_DEFAULT : ROUTE_UNKNOWN;
@@ -134,6 +154,6 @@ RouteResult route_find(PoolLinks *links, const FrontConfig *config, Slice path, 
 RouteResult route_find_any_pool(PoolLinks *links) {
     pool_links_discover(links);
 
-    Survey s = survey(links, NULL, SLICE_NONE);
+    Survey s = survey(links, &(FrontConfig){0}, SLICE_NONE);
     return s.any_ready ? ROUTE_FOUND : s.any_learning ? ROUTE_WAIT : ROUTE_UNREACHABLE;
 }

@@ -6,6 +6,7 @@
 #include "front/login/challenge.h"
 #include "front/login/header-env.h"
 #include "front/pools/route.h"
+#include "front/pools/via.h"
 #include "front/transport/transport-private.h"
 #include "protocol/http/stateless.h"
 #include "protocol/http/url.h"
@@ -144,7 +145,8 @@ static void forward(McpRequest *r, const Route *route, LinkOperation operation, 
         head_write_param_headers(r->head, request_params(r->http), &headers);
     open.param_headers = buffer_slice(&headers);
     if ((link_operation_has_body(operation) || operation == LINK_SSE_GET) &&
-        !collect_env_headers(r, route, &env_headers))
+        (!collect_env_headers(r, route, &env_headers) ||
+         !via_collect(r->http, &r->front->pools, &env_headers)))
         return;
     open.env_headers = buffer_slice(&env_headers);
 
@@ -250,8 +252,7 @@ static void serve_stateless(McpRequest *r, const Route *route) {
     request_set_stateless(r->http);
     r->is_listen = m.method == METHOD_LISTEN && m.kind == MESSAGE_REQUEST;
     if (fault.code != 0) {
-        stateless_write_fault(&error, lone_request_id(request_body(r->http)), fault,
-                              request_body(r->http));
+        stateless_write_fault(&error, lone_request_id(request_body(r->http)), fault, &m);
         request_reply_json(
             r->http, fault.code == JSONRPC_METHOD_NOT_FOUND ? HTTP_NOT_FOUND : HTTP_BAD_REQUEST,
             buffer_slice(&error));

@@ -69,7 +69,8 @@ static const CatalogEntry *find_entry(const Roster *roster, const char *name, Po
 
     LIST_FOREACH(PoolLink, link, &roster->links.all, node)
         for (size_t i = 0; link->state != POOL_GONE && i < link->catalog.n_entries; i++)
-            if (strcmp(link->catalog.entries[i].name, name) == 0 && n++ == 0) {
+            if (strcmp(link->catalog.entries[i].name, name) == 0 &&
+                !pool_link_is_outranked(link, &link->catalog.entries[i]) && n++ == 0) {
                 entry = &link->catalog.entries[i];
                 *found = link;
             }

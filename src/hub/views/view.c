@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "protocol/json/json-text.h"
+#include "protocol/link/connect-link.h"
 #include "protocol/mcp/greeting.h"
 #include "protocol/mcp/revision.h"
 #include "protocol/token/user.h"
@@ -101,6 +102,9 @@ void seat_prepare(Seat *seat, Errand *errand, Buffer *headers) {
     for (char **name = entry->headers; name && *name; name++)
         buffer_printf(headers, "%s:%.*s\n", *name,
                       SLICE_ARGS(caller_find_header(caller->headers, *name)));
+    if (entry->is_remote && caller_find_header(caller->headers, VIA_HEADER).data)
+        buffer_printf(headers, VIA_HEADER ":%.*s\n",
+                      SLICE_ARGS(caller_find_header(caller->headers, VIA_HEADER)));
     open->server = slice_of(entry->name);
     open->session = member_session_id(seat);
     open->user = caller->user;

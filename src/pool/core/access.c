@@ -5,6 +5,7 @@
 #include "base/strv.h"
 #include "base/text.h"
 #include "protocol/json/json-text.h"
+#include "protocol/link/connect-link.h"
 
 bool access_allows(const AccessConfig *access, const Caller *caller) {
     return !access->only_allowed || user_patterns_find(access->allow, caller);
@@ -184,6 +185,8 @@ int access_credentials(const AccessConfig *access, const Caller *caller, Credent
     for (size_t i = 0; r == 0 && access->header_env && access->header_env[i]; i++)
         r = add_header(&c->env, caller->headers, access->header_env[i],
                        access->header_variables[i]);
+    if (r == 0 && access->passes_via && caller_find_header(caller->headers, VIA_HEADER).data)
+        r = add_header(&c->env, caller->headers, VIA_HEADER, CONNECT_CALLERS_VIA);
     for (char **assignment = c->env; assignment && *assignment; assignment++)
         c->digest = digest_of_list((Slice[]){digest_slice(&c->digest), slice_of(*assignment)}, 2);
     return r;

@@ -10,6 +10,7 @@ typedef struct Pool {
     Terms terms; /* of the front that connected last */
     FrontLinks *fronts;
     bool learns_lists; /* there are other servers, and so a hub that needs the lists */
+    char via[23];      /* see VIA_HEADER */
     Accounts accounts;
     Backlog leftovers; /* of sessions and streams that have ended */
     size_t n_calls;    /* that a restart waits for */

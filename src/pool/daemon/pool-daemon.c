@@ -7,6 +7,7 @@
 
 #include "base/daemon.h"
 #include "base/path.h"
+#include "base/secret.h"
 #include "pool/daemon/commands.h"
 #include "pool/daemon/configure.h"
 #include "pool/request/dispatch.h"
@@ -91,6 +92,7 @@ static void write_catalog(void *daemon, Buffer *out) {
                               .any_json = server_is_broadcast(server),
                               .stateless = server->config.stateless,
                               .json_only = server->config.json_only,
+                              .is_remote = server->config.origin,
                               .prefix = server->config.prefix ?: server->config.name,
                               .allow = server->config.access.allow,
                               .only_allowed = server->config.access.only_allowed,
@@ -102,8 +104,11 @@ static void write_catalog(void *daemon, Buffer *out) {
         if (!server->unlisted)
             buffer_append(&entries, (Slice){(char *)&entry, sizeof entry});
     }
-    catalog_write(out,
-                  &(Catalog){(CatalogEntry *)entries.data, entries.size / sizeof(CatalogEntry)});
+
+    Catalog catalog = {(CatalogEntry *)entries.data,
+                       .n_entries = entries.size / sizeof(CatalogEntry)};
+    memcpy(catalog.via, d->pool.via, sizeof d->pool.via);
+    catalog_write(out, &catalog);
     out->failed |= entries.failed;
 }
 
@@ -173,6 +178,9 @@ int pool_run(const PoolOptions *options, const PoolPlaces *places, PoolConfig *c
                     .places = *places};
     AUTO_FREE char *keeper_path = NULL;
 
+    Secret via = secret_make();
+
+    memcpy(d.pool.via, via.text, sizeof d.pool.via - 1);
     front_links_init(&d.fronts, &d.pool.terms, &ops, &d);
     backlog_init(&d.pool.leftovers, NULL);
     d.pool.fronts = &d.fronts;

@@ -8,8 +8,10 @@
 #include <sys/random.h>
 #include <sys/socket.h>
 
+#include "base/path.h"
 #include "base/spawn.h"
 #include "base/strv.h"
+#include "protocol/link/connect-link.h"
 #include "protocol/link/keeper-link.h"
 
 /* Both ends of what become the keeper's descriptors 0 to 3. */
@@ -39,16 +41,32 @@ static int ends_open(Ends *ends) {
     return 0;
 }
 
-static int orders_write(const ServerConfig *config, char *const *own_env, Buffer *text,
-                        Buffer *cleanup) {
+/* mcp-relay-connect lies beside the keeper, and needs to know things that are not in the entry. */
+static int prepare_connect(const char *keeper, const Pool *pool, char **argv, char ***env) {
+    AUTO_FREE char *folder = path_folder_of(keeper);
+    char size[64], via[64], *path = folder ? path_join(folder, CONNECT_PROGRAM) : NULL;
+
+    if (!path)
+        return -ENOMEM;
+    free(argv[0]);
+    argv[0] = path;
+    snprintf(size, sizeof size, CONNECT_MAX_SIZE "=%zu", pool->terms.max_message_size);
+    snprintf(via, sizeof via, CONNECT_VIA "=%s", pool->via);
+    return strv_env_put(env, size) ?: strv_env_put(env, via);
+}
+
+static int orders_write(const char *keeper, const Server *server, char *const *own_env,
+                        Buffer *text, Buffer *cleanup) {
+    const ServerConfig *config = &server->config;
     CLEANUP(keeper_orders_clear) KeeperOrders written = {0};
     AUTO_BUFFER Buffer tmp = {0};
-    AUTO_STRV char **env = NULL;
+    AUTO_STRV char **env = NULL, **argv = NULL;
     const char *base = getenv("TMPDIR");
     uint64_t random;
     char id[17];
 
-    if (strv_extend(&env, config->env) < 0)
+    if (strv_extend(&env, config->env) < 0 || strv_extend(&argv, config->argv) < 0 || !argv ||
+        (config->origin && prepare_connect(keeper, server->pool, argv, &env) < 0))
         return -ENOMEM;
     for (; own_env && *own_env; own_env++)
         if (strv_env_put(&env, *own_env) < 0)
@@ -57,10 +75,10 @@ static int orders_write(const ServerConfig *config, char *const *own_env, Buffer
         return -EIO;
     snprintf(id, sizeof id, "%016" PRIx64, random);
     buffer_printf(&tmp, "%s/mcp-process-%s", base && base[0] == '/' ? base : "/tmp", id);
-    keeper_orders_write(text,
-                        &(KeeperOrders){config->stop_timeout, config->cwd, tmp.data, config->argv,
-                                        config->stop_argv, env},
-                        id);
+    keeper_orders_write(
+        text,
+        &(KeeperOrders){config->stop_timeout, config->cwd, tmp.data, argv, config->stop_argv, env},
+        id);
     if (tmp.failed || text->failed || keeper_orders_parse(buffer_slice(text), &written) < 0)
         return -ENOMEM;
 
@@ -87,12 +105,12 @@ static pid_t spawn_with(const char *program, char *name, const Buffer *orders,
     });
 }
 
-pid_t keeper_spawn(const char *program, const ServerConfig *config, char *const *own_env,
+pid_t keeper_spawn(const char *program, const Server *server, char *const *own_env,
                    KeeperPipes *pipes, Buffer *cleanup) {
     CLEANUP(ends_close) Ends ends = {{-1, -1, -1, -1}, {-1, -1, -1, -1}};
     AUTO_BUFFER Buffer orders = {0};
-    pid_t pid = orders_write(config, own_env, &orders, cleanup)
-                    ?: ends_open(&ends) ?: spawn_with(program, config->name, &orders, ends.theirs);
+    pid_t pid = orders_write(program, server, own_env, &orders, cleanup)
+                    ?: ends_open(&ends) ?: spawn_with(program, server->config.name, &orders, ends.theirs);
 
     if (pid > 0)
         *pipes = (KeeperPipes){fd_take(&ends.ours[0]), fd_take(&ends.ours[1]),

@@ -1,7 +1,7 @@
 /* Starts a keeper, with the pipes and the orders for one server process. */
 #pragma once
 
-#include "config/server-config.h"
+#include "pool/core/server.h"
 
 /* Our ends, all non-blocking. */
 typedef struct KeeperPipes {
@@ -12,6 +12,6 @@ typedef struct KeeperPipes {
  * Returns the keeper's pid, or a negative errno. The server's own fate comes on the lifeline. If
  * the keeper has cleaning up to do, `cleanup` gets the orders with which another can stand in.
  */
-pid_t keeper_spawn(const char *program, const ServerConfig *config, char *const *own_env,
+pid_t keeper_spawn(const char *program, const Server *server, char *const *own_env,
                    KeeperPipes *pipes, Buffer *cleanup);
 pid_t keeper_spawn_stand_in(const char *program, const Buffer *cleanup);

@@ -164,7 +164,8 @@ static bool waits_for_its_own(const ServerProcesses *server) {
     const Slots *slots = &server->slots;
 
     /* A first start may fill a package cache, which a second one would corrupt. */
-    if (!server->starts.proven && slots->load.untried + slots->claimed > 0)
+    if (!server->starts.proven && !server->server->config.origin &&
+        slots->load.untried + slots->claimed > 0)
         return true;
     return slots->claimed > 0 && slots->load.used + slots->claimed >= slots->max;
 }

@@ -8,6 +8,7 @@
 #include "base/strv.h"
 #include "pool/process/keeper-spawn.h"
 #include "pool/process/process-private.h"
+#include "protocol/link/connect-link.h"
 #include "protocol/link/keeper-link.h"
 
 #define LOGGED_LINE_MAX 300
@@ -74,15 +75,28 @@ static bool is_on_trial(const Process *p) {
     return p->state != PROCESS_STOPPING && p->ops->is_on_trial && p->ops->is_on_trial(p->owner);
 }
 
+/* Its last line of the log. Unlike a server's, that is fit for a client. */
+static Slice cause_given_by_connect(const Process *p) {
+    Slice rest = process_last_words(p), line, cause = SLICE_NONE;
+
+    while (slice_split(&rest, '\n', &line))
+        if (slice_eat(&line, SLICE(CONNECT_LOG_NAME ": error: ")))
+            cause = line;
+    return cause;
+}
+
 /* `event` continues the sentence "It ...". */
 static void process_lost_with(Process *p, int priority, const char *event, bool on_trial) {
-    char text[320];
+    char text[640];
 
     if (p->state == PROCESS_STOPPING)
         return;
     /* A spare that exits later may have an idle limit of its own, so that is no failed start. */
     if (p->state == PROCESS_STARTING && !on_trial && (!p->is_spare || timer_running(&p->boot))) {
-        snprintf(text, sizeof text, "it %s", event);
+        Slice cause = process_server(p)->config.origin ? cause_given_by_connect(p) : SLICE_NONE;
+
+        snprintf(text, sizeof text, "%s%.*s", cause.data ? "" : "it ",
+                 SLICE_ARGS(cause.data ? cause : slice_of(event)));
         process_fail_start(p, text, "");
         return;
     }
@@ -296,8 +310,8 @@ void process_on_booted(Timer *timer) {
 void process_launch(Process *p) {
     Launcher *launcher = p->processes->launcher;
     KeeperPipes pipes;
-    pid_t keeper = keeper_spawn(launcher->keeper_path, &process_server(p)->config, p->tenant.env,
-                                &pipes, &p->cleanup);
+    pid_t keeper =
+        keeper_spawn(launcher->keeper_path, process_server(p), p->tenant.env, &pipes, &p->cleanup);
 
     if (keeper < 0) {
         process_fail_start(p, strerror(-keeper), " (while starting " KEEPER_PROGRAM ")");

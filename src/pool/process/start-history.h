@@ -11,7 +11,7 @@ typedef struct StartHistory {
     usec_t retry_at;
     unsigned n_crashes; /* in a row, each during work */
     usec_t last_crash;
-    char failure[256]; /* the latest, in words for a client */
+    char failure[800]; /* the latest, in words for a client */
 } StartHistory;
 
 void start_history_note_success(StartHistory *h);

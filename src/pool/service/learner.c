@@ -178,7 +178,8 @@ static void on_next_try(Alarm *alarm) {
                     .shares_handshake = service->server.config.scope != SCOPE_SESSION};
     const ServerConfig *config = &service->server.config;
 
-    if (!service->server.pool->learns_lists || !config->lazy || why_it_cannot_be_learned(service) ||
+    if (!service->server.pool->learns_lists || !config->lazy || config->awaits_allow ||
+        why_it_cannot_be_learned(service) ||
         (lazy_find(service, &nobody, NULL) && (!config->pin || pinning_has_begun(service))))
         return;
     if (learner_begin(service))

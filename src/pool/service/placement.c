@@ -5,6 +5,7 @@
 #include "era/client-message.h"
 #include "pool/service/service-private.h"
 #include "protocol/json/json-digest.h"
+#include "protocol/mcp/jsonrpc.h"
 
 static Sharing sharing_of(Scope scope) {
     return scope == SCOPE_SESSION ? SHARING_NONE
@@ -157,7 +158,7 @@ void placement_leave(PoolSession *s) {
 }
 
 void placement_warn_subscriber(PoolSession *s) {
-    Rope notice = rope_of(SLICE(SESSION_WARNING("The server's process has ended. Resource updates "
+    Rope notice = rope_of(SLICE(JSONRPC_WARNING("The server's process has ended. Resource updates "
                                                 "will resume after your next request")),
                           NULL);
 

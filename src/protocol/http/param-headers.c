@@ -1,8 +1,11 @@
 #include "protocol/http/param-headers.h"
 
 #include <ctype.h>
+#include <errno.h>
 
+#include "base/strv.h"
 #include "protocol/http/stateless.h"
+#include "protocol/http/url.h"
 #include "protocol/json/json-text.h"
 
 #define RULES_MAX 1024
@@ -149,4 +152,79 @@ bool param_rules_check(const ParamRules *rules, const Message *call, Slice heade
             return false;
         }
     return true;
+}
+
+int param_rules_add_headers(const ParamRules *rules, const Message *call, char ***headers) {
+    LIST_FOREACH(Rule, rule, &rules->all, node) {
+        Slice value = message_get(call, FIELD_ARGUMENTS);
+        AUTO_BUFFER Buffer name = {0};
+        bool ambiguous = false;
+
+        if (!json_string_is(message_get(call, FIELD_NAME), rule->tool) ||
+            !header_name_is_valid(rule->header))
+            continue;
+        for (size_t i = 0; i < rule->depth; i++)
+            value = json_find_only(value, rule->path[i], &ambiguous);
+        buffer_printf(&name, "Mcp-Param-%.*s", SLICE_ARGS(rule->header));
+        if (name.failed || stateless_add_header(headers, buffer_slice(&name), value) < 0)
+            return -ENOMEM;
+    }
+    return 0;
+}
+
+static bool has_primitive_type(Slice schema) {
+    Slice type = json_find(schema, "type");
+    size_t n = 0;
+
+    /* A list is how a parameter that may be null is written. */
+    for (Slice rest = json_is_array(type) ? json_items(type) : type, name;
+         (name = json_take_token(&rest)).data;)
+        if (json_string_is(name, SLICE("string")) || json_string_is(name, SLICE("integer")) ||
+            json_string_is(name, SLICE("boolean")))
+            n++;
+        else if (!json_string_is(name, SLICE("null")))
+            return false;
+    return n > 0;
+}
+
+static const char *fault_of_annotation(Slice schema, char ***seen) {
+    AUTO_FREE char *header = json_string_dup(json_find(schema, "x-mcp-header"));
+
+    if (!header || !header_name_is_valid(slice_of(header)))
+        return "is no header's name";
+    if (!has_primitive_type(schema))
+        return "is on a parameter that is no string, integer or boolean";
+    for (char *c = header; *c; c++)
+        *c = (char)tolower((unsigned char)*c);
+    if (strv_length(*seen) == RULES_MAX || strv_contains(*seen, header))
+        return "is given twice";
+    strv_push(seen, slice_of(header));
+    return NULL;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): DEPTH_MAX bounds it. */
+static const char *fault_of_schema(Slice schema, size_t depth, char ***seen) {
+    static const char misplaced[] = "is not on a parameter that \"properties\" alone lead to";
+    const char *fault = NULL;
+
+    for (Slice rest = json_is_object(schema) ? json_inside(schema) : SLICE_NONE, key;
+         !fault && (key = json_take_token(&rest)).data;) {
+        Slice value = json_take_token(&rest);
+
+        if (json_string_is(key, SLICE("x-mcp-header")))
+            fault = depth == 0 ? misplaced : fault_of_annotation(schema, seen);
+        else if (json_string_is(key, SLICE("properties")) && json_is_object(value) &&
+                 depth < DEPTH_MAX)
+            for (Slice members = json_inside(value); !fault && json_take_token(&members).data;)
+                fault = fault_of_schema(json_take_token(&members), depth + 1, seen);
+        else if (!json_is_string(value) && mentions_header(value))
+            fault = misplaced;
+    }
+    return fault;
+}
+
+const char *param_headers_fault_of_tool(Slice tool) {
+    AUTO_STRV char **seen = NULL;
+
+    return mentions_header(tool) ? fault_of_schema(json_find(tool, "inputSchema"), 0, &seen) : NULL;
 }

@@ -29,3 +29,9 @@ void param_rules_learn(ParamRules *rules, Slice result);
 
 /* Writes the message of a mismatch, if the call has one. */
 bool param_rules_check(const ParamRules *rules, const Message *call, Slice headers, Buffer *why);
+
+/* For a client: adds the headers that the call needs. */
+int param_rules_add_headers(const ParamRules *rules, const Message *call, char ***headers);
+
+/* Why a client must leave this tool out, or NULL. */
+const char *param_headers_fault_of_tool(Slice tool);

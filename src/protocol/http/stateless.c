@@ -1,5 +1,8 @@
 #include "protocol/http/stateless.h"
 
+#include <errno.h>
+
+#include "base/strv.h"
 #include "base/text.h"
 #include "protocol/json/json-text.h"
 #include "protocol/mcp/jsonrpc.h"
@@ -92,10 +95,49 @@ static bool is_repeated(Slice header, Slice value) {
     return header.data && json_string_is(value, slice_trim(header));
 }
 
+/* What Mcp-Name repeats. */
+static Slice name_in(const Message *m) {
+    return m->method == METHOD_TASK
+               ? json_find(message_get(m, FIELD_PARAMS), "taskId")
+               : message_get(m, m->method == METHOD_READ ? FIELD_URI : FIELD_NAME);
+}
+
+static bool needs_base64(Slice text) {
+    return !is_header_text(text) || slice_trim(text).size < text.size ||
+           (slice_starts_with(text, SLICE("=?base64?")) &&
+            slice_is(slice_skip(text, text.size - 2), "?="));
+}
+
+int stateless_add_header(char ***headers, Slice name, Slice value) {
+    AUTO_FREE char *storage = malloc(value.size + 1);
+    AUTO_BUFFER Buffer line = {0};
+
+    if (!storage)
+        return -ENOMEM;
+    if (!value.data || json_is_object(value) || json_is_array(value) || slice_is(value, "null"))
+        return 0;
+
+    Slice text = json_is_string(value) ? json_string_content(value, storage, value.size) : value;
+    buffer_printf(&line, "%.*s: ", SLICE_ARGS(name));
+    if (needs_base64(text)) {
+        buffer_append(&line, SLICE("=?base64?"));
+        base64_encode(&line, text, BASE64_PADDED);
+        buffer_append(&line, SLICE("?="));
+    } else
+        buffer_append(&line, text);
+    return line.failed ? -ENOMEM : strv_push(headers, buffer_slice(&line));
+}
+
+int stateless_add_headers(char ***headers, const Message *m) {
+    bool has_name = method_takes_input(m->method) || m->method == METHOD_TASK;
+
+    return strv_push(headers, SLICE("MCP-Protocol-Version: " REVISION_STATELESS))
+        ?: stateless_add_header(headers, SLICE("Mcp-Method"), message_get(m, FIELD_METHOD))
+        ?: stateless_add_header(headers, SLICE("Mcp-Name"), has_name ? name_in(m) : SLICE_NONE);
+}
+
 static const char *header_fault(const Head *head, const Message *m) {
-    Slice name = m->method == METHOD_TASK
-                     ? json_find(message_get(m, FIELD_PARAMS), "taskId")
-                     : message_get(m, m->method == METHOD_READ ? FIELD_URI : FIELD_NAME);
+    Slice name = name_in(m);
 
     if (!is_repeated(head->mcp_method, message_get(m, FIELD_METHOD)))
         return head->mcp_method.data ? "Header mismatch: Mcp-Method is not the method in the body"
@@ -116,10 +158,28 @@ static bool is_removed(Method method) {
            method == METHOD_SUBSCRIBE || method == METHOD_UNSUBSCRIBE;
 }
 
+/* `head` may be NULL. */
+static StatelessFault check_request(const Head *head, const Message *m) {
+    Slice version = message_get(m, FIELD_META_VERSION);
+    const char *fault;
+
+    if (json_is_string(version) && !json_string_is(version, SLICE(REVISION_STATELESS)))
+        return (StatelessFault){JSONRPC_UNSUPPORTED_VERSION,
+                                "Unsupported protocol version; those up to " REVISION_LATEST
+                                " begin with \"initialize\""};
+    if ((fault = meta_fault(m) ?: params_fault(m)))
+        return (StatelessFault){JSONRPC_INVALID_PARAMS, fault};
+    if (head && (fault = header_fault(head, m)))
+        return (StatelessFault){JSONRPC_HEADER_MISMATCH, fault};
+    if (is_removed(m->method))
+        return (StatelessFault){JSONRPC_METHOD_NOT_FOUND,
+                                "Method not found: it is not part of " REVISION_STATELESS};
+    return (StatelessFault){0};
+}
+
 StatelessFault stateless_check(const Head *head, const Envelope *body) {
     Message m = envelope_message(body, 0);
     Slice version = message_get(&m, FIELD_META_VERSION);
-    const char *fault;
 
     if (envelope_is_batch(body) || m.kind == MESSAGE_RESPONSE)
         return (StatelessFault){JSONRPC_INVALID_REQUEST,
@@ -133,27 +193,19 @@ StatelessFault stateless_check(const Head *head, const Envelope *body) {
         return (StatelessFault){
             JSONRPC_HEADER_MISMATCH,
             "Header mismatch: MCP-Protocol-Version must be the version in _meta"};
-    if (json_is_string(version) && !json_string_is(version, SLICE(REVISION_STATELESS)))
-        return (StatelessFault){JSONRPC_UNSUPPORTED_VERSION,
-                                "Unsupported protocol version; those up to " REVISION_LATEST
-                                " begin with \"initialize\""};
-    if ((fault = meta_fault(&m) ?: params_fault(&m)))
-        return (StatelessFault){JSONRPC_INVALID_PARAMS, fault};
-    if ((fault = header_fault(head, &m)))
-        return (StatelessFault){JSONRPC_HEADER_MISMATCH, fault};
-    if (is_removed(m.method))
-        return (StatelessFault){JSONRPC_METHOD_NOT_FOUND,
-                                "Method not found: it is not part of " REVISION_STATELESS};
-    return (StatelessFault){0};
+    return check_request(head, &m);
 }
 
-void stateless_write_fault(Buffer *out, Slice id, StatelessFault fault, const Envelope *body) {
-    Message m = envelope_message(body, 0);
+StatelessFault stateless_check_request(const Message *request) {
+    return check_request(NULL, request);
+}
+
+void stateless_write_fault(Buffer *out, Slice id, StatelessFault fault, const Message *request) {
     AUTO_BUFFER Buffer data = {0};
 
     if (fault.code == JSONRPC_UNSUPPORTED_VERSION)
         buffer_printf(&data, "{\"supported\":[\"" REVISION_STATELESS "\"],\"requested\":%.*s}",
-                      SLICE_ARGS(message_get(&m, FIELD_META_VERSION)));
+                      SLICE_ARGS(message_get(request, FIELD_META_VERSION)));
     jsonrpc_write_error_with_data(out, id, fault.code, fault.message, buffer_slice(&data));
 }
 

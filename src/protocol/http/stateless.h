@@ -14,8 +14,17 @@ typedef struct StatelessFault {
 
 StatelessFault stateless_check(const Head *head, const Envelope *body);
 
+/* The same for a request that has come with no headers, as on stdio. */
+StatelessFault stateless_check_request(const Message *request);
+
+/* For a client: adds "Name: value" for a JSON string, number or boolean, in base64 if need be. */
+int stateless_add_header(char ***headers, Slice name, Slice value);
+
+/* Adds all but the Mcp-Param-* headers that a message needs. */
+int stateless_add_headers(char ***headers, const Message *m);
+
 /* The error for a fault. */
-void stateless_write_fault(Buffer *out, Slice id, StatelessFault fault, const Envelope *body);
+void stateless_write_fault(Buffer *out, Slice id, StatelessFault fault, const Message *request);
 
 /* Whether a header says the same as a JSON string, number or boolean. It may be in base64. */
 bool stateless_header_matches(Slice header, Slice value);

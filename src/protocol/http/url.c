@@ -94,6 +94,24 @@ Slice url_query_get(Slice query, const char *name) {
     return SLICE_NONE;
 }
 
+void url_write_origin(Buffer *out, Slice text) {
+    Slice scheme = take_run(&text, "+-."), before;
+    size_t size = 0;
+
+    slice_eat(&text, SLICE("://"));
+    while (size < text.size && !strchr("/?#", text.data[size]))
+        size++;
+    for (text.size = size; slice_split(&text, '@', &before);)
+        continue;
+
+    Slice authority = take_run(&before, ".-_:[]");
+    buffer_printf(out, "%.*s://%.*s", SLICE_ARGS(scheme), SLICE_ARGS(authority));
+}
+
+bool header_name_is_valid(Slice name) {
+    return take_run(&name, "!#$%&'*+-.^_`|~").size > 0 && name.size == 0;
+}
+
 bool address_is_loopback(Slice text) {
     char string[INET6_ADDRSTRLEN] = "";
     struct in6_addr v6;
@@ -110,4 +128,21 @@ bool address_is_loopback(Slice text) {
     return inet_pton(AF_INET6, string, &v6) == 1 &&
            (IN6_IS_ADDR_LOOPBACK(&v6) ||
             (IN6_IS_ADDR_V4MAPPED(&v6) && v6.s6_addr[12] == IN_LOOPBACKNET));
+}
+
+const char *url_fault_for_request(const char *text) {
+    AUTO_BUFFER Buffer origin = {0};
+    uint64_t port = 0;
+    Url url;
+
+    if (strncasecmp(text, "https://", strlen("https://")) != 0 &&
+        strncasecmp(text, "http://", strlen("http://")) != 0)
+        return "must begin with https:// or http://";
+    if (!text_is_printable(slice_of(text)) || strchr(text, ' '))
+        return "has a space or a control character in it";
+    url_write_origin(&origin, slice_of(text));
+    if (!url_parse(buffer_slice(&origin), &url) ||
+        (decimal_parse(url.authority.port, &port) && port > UINT16_MAX))
+        return "has no valid host and port";
+    return NULL;
 }

@@ -30,6 +30,15 @@ void url_write_path(Buffer *out, Slice path);
 /* The first parameter with that name, not decoded; or an absent slice. */
 Slice url_query_get(Slice query, const char *name);
 
+/* "scheme://host:port" of any URL, without a login that is in it. For showing only. */
+void url_write_origin(Buffer *out, Slice text);
+
+/* Why a person's URL cannot be asked for, as the end of a sentence that does not repeat it; or
+ * NULL. */
+const char *url_fault_for_request(const char *text);
+
+bool header_name_is_valid(Slice name);
+
 /* Whether the text is an IPv4 or IPv6 address, with or without brackets, of the loopback. */
 bool address_is_loopback(Slice text);
 

@@ -1,6 +1,7 @@
 #include "protocol/link/catalog.h"
 
 #include <errno.h>
+#include <stdio.h>
 
 #include "base/json.h"
 #include "base/strv.h"
@@ -11,7 +12,8 @@ static json_object *entry_to_json(const CatalogEntry *entry) {
     AUTO_JSON json_object *object = json_object_new_object();
     bool ok = json_put_bool(object, "anyJson", entry->any_json) &&
               json_put_bool(object, "stateless", entry->stateless) &&
-              json_put_bool(object, "jsonOnly", entry->json_only);
+              json_put_bool(object, "jsonOnly", entry->json_only) &&
+              json_put_bool(object, "remote", entry->is_remote);
 
     for (size_t i = 0; i < ENDPOINT_COUNT; i++)
         ok &= json_put(object, endpoint_names[i], json_object_new_string(entry->paths[i]));
@@ -28,7 +30,8 @@ static json_object *entry_to_json(const CatalogEntry *entry) {
 void catalog_write(Buffer *out, const Catalog *catalog) {
     AUTO_JSON json_object *hello = json_object_new_object();
     json_object *servers = json_object_new_object();
-    bool ok = json_put(hello, "servers", servers);
+    bool ok =
+        json_put(hello, "servers", servers) && json_put_bytes(hello, "via", slice_of(catalog->via));
 
     for (size_t i = 0; ok && i < catalog->n_entries; i++)
         ok = json_put(servers, catalog->entries[i].name, entry_to_json(&catalog->entries[i]));
@@ -39,6 +42,7 @@ static int entry_from_json(CatalogEntry *entry, const char *name, json_object *o
     entry->any_json = json_get_bool(object, "anyJson");
     entry->stateless = json_get_bool(object, "stateless");
     entry->json_only = json_get_bool(object, "jsonOnly");
+    entry->is_remote = json_get_bool(object, "remote");
     entry->only_allowed = json_member(object, "allow", json_type_array);
     entry->is_by_user = json_get_bool(object, "byUser");
     entry->session_timeout = (usec_t)json_get_int(object, "sessionTimeoutUsec");
@@ -77,6 +81,7 @@ int catalog_parse(Slice text, Catalog *catalog) {
         if (r < 0)
             return r;
     }
+    snprintf(parsed.via, sizeof parsed.via, "%s", json_get_string(hello, "via"));
     catalog_clear(catalog);
     *catalog = parsed;
     parsed = (Catalog){0};

@@ -21,6 +21,7 @@ typedef struct CatalogEntry {
     bool any_json;  /* messages need not be JSON-RPC, and calls are not tracked */
     bool stateless; /* it takes LINK_STATELESS_POST, and calls with no session */
     bool json_only; /* no reply is sent as a stream */
+    bool is_remote; /* it has a URL, and gives way to any other server of its name */
 
     /* For the hub. A pool that is too old to serve one gives no prefix. */
     char *prefix;
@@ -34,6 +35,7 @@ typedef struct CatalogEntry {
 typedef struct Catalog {
     CatalogEntry *entries;
     size_t n_entries;
+    char via[24]; /* see VIA_HEADER; empty for an older pool */
 } Catalog;
 
 /* Whether the two would be the same member of a hub. */

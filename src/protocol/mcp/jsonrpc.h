@@ -42,6 +42,11 @@ bool jsonrpc_is_valid_id(Slice id);
 
 #define JSONRPC_INITIALIZED "{\"jsonrpc\":\"2.0\",\"method\":\"notifications/initialized\"}"
 
+/* A line of the relay's own for the client's log. The text needs no escaping. */
+#define JSONRPC_WARNING(text) \
+    "{\"jsonrpc\":\"2.0\",\"method\":\"notifications/message\",\"params\":{\"level\":\"warning\"," \
+    "\"logger\":\"" PACKAGE_NAME "\",\"data\":\"" text "\"}}"
+
 /* For a tool call after a loss. It is a result, since that is what clients show to the model. */
 #define STATE_LOST_RESULT \
     "{\"content\":[{\"type\":\"text\",\"text\":\"This call was not run. The server's process has " \

@@ -38,6 +38,17 @@ LineKind line_reader_feed(LineReader *r, Slice *input, size_t limit) {
     return complete ? line_reader_finish(r, limit) : LINE_INCOMPLETE;
 }
 
+void line_reader_feed_all(LineReader *r, Slice input, size_t limit) {
+    for (bool more = true; more;) {
+        Slice part;
+
+        more = slice_split(&input, '\n', &part);
+        line_reader_feed(r, &part, limit);
+        if (more)
+            line_reader_feed(r, &SLICE(" "), limit);
+    }
+}
+
 LineKind line_reader_finish(LineReader *r, size_t limit) {
     if (!r->overflowed && ((r->lacked_memory = envelope_finish(&r->envelope) < 0) ||
                            envelope_size(&r->envelope) > limit + r->ends_in_cr))

@@ -25,6 +25,9 @@ void line_reader_clear(LineReader *r);
 /* Consumes input up to the end of one line. `limit` does not count the line end. */
 LineKind line_reader_feed(LineReader *r, Slice *input, size_t limit);
 
+/* For a message from elsewhere, in which a line end is only a space. */
+void line_reader_feed_all(LineReader *r, Slice input, size_t limit);
+
 /* Ends a last line that has no line end. */
 LineKind line_reader_finish(LineReader *r, size_t limit);
 

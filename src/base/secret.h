@@ -1,0 +1,10 @@
+/* Random text that nobody can guess. */
+#pragma once
+
+/* 256 bits from the kernel, in the base64 of URLs. */
+typedef struct Secret {
+    char text[44];
+} Secret;
+
+/* It aborts rather than give a weak one. */
+Secret secret_make(void);

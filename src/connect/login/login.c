@@ -1,0 +1,143 @@
+#include "connect/login/login.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+
+#include "base/channel.h"
+#include "base/spawn.h"
+#include "connect/login/login-store.h"
+
+struct Login {
+    const char *url;
+    json_object *settings, *grant;
+    unsigned generation;
+
+    pid_t helper; /* 0 unless a renewal is under way */
+    bool may_ask_person;
+    Channel output;
+    Buffer outcome;
+    List waiters;
+};
+
+static void helper_forget(Login *l) {
+    l->helper = 0;
+    channel_close(&l->output);
+    buffer_clear(&l->outcome);
+}
+
+static void on_output(Channel *c, Slice bytes) {
+    buffer_append(&CONTAINER_OF(c, Login, output)->outcome, bytes);
+}
+
+static void on_output_closed(Channel *c, int error) {
+    Login *l = CONTAINER_OF(c, Login, output);
+    AUTO_JSON json_object *outcome = json_parse(buffer_slice(&l->outcome));
+    json_object *grant = json_member(outcome, "grant", json_type_object);
+    const char *problem = json_get_bytes(outcome, "problem").data ?: "its process has failed";
+    List waiters;
+
+    waitpid(l->helper, NULL, 0);
+    helper_forget(l);
+    if (grant) {
+        json_unref(&l->grant);
+        l->grant = json_object_get(grant);
+        l->generation++;
+    } else {
+        /* From now on the server decides whether the old token will do. */
+        json_object_object_del(l->grant, "expires");
+    }
+    list_take_all(&waiters, &l->waiters);
+    for (LoginWaiter *w; (w = LIST_FIRST(&waiters, LoginWaiter, node));) {
+        list_remove(&w->node);
+        w->done(w, (TokenSource)json_get_int(outcome, "source"), grant ? NULL : problem);
+    }
+}
+
+Login *login_new(const char *url, json_object *settings) {
+    static const ChannelOps ops = {.received = on_output, .closed = on_output_closed};
+    AUTO_FREE char *path = sign_in_store_path(url, settings);
+    AUTO_FREE Login *l = malloc(sizeof *l);
+
+    if (!l)
+        return NULL;
+    *l = (Login){url, .settings = settings};
+    channel_init(&l->output, &ops);
+    list_init(&l->waiters);
+    /* What is wrong with the file is told when a login is needed. */
+    if (!path || login_store_read(path, &l->grant) < 0)
+        l->grant = json_object_new_object();
+    return l->grant ? TAKE_PTR(l) : NULL;
+}
+
+void login_free(Login **login) {
+    Login *l = TAKE_PTR(*login);
+
+    if (!l)
+        return;
+    /* A helper gets SIGTERM when we exit, and first stores what it is being given. */
+    helper_forget(l);
+    json_unref(&l->grant);
+    free(l);
+}
+
+json_object *login_grant(const Login *l) {
+    return l->grant;
+}
+
+unsigned login_generation(const Login *l) {
+    return l->generation;
+}
+
+bool login_could_ask_person(const Login *l) {
+    return l->may_ask_person;
+}
+
+static void write_job(Buffer *out, const Login *l, const LoginNeed *need) {
+    AUTO_JSON json_object *job = json_object_new_object();
+
+    json_put_bytes(job, "url", slice_of(l->url));
+    json_put(job, "settings", json_object_get(l->settings));
+    json_put(job, "grant", json_object_get(l->grant));
+    json_put_text(job, "challenge", need->challenge);
+    json_put_bool(job, "needsMoreScope", need->needs_more_scope);
+    json_put_bool(job, "hasRefreshed", need->has_refreshed);
+    json_put_bool(job, "mayAskPerson", need->may_ask_person);
+    json_write(out, job);
+}
+
+static int helper_start(Login *l, const LoginNeed *need) {
+    AUTO_CLOSE int input = memfd_create("job", MFD_CLOEXEC);
+    AUTO_BUFFER Buffer job = {0};
+    int pair[2];
+
+    write_job(&job, l, need);
+    if (job.failed || pwrite(input, job.data, job.size, 0) != (ssize_t)job.size ||
+        pipe2(pair, O_CLOEXEC) < 0)
+        return job.failed ? -ENOMEM : -errno;
+
+    AUTO_CLOSE int ours = pair[0], theirs = pair[1];
+    pid_t pid = spawn(&(Spawn){
+        "/proc/self/exe", (char *[]){PACKAGE_NAME "-connect", SIGN_IN_OPTION, NULL}, environ,
+        .fds = {input, theirs, STDERR_FILENO}, .n_fds = 3, .orphan_signal = SIGTERM});
+    if (pid < 0)
+        return pid;
+    l->helper = pid;
+    l->may_ask_person = need->may_ask_person;
+
+    int r =
+        fcntl(ours, F_SETFL, O_NONBLOCK) < 0 ? -errno : channel_open(&l->output, fd_take(&ours));
+    if (r < 0)
+        helper_forget(l);
+    return r;
+}
+
+int login_renew(Login *l, const LoginNeed *need, LoginWaiter *waiter) {
+    int r = l->helper > 0 ? 0 : helper_start(l, need);
+
+    if (r == 0)
+        list_append(&l->waiters, &waiter->node);
+    return r;
+}

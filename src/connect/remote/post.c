@@ -1,0 +1,336 @@
+/* One POST, what its response means, and the GETs that resume its stream. */
+#include <errno.h>
+
+#include "base/log.h"
+#include "base/strv.h"
+#include "base/text.h"
+#include "connect/remote/remote-private.h"
+#include "protocol/http/stateless.h"
+#include "protocol/json/json-text.h"
+#include "protocol/mcp/jsonrpc.h"
+#include "protocol/mcp/revision.h"
+
+/* For a message that expects no answer, to be accepted. */
+#define TELLING_TIME (30 * SECOND)
+
+/* A stream that ends by itself after its answer leaves its connection for the next request. */
+#define LINGER_TIME SECOND
+
+#define RESUME_FIRST (50 * MSEC)
+#define RESUME_MAX (2 * SECOND)
+#define VAIN_RESUMPTIONS_MAX 8
+
+static Post *post_of(Request *request) {
+    return CONTAINER_OF(request, Post, request);
+}
+
+static size_t size_of(const Post *p) {
+    return sizeof *p + envelope_size(&p->envelope);
+}
+
+/* The first request of an instance, in either era. */
+static bool is_handshake(const Post *p) {
+    return p->id != 0 &&
+           (p->message.method == METHOD_INITIALIZE || p->message.method == METHOD_DISCOVER);
+}
+
+static void lift_barrier(Post *p) {
+    if (p->remote->barrier == p)
+        p->remote->barrier = NULL;
+    task_run_this_turn(&p->remote->pump);
+}
+
+void post_finish(Post *p) {
+    Remote *r = p->remote;
+
+    if (p->is_finished)
+        return;
+    p->is_finished = true;
+    r->backlog -= p->is_sent ? 0 : size_of(p);
+    r->n_telling -= p->id == 0;
+    r->n_being_told -= p->id == 0 && p->is_sent;
+    request_stop(&p->request);
+    if (p->alarm.set)
+        alarm_cancel(&p->alarm);
+    table_remove(&r->by_id, &p->entry);
+    list_append(&r->finished, &p->node);
+    lift_barrier(p);
+}
+
+void post_fail(Post *p, const char *cause, bool may_resend) {
+    Remote *r = p->remote;
+    bool is_awaited = p->id != 0 && !p->is_answered && !p->is_finished;
+
+    post_finish(p);
+    if (is_awaited && r->ops)
+        r->ops->failed(r->owner, p->id, &(RemoteFailure){cause, is_handshake(p), may_resend});
+    else if (p->id == 0 && !r->loss)
+        log_limited("a notification or a response has not arrived: %s", cause);
+}
+
+void post_free(Post *p) {
+    list_remove(&p->node);
+    request_clear(&p->request);
+    alarm_clear(&p->alarm);
+    envelope_clear(&p->envelope);
+    counted_free(p);
+}
+
+void post_take_back(Post *p) {
+    Remote *r = p->remote;
+
+    request_stop(&p->request);
+    p->is_sent = p->is_accepted = false;
+    r->backlog += size_of(p);
+    list_remove(&p->node);
+    list_append(r->waiting.next, &p->node);
+    lift_barrier(p);
+}
+
+static void resume(Post *p) {
+    Remote *r = p->remote;
+    AUTO_STRV char **headers = NULL;
+
+    p->is_resuming = true;
+    p->n_vain_resumptions++;
+    if (strv_push(&headers, SLICE("Accept: text/event-stream")) < 0 ||
+        remote_add_headers(r, buffer_slice(&p->request.sse.last_id), &headers) < 0)
+        post_fail(p, strerror(ENOMEM), false);
+    else
+        request_start(&p->request, &(RequestPlan){"GET", r->server->url, headers,
+                                                  .may_repeat = true, .is_awaited = true});
+}
+
+static void on_alarm(Alarm *alarm) {
+    Post *p = CONTAINER_OF(alarm, Post, alarm);
+
+    (p->is_answered ? post_finish : resume)(p);
+}
+
+static bool set_alarm(Post *p, usec_t delay) {
+    if (!p->alarm.source && alarm_init(&p->alarm, on_alarm) < 0)
+        return false;
+    alarm_set(&p->alarm, delay);
+    return true;
+}
+
+void post_note_answer(Post *p, const Message *reply) {
+    Remote *r = p->remote;
+
+    if (p->message.method == METHOD_INITIALIZE) {
+        AUTO_FREE char *version = json_string_dup(message_get(reply, FIELD_RESULT_VERSION));
+
+        free(r->version);
+        r->version = version && text_is_printable(slice_of(version)) ? TAKE_PTR(version) : NULL;
+    }
+    if (p->message.method == METHOD_TOOLS_LIST && p->is_modern)
+        param_rules_learn(&r->server->param_rules, message_get(reply, FIELD_RESULT));
+    p->is_answered = true;
+    table_remove(&r->by_id, &p->entry);
+    lift_barrier(p);
+    if (p->is_resuming || !request_is_running(&p->request) ||
+        (!p->request.transfer.is_done && !set_alarm(p, LINGER_TIME)))
+        post_finish(p);
+}
+
+static void on_accepted(Request *request) {
+    Post *p = post_of(request);
+    Remote *r = p->remote;
+    const char *id = p->message.method == METHOD_INITIALIZE && !r->endpoint
+                         ? request_header(request, "Mcp-Session-Id")
+                         : NULL;
+
+    p->is_accepted = true;
+    if (id && *id && !r->session_id && text_is_printable(slice_of(id)))
+        r->session_id = strdup(id);
+    /* A server that names a pause means to be polled, for as long as the call takes. */
+    if (request->sse.retry > 0 && request->is_stream)
+        p->n_vain_resumptions = 0;
+    if (p->message.method == METHOD_INITIALIZED && !r->endpoint)
+        news_listen(r);
+    if (p->id == 0 && request->is_stream)
+        post_finish(p);
+}
+
+static void on_message(Request *request, LineKind kind) {
+    Post *p = post_of(request);
+    Remote *r = p->remote;
+
+    /* Some servers of HTTP+SSE open their stream for any method. */
+    if (event_is_endpoint(request) && p->message.method == METHOD_INITIALIZE && !r->endpoint) {
+        post_take_back(p);
+        news_seek_endpoint(r, NULL);
+    } else if (p->id != 0 && event_is_message(request)) {
+        p->n_vain_resumptions = 0;
+        backoff_reset(&p->pause);
+        if (request->is_stream || !r->endpoint)
+            remote_take_line(r, kind, &request->sse.data);
+    }
+}
+
+static int error_code(const RequestEnd *end) {
+    return end->error ? jsonrpc_error_code(end->error) : 0;
+}
+
+static bool is_reply(const Post *p, const RequestEnd *end) {
+    return end->error && p->id != 0 &&
+           jsonrpc_parse_own_id(message_get(end->error, FIELD_ID)) == p->id;
+}
+
+/* It should be 404, but the official examples answer 400. */
+static bool shows_lost_session(const Post *p, const RequestEnd *end) {
+    const Remote *r = p->remote;
+    const char *said = end->problem + strlen(r->server->origin);
+    int code = error_code(end);
+
+    if ((!r->session_id && !r->endpoint) || code == JSONRPC_METHOD_NOT_FOUND ||
+        code == JSONRPC_INVALID_PARAMS ||
+        (is_reply(p, end) && code == JSONRPC_NO_SUCH_RESOURCE && p->message.method == METHOD_READ))
+        return false;
+    return end->status == 404 || end->status == 410 ||
+           (end->status == 400 &&
+            (strcasestr(said, "session") || strcasestr(said, "not initialized")));
+}
+
+static bool offers_our_version(const RequestEnd *end) {
+    return error_code(end) == JSONRPC_UNSUPPORTED_VERSION &&
+           json_array_has(
+               json_find(json_find(message_get(end->error, FIELD_ERROR), "data"), "supported"),
+               SLICE(REVISION_STATELESS));
+}
+
+/* With one of these, a server of another era or transport turns a handshake down. */
+static bool may_be_misunderstood(const Post *p, const RequestEnd *end) {
+    return is_handshake(p) && (end->status == 400 || end->status == 404 || end->status == 405);
+}
+
+static void on_refused(Post *p, const RequestEnd *end) {
+    Remote *r = p->remote;
+
+    if (shows_lost_session(p, end)) {
+        remote_lose_session(r, end->problem);
+        post_fail(p, end->problem, true);
+    } else if (p->is_modern && p->id != 0 && offers_our_version(end) && !p->has_retried) {
+        p->has_retried = true;
+        post_take_back(p);
+    } else if (error_code(end) == JSONRPC_HEADER_MISMATCH && p->is_modern &&
+               p->message.method == METHOD_TOOL_CALL) {
+        /* The tool's schema has changed, and a new instance lists it first. */
+        post_fail(p, end->problem, true);
+    } else if (is_reply(p, end) && (end->status == 400 || end->status == 404)) {
+        remote_take_line(r, LINE_JSON, &p->request.sse.data);
+    } else if (!may_be_misunderstood(p, end)) {
+        post_fail(p, end->problem, false);
+    } else if (p->is_modern || r->endpoint || error_code(end) == JSONRPC_UNSUPPORTED_VERSION) {
+        remote_refuse(r, p, JSONRPC_SERVER_ERROR, end->problem);
+    } else {
+        post_take_back(p);
+        news_seek_endpoint(r, end->problem);
+    }
+}
+
+static bool can_resume(const Post *p, const RequestEnd *end) {
+    return !p->is_modern && !p->remote->endpoint && p->request.sse.last_id.size > 0 &&
+           !end->is_too_large && p->n_vain_resumptions < VAIN_RESUMPTIONS_MAX &&
+           (p->request.is_stream || end->status == 0 || end->status == 409 || end->status == 429 ||
+            end->status >= 500);
+}
+
+/* The server has taken the request, and so it is never sent again. */
+static void on_unanswered(Post *p, const RequestEnd *end) {
+    Remote *r = p->remote;
+    AUTO_BUFFER Buffer cause = {0};
+
+    /* Its answer is to come on the GET. */
+    if (r->endpoint || (end->status == 202 && r->news.state == NEWS_ON)) {
+        task_run_this_turn(&r->pump);
+        return;
+    }
+    if (can_resume(p, end) &&
+        set_alarm(p, p->request.sse.retry ?: backoff_next(&p->pause, RESUME_FIRST, RESUME_MAX)))
+        return;
+    if (end->problem && (end->is_too_large || (!p->is_resuming && !p->request.is_stream)))
+        buffer_printf(&cause, "%s", end->problem);
+    else
+        buffer_printf(
+            &cause, "%s: its %s has ended early, with no answer, and the call may have run%s%s",
+            r->server->origin, p->request.is_stream || p->is_resuming ? "stream" : "response",
+            end->problem ? "; " : "", end->problem ?: "");
+    post_fail(p, buffer_string(&cause), false);
+}
+
+static void on_ended(Request *request, const RequestEnd *end) {
+    Post *p = post_of(request);
+
+    if (p->is_answered || (p->id == 0 && p->is_accepted))
+        post_finish(p);
+    else if (p->is_accepted)
+        on_unanswered(p, end);
+    else
+        on_refused(p, end);
+}
+
+Post *post_new(Remote *r, const Rope *line, bool is_modern) {
+    static const RequestOps ops = {on_accepted, on_message, on_ended};
+    Post *p = counted_malloc(sizeof *p);
+    int error = 0;
+
+    if (!p)
+        return NULL;
+    *p = (Post){r, .is_modern = is_modern};
+    list_init(&p->node);
+    envelope_init(&p->envelope);
+    request_init(&p->request, r->server, &ops);
+    for (size_t i = 0; error == 0 && i < line->n_parts; i++)
+        error = envelope_feed(&p->envelope, line->parts[i]);
+    if (error < 0 || envelope_finish(&p->envelope) < 0 || !envelope_is_json(&p->envelope)) {
+        post_free(p);
+        return NULL;
+    }
+    p->message = envelope_message(&p->envelope, 0);
+    if (p->message.kind == MESSAGE_REQUEST) {
+        p->id = jsonrpc_parse_own_id(message_get(&p->message, FIELD_ID));
+        table_insert(&r->by_id, &p->entry, p->id);
+    }
+    r->backlog += size_of(p);
+    r->n_telling += p->id == 0;
+    list_append(&r->waiting, &p->node);
+    task_run_this_turn(&r->pump);
+    return p;
+}
+
+static int add_headers(const Post *p, char ***headers) {
+    int r = strv_push(headers, SLICE("Content-Type: application/json"))
+                ?: strv_push(headers, SLICE("Accept: application/json, text/event-stream"));
+
+    if (r < 0 || !p->is_modern)
+        return r ?: remote_add_headers(p->remote, SLICE_NONE, headers);
+    return stateless_add_headers(headers, &p->message)
+               ?: p->message.method == METHOD_TOOL_CALL
+                  ? param_rules_add_headers(&p->remote->server->param_rules, &p->message, headers)
+                  : 0;
+}
+
+void post_send(Post *p) {
+    Remote *r = p->remote;
+    Method method = p->message.method;
+    AUTO_STRV char **headers = NULL;
+
+    /* The next turn of the pump tries again. */
+    if (add_headers(p, &headers) < 0)
+        return;
+    p->is_sent = true;
+    r->backlog -= size_of(p);
+    r->n_being_told += p->id == 0;
+    list_append(&r->sent, &p->node);
+    if (method == METHOD_INITIALIZE || method == METHOD_INITIALIZED)
+        r->barrier = p;
+    request_start(&p->request,
+                  &(RequestPlan){"POST",
+                                 r->endpoint && !p->is_modern ? r->endpoint : r->server->url,
+                                 headers, message_get(&p->message, FIELD_WHOLE),
+                                 .patience = p->id == 0 ? TELLING_TIME : 0,
+                                 .may_repeat = method_only_asks(method) || method == METHOD_PING ||
+                                               method == METHOD_INITIALIZED,
+                                 .is_awaited = p->id != 0 || method == METHOD_INITIALIZED});
+}

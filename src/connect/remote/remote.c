@@ -1,0 +1,184 @@
+#include <errno.h>
+
+#include "base/strv.h"
+#include "base/text.h"
+#include "connect/remote/remote-private.h"
+#include "protocol/mcp/jsonrpc.h"
+
+/* At once, of the messages that expect no answer. */
+#define TELLING_MAX 8
+
+#define FAREWELL_TIME (1500 * MSEC)
+
+static size_t n_closing;
+
+static int add_header(char ***headers, const char *name, Slice value) {
+    AUTO_BUFFER Buffer line = {0};
+
+    if (value.size == 0)
+        return 0;
+    buffer_printf(&line, "%s: %.*s", name, SLICE_ARGS(value));
+    return line.failed ? -ENOMEM : strv_push(headers, buffer_slice(&line));
+}
+
+int remote_add_headers(const Remote *r, Slice last_event, char ***headers) {
+    return add_header(headers, "Mcp-Session-Id", slice_of(r->session_id))
+        ?: add_header(headers, "MCP-Protocol-Version", slice_of(r->version))
+        ?: add_header(headers, "Last-Event-ID", last_event);
+}
+
+static Post *find_request(Remote *r, Slice id) {
+    return TABLE_FIND(&r->by_id, jsonrpc_parse_own_id(id), Post, entry);
+}
+
+void remote_take_line(Remote *r, LineKind kind, LineReader *line) {
+    for (size_t i = 0; kind == LINE_JSON && i < envelope_count(&line->envelope); i++) {
+        Message m = envelope_message(&line->envelope, i);
+        Post *p = m.kind == MESSAGE_RESPONSE ? find_request(r, message_get(&m, FIELD_ID)) : NULL;
+
+        if (p && p->is_sent)
+            post_note_answer(p, &m);
+    }
+    if (r->ops)
+        r->ops->line(r->owner, kind, line);
+}
+
+void remote_refuse(Remote *r, Post *p, int code, const char *message) {
+    CLEANUP(line_reader_clear) LineReader line;
+    AUTO_BUFFER Buffer error = {0};
+
+    line_reader_init(&line);
+    jsonrpc_write_error(&error, message_get(&p->message, FIELD_ID), code, message);
+    line_reader_feed_all(&line, buffer_slice(&error), error.size);
+    post_finish(p);
+    remote_take_line(r, line_reader_finish(&line, error.size), &line);
+}
+
+void remote_lose_session(Remote *r, const char *cause) {
+    if (r->loss || !r->ops || !(r->loss = strdup(cause)))
+        return;
+    news_stop(r);
+    task_run_this_turn(&r->pump);
+    r->ops->session_lost(r->owner);
+}
+
+static void remote_free(Remote *r) {
+    LIST_FOREACH(Post, p, &r->finished, node)
+        post_free(p);
+    news_clear(r);
+    request_clear(&r->farewell);
+    task_cancel(&r->pump);
+    table_clear(&r->by_id);
+    free(r->session_id);
+    free(r->version);
+    free(r->endpoint);
+    free(r->loss);
+    free(r);
+}
+
+static bool must_wait(const Remote *r, const Post *p) {
+    /* A server may ask something before it answers the handshake. */
+    return r->news.state == NEWS_SEEKING || (r->barrier && p->message.kind != MESSAGE_RESPONSE) ||
+           (p->id == 0 && r->n_being_told >= TELLING_MAX);
+}
+
+/* What has been accepted waits for an answer that was to come on the GET. */
+static Post *find_stranded(Remote *r) {
+    LIST_FOREACH(Post, p, &r->sent, node)
+        if (p->is_accepted && !p->is_answered && !request_is_running(&p->request) && !p->alarm.set)
+            return p;
+    return NULL;
+}
+
+static void pump(Task *task) {
+    Remote *r = CONTAINER_OF(task, Remote, pump);
+
+    for (Post *p; r->loss && (p = find_stranded(r) ?: LIST_FIRST(&r->waiting, Post, node));)
+        post_fail(p, r->loss, !p->is_sent);
+    LIST_FOREACH(Post, p, &r->waiting, node) {
+        if (must_wait(r, p))
+            continue;
+        if (r->server->speaks_http_sse && !r->endpoint && !p->is_modern)
+            news_seek_endpoint(r, NULL);
+        else
+            post_send(p);
+    }
+    LIST_FOREACH(Post, p, &r->finished, node)
+        post_free(p);
+    if (!r->ops && !request_is_running(&r->farewell)) {
+        n_closing--;
+        remote_free(r);
+    }
+}
+
+static void farewell_on_accepted(Request *request) {
+    request_stop(request);
+    task_run_this_turn(&CONTAINER_OF(request, Remote, farewell)->pump);
+}
+
+static void farewell_on_ended(Request *request, const RequestEnd *end) {
+    farewell_on_accepted(request);
+}
+
+Remote *remote_new(RemoteServer *server, const RemoteOps *ops, void *owner) {
+    static const RequestOps farewell_ops = {farewell_on_accepted, NULL, farewell_on_ended};
+    Remote *r = malloc(sizeof *r);
+
+    if (!r)
+        return NULL;
+    *r = (Remote){server, ops, .owner = owner};
+    list_init(&r->waiting);
+    list_init(&r->sent);
+    list_init(&r->finished);
+    task_init(&r->pump, pump);
+    request_init(&r->farewell, server, &farewell_ops);
+    if (news_init(r) < 0)
+        remote_free(TAKE_PTR(r));
+    return r;
+}
+
+void remote_close(Remote **remote) {
+    Remote *r = TAKE_PTR(*remote);
+    AUTO_STRV char **headers = NULL;
+
+    if (!r)
+        return;
+    r->ops = NULL;
+    n_closing++;
+    news_stop(r);
+    LIST_FOREACH(Post, p, &r->waiting, node)
+        post_finish(p);
+    LIST_FOREACH(Post, p, &r->sent, node)
+        post_finish(p);
+    if (r->session_id && !r->loss && remote_add_headers(r, SLICE_NONE, &headers) == 0)
+        request_start(&r->farewell, &(RequestPlan){"DELETE", r->server->url, headers,
+                                                   .patience = FAREWELL_TIME, .may_repeat = true});
+    task_run_this_turn(&r->pump);
+}
+
+void remote_write(Remote *r, const Rope *line, bool is_modern) {
+    Post *p = post_new(r, line, is_modern);
+
+    /* Without memory, a call ends by its timeout. */
+    if (!p || p->message.method != METHOD_CANCELLED)
+        return;
+
+    Post *cancelled = find_request(r, message_get(&p->message, FIELD_REQUEST_ID));
+    /* Under 2026-07-28, to hang up is to cancel. */
+    if (is_modern || (cancelled && !cancelled->is_sent))
+        post_finish(p);
+    if (cancelled)
+        post_finish(cancelled);
+}
+
+size_t remote_backlog(const Remote *r) {
+    return r->backlog;
+}
+
+bool remote_is_telling(const Remote *r) {
+    return r->n_telling > 0;
+}
+
+size_t remote_count_closing(void) {
+    return n_closing;
+}

@@ -1,0 +1,45 @@
+/*
+ * What a pool tells mcp-relay-connect, which it starts for an entry with a URL. All of it is in the
+ * environment, since anyone can read a process's arguments.
+ *
+ * A pool that runs on through an upgrade starts the new program, which must still understand it.
+ */
+#pragma once
+
+#include "base/slice.h"
+
+#define CONNECT_PROGRAM "mcp-relay-connect"
+#define CONNECT_ENTRY_OPTION "entry"
+#define CONNECT_LOG_NAME "mcp-relay connect"
+
+#define CONNECT_PREFIX "MCP_RELAY_CONNECT_"
+#define CONNECT_URL CONNECT_PREFIX "URL"
+#define CONNECT_MAX_SIZE CONNECT_PREFIX "MAX_SIZE"
+
+/* Lines of "Name:value". */
+#define CONNECT_HEADERS CONNECT_PREFIX "HEADERS"
+
+/* In those, this and a name and '}' stand for a variable of the caller's own. No UTF-8 can hold it.
+ */
+#define CONNECT_MARK "\xfe{"
+
+/* Set if a client is not to be told that a session with state was lost. */
+#define CONNECT_QUIET_LOSS CONNECT_PREFIX "QUIET_LOSS"
+
+/*
+ * Each pool has a random word. This header has those of all pools that a request has come through,
+ * and a front refuses one with a word of its own pools.
+ */
+#define VIA_HEADER "Mcp-Relay-Via"
+#define CONNECT_VIA CONNECT_PREFIX "VIA"
+#define CONNECT_CALLERS_VIA CONNECT_PREFIX "CALLERS_VIA"
+
+/* Whether connect sets it itself, and so leaves out one that it is given. */
+bool connect_sets_header(Slice name);
+
+/* Appends each part of the URL, or of a header's value, that may be a secret. */
+int connect_list_url_secrets(const char *url, char ***secrets);
+int connect_list_header_secrets(const char *value, char ***secrets);
+
+/* The "user:password" in a URL, which is empty if there is none. */
+Slice connect_login_in_url(const char *url);

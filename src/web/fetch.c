@@ -1,0 +1,83 @@
+#include "web/fetch.h"
+
+#include "protocol/http/url.h"
+
+#define DOCUMENT_MAX MIB
+#define TIMEOUT_SECONDS 10L
+#define REDIRECTIONS_MAX 5
+
+static size_t on_data(char *data, size_t size, size_t count, void *body) {
+    buffer_append(body, (Slice){data, size * count});
+    return ((Buffer *)body)->failed || ((Buffer *)body)->size > DOCUMENT_MAX ? 0 : size * count;
+}
+
+static bool is_loopback(const char *text) {
+    AUTO_BUFFER Buffer origin = {0};
+    Url url;
+
+    url_write_origin(&origin, slice_of(text));
+    return url_parse(buffer_slice(&origin), &url) && authority_is_loopback(&url.authority);
+}
+
+bool web_may_follow(const char *from, const char *to) {
+    return url_is_secure(slice_of(to)) && (!is_loopback(to) || is_loopback(from)) &&
+           (strncmp(to, "https:", 6) == 0 || strncmp(from, "https:", 6) != 0);
+}
+
+/* Gives where a redirection leads, or NULL. */
+static char *fetch_once(const WebRequest *request, Fetched *f, Buffer *problem) {
+    CLEANUP(easy_clear) Easy e = {0};
+
+    fetched_clear(f);
+    buffer_reset(problem);
+    buffer_printf(problem, "%.200s: ", request->url);
+    if (!url_is_secure(slice_of(request->url)) || easy_init(&e, request) < 0) {
+        buffer_printf(problem, "%s", e.curl ? "out of memory" : "it is no https URL");
+        return NULL;
+    }
+    curl_easy_setopt(e.curl, CURLOPT_TIMEOUT, TIMEOUT_SECONDS);
+    curl_easy_setopt(e.curl, CURLOPT_WRITEFUNCTION, on_data);
+    curl_easy_setopt(e.curl, CURLOPT_WRITEDATA, &f->body);
+    if (is_loopback(request->url))
+        curl_easy_setopt(e.curl, CURLOPT_PROXY, "");
+
+    CURLcode code = curl_easy_perform(e.curl);
+    if (code == CURLE_WRITE_ERROR) {
+        buffer_printf(problem, "it is larger than %zu bytes", DOCUMENT_MAX);
+    } else if (code != CURLE_OK) {
+        easy_explain(problem, &e, code);
+    } else {
+        const char *nonce = easy_header(&e, "DPoP-Nonce");
+
+        f->dpop_nonce = nonce ? strdup(nonce) : NULL;
+        buffer_printf(problem, "status %ld", f->status = easy_status(&e));
+    }
+    return f->status != 0 && easy_location(&e) ? strdup(easy_location(&e)) : NULL;
+}
+
+bool web_fetch(const WebRequest *first, Fetched *f, Buffer *problem) {
+    AUTO_FREE char *url = NULL;
+    WebRequest request = *first;
+
+    for (int n = 0;; n++) {
+        AUTO_FREE char *next = fetch_once(&request, f, problem);
+
+        if (!next || request.body.data || n == REDIRECTIONS_MAX ||
+            !web_may_follow(request.url, next))
+            return f->status / 100 == 2;
+        free(url);
+        request.url = url = TAKE_PTR(next);
+    }
+}
+
+void fetched_clear(Fetched *f) {
+    buffer_clear(&f->body);
+    free(f->dpop_nonce);
+    *f = (Fetched){0};
+}
+
+json_object *fetched_json(const Fetched *f) {
+    AUTO_JSON json_object *value = json_parse(slice_trim(buffer_slice(&f->body)));
+
+    return json_object_is_type(value, json_type_object) ? TAKE_PTR(value) : NULL;
+}
