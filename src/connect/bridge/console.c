@@ -88,8 +88,7 @@ int console_open(Console *c, const ConsoleOps *ops, size_t max_message_size) {
     channel_init(&c->output, &output_ops);
     watch_init(&c->hang_up, on_hang_up);
     line_reader_init(&c->reader);
-    if ((r = open_for_loop(STDIN_FILENO, &(pid_t){0})) < 0 ||
-        (r = channel_open(&c->input, r)) < 0 ||
+    if ((r = open_for_loop(STDIN_FILENO, &c->feeder)) < 0 || (r = channel_open(&c->input, r)) < 0 ||
         (r = open_for_loop(STDOUT_FILENO, &c->copier)) < 0 || (r = channel_open(&c->output, r)) < 0)
         return r;
     return watch_open(&c->hang_up, fcntl(c->output.watch.fd, F_DUPFD_CLOEXEC, 3), EPOLLHUP);
@@ -102,6 +101,8 @@ void console_close(Console *c) {
     channel_close(&c->output);
     watch_close(&c->hang_up);
     line_reader_clear(&c->reader);
+    if (c->feeder > 0 && kill(c->feeder, SIGKILL) == 0)
+        waitpid(c->feeder, NULL, 0);
     if (c->copier > 0)
         waitpid(c->copier, NULL, 0);
 }

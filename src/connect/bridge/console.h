@@ -19,7 +19,7 @@ struct Console {
     Channel input, output;
     Watch hang_up;
     LineReader reader;
-    pid_t copier; /* of the output, if that is a file or a terminal */
+    pid_t feeder, copier; /* of the input and the output, where that is a file or a terminal */
     bool has_ended, is_gone;
 };
 
