@@ -13,8 +13,10 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
+from harness.connect import Connect  # noqa: E402
 from harness.puppet import Stage  # noqa: E402
 from harness.relay import Relay, title  # noqa: E402
+from harness.remote import Remote  # noqa: E402
 from harness.system import DEADLINE, IS_SANITIZED, MIB, RELAY  # noqa: E402
 
 PR_SET_CHILD_SUBREAPER = 36
@@ -123,3 +125,25 @@ def play(serve, stage):
 @pytest.fixture(params=["streamable", "sse", "stateless"])
 def any_transport(request):
     return request.param
+
+
+@pytest.fixture
+def closing(no_process_is_left):
+    """Closes what it is given when the test is over."""
+    with contextlib.ExitStack() as stack:
+        yield lambda thing: stack.enter_context(contextlib.closing(thing))
+
+
+@pytest.fixture
+def remote(closing):
+    return closing(Remote())
+
+
+@pytest.fixture
+def connect(folder, closing):
+    """Starts `mcp-relay connect`, which keeps its logins in the test's folder."""
+    def start(url, *options, env=None, **more):
+        env = {"XDG_STATE_HOME": str(folder), "BROWSER": "true", **(env or {})}
+        return closing(Connect(url, *options, env=env, **more))
+
+    return start

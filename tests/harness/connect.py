@@ -4,7 +4,7 @@ import os
 import queue
 import subprocess
 
-from .client import Stateless, encode, initialize, notification, request, text_of
+from .client import META, Stateless, encode, initialize, notification, request, text_of
 from .system import DEADLINE, RELAY, Lines, in_background
 
 # Each hop is on loopback, whatever the machine's own settings are.
@@ -42,7 +42,8 @@ class Connect:
     def greet(self, era="legacy", capabilities=None):
         """Returns the reply to the handshake."""
         if era == "modern":
-            self.meta = Stateless(None, None, capabilities).meta()
+            info = {META + "clientInfo": {"name": "test", "version": "1"}}
+            self.meta = Stateless(None, None, capabilities or {}).meta(**info)
             return self.ask("server/discover")
         reply = self.ask("initialize", initialize(capabilities=capabilities)["params"])
         if "result" in reply:
@@ -73,6 +74,10 @@ class Connect:
     def echo(self, text):
         assert "result" in (reply := self.call(text=text)), reply
         return text_of(reply)
+
+    def error(self, **arguments):
+        """The message of the error that a call gets."""
+        return self.call(**arguments)["error"]["message"]
 
     def close(self):
         """Returns the exit status."""

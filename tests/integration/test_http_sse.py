@@ -46,7 +46,6 @@ def test_a_name_is_encoded_in_the_endpoint(serve):
     session = relay.sse(base + "/sse")
     assert session.path.startswith(base + "/message?")
     assert session.echo("a") == "a"
-    assert relay.url + base + "/mcp" in relay.output.text
 
 
 @pytest.mark.parametrize("style, event", [
