@@ -74,8 +74,8 @@ static void add_server(Document *d, PoolConfig *config, ServerConfig *server) {
 /* Of two servers with one name, that with a URL gives way, and of two such the later. */
 static void check_other_pools(Document *d, const Member *entry, const ServerConfig *server,
                               const PoolOptions *options) {
-    for (const PoolConfig *pool = options->others; pool < options->others + options->n_others;
-         pool++) {
+    for (size_t i = 0; i < options->n_others; i++) {
+        const PoolConfig *pool = &options->others[i];
         const ServerConfig *rival = pool_config_find(pool, entry->key);
 
         if (rival && (server->origin || rival->origin))

@@ -193,7 +193,7 @@ static bool shows_lost_session(const Post *p, const RequestEnd *end) {
 }
 
 static bool offers_our_version(const RequestEnd *end) {
-    return error_code(end) == JSONRPC_UNSUPPORTED_VERSION &&
+    return end->status == 400 && error_code(end) == JSONRPC_UNSUPPORTED_VERSION &&
            json_array_has(
                json_find(json_find(message_get(end->error, FIELD_ERROR), "data"), "supported"),
                SLICE(REVISION_STATELESS));
@@ -213,7 +213,7 @@ static void on_refused(Post *p, const RequestEnd *end) {
     } else if (p->is_modern && p->id != 0 && offers_our_version(end) && !p->has_retried) {
         p->has_retried = true;
         post_take_back(p);
-    } else if (error_code(end) == JSONRPC_HEADER_MISMATCH && p->is_modern &&
+    } else if (end->status == 400 && error_code(end) == JSONRPC_HEADER_MISMATCH && p->is_modern &&
                p->message.method == METHOD_TOOL_CALL) {
         /* The tool's schema has changed, and a new instance lists it first. */
         post_fail(p, end->problem, true);
