@@ -1,12 +1,15 @@
-/* The codecs on the side of nginx: FastCGI, server-sent events, Accept and URLs. */
+/* The codecs of HTTP: FastCGI, server-sent events, Accept, challenges, forms and URLs. */
 #include "support.h"
 
 #include <errno.h>
 
 #include "protocol/http/accept.h"
 #include "protocol/http/fcgi.h"
+#include "protocol/http/form.h"
+#include "protocol/http/sse-reader.h"
 #include "protocol/http/sse.h"
 #include "protocol/http/url.h"
+#include "protocol/http/www-authenticate.h"
 
 static void test_fcgi_decodes_records_however_they_are_cut(void **state) {
     for (size_t most = 1; most < 50; most++) {
@@ -150,6 +153,67 @@ static void test_urls(void **state) {
     assert_slice(url_query_get(SLICE("xid=1&id&id=2&id=3"), "id"), "2");
 }
 
+static void test_sse_reads_events_however_they_are_cut(void **state) {
+    for (size_t most = 1; most < 50; most++) {
+        Slice input = SLICE("\xef\xbb\xbf"
+                            "event:endpoint\r\ndata: /a\r\n\r\n"
+                            ": a comment\nid: 1\nretry: 250\ndata:\n\n"
+                            "data: {\"a\":\ndata:  1}\nother: x\n\n"
+                            "id: \x1b\rdata: 12345678901234567890123\r\r"
+                            "id: 9\ndata: cut off");
+        CLEANUP(sse_reader_clear) SseReader r;
+        AUTO_BUFFER Buffer seen = {0};
+
+        sse_reader_init(&r);
+        while (input.size > 0)
+            for (Slice part = random_take(&input, most); part.size > 0;) {
+                LineKind kind = sse_reader_feed(&r, &part, 20);
+
+                if (kind != LINE_INCOMPLETE)
+                    buffer_printf(&seen, "%c|%s|%s|%.*s;", "-JTL"[kind], r.type,
+                                  buffer_string(&r.last_id), SLICE_ARGS(line_reader_text(&r.data)));
+            }
+        assert_string_equal(seen.data, "T|endpoint||/a;J||1|{\"a\":  1};L|||;");
+        assert_int_equal(r.last_id.size, 0);
+        assert_int_equal(r.retry, 250 * MSEC);
+    }
+}
+
+static void test_a_challenge_is_found_among_others(void **state) {
+    static const char *const scopes[][2] = {
+        {"Bearer scope=\"a b\"", "a b"},
+        {"bearer realm=x,SCOPE = a", "a"},
+        {"Basic scope=\"no\", Bearer error=\"scope=\\\"no\\\"\", scope=\"y\\es\"", "yes"},
+        {"Basic scope=\"no\"", "(none)"},
+        {"Bearer scope=\"a\x1b\"", "(none)"},
+    };
+
+    for (size_t i = 0; i < ELEMENTSOF(scopes); i++) {
+        AUTO_FREE char *scope = www_authenticate_get(slice_of(scopes[i][0]), "scope");
+
+        assert_string_equal(scope ?: "(none)", scopes[i][1]);
+    }
+    assert_true(www_authenticate_offers(SLICE("Basic realm=\"a\", DPoP"), "DPoP"));
+    assert_false(www_authenticate_offers(SLICE("Basic realm=\"a, DPoP\""), "DPoP"));
+}
+
+static void test_a_form_gives_only_values_that_are_beyond_doubt(void **state) {
+    static const char *const values[][2] = {
+        {"xa=1&a=%C3%a9+%26&b", "\xc3\xa9 &"},
+        {"a=", ""},
+        {"a=1&a=1", "(none)"},
+        {"a=%4", "(none)"},
+        {"a=%00", "(none)"},
+        {"b=a", "(none)"},
+    };
+
+    for (size_t i = 0; i < ELEMENTSOF(values); i++) {
+        AUTO_FREE char *value = form_get(slice_of(values[i][0]), "a");
+
+        assert_string_equal(value ?: "(none)", values[i][1]);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_fcgi_decodes_records_however_they_are_cut),
@@ -158,6 +222,9 @@ int main(void) {
         cmocka_unit_test(test_sse_keeps_data_on_one_line_however_it_is_cut),
         cmocka_unit_test(test_accept_goes_by_the_most_specific_range),
         cmocka_unit_test(test_urls),
+        cmocka_unit_test(test_sse_reads_events_however_they_are_cut),
+        cmocka_unit_test(test_a_challenge_is_found_among_others),
+        cmocka_unit_test(test_a_form_gives_only_values_that_are_beyond_doubt),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
