@@ -130,7 +130,7 @@ include $(srcdir)/tests/fuzz/targets.am
 
 nobase_dist_doc_DATA = README.md LICENSE docs/architecture.md docs/configuration.md docs/development.md \
 	docs/eras.md docs/hubs.md docs/install.md docs/limits.md docs/scaling.md \
-	docs/operating.md docs/pools.md docs/sessions.md \
+	docs/operating.md docs/pools.md docs/remote.md docs/sessions.md \
 	docs/migrating.md docs/nginx.md docs/performance.md docs/performance.svg docs/protocol.md docs/security.md
 
 EXTRA_DIST = $(systemdsystemunit_DATA:=.in) debian tests/system \
@@ -139,12 +139,14 @@ EXTRA_DIST = $(systemdsystemunit_DATA:=.in) debian tests/system \
 	tests/bench/bench.py tests/bench/bridges.py tests/bench/bulk_server.py tests/bench/calls.lua \
 	tests/bench/loads.py tests/bench/report.py tests/bench/scale.py \
 	tests/bench/fairness.py tests/bench/growth.py tests/bench/loud_server.py \
-	tests/bench/hubs.py tests/bench/recall.py \
+	tests/bench/hubs.py tests/bench/recall.py tests/bench/stdio_bridges.py \
 	tests/bench/.npmrc tests/bench/package.json tests/bench/package-lock.json \
 	tests/interop/clients.mjs tests/interop/conformance-server.mjs tests/interop/scenarios.mjs \
 	tests/interop/oauth-client.mjs tests/interop/oauth-provider.mjs tests/interop/test_login.py \
 	tests/interop/python_client.py tests/interop/test_python.py \
 	tests/interop/cluster.mjs tests/interop/test_cluster.py \
+	tests/interop/conformance_client.py tests/interop/python_server.py \
+	tests/interop/web-server.mjs tests/interop/test_remote.py \
 	tests/interop/node.py tests/interop/test_conformance.py tests/interop/test_official.py \
 	tests/interop/.npmrc tests/interop/package.json tests/interop/package-lock.json
 

@@ -65,10 +65,12 @@ def test_the_session_is_named_and_ended(client, remote):
 def test_a_modern_server_gets_the_headers_that_a_stdio_client_knows_nothing_of(
         connect, remote, era):
     def schema(header):
-        return {"type": "object", "properties": {"text": {"type": "string", "x-mcp-header": header}}}
+        return {"type": "object",
+                "properties": {"text": {"type": "string", "x-mcp-header": header}}}
 
     remote.kind = "modern"
-    remote.tools = [tool("echo", inputSchema=schema("Text")), tool("bad", inputSchema=schema("a b"))]
+    remote.tools = [tool("echo", inputSchema=schema("Text")),
+                    tool("bad", inputSchema=schema("a b"))]
     (client := connect(remote.url)).greet(era)
     client.echo("eu")
     headers = remote.wait_for("tools/call").headers

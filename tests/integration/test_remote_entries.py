@@ -78,7 +78,8 @@ def test_secrets_are_in_no_arguments_and_no_log(serve, remote):
         401, f"{visit.headers['Authorization']} is wrong for {visit.path}")
     error = client.call("echo")["error"]["message"]
     assert "mcp-relay-connect" in arguments and "is wrong for" in error
-    for text in arguments, error, relay.log.text, relay.output.text, json.dumps(relay.ask("status")):
+    status = json.dumps(relay.ask("status"))
+    for text in arguments, error, relay.log.text, relay.output.text, status:
         assert "very-secret" not in text and "in-the-query" not in text
 
 

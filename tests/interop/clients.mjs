@@ -1,7 +1,9 @@
 // Both generations of the official TypeScript client, behind one interface.
 import * as current from "@modelcontextprotocol/client";
+import { StdioClientTransport as CurrentStdio } from "@modelcontextprotocol/client/stdio";
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { SSEClientTransport } from "@modelcontextprotocol/sdk/client/sse.js";
+import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
 import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
 import * as types from "@modelcontextprotocol/sdk/types.js";
 
@@ -15,6 +17,7 @@ const schemas = {
 };
 
 // `name` is "sdk", "client", or "auto" for the latter trying the stateless revision first.
+// In the place of `url` there may be a command line, as a JSON list.
 export async function connect(name, url, capabilities = {}, handlers = {}, headers = {}) {
   const old = name === "sdk";
   const from = old ? { Client, SSEClientTransport, StreamableHTTPClientTransport } : current;
@@ -28,8 +31,13 @@ export async function connect(name, url, capabilities = {}, handlers = {}, heade
   const errors = [];
   client.onerror = (error) => errors.push(error);
 
-  const Transport = url.endsWith("/sse") ? from.SSEClientTransport : from.StreamableHTTPClientTransport;
-  await client.connect(new Transport(new URL(url), { requestInit: { headers } }));
+  if (url.startsWith("[")) {
+    const [command, ...args] = JSON.parse(url);
+    await client.connect(new (old ? StdioClientTransport : CurrentStdio)({ command, args, env: process.env }));
+  } else {
+    const Transport = url.endsWith("/sse") ? from.SSEClientTransport : from.StreamableHTTPClientTransport;
+    await client.connect(new Transport(new URL(url), { requestInit: { headers } }));
+  }
 
   const call = (tool, args = {}, options = {}) => {
     const params = { name: tool, arguments: args };

@@ -2,6 +2,7 @@
 // Usage: node conformance-server.mjs [legacy|modern]. With no argument it speaks both eras.
 import { createHmac, randomBytes } from "node:crypto";
 import { setTimeout as pause } from "node:timers/promises";
+import { fileURLToPath } from "node:url";
 
 import {
   CLIENT_CAPABILITIES_META_KEY,
@@ -223,7 +224,7 @@ function read(uri) {
   return { contents: [{ uri, ...content }] };
 }
 
-function build({ era }) {
+export function build({ era }) {
   const server = new Server(
     { name: "conformance-server", version: "1" },
     {
@@ -275,7 +276,9 @@ function build({ era }) {
 }
 
 const only = process.argv[2];
-if (only === "legacy") {
+if (process.argv[1] !== fileURLToPath(import.meta.url)) {
+  // It has been imported, to be served over HTTP.
+} else if (only === "legacy") {
   await build({ era: only }).connect(new StdioServerTransport());
 } else {
   serveStdio(build, { legacy: only === "modern" ? "reject" : "serve" });

@@ -1,12 +1,13 @@
-"""Node, and the programs that run on it."""
+"""Node and the Python SDK, and the programs that run on them."""
 import pathlib
 import shutil
 import subprocess
 
-from harness.system import DEADLINE, Lines, lacking
+from harness.system import DEADLINE, SOURCE, Lines, lacking
 
 HERE = pathlib.Path(__file__).parent
 BIN = HERE / "node_modules/.bin"
+PYTHON_SDKS = "1.12.4", "1.28.1"
 
 
 def node_version():
@@ -14,6 +15,12 @@ def node_version():
     if not shutil.which("node") or not BIN.exists():
         lacking("Node and the npm packages, which './bootstrap test' installs")
     return int(subprocess.check_output(["node", "-p", "parseInt(process.versions.node)"]))
+
+
+def python_with_sdk(release):
+    if not (python := SOURCE / f"build/python-mcp-{release}/bin/python").exists():
+        lacking("the Python SDK, which './bootstrap test' installs if there is micromamba")
+    return python
 
 
 def fixture_server(era, **settings):

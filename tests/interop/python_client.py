@@ -1,16 +1,21 @@
 """Usage: python_client.py SCENARIO URL. Prints the name of each step that passes.
 
+In the place of the URL there may be a command line, as a JSON list.
+
 It runs under a Python that has the official SDK, of any release from 1.9 on. Whatever the SDK logs
 as a warning or worse fails it.
 """
 import asyncio
 import contextlib
+import json
 import logging
+import os
 import sys
 import warnings
 
-from mcp import ClientSession, types
+from mcp import ClientSession, StdioServerParameters, types
 from mcp.client.sse import sse_client
+from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamablehttp_client
 
 complaints = []
@@ -32,9 +37,15 @@ async def on_message(message):
         complaints.append(repr(message))
 
 
+def transport(url):
+    if not url.startswith("["):
+        return (sse_client if url.endswith("/sse") else streamablehttp_client)(url)
+    command, *args = json.loads(url)
+    return stdio_client(StdioServerParameters(command=command, args=args, env=dict(os.environ)))
+
+
 @contextlib.asynccontextmanager
 async def connect(url):
-    transport = sse_client if url.endswith("/sse") else streamablehttp_client
     async with transport(url) as (read, write, *_):
         async with ClientSession(read, write, sampling_callback=sample,
                                  message_handler=on_message) as session:

@@ -3,18 +3,16 @@ import subprocess
 
 import pytest
 
-from harness.system import DEADLINE, SOURCE, lacking
-from node import BIN as SERVERS, HERE, fixture_server, node_version
+from harness.system import DEADLINE
+from node import BIN as SERVERS, HERE, PYTHON_SDKS, fixture_server, node_version, python_with_sdk
 
 each_path = pytest.mark.parametrize("path", ["/mcp", "/sse"])
 
 
-@pytest.fixture(params=["1.12.4", "1.28.1"])
+@pytest.fixture(params=PYTHON_SDKS)
 def client(request):
     node_version()
-    python = SOURCE / f"build/python-mcp-{request.param}/bin/python"
-    if not python.exists():
-        lacking("the Python SDK, which './bootstrap test' installs if there is micromamba")
+    python = python_with_sdk(request.param)
 
     def steps(scenario, url):
         return subprocess.run([python, HERE / "python_client.py", scenario, url], check=True,

@@ -12,6 +12,7 @@ import pytest
 
 from harness.client import Web, initialize, request, text_of, tool_call
 from harness.issuer import Issuer
+from harness.remote import Remote
 from harness.scripted import Asker, tool
 from harness.system import DEADLINE, SOURCE, in_background, wait_for_exit, wait_until
 from host import (
@@ -156,6 +157,19 @@ def test_the_hub_joins_the_pools_and_its_sessions_outlast_it():
         wait_until(lambda: pid_of(HUB) not in (0, before) and "result" in client.ask("ping"),
                    "the hub is back")
     client.client.delete()
+
+
+def test_an_entry_with_a_url_is_served_from_a_pool_and_its_key_is_in_no_command_line():
+    with contextlib.closing(Remote()) as remote:
+        write_pool("far", far={"url": remote.url, "headers": {"X-Key": "${FAR_KEY}"}})
+        (POOLS / "far.env").write_text("FAR_KEY=very-secret\n")
+        assert "echo" in sh("mcp-relay reload; mcp-relay check --probe far")
+        wait_for_server("far")
+        assert web.session("/tools/far/mcp").echo("x") == "x"
+        assert remote.wait_for("tools/call").headers["X-Key"] == "very-secret"
+        commands = " ".join(word for p in relay_processes() for word in p.cmdline())
+        assert "mcp-relay-connect" in commands and "very-secret" not in commands
+        sh(f"rm {POOLS}/far.*; mcp-relay reload")
 
 
 def test_no_server_can_write_to_the_approved_tools():
