@@ -49,13 +49,22 @@ static void put_variable(Remote *r, const char *name, const char *value) {
 }
 
 static bool has_key_in_query(const char *url) {
-    static const char *const globs[] = {"*\\?*key=*", "*\\?*token=*", "*\\?*secret=*",
-                                        "*\\?*password=*", "*\\?*auth=*"};
+    static const char *const globs[] = {"*\\?*key=*",      "*\\?*token=*", "*\\?*secret=*",
+                                        "*\\?*password=*", "*\\?*auth=*",  "*\\?*code=*",
+                                        "*\\?*sig=*"};
 
     for (size_t i = 0; i < ELEMENTSOF(globs); i++)
         if (fnmatch(globs[i], url, FNM_CASEFOLD) == 0)
             return true;
     return false;
+}
+
+/* A variable for the host, or for the whole URL, says nothing of a secret. */
+static bool has_variable_after_host(Slice written) {
+    AUTO_FREE char *text = json_string_dup(written);
+
+    return text &&
+           (fnmatch("*://*[/?]*${*", text, 0) == 0 || fnmatch("${*}*[/?]*${*", text, 0) == 0);
 }
 
 static void read_url(Remote *r, Slice value) {
@@ -65,13 +74,16 @@ static void read_url(Remote *r, Slice value) {
     const char *fault = url ? url_fault_for_request(url) : NULL;
     AUTO_BUFFER Buffer origin = {0};
 
+    if (url && strstr(url, CONNECT_MARK))
+        fault = "cannot hold a variable of the caller's own; only headers can";
     if (fault)
         document_error(d, value, "url %s", fault);
     if (!url || fault)
         return;
     put_variable(r, CONNECT_URL, url);
     url_write_origin(&origin, slice_of(url));
-    r->has_fixed_credentials = connect_login_in_url(url).size > 0 || has_key_in_query(url);
+    r->has_fixed_credentials = connect_login_in_url(url).size > 0 || has_key_in_query(url) ||
+                               connect_url_looks_keyed(url) || has_variable_after_host(value);
     document_allocated(d, (r->server->origin = buffer_take(&origin)) &&
                               connect_list_url_secrets(url, &r->secrets) == 0);
 }
@@ -94,12 +106,17 @@ static void note_callers_variables(Remote *r, Slice place) {
             add_callers_variable(r, place, *assignment);
 }
 
-/* A caller who has no value for a variable gets that of the entry's env. */
-static bool is_callers_own(const Remote *r, const char *value) {
-    const char *mark = strstr(value, CONNECT_MARK),
-               *name = mark ? mark + strlen(CONNECT_MARK) : NULL;
+/* Whether it has variables, and only the caller's. One who has no value gets that of `env`. */
+static bool is_callers_own(const Remote *r, const char *pattern) {
+    for (const char *name = pattern; (name = strstr(name, "${"));) {
+        name += strncmp(name, "${env:", 6) == 0 ? 6 : 2;
 
-    return name && !strv_env_get(r->server->env, (Slice){name, strcspn(name, "}")});
+        AUTO_FREE char *variable = strndup(name, strcspn(name, "}"));
+        if (!variable || !strv_contains(r->document->callers_variables, variable) ||
+            strv_env_get(r->server->env, slice_of(variable)))
+            return false;
+    }
+    return strstr(pattern, "${");
 }
 
 static bool is_fit_for_header(const char *value) {
@@ -134,7 +151,7 @@ static void read_header(Remote *r, const char *name, Slice written, const char *
         return;
     if (!is_fit_for_header(value))
         document_error(d, written, "%s has a line end or another control character in it", name);
-    r->has_fixed_credentials |= !is_callers_own(r, value);
+    r->has_fixed_credentials |= !is_callers_own(r, buffer_string(&pattern));
     buffer_printf(&r->headers, "%s:%s\n", name, value);
     document_allocated(d, !r->headers.failed &&
                               (strstr(value, CONNECT_MARK) ||
@@ -180,8 +197,8 @@ void remote_config_read(Document *d, const Member *entry, ServerConfig *server) 
           allow = json_find(entry->value, "allow");
 
     check_entry(d, entry, server);
-    read_url(&r, dialect_find_url(entry->value));
     note_callers_variables(&r, entry->place);
+    read_url(&r, dialect_find_url(entry->value));
     read_headers(&r, entry->value, "headers", "", "");
 
     /* These three are Codex's. */

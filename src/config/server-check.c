@@ -216,6 +216,8 @@ void server_check(Document *d, const WrittenServer *written, const ServerConfig 
     Slice entry = written->entry->value;
 
     check_combinations(d, written->entry->place, server);
+    if (server->origin)
+        check_texts(d, json_find(entry, "headers"));
     if (!server->argv || !server->cwd || missing == MISSING_IS_FINE)
         return;
     report_missing(d, written, server, priority);

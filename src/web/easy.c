@@ -20,13 +20,19 @@ static int add_header(Easy *e, const char *line) {
     return longer ? 0 : -ENOMEM;
 }
 
+static const char *variable(const char *name) {
+    const char *value = getenv(name);
+
+    return value && *value ? value : NULL;
+}
+
 /* The curl command reads these variables, but the library does not. */
 static void choose_certificates(CURL *curl, const char *given) {
-    const char *file = given ?: getenv("SSL_CERT_FILE") ?: getenv("CURL_CA_BUNDLE"), *folder = getenv("SSL_CERT_DIR");
+    const char *file = given ?: variable("SSL_CERT_FILE") ?: variable("CURL_CA_BUNDLE"), *folder = variable("SSL_CERT_DIR");
 
-    if (file && *file)
+    if (file)
         curl_easy_setopt(curl, CURLOPT_CAINFO, file);
-    if (folder && *folder)
+    if (folder)
         curl_easy_setopt(curl, CURLOPT_CAPATH, folder);
 }
 

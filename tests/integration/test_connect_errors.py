@@ -43,6 +43,22 @@ def test_the_error_names_the_cause_and_the_host(connect, remote, name, method):
     assert client.echo("well again") == "well again"
 
 
+@pytest.mark.parametrize("status", [400, 403, 500])
+def test_a_refusal_does_not_repeat_a_secret(connect, remote, status):
+    remote.once("initialize", lambda v: v.reply(status, {
+        "jsonrpc": "2.0", "id": v.message["id"],
+        "error": {"code": -32600, "message": f"bad {v.headers['Authorization']} at {v.path}"}}))
+    client = connect(remote.origin + "/s/a1b2c3d4e5f6g7/mcp", *KEY, env=SECRET)
+    said = str(client.greet()["error"]) + client.log.text
+    assert "bad Bearer" in said and "very-secret" not in said and "a1b2c3" not in said
+
+
+def test_a_call_that_was_delivered_may_have_run(connect, remote):
+    remote.once("tools/call", lambda v: v.hang_up())
+    (client := connect(remote.url)).greet()
+    assert "may have run" in client.error()
+
+
 @pytest.mark.parametrize("era", ["legacy", "modern"])
 def test_a_path_with_nothing_on_it(connect, remote, era):
     message = connect(remote.origin + "/typo").greet(era)["error"]["message"]

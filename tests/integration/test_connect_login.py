@@ -72,6 +72,12 @@ def test_a_login_lasts_and_only_its_owner_can_read_it(sign_in, issuer, remote, f
     assert len(issuer.heard("/authorize")) == len(issuer.heard("/token")) == 1
 
 
+def test_other_options_do_not_get_the_stored_login(sign_in, issuer):
+    sign_in().close()
+    sign_in("--scope", "admin")
+    assert issuer.wait_for("/authorize", 2).query["scope"] == "admin"
+
+
 def test_a_login_of_format_1_is_used_and_refreshed(connect, issuer, remote, folder):
     text = (SOURCE / "tests/integration/logins/format-1.json").read_text()
     for name, value in ("http://issuer.test", issuer.origin), ("http://remote.test", remote.origin):

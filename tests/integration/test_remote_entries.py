@@ -103,7 +103,9 @@ def test_a_users_own_variable_is_put_in_and_stays_text(serve, remote):
     assert not any(heard.headers["X-More"] for heard in remote.log)
 
 
-@pytest.mark.parametrize("entry", [FIXED, {"url": "?api_key=12345"}], ids=["header", "query"])
+@pytest.mark.parametrize("entry", [
+    FIXED, {"url": "?api_key=12345"}, {"url": "?x=${KEY}"}, {"url": "?x=a1b2c3d4e5f6g7"},
+    {"headers": {"A": "${KEY}:${WHO}"}, "users": {"*": {"env": {"WHO": "me"}}}}], ids=json.dumps)
 def test_a_pasted_token_serves_nobody_who_logs_in_until_it_has_allow(serve, check, remote, entry):
     entry = {**entry, "url": remote.url + entry.get("url", "")}
     servers = {"closed": entry, "open": {**entry, "allow": ["ann"]}}
@@ -111,7 +113,7 @@ def test_a_pasted_token_serves_nobody_who_logs_in_until_it_has_allow(serve, chec
     assert relay.user("ann").post("/closed/mcp", initialize()).status in (403, 404)
     assert Asker(relay.user("ann")).names() == ["open__echo"]
     done = check({"mcpServers": servers, "relay": logins("ann")}, **SECRET)
-    assert done.returncode == 0 and done.stderr.count("warning") == 1
+    assert done.returncode == 0 and done.stderr.count('"allow"') == 1
     assert '"closed"' in done.stderr and "allow" in done.stderr
 
 

@@ -140,7 +140,7 @@ static void test_a_catalog_survives_the_trip_and_a_bad_one_changes_nothing(void 
     CLEANUP(catalog_clear) Catalog catalog = {0};
     AUTO_BUFFER Buffer text = {0};
 
-    catalog_write(&text, &(Catalog){entries, 2});
+    catalog_write(&text, &(Catalog){entries, .n_entries = 2});
     assert_int_equal(catalog_parse(buffer_slice(&text), &catalog), 0);
     assert_int_equal(catalog_parse(SLICE("{\"servers\":{\"a\":{}}}"), &catalog), -EBADMSG);
 

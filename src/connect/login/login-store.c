@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "base/digest.h"
+#include "base/log.h"
 #include "base/path.h"
 #include "protocol/http/url.h"
 
@@ -40,6 +41,8 @@ int login_store_lock(const char *path) {
     }
 
     AUTO_CLOSE int fd = open(name.data, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) < 0)
+        log_info("waiting for another mcp-relay connect, which is signing in to the same server");
     return fd < 0 || flock(fd, LOCK_EX) < 0 ? -errno : fd_take(&fd);
 }
 

@@ -40,7 +40,17 @@ static const char *setting(const SignIn *s, const char *key) {
 #define FAIL(s, ...) (buffer_reset(&(s)->problem), buffer_printf(&(s)->problem, __VA_ARGS__), false)
 
 char *sign_in_store_path(const char *url, json_object *settings) {
-    return login_store_path(url, json_get_string(settings, "clientId"));
+    static const char *const keys[] = {"scope", "clientCredentials", "assertionFile",
+                                       "idTokenFile"};
+    AUTO_BUFFER Buffer who = {0};
+
+    /* Each of these asks for another token than a plain login has. */
+    buffer_printf(&who, "%s", json_get_string(settings, "clientId"));
+    for (size_t i = 0; i < ELEMENTSOF(keys); i++)
+        if (json_object_object_get(settings, keys[i]))
+            buffer_printf(&who, "\n%s=%s", keys[i],
+                          json_object_get_string(json_object_object_get(settings, keys[i])));
+    return who.failed ? NULL : login_store_path(url, buffer_string(&who));
 }
 
 static void save(const SignIn *s, json_object *grant) {

@@ -106,6 +106,9 @@ static int take_header(Options *o, Slice rest, Slice mark, const char *if_unset)
 
         const char *found =
             slice_split(&rest, '}', &variable) ? strv_env_get(environ, variable) : NULL;
+        if (!found && variable.size > 0 && memchr(variable.data, ':', variable.size))
+            return MISUSE("the header %.*s: only ${NAME} is replaced, with no default",
+                          SLICE_ARGS(name));
         if (!found) {
             log_error("the header %.*s needs ${%.*s}, which %s", SLICE_ARGS(name),
                       SLICE_ARGS(slice_head(variable, strspn(variable.data, VARIABLE_CHARACTERS))),
@@ -210,6 +213,8 @@ static int check(const Options *o) {
         return MISUSE("a URL is missing");
     if (fault)
         return MISUSE("the URL %s", fault);
+    if (strstr(o->url, "${"))
+        return MISUSE("${VAR} is replaced only in a header, and not in the URL");
     if ((has(o, "clientSecret") || has(o, "clientKey") || has(o, "clientCredentials")) &&
         !has(o, "clientId"))
         return MISUSE("--client-id is missing");

@@ -204,6 +204,28 @@ static bool may_be_misunderstood(const Post *p, const RequestEnd *end) {
     return is_handshake(p) && (end->status == 400 || end->status == 404 || end->status == 405);
 }
 
+/* As it is, unless it repeats a secret. */
+static void pass_on_refusal(Post *p, const RequestEnd *end) {
+    Slice said = line_reader_text(&p->request.sse.data);
+    AUTO_BUFFER Buffer masked = {0};
+
+    buffer_append(&masked, said);
+    remote_server_mask(p->remote->server, &masked);
+    if (slice_equal(said, buffer_slice(&masked)))
+        remote_take_line(p->remote, LINE_JSON, &p->request.sse.data);
+    else
+        remote_refuse(p->remote, p, error_code(end), end->problem);
+}
+
+static void fail_for_good(Post *p, const RequestEnd *end) {
+    bool may_have_run =
+        end->status == 0 && p->request.transfer.was_sent && p->message.method == METHOD_TOOL_CALL;
+    AUTO_BUFFER Buffer cause = {0};
+
+    buffer_printf(&cause, "%s%s", end->problem, may_have_run ? "; the call may have run" : "");
+    post_fail(p, buffer_string(&cause), false);
+}
+
 static void on_refused(Post *p, const RequestEnd *end) {
     Remote *r = p->remote;
 
@@ -218,9 +240,9 @@ static void on_refused(Post *p, const RequestEnd *end) {
         /* The tool's schema has changed, and a new instance lists it first. */
         post_fail(p, end->problem, true);
     } else if (is_reply(p, end) && (end->status == 400 || end->status == 404)) {
-        remote_take_line(r, LINE_JSON, &p->request.sse.data);
+        pass_on_refusal(p, end);
     } else if (!may_be_misunderstood(p, end)) {
-        post_fail(p, end->problem, false);
+        fail_for_good(p, end);
     } else if (p->is_modern || r->endpoint || error_code(end) == JSONRPC_UNSUPPORTED_VERSION) {
         remote_refuse(r, p, JSONRPC_SERVER_ERROR, end->problem);
     } else {
@@ -251,6 +273,10 @@ static void on_unanswered(Post *p, const RequestEnd *end) {
         return;
     if (end->problem && (end->is_too_large || (!p->is_resuming && !p->request.is_stream)))
         buffer_printf(&cause, "%s", end->problem);
+    else if (is_handshake(p) && !p->request.is_stream && !p->is_resuming)
+        buffer_printf(&cause,
+                      "%s: it has sent no answer to the handshake, and may be no MCP server",
+                      r->server->origin);
     else
         buffer_printf(
             &cause, "%s: its %s has ended early, with no answer, and the call may have run%s%s",

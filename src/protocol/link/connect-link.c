@@ -4,6 +4,7 @@
 
 /* A shorter one would be found in any text. */
 #define SECRET_SIZE_MIN 6
+#define KEY_SIZE_MIN 12
 
 bool connect_sets_header(Slice name) {
     static const char *const names[] = {
@@ -27,10 +28,34 @@ Slice connect_login_in_url(const char *url) {
     return (Slice){authority, at ? (size_t)(at - authority) : 0};
 }
 
+/* Takes words off the front until one may be a key, and gives that. */
+static Slice take_key(const char **rest) {
+    while (**rest) {
+        Slice word = {*rest, strcspn(*rest, "/?&=")};
+
+        *rest += word.size + (word.data[word.size] != '\0');
+        if (word.size >= KEY_SIZE_MIN && strcspn(word.data, "0123456789") < word.size)
+            return word;
+    }
+    return SLICE_NONE;
+}
+
+static const char *after_authority(const char *url) {
+    const char *authority = strstr(url, "//") ? strstr(url, "//") + 2 : url;
+
+    return authority + strcspn(authority, "/?");
+}
+
+bool connect_url_looks_keyed(const char *url) {
+    return take_key(&(const char *){after_authority(url)}).data;
+}
+
 int connect_list_url_secrets(const char *url, char ***secrets) {
     Slice login = connect_login_in_url(url), query = slice_of(strchrnul(url, '?')), part, name;
     int r = 0;
 
+    for (const char *rest = after_authority(url); r == 0 && (part = take_key(&rest)).data;)
+        r = add_secret(secrets, part);
     while (r == 0 && login.size > 0) {
         slice_split(&login, ':', &part);
         r = add_secret(secrets, part);

@@ -41,5 +41,8 @@ bool connect_sets_header(Slice name);
 int connect_list_url_secrets(const char *url, char ***secrets);
 int connect_list_header_secrets(const char *value, char ***secrets);
 
+/* Whether a word of a URL's path or query is as long and mixed as a key. */
+bool connect_url_looks_keyed(const char *url);
+
 /* The "user:password" in a URL, which is empty if there is none. */
 Slice connect_login_in_url(const char *url);
