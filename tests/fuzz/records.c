@@ -21,5 +21,11 @@ static void fuzz(Slice input) {
         return;
 
     bool is_readable = rewrite(buffer_slice(&first), &second);
-    assert(is_readable && same_bytes(&first, &second));
+    AUTO_JSON json_object *a = json_parse(buffer_slice(&first)),
+                          *b = json_parse(buffer_slice(&second));
+
+    /* That is by the clock. */
+    json_object_object_del(a, "bootedAt");
+    json_object_object_del(b, "bootedAt");
+    assert(is_readable && json_object_equal(a, b));
 }

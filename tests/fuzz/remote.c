@@ -102,8 +102,8 @@ static void send_data(Exchange *e) {
                                          "{\"jsonrpc\":\"2.0\",\"method\":\"ping\"}"};
     static const char *const outcomes[] = {
         "\"result\":{\"protocolVersion\":\"2025-11-25\"}",
-        "\"result\":{\"tools\":[{\"name\":\"t\",\"inputSchema\":{\"properties\":{\"a\":{\"type\":"
-        "\"string\",\"x-mcp-header\":\"A\"}}}}]}",
+        ("\"result\":{\"tools\":[{\"name\":\"t\",\"inputSchema\":{\"properties\":{\"a\":{\"type\":"
+         "\"string\",\"x-mcp-header\":\"A\"}}}}]}"),
         "\"error\":{\"code\":-32000,\"message\":\"no session\"}",
         "\"error\":{\"code\":-32020,\"message\":\"\"}",
         "\"error\":{\"code\":-32022,\"message\":\"\",\"data\":{\"supported\":[\"2026-07-28\"]}}"};

@@ -14,7 +14,7 @@ from harness.client import initialize, logins, tool_call
 from harness.issuer import AUDIENCE, MAKERS, Issuer
 from harness.system import DEMO, wait_until
 
-ONE = {"command": DEMO}
+ONE = {"command": DEMO, "lazy": False}
 METADATA = "/.well-known/oauth-protected-resource"
 
 

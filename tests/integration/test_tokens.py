@@ -13,7 +13,7 @@ from harness.client import initialize, logins, tool_call
 from harness.site import Site
 from harness.system import DEMO, RELAY
 
-ONE = {"command": DEMO}
+ONE = {"command": DEMO, "lazy": False}
 FORMAT_1 = pathlib.Path(__file__).with_name("tokens") / "format-1.json"
 
 

@@ -165,7 +165,7 @@ def test_an_entry_with_a_url_is_served_from_a_pool_and_its_key_is_in_no_command_
         (POOLS / "far.env").write_text("FAR_KEY=very-secret\n")
         assert "echo" in sh("mcp-relay reload; mcp-relay check --probe far")
         wait_for_server("far")
-        assert web.session("/tools/far/mcp").echo("x") == "x"
+        assert text_of(Asker(web, base="/tools/far").call("echo", text="x")) == "x"
         assert remote.wait_for("tools/call").headers["X-Key"] == "very-secret"
         commands = " ".join(word for p in relay_processes() for word in p.cmdline())
         assert "mcp-relay-connect" in commands and "very-secret" not in commands

@@ -90,11 +90,23 @@ static Post *find_stranded(Remote *r) {
     return NULL;
 }
 
+static void fail_stranded(Post *p) {
+    AUTO_BUFFER Buffer cause = {0};
+
+    buffer_printf(&cause,
+                  "%s: it has accepted the request, but has no stream to answer it on, and the "
+                  "call may have run",
+                  p->remote->server->origin);
+    post_fail(p, buffer_string(&cause), false);
+}
+
 static void pump(Task *task) {
     Remote *r = CONTAINER_OF(task, Remote, pump);
 
     for (Post *p; r->loss && (p = find_stranded(r) ?: LIST_FIRST(&r->waiting, Post, node));)
         post_fail(p, r->loss, !p->is_sent);
+    for (Post *p; r->news.state == NEWS_OFF && (p = find_stranded(r));)
+        fail_stranded(p);
     LIST_FOREACH(Post, p, &r->waiting, node) {
         if (must_wait(r, p))
             continue;
