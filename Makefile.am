@@ -1,17 +1,18 @@
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/src -I$(builddir) $(JSON_C_CFLAGS) $(SYSTEMD_CFLAGS) \
-	$(CRYPTO_CFLAGS) $(JOSE_CFLAGS) $(CURL_CFLAGS) $(SQLITE_CFLAGS) $(CMOCKA_CFLAGS) \
+	$(CRYPTO_CFLAGS) $(JOSE_CFLAGS) $(CURL_CFLAGS) $(SQLITE_CFLAGS) $(SODIUM_CFLAGS) $(CMOCKA_CFLAGS) \
 	-DPKGLIBEXECDIR='"$(pkglibexecdir)"' -DPKGSYSCONFDIR='"$(sysconfdir)/$(PACKAGE)"'
 AM_CFLAGS = -std=gnu11 -Wall -Wextra -Wno-unused-parameter -Wshadow -Wformat=2 \
 	-Wmissing-prototypes -Wstrict-prototypes -Wvla $(WERROR_FLAGS) $(SAFETY_FLAGS)
 AM_LDFLAGS = -Wl,--as-needed -Wl,-z,relro -Wl,-z,now
 
 # Each program takes from the library only the objects, and so the dependencies, that it uses.
-noinst_LIBRARIES = librelay.a libsession.a libera.a libpool.a libhub.a libweb.a libconnect.a
+noinst_LIBRARIES = librelay.a libsession.a libera.a libpool.a libhub.a libweb.a libconnect.a \
+	libportal.a
 LDADD = librelay.a $(JSON_C_LIBS) $(SYSTEMD_LIBS) $(JOSE_LIBS) $(CRYPTO_LIBS)
 
 bin_PROGRAMS = mcp-relay
 pkglibexec_PROGRAMS = mcp-relay-fcgi mcp-relay-pool mcp-relay-keeper mcp-relay-status \
-	mcp-relay-hub mcp-relay-connect mcp-relay-keys mcp-relay-demo
+	mcp-relay-hub mcp-relay-connect mcp-relay-portal mcp-relay-keys mcp-relay-demo
 
 include $(srcdir)/src/sources.am
 
@@ -35,6 +36,10 @@ CONNECT_LIBS = libconnect.a libera.a $(WEB_LIBS)
 mcp_relay_connect_LDADD = $(CONNECT_LIBS)
 mcp_relay_connect_SOURCES = src/connect/program/main.c
 
+PORTAL_LIBS = libportal.a $(WEB_LIBS) $(FCGI_LIBS) $(SQLITE_LIBS) $(SODIUM_LIBS)
+mcp_relay_portal_LDADD = $(PORTAL_LIBS)
+mcp_relay_portal_SOURCES = src/portal/daemon/main.c
+
 mcp_relay_keys_LDADD = $(WEB_LIBS)
 mcp_relay_keys_SOURCES = src/keys/fetch.c src/keys/fetch.h src/keys/main.c
 
@@ -45,15 +50,30 @@ noinst_PROGRAMS = bench-floor bench-sse-load
 bench_floor_SOURCES = tests/bench/floor.c
 bench_sse_load_SOURCES = tests/bench/sse-load.c
 
+AS_C_STRINGS = -e 's/["\\]/\\&/g' -e 's/.*/"&\\n"/'
+
 # 'mcp-relay run' has the location snippet built in, without its comments.
 BUILT_SOURCES = nginx-location.inc
 CLEANFILES = nginx-location.inc
 nginx-location.inc: nginx/location.conf
-	$(AM_V_GEN)$(SED) -e '/^#/d' -e '/^$$/d' -e 's/["\\]/\\&/g' -e 's/.*/"&\\n"/' \
-		$(srcdir)/nginx/location.conf >$@
+	$(AM_V_GEN)$(SED) -e '/^#/d' -e '/^$$/d' -e 's|unix:/run/mcp-relay/portal.sock|mcp_relay_portal|' \
+		$(AS_C_STRINGS) $(srcdir)/nginx/location.conf >$@
+
+# Each program has its pages' templates built in, by their names without the suffix.
+TEMPLATES = templates-pages.inc templates-front.inc templates-portal.inc templates-status.inc
+BUILT_SOURCES += $(TEMPLATES)
+CLEANFILES += $(TEMPLATES)
+templates-pages.inc: $(pages_templates)
+templates-front.inc: $(front_templates)
+templates-portal.inc: $(portal_templates)
+templates-status.inc: $(status_templates)
+$(TEMPLATES):
+	$(AM_V_GEN)for file in $^; do \
+		name=$${file##*/}; echo "{\"$${name%.*}\","; $(SED) $(AS_C_STRINGS) $$file; echo "},"; \
+	done >$@
 
 nginxdir = $(pkgdatadir)/nginx
-dist_nginx_DATA = nginx/location.conf nginx/oauth.conf nginx/upstream.conf
+dist_nginx_DATA = nginx/location.conf nginx/oauth.conf nginx/portal.conf nginx/upstream.conf
 
 exampledir = $(docdir)/examples
 dist_example_DATA = etc/relay.json etc/default.json \
@@ -69,9 +89,10 @@ tmpfilesdir = $(prefix)/lib/tmpfiles.d
 dist_tmpfiles_DATA = src/units/mcp-relay.conf
 
 dist_systemdsystemunit_DATA = src/units/mcp-relay-fcgi.socket src/units/mcp-relay-pool@.socket \
-	src/units/mcp-relay-hub.socket src/units/mcp-relay-keys.socket src/units/mcp-relay-status.socket
+	src/units/mcp-relay-hub.socket src/units/mcp-relay-keys.socket src/units/mcp-relay-status.socket \
+	src/units/mcp-relay-portal.socket
 systemdsystemunit_DATA = src/units/mcp-relay.service src/units/mcp-relay-fcgi.service \
-	src/units/mcp-relay-hub.service \
+	src/units/mcp-relay-hub.service src/units/mcp-relay-portal.service \
 	src/units/mcp-relay-pool@.service src/units/mcp-relay-keys.service src/units/mcp-relay-status.service
 CLEANFILES += $(systemdsystemunit_DATA)
 
@@ -130,10 +151,11 @@ include $(srcdir)/tests/fuzz/targets.am
 
 nobase_dist_doc_DATA = README.md LICENSE docs/architecture.md docs/configuration.md docs/development.md \
 	docs/eras.md docs/hubs.md docs/install.md docs/limits.md docs/scaling.md \
-	docs/operating.md docs/pools.md docs/remote.md docs/sessions.md \
+	docs/operating.md docs/pools.md docs/portal.md docs/portal.png docs/remote.md docs/sessions.md \
 	docs/migrating.md docs/nginx.md docs/performance.md docs/performance.svg docs/protocol.md docs/security.md
 
 EXTRA_DIST = $(systemdsystemunit_DATA:=.in) debian tests/system \
+	$(pages_templates) $(front_templates) $(portal_templates) $(status_templates) \
 	bootstrap src/LAYERS .clang-format .clang-tidy .flake8 \
 	tests/conftest.py tests/pytest.ini tests/fuzz tests/harness tests/integration tests/lint tests/soak \
 	tests/bench/bench.py tests/bench/bridges.py tests/bench/bulk_server.py tests/bench/calls.lua \
@@ -147,6 +169,8 @@ EXTRA_DIST = $(systemdsystemunit_DATA:=.in) debian tests/system \
 	tests/interop/cluster.mjs tests/interop/test_cluster.py \
 	tests/interop/conformance_client.py tests/interop/python_server.py \
 	tests/interop/web-server.mjs tests/interop/test_remote.py \
+	tests/interop/company-provider.mjs tests/interop/python_login.py \
+	tests/interop/test_pages.py tests/interop/test_portal.py \
 	tests/interop/node.py tests/interop/test_conformance.py tests/interop/test_official.py \
 	tests/interop/.npmrc tests/interop/package.json tests/interop/package-lock.json
 

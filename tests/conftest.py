@@ -14,10 +14,11 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness.connect import Connect  # noqa: E402
+from harness.portal import PORTAL  # noqa: E402
 from harness.puppet import Stage  # noqa: E402
 from harness.relay import Relay, title  # noqa: E402
 from harness.remote import Remote  # noqa: E402
-from harness.system import DEADLINE, IS_SANITIZED, MIB, RELAY  # noqa: E402
+from harness.system import DEADLINE, DEMO, IS_SANITIZED, MIB, RELAY  # noqa: E402
 
 PR_SET_CHILD_SUBREAPER = 36
 
@@ -145,5 +146,17 @@ def connect(folder, closing):
     def start(url, *options, env=None, **more):
         env = {"XDG_STATE_HOME": str(folder), "BROWSER": "true", **(env or {})}
         return closing(Connect(url, *options, env=env, **more))
+
+    return start
+
+
+@pytest.fixture
+def gateway(folder, run):
+    """Starts a relay with a portal, whose state is in the test's folder."""
+    def start(servers=None, relay=PORTAL, **options):
+        path = folder / "servers.json"
+        path.write_text(json.dumps(
+            {"mcpServers": servers or {"one": {"command": DEMO}}, "relay": relay}))
+        return run("--config", path, "--state", folder / "state", **options)
 
     return start

@@ -65,6 +65,7 @@ static SocketRole role_of(int fd) {
     Slice folder = slice_of(basename(dirname(address.sun_path)));
     return slice_is(folder, CONTROL_FOLDER)   ? SOCKET_CONTROL
            : slice_is(folder, OBSERVE_FOLDER) ? SOCKET_OBSERVE
+           : slice_is(folder, PORTAL_FOLDER)  ? SOCKET_PORTAL
                                               : SOCKET_SERVICE;
 }
 

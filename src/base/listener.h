@@ -9,9 +9,15 @@ typedef struct Listener Listener;
  * One socket unit passes all of a daemon's sockets. The folder that each is in says what it is
  * for, and that folder's mode says who may use it.
  */
-typedef enum SocketRole { SOCKET_SERVICE, SOCKET_OBSERVE, SOCKET_CONTROL } SocketRole;
+typedef enum SocketRole {
+    SOCKET_SERVICE,
+    SOCKET_OBSERVE,
+    SOCKET_PORTAL,
+    SOCKET_CONTROL
+} SocketRole;
 
 #define OBSERVE_FOLDER "observe"
+#define PORTAL_FOLDER "portal"
 #define CONTROL_FOLDER "control"
 
 /* Owns the descriptor, which is non-blocking. */

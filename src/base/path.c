@@ -116,6 +116,10 @@ void path_remove_tree(const char *path) {
 }
 
 int path_replace_file(const char *path, Slice content) {
+    return path_replace_file_with_mode(path, content, 0600);
+}
+
+int path_replace_file_with_mode(const char *path, Slice content, mode_t mode) {
     AUTO_FREE char *folder = path_folder_of(path);
     AUTO_BUFFER Buffer draft = {0};
 
@@ -129,7 +133,8 @@ int path_replace_file(const char *path, Slice content) {
 
     ssize_t size = write(fd, content.data, content.size);
     int r = size >= 0 && (size_t)size < content.size ? -ENOSPC : 0;
-    if (r == 0 && (size < 0 || fsync(fd) < 0 || rename(draft.data, path) < 0))
+    if (r == 0 &&
+        (size < 0 || fchmod(fd, mode) < 0 || fsync(fd) < 0 || rename(draft.data, path) < 0))
         r = -errno;
     if (r < 0) {
         unlink(draft.data);

@@ -25,5 +25,6 @@ int path_list_folder(const char *folder, const char *suffix, char ***names);
 
 /* In one step that survives a crash. Only our user can read the new file. */
 int path_replace_file(const char *path, Slice content);
+int path_replace_file_with_mode(const char *path, Slice content, mode_t mode);
 
 bool path_is_folder(const char *path);

@@ -228,3 +228,30 @@ void text_mask(char *text, size_t size, Slice secret) {
         if (memcmp(text + i, secret.data, n) == 0)
             memset(text + i, '*', n);
 }
+
+static bool is_hidden(uint32_t c) {
+    static const struct {
+        uint32_t first, last;
+    } ranges[] = {{0, 0x1f},        {0x7f, 0x9f},     {0xad, 0xad},      {0x34f, 0x34f},
+                  {0x61c, 0x61c},   {0x115f, 0x1160}, {0x180b, 0x180f},  {0x200b, 0x200f},
+                  {0x2028, 0x202e}, {0x2060, 0x206f}, {0x3164, 0x3164},  {0xfe00, 0xfe0f},
+                  {0xfeff, 0xfeff}, {0xfff0, 0xffff}, {0xe0000, 0xe0fff}};
+
+    for (size_t i = 0; i < ELEMENTSOF(ranges); i++)
+        if (c >= ranges[i].first && c <= ranges[i].last)
+            return true;
+    return false;
+}
+
+void text_write_visibly(Buffer *out, Slice text) {
+    while (text.size > 0) {
+        uint32_t c = 0;
+        int size = utf8_decode(text, &c);
+        Slice character = slice_take(&text, MAX(size, 1));
+
+        if (size <= 0 || is_hidden(c))
+            buffer_printf(out, "\\u{%x}", c);
+        else
+            buffer_append(out, character);
+    }
+}

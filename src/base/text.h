@@ -50,6 +50,9 @@ bool text_is_printable(Slice text);
 size_t text_escape(Slice text, char *destination, size_t capacity);
 void text_write_escaped(Buffer *out, Slice text);
 
+/* With characters that show as nothing, or that turn text around, as \u{N}. */
+void text_write_visibly(Buffer *out, Slice text);
+
 /*
  * Copies it without white space at its ends, and with the four letters that Unicode's case mappings
  * turn into ASCII as that. Returns the size, which is no larger.

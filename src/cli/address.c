@@ -70,3 +70,9 @@ int address_listen(const char *text, Address *a) {
     r = a->fd < 0 ? a->fd : address_describe(a);
     return r < 0 ? log_errno(r, "cannot listen on %s (choose another with --listen)", text) : 0;
 }
+
+void address_write_url(Buffer *out, const Address *address) {
+    const char *loopback = address->numeric[0] == '[' ? "[::1]" : "127.0.0.1";
+
+    buffer_printf(out, "http://%s:%s", address->is_any ? loopback : address->name, address->port);
+}

@@ -1,6 +1,7 @@
 /* The TCP address that `run` listens on. We bind it ourselves, so it outlives any one nginx. */
 #pragma once
 
+#include "base/buffer.h"
 #include <netdb.h>
 
 #include "base/slice.h"
@@ -15,3 +16,6 @@ typedef struct Address {
 
 /* Takes HOST:PORT, :PORT or PORT. Logs its failure. */
 int address_listen(const char *text, Address *address);
+
+/* The URL at which this host reaches it. */
+void address_write_url(Buffer *out, const Address *address);

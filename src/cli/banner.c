@@ -82,16 +82,19 @@ static void add_servers(Banner *b, const Setup *setup, bool are_in_hub) {
 
 void banner_print(const Setup *setup, const Address *address, const char *token) {
     const AuthConfig *auth = &setup->front.auth;
-    const char *loopback = address->numeric[0] == '[' ? "[::1]" : "127.0.0.1";
     AUTO_BUFFER Buffer base = {0};
 
-    buffer_printf(&base, "http://%s:%s", address->is_any ? loopback : address->name, address->port);
+    address_write_url(&base, address);
 
     Banner b = {setup->front.public_url ?: buffer_string(&base),
                 .token = token
-                             ?: auth->mode == AUTH_LOGIN && !auth->oauth.issuer ? "TOKEN"
-                                                                                : NULL};
+                             ?: auth->mode == AUTH_LOGIN && !auth->oauth.issuer && !auth->has_portal
+                                ? "TOKEN"
+                                : NULL};
     add_servers(&b, setup, add_hubs(&b, setup));
+    if (auth->has_portal)
+        buffer_printf(
+            &b.urls, "\n\nPortal: %s/portal/ ('mcp-relay user add NAME' invites a person)", b.base);
     if (token)
         buffer_printf(&b.urls,
                       "\n\nOther hosts can reach this address, so callers need this token, which "

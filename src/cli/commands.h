@@ -6,11 +6,11 @@
 typedef struct Arguments {
     const char *config, *listen, *state, *pool;
     const char *operand;
-    const char *more[2]; /* the operands after the first */
+    const char *more[3]; /* the operands after the first */
     const char *user, *label, *id, *expires;
     Buffer claims; /* see user.h */
     char *const *command;
-    bool json, probe, front, sockets, wait, cancel;
+    bool json, probe, front, portal, sockets, wait, cancel, admin, password_stdin;
 } Arguments;
 
 int command_run(const Arguments *arguments);
@@ -26,3 +26,5 @@ bool command_restart(const Arguments *arguments, json_object *out);
 bool command_reload(const Arguments *arguments, json_object *out);
 bool command_drain(const Arguments *arguments, json_object *out);
 bool command_token(const Arguments *arguments, json_object *out);
+bool command_user(const Arguments *arguments, json_object *out);
+bool command_credential(const Arguments *arguments, json_object *out);

@@ -39,6 +39,12 @@ static const char usage[] =
     "  token add USER [--label TEXT] [--expires 90d]  make a token, and show it once\n"
     "  token list [USER]                              list the tokens\n"
     "  token revoke USER [--label TEXT] [--id ID]     revoke all of them, or those named\n"
+    "  user add NAME [--group G]... [--admin] [--password-stdin]   invite a person to the portal\n"
+    "  user reset NAME [--password-stdin]                invite them again, for a lost password\n"
+    "  user list, user remove NAME                       removing ends all that they have\n"
+    "  credential set USER SERVER NAME                   store a ${user.NAME}, from standard "
+    "input\n"
+    "  credential list [USER], credential remove USER SERVER [NAME]\n"
     "\n"
     "Those act on the installed service, or on your only run. They take:\n"
     "  --listen [HOST:]PORT, --state DIR  the run that was started with this\n"
@@ -48,15 +54,27 @@ static const char usage[] =
     "  --help, --version\n";
 
 static const struct option options[] = {
-    {"listen", required_argument, NULL, 'l'},  {"state", required_argument, NULL, 's'},
-    {"config", required_argument, NULL, 'c'},  {"pool", required_argument, NULL, 'p'},
-    {"probe", no_argument, NULL, 'P'},         {"json", no_argument, NULL, 'j'},
-    {"front", no_argument, NULL, 'f'},         {"sockets", no_argument, NULL, 'S'},
-    {"label", required_argument, NULL, 'L'},   {"id", required_argument, NULL, 'i'},
-    {"expires", required_argument, NULL, 'e'}, {"user", required_argument, NULL, 'u'},
-    {"group", required_argument, NULL, 'g'},   {"scope", required_argument, NULL, 'o'},
-    {"wait", no_argument, NULL, 'w'},          {"cancel", no_argument, NULL, 'C'},
-    {"help", no_argument, NULL, 'h'},          {0},
+    {"listen", required_argument, NULL, 'l'},
+    {"state", required_argument, NULL, 's'},
+    {"config", required_argument, NULL, 'c'},
+    {"pool", required_argument, NULL, 'p'},
+    {"probe", no_argument, NULL, 'P'},
+    {"json", no_argument, NULL, 'j'},
+    {"front", no_argument, NULL, 'f'},
+    {"sockets", no_argument, NULL, 'S'},
+    {"label", required_argument, NULL, 'L'},
+    {"id", required_argument, NULL, 'i'},
+    {"expires", required_argument, NULL, 'e'},
+    {"user", required_argument, NULL, 'u'},
+    {"group", required_argument, NULL, 'g'},
+    {"scope", required_argument, NULL, 'o'},
+    {"wait", no_argument, NULL, 'w'},
+    {"cancel", no_argument, NULL, 'C'},
+    {"admin", no_argument, NULL, 'A'},
+    {"password-stdin", no_argument, NULL, 'W'},
+    {"portal", no_argument, NULL, 'O'},
+    {"help", no_argument, NULL, 'h'},
+    {0},
 };
 
 typedef struct Verb {
@@ -76,9 +94,11 @@ static const Verb verbs[] = {
     {"access", "lsjgo", true, NULL, command_access},
     {"tools", "lsj", true, NULL, command_tools},
     {"restart", "lsjp", true, NULL, command_restart},
-    {"reload", "lsjpfS", false, NULL, command_reload},
+    {"reload", "lsjpfSO", false, NULL, command_reload},
     {"drain", "lsjwC", false, NULL, command_drain},
     {"token", "lsjcLie", true, NULL, command_token},
+    {"user", "lsjgAW", true, NULL, command_user},
+    {"credential", "lsj", true, NULL, command_credential},
 };
 
 static int misuse(const char *problem, const char *word) {
@@ -103,6 +123,10 @@ static int operate(const Verb *verb, const Arguments *arguments) {
     return ok ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
+static bool is_for_portal(const Verb *verb) {
+    return verb->operate == command_user || verb->operate == command_credential;
+}
+
 /* These two return -1 to go on, or an exit status. */
 static int take_operand(const Verb *verb, Arguments *a, const char *word) {
     if (verb->run && strstr(word, ".json"))
@@ -118,6 +142,11 @@ static int take_operand(const Verb *verb, Arguments *a, const char *word) {
         a->more[a->more[0] != NULL] = word;
         return -1;
     }
+    for (size_t i = 0; is_for_portal(verb) && a->operand && i < ELEMENTSOF(a->more); i++)
+        if (!a->more[i]) {
+            a->more[i] = word;
+            return -1;
+        }
     if (!verb->takes_operand || a->operand)
         return misuse("unexpected argument", word);
     a->operand = word;
@@ -152,6 +181,9 @@ static int take_option(const Verb *verb, Arguments *a, int option, const char *w
     a->sockets |= option == 'S';
     a->wait |= option == 'w';
     a->cancel |= option == 'C';
+    a->admin |= option == 'A';
+    a->password_stdin |= option == 'W';
+    a->portal |= option == 'O';
     return -1;
 }
 
@@ -166,6 +198,32 @@ static int check_token_arguments(const Arguments *a) {
     if (adding ? a->id : a->expires)
         return misuse("unknown option", adding ? "--id" : "--expires");
     return -1;
+}
+
+static int check_portal_arguments(const Verb *verb, const Arguments *a) {
+    static const struct {
+        const char *verb, *action;
+        size_t least, most;
+    } forms[] = {{"user", "add", 1, 1},         {"user", "reset", 1, 1},
+                 {"user", "list", 0, 0},        {"user", "remove", 1, 1},
+                 {"credential", "set", 3, 3},   {"credential", "list", 0, 1},
+                 {"credential", "remove", 2, 3}};
+    Slice action = slice_of(a->operand);
+
+    if (!slice_is(action, "add") && (a->admin || a->claims.size > 0))
+        return misuse("--admin and --group are only for", "user add");
+    for (size_t i = 0; i < ELEMENTSOF(forms); i++) {
+        if (strcmp(forms[i].verb, verb->name) != 0 || !slice_is(action, forms[i].action))
+            continue;
+        if (forms[i].most < ELEMENTSOF(a->more) && a->more[forms[i].most])
+            return misuse("unexpected argument", a->more[forms[i].most]);
+        return forms[i].least > 0 && !a->more[forms[i].least - 1]
+                   ? misuse("an argument is missing after", a->operand)
+                   : -1;
+    }
+    return misuse(verb->operate == command_user ? "give add, reset, list or remove after"
+                                                : "give set, list or remove after",
+                  verb->name);
 }
 
 static void arguments_clear(Arguments *a) {
@@ -191,6 +249,8 @@ static int dispatch(const Verb *verb, int argc, char **argv) {
         status = take_operand(verb, &a, argv[optind]);
     if (status < 0 && verb->operate == command_token)
         status = check_token_arguments(&a);
+    if (status < 0 && is_for_portal(verb))
+        status = check_portal_arguments(verb, &a);
     if (status >= 0)
         return status;
 

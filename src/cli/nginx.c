@@ -24,14 +24,23 @@ int nginx_find(char **path) {
 }
 
 /* Under root, the workers face the network as a user with no rights, if there is one. */
+static const struct passwd *find_user(void) {
+    return getpwnam("www-data") ?: getpwnam("nobody");
+}
+
+bool nginx_let_in(const Workspace *w, const char *socket) {
+    AUTO_FREE char *path = path_join(w->path, socket);
+    const struct passwd *user = geteuid() == 0 ? find_user() : NULL;
+
+    return path && user && chown(path, user->pw_uid, user->pw_gid) == 0;
+}
+
 static void write_user(Buffer *out, const Workspace *w) {
-    AUTO_FREE char *socket = path_join(w->path, FRONT_SOCKET);
-    AUTO_FREE char *status = path_join(w->path, STATUS_SOCKET);
-    const struct passwd *user = getpwnam("www-data") ?: getpwnam("nobody");
+    bool are_open = nginx_let_in(w, FRONT_SOCKET) && nginx_let_in(w, STATUS_SOCKET);
+    const struct passwd *user = find_user();
     const struct group *group = user ? getgrgid(user->pw_gid) : NULL;
 
-    if (socket && status && group && chown(socket, user->pw_uid, user->pw_gid) == 0 &&
-        chown(status, user->pw_uid, user->pw_gid) == 0)
+    if (are_open && group)
         buffer_printf(out, "user %s %s;\n", user->pw_name, group->gr_name);
     else
         buffer_printf(out, "user root;\n");
@@ -60,27 +69,28 @@ int nginx_prepare(const Workspace *w, const Address *address) {
                   (unsigned)MIN(files.rlim_cur, CONNECTIONS_MAX));
     for (size_t i = 0; i < ELEMENTSOF(temporary); i++)
         buffer_printf(&text, "    %s_temp_path temporary;\n", temporary[i]);
-    buffer_printf(&text,
-                  "    upstream mcp_relay {\n"
-                  "        server unix:%s/" FRONT_SOCKET " max_fails=0;\n"
-                  "        keepalive 128;\n"
-                  "        keepalive_requests 1000000;\n"
-                  "    }\n"
-                  "    upstream mcp_relay_status { server unix:%s/" STATUS_SOCKET
-                  " max_fails=0; }\n"
-                  "    server {\n"
-                  "        listen %s:%s backlog=%d;\n"
-                  "        server_name %s;\n"
-                  "        fastcgi_read_timeout 24d;\n"
-                  "        send_timeout 1h;\n"
-                  "        underscores_in_headers on;\n"
-                  "        ignore_invalid_headers off;\n"
-                  "        location / {\n"
-                  "            fastcgi_param MCP_RELAY_ALL_HEADERS 1;\n%s"
-                  "        }\n"
-                  "    }\n"
-                  "}\n",
-                  w->path, w->path, address->numeric, address->port, SOMAXCONN,
-                  address->is_any ? "_" : address->name, location_snippet);
+    buffer_printf(
+        &text,
+        "    upstream mcp_relay {\n"
+        "        server unix:%s/" FRONT_SOCKET " max_fails=0;\n"
+        "        keepalive 128;\n"
+        "        keepalive_requests 1000000;\n"
+        "    }\n"
+        "    upstream mcp_relay_status { server unix:%s/" STATUS_SOCKET " max_fails=0; }\n"
+        "    upstream mcp_relay_portal { server unix:%s/" PORTAL_SOCKET " max_fails=0; }\n"
+        "    server {\n"
+        "        listen %s:%s backlog=%d;\n"
+        "        server_name %s;\n"
+        "        fastcgi_read_timeout 24d;\n"
+        "        send_timeout 1h;\n"
+        "        underscores_in_headers on;\n"
+        "        ignore_invalid_headers off;\n"
+        "        location / {\n"
+        "            fastcgi_param MCP_RELAY_ALL_HEADERS 1;\n%s"
+        "        }\n"
+        "    }\n"
+        "}\n",
+        w->path, w->path, w->path, address->numeric, address->port, SOMAXCONN,
+        address->is_any ? "_" : address->name, location_snippet);
     return workspace_write(w, NGINX_CONFIG, &text);
 }

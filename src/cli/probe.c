@@ -65,6 +65,12 @@ static unsigned probe_pool(const ControlTarget *target, const PoolConfig *pool,
         if (probing->only && strcmp(probing->only, s->name) != 0)
             continue;
 
+        if (s->personal) {
+            print_escaped("server %s: not started, since it needs a person's own credentials",
+                          s->name);
+            continue;
+        }
+
         AUTO_JSON json_object *request = control_request("probe");
         json_put_bytes(request, "server", slice_of(s->name));
         json_put_bool(request, "checked", true);

@@ -6,6 +6,7 @@
 #include "base/strv.h"
 #include "cli/handover.h"
 #include "cli/instance.h"
+#include "cli/portal-plan.h"
 #include "cli/setup.h"
 #include "cli/units.h"
 
@@ -46,12 +47,41 @@ static bool start_pools_with_work(const Setup *setup) {
     return ok;
 }
 
+static bool wants_portal(const Setup *setup) {
+    return setup->portal && setup->front.public_url;
+}
+
+/* It runs for as long as it is on, since it refreshes people's tokens and supplies the pools. */
+static bool start_or_stop_portal(const Setup *setup) {
+    if (wants_portal(setup))
+        return unit_control("start", PORTAL_SOCKET_UNIT) && unit_start_soon(PORTAL_UNIT);
+    return !unit_is_active(PORTAL_SOCKET_UNIT) ||
+           (unit_control("stop", PORTAL_SOCKET_UNIT) && unit_control("stop", PORTAL_UNIT));
+}
+
+/* A mistake in a pool file costs only that pool's servers their pages. One in relay.json could let
+ * people in. */
+static bool reload_portal(const Instance *instance, bool is_quiet) {
+    CLEANUP(setup_clear)
+    Setup setup = {.installed = true, .report = {.hide_warnings = true, .hide_errors = is_quiet}};
+
+    setup_load(&setup, PKGSYSCONFDIR, &(PoolOptions){.missing = MISSING_IS_FINE});
+    if (setup.front_is_faulty || !wants_portal(&setup)) {
+        if (!is_quiet)
+            log_error("the portal is not configured; see 'mcp-relay check'");
+        return false;
+    }
+    return portal_plan_hand_over(&setup, instance->runtime);
+}
+
 /* One bad file must not keep the other pools from starting. */
 static bool start_service(const Instance *instance) {
     CLEANUP(setup_clear) Setup setup = {.installed = true, .report.hide_warnings = true};
     bool ok = update_sockets(instance);
 
     setup_load(&setup, PKGSYSCONFDIR, &(PoolOptions){.missing = MISSING_IS_FINE});
+    if (wants_portal(&setup))
+        start_or_stop_portal(&setup);
     start_pools_with_work(&setup);
     return ok;
 }
@@ -97,6 +127,8 @@ static bool reload_everything(const Instance *instance) {
         if (unit_is_active(unit_of_pool(setup.pools[i].name, "service", &unit)))
             ok &= reload_pool(instance, setup.pools[i].name, true);
     ok &= start_pools_with_work(&setup);
+    ok &= start_or_stop_portal(&setup) &&
+          (!wants_portal(&setup) || portal_plan_hand_over(&setup, instance->runtime));
     return (!unit_is_active(FRONT_UNIT) || reload_front(instance, true)) && ok;
 }
 
@@ -114,17 +146,23 @@ bool command_reload(const Arguments *arguments, json_object *out) {
 
     if (!instance_find(arguments, &instance))
         return false;
-    if (!instance.installed && (arguments->pool || arguments->front || arguments->sockets)) {
-        log_error("--pool, --front and --sockets are for the installed service; a run reloads as a "
+    if (!instance.installed &&
+        (arguments->pool || arguments->front || arguments->portal || arguments->sockets)) {
+        log_error("--pool, --front, --portal and --sockets are for the installed service; a run "
+                  "reloads as a "
                   "whole");
         return false;
     }
 
-    /* The units call these three. */
+    /* The units call these four. */
     if (arguments->sockets)
         return start_service(&instance);
+    if (arguments->pool && unit_is_active(PORTAL_UNIT))
+        reload_portal(&instance, true);
     if (arguments->pool)
         return reload_pool(&instance, arguments->pool, false);
+    if (arguments->portal)
+        return reload_portal(&instance, false);
     if (arguments->front)
         return reload_front(&instance, false);
 

@@ -19,6 +19,17 @@ static bool wait_for_successor(const Instance *instance, const char *pool) {
     return status && !*problem;
 }
 
+/* A socket unit from before an upgrade lacks the socket for the portal. */
+static bool complete_sockets(const Instance *instance, const char *pool) {
+    AUTO_BUFFER Buffer path = {0};
+    UnitName unit;
+
+    buffer_printf(&path, "%s/" PORTAL_FOLDER "/%s" SOCKET_SUFFIX, instance->runtime, pool);
+    return !instance->installed || access(buffer_string(&path), F_OK) == 0 ||
+           (unit_control("restart", unit_of_pool(pool, "socket", &unit)) &&
+            wait_for_successor(instance, pool));
+}
+
 /* The new pool reads the files afresh, and would serve nothing if they were bad. */
 static bool files_are_good(const Instance *instance) {
     if (!instance->installed) {
@@ -64,7 +75,8 @@ bool command_restart(const Arguments *arguments, json_object *out) {
     ControlTarget target = instance_target(&instance, pool);
     json_put_bytes(request, "server", slice_of(server));
     AUTO_JSON json_object *reply = control_command(&target, request);
-    if (!reply || (!server && !wait_for_successor(&instance, pool)))
+    if (!reply ||
+        (!server && (!wait_for_successor(&instance, pool) || !complete_sockets(&instance, pool))))
         return false;
 
     json_put_text(out, "pool", slice_of(pool));

@@ -9,6 +9,7 @@
 #include "cli/commands.h"
 #include "cli/handover.h"
 #include "cli/nginx.h"
+#include "cli/portal-plan.h"
 #include "cli/supervisor.h"
 #include "cli/token.h"
 #include "control/control.h"
@@ -18,6 +19,8 @@
 #define STATE_FOLDER "state"
 #define PINS_PREFIX ".pins-"
 #define KEYS_SOCKET "keys.sock"
+#define PORTAL_PLAN "portal.json"
+#define PORTAL_DAEMON "the portal"
 
 typedef struct Run {
     const Arguments *arguments;
@@ -30,7 +33,7 @@ typedef struct Run {
     Listener *control;
     char *tokens; /* the file of 'mcp-relay token' */
     NewToken own_token;
-    bool has_keys;
+    bool has_keys, has_portal;
 } Run;
 
 static void run_clear(Run *run) {
@@ -110,7 +113,8 @@ static void warn_of_pins_that_do_not_last(const Run *run, const PoolConfig *pool
 }
 
 static int run_add_pool(Run *run, const PoolConfig *pool) {
-    static const char *const folders[] = {LINK_FOLDER, OBSERVE_FOLDER, CONTROL_FOLDER};
+    static const char *const folders[] = {LINK_FOLDER, OBSERVE_FOLDER, PORTAL_FOLDER,
+                                          CONTROL_FOLDER};
     AUTO_STRV char **argv = NULL, **sockets = NULL;
     AUTO_BUFFER Buffer name = {0}, pins = {0};
     AUTO_FREE char *program = NULL, *state = run_state_path(run, pool->name),
@@ -158,6 +162,8 @@ static int run_write_front_config(const Run *run) {
                       digest_format(&run->own_token.digest, &hash).data,
                       json_find(given, "hosts").data ? "" : ",\"hosts\":[\"*\"]",
                       json_is_empty(given) ? "" : ",");
+    if (run->setup.portal && !json_find(given, "publicUrl").data)
+        buffer_printf(&settings, "\"publicUrl\":\"%s\",", run->setup.front.public_url);
     buffer_append(&settings, slice_skip(given, 1));
     return workspace_write(&run->workspace, FRONT_CONFIG, &settings);
 }
@@ -187,24 +193,79 @@ static int run_add_hub(Run *run) {
         return -ENOENT;
     return supervisor_add_daemon_on_demand(
         run->supervisor, "the hub", (char *[]){program, "--pools", pools, "--state", state, NULL},
-        (char *[]){LINK_FOLDER "/" HUB_NAME SOCKET_SUFFIX,
+        (char *[]){LINK_FOLDER "/" HUB_NAME SOCKET_SUFFIX, PORTAL_FOLDER "/" HUB_NAME SOCKET_SUFFIX,
                    CONTROL_FOLDER "/" HUB_NAME SOCKET_SUFFIX, NULL});
+}
+
+/* A portal needs a URL, so the run's own address stands in for publicUrl. */
+static int run_choose_public_url(Run *run) {
+    AUTO_BUFFER Buffer url = {0};
+
+    if (!run->setup.portal || run->setup.front.public_url)
+        return 0;
+    address_write_url(&url, &run->address);
+    if (!run->address.is_loopback)
+        log_warning("the portal is at %s; for people on other hosts, put TLS in front of it and "
+                    "set publicUrl",
+                    buffer_string(&url));
+    return (run->setup.front.public_url = buffer_take(&url)) ? 0 : -ENOMEM;
+}
+
+static int run_start_portal(Run *run) {
+    AUTO_FREE char *state = run_state_path(run, PORTAL_NAME),
+                   *plan = path_join(run->workspace.path, PORTAL_PLAN), *program = NULL;
+
+    if (!state || !plan || path_find_program("mcp-relay-portal", &program) < 0)
+        return -ENOENT;
+    if (mkdir(state, 0700) < 0 && errno != EEXIST)
+        return log_errno(-errno, "cannot make %s", state);
+    if (!run->arguments->state)
+        log_warning("without --state, the portal's people and their credentials last only as long "
+                    "as this run");
+
+    int r = supervisor_add_daemon(
+        run->supervisor, PORTAL_DAEMON,
+        (char *[]){program, "--state", state, "--logins", state, "--runtime", run->workspace.path,
+                   "--plan", plan, NULL},
+        (char *[]){PORTAL_SOCKET, CONTROL_FOLDER "/" PORTAL_NAME SOCKET_SUFFIX, NULL});
+    nginx_let_in(&run->workspace, PORTAL_SOCKET);
+    run->has_portal = r == 0;
+    return r;
+}
+
+static int run_update_portal(Run *run) {
+    AUTO_JSON json_object *plan = run->setup.portal ? portal_plan_make(&run->setup) : NULL;
+    AUTO_BUFFER Buffer text = {0};
+
+    if (!run->setup.portal) {
+        supervisor_remove(run->supervisor, PORTAL_DAEMON);
+        run->has_portal = false;
+        return 0;
+    }
+    json_write(&text, plan);
+    if (workspace_write(&run->workspace, PORTAL_PLAN, &text) < 0)
+        return -EIO;
+    return !run->has_portal                                          ? run_start_portal(run)
+           : portal_plan_hand_over(&run->setup, run->workspace.path) ? 0
+                                                                     : -EIO;
 }
 
 static int run_add_web(Run *run) {
     char *folder = run->workspace.path;
     AUTO_FREE char *config = path_join(folder, FRONT_CONFIG),
-                   *pools = path_join(folder, LINK_FOLDER), *keys = path_join(folder, KEYS_SOCKET);
+                   *pools = path_join(folder, LINK_FOLDER), *keys = path_join(folder, KEYS_SOCKET),
+                   *logins = run_state_path(run, PORTAL_NAME);
     AUTO_FREE char *front = NULL, *status = NULL, *nginx = NULL;
 
-    if (!config || !pools || !keys || run_write_front_config(run) < 0 ||
+    if (!config || !pools || !keys || !logins || run_choose_public_url(run) < 0 ||
+        run_update_portal(run) < 0 || run_write_front_config(run) < 0 ||
         run_add_keys_if_needed(run) < 0 || run_add_hub(run) < 0 ||
         path_find_program("mcp-relay-fcgi", &front) < 0 ||
         path_find_program("mcp-relay-status", &status) < 0 || nginx_find(&nginx) < 0 ||
         supervisor_add_daemon(
             run->supervisor, "the front",
             (char *[]){front, "--checked", "--config", config, "--pools", pools, "--tokens",
-                       run->tokens, "--keys", keys, NULL},
+                       run->tokens, "--keys", keys, "--logins", logins, NULL},
             (char *[]){FRONT_SOCKET, CONTROL_FOLDER "/" FRONT_NAME SOCKET_SUFFIX, NULL}) < 0 ||
         supervisor_add_daemon(run->supervisor, "the status program",
                               (char *[]){status, "--runtime", folder, NULL},
@@ -245,7 +306,8 @@ static bool run_update_daemons(Run *run, const Setup *old) {
         else if (pool->path)
             ok &= handover_to_pool(&(PoolHandover){folder, pool->name, pool->path, true,
                                                    .has_neighbours = run->setup.n_pools > 1});
-    return front_config && run_write_front_config(run) == 0 && run_add_keys_if_needed(run) == 0 &&
+    return front_config && run_choose_public_url(run) == 0 && run_update_portal(run) == 0 &&
+           run_write_front_config(run) == 0 && run_add_keys_if_needed(run) == 0 &&
            handover_tokens(folder, run->tokens) && handover_to_front(folder, front_config, true) &&
            ok;
 }
@@ -288,7 +350,7 @@ static const char *run_describe(void *userdata, json_object *request, json_objec
 
 static void run_on_accepted(int fd, SocketRole role, void *run) {
     static const ControlCommand commands[] = {
-        {"describe", true, run_describe}, {"reload", false, run_reload}, {0}};
+        {"describe", FOR_OBSERVER, run_describe}, {"reload", FOR_ADMINISTRATOR, run_reload}, {0}};
 
     control_accept(fd, role, commands, run);
 }
@@ -301,7 +363,7 @@ static int run_prepare(Run *run) {
     if (state && mkdir(state, 0700) < 0 && errno != EEXIST)
         return log_errno(-errno, "cannot make %s", state);
     if (!(run->tokens = tokens_path_for(run->arguments->config ?: state ?: w->path)) || token_generate(&run->own_token) < 0 ||
- workspace_make_folder(w, LINK_FOLDER) < 0 || workspace_make_folder(w, OBSERVE_FOLDER) < 0 ||
+ workspace_make_folder(w, LINK_FOLDER) < 0 || workspace_make_folder(w, OBSERVE_FOLDER) < 0 || workspace_make_folder(w, PORTAL_FOLDER) < 0 ||
         workspace_make_folder(w, CONTROL_FOLDER) < 0 ||
         workspace_make_folder(w, STATE_FOLDER) < 0 ||
         (fd = workspace_bind(w, CONTROL_FOLDER "/" RUN_NAME SOCKET_SUFFIX, SOCK_STREAM)) < 0)

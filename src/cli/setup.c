@@ -8,6 +8,8 @@
 #include "cli/units.h"
 #include "config/policy-check.h"
 #include "config/pool-source.h"
+#include "config/portal-config.h"
+#include "protocol/http/url.h"
 #include "protocol/json/json-text.h"
 
 /* A user's name has at most 31 characters, and "mcp-pool-" takes nine. */
@@ -182,6 +184,52 @@ static void setup_check_logins(Setup *setup, const char *config) {
                             &setup->front.auth, &tokens);
 }
 
+/* For the settings that the front passes over. */
+static void setup_load_own_secrets(Setup *setup) {
+    Document *d = &setup->front_file;
+    AUTO_FREE char *folder = path_folder_of(d->path),
+                   *usual = folder ? path_join(folder, "relay.json") : NULL;
+
+    if (usual)
+        pool_source_add_secrets(d, usual);
+    if (usual && strcmp(basename(d->path), "relay.json") != 0)
+        pool_source_add_secrets(d, d->path);
+}
+
+static void setup_load_portal(Setup *setup) {
+    Slice value = json_find(json_find(setup->front_json, "auth"), "portal");
+    Document *d = &setup->front_file;
+    const char *url = setup->front.public_url;
+
+    setup_load_own_secrets(setup);
+    setup->portal = portal_config_read(d, value);
+    strv_clear(&d->secrets);
+
+    /* A run knows its own address. */
+    if (!url && (setup->installed || json_find(setup->front_json, "publicUrl").data))
+        document_error(d, value,
+                       "the portal needs publicUrl, the URL at which people reach the relay, such "
+                       "as \"https://mcp.example.com\"");
+    else if (url && !url_is_secure(slice_of(url)))
+        document_warning(d, value,
+                         "publicUrl is not https, so passwords would travel in the clear, and most "
+                         "clients refuse to sign in");
+}
+
+static void setup_check_personal(Setup *setup) {
+    for (size_t i = 0; !setup->portal && i < setup->n_pools; i++)
+        for (size_t j = 0; j < setup->pools[i].n_servers; j++) {
+            const ServerConfig *s = &setup->pools[i].servers[j];
+
+            if (s->personal)
+                document_report(
+                    &(Document){
+                        .path = setup->pools[i].path, .report = &setup->report, .server = s->name},
+                    s->origin ? LOG_WARNING : LOG_ERR, SLICE_NONE,
+                    "people's own credentials need the portal: \"auth\": {\"portal\": {}}");
+        }
+}
+
 void setup_load(Setup *setup, const char *path, const PoolOptions *options) {
     Document none = {.path = "the command line", .report = &setup->report};
     struct stat st;
@@ -194,7 +242,12 @@ void setup_load(Setup *setup, const char *path, const PoolOptions *options) {
     if (options->command && setup->n_pools == 0)
         setup_add_pool(setup, &none, options->name, *options);
 
+    unsigned n_errors = setup->report.n_errors;
     front_config_read(&setup->front_file, setup->front_json, &setup->front);
+    if (setup->front.auth.has_portal)
+        setup_load_portal(setup);
+    setup->front_is_faulty = setup->report.n_errors > n_errors;
+    setup_check_personal(setup);
     setup_check_default_server(setup);
     setup_check_hubs(setup);
     if (path)
@@ -206,6 +259,7 @@ void setup_clear(Setup *setup) {
         pool_config_clear(&setup->pools[i]);
     free(setup->pools);
     free(setup->front_path);
+    json_unref(&setup->portal);
     front_config_clear(&setup->front);
     document_clear(&setup->front_file);
     *setup = (Setup){0};

@@ -146,7 +146,8 @@ static int child_start(Child *child) {
         .env = nginx ? (char *[]){"NGINX=3;", NULL} : s->env,
         /* nginx removes its pid file at the end, so the folder must stay that long. */
         .fds = {-1, STDERR_FILENO, STDERR_FILENO, child->sockets[0],
-                nginx ? s->workspace->lifeline : child->sockets[1], child->sockets[2]},
+                nginx ? s->workspace->lifeline : child->sockets[1], child->sockets[2],
+                child->sockets[3]},
         .n_fds = nginx ? 5 : 3 + child->n_sockets,
         .orphan_signal = SIGTERM,
         .listen_fds = !nginx,

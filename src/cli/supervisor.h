@@ -15,7 +15,7 @@ typedef struct Supervisor Supervisor;
 /* These log their failures. */
 int supervisor_new(Workspace *workspace, Supervisor **supervisor);
 
-#define CHILD_SOCKETS_MAX 3
+#define CHILD_SOCKETS_MAX 4
 
 /*
  * argv[0] is the program's path. `sockets` are names in the workspace, and end with NULL. Once the

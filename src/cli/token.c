@@ -209,7 +209,14 @@ static bool change(const Arguments *a, const char *path, Tokens *tokens, json_ob
     return told;
 }
 
-bool command_token(const Arguments *a, json_object *out) {
+static bool has_any_chosen(const Arguments *a, const Tokens *tokens) {
+    for (size_t i = 0; i < tokens->count; i++)
+        if (is_chosen(&tokens->all[i], a))
+            return true;
+    return false;
+}
+
+static bool work_on_file(const Arguments *a, bool may_have_none, json_object *out) {
     CLEANUP(tokens_clear) Tokens tokens = {0};
     AUTO_FREE char *path = find_file(a);
     AUTO_FREE char *folder = path ? path_folder_of(path) : NULL;
@@ -226,8 +233,25 @@ bool command_token(const Arguments *a, json_object *out) {
     tokens_load_file(path, &report, &tokens);
     if (report.n_errors > 0)
         return false;
+    if (may_have_none && !has_any_chosen(a, &tokens))
+        return tell_fronts(a, path);
     if (strcmp(a->operand, "list") != 0)
         return change(a, path, &tokens, out);
     list(a, &tokens, out);
     return true;
+}
+
+bool command_token(const Arguments *a, json_object *out) {
+    return work_on_file(a, false, out);
+}
+
+bool token_revoke_all_of(const Arguments *a, const char *user) {
+    AUTO_JSON json_object *unused = json_object_new_object();
+
+    return work_on_file(&(Arguments){.listen = a->listen,
+                                     .state = a->state,
+                                     .operand = "revoke",
+                                     .user = user,
+                                     .json = true},
+                        true, unused);
 }

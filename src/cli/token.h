@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/digest.h"
+#include "cli/commands.h"
 
 #define TOKEN_PREFIX "mcpr_"
 
@@ -13,3 +14,6 @@ typedef struct NewToken {
 
 /* Logs its failure. */
 int token_generate(NewToken *token);
+
+/* In the relay that the arguments name. It is no failure if there is none. */
+bool token_revoke_all_of(const Arguments *arguments, const char *user);

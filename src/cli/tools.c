@@ -2,11 +2,12 @@
 #include <stdio.h>
 
 #include "base/log.h"
+#include "base/text.h"
 #include "cli/instance.h"
 #include "cli/table.h"
-#include "cli/tool-difference.h"
 #include "control/survey.h"
 #include "protocol/json/json-text.h"
+#include "protocol/mcp/tool-difference.h"
 
 /* The pool keeps the deadlines. This is for a pool that hangs. */
 #define START_TIME (3600 * SECOND)
@@ -66,13 +67,26 @@ static bool list_tools(const Instance *instance, const char *pool, const char *s
     return reply;
 }
 
+static void print_side(char sign, json_object *difference, const char *key) {
+    AUTO_BUFFER Buffer line = {0};
+
+    text_write_visibly(&line, json_get_bytes(difference, "path"));
+    buffer_append(&line, SLICE(": "));
+    text_write_visibly(&line, json_get_bytes(difference, key));
+    if (json_get_bytes(difference, key).data)
+        printf("    %c %s\n", sign, buffer_string(&line));
+}
+
 static void print_changed(json_object *tools) {
     JSON_FOREACH(tool, tools)
         if (json_member(tool, "difference", json_type_array)) {
             print_escaped(
                 "%s %s: %s, %s", json_get_string(tool, "server"), json_get_string(tool, "name"),
                 json_get_bool(tool, "isNew") ? "new" : "changed", json_get_string(tool, "state"));
-            tool_difference_print(json_member(tool, "difference", json_type_array));
+            JSON_FOREACH(difference, json_member(tool, "difference", json_type_array)) {
+                print_side('-', difference, "was");
+                print_side('+', difference, "is");
+            }
         }
 }
 

@@ -91,11 +91,14 @@ bool unit_hides_homes(const char *pool) {
            sd_bus_message_read(reply, "s", &value) > 0 && strcmp(value, "yes") == 0;
 }
 
+bool unit_start_soon(const char *unit) {
+    return tool_run((char *[]){"systemctl", "--no-block", "start", "--", (char *)unit, NULL}, NULL);
+}
+
 bool unit_start_pool(const char *pool) {
     UnitName unit;
 
-    unit_of_pool(pool, "service", &unit);
-    return tool_run((char *[]){"systemctl", "--no-block", "start", "--", unit.text, NULL}, NULL);
+    return unit_start_soon(unit_of_pool(pool, "service", &unit));
 }
 
 bool unit_pool_cannot_start(const char *pool) {

@@ -7,6 +7,8 @@
 #include "base/buffer.h"
 
 #define FRONT_UNIT "mcp-relay-fcgi.service"
+#define PORTAL_UNIT "mcp-relay-portal.service"
+#define PORTAL_SOCKET_UNIT "mcp-relay-portal.socket"
 #define MAIN_UNIT "mcp-relay.service"
 
 typedef struct UnitName {
@@ -31,6 +33,7 @@ uint64_t unit_descriptor_limit(const char *unit);
 int unit_environment(const char *pool, char ***env);
 
 /* Does not wait for it. */
+bool unit_start_soon(const char *unit);
 bool unit_start_pool(const char *pool);
 
 /* Whether systemd cannot even run the pool's program, as with a bad drop-in. Logs that. */

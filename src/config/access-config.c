@@ -105,7 +105,7 @@ static const char *header_fault(const char *header) {
                : "must be a header's name of letters, digits and '-'; nginx drops others";
 }
 
-static const char *variable_fault(const char *variable) {
+const char *access_variable_fault(const char *variable) {
     for (size_t i = 0; i < ELEMENTSOF(dangerous_variables); i++)
         if (fnmatch(dangerous_variables[i], variable, FNM_CASEFOLD) == 0)
             return "would let a caller change what code the server runs, or whom it trusts";
@@ -124,7 +124,7 @@ void access_read_header_env(Document *d, const char *key, Slice value, void *fie
 
         if ((fault = header_fault(m.key)))
             document_error(d, m.place, "%s: \"%s\" %s", key, m.key, fault);
-        else if (variable && (fault = variable_fault(variable)))
+        else if (variable && (fault = access_variable_fault(variable)))
             document_error(d, m.value, "%s: \"%s\" %s", key, variable, fault);
         else if (strv_length(access->header_env) == HEADERS_MAX)
             document_error(d, m.place, "%s may have at most %d entries", key, HEADERS_MAX);
@@ -137,6 +137,7 @@ void access_read_header_env(Document *d, const char *key, Slice value, void *fie
 void access_config_clear(AccessConfig *access) {
     strv_clear(&access->allow);
     strv_clear(&access->header_variables);
+    strv_clear(&access->user_values);
     strv_clear(&access->header_env);
     name_rules_clear(&access->tools);
     name_rules_clear(&access->prompts);
@@ -148,7 +149,7 @@ bool access_has_credentials(const AccessConfig *access) {
     for (size_t i = 0; i < access->n_users; i++)
         if (access->users[i].env)
             return true;
-    return access->header_env;
+    return access->header_env || access_is_personal(access);
 }
 
 static bool has_same_env(const AccessConfig *access, const UserRule *rule) {

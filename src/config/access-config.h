@@ -17,8 +17,10 @@ typedef struct AccessConfig {
     NameRules tools, prompts, resources;
     UserRule *users; /* the first that fits a caller applies */
     size_t n_users;
-    char **header_env, **header_variables;                  /* headers, and the variable for each */
-    bool passes_via;                                        /* see VIA_HEADER */
+    char **header_env, **header_variables; /* headers, and the variable for each */
+    char **user_values;                    /* the names in ${user.NAME} */
+    bool has_oauth;  /* each person connects their own account at the remote server */
+    bool passes_via; /* see VIA_HEADER */
     unsigned max_processes, max_sessions, calls_per_minute; /* for each user; 0 for no limit */
 } AccessConfig;
 
@@ -33,6 +35,14 @@ void access_config_clear(AccessConfig *access);
 bool access_restricts_beyond_tools(const AccessConfig *access);
 
 bool access_has_credentials(const AccessConfig *access);
+
+/* Whether some of those come from the portal. */
+static inline bool access_is_personal(const AccessConfig *access) {
+    return access->user_values || access->has_oauth;
+}
+
+/* Why a caller must not choose that variable's value, or NULL. */
+const char *access_variable_fault(const char *variable);
 
 /* Whether a process may have variables from the old one that the new one would not give it. */
 bool access_withdraws_credentials(const AccessConfig *old, const AccessConfig *new);

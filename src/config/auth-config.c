@@ -62,10 +62,12 @@ static void read_oauth(Document *d, const char *key, Slice value, void *field) {
 static const char *check_login(const char *item) {
     Slice name = slice_of(item);
 
-    return (slice_eat(&name, SLICE(USER_OAUTH)) || slice_eat(&name, SLICE(USER_NGINX))) &&
+    return (slice_eat(&name, SLICE(USER_OAUTH)) || slice_eat(&name, SLICE(USER_OIDC)) ||
+            slice_eat(&name, SLICE(USER_NGINX))) &&
                    name.size > 0
                ? NULL
-               : "must be like \"" USER_OAUTH "NAME\" or \"" USER_NGINX "NAME\"";
+               : "must be like \"" USER_OAUTH "NAME\", \"" USER_OIDC "NAME\" or \"" USER_NGINX
+                 "NAME\"";
 }
 
 static void read_links(Document *d, const char *key, Slice value, void *field) {
@@ -86,7 +88,17 @@ static void read_links(Document *d, const char *key, Slice value, void *field) {
     }
 }
 
+static void read_portal(Document *d, const char *key, Slice value, void *field) {
+    AuthConfig *auth = field;
+
+    auth->has_portal = json_is_object(value);
+    auth->has_oidc = json_is_object(json_find(value, "oidc"));
+    if (!auth->has_portal && !slice_is(value, "null"))
+        document_error(d, value, "%s must be an object; {} turns it on", key);
+}
+
 static const Setting auth_settings[] = {
+    {"portal", read_portal, 0, NULL},
     {"tokens", tokens_read_setting, offsetof(AuthConfig, tokens), NULL},
     {"oauth", read_oauth, offsetof(AuthConfig, oauth), NULL},
     {"nginxUser", setting_bool, offsetof(AuthConfig, nginx_user), NULL},

@@ -17,6 +17,8 @@ typedef struct AuthConfig {
     Tokens tokens;
     OauthConfig oauth;
     bool nginx_user;
+    bool has_portal,
+        has_oidc; /* the rest of that setting is not for the front: see portal-config.h */
     char **links; /* in pairs: a login's name, and the user that it stands for */
 } AuthConfig;
 

@@ -30,6 +30,7 @@ typedef struct Document {
 
     /* While reading an entry with a URL. */
     char **callers_variables; /* whose values are known only when a process starts */
+    bool in_header;           /* where ${user.NAME} may stand too */
     bool is_lenient;          /* an error counts as a warning, and sets the next */
     bool has_fault;
 } Document;

@@ -37,6 +37,19 @@ static const char *expand_placeholder(const Document *d, Buffer *out, const char
     return NULL;
 }
 
+static const char *expand_user_value(const Document *d, Buffer *out, const char **text) {
+    const char *name = *text + strlen("${" USER_VALUE_PREFIX);
+    size_t size = strspn(name, VARIABLE_CHARACTERS "-");
+
+    if (size == 0 || size > 64 || name[size] != '}')
+        return "needs a name of up to 64 letters, digits, '_' and '-'";
+    if (!d->per_process && !d->in_header)
+        return "can stand only in args, env and headers";
+    buffer_printf(out, KEEPER_MARK_USER "%.*s}", (int)size, name);
+    *text = name + size + 1;
+    return NULL;
+}
+
 /* Those of VS Code and Cursor. */
 static const char *editor_variable(const Document *d, Slice name, char **storage) {
     if (slice_is(name, "userHome"))
@@ -70,6 +83,8 @@ static const char *expand_reference(const Document *d, Buffer *out, const char *
 
     if (strncmp(name, "process.", 8) == 0)
         return expand_placeholder(d, out, text);
+    if (slice_starts_with(slice_of(name), SLICE(USER_VALUE_PREFIX)))
+        return expand_user_value(d, out, text);
     if (strncmp(name, "input:", 6) == 0)
         return PROMPT;
     if (strncmp(name, "env:", 4) == 0)

@@ -16,7 +16,8 @@ const char *glob_check(const char *item) {
 }
 
 const char *user_pattern_check(const char *item) {
-    static const char *const prefixes[] = {USER_OAUTH, USER_NGINX, CLAIM_GROUP, CLAIM_SCOPE};
+    static const char *const prefixes[] = {USER_OAUTH, USER_OIDC, USER_NGINX, CLAIM_GROUP,
+                                           CLAIM_SCOPE};
 
     if (glob_check(item))
         return glob_check(item);
@@ -25,7 +26,8 @@ const char *user_pattern_check(const char *item) {
             return NULL;
     return *item && !strchr(item, ':') ? NULL
                                        : "must be a user's name, or begin with " USER_OAUTH
-                                         ", " USER_NGINX ", " CLAIM_GROUP " or " CLAIM_SCOPE;
+                                         ", " USER_OIDC ", " USER_NGINX ", " CLAIM_GROUP
+                                         " or " CLAIM_SCOPE;
 }
 
 void name_rules_clear(NameRules *rules) {

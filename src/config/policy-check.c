@@ -129,8 +129,9 @@ static const char *why_nobody(const char *pattern, const AuthConfig *auth, const
         return user_fits(pattern, SLICE(USER_ANONYMOUS), SLICE_NONE) ? NULL
                                                                      : "there is no login (auth)";
     if (has_prefix(pattern, CLAIM_GROUP))
-        return auth->oauth.issuer && auth->oauth.groups_claim ? NULL
-                                                              : "no login has groups (auth.oauth)";
+        return auth->has_portal || (auth->oauth.issuer && auth->oauth.groups_claim)
+                   ? NULL
+                   : "no login has groups (auth.oauth)";
     if (has_prefix(pattern, CLAIM_SCOPE))
         return auth->oauth.issuer ? NULL : "no login has scopes (auth.oauth)";
     for (char **link = auth->links; link && *link; link += 2) {
@@ -141,9 +142,13 @@ static const char *why_nobody(const char *pattern, const AuthConfig *auth, const
     }
     if (has_prefix(pattern, USER_OAUTH))
         return auth->oauth.issuer ? NULL : "OAuth is off (auth.oauth)";
+    if (has_prefix(pattern, USER_OIDC))
+        return auth->has_oidc ? NULL : "there is no provider (auth.portal.oidc)";
     if (has_prefix(pattern, USER_NGINX))
         return auth->nginx_user ? NULL : "nginx's login is off (auth.nginxUser)";
-    return has_token(&auth->tokens, pattern, miss) || has_token(file, pattern, miss)
+    /* The portal's people come and go with no reload. */
+    return auth->has_portal || has_token(&auth->tokens, pattern, miss) ||
+                   has_token(file, pattern, miss)
                ? NULL
                : "no such user has a token";
 }

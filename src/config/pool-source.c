@@ -45,8 +45,8 @@ static void take_secret(Document *d, Document *file, Slice line) {
     document_allocated(d, !assignment.failed && strv_env_put(&d->secrets, assignment.data) == 0);
 }
 
-static void take_secrets(Document *d, Slice bytes, int error) {
-    AUTO_FREE char *path = document_secrets_path(d->path);
+static void take_secrets(Document *d, const char *beside, Slice bytes, int error) {
+    AUTO_FREE char *path = document_secrets_path(beside);
     CLEANUP(document_clear) Document file = {.path = path, .report = d->report};
 
     if (!document_allocated(d, path) || error == -ENOENT)
@@ -70,8 +70,8 @@ static int read_secrets(const char *path, Buffer *bytes) {
     return secrets ? document_read_file(secrets, DOCUMENT_MAX, bytes) : -ENOMEM;
 }
 
-static void check_secrets_are_private(const Document *d) {
-    AUTO_FREE char *path = document_secrets_path(d->path);
+static void check_secrets_are_private(const Document *d, const char *beside) {
+    AUTO_FREE char *path = document_secrets_path(beside);
     struct stat st;
 
     /* The package keeps the whole folder closed. */
@@ -81,15 +81,18 @@ static void check_secrets_are_private(const Document *d) {
             "every user of this host may read these secrets; 'chmod 600' prevents that");
 }
 
-bool pool_source_load(Document *d, const char *path, Report *report) {
+void pool_source_add_secrets(Document *d, const char *path) {
     AUTO_BUFFER Buffer bytes = {0};
+    int r = read_secrets(path, &bytes);
 
+    take_secrets(d, path, buffer_slice(&bytes), r);
+    check_secrets_are_private(d, path);
+}
+
+bool pool_source_load(Document *d, const char *path, Report *report) {
     if (!document_load(d, path, report))
         return false;
-
-    int r = read_secrets(path, &bytes);
-    take_secrets(d, buffer_slice(&bytes), r);
-    check_secrets_are_private(d);
+    pool_source_add_secrets(d, path);
     return true;
 }
 
@@ -112,6 +115,6 @@ bool pool_source_take(Document *d, json_object *request, Report *report) {
     if (!document_parse(d, json_get_string(request, "path"), json_get_bytes(request, "text"),
                         report))
         return false;
-    take_secrets(d, json_get_bytes(request, "secrets"), 0);
+    take_secrets(d, d->path, json_get_bytes(request, "secrets"), 0);
     return true;
 }

@@ -12,6 +12,9 @@
 /* As document_load(). */
 bool pool_source_load(Document *d, const char *path, Report *report);
 
+/* Adds those of the .env file that goes with `path`, which need not be the document's own. */
+void pool_source_add_secrets(Document *d, const char *path);
+
 /* Logs its failure. */
 bool pool_source_put(json_object *request, const char *path);
 

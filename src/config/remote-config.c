@@ -11,7 +11,11 @@
 #include "protocol/http/url.h"
 #include "protocol/json/json-text.h"
 #include "protocol/link/connect-link.h"
+#include "protocol/link/keeper-link.h"
 #include "protocol/token/user.h"
+
+/* The first bytes of CONNECT_MARK and of KEEPER_MARK_USER. */
+#define MARKS "\xfe\xff"
 
 typedef struct Remote {
     Document *document;
@@ -112,19 +116,19 @@ static bool is_callers_own(const Remote *r, const char *pattern) {
         name += strncmp(name, "${env:", 6) == 0 ? 6 : 2;
 
         AUTO_FREE char *variable = strndup(name, strcspn(name, "}"));
-        if (!variable || !strv_contains(r->document->callers_variables, variable) ||
-            strv_env_get(r->server->env, slice_of(variable)))
+        bool is_own =
+            variable && (slice_starts_with(slice_of(variable), SLICE(USER_VALUE_PREFIX)) ||
+                         strv_contains(r->document->callers_variables, variable));
+        if (!is_own || strv_env_get(r->server->env, slice_of(variable)))
             return false;
     }
     return strstr(pattern, "${");
 }
 
 static bool is_fit_for_header(const char *value) {
-    for (Slice rest = slice_of(value), part; rest.size > 0;) {
-        slice_split(&rest, CONNECT_MARK[0], &part);
-        if (!text_is_printable(part))
+    for (size_t size; *value; value += size + (value[size] != '\0'))
+        if (!text_is_printable((Slice){value, size = strcspn(value, MARKS)}))
             return false;
-    }
     return true;
 }
 
@@ -153,9 +157,9 @@ static void read_header(Remote *r, const char *name, Slice written, const char *
         document_error(d, written, "%s has a line end or another control character in it", name);
     r->has_fixed_credentials |= !is_callers_own(r, buffer_string(&pattern));
     buffer_printf(&r->headers, "%s:%s\n", name, value);
-    document_allocated(d, !r->headers.failed &&
-                              (strstr(value, CONNECT_MARK) ||
-                               connect_list_header_secrets(value, &r->secrets) == 0));
+    document_allocated(
+        d, !r->headers.failed &&
+               (strpbrk(value, MARKS) || connect_list_header_secrets(value, &r->secrets) == 0));
 }
 
 static void read_headers(Remote *r, Slice entry, const char *key, const char *before,
@@ -199,6 +203,7 @@ void remote_config_read(Document *d, const Member *entry, ServerConfig *server) 
     check_entry(d, entry, server);
     note_callers_variables(&r, entry->place);
     read_url(&r, dialect_find_url(entry->value));
+    d->in_header = true;
     read_headers(&r, entry->value, "headers", "", "");
 
     /* These three are Codex's. */
@@ -207,6 +212,7 @@ void remote_config_read(Document *d, const Member *entry, ServerConfig *server) 
     if (token.data)
         read_header(&r, "Authorization", token, "Bearer ${", "}");
 
+    d->in_header = false;
     put_variable(&r, CONNECT_HEADERS, buffer_string(&r.headers));
     if (server->revive == REVIVE_SILENTLY)
         put_variable(&r, CONNECT_QUIET_LOSS, "1");

@@ -69,9 +69,11 @@ static void check_combinations(Document *d, Slice place, const ServerConfig *ser
         document_warning(
             d, place,
             "maxCallsPerProcess and responses have no effect under the scope \"broadcast\"");
-    if (server->warm > 0 && (is_broadcast || access->header_env))
+    if (server->warm > 0 && (is_broadcast || access->header_env || access_is_personal(access)))
         document_warning(d, place, "warm has no effect %s",
-                         is_broadcast ? "under the scope \"broadcast\"" : "with headerEnv");
+                         is_broadcast         ? "under the scope \"broadcast\""
+                         : access->header_env ? "with headerEnv"
+                                              : "with people's own credentials");
     else if (server->warm > server->max_processes)
         document_warning(d, place, "warm is more than maxProcesses, which spares count toward");
 }

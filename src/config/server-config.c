@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "config/dialect.h"
 #include "config/expand.h"
+#include "config/personal-config.h"
 #include "config/policy-check.h"
 #include "config/remote-config.h"
 #include "config/server-check.h"
@@ -227,6 +228,8 @@ static const Setting server_settings[] = {
     {"includeTools", read_client_tool_list, 0, NULL},
     {"enabled_tools", read_client_tool_list, 0, NULL},
     {"disabled_tools", read_client_tool_list, 0, NULL},
+    {"credentials", NULL, 0, NULL},
+    {"oauth", NULL, 0, NULL},
     {"envFile", NULL, 0, NULL},
     {"env_vars", NULL, 0, NULL},
     {0},
@@ -237,6 +240,7 @@ void server_config_clear(ServerConfig *server) {
     free(server->cwd);
     free(server->prefix);
     free(server->origin);
+    json_unref(&server->personal);
     renames_clear(&server->renames);
     strv_clear(&server->argv);
     strv_clear(&server->stop_argv);
@@ -426,6 +430,7 @@ static void read_entry(Document *d, const Member *entry, Slice defaults, Missing
     else if (json_is_object(entry->value))
         document_error(d, entry->place, "command is missing");
 
+    personal_config_read(d, entry, &draft->server);
     collect_secrets(d, &draft->server);
     settings_take_digests(server_settings, defaults, &draft->server.digests);
     settings_take_digests(server_settings, entry->value, &draft->server.digests);

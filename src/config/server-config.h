@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/digest.h"
+#include "base/json.h"
 #include "config/access-config.h"
 #include "config/rename-config.h"
 #include "protocol/link/catalog.h"
@@ -39,7 +40,8 @@ typedef struct ServerConfig {
     char *origin;      /* of its URL; NULL unless it is remote */
     bool awaits_allow; /* it has fixed credentials, and so is closed to all who have logged in */
 
-    char *prefix; /* in hubs; NULL for its name */
+    char *prefix;          /* in hubs; NULL for its name */
+    json_object *personal; /* see personal-config.h */
     Renames renames;
     AccessConfig access;
 } ServerConfig;

@@ -219,6 +219,15 @@ void setting_text(Document *d, const char *key, Slice value, void *field) {
         document_error(d, value, "%s must be a string", key);
 }
 
+void setting_own_secret(Document *d, const char *key, Slice value, void *field) {
+    setting_text(d, key, value, field);
+    if (*(char **)field && !memmem(value.data, value.size, "${", 2))
+        document_warning(d, value,
+                         "%s is in the clear, where servers can read it; write ${NAME}, and the "
+                         "line NAME=VALUE in relay.env",
+                         key);
+}
+
 int setting_choose(Document *d, const char *key, Slice value, const char *const *choices) {
     AUTO_BUFFER Buffer all = {0};
     char storage[KEY_MAX];

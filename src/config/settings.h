@@ -41,6 +41,9 @@ void setting_duration(Document *d, const char *key, Slice value, void *field); /
 void setting_size(Document *d, const char *key, Slice value, void *field);     /* size_t */
 void setting_text(Document *d, const char *key, Slice value, void *field);     /* char * */
 
+/* As setting_text(), in a file that servers can read. It warns of one that is written out. */
+void setting_own_secret(Document *d, const char *key, Slice value, void *field);
+
 /* Changes a list of NAME=VALUE. */
 void setting_env(Document *d, const char *key, Slice value, void *field);
 

@@ -9,14 +9,17 @@
  * The sockets lie in a runtime folder, which is RUNTIME_FOLDER for the installed service and a
  * temporary one for a run:
  *
- *   pools/NAME.sock      a pool's link, for the front
+ *   pools/NAME.sock       a pool's link, for the front
  *   pools/.hub.sock       the hub's link, for the front
- *     pools/.draining      an empty file, there while the node drains, so that a new front knows
- *   observe/NAME.sock    a pool's commands that only read, for the status program
- *   control/NAME.sock    all of a pool's commands, for the administrator
- *   control/.front.sock  the front's
+ *   pools/.draining       an empty file, there while the node drains, so that a new front knows
+ *   observe/NAME.sock     a pool's commands that only read, for the status program
+ *   portal/NAME.sock      a pool's commands for the portal, none of which starts a process
+ *   portal/.hub.sock      the hub's
+ *   control/NAME.sock     all of a pool's commands, for the administrator
+ *   control/.front.sock   the front's
  *   control/.hub.sock     the hub's
- *     control/.run.sock    those of 'mcp-relay run'
+ *   control/.portal.sock  the portal's
+ *   control/.run.sock     those of 'mcp-relay run'
  */
 #pragma once
 
@@ -30,6 +33,7 @@
 #define DRAIN_MARK ".draining"
 #define RUN_NAME ".run"
 #define HUB_NAME ".hub"
+#define PORTAL_NAME ".portal"
 
 /* The client's side, which blocks. */
 
@@ -51,10 +55,13 @@ json_object *control_command(const ControlTarget *target, json_object *request);
 
 typedef struct ControlCall ControlCall;
 
+/* Who may give a command. The administrator may give any. */
+enum { FOR_ADMINISTRATOR = 0, FOR_OBSERVER = 1, FOR_PORTAL = 2 };
+
 /* A table ends with an entry that has no name. */
 typedef struct ControlCommand {
     const char *name;
-    bool only_reads;
+    unsigned who;
     /* Fills in the reply and returns NULL, or returns why it failed. */
     const char *(*run)(void *userdata, json_object *request, json_object *reply, ControlCall *call);
 } ControlCommand;
@@ -63,7 +70,7 @@ typedef struct ControlCommand {
 void control_accept(int fd, SocketRole role, const ControlCommand *commands, void *userdata);
 void control_close_all(void);
 
-/* Whether it has come on the socket that allows everything. */
+/* Whether its sender may see what servers have written to their logs. */
 bool control_is_administrators(const ControlCall *call);
 
 /* The descriptor that has come with the request, or -1. */

@@ -37,7 +37,7 @@ void control_close_all(void) {
 }
 
 bool control_is_administrators(const ControlCall *call) {
-    return call->role == SOCKET_CONTROL;
+    return call->role == SOCKET_CONTROL || call->role == SOCKET_PORTAL;
 }
 
 int control_take_descriptor(ControlCall *call) {
@@ -66,7 +66,9 @@ static const char *control_call_run(ControlCall *call, json_object *request) {
     for (const ControlCommand *c = call->commands; c->name; c++) {
         if (strcmp(c->name, json_get_string(request, "command")) != 0)
             continue;
-        if (!c->only_reads && call->role != SOCKET_CONTROL)
+        if (call->role == SOCKET_PORTAL && !(c->who & FOR_PORTAL))
+            return "the portal may not give this command";
+        if (!control_is_administrators(call) && !(c->who & FOR_OBSERVER))
             return "this socket is only for reading";
         return c->run(call->userdata, request, call->reply, call);
     }
@@ -90,7 +92,7 @@ static void control_call_serve(ControlCall *call) {
 
 static void control_call_on_received(Channel *c, Slice bytes) {
     ControlCall *call = CONTAINER_OF(c, ControlCall, channel);
-    size_t limit = call->role == SOCKET_CONTROL ? REQUEST_MAX : OBSERVER_REQUEST_MAX;
+    size_t limit = control_is_administrators(call) ? REQUEST_MAX : OBSERVER_REQUEST_MAX;
     Slice part;
     bool complete = slice_split(&bytes, '\n', &part);
 

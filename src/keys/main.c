@@ -57,7 +57,7 @@ static const char *command_keys(void *folder, json_object *request, json_object 
 }
 
 static void on_accepted(int fd, SocketRole role, void *folder) {
-    static const ControlCommand commands[] = {{"keys", true, command_keys}, {0}};
+    static const ControlCommand commands[] = {{"keys", FOR_OBSERVER, command_keys}, {0}};
 
     control_accept(fd, role, commands, folder);
 }

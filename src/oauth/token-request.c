@@ -136,7 +136,8 @@ static GrantResult ask(json_object *grant, const OAuthClient *client, const Buff
         dpop_add_proof(grant, &(DpopUse){"POST", url, *nonce, NULL}, &headers);
 
     bool is_success = web_fetch(
-        &(WebRequest){NULL, url, headers, buffer_slice(&form), client->ca_file}, &fetched, problem);
+        &(WebRequest){NULL, url, headers, buffer_slice(&form), .ca_file = client->ca_file},
+        &fetched, problem);
     AUTO_JSON json_object *answer = fetched_json(&fetched);
     const char *error = json_get_string(answer, "error");
 

@@ -15,6 +15,7 @@
 
 #include "base/log.h"
 #include "control/survey.h"
+#include "pages/page.h"
 #include "protocol/http/head.h"
 #include "protocol/http/url.h"
 #include "status/metrics.h"
@@ -35,13 +36,13 @@ static const char usage[] =
 
 static void respond(FCGX_Request *request, const Head *head, const char *status, const char *type,
                     Slice body) {
-    FCGX_FPrintF(
-        request->out,
-        "Status: %s\r\nContent-Type: %s; charset=utf-8\r\nContent-Length: %d\r\n"
-        "Allow: GET, HEAD\r\nCache-Control: no-store\r\nX-Content-Type-Options: nosniff\r\n"
-        "Content-Security-Policy: default-src 'none'; style-src 'unsafe-inline'; "
-        "frame-ancestors 'none'\r\n\r\n",
-        status, type, (int)body.size);
+    AUTO_BUFFER Buffer safety = {0};
+
+    page_write_headers(&safety, false);
+    FCGX_FPrintF(request->out,
+                 "Status: %s\r\nContent-Type: %s; charset=utf-8\r\nContent-Length: %d\r\n"
+                 "Allow: GET, HEAD\r\nCache-Control: no-store\r\n%s\r\n",
+                 status, type, (int)body.size, buffer_string(&safety));
     if (!slice_is(head->method, "HEAD") && body.size > 0)
         FCGX_PutStr(body.data, (int)body.size, request->out);
 }
@@ -73,7 +74,7 @@ static void serve_survey(FCGX_Request *request, const Head *head, const char *ru
     if (metrics)
         metrics_write(&body, pools);
     else
-        page_write(&body, pools, buffer_string(&base));
+        status_page_write(&body, pools, buffer_string(&base));
     respond(request, head, body.failed ? "500 Internal Server Error" : "200 OK",
             metrics ? "text/plain; version=0.0.4" : "text/html", buffer_slice(&body));
 }

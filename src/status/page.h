@@ -4,4 +4,4 @@
 #include "base/json.h"
 
 /* `base` is the URL of the mount, as this caller reached it. */
-void page_write(Buffer *out, json_object *pools, const char *base);
+void status_page_write(Buffer *out, json_object *pools, const char *base);

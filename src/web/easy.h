@@ -8,9 +8,10 @@
 typedef struct WebRequest {
     const char *method; /* NULL for GET, or POST if there is a body */
     const char *url;
-    char *const *headers; /* "Name: value" */
-    Slice body;           /* borrowed until the request is over; absent for none */
-    const char *ca_file;  /* NULL for the system's */
+    char *const *headers;  /* "Name: value" */
+    Slice body;            /* borrowed until the request is over; absent for none */
+    const char *ca_file;   /* NULL for the system's */
+    bool is_from_stranger; /* see web_fetch() */
 } WebRequest;
 
 /* One request. It follows no redirection. A zeroed one can be cleared. */

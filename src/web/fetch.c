@@ -1,14 +1,34 @@
 #include "web/fetch.h"
 
+#include "base/ip-address.h"
 #include "protocol/http/url.h"
 
 #define DOCUMENT_MAX MIB
 #define TIMEOUT_SECONDS 10L
 #define REDIRECTIONS_MAX 5
+#define STRANGERS_DOCUMENT_MAX (10 * KIB)
+#define STRANGERS_TIMEOUT_SECONDS 5L
 
-static size_t on_data(char *data, size_t size, size_t count, void *body) {
-    buffer_append(body, (Slice){data, size * count});
-    return ((Buffer *)body)->failed || ((Buffer *)body)->size > DOCUMENT_MAX ? 0 : size * count;
+typedef struct Download {
+    Buffer *body;
+    size_t limit;
+    bool has_met_private_address;
+} Download;
+
+static size_t on_data(char *data, size_t size, size_t count, void *download) {
+    const Download *d = download;
+
+    buffer_append(d->body, (Slice){data, size * count});
+    return d->body->failed || d->body->size > d->limit ? 0 : size * count;
+}
+
+/* It sees the very address that would be connected to, whatever the DNS says at other times. */
+static curl_socket_t open_if_public(void *download, curlsocktype purpose,
+                                    struct curl_sockaddr *to) {
+    if (ip_address_is_public(&to->addr))
+        return socket(to->family, to->socktype | SOCK_CLOEXEC, to->protocol);
+    ((Download *)download)->has_met_private_address = true;
+    return CURL_SOCKET_BAD;
 }
 
 static bool is_loopback(const char *text) {
@@ -27,6 +47,8 @@ bool web_may_follow(const char *from, const char *to) {
 /* Gives where a redirection leads, or NULL. */
 static char *fetch_once(const WebRequest *request, Fetched *f, Buffer *problem) {
     CLEANUP(easy_clear) Easy e = {0};
+    Download d = {&f->body,
+                  .limit = request->is_from_stranger ? STRANGERS_DOCUMENT_MAX : DOCUMENT_MAX};
 
     fetched_clear(f);
     buffer_reset(problem);
@@ -35,20 +57,27 @@ static char *fetch_once(const WebRequest *request, Fetched *f, Buffer *problem) 
         buffer_printf(problem, "%s", e.curl ? "out of memory" : "it is no https URL");
         return NULL;
     }
-    curl_easy_setopt(e.curl, CURLOPT_TIMEOUT, TIMEOUT_SECONDS);
+    curl_easy_setopt(e.curl, CURLOPT_TIMEOUT,
+                     request->is_from_stranger ? STRANGERS_TIMEOUT_SECONDS : TIMEOUT_SECONDS);
     curl_easy_setopt(e.curl, CURLOPT_WRITEFUNCTION, on_data);
-    curl_easy_setopt(e.curl, CURLOPT_WRITEDATA, &f->body);
-    if (is_loopback(request->url))
+    curl_easy_setopt(e.curl, CURLOPT_WRITEDATA, &d);
+    curl_easy_setopt(e.curl, CURLOPT_OPENSOCKETFUNCTION,
+                     request->is_from_stranger ? open_if_public : NULL);
+    curl_easy_setopt(e.curl, CURLOPT_OPENSOCKETDATA, &d);
+    if (request->is_from_stranger || is_loopback(request->url))
         curl_easy_setopt(e.curl, CURLOPT_PROXY, "");
 
     CURLcode code = curl_easy_perform(e.curl);
     if (code == CURLE_WRITE_ERROR) {
-        buffer_printf(problem, "it is larger than %zu bytes", DOCUMENT_MAX);
+        buffer_printf(problem, "it is larger than %zu bytes", d.limit);
+    } else if (code != CURLE_OK && d.has_met_private_address) {
+        buffer_printf(problem, "it is not at a public address");
     } else if (code != CURLE_OK) {
         easy_explain(problem, &e, code);
     } else {
         const char *nonce = easy_header(&e, "DPoP-Nonce");
 
+        easy_write_headers(&f->challenge, &e, "WWW-Authenticate");
         f->dpop_nonce = nonce ? strdup(nonce) : NULL;
         buffer_printf(problem, "status %ld", f->status = easy_status(&e));
     }
@@ -62,7 +91,7 @@ bool web_fetch(const WebRequest *first, Fetched *f, Buffer *problem) {
     for (int n = 0;; n++) {
         AUTO_FREE char *next = fetch_once(&request, f, problem);
 
-        if (!next || request.body.data || n == REDIRECTIONS_MAX ||
+        if (!next || request.body.data || request.is_from_stranger || n == REDIRECTIONS_MAX ||
             !web_may_follow(request.url, next))
             return f->status / 100 == 2;
         free(url);
@@ -72,6 +101,7 @@ bool web_fetch(const WebRequest *first, Fetched *f, Buffer *problem) {
 
 void fetched_clear(Fetched *f) {
     buffer_clear(&f->body);
+    buffer_clear(&f->challenge);
     free(f->dpop_nonce);
     *f = (Fetched){0};
 }

@@ -8,11 +8,15 @@ typedef struct Fetched {
     long status; /* 0 if there was no answer */
     Buffer body;
     char *dpop_nonce;
+    Buffer challenge; /* WWW-Authenticate */
 } Fetched;
 
 /*
  * Says whether the status is one of success, and otherwise replaces `problem`. The URL must be
  * https, or http on loopback. A GET follows redirections that are no less secure.
+ *
+ * A URL that `is_from_stranger` gets less time and size, no proxy and no redirection, and is opened
+ * only at a public address.
  */
 bool web_fetch(const WebRequest *request, Fetched *fetched, Buffer *problem);
 void fetched_clear(Fetched *fetched);

@@ -52,6 +52,7 @@ class Relay(Web):
         super().__init__(host, int(port))
         # It is answered once the front has heard from every pool, and leaves one connection open.
         assert self.get("/no/such/path").body
+        self.has_portal = "Portal: " in self.output.text
         self.front_baseline = self.front.num_fds() - 1
 
     def _children(self, part):
@@ -78,6 +79,10 @@ class Relay(Web):
         return self._children("/mcp-relay-hub ")
 
     @property
+    def portal(self):
+        return self._child("/mcp-relay-portal ")
+
+    @property
     def nginx(self):
         return self._child("nginx: master")
 
@@ -85,10 +90,10 @@ class Relay(Web):
     def keepers(self):
         return [keeper for pool in self.pools for keeper in pool.children()]
 
-    def operate(self, *arguments, status=0):
+    def operate(self, *arguments, status=0, input=""):
         """Runs another command of mcp-relay on this run."""
         done = subprocess.run([RELAY, *arguments, "--listen", str(self.port)], env=self.env,
-                              capture_output=True, text=True, timeout=DEADLINE)
+                              capture_output=True, text=True, timeout=DEADLINE, input=input)
         assert done.returncode == status, done.stderr
         return done
 
@@ -145,12 +150,16 @@ class Relay(Web):
         state, pins = (pathlib.Path(root + arguments[arguments.index(option) + 1])
                        for option in ("--state", "--pins"))
         return (count_descriptors(pool) - DESCRIPTORS_PER_PROCESS * len(pool.children())
-                - 2 * (state / "answers").exists() - pins.exists() - len(self.hubs))
+                - 2 * (state / "answers").exists() - pins.exists() - len(self.hubs)
+                - self.has_portal)
 
     def assert_no_descriptor_is_left(self, patience=10):
         # On a reload, nginx closes the connections that it keeps for reuse.
         self.nginx.send_signal(signal.SIGHUP)
-        wait_until(lambda: self.front.num_fds() <= self.front_baseline + len(self.hubs),
+        # With a portal, the front watches and reads its file, and it leaves a watch with a pool.
+        self.has_portal |= bool(self._children("/mcp-relay-portal "))
+        more = len(self.hubs) + 2 * self.has_portal
+        wait_until(lambda: self.front.num_fds() <= self.front_baseline + more,
                    "the front has closed its connections", patience)
         if not CAN_COUNT_DESCRIPTORS:
             warnings.warn(f"a pool's descriptors are not checked: {WHY_NOT_COUNTED}")

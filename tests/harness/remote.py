@@ -5,6 +5,7 @@ import itertools
 import json
 import queue
 import socket
+import socketserver
 import ssl
 import subprocess
 import threading
@@ -15,12 +16,12 @@ from .scripted import tool
 from .system import DEADLINE
 
 
-def make_certificate(folder):
-    """For 127.0.0.1. Returns the files of the certificate and of its key."""
+def make_certificate(folder, address="127.0.0.1"):
+    """Returns the files of the certificate and of its key."""
     files = folder / "cert.pem", folder / "key.pem"
     subprocess.run(["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt",
                     "ec_paramgen_curve:P-256", "-nodes", "-subj", "/CN=test", "-addext",
-                    "subjectAltName=IP:127.0.0.1", "-out", files[0], "-keyout", files[1]],
+                    f"subjectAltName=IP:{address}", "-out", files[0], "-keyout", files[1]],
                    check=True, capture_output=True)
     return files
 
@@ -89,15 +90,20 @@ class WebServer(http.server.ThreadingHTTPServer):
     """`on` has a test's handlers, by JSON-RPC method, by path, or else by HTTP method."""
     request_queue_size = 256
 
-    def __init__(self, certificate=None):
-        super().__init__(("127.0.0.1", 0), Visit)
+    def __init__(self, certificate=None, address="127.0.0.1"):
+        super().__init__((address, 0), Visit)
         self.on, self.log, self.changed = {}, [], threading.Condition()
-        self.origin = f"{'https' if certificate else 'http'}://127.0.0.1:{self.server_port}"
+        self.origin = f"{'https' if certificate else 'http'}://{address}:{self.server_port}"
         if certificate:
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             context.load_cert_chain(*certificate)
             self.socket = context.wrap_socket(self.socket, server_side=True)
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
+
+    def server_bind(self):
+        """Without asking the DNS for our name."""
+        socketserver.TCPServer.server_bind(self)
+        self.server_port = self.server_address[1]
 
     def handle_error(self, request, address):
         with contextlib.suppress(ConnectionError, ssl.SSLError):

@@ -1,9 +1,12 @@
-// The official client logs in, knowing only the server's URL, and calls a tool. Usage: URL [known]
+// The official client logs in, knowing only the server's URL, and calls a tool. Usage: URL [known|ask]
+// With "ask" it prints the link for the person, and reads the address that they were sent back to.
+import { text } from "node:stream/consumers";
+
 import { Client, StreamableHTTPClientTransport, UnauthorizedError } from "@modelcontextprotocol/client";
 
-const [url, known] = process.argv.slice(2);
+const [url, mode] = process.argv.slice(2);
 const back = "http://127.0.0.1/back";
-const kept = { client: known && { client_id: "known", client_secret: "shared" } };
+const kept = { client: mode !== "known" ? undefined : { client_id: "known", client_secret: "shared" } };
 const keep = (name) => (value) => void (kept[name] = value);
 const authProvider = {
   redirectUrl: back,
@@ -44,7 +47,8 @@ await client().connect(first).then(
   () => Promise.reject(new Error("it got in without a login")),
   (error) => error instanceof UnauthorizedError || Promise.reject(error),
 );
-await first.finishAuth(await browse(kept.authorization));
+if (mode === "ask") console.log(kept.authorization.href);
+await first.finishAuth(mode === "ask" ? new URL(await text(process.stdin)).searchParams : await browse(kept.authorization));
 
 const second = client();
 await second.connect(transport());

@@ -12,6 +12,7 @@ import pytest
 
 from harness.client import Web, initialize, request, text_of, tool_call
 from harness.issuer import Issuer
+from harness.portal import PASSWORD, App, Browser
 from harness.remote import Remote
 from harness.scripted import Asker, tool
 from harness.system import DEADLINE, SOURCE, in_background, wait_for_exit, wait_until
@@ -24,7 +25,8 @@ pytestmark = pytest.mark.skipif(
     reason="it changes the host for good; './bootstrap test system' runs it in a container")
 
 FRONT, STATUS, POOL_A = "mcp-relay-fcgi", "mcp-relay-status", "mcp-relay-pool@a"
-HUB = "mcp-relay-hub"
+HUB, PORTAL = "mcp-relay-hub", "mcp-relay-portal"
+SITE = "/etc/nginx/sites-available/default"
 PING = request(1, "ping")
 PRIVATE = "/run/mcp-relay/private"
 SOCKETS = {
@@ -32,7 +34,7 @@ SOCKETS = {
     "link": f"{PRIVATE}/pools/a.sock", "observe": f"{PRIVATE}/observe/a.sock",
     "control": f"{PRIVATE}/control/a.sock", "front control": f"{PRIVATE}/control/.front.sock",
     "mounted link": "/run/mcp-relay/pools/a.sock", "hub": f"{PRIVATE}/pools/.hub.sock",
-    "hub control": f"{PRIVATE}/control/.hub.sock",
+    "hub control": f"{PRIVATE}/control/.hub.sock", "for the portal": f"{PRIVATE}/portal/a.sock",
 }
 CONNECT = "python3 -c 'import socket, sys; socket.socket(socket.AF_UNIX).connect(sys.argv[1])' "
 
@@ -70,7 +72,7 @@ def test_installing_edits_no_file_of_nginxs_and_enables_no_site():
 def test_nothing_runs_before_the_first_request_and_then_a_real_server_answers():
     servers, location, reload, trial = blocks("install.md", "Serve a server")
     (POOLS / "default.json").write_text(servers)
-    site = pathlib.Path("/etc/nginx/sites-available/default")
+    site = pathlib.Path(SITE)
     site.write_text(site.read_text().replace("\tlocation / {", location + "\tlocation / {", 1))
     sh(reload)
     assert relay_processes() == []
@@ -498,6 +500,43 @@ def test_tokens_and_oauth_work_while_the_front_has_no_network():
     assert ann.get("/tools/locked/healthz").status == 401
     settings.write_text(before)
     sh(f"rm {POOLS}/locked.json; mcp-relay reload")
+
+
+def test_the_portal_as_the_manual_has_it():
+    settings, site = pathlib.Path("/etc/mcp-relay/relay.json"), pathlib.Path(SITE)
+    before, public = (settings.read_text(), site.read_text()), "http://localhost/tools"
+    relay, commands, includes = blocks("portal.md", "Turning it on")
+    settings.write_text(relay.replace("https://mcp.example.com", public))
+    site.write_text(before[1].replace("\tlocation / {", includes + "\tlocation / {", 1))
+    write_pool("own", own={**SHELL_SERVER, "env": {"KEY": "${user.KEY}"}})
+    assert show(PORTAL, "ActiveState") == "inactive"
+    link = re.search(r"http\S+", sh(commands + "systemctl reload nginx"))[0]
+    wait_until(lambda: web.get("/.well-known/oauth-authorization-server/tools").status == 200,
+               "nginx has reloaded")
+
+    ann = Browser(web, public)
+    ann.submit(ann.open(link), password=PASSWORD)
+    client = App(web, public).connect(ann)
+    assert "Saved" in ann.submit(ann.open("account/server?name=own"), KEY="key-of-ann").text
+    for command in ("true", f"systemctl restart {PORTAL} mcp-relay-pool@own",
+                    f"systemctl stop {PORTAL}.socket {PORTAL}; systemctl restart {FRONT}",
+                    "systemctl restart mcp-relay"):
+        sh(command)
+        wait_until(lambda: client.get("/tools/own/healthz").status == 200, "it is served")
+        assert inside(client.session("/tools/own/mcp"), "echo $KEY") == (0, "key-of-ann")
+    for path in (f"/var/lib/{PORTAL}/", f"/var/lib/private/{PORTAL}", "/var/lib/mcp-relay-logins",
+                 "/run/mcp-relay/logins/logins"):
+        assert os.path.exists(path) or path.startswith("/run")
+        assert inside(client.session("/tools/own/mcp"), f"ls {path}")[0] != 0
+    assert "OK" in sh(f"systemd-analyze security --threshold=15 {PORTAL}")
+    assert "ann" in ann.open("admin/sessions").text
+
+    sh("mcp-relay user remove ann")
+    assert client.get("/tools/own/healthz").status == 401
+    settings.write_text(before[0])
+    site.write_text(before[1])
+    sh(f"rm {POOLS}/own.json; mcp-relay reload; systemctl reload nginx")
+    assert show(PORTAL, "ActiveState") == "inactive"
 
 
 def test_stop_stops_everything_and_start_finds_the_pool_files():

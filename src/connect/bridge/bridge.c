@@ -4,6 +4,7 @@
 #include "backend/server-request.h"
 #include "connect/bridge/bridge-private.h"
 #include "era/client-message.h"
+#include "protocol/link/connect-link.h"
 #include "protocol/mcp/jsonrpc.h"
 #include "protocol/mcp/repair.h"
 #include "web/transfer.h"
@@ -42,15 +43,24 @@ static void refuse_too_large(Bridge *b, LineReader *line) {
                   JSONRPC_INVALID_REQUEST, buffer_string(&why));
 }
 
+static void ask_for_token(void *bridge) {
+    Rope line = rope_of(SLICE(CONNECT_TOKEN_REFUSED), NULL);
+
+    console_write(&((Bridge *)bridge)->console, &line);
+}
+
 static void on_line(Console *c, LineKind kind, LineReader *line) {
     const Envelope *e = &line->envelope;
     Bridge *b = bridge_of(c);
     const char *fault;
+    Slice text = line_reader_text(line);
 
     if (b->is_stopping)
         return;
     if (kind == LINE_TOO_LARGE) {
         refuse_too_large(b, line);
+    } else if (b->settings.lent_token && slice_eat(&text, SLICE(CONNECT_NEW_TOKEN))) {
+        login_lend(b->server->login, text);
     } else if (kind == LINE_TEXT) {
         bridge_answer(b, SLICE_NONE, JSONRPC_PARSE_ERROR, "Parse error: the line is not JSON");
     } else if ((fault = envelope_client_fault(e))) {
@@ -127,6 +137,9 @@ int bridge_new(RemoteServer *server, const BridgeSettings *settings, Bridge **br
         (r = upstream_new(&b->log, &b->terms, &b->upstream)) < 0 ||
         (r = console_open(&b->console, &ops, server->max_message_size)) < 0)
         return r;
+    if (settings->lent_token &&
+        !(server->login = login_new_lent(settings->lent_token, ask_for_token, b)))
+        return -ENOMEM;
     upstream_set_eras(b->upstream, (Eras){ERA_UNKNOWN, ERA_UNKNOWN});
     upstream_configure(b->upstream, &(BackendSettings){.request_timeout = settings->timeout,
                                                        .client_roots = true});

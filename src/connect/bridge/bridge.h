@@ -10,6 +10,7 @@ typedef struct BridgeSettings {
     bool tells_of_loss; /* the first tool call after a session with state is lost says so, and is
                            not run */
     bool exits_on_failed_start; /* as a process would, so that a pool counts it as one */
+    const char *lent_token;     /* see CONNECT_TOKEN; NULL for none */
 } BridgeSettings;
 
 /* It ends the loop when the client has gone. It borrows the server. */

@@ -8,7 +8,10 @@
 
 #include "base/channel.h"
 #include "base/spawn.h"
+#include "base/timer.h"
 #include "connect/login/login-store.h"
+
+#define LENDER_TIME (15 * SECOND)
 
 struct Login {
     const char *url;
@@ -20,7 +23,22 @@ struct Login {
     Channel output;
     Buffer outcome;
     List waiters;
+
+    /* For one that is lent. */
+    void (*ask)(void *owner);
+    void *owner;
+    Alarm patience;
 };
+
+static void tell_waiters(Login *l, TokenSource source, const char *problem) {
+    List waiters;
+
+    list_take_all(&waiters, &l->waiters);
+    for (LoginWaiter *w; (w = LIST_FIRST(&waiters, LoginWaiter, node));) {
+        list_remove(&w->node);
+        w->done(w, source, problem);
+    }
+}
 
 static void helper_forget(Login *l) {
     l->helper = 0;
@@ -37,7 +55,6 @@ static void on_output_closed(Channel *c, int error) {
     AUTO_JSON json_object *outcome = json_parse(buffer_slice(&l->outcome));
     json_object *grant = json_member(outcome, "grant", json_type_object);
     const char *problem = json_get_bytes(outcome, "problem").data ?: "its process has failed";
-    List waiters;
 
     waitpid(l->helper, NULL, 0);
     helper_forget(l);
@@ -49,23 +66,61 @@ static void on_output_closed(Channel *c, int error) {
         /* From now on the server decides whether the old token will do. */
         json_object_object_del(l->grant, "expires");
     }
-    list_take_all(&waiters, &l->waiters);
-    for (LoginWaiter *w; (w = LIST_FIRST(&waiters, LoginWaiter, node));) {
-        list_remove(&w->node);
-        w->done(w, (TokenSource)json_get_int(outcome, "source"), grant ? NULL : problem);
-    }
+    tell_waiters(l, (TokenSource)json_get_int(outcome, "source"), grant ? NULL : problem);
 }
 
-Login *login_new(const char *url, json_object *settings) {
+static Login *login_make(Login draft) {
     static const ChannelOps ops = {.received = on_output, .closed = on_output_closed};
-    AUTO_FREE char *path = sign_in_store_path(url, settings);
-    AUTO_FREE Login *l = malloc(sizeof *l);
+    Login *l = malloc(sizeof *l);
 
     if (!l)
         return NULL;
-    *l = (Login){url, .settings = settings};
+    *l = draft;
     channel_init(&l->output, &ops);
     list_init(&l->waiters);
+    return l;
+}
+
+static void on_patience(Alarm *alarm) {
+    tell_waiters(CONTAINER_OF(alarm, Login, patience), TOKEN_NEW,
+                 "the relay's portal has not refreshed the token in time");
+}
+
+Login *login_new_lent(const char *token, void (*ask)(void *owner), void *owner) {
+    Login *l = login_make((Login){.may_ask_person = true, .ask = ask, .owner = owner});
+
+    if (l &&
+        (!json_put_bytes(l->grant = json_object_new_object(), "accessToken", slice_of(token)) ||
+         alarm_init(&l->patience, on_patience) < 0))
+        login_free(&l);
+    return l;
+}
+
+void login_lend(Login *l, Slice token) {
+    alarm_cancel(&l->patience);
+    json_put_bytes(l->grant, "accessToken", token);
+    l->generation++;
+    tell_waiters(l, TOKEN_NEW,
+                 token.size > 0 ? NULL
+                                : "the account must be connected again, in the relay's portal");
+}
+
+static int ask_lender(Login *l, const LoginNeed *need) {
+    if (need->needs_more_scope || json_get_bytes(l->grant, "accessToken").size == 0)
+        return -ENOKEY;
+    if (!l->patience.set) {
+        alarm_set(&l->patience, LENDER_TIME);
+        l->ask(l->owner);
+    }
+    return 0;
+}
+
+Login *login_new(const char *url, json_object *settings) {
+    AUTO_FREE char *path = sign_in_store_path(url, settings);
+    AUTO_FREE Login *l = login_make((Login){url, .settings = settings});
+
+    if (!l)
+        return NULL;
     /* What is wrong with the file is told when a login is needed. */
     if (!path || login_store_read(path, &l->grant) < 0)
         l->grant = json_object_new_object();
@@ -79,6 +134,7 @@ void login_free(Login **login) {
         return;
     /* A helper gets SIGTERM when we exit, and first stores what it is being given. */
     helper_forget(l);
+    alarm_clear(&l->patience);
     json_unref(&l->grant);
     free(l);
 }
@@ -135,7 +191,7 @@ static int helper_start(Login *l, const LoginNeed *need) {
 }
 
 int login_renew(Login *l, const LoginNeed *need, LoginWaiter *waiter) {
-    int r = l->helper > 0 ? 0 : helper_start(l, need);
+    int r = l->ask ? ask_lender(l, need) : l->helper > 0 ? 0 : helper_start(l, need);
 
     if (r == 0)
         list_append(&l->waiters, &waiter->node);

@@ -13,6 +13,12 @@ typedef struct Login Login;
  */
 Login *login_new(const char *url, json_object *settings);
 
+/* One whose tokens come from elsewhere. `ask` is called when the server has refused the latest. */
+Login *login_new_lent(const char *token, void (*ask)(void *owner), void *owner);
+
+/* An empty one says that there will be none. */
+void login_lend(Login *login, Slice token);
+
 void login_free(Login **login);
 
 /* See oauth/grant.h. It is valid until the loop runs. */

@@ -6,7 +6,8 @@
 static const char *meaning_of(long status) {
     switch (status) {
     case 401:
-        return "it needs a login, or has refused the credentials (unauthorized)";
+        return "it needs a login, or has refused the credentials (unauthorized); see headers and "
+               "oauth";
     case 403:
         return "it has forbidden the request";
     case 404:

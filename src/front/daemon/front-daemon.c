@@ -107,9 +107,9 @@ static const char *command_tokens(void *daemon, json_object *request, json_objec
 }
 
 static void on_accepted(int fd, SocketRole role, void *daemon) {
-    static const ControlCommand commands[] = {{"reload", false, command_reload},
-                                              {"tokens", false, command_tokens},
-                                              {"drain", false, command_drain},
+    static const ControlCommand commands[] = {{"reload", FOR_ADMINISTRATOR, command_reload},
+                                              {"tokens", FOR_ADMINISTRATOR, command_tokens},
+                                              {"drain", FOR_ADMINISTRATOR, command_drain},
                                               {0}};
 
     if (role == SOCKET_SERVICE)
@@ -143,13 +143,13 @@ static void front_daemon_clear(FrontDaemon *d) {
 }
 
 int front_run(FrontConfig *config, Tokens *tokens, const char *pool_folder,
-              const char *keys_socket) {
+              const LoginPlaces *places) {
     CLEANUP(front_daemon_clear) FrontDaemon d = {.pool_folder = pool_folder};
     int r;
 
     if (daemon_open(on_stop_signal, &d) < 0)
         return EXIT_FAILURE;
-    if ((r = front_init(&d.front, config, pool_folder, keys_socket)) < 0 ||
+    if ((r = front_init(&d.front, config, pool_folder, places)) < 0 ||
         (r = read_drain_mark(&d)) < 0 || (r = alarm_init(&d.stop_deadline, on_stop_deadline)) < 0)
         log_errno(r, "cannot set up the front");
     if (r < 0 || listener_new(on_accepted, &d, &d.listener) < 0)

@@ -14,12 +14,14 @@ static const char usage[] =
     "  --config FILE  the settings, as in relay.json\n"
     "  --tokens FILE  the file of 'mcp-relay token'\n"
     "  --keys SOCKET  where mcp-relay-keys listens, for OAuth\n"
+    "  --logins DIR     where the portal keeps its file of logins\n"
     "  --checked      the caller has shown the file's warnings\n"
     "  --help         show this text\n"
     "  --version      show the version\n";
 
 typedef struct Paths {
-    const char *config, *tokens, *pools, *keys;
+    const char *config, *tokens, *pools;
+    LoginPlaces places;
 } Paths;
 
 static int serve(const Paths *paths, Report *report) {
@@ -33,15 +35,20 @@ static int serve(const Paths *paths, Report *report) {
     if (paths->tokens)
         tokens_load_file(paths->tokens, report, &tokens);
     return report->n_errors > 0 ? EX_CONFIG
-                                : front_run(&config, &tokens, paths->pools, paths->keys);
+                                : front_run(&config, &tokens, paths->pools, &paths->places);
 }
 
 int main(int argc, char **argv) {
     static const struct option known[] = {
-        {"config", required_argument, NULL, 'c'}, {"pools", required_argument, NULL, 'p'},
-        {"tokens", required_argument, NULL, 't'}, {"keys", required_argument, NULL, 'K'},
-        {"checked", no_argument, NULL, 'k'},      {"help", no_argument, NULL, 'h'},
-        {"version", no_argument, NULL, 'V'},      {0},
+        {"config", required_argument, NULL, 'c'},
+        {"pools", required_argument, NULL, 'p'},
+        {"tokens", required_argument, NULL, 't'},
+        {"keys", required_argument, NULL, 'K'},
+        {"logins", required_argument, NULL, 'l'},
+        {"checked", no_argument, NULL, 'k'},
+        {"help", no_argument, NULL, 'h'},
+        {"version", no_argument, NULL, 'V'},
+        {0},
     };
     Paths paths = {0};
     Report report = {0};
@@ -58,7 +65,10 @@ int main(int argc, char **argv) {
             paths.tokens = optarg;
             break;
         case 'K':
-            paths.keys = optarg;
+            paths.places.keys_socket = optarg;
+            break;
+        case 'l':
+            paths.places.portal_folder = optarg;
             break;
         case 'k':
             report.hide_warnings = true;

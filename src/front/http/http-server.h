@@ -14,6 +14,9 @@ typedef struct HttpServerOps {
     void (*complete)(void *userdata);
     void (*freed)(void *userdata);
     void (*connection_closed)(void *owner);
+
+    /* Answers in the place of a refusal, for a person in a browser, and so frees the request. */
+    void (*explain)(void *owner, Request *r, HttpStatus status, const char *message);
 } HttpServerOps;
 
 int http_server_new(const Terms *terms, const HttpServerOps *ops, void *owner, HttpServer **server);

@@ -127,6 +127,11 @@ void request_reply_json(Request *r, HttpStatus status, Slice json) {
 void request_fail(Request *r, HttpStatus status, Slice id, int code, const char *message) {
     AUTO_BUFFER Buffer body = {0};
 
+    if (accept_is_browsers(&r->head.accept) && request_has_method(r, "GET") &&
+        status < HTTP_TOO_LARGE) {
+        r->connection->server->ops->explain(r->connection->server->owner, r, status, message);
+        return;
+    }
     jsonrpc_write_error(&body, id, code, message);
     request_reply_json(r, status, buffer_slice(&body));
 }

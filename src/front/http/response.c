@@ -124,6 +124,8 @@ static void put_head(Request *r, HttpStatus status, const char *type, size_t len
         put_header("Mcp-Session-Id", slice_of(response->head.session));
     if (response->head.allow)
         put_header("Allow", slice_of(response->head.allow));
+    if (response->head.more)
+        put(response->head.more);
     if (response->head.cors)
         cors_write_headers(&scratch, &r->head);
     put("\r\n");

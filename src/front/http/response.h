@@ -17,6 +17,7 @@ typedef struct ResponseHead {
     bool cors, is_batch;
     const char *allow;     /* the methods, for an Allow header */
     const char *challenge; /* for a WWW-Authenticate header */
+    const char *more;      /* whole lines of other headers */
     unsigned retry_after;
     char session[33]; /* for an Mcp-Session-Id header */
 } ResponseHead;

@@ -3,7 +3,9 @@
 #include "base/json.h"
 #include "front/http/response.h"
 #include "protocol/http/url.h"
+#include "protocol/link/portal-link.h"
 
+#define ISSUER_PATH "/.well-known/oauth-authorization-server"
 #define METADATA_PATH "/.well-known/oauth-protected-resource"
 
 /* nginx's buffer for response headers may be as small as 4 KiB. */
@@ -39,6 +41,10 @@ static void write_metadata_url(Buffer *out, const FrontConfig *config, const Hea
     buffer_append(out, is_message ? SLICE("/sse") : SLICE(""));
 }
 
+static bool has_portal(const FrontConfig *config) {
+    return config->auth.has_portal && config->public_url;
+}
+
 static char **advertised_scopes(const OauthConfig *oauth) {
     return oauth->advertised_scopes ?: oauth->scopes;
 }
@@ -51,7 +57,7 @@ static void challenge(Request *r, const FrontConfig *config, HttpStatus status, 
     buffer_printf(&header, "Bearer realm=\"" PACKAGE_NAME "\"");
     if (error)
         buffer_printf(&header, ", error=\"%s\", error_description=\"%s\"", error, why);
-    if (oauth->issuer) {
+    if (oauth->issuer || has_portal(config)) {
         buffer_append(&header, SLICE(", resource_metadata=\""));
         write_metadata_url(&header, config, request_head(r));
         buffer_append_char(&header, '"');
@@ -102,14 +108,42 @@ static bool write_resource(Buffer *out, const FrontConfig *config, const Head *h
     return slice_eat(&written, prefix) && (written.size == 0 || written.data[0] == '/');
 }
 
-void challenge_serve_probe(Request *r, const FrontConfig *config) {
+/* With the issuer's path after it, as RFC 8414 has it, or before it, or with none. */
+static bool asks_for_portal(const FrontConfig *config, const Head *head) {
+    AUTO_BUFFER Buffer origin = {0}, path = {0};
+    Slice prefix = write_origin(&origin, config, head), rest = head->uri;
+
+    if (slice_is(head->route, ISSUER_PATH))
+        return true;
+    if (!slice_eat(&rest, SLICE(ISSUER_PATH)))
+        return false;
+    url_write_path(&path, slice_is(rest, "/") ? SLICE_NONE : rest);
+    return path.size == 0 || slice_equal(buffer_slice(&path), prefix);
+}
+
+static void write_resource_metadata(Buffer *out, const FrontConfig *config, Slice resource) {
     const OauthConfig *oauth = &config->auth.oauth;
+    AUTO_JSON json_object *metadata = json_object_new_object();
+    char *issuers[] = {config->public_url, oauth->issuer, NULL};
+
+    json_put_bytes(metadata, "resource", resource);
+    json_put_strv(metadata, "authorization_servers", issuers + !has_portal(config));
+    json_put_strv(metadata, "bearer_methods_supported", (char *[]){"header", NULL});
+    if (advertised_scopes(oauth))
+        json_put_strv(metadata, "scopes_supported", advertised_scopes(oauth));
+    json_write(out, metadata);
+}
+
+void challenge_serve_probe(Request *r, const FrontConfig *config) {
+    bool uses_oauth = config->auth.oauth.issuer || has_portal(config);
+    bool is_for_portal = has_portal(config) && asks_for_portal(config, request_head(r));
     AUTO_BUFFER Buffer resource = {0}, body = {0};
 
-    if (!oauth->issuer || !write_resource(&resource, config, request_head(r))) {
+    if (!is_for_portal && (!uses_oauth || !write_resource(&resource, config, request_head(r)))) {
         request_refuse(r, HTTP_NOT_FOUND, "Not found: %s",
-                       oauth->issuer ? "the relay is no authorization server"
-                                     : "the relay does not use OAuth");
+                       has_portal(config) ? "the issuer's metadata is at " ISSUER_PATH
+                       : uses_oauth       ? "the relay is no authorization server"
+                                          : "the relay does not use OAuth");
         return;
     }
     if (!request_has_method(r, "GET") && !request_has_method(r, "HEAD")) {
@@ -118,16 +152,9 @@ void challenge_serve_probe(Request *r, const FrontConfig *config) {
         return;
     }
 
-    AUTO_JSON json_object *metadata = json_object_new_object();
-    json_put_bytes(metadata, "resource", buffer_slice(&resource));
-    json_append(json_add_array(metadata, "authorization_servers"),
-                json_object_new_string(oauth->issuer));
-    json_append(json_add_array(metadata, "bearer_methods_supported"),
-                json_object_new_string("header"));
-    json_object *scopes =
-        advertised_scopes(oauth) ? json_add_array(metadata, "scopes_supported") : NULL;
-    for (char **scope = advertised_scopes(oauth); scope && *scope; scope++)
-        json_append(scopes, json_object_new_string(*scope));
-    json_write(&body, metadata);
+    if (is_for_portal)
+        portal_write_metadata(&body, config->public_url);
+    else
+        write_resource_metadata(&body, config, buffer_slice(&resource));
     request_reply_json(r, HTTP_OK, buffer_slice(&body));
 }

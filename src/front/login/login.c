@@ -8,7 +8,9 @@
 #include "front/login/guard.h"
 #include "front/login/key-ring.h"
 #include "front/login/oauth.h"
+#include "front/login/people.h"
 #include "protocol/link/link.h"
+#include "protocol/link/portal-link.h"
 #include "protocol/token/user.h"
 
 /* The wall clock may be set meanwhile. */
@@ -23,6 +25,7 @@ struct Logins {
     size_t n_tokens;
     KeyRing ring;
     Grants grants;
+    People people;
     Alarm expiry;
     int64_t next_expiry;
 };
@@ -94,6 +97,48 @@ static Login check_oauth(Logins *l, const Head *head, Slice token, const Digest 
     return login;
 }
 
+static Login check_portal(Logins *l, const Head *head, Slice credential, const Digest *digest) {
+    const Person *person = NULL;
+    const PortalToken *token = people_find_token(&l->people, credential, digest, &person);
+    int64_t now = time(NULL);
+
+    if (!token)
+        return (Login){LOGIN_INVALID, .why = "the token is unknown, or has been revoked"};
+    if (person->until > 0 && person->until <= now)
+        return (Login){LOGIN_INVALID, .why = "the token has lapsed: sign in at the portal again"};
+    if (token->audience &&
+        !oauth_audience_covers(slice_of(token->audience), l->config, head->route))
+        return (Login){LOGIN_INVALID, .why = "the token is for another audience"};
+
+    /* The portal lists only a grant's latest tokens, so any other of that grant has expired. */
+    bool is_over =
+        !digest_equal(&token->digest, digest) || (token->expires > 0 && token->expires <= now);
+    return (Login){
+        !is_over          ? LOGIN_GOOD
+        : token->audience ? LOGIN_OAUTH_EXPIRED
+                          : LOGIN_INVALID,
+        "the token has expired",
+        .user = slice_of(person->user),
+        .claims = buffer_slice(&person->claims),
+        .credential = credential,
+        .expires = is_over ? person->until
+                           : MIN(token->expires ?: person->until, person->until ?: token->expires)};
+}
+
+/* Its user may be one of the portal's people too. */
+static Login check_own(Logins *l, const Token *token, Slice credential) {
+    const Person *person = people_find(&l->people, slice_of(token->user));
+
+    if (token->expires > 0 && token->expires <= time(NULL))
+        return (Login){LOGIN_INVALID, .why = "the token has expired"};
+    if (person && token->created > 0 && token->created < person->removed)
+        return (Login){LOGIN_INVALID, .why = "the token's user has been removed"};
+    return (Login){LOGIN_GOOD, .user = slice_of(token->user),
+                   .claims =
+                       person && person->until == 0 ? buffer_slice(&person->claims) : SLICE_NONE,
+                   .credential = credential, .expires = token->expires};
+}
+
 static Login check(Logins *l, const Head *head) {
     const AuthConfig *auth = &l->config->auth;
     Slice bearer = bearer_of(head->authorization);
@@ -116,11 +161,10 @@ static Login check(Logins *l, const Head *head) {
 
     Digest digest = digest_of(credential);
     const Token *token = find_token(l, &digest);
-    if (token && token->expires > 0 && token->expires <= time(NULL))
-        return (Login){LOGIN_INVALID, .why = "the token has expired"};
     if (token)
-        return (Login){LOGIN_GOOD, .user = slice_of(token->user), .credential = credential,
-                       .expires = token->expires};
+        return check_own(l, token, credential);
+    if (auth->has_portal && slice_starts_with(credential, SLICE(PORTAL_TOKEN_PREFIX)))
+        return check_portal(l, head, credential, &digest);
     if (auth->oauth.issuer && bearer.size > 0)
         return check_oauth(l, head, bearer, &digest);
     return (Login){LOGIN_INVALID, .why = "the token is unknown, or has been revoked"};
@@ -187,6 +231,18 @@ LoginResult login_admit(Logins *l, Request *r, Identity *identity) {
     return LOGIN_REFUSED;
 }
 
+static bool has_all_claims(Slice claims, Slice wanted) {
+    if (slice_equal(claims, wanted))
+        return true;
+    for (Slice line; slice_split(&wanted, '\n', &line);) {
+        AUTO_FREE char *claim = slice_dup(line);
+
+        if (!claim || !claims_have(claims, "", claim))
+            return false;
+    }
+    return true;
+}
+
 bool login_still_holds(Logins *l, const Head *head, const Identity *identity, bool outlives_token) {
     const AuthConfig *auth = &l->config->auth;
     Login login = check(l, head);
@@ -194,11 +250,12 @@ bool login_still_holds(Logins *l, const Head *head, const Identity *identity, bo
 
     if (auth->mode == AUTH_LOGIN)
         write_user(&user, auth, &login);
-    if (login.verdict == LOGIN_GOOD)
+    if (login.verdict == LOGIN_GOOD || (login.verdict == LOGIN_OAUTH_EXPIRED && !login.is_oauth))
         note_expiry(l, login.expires);
     return (login.verdict == LOGIN_GOOD ||
             (login.verdict == LOGIN_OAUTH_EXPIRED && outlives_token)) &&
            slice_equal(buffer_slice(&user), buffer_slice(&identity->user)) &&
+           (login.is_oauth || has_all_claims(login.claims, buffer_slice(&identity->claims))) &&
            (auth->mode != AUTH_LOOPBACK || guard_is_local(head));
 }
 
@@ -209,6 +266,10 @@ static void logins_check_again(Logins *l) {
 
 static void logins_on_expiry(Alarm *alarm) {
     logins_check_again(CONTAINER_OF(alarm, Logins, expiry));
+}
+
+static void logins_on_withdrawn(Task *task) {
+    logins_check_again(CONTAINER_OF(task, Logins, people.withdrawn));
 }
 
 static void logins_on_keys(KeyRing *ring, bool changed) {
@@ -250,6 +311,7 @@ static void logins_update_tokens(Logins *l) {
 
 void logins_reconfigure(Logins *l) {
     key_ring_configure(&l->ring, &l->config->auth.oauth);
+    (l->config->auth.has_portal ? people_open : people_close)(&l->people);
     grants_clear(&l->grants);
     logins_update_tokens(l);
     l->ops->keys_fetched(l->owner);
@@ -266,16 +328,17 @@ void logins_set_tokens(Logins *l, Tokens *tokens) {
     log_tokens(l, &old, "revoked");
 }
 
-int logins_new(const FrontConfig *config, const char *keys_socket, const LoginOps *ops, void *owner,
-               Logins **logins) {
+int logins_new(const FrontConfig *config, const LoginPlaces *places, const LoginOps *ops,
+               void *owner, Logins **logins) {
     CLEANUP(logins_free) Logins *l = malloc(sizeof *l);
 
     if (!l)
         return -ENOMEM;
     *l = (Logins){.config = config, .ops = ops, .owner = owner};
     grants_init(&l->grants);
+    people_init(&l->people, places->portal_folder, logins_on_withdrawn);
 
-    int r = key_ring_init(&l->ring, keys_socket, logins_on_keys)
+    int r = key_ring_init(&l->ring, places->keys_socket, logins_on_keys)
                 ?: alarm_init(&l->expiry, logins_on_expiry);
     if (r == 0)
         *logins = TAKE_PTR(l);
@@ -289,6 +352,7 @@ void logins_free(Logins **logins) {
         return;
     grants_clear(&l->grants);
     key_ring_clear(&l->ring);
+    people_close(&l->people);
     alarm_clear(&l->expiry);
     tokens_clear(&l->file);
     free(l->index);

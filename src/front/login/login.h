@@ -25,9 +25,15 @@ typedef struct LoginOps {
     void (*keys_fetched)(void *owner);
 } LoginOps;
 
-/* `config` is borrowed. */
-int logins_new(const FrontConfig *config, const char *keys_socket, const LoginOps *ops, void *owner,
-               Logins **logins);
+/* Either may be NULL. */
+typedef struct LoginPlaces {
+    const char *keys_socket;
+    const char *portal_folder; /* with its file of logins */
+} LoginPlaces;
+
+/* `config` and the places' names are borrowed. */
+int logins_new(const FrontConfig *config, const LoginPlaces *places, const LoginOps *ops,
+               void *owner, Logins **logins);
 void logins_free(Logins **logins);
 
 /* To be called when the configuration has changed, and at first. */

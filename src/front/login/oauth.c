@@ -125,7 +125,6 @@ static OauthResult verify(Grants *grants, const OauthConfig *config, const JwkSe
     return result.verdict == OAUTH_VALID ? read_claims(grants, config, &jwt, digest) : result;
 }
 
-/* The relay as a whole, this very route, or another route of the same server. */
 static bool is_own_url(Slice url, Slice base, Slice route) {
     const char *slash = route.size > 0 ? memrchr(route.data, '/', route.size) : NULL;
 
@@ -139,9 +138,15 @@ static bool is_own_url(Slice url, Slice base, Slice route) {
            (url.size == 0 || slice_is(url, "/mcp") || slice_is(url, "/sse"));
 }
 
+bool oauth_audience_covers(Slice audience, const FrontConfig *config, Slice route) {
+    AUTO_BUFFER Buffer encoded = {0};
+
+    url_write_path(&encoded, route);
+    return is_own_url(audience, slice_of(config->public_url), buffer_slice(&encoded));
+}
+
 static bool is_for_us(const Grant *grant, const FrontConfig *config, Slice route) {
     char *const *wanted = config->auth.oauth.audiences;
-    AUTO_BUFFER Buffer encoded = {0};
 
     for (char *const *audience = wanted; audience && *audience; audience++)
         if (claims_have(grant->audiences, "", *audience))
@@ -149,9 +154,8 @@ static bool is_for_us(const Grant *grant, const FrontConfig *config, Slice route
     if (wanted)
         return false;
 
-    url_write_path(&encoded, route);
     for (Slice rest = grant->audiences, line; slice_split(&rest, '\n', &line);)
-        if (is_own_url(line, slice_of(config->public_url), buffer_slice(&encoded)))
+        if (oauth_audience_covers(line, config, route))
             return true;
     return false;
 }

@@ -46,3 +46,6 @@ void grants_clear(Grants *grants);
 /* `route` is the request's path below the relay's prefix. */
 OauthResult oauth_check(Grants *grants, const FrontConfig *config, const JwkSet *keys, Slice token,
                         const Digest *digest, Slice route);
+
+/* Whether it is the relay as a whole, this very route, or another route of the same server. */
+bool oauth_audience_covers(Slice audience, const FrontConfig *config, Slice route);

@@ -83,9 +83,9 @@ void front_apply_config(Front *front) {
 }
 
 int front_init(Front *front, FrontConfig *config, const char *pool_folder,
-               const char *keys_socket) {
+               const LoginPlaces *places) {
     static const HttpServerOps http_ops = {admission_on_head, admission_on_complete,
-                                           admission_on_freed, continue_stop};
+                                           admission_on_freed, continue_stop, landing_explain};
     static const LoginOps login_ops = {admission_check_again, admission_on_keys};
     static const PoolLinkOps pool_ops = {write_hello, exchange_on_frame, exchange_on_lost,
                                          on_pool_changed, .received = continue_stop};
@@ -97,7 +97,7 @@ int front_init(Front *front, FrontConfig *config, const char *pool_folder,
     task_init(&front->stop_step, on_stop_step);
     pool_links_init(&front->pools, pool_folder, &front->terms, &pool_ops, front);
     return http_server_new(&front->terms, &http_ops, front, &front->http)
-               ?: logins_new(config, keys_socket, &login_ops, front, &front->logins);
+               ?: logins_new(config, places, &login_ops, front, &front->logins);
 }
 
 void front_clear(Front *front) {

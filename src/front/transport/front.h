@@ -19,7 +19,8 @@ typedef struct Front {
 } Front;
 
 /* It borrows its arguments, and must be cleared also after a failure. */
-int front_init(Front *front, FrontConfig *config, const char *pool_folder, const char *keys_socket);
+int front_init(Front *front, FrontConfig *config, const char *pool_folder,
+               const LoginPlaces *places);
 void front_clear(Front *front);
 
 /* To be called when `config` or `terms.draining` has changed, and at first. */

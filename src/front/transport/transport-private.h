@@ -35,3 +35,6 @@ void admission_on_freed(void *request);
 
 void admission_check_again(void *front);
 void admission_on_keys(void *front);
+
+/* landing.c */
+void landing_explain(void *front, Request *http, HttpStatus status, const char *message);

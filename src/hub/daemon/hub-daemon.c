@@ -106,9 +106,9 @@ static const char *command_status(void *daemon, json_object *request, json_objec
 }
 
 static void on_accepted(int fd, SocketRole role, void *daemon) {
-    static const ControlCommand commands[] = {{"status", true, command_status},
-                                              {"sessions", false, command_sessions},
-                                              {"kill", false, command_kill},
+    static const ControlCommand commands[] = {{"status", FOR_OBSERVER, command_status},
+                                              {"sessions", FOR_PORTAL, command_sessions},
+                                              {"kill", FOR_PORTAL, command_kill},
                                               {0}};
 
     if (role == SOCKET_SERVICE)

@@ -41,8 +41,10 @@ void access_keep_private(const AccessConfig *access, Splice *s);
 
 /* The variables that are the caller's own. A zeroed one stands for none. */
 typedef struct Credentials {
-    char **env;
+    char **env; /* with the values for ${user.NAME} among them, as "user.NAME=VALUE" */
     Digest digest;
+    Digest owner;    /* of the user's name, if any are from the portal */
+    bool is_lacking; /* the person has yet to give those, and no process may start */
 } Credentials;
 
 /* Fills zeroed Credentials. Fails with -ENOKEY if a header is not there. */

@@ -16,6 +16,10 @@ typedef struct Pool {
     size_t n_calls;    /* that a restart waits for */
     Alarm restart;     /* rings when it need wait no longer */
     bool restarting, stopping;
+    bool is_supplied; /* the portal has handed over people's credentials */
+
+    /* A remote server no longer takes that user's OAuth token. */
+    void (*token_refused)(struct Pool *pool, const char *server, const char *user);
 } Pool;
 
 static inline void pool_note_call_began(Pool *pool) {

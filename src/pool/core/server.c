@@ -2,11 +2,13 @@
 
 int server_init(Server *server, Pool *pool) {
     *server = (Server){.pool = pool};
+    belongings_init(&server->belongings);
     return accounts_init(&server->accounts, &pool->accounts);
 }
 
 void server_clear(Server *server) {
     accounts_clear(&server->accounts);
+    belongings_clear(&server->belongings);
     server_config_clear(&server->config);
 }
 

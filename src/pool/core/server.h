@@ -2,6 +2,7 @@
 #pragma once
 
 #include "config/server-config.h"
+#include "pool/core/belongings.h"
 #include "pool/core/pool.h"
 #include "pool/core/stats.h"
 
@@ -14,6 +15,7 @@ typedef struct Server {
     LogSource output;       /* for what its processes write, so that it has a limit of its own */
     bool has_checked_tools; /* against the policy, since that last changed */
     Accounts accounts;
+    BelongingsSet belongings;
     Stats stats;
 } Server;
 

@@ -3,6 +3,7 @@
 #include "base/daemon.h"
 #include "pool/core/access.h"
 #include "pool/daemon/configure.h"
+#include "pool/daemon/portal-commands.h"
 #include "pool/daemon/probe.h"
 #include "pool/daemon/session-commands.h"
 #include "pool/daemon/tool-commands.h"
@@ -177,15 +178,19 @@ static const char *command_settings(void *daemon, json_object *request, json_obj
 }
 
 const ControlCommand pool_commands[] = {
-    {"status", true, command_status},
-    {"sessions", false, sessions_command},
-    {"kill", false, kill_command},
-    {"access", false, command_access},
-    {"restart", false, command_restart},
-    {"reload", false, command_reload},
-    {"probe", false, probe_command},
-    {"settings", true, command_settings},
-    {"tools", false, tools_command},
-    {"approve", false, approve_command},
+    {"status", FOR_OBSERVER | FOR_PORTAL, command_status},
+    {"sessions", FOR_PORTAL, sessions_command},
+    {"kill", FOR_PORTAL, kill_command},
+    {"access", FOR_ADMINISTRATOR, command_access},
+    {"restart", FOR_ADMINISTRATOR, command_restart},
+    {"reload", FOR_ADMINISTRATOR, command_reload},
+    {"probe", FOR_ADMINISTRATOR, probe_command},
+    {"settings", FOR_OBSERVER, command_settings},
+    {"tools", FOR_ADMINISTRATOR, tools_command},
+    {"approve", FOR_PORTAL, approve_command},
+    {"withheld", FOR_PORTAL, withheld_command},
+    {"overview", FOR_PORTAL, overview_command},
+    {"credentials", FOR_PORTAL, credentials_command},
+    {"watch", FOR_PORTAL, watch_command},
     {0},
 };

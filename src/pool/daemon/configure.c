@@ -3,6 +3,7 @@
 #include "base/strv.h"
 #include "config/pool-source.h"
 #include "config/settings.h"
+#include "pool/daemon/portal-commands.h"
 #include "pool/service/learner.h"
 #include <errno.h>
 #include <fcntl.h>
@@ -98,6 +99,7 @@ int pool_configure(PoolDaemon *d, PoolConfig *config) {
     session_registry_set_replay_size(d->sessions, config->replay_size);
     if (!d->configured && r >= 0)
         services_load_sessions(d->services);
+    supply_note_configuration(d);
     d->configured = true;
     launcher_set_limits(d->launcher, config->max_processes, config->max_starts);
     services_collect(d->services);

@@ -10,6 +10,7 @@
 #include "base/secret.h"
 #include "pool/daemon/commands.h"
 #include "pool/daemon/configure.h"
+#include "pool/daemon/portal-commands.h"
 #include "pool/request/dispatch.h"
 #include "protocol/link/keeper-link.h"
 
@@ -83,7 +84,8 @@ static void write_catalog(void *daemon, Buffer *out) {
     const PoolDaemon *d = daemon;
     AUTO_BUFFER Buffer entries = {0};
 
-    if (!d->configured)
+    /* Until it has their credentials, people would be told that they have none. */
+    if (!d->configured || d->supply.first.set)
         return;
     for (Service *s = NULL; (s = services_next(d->services, s));) {
         const Server *server = service_server(s);
@@ -145,7 +147,7 @@ static int set_up(PoolDaemon *d, char *keeper_path, PoolConfig *config) {
         (r = loop_on_signal(SIGURG, on_stop_signal, d)) < 0 ||
         (r = alarm_init(&d->stop_deadline, on_stop_deadline)) < 0 ||
         (r = alarm_init(&pool->restart, on_restart)) < 0 ||
-        (r = accounts_init(&pool->accounts, NULL)) < 0 ||
+        (r = accounts_init(&pool->accounts, NULL)) < 0 || (r = supply_init(d)) < 0 ||
         (r = answer_store_new(answers, &d->answers)) < 0 ||
         (r = session_registry_new(&pool->terms, &pool->leftovers, state_folder, &d->sessions)) < 0)
         return r;
@@ -163,6 +165,7 @@ static void pool_daemon_clear(PoolDaemon *d) {
     session_registry_free(&d->sessions);
     answer_store_free(&d->answers);
     pin_store_clear(&d->pins);
+    supply_clear(&d->supply);
     launcher_free(&d->launcher);
     accounts_clear(&d->pool.accounts);
     alarm_clear(&d->pool.restart);

@@ -3,6 +3,7 @@
 
 #include "base/listener.h"
 #include "config/pool-config.h"
+#include "control/control.h"
 #include "exchange/front-link.h"
 #include "pool/service/service.h"
 
@@ -12,6 +13,15 @@ typedef struct PoolPlaces {
     const char *pins;    /* the file of approvals; NULL if root hands it over */
     bool has_neighbours; /* there are other pools */
 } PoolPlaces;
+
+/* People's credentials, as the portal supplies them. */
+typedef struct Supply {
+    int64_t serial; /* of the portal's last change that the pool has, or -1 */
+    Alarm first;    /* set while the front is kept waiting for the first supply */
+    ControlCall *watch;
+    json_object *watch_reply;
+    json_object *refused; /* the tokens of which the portal has yet to hear */
+} Supply;
 
 typedef struct PoolDaemon {
     Pool pool;
@@ -27,6 +37,7 @@ typedef struct PoolDaemon {
     AnswerStore *answers;
     PinStore pins;
     Services *services;
+    Supply supply;
     Alarm stop_deadline; /* set while we wait for clients to take their last messages */
 } PoolDaemon;
 

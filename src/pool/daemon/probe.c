@@ -289,6 +289,8 @@ const char *probe_command(void *daemon, json_object *request, json_object *reply
         return "it cannot use the file";
     if (!wanted && !service)
         return "it has no such server";
+    if (access_is_personal(wanted ? &wanted->access : &service_server(service)->config.access))
+        return "it is started only with a person's own credentials";
     if (!wanted && !has_room(server_processes_slots(service_processes(service))))
         return "the server has no room for another process (maxProcesses)";
     if (!has_room(launcher_slots(d->launcher)))

@@ -59,7 +59,10 @@ const char *approve_command(void *daemon, json_object *request, json_object *rep
     if (!service_server(service)->config.pin)
         return "nothing of that server is withheld, since it does not have \"pin\": true";
 
-    const char *failure = pinning_approve(service, json_get_bytes(request, "tool").data, approved);
+    Digest hash;
+    bool has_hash = digest_parse(json_get_bytes(request, "hash"), &hash);
+    const char *failure = pinning_approve(service, json_get_bytes(request, "tool").data,
+                                          has_hash ? &hash : NULL, approved);
     if (!failure && json_length(approved) > 0)
         service_tell_of_changed_policy(service, NULL, LIST_BIT(LIST_TOOLS));
     return failure;

@@ -7,6 +7,7 @@
 const char *tools_command(void *daemon, json_object *request, json_object *reply,
                           ControlCall *call);
 
-/* For one "tool", or for all that are withheld. The reply has those that are "approved". */
+/* For one "tool", perhaps only with that "hash", or for all that are withheld. The reply has those
+ * that are "approved". */
 const char *approve_command(void *daemon, json_object *request, json_object *reply,
                             ControlCall *call);

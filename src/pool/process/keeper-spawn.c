@@ -68,17 +68,18 @@ static int orders_write(const char *keeper, const Server *server, char *const *o
     if (strv_extend(&env, config->env) < 0 || strv_extend(&argv, config->argv) < 0 || !argv ||
         (config->origin && prepare_connect(keeper, server->pool, argv, &env) < 0))
         return -ENOMEM;
-    for (; own_env && *own_env; own_env++)
-        if (strv_env_put(&env, *own_env) < 0)
+    for (char *const *own = own_env; own && *own; own++)
+        if (!slice_starts_with(slice_of(*own), SLICE(USER_VALUE_PREFIX)) &&
+            strv_env_put(&env, *own) < 0)
             return -ENOMEM;
     if (getrandom(&random, sizeof random, 0) != sizeof random)
         return -EIO;
     snprintf(id, sizeof id, "%016" PRIx64, random);
     buffer_printf(&tmp, "%s/mcp-process-%s", base && base[0] == '/' ? base : "/tmp", id);
-    keeper_orders_write(
-        text,
-        &(KeeperOrders){config->stop_timeout, config->cwd, tmp.data, argv, config->stop_argv, env},
-        id);
+    keeper_orders_write(text,
+                        &(KeeperOrders){config->stop_timeout, config->cwd, tmp.data, argv,
+                                        config->stop_argv, env, (char **)own_env},
+                        id);
     if (tmp.failed || text->failed || keeper_orders_parse(buffer_slice(text), &written) < 0)
         return -ENOMEM;
 

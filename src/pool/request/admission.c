@@ -109,7 +109,10 @@ static Verdict read_credentials(Request *r) {
         (r->session && session_is_retiring(pool_session_http(r->session))))
         return ADMITTED;
 
-    int error = access_credentials(&r->server->config.access, &r->arrival.caller, &r->credentials);
+    const AccessConfig *access = &r->server->config.access;
+    int error = access_credentials(access, &r->arrival.caller, &r->credentials)
+                    ?: belongings_lend(&r->server->belongings, &r->server->config,
+                                       r->arrival.caller.user, &r->credentials);
     /* The front has not yet heard of a reload. */
     return error == -ENOKEY ? REFUSED_HEADERS_CHANGED : verdict_of(r, error);
 }

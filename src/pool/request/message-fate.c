@@ -46,6 +46,10 @@ Fate request_fate(const Request *r, Message *request, Envelope **copy, bool tell
         return FATE_RETRY;
     if (client_request_own_answer(pool_session_client(r->session), request).text)
         return FATE_OWN_ANSWER;
+    if (r->credentials.is_lacking)
+        return lazy_session_can_answer(r->session, request) ? FATE_REMEMBERED : FATE_STAND_IN;
+    if (stand_in_is_called(r->server, request))
+        return FATE_STAND_IN;
     if (!is_known || !access_allows_request(&r->server->config.access, &r->arrival.caller, request))
         return FATE_CLOSED;
     if (request->method == METHOD_TOOL_CALL && tells_of_loss)

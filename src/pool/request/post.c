@@ -66,6 +66,9 @@ static void take_request(const Request *r, Post *post, const Message *given, boo
             r->session, post, m,
             message_name(given, message_has(given, FIELD_NAME) ? FIELD_NAME : FIELD_URI, &name));
         break;
+    case FATE_STAND_IN:
+        stand_in_answer(r->session, post, m);
+        break;
     case FATE_STATE_LOST:
         tell_of_loss(r->session, post, m);
         break;

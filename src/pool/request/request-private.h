@@ -2,6 +2,7 @@
 
 #include "era/retry.h"
 #include "pool/request/admission-rules.h"
+#include "pool/service/personal.h"
 #include "pool/service/pool-session.h"
 
 /* An exchange, from when it is complete until it has been refused or handed on. */
@@ -33,6 +34,7 @@ typedef enum Fate {
     FATE_OWN_ANSWER,
     FATE_REMEMBERED,
     FATE_CLOSED,
+    FATE_STAND_IN,   /* it concerns the credentials that its sender has to give */
     FATE_STATE_LOST, /* it is not run, since its sender knew of no loss */
 } Fate;
 

@@ -34,16 +34,21 @@ static bool recall(Service *service, const Asker *asker, const Message *request,
 }
 
 bool lazy_has_reply(Service *service, const Asker *asker, const Message *request) {
-    return recall(service, asker, request, &(Remembered){0});
+    return asker->credentials->is_lacking ? method_only_asks(request->method)
+                                          : recall(service, asker, request, &(Remembered){0});
 }
 
 int lazy_write_reply(Buffer *out, Service *service, const Asker *asker, const Message *request) {
     CLEANUP(envelope_free) Envelope *envelope = NULL;
+    bool is_stand_in = asker->credentials->is_lacking;
+    AUTO_BUFFER Buffer list = {0};
     Remembered r;
     Message reply;
     Rope rope;
 
-    if (!recall(service, asker, request, &r) ||
+    if (is_stand_in)
+        stand_in_recall(service, asker->caller, list_kind_of(request), &r, &list);
+    if ((!is_stand_in && !recall(service, asker, request, &r)) || list.failed ||
         !(envelope = remembered_make_reply(&r, request, asker->handshake, &reply))) {
         out->failed = true;
         return JSONRPC_INTERNAL_ERROR;
@@ -53,7 +58,8 @@ int lazy_write_reply(Buffer *out, Service *service, const Asker *asker, const Me
     splice_init(&s, &reply);
 
     int code = remembered_edit_reply(&r, request, &s);
-    list_policy_apply(service, NULL, asker->caller, list_kind_of(request), &s);
+    if (!is_stand_in)
+        list_policy_apply(service, NULL, asker->caller, list_kind_of(request), &s);
     if (splice_finish(&s, &rope))
         rope_write(out, &rope);
     else
@@ -88,6 +94,8 @@ static Asker asker_for(const PoolSession *s, const Caller *caller, const Message
 static Slice remembered_capabilities(const PoolSession *s, const Asker *asker) {
     const Answers *answers = lazy_find(s->service, asker, NULL);
 
+    if (asker->credentials->is_lacking)
+        return json_find(stand_in_greeting(), "capabilities");
     return answers ? json_find(answers_part(answers, PART_GREETING), "capabilities") : SLICE_NONE;
 }
 
@@ -103,7 +111,8 @@ bool lazy_session_can_answer(PoolSession *s, const Message *request) {
     Method method = request->method;
 
     if ((!method_only_asks(method) && method != METHOD_SET_LEVEL && method != METHOD_LISTEN) ||
-        !s->service->server.config.lazy || placement_worker(placement_of(s)))
+        (!s->service->server.config.lazy && !placement_of(s)->credentials.is_lacking) ||
+        placement_worker(placement_of(s)))
         return false;
     if (method == METHOD_INITIALIZE ? !can_begin(s, request)
                                     : client->has_session && !client->is_initialized)

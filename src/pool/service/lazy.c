@@ -54,6 +54,12 @@ const Answers *lazy_find(Service *service, const Asker *asker, bool *is_shared) 
     return find_for(service, asker, is_shared);
 }
 
+Slice lazy_find_tools(Service *service, const Credentials *credentials) {
+    AnswerKey key = key_for(service, credentials, NULL);
+
+    return answer_store_find_part(service->services->answers, &key, LIST_TOOLS);
+}
+
 bool lazy_name_answer(Service *service, const Asker *asker, DigestText *name) {
     AnswerKey key = key_for(service, asker->credentials, &asker->profile);
     Digest digest =

@@ -12,7 +12,7 @@ void list_change_tell_session(PoolSession *s, unsigned lists) {
     }
 }
 
-static void tell_hub(const Service *service, unsigned lists, Slice user) {
+void list_change_tell_hub(const Service *service, unsigned lists, Slice user) {
     const Server *server = &service->server;
 
     front_links_tell_of_change(server->pool->fronts, server->config.name, lists, user);
@@ -28,7 +28,7 @@ void service_tell_of_changed_policy(Service *service, const AccessConfig *old, u
                        (old ? access_lists_that_differ(old, &service->server.config.access, &caller)
                             : 0));
         }
-    tell_hub(service, old ? LISTS_ALL : for_all, SLICE_NONE);
+    list_change_tell_hub(service, old ? LISTS_ALL : for_all, SLICE_NONE);
 }
 
 void list_change_tell_of_start(Worker *w, const Digest *credentials, const Client *except,
@@ -44,7 +44,7 @@ void list_change_tell_of_start(Worker *w, const Digest *credentials, const Clien
                 digest_equal(&p->credentials.digest, credentials))
                 list_change_tell_session(s, lists);
         }
-    tell_hub(service, lists, SLICE_NONE);
+    list_change_tell_hub(service, lists, SLICE_NONE);
 }
 
 void list_change_tell_of_restart(Service *service) {
@@ -53,7 +53,7 @@ void list_change_tell_of_restart(Service *service) {
     LIST_FOREACH(PoolSession, s, &service->sessions[true].all, node)
         if (s->listen)
             list_change_tell_session(s, LISTS_ALL);
-    tell_hub(service, LISTS_ALL, SLICE_NONE);
+    list_change_tell_hub(service, LISTS_ALL, SLICE_NONE);
 }
 
 void list_change_note(Placement *p, unsigned lists) {
@@ -70,6 +70,7 @@ void list_change_on_timer(Timer *timer) {
     const Worker *w = placement_worker(p);
     const Account *account = w && p->scope != SCOPE_SHARED ? process_account(w->process) : NULL;
 
-    tell_hub(p->service, p->changed_lists, account ? slice_of(account->user) : SLICE_NONE);
+    list_change_tell_hub(p->service, p->changed_lists,
+                         account ? slice_of(account->user) : SLICE_NONE);
     p->changed_lists = 0;
 }

@@ -192,15 +192,19 @@ void pinning_describe_withheld(Service *service, json_object *array) {
     }
 }
 
-static bool is_chosen(const WithheldTool *t, const char *tool) {
-    return !tool || json_string_is(json_find(definition_of(t), "name"), slice_of(tool));
+static bool is_chosen(const WithheldTool *t, const char *tool, const Digest *only) {
+    Digest digest = digest_of(definition_of(t));
+
+    return (!tool || json_string_is(json_find(definition_of(t), "name"), slice_of(tool))) &&
+           (!only || digest_equal(&digest, only));
 }
 
-const char *pinning_approve(Service *service, const char *tool, json_object *approved) {
+const char *pinning_approve(Service *service, const char *tool, const Digest *only,
+                            json_object *approved) {
     AUTO_BUFFER Buffer tools = {0};
 
     LIST_FOREACH(WithheldTool, t, &service->withheld.all, node) {
-        if (!is_chosen(t, tool))
+        if (!is_chosen(t, tool, only))
             continue;
         if (service->withheld.were_shown && !t->was_shown)
             return "a tool is new or has changed again since the tools were shown; look at it with "
@@ -221,7 +225,7 @@ const char *pinning_approve(Service *service, const char *tool, json_object *app
         return "nothing is approved";
     }
     LIST_FOREACH(WithheldTool, t, &service->withheld.all, node)
-        if (is_chosen(t, tool)) {
+        if (is_chosen(t, tool, only)) {
             server_log(&service->server, LOG_NOTICE, ": the tool %.*s is approved",
                        SLICE_ARGS(slice_head(json_find(definition_of(t), "name"), 128)));
             withheld_free(service, t);

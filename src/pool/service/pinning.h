@@ -11,6 +11,7 @@ void pinning_describe_withheld(Service *service, json_object *array);
 
 /*
  * Approves that withheld tool, or with NULL all, and adds them to `approved` in the same form.
- * Returns why it cannot, or NULL.
+ * With `only`, it is just the definition with that SHA-256. Returns why it cannot, or NULL.
  */
-const char *pinning_approve(Service *service, const char *tool, json_object *approved);
+const char *pinning_approve(Service *service, const char *tool, const Digest *only,
+                            json_object *approved);

@@ -37,7 +37,8 @@ static Placement *placement_new(Service *service, Scope scope, bool stateless,
 
     if (!p)
         return NULL;
-    *p = (Placement){.service = service, .scope = scope, .credentials.digest = credentials->digest};
+    *p = (Placement){.service = service, .scope = scope, .credentials = *credentials};
+    p->credentials.env = NULL;
     list_init(&p->node);
     list_init(&p->workers);
     timer_init(&p->change_timer);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/backoff.h"
+#include "era/remembered.h"
 #include "pool/service/lazy.h"
 #include "pool/service/learner.h"
 #include "pool/service/pinning.h"
@@ -81,7 +82,8 @@ struct PoolSession {
     Profile profile;
     unsigned remembered_lists; /* that it has been given with no process */
     bool has_had_process;
-    bool has_said_more; /* in its handshake than a later process would be told */
+    bool was_sent_to_portal; /* by an elicitation, of whose end it has yet to hear */
+    bool has_said_more;      /* in its handshake than a later process would be told */
     LazyListen *listen;
 
     List slow_node;
@@ -196,6 +198,9 @@ void lazy_listen_forget(PoolSession *s);
 
 void list_change_tell_session(PoolSession *s, unsigned lists);
 
+/* With no `user`, it concerns everyone. */
+void list_change_tell_hub(const Service *service, unsigned lists, Slice user);
+
 /* For a process whose list is not the remembered one: to all who have that, and no other process.
  */
 void list_change_tell_of_start(Worker *w, const Digest *credentials, const Client *except,
@@ -228,8 +233,20 @@ void lazy_take_lesson(Worker *w, Profile profile, const Credentials *credentials
  */
 void lazy_note_end(Worker *w, const Credentials *credentials, const Ending *ending);
 
+/* The latest list of tools for these credentials, whoever it was for; or absent. */
+Slice lazy_find_tools(Service *service, const Credentials *credentials);
+
 /* NULL if nothing is known, or if what is must not be used. `is_shared` may be NULL. */
 const Answers *lazy_find(Service *service, const Asker *asker, bool *is_shared);
+
+/* stand-in.c: what a server says to one whose credentials it lacks. `list` gets what `r` points to.
+ */
+void stand_in_recall(const Service *service, const Caller *caller, ListKind kind, Remembered *r,
+                     Buffer *list);
+Slice stand_in_greeting(void);
+
+/* To be called when the session's user has given them. */
+void stand_in_end(PoolSession *s);
 
 /* lazy-answer.c */
 

@@ -1,10 +1,18 @@
 #include <errno.h>
 
 #include "pool/service/service-private.h"
+#include "protocol/link/connect-link.h"
 
 static void on_line(void *worker, LineKind kind, LineReader *line) {
-    watchdog_note_line(worker);
-    translator_take_line(((Worker *)worker)->translator, kind, line);
+    Worker *w = worker;
+    const Account *account = process_account(w->process);
+
+    watchdog_note_line(w);
+    if (kind == LINE_TEXT && account && w->server->config.access.has_oauth &&
+        slice_is(line_reader_text(line), CONNECT_TOKEN_REFUSED))
+        w->server->pool->token_refused(w->server->pool, w->server->config.name, account->user);
+    else
+        translator_take_line(w->translator, kind, line);
 }
 
 static void on_ended(void *worker, const Ending *ending) {

@@ -174,6 +174,16 @@ Slice answers_part(const Answers *a, ListKind part) {
     return (Slice){a->parts[part].result, a->parts[part].size};
 }
 
+Slice answer_store_find_part(const AnswerStore *s, const AnswerKey *key, ListKind part) {
+    Slice found = SLICE_NONE;
+
+    LIST_FOREACH(Answers, a, &s->all, node)
+        if (a->parts[part].result && digest_equal(&a->source, &key->source) &&
+            strcmp(a->server, key->server) == 0)
+            found = answers_part(a, part);
+    return found;
+}
+
 bool answers_are_modern(const Answers *a) {
     return a->is_modern;
 }

@@ -40,6 +40,9 @@ const Answers *answer_store_find(AnswerStore *store, const AnswerKey *key);
 Slice answers_part(const Answers *answers, ListKind part);
 bool answers_are_modern(const Answers *answers);
 
+/* Of the record that was last used among those with that part, whatever its profile is. */
+Slice answer_store_find_part(const AnswerStore *store, const AnswerKey *key, ListKind part);
+
 typedef struct NewAnswer {
     ListKind part;
     Slice result; /* absent to forget a list */

@@ -31,6 +31,7 @@ void accept_add_header(Accept *accept, Slice value) {
         slice_split(&parameters, ';', &range);
         range = slice_trim(range);
         accept->given |= range.size > 0;
+        accept->names_html |= slice_is_nocase(range, "text/html");
 
         for (size_t media = 0; media < MEDIA_COUNT; media++)
             for (size_t i = accept->precision[media]; i < ELEMENTSOF(ranges[media]); i++)

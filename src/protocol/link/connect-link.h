@@ -23,6 +23,15 @@
  */
 #define CONNECT_MARK "\xfe{"
 
+/*
+ * A person's OAuth token, which the portal refreshes. The two lines are no JSON, so no client and
+ * no remote server can write them. The pool sends the first, with a new token or with none after
+ * it.
+ */
+#define CONNECT_TOKEN CONNECT_PREFIX "TOKEN"
+#define CONNECT_NEW_TOKEN "mcp-relay token="
+#define CONNECT_TOKEN_REFUSED "mcp-relay token refused"
+
 /* Set if a client is not to be told that a session with state was lost. */
 #define CONNECT_QUIET_LOSS CONNECT_PREFIX "QUIET_LOSS"
 

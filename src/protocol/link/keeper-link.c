@@ -20,6 +20,7 @@ typedef struct Writer {
     Buffer *out;
     const char *id, *tmp;
     bool used_tmp;
+    char *const *values;
 } Writer;
 
 static void write_all(Writer *w, char tag, char *const *strings) {
@@ -31,6 +32,11 @@ static void write_all(Writer *w, char tag, char *const *strings) {
             } else if (slice_eat(&rest, SLICE(KEEPER_MARK_TMP))) {
                 buffer_append(w->out, slice_of(w->tmp));
                 w->used_tmp = true;
+            } else if (slice_starts_with(rest, SLICE(KEEPER_MARK_USER))) {
+                Slice mark;
+
+                slice_split(&rest, '}', &mark);
+                buffer_append(w->out, slice_of(strv_env_get(w->values, slice_skip(mark, 2))));
             } else
                 buffer_append(w->out, slice_take(&rest, 1));
         buffer_append_char(w->out, '\0');
@@ -38,7 +44,7 @@ static void write_all(Writer *w, char tag, char *const *strings) {
 }
 
 void keeper_orders_write(Buffer *out, const KeeperOrders *orders, const char *id) {
-    Writer w = {out, id, orders->tmp, !orders->argv};
+    Writer w = {out, id, orders->tmp, !orders->argv, orders->values};
 
     buffer_printf(out, "%c%" PRIu64 "%c", TAG_STOP_TIMEOUT, orders->stop_timeout, '\0');
     write_all(&w, TAG_FOLDER, (char *[]){orders->cwd, NULL});

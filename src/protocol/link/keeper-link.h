@@ -19,12 +19,17 @@ enum { KEEPER_LIFELINE_FD = 3, KEEPER_ORDERS_FD = 4 };
 #define KEEPER_MARK_ID "\xff{id}"
 #define KEEPER_MARK_TMP "\xff{tmp}"
 
+/* The same for ${user.NAME}, with the name and '}' after it. */
+#define KEEPER_MARK_USER "\xff{" USER_VALUE_PREFIX
+#define USER_VALUE_PREFIX "user."
+
 typedef struct KeeperOrders {
     usec_t stop_timeout;
     char *cwd;   /* NULL to stay */
     char *tmp;   /* a folder to make first and to remove last, or NULL */
     char **argv; /* NULL to do no more than clean up after another keeper */
     char **stop_argv, **env;
+    char **values; /* "user.NAME=VALUE", for the marks; they are not written themselves */
 } KeeperOrders;
 
 /* Replaces the marks. `tmp` is left out unless one of them asks for it, or `argv` is NULL. */

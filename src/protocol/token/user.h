@@ -8,6 +8,7 @@
 
 #define USER_ANONYMOUS "anonymous"
 #define USER_OAUTH "oauth:"
+#define USER_OIDC "oidc:"
 #define USER_NGINX "nginx:"
 #define USER_SIZE_MAX 256
 

@@ -8,6 +8,3 @@
  * text. One of those is left out for a value that only the other has. `old` may be absent.
  */
 void tool_difference_find(Slice old, Slice new, json_object *differences);
-
-/* Characters that show as nothing, or that turn text around, are printed as escapes. */
-void tool_difference_print(json_object *differences);

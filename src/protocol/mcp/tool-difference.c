@@ -1,6 +1,4 @@
-#include "cli/tool-difference.h"
-
-#include <stdio.h>
+#include "protocol/mcp/tool-difference.h"
 
 #include "base/text.h"
 #include "protocol/json/json-digest.h"
@@ -64,48 +62,4 @@ static void compare(Slice old, Slice new, const char *path, unsigned depth, json
 
 void tool_difference_find(Slice old, Slice new, json_object *differences) {
     compare(old.data ? old : SLICE("{}"), new, "", 0, differences);
-}
-
-static bool is_hidden(uint32_t c) {
-    static const struct {
-        uint32_t first, last;
-    } ranges[] = {{0, 0x1f},        {0x7f, 0x9f},     {0xad, 0xad},      {0x34f, 0x34f},
-                  {0x61c, 0x61c},   {0x115f, 0x1160}, {0x180b, 0x180f},  {0x200b, 0x200f},
-                  {0x2028, 0x202e}, {0x2060, 0x206f}, {0x3164, 0x3164},  {0xfe00, 0xfe0f},
-                  {0xfeff, 0xfeff}, {0xfff0, 0xffff}, {0xe0000, 0xe0fff}};
-
-    for (size_t i = 0; i < ELEMENTSOF(ranges); i++)
-        if (c >= ranges[i].first && c <= ranges[i].last)
-            return true;
-    return false;
-}
-
-static void print_visibly(Slice text) {
-    while (text.size > 0) {
-        uint32_t c = 0;
-        int size = utf8_decode(text, &c);
-        Slice character = slice_take(&text, MAX(size, 1));
-
-        if (size <= 0 || is_hidden(c))
-            printf("\\u{%x}", c);
-        else
-            fwrite(character.data, 1, character.size, stdout);
-    }
-}
-
-static void print_side(char sign, json_object *difference, const char *key) {
-    if (!json_get_bytes(difference, key).data)
-        return;
-    printf("    %c ", sign);
-    print_visibly(json_get_bytes(difference, "path"));
-    fputs(": ", stdout);
-    print_visibly(json_get_bytes(difference, key));
-    putchar('\n');
-}
-
-void tool_difference_print(json_object *differences) {
-    JSON_FOREACH(difference, differences) {
-        print_side('-', difference, "was");
-        print_side('+', difference, "is");
-    }
 }

@@ -1,0 +1,146 @@
+#include "pool/core/belongings.h"
+
+#include <errno.h>
+
+#include "base/strv.h"
+#include "protocol/link/connect-link.h"
+#include "protocol/link/keeper-link.h"
+
+void belongings_init(BelongingsSet *set) {
+    *set = (BelongingsSet){0};
+    list_init(&set->all);
+}
+
+static void empty(Belongings *b) {
+    strv_clear(&b->values);
+    free(TAKE_PTR(b->account));
+    free(TAKE_PTR(b->token));
+    free(TAKE_PTR(b->url));
+}
+
+static void forget(BelongingsSet *set, Belongings *b) {
+    table_remove(&set->by_owner, &b->entry);
+    list_remove(&b->node);
+    empty(b);
+    free(b);
+}
+
+void belongings_clear(BelongingsSet *set) {
+    LIST_FOREACH(Belongings, b, &set->all, node)
+        forget(set, b);
+    table_clear(&set->by_owner);
+}
+
+static Belongings *find(BelongingsSet *set, const Digest *owner) {
+    Belongings *b = TABLE_FIND(&set->by_owner, digest_key(owner), Belongings, entry);
+
+    return b && digest_equal(&b->owner, owner) ? b : NULL;
+}
+
+const Belongings *belongings_find(BelongingsSet *set, const Digest *owner) {
+    return find(set, owner);
+}
+
+static Belongings *find_or_add(BelongingsSet *set, Slice user) {
+    Digest owner = digest_of(user);
+    Belongings *b = find(set, &owner);
+
+    if (b || !(b = calloc(1, sizeof *b)))
+        return b;
+    b->owner = owner;
+    list_init(&b->node);
+    list_append(&set->all, &b->node);
+    table_insert(&set->by_owner, &b->entry, digest_key(&owner));
+    return b;
+}
+
+static int push(char ***list, const char *first, const char *second, const char *third) {
+    AUTO_BUFFER Buffer text = {0};
+
+    buffer_printf(&text, "%s%s%s", first, second, third);
+    return text.failed ? -ENOMEM : strv_push(list, buffer_slice(&text));
+}
+
+static int replace(Belongings *b, json_object *person) {
+    Slice account = json_get_bytes(person, "account"), token = json_get_bytes(person, "token");
+    AUTO_STRV char **values = NULL;
+    int r = 0;
+
+    JSON_FOREACH(value, json_member(person, "values", json_type_array))
+        r = r ?: push(&values, USER_VALUE_PREFIX, json_object_get_string(value), "");
+    b->has_changed = !strv_equal(values, b->values) || !slice_equal(account, slice_of(b->account));
+    b->has_new_token = !slice_equal(token, slice_of(b->token));
+    empty(b);
+    b->values = TAKE_PTR(values);
+    if (account.size > 0 &&
+        (!(b->token = slice_dup(token)) || !(b->url = strdup(json_get_string(person, "url"))) ||
+         !(b->account = slice_dup(account))))
+        return -ENOMEM;
+    return r;
+}
+
+int belongings_update(BelongingsSet *set, json_object *people, bool is_all) {
+    int r = 0;
+
+    JSON_FOREACH(person, people) {
+        Belongings *b = find_or_add(set, json_get_bytes(person, "user"));
+
+        if (!b || replace(b, person) < 0)
+            r = -ENOMEM;
+        if (b)
+            b->is_listed = true;
+    }
+    LIST_FOREACH(Belongings, b, &set->all, node)
+        if (is_all && !b->is_listed)
+            replace(b, NULL);
+    return r;
+}
+
+void belongings_settle(BelongingsSet *set) {
+    LIST_FOREACH(Belongings, b, &set->all, node) {
+        b->is_listed = b->has_changed = b->has_new_token = false;
+        if (!b->values && !b->account)
+            forget(set, b);
+    }
+}
+
+static void mix_in(Credentials *c, Slice bytes) {
+    c->digest = digest_of_list((Slice[]){digest_slice(&c->digest), bytes}, 2);
+}
+
+static int lend_value(const Belongings *b, const char *name, Credentials *c) {
+    AUTO_BUFFER Buffer key = {0};
+
+    buffer_printf(&key, USER_VALUE_PREFIX "%s", name);
+
+    const char *value = strv_env_get(b->values, buffer_slice(&key));
+    c->is_lacking |= !value;
+    mix_in(c, slice_of(value));
+    return key.failed ? -ENOMEM : value ? push(&c->env, key.data, "=", value) : 0;
+}
+
+int belongings_lend(BelongingsSet *set, const ServerConfig *config, Slice user, Credentials *c) {
+    const AccessConfig *access = &config->access;
+
+    if (!access_is_personal(access))
+        return 0;
+
+    /* Two people with the same values still get a process each. */
+    c->owner = digest_of(user);
+    mix_in(c, digest_slice(&c->owner));
+
+    const Belongings *b = find(set, &c->owner) ?: &(Belongings){0};
+    int r = 0;
+    for (char **name = access->user_values; r == 0 && name && *name; name++)
+        r = lend_value(b, *name, c);
+    if (access->has_oauth) {
+        /* A reload reaches the pool and the portal one after the other. */
+        c->is_lacking |= !b->account ||
+                         !slice_is(slice_of(strv_env_get(config->env, SLICE(CONNECT_URL))), b->url);
+        mix_in(c, slice_of(b->account));
+        r = r ?: b->account ? push(&c->env, CONNECT_TOKEN, "=", b->token) : 0;
+    }
+    if (c->is_lacking)
+        c->digest = c->owner;
+    return r;
+}

@@ -1,0 +1,39 @@
+/* People's own credentials for one server, as the portal has handed them over. Only in memory. */
+#pragma once
+
+#include "base/json.h"
+#include "base/list.h"
+#include "base/table.h"
+#include "config/server-config.h"
+#include "pool/core/access.h"
+
+typedef struct Belongings {
+    TableEntry entry;
+    List node;
+    Digest owner;
+    char **values;     /* "user.NAME=VALUE" */
+    char *account;     /* names one connection to a remote server, whatever its token is now */
+    char *token, *url; /* that the token is for */
+    bool is_listed;    /* this and the next two are for the update that is under way */
+    bool has_changed, has_new_token;
+} Belongings;
+
+typedef struct BelongingsSet {
+    Table by_owner;
+    List all;
+} BelongingsSet;
+
+void belongings_init(BelongingsSet *set);
+void belongings_clear(BelongingsSet *set);
+const Belongings *belongings_find(BelongingsSet *set, const Digest *owner);
+
+/*
+ * Takes an array of {"user", "values": ["NAME=VALUE"], "account", "token", "url"}. With `is_all`,
+ * whoever is not in it has nothing. Until belongings_settle(), each says what has become of it.
+ */
+int belongings_update(BelongingsSet *set, json_object *people, bool is_all);
+void belongings_settle(BelongingsSet *set);
+
+/* Adds what the server needs of that user's, or marks the credentials as lacking. */
+int belongings_lend(BelongingsSet *set, const ServerConfig *config, Slice user,
+                    Credentials *credentials);

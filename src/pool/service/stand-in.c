@@ -1,0 +1,181 @@
+/* Speaks for a server that cannot start, since its caller has yet to give their own credentials. */
+#include "pool/service/personal.h"
+#include "pool/service/service-private.h"
+#include "protocol/json/json-text.h"
+#include "protocol/link/portal-link.h"
+#include "protocol/mcp/greeting.h"
+#include "protocol/mcp/jsonrpc.h"
+#include "protocol/mcp/revision.h"
+
+#define TOOL "set_up_access"
+
+/* A session keeps its capabilities, so it is offered all that the real server may have. */
+#define GREETING \
+    "{\"protocolVersion\":\"" REVISION_LATEST "\",\"serverInfo\":" OWN_INFO ",\"capabilities\":{" \
+    "\"tools\":{\"listChanged\":true},\"prompts\":{\"listChanged\":true}," \
+    "\"resources\":{\"listChanged\":true}}}"
+
+Slice stand_in_greeting(void) {
+    return SLICE(GREETING);
+}
+
+static void write_link(Buffer *out, const Server *server, Slice user) {
+    portal_write_server_link(out, server->pool->terms.public_url, server->config.name, user);
+}
+
+static void write_advice(Buffer *out, const Server *server, Slice user) {
+    if (!server->pool->is_supplied) {
+        buffer_printf(out,
+                      "Server \"%s\" needs the user's own credentials, which the relay's portal "
+                      "has not handed over. "
+                      "It is down, or turned off (auth.portal). Try again later.",
+                      server->config.name);
+        return;
+    }
+    buffer_printf(out,
+                  "Server \"%s\" needs the user's own credentials. Its tools appear once they have "
+                  "been given on this page: ",
+                  server->config.name);
+    write_link(out, server, user);
+}
+
+void stand_in_recall(const Service *service, const Caller *caller, ListKind kind, Remembered *r,
+                     Buffer *list) {
+    AUTO_BUFFER Buffer advice = {0};
+
+    if (kind == LIST_TOOLS) {
+        write_advice(&advice, &service->server, caller->user);
+        buffer_printf(list,
+                      "{\"tools\":[{\"name\":\"" TOOL "\",\"inputSchema\":{\"type\":\"object\"},"
+                      "\"annotations\":{\"readOnlyHint\":true},\"description\":");
+        json_write_string(list, buffer_string(&advice));
+        buffer_printf(list, "}]}");
+    } else if (kind < LIST_KINDS)
+        buffer_printf(list, "{\"%s\":[]}", list_words[kind].key);
+    *r = (Remembered){.is_shared = true, .greeting = SLICE(GREETING), .list = buffer_slice(list)};
+}
+
+bool stand_in_is_called(const Server *server, const Message *request) {
+    return access_is_personal(&server->config.access) && request->method == METHOD_TOOL_CALL &&
+           json_string_is(message_get(request, FIELD_NAME), SLICE(TOOL));
+}
+
+/* It tells the servers of one hub apart. */
+static void write_elicitation_id(Buffer *out, const Server *server) {
+    Digest digest = digest_of(slice_of(server->config.name));
+
+    buffer_printf(out, "\"elicitationId\":\"credentials-%.12s\"",
+                  digest_format(&digest, &(DigestText){0}).data);
+}
+
+static void write_elicitation(Buffer *out, const PoolSession *s, bool has_id) {
+    const Server *server = &s->service->server;
+    AUTO_BUFFER Buffer link = {0}, message = {0};
+
+    write_link(&link, server, session_caller(s->session).user);
+    buffer_printf(&message, "\"%s\" needs your own credentials.", server->config.name);
+    buffer_printf(out, "{\"mode\":\"url\",\"url\":");
+    json_write_string(out, buffer_string(&link));
+    buffer_printf(out, ",\"message\":");
+    json_write_string(out, buffer_string(&message));
+    if (has_id) {
+        buffer_append_char(out, ',');
+        write_elicitation_id(out, server);
+    }
+    buffer_append_char(out, '}');
+}
+
+/* A retry comes as soon as the person agrees to go, and must not send them there again. */
+static bool can_elicit(const PoolSession *s, const Message *request) {
+    const ClientInfo *client = client_info(s->client);
+    Slice capabilities = client->is_stateless
+                             ? message_get(request, FIELD_META_CAPABILITIES)
+                             : json_find(slice_of(client->handshake), "capabilities");
+
+    return s->service->server.pool->is_supplied && method_takes_input(request->method) &&
+           !message_has(request, FIELD_INPUT_RESPONSES) &&
+           json_find(json_find(capabilities, "elicitation"), "url").data;
+}
+
+static void write_tool_result(Buffer *out, Slice id, const char *text, bool is_error) {
+    AUTO_BUFFER Buffer result = {0};
+
+    buffer_printf(
+        &result,
+        "{\"resultType\":\"complete\",\"isError\":%s,\"content\":[{\"type\":\"text\",\"text\":",
+        is_error ? "true" : "false");
+    json_write_string(&result, text);
+    buffer_printf(&result, "}]}");
+    jsonrpc_write_result(out, id, buffer_string(&result));
+    out->failed |= result.failed;
+}
+
+static void write_refusal(Buffer *out, PoolSession *s, const Message *request) {
+    Slice id = message_get(request, FIELD_ID);
+    AUTO_BUFFER Buffer advice = {0}, json = {0};
+
+    write_advice(&advice, &s->service->server, session_caller(s->session).user);
+    if (can_elicit(s, request) && client_info(s->client)->is_stateless) {
+        buffer_printf(&json, "{\"resultType\":\"input_required\",\"inputRequests\":{"
+                             "\"credentials\":{\"method\":\"elicitation/create\",\"params\":");
+        write_elicitation(&json, s, false);
+        buffer_printf(&json, "}}}");
+        jsonrpc_write_result(out, id, buffer_string(&json));
+    } else if (can_elicit(s, request)) {
+        buffer_printf(&json, "{\"elicitations\":[");
+        write_elicitation(&json, s, true);
+        buffer_printf(&json, "]}");
+        jsonrpc_write_error_with_data(out, id, JSONRPC_URL_REQUIRED, buffer_string(&advice),
+                                      buffer_slice(&json));
+        s->was_sent_to_portal = true;
+    } else if (request->method == METHOD_TOOL_CALL) {
+        write_tool_result(out, id, buffer_string(&advice), true);
+    } else
+        jsonrpc_write_error(out, id, JSONRPC_INTERNAL_ERROR, buffer_string(&advice));
+    out->failed |= json.failed;
+}
+
+void stand_in_answer(PoolSession *s, Post *post, const Message *request) {
+    PendingRequest *pending = pending_new(post, request);
+    Slice id = message_get(request, FIELD_ID);
+    AUTO_BUFFER Buffer text = {0};
+
+    if (!pending) {
+        post_answer(post, request, JSONRPC_INTERNAL_ERROR, CALL_NO_MEMORY);
+        return;
+    }
+    if (placement_of(s)->credentials.is_lacking) {
+        write_refusal(&text, s, request);
+        pool_call_note_refused(s, request, OUTCOME_REFUSED,
+                               "the user has yet to give their credentials");
+    } else
+        write_tool_result(
+            &text, id, "The credentials are there. List the tools again to get the server's own.",
+            false);
+
+    Rope reply = jsonrpc_reply_or_no_memory(&text, id);
+    pending_answer(pending, &reply, 0);
+    pending_free(pending);
+}
+
+void stand_in_end(PoolSession *s) {
+    CLEANUP(credentials_clear) Credentials c = {0};
+    Server *server = &s->service->server;
+    AUTO_BUFFER Buffer text = {0};
+
+    if (!s->was_sent_to_portal ||
+        belongings_lend(&server->belongings, &server->config, session_caller(s->session).user, &c) <
+            0 ||
+        c.is_lacking)
+        return;
+    s->was_sent_to_portal = false;
+    buffer_printf(
+        &text,
+        "{\"jsonrpc\":\"2.0\",\"method\":\"notifications/elicitation/complete\",\"params\":{");
+    write_elicitation_id(&text, server);
+    buffer_printf(&text, "}}");
+
+    Rope notification = rope_of(buffer_slice(&text), NULL);
+    if (!text.failed)
+        session_notify(s->session, AFFINITY_SESSION, &notification);
+}

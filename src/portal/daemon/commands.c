@@ -1,0 +1,158 @@
+#include "portal/daemon/commands.h"
+
+#include "base/text.h"
+#include "portal/publish/publish.h"
+#include "portal/store/credentials.h"
+#include "portal/store/db.h"
+#include "portal/store/grants.h"
+#include "portal/store/passwords.h"
+#include "portal/store/people.h"
+#include "portal/store/vault.h"
+#include "protocol/token/user.h"
+
+static const char *user_of(json_object *request) {
+    return json_get_string(request, "user");
+}
+
+/* With a password from the administrator, or else with an invitation. */
+static const char *prepare_password(json_object *request, const char **hash) {
+    Slice password = json_get_bytes(request, "password");
+    const char *fault = password.data ? password_fault(password.data, user_of(request)) : NULL;
+
+    *hash = password.data && !fault ? password_hash(password.data) : NULL;
+    return fault;
+}
+
+static void give_access(json_object *request, const char *hash, json_object *reply) {
+    if (hash)
+        person_set_password(user_of(request), hash);
+    else
+        json_put_string(reply, "invitation", person_invite(user_of(request)));
+    json_put_string(reply, "user", user_of(request));
+    json_put_string(reply, "portal", plan_url_of("/"));
+}
+
+static const char *user_add(json_object *request, json_object *reply) {
+    const char *fault = user_name_fault(slice_of(user_of(request))), *hash;
+    const char *groups = groups_parse(json_get_string(request, "groups"), &fault);
+
+    if (fault)
+        return groups ? scratch_printf("the user's name %s", fault) : fault;
+    if ((fault = prepare_password(request, &hash)))
+        return fault;
+
+    db_begin();
+
+    bool is_new = person_add(user_of(request), groups, json_get_bool(request, "admin"));
+    if (is_new)
+        give_access(request, hash, reply);
+    db_commit();
+    publish_logins();
+    return is_new ? NULL
+                  : "there is such a person already; 'mcp-relay user reset' invites them again";
+}
+
+static const char *user_reset(json_object *request, json_object *reply) {
+    const char *hash, *fault = prepare_password(request, &hash);
+
+    if (fault)
+        return fault;
+    if (!person_find(user_of(request)))
+        return "there is no such person";
+    if (user_name_fault(slice_of(user_of(request))))
+        return "that person signs in at the provider";
+    give_access(request, hash, reply);
+    publish_logins();
+    return NULL;
+}
+
+static const char *user_list(json_object *request, json_object *reply) {
+    json_object *users = json_add_array(reply, "users");
+
+    JSON_FOREACH(person, people_list()) {
+        json_object *out = json_add_object(users, NULL);
+
+        json_put_string(out, "user", json_get_string(person, "name"));
+        json_put_string(out, "state", person_state(person));
+        json_put_bool(out, "admin", json_get_bool(person, "isAdmin"));
+        json_share(out, "groups", json_member(person, "groups", json_type_array));
+        json_put_string(out, "email", json_get_string(person, "email"));
+        json_put_int(out, "apps",
+                     (int64_t)json_length(grants_list(json_get_string(person, "name"), false)));
+    }
+    return NULL;
+}
+
+static const char *publish(json_object *reply) {
+    if (!publish_all())
+        json_put_string(reply, "warning",
+                        "a pool does not answer, and will hear of this when it does");
+    return NULL;
+}
+
+static const char *user_remove(json_object *request, json_object *reply) {
+    json_put_string(reply, "user", user_of(request));
+    return person_remove(user_of(request)) ? publish(reply) : "there is no such person";
+}
+
+static json_object *find_field(json_object *server, const char *name) {
+    JSON_FOREACH(field, json_member(server, "fields", json_type_array))
+        if (strcmp(json_get_string(field, "name"), name) == 0)
+            return field;
+    return NULL;
+}
+
+static const char *credential_set(json_object *request, json_object *reply) {
+    CredentialName name = {user_of(request), json_get_string(request, "server"),
+                           json_get_string(request, "name")};
+    json_object *server = plan_find_server(name.server), *field = find_field(server, name.name);
+    const char *value = json_get_string(request, "value"),
+               *fault = field ? credential_fault(field, value) : NULL;
+
+    if (!*name.owner || strlen(name.owner) >= USER_SIZE_MAX ||
+        !text_is_printable(slice_of(name.owner)))
+        return "that is no user's name";
+    if (!field)
+        return server ? scratch_printf("that server has no ${user.%s}", name.name)
+                      : "no server of that name needs people's own credentials";
+    if (fault || vault_problem())
+        return fault ? scratch_printf("the value is refused. %s", fault) : vault_problem();
+    if (!person_find(name.owner))
+        json_put_string(
+            reply, "warning",
+            "there is no such person in the portal, so this is for another login of that name");
+    credential_save(&name, value, 0);
+    return publish(reply);
+}
+
+static const char *credential_list(json_object *request, json_object *reply) {
+    json_share(reply, "credentials", credentials_list(user_of(request)));
+    return NULL;
+}
+
+static const char *credential_remove(json_object *request, json_object *reply) {
+    size_t count = credentials_remove(&(CredentialName){
+        user_of(request), json_get_string(request, "server"), json_get_string(request, "name")});
+
+    json_put_int(reply, "removed", (int64_t)count);
+    return count > 0 ? publish(reply) : "there is no such credential";
+}
+
+void commands_run(json_object *request, json_object *reply) {
+    static const struct {
+        const char *action;
+        const char *(*run)(json_object *request, json_object *reply);
+    } commands[] = {{"user add", user_add},
+                    {"user reset", user_reset},
+                    {"user list", user_list},
+                    {"user remove", user_remove},
+                    {"credential set", credential_set},
+                    {"credential list", credential_list},
+                    {"credential remove", credential_remove}};
+    const char *error = "it does not know this command";
+
+    for (size_t i = 0; i < ELEMENTSOF(commands); i++)
+        if (strcmp(json_get_string(request, "action"), commands[i].action) == 0)
+            error = commands[i].run(request, reply);
+    json_put_string(reply, "error", error);
+}

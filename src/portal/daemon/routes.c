@@ -1,0 +1,162 @@
+#include "portal/daemon/routes.h"
+
+#include "portal/http/browser.h"
+#include "portal/issuer/authorize.h"
+#include "portal/issuer/client.h"
+#include "portal/issuer/token.h"
+#include "portal/pages/access.h"
+#include "portal/pages/admin-people.h"
+#include "portal/pages/admin-relay.h"
+#include "portal/pages/remote-account.h"
+#include "portal/pages/servers.h"
+#include "portal/sign/provider.h"
+#include "portal/sign/sign-in.h"
+#include "portal/store/db.h"
+#include "protocol/link/portal-link.h"
+
+typedef enum Audience {
+    FOR_CLIENTS, /* it takes no cookie, and answers in JSON */
+    FOR_ANYONE,
+    FOR_PEOPLE,
+    FOR_ADMINISTRATORS,
+} Audience;
+
+typedef struct Route {
+    const char *path;
+    Audience audience;
+    void (*get)(Visit *v), (*post)(Visit *v);
+    const char *tab; /* that is marked in the navigation */
+} Route;
+
+/* nginx/location.conf sends us only what is below these four folders. */
+static const Route routes[] = {
+    {"", FOR_PEOPLE, servers_show, NULL, "onTools"},
+    {"/oauth/authorize", FOR_ANYONE, authorize_show, NULL, NULL},
+    {"/oauth/consent", FOR_PEOPLE, NULL, authorize_take, NULL},
+    {"/oauth/register", FOR_CLIENTS, NULL, client_register, NULL},
+    {"/oauth/token", FOR_CLIENTS, NULL, token_serve, NULL},
+    {"/oauth/revoke", FOR_CLIENTS, NULL, token_revoke, NULL},
+    {"/oauth/client", FOR_CLIENTS, remote_account_describe_client, NULL, NULL},
+    {"/sign/in", FOR_ANYONE, sign_in_show, sign_in_take, NULL},
+    {"/sign/out", FOR_ANYONE, sign_out_show, sign_out_take, NULL},
+    {"/sign/invitation", FOR_ANYONE, invitation_show, invitation_take, NULL},
+    {"/sign/provider", FOR_ANYONE, sign_in_at_provider, NULL, NULL},
+    {"/sign/callback", FOR_ANYONE, provider_finish, NULL, NULL},
+    {PORTAL_SERVER_PAGE, FOR_PEOPLE, server_show, server_save, "onTools"},
+    {"/account/forget", FOR_PEOPLE, NULL, server_forget, "onTools"},
+    {"/account/connect", FOR_PEOPLE, NULL, remote_account_begin, "onTools"},
+    {"/account/callback", FOR_PEOPLE, remote_account_finish, NULL, "onTools"},
+    {"/account/access", FOR_PEOPLE, access_show, access_add_token, "onAccess"},
+    {"/account/revoke", FOR_PEOPLE, NULL, access_revoke, "onAccess"},
+    {"/account/password", FOR_PEOPLE, password_show, password_take, "onPassword"},
+    {"/admin/people", FOR_ADMINISTRATORS, admin_people_show, admin_people_add, "onPeople"},
+    {"/admin/person", FOR_ADMINISTRATORS, admin_person_show, admin_person_change, "onPeople"},
+    {"/admin/invite", FOR_ADMINISTRATORS, NULL, admin_person_invite, "onPeople"},
+    {"/admin/revoke", FOR_ADMINISTRATORS, NULL, admin_person_revoke, "onPeople"},
+    {"/admin/remove", FOR_ADMINISTRATORS, NULL, admin_person_remove, "onPeople"},
+    {"/admin/servers", FOR_ADMINISTRATORS, admin_servers_show, NULL, "onServers"},
+    {"/admin/sessions", FOR_ADMINISTRATORS, admin_sessions_show, admin_sessions_end, "onSessions"},
+    {"/admin/tools", FOR_ADMINISTRATORS, admin_tools_show, admin_tools_approve, "onWithheld"},
+};
+
+/* A link can name only one of these, and so cannot put words of its own on a page. */
+static const char *const notices[][2] = {
+    {"approved", "The tool is approved."},
+    {"changed", "Your changes are in effect."},
+    {"ended", "The session has ended."},
+    {"forgotten", "The credentials are removed."},
+    {"later",
+     "This is stored. The server's pool does not answer, and will hear of it when it does."},
+    {"out", "You are signed out."},
+    {"password", "Your password is changed, and other browsers are signed out."},
+    {"removed", "The person is removed, with all that was theirs."},
+    {"revoked", "It is revoked."},
+    {"saved", "Saved. Your assistant has this server's tools now."},
+    {"welcome", "Welcome. Give the URL below to your assistant, and approve it when it asks."},
+};
+
+static Visit visit;
+static const Route *route;
+
+static void refuse(Visit *v, int status, const char *title, const char *text) {
+    if (route && route->audience == FOR_CLIENTS)
+        client_refuse(v, status, status >= 500 ? "temporarily_unavailable" : "invalid_request",
+                      text);
+    else
+        visit_refuse(v, status, title, "%s", text);
+}
+
+static void explain_failure(const char *cause) {
+    buffer_reset(&visit.headers);
+    buffer_printf(&visit.headers, "Retry-After: 5\r\n");
+    refuse(&visit, 503, "Not just now",
+           "The portal cannot use its database, or its files. Its log has the cause. Try again in "
+           "a moment.");
+    visit_close(&visit);
+}
+
+static void prepare_page(Visit *v) {
+    browser_recognize(v);
+    for (size_t i = 0; i < ELEMENTSOF(notices); i++)
+        if (strcmp(visit_query(v, "done"), notices[i][0]) == 0)
+            json_put_string(v->data, "notice", notices[i][1]);
+    if (route->tab)
+        json_put_bool(v->data, route->tab, true);
+    json_put_bool(v->data, "hasTabs", route->tab);
+    json_put_bool(v->data, "onAdmin", route->audience == FOR_ADMINISTRATORS);
+}
+
+static void serve_page(Visit *v, void (*handler)(Visit *v)) {
+    prepare_page(v);
+    if (v->is_post && !browser_has_sent_form(v))
+        visit_refuse(v, 403, "Nothing has been changed",
+                     "This form is out of date, or is not from these pages. They are at %s and "
+                     "need cookies. Open the page again.",
+                     plan_url_of("/"));
+    else if (route->audience >= FOR_PEOPLE && !v->person)
+        sign_in_ask(v);
+    else if (route->audience == FOR_ADMINISTRATORS && !json_get_bool(v->person, "isAdmin"))
+        visit_refuse(v, 403, "This is for administrators", "You are signed in as %s, who is none.",
+                     browser_user(v));
+    else
+        handler(v);
+}
+
+static void serve(Visit *v) {
+    bool is_get = slice_is(v->head.method, "GET") || slice_is(v->head.method, "HEAD");
+
+    for (size_t i = 0; i < ELEMENTSOF(routes); i++)
+        route = slice_is(v->path, routes[i].path) ? &routes[i] : route;
+
+    void (*handler)(Visit *) = !route       ? NULL
+                               : v->is_post ? route->post
+                               : is_get     ? route->get
+                                            : NULL;
+    if (!route) {
+        refuse(v, 404, "There is no page here", "The link may be cut short.");
+    } else if (route->audience == FOR_CLIENTS && slice_is(v->head.method, "OPTIONS")) {
+        buffer_printf(&v->headers, "Access-Control-Allow-Headers: Authorization, "
+                                   "*\r\nAccess-Control-Allow-Methods: GET, POST\r\n");
+        visit_json(v, 204, NULL);
+    } else if (!handler) {
+        buffer_printf(&v->headers, "Allow: %s\r\n",
+                      !route->post ? "GET, HEAD"
+                      : route->get ? "GET, HEAD, POST"
+                                   : "POST");
+        refuse(v, 405, "There is no page here", "This address does not take that method.");
+    } else if (v->body.size > VISIT_BODY_MAX) {
+        refuse(v, 413, "This is too much", "A request may have at most 64 KiB.");
+    } else if (route->audience == FOR_CLIENTS) {
+        handler(v);
+    } else
+        serve_page(v, handler);
+}
+
+void routes_serve(int fd) {
+    if (!visit_open(&visit, fd))
+        return;
+    db_on_failure(explain_failure);
+    serve(&visit);
+    db_on_failure(NULL);
+    visit_close(&visit);
+}

@@ -1,0 +1,106 @@
+#include "portal/publish/accounts.h"
+
+#include <time.h>
+
+#include "base/log.h"
+#include "portal/publish/publish.h"
+#include "portal/store/credentials.h"
+#include "portal/store/db.h"
+#include "portal/store/vault.h"
+
+/* Longer than a refresh can take. No other job, on any node, touches the account meanwhile. */
+#define LEASE_SECONDS 45
+#define RETRY_SECONDS 5
+#define BATCH_SECONDS 10
+
+static bool has_saved;
+
+bool accounts_have_changed(void) {
+    return has_saved;
+}
+
+OAuthClient account_client_for(json_object *server) {
+    json_object *oauth = json_member(server, "oauth", json_type_object);
+
+    return (OAuthClient){json_get_bytes(oauth, "clientId").data,
+                         json_get_bytes(oauth, "clientSecret").data, .is_web = true};
+}
+
+void account_save(const char *owner, json_object *server, json_object *grant) {
+    int64_t expires = json_get_int(grant, "expires");
+
+    has_saved = true;
+    credential_save(&(CredentialName){owner, json_get_string(server, "name"), CREDENTIAL_OAUTH},
+                    scratch_json_text(grant), expires > 0 ? MAX(expires, time(NULL) + 1) : 0);
+}
+
+void account_note_refusal(const char *owner, const char *server) {
+    db_begin();
+    /* At most one refresh a second, however often a remote server refuses. */
+    db_run("UPDATE credentials SET refresh_at = saved + 1 WHERE owner = $1 AND server = $2 AND "
+           "name = $3",
+           owner, server, CREDENTIAL_OAUTH);
+    db_commit();
+}
+
+json_object *accounts_list_due(void) {
+    return db_rows("SELECT server, MIN(CASE WHEN leased_until > refresh_at THEN leased_until ELSE "
+                   "refresh_at END) AS due FROM credentials WHERE refresh_at > 0 GROUP BY server");
+}
+
+static json_object *lease_next(const char *server) {
+    int64_t now = time(NULL);
+
+    db_begin();
+
+    json_object *row =
+        db_row("UPDATE credentials SET leased_until = $4 WHERE server = $1 AND name = $2 AND owner "
+               "= (SELECT owner FROM credentials"
+               " WHERE server = $1 AND refresh_at > 0 AND refresh_at <= $3 AND leased_until <= $3 "
+               "ORDER BY leased_until, refresh_at LIMIT 1) RETURNING owner, sealed",
+               server, CREDENTIAL_OAUTH, scratch_number(now), scratch_number(now + LEASE_SECONDS));
+    db_commit();
+    return row;
+}
+
+static void refresh(json_object *server, json_object *leased) {
+    const char *owner = json_get_string(leased, "owner"), *name = json_get_string(server, "name");
+    json_object *grant = credential_read_grant(owner, server);
+    OAuthClient client = account_client_for(server);
+    AUTO_BUFFER Buffer problem = {0};
+    GrantResult result = *json_get_string(grant, "refreshToken")
+                             ? grant_refresh(grant, &client, &problem)
+                             : GRANT_REFUSED;
+
+    db_begin();
+    /* The person may have disconnected it meanwhile, or connected another. */
+    if (db_row("UPDATE credentials SET leased_until = $4 WHERE owner = $1 AND server = $2 AND "
+               "sealed = $3 RETURNING name",
+               owner, name, json_get_string(leased, "sealed"),
+               scratch_number(time(NULL) + RETRY_SECONDS))) {
+        if (result == GRANTED)
+            account_save(owner, server, grant);
+        else if (result != GRANT_NO_ANSWER)
+            credentials_remove(&(CredentialName){owner, name, CREDENTIAL_OAUTH});
+    }
+    if (result == GRANT_UNKNOWN_CLIENT)
+        credentials_remove(&(CredentialName){CREDENTIAL_OF_PORTAL, name, NULL});
+    db_commit();
+
+    if (result != GRANTED)
+        log_warning(
+            "%s's account at server \"%s\" %s: %s", owner, name,
+            result == GRANT_NO_ANSWER ? "cannot be refreshed now" : "must be connected again",
+            problem.size > 0 ? problem.data : "its token is over, and there is no refresh token");
+    if (result != GRANT_NO_ANSWER)
+        publish_credentials_to(json_get_string(server, "pool"), false);
+}
+
+void accounts_refresh(json_object *server) {
+    json_object *leased;
+
+    for (time_t end = time(NULL) + BATCH_SECONDS;
+         time(NULL) < end && !vault_problem() &&
+         (leased = lease_next(json_get_string(server, "name")));)
+        refresh(server, leased);
+}

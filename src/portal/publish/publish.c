@@ -1,0 +1,194 @@
+#include "portal/publish/publish.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include "base/path.h"
+#include "portal/publish/pools.h"
+#include "portal/store/credentials.h"
+#include "portal/store/db.h"
+#include "portal/store/grants.h"
+#include "portal/store/people.h"
+#include "portal/store/vault.h"
+#include "protocol/link/portal-link.h"
+
+/* The serial that the file of logins has reached, and its size when it was last written whole. */
+#define PROGRESS_FILE "published"
+#define GROWTH_ALLOWED MIB
+
+typedef struct Progress {
+    int64_t serial, whole_size;
+} Progress;
+
+static bool is_behind;
+
+bool publish_is_behind(void) {
+    return is_behind;
+}
+
+static void check(int r, const char *what) {
+    if (r < 0)
+        db_give_up(scratch_printf("the portal cannot write %s: %s", what, strerror(-r)));
+}
+
+static int open_locked(const char *name) {
+    const char *path = scratch_take(path_join(plan.state, name));
+    int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+
+    check(fd < 0 || flock(fd, LOCK_EX) < 0 ? -errno : 0, path);
+    return fd;
+}
+
+static void write_line(Buffer *out, json_object *change) {
+    const char *name = json_get_string(change, "name");
+    json_object *person = person_find(name), *line = scratch_object();
+
+    json_put_string(line, "user", name);
+    json_share(line, "groups", json_member(person, "groups", json_type_array));
+    json_put_int(line, "until", json_get_int(person, "until"));
+    json_put_int(line, "removed", json_get_int(change, "removed"));
+    json_share(line, "tokens", grants_list_tokens(name));
+    json_write(out, line);
+    buffer_append_char(out, '\n');
+}
+
+static const char *lines_for(json_object *changes) {
+    Buffer lines = {0};
+
+    JSON_FOREACH(change, changes)
+        write_line(&lines, change);
+    return scratch_take_buffer(&lines);
+}
+
+/* False if the file is not fit to go on with, as after a write that was cut short. */
+static bool append(const char *path, const Progress *progress, json_object *changes) {
+    AUTO_CLOSE int fd = open(path, O_RDWR | O_APPEND | O_CLOEXEC);
+    off_t size = lseek(fd, 0, SEEK_END);
+    char last;
+
+    if (size <= 0 || size > 2 * progress->whole_size + (off_t)GROWTH_ALLOWED ||
+        pread(fd, &last, 1, size - 1) != 1 || last != '\n')
+        return false;
+
+    Slice lines = slice_of(lines_for(changes));
+    return lines.size == 0 ||
+           (write(fd, lines.data, lines.size) == (ssize_t)lines.size && fdatasync(fd) == 0);
+}
+
+static void replace(const char *path, Progress *progress) {
+    Slice text = slice_of(scratch_printf("{\"format\":%d}\n%s", LOGINS_FORMAT,
+                                         lines_for(db_rows("SELECT * FROM changes"))));
+
+    /* The front is another user. The folder is what keeps everyone else out. */
+    check(path_replace_file_with_mode(path, text, 0644), path);
+    progress->whole_size = (int64_t)text.size;
+}
+
+static void publish(bool anew) {
+    const char *path = scratch_take(path_join(plan.logins, LOGINS_FILE));
+    AUTO_CLOSE int lock = open_locked(PROGRESS_FILE);
+    int64_t serial = db_serial();
+    Progress progress;
+
+    if (pread(lock, &progress, sizeof progress, 0) != sizeof progress || progress.serial > serial) {
+        progress = (Progress){.serial = serial};
+        anew = true;
+    }
+
+    int64_t since = progress.serial;
+    json_object *changes =
+        db_rows("SELECT * FROM changes WHERE serial > $1", scratch_number(since));
+    if (anew || !append(path, &progress, changes))
+        replace(path, &progress);
+    progress.serial = serial;
+    if (anew || serial != since)
+        check(pwrite(lock, &progress, sizeof progress, 0) < 0 ? -errno : 0, PROGRESS_FILE);
+    fd_close(&lock);
+
+    JSON_FOREACH(change, changes)
+        if (json_get_int(change, "removed_serial") > since)
+            pools_end_sessions(json_get_string(change, "name"));
+}
+
+void publish_logins(void) {
+    publish(false);
+}
+
+void publish_logins_anew(void) {
+    publish(true);
+}
+
+static void describe_belongings(json_object *server, const char *user, json_object *out) {
+    json_object *values = json_add_array(out, "values"),
+                *grant = credential_read_grant(user, server);
+
+    json_put_string(out, "user", user);
+    JSON_FOREACH(field, json_member(server, "fields", json_type_array)) {
+        const char *name = json_get_string(field, "name");
+        const char *value =
+            credential_read(&(CredentialName){user, json_get_string(server, "name"), name});
+
+        /* The setting may have changed since it was saved. */
+        if (value && !credential_fault(field, value))
+            json_append(values, json_object_new_string(scratch_printf("%s=%s", name, value)));
+    }
+    json_put_bytes(out, "account", json_get_bytes(grant, "account"));
+    json_put_bytes(out, "url", json_get_bytes(grant, "url"));
+    json_put_bytes(out, "token", json_get_bytes(grant, "accessToken"));
+}
+
+static json_object *make_supply(const char *pool, int64_t since, int64_t serial) {
+    json_object *request = pool_request("credentials"),
+                *servers = json_add_object(request, "servers");
+    json_object *users = db_rows("SELECT name FROM changes WHERE credentials_serial > $1",
+                                 scratch_number(MAX(since, 0)));
+
+    json_put_int(request, "since", since);
+    json_put_int(request, "serial", serial);
+    JSON_FOREACH(server, json_length(users) > 0 ? plan.servers : NULL) {
+        if (strcmp(json_get_string(server, "pool"), pool) != 0)
+            continue;
+
+        json_object *people = json_add_array(servers, json_get_string(server, "name"));
+        JSON_FOREACH(user, users)
+            describe_belongings(server, json_get_string(user, "name"),
+                                json_add_object(people, NULL));
+    }
+    return request;
+}
+
+bool publish_credentials_to(const char *pool, bool anew) {
+    AUTO_CLOSE int lock = open_locked(scratch_printf("supply-%s", pool));
+    json_object *reply = vault_problem() ? NULL : pool_ask(pool, pool_request("credentials"));
+    int64_t serial = db_serial(), since = json_get_int(reply, "serial");
+
+    if (reply && !*json_get_string(reply, "error"))
+        reply = pool_ask(pool, make_supply(pool, anew || since > serial ? -1 : since, serial));
+
+    bool has_them =
+        reply && !*json_get_string(reply, "error") && json_get_int(reply, "serial") == serial;
+    is_behind |= !has_them;
+    return has_them;
+}
+
+json_object *publish_list_pools(void) {
+    json_object *names = scratch_json(json_object_new_array());
+
+    JSON_FOREACH(pool, pools_list(false))
+        JSON_FOREACH(server, plan.servers)
+            if (strcmp(json_get_string(server, "pool"), json_object_get_string(pool)) == 0) {
+                json_append(names, json_object_get(pool));
+                break;
+            }
+    return names;
+}
+
+bool publish_all(void) {
+    bool is_complete = true;
+
+    publish_logins();
+    JSON_FOREACH(pool, publish_list_pools())
+        is_complete &= publish_credentials_to(json_object_get_string(pool), false);
+    return is_complete;
+}

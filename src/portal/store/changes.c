@@ -1,0 +1,22 @@
+#include "portal/store/changes.h"
+
+#include <time.h>
+
+#include "portal/store/db.h"
+
+void change_note(const char *user) {
+    db_run("INSERT INTO changes (name, serial) VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET "
+           "serial = excluded.serial",
+           user, scratch_number(db_serial()));
+}
+
+void change_note_credentials(const char *user) {
+    change_note(user);
+    db_run("UPDATE changes SET credentials_serial = serial WHERE name = $1", user);
+}
+
+void change_note_removal(const char *user) {
+    change_note_credentials(user);
+    db_run("UPDATE changes SET removed_serial = serial, removed = $2 WHERE name = $1", user,
+           scratch_number(time(NULL)));
+}

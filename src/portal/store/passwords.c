@@ -1,0 +1,87 @@
+#include "portal/store/passwords.h"
+
+#include <sodium.h>
+#include <time.h>
+
+#include "portal/store/db.h"
+
+#define CHARACTERS_MIN 8
+#define SIZE_MAX_BYTES 1024
+
+/* The least that OWASP advises. Several requests may hash at once. */
+#define ARGON_PASSES 2
+#define ARGON_MEMORY (19 * MIB)
+
+/*
+ * Failures in one window. No limit is on an address alone, since behind a proxy everyone has the
+ * same. An address that has failed much only gets fewer tries at each name.
+ */
+#define FOR_NAME_AT_ADDRESS 10
+#define FOR_NAME_AT_BAD_ADDRESS 2
+#define BAD_ADDRESS 100
+#define FOR_NAME 100
+
+const char *password_fault(const char *password, const char *user) {
+    size_t n_characters = 0;
+
+    for (const char *c = password; *c; c++)
+        n_characters += (*c & 0xc0) != 0x80;
+    if (n_characters < CHARACTERS_MIN)
+        return scratch_printf("A password needs at least %d characters.", CHARACTERS_MIN);
+    if (strlen(password) > SIZE_MAX_BYTES)
+        return scratch_printf("A password may have at most %d bytes.", SIZE_MAX_BYTES);
+    return strcasecmp(password, user) == 0 ? "A password must not be the name." : NULL;
+}
+
+const char *password_hash(const char *password) {
+    char hash[crypto_pwhash_STRBYTES];
+
+    if (crypto_pwhash_str(hash, password, strlen(password), ARGON_PASSES, ARGON_MEMORY) != 0)
+        db_give_up("out of memory");
+    return scratch_printf("%s", hash);
+}
+
+/* Each guess counts before it is tried, or many at once would all pass. */
+static int64_t count(const char *key, int change) {
+    return json_get_int(
+        db_row("INSERT INTO guesses VALUES ($1, $2, $3) ON CONFLICT (hash) DO UPDATE SET failures "
+               "= guesses.failures + excluded.failures RETURNING failures",
+               scratch_hash(key), scratch_number(change),
+               scratch_number(time(NULL) + GUESS_WINDOW_MINUTES * MINUTE_SECONDS)),
+        "failures");
+}
+
+GuessResult password_try(const Guess *g, const char *hash) {
+    const char *name = scratch_printf("name\n%s", g->user),
+               *address = scratch_printf("address\n%s", g->address);
+    const char *own = scratch_printf("%s\n%s", name, g->known_browser ?: address);
+    bool may_try;
+
+    db_begin();
+    db_run("DELETE FROM guesses WHERE expires <= $1", scratch_number(time(NULL)));
+    if (g->known_browser) {
+        may_try = count(own, 1) <= FOR_NAME_AT_ADDRESS;
+    } else {
+        int64_t limit =
+            count(address, 1) > BAD_ADDRESS ? FOR_NAME_AT_BAD_ADDRESS : FOR_NAME_AT_ADDRESS;
+
+        may_try = count(own, 1) <= limit && count(name, 1) <= FOR_NAME;
+    }
+    db_commit();
+    if (!may_try)
+        return GUESS_NOT_TRIED;
+
+    if (!*hash)
+        password_hash(g->password);
+    if (!*hash || crypto_pwhash_str_verify(hash, g->password, strlen(g->password)) != 0)
+        return GUESS_WRONG;
+
+    db_begin();
+    db_run("DELETE FROM guesses WHERE hash = $1", scratch_hash(own));
+    if (!g->known_browser) {
+        count(address, -1);
+        count(name, -1);
+    }
+    db_commit();
+    return GUESS_RIGHT;
+}

@@ -1,0 +1,40 @@
+/*
+ * The portal's configuration. Root makes it from relay.json, relay.env and the pool files, none of
+ * which the portal can read, and hands it over. So the portal need not believe a pool about which
+ * servers it has. See config/portal-config.h for the keys.
+ */
+#pragma once
+
+#include "portal/store/scratch.h"
+#include "protocol/http/url.h"
+
+#define MINUTE_SECONDS 60L
+#define HOUR_SECONDS (60 * MINUTE_SECONDS)
+#define DAY_SECONDS (24 * HOUR_SECONDS)
+
+typedef struct Plan {
+    /* From the command line: the folders of our own files, of the logins, and above the pools'
+     * sockets. */
+    const char *state, *logins, *runtime;
+
+    json_object *all; /* NULL until there is one; the rest borrows from it */
+    const char *public_url;
+    Url public;
+    json_object *oidc;    /* NULL unless people sign in at a provider */
+    json_object *servers; /* those that need people's own credentials */
+} Plan;
+
+extern Plan plan;
+
+/* Adds a reference. False if it is no plan. */
+bool plan_set(json_object *all);
+
+/* NULL unless it needs people's own credentials. */
+json_object *plan_find_server(const char *name);
+
+/* The user that a login stands for (auth.links). */
+const char *plan_follow_link(const char *login);
+
+/* Of a page: with the origin, and without it. `path` is what follows /portal. */
+const char *plan_url_of(const char *path);
+const char *plan_path_of(const char *path);

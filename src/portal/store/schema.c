@@ -1,0 +1,56 @@
+#include "portal/store/schema.h"
+
+const char *const schema_steps[SCHEMA_FORMAT] = {
+    "CREATE TABLE counter (serial BIGINT NOT NULL);"
+    "INSERT INTO counter VALUES (0);"
+
+    /* The hash of the key that the credentials are sealed with, once there is one. */
+    "CREATE TABLE sealing (hash TEXT NOT NULL);"
+
+    /* Groups are a line each. "issuer" is empty unless the person signs in at a provider. */
+    "CREATE TABLE people (name TEXT PRIMARY KEY, password TEXT NOT NULL DEFAULT '',"
+    " is_admin BIGINT NOT NULL DEFAULT 0, own_groups TEXT NOT NULL DEFAULT '',"
+    " issuer TEXT NOT NULL DEFAULT '', login TEXT NOT NULL DEFAULT '',"
+    " email TEXT NOT NULL DEFAULT '', provider_groups TEXT NOT NULL DEFAULT '',"
+    " created BIGINT NOT NULL, signed_in BIGINT NOT NULL DEFAULT 0);"
+
+    /* For each user that there has been, the last transactions that others must hear of. */
+    "CREATE TABLE changes (name TEXT PRIMARY KEY, serial BIGINT NOT NULL,"
+    " credentials_serial BIGINT NOT NULL DEFAULT 0, removed_serial BIGINT NOT NULL DEFAULT 0,"
+    " removed BIGINT NOT NULL DEFAULT 0);"
+    "CREATE INDEX changes_by_serial ON changes (serial);"
+
+    "CREATE TABLE tickets (hash TEXT PRIMARY KEY, kind TEXT NOT NULL,"
+    " owner TEXT NOT NULL REFERENCES people ON DELETE CASCADE, data TEXT NOT NULL,"
+    " expires BIGINT NOT NULL, serial BIGINT NOT NULL);"
+    "CREATE INDEX tickets_by_owner ON tickets (owner, kind);"
+
+    "CREATE TABLE clients (id TEXT PRIMARY KEY, secret TEXT NOT NULL, name TEXT NOT NULL,"
+    " redirect_uris TEXT NOT NULL, address TEXT NOT NULL, is_used BIGINT NOT NULL DEFAULT 0,"
+    " expires BIGINT NOT NULL, serial BIGINT NOT NULL);"
+    "CREATE INDEX clients_by_use ON clients (is_used, serial);"
+
+    /* A personal token is a grant with no client. */
+    "CREATE TABLE grants (id TEXT PRIMARY KEY,"
+    " owner TEXT NOT NULL REFERENCES people ON DELETE CASCADE, client TEXT NOT NULL,"
+    " label TEXT NOT NULL, destination TEXT NOT NULL, audience TEXT NOT NULL, scope TEXT NOT NULL,"
+    " code TEXT NOT NULL, generation BIGINT NOT NULL DEFAULT 0, created BIGINT NOT NULL,"
+    " renewed BIGINT NOT NULL, expires BIGINT NOT NULL);"
+    "CREATE INDEX grants_by_owner ON grants (owner);"
+    "CREATE INDEX grants_by_code ON grants (code);"
+
+    /* Only a refresh token has a generation above 0. */
+    "CREATE TABLE tokens (hash TEXT PRIMARY KEY,"
+    " grant_id TEXT NOT NULL REFERENCES grants ON DELETE CASCADE, generation BIGINT NOT NULL,"
+    " audience TEXT NOT NULL, expires BIGINT NOT NULL, serial BIGINT NOT NULL);"
+    "CREATE INDEX tokens_by_grant ON tokens (grant_id);"
+
+    /* The owner need not be among the people, since any login may have credentials. */
+    "CREATE TABLE credentials (owner TEXT NOT NULL, server TEXT NOT NULL, name TEXT NOT NULL,"
+    " sealed TEXT NOT NULL, saved BIGINT NOT NULL, refresh_at BIGINT NOT NULL,"
+    " leased_until BIGINT NOT NULL DEFAULT 0, PRIMARY KEY (owner, server, name));"
+
+    "CREATE TABLE guesses (hash TEXT PRIMARY KEY, failures BIGINT NOT NULL,"
+    " expires BIGINT NOT NULL);"
+    "CREATE INDEX guesses_by_expiry ON guesses (expires);",
+};

@@ -1,0 +1,103 @@
+#include "portal/store/vault.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sodium.h>
+
+#include "base/path.h"
+#include "base/text.h"
+#include "portal/store/db.h"
+
+#define KEY_FILE "credentials.key"
+#define NONCE_SIZE crypto_aead_xchacha20poly1305_ietf_NPUBBYTES
+#define TAG_SIZE crypto_aead_xchacha20poly1305_ietf_ABYTES
+
+static uint8_t key[crypto_aead_xchacha20poly1305_ietf_KEYBYTES];
+static bool has_key;
+
+static const char *key_as_text(void) {
+    char text[2 * sizeof key + 1];
+
+    return scratch_printf("%s", hex_format((Slice){(char *)key, sizeof key}, text).data);
+}
+
+static int read_key(const char *path) {
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    AUTO_BUFFER Buffer bytes = {0};
+    int r = fd < 0 ? -errno : buffer_read_fd(&bytes, fd, KIB);
+    Slice text = slice_trim(text_skip_bom(buffer_slice(&bytes)));
+
+    return r < 0 ? r : text.size == 2 * sizeof key && hex_parse(text, key) ? 0 : -EBADMSG;
+}
+
+static const char *wanted_hash(void) {
+    return json_get_bytes(db_row("SELECT hash FROM sealing"), "hash").data;
+}
+
+/* A key that is lost can be replaced once nothing is left that was sealed with it. */
+static bool may_choose_key(int error) {
+    return !wanted_hash() ||
+           (error == -ENOENT && !db_row("SELECT 1 FROM credentials WHERE owner <> '' LIMIT 1"));
+}
+
+static int choose_key(const char *path) {
+    db_begin();
+
+    int r = read_key(path);
+    bool may_choose = may_choose_key(r);
+    if (may_choose && r == -ENOENT) {
+        randombytes_buf(key, sizeof key);
+        r = path_replace_file(path, slice_of(scratch_printf("%s\n", key_as_text())));
+    }
+    if (may_choose && r == 0) {
+        db_run("DELETE FROM sealing");
+        db_run("INSERT INTO sealing VALUES ($1)", scratch_hash(key_as_text()));
+    }
+    db_commit();
+    return r;
+}
+
+const char *vault_problem(void) {
+    const char *path = scratch_take(path_join(plan.state, KEY_FILE));
+    int r = has_key ? 0 : read_key(path);
+
+    if (!has_key && may_choose_key(r))
+        r = choose_key(path);
+    if (r < 0)
+        return scratch_printf("the key of the credentials cannot be used: %s: %s", path,
+                              r == -EBADMSG ? "it is damaged" : strerror(-r));
+    has_key = has_key || strcmp(wanted_hash() ?: "", scratch_hash(key_as_text())) == 0;
+    return has_key
+               ? NULL
+               : scratch_printf("%s is not the key that the credentials were sealed with", path);
+}
+
+const char *vault_seal(const char *text, const char *context) {
+    size_t size = NONCE_SIZE + strlen(text) + TAG_SIZE;
+    uint8_t *bytes = (uint8_t *)scratch_take(malloc(size));
+    Buffer sealed = {0};
+
+    if (!bytes || !has_key)
+        db_give_up("cannot seal a credential");
+    randombytes_buf(bytes, NONCE_SIZE);
+    crypto_aead_xchacha20poly1305_ietf_encrypt(bytes + NONCE_SIZE, NULL, (const uint8_t *)text,
+                                               strlen(text), (const uint8_t *)context,
+                                               strlen(context), NULL, bytes, key);
+    base64_encode(&sealed, (Slice){(char *)bytes, size}, BASE64_PADDED);
+    return scratch_take_buffer(&sealed);
+}
+
+const char *vault_open(const char *sealed, const char *context) {
+    AUTO_BUFFER Buffer bytes = {0};
+
+    if (!has_key || !base64_decode(slice_of(sealed), BASE64_PADDED, &bytes) ||
+        bytes.size < NONCE_SIZE + TAG_SIZE)
+        return NULL;
+
+    uint8_t *nonce = (uint8_t *)bytes.data, *text = (uint8_t *)scratch_take(calloc(1, bytes.size));
+    return text && crypto_aead_xchacha20poly1305_ietf_decrypt(
+                       text, NULL, NULL, nonce + NONCE_SIZE, bytes.size - NONCE_SIZE,
+                       (const uint8_t *)context, strlen(context), nonce, key) == 0
+               ? (const char *)text
+               : NULL;
+}

@@ -1,0 +1,141 @@
+"""The portal with the official clients, the conformance suite, and a real provider."""
+import json
+import os
+import re
+import socket
+import subprocess
+
+import psutil
+import pytest
+
+from harness.cluster import Network
+from harness.portal import PASSWORD, App, Browser, add_person, with_portal
+from harness.remote import WebServer, make_certificate
+from harness.system import DEADLINE, DEMO, Lines, in_background, lacking
+from node import BIN, HERE, PYTHON_SDKS, node_version, python_with_sdk
+
+KEYED = {"one": {"command": "sh", "args": ["-c", 'test "$KEY" = key-of-ann && exec ' + DEMO],
+                 "env": {"KEY": "${user.KEY}"}}}
+
+
+@pytest.fixture
+def relay(gateway):
+    relay = gateway(KEYED)
+    relay.operate("user", "add", "ann", "--password-stdin", input=PASSWORD)
+    relay.operate("credential", "set", "ann", "one", "KEY", input="key-of-ann")
+    return relay
+
+
+def approve(relay, link):
+    """Gives the address that the person is sent back to."""
+    browser = Browser(relay)
+    action, fields = browser.submit(browser.open(link), username="ann", password=PASSWORD).forms[0]
+    return browser.send("POST", action, fields).location
+
+
+def link_in(lines):
+    lines.wait_for("/oauth/authorize?")
+    return re.search(r"http\S+/oauth/authorize\?\S+", lines.text)[0]
+
+
+@pytest.mark.parametrize("client", ["typescript", *PYTHON_SDKS])
+def test_an_official_client_signs_in_knowing_only_the_url(relay, client):
+    node_version()
+    command = ["node", HERE / "oauth-client.mjs"] if client == "typescript" else [
+        python_with_sdk(client), HERE / "python_login.py"]
+    with subprocess.Popen([*command, relay.url + "/mcp", "ask"], stdin=subprocess.PIPE,
+                          stdout=subprocess.PIPE) as process:
+        output = Lines(process.stdout)
+        process.stdin.write(approve(relay, link_in(output)).encode() + b"\n")
+        process.stdin.close()
+        assert "logged in" in output.wait_for_end()
+    assert process.returncode == 0
+
+
+def test_connect_signs_in(relay, connect):
+    client = connect(relay.url + "/mcp")
+    greeting = in_background(client.greet)
+    assert "You are signed in" in Browser(relay).open(approve(relay, link_in(client.log))).text
+    assert "result" in greeting.result(DEADLINE)
+    assert "through" in str(client.call(message="through")["result"])
+    client.close()
+    psutil.wait_procs([p for p in psutil.Process().children() if p.name() == "true"], DEADLINE)
+
+
+def test_conformance_as_an_issuer(relay, folder):
+    if node_version() < 22:
+        lacking("Node 22, which './bootstrap test' installs if it finds micromamba")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    app = App(relay, redirect=f"http://127.0.0.1:{port}/callback")
+    with subprocess.Popen(
+            [BIN / "conformance", "authorization", "--url", relay.url, "--client-id", app.id,
+             "--port", str(port), "--resource", relay.url + "/mcp", "--output-dir",
+             folder / "results"], stdout=subprocess.PIPE) as process:
+        output = Lines(process.stdout)
+        Browser(relay).open(approve(relay, link_in(output)))
+        print(output.wait_for_end())
+    results = [json.loads(file.read_text()) for file in folder.glob("results/**/checks.json")]
+    assert process.returncode == 0 and len(results) == 2
+    assert {check["status"] for checks in results for check in checks} == {"SUCCESS"}
+
+
+def test_signing_in_at_a_real_provider(gateway):
+    if node_version() < 22:
+        lacking("Node 22, for oidc-provider")
+    with subprocess.Popen(["node", HERE / "company-provider.mjs"], stdin=subprocess.PIPE,
+                          stdout=subprocess.PIPE, bufsize=0) as process:
+        (output := Lines(process.stdout)).wait_for("issuer")
+        relay = gateway({"one": {"command": DEMO, "allow": ["group:ops"]}}, with_portal(oidc={
+            "issuer": re.search(r"issuer (\S+)", output.text)[1], "clientId": "relay",
+            "clientSecret": "shared", "allow": ["*@example.com"]}))
+        process.stdin.write(relay.url.encode() + b"/portal/sign/callback\n")
+        output.wait_for("ready")
+
+        def sign_in(name):
+            browser = Browser(relay)
+            return browser, browser.submit(browser.submit(browser.open(), login=name, password="x"))
+
+        ann, page = sign_in("ann")
+        assert "ann@example.com" in page.text and App(relay).connect(ann).session().echo("x") == "x"
+        assert sign_in("stranger")[1].status == 403
+        process.stdin.close()
+        output.wait_for_end()
+
+
+PUBLIC, PRIVATE = "203.0.113.7", "10.0.0.7"
+
+
+@pytest.fixture
+def internet(folder, closing):
+    """A network of our own, with a public and a private address that both have a web server."""
+    if os.geteuid() != 0:
+        lacking("root, for a network namespace")
+    with closing(Network()).entered():
+        for address in PUBLIC, PRIVATE:
+            subprocess.run(["ip", "address", "add", address, "dev", "lo"], check=True)
+        certificate = make_certificate(folder, PUBLIC)
+        yield [closing(WebServer(certificate, address)) for address in (PUBLIC, PRIVATE)]
+
+
+def test_a_client_that_is_known_by_its_metadata_document(internet, gateway, folder):
+    relay = gateway(env={"SSL_CERT_FILE": str(folder / "cert.pem")})
+    (public, private), ann = internet, add_person(relay, "ann")
+    app = App(relay, id=public.origin + "/client.json")
+    document = {"client_id": app.id, "client_name": "Known", "redirect_uris": [app.redirect]}
+
+    public.on["GET"] = lambda visit: visit.reply(200, document)
+    assert f"given by\n    {public.origin}" in ann.open(app.link()).text
+    assert app.connect(ann).session().echo("x") == "x"
+    assert app.refresh(app.tokens["refresh_token"]).status == 200
+
+    for answer, cause in (((200, {**document, "client_id": "other"}), "with that client_id"),
+                          ((200, {**document, "redirect_uris": []}), "has not registered"),
+                          ((200, {**document, "more": "x" * 11000}), "larger than"),
+                          ((302, b"", {"Location": private.origin + "/c"}), "status 302")):
+        public.on["GET"] = lambda visit: visit.reply(*answer)
+        assert cause in ann.open(app.link()).text
+    for host in PRIVATE, "167772167":
+        link = App(relay, id=f"https://{host}:{private.server_port}/c").link()
+        assert "not at a public address" in ann.open(link).text
+    assert not private.log
