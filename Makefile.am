@@ -1,5 +1,6 @@
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/src -I$(builddir) $(JSON_C_CFLAGS) $(SYSTEMD_CFLAGS) \
-	$(CRYPTO_CFLAGS) $(JOSE_CFLAGS) $(CURL_CFLAGS) $(SQLITE_CFLAGS) $(SODIUM_CFLAGS) $(CMOCKA_CFLAGS) \
+	$(CRYPTO_CFLAGS) $(JOSE_CFLAGS) $(CURL_CFLAGS) $(SQLITE_CFLAGS) $(SODIUM_CFLAGS) \
+	$(SECCOMP_CFLAGS) $(CMOCKA_CFLAGS) \
 	-DPKGLIBEXECDIR='"$(pkglibexecdir)"' -DPKGSYSCONFDIR='"$(sysconfdir)/$(PACKAGE)"'
 AM_CFLAGS = -std=gnu11 -Wall -Wextra -Wno-unused-parameter -Wshadow -Wformat=2 \
 	-Wmissing-prototypes -Wstrict-prototypes -Wvla $(WERROR_FLAGS) $(SAFETY_FLAGS)
@@ -43,7 +44,8 @@ mcp_relay_portal_SOURCES = src/portal/daemon/main.c
 mcp_relay_keys_LDADD = $(WEB_LIBS)
 mcp_relay_keys_SOURCES = src/keys/fetch.c src/keys/fetch.h src/keys/main.c
 
-mcp_relay_keeper_SOURCES = src/keeper/main.c
+mcp_relay_keeper_LDADD = $(LDADD) $(SECCOMP_LIBS)
+
 mcp_relay_demo_SOURCES = src/demo/main.c src/demo/tools.c src/demo/tools.h
 
 noinst_PROGRAMS = bench-floor bench-sse-load
@@ -58,6 +60,11 @@ CLEANFILES = nginx-location.inc
 nginx-location.inc: nginx/location.conf
 	$(AM_V_GEN)$(SED) -e '/^#/d' -e '/^$$/d' -e 's|unix:/run/mcp-relay/portal.sock|mcp_relay_portal|' \
 		$(AS_C_STRINGS) $(srcdir)/nginx/location.conf >$@
+
+BUILT_SOURCES += sandbox-drop-in.inc
+CLEANFILES += sandbox-drop-in.inc
+sandbox-drop-in.inc: src/units/sandbox.conf
+	$(AM_V_GEN)$(SED) $(AS_C_STRINGS) $(srcdir)/src/units/sandbox.conf >$@
 
 # Each program has its pages' templates built in, by their names without the suffix.
 TEMPLATES = templates-pages.inc templates-front.inc templates-portal.inc templates-status.inc
@@ -154,7 +161,7 @@ nobase_dist_doc_DATA = README.md LICENSE docs/architecture.md docs/configuration
 	docs/operating.md docs/pools.md docs/portal.md docs/portal.png docs/remote.md docs/sessions.md \
 	docs/migrating.md docs/nginx.md docs/performance.md docs/performance.svg docs/protocol.md docs/security.md
 
-EXTRA_DIST = $(systemdsystemunit_DATA:=.in) debian tests/system \
+EXTRA_DIST = $(systemdsystemunit_DATA:=.in) src/units/sandbox.conf debian tests/system \
 	$(pages_templates) $(front_templates) $(portal_templates) $(status_templates) \
 	bootstrap src/LAYERS .clang-format .clang-tidy .flake8 \
 	tests/conftest.py tests/pytest.ini tests/fuzz tests/harness tests/integration tests/lint tests/soak \

@@ -150,3 +150,53 @@ bool path_is_folder(const char *path) {
 
     return path && stat(path, &st) == 0 && S_ISDIR(st.st_mode);
 }
+
+bool path_is_within(const char *path, const char *folder) {
+    size_t size = strlen(folder);
+
+    return size > 0 && strncmp(path, folder, size) == 0 &&
+           (path[size] == '\0' || path[size] == '/' || folder[size - 1] == '/');
+}
+
+bool path_is_within_any(const char *path, char *const *folders) {
+    for (; folders && *folders; folders++)
+        if (path_is_within(path, *folders))
+            return true;
+    return false;
+}
+
+int path_make_folders(const char *path) {
+    AUTO_FREE char *copy = strdup(path);
+
+    if (!copy)
+        return -ENOMEM;
+    for (char *slash = copy; !path_is_folder(path);) {
+        if ((slash = strchr(slash + 1, '/')))
+            *slash = '\0';
+        if (!path_is_folder(copy) && mkdir(copy, 0700) < 0 && (errno != EEXIST || !slash))
+            return -errno;
+        if (!slash)
+            break;
+        *slash = '/';
+    }
+    return 0;
+}
+
+char *path_normalize(const char *path) {
+    char *result = calloc(1, strlen(path) + 2), *end = result;
+
+    for (Slice rest = slice_of(path), name; result && rest.size > 0;) {
+        slice_split(&rest, '/', &name);
+        if (slice_is(name, "..")) {
+            end = memrchr(result, '/', (size_t)(end - result)) ?: result;
+        } else if (name.size > 0 && !slice_is(name, ".")) {
+            *end++ = '/';
+            slice_keep(&end, name);
+        }
+    }
+    if (result && end == result)
+        *end++ = '/';
+    if (result)
+        *end = '\0';
+    return result;
+}

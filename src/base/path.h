@@ -28,3 +28,13 @@ int path_replace_file(const char *path, Slice content);
 int path_replace_file_with_mode(const char *path, Slice content, mode_t mode);
 
 bool path_is_folder(const char *path);
+
+/* Whether it is that folder or lies below it, going by the names alone. */
+bool path_is_within(const char *path, const char *folder);
+bool path_is_within_any(const char *path, char *const *folders);
+
+/* With those above it. Only our user can enter the new ones. */
+int path_make_folders(const char *path);
+
+/* An absolute path without ".", ".." and spare slashes, going by the names alone. */
+char *path_normalize(const char *path);

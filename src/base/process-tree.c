@@ -167,3 +167,32 @@ uint64_t process_table_activity_below(Buffer *table, pid_t root) {
         activity += ((Entry *)table->data)[i - 1].activity;
     return activity;
 }
+
+/* Its resident memory, with each page divided among those who share it. */
+static uint64_t entry_read_share(const Entry *entry) {
+    static const char label[] = "\nPss:";
+    char text[1024];
+
+    snprintf(text, sizeof text, "/proc/%d/smaps_rollup", (int)entry->pid);
+    AUTO_CLOSE int fd = open(text, O_RDONLY | O_CLOEXEC);
+    if (fd < 0 && errno != ENOENT && errno != ESRCH)
+        return entry->resident_pages * (uint64_t)getpagesize();
+
+    ssize_t size = fd < 0 ? -1 : read(fd, text, sizeof text - 1);
+    text[MAX(size, 0)] = '\0';
+
+    const char *line = strstr(text, label);
+    return line ? strtoull(line + strlen(label), NULL, 10) * 1024 : 0;
+}
+
+bool process_tree_exceeds(uint64_t bytes) {
+    AUTO_BUFFER Buffer table = {0};
+    uint64_t sum = 0;
+
+    /* Shares cost a walk of the page tables, and are never more than what is resident. */
+    if (read_own_tree(&table) < 0 || process_table_memory_below(&table, getpid()) <= bytes)
+        return false;
+    for (size_t i = gather(&table, getpid(), NULL, NULL); i > 0; i--)
+        sum += entry_read_share((Entry *)table.data + i - 1);
+    return sum > bytes;
+}

@@ -5,7 +5,7 @@
 
 #include "base/macro.h"
 
-#define SPAWN_FDS_MAX 7
+#define SPAWN_FDS_MAX 8
 
 /*
  * The child leads a session of its own, has default signal handling, and holds no descriptor

@@ -6,7 +6,11 @@
 
 #include "base/path.h"
 #include "base/spawn.h"
+#include "base/strv.h"
 #include "cli/instance.h"
+#include "cli/loosening.h"
+#include "cli/pool-places.h"
+#include "cli/sandbox-check.h"
 #include "cli/table.h"
 #include "cli/units.h"
 #include "cli/workspace.h"
@@ -44,7 +48,7 @@ static void print_result(const char *name, json_object *result) {
 /* What the probes of one check have in common. */
 typedef struct Probing {
     const char *only;
-    Report *report;
+    Setup *setup;
 } Probing;
 
 static void check_policy(Report *report, const PoolConfig *pool, const ServerConfig *server,
@@ -78,8 +82,10 @@ static unsigned probe_pool(const ControlTarget *target, const PoolConfig *pool,
             pool_source_put(request, pool->path) ? control_command(target, request) : NULL;
         if (result)
             print_result(s->name, result);
+        sandbox_describe(s);
         if (json_get_bool(result, "ok"))
-            check_policy(probing->report, pool, s, json_member(result, "tools", json_type_array));
+            check_policy(&probing->setup->report, pool, s,
+                         json_member(result, "tools", json_type_array));
         n_failed += !json_get_bool(result, "ok");
     }
     return n_failed;
@@ -91,7 +97,15 @@ static unsigned probe_in_unit(const PoolConfig *pool, const Probing *probing) {
     const char *socket = unit_of_pool(pool->name, "socket", &storage);
     bool is_new = !unit_is_active(socket);
 
-    if (is_new && !unit_control("start", socket))
+    UnitName service;
+    if (!loosening_is_current(pool) &&
+        unit_is_active(unit_of_pool(pool->name, "service", &service))) {
+        log_error("pool %s runs with other sandboxes than its file has; probe it after 'mcp-relay "
+                  "reload'",
+                  pool->name);
+        return 1;
+    }
+    if (!loosening_update(pool) || (is_new && !unit_control("start", socket)))
         return 1;
 
     /* A probe may take long, so first see that there is a pool to wait for. */
@@ -99,17 +113,20 @@ static unsigned probe_in_unit(const PoolConfig *pool, const Probing *probing) {
     AUTO_JSON json_object *status =
         instance_await_pool(&(Instance){RUNTIME_FOLDER, true}, pool->name, START_TIME);
     unsigned n_failed = status ? probe_pool(&target, pool, probing) : 1;
-    if (is_new)
-        unit_stop_pool(pool->name);
+    if (is_new && unit_stop_pool(pool->name))
+        loosening_remove(pool->name);
     return n_failed;
 }
 
 static unsigned probe_as_ourselves(const PoolConfig *pool, const Probing *probing) {
     CLEANUP(workspace_close) Workspace w = {0};
     AUTO_FREE char *program = NULL;
+    AUTO_STRV char **argv = NULL;
 
     if (path_find_program("mcp-relay-pool", &program) < 0 || workspace_open(&w) < 0 ||
-        workspace_make_folder(&w, CONTROL_FOLDER) < 0)
+        workspace_make_folder(&w, CONTROL_FOLDER) < 0 ||
+        strv_extend(&argv, (char *[]){program, "--checked", NULL}) < 0 ||
+        pool_places_add(&argv, probing->setup, pool, &w, NULL) < 0)
         return 1;
 
     int socket = workspace_bind(&w, CONTROL_FOLDER "/" OWN_POOL SOCKET_SUFFIX, SOCK_STREAM);
@@ -118,7 +135,7 @@ static unsigned probe_as_ourselves(const PoolConfig *pool, const Probing *probin
 
     pid_t pid = spawn(&(Spawn){
         .path = program,
-        .argv = (char *[]){program, "--checked", NULL},
+        .argv = argv,
         .env = environ,
         .fds = {-1, -1, -1, socket},
         .n_fds = 4,
@@ -139,7 +156,7 @@ static unsigned probe_as_ourselves(const PoolConfig *pool, const Probing *probin
 }
 
 unsigned probe_all(Setup *setup, const char *only) {
-    const Probing probing = {only, &setup->report};
+    const Probing probing = {only, setup};
     unsigned n_failed = 0;
     bool found = !only;
 

@@ -6,7 +6,9 @@
 #include "base/strv.h"
 #include "cli/handover.h"
 #include "cli/instance.h"
+#include "cli/loosening.h"
 #include "cli/portal-plan.h"
+#include "cli/restart.h"
 #include "cli/setup.h"
 #include "cli/units.h"
 
@@ -25,7 +27,7 @@ static bool update_sockets(const Instance *instance) {
         log_errno(r, POOL_FILES);
     for (char **name = present; name && *name; name++)
         if (!strv_contains(wanted, *name))
-            ok &= unit_stop_pool(*name);
+            ok &= unit_stop_pool(*name) && loosening_remove(*name);
     for (char **name = wanted; name && *name; name++)
         if (setup_check_pool_name(POOL_FILES, *name))
             ok &= unit_control("start", unit_of_pool(*name, "socket", &unit));
@@ -77,9 +79,12 @@ static bool reload_portal(const Instance *instance, bool is_quiet) {
 /* One bad file must not keep the other pools from starting. */
 static bool start_service(const Instance *instance) {
     CLEANUP(setup_clear) Setup setup = {.installed = true, .report.hide_warnings = true};
-    bool ok = update_sockets(instance);
 
     setup_load(&setup, PKGSYSCONFDIR, &(PoolOptions){.missing = MISSING_IS_FINE});
+    for (size_t i = 0; i < setup.n_pools; i++)
+        loosening_update(&setup.pools[i]);
+
+    bool ok = update_sockets(instance);
     if (wants_portal(&setup))
         start_or_stop_portal(&setup);
     start_pools_with_work(&setup);
@@ -102,6 +107,21 @@ static bool reload_pool(const Instance *instance, const char *name, bool checked
                                             strv_length(pools) > 1, PINS_FOLDER});
 }
 
+/* What a unit allows is settled when it starts. Sessions outlast that. */
+static bool update_pool(const Instance *instance, const PoolConfig *pool) {
+    UnitName unit;
+    bool was_current = loosening_is_current(pool);
+
+    if (!loosening_update(pool))
+        return false;
+    if (!unit_is_active(unit_of_pool(pool->name, "service", &unit)))
+        return true;
+    if (was_current)
+        return reload_pool(instance, pool->name, true);
+    log_info("pool %s is restarted, since its sandboxes need another unit", pool->name);
+    return restart_pool(instance, pool->name);
+}
+
 /* A daemon that does not run will read its file when it is needed. */
 static bool reload_everything(const Instance *instance) {
     CLEANUP(setup_clear) Setup setup = {.installed = true};
@@ -122,10 +142,10 @@ static bool reload_everything(const Instance *instance) {
         return false;
     }
 
-    bool ok = update_sockets(instance);
+    bool ok = true;
     for (size_t i = 0; i < setup.n_pools; i++)
-        if (unit_is_active(unit_of_pool(setup.pools[i].name, "service", &unit)))
-            ok &= reload_pool(instance, setup.pools[i].name, true);
+        ok &= update_pool(instance, &setup.pools[i]);
+    ok &= update_sockets(instance);
     ok &= start_pools_with_work(&setup);
     ok &= start_or_stop_portal(&setup) &&
           (!wants_portal(&setup) || portal_plan_hand_over(&setup, instance->runtime));

@@ -1,8 +1,11 @@
 /* mcp-relay restart. */
+#include "cli/restart.h"
+
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/strv.h"
 #include "cli/instance.h"
+#include "cli/loosening.h"
 #include "cli/setup.h"
 #include "cli/table.h"
 #include "cli/units.h"
@@ -31,7 +34,7 @@ static bool complete_sockets(const Instance *instance, const char *pool) {
 }
 
 /* The new pool reads the files afresh, and would serve nothing if they were bad. */
-static bool files_are_good(const Instance *instance) {
+static bool prepare(const Instance *instance, const char *pool) {
     if (!instance->installed) {
         AUTO_JSON json_object *request = control_request("reload");
         ControlTarget run = instance_target(instance, RUN_NAME);
@@ -45,6 +48,9 @@ static bool files_are_good(const Instance *instance) {
     setup_load(&setup, PKGSYSCONFDIR, &(PoolOptions){.missing = MISSING_IS_FINE});
     if (setup.report.n_errors > 0)
         log_error(RELOAD_REFUSED);
+    for (size_t i = 0; setup.report.n_errors == 0 && i < setup.n_pools; i++)
+        if (strcmp(setup.pools[i].name, pool) == 0)
+            return loosening_update(&setup.pools[i]);
     return setup.report.n_errors == 0;
 }
 
@@ -59,9 +65,25 @@ static char *find_pool(const Instance *instance, const char *name) {
     return NULL;
 }
 
+bool restart_pool(const Instance *instance, const char *pool) {
+    AUTO_JSON json_object *request = control_request("restart");
+    ControlTarget target = instance_target(instance, pool);
+    AUTO_JSON json_object *reply = control_command(&target, request);
+
+    return reply && wait_for_successor(instance, pool) && complete_sockets(instance, pool);
+}
+
+static bool restart_server(const Instance *instance, const char *pool, const char *server) {
+    AUTO_JSON json_object *request = control_request("restart");
+    ControlTarget target = instance_target(instance, pool);
+
+    json_put_bytes(request, "server", slice_of(server));
+    AUTO_JSON json_object *reply = control_command(&target, request);
+    return reply;
+}
+
 bool command_restart(const Arguments *arguments, json_object *out) {
     CLEANUP(instance_clear) Instance instance = {0};
-    AUTO_JSON json_object *request = control_request("restart");
     const char *server = arguments->operand;
 
     if (!instance_find(arguments, &instance))
@@ -69,14 +91,8 @@ bool command_restart(const Arguments *arguments, json_object *out) {
 
     AUTO_FREE char *pool =
         server ? instance_find_pool_of(&instance, server) : find_pool(&instance, arguments->pool);
-    if (!pool || (!server && !files_are_good(&instance)))
-        return false;
-
-    ControlTarget target = instance_target(&instance, pool);
-    json_put_bytes(request, "server", slice_of(server));
-    AUTO_JSON json_object *reply = control_command(&target, request);
-    if (!reply ||
-        (!server && (!wait_for_successor(&instance, pool) || !complete_sockets(&instance, pool))))
+    if (!pool || !(server ? restart_server(&instance, pool, server)
+                          : prepare(&instance, pool) && restart_pool(&instance, pool)))
         return false;
 
     json_put_text(out, "pool", slice_of(pool));

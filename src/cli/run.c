@@ -9,6 +9,7 @@
 #include "cli/commands.h"
 #include "cli/handover.h"
 #include "cli/nginx.h"
+#include "cli/pool-places.h"
 #include "cli/portal-plan.h"
 #include "cli/supervisor.h"
 #include "cli/token.h"
@@ -104,12 +105,18 @@ static char *run_state_path(const Run *run, const char *name) {
     return own ? path_join(run->arguments->state ?: own, name) : NULL;
 }
 
-static void warn_of_pins_that_do_not_last(const Run *run, const PoolConfig *pool) {
-    for (size_t i = 0; !run->arguments->state && i < pool->n_servers; i++)
-        if (pool->servers[i].pin)
+static void warn_of_what_does_not_last(const Run *run, const PoolConfig *pool) {
+    for (size_t i = 0; !run->arguments->state && i < pool->n_servers; i++) {
+        const ServerConfig *s = &pool->servers[i];
+
+        if (s->pin)
             log_warning(
                 "server \"%s\": without --state, its tools are trusted anew by each run (pin)",
-                pool->servers[i].name);
+                s->name);
+        if (s->uses_server_data || s->uses_user_data)
+            log_warning("server \"%s\": without --state, its data lasts only as long as this run",
+                        s->name);
+    }
 }
 
 static int run_add_pool(Run *run, const PoolConfig *pool) {
@@ -132,10 +139,11 @@ static int run_add_pool(Run *run, const PoolConfig *pool) {
     }
     buffer_printf(&name, "pool %s", pool->name);
     buffer_printf(&pins, "%s%s", all_pins ?: "", pool->name);
-    warn_of_pins_that_do_not_last(run, pool);
+    warn_of_what_does_not_last(run, pool);
     if (!ok || name.failed || !state || !all_pins || pins.failed ||
         strv_extend(&argv, (char *[]){program, "--checked", "--name", pool->name, "--state", state,
                                       "--pins", pins.data, NULL}) < 0 ||
+        pool_places_add(&argv, &run->setup, pool, &run->workspace, run->arguments->state) < 0 ||
         (run->setup.n_pools > 1 && strv_push(&argv, SLICE("--others")) < 0) ||
         (pool->path && strv_extend(&argv, (char *[]){"--config", pool->path, NULL}) < 0) ||
         strv_push(&argv, SLICE("--")) < 0 || strv_extend(&argv, run->command) < 0)

@@ -26,10 +26,14 @@ static const char *expand_placeholder(const Document *d, Buffer *out, const char
     Slice rest = slice_of(*text);
     const char *mark = slice_eat(&rest, SLICE("${process.id}"))    ? KEEPER_MARK_ID
                        : slice_eat(&rest, SLICE("${process.tmp}")) ? KEEPER_MARK_TMP
+                       : slice_eat(&rest, SLICE("${server.data}")) ? KEEPER_MARK_SERVER_DATA
+                       : slice_eat(&rest, SLICE("${user.data}"))   ? KEEPER_MARK_USER_DATA
                                                                    : NULL;
 
     if (!mark)
-        return "is not ${process.id} or ${process.tmp}";
+        return slice_starts_with(rest, SLICE("${server."))
+                   ? "is not ${server.data}"
+                   : "is not ${process.id} or ${process.tmp}";
     if (!d->per_process)
         return "can stand only in args, env and stopCommand";
     buffer_append(out, slice_of(mark));
@@ -81,7 +85,8 @@ static const char *expand_reference(const Document *d, Buffer *out, const char *
                                     unsigned *in_defaults) {
     const char *close = find_close(*text), *name = *text + 2;
 
-    if (strncmp(name, "process.", 8) == 0)
+    if (strncmp(name, "process.", 8) == 0 || strncmp(name, "server.", 7) == 0 ||
+        strncmp(name, "user.data}", 10) == 0)
         return expand_placeholder(d, out, text);
     if (slice_starts_with(slice_of(name), SLICE(USER_VALUE_PREFIX)))
         return expand_user_value(d, out, text);

@@ -69,7 +69,13 @@ static void check_combinations(Document *d, Slice place, const ServerConfig *ser
         document_warning(
             d, place,
             "maxCallsPerProcess and responses have no effect under the scope \"broadcast\"");
-    if (server->warm > 0 && (is_broadcast || access->header_env || access_is_personal(access)))
+    if (server->uses_user_data && (is_broadcast || server->scope == SCOPE_SHARED))
+        document_error(d, place,
+                       "with ${user.data} it cannot be shared between users: give it the scope "
+                       "\"user\" or \"session\"");
+    if (server->warm > 0 && server->uses_user_data)
+        document_warning(d, place, "warm has no effect with ${user.data}");
+    else if (server->warm > 0 && (is_broadcast || access->header_env || access_is_personal(access)))
         document_warning(d, place, "warm has no effect %s",
                          is_broadcast         ? "under the scope \"broadcast\""
                          : access->header_env ? "with headerEnv"
@@ -186,6 +192,15 @@ static bool is_in_a_home(const char *text) {
     "the pool cannot see /home, /root or /run/user; use /srv or /opt, or a drop-in with " \
     "BindPaths="
 
+static void check_opened(Document *d, Slice place, const char *key, char *const *paths,
+                         int priority) {
+    for (; paths && *paths; paths++)
+        if (access(*paths, F_OK) < 0)
+            document_report(d, priority, place, "sandbox.%s: %s: %s", key, *paths, strerror(errno));
+        else if (d->report->hides_homes && is_in_a_home(*paths))
+            document_report(d, priority, place, "sandbox.%s: %s: " HIDDEN, key, *paths);
+}
+
 static void check_homes(Document *d, Slice place, const ServerConfig *server, int priority) {
     if (is_in_a_home(server->cwd))
         document_report(d, priority, place, "cwd %s: " HIDDEN, server->cwd);
@@ -226,6 +241,8 @@ void server_check(Document *d, const WrittenServer *written, const ServerConfig 
     check_paths_in_args(d, written, server, priority);
     check_cwd(d, json_find(entry, "cwd"), server);
     check_unread_variables(d, entry, priority);
+    check_opened(d, written->entry->place, "read", server->sandbox.read, priority);
+    check_opened(d, written->entry->place, "write", server->sandbox.write, priority);
     for (size_t i = 0; i < ELEMENTSOF(lists); i++)
         check_texts(d, json_find(entry, lists[i]));
     if (d->report->hides_homes)

@@ -203,6 +203,8 @@ static const Setting server_settings[] = {
     {"requestTimeout", setting_duration, SERVER(request_timeout), "\"10m\""},
     {"stopTimeout", setting_duration, SERVER(stop_timeout), "\"2s\""},
     {"stopCommand", read_stop_command, SERVER(stop_argv), NULL},
+    {"sandbox", sandbox_config_read, SERVER(sandbox), NULL},
+    {"memoryMax", setting_memory, SERVER(memory_max), NULL},
     {"stateless", setting_bool, SERVER(stateless), "true"},
     {"responses", read_responses, SERVER(json_only), "\"auto\""},
     {"era", read_era, SERVER(era), "\"auto\""},
@@ -248,6 +250,7 @@ void server_config_clear(ServerConfig *server) {
     strv_clear(&server->secrets);
     strv_clear(&server->digests);
     access_config_clear(&server->access);
+    sandbox_config_clear(&server->sandbox);
     for (size_t i = 0; i < ENDPOINT_COUNT; i++)
         free(server->paths[i]);
     *server = (ServerConfig){0};
@@ -349,6 +352,7 @@ static void resolve(Document *d, Draft *draft) {
     AUTO_FREE char *given = TAKE_PTR(server->cwd);
     const char *home = strv_env_get(document_environment(d), SLICE("HOME"));
 
+    server->has_cwd = given;
     server->cwd = given ? path_join(file_folder, given) : strdup(path_is_folder(home) ? home : "/");
     if (document_allocated(d, server->cwd))
         resolve_argv(d, draft, given ? server->cwd : file_folder);
@@ -409,6 +413,26 @@ static void collect_secrets(Document *d, ServerConfig *server) {
     document_allocated(d, ok);
 }
 
+static bool any_holds(char *const *texts, const char *mark) {
+    for (; texts && *texts; texts++)
+        if (strstr(*texts, mark))
+            return true;
+    return false;
+}
+
+static bool uses(const ServerConfig *server, const char *mark) {
+    for (size_t i = 0; i < server->access.n_users; i++)
+        if (any_holds(server->access.users[i].env, mark))
+            return true;
+    return any_holds(server->argv, mark) || any_holds(server->stop_argv, mark) ||
+           any_holds(server->env, mark);
+}
+
+static void note_folders(ServerConfig *server) {
+    server->uses_server_data = uses(server, KEEPER_MARK_SERVER_DATA);
+    server->uses_user_data = uses(server, KEEPER_MARK_USER_DATA);
+}
+
 static void read_entry(Document *d, const Member *entry, Slice defaults, Missing missing,
                        Draft *draft) {
     if (!is_routable(slice_of(entry->key)))
@@ -430,6 +454,12 @@ static void read_entry(Document *d, const Member *entry, Slice defaults, Missing
     else if (json_is_object(entry->value))
         document_error(d, entry->place, "command is missing");
 
+    /* What runs for a URL is the relay's own program. */
+    if (is_remote && draft->server.sandbox.is_on && json_find(entry->value, "sandbox").data)
+        document_warning(d, entry->place, "sandbox has no effect with a url");
+    if (is_remote)
+        sandbox_config_clear(&draft->server.sandbox);
+    note_folders(&draft->server);
     personal_config_read(d, entry, &draft->server);
     collect_secrets(d, &draft->server);
     settings_take_digests(server_settings, defaults, &draft->server.digests);
@@ -462,6 +492,10 @@ bool server_config_wrap(Document *d, const char *name, char *const *argv, Slice 
 
     draft_begin(&draft, d, name, defaults, true);
     document_allocated(d, strv_extend(&draft.server.argv, argv) == 0);
+    note_folders(&draft.server);
+    if (draft.server.sandbox.is_on && !draft.server.cwd)
+        document_allocated(d, (draft.server.cwd = getcwd(NULL, 0)));
+    draft.server.has_cwd = draft.server.cwd;
     return draft_finish(&draft, server);
 }
 
@@ -472,6 +506,12 @@ Digest server_config_digest(const ServerConfig *s) {
 
     for (char **word = s->argv; word && *word; word++)
         digest = digest_of_list((Slice[]){digest_slice(&digest), slice_of(*word)}, 2);
+
+    /* It may list what it can see or reach. */
+    if (s->sandbox.is_on)
+        digest = digest_of_list(
+            (Slice[]){digest_slice(&digest), slice_of(strv_env_get(s->digests, SLICE("sandbox")))},
+            2);
 
     /* In any order. */
     Digest env = {0};
@@ -495,6 +535,8 @@ bool server_config_same_process(const ServerConfig *a, const ServerConfig *b) {
     return strv_equal(a->argv, b->argv) && strv_equal(a->stop_argv, b->stop_argv) &&
            is_within(a->env, b->env) && is_within(b->env, a->env) &&
            slice_is(slice_of(a->cwd), b->cwd) && a->scope == b->scope && a->era == b->era &&
-           a->client_roots == b->client_roots &&
+           a->client_roots == b->client_roots && a->memory_max == b->memory_max &&
+           sandbox_config_equal(&a->sandbox, &b->sandbox) &&
+           server_config_has_user_homes(a) == server_config_has_user_homes(b) &&
            !access_withdraws_credentials(&a->access, &b->access);
 }

@@ -5,6 +5,7 @@
 #include "base/json.h"
 #include "config/access-config.h"
 #include "config/rename-config.h"
+#include "config/sandbox-config.h"
 #include "protocol/link/catalog.h"
 
 typedef enum Scope { SCOPE_SESSION, SCOPE_USER, SCOPE_SHARED, SCOPE_BROADCAST } Scope;
@@ -40,11 +41,27 @@ typedef struct ServerConfig {
     char *origin;      /* of its URL; NULL unless it is remote */
     bool awaits_allow; /* it has fixed credentials, and so is closed to all who have logged in */
 
+    SandboxConfig sandbox;
+    uint64_t memory_max; /* 0 for no limit */
+    bool has_cwd;        /* otherwise `cwd` is the pool's home */
+    bool uses_server_data, uses_user_data;
+
     char *prefix;          /* in hubs; NULL for its name */
     json_object *personal; /* see personal-config.h */
     Renames renames;
     AccessConfig access;
 } ServerConfig;
+
+/* A spare is started before its user is known, so one in a sandbox has a home that does not last.
+ */
+static inline bool server_config_has_user_homes(const ServerConfig *s) {
+    return s->sandbox.is_on && s->warm == 0 &&
+           (s->scope == SCOPE_SESSION || s->scope == SCOPE_USER);
+}
+
+static inline bool server_config_has_user_folders(const ServerConfig *s) {
+    return s->uses_user_data || server_config_has_user_homes(s);
+}
 
 /* What to make of a command or folder that is not there. */
 typedef enum Missing { MISSING_IS_FINE, MISSING_IS_WARNING, MISSING_IS_ERROR } Missing;

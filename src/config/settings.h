@@ -41,6 +41,9 @@ void setting_duration(Document *d, const char *key, Slice value, void *field); /
 void setting_size(Document *d, const char *key, Slice value, void *field);     /* size_t */
 void setting_text(Document *d, const char *key, Slice value, void *field);     /* char * */
 
+/* A uint64_t: a size of 1M or more, or 0 for null. */
+void setting_memory(Document *d, const char *key, Slice value, void *field);
+
 /* As setting_text(), in a file that servers can read. It warns of one that is written out. */
 void setting_own_secret(Document *d, const char *key, Slice value, void *field);
 

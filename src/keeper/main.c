@@ -1,56 +1,18 @@
-/*
- * mcp-relay-keeper: runs one server, and outlives every process that comes from it.
- *
- * It is a subreaper, so no descendant can leave its tree, and it has no children left exactly when
- * the tree is empty. Then it cleans up what lies outside the tree. It keeps no copy of the server's
- * input or output.
- */
+/* mcp-relay-keeper: holds the processes of one server for a pool, in a sandbox if it has one. */
 #include <errno.h>
-#include <fcntl.h>
-#include <poll.h>
+#include <netinet/in.h>
+#include <signal.h>
 #include <stdio.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
-#include <sys/socket.h>
-#include <sys/stat.h>
-#include <sys/wait.h>
 
-#include "base/clock.h"
-#include "base/path.h"
-#include "base/process-tree.h"
-#include "base/spawn.h"
-#include "base/strv.h"
-#include "base/text.h"
-#include "protocol/link/keeper-link.h"
+#include "keeper/bwrap.h"
+#include "keeper/lifeline.h"
+#include "keeper/outside.h"
+#include "keeper/tree.h"
+#include "sandbox/filter.h"
 
-#define PID_LIMIT (1 << 22)
 #define ORDERS_MAX (16 * MIB)
-
-/* A process may fork between our look at the tree and the signal, so the last step repeats. */
-#define KILL_INTERVAL (50 * MSEC)
-
-#define STOP_COMMAND_TIME (30 * SECOND)
-
-typedef enum Stage { STAGE_RUNNING, STAGE_INPUT_CLOSED, STAGE_TERMINATED } Stage;
-
-typedef struct Keeper {
-    KeeperOrders orders;
-    pid_t server; /* or the stop command; 0 once it has been reaped */
-    int status;
-    bool cleaning_up;
-    int signals;
-    Stage stage;
-    unsigned idle_kills; /* that found nobody, although we still had a child */
-    usec_t deadline;
-} Keeper;
-
-static void report(KeeperEvent event, int value) {
-    KeeperReport r = {event, value};
-
-    /* A pool that no longer listens has asked us to stop, which the loop will see. */
-    (void)send(KEEPER_LIFELINE_FD, &r, sizeof r, MSG_NOSIGNAL);
-}
 
 static int open_signals(void) {
     sigset_t mask;
@@ -66,181 +28,59 @@ static int open_signals(void) {
     return sigprocmask(SIG_BLOCK, &mask, NULL) < 0 ? -1 : signalfd(-1, &mask, SFD_CLOEXEC);
 }
 
-static pid_t start(const KeeperOrders *orders, char **argv, int input, int output, int errors) {
-    AUTO_FREE char *path = NULL;
-
-    return path_find_command(argv[0], strv_env_get(orders->env, SLICE("PATH")), NULL, &path)
-               ?: spawn(&(Spawn){
-                      .path = path,
-                      .argv = argv,
-                      .env = orders->env,
-                      .fds = {input, output, errors},
-                      .n_fds = 3,
-                      .orphan_signal = SIGKILL,
-                      .usual_fd_limit = true,
-                  });
-}
-
-static int keeper_start_server(Keeper *k) {
-    const KeeperOrders *orders = &k->orders;
-
-    if (orders->tmp && mkdir(orders->tmp, 0700) < 0) {
-        report(KEEPER_BAD_TMP, errno);
-        return -1;
-    }
-
-    k->server = start(orders, orders->argv, STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO);
-    report(k->server < 0 ? KEEPER_BAD_COMMAND : KEEPER_STARTED, abs(k->server));
-    if (k->server < 0 && orders->tmp)
-        rmdir(orders->tmp);
-    return k->server;
-}
-
-static int keeper_start(Keeper *k) {
+static bool read_orders(KeeperOrders *orders) {
     AUTO_BUFFER Buffer text = {0};
 
-    if (buffer_read_fd(&text, KEEPER_ORDERS_FD, ORDERS_MAX) < 0 ||
-        keeper_orders_parse(buffer_slice(&text), &k->orders) < 0) {
+    return buffer_read_fd(&text, KEEPER_ORDERS_FD, ORDERS_MAX) == 0 &&
+           keeper_orders_parse(buffer_slice(&text), orders) == 0;
+}
+
+/* A socket belongs to the network in which it was made, whoever holds it. */
+static int open_proxy_port(int *fd) {
+    struct sockaddr_in address = {AF_INET, htons(SANDBOX_PROXY_PORT),
+                                  .sin_addr = {htonl(INADDR_LOOPBACK)}};
+
+    *fd = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    return *fd < 0 || bind(*fd, (struct sockaddr *)&address, sizeof address) < 0 ||
+                   listen(*fd, SOMAXCONN) < 0
+               ? -errno
+               : 0;
+}
+
+static bool confine(const KeeperOrders *orders, bool is_inside) {
+    AUTO_CLOSE int listener = -1;
+    int r = orders->is_filtered ? filter_apply() : 0;
+
+    if (r == 0 && is_inside)
+        r = orders->sandbox.network == NETWORK_LISTED ? open_proxy_port(&listener)
+                                                      : filter_close_abstract_sockets();
+    if (r < 0)
+        fprintf(stderr, "the kernel refuses to confine it (seccomp, Landlock): %s\n", strerror(-r));
+    if (r < 0 && !is_inside)
+        lifeline_report(KEEPER_BAD_SANDBOX, 0);
+    if (r == 0 && is_inside)
+        lifeline_report_inside(listener);
+    return r == 0;
+}
+
+int main(int argc, char **argv) {
+    CLEANUP(keeper_orders_clear) KeeperOrders orders = {0};
+    /* The pool gives the server's name there, which may be anything. */
+    bool is_inside = getpid() == 1 && argc > 1 && strcmp(argv[1], INSIDE_OPTION) == 0;
+    int signals;
+
+    if (!read_orders(&orders)) {
         fputs(KEEPER_PROGRAM " is started by mcp-relay-pool, not by hand\n", stderr);
-        return -1;
+        return EXIT_FAILURE;
     }
     if (prctl(PR_SET_DUMPABLE, 0) < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 ||
-        (k->signals = open_signals()) < 0) {
-        report(KEEPER_BAD_COMMAND, errno);
-        return -1;
-    }
-    if (k->orders.cwd && chdir(k->orders.cwd) < 0 && k->orders.argv) {
-        report(KEEPER_BAD_FOLDER, errno);
-        return -1;
+        (signals = open_signals()) < 0) {
+        lifeline_report(KEEPER_BAD_COMMAND, errno);
+        return EXIT_FAILURE;
     }
 
-    int r = k->orders.argv ? keeper_start_server(k) : 0;
-    close(STDIN_FILENO);
-    close(STDOUT_FILENO);
-    close(KEEPER_ORDERS_FD);
-    return r;
-}
-
-/* The pool closes the server's input when it closes the lifeline, or hears of an exit. */
-static void keeper_begin_stop(Keeper *k) {
-    if (k->stage != STAGE_RUNNING)
-        return;
-    k->stage = STAGE_INPUT_CLOSED;
-    k->deadline = clock_now() + k->orders.stop_timeout;
-}
-
-/*
- * With ProtectProc=, /proc does not list a process that is not dumpable, such as ssh-agent. Sooner
- * or later each is our own child, and so its pid cannot go to another until we reap it.
- */
-static void kill_hidden_children(void) {
-    AUTO_CLOSE int fd = open("/proc/thread-self/children", O_RDONLY | O_CLOEXEC);
-    AUTO_BUFFER Buffer list = {0};
-    siginfo_t info;
-    uint64_t pid;
-
-    if (fd >= 0 && buffer_read_fd(&list, fd, MIB) == 0) {
-        for (Slice rest = buffer_slice(&list), word; slice_split(&rest, ' ', &word);)
-            if (decimal_parse(word, &pid))
-                kill((pid_t)pid, SIGKILL);
-        return;
-    }
-
-    /* Not every kernel has that list. Asking about each pid in turn takes a second or less. */
-    for (pid = 2; pid < PID_LIMIT; pid++)
-        if (waitid(P_PID, (id_t)pid, &info, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0)
-            kill((pid_t)pid, SIGKILL);
-}
-
-static void keeper_escalate(Keeper *k) {
-    if (k->stage == STAGE_INPUT_CLOSED) {
-        process_tree_signal(SIGTERM, NULL, NULL);
-        process_tree_signal(SIGCONT, NULL, NULL);
-        k->stage = STAGE_TERMINATED;
-        k->deadline = clock_now() + k->orders.stop_timeout;
-        return;
-    }
-
-    /* The group needs no look at /proc, and cannot be outrun by forking. */
-    if (k->server > 0)
-        kill(-k->server, SIGKILL);
-    if (process_tree_signal(SIGKILL, NULL, NULL) == 0 && k->idle_kills++ > 0)
-        kill_hidden_children();
-    k->deadline = clock_now() + KILL_INTERVAL;
-}
-
-/* Says whether any child is left. */
-static bool keeper_reap(Keeper *k) {
-    int status;
-    pid_t pid;
-
-    while ((pid = waitpid(-1, &status, WNOHANG | __WALL)) > 0)
-        if (pid == k->server) {
-            k->server = 0;
-            k->status = status;
-            if (k->cleaning_up)
-                k->deadline = 0;
-            else
-                report(KEEPER_EXITED, status);
-            keeper_begin_stop(k);
-        }
-    return pid == 0;
-}
-
-static void keeper_wait(Keeper *k) {
-    bool running = k->stage == STAGE_RUNNING;
-    struct pollfd fds[] = {
-        {.fd = k->signals, .events = POLLIN},
-        {.fd = running ? KEEPER_LIFELINE_FD : -1, .events = POLLIN},
-    };
-    struct signalfd_siginfo info;
-
-    poll(fds, ELEMENTSOF(fds), running ? -1 : clock_msec_until(k->deadline));
-    if (fds[1].revents ||
-        (fds[0].revents && read(k->signals, &info, sizeof info) > 0 && info.ssi_signo != SIGCHLD))
-        keeper_begin_stop(k);
-    if (!running && clock_now() >= k->deadline)
-        keeper_escalate(k);
-}
-
-static void keeper_outlive_tree(Keeper *k) {
-    while (keeper_reap(k))
-        keeper_wait(k);
-}
-
-/* Its output goes to a file: the pool may be gone, and a closed pipe would kill the command. */
-static void keeper_run_stop_command(Keeper *k) {
-    AUTO_CLOSE int output = memfd_create("output", MFD_CLOEXEC);
-    char said[1024];
-    ExitText text;
-
-    k->server = start(&k->orders, k->orders.stop_argv, -1, output, output);
-    if (k->server < 0) {
-        fprintf(stderr, "stopCommand cannot be run: %s\n", strerror(-k->server));
-        return;
-    }
-    k->cleaning_up = true;
-    k->stage = STAGE_INPUT_CLOSED;
-    k->deadline = clock_now() + STOP_COMMAND_TIME;
-    keeper_outlive_tree(k);
-
-    ssize_t size = pread(output, said, sizeof said, 0);
-    if (k->status != 0)
-        fprintf(stderr, "stopCommand %s%s%.*s\n", exit_describe(k->status, &text),
-                size > 0 ? ": " : "", (int)MAX(size, 0), said);
-}
-
-int main(void) {
-    Keeper k = {0};
-    int r = keeper_start(&k);
-
-    if (r >= 0) {
-        keeper_outlive_tree(&k);
-        if (k.orders.stop_argv)
-            keeper_run_stop_command(&k);
-        if (k.orders.tmp)
-            path_remove_tree(k.orders.tmp);
-    }
-    keeper_orders_clear(&k.orders);
-    return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+    bool ok = orders.sandbox.scratch && !is_inside
+                  ? outside_keep(&orders, signals)
+                  : confine(&orders, is_inside) && tree_keep(&orders, signals);
+    return ok ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -51,8 +51,7 @@ static void report(Puppet *p, KeeperEvent event, int value) {
                   (Slice){(char *)&(KeeperReport){event, value}, sizeof(KeeperReport)});
 }
 
-pid_t keeper_spawn(const char *program, const Server *server, char *const *own_env,
-                   KeeperPipes *pipes, Buffer *cleanup) {
+pid_t keeper_spawn(const char *program, const Launch *launch, KeeperPipes *pipes, Buffer *cleanup) {
     Puppet *p = puppets;
     bool fails = next_start_fails;
 

@@ -158,8 +158,8 @@ class Relay(Web):
         self.nginx.send_signal(signal.SIGHUP)
         # With a portal, the front watches and reads its file, and it leaves a watch with a pool.
         self.has_portal |= bool(self._children("/mcp-relay-portal "))
-        more = len(self.hubs) + 2 * self.has_portal
-        wait_until(lambda: self.front.num_fds() <= self.front_baseline + more,
+        allowed = self.front_baseline + 2 * self.has_portal
+        wait_until(lambda: self.front.num_fds() <= allowed + len(self.hubs),
                    "the front has closed its connections", patience)
         if not CAN_COUNT_DESCRIPTORS:
             warnings.warn(f"a pool's descriptors are not checked: {WHY_NOT_COUNTED}")

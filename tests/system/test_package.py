@@ -64,8 +64,12 @@ def test_installing_edits_no_file_of_nginxs_and_enables_no_site():
     sh("nginx -t; systemctl is-enabled mcp-relay; systemctl is-active mcp-relay; mcp-relay check")
     assert sh("cd /lib/systemd/system; systemd-analyze verify --man=no mcp-relay*") == ""
 
-    # With no network, npx finds the servers here, above its working folder.
-    os.symlink(SOURCE / "tests/interop/node_modules", "/var/lib/node_modules")
+    assert '"defaults": { "sandbox": true }' in (POOLS / "default.json").read_text()
+
+    # With no network, npx finds the servers among those that are installed for everyone.
+    sh(f"""mkdir /usr/local/lib/node_modules; cd /usr/local
+        mount --bind {SOURCE}/tests/interop/node_modules lib/node_modules
+        ln -s $(realpath lib/node_modules/.bin/mcp-server-everything) bin""")
     shutil.copy(SOURCE / "tests/system/shell_server.py", "/opt")
 
 
@@ -123,6 +127,61 @@ def test_uvx_pulls_a_package_into_the_cache_and_runs_it():
     status, prefix = inside(web.session("/tools/a/mcp"),
                             "uvx -q --no-index --find-links /opt greet")
     assert status == 0 and re.match("/var/cache/(private/)?mcp-relay/a/uv/", prefix), prefix
+
+
+def test_only_a_pool_with_sandboxes_is_loosened_and_each_server_gets_the_filter_back():
+    write_pool("boxes", plain=SHELL_SERVER)
+    sh("mcp-relay reload")
+    plain = web.session("/tools/plain/mcp")
+    assert inside(plain, "echo kept >~/notes")[0] == 0
+    assert show("mcp-relay-pool@boxes", "RestrictNamespaces") == "yes"
+
+    sh("install -d -m 777 '/srv/a %b'")
+    write_pool("boxes", plain=SHELL_SERVER, boxed={
+        **SHELL_SERVER, "env": {"DATA": "${server.data}"}, "memoryMax": "200M",
+        "sandbox": {"write": ["/srv/a %b"], "network": ["127.0.0.1"]}})
+    said = sh("mcp-relay check")
+    assert 'server "plain": it has no sandbox' in said
+    assert '"sandbox": {"write": ["/var/lib/mcp-relay/boxes"]} opens it' in said
+    assert "pool boxes is restarted" in sh("mcp-relay reload")
+    assert show(POOL_A, "RestrictNamespaces") == "yes"
+
+    boxed = web.session("/tools/boxed/mcp")
+    assert inside(boxed, """touch '/srv/a %b/c' $DATA/d; id -un
+        curl -s -o /dev/null -w '%{http_code}' http://127.0.0.1/""") == (0, "mcp-pool-boxes\n200")
+    for script in ("cat /var/lib/mcp-relay/boxes/notes", "cat /etc/mcp-relay/relay.json",
+                   "curl -s --noproxy '*' http://127.0.0.1/", "ls /var/lib/mcp-relay-sessions"):
+        assert inside(plain, script)[0] == 0 and inside(boxed, script)[0] != 0, script
+    for session in plain, boxed:
+        assert "not permitted" in inside(session, "unshare --user true")[1]
+    assert "(memoryMax)" in boxed.post(tool_call(
+        1, script="python3 -c 'import signal; a = b\"x\" * (300 << 20); signal.pause()'"
+    )).reply()["error"]["message"]
+
+    sh("systemctl restart mcp-relay")
+    wait_for_server("boxed")
+    assert inside(web.session("/tools/boxed/mcp"), "ls $DATA") == (0, "d")
+
+
+def test_npx_and_uvx_fill_and_run_a_sandboxs_own_cache():
+    code = pathlib.Path("/opt/shell_server.py").read_text()
+    write_wheel("/opt/shell-1.0-py3-none-any.whl", "shell", code)
+    sh(f"""cd $(mktemp -d); cp {DEMO} demo
+        echo '{{"name": "demo", "version": "1.0.0", "bin": "demo"}}' >package.json
+        npm pack --silent --pack-destination /opt""")
+    servers = {"node": {"command": "npx --offline -y -p /opt/demo-1.0.0.tgz demo", "sandbox": True}}
+    if has_uv := os.path.exists("/usr/local/bin/uvx"):
+        servers["uv"] = {"command": "uvx --from /opt/shell-1.0-py3-none-any.whl shell",
+                         "sandbox": True}
+    write_pool("boxes", **servers)
+    sh("mcp-relay reload")
+    assert web.session("/tools/node/mcp").echo("hello") == "hello"
+    if has_uv:
+        assert inside(web.session("/tools/uv/mcp"), "ls $UV_CACHE_DIR/..") == (0, "uv")
+
+    (POOLS / "boxes.json").unlink()
+    sh("mcp-relay reload")
+    assert not os.path.exists("/run/systemd/system/mcp-relay-pool@boxes.service.d/00-sandbox.conf")
 
 
 def test_check_says_that_a_pool_cannot_see_a_home():
@@ -560,11 +619,13 @@ def test_an_upgrade_keeps_the_servers_and_lets_a_call_in_flight_finish():
     pool, front = pid_of(POOL_A), pid_of(FRONT)
     assert "old code" not in sh("mcp-relay status")
 
+    pasted = (POOLS / "default.json").read_text()
     upgrading = in_background(install)
     wait_until(lambda: show(FRONT, "ActiveState") == "deactivating", "the front is draining")
     gate.write_text("finished")
     assert text_of(call.reply()) == '[0, "finished"]'
-    upgrading.result(DEADLINE)
+    assert "default.json" not in upgrading.result(DEADLINE)
+    assert (POOLS / "default.json").read_text() == pasted
 
     assert inside(session, "echo same") == (0, "same")
     assert pid_of(FRONT) != front and pid_of(POOL_A) == pool

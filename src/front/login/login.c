@@ -1,6 +1,7 @@
 #include "front/login/login.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <time.h>
 
 #include "base/text.h"
@@ -221,6 +222,9 @@ LoginResult login_admit(Logins *l, Request *r, Identity *identity) {
     if (l->config->auth.mode == AUTH_LOGIN)
         write_user(&identity->user, &l->config->auth, &login);
     buffer_append(&identity->claims, login.claims.size > 0 ? login.claims : SLICE_NONE);
+    const Person *person = people_find(&l->people, buffer_slice(&identity->user));
+    if (person && person->removed > 0)
+        buffer_printf(&identity->claims, CLAIM_SINCE "%" PRId64 "\n", person->removed);
     identity->credential = login.credential;
     identity->is_oauth = login.is_oauth;
     note_expiry(l, login.expires);
@@ -237,7 +241,8 @@ static bool has_all_claims(Slice claims, Slice wanted) {
     for (Slice line; slice_split(&wanted, '\n', &line);) {
         AUTO_FREE char *claim = slice_dup(line);
 
-        if (!claim || !claims_have(claims, "", claim))
+        if (!slice_starts_with(line, SLICE(CLAIM_SINCE)) &&
+            (!claim || !claims_have(claims, "", claim)))
             return false;
     }
     return true;

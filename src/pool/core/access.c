@@ -195,3 +195,21 @@ int access_credentials(const AccessConfig *access, const Caller *caller, Credent
 void credentials_clear(Credentials *credentials) {
     strv_clear(&credentials->env);
 }
+
+void credentials_finish(Credentials *c, const Caller *caller, bool has_folders) {
+    Slice since = SLICE_NONE;
+
+    c->common = c->digest;
+    if (!has_folders || caller->user.size == 0 || slice_is(caller->user, USER_ANONYMOUS))
+        return;
+    for (Slice rest = caller->claims, line; slice_split(&rest, '\n', &line);)
+        if (slice_eat(&line, SLICE(CLAIM_SINCE)))
+            since = line;
+
+    /* Folders on disk are named by this, so it must never change, nor depend on the byte order. */
+    Digest parts[] = {digest_of(caller->user), digest_of(since)};
+    c->person = digest_of((Slice){(char *)parts, sizeof parts});
+    if (!c->is_lacking)
+        c->digest =
+            digest_of_list((Slice[]){digest_slice(&c->common), digest_slice(&c->person)}, 2);
+}

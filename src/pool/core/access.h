@@ -43,10 +43,15 @@ void access_keep_private(const AccessConfig *access, Splice *s);
 typedef struct Credentials {
     char **env; /* with the values for ${user.NAME} among them, as "user.NAME=VALUE" */
     Digest digest;
+    Digest common;   /* `digest` without `person` */
+    Digest person;   /* names the caller's own folders, if the server has such */
     Digest owner;    /* of the user's name, if any are from the portal */
     bool is_lacking; /* the person has yet to give those, and no process may start */
 } Credentials;
 
 /* Fills zeroed Credentials. Fails with -ENOKEY if a header is not there. */
 int access_credentials(const AccessConfig *access, const Caller *caller, Credentials *credentials);
+
+/* The last step. `has_folders` is for a server that gives each user some of their own. */
+void credentials_finish(Credentials *credentials, const Caller *caller, bool has_folders);
 void credentials_clear(Credentials *credentials);

@@ -5,10 +5,19 @@
 #include "exchange/front-link.h"
 #include "pool/core/account.h"
 
+/* Where the folders of its servers are. Any may be NULL, and then no server that needs it starts.
+ */
+typedef struct PoolFolders {
+    const char *data, *cache, *scratch;
+    char **hidden; /* globs of what else is the relay's own, and closed to every sandbox */
+} PoolFolders;
+
 typedef struct Pool {
     const char *name;
     Terms terms; /* of the front that connected last */
     FrontLinks *fronts;
+    PoolFolders folders;
+    bool is_loosened;  /* its unit lets it build sandboxes */
     bool learns_lists; /* there are other servers, and so a hub that needs the lists */
     char via[23];      /* see VIA_HEADER */
     Accounts accounts;

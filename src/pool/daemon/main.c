@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <sysexits.h>
 
+#include "base/strv.h"
 #include "config/pool-source.h"
 #include "pool/daemon/pool-daemon.h"
 
@@ -15,8 +16,12 @@ static const char usage[] =
     "                 for 'mcp-relay reload' to hand it one\n"
     "  --name NAME    the pool's name in the log, and the name of COMMAND's server\n"
     "  --state DIR    where sessions are stored; without it, they end with the pool\n"
-    "  --pins FILE     where the approved tools of servers with \"pin\" are stored\n"
-    "  --others        there are other pools, so a hub needs the lists even of a lone server\n"
+    "  --data DIR     where servers' homes and data are\n"
+    "  --cache DIR    where sandboxed servers' package caches are\n"
+    "  --scratch DIR  where their temporary files are\n"
+    "  --hide GLOB    more of the relay's own, which no sandbox may see\n"
+    "  --pins FILE    where the approved tools of servers with \"pin\" are stored\n"
+    "  --others       there are other pools, so a hub needs the lists even of a lone server\n"
     "  --checked      the caller has shown the file's warnings, and handles its \"relay\" key\n"
     "  --help         show this text\n"
     "  --version      show the version\n";
@@ -42,11 +47,16 @@ int main(int argc, char **argv) {
         {"state", required_argument, NULL, 's'},
         {"pins", required_argument, NULL, 'p'},
         {"others", no_argument, NULL, 'o'},
+        {"data", required_argument, NULL, 'd'},
+        {"cache", required_argument, NULL, 'C'},
+        {"scratch", required_argument, NULL, 't'},
+        {"hide", required_argument, NULL, 'x'},
         {0},
     };
     PoolOptions options = {.missing = MISSING_IS_WARNING, .name = "default"};
     const char *path = NULL;
-    PoolPlaces places = {0};
+    PoolPlaces places = {.is_loosened = getenv("MCP_RELAY_LOOSENED")};
+    AUTO_STRV char **hidden = NULL;
     char prefix[80];
 
     for (int option; (option = getopt_long(argc, argv, "+h", known, NULL)) >= 0;)
@@ -62,6 +72,19 @@ int main(int argc, char **argv) {
             break;
         case 'p':
             places.pins = optarg;
+            break;
+        case 'd':
+            places.folders.data = optarg;
+            break;
+        case 'C':
+            places.folders.cache = optarg;
+            break;
+        case 't':
+            places.folders.scratch = optarg;
+            break;
+        case 'x':
+            if (strv_push(&hidden, slice_of(optarg)) < 0)
+                return EX_OSERR;
             break;
         case 'o':
             places.has_neighbours = true;
@@ -79,6 +102,7 @@ int main(int argc, char **argv) {
             return EX_USAGE;
         }
 
+    places.folders.hidden = hidden;
     options.command = optind < argc ? argv + optind : NULL;
     snprintf(prefix, sizeof prefix, "pool %s", options.name);
     log_open(prefix, true);

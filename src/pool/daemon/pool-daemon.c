@@ -187,6 +187,8 @@ int pool_run(const PoolOptions *options, const PoolPlaces *places, PoolConfig *c
     front_links_init(&d.fronts, &d.pool.terms, &ops, &d);
     backlog_init(&d.pool.leftovers, NULL);
     d.pool.fronts = &d.fronts;
+    d.pool.folders = places->folders;
+    d.pool.is_loosened = places->is_loosened;
     pin_store_init(&d.pins);
     if (path_find_program(KEEPER_PROGRAM, &keeper_path) < 0 || daemon_open(on_stop_signal, &d) < 0)
         return EXIT_FAILURE;

@@ -12,6 +12,8 @@ typedef struct PoolPlaces {
     const char *state;   /* a folder, or NULL */
     const char *pins;    /* the file of approvals; NULL if root hands it over */
     bool has_neighbours; /* there are other pools */
+    PoolFolders folders;
+    bool is_loosened;
 } PoolPlaces;
 
 /* People's credentials, as the portal supplies them. */

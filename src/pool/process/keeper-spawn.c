@@ -11,6 +11,7 @@
 #include "base/path.h"
 #include "base/spawn.h"
 #include "base/strv.h"
+#include "pool/process/sandbox-orders.h"
 #include "protocol/link/connect-link.h"
 #include "protocol/link/keeper-link.h"
 
@@ -55,32 +56,44 @@ static int prepare_connect(const char *keeper, const Pool *pool, char **argv, ch
     return strv_env_put(env, size) ?: strv_env_put(env, via);
 }
 
-static int orders_write(const char *keeper, const Server *server, char *const *own_env,
-                        Buffer *text, Buffer *cleanup) {
-    const ServerConfig *config = &server->config;
-    CLEANUP(keeper_orders_clear) KeeperOrders written = {0};
+static int orders_fill(KeeperOrders *o, const char *keeper, const Launch *launch, const char *id) {
+    const ServerConfig *config = &launch->server->config;
+    const char *base = config->sandbox.is_on ? NULL : getenv("TMPDIR");
     AUTO_BUFFER Buffer tmp = {0};
-    AUTO_STRV char **env = NULL, **argv = NULL;
-    const char *base = getenv("TMPDIR");
+
+    buffer_printf(&tmp, "%s/mcp-process-%s", base && base[0] == '/' ? base : "/tmp", id);
+    *o = (KeeperOrders){.stop_timeout = config->stop_timeout,
+                        .tmp = buffer_take(&tmp),
+                        .memory_max = config->memory_max,
+                        .is_filtered = launch->server->pool->is_loosened,
+                        .values = (char **)launch->own_env,
+                        .server_data = launch->folders->server_data,
+                        .user_data = launch->folders->user_data};
+    if (!o->tmp || (config->cwd && !(o->cwd = strdup(config->cwd))) ||
+        strv_extend(&o->env, config->env) < 0 || strv_extend(&o->argv, config->argv) < 0 ||
+        !o->argv || (config->stop_argv && strv_extend(&o->stop_argv, config->stop_argv) < 0) ||
+        (config->origin && prepare_connect(keeper, launch->server->pool, o->argv, &o->env) < 0))
+        return -ENOMEM;
+    for (char *const *own = launch->own_env; own && *own; own++)
+        if (!slice_starts_with(slice_of(*own), SLICE(USER_VALUE_PREFIX)) &&
+            strv_env_put(&o->env, *own) < 0)
+            return -ENOMEM;
+    return config->sandbox.is_on ? sandbox_orders_add(o, launch->server, launch->folders, id) : 0;
+}
+
+static int orders_write(const char *keeper, const Launch *launch, Buffer *text, Buffer *cleanup) {
+    CLEANUP(keeper_orders_clear) KeeperOrders orders = {0};
+    CLEANUP(keeper_orders_clear) KeeperOrders written = {0};
     uint64_t random;
     char id[17];
 
-    if (strv_extend(&env, config->env) < 0 || strv_extend(&argv, config->argv) < 0 || !argv ||
-        (config->origin && prepare_connect(keeper, server->pool, argv, &env) < 0))
-        return -ENOMEM;
-    for (char *const *own = own_env; own && *own; own++)
-        if (!slice_starts_with(slice_of(*own), SLICE(USER_VALUE_PREFIX)) &&
-            strv_env_put(&env, *own) < 0)
-            return -ENOMEM;
     if (getrandom(&random, sizeof random, 0) != sizeof random)
         return -EIO;
     snprintf(id, sizeof id, "%016" PRIx64, random);
-    buffer_printf(&tmp, "%s/mcp-process-%s", base && base[0] == '/' ? base : "/tmp", id);
-    keeper_orders_write(text,
-                        &(KeeperOrders){config->stop_timeout, config->cwd, tmp.data, argv,
-                                        config->stop_argv, env, (char **)own_env},
-                        id);
-    if (tmp.failed || text->failed || keeper_orders_parse(buffer_slice(text), &written) < 0)
+    if (orders_fill(&orders, keeper, launch, id) < 0)
+        return -ENOMEM;
+    keeper_orders_write(text, &orders, id);
+    if (text->failed || keeper_orders_parse(buffer_slice(text), &written) < 0)
         return -ENOMEM;
 
     strv_clear(&written.argv);
@@ -106,12 +119,11 @@ static pid_t spawn_with(const char *program, char *name, const Buffer *orders,
     });
 }
 
-pid_t keeper_spawn(const char *program, const Server *server, char *const *own_env,
-                   KeeperPipes *pipes, Buffer *cleanup) {
+pid_t keeper_spawn(const char *program, const Launch *launch, KeeperPipes *pipes, Buffer *cleanup) {
     CLEANUP(ends_close) Ends ends = {{-1, -1, -1, -1}, {-1, -1, -1, -1}};
     AUTO_BUFFER Buffer orders = {0};
-    pid_t pid = orders_write(program, server, own_env, &orders, cleanup)
-                    ?: ends_open(&ends) ?: spawn_with(program, server->config.name, &orders, ends.theirs);
+    pid_t pid = orders_write(program, launch, &orders, cleanup)
+                    ?: ends_open(&ends) ?: spawn_with(program, launch->server->config.name, &orders, ends.theirs);
 
     if (pid > 0)
         *pipes = (KeeperPipes){fd_take(&ends.ours[0]), fd_take(&ends.ours[1]),

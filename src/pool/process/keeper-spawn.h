@@ -1,7 +1,13 @@
 /* Starts a keeper, with the pipes and the orders for one server process. */
 #pragma once
 
-#include "pool/core/server.h"
+#include "pool/process/server-folders.h"
+
+typedef struct Launch {
+    const Server *server;
+    char *const *own_env; /* see Credentials */
+    const ServerFolders *folders;
+} Launch;
 
 /* Our ends, all non-blocking. */
 typedef struct KeeperPipes {
@@ -12,6 +18,5 @@ typedef struct KeeperPipes {
  * Returns the keeper's pid, or a negative errno. The server's own fate comes on the lifeline. If
  * the keeper has cleaning up to do, `cleanup` gets the orders with which another can stand in.
  */
-pid_t keeper_spawn(const char *program, const Server *server, char *const *own_env,
-                   KeeperPipes *pipes, Buffer *cleanup);
+pid_t keeper_spawn(const char *program, const Launch *launch, KeeperPipes *pipes, Buffer *cleanup);
 pid_t keeper_spawn_stand_in(const char *program, const Buffer *cleanup);

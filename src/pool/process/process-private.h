@@ -34,6 +34,7 @@ struct Process {
     Timer silence;
     Timer boot;     /* runs while it holds a slot for starts */
     Buffer cleanup; /* orders for a second keeper, should the first be killed */
+    bool is_first_of_user;
     Channel input, output, lifeline;
     LineReader reader;
     StderrLog errors;

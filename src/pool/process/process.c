@@ -169,7 +169,10 @@ static void process_fail_exec(Process *p, const KeeperReport *report) {
     const char *search = strv_env_get(config->env, SLICE("PATH"));
     AUTO_BUFFER Buffer cause = {0}, detail = {0};
 
-    if (report->event == KEEPER_BAD_FOLDER) {
+    if (report->event == KEEPER_BAD_SANDBOX) {
+        stderr_log_drain(&p->errors);
+        buffer_printf(&cause, "its sandbox cannot be built; see the log, or 'mcp-relay check'");
+    } else if (report->event == KEEPER_BAD_FOLDER) {
         buffer_printf(&cause, "its cwd: %s", strerror(report->value));
         buffer_printf(&detail, " (%s)", config->cwd);
     } else if (report->event == KEEPER_BAD_TMP) {
@@ -197,13 +200,20 @@ static void process_on_report(Process *p, const KeeperReport *report) {
     } else if (report->event == KEEPER_EXITED) {
         process_read_last_words(p);
         process_lost(p, LOG_WARNING, exit_describe(report->value, &text));
+    } else if (report->event == KEEPER_OVER_MEMORY) {
+        char event[80];
+
+        snprintf(event, sizeof event, "was killed for using more than %g MiB (memoryMax)",
+                 (double)process_server(p)->config.memory_max / MIB);
+        process_read_last_words(p);
+        process_lost_with(p, LOG_WARNING, event, false);
     } else
         process_fail_exec(p, report);
 }
 
 static void process_on_lifeline(Channel *c, Slice bytes) {
     Process *p = CONTAINER_OF(c, Process, lifeline);
-    KeeperReport reports[2]; /* all that a keeper ever writes */
+    KeeperReport reports[KEEPER_REPORTS_MAX];
 
     /* Copied first: reading another channel overwrites the bytes. */
     bytes = slice_head(bytes, sizeof reports);
@@ -262,7 +272,7 @@ int process_make(ServerProcesses *all, const Tenant *tenant, const ProcessOps *o
     *p = (Process){.processes = all,
                    .ops = ops,
                    .owner = owner,
-                   .tenant = {account_ref(tenant->account), TAKE_PTR(env)}};
+                   .tenant = {account_ref(tenant->account), TAKE_PTR(env), tenant->person}};
     list_init(&p->launcher_node);
     list_init(&p->server_node);
     list_append(&all->all, &p->server_node);
@@ -309,10 +319,24 @@ void process_on_booted(Timer *timer) {
 
 void process_launch(Process *p) {
     Launcher *launcher = p->processes->launcher;
+    CLEANUP(server_folders_clear) ServerFolders folders = {0};
     KeeperPipes pipes;
-    pid_t keeper =
-        keeper_spawn(launcher->keeper_path, process_server(p), p->tenant.env, &pipes, &p->cleanup);
+    int r = server_folders_make(process_server(p), &p->tenant.person, &folders);
 
+    if (r < 0) {
+        char cause[128];
+
+        snprintf(cause, sizeof cause, "its folders: %s", strerror(-r));
+        process_fail_start(p, cause, "");
+        return;
+    }
+    if ((p->is_first_of_user = folders.new_of_user) && p->tenant.account)
+        server_log(process_server(p), LOG_INFO, ": the folders of %s are in %s",
+                   p->tenant.account->user, folders.new_of_user);
+
+    pid_t keeper =
+        keeper_spawn(launcher->keeper_path, &(Launch){process_server(p), p->tenant.env, &folders},
+                     &pipes, &p->cleanup);
     if (keeper < 0) {
         process_fail_start(p, strerror(-keeper), " (while starting " KEEPER_PROGRAM ")");
         return;
@@ -327,7 +351,7 @@ void process_launch(Process *p) {
         timer_start(&p->timer, &p->processes->starting);
     channel_pause(&p->errors.channel, true);
 
-    int r = channel_open(&p->input, pipes.input);
+    r = channel_open(&p->input, pipes.input);
     r = channel_open(&p->output, pipes.output) ?: r;
     r = channel_open(&p->errors.channel, pipes.errors) ?: r;
     r = channel_open(&p->lifeline, pipes.lifeline) ?: r;
@@ -462,6 +486,10 @@ pid_t process_pid(const Process *p) {
 
 usec_t process_age(const Process *p) {
     return p->executed > 0 ? clock_now() - p->executed : 0;
+}
+
+bool process_is_first_of_user(const Process *p) {
+    return p->is_first_of_user;
 }
 
 bool process_is_queued(const Process *p) {

@@ -16,7 +16,8 @@ typedef struct ServerProcesses ServerProcesses;
 /* Whom a process runs for. A zeroed one stands for everyone. */
 typedef struct Tenant {
     Account *account;
-    char **env; /* on top of the server's */
+    char **env;    /* on top of the server's */
+    Digest person; /* see Credentials */
 } Tenant;
 
 /* How much is lost if the process is stopped. */
@@ -63,6 +64,9 @@ const Account *process_account(const Process *p);
 
 /* NULL unless it has one, with those ops. */
 void *process_owner(const Process *p, const ProcessOps *ops);
+
+/* Whether its user had no folders of this server before it. */
+bool process_is_first_of_user(const Process *p);
 
 bool process_is_queued(const Process *p);
 

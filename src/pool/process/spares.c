@@ -87,8 +87,8 @@ bool spares_are_short(Spares *s) {
 
     if (s->count >= server->config.warm || s->rest.set || server->unlisted ||
         server_is_broadcast(server) || server->config.access.header_env ||
-        access_is_personal(&server->config.access) || server->pool->restarting ||
-        server->pool->stopping)
+        access_is_personal(&server->config.access) || server->config.uses_user_data ||
+        server->pool->restarting || server->pool->stopping)
         return false;
     if (start_history_is_backing_off(starts))
         alarm_set(&s->rest, starts->retry_at - MIN(clock_now(), starts->retry_at));

@@ -113,6 +113,8 @@ static Verdict read_credentials(Request *r) {
     int error = access_credentials(access, &r->arrival.caller, &r->credentials)
                     ?: belongings_lend(&r->server->belongings, &r->server->config,
                                        r->arrival.caller.user, &r->credentials);
+    credentials_finish(&r->credentials, &r->arrival.caller,
+                       server_config_has_user_folders(&r->server->config));
     /* The front has not yet heard of a reload. */
     return error == -ENOKEY ? REFUSED_HEADERS_CHANGED : verdict_of(r, error);
 }

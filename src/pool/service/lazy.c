@@ -1,5 +1,6 @@
 /* What is kept of a server's answers, under which key, and for whom it may be used. */
 #include "pool/core/secrets.h"
+#include "pool/process/server-folders.h"
 #include "pool/service/service-private.h"
 #include "protocol/json/json-digest.h"
 #include "protocol/json/json-text.h"
@@ -31,11 +32,31 @@ static AnswerKey key_for(const Service *service, const Credentials *credentials,
     };
 }
 
+/* What a process has said while its user's folders were empty, it would have said to anyone. */
+static AnswerKey common_key_for(const Service *service, const Credentials *credentials,
+                                const Profile *profile) {
+    return key_for(service, &(Credentials){.digest = credentials->common}, profile);
+}
+
+static bool has_own_key(const Credentials *credentials) {
+    return !digest_equal(&credentials->person, &(Digest){{0}});
+}
+
 static const Answers *find(Service *service, const Credentials *credentials,
                            const Profile *profile) {
     AnswerKey key = key_for(service, credentials, profile);
+    const Answers *own = answer_store_find(service->services->answers, &key);
 
+    if (own || !has_own_key(credentials))
+        return own;
+    key = common_key_for(service, credentials, profile);
     return answer_store_find(service->services->answers, &key);
+}
+
+static Slice find_list(Service *service, const AnswerKey *key, ListKind kind) {
+    const Answers *answers = answer_store_find(service->services->answers, key);
+
+    return answers ? answers_part(answers, kind) : SLICE_NONE;
 }
 
 static const Answers *find_for(Service *service, const Asker *asker, bool *is_shared) {
@@ -56,7 +77,11 @@ const Answers *lazy_find(Service *service, const Asker *asker, bool *is_shared) 
 
 Slice lazy_find_tools(Service *service, const Credentials *credentials) {
     AnswerKey key = key_for(service, credentials, NULL);
+    Slice own = answer_store_find_part(service->services->answers, &key, LIST_TOOLS);
 
+    if (own.data || !has_own_key(credentials))
+        return own;
+    key = common_key_for(service, credentials, NULL);
     return answer_store_find_part(service->services->answers, &key, LIST_TOOLS);
 }
 
@@ -104,18 +129,27 @@ void lazy_take_lesson(Worker *w, Profile profile, const Credentials *credentials
         return;
 
     AnswerKey key = key_for(service, credentials, is_shared ? NULL : &profile);
-    const Answers *answers = answer_store_find(service->services->answers, &key);
-    Slice old =
-        answers && lesson->kind != PART_GREETING ? answers_part(answers, lesson->kind) : SLICE_NONE;
+    AnswerKey common = common_key_for(service, credentials, is_shared ? NULL : &profile);
+    Slice old = lesson->kind != PART_GREETING ? find_list(service, &key, lesson->kind) : SLICE_NONE;
+
+    if (!old.data && lesson->kind != PART_GREETING && has_own_key(credentials))
+        old = find_list(service, &common, lesson->kind);
+
     Slice new = lesson->result.data ? lesson->result : SLICE(NO_SUCH_LIST);
     bool differs = old.data && !lesson->has_failed && !have_same_items(lesson->kind, old, new);
     bool is_kept = lesson->was_answered_first && !lesson->has_failed;
+    DigestText storage;
+    Slice name = server_folders_name_person(&credentials->person, &storage);
+    NewAnswer answer = {lesson->kind, is_kept ? new : SLICE_NONE, is_modern,
+                        is_kept ? text_shows_secret(new, &w->server->config, credentials->env)
+                                : false};
 
     if (is_kept || old.data)
-        answer_store_put(
-            service->services->answers, &key,
-            &(NewAnswer){lesson->kind, is_kept ? new : SLICE_NONE, is_modern,
-                         is_kept &&text_shows_secret(new, &w->server->config, credentials->env)});
+        answer_store_put(service->services->answers, &key, &answer);
+    /* A list could name the folder itself. */
+    if (is_kept && has_own_key(credentials) && process_is_first_of_user(w->process) &&
+        !memmem(new.data, new.size, name.data, name.size))
+        answer_store_put(service->services->answers, &common, &answer);
     if (differs)
         list_change_tell_of_start(w, &credentials->digest, lesson->client, LIST_BIT(lesson->kind));
 }

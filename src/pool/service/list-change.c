@@ -41,7 +41,8 @@ void list_change_tell_of_start(Worker *w, const Digest *credentials, const Clien
             bool was_told_wrong = s->listen || (s->remembered_lists & lists);
 
             if (s->client != except && was_told_wrong && (placement_worker(p) ?: w) == w &&
-                digest_equal(&p->credentials.digest, credentials))
+                (digest_equal(&p->credentials.digest, credentials) ||
+                 digest_equal(&p->credentials.common, credentials)))
                 list_change_tell_session(s, lists);
         }
     list_change_tell_hub(service, lists, SLICE_NONE);

@@ -89,6 +89,7 @@ void service_describe_for(Service *service, const Caller *caller, json_object *o
     /* What depends on a request's headers cannot be known here. */
     bool is_known = access_credentials(access, caller, &c) == 0;
     belongings_lend(&service->server.belongings, &service->server.config, caller->user, &c);
+    credentials_finish(&c, caller, server_config_has_user_folders(&service->server.config));
     json_put_bool(out, "isLacking", c.is_lacking);
 
     Slice rest =

@@ -92,7 +92,8 @@ static Placement *placement_for(const PoolSession *s, const Credentials *known) 
                       ? SCOPE_USER
                       : config->scope;
 
-    if (scope == SCOPE_SESSION || (!known && access_has_credentials(&config->access)))
+    if (scope == SCOPE_SESSION || (!known && (access_has_credentials(&config->access) ||
+                                              server_config_has_user_folders(config))))
         return placement_new(s->service, SCOPE_SESSION, false, credentials);
 
     Digest key = key_for(s, scope, credentials);
@@ -254,7 +255,7 @@ int placement_start(PoolSession *s) {
     /* Any other is charged to its first caller, since a caller can cause any number of them. */
     bool is_everyones = p->scope == SCOPE_SHARED && !p->credentials.env &&
                         (!group_is_stateless(p->group) || digest_equal(&p->key, &p->wider_key));
-    Tenant tenant = {is_everyones ? NULL : s->account, p->credentials.env};
+    Tenant tenant = {is_everyones ? NULL : s->account, p->credentials.env, p->credentials.person};
     int r = worker_new(p->service, p->service->upstream, p->group, &tenant, &ops, p, &w);
     if (r == 0)
         list_append(&p->workers, &w->node);

@@ -6,21 +6,41 @@
 #include "base/strv.h"
 #include "base/text.h"
 
+typedef enum FieldType { TYPE_NUMBER, TYPE_STRING, TYPE_LIST } FieldType;
+
+#define FIELD(tag, type, name) \
+    { (tag), (type), offsetof(KeeperOrders, name) }
+
 /* Orders are strings that end with NUL, each with a letter in front that says what it is. */
-enum {
-    TAG_STOP_TIMEOUT = 't',
-    TAG_FOLDER = 'd',
-    TAG_TMP = 'm',
-    TAG_ARGUMENT = 'a',
-    TAG_STOP_ARGUMENT = 's',
-    TAG_VARIABLE = 'e',
+static const struct OrderField {
+    char tag;
+    FieldType type;
+    size_t offset;
+} fields[] = {
+    FIELD('t', TYPE_NUMBER, stop_timeout),
+    FIELD('d', TYPE_STRING, cwd),
+    FIELD('a', TYPE_LIST, argv),
+    FIELD('s', TYPE_LIST, stop_argv),
+    FIELD('e', TYPE_LIST, env),
+    FIELD('M', TYPE_NUMBER, memory_max),
+    FIELD('F', TYPE_NUMBER, is_filtered),
+    FIELD('S', TYPE_STRING, sandbox.scratch),
+    FIELD('B', TYPE_STRING, sandbox.tool),
+    FIELD('R', TYPE_LIST, sandbox.read),
+    FIELD('W', TYPE_LIST, sandbox.write),
+    FIELD('O', TYPE_LIST, sandbox.own),
+    FIELD('X', TYPE_LIST, sandbox.hidden),
+    FIELD('N', TYPE_NUMBER, sandbox.network),
+    FIELD('H', TYPE_LIST, sandbox.hosts),
+    /* Last, since only then is it known whether anything names it. */
+    FIELD('m', TYPE_STRING, tmp),
 };
 
 typedef struct Writer {
     Buffer *out;
-    const char *id, *tmp;
+    const KeeperOrders *orders;
+    const char *id;
     bool used_tmp;
-    char *const *values;
 } Writer;
 
 static void write_all(Writer *w, char tag, char *const *strings) {
@@ -30,13 +50,18 @@ static void write_all(Writer *w, char tag, char *const *strings) {
             if (slice_eat(&rest, SLICE(KEEPER_MARK_ID))) {
                 buffer_append(w->out, slice_of(w->id));
             } else if (slice_eat(&rest, SLICE(KEEPER_MARK_TMP))) {
-                buffer_append(w->out, slice_of(w->tmp));
+                buffer_append(w->out, slice_of(w->orders->tmp));
                 w->used_tmp = true;
+            } else if (slice_eat(&rest, SLICE(KEEPER_MARK_SERVER_DATA))) {
+                buffer_append(w->out, slice_of(w->orders->server_data));
+            } else if (slice_eat(&rest, SLICE(KEEPER_MARK_USER_DATA))) {
+                buffer_append(w->out, slice_of(w->orders->user_data));
             } else if (slice_starts_with(rest, SLICE(KEEPER_MARK_USER))) {
                 Slice mark;
 
                 slice_split(&rest, '}', &mark);
-                buffer_append(w->out, slice_of(strv_env_get(w->values, slice_skip(mark, 2))));
+                buffer_append(w->out,
+                              slice_of(strv_env_get(w->orders->values, slice_skip(mark, 2))));
             } else
                 buffer_append(w->out, slice_take(&rest, 1));
         buffer_append_char(w->out, '\0');
@@ -44,41 +69,36 @@ static void write_all(Writer *w, char tag, char *const *strings) {
 }
 
 void keeper_orders_write(Buffer *out, const KeeperOrders *orders, const char *id) {
-    Writer w = {out, id, orders->tmp, !orders->argv, orders->values};
+    Writer w = {out, orders, id, !orders->argv};
 
-    buffer_printf(out, "%c%" PRIu64 "%c", TAG_STOP_TIMEOUT, orders->stop_timeout, '\0');
-    write_all(&w, TAG_FOLDER, (char *[]){orders->cwd, NULL});
-    write_all(&w, TAG_ARGUMENT, orders->argv);
-    write_all(&w, TAG_STOP_ARGUMENT, orders->stop_argv);
-    write_all(&w, TAG_VARIABLE, orders->env);
-    if (w.used_tmp)
-        write_all(&w, TAG_TMP, (char *[]){orders->tmp, NULL});
-}
+    for (const struct OrderField *f = fields; f < fields + ELEMENTSOF(fields); f++) {
+        const void *value = (const char *)orders + f->offset;
 
-static int replace(char **field, Slice value) {
-    free(*field);
-    return (*field = slice_dup(value)) ? 0 : -ENOMEM;
+        if (f->type == TYPE_LIST)
+            write_all(&w, f->tag, *(char **const *)value);
+        else if (f->type == TYPE_STRING && (value != &orders->tmp || w.used_tmp))
+            write_all(&w, f->tag, (char *[]){*(char *const *)value, NULL});
+        else if (f->type == TYPE_NUMBER && *(const uint64_t *)value > 0)
+            buffer_printf(out, "%c%" PRIu64 "%c", f->tag, *(const uint64_t *)value, '\0');
+    }
 }
 
 static int parse_one(Slice item, KeeperOrders *orders) {
-    Slice value = slice_skip(item, 1);
+    Slice text = slice_skip(item, 1);
 
-    switch (item.size > 0 ? item.data[0] : 0) {
-    case TAG_STOP_TIMEOUT:
-        return decimal_parse(value, &orders->stop_timeout) ? 0 : -EBADMSG;
-    case TAG_FOLDER:
-        return replace(&orders->cwd, value);
-    case TAG_TMP:
-        return replace(&orders->tmp, value);
-    case TAG_STOP_ARGUMENT:
-        return strv_push(&orders->stop_argv, value);
-    case TAG_ARGUMENT:
-        return strv_push(&orders->argv, value);
-    case TAG_VARIABLE:
-        return strv_push(&orders->env, value);
-    default:
-        return -EBADMSG;
+    for (const struct OrderField *f = fields; f < fields + ELEMENTSOF(fields); f++) {
+        void *value = (char *)orders + f->offset;
+
+        if (item.size == 0 || item.data[0] != f->tag)
+            continue;
+        if (f->type == TYPE_NUMBER)
+            return decimal_parse(text, value) ? 0 : -EBADMSG;
+        if (f->type == TYPE_LIST)
+            return strv_push(value, text);
+        free(*(char **)value);
+        return (*(char **)value = slice_dup(text)) ? 0 : -ENOMEM;
     }
+    return -EBADMSG;
 }
 
 int keeper_orders_parse(Slice text, KeeperOrders *orders) {
@@ -92,9 +112,12 @@ int keeper_orders_parse(Slice text, KeeperOrders *orders) {
 }
 
 void keeper_orders_clear(KeeperOrders *orders) {
-    free(TAKE_PTR(orders->cwd));
-    free(TAKE_PTR(orders->tmp));
-    strv_clear(&orders->argv);
-    strv_clear(&orders->stop_argv);
-    strv_clear(&orders->env);
+    for (const struct OrderField *f = fields; f < fields + ELEMENTSOF(fields); f++) {
+        void *value = (char *)orders + f->offset;
+
+        if (f->type == TYPE_LIST)
+            strv_clear(value);
+        else if (f->type == TYPE_STRING)
+            free(TAKE_PTR(*(char **)value));
+    }
 }

@@ -19,9 +19,32 @@ enum { KEEPER_LIFELINE_FD = 3, KEEPER_ORDERS_FD = 4 };
 #define KEEPER_MARK_ID "\xff{id}"
 #define KEEPER_MARK_TMP "\xff{tmp}"
 
+/* The same for ${server.data} and ${user.data}. */
+#define KEEPER_MARK_SERVER_DATA "\xff{server-data}"
+#define KEEPER_MARK_USER_DATA "\xff{user-data}"
+
 /* The same for ${user.NAME}, with the name and '}' after it. */
 #define KEEPER_MARK_USER "\xff{" USER_VALUE_PREFIX
 #define USER_VALUE_PREFIX "user."
+
+typedef enum Network { NETWORK_OPEN, NETWORK_NONE, NETWORK_LISTED } Network;
+
+/* Where the proxy for NETWORK_LISTED is, inside the sandbox. */
+#define SANDBOX_PROXY_PORT 3128
+
+typedef struct SandboxOrders {
+    char *scratch;        /* a folder to make first and to remove last; NULL for no sandbox */
+    char *tool;           /* the path of bwrap */
+    char **read, **write; /* what the entry opens, and the server's program */
+    char **own;           /* folders that the relay has made for this process */
+    char **hidden;        /* globs of what stays closed even within `read` and `write` */
+    uint64_t network;     /* a Network */
+    char **hosts;
+} SandboxOrders;
+
+/* Below `scratch`: what is seen as /tmp, and a home for a process that has none that lasts. */
+#define SCRATCH_TMP "tmp"
+#define SCRATCH_HOME "home"
 
 typedef struct KeeperOrders {
     usec_t stop_timeout;
@@ -29,7 +52,13 @@ typedef struct KeeperOrders {
     char *tmp;   /* a folder to make first and to remove last, or NULL */
     char **argv; /* NULL to do no more than clean up after another keeper */
     char **stop_argv, **env;
-    char **values; /* "user.NAME=VALUE", for the marks; they are not written themselves */
+    uint64_t memory_max;  /* 0 for no limit */
+    uint64_t is_filtered; /* see sandbox/filter.h */
+    SandboxOrders sandbox;
+
+    /* These are for the marks, and are not written themselves. */
+    char **values; /* "user.NAME=VALUE" */
+    const char *server_data, *user_data;
 } KeeperOrders;
 
 /* Replaces the marks. `tmp` is left out unless one of them asks for it, or `argv` is NULL. */
@@ -40,7 +69,7 @@ int keeper_orders_parse(Slice text, KeeperOrders *orders);
 void keeper_orders_clear(KeeperOrders *orders);
 
 static inline bool keeper_orders_need_cleanup(const KeeperOrders *orders) {
-    return orders->tmp || orders->stop_argv;
+    return orders->tmp || orders->stop_argv || orders->sandbox.scratch;
 }
 
 typedef enum KeeperEvent {
@@ -49,7 +78,12 @@ typedef enum KeeperEvent {
     KEEPER_BAD_COMMAND, /* value: an errno */
     KEEPER_EXITED,      /* value: a status of waitpid() */
     KEEPER_BAD_TMP,     /* value: an errno */
+    KEEPER_BAD_SANDBOX, /* the cause is the last line of standard error */
+    KEEPER_OVER_MEMORY, /* and so the tree is being killed */
+    KEEPER_INSIDE,      /* only from a keeper in a sandbox to the one outside */
 } KeeperEvent;
+
+#define KEEPER_REPORTS_MAX 3
 
 /* Written in one piece, so a read never ends inside one. */
 typedef struct KeeperReport {

@@ -16,6 +16,9 @@
 #define CLAIM_GROUP "group:"
 #define CLAIM_SCOPE "scope:"
 
+/* When the portal last removed someone of that name, which tells the next such person from them. */
+#define CLAIM_SINCE "since:"
+
 /* Who is asking. */
 typedef struct Caller {
     Slice user, address;

@@ -1,0 +1,62 @@
+#include "cli/pool-places.h"
+
+#include <errno.h>
+
+#include "base/path.h"
+#include "base/strv.h"
+#include "config/tokens.h"
+
+/* Takes the path. */
+static int push(char ***list, char *path) {
+    int r = path ? strv_push(list, slice_of(path)) : -ENOMEM;
+
+    free(path);
+    return r;
+}
+
+int pool_places_list_configuration(const Setup *setup, char ***paths) {
+    const char *file = setup->front_path ?: setup->n_pools > 0 ? setup->pools[0].path : NULL;
+    AUTO_FREE char *folder = file ? path_folder_of(file) : NULL;
+    AUTO_FREE char *whole = folder ? path_join(folder, basename(file)) : NULL;
+
+    if (!whole)
+        return file ? -errno : 0;
+    return strv_push(paths, slice_of(whole)) ?: push(paths, path_join(folder, "relay.env"))
+        ?: push(paths, setup->front_path ? path_join(folder, "pools") : document_secrets_path(whole))
+        ?: push(paths, tokens_path_for(setup->front_path ? folder : whole));
+}
+
+static int add_option(char ***argv, const char *option, const char *folder, const char *name,
+                      const char *more) {
+    AUTO_BUFFER Buffer path = {0};
+
+    buffer_printf(&path, "%s/%s%s", folder, name, more);
+    return path.failed ? -ENOMEM : strv_extend(argv, (char *[]){(char *)option, path.data, NULL});
+}
+
+static int hide(char ***argv, const char *path) {
+    AUTO_BUFFER Buffer glob = {0};
+
+    for (; *path; path++)
+        buffer_printf(&glob, "%s%c", strchr("*?[\\", *path) ? "\\" : "", *path);
+    return glob.failed ? -ENOMEM : strv_extend(argv, (char *[]){"--hide", glob.data, NULL});
+}
+
+/* No pool's name has a dot, so these names are free in a folder for state. */
+int pool_places_add(char ***argv, const Setup *setup, const PoolConfig *pool,
+                    const Workspace *workspace, const char *state) {
+    AUTO_FREE char *lasting = realpath(state ?: workspace->path, NULL);
+    AUTO_STRV char **configuration = NULL;
+
+    if (!lasting)
+        return -errno;
+
+    int r = add_option(argv, "--data", lasting, ".servers/", pool->name) ?: add_option(argv, "--cache", lasting, ".caches/", pool->name)
+        ?: add_option(argv, "--scratch", workspace->path, ".scratch", "") ?: hide(argv, lasting)
+        /* The sockets of another run would do as well as ours. */
+        ?: add_option(argv, "--hide", workspace_base(), WORKSPACE_PREFIX, "??????")
+        ?: pool_places_list_configuration(setup, &configuration);
+    for (char **path = configuration; r == 0 && path && *path; path++)
+        r = hide(argv, *path);
+    return r;
+}

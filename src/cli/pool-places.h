@@ -1,0 +1,13 @@
+/* Where a pool that we start ourselves keeps its servers' folders, and what it must hide from them.
+ */
+#pragma once
+
+#include "cli/setup.h"
+#include "cli/workspace.h"
+
+/* Adds options for mcp-relay-pool. With no `state`, nothing outlasts the workspace. */
+int pool_places_add(char ***argv, const Setup *setup, const PoolConfig *pool,
+                    const Workspace *workspace, const char *state);
+
+/* The files and folders of a configuration, whether or not they are there. */
+int pool_places_list_configuration(const Setup *setup, char ***paths);

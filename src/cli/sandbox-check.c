@@ -1,0 +1,179 @@
+#include "cli/sandbox-check.h"
+
+#include <glob.h>
+
+#include "base/path.h"
+#include "base/strv.h"
+#include "cli/loosening.h"
+#include "cli/pool-places.h"
+#include "cli/table.h"
+#include "cli/tool.h"
+#include "cli/units.h"
+#include "sandbox/program.h"
+#include "sandbox/system-files.h"
+
+/* Root may make namespaces where a pool's user may not. */
+static bool host_can_build(const char *tool, bool as_nobody) {
+    char *argv[] = {"setpriv",
+                    "--reuid=65534",
+                    "--regid=65534",
+                    "--clear-groups",
+                    (char *)tool,
+                    "--unshare-user",
+                    "--unshare-pid",
+                    "--unshare-ipc",
+                    "--unshare-net",
+                    "--as-pid-1",
+                    "--ro-bind",
+                    "/",
+                    "/",
+                    "--proc",
+                    "/proc",
+                    "/bin/true",
+                    NULL};
+
+    return tool_run(argv + (as_nobody ? 0 : 4), NULL);
+}
+
+static void check_host(Setup *setup) {
+    AUTO_FREE char *tool = NULL;
+
+    if (path_find_command(SANDBOX_TOOL, setup->installed ? NULL : getenv("PATH"), NULL, &tool) < 0)
+        log_error("no sandboxed server can start: " SANDBOX_TOOL
+                  " is not found; install bubblewrap");
+    else if (!host_can_build(tool, setup->installed))
+        log_error("no sandboxed server can start: %s fails on this host. It needs user namespaces "
+                  "(see the sysctls "
+                  "user.max_user_namespaces and kernel.unprivileged_userns_clone, or AppArmor) and "
+                  "a /proc that nothing covers",
+                  tool);
+    else
+        return;
+    setup->report.n_errors++;
+}
+
+static int list_readable(const ServerConfig *s, char ***paths) {
+    return strv_extend(paths, s->sandbox.read)
+               ?: program_list_files(&(Program){s->argv, s->env, s->cwd, s->sandbox.write}, paths);
+}
+
+static void warn_if_closed(Document *d, const ServerConfig *s, char *const *readable,
+                           const char *given) {
+    AUTO_FREE char *path = given[0] == '/' ? path_normalize(given) : NULL;
+
+    if (path && access(path, F_OK) == 0 && !path_is_within_any(path, readable) &&
+        !path_is_within_any(path, s->sandbox.write) && !path_is_within_any(path, system_folders) &&
+        !path_is_within(path, "/dev"))
+        document_warning(d, SLICE_NONE,
+                         "its sandbox does not show %s; to open it, write \"sandbox\": {\"read\": "
+                         "[\"%s\"]}, or \"write\"",
+                         path, path);
+}
+
+static void refuse_configuration(Document *d, char *const *paths, char *const *configuration) {
+    for (; paths && *paths; paths++)
+        if (path_is_within_any(*paths, configuration) || path_is_within(*paths, PKGSYSCONFDIR))
+            document_error(d, SLICE_NONE, "sandbox: %s is part of the relay's configuration",
+                           *paths);
+}
+
+static void check_server(Document *d, const ServerConfig *s, char *const *configuration) {
+    AUTO_STRV char **readable = NULL;
+
+    if (!document_allocated(d, list_readable(s, &readable) == 0))
+        return;
+    for (char **arg = s->argv + 1; *arg; arg++)
+        warn_if_closed(d, s, readable,
+                       **arg == '-' && strchr(*arg, '=') ? strchr(*arg, '=') + 1 : *arg);
+    if (s->has_cwd)
+        warn_if_closed(d, s, readable, s->cwd);
+
+    refuse_configuration(d, s->sandbox.read, configuration);
+    refuse_configuration(d, s->sandbox.write, configuration);
+    /* A cover is on a file, and not on its name. */
+    if (configuration &&
+        (path_is_within_any(*configuration, readable) ||
+         path_is_within_any(*configuration, s->sandbox.write)) &&
+        !path_is_within(*configuration, PKGSYSCONFDIR))
+        document_warning(d, SLICE_NONE,
+                         "its sandbox shows the folder of %s. The relay's files there are covered, "
+                         "but not one that "
+                         "is made or replaced later; keep them elsewhere",
+                         *configuration);
+}
+
+void sandbox_check(Setup *setup) {
+    AUTO_STRV char **configuration = NULL;
+    bool has_any = false;
+
+    pool_places_list_configuration(setup, &configuration);
+    for (const PoolConfig *pool = setup->pools; pool < setup->pools + setup->n_pools; pool++) {
+        if (!pool_has_sandboxes(pool))
+            continue;
+        has_any = true;
+        for (const ServerConfig *s = pool->servers; s < pool->servers + pool->n_servers; s++) {
+            Document d = {.path = pool->path, .report = &setup->report, .server = s->name};
+
+            if (s->sandbox.is_on)
+                check_server(&d, s, configuration);
+            else if (!s->origin)
+                document_warning(&d, SLICE_NONE,
+                                 "it has no sandbox, and so can read and change all that the "
+                                 "sandboxed servers of "
+                                 "its pool have; give it one, or a pool file of its own");
+        }
+    }
+    if (has_any)
+        check_host(setup);
+}
+
+static void print_list(const char *start, char *const *items) {
+    AUTO_BUFFER Buffer line = {0};
+
+    buffer_printf(&line, "%s", start);
+    for (bool is_first = start[strlen(start) - 1] == ' '; items && *items;
+         items++, is_first = false)
+        buffer_printf(&line, "%s%s", is_first ? "" : ", ", *items);
+    print_escaped("    %s", buffer_string(&line));
+}
+
+void sandbox_describe(const ServerConfig *s) {
+    AUTO_STRV char **readable = NULL;
+    AUTO_BUFFER Buffer own = {0};
+
+    if (s->sandbox.is_on) {
+        list_readable(s, &readable);
+        print_list("reads: the system's programs", readable);
+        buffer_printf(&own, "writes: its home, its package cache, its own /tmp%s%s",
+                      s->uses_server_data ? ", ${server.data}" : "",
+                      s->uses_user_data ? ", ${user.data}" : "");
+        if (!own.failed)
+            print_list(own.data, s->sandbox.write);
+        print_list(s->sandbox.network == NETWORK_OPEN  ? "reaches: any host"
+                   : strv_length(s->sandbox.hosts) > 0 ? "reaches: "
+                                                       : "reaches: no host",
+                   s->sandbox.hosts);
+    }
+    if (s->memory_max > 0)
+        print_escaped("    memory: up to %g MiB", (double)s->memory_max / MIB);
+}
+
+void sandbox_tell_of_old_home(const Setup *setup, const PoolConfig *pool) {
+    AUTO_FREE char *home =
+        setup->installed ? path_join(POOL_HOMES, pool->name) : strdup(getenv("HOME") ?: "");
+    AUTO_FREE char *pattern = home && *home ? path_join(home, "*") : NULL;
+    bool has_lost_it = false;
+    glob_t found = {0};
+
+    for (size_t i = 0; pattern && i < pool->n_servers; i++)
+        has_lost_it |= pool->servers[i].sandbox.is_on &&
+                       !path_is_within_any(home, pool->servers[i].sandbox.write);
+    /* The first two are "." and "..". */
+    if (has_lost_it && glob(pattern, GLOB_PERIOD | GLOB_NOSORT, NULL, &found) == 0 &&
+        found.gl_pathc > 2)
+        print_escaped(
+            "pool %s: a sandboxed server has a home of its own. The old one, %s, stays as it is; "
+            "\"sandbox\": {\"write\": [\"%s\"]} opens it",
+            pool->name, home, home);
+    globfree(&found);
+}

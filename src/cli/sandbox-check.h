@@ -1,0 +1,13 @@
+/* What `check` has to say of sandboxes. */
+#pragma once
+
+#include "cli/setup.h"
+
+/* Counts what it finds in the setup's report. */
+void sandbox_check(Setup *setup);
+
+/* What the server may touch, as lines to follow its name. */
+void sandbox_describe(const ServerConfig *server);
+
+/* The home that sandboxed servers no longer have, if anything is in it. */
+void sandbox_tell_of_old_home(const Setup *setup, const PoolConfig *pool);

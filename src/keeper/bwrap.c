@@ -1,0 +1,100 @@
+#include "keeper/bwrap.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/mman.h>
+
+#include "base/spawn.h"
+#include "base/strv.h"
+#include "sandbox/system-files.h"
+#include "sandbox/view.h"
+
+#define KEEPER_INSIDE_PATH "/dev/" KEEPER_PROGRAM
+
+/* The descriptors that follow the keeper's own. */
+#define ARGUMENTS_FD "5"
+#define PASSWD_FD "6"
+#define GROUP_FD "7"
+
+static int file_with(const Buffer *content) {
+    AUTO_CLOSE int fd = content->failed ? -1 : memfd_create("bwrap", MFD_CLOEXEC);
+
+    return fd >= 0 && pwrite(fd, content->data, content->size, 0) == (ssize_t)content->size
+               ? fd_take(&fd)
+               : -1;
+}
+
+static void write_namespaces(Buffer *out, const SandboxOrders *sandbox) {
+    VIEW_ARGUMENTS(out, "--unshare-user", "--unshare-pid", "--unshare-ipc", "--as-pid-1",
+                   "--cap-drop", "ALL");
+    if (sandbox->network != NETWORK_OPEN)
+        VIEW_ARGUMENTS(out, "--unshare-net");
+}
+
+static void write_devices(Buffer *out, const char *keeper, uint64_t memory_max) {
+    char size[24];
+
+    snprintf(size, sizeof size, "%" PRIu64, memory_max);
+    VIEW_ARGUMENTS(out, "--proc", "/proc", "--dev", "/dev", "--ro-bind", keeper,
+                   KEEPER_INSIDE_PATH);
+    if (memory_max > 0)
+        VIEW_ARGUMENTS(out, "--size", size);
+    VIEW_ARGUMENTS(out, "--tmpfs", "/dev/shm", "--remount-ro", "/dev");
+}
+
+static bool write_arguments(Buffer *out, const KeeperOrders *orders) {
+    const SandboxOrders *sandbox = &orders->sandbox;
+    AUTO_FREE char *keeper = realpath("/proc/self/exe", NULL);
+    AUTO_BUFFER Buffer seals = {0};
+
+    if (!keeper) {
+        perror("/proc/self/exe");
+        return false;
+    }
+    write_namespaces(out, sandbox);
+    /* A pool's user is not in the host's file, and many programs look themselves up. */
+    VIEW_ARGUMENTS(out, "--file", PASSWD_FD, "/etc/passwd", "--file", GROUP_FD, "/etc/group");
+    if (!view_write(sandbox, out, &seals))
+        return false;
+    write_devices(out, keeper, orders->memory_max);
+    if (orders->cwd)
+        VIEW_ARGUMENTS(out, "--dir", orders->cwd);
+    buffer_append(out, buffer_slice(&seals));
+    out->failed |= seals.failed;
+    return true;
+}
+
+pid_t bwrap_start(const KeeperOrders *orders, int lifeline) {
+    const char *user = strv_env_get(orders->env, SLICE("USER")) ?: "mcp";
+    AUTO_BUFFER Buffer arguments = {0}, passwd = {0}, group = {0};
+
+    if (!orders->sandbox.tool) {
+        fputs(SANDBOX_TOOL " is not found; install bubblewrap\n", stderr);
+        return -ENOENT;
+    }
+    if (!write_arguments(&arguments, orders))
+        return -EINVAL;
+    buffer_printf(&passwd, "%s:x:%u:%u::%s:/bin/sh\n", user, getuid(), getgid(),
+                  strv_env_get(orders->env, SLICE("HOME")) ?: "/");
+    buffer_printf(&group, "%s:x:%u:\n", user, getgid());
+
+    AUTO_CLOSE int arguments_fd = file_with(&arguments), passwd_fd = file_with(&passwd),
+                   group_fd = file_with(&group);
+    pid_t pid = arguments_fd < 0 || passwd_fd < 0 || group_fd < 0 ||
+                        lseek(KEEPER_ORDERS_FD, 0, SEEK_SET) < 0
+                    ? -ENOMEM
+                    : spawn(&(Spawn){
+                          .path = orders->sandbox.tool,
+                          .argv = (char *[]){SANDBOX_TOOL, "--args", ARGUMENTS_FD,
+                                             KEEPER_INSIDE_PATH, INSIDE_OPTION, NULL},
+                          .env = (char *[]){NULL},
+                          .cwd = "/",
+                          .fds = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, lifeline,
+                                  KEEPER_ORDERS_FD, arguments_fd, passwd_fd, group_fd},
+                          .n_fds = 8,
+                      });
+    if (pid < 0)
+        fprintf(stderr, "%s: %s\n", orders->sandbox.tool, strerror(-pid));
+    return pid;
+}

@@ -1,0 +1,224 @@
+#include "keeper/tree.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/signalfd.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "base/path.h"
+#include "base/process-tree.h"
+#include "base/spawn.h"
+#include "base/strv.h"
+#include "base/text.h"
+#include "keeper/lifeline.h"
+
+#define PID_LIMIT (1 << 22)
+
+/* A process may fork between our look at the tree and the signal, so the last step repeats. */
+#define KILL_INTERVAL (50 * MSEC)
+
+#define MEMORY_INTERVAL (200 * MSEC)
+
+#define STOP_COMMAND_TIME (30 * SECOND)
+
+typedef enum Stage { STAGE_RUNNING, STAGE_INPUT_CLOSED, STAGE_TERMINATED } Stage;
+
+typedef struct Keeper {
+    const KeeperOrders *orders;
+    pid_t server; /* or the stop command; 0 once it has been reaped */
+    int status;
+    bool cleaning_up;
+    int signals;
+    Stage stage;
+    unsigned idle_kills; /* that found nobody, although we still had a child */
+    usec_t deadline, next_memory_check;
+} Keeper;
+
+static pid_t start(const KeeperOrders *orders, char **argv, int input, int output, int errors) {
+    AUTO_FREE char *path = NULL;
+
+    return path_find_command(argv[0], strv_env_get(orders->env, SLICE("PATH")), NULL, &path)
+               ?: spawn(&(Spawn){
+                      .path = path,
+                      .argv = argv,
+                      .env = orders->env,
+                      .fds = {input, output, errors},
+                      .n_fds = 3,
+                      .orphan_signal = SIGKILL,
+                      .usual_fd_limit = true,
+                  });
+}
+
+static int keeper_start_server(Keeper *k) {
+    const KeeperOrders *orders = k->orders;
+
+    if (orders->tmp && mkdir(orders->tmp, 0700) < 0) {
+        lifeline_report(KEEPER_BAD_TMP, errno);
+        return -1;
+    }
+
+    k->server = start(orders, orders->argv, STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO);
+    if (k->server > 0 && orders->sandbox.scratch)
+        lifeline_name_server(k->server);
+    lifeline_report(k->server < 0 ? KEEPER_BAD_COMMAND : KEEPER_STARTED, abs(k->server));
+    if (k->server < 0 && orders->tmp)
+        rmdir(orders->tmp);
+    return k->server;
+}
+
+static int keeper_start(Keeper *k) {
+    if (k->orders->cwd && chdir(k->orders->cwd) < 0 && k->orders->argv) {
+        lifeline_report(KEEPER_BAD_FOLDER, errno);
+        return -1;
+    }
+
+    int r = k->orders->argv ? keeper_start_server(k) : 0;
+    close(STDIN_FILENO);
+    close(STDOUT_FILENO);
+    close(KEEPER_ORDERS_FD);
+    return r;
+}
+
+/* The pool closes the server's input when it closes the lifeline, or hears of an exit. */
+static void keeper_begin_stop(Keeper *k) {
+    if (k->stage != STAGE_RUNNING)
+        return;
+    k->stage = STAGE_INPUT_CLOSED;
+    k->deadline = clock_now() + k->orders->stop_timeout;
+}
+
+/*
+ * With ProtectProc=, /proc does not list a process that is not dumpable, such as ssh-agent. Sooner
+ * or later each is our own child, and so its pid cannot go to another until we reap it.
+ */
+static void kill_hidden_children(void) {
+    AUTO_CLOSE int fd = open("/proc/thread-self/children", O_RDONLY | O_CLOEXEC);
+    AUTO_BUFFER Buffer list = {0};
+    siginfo_t info;
+    uint64_t pid;
+
+    if (fd >= 0 && buffer_read_fd(&list, fd, MIB) == 0) {
+        for (Slice rest = buffer_slice(&list), word; slice_split(&rest, ' ', &word);)
+            if (decimal_parse(word, &pid))
+                kill((pid_t)pid, SIGKILL);
+        return;
+    }
+
+    /* Not every kernel has that list. Asking about each pid in turn takes a second or less. */
+    for (pid = 2; pid < PID_LIMIT; pid++)
+        if (waitid(P_PID, (id_t)pid, &info, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0)
+            kill((pid_t)pid, SIGKILL);
+}
+
+static void keeper_escalate(Keeper *k) {
+    if (k->stage == STAGE_INPUT_CLOSED) {
+        process_tree_signal(SIGTERM, NULL, NULL);
+        process_tree_signal(SIGCONT, NULL, NULL);
+        k->stage = STAGE_TERMINATED;
+        k->deadline = clock_now() + k->orders->stop_timeout;
+        return;
+    }
+
+    /* The group needs no look at /proc, and cannot be outrun by forking. */
+    if (k->server > 0)
+        kill(-k->server, SIGKILL);
+    if (process_tree_signal(SIGKILL, NULL, NULL) == 0 && k->idle_kills++ > 0)
+        kill_hidden_children();
+    k->deadline = clock_now() + KILL_INTERVAL;
+}
+
+/* Says whether any child is left. */
+static bool keeper_reap(Keeper *k) {
+    int status;
+    pid_t pid;
+
+    while ((pid = waitpid(-1, &status, WNOHANG | __WALL)) > 0)
+        if (pid == k->server) {
+            k->server = 0;
+            k->status = status;
+            if (k->cleaning_up)
+                k->deadline = 0;
+            else
+                lifeline_report(KEEPER_EXITED, status);
+            keeper_begin_stop(k);
+        }
+    return pid == 0;
+}
+
+static void keeper_check_memory(Keeper *k) {
+    k->next_memory_check = clock_now() + MEMORY_INTERVAL;
+    if (!process_tree_exceeds(k->orders->memory_max))
+        return;
+    if (k->stage == STAGE_RUNNING)
+        lifeline_report(KEEPER_OVER_MEMORY, 0);
+    k->stage = STAGE_TERMINATED;
+    k->deadline = 0;
+}
+
+static void keeper_wait(Keeper *k) {
+    bool running = k->stage == STAGE_RUNNING;
+    struct pollfd fds[] = {
+        {.fd = k->signals, .events = POLLIN},
+        {.fd = running ? KEEPER_LIFELINE_FD : -1, .events = POLLIN},
+    };
+    struct signalfd_siginfo info;
+    bool watches = k->orders->memory_max > 0;
+    usec_t wake = running   ? k->next_memory_check
+                  : watches ? MIN(k->deadline, k->next_memory_check)
+                            : k->deadline;
+
+    poll(fds, ELEMENTSOF(fds), running && !watches ? -1 : clock_msec_until(wake));
+    if (watches && clock_now() >= k->next_memory_check)
+        keeper_check_memory(k);
+    if (fds[1].revents ||
+        (fds[0].revents && read(k->signals, &info, sizeof info) > 0 && info.ssi_signo != SIGCHLD))
+        keeper_begin_stop(k);
+    if (k->stage != STAGE_RUNNING && clock_now() >= k->deadline)
+        keeper_escalate(k);
+}
+
+static void keeper_outlive_tree(Keeper *k) {
+    while (keeper_reap(k))
+        keeper_wait(k);
+}
+
+/* Its output goes to a file: the pool may be gone, and a closed pipe would kill the command. */
+static void keeper_run_stop_command(Keeper *k) {
+    AUTO_CLOSE int output = memfd_create("output", MFD_CLOEXEC);
+    char said[1024];
+    ExitText text;
+
+    k->server = start(k->orders, k->orders->stop_argv, -1, output, output);
+    if (k->server < 0) {
+        fprintf(stderr, "stopCommand cannot be run: %s\n", strerror(-k->server));
+        return;
+    }
+    k->cleaning_up = true;
+    k->stage = STAGE_INPUT_CLOSED;
+    k->deadline = clock_now() + STOP_COMMAND_TIME;
+    keeper_outlive_tree(k);
+
+    ssize_t size = pread(output, said, sizeof said, 0);
+    if (k->status != 0)
+        fprintf(stderr, "stopCommand %s%s%.*s\n", exit_describe(k->status, &text),
+                size > 0 ? ": " : "", (int)MAX(size, 0), said);
+}
+
+bool tree_keep(const KeeperOrders *orders, int signals) {
+    Keeper k = {
+        .orders = orders, .signals = signals, .next_memory_check = clock_now() + MEMORY_INTERVAL};
+
+    if (keeper_start(&k) < 0)
+        return false;
+    keeper_outlive_tree(&k);
+    if (orders->stop_argv)
+        keeper_run_stop_command(&k);
+    if (orders->tmp)
+        path_remove_tree(orders->tmp);
+    return true;
+}

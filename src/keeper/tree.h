@@ -1,0 +1,13 @@
+/*
+ * Runs one server, and outlives every process that comes from it.
+ *
+ * The caller is a subreaper, so no descendant can leave its tree, and it has no children left
+ * exactly when the tree is empty. Then it cleans up what lies outside the tree. It keeps no copy of
+ * the server's input or output.
+ */
+#pragma once
+
+#include "protocol/link/keeper-link.h"
+
+/* `signals` is a signalfd for SIGCHLD, and for those that ask for a stop. False if nothing ran. */
+bool tree_keep(const KeeperOrders *orders, int signals);

@@ -1,0 +1,99 @@
+#include "pool/process/sandbox-orders.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+#include "base/path.h"
+#include "base/strv.h"
+#include "sandbox/program.h"
+#include "sandbox/system-files.h"
+
+static int put(char ***env, const char *name, const char *value, const char *more) {
+    AUTO_BUFFER Buffer assignment = {0};
+
+    buffer_printf(&assignment, "%s=%s%s", name, value, more);
+    return assignment.failed ? -ENOMEM : strv_env_put(env, assignment.data);
+}
+
+/* A variable that names a folder stays if the server can write there. */
+static bool is_usable(const KeeperOrders *o, const char *name) {
+    const char *value = strv_env_get(o->env, slice_of(name));
+
+    return value && (value[0] == KEEPER_MARK_ID[0] || path_is_within_any(value, o->sandbox.write));
+}
+
+static int put_folder(KeeperOrders *o, const char *name, const char *folder, const char *more) {
+    return is_usable(o, name) ? 0 : put(&o->env, name, folder, more);
+}
+
+/* Only packages are shared between a server's users. Other caches may hold what is personal. */
+static int put_folders(KeeperOrders *o, const char *home, const char *cache) {
+    static const char *const below_home[] = {"XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME",
+                                             "XDG_STATE_HOME", "XDG_BIN_HOME"};
+
+    for (size_t i = 0; i < ELEMENTSOF(below_home); i++)
+        if (!is_usable(o, below_home[i]))
+            strv_env_remove(o->env, slice_of(below_home[i]));
+    return put_folder(o, "HOME", home, "") ?: put_folder(o, "TMPDIR", "/tmp", "")
+        ?: put_folder(o, "npm_config_cache", cache, "/npm") ?: put_folder(o, "UV_CACHE_DIR", cache, "/uv")
+        ?: put_folder(o, "UV_PYTHON_INSTALL_DIR", cache, "/python");
+}
+
+static int put_proxy(char ***env) {
+    static const char *const names[] = {"http_proxy", "https_proxy", "all_proxy",
+                                        "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"};
+    char url[32];
+    int r = strv_env_put(env, "NODE_USE_ENV_PROXY=1");
+
+    snprintf(url, sizeof url, "http://127.0.0.1:%d", SANDBOX_PROXY_PORT);
+    strv_env_remove(*env, SLICE("no_proxy"));
+    strv_env_remove(*env, SLICE("NO_PROXY"));
+    for (size_t i = 0; r == 0 && i < ELEMENTSOF(names); i++)
+        r = put(env, names[i], url, "");
+    return r;
+}
+
+static int push_given(char ***list, const char *const *items, size_t count) {
+    int r = 0;
+
+    for (size_t i = 0; r == 0 && i < count; i++)
+        r = items[i] ? strv_push(list, slice_of(items[i])) : 0;
+    return r;
+}
+
+/* From the entry alone, so that nothing of a caller's can open a file. */
+static int add_programs(SandboxOrders *s, const ServerConfig *config) {
+    Program program = {config->argv, config->env, config->cwd, s->write};
+    int r = program_list_files(&program, &s->read);
+
+    program.argv = config->stop_argv;
+    return r == 0 && program.argv ? program_list_files(&program, &s->read) : r;
+}
+
+int sandbox_orders_add(KeeperOrders *o, const Server *server, const ServerFolders *f,
+                       const char *id) {
+    const ServerConfig *config = &server->config;
+    const PoolFolders *roots = &server->pool->folders;
+    SandboxOrders *s = &o->sandbox;
+    AUTO_FREE char *home = NULL;
+
+    if (!(s->scratch = path_join(roots->scratch, id)) ||
+        !(home = f->home ? strdup(f->home) : path_join(s->scratch, SCRATCH_HOME)))
+        return -ENOMEM;
+    o->is_filtered = true;
+    s->network = config->sandbox.network;
+    path_find_command(SANDBOX_TOOL, getenv("PATH"), NULL, &s->tool);
+
+    const char *own[] = {home, f->cache, f->server_data, f->user_data};
+    const char *hidden[] = {roots->data, roots->cache, roots->scratch, PKGSYSCONFDIR,
+                            "/run/mcp-relay"};
+    int r = strv_extend(&s->read, config->sandbox.read) ?: strv_extend(&s->write, config->sandbox.write)
+        ?: strv_extend(&s->hosts, config->sandbox.hosts) ?: strv_extend(&s->hidden, roots->hidden)
+        ?: push_given(&s->hidden, hidden, ELEMENTSOF(hidden)) ?: push_given(&s->own, own, ELEMENTSOF(own))
+        ?: add_programs(s, config) ?: put_folders(o, home, f->cache)
+        ?: s->network == NETWORK_LISTED ? put_proxy(&o->env) : 0;
+    if (r < 0 || config->has_cwd)
+        return r;
+    free(o->cwd);
+    return (o->cwd = strdup(strv_env_get(o->env, SLICE("HOME")))) ? 0 : -ENOMEM;
+}

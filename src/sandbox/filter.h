@@ -1,0 +1,10 @@
+/*
+ * Takes from a process, and from all that it starts, the system calls that a pool needs to build a
+ * sandbox, and those that reach past one.
+ */
+#pragma once
+
+int filter_apply(void);
+
+/* Closes abstract sockets that were made outside, if the kernel can: Linux 6.12 and later. */
+int filter_close_abstract_sockets(void);

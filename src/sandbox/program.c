@@ -1,0 +1,179 @@
+#include "sandbox/program.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <sys/stat.h>
+
+#include "base/path.h"
+#include "base/strv.h"
+#include "sandbox/system-files.h"
+
+/* How far above a script its package.json or pyproject.toml may be. */
+#define PROJECT_DEPTH_MAX 3
+
+typedef struct Search {
+    const Program *program;
+    char ***paths;
+    int error;
+} Search;
+
+static bool fits_any(const char *text, char *const *globs) {
+    for (; *globs; globs++)
+        if (fnmatch(*globs, text, 0) == 0)
+            return true;
+    return false;
+}
+
+static char *join(Search *s, const char *folder, const char *name) {
+    char *path = path_join(folder, name);
+
+    s->error = path ? s->error : -ENOMEM;
+    return path;
+}
+
+static bool has(Search *s, const char *folder, const char *name) {
+    AUTO_FREE char *path = join(s, folder, name);
+
+    return path && access(path, F_OK) == 0;
+}
+
+static void add(Search *s, const char *folder, const char *name) {
+    AUTO_FREE char *path = join(s, folder, name);
+
+    if (path && !path_is_within_any(path, system_folders) && !path_is_within_any(path, *s->paths) &&
+        !path_is_within_any(path, s->program->writable) && access(path, F_OK) == 0)
+        s->error = s->error ?: strv_push(s->paths, slice_of(path));
+}
+
+/* Makes the path that of its folder, and returns the name that is cut off. */
+static const char *cut_name(char *path) {
+    char *slash = strrchr(path, '/');
+
+    if (!slash)
+        return "";
+    *slash = '\0';
+    return slash + 1;
+}
+
+static bool add_project(Search *s, const char *file) {
+    const char *home = strv_env_get(s->program->env, SLICE("HOME")) ?: "/";
+    AUTO_FREE char *folder = join(s, NULL, file);
+
+    for (int i = 0; folder && i < PROJECT_DEPTH_MAX; i++) {
+        cut_name(folder);
+        if (!*folder || path_is_within(home, folder))
+            break;
+        if (has(s, folder, "package.json") || has(s, folder, "pyproject.toml")) {
+            add(s, NULL, folder);
+            return true;
+        }
+    }
+    return false;
+}
+
+/* An installation may be ~/.local or a home, so only the parts that hold programs are opened. */
+static void add_with_installation(Search *s, const char *file) {
+    static const char *const parts[] = {
+        "bin", "lib", "lib64", "libexec", "pyvenv.cfg", "ssl/cacert.pem", "ssl/cert.pem"};
+    static const char modules[] = "/node_modules";
+    AUTO_FREE char *above = join(s, NULL, file);
+    const char *found = strstr(file, "/node_modules/");
+
+    if (!above)
+        return;
+    if (found) {
+        above[found - file + strlen(modules)] = '\0';
+        add(s, NULL, above);
+        return;
+    }
+    cut_name(above);
+
+    const char *folder = cut_name(above);
+    /* Those of pyenv, asdf and mise stand for what is installed beside them. */
+    if (strcmp(folder, "shims") == 0 &&
+        fits_any(above, (char *[]){"*env", "*asdf", "*/mise", NULL}))
+        add(s, NULL, above);
+    for (size_t i = 0; *above && strcmp(folder, "bin") == 0 && i < ELEMENTSOF(parts); i++)
+        add(s, above, parts[i]);
+    if (!add_project(s, file))
+        add(s, NULL, file);
+}
+
+/* Says whether it is a file that may be looked at. */
+static bool add_file(Search *s, const char *name) {
+    AUTO_FREE char *whole = join(s, s->program->cwd, name);
+    AUTO_FREE char *path = whole ? path_normalize(whole) : NULL, *real = NULL;
+    struct stat st;
+
+    if (!path || path_is_within_any(path, s->program->writable) || !(real = realpath(path, NULL)) ||
+        stat(real, &st) < 0 || !S_ISREG(st.st_mode))
+        return false;
+    if (!path_is_within_any(real, system_folders))
+        add_with_installation(s, real);
+    if (!path_is_within_any(path, system_folders))
+        add_with_installation(s, path);
+    return true;
+}
+
+static char *add_command(Search *s, const char *command) {
+    AUTO_FREE char *path = NULL;
+
+    path_find_command(command, strv_env_get(s->program->env, SLICE("PATH")), s->program->cwd,
+                      &path);
+    return path && add_file(s, path) ? TAKE_PTR(path) : NULL;
+}
+
+static void add_interpreter(Search *s, const char *script) {
+    AUTO_CLOSE int fd = open(script, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    char line[256] = "", *rest;
+
+    if (fd < 0 || read(fd, line, sizeof line - 1) < 2 || strncmp(line, "#!", 2) != 0)
+        return;
+    line[strcspn(line, "\n")] = '\0';
+
+    const char *word = strtok_r(line + 2, " \t", &rest);
+    while (word && fits_any(word, (char *[]){"*/env", "-*", NULL}))
+        word = strtok_r(NULL, " \t", &rest);
+    if (word)
+        free(add_command(s, word));
+}
+
+/* The first argument that is a script or a package. */
+static void add_script(Search *s, char *const *argv) {
+    bool is_interpreter = fits_any(
+        basename(argv[0]), (char *[]){"node", "python*", "sh", "?ash", "perl", "ruby", NULL});
+
+    for (size_t i = 1; argv[i]; i++) {
+        const char *name =
+            argv[i][0] == '-' && strchr(argv[i], '=') ? strchr(argv[i], '=') + 1 : argv[i];
+
+        if (((i == 1 && is_interpreter) ||
+             fits_any(name, (char *[]){"*.[jt]s", "*.[cm]js", "*.py", "*.jar", "*.rb", "*.php",
+                                       "*.sh", "*.whl", "*.tgz", NULL})) &&
+            add_file(s, name))
+            return;
+    }
+}
+
+int program_list_files(const Program *program, char ***paths) {
+    static const char *const certificates[] = {"SSL_CERT_FILE", "SSL_CERT_DIR",
+                                               "NODE_EXTRA_CA_CERTS", "CURL_CA_BUNDLE",
+                                               "REQUESTS_CA_BUNDLE"};
+    Search s = {program, .paths = paths};
+    AUTO_FREE char *command = add_command(&s, program->argv[0]);
+
+    if (command)
+        add_interpreter(&s, command);
+    /* It is no more than a starter of the other, which it finds beside itself. */
+    if (command && strcmp(basename(command), "uvx") == 0)
+        free(add_command(&s, "uv"));
+    add_script(&s, program->argv);
+    for (size_t i = 0; i < ELEMENTSOF(certificates); i++) {
+        const char *value = strv_env_get(program->env, slice_of(certificates[i]));
+
+        if (value && value[0] == '/' && !path_is_within(value, "/etc/ssl/certs"))
+            add(&s, NULL, value);
+    }
+    return s.error;
+}

@@ -1,0 +1,28 @@
+#include "sandbox/system-files.h"
+
+#include <stddef.h>
+
+char *const system_folders[] = {"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", NULL};
+
+char *const system_settings[] = {
+    "/etc/alternatives",
+    "/etc/chromium",
+    "/etc/chromium.d",
+    "/etc/fonts",
+    "/etc/gitconfig",
+    "/etc/hosts",
+    "/etc/java-*",
+    "/etc/ld.so.cache",
+    "/etc/localtime",
+    "/etc/mime.types",
+    "/etc/nsswitch.conf",
+    "/etc/os-release",
+    "/etc/php",
+    "/etc/resolv.conf",
+    "/etc/services",
+    "/etc/ssl/certs",
+    "/etc/ssl/openssl.cnf",
+    "/etc/uv",
+    "/sys/devices/system/cpu",
+    NULL,
+};

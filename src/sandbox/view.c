@@ -1,0 +1,204 @@
+#include "sandbox/view.h"
+
+#include <errno.h>
+#include <glob.h>
+#include <stdio.h>
+
+#include "base/path.h"
+#include "base/strv.h"
+#include "sandbox/system-files.h"
+
+/* Each is an option of bwrap, which takes a source, if there is one, and a place. */
+#define READ_ONLY "--ro-bind"
+#define WRITABLE "--bind"
+#define LINK "--symlink"
+#define EMPTY_FOLDER "--tmpfs"
+
+typedef struct Mount {
+    const char *option;
+    char *source, *place;
+    size_t order;
+} Mount;
+
+typedef struct View {
+    const SandboxOrders *orders;
+    Buffer mounts; /* of Mount */
+    char **hidden; /* real paths */
+    bool failed;
+} View;
+
+void view_write_arguments(Buffer *out, const char *const *arguments) {
+    for (; *arguments; arguments++)
+        buffer_append(out, (Slice){*arguments, strlen(*arguments) + 1});
+}
+
+static size_t view_count(const View *v) {
+    return v->mounts.size / sizeof(Mount);
+}
+
+static void view_clear(View *v) {
+    for (size_t i = 0; i < view_count(v); i++) {
+        free(((Mount *)v->mounts.data)[i].source);
+        free(((Mount *)v->mounts.data)[i].place);
+    }
+    buffer_clear(&v->mounts);
+    strv_clear(&v->hidden);
+}
+
+static void view_fail(View *v, const char *path, const char *why) {
+    if (!v->failed)
+        fprintf(stderr, "%s: %s\n", path, why);
+    v->failed = true;
+}
+
+static void view_add(View *v, const char *option, const char *source, const char *place) {
+    Mount m = {option, source ? strdup(source) : NULL, place ? strdup(place) : NULL, view_count(v)};
+
+    if (m.place && (m.source || !source)) {
+        buffer_append(&v->mounts, (Slice){(char *)&m, sizeof m});
+        if (!v->mounts.failed)
+            return;
+    }
+    free(m.source);
+    free(m.place);
+    view_fail(v, "the sandbox", strerror(ENOMEM));
+}
+
+static void view_find_hidden(View *v) {
+    glob_t found = {0};
+
+    for (char **pattern = v->orders->hidden; pattern && *pattern; pattern++)
+        if (glob(*pattern, GLOB_NOSORT | (found.gl_pathc > 0 ? GLOB_APPEND : 0), NULL, &found) ==
+            GLOB_NOSPACE)
+            view_fail(v, *pattern, strerror(ENOMEM));
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        AUTO_FREE char *real = realpath(found.gl_pathv[i], NULL);
+
+        if (real ? strv_push(&v->hidden, slice_of(real)) < 0 : errno == ENOMEM)
+            view_fail(v, found.gl_pathv[i], strerror(ENOMEM));
+    }
+    globfree(&found);
+}
+
+static bool is_below_another(const char *path, char *const *others) {
+    for (; others && *others; others++)
+        if (strcmp(path, *others) != 0 && path_is_within(path, *others))
+            return true;
+    return false;
+}
+
+/* Binds a real path, and covers what is hidden within it. */
+static void view_bind(View *v, const char *option, const char *real, const char *place) {
+    view_add(v, option, real, place);
+    for (char **hidden = v->hidden; hidden && *hidden; hidden++) {
+        if (!path_is_within(*hidden, real) || is_below_another(*hidden, v->hidden))
+            continue;
+
+        const char *rest = *hidden + strlen(real);
+        AUTO_FREE char *covered = path_join(place, rest + (*rest == '/'));
+        if (path_is_folder(*hidden))
+            view_add(v, EMPTY_FOLDER, NULL, covered);
+        else
+            view_add(v, READ_ONLY, "/dev/null", covered);
+    }
+}
+
+static bool view_is_opened(const View *v, const char *path) {
+    return path_is_within_any(path, v->orders->read) || path_is_within_any(path, v->orders->write);
+}
+
+/* A link costs less than a mount. */
+static void view_add_system_path(View *v, const char *path) {
+    AUTO_FREE char *real = view_is_opened(v, path) ? NULL : realpath(path, NULL);
+
+    if (real && strcmp(real, path) != 0 && path_is_within(real, "/usr"))
+        view_add(v, LINK, real, path);
+    else if (real)
+        view_bind(v, READ_ONLY, real, path);
+}
+
+static void view_add_system(View *v) {
+    for (char *const *folder = system_folders; *folder; folder++)
+        view_add_system_path(v, *folder);
+    for (char *const *pattern = system_settings; *pattern; pattern++) {
+        glob_t found = {0};
+
+        glob(*pattern, GLOB_NOSORT, NULL, &found);
+        for (size_t i = 0; i < found.gl_pathc; i++)
+            view_add_system_path(v, found.gl_pathv[i]);
+        globfree(&found);
+    }
+}
+
+/* Whether a server that writes to one of those folders may have made the path lead out of it. */
+static bool leads_out(const char *path, const char *real, char *const *writable) {
+    for (; writable && *writable; writable++) {
+        AUTO_FREE char *folder = path_is_within(path, *writable) ? realpath(*writable, NULL) : NULL;
+
+        if (folder && !path_is_within(real, folder))
+            return true;
+    }
+    return false;
+}
+
+static bool is_link(const char *path) {
+    char first;
+
+    return readlink(path, &first, 1) > 0;
+}
+
+static void view_open(View *v, const char *option, char *const *paths) {
+    for (char *const *path = paths; path && *path; path++) {
+        AUTO_FREE char *real = realpath(*path, NULL);
+
+        if (!real)
+            view_fail(v, *path, strerror(errno));
+        else if (path_is_within_any(real, v->hidden))
+            view_fail(v, *path, "it is part of the relay's configuration or state");
+        else if (leads_out(*path, real, v->orders->write))
+            view_fail(v, *path, "it is a link out of a folder that the server can write");
+        /* A link that is open already stays a link, and what it leads to is opened. */
+        else if (is_below_another(*path, v->orders->read) ||
+                 is_below_another(*path, v->orders->write))
+            view_bind(v, option, real, is_link(*path) ? real : *path);
+        else
+            view_bind(v, option, real, *path);
+    }
+}
+
+/* A folder comes before what is in it. */
+static int compare_mounts(const void *first, const void *second) {
+    const Mount *a = first, *b = second;
+
+    return (int)strlen(a->place) - (int)strlen(b->place) ?: (int)a->order - (int)b->order;
+}
+
+bool view_write(const SandboxOrders *orders, Buffer *mounts, Buffer *seals) {
+    CLEANUP(view_clear) View v = {.orders = orders};
+    AUTO_FREE char *tmp = path_join(orders->scratch, SCRATCH_TMP);
+
+    if (!tmp)
+        return false;
+    view_find_hidden(&v);
+    view_add_system(&v);
+    view_add(&v, WRITABLE, tmp, "/tmp");
+    view_open(&v, READ_ONLY, orders->read);
+    view_open(&v, WRITABLE, orders->write);
+    for (char **own = orders->own; own && *own; own++)
+        view_add(&v, WRITABLE, *own, *own);
+    if (v.failed)
+        return false;
+
+    Mount *all = (Mount *)v.mounts.data;
+    qsort(all, view_count(&v), sizeof *all, compare_mounts);
+    for (const Mount *m = all; m < all + view_count(&v); m++)
+        if (m->source) {
+            VIEW_ARGUMENTS(mounts, m->option, m->source, m->place);
+        } else {
+            VIEW_ARGUMENTS(mounts, m->option, m->place);
+            VIEW_ARGUMENTS(seals, "--remount-ro", m->place);
+        }
+    if (!strv_contains(orders->write, "/"))
+        VIEW_ARGUMENTS(seals, "--remount-ro", "/");
+    return true;
+}
