@@ -158,7 +158,7 @@ include $(srcdir)/tests/fuzz/targets.am
 
 nobase_dist_doc_DATA = README.md LICENSE docs/architecture.md docs/configuration.md docs/development.md \
 	docs/eras.md docs/hubs.md docs/install.md docs/limits.md docs/scaling.md \
-	docs/operating.md docs/pools.md docs/portal.md docs/portal.png docs/remote.md docs/sessions.md \
+	docs/operating.md docs/pools.md docs/portal.md docs/portal.png docs/remote.md docs/sandbox.md docs/sessions.md \
 	docs/migrating.md docs/nginx.md docs/performance.md docs/performance.svg docs/protocol.md docs/security.md
 
 EXTRA_DIST = $(systemdsystemunit_DATA:=.in) src/units/sandbox.conf debian tests/system \
@@ -168,7 +168,7 @@ EXTRA_DIST = $(systemdsystemunit_DATA:=.in) src/units/sandbox.conf debian tests/
 	tests/bench/bench.py tests/bench/bridges.py tests/bench/bulk_server.py tests/bench/calls.lua \
 	tests/bench/loads.py tests/bench/report.py tests/bench/scale.py \
 	tests/bench/fairness.py tests/bench/growth.py tests/bench/loud_server.py \
-	tests/bench/hubs.py tests/bench/recall.py tests/bench/stdio_bridges.py \
+	tests/bench/hubs.py tests/bench/recall.py tests/bench/sandboxes.py tests/bench/stdio_bridges.py \
 	tests/bench/.npmrc tests/bench/package.json tests/bench/package-lock.json \
 	tests/interop/clients.mjs tests/interop/conformance-server.mjs tests/interop/scenarios.mjs \
 	tests/interop/oauth-client.mjs tests/interop/oauth-provider.mjs tests/interop/test_login.py \

@@ -49,7 +49,7 @@ static int open_proxy_port(int *fd) {
 
 static bool confine(const KeeperOrders *orders, bool is_inside) {
     AUTO_CLOSE int listener = -1;
-    int r = orders->is_filtered ? filter_apply() : 0;
+    int r = orders->is_filtered ? filter_apply(is_inside) : 0;
 
     if (r == 0 && is_inside)
         r = orders->sandbox.network == NETWORK_LISTED ? open_proxy_port(&listener)

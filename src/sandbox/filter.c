@@ -11,7 +11,7 @@
 
 static const char *const refused_calls[] = {
     /* What src/units/sandbox.conf adds to a pool's unit. */
-    "capset",
+
     "chroot",
     "fsconfig",
     "fsmount",
@@ -70,7 +70,7 @@ static int refuse_namespaces(scmp_filter_ctx filter) {
     return r;
 }
 
-int filter_apply(void) {
+int filter_apply(bool is_in_sandbox) {
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
 
     if (!filter)
@@ -82,7 +82,12 @@ int filter_apply(void) {
         ?: refuse_calls(filter, missing_calls, ELEMENTSOF(missing_calls), ENOSYS)
         ?: refuse_namespaces(filter)
         ?: seccomp_rule_add(filter, SCMP_ACT_ERRNO(EAFNOSUPPORT), SCMP_SYS(socket), 1, SCMP_A0(SCMP_CMP_GT, AF_NETLINK))
-        ?: seccomp_load(filter);
+        ;
+
+    /* A sandbox has no capability to set, and Chromium gives up if it cannot drop them. */
+    if (r == 0 && !is_in_sandbox)
+        r = seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(capset), 0);
+    r = r ?: seccomp_load(filter);
     seccomp_release(filter);
     return r;
 }

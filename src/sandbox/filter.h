@@ -4,7 +4,9 @@
  */
 #pragma once
 
-int filter_apply(void);
+#include <stdbool.h>
+
+int filter_apply(bool is_in_sandbox);
 
 /* Closes abstract sockets that were made outside, if the kernel can: Linux 6.12 and later. */
 int filter_close_abstract_sockets(void);

@@ -1,10 +1,13 @@
 """The official TypeScript clients against real servers."""
 import json
+import shutil
 import subprocess
 
 import pytest
 
-from harness.client import logins, tool_call
+from harness.client import logins, text_of, tool_call
+from harness.remote import WebServer
+from harness.scripted import Asker
 from harness.system import RELAY, SOURCE, in_parallel, wait_until
 from node import BIN as SERVERS, fixture_server, node_version, start, steps
 
@@ -47,11 +50,11 @@ def test_server_memory_from_a_pasted_file(serve, folder):
     assert "nginx" in (folder / "memory").read_text()
 
 
-def test_the_manuals_settings_for_server_memory_lose_no_write_and_keep_users_apart(serve, folder):
+def test_the_manuals_settings_for_server_memory_lose_no_write_and_keep_users_apart(gateway, folder):
     example = (SOURCE / "docs/sessions.md").read_text().split("```json\n")[1].split("```")[0]
     entry = json.loads(example)["mcpServers"]["memory"]
-    relay = serve({**entry, "command": str(SERVERS / "mcp-server-memory"), "args": []},
-                  logins("ann", "bob"), env={"HOME": str(folder)})
+    relay = gateway({"memory": {**entry, "command": str(SERVERS / "mcp-server-memory"), "args": [],
+                                "sandbox": True}}, logins("ann", "bob"))
 
     def write(n):
         entity = {"name": f"e{n}", "entityType": "t", "observations": []}
@@ -60,8 +63,8 @@ def test_the_manuals_settings_for_server_memory_lose_no_write_and_keep_users_apa
 
     sessions = [relay.user(name).session() for name in ("ann", "ann", "ann", "bob")]
     in_parallel(write, range(40))
-    assert [len((folder / f"memory-{name}.jsonl").read_text().splitlines())
-            for name in ("ann", "bob")] == [30, 10]
+    assert sorted(len(file.read_text().splitlines()) for file in folder.glob(
+        "state/.servers/default/memory/users/*/data/memory.jsonl")) == [10, 30]
 
 
 @pytest.fixture
@@ -82,6 +85,24 @@ def test_three_servers_through_one_url(serve, folder, three, client, path):
         "cancellation"]
     assert steps(*start("hub", client, serve(three).url + path, folder)) == [
         *everything, "large file", "roots", "state"]
+
+
+def test_three_servers_in_sandboxes(serve, folder, three):
+    three["filesystem"]["sandbox"] = {"write": [str(folder / "served")]}
+    three["memory"]["env"] = {"MEMORY_FILE_PATH": "${user.data}/memory"}
+    relay = serve(three, top={"defaults": {"sandbox": True}})
+    assert steps(*start("hub", "sdk", relay.url + "/mcp", folder))[-3:] == [
+        "large file", "roots", "state"]
+
+
+def test_playwright_drives_chromium_in_a_sandbox(serve, closing):
+    site = closing(WebServer())
+    site.on["GET"] = lambda visit: visit.reply(200, "<title>Boxed</title>",
+                                               {"Content-Type": "text/html"})
+    relay = serve({"command": str(SERVERS / "playwright-mcp"),
+                   "args": ["--headless", "--executable-path", shutil.which("chromium")],
+                   "sandbox": {"network": [f"127.0.0.1:{site.server_port}"]}})
+    assert "Page Title: Boxed" in text_of(Asker(relay).call("browser_navigate", url=site.origin))
 
 
 @pytest.mark.parametrize("client", ["sdk", "auto"])

@@ -53,6 +53,13 @@ static int put_proxy(char ***env) {
     return r;
 }
 
+/* Chromium cannot build its own sandbox within ours. */
+static int put_browser_setting(char ***env) {
+    static const char name[] = "PLAYWRIGHT_MCP_SANDBOX";
+
+    return strv_env_get(*env, slice_of(name)) ? 0 : put(env, name, "false", "");
+}
+
 static int push_given(char ***list, const char *const *items, size_t count) {
     int r = 0;
 
@@ -90,7 +97,7 @@ int sandbox_orders_add(KeeperOrders *o, const Server *server, const ServerFolder
     int r = strv_extend(&s->read, config->sandbox.read) ?: strv_extend(&s->write, config->sandbox.write)
         ?: strv_extend(&s->hosts, config->sandbox.hosts) ?: strv_extend(&s->hidden, roots->hidden)
         ?: push_given(&s->hidden, hidden, ELEMENTSOF(hidden)) ?: push_given(&s->own, own, ELEMENTSOF(own))
-        ?: add_programs(s, config) ?: put_folders(o, home, f->cache)
+        ?: add_programs(s, config) ?: put_folders(o, home, f->cache) ?: put_browser_setting(&o->env)
         ?: s->network == NETWORK_LISTED ? put_proxy(&o->env) : 0;
     if (r < 0 || config->has_cwd)
         return r;
