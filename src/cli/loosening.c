@@ -70,6 +70,8 @@ bool loosening_update(const PoolConfig *pool) {
         r = mkdir(folder.data, 0755) < 0 && errno != EEXIST
                 ? -errno
                 : path_replace_file_with_mode(path.data, buffer_slice(&content), 0644);
+    if (r == 0 && content.size == 0)
+        rmdir(folder.data);
     if (r < 0)
         log_errno(r, "cannot update %s", buffer_string(&path));
     return r == 0 && tool_run((char *[]){"systemctl", "daemon-reload", NULL}, NULL);

@@ -66,16 +66,15 @@ def test_installing_edits_no_file_of_nginxs_and_enables_no_site():
 
     assert '"defaults": { "sandbox": true }' in (POOLS / "default.json").read_text()
 
-    # With no network, npx finds the servers among those that are installed for everyone.
-    sh(f"""mkdir /usr/local/lib/node_modules; cd /usr/local
-        mount --bind {SOURCE}/tests/interop/node_modules lib/node_modules
-        ln -s $(realpath lib/node_modules/.bin/mcp-server-everything) bin""")
+    # With no network, npx finds the servers here, above its working folder.
+    os.symlink(SOURCE / "tests/interop/node_modules", "/var/lib/node_modules")
     shutil.copy(SOURCE / "tests/system/shell_server.py", "/opt")
 
 
 def test_nothing_runs_before_the_first_request_and_then_a_real_server_answers():
     servers, location, reload, trial = blocks("install.md", "Serve a server")
-    (POOLS / "default.json").write_text(servers)
+    (POOLS / "default.json").write_text(
+        servers.replace('"sandbox": true', '"sandbox": {"read": ["/var/lib/node_modules"]}'))
     site = pathlib.Path(SITE)
     site.write_text(site.read_text().replace("\tlocation / {", location + "\tlocation / {", 1))
     sh(reload)
@@ -137,7 +136,7 @@ def test_only_a_pool_with_sandboxes_is_loosened_and_each_server_gets_the_filter_
     assert show("mcp-relay-pool@boxes", "RestrictNamespaces") == "yes"
 
     sh("install -d -m 777 '/srv/a %b'")
-    write_pool("boxes", plain=SHELL_SERVER, boxed={
+    write_pool("boxes", plain={**SHELL_SERVER, "revive": True}, boxed={
         **SHELL_SERVER, "env": {"DATA": "${server.data}"}, "memoryMax": "200M",
         "sandbox": {"write": ["/srv/a %b"], "network": ["127.0.0.1"]}})
     said = sh("mcp-relay check")
