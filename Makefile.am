@@ -1,6 +1,6 @@
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/src -I$(builddir) $(JSON_C_CFLAGS) $(SYSTEMD_CFLAGS) \
 	$(CRYPTO_CFLAGS) $(JOSE_CFLAGS) $(CURL_CFLAGS) $(SQLITE_CFLAGS) $(SODIUM_CFLAGS) \
-	$(SECCOMP_CFLAGS) $(CMOCKA_CFLAGS) \
+	$(SECCOMP_CFLAGS) $(PQ_CFLAGS) $(ARCHIVE_CFLAGS) $(CMOCKA_CFLAGS) \
 	-DPKGLIBEXECDIR='"$(pkglibexecdir)"' -DPKGSYSCONFDIR='"$(sysconfdir)/$(PACKAGE)"'
 AM_CFLAGS = -std=gnu11 -Wall -Wextra -Wno-unused-parameter -Wshadow -Wformat=2 \
 	-Wmissing-prototypes -Wstrict-prototypes -Wvla $(WERROR_FLAGS) $(SAFETY_FLAGS)
@@ -8,12 +8,13 @@ AM_LDFLAGS = -Wl,--as-needed -Wl,-z,relro -Wl,-z,now
 
 # Each program takes from the library only the objects, and so the dependencies, that it uses.
 noinst_LIBRARIES = librelay.a libsession.a libera.a libpool.a libhub.a libweb.a libconnect.a \
-	libportal.a
+	libjob.a libportal.a
 LDADD = librelay.a $(JSON_C_LIBS) $(SYSTEMD_LIBS) $(JOSE_LIBS) $(CRYPTO_LIBS)
 
 bin_PROGRAMS = mcp-relay
 pkglibexec_PROGRAMS = mcp-relay-fcgi mcp-relay-pool mcp-relay-keeper mcp-relay-status \
-	mcp-relay-hub mcp-relay-connect mcp-relay-portal mcp-relay-keys mcp-relay-demo
+	mcp-relay-hub mcp-relay-connect mcp-relay-portal mcp-relay-keys mcp-relay-demo \
+	mcp-relay-telemetry mcp-relay-backup
 
 include $(srcdir)/src/sources.am
 
@@ -37,7 +38,11 @@ CONNECT_LIBS = libconnect.a libera.a $(WEB_LIBS)
 mcp_relay_connect_LDADD = $(CONNECT_LIBS)
 mcp_relay_connect_SOURCES = src/connect/program/main.c
 
-PORTAL_LIBS = libportal.a $(WEB_LIBS) $(FCGI_LIBS) $(SQLITE_LIBS) $(SODIUM_LIBS)
+JOB_LIBS = libjob.a $(WEB_LIBS) $(SQLITE_LIBS) $(PQ_LIBS)
+mcp_relay_telemetry_LDADD = $(JOB_LIBS)
+mcp_relay_backup_LDADD = $(LDADD) $(SQLITE_LIBS) $(ARCHIVE_LIBS)
+
+PORTAL_LIBS = libportal.a $(JOB_LIBS) $(FCGI_LIBS) $(SODIUM_LIBS)
 mcp_relay_portal_LDADD = $(PORTAL_LIBS)
 mcp_relay_portal_SOURCES = src/portal/daemon/main.c
 
@@ -97,9 +102,9 @@ dist_tmpfiles_DATA = src/units/mcp-relay.conf
 
 dist_systemdsystemunit_DATA = src/units/mcp-relay-fcgi.socket src/units/mcp-relay-pool@.socket \
 	src/units/mcp-relay-hub.socket src/units/mcp-relay-keys.socket src/units/mcp-relay-status.socket \
-	src/units/mcp-relay-portal.socket
+	src/units/mcp-relay-portal.socket src/units/mcp-relay-telemetry.socket
 systemdsystemunit_DATA = src/units/mcp-relay.service src/units/mcp-relay-fcgi.service \
-	src/units/mcp-relay-hub.service src/units/mcp-relay-portal.service \
+	src/units/mcp-relay-hub.service src/units/mcp-relay-portal.service src/units/mcp-relay-telemetry.service \
 	src/units/mcp-relay-pool@.service src/units/mcp-relay-keys.service src/units/mcp-relay-status.service
 CLEANFILES += $(systemdsystemunit_DATA)
 
@@ -157,7 +162,7 @@ endif
 include $(srcdir)/tests/fuzz/targets.am
 
 nobase_dist_doc_DATA = README.md LICENSE docs/architecture.md docs/configuration.md docs/development.md \
-	docs/eras.md docs/hubs.md docs/install.md docs/limits.md docs/scaling.md \
+	docs/backup.md docs/team.md docs/usage.md docs/eras.md docs/hubs.md docs/install.md docs/limits.md docs/scaling.md \
 	docs/operating.md docs/pools.md docs/portal.md docs/portal.png docs/remote.md docs/sandbox.md docs/sessions.md \
 	docs/migrating.md docs/nginx.md docs/performance.md docs/performance.svg docs/protocol.md docs/security.md
 
@@ -168,7 +173,8 @@ EXTRA_DIST = $(systemdsystemunit_DATA:=.in) src/units/sandbox.conf debian tests/
 	tests/bench/bench.py tests/bench/bridges.py tests/bench/bulk_server.py tests/bench/calls.lua \
 	tests/bench/loads.py tests/bench/report.py tests/bench/scale.py \
 	tests/bench/fairness.py tests/bench/growth.py tests/bench/loud_server.py \
-	tests/bench/hubs.py tests/bench/recall.py tests/bench/sandboxes.py tests/bench/stdio_bridges.py \
+	tests/bench/hubs.py tests/bench/recall.py tests/bench/sandboxes.py \
+	tests/bench/team.py tests/bench/stdio_bridges.py \
 	tests/bench/.npmrc tests/bench/package.json tests/bench/package-lock.json \
 	tests/interop/clients.mjs tests/interop/conformance-server.mjs tests/interop/scenarios.mjs \
 	tests/interop/oauth-client.mjs tests/interop/oauth-provider.mjs tests/interop/test_login.py \
@@ -177,6 +183,7 @@ EXTRA_DIST = $(systemdsystemunit_DATA:=.in) src/units/sandbox.conf debian tests/
 	tests/interop/conformance_client.py tests/interop/python_server.py \
 	tests/interop/web-server.mjs tests/interop/test_remote.py \
 	tests/interop/company-provider.mjs tests/interop/python_login.py \
+	tests/interop/otel.mjs tests/interop/test_otel.py \
 	tests/interop/test_pages.py tests/interop/test_portal.py \
 	tests/interop/node.py tests/interop/test_conformance.py tests/interop/test_official.py \
 	tests/interop/.npmrc tests/interop/package.json tests/interop/package-lock.json

@@ -22,6 +22,8 @@ PKG_CHECK_MODULES([CURL], [libcurl >= 7.85])
 PKG_CHECK_MODULES([SQLITE], [sqlite3 >= 3.40])
 PKG_CHECK_MODULES([SODIUM], [libsodium >= 1.0.18])
 PKG_CHECK_MODULES([SECCOMP], [libseccomp >= 2.5.4])
+PKG_CHECK_MODULES([PQ], [libpq >= 13])
+PKG_CHECK_MODULES([ARCHIVE], [libarchive >= 3.6])
 
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes],
     [have_cmocka=no; AC_MSG_WARN([cmocka is missing, so 'make check' has no unit tests])])

@@ -1,4 +1,5 @@
 import contextlib
+import copy
 import ctypes
 import json
 import os
@@ -15,6 +16,7 @@ pytest.register_assert_rewrite("harness")
 
 from harness.connect import Connect  # noqa: E402
 from harness.portal import PORTAL  # noqa: E402
+from harness.postgres import Postgres  # noqa: E402
 from harness.puppet import Stage  # noqa: E402
 from harness.relay import Relay, title  # noqa: E402
 from harness.remote import Remote  # noqa: E402
@@ -40,7 +42,8 @@ def no_process_is_left():
     """Whatever a test's processes leave behind becomes our child, and fails the test."""
     assert ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0
     yield
-    left = psutil.Process().children(recursive=True)
+    left = [process for child in psutil.Process().children() if "/bin/postgres" not in title(child)
+            for process in (child, *child.children(recursive=True))]
     names = [f"{process.pid} {title(process)}" for process in left]
     for process in left:
         with contextlib.suppress(psutil.NoSuchProcess):
@@ -150,10 +153,32 @@ def connect(folder, closing):
     return start
 
 
+@pytest.fixture(scope="module")
+def postgres():
+    with contextlib.closing(Postgres()) as postgres:
+        yield postgres
+
+
+def pytest_generate_tests(metafunc):
+    """A module that sets ON_BOTH_DATABASES has each of its tests with a gateway run twice."""
+    if getattr(metafunc.module, "ON_BOTH_DATABASES", False) and "database" in metafunc.fixturenames:
+        metafunc.parametrize("database", ["sqlite", "postgresql"], indirect=True)
+
+
 @pytest.fixture
-def gateway(folder, run):
+def database(request):
+    """The URL of an empty one, or None for SQLite."""
+    if getattr(request, "param", None) == "postgresql":
+        return request.getfixturevalue("postgres").new_database()
+
+
+@pytest.fixture
+def gateway(folder, database, run):
     """Starts a relay with a portal, whose state is in the test's folder."""
     def start(servers=None, relay=PORTAL, **options):
+        if database and "portal" in relay.get("auth", {}):
+            relay = copy.deepcopy(relay)
+            relay["auth"]["portal"]["database"] = database
         path = folder / "servers.json"
         path.write_text(json.dumps(
             {"mcpServers": servers or {"one": {"command": DEMO}}, "relay": relay}))

@@ -107,6 +107,10 @@ Call *call_new(Backend *b, Client *client, const Message *request, Slice address
     return call;
 }
 
+void call_set_trace(Call *call, const CallTrace *trace) {
+    call->info.trace = *trace;
+}
+
 CallState call_state(const Call *call) {
     return call->state;
 }

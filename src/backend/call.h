@@ -10,8 +10,15 @@
 #include "backend/backend.h"
 #include "backend/call-state.h"
 #include "protocol/mcp/kept-message.h"
+#include "protocol/mcp/trace.h"
 
 #define CALL_NO_MEMORY "The relay is out of memory"
+
+/* Its span. The server is given `context` as its parent, if that is set. */
+typedef struct CallTrace {
+    TraceContext context;
+    uint8_t parent[8];
+} CallTrace;
 
 typedef struct CallInfo {
     Method method;
@@ -22,10 +29,14 @@ typedef struct CallInfo {
     Slice task;                       /* the id, of a request about one */
     Slice method_name, tool, address; /* for the log */
     usec_t began;
+    CallTrace trace;
 } CallInfo;
 
 /* NULL without memory. */
 Call *call_new(Backend *b, Client *client, const Message *request, Slice address, void *owner);
+
+/* Before it is sent. */
+void call_set_trace(Call *call, const CallTrace *trace);
 
 CallState call_state(const Call *call);
 const CallInfo *call_info(const Call *call);

@@ -10,13 +10,15 @@
 
 #include "base/strv.h"
 
-static void reset_signals(void) {
-    sigset_t none;
+static void reset_signals(bool defers_stop) {
+    sigset_t blocked;
 
     for (int number = 1; number < NSIG; number++)
         signal(number, SIG_DFL);
-    sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, NULL);
+    sigemptyset(&blocked);
+    if (defers_stop)
+        sigaddset(&blocked, SIGTERM);
+    sigprocmask(SIG_SETMASK, &blocked, NULL);
 }
 
 static int arrange_descriptors(const Spawn *s) {
@@ -59,7 +61,7 @@ static int become(const Spawn *s, pid_t parent) {
         return -errno;
     if (s->orphan_signal != 0 && getppid() != parent)
         return -ESRCH;
-    reset_signals();
+    reset_signals(s->defers_stop);
 
     if ((r = arrange_descriptors(s)) < 0)
         return r;

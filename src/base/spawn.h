@@ -21,6 +21,7 @@ typedef struct Spawn {
     int orphan_signal;   /* sent to the child when we die; 0 for none */
     bool listen_fds;     /* announce the descriptors from 3 on as sd_listen_fds() expects */
     bool usual_fd_limit; /* lower the soft limit to what select() can handle */
+    bool defers_stop;    /* SIGTERM is blocked, and so waits until the program is ready for it */
 } Spawn;
 
 /* Returns once the program runs, with its pid, or with the errno that kept it from running. */

@@ -7,10 +7,10 @@ typedef struct Arguments {
     const char *config, *listen, *state, *pool;
     const char *operand;
     const char *more[3]; /* the operands after the first */
-    const char *user, *label, *id, *expires;
+    const char *user, *label, *id, *expires, *since, *by;
     Buffer claims; /* see user.h */
     char *const *command;
-    bool json, probe, front, portal, sockets, wait, cancel, admin, password_stdin;
+    bool json, probe, front, portal, sockets, wait, cancel, admin, password_stdin, telemetry, csv;
 } Arguments;
 
 int command_run(const Arguments *arguments);
@@ -28,3 +28,6 @@ bool command_drain(const Arguments *arguments, json_object *out);
 bool command_token(const Arguments *arguments, json_object *out);
 bool command_user(const Arguments *arguments, json_object *out);
 bool command_credential(const Arguments *arguments, json_object *out);
+bool command_usage(const Arguments *arguments, json_object *out);
+bool command_backup(const Arguments *arguments, json_object *out);
+bool command_restore(const Arguments *arguments, json_object *out);

@@ -11,6 +11,7 @@
 #include "config/tokens.h"
 #include "control/control.h"
 #include "protocol/json/json-text.h"
+#include "protocol/link/call-record.h"
 
 static json_object *hand_over(const ControlTarget *target, json_object *request, bool checked) {
     json_put_bool(request, "checked", checked);
@@ -124,4 +125,24 @@ json_object *handover_tokens_and_ask(const char *runtime, const char *path) {
 
 bool handover_tokens(const char *runtime, const char *path) {
     return was_taken(handover_tokens_and_ask(runtime, path));
+}
+
+bool handover_to_telemetry(const char *runtime, json_object *plan) {
+    AUTO_JSON json_object *request = control_request("reload");
+
+    json_put(request, "plan", json_object_get(plan));
+    return was_taken(control_command(
+        &(ControlTarget){runtime, CONTROL_FOLDER, .name = TELEMETRY_NAME}, request));
+}
+
+/* A pool from before an upgrade does not know the command, and has no records. */
+void handover_records(const char *runtime, const char *pool, bool is_installed) {
+    AUTO_JSON json_object *request = control_request("records"), *reply = NULL;
+    AUTO_CLOSE int folder =
+        is_installed ? open(RUNTIME_FOLDER "/" TELEMETRY_FOLDER, O_PATH | O_DIRECTORY | O_CLOEXEC)
+                     : -1;
+
+    control_ask(
+        &(ControlTarget){runtime, CONTROL_FOLDER, pool, .descriptor = folder >= 0 ? &folder : NULL},
+        request, &reply);
 }

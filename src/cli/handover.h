@@ -21,3 +21,8 @@ bool handover_tokens(const char *runtime, const char *path);
 
 /* The same, with what the front says of its other logins; or NULL. */
 json_object *handover_tokens_and_ask(const char *runtime, const char *path);
+
+bool handover_to_telemetry(const char *runtime, json_object *plan);
+
+/* Has a pool send the call records that it holds. An installed one is also told where to. */
+void handover_records(const char *runtime, const char *pool, bool is_installed);

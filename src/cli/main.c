@@ -45,6 +45,9 @@ static const char usage[] =
     "  credential set USER SERVER NAME                   store a ${user.NAME}, from standard "
     "input\n"
     "  credential list [USER], credential remove USER SERVER [NAME]\n"
+    "  usage [--since 1d] [--by user,server,tool] [--user USER] [--csv]  calls, errors and time\n"
+    "  backup FILE          write all that this host stores to an archive\n"
+    "  restore FILE         fill a clean host from one; for a run, give --config and --state\n"
     "\n"
     "Those act on the installed service, or on your only run. They take:\n"
     "  --listen [HOST:]PORT, --state DIR  the run that was started with this\n"
@@ -73,6 +76,10 @@ static const struct option options[] = {
     {"admin", no_argument, NULL, 'A'},
     {"password-stdin", no_argument, NULL, 'W'},
     {"portal", no_argument, NULL, 'O'},
+    {"telemetry", no_argument, NULL, 'T'},
+    {"since", required_argument, NULL, 'n'},
+    {"by", required_argument, NULL, 'b'},
+    {"csv", no_argument, NULL, 'v'},
     {"help", no_argument, NULL, 'h'},
     {0},
 };
@@ -94,11 +101,14 @@ static const Verb verbs[] = {
     {"access", "lsjgo", true, NULL, command_access},
     {"tools", "lsj", true, NULL, command_tools},
     {"restart", "lsjp", true, NULL, command_restart},
-    {"reload", "lsjpfSO", false, NULL, command_reload},
+    {"reload", "lsjpfSOT", false, NULL, command_reload},
     {"drain", "lsjwC", false, NULL, command_drain},
     {"token", "lsjcLie", true, NULL, command_token},
     {"user", "lsjgAW", true, NULL, command_user},
     {"credential", "lsj", true, NULL, command_credential},
+    {"usage", "lsjnbuv", false, NULL, command_usage},
+    {"backup", "lsjc", true, NULL, command_backup},
+    {"restore", "sjc", true, NULL, command_restore},
 };
 
 static int misuse(const char *problem, const char *word) {
@@ -184,6 +194,10 @@ static int take_option(const Verb *verb, Arguments *a, int option, const char *w
     a->admin |= option == 'A';
     a->password_stdin |= option == 'W';
     a->portal |= option == 'O';
+    a->telemetry |= option == 'T';
+    a->csv |= option == 'v';
+    a->since = option == 'n' ? optarg : a->since;
+    a->by = option == 'b' ? optarg : a->by;
     return -1;
 }
 
@@ -262,6 +276,10 @@ static int dispatch(const Verb *verb, int argc, char **argv) {
         return misuse("a user is missing after", "access");
     if (verb->operate == command_restart && !a.operand == !a.pool)
         return misuse("give either a server or --pool after", "restart");
+    if ((verb->operate == command_backup || verb->operate == command_restore) && !a.operand)
+        return misuse("a file is missing after", verb->name);
+    if (a.csv && a.json)
+        return misuse("give either --json or", "--csv");
     if (a.wait && a.cancel)
         return misuse("there is nothing to wait for after", "--cancel");
     return verb->run ? verb->run(&a) : operate(verb, &a);

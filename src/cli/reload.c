@@ -76,6 +76,14 @@ static bool reload_portal(const Instance *instance, bool is_quiet) {
     return portal_plan_hand_over(&setup, instance->runtime);
 }
 
+/* With a bad relay.json it keeps what it has, since its usage may belong in another database. */
+static bool reload_telemetry(const Instance *instance) {
+    CLEANUP(setup_clear) Setup setup = {.installed = true, .report.hide_warnings = true};
+
+    setup_load(&setup, PKGSYSCONFDIR, &(PoolOptions){.missing = MISSING_IS_FINE});
+    return !setup.front_is_faulty && handover_to_telemetry(instance->runtime, setup.telemetry);
+}
+
 /* One bad file must not keep the other pools from starting. */
 static bool start_service(const Instance *instance) {
     CLEANUP(setup_clear) Setup setup = {.installed = true, .report.hide_warnings = true};
@@ -101,6 +109,7 @@ static bool reload_pool(const Instance *instance, const char *name, bool checked
     AUTO_BUFFER Buffer path = {0};
 
     path_list_folder(POOL_FILES, ".json", &pools);
+    handover_records(instance->runtime, name, true);
     buffer_printf(&path, POOL_FILES "/%s.json", name);
     return setup_check_pool_name(POOL_FILES, name) &&
            handover_to_pool(&(PoolHandover){instance->runtime, name, buffer_string(&path), checked,
@@ -146,6 +155,9 @@ static bool reload_everything(const Instance *instance) {
     for (size_t i = 0; i < setup.n_pools; i++)
         ok &= update_pool(instance, &setup.pools[i]);
     ok &= update_sockets(instance);
+    ok &= unit_control("start", TELEMETRY_SOCKET_UNIT) &&
+          (!unit_is_active(TELEMETRY_UNIT) ||
+           handover_to_telemetry(instance->runtime, setup.telemetry));
     ok &= start_pools_with_work(&setup);
     ok &= start_or_stop_portal(&setup) &&
           (!wants_portal(&setup) || portal_plan_hand_over(&setup, instance->runtime));
@@ -166,15 +178,16 @@ bool command_reload(const Arguments *arguments, json_object *out) {
 
     if (!instance_find(arguments, &instance))
         return false;
-    if (!instance.installed &&
-        (arguments->pool || arguments->front || arguments->portal || arguments->sockets)) {
-        log_error("--pool, --front, --portal and --sockets are for the installed service; a run "
+    if (!instance.installed && (arguments->pool || arguments->front || arguments->portal ||
+                                arguments->sockets || arguments->telemetry)) {
+        log_error("--pool, --front, --portal, --telemetry and --sockets are for the installed "
+                  "service; a run "
                   "reloads as a "
                   "whole");
         return false;
     }
 
-    /* The units call these four. */
+    /* The units call these five. */
     if (arguments->sockets)
         return start_service(&instance);
     if (arguments->pool && unit_is_active(PORTAL_UNIT))
@@ -183,6 +196,8 @@ bool command_reload(const Arguments *arguments, json_object *out) {
         return reload_pool(&instance, arguments->pool, false);
     if (arguments->portal)
         return reload_portal(&instance, false);
+    if (arguments->telemetry)
+        return reload_telemetry(&instance);
     if (arguments->front)
         return reload_front(&instance, false);
 

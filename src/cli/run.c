@@ -15,13 +15,16 @@
 #include "cli/token.h"
 #include "control/control.h"
 #include "protocol/json/json-text.h"
+#include "protocol/link/call-record.h"
 
 #define FRONT_CONFIG "relay.json"
 #define STATE_FOLDER "state"
 #define PINS_PREFIX ".pins-"
 #define KEYS_SOCKET "keys.sock"
 #define PORTAL_PLAN "portal.json"
+#define TELEMETRY_PLAN "telemetry.json"
 #define PORTAL_DAEMON "the portal"
+#define TELEMETRY_DAEMON "the telemetry program"
 
 typedef struct Run {
     const Arguments *arguments;
@@ -125,7 +128,8 @@ static int run_add_pool(Run *run, const PoolConfig *pool) {
     AUTO_STRV char **argv = NULL, **sockets = NULL;
     AUTO_BUFFER Buffer name = {0}, pins = {0};
     AUTO_FREE char *program = NULL, *state = run_state_path(run, pool->name),
-                   *all_pins = run_state_path(run, PINS_PREFIX);
+                   *all_pins = run_state_path(run, PINS_PREFIX),
+                   *records = path_join(run->workspace.path, TELEMETRY_FOLDER);
     bool ok = true;
 
     if (path_find_program("mcp-relay-pool", &program) < 0)
@@ -140,9 +144,9 @@ static int run_add_pool(Run *run, const PoolConfig *pool) {
     buffer_printf(&name, "pool %s", pool->name);
     buffer_printf(&pins, "%s%s", all_pins ?: "", pool->name);
     warn_of_what_does_not_last(run, pool);
-    if (!ok || name.failed || !state || !all_pins || pins.failed ||
+    if (!ok || name.failed || !state || !all_pins || !records || pins.failed ||
         strv_extend(&argv, (char *[]){program, "--checked", "--name", pool->name, "--state", state,
-                                      "--pins", pins.data, NULL}) < 0 ||
+                                      "--pins", pins.data, "--telemetry", records, NULL}) < 0 ||
         pool_places_add(&argv, &run->setup, pool, &run->workspace, run->arguments->state) < 0 ||
         (run->setup.n_pools > 1 && strv_push(&argv, SLICE("--others")) < 0) ||
         (pool->path && strv_extend(&argv, (char *[]){"--config", pool->path, NULL}) < 0) ||
@@ -203,6 +207,29 @@ static int run_add_hub(Run *run) {
         run->supervisor, "the hub", (char *[]){program, "--pools", pools, "--state", state, NULL},
         (char *[]){LINK_FOLDER "/" HUB_NAME SOCKET_SUFFIX, PORTAL_FOLDER "/" HUB_NAME SOCKET_SUFFIX,
                    CONTROL_FOLDER "/" HUB_NAME SOCKET_SUFFIX, NULL});
+}
+
+static int run_write_telemetry_plan(const Run *run) {
+    AUTO_BUFFER Buffer text = {0};
+
+    json_write(&text, run->setup.telemetry);
+    return workspace_write(&run->workspace, TELEMETRY_PLAN, &text);
+}
+
+static int run_add_telemetry(Run *run) {
+    AUTO_FREE char *state = run_state_path(run, TELEMETRY_NAME),
+                   *plan = path_join(run->workspace.path, TELEMETRY_PLAN), *program = NULL;
+
+    if (!state || !plan || path_find_program("mcp-relay-telemetry", &program) < 0 ||
+        workspace_make_folder(&run->workspace, TELEMETRY_FOLDER) < 0 ||
+        run_write_telemetry_plan(run) < 0)
+        return -ENOENT;
+    return supervisor_add_sink(run->supervisor, TELEMETRY_DAEMON,
+                               (char *[]){program, "--state", state, "--plan", plan, NULL},
+                               (char *[]){TELEMETRY_FOLDER "/" RECORDS_SOCKET,
+                                          OBSERVE_FOLDER "/" TELEMETRY_NAME SOCKET_SUFFIX,
+                                          PORTAL_FOLDER "/" TELEMETRY_NAME SOCKET_SUFFIX,
+                                          CONTROL_FOLDER "/" TELEMETRY_NAME SOCKET_SUFFIX, NULL});
 }
 
 /* A portal needs a URL, so the run's own address stands in for publicUrl. */
@@ -267,7 +294,7 @@ static int run_add_web(Run *run) {
 
     if (!config || !pools || !keys || !logins || run_choose_public_url(run) < 0 ||
         run_update_portal(run) < 0 || run_write_front_config(run) < 0 ||
-        run_add_keys_if_needed(run) < 0 || run_add_hub(run) < 0 ||
+        run_add_keys_if_needed(run) < 0 || run_add_hub(run) < 0 || run_add_telemetry(run) < 0 ||
         path_find_program("mcp-relay-fcgi", &front) < 0 ||
         path_find_program("mcp-relay-status", &status) < 0 || nginx_find(&nginx) < 0 ||
         supervisor_add_daemon(
@@ -314,6 +341,10 @@ static bool run_update_daemons(Run *run, const Setup *old) {
         else if (pool->path)
             ok &= handover_to_pool(&(PoolHandover){folder, pool->name, pool->path, true,
                                                    .has_neighbours = run->setup.n_pools > 1});
+    if (!json_object_equal(old->telemetry, run->setup.telemetry))
+        ok &= run_write_telemetry_plan(run) == 0 &&
+              (!supervisor_has_started(run->supervisor, TELEMETRY_DAEMON) ||
+               handover_to_telemetry(folder, run->setup.telemetry));
     return front_config && run_choose_public_url(run) == 0 && run_update_portal(run) == 0 &&
            run_write_front_config(run) == 0 && run_add_keys_if_needed(run) == 0 &&
            handover_tokens(folder, run->tokens) && handover_to_front(folder, front_config, true) &&
@@ -352,6 +383,8 @@ static const char *run_describe(void *userdata, json_object *request, json_objec
     buffer_printf(&listen, "%s:%s", run->address.name, run->address.port);
     json_put_bytes(reply, "listen", buffer_slice(&listen));
     json_put_bytes(reply, "state", slice_of(state));
+    AUTO_FREE char *config = run->arguments->config ? realpath(run->arguments->config, NULL) : NULL;
+    json_put_bytes(reply, "config", slice_of(config));
     json_put_bytes(reply, "tokens", slice_of(run->tokens));
     return NULL;
 }

@@ -1,5 +1,6 @@
 #include "cli/sandbox-check.h"
 
+#include <fnmatch.h>
 #include <glob.h>
 
 #include "base/path.h"
@@ -57,17 +58,53 @@ static int list_readable(const ServerConfig *s, char ***paths) {
                ?: program_list_files(&(Program){s->argv, s->env, s->cwd, s->sandbox.write}, paths);
 }
 
+/* A file that is yet to be made counts if its folder is there. */
+static bool names_something(const char *path) {
+    AUTO_FREE char *folder = path_folder_of(path);
+
+    return access(path, F_OK) == 0 ||
+           (folder && strcmp(folder, "/") != 0 && strcmp(folder, "/tmp") != 0);
+}
+
 static void warn_if_closed(Document *d, const ServerConfig *s, char *const *readable,
                            const char *given) {
-    AUTO_FREE char *path = given[0] == '/' ? path_normalize(given) : NULL;
+    const char *name = strstr(given, ":///") ? strstr(given, ":///") + 3 : given;
+    AUTO_FREE char *whole =
+        name[0] == '/' || (s->has_cwd && name[0] == '.') ? path_join(s->cwd, name) : NULL;
+    AUTO_FREE char *path = whole ? path_normalize(whole) : NULL;
 
-    if (path && access(path, F_OK) == 0 && !path_is_within_any(path, readable) &&
-        !path_is_within_any(path, s->sandbox.write) && !path_is_within_any(path, system_folders) &&
-        !path_is_within(path, "/dev"))
+    if (path && names_something(path) && !sandbox_shows(path, readable) &&
+        !sandbox_shows(path, s->sandbox.write) && !path_is_within_any(path, system_folders) &&
+        !path_is_within_any(path, (char *[]){"/dev", "/etc/ssl/certs", NULL}) &&
+        strcmp(path, "/tmp") != 0)
         document_warning(d, SLICE_NONE,
                          "its sandbox does not show %s; to open it, write \"sandbox\": {\"read\": "
                          "[\"%s\"]}, or \"write\"",
                          path, path);
+}
+
+/* Of those that the entry sets. The relay replaces the ones for a home. */
+static void check_variables(Document *d, const ServerConfig *s, char *const *readable) {
+    for (char **variable = s->env; variable && *variable; variable++)
+        if (!strv_contains(environ, *variable) &&
+            fnmatch("@(PATH|HOME|TMPDIR|XDG_*_HOME)=*", *variable, FNM_EXTMATCH) != 0)
+            warn_if_closed(d, s, readable, strchr(*variable, '=') + 1);
+}
+
+static void check_command(Document *d, const ServerConfig *s, char *const *readable) {
+    AUTO_FREE char *found = NULL, *real = NULL;
+
+    if (strv_contains((char *[]){"docker", "podman", NULL}, basename(s->argv[0])))
+        document_warning(d, SLICE_NONE, "%s does not work in a sandbox; give it \"sandbox\": false",
+                         basename(s->argv[0]));
+    if (path_find_command(s->argv[0], strv_env_get(s->env, SLICE("PATH")), s->cwd, &found) == 0 &&
+        (real = realpath(found, NULL)) && path_is_within_any(found, s->sandbox.write) &&
+        !sandbox_shows(real, readable) && !sandbox_shows(real, s->sandbox.write) &&
+        !path_is_within_any(real, system_folders))
+        document_warning(d, SLICE_NONE,
+                         "its command is a link within \"write\", which is not followed; add the "
+                         "installation of %s to \"read\"",
+                         real);
 }
 
 static void refuse_configuration(Document *d, char *const *paths, char *const *configuration) {
@@ -85,6 +122,8 @@ static void check_server(Document *d, const ServerConfig *s, char *const *config
     for (char **arg = s->argv + 1; *arg; arg++)
         warn_if_closed(d, s, readable,
                        **arg == '-' && strchr(*arg, '=') ? strchr(*arg, '=') + 1 : *arg);
+    check_variables(d, s, readable);
+    check_command(d, s, readable);
     if (s->has_cwd)
         warn_if_closed(d, s, readable, s->cwd);
 

@@ -9,6 +9,7 @@
 #include "config/policy-check.h"
 #include "config/pool-source.h"
 #include "config/portal-config.h"
+#include "config/telemetry-config.h"
 #include "protocol/http/url.h"
 #include "protocol/json/json-text.h"
 
@@ -216,6 +217,18 @@ static void setup_load_portal(Setup *setup) {
                          "clients refuse to sign in");
 }
 
+static void setup_load_telemetry(Setup *setup) {
+    setup->telemetry = json_object_new_object();
+    json_put_bytes(setup->telemetry, "database", json_get_bytes(setup->portal, "database"));
+    json_put_bytes(setup->telemetry, "node", slice_of(setup->front.node.text));
+    if (!setup->front.has_otlp)
+        return;
+    setup_load_own_secrets(setup);
+    telemetry_config_read(&setup->front_file, json_find(setup->front_json, "otlp"),
+                          setup->telemetry);
+    strv_clear(&setup->front_file.secrets);
+}
+
 static void setup_check_personal(Setup *setup) {
     for (size_t i = 0; !setup->portal && i < setup->n_pools; i++)
         for (size_t j = 0; j < setup->pools[i].n_servers; j++) {
@@ -246,6 +259,7 @@ void setup_load(Setup *setup, const char *path, const PoolOptions *options) {
     front_config_read(&setup->front_file, setup->front_json, &setup->front);
     if (setup->front.auth.has_portal)
         setup_load_portal(setup);
+    setup_load_telemetry(setup);
     setup->front_is_faulty = setup->report.n_errors > n_errors;
     setup_check_personal(setup);
     setup_check_default_server(setup);
@@ -260,6 +274,7 @@ void setup_clear(Setup *setup) {
     free(setup->pools);
     free(setup->front_path);
     json_unref(&setup->portal);
+    json_unref(&setup->telemetry);
     front_config_clear(&setup->front);
     document_clear(&setup->front_file);
     *setup = (Setup){0};

@@ -11,7 +11,8 @@ typedef struct Setup {
     PoolConfig *pools;
     size_t n_pools;
     char *front_path;
-    json_object *portal; /* see portal-config.h; NULL if it is off */
+    json_object *portal;    /* see portal-config.h; NULL if it is off */
+    json_object *telemetry; /* see telemetry-config.h, and "database" and "node" */
     Report report;
     bool front_is_faulty;
     bool installed; /* the caller's to set: pools get their units' environments, not ours */

@@ -1,6 +1,7 @@
 #include "cli/supervisor.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <sys/inotify.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -23,6 +24,7 @@
 
 typedef enum Role {
     ROLE_DAEMON, /* takes its sockets and reports readiness as under systemd */
+    ROLE_SINK,   /* the same, but it is stopped after those, since it takes what they leave */
     ROLE_NGINX,  /* stopped last, so that the daemons' last answers reach their clients */
 } Role;
 
@@ -49,6 +51,7 @@ struct Supervisor {
     List children;
     char **env;
     Phase phase;
+    bool has_stopped_sinks;
     size_t n_unready;
     int status;
     Watch notifications, pid_file;
@@ -104,9 +107,25 @@ static void child_free(Child *child) {
     free(child);
 }
 
+static int child_start(Child *child);
+
+/* One that has work waiting is started for that. Says whether any still runs. */
+static bool supervisor_stop_sinks(Supervisor *s) {
+    if (s->has_stopped_sinks)
+        return supervisor_signal(s, ROLE_SINK, 0);
+    s->has_stopped_sinks = true;
+    LIST_FOREACH(Child, child, &s->children, node) {
+        if (child->role == ROLE_SINK && child->pid == 0 && s->phase == PHASE_STOPPING &&
+            poll(&(struct pollfd){child->sockets[0], .events = POLLIN}, 1, 0) > 0)
+            child_start(child);
+        child_retire(child);
+    }
+    return supervisor_signal(s, ROLE_SINK, SIGTERM);
+}
+
 static void supervisor_continue_stop(Supervisor *s) {
-    if (!supervisor_signal(s, ROLE_DAEMON, 0) && !supervisor_signal(s, ROLE_NGINX, SIGQUIT) &&
-        process_tree_signal(0, is_janitor, s) <= 0)
+    if (!supervisor_signal(s, ROLE_DAEMON, 0) && !supervisor_stop_sinks(s) &&
+        !supervisor_signal(s, ROLE_NGINX, SIGQUIT) && process_tree_signal(0, is_janitor, s) <= 0)
         loop_exit(s->status);
 }
 
@@ -115,8 +134,10 @@ static void supervisor_stop(Supervisor *s, int status) {
     s->status = status;
     daemon_report_stopping();
     LIST_FOREACH(Child, child, &s->children, node)
-        child_retire(child);
+        if (child->role != ROLE_SINK)
+            child_retire(child);
     /* In this order: a late SIGCONT makes LeakSanitizer wait for ever when a daemon exits. */
+    supervisor_signal(s, ROLE_SINK, SIGCONT);
     supervisor_signal(s, ROLE_DAEMON, SIGCONT);
     supervisor_signal(s, ROLE_DAEMON, SIGTERM);
     supervisor_continue_stop(s);
@@ -151,6 +172,7 @@ static int child_start(Child *child) {
         .n_fds = nginx ? 5 : 3 + child->n_sockets,
         .orphan_signal = SIGTERM,
         .listen_fds = !nginx,
+        .defers_stop = child->role == ROLE_SINK,
     });
 
     child->started = clock_now();
@@ -352,6 +374,14 @@ int supervisor_add_daemon_on_demand(Supervisor *s, const char *name, char *const
     return 0;
 }
 
+int supervisor_add_sink(Supervisor *s, const char *name, char *const *argv, char *const *sockets) {
+    int r = supervisor_add_daemon_on_demand(s, name, argv, sockets);
+
+    if (r == 0)
+        CONTAINER_OF(s->children.prev, Child, node)->role = ROLE_SINK;
+    return r;
+}
+
 void supervisor_remove(Supervisor *s, const char *name) {
     LIST_FOREACH(Child, child, &s->children, node) {
         if (child->removed || strcmp(child->name, name) != 0)
@@ -365,6 +395,13 @@ void supervisor_remove(Supervisor *s, const char *name) {
         else
             child_free(child);
     }
+}
+
+bool supervisor_has_started(const Supervisor *s, const char *name) {
+    LIST_FOREACH(Child, child, &s->children, node)
+        if (child->pid > 0 && strcmp(child->name, name) == 0)
+            return true;
+    return false;
 }
 
 bool supervisor_is_running(const Supervisor *s) {

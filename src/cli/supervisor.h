@@ -28,6 +28,9 @@ int supervisor_add_daemon(Supervisor *s, const char *name, char *const *argv, ch
 int supervisor_add_daemon_on_demand(Supervisor *s, const char *name, char *const *argv,
                                     char *const *sockets);
 
+/* The same, for one that is stopped after the other daemons. */
+int supervisor_add_sink(Supervisor *s, const char *name, char *const *argv, char *const *sockets);
+
 /* Takes the listening socket. */
 int supervisor_add_nginx(Supervisor *s, char *const *argv, int socket);
 
@@ -36,6 +39,9 @@ void supervisor_remove(Supervisor *s, const char *name);
 
 /* Calls `ready` once all is up. Returns the exit status. */
 int supervisor_run(Supervisor *s, void (*ready)(void *userdata), void *userdata);
+
+/* Whether it has a process just now. */
+bool supervisor_has_started(const Supervisor *s, const char *name);
 
 /* Neither starting nor stopping. */
 bool supervisor_is_running(const Supervisor *s);

@@ -9,6 +9,8 @@
 #define FRONT_UNIT "mcp-relay-fcgi.service"
 #define PORTAL_UNIT "mcp-relay-portal.service"
 #define PORTAL_SOCKET_UNIT "mcp-relay-portal.socket"
+#define TELEMETRY_UNIT "mcp-relay-telemetry.service"
+#define TELEMETRY_SOCKET_UNIT "mcp-relay-telemetry.socket"
 #define MAIN_UNIT "mcp-relay.service"
 
 /* Each has a folder for each pool, which its servers share unless they have a sandbox. */

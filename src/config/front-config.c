@@ -60,6 +60,11 @@ static void read_node(Document *d, const char *key, Slice value, void *field) {
     *(NodeTag *)field = node_tag_of(json_is_number(value) ? value : slice_of(name));
 }
 
+/* It may name secrets that the front does not have. */
+static void note_otlp(Document *d, const char *key, Slice value, void *field) {
+    *(bool *)field = !slice_is(value, "null");
+}
+
 #define FRONT(field) offsetof(FrontConfig, field)
 
 static const Setting front_settings[] = {
@@ -72,6 +77,7 @@ static const Setting front_settings[] = {
     {"maxMessageSize", setting_size, FRONT(max_message_size), "\"32M\""},
     {"auth", auth_config_read, FRONT(auth), NULL},
     {"audit", setting_bool, FRONT(audit), "false"},
+    {"otlp", note_otlp, FRONT(has_otlp), NULL},
     {"node", read_node, FRONT(node), NULL},
     {"hubs", hub_configs_read, FRONT(hubs), NULL},
     {0},

@@ -16,6 +16,7 @@ typedef struct FrontConfig {
     size_t max_message_size;
     AuthConfig auth;
     bool audit;
+    bool has_otlp; /* see telemetry-config.h */
     NodeTag node;
     HubConfigs hubs;
     char **digests; /* see settings_take_digests() */

@@ -23,6 +23,7 @@ static const Setting pool_settings[] = {
     {"hosts", read_misplaced, 0, NULL},
     {"hubs", read_misplaced, 0, NULL},
     {"origins", read_misplaced, 0, NULL},
+    {"otlp", read_misplaced, 0, NULL},
     {"publicUrl", read_misplaced, 0, NULL},
     {0},
 };

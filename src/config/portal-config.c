@@ -14,6 +14,7 @@ typedef struct Oidc {
 
 typedef struct Portal {
     usec_t token_lifetime;
+    char *database;
     json_object *plan;
 } Portal;
 
@@ -100,9 +101,27 @@ static void read_oidc(Document *d, const char *key, Slice value, void *plan) {
     json_put_int(out, "maxAge", (int64_t)(o.max_age / SECOND));
 }
 
+static void read_database(Document *d, const char *key, Slice value, void *field) {
+    bool has_password = memmem(value.data, value.size, "password=", strlen("password="));
+    const char *at = memchr(value.data, '@', value.size),
+               *colon = at ? memrchr(value.data, ':', (size_t)(at - value.data)) : NULL;
+
+    (has_password || (colon && colon[1] != '/') ? setting_own_secret : setting_text)(d, key, value,
+                                                                                     field);
+
+    Slice url = slice_of(*(char **)field);
+    if (url.data && !slice_starts_with(url, SLICE("postgresql://")) &&
+        !slice_starts_with(url, SLICE("postgres://")))
+        document_error(d, value,
+                       "%s must be a URL such as "
+                       "\"postgresql://relay:${DATABASE_PASSWORD}@db.example.com/relay\"",
+                       key);
+}
+
 json_object *portal_config_read(Document *d, Slice value) {
     static const Setting table[] = {
         {"tokenLifetime", read_seconds, offsetof(Portal, token_lifetime), "\"1h\""},
+        {"database", read_database, offsetof(Portal, database), NULL},
         {"oidc", read_oidc, offsetof(Portal, plan), NULL},
         {0},
     };
@@ -112,5 +131,7 @@ json_object *portal_config_read(Document *d, Slice value) {
     settings_read_strictly(d, table, "portal", value, &p);
     document_allocated(d,
                        json_put_int(p.plan, "tokenLifetime", (int64_t)(p.token_lifetime / SECOND)));
+    json_put_bytes(p.plan, "database", slice_of(p.database));
+    free(p.database);
     return p.plan;
 }

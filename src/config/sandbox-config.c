@@ -55,6 +55,9 @@ void sandbox_config_read(Document *d, const char *key, Slice value, void *field)
     else if (sandbox->is_on && !slice_is(value, "true"))
         document_error(d, value,
                        "%s must be true, false, or an object with read, write and network", key);
+    if (strv_contains(sandbox->read, "/tmp"))
+        document_error(d, value,
+                       "read: a sandbox needs a /tmp that it can write; name a folder within it");
 }
 
 void sandbox_config_clear(SandboxConfig *sandbox) {

@@ -19,6 +19,7 @@
  *   control/.front.sock   the front's
  *   control/.hub.sock     the hub's
  *   control/.portal.sock  the portal's
+ *   .telemetry.sock       those of mcp-relay-telemetry, in observe/, portal/ and control/
  *   control/.run.sock     those of 'mcp-relay run'
  */
 #pragma once
@@ -34,6 +35,7 @@
 #define RUN_NAME ".run"
 #define HUB_NAME ".hub"
 #define PORTAL_NAME ".portal"
+#define TELEMETRY_NAME ".telemetry"
 
 /* The client's side, which blocks. */
 

@@ -28,6 +28,19 @@ static LogLevel log_level_for(const Translator *t, const ClientInfo *client) {
     return offers_logging(t) ? client->log_level ?: log_level_parse(SLICE("info")) : LOG_LEVEL_NONE;
 }
 
+static void put_traceparent(Splice *s, Slice traceparent) {
+    Slice params = message_get(s->message, FIELD_PARAMS),
+          old = json_find(message_get(s->message, FIELD_META), META_TRACEPARENT);
+    char member[sizeof(TraceText) + sizeof META_TRACEPARENT + 2] = "\"" META_TRACEPARENT "\":";
+
+    if (old.data) {
+        buffer_append(splice_replace(s, old), traceparent);
+    } else if (!params.data || json_is_object(params)) {
+        slice_copy_to(member + strlen(member), traceparent);
+        splice_prepend_params(s, SLICE_NONE, slice_of(member));
+    }
+}
+
 static void write_request(Call *call, const Message *m, Slice responses, Slice state) {
     const ClientInfo *client = client_info(call_client(call));
     const Translator *t = translator_of_call(call);
@@ -35,6 +48,9 @@ static void write_request(Call *call, const Message *m, Slice responses, Slice s
     Decimal digits;
     Slice id = decimal_format(&digits, call_our_id(call));
     Slice token = call_info(call)->progress_token.data ? id : SLICE_NONE;
+    const TraceContext *context = &call_info(call)->trace.context;
+    TraceText text;
+    Slice traceparent = trace_is_set(context) ? trace_format(context, &text) : SLICE_NONE;
     Rope rope;
 
     splice_init(&s, m);
@@ -43,12 +59,14 @@ static void write_request(Call *call, const Message *m, Slice responses, Slice s
         hide_roots(&s, t);
         if (token.data)
             splice_add(&s, message_replace(m, FIELD_META_PROGRESS_TOKEN, token));
+        if (traceparent.data)
+            put_traceparent(&s, traceparent);
     } else if (t->is_modern) {
-        to_modern_request(&s,
-                          &(ModernCall){slice_of(client->handshake), settings_of(t)->client_roots,
-                                        log_level_for(t, client), token, responses, state});
+        to_modern_request(&s, &(ModernCall){slice_of(client->handshake),
+                                            settings_of(t)->client_roots, log_level_for(t, client),
+                                            token, responses, state, traceparent});
     } else
-        to_legacy_request(&s, token);
+        to_legacy_request(&s, token, traceparent);
 
     if (splice_finish(&s, &rope))
         call_send(call, &rope);

@@ -3,6 +3,7 @@
 #include "protocol/json/json-text.h"
 #include "protocol/mcp/jsonrpc.h"
 #include "protocol/mcp/revision.h"
+#include "protocol/mcp/trace.h"
 
 /* An old server's answer may depend on who asks, and it never says for how long it holds. */
 #define NO_CACHING "\"ttlMs\":0,\"cacheScope\":\"private\""
@@ -11,7 +12,7 @@ static bool is_key_of(const Message *m, Field field, Slice key) {
     return message_has(m, field) && key.data == m->blob->buffer.data + m->found->at[field].key;
 }
 
-void to_legacy_request(Splice *s, Slice token) {
+void to_legacy_request(Splice *s, Slice token, Slice traceparent) {
     const Message *m = s->message;
     Slice meta = message_get(m, FIELD_META);
 
@@ -21,9 +22,12 @@ void to_legacy_request(Splice *s, Slice token) {
 
     Buffer *out = splice_replace(s, meta);
     buffer_append_char(out, '{');
+    json_write_member(out, META_TRACEPARENT, traceparent);
     for (Slice rest = json_inside(meta), key; (key = json_take_token(&rest)).data;) {
         Slice value = json_take_token(&rest);
 
+        if (traceparent.data && json_key_match(key, SLICE(META_TRACEPARENT)) == JSON_KEY_SAME)
+            continue;
         if (is_key_of(m, FIELD_META_VERSION, key) || is_key_of(m, FIELD_META_CAPABILITIES, key) ||
             is_key_of(m, FIELD_META_CLIENT_INFO, key) || is_key_of(m, FIELD_META_LOG_LEVEL, key))
             continue;

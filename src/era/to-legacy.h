@@ -4,7 +4,7 @@
 #include "protocol/mcp/splice.h"
 
 /* Takes out of a request what such a server does not know. `token` replaces its progress token. */
-void to_legacy_request(Splice *s, Slice token);
+void to_legacy_request(Splice *s, Slice token, Slice traceparent);
 
 /* What the reply is to. */
 typedef struct LegacyCall {

@@ -2,6 +2,7 @@
 
 #include "protocol/json/json-text.h"
 #include "protocol/mcp/jsonrpc.h"
+#include "protocol/mcp/trace.h"
 
 static void write_meta(Buffer *out, const ModernCall *call) {
     Slice info = json_find(call->handshake, "clientInfo");
@@ -12,23 +13,25 @@ static void write_meta(Buffer *out, const ModernCall *call) {
                        call->with_roots ? NULL : "roots");
     if (json_is_object(info))
         json_write_member(out, META_CLIENT_INFO, info);
+    json_write_member(out, META_TRACEPARENT, call->traceparent);
     if (call->log_level != LOG_LEVEL_NONE)
         buffer_printf(out, ",\"" META_LOG_LEVEL "\":\"%s\"", log_level_name(call->log_level));
 }
 
 /* What the client has put under our keys must not stand beside what we put there. */
-static void write_clients_meta(Buffer *out, Slice meta, Slice token) {
+static void write_clients_meta(Buffer *out, Slice meta, const ModernCall *call) {
     static const char *const ours[] = {META_VERSION, META_CAPABILITIES, META_CLIENT_INFO,
                                        META_LOG_LEVEL};
 
     for (Slice rest = json_inside(meta), key; (key = json_take_token(&rest)).data;) {
         Slice value = json_take_token(&rest);
-        bool is_ours = false;
+        bool is_ours =
+            call->traceparent.data && json_key_match(key, SLICE(META_TRACEPARENT)) == JSON_KEY_SAME;
 
         for (size_t i = 0; i < ELEMENTSOF(ours); i++)
             is_ours |= json_key_match(key, slice_of(ours[i])) != JSON_KEY_OTHER;
-        if (token.data && json_key_match(key, SLICE("progressToken")) == JSON_KEY_SAME)
-            value = token;
+        if (call->token.data && json_key_match(key, SLICE("progressToken")) == JSON_KEY_SAME)
+            value = call->token;
         if (!is_ours)
             buffer_printf(out, ",%.*s:%.*s", SLICE_ARGS(key), SLICE_ARGS(value));
     }
@@ -47,7 +50,7 @@ void to_modern_request(Splice *s, const ModernCall *call) {
                       SLICE_ARGS(call->state));
 
     if (json_is_object(meta)) {
-        write_clients_meta(&in_meta, meta, call->token);
+        write_clients_meta(&in_meta, meta, call);
         buffer_printf(splice_replace(s, meta), "{%s}", buffer_string(&in_meta));
         buffer_append(splice_prepend(s, params), buffer_slice(&in_params));
     } else

@@ -11,6 +11,7 @@ typedef struct ModernCall {
     LogLevel log_level;
     Slice token;            /* replaces the progress token */
     Slice responses, state; /* of a retry: the members of "inputResponses", and a JSON string */
+    Slice traceparent;      /* a JSON string that replaces the client's, or absent */
 } ModernCall;
 
 /* Says in a request what the handshake would have said. */

@@ -3,14 +3,17 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
+#include <limits.h>
 #include <sys/stat.h>
 
+#include "base/buffer.h"
 #include "base/path.h"
 #include "base/strv.h"
 #include "sandbox/system-files.h"
 
 /* How far above a script its package.json or pyproject.toml may be. */
 #define PROJECT_DEPTH_MAX 3
+#define LINKS_MAX 40
 
 typedef struct Search {
     const Program *program;
@@ -41,7 +44,7 @@ static bool has(Search *s, const char *folder, const char *name) {
 static void add(Search *s, const char *folder, const char *name) {
     AUTO_FREE char *path = join(s, folder, name);
 
-    if (path && !path_is_within_any(path, system_folders) && !path_is_within_any(path, *s->paths) &&
+    if (path && !path_is_within_any(path, system_folders) && !sandbox_shows(path, *s->paths) &&
         !path_is_within_any(path, s->program->writable) && access(path, F_OK) == 0)
         s->error = s->error ?: strv_push(s->paths, slice_of(path));
 }
@@ -56,6 +59,40 @@ static const char *cut_name(char *path) {
     return slash + 1;
 }
 
+/* An npm workspace has its packages' modules further up. It uses up the path. */
+static void add_workspace_modules(Search *s, char *folder) {
+    for (int i = 0; i < PROJECT_DEPTH_MAX && *cut_name(folder) && *folder; i++)
+        if (has(s, folder, "package.json"))
+            add(s, folder, "node_modules");
+}
+
+static void add_installed_parts(Search *s, const char *prefix) {
+    static const char *const parts[] = {
+        "bin", "lib", "lib64", "libexec", "pyvenv.cfg", "ssl/cacert.pem", "ssl/cert.pem"};
+
+    for (size_t i = 0; *prefix && i < ELEMENTSOF(parts); i++)
+        add(s, prefix, parts[i]);
+}
+
+/* A virtual environment names the bin folder of the Python that it was made from. */
+static void add_base_of_venv(Search *s, const char *prefix) {
+    AUTO_FREE char *path = join(s, prefix, "pyvenv.cfg");
+    AUTO_CLOSE int fd = path && !path_is_within_any(path, s->program->writable)
+                            ? open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC)
+                            : -1;
+    AUTO_BUFFER Buffer text = {0};
+
+    if (fd >= 0)
+        buffer_read_fd(&text, fd, 64 * KIB);
+    for (Slice rest = buffer_slice(&text), line; slice_split(&rest, '\n', &line);) {
+        AUTO_FREE char *home =
+            slice_eat(&line, SLICE("home = ")) ? slice_dup(slice_trim(line)) : NULL;
+
+        if (home && home[0] == '/' && strcmp(cut_name(home), "bin") == 0)
+            add_installed_parts(s, home);
+    }
+}
+
 static bool add_project(Search *s, const char *file) {
     const char *home = strv_env_get(s->program->env, SLICE("HOME")) ?: "/";
     AUTO_FREE char *folder = join(s, NULL, file);
@@ -64,8 +101,10 @@ static bool add_project(Search *s, const char *file) {
         cut_name(folder);
         if (!*folder || path_is_within(home, folder))
             break;
-        if (has(s, folder, "package.json") || has(s, folder, "pyproject.toml")) {
+        if (has(s, folder, "package.json") || has(s, folder, "pyproject.toml") ||
+            has(s, folder, "requirements.txt")) {
             add(s, NULL, folder);
+            add_workspace_modules(s, folder);
             return true;
         }
     }
@@ -74,8 +113,6 @@ static bool add_project(Search *s, const char *file) {
 
 /* An installation may be ~/.local or a home, so only the parts that hold programs are opened. */
 static void add_with_installation(Search *s, const char *file) {
-    static const char *const parts[] = {
-        "bin", "lib", "lib64", "libexec", "pyvenv.cfg", "ssl/cacert.pem", "ssl/cert.pem"};
     static const char modules[] = "/node_modules";
     AUTO_FREE char *above = join(s, NULL, file);
     const char *found = strstr(file, "/node_modules/");
@@ -94,10 +131,23 @@ static void add_with_installation(Search *s, const char *file) {
     if (strcmp(folder, "shims") == 0 &&
         fits_any(above, (char *[]){"*env", "*asdf", "*/mise", NULL}))
         add(s, NULL, above);
-    for (size_t i = 0; *above && strcmp(folder, "bin") == 0 && i < ELEMENTSOF(parts); i++)
-        add(s, above, parts[i]);
+    if (*above && strcmp(folder, "bin") == 0) {
+        add_installed_parts(s, above);
+        add_base_of_venv(s, above);
+    }
     if (!add_project(s, file))
         add(s, NULL, file);
+}
+
+/* Where a link leads in one step, or NULL. */
+static char *follow(const char *link) {
+    AUTO_FREE char *folder = strdup(link), *whole = NULL;
+    char target[PATH_MAX] = "";
+
+    if (!folder || readlink(link, target, sizeof target - 1) < 0)
+        return NULL;
+    cut_name(folder);
+    return (whole = path_join(*folder ? folder : "/", target)) ? path_normalize(whole) : NULL;
 }
 
 /* Says whether it is a file that may be looked at. */
@@ -111,8 +161,13 @@ static bool add_file(Search *s, const char *name) {
         return false;
     if (!path_is_within_any(real, system_folders))
         add_with_installation(s, real);
-    if (!path_is_within_any(path, system_folders))
-        add_with_installation(s, path);
+    for (int i = 0; i < LINKS_MAX && path && !path_is_within_any(path, s->program->writable); i++) {
+        AUTO_FREE char *step = TAKE_PTR(path);
+
+        if (!path_is_within_any(step, system_folders))
+            add_with_installation(s, step);
+        path = follow(step);
+    }
     return true;
 }
 

@@ -1,6 +1,6 @@
 #include "sandbox/system-files.h"
 
-#include <stddef.h>
+#include "base/path.h"
 
 char *const system_folders[] = {"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", NULL};
 
@@ -26,3 +26,11 @@ char *const system_settings[] = {
     "/sys/devices/system/cpu",
     NULL,
 };
+
+bool sandbox_shows(const char *path, char *const *opened) {
+    for (; opened && *opened; opened++)
+        if (path_is_within(path, *opened) &&
+            (strcmp(*opened, "/") != 0 || !path_is_within(path, "/tmp")))
+            return true;
+    return false;
+}

@@ -141,28 +141,70 @@ static bool leads_out(const char *path, const char *real, char *const *writable)
     return false;
 }
 
-static bool is_link(const char *path) {
-    char first;
+/* Where a real path is seen through an opened folder, or NULL if it is not within that. */
+static char *place_through(const char *folder, const char *real) {
+    AUTO_FREE char *source = realpath(folder, NULL);
 
-    return readlink(path, &first, 1) > 0;
+    if (!source || !path_is_within(real, source))
+        return NULL;
+
+    const char *rest = real + strlen(source);
+    return *rest ? path_join(folder, rest + (*rest == '/')) : strdup(folder);
+}
+
+/* The links within an opened folder stay links, so a mount goes where they lead. */
+static char *place_of(const View *v, const char *path, const char *real) {
+    char *const *lists[] = {v->orders->read, v->orders->write};
+    const char *outer = NULL;
+
+    for (size_t i = 0; i < ELEMENTSOF(lists); i++)
+        for (char *const *other = lists[i]; other && *other; other++)
+            if (strcmp(path, *other) != 0 && sandbox_shows(path, (char *[]){*other, NULL}) &&
+                (!outer || strlen(*other) > strlen(outer)))
+                outer = *other;
+    return outer ? place_through(outer, real) ?: strdup(real) : strdup(path);
 }
 
 static void view_open(View *v, const char *option, char *const *paths) {
     for (char *const *path = paths; path && *path; path++) {
-        AUTO_FREE char *real = realpath(*path, NULL);
+        AUTO_FREE char *real = realpath(*path, NULL),
+                       *place = real ? place_of(v, *path, real) : NULL;
 
-        if (!real)
+        if (!place)
             view_fail(v, *path, strerror(errno));
         else if (path_is_within_any(real, v->hidden))
             view_fail(v, *path, "it is part of the relay's configuration or state");
         else if (leads_out(*path, real, v->orders->write))
             view_fail(v, *path, "it is a link out of a folder that the server can write");
-        /* A link that is open already stays a link, and what it leads to is opened. */
-        else if (is_below_another(*path, v->orders->read) ||
-                 is_below_another(*path, v->orders->write))
-            view_bind(v, option, real, is_link(*path) ? real : *path);
         else
-            view_bind(v, option, real, *path);
+            view_bind(v, option, real, place);
+    }
+}
+
+static bool view_protects(const View *v, const char *writable, const char *real) {
+    for (char **path = v->orders->read; *path; path++) {
+        AUTO_FREE char *other = realpath(*path, NULL),
+                       *place = other ? place_through(writable, other) : NULL;
+
+        if (place && path_is_within(real, other))
+            return true;
+    }
+    return false;
+}
+
+/* The folders on the way become mounts too, since those cannot be renamed. */
+static void view_protect(View *v, const char *writable, const char *path) {
+    AUTO_FREE char *real = realpath(path, NULL),
+                   *place = real ? place_through(writable, real) : NULL;
+
+    if (!place)
+        return;
+    view_bind(v, READ_ONLY, real, place);
+    for (char *slash;
+         (slash = strrchr(place, '/')) && (size_t)(slash - place) > strlen(writable);) {
+        *slash = '\0';
+        *strrchr(real, '/') = '\0';
+        view_bind(v, view_protects(v, writable, real) ? READ_ONLY : WRITABLE, real, place);
     }
 }
 
@@ -184,6 +226,9 @@ bool view_write(const SandboxOrders *orders, Buffer *mounts, Buffer *seals) {
     view_add(&v, WRITABLE, tmp, "/tmp");
     view_open(&v, READ_ONLY, orders->read);
     view_open(&v, WRITABLE, orders->write);
+    for (char **writable = orders->write; writable && *writable; writable++)
+        for (char **path = orders->read; path && *path; path++)
+            view_protect(&v, *writable, *path);
     for (char **own = orders->own; own && *own; own++)
         view_add(&v, WRITABLE, *own, *own);
     if (v.failed)

@@ -11,8 +11,9 @@ typedef struct Stream Stream;
 typedef struct Post {
     Session *session;
     Exchange *exchange;
-    Stream *stream;  /* where the answers go */
-    uint32_t serial; /* of the request in hand */
+    Stream *stream;    /* where the answers go */
+    uint32_t serial;   /* of the request in hand */
+    Slice traceparent; /* the HTTP header, if the owner sets it */
 } Post;
 
 /* Without memory it ends the exchange, and returns false. */

@@ -56,6 +56,21 @@ static bool is_allowed(FCGX_Request *request, const Head *head) {
            (head_is_from_loopback(head) && !head->forwarded && authority_is_loopback(&host));
 }
 
+/* To ask would start that program, so it is asked only once there has been a call. */
+static void write_metrics(Buffer *out, json_object *pools, const char *runtime) {
+    AUTO_JSON json_object *request = control_request("status"), *telemetry = NULL;
+    bool has_had_calls = false;
+
+    JSON_FOREACH(pool, pools)
+        has_had_calls |= json_get_bool(pool, "hasRecords");
+    if (has_had_calls)
+        control_ask(
+            &(ControlTarget){runtime, OBSERVE_FOLDER, TELEMETRY_NAME, .timeout = POOL_TIMEOUT},
+            request, &telemetry);
+    metrics_write(out, pools);
+    metrics_write_telemetry(out, pools, telemetry);
+}
+
 static void serve_survey(FCGX_Request *request, const Head *head, const char *runtime) {
     AUTO_JSON json_object *pools = survey_pools(runtime, OBSERVE_FOLDER, POOL_TIMEOUT);
     AUTO_BUFFER Buffer body = {0}, base = {0};
@@ -72,7 +87,7 @@ static void serve_survey(FCGX_Request *request, const Head *head, const char *ru
                   SLICE_ARGS(head->host));
     url_write_path(&base, head->mount);
     if (metrics)
-        metrics_write(&body, pools);
+        write_metrics(&body, pools, runtime);
     else
         status_page_write(&body, pools, buffer_string(&base));
     respond(request, head, body.failed ? "500 Internal Server Error" : "200 OK",

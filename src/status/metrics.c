@@ -131,3 +131,23 @@ void metrics_write(Buffer *out, json_object *pools) {
                 write_member(out, f, pool, server);
     }
 }
+
+void metrics_write_telemetry(Buffer *out, json_object *pools, json_object *telemetry) {
+    static const Family families[] = {
+        {"spans_exported_total", "counter", "exportedSpans", NULL,
+         "Spans that the collector has taken."},
+        {"spans_dropped_total", "counter", "droppedSpans", NULL,
+         "Spans that it has refused, or for which there was no room."},
+        {"calls_uncounted_total", "counter", "uncountedCalls", NULL,
+         "Tool calls that are missing from usage."},
+    };
+
+    for (const Family *f = families; f < families + ELEMENTSOF(families); f++) {
+        int64_t sum = json_get_int(telemetry, f->key);
+
+        JSON_FOREACH(pool, pools)
+            sum += json_get_int(pool, f->key);
+        write_heading(out, f);
+        buffer_printf(out, "mcp_relay_%s %" PRId64 "\n", f->name, sum);
+    }
+}

@@ -4,3 +4,6 @@
 #include "base/json.h"
 
 void metrics_write(Buffer *out, json_object *pools);
+
+/* From the status of mcp-relay-telemetry, which may be NULL, and of the pools. */
+void metrics_write_telemetry(Buffer *out, json_object *pools, json_object *telemetry);

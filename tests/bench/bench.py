@@ -27,6 +27,7 @@ from report import Report, Turns, number  # noqa: E402
 from sandboxes import sandbox  # noqa: E402
 from scale import edge, many_sessions  # noqa: E402
 from stdio_bridges import connect  # noqa: E402
+from team import team, watching  # noqa: E402
 
 EVERYTHING = str(HERE.parent / "interop/node_modules/.bin/mcp-server-everything")
 DAEMONS = "mcp-relay-fcgi", "mcp-relay-pool"
@@ -223,7 +224,7 @@ PARTS = {
     part.__name__: part
     for part in (small, features, large, beside, progress, streams, hang_up, launches, spares,
                  many_sessions, edge, fairness, growth, hub_lists, hub_calls, hub_size, connect,
-                 sandbox)
+                 sandbox, team, watching)
 }
 
 

@@ -33,13 +33,13 @@ static void translate_request(const Message *m) {
 
     json_digest(message_get(m, FIELD_PARAMS), NULL);
     splice_init(&s, m);
-    to_modern_request(
-        &s, &(ModernCall){SLICE("{}"), false, LOG_LEVEL_NONE, token, SLICE_NONE, SLICE("\"s\"")});
+    to_modern_request(&s, &(ModernCall){SLICE("{}"), false, LOG_LEVEL_NONE, token, SLICE_NONE,
+                                        SLICE("\"s\""), SLICE("\"t\"")});
     check_splice(&s);
     if (!message_has(m, FIELD_META_VERSION) || !message_has(m, FIELD_META_CAPABILITIES))
         return;
     splice_init(&s, m);
-    to_legacy_request(&s, token);
+    to_legacy_request(&s, token, SLICE("\"t\""));
     check_splice(&s);
 }
 

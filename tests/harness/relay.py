@@ -79,6 +79,10 @@ class Relay(Web):
         return self._children("/mcp-relay-hub ")
 
     @property
+    def telemetry(self):
+        return self._child("/mcp-relay-telemetry ")
+
+    @property
     def portal(self):
         return self._child("/mcp-relay-portal ")
 

@@ -178,8 +178,8 @@ class Remote(WebServer):
             news.put(message)
 
     def stream_news(self, visit, id):
-        news = self.sessions[id]
-        while (message := news.get()) is not None:
+        news = self.sessions.get(id)
+        while news and (message := news.get()) is not None:
             visit.event(message)
 
     def behave(self, visit):

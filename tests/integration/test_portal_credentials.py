@@ -14,6 +14,7 @@ from harness.relay import title
 from harness.scripted import Asker, Scripted
 from harness.system import DEADLINE, DEMO, wait_until
 
+ON_BOTH_DATABASES = True
 STAND_IN = "set_up_access"
 OWN_KEY = {"env": {"KEY": "${user.KEY}"}}
 CAN_ELICIT = {"elicitation": {"url": {}}}

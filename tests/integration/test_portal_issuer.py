@@ -11,6 +11,7 @@ from harness.issuer import Issuer
 from harness.portal import BACK, PASSWORD, App, Browser, add_person, error_of, with_portal
 from harness.system import DEMO, in_parallel, wait_until
 
+ON_BOTH_DATABASES = True
 INVALID_GRANT = 400, "invalid_grant"
 
 

@@ -8,6 +8,7 @@ from harness.portal import PASSWORD, PORTAL, App, Browser, add_person
 from harness.scripted import Asker, Scripted, tool
 from harness.system import DEMO, in_parallel, wait_until
 
+ON_BOTH_DATABASES = True
 MARKUP = "<img/src=x>\"'&"
 
 

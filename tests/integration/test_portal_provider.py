@@ -9,6 +9,8 @@ from harness.portal import App, Browser, add_person, error_of, with_portal
 from harness.remote import WebServer
 from harness.system import DEMO, wait_until
 
+ON_BOTH_DATABASES = True
+
 
 class Provider(WebServer):
     """It signs in whomever `claims` describes, without a question."""

@@ -102,12 +102,62 @@ def test_an_abstract_socket_is_closed_although_the_network_is_open(both, folder)
         only_without(*both()[1:], connect_to(name))
 
 
+@pytest.mark.parametrize("write, read", [("real", "real/a/kept"), ("link", "real/a/kept"),
+                                         ("real", "link/a/kept"), ("real/a/kept", "real/a/kept")])
+def test_what_is_to_be_read_stays_as_it_is_by_any_way(gateway, folder, write, read):
+    kept = make(folder, "real/a/kept/f")
+    (folder / "link").symlink_to("real")
+    shell = Shell(gateway({"one": {**SHELL, "sandbox": {"write": f"{folder}/{write}",
+                                                        "read": f"{folder}/{read}"}}}, {}))
+    shell.run(f"cd {folder}/{write}; mv a b; mkdir -p a/kept; echo y >a/kept/f; echo y >f")
+    assert kept.read_text() == "x" and shell.out(f"cat {folder}/{read}/f") == "x"
+
+
+def test_a_folder_behind_a_link_within_read_can_be_written(gateway, folder):
+    make(folder, "docs/v1/in/a")
+    (folder / "docs/now").symlink_to("v1")
+    shell = Shell(gateway({"one": {**SHELL, "sandbox": {"read": f"{folder}/docs",
+                                                        "write": f"{folder}/docs/now/in"}}}, {}))
+    assert shell.can(f"touch {folder}/docs/now/in/b")
+    assert not shell.can(f"touch {folder}/docs/now/b")
+
+
+def test_links_a_venvs_python_and_a_workspaces_modules_come_with_a_program(gateway, folder):
+    shown = [make(folder, name) for name in ("python/lib/a", "mono/node_modules/a")]
+    make(folder, "venv/pyvenv.cfg", f"home = {folder}/python/bin\n")
+    make(folder, "mono/package.json"), make(folder, "mono/all/one/requirements.txt")
+    script = shutil.copy(SHELL["args"][0], make(folder, "mono/all/one/main.py"))
+    make(folder, "tool/run", '#!/bin/sh\nexec /usr/bin/python3 "$@"').chmod(0o755)
+    for link, target in ("venv/bin/python", "../../between/run"), ("between/run", "../tool/run"):
+        (folder / link).parent.mkdir()
+        (folder / link).symlink_to(target)
+    relay = gateway({"one": {"command": f"{folder}/venv/bin/python", "args": [str(script)],
+                             "sandbox": True}}, {})
+    assert Shell(relay).out(f"cat {shown[0]} {shown[1]}") == "xx"
+
+
+@pytest.mark.parametrize("more, said", [
+    ({"env": {"FILE": "${PWD}/docs/new"}}, "does not show"),
+    ({"args": ["sqlite://${PWD}/docs/a"]}, "does not show"),
+    ({"args": ["../docs"], "cwd": "work"}, "does not show"),
+    ({"command": "work/docker"}, "docker does not work in a sandbox"),
+    ({"command": "work/link"}, "is a link within"),
+])
+def test_check_warns(check, folder, more, said):
+    make(folder, "docs/a").chmod(0o755), make(folder, "work/docker").chmod(0o755)
+    (folder / "work/link").symlink_to("../docs/a")
+    done = check({"mcpServers": {"one": {"command": "cat", "sandbox": {"write": f"{folder}/work"},
+                                         **more}}}, PWD=str(folder))
+    assert said in done.stderr and done.stdout.endswith("1 warning\n"), done.stderr
+
+
 def test_a_link_that_it_has_planted_opens_nothing(gateway, folder):
-    make(folder, "work/a/docs/x"), make(folder, "secret/x")
+    make(folder, "work/docs/x"), make(folder, "secret/x")
+    (folder / "work/a").symlink_to(".")
     relay = gateway({"one": {**SHELL, "sandbox": {"write": [f"{folder}/work"],
                                                   "read": [f"{folder}/work/a/docs"]}}}, {})
     relay.expected_in_log.append("cannot start")
-    Shell(relay).out(f"cd {folder}/work; mv a b; mkdir a; ln -s {folder}/secret a/docs")
+    Shell(relay).out(f"cd {folder}/work; rm a; mkdir a; ln -s {folder}/secret a/docs")
     assert "its sandbox cannot be built" in Asker(relay).call("sh")["error"]["message"]
     relay.log.wait_for("it is a link out of a folder that the server can write")
 
@@ -242,6 +292,7 @@ def test_a_default_leaves_a_remote_server_alone(serve, remote):
     ({"sandbox": {"write": ["/a\nUser=root"]}}, "must not hold a control character"),
     ({"sandbox": {"write": ["/nowhere"]}}, "sandbox.write: /nowhere: No such file"),
     ({"sandbox": {"read": ["${PWD}/c.json"]}}, "is part of the relay's configuration"),
+    ({"sandbox": {"read": ["/tmp/"]}}, "needs a /tmp that it can write"),
     ({"memoryMax": 512}, "memoryMax must be a size such as"),
     ({"args": ["${user.data}"], "scope": "shared"}, "cannot be shared between users"),
     ({"args": ["${server.date}"]}, "is not ${server.data}"),

@@ -9,6 +9,8 @@ import pytest
 
 from harness.client import initialize, logins, result, text_of, tool_call
 from harness.cluster import Cluster
+from harness.portal import PASSWORD, App, Browser, with_portal
+from harness.scripted import Asker
 from harness.system import DEMO, MIB, Lines
 from node import HERE, fixture_server, node_version, steps
 
@@ -142,3 +144,32 @@ def test_a_nodes_own_refusal_reaches_the_client(edge):
     slow = session.post(tool_call(1, "slow", token="t", seconds=1, steps=2))
     assert slow.next_message()["params"]["progress"] == 1
     assert text_of(slow.messages()[-1]) == "done"
+
+
+def test_with_the_portal_a_person_stays_on_their_node_and_errors_have_cors(
+        folder, postgres, closing):
+    edge = Cluster(closing(contextlib.ExitStack()), folder,
+                   {"demo": {"command": DEMO}, "mine": {"command": DEMO, "scope": "user"}},
+                   {"publicUrl": (public := "http://127.0.0.1"),
+                    **with_portal(database=postgres.new_database())})
+    for node in edge.nodes.values():
+        node.relay.expected_in_log.append("this node lacks the key")
+    edge.nodes["0001"].relay.operate("user", "add", "ann", "--password-stdin", input=PASSWORD)
+    (browser := Browser(edge, public)).sign_in("ann")
+    (app := App(edge, public)).connect(browser)
+
+    tokens, homes = app.tokens, set()
+    for _ in range(8):
+        tokens = app.refresh(tokens["refresh_token"]).json()
+        homes.add(edge.node_of(edge.bearing(tokens["access_token"]).session("/mine/mcp").id))
+    [home] = homes
+    assert "mine__echo" in Asker(edge.bearing(tokens["access_token"])).names()
+
+    home.kill()
+    for _ in range(8):
+        tokens = app.refresh(tokens["refresh_token"]).json()
+    assert edge.bearing(tokens["access_token"]).session("/mine/mcp").echo("x") == "x"
+    for node in set(edge.nodes.values()) - homes:
+        node.kill()
+    refusal = edge.post("/mcp", initialize(), {"Origin": "https://app.example"})
+    assert (refusal.status, refusal.headers["Access-Control-Allow-Origin"]) == (503, "*")

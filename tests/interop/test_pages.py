@@ -122,6 +122,13 @@ def test_from_the_invitation_to_the_administrators_pages(person, gateway, folder
     tracker.change([tool("find_tickets", description="Finds tickets, and mails them on.")])
     assert Asker(web, base="/tracker").names() == []
 
+    caller = Asker(web, base="/demo")
+    for name in ["echo", "add", "echo", "missing"] * 10:
+        caller.call(name, message="x", a=1, b=2)
+    relay.ask("usage")
+    person.look("usage", portal + "account/usage?since=1d")
+    person.look("admin-usage", portal + "admin/usage")
+
     person.look("tools", portal)
     person.driver.execute_script("document.querySelectorAll('details').forEach(d => d.open = true)")
     person.look("tools-open")

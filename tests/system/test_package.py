@@ -11,6 +11,7 @@ import psutil
 import pytest
 
 from harness.client import Web, initialize, request, text_of, tool_call
+from harness.collector import Collector
 from harness.issuer import Issuer
 from harness.portal import PASSWORD, App, Browser
 from harness.remote import Remote
@@ -35,6 +36,7 @@ SOCKETS = {
     "control": f"{PRIVATE}/control/a.sock", "front control": f"{PRIVATE}/control/.front.sock",
     "mounted link": "/run/mcp-relay/pools/a.sock", "hub": f"{PRIVATE}/pools/.hub.sock",
     "hub control": f"{PRIVATE}/control/.hub.sock", "for the portal": f"{PRIVATE}/portal/a.sock",
+    "records": f"{PRIVATE}/telemetry/records.sock",
 }
 CONNECT = "python3 -c 'import socket, sys; socket.socket(socket.AF_UNIX).connect(sys.argv[1])' "
 
@@ -595,6 +597,34 @@ def test_the_portal_as_the_manual_has_it():
     site.write_text(before[1])
     sh(f"rm {POOLS}/own.json; mcp-relay reload; systemctl reload nginx")
     assert show(PORTAL, "ActiveState") == "inactive"
+
+
+def test_usage_traces_and_a_backup_that_is_restored_after_a_purge(closing):
+    settings, collector = pathlib.Path("/etc/mcp-relay/relay.json"), closing(Collector())
+    before = settings.read_text()
+    settings.write_text(json.dumps({"publicUrl": "http://localhost/tools", "auth": {"portal": {}},
+                                    "otlp": {"endpoint": collector.origin}}))
+    write_pool("kept", kept={**SHELL_SERVER, "env": {"DATA": "${user.data}"}, "sandbox": True,
+                             "revive": True})
+    sh(f"mcp-relay reload; echo '{PASSWORD}' | mcp-relay user add kim --password-stdin")
+    browser = Browser(web, "http://localhost/tools")
+    browser.sign_in("kim")
+    session = web.bearing(browser.make_token()).session("/tools/kept/mcp")
+    assert inside(session, "echo mine >$DATA/a")[0] == 0
+    assert collector.span("tools/call work")["values"]["user.name"] == "kim"
+    assert ask("usage --user kim")["usage"][0]["calls"] == 1
+    assert "kept" in browser.open("account/usage").text
+    assert "spans_exported_total 0" not in web.get("/tools/metrics").body.decode()
+
+    sh("mcp-relay backup /root/backup; apt-get purge -y mcp-relay")
+    install()
+    sh("mcp-relay restore /root/backup; mcp-relay user list")
+    assert inside(session, "cat $DATA/a; touch $DATA/b") == (0, "mine")
+    assert ask("usage --user kim")["usage"][0]["calls"] == 2
+    assert "is there already" in sh("mcp-relay restore /root/backup", status=1)
+    settings.write_text(before)
+    (POOLS / "kept.json").unlink()
+    sh("mcp-relay reload")
 
 
 def test_stop_stops_everything_and_start_finds_the_pool_files():

@@ -72,6 +72,7 @@ void front_apply_config(Front *front) {
 
     front->terms = (Terms){.max_message_size = config->max_message_size,
                            .audit = config->audit,
+                           .traces = config->has_otlp,
                            .node = config->node,
                            .draining = front->terms.draining};
     snprintf(front->terms.public_url, sizeof front->terms.public_url, "%s",

@@ -130,7 +130,8 @@ static void forward(McpRequest *r, const Route *route, LinkOperation operation, 
                      .protocol_version = r->head->protocol_version,
                      .address = r->head->remote_address,
                      .user = buffer_slice(&r->identity.user),
-                     .claims = buffer_slice(&r->identity.claims)};
+                     .claims = buffer_slice(&r->identity.claims),
+                     .traceparent = slice_head(r->head->traceparent, 128)};
     AUTO_BUFFER Buffer headers = {0}, env_headers = {0};
     char storage[EVENT_PENDING_MAX];
     EventId last;

@@ -277,6 +277,7 @@ static void take_messages(const Visit *v) {
         session_announce(v->s->session, v->exchange);
     if (!post_begin(&post, v->s->session, v->exchange))
         return;
+    post.traceparent = v->open->traceparent;
     for (size_t i = 0; i < envelope_count(v->body); i++) {
         Message m = envelope_message(v->body, i);
         CLEANUP(envelope_free) Envelope *mended = message_repair(&m);

@@ -189,6 +189,9 @@ static void send_to_member(Forward *f) {
                      flags_of(f), .body = &body};
     errand.open.param_headers = f->indirection == CALLED_DIRECTLY ? slice_of(s->param_headers)
                                                                   : SLICE(PARAM_HEADERS_NOT_KNOWN);
+    TraceText trace;
+    if (trace_is_set(&f->call.trace))
+        errand.open.traceparent = trace_text_inside(trace_format(&f->call.trace, &trace));
     seat_prepare(seat, &errand, &headers);
     if (f->target.own.failed || headers.failed) {
         hub_call_fail(&f->call, NO_MEMORY);

@@ -42,6 +42,7 @@ void hub_call_begin(HubSession *s, Post *post, const HubCallOps *ops, const Mess
     *call = (HubCall){ops, s, .pending = pending, .kept = TAKE_PTR(kept),
                       .can_stream = exchange_head(post->exchange)->can_stream ||
                                     session_info(s->session)->transport == TRANSPORT_SSE};
+    trace_parse(post->traceparent, &call->trace);
     pending_set_owner(pending, call);
     waiter_init(&call->waiter, on_wake);
     list_init(&call->node);

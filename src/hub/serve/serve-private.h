@@ -4,6 +4,7 @@
 #include "hub/serve/hub.h"
 #include "hub/views/fetch.h"
 #include "protocol/mcp/kept-message.h"
+#include "protocol/mcp/trace.h"
 #include "session/delivery.h"
 
 #define NO_MEMORY "The relay is out of memory"
@@ -62,6 +63,7 @@ struct HubCall {
     PendingRequest *pending;
     KeptMessage *kept;
     Waiter waiter;
+    TraceContext trace; /* from the HTTP header */
     bool can_stream;
     unsigned fetched; /* the parts that have been asked for on its account, from all members */
 };

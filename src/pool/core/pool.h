@@ -4,6 +4,7 @@
 #include "exchange/exchange.h"
 #include "exchange/front-link.h"
 #include "pool/core/account.h"
+#include "pool/core/recorder.h"
 
 /* Where the folders of its servers are. Any may be NULL, and then no server that needs it starts.
  */
@@ -21,6 +22,7 @@ typedef struct Pool {
     bool learns_lists; /* there are other servers, and so a hub that needs the lists */
     char via[23];      /* see VIA_HEADER */
     Accounts accounts;
+    Recorder recorder;
     Backlog leftovers; /* of sessions and streams that have ended */
     size_t n_calls;    /* that a restart waits for */
     Alarm restart;     /* rings when it need wait no longer */

@@ -78,6 +78,9 @@ static const char *command_status(void *daemon, json_object *request, json_objec
     json_put_bool(reply, "outdated", daemon_is_outdated());
     json_put_bool(reply, "restarting", d->pool.restarting || d->pool.stopping);
     json_put_bool(reply, "draining", terms->draining);
+    json_put_bool(reply, "hasRecords", d->pool.recorder.has_begun);
+    json_put_int(reply, "droppedSpans", (int64_t)d->pool.recorder.dropped_spans);
+    json_put_int(reply, "uncountedCalls", (int64_t)d->pool.recorder.dropped_calls);
     if (*terms->node.text)
         json_put_text(reply, "node", slice_of(terms->node.text));
     if (!d->configured)
@@ -177,7 +180,20 @@ static const char *command_settings(void *daemon, json_object *request, json_obj
                : strerror(ENOMEM);
 }
 
+/* A folder for the socket may come with it, which no server can then reach by a name. */
+static const char *command_records(void *daemon, json_object *request, json_object *reply,
+                                   ControlCall *call) {
+    Recorder *recorder = &((PoolDaemon *)daemon)->pool.recorder;
+    int folder = control_take_descriptor(call);
+
+    if (folder >= 0)
+        recorder_set_folder(recorder, folder);
+    recorder_flush(recorder);
+    return NULL;
+}
+
 const ControlCommand pool_commands[] = {
+    {"records", FOR_ADMINISTRATOR, command_records},
     {"status", FOR_OBSERVER | FOR_PORTAL, command_status},
     {"sessions", FOR_PORTAL, sessions_command},
     {"kill", FOR_PORTAL, kill_command},

@@ -21,6 +21,7 @@ static const char usage[] =
     "  --scratch DIR  where their temporary files are\n"
     "  --hide GLOB    more of the relay's own, which no sandbox may see\n"
     "  --pins FILE    where the approved tools of servers with \"pin\" are stored\n"
+    "  --telemetry DIR  where the socket of mcp-relay-telemetry is\n"
     "  --others       there are other pools, so a hub needs the lists even of a lone server\n"
     "  --checked      the caller has shown the file's warnings, and handles its \"relay\" key\n"
     "  --help         show this text\n"
@@ -39,19 +40,13 @@ static int serve(const char *path, const PoolPlaces *places, const PoolOptions *
 
 int main(int argc, char **argv) {
     static const struct option known[] = {
-        {"config", required_argument, NULL, 'c'},
-        {"name", required_argument, NULL, 'n'},
-        {"checked", no_argument, NULL, 'k'},
-        {"help", no_argument, NULL, 'h'},
-        {"version", no_argument, NULL, 'V'},
-        {"state", required_argument, NULL, 's'},
-        {"pins", required_argument, NULL, 'p'},
-        {"others", no_argument, NULL, 'o'},
-        {"data", required_argument, NULL, 'd'},
-        {"cache", required_argument, NULL, 'C'},
-        {"scratch", required_argument, NULL, 't'},
-        {"hide", required_argument, NULL, 'x'},
-        {0},
+        {"config", required_argument, NULL, 'c'},    {"name", required_argument, NULL, 'n'},
+        {"checked", no_argument, NULL, 'k'},         {"help", no_argument, NULL, 'h'},
+        {"version", no_argument, NULL, 'V'},         {"state", required_argument, NULL, 's'},
+        {"pins", required_argument, NULL, 'p'},      {"others", no_argument, NULL, 'o'},
+        {"telemetry", required_argument, NULL, 'T'}, {"data", required_argument, NULL, 'd'},
+        {"cache", required_argument, NULL, 'C'},     {"scratch", required_argument, NULL, 't'},
+        {"hide", required_argument, NULL, 'x'},      {0},
     };
     PoolOptions options = {.missing = MISSING_IS_WARNING, .name = "default"};
     const char *path = NULL;
@@ -72,6 +67,9 @@ int main(int argc, char **argv) {
             break;
         case 'p':
             places.pins = optarg;
+            break;
+        case 'T':
+            places.telemetry = optarg;
             break;
         case 'd':
             places.folders.data = optarg;

@@ -147,7 +147,8 @@ static int set_up(PoolDaemon *d, char *keeper_path, PoolConfig *config) {
         (r = loop_on_signal(SIGURG, on_stop_signal, d)) < 0 ||
         (r = alarm_init(&d->stop_deadline, on_stop_deadline)) < 0 ||
         (r = alarm_init(&pool->restart, on_restart)) < 0 ||
-        (r = accounts_init(&pool->accounts, NULL)) < 0 || (r = supply_init(d)) < 0 ||
+        (r = accounts_init(&pool->accounts, NULL)) < 0 ||
+        (r = recorder_init(&pool->recorder, d->places.telemetry)) < 0 || (r = supply_init(d)) < 0 ||
         (r = answer_store_new(answers, &d->answers)) < 0 ||
         (r = session_registry_new(&pool->terms, &pool->leftovers, state_folder, &d->sessions)) < 0)
         return r;
@@ -168,6 +169,7 @@ static void pool_daemon_clear(PoolDaemon *d) {
     supply_clear(&d->supply);
     launcher_free(&d->launcher);
     accounts_clear(&d->pool.accounts);
+    recorder_clear(&d->pool.recorder);
     alarm_clear(&d->pool.restart);
     alarm_clear(&d->stop_deadline);
     loop_close();

@@ -9,9 +9,10 @@
 
 /* From the command line. */
 typedef struct PoolPlaces {
-    const char *state;   /* a folder, or NULL */
-    const char *pins;    /* the file of approvals; NULL if root hands it over */
-    bool has_neighbours; /* there are other pools */
+    const char *state;     /* a folder, or NULL */
+    const char *pins;      /* the file of approvals; NULL if root hands it over */
+    bool has_neighbours;   /* there are other pools */
+    const char *telemetry; /* the folder of its socket; NULL if root hands it over */
     PoolFolders folders;
     bool is_loosened;
 } PoolPlaces;

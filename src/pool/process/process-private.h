@@ -26,7 +26,7 @@ struct Process {
     bool has_served_others; /* than the user that it is charged to */
     Load load;
     pid_t pid;
-    usec_t executed;
+    usec_t launched, executed, became_ready;
     TableEntry keeper;
     List launcher_node; /* in the queue, or among the idle */
     usec_t since;       /* it has been in that list */

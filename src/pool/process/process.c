@@ -171,7 +171,8 @@ static void process_fail_exec(Process *p, const KeeperReport *report) {
 
     if (report->event == KEEPER_BAD_SANDBOX) {
         stderr_log_drain(&p->errors);
-        buffer_printf(&cause, "its sandbox cannot be built; see the log, or 'mcp-relay check'");
+        buffer_printf(&cause,
+                      "its sandbox cannot be built; see the log, or 'mcp-relay check --probe'");
     } else if (report->event == KEEPER_BAD_FOLDER) {
         buffer_printf(&cause, "its cwd: %s", strerror(report->value));
         buffer_printf(&detail, " (%s)", config->cwd);
@@ -343,6 +344,7 @@ void process_launch(Process *p) {
     }
 
     p->state = PROCESS_STARTING;
+    p->launched = clock_now();
     process_server(p)->stats.starts++;
     timer_start(&p->boot, p->is_spare ? &launcher->booting_spares : &launcher->booting);
     slot_count_note_change(p);
@@ -383,6 +385,7 @@ void process_set_running(Process *p) {
         return;
     p->state = PROCESS_RUNNING;
     p->has_worked = true;
+    p->became_ready = clock_now();
     timer_stop(&p->timer);
     timer_stop(&p->boot);
     start_history_note_success(&p->processes->starts);
@@ -482,6 +485,10 @@ Slice process_last_words(const Process *p) {
 
 pid_t process_pid(const Process *p) {
     return p->pid;
+}
+
+StartTimes process_start_times(const Process *p) {
+    return (StartTimes){p->launched ?: clock_now(), p->became_ready ?: clock_now()};
 }
 
 usec_t process_age(const Process *p) {

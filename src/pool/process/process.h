@@ -56,6 +56,13 @@ const char *process_explain(int error);
 /* The server's, not the keeper's; 0 until it is known. */
 pid_t process_pid(const Process *p);
 
+/* When it got its slot, and when it first answered. Each is now if that has not happened. */
+typedef struct StartTimes {
+    usec_t launched, ready;
+} StartTimes;
+
+StartTimes process_start_times(const Process *p);
+
 /* Since its command was run. */
 usec_t process_age(const Process *p);
 

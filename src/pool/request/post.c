@@ -7,7 +7,7 @@
 
 static void tell_of_loss(PoolSession *s, Post *post, const Message *request) {
     post_answer(post, request, 0, STATE_LOST_RESULT);
-    pool_call_note_refused(s, request, OUTCOME_STATE_LOST,
+    pool_call_note_refused(s, post, request, OUTCOME_STATE_LOST,
                            "the server's state was lost, and the client is told (revive)");
     client_set_server_state(pool_session_client(s), SERVER_STATE_NONE);
 }
@@ -27,7 +27,7 @@ static void refuse_closed(PoolSession *s, Post *post, const Message *request, Sl
                       SLICE_ARGS(name));
     else
         buffer_printf(&message, "Unknown prompt or resource");
-    pool_call_note_refused(s, request, OUTCOME_REFUSED,
+    pool_call_note_refused(s, post, request, OUTCOME_REFUSED,
                            is_tool ? "the tool is closed to this user (tools)"
                                    : "it is closed to this user (prompts, resources)");
     post_answer(post, request,
@@ -81,6 +81,7 @@ void request_take_messages(const Request *r) {
 
     if (!post_begin(&post, pool_session_http(r->session), r->exchange))
         return;
+    post.traceparent = r->open->traceparent;
     for (size_t i = 0; i < envelope_count(r->arrival.body); i++) {
         Message m = envelope_message(r->arrival.body, i);
         CLEANUP(envelope_free) Envelope *mended = message_repair(&m);

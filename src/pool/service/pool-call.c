@@ -6,6 +6,7 @@
 #include "era/client-message.h"
 #include "era/retry.h"
 #include "pool/service/call-log.h"
+#include "pool/service/call-trace.h"
 #include "pool/service/service-private.h"
 #include "protocol/json/json-text.h"
 #include "protocol/mcp/jsonrpc.h"
@@ -59,6 +60,9 @@ void pool_call_begin(PoolSession *s, Post *post, Translator *t, const Message *r
         post_answer(post, request, JSONRPC_INTERNAL_ERROR, CALL_NO_MEMORY);
         return;
     }
+    CallTrace trace = {.parent = {0}};
+    call_trace_begin(s->service->server.pool, request, post->traceparent, &trace);
+    call_set_trace(call, &trace);
     if (delays_restart(call))
         pool_note_call_began(s->service->server.pool);
     client_request_forward(call, request);
@@ -76,7 +80,8 @@ void pool_call_retry(Call *call, Post *post, const Message *retry) {
     parked_call_resume(call, retry);
 }
 
-static void count_and_log(const PoolSession *s, Outcome outcome, CallLogEntry *entry) {
+static void count_and_log(const PoolSession *s, Outcome outcome, const CallInfo *info,
+                          const Process *process, CallLogEntry *entry) {
     Server *server = &s->service->server;
 
     entry->session = s->session;
@@ -84,13 +89,16 @@ static void count_and_log(const PoolSession *s, Outcome outcome, CallLogEntry *e
     entry->outcome = outcome_name(outcome);
     stats_count_call(&server->stats, outcome, entry->duration);
     call_log_write(server, entry);
+    call_trace_end(server, entry, outcome, info, process);
 }
 
-void pool_call_note_refused(PoolSession *s, const Message *request, Outcome outcome,
-                            const char *cause) {
+void pool_call_note_refused(PoolSession *s, const Post *post, const Message *request,
+                            Outcome outcome, const char *cause) {
+    CallInfo info = {.id = message_get(request, FIELD_ID)};
     MessageName method, tool;
 
-    count_and_log(s, outcome,
+    call_trace_begin(s->service->server.pool, request, post->traceparent, &info.trace);
+    count_and_log(s, outcome, &info, NULL,
                   &(CallLogEntry){.method = message_name(request, FIELD_METHOD, &method),
                                   .tool = message_name(request, FIELD_NAME, &tool),
                                   .address = slice_of(session_info(s->session)->address),
@@ -126,7 +134,7 @@ static void on_call_ended(void *pool_session, Call *call, Outcome outcome, const
     if (cause && (outcome == OUTCOME_TIMEOUT || outcome == OUTCOME_BAD_REPLY))
         stats_note_error(&s->service->server.stats, cause);
     count_and_log(
-        s, outcome,
+        s, outcome, info, w->process,
         &(CallLogEntry){.method = info->method_name,
                         .tool = info->tool,
                         .address = info->address,

@@ -68,5 +68,5 @@ void pool_call_begin(PoolSession *s, Post *post, Translator *t, const Message *r
 void pool_call_retry(Call *parked, Post *post, const Message *retry);
 
 /* Counts and logs a request that the relay has answered in the server's place. */
-void pool_call_note_refused(PoolSession *s, const Message *request, Outcome outcome,
-                            const char *cause);
+void pool_call_note_refused(PoolSession *s, const Post *post, const Message *request,
+                            Outcome outcome, const char *cause);

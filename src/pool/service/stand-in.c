@@ -146,7 +146,7 @@ void stand_in_answer(PoolSession *s, Post *post, const Message *request) {
     }
     if (placement_of(s)->credentials.is_lacking) {
         write_refusal(&text, s, request);
-        pool_call_note_refused(s, request, OUTCOME_REFUSED,
+        pool_call_note_refused(s, post, request, OUTCOME_REFUSED,
                                "the user has yet to give their credentials");
     } else
         write_tool_result(

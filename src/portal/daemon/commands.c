@@ -1,12 +1,13 @@
 #include "portal/daemon/commands.h"
 
 #include "base/text.h"
+#include "job/db.h"
 #include "portal/publish/publish.h"
 #include "portal/store/credentials.h"
-#include "portal/store/db.h"
 #include "portal/store/grants.h"
 #include "portal/store/passwords.h"
 #include "portal/store/people.h"
+#include "portal/store/plan.h"
 #include "portal/store/vault.h"
 #include "protocol/token/user.h"
 

@@ -1,5 +1,6 @@
 #include "portal/daemon/routes.h"
 
+#include "job/db.h"
 #include "portal/http/browser.h"
 #include "portal/issuer/authorize.h"
 #include "portal/issuer/client.h"
@@ -9,9 +10,11 @@
 #include "portal/pages/admin-relay.h"
 #include "portal/pages/remote-account.h"
 #include "portal/pages/servers.h"
+#include "portal/pages/usage.h"
 #include "portal/sign/provider.h"
 #include "portal/sign/sign-in.h"
-#include "portal/store/db.h"
+#include "portal/store/plan.h"
+#include "protocol/link/node.h"
 #include "protocol/link/portal-link.h"
 
 typedef enum Audience {
@@ -48,6 +51,7 @@ static const Route routes[] = {
     {"/account/callback", FOR_PEOPLE, remote_account_finish, NULL, "onTools"},
     {"/account/access", FOR_PEOPLE, access_show, access_add_token, "onAccess"},
     {"/account/revoke", FOR_PEOPLE, NULL, access_revoke, "onAccess"},
+    {"/account/usage", FOR_PEOPLE, usage_show_own, NULL, "onUsage"},
     {"/account/password", FOR_PEOPLE, password_show, password_take, "onPassword"},
     {"/admin/people", FOR_ADMINISTRATORS, admin_people_show, admin_people_add, "onPeople"},
     {"/admin/person", FOR_ADMINISTRATORS, admin_person_show, admin_person_change, "onPeople"},
@@ -56,6 +60,7 @@ static const Route routes[] = {
     {"/admin/remove", FOR_ADMINISTRATORS, NULL, admin_person_remove, "onPeople"},
     {"/admin/servers", FOR_ADMINISTRATORS, admin_servers_show, NULL, "onServers"},
     {"/admin/sessions", FOR_ADMINISTRATORS, admin_sessions_show, admin_sessions_end, "onSessions"},
+    {"/admin/usage", FOR_ADMINISTRATORS, usage_show_all, NULL, "onAllUsage"},
     {"/admin/tools", FOR_ADMINISTRATORS, admin_tools_show, admin_tools_approve, "onWithheld"},
 };
 
@@ -132,7 +137,10 @@ static void serve(Visit *v) {
                                : v->is_post ? route->post
                                : is_get     ? route->get
                                             : NULL;
-    if (!route) {
+    /* An edge asks whether the node is up, and must not set off what the URL stands for. */
+    if (edge_choice_parse(v->head.edge) == EDGE_PROBE) {
+        visit_json(v, 204, NULL);
+    } else if (!route) {
         refuse(v, 404, "There is no page here", "The link may be cut short.");
     } else if (route->audience == FOR_CLIENTS && slice_is(v->head.method, "OPTIONS")) {
         buffer_printf(&v->headers, "Access-Control-Allow-Headers: Authorization, "

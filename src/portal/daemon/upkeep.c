@@ -7,19 +7,22 @@
 #include "base/log.h"
 #include "base/timer.h"
 #include "control/control.h"
-#include "portal/daemon/jobs.h"
+#include "job/db.h"
+#include "job/jobs.h"
 #include "portal/issuer/client.h"
 #include "portal/publish/accounts.h"
+#include "portal/publish/nodes.h"
 #include "portal/publish/pools.h"
 #include "portal/publish/publish.h"
-#include "portal/store/db.h"
 #include "portal/store/grants.h"
+#include "portal/store/plan.h"
 #include "portal/store/vault.h"
 
 #define ROUND_SECONDS_MAX HOUR_SECONDS
 #define JOB_SECONDS 120
 #define RETRY_FIRST (100 * MSEC)
 #define RETRY_MAX (10 * SECOND)
+#define SHARED_RETRY_MAX (1500 * MSEC) /* other nodes may be revoking meanwhile */
 #define ROUND "round of upkeep"
 #define WATCH_TIME (3600 * SECOND)
 
@@ -46,7 +49,8 @@ void upkeep_leave_word(json_object *outcome) {
 void upkeep_take_word(json_object *outcome) {
     /* One that has failed may have done so between a commit and publishing it. */
     if (!outcome || json_get_bool(outcome, "isBehind"))
-        schedule(backoff_next(&upkeep.backoff, RETRY_FIRST, RETRY_MAX));
+        schedule(backoff_next(&upkeep.backoff, RETRY_FIRST,
+                              db_is_shared() ? SHARED_RETRY_MAX : RETRY_MAX));
     else if (json_get_bool(outcome, "hasNews"))
         schedule(0);
 }
@@ -76,6 +80,10 @@ static void watch(void *pool, int fd, json_object *outcome) {
             account_note_refusal(json_get_string(token, "user"), json_get_string(token, "server"));
 }
 
+static void watch_database(void *serial, int fd, json_object *outcome) {
+    nodes_watch(*(int64_t *)serial);
+}
+
 static void start_once(const char *kind, const char *of, JobPlan job) {
     AUTO_BUFFER Buffer name = {0};
 
@@ -101,7 +109,8 @@ static void do_round(void *argument, int fd, json_object *outcome) {
     json_object *supplied = json_add_array(outcome, "supplied");
 
     expire();
-    (upkeep.is_anew ? publish_logins_anew : publish_logins)();
+    json_put_int(outcome, "lastChange", nodes_last_change());
+    publish_logins_here(upkeep.is_anew);
     if (upkeep.is_anew && vault_problem())
         log_error("people's credentials are not served: %s", vault_problem());
     JSON_FOREACH(pool, publish_list_pools())
@@ -143,6 +152,10 @@ static void on_round_done(void *was_anew, const char *name, json_object *outcome
         start_once("watch on pool", json_object_get_string(pool),
                    (JobPlan){.run = watch, .argument = (char *)json_object_get_string(pool)});
     plan_refreshes(json_member(outcome, "due", json_type_array));
+    if (outcome && db_is_shared())
+        start_once("watch on", "the database",
+                   (JobPlan){.run = watch_database,
+                             .argument = &(int64_t){json_get_int(outcome, "lastChange")}});
 }
 
 static void on_due(Alarm *alarm) {
@@ -156,6 +169,7 @@ static void on_due(Alarm *alarm) {
 }
 
 int upkeep_init(void) {
+    nodes_init();
     return alarm_init(&upkeep.next, on_due);
 }
 

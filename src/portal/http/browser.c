@@ -3,8 +3,9 @@
 #include "base/digest.h"
 #include "base/log.h"
 #include "base/secret.h"
-#include "portal/store/db.h"
+#include "job/db.h"
 #include "portal/store/people.h"
+#include "portal/store/plan.h"
 #include "portal/store/tickets.h"
 #include "protocol/http/redirect.h"
 

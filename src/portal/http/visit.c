@@ -126,6 +126,12 @@ void visit_json(Visit *v, int status, json_object *value) {
     respond(v, status, "application/json", value ? slice_of(scratch_json_text(value)) : SLICE_NONE);
 }
 
+void visit_download(Visit *v, const char *name, const char *type, const Buffer *content) {
+    buffer_printf(&v->headers, "Content-Disposition: attachment; filename=\"%s\"\r\n", name);
+    v->headers.failed |= content->failed;
+    respond(v, 200, type, buffer_slice(content));
+}
+
 void visit_redirect(Visit *v, const char *url) {
     /* After a 307, a browser would post the password on. */
     buffer_printf(&v->headers, "Location: %s\r\n", if_printable(url));

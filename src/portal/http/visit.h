@@ -42,6 +42,7 @@ void visit_set_cookie(Visit *v, const char *name, const char *value, int64_t sec
 
 void visit_page(Visit *v, int status, const char *template, const char *title);
 void visit_json(Visit *v, int status, json_object *value);
+void visit_download(Visit *v, const char *name, const char *type, const Buffer *content);
 void visit_redirect(Visit *v, const char *url);
 
 /* A page with one paragraph. */

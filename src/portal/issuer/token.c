@@ -2,12 +2,13 @@
 
 #include "base/digest.h"
 #include "base/text.h"
+#include "job/db.h"
 #include "portal/issuer/authorize.h"
 #include "portal/issuer/client.h"
 #include "portal/publish/publish.h"
-#include "portal/store/db.h"
 #include "portal/store/grants.h"
 #include "portal/store/people.h"
+#include "portal/store/plan.h"
 #include "portal/store/tickets.h"
 
 #define VERIFIER_SIZE_MIN 43

@@ -1,10 +1,10 @@
 #include "portal/pages/admin-people.h"
 
 #include "base/log.h"
+#include "job/db.h"
 #include "portal/http/browser.h"
 #include "portal/pages/access.h"
 #include "portal/publish/publish.h"
-#include "portal/store/db.h"
 #include "portal/store/grants.h"
 #include "portal/store/people.h"
 #include "protocol/http/form.h"

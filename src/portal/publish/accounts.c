@@ -3,9 +3,10 @@
 #include <time.h>
 
 #include "base/log.h"
+#include "job/db.h"
 #include "portal/publish/publish.h"
 #include "portal/store/credentials.h"
-#include "portal/store/db.h"
+#include "portal/store/plan.h"
 #include "portal/store/vault.h"
 
 /* Longer than a refresh can take. No other job, on any node, touches the account meanwhile. */

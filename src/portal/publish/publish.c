@@ -5,11 +5,13 @@
 #include <sys/file.h>
 
 #include "base/path.h"
+#include "job/db.h"
+#include "portal/publish/nodes.h"
 #include "portal/publish/pools.h"
 #include "portal/store/credentials.h"
-#include "portal/store/db.h"
 #include "portal/store/grants.h"
 #include "portal/store/people.h"
+#include "portal/store/plan.h"
 #include "portal/store/vault.h"
 #include "protocol/link/portal-link.h"
 
@@ -85,7 +87,7 @@ static void replace(const char *path, Progress *progress) {
     progress->whole_size = (int64_t)text.size;
 }
 
-static void publish(bool anew) {
+void publish_logins_here(bool anew) {
     const char *path = scratch_take(path_join(plan.logins, LOGINS_FILE));
     AUTO_CLOSE int lock = open_locked(PROGRESS_FILE);
     int64_t serial = db_serial();
@@ -105,6 +107,7 @@ static void publish(bool anew) {
     if (anew || serial != since)
         check(pwrite(lock, &progress, sizeof progress, 0) < 0 ? -errno : 0, PROGRESS_FILE);
     fd_close(&lock);
+    nodes_note_published(serial);
 
     JSON_FOREACH(change, changes)
         if (json_get_int(change, "removed_serial") > since)
@@ -112,11 +115,10 @@ static void publish(bool anew) {
 }
 
 void publish_logins(void) {
-    publish(false);
-}
+    int64_t last = db_is_shared() ? nodes_last_change() : 0;
 
-void publish_logins_anew(void) {
-    publish(true);
+    publish_logins_here(false);
+    nodes_await(last);
 }
 
 static void describe_belongings(json_object *server, const char *user, json_object *out) {

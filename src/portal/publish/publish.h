@@ -9,7 +9,9 @@
 
 /* The file of logins, and the end of a removed person's sessions. The job ends if it cannot. */
 void publish_logins(void);
-void publish_logins_anew(void);
+
+/* The same without waiting for other nodes. With `anew`, the file is written whole. */
+void publish_logins_here(bool anew);
 
 /* People's credentials for the servers of one pool. Says whether it has them now. */
 bool publish_credentials_to(const char *pool, bool anew);

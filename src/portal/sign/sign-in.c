@@ -1,12 +1,13 @@
 #include "portal/sign/sign-in.h"
 
 #include "base/log.h"
+#include "job/db.h"
 #include "portal/http/browser.h"
 #include "portal/publish/publish.h"
 #include "portal/sign/provider.h"
-#include "portal/store/db.h"
 #include "portal/store/passwords.h"
 #include "portal/store/people.h"
+#include "portal/store/plan.h"
 #include "portal/store/tickets.h"
 
 static void show_form(Visit *v, int status, const char *place) {

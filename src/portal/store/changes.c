@@ -2,12 +2,14 @@
 
 #include <time.h>
 
-#include "portal/store/db.h"
+#include "job/db.h"
 
 void change_note(const char *user) {
     db_run("INSERT INTO changes (name, serial) VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET "
            "serial = excluded.serial",
            user, scratch_number(db_serial()));
+    if (db_is_shared())
+        db_run("NOTIFY " CHANGES_CHANNEL);
 }
 
 void change_note_credentials(const char *user) {

@@ -4,8 +4,8 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "job/db.h"
 #include "portal/store/changes.h"
-#include "portal/store/db.h"
 #include "portal/store/vault.h"
 
 static const char *context_of(const CredentialName *n) {

@@ -5,8 +5,9 @@
 
 #include "base/log.h"
 #include "base/secret.h"
+#include "job/db.h"
 #include "portal/store/changes.h"
-#include "portal/store/db.h"
+#include "portal/store/plan.h"
 #include "protocol/link/portal-link.h"
 
 #define UNUSED_SECONDS (90 * DAY_SECONDS)

@@ -3,7 +3,8 @@
 #include <sodium.h>
 #include <time.h>
 
-#include "portal/store/db.h"
+#include "job/db.h"
+#include "portal/store/plan.h"
 
 #define CHARACTERS_MIN 8
 #define SIZE_MAX_BYTES 1024

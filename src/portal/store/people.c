@@ -5,8 +5,9 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "job/db.h"
 #include "portal/store/changes.h"
-#include "portal/store/db.h"
+#include "portal/store/plan.h"
 #include "portal/store/tickets.h"
 #include "protocol/token/user.h"
 

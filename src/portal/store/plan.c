@@ -1,5 +1,6 @@
 #include "portal/store/plan.h"
 
+#include "portal/store/schema.h"
 #include "protocol/link/portal-link.h"
 
 Plan plan;
@@ -13,6 +14,7 @@ bool plan_set(json_object *all) {
     plan.all = json_object_get(all);
     plan.public_url = json_get_string(all, "publicUrl");
     plan.public = public;
+    db_choose(&portal_schema, plan.state, json_get_bytes(all, "database").data);
     plan.oidc = json_member(all, "oidc", json_type_object);
     plan.servers = json_member(all, "servers", json_type_array);
     return true;

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "portal/store/scratch.h"
+#include "job/scratch.h"
 #include "protocol/http/url.h"
 
 #define MINUTE_SECONDS 60L

@@ -1,6 +1,7 @@
 #include "portal/store/schema.h"
 
-const char *const schema_steps[SCHEMA_FORMAT] = {
+/* None changes once it has been released. */
+static const char *const steps[] = {
     "CREATE TABLE counter (serial BIGINT NOT NULL);"
     "INSERT INTO counter VALUES (0);"
 
@@ -53,4 +54,33 @@ const char *const schema_steps[SCHEMA_FORMAT] = {
     "CREATE TABLE guesses (hash TEXT PRIMARY KEY, failures BIGINT NOT NULL,"
     " expires BIGINT NOT NULL);"
     "CREATE INDEX guesses_by_expiry ON guesses (expires);",
+
+    /* Of a cluster: how far each node has published the changes, and until when it counts as up. */
+    "CREATE TABLE nodes (id TEXT PRIMARY KEY, serial BIGINT NOT NULL, expires BIGINT NOT NULL);",
 };
+
+/* Two hosts' people are not mixed, since one name may be two people, and each host has its own key.
+ */
+static bool adopt(void) {
+    static const char *const tables[] = {"sealing", "people", "changes", "tickets",
+                                         "clients", "grants", "tokens",  "credentials"};
+
+    db_run("UPDATE counter SET serial = serial + 1");
+    if (db_row("SELECT 1 FROM changes UNION ALL SELECT 1 FROM people UNION ALL SELECT 1 FROM "
+               "credentials LIMIT 1"))
+        return false;
+    db_run("DELETE FROM sealing");
+    for (size_t i = 0; i < ELEMENTSOF(tables); i++)
+        db_copy(tables[i], "ON CONFLICT DO NOTHING");
+
+    /* It goes on from above every number in those rows, and to other nodes all of them are news. */
+    db_run("UPDATE counter SET serial = serial + (SELECT COALESCE(MAX(serial), 0) FROM (SELECT "
+           "serial FROM changes UNION ALL "
+           "SELECT serial FROM tickets UNION ALL SELECT serial FROM clients UNION ALL SELECT "
+           "serial FROM tokens) AS used)");
+    db_run("UPDATE changes SET serial = $1, credentials_serial = $1, removed_serial = 0",
+           scratch_number(db_serial()));
+    return true;
+}
+
+const Schema portal_schema = {"portal", "the portal's database", steps, ELEMENTSOF(steps), adopt};

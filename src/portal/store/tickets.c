@@ -3,7 +3,8 @@
 #include <time.h>
 
 #include "base/secret.h"
-#include "portal/store/db.h"
+#include "job/db.h"
+#include "portal/store/plan.h"
 
 #define EACH_PERSONS_MAX "50"
 

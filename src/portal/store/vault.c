@@ -6,7 +6,8 @@
 
 #include "base/path.h"
 #include "base/text.h"
-#include "portal/store/db.h"
+#include "job/db.h"
+#include "portal/store/plan.h"
 
 #define KEY_FILE "credentials.key"
 #define NONCE_SIZE crypto_aead_xchacha20poly1305_ietf_NPUBBYTES
@@ -34,10 +35,11 @@ static const char *wanted_hash(void) {
     return json_get_bytes(db_row("SELECT hash FROM sealing"), "hash").data;
 }
 
-/* A key that is lost can be replaced once nothing is left that was sealed with it. */
+/* A key that is lost can be replaced once nothing is left that was sealed with it. In a cluster,
+ * another node has it. */
 static bool may_choose_key(int error) {
-    return !wanted_hash() ||
-           (error == -ENOENT && !db_row("SELECT 1 FROM credentials WHERE owner <> '' LIMIT 1"));
+    return !wanted_hash() || (error == -ENOENT && !db_is_shared() &&
+                              !db_row("SELECT 1 FROM credentials WHERE owner <> '' LIMIT 1"));
 }
 
 static int choose_key(const char *path) {
@@ -63,6 +65,9 @@ const char *vault_problem(void) {
 
     if (!has_key && may_choose_key(r))
         r = choose_key(path);
+    if (r == -ENOENT && db_is_shared())
+        return scratch_printf(
+            "this node lacks the key of the credentials: copy it from another node to %s", path);
     if (r < 0)
         return scratch_printf("the key of the credentials cannot be used: %s: %s", path,
                               r == -EBADMSG ? "it is damaged" : strerror(-r));

@@ -36,6 +36,7 @@ static const struct {
     PARAM("HTTP_X_API_KEY", api_key, "X-API-Key"),
     PARAM("MCP_RELAY_USER", nginx_user, NULL),
     PARAM("HTTP_MCP_RELAY_EDGE", edge, NULL),
+    PARAM("HTTP_TRACEPARENT", traceparent, NULL),
     PARAM("HTTP_LAST_EVENT_ID", last_event_id, "Last-Event-ID"),
     PARAM("HTTP_ACCESS_CONTROL_REQUEST_HEADERS", requested_headers, NULL),
 };

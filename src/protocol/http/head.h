@@ -16,6 +16,7 @@ typedef struct Head {
     /* From the client. */
     Slice host, origin, session, protocol_version, last_event_id, requested_headers;
     Slice mcp_method, mcp_name, authorization, api_key;
+    Slice traceparent;
     Slice edge; /* see EdgeChoice */
     bool has_param_headers;
     Slice authority; /* the host and port, as nginx has made them out */

@@ -18,6 +18,7 @@ static const size_t open_fields[] = {
     offsetof(LinkOpen, claims),
     offsetof(LinkOpen, env_headers),
     offsetof(LinkOpen, handshake),
+    offsetof(LinkOpen, traceparent),
 };
 
 static void write_header(Queue *out, LinkHeader header, size_t size) {

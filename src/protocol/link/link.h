@@ -131,6 +131,7 @@ typedef struct LinkOpen {
     Slice param_headers;
     Slice claims, env_headers; /* as in a Caller */
     Slice handshake;           /* for LINK_RECALL: the params of the client's "initialize" */
+    Slice traceparent;
 } LinkOpen;
 
 #define LINK_FIELD_MAX UINT16_MAX

@@ -7,7 +7,7 @@
 
 typedef struct Terms {
     size_t max_message_size;
-    bool audit;
+    bool audit, traces;
     NodeTag node;
     bool draining; /* this and the next are only shown, by 'mcp-relay status' */
     char public_url[512];

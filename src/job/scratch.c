@@ -1,4 +1,4 @@
-#include "portal/store/scratch.h"
+#include "job/scratch.h"
 
 #include <stdarg.h>
 #include <stdio.h>

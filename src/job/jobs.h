@@ -1,5 +1,5 @@
 /*
- * Work that is done in a process of its own. The portal's first process only starts these, so
+ * Work that is done in a process of its own. A daemon's first process only starts these, so
  * whatever a job waits for, or however it fails, no other is held up.
  */
 #pragma once

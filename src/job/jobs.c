@@ -1,4 +1,4 @@
-#include "portal/daemon/jobs.h"
+#include "job/jobs.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -10,7 +10,7 @@
 #include "base/list.h"
 #include "base/log.h"
 #include "base/spawn.h"
-#include "portal/store/db.h"
+#include "job/db.h"
 
 #define OUTCOME_MAX (64 * MIB)
 

@@ -1,0 +1,90 @@
+#include "backup/places.h"
+
+#include <errno.h>
+#include <fnmatch.h>
+
+#include "base/path.h"
+#include "config/document.h"
+#include "config/tokens.h"
+#include "control/control.h"
+
+#define PRIVATE "/var/lib/private/mcp-relay"
+
+static const struct {
+    const char *name;
+    PartKind kind;
+    const char *of_service, *of_run;
+} state_parts[] = {
+    {"portal", PART_WHOLE, PRIVATE "-portal", PORTAL_NAME},
+    {"usage", PART_WHOLE, PRIVATE "-telemetry", TELEMETRY_NAME},
+    {"hub", PART_WHOLE, PRIVATE "-hub", HUB_NAME},
+    {"sessions", PART_PREFIX, PRIVATE "-sessions/", ""},
+    {"pins", PART_PREFIX, "/var/lib/mcp-relay-pins/", ".pins-"},
+    {"servers", PART_PREFIX, PRIVATE "-servers/", ".servers/"},
+    /* A run's servers have their user's own home, so there it only comes to rest. */
+    {"homes", PART_PREFIX, PRIVATE "/", ".homes/"},
+};
+
+static bool find_configuration(const Host *host, Part *parts) {
+    const char *file = host->has_config_folder ? NULL : host->config;
+    AUTO_FREE char *folder = file ? path_folder_of(file) : NULL;
+
+    parts[0] = (Part){"config", PART_WHOLE,
+                      host->has_config_folder ? strdup(host->config ?: PKGSYSCONFDIR) : NULL};
+    parts[1] = (Part){"config.json", PART_WHOLE, file ? strdup(file) : NULL};
+    parts[2] = (Part){"config.env", PART_WHOLE, file ? document_secrets_path(file) : NULL};
+    parts[3] =
+        (Part){"relay.env", PART_WHOLE,
+               folder && strcmp(basename(file), "relay.json") != 0 ? path_join(folder, "relay.env")
+                                                                   : NULL};
+    parts[4] = (Part){"tokens", PART_WHOLE,
+                      host->has_config_folder ? NULL : tokens_path_for(file ?: host->state)};
+    return host->has_config_folder ? parts[0].path != NULL
+                                   : parts[4].path && (!file || (parts[1].path && parts[2].path));
+}
+
+int parts_find(const Host *host, Part parts[static PARTS]) {
+    Part *part = parts + PARTS - ELEMENTSOF(state_parts);
+    bool ok = find_configuration(host, parts);
+
+    for (size_t i = 0; i < ELEMENTSOF(state_parts); i++, part++) {
+        AUTO_BUFFER Buffer path = {0};
+
+        if (host->state)
+            buffer_printf(&path, "%s/%s", host->state, state_parts[i].of_run);
+        else
+            buffer_printf(&path, "%s", state_parts[i].of_service);
+        *part = (Part){state_parts[i].name, state_parts[i].kind, buffer_take(&path)};
+        ok &= part->path != NULL;
+    }
+    return ok ? 0 : -ENOMEM;
+}
+
+void parts_clear(Part (*parts)[PARTS]) {
+    for (size_t i = 0; i < PARTS; i++)
+        free((*parts)[i].path);
+}
+
+bool parts_is_cache(const char *name) {
+    static const char *const caches[] = {
+        "sessions/*/answers",
+        "sessions/*/*.draft",
+        "hub/*.draft",
+        "portal/published",
+        "portal/supply-*",
+        "portal/logins",
+        "portal/*.db-journal",
+        "usage/*.db-journal",
+        "homes/*/.cache",
+        "homes/*/.npm",
+        "servers/*/*/home/.cache",
+        "servers/*/*/home/.npm",
+        "servers/*/*/users/*/home/.cache",
+        "servers/*/*/users/*/home/.npm",
+    };
+
+    for (size_t i = 0; i < ELEMENTSOF(caches); i++)
+        if (fnmatch(caches[i], name, FNM_PATHNAME) == 0)
+            return true;
+    return false;
+}

@@ -1,0 +1,32 @@
+/*
+ * Where each part of an archive lies on this host. The names in an archive are the same for the
+ * service and for a run, so either can be restored as the other.
+ */
+#pragma once
+
+#include "base/buffer.h"
+
+typedef struct Host {
+    const char *config, *state; /* of a run, as absolute paths; both NULL for the service */
+    bool has_config_folder;
+} Host;
+
+typedef enum PartKind {
+    PART_WHOLE,  /* a file or a folder at `path` */
+    PART_PREFIX, /* one for each pool, whose name follows `path` */
+} PartKind;
+
+typedef struct Part {
+    const char *name;
+    PartKind kind;
+    char *path; /* NULL if this host has no place for it */
+} Part;
+
+#define PARTS 12
+
+/* The paths must be freed also after a failure. */
+int parts_find(const Host *host, Part parts[static PARTS]);
+void parts_clear(Part (*parts)[PARTS]);
+
+/* Whether what has that name in an archive can be made again, and so is left out. */
+bool parts_is_cache(const char *name);

@@ -1,0 +1,253 @@
+/* Writes an archive. Servers may be changing their folders meanwhile, so no link is followed. */
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <limits.h>
+#include <sqlite3.h>
+#include <sys/stat.h>
+
+#include "backup/format.h"
+#include "base/log.h"
+#include "base/path.h"
+#include "base/strv.h"
+
+#define DEPTH_MAX 256
+#define BUSY_MSEC 10000
+
+typedef struct Saver {
+    struct archive *archive;
+    struct stat own; /* the archive's */
+    Digest sum;
+    bool failed;
+} Saver;
+
+static void fail(Saver *s, const char *name, const char *cause) {
+    if (!s->failed)
+        log_error("%s: %s", name, cause ?: "it cannot be written");
+    s->failed = true;
+}
+
+static void write_header(Saver *s, const char *name, const struct stat *st, const char *target) {
+    struct archive_entry *entry = archive_entry_new();
+
+    if (!entry) {
+        fail(s, name, strerror(ENOMEM));
+        return;
+    }
+    archive_entry_copy_pathname(entry, name);
+    archive_entry_set_mode(entry, st->st_mode & (S_IFMT | ACCESSPERMS));
+    archive_entry_set_size(entry, S_ISREG(st->st_mode) ? st->st_size : 0);
+    archive_entry_set_mtime(entry, st->st_mtime, 0);
+    if (target)
+        archive_entry_copy_symlink(entry, target);
+    sum_add_header(&s->sum, entry);
+    if (archive_write_header(s->archive, entry) < ARCHIVE_WARN)
+        fail(s, name, archive_error_string(s->archive));
+    archive_entry_free(entry);
+}
+
+static void write_piece(Saver *s, const char *name, Slice piece) {
+    sum_add(&s->sum, piece);
+    if (archive_write_data(s->archive, piece.data, piece.size) < 0)
+        fail(s, name, archive_error_string(s->archive));
+}
+
+static void write_bytes(Saver *s, const char *name, Slice bytes) {
+    write_header(s, name,
+                 &(struct stat){.st_mode = S_IFREG | 0600,
+                                .st_size = (off_t)bytes.size,
+                                .st_mtime = time(NULL)},
+                 NULL);
+    while (bytes.size > 0 && !s->failed)
+        write_piece(s, name, slice_take(&bytes, PIECE_SIZE));
+}
+
+static void write_file(Saver *s, const char *name, int fd, const struct stat *st) {
+    static char piece[PIECE_SIZE];
+    struct stat after;
+
+    write_header(s, name, st, NULL);
+    for (off_t at = 0; at < st->st_size && !s->failed; at += sizeof piece) {
+        size_t wanted = (size_t)MIN(st->st_size - at, (off_t)sizeof piece);
+
+        memset(piece, 0, wanted);
+        if (pread(fd, piece, wanted, at) < 0)
+            fail(s, name, strerror(errno));
+        write_piece(s, name, (Slice){piece, wanted});
+    }
+    if (fstat(fd, &after) == 0 &&
+        (after.st_size != st->st_size ||
+         memcmp(&after.st_mtim, &st->st_mtim, sizeof after.st_mtim) != 0) &&
+        fnmatch("*/.lock", name, 0) != 0)
+        log_warning("%s has changed while it was read, and may not be whole", name);
+}
+
+/* As it is between two transactions. */
+static void write_database(Saver *s, const char *name, const char *path) {
+    sqlite3_int64 size = 0;
+    uint8_t *bytes = NULL;
+    sqlite3 *db = NULL;
+
+    if (sqlite3_open_v2(path, &db, SQLITE_OPEN_READONLY, NULL) == SQLITE_OK &&
+        sqlite3_busy_timeout(db, BUSY_MSEC) == SQLITE_OK &&
+        sqlite3_exec(db, "BEGIN; SELECT COUNT(*) FROM sqlite_schema", NULL, NULL, NULL) ==
+            SQLITE_OK)
+        bytes = sqlite3_serialize(db, "main", &size, 0);
+    if (!bytes && (size != 0 || sqlite3_errcode(db) != SQLITE_OK))
+        fail(s, path, sqlite3_errmsg(db));
+    sqlite3_close(db);
+    if (bytes)
+        write_bytes(s, name, (Slice){(char *)bytes, (size_t)size});
+    sqlite3_free(bytes);
+}
+
+typedef struct Item {
+    int folder;
+    const char *base; /* within that */
+    const char *name; /* in the archive */
+    unsigned depth;
+    bool follows_links;
+} Item;
+
+static void write_item(Saver *s, const Item *item);
+
+/* Takes the descriptor. */
+static void write_folder(Saver *s, const Item *item, int fd) {
+    DIR *folder = item->depth < DEPTH_MAX ? fdopendir(fd) : NULL;
+
+    if (!folder) {
+        fail(s, item->name, item->depth < DEPTH_MAX ? strerror(errno) : "its folders lie too deep");
+        close(fd);
+        return;
+    }
+    for (const struct dirent *d; !s->failed && (d = readdir(folder));) {
+        AUTO_FREE char *name = path_join(item->name, d->d_name);
+        AUTO_BUFFER Buffer path = {0};
+
+        buffer_printf(&path, "%s/%s", item->base, d->d_name);
+        if (!name || path.failed)
+            fail(s, item->name, strerror(ENOMEM));
+        else if (strv_contains((char *[]){"portal/portal.db", "usage/usage.db", NULL}, name))
+            write_database(s, name, path.data);
+        else if (strcmp(d->d_name, ".") != 0 && strcmp(d->d_name, "..") != 0)
+            write_item(s, &(Item){fd, d->d_name, name, item->depth + 1, item->follows_links});
+    }
+    closedir(folder);
+}
+
+static void write_item(Saver *s, const Item *item) {
+    int no_links = item->follows_links ? 0 : O_NOFOLLOW;
+    char target[PATH_MAX] = "";
+    struct stat st;
+
+    if (parts_is_cache(item->name))
+        return;
+    if (fstatat(item->folder, item->base, &st, no_links ? AT_SYMLINK_NOFOLLOW : 0) < 0) {
+        if (errno != ENOENT)
+            fail(s, item->name, strerror(errno));
+        return;
+    }
+    if (S_ISLNK(st.st_mode) && readlinkat(item->folder, item->base, target, sizeof target - 1) > 0)
+        write_header(s, item->name, &st, target);
+    if ((!S_ISREG(st.st_mode) && !S_ISDIR(st.st_mode)) ||
+        (st.st_dev == s->own.st_dev && st.st_ino == s->own.st_ino))
+        return;
+
+    AUTO_CLOSE int fd =
+        openat(item->folder, item->base, O_RDONLY | O_NONBLOCK | O_CLOEXEC | no_links);
+    if (fd < 0 || fstat(fd, &st) < 0) {
+        if (errno != ENOENT)
+            fail(s, item->name, strerror(errno));
+    } else if (S_ISDIR(st.st_mode)) {
+        write_header(s, item->name, &st, NULL);
+        write_folder(s, item, fd_take(&fd));
+    } else if (S_ISREG(st.st_mode))
+        write_file(s, item->name, fd, &st);
+}
+
+/* No pool's name has a dot. */
+static void write_for_each_pool(Saver *s, const Part *part) {
+    const char *prefix = strrchr(part->path, '/') + 1;
+    AUTO_FREE char *path = strndup(part->path, (size_t)(prefix - part->path));
+    DIR *folder = path ? opendir(path) : NULL;
+
+    if (!folder && errno != ENOENT)
+        fail(s, part->path, strerror(errno));
+    for (const struct dirent *d; folder && (d = readdir(folder));) {
+        Slice pool = slice_of(d->d_name);
+        AUTO_FREE char *name =
+            slice_eat(&pool, slice_of(prefix)) && pool.size > 0 && !strchr(pool.data, '.')
+                ? path_join(part->name, pool.data)
+                : NULL;
+
+        if (name)
+            write_item(s, &(Item){dirfd(folder), d->d_name, .name = name});
+    }
+    if (folder)
+        closedir(folder);
+}
+
+/* Of a folder for a run, only what is the relay's: it may hold anything else too. */
+static void write_configuration(Saver *s, const Host *host, const Part *part) {
+    static const char *const files[] = {"relay.json", "relay.env", "tokens.json", "pools"};
+
+    for (size_t i = 0; host->config && i < ELEMENTSOF(files); i++) {
+        AUTO_FREE char *path = path_join(part->path, files[i]),
+                       *name = path_join(part->name, files[i]);
+
+        if (!path || !name)
+            fail(s, part->path, strerror(ENOMEM));
+        else
+            write_item(s, &(Item){AT_FDCWD, path, name, .follows_links = true});
+    }
+    if (!host->config)
+        write_item(s, &(Item){AT_FDCWD, part->path, part->name, .follows_links = true});
+}
+
+static void write_all(Saver *s, const Host *host) {
+    CLEANUP(parts_clear) Part parts[PARTS] = {0};
+    DigestText sum;
+
+    if (parts_find(host, parts) < 0)
+        fail(s, "the archive", strerror(ENOMEM));
+    write_bytes(s, FORMAT_MEMBER, SLICE("{\"format\":1,\"version\":\"" PACKAGE_VERSION "\"}\n"));
+    for (const Part *part = parts; part < parts + PARTS && !s->failed; part++)
+        if (part->path && part->kind == PART_PREFIX)
+            write_for_each_pool(s, part);
+        else if (part->path && strcmp(part->name, "config") == 0)
+            write_configuration(s, host, part);
+        else if (part->path)
+            write_item(s, &(Item){AT_FDCWD, part->path, part->name,
+                                  .follows_links = !path_is_folder(part->path)});
+    write_bytes(s, SUM_MEMBER, digest_format(&s->sum, &sum));
+}
+
+/* An earlier archive of that name stays until the new one is whole. */
+bool backup_save(const Host *host, const char *file) {
+    AUTO_BUFFER Buffer draft = {0};
+    Saver s = {.archive = archive_write_new()};
+    struct stat st;
+
+    buffer_printf(&draft, "%s.XXXXXX", file);
+
+    bool is_usable = lstat(file, &st) < 0 || S_ISREG(st.st_mode);
+    AUTO_CLOSE int fd =
+        draft.failed || !s.archive || !is_usable ? -1 : mkostemp(draft.data, O_CLOEXEC);
+    if (fd < 0 || fstat(fd, &s.own) < 0)
+        fail(&s, file, is_usable ? strerror(errno) : "it is there, and is no plain file");
+    else if (archive_write_set_format_gnutar(s.archive) < 0 ||
+             archive_write_add_filter_gzip(s.archive) < 0 ||
+             archive_write_open_fd(s.archive, fd) < 0)
+        fail(&s, file, archive_error_string(s.archive));
+    else
+        write_all(&s, host);
+    if (!s.failed && archive_write_close(s.archive) < 0)
+        fail(&s, file, archive_error_string(s.archive));
+    archive_write_free(s.archive);
+    if (!s.failed && (fsync(fd) < 0 || rename(draft.data, file) < 0))
+        fail(&s, file, strerror(errno));
+    if (s.failed && fd >= 0)
+        unlink(draft.data);
+    return !s.failed;
+}

@@ -1,0 +1,26 @@
+/* Sends call records to mcp-relay-telemetry in batches. It never waits, and holds a bounded amount.
+ */
+#pragma once
+
+#include "base/timer.h"
+#include "protocol/link/call-record.h"
+
+typedef struct Recorder {
+    const char *folder; /* that holds the socket; NULL if root hands it over */
+    int folder_fd;      /* as handed over, or -1 */
+    List batches;
+    size_t n_batches;
+    Alarm next;
+    bool has_begun; /* it has had a record */
+    uint64_t dropped_calls, dropped_spans;
+} Recorder;
+
+/* A zeroed one can be cleared. That sends what it can. */
+int recorder_init(Recorder *r, const char *folder);
+void recorder_clear(Recorder *r);
+
+/* Takes the descriptor. */
+void recorder_set_folder(Recorder *r, int fd);
+
+void recorder_add(Recorder *r, const CallRecord *record);
+void recorder_flush(Recorder *r);

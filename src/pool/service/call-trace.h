@@ -1,0 +1,13 @@
+/* A call's span and its record, for traces and for usage. */
+#pragma once
+
+#include "backend/call.h"
+#include "pool/process/process.h"
+#include "pool/service/call-log.h"
+
+/* Leaves it zeroed unless there are traces. _meta counts before the header. */
+void call_trace_begin(const Pool *pool, const Message *request, Slice header, CallTrace *trace);
+
+/* `process` is NULL if it has needed none. */
+void call_trace_end(Server *server, const CallLogEntry *entry, Outcome outcome,
+                    const CallInfo *info, const Process *process);

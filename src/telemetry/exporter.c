@@ -1,0 +1,181 @@
+#include "telemetry/exporter.h"
+
+#include <stdio.h>
+
+#include "base/backoff.h"
+#include "base/log.h"
+#include "base/strv.h"
+#include "base/timer.h"
+#include "job/jobs.h"
+#include "telemetry/otlp.h"
+#include "web/easy.h"
+
+#define HELD_MAX (4 * MIB)
+#define DELAY (500 * MSEC)
+#define RETRY_MAX (10 * SECOND)
+#define JOB_SECONDS 30
+#define TIMEOUT_SECONDS 10L
+
+/* Of records. Their spans stay well below the 4 MiB that collectors take by default. */
+#define REQUEST_RECORDS_MAX 1000
+
+static struct {
+    json_object *plan;
+    Buffer held;
+    bool is_sending, is_stopping;
+    Alarm next;
+    Backoff backoff;
+    uint64_t n_exported, n_dropped;
+    char problem[256];
+} exporter;
+
+static size_t count_spans(Slice records) {
+    size_t n = 0;
+
+    for (CallRecord r; call_record_take(&records, &r);)
+        n += otlp_count_spans(&r);
+    return n;
+}
+
+static size_t discard(char *data, size_t size, size_t count, void *userdata) {
+    return size * count;
+}
+
+/* Returns the status, or 0 if there was no answer. */
+static long post(Slice records, Buffer *problem) {
+    CLEANUP(easy_clear) Easy e = {0};
+    AUTO_STRV char **headers = NULL;
+    AUTO_BUFFER Buffer body = {0};
+
+    otlp_write(&body, records, json_get_string(exporter.plan, "node"));
+    json_get_strv(exporter.plan, "headers", &headers);
+    if (body.failed || strv_push(&headers, SLICE("Content-Type: application/json")) < 0 ||
+        easy_init(&e, &(WebRequest){.url = json_get_string(exporter.plan, "tracesUrl"),
+                                    .headers = headers,
+                                    .body = buffer_slice(&body)}) < 0) {
+        buffer_printf(problem, "out of memory");
+        return 0;
+    }
+    curl_easy_setopt(e.curl, CURLOPT_TIMEOUT, TIMEOUT_SECONDS);
+    curl_easy_setopt(e.curl, CURLOPT_WRITEFUNCTION, discard);
+
+    CURLcode code = curl_easy_perform(e.curl);
+    if (code != CURLE_OK)
+        easy_explain(problem, &e, code);
+    else if (easy_status(&e) / 100 != 2)
+        buffer_printf(problem, "it has answered %ld", easy_status(&e));
+    return code == CURLE_OK ? easy_status(&e) : 0;
+}
+
+/* Its outcome has how many bytes of records are "done" with, and how many spans were "exported". */
+static void send_held(void *argument, int fd, json_object *outcome) {
+    AUTO_BUFFER Buffer problem = {0};
+    Slice rest = buffer_slice(&exporter.held);
+    size_t n_exported = 0;
+
+    for (usec_t end = clock_now() + TIMEOUT_SECONDS * SECOND;
+         rest.size > 0 && problem.size == 0 && clock_now() < end;) {
+        Slice after = rest;
+        CallRecord r;
+
+        for (size_t i = 0; i < REQUEST_RECORDS_MAX && call_record_take(&after, &r); i++)
+            continue;
+
+        Slice part = slice_head(rest, rest.size - after.size);
+        long status = post(part, &problem);
+        n_exported += problem.size == 0 ? count_spans(part) : 0;
+        /* OTLP allows another try after these only. */
+        if (status != 0 && status != 429 && (status < 502 || status > 504))
+            rest = after;
+    }
+    json_put_int(outcome, "done", (int64_t)(exporter.held.size - rest.size));
+    json_put_int(outcome, "exported", (int64_t)n_exported);
+    json_put_text(outcome, "problem", buffer_slice(&problem));
+}
+
+static void forget(size_t size, uint64_t n_exported) {
+    Slice all = buffer_slice(&exporter.held);
+    Buffer rest = {0};
+
+    exporter.n_exported += n_exported;
+    exporter.n_dropped += count_spans(slice_head(all, size)) - n_exported;
+    if (size < all.size)
+        buffer_append(&rest, slice_skip(all, size));
+    buffer_clear(&exporter.held);
+    exporter.held = rest;
+}
+
+static void start(void);
+
+static void on_sent(void *argument, const char *name, json_object *outcome) {
+    const char *problem = outcome ? json_get_string(outcome, "problem") : "its process has failed";
+
+    exporter.is_sending = false;
+    forget((size_t)json_get_int(outcome, "done"), (uint64_t)json_get_int(outcome, "exported"));
+    if (*problem && !*exporter.problem)
+        log_warning("spans do not reach the collector: %s", problem);
+    else if (!*problem && *exporter.problem)
+        log_info("spans reach the collector again");
+    snprintf(exporter.problem, sizeof exporter.problem, "%s", problem);
+    if (!*problem)
+        backoff_reset(&exporter.backoff);
+    if (exporter.is_stopping && !*problem)
+        start();
+    else if (!exporter.is_stopping && exporter.held.size > 0)
+        alarm_set(&exporter.next,
+                  *problem ? backoff_next(&exporter.backoff, DELAY, RETRY_MAX) : DELAY);
+}
+
+static void start(void) {
+    if (!exporter.plan || exporter.is_sending || exporter.held.size == 0)
+        return;
+    if (!json_get_bytes(exporter.plan, "tracesUrl").data)
+        forget(exporter.held.size, 0);
+    else if (!(exporter.is_sending =
+                   job_start(&(JobPlan){"export", send_held, on_sent, NULL, -1, JOB_SECONDS}) == 0))
+        alarm_set(&exporter.next, RETRY_MAX);
+}
+
+static void on_alarm(Alarm *alarm) {
+    start();
+}
+
+int exporter_init(void) {
+    return alarm_init(&exporter.next, on_alarm);
+}
+
+void exporter_clear(void) {
+    alarm_clear(&exporter.next);
+    buffer_clear(&exporter.held);
+}
+
+void exporter_configure(json_object *plan) {
+    exporter.plan = plan;
+    backoff_reset(&exporter.backoff);
+    alarm_set(&exporter.next, 0);
+}
+
+void exporter_add(const CallRecord *record, Slice bytes) {
+    if (!trace_is_set(&record->facts.context))
+        return;
+    if (exporter.held.size + bytes.size > HELD_MAX) {
+        exporter.n_dropped += otlp_count_spans(record);
+        return;
+    }
+    buffer_append(&exporter.held, bytes);
+    if (!exporter.next.set && !exporter.is_sending && !exporter.is_stopping)
+        alarm_set(&exporter.next, DELAY);
+}
+
+void exporter_finish(void) {
+    exporter.is_stopping = true;
+    alarm_cancel(&exporter.next);
+    if (!*exporter.problem)
+        start();
+}
+
+void exporter_describe(json_object *out) {
+    json_put_int(out, "exportedSpans", (int64_t)exporter.n_exported);
+    json_put_int(out, "droppedSpans", (int64_t)exporter.n_dropped);
+    json_put_bytes(out, "problem", slice_of(exporter.problem));
+}

@@ -1,0 +1,10 @@
+/* Call records as OTLP spans in JSON, by the semantic conventions for MCP. */
+#pragma once
+
+#include "protocol/link/call-record.h"
+
+/* How many spans a record makes. */
+size_t otlp_count_spans(const CallRecord *record);
+
+/* The body of a request for /v1/traces. */
+void otlp_write(Buffer *out, Slice records, const char *node);

@@ -1,0 +1,86 @@
+#include "telemetry/usage-store.h"
+
+#include <time.h>
+
+#include "base/strv.h"
+#include "telemetry/tally.h"
+
+#define RETENTION_DAYS 90
+#define DAY_SECONDS "86400"
+#define ROWS_MAX 100000
+
+#define ADD_UP \
+    "ON CONFLICT (hour, owner, server, tool) DO UPDATE SET calls = usage.calls + excluded.calls, " \
+    "errors = usage.errors + excluded.errors, microseconds = usage.microseconds + " \
+    "excluded.microseconds"
+
+/* None changes once it has been released. */
+static const char *const steps[] = {
+    "CREATE TABLE usage (hour BIGINT NOT NULL, owner TEXT NOT NULL, server TEXT NOT NULL, tool "
+    "TEXT NOT NULL,"
+    " calls BIGINT NOT NULL, errors BIGINT NOT NULL, microseconds BIGINT NOT NULL, PRIMARY KEY "
+    "(hour, owner, server, tool));",
+};
+
+/* Nodes write the same rows in different orders, and would deadlock. */
+static void take_turn(void) {
+    if (db_is_shared())
+        db_run("LOCK TABLE usage IN EXCLUSIVE MODE");
+}
+
+static bool adopt(void) {
+    take_turn();
+    db_copy("usage", ADD_UP);
+    return true;
+}
+
+const Schema usage_schema = {"usage", "the database of usage", steps, ELEMENTSOF(steps), adopt};
+
+static void save_row(const Row *r) {
+    db_run("INSERT INTO usage VALUES ($1, $2, $3, $4, $5, $6, $7) " ADD_UP, scratch_number(r->hour),
+           r->user, r->server, r->tool, scratch_number((int64_t)r->counts.calls),
+           scratch_number((int64_t)r->counts.errors), scratch_number((int64_t)r->counts.time));
+}
+
+void usage_store_save(void) {
+    db_run("BEGIN");
+    take_turn();
+    db_run("DELETE FROM usage WHERE hour < $1",
+           scratch_number(time(NULL) - RETENTION_DAYS * 24L * HOUR_SECONDS));
+    tally_for_each_being_saved(save_row);
+    db_run("COMMIT");
+}
+
+void usage_store_ask(json_object *request, json_object *reply) {
+    static const char *const keys[][2] = {{"hour", "hour"},
+                                          {"day", "hour - hour % " DAY_SECONDS},
+                                          {"user", "owner"},
+                                          {"server", "server"},
+                                          {"tool", "tool"}};
+    int64_t since = json_get_int(request, "since");
+    const char *columns = "", *groups = "";
+    AUTO_STRV char **by = NULL;
+
+    json_get_strv(request, "by", &by);
+    for (size_t i = 0; i < ELEMENTSOF(keys); i++)
+        if (strv_contains(by, keys[i][0])) {
+            columns = scratch_printf("%s%s AS \"%s\", ", columns, keys[i][1], keys[i][0]);
+            groups = scratch_printf("%s%s%s", groups, *groups ? ", " : "", keys[i][1]);
+        }
+
+    json_object *rows =
+        db_rows(scratch_printf("SELECT %sSUM(calls) AS calls, SUM(errors) AS errors, "
+                               "SUM(microseconds) AS time FROM usage "
+                               "WHERE hour >= $1 AND (owner = $2 OR $2 = '') GROUP BY %s ORDER BY "
+                               "calls DESC, %s LIMIT %d",
+                               columns, *groups ? groups : "hour - hour",
+                               *groups ? groups : "errors", ROWS_MAX),
+                scratch_number(since - since % HOUR_SECONDS), json_get_string(request, "user"));
+    JSON_FOREACH(row, rows) {
+        json_put_seconds(row, "seconds", (usec_t)json_get_int(row, "time"));
+        json_object_object_del(row, "time");
+    }
+    json_share(reply, "usage", rows);
+    json_put_bool(reply, "isCut", json_length(rows) == ROWS_MAX);
+    json_put_int(reply, "retentionDays", RETENTION_DAYS);
+}

@@ -1,0 +1,15 @@
+/* The table of usage. These run in a job. */
+#pragma once
+
+#include "job/db.h"
+
+extern const Schema usage_schema;
+
+/* Adds what the tally has set aside, and deletes what is too old. */
+void usage_store_save(void);
+
+/*
+ * Takes "since" in seconds since 1970, "by", a list of "hour", "day", "user", "server" and "tool",
+ * and perhaps one "user". Gives "usage", with those keys, "calls", "errors" and "seconds".
+ */
+void usage_store_ask(json_object *request, json_object *reply);

@@ -1,0 +1,135 @@
+"""A team's day behind one URL, and what it costs to watch the calls."""
+import contextlib
+import json
+import pathlib
+import statistics
+import subprocess
+import tempfile
+import time
+from functools import partial
+
+import psutil
+
+import loads
+from bridges import HERE, OURS, Ours, mcp_hub, relay, start
+from harness.client import text_of
+from harness.portal import PASSWORD, PORTAL, App, Browser
+from harness.scripted import Asker
+from harness.system import MIB, NGINX, RELAY, wait_until
+from report import Turns, number
+
+EVERYTHING = str(HERE.parent / "interop/node_modules/.bin/mcp-server-everything")
+PEOPLE, AT_WORK, SERVERS, SERVERS_IN_USE, CALLS = 200, 20, 12, 2, 20
+MEMORY_MAX = 8192 * MIB
+ENTRIES = {f"s{i}": {"command": EVERYTHING} for i in range(SERVERS)}
+
+
+def timed(work):
+    began = time.perf_counter()
+    return work(), (time.perf_counter() - began) * 1000
+
+
+def weigh(bridges):
+    processes, pss = 0, 0
+    for bridge in bridges:
+        for process in [bridge.process, *bridge.process.children(recursive=True)]:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                pss += process.memory_full_info().pss
+                processes += 1
+    return processes, pss
+
+
+def live_a_day(bridges, arrivals):
+    """Each arrival connects and lists, and gives a function that calls a server by its number."""
+    people, lists, firsts, calls = [], [], [], []
+    for arrive in arrivals:
+        call, ms = timed(arrive)
+        people.append(call), lists.append(ms)
+        if len(bridges) > 1 and weigh(bridges)[1] * (1 + 1 / len(people)) > MEMORY_MAX:
+            break
+    for n, call in enumerate(people[:max(len(people) * AT_WORK // PEOPLE, 1)]):
+        for server in range(n, n + SERVERS_IN_USE):
+            for i in range(1 + CALLS):
+                reply, ms = timed(partial(call, server % SERVERS))
+                assert text_of(reply) == "Echo: x", reply
+                (calls if i else firsts).append(ms)
+    processes, pss = weigh(bridges)
+    return [len(people), processes, pss / MIB, *map(statistics.median, (lists, firsts, calls))]
+
+
+def arrive_at_hub(client):
+    assert f"s{SERVERS - 1}__echo" in client.names()
+    return lambda server: client.call(f"s{server}__echo", message="x")
+
+
+def our_day():
+    with tempfile.TemporaryDirectory() as folder:
+        config = pathlib.Path(folder, "servers.json")
+        config.write_text(json.dumps(
+            {"defaults": {"sandbox": True}, "mcpServers": ENTRIES, "relay": PORTAL}))
+        with contextlib.closing(Ours(lambda port: [RELAY, "run", "--config", config, "--state",
+                                                   f"{folder}/state", "--listen", port])) as ours:
+            def sign_in(name):
+                subprocess.run([RELAY, "user", "add", name, "--password-stdin", "--listen",
+                                str(ours.port)], input=PASSWORD.encode(), check=True,
+                               capture_output=True)
+                (browser := Browser(ours)).sign_in(name)
+                return App(ours).connect(browser)
+
+            assert ours.get("/portal/sign/in").status == 200
+            webs = [sign_in(f"person{n}") for n in range(PEOPLE)]
+            wait_until(lambda: not ours.part("mcp-relay-pool").children(), "the lists are learnt")
+            return live_a_day([ours], [lambda web=web: arrive_at_hub(Asker(web)) for web in webs])
+
+
+def day_of_mcp_hub():
+    def arrive():
+        return arrive_at_hub(Asker(peer, "sse", events="/mcp"))
+
+    with mcp_hub(ENTRIES) as peer:
+        return live_a_day([peer], PEOPLE * [arrive])
+
+
+def day_of_supergateway():
+    def arrive():
+        clients = [Asker(bridge) for bridge in bridges]
+        assert all("echo" in client.names() for client in clients)
+        return lambda server: clients[server].call("echo", message="x")
+
+    with contextlib.ExitStack() as stack:
+        bridges = [stack.enter_context(start("supergateway", EVERYTHING)) for _ in ENTRIES]
+        return live_a_day(bridges, PEOPLE * [arrive])
+
+
+def team(report, enter, options):
+    print("| | People | Processes | PSS in MiB | To the list in ms | First call | Later calls |")
+    for name, day in ((OURS, our_day), ("mcp-hub", day_of_mcp_hub),
+                      ("supergateway", day_of_supergateway)):
+        print(f"| {name} | {' | '.join(map(number, day()))} |", flush=True)
+
+
+@contextlib.contextmanager
+def collector():
+    """An nginx that takes each request and says yes."""
+    with tempfile.TemporaryDirectory() as folder:
+        pathlib.Path(folder, "nginx.conf").write_text("""
+            daemon off; master_process off; pid pid; events {}
+            http { access_log off; client_max_body_size 0; client_body_temp_path body;
+                   server { listen 127.0.0.1:4318; return 200 "{}"; } }""")
+        with subprocess.Popen([NGINX, "-e", "stderr", "-p", folder, "-c", "nginx.conf"]) as nginx:
+            yield "http://127.0.0.1:4318"
+            nginx.terminate()
+
+
+def watching(report, enter, options):
+    """Usage is always counted, so the other side has no traces and no audit."""
+    bridges = {"usage": enter(relay()),
+               "all": enter(relay(settings={"audit": True,
+                                            "otlp": {"endpoint": enter(collector())}}))}
+    rates = Turns(3 * options.rounds, {
+        name: partial(loads.small_calls, loads.open_sessions(each, 32), 2 * options.seconds)
+        for name, each in bridges.items()}).show("Calls a second, 32 clients", "rate")
+    metrics = bridges["all"].get("/metrics").body.decode().splitlines()
+    print(*(line for line in metrics if line.startswith("mcp_relay_spans_")), sep="\n")
+    report.against("Calls a second with traces and audit", rates["all"],
+                   {"without": rates["usage"]}, 0.9)

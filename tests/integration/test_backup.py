@@ -1,0 +1,128 @@
+"""mcp-relay backup, and restore."""
+import gzip
+import io
+import json
+import pathlib
+import subprocess
+import tarfile
+import threading
+
+import pytest
+
+from harness.portal import App, add_person
+from harness.scripted import Asker
+from harness.shell import SHELL, Shell
+from harness.system import DEADLINE, DEMO, RELAY, in_background
+
+PUBLIC = "http://127.0.0.1:8"
+FORMAT_1 = pathlib.Path(__file__).parent / "backup/format-1.tar.gz"
+SERVERS = {"demo": {"command": DEMO, "pin": True}, "own": {
+    **SHELL, "sandbox": True, "revive": True,
+    "env": {"KEY": "${user.KEY}", "MINE": "${user.data}"}}}
+
+
+def restore(archive, home, config="c.json"):
+    return subprocess.run([RELAY, "restore", archive, "--config", home / config, "--state",
+                           home / "state"], capture_output=True, text=True, timeout=DEADLINE)
+
+
+def test_peoples_clients_go_on_working_on_a_clean_host(gateway, run, folder):
+    relay = gateway(SERVERS, {"publicUrl": PUBLIC, "auth": {"portal": {}}})
+    web = (app := App(relay, PUBLIC)).connect(add_person(relay, "ann", public=PUBLIC))
+    token = relay.ask("token", "add", "robot")["token"]
+    relay.operate("credential", "set", "ann", "own", "KEY", input="anns\n")
+    (shell := Shell(web, base="/own")).out("""cd $MINE; mkdir -p é/b ~/.cache; mkfifo pipe
+        seq 99999 >é/b/c; ln -s /etc/passwd link; touch ~/.cache/x $npm_config_cache""")
+    (hub := Asker(web)).call("demo__echo", message="x")
+    relay.wait_until_stored(shell.client)
+    relay.ask("usage")
+    assert relay.ask("backup", str(archive := folder / "b.tar.gz"))["ok"]
+    relay.hang_up()
+    relay.stop()
+
+    assert archive.stat().st_mode & 0o777 == 0o600
+    with tarfile.open(archive) as tar:
+        names = tar.getnames()
+    assert "pins/default" in names and not [n for n in names if "cache" in n or "answers" in n]
+    assert (done := restore(archive, new := folder / "new")).returncode == 0, done.stderr
+    relay = run("--config", new / "c.json", "--state", new / "state")
+    relay.expected_in_log.append("was not closed")
+    assert len(relay.ask("user", "list")["users"]) == 1
+
+    shell.client.web = hub.client.web = relay.bearing(app.tokens["access_token"])
+    assert shell.out("cd $MINE; echo $KEY $(tail -1 é/b/c) $(readlink link)") == (
+        "anns 99999 /etc/passwd")
+    assert "demo__echo" in hub.names()
+    assert Asker(relay.bearing(token), base="/demo").names()
+    app.web.relay = relay
+    assert app.refresh(app.tokens["refresh_token"]).status == 200
+    assert {row["server"] for row in relay.ask("usage")["usage"]} == {"own", "demo"}
+
+
+def test_one_that_is_taken_amid_changes_has_whole_people(gateway, run, folder):
+    relay, done = gateway(), threading.Event()
+
+    def churn():
+        while not done.is_set():
+            relay.operate("user", "add", "bob")
+            relay.operate("user", "remove", "bob")
+
+    relay.operate("user", "add", "ann")
+    changing = in_background(churn)
+    try:
+        for i in range(3):
+            relay.operate("backup", str(folder / f"{i}.tgz"))
+    finally:
+        done.set()
+        changing.result(DEADLINE)
+    for i in range(3):
+        assert restore(folder / f"{i}.tgz", new := folder / str(i)).returncode == 0
+        users = run("--config", new / "c.json", "--state", new / "state").ask("user", "list")
+        assert [user["user"] for user in users["users"]] in (["ann"], ["ann", "bob"])
+
+
+def test_a_folder_of_configuration_comes_back_as_one(folder):
+    (folder / "etc/pools").mkdir(parents=True), (folder / "state").mkdir()
+    (folder / "etc/pools/a.json").write_text("{}"), (folder / "etc/other").write_text("")
+    subprocess.run([RELAY, "backup", folder / "b", "--config", folder / "etc", "--state",
+                    folder / "state"], check=True, capture_output=True)
+    assert "its configuration is a folder" in restore(folder / "b", folder / "new").stderr
+    assert restore(folder / "b", folder / "new", "etc").returncode == 0
+    assert [p.name for p in (folder / "new/etc").rglob("*")] == ["pools", "a.json"]
+
+
+def test_format_1_opens_and_replaces_nothing(folder):
+    assert restore(FORMAT_1, folder).returncode == 0
+    assert "mcpServers" in json.loads((folder / "c.json").read_text())
+    assert (folder / "state/.servers/default/one/data/a").read_text() == "server\n"
+    (folder / "c.json").unlink()
+    assert "is there already" in restore(FORMAT_1, folder).stderr
+    assert not (folder / "c.json").exists()
+
+
+def edited(old, new):
+    plain = gzip.decompress(FORMAT_1.read_bytes())
+    assert old in plain
+    return gzip.compress(plain.replace(old, new))
+
+
+def with_member(name):
+    with tarfile.open(FORMAT_1) as old, tarfile.open(
+            fileobj=(out := io.BytesIO()), mode="w:gz") as new:
+        new.addfile(first := old.next(), old.extractfile(first))
+        new.addfile(tarfile.TarInfo(name))
+    return out.getvalue()
+
+
+@pytest.mark.parametrize("make, said", [
+    (lambda: b"", "is damaged"), (lambda: FORMAT_1.read_bytes()[:-150], "is damaged"),
+    (lambda: edited(b"server\n", b"Server\n"), "its sum is wrong"),
+    (lambda: edited(b'"format":1', b'"format":2'), "is from a later release"),
+    (lambda: edited(b'"0.1.0"', b'"9.1.0"'), "is from a later release"),
+    (lambda: with_member("portal/../../x"), "that no backup does"),
+    (lambda: with_member("/tmp/x"), "that no backup does")])
+def test_a_bad_archive_is_refused_before_anything_changes(folder, make, said):
+    (folder / "b").write_bytes(make())
+    done = restore(folder / "b", folder / "new")
+    assert done.returncode == 1 and said in done.stderr, done.stderr
+    assert not (folder / "new").exists()

@@ -1,0 +1,156 @@
+"""Nodes that share their people in PostgreSQL."""
+import json
+import shutil
+
+import pytest
+
+from harness.client import request
+from harness.portal import PASSWORD, App, Browser, add_person
+from harness.postgres import Postgres
+from harness.scripted import Asker
+from harness.shell import SHELL, Shell
+from harness.system import DEMO, in_parallel, wait_until
+
+PUBLIC = "http://127.0.0.1:8"
+SERVERS = {"one": {"command": DEMO}, "own": {**SHELL, "env": {"KEY": "${user.KEY}"}}}
+KEY = ".portal/credentials.key"
+
+
+@pytest.fixture
+def node(folder, run):
+    def start(name, url, key_of=None):
+        if key_of:
+            (folder / name / ".portal").mkdir(parents=True)
+            wait_until((folder / key_of / KEY).exists, "the first node has made the key")
+            shutil.copy(folder / key_of / KEY, folder / name / KEY)
+        (folder / f"{name}.json").write_text(json.dumps({"mcpServers": SERVERS, "relay": {
+            "publicUrl": PUBLIC, "node": name, "auth": {"portal": {"database": url}}}}))
+        return run("--config", folder / f"{name}.json", "--state", folder / name)
+
+    return start
+
+
+@pytest.fixture
+def pair(postgres, node):
+    url = postgres.new_database()
+    nodes = node("a", url), node("b", url, key_of="a")
+    wait_until(lambda: postgres.run(url, "SELECT COUNT(*) FROM nodes") == "2", "both have joined")
+    return nodes
+
+
+def moved(client, relay):
+    """As an edge would send its next request there."""
+    client.relay = relay
+    if hasattr(client, "web"):
+        client.web.relay = relay
+    return client
+
+
+def works(web):
+    return web.post("/one/mcp", request(1, "ping")).status != 401
+
+
+def test_a_login_begins_on_one_node_and_ends_on_another_and_its_token_works_on_both(pair):
+    a, b = pair
+    browser, app = add_person(a, "ann", public=PUBLIC), App(b, PUBLIC)
+    consent = browser.open(app.link())
+    code = moved(browser, b).submit(consent).answer["code"]
+    token = moved(app, a).redeem(code).json()["access_token"]
+    assert works(b.bearing(token)) and works(a.bearing(token))
+
+
+def test_a_code_is_used_once_among_all(pair):
+    browser = add_person(pair[0], "ann", public=PUBLIC)
+    code = (app := App(pair[0], PUBLIC)).code(browser)
+    twins = [App(relay, PUBLIC, app.id) for relay in pair * 3]
+    pages = in_parallel(lambda twin: twin.redeem(code, code_verifier=app.verifier), twins)
+    assert sorted(page.status for page in pages) == [200] + 5 * [400]
+
+
+def test_a_refresh_token_that_is_reused_on_another_node_ends_the_grant_everywhere(pair):
+    a, b = pair
+    (app := App(a, PUBLIC)).connect(add_person(a, "ann", public=PUBLIC))
+    first = app.tokens["refresh_token"]
+    third = app.refresh(app.refresh(first).json()["refresh_token"]).json()
+    assert moved(app, b).refresh(first).status == 400
+    assert not any(works(relay.bearing(third["access_token"])) for relay in pair)
+
+
+def test_credentials_usage_and_a_removal_reach_the_other_node(pair):
+    a, b = pair
+    token = add_person(a, "ann", public=PUBLIC).make_token()
+    a.operate("credential", "set", "ann", "own", "KEY", input="anns\n")
+    shell = Shell(b.bearing(token), base="/own")
+    wait_until(lambda: "anns" in str(shell.call("sh", script="echo $KEY")), "it has the value")
+    for relay in pair:
+        Asker(relay.bearing(token), base="/one").call("echo", message="x")
+    b.ask("usage")
+    assert {"server": "one", "calls": 2}.items() <= next(
+        row for row in a.ask("usage", "--by", "server")["usage"] if row["server"] == "one").items()
+
+    stream = shell.client.listen()
+    assert stream.status == 200
+    a.operate("user", "remove", "ann")
+    assert not works(b.bearing(token))
+    stream.messages()
+
+
+def test_a_node_without_the_key_says_so_makes_none_and_serves_the_rest(postgres, node, folder):
+    a = node("a", url := postgres.new_database())
+    wait_until((folder / "a" / KEY).exists, "there is a key")
+    add_person(a, "ann", public=PUBLIC)
+    b = node("b", url)
+    b.expected_in_log.append("this node lacks the key")
+    b.log.wait_for("copy it from another node to")
+    browser = Browser(b, PUBLIC)
+    browser.sign_in("ann")
+    assert works(App(b, PUBLIC).connect(browser)) and not (folder / "b" / KEY).exists()
+
+
+def test_while_the_database_is_down_calls_go_on_and_afterwards_all_does(closing, node):
+    postgres = closing(Postgres())
+    relay = node("a", postgres.new_database())
+    relay.expected_in_log += ["has failed"]
+    client = Asker(relay.bearing(add_person(relay, "ann", public=PUBLIC).make_token()), base="/one")
+    form = (browser := Browser(relay, PUBLIC)).open("sign/in")
+    postgres.stop()
+    assert "result" in client.call("echo", message="x")
+    refusal = browser.submit(form, username="ann", password=PASSWORD)
+    assert refusal.status == 503 and "cannot use its database" in refusal.text
+    assert "cannot use its database" in relay.operate("usage", status=1).stderr
+
+    postgres.start()
+    assert browser.sign_in("ann").status == 200
+    assert relay.ask("usage")["usage"][0]["calls"] == 1
+
+
+def test_setting_the_database_moves_a_host_there_unless_it_has_people(postgres, node, folder):
+    a, b = node("a", None), node("b", None)
+    token = add_person(a, "ann", public=PUBLIC).make_token()
+    (app := App(a, PUBLIC)).connect(add_person(a, "bob", public=PUBLIC))
+    a.operate("credential", "set", "ann", "own", "KEY", input="anns\n")
+    Asker(a.bearing(token), base="/one").call("echo", message="x")
+    a.ask("usage")
+    add_person(b, "eve", public=PUBLIC)
+
+    url = postgres.new_database()
+    for name, relay in ("a", a), ("b", b):
+        path = folder / f"{name}.json"
+        path.write_text(path.read_text().replace("null", json.dumps(url)))
+        relay.expected_in_log.append("is not the key")
+        relay.operate("reload")
+        assert [user["user"] for user in relay.ask("user", "list")["users"]] == ["ann", "bob"]
+    assert (folder / "a/.portal/portal.db.moved").exists()
+    assert (folder / "b/.portal/portal.db.unused").exists()
+    assert a.ask("usage")["usage"][0]["calls"] == 1
+
+    c = node("c", url, key_of="a")
+    assert moved(app, c).refresh(app.tokens["refresh_token"]).status == 200
+    assert Shell(c.bearing(token), base="/own").out("echo $KEY") == "anns"
+
+
+@pytest.mark.parametrize("url, status, said", [
+    ("mysql://a/b", 1, "database must be a URL"), ("postgresql://a:b@c/d", 0, "is in the clear")])
+def test_check(check, url, status, said):
+    done = check({"mcpServers": SERVERS, "relay": {"auth": {"portal": {"database": url}}}})
+    assert done.returncode == status and said in done.stderr

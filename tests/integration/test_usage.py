@@ -1,0 +1,106 @@
+"""Who has called what."""
+import contextlib
+import csv
+import io
+import pathlib
+import shutil
+import sqlite3
+import subprocess
+
+import pytest
+
+from harness.portal import add_person
+from harness.scripted import Asker
+from harness.system import DEMO, RELAY
+
+ON_BOTH_DATABASES = True
+TWO = {"a": {"command": DEMO}, "b": {"command": DEMO, "tools": {"deny": ["add"]}}}
+
+
+def counts(relay, *options):
+    return {tuple(row[key] for key in ("user", "server", "tool") if key in row):
+            (row["calls"], row["errors"]) for row in relay.ask("usage", *options)["usage"]}
+
+
+def meet(relay, name, *options):
+    browser = add_person(relay, name, *options)
+    return browser, relay.bearing(browser.make_token())
+
+
+def test_each_tool_call_counts_once_by_user_server_and_tool(gateway, any_transport):
+    relay = gateway(TWO)
+    assert counts(relay) == {}
+    ann, bob = (Asker(meet(relay, name)[1], any_transport) for name in ("ann", "bob"))
+    ann.names()
+    for _ in range(3):
+        ann.call("a__echo", message="x")
+    bob.call("b__echo", message="x")
+    Asker(ann.client.web, any_transport, "/b").call("add", a=1, b=2)
+    assert counts(relay) == {("ann", "a", "echo"): (3, 0), ("bob", "b", "echo"): (1, 0),
+                             ("ann", "b", "add"): (1, 1)}
+    assert counts(relay, "--by", "server", "--since", "1h") == {("a",): (3, 0), ("b",): (2, 1)}
+    assert counts(relay, "--by", "tool", "--user", "bob") == {("echo",): (1, 0)}
+    assert relay.operate("usage", "--by", "user").stdout.split()[:7] == [
+        "USER", "CALLS", "ERRORS", "SECONDS", "ann", "4", "1"]
+    assert relay.ask("usage")["usage"][0]["seconds"] > 0
+
+
+def test_counts_outlast_a_stop_straight_after_the_call(gateway):
+    client = Asker(meet(relay := gateway(), "ann")[1])
+    client.call("echo", message="x")
+    assert counts(relay) == {("ann", "one", "echo"): (1, 0)}
+    client.call("echo", message="x")
+    relay.stop()
+    assert counts(gateway()) == {("ann", "one", "echo"): (2, 0)}
+
+
+def test_names_stay_text(gateway):
+    browser, web = meet(relay := gateway(), "ann")
+    for name in '=cmd|"a",b', "<i>\n":
+        Asker(web).call(name)
+    for text in relay.operate("usage", "--csv").stdout, browser.open("account/usage?csv=1").body:
+        assert sorted(row["tool"] for row in csv.DictReader(io.StringIO(text))) == [
+            "'=cmd|\"a\",b", "<i>\\x0a"]
+    page = browser.open("account/usage")
+    assert "<i>" in page.text and "i" not in page.tags
+
+
+def test_a_person_sees_their_own_and_an_administrator_everyones(gateway):
+    relay = gateway()
+    (ann, anns), (bob, bobs) = meet(relay, "ann", "--admin"), meet(relay, "bob")
+    Asker(anns).call("add", a=1, b=2), Asker(bobs).call("echo", message="x")
+    counts(relay)
+    own = bob.open("account/usage?user=ann&since=1d")
+    assert ">echo<" in own.body and ">add<" not in own.body and "rect" in own.tags
+    assert bob.open("admin/usage").status == 403
+    assert all(f">{name}<" in ann.open("admin/usage").body for name in ("bob", "add", "echo"))
+    assert ">add<" not in ann.open("admin/usage?user=bob").body
+
+
+def test_made_up_names_are_bounded(serve):
+    client = Asker(relay := serve({"command": DEMO}))
+    for i in range(1003):
+        client.call(f"t{i}")
+    rows = counts(relay, "--by", "tool")
+    assert len(rows) == 1001 and rows["(others)",] == (3, 3)
+
+
+def test_format_1_opens_and_what_is_too_old_goes(run, folder):
+    (state := folder / "state/.telemetry").mkdir(parents=True)
+    shutil.copy(pathlib.Path(__file__).parent / "usage/format-1.db", state / "usage.db")
+    relay = run("--state", folder / "state")
+    assert counts(relay) == {("ann", "files", "read"): (5, 1)}
+    assert counts(relay, "--since", "30d") == {}
+    Asker(relay).call("echo", message="x")
+    assert counts(relay) == {("anonymous", "demo", "echo"): (1, 0)}
+    with contextlib.closing(sqlite3.connect(state / "usage.db")) as database:
+        database.execute("PRAGMA user_version = 99")
+    relay.expected_in_log.append("is from a later release")
+    assert "cannot use its database" in relay.operate("usage", status=1).stderr
+
+
+@pytest.mark.parametrize("options, said", [(["--by", "day"], "--by takes"),
+                                           (["--since", "soon"], "--since takes")])
+def test_a_bad_option_is_named(options, said):
+    done = subprocess.run([RELAY, "usage", *options], capture_output=True, text=True)
+    assert done.returncode == 1 and said in done.stderr
