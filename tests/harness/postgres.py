@@ -43,6 +43,9 @@ class Postgres:
     def run(self, url, statement):
         return self._run("psql", "-XAt", "-c", statement, url).stdout.strip()
 
+    def dump(self, url):
+        return self._run("pg_dump", "--inserts", url).stdout
+
     def url_of(self, name):
         return f"postgresql://relay@/{name}?host={self.folder}"
 

@@ -190,8 +190,8 @@ def test_a_pool_that_starts_while_the_portal_is_down_says_so_and_catches_up(gate
 def test_a_server_that_a_reload_adds_has_its_page(gateway, server, folder):
     relay = gateway()
     ann, web = person(relay, "ann")
-    (folder / "servers.json").write_text(
-        json.dumps({"mcpServers": {"new": server.entry(**OWN_KEY)}, "relay": PORTAL}))
+    config = json.loads((path := folder / "servers.json").read_text())
+    path.write_text(json.dumps({**config, "mcpServers": {"new": server.entry(**OWN_KEY)}}))
     relay.operate("reload")
     ann.submit(ann.open("account/server?name=new"), KEY="k")
     assert Asker(web).report("work")["key"] == "k"

@@ -1,6 +1,8 @@
 """The portal as an OAuth issuer."""
 import base64
+import contextlib
 import json
+import re
 import socket
 import sqlite3
 
@@ -121,12 +123,23 @@ def test_a_registration_gets_what_there_is(relay):
     assert (preflight.status, preflight.headers["Access-Control-Allow-Origin"]) == (204, "*")
 
 
-def test_registrations_that_nobody_approves_are_bounded(relay, ann, folder):
+@pytest.fixture
+def dump(request, database, folder):
+    """Gives all that the database holds, as SQL."""
+    def dump():
+        if database:
+            return request.getfixturevalue("postgres").dump(database)
+        with contextlib.closing(sqlite3.connect(folder / "state/.portal/portal.db")) as file:
+            return "\n".join(file.iterdump())
+
+    return dump
+
+
+def test_registrations_that_nobody_approves_are_bounded(relay, ann, dump):
     used, unused = App(relay), App(relay)
     used.connect(ann)
     in_parallel(lambda _: [App(relay) for _ in range(130)], range(4))
-    with sqlite3.connect(folder / "state/.portal/portal.db") as database:
-        assert database.execute("SELECT count(*) FROM clients").fetchone() == (501,)
+    assert len(re.findall(r"INSERT INTO \S*clients", dump())) == 501
     assert used.refresh(used.tokens["refresh_token"]).status == 200
     assert "not registered" in ann.open(unused.link()).text
 
@@ -261,13 +274,14 @@ def test_a_stranger_cannot_make_it_fetch_anything(relay):
     assert page.status == 200 and "password" in page.forms[0][1]
 
 
-def test_no_secret_is_stored_or_logged_as_it_is(relay, ann, folder):
+def test_no_secret_is_stored_or_logged_as_it_is(relay, ann, folder, dump):
     app = App(relay, token_endpoint_auth_method="client_secret_post")
     code, secret = app.code(ann), app.registration["client_secret"]
     tokens = app.redeem(code, client_secret=secret).json()
     secrets = [PASSWORD, code, secret, tokens["access_token"], tokens["refresh_token"],
                ann.make_token(), *(v for jar in ann.cookies.values() for v in jar.values())]
     stored = b"".join(path.read_bytes() for path in folder.glob("state/.portal/*"))
+    stored += dump().encode()
     assert b"$argon2id$" in stored
     assert not [s for s in secrets if s.encode() in stored or s in relay.log.text]
     assert json.loads((folder / "state/.portal/logins").read_text().split("\n")[0]) == {"format": 1}

@@ -56,7 +56,7 @@ def test_format_1_opens_whole(start, state):
 
 def test_a_database_from_a_later_release_is_left_alone_and_calls_go_on(start, state):
     secrets = restore(state)
-    sql(state, "PRAGMA user_version = 2")
+    sql(state, "PRAGMA user_version = 99")
     before, relay = (state / "portal.db").read_bytes(), start()
     relay.expected_in_log += ["from a later release"]
     assert error_of(App(relay, PUBLIC, secrets["client"]).refresh(secrets["refresh"])) == (
