@@ -1,6 +1,7 @@
 /* Frames are the same however they are cut, and any payload can be given to each reader. */
 #include "protocol/link/link.h"
 #include "fuzz.h"
+#include "protocol/link/call-record.h"
 #include "protocol/link/catalog.h"
 #include "protocol/link/keeper-link.h"
 #include "protocol/link/terms.h"
@@ -28,4 +29,7 @@ static void fuzz(Slice input) {
     node_tag_of(input);
     terms_parse(input, &(Terms){0});
     keeper_orders_parse(input, &orders);
+    trace_parse(input, &(TraceContext){.flags = 0});
+    for (CallRecord record; call_record_take(&input, &record);)
+        assert(record.facts.outcome < OUTCOME_COUNT);
 }

@@ -37,6 +37,8 @@ static bool send_batch(const Recorder *r, const Batch *batch) {
 }
 
 void recorder_flush(Recorder *r) {
+    if (!r->folder && r->folder_fd < 0)
+        return;
     for (Batch *batch; (batch = LIST_FIRST(&r->batches, Batch, node)) && send_batch(r, batch);)
         drop_batch(r, batch);
     if (r->n_batches > 0)
