@@ -1,6 +1,7 @@
 #include <errno.h>
 #include <signal.h>
 
+#include "base/listener.h"
 #include "pool-servers.h"
 #include "pool/process/keeper-spawn.h"
 #include "protocol/json/json-text.h"
@@ -64,6 +65,11 @@ pid_t keeper_spawn(const char *program, const Launch *launch, KeeperPipes *pipes
     if (fails || pipes->lifeline < 0)
         return -EAGAIN;
     return p->keeper = ++last_pid;
+}
+
+/* There is no mcp-relay-telemetry. */
+int socket_connect_unix(const char *path) {
+    return -ENOENT;
 }
 
 pid_t keeper_spawn_stand_in(const char *program, const Buffer *cleanup) {
