@@ -14,7 +14,7 @@ LDADD = librelay.a $(JSON_C_LIBS) $(SYSTEMD_LIBS) $(JOSE_LIBS) $(CRYPTO_LIBS)
 bin_PROGRAMS = mcp-relay
 pkglibexec_PROGRAMS = mcp-relay-fcgi mcp-relay-pool mcp-relay-keeper mcp-relay-status \
 	mcp-relay-hub mcp-relay-connect mcp-relay-portal mcp-relay-keys mcp-relay-demo \
-	mcp-relay-telemetry mcp-relay-backup
+	mcp-relay-telemetry mcp-relay-backup mcp-relay-openat2.so
 
 include $(srcdir)/src/sources.am
 
@@ -50,6 +50,13 @@ mcp_relay_keys_LDADD = $(WEB_LIBS)
 mcp_relay_keys_SOURCES = src/keys/fetch.c src/keys/fetch.h src/keys/main.c
 
 mcp_relay_keeper_LDADD = $(LDADD) $(SECCOMP_LIBS)
+
+mcp_relay_openat2_so_SOURCES = src/preload/openat2.c
+mcp_relay_openat2_so_LDADD =
+mcp_relay_openat2_so_LDFLAGS = $(AM_LDFLAGS) -shared -Wl,--defsym=syscall=preloaded_syscall
+# It is loaded into a program that has no sanitizer.
+PRELOAD_OBJECT = src/preload/openat2.$(OBJEXT)
+$(PRELOAD_OBJECT): SAFETY_FLAGS = -fPIC
 
 mcp_relay_demo_SOURCES = src/demo/main.c src/demo/tools.c src/demo/tools.h
 

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 
 #include "base/spawn.h"
 #include "base/strv.h"
@@ -53,21 +54,34 @@ static bool write_arguments(Buffer *out, const KeeperOrders *orders) {
         return false;
     }
     write_namespaces(out, sandbox);
+    VIEW_ARGUMENTS(out, "--clearenv");
     /* A pool's user is not in the host's file, and many programs look themselves up. */
     VIEW_ARGUMENTS(out, "--file", PASSWD_FD, "/etc/passwd", "--file", GROUP_FD, "/etc/group");
     if (!view_write(sandbox, out, &seals))
         return false;
-    write_devices(out, keeper, orders->memory_max);
     if (orders->cwd)
         VIEW_ARGUMENTS(out, "--dir", orders->cwd);
+    /* Last, so that no link of a server's can lead bwrap through /proc. */
+    write_devices(out, keeper, orders->memory_max);
     buffer_append(out, buffer_slice(&seals));
     out->failed |= seals.failed;
     return true;
 }
 
+/* See preload/openat2.c. It lies beside this program. */
+static void write_preload(Buffer *assignment) {
+    AUTO_FREE char *keeper = syscall(SYS_openat2, -1, NULL, NULL, 0) < 0 && errno == ENOSYS
+                                 ? realpath("/proc/self/exe", NULL)
+                                 : NULL;
+
+    if (keeper)
+        buffer_printf(assignment, "LD_PRELOAD=%.*smcp-relay-openat2.so",
+                      (int)(basename(keeper) - keeper), keeper);
+}
+
 pid_t bwrap_start(const KeeperOrders *orders, int lifeline) {
     const char *user = strv_env_get(orders->env, SLICE("USER")) ?: "mcp";
-    AUTO_BUFFER Buffer arguments = {0}, passwd = {0}, group = {0};
+    AUTO_BUFFER Buffer arguments = {0}, passwd = {0}, group = {0}, preload = {0};
 
     if (!orders->sandbox.tool) {
         fputs(SANDBOX_TOOL " is not found; install bubblewrap\n", stderr);
@@ -77,6 +91,7 @@ pid_t bwrap_start(const KeeperOrders *orders, int lifeline) {
         return -EINVAL;
     buffer_printf(&passwd, "%s:x:%u:%u::%s:/bin/sh\n", user, getuid(), getgid(),
                   strv_env_get(orders->env, SLICE("HOME")) ?: "/");
+    write_preload(&preload);
     buffer_printf(&group, "%s:x:%u:\n", user, getgid());
 
     AUTO_CLOSE int arguments_fd = file_with(&arguments), passwd_fd = file_with(&passwd),
@@ -88,7 +103,7 @@ pid_t bwrap_start(const KeeperOrders *orders, int lifeline) {
                           .path = orders->sandbox.tool,
                           .argv = (char *[]){SANDBOX_TOOL, "--args", ARGUMENTS_FD,
                                              KEEPER_INSIDE_PATH, INSIDE_OPTION, NULL},
-                          .env = (char *[]){NULL},
+                          .env = (char *[]){preload.data, NULL},
                           .cwd = "/",
                           .fds = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, lifeline,
                                   KEEPER_ORDERS_FD, arguments_fd, passwd_fd, group_fd},

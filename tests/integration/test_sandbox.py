@@ -1,5 +1,6 @@
 """What a sandbox holds. Where it matters, the same script is also run with none, and succeeds."""
 import ctypes
+import errno
 import os
 import pathlib
 import shutil
@@ -13,7 +14,7 @@ import pytest
 from harness.client import text_of
 from harness.scripted import Asker
 from harness.shell import SHELL, Shell, connect_to, python
-from harness.system import DEADLINE, DEMO, RELAY, wait_for_exit, wait_until
+from harness.system import DEADLINE, DEMO, IS_SANITIZED, RELAY, wait_for_exit, wait_until
 
 LANDLOCK_ABI = ctypes.CDLL(None).syscall(444, None, 0, 1)
 
@@ -189,6 +190,23 @@ def test_it_works_for_an_ordinary_user(folder):
                           **as_user)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "server one: started in" in done.stdout and "reaches: no host" in done.stdout
+
+
+@pytest.mark.skipif(IS_SANITIZED, reason="bwrap cannot load a library that needs a sanitizer")
+def test_it_is_built_where_openat2_is_refused_as_under_systemd(serve, folder):
+    def refuse_openat2():
+        seccomp = ctypes.CDLL("libseccomp.so.2")
+        seccomp.seccomp_init.restype = ctypes.c_void_p
+        allow, fail = 0x7fff0000, 0x50000
+        rules = ctypes.c_void_p(seccomp.seccomp_init(allow))
+        seccomp.seccomp_rule_add(rules, fail | errno.ENOSYS,
+                                 seccomp.seccomp_syscall_resolve_name(b"openat2"), 0)
+        assert seccomp.seccomp_load(rules) == 0
+
+    shown, secret = make(folder, "shown/a"), make(folder, "secret")
+    shell = Shell(serve({**SHELL, "sandbox": {"read": [str(shown.parent)]}},
+                        preexec_fn=refuse_openat2))
+    assert shell.out(f"cat {shown}; echo $LD_PRELOAD") == "x" and not shell.can(f"cat {secret}")
 
 
 def test_the_log_has_the_servers_real_pid_and_how_it_ended(serve):
