@@ -71,9 +71,10 @@ void recorder_set_folder(Recorder *r, int fd) {
 }
 
 static Batch *batch_with_room(Recorder *r) {
-    Batch *batch = r->n_batches > 0 ? CONTAINER_OF(r->batches.prev, Batch, node) : NULL;
+    Batch *batch = CONTAINER_OF(r->batches.prev, Batch, node);
 
-    if (batch && !batch->bytes.failed && batch->bytes.size + RECORD_SIZE_MAX <= RECORD_BATCH_MAX)
+    if (r->n_batches > 0 && !batch->bytes.failed &&
+        batch->bytes.size + RECORD_SIZE_MAX <= RECORD_BATCH_MAX)
         return batch;
     if (r->n_batches == BATCHES_MAX || !(batch = calloc(1, sizeof *batch)))
         return NULL;
