@@ -12,7 +12,7 @@ import psutil
 
 import loads
 from bridges import HERE, OURS, Ours, mcp_hub, relay, start
-from harness.client import text_of
+from harness.client import initialize, request, text_of, tool_call
 from harness.portal import PASSWORD, PORTAL, App, Browser
 from harness.scripted import Asker
 from harness.system import MIB, NGINX, RELAY, wait_until
@@ -82,19 +82,29 @@ def our_day():
             return live_a_day([ours], [lambda web=web: arrive_at_hub(Asker(web)) for web in webs])
 
 
-def day_of_mcp_hub():
-    def arrive():
-        return arrive_at_hub(Asker(peer, "sse", events="/mcp"))
+class ClientOfPeer(Asker):
+    """mcp-hub has HTTP+SSE at /mcp, and a body in its 202."""
 
+    def __init__(self, peer):
+        self.transport, self.client = "sse", peer.sse("/mcp")
+        self.result("initialize", initialize()["params"])
+
+    def begin(self, method, params=None):
+        assert self.client.post(request(1, method, params)).body
+        return self.client.stream
+
+
+def day_of_mcp_hub():
     with mcp_hub(ENTRIES) as peer:
-        return live_a_day([peer], PEOPLE * [arrive])
+        return live_a_day([peer], PEOPLE * [lambda: arrive_at_hub(ClientOfPeer(peer))])
 
 
 def day_of_supergateway():
     def arrive():
-        clients = [Asker(bridge) for bridge in bridges]
-        assert all("echo" in client.names() for client in clients)
-        return lambda server: clients[server].call("echo", message="x")
+        sessions = [loads.open_sessions(bridge, 1)[0] for bridge in bridges]
+        assert all(b'"echo"' in each.post(request(1, "tools/list")).body for each in sessions)
+        return lambda server: loads.last_message(
+            sessions[server].post(tool_call(2, "echo", message="x")))
 
     with contextlib.ExitStack() as stack:
         bridges = [stack.enter_context(start("supergateway", EVERYTHING)) for _ in ENTRIES]

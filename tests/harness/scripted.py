@@ -55,7 +55,7 @@ class Asker:
     """A client of any transport, for tests that are not about the transport."""
 
     def __init__(self, web, transport="streamable", base="", capabilities=None,
-                 version="2025-11-25", events="/sse"):
+                 version="2025-11-25"):
         self.transport, self.news, self.last_id = transport, None, 0
         hello = initialize(version, capabilities)
         if transport == "stateless":
@@ -63,7 +63,7 @@ class Asker:
             self.greeting = self.result("server/discover")
             return
         if transport == "sse":
-            self.client = web.sse(base + events)
+            self.client = web.sse(base + "/sse")
             self.news = self.client.stream
             self.greeting = self.client.begin(hello).next_message()["result"]
         else:
