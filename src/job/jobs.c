@@ -39,7 +39,8 @@ static bool arrange_descriptors(int outcome, int own) {
 
 /* SIGTERM stays blocked, so that a stop cuts no work short. */
 static _Noreturn void work(const JobPlan *what, int outcome_fd, pid_t parent) {
-    json_object *outcome = scratch_object();
+    /* Not scratch, which a job may release. */
+    json_object *outcome = json_object_new_object();
 
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent ||
         !arrange_descriptors(outcome_fd, what->fd))
