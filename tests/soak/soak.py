@@ -83,7 +83,8 @@ class Soak:
         servers = [entry for pool in self.relay.ask("status")["pools"] for entry in pool["servers"]]
         figures = {key: sum(entry[key] for entry in servers)
                    for key in ("sessions", "streams", "callsInFlight")}
-        figures["processes"] = len(everyone)
+        # mcp-relay-telemetry runs only once it has had work, and its jobs come and go.
+        figures["processes"] = sum("/mcp-relay-telemetry" not in title(p) for p in everyone)
         for name, daemon in daemons.items():
             memory = daemon.memory_info()
             # AddressSanitizer gives none back, and reports leaks by itself.
