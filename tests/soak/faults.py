@@ -30,7 +30,6 @@ class Faults:
         everyone = psutil.Process(self.relay.process.pid).children(recursive=True)
         mark = {"server": "soak/server.py", "keeper": "mcp-relay-keeper", "pool": "/mcp-relay-pool",
                 "hub": "/mcp-relay-hub", "front": "/mcp-relay-fcgi",
-                "telemetry": "/mcp-relay-telemetry",
                 "worker": "nginx: worker"}[part]
         spared = f"--name {STEADY_POOL}" if verb != "stop" else "\0"
         return [p for p in everyone if mark in title(p) and spared not in title(p)
@@ -90,12 +89,11 @@ class Faults:
     def _deck(self, may_replace_daemons):
         deck = [(verb, part) for verb in ("kill", "end", "stop") for part in ("server", "keeper")]
         deck += [("flood", "server"), ("wedge", "server"), ("remove", "state")]
-        deck += [("stop", part) for part in ("pool", "hub", "front", "worker", "telemetry")]
+        deck += [("stop", part) for part in ("pool", "hub", "front", "worker")]
         deck += [("kill", "worker"), ("reload", "nginx"), ("reload", "configuration"),
                  ("restart", "server"), ("stall", "reader"), ("cut", "reader")]
         if may_replace_daemons:
-            deck += [(verb, part) for verb in ("kill", "end")
-                     for part in ("pool", "hub", "front", "telemetry")]
+            deck += [(verb, part) for verb in ("kill", "end") for part in ("pool", "hub", "front")]
         self.random.shuffle(deck)
         return deck
 
