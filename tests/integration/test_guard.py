@@ -1,10 +1,12 @@
 """Closed by default: the caller's address, Host, Origin, and CORS."""
+import contextlib
+import http.client
 import re
 
 import pytest
 
-from harness.client import initialize, request
-from harness.system import DEMO
+from harness.client import initialize, logins, request
+from harness.system import DEADLINE, DEMO
 
 APP = "https://app.example.com"
 
@@ -114,3 +116,33 @@ def test_a_strangers_text_stays_text_in_the_log(run):
     assert status_for(relay, Origin=b"\x1b[2J\xff" + b"x" * 5000) == 403
     relay.log.wait_for(r'refused Origin "\x1b[2J\xffxxx')
     assert max(map(len, relay.log.text.splitlines())) < 400
+
+
+def send_head_alone(relay, headers):
+    connection = http.client.HTTPConnection(relay.host, relay.port, timeout=DEADLINE)
+    connection.request("POST", "/mcp", None, {"Content-Length": "2000", **headers})
+    return connection
+
+
+REFUSED_ON_THEIR_HEADS = pytest.mark.parametrize("settings, headers, status", [
+    (logins("ann"), {}, 401), ({}, {"Origin": APP}, 403), ({"maxMessageSize": "1K"}, {}, 413)])
+
+
+@REFUSED_ON_THEIR_HEADS
+def test_a_connection_outlives_a_refusal_that_is_faster_than_the_body(
+        serve, settings, headers, status):
+    relay = serve({"one": {"command": DEMO}}, settings)
+    with contextlib.closing(send_head_alone(relay, headers)) as connection:
+        relay.log.wait_for("refused ")
+        assert relay.get("/healthz").status == 200
+        connection.send(b" " * 2000)
+        assert (refusal := connection.getresponse()).status == status and refusal.read()
+        connection.request("GET", "/healthz")
+        assert connection.getresponse().status == 200
+
+
+@REFUSED_ON_THEIR_HEADS
+def test_a_refusal_comes_even_if_the_body_does_not(serve, settings, headers, status):
+    relay = serve({"one": {"command": DEMO}}, settings)
+    with contextlib.closing(send_head_alone(relay, headers)) as connection:
+        assert connection.getresponse().status == status

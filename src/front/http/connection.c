@@ -8,8 +8,14 @@
 /* Kept for the links, the control socket, and refusals. */
 #define SPARE_DESCRIPTORS 32
 
+static bool has_early_reply(const Connection *c) {
+    return timer_running(&c->early_reply_timer);
+}
+
 void connection_free(Connection *c) {
     request_free(c->request);
+    timer_stop(&c->early_reply_timer);
+    buffer_clear(&c->early_reply);
     list_remove(&c->node);
     channel_close(&c->channel);
     free(c);
@@ -30,8 +36,31 @@ static void connection_on_flushed(Channel *channel) {
 
     if (c->request && c->request->response.source)
         c->request->response.source_ops->drained(c->request->response.source);
-    else if (!c->request && c->closing)
+    else if (!c->request && c->closing && !has_early_reply(c))
         connection_on_closed(channel, 0);
+}
+
+void connection_end_request(Connection *c) {
+    /* In the same write as the last of the body, or nginx does not reuse the connection. */
+    fcgi_write_end_request(&c->channel.output, c->request_id, FCGI_REQUEST_COMPLETE);
+    /* A second end keeps nginx from reusing a connection that we are about to close. */
+    if (c->server->stopping || c->is_surplus) {
+        fcgi_write_end_request(&c->channel.output, c->request_id, FCGI_REQUEST_COMPLETE);
+        c->closing = true;
+    }
+    channel_flush(&c->channel);
+}
+
+static void connection_send_early_reply(Connection *c) {
+    timer_stop(&c->early_reply_timer);
+    c->channel.output.failed |= c->early_reply.failed;
+    fcgi_write_stdout(&c->channel.output, c->request_id, buffer_slice(&c->early_reply));
+    buffer_clear(&c->early_reply);
+    connection_end_request(c);
+}
+
+void connection_on_early_reply_due(Timer *timer) {
+    connection_send_early_reply(CONTAINER_OF(timer, Connection, early_reply_timer));
 }
 
 static int connection_refuse(Connection *c, uint16_t request_id, uint8_t status) {
@@ -51,6 +80,8 @@ static int connection_on_begin(Connection *c, const FcgiPiece *piece) {
         return -EBADMSG;
 
     c->begin_size = 0;
+    if (has_early_reply(c))
+        connection_send_early_reply(c);
     if (c->request)
         return connection_refuse(c, piece->request_id, FCGI_CANT_MPX_CONN);
     if (!(c->begin.flags & FCGI_KEEP_CONN))
@@ -83,9 +114,14 @@ static int connection_on_piece(Connection *c, const FcgiPiece *piece) {
     if (piece->type == FCGI_BEGIN_REQUEST)
         return connection_on_begin(c, piece);
 
-    /* Such as the body of a request that was refused on its headers. */
-    if (!c->request || piece->request_id != c->request_id)
+    if (piece->request_id != c->request_id)
         return 0;
+    /* The body of a request that was refused on its headers. */
+    if (!c->request) {
+        if (piece->content.size == 0 && has_early_reply(c))
+            connection_send_early_reply(c);
+        return 0;
+    }
 
     switch (piece->type) {
     case FCGI_PARAMS:
@@ -93,7 +129,8 @@ static int connection_on_piece(Connection *c, const FcgiPiece *piece) {
     case FCGI_STDIN:
         return request_take_body(c->request, piece->content);
     case FCGI_ABORT_REQUEST:
-        request_finish(c->request);
+        connection_end_request(c);
+        request_free(c->request);
         return 0;
     default:
         return 0;
@@ -137,6 +174,7 @@ void http_server_accept(HttpServer *server, int fd) {
     c->server = server;
     c->is_surplus = is_among_the_last(fd);
     list_init(&c->node);
+    timer_init(&c->early_reply_timer);
     list_append(&server->connections, &c->node);
     channel_init(&c->channel, &ops);
 

@@ -13,7 +13,7 @@ struct HttpServer {
     void *owner;
     List connections;
     uint64_t n_requests;
-    TimerQueue slow_calls, keepalives;
+    TimerQueue slow_calls, keepalives, early_replies;
     bool keepalive_is_event, stopping;
 };
 
@@ -26,6 +26,8 @@ typedef struct Connection {
     uint16_t request_id;
     uint8_t begin_size;
     FCGI_BeginRequestBody begin;
+    Buffer early_reply; /* to a request that is gone, but whose body is still arriving */
+    Timer early_reply_timer;
     bool closing;    /* once it has no request and no output */
     bool is_surplus; /* it has one of the last descriptors, and is served only to be told so */
 } Connection;
@@ -74,3 +76,5 @@ int request_take_body(Request *r, Slice content);
 /* connection.c */
 
 void connection_free(Connection *c);
+void connection_end_request(Connection *c);
+void connection_on_early_reply_due(Timer *timer);

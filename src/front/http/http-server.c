@@ -5,6 +5,9 @@
 /* A call that takes longer is answered as a stream, so that it can be kept alive. */
 #define SLOW_CALL SECOND
 
+/* How long a refusal waits for the rest of its request, which is not kept. */
+#define EARLY_REPLY_WAIT SECOND
+
 int http_server_new(const Terms *terms, const HttpServerOps *ops, void *owner,
                     HttpServer **server) {
     CLEANUP(http_server_free) HttpServer *s = malloc(sizeof *s);
@@ -15,7 +18,8 @@ int http_server_new(const Terms *terms, const HttpServerOps *ops, void *owner,
     list_init(&s->connections);
 
     int r = timer_queue_init(&s->slow_calls, 0, response_on_silence)
-                ?: timer_queue_init(&s->keepalives, 0, response_on_silence);
+                ?: timer_queue_init(&s->keepalives, 0, response_on_silence)
+ ?: timer_queue_init(&s->early_replies, EARLY_REPLY_WAIT, connection_on_early_reply_due);
     if (r == 0)
         *server = TAKE_PTR(s);
     return r;
@@ -30,6 +34,7 @@ void http_server_free(HttpServer **server) {
         connection_free(c);
     timer_queue_clear(&s->slow_calls);
     timer_queue_clear(&s->keepalives);
+    timer_queue_clear(&s->early_replies);
     response_release_scratch();
     free(s);
 }

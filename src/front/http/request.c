@@ -91,17 +91,18 @@ int request_error_code(const Request *r) {
     return r->is_stateless ? JSONRPC_INTERNAL_ERROR : JSONRPC_SERVER_ERROR;
 }
 
+/*
+ * If a response ends while nginx still reads the request, nginx closes the client's connection,
+ * although it has said "keep-alive". The client's next request, such as the first of a login, would
+ * be lost with it. So such a response waits for the end of the body.
+ */
 void request_finish(Request *r) {
     Connection *c = r->connection;
 
-    /* In the same write as the last of the body, or nginx does not reuse the connection. */
-    fcgi_write_end_request(&c->channel.output, c->request_id, FCGI_REQUEST_COMPLETE);
-    /* A second end keeps nginx from reusing a connection that we are about to close. */
-    if (c->server->stopping || c->is_surplus) {
-        fcgi_write_end_request(&c->channel.output, c->request_id, FCGI_REQUEST_COMPLETE);
-        c->closing = true;
-    }
-    channel_flush(&c->channel);
+    if (r->stage == STAGE_BODY)
+        timer_start(&c->early_reply_timer, &c->server->early_replies);
+    else
+        connection_end_request(c);
     request_free(r);
 }
 

@@ -53,6 +53,10 @@ void response_await_reply(Request *r, bool patient) {
 static void send_bytes(Request *r, Slice bytes) {
     Connection *c = r->connection;
 
+    if (r->stage == STAGE_BODY) {
+        buffer_append(&c->early_reply, bytes);
+        return;
+    }
     fcgi_write_stdout(&c->channel.output, c->request_id, bytes);
     channel_flush(&c->channel);
 }
