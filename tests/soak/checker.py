@@ -17,7 +17,7 @@ class Call:
 class Checker:
     def __init__(self):
         self.violations = collections.defaultdict(list)
-        self.outcomes = collections.Counter()
+        self.outcomes, self.visits = collections.Counter(), collections.Counter()
         self.n_calls = self.n_resumed = 0
         self.answered, self.refused = set(), set()
         self.n_excuses = self.excused_until = 0
@@ -85,7 +85,7 @@ class Checker:
         if "error" in message:
             self.outcomes["error: " + message["error"]["message"].split(":")[0]] += 1
         elif message["result"].get("isError"):
-            self.refuse(call, "told of lost state")
+            self.refuse(call, "told of lost state, or of a lacking credential")
         elif message["result"]["content"][0]["text"] != str(call.n):
             self.violate("wrong caller", f"call {call.n} got {message}")
         elif call.has_gap or call.progress != call.steps:
@@ -124,5 +124,7 @@ class Checker:
             self.violate("service", "more calls have timed out than there were faults")
         if self.n_bystanders_calls == 0:
             self.violate("service", "the bystander was never watched")
+        if self.visits["interrupted"] >= self.visits["completed"]:
+            self.violate("service", "half of the visits to the portal have failed")
         if self.n_resumed == 0:
             self.violate("service", "no stream was resumed")

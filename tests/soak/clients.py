@@ -2,6 +2,8 @@
 import asyncio
 import contextlib
 import json
+import time
+import traceback
 import urllib.parse
 
 from harness.client import META, initialize, notification, tool_call
@@ -13,11 +15,11 @@ RETRY_PAUSE = 0.05
 
 
 class Client:
-    def __init__(self, checker, random, port, user, server, through_hub=False):
+    def __init__(self, checker, random, port, token, server, through_hub=False):
         self.checker, self.random, self.server = checker, random, server
         self.base = "/all" if through_hub else f"/{server}"
         self.tool = f"{server}__work" if through_hub else "work"
-        self.posts, self.events = (Connection(port, f"secret-of-{user}") for _ in range(2))
+        self.posts, self.events = (Connection(port, token) for _ in range(2))
         self.calls, self.last_id, self.session = {}, 0, None
         self.event_id, self.n_served = None, 0
         # What the next call is to suffer: "cut" or "stall".
@@ -32,11 +34,18 @@ class Client:
             try:
                 async with asyncio.timeout(patience):
                     await self._turn()
-            except TimeoutError:
-                self.checker.violate("hang", f"{self}, call {self.call and self.call.n}")
+            except TimeoutError as error:
+                self.checker.violate("hang", self._describe_hang(error, patience))
                 self.session = None
         self.posts.close()
         self.events.close()
+
+    def _describe_hang(self, error, patience):
+        """With the time as the relay's log has it."""
+        frames = traceback.extract_tb(error.__context__.__traceback__)
+        began = time.strftime("%TZ", time.gmtime(time.time() - patience))
+        call = self.call and f"call {self.call.n} after {self.call.progress} steps"
+        return f"{self}, {call}, since {began}, in {' > '.join(f.name for f in frames)}"
 
     async def _turn(self):
         if not self.session:

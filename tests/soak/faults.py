@@ -2,6 +2,8 @@
 import asyncio
 import collections
 import contextlib
+import pathlib
+import re
 import shutil
 import signal
 
@@ -19,6 +21,19 @@ BYSTANDER = "bystander"
 SIGNALS = {"kill": signal.SIGKILL, "end": signal.SIGTERM, "stop": signal.SIGSTOP,
            "flood": signal.SIGUSR1, "wedge": signal.SIGUSR2}
 
+TITLES = {"server": "soak/server.py", "keeper": "mcp-relay-keeper", "connect": "/mcp-relay-connect",
+          "pool": "/mcp-relay-pool", "hub": "/mcp-relay-hub", "front": "/mcp-relay-fcgi",
+          "portal": "/mcp-relay-portal", "telemetry": "/mcp-relay-telemetry",
+          "worker": "nginx: worker"}
+PARTS_OF_SERVERS = "server", "keeper", "sandbox", "connect"
+DAEMONS = "pool", "hub", "front", "portal", "telemetry"
+
+
+def is_first_of_a_sandbox(process):
+    with contextlib.suppress(OSError):
+        status = pathlib.Path(f"/proc/{process.pid}/status").read_text()
+        return re.search(r"^NSpid:\t.*\t1$", status, re.MULTILINE)
+
 
 class Faults:
     def __init__(self, relay, checker, clients, random, write_config):
@@ -28,11 +43,10 @@ class Faults:
 
     def _victims(self, part, verb):
         everyone = psutil.Process(self.relay.process.pid).children(recursive=True)
-        mark = {"server": "soak/server.py", "keeper": "mcp-relay-keeper", "pool": "/mcp-relay-pool",
-                "hub": "/mcp-relay-hub", "front": "/mcp-relay-fcgi",
-                "worker": "nginx: worker"}[part]
+        if part == "sandbox":
+            return [p for p in everyone if is_first_of_a_sandbox(p)]
         spared = f"--name {STEADY_POOL}" if verb != "stop" else "\0"
-        return [p for p in everyone if mark in title(p) and spared not in title(p)
+        return [p for p in everyone if TITLES[part] in title(p) and spared not in title(p)
                 and BYSTANDER not in title(p)]
 
     async def _signal(self, verb, part, dice):
@@ -46,7 +60,7 @@ class Faults:
                 await asyncio.to_thread(wait_for_exit, victim.pid)
             if verb == "stop":
                 # For a server, that can be longer than its requestTimeout.
-                await asyncio.sleep(dice * (7 if part in ("server", "keeper") else 1.5))
+                await asyncio.sleep(dice * (7 if part in PARTS_OF_SERVERS else 1.5))
                 victim.resume()
             elif verb == "kill" and part in ("front", "worker"):
                 await self._excuse_until_gone(victim)
@@ -87,13 +101,13 @@ class Faults:
         self.counts[f"{verb} {part}"] += happened
 
     def _deck(self, may_replace_daemons):
-        deck = [(verb, part) for verb in ("kill", "end", "stop") for part in ("server", "keeper")]
+        deck = [(verb, part) for verb in ("kill", "end", "stop") for part in PARTS_OF_SERVERS]
         deck += [("flood", "server"), ("wedge", "server"), ("remove", "state")]
-        deck += [("stop", part) for part in ("pool", "hub", "front", "worker")]
+        deck += [("stop", part) for part in (*DAEMONS, "worker")]
         deck += [("kill", "worker"), ("reload", "nginx"), ("reload", "configuration"),
                  ("restart", "server"), ("stall", "reader"), ("cut", "reader")]
         if may_replace_daemons:
-            deck += [(verb, part) for verb in ("kill", "end") for part in ("pool", "hub", "front")]
+            deck += [(verb, part) for verb in ("kill", "end") for part in DAEMONS]
         self.random.shuffle(deck)
         return deck
 

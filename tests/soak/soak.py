@@ -24,15 +24,18 @@ from checker import Checker  # noqa: E402
 from clients import Broadcast, Bystander, Sse, Stateless, Streamable  # noqa: E402
 from faults import BYSTANDER, STEADY_POOL, Faults  # noqa: E402
 from harness.client import logins  # noqa: E402
+from harness.portal import add_person  # noqa: E402
 from harness.relay import Relay, title  # noqa: E402
 from harness.system import DEADLINE, IS_SANITIZED, MIB, wait_until  # noqa: E402
+from visitor import Visitor  # noqa: E402
+from web import Sink  # noqa: E402
 
-USERS = "ann", "bob"
-# Each with whether it calls through the hub.
+# Each with whether it calls through the hub. Ann has a token of the relay's, and Bob the portal's.
 CALLERS = ("ann", False), ("bob", False), ("bob", True)
 SERVERS = {
     "rough": {"own": ("session", "legacy"), "users": ("user", "modern"),
-              "many": ("shared", "both"), "radio": ("broadcast", "legacy")},
+              "many": ("shared", "both"), "radio": ("broadcast", "legacy"),
+              "boxed": ("user", "both"), "keyed": ("user", "legacy"), "far": ("user", "both")},
     STEADY_POOL: {"own2": ("session", "both"), "users2": ("user", "legacy"),
                   "many2": ("shared", "modern"), BYSTANDER: ("shared", "modern")},
 }
@@ -47,44 +50,66 @@ class Soak:
         self.ledger, self.values = folder / "ledger", {}
         self.ledger.touch()
         (folder / "pools").mkdir()
-        (folder / "relay.json").write_text(json.dumps(logins(*USERS)))
+        (folder / "relay.json").write_text(json.dumps(
+            {**logins("ann", portal={}), "otlp": {"endpoint": Sink.start()}}))
+        (folder / "remote.json").write_text(json.dumps(
+            {"mcpServers": {"far": {**self.command("far", "both"), "scope": "shared"}}}))
+        self.remote = Relay(["--config", folder / "remote.json"])
         self.write_config()
-        self.relay = Relay(["--config", folder], env={**os.environ, "TMPDIR": str(folder)})
+        self.relay = Relay(["--config", folder, "--state", folder / "state"],
+                           env={**os.environ, "TMPDIR": str(folder)})
+
+    def add_people(self):
+        self.tokens = {"ann": "secret-of-ann", "bob": add_person(self.relay, "bob").make_token()}
+        self.relay.operate("credential", "set", "bob", "keyed", "KEY", input="key-of-bob")
+        self.visitor = Visitor(self.checker, self.relay, BYSTANDER)
+
+    def command(self, name, era):
+        return {"command": sys.executable, "args": [
+            "-IS", str(HERE / "server.py"), era, str(self.ledger),
+            "faulty" if self.options.plant else name]}
+
+    def entry(self, name, scope, era):
+        if name == "far":
+            return {"url": self.remote.url + "/mcp", "scope": scope}
+        more = {"own2": {"warm": 1}, "boxed": {"sandbox": {"write": [str(self.ledger)]}}}
+        key = {"KEY": "${user.KEY}"} if name == "keyed" else {}
+        return {**self.command(name, era), **more.get(name, {}), "scope": scope,
+                "env": {"CHANGE": self.values.get(name, ""), **key}}
 
     def write_config(self, changed=None, value=None):
         self.values[changed] = value
-        defaults = {"requestTimeout": 5, "idleTimeout": 2, "sessionTimeout": 4,
+        # A call to a server that is stuck before its first answer waits for startTimeout.
+        defaults = {"requestTimeout": 5, "startTimeout": 10, "idleTimeout": 2, "sessionTimeout": 4,
                     "reconnectTimeout": 4, "stopTimeout": 0.2}
         for pool, servers in SERVERS.items():
             draft = self.folder / "draft"
-            draft.write_text(json.dumps({"defaults": defaults, "mcpServers": {name: {
-                "command": sys.executable, "scope": scope, "warm": int(name == "own2"),
-                "args": ["-IS", str(HERE / "server.py"), era, str(self.ledger),
-                         "faulty" if self.options.plant else name],
-                "env": {"CHANGE": self.values.get(name, "")},
-            } for name, (scope, era) in servers.items()}}))
+            draft.write_text(json.dumps({"defaults": defaults, "mcpServers": {
+                name: self.entry(name, *kind) for name, kind in servers.items()}}))
             draft.rename(self.folder / f"pools/{pool}.json")
 
     def make_clients(self):
         return [
             kind(self.checker, random.Random(f"{self.options.seed} {name} {n} {kind.__name__}"),
-                 self.relay.port, user, name, through_hub)
+                 self.relay.port, self.tokens[user], name, through_hub)
             for servers in SERVERS.values() for name, (scope, _) in servers.items()
             if name != BYSTANDER
             for kind in ([Broadcast] if scope == "broadcast" else [Streamable, Sse, Stateless])
             for n, (user, through_hub) in enumerate(CALLERS)
-            if scope != "broadcast" or not through_hub]
+            if (scope != "broadcast" or not through_hub) and (name != "keyed" or user == "bob")]
 
     def measure(self):
         """What the relay holds."""
-        daemons = {"front": self.relay.front, "hub": self.relay.hubs[0]}
+        daemons = {"front": self.relay.front, "hub": self.relay.hubs[0],
+                   "portal": self.relay.portal, "telemetry": self.relay.telemetry}
         daemons.update({f"pool {p.cmdline()[3]}": p for p in self.relay.pools})
         everyone = psutil.Process(self.relay.process.pid).children(recursive=True)
         servers = [entry for pool in self.relay.ask("status")["pools"] for entry in pool["servers"]]
         figures = {key: sum(entry[key] for entry in servers)
                    for key in ("sessions", "streams", "callsInFlight")}
-        # mcp-relay-telemetry runs only once it has had work, and its jobs come and go.
-        figures["processes"] = sum("/mcp-relay-telemetry" not in title(p) for p in everyone)
+        # The jobs of these two come and go.
+        jobs = daemons["portal"].children() + daemons["telemetry"].children()
+        figures["processes"] = len(set(everyone) - set(jobs))
         for name, daemon in daemons.items():
             memory = daemon.memory_info()
             # AddressSanitizer gives none back, and reports leaks by itself.
@@ -107,10 +132,12 @@ class Soak:
         wait_until(lambda: any(title(p).startswith("sleep") for p in
                                psutil.Process(self.relay.process.pid).children(recursive=True)),
                    "the spare has its descendant")
-        assert "result" in self.relay.user(USERS[0]).stateless().ask("server/discover").reply()
+        # This call starts the hub and mcp-relay-telemetry.
+        assert "result" in self.relay.user("ann").stateless().call(
+            f"{BYSTANDER}__work", {"n": 0, "steps": 0, "size": 0, "pause": 0}).reply()
         wait_until(lambda: len(self.relay.keepers) == 1, "only the spare is left")
         self.drop_idle_connections()
-        wait_until(lambda: self.relay.front.num_fds() <= self.relay.front_baseline + 1,
+        wait_until(lambda: self.relay.front.num_fds() <= self.relay.front_baseline + 3,
                    "the front has closed its connections")
         return self.measure()
 
@@ -148,8 +175,9 @@ class Soak:
         faults = Faults(self.relay, self.checker, clients, random.Random(self.options.seed),
                         self.write_config)
         async with asyncio.TaskGroup() as group:
-            bystander = Bystander(self.checker, random.Random(0), self.relay.port, USERS[0],
-                                  BYSTANDER)
+            bystander = Bystander(self.checker, random.Random(0), self.relay.port,
+                                  self.tokens["bob"], BYSTANDER)
+            group.create_task(self.visitor.run(stopping))
             for client in *clients, bystander:
                 group.create_task(client.run(stopping, self.options.patience))
             await (self.plant_in_the_relay() if self.options.plant
@@ -161,6 +189,7 @@ class Soak:
         return +faults.counts
 
     def run(self):
+        self.add_people()
         before, began = self.measure_at_the_start(), time.monotonic()
         faults = asyncio.run(self.load())
         minutes = (time.monotonic() - began) / 60
@@ -173,17 +202,23 @@ class Soak:
             print(f"{count:>12,}  {name}")
         print(f"{self.checker.n_bystanders_calls:>12,}  calls of the bystander, the slowest in "
               f"{self.checker.worst_delay:.2f} s")
+        print(*(f"{count:>12,}  visits to the portal {how}"
+                for how, count in self.checker.visits.items()), sep="\n")
+        print(f"{Sink.n_bytes:>12,}  bytes of traces")
         for key in before:
             print(f"{before[key]:>12,} -> {after[key]:<12,}{key}")
         self.checker.check_service(faults.total())
 
     def close(self, log_path):
         self.relay.process.terminate()
+        self.remote.process.terminate()
+        self.remote.process.wait(DEADLINE)
         status = self.relay.process.wait(DEADLINE)
         log = self.relay.log.wait_for_end()
         for line in log.splitlines():
             # No fault sends a daemon any signal but these, or gives it a reason to fail.
-            if "Sanitizer" in line or ("is started again" in line and
+            has_ended = re.search("is started again|the process for a .* was killed", line)
+            if "Sanitizer" in line or (has_ended and
                                        not re.search("SIGKILL|SIGTERM|status 0", line)):
                 self.checker.violate("crash", line)
         if status != 0:

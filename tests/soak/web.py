@@ -1,6 +1,9 @@
 """Just enough HTTP, and fast enough for one core to keep the relay busy."""
 import asyncio
+import contextlib
+import http.server
 import json
+import threading
 
 
 class Broken(Exception):
@@ -72,3 +75,24 @@ class Connection:
         event, _, self.unread = self.unread.partition(b"\n\n")
         return {name: value.strip() for line in event.decode().split("\n")
                 for name, _, value in [line.partition(":")]}
+
+
+class Sink(http.server.BaseHTTPRequestHandler):
+    """A collector of traces that takes all, and keeps nothing."""
+    n_bytes = 0
+
+    def do_POST(self):
+        Sink.n_bytes += len(self.rfile.read(int(self.headers["Content-Length"])))
+        with contextlib.suppress(ConnectionError):
+            self.send_response(200)
+            self.end_headers()
+
+    def log_message(self, *arguments):
+        pass
+
+    @classmethod
+    def start(cls):
+        """Returns its URL."""
+        server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), cls)
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        return f"http://127.0.0.1:{server.server_port}"
