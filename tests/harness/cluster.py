@@ -3,6 +3,8 @@ import contextlib
 import ctypes
 import json
 import os
+import pathlib
+import re
 import subprocess
 
 import psutil
@@ -22,14 +24,36 @@ NGINX_CONFIG = """
     events { worker_connections 20000; }
     http {
         client_body_temp_path temporary;
+        fastcgi_temp_path temporary;
         proxy_temp_path temporary;
-        include edge.conf;
+        include site.conf;
     }
 """
 
 
 def ip(commands):
     subprocess.run(["ip", "-batch", "-"], input=commands, text=True, check=True)
+
+
+def shipped_site(name, has_prefix):
+    """With the prefix /tools, it is changed as the manual says."""
+    text = (SOURCE / "nginx/sites" / name).read_text()
+    change = re.search(f"# {name}\n(.*?)```", (SOURCE / "docs/scaling.md").read_text(), re.DOTALL)
+    return text.replace("location / {", change[1]) if has_prefix else text
+
+
+def start_nginx(stack, folder, site):
+    def stop():
+        if nginx.poll() is None:
+            nginx.terminate()
+            nginx.wait(DEADLINE)
+
+    (folder / "site.conf").write_text(site)
+    (folder / "nginx.conf").write_text(NGINX_CONFIG)
+    nginx = psutil.Popen([NGINX, "-e", "stderr", "-p", folder, "-c", "nginx.conf"])
+    stack.callback(stop)
+    wait_until(lambda: (folder / "nginx.pid").exists() or nginx.poll(), "nginx runs")
+    return nginx
 
 
 class Network:
@@ -63,7 +87,9 @@ class Network:
 
 
 class Node:
-    def __init__(self, stack, folder, number, servers, settings):
+    """Below a prefix, which `run` cannot serve, it has an nginx with node.conf."""
+
+    def __init__(self, stack, folder, number, servers, settings, has_prefix):
         self.tag, self.address = f"{number:04}", f"10.0.0.{number}"
         self.network = stack.enter_context(contextlib.closing(Network()))
         ip(f"""link add node{number} type veth peer name edge netns {self.network.path}
@@ -76,9 +102,24 @@ class Node:
         (temporary := folder / self.tag).mkdir()
         with self.network.entered():
             ip(f"address add {self.address} peer 10.0.0.254 dev edge\nlink set edge up")
-            self.relay = Relay(["--config", path], listen=f"{self.address}:8000",
-                               env={**os.environ, "TMPDIR": str(temporary)})
-        stack.callback(self.close)
+            self.relay = Relay(
+                ["--config", path], env={**os.environ, "TMPDIR": str(temporary)},
+                listen="127.0.0.1:0" if has_prefix else f"{self.address}:8000")
+            stack.callback(self.close)
+            if has_prefix:
+                self._start_nginx(stack, temporary)
+
+    def _start_nginx(self, stack, folder):
+        sockets = str(pathlib.Path(self.relay.front.cmdline()[3]).parent)
+
+        def shipped(name):
+            return (SOURCE / f"nginx/{name}.conf").read_text().replace("/run/mcp-relay", sockets)
+
+        (folder / "snippets").mkdir()
+        for name, installed in ("location", ""), ("oauth", "-oauth"), ("portal", "-portal"):
+            (folder / f"snippets/mcp-relay{installed}.conf").write_text(shipped(name))
+        start_nginx(stack, folder, "access_log off;" + shipped("upstream")
+                    + shipped_site("node.conf", True))
 
     def operate(self, *arguments):
         return self.relay.ask(*arguments)
@@ -110,33 +151,23 @@ class Node:
 class Cluster(Web):
     """The caller's thread is in the edge's namespace until `stack` is closed."""
 
-    def __init__(self, stack, folder, servers, settings):
+    def __init__(self, stack, folder, servers, settings, has_prefix=False):
         super().__init__("127.0.0.1", 80)
         stack.enter_context(stack.enter_context(contextlib.closing(Network())).entered())
         self.nodes = {node.tag: node for number in (1, 2, 3)
-                      for node in [Node(stack, folder, number, servers, settings)]}
+                      for node in [Node(stack, folder, number, servers, settings, has_prefix)]}
 
         self.certificate = folder / "mcp.example.com.pem"
         subprocess.run(
             ["openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=test",
              "-addext", "subjectAltName=IP:127.0.0.1", "-keyout", folder / "mcp.example.com.key",
              "-out", self.certificate], check=True, capture_output=True)
-        site = (SOURCE / "nginx/sites/edge.conf").read_text()
+        site = shipped_site("edge.conf", has_prefix)
         for usual in "/etc/ssl/certs", "/etc/ssl/private", "/var/log/nginx":
             site = site.replace(usual, str(folder))
-        (folder / "edge.conf").write_text(site.replace("listen 443", "listen 80; listen 443"))
-        (folder / "nginx.conf").write_text(NGINX_CONFIG)
-
         self.log = folder / "mcp-relay-edge.log"
-        self.nginx = psutil.Popen([NGINX, "-e", "stderr", "-p", folder, "-c", "nginx.conf"])
-        stack.callback(self.stop)
-        wait_until(lambda: (folder / "nginx.pid").exists() or self.nginx.poll(), "nginx runs")
+        self.nginx = start_nginx(stack, folder, site.replace("listen 443", "listen 80; listen 443"))
+        stack.callback(self.hang_up)
 
     def node_of(self, session_id):
         return self.nodes[session_id[:4]]
-
-    def stop(self):
-        self.hang_up()
-        if self.nginx.poll() is None:
-            self.nginx.terminate()
-            self.nginx.wait(DEADLINE)

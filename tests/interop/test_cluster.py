@@ -3,6 +3,7 @@ import collections
 import contextlib
 import json
 import os
+import re
 import subprocess
 
 import pytest
@@ -11,7 +12,7 @@ from harness.client import initialize, logins, result, text_of, tool_call
 from harness.cluster import Cluster
 from harness.portal import PASSWORD, App, Browser, with_portal
 from harness.scripted import Asker
-from harness.system import DEMO, MIB, Lines
+from harness.system import DEADLINE, DEMO, MIB, Lines
 from node import HERE, fixture_server, node_version, steps
 
 USERS = ["ann", *(f"user{n}" for n in range(12))]
@@ -64,7 +65,9 @@ def test_new_sessions_are_spread_and_each_sticks_to_its_node(edge):
         old.path = old.path.replace("session_id", "sessionId")
         assert old.echo("by the event id") == "by the event id"
 
-    edge.stop()
+    edge.hang_up()
+    edge.nginx.terminate()
+    edge.nginx.wait(DEADLINE)
     assert "/demo/message" in edge.log.read_text() and id_of(old) not in edge.log.read_text()
 
 
@@ -146,12 +149,13 @@ def test_a_nodes_own_refusal_reaches_the_client(edge):
     assert text_of(slow.messages()[-1]) == "done"
 
 
+@pytest.mark.parametrize("prefix", ["", "/tools"])
 def test_with_the_portal_a_person_stays_on_their_node_and_errors_have_cors(
-        folder, postgres, closing):
+        folder, postgres, closing, prefix):
     edge = Cluster(closing(contextlib.ExitStack()), folder,
                    {"demo": {"command": DEMO}, "mine": {"command": DEMO, "scope": "user"}},
-                   {"publicUrl": (public := "http://127.0.0.1"),
-                    **with_portal(database=postgres.new_database())})
+                   {"publicUrl": (public := "http://127.0.0.1" + prefix),
+                    **with_portal(database=postgres.new_database())}, bool(prefix))
     for node in edge.nodes.values():
         node.relay.expected_in_log.append("this node lacks the key")
     edge.nodes["0001"].relay.operate("user", "add", "ann", "--password-stdin", input=PASSWORD)
@@ -161,15 +165,23 @@ def test_with_the_portal_a_person_stays_on_their_node_and_errors_have_cors(
     tokens, homes = app.tokens, set()
     for _ in range(8):
         tokens = app.refresh(tokens["refresh_token"]).json()
-        homes.add(edge.node_of(edge.bearing(tokens["access_token"]).session("/mine/mcp").id))
+        ann = edge.bearing(tokens["access_token"])
+        homes.add(edge.node_of(ann.session(prefix + "/mine/mcp").id))
     [home] = homes
-    assert "mine__echo" in Asker(edge.bearing(tokens["access_token"])).names()
+    for transport in "streamable", "sse", "stateless":
+        assert text_of(Asker(ann, transport, prefix).call("mine__echo", message="x")) == "x"
 
     home.kill()
     for _ in range(8):
+        challenge = edge.post(prefix + "/mcp", initialize()).headers["WWW-Authenticate"]
+        metadata = browser.open(re.search('resource_metadata="(.*?)"', challenge)[1]).json()
+        assert metadata["authorization_servers"] == [public]
+        issuer = edge.get("/.well-known/oauth-authorization-server" + prefix).json()
+        assert issuer["token_endpoint"] == public + "/portal/oauth/token"
+    for _ in range(8):
         tokens = app.refresh(tokens["refresh_token"]).json()
-    assert edge.bearing(tokens["access_token"]).session("/mine/mcp").echo("x") == "x"
+    assert edge.bearing(tokens["access_token"]).session(prefix + "/mine/mcp").echo("x") == "x"
     for node in set(edge.nodes.values()) - homes:
         node.kill()
-    refusal = edge.post("/mcp", initialize(), {"Origin": "https://app.example"})
+    refusal = edge.post(prefix + "/mcp", initialize(), {"Origin": "https://app.example"})
     assert (refusal.status, refusal.headers["Access-Control-Allow-Origin"]) == (503, "*")
