@@ -14,6 +14,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
+from harness.authorizer import Authorizer  # noqa: E402
 from harness.connect import Connect  # noqa: E402
 from harness.portal import PORTAL  # noqa: E402
 from harness.postgres import Postgres  # noqa: E402
@@ -141,6 +142,13 @@ def closing(no_process_is_left):
 @pytest.fixture
 def remote(closing):
     return closing(Remote())
+
+
+@pytest.fixture
+def issuer(closing, remote):
+    """The issuer of the remote server's tokens."""
+    remote.kind = "json"
+    return closing(Authorizer(remote))
 
 
 @pytest.fixture

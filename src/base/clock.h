@@ -5,6 +5,10 @@
 
 #include "base/macro.h"
 
+#define MINUTE_SECONDS 60L
+#define HOUR_SECONDS (60 * MINUTE_SECONDS)
+#define DAY_SECONDS (24 * HOUR_SECONDS)
+
 static inline usec_t clock_now(void) {
     struct timespec now;
 

@@ -1,5 +1,7 @@
 #include "base/json.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 
 #include "base/clock.h"
@@ -15,6 +17,12 @@ json_object *json_parse(Slice text) {
     json_object *value = json_tokener_parse_ex(tokener, text.data, (int)text.size);
     json_tokener_free(tokener);
     return value;
+}
+
+int json_read_file(const char *path, json_object **value) {
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+    return fd < 0 ? -errno : (*value = json_object_from_fd(fd)) ? 0 : -EBADMSG;
 }
 
 json_object *json_member(json_object *object, const char *key, json_type type) {

@@ -14,6 +14,9 @@ static inline void json_unref(json_object **object) {
 /* NULL unless the text is one JSON value. */
 json_object *json_parse(Slice text);
 
+/* For a file of our own making. -EBADMSG if it is not JSON. */
+int json_read_file(const char *path, json_object **value);
+
 /* The member, if it is there and has that type; otherwise NULL. */
 json_object *json_member(json_object *object, const char *key, json_type type);
 

@@ -1,6 +1,7 @@
 #include "base/strv.h"
 
 #include <errno.h>
+#include <fnmatch.h>
 
 size_t strv_length(char *const *strv) {
     size_t n = 0;
@@ -87,6 +88,13 @@ bool strv_contains(char *const *strv, const char *string) {
         if (strcmp(*strv, string) == 0)
             return true;
     return false;
+}
+
+const char *strv_find_glob(char *const *globs, const char *text, int flags) {
+    for (; globs && *globs; globs++)
+        if (fnmatch(*globs, text, FNM_NOESCAPE | flags) == 0)
+            return *globs;
+    return NULL;
 }
 
 void strv_remove(char **strv, const char *string) {

@@ -115,8 +115,7 @@ bool setup_has_server(const Setup *setup, const char *name) {
 static bool fits_a_server(const Setup *setup, char *glob) {
     for (const PoolConfig *pool = setup->pools; pool < setup->pools + setup->n_pools; pool++)
         for (size_t i = 0; i < pool->n_servers; i++)
-            if (pool->servers[i].scope != SCOPE_BROADCAST &&
-                globs_find((char *[]){glob, NULL}, pool->servers[i].name))
+            if (pool->servers[i].scope != SCOPE_BROADCAST && FITS_ANY(pool->servers[i].name, glob))
                 return true;
     return false;
 }

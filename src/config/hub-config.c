@@ -93,8 +93,8 @@ const HubConfig *hub_configs_find(const HubConfigs *hubs, Slice name) {
 }
 
 bool hub_config_has_server(const HubConfig *hub, const char *server) {
-    return (!hub->servers.only_allowed || globs_find(hub->servers.allow, server)) &&
-           !globs_find(hub->servers.deny, server);
+    return (!hub->servers.only_allowed || strv_find_glob(hub->servers.allow, server, 0)) &&
+           !strv_find_glob(hub->servers.deny, server, 0);
 }
 
 /* An empty list allows nothing, so where all is allowed there is none. */

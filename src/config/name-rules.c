@@ -180,24 +180,13 @@ bool ruled_uri_read(Slice value, RuledName *name) {
     return !has_dot_segment(slice_of(name->loose)) && !has_dot_segment(slice_of(name->exact));
 }
 
-static const char *find_glob(char *const *globs, const char *name, int flags) {
-    for (; globs && *globs; globs++)
-        if (fnmatch(*globs, name, FNM_NOESCAPE | flags) == 0)
-            return *globs;
-    return NULL;
-}
-
-const char *globs_find(char *const *globs, const char *name) {
-    return find_glob(globs, name, 0);
-}
-
 const char *name_rules_find_allow(const NameRules *rules, const RuledName *name) {
-    return globs_find(rules->allow, name->exact);
+    return strv_find_glob(rules->allow, name->exact, 0);
 }
 
 const char *name_rules_find_deny(const NameRules *rules, const RuledName *name) {
-    return find_glob(rules->deny, name->exact, FNM_CASEFOLD)
-               ?: find_glob(rules->deny, name->loose, FNM_CASEFOLD) ?: (*name->normal ? find_glob(rules->deny, name->normal, FNM_CASEFOLD) : NULL);
+    return strv_find_glob(rules->deny, name->exact, FNM_CASEFOLD)
+               ?: strv_find_glob(rules->deny, name->loose, FNM_CASEFOLD) ?: (*name->normal ? strv_find_glob(rules->deny, name->normal, FNM_CASEFOLD) : NULL);
 }
 
 bool name_rules_allow(const NameRules *rules, const RuledName *name) {

@@ -47,7 +47,6 @@ const char *glob_check(const char *item);
 const char *user_pattern_check(const char *item);
 
 /* The first that fits, or NULL. */
-const char *globs_find(char *const *globs, const char *name);
 const char *user_patterns_find(char *const *patterns, const Caller *caller);
 
 /* The scopes that the patterns name outright, with spaces between: any would let a caller in. */

@@ -123,16 +123,12 @@ static void oauth_settings_clear(OauthSettings *o) {
     strv_clear(&o->scopes);
 }
 
-static void read_scopes(Document *d, const char *key, Slice value, void *field) {
-    setting_one_or_list(d, key, value, NULL, field);
-}
-
 static void read_oauth(Reading *r, Slice written, json_object *out) {
     static const Setting table[] = {
         {"clientId", setting_text, offsetof(OauthSettings, client_id), NULL},
         {"clientSecret", setting_text, offsetof(OauthSettings, client_secret), NULL},
-        {"scopes", read_scopes, offsetof(OauthSettings, scopes), NULL},
-        {"scope", read_scopes, offsetof(OauthSettings, scopes), NULL},
+        {"scopes", setting_words, offsetof(OauthSettings, scopes), NULL},
+        {"scope", setting_words, offsetof(OauthSettings, scopes), NULL},
         {"enabled", NULL, 0, NULL},
         {0},
     };

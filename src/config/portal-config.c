@@ -33,10 +33,6 @@ static void read_patterns(Document *d, const char *key, Slice value, void *field
     setting_one_or_list(d, key, value, user_pattern_check, field);
 }
 
-static void read_words(Document *d, const char *key, Slice value, void *field) {
-    setting_one_or_list(d, key, value, NULL, field);
-}
-
 static void read_seconds(Document *d, const char *key, Slice value, void *field) {
     setting_duration(d, key, value, field);
     if (*(usec_t *)field < SECOND)
@@ -65,7 +61,7 @@ static void read_oidc(Document *d, const char *key, Slice value, void *plan) {
         {"issuer", setting_text, offsetof(Oidc, issuer), NULL},
         {"clientId", setting_text, offsetof(Oidc, client_id), NULL},
         {"clientSecret", setting_own_secret, offsetof(Oidc, client_secret), NULL},
-        {"scopes", read_words, offsetof(Oidc, scopes), NULL},
+        {"scopes", setting_words, offsetof(Oidc, scopes), NULL},
         {"groupsClaim", setting_text, offsetof(Oidc, groups_claim), "\"groups\""},
         {"caFile", setting_text, offsetof(Oidc, ca_file), NULL},
         {"allow", read_patterns, offsetof(Oidc, allow), NULL},

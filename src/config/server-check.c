@@ -1,7 +1,6 @@
 #include "config/server-check.h"
 
 #include <errno.h>
-#include <fnmatch.h>
 #include <unistd.h>
 
 #include "base/path.h"
@@ -90,22 +89,13 @@ static bool exists_in(const char *folder, const char *path) {
     return whole && access(whole, F_OK) == 0;
 }
 
-static bool fits_any(const char *text, char *const *globs) {
-    for (; *globs; globs++)
-        if (fnmatch(*globs, text, FNM_NOESCAPE) == 0)
-            return true;
-    return false;
-}
-
 /* Whether the argument is the file that an interpreter is to run. */
 static bool is_script(char *const *argv, size_t i) {
     const char *program = strrchr(argv[0], '/') ? strrchr(argv[0], '/') + 1 : argv[0];
 
-    return (i == 1 || (i == 2 && fits_any(argv[1], (char *[]){"-u", "-jar", "run", NULL}))) &&
-           fits_any(program,
-                    (char *[]){"node", "python*", "bun", "deno", "java", "ruby", "php", NULL}) &&
-           fits_any(argv[i],
-                    (char *[]){"*.[jt]s", "*.[cm]js", "*.py", "*.jar", "*.rb", "*.php", NULL}) &&
+    return (i == 1 || (i == 2 && FITS_ANY(argv[1], "-u", "-jar", "run"))) &&
+           FITS_ANY(program, "node", "python*", "bun", "deno", "java", "ruby", "php") &&
+           FITS_ANY(argv[i], "*.[jt]s", "*.[cm]js", "*.py", "*.jar", "*.rb", "*.php") &&
            !strstr(argv[i], "://") && argv[i][0] != '-';
 }
 
@@ -129,7 +119,7 @@ static void check_paths_in_args(Document *d, const WrittenServer *w, const Serve
         else if (is_missing && is_script(server->argv, i))
             document_report(d, priority, w->command, "there is no file \"%s\" (cwd is %s)%s", arg,
                             server->cwd, hint_for(arg, false));
-        else if (!has_cwd && fits_any(arg, (char *[]){".", "./*", "../*", NULL}))
+        else if (!has_cwd && FITS_ANY(arg, ".", "./*", "../*"))
             document_warning(d, w->command,
                              "a relative path in args starts at %s, since there is no cwd",
                              server->cwd);
@@ -185,7 +175,7 @@ static void check_texts(Document *d, Slice container) {
 static bool is_in_a_home(const char *text) {
     const char *path = strchr(text, '=') && text[0] != '/' ? strchr(text, '=') + 1 : text;
 
-    return fits_any(path, (char *[]){"/home", "/home/*", "/root", "/root/*", "/run/user/*", NULL});
+    return FITS_ANY(path, "/home", "/home/*", "/root", "/root/*", "/run/user/*");
 }
 
 #define HIDDEN \

@@ -289,6 +289,10 @@ void setting_one_or_list(Document *d, const char *key, Slice value, SettingItemC
         document_allocated(d, strv_push(list, slice_of(text)) == 0);
 }
 
+void setting_words(Document *d, const char *key, Slice value, void *field) {
+    setting_one_or_list(d, key, value, NULL, field);
+}
+
 static void read_variable(Document *d, const Member *member, char ***env) {
     AUTO_BUFFER Buffer name = {0}, assignment = {0};
 

@@ -65,3 +65,6 @@ void setting_list(Document *d, const char *key, Slice value, SettingItemCheck ch
 /* The same, and a string stands for a list of one. */
 void setting_one_or_list(Document *d, const char *key, Slice value, SettingItemCheck check,
                          char ***list);
+
+/* That, with any item allowed. */
+void setting_words(Document *d, const char *key, Slice value, void *field);

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <fnmatch.h>
 #include <limits.h>
 #include <sys/stat.h>
 
@@ -20,13 +19,6 @@ typedef struct Search {
     char ***paths;
     int error;
 } Search;
-
-static bool fits_any(const char *text, char *const *globs) {
-    for (; *globs; globs++)
-        if (fnmatch(*globs, text, 0) == 0)
-            return true;
-    return false;
-}
 
 static char *join(Search *s, const char *folder, const char *name) {
     char *path = path_join(folder, name);
@@ -128,8 +120,7 @@ static void add_with_installation(Search *s, const char *file) {
 
     const char *folder = cut_name(above);
     /* Those of pyenv, asdf and mise stand for what is installed beside them. */
-    if (strcmp(folder, "shims") == 0 &&
-        fits_any(above, (char *[]){"*env", "*asdf", "*/mise", NULL}))
+    if (strcmp(folder, "shims") == 0 && FITS_ANY(above, "*env", "*asdf", "*/mise"))
         add(s, NULL, above);
     if (*above && strcmp(folder, "bin") == 0) {
         add_installed_parts(s, above);
@@ -188,7 +179,7 @@ static void add_interpreter(Search *s, const char *script) {
     line[strcspn(line, "\n")] = '\0';
 
     const char *word = strtok_r(line + 2, " \t", &rest);
-    while (word && fits_any(word, (char *[]){"*/env", "-*", NULL}))
+    while (word && FITS_ANY(word, "*/env", "-*"))
         word = strtok_r(NULL, " \t", &rest);
     if (word)
         free(add_command(s, word));
@@ -196,16 +187,15 @@ static void add_interpreter(Search *s, const char *script) {
 
 /* The first argument that is a script or a package. */
 static void add_script(Search *s, char *const *argv) {
-    bool is_interpreter = fits_any(
-        basename(argv[0]), (char *[]){"node", "python*", "sh", "?ash", "perl", "ruby", NULL});
+    bool is_interpreter =
+        FITS_ANY(basename(argv[0]), "node", "python*", "sh", "?ash", "perl", "ruby");
 
     for (size_t i = 1; argv[i]; i++) {
         const char *name =
             argv[i][0] == '-' && strchr(argv[i], '=') ? strchr(argv[i], '=') + 1 : argv[i];
 
-        if (((i == 1 && is_interpreter) ||
-             fits_any(name, (char *[]){"*.[jt]s", "*.[cm]js", "*.py", "*.jar", "*.rb", "*.php",
-                                       "*.sh", "*.whl", "*.tgz", NULL})) &&
+        if (((i == 1 && is_interpreter) || FITS_ANY(name, "*.[jt]s", "*.[cm]js", "*.py", "*.jar",
+                                                    "*.rb", "*.php", "*.sh", "*.whl", "*.tgz")) &&
             add_file(s, name))
             return;
     }

@@ -22,7 +22,6 @@
 #define RECORDS_FD SD_LISTEN_FDS_START
 
 #define STOP_TIME (5 * SECOND)
-#define PLAN_SIZE_MAX MIB
 
 static const char usage[] =
     "Usage: mcp-relay-telemetry --state DIR [--plan FILE]\n"
@@ -135,14 +134,12 @@ static void describe(Buffer *line, void *userdata) {
 }
 
 static int read_plan(const char *path) {
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
-    AUTO_BUFFER Buffer text = {0};
-    int r = fd < 0 ? -errno : buffer_read_fd(&text, fd, PLAN_SIZE_MAX);
-    AUTO_JSON json_object *plan = json_parse(buffer_slice(&text));
+    AUTO_JSON json_object *plan = NULL;
+    int r = json_read_file(path, &plan);
 
-    if (r == 0 && plan)
+    if (r == 0)
         set_plan(plan);
-    return r ?: plan ? 0 : -EBADMSG;
+    return r;
 }
 
 int main(int argc, char **argv) {

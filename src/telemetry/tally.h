@@ -1,9 +1,8 @@
 /* Counts of tool calls by hour, user, server and tool, until they are in the database. */
 #pragma once
 
+#include "base/clock.h"
 #include "protocol/link/call-record.h"
-
-#define HOUR_SECONDS 3600
 
 typedef struct Counts {
     uint64_t calls, errors;

@@ -6,7 +6,7 @@
 #include "telemetry/tally.h"
 
 #define RETENTION_DAYS 90
-#define DAY_SECONDS "86400"
+#define SQL_DAY "86400"
 #define ROWS_MAX 100000
 
 #define ADD_UP \
@@ -46,14 +46,14 @@ void usage_store_save(void) {
     db_run("BEGIN");
     take_turn();
     db_run("DELETE FROM usage WHERE hour < $1",
-           scratch_number(time(NULL) - RETENTION_DAYS * 24L * HOUR_SECONDS));
+           scratch_number(time(NULL) - RETENTION_DAYS * DAY_SECONDS));
     tally_for_each_being_saved(save_row);
     db_run("COMMIT");
 }
 
 void usage_store_ask(json_object *request, json_object *reply) {
     static const char *const keys[][2] = {{"hour", "hour"},
-                                          {"day", "hour - hour % " DAY_SECONDS},
+                                          {"day", "hour - hour % " SQL_DAY},
                                           {"user", "owner"},
                                           {"server", "server"},
                                           {"tool", "tool"}};

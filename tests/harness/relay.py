@@ -15,7 +15,8 @@ from .client import Web
 from .system import DEADLINE, RELAY, Lines, wait_for_exit, wait_until
 
 DESCRIPTORS_PER_PROCESS = 4
-ALARMING = re.compile(r"error: |Sanitizer|is started again|\[(error|crit|alert|emerg)\]")
+ALARMING = re.compile(r"error: |Sanitizer|is started again|the process for a .* was killed"
+                      r"|\[(error|crit|alert|emerg)\]")
 
 
 def assert_clean_log(text, expected):

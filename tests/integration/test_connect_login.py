@@ -10,7 +10,7 @@ import urllib.request
 import psutil
 import pytest
 
-from harness.authorizer import BROWSER, Authorizer
+from harness.authorizer import BROWSER
 from harness.client import text_of
 from harness.system import DEADLINE, SOURCE, wait_until
 
@@ -19,12 +19,6 @@ from harness.system import DEADLINE, SOURCE, wait_until
 def browsers_may_outlive_a_login(no_process_is_left):
     yield
     psutil.wait_procs(psutil.Process().children(), DEADLINE)
-
-
-@pytest.fixture
-def issuer(closing, remote):
-    remote.kind = "json"
-    return closing(Authorizer(remote))
 
 
 @pytest.fixture

@@ -7,7 +7,6 @@ import threading
 import psutil
 import pytest
 
-from harness.authorizer import Authorizer
 from harness.client import text_of
 from harness.portal import PORTAL, Browser, add_person
 from harness.relay import title
@@ -220,12 +219,6 @@ def test_the_portals_socket_starts_nothing(gateway, command):
 def test_check_finds_the_slips(check, entry, relay, status, said):
     done = check({"mcpServers": {"one": {"command": DEMO, **entry}}, "relay": relay})
     assert done.returncode == status and said in done.stderr
-
-
-@pytest.fixture
-def issuer(closing, remote):
-    remote.kind = "json"
-    return closing(Authorizer(remote))
 
 
 @pytest.fixture

@@ -1,7 +1,6 @@
 /* mcp-relay-portal: an OAuth issuer with pages, for people and their own credentials. */
 #include <curl/curl.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <getopt.h>
 #include <sodium.h>
 #include <stdio.h>
@@ -11,8 +10,6 @@
 #include "base/log.h"
 #include "portal/daemon/portal-daemon.h"
 #include "portal/store/plan.h"
-
-#define PLAN_SIZE_MAX (64 * MIB)
 
 static const char usage[] =
     "Usage: mcp-relay-portal --state DIR --logins DIR --runtime DIR [--plan FILE]\n"
@@ -25,10 +22,8 @@ static const char usage[] =
     "  --plan FILE    its configuration; otherwise it waits for 'mcp-relay reload'\n";
 
 static int read_plan(const char *path) {
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
-    AUTO_BUFFER Buffer text = {0};
-    int r = fd < 0 ? -errno : buffer_read_fd(&text, fd, PLAN_SIZE_MAX);
-    AUTO_JSON json_object *all = json_parse(buffer_slice(&text));
+    AUTO_JSON json_object *all = NULL;
+    int r = json_read_file(path, &all);
 
     return r < 0 || !plan_set(all) ? log_errno(r ?: -EBADMSG, "%s", path) : 0;
 }

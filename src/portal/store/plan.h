@@ -5,12 +5,9 @@
  */
 #pragma once
 
+#include "base/clock.h"
 #include "job/scratch.h"
 #include "protocol/http/url.h"
-
-#define MINUTE_SECONDS 60L
-#define HOUR_SECONDS (60 * MINUTE_SECONDS)
-#define DAY_SECONDS (24 * HOUR_SECONDS)
 
 typedef struct Plan {
     /* From the command line: the folders of our own files, of the logins, and above the pools'
