@@ -1,5 +1,6 @@
 /* mcp-relay-backup: the work of `backup` and `restore`, so that no other command loads libarchive.
  */
+#include <signal.h>
 #include <sys/stat.h>
 #include <sysexits.h>
 
@@ -28,6 +29,7 @@ int main(int argc, char **argv) {
     host.has_config_folder = !host.state || (host.config && names_folder(host.config));
     log_open("mcp-relay", false);
     umask(0077);
+    signal(SIGXFSZ, SIG_IGN);
     return (strcmp(argv[1], "save") == 0
                 ? backup_save(&host, argv[2])
                 : backup_restore(&host, argv[2], strcmp(argv[1], "restore") == 0))

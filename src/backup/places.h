@@ -24,7 +24,7 @@ typedef struct Part {
 
 #define PARTS 12
 
-/* The paths must be freed also after a failure. */
+/* The first is the folder of configuration. The paths must be freed also after a failure. */
 int parts_find(const Host *host, Part parts[static PARTS]);
 void parts_clear(Part (*parts)[PARTS]);
 

@@ -7,6 +7,7 @@
 #include "base/json.h"
 #include "base/log.h"
 #include "base/path.h"
+#include "base/strv.h"
 #include "config/tokens.h"
 
 typedef struct Restorer {
@@ -16,6 +17,7 @@ typedef struct Restorer {
     struct archive *in;
     struct archive *disk; /* NULL while it only checks */
     Digest sum;
+    Buffer made;      /* the paths that have been written, each ended by a zero */
     Buffer objection; /* to this host; it counts only once the archive is known to be whole */
 } Restorer;
 
@@ -86,9 +88,10 @@ static bool find_place(Restorer *r, const char *name, Buffer *path) {
     return false;
 }
 
-/* A new installation has its usual configuration, which gives way. */
+/* A new installation has its usual configuration, and once it has run its locks. These give way. */
 static void check_place(Restorer *r, const char *name, const char *path, mode_t type) {
-    bool may_replace = !r->host->state && path_is_within(name, "config") &&
+    bool may_replace = !r->host->state &&
+                       FITS_ANY(name, "config", "config/*", "sessions/*/.lock", "hub/.lock") &&
                        strcmp(name, "config/" TOKEN_FILE_NAME) != 0;
     struct stat st;
 
@@ -100,6 +103,47 @@ static void check_place(Restorer *r, const char *name, const char *path, mode_t 
 static bool fail_to_write(Restorer *r, const char *path) {
     log_error("%s: %s", path, archive_error_string(r->disk) ?: "it cannot be written");
     return false;
+}
+
+static bool begin_writing(Restorer *r, struct archive_entry *entry, const char *path) {
+    struct stat st;
+
+    if (lstat(path, &st) < 0) {
+        buffer_append(&r->made, (Slice){path, strlen(path) + 1});
+    } else if (!r->host->state && !path_is_within(path, r->parts[0].path) &&
+               lchown(path, 0, 0) < 0) {
+        /* systemd gives a unit the files in its folder only if the folder is not its own yet. */
+        log_errno(-errno, "%s", path);
+        return false;
+    }
+    archive_entry_copy_pathname(entry, path);
+    return archive_write_header(r->disk, entry) == ARCHIVE_OK || fail_to_write(r, path);
+}
+
+/* Otherwise they would be in the way of a second try. */
+static void remove_made(const Restorer *r) {
+    for (Slice rest = buffer_slice(&r->made), path; slice_split(&rest, '\0', &path);)
+        if (unlink(path.data) < 0 && errno == EISDIR)
+            path_remove_tree(path.data);
+}
+
+/* No link is followed while writing, so those on the way to each part are followed now. */
+static int resolve_parts(Part *parts) {
+    for (Part *part = parts; part < parts + PARTS; part++) {
+        if (!part->path)
+            continue;
+
+        AUTO_FREE char *given = TAKE_PTR(part->path), *folder = NULL;
+        char *slash = strrchr(given, '/');
+        if (part->kind == PART_PREFIX) {
+            *slash = '\0';
+            part->path = (folder = path_resolve(given)) ? path_join(folder, slash + 1) : NULL;
+        } else
+            part->path = path_resolve(given);
+        if (!part->path)
+            return -ENOMEM;
+    }
+    return 0;
 }
 
 static bool take_member(Restorer *r, struct archive_entry *entry) {
@@ -122,11 +166,8 @@ static bool take_member(Restorer *r, struct archive_entry *entry) {
     bool writes = r->disk && path.size > 0;
     if (!r->disk && path.size > 0)
         check_place(r, name, path.data, type);
-    if (writes) {
-        archive_entry_copy_pathname(entry, path.data);
-        if (archive_write_header(r->disk, entry) < ARCHIVE_OK)
-            return fail_to_write(r, path.data);
-    }
+    if (writes && !begin_writing(r, entry, path.data))
+        return false;
     while (read_piece(r, &piece)) {
         if (piece.size == 0)
             return !writes || archive_write_finish_entry(r->disk) == ARCHIVE_OK ||
@@ -174,7 +215,7 @@ bool backup_restore(const Host *host, const char *file, bool for_real) {
     AUTO_CLOSE int fd = open(file, O_RDONLY | O_CLOEXEC);
     Restorer r = {host, file, .parts = parts};
 
-    if (fd < 0 || parts_find(host, parts) < 0) {
+    if (fd < 0 || parts_find(host, parts) < 0 || resolve_parts(parts) < 0) {
         log_errno(-errno, "%s", file);
         return false;
     }
@@ -189,10 +230,14 @@ bool backup_restore(const Host *host, const char *file, bool for_real) {
 
     /* A link in the archive must not lead a later member elsewhere. */
     archive_write_disk_set_options(r.disk, ARCHIVE_EXTRACT_PERM | ARCHIVE_EXTRACT_TIME |
+                                               ARCHIVE_EXTRACT_SPARSE |
                                                ARCHIVE_EXTRACT_SECURE_SYMLINKS);
     ok = read_archive(&r, fd) &&
          (archive_write_close(r.disk) == ARCHIVE_OK || fail_to_write(&r, "the last folders"));
     archive_write_free(r.disk);
+    if (!ok)
+        remove_made(&r);
+    buffer_clear(&r.made);
     sync();
     return ok;
 }

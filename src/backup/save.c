@@ -1,4 +1,5 @@
-/* Writes an archive. Servers may be changing their folders meanwhile, so no link is followed. */
+/* Writes an archive. Servers may be changing their folders meanwhile, so their links are not
+ * followed. */
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -112,12 +113,21 @@ typedef struct Item {
 
 static void write_item(Saver *s, const Item *item);
 
+/* What one server has made of its own folder must not cost everyone their backup. */
+static void fail_or_skip(Saver *s, const Item *item, const char *cause) {
+    if (item->depth > 0 && FITS_ANY(item->name, "servers/*", "homes/*"))
+        log_warning("%.200s is left out: %s", item->name, cause);
+    else
+        fail(s, item->name, cause);
+}
+
 /* Takes the descriptor. */
 static void write_folder(Saver *s, const Item *item, int fd) {
     DIR *folder = item->depth < DEPTH_MAX ? fdopendir(fd) : NULL;
 
     if (!folder) {
-        fail(s, item->name, item->depth < DEPTH_MAX ? strerror(errno) : "its folders lie too deep");
+        fail_or_skip(s, item,
+                     item->depth < DEPTH_MAX ? strerror(errno) : "its folders lie too deep");
         close(fd);
         return;
     }
@@ -137,14 +147,17 @@ static void write_folder(Saver *s, const Item *item, int fd) {
 }
 
 static void write_item(Saver *s, const Item *item) {
-    int no_links = item->follows_links ? 0 : O_NOFOLLOW;
+    /* An administrator may have moved a whole part to another disk. */
+    int no_links = item->follows_links || item->depth == 0 ? 0 : O_NOFOLLOW;
     char target[PATH_MAX] = "";
     struct stat st;
 
     if (parts_is_cache(item->name))
         return;
     if (fstatat(item->folder, item->base, &st, no_links ? AT_SYMLINK_NOFOLLOW : 0) < 0) {
-        if (errno != ENOENT)
+        if (errno == EACCES || errno == ELOOP)
+            fail_or_skip(s, item, strerror(errno));
+        else if (errno != ENOENT)
             fail(s, item->name, strerror(errno));
         return;
     }
@@ -157,7 +170,9 @@ static void write_item(Saver *s, const Item *item) {
     AUTO_CLOSE int fd =
         openat(item->folder, item->base, O_RDONLY | O_NONBLOCK | O_CLOEXEC | no_links);
     if (fd < 0 || fstat(fd, &st) < 0) {
-        if (errno != ENOENT)
+        if (errno == EACCES || errno == ELOOP)
+            fail_or_skip(s, item, strerror(errno));
+        else if (errno != ENOENT)
             fail(s, item->name, strerror(errno));
     } else if (S_ISDIR(st.st_mode)) {
         write_header(s, item->name, &st, NULL);
@@ -218,8 +233,7 @@ static void write_all(Saver *s, const Host *host) {
         else if (part->path && strcmp(part->name, "config") == 0)
             write_configuration(s, host, part);
         else if (part->path)
-            write_item(s, &(Item){AT_FDCWD, part->path, part->name,
-                                  .follows_links = !path_is_folder(part->path)});
+            write_item(s, &(Item){AT_FDCWD, part->path, .name = part->name});
     write_bytes(s, SUM_MEMBER, digest_format(&s->sum, &sum));
 }
 

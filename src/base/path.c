@@ -200,3 +200,15 @@ char *path_normalize(const char *path) {
         *end = '\0';
     return result;
 }
+
+char *path_resolve(const char *path) {
+    AUTO_FREE char *here = realpath(".", NULL), *whole = here ? path_join(here, path) : NULL;
+    AUTO_FREE char *above = whole ? path_normalize(whole) : NULL,
+                   *rest = above ? strdup(above) : NULL, *real = NULL;
+
+    while (rest && !(real = realpath(*above ? above : "/", NULL)) && *above)
+        *strrchr(above, '/') = '\0';
+    if (!real || !rest[strlen(above)])
+        return TAKE_PTR(real);
+    return path_join(real, rest + strlen(above) + 1);
+}

@@ -38,3 +38,6 @@ int path_make_folders(const char *path);
 
 /* An absolute path without ".", ".." and spare slashes, going by the names alone. */
 char *path_normalize(const char *path);
+
+/* The same with no link in it, for a path that need not be there yet. */
+char *path_resolve(const char *path);

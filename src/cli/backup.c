@@ -21,25 +21,13 @@ static void places_clear(Places *p) {
     free(p->config);
 }
 
-/* With no link in it, for a path that need not be there yet. */
-static char *resolve(const char *path) {
-    AUTO_FREE char *here = realpath(".", NULL), *whole = here ? path_join(here, path) : NULL;
-    AUTO_FREE char *above = whole ? path_normalize(whole) : NULL,
-                   *rest = above ? strdup(above) : NULL, *real = NULL;
-
-    while (rest && !(real = realpath(*above ? above : "/", NULL)) && *above)
-        *strrchr(above, '/') = '\0';
-    if (!real || !rest[strlen(above)])
-        return TAKE_PTR(real);
-    return path_join(real, rest + strlen(above) + 1);
-}
-
 static bool take_given(const Arguments *a, Places *p) {
     if (!a->state) {
         log_error("--config goes with --state, as for the run");
         return false;
     }
-    if ((p->state = resolve(a->state)) && (!a->config || (p->config = resolve(a->config))))
+    if ((p->state = path_resolve(a->state)) &&
+        (!a->config || (p->config = path_resolve(a->config))))
         return true;
     log_errno(-errno, "cannot find %s", p->state ? a->config : a->state);
     return false;
@@ -78,7 +66,7 @@ static void warn_of_shared_database(const Places *p) {
     if (!p->state || p->config)
         setup_load(&setup, p->config ?: PKGSYSCONFDIR,
                    &(PoolOptions){.missing = MISSING_IS_FINE, .name = "default"});
-    if (json_get_bytes(setup.portal, "database").data)
+    if (setup_shares_database(&setup))
         log_warning("people, credentials and usage are in PostgreSQL, and not in this archive; "
                     "back that up with pg_dump");
 }
@@ -112,8 +100,10 @@ static bool restore_service(const char *file) {
         !unit_control("stop", "mcp-relay-*"))
         return false;
 
-    bool ok = work("restore", file, &(Places){0});
-    return unit_control("start", MAIN_UNIT) && ok;
+    if (work("restore", file, &(Places){0}))
+        return unit_control("start", MAIN_UNIT);
+    log_error("the service stays stopped, so that you can try again");
+    return false;
 }
 
 bool command_restore(const Arguments *a, json_object *out) {

@@ -320,3 +320,7 @@ const ServerConfig *setup_sole_server(const Setup *setup) {
            : count[false] == 0 && count[true] == 1 ? last[true]
                                                    : NULL;
 }
+
+bool setup_shares_database(const Setup *setup) {
+    return json_get_bytes(setup->portal, "database").data;
+}

@@ -39,3 +39,6 @@ bool setup_has_server(const Setup *setup, const char *name);
 bool setup_check_pool_name(const char *folder, const char *name);
 
 #define RELOAD_REFUSED "nothing was changed, and the old configuration stays"
+
+/* Whether people and usage are in PostgreSQL. Their programs move them there when they start. */
+bool setup_shares_database(const Setup *setup);

@@ -21,8 +21,8 @@ SERVERS = {"demo": {"command": DEMO, "pin": True}, "own": {
     "env": {"KEY": "${user.KEY}", "MINE": "${user.data}"}}}
 
 
-def restore(archive, home, config="c.json"):
-    return subprocess.run([RELAY, "restore", archive, "--config", home / config, "--state",
+def restore(archive, home, config="c.json", limit=()):
+    return subprocess.run([*limit, RELAY, "restore", archive, "--config", home / config, "--state",
                            home / "state"], capture_output=True, text=True, timeout=DEADLINE)
 
 
@@ -126,3 +126,45 @@ def test_a_bad_archive_is_refused_before_anything_changes(folder, make, said):
     done = restore(folder / "b", folder / "new")
     assert done.returncode == 1 and said in done.stderr, done.stderr
     assert not (folder / "new").exists()
+
+
+def save(folder):
+    (folder / "c.json").write_text("{}")
+    return subprocess.run([RELAY, "backup", folder / "b", "--config", folder / "c.json", "--state",
+                           folder / "state"], capture_output=True, text=True, check=True)
+
+
+@pytest.mark.parametrize("moved, file", [(".portal", "credentials.key"), (".servers", "p/s/data"),
+                                         (".servers/p", "s/data")])
+def test_a_part_that_lies_on_another_disk_is_saved(folder, moved, file):
+    (folder / "disk" / file).parent.mkdir(parents=True), (folder / "disk" / file).write_text("x")
+    (link := folder / "state" / moved).parent.mkdir(parents=True)
+    link.symlink_to(folder / "disk")
+    save(folder)
+    assert restore(folder / "b", folder / "new").returncode == 0
+    assert not (back := folder / "new/state" / moved).is_symlink()
+    assert (back / file).read_text() == "x"
+
+
+def test_a_part_is_restored_to_another_disk(folder):
+    (folder / "state").mkdir(), (folder / "disk").mkdir()
+    (folder / "state/.servers").symlink_to(folder / "disk")
+    assert restore(FORMAT_1, folder).returncode == 0
+    assert (folder / "disk/default/one/data/a").read_text() == "server\n"
+
+
+def test_one_servers_deep_folders_cost_nobody_their_backup(folder):
+    (data := folder / "state/.servers/p/s").joinpath(*"d" * 300).mkdir(parents=True)
+    (data / "kept").write_text("x")
+    assert "is left out: its folders lie too deep" in save(folder).stderr
+    assert restore(folder / "b", folder / "new").returncode == 0
+    assert (folder / "new/state/.servers/p/s/kept").read_text() == "x"
+
+
+def test_a_restore_that_cannot_write_can_be_tried_again(folder):
+    (data := folder / "state/.servers/p/s").mkdir(parents=True)
+    (data / "large").write_text("x" * 99999)
+    save(folder)
+    failed = restore(folder / "b", folder / "new", limit=["prlimit", "--fsize=9999"])
+    assert failed.returncode == 1 and "large: " in failed.stderr, failed.stderr
+    assert restore(folder / "b", folder / "new").returncode == 0

@@ -618,7 +618,9 @@ def test_usage_traces_and_a_backup_that_is_restored_after_a_purge(closing):
 
     sh("mcp-relay backup /root/backup; apt-get purge -y mcp-relay")
     install()
-    sh("mcp-relay restore /root/backup; mcp-relay user list")
+    # Its folders then belong to the pool's user already.
+    write_pool("kept", kept=SHELL_SERVER)
+    sh("mcp-relay reload; mcp-relay status; mcp-relay restore /root/backup; mcp-relay user list")
     assert inside(session, "cat $DATA/a; touch $DATA/b") == (0, "mine")
     assert ask("usage --user kim")["usage"][0]["calls"] == 2
     assert "is there already" in sh("mcp-relay restore /root/backup", status=1)
