@@ -47,6 +47,9 @@ void upkeep_leave_word(json_object *outcome) {
 }
 
 void upkeep_take_word(json_object *outcome) {
+    /* A database that comes back may be a replica or a dump, whose serials stand for other changes.
+     */
+    upkeep.is_anew |= !outcome && db_is_shared();
     /* One that has failed may have done so between a commit and publishing it. */
     if (!outcome || json_get_bool(outcome, "isBehind"))
         schedule(backoff_next(&upkeep.backoff, RETRY_FIRST,

@@ -6,6 +6,7 @@
 #include "portal/store/changes.h"
 
 #define WATCH_MSEC 500
+#define TURN_SECONDS_MAX 4
 #define AWAIT_TIME SECOND
 #define LOOK_INTERVAL (5 * MSEC)
 
@@ -40,11 +41,14 @@ void nodes_await(int64_t serial) {
 }
 
 void nodes_watch(int64_t serial) {
+    /* No timeout of libpq's covers a query that has been taken and is never answered. */
+    alarm(TURN_SECONDS_MAX);
     /* What is said of being up need not outlast a crash. */
     db_run("SET synchronous_commit = off");
     db_run("DELETE FROM nodes WHERE expires < " NOW " - 3600");
     db_run("LISTEN " CHANGES_CHANNEL);
     while (nodes_last_change() == serial) {
+        alarm(TURN_SECONDS_MAX);
         nodes_note_published(serial);
         db_await_notice(WATCH_MSEC);
         scratch_release();
