@@ -156,8 +156,9 @@ static bool reload_everything(const Instance *instance) {
         ok &= update_pool(instance, &setup.pools[i]);
     ok &= update_sockets(instance);
     ok &= unit_control("start", TELEMETRY_SOCKET_UNIT) &&
-          (!unit_is_active(TELEMETRY_UNIT) ||
-           handover_to_telemetry(instance->runtime, setup.telemetry));
+          (unit_is_active(TELEMETRY_UNIT)
+               ? handover_to_telemetry(instance->runtime, setup.telemetry)
+               : !setup_shares_database(&setup) || unit_start_soon(TELEMETRY_UNIT));
     ok &= start_pools_with_work(&setup);
     ok &= start_or_stop_portal(&setup) &&
           (!wants_portal(&setup) || portal_plan_hand_over(&setup, instance->runtime));

@@ -343,8 +343,10 @@ static bool run_update_daemons(Run *run, const Setup *old) {
                                                    .has_neighbours = run->setup.n_pools > 1});
     if (!json_object_equal(old->telemetry, run->setup.telemetry))
         ok &= run_write_telemetry_plan(run) == 0 &&
-              (!supervisor_has_started(run->supervisor, TELEMETRY_DAEMON) ||
-               handover_to_telemetry(folder, run->setup.telemetry));
+              (supervisor_has_started(run->supervisor, TELEMETRY_DAEMON)
+                   ? handover_to_telemetry(folder, run->setup.telemetry)
+                   : !setup_shares_database(&run->setup) ||
+                         supervisor_start_now(run->supervisor, TELEMETRY_DAEMON));
     return front_config && run_choose_public_url(run) == 0 && run_update_portal(run) == 0 &&
            run_write_front_config(run) == 0 && run_add_keys_if_needed(run) == 0 &&
            handover_tokens(folder, run->tokens) && handover_to_front(folder, front_config, true) &&

@@ -404,6 +404,13 @@ bool supervisor_has_started(const Supervisor *s, const char *name) {
     return false;
 }
 
+bool supervisor_start_now(Supervisor *s, const char *name) {
+    LIST_FOREACH(Child, child, &s->children, node)
+        if (child->demand.fd >= 0 && strcmp(child->name, name) == 0)
+            child_on_demand(&child->demand.task);
+    return true;
+}
+
 bool supervisor_is_running(const Supervisor *s) {
     return s->phase == PHASE_RUNNING;
 }

@@ -43,6 +43,9 @@ int supervisor_run(Supervisor *s, void (*ready)(void *userdata), void *userdata)
 /* Whether it has a process just now. */
 bool supervisor_has_started(const Supervisor *s, const char *name);
 
+/* For one that waits for demand. */
+bool supervisor_start_now(Supervisor *s, const char *name);
+
 /* Neither starting nor stopping. */
 bool supervisor_is_running(const Supervisor *s);
 

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "base/backoff.h"
+#include "base/secret.h"
 #include "job/jobs.h"
 #include "telemetry/tally.h"
 #include "telemetry/usage-store.h"
@@ -22,7 +23,12 @@ typedef struct Question {
 static struct {
     Alarm next;
     Backoff backoff;
-    bool is_open, is_saving, is_stopping;
+    const char *folder; /* NULL until it is open */
+    Secret writer;
+    int64_t n_saves;
+    bool is_saving, is_stopping;
+    bool must_repeat;     /* the last save has failed, but may have been committed */
+    bool has_moved;       /* to PostgreSQL, where the next save takes the file */
     List waiting, served; /* questions for the next save, and for the one that is under way */
     size_t n_questions;
 } ledger = {.waiting = LIST_INIT(ledger.waiting), .served = LIST_INIT(ledger.served)};
@@ -53,32 +59,52 @@ static void answer_all(List *questions, bool has_saved) {
 }
 
 static void save(void *argument, int fd, json_object *outcome) {
-    usage_store_save();
+    usage_store_save(ledger.writer.text, ledger.n_saves);
+}
+
+static bool has_work(void) {
+    return tally_has_news() || ledger.must_repeat || ledger.has_moved;
 }
 
 static void advance(void);
 
 static void on_saved(void *argument, const char *name, json_object *outcome) {
+    bool falls_back = !outcome && ledger.is_stopping && db_is_shared();
+
+    /* A repeat has left out the latest counts. */
+    if (outcome && ledger.must_repeat)
+        LIST_FOREACH(Question, q, &ledger.served, node) {
+            list_remove(&q->node);
+            list_append(&ledger.waiting, &q->node);
+        }
     ledger.is_saving = false;
-    tally_end_saving(outcome);
+    ledger.must_repeat = !outcome;
     answer_all(&ledger.served, outcome);
-    if (outcome)
+    if (outcome) {
+        tally_end_saving();
         backoff_reset(&ledger.backoff);
-    if (!list_empty(&ledger.waiting) || (ledger.is_stopping && outcome))
+    }
+    if (falls_back)
+        db_choose(&usage_schema, ledger.folder, NULL);
+    if (!list_empty(&ledger.waiting) || (ledger.is_stopping && outcome) || falls_back)
         advance();
-    else if (tally_has_news() && !ledger.is_stopping)
+    else if (has_work() && !ledger.is_stopping)
         alarm_set(&ledger.next, outcome ? DELAY : backoff_next(&ledger.backoff, DELAY, RETRY_MAX));
 }
 
 static void advance(void) {
-    if (!ledger.is_open || ledger.is_saving)
+    if (!ledger.folder || ledger.is_saving)
         return;
-    if (!tally_has_news()) {
+    if (!has_work()) {
         answer_all(&ledger.waiting, true);
         return;
     }
     list_take_all(&ledger.served, &ledger.waiting);
-    tally_begin_saving();
+    if (!ledger.must_repeat) {
+        tally_begin_saving();
+        ledger.n_saves++;
+    }
+    ledger.has_moved = false;
     ledger.is_saving = true;
     if (job_start(&(JobPlan){"save", save, on_saved, NULL, -1, JOB_SECONDS}) < 0)
         on_saved(NULL, NULL, NULL);
@@ -89,6 +115,7 @@ static void on_alarm(Alarm *alarm) {
 }
 
 int ledger_init(void) {
+    ledger.writer = secret_make();
     return alarm_init(&ledger.next, on_alarm);
 }
 
@@ -98,9 +125,10 @@ void ledger_clear(void) {
     tally_clear();
 }
 
-void ledger_open(void) {
-    ledger.is_open = true;
-    alarm_set(&ledger.next, DELAY);
+void ledger_open(const char *folder, const char *url) {
+    db_choose(&usage_schema, ledger.folder = folder, url);
+    ledger.has_moved = url;
+    alarm_set(&ledger.next, 0);
 }
 
 void ledger_note_news(void) {
@@ -109,7 +137,7 @@ void ledger_note_news(void) {
 }
 
 const char *ledger_ask(json_object *request, json_object *reply, ControlCall *call) {
-    if (!ledger.is_open)
+    if (!ledger.folder)
         return json_put_bool(reply, "again", true) ? NULL : strerror(ENOMEM);
 
     Question *q = ledger.n_questions < QUESTIONS_MAX ? malloc(sizeof *q) : NULL;

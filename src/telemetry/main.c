@@ -16,7 +16,6 @@
 #include "telemetry/exporter.h"
 #include "telemetry/ledger.h"
 #include "telemetry/tally.h"
-#include "telemetry/usage-store.h"
 
 /* The first that is passed to us. */
 #define RECORDS_FD SD_LISTEN_FDS_START
@@ -66,9 +65,8 @@ static void take_waiting_batches(void) {
 static void set_plan(json_object *plan) {
     json_unref(&telemetry.plan);
     telemetry.plan = json_object_get(plan);
-    db_choose(&usage_schema, telemetry.state, json_get_bytes(plan, "database").data);
     exporter_configure(plan);
-    ledger_open();
+    ledger_open(telemetry.state, json_get_bytes(plan, "database").data);
 }
 
 static const char *command_reload(void *userdata, json_object *request, json_object *reply,

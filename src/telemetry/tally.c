@@ -86,6 +86,8 @@ void tally_add(const CallRecord *r) {
 
     Entry *e = entry_for(r);
     if (!e) {
+        /* It is after a save that past hours are forgotten. */
+        tally.has_news = true;
         tally.n_dropped++;
         return;
     }
@@ -101,9 +103,7 @@ bool tally_has_news(void) {
 
 void tally_begin_saving(void) {
     LIST_FOREACH(Entry, e, &tally.all, node) {
-        e->row.counts.calls += e->news.calls;
-        e->row.counts.errors += e->news.errors;
-        e->row.counts.time += e->news.time;
+        e->row.counts = e->news;
         e->news = (Counts){0};
     }
     tally.has_news = false;
@@ -122,14 +122,12 @@ static void forget(Entry *e) {
     free(e);
 }
 
-void tally_end_saving(bool has_worked) {
+void tally_end_saving(void) {
     int64_t now = time(NULL);
 
     LIST_FOREACH(Entry, e, &tally.all, node) {
-        if (has_worked)
-            e->row.counts = (Counts){0};
-        tally.has_news |= e->row.counts.calls > 0;
-        if (e->row.counts.calls + e->news.calls == 0 && e->row.hour + HOUR_SECONDS < now)
+        e->row.counts = (Counts){0};
+        if (e->news.calls == 0 && e->row.hour + HOUR_SECONDS < now)
             forget(e);
     }
 }

@@ -21,7 +21,7 @@ bool tally_has_news(void);
 /* Sets aside what has been counted so far. Until the last, the second goes through it. */
 void tally_begin_saving(void);
 void tally_for_each_being_saved(void (*take)(const Row *row));
-void tally_end_saving(bool has_worked);
+void tally_end_saving(void);
 
 /* Calls for which there was no room. */
 uint64_t tally_count_dropped(void);

@@ -20,6 +20,7 @@ static const char *const steps[] = {
     "TEXT NOT NULL,"
     " calls BIGINT NOT NULL, errors BIGINT NOT NULL, microseconds BIGINT NOT NULL, PRIMARY KEY "
     "(hour, owner, server, tool));",
+    "CREATE TABLE saves (writer TEXT PRIMARY KEY, number BIGINT NOT NULL, time BIGINT NOT NULL);",
 };
 
 /* Nodes write the same rows in different orders, and would deadlock. */
@@ -42,12 +43,18 @@ static void save_row(const Row *r) {
            scratch_number((int64_t)r->counts.errors), scratch_number((int64_t)r->counts.time));
 }
 
-void usage_store_save(void) {
+void usage_store_save(const char *writer, int64_t number) {
+    const char *oldest = scratch_number(time(NULL) - RETENTION_DAYS * DAY_SECONDS);
+
     db_run("BEGIN");
     take_turn();
-    db_run("DELETE FROM usage WHERE hour < $1",
-           scratch_number(time(NULL) - RETENTION_DAYS * DAY_SECONDS));
-    tally_for_each_being_saved(save_row);
+    db_run("DELETE FROM usage WHERE hour < $1", oldest);
+    db_run("DELETE FROM saves WHERE time < $1", oldest);
+    if (db_row("INSERT INTO saves VALUES ($1, $2, $3) ON CONFLICT (writer) DO UPDATE "
+               "SET number = excluded.number, time = excluded.time "
+               "WHERE saves.number < excluded.number RETURNING number",
+               writer, scratch_number(number), scratch_number(time(NULL))))
+        tally_for_each_being_saved(save_row);
     db_run("COMMIT");
 }
 

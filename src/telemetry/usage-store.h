@@ -5,8 +5,9 @@
 
 extern const Schema usage_schema;
 
-/* Adds what the tally has set aside, and deletes what is too old. */
-void usage_store_save(void);
+/* Adds what the tally has set aside, and deletes what is too old. A writer numbers its saves, so
+ * that one which is repeated counts once. */
+void usage_store_save(const char *writer, int64_t number);
 
 /*
  * Takes "since" in seconds since 1970, "by", a list of "hour", "day", "user", "server" and "tool",

@@ -15,7 +15,7 @@ from .client import Web
 from .system import DEADLINE, RELAY, Lines, wait_for_exit, wait_until
 
 DESCRIPTORS_PER_PROCESS = 4
-ALARMING = re.compile(r"error: |Sanitizer|is started again|the process for a .* was killed"
+ALARMING = re.compile(r"error: |Sanitizer|is started again|process for a .* signal (?!9 )"
                       r"|\[(error|crit|alert|emerg)\]")
 
 

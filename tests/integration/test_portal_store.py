@@ -36,9 +36,9 @@ def sql(state, script):
         database.executescript(script)
 
 
-def restore(state):
+def restore(state, dump="portal.sql"):
     """Its grant of an app's is made younger, since it would have expired by now."""
-    sql(state, (FIXTURE / "portal.sql").read_text() + """
+    sql(state, (FIXTURE / dump).read_text() + """
         UPDATE grants SET expires = 4000000000 WHERE expires > 0;
         UPDATE clients SET expires = 4000000000""")
     for name in "credentials.key", "logins":
@@ -46,8 +46,9 @@ def restore(state):
     return json.loads((FIXTURE / "secrets.json").read_text())
 
 
-def test_format_1_opens_whole(start, state):
-    secrets, relay = restore(state), start()
+@pytest.mark.parametrize("dump", ["portal.sql", "../format-2.sql"])
+def test_each_format_opens_whole(start, state, dump):
+    secrets, relay = restore(state, dump), start()
     assert Asker(relay.bearing(secrets["personal"])).report("work")["key"] == "key-of-ann"
     assert App(relay, PUBLIC, secrets["client"]).refresh(secrets["refresh"]).status == 200
     (ann := Browser(relay, PUBLIC)).sign_in("ann")

@@ -1,7 +1,9 @@
 """Nodes that share their people in PostgreSQL."""
+import contextlib
 import json
 import shutil
 
+import psutil
 import pytest
 
 from harness.client import request
@@ -25,7 +27,9 @@ def node(folder, run):
             shutil.copy(folder / key_of / KEY, folder / name / KEY)
         (folder / f"{name}.json").write_text(json.dumps({"mcpServers": SERVERS, "relay": {
             "publicUrl": PUBLIC, "node": name, "auth": {"portal": {"database": url}}}}))
-        return run("--config", folder / f"{name}.json", "--state", folder / name)
+        relay = run("--config", folder / f"{name}.json", "--state", folder / name)
+        relay.database = url
+        return relay
 
     return start
 
@@ -124,6 +128,79 @@ def test_while_the_database_is_down_calls_go_on_and_afterwards_all_does(closing,
     assert relay.ask("usage")["usage"][0]["calls"] == 1
 
 
+def test_counts_outlast_a_stop_while_the_database_is_down(closing, node):
+    postgres = closing(Postgres())
+    relay = node("a", url := postgres.new_database())
+    relay.expected_in_log += ["has failed"]
+    client = Asker(relay.bearing(add_person(relay, "ann", public=PUBLIC).make_token()), base="/one")
+    postgres.stop()
+    for _ in range(2):
+        client.call("echo", message="x")
+        relay.operate("usage", status=1)
+    client.call("echo", message="x")
+    relay.stop()
+    postgres.start()
+    assert node("a", url).ask("usage")["usage"][0]["calls"] == 3
+
+
+def test_a_save_whose_answer_is_lost_counts_once(closing, node):
+    postgres = closing(Postgres())
+    relay = node("a", url := postgres.new_database())
+    relay.expected_in_log += ["has failed"]
+    client = Asker(relay.bearing(add_person(relay, "ann", public=PUBLIC).make_token()), base="/one")
+    relay.ask("usage")
+
+    def wait_for_standby(name):
+        postgres.run(url, f"ALTER SYSTEM SET synchronous_standby_names = '{name}'")
+        postgres.run(url, "SELECT pg_reload_conf()")
+
+    wait_for_standby("absent")
+    client.call("echo", message="x")
+    waiting = "FROM pg_stat_activity JOIN pg_locks USING (pid) WHERE wait_event = 'SyncRep' " \
+              "AND relation = 'usage'::regclass"
+    wait_until(lambda: postgres.run(url, "SELECT pg_terminate_backend(pid) " + waiting),
+               "the save has been committed, and waits")
+    wait_for_standby("")
+    relay.log.wait_for("the database of usage has failed")
+    client.call("echo", message="x")
+    assert relay.ask("usage")["usage"][0]["calls"] == 2
+
+
+def watches(postgres, url):
+    """The database's processes that two nodes listen through."""
+    def find():
+        pids = postgres.run(url, """SELECT pid FROM pg_stat_activity
+            WHERE datname = current_database() AND query LIKE 'INSERT INTO nodes%'
+            AND backend_start < now() - interval '1 s'""").split()
+        return len(pids) == 2 and [psutil.Process(int(pid)) for pid in pids]
+
+    return wait_until(find, "both listen")
+
+
+def test_a_node_whose_query_is_never_answered_connects_anew(pair, postgres):
+    a, b = pair
+    ann = b.bearing(add_person(a, "ann", public=PUBLIC).make_token())
+    with contextlib.ExitStack() as stack:
+        for process in watches(postgres, a.database):
+            process.suspend()
+            stack.callback(process.resume)
+        a.operate("user", "remove", "ann")
+        wait_until(lambda: not works(ann), "the other node has heard")
+
+
+def test_after_a_failover_no_token_works_that_the_database_has_lost(pair, postgres):
+    a, b = pair
+    token = add_person(a, "ann", public=PUBLIC).make_token()
+    assert works(b.bearing(token))
+    listening = watches(postgres, a.database)
+    for relay in pair:
+        relay.expected_in_log += ["has failed"]
+    postgres.run(a.database, "DELETE FROM grants")
+    for process in listening:
+        process.terminate()
+    wait_until(lambda: not any(works(relay.bearing(token)) for relay in pair), "both have noticed")
+
+
 def test_setting_the_database_moves_a_host_there_unless_it_has_people(postgres, node, folder):
     a, b = node("a", None), node("b", None)
     token = add_person(a, "ann", public=PUBLIC).make_token()
@@ -131,6 +208,8 @@ def test_setting_the_database_moves_a_host_there_unless_it_has_people(postgres, 
     a.operate("credential", "set", "ann", "own", "KEY", input="anns\n")
     Asker(a.bearing(token), base="/one").call("echo", message="x")
     a.ask("usage")
+    a.stop()
+    a = node("a", None)
     add_person(b, "eve", public=PUBLIC)
 
     url = postgres.new_database()
@@ -142,7 +221,8 @@ def test_setting_the_database_moves_a_host_there_unless_it_has_people(postgres, 
         assert [user["user"] for user in relay.ask("user", "list")["users"]] == ["ann", "bob"]
     assert (folder / "a/.portal/portal.db.moved").exists()
     assert (folder / "b/.portal/portal.db.unused").exists()
-    assert a.ask("usage")["usage"][0]["calls"] == 1
+    wait_until((folder / "a/.telemetry/usage.db.moved").exists, "the usage has been moved")
+    assert b.ask("usage")["usage"][0]["calls"] == 1
 
     c = node("c", url, key_of="a")
     assert moved(app, c).refresh(app.tokens["refresh_token"]).status == 200

@@ -85,9 +85,10 @@ def test_made_up_names_are_bounded(serve):
     assert len(rows) == 1001 and rows["(others)",] == (3, 3)
 
 
-def test_format_1_opens_and_what_is_too_old_goes(run, folder):
+@pytest.mark.parametrize("number", [1, 2])
+def test_each_format_opens_and_what_is_too_old_goes(run, folder, number):
     (state := folder / "state/.telemetry").mkdir(parents=True)
-    shutil.copy(pathlib.Path(__file__).parent / "usage/format-1.db", state / "usage.db")
+    shutil.copy(pathlib.Path(__file__).parent / f"usage/format-{number}.db", state / "usage.db")
     relay = run("--state", folder / "state")
     assert counts(relay) == {("ann", "files", "read"): (5, 1)}
     assert counts(relay, "--since", "30d") == {}
