@@ -128,7 +128,7 @@ libtest_a_SOURCES = tests/unit/fake-clock.c tests/unit/fake-clock.h tests/unit/p
 
 TESTS = $(check_PROGRAMS)
 check_PROGRAMS = test-admission test-call test-config test-era test-fastcgi test-http test-json \
-	test-link test-message test-replay test-translate
+	test-link test-message test-replay test-tally test-translate
 TEST_LIBS = libtest.a $(POOL_LIBS) $(CMOCKA_LIBS) $(FCGI_LIBS)
 TEST_FLAGS = $(AM_LDFLAGS) -Wl,--wrap=clock_gettime
 test_admission_SOURCES = tests/unit/test-admission.c
@@ -161,6 +161,9 @@ test_message_LDFLAGS = $(TEST_FLAGS)
 test_replay_SOURCES = tests/unit/test-replay.c
 test_replay_LDADD = $(TEST_LIBS)
 test_replay_LDFLAGS = $(TEST_FLAGS)
+test_tally_SOURCES = tests/unit/test-tally.c src/telemetry/tally.c
+test_tally_LDADD = $(TEST_LIBS)
+test_tally_LDFLAGS = $(TEST_FLAGS)
 test_translate_SOURCES = tests/unit/test-translate.c
 test_translate_LDADD = $(TEST_LIBS)
 test_translate_LDFLAGS = $(TEST_FLAGS)
@@ -181,7 +184,7 @@ EXTRA_DIST = $(systemdsystemunit_DATA:=.in) src/units/sandbox.conf debian tests/
 	tests/bench/loads.py tests/bench/report.py tests/bench/scale.py \
 	tests/bench/fairness.py tests/bench/growth.py tests/bench/loud_server.py \
 	tests/bench/hubs.py tests/bench/recall.py tests/bench/sandboxes.py \
-	tests/bench/team.py tests/bench/stdio_bridges.py \
+	tests/bench/revocation.py tests/bench/team.py tests/bench/stdio_bridges.py \
 	tests/bench/.npmrc tests/bench/package.json tests/bench/package-lock.json \
 	tests/interop/clients.mjs tests/interop/conformance-server.mjs tests/interop/scenarios.mjs \
 	tests/interop/oauth-client.mjs tests/interop/oauth-provider.mjs tests/interop/test_login.py \

@@ -24,6 +24,7 @@ from harness.issuer import Issuer  # noqa: E402
 from harness.system import KIB, MIB  # noqa: E402
 from hubs import hub_calls, hub_lists, hub_size  # noqa: E402
 from report import Report, Turns, number  # noqa: E402
+from revocation import revocation  # noqa: E402
 from sandboxes import sandbox  # noqa: E402
 from scale import edge, many_sessions  # noqa: E402
 from stdio_bridges import connect  # noqa: E402
@@ -224,7 +225,7 @@ PARTS = {
     part.__name__: part
     for part in (small, features, large, beside, progress, streams, hang_up, launches, spares,
                  many_sessions, edge, fairness, growth, hub_lists, hub_calls, hub_size, connect,
-                 sandbox, team, watching)
+                 sandbox, team, watching, revocation)
 }
 
 
