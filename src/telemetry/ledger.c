@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "base/backoff.h"
+#include "base/path.h"
 #include "base/secret.h"
 #include "job/jobs.h"
 #include "telemetry/tally.h"
@@ -59,6 +60,8 @@ static void answer_all(List *questions, bool has_saved) {
 }
 
 static void save(void *argument, int fd, json_object *outcome) {
+    /* It may have been removed. If it cannot be made, opening the file says so. */
+    path_make_folders(ledger.folder);
     usage_store_save(ledger.writer.text, ledger.n_saves);
 }
 

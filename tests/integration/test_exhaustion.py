@@ -125,6 +125,7 @@ def test_disk(run, folder):
     """)
     wrapper.chmod(0o755)
     relay = run("--state", folder / "state", "--", DEMO, program=wrapper)
+    relay.expected_in_log.append("usage has failed")
     disk = pathlib.Path(f"/proc/{relay.process.pid}/root/{folder}/state")
     with pytest.raises(OSError, match="No space"):
         (disk / "filler").write_bytes(bytes(MIB))
@@ -132,12 +133,14 @@ def test_disk(run, folder):
     unused, *sessions = (relay.session() for _ in range(4))
     assert [session.echo("calls go on") for session in sessions] == ["calls go on"] * 3
     relay.log.wait_for("may not survive a restart: No space left on device")
+    relay.log.wait_for("the database of usage has failed")
     assert_at_rest(relay.pool)
 
     (disk / "filler").unlink()
     relay.log.wait_for("sessions are stored again")
     assert len(list(disk.glob("default/*.json"))) == 4
     assert relay.log.text.count("cannot be stored") == 1
+    assert relay.ask("usage")["usage"][0]["calls"] == 3
 
     relay.kill(relay.pool)
     assert all("state was lost" in session.echo("x") for session in sessions)

@@ -51,6 +51,18 @@ def test_records_are_written_again_to_a_new_state_folder(start, folder, remove):
     assert status_after_restart(relay, start, session) == 200
 
 
+def test_usage_is_counted_again_in_a_new_folder(start, folder):
+    def calls():
+        return relay.ask("usage")["usage"][0]["calls"]
+
+    relay = start()
+    (session := relay.session()).echo("x")
+    assert calls() == 1
+    (folder / "state/.telemetry").rename(folder / "old")
+    assert [session.echo("x"), session.echo("y")] == ["x", "y"]
+    assert calls() == 2
+
+
 def test_a_pool_takes_the_folder_and_its_records_over_when_the_last_one_lets_go(start, folder):
     relay = start()
     old = relay.session()
