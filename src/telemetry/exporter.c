@@ -14,7 +14,7 @@
 #define DELAY (500 * MSEC)
 #define RETRY_MAX (10 * SECOND)
 #define JOB_SECONDS 30
-#define TIMEOUT_SECONDS 10L
+#define PATIENCE (10 * SECOND)
 
 /* Of records. Their spans stay well below the 4 MiB that collectors take by default. */
 #define REQUEST_RECORDS_MAX 1000
@@ -52,11 +52,11 @@ static long post(Slice records, Buffer *problem) {
     if (body.failed || strv_push(&headers, SLICE("Content-Type: application/json")) < 0 ||
         easy_init(&e, &(WebRequest){.url = json_get_string(exporter.plan, "tracesUrl"),
                                     .headers = headers,
-                                    .body = buffer_slice(&body)}) < 0) {
+                                    .body = buffer_slice(&body),
+                                    .patience = PATIENCE}) < 0) {
         buffer_printf(problem, "out of memory");
         return 0;
     }
-    curl_easy_setopt(e.curl, CURLOPT_TIMEOUT, TIMEOUT_SECONDS);
     curl_easy_setopt(e.curl, CURLOPT_WRITEFUNCTION, discard);
 
     CURLcode code = curl_easy_perform(e.curl);
@@ -73,7 +73,7 @@ static void send_held(void *argument, int fd, json_object *outcome) {
     Slice rest = buffer_slice(&exporter.held);
     size_t n_exported = 0;
 
-    for (usec_t end = clock_now() + TIMEOUT_SECONDS * SECOND;
+    for (usec_t end = clock_now() + PATIENCE;
          rest.size > 0 && problem.size == 0 && clock_now() < end;) {
         Slice after = rest;
         CallRecord r;

@@ -55,6 +55,7 @@ int easy_init(Easy *e, const WebRequest *request) {
     curl_easy_setopt(e->curl, CURLOPT_ERRORBUFFER, e->error);
     curl_easy_setopt(e->curl, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(e->curl, CURLOPT_CONNECTTIMEOUT, CONNECT_SECONDS);
+    curl_easy_setopt(e->curl, CURLOPT_TIMEOUT_MS, (long)(request->patience / MSEC));
     curl_easy_setopt(e->curl, CURLOPT_TCP_KEEPALIVE, 1L);
     curl_easy_setopt(e->curl, CURLOPT_TCP_KEEPIDLE, KEEPALIVE_SECONDS);
     curl_easy_setopt(e->curl, CURLOPT_TCP_KEEPINTVL, KEEPALIVE_SECONDS / 3);

@@ -12,6 +12,7 @@ typedef struct WebRequest {
     Slice body;            /* borrowed until the request is over; absent for none */
     const char *ca_file;   /* NULL for the system's */
     bool is_from_stranger; /* see web_fetch() */
+    usec_t patience;       /* for the whole of it; 0 for no limit */
 } WebRequest;
 
 /* One request. It follows no redirection. A zeroed one can be cleared. */

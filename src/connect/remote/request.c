@@ -69,12 +69,10 @@ static void send_now(Request *r) {
     }
     if (error < 0 ||
         transfer_start(&r->transfer, &transfer_ops,
-                       &(WebRequest){r->plan.method, r->url, headers, .body = r->plan.body},
+                       &(WebRequest){r->plan.method, r->url, headers, .body = r->plan.body,
+                                     .patience = r->plan.patience},
                        r->plan.may_repeat) < 0)
         task_run_this_turn(&r->deferred);
-    else if (r->plan.patience > 0)
-        curl_easy_setopt(r->transfer.easy.curl, CURLOPT_TIMEOUT_MS,
-                         (long)(r->plan.patience / MSEC));
 }
 
 static void on_login(LoginWaiter *waiter, TokenSource source, const char *problem) {
