@@ -1,11 +1,11 @@
 """An OAuth issuer on loopback that publishes keys, and signs whatever a test asks it to."""
-import http.server
 import json
-import threading
 import time
 
 import jwt
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
+
+from .remote import WebServer
 
 AUDIENCE = "https://mcp.example.com"
 MAKERS = {"RS256": lambda: rsa.generate_private_key(65537, 2048),
@@ -28,39 +28,28 @@ def public_jwk(algorithm, key):
     return {"kty": "EC", "crv": f"P-{public.key_size}", "x": x, "y": y}
 
 
-class Handler(http.server.BaseHTTPRequestHandler):
-    def do_GET(self):
-        issuer = self.server
-        issuer.requests.append(self.path)
-        if issuer.redirects and not self.path.startswith("/moved"):
-            self.send_response(302)
-            self.send_header("Location", "/moved" + self.path)
-            self.end_headers()
-            return
-        page = {
-            "/realm/.well-known/openid-configuration":
-                {"issuer": issuer.claimed_url, "jwks_uri": issuer.url + "/keys"},
-            "/realm/keys":
-                {"keys": [{**public_jwk(*issuer.keys[id]), "kid": id, **issuer.members.get(id, {})}
-                          for id in issuer.published]},
-        }.get(self.path.removeprefix("/moved"))
-        self.send_response(503 if issuer.is_down else 200 if page else 404)
-        self.end_headers()
-        self.wfile.write(json.dumps(page).encode())
-
-    def log_message(self, *arguments):
-        pass
-
-
-class Issuer(http.server.HTTPServer):
+class Issuer(WebServer):
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.url = self.claimed_url = f"http://127.0.0.1:{self.server_port}/realm"
-        self.keys, self.published, self.requests, self.is_down = {}, [], [], False
-        self.redirects = False
+        super().__init__()
+        self.url = self.claimed_url = self.origin + "/realm"
+        self.keys, self.published, self.is_down, self.redirects = {}, [], False, False
         self.members = {}  # by id, what is published in the place of the key's own
         self.add_key("first", "ES256")
-        threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
+
+    def behave(self, visit):
+        route = visit.route.removeprefix("/moved")
+        if self.redirects and route == visit.route:
+            visit.reply(302, b"", {"Location": "/moved" + route})
+        elif self.is_down:
+            visit.reply(503)
+        elif route == "/realm/.well-known/openid-configuration":
+            visit.reply(200, {"issuer": self.claimed_url, "jwks_uri": self.url + "/keys"})
+        elif route == "/realm/keys":
+            visit.reply(200, {"keys": [
+                {**public_jwk(*self.keys[id]), "kid": id, **self.members.get(id, {})}
+                for id in self.published]})
+        else:
+            visit.reply(404)
 
     def add_key(self, id, algorithm, publish=True):
         self.keys[id] = algorithm, MAKERS[algorithm]()
@@ -77,7 +66,3 @@ class Issuer(http.server.HTTPServer):
         algorithm, secret = self.keys[key]
         header = {"kid": kid or key, "typ": kind}
         return jwt.encode(self.claims(**claims), secret, algorithm, header)
-
-    def close(self):
-        self.shutdown()
-        self.server_close()

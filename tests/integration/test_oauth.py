@@ -12,7 +12,7 @@ from jwt.utils import base64url_encode
 
 from harness.client import initialize, logins, tool_call
 from harness.issuer import AUDIENCE, MAKERS, Issuer
-from harness.system import DEMO, wait_until
+from harness.system import DEMO
 
 ONE = {"command": DEMO, "lazy": False}
 METADATA = "/.well-known/oauth-protected-resource"
@@ -126,14 +126,14 @@ def test_without_an_audience_a_token_is_good_for_the_url_that_it_names(serve, is
 
 def test_a_new_key_is_fetched_at_a_limited_rate_and_a_dropped_one_stops_working(serve, issuer):
     web, old = serve(ONE, issuer.settings()), issuer.token()
-    wait_until(lambda: "/realm/keys" in issuer.requests, "the keys are fetched")
+    issuer.wait_for("/realm/keys")
     stream = web.bearing(old).session().listen()
     issuer.published.clear()
     issuer.add_key("second", "EdDSA")
     assert knock(web, issuer.token("second")).status == 200
     assert stream.messages() == [] and knock(web, old).status == 401
     assert {knock(web, issuer.token(kid=f"k{i}")).status for i in range(20)} == {401}
-    assert issuer.requests.count("/realm/keys") <= 3
+    assert len(issuer.heard("/realm/keys")) <= 3
 
 
 def test_cached_keys_work_while_the_issuer_is_down_and_across_a_restart(serve, issuer):
@@ -148,7 +148,7 @@ def test_cached_keys_work_while_the_issuer_is_down_and_across_a_restart(serve, i
 def test_metadata_that_names_another_issuer_gives_no_keys(serve, issuer):
     issuer.claimed_url += "/other"
     web = serve(ONE, issuer.settings())
-    assert knock(web, issuer.token()).status == 503 and "/realm/keys" not in issuer.requests
+    assert knock(web, issuer.token()).status == 503 and not issuer.heard("/realm/keys")
 
 
 @pytest.mark.parametrize("links, status", [({}, 404), ({"ann": "oauth:ann"}, 200)])
