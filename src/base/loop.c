@@ -3,7 +3,13 @@
 #include <errno.h>
 #include <signal.h>
 
-#define EVENTS_PER_TURN 256
+/*
+ * Output is written at the end of a turn, so short turns give the next program its work sooner,
+ * which it can do on another core. But work that is carried over takes its share of each turn, and
+ * new events must not wait for many of those.
+ */
+#define EVENTS_PER_TURN 8
+#define EVENTS_PER_BUSY_TURN 256
 
 static struct {
     sd_event *event;
@@ -25,9 +31,10 @@ static void run_tasks(List *tasks) {
 }
 
 static void loop_turn(bool may_sleep) {
-    struct epoll_event events[EVENTS_PER_TURN];
+    struct epoll_event events[EVENTS_PER_BUSY_TURN];
     bool is_idle = may_sleep && list_empty(&loop.next_turn) && list_empty(&loop.this_turn);
-    int n = epoll_wait(loop.epoll_fd, events, EVENTS_PER_TURN, is_idle ? -1 : 0);
+    int n = is_idle ? epoll_wait(loop.epoll_fd, events, EVENTS_PER_TURN, -1)
+                    : epoll_wait(loop.epoll_fd, events, EVENTS_PER_BUSY_TURN, 0);
     List due;
 
     /* No task runs until every event is noted, because a task may free any watch. */
