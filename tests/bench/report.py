@@ -82,8 +82,8 @@ class Report:
             end = round(360 * math.log(max(ratio, 1), top))
             shapes.append(
                 f'<text x="10" y="{y + 14}">{html.escape(work)}</text>'
-                f'<rect x="340" y="{y}" width="{end}" height="20" fill="#2b6cb0"/>'
-                f'<text x="{348 + end}" y="{y + 14}">{number(ratio)}</text>')
+                f'<rect x="400" y="{y}" width="{end}" height="20" fill="#2b6cb0"/>'
+                f'<text x="{408 + end}" y="{y + 14}">{number(ratio)}</text>')
         height = 50 + 28 * len(self.bars)
-        return "\n".join([f'<svg xmlns="http://www.w3.org/2000/svg" width="760" height="{height}" '
+        return "\n".join([f'<svg xmlns="http://www.w3.org/2000/svg" width="820" height="{height}" '
                           'font-family="sans-serif" font-size="13">', *shapes, "</svg>\n"])

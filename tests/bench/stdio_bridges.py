@@ -71,13 +71,15 @@ def connect(report, enter, options):
     url, home = enter(relay(scope="shared")).url + "/mcp", enter(tempfile.TemporaryDirectory())
     launches = Turns(3 * options.rounds,
                      {name: partial(launch, name, url, home) for name in COMMANDS})
-    for work, key in ("connect: launch to the first result in ms", "ms"), ("PSS in MiB", "pss"):
+    for work, key in (("connect: launch to the first result in ms", "ms"),
+                      ("connect: PSS in MiB", "pss")):
         compare(work, launches.show(work, key), 10, True)
 
     clients = {name: enter(contextlib.closing(Client(name, url, home))) for name in COMMANDS}
     for at_once in 1, 32:
-        work = f"Calls a second, {at_once} at a time"
+        work = f"connect: calls a second, {at_once} at a time"
         compare(work, Turns(3 * options.rounds, {
             name: partial(client.calls, at_once, options.seconds)
             for name, client in clients.items()}).show(work, "rate"), 3)
-    compare("PSS in MiB after that", {name: c.memory() for name, c in clients.items()}, 10, True)
+    compare("connect: PSS in MiB after the calls",
+            {name: client.memory() for name, client in clients.items()}, 10, True)
