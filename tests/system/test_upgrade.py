@@ -1,4 +1,7 @@
-"""From the package of an earlier release, on the host that test_package.py has left clean."""
+"""From the package of an earlier release.
+
+This runs after test_package.py, which sets up nginx's site and purges the package at its end.
+"""
 import json
 import os
 import pathlib
