@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from harness.client import initialize, result, tool_call
+from harness.client import initialize, logins, result, tool_call
 from harness.system import DEADLINE, DEMO, RELAY, Lines
 
 ASKING = {"elicitation": {}}
@@ -97,6 +97,17 @@ def test_a_nodes_edge_gets_a_status_of_its_own(serve, node, choice, status):
     assert edge.post("/mcp", initialize()).status == 200
     relay.operate("drain")
     assert edge.post("/mcp", initialize()).status == status
+
+
+@pytest.mark.parametrize("scope, drains, retry", [("user", False, "caller"),
+                                                  ("shared", True, "final")])
+def test_a_request_that_the_edge_brings_back_counts_once(serve, scope, drains, retry):
+    relay = serve({"command": DEMO, "scope": scope, "maxCallsPerUser": 1},
+                  {"node": "1", **logins("ann")})
+    if drains:
+        relay.operate("drain")
+    assert [relay.user("ann").post("/mcp", initialize(), {"Mcp-Relay-Edge": choice}).status
+            for choice in ("any", retry, retry)] == [421, 200, 429]
 
 
 def test_a_drained_node_whose_pool_is_stopping_still_sends_new_work_elsewhere(serve):

@@ -76,3 +76,8 @@ usec_t account_spend(Account *account, unsigned calls_per_minute, size_t n_calls
     timer_start(&account->recent, &account->accounts->recent_callers);
     return 0;
 }
+
+void account_refund(Account *account, unsigned calls_per_minute, size_t n_calls) {
+    if (calls_per_minute > 0)
+        account->calls_expire -= n_calls * (RATE_WINDOW / calls_per_minute);
+}

@@ -40,3 +40,6 @@ void account_unref(Account **account);
 
 /* Counts calls against a rate. Returns 0, or else how long it is until they would fit. */
 usec_t account_spend(Account *account, unsigned calls_per_minute, size_t n_calls);
+
+/* Takes back what account_spend() has just counted. */
+void account_refund(Account *account, unsigned calls_per_minute, size_t n_calls);

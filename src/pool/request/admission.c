@@ -220,6 +220,10 @@ static Verdict begin_session(Request *r) {
     do
         verdict = admission_of_session(r->server, &r->arrival, count_sessions(r));
     while (make_room(r, verdict));
+    /* The edge sends these again, and may choose this node. */
+    if (verdict == REFUSED_DRAINING || verdict == REFUSED_MISDIRECTED)
+        account_refund(r->account, r->server->config.access.calls_per_minute,
+                       r->arrival.n_requests);
     if (verdict != ADMITTED || r->arrival.is_broadcast)
         return verdict;
 
