@@ -62,13 +62,17 @@ void account_unref(Account **account) {
     }
 }
 
+static usec_t share_of_window(unsigned calls_per_minute, size_t n_calls) {
+    return n_calls * (RATE_WINDOW / calls_per_minute);
+}
+
 /* A minute's calls may come at once. After that, each has to wait for its share of a minute. */
 usec_t account_spend(Account *account, unsigned calls_per_minute, size_t n_calls) {
     if (calls_per_minute == 0 || n_calls == 0)
         return 0;
 
     usec_t now = clock_now();
-    usec_t until = MAX(account->calls_expire, now) + n_calls * (RATE_WINDOW / calls_per_minute);
+    usec_t until = MAX(account->calls_expire, now) + share_of_window(calls_per_minute, n_calls);
     if (until > now + RATE_WINDOW)
         return until - now - RATE_WINDOW;
     account->calls_expire = until;
@@ -79,5 +83,5 @@ usec_t account_spend(Account *account, unsigned calls_per_minute, size_t n_calls
 
 void account_refund(Account *account, unsigned calls_per_minute, size_t n_calls) {
     if (calls_per_minute > 0)
-        account->calls_expire -= n_calls * (RATE_WINDOW / calls_per_minute);
+        account->calls_expire -= share_of_window(calls_per_minute, n_calls);
 }
