@@ -1,6 +1,8 @@
 """Where a sandbox can connect to."""
 import hashlib
+import json
 import os
+import re
 import shutil
 import subprocess
 
@@ -90,18 +92,51 @@ def test_a_request_that_is_not_for_a_proxy_is_refused(boxed, head):
         f"s.sendall(b'{head}\\r\\n\\r\\n'); print(s.recv(99))"))
 
 
-@pytest.mark.skipif(os.geteuid() != 0 or not shutil.which("ip"),
-                    reason="it needs root and iproute2, for a network of its own")
+def probe_in_a_network_of_its_own(folder, setup, script, network, wrapper=""):
+    """Runs a script as a sandboxed server, and returns what `check --probe` has printed."""
+    if os.geteuid() != 0 or not shutil.which("ip"):
+        pytest.skip("it needs root and iproute2, for a network of its own")
+    (folder / "c.json").write_text(json.dumps({"mcpServers": {"one": {
+        "command": "sh", "args": ["-c", script], "sandbox": {"network": network}}}}))
+    done = subprocess.run(
+        ["unshare", "--net", "--mount", "--pid", "--fork", "--mount-proc", "sh", "-ec",
+         f"ip link set lo up\n{setup}\n{wrapper} {RELAY} check --probe --config c.json"],
+        cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, timeout=DEADLINE)
+    return done.stdout
+
+
 def test_a_listed_name_at_a_public_address_is_reached(folder):
     (folder / "hosts").write_text("203.0.113.7 api.a.test\n")
     (folder / "index.html").write_text("hello")
-    (folder / "c.json").write_text("""{"mcpServers": {"one": {"command": "sh", "args": ["-c",
-        "curl -s --retry 9 --retry-all-errors -f http://api.a.test/ >&2"],
-        "sandbox": {"network": ["*.a.test"]}}}}""")
-    done = subprocess.run(["unshare", "--net", "--mount", "--pid", "--fork", "--mount-proc", "sh",
-                           "-ec", f"""
-        ip link set lo up; ip address add 203.0.113.7 dev lo; mount --bind hosts /etc/hosts
-        /usr/bin/python3 -m http.server --bind 203.0.113.7 80 >/dev/null 2>&1 &
-        {RELAY} check --probe --config c.json"""], cwd=folder, capture_output=True, text=True,
-                          timeout=DEADLINE)
-    assert "    hello\n" in done.stdout, done.stdout + done.stderr
+    assert "    hello\n" in probe_in_a_network_of_its_own(
+        folder, """ip address add 203.0.113.7 dev lo; mount --bind hosts /etc/hosts
+        /usr/bin/python3 -m http.server --bind 203.0.113.7 80 >/dev/null 2>&1 &""",
+        "curl -s --retry 9 --retry-all-errors -f http://api.a.test/ >&2", ["*.a.test"])
+
+
+# Runs a command, and meanwhile prints each query's first label and says that there is no such name.
+NAME_SERVER = python("""
+import socket, subprocess, sys, threading
+server = socket.socket(type=socket.SOCK_DGRAM)
+server.bind(("127.0.0.1", 53))
+def answer():
+    while True:
+        query, sender = server.recvfrom(512)
+        print("asked for", query[13:13 + query[12]].decode(), flush=True)
+        server.sendto(query[:2] + bytes([0x81, 0x83]) + query[4:], sender)
+threading.Thread(target=answer, daemon=True).start()
+subprocess.run(sys.argv[1:])
+""")
+
+
+@pytest.mark.parametrize("network, asked", [
+    (True, {"direct", "unlisted", "listed"}), (["listed.test"], {"listed"}), (False, set())])
+def test_only_what_is_allowed_reaches_the_name_server(folder, network, asked):
+    (folder / "resolv.conf").write_text("nameserver 127.0.0.1\n")
+    (folder / "nsswitch.conf").write_text("hosts: dns\n")
+    output = probe_in_a_network_of_its_own(
+        folder, "for file in *.conf; do mount --bind $file /etc/$file; done",
+        "getent hosts direct.test.; curl -so /dev/null http://unlisted.test/; "
+        "curl -so /dev/null http://listed.test/; echo finished >&2", network, NAME_SERVER)
+    assert "    finished\n" in output
+    assert set(re.findall(r"asked for (\w+)", output)) == asked
