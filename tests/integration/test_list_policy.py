@@ -1,7 +1,8 @@
 """`rename`, and policy for prompts and resources: on a server's own URL and in a hub."""
+import contextlib
 import json
 import os
-import socket
+import socketserver
 
 import pytest
 
@@ -123,13 +124,22 @@ def test_check_names_a_mistake(check, settings, relay, cause):
     assert done.returncode == 1 and cause in done.stderr, done.stderr
 
 
-def play_an_older_pool(listener, commands):
+@contextlib.contextmanager
+def an_older_pool(path, commands):
     """It knows no command but "reload", as far as this test goes."""
-    while True:
-        with listener.accept()[0] as peer, peer.makefile("rw") as file:
+    def answer(peer, *_):
+        with peer.makefile("rw") as file:
             commands.append(json.loads(file.readline() or "{}").get("command"))
             file.write(json.dumps({} if commands[-1] == "reload" else {
                 "error": "unknown command"}) + "\n")
+
+    with socketserver.UnixStreamServer(os.fspath(path), answer) as server:
+        in_background(server.serve_forever, 0.02)
+        try:
+            yield
+        finally:
+            # A thread left in accept() could go on with the next socket that gets its number.
+            server.shutdown()
 
 
 @pytest.mark.parametrize("settings, named", [
@@ -141,10 +151,7 @@ def test_reload_hands_an_older_pool_no_restriction_that_it_would_ignore(serve, f
     relay.expected_in_log.append("from before an upgrade")
     [control] = folder.glob("mcp-relay-*/**/control/default.sock")
     control.unlink()
-    with socket.socket(socket.AF_UNIX) as listener:
-        listener.bind(os.fspath(control))
-        listener.listen()
-        in_background(play_an_older_pool, listener, commands)
+    with an_older_pool(control, commands):
         (folder / "servers.json").write_text(json.dumps({"one": {"command": DEMO, **settings}}))
         said = relay.operate("reload", status=1 if named else 0).stderr
     assert ("reload" in commands) != bool(named)
