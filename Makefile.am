@@ -2,7 +2,8 @@ AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/src -I$(builddir) $(JSON_C_CFLAGS) $(SYS
 	$(CRYPTO_CFLAGS) $(JOSE_CFLAGS) $(CURL_CFLAGS) $(SQLITE_CFLAGS) $(SODIUM_CFLAGS) \
 	$(SECCOMP_CFLAGS) $(PQ_CFLAGS) $(ARCHIVE_CFLAGS) $(CMOCKA_CFLAGS) \
 	-DPKGLIBEXECDIR='"$(pkglibexecdir)"' -DPKGSYSCONFDIR='"$(sysconfdir)/$(PACKAGE)"'
-AM_CFLAGS = -std=gnu11 -Wall -Wextra -Wno-unused-parameter -Wshadow -Wformat=2 \
+AM_CFLAGS = -std=gnu11 -Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers \
+	-Wshadow -Wformat=2 \
 	-Wmissing-prototypes -Wstrict-prototypes -Wvla $(WERROR_FLAGS) $(SAFETY_FLAGS)
 AM_LDFLAGS = -Wl,--as-needed -Wl,-z,relro -Wl,-z,now
 
@@ -40,7 +41,7 @@ mcp_relay_connect_SOURCES = src/connect/program/main.c
 
 JOB_LIBS = libjob.a $(WEB_LIBS) $(SQLITE_LIBS) $(PQ_LIBS)
 mcp_relay_telemetry_LDADD = $(JOB_LIBS)
-mcp_relay_backup_LDADD = $(LDADD) $(SQLITE_LIBS) $(ARCHIVE_LIBS)
+mcp_relay_backup_LDADD = libjob.a $(LDADD) $(SQLITE_LIBS) $(PQ_LIBS) $(ARCHIVE_LIBS)
 
 PORTAL_LIBS = libportal.a $(JOB_LIBS) $(FCGI_LIBS) $(SODIUM_LIBS)
 mcp_relay_portal_LDADD = $(PORTAL_LIBS)
@@ -70,8 +71,7 @@ AS_C_STRINGS = -e 's/["\\]/\\&/g' -e 's/.*/"&\\n"/'
 BUILT_SOURCES = nginx-location.inc
 CLEANFILES = nginx-location.inc
 nginx-location.inc: nginx/location.conf
-	$(AM_V_GEN)$(SED) -e '/^#/d' -e '/^$$/d' -e 's|unix:/run/mcp-relay/portal.sock|mcp_relay_portal|' \
-		$(AS_C_STRINGS) $(srcdir)/nginx/location.conf >$@
+	$(AM_V_GEN)$(SED) -e '/^#/d' -e '/^$$/d' $(AS_C_STRINGS) $(srcdir)/nginx/location.conf >$@
 
 BUILT_SOURCES += sandbox-drop-in.inc
 CLEANFILES += sandbox-drop-in.inc
@@ -171,7 +171,7 @@ endif
 
 include $(srcdir)/tests/fuzz/targets.am
 
-nobase_dist_doc_DATA = README.md LICENSE docs/architecture.md docs/configuration.md docs/development.md \
+nobase_dist_doc_DATA = README.md NEWS.md LICENSE docs/architecture.md docs/configuration.md docs/development.md \
 	docs/backup.md docs/team.md docs/usage.md docs/eras.md docs/hubs.md docs/install.md docs/limits.md docs/scaling.md \
 	docs/operating.md docs/pools.md docs/portal.md docs/portal.png docs/remote.md docs/sandbox.md docs/sessions.md \
 	docs/migrating.md docs/nginx.md docs/performance.md docs/performance.svg docs/protocol.md docs/security.md

@@ -44,7 +44,8 @@ void attribution_note_left_running(Backend *b, const char *user) {
 void attribution_note_abandoned(const Call *call) {
     Backend *b = call->backend;
 
-    if (b->group->is_stateless && !call_state_is_parked(call->state))
+    if ((b->group->is_stateless || call->client->info.is_stateless) &&
+        !call_state_is_parked(call->state))
         b->past.no_requests_until = clock_now() + CROSSING_TIME;
     attribution_note_left_running(b, call->client->user);
 }
@@ -93,7 +94,7 @@ Client *attribution_find(Backend *b, const Message *m, bool logs_on_request) {
 
     Client *caller = sole_caller(b, logs_on_request && m->method == METHOD_LOG, &any);
     if (!any)
-        return first && g->n_clients == 1 && !g->is_stateless &&
+        return first && g->n_clients == 1 && !g->is_stateless && !first->info.is_stateless &&
                        users_are_only(&b->past.served, first->user)
                    ? first
                    : NULL;

@@ -71,7 +71,19 @@ size_t backend_count_calls(const Backend *b) {
 bool backend_has_room(const Backend *b) {
     unsigned max = b->group->context->settings.max_calls;
 
-    return max == 0 || b->n_running < max;
+    return !b->is_suspended && (max == 0 || b->n_running < max);
+}
+
+void backend_suspend(Backend *b, bool suspended) {
+    bool resumes = b->is_suspended && !suspended;
+
+    b->is_suspended = suspended;
+    if (resumes)
+        backend_touch(b);
+}
+
+size_t backend_count_running(const Backend *b) {
+    return b->n_running;
 }
 
 void backend_hold(Backend *b) {

@@ -70,3 +70,8 @@ void backend_cancel(Backend *b, uint64_t id, const char *reason);
 
 /* See terms_congestion(). The calls that wait to be written count too. */
 size_t backend_congestion(const Backend *b, size_t more_waiting);
+
+/* Meanwhile the calls that take turns wait for theirs. */
+void backend_suspend(Backend *b, bool suspended);
+/* Those of them that the server has. */
+size_t backend_count_running(const Backend *b);

@@ -11,7 +11,8 @@ typedef struct Backend Backend;
 
 typedef enum Sharing { SHARING_NONE, SHARING_ONE_USER, SHARING_ALL_USERS } Sharing;
 
-/* Its clients are all stateless, or none is. NULL without memory. */
+/* The clients of a stateless one all are. Another that is shared may have both kinds. NULL without
+ * memory. */
 Group *group_new(BackendContext *context, Sharing sharing, bool is_stateless, void *owner);
 
 /* After its clients and backends. */

@@ -14,6 +14,7 @@
 #define FORMAT_MEMBER "mcp-relay-backup"
 #define FORMAT 1
 #define SUM_MEMBER "sum"
+#define DEPTH_MAX 256
 
 /* The sum is a chain of SHA-256, over each member's header and then its content in such pieces. */
 #define PIECE_SIZE (64 * KIB)
@@ -36,5 +37,8 @@ static inline void sum_add_header(Digest *sum, struct archive_entry *entry) {
 /* Each logs its failure. */
 bool backup_save(const Host *host, const char *file);
 
-/* Without `for_real` it changes nothing, and only says whether it could. */
+/* Without `for_real` it changes nothing, and only says whether it could. It prints the archive's
+ * first member. */
 bool backup_restore(const Host *host, const char *file, bool for_real);
+/* For a host that has just been restored, and does not run yet. */
+bool backup_revoke_tokens(const Host *host);

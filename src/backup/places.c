@@ -15,6 +15,9 @@ static const struct {
     PartKind kind;
     const char *of_service, *of_run;
 } state_parts[] = {
+    /* It says who has been removed, also while the portal is off. */
+    {"portal/logins", PART_WHOLE, "/var/lib/mcp-relay-logins/published/logins",
+     PORTAL_NAME "/logins"},
     {"portal", PART_WHOLE, PRIVATE "-portal", PORTAL_NAME},
     {"usage", PART_WHOLE, PRIVATE "-telemetry", TELEMETRY_NAME},
     {"hub", PART_WHOLE, PRIVATE "-hub", HUB_NAME},
@@ -58,6 +61,13 @@ int parts_find(const Host *host, Part parts[static PARTS]) {
         ok &= part->path != NULL;
     }
     return ok ? 0 : -ENOMEM;
+}
+
+const char *parts_path_of(const Part parts[static PARTS], const char *name) {
+    for (size_t i = 0; i < PARTS; i++)
+        if (strcmp(parts[i].name, name) == 0)
+            return parts[i].path;
+    return NULL;
 }
 
 void parts_clear(Part (*parts)[PARTS]) {

@@ -54,8 +54,10 @@ static bool check_format(Restorer *r, struct archive_entry *entry) {
     if (format < 1)
         return refuse_as_damaged(r, "it does not name its format");
     /* The stores in it have formats of their own. */
-    if (format <= FORMAT && strverscmp(json_get_string(head, "version"), PACKAGE_VERSION) <= 0)
-        return true;
+    if (format <= FORMAT && strverscmp(json_get_string(head, "version"), PACKAGE_VERSION) <= 0) {
+        json_put_int(head, "time", archive_entry_mtime(entry));
+        return !r->disk || puts(json_object_to_json_string(head)) >= 0;
+    }
     log_error("%s is from a later release (%.32s); upgrade this host first", r->file,
               json_get_string(head, "version"));
     return false;

@@ -1,5 +1,4 @@
-/* Writes an archive. Servers may be changing their folders meanwhile, so their links are not
- * followed. */
+/* Writes an archive. A server may have planted links in its folders, so those are not followed. */
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -9,23 +8,31 @@
 #include <sys/stat.h>
 
 #include "backup/format.h"
+#include "backup/still.h"
 #include "base/log.h"
 #include "base/path.h"
 #include "base/strv.h"
+#include "schema/schemas.h"
 
-#define DEPTH_MAX 256
+#define TRIES_MAX 3
 #define BUSY_MSEC 10000
+
+static const char *const databases[] = {"portal/portal.db", "usage/usage.db"};
 
 typedef struct Saver {
     struct archive *archive;
     struct stat own; /* the archive's */
+    const Host *host;
+    const Buffer *exports; /* of PostgreSQL: the portal's tables, and those of usage */
     Digest sum;
     bool failed;
+    bool may_retry; /* if only it is that something has changed meanwhile */
+    bool has_changed;
 } Saver;
 
 static void fail(Saver *s, const char *name, const char *cause) {
     if (!s->failed)
-        log_error("%s: %s", name, cause ?: "it cannot be written");
+        log_error("%.300s: %s", name, cause ?: "it cannot be written");
     s->failed = true;
 }
 
@@ -66,7 +73,6 @@ static void write_bytes(Saver *s, const char *name, Slice bytes) {
 
 static void write_file(Saver *s, const char *name, int fd, const struct stat *st) {
     static char piece[PIECE_SIZE];
-    struct stat after;
 
     write_header(s, name, st, NULL);
     for (off_t at = 0; at < st->st_size && !s->failed; at += sizeof piece) {
@@ -77,11 +83,6 @@ static void write_file(Saver *s, const char *name, int fd, const struct stat *st
             fail(s, name, strerror(errno));
         write_piece(s, name, (Slice){piece, wanted});
     }
-    if (fstat(fd, &after) == 0 &&
-        (after.st_size != st->st_size ||
-         memcmp(&after.st_mtim, &st->st_mtim, sizeof after.st_mtim) != 0) &&
-        fnmatch("*/.lock", name, 0) != 0)
-        log_warning("%s has changed while it was read, and may not be whole", name);
 }
 
 /* As it is between two transactions. */
@@ -113,21 +114,12 @@ typedef struct Item {
 
 static void write_item(Saver *s, const Item *item);
 
-/* What one server has made of its own folder must not cost everyone their backup. */
-static void fail_or_skip(Saver *s, const Item *item, const char *cause) {
-    if (item->depth > 0 && FITS_ANY(item->name, "servers/*", "homes/*"))
-        log_warning("%.200s is left out: %s", item->name, cause);
-    else
-        fail(s, item->name, cause);
-}
-
 /* Takes the descriptor. */
 static void write_folder(Saver *s, const Item *item, int fd) {
     DIR *folder = item->depth < DEPTH_MAX ? fdopendir(fd) : NULL;
 
     if (!folder) {
-        fail_or_skip(s, item,
-                     item->depth < DEPTH_MAX ? strerror(errno) : "its folders lie too deep");
+        fail(s, item->name, item->depth < DEPTH_MAX ? strerror(errno) : "its folders lie too deep");
         close(fd);
         return;
     }
@@ -138,12 +130,36 @@ static void write_folder(Saver *s, const Item *item, int fd) {
         buffer_printf(&path, "%s/%s", item->base, d->d_name);
         if (!name || path.failed)
             fail(s, item->name, strerror(ENOMEM));
-        else if (strv_contains((char *[]){"portal/portal.db", "usage/usage.db", NULL}, name))
+        else if (strcmp(name, databases[0]) == 0 || strcmp(name, databases[1]) == 0)
             write_database(s, name, path.data);
         else if (strcmp(d->d_name, ".") != 0 && strcmp(d->d_name, "..") != 0)
             write_item(s, &(Item){fd, d->d_name, name, item->depth + 1, item->follows_links});
     }
     closedir(folder);
+}
+
+/* Takes the descriptor. A writer that its pool cannot stop, such as a container, shows afterwards.
+ */
+static void write_still_folder(Saver *s, const Item *item, int fd) {
+    AUTO_CLOSE int lease = -1, folder = fd;
+
+    if (!still_begin(s->host, item->name, &lease)) {
+        s->failed = true;
+        return;
+    }
+
+    Digest before = still_fingerprint(folder, item->name);
+    write_folder(s, item, openat(folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+
+    Digest after = still_fingerprint(folder, item->name);
+    if (s->failed || digest_equal(&before, &after))
+        return;
+    s->has_changed = true;
+    if (!s->may_retry)
+        fail(s, item->name,
+             "it keeps changing, by something that is no process of a server's; stop that "
+             "meanwhile");
+    s->failed = true;
 }
 
 static void write_item(Saver *s, const Item *item) {
@@ -152,12 +168,10 @@ static void write_item(Saver *s, const Item *item) {
     char target[PATH_MAX] = "";
     struct stat st;
 
-    if (parts_is_cache(item->name))
+    if (item->depth > 0 && parts_is_cache(item->name))
         return;
     if (fstatat(item->folder, item->base, &st, no_links ? AT_SYMLINK_NOFOLLOW : 0) < 0) {
-        if (errno == EACCES || errno == ELOOP)
-            fail_or_skip(s, item, strerror(errno));
-        else if (errno != ENOENT)
+        if (errno != ENOENT)
             fail(s, item->name, strerror(errno));
         return;
     }
@@ -170,13 +184,11 @@ static void write_item(Saver *s, const Item *item) {
     AUTO_CLOSE int fd =
         openat(item->folder, item->base, O_RDONLY | O_NONBLOCK | O_CLOEXEC | no_links);
     if (fd < 0 || fstat(fd, &st) < 0) {
-        if (errno == EACCES || errno == ELOOP)
-            fail_or_skip(s, item, strerror(errno));
-        else if (errno != ENOENT)
+        if (errno != ENOENT)
             fail(s, item->name, strerror(errno));
     } else if (S_ISDIR(st.st_mode)) {
         write_header(s, item->name, &st, NULL);
-        write_folder(s, item, fd_take(&fd));
+        (still_is_needed(item->name) ? write_still_folder : write_folder)(s, item, fd_take(&fd));
     } else if (S_ISREG(st.st_mode))
         write_file(s, item->name, fd, &st);
 }
@@ -234,15 +246,17 @@ static void write_all(Saver *s, const Host *host) {
             write_configuration(s, host, part);
         else if (part->path)
             write_item(s, &(Item){AT_FDCWD, part->path, .name = part->name});
+    for (size_t i = 0; s->host->database && i < ELEMENTSOF(databases); i++)
+        write_bytes(s, databases[i], buffer_slice(&s->exports[i]));
     write_bytes(s, SUM_MEMBER, digest_format(&s->sum, &sum));
 }
 
 /* An earlier archive of that name stays until the new one is whole. */
-bool backup_save(const Host *host, const char *file) {
+static Saver try_to_save(Saver s, const char *file) {
     AUTO_BUFFER Buffer draft = {0};
-    Saver s = {.archive = archive_write_new()};
     struct stat st;
 
+    s.archive = archive_write_new();
     buffer_printf(&draft, "%s.XXXXXX", file);
 
     bool is_usable = lstat(file, &st) < 0 || S_ISREG(st.st_mode);
@@ -255,7 +269,7 @@ bool backup_save(const Host *host, const char *file) {
              archive_write_open_fd(s.archive, fd) < 0)
         fail(&s, file, archive_error_string(s.archive));
     else
-        write_all(&s, host);
+        write_all(&s, s.host);
     if (!s.failed && archive_write_close(s.archive) < 0)
         fail(&s, file, archive_error_string(s.archive));
     archive_write_free(s.archive);
@@ -263,5 +277,35 @@ bool backup_save(const Host *host, const char *file) {
         fail(&s, file, strerror(errno));
     if (s.failed && fd >= 0)
         unlink(draft.data);
+    return s;
+}
+
+/* As SQLite files, which a restored host moves into an empty PostgreSQL. A failure ends the
+ * program. */
+static void export_databases(const Host *host, Buffer exports[static 2]) {
+    CLEANUP(parts_clear) Part parts[PARTS] = {0};
+
+    if (parts_find(host, parts) < 0)
+        db_give_up(strerror(ENOMEM));
+    db_choose(&portal_schema, parts_path_of(parts, "portal"), host->database);
+    db_export(&exports[0]);
+    db_choose(&usage_schema, parts_path_of(parts, "usage"), host->database);
+    db_export(&exports[1]);
+    scratch_release();
+}
+
+bool backup_save(const Host *host, const char *file) {
+    Buffer exports[2] = {{0}};
+    Saver s = {.has_changed = true};
+
+    if (host->database)
+        export_databases(host, exports);
+    for (int tries = 1; s.has_changed && tries <= TRIES_MAX; tries++)
+        s = try_to_save((Saver){.host = host, .exports = exports, .may_retry = tries < TRIES_MAX},
+                        file);
+    if (s.failed)
+        log_error("no archive has been written, since it would not be whole");
+    buffer_clear(&exports[0]);
+    buffer_clear(&exports[1]);
     return !s.failed;
 }

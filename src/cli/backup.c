@@ -1,15 +1,19 @@
 /* mcp-relay backup, and mcp-relay restore. */
 #include <errno.h>
+#include <stdio.h>
 #include <sys/stat.h>
+#include <time.h>
 
 #include "base/log.h"
 #include "base/path.h"
+#include "cli/check.h"
 #include "cli/commands.h"
 #include "cli/instance.h"
 #include "cli/setup.h"
 #include "cli/table.h"
 #include "cli/tool.h"
 #include "cli/units.h"
+#include "cli/upgrade.h"
 
 /* Both are NULL for the service. */
 typedef struct Places {
@@ -33,87 +37,139 @@ static bool take_given(const Arguments *a, Places *p) {
     return false;
 }
 
-static bool find_running(const Arguments *a, Places *p) {
-    CLEANUP(instance_clear) Instance instance = {0};
-    AUTO_JSON json_object *request = control_request("describe");
-
-    if (!instance_find(a, &instance))
+static bool find_running(const Arguments *a, Places *p, Instance *instance) {
+    if (!instance_find(a, instance))
         return false;
-    if (instance.installed)
+    if (instance->installed)
         return true;
 
-    ControlTarget target = instance_target(&instance, RUN_NAME);
-    AUTO_JSON json_object *run = control_command(&target, request);
+    AUTO_JSON json_object *run = instance_describe_run(instance);
     if (!run)
         return false;
     p->state = json_get_bytes(run, "state").data ? strdup(json_get_string(run, "state"))
-                                                 : path_join(instance.runtime, "state");
+                                                 : path_join(instance->runtime, "state");
     p->config = json_get_bytes(run, "config").data ? strdup(json_get_string(run, "config")) : NULL;
     return p->state;
 }
 
-static bool work(const char *action, const char *file, const Places *p) {
+static bool work(const char *action, const char *file, const Places *p, Buffer *output) {
     AUTO_FREE char *program = NULL;
 
     return path_find_program("mcp-relay-backup", &program) == 0 &&
-           tool_run((char *[]){program, (char *)action, (char *)file, p->state, p->config, NULL},
-                    NULL);
+           tool_run_own(
+               (char *[]){program, (char *)action, (char *)file, p->state, p->config, NULL},
+               output);
 }
 
-static void warn_of_shared_database(const Places *p) {
-    CLEANUP(setup_clear) Setup setup = {.report = {.hide_warnings = true, .hide_errors = true}};
+static bool put_variable(const char *name, const char *value) {
+    return (value ? setenv(name, value, true) : unsetenv(name)) == 0;
+}
 
-    if (!p->state || p->config)
-        setup_load(&setup, p->config ?: PKGSYSCONFDIR,
-                   &(PoolOptions){.missing = MISSING_IS_FINE, .name = "default"});
-    if (setup_shares_database(&setup))
-        log_warning("people, credentials and usage are in PostgreSQL, and not in this archive; "
-                    "back that up with pg_dump");
+/* A run may have variables that we lack. Without the front's settings, people could be left out. */
+static bool name_database(const Places *p, const Instance *instance) {
+    CLEANUP(setup_clear)
+    Setup setup = {.installed = !p->state, .report = {.hide_warnings = true, .hide_errors = true}};
+
+    if (instance->runtime && !instance->installed) {
+        AUTO_JSON json_object *run = instance_describe_run(instance);
+
+        return run && put_variable("MCP_RELAY_DATABASE", json_get_bytes(run, "database").data);
+    }
+    setup_load(&setup, p->config ?: PKGSYSCONFDIR,
+               &(PoolOptions){.missing = MISSING_IS_FINE, .name = "default"});
+    if (setup.front_is_faulty)
+        log_error("the relay's settings have an error, so there is no telling where its people are "
+                  "stored; see 'mcp-relay check'");
+    return !setup.front_is_faulty &&
+           put_variable("MCP_RELAY_DATABASE", json_get_bytes(setup.portal, "database").data);
 }
 
 bool command_backup(const Arguments *a, json_object *out) {
     CLEANUP(places_clear) Places p = {0};
 
-    if (!(a->config ? take_given(a, &p) : find_running(a, &p)))
+    CLEANUP(instance_clear) Instance instance = {0};
+
+    if (!(a->config ? take_given(a, &p) : find_running(a, &p, &instance)))
         return false;
     if (a->config && (access(p.config, F_OK) < 0 || access(p.state, F_OK) < 0)) {
         log_errno(-errno, "%s", access(p.config, F_OK) < 0 ? a->config : a->state);
         return false;
     }
-    if (!work("save", a->operand, &p))
+    if (a->config)
+        instance.runtime = instance_find_run_with("state", p.state);
+    if (!name_database(&p, &instance) || !put_variable("MCP_RELAY_RUNTIME", instance.runtime) ||
+        !work("save", a->operand, &p, NULL))
         return false;
-    warn_of_shared_database(&p);
     json_put_text(out, "file", slice_of(a->operand));
     if (!a->json)
         print_escaped("wrote %s, which holds secrets", a->operand);
     return true;
 }
 
-static bool restore_service(const char *file) {
+/* `head` gets what the archive says of itself. */
+static bool restore_files(const Arguments *a, const Places *p, json_object **head) {
+    const char *config = p->state ? p->config : PKGSYSCONFDIR;
+    AUTO_BUFFER Buffer output = {0};
+
+    return work("restore", a->operand, p, &output) && (*head = json_parse(buffer_slice(&output))) &&
+           (!config || access(config, F_OK) < 0 ||
+            upgrade_pool_files(config, json_get_string(*head, "version"))) &&
+           (!a->revoke_tokens || work("revoke", a->operand, p, NULL));
+}
+
+static bool restore_service(const Arguments *a, json_object **head) {
     if (geteuid() != 0 || !path_is_folder(PKGSYSCONFDIR)) {
         log_error(
             "only root may restore the installed service; for a run, give --config and --state");
         return false;
     }
     /* Stopping the main unit does not wait for those that are part of it. */
-    if (!work("check", file, &(Places){0}) || !unit_control("stop", MAIN_UNIT) ||
+    if (!work("check", a->operand, &(Places){0}, NULL) || !unit_control("stop", MAIN_UNIT) ||
         !unit_control("stop", "mcp-relay-*"))
         return false;
 
-    if (work("restore", file, &(Places){0}))
+    if (restore_files(a, &(Places){0}, head))
         return unit_control("start", MAIN_UNIT);
     log_error("the service stays stopped, so that you can try again");
     return false;
 }
 
+static void tell_of_tokens(const Arguments *a, json_object *head) {
+    char date[32] = "";
+    struct tm parts;
+
+    if (gmtime_r(&(time_t){json_get_int(head, "time")}, &parts))
+        strftime(date, sizeof date, "%FT%TZ", &parts);
+    if (a->revoke_tokens)
+        log_warning("all tokens and sign-ins in it are revoked, but for those in the auth.tokens "
+                    "setting. People who were removed after %s are back, with their passwords",
+                    date);
+    else
+        log_warning("whatever was revoked after %s works again, and people who were removed since "
+                    "are back. 'mcp-relay token revoke --all' revokes every token and sign-in",
+                    date);
+}
+
 bool command_restore(const Arguments *a, json_object *out) {
     CLEANUP(places_clear) Places p = {0};
+    AUTO_JSON json_object *head = NULL;
 
-    if (!(a->config || a->state ? take_given(a, &p) && work("restore", a->operand, &p)
-                                : restore_service(a->operand)))
+    if (!(a->config || a->state ? take_given(a, &p) && restore_files(a, &p, &head)
+                                : restore_service(a, &head)))
         return false;
     json_put_text(out, "file", slice_of(a->operand));
     if (!a->json)
         print_escaped("restored %s", a->operand);
+    fflush(stdout);
+    tell_of_tokens(a, head);
+    if (p.state && (!p.config || access(p.config, F_OK) < 0))
+        return true;
+
+    /* The files are restored whatever it finds. */
+    Report report =
+        check_configuration(&(Arguments){.config = p.config, .state = p.state, .json = a->json});
+    json_object *found = json_add_object(out, "check");
+    json_put_int(found, "errors", report.n_errors);
+    json_put_int(found, "warnings", report.n_warnings);
     return true;
 }

@@ -1,7 +1,10 @@
 /* mcp-relay check. */
 #include <stdio.h>
 
+#include "cli/check.h"
 #include "cli/commands.h"
+#include "cli/data-check.h"
+#include "cli/instance.h"
 #include "cli/loosening.h"
 #include "cli/nginx-limits.h"
 #include "cli/probe.h"
@@ -45,12 +48,78 @@ static void print_server(const Setup *setup, const ServerConfig *s) {
     if (!s->origin)
         printf("server %s\n", s->name);
     else if (setup_serves(setup, s))
-        printf("server %s: remote, at %s (entries with a URL are now served)\n", s->name,
-               s->origin);
+        printf("server %s: remote, at %s \n", s->name, s->origin);
     sandbox_describe(s);
 }
 
-int command_check(const Arguments *arguments) {
+/* A disabled entry is its author's wish, and a skipped or closed one is not. */
+static void check_something_is_served(Setup *setup) {
+    for (const PoolConfig *pool = setup->pools; pool < setup->pools + setup->n_pools; pool++) {
+        bool serves = false;
+
+        for (size_t i = 0; i < pool->n_servers; i++)
+            serves |= setup_serves(setup, &pool->servers[i]);
+        if (!serves &&
+            (pool->n_skipped > 0 || (pool->n_servers > 0 && setup_count_servers(setup) == 0)))
+            document_error((&(Document){.path = pool->path, .report = &setup->report}), SLICE_NONE,
+                           "no entry of this file is served, for the reasons above");
+    }
+}
+
+/* Gemini refuses a whole request for one tool whose name begins otherwise. */
+static void check_prefixes(Setup *setup) {
+    for (const PoolConfig *pool = setup->pools;
+         setup_count_servers(setup) > 1 && pool < setup->pools + setup->n_pools; pool++)
+        for (const ServerConfig *s = pool->servers; s < pool->servers + pool->n_servers; s++) {
+            const char *prefix = s->prefix ?: s->name;
+
+            if (char_is_digit(*prefix) || *prefix == '-')
+                document_warning(
+                    (&(Document){.path = pool->path, .report = &setup->report, .server = s->name}),
+                    SLICE_NONE,
+                    "in a hub its tools' names begin with \"%c\", for which Gemini refuses the "
+                    "whole request; set \"prefix\": \"_%s\", or any that begins with a letter",
+                    *prefix, prefix);
+        }
+}
+
+/* Of the run with that configuration, if there is one and no --state names another. */
+static void check_what_is_stored(Setup *setup, const Arguments *arguments) {
+    AUTO_FREE char *config = arguments->config ? realpath(arguments->config, NULL) : NULL;
+    CLEANUP(instance_clear)
+    Instance instance = {setup->installed ? strdup(RUNTIME_FOLDER)
+                         : config         ? instance_find_run_with("config", config)
+                                          : NULL,
+                         setup->installed};
+    AUTO_JSON json_object *run =
+        instance.runtime && !instance.installed ? instance_describe_run(&instance) : NULL;
+
+    data_check(setup, arguments->state ?: json_get_bytes(run, "state").data);
+    if (instance.runtime)
+        setup->report.n_warnings += data_check_credentials(&instance);
+}
+
+static void print_result(const Setup *setup, bool has_probed) {
+    const Report *report = &setup->report;
+    size_t n = setup_count_servers(setup);
+
+    if (report->n_errors > 0) {
+        printf("not ok: %u error%s, %u warning%s\n", report->n_errors, plural(report->n_errors),
+               report->n_warnings, plural(report->n_warnings));
+        return;
+    }
+    for (const PoolConfig *pool = setup->pools; pool < setup->pools + setup->n_pools; pool++)
+        for (size_t i = 0; i < pool->n_servers && !has_probed; i++)
+            print_server(setup, &pool->servers[i]);
+    for (size_t i = 0; i < setup->n_pools; i++)
+        sandbox_tell_of_old_home(setup, &setup->pools[i]);
+    if (*setup->front.node.text)
+        printf("node: session ids begin with %s\n", setup->front.node.text);
+    printf("ok: %zu server%s in %zu pool%s, %u warning%s\n", n, plural(n), setup->n_pools,
+           plural(setup->n_pools), report->n_warnings, plural(report->n_warnings));
+}
+
+Report check_configuration(const Arguments *arguments) {
     const char *path = arguments->config ?: PKGSYSCONFDIR;
     CLEANUP(setup_clear) Setup setup = {.installed = is_installed_configuration(path)};
     Report *report = &setup.report;
@@ -59,29 +128,21 @@ int command_check(const Arguments *arguments) {
     setup_load(&setup, path,
                &(PoolOptions){.missing = arguments->probe ? MISSING_IS_WARNING : MISSING_IS_ERROR,
                               .name = "default"});
+    if (report->n_errors == 0)
+        check_something_is_served(&setup);
     report->n_warnings += check_neighbours(&setup);
+    check_prefixes(&setup);
     sandbox_check(&setup);
+    check_what_is_stored(&setup, arguments);
     if (setup.installed)
         report->n_warnings += nginx_limits_check();
     if (report->n_errors == 0 && arguments->probe)
         report->n_errors = probe_all(&setup, arguments->operand);
-    if (report->n_errors > 0) {
-        printf("not ok: %u error%s, %u warning%s\n", report->n_errors, plural(report->n_errors),
-               report->n_warnings, plural(report->n_warnings));
-        return EXIT_FAILURE;
-    }
+    if (!arguments->json)
+        print_result(&setup, arguments->probe);
+    return *report;
+}
 
-    for (const PoolConfig *pool = setup.pools; pool < setup.pools + setup.n_pools; pool++)
-        for (size_t i = 0; i < pool->n_servers && !arguments->probe; i++)
-            print_server(&setup, &pool->servers[i]);
-
-    for (size_t i = 0; i < setup.n_pools; i++)
-        sandbox_tell_of_old_home(&setup, &setup.pools[i]);
-    if (*setup.front.node.text)
-        printf("node: session ids begin with %s\n", setup.front.node.text);
-
-    size_t n = setup_count_servers(&setup);
-    printf("ok: %zu server%s in %zu pool%s, %u warning%s\n", n, plural(n), setup.n_pools,
-           plural(setup.n_pools), report->n_warnings, plural(report->n_warnings));
-    return EXIT_SUCCESS;
+int command_check(const Arguments *arguments) {
+    return check_configuration(arguments).n_errors > 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -11,10 +11,14 @@ typedef struct Arguments {
     Buffer claims; /* see user.h */
     char *const *command;
     bool json, probe, front, portal, sockets, wait, cancel, admin, password_stdin, telemetry, csv;
+    bool all, revoke_tokens;
+    bool is_removal; /* of the user, which also ends their tokens in the setting */
 } Arguments;
 
 int command_run(const Arguments *arguments);
 int command_check(const Arguments *arguments);
+/* Takes the version that was installed. Prints the units of the pools that cannot run on. */
+int command_post_upgrade(const Arguments *arguments);
 
 /* These print for people unless arguments->json is set, and put their result in `out`. */
 bool command_status(const Arguments *arguments, json_object *out);
@@ -28,6 +32,8 @@ bool command_drain(const Arguments *arguments, json_object *out);
 bool command_token(const Arguments *arguments, json_object *out);
 bool command_user(const Arguments *arguments, json_object *out);
 bool command_credential(const Arguments *arguments, json_object *out);
+/* For 'token revoke --all': every grant and sign-in of the portal's, if it is on. */
+bool people_revoke_all(const Arguments *arguments, json_object *out);
 bool command_usage(const Arguments *arguments, json_object *out);
 bool command_backup(const Arguments *arguments, json_object *out);
 bool command_restore(const Arguments *arguments, json_object *out);

@@ -37,9 +37,7 @@ static bool count_rest(const Instance *instance, Rest *rest) {
         ControlTarget target = instance_target(instance, *pool);
         AUTO_JSON json_object *reply = control_command(&target, request);
 
-        if (reply && !json_member(reply, "draining", json_type_boolean))
-            log_error("pool %s is too old to drain, and must be restarted", *pool);
-        complete &= json_member(reply, "draining", json_type_boolean) != NULL;
+        complete &= reply != NULL;
         JSON_FOREACH(server, json_member(reply, "servers", json_type_array)) {
             /* Under broadcast, a stream is all that there is of a session. */
             bool by_streams = strcmp(json_get_string(server, "scope"), "broadcast") == 0;

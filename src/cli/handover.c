@@ -24,58 +24,6 @@ static bool was_taken(json_object *reply) {
     return owned;
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion): the scanner bounds the depth. */
-static bool uses_setting(Slice object, const char *name) {
-    Slice rest = json_is_object(object) ? json_inside(object) : SLICE_NONE;
-
-    for (Slice key; (key = json_take_token(&rest)).data;) {
-        Slice value = json_take_token(&rest);
-        bool is_on = slice_is(value, "true") || json_is_array(value) ||
-                     (json_is_object(value) && !dialect_is_entry(value));
-
-        if (!json_string_is(key, SLICE("env")) &&
-            ((is_on && json_string_is(key, slice_of(name))) || uses_setting(value, name)))
-            return true;
-    }
-    return false;
-}
-
-/* A file that cannot be read has none. The pool refuses it in any case. */
-static char **find_restrictions(const char *path) {
-    static const char *const settings[] = {"pin", "prompts", "resources"};
-    CLEANUP(document_clear) Document document = {0};
-    Report report = {.hide_warnings = true, .hide_errors = true};
-    char **found = NULL;
-
-    document_load(&document, path, &report);
-    for (size_t i = 0; report.n_errors == 0 && i < ELEMENTSOF(settings); i++)
-        if (uses_setting(document.root, settings[i]))
-            strv_push(&found, slice_of(settings[i]));
-    return found;
-}
-
-bool handover_is_safe(const PoolHandover *h) {
-    AUTO_JSON json_object *request = control_request("settings"), *reply = NULL;
-    AUTO_STRV char **needed = find_restrictions(h->path), **known = NULL;
-    int r = needed ? control_ask(&(ControlTarget){h->runtime, CONTROL_FOLDER, .name = h->pool},
-                                 request, &reply)
-                   : 0;
-
-    if (r < 0) {
-        log_errno(r, "pool %s: no answer", h->pool);
-        return false;
-    }
-    json_get_strv(reply, "settings", &known);
-    for (char **setting = needed; setting && *setting; setting++)
-        if (!strv_contains(known, *setting)) {
-            log_error("pool %s is from before an upgrade, and would ignore \"%s\"; 'mcp-relay "
-                      "restart --pool %s' puts the file into effect",
-                      h->pool, *setting, h->pool);
-            return false;
-        }
-    return true;
-}
-
 static int open_pins(const PoolHandover *h) {
     AUTO_FREE char *path = path_join(h->pins, h->pool);
     int fd = !path || (mkdir(h->pins, 0700) < 0 && errno != EEXIST)
@@ -88,14 +36,14 @@ static int open_pins(const PoolHandover *h) {
 
 bool handover_to_pool(const PoolHandover *h) {
     AUTO_JSON json_object *request = control_request("reload");
-    AUTO_STRV char **restrictions = find_restrictions(h->path);
-    bool needs_pins = h->pins && strv_contains(restrictions, "pin");
+    bool needs_pins = h->pins;
     AUTO_CLOSE int pins = needs_pins ? open_pins(h) : -1;
     ControlTarget target = {h->runtime, CONTROL_FOLDER, h->pool,
                             .descriptor = needs_pins ? &pins : NULL};
 
     json_put_bool(request, "hasNeighbours", h->has_neighbours);
-    return (!needs_pins || pins >= 0) && handover_is_safe(h) && pool_source_put(request, h->path) &&
+    json_put_bool(request, "hasLogin", h->has_login);
+    return (!needs_pins || pins >= 0) && pool_source_put(request, h->path) &&
            was_taken(hand_over(&target, request, h->checked));
 }
 
@@ -135,7 +83,6 @@ bool handover_to_telemetry(const char *runtime, json_object *plan) {
         &(ControlTarget){runtime, CONTROL_FOLDER, .name = TELEMETRY_NAME}, request));
 }
 
-/* A pool from before an upgrade does not know the command, and has no records. */
 void handover_records(const char *runtime, const char *pool, bool is_installed) {
     AUTO_JSON json_object *request = control_request("records"), *reply = NULL;
     AUTO_CLOSE int folder =

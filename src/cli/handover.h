@@ -7,11 +7,9 @@ typedef struct PoolHandover {
     const char *runtime, *pool, *path;
     bool checked;        /* the daemon need not repeat the warnings */
     bool has_neighbours; /* there are other pools */
-    const char *pins;    /* the folder of approvals, if the pool cannot open its own file there */
+    bool has_login;
+    const char *pins; /* the folder of approvals, if the pool cannot open its own file there */
 } PoolHandover;
-
-/* False for a pool from before an upgrade that would ignore one of the file's restrictions. */
-bool handover_is_safe(const PoolHandover *h);
 
 bool handover_to_pool(const PoolHandover *h);
 

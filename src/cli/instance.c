@@ -62,14 +62,31 @@ static char **find_runs(RunFilter filter, const void *wanted, Buffer *list) {
     return runs;
 }
 
-static bool has_tokens(const void *path, json_object *run) {
-    return strcmp(path, json_get_string(run, "tokens")) == 0;
+/* `pair` is a key and its value. */
+static bool has_value(const void *pair, json_object *run) {
+    const char *const *words = pair;
+
+    return strcmp(json_get_string(run, words[0]), words[1]) == 0;
 }
 
 char **instance_find_runs_with_tokens(const char *path) {
     AUTO_BUFFER Buffer list = {0};
 
-    return find_runs(has_tokens, path, &list);
+    return find_runs(has_value, (const char *[]){"tokens", path}, &list);
+}
+
+char *instance_find_run_with(const char *key, const char *path) {
+    AUTO_BUFFER Buffer list = {0};
+    AUTO_STRV char **runs = find_runs(has_value, (const char *[]){key, path}, &list);
+
+    return runs ? strdup(runs[0]) : NULL;
+}
+
+json_object *instance_describe_run(const Instance *instance) {
+    AUTO_JSON json_object *request = control_request("describe");
+    ControlTarget target = instance_target(instance, RUN_NAME);
+
+    return control_command(&target, request);
 }
 
 bool instance_find(const Arguments *arguments, Instance *instance) {

@@ -13,6 +13,10 @@ typedef struct Instance {
 bool instance_find(const Arguments *arguments, Instance *instance);
 void instance_clear(Instance *instance);
 
+/* That of a run of ours whose "state" or "config" is this real path, or NULL. */
+char *instance_find_run_with(const char *key, const char *path);
+/* What a run says of itself. Logs its failure. */
+json_object *instance_describe_run(const Instance *instance);
 /* The runtime folders of our runs that use this file. */
 char **instance_find_runs_with_tokens(const char *path);
 

@@ -18,7 +18,7 @@ static const char usage[] =
     "  run [--listen HOST:PORT] [--config FILE_OR_DIR] [--state DIR] [-- COMMAND ARGS...]\n"
     "      Serve in the foreground, behind a private nginx, on 127.0.0.1:8000: the servers\n"
     "      of --config, or COMMAND, or else a demo server.\n"
-    "  check [--config FILE_OR_DIR] [--probe [SERVER]]\n"
+    "  check [--config FILE_OR_DIR] [--state DIR] [--probe [SERVER]]\n"
     "      Report every mistake in a configuration (default: " PKGSYSCONFDIR ").\n"
     "      With --probe, also start each server, or just SERVER, and list its tools.\n"
     "  connect URL [--header 'NAME: VALUE']...\n"
@@ -39,6 +39,7 @@ static const char usage[] =
     "  token add USER [--label TEXT] [--expires 90d]  make a token, and show it once\n"
     "  token list [USER]                              list the tokens\n"
     "  token revoke USER [--label TEXT] [--id ID]     revoke all of them, or those named\n"
+    "  token revoke --all                             revoke everyone's, and the portal's\n"
     "  user add NAME [--group G]... [--admin] [--password-stdin]   invite a person to the portal\n"
     "  user reset NAME [--password-stdin]                invite them again, for a lost password\n"
     "  user list, user remove NAME                       removing ends all that they have\n"
@@ -48,6 +49,7 @@ static const char usage[] =
     "  usage [--since 1d] [--by user,server,tool] [--user USER] [--csv]  calls, errors and time\n"
     "  backup FILE          write all that this host stores to an archive\n"
     "  restore FILE         fill a clean host from one; for a run, give --config and --state\n"
+    "  restore FILE --revoke-tokens  the same, with none of the tokens that it holds\n"
     "\n"
     "Those act on the installed service, or on your only run. They take:\n"
     "  --listen [HOST:]PORT, --state DIR  the run that was started with this\n"
@@ -80,6 +82,8 @@ static const struct option options[] = {
     {"since", required_argument, NULL, 'n'},
     {"by", required_argument, NULL, 'b'},
     {"csv", no_argument, NULL, 'v'},
+    {"all", no_argument, NULL, 'a'},
+    {"revoke-tokens", no_argument, NULL, 'R'},
     {"help", no_argument, NULL, 'h'},
     {0},
 };
@@ -94,7 +98,8 @@ typedef struct Verb {
 
 static const Verb verbs[] = {
     {"run", "lsc", false, command_run, NULL},
-    {"check", "cP", true, command_check, NULL},
+    {"check", "cPs", true, command_check, NULL},
+    {"post-upgrade", "c", true, command_post_upgrade, NULL},
     {"status", "lsj", false, NULL, command_status},
     {"sessions", "lsj", true, NULL, command_sessions},
     {"kill", "lsju", true, NULL, command_kill},
@@ -103,12 +108,12 @@ static const Verb verbs[] = {
     {"restart", "lsjp", true, NULL, command_restart},
     {"reload", "lsjpfSOT", false, NULL, command_reload},
     {"drain", "lsjwC", false, NULL, command_drain},
-    {"token", "lsjcLie", true, NULL, command_token},
+    {"token", "lsjcLiea", true, NULL, command_token},
     {"user", "lsjgAW", true, NULL, command_user},
     {"credential", "lsj", true, NULL, command_credential},
     {"usage", "lsjnbuv", false, NULL, command_usage},
     {"backup", "lsjc", true, NULL, command_backup},
-    {"restore", "sjc", true, NULL, command_restore},
+    {"restore", "sjcR", true, NULL, command_restore},
 };
 
 static int misuse(const char *problem, const char *word) {
@@ -196,6 +201,8 @@ static int take_option(const Verb *verb, Arguments *a, int option, const char *w
     a->portal |= option == 'O';
     a->telemetry |= option == 'T';
     a->csv |= option == 'v';
+    a->all |= option == 'a';
+    a->revoke_tokens |= option == 'R';
     a->since = option == 'n' ? optarg : a->since;
     a->by = option == 'b' ? optarg : a->by;
     return -1;
@@ -207,7 +214,9 @@ static int check_token_arguments(const Arguments *a) {
 
     if (!adding && !slice_is(action, "list") && !slice_is(action, "revoke"))
         return misuse("give add, list or revoke after", "token");
-    if (!a->user && !slice_is(action, "list"))
+    if (a->all && (!slice_is(action, "revoke") || a->user || a->label || a->id))
+        return misuse("--all stands alone after", "token revoke");
+    if (!a->user && !a->all && !slice_is(action, "list"))
         return misuse("a user is missing after", a->operand);
     if (adding ? a->id : a->expires)
         return misuse("unknown option", adding ? "--id" : "--expires");

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/instance.h"
+#include "cli/setup.h"
 #include "cli/table.h"
 #include "cli/token.h"
 #include "protocol/token/user.h"
@@ -68,6 +69,30 @@ static bool ask(const Arguments *a, const char *verb, json_object *request, json
     return true;
 }
 
+bool people_revoke_all(const Arguments *a, json_object *out) {
+    AUTO_JSON json_object *request = control_request("people"), *run = NULL;
+    CLEANUP(setup_clear) Setup setup = {.report = {.hide_warnings = true, .hide_errors = true}};
+    CLEANUP(instance_clear) Instance instance = {0};
+
+    if (!a->config && (!instance_find(a, &instance) ||
+                       (!instance.installed && !(run = instance_describe_run(&instance)))))
+        return false;
+    setup_load(&setup,
+               a->config
+                   ?: run ? json_get_bytes(run, "config").data
+                          : PKGSYSCONFDIR,
+               &(PoolOptions){.missing = MISSING_IS_FINE, .name = "default"});
+    if (!setup.front.auth.has_portal)
+        return true;
+    if (!ask(a, "token", request, out))
+        return false;
+    if (!a->json)
+        print_escaped("revoked %" PRId64
+                      " apps and personal tokens of the portal's, and all sign-ins and invitations",
+                      json_get_int(out, "grants"));
+    return true;
+}
+
 static void print_users(json_object *users) {
     TextTable t;
 
@@ -95,6 +120,8 @@ static void print_user_result(const Arguments *a, json_object *out) {
         print_escaped("%s can sign in at %s", a->more[0], json_get_string(out, "portal"));
     } else if (strcmp(a->operand, "remove") == 0) {
         print_escaped("removed %s", a->more[0]);
+        JSON_FOREACH(folder, json_member(out, "folders", json_type_array))
+            print_escaped("their files are now in %s", json_object_get_string(folder));
     } else
         print_users(json_member(out, "users", json_type_array));
 }
@@ -119,7 +146,8 @@ static void print_credentials(json_object *credentials) {
     static const char *const keys[] = {"user", "server", "name"};
     TextTable t;
 
-    text_table_init(&t, (const char *[]){"USER", "SERVER", "NAME", "SAVED", NULL});
+    text_table_init(&t,
+                    (const char *[]){"USER", "SERVER", "NAME", "SAVED", "NOT USED, BECAUSE", NULL});
     JSON_FOREACH(credential, credentials) {
         char date[32] = "";
         struct tm parts;
@@ -129,6 +157,7 @@ static void print_credentials(json_object *credentials) {
         if (gmtime_r(&(time_t){json_get_int(credential, "saved")}, &parts))
             strftime(date, sizeof date, "%FT%TZ", &parts);
         text_table_add(&t, "%s", date);
+        text_table_add(&t, "%s", json_get_string(credential, "unused"));
     }
     text_table_print(&t);
 }

@@ -28,6 +28,13 @@ static void add_pool(json_object *plan, const Setup *setup, const PoolConfig *po
     }
 }
 
+static bool has_skipped_entries(const Setup *setup) {
+    for (size_t i = 0; i < setup->n_pools; i++)
+        if (setup->pools[i].n_entries > setup->pools[i].n_servers)
+            return true;
+    return false;
+}
+
 json_object *portal_plan_make(const Setup *setup) {
     AUTO_BUFFER Buffer path = {0};
     json_object *plan = NULL;
@@ -40,6 +47,8 @@ json_object *portal_plan_make(const Setup *setup) {
     json_object *links = json_add_object(plan, "links");
     for (char **link = setup->front.auth.links; link && *link; link += 2)
         json_put_bytes(links, link[0], slice_of(link[1]));
+    /* Then a server that it does not name is really not there. */
+    json_put_bool(plan, "isComplete", setup->report.n_errors == 0 && !has_skipped_entries(setup));
     json_add_array(plan, "pools");
     json_add_array(plan, "servers");
     for (size_t i = 0; i < setup->n_pools; i++)

@@ -1,7 +1,9 @@
 #include "cli/probe.h"
 
 #include <errno.h>
+#include <grp.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "base/path.h"
@@ -25,7 +27,13 @@
 
 #define START_TIME (60 * SECOND)
 
-static void print_result(const char *name, json_object *result) {
+static void print_result(const char *server, json_object *result) {
+    AUTO_BUFFER Buffer title = {0};
+
+    buffer_printf(&title, "%s%s%s", server, *json_get_string(result, "as") ? " as " : "",
+                  json_get_string(result, "as"));
+
+    const char *name = buffer_string(&title);
     json_object *tools = json_member(result, "tools", json_type_array);
     AUTO_BUFFER Buffer names = {0};
 
@@ -61,33 +69,73 @@ static void check_policy(Report *report, const PoolConfig *pool, const ServerCon
         document_warning(&d, SLICE_NONE, "%.*s", SLICE_ARGS(line));
 }
 
-static unsigned probe_pool(const ControlTarget *target, const PoolConfig *pool,
-                           const Probing *probing) {
+/* Gives how many of the paths in its sandbox the pool's user cannot use. */
+static unsigned report_closed_paths(const Probing *probing, const PoolConfig *pool,
+                                    const ServerConfig *server, json_object *closed) {
+    JSON_FOREACH(item, closed) {
+        const char *path = json_get_string(item, "path"), *key = json_get_string(item, "key");
+        struct stat st;
+        const struct group *own =
+            stat(path, &st) == 0 && st.st_gid != 0 ? getgrgid(st.st_gid) : NULL;
+        const char *group = own ? own->gr_name : "users";
+
+        log_error("%s: server \"%s\": sandbox.%s: the pool's user cannot %s %s: %s", pool->path,
+                  server->name, key, key, path, json_get_string(item, "cause"));
+        if (!probing->setup->installed)
+            continue;
+        log_info("  to mend that: chgrp -R %s '%s' && chmod -R g+r%sX '%s'%s%s%s", group, path,
+                 *key == 'w' ? "w" : "", path, *key == 'w' ? " && find '" : "",
+                 *key == 'w' ? path : "", *key == 'w' ? "' -type d -exec chmod g+s {} +" : "");
+        log_info("  then 'systemctl edit mcp-relay-pool@%s', enter [Service] and "
+                 "SupplementaryGroups=%s, and 'mcp-relay restart --pool %s'",
+                 pool->name, group, pool->name);
+    }
+    return (unsigned)json_length(closed);
+}
+
+/* Once for each entry in `users` that has variables of its own, or else once. */
+static unsigned probe_server(const ControlTarget *target, const PoolConfig *pool,
+                             const ServerConfig *s, const Probing *probing) {
     unsigned n_failed = 0;
 
-    for (const ServerConfig *s = pool->servers; s < pool->servers + pool->n_servers; s++) {
-        if (probing->only && strcmp(probing->only, s->name) != 0)
-            continue;
-
-        if (s->personal) {
-            print_escaped("server %s: not started, since it needs a person's own credentials",
-                          s->name);
-            continue;
-        }
-
+    for (int64_t number = 0, has_next = true; has_next; number++) {
         AUTO_JSON json_object *request = control_request("probe");
+
         json_put_bytes(request, "server", slice_of(s->name));
         json_put_bool(request, "checked", true);
+        json_put_bool(request, "hasLogin", probing->setup->has_login);
+        json_put_int(request, "number", number);
+
         AUTO_JSON json_object *result =
             pool_source_put(request, pool->path) ? control_command(target, request) : NULL;
         if (result)
             print_result(s->name, result);
+        n_failed += !json_get_bool(result, "ok");
+        if ((has_next = json_get_bool(result, "hasNext")))
+            continue;
+
         sandbox_describe(s);
+        n_failed +=
+            report_closed_paths(probing, pool, s, json_member(result, "closed", json_type_array));
         if (json_get_bool(result, "ok"))
             check_policy(&probing->setup->report, pool, s,
                          json_member(result, "tools", json_type_array));
-        n_failed += !json_get_bool(result, "ok");
     }
+    return n_failed;
+}
+
+static unsigned probe_pool(const ControlTarget *target, const PoolConfig *pool,
+                           const Probing *probing) {
+    unsigned n_failed = 0;
+
+    for (const ServerConfig *s = pool->servers; s < pool->servers + pool->n_servers; s++)
+        if (probing->only && strcmp(probing->only, s->name) != 0)
+            continue;
+        else if (access_needs_caller(&s->access))
+            print_escaped("server %s: not started, since it needs a %s own credentials", s->name,
+                          s->personal ? "person's" : "caller's");
+        else
+            n_failed += probe_server(target, pool, s, probing);
     return n_failed;
 }
 

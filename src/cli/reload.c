@@ -4,6 +4,7 @@
 
 #include "base/path.h"
 #include "base/strv.h"
+#include "cli/data-check.h"
 #include "cli/handover.h"
 #include "cli/instance.h"
 #include "cli/loosening.h"
@@ -104,20 +105,36 @@ static bool reload_front(const Instance *instance, bool checked) {
            handover_tokens(instance->runtime, PKGSYSCONFDIR "/" TOKEN_FILE_NAME);
 }
 
-static bool reload_pool(const Instance *instance, const char *name, bool checked) {
-    AUTO_STRV char **pools = NULL;
+static bool uses_pins(const PoolConfig *pool) {
+    for (size_t i = 0; pool && i < pool->n_servers; i++)
+        if (pool->servers[i].pin)
+            return true;
+    return false;
+}
+
+static bool hand_to_pool(const Instance *instance, const Setup *setup, const char *name,
+                         bool checked) {
     AUTO_BUFFER Buffer path = {0};
 
-    path_list_folder(POOL_FILES, ".json", &pools);
     handover_records(instance->runtime, name, true);
     buffer_printf(&path, POOL_FILES "/%s.json", name);
     return setup_check_pool_name(POOL_FILES, name) &&
-           handover_to_pool(&(PoolHandover){instance->runtime, name, buffer_string(&path), checked,
-                                            strv_length(pools) > 1, PINS_FOLDER});
+           handover_to_pool(&(PoolHandover){
+               instance->runtime, name, buffer_string(&path), checked, setup->n_pools > 1,
+               setup->has_login, uses_pins(setup_find_pool(setup, name)) ? PINS_FOLDER : NULL});
+}
+
+/* The pool reports the mistakes of its own file, and those of the others are not its concern. */
+static bool reload_pool(const Instance *instance, const char *name) {
+    CLEANUP(setup_clear)
+    Setup setup = {.installed = true, .report = {.hide_warnings = true, .hide_errors = true}};
+
+    setup_load(&setup, PKGSYSCONFDIR, &(PoolOptions){.missing = MISSING_IS_FINE});
+    return hand_to_pool(instance, &setup, name, false);
 }
 
 /* What a unit allows is settled when it starts. Sessions outlast that. */
-static bool update_pool(const Instance *instance, const PoolConfig *pool) {
+static bool update_pool(const Instance *instance, const Setup *setup, const PoolConfig *pool) {
     UnitName unit;
     bool was_current = loosening_is_current(pool);
 
@@ -126,7 +143,7 @@ static bool update_pool(const Instance *instance, const PoolConfig *pool) {
     if (!unit_is_active(unit_of_pool(pool->name, "service", &unit)))
         return true;
     if (was_current)
-        return reload_pool(instance, pool->name, true);
+        return hand_to_pool(instance, setup, pool->name, true);
     log_info("pool %s is restarted, since its sandboxes need another unit", pool->name);
     return restart_pool(instance, pool->name);
 }
@@ -134,26 +151,22 @@ static bool update_pool(const Instance *instance, const PoolConfig *pool) {
 /* A daemon that does not run will read its file when it is needed. */
 static bool reload_everything(const Instance *instance) {
     CLEANUP(setup_clear) Setup setup = {.installed = true};
-    UnitName unit;
 
     if (!unit_is_active(MAIN_UNIT)) {
         log_error("the service is stopped; 'systemctl start mcp-relay' starts it");
         return false;
     }
     setup_load(&setup, PKGSYSCONFDIR, &(PoolOptions){.missing = MISSING_IS_WARNING});
-    for (const PoolConfig *pool = setup.pools; pool < setup.pools + setup.n_pools; pool++)
-        if (setup.report.n_errors == 0 &&
-            unit_is_active(unit_of_pool(pool->name, "service", &unit)))
-            setup.report.n_errors += !handover_is_safe(
-                &(PoolHandover){instance->runtime, pool->name, .path = pool->path});
     if (setup.report.n_errors > 0) {
         log_error(RELOAD_REFUSED);
         return false;
     }
 
+    data_check(&setup, NULL);
+
     bool ok = true;
     for (size_t i = 0; i < setup.n_pools; i++)
-        ok &= update_pool(instance, &setup.pools[i]);
+        ok &= update_pool(instance, &setup, &setup.pools[i]);
     ok &= update_sockets(instance);
     ok &= unit_control("start", TELEMETRY_SOCKET_UNIT) &&
           (unit_is_active(TELEMETRY_UNIT)
@@ -194,7 +207,7 @@ bool command_reload(const Arguments *arguments, json_object *out) {
     if (arguments->pool && unit_is_active(PORTAL_UNIT))
         reload_portal(&instance, true);
     if (arguments->pool)
-        return reload_pool(&instance, arguments->pool, false);
+        return reload_pool(&instance, arguments->pool);
     if (arguments->portal)
         return reload_portal(&instance, false);
     if (arguments->telemetry)
@@ -203,6 +216,8 @@ bool command_reload(const Arguments *arguments, json_object *out) {
         return reload_front(&instance, false);
 
     bool ok = instance.installed ? reload_everything(&instance) : reload_run(&instance);
+    if (ok)
+        data_check_credentials(&instance);
     if (ok && !arguments->json)
         puts("reloaded");
     return ok;

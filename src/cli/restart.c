@@ -22,17 +22,6 @@ static bool wait_for_successor(const Instance *instance, const char *pool) {
     return status && !*problem;
 }
 
-/* A socket unit from before an upgrade lacks the socket for the portal. */
-static bool complete_sockets(const Instance *instance, const char *pool) {
-    AUTO_BUFFER Buffer path = {0};
-    UnitName unit;
-
-    buffer_printf(&path, "%s/" PORTAL_FOLDER "/%s" SOCKET_SUFFIX, instance->runtime, pool);
-    return !instance->installed || access(buffer_string(&path), F_OK) == 0 ||
-           (unit_control("restart", unit_of_pool(pool, "socket", &unit)) &&
-            wait_for_successor(instance, pool));
-}
-
 /* The new pool reads the files afresh, and would serve nothing if they were bad. */
 static bool prepare(const Instance *instance, const char *pool) {
     if (!instance->installed) {
@@ -48,10 +37,9 @@ static bool prepare(const Instance *instance, const char *pool) {
     setup_load(&setup, PKGSYSCONFDIR, &(PoolOptions){.missing = MISSING_IS_FINE});
     if (setup.report.n_errors > 0)
         log_error(RELOAD_REFUSED);
-    for (size_t i = 0; setup.report.n_errors == 0 && i < setup.n_pools; i++)
-        if (strcmp(setup.pools[i].name, pool) == 0)
-            return loosening_update(&setup.pools[i]);
-    return setup.report.n_errors == 0;
+
+    const PoolConfig *config = setup_find_pool(&setup, pool);
+    return setup.report.n_errors == 0 && (!config || loosening_update(config));
 }
 
 static char *find_pool(const Instance *instance, const char *name) {
@@ -70,7 +58,7 @@ bool restart_pool(const Instance *instance, const char *pool) {
     ControlTarget target = instance_target(instance, pool);
     AUTO_JSON json_object *reply = control_command(&target, request);
 
-    return reply && wait_for_successor(instance, pool) && complete_sockets(instance, pool);
+    return reply && wait_for_successor(instance, pool);
 }
 
 static bool restart_server(const Instance *instance, const char *pool, const char *server) {

@@ -7,6 +7,7 @@
 #include "base/strv.h"
 #include "cli/banner.h"
 #include "cli/commands.h"
+#include "cli/data-check.h"
 #include "cli/handover.h"
 #include "cli/nginx.h"
 #include "cli/pool-places.h"
@@ -78,6 +79,7 @@ static int run_load(Run *run, const Arguments *arguments) {
     if (arguments->command && (check_command(arguments->command[0]) < 0 ||
                                strv_extend(&run->command, arguments->command) < 0))
         return -EINVAL;
+    setup->report.is_for_start = true;
     options.command = run->command;
     setup_load(setup, arguments->config, &options);
 
@@ -122,7 +124,8 @@ static void warn_of_what_does_not_last(const Run *run, const PoolConfig *pool) {
     }
 }
 
-static int run_add_pool(Run *run, const PoolConfig *pool) {
+/* For one that runs already, it changes only how it would be started again. */
+static int run_put_pool(Run *run, const PoolConfig *pool, bool is_new) {
     static const char *const folders[] = {LINK_FOLDER, OBSERVE_FOLDER, PORTAL_FOLDER,
                                           CONTROL_FOLDER};
     AUTO_STRV char **argv = NULL, **sockets = NULL;
@@ -149,15 +152,29 @@ static int run_add_pool(Run *run, const PoolConfig *pool) {
                                       "--pins", pins.data, "--telemetry", records, NULL}) < 0 ||
         pool_places_add(&argv, &run->setup, pool, &run->workspace, run->arguments->state) < 0 ||
         (run->setup.n_pools > 1 && strv_push(&argv, SLICE("--others")) < 0) ||
+        (run->setup.has_login && strv_push(&argv, SLICE("--login")) < 0) ||
         (pool->path && strv_extend(&argv, (char *[]){"--config", pool->path, NULL}) < 0) ||
         strv_push(&argv, SLICE("--")) < 0 || strv_extend(&argv, run->command) < 0)
         return log_errno(-ENOMEM, "cannot start pool %s", pool->name);
-    return supervisor_add_daemon(run->supervisor, name.data, argv, sockets);
+    return is_new ? supervisor_add_daemon(run->supervisor, name.data, argv, sockets)
+                  : supervisor_set_argv(run->supervisor, name.data, argv);
 }
 
 /* An address that others can reach asks for a login, even if the settings do not. */
 static bool run_uses_own_token(const Run *run) {
     return !run->address.is_loopback && run->setup.front.auth.mode == AUTH_LOOPBACK;
+}
+
+/* That token is a login too. A command that is given with no file is for the run's owner alone. */
+static void run_note_own_token(const Run *run, Setup *setup) {
+    PoolOptions options = run->options;
+
+    if (run->command || run->address.is_loopback || setup->front.auth.mode != AUTH_LOOPBACK)
+        return;
+    options.has_login = true;
+    setup_clear(setup);
+    setup->report = (Report){.hide_warnings = true, .hide_errors = true, .is_for_start = true};
+    setup_load(setup, run->arguments->config, &options);
 }
 
 /* The front never reads a pool file, so it gets its settings in a file of their own. */
@@ -199,12 +216,14 @@ static int run_add_keys_if_needed(Run *run) {
 
 static int run_add_hub(Run *run) {
     AUTO_FREE char *state = run_state_path(run, HUB_NAME),
-                   *pools = path_join(run->workspace.path, LINK_FOLDER), *program = NULL;
+                   *pools = path_join(run->workspace.path, LINK_FOLDER),
+                   *records = path_join(run->workspace.path, TELEMETRY_FOLDER), *program = NULL;
 
-    if (!state || !pools || path_find_program("mcp-relay-hub", &program) < 0)
+    if (!state || !pools || !records || path_find_program("mcp-relay-hub", &program) < 0)
         return -ENOENT;
     return supervisor_add_daemon_on_demand(
-        run->supervisor, "the hub", (char *[]){program, "--pools", pools, "--state", state, NULL},
+        run->supervisor, "the hub",
+        (char *[]){program, "--pools", pools, "--state", state, "--telemetry", records, NULL},
         (char *[]){LINK_FOLDER "/" HUB_NAME SOCKET_SUFFIX, PORTAL_FOLDER "/" HUB_NAME SOCKET_SUFFIX,
                    CONTROL_FOLDER "/" HUB_NAME SOCKET_SUFFIX, NULL});
 }
@@ -315,13 +334,6 @@ static int run_add_web(Run *run) {
         fd_take(&run->address.fd));
 }
 
-static bool has_pool(const Setup *setup, const char *name) {
-    for (size_t i = 0; i < setup->n_pools; i++)
-        if (strcmp(setup->pools[i].name, name) == 0)
-            return true;
-    return false;
-}
-
 static bool run_update_daemons(Run *run, const Setup *old) {
     const char *folder = run->workspace.path;
     AUTO_FREE char *front_config = path_join(folder, FRONT_CONFIG);
@@ -331,16 +343,18 @@ static bool run_update_daemons(Run *run, const Setup *old) {
         AUTO_BUFFER Buffer name = {0};
 
         buffer_printf(&name, "pool %s", pool->name);
-        if (!has_pool(&run->setup, pool->name))
+        if (!setup_find_pool(&run->setup, pool->name))
             supervisor_remove(run->supervisor, buffer_string(&name));
     }
     for (const PoolConfig *pool = run->setup.pools; pool < run->setup.pools + run->setup.n_pools;
-         pool++)
-        if (!has_pool(old, pool->name))
-            ok &= run_add_pool(run, pool) == 0;
-        else if (pool->path)
-            ok &= handover_to_pool(&(PoolHandover){folder, pool->name, pool->path, true,
-                                                   .has_neighbours = run->setup.n_pools > 1});
+         pool++) {
+        bool is_new = !setup_find_pool(old, pool->name);
+
+        ok &= run_put_pool(run, pool, is_new) == 0 &&
+              (is_new || !pool->path ||
+               handover_to_pool(&(PoolHandover){folder, pool->name, pool->path, true,
+                                                run->setup.n_pools > 1, run->setup.has_login}));
+    }
     if (!json_object_equal(old->telemetry, run->setup.telemetry))
         ok &= run_write_telemetry_plan(run) == 0 &&
               (supervisor_has_started(run->supervisor, TELEMETRY_DAEMON)
@@ -370,6 +384,9 @@ static const char *run_reload(void *userdata, json_object *request, json_object 
     if (json_get_bool(request, "onlyCheck"))
         return NULL;
 
+    run_note_own_token(run, &other);
+    other.report.hide_warnings = false;
+    data_check(&other, run->arguments->state);
     Setup old = run->setup;
     run->setup = other;
     other = old;
@@ -388,12 +405,14 @@ static const char *run_describe(void *userdata, json_object *request, json_objec
     AUTO_FREE char *config = run->arguments->config ? realpath(run->arguments->config, NULL) : NULL;
     json_put_bytes(reply, "config", slice_of(config));
     json_put_bytes(reply, "tokens", slice_of(run->tokens));
+    json_put_bytes(reply, "database", json_get_bytes(run->setup.portal, "database"));
     return NULL;
 }
 
 static void run_on_accepted(int fd, SocketRole role, void *run) {
-    static const ControlCommand commands[] = {
-        {"describe", FOR_OBSERVER, run_describe}, {"reload", FOR_ADMINISTRATOR, run_reload}, {0}};
+    static const ControlCommand commands[] = {{"describe", FOR_ADMINISTRATOR, run_describe},
+                                              {"reload", FOR_ADMINISTRATOR, run_reload},
+                                              {0}};
 
     control_accept(fd, role, commands, run);
 }
@@ -439,8 +458,11 @@ int command_run(const Arguments *arguments) {
         run_prepare(&run) < 0)
         return EXIT_FAILURE;
 
+    run_note_own_token(&run, &run.setup);
+    run.setup.report.hide_warnings = false;
+    data_check(&run.setup, arguments->state);
     for (size_t i = 0; i < run.setup.n_pools; i++)
-        if (run_add_pool(&run, &run.setup.pools[i]) < 0)
+        if (run_put_pool(&run, &run.setup.pools[i], true) < 0)
             return EXIT_FAILURE;
     if (run_add_web(&run) < 0)
         return EXIT_FAILURE;

@@ -66,6 +66,12 @@ static bool names_something(const char *path) {
            (folder && strcmp(folder, "/") != 0 && strcmp(folder, "/tmp") != 0);
 }
 
+static bool holds_a_home(const char *path) {
+    return path_is_within("/root", path) || path_is_within(POOL_HOMES, path) ||
+           path_is_within(getenv("HOME") ?: "/home", path) ||
+           fnmatch("@(/home|/home/*|" POOL_HOMES "/*)", path, FNM_PATHNAME | FNM_EXTMATCH) == 0;
+}
+
 static void warn_if_closed(Document *d, const ServerConfig *s, char *const *readable,
                            const char *given) {
     const char *name = strstr(given, ":///") ? strstr(given, ":///") + 3 : given;
@@ -73,10 +79,17 @@ static void warn_if_closed(Document *d, const ServerConfig *s, char *const *read
         name[0] == '/' || (s->has_cwd && name[0] == '.') ? path_join(s->cwd, name) : NULL;
     AUTO_FREE char *path = whole ? path_normalize(whole) : NULL;
 
-    if (path && names_something(path) && !sandbox_shows(path, readable) &&
-        !sandbox_shows(path, s->sandbox.write) && !path_is_within_any(path, system_folders) &&
-        !path_is_within_any(path, (char *[]){"/dev", "/etc/ssl/certs", NULL}) &&
-        strcmp(path, "/tmp") != 0)
+    if (!path || !names_something(path) || sandbox_shows(path, readable) ||
+        sandbox_shows(path, s->sandbox.write) || path_is_within_any(path, system_folders) ||
+        path_is_within_any(path, (char *[]){"/dev", "/etc/ssl/certs", NULL}) ||
+        strcmp(path, "/tmp") == 0)
+        return;
+    if (holds_a_home(path))
+        document_warning(d, SLICE_NONE,
+                         "its sandbox does not show %s, which holds a home and the keys in that; "
+                         "give the server a folder of its own instead",
+                         path);
+    else
         document_warning(d, SLICE_NONE,
                          "its sandbox does not show %s; to open it, write \"sandbox\": {\"read\": "
                          "[\"%s\"]}, or \"write\"",
@@ -211,8 +224,8 @@ void sandbox_tell_of_old_home(const Setup *setup, const PoolConfig *pool) {
     if (has_lost_it && glob(pattern, GLOB_PERIOD | GLOB_NOSORT, NULL, &found) == 0 &&
         found.gl_pathc > 2)
         print_escaped(
-            "pool %s: a sandboxed server has a home of its own. The old one, %s, stays as it is; "
-            "\"sandbox\": {\"write\": [\"%s\"]} opens it",
-            pool->name, home, home);
+            "pool %s: a sandboxed server has a home of its own. What one has stored without a "
+            "sandbox stays in %s; copy what it needs into its new home or its data folder",
+            pool->name, home);
     globfree(&found);
 }

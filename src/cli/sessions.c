@@ -142,7 +142,7 @@ static json_object *find_one(json_object *sessions, Slice wanted) {
     return n == 1 ? match : NULL;
 }
 
-/* Adds up how many "sessions" and "calls" have ended. */
+/* Adds up how many "sessions", "calls" and "processes" have ended. */
 static bool kill_in_pool(const Instance *instance, const char *pool, json_object *request,
                          json_object *out) {
     ControlTarget target = instance_target(instance, pool);
@@ -152,6 +152,8 @@ static bool kill_in_pool(const Instance *instance, const char *pool, json_object
         json_put_int(out, "sessions",
                      json_get_int(out, "sessions") + json_get_int(page, "sessions"));
         json_put_int(out, "calls", json_get_int(out, "calls") + json_get_int(page, "calls"));
+        json_put_int(out, "processes",
+                     json_get_int(out, "processes") + json_get_int(page, "processes"));
     }
     return complete;
 }
@@ -165,8 +167,9 @@ static bool kill_user(const Arguments *arguments, const Instance *instance, json
     for (char **pool = pools; pool && *pool; pool++)
         complete &= kill_in_pool(instance, *pool, request, out);
     if (!arguments->json)
-        print_escaped("ended of %s: sessions: %" PRId64 ", calls: %" PRId64, arguments->user,
-                      json_get_int(out, "sessions"), json_get_int(out, "calls"));
+        print_escaped("ended of %s: sessions: %" PRId64 ", calls: %" PRId64 ", processes: %" PRId64,
+                      arguments->user, json_get_int(out, "sessions"), json_get_int(out, "calls"),
+                      json_get_int(out, "processes"));
     return complete;
 }
 

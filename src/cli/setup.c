@@ -38,6 +38,7 @@ static void setup_add_pool(Setup *setup, Document *d, const char *name, PoolOpti
         return;
     options.others = setup->pools = grown;
     options.n_others = setup->n_pools;
+    options.has_login = setup->has_login;
 
     PoolConfig *pool = &setup->pools[setup->n_pools++];
     *pool = (PoolConfig){.name = strdup(name), .path = d->root.data ? strdup(d->path) : NULL};
@@ -81,6 +82,8 @@ static void setup_load_folder(Setup *setup, const char *folder, const PoolOption
     bool has_front = lstat(setup->front_path, &st) == 0 || errno != ENOENT;
     if (has_front && document_load(&setup->front_file, setup->front_path, &setup->report))
         setup->front_json = setup->front_file.root;
+    setup->has_login |=
+        has_front && (!setup->front_json.data || front_config_asks_for_login(setup->front_json));
 
     int r = path_list_folder(pools, ".json", &names);
     if (r == -ENOENT && !has_front) {
@@ -100,9 +103,17 @@ static void setup_load_file(Setup *setup, const char *path, PoolOptions options)
         return;
     options.may_hold_front = true;
     setup->front_json = json_find(setup->front_file.root, "relay");
+    setup->has_login |= front_config_asks_for_login(setup->front_json);
     setup_add_pool(setup, &setup->front_file, options.name, options);
     /* The front will not have them. */
     strv_clear(&setup->front_file.secrets);
+}
+
+const PoolConfig *setup_find_pool(const Setup *setup, const char *name) {
+    for (size_t i = 0; i < setup->n_pools; i++)
+        if (strcmp(setup->pools[i].name, name) == 0)
+            return &setup->pools[i];
+    return NULL;
 }
 
 bool setup_has_server(const Setup *setup, const char *name) {
@@ -247,6 +258,7 @@ void setup_load(Setup *setup, const char *path, const PoolOptions *options) {
     struct stat st;
 
     setup->front_file = none;
+    setup->has_login = options->has_login;
     if (path && stat(path, &st) == 0 && S_ISDIR(st.st_mode))
         setup_load_folder(setup, path, options);
     else if (path)

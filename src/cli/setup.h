@@ -15,15 +15,19 @@ typedef struct Setup {
     json_object *telemetry; /* see telemetry-config.h, and "database" and "node" */
     Report report;
     bool front_is_faulty;
+    bool has_login; /* or may have, if relay.json cannot be read */
     bool installed; /* the caller's to set: pools get their units' environments, not ours */
 } Setup;
 
 /*
  * Reads a folder or one pool file into a zeroed Setup, and reports every mistake. Of the options,
- * `missing` and the command count. With a command, `path` may be NULL.
+ * `missing`, `has_login` and the command count. With a command, `path` may be NULL.
  */
 void setup_load(Setup *setup, const char *path, const PoolOptions *options);
 void setup_clear(Setup *setup);
+
+/* NULL if there is none, or its file cannot be read. */
+const PoolConfig *setup_find_pool(const Setup *setup, const char *name);
 
 /* An entry with a URL may be skipped for its name, or closed until it has `allow`. */
 bool setup_serves(const Setup *setup, const ServerConfig *server);

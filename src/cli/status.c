@@ -30,6 +30,10 @@ static void print_remarks(json_object *pool) {
 
     if (*json_get_string(pool, "problem"))
         print_escaped("pool %s: %s", name, json_get_string(pool, "problem"));
+    JSON_FOREACH(entry, json_member(pool, "refusedEntries", json_type_array))
+        print_escaped("%s is not served, since its entry has a key that is not safe to ignore; see "
+                      "'mcp-relay check'",
+                      json_object_get_string(entry));
     if (*json_get_string(pool, "notStored"))
         print_escaped("pool %s cannot store its sessions: %s", name,
                       json_get_string(pool, "notStored"));
@@ -49,6 +53,10 @@ static void print_remarks(json_object *pool) {
             print_escaped("%s, tools withheld: %" PRId64 "; 'mcp-relay tools %s' shows why",
                           json_get_string(server, "name"), json_get_int(server, "withheldTools"),
                           json_get_string(server, "name"));
+        if (*json_get_string(server, "failure") &&
+            strcmp(json_get_string(server, "failure"), json_get_string(last, "message")) != 0)
+            print_escaped("%s is failing: %s", json_get_string(server, "name"),
+                          json_get_string(server, "failure"));
         if (last)
             print_escaped("%s, last error, %s ago: %s", json_get_string(server, "name"),
                           survey_format_age(difftime(time(NULL), json_get_int(last, "time")), &age),

@@ -382,6 +382,19 @@ int supervisor_add_sink(Supervisor *s, const char *name, char *const *argv, char
     return r;
 }
 
+int supervisor_set_argv(Supervisor *s, const char *name, char *const *argv) {
+    AUTO_STRV char **copy = NULL;
+    int r = strv_extend(&copy, argv);
+
+    LIST_FOREACH(Child, child, &s->children, node)
+        if (r == 0 && !child->removed && strcmp(child->name, name) == 0) {
+            strv_clear(&child->argv);
+            child->argv = TAKE_PTR(copy);
+            break;
+        }
+    return r;
+}
+
 void supervisor_remove(Supervisor *s, const char *name) {
     LIST_FOREACH(Child, child, &s->children, node) {
         if (child->removed || strcmp(child->name, name) != 0)

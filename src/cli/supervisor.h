@@ -34,6 +34,9 @@ int supervisor_add_sink(Supervisor *s, const char *name, char *const *argv, char
 /* Takes the listening socket. */
 int supervisor_add_nginx(Supervisor *s, char *const *argv, int socket);
 
+/* For a daemon's next start. */
+int supervisor_set_argv(Supervisor *s, const char *name, char *const *argv);
+
 /* Removes a daemon's sockets and stops it for good. */
 void supervisor_remove(Supervisor *s, const char *name);
 

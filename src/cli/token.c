@@ -135,9 +135,7 @@ static char *find_file(const Arguments *a) {
     if (!instance_find(a, &instance))
         return NULL;
 
-    AUTO_JSON json_object *request = control_request("describe");
-    ControlTarget target = instance_target(&instance, RUN_NAME);
-    AUTO_JSON json_object *run = control_command(&target, request);
+    AUTO_JSON json_object *run = instance_describe_run(&instance);
     return run ? strdup(json_get_string(run, "tokens")) : NULL;
 }
 
@@ -154,10 +152,11 @@ static bool tell_front(const Arguments *a, const char *runtime, const char *path
     if (!json_get_bool(reply, "asksForLogin"))
         log_warning("tokens count only once \"auth\" is an object, such as {}");
     JSON_FOREACH(user, json_member(reply, "usersInSetting", json_type_array))
-        if (revokes_all && strcmp(a->user, json_object_get_string(user)) == 0) {
+        if (revokes_all && !a->is_removal &&
+            (!a->user || strcmp(a->user, json_object_get_string(user)) == 0)) {
             log_error(
                 "\"%s\" still has a token in the \"auth\" setting: remove it there, and reload",
-                a->user);
+                json_object_get_string(user));
             return false;
         }
     return true;
@@ -205,7 +204,8 @@ static bool change(const Arguments *a, const char *path, Tokens *tokens, json_ob
         puts(secret.text);
     } else if (!a->json)
         print_escaped("revoked %zu of %s's tokens",
-                      json_length(json_member(out, "revoked", json_type_array)), a->user);
+                      json_length(json_member(out, "revoked", json_type_array)),
+                      a->user ?: "everyone");
     return told;
 }
 
@@ -242,7 +242,9 @@ static bool work_on_file(const Arguments *a, bool may_have_none, json_object *ou
 }
 
 bool command_token(const Arguments *a, json_object *out) {
-    return work_on_file(a, false, out);
+    bool ok = work_on_file(a, a->all, out);
+
+    return (!a->all || people_revoke_all(a, out)) && ok;
 }
 
 bool token_revoke_all_of(const Arguments *a, const char *user) {
@@ -252,6 +254,7 @@ bool token_revoke_all_of(const Arguments *a, const char *user) {
                                      .state = a->state,
                                      .operand = "revoke",
                                      .user = user,
+                                     .is_removal = true,
                                      .json = true},
                         true, unused);
 }

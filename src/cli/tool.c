@@ -9,7 +9,7 @@
 
 #define OUTPUT_MAX (64 * MIB)
 
-bool tool_run(char *const *argv, Buffer *output) {
+static bool run(char *const *argv, Buffer *output, bool shows_errors) {
     AUTO_FREE char *path = NULL;
     int ends[2] = {-1, -1}, status = -1;
 
@@ -21,7 +21,7 @@ bool tool_run(char *const *argv, Buffer *output) {
         .path = path,
         .argv = argv,
         .env = environ,
-        .fds = {-1, ends[1], output ? -1 : STDERR_FILENO},
+        .fds = {-1, ends[1], output && !shows_errors ? -1 : STDERR_FILENO},
         .n_fds = 3,
     });
     fd_close(&ends[1]);
@@ -30,4 +30,12 @@ bool tool_run(char *const *argv, Buffer *output) {
     if (pid > 0)
         TEMP_FAILURE_RETRY(waitpid(pid, &status, 0));
     return complete && status == 0;
+}
+
+bool tool_run(char *const *argv, Buffer *output) {
+    return run(argv, output, false);
+}
+
+bool tool_run_own(char *const *argv, Buffer *output) {
+    return run(argv, output, true);
 }

@@ -5,3 +5,5 @@
 
 /* Says whether it succeeded. With `output`, that gets its output, and its errors are dropped. */
 bool tool_run(char *const *argv, Buffer *output);
+/* For one of the relay's own, whose errors are always shown. */
+bool tool_run_own(char *const *argv, Buffer *output);

@@ -41,6 +41,10 @@ static inline bool access_is_personal(const AccessConfig *access) {
     return access->user_values || access->has_oauth;
 }
 
+/* Whether a process needs values that only a caller can give. */
+static inline bool access_needs_caller(const AccessConfig *access) {
+    return access->header_env || access_is_personal(access);
+}
 /* Why a caller must not choose that variable's value, or NULL. */
 const char *access_variable_fault(const char *variable);
 

@@ -37,10 +37,14 @@ void document_report(Document *d, int priority, Slice at, const char *format, ..
     if (d->muted)
         return;
 
-    bool skips = d->is_lenient && priority == LOG_ERR;
+    bool is_unsafe = priority == LOG_UNSAFE;
+    bool skips =
+        is_unsafe ? d->server && d->report->is_for_start : d->is_lenient && priority == LOG_ERR;
+
     d->has_fault |= skips;
-    priority = skips ? LOG_WARNING : priority;
-    ++*(priority == LOG_ERR ? &d->report->n_errors : &d->report->n_warnings);
+    d->has_unsafe_key |= is_unsafe;
+    priority = is_unsafe ? LOG_ERR : skips ? LOG_WARNING : priority;
+    ++*(priority == LOG_ERR && !skips ? &d->report->n_errors : &d->report->n_warnings);
     if (priority == LOG_ERR ? d->report->hide_errors : d->report->hide_warnings)
         return;
 

@@ -14,6 +14,7 @@
 typedef struct Report {
     unsigned n_errors, n_warnings;
     bool hide_warnings, hide_errors;
+    bool is_for_start;        /* with nothing to fall back on, an unsafe key costs only its entry */
     bool hides_homes;         /* that daemon cannot see /home and /root */
     char *const *environment; /* of the daemon that the files are for, if that is not ours */
 } Report;
@@ -32,7 +33,8 @@ typedef struct Document {
     char **callers_variables; /* whose values are known only when a process starts */
     bool in_header;           /* where ${user.NAME} may stand too */
     bool is_lenient;          /* an error counts as a warning, and sets the next */
-    bool has_fault;
+    bool has_fault;           /* the entry is not to be served */
+    bool has_unsafe_key;      /* that is why */
 } Document;
 
 /* Says whether the file holds a JSON object. The document must be cleared either way. */
@@ -60,6 +62,8 @@ void document_report(Document *d, int priority, Slice at, const char *format, ..
     PRINTF_LIKE(4, 5);
 
 #define document_error(d, at, ...) document_report(d, LOG_ERR, at, __VA_ARGS__)
+/* For a key that is not safe to ignore. It is an error in an entry with a URL too. */
+#define LOG_UNSAFE LOG_CRIT
 #define document_warning(d, at, ...) document_report(d, LOG_WARNING, at, __VA_ARGS__)
 
 /* Reports a failed allocation. Returns `succeeded`. */

@@ -65,6 +65,10 @@ static void note_otlp(Document *d, const char *key, Slice value, void *field) {
     *(bool *)field = !slice_is(value, "null");
 }
 
+static void read_misplaced(Document *d, const char *key, Slice value, void *field) {
+    document_error(d, value, "%s belongs in a pool file", key);
+}
+
 #define FRONT(field) offsetof(FrontConfig, field)
 
 static const Setting front_settings[] = {
@@ -74,14 +78,23 @@ static const Setting front_settings[] = {
     {"defaultServer", setting_text, FRONT(default_server), NULL},
     {"keepalive", setting_duration, FRONT(keepalive), "\"15s\""},
     {"keepaliveStyle", read_keepalive_style, FRONT(keepalive_style), "\"comment\""},
-    {"maxMessageSize", setting_size, FRONT(max_message_size), "\"32M\""},
-    {"auth", auth_config_read, FRONT(auth), NULL},
-    {"audit", setting_bool, FRONT(audit), "false"},
+    {"maxMessageSize", setting_size, FRONT(max_message_size), "\"32M\"", RESTRICTS},
+    {"auth", auth_config_read, FRONT(auth), NULL, RESTRICTS},
+    {"audit", setting_bool, FRONT(audit), "false", RESTRICTS},
     {"otlp", note_otlp, FRONT(has_otlp), NULL},
     {"node", read_node, FRONT(node), NULL},
-    {"hubs", hub_configs_read, FRONT(hubs), NULL},
+    {"hubs", hub_configs_read, FRONT(hubs), NULL, RESTRICTS},
+    {"sandbox", read_misplaced},
+    {"allow", read_misplaced},
+    {"tools", read_misplaced},
+    {"pin", read_misplaced},
+    {"defaults", read_misplaced},
     {0},
 };
+
+bool front_config_asks_for_login(Slice object) {
+    return json_is_object(json_find(object, "auth"));
+}
 
 void front_config_read(Document *d, Slice object, FrontConfig *config) {
     settings_apply_defaults(d, front_settings, config);

@@ -24,4 +24,6 @@ typedef struct FrontConfig {
 
 /* Fills a zeroed FrontConfig. With an absent `object`, it gets the defaults. */
 void front_config_read(Document *d, Slice object, FrontConfig *config);
+/* For the pool files, which are read first. */
+bool front_config_asks_for_login(Slice object);
 void front_config_clear(FrontConfig *config);

@@ -28,6 +28,9 @@ void hub_configs_clear(HubConfigs *hubs);
 void hub_config_clear(HubConfig *hub);
 
 const HubConfig *hub_configs_find(const HubConfigs *hubs, Slice name);
+static inline bool hub_config_allows(const HubConfig *hub, const Caller *caller) {
+    return !hub->only_allowed || user_patterns_find(hub->allow, caller);
+}
 bool hub_config_has_server(const HubConfig *hub, const char *server);
 
 /* The front tells the hub's program these settings, with their variables replaced. */

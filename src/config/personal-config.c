@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 
 #include "base/strv.h"
+#include "config/destination.h"
 #include "config/settings.h"
 #include "protocol/http/url.h"
 #include "protocol/json/json-text.h"
@@ -188,5 +189,10 @@ void personal_config_read(Document *d, const Member *entry, ServerConfig *server
         document_error(d, entry->place,
                        "with people's own credentials it cannot be shared between users: give it "
                        "the scope \"user\" or \"session\"");
+
+    AUTO_BUFFER Buffer destination = {0};
+    destination_write(&destination, server);
+    document_allocated(d, !destination.failed &&
+                              json_put_bytes(personal, "destination", buffer_slice(&destination)));
     document_allocated(d, (server->personal = TAKE_PTR(personal)));
 }

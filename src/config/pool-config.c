@@ -12,14 +12,14 @@ static void read_misplaced(Document *d, const char *key, Slice value, void *fiel
 }
 
 static const Setting pool_settings[] = {
-    {"maxProcesses", setting_count, offsetof(PoolConfig, max_processes), "256"},
+    {"maxProcesses", setting_count, offsetof(PoolConfig, max_processes), "256", RESTRICTS},
     {"maxStarts", setting_count, offsetof(PoolConfig, max_starts), "8"},
     {"replaySize", setting_size, offsetof(PoolConfig, replay_size), "\"64M\""},
     {"mcpServers", NULL, 0, NULL},
     {"servers", NULL, 0, NULL},
-    {"defaults", NULL, 0, NULL},
-    {"relay", NULL, 0, NULL},
-    {"auth", read_misplaced, 0, NULL},
+    {"defaults", NULL, 0, NULL, RESTRICTS},
+    {"relay", NULL, 0, NULL, RESTRICTS},
+    {"auth", read_misplaced, 0, NULL, RESTRICTS},
     {"hosts", read_misplaced, 0, NULL},
     {"hubs", read_misplaced, 0, NULL},
     {"origins", read_misplaced, 0, NULL},
@@ -55,6 +55,27 @@ static bool has_member(Document *d, bool (*fits)(const Member *member)) {
         found = fits(&member);
     d->muted = false;
     return found;
+}
+
+/* Clients' own files have such keys at the top, with other meanings. */
+static void check_for_entry_keys(Document *d) {
+    d->muted = true;
+    AUTO_MEMBERS Members members = members_of(d, "the file", d->root);
+    for (Member m; members_next(&members, &m); d->muted = true) {
+        const char *meant = server_config_find_restriction(m.key);
+
+        d->muted = false;
+        if (meant && !settings_have(pool_settings, m.key) && !dialect_is_entry(m.value))
+            document_error(
+                d, m.place,
+                "\"%s\" does nothing here; \"%s\" belongs in an entry, or under \"defaults\"",
+                m.key, meant);
+    }
+    d->muted = false;
+}
+
+static EntryContext entry_context(const Document *d, const PoolOptions *options) {
+    return (EntryContext){json_find(d->root, "defaults"), options->missing, options->has_login};
 }
 
 static bool marks_clients_file(const Member *member) {
@@ -97,8 +118,15 @@ static void read_server(Document *d, const Member *entry, const PoolOptions *opt
         document_error(d, entry->place, "\"%s\" is given twice", entry->key);
         return;
     }
-    if (!server_config_read(d, entry, json_find(d->root, "defaults"), options->missing, &server))
+
+    EntryContext context = entry_context(d, options);
+    if (!server_config_read(d, entry, &context, &server)) {
+        config->n_skipped += d->has_fault;
+        document_allocated(d, strv_push(&config->unserved_entries, slice_of(entry->key)) == 0);
+        if (d->has_unsafe_key)
+            document_allocated(d, strv_push(&config->refused_entries, slice_of(entry->key)) == 0);
         return;
+    }
     if (rival)
         document_warning(d, entry->place,
                          "\"%s\" is given twice; the %s one, with a URL, is skipped", entry->key,
@@ -153,6 +181,8 @@ static void read_file(Document *d, const PoolOptions *options, PoolConfig *confi
                         has_member(d, marks_clients_file) ? is_clients_setting
                         : is_bare                         ? is_bare_entry
                                                           : NULL);
+    if (!has_member(d, marks_clients_file))
+        check_for_entry_keys(d);
     if (defaults.data)
         server_config_check_defaults(d, defaults);
     if (front.data && !options->may_hold_front)
@@ -174,8 +204,10 @@ void pool_config_read(Document *d, const PoolOptions *options, PoolConfig *confi
     settings_apply_defaults(d, pool_settings, config);
     if (d->root.data)
         read_file(d, options, config);
-    if (options->command && server_config_wrap(d, options->name, options->command,
-                                               json_find(d->root, "defaults"), &server))
+
+    EntryContext context = entry_context(d, options);
+    if (options->command &&
+        server_config_wrap(d, options->name, options->command, &context, &server))
         add_server(d, config, &server);
 }
 
@@ -183,6 +215,8 @@ void pool_config_clear(PoolConfig *config) {
     for (size_t i = 0; i < config->n_servers; i++)
         server_config_clear(&config->servers[i]);
     free(config->servers);
+    strv_clear(&config->refused_entries);
+    strv_clear(&config->unserved_entries);
     free(config->name);
     free(config->path);
     *config = (PoolConfig){0};

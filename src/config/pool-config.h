@@ -7,13 +7,17 @@ typedef struct PoolConfig {
     char *name, *path; /* the caller's to set */
     ServerConfig *servers;
     size_t n_servers;
-    size_t n_entries; /* with those that are disabled or skipped */
+    size_t n_entries;        /* with those that are disabled or skipped */
+    char **unserved_entries; /* the names of those */
+    size_t n_skipped;        /* for a mistake */
+    char **refused_entries;  /* those of them with a key that is not safe to ignore */
     unsigned max_processes, max_starts;
     size_t replay_size;
 } PoolConfig;
 
 typedef struct PoolOptions {
     Missing missing;
+    bool has_login;
     bool may_hold_front;      /* the caller deals with the "relay" key */
     const PoolConfig *others; /* whose names are taken */
     size_t n_others;

@@ -1,6 +1,7 @@
 #include "config/portal-config.h"
 
 #include "base/strv.h"
+#include "config/database-url.h"
 #include "config/name-rules.h"
 #include "config/settings.h"
 #include "protocol/http/url.h"
@@ -105,13 +106,9 @@ static void read_database(Document *d, const char *key, Slice value, void *field
     (has_password || (colon && colon[1] != '/') ? setting_own_secret : setting_text)(d, key, value,
                                                                                      field);
 
-    Slice url = slice_of(*(char **)field);
-    if (url.data && !slice_starts_with(url, SLICE("postgresql://")) &&
-        !slice_starts_with(url, SLICE("postgres://")))
-        document_error(d, value,
-                       "%s must be a URL such as "
-                       "\"postgresql://relay:${DATABASE_PASSWORD}@db.example.com/relay\"",
-                       key);
+    AUTO_FREE char *url = TAKE_PTR(*(char **)field);
+    if (url)
+        *(char **)field = database_url_complete(d, key, value, url);
 }
 
 json_object *portal_config_read(Document *d, Slice value) {

@@ -1,5 +1,6 @@
 #include "config/sandbox-config.h"
 
+#include "base/digest.h"
 #include "base/path.h"
 #include "base/strv.h"
 #include "base/text.h"
@@ -30,6 +31,7 @@ static void read_paths(Document *d, const char *key, Slice value, void *field) {
 static void read_network(Document *d, const char *key, Slice value, void *field) {
     SandboxConfig *sandbox = field;
 
+    strv_clear(&sandbox->hosts);
     if (json_is_array(value)) {
         setting_list(d, key, value, host_list_fault, &sandbox->hosts);
         sandbox->network = NETWORK_LISTED;
@@ -48,8 +50,10 @@ void sandbox_config_read(Document *d, const char *key, Slice value, void *field)
     };
     SandboxConfig *sandbox = field;
 
-    sandbox_config_clear(sandbox);
+    if (slice_is(value, "false"))
+        sandbox_config_clear(sandbox);
     sandbox->is_on = !slice_is(value, "false");
+    sandbox->is_off_for_no_login = false;
     if (json_is_object(value))
         settings_read_strictly(d, table, key, value, sandbox);
     else if (sandbox->is_on && !slice_is(value, "true"))
@@ -65,6 +69,17 @@ void sandbox_config_clear(SandboxConfig *sandbox) {
     strv_clear(&sandbox->write);
     strv_clear(&sandbox->hosts);
     *sandbox = (SandboxConfig){0};
+}
+
+Digest sandbox_config_digest(const SandboxConfig *s) {
+    char *const *lists[] = {s->read, s->write, s->hosts};
+    Digest digest = digest_of((Slice){&(char){(char)s->network}, 1});
+
+    for (size_t i = 0; i < ELEMENTSOF(lists); i++)
+        for (char *const *item = lists[i]; item && *item; item++)
+            digest = digest_of_list(
+                (Slice[]){digest_slice(&digest), {&(char){(char)i}, 1}, slice_of(*item)}, 3);
+    return digest;
 }
 
 bool sandbox_config_equal(const SandboxConfig *a, const SandboxConfig *b) {

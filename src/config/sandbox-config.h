@@ -1,17 +1,20 @@
 /* A server's settings for its sandbox, and for the folders that the relay gives it. */
 #pragma once
 
+#include "base/digest.h"
 #include "config/document.h"
 #include "protocol/link/keeper-link.h"
 
 typedef struct SandboxConfig {
     bool is_on;
-    char **read, **write; /* absolute and normalized */
+    bool is_off_for_no_login; /* nothing mentions it, so a login would turn it on */
+    char **read, **write;     /* absolute and normalized */
     Network network;
     char **hosts;
 } SandboxConfig;
 
-/* For a table of settings. It replaces what `defaults` has given. */
+/* For a table of settings. Each key replaces the one that `defaults` has given. */
 void sandbox_config_read(Document *d, const char *key, Slice value, void *field);
 void sandbox_config_clear(SandboxConfig *sandbox);
+Digest sandbox_config_digest(const SandboxConfig *sandbox);
 bool sandbox_config_equal(const SandboxConfig *a, const SandboxConfig *b);

@@ -16,7 +16,13 @@ int server_find_command(const ServerConfig *server, const char *command, const c
     return path_find_command(command, strv_env_get(server->env, SLICE("PATH")), base, &found);
 }
 
+bool is_windows_path(const char *path) {
+    return FITS_ANY(path, "[A-Za-z]:[/\\]*", "\\\\*");
+}
+
 static const char *hint_for(const char *path, bool has_args) {
+    if (is_windows_path(path) || FITS_ANY(path, "*.exe", "*.cmd", "*.bat"))
+        return "; that is a Windows path, so give the program's place on this host";
     if (path[0] == '~' || strstr(path, "/~"))
         return "; ~ is not expanded, but ${HOME} is";
     if (slice_is(slice_of(path), "cmd") || slice_is(slice_of(path), "wsl") || strstr(path, ":\\"))
@@ -112,7 +118,10 @@ static void check_paths_in_args(Document *d, const WrittenServer *w, const Serve
                             : exists_in(beside, arg)  ? beside
                                                       : NULL;
 
-        if (found)
+        if (is_windows_path(arg))
+            document_report(d, is_script(server->argv, i) ? priority : LOG_WARNING, w->command,
+                            "\"%s\" in args is a Windows path; give its place on this host", arg);
+        else if (found)
             document_report(d, is_script(server->argv, i) ? priority : LOG_WARNING, w->command,
                             "\"%s\" is not in %s, where the server starts; add \"cwd\": \"%s\"",
                             arg, server->cwd, found);

@@ -13,4 +13,5 @@ void server_check(Document *d, const WrittenServer *written, const ServerConfig 
                   Missing missing);
 
 /* As the server's own PATH would find it. `base` is where a relative one starts. */
+bool is_windows_path(const char *path);
 int server_find_command(const ServerConfig *server, const char *command, const char *base);

@@ -26,6 +26,7 @@ typedef struct Draft {
     char **args;
     bool is_split; /* the command was given as a list of words */
     bool disabled;
+    NameRules clients_tools; /* from the keys that clients have for that */
 } Draft;
 
 /* What a server gets of the pool's environment. */
@@ -173,9 +174,22 @@ static void read_enabled(Document *d, const char *key, Slice value, void *field)
     *(bool *)field = !enabled;
 }
 
-static void read_client_tool_list(Document *d, const char *key, Slice value, void *field) {
-    document_warning(d, value, "%s is a client's setting, and hides nothing here; see \"tools\"",
-                     key);
+static void read_clients_allow(Document *d, const char *key, Slice value, void *field) {
+    setting_list(d, key, value, glob_check, &((NameRules *)field)->allow);
+    ((NameRules *)field)->only_allowed = json_is_array(value);
+}
+
+static void read_clients_deny(Document *d, const char *key, Slice value, void *field) {
+    AUTO_STRV char **names = NULL;
+
+    setting_list(d, key, value, glob_check, &names);
+    if (names)
+        document_allocated(d, strv_extend(&((NameRules *)field)->deny, names) == 0);
+}
+
+static void read_misplaced(Document *d, const char *key, Slice value, void *field) {
+    document_report(d, LOG_UNSAFE, value, "%s belongs under \"%s\"", key,
+                    strcmp(key, "deny") == 0 ? "tools" : "sandbox");
 }
 
 #define SERVER(field) offsetof(Draft, server.field)
@@ -186,12 +200,12 @@ static const Setting server_settings[] = {
     {"env", setting_env, SERVER(env), NULL},
     {"environment", setting_env, SERVER(env), NULL},
     {"cwd", setting_text, SERVER(cwd), NULL},
-    {"disabled", setting_bool, offsetof(Draft, disabled), "false"},
-    {"enabled", read_enabled, offsetof(Draft, disabled), NULL},
+    {"disabled", setting_bool, offsetof(Draft, disabled), "false", RESTRICTS},
+    {"enabled", read_enabled, offsetof(Draft, disabled), NULL, RESTRICTS},
     {"scope", read_scope, SERVER(scope), "\"session\""},
-    {"maxProcesses", setting_count, SERVER(max_processes), "64"},
-    {"maxSessions", setting_count, SERVER(max_sessions), "10000"},
-    {"maxCallsPerProcess", setting_number, SERVER(max_calls), "0"},
+    {"maxProcesses", setting_count, SERVER(max_processes), "64", RESTRICTS},
+    {"maxSessions", setting_count, SERVER(max_sessions), "10000", RESTRICTS},
+    {"maxCallsPerProcess", setting_number, SERVER(max_calls), "0", RESTRICTS},
     {"warm", setting_number, SERVER(warm), "0"},
     {"revive", read_revive, SERVER(revive), "\"notify\""},
     {"replaySize", setting_size, SERVER(replay_size), "\"4M\""},
@@ -203,39 +217,49 @@ static const Setting server_settings[] = {
     {"requestTimeout", setting_duration, SERVER(request_timeout), "\"10m\""},
     {"stopTimeout", setting_duration, SERVER(stop_timeout), "\"2s\""},
     {"stopCommand", read_stop_command, SERVER(stop_argv), NULL},
-    {"sandbox", sandbox_config_read, SERVER(sandbox), NULL},
-    {"memoryMax", setting_memory, SERVER(memory_max), NULL},
+    {"sandbox", sandbox_config_read, SERVER(sandbox), NULL, RESTRICTS},
+    {"memoryMax", setting_memory, SERVER(memory_max), NULL, RESTRICTS},
     {"stateless", setting_bool, SERVER(stateless), "true"},
     {"responses", read_responses, SERVER(json_only), "\"auto\""},
     {"era", read_era, SERVER(era), "\"auto\""},
     {"clientRoots", setting_bool, SERVER(client_roots), "false"},
     {"paths", read_paths, SERVER(paths),
      "{\"mcp\": \"/mcp\", \"sse\": \"/sse\", \"message\": \"/message\"}"},
-    {"allow", access_read_allow, SERVER(access), NULL},
-    {"tools", name_rules_read, SERVER(access.tools), NULL},
-    {"prompts", name_rules_read_or_pass, SERVER(access.prompts), NULL},
-    {"resources", name_rules_read_or_pass, SERVER(access.resources), NULL},
+    {"allow", access_read_allow, SERVER(access), NULL, RESTRICTS},
+    {"tools", name_rules_read, SERVER(access.tools), NULL, RESTRICTS},
+    {"prompts", name_rules_read_or_pass, SERVER(access.prompts), NULL, RESTRICTS},
+    {"resources", name_rules_read_or_pass, SERVER(access.resources), NULL, RESTRICTS},
     {"lazy", setting_bool, SERVER(lazy), "true"},
-    {"pin", setting_bool, SERVER(pin), "false"},
+    {"pin", setting_bool, SERVER(pin), "false", RESTRICTS},
     {"prefix", read_prefix, SERVER(prefix), NULL},
     {"rename", renames_read, SERVER(renames), NULL},
-    {"users", access_read_users, SERVER(access), NULL},
-    {"headerEnv", access_read_header_env, SERVER(access), NULL},
-    {"maxProcessesPerUser", setting_number, SERVER(access.max_processes), "0"},
-    {"maxSessionsPerUser", setting_number, SERVER(access.max_sessions), "0"},
-    {"maxCallsPerUser", setting_number, SERVER(access.calls_per_minute), "0"},
+    {"users", access_read_users, SERVER(access), NULL, RESTRICTS},
+    {"headerEnv", access_read_header_env, SERVER(access), NULL, RESTRICTS},
+    {"maxProcessesPerUser", setting_number, SERVER(access.max_processes), "0", RESTRICTS},
+    {"maxSessionsPerUser", setting_number, SERVER(access.max_sessions), "0", RESTRICTS},
+    {"maxCallsPerUser", setting_number, SERVER(access.calls_per_minute), "0", RESTRICTS},
 
-    {"disabledTools", read_client_tool_list, 0, NULL},
-    {"excludeTools", read_client_tool_list, 0, NULL},
-    {"includeTools", read_client_tool_list, 0, NULL},
-    {"enabled_tools", read_client_tool_list, 0, NULL},
-    {"disabled_tools", read_client_tool_list, 0, NULL},
+    {"disabledTools", read_clients_deny, offsetof(Draft, clients_tools), NULL, RESTRICTS},
+    {"excludeTools", read_clients_deny, offsetof(Draft, clients_tools), NULL, RESTRICTS},
+    {"disabled_tools", read_clients_deny, offsetof(Draft, clients_tools), NULL, RESTRICTS},
+    {"includeTools", read_clients_allow, offsetof(Draft, clients_tools), NULL, RESTRICTS},
+    {"enabled_tools", read_clients_allow, offsetof(Draft, clients_tools), NULL, RESTRICTS},
+    {"network", read_misplaced, 0, NULL, RESTRICTS},
+    {"deny", read_misplaced, 0, NULL, RESTRICTS},
     {"credentials", NULL, 0, NULL},
     {"oauth", NULL, 0, NULL},
     {"envFile", NULL, 0, NULL},
     {"env_vars", NULL, 0, NULL},
     {0},
 };
+
+bool server_config_has_key(const char *key) {
+    return settings_have(server_settings, key);
+}
+
+const char *server_config_find_restriction(const char *written) {
+    return settings_find_restriction(server_settings, written);
+}
 
 void server_config_clear(ServerConfig *server) {
     free(server->name);
@@ -258,6 +282,7 @@ void server_config_clear(ServerConfig *server) {
 
 static void draft_clear(Draft *draft) {
     server_config_clear(&draft->server);
+    name_rules_clear(&draft->clients_tools);
     strv_clear(&draft->args);
 }
 
@@ -270,7 +295,7 @@ static bool is_inherited(const char *assignment) {
     return false;
 }
 
-static void draft_begin(Draft *draft, Document *d, const char *name, Slice defaults,
+static void draft_begin(Draft *draft, Document *d, const char *name, const EntryContext *context,
                         bool whole_environment) {
     char ***env = &draft->server.env;
     bool ok = (draft->server.name = strdup(name)) && strv_env_put(env, "PATH=" PATH_DEFAULT) == 0;
@@ -286,9 +311,11 @@ static void draft_begin(Draft *draft, Document *d, const char *name, Slice defau
     strv_env_remove(*env, SLICE("LISTEN_PID"));
 
     settings_apply_defaults(d, server_settings, draft);
-    if (defaults.data) {
+    draft->server.has_login = draft->server.sandbox.is_on = context->has_login;
+    draft->server.sandbox.is_off_for_no_login = !context->has_login && !whole_environment;
+    if (context->defaults.data) {
         d->muted = true;
-        settings_read(d, server_settings, "defaults", defaults, draft);
+        settings_read(d, server_settings, "defaults", context->defaults, draft);
         d->muted = false;
     }
 }
@@ -307,7 +334,7 @@ void server_config_check_defaults(Document *d, Slice defaults) {
 }
 
 static void anchor_command(Document *d, char **argv, const char *base) {
-    if (!argv || !strchr(argv[0], '/'))
+    if (!argv || !strchr(argv[0], '/') || is_windows_path(argv[0]))
         return;
 
     char *path = path_join(base, argv[0]);
@@ -431,10 +458,30 @@ static bool uses(const ServerConfig *server, const char *mark) {
 static void note_folders(ServerConfig *server) {
     server->uses_server_data = uses(server, KEEPER_MARK_SERVER_DATA);
     server->uses_user_data = uses(server, KEEPER_MARK_USER_DATA);
+    /* Two processes would overwrite each other's changes there. */
+    if (server->uses_user_data && server->scope == SCOPE_SESSION)
+        server->scope = SCOPE_USER;
 }
 
-static void read_entry(Document *d, const Member *entry, Slice defaults, Missing missing,
+/* A tool that a pasted file hides from its client stays hidden. */
+static void add_clients_tools(Document *d, const Member *entry, Draft *draft) {
+    NameRules *own = &draft->server.access.tools, *pasted = &draft->clients_tools;
+
+    if (pasted->deny)
+        document_allocated(d, strv_extend(&own->deny, pasted->deny) == 0);
+    if (pasted->only_allowed && own->only_allowed)
+        document_report(d, LOG_UNSAFE, entry->place,
+                        "tools and a client's key both list the tools that are allowed; keep one");
+    else if (pasted->only_allowed) {
+        own->only_allowed = true;
+        own->allow = TAKE_PTR(pasted->allow);
+    }
+}
+
+static void read_entry(Document *d, const Member *entry, const EntryContext *context,
                        Draft *draft) {
+    Slice defaults = context->defaults;
+
     if (!is_routable(slice_of(entry->key)))
         document_error(d, entry->place,
                        "the name must fit in a URL's path: 1 to %d printable bytes, and no part "
@@ -444,6 +491,7 @@ static void read_entry(Document *d, const Member *entry, Slice defaults, Missing
     bool is_remote = dialect_is_remote(entry->value);
     settings_read_among(d, server_settings, "the entry", entry->value, draft,
                         is_remote ? remote_config_has_key : dialect_is_entry_key);
+    add_clients_tools(d, entry, draft);
     unpack_command(d, draft);
     if (is_remote)
         remote_config_read(d, entry, &draft->server);
@@ -466,31 +514,31 @@ static void read_entry(Document *d, const Member *entry, Slice defaults, Missing
     settings_take_digests(server_settings, entry->value, &draft->server.digests);
     policy_check_rules(d, entry, defaults, &draft->server.access);
     server_check(d, &(WrittenServer){entry, defaults, draft->command, draft->args}, &draft->server,
-                 is_remote ? MISSING_IS_FINE : missing);
+                 is_remote ? MISSING_IS_FINE : context->missing);
 }
 
-bool server_config_read(Document *d, const Member *entry, Slice defaults, Missing missing,
+bool server_config_read(Document *d, const Member *entry, const EntryContext *context,
                         ServerConfig *server) {
     CLEANUP(draft_clear) Draft draft = {0};
 
     d->server = entry->key;
-    draft_begin(&draft, d, entry->key, defaults, false);
+    draft_begin(&draft, d, entry->key, context, false);
 
-    /* Files have had such entries since before they were served, so none may fail its pool. */
+    /* Pasted files have such entries for what only their own client can do, such as to prompt. */
     d->is_lenient = dialect_is_remote(entry->value);
-    d->has_fault = false;
+    d->has_fault = d->has_unsafe_key = false;
     if (is_wanted(d, entry, &draft))
-        read_entry(d, entry, defaults, missing, &draft);
+        read_entry(d, entry, context, &draft);
     d->server = NULL;
     d->is_lenient = false;
     return draft_finish(&draft, server) && !d->has_fault;
 }
 
-bool server_config_wrap(Document *d, const char *name, char *const *argv, Slice defaults,
-                        ServerConfig *server) {
+bool server_config_wrap(Document *d, const char *name, char *const *argv,
+                        const EntryContext *context, ServerConfig *server) {
     CLEANUP(draft_clear) Draft draft = {0};
 
-    draft_begin(&draft, d, name, defaults, true);
+    draft_begin(&draft, d, name, context, true);
     document_allocated(d, strv_extend(&draft.server.argv, argv) == 0);
     note_folders(&draft.server);
     if (draft.server.sandbox.is_on && !draft.server.cwd)
@@ -508,10 +556,9 @@ Digest server_config_digest(const ServerConfig *s) {
         digest = digest_of_list((Slice[]){digest_slice(&digest), slice_of(*word)}, 2);
 
     /* It may list what it can see or reach. */
+    Digest sandbox = sandbox_config_digest(&s->sandbox);
     if (s->sandbox.is_on)
-        digest = digest_of_list(
-            (Slice[]){digest_slice(&digest), slice_of(strv_env_get(s->digests, SLICE("sandbox")))},
-            2);
+        digest = digest_of_list((Slice[]){digest_slice(&digest), digest_slice(&sandbox)}, 2);
 
     /* In any order. */
     Digest env = {0};

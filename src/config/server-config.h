@@ -45,6 +45,7 @@ typedef struct ServerConfig {
     uint64_t memory_max; /* 0 for no limit */
     bool has_cwd;        /* otherwise `cwd` is the pool's home */
     bool uses_server_data, uses_user_data;
+    bool has_login; /* see EntryContext */
 
     char *prefix;          /* in hubs; NULL for its name */
     json_object *personal; /* see personal-config.h */
@@ -52,10 +53,16 @@ typedef struct ServerConfig {
     AccessConfig access;
 } ServerConfig;
 
-/* A spare is started before its user is known, so one in a sandbox has a home that does not last.
+/* Under a login, a spare is started before its user is known, and so has a home that does not last.
  */
+static inline bool server_config_has_lasting_home(const ServerConfig *s) {
+    return s->sandbox.is_on &&
+           (s->warm == 0 || !s->has_login || s->uses_user_data || access_needs_caller(&s->access) ||
+            s->scope == SCOPE_SHARED || s->scope == SCOPE_BROADCAST);
+}
+
 static inline bool server_config_has_user_homes(const ServerConfig *s) {
-    return s->sandbox.is_on && s->warm == 0 &&
+    return server_config_has_lasting_home(s) &&
            (s->scope == SCOPE_SESSION || s->scope == SCOPE_USER);
 }
 
@@ -69,13 +76,23 @@ typedef enum Missing { MISSING_IS_FINE, MISSING_IS_WARNING, MISSING_IS_ERROR } M
 /* Reports the mistakes in a file's "defaults", which the other two functions pass over. */
 void server_config_check_defaults(Document *d, Slice defaults);
 
-/* These say whether there is a server to serve. The zeroed `server` must be cleared either way. */
-bool server_config_read(Document *d, const Member *entry, Slice defaults, Missing missing,
-                        ServerConfig *server);
+/* What an entry is read with. */
+typedef struct EntryContext {
+    Slice defaults;
+    Missing missing;
+    bool has_login;
+} EntryContext;
 
-/* A command that inherits our environment and folder. */
-bool server_config_wrap(Document *d, const char *name, char *const *argv, Slice defaults,
+/* These say whether there is a server to serve. The zeroed `server` must be cleared either way. */
+bool server_config_read(Document *d, const Member *entry, const EntryContext *context,
                         ServerConfig *server);
+/* A command that inherits our environment and folder. */
+bool server_config_wrap(Document *d, const char *name, char *const *argv,
+                        const EntryContext *context, ServerConfig *server);
+/* Whether the key is one of an entry's. */
+bool server_config_has_key(const char *key);
+/* See settings_find_restriction(). */
+const char *server_config_find_restriction(const char *written);
 
 void server_config_clear(ServerConfig *server);
 

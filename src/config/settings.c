@@ -25,20 +25,27 @@ void settings_apply_defaults(Document *d, const Setting *table, void *target) {
             s->read(d, s->key, slice_of(s->default_json), (char *)target + s->offset);
 }
 
-/* Going without one of these would let more in. */
-static bool restricts(const char *key) {
-    return key && strv_contains((char *[]){"allow", "tools", "users", NULL}, key);
-}
-
-static void report_unknown(Document *d, int priority, const Setting *table, const Member *member) {
+static NearMiss find_nearest(const Setting *table, const char *written, bool only_restricting) {
     NearMiss miss = {0};
 
     for (const Setting *s = table; s->key; s++)
-        near_miss_offer(&miss, member->key, s->key);
+        if (s->restricts || !only_restricting)
+            near_miss_offer(&miss, written, s->key);
+    return miss;
+}
 
-    const char *suggestion = miss.name;
-    priority = restricts(suggestion) ? LOG_ERR : priority;
-    const char *effect = priority == LOG_ERR ? "is not safe to ignore here" : "is ignored";
+const char *settings_find_restriction(const Setting *table, const char *written) {
+    NearMiss miss = find_nearest(table, written, true);
+
+    return miss.distance <= find_nearest(table, written, false).distance ? miss.name : NULL;
+}
+
+static void report_unknown(Document *d, int priority, const Setting *table, const Member *member) {
+    const char *restriction = settings_find_restriction(table, member->key);
+    const char *suggestion = restriction ?: find_nearest(table, member->key, false).name;
+
+    priority = restriction ? LOG_UNSAFE : priority;
+    const char *effect = priority == LOG_WARNING ? "is ignored" : "is not safe to ignore here";
     if (suggestion)
         document_report(d, priority, member->place, "unknown key \"%s\" %s; did you mean \"%s\"?",
                         member->key, effect, suggestion);
@@ -109,7 +116,7 @@ void settings_write_changed(Buffer *out, char *const *old_digests, char *const *
 
 void settings_read_strictly(Document *d, const Setting *table, const char *name, Slice object,
                             void *target) {
-    read_table(d, LOG_ERR, table, name, object, target, NULL);
+    read_table(d, LOG_UNSAFE, table, name, object, target, NULL);
 }
 
 void setting_bool(Document *d, const char *key, Slice value, void *field) {

@@ -12,11 +12,14 @@ typedef struct Setting {
     SettingRead read; /* NULL if the caller deals with the key */
     size_t offset;
     const char *default_json; /* NULL for a zeroed field */
+    bool restricts; /* going without it could let more in, so a near miss of its key is an error */
 } Setting;
+
+#define RESTRICTS true
 
 void settings_apply_defaults(Document *d, const Setting *table, void *target);
 
-/* Warns about keys that are not in the table. */
+/* Reports keys that are not in the table. */
 void settings_read(Document *d, const Setting *table, const char *name, Slice object, void *target);
 
 /* The same, for an object that clients read too. Their members are passed over in silence. */
@@ -24,6 +27,8 @@ typedef bool (*SettingIsForeign)(const Member *member);
 void settings_read_among(Document *d, const Setting *table, const char *name, Slice object,
                          void *target, SettingIsForeign is_foreign);
 
+/* The key of a setting that restricts, if `written` is that or a near miss of it; or NULL. */
+const char *settings_find_restriction(const Setting *table, const char *written);
 bool settings_have(const Setting *table, const char *key);
 
 /* So that a reload can say what has changed: KEY=DIGEST for each setting that is given. */

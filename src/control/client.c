@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <sys/socket.h>
 
+#include "base/contract.h"
 #include "base/log.h"
 #include "control/control.h"
 
@@ -66,7 +67,18 @@ static int ask_once(const ControlTarget *target, json_object *request, usec_t de
     int r = fd < 0 ? fd : converse(fd, buffer_slice(&line), target->descriptor, deadline, &answer);
     if (r < 0)
         return r;
-    return (*reply = json_parse(buffer_slice(&answer))) ? 0 : -ECONNRESET;
+
+    AUTO_JSON json_object *parsed = json_parse(buffer_slice(&answer));
+    if (json_get_int(parsed, "contract") != CONTRACT_VERSION)
+        return parsed ? -EPROTONOSUPPORT : -ECONNRESET;
+    json_object_object_del(parsed, "contract");
+    *reply = TAKE_PTR(parsed);
+    return 0;
+}
+
+const char *control_explain(int error) {
+    return error == -EPROTONOSUPPORT ? "it is of another release, and must be restarted"
+                                     : strerror(-error);
 }
 
 int control_ask(const ControlTarget *target, json_object *request, json_object **reply) {
@@ -87,7 +99,7 @@ json_object *control_command(const ControlTarget *target, json_object *request) 
     AUTO_JSON json_object *reply = NULL;
     bool is_pool = target->name[0] != '.';
     int r = control_ask(target, request, &reply);
-    const char *error = r < 0 ? strerror(-r) : json_get_string(reply, "error");
+    const char *error = r < 0 ? control_explain(r) : json_get_string(reply, "error");
 
     log_replay(json_get_bytes(reply, "log"));
     if (!*error)

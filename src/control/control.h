@@ -2,9 +2,8 @@
  * The control protocol: a client connects, writes one JSON object on a line, and gets one back.
  *
  * A request has "command". A reply has "error" if it failed, and may have "log", the lines that
- * were logged while it was served. One with "again" is worth asking for again in a moment. Pools
- * outlive an upgrade, so keys are only ever added, and each side ignores those that it does not
- * know.
+ * were logged while it was served. One with "again" is worth asking for again in a moment. Each
+ * has "contract": see base/contract.h.
  *
  * The sockets lie in a runtime folder, which is RUNTIME_FOLDER for the installed service and a
  * temporary one for a run:
@@ -47,9 +46,11 @@ typedef struct ControlTarget {
 
 json_object *control_request(const char *command);
 
-/* Fails only if there is no reply. */
+/* Fails only if there is no reply, or with -EPROTONOSUPPORT if that is of another contract. */
 int control_ask(const ControlTarget *target, json_object *request, json_object **reply);
 
+/* Words such a failure. */
+const char *control_explain(int error);
 /* The same, but it replays the reply's log, and logs any failure. Returns NULL after one. */
 json_object *control_command(const ControlTarget *target, json_object *request);
 

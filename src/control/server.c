@@ -1,5 +1,6 @@
 /* The daemon's side of the control protocol. */
 #include "base/channel.h"
+#include "base/contract.h"
 #include "base/log.h"
 #include "control/control.h"
 
@@ -56,6 +57,7 @@ void control_finish(ControlCall *call) {
         control_call_free(call);
         return;
     }
+    json_put_int(call->reply, "contract", CONTRACT_VERSION);
     json_write(&line, call->reply);
     buffer_append_char(&line, '\n');
     queue_append(&call->channel.output, buffer_slice(&line));
@@ -72,7 +74,7 @@ static const char *control_call_run(ControlCall *call, json_object *request) {
             return "this socket is only for reading";
         return c->run(call->userdata, request, call->reply, call);
     }
-    return "it does not know this command; it may be running an older release";
+    return "it does not know this command";
 }
 
 static void control_call_serve(ControlCall *call) {

@@ -25,7 +25,7 @@ static json_object *survey_pool(const ControlTarget *target, Buffer *processes) 
 
     if (r < 0) {
         pool = json_object_new_object();
-        snprintf(problem, sizeof problem, "it does not answer: %s", strerror(-r));
+        snprintf(problem, sizeof problem, "it does not answer: %s", control_explain(r));
         json_put_text(pool, "problem", slice_of(problem));
     }
     json_put_text(pool, "name", slice_of(target->name));

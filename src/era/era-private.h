@@ -56,6 +56,7 @@ typedef struct ListFetch {
 } ListFetch;
 
 typedef struct Lists {
+    bool has_stateless_clients;
     ListFetch fetches[LIST_KINDS];
     unsigned watched; /* asked for at the start, and after a change that precedes all calls */
     bool wants_all;
@@ -90,6 +91,8 @@ struct Translator {
     void *owner;
     bool is_modern;
     Handshake handshake;
+    List early; /* the server's notifications from before its first answer */
+    size_t early_size;
     List postponed;        /* of KeptMessage, until the handshake is done */
     size_t postponed_size; /* of the notifications among those */
     Turns turns;
@@ -295,3 +298,8 @@ bool handshake_take_reply(Translator *t, uint64_t id, const Message *reply);
 
 void handshake_clear(Handshake *h);
 void handshake_on_tick(Timer *timer);
+
+/* server-message.c: passes on what the server has said before its client had the handshake's
+ * answer. */
+void early_notifications_release(Translator *t);
+void early_notifications_clear(Translator *t);

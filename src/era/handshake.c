@@ -26,7 +26,7 @@ static char *params_for(const Translator *t, const ClientInfo *client, Slice dec
         SLICE("{\"sampling\":{},\"elicitation\":{},\"roots\":{\"listChanged\":true}}");
     AUTO_BUFFER Buffer out = {0};
 
-    if (client->is_stateless) {
+    if (group_is_stateless(t->group)) {
         capabilities = declared;
     } else if (!group_is_shared(t->group)) {
         Slice own = slice_of(client->handshake
@@ -104,6 +104,12 @@ static int prepare(Translator *t, const ClientInfo *client, const Message *reque
 }
 
 int client_request_prepare(Translator *t, const Client *client, const Message *request) {
+    bool is_first_stateless = client_info(client)->is_stateless && !t->lists.has_stateless_clients;
+
+    /* Their headers are checked against the tools' schemas. */
+    t->lists.has_stateless_clients |= is_first_stateless;
+    if (is_first_stateless && t->handshake.greeting)
+        list_fetch_begin(t, lists_offered(t->handshake.capabilities) & LIST_BIT(LIST_TOOLS));
     return t->handshake.stage == STAGE_NOT_BEGUN ? prepare(t, client_info(client), request) : 0;
 }
 
@@ -178,6 +184,7 @@ static void finish(Translator *t) {
     t->handshake.stage = STAGE_DONE;
     timer_stop(&t->handshake.tick);
     forward_postponed(t);
+    early_notifications_release(t);
     backend_touch(t->backend);
 }
 
@@ -222,7 +229,7 @@ static void succeed(Translator *t, const Message *reply, bool modern) {
     unsigned offered = lists_offered(h->capabilities);
     t->lists.watched |= t->lists.wants_all ? offered : 0;
     list_fetch_begin(t, t->lists.watched |
-                            (group_is_stateless(t->group) || (modern && t->lists.needs_schemas)
+                            (t->lists.has_stateless_clients || (modern && t->lists.needs_schemas)
                                  ? offered & LIST_BIT(LIST_TOOLS)
                                  : 0));
     h->stage = STAGE_LISTING;

@@ -41,7 +41,7 @@ void list_fetch_note_change(Translator *t, unsigned lists) {
     Lists *l = &t->lists;
     unsigned wanted = l->has_had_call ? 0 : l->watched;
 
-    if ((group_is_stateless(t->group) &&
+    if ((l->has_stateless_clients &&
          (lists_offered(t->handshake.capabilities) & LIST_BIT(LIST_TOOLS))) ||
         (settings_of(t)->checks_tools && l->knows_tools))
         wanted |= LIST_BIT(LIST_TOOLS);

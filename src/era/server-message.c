@@ -14,6 +14,8 @@
 #include "protocol/mcp/revision.h"
 #include "protocol/mcp/roots.h"
 
+#define EARLY_SIZE_MAX (16 * KIB)
+
 static Call *find_call(const Translator *t, Slice id) {
     return call_find_in_backend(t->backend, jsonrpc_parse_own_id(id));
 }
@@ -149,7 +151,7 @@ static void on_unaddressed(Translator *t, const Message *m, const LineReader *li
     else if (m->method != METHOD_LOG && group_sharing(t->group) == SHARING_ONE_USER &&
              !group_is_stateless(t->group))
         tell_all(t->group, m);
-    else
+    else if (line)
         t->ops->dropped(t->owner, "for no one client of a shared process", line);
 }
 
@@ -187,12 +189,15 @@ static void on_notification(Translator *t, const Message *m, const LineReader *l
             t->ops->lists_changed(t->owner, lists_changed_by(m));
     }
 
+    if (m->method == METHOD_ELICITATION_COMPLETE && t->lists.has_stateless_clients)
+        url_login_note_complete(t);
+
     if (m->method == METHOD_PROGRESS)
         on_progress(t, m);
     else if (m->method == METHOD_CANCELLED)
         on_cancelled(t, m);
     else if (m->method == METHOD_ELICITATION_COMPLETE && group_is_stateless(t->group))
-        url_login_note_complete(t);
+        return;
     else if (is_listen(call))
         listen_deliver(call, m);
     else if (subscription.data && !upstream_listen_take(t, jsonrpc_parse_own_id(subscription), m))
@@ -203,6 +208,45 @@ static void on_notification(Translator *t, const Message *m, const LineReader *l
         subscription_deliver(t->group, m, tell_of_change);
     else
         on_unaddressed(t, m, line, tasks_client);
+}
+
+/* Some clients take the first message on their stream for the answer to "initialize". */
+static bool is_early(const Translator *t) {
+    return !backend_has_worked(t->backend) || !handshake_is_done(t);
+}
+
+static void hold_notification(Translator *t, const Message *m, const LineReader *line) {
+    size_t size = message_get(m, FIELD_WHOLE).size;
+    KeptMessage *kept = !group_is_shared(t->group) && t->early_size + size <= EARLY_SIZE_MAX
+                            ? kept_message_new(m)
+                            : NULL;
+
+    if (!kept) {
+        t->ops->dropped(t->owner, "before its answer to the handshake", line);
+        return;
+    }
+    t->early_size += size;
+    list_append(&t->early, &kept->node);
+}
+
+void early_notifications_release(Translator *t) {
+    for (KeptMessage *kept; !is_early(t) && (kept = LIST_FIRST(&t->early, KeptMessage, node));) {
+        list_remove(&kept->node);
+        on_notification(t, &kept->message, NULL);
+        kept_message_free(&kept);
+    }
+}
+
+void early_notifications_clear(Translator *t) {
+    LIST_FOREACH(KeptMessage, kept, &t->early, node)
+        kept_message_free(&(KeptMessage *){kept});
+}
+
+/* For a slip that would be in all that the server says. It returns false, as the translator is
+ * gone. */
+static bool give_up(Translator *t, const char *slip) {
+    t->ops->refused(t->owner, false, slice_of(slip));
+    return false;
 }
 
 static void on_reply(Translator *t, Call *call, const Message *m) {
@@ -228,10 +272,16 @@ static bool on_response(Translator *t, const Message *m, const LineReader *line)
     if (call && call_step(call, CALL_ON_REPLY)) {
         on_reply(t, call, m);
         unnamed_error_find_call(t);
+        early_notifications_release(t);
         return true;
     }
     if (handshake_take_reply(t, ours, m))
         return false;
+    if (!backend_has_worked(t->backend) && message_has(m, FIELD_RESULT) &&
+        (ours == 0 || ours > backend_last_id(t->backend))) {
+        t->ops->dropped(t->owner, "an answer to no request", line);
+        return give_up(t, "it answers under another id than that of the request");
+    }
     upstream_listen_note_end(t, ours);
 
     /* Any other reply comes too late. It is not logged, since it may hold what is private. */
@@ -245,16 +295,22 @@ static bool on_response(Translator *t, const Message *m, const LineReader *line)
 }
 
 /* Tells whoever waits for a message that cannot be passed on. */
-static void on_unusable(Translator *t, Slice id, bool is_request, const char *why) {
+static bool on_unusable(Translator *t, Slice id, bool is_request, const char *why) {
+    uint64_t ours = jsonrpc_parse_own_id(id);
     Call *call;
+
+    if (!is_request && t->handshake.stage == STAGE_GREETING && ours != 0 &&
+        ours == t->handshake.initialize_id)
+        return give_up(t, why);
 
     if (is_request)
         server_request_write_error(t->backend, id, JSONRPC_INVALID_REQUEST, why);
     else if ((call = find_call(t, id)))
         call_note_bad_reply(call, why);
+    return true;
 }
 
-static void on_invalid(Translator *t, const Message *m, const LineReader *line) {
+static bool on_invalid(Translator *t, const Message *m, const LineReader *line) {
     Slice id = message_get_id(m, FIELD_ID);
     bool is_request = message_has(m, FIELD_METHOD) && !message_has(m, FIELD_RESULT) &&
                       !message_has(m, FIELD_ERROR);
@@ -262,7 +318,14 @@ static void on_invalid(Translator *t, const Message *m, const LineReader *line) 
     t->ops->dropped(t->owner, "not JSON-RPC", line);
     /* A log line may well have an "id" and a "result" of its own. */
     if (id.data && (message_has(m, FIELD_JSONRPC) || json_is_object(message_get(m, FIELD_RESULT))))
-        on_unusable(t, id, is_request, m->fault);
+        return on_unusable(t, id, is_request, m->fault);
+    if (!backend_has_worked(t->backend) &&
+        json_find(message_has(m, FIELD_RESULT) ? message_get(m, FIELD_RESULT)
+                                               : message_get(m, FIELD_WHOLE),
+                  "serverInfo")
+            .data)
+        return give_up(t, "its answer has no id, and so is not JSON-RPC");
+    return true;
 }
 
 static bool on_message(Translator *t, const Message *m, const LineReader *line) {
@@ -271,13 +334,15 @@ static bool on_message(Translator *t, const Message *m, const LineReader *line) 
         on_request(t, m);
         break;
     case MESSAGE_NOTIFICATION:
-        on_notification(t, m, line);
+        (!backend_has_worked(t->backend) ||
+                 (!handshake_is_done(t) && m->method != METHOD_LIST_CHANGED && !t->is_modern)
+             ? hold_notification
+             : on_notification)(t, m, line);
         break;
     case MESSAGE_RESPONSE:
         return on_response(t, m, line);
     case MESSAGE_INVALID:
-        on_invalid(t, m, line);
-        break;
+        return on_invalid(t, m, line);
     }
     return true;
 }
@@ -300,6 +365,9 @@ static void on_unreadable(Translator *t, LineKind kind, LineReader *line) {
     bool is_request = salvage->has_method && kind == LINE_TOO_LARGE;
     if (salvage_id(salvage).data && (is_request || salvage_is_reply(salvage)))
         on_unusable(t, salvage_id(salvage), is_request, buffer_string(&why));
+    else if (!backend_has_worked(t->backend) &&
+             slice_starts_with(slice_trim(line_reader_text(line)), SLICE("\"jsonrpc\":")))
+        give_up(t, "it spreads a message over several lines, and MCP has each on one");
 }
 
 void translator_take_line(Translator *t, LineKind kind, LineReader *line) {

@@ -43,7 +43,8 @@ void to_legacy_request(Splice *s, Slice token, Slice traceparent) {
 static void complete_result(Splice *s, const LegacyCall *call) {
     const Message *m = s->message;
     Slice meta = message_get(m, FIELD_RESULT_META);
-    bool cacheable = method_lists(call->method) || call->method == METHOD_READ;
+    bool cacheable = method_lists(call->method) || call->method == METHOD_READ ||
+                     call->method == METHOD_SKILLS_LIST || call->method == METHOD_SKILL_GET;
     bool identifies =
         json_is_object(call->server_info) && !message_has(m, FIELD_RESULT_SERVER_INFO);
     Buffer *out = splice_prepend(s, message_get(m, FIELD_RESULT));

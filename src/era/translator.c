@@ -9,6 +9,7 @@ Translator *translator_new(Upstream *u, Group *g, const TranslatorOps *ops, void
         return NULL;
     *t = (Translator){.upstream = u, .group = g, .backend = b, .ops = ops, .owner = owner};
     list_init(&t->postponed);
+    list_init(&t->early);
     list_init(&t->subscribing);
     list_init(&t->parked);
     list_init(&t->logins);
@@ -37,6 +38,7 @@ void translator_free(Translator **translator) {
     timer_stop(&t->turns.next);
     kept_message_free(&t->unnamed.message);
     handshake_clear(&t->handshake);
+    early_notifications_clear(t);
     lists_clear(&t->lists);
     backend_free(&t->backend);
     free(TAKE_PTR(*translator));

@@ -13,7 +13,8 @@ Exchange *exchange_new(FrontLink *link, const LinkHeader *open) {
                              .draining = open->flags & LINK_DRAINING,
                              .any_node = open->flags & LINK_ANY_NODE,
                              .has_chosen_id = open->flags & LINK_CHOSEN_ID,
-                             .takes_stand_in = open->flags & LINK_STAND_IN}};
+                             .takes_stand_in = open->flags & LINK_STAND_IN,
+                             .kills = open->flags & LINK_KILLS}};
     list_init(&x->link_node);
     list_init(&x->backlog_node);
     list_append(&link->all, &x->link_node);

@@ -15,7 +15,7 @@ typedef struct Exchange Exchange;
 /* From LINK_OPEN, whose flags explain the fields. */
 typedef struct ExchangeHead {
     LinkOperation operation;
-    bool can_stream, draining, any_node, has_chosen_id, takes_stand_in;
+    bool can_stream, draining, any_node, has_chosen_id, takes_stand_in, kills;
 } ExchangeHead;
 
 typedef struct ExchangeOps {

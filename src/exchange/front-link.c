@@ -28,7 +28,7 @@ bool front_links_have_output(const FrontLinks *links) {
 static int front_link_on_hello(FrontLink *link, const LinkFrame *frame) {
     if (frame->header.type != LINK_HELLO)
         return -EBADMSG;
-    if (frame->header.value != LINK_VERSION)
+    if (frame->header.value != CONTRACT_VERSION)
         return -EPROTONOSUPPORT;
     link->greeted = true;
     link->is_hub = slice_is(frame->payload, HUB_HELLO);
@@ -170,7 +170,7 @@ static int front_link_greet(FrontLink *link) {
     link->links->ops->write_catalog(link->links->owner, &hello);
     if (hello.failed || hello.size == 0)
         return hello.failed ? -ENOMEM : 0;
-    link_write(&link->channel.output, (LinkHeader){.type = LINK_HELLO, .value = LINK_VERSION},
+    link_write(&link->channel.output, (LinkHeader){.type = LINK_HELLO, .value = CONTRACT_VERSION},
                buffer_slice(&hello));
     channel_flush(&link->channel);
     return 0;

@@ -28,6 +28,13 @@ void postgres_run_script(const char *statements) {
 }
 
 void postgres_open(const char *url) {
+    PQconninfoOption *options = PQconninfoParse(url, NULL);
+
+    /* libpq's own message would quote a part of it, which may be the password. */
+    if (!options)
+        db_fail("its URL is not valid (auth.portal.database)");
+    PQconninfoFree(options);
+
     /* What the URL says comes last, and so counts. */
     connection =
         PQconnectdbParams((const char *[]){"connect_timeout", "tcp_user_timeout",

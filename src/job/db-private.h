@@ -8,6 +8,7 @@ _Noreturn void db_fail(const char *cause);
 void sqlite_open(const char *path);
 void sqlite_run_script(const char *statements);
 json_object *sqlite_query(const char *const *words);
+void sqlite_write_file(Buffer *out);
 void sqlite_close(void);
 
 void postgres_open(const char *url);

@@ -50,6 +50,16 @@ json_object *sqlite_query(const char *const *words) {
     return rows;
 }
 
+void sqlite_write_file(Buffer *out) {
+    sqlite3_int64 size = 0;
+    uint8_t *bytes = sqlite3_serialize(connection, "main", &size, 0);
+
+    buffer_append(out, (Slice){(char *)bytes, bytes ? (size_t)size : 0});
+    sqlite3_free(bytes);
+    if (!bytes || out->failed)
+        db_give_up("out of memory");
+}
+
 void sqlite_close(void) {
     sqlite3_close(TAKE_PTR(connection));
 }

@@ -2,9 +2,12 @@
 #include <stdio.h>
 
 #include "base/log.h"
+#include "base/strv.h"
 #include "job/db-private.h"
 
 #define COLUMNS_MAX 16
+/* The application_id of a file from db_export(). */
+#define EXPORT_ID "1296257090"
 
 /* Nodes that start at once take turns at making the tables. Any number of our own will do. */
 #define SCHEMA_LOCK "7884228160402252153"
@@ -75,9 +78,9 @@ static int64_t shared_format(void) {
                         "version");
 }
 
-void db_copy(const char *table, const char *on_conflict) {
-    JSON_FOREACH(row,
-                 sqlite_query((const char *[]){scratch_printf("SELECT * FROM %s", table), NULL})) {
+static void insert_rows(json_object *rows, const char *table, const char *on_conflict,
+                        json_object *(*query)(const char *const *words)) {
+    JSON_FOREACH(row, rows) {
         const char *words[COLUMNS_MAX + 2] = {0}, *places = "";
         int n = 0;
         json_object_iter column;
@@ -89,8 +92,50 @@ void db_copy(const char *table, const char *on_conflict) {
             places = scratch_printf("%s%s$%d", places, n > 1 ? ", " : "", n);
         }
         words[0] = scratch_printf("INSERT INTO %s VALUES (%s) %s", table, places, on_conflict);
-        postgres_query(words);
+        query(words);
     }
+}
+
+void db_copy(const char *table, const char *on_conflict) {
+    insert_rows(sqlite_query((const char *[]){scratch_printf("SELECT * FROM %s", table), NULL}),
+                table, on_conflict, postgres_query);
+}
+
+bool db_file_is_export(void) {
+    return json_length(sqlite_query((const char *[]){
+               "SELECT 1 FROM pragma_application_id WHERE application_id = " EXPORT_ID, NULL})) > 0;
+}
+
+static void export_table(const char *table) {
+    sqlite_run_script(scratch_printf("DELETE FROM %s", table));
+    db_run(scratch_printf("DECLARE part CURSOR FOR SELECT * FROM %s", table));
+    for (json_object *rows; json_length(rows = db_rows("FETCH 2000 FROM part")) > 0;
+         scratch_release())
+        insert_rows(rows, table, "", sqlite_query);
+    db_run("CLOSE part");
+}
+
+void db_export(Buffer *out) {
+    AUTO_STRV char **tables = NULL;
+
+    if (access(file_path(), F_OK) == 0)
+        db_give_up(scratch_printf(
+            "%s has yet to be moved to PostgreSQL; the relay does that when it starts",
+            file_path()));
+    db_run("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY");
+    sqlite_open(":memory:");
+    migrate(0, sqlite_run_script);
+    sqlite_run_script(scratch_printf("PRAGMA user_version = %d; PRAGMA application_id = " EXPORT_ID,
+                                     db.schema->format));
+    JSON_FOREACH(row,
+                 sqlite_query((const char *[]){
+                     "SELECT name FROM sqlite_schema WHERE type = 'table' ORDER BY rowid", NULL}))
+        if (strv_push(&tables, json_get_bytes(row, "name")) < 0)
+            db_give_up("out of memory");
+    for (char **table = tables; table && *table; table++)
+        export_table(*table);
+    sqlite_write_file(out);
+    db_close();
 }
 
 /* The file is kept either way, under a name that says what has become of it. */

@@ -26,6 +26,12 @@ bool db_is_shared(void);
 /* For Schema.adopt. `on_conflict` ends the INSERT. */
 void db_copy(const char *table, const char *on_conflict);
 
+/* For Schema.adopt: whether the file has come from db_export(). */
+bool db_file_is_export(void);
+/* Appends a SQLite file with all that a shared one holds, as of one moment. It closes the database.
+ */
+void db_export(Buffer *out);
+
 /* It is told the cause, just before the job ends. */
 void db_on_failure(void (*explain)(const char *cause));
 _Noreturn void db_give_up(const char *cause);

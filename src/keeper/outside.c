@@ -97,6 +97,14 @@ static void outside_reap(Outside *o, int options) {
     }
 }
 
+/* False at the end of the lifeline. */
+static bool outside_pass_on_command(const Outside *o) {
+    char command;
+
+    return recv(KEEPER_LIFELINE_FD, &command, 1, 0) == 1 &&
+           send(o->inside, &command, 1, MSG_NOSIGNAL) == 1;
+}
+
 static bool outside_wait(Outside *o) {
     struct pollfd fds[] = {
         {.fd = o->inside, .events = POLLIN},
@@ -107,7 +115,7 @@ static bool outside_wait(Outside *o) {
     struct signalfd_siginfo info;
 
     poll(fds, ELEMENTSOF(fds), -1);
-    if (fds[2].revents ||
+    if ((fds[2].revents && !outside_pass_on_command(o)) ||
         (fds[1].revents && read(o->signals, &info, sizeof info) > 0 && info.ssi_signo != SIGCHLD)) {
         o->is_stopping = true;
         shutdown(o->inside, SHUT_WR);

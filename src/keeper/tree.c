@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/signalfd.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 
@@ -22,6 +23,7 @@
 /* A process may fork between our look at the tree and the signal, so the last step repeats. */
 #define KILL_INTERVAL (50 * MSEC)
 
+#define FREEZE_ROUNDS_MAX 100
 #define MEMORY_INTERVAL (200 * MSEC)
 
 #define STOP_COMMAND_TIME (30 * SECOND)
@@ -32,7 +34,7 @@ typedef struct Keeper {
     const KeeperOrders *orders;
     pid_t server; /* or the stop command; 0 once it has been reaped */
     int status;
-    bool cleaning_up;
+    bool cleaning_up, is_frozen;
     int signals;
     Stage stage;
     unsigned idle_kills; /* that found nobody, although we still had a child */
@@ -62,6 +64,9 @@ static int keeper_start_server(Keeper *k) {
         return -1;
     }
 
+    /* What it writes to a folder that it shares with people is for that folder's group too. */
+    mode_t mask = umask(0);
+    umask(orders->sandbox.write && (mask & S_IRGRP) ? mask & ~(mode_t)S_IRWXG : mask);
     k->server = start(orders, orders->argv, STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO);
     if (k->server > 0 && orders->sandbox.scratch)
         lifeline_name_server(k->server);
@@ -84,10 +89,34 @@ static int keeper_start(Keeper *k) {
     return r;
 }
 
+static void keeper_freeze(Keeper *k, bool frozen) {
+    if (!frozen && k->is_frozen)
+        process_tree_signal(SIGCONT, NULL, NULL);
+    /* One that forks before its signal has come is found in the next round. */
+    for (int round = 0, before = -1, found;
+         frozen && round < FREEZE_ROUNDS_MAX &&
+         (found = process_tree_signal(SIGSTOP, NULL, NULL)) != before;
+         round++)
+        before = found;
+    if ((k->is_frozen = frozen))
+        lifeline_report(KEEPER_FROZEN, 0);
+}
+
+/* False at the end of the lifeline. */
+static bool keeper_take_command(Keeper *k) {
+    char command;
+
+    if (recv(KEEPER_LIFELINE_FD, &command, 1, 0) != 1)
+        return false;
+    keeper_freeze(k, command == KEEPER_FREEZE);
+    return true;
+}
+
 /* The pool closes the server's input when it closes the lifeline, or hears of an exit. */
 static void keeper_begin_stop(Keeper *k) {
     if (k->stage != STAGE_RUNNING)
         return;
+    keeper_freeze(k, false);
     k->stage = STAGE_INPUT_CLOSED;
     k->deadline = clock_now() + k->orders->stop_timeout;
 }
@@ -175,7 +204,7 @@ static void keeper_wait(Keeper *k) {
     poll(fds, ELEMENTSOF(fds), running && !watches ? -1 : clock_msec_until(wake));
     if (watches && clock_now() >= k->next_memory_check)
         keeper_check_memory(k);
-    if (fds[1].revents ||
+    if ((fds[1].revents && !keeper_take_command(k)) ||
         (fds[0].revents && read(k->signals, &info, sizeof info) > 0 && info.ssi_signo != SIGCHLD))
         keeper_begin_stop(k);
     if (k->stage != STAGE_RUNNING && clock_now() >= k->deadline)

@@ -49,9 +49,10 @@ static void pool_link_retry_later(PoolLink *link, const char *problem) {
 
 static void pool_link_on_closed(Channel *c, int error) {
     PoolLink *link = CONTAINER_OF(c, PoolLink, channel);
-    const char *problem = error == -EPROTONOSUPPORT ? "it speaks another version of the link"
-                          : error < 0               ? strerror(-error)
-                                                    : "it has closed the link";
+    const char *problem = error == -EPROTONOSUPPORT
+                              ? "it is of another release, and must be restarted"
+                          : error < 0 ? strerror(-error)
+                                      : "it has closed the link";
 
     bool was_ready = link->state == POOL_READY;
 
@@ -72,25 +73,22 @@ static void pool_link_greet(PoolLink *link) {
 
     link->links->ops->write_hello(link->links->owner, link, &hello);
     link->channel.output.failed |= hello.failed;
-    link->is_greeted = hello.size > 0;
-    if (link->is_greeted)
-        link_write(&link->channel.output, (LinkHeader){.type = LINK_HELLO, .value = link->version},
-                   buffer_slice(&hello));
+    link_write(&link->channel.output, (LinkHeader){.type = LINK_HELLO, .value = CONTRACT_VERSION},
+               buffer_slice(&hello));
     channel_flush(&link->channel);
 }
 
 static int pool_link_on_hello(PoolLink *link, const LinkFrame *frame) {
     if (frame->header.type != LINK_HELLO)
         return -EBADMSG;
-    if (frame->header.value < LINK_VERSION_OLDEST || frame->header.value > LINK_VERSION)
+    if (frame->header.value != CONTRACT_VERSION)
         return -EPROTONOSUPPORT;
 
     int r = catalog_parse(frame->payload, &link->catalog);
     if (r < 0)
         return r;
 
-    link->version = frame->header.value;
-    if (link->state != POOL_READY || !link->is_greeted)
+    if (link->state != POOL_READY)
         pool_link_greet(link);
     if (link->complained)
         log_info(PEER_FORMAT " is back", PEER_ARGS(link));

@@ -24,7 +24,7 @@ typedef struct LinkEnd {
 } LinkEnd;
 
 typedef struct PoolLinkOps {
-    /* The payload of our LINK_HELLO. With nothing written, the pool is not greeted, or used. */
+    /* The payload of our LINK_HELLO.  */
     void (*write_hello)(void *owner, const PoolLink *link, Buffer *out);
 
     /* Any frame but CREDIT. It may free the end. An error means that the pool broke the protocol.
@@ -66,10 +66,8 @@ struct PoolLink {
     List node;
     char *name;
     PoolState state;
-    uint32_t version; /* that the pool speaks */
 
     bool is_new; /* all requests wait a moment for it, since it may claim a name that another has */
-    bool is_greeted;
     bool complained; /* about this outage */
     Backoff backoff;
     Alarm alarm;
@@ -107,11 +105,6 @@ bool pool_link_is_full(const PoolLink *link);
 
 /* Whether the server is remote, and another pool has one of its name that goes before it. */
 bool pool_link_is_outranked(const PoolLink *link, const CatalogEntry *server);
-
-/* Whether the pool is new enough to be told who calls. */
-static inline bool pool_link_knows_users(const PoolLink *link) {
-    return link->version >= 2;
-}
 
 /* link-end.c */
 

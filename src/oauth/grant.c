@@ -223,7 +223,7 @@ GrantResult grant_refresh(json_object *grant, const OAuthClient *client, Buffer 
     form_add(&form, "refresh_token", json_get_string(grant, "refreshToken"));
 
     GrantResult result = token_request(grant, client, &form, problem);
-    if (result != GRANTED && result != GRANT_NO_ANSWER)
+    if (result == GRANT_INVALID)
         set(grant, "refreshToken", NULL);
     return result;
 }

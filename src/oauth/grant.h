@@ -43,6 +43,7 @@ void grant_write_authorization_url(Buffer *out, json_object *grant, const Author
 typedef enum GrantResult {
     GRANTED,
     GRANT_REFUSED,
+    GRANT_INVALID, /* the code or the refresh token is dead for good */
     GRANT_UNKNOWN_CLIENT,
     GRANT_ASK_AGAIN, /* the issuer takes no "resource", which the grant now leaves out */
     GRANT_NO_ANSWER, /* all may be well again later */

@@ -31,6 +31,9 @@ GrantResult token_error_take(json_object *grant, const char *error, const char *
         json_put_bool(grant, "omitsResource", true);
         return GRANT_ASK_AGAIN;
     }
+    /* The other two are GitHub's and Slack's words for the first. */
+    if (FITS_ANY(error, "invalid_grant", "bad_refresh_token", "invalid_refresh_token"))
+        return GRANT_INVALID;
     return strcmp(error, "invalid_client") == 0 ? GRANT_UNKNOWN_CLIENT : GRANT_REFUSED;
 }
 
@@ -152,8 +155,8 @@ static GrantResult ask(json_object *grant, const OAuthClient *client, const Buff
 
     GrantResult result =
         token_error_take(grant, error, json_get_string(answer, "error_description"), problem);
-    return fetched.status == 0 || fetched.status == 429 || fetched.status >= 500 ? GRANT_NO_ANSWER
-                                                                                 : result;
+    /* What is no JSON is from something in between, such as a firewall. */
+    return !answer || fetched.status == 429 || fetched.status >= 500 ? GRANT_NO_ANSWER : result;
 }
 
 GrantResult token_request(json_object *grant, const OAuthClient *client, const Buffer *form,

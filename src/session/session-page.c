@@ -8,14 +8,19 @@
 
 SessionPage session_page_begin(json_object *request, json_object *reply) {
     return (SessionPage){reply, json_get_bytes(request, "session"), json_get_bytes(request, "user"),
-                         .after = (uint64_t)json_get_int(request, "after")};
+                         .after = (uint64_t)json_get_int(request, "after"),
+                         .removed = slice_of(json_object_get_string(
+                             json_member(request, "removed", json_type_int)))};
 }
 
 static bool is_wanted(const SessionPage *page, const Session *session) {
     SessionIdText storage;
 
+    /* A removal may be told again when the name has gone to somebody else. */
     if (page->user.size > 0)
-        return slice_equal(session_caller(session).user, page->user);
+        return slice_equal(session_caller(session).user, page->user) &&
+               !(page->removed.data &&
+                 claims_have(session_caller(session).claims, CLAIM_SINCE, page->removed.data));
     return !session_is_stateless(session) &&
            slice_starts_with(session_prefix(session, &storage),
                              slice_head(page->id, SESSION_ID_PREFIX));
@@ -62,8 +67,7 @@ const char *session_page_check_kill(const SessionPage *page) {
 }
 
 const Ending *session_page_count_kill(const SessionPage *page, const Session *session) {
-    static const Ending ending = {.message =
-                                      "Connection closed: an administrator ended the session"};
+    static const Ending ending = {.message = KILLED, .is_kill = true};
     json_object *reply = page->reply;
 
     json_put_int(reply, "sessions",

@@ -13,7 +13,10 @@ typedef struct SessionPage {
     Slice id, user; /* what is asked for: ids that begin like that, or else that user's */
     uint64_t after; /* the serial of the last session that has been looked at */
     size_t n_looks, n_matches;
+    Slice removed; /* the time of that user's removal, if that is what it is for */
 } SessionPage;
+
+#define KILLED "Connection closed: an administrator ended the session"
 
 SessionPage session_page_begin(json_object *request, json_object *reply);
 

@@ -71,10 +71,17 @@ static void write_flag(Buffer *out, const Family *f, const char *labels, json_ob
     write_sample(out, f->name, labels, json_get_bool(pool, f->key));
 }
 
+static void write_length(Buffer *out, const Family *f, const char *labels, json_object *pool) {
+    write_sample(out, f->name, labels,
+                 (int64_t)json_length(json_member(pool, f->key, json_type_array)));
+}
+
 static const Family of_pools[] = {
     {"pool_up", "gauge", "problem", write_up, "Whether the pool answers and has a configuration."},
     {"pool_outdated", "gauge", "outdated", write_flag,
      "Whether it runs code from before an upgrade."},
+    {"pool_entries_refused", "gauge", "refusedEntries", write_length,
+     "Entries that are not served, for a key that is not safe to ignore."},
     {"pool_draining", "gauge", "draining", write_flag, "Whether its node refuses new sessions."},
 };
 

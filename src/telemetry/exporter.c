@@ -13,6 +13,8 @@
 #define HELD_MAX (4 * MIB)
 #define DELAY (500 * MSEC)
 #define RETRY_MAX (10 * SECOND)
+#define RETRY_AFTER_MAX HOUR_SECONDS
+#define ANSWER_MAX (64 * KIB)
 #define JOB_SECONDS 30
 #define PATIENCE (10 * SECOND)
 
@@ -37,12 +39,22 @@ static size_t count_spans(Slice records) {
     return n;
 }
 
-static size_t discard(char *data, size_t size, size_t count, void *userdata) {
+static size_t keep_start(char *data, size_t size, size_t count, void *answer) {
+    if (((Buffer *)answer)->size < ANSWER_MAX)
+        buffer_append(answer, (Slice){data, size * count});
     return size * count;
 }
 
-/* Returns the status, or 0 if there was no answer. */
-static long post(Slice records, Buffer *problem) {
+/* What the collector has said. */
+typedef struct Response {
+    long status;         /* 0 if there was no answer */
+    int64_t retry_after; /* in seconds */
+    size_t n_rejected;   /* of the spans, in a partial success */
+} Response;
+
+static Response post(Slice records, Buffer *problem) {
+    AUTO_BUFFER Buffer answer = {0};
+    curl_off_t retry_after = 0;
     CLEANUP(easy_clear) Easy e = {0};
     AUTO_STRV char **headers = NULL;
     AUTO_BUFFER Buffer body = {0};
@@ -55,16 +67,24 @@ static long post(Slice records, Buffer *problem) {
                                     .body = buffer_slice(&body),
                                     .patience = PATIENCE}) < 0) {
         buffer_printf(problem, "out of memory");
-        return 0;
+        return (Response){0};
     }
-    curl_easy_setopt(e.curl, CURLOPT_WRITEFUNCTION, discard);
+    curl_easy_setopt(e.curl, CURLOPT_WRITEFUNCTION, keep_start);
+    curl_easy_setopt(e.curl, CURLOPT_WRITEDATA, &answer);
 
     CURLcode code = curl_easy_perform(e.curl);
     if (code != CURLE_OK)
         easy_explain(problem, &e, code);
     else if (easy_status(&e) / 100 != 2)
         buffer_printf(problem, "it has answered %ld", easy_status(&e));
-    return code == CURLE_OK ? easy_status(&e) : 0;
+    curl_easy_getinfo(e.curl, CURLINFO_RETRY_AFTER, &retry_after);
+
+    /* The JSON of protobuf has such a number as a string, or as itself. */
+    AUTO_JSON json_object *said = json_parse(buffer_slice(&answer));
+    int64_t n_rejected = json_object_get_int64(json_object_object_get(
+        json_member(said, "partialSuccess", json_type_object), "rejectedSpans"));
+    return (Response){code == CURLE_OK ? easy_status(&e) : 0, retry_after,
+                      (size_t)MAX(n_rejected, 0)};
 }
 
 /* Its outcome has how many bytes of records are "done" with, and how many spans were "exported". */
@@ -82,11 +102,16 @@ static void send_held(void *argument, int fd, json_object *outcome) {
             continue;
 
         Slice part = slice_head(rest, rest.size - after.size);
-        long status = post(part, &problem);
-        n_exported += problem.size == 0 ? count_spans(part) : 0;
+        Response response = post(part, &problem);
+        size_t n_spans = count_spans(part);
+        long status = response.status;
+
+        n_exported += problem.size == 0 ? n_spans - MIN(response.n_rejected, n_spans) : 0;
         /* OTLP allows another try after these only. */
         if (status != 0 && status != 429 && (status < 502 || status > 504))
             rest = after;
+        else
+            json_put_int(outcome, "retryAfter", MIN(MAX(response.retry_after, 0), RETRY_AFTER_MAX));
     }
     json_put_int(outcome, "done", (int64_t)(exporter.held.size - rest.size));
     json_put_int(outcome, "exported", (int64_t)n_exported);
@@ -103,6 +128,14 @@ static void forget(size_t size, uint64_t n_exported) {
         buffer_append(&rest, slice_skip(all, size));
     buffer_clear(&exporter.held);
     exporter.held = rest;
+}
+
+/* With jitter, so that the nodes of a cluster do not all come back at once. */
+static usec_t pause_after(json_object *outcome) {
+    usec_t pause = backoff_next(&exporter.backoff, DELAY, RETRY_MAX),
+           asked = (usec_t)json_get_int(outcome, "retryAfter") * SECOND;
+
+    return MAX(pause, asked) + arc4random_uniform((uint32_t)(pause / 4));
 }
 
 static void start(void);
@@ -122,8 +155,7 @@ static void on_sent(void *argument, const char *name, json_object *outcome) {
     if (exporter.is_stopping && !*problem)
         start();
     else if (!exporter.is_stopping && exporter.held.size > 0)
-        alarm_set(&exporter.next,
-                  *problem ? backoff_next(&exporter.backoff, DELAY, RETRY_MAX) : DELAY);
+        alarm_set(&exporter.next, *problem ? pause_after(outcome) : DELAY);
 }
 
 static void start(void) {

@@ -6,6 +6,7 @@
 #include "base/path.h"
 #include "base/secret.h"
 #include "job/jobs.h"
+#include "schema/schemas.h"
 #include "telemetry/tally.h"
 #include "telemetry/usage-store.h"
 
@@ -35,7 +36,12 @@ static struct {
 } ledger = {.waiting = LIST_INIT(ledger.waiting), .served = LIST_INIT(ledger.served)};
 
 static void answer(void *question, int fd, json_object *outcome) {
-    usage_store_ask(((Question *)question)->request, outcome);
+    json_object *request = ((Question *)question)->request;
+
+    if (json_get_int(request, "removed") > 0)
+        usage_store_set_aside(json_get_string(request, "user"), json_get_int(request, "removed"));
+    else
+        usage_store_ask(request, outcome);
 }
 
 static void on_answered(void *question, const char *name, json_object *outcome) {

@@ -3,51 +3,27 @@
 #include <time.h>
 
 #include "base/strv.h"
+#include "schema/schemas.h"
 #include "telemetry/tally.h"
 
 #define RETENTION_DAYS 90
 #define SQL_DAY "86400"
 #define ROWS_MAX 100000
-
-#define ADD_UP \
-    "ON CONFLICT (hour, owner, server, tool) DO UPDATE SET calls = usage.calls + excluded.calls, " \
-    "errors = usage.errors + excluded.errors, microseconds = usage.microseconds + " \
-    "excluded.microseconds"
-
-/* None changes once it has been released. */
-static const char *const steps[] = {
-    "CREATE TABLE usage (hour BIGINT NOT NULL, owner TEXT NOT NULL, server TEXT NOT NULL, tool "
-    "TEXT NOT NULL,"
-    " calls BIGINT NOT NULL, errors BIGINT NOT NULL, microseconds BIGINT NOT NULL, PRIMARY KEY "
-    "(hour, owner, server, tool));",
-    "CREATE TABLE saves (writer TEXT PRIMARY KEY, number BIGINT NOT NULL, time BIGINT NOT NULL);",
-};
-
-/* Nodes write the same rows in different orders, and would deadlock. */
-static void take_turn(void) {
-    if (db_is_shared())
-        db_run("LOCK TABLE usage IN EXCLUSIVE MODE");
-}
-
-static bool adopt(void) {
-    take_turn();
-    db_copy("usage", ADD_UP);
-    return true;
-}
-
-const Schema usage_schema = {"usage", "the database of usage", steps, ELEMENTSOF(steps), adopt};
+/* For the last counts of the other nodes. */
+#define LATE_SECONDS 1
 
 static void save_row(const Row *r) {
-    db_run("INSERT INTO usage VALUES ($1, $2, $3, $4, $5, $6, $7) " ADD_UP, scratch_number(r->hour),
-           r->user, r->server, r->tool, scratch_number((int64_t)r->counts.calls),
-           scratch_number((int64_t)r->counts.errors), scratch_number((int64_t)r->counts.time));
+    db_run("INSERT INTO usage VALUES ($1, $2, $3, $4, $5, $6, $7) " USAGE_ADD_UP,
+           scratch_number(r->hour), r->user, r->server, r->tool,
+           scratch_number((int64_t)r->counts.calls), scratch_number((int64_t)r->counts.errors),
+           scratch_number((int64_t)r->counts.time));
 }
 
 void usage_store_save(const char *writer, int64_t number) {
     const char *oldest = scratch_number(time(NULL) - RETENTION_DAYS * DAY_SECONDS);
 
     db_run("BEGIN");
-    take_turn();
+    usage_take_turn();
     db_run("DELETE FROM usage WHERE hour < $1", oldest);
     db_run("DELETE FROM saves WHERE time < $1", oldest);
     if (db_row("INSERT INTO saves VALUES ($1, $2, $3) ON CONFLICT (writer) DO UPDATE "
@@ -55,6 +31,27 @@ void usage_store_save(const char *writer, int64_t number) {
                "WHERE saves.number < excluded.number RETURNING number",
                writer, scratch_number(number), scratch_number(time(NULL))))
         tally_for_each_being_saved(save_row);
+    db_run("COMMIT");
+}
+
+void usage_store_set_aside(const char *user, int64_t removed) {
+    char date[32] = "";
+    struct tm parts;
+
+    if (gmtime_r(&(time_t){removed}, &parts))
+        strftime(date, sizeof date, "%FT%TZ", &parts);
+    db_run("BEGIN");
+    usage_take_turn();
+
+    /* Each node of a cluster is told, and may be told again, when the name has gone to another. */
+    if (db_row("INSERT INTO saves VALUES ($1, 0, $2) ON CONFLICT DO NOTHING RETURNING number",
+               scratch_printf("%s (removed %s)", user, date), scratch_number(time(NULL))) ||
+        time(NULL) - removed <= LATE_SECONDS) {
+        db_run("INSERT INTO usage SELECT hour, $2, server, tool, calls, errors, microseconds FROM "
+               "usage WHERE owner = $1 AND hour <= $3 " USAGE_ADD_UP,
+               user, scratch_printf("%s (removed %s)", user, date), scratch_number(removed));
+        db_run("DELETE FROM usage WHERE owner = $1 AND hour <= $2", user, scratch_number(removed));
+    }
     db_run("COMMIT");
 }
 

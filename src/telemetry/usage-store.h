@@ -3,7 +3,8 @@
 
 #include "job/db.h"
 
-extern const Schema usage_schema;
+/* Files a removed user's counts under a name that says so. */
+void usage_store_set_aside(const char *user, int64_t removed);
 
 /* Adds what the tally has set aside, and deletes what is too old. A writer numbers its saves, so
  * that one which is repeated counts once. */

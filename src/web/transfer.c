@@ -13,6 +13,8 @@
 /* libcurl owns its sockets and needs level-triggered events, so it has an epoll set of its own. */
 static struct {
     CURLM *multi;
+    CURLSH *cookies; /* by which a load balancer finds the server that has the session. Only in
+                        memory */
     Watch sockets;
     Alarm alarm;
     bool is_due, is_paused;
@@ -115,6 +117,9 @@ int transfers_open(void) {
     if (r < 0 || curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK ||
         !(web.multi = curl_multi_init()))
         return r ?: -ENOMEM;
+    if (!(web.cookies = curl_share_init()) ||
+        curl_share_setopt(web.cookies, CURLSHOPT_SHARE, CURL_LOCK_DATA_COOKIE) != CURLSHE_OK)
+        return -ENOMEM;
     curl_multi_setopt(web.multi, CURLMOPT_SOCKETFUNCTION, on_socket);
     curl_multi_setopt(web.multi, CURLMOPT_TIMERFUNCTION, on_timer);
     curl_multi_setopt(web.multi, CURLMOPT_MAXCONNECTS, KEPT_CONNECTIONS_MAX);
@@ -123,6 +128,7 @@ int transfers_open(void) {
 
 void transfers_close(void) {
     curl_multi_cleanup(TAKE_PTR(web.multi));
+    curl_share_cleanup(TAKE_PTR(web.cookies));
     alarm_clear(&web.alarm);
     watch_close(&web.sockets);
 }
@@ -170,6 +176,10 @@ int transfer_start(Transfer *t, const TransferOps *ops, const WebRequest *reques
     CURL *curl = t->easy.curl;
     if (r == 0) {
         curl_easy_setopt(curl, CURLOPT_PRIVATE, t);
+        curl_easy_setopt(curl, CURLOPT_SHARE, web.cookies);
+        curl_easy_setopt(curl, CURLOPT_COOKIEFILE, "");
+        /* It asks for no compression, which would hold events back, and undoes any that comes. */
+        curl_easy_setopt(curl, CURLOPT_ACCEPT_ENCODING, "identity");
         curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, on_header);
         curl_easy_setopt(curl, CURLOPT_HEADERDATA, t);
         curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_data);

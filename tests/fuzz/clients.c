@@ -67,7 +67,7 @@ void clients_greet(void) {
 
     buffer_printf(&hello, "{\"maxMessageSize\":200000,\"audit\":true,\"node\":\"a\",\"hubs\":[%s]}",
                   pick_hubs());
-    wire_send_frame(wire, (LinkHeader){.type = LINK_HELLO, .value = LINK_VERSION},
+    wire_send_frame(wire, (LinkHeader){.type = LINK_HELLO, .value = CONTRACT_VERSION},
                     buffer_slice(&hello));
 }
 

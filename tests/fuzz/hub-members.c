@@ -66,7 +66,7 @@ static void greet(void *pool) {
                                .session_timeout = oddity == 6 ? 0 : 100 * SECOND};
     }
     catalog_write(&hello, &catalog);
-    wire_send_frame(p->wire, (LinkHeader){.type = LINK_HELLO, .value = LINK_VERSION},
+    wire_send_frame(p->wire, (LinkHeader){.type = LINK_HELLO, .value = CONTRACT_VERSION},
                     buffer_slice(&hello));
 }
 

@@ -80,7 +80,7 @@ static void fuzz(Slice input) {
 
     world_reset(input);
     members_reset(pick(4) == 3);
-    assert(hub_run("", NULL) == 0);
+    assert(hub_run("", NULL, NULL) == 0);
 
     clients_reset();
     members_reset(false);

@@ -61,7 +61,7 @@ static void check_message(const Naming *naming, Slice text) {
         return;
 
     Message m = envelope_message(envelope, 0);
-    assert(tagging_mark_message(naming, &m, true, &copy, &marked));
+    assert(tagging_mark_message(naming, &m, URI_TAGGED, &copy, &marked));
     assert(!copy || json_is_valid(blob_slice(copy)));
     if (copy && m.kind == MESSAGE_REQUEST && json_is_object(text))
         check_way_back(naming, TAG_ID, json_find(blob_slice(copy), "id"), json_find(text, "id"));

@@ -133,7 +133,7 @@ class Stage:
         """An entry for mcpServers. Unless it is made lazy, the test plays every handshake."""
         script = pathlib.Path(__file__).with_name("puppet_process.py")
         return {"command": sys.executable, "args": ["-IS", str(script), self.path],
-                "lazy": False, **settings}
+                "lazy": False, "sandbox": False, **settings}
 
     def accept(self):
         self.puppets.append(Puppet(self.socket.accept()[0]))

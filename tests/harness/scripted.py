@@ -36,7 +36,7 @@ class Scripted:
     def entry(self, **settings):
         program = pathlib.Path(__file__).with_name("scripted_process.py")
         return {"command": sys.executable, "args": ["-IS", str(program), str(self.path)],
-                **settings}
+                "sandbox": False, **settings}
 
     def _lines(self, suffix):
         path = self.path.with_name(self.path.name + suffix)

@@ -217,7 +217,6 @@ def test_with_several_servers_and_no_default_the_bare_path_is_the_hub(serve):
 
 @pytest.mark.parametrize("content, status, advice", [
     (one(enabled=False), 0, "ok: 0 servers"),
-    (one(disabledTools=["x"]), 0, "hides nothing here"),
     (one(args=["./docs"]), 0, "since there is no cwd"),
     (one(cwd="~/docs"), 1, "~ is not expanded"),
     (one(command="cat -u", args=["x"]), 1, "with args, the command is not split"),

@@ -9,6 +9,8 @@ from harness.client import Session, initialize, logins, request, text_of, tool_c
 from harness.system import DEMO, RELAY, wait_until
 
 USERS = logins("ann", "bob", "cy")
+# The tests look at its environment from outside.
+OPEN = {"command": DEMO, "sandbox": False}
 MAPPED = {"headerEnv": {"X-Api-Key": "KEY"}}
 
 
@@ -24,7 +26,7 @@ def keys_of_processes(web):
 @pytest.mark.parametrize("stateless", [False, True])
 @pytest.mark.parametrize("scope, keys", [("user", "aab"), ("shared", "ab")])
 def test_a_process_is_shared_only_for_identical_values(serve, scope, keys, stateless):
-    web = serve({"command": DEMO, "scope": scope, "warm": 1, **MAPPED}, USERS)
+    web = serve({**OPEN, "scope": scope, "warm": 1, **MAPPED}, USERS)
     for user, key in ("ann", "a"), ("ann", "b"), ("bob", "a"), ("ann", "a"):
         client = keyed(web, key, user)
         assert (client.stateless() if stateless else client.session()).echo("x") == "x"
@@ -85,7 +87,7 @@ def test_a_session_whose_values_change_moves_and_is_told(serve, stage, scope):
 
 
 def test_a_users_env_comes_from_the_file_and_gets_no_spare(serve):
-    web = serve({"command": DEMO, "scope": "shared", "warm": 1, "env": {"KEY": "all"},
+    web = serve({**OPEN, "scope": "shared", "warm": 1, "env": {"KEY": "all"},
                  "users": {"ann": {"env": {"KEY": "anns"}}}}, USERS)
     web.log.wait_for("as a spare")
     web.user("ann").session().echo("x")

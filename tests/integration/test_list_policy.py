@@ -1,14 +1,10 @@
 """`rename`, and policy for prompts and resources: on a server's own URL and in a hub."""
-import contextlib
-import json
-import os
-import socketserver
 
 import pytest
 
 from harness.client import logins
 from harness.scripted import Asker, Scripted, tool
-from harness.system import DEMO, in_background
+from harness.system import DEMO
 
 BASES = pytest.mark.parametrize("base, lead", [("", ""), ("/all", "one__")])
 
@@ -122,37 +118,3 @@ def test_a_listen_is_not_granted_a_closed_resource(serve, server):
 def test_check_names_a_mistake(check, settings, relay, cause):
     done = check({"mcpServers": {"one": {"command": DEMO, **settings}}, "relay": relay})
     assert done.returncode == 1 and cause in done.stderr, done.stderr
-
-
-@contextlib.contextmanager
-def an_older_pool(path, commands):
-    """It knows no command but "reload", as far as this test goes."""
-    def answer(peer, *_):
-        with peer.makefile("rw") as file:
-            commands.append(json.loads(file.readline() or "{}").get("command"))
-            file.write(json.dumps({} if commands[-1] == "reload" else {
-                "error": "unknown command"}) + "\n")
-
-    with socketserver.UnixStreamServer(os.fspath(path), answer) as server:
-        in_background(server.serve_forever, 0.02)
-        try:
-            yield
-        finally:
-            # A thread left in accept() could go on with the next socket that gets its number.
-            server.shutdown()
-
-
-@pytest.mark.parametrize("settings, named", [
-    ({"pin": True}, "pin"), ({"resources": []}, "resources"), ({"pin": False, "prefix": "x"}, None),
-    ({"users": {"bob": {"prompts": {"deny": "*"}}}}, "prompts"), ({"env": {"pin": True}}, None)])
-def test_reload_hands_an_older_pool_no_restriction_that_it_would_ignore(serve, folder, settings,
-                                                                        named):
-    relay, commands = serve({"command": DEMO}), []
-    relay.expected_in_log.append("from before an upgrade")
-    [control] = folder.glob("mcp-relay-*/**/control/default.sock")
-    control.unlink()
-    with an_older_pool(control, commands):
-        (folder / "servers.json").write_text(json.dumps({"one": {"command": DEMO, **settings}}))
-        said = relay.operate("reload", status=1 if named else 0).stderr
-    assert ("reload" in commands) != bool(named)
-    assert not named or f'would ignore "{named}"; \'mcp-relay restart --pool default\'' in said

@@ -278,7 +278,7 @@ def test_slow_requests_hold_nobody_up(relay, root):
 
 
 @pytest.mark.parametrize("settings, path, status, words", [
-    ({}, "/", 200, "Give your assistant"), ({}, "/mcp", 400, "Give your assistant"),
+    ({}, "/", 200, "Give your assistant"), ({}, "/mcp", 405, "Give your assistant"),
     ({"auth": {}}, "/", 200, "Ask the administrator"), (PORTAL, "/", 200, "Sign in"),
     (PORTAL, "/mcp", 401, "Sign in"), ({}, "/nothing", 404, "no page here")])
 def test_a_browser_is_told_what_to_do(gateway, settings, path, status, words):

@@ -9,6 +9,7 @@
 #include "protocol/http/stateless.h"
 #include "protocol/json/json-digest.h"
 #include "protocol/json/json-text.h"
+#include "protocol/link/connect-link.h"
 #include "protocol/mcp/jsonrpc.h"
 #include "protocol/mcp/kept-message.h"
 #include "protocol/mcp/revision.h"
@@ -158,11 +159,22 @@ static void on_session_lost(void *bridge, const Instance *instance) {
         console_write(&b->console, &warning);
 }
 
+static void on_outage(void *bridge, const char *cause) {
+    Bridge *b = bridge;
+    AUTO_BUFFER Buffer text = {0};
+
+    buffer_printf(&text, CONNECT_UNREACHABLE "%s", cause);
+
+    Rope line = rope_of(buffer_slice(&text), NULL);
+    if (b->settings.is_entry && !text.failed)
+        console_write(&b->console, &line);
+}
+
 static void on_cannot_begin(void *bridge, const char *cause) {
     Bridge *b = bridge;
 
     log_error("%s", cause);
-    if (b->settings.exits_on_failed_start && !b->has_worked) {
+    if (b->settings.is_entry && !b->has_worked) {
         b->status = EXIT_FAILURE;
         b->console.is_gone = true;
         task_run_this_turn(&b->upkeep);
@@ -240,7 +252,8 @@ static void ask_answer(Ask *a, int code, const char *text) {
 }
 
 static Translator *find_translator(Bridge *b, Group *g) {
-    static const InstanceOps ops = {on_sent, take_back, on_session_lost, on_cannot_begin};
+    static const InstanceOps ops = {on_sent, take_back, on_session_lost, on_cannot_begin,
+                                    on_outage};
 
     if (!translator_of_group(g))
         instance_new(&b->instances, b->upstream, g, b->server, &ops, b);

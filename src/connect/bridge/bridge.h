@@ -9,8 +9,9 @@ typedef struct BridgeSettings {
     usec_t timeout;     /* for a call with no sign of life; 0 for none */
     bool tells_of_loss; /* the first tool call after a session with state is lost says so, and is
                            not run */
-    bool exits_on_failed_start; /* as a process would, so that a pool counts it as one */
-    const char *lent_token;     /* see CONNECT_TOKEN; NULL for none */
+    bool is_entry; /* of a pool: it exits on a failed start as a process would, and tells of outages
+                    */
+    const char *lent_token; /* see CONNECT_TOKEN; NULL for none */
 } BridgeSettings;
 
 /* It ends the loop when the client has gone. It borrows the server. */

@@ -18,6 +18,8 @@ typedef struct InstanceOps {
 
     /* No handshake has come about. Its calls get the error next. */
     void (*cannot_begin)(void *owner, const char *cause);
+    /* The server is down, whoever asks it. */
+    void (*outage)(void *owner, const char *cause);
 } InstanceOps;
 
 struct Instance {

@@ -146,7 +146,7 @@ static int take_entry(Options *o) {
 
     o->url = getenv(CONNECT_URL);
     o->bridge = (BridgeSettings){.tells_of_loss = !getenv(CONNECT_QUIET_LOSS),
-                                 .exits_on_failed_start = true,
+                                 .is_entry = true,
                                  .lent_token = getenv(CONNECT_TOKEN)};
     json_unref(&o->login);
     if (size)

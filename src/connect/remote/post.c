@@ -63,7 +63,8 @@ void post_fail(Post *p, const char *cause, bool may_resend) {
 
     post_finish(p);
     if (is_awaited && r->ops)
-        r->ops->failed(r->owner, p->id, &(RemoteFailure){cause, is_handshake(p), may_resend});
+        r->ops->failed(r->owner, p->id,
+                       &(RemoteFailure){cause, is_handshake(p), may_resend, p->met_outage});
     else if (p->id == 0 && !r->loss)
         log_limited("a notification or a response has not arrived: %s", cause);
 }
@@ -73,6 +74,7 @@ void post_free(Post *p) {
     request_clear(&p->request);
     alarm_clear(&p->alarm);
     envelope_clear(&p->envelope);
+    free(p->refusal);
     counted_free(p);
 }
 
@@ -177,19 +179,22 @@ static bool is_reply(const Post *p, const RequestEnd *end) {
            jsonrpc_parse_own_id(message_get(end->error, FIELD_ID)) == p->id;
 }
 
-/* It should be 404, but the official examples answer 400. */
-static bool shows_lost_session(const Post *p, const RequestEnd *end) {
-    const Remote *r = p->remote;
-    const char *said = end->problem + strlen(r->server->origin);
+static bool may_repeat(const Post *p) {
+    Method method = p->message.method;
+
+    return method_only_asks(method) || method == METHOD_PING || method == METHOD_INITIALIZED;
+}
+
+/* It should be 404, but the official examples answer 400. These codes are about the request itself.
+ */
+static bool may_show_lost_session(const Post *p, const RequestEnd *end) {
     int code = error_code(end);
 
-    if ((!r->session_id && !r->endpoint) || code == JSONRPC_METHOD_NOT_FOUND ||
-        code == JSONRPC_INVALID_PARAMS ||
-        (is_reply(p, end) && code == JSONRPC_NO_SUCH_RESOURCE && p->message.method == METHOD_READ))
-        return false;
-    return end->status == 404 || end->status == 410 ||
-           (end->status == 400 &&
-            (strcasestr(said, "session") || strcasestr(said, "not initialized")));
+    return (p->remote->session_id || p->remote->endpoint) &&
+           (end->status == 400 || end->status == 404 || end->status == 410) &&
+           code != JSONRPC_METHOD_NOT_FOUND && code != JSONRPC_INVALID_PARAMS &&
+           !(is_reply(p, end) && code == JSONRPC_NO_SUCH_RESOURCE &&
+             p->message.method == METHOD_READ);
 }
 
 static bool offers_our_version(const RequestEnd *end) {
@@ -223,15 +228,37 @@ static void fail_for_good(Post *p, const RequestEnd *end) {
     AUTO_BUFFER Buffer cause = {0};
 
     buffer_printf(&cause, "%s%s", end->problem, may_have_run ? "; the call may have run" : "");
+    p->met_outage = (end->status == 0 && (!p->request.transfer.was_sent || is_handshake(p))) ||
+                    (end->status >= 502 && end->status <= 504) ||
+                    (end->status >= 500 && is_handshake(p));
     post_fail(p, buffer_string(&cause), false);
+}
+
+/* A 400 with a call's own id is that call's answer: the server has read it, and may have run it. */
+static void on_doubtful_refusal(Post *p, const RequestEnd *end) {
+    Remote *r = p->remote;
+    bool is_named = is_reply(p, end);
+
+    if (r->loss || (end->status != 400 && !is_named)) {
+        remote_lose_session(r, end->problem);
+        post_fail(p, end->problem, !is_named || end->status != 400 || may_repeat(p));
+        return;
+    }
+    if (is_named && end->status == 400 && !may_repeat(p))
+        pass_on_refusal(p, end);
+    else if ((p->refusal = strdup(end->problem)))
+        p->refusal_code = is_named ? error_code(end) : 0;
+    else
+        post_fail(p, end->problem, false);
+    if (r->ops)
+        session_check_begin(r);
 }
 
 static void on_refused(Post *p, const RequestEnd *end) {
     Remote *r = p->remote;
 
-    if (shows_lost_session(p, end)) {
-        remote_lose_session(r, end->problem);
-        post_fail(p, end->problem, true);
+    if (may_show_lost_session(p, end)) {
+        on_doubtful_refusal(p, end);
     } else if (p->is_modern && p->id != 0 && offers_our_version(end) && !p->has_retried) {
         p->has_retried = true;
         post_take_back(p);
@@ -326,8 +353,7 @@ Post *post_new(Remote *r, const Rope *line, bool is_modern) {
 }
 
 static int add_headers(const Post *p, char ***headers) {
-    int r = strv_push(headers, SLICE("Content-Type: application/json"))
-                ?: strv_push(headers, SLICE("Accept: application/json, text/event-stream"));
+    int r = remote_add_post_headers(headers);
 
     if (r < 0 || !p->is_modern)
         return r ?: remote_add_headers(p->remote, SLICE_NONE, headers);
@@ -351,12 +377,10 @@ void post_send(Post *p) {
     list_append(&r->sent, &p->node);
     if (method == METHOD_INITIALIZE || method == METHOD_INITIALIZED)
         r->barrier = p;
-    request_start(&p->request,
-                  &(RequestPlan){"POST",
-                                 r->endpoint && !p->is_modern ? r->endpoint : r->server->url,
-                                 headers, message_get(&p->message, FIELD_WHOLE),
-                                 .patience = p->id == 0 ? TELLING_TIME : 0,
-                                 .may_repeat = method_only_asks(method) || method == METHOD_PING ||
-                                               method == METHOD_INITIALIZED,
-                                 .is_awaited = p->id != 0 || method == METHOD_INITIALIZED});
+    request_start(
+        &p->request,
+        &(RequestPlan){"POST", r->endpoint && !p->is_modern ? r->endpoint : r->server->url, headers,
+                       message_get(&p->message, FIELD_WHOLE),
+                       .patience = p->id == 0 ? TELLING_TIME : 0, .may_repeat = may_repeat(p),
+                       .is_awaited = p->id != 0 || method == METHOD_INITIALIZED});
 }

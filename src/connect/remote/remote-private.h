@@ -22,6 +22,9 @@ typedef struct Post {
     Alarm alarm; /* made when it is first needed: to resume, or to stop waiting for the end */
     Backoff pause;
     unsigned n_vain_resumptions;
+    bool met_outage;
+    char *refusal;    /* while it waits for the check of the session */
+    int refusal_code; /* if that refusal has named it */
 } Post;
 
 typedef enum NewsState {
@@ -56,7 +59,7 @@ struct Remote {
     Task pump;
 
     News news;
-    Request farewell;
+    Request check, farewell;
 };
 
 /* remote.c */
@@ -69,6 +72,7 @@ void remote_refuse(Remote *r, Post *p, int code, const char *message);
 
 void remote_lose_session(Remote *r, const char *cause);
 
+int remote_add_post_headers(char ***headers);
 /* `last_event` may be empty. */
 int remote_add_headers(const Remote *r, Slice last_event, char ***headers);
 
@@ -86,6 +90,12 @@ void post_fail(Post *p, const char *cause, bool may_resend);
 void post_take_back(Post *p);
 
 void post_free(Post *p);
+
+/* session-check.c */
+
+void session_check_init(Remote *r);
+/* Asks whether the server still has the session. Nothing else is sent meanwhile. */
+void session_check_begin(Remote *r);
 
 /* news.c */
 

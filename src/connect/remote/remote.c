@@ -21,6 +21,11 @@ static int add_header(char ***headers, const char *name, Slice value) {
     return line.failed ? -ENOMEM : strv_push(headers, buffer_slice(&line));
 }
 
+int remote_add_post_headers(char ***headers) {
+    return strv_push(headers, SLICE("Content-Type: application/json"))
+               ?: strv_push(headers, SLICE("Accept: application/json, text/event-stream"));
+}
+
 int remote_add_headers(const Remote *r, Slice last_event, char ***headers) {
     return add_header(headers, "Mcp-Session-Id", slice_of(r->session_id))
         ?: add_header(headers, "MCP-Protocol-Version", slice_of(r->version))
@@ -66,6 +71,7 @@ static void remote_free(Remote *r) {
     LIST_FOREACH(Post, p, &r->finished, node)
         post_free(p);
     news_clear(r);
+    request_clear(&r->check);
     request_clear(&r->farewell);
     task_cancel(&r->pump);
     table_clear(&r->by_id);
@@ -78,7 +84,8 @@ static void remote_free(Remote *r) {
 
 static bool must_wait(const Remote *r, const Post *p) {
     /* A server may ask something before it answers the handshake. */
-    return r->news.state == NEWS_SEEKING || (r->barrier && p->message.kind != MESSAGE_RESPONSE) ||
+    return r->news.state == NEWS_SEEKING || request_is_running(&r->check) ||
+           (r->barrier && p->message.kind != MESSAGE_RESPONSE) ||
            (p->id == 0 && r->n_being_told >= TELLING_MAX);
 }
 
@@ -144,6 +151,7 @@ Remote *remote_new(RemoteServer *server, const RemoteOps *ops, void *owner) {
     list_init(&r->finished);
     task_init(&r->pump, pump);
     request_init(&r->farewell, server, &farewell_ops);
+    session_check_init(r);
     if (news_init(r) < 0)
         remote_free(TAKE_PTR(r));
     return r;
@@ -157,6 +165,7 @@ void remote_close(Remote **remote) {
         return;
     r->ops = NULL;
     n_closing++;
+    request_stop(&r->check);
     news_stop(r);
     LIST_FOREACH(Post, p, &r->waiting, node)
         post_finish(p);

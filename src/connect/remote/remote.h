@@ -16,6 +16,7 @@ typedef struct RemoteFailure {
     const char *cause;
     bool is_handshake; /* the server cannot be reached at all, in whichever era */
     bool may_resend;   /* it has surely not been run, and may well work in a new session */
+    bool is_outage;    /* it would have failed for any caller */
 } RemoteFailure;
 
 typedef struct RemoteOps {

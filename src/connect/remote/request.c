@@ -201,7 +201,14 @@ static void finish_refused(Request *r, LineKind kind) {
                     : (Message){0};
     AUTO_BUFFER Buffer cause = {0};
 
-    status_explain(&cause, &r->transfer.easy, kind, &r->sse.data);
+    if (easy_status(&r->transfer.easy) == 401 && !r->server->login &&
+        !remote_server_has_fixed_login(r->server) && request_header(r, "WWW-Authenticate") &&
+        strcasestr(request_header(r, "WWW-Authenticate"), "Bearer"))
+        buffer_printf(&cause,
+                      "HTTP status 401: it needs a login (unauthorized). For OAuth, turn the "
+                      "portal on and add \"oauth\": true to its entry; for a key, add headers");
+    else
+        status_explain(&cause, &r->transfer.easy, kind, &r->sse.data);
     finish(r,
            (RequestEnd){easy_status(&r->transfer.easy),
                         .error =

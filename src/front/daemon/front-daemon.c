@@ -106,10 +106,32 @@ static const char *command_tokens(void *daemon, json_object *request, json_objec
     return NULL;
 }
 
+static const char *command_identify(void *daemon, json_object *request, json_object *reply,
+                                    ControlCall *call) {
+    Front *front = &((FrontDaemon *)daemon)->front;
+    const HubConfigs *hubs = &front->config->hubs;
+
+    logins_describe_user(front->logins, json_get_bytes(request, "user"),
+                         json_get_bytes(request, "claims"), reply);
+
+    Caller caller = {.user = json_get_bytes(reply, "user"),
+                     .claims = json_get_bytes(reply, "claims")};
+    json_object *list = json_add_array(reply, "hubs");
+    for (size_t i = 0; i < hubs->count; i++) {
+        json_object *out = json_add_object(list, NULL);
+
+        json_put_text(out, "name", slice_of(hubs->all[i].name));
+        json_put_bool(out, "allowed", hub_config_allows(&hubs->all[i], &caller));
+        json_put_bool(out, "limitsTools", name_rules_restrict(&hubs->all[i].tools));
+    }
+    return NULL;
+}
+
 static void on_accepted(int fd, SocketRole role, void *daemon) {
     static const ControlCommand commands[] = {{"reload", FOR_ADMINISTRATOR, command_reload},
                                               {"tokens", FOR_ADMINISTRATOR, command_tokens},
                                               {"drain", FOR_ADMINISTRATOR, command_drain},
+                                              {"identify", FOR_ADMINISTRATOR, command_identify},
                                               {0}};
 
     if (role == SOCKET_SERVICE)

@@ -132,15 +132,20 @@ static Login check_own(Logins *l, const Token *token, Slice credential) {
 
     if (token->expires > 0 && token->expires <= time(NULL))
         return (Login){LOGIN_INVALID, .why = "the token has expired"};
-    if (person && token->created > 0 && token->created < person->removed)
-        return (Login){LOGIN_INVALID, .why = "the token's user has been removed"};
+    /* One in the setting has no date, and so may be that of the name's earlier owner. */
+    if (person && token->created < person->removed)
+        return (Login){LOGIN_INVALID, .why = token->created > 0
+                                                 ? "the token's user has been removed"
+                                                 : "the token's user has been removed; a new one "
+                                                   "of that name needs 'mcp-relay token add'"};
     return (Login){LOGIN_GOOD, .user = slice_of(token->user),
-                   .claims =
-                       person && person->until == 0 ? buffer_slice(&person->claims) : SLICE_NONE,
+                   .claims = person && person->until == 0 && l->config->auth.has_portal
+                                 ? buffer_slice(&person->claims)
+                                 : SLICE_NONE,
                    .credential = credential, .expires = token->expires};
 }
 
-static Login check(Logins *l, const Head *head) {
+static Login check_credentials(Logins *l, const Head *head) {
     const AuthConfig *auth = &l->config->auth;
     Slice bearer = bearer_of(head->authorization);
     Slice credential = bearer.size > 0 ? bearer : slice_trim(head->api_key);
@@ -182,6 +187,94 @@ static void write_user(Buffer *out, const AuthConfig *auth, const Login *login) 
         }
 }
 
+/* An outside login knows nothing of a removal here. */
+static Login close_link_to_removed(Logins *l, Login login) {
+    AUTO_BUFFER Buffer user = {0};
+
+    if (login.verdict != LOGIN_GOOD || !l->config->auth.links || (!login.is_oauth && !login.prefix))
+        return login;
+    write_user(&user, &l->config->auth, &login);
+
+    const Person *person = people_find(&l->people, buffer_slice(&user));
+    if (person && person->is_gone && !strchr(person->user, ':'))
+        return (Login){LOGIN_INVALID,
+                       .why = "the user that this login is linked to has been removed"};
+    return login;
+}
+
+static Login check(Logins *l, const Head *head) {
+    return close_link_to_removed(l, check_credentials(l, head));
+}
+
+static void write_identity(Logins *l, const Login *login, Identity *identity) {
+    /* The usual case under no login costs nothing. */
+    if (l->config->auth.mode == AUTH_LOGIN)
+        write_user(&identity->user, &l->config->auth, login);
+    buffer_append(&identity->claims, login->claims.size > 0 ? login->claims : SLICE_NONE);
+
+    const Person *person = people_find(&l->people, buffer_slice(&identity->user));
+    if (person && person->removed > 0)
+        buffer_printf(&identity->claims, CLAIM_SINCE "%" PRId64 "\n", person->removed);
+}
+
+static bool has_outside_login(const AuthConfig *auth, Slice user) {
+    return (auth->oauth.issuer && slice_starts_with(user, SLICE(USER_OAUTH))) ||
+           (auth->nginx_user && slice_starts_with(user, SLICE(USER_NGINX)));
+}
+
+/* The best that the user could show. */
+static Login find_login(Logins *l, Slice user) {
+    const AuthConfig *auth = &l->config->auth;
+    const Person *person = auth->has_portal ? people_find(&l->people, user) : NULL;
+    Login login = {LOGIN_INVALID, .why = person && person->is_gone
+                                             ? "they have been removed"
+                                             : "no token, person or link has that name"};
+
+    if (auth->mode != AUTH_LOGIN)
+        return (Login){LOGIN_GOOD, .user = SLICE(USER_ANONYMOUS)};
+    if (person && !person->is_gone && person->until > 0 && person->until <= time(NULL))
+        login.why = "their sign-in at the provider has lapsed";
+    else if (person && !person->is_gone)
+        return (Login){LOGIN_GOOD, .user = user, .claims = buffer_slice(&person->claims)};
+
+    for (size_t i = 0; login.verdict != LOGIN_GOOD && i < l->n_tokens; i++)
+        if (slice_is(user, l->index[i]->user))
+            login = check_own(l, l->index[i], SLICE_NONE);
+    for (char **link = auth->links; login.verdict != LOGIN_GOOD && link && *link; link += 2)
+        if (slice_is(user, link[1]) && has_outside_login(auth, slice_of(link[0])))
+            login = close_link_to_removed(
+                l, (Login){LOGIN_GOOD, .user = slice_of(link[0]), .is_oauth = true});
+    return login.verdict != LOGIN_GOOD && has_outside_login(auth, user)
+               ? (Login){LOGIN_GOOD, .user = user, .is_oauth = true}
+               : login;
+}
+
+void logins_describe_user(Logins *l, Slice user, Slice claims, json_object *out) {
+    CLEANUP(identity_clear) Identity identity = {0};
+    AUTO_BUFFER Buffer linked = {0};
+
+    write_user(&linked, &l->config->auth, &(Login){.user = user});
+
+    Login login = find_login(l, buffer_slice(&linked));
+    if (login.verdict != LOGIN_GOOD) {
+        json_put_bytes(out, "unknown", slice_of(login.why));
+        login.user = buffer_slice(&linked);
+    } else if (l->config->auth.mode != AUTH_LOGIN && !slice_is(user, USER_ANONYMOUS))
+        json_put_bytes(
+            out, "remark",
+            SLICE("there is no login (auth), so every caller is \"" USER_ANONYMOUS "\""));
+    else if (login.is_oauth && claims.size == 0)
+        json_put_bytes(
+            out, "remark",
+            SLICE(
+                "that login is another program's; give a token's claims with --group and --scope"));
+    write_identity(l, &login, &identity);
+    buffer_append(&identity.claims, l->config->auth.mode == AUTH_LOGIN ? claims : SLICE_NONE);
+    json_put_bytes(out, "user",
+                   identity.user.size > 0 ? buffer_slice(&identity.user) : SLICE(USER_ANONYMOUS));
+    json_put_bytes(out, "claims", buffer_slice(&identity.claims));
+}
+
 static void note_expiry(Logins *l, int64_t expires) {
     if (expires == 0 || (l->expiry.set && l->next_expiry <= expires))
         return;
@@ -218,13 +311,7 @@ LoginResult login_admit(Logins *l, Request *r, Identity *identity) {
         return LOGIN_REFUSED;
     }
 
-    /* The usual case under no login costs nothing. */
-    if (l->config->auth.mode == AUTH_LOGIN)
-        write_user(&identity->user, &l->config->auth, &login);
-    buffer_append(&identity->claims, login.claims.size > 0 ? login.claims : SLICE_NONE);
-    const Person *person = people_find(&l->people, buffer_slice(&identity->user));
-    if (person && person->removed > 0)
-        buffer_printf(&identity->claims, CLAIM_SINCE "%" PRId64 "\n", person->removed);
+    write_identity(l, &login, identity);
     identity->credential = login.credential;
     identity->is_oauth = login.is_oauth;
     note_expiry(l, login.expires);
@@ -316,7 +403,10 @@ static void logins_update_tokens(Logins *l) {
 
 void logins_reconfigure(Logins *l) {
     key_ring_configure(&l->ring, &l->config->auth.oauth);
-    (l->config->auth.has_portal ? people_open : people_close)(&l->people);
+    /* Removals hold after the portal has been turned off. */
+    (l->config->auth.has_portal || (l->config->auth.mode == AUTH_LOGIN && people_exist(&l->people))
+         ? people_open
+         : people_close)(&l->people);
     grants_clear(&l->grants);
     logins_update_tokens(l);
     l->ops->keys_fetched(l->owner);

@@ -55,3 +55,9 @@ LoginResult login_admit(Logins *l, Request *r, Identity *identity);
 bool login_still_holds(Logins *l, const Head *head, const Identity *identity, bool outlives_token);
 
 void identity_clear(Identity *identity);
+
+/*
+ * For 'mcp-relay access': the "user" and "claims" that a request of that user would have, with
+ * these claims added. It may add a "remark", and why the user is "unknown".
+ */
+void logins_describe_user(Logins *logins, Slice user, Slice claims, json_object *out);

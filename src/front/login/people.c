@@ -40,6 +40,7 @@ static Person *person_new(json_object *line) {
     list_init(&person->node);
     person->until = json_get_int(line, "until");
     person->removed = json_get_int(line, "removed");
+    person->is_gone = json_get_bool(line, "gone");
     JSON_FOREACH(group, json_member(line, "groups", json_type_array))
         buffer_printf(&person->claims, CLAIM_GROUP "%s\n", json_object_get_string(group));
     JSON_FOREACH(given, tokens) {
@@ -72,7 +73,7 @@ static bool has_lost_anything(const Person *old, const Person *new) {
         if (!find_in(new, old->tokens[i].grant, &old->tokens[i].digest))
             return true;
     return !slice_equal(buffer_slice(&old->claims), buffer_slice(&new->claims)) ||
-           old->until != new->until || old->removed != new->removed;
+           old->until != new->until || old->removed != new->removed || old->is_gone != new->is_gone;
 }
 
 static void take_line(People *p, Slice text) {
@@ -152,6 +153,12 @@ void people_init(People *p, const char *folder, void (*withdrawn)(Task *task)) {
     list_init(&p->all);
     watch_init(&p->changes, on_change);
     task_init(&p->withdrawn, withdrawn);
+}
+
+bool people_exist(const People *p) {
+    AUTO_FREE char *path = p->folder ? path_join(p->folder, LOGINS_FILE) : NULL;
+
+    return path && access(path, F_OK) == 0;
 }
 
 void people_open(People *p) {

@@ -22,6 +22,7 @@ typedef struct Person {
     char *user;
     Buffer claims;
     int64_t until, removed;
+    bool is_gone; /* nobody has been given the name since its removal */
     size_t n_tokens;
     PortalToken tokens[];
 } Person;
@@ -40,6 +41,8 @@ typedef struct People {
 /* `folder` is borrowed, and may be NULL. */
 void people_init(People *p, const char *folder, void (*withdrawn)(Task *task));
 
+/* Whether there is such a file, as there is once a portal has run. */
+bool people_exist(const People *p);
 /* Each may be called again. The first logs its failure. */
 void people_open(People *p);
 void people_close(People *p);

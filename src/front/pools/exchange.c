@@ -49,8 +49,7 @@ void exchange_free(Exchange **exchange) {
 static void note_opened(void *exchange) {
     Exchange *x = exchange;
 
-    if (x->end.link && x->end.link->version >= 2)
-        link_end_tell(&x->end, LINK_OPENED, 0);
+    link_end_tell(&x->end, LINK_OPENED, 0);
 }
 
 static void write_event_id(void *exchange, Buffer *out) {

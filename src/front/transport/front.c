@@ -74,6 +74,7 @@ void front_apply_config(Front *front) {
                            .audit = config->audit,
                            .traces = config->has_otlp,
                            .node = config->node,
+                           .has_login = front->config->auth.mode == AUTH_LOGIN,
                            .draining = front->terms.draining};
     snprintf(front->terms.public_url, sizeof front->terms.public_url, "%s",
              config->public_url ?: "");

@@ -159,10 +159,6 @@ static void forward(McpRequest *r, const Route *route, LinkOperation operation, 
                        "Bad request: the headers for headerEnv are too large");
     else if (link_operation_has_body(operation) && pool_link_is_full(route->link))
         request_refuse(r->http, HTTP_UNAVAILABLE, BACKED_UP);
-    else if (open.user.size > 0 && !pool_link_knows_users(route->link))
-        request_refuse(
-            r->http, HTTP_UNAVAILABLE,
-            "Unavailable: the pool is too old to tell users apart, and must be restarted");
     else
         open_exchange(r, route, operation, &open);
 }
@@ -172,10 +168,13 @@ static bool lacks_session(const McpRequest *r, const Route *route) {
 }
 
 static void refuse_no_session(McpRequest *r, Slice id) {
-    if (request_is_stateless(r->http) && !is_method(r, "POST")) {
+    /* Clients take a 405 to mean that there is no stream yet, and a 400 for a failure. */
+    if (is_method(r, "GET") || (request_is_stateless(r->http) && !is_method(r, "POST"))) {
         response_head(r->http)->allow = "POST";
-        request_refuse(r->http, HTTP_BAD_METHOD,
-                       "Method not allowed: " REVISION_STATELESS " has only POST");
+        request_refuse(r->http, HTTP_BAD_METHOD, "Method not allowed: %s",
+                       request_is_stateless(r->http)
+                           ? REVISION_STATELESS " has only POST"
+                           : "a GET needs the Mcp-Session-Id that a POST of \"initialize\" gives");
         return;
     }
     request_fail(r->http, HTTP_BAD_REQUEST, id, JSONRPC_SERVER_ERROR,

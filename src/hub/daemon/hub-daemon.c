@@ -154,7 +154,7 @@ static void hub_daemon_clear(HubDaemon *d) {
     loop_close();
 }
 
-int hub_run(const char *pool_folder, const char *state) {
+int hub_run(const char *pool_folder, const char *state, const char *telemetry) {
     static const FrontLinkOps ops = {serve, write_catalog, on_progress, on_greeted};
     CLEANUP(hub_daemon_clear) HubDaemon d = {0};
     int r;
@@ -162,7 +162,7 @@ int hub_run(const char *pool_folder, const char *state) {
     front_links_init(&d.fronts, &d.hub.terms, &ops, &d);
     if (daemon_open(on_stop_signal, &d) < 0)
         return EXIT_FAILURE;
-    if ((r = hub_init(&d.hub, pool_folder, state)) < 0 ||
+    if ((r = hub_init(&d.hub, pool_folder, state, telemetry)) < 0 ||
         (r = alarm_init(&d.start, on_start)) < 0 ||
         (r = alarm_init(&d.stop_step, on_stop_step)) < 0)
         log_errno(r, "cannot set up the hub");

@@ -59,7 +59,7 @@ HubMember *roster_expect(Roster *roster, const char *name) {
 }
 
 static bool can_be_member(const CatalogEntry *entry) {
-    return entry->prefix && !entry->any_json;
+    return !entry->any_json;
 }
 
 /* NULL unless exactly one pool has a server of that name. */
@@ -119,16 +119,8 @@ static void on_lists_changed(void *owner, const LinkFrame *frame) {
         roster->ops->lists_changed(roster->owner, m, frame->header.value & LISTS_ALL, user);
 }
 
-/* An older pool would take our greeting for the front's, and refuse it. */
 static void write_hello(void *owner, const PoolLink *link, Buffer *out) {
-    if (link->catalog.n_entries == 0)
-        return;
-    if (link->catalog.entries[0].prefix)
-        buffer_append(out, SLICE(HUB_HELLO));
-    else
-        log_warning("the servers of pool %s are left out, since it is from before an upgrade; "
-                    "'mcp-relay restart --pool %s' adds them",
-                    link->name, link->name);
+    buffer_append(out, SLICE(HUB_HELLO));
 }
 
 int roster_init(Roster *roster, const char *folder, const Terms *terms, const RosterOps *ops,

@@ -1,6 +1,7 @@
 #include "hub/members/tagging.h"
 
 #include "base/json.h"
+#include "base/strv.h"
 #include "protocol/json/json-text.h"
 #include "protocol/mcp/jsonrpc.h"
 #include "protocol/mcp/revision.h"
@@ -33,7 +34,9 @@ static const Place in_meta[] = {OBJECT(META_RELATED_TASK, with_task),
                                 VALUE("openai/outputTemplate", MARK_URI),
                                 {0}};
 
+static const Place in_skill[] = {VALUE("uri", MARK_URI), OBJECT("resources", with_uri), {0}};
 static const Place in_result[] = {
+    OBJECT("skill", in_skill),      OBJECT("skills", in_skill),   OBJECT("resources", with_uri),
     OBJECT("content", in_content),  OBJECT("contents", with_uri), OBJECT("messages", with_content),
     OBJECT("task", with_task),      OBJECT("tasks", with_task),   VALUE("taskId", MARK_TASK),
     OBJECT("result", with_content), OBJECT("_meta", in_meta),     {0},
@@ -59,7 +62,7 @@ static const Place in_resource[] = {VALUE("uri", MARK_URI), VALUE("uriTemplate",
 
 typedef struct Walk {
     const Naming *naming;
-    bool marks_uris;
+    UriForm form;
     Buffer *out;
     const char *copied; /* how far the original has been written */
     bool has_marked;
@@ -72,8 +75,12 @@ static void copy_up_to(Walk *w, const char *end, size_t skipped) {
     w->has_marked = true;
 }
 
+static bool is_skill(const char *uri) {
+    return strncasecmp(uri, "skill:", strlen("skill:")) == 0;
+}
+
 static void mark_uri(Walk *w, Slice value) {
-    AUTO_FREE char *uri = w->marks_uris && !slice_starts_with(value, SLICE("\"data:"))
+    AUTO_FREE char *uri = w->form != URI_PLAIN && !slice_starts_with(value, SLICE("\"data:"))
                               ? json_string_dup(value)
                               : NULL;
     size_t offset = uri_tag_offset(slice_of(uri));
@@ -81,7 +88,11 @@ static void mark_uri(Walk *w, Slice value) {
 
     if (offset == 0)
         return;
-    buffer_printf(&marked, "%.*s%s__%s", (int)offset, uri, w->naming->tag, uri + offset);
+    buffer_printf(&marked, "%.*s%s__%s%s", (int)offset, uri, w->naming->tag,
+                  is_skill(uri)                                                ? "/"
+                  : w->form == URI_IN_SEGMENT || FITS_ANY(uri + offset, "~/*") ? "~/"
+                                                                               : "",
+                  uri + offset);
     copy_up_to(w, value.data, value.size);
     json_write_string(w->out, buffer_string(&marked));
     w->out->failed |= marked.failed;
@@ -141,7 +152,7 @@ static void walk_object(Walk *w, const Place *places, Slice object) {
 }
 
 void tagging_write_item(Buffer *out, const Naming *n, ListKind kind, Slice item) {
-    Walk w = {n, *n->prefix, out, .copied = item.data};
+    Walk w = {n, *n->prefix ? URI_TAGGED : URI_PLAIN, out, .copied = item.data};
 
     walk_object(&w, kind == LIST_TOOLS || kind == LIST_PROMPTS ? in_named_item : in_resource, item);
     copy_up_to(&w, item.data + item.size, 0);
@@ -158,11 +169,11 @@ static bool may_have_place(const Message *m, Slice whole) {
            message_has(m, FIELD_RESULT_META);
 }
 
-bool tagging_mark_message(const Naming *n, const Message *m, bool marks_uris, Blob **copy,
+bool tagging_mark_message(const Naming *n, const Message *m, UriForm form, Blob **copy,
                           Rope *marked) {
     Slice whole = message_get(m, FIELD_WHOLE);
     AUTO_BUFFER Buffer text = {0};
-    Walk w = {n, marks_uris && *n->prefix, &text, .copied = whole.data};
+    Walk w = {n, *n->prefix ? form : URI_PLAIN, &text, .copied = whole.data};
 
     if (may_have_place(m, whole))
         walk_object(&w,
@@ -199,6 +210,7 @@ bool untag(TagKind kind, Slice value, Untagged *u) {
     }
     if (kind == TAG_ID && !slice_eat(&rest, SLICE("s")))
         return false;
+    u->is_segment = kind == TAG_URI && slice_eat(&rest, is_skill(text) ? SLICE("/") : SLICE("~/"));
     memmove(text + offset, rest.data, rest.size + 1);
     json_write_string(&u->value, text);
     return !u->value.failed;

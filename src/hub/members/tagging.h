@@ -8,13 +8,19 @@
 #include "protocol/mcp/list.h"
 
 /* One item of a list, with its name or URI as the hub has it. */
+/*
+ * A skill's last folder must be its name, which may be its URI's authority. So there the tag is a
+ * segment of its own: "TAG__/" under the scheme "skill", and "TAG__~/" under another.
+ */
+typedef enum UriForm { URI_PLAIN, URI_TAGGED, URI_IN_SEGMENT } UriForm;
+
 void tagging_write_item(Buffer *out, const Naming *n, ListKind kind, Slice item);
 
 /*
  * A reply, a request or a notification. One with nothing to mark is not copied; any other once,
  * into `*copy`, which the caller lets go of. False without memory.
  */
-bool tagging_mark_message(const Naming *n, const Message *m, bool marks_uris, Blob **copy,
+bool tagging_mark_message(const Naming *n, const Message *m, UriForm form, Blob **copy,
                           Rope *marked);
 
 typedef enum TagKind {
@@ -26,6 +32,7 @@ typedef enum TagKind {
 typedef struct Untagged {
     char tag[TAG_MAX + 1];
     Buffer value; /* JSON, as the member knows it */
+    bool is_segment;
 } Untagged;
 
 /* Takes a JSON value apart. False if it bears no tag. The zeroed `u` must be cleared either way. */

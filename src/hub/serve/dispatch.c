@@ -30,6 +30,24 @@ typedef struct Visit {
 
 /* Each step returns false once it has ended the exchange. */
 static bool refuse(const Visit *v, LinkOutcome outcome, const char *cause) {
+    /* After the others, the client or the edge sends it again. */
+    for (size_t i = 0;
+         v->site && v->body && (outcome == LINK_NOT_ALLOWED || outcome == LINK_UNAVAILABLE) &&
+         i < envelope_count(v->body);
+         i++) {
+        Message m = envelope_message(v->body, i);
+        MessageName tool;
+
+        if (m.method == METHOD_TOOL_CALL)
+            site_note_refused_call(
+                v->site, NULL, OUTCOME_REFUSED,
+                (CallLogEntry){.tool = message_name(&m, FIELD_NAME, &tool),
+                               .user = v->caller.user,
+                               .address = v->caller.address,
+                               .cause = outcome == LINK_NOT_ALLOWED
+                                            ? "the hub is closed to this user (allow)"
+                                            : cause});
+    }
     exchange_end(v->exchange, outcome, cause);
     return false;
 }
@@ -61,7 +79,7 @@ static bool check_caller(Visit *v) {
     if (v->head->operation < LINK_MCP_POST || v->head->operation > LINK_STATELESS_POST ||
         (v->body && (!envelope_is_json(v->body) || envelope_client_fault(v->body))))
         return refuse(v, LINK_BAD_REQUEST, "The hub cannot read this request from the front");
-    if (config->only_allowed && !user_patterns_find(config->allow, &v->caller)) {
+    if (!hub_config_allows(config, &v->caller)) {
         warn_about(&v->site->log, "\"%.*s\" is refused (allow)", SLICE_ARGS(v->caller.user));
         user_patterns_write_scopes(&scopes, config->allow);
         return refuse(v, LINK_NOT_ALLOWED, buffer_string(&scopes));
@@ -241,8 +259,9 @@ static const HubCallOps *ops_for(const HubSession *s, const Message *request) {
         return method_lists(request->method) ? &list_ops : &greeting_ops;
     if (request->method == METHOD_LISTEN)
         return &listen_ops;
-    if (request->method == METHOD_TASKS_LIST && s->view->kind == VIEW_SESSION)
-        return &task_list_ops;
+    if (request->method == METHOD_SKILLS_LIST ||
+        (request->method == METHOD_TASKS_LIST && s->view->kind == VIEW_SESSION))
+        return &gather_ops;
     return s->site->config->search && search_tools_is_search(request) ? &search_ops : &forward_ops;
 }
 

@@ -16,6 +16,8 @@
 typedef struct Forward {
     HubCall call;
     bool has_begun, is_routed, is_second_try;
+    bool is_sent;    /* to a pool, which then logs and counts it */
+    Outcome refusal; /* otherwise */
     Indirection indirection;
     Slice named; /* what in the request says whom it is for */
     Target target;
@@ -39,7 +41,8 @@ static Routing route_completion(Forward *f, Slice params) {
 }
 
 static bool names_uri(Method method) {
-    return method == METHOD_READ || method == METHOD_SUBSCRIBE || method == METHOD_UNSUBSCRIBE;
+    return method == METHOD_READ || method == METHOD_SUBSCRIBE || method == METHOD_UNSUBSCRIBE ||
+           method_names_skill(method);
 }
 
 static Routing route(Forward *f) {
@@ -47,7 +50,7 @@ static Routing route(Forward *f) {
     Slice params = message_get(m, FIELD_PARAMS);
 
     target_clear(&f->target);
-    f->target = (Target){0};
+    f->target = (Target){.form = URI_TAGGED};
     if (m->method == METHOD_TOOL_CALL || m->method == METHOD_PROMPT_GET)
         return route_name(&f->call, m->method == METHOD_TOOL_CALL ? LIST_TOOLS : LIST_PROMPTS,
                           f->named = message_get(m, FIELD_NAME),
@@ -72,7 +75,9 @@ static void refuse_unknown(Forward *f) {
         search_tools_complain(
             &f->call, "There is no tool of that name. search_tools finds those that there are.");
     else if (names_uri(method))
-        hub_call_refuse(&f->call, is_stateless ? JSONRPC_INVALID_PARAMS : JSONRPC_NO_SUCH_RESOURCE,
+        hub_call_refuse(&f->call,
+                        is_stateless || method_names_skill(method) ? JSONRPC_INVALID_PARAMS
+                                                                   : JSONRPC_NO_SUCH_RESOURCE,
                         "Resource not found: %.*s", SLICE_ARGS(name));
     else if (method_takes_input(method) || method == METHOD_COMPLETE || method_names_task(method))
         hub_call_refuse(&f->call, JSONRPC_INVALID_PARAMS, "Unknown %s: %.*s",
@@ -121,9 +126,10 @@ static void note_subscription(Forward *f) {
     char ***uris = &f->target.seat->session.plain_uris;
     AUTO_FREE char *uri = json_string_dup(buffer_slice(&f->target.own));
 
-    if (!uri || strlen(uri) > RULED_URI_MAX || strv_contains(*uris, uri) == f->target.is_plain)
+    if (!uri || strlen(uri) > RULED_URI_MAX ||
+        strv_contains(*uris, uri) == (f->target.form == URI_PLAIN))
         return;
-    if (!f->target.is_plain)
+    if (f->target.form != URI_PLAIN)
         strv_remove(*uris, uri);
     else if (strv_length(*uris) < PLAIN_URIS_MAX)
         strv_push(uris, slice_of(uri));
@@ -140,7 +146,7 @@ static void on_message(MemberRequest *r, const Message *m, bool is_reply) {
         seat->session.has_called = true;
     if (!is_reply)
         from_member_pass(f->call.s, seat, &f->call, m);
-    else if (tagging_mark_message(&seat->member->naming, m, !f->target.is_plain, &copy, &reply))
+    else if (tagging_mark_message(&seat->member->naming, m, f->target.form, &copy, &reply))
         hub_call_answer(&f->call, &reply, jsonrpc_error_code(m));
     else
         hub_call_fail(&f->call, NO_MEMORY);
@@ -153,6 +159,7 @@ static void on_ended(MemberRequest *r, LinkOutcome outcome, const char *cause) {
     if (outcome == LINK_NOT_FOUND && hub_call_view(&f->call)->kind == VIEW_SESSION &&
         !f->is_second_try) {
         f->is_second_try = true;
+        f->is_sent = false;
         f->attempt = 0;
         seat_lose_session(f->target.seat);
         f->call.ops->advance(&f->call);
@@ -202,6 +209,7 @@ static void send_to_member(Forward *f) {
         note_subscription(f);
     if (m->method == METHOD_READ && slice_starts_with(buffer_slice(&f->target.own), SLICE("\"ui:")))
         seat->view->last_app = seat;
+    f->is_sent = true;
     member_request_open(&f->request, &ops, seat->member, &s->flow, &errand);
 }
 
@@ -219,6 +227,7 @@ static void forward_advance(HubCall *call) {
         AUTO_BUFFER Buffer text = {0};
 
         session->has_lost_state = false;
+        f->refusal = OUTCOME_STATE_LOST;
         jsonrpc_write_result(&text, message_get(hub_call_request(call), FIELD_ID),
                              STATE_LOST_RESULT);
 
@@ -233,13 +242,38 @@ static void forward_advance(HubCall *call) {
         send_to_member(f);
     else if (opening == OPENING_WAITS)
         view_wait(hub_call_view(call), &call->waiter);
-    else
+    else {
+        f->refusal = OUTCOME_START_FAILED;
         hub_call_fail(call, why);
+    }
+}
+
+static void note_unsent_call(Forward *f, bool is_given_up) {
+    const HubCall *call = &f->call;
+    const HubMember *member = f->is_routed ? f->target.seat->member : NULL;
+    Caller caller = session_caller(call->s->session);
+    MessageName storage;
+    Slice tool = name_for_error(member ? buffer_slice(&f->target.own)
+                                       : message_get(hub_call_request(call), FIELD_NAME),
+                                &storage);
+    Outcome outcome = f->refusal
+                          ?: is_given_up            ? OUTCOME_CLOSED
+                         : member && !call->failure ? OUTCOME_CANCELLED
+                                                    : OUTCOME_REFUSED;
+
+    site_note_refused_call(call->s->site, member, outcome,
+                           (CallLogEntry){.session = call->s->session,
+                                          .tool = tool,
+                                          .user = caller.user,
+                                          .address = caller.address,
+                                          .cause = call->failure});
 }
 
 static void forward_clear(HubCall *call, bool is_given_up) {
     Forward *f = CONTAINER_OF(call, Forward, call);
 
+    if (!f->is_sent && hub_call_request(call)->method == METHOD_TOOL_CALL)
+        note_unsent_call(f, is_given_up);
     member_request_close(&f->request, is_given_up);
     target_clear(&f->target);
 }

@@ -6,12 +6,12 @@
 #include "protocol/json/json-text.h"
 #include "protocol/mcp/jsonrpc.h"
 
-static bool is_about_plain_uri(const Seat *seat, const Message *m) {
+static UriForm form_of_update(const Seat *seat, const Message *m) {
     AUTO_FREE char *uri = m->method == METHOD_RESOURCE_UPDATED && seat->session.plain_uris
                               ? json_string_dup(message_get(m, FIELD_URI))
                               : NULL;
 
-    return uri && strv_contains(seat->session.plain_uris, uri);
+    return uri && strv_contains(seat->session.plain_uris, uri) ? URI_PLAIN : URI_TAGGED;
 }
 
 static void refuse_request(Seat *seat, const Message *request, const char *why) {
@@ -36,8 +36,8 @@ void from_member_pass(HubSession *s, Seat *seat, HubCall *about, const Message *
     if (m->kind != MESSAGE_REQUEST && m->kind != MESSAGE_NOTIFICATION)
         return;
 
-    bool is_marked = tagging_mark_message(&seat->member->naming, m, !is_about_plain_uri(seat, m),
-                                          &copy, &marked);
+    bool is_marked =
+        tagging_mark_message(&seat->member->naming, m, form_of_update(seat, m), &copy, &marked);
     if (m->kind == MESSAGE_REQUEST && (!is_marked || !session_has_stream(s->session)))
         refuse_request(seat, m,
                        is_marked ? "The relay has no answer from the client: it has no open stream"

@@ -2,6 +2,7 @@
 #include "protocol/mcp/greeting.h"
 
 #include "base/json.h"
+#include "base/strv.h"
 #include "hub/serve/serve-private.h"
 #include "hub/views/upkeep.h"
 #include "protocol/json/json-text.h"
@@ -24,6 +25,28 @@ static Slice capabilities_of(const Seat *seat) {
     return json_find(slice_of(seat->greeting), "capabilities");
 }
 
+static Slice skills_of(const Seat *seat) {
+    return json_find(json_find(capabilities_of(seat), "extensions"), EXTENSION_SKILLS);
+}
+
+bool seat_has_skills(const Seat *seat) {
+    return json_is_object(skills_of(seat));
+}
+
+/* What one member with skills cannot do, the hub does not promise. */
+static Slice declare_skills(const View *v) {
+    SEATS_FOREACH(seat, v)
+        if (seat_has_skills(seat) && !slice_is(json_find(skills_of(seat), "directoryRead"), "true"))
+            return SLICE("{}");
+    return SLICE("{\"directoryRead\":true}");
+}
+
+/* Another's methods go to the one member, if there is only one. */
+static bool can_route(const View *v, const char *extension) {
+    return route_to_sole_member(v) ||
+           FITS_ANY(extension, EXTENSION_APPS, EXTENSION_SKILLS, "io.modelcontextprotocol/tasks");
+}
+
 /* Each as the first member that has it declares it. */
 static void write_extensions(Buffer *out, const View *v) {
     AUTO_BUFFER Buffer all = {0};
@@ -39,8 +62,10 @@ static void write_extensions(Buffer *out, const View *v) {
             bool unused = false;
 
             if (!name || all.failed || all.size > 64 * KIB || !json_is_object(value) ||
+                !can_route(v, name) ||
                 json_find_only(buffer_slice(&all), slice_of(name), &unused).data)
                 continue;
+            value = strcmp(name, EXTENSION_SKILLS) == 0 ? declare_skills(v) : value;
             all.size--;
             json_write_separator(&all);
             buffer_printf(&all, "%.*s:%.*s}", SLICE_ARGS(key), SLICE_ARGS(value));

@@ -28,6 +28,19 @@ static void on_wake(Waiter *w) {
     call->ops->advance(call);
 }
 
+void site_note_refused_call(Site *site, const HubMember *member, Outcome outcome,
+                            CallLogEntry entry) {
+    Slice name = slice_of(member ? member->entry.name : site->name);
+    LogSource source = {
+        name.data, {{"MCP_SERVER", name}, {"MCP_HUB", slice_of(site->name)}}, site->log.limit};
+
+    entry.method = SLICE("tools/call");
+    entry.outcome = outcome_name(outcome);
+    call_log_write(&source, site->hub->terms.audit, &entry);
+    site->log.limit = source.limit;
+    recorder_add_refusal(&site->hub->recorder, name, entry.user, entry.tool, outcome);
+}
+
 void hub_call_begin(HubSession *s, Post *post, const HubCallOps *ops, const Message *request) {
     CLEANUP(kept_message_free) KeptMessage *kept = kept_message_new(request);
     HubCall *call = kept ? counted_malloc(ops->size) : NULL;
@@ -105,6 +118,7 @@ void hub_call_end_result(HubCall *call, Buffer *out) {
 static void end_with_error(HubCall *call, int code, const char *message, bool is_given_up) {
     AUTO_BUFFER Buffer error = {0};
 
+    call->failure = message;
     jsonrpc_write_error(&error, id_of(call), code, message);
 
     Rope reply = jsonrpc_reply_or_no_memory(&error, id_of(call));

@@ -181,6 +181,7 @@ static void on_request_lost(void *call, const Ending *ending) {
 }
 
 static void on_closing(void *hub_session, const Ending *ending) {
+    ((HubSession *)hub_session)->view->is_killed = ending && ending->is_kill;
     if (ending)
         abort_calls(hub_session, ending->message);
 }

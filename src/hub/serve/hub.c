@@ -72,7 +72,7 @@ static void make_room(Intake *intake) {
     hub_drop_slow_client(CONTAINER_OF(intake, Hub, roster.intake));
 }
 
-int hub_init(Hub *hub, const char *pool_folder, const char *state) {
+int hub_init(Hub *hub, const char *pool_folder, const char *state, const char *telemetry) {
     static const RosterOps ops = {on_members_changed, on_lists_changed};
 
     *hub = (Hub){.terms.max_message_size = 32 * MIB};
@@ -82,7 +82,7 @@ int hub_init(Hub *hub, const char *pool_folder, const char *state) {
     backlog_init(&hub->leftovers, NULL);
 
     int r = roster_init(&hub->roster, pool_folder, &hub->terms, &ops, hub) ?: views_init(&hub->views, &hub->roster) ?:
-            session_registry_new(&hub->terms, &hub->leftovers, state, &hub->registry);
+            session_registry_new(&hub->terms, &hub->leftovers, state, &hub->registry) ?: recorder_init(&hub->recorder, telemetry);
     if (r < 0)
         return r;
     hub->roster.intake.make_room = make_room;
@@ -103,6 +103,7 @@ void hub_clear(Hub *hub) {
     }
     session_registry_free(&hub->registry);
     hub_configs_clear(&hub->configs);
+    recorder_clear(&hub->recorder);
 }
 
 static SessionSet *find_session_set(void *hub, Slice name) {
@@ -132,7 +133,7 @@ static bool is_welcome(const HubSession *s) {
     Caller caller = session_caller(s->session);
 
     return config &&
-           (!config->only_allowed || user_patterns_find(config->allow, &caller) ||
+           (hub_config_allows(config, &caller) ||
             (session_count_pending(s->session) == 0 && !session_is_listening(s->session)));
 }
 

@@ -1,6 +1,7 @@
 /* The hub's parts, joined: all that it serves to the front, under any number of names. */
 #pragma once
 
+#include "audit/recorder.h"
 #include "exchange/front-link.h"
 #include "hub/views/view.h"
 #include "session/registry.h"
@@ -13,6 +14,7 @@ typedef struct Hub {
     Views views;
     SessionRegistry *registry;
     Backlog leftovers;
+    Recorder recorder; /* for the tool calls that reach no pool */
 
     List sites;
     List sessions; /* of all sites, the oldest first */
@@ -24,7 +26,7 @@ typedef struct Hub {
 } Hub;
 
 /* It borrows its arguments, and must be cleared also after a failure. `state` may be NULL. */
-int hub_init(Hub *hub, const char *pool_folder, const char *state);
+int hub_init(Hub *hub, const char *pool_folder, const char *state, const char *telemetry);
 void hub_clear(Hub *hub);
 
 /* Brings the stored sessions back. To be called once. */

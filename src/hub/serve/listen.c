@@ -140,10 +140,12 @@ static void branch_take_acknowledgement(Branch *b, const Message *m) {
         on_lists_changed(&b->listen->watcher, listen_lists_asked_for(filter));
 }
 
-static bool is_plain_update(const Branch *b, const Message *m) {
+static UriForm form_of_update(const Branch *b, const Message *m) {
     Slice uri = message_get(m, FIELD_URI), given = buffer_slice(&b->given[SUBJECT_URIS]);
 
-    return b->has_plain_uri && uri.data && memmem(given.data, given.size, uri.data, uri.size);
+    return b->has_plain_uri && uri.data && memmem(given.data, given.size, uri.data, uri.size)
+               ? URI_PLAIN
+               : URI_TAGGED;
 }
 
 static void branch_on_message(MemberRequest *r, const Message *m, bool is_reply) {
@@ -160,7 +162,7 @@ static void branch_on_message(MemberRequest *r, const Message *m, bool is_reply)
         b->seat->current &= ~lists_changed_by(m);
         on_lists_changed(&l->watcher, lists_changed_by(m));
     } else if (m->kind == MESSAGE_NOTIFICATION &&
-               tagging_mark_message(&b->seat->member->naming, m, !is_plain_update(b, m), &copy,
+               tagging_mark_message(&b->seat->member->naming, m, form_of_update(b, m), &copy,
                                     &marked)) {
         if (!l->is_acknowledged)
             acknowledge(l);
@@ -250,7 +252,7 @@ static Routing route_subject(Listen *l, Subject subject, Slice values) {
             continue;
         buffer_printf(&b->own[subject], ",%s", buffer_string(&target.own));
         buffer_printf(&b->given[subject], ",%.*s", SLICE_ARGS(value));
-        b->has_plain_uri |= target.is_plain;
+        b->has_plain_uri |= subject == SUBJECT_URIS && target.form == URI_PLAIN;
     }
     return ROUTED;
 }

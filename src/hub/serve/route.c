@@ -113,6 +113,7 @@ static Routing route_by_tag(const View *v, TagKind kind, Slice value, Target *ta
         return ROUTED_NOWHERE;
     target->seat = seat;
     buffer_append(&target->own, buffer_slice(&u.value));
+    target->form = u.is_segment ? URI_IN_SEGMENT : URI_TAGGED;
     return ROUTED;
 }
 
@@ -172,7 +173,7 @@ Routing route_uri(HubCall *call, Slice value, Target *target) {
     target->seat = target->seat ?: merge_find(v, LIST_RESOURCES, slice_of(uri), &item, &clashes);
     if (!target->seat && !clashes)
         target->seat = find_owner_of_plain_uri(v, slice_of(uri));
-    target->is_plain = true;
+    target->form = URI_PLAIN;
     buffer_append(&target->own, value);
     return target->seat ? ROUTED : ROUTED_NOWHERE;
 }

@@ -1,6 +1,8 @@
 /* The files of this folder, from the bottom up. Each calls only those before it. */
 #pragma once
 
+#include "audit/call-log.h"
+#include "hub/members/tagging.h"
 #include "hub/serve/hub.h"
 #include "hub/views/fetch.h"
 #include "protocol/mcp/kept-message.h"
@@ -65,7 +67,8 @@ struct HubCall {
     Waiter waiter;
     TraceContext trace; /* from the HTTP header */
     bool can_stream;
-    unsigned fetched; /* the parts that have been asked for on its account, from all members */
+    const char *failure; /* while it ends with an error of the hub's own */
+    unsigned fetched;    /* the parts that have been asked for on its account, from all members */
 };
 
 static inline const Message *hub_call_request(const HubCall *call) {
@@ -115,7 +118,7 @@ typedef enum Routing { ROUTED, ROUTING_WAITS, ROUTED_NOWHERE } Routing;
 typedef struct Target {
     Seat *seat;
     Buffer own;       /* a JSON string */
-    bool is_plain;    /* a URI that has come with no tag */
+    UriForm form;     /* in which a URI has come */
     const Item *item; /* if a list has been looked at, and until the loop runs */
 } Target;
 
@@ -131,7 +134,12 @@ Seat *route_to_sole_member(const View *v);
 
 /* The kinds of request. */
 
-extern const HubCallOps forward_ops, greeting_ops, list_ops, listen_ops, task_list_ops;
+extern const HubCallOps forward_ops, greeting_ops, list_ops, listen_ops, gather_ops;
+/* Whether that member has the extension for skills. */
+bool seat_has_skills(const Seat *seat);
+/* Logs and counts a tool call that has reached no pool. `member` may be NULL. */
+void site_note_refused_call(Site *site, const HubMember *member, Outcome outcome,
+                            CallLogEntry entry);
 
 /* search-tools.c: the three tools of a hub with `search`. */
 

@@ -1,6 +1,7 @@
 #include "hub/views/listing.h"
 
 #include <errno.h>
+#include <fnmatch.h>
 
 #include "hub/members/tagging.h"
 #include "protocol/json/json-text.h"
@@ -61,6 +62,14 @@ static void add_item(Listing *l, const HubMember *member, ListKind kind, Slice g
 
     if (!json_is_string(own) || ambiguous || memmem(own.data, own.size, "\\u0000", 6))
         return;
+    /* The official Python client refuses a whole list over one. */
+    if (kind == LIST_RESOURCES &&
+        fnmatch("\"[A-Za-z]*([A-Za-z0-9+.-]):*", strndupa(own.data, MIN(own.size, 64)),
+                FNM_EXTMATCH) != 0) {
+        log_limited("%s: the resource %.*s is left out of hubs, since that is no URI",
+                    member->entry.name, SLICE_ARGS(slice_head(own, 128)));
+        return;
+    }
     tagging_write_item(&l->text, &member->naming, kind, given);
     if (l->text.failed)
         return;

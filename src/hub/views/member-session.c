@@ -22,7 +22,7 @@ static void set_state(Seat *seat, SeatSession state) {
 }
 
 static void tell(Seat *seat, LinkOperation operation, const Rope *message) {
-    Errand errand = {operation, .body = message};
+    Errand errand = {operation, seat->view->is_killed ? LINK_KILLS : 0, .body = message};
     AUTO_BUFFER Buffer headers = {0};
 
     if (!seat->view->id || member_readiness(seat->member) != MEMBER_READY ||

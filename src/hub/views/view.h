@@ -125,6 +125,8 @@ struct View {
     unsigned being_listed; /* those that it has asked for, and is going to get */
     const Seat *last_app;  /* whose widget it has read last */
 
+    bool is_killed; /* by an administrator */
+
     List waiters, watchers;
     List waiting_node, check_node;
     Task wake;

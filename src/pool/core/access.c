@@ -4,6 +4,7 @@
 
 #include "base/strv.h"
 #include "base/text.h"
+#include "config/data-layout.h"
 #include "protocol/json/json-text.h"
 #include "protocol/link/connect-link.h"
 
@@ -72,6 +73,15 @@ static bool allows_listen(const ItemRules *resources, const Message *listen) {
     return !(ambiguous && item_rules_restrict(resources));
 }
 
+/* A glob over what is in a directory opens it too. What it lists is judged item by item. */
+static bool allows_directory(const ItemRules *resources, Slice uri) {
+    AUTO_BUFFER Buffer within = {0};
+
+    buffer_printf(&within, "%.*s/\"", SLICE_ARGS(slice_head(uri, uri.size - 1)));
+    return item_rules_allow(resources, uri) ||
+           (json_is_string(uri) && item_rules_allow(resources, buffer_slice(&within)));
+}
+
 bool access_allows_request(const AccessConfig *access, const Caller *caller,
                            const Message *request) {
     Method method = request->method;
@@ -87,7 +97,10 @@ bool access_allows_request(const AccessConfig *access, const Caller *caller,
         return item_rules_allow(&rules, message_get(request, FIELD_NAME));
     case METHOD_READ:
     case METHOD_SUBSCRIBE:
+    case METHOD_SKILL_GET:
         return item_rules_allow(&rules, message_get(request, FIELD_URI));
+    case METHOD_DIRECTORY_READ:
+        return allows_directory(&rules, message_get(request, FIELD_URI));
     case METHOD_LISTEN:
         return allows_listen(&rules, request);
     case METHOD_COMPLETE:
@@ -178,6 +191,11 @@ static int add_header(char ***env, Slice headers, const char *header, const char
     return assignment.failed ? -ENOMEM : strv_env_put(env, assignment.data);
 }
 
+static void digest_env(Credentials *c) {
+    for (char **assignment = c->env; assignment && *assignment; assignment++)
+        c->digest = digest_of_list((Slice[]){digest_slice(&c->digest), slice_of(*assignment)}, 2);
+}
+
 int access_credentials(const AccessConfig *access, const Caller *caller, Credentials *c) {
     const UserRule *rule = rule_for(access, caller);
     int r = rule && rule->env ? strv_extend(&c->env, rule->env) : 0;
@@ -187,9 +205,43 @@ int access_credentials(const AccessConfig *access, const Caller *caller, Credent
                        access->header_variables[i]);
     if (r == 0 && access->passes_via && caller_find_header(caller->headers, VIA_HEADER).data)
         r = add_header(&c->env, caller->headers, VIA_HEADER, CONNECT_CALLERS_VIA);
-    for (char **assignment = c->env; assignment && *assignment; assignment++)
-        c->digest = digest_of_list((Slice[]){digest_slice(&c->digest), slice_of(*assignment)}, 2);
+    digest_env(c);
     return r;
+}
+
+static const UserRule *rule_with_env(const AccessConfig *access, size_t number) {
+    for (size_t i = 0; i < access->n_users; i++)
+        if (access->users[i].env && number-- == 0)
+            return &access->users[i];
+    return NULL;
+}
+
+const char *access_trial_user(const AccessConfig *access, size_t number) {
+    const UserRule *rule = rule_with_env(access, number);
+
+    return rule ? rule->pattern : NULL;
+}
+
+int access_trial_credentials(const AccessConfig *access, size_t number, Credentials *c) {
+    const UserRule *rule = rule_with_env(access, number);
+    int r = rule ? strv_extend(&c->env, rule->env) : number > 0 ? -ENOENT : 0;
+
+    for (char **name = access->header_variables; r == 0 && name && *name; name++) {
+        AUTO_BUFFER Buffer assignment = {0};
+
+        buffer_printf(&assignment, "%s=none", *name);
+        r = assignment.failed ? -ENOMEM : strv_env_put(&c->env, assignment.data);
+    }
+    digest_env(c);
+    c->common = c->digest;
+    return r;
+}
+
+bool access_env_depends_on_claims(const AccessConfig *access) {
+    for (size_t i = 0; rule_with_env(access, 0) && i < access->n_users; i++)
+        if (FITS_ANY(access->users[i].pattern, CLAIM_GROUP "*", CLAIM_SCOPE "*"))
+            return true;
+    return false;
 }
 
 void credentials_clear(Credentials *credentials) {
@@ -206,9 +258,7 @@ void credentials_finish(Credentials *c, const Caller *caller, bool has_folders) 
         if (slice_eat(&line, SLICE(CLAIM_SINCE)))
             since = line;
 
-    /* Folders on disk are named by this, so it must never change, nor depend on the byte order. */
-    Digest parts[] = {digest_of(caller->user), digest_of(since)};
-    c->person = digest_of((Slice){(char *)parts, sizeof parts});
+    c->person = data_person(caller->user, since);
     if (!c->is_lacking)
         c->digest =
             digest_of_list((Slice[]){digest_slice(&c->common), digest_slice(&c->person)}, 2);

@@ -52,6 +52,15 @@ typedef struct Credentials {
 /* Fills zeroed Credentials. Fails with -ENOKEY if a header is not there. */
 int access_credentials(const AccessConfig *access, const Caller *caller, Credentials *credentials);
 
+/*
+ * The same for a start with no caller: the variables of the entry in `users` with that number among
+ * those that have any, and something in the place of each header. -ENOENT beyond the last entry.
+ */
+int access_trial_credentials(const AccessConfig *access, size_t number, Credentials *credentials);
+/* The pattern of that entry, or NULL. */
+const char *access_trial_user(const AccessConfig *access, size_t number);
+/* Whether a user's name is not enough to tell which variables they get. */
+bool access_env_depends_on_claims(const AccessConfig *access);
 /* The last step. `has_folders` is for a server that gives each user some of their own. */
 void credentials_finish(Credentials *credentials, const Caller *caller, bool has_folders);
 void credentials_clear(Credentials *credentials);

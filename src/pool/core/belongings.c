@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "base/clock.h"
 #include "base/strv.h"
 #include "protocol/link/connect-link.h"
 #include "protocol/link/keeper-link.h"
@@ -13,6 +14,7 @@ void belongings_init(BelongingsSet *set) {
 
 static void empty(Belongings *b) {
     strv_clear(&b->values);
+    free(TAKE_PTR(b->destination));
     free(TAKE_PTR(b->account));
     free(TAKE_PTR(b->token));
     free(TAKE_PTR(b->url));
@@ -22,6 +24,7 @@ static void forget(BelongingsSet *set, Belongings *b) {
     table_remove(&set->by_owner, &b->entry);
     list_remove(&b->node);
     empty(b);
+    free(b->refusal);
     free(b);
 }
 
@@ -68,10 +71,19 @@ static int replace(Belongings *b, json_object *person) {
 
     JSON_FOREACH(value, json_member(person, "values", json_type_array))
         r = r ?: push(&values, USER_VALUE_PREFIX, json_object_get_string(value), "");
-    b->has_changed = !strv_equal(values, b->values) || !slice_equal(account, slice_of(b->account));
+    b->has_changed = !strv_equal(values, b->values) ||
+                     (values && !slice_is(json_get_bytes(person, "destination"), b->destination)) ||
+                     !slice_equal(account, slice_of(b->account));
     b->has_new_token = !slice_equal(token, slice_of(b->token));
+    if (b->has_changed || b->has_new_token) {
+        b->has_changed |= b->refusal != NULL;
+        b->are_taken &= !b->has_changed;
+        free(TAKE_PTR(b->refusal));
+    }
     empty(b);
     b->values = TAKE_PTR(values);
+    if (!(b->destination = strdup(json_get_string(person, "destination"))))
+        return -ENOMEM;
     if (account.size > 0 &&
         (!(b->token = slice_dup(token)) || !(b->url = strdup(json_get_string(person, "url"))) ||
          !(b->account = slice_dup(account))))
@@ -119,7 +131,22 @@ static int lend_value(const Belongings *b, const char *name, Credentials *c) {
     return key.failed ? -ENOMEM : value ? push(&c->env, key.data, "=", value) : 0;
 }
 
-int belongings_lend(BelongingsSet *set, const ServerConfig *config, Slice user, Credentials *c) {
+bool belongings_note_verdict(BelongingsSet *set, const Digest *owner, const char *refusal) {
+    Belongings *b = find(set, owner);
+
+    if (!b)
+        return false;
+
+    bool was_refused = b->refusal;
+    free(b->refusal);
+    b->refusal = refusal ? strdup(refusal) : NULL;
+    b->refused_at = clock_now();
+    b->are_taken = !refusal;
+    return was_refused != (b->refusal != NULL);
+}
+
+int belongings_lend_for_check(BelongingsSet *set, const ServerConfig *config, Slice user,
+                              Credentials *c) {
     const AccessConfig *access = &config->access;
 
     if (!access_is_personal(access))
@@ -129,12 +156,16 @@ int belongings_lend(BelongingsSet *set, const ServerConfig *config, Slice user, 
     c->owner = digest_of(user);
     mix_in(c, digest_slice(&c->owner));
 
-    const Belongings *b = find(set, &c->owner) ?: &(Belongings){0};
+    static const Belongings nothing;
+    const Belongings *b = find(set, &c->owner) ?: &nothing;
     int r = 0;
+    /* A reload reaches the pool and the portal one after the other. */
+    if (access->user_values &&
+        !slice_is(json_get_bytes(config->personal, "destination"), b->destination))
+        b = &nothing;
     for (char **name = access->user_values; r == 0 && name && *name; name++)
         r = lend_value(b, *name, c);
     if (access->has_oauth) {
-        /* A reload reaches the pool and the portal one after the other. */
         c->is_lacking |= !b->account ||
                          !slice_is(slice_of(strv_env_get(config->env, SLICE(CONNECT_URL))), b->url);
         mix_in(c, slice_of(b->account));
@@ -142,5 +173,16 @@ int belongings_lend(BelongingsSet *set, const ServerConfig *config, Slice user, 
     }
     if (c->is_lacking)
         c->digest = c->owner;
+    return r;
+}
+
+int belongings_lend(BelongingsSet *set, const ServerConfig *config, Slice user, Credentials *c) {
+    int r = belongings_lend_for_check(set, config, user, c);
+    const Belongings *b = access_is_personal(&config->access) ? find(set, &c->owner) : NULL;
+
+    if (b && b->refusal) {
+        c->is_lacking = true;
+        c->digest = c->owner;
+    }
     return r;
 }

@@ -12,9 +12,13 @@ typedef struct Belongings {
     List node;
     Digest owner;
     char **values;     /* "user.NAME=VALUE" */
+    char *destination; /* that those were given for */
     char *account;     /* names one connection to a remote server, whatever its token is now */
     char *token, *url; /* that the token is for */
-    bool is_listed;    /* this and the next two are for the update that is under way */
+    char *refusal;     /* what the server has said to them, if it has not taken them */
+    usec_t refused_at;
+    bool are_taken; /* it has started with them, and has listed its tools */
+    bool is_listed; /* this and the next two are for the update that is under way */
     bool has_changed, has_new_token;
 } Belongings;
 
@@ -28,12 +32,19 @@ void belongings_clear(BelongingsSet *set);
 const Belongings *belongings_find(BelongingsSet *set, const Digest *owner);
 
 /*
- * Takes an array of {"user", "values": ["NAME=VALUE"], "account", "token", "url"}. With `is_all`,
- * whoever is not in it has nothing. Until belongings_settle(), each says what has become of it.
+ * Takes an array of {"user", "values": ["NAME=VALUE"], "destination", "account", "token", "url"}.
+ * With `is_all`, whoever is not in it has nothing. Until belongings_settle(), each says what has
+ * become of it.
  */
 int belongings_update(BelongingsSet *set, json_object *people, bool is_all);
 void belongings_settle(BelongingsSet *set);
 
-/* Adds what the server needs of that user's, or marks the credentials as lacking. */
+/* Adds what the server needs of that user's, or marks the credentials as lacking. Refused ones
+ * lack. */
 int belongings_lend(BelongingsSet *set, const ServerConfig *config, Slice user,
                     Credentials *credentials);
+/* The same, even if they have been refused. */
+int belongings_lend_for_check(BelongingsSet *set, const ServerConfig *config, Slice user,
+                              Credentials *credentials);
+/* With no `refusal`, the server has taken them. Says whether it has changed its mind. */
+bool belongings_note_verdict(BelongingsSet *set, const Digest *owner, const char *refusal);

@@ -4,7 +4,7 @@
 #include "exchange/exchange.h"
 #include "exchange/front-link.h"
 #include "pool/core/account.h"
-#include "pool/core/recorder.h"
+#include "audit/recorder.h"
 
 /* Where the folders of its servers are. Any may be NULL, and then no server that needs it starts.
  */
@@ -13,11 +13,21 @@ typedef struct PoolFolders {
     char **hidden; /* globs of what else is the relay's own, and closed to every sandbox */
 } PoolFolders;
 
+/* The folder that a backup is reading. No process that can write there runs meanwhile. */
+typedef struct Snapshot {
+    bool is_active;
+    char *server; /* the name of its folder; NULL for the pool's home */
+    char *person; /* an ID below that; NULL for the server's own folders */
+} Snapshot;
+
 typedef struct Pool {
     const char *name;
     Terms terms; /* of the front that connected last */
     FrontLinks *fronts;
+    const char *state_folder; /* NULL if nothing outlasts the pool */
     PoolFolders folders;
+    Snapshot snapshot;
+    bool is_installed; /* root hands it its files, at other times than the front reads its own */
     bool is_loosened;  /* its unit lets it build sandboxes */
     bool learns_lists; /* there are other servers, and so a hub that needs the lists */
     char via[23];      /* see VIA_HEADER */

@@ -33,4 +33,5 @@ void server_configure(Server *server, ServerConfig *config) {
     server->log.fields[1] = (LogField){"MCP_SERVER", slice_of(server->config.name)};
     server->output = server->log;
     server->has_checked_tools = false;
+    memset(server->has_logged_slips, 0, sizeof server->has_logged_slips);
 }

@@ -1,8 +1,10 @@
 /* One entry of the pool file while the pool runs: its settings, its users and its counts. */
 #pragma once
 
+#include "audit/call-log.h"
 #include "config/server-config.h"
 #include "pool/core/belongings.h"
+#include "pool/core/health.h"
 #include "pool/core/pool.h"
 #include "pool/core/stats.h"
 
@@ -14,9 +16,11 @@ typedef struct Server {
     LogSource log;
     LogSource output;       /* for what its processes write, so that it has a limit of its own */
     bool has_checked_tools; /* against the policy, since that last changed */
+    bool has_logged_slips[LIST_KINDS]; /* likewise */
     Accounts accounts;
     BelongingsSet belongings;
     Stats stats;
+    Health health;
 } Server;
 
 /* It must be cleared also after a failure. */
@@ -28,6 +32,10 @@ void server_configure(Server *server, ServerConfig *config);
 
 static inline bool server_is_broadcast(const Server *server) {
     return server->config.scope == SCOPE_BROADCAST;
+}
+
+static inline void server_log_call(Server *server, const CallLogEntry *entry) {
+    call_log_write(&server->log, server->pool->terms.audit, entry);
 }
 
 #define server_log(server, ...) log_about(&(server)->log, __VA_ARGS__)

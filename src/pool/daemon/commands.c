@@ -6,16 +6,22 @@
 #include "pool/daemon/portal-commands.h"
 #include "pool/daemon/probe.h"
 #include "pool/daemon/session-commands.h"
+#include "pool/daemon/snapshot.h"
 #include "pool/daemon/tool-commands.h"
 #include "pool/service/broadcast.h"
+#include "pool/service/personal.h"
 #include "pool/service/pinning.h"
 #include "pool/service/pool-session.h"
 #include <errno.h>
 
-static const char *health_of(const ServerProcesses *processes) {
-    if (server_processes_is_failing(processes))
+static const char *health_of(const Server *server, const ServerProcesses *processes) {
+    const Load *load = &server_processes_slots(processes)->load;
+
+    if (health_is_failing(&server->health))
         return "failing";
-    return server_processes_slots(processes)->load.used > 0 ? "running" : "idle";
+    if (server_processes_has_running(processes) || (load->used > 0 && server_is_broadcast(server)))
+        return "running";
+    return load->used > load->stopping ? "starting" : "idle";
 }
 
 /* All that is known so far. */
@@ -52,7 +58,9 @@ static void describe_server(Service *service, json_object *out, bool for_adminis
     json_put_text(out, "name", slice_of(config->name));
     json_put_text(out, "scope", slice_of(scope_names[config->scope]));
     json_put_text(out, "era", slice_of(era_of(upstream_eras(service_upstream(service)))));
-    json_put_text(out, "health", slice_of(health_of(processes)));
+    json_put_text(out, "health", slice_of(health_of(server, processes)));
+    if (health_is_failing(&server->health))
+        json_put_text(out, "failure", slice_of(server->health.cause));
     json_put_int(out, "processes", server_processes_slots(processes)->load.used);
     json_put_int(out, "spares", server_processes_count_spares(processes));
     json_put_int(out, "maxProcesses", config->max_processes);
@@ -85,6 +93,7 @@ static const char *command_status(void *daemon, json_object *request, json_objec
         json_put_text(reply, "node", slice_of(terms->node.text));
     if (!d->configured)
         json_put_text(reply, "problem", SLICE(POOL_UNCONFIGURED));
+    json_put_strv(reply, "refusedEntries", d->refused_entries);
     if (session_registry_storage_problem(d->sessions))
         json_put_text(reply, "notStored", slice_of(session_registry_storage_problem(d->sessions)));
     if (*terms->public_url)
@@ -105,6 +114,14 @@ static void explain_tool(Service *service, const Caller *caller, const char *too
         json_put_bool(out, "allowed", false);
         json_put_text(out, "rule", SLICE("it is withheld (pin)"));
     }
+
+    AUTO_BUFFER Buffer name = {0};
+    json_write_string(&name, tool);
+
+    const Rename *rename =
+        renames_find(&service_server(service)->config.renames, buffer_slice(&name));
+    if (rename && rename->name)
+        json_put_text(out, "listedAs", slice_of(rename->name));
 }
 
 static const char *command_access(void *daemon, json_object *request, json_object *reply,
@@ -126,6 +143,8 @@ static const char *command_access(void *daemon, json_object *request, json_objec
 
         json_put_text(out, "name", slice_of(server->config.name));
         access_explain_server(&server->config.access, &caller, out);
+        if (access_is_personal(&server->config.access))
+            service_explain_credentials(s, &caller, out);
     }
     return NULL;
 }
@@ -172,14 +191,6 @@ static const char *command_reload(void *daemon, json_object *request, json_objec
     return r < 0 ? strerror(-r) : NULL;
 }
 
-/* Those that restrict, and that an older pool would ignore. */
-static const char *command_settings(void *daemon, json_object *request, json_object *reply,
-                                    ControlCall *call) {
-    return json_put_strv(reply, "settings", (char *[]){"pin", "prompts", "resources", NULL})
-               ? NULL
-               : strerror(ENOMEM);
-}
-
 /* A folder for the socket may come with it, which no server can then reach by a name. */
 static const char *command_records(void *daemon, json_object *request, json_object *reply,
                                    ControlCall *call) {
@@ -201,12 +212,13 @@ const ControlCommand pool_commands[] = {
     {"restart", FOR_ADMINISTRATOR, command_restart},
     {"reload", FOR_ADMINISTRATOR, command_reload},
     {"probe", FOR_ADMINISTRATOR, probe_command},
-    {"settings", FOR_OBSERVER, command_settings},
     {"tools", FOR_ADMINISTRATOR, tools_command},
     {"approve", FOR_PORTAL, approve_command},
     {"withheld", FOR_PORTAL, withheld_command},
     {"overview", FOR_PORTAL, overview_command},
     {"credentials", FOR_PORTAL, credentials_command},
     {"watch", FOR_PORTAL, watch_command},
+    {"tried", FOR_PORTAL, tried_command},
+    {"snapshot", FOR_ADMINISTRATOR, snapshot_command},
     {0},
 };

@@ -11,10 +11,12 @@
 bool pool_read_request(const PoolDaemon *d, json_object *request, Missing missing,
                        PoolConfig *config) {
     CLEANUP(document_clear) Document document = {0};
-    Report report = {.hide_warnings = json_get_bool(request, "checked")};
+    Report report = {.hide_warnings = json_get_bool(request, "checked"),
+                     .is_for_start = !d->configured};
     PoolOptions options = *d->options;
 
     options.missing = missing;
+    options.has_login = json_get_bool(request, "hasLogin");
     if (pool_source_take(&document, request, &report))
         pool_config_read(&document, &options, config);
     return report.n_errors == 0;
@@ -36,6 +38,8 @@ static int add(const PoolDaemon *d, ServerConfig *wanted) {
     Service *service;
     int r = service_new(d->services, wanted, &service);
 
+    if (r == 0)
+        service_restore_status(service);
     if (r == 0 && d->configured)
         server_log(service_server(service), LOG_INFO, " is added");
     return r;
@@ -86,6 +90,8 @@ int pool_configure(PoolDaemon *d, PoolConfig *config) {
     int r = 0;
 
     d->pool.learns_lists = config->n_servers > 1 || d->places.has_neighbours;
+    strv_clear(&d->refused_entries);
+    d->refused_entries = TAKE_PTR(config->refused_entries);
     open_pins(d, config);
 
     remove_others(d, config);

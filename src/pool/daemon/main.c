@@ -23,13 +23,14 @@ static const char usage[] =
     "  --pins FILE    where the approved tools of servers with \"pin\" are stored\n"
     "  --telemetry DIR  where the socket of mcp-relay-telemetry is\n"
     "  --others       there are other pools, so a hub needs the lists even of a lone server\n"
+    "  --login        callers log in, so an entry has a sandbox unless it says otherwise\n"
     "  --checked      the caller has shown the file's warnings, and handles its \"relay\" key\n"
     "  --help         show this text\n"
     "  --version      show the version\n";
 
 static int serve(const char *path, const PoolPlaces *places, const PoolOptions *options) {
     CLEANUP(pool_config_clear) PoolConfig config = {0};
-    Report report = {.hide_warnings = options->may_hold_front};
+    Report report = {.hide_warnings = options->may_hold_front, .is_for_start = true};
     Document document = {.path = "the command line", .report = &report};
 
     if (!path || pool_source_load(&document, path, &report))
@@ -40,13 +41,21 @@ static int serve(const char *path, const PoolPlaces *places, const PoolOptions *
 
 int main(int argc, char **argv) {
     static const struct option known[] = {
-        {"config", required_argument, NULL, 'c'},    {"name", required_argument, NULL, 'n'},
-        {"checked", no_argument, NULL, 'k'},         {"help", no_argument, NULL, 'h'},
-        {"version", no_argument, NULL, 'V'},         {"state", required_argument, NULL, 's'},
-        {"pins", required_argument, NULL, 'p'},      {"others", no_argument, NULL, 'o'},
-        {"telemetry", required_argument, NULL, 'T'}, {"data", required_argument, NULL, 'd'},
-        {"cache", required_argument, NULL, 'C'},     {"scratch", required_argument, NULL, 't'},
-        {"hide", required_argument, NULL, 'x'},      {0},
+        {"config", required_argument, NULL, 'c'},
+        {"name", required_argument, NULL, 'n'},
+        {"checked", no_argument, NULL, 'k'},
+        {"help", no_argument, NULL, 'h'},
+        {"version", no_argument, NULL, 'V'},
+        {"state", required_argument, NULL, 's'},
+        {"pins", required_argument, NULL, 'p'},
+        {"others", no_argument, NULL, 'o'},
+        {"telemetry", required_argument, NULL, 'T'},
+        {"data", required_argument, NULL, 'd'},
+        {"cache", required_argument, NULL, 'C'},
+        {"scratch", required_argument, NULL, 't'},
+        {"hide", required_argument, NULL, 'x'},
+        {"login", no_argument, NULL, 'l'},
+        {0},
     };
     PoolOptions options = {.missing = MISSING_IS_WARNING, .name = "default"};
     const char *path = NULL;
@@ -86,6 +95,9 @@ int main(int argc, char **argv) {
             break;
         case 'o':
             places.has_neighbours = true;
+            break;
+        case 'l':
+            options.has_login = true;
             break;
         case 'k':
             options.may_hold_front = true;

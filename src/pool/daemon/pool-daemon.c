@@ -8,9 +8,11 @@
 #include "base/daemon.h"
 #include "base/path.h"
 #include "base/secret.h"
+#include "base/strv.h"
 #include "pool/daemon/commands.h"
 #include "pool/daemon/configure.h"
 #include "pool/daemon/portal-commands.h"
+#include "pool/daemon/snapshot.h"
 #include "pool/request/dispatch.h"
 #include "protocol/link/keeper-link.h"
 
@@ -122,7 +124,7 @@ static void describe(Buffer *line, void *daemon) {
     for (Service *s = NULL; (s = services_next(d->services, s));)
         if (!service_server(s)->unlisted) {
             n_servers++;
-            n_failing += server_processes_is_failing(service_processes(s));
+            n_failing += health_is_failing(&service_server(s)->health);
         }
     if (d->configured)
         buffer_printf(line, "Servers: %u (%u failing), processes: %d of %d, sessions: %zu",
@@ -149,7 +151,7 @@ static int set_up(PoolDaemon *d, char *keeper_path, PoolConfig *config) {
         (r = alarm_init(&pool->restart, on_restart)) < 0 ||
         (r = accounts_init(&pool->accounts, NULL)) < 0 ||
         (r = recorder_init(&pool->recorder, d->places.telemetry)) < 0 || (r = supply_init(d)) < 0 ||
-        (r = answer_store_new(answers, &d->answers)) < 0 ||
+        (r = snapshots_init(d)) < 0 || (r = answer_store_new(answers, &d->answers)) < 0 ||
         (r = session_registry_new(&pool->terms, &pool->leftovers, state_folder, &d->sessions)) < 0)
         return r;
     if (!(d->services = services_new(pool, d->launcher, d->sessions, d->answers, &d->pins)))
@@ -161,11 +163,13 @@ static int set_up(PoolDaemon *d, char *keeper_path, PoolConfig *config) {
 static void pool_daemon_clear(PoolDaemon *d) {
     listener_free(&d->listener);
     front_links_close(&d->fronts);
+    snapshots_clear(d);
     control_close_all();
     services_free(&d->services);
     session_registry_free(&d->sessions);
     answer_store_free(&d->answers);
     pin_store_clear(&d->pins);
+    strv_clear(&d->refused_entries);
     supply_clear(&d->supply);
     launcher_free(&d->launcher);
     accounts_clear(&d->pool.accounts);
@@ -190,6 +194,8 @@ int pool_run(const PoolOptions *options, const PoolPlaces *places, PoolConfig *c
     backlog_init(&d.pool.leftovers, NULL);
     d.pool.fronts = &d.fronts;
     d.pool.folders = places->folders;
+    d.pool.state_folder = places->state;
+    d.pool.is_installed = !config;
     d.pool.is_loosened = places->is_loosened;
     pin_store_init(&d.pins);
     if (path_find_program(KEEPER_PROGRAM, &keeper_path) < 0 || daemon_open(on_stop_signal, &d) < 0)

@@ -1,6 +1,7 @@
 /* The pool as a program: its parts, and its start and end. */
 #pragma once
 
+#include "base/channel.h"
 #include "base/listener.h"
 #include "config/pool-config.h"
 #include "control/control.h"
@@ -26,11 +27,21 @@ typedef struct Supply {
     json_object *refused; /* the tokens of which the portal has yet to hear */
 } Supply;
 
+/* See snapshot.h. */
+typedef struct Snapshots {
+    Channel lease;
+    Alarm look;
+    usec_t began;
+    ControlCall *call; /* until the folder is still */
+    json_object *reply;
+} Snapshots;
+
 typedef struct PoolDaemon {
     Pool pool;
     const PoolOptions *options;
     PoolPlaces places;
     bool configured;
+    char **refused_entries;    /* see PoolConfig */
     usec_t expect_files_until; /* while it starts, and root has yet to hand them over */
 
     Listener *listener;
@@ -41,6 +52,7 @@ typedef struct PoolDaemon {
     PinStore pins;
     Services *services;
     Supply supply;
+    Snapshots snapshots;
     Alarm stop_deadline; /* set while we wait for clients to take their last messages */
 } PoolDaemon;
 

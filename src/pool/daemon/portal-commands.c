@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "pool/service/learner.h"
 #include "pool/service/personal.h"
 #include "pool/service/pinning.h"
 
@@ -106,9 +107,36 @@ const char *overview_command(void *daemon, json_object *request, json_object *re
         json_object *out = json_add_object(servers, NULL);
         json_put_bytes(out, "name", slice_of(server->config.name));
         json_put_bytes(out, "path", slice_of(server->config.paths[ENDPOINT_MCP]));
-        json_put_bool(out, "isFailing", server_processes_is_failing(service_processes(s)));
+        json_put_bool(out, "isFailing", health_is_failing(&server->health));
         service_describe_for(s, &caller, out);
     }
+    return NULL;
+}
+
+typedef struct Trial {
+    LearnerWaiter waiter;
+    ControlCall *call;
+} Trial;
+
+static void on_tried(LearnerWaiter *waiter, const Survey *survey) {
+    AUTO_FREE Trial *trial = CONTAINER_OF(waiter, Trial, waiter);
+
+    control_finish(trial->call);
+}
+
+const char *tried_command(void *daemon, json_object *request, json_object *reply,
+                          ControlCall *call) {
+    Service *service =
+        services_find(((PoolDaemon *)daemon)->services, json_get_bytes(request, "server"));
+    Trial *trial = service ? malloc(sizeof *trial) : NULL;
+
+    if (!trial)
+        return service ? strerror(ENOMEM) : "it has no such server";
+    *trial = (Trial){{.done = on_tried}, call};
+    if (service_await_credentials(service, json_get_bytes(request, "user"), &trial->waiter))
+        control_defer(call);
+    else
+        free(trial);
     return NULL;
 }
 

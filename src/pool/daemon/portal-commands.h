@@ -27,6 +27,10 @@ const char *credentials_command(void *daemon, json_object *request, json_object 
 const char *overview_command(void *daemon, json_object *request, json_object *reply,
                              ControlCall *call);
 
+/* Answers once the "server" has been tried with the credentials of the "user".
+ */
+const char *tried_command(void *daemon, json_object *request, json_object *reply,
+                          ControlCall *call);
 /* As "tools", but it starts nothing. */
 const char *withheld_command(void *daemon, json_object *request, json_object *reply,
                              ControlCall *call);

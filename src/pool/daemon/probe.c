@@ -6,9 +6,11 @@
 
 #include <errno.h>
 
+#include "base/path.h"
 #include "base/text.h"
 #include "era/client-message.h"
 #include "pool/daemon/configure.h"
+#include "pool/service/pinning.h"
 #include "pool/service/worker.h"
 #include "protocol/json/json-text.h"
 #include "protocol/mcp/jsonrpc.h"
@@ -30,6 +32,8 @@ typedef struct Probe {
     Group *group;
     Client *client;
     Worker *worker;
+    Credentials credentials;
+    bool is_in_effect; /* its entry is no file's, which may have yet to be reloaded */
     unsigned n_pages;
     Buffer answer; /* to its latest call, until `next` has read it */
     Task next;
@@ -50,6 +54,7 @@ static void probe_free(Probe *p) {
     task_cancel(&p->next);
     alarm_clear(&p->deadline);
     buffer_clear(&p->answer);
+    credentials_clear(&p->credentials);
     buffer_clear(&p->failure);
     free(p);
 }
@@ -139,6 +144,8 @@ static void on_tools(Probe *p, Slice result) {
         text_write_escaped(&name,
                            json_string_content(json_find(tool, "name"), storage, sizeof storage));
         json_append(p->tools, json_object_new_string(buffer_string(&name)));
+        if (p->is_in_effect)
+            pinning_note_probed(p->service, tool);
     }
     if (json_is_string(cursor) && ++p->n_pages < PAGES_MAX)
         ask_for_tools(p, cursor);
@@ -213,7 +220,9 @@ static int start_as_client(Probe *p, Service *service) {
         return -ENOMEM;
     client_join(p->group, p->client);
 
-    if ((r = worker_new(service, p->upstream, p->group, NULL, &worker_ops, p, &p->worker)) < 0)
+    if ((r = worker_new(service, p->upstream, p->group,
+                        &(Tenant){.env = p->credentials.env, .is_trial = true}, &worker_ops, p,
+                        &p->worker)) < 0)
         return r;
     jsonrpc_write_initialize(&initialize, 1, REVISION_LATEST);
     return initialize.failed ? -ENOMEM : probe_send(p, buffer_slice(&initialize));
@@ -275,6 +284,39 @@ static int find_or_make_service(Services *services, ServerConfig *wanted, Servic
     return r;
 }
 
+/* A sandbox has the pool's user and groups, and so no more rights than we have here. */
+static void list_closed_paths(const SandboxConfig *sandbox, json_object *reply) {
+    json_object *closed = json_add_array(reply, "closed");
+    char *const *lists[] = {sandbox->read, sandbox->write};
+
+    for (size_t i = 0; i < ELEMENTSOF(lists); i++)
+        for (char *const *path = lists[i]; path && *path; path++) {
+            if (access(*path, R_OK | (i > 0 ? W_OK : 0) | (path_is_folder(*path) ? X_OK : 0)) ==
+                    0 ||
+                errno == ENOENT)
+                continue;
+
+            const char *cause = strerror(errno);
+            json_object *out = json_add_object(closed, NULL);
+            json_put_bytes(out, "path", slice_of(*path));
+            json_put_bytes(out, "key", slice_of(i > 0 ? "write" : "read"));
+            json_put_bytes(out, "cause", slice_of(cause));
+        }
+}
+
+/* As a "user" with "claims" would get it, or else with the variables of entry "number" in users. */
+static int choose_credentials(Probe *p, const AccessConfig *access, json_object *request) {
+    Caller caller = {.user = json_get_bytes(request, "user"),
+                     .claims = json_get_bytes(request, "claims")};
+    size_t number = (size_t)json_get_int(request, "number");
+
+    if (caller.user.data && !access->header_env)
+        return access_credentials(access, &caller, &p->credentials);
+    json_put_bytes(p->reply, "as", slice_of(access_trial_user(access, number)));
+    json_put_bool(p->reply, "hasNext", access_trial_user(access, number + 1));
+    return access_trial_credentials(access, number, &p->credentials);
+}
+
 const char *probe_command(void *daemon, json_object *request, json_object *reply,
                           ControlCall *call) {
     CLEANUP(pool_config_clear) PoolConfig config = {0};
@@ -300,10 +342,12 @@ const char *probe_command(void *daemon, json_object *request, json_object *reply
     int r;
     if (!p)
         return strerror(ENOMEM);
-    *p = (Probe){.call = call, .reply = reply};
+    *p = (Probe){.call = call, .reply = reply, .is_in_effect = !wanted};
+    list_closed_paths(&(wanted ?: &service_server(service)->config)->sandbox, reply);
     task_init(&p->next, read_answer);
     if ((r = alarm_init(&p->deadline, on_deadline)) < 0 ||
         (wanted && (r = find_or_make_service(d->services, wanted, &service)) < 0) ||
+        (r = choose_credentials(p, &service_server(service)->config.access, request)) < 0 ||
         (r = probe_start(p, service)) < 0) {
         probe_free(p);
         return process_explain(r);

@@ -1,6 +1,10 @@
 #include "pool/daemon/session-commands.h"
 
+#include "base/text.h"
+#include "config/data-layout.h"
 #include "pool/daemon/pool-daemon.h"
+#include "pool/process/server-folders.h"
+#include "pool/service/kill.h"
 #include "pool/service/pool-session.h"
 #include "session/session-page.h"
 
@@ -31,12 +35,48 @@ const char *sessions_command(void *daemon, json_object *request, json_object *re
     return NULL;
 }
 
+static int64_t count_processes(const Services *services) {
+    int64_t n = 0;
+
+    for (Service *s = NULL; (s = services_next(services, s));)
+        for (Process *p = NULL; (p = server_processes_next(service_processes(s), p));)
+            n += !process_is_stopping(p);
+    return n;
+}
+
+/* The request has the time of the user's removal as "removed", and of the one before as "since". */
+static const char *set_folders_aside(PoolDaemon *d, json_object *request, json_object *reply) {
+    Decimal digits;
+    int64_t since = json_get_int(request, "since");
+    const char *user = json_get_string(request, "user");
+    Digest person = data_person(slice_of(user),
+                                since > 0 ? decimal_format(&digits, (uint64_t)since) : SLICE_NONE);
+    int r = server_folders_set_aside(&d->pool, user, &person, json_get_int(request, "removed"),
+                                     json_add_array(reply, "folders"));
+
+    /* Their last calls are counted before their usage is set aside. */
+    recorder_flush(&d->pool.recorder);
+    return r < 0 ? strerror(-r) : NULL;
+}
+
 const char *kill_command(void *daemon, json_object *request, json_object *reply,
                          ControlCall *call) {
     SessionPage page = session_page_begin(request, reply);
     const char *mistake = session_page_check_kill(&page);
+    PoolDaemon *d = daemon;
 
-    for (PoolSession *s; !mistake && (s = next_wanted(((PoolDaemon *)daemon)->services, &page));)
-        pool_session_end(s, session_page_count_kill(&page, pool_session_http(s)));
-    return mistake;
+    if (mistake)
+        return mistake;
+
+    int64_t before = count_processes(d->services);
+    for (PoolSession *s; (s = next_wanted(d->services, &page));)
+        pool_session_kill(s, session_page_count_kill(&page, pool_session_http(s)));
+
+    bool is_last_of_user = page.user.size > 0 && json_get_int(reply, "next") == 0;
+    for (Service *s = NULL; is_last_of_user && (s = services_next(d->services, s));)
+        service_stop_processes_of(s, page.user, page.removed.data, &(Ending){.message = KILLED});
+    json_put_int(reply, "processes", before - count_processes(d->services));
+    return is_last_of_user && json_get_int(request, "removed") > 0
+               ? set_folders_aside(d, request, reply)
+               : NULL;
 }

@@ -22,10 +22,10 @@ static void describe_tools(Service *service, json_object *reply, Slice tools, co
     pinning_describe_withheld(service, json_add_array(reply, "withheld"));
 }
 
-static void on_learned(LearnerWaiter *waiter, Slice tools, const char *failure) {
+static void on_learned(LearnerWaiter *waiter, const Survey *survey) {
     AUTO_FREE Inquiry *inquiry = CONTAINER_OF(waiter, Inquiry, waiter);
 
-    describe_tools(inquiry->service, inquiry->reply, tools, failure);
+    describe_tools(inquiry->service, inquiry->reply, survey->tools, survey->failure);
     control_finish(inquiry->call);
 }
 

@@ -225,7 +225,8 @@ void launcher_pass(Task *task) {
 
         if (start_history_is_backing_off(&server->starts)) {
             process_end(p, &(Ending){.message = server->starts.failure, .failed_start = true});
-        } else if (waits_for_its_own(server) || waits_for_its_users(p)) {
+        } else if (waits_for_its_own(server) || waits_for_its_users(p) ||
+                   !data_lock_is_free_for(p, now)) {
             continue;
         } else if (full) {
             make_room(l, p, full, now);
@@ -237,4 +238,8 @@ void launcher_pass(Task *task) {
         }
     }
     launcher_start_a_spare(l);
+}
+
+void launcher_wake(Launcher *l) {
+    launcher_schedule(l);
 }

@@ -22,3 +22,5 @@ const Slots *launcher_slots(const Launcher *l);
 
 /* To be called on SIGCHLD. The caller is a subreaper, and has no children but the launcher's. */
 void launcher_reap(Launcher *l);
+/* For a start that has waited for something that the launcher does not see. */
+void launcher_wake(Launcher *l);

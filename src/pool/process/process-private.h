@@ -21,7 +21,8 @@ struct Process {
     ProcessState state;
     ProcessUse use;
     bool has_worked; /* it got as far as PROCESS_RUNNING */
-    bool is_spare, has_work;
+    bool is_spare, has_work, is_frozen;
+    bool has_trial_folders;
     unsigned pauses;        /* of PauseCause */
     bool has_served_others; /* than the user that it is charged to */
     Load load;
@@ -37,6 +38,8 @@ struct Process {
     bool is_first_of_user;
     Channel input, output, lifeline;
     LineReader reader;
+    uint64_t frame_size; /* from a Content-Length header, of what is yet to come */
+    bool is_in_frame;
     StderrLog errors;
 };
 
@@ -129,6 +132,12 @@ bool spares_are_short(Spares *s);
 void spares_add(Spares *s);
 Process *spares_newest(Spares *s);
 void spares_on_booted(Timer *timer);
+
+/* data-lock.c */
+
+/* Whether it may start now. If another process has its user's data, that one is asked to give way.
+ */
+bool data_lock_is_free_for(Process *p, usec_t now);
 
 /* launcher.c */
 

@@ -6,6 +6,7 @@
 #include "base/path.h"
 #include "base/spawn.h"
 #include "base/strv.h"
+#include "base/text.h"
 #include "pool/process/keeper-spawn.h"
 #include "pool/process/process-private.h"
 #include "protocol/link/connect-link.h"
@@ -61,14 +62,33 @@ void process_end(Process *p, const Ending *ending) {
     p->ops->ended(p->owner, ending);
 }
 
-/* `detail` is for the log alone. */
-static void process_fail_start(Process *p, const char *cause, const char *detail) {
+static void note_failed_start(Process *p, Fault fault, const char *cause) {
+    const AccessConfig *access = &process_server(p)->config.access;
+    bool is_callers = fault != FAULT_EXEC && access_needs_caller(access);
+    Blame blame = {fault, fault != FAULT_EXEC && p->tenant.env,
+                   is_callers && p->tenant.account ? &p->tenant.account->key : NULL};
+
+    /* A trial with nobody's values, or with somebody's new ones, is as likely to fail as not. */
+    if (is_callers && p->tenant.is_trial)
+        blame.fault = FAULT_NONE;
+    start_history_note_failure(&p->processes->starts, process_server(p), cause, &blame);
+}
+
+/* `detail` is for the administrator alone. */
+static void process_fail_start(Process *p, Fault fault, const char *cause, const char *detail) {
     server_log(process_server(p), LOG_ERR, ": cannot start: %s%s", cause, detail);
-    start_history_note_failure(&p->processes->starts, process_server(p), cause, p->tenant.env);
+    note_failed_start(p, fault, cause);
+    if (*detail) {
+        AUTO_BUFFER Buffer line = {0};
+
+        buffer_printf(&line, "%s%s", cause, detail);
+        stderr_log_keep(&p->errors, buffer_slice(&line));
+    }
     stats_note_last_words(&process_server(p)->stats, process_last_words(p));
-    process_end(
-        p,
-        &(Ending){.message = p->processes->starts.failure, .crashed = true, .failed_start = true});
+    process_end(p, &(Ending){.message = p->processes->starts.failure,
+                             .crashed = true,
+                             .failed_start = true,
+                             .has_not_run = fault == FAULT_EXEC});
 }
 
 static bool is_on_trial(const Process *p) {
@@ -97,7 +117,7 @@ static void process_lost_with(Process *p, int priority, const char *event, bool 
 
         snprintf(text, sizeof text, "%s%.*s", cause.data ? "" : "it ",
                  SLICE_ARGS(cause.data ? cause : slice_of(event)));
-        process_fail_start(p, text, "");
+        process_fail_start(p, FAULT_START, text, "");
         return;
     }
     server_log(process_server(p), priority, "[%d] %s%s", (int)p->pid, event,
@@ -118,20 +138,47 @@ static void process_lost(Process *p, int priority, const char *event) {
     process_lost_with(p, priority, event, is_on_trial(p));
 }
 
+/* Some servers frame their output as the Language Server Protocol does, with no line end after it.
+ */
+static bool take_frame_header(Process *p, Slice line) {
+    Slice name;
+
+    if (!slice_split(&line, ':', &name))
+        return false;
+    return slice_is_nocase(name, "Content-Length")
+               ? decimal_parse(slice_trim(line), &p->frame_size)
+               : p->frame_size > 0 && slice_is_nocase(name, "Content-Type");
+}
+
 static void process_take_line(Process *p, LineKind kind) {
     if (kind == LINE_INCOMPLETE)
         return;
+    if (kind == LINE_TEXT && take_frame_header(p, line_reader_text(&p->reader)))
+        line_reader_clear(&p->reader);
+    else if (line_reader_text(&p->reader).size > 0)
+        p->frame_size = 0;
+    else
+        p->is_in_frame = p->frame_size > 0;
     if (p->state != PROCESS_STOPPING &&
         (kind == LINE_TOO_LARGE || line_reader_text(&p->reader).size > 0))
         p->ops->line(p->owner, kind, &p->reader);
     line_reader_clear(&p->reader);
 }
 
+static LineKind feed_frame(Process *p, Slice *bytes) {
+    Slice part = slice_take(bytes, MIN(p->frame_size, bytes->size));
+
+    line_reader_feed_all(&p->reader, part, line_limit(p));
+    p->is_in_frame = (p->frame_size -= part.size) > 0;
+    return p->is_in_frame ? LINE_INCOMPLETE : line_reader_finish(&p->reader, line_limit(p));
+}
+
 static void process_on_output(Channel *c, Slice bytes) {
     Process *p = CONTAINER_OF(c, Process, output);
 
     while (bytes.size > 0 && p->state != PROCESS_STOPPING)
-        process_take_line(p, line_reader_feed(&p->reader, &bytes, line_limit(p)));
+        process_take_line(p, p->is_in_frame ? feed_frame(p, &bytes)
+                                            : line_reader_feed(&p->reader, &bytes, line_limit(p)));
 }
 
 /* An exit is heard of in any order with the last output, which may hold a reply. */
@@ -179,11 +226,12 @@ static void process_fail_exec(Process *p, const KeeperReport *report) {
     } else if (report->event == KEEPER_BAD_TMP) {
         buffer_printf(&cause, "its ${process.tmp}: %s", strerror(report->value));
     } else {
-        buffer_printf(&cause, "its command: %s", strerror(report->value));
+        buffer_printf(&cause, "its command %s: %s", basename(config->argv[0]),
+                      strerror(report->value));
         buffer_printf(&detail, " (command \"%s\", PATH=%s)", config->argv[0],
                       search ? search : PATH_DEFAULT);
     }
-    process_fail_start(p, buffer_string(&cause), buffer_string(&detail));
+    process_fail_start(p, FAULT_EXEC, buffer_string(&cause), buffer_string(&detail));
 }
 
 static void process_on_report(Process *p, const KeeperReport *report) {
@@ -196,8 +244,13 @@ static void process_on_report(Process *p, const KeeperReport *report) {
         channel_pause(&p->errors.channel, false);
         server_log(process_server(p), LOG_INFO, "[%d] started%s", (int)p->pid,
                    p->is_spare ? " as a spare" : "");
+        /* With nobody's credentials, a check can show no more of it. */
+        if (access_needs_caller(&process_server(p)->config.access))
+            health_note_success(&process_server(p)->health, FAULT_EXEC);
         if (p->ops->executed)
             p->ops->executed(p->owner);
+    } else if (report->event == KEEPER_FROZEN) {
+        p->is_frozen = p->pauses & PAUSE_FOR_SNAPSHOT;
     } else if (report->event == KEEPER_EXITED) {
         process_read_last_words(p);
         process_lost(p, LOG_WARNING, exit_describe(report->value, &text));
@@ -270,10 +323,11 @@ int process_make(ServerProcesses *all, const Tenant *tenant, const ProcessOps *o
     if (!p)
         return -ENOMEM;
 
-    *p = (Process){.processes = all,
-                   .ops = ops,
-                   .owner = owner,
-                   .tenant = {account_ref(tenant->account), TAKE_PTR(env), tenant->person}};
+    *p = (Process){
+        .processes = all,
+        .ops = ops,
+        .owner = owner,
+        .tenant = {account_ref(tenant->account), TAKE_PTR(env), tenant->person, tenant->is_trial}};
     list_init(&p->launcher_node);
     list_init(&p->server_node);
     list_append(&all->all, &p->server_node);
@@ -322,13 +376,14 @@ void process_launch(Process *p) {
     Launcher *launcher = p->processes->launcher;
     CLEANUP(server_folders_clear) ServerFolders folders = {0};
     KeeperPipes pipes;
-    int r = server_folders_make(process_server(p), &p->tenant.person, &folders);
+    int r =
+        server_folders_make(process_server(p), &p->tenant.person, p->has_trial_folders, &folders);
 
     if (r < 0) {
         char cause[128];
 
         snprintf(cause, sizeof cause, "its folders: %s", strerror(-r));
-        process_fail_start(p, cause, "");
+        process_fail_start(p, FAULT_EXEC, cause, "");
         return;
     }
     if ((p->is_first_of_user = folders.new_of_user) && p->tenant.account)
@@ -339,7 +394,8 @@ void process_launch(Process *p) {
         keeper_spawn(launcher->keeper_path, &(Launch){process_server(p), p->tenant.env, &folders},
                      &pipes, &p->cleanup);
     if (keeper < 0) {
-        process_fail_start(p, strerror(-keeper), " (while starting " KEEPER_PROGRAM ")");
+        process_fail_start(p, FAULT_EXEC, strerror(-keeper),
+                           " (while starting " KEEPER_PROGRAM ")");
         return;
     }
 
@@ -358,7 +414,7 @@ void process_launch(Process *p) {
     r = channel_open(&p->errors.channel, pipes.errors) ?: r;
     r = channel_open(&p->lifeline, pipes.lifeline) ?: r;
     if (r < 0)
-        process_fail_start(p, strerror(-r), " (while watching its pipes)");
+        process_fail_start(p, FAULT_EXEC, strerror(-r), " (while watching its pipes)");
 }
 
 void process_on_start_timeout(Timer *timer) {
@@ -389,6 +445,7 @@ void process_set_running(Process *p) {
     timer_stop(&p->timer);
     timer_stop(&p->boot);
     start_history_note_success(&p->processes->starts);
+    health_note_success(&process_server(p)->health, FAULT_START);
     slot_count_note_change(p);
 }
 
@@ -399,20 +456,19 @@ void process_note_refusal(Process *p) {
     if (starts->proven)
         process_set_running(p);
     else
-        start_history_note_failure(starts, process_server(p), "it refused to initialize",
-                                   p->tenant.env);
+        note_failed_start(p, FAULT_START, "it refused to initialize");
 }
 
 void process_note_answer(Process *p) {
     p->processes->starts.n_crashes = 0;
+    health_note_success(&process_server(p)->health, FAULT_CALLS);
 }
 
-void process_give_up(Process *p, bool is_shared) {
+void process_give_up(Process *p) {
     const char *event = "has stopped answering, and is replaced";
 
     /* With the crash that this counts as, it is enough to show in the server's health. */
-    if (is_shared)
-        start_history_note_crash(&p->processes->starts, process_server(p), event);
+    start_history_note_crash(&p->processes->starts, process_server(p), event);
     p->has_work = true;
     process_lost(p, LOG_WARNING, event);
 }
@@ -464,6 +520,31 @@ size_t process_unwritten(const Process *p) {
 void process_pause(Process *p, PauseCause cause, bool paused) {
     p->pauses = paused ? p->pauses | cause : p->pauses & ~cause;
     channel_pause(&p->output, p->pauses != 0);
+}
+
+bool process_is_stopping(const Process *p) {
+    return p->state == PROCESS_STOPPING;
+}
+
+void process_freeze(Process *p, bool frozen) {
+    if (frozen == !!(p->pauses & PAUSE_FOR_SNAPSHOT) || !channel_is_open(&p->lifeline))
+        return;
+    p->is_frozen = false;
+    process_pause(p, PAUSE_FOR_SNAPSHOT, frozen);
+    queue_append(&p->lifeline.output, (Slice){&(char){frozen ? KEEPER_FREEZE : KEEPER_THAW}, 1});
+    channel_flush(&p->lifeline);
+}
+
+bool process_is_frozen(const Process *p) {
+    return p->is_frozen;
+}
+
+void process_keep_line(Process *p, const LineReader *line) {
+    char copy[LOGGED_LINE_MAX], *end = copy;
+    Slice text = slice_keep(&end, slice_head(line_reader_text(line), sizeof copy));
+
+    stderr_log_mask(&p->errors, copy, text.size);
+    stderr_log_keep(&p->errors, text);
 }
 
 void process_log_line(Process *p, const char *why, const LineReader *line) {

@@ -18,6 +18,7 @@ typedef struct Tenant {
     Account *account;
     char **env;    /* on top of the server's */
     Digest person; /* see Credentials */
+    bool is_trial; /* it serves no client, and must not keep one from their data */
 } Tenant;
 
 /* How much is lost if the process is stopped. */
@@ -83,12 +84,24 @@ void process_write(Process *p, const Rope *line);
 size_t process_unwritten(const Process *p);
 bool process_has_read_all(const Process *p);
 
-typedef enum PauseCause { PAUSE_FOR_CLIENT = 1, PAUSE_FOR_FAN_OUT = 2 } PauseCause;
+typedef enum PauseCause {
+    PAUSE_FOR_CLIENT = 1,
+    PAUSE_FOR_FAN_OUT = 2,
+    PAUSE_FOR_SNAPSHOT = 4
+} PauseCause;
 
 /* Its output is not read while there is any cause, so that it blocks. */
 void process_pause(Process *p, PauseCause cause, bool paused);
 
 bool process_is_paused(const Process *p);
+
+/* Whether it can write to the folder of its pool's Snapshot. */
+bool process_is_in_snapshot(const Process *p);
+bool process_is_stopping(const Process *p);
+/* Has its keeper stop its whole tree, or let it go on. */
+void process_freeze(Process *p, bool frozen);
+/* Whether the keeper has done that. */
+bool process_is_frozen(const Process *p);
 
 /* The owner has seen that the start worked. */
 void process_set_running(Process *p);
@@ -108,7 +121,7 @@ void process_set_demand(Process *p, Demand demand);
 void process_note_answer(Process *p);
 
 /* For one that runs, but answers nothing any more. Its owner is told that it has ended. */
-void process_give_up(Process *p, bool is_shared);
+void process_give_up(Process *p);
 
 /* These two decide which process gives way when room is needed. */
 void process_note_use(Process *p, ProcessUse use);
@@ -116,9 +129,11 @@ void process_note_user(Process *p, const Account *account);
 
 /* Logs output that is not passed on. */
 void process_log_line(Process *p, const char *why, const LineReader *line);
+/* For output that is no message, and so may say why it is about to exit. */
+void process_keep_line(Process *p, const LineReader *line);
 
 /* Hides the configured secrets and its tenant's credentials in text that it has written. */
 void process_mask_secrets(const Process *p, char *text, size_t size);
 
-/* The last few lines of its standard error, masked and escaped. */
+/* The last few lines of its standard error, and of text among its output, masked and escaped. */
 Slice process_last_words(const Process *p);

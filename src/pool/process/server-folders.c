@@ -2,24 +2,19 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
+#include <time.h>
 
 #include "base/path.h"
+#include "base/strv.h"
+#include "config/data-layout.h"
 
 #define FORMAT_FILE ".format"
 #define FORMAT "1\n"
-#define ID_SIZE 24
-
-Slice server_folders_name_person(const Digest *person, DigestText *storage) {
-    return slice_head(digest_format(person, storage), ID_SIZE);
-}
 
 static void write_server_folder(Buffer *out, const char *root, const char *name) {
     buffer_printf(out, "%s/", root);
-    for (const char *c = name; *c; c++)
-        if (*c == '/' || *c == '%' || (*c == '.' && c == name))
-            buffer_printf(out, "%%%02X", (unsigned)*c);
-        else
-            buffer_append_char(out, *c);
+    data_write_name(out, name);
 }
 
 static int make(const Buffer *above, const char *name, char **real) {
@@ -44,10 +39,11 @@ static int check_format(Server *server, const char *root) {
     return -ENOTSUP;
 }
 
-int server_folders_make(Server *server, const Digest *person, ServerFolders *f) {
+int server_folders_make(Server *server, const Digest *person, bool is_trial, ServerFolders *f) {
     const PoolFolders *roots = &server->pool->folders;
     const ServerConfig *config = &server->config;
-    bool is_sandboxed = config->sandbox.is_on, is_someones = !digest_equal(person, &(Digest){{0}});
+    bool is_sandboxed = config->sandbox.is_on,
+         is_someones = !is_trial && !digest_equal(person, &(Digest){{0}});
     AUTO_BUFFER Buffer own = {0}, users = {0}, caches = {0};
     DigestText id;
 
@@ -57,23 +53,69 @@ int server_folders_make(Server *server, const Digest *person, ServerFolders *f) 
         return -ENOENT;
     write_server_folder(&own, roots->data, config->name);
     write_server_folder(&caches, roots->cache, config->name);
-    buffer_printf(
-        &users, "%s/users/%.*s", buffer_string(&own),
-        SLICE_ARGS(is_someones ? server_folders_name_person(person, &id) : SLICE(USER_ANONYMOUS)));
+    if (is_trial)
+        buffer_printf(&users, "%s/trial", buffer_string(&caches));
+    else
+        buffer_printf(&users, "%s/" DATA_USERS "/%.*s", buffer_string(&own),
+                      SLICE_ARGS(data_name_person(person, &id)));
     if (own.failed || users.failed ||
         (is_someones && !path_is_folder(users.data) && !(f->new_of_user = strdup(users.data))))
         return -ENOMEM;
 
-    bool has_home = is_sandboxed && (config->warm == 0 || config->scope == SCOPE_SHARED ||
-                                     config->scope == SCOPE_BROADCAST);
     int r = check_format(server, roots->data);
-    if (r == 0 && has_home)
-        r = make(is_someones ? &users : &own, "home", &f->home);
+    if (r == 0 && server_config_has_lasting_home(config))
+        r = make(is_someones || (is_trial && server_config_has_user_homes(config)) ? &users : &own,
+                 "home", &f->home);
     if (r == 0 && is_sandboxed)
         r = make(&caches, "packages", &f->cache);
     if (r == 0 && config->uses_server_data)
         r = make(&own, "data", &f->server_data);
     return r == 0 && config->uses_user_data ? make(&users, "data", &f->user_data) : r;
+}
+
+static int set_aside(const char *server, const char *user, Slice id, int64_t removed,
+                     json_object *paths) {
+    AUTO_BUFFER Buffer from = {0}, to = {0};
+    char date[32] = "";
+    struct tm parts;
+
+    buffer_printf(&from, "%s/" DATA_USERS "/%.*s", server, SLICE_ARGS(id));
+    buffer_printf(&to, "%s/" DATA_REMOVED, server);
+    if (from.failed || to.failed || !path_is_folder(from.data))
+        return from.failed || to.failed ? -ENOMEM : 0;
+
+    int r = path_make_folders(to.data);
+    if (gmtime_r(&(time_t){removed}, &parts))
+        strftime(date, sizeof date, "%Y%m%dT%H%M%SZ", &parts);
+    buffer_append_char(&to, '/');
+
+    size_t start = to.size;
+    data_write_name(&to, user);
+    /* A file's name has at most 255 bytes. */
+    to.size = MIN(to.size, start + 200);
+    buffer_printf(&to, "@%s", date);
+    /* Its processes are still stopping, and one may make the old folder again. */
+    if (r == 0 && (to.failed || rename(from.data, to.data) < 0))
+        return to.failed ? -ENOMEM : errno == ENOTEMPTY ? 0 : -errno;
+    if (r == 0)
+        json_append(paths, json_object_new_string(to.data));
+    return r;
+}
+
+int server_folders_set_aside(const Pool *pool, const char *user, const Digest *person,
+                             int64_t removed, json_object *paths) {
+    AUTO_STRV char **servers = NULL;
+    DigestText id;
+    int r = pool->folders.data ? path_list_folder(pool->folders.data, "", &servers) : 0;
+
+    for (char **name = servers; name && *name; name++) {
+        AUTO_FREE char *server = path_join(pool->folders.data, *name);
+
+        r = (server ? set_aside(server, user, data_name_person(person, &id), removed, paths)
+                    : -ENOMEM)
+                ?: r;
+    }
+    return r == -ENOENT && !servers ? 0 : r;
 }
 
 void server_folders_clear(ServerFolders *f) {

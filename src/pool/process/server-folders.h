@@ -1,12 +1,4 @@
-/*
- * The folders that the relay gives a server. Below the pool's folder for data:
- *
- *   .format                   the version of this layout
- *   SERVER/home, SERVER/data
- *   SERVER/users/ID/home, SERVER/users/ID/data
- *
- * A sandbox sees only the folders at the end, so it cannot change the way to them.
- */
+/* The folders that the relay gives a server: see config/data-layout.h. */
 #pragma once
 
 #include "pool/core/server.h"
@@ -17,9 +9,13 @@ typedef struct ServerFolders {
     char *new_of_user; /* SERVER/users/ID, if it has only now been made */
 } ServerFolders;
 
-/* Fills a zeroed one, which must be cleared also after a failure. See Credentials for `person`. */
-int server_folders_make(Server *server, const Digest *person, ServerFolders *folders);
+/* Fills a zeroed one, which must be cleared also after a failure. See Credentials for `person`.
+ * A trial gets folders among the caches in the place of a user's. */
+int server_folders_make(Server *server, const Digest *person, bool is_trial,
+                        ServerFolders *folders);
 void server_folders_clear(ServerFolders *folders);
 
-/* The ID. */
-Slice server_folders_name_person(const Digest *person, DigestText *storage);
+/* Moves a removed user's folders aside, for every server that there has been. Appends their new
+ * paths. */
+int server_folders_set_aside(const Pool *pool, const char *user, const Digest *person,
+                             int64_t removed, json_object *paths);

@@ -89,8 +89,15 @@ bool server_processes_is_backing_off(const ServerProcesses *s) {
     return start_history_is_backing_off(&s->starts);
 }
 
-bool server_processes_is_failing(const ServerProcesses *s) {
-    return start_history_is_failing(&s->starts);
+bool server_processes_cannot_start(const ServerProcesses *s) {
+    return start_history_has_given_up(&s->starts);
+}
+
+bool server_processes_has_running(const ServerProcesses *s) {
+    LIST_FOREACH(Process, p, &s->all, server_node)
+        if (p->has_worked || p->is_spare)
+            return true;
+    return false;
 }
 
 const char *server_processes_failure(const ServerProcesses *s) {

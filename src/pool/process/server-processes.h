@@ -30,8 +30,10 @@ void server_processes_list_keepers(const ServerProcesses *all, json_object *pids
 /* While this holds, the latest failure is the answer to whoever needs a new process. */
 bool server_processes_is_backing_off(const ServerProcesses *all);
 
-/* Health checks start nothing, so a failure counts only for a while. */
-bool server_processes_is_failing(const ServerProcesses *all);
+/* Its latest starts have failed, however long ago. */
+bool server_processes_cannot_start(const ServerProcesses *all);
+/* Whether any has answered, or waits as a spare. */
+bool server_processes_has_running(const ServerProcesses *all);
 
 /* In words for a client. */
 const char *server_processes_failure(const ServerProcesses *all);

@@ -35,6 +35,8 @@ static void spares_on_rested(Alarm *alarm) {
 /* Output is read only when the spare has ended. */
 static void spare_on_line(void *owner, LineKind kind, LineReader *line) {
     process_log_line(((Spare *)owner)->process, "before it had a client", line);
+    if (kind == LINE_TEXT)
+        process_keep_line(((Spare *)owner)->process, line);
 }
 
 static void spare_on_ended(void *owner, const Ending *ending) {
@@ -88,7 +90,7 @@ bool spares_are_short(Spares *s) {
     if (s->count >= server->config.warm || s->rest.set || server->unlisted ||
         server_is_broadcast(server) || server->config.access.header_env ||
         access_is_personal(&server->config.access) || server->config.uses_user_data ||
-        server->pool->restarting || server->pool->stopping)
+        server->pool->restarting || server->pool->stopping || server->pool->snapshot.is_active)
         return false;
     if (start_history_is_backing_off(starts))
         alarm_set(&s->rest, starts->retry_at - MIN(clock_now(), starts->retry_at));

@@ -4,7 +4,6 @@
 
 #define BACKOFF_FIRST SECOND
 #define BACKOFF_MAX (30 * SECOND)
-#define FAILURE_MEMORY (60 * SECOND)
 
 /* One client's odd handshake must not close a working server to the others. */
 #define FAILURES_TOLERATED 2
@@ -13,18 +12,32 @@
 void start_history_note_success(StartHistory *h) {
     h->proven = true;
     h->n_failures = 0;
+    h->last_blamed = (Digest){{0}};
     h->retry_at = 0;
     backoff_reset(&h->backoff);
 }
 
+/* One person's bad key says nothing of the server. Those of two in a row do. */
+static bool may_be_one_callers_fault(StartHistory *h, const Blame *blame) {
+    Digest last = h->last_blamed;
+
+    if (!blame->caller)
+        return false;
+    h->last_blamed = *blame->caller;
+    return digest_equal(&last, &(Digest){{0}}) || digest_equal(&last, blame->caller);
+}
+
 void start_history_note_failure(StartHistory *h, Server *server, const char *cause,
-                                bool had_own_env) {
+                                const Blame *blame) {
     snprintf(h->failure, sizeof h->failure, "Server \"%s\" cannot start: %s", server->config.name,
              cause);
     server->stats.failed_starts++;
     stats_note_error(&server->stats, h->failure);
-    if (had_own_env || start_history_is_backing_off(h) ||
+    if (blame->fault == FAULT_NONE || may_be_one_callers_fault(h, blame) ||
         (h->proven && ++h->n_failures <= FAILURES_TOLERATED))
+        return;
+    health_note_fault(&server->health, blame->fault, "%s", h->failure);
+    if (blame->had_own_env || start_history_is_backing_off(h))
         return;
 
     h->proven = false;
@@ -32,19 +45,17 @@ void start_history_note_failure(StartHistory *h, Server *server, const char *cau
     server_warn(server, "no new start for %g s", usec_to_seconds(h->backoff.delay));
 }
 
-void start_history_note_crash(StartHistory *h, const Server *server, const char *event) {
-    h->n_crashes++;
-    h->last_crash = clock_now();
-    if (h->retry_at == 0)
-        snprintf(h->failure, sizeof h->failure, "Server \"%s\" fails its calls: a process %s",
-                 server->config.name, event);
+void start_history_note_crash(StartHistory *h, Server *server, const char *event) {
+    if (++h->n_crashes > CRASHES_TOLERATED)
+        health_note_fault(&server->health, FAULT_CALLS,
+                          "Server \"%s\" fails its calls: a process %s", server->config.name,
+                          event);
 }
 
 bool start_history_is_backing_off(const StartHistory *h) {
     return h->retry_at > 0 && clock_now() < h->retry_at;
 }
 
-bool start_history_is_failing(const StartHistory *h) {
-    return (h->retry_at > 0 && clock_now() < h->retry_at + FAILURE_MEMORY) ||
-           (h->n_crashes > CRASHES_TOLERATED && clock_now() < h->last_crash + FAILURE_MEMORY);
+bool start_history_has_given_up(const StartHistory *h) {
+    return h->retry_at > 0;
 }

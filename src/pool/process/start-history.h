@@ -10,19 +10,25 @@ typedef struct StartHistory {
     Backoff backoff;
     usec_t retry_at;
     unsigned n_crashes; /* in a row, each during work */
-    usec_t last_crash;
-    char failure[800]; /* the latest, in words for a client */
+    Digest last_blamed; /* the user whose own values may have caused the latest failure */
+    char failure[800];  /* the latest, in words for a client */
 } StartHistory;
 
 void start_history_note_success(StartHistory *h);
 
-/* If the process had a caller's own variables, those may be to blame, and nobody else has to wait.
- */
+/* Whose fault a failed start may be. */
+typedef struct Blame {
+    Fault fault;
+    bool had_own_env;     /* then the starts of others may work, and need not wait */
+    const Digest *caller; /* the user's key, if those variables are not the administrator's */
+} Blame;
+
 void start_history_note_failure(StartHistory *h, Server *server, const char *cause,
-                                bool had_own_env);
+                                const Blame *blame);
 
 /* `event` continues the sentence "It ...". */
-void start_history_note_crash(StartHistory *h, const Server *server, const char *event);
+void start_history_note_crash(StartHistory *h, Server *server, const char *event);
 
 bool start_history_is_backing_off(const StartHistory *h);
-bool start_history_is_failing(const StartHistory *h);
+/* Until one has worked again. */
+bool start_history_has_given_up(const StartHistory *h);

@@ -17,6 +17,10 @@ static void keep_tail(Buffer *tail, Slice line) {
     buffer_append_char(tail, '\n');
 }
 
+void stderr_log_keep(StderrLog *log, Slice line) {
+    keep_tail(&log->tail, line);
+}
+
 void stderr_log_mask(const StderrLog *log, char *text, size_t size) {
     for (char *const *secret = log->secrets; secret && *secret; secret++)
         for (Slice rest = slice_of(strchr(*secret, '=') + 1), line; rest.size > 0;) {

@@ -17,6 +17,8 @@ typedef struct StderrLog {
 /* It takes the secrets. */
 void stderr_log_init(StderrLog *log, LogSource *source, char **secrets);
 
+/* Adds a line of other output, which is masked already, to the tail. */
+void stderr_log_keep(StderrLog *log, Slice line);
 /* Hides the secrets in other output of the same process. */
 void stderr_log_mask(const StderrLog *log, char *text, size_t size);
 

@@ -28,6 +28,8 @@ Verdict admission_of_caller(const Pool *pool, const Server *server, const Arriva
     if (a->head.operation < LINK_MCP_POST || a->head.operation > LINK_RECALL ||
         (a->body && !envelope_is_json(a->body)))
         return REFUSED_MALFORMED;
+    if (pool->is_installed && pool->terms.has_login && server->config.sandbox.is_off_for_no_login)
+        return REFUSED_NO_SANDBOX;
     return access_allows(&server->config.access, &a->caller) ? ADMITTED : REFUSED_NOT_ALLOWED;
 }
 

@@ -98,7 +98,7 @@ static Verdict check_starts(Request *r) {
     const ServerProcesses *processes = service_processes(r->service);
 
     if (operation_of(r) == LINK_HEALTH)
-        return server_processes_is_failing(processes) ? REFUSED_FAILING : ADMITTED;
+        return health_is_failing(&r->server->health) ? REFUSED_FAILING : ADMITTED;
     return r->arrival.is_broadcast && r->arrival.body && server_processes_is_backing_off(processes)
                ? REFUSED_FAILING
                : ADMITTED;

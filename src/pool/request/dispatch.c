@@ -2,6 +2,8 @@
 
 #include "pool/request/request-private.h"
 #include "pool/service/broadcast.h"
+#include "pool/service/kill.h"
+#include "session/session-page.h"
 
 static void request_clear(Request *r) {
     account_unref(&r->account);
@@ -40,6 +42,9 @@ static void serve_session(const Request *r) {
         if (r->is_new && !session_is_stateless(session))
             session_announce(session, r->exchange);
         request_take_messages(r);
+    } else if (operation == LINK_MCP_DELETE && r->arrival.head.kills) {
+        pool_session_kill(r->session, &(Ending){.message = KILLED});
+        exchange_end(r->exchange, LINK_DONE, NULL);
     } else if (operation == LINK_MCP_DELETE) {
         session_end(session, &(Ending){.message = "Connection closed: the session was deleted"});
         exchange_end(r->exchange, LINK_DONE, NULL);

@@ -16,7 +16,8 @@ static void tell_of_loss(PoolSession *s, Post *post, const Message *request) {
 static void refuse_closed(PoolSession *s, Post *post, const Message *request, Slice name) {
     bool is_tool = request->method == METHOD_TOOL_CALL,
          is_prompt = request->method == METHOD_PROMPT_GET;
-    bool is_resource = request->method == METHOD_READ || request->method == METHOD_SUBSCRIBE;
+    bool is_resource = request->method == METHOD_READ || request->method == METHOD_SUBSCRIBE ||
+                       method_names_skill(request->method);
     AUTO_BUFFER Buffer message = {0};
 
     if (is_tool || is_prompt || is_resource)
@@ -31,7 +32,8 @@ static void refuse_closed(PoolSession *s, Post *post, const Message *request, Sl
                            is_tool ? "the tool is closed to this user (tools)"
                                    : "it is closed to this user (prompts, resources)");
     post_answer(post, request,
-                is_resource && !client_info(pool_session_client(s))->is_stateless
+                is_resource && !method_names_skill(request->method) &&
+                        !client_info(pool_session_client(s))->is_stateless
                     ? JSONRPC_NO_SUCH_RESOURCE
                     : JSONRPC_INVALID_PARAMS,
                 buffer_string(&message));

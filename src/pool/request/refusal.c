@@ -1,6 +1,6 @@
 /* What the client is told of each verdict, and what the administrator. */
+#include "audit/call-log.h"
 #include "pool/request/request-private.h"
-#include "pool/service/call-log.h"
 #include "protocol/mcp/roots.h"
 
 /* Of one batch. */
@@ -18,6 +18,9 @@ static const Refusal refusals[VERDICT_COUNT] = {
     [REFUSED_MALFORMED] = {LINK_BAD_REQUEST, false,
                            "The pool cannot read this request from the front"},
     [REFUSED_NOT_ALLOWED] = {LINK_NOT_ALLOWED, false, NULL},
+    [REFUSED_NO_SANDBOX] = {LINK_UNAVAILABLE, true,
+                            "Unavailable: a login has been turned on, and this server gets its "
+                            "sandbox with 'mcp-relay reload'"},
     [REFUSED_TOO_FAST] = {LINK_TOO_FAST, true,
                           "Too many requests: this user is over the limit for a minute "
                           "(maxCallsPerUser)"},
@@ -66,7 +69,9 @@ static const char *message_for(const Request *r, Verdict verdict, Buffer *storag
     case REFUSED_INVALID_BODY:
         return envelope_client_fault(r->arrival.body);
     case REFUSED_FAILING:
-        return server_processes_failure(service_processes(r->service));
+        return r->arrival.head.operation == LINK_HEALTH
+                   ? r->server->health.cause
+                   : server_processes_failure(service_processes(r->service));
     case REFUSED_ERRNO:
         return process_explain(r->error);
     default:
@@ -114,20 +119,26 @@ static void write_for_log(Buffer *out, const Request *r, Verdict verdict) {
     }
 }
 
-/* An audit trail has the tool calls that were turned away too. */
-static void log_calls(const Request *r, const char *cause) {
-    for (size_t i = 0;
-         r->arrival.body && i < MIN(envelope_count(r->arrival.body), CALLS_LOGGED_MAX); i++) {
+/* Usage and an audit trail have the tool calls that were turned away too. With no `cause`, only
+ * usage. */
+static void note_calls(const Request *r, const char *cause) {
+    for (size_t i = 0; r->arrival.body && i < envelope_count(r->arrival.body); i++) {
         Message m = envelope_message(r->arrival.body, i);
-        MessageName tool;
+        MessageName storage;
 
-        if (m.method == METHOD_TOOL_CALL)
-            call_log_write(r->server, &(CallLogEntry){.method = SLICE("tools/call"),
-                                                      .tool = message_name(&m, FIELD_NAME, &tool),
-                                                      .user = r->arrival.caller.user,
-                                                      .address = r->arrival.caller.address,
-                                                      .outcome = outcome_name(OUTCOME_REFUSED),
-                                                      .cause = cause});
+        if (m.method != METHOD_TOOL_CALL)
+            continue;
+
+        Slice tool = message_name(&m, FIELD_NAME, &storage);
+        recorder_add_refusal(&r->pool->recorder, slice_of(r->server->config.name),
+                             r->arrival.caller.user, tool, OUTCOME_REFUSED);
+        if (cause && i < CALLS_LOGGED_MAX)
+            server_log_call(r->server, &(CallLogEntry){.method = SLICE("tools/call"),
+                                                       .tool = tool,
+                                                       .user = r->arrival.caller.user,
+                                                       .address = r->arrival.caller.address,
+                                                       .outcome = outcome_name(OUTCOME_REFUSED),
+                                                       .cause = cause});
     }
 }
 
@@ -140,9 +151,9 @@ void request_refuse(const Request *r, Verdict verdict) {
     if (warning.size > 0)
         server_warn(r->server, "%s", buffer_string(&warning));
     if (verdict == REFUSED_NOT_ALLOWED || verdict == REFUSED_TOO_FAST)
-        log_calls(r, buffer_string(&warning));
-    else if ((refusals[verdict].is_counted || verdict == REFUSED_ROOTS) && r->pool->terms.audit)
-        log_calls(r, message);
+        note_calls(r, buffer_string(&warning));
+    else if (refusals[verdict].is_counted || verdict == REFUSED_ROOTS)
+        note_calls(r, r->pool->terms.audit ? message : NULL);
     if (refusals[verdict].is_counted)
         r->server->stats.outcomes[OUTCOME_REFUSED]++;
     if (refusals[verdict].is_counted && outcome == LINK_UNAVAILABLE)

@@ -3,7 +3,7 @@
 #include <errno.h>
 
 #include "base/fan-out.h"
-#include "pool/service/call-log.h"
+#include "audit/call-log.h"
 
 /* How many deliveries are still made at once when the process has ended. */
 #define LAST_DELIVERIES 20000
@@ -228,7 +228,7 @@ static void log_calls(Broadcast *b, const Caller *caller, const Envelope *body) 
         MessageName tool;
 
         if (m.method == METHOD_TOOL_CALL)
-            call_log_write(b->server, &(CallLogEntry){.method = SLICE("tools/call"),
+            server_log_call(b->server, &(CallLogEntry){.method = SLICE("tools/call"),
                                                       .tool = message_name(&m, FIELD_NAME, &tool),
                                                       .user = caller->user,
                                                       .address = caller->address,

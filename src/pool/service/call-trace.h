@@ -3,7 +3,7 @@
 
 #include "backend/call.h"
 #include "pool/process/process.h"
-#include "pool/service/call-log.h"
+#include "audit/call-log.h"
 
 /* Leaves it zeroed unless there are traces. _meta counts before the header. */
 void call_trace_begin(const Pool *pool, const Message *request, Slice header, CallTrace *trace);

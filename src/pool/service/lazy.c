@@ -1,4 +1,5 @@
 /* What is kept of a server's answers, under which key, and for whom it may be used. */
+#include "config/data-layout.h"
 #include "pool/core/secrets.h"
 #include "pool/process/server-folders.h"
 #include "pool/service/service-private.h"
@@ -70,7 +71,7 @@ static const Answers *find_for(Service *service, const Asker *asker, bool *is_sh
 
 const Answers *lazy_find(Service *service, const Asker *asker, bool *is_shared) {
     if (!service->server.config.lazy || !asker->profile.is_usable ||
-        server_processes_is_failing(service->processes))
+        server_processes_cannot_start(service->processes))
         return NULL;
     return find_for(service, asker, is_shared);
 }
@@ -139,7 +140,7 @@ void lazy_take_lesson(Worker *w, Profile profile, const Credentials *credentials
     bool differs = old.data && !lesson->has_failed && !have_same_items(lesson->kind, old, new);
     bool is_kept = lesson->was_answered_first && !lesson->has_failed;
     DigestText storage;
-    Slice name = server_folders_name_person(&credentials->person, &storage);
+    Slice name = data_name_person(&credentials->person, &storage);
     NewAnswer answer = {lesson->kind, is_kept ? new : SLICE_NONE, is_modern,
                         is_kept ? text_shows_secret(new, &w->server->config, credentials->env)
                                 : false};

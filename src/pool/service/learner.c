@@ -13,14 +13,22 @@
 #define HANDSHAKE \
     "{\"protocolVersion\":\"" REVISION_LATEST "\",\"capabilities\":{},\"clientInfo\":" OWN_INFO "}"
 
+/* A remote server has nothing to download or to load. */
+#define REMOTE_TIME (15 * SECOND)
+#define TRIES_AT_ONCE_MAX 8
+
 static const Credentials none;
 
 struct Learner {
     Service *service;
+    List node;
+    Credentials credentials;
+    char *user; /* whose own those are, or NULL */
     Group *group;
     Client *client;
     Worker *worker;
     Buffer tools;
+    bool is_greeted;
     bool lacks_tools; /* the server offers them, but has not listed them */
     List waiters;
     Task check;
@@ -38,7 +46,9 @@ static void learner_free(Learner *l) {
     task_cancel(&l->check);
     alarm_clear(&l->deadline);
     buffer_clear(&l->tools);
-    l->service->learning.learner = NULL;
+    list_remove(&l->node);
+    credentials_clear(&l->credentials);
+    free(l->user);
     l->service->services->n_learners--;
     free(l);
 }
@@ -47,23 +57,30 @@ static void try_again_later(Learning *learning) {
     alarm_set(&learning->next_try, backoff_next(&learning->backoff, RETRY_FIRST, RETRY_MAX));
 }
 
-static void learner_finish(Learner *l, const char *failure) {
+static void learner_finish(Learner *l, Survey survey) {
     Learning *learning = &l->service->learning;
+    bool is_for_all = !l->user;
 
-    if (!failure && (l->lacks_tools || l->tools.failed))
-        failure = "It did not list its tools";
+    if (!survey.failure && (l->lacks_tools || l->tools.failed)) {
+        survey.failure = "It did not list its tools";
+        survey.was_refused = !survey.has_timed_out;
+    }
+    survey.was_refused &= !l->worker->is_unreachable;
+    survey.tools = survey.failure      ? SLICE_NONE
+                   : l->tools.size > 0 ? buffer_slice(&l->tools)
+                                       : SLICE("[]");
+    survey.last_words = process_last_words(l->worker->process);
+    list_remove(&l->node);
+    if (l->user)
+        personal_note_survey(l->service, slice_of(l->user), &l->credentials, &survey);
     for (LearnerWaiter *waiter; (waiter = LIST_FIRST(&l->waiters, LearnerWaiter, node));) {
         list_remove(&waiter->node);
-        waiter->done(waiter,
-                     failure             ? SLICE_NONE
-                     : l->tools.size > 0 ? buffer_slice(&l->tools)
-                                         : SLICE("[]"),
-                     failure);
+        waiter->done(waiter, &survey);
     }
     learner_free(l);
-    if (failure)
+    if (is_for_all && survey.failure)
         try_again_later(learning);
-    else
+    else if (is_for_all)
         backoff_reset(&learning->backoff);
 }
 
@@ -72,18 +89,22 @@ static void on_check(Task *task) {
 
     if (translator_is_ready(l->worker->translator) &&
         !translator_awaits_list(l->worker->translator))
-        learner_finish(l, NULL);
+        learner_finish(l, (Survey){0});
 }
 
 static void on_deadline(Alarm *alarm) {
-    learner_finish(CONTAINER_OF(alarm, Learner, deadline), NULL);
+    Learner *l = CONTAINER_OF(alarm, Learner, deadline);
+
+    learner_finish(
+        l, (Survey){.failure = l->is_greeted ? NULL : "It does not answer", .has_timed_out = true});
 }
 
 static void on_learned(void *learner, Worker *w, const Lesson *lesson) {
     Learner *l = learner;
 
-    lazy_take_lesson(w, w->profile, &none, lesson);
+    lazy_take_lesson(w, w->profile, &l->credentials, lesson);
     if (lesson->kind == PART_GREETING) {
+        l->is_greeted = true;
         l->lacks_tools =
             lists_offered(json_find(lesson->result, "capabilities")) & LIST_BIT(LIST_TOOLS);
         alarm_set(&l->deadline, LISTING_TIME);
@@ -98,8 +119,11 @@ static void on_learned(void *learner, Worker *w, const Lesson *lesson) {
 }
 
 static void on_lost(void *learner, Worker *w, const Ending *ending) {
-    lazy_note_end(w, &none, ending);
-    learner_finish(learner, ending->message);
+    Learner *l = learner;
+
+    lazy_note_end(w, &l->credentials, ending);
+    learner_finish(l, (Survey){.failure = ending->message,
+                               .was_refused = ending->crashed && !ending->has_not_run});
 }
 
 static void on_notify(void *learner, Subject subject, Call *call, const Rope *notification) {
@@ -122,10 +146,13 @@ static int learner_start(Learner *l) {
         client_restore(l->client, SLICE(HANDSHAKE), LOG_LEVEL_NONE, &(char **){NULL}, false) < 0)
         return r < 0 ? r : -ENOMEM;
     client_join(l->group, l->client);
-    if ((r = worker_new(service, service->upstream, l->group, NULL, &worker_ops, l, &l->worker)) <
-        0)
+    if ((r = worker_new(service, service->upstream, l->group,
+                        &(Tenant){.env = l->credentials.env, .is_trial = true}, &worker_ops, l,
+                        &l->worker)) < 0)
         return r;
-    lazy_note_start(l->worker, profile_of_nobody(service), &none);
+    if (service->server.config.origin)
+        alarm_set(&l->deadline, REMOTE_TIME);
+    lazy_note_start(l->worker, profile_of_nobody(service), &l->credentials);
     return translator_survey(l->worker->translator, l->client);
 }
 
@@ -138,37 +165,55 @@ static bool has_room(const Service *service) {
            pool->load.used - pool->load.stopping + service->services->n_learners < pool->max;
 }
 
-static const char *learner_begin(Service *service) {
+/* With no `user`, the one that is for all. */
+static Learner *learner_find(const Service *service, Slice user) {
+    LIST_FOREACH(Learner, l, &service->learning.learners, node)
+        if (slice_equal(slice_of(l->user), user))
+            return l;
+    return NULL;
+}
+
+/* Takes the credentials. */
+static const char *learner_begin(Service *service, Slice user, Credentials *credentials) {
     Learner *l;
 
-    if (service->learning.learner)
-        return NULL;
     if (!has_room(service))
         return "there is no room for another process (maxProcesses)";
-    if (!(l = service->learning.learner = calloc(1, sizeof *l)))
+    if (!(l = calloc(1, sizeof *l)))
         return strerror(ENOMEM);
+
     l->service = service;
+    l->credentials = *credentials;
+    credentials->env = NULL;
     service->services->n_learners++;
+    list_init(&l->node);
+    list_append(&service->learning.learners, &l->node);
     list_init(&l->waiters);
     task_init(&l->check, on_check);
 
-    int r = learner_start(l);
+    int r = user.data && !(l->user = slice_dup(user)) ? -ENOMEM : learner_start(l);
     if (r < 0)
         learner_free(l);
     return r < 0 ? process_explain(r) : NULL;
 }
 
-/* With no caller, there is nothing to start it with, or what it says would be of use to nobody. */
-static const char *why_it_cannot_be_learned(const Service *service) {
+static const char *why_it_cannot_start(const Service *service) {
     const Server *server = &service->server;
 
-    if (server->pool->stopping || server->unlisted)
-        return "it is stopping";
-    if (server_is_broadcast(server))
-        return "it is not spoken to under broadcast";
-    return access_has_credentials(&server->config.access)
-               ? "it is started only with a caller's own credentials"
-               : NULL;
+    return server->pool->stopping || server->unlisted ? "it is stopping"
+           : server_is_broadcast(server)              ? "it is not spoken to under broadcast"
+                                                      : NULL;
+}
+
+static const char *begin_for_all(Service *service) {
+    CLEANUP(credentials_clear) Credentials c = {0};
+
+    if (learner_find(service, SLICE_NONE))
+        return NULL;
+    return why_it_cannot_start(service)
+               ?: access_trial_credentials(&service->server.config.access, 0, &c) < 0
+                  ? strerror(ENOMEM)
+                  : learner_begin(service, SLICE_NONE, &c);
 }
 
 static void on_next_try(Alarm *alarm) {
@@ -179,20 +224,22 @@ static void on_next_try(Alarm *alarm) {
     const ServerConfig *config = &service->server.config;
 
     if (!service->server.pool->learns_lists || !config->lazy || config->awaits_allow ||
-        why_it_cannot_be_learned(service) ||
+        why_it_cannot_start(service) || access_has_credentials(&config->access) ||
+        health_is_failing(&service->server.health) ||
         (lazy_find(service, &nobody, NULL) && (!config->pin || pinning_has_begun(service))))
         return;
-    if (learner_begin(service))
+    if (begin_for_all(service))
         try_again_later(&service->learning);
 }
 
 int learning_init(Learning *learning) {
+    list_init(&learning->learners);
     return alarm_init(&learning->next_try, on_next_try);
 }
 
 void learning_stop(Service *service, const char *cause) {
-    if (service->learning.learner)
-        learner_finish(service->learning.learner, cause);
+    LIST_FOREACH(Learner, l, &service->learning.learners, node)
+        learner_finish(l, (Survey){.failure = cause});
     alarm_cancel(&service->learning.next_try);
     backoff_reset(&service->learning.backoff);
 }
@@ -202,11 +249,46 @@ void service_learn_if_new(Service *service) {
         alarm_set(&service->learning.next_try, 0);
 }
 
-const char *service_learn_now(Service *service, LearnerWaiter *waiter) {
-    const char *why = why_it_cannot_be_learned(service) ?: learner_begin(service);
+const char *service_survey(Service *service, LearnerWaiter *waiter) {
+    const char *why = begin_for_all(service);
 
     list_init(&waiter->node);
     if (!why)
-        list_append(&service->learning.learner->waiters, &waiter->node);
+        list_append(&learner_find(service, SLICE_NONE)->waiters, &waiter->node);
     return why;
+}
+
+const char *service_learn_now(Service *service, LearnerWaiter *waiter) {
+    return access_needs_caller(&service->server.config.access)
+               ? "it is started only with a caller's own credentials"
+               : service_survey(service, waiter);
+}
+
+void service_try_credentials(Service *service, Slice user) {
+    CLEANUP(credentials_clear) Credentials c = {0};
+    Server *server = &service->server;
+    Learner *old = learner_find(service, user);
+    const Caller caller = {.user = user};
+
+    /* What depends on a request's headers, or on a group, cannot be known here. */
+    if (why_it_cannot_start(service) || access_env_depends_on_claims(&server->config.access) ||
+        access_credentials(&server->config.access, &caller, &c) < 0 ||
+        belongings_lend_for_check(&server->belongings, &server->config, user, &c) < 0)
+        return;
+    credentials_finish(&c, &caller, false);
+    if (old && digest_equal(&old->credentials.digest, &c.digest))
+        return;
+    if (old)
+        learner_finish(old, (Survey){.failure = "The credentials have changed"});
+    if (!c.is_lacking && service->services->n_learners < TRIES_AT_ONCE_MAX)
+        learner_begin(service, user, &c);
+}
+
+bool service_await_credentials(Service *service, Slice user, LearnerWaiter *waiter) {
+    Learner *l = user.size > 0 ? learner_find(service, user) : NULL;
+
+    list_init(&waiter->node);
+    if (l)
+        list_append(&l->waiters, &waiter->node);
+    return l;
 }

@@ -1,6 +1,7 @@
 /*
- * Starts a server with no client, to learn its lists. So a first download is over before anyone
- * waits for it, and the hub has something to offer from the first list on.
+ * Starts a server with no client, and asks for its lists. That gets a first download out of the
+ * way, gives the hub something to offer, and shows whether the server works, or takes a person's
+ * key.
  */
 #pragma once
 
@@ -9,11 +10,26 @@
 /* Has it learned soon, unless its lists are known or nobody could use them. */
 void service_learn_if_new(Service *service);
 
+typedef struct Survey {
+    Slice tools; /* a JSON array, or absent if there is a `failure` */
+    const char *failure;
+    bool was_refused; /* the server was reached, and has said no or has exited */
+    bool has_timed_out;
+    Slice last_words; /* of its process */
+} Survey;
+
 typedef struct LearnerWaiter {
     List node;
-    /* `tools` is a JSON array, or absent if there is a `failure`. */
-    void (*done)(struct LearnerWaiter *waiter, Slice tools, const char *failure);
+    void (*done)(struct LearnerWaiter *waiter, const Survey *survey);
 } LearnerWaiter;
 
-/* Learns them now in any case. Returns why it cannot, or NULL if the waiter is going to be told. */
+/*
+ * Each returns why it cannot, or NULL if the waiter is going to be told. The first starts a server
+ * that needs a caller's credentials with none. The second refuses such a server.
+ */
+const char *service_survey(Service *service, LearnerWaiter *waiter);
 const char *service_learn_now(Service *service, LearnerWaiter *waiter);
+/* Tries a person's own credentials, and notes whether the server takes them. */
+void service_try_credentials(Service *service, Slice user);
+/* False unless those of that user are being tried. */
+bool service_await_credentials(Service *service, Slice user, LearnerWaiter *waiter);

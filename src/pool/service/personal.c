@@ -7,6 +7,7 @@
 
 #define TOOLS_SHOWN_MAX 500
 #define DESCRIPTION_SHOWN_MAX 400
+#define REFUSAL_TIME (30 * SECOND)
 
 /* With no token, the process hears that there will be none. */
 static void pass_on_token(Placement *p, const char *token) {
@@ -65,8 +66,48 @@ int service_take_credentials(Service *service, json_object *people, bool is_all)
     update_placements(service);
     if (has_changed)
         tell_clients(service, people, is_all);
+    JSON_FOREACH(person, is_all ? NULL : people)
+        if (has_changed_for(service, json_get_bytes(person, "user")))
+            service_try_credentials(service, json_get_bytes(person, "user"));
     belongings_settle(set);
     return r;
+}
+
+/* The process had that person's credentials alone, and its words are masked. */
+static void write_refusal(Buffer *out, const Survey *survey) {
+    Slice rest = survey->last_words, line, last = SLICE_NONE;
+
+    while (slice_split(&rest, '\n', &line))
+        if (slice_trim(line).size > 0 && (!last.data || !line.data || !char_is_space(line.data[0])))
+            last = line;
+    buffer_printf(out, "%s%s%.*s", survey->failure, last.data ? ". It said: " : "",
+                  SLICE_ARGS(slice_head(last, 300)));
+}
+
+void personal_note_survey(Service *service, Slice user, const Credentials *credentials,
+                          const Survey *survey) {
+    AUTO_BUFFER Buffer refusal = {0};
+
+    if (survey->failure && !survey->was_refused)
+        return;
+    if (survey->failure)
+        write_refusal(&refusal, survey);
+    if (!belongings_note_verdict(&service->server.belongings, &credentials->owner, refusal.data))
+        return;
+    for (size_t i = 0; i < ELEMENTSOF(service->sessions); i++)
+        LIST_FOREACH(PoolSession, s, &service->sessions[i].all, node)
+            if (slice_equal(session_caller(s->session).user, user))
+                list_change_tell_session(s, LISTS_ALL);
+    list_change_tell_hub(service, LISTS_ALL, user);
+}
+
+const char *personal_find_refusal(Service *service, Slice user) {
+    Digest owner = digest_of(user);
+    const Belongings *b = belongings_find(&service->server.belongings, &owner);
+
+    if (b && b->refusal && clock_now() - b->refused_at >= REFUSAL_TIME)
+        service_try_credentials(service, user);
+    return b ? b->refusal : NULL;
 }
 
 static void describe_tool(const Server *server, Slice tool, json_object *out) {
@@ -81,19 +122,50 @@ static void describe_tool(const Server *server, Slice tool, json_object *out) {
                   name && pinning_withholds(CONTAINER_OF(server, Service, server), name));
 }
 
-void service_describe_for(Service *service, const Caller *caller, json_object *out) {
-    const AccessConfig *access = &service->server.config.access;
-    ItemRules rules = access_rules_for(access, caller, LIST_TOOLS);
+/* The latest that the server has listed with the caller's credentials, for json_take_token(). */
+static Slice find_tools(Service *service, const Caller *caller, bool *is_lacking) {
+    const ServerConfig *config = &service->server.config;
     CLEANUP(credentials_clear) Credentials c = {0};
-
     /* What depends on a request's headers cannot be known here. */
-    bool is_known = access_credentials(access, caller, &c) == 0;
-    belongings_lend(&service->server.belongings, &service->server.config, caller->user, &c);
-    credentials_finish(&c, caller, server_config_has_user_folders(&service->server.config));
-    json_put_bool(out, "isLacking", c.is_lacking);
+    bool is_known = access_credentials(&config->access, caller, &c) == 0;
 
-    Slice rest =
-        json_items(json_find(is_known ? lazy_find_tools(service, &c) : SLICE_NONE, "tools"));
+    belongings_lend(&service->server.belongings, config, caller->user, &c);
+    credentials_finish(&c, caller, server_config_has_user_folders(config));
+    *is_lacking = c.is_lacking;
+    return json_items(json_find(is_known ? lazy_find_tools(service, &c) : SLICE_NONE, "tools"));
+}
+
+void service_explain_credentials(Service *service, const Caller *caller, json_object *out) {
+    const char *refusal = personal_find_refusal(service, caller->user);
+    bool is_lacking;
+    Slice rest = find_tools(service, caller, &is_lacking);
+    json_object *names = rest.data ? json_add_array(out, "toolNames") : NULL;
+
+    json_put_text(out, "credentials",
+                  slice_of(refusal      ? "refused"
+                           : is_lacking ? "missing"
+                                        : "given"));
+    for (Slice tool; (tool = json_take_token(&rest)).data;) {
+        AUTO_FREE char *name = json_string_dup(json_find(tool, "name"));
+
+        if (name)
+            json_append(names, json_object_new_string(name));
+    }
+}
+
+void service_describe_for(Service *service, const Caller *caller, json_object *out) {
+    ItemRules rules = access_rules_for(&service->server.config.access, caller, LIST_TOOLS);
+    bool is_lacking;
+
+    json_put_bytes(out, "refusal", slice_of(personal_find_refusal(service, caller->user)));
+
+    Slice rest = find_tools(service, caller, &is_lacking);
+    Digest owner = digest_of(caller->user);
+    const Belongings *b = belongings_find(&service->server.belongings, &owner);
+
+    json_put_bool(out, "isTaken", b && b->are_taken);
+    json_put_bool(out, "isLacking", is_lacking);
+
     json_object *tools = rest.data ? json_add_array(out, "tools") : NULL;
     for (Slice tool; json_length(tools) < TOOLS_SHOWN_MAX && (tool = json_take_token(&rest)).data;)
         if (item_rules_allow_item(&rules, LIST_TOOLS, tool))

@@ -10,9 +10,13 @@
  */
 int service_take_credentials(Service *service, json_object *people, bool is_all);
 
-/* Adds "isLacking", and if they are known, the "tools" that the caller may use. It starts nothing.
+/* Adds "isLacking", any "refusal" of the caller's credentials, and if they are known, the "tools"
+ * that the caller may use.
  */
 void service_describe_for(Service *service, const Caller *caller, json_object *out);
+
+/* Adds the "credentials" as a word, and the "toolNames" that it last listed with them, if any. */
+void service_explain_credentials(Service *service, const Caller *caller, json_object *out);
 
 /* To one whose credentials it lacks, the server seems to have one tool, which says where to give
  * them. */

@@ -74,6 +74,7 @@ static WithheldTool *withhold(Service *service, const Unapproved *u, Slice tool)
     list_append(&withheld->all, &t->node);
     withheld->count++;
     withheld->size += t->size;
+    status_note_change(service);
     server_warn(
         &service->server, "the tool %.*s %s, and is withheld (pin); see 'mcp-relay tools %s'",
         SLICE_ARGS(slice_head(name, 128)),
@@ -119,8 +120,27 @@ bool pinning_admits_tool(Service *service, Worker *w, Slice tool) {
     return false;
 }
 
+void pinning_write_withheld(const Service *service, Buffer *out) {
+    LIST_FOREACH(WithheldTool, t, &service->withheld.all, node) {
+        buffer_append_char(out, out->size == 0 ? '[' : ',');
+        buffer_append(out, definition_of(t));
+    }
+    if (out->size > 0)
+        buffer_append_char(out, ']');
+}
+
+/* For whom it was listed is not stored, so any client's list can take it back. */
+void pinning_restore_withheld(Service *service, Slice tool) {
+    pinning_admits_tool(service, NULL, tool);
+}
+
 bool pinning_has_begun(const Service *service) {
     return pin_store_knows(service->services->pins, name_of(service));
+}
+
+void pinning_note_probed(Service *service, Slice tool) {
+    if (service->server.config.pin && pinning_has_begun(service))
+        pinning_admits_tool(service, NULL, tool);
 }
 
 void pinning_take_list(Worker *w, Slice result) {
@@ -143,8 +163,11 @@ void pinning_take_list(Worker *w, Slice result) {
     /* It has been taken back. One that only other clients are offered is not in this list anyway.
      */
     LIST_FOREACH(WithheldTool, t, &service->withheld.all, node)
-        if (!t->is_in_list && digest_equal(&t->seen_by, &w->profile.digest))
+        if (!t->is_in_list && (digest_equal(&t->seen_by, &w->profile.digest) ||
+                               digest_equal(&t->seen_by, &(Digest){{0}}))) {
             withheld_free(service, t);
+            status_note_change(service);
+        }
 }
 
 const char *pinning_check_call(Worker *w, const Message *call) {
@@ -231,5 +254,6 @@ const char *pinning_approve(Service *service, const char *tool, const Digest *on
             withheld_free(service, t);
         }
     service->withheld.were_shown &= service->withheld.count > 0;
+    status_note_change(service);
     return NULL;
 }

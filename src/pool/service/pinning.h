@@ -15,3 +15,5 @@ void pinning_describe_withheld(Service *service, json_object *array);
  */
 const char *pinning_approve(Service *service, const char *tool, const Digest *only,
                             json_object *approved);
+/* For a tool that a probe has seen, so that one which has changed is known before it is called. */
+void pinning_note_probed(Service *service, Slice tool);

@@ -74,7 +74,8 @@ static Digest key_of(Scope scope, bool is_stateless, Slice user, const Credentia
 static Digest key_for(const PoolSession *s, Scope scope, const Credentials *credentials) {
     const ClientInfo *client = client_info(s->client);
 
-    return key_of(scope, client->is_stateless, slice_of(client->user), credentials);
+    return key_of(scope, client->is_stateless && !s->service->server.config.uses_user_data,
+                  slice_of(client->user), credentials);
 }
 
 bool lazy_asker_has_process(Service *service, const Asker *asker) {
@@ -120,6 +121,10 @@ int placement_join_stateless(PoolSession *s, const Credentials *credentials, Sli
     const ServerConfig *config = &service->server.config;
     Scope scope = config->scope == SCOPE_SHARED ? SCOPE_SHARED : SCOPE_USER;
     Digest wider = key_for(s, scope, credentials), key = wider;
+
+    /* The one process that may have that user's data serves both eras. */
+    if (config->uses_user_data)
+        return placement_join(s, credentials);
 
     if (upstream_eras(service->upstream).modern != ERA_SPOKEN) {
         key = json_digest(capabilities, config->client_roots ? NULL : "roots");
@@ -191,6 +196,10 @@ static void on_worker_lost(void *placement, Worker *w, const Ending *ending) {
 
     if (was_current)
         lazy_note_end(w, &p->credentials, ending);
+    if (ending->crashed && !ending->has_not_run &&
+        !backend_has_worked(translator_backend(w->translator)) &&
+        access_is_personal(&w->server->config.access) && process_account(w->process))
+        service_try_credentials(p->service, slice_of(process_account(w->process)->user));
     translator_fail(w->translator, ending);
     if (was_current && translator_is_ready(w->translator) && !w->server->pool->stopping)
         warn_subscribers(p);
@@ -199,6 +208,10 @@ static void on_worker_lost(void *placement, Worker *w, const Ending *ending) {
         end_sessions_that_cannot_go_on(p, ending);
     worker_free(&w);
     placement_free_if_empty(p);
+}
+
+void placement_stop_worker(Worker *w, const Ending *ending) {
+    on_worker_lost(w->owner, w, ending);
 }
 
 /* A modern server takes capabilities with each request, so one process will do for all. */

@@ -3,9 +3,9 @@
  * is where it comes from: each is the other's owner. Here it is counted, logged and held to the
  * policy.
  */
+#include "audit/call-log.h"
 #include "era/client-message.h"
 #include "era/retry.h"
-#include "pool/service/call-log.h"
 #include "pool/service/call-trace.h"
 #include "pool/service/service-private.h"
 #include "protocol/json/json-text.h"
@@ -15,7 +15,9 @@
 static ProcessUse use_of(Method method) {
     if (method == METHOD_INITIALIZE || method == METHOD_DISCOVER || method == METHOD_PING)
         return USE_HANDSHAKE;
-    return method_lists(method) || method == METHOD_SET_LEVEL ? USE_LISTS : USE_WORK;
+    return method_lists(method) || method == METHOD_SKILLS_LIST || method == METHOD_SET_LEVEL
+               ? USE_LISTS
+               : USE_WORK;
 }
 
 /* A listen has no end, and a parked call waits for a person who may never come back. */
@@ -88,7 +90,7 @@ static void count_and_log(const PoolSession *s, Outcome outcome, const CallInfo 
     entry->user = slice_of(client_info(s->client)->user);
     entry->outcome = outcome_name(outcome);
     stats_count_call(&server->stats, outcome, entry->duration);
-    call_log_write(server, entry);
+    server_log_call(server, entry);
     call_trace_end(server, entry, outcome, info, process);
 }
 
@@ -120,6 +122,14 @@ static bool on_answer(void *pool_session, Call *call, const Answer *answer) {
     return heard;
 }
 
+/* connect makes errors of its own, and may answer a ping. Any result is the remote server's. */
+static bool shows_that_it_works(const Server *server, Method method, Outcome outcome) {
+    if (server->config.origin)
+        return (outcome == OUTCOME_OK || outcome == OUTCOME_TOOL_ERROR) &&
+               (use_of(method) == USE_WORK || method_lists(method));
+    return outcome != OUTCOME_CANCELLED && use_of(method) == USE_WORK;
+}
+
 static void on_call_ended(void *pool_session, Call *call, Outcome outcome, const char *cause) {
     const PoolSession *s = pool_session;
     const CallInfo *info = call_info(call);
@@ -127,7 +137,7 @@ static void on_call_ended(void *pool_session, Call *call, Outcome outcome, const
 
     if (outcome == OUTCOME_TIMEOUT && call_state(call) == CALL_SENT)
         watchdog_note_timeout(w, s->service);
-    else if (!cause && outcome != OUTCOME_CANCELLED && use_of(info->method) == USE_WORK)
+    else if (!cause && shows_that_it_works(w->server, info->method, outcome))
         process_note_answer(w->process);
     if (outcome == OUTCOME_CANCELLED)
         pending_cancel(call_owner(call));
@@ -176,6 +186,8 @@ static void apply_policy(void *pool_session, const Call *call, Splice *reply) {
     list_policy_apply(s->service, translator_owner(translator_of_call(call)), &caller,
                       method_lists(info->method) ? list_kind_named(info->method_name) : LIST_KINDS,
                       reply);
+    if (info->method == METHOD_SKILLS_LIST || method_names_skill(info->method))
+        skill_policy_apply(s->service, &caller, info->method, reply);
 }
 
 static bool on_initialized(void *pool_session, Call *call, Slice version) {

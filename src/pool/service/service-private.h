@@ -48,10 +48,17 @@ typedef struct Learner Learner;
 
 /* When its lists are learned with no client. */
 typedef struct Learning {
-    Learner *learner; /* while that is under way */
+    List learners; /* that are under way */
     Alarm next_try;
     Backoff backoff;
 } Learning;
+
+/* See health-check.c. */
+typedef struct Checking {
+    LearnerWaiter waiter; /* in a list while a check is under way */
+    Alarm next, save;
+    Backoff backoff;
+} Checking;
 
 typedef struct LazyListen LazyListen;
 
@@ -65,7 +72,9 @@ struct Service {
     SessionList sessions[2]; /* the second has the stateless ones */
     List placements;
     Table shared_placements;
-    TimerQueue retired_workers, suspects, changed_lists;
+    TimerQueue retired_workers, suspects, silent_workers, changed_lists;
+    unsigned n_unresponsive; /* of its workers */
+    Checking checking;
     WithheldTools withheld;
     Learning learning;
     size_t unread; /* the backlogs of all its sessions */
@@ -107,6 +116,10 @@ struct Worker {
 
     Timer suspicion;
     unsigned n_silent_timeouts; /* since it last wrote anything */
+    Timer silence;   /* runs while it has a call, or has written nothing since its last */
+    bool has_spoken; /* since that timer was started */
+    bool was_pinged, is_unresponsive;
+    bool is_unreachable; /* it is a connect, and has said that of its remote server */
 };
 
 /*
@@ -171,10 +184,33 @@ const char *pinning_check_call(Worker *w, const Message *call);
 /* Whether there is anything to compare its tools with. */
 bool pinning_has_begun(const Service *service);
 void pinning_clear(Service *service);
+/* As a JSON array, or nothing if there is none; and one of its items back. */
+void pinning_write_withheld(const Service *service, Buffer *out);
+void pinning_restore_withheld(Service *service, Slice tool);
+
+/* health-check.c */
+
+int checking_init(Service *service);
+void checking_clear(Service *service);
+void health_check_now(Service *service);
+/* To be called when its health or its withheld tools have changed. */
+void status_note_change(Service *service);
+
+/* personal.c */
+
+/* `credentials` are those that have been tried. */
+void personal_note_survey(Service *service, Slice user, const Credentials *credentials,
+                          const Survey *survey);
+/* What the server has said to that user's credentials if it has refused them, or NULL. They are
+ * tried again now and then. */
+const char *personal_find_refusal(Service *service, Slice user);
 
 /* list-policy.c: leaves in a reply what the caller may see, under the names that it is to see. */
 void list_policy_apply(Service *service, Worker *w, const Caller *caller, ListKind kind,
                        Splice *reply);
+
+/* skill-policy.c: the same for a reply that lists skills or their files. */
+void skill_policy_apply(const Service *service, const Caller *caller, Method method, Splice *reply);
 
 /* lazy-listen.c */
 
@@ -241,7 +277,7 @@ const Answers *lazy_find(Service *service, const Asker *asker, bool *is_shared);
 
 /* stand-in.c: what a server says to one whose credentials it lacks. `list` gets what `r` points to.
  */
-void stand_in_recall(const Service *service, const Caller *caller, ListKind kind, Remembered *r,
+void stand_in_recall(Service *service, const Caller *caller, ListKind kind, Remembered *r,
                      Buffer *list);
 Slice stand_in_greeting(void);
 
@@ -285,12 +321,23 @@ void placement_warn_subscriber(PoolSession *s);
 
 void placement_pause(Placement *p, bool paused);
 void placement_on_worker_retired(Timer *timer);
+/* Stops one of its processes now. That may free the placement. */
+void placement_stop_worker(Worker *w, const Ending *ending);
 
 /* watchdog.c */
 
 #define WATCHDOG_TIME (2 * SECOND)
 
+#define SILENCE_TIME (25 * SECOND)
+
+void watchdog_note_call(Worker *w);
 void watchdog_note_line(Worker *w);
+/* For a call that an administrator has ended. */
+void watchdog_note_kill(Worker *w);
+/* Whether it has written nothing since its last call. */
+bool watchdog_is_waiting(const Worker *w);
+void watchdog_forget(Worker *w);
+void watchdog_on_silence(Timer *timer);
 void watchdog_note_timeout(Worker *w, Service *service);
 void watchdog_on_timeout(Timer *timer);
 

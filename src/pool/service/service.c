@@ -11,7 +11,9 @@ static void service_free(Service **service) {
     if (!s)
         return;
     list_remove(&s->node);
+    checking_clear(s);
     broadcast_free(&s->broadcast);
+    timer_queue_clear(&s->silent_workers);
     timer_queue_clear(&s->retired_workers);
     timer_queue_clear(&s->suspects);
     timer_queue_clear(&s->changed_lists);
@@ -134,8 +136,10 @@ int service_configure(Service *s, ServerConfig *wanted) {
     const ServerConfig *config = &s->server.config;
 
     server_configure(&s->server, wanted);
-    if (!config->pin)
+    if (!config->pin && s->withheld.count > 0) {
         pinning_clear(s);
+        status_note_change(s);
+    }
     server_processes_configure(s->processes);
     configure_upstream(s);
     session_set_configure(s->session_set, &(SessionSettings){
@@ -174,7 +178,9 @@ int service_new(Services *services, ServerConfig *config, Service **service) {
         (r = timer_queue_init(&s->retired_workers, 1, placement_on_worker_retired)) < 0 ||
         (r = timer_queue_init(&s->suspects, WATCHDOG_TIME, watchdog_on_timeout)) < 0 ||
         (r = timer_queue_init(&s->changed_lists, LIST_CHANGE_DELAY, list_change_on_timer)) < 0 ||
-        (r = learning_init(&s->learning)) < 0 || (r = service_configure(s, config)) < 0)
+        (r = timer_queue_init(&s->silent_workers, SILENCE_TIME, watchdog_on_silence)) < 0 ||
+        (r = checking_init(s)) < 0 || (r = learning_init(&s->learning)) < 0 ||
+        (r = service_configure(s, config)) < 0)
         return r;
     forget_eras(s);
     list_append(&services->all, &s->node);
@@ -212,6 +218,8 @@ void service_retire(Service *service, const char *cause) {
         broadcast_stop(service->broadcast, cause);
     forget_eras(service);
     server_processes_renew(service->processes);
+    if (health_is_failing(&service->server.health))
+        health_check_now(service);
     service_learn_if_new(service);
 }
 

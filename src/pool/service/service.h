@@ -39,6 +39,8 @@ void services_collect(Services *services);
 int service_new(Services *services, ServerConfig *config, Service **service);
 int service_configure(Service *service, ServerConfig *config);
 
+/* For one that is new, and listed: takes up what an earlier pool has seen of it. */
+void service_restore_status(Service *service);
 /* No request finds it from now on. */
 void service_unlist(Service *service);
 

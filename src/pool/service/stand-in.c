@@ -23,7 +23,10 @@ static void write_link(Buffer *out, const Server *server, Slice user) {
     portal_write_server_link(out, server->pool->terms.public_url, server->config.name, user);
 }
 
-static void write_advice(Buffer *out, const Server *server, Slice user) {
+static void write_advice(Buffer *out, Service *service, Slice user) {
+    const char *refusal = personal_find_refusal(service, user);
+    const Server *server = &service->server;
+
     if (!server->pool->is_supplied) {
         buffer_printf(out,
                       "Server \"%s\" needs the user's own credentials, which the relay's portal "
@@ -32,19 +35,26 @@ static void write_advice(Buffer *out, const Server *server, Slice user) {
                       server->config.name);
         return;
     }
-    buffer_printf(out,
-                  "Server \"%s\" needs the user's own credentials. Its tools appear once they have "
-                  "been given on this page: ",
-                  server->config.name);
+    if (refusal)
+        buffer_printf(out,
+                      "Server \"%s\" does not work with the user's credentials. %s. They can be "
+                      "changed on this page: ",
+                      server->config.name, refusal);
+    else
+        buffer_printf(
+            out,
+            "Server \"%s\" needs the user's own credentials. Its tools appear once they have "
+            "been given on this page: ",
+            server->config.name);
     write_link(out, server, user);
 }
 
-void stand_in_recall(const Service *service, const Caller *caller, ListKind kind, Remembered *r,
+void stand_in_recall(Service *service, const Caller *caller, ListKind kind, Remembered *r,
                      Buffer *list) {
     AUTO_BUFFER Buffer advice = {0};
 
     if (kind == LIST_TOOLS) {
-        write_advice(&advice, &service->server, caller->user);
+        write_advice(&advice, service, caller->user);
         buffer_printf(list,
                       "{\"tools\":[{\"name\":\"" TOOL "\",\"inputSchema\":{\"type\":\"object\"},"
                       "\"annotations\":{\"readOnlyHint\":true},\"description\":");
@@ -92,8 +102,10 @@ static bool can_elicit(const PoolSession *s, const Message *request) {
                              ? message_get(request, FIELD_META_CAPABILITIES)
                              : json_find(slice_of(client->handshake), "capabilities");
 
-    return s->service->server.pool->is_supplied && method_takes_input(request->method) &&
-           !message_has(request, FIELD_INPUT_RESPONSES) &&
+    /* A client shows an elicitation's link, and not why it is needed again. */
+    return s->service->server.pool->is_supplied &&
+           !personal_find_refusal(s->service, session_caller(s->session).user) &&
+           method_takes_input(request->method) && !message_has(request, FIELD_INPUT_RESPONSES) &&
            json_find(json_find(capabilities, "elicitation"), "url").data;
 }
 
@@ -114,7 +126,7 @@ static void write_refusal(Buffer *out, PoolSession *s, const Message *request) {
     Slice id = message_get(request, FIELD_ID);
     AUTO_BUFFER Buffer advice = {0}, json = {0};
 
-    write_advice(&advice, &s->service->server, session_caller(s->session).user);
+    write_advice(&advice, s->service, session_caller(s->session).user);
     if (can_elicit(s, request) && client_info(s->client)->is_stateless) {
         buffer_printf(&json, "{\"resultType\":\"input_required\",\"inputRequests\":{"
                              "\"credentials\":{\"method\":\"elicitation/create\",\"params\":");
@@ -135,6 +147,14 @@ static void write_refusal(Buffer *out, PoolSession *s, const Message *request) {
     out->failed |= json.failed;
 }
 
+static bool is_being_tried(PoolSession *s) {
+    LearnerWaiter look;
+    bool is_tried = service_await_credentials(s->service, session_caller(s->session).user, &look);
+
+    list_remove(&look.node);
+    return is_tried;
+}
+
 void stand_in_answer(PoolSession *s, Post *post, const Message *request) {
     PendingRequest *pending = pending_new(post, request);
     Slice id = message_get(request, FIELD_ID);
@@ -150,7 +170,11 @@ void stand_in_answer(PoolSession *s, Post *post, const Message *request) {
                                "the user has yet to give their credentials");
     } else
         write_tool_result(
-            &text, id, "The credentials are there. List the tools again to get the server's own.",
+            &text, id,
+            is_being_tried(s)
+                ? "The credentials are there, and the server is being tried with them. Call this "
+                  "again in a moment."
+                : "The credentials are there. List the tools again to get the server's own.",
             false);
 
     Rope reply = jsonrpc_reply_or_no_memory(&text, id);

@@ -3,16 +3,38 @@
 #include "pool/service/service-private.h"
 #include "protocol/link/connect-link.h"
 
+/* Says whether it is one of connect's own lines. */
+static bool take_connects_line(Worker *w, Slice text) {
+    const Account *account = process_account(w->process);
+    Server *server = w->server;
+
+    if (slice_eat(&text, SLICE(CONNECT_UNREACHABLE))) {
+        w->is_unreachable = true;
+        health_note_fault(&server->health, FAULT_CALLS, "Server \"%s\" cannot be reached: %.*s",
+                          server->config.name, SLICE_ARGS(text));
+        stats_note_error(&server->stats, server->health.cause);
+        return true;
+    }
+    if (!slice_is(text, CONNECT_TOKEN_REFUSED))
+        return false;
+    if (account && server->config.access.has_oauth)
+        server->pool->token_refused(server->pool, server->config.name, account->user);
+    /* No new token will come for a trial, and connect must not wait for one. */
+    else
+        process_write(w->process, (Rope[]){rope_of(SLICE(CONNECT_NEW_TOKEN), NULL)});
+    return true;
+}
+
 static void on_line(void *worker, LineKind kind, LineReader *line) {
     Worker *w = worker;
-    const Account *account = process_account(w->process);
 
     watchdog_note_line(w);
-    if (kind == LINE_TEXT && account && w->server->config.access.has_oauth &&
-        slice_is(line_reader_text(line), CONNECT_TOKEN_REFUSED))
-        w->server->pool->token_refused(w->server->pool, w->server->config.name, account->user);
-    else
-        translator_take_line(w->translator, kind, line);
+    if (kind == LINE_TEXT && w->server->config.origin &&
+        take_connects_line(w, line_reader_text(line)))
+        return;
+    if (kind == LINE_TEXT)
+        process_keep_line(w->process, line);
+    translator_take_line(w->translator, kind, line);
 }
 
 static void on_ended(void *worker, const Ending *ending) {
@@ -32,6 +54,8 @@ static void write_line(void *worker, const Rope *line, const Call *call) {
     Worker *w = worker;
 
     process_write(w->process, line);
+    if (call && call_takes_turn(call))
+        watchdog_note_call(w);
     if (call && w->ops->sent)
         w->ops->sent(w->owner, w, call);
 }
@@ -139,11 +163,12 @@ int worker_new(Service *service, Upstream *u, Group *g, const Tenant *tenant, co
     list_init(&w->node);
     timer_init(&w->retirement);
     timer_init(&w->suspicion);
+    timer_init(&w->silence);
     if (!(w->translator = translator_new(u, g, &translator_ops, w)))
         return -ENOMEM;
 
-    int r = tenant ? process_new_or_spare(service->processes, tenant, &process_ops, w, &w->process)
-                   : process_new(service->processes, &(Tenant){0}, &process_ops, w, &w->process);
+    int r = (tenant->is_trial ? process_new : process_new_or_spare)(service->processes, tenant,
+                                                                    &process_ops, w, &w->process);
     if (r == 0)
         *worker = TAKE_PTR(w);
     return r;
@@ -159,6 +184,8 @@ void worker_free(Worker **worker) {
     list_remove(&w->node);
     timer_stop(&w->retirement);
     timer_stop(&w->suspicion);
+    timer_stop(&w->silence);
+    watchdog_forget(w);
     buffer_clear(&w->listed);
     buffer_clear(&w->unapproved);
     free(w);

@@ -20,8 +20,8 @@ typedef struct WorkerOps {
 } WorkerOps;
 
 /*
- * It takes the new calls of `g`, which must be a group of `u`. See process_new(). With no `tenant`,
- * the process is started afresh, and counts for no user.
+ * It takes the new calls of `g`, which must be a group of `u`. See process_new().  A trial takes no
+ * spare.
  */
 int worker_new(Service *service, Upstream *u, Group *g, const Tenant *tenant, const WorkerOps *ops,
                void *owner, Worker **worker);

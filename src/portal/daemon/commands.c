@@ -1,8 +1,11 @@
 #include "portal/daemon/commands.h"
 
+#include "base/log.h"
 #include "base/text.h"
 #include "job/db.h"
 #include "portal/publish/publish.h"
+#include "portal/publish/removal.h"
+#include "portal/store/changes.h"
 #include "portal/store/credentials.h"
 #include "portal/store/grants.h"
 #include "portal/store/passwords.h"
@@ -85,7 +88,7 @@ static const char *user_list(json_object *request, json_object *reply) {
 }
 
 static const char *publish(json_object *reply) {
-    if (!publish_all())
+    if (!publish_all() || publish_is_behind())
         json_put_string(reply, "warning",
                         "a pool does not answer, and will hear of this when it does");
     return NULL;
@@ -93,7 +96,23 @@ static const char *publish(json_object *reply) {
 
 static const char *user_remove(json_object *request, json_object *reply) {
     json_put_string(reply, "user", user_of(request));
-    return person_remove(user_of(request)) ? publish(reply) : "there is no such person";
+    if (!person_remove(user_of(request)))
+        return "there is no such person";
+    publish(reply);
+    json_share(reply, "folders", removal_list_folders());
+    return NULL;
+}
+
+static const char *token_revoke_all(json_object *request, json_object *reply) {
+    db_begin();
+    JSON_FOREACH(row, db_rows("SELECT DISTINCT owner FROM grants"))
+        change_note(json_get_string(row, "owner"));
+    json_put_int(reply, "grants", (int64_t)json_length(db_rows("DELETE FROM grants RETURNING id")));
+    db_run("DELETE FROM tickets");
+    db_commit();
+    log_info("every app, personal token, sign-in and invitation is revoked");
+    publish_logins();
+    return NULL;
 }
 
 static json_object *find_field(json_object *server, const char *name) {
@@ -147,6 +166,7 @@ void commands_run(json_object *request, json_object *reply) {
                     {"user reset", user_reset},
                     {"user list", user_list},
                     {"user remove", user_remove},
+                    {"token revoke", token_revoke_all},
                     {"credential set", credential_set},
                     {"credential list", credential_list},
                     {"credential remove", credential_remove}};

@@ -73,10 +73,13 @@ static const char *const notices[][2] = {
     {"later",
      "This is stored. The server's pool does not answer, and will hear of it when it does."},
     {"out", "You are signed out."},
+    {"over", "That session had ended already."},
     {"password", "Your password is changed, and other browsers are signed out."},
-    {"removed", "The person is removed, with all that was theirs."},
+    {"removed", "The person is removed, with their apps, tokens and credentials. Their files and "
+                "usage are set aside."},
     {"revoked", "It is revoked."},
-    {"saved", "Saved. Your assistant has this server's tools now."},
+    {"saved", "Saved. The server has started with your credentials, and has listed its tools."},
+    {"untried", "Saved. The server could not be tried with your credentials just now."},
     {"welcome", "Welcome. Give the URL below to your assistant, and approve it when it asks."},
 };
 

@@ -14,6 +14,7 @@
 #include "portal/publish/nodes.h"
 #include "portal/publish/pools.h"
 #include "portal/publish/publish.h"
+#include "portal/store/credentials.h"
 #include "portal/store/grants.h"
 #include "portal/store/plan.h"
 #include "portal/store/vault.h"
@@ -112,6 +113,10 @@ static void do_round(void *argument, int fd, json_object *outcome) {
     json_object *supplied = json_add_array(outcome, "supplied");
 
     expire();
+    if (upkeep.is_anew) {
+        credentials_bind();
+        accounts_retry_stalled();
+    }
     json_put_int(outcome, "lastChange", nodes_last_change());
     publish_logins_here(upkeep.is_anew);
     if (upkeep.is_anew && vault_problem())

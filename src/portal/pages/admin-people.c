@@ -178,6 +178,6 @@ void admin_person_remove(Visit *v) {
     }
     log_info("%s removes %s", browser_user(v), json_get_string(person, "name"));
     person_remove(json_get_string(person, "name"));
-    publish_all();
-    browser_go(v, "/admin/people?done=removed");
+    browser_go(v, publish_all() && !publish_is_behind() ? "/admin/people?done=removed"
+                                                        : "/admin/people?done=later");
 }

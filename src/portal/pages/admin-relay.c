@@ -72,7 +72,13 @@ static const char *take_pool(Visit *v) {
     return NULL;
 }
 
+static bool count_ended(json_object *page, const char *pool, void *count) {
+    *(int64_t *)count += json_get_int(page, "sessions");
+    return true;
+}
+
 void admin_sessions_end(Visit *v) {
+    int64_t count = 0;
     json_object *request = pool_request("kill");
     const char *pool = take_pool(v);
 
@@ -80,8 +86,8 @@ void admin_sessions_end(Visit *v) {
     if (!pool)
         return;
     log_info("%s ends session %.12s", browser_user(v), visit_field(v, "session"));
-    if (pool_page_through(pool, request, NULL, NULL))
-        browser_go(v, "/admin/sessions?done=ended");
+    if (pool_page_through(pool, request, count_ended, &count))
+        browser_go(v, count > 0 ? "/admin/sessions?done=ended" : "/admin/sessions?done=over");
     else
         visit_refuse(v, 503, "The session has not been ended",
                      "Its pool has refused, or does not answer.");

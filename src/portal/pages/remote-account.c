@@ -138,7 +138,7 @@ static void keep(Visit *v, json_object *server, json_object *grant) {
     db_commit();
     log_info("%s has connected an account at server \"%s\"", browser_user(v),
              json_get_string(server, "name"));
-    server_finish_change(v, server, "saved");
+    server_finish_change(v, server);
 }
 
 void remote_account_finish(Visit *v) {

@@ -13,6 +13,8 @@
 #include "protocol/http/form.h"
 #include "protocol/link/portal-link.h"
 
+#define TRIAL_TIME (20 * SECOND)
+
 static json_object *ask_for_overview(const Visit *v, const char *pool) {
     json_object *request = pool_request("overview");
 
@@ -69,8 +71,10 @@ json_object *server_of_visit(Visit *v) {
         return NULL;
     }
     JSON_FOREACH(allowed, json_member(reply, "servers", json_type_array))
-        if (strcmp(json_get_string(allowed, "name"), name) == 0)
+        if (strcmp(json_get_string(allowed, "name"), name) == 0) {
+            json_put_bytes(v->data, "refusal", json_get_bytes(allowed, "refusal"));
             return server;
+        }
     visit_refuse(v, 404, "There is no such server",
                  "None of the servers that you may use has this name and needs credentials.");
     return NULL;
@@ -83,7 +87,9 @@ static bool is_saved(const Visit *v, json_object *server, json_object *field) {
 
 static void show(Visit *v, int status, json_object *server) {
     json_object *oauth = json_member(server, "oauth", json_type_object);
-    bool is_connected = credential_read_grant(browser_user(v), server), has_any = is_connected;
+    bool has_any = credential_read_grant(browser_user(v), server),
+         is_stalled = has_any && credential_is_stalled(browser_user(v), server),
+         is_connected = has_any && !is_stalled;
     Buffer origin = {0};
 
     JSON_FOREACH(field, json_member(server, "fields", json_type_array)) {
@@ -98,6 +104,9 @@ static void show(Visit *v, int status, json_object *server) {
     json_put_bool(v->data, "hasFields",
                   json_length(json_member(server, "fields", json_type_array)) > 0);
     json_put_bool(v->data, "isConnected", is_connected);
+    json_put_bool(v->data, "isStalled", is_stalled);
+    if (slice_starts_with(json_get_bytes(server, "destination"), SLICE("http")))
+        json_put_string(v->data, "destination", json_get_string(server, "destination"));
     json_put_bool(v->data, "hasAny", has_any);
     v->leads_away = oauth;
     visit_page(v, status, "server",
@@ -111,14 +120,32 @@ void server_show(Visit *v) {
         show(v, 200, server);
 }
 
-void server_finish_change(Visit *v, json_object *server, const char *done) {
+/* The pool tries the server with them. A refusal needs no notice, since the page itself has it. */
+static const char *await_trial(const Visit *v, json_object *server) {
+    const char *name = json_get_string(server, "name"), *pool = json_get_string(server, "pool");
+    json_object *request = pool_request("tried");
+
+    json_put_string(request, "server", name);
+    json_put_string(request, "user", browser_user(v));
+
+    pool_ask_within(pool, request, TRIAL_TIME);
+    JSON_FOREACH(shown, json_member(ask_for_overview(v, pool), "servers", json_type_array))
+        if (strcmp(json_get_string(shown, "name"), name) == 0 &&
+            (*json_get_string(shown, "refusal") || json_get_bool(shown, "isTaken")))
+            return *json_get_string(shown, "refusal") ? NULL : "saved";
+    return "untried";
+}
+
+void server_finish_change(Visit *v, json_object *server) {
     Buffer place = {0};
 
     publish_logins();
     buffer_printf(&place, PORTAL_SERVER_PAGE "?");
     form_add(&place, "name", json_get_string(server, "name"));
     form_add(&place, "done",
-             publish_credentials_to(json_get_string(server, "pool"), false) ? done : "later");
+             publish_credentials_to(json_get_string(server, "pool"), false)
+                 ? await_trial(v, server) ?: ""
+                 : "later");
     browser_go(v, scratch_take_buffer(&place));
 }
 
@@ -159,7 +186,7 @@ void server_save(Visit *v) {
     }
     log_info("%s has saved credentials for server \"%s\"", browser_user(v),
              json_get_string(server, "name"));
-    server_finish_change(v, server, "saved");
+    server_finish_change(v, server);
 }
 
 /* It needs no leave to use the server, since that may be just what the person has lost. */

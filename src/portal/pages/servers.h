@@ -14,4 +14,4 @@ void server_forget(Visit *v);
 json_object *server_of_visit(Visit *v);
 
 /* Publishes a change, and goes back to the server's page. */
-void server_finish_change(Visit *v, json_object *server, const char *done);
+void server_finish_change(Visit *v, json_object *server);

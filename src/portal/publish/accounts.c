@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "job/db.h"
 #include "portal/publish/publish.h"
+#include "portal/store/changes.h"
 #include "portal/store/credentials.h"
 #include "portal/store/plan.h"
 #include "portal/store/vault.h"
@@ -12,6 +13,7 @@
 /* Longer than a refresh can take. No other job, on any node, touches the account meanwhile. */
 #define LEASE_SECONDS 45
 #define RETRY_SECONDS 5
+#define RETRY_MAX_SECONDS 600
 #define BATCH_SECONDS 10
 
 static bool has_saved;
@@ -39,7 +41,7 @@ void account_note_refusal(const char *owner, const char *server) {
     db_begin();
     /* At most one refresh a second, however often a remote server refuses. */
     db_run("UPDATE credentials SET refresh_at = saved + 1 WHERE owner = $1 AND server = $2 AND "
-           "name = $3",
+           "name = $3 AND stalled = 0",
            owner, server, CREDENTIAL_OAUTH);
     db_commit();
 }
@@ -58,10 +60,34 @@ static json_object *lease_next(const char *server) {
         db_row("UPDATE credentials SET leased_until = $4 WHERE server = $1 AND name = $2 AND owner "
                "= (SELECT owner FROM credentials"
                " WHERE server = $1 AND refresh_at > 0 AND refresh_at <= $3 AND leased_until <= $3 "
-               "ORDER BY leased_until, refresh_at LIMIT 1) RETURNING owner, sealed",
+               "ORDER BY leased_until, refresh_at LIMIT 1) RETURNING owner, sealed, stalled",
                server, CREDENTIAL_OAUTH, scratch_number(now), scratch_number(now + LEASE_SECONDS));
     db_commit();
     return row;
+}
+
+void accounts_retry_stalled(void) {
+    if (!db_row("SELECT 1 FROM credentials WHERE stalled > 0 LIMIT 1"))
+        return;
+    db_begin();
+    db_run("UPDATE credentials SET refresh_at = saved, leased_until = 0 WHERE stalled > 0 AND "
+           "refresh_at > 0");
+    db_commit();
+}
+
+/* Its owner is asked to connect again. Yet the fault may be ours, or pass, so it is kept and tried
+ * again. */
+static void stall(json_object *leased, const char *server, bool can_refresh) {
+    int64_t now = time(NULL), since = json_get_int(leased, "stalled") ?: now;
+    const char *owner = json_get_string(leased, "owner");
+
+    db_run("UPDATE credentials SET stalled = $4, refresh_at = $5 WHERE owner = $1 AND server = $2 "
+           "AND name = $3",
+           owner, server, CREDENTIAL_OAUTH, scratch_number(since),
+           scratch_number(
+               can_refresh ? now + MIN(MAX(now - since, RETRY_SECONDS), RETRY_MAX_SECONDS) : 0));
+    if (since == now)
+        change_note_credentials(owner);
 }
 
 static void refresh(json_object *server, json_object *leased) {
@@ -69,9 +95,8 @@ static void refresh(json_object *server, json_object *leased) {
     json_object *grant = credential_read_grant(owner, server);
     OAuthClient client = account_client_for(server);
     AUTO_BUFFER Buffer problem = {0};
-    GrantResult result = *json_get_string(grant, "refreshToken")
-                             ? grant_refresh(grant, &client, &problem)
-                             : GRANT_REFUSED;
+    bool can_refresh = *json_get_string(grant, "refreshToken");
+    GrantResult result = can_refresh ? grant_refresh(grant, &client, &problem) : GRANT_REFUSED;
 
     db_begin();
     /* The person may have disconnected it meanwhile, or connected another. */
@@ -81,18 +106,22 @@ static void refresh(json_object *server, json_object *leased) {
                scratch_number(time(NULL) + RETRY_SECONDS))) {
         if (result == GRANTED)
             account_save(owner, server, grant);
-        else if (result != GRANT_NO_ANSWER)
+        else if (result == GRANT_INVALID)
             credentials_remove(&(CredentialName){owner, name, CREDENTIAL_OAUTH});
+        /* With no grant, the entry's URL has changed, and may be changed back. */
+        else if (result != GRANT_NO_ANSWER)
+            stall(leased, name, can_refresh || !grant);
     }
     if (result == GRANT_UNKNOWN_CLIENT)
         credentials_remove(&(CredentialName){CREDENTIAL_OF_PORTAL, name, NULL});
     db_commit();
 
-    if (result != GRANTED)
-        log_warning(
-            "%s's account at server \"%s\" %s: %s", owner, name,
-            result == GRANT_NO_ANSWER ? "cannot be refreshed now" : "must be connected again",
-            problem.size > 0 ? problem.data : "its token is over, and there is no refresh token");
+    if (result != GRANTED && grant)
+        log_warning("%s's account at server \"%s\" %s: %s", owner, name,
+                    can_refresh && result != GRANT_INVALID ? "cannot be refreshed now"
+                                                           : "must be connected again",
+                    problem.size > 0 ? problem.data
+                                     : "its token is over, and there is no refresh token");
     if (result != GRANT_NO_ANSWER)
         publish_credentials_to(json_get_string(server, "pool"), false);
 }

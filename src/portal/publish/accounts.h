@@ -19,4 +19,6 @@ void account_note_refusal(const char *owner, const char *server);
 json_object *accounts_list_due(void);
 
 /* Those of one server that are due, for as long as a job may take. */
+/* After a change of the settings, which may have mended what has stalled them. */
+void accounts_retry_stalled(void);
 void accounts_refresh(json_object *server);

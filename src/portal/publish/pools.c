@@ -12,15 +12,19 @@ json_object *pool_request(const char *command) {
 }
 
 json_object *pool_ask(const char *pool, json_object *request) {
+    return pool_ask_within(pool, request, PATIENCE);
+}
+
+json_object *pool_ask_within(const char *pool, json_object *request, usec_t timeout) {
     json_object *reply = NULL;
-    int r = control_ask(&(ControlTarget){plan.runtime, PORTAL_FOLDER, pool, .timeout = PATIENCE},
+    int r = control_ask(&(ControlTarget){plan.runtime, PORTAL_FOLDER, pool, .timeout = timeout},
                         request, &reply);
 
     if (r < 0)
         json_put_string(reply = json_object_new_object(), "error",
                         r == -ENOENT
-                            ? "it is stopped, or is from before an upgrade and must be restarted"
-                            : scratch_printf("it does not answer: %s", strerror(-r)));
+                            ? "it is stopped"
+                            : scratch_printf("it does not answer: %s", control_explain(r)));
     return scratch_json(reply);
 }
 
@@ -44,14 +48,4 @@ bool pool_page_through(const char *pool, json_object *request,
         page = pool_ask(pool, request);
     } while ((!take || take(page, pool, userdata)) && json_get_int(page, "next") > 0);
     return !*json_get_string(page, "error");
-}
-
-void pools_end_sessions(const char *user) {
-    json_object *request = pool_request("kill");
-
-    json_put_string(request, "user", user);
-    JSON_FOREACH(pool, pools_list(true))
-        if (!pool_page_through(json_object_get_string(pool), request, NULL, NULL))
-            log_warning("%s's sessions in pool %s have not been ended, since it does not answer",
-                        user, json_object_get_string(pool));
 }

@@ -8,6 +8,7 @@ json_object *pool_request(const char *command);
 
 /* The reply, which is scratch. It has an "error" also if there has been none. */
 json_object *pool_ask(const char *pool, json_object *request);
+json_object *pool_ask_within(const char *pool, json_object *request, usec_t timeout);
 
 /* Their names, as an array. */
 json_object *pools_list(bool with_hub);
@@ -16,5 +17,3 @@ json_object *pools_list(bool with_hub);
 bool pool_page_through(const char *pool, json_object *request,
                        bool (*take)(json_object *page, const char *pool, void *userdata),
                        void *userdata);
-
-void pools_end_sessions(const char *user);

@@ -8,6 +8,7 @@
 #include "job/db.h"
 #include "portal/publish/nodes.h"
 #include "portal/publish/pools.h"
+#include "portal/publish/removal.h"
 #include "portal/store/credentials.h"
 #include "portal/store/grants.h"
 #include "portal/store/people.h"
@@ -21,6 +22,7 @@
 
 typedef struct Progress {
     int64_t serial, whole_size;
+    int64_t removals_serial; /* up to which they have been carried out on this node */
 } Progress;
 
 static bool is_behind;
@@ -50,6 +52,7 @@ static void write_line(Buffer *out, json_object *change) {
     json_share(line, "groups", json_member(person, "groups", json_type_array));
     json_put_int(line, "until", json_get_int(person, "until"));
     json_put_int(line, "removed", json_get_int(change, "removed"));
+    json_put_bool(line, "gone", !person);
     json_share(line, "tokens", grants_list_tokens(name));
     json_write(out, line);
     buffer_append_char(out, '\n');
@@ -87,6 +90,27 @@ static void replace(const char *path, Progress *progress) {
     progress->whole_size = (int64_t)text.size;
 }
 
+/* A pool that has missed one is told again. The lock is not held meanwhile, since new tokens need
+ * it. */
+static void carry_out_removals(int64_t since, int64_t serial) {
+    json_object *removals =
+        db_rows("SELECT * FROM changes WHERE removed_serial > $1 AND removed_serial <= $2",
+                scratch_number(since), scratch_number(serial));
+    bool is_done = true;
+
+    if (json_length(removals) == 0)
+        return;
+    JSON_FOREACH(change, removals)
+        is_done &= removal_carry_out(change);
+    is_behind |= !is_done;
+
+    AUTO_CLOSE int lock = is_done ? open_locked(PROGRESS_FILE) : -1;
+    if (is_done)
+        check(pwrite(lock, &serial, sizeof serial, offsetof(Progress, removals_serial)) < 0 ? -errno
+                                                                                            : 0,
+              PROGRESS_FILE);
+}
+
 void publish_logins_here(bool anew) {
     const char *path = scratch_take(path_join(plan.logins, LOGINS_FILE));
     AUTO_CLOSE int lock = open_locked(PROGRESS_FILE);
@@ -109,9 +133,7 @@ void publish_logins_here(bool anew) {
     fd_close(&lock);
     nodes_note_published(serial);
 
-    JSON_FOREACH(change, changes)
-        if (json_get_int(change, "removed_serial") > since)
-            pools_end_sessions(json_get_string(change, "name"));
+    carry_out_removals(progress.removals_serial, serial);
 }
 
 void publish_logins(void) {
@@ -124,6 +146,10 @@ void publish_logins(void) {
 static void describe_belongings(json_object *server, const char *user, json_object *out) {
     json_object *values = json_add_array(out, "values"),
                 *grant = credential_read_grant(user, server);
+
+    if (grant && credential_is_stalled(user, server))
+        grant = NULL;
+    json_put_string(out, "destination", json_get_string(server, "destination"));
 
     json_put_string(out, "user", user);
     JSON_FOREACH(field, json_member(server, "fields", json_type_array)) {

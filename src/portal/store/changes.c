@@ -19,6 +19,9 @@ void change_note_credentials(const char *user) {
 
 void change_note_removal(const char *user) {
     change_note_credentials(user);
-    db_run("UPDATE changes SET removed_serial = serial, removed = $2 WHERE name = $1", user,
-           scratch_number(time(NULL)));
+    /* It is later than the user's last token, also one of this very second, and than any other
+     * removal. */
+    db_run("UPDATE changes SET removed_serial = serial, removed_before = removed, removed = CASE "
+           "WHEN removed < $2 THEN $2 ELSE removed + 1 END WHERE name = $1",
+           user, scratch_number(time(NULL) + 1));
 }

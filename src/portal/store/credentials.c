@@ -6,10 +6,18 @@
 #include "base/text.h"
 #include "job/db.h"
 #include "portal/store/changes.h"
+#include "portal/store/plan.h"
 #include "portal/store/vault.h"
 
 static const char *context_of(const CredentialName *n) {
     return scratch_printf("%s\n%s\n%s", n->owner, n->server, n->name);
+}
+
+/* A grant has its URL inside, and the portal's registration is no person's. */
+static const char *destination_of(const CredentialName *n) {
+    return *n->owner && strcmp(n->name, CREDENTIAL_OAUTH) != 0
+               ? json_get_string(plan_find_server(n->server), "destination")
+               : "";
 }
 
 const char *credential_fault(json_object *field, const char *value) {
@@ -27,18 +35,18 @@ const char *credential_fault(json_object *field, const char *value) {
 void credential_save(const CredentialName *n, const char *value, int64_t refresh_at) {
     db_begin();
     credentials_remove(n);
-    db_run("INSERT INTO credentials VALUES ($1, $2, $3, $4, $5, $6, 0)", n->owner, n->server,
+    db_run("INSERT INTO credentials VALUES ($1, $2, $3, $4, $5, $6, 0, $7, 0)", n->owner, n->server,
            n->name, vault_seal(value, context_of(n)), scratch_number(time(NULL)),
-           scratch_number(refresh_at));
+           scratch_number(refresh_at), destination_of(n));
     if (*n->owner)
         change_note_credentials(n->owner);
     db_commit();
 }
 
 const char *credential_read(const CredentialName *n) {
-    json_object *row =
-        db_row("SELECT sealed FROM credentials WHERE owner = $1 AND server = $2 AND name = $3",
-               n->owner, n->server, n->name);
+    json_object *row = db_row("SELECT sealed FROM credentials WHERE owner = $1 AND server = $2 AND "
+                              "name = $3 AND destination = $4",
+                              n->owner, n->server, n->name, destination_of(n));
     const char *value = row ? vault_open(json_get_string(row, "sealed"), context_of(n)) : NULL;
 
     if (row && !value)
@@ -59,10 +67,54 @@ size_t credentials_remove(const CredentialName *n) {
     return count;
 }
 
+static const char *why_unused(json_object *row) {
+    CredentialName n = {json_get_string(row, "user"), json_get_string(row, "server"),
+                        json_get_string(row, "name")};
+    const char *destination = json_get_string(row, "destination");
+    json_object *server = plan_find_server(n.server);
+
+    if (!server)
+        return "no server of that name needs credentials";
+    if (strcmp(plan_follow_link(n.owner), n.owner) != 0)
+        return "its owner now goes by another name (auth.links)";
+    if (strcmp(n.name, CREDENTIAL_OAUTH) == 0
+            ? !vault_problem() && !credential_read_grant(n.owner, server)
+            : *destination && strcmp(destination, destination_of(&n)) != 0)
+        return "the server is now another program, or at another address";
+    return json_get_int(row, "stalled") > 0 ? "the issuer refuses to refresh it" : NULL;
+}
+
 json_object *credentials_list(const char *owner) {
-    return db_rows("SELECT owner AS \"user\", server, name, saved FROM credentials WHERE owner <> "
-                   "'' AND (owner = $1 OR $1 = '') ORDER BY owner, server, name",
-                   owner);
+    json_object *rows = db_rows(
+        "SELECT owner AS \"user\", server, name, saved, destination, stalled FROM credentials "
+        "WHERE owner <> '' AND (owner = $1 OR $1 = '') ORDER BY owner, server, name",
+        owner);
+
+    JSON_FOREACH(row, rows) {
+        json_put_string(row, "unused", why_unused(row));
+        json_object_object_del(row, "destination");
+        json_object_object_del(row, "stalled");
+    }
+    return rows;
+}
+
+#define UNBOUND "owner <> '' AND name <> '" CREDENTIAL_OAUTH "' AND destination = ''"
+
+void credentials_bind(void) {
+    if (!db_row("SELECT 1 FROM credentials WHERE " UNBOUND " LIMIT 1"))
+        return;
+    db_begin();
+    JSON_FOREACH(server, plan.servers)
+        db_run("UPDATE credentials SET destination = $2 WHERE server = $1 AND " UNBOUND,
+               json_get_string(server, "name"), json_get_string(server, "destination"));
+    if (json_get_bool(plan.all, "isComplete"))
+        db_run("UPDATE credentials SET destination = 'a server that is gone' WHERE " UNBOUND);
+    db_commit();
+}
+
+bool credential_is_stalled(const char *owner, json_object *server) {
+    return db_row("SELECT 1 FROM credentials WHERE owner = $1 AND server = $2 AND stalled > 0",
+                  owner, json_get_string(server, "name"));
 }
 
 json_object *credential_read_grant(const char *owner, json_object *server) {

@@ -162,6 +162,9 @@ bool person_remove(const char *name) {
     db_commit();
     if (is_known)
         log_info("%s is removed", name);
+    /* So that a token which is made next is from after it. */
+    for (time_t now = time(NULL); is_known && time(NULL) == now;)
+        usleep(20 * MSEC);
     return is_known;
 }
 

@@ -1,6 +1,6 @@
 #include "portal/store/plan.h"
 
-#include "portal/store/schema.h"
+#include "schema/schemas.h"
 #include "protocol/link/portal-link.h"
 
 Plan plan;

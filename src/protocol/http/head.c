@@ -80,9 +80,9 @@ int head_parse(Slice params, Head *head) {
 }
 
 void head_finish(Head *head) {
-    /* HTTP/3 has no Host header. A snippet from an earlier release gives only the site's name. */
+    /* HTTP/3 has no Host header.  */
     if (head->host.size == 0)
-        head->host = head->authority.data ? head->authority : head->server_name;
+        head->host = head->authority;
 
     head->route = without_end_slashes(head->route.data ? head->route : head->uri);
     /* A location whose prefix has no slash at its end leaves two here. */

@@ -18,25 +18,20 @@ static bool take_part(Slice *batch, Slice *bytes) {
 }
 
 void call_record_write(Buffer *out, const CallRecord *r) {
-    buffer_append_char(out, RECORD_TEXTS);
     write_part(out, (Slice){(const char *)&r->facts, offsetof(CallFacts, outcome) + 1});
     for (size_t i = 0; i < RECORD_TEXTS; i++)
         write_part(out, r->texts[i]);
 }
 
 bool call_record_take(Slice *batch, CallRecord *r) {
-    size_t n_texts = batch->size > 0 ? (uint8_t)slice_take(batch, 1).data[0] : 0;
     Slice part;
 
     *r = (CallRecord){.facts.began = 0};
     if (!take_part(batch, &part))
         return false;
     slice_copy_to(&r->facts, slice_head(part, sizeof r->facts));
-    for (size_t i = 0; i < n_texts; i++) {
-        if (!take_part(batch, &part))
+    for (size_t i = 0; i < RECORD_TEXTS; i++)
+        if (!take_part(batch, &r->texts[i]))
             return false;
-        if (i < RECORD_TEXTS)
-            r->texts[i] = part;
-    }
     return r->facts.outcome < OUTCOME_COUNT;
 }

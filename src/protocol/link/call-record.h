@@ -1,6 +1,6 @@
 /*
  * What a pool tells mcp-relay-telemetry of its calls. It connects, writes a batch of records, and
- * closes. Pools outlive an upgrade, so fields are only ever added at the end of the fixed part.
+ * closes.
  */
 #pragma once
 

@@ -49,8 +49,7 @@ static int entry_from_json(CatalogEntry *entry, const char *name, json_object *o
     entry->reconnect_timeout = (usec_t)json_get_int(object, "reconnectTimeoutUsec");
     if (!(entry->name = strdup(name)) || !json_get_strv(object, "headers", &entry->headers) ||
         !json_get_strv(object, "allow", &entry->allow) ||
-        (json_member(object, "prefix", json_type_string) &&
-         !(entry->prefix = strdup(json_get_string(object, "prefix")))))
+        !(entry->prefix = strdup(json_get_string(object, "prefix"))))
         return -ENOMEM;
 
     for (size_t i = 0; i < ENDPOINT_COUNT; i++) {

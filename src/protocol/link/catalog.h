@@ -1,4 +1,4 @@
-/* The servers that a pool names in its LINK_HELLO. Unknown keys are ignored. */
+/* The servers that a pool names in its LINK_HELLO.  */
 #pragma once
 
 #include "base/buffer.h"
@@ -23,7 +23,7 @@ typedef struct CatalogEntry {
     bool json_only; /* no reply is sent as a stream */
     bool is_remote; /* it has a URL, and gives way to any other server of its name */
 
-    /* For the hub. A pool that is too old to serve one gives no prefix. */
+    /* For the hub.  */
     char *prefix;
     char **allow;
     bool only_allowed;
@@ -35,7 +35,7 @@ typedef struct CatalogEntry {
 typedef struct Catalog {
     CatalogEntry *entries;
     size_t n_entries;
-    char via[24]; /* see VIA_HEADER; empty for an older pool */
+    char via[24]; /* see VIA_HEADER */
 } Catalog;
 
 /* Whether the two would be the same member of a hub. */

@@ -1,8 +1,6 @@
 /*
  * What a pool tells mcp-relay-connect, which it starts for an entry with a URL. All of it is in the
  * environment, since anyone can read a process's arguments.
- *
- * A pool that runs on through an upgrade starts the new program, which must still understand it.
  */
 #pragma once
 
@@ -31,6 +29,9 @@
 #define CONNECT_TOKEN CONNECT_PREFIX "TOKEN"
 #define CONNECT_NEW_TOKEN "mcp-relay token="
 #define CONNECT_TOKEN_REFUSED "mcp-relay token refused"
+
+/* A third such line, with the cause after it: the remote server is down, whoever asks it. */
+#define CONNECT_UNREACHABLE "mcp-relay unreachable: "
 
 /* Set if a client is not to be told that a session with state was lost. */
 #define CONNECT_QUIET_LOSS CONNECT_PREFIX "QUIET_LOSS"

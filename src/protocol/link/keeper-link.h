@@ -3,9 +3,8 @@
  *
  * The keeper gets the server's pipes as descriptors 0 to 2, a socket as 3, and its orders in a
  * file as 4, so that neither arguments nor secrets show in its command line or environment. It
- * writes reports to the socket. The end of the socket's input tells it to stop the server.
- *
- * A pool that runs on through an upgrade starts the new keeper, which must still understand it.
+ * writes reports to the socket. It reads a KeeperCommand from each byte there, and the end of that
+ * input tells it to stop the server.
  */
 #pragma once
 
@@ -72,6 +71,8 @@ static inline bool keeper_orders_need_cleanup(const KeeperOrders *orders) {
     return orders->tmp || orders->stop_argv || orders->sandbox.scratch;
 }
 
+typedef enum KeeperCommand { KEEPER_FREEZE = 'F', KEEPER_THAW = 'T' } KeeperCommand;
+
 typedef enum KeeperEvent {
     KEEPER_STARTED = 1, /* value: the pid */
     KEEPER_BAD_FOLDER,  /* value: an errno */
@@ -81,9 +82,10 @@ typedef enum KeeperEvent {
     KEEPER_BAD_SANDBOX, /* the cause is the last line of standard error */
     KEEPER_OVER_MEMORY, /* and so the tree is being killed */
     KEEPER_INSIDE,      /* only from a keeper in a sandbox to the one outside */
+    KEEPER_FROZEN,      /* its whole tree has been sent SIGSTOP */
 } KeeperEvent;
 
-#define KEEPER_REPORTS_MAX 3
+#define KEEPER_REPORTS_MAX 16
 
 /* Written in one piece, so a read never ends inside one. */
 typedef struct KeeperReport {

@@ -2,9 +2,7 @@
 
 #include <errno.h>
 
-typedef struct FieldHeader {
-    uint16_t tag, size;
-} FieldHeader;
+typedef uint16_t FieldSize;
 
 /* A field's tag is its place here. */
 static const size_t open_fields[] = {
@@ -77,13 +75,13 @@ void link_write_open(Queue *out, LinkHeader header, const LinkOpen *open) {
     size_t size = 0;
 
     for (size_t tag = 0; tag < ELEMENTSOF(open_fields); tag++)
-        size += sizeof(FieldHeader) + open_field(open, tag).size;
+        size += sizeof(FieldSize) + open_field(open, tag).size;
 
     header.type = LINK_OPEN;
     write_header(out, header, size);
     for (size_t tag = 0; tag < ELEMENTSOF(open_fields); tag++) {
         Slice value = open_field(open, tag);
-        FieldHeader field = {(uint16_t)tag, (uint16_t)value.size};
+        FieldSize field = (FieldSize)value.size;
 
         queue_append(out, (Slice){(char *)&field, sizeof field});
         queue_append(out, value);
@@ -92,20 +90,17 @@ void link_write_open(Queue *out, LinkHeader header, const LinkOpen *open) {
 
 int link_parse_open(Slice payload, LinkOpen *open) {
     *open = (LinkOpen){0};
-    while (payload.size > 0) {
-        FieldHeader field;
+    for (size_t tag = 0; tag < ELEMENTSOF(open_fields); tag++) {
+        FieldSize size;
 
-        if (payload.size < sizeof field)
+        if (payload.size < sizeof size)
             return -EBADMSG;
-        slice_copy_to(&field, slice_take(&payload, sizeof field));
-        if (payload.size < field.size)
+        slice_copy_to(&size, slice_take(&payload, sizeof size));
+        if (payload.size < size)
             return -EBADMSG;
-
-        Slice value = slice_take(&payload, field.size);
-        if (field.tag < ELEMENTSOF(open_fields))
-            *(Slice *)((char *)open + open_fields[field.tag]) = value;
+        *(Slice *)((char *)open + open_fields[tag]) = slice_take(&payload, size);
     }
-    return 0;
+    return payload.size > 0 ? -EBADMSG : 0;
 }
 
 /* A frame may overdraw the window, so that none is ever split to fit. */

@@ -8,15 +8,9 @@
  */
 #pragma once
 
+#include "base/contract.h"
 #include "base/queue.h"
 #include "protocol/http/event-id.h"
-
-/*
- * An upgrade restarts the front and leaves the pools running. So the pool greets first, with its
- * version, and the front answers in that version. The oldest must cover the previous release.
- */
-#define LINK_VERSION 2
-#define LINK_VERSION_OLDEST 1
 
 #define LINK_DATA_MAX (32 * KIB)
 #define LINK_PAYLOAD_MAX (4 * MIB)
@@ -24,7 +18,8 @@
 
 typedef enum LinkType {
     /* Either way. */
-    LINK_HELLO = 1, /* first, and after a reload; value: the version; payload: see catalog.h */
+    LINK_HELLO = 1, /* the pool's first, and after a reload; value: CONTRACT_VERSION; payload: see
+                       catalog.h */
     LINK_DATA,      /* value: the size of the whole message; serial: the request that it answers */
     LINK_CREDIT,    /* value: bytes, frame headers included */
     /* From the front. */
@@ -35,7 +30,7 @@ typedef enum LinkType {
     LINK_PENDING,   /* serial: a request that this GET is to answer; payload: its id */
     LINK_CANCELLED, /* serial: a pending request that needs no answer */
     LINK_END,       /* value: a LinkOutcome; payload: the cause, as text */
-    /* From version 2 on. */
+    /* For streams. */
     LINK_OPENED, /* from the front: a POST's response has turned into events, since it is slow */
     LINK_STREAM, /* from the pool: events have ids, counted on from the EventPlace in the payload;
                     value: whether to send that place at once, as an event with no data */
@@ -63,7 +58,8 @@ enum {
     LINK_CHOSEN_ID =
         1 << 5, /* OPEN, from the hub: a new session gets the given id; see LINK_MOVED */
     LINK_STAND_IN =
-        1 << 6, /* OPEN of LINK_RECALL: what a client with no capabilities gets will do */
+        1 << 6,          /* OPEN of LINK_RECALL: what a client with no capabilities gets will do */
+    LINK_KILLS = 1 << 7, /* OPEN of LINK_MCP_DELETE, from the hub: it is an administrator's doing */
 };
 
 #define LINK_REVOKED 1
@@ -123,7 +119,7 @@ typedef struct LinkDecoder {
 int link_decode(LinkDecoder *d, Slice *input, LinkFrame *frame);
 void link_decoder_clear(LinkDecoder *d);
 
-/* Sent as tagged fields, of which a reader skips those that it does not know. */
+/* Each field is sent with its size in front. */
 typedef struct LinkOpen {
     Slice server, session, protocol_version, address;
     Slice user;

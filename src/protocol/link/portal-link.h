@@ -4,12 +4,13 @@
  * The file is how tokens reach the front. Its first line is {"format":1}. Each other says all that
  * there is to say of one user, and replaces any earlier line of that user's:
  *
- *   {"user": NAME, "groups": [...], "until": TIME, "removed": TIME,
+ *   {"user": NAME, "groups": [...], "until": TIME, "removed": TIME, "gone": BOOL,
  *    "tokens": [{"grant": ID, "hash": HEX, "expires": TIME, "audience": URL}]}
  *
  * A time of 0 is never. After "until" no token of the user's counts, nor does one of 'mcp-relay
- * token' from before "removed". A personal token has no audience. A grant is listed, if only by a
- * token that has expired, until it is revoked. The portal appends lines, or replaces the file.
+ * token' from before "removed". While it is "gone", nobody has that name. A personal token has no
+ * audience. A grant is listed, if only by a token that has expired, until it is revoked. The portal
+ * appends lines, or replaces the file.
  */
 #pragma once
 

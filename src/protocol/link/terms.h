@@ -7,14 +7,14 @@
 
 typedef struct Terms {
     size_t max_message_size;
-    bool audit, traces;
+    bool audit, traces, has_login;
     NodeTag node;
     bool draining; /* this and the next are only shown, by 'mcp-relay status' */
     char public_url[512];
 } Terms;
 
 /*
- * As the payload of the front's LINK_HELLO. Unknown keys are ignored. To the hub it also has
+ * As the payload of the front's LINK_HELLO. To the hub it also has
  * "hubs". The hub's own to a pool is HUB_HELLO, since the pool has the terms from the front.
  */
 json_object *terms_to_json(const Terms *terms);

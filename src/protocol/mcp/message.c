@@ -88,6 +88,9 @@ static const struct {
     {KEY("notifications/tasks/status"), METHOD_TASK_STATUS},
     {KEY("notifications/tasks"), METHOD_TASK_STATUS},
     {KEY("notifications/elicitation/complete"), METHOD_ELICITATION_COMPLETE},
+    {KEY("skills/list"), METHOD_SKILLS_LIST},
+    {KEY("skills/get"), METHOD_SKILL_GET},
+    {KEY("resources/directory/read"), METHOD_DIRECTORY_READ},
     {KEY("roots/list"), METHOD_ROOTS_LIST},
     {KEY("notifications/roots/list_changed"), METHOD_ROOTS_CHANGED},
 };

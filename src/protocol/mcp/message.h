@@ -95,6 +95,9 @@ typedef enum Method {
     METHOD_TASKS_LIST,
     METHOD_TASK_STATUS,
     METHOD_ELICITATION_COMPLETE,
+    METHOD_SKILLS_LIST,
+    METHOD_SKILL_GET,
+    METHOD_DIRECTORY_READ,
 } Method;
 
 /* `name` is a JSON value. */
@@ -107,6 +110,10 @@ static inline bool method_lists(Method method) {
 /* Whether it asks what the server is or has, and changes nothing. */
 static inline bool method_only_asks(Method method) {
     return method == METHOD_INITIALIZE || method == METHOD_DISCOVER || method_lists(method);
+}
+
+static inline bool method_names_skill(Method method) {
+    return method == METHOD_SKILL_GET || method == METHOD_DIRECTORY_READ;
 }
 
 static inline bool method_names_task(Method method) {

@@ -33,6 +33,8 @@ typedef struct Ending {
     const char *message;
     bool crashed; /* it was not the relay's wish */
     bool failed_start;
-    bool evicted;  /* it had to make room */
-    bool at_limit; /* trying again later may work */
+    bool has_not_run; /* so nothing that it was given can be at fault */
+    bool is_kill;     /* by an administrator */
+    bool evicted;     /* it had to make room */
+    bool at_limit;    /* trying again later may work */
 } Ending;

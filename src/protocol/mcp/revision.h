@@ -21,6 +21,7 @@
 
 #define META_RELATED_TASK "io.modelcontextprotocol/related-task"
 
+#define EXTENSION_SKILLS "io.modelcontextprotocol/skills"
 #define EXTENSION_APPS "io.modelcontextprotocol/ui"
 
 /* Clients that try the stateless revision first fall back when they get this. */

@@ -1,7 +1,7 @@
 /* The log's entries about calls: a readable line, with fields for the journal. */
 #pragma once
 
-#include "pool/core/server.h"
+#include "base/log.h"
 #include "session/session.h"
 
 typedef struct CallLogEntry {
@@ -14,4 +14,4 @@ typedef struct CallLogEntry {
 } CallLogEntry;
 
 /* Logs a failure, and with `audit` every tool call. */
-void call_log_write(Server *server, const CallLogEntry *entry);
+void call_log_write(LogSource *server, bool audit, const CallLogEntry *entry);

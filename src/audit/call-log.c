@@ -1,4 +1,4 @@
-#include "pool/service/call-log.h"
+#include "audit/call-log.h"
 
 #include "base/text.h"
 
@@ -13,11 +13,11 @@ static void write_quoted(Buffer *out, Slice name) {
     buffer_append_char(out, '"');
 }
 
-void call_log_write(Server *server, const CallLogEntry *e) {
-    bool audited = server->pool->terms.audit && slice_is(e->method, "tools/call");
+void call_log_write(LogSource *server, bool audit, const CallLogEntry *e) {
+    bool audited = audit && slice_is(e->method, "tools/call");
 
     /* An audit trail must be complete, so only the other lines are within the server's limit. */
-    if (!audited && !(e->cause && log_source_allows(&server->log)))
+    if (!audited && !(e->cause && log_source_allows(server)))
         return;
 
     AUTO_BUFFER Buffer what = {0};
@@ -25,7 +25,7 @@ void call_log_write(Server *server, const CallLogEntry *e) {
     Decimal micros;
     Slice prefix = e->session ? session_prefix(e->session, &id) : SLICE_NONE;
     LogField fields[] = {
-        LOG_SOURCE_FIELDS(&server->log),
+        LOG_SOURCE_FIELDS(server),
         {"MCP_SESSION", prefix},
         {"MCP_USER", e->user},
         {"MCP_CLIENT_ADDRESS", e->address},
@@ -43,7 +43,7 @@ void call_log_write(Server *server, const CallLogEntry *e) {
     if (e->tool.data)
         write_quoted(&what, e->tool);
     log_entry(e->cause ? LOG_WARNING : LOG_INFO, fields,
-              "%s:%s by %.*s from %.*s: %s in %.1f ms%s%s", server->config.name,
-              buffer_string(&what), SLICE_ARGS(e->user), SLICE_ARGS(e->address), e->outcome,
-              (double)e->duration / MSEC, e->cause ? ": " : "", e->cause ?: "");
+              "%s:%s by %.*s from %.*s: %s in %.1f ms%s%s", server->name, buffer_string(&what),
+              SLICE_ARGS(e->user), SLICE_ARGS(e->address), e->outcome, (double)e->duration / MSEC,
+              e->cause ? ": " : "", e->cause ?: "");
 }

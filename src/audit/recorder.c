@@ -1,4 +1,4 @@
-#include "pool/core/recorder.h"
+#include "audit/recorder.h"
 
 #include <stdio.h>
 #include <sys/socket.h>
@@ -94,4 +94,10 @@ void recorder_add(Recorder *r, const CallRecord *record) {
         return;
     r->dropped_calls += record->texts[RECORD_TOOL].size > 0;
     r->dropped_spans += trace_is_set(&record->facts.context);
+}
+
+void recorder_add_refusal(Recorder *r, Slice server, Slice user, Slice tool, Outcome outcome) {
+    recorder_add(
+        r, &(CallRecord){.facts = {(uint64_t)time(NULL) * SECOND, .outcome = (uint8_t)outcome},
+                         .texts = {server, user, SLICE("tools/call"), tool}});
 }

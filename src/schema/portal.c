@@ -1,4 +1,4 @@
-#include "portal/store/schema.h"
+#include "schema/schemas.h"
 
 /* None changes once it has been released. */
 static const char *const steps[] = {
@@ -57,6 +57,12 @@ static const char *const steps[] = {
 
     /* Of a cluster: how far each node has published the changes, and until when it counts as up. */
     "CREATE TABLE nodes (id TEXT PRIMARY KEY, serial BIGINT NOT NULL, expires BIGINT NOT NULL);",
+
+    /* Whom a credential was given for, since when its refreshes fail, and a name's last removal but
+       one. */
+    "ALTER TABLE credentials ADD COLUMN destination TEXT NOT NULL DEFAULT '';"
+    "ALTER TABLE credentials ADD COLUMN stalled BIGINT NOT NULL DEFAULT 0;"
+    "ALTER TABLE changes ADD COLUMN removed_before BIGINT NOT NULL DEFAULT 0;",
 };
 
 /* Two hosts' people are not mixed, since one name may be two people, and each host has its own key.

@@ -23,4 +23,6 @@ void recorder_clear(Recorder *r);
 void recorder_set_folder(Recorder *r, int fd);
 
 void recorder_add(Recorder *r, const CallRecord *record);
+/* For a tool call that has reached no server. */
+void recorder_add_refusal(Recorder *r, Slice server, Slice user, Slice tool, Outcome outcome);
 void recorder_flush(Recorder *r);

@@ -1,0 +1,54 @@
+/* A backup has the tokens of its day, some of which may have been revoked since. */
+#include <errno.h>
+
+#include "backup/format.h"
+#include "base/json.h"
+#include "base/log.h"
+#include "base/path.h"
+#include "config/document.h"
+#include "config/tokens.h"
+#include "job/scratch.h"
+#include "schema/schemas.h"
+
+#define LOGINS_MAX (256 * MIB)
+
+static int remove_file(const char *path) {
+    return path && unlink(path) < 0 && errno != ENOENT ? -errno : 0;
+}
+
+/* Who has been removed stays. */
+static int empty_logins(const char *path) {
+    AUTO_BUFFER Buffer old = {0}, new = {0};
+    int r = document_read_file(path, LOGINS_MAX, &old);
+
+    for (Slice rest = buffer_slice(&old), text; r == 0 && slice_split(&rest, '\n', &text);) {
+        AUTO_JSON json_object *line = json_parse(text);
+
+        if (!json_object_is_type(line, json_type_object))
+            continue;
+        json_object_object_del(line, "tokens");
+        json_write(&new, line);
+        buffer_append_char(&new, '\n');
+    }
+    return r == -ENOENT ? 0 : r ?: new.failed ? -ENOMEM : path_replace_file_with_mode(path, buffer_slice(&new), 0644);
+}
+
+bool backup_revoke_tokens(const Host *host) {
+    CLEANUP(parts_clear) Part parts[PARTS] = {0};
+    int r = parts_find(host, parts);
+
+    if (r == 0 &&
+        access(scratch_printf("%s/portal.db", parts_path_of(parts, "portal")), F_OK) == 0) {
+        db_choose(&portal_schema, parts_path_of(parts, "portal"), NULL);
+        db_begin();
+        db_run("DELETE FROM grants");
+        db_run("DELETE FROM tickets");
+        db_commit();
+        db_close();
+    }
+    r = r ?: empty_logins(parts_path_of(parts, "portal/logins")) ?: remove_file(parts_path_of(parts, "tokens") ?: scratch_printf("%s/" TOKEN_FILE_NAME, parts[0].path));
+    scratch_release();
+    if (r < 0)
+        log_errno(r, "cannot revoke the tokens");
+    return r == 0;
+}

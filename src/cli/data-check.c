@@ -1,0 +1,230 @@
+#include "cli/data-check.h"
+
+#include <ftw.h>
+#include <sys/stat.h>
+
+#include "base/log.h"
+#include "base/path.h"
+#include "base/strv.h"
+#include "config/data-layout.h"
+
+#define INSTALLED_DATA "/var/lib/private/mcp-relay-servers"
+
+typedef struct DataCheck {
+    Setup *setup;
+    const char *root; /* that has a folder for each pool */
+} DataCheck;
+
+static int find_file(const char *path, const struct stat *st, int type, struct FTW *place) {
+    if (FITS_ANY(path, "*/home/.cache", "*/home/.npm", "*/" DATA_REMOVED) && type == FTW_D &&
+        place->level <= 4)
+        return FTW_SKIP_SUBTREE;
+    return type == FTW_D ? FTW_CONTINUE : FTW_STOP;
+}
+
+static bool holds_files(const char *folder) {
+    return nftw(folder, find_file, 16, FTW_PHYS | FTW_ACTIONRETVAL) == FTW_STOP;
+}
+
+static void write_quoted(Buffer *out, const char *path) {
+    buffer_append_char(out, '\'');
+    for (; *path; path++)
+        buffer_append(out, *path == '\'' ? SLICE("'\\''") : (Slice){path, 1});
+    buffer_append_char(out, '\'');
+}
+
+/* With no `heir`, it is not known whose it should be. systemd gives a pool all in its folder if
+ * that is not the pool's own. */
+static void warn(const DataCheck *c, const char *folder, const char *why, const char *heir) {
+    AUTO_BUFFER Buffer from = {0}, to = {0}, owner = {0};
+
+    if (!holds_files(folder))
+        return;
+    write_quoted(&from, folder);
+    write_quoted(&to, heir ?: "NEW");
+    if (c->setup->installed)
+        buffer_printf(&owner, " && chown root %s/*", c->root);
+    document_warning((&(Document){.path = folder, .report = &c->setup->report}), SLICE_NONE,
+                     "nothing uses this data: %s. Delete it, or stop the relay and move it: mkdir "
+                     "-p %s && cp -aT %s %s && rm -r %s%s",
+                     why, buffer_string(&to), buffer_string(&from), buffer_string(&to),
+                     buffer_string(&from), buffer_string(&owner));
+}
+
+static char *folder_of(const DataCheck *c, const PoolConfig *pool, const char *server) {
+    Buffer path = {0};
+
+    buffer_printf(&path, "%s/%s/", c->root, pool->name);
+    data_write_name(&path, server);
+    return buffer_take(&path);
+}
+
+static char *folder_of_user(const char *server, const char *user) {
+    Digest person = user ? data_person(slice_of(user), SLICE_NONE) : (Digest){{0}};
+    Buffer path = {0};
+    DigestText id;
+
+    buffer_printf(&path, "%s/" DATA_USERS "/%.*s", server,
+                  SLICE_ARGS(data_name_person(&person, &id)));
+    return buffer_take(&path);
+}
+
+static void check_links(const DataCheck *c, const char *folder) {
+    for (char **link = c->setup->front.auth.links; link && *link; link += 2) {
+        AUTO_FREE char *old = folder_of_user(folder, link[0]),
+                       *new = folder_of_user(folder, link[1]);
+        AUTO_BUFFER Buffer why = {0};
+
+        buffer_printf(&why, "it is of %s, who is now %s (auth.links)", link[0], link[1]);
+        if (old && new)
+            warn(c, old, buffer_string(&why), new);
+    }
+}
+
+/* Why the server no longer gets that folder of a user's, or of its own if `id` is NULL. */
+static const char *why_unused(const ServerConfig *s, const char *id, bool is_home) {
+    if (id && s->has_login == (strcmp(id, USER_ANONYMOUS) == 0))
+        return s->has_login ? "it is from before there was a login. The log names each user's "
+                              "folders when they are made"
+                            : "it is a user's, and there is no login now";
+    if (!is_home)
+        return (id ? s->uses_user_data : s->uses_server_data) ? NULL
+               : id ? "its entry no longer has ${user.data}"
+                    : "its entry no longer has ${server.data}";
+    if (!server_config_has_lasting_home(s))
+        return s->sandbox.is_on ? "with warm, a process gets a new home"
+                                : "it is a sandbox's home, and its entry has none now";
+    if (!!id == (s->has_login && server_config_has_user_homes(s)))
+        return NULL;
+    return id ? "its users now share one home (scope)"
+              : "each of its users now has a home of their own. The log names each when it is made";
+}
+
+/* Says whether it has warned. */
+static bool check_folder(const DataCheck *c, const ServerConfig *s, const char *above,
+                         const char *id, bool is_home) {
+    AUTO_FREE char *path = path_join(above, is_home ? "home" : "data");
+    const char *why = why_unused(s, id, is_home);
+    unsigned before = c->setup->report.n_warnings;
+
+    if (path && why)
+        warn(c, path, why, NULL);
+    return c->setup->report.n_warnings > before;
+}
+
+static void check_server(const DataCheck *c, const ServerConfig *s, const char *folder) {
+    AUTO_FREE char *users = path_join(folder, DATA_USERS);
+    AUTO_STRV char **ids = NULL;
+    unsigned n_named = 0;
+
+    check_folder(c, s, folder, NULL, false);
+    check_folder(c, s, folder, NULL, true);
+    if (s->has_login)
+        check_links(c, folder);
+    path_list_folder(users ?: "", "", &ids);
+    /* With a thousand users, the first few say it. */
+    for (char **id = ids; id && *id && n_named < 3; id++) {
+        AUTO_FREE char *path = path_join(users, *id);
+
+        n_named +=
+            path && (check_folder(c, s, path, *id, false) | check_folder(c, s, path, *id, true));
+        if (n_named == 3 && id[1] && !c->setup->report.hide_warnings)
+            log_warning("%s: the same may hold for each other folder there", users);
+    }
+}
+
+static bool keeps_data(const ServerConfig *s) {
+    return s->uses_server_data || s->uses_user_data || s->sandbox.is_on;
+}
+
+/* One of the same name in another pool, or else the only one of its pool that has nothing stored.
+ */
+static char *find_heir(const DataCheck *c, const char *pool_name, const char *name) {
+    AUTO_FREE char *empty = NULL;
+    size_t n_empty = 0;
+
+    for (const PoolConfig *pool = c->setup->pools; pool < c->setup->pools + c->setup->n_pools;
+         pool++)
+        for (const ServerConfig *s = pool->servers; s < pool->servers + pool->n_servers; s++) {
+            AUTO_FREE char *folder = keeps_data(s) ? folder_of(c, pool, s->name) : NULL;
+
+            if (folder && strcmp(basename(folder), name) == 0)
+                return TAKE_PTR(folder);
+            if (folder && strcmp(pool->name, pool_name) == 0 &&
+                (s->uses_server_data || s->uses_user_data) && !holds_files(folder) &&
+                n_empty++ == 0)
+                empty = TAKE_PTR(folder);
+        }
+    return n_empty == 1 ? TAKE_PTR(empty) : NULL;
+}
+
+static const ServerConfig *find_owner(const DataCheck *c, const PoolConfig *pool,
+                                      const char *folder, bool *is_idle) {
+    for (size_t i = 0; pool && i < pool->n_servers; i++) {
+        AUTO_FREE char *own = folder_of(c, pool, pool->servers[i].name);
+
+        if (own && strcmp(own, folder) == 0)
+            return &pool->servers[i];
+    }
+    for (char **name = pool ? pool->unserved_entries : NULL; name && *name; name++) {
+        AUTO_FREE char *own = folder_of(c, pool, *name);
+
+        *is_idle |= own && strcmp(own, folder) == 0;
+    }
+    return NULL;
+}
+
+static void check_pool(const DataCheck *c, const char *pool_name) {
+    AUTO_FREE char *path = path_join(c->root, pool_name);
+    AUTO_STRV char **names = NULL;
+
+    path_list_folder(path ?: "", "", &names);
+    for (char **name = names; name && *name; name++) {
+        AUTO_FREE char *folder = path_join(path, *name), *heir = NULL;
+        bool is_idle = !folder;
+        const ServerConfig *s =
+            folder ? find_owner(c, setup_find_pool(c->setup, pool_name), folder, &is_idle) : NULL;
+
+        if (s)
+            check_server(c, s, folder);
+        else if (!is_idle)
+            warn(c, folder, "its pool has no server of that name",
+                 heir = find_heir(c, pool_name, *name));
+    }
+}
+
+void data_check(Setup *setup, const char *state) {
+    AUTO_FREE char *of_run = state ? path_join(state, ".servers") : NULL;
+    DataCheck c = {setup, of_run ?: setup->installed ? INSTALLED_DATA : NULL};
+    AUTO_STRV char **pools = NULL;
+
+    /* With a file that cannot be read, all would seem unused. */
+    if (c.root && setup->report.n_errors == 0)
+        path_list_folder(c.root, "", &pools);
+    for (char **pool = pools; pool && *pool; pool++)
+        check_pool(&c, *pool);
+}
+
+unsigned data_check_credentials(const Instance *instance) {
+    AUTO_JSON json_object *request = control_request("people"), *reply = NULL,
+                          *counts = json_object_new_object();
+    ControlTarget target = instance_target(instance, PORTAL_NAME);
+
+    json_put_bytes(request, "action", SLICE("credential list"));
+    control_ask(&target, request, &reply);
+    JSON_FOREACH(row, json_member(reply, "credentials", json_type_array)) {
+        AUTO_BUFFER Buffer key = {0};
+
+        buffer_printf(&key, "server \"%s\": %s", json_get_string(row, "server"),
+                      json_get_string(row, "unused"));
+        if (*json_get_string(row, "unused") && !key.failed)
+            json_put_int(counts, key.data, json_get_int(counts, key.data) + 1);
+    }
+    if (!counts)
+        return 0;
+    json_object_object_foreach(counts, why, count) log_warning(
+        "%s, so %d stored credential(s) are not used, and their owners are asked again. They are "
+        "kept, and count again if that is undone; see 'mcp-relay credential list'",
+        why, json_object_get_int(count));
+    return (unsigned)json_object_object_length(counts);
+}

@@ -1,0 +1,26 @@
+#include "config/data-layout.h"
+
+#include "protocol/token/user.h"
+
+#define ID_SIZE 24
+
+void data_write_name(Buffer *out, const char *name) {
+    for (const char *c = name; *c; c++)
+        if (*c == '/' || *c == '%' || (*c == '.' && c == name))
+            buffer_printf(out, "%%%02X", (unsigned)*c);
+        else
+            buffer_append_char(out, *c);
+}
+
+/* Folders on disk are named by this, so it must never change, nor depend on the byte order. */
+Digest data_person(Slice user, Slice since) {
+    Digest parts[] = {digest_of(user), digest_of(since)};
+
+    return digest_of((Slice){(char *)parts, sizeof parts});
+}
+
+Slice data_name_person(const Digest *person, DigestText *storage) {
+    return digest_equal(person, &(Digest){{0}})
+               ? SLICE(USER_ANONYMOUS)
+               : slice_head(digest_format(person, storage), ID_SIZE);
+}

@@ -1,0 +1,175 @@
+#include "config/pool-migration.h"
+
+#include <errno.h>
+
+#include "base/strv.h"
+#include "config/dialect.h"
+#include "config/server-config.h"
+#include "protocol/json/json-text.h"
+
+#define IGNORED "ignored: "
+
+/* Text that goes in at a place of the document. */
+typedef struct Insertion {
+    const char *at, *text;
+} Insertion;
+
+typedef struct Migration {
+    Document document;
+    bool has_login;
+    Buffer insertions, *changes;
+} Migration;
+
+bool pool_migration_is_due(const char *version) {
+    return strverscmp(version, "0.2.0") < 0;
+}
+
+static void insert(Migration *m, const char *at, const char *text) {
+    buffer_append(&m->insertions, (Slice){(const char *)&(Insertion){at, text}, sizeof(Insertion)});
+}
+
+/* These were errors already, and to ignore one now would let more in. */
+static bool was_an_error(const char *restriction) {
+    return strv_contains((char *[]){"allow", "tools", "users", NULL}, restriction);
+}
+
+static void disarm_near_misses(Migration *m, const char *name, Slice object, bool is_top) {
+    AUTO_MEMBERS Members members = members_of(&m->document, name, object);
+
+    for (Member key; members_next(&members, &key);) {
+        const char *meant = server_config_find_restriction(key.key);
+
+        if (!meant || dialect_is_entry_key(&key) || dialect_is_entry(key.value) ||
+            (is_top ? strcmp(key.key, "maxProcesses") == 0
+                    : was_an_error(meant) || (server_config_has_key(key.key) &&
+                                              !FITS_ANY(key.key, "network", "deny"))))
+            continue;
+        insert(m, key.place.data + 1, IGNORED);
+        buffer_printf(
+            m->changes,
+            "%s: \"%s\" did nothing and would now be an error, so it has become \"" IGNORED
+            "%s\"\n",
+            name, key.key, key.key);
+    }
+}
+
+/* An entry's sandbox used to replace that of the defaults. */
+static void keep_from_merging(Migration *m, const Member *entry, Slice own, Slice defaults) {
+    static const char *const keys[][2] = {{"read", "\"read\": [], "},
+                                          {"write", "\"write\": [], "},
+                                          {"network", "\"network\": true, "}};
+    size_t before = m->insertions.size;
+
+    for (size_t i = 0; i < ELEMENTSOF(keys); i++) {
+        if (!json_find(defaults, keys[i][0]).data || json_find(own, keys[i][0]).data)
+            continue;
+        if (!json_is_object(own) && m->insertions.size == before)
+            insert(m, own.data, "{");
+        insert(m, own.data + json_is_object(own), keys[i][1]);
+        buffer_printf(m->changes,
+                      "%s: its sandbox now says that it does not have the \"%s\" of defaults; take "
+                      "that key out to give it that\n",
+                      entry->key, keys[i][0]);
+    }
+    if (!json_is_object(own) && m->insertions.size > before) {
+        insert(m, own.data, "} /* was ");
+        insert(m, own.data + own.size, " */");
+    }
+}
+
+static void migrate_entry(Migration *m, const Member *entry) {
+    Slice own = json_find(entry->value, "sandbox"),
+          defaults = json_find(json_find(m->document.root, "defaults"), "sandbox");
+
+    if (m->has_login && !own.data && !defaults.data && !dialect_is_remote(entry->value)) {
+        insert(m, entry->value.data + 1, " \"sandbox\": false,");
+        buffer_printf(m->changes,
+                      "%s: it now says \"sandbox\": false, and so can still read the files of "
+                      "every user and server of its pool; take that out to give it a sandbox\n",
+                      entry->key);
+    } else if (slice_is(own, "true") || json_is_object(own))
+        keep_from_merging(m, entry, own, defaults);
+    disarm_near_misses(m, entry->key, entry->value, false);
+}
+
+static void migrate_entries(Migration *m, Slice servers) {
+    AUTO_MEMBERS Members members = members_of(&m->document, "servers", servers);
+
+    for (Member entry; members_next(&members, &entry);)
+        if (dialect_is_entry(entry.value))
+            migrate_entry(m, &entry);
+}
+
+static bool is_clients_file(Slice root) {
+    for (Slice rest = json_inside(root), key; (key = json_take_token(&rest)).data;
+         json_take_token(&rest)) {
+        AUTO_FREE char *name = json_string_dup(key);
+
+        if (name && dialect_is_top_key(name))
+            return true;
+    }
+    return false;
+}
+
+static void migrate_file(Migration *m) {
+    Slice root = m->document.root, first = json_find(root, "mcpServers"),
+          second = json_find(root, "servers");
+    const char *key;
+
+    if (!is_clients_file(root))
+        disarm_near_misses(m, "the file", root, true);
+    disarm_near_misses(m, "defaults", json_find(root, "defaults"), false);
+    if (!first.data && !second.data && !(first = dialect_find_servers(root, &key)).data)
+        first = root;
+    migrate_entries(m, first);
+    migrate_entries(m, second);
+}
+
+/* Those at one place keep their order. */
+static int compare_places(const void *a, const void *b, void *all) {
+    const Insertion *first = (Insertion *)all + *(const size_t *)a,
+                    *second = (Insertion *)all + *(const size_t *)b;
+
+    return first->at != second->at ? (first->at > second->at ? 1 : -1)
+                                   : (first > second) - (first < second);
+}
+
+/* The document is `text` with its comments blanked out, so their offsets are the same. */
+static void write_text(Buffer *out, const Migration *m, Slice text) {
+    Insertion *all = (Insertion *)m->insertions.data;
+    size_t count = m->insertions.size / sizeof *all, done = 0;
+    AUTO_FREE size_t *order = calloc(count, sizeof *order);
+
+    if (!order) {
+        out->failed = true;
+        return;
+    }
+    for (size_t i = 0; i < count; i++)
+        order[i] = i;
+    qsort_r(order, count, sizeof *order, compare_places, all);
+    for (size_t i = 0; i < count; i++) {
+        size_t offset = (size_t)(all[order[i]].at - m->document.text.data);
+
+        buffer_append(out, slice_take(&text, offset - done));
+        buffer_append(out, slice_of(all[order[i]].text));
+        done = offset;
+    }
+    buffer_append(out, text);
+}
+
+int pool_migration_rewrite(Slice bytes, bool has_login, Buffer *out, Buffer *changes) {
+    Report report = {.hide_warnings = true, .hide_errors = true};
+    Migration m = {.has_login = has_login, .changes = changes};
+    AUTO_BUFFER Buffer text = {0};
+    int r = 0;
+
+    if (document_parse(&m.document, "", bytes, &report) && (r = document_decode(bytes, &text)) == 0)
+        migrate_file(&m);
+    if (m.insertions.size > 0)
+        write_text(out, &m, buffer_slice(&text));
+    if (m.insertions.failed || out->failed || changes->failed)
+        r = -ENOMEM;
+    buffer_clear(&m.insertions);
+    document_clear(&m.document);
+    return r;
+}

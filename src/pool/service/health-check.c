@@ -1,0 +1,116 @@
+/*
+ * Checks a failing server, with back-off, until it works, and keeps its status across restarts. A
+ * server that is well is left alone.
+ */
+#include <errno.h>
+
+#include "pool/service/learner.h"
+#include "pool/service/service-private.h"
+#include "pool/stores/status-store.h"
+#include "protocol/json/json-text.h"
+
+#define CHECK_FIRST (5 * SECOND)
+#define CHECK_MAX (60 * SECOND)
+
+static void check_later(Service *s) {
+    Checking *c = &s->checking;
+
+    if (health_is_failing(&s->server.health) && !c->next.set)
+        alarm_set(&c->next, backoff_next(&c->backoff, CHECK_FIRST, CHECK_MAX));
+}
+
+static void on_checked(LearnerWaiter *waiter, const Survey *survey) {
+    Service *s = CONTAINER_OF(waiter, Service, checking.waiter);
+    const ServerConfig *config = &s->server.config;
+
+    /* With nobody's credentials, a refusal is all that a remote server can give. */
+    if (s->n_unresponsive == 0 && (!survey->failure || (access_needs_caller(&config->access) &&
+                                                        config->origin && survey->was_refused)))
+        health_note_success(&s->server.health, FAULT_CALLS);
+    else if (survey->has_timed_out)
+        health_note_fault(&s->server.health, FAULT_CALLS, "Server \"%s\" does not answer",
+                          config->name);
+    check_later(s);
+}
+
+static void on_next(Alarm *alarm) {
+    Service *s = CONTAINER_OF(alarm, Service, checking.next);
+
+    /* Another process says nothing of one that is stuck. */
+    if (!list_linked(&s->checking.waiter.node) &&
+        (s->n_unresponsive > 0 || service_survey(s, &s->checking.waiter)))
+        check_later(s);
+}
+
+static void on_save(Alarm *alarm) {
+    Service *s = CONTAINER_OF(alarm, Service, checking.save);
+    AUTO_BUFFER Buffer failure = {0}, withheld = {0};
+
+    if (!s->server.pool->state_folder || s->server.unlisted)
+        return;
+    if (health_is_failing(&s->server.health))
+        json_write_string(&failure, s->server.health.cause);
+    pinning_write_withheld(s, &withheld);
+
+    int r =
+        failure.failed || withheld.failed
+            ? -ENOMEM
+            : status_store_write(s->server.pool->state_folder, s->server.config.name,
+                                 &(StoredStatus){buffer_slice(&failure), buffer_slice(&withheld)});
+    if (r < 0)
+        server_warn(&s->server, "its status cannot be stored: %s", strerror(-r));
+}
+
+void status_note_change(Service *s) {
+    alarm_set(&s->checking.save, 0);
+}
+
+static void on_health_changed(Health *health) {
+    Service *s = CONTAINER_OF(health, Service, server.health);
+
+    if (s->server.unlisted)
+        return;
+    if (health_is_failing(health)) {
+        server_warn(&s->server, "it is failing, and is checked until it works");
+    } else {
+        server_log(&s->server, LOG_INFO, " works again");
+        alarm_cancel(&s->checking.next);
+        backoff_reset(&s->checking.backoff);
+    }
+    check_later(s);
+    status_note_change(s);
+}
+
+void health_check_now(Service *s) {
+    alarm_set(&s->checking.next, 0);
+}
+
+int checking_init(Service *s) {
+    s->checking.waiter.done = on_checked;
+    list_init(&s->checking.waiter.node);
+    s->server.health.changed = on_health_changed;
+    return alarm_init(&s->checking.next, on_next) ?: alarm_init(&s->checking.save, on_save);
+}
+
+void checking_clear(Service *s) {
+    if (s->checking.save.set)
+        on_save(&s->checking.save);
+    alarm_clear(&s->checking.next);
+    alarm_clear(&s->checking.save);
+}
+
+void service_restore_status(Service *s) {
+    const char *folder = s->server.pool->state_folder;
+    AUTO_BUFFER Buffer text = {0};
+    StoredStatus stored =
+        folder ? status_store_read(folder, s->server.config.name, &text) : (StoredStatus){0};
+    AUTO_FREE char *failure = json_string_dup(stored.failure);
+
+    for (Slice rest = json_items(stored.withheld), tool;
+         s->server.config.pin && (tool = json_take_token(&rest)).data;)
+        pinning_restore_withheld(s, tool);
+    if (failure) {
+        health_note_fault(&s->server.health, FAULT_START, "%s", failure);
+        health_check_now(s);
+    }
+}

@@ -1,0 +1,40 @@
+/* What an administrator ends is gone, with the processes that were its own. */
+#include "pool/service/kill.h"
+
+#include "pool/service/service-private.h"
+
+void pool_session_kill(PoolSession *s, const Ending *ending) {
+    const Placement *p = placement_of(s);
+    Worker *w = group_is_shared(p->group) ? placement_worker(p) : NULL;
+    bool is_at_work = w && (session_count_pending(s->session) > 0 || watchdog_is_waiting(w));
+    bool stops = w && p->scope == SCOPE_USER && (is_at_work || group_count_clients(p->group) == 1);
+
+    /* One that has yet to start goes with its last client. */
+    if (w && process_is_queued(w->process))
+        w = NULL;
+    pool_session_end(s, ending);
+    if (w && stops)
+        placement_stop_worker(w, ending);
+    else if (w && is_at_work)
+        watchdog_note_kill(w);
+}
+
+static Worker *find_worker_of(const Service *service, Slice user, bool only_unused) {
+    for (Process *process = NULL; (process = server_processes_next(service->processes, process));) {
+        const Account *account = process_account(process);
+        Worker *w = account && slice_is(user, account->user) ? worker_of_process(process) : NULL;
+
+        const Placement *p = w ? w->owner : NULL;
+
+        /* Under the scope "shared", it is only charged to its first caller. */
+        if (p && (group_count_clients(p->group) == 0 || (!only_unused && p->scope != SCOPE_SHARED)))
+            return w;
+    }
+    return NULL;
+}
+
+void service_stop_processes_of(Service *service, Slice user, bool only_unused,
+                               const Ending *ending) {
+    for (Worker *w; (w = find_worker_of(service, user, only_unused));)
+        placement_stop_worker(w, ending);
+}

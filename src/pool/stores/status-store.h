@@ -1,0 +1,19 @@
+/*
+ * What a server's status must still say after its pool has been restarted: that it fails, and which
+ * tools are withheld. A server with either has a file in status/ below the pool's state folder:
+ *
+ *   {"format": 1, "server": NAME, "failure": TEXT, "withheld": [DEFINITION, ...]}
+ */
+#pragma once
+
+#include "base/buffer.h"
+
+typedef struct StoredStatus {
+    Slice failure;  /* a JSON string, or absent */
+    Slice withheld; /* a JSON array, or absent */
+} StoredStatus;
+
+/* The status borrows from `text`. With no file, or one that cannot be used, it is empty. */
+StoredStatus status_store_read(const char *state_folder, const char *server, Buffer *text);
+/* An empty one removes the file. */
+int status_store_write(const char *state_folder, const char *server, const StoredStatus *status);
