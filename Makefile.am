@@ -95,7 +95,7 @@ nginxdir = $(pkgdatadir)/nginx
 dist_nginx_DATA = nginx/location.conf nginx/oauth.conf nginx/portal.conf nginx/upstream.conf
 
 exampledir = $(docdir)/examples
-dist_example_DATA = etc/relay.json etc/default.json \
+dist_example_DATA = etc/relay.json etc/default.json etc/prometheus-rules.yml \
 	nginx/sites/plain.conf nginx/sites/prefix.conf nginx/sites/tls.conf \
 	nginx/sites/edge.conf nginx/sites/node.conf
 

@@ -98,7 +98,8 @@ bool command_status(const Arguments *arguments, json_object *out) {
         print_status(pools);
 
     JSON_FOREACH(pool, pools)
-        if (*json_get_string(pool, "problem"))
+        if (*json_get_string(pool, "problem") ||
+            json_length(json_member(pool, "refusedEntries", json_type_array)) > 0)
             return false;
     return true;
 }

@@ -84,7 +84,8 @@ def relay_of(servers, settings=None, connections=None):
     # `run` gives nginx as many connections as there may be descriptors, up to 20,000.
     limit = ["prlimit", f"--nofile={connections}"] if connections else []
     with tempfile.NamedTemporaryFile("w", suffix=".json") as file:
-        json.dump({"mcpServers": servers, "relay": settings or {}}, file)
+        json.dump({"defaults": {"sandbox": False}, "mcpServers": servers, "relay": settings or {}},
+                  file)
         file.flush()
         command = [*limit, RELAY, "run", "--config", file.name, "--listen"]
         with contextlib.closing(Ours(lambda port: [*command, port])) as ours:

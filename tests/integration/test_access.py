@@ -4,10 +4,11 @@ import json
 import pytest
 
 from harness.client import first_message, initialize, logins, notification, request, tool_call
+from harness.scripted import tool
 from harness.system import DEMO
 
 USERS = logins("ann", "bob", "cy")
-TOOLS = [{"name": name} for name in ("read", "read_secret", "write", "delete")]
+TOOLS = [tool(name) for name in ("read", "read_secret", "write", "delete")]
 POLICY = {"tools": {"deny": ["delete", "*secret"]},
           "users": {"bob": {"tools": {"allow": ["read*"]}}}}
 
@@ -78,7 +79,7 @@ def test_each_page_of_a_list_is_filtered(serve, stage, transport, user, shown):
     for page in {"tools": TOOLS, "nextCursor": "c"}, {"tools": TOOLS[::-1]}:
         listing = session.begin(request(1, "tools/list", {"cursor": "c"}))
         server.answer(page)
-        kept = [tool for tool in page["tools"] if tool["name"] in shown]
+        kept = [each for each in page["tools"] if each["name"] in shown]
         assert first_message(listing)["result"] == {**page, "tools": kept}
 
 

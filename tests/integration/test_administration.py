@@ -119,9 +119,10 @@ def test_sessions_shows_stateless_holders_and_kill_ends_all_of_a_users(serve, st
                      relay.operate("sessions").stdout)
     assert [p["user"] for p in relay.ask("sessions")["processes"]] == ["ann", "ann", "bob"]
 
-    assert relay.ask("kill", "--user", "ann") == {"sessions": 1, "calls": 1, "ok": True}
+    assert relay.ask("kill", "--user", "ann") == {
+        "sessions": 1, "calls": 1, "processes": 2, "ok": True}
     assert "administrator" in call.reply()["error"]["message"]
-    assert server.read()["method"] == "notifications/cancelled"
+    assert server.read()["method"] == "notifications/cancelled" and server.read() is None
     assert [s.post(notification("x")).status for s in (anns, bobs)] == [404, 202]
 
 

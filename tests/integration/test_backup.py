@@ -1,18 +1,21 @@
 """mcp-relay backup, and restore."""
+import contextlib
 import gzip
 import io
 import json
 import pathlib
+import sqlite3
 import subprocess
 import tarfile
 import threading
 
 import pytest
 
+from harness.client import initialize
 from harness.portal import App, add_person
 from harness.scripted import Asker
-from harness.shell import SHELL, Shell
-from harness.system import DEADLINE, DEMO, RELAY, in_background
+from harness.shell import SHELL, Shell, python
+from harness.system import DEADLINE, DEMO, RELAY, in_background, wait_until
 
 PUBLIC = "http://127.0.0.1:8"
 FORMAT_1 = pathlib.Path(__file__).parent / "backup/format-1.tar.gz"
@@ -21,9 +24,10 @@ SERVERS = {"demo": {"command": DEMO, "pin": True}, "own": {
     "env": {"KEY": "${user.KEY}", "MINE": "${user.data}"}}}
 
 
-def restore(archive, home, config="c.json", limit=()):
+def restore(archive, home, config="c.json", limit=(), options=()):
     return subprocess.run([*limit, RELAY, "restore", archive, "--config", home / config, "--state",
-                           home / "state"], capture_output=True, text=True, timeout=DEADLINE)
+                           home / "state", *options], capture_output=True, text=True,
+                          timeout=DEADLINE)
 
 
 def test_peoples_clients_go_on_working_on_a_clean_host(gateway, run, folder):
@@ -128,10 +132,10 @@ def test_a_bad_archive_is_refused_before_anything_changes(folder, make, said):
     assert not (folder / "new").exists()
 
 
-def save(folder):
+def save(folder, check=True):
     (folder / "c.json").write_text("{}")
     return subprocess.run([RELAY, "backup", folder / "b", "--config", folder / "c.json", "--state",
-                           folder / "state"], capture_output=True, text=True, check=True)
+                           folder / "state"], capture_output=True, text=True, check=check)
 
 
 @pytest.mark.parametrize("moved, file", [(".portal", "credentials.key"), (".servers", "p/s/data"),
@@ -153,12 +157,11 @@ def test_a_part_is_restored_to_another_disk(folder):
     assert (folder / "disk/default/one/data/a").read_text() == "server\n"
 
 
-def test_one_servers_deep_folders_cost_nobody_their_backup(folder):
-    (data := folder / "state/.servers/p/s").joinpath(*"d" * 300).mkdir(parents=True)
-    (data / "kept").write_text("x")
-    assert "is left out: its folders lie too deep" in save(folder).stderr
-    assert restore(folder / "b", folder / "new").returncode == 0
-    assert (folder / "new/state/.servers/p/s/kept").read_text() == "x"
+def test_one_that_would_lack_a_folder_fails_and_names_it(folder):
+    (folder / "state/.servers/p/s").joinpath(*"d" * 300).mkdir(parents=True)
+    done = save(folder, check=False)
+    assert done.returncode == 1 and "servers/p/s/d/d" in done.stderr and "too deep" in done.stderr
+    assert not (folder / "b").exists()
 
 
 def test_a_restore_that_cannot_write_can_be_tried_again(folder):
@@ -168,3 +171,76 @@ def test_a_restore_that_cannot_write_can_be_tried_again(folder):
     failed = restore(folder / "b", folder / "new", limit=["prlimit", "--fsize=9999"])
     assert failed.returncode == 1 and "large: " in failed.stderr, failed.stderr
     assert restore(folder / "b", folder / "new").returncode == 0
+
+
+# Moves money between rows, and never rests. Only a file as of one moment has the right sum.
+BANKER = """
+import itertools, os, sqlite3
+db = sqlite3.connect(os.environ["MINE"] + "/bank.db")
+db.executescript('''PRAGMA journal_mode = %s; PRAGMA synchronous = OFF;
+    CREATE TABLE t (id INTEGER PRIMARY KEY, n, filler);
+    WITH RECURSIVE c(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM c WHERE i < 4000)
+    INSERT INTO t SELECT i, 0, randomblob(2000) FROM c''')
+open(os.environ["MINE"] + "/ready", "w").close()
+for i in itertools.count():
+    with db:
+        db.execute("UPDATE t SET n = n - 1 WHERE id = ?", [1 + i * 7 %% 2000])
+        db.execute("UPDATE t SET n = n + 1 WHERE id = ?", [4000 - i * 13 %% 2000])
+"""
+
+
+@pytest.mark.parametrize("journal", ["WAL", "DELETE"])
+def test_a_database_that_is_being_written_is_saved_as_of_one_moment(gateway, folder, journal):
+    relay = gateway({"one": {**SHELL, "env": {"MINE": "${user.data}"}, "stopTimeout": 0}},
+                    {"auth": {}})
+    shell = Shell(relay.bearing(relay.ask("token", "add", "ann")["token"]))
+    shell.out(python(BANKER % journal) + " >/dev/null 2>&1 &")
+    wait_until(lambda: shell.can("ls $MINE/ready"), "it writes")
+    for i in range(3):
+        relay.operate("backup", str(folder / f"{i}.tgz"))
+        assert restore(folder / f"{i}.tgz", new := folder / str(i)).returncode == 0
+        with contextlib.closing(sqlite3.connect(next(new.rglob("bank.db")))) as db:
+            assert db.execute("PRAGMA integrity_check").fetchone() == ("ok",)
+            assert db.execute("SELECT sum(n), max(n) > 0 FROM t").fetchone() == (0, 1)
+    assert shell.out("echo on") == "on"
+
+
+@pytest.mark.parametrize("database", ["postgresql"], indirect=True)
+def test_what_is_in_postgresql_is_in_it(gateway, run, folder, database, postgres):
+    relay = gateway({"own": SERVERS["own"]})
+    token = add_person(relay, "ann").make_token()
+    relay.operate("credential", "set", "ann", "own", "KEY", input="anns\n")
+    Shell(relay.bearing(token)).out("true")
+    relay.ask("usage")
+    relay.operate("backup", str(folder / "b"))
+    relay.hang_up()
+    relay.stop()
+
+    assert restore(folder / "b", new := folder / "new").returncode == 0
+    config = new / "c.json"
+    config.write_text(config.read_text().replace(database, postgres.new_database()))
+    relay = run("--config", config, "--state", new / "state")
+    assert [user["user"] for user in relay.ask("user", "list")["users"]] == ["ann"]
+    assert relay.ask("usage")["usage"][0]["calls"] == 1
+    assert Shell(relay.bearing(token)).out("echo $KEY") == "anns"
+
+
+@pytest.mark.parametrize("options, status, said", [
+    ([], 200, "works again"), (["--revoke-tokens"], 401, "are revoked")])
+def test_a_restore_says_what_comes_back_and_can_revoke_it(gateway, run, folder, options, status,
+                                                          said):
+    relay = gateway()
+    tokens = add_person(relay, "ann").make_token(), relay.ask("token", "add", "robot")["token"]
+    relay.operate("backup", str(folder / "b"))
+    done = restore(folder / "b", new := folder / "new", options=options)
+    assert done.returncode == 0 and said in done.stderr and "ok: 1 server" in done.stdout
+    again = run("--config", new / "c.json", "--state", new / "state")
+    assert len(again.ask("user", "list")["users"]) == 1
+    assert [again.bearing(t).post("/mcp", initialize()).status for t in tokens] == [status] * 2
+
+
+def test_a_restore_ends_with_what_the_new_host_lacks(gateway, folder):
+    (program := folder / "program").symlink_to(DEMO)
+    gateway({"one": {"command": str(program), "lazy": False}}).operate("backup", str(folder / "b"))
+    program.unlink()
+    assert "cannot be run" in restore(folder / "b", folder / "new").stderr

@@ -74,7 +74,7 @@ def test_a_missing_command_is_named(serve):
     refused = relay.sse().post({})
     assert refused.status == 503
     assert refused.json()["error"]["message"] == (
-        'Server "one" cannot start: its command: No such file or directory')
+        'Server "one" cannot start: its command program: No such file or directory')
 
 
 def test_the_idle_timeout_and_the_session_cap_apply(serve):

@@ -156,7 +156,15 @@ def test_a_forgotten_session_is_begun_anew_with_the_clients_handshake(
     remote.kind = kind
     (client := connect(remote.url)).greet(capabilities={"sampling": {}})
     client.ask("ping"), client.ask("tools/list")
-    remote.once("tools/call", lambda visit: visit.reply(status, "Bad Request: No valid session ID"))
+    lost = set(remote.sessions)
+
+    def guard(visit):
+        named = {visit.headers["Mcp-Session-Id"], visit.query.get("id")}
+        if visit.command == "POST" and named & lost:
+            return visit.reply(status, "Bad Request")
+        return True
+
+    remote.guard = guard
     assert client.echo("again") == "again"
     first, second = remote.heard("initialize")[-2:]
     assert first.message["params"] == second.message["params"]
@@ -275,3 +283,14 @@ def test_a_faulty_command_line_is_refused_with_the_cause(remote, arguments, caus
                           stdin=subprocess.DEVNULL, capture_output=True, text=True)
     assert done.returncode in (64, 66) and cause in done.stderr
     assert "secret-value" not in done.stderr
+
+
+@pytest.mark.parametrize("id", ["its own", None])
+def test_a_refused_call_is_not_sent_again_for_the_words_of_its_error(connect, remote, id):
+    remote.kind = "json"
+    (client := connect(remote.url)).greet()
+    remote.on["tools/call"] = lambda visit: visit.reply(400, {
+        "jsonrpc": "2.0", "id": id and visit.message["id"],
+        "error": {"code": -32000, "message": "Bad Request: invalid session name"}})
+    assert "invalid session name" in client.error()
+    assert len(remote.heard("tools/call")) == len(remote.heard("initialize")) == 1

@@ -22,8 +22,7 @@ FAULTS = {
     "half a body": (lambda v: (v.reply(200, "{", {"Content-Length": 9}), v.hang_up()),
                     "ended early"),
     "no answer": (lambda v: v.hang_up(), "ended early"),
-    "another id": (lambda v: v.reply(200, {"jsonrpc": "2.0", "id": "x", "result": {}}),
-                   "no answer"),
+    "another id": (lambda v: v.reply(200, {"jsonrpc": "2.0", "id": "x", "result": {}}), "answer"),
 }
 
 

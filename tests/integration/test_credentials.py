@@ -96,7 +96,7 @@ def test_a_users_env_comes_from_the_file_and_gets_no_spare(serve):
 
 def test_a_start_that_fails_over_one_callers_value_holds_up_nobody(serve):
     script = f'test "$KEY" = good && exec {DEMO}'
-    web = serve({"command": "sh", "args": ["-c", script], **MAPPED}, USERS)
+    web = serve({"command": "sh", "args": ["-c", script], "sandbox": False, **MAPPED}, USERS)
     web.expected_in_log += ["cannot start"]
     for _ in range(4):
         assert "error" in keyed(web, "bad").post("/mcp", initialize()).reply()

@@ -225,7 +225,8 @@ def test_each_members_own_policy_caps_and_audit_apply_once(serve, folder, any_tr
     assert (ann.report("a__closed")["key"], bob.report("a__open")["key"]) == ("anns", None)
     assert [bob.call(name)["error"]["code"] for name in ("a__closed", "b__t")] == [-32602] * 2
     relay.log.wait_for('"closed" by bob from 127.0.0.1: refused')
-    assert relay.log.text.count('"tools/call"') == 3 and "(allow)" not in relay.log.text
+    relay.log.wait_for('"b__t" by bob from 127.0.0.1: refused')
+    assert relay.log.text.count('"tools/call"') == 4 and "(allow)" not in relay.log.text
 
     replies = [ann.call("b__t") for _ in range(7)]
     assert "result" in replies[3] and "maxCallsPerUser" in replies[-1]["error"]["message"]

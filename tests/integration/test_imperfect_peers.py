@@ -1,12 +1,14 @@
 """Slips whose intent is clear are repaired, and the other side sees correct MCP."""
+import json
 import socket
 
 import pytest
 
 from harness.client import (
     Session, first_message, initialize, logins, notification, request, result, text_of, tool_call)
-from harness.system import DEMO
+from harness.system import DEADLINE, DEMO
 
+NO_TOOLS = {"tools": []}
 PARSE_ERROR = {"code": -32700, "message": "unreadable"}
 
 
@@ -24,8 +26,8 @@ def message(**members):
 def test_a_null_of_the_clients_stands_for_nothing(play, transport, method, params, seen):
     _, session, server = play(transport)
     call = session.begin(message(id=1, method=method, params=params))
-    assert server.answer().get("params", "absent") == seen
-    assert first_message(call) == result(1, {})
+    assert server.answer(NO_TOOLS).get("params", "absent") == seen
+    assert first_message(call) == result(1, NO_TOOLS)
 
 
 def test_a_member_that_json_rpc_does_not_have_is_left_out(play):
@@ -199,3 +201,34 @@ def test_a_request_with_no_host_header_goes_by_its_authority(serve, host, status
     with socket.create_connection((relay.host, relay.port)) as client:
         client.sendall(f"GET http://{host}/one/healthz HTTP/1.0\r\n\r\n".encode())
         assert client.makefile("rb").readline().split()[1] == status
+
+
+def test_the_answer_to_initialize_comes_before_what_the_server_says_first(serve, stage):
+    stream = serve(stage.server()).sse().begin(initialize())
+    (server := stage.accept()).send(notification("notifications/message", {"data": "up"}))
+    server.answer_initialize()
+    assert [stream.next_message().get("id") for _ in range(2)] == ["init", None]
+
+
+GREETING = {"protocolVersion": "2025-11-25", "capabilities": {}, "serverInfo": {"name": "a"}}
+
+
+@pytest.mark.parametrize("text, said", [
+    (json.dumps(result(0, GREETING)), "another id"), (json.dumps(GREETING), "has no id"),
+    (json.dumps(result(1, GREETING), indent=1), "several lines")])
+def test_a_slip_in_the_handshake_is_named_at_once(serve, stage, text, said):
+    web = serve(stage.server(startTimeout=2 * DEADLINE))
+    web.expected_in_log += ["cannot start"]
+    asked = web.post("/mcp", initialize())
+    (server := stage.accept()).read()
+    server.write(text.encode() + b"\n")
+    assert said in asked.reply()["error"]["message"]
+
+
+def test_output_that_is_framed_with_content_length_is_read(play):
+    _, session, server = play()
+    for id in 1, 2:
+        call = session.begin(tool_call(id))
+        body = json.dumps(result(server.read()["id"], {"é": id}), ensure_ascii=False).encode()
+        server.write(b"Content-Length: %d\r\n\r\n%s" % (len(body), body))
+        assert call.reply() == result(id, {"é": id})

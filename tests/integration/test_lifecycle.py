@@ -40,9 +40,9 @@ def test_a_good_server_works_beside_broken_ones_which_name_their_cause(serve):
     })
     relay.expected_in_log += ["cannot start"]
     for name, cause in [
-        ("missing", "its command: No such file or directory"),
+        ("missing", "its command no-such-program: No such file or directory"),
         ("quits", "it exited with status 3"),
-        ("forbidden", "its command: Permission denied"),
+        ("forbidden", "its command passwd: Permission denied"),
         ("homeless", "its cwd: No such file or directory"),
     ]:
         message = f'Server "{name}" cannot start: {cause}'
@@ -57,7 +57,7 @@ def test_a_good_server_works_beside_broken_ones_which_name_their_cause(serve):
     assert relay.get("/good/healthz").body == relay.get("/healthz").body == b"ok"
     relay.log.wait_for("private trouble")
     assert re.search(
-        r'cannot start: its command: No such.*"no-such-program", PATH=/', relay.log.text)
+        r'cannot start: its command .*: No such.*"no-such-program", PATH=/', relay.log.text)
     assert "hunter2" not in relay.log.text
 
 

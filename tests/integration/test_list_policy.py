@@ -14,8 +14,9 @@ def server(folder):
     return Scripted(
         folder, "s", [tool("a", description="Old.", title="A"), "b", "c"],
         prompts=[{"name": "open"}, {"name": "secret"}],
-        resources=[{"uri": "file:///pub/x"}, {"uri": "file:///etc/x"}],
-        resourceTemplates=[{"uriTemplate": "file:///pub/{f}"}, {"uriTemplate": "file:///etc/{f}"}])
+        resources=[{"uri": f"file:///{top}/x", "name": "x"} for top in ("pub", "etc")],
+        resourceTemplates=[{"uriTemplate": f"file:///{top}/{{f}}", "name": "f"}
+                           for top in ("pub", "etc")])
 
 
 @BASES
@@ -59,9 +60,9 @@ def test_a_closed_prompt_is_neither_listed_nor_got_nor_completed(serve, server, 
 @pytest.mark.parametrize("rules", [{"deny": "file:///etc/*"}, ["file:///pub/*"]])
 def test_a_closed_resource_cannot_be_reached_by_any_spelling(serve, server, base, lead, rules):
     client = Asker(serve(server.entry(resources=rules)), base=base)
-    assert client.result("resources/list")["resources"] == [{"uri": lead + "/pub/x"}]
+    assert client.result("resources/list")["resources"] == [{"uri": lead + "/pub/x", "name": "x"}]
     assert client.result("resources/templates/list")["resourceTemplates"] == [
-        {"uriTemplate": lead + "/pub/{f}"}]
+        {"uriTemplate": lead + "/pub/{f}", "name": "f"}]
     for path in ("/etc/x", "/pub/../etc/x", "/pub/%2e%2e/etc/x", "/%65tc/x", "//etc/x", "/ETC/x",
                  "/pub/..\\etc/x"):
         for method in "resources/read", "resources/subscribe":

@@ -86,8 +86,8 @@ def test_restarting_a_server_lets_its_calls_finish(serve, stage, transport):
     assert idle.read() is None
     assert "state was lost" in text_of(first_message(session.begin(tool_call(2))))
     listing = session.begin(request(3, "tools/list"))
-    stage.accept().be_revived().answer()
-    assert first_message(listing) == result(3, {})
+    stage.accept().be_revived().answer({"tools": []})
+    assert first_message(listing) == result(3, {"tools": []})
 
     busy.send(request("q", "elicitation/create"))
     assert session.post(result(call.next_message()["id"], {})).status == 202

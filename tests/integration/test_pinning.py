@@ -193,3 +193,16 @@ def test_the_commands_say_what_is_wrong(serve, server):
     for arguments, cause in ((["approve", "d"], '"pin": true'), (["nobody"], "nobody"),
                              (["approve", "s", "kept"], "no tool of that name is withheld")):
         assert cause in relay.operate("tools", *arguments, status=1).stderr
+
+
+def test_what_is_withheld_is_still_shown_after_a_restart(changed, start, server):
+    Asker(relay := changed()).report("kept")
+    relay.stop()
+    before, relay = server.starts, start()
+    assert servers_of(relay)["s"]["withheldTools"] == 2 and server.starts == before
+    assert states(relay) == {"kept": "pinned", "mail": "withheld", "added": "withheld"}
+
+
+def test_a_tool_that_the_relay_mends_is_pinned_like_any_other(start, server):
+    server.change([{"name": "bare"}])
+    assert (client := Asker(start())).names() == ["bare"] and "result" in client.call("bare")

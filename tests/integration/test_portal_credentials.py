@@ -94,7 +94,7 @@ def test_people_share_no_process_even_with_the_same_key(gateway, server):
 
 def test_a_value_is_one_argument_or_header_and_stays_text(gateway, remote, folder):
     script = ["-c", 'printf %s "$1" >"$0"; exec ' + DEMO, str(folder / "seen"), "${user.KEY}"]
-    relay = gateway({"one": {"command": "sh", "args": script},
+    relay = gateway({"one": {"command": "sh", "args": script, "sandbox": False},
                      "far": {"url": remote.url, "headers": {"X-Key": "Key ${user.KEY}"}}})
     (ann, web), value = person(relay, "ann"), "a b; $(id) ${HOME} ${user.KEY} }é"
     for name in "one", "far":
@@ -111,7 +111,8 @@ def test_a_value_is_one_argument_or_header_and_stays_text(gateway, remote, folde
 
 
 def test_a_secret_is_sealed_is_never_shown_and_reaches_only_its_server(gateway, server, folder):
-    loud = {"command": "sh", "args": ["-c", 'echo "said $KEY" >&2; exec ' + DEMO], **OWN_KEY}
+    loud = {"command": "sh", "args": ["-c", 'echo "said $KEY" >&2; exec ' + DEMO], **OWN_KEY,
+            "sandbox": False}
     relay = gateway({"one": loud, "two": server.entry(**OWN_KEY), "plain": {"command": DEMO}})
     ann, web = person(relay, "ann")
     ann.submit(ann.open("account/server?name=one"), KEY="very-secret")
@@ -261,9 +262,10 @@ def test_a_client_that_the_administrator_has_registered(connected, issuer):
 def test_the_portal_refreshes_ahead_and_the_process_goes_on(connected, remote, issuer):
     issuer.life = 2
     relay, _, client = connected()
-    first, [keeper] = token_last_shown(remote), relay.keepers
+    wait_until(lambda: len(relay.keepers) == 1, "the process that has tried the account is gone")
+    first, [keeper], before = token_last_shown(remote), relay.keepers, remote.heard("initialize")
     wait_until(lambda: client.call("echo") and token_last_shown(remote) != first, "it is refreshed")
-    assert relay.keepers == [keeper] and len(remote.heard("initialize")) == 1
+    assert relay.keepers == [keeper] and remote.heard("initialize") == before
 
 
 def test_a_token_that_is_refused_is_refreshed_and_the_call_goes_through(connected, issuer):
@@ -313,3 +315,36 @@ def test_an_issuer_that_hangs_holds_nobody_else_up(gateway, remote, issuer):
     assert bob.make_token() and waiting.is_alive()
     released.set()
     waiting.join()
+
+
+@pytest.mark.parametrize("status, body", [
+    (403, "<html>Blocked</html>"), (401, {"error": "invalid_client"}), (400, "")])
+def test_only_invalid_grant_deletes_an_account(connected, issuer, status, body):
+    relay, _, client = connected()
+    issuer.access.clear()
+    issuer.on["/token"] = lambda visit: visit.reply(status, body)
+    client.begin("tools/call", {"name": "echo"})
+    relay.log.wait_for("cannot be refreshed now")
+    assert len(relay.ask("credential", "list")["credentials"]) == 1
+    del issuer.on["/token"]
+    relay.operate("reload")
+    wait_until(lambda: "again" in str(Asker(client.client.web).call("echo", text="again").get(
+        "result", {}).get("content")) and issuer.access, "it is refreshed")
+    assert len(issuer.heard("/authorize")) == 1
+
+
+def test_a_key_that_the_server_refuses_is_said_to_be_refused(gateway):
+    script = 'test "$KEY" = good || { echo "401: bad key $KEY" >&2; exit 1; }; exec ' + DEMO
+    relay = gateway({"one": {"command": "sh", "args": ["-c", script], **OWN_KEY,
+                             "sandbox": {"read": [DEMO]}}})
+    relay.expected_in_log += ["cannot start"]
+    ann, web = person(relay, "ann")
+    page = ann.submit(ann.open("account/server?name=one"), KEY="wrong-key")
+    told = text_of((client := Asker(web)).call(STAND_IN))
+    for text in page.text, told:
+        assert "401: bad key" in text and "wrong-key" not in text
+    assert "has listed its tools" not in page.text and "ready" not in ann.open().text
+    assert web.get("/one/healthz").status == 200
+
+    assert "has listed its tools" in ann.submit(page, KEY="good").text
+    assert "ready" in ann.open().text and "echo" in client.names()

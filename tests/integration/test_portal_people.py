@@ -71,6 +71,8 @@ def test_a_reload_turns_it_on_and_off(gateway, folder):
     assert web.session().echo("x") == "x"
     path.write_text(off)
     relay.operate("reload")
+    # The front goes on reading the portal's file, for who has been removed.
+    relay.has_portal = True
     assert web.post("/mcp", initialize()).status == 401
 
 

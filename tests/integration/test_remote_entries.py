@@ -184,3 +184,29 @@ def test_a_relay_serves_another(run, folder):
     (folder / "outer.json").write_text(json.dumps({"mcpServers": {
         "far": {"url": inner.url + "/mcp"}}}))
     assert run("--config", folder / "outer.json").session().echo("through both") == "through both"
+
+
+def test_a_load_balancers_cookie_goes_back_in_that_users_session_alone(serve, remote):
+    def greet(visit):
+        id = remote.new_session()
+        visit.reply(200, remote.result_of(visit.message),
+                    {"Mcp-Session-Id": id, "Set-Cookie": f"node={id}; Path=/"})
+
+    remote.kind, remote.on["initialize"] = "json", greet
+    relay = serve({"far": {"url": remote.url}}, logins("ann", "bob"))
+    for name in "ann", "bob":
+        assert "result" in Asker(relay.user(name)).call("echo")
+    sent = [(call.headers["Cookie"], call.headers["Mcp-Session-Id"])
+            for call in remote.heard("tools/call")]
+    assert len(set(sent)) == 2 and all(cookie == f"node={id}" for cookie, id in sent)
+    assert not any(hello.headers["Cookie"] for hello in remote.heard("initialize"))
+
+
+def test_a_server_that_wants_oauth_is_said_to(gateway, remote, issuer, folder):
+    relay = gateway({"far": {"url": remote.url}})
+    relay.expected_in_log += ["cannot start"]
+    web = relay.bearing(relay.ask("token", "add", "ann")["token"])
+    assert Asker(web, base="/all").names() == []
+    probed = subprocess.run([RELAY, "check", "--probe", "--config", folder / "servers.json"],
+                            capture_output=True, text=True)
+    assert '"oauth": true' in relay.operate("status").stdout and '"oauth": true' in probed.stderr

@@ -79,7 +79,7 @@ def test_a_new_process_gets_the_handshake_the_log_level_and_the_subscriptions(
     assert [(m["method"], m["params"]) for m in (server.answer() for _ in range(3))] == [
         ("logging/setLevel", {"level": "error"}), ("resources/subscribe", {"uri": "a://é"}),
         ("tools/list", {})]
-    assert listing.reply() == result("l", {})
+    assert listing.reply() == result("l", {"tools": []})
 
 
 def test_the_next_tool_call_is_not_run_and_says_that_the_state_was_lost(play, stage, transport):
@@ -89,7 +89,7 @@ def test_the_next_tool_call_is_not_run_and_says_that_the_state_was_lost(play, st
 
     listing = session.begin(LIST)
     (server := stage.accept().be_revived()).answer()
-    assert first_message(listing) == result("l", {})
+    assert first_message(listing) == result("l", {"tools": []})
     assert is_told(session)
     call = session.begin(tool_call(2, "second"))
     assert server.answer()["params"]["name"] == "second" and first_message(call) == result(2, {})

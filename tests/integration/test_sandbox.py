@@ -332,7 +332,7 @@ def test_check_says_what_each_may_touch_and_what_it_will_miss(check, folder):
     reaches: a.example, *.b.example:8443
     memory: up to 2048 MiB
 """ in done.stdout
-    assert f'"sandbox": {{"write": ["{folder}/home"]}} opens it' in done.stdout
+    assert f"stays in {folder}/home; copy" in done.stdout and '"write"' not in done.stdout
     assert 'server "open": it has no sandbox' in done.stderr
     assert f"its sandbox does not show {folder}/docs" in done.stderr
     assert done.stdout.endswith("2 warnings\n")

@@ -1,12 +1,18 @@
 """${server.data}, ${user.data} and a sandbox's home: whose they are, and that they last."""
+import json
 import pathlib
+import re
 import shutil
+import subprocess
 
 import pytest
 
+from harness.client import initialize
+from harness.issuer import Issuer
 from harness.portal import add_person
 from harness.scripted import Asker
 from harness.shell import SHELL, Shell
+from harness.system import DEMO, RELAY, in_parallel, wait_until
 
 FOLDERS = {"env": {"OURS": "${server.data}", "MINE": "${user.data}"}}
 FORMAT_1 = pathlib.Path(__file__).parent / "folders/format-1"
@@ -106,4 +112,73 @@ def test_format_1_opens_and_a_later_one_is_refused(gateway, folder):
     assert Shell(anns).out("cat $OURS/a $MINE/a ~/a") == "server\nuser\nhome"
     (root / ".format").write_text("2\n")
     relay.expected_in_log += ["from a later release", "cannot start"]
-    assert "its folders" in Asker(anns).call("sh")["error"]["message"]
+    refused = as_holder(relay, "bob").post("/mcp", initialize()).reply()
+    assert "its folders" in refused["error"]["message"]
+
+
+COUNT = "n=$(cat $MINE/n 2>/dev/null); echo $((n + 1)) >$MINE/n; echo $PPID"
+
+
+@pytest.mark.parametrize("scope", [{}, {"scope": "session"}, {"scope": "user"}])
+def test_one_process_works_on_a_users_data_in_every_era(gateway, scope):
+    relay = gateway({"one": {**SHELL, **FOLDERS, **scope, "sandbox": False}}, {"auth": {}})
+    anns = as_holder(relay, "ann")
+    clients = [Shell(anns, kind) for kind in ("streamable", "streamable", "sse", "stateless")]
+    clients.append(Shell(anns, capabilities={"sampling": {}}, version="2025-03-26"))
+    pids = in_parallel(lambda client: {client.out(COUNT) for _ in range(20)}, clients)
+    assert len(set.union(*pids)) == 1 and clients[0].out("cat $MINE/n") == "100"
+
+
+def test_a_restarted_servers_next_process_waits_for_the_last(gateway, folder):
+    script = f"""cd {folder}; echo begins >>log; {DEMO}
+        until test -e go; do sleep 0.01; done; echo ends >>log"""
+    relay = gateway({"one": {"command": "sh", "args": ["-c", script], **FOLDERS, "lazy": False,
+                             "stopTimeout": 60}}, {})
+    relay.session().echo("x")
+    relay.operate("restart", "one")
+    second = relay.post("/mcp", initialize())
+    wait_until(lambda: len(relay.ask("sessions")["sessions"]) == 2, "it waits")
+    (folder / "go").touch()
+    assert "result" in second.reply()
+    assert (folder / "log").read_text().split() == ["begins", "ends", "begins"]
+
+
+def reloaded(relay, folder, servers, settings):
+    (folder / "servers.json").write_text(json.dumps({"mcpServers": servers, "relay": settings}))
+    return relay.operate("reload").stderr
+
+
+def test_a_renamed_servers_data_is_named_with_the_way_to_move_it(gateway, folder):
+    relay = gateway({"old": {**SHELL, **FOLDERS}}, {"auth": {}})
+    Shell(anns := as_holder(relay, "ann")).out("echo kept >$MINE/a")
+    said = reloaded(relay, folder, {"new": {**SHELL, **FOLDERS}}, {"auth": {}})
+    checked = subprocess.run([RELAY, "check", "--config", folder / "servers.json", "--state",
+                              folder / "state"], capture_output=True, text=True).stderr
+    for text in said, checked:
+        assert f"{folder}/state/.servers/default/old: nothing uses this data" in text
+    wait_until(lambda: not relay.keepers, "its process is gone")
+    subprocess.run(re.search("move it: (.*)", said)[1], shell=True, check=True)
+    assert Shell(anns).out("cat $MINE/a") == "kept"
+    assert "nothing uses" not in relay.operate("reload").stderr
+
+
+@pytest.mark.parametrize("entry, settings, why", [
+    ({"env": {}}, {"auth": {}}, "no longer has ${user.data}"),
+    ({**FOLDERS, "sandbox": False}, {"auth": {}}, "its entry has none now"),
+    ({**FOLDERS, "sandbox": True}, {}, "there is no login now")])
+def test_so_is_data_that_another_change_leaves_behind(gateway, folder, entry, settings, why):
+    relay = gateway({"one": {**SHELL, **FOLDERS}}, {"auth": {}})
+    Shell(as_holder(relay, "ann")).out("touch $MINE/a ~/a")
+    assert why in reloaded(relay, folder, {"one": {**SHELL, **entry}}, settings)
+
+
+def test_so_is_that_of_a_login_which_is_then_linked(gateway, folder, closing):
+    settings = (issuer := closing(Issuer())).settings()
+    relay = gateway({"one": {**SHELL, **FOLDERS}}, settings)
+    Shell(web := relay.bearing(issuer.token())).out("echo kept >$MINE/a")
+    [session] = relay.ask("sessions")["sessions"]
+    settings["auth"]["links"] = {session["user"]: "ann"}
+    said = reloaded(relay, folder, {"one": {**SHELL, **FOLDERS}}, settings)
+    relay.operate("kill", "--user", session["user"])
+    subprocess.run(re.search("who is now ann.*move it: (.*)", said)[1], shell=True, check=True)
+    assert Shell(web).out("cat $MINE/a") == "kept"

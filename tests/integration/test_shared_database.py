@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from harness.client import request
-from harness.portal import PASSWORD, App, Browser, add_person
+from harness.portal import PASSWORD, App, Browser, add_person, with_portal
 from harness.postgres import Postgres
 from harness.scripted import Asker
 from harness.shell import SHELL, Shell
@@ -234,3 +234,19 @@ def test_setting_the_database_moves_a_host_there_unless_it_has_people(postgres, 
 def test_check(check, url, status, said):
     done = check({"mcpServers": SERVERS, "relay": {"auth": {"portal": {"database": url}}}})
     assert done.returncode == status and said in done.stderr
+
+
+@pytest.mark.parametrize("password", ["a/b-secret", "a@b:c?d-secret", "100%-secret"])
+def test_a_password_may_hold_anything_and_is_in_no_log(gateway, postgres, password):
+    url = postgres.new_database().replace("relay@", f"relay:{password}@")
+    relay = gateway(None, with_portal(database=url))
+    relay.operate("user", "add", "ann")
+    assert postgres.run(url.replace(f":{password}@", "@"), "SELECT name FROM people") == "ann"
+    assert "secret" not in relay.log.text
+
+
+@pytest.mark.parametrize("query, is_warned", [
+    ("", False), ("?sslmode=verify-full", False), ("?sslmode=require", True)])
+def test_a_database_that_is_not_verified_is_warned_of(check, query, is_warned):
+    done = check({"relay": with_portal(database="postgresql://relay@db.example/relay" + query)})
+    assert done.returncode == 0 and ("use verify-full" in done.stderr) == is_warned

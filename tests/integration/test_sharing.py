@@ -220,7 +220,7 @@ def test_a_client_that_hangs_up_on_a_slow_initialize_costs_nobody_else(serve, st
     wait_until(lambda: web.ask("sessions")["sessions"][0]["callsInFlight"] == 2, "both wait")
     web.break_off(leaving)
     stage.accept().be_revived().answer()
-    assert listing.reply() == result(1, {}) and web.session()
+    assert listing.reply() == result(1, {"tools": []}) and web.session()
 
 
 def test_an_sse_session_that_skips_initialize_outlives_a_running_process_too(share, stage):

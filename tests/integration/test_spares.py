@@ -34,9 +34,10 @@ def test_what_a_spare_says_goes_to_its_first_client(serve, stage):
     web = serve(stage.server(warm=1))
     spare = stage.accept()
     spare.send({"jsonrpc": "2.0", "method": "notifications/message", "params": {"data": "up"}})
-    initializing = web.post("/mcp", initialize())
+    stream = web.sse().begin(initialize())
     spare.answer_initialize()
-    assert initializing.next_message()["params"] == {"data": "up"}
+    assert stream.next_message()["id"] == "init"
+    assert stream.next_message()["params"] == {"data": "up"}
 
 
 def test_start_timeout_runs_only_from_the_first_message(serve, stage):

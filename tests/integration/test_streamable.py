@@ -202,8 +202,8 @@ def test_discover_never_reaches_an_old_server(play, transport):
 
 def test_a_request_without_a_session_is_told_what_is_missing(run):
     relay = run()
-    for refused in relay.get("/mcp"), relay.send("DELETE", "/mcp"):
-        assert refused.status == 400
+    for refused, status in (relay.get("/mcp"), 405), (relay.send("DELETE", "/mcp"), 400):
+        assert refused.status == status
         assert "Mcp-Session-Id" in refused.json()["error"]["message"]
 
 

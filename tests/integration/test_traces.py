@@ -2,6 +2,7 @@
 import json
 import re
 import signal
+import time
 
 import pytest
 
@@ -144,3 +145,16 @@ def test_a_collector_that_hangs_costs_bounded_memory_and_no_call(collector, trac
 def test_check_refuses(check, otlp, said):
     done = check({"mcpServers": {"one": {"command": DEMO}}, "relay": {"otlp": otlp}})
     assert done.returncode == 1 and said in done.stderr, done.stderr
+
+
+def test_a_collector_that_asks_for_a_pause_gets_it(collector, traced):
+    times = []
+
+    def be_busy(visit):
+        times.append(time.monotonic())
+        visit.reply(429 if len(times) == 1 else 200, "{}", {"Retry-After": 4})
+
+    collector.on["/v1/traces"] = be_busy
+    Asker(relay := traced({"command": DEMO}))
+    relay.log.wait_for("spans reach the collector again")
+    assert times[1] - times[0] >= 4 and metric(relay, "spans_dropped_total") == 0

@@ -105,3 +105,15 @@ def test_each_format_opens_and_what_is_too_old_goes(run, folder, number):
 def test_a_bad_option_is_named(options, said):
     done = subprocess.run([RELAY, "usage", *options], capture_output=True, text=True)
     assert done.returncode == 1 and said in done.stderr
+
+
+def test_a_call_that_reaches_no_server_counts_and_is_logged(gateway, any_transport):
+    relay = gateway({**TWO, "shut": {"command": DEMO, "allow": []},
+                     "broken": {"command": "false"}})
+    relay.expected_in_log += ["cannot start"]
+    ann = Asker(meet(relay, "ann")[1], any_transport)
+    for name in "shut__echo", "broken__echo", "b__add", "nothing":
+        assert "error" in ann.call(name)
+    relay.log.wait_for('"tools/call"', 4)
+    counted = counts(relay)
+    assert list(counted.values()) == 4 * [(1, 1)] and ("ann", "broken", "echo") in counted

@@ -15,7 +15,7 @@ from harness.system import DEADLINE, DEMO, Lines, in_background, lacking
 from node import BIN, HERE, PYTHON_SDKS, node_version, python_with_sdk
 
 KEYED = {"one": {"command": "sh", "args": ["-c", 'test "$KEY" = key-of-ann && exec ' + DEMO],
-                 "env": {"KEY": "${user.KEY}"}}}
+                 "env": {"KEY": "${user.KEY}"}, "sandbox": {"read": [DEMO]}}}
 
 
 @pytest.fixture

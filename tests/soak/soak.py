@@ -81,7 +81,7 @@ class Soak:
         self.values[changed] = value
         # A call to a server that is stuck before its first answer waits for startTimeout.
         defaults = {"requestTimeout": 5, "startTimeout": 10, "idleTimeout": 2, "sessionTimeout": 4,
-                    "reconnectTimeout": 4, "stopTimeout": 0.2}
+                    "reconnectTimeout": 4, "stopTimeout": 0.2, "sandbox": False}
         for pool, servers in SERVERS.items():
             draft = self.folder / "draft"
             draft.write_text(json.dumps({"defaults": defaults, "mcpServers": {

@@ -143,7 +143,7 @@ def test_only_a_pool_with_sandboxes_is_loosened_and_each_server_gets_the_filter_
         "sandbox": {"write": ["/srv/a %b"], "network": ["127.0.0.1"]}})
     said = sh("mcp-relay check")
     assert 'server "plain": it has no sandbox' in said
-    assert '"sandbox": {"write": ["/var/lib/mcp-relay/boxes"]} opens it' in said
+    assert "stays in /var/lib/mcp-relay/boxes" in said
     assert "pool boxes is restarted" in sh("mcp-relay reload")
     assert show(POOL_A, "RestrictNamespaces") == "yes"
 
@@ -162,6 +162,28 @@ def test_only_a_pool_with_sandboxes_is_loosened_and_each_server_gets_the_filter_
     sh("systemctl restart mcp-relay")
     wait_for_server("boxed")
     assert inside(web.session("/tools/boxed/mcp"), "ls $DATA") == (0, "d")
+
+
+def test_the_probe_tries_a_writable_folder_and_its_advice_works():
+    sh("groupadd team; install -d -m 750 -g team /srv/teams")
+    write_pool("teams", teams={**SHELL_SERVER, "sandbox": {"write": ["/srv/teams"]}})
+    said = sh("mcp-relay reload; mcp-relay check --probe teams", status=1)
+    assert "cannot write" in said and "SupplementaryGroups=team," in said
+    sh(re.search("to mend that: (.*)", said)[1] + """
+        mkdir -p /etc/systemd/system/mcp-relay-pool@teams.service.d; cd $_
+        printf '[Service]\\nSupplementaryGroups=team\\n' >override.conf; systemctl daemon-reload
+        mcp-relay restart --pool teams; mcp-relay check --probe teams""")
+    assert inside(web.session("/tools/teams/mcp"), "echo ours >/srv/teams/a")[0] == 0
+    assert sh("setpriv --reuid nobody --regid team --clear-groups cat /srv/teams/a") == "ours"
+    sh(f"rm {POOLS}/teams.json; mcp-relay reload")
+
+
+def test_approvals_are_stored_for_a_server_whose_name_is_that_of_a_setting():
+    write_pool("pinned", env={"command": DEMO, "pin": True})
+    sh("mcp-relay reload")
+    assert "echo" in Asker(web, base="/tools/env").names()
+    wait_until(lambda: '"echo"' in sh("cat /var/lib/mcp-relay-pins/pinned", status=None), "stored")
+    sh(f"rm {POOLS}/pinned.json; mcp-relay reload")
 
 
 def test_npx_and_uvx_fill_and_run_a_sandboxs_own_cache():
@@ -591,7 +613,9 @@ def test_the_portal_as_the_manual_has_it():
     assert "OK" in sh(f"systemd-analyze security --threshold=15 {PORTAL}")
     assert "ann" in ann.open("admin/sessions").text
 
-    sh("mcp-relay user remove ann")
+    assert inside(client.session("/tools/own/mcp"), "echo hers >~/a")[0] == 0
+    aside = sh("mcp-relay user remove ann").split("their files are now in ")[1]
+    assert sh(f"cat '{aside}/home/a'") == "hers"
     assert client.get("/tools/own/healthz").status == 401
     settings.write_text(before[0])
     site.write_text(before[1])

@@ -1,4 +1,4 @@
-"""From the package of an earlier release.
+"""From the package of the last release.
 
 This runs after test_package.py, which sets up nginx's site and purges the package at its end.
 """
@@ -8,33 +8,49 @@ import pathlib
 
 import pytest
 
+from harness.portal import PASSWORD, Browser
 from harness.system import SOURCE, wait_until
-from host import POOLS, SHELL_SERVER, ask, inside, install, sh, web
+from host import POOLS, SHELL_SERVER, ask, inside, install, pid_of, sh, web
 
-EARLIER = SOURCE / "build/earlier-release.deb"
+PUBLIC = "http://localhost/tools"
 
 pytestmark = pytest.mark.skipif(
-    not os.environ.get("MCP_RELAY_DISPOSABLE_HOST") or not EARLIER.exists(),
-    reason="it needs './bootstrap test system', and that package as build/earlier-release.deb")
+    not os.environ.get("MCP_RELAY_DISPOSABLE_HOST"),
+    reason="it changes the host for good; './bootstrap test system' runs it in a container")
 
 
-def test_sessions_tokens_and_files_outlast_it():
-    sh(f"apt-get install -y {EARLIER}")
-    pasted = json.dumps({"mcpServers": {"a": {**SHELL_SERVER, "revive": True}}})
+def test_sessions_logins_keys_and_files_outlast_it():
+    [released] = SOURCE.glob("build/released-*.deb")
+    sh(f"apt-get install -y {released}")
+    pasted = json.dumps({"mcpServers": {
+        "a": {**SHELL_SERVER, "revive": True},
+        "own": {**SHELL_SERVER, "sandbox": True, "revive": True,
+                "env": {"KEY": "${user.KEY}", "MINE": "${user.data}"}}}})
     (POOLS / "default.json").write_text(pasted)
-    pathlib.Path("/etc/mcp-relay/relay.json").write_text('{"auth": {}}')
-    sh("sed -i /mcp-relay-portal.conf/d /etc/nginx/sites-available/default")
-    sh("mcp-relay reload; systemctl restart nginx")
+    pathlib.Path("/etc/mcp-relay/relay.json").write_text(
+        json.dumps({"publicUrl": PUBLIC, "auth": {"portal": {}}}))
+    sh(f"""mcp-relay reload; systemctl restart nginx
+        echo '{PASSWORD}' | mcp-relay user add bob --password-stdin
+        echo key-of-bob | mcp-relay credential set bob own KEY""")
     ann = web.bearing(ask("token add ann")["token"])
     wait_until(lambda: ann.get("/tools/a/healthz").status == 200, "it is served")
+    (browser := Browser(web, PUBLIC)).sign_in("bob")
+    bobs = web.bearing(browser.make_token()).session("/tools/own/mcp")
     sessions = [ann.session("/tools/a/mcp") for _ in range(5)]
-    pids = [inside(session, "echo kept >~/notes; echo $PPID") for session in sessions]
+    assert all(inside(session, "echo kept >~/notes")[0] == 0 for session in sessions)
+    assert inside(bobs, "echo his >$MINE/a")[0] == 0
+    assert len(ask("usage")["usage"]) == 2
+    old = pid_of("mcp-relay-pool@default")
 
-    assert "Configuration file" not in install()
-    assert (POOLS / "default.json").read_text() == pasted
-    assert [inside(session, "echo $PPID") for session in sessions] == pids
-    assert inside(ann.session("/tools/a/mcp"), "cat ~/notes") == (0, "kept")
-    sh("mcp-relay check; mcp-relay reload; mcp-relay restart --pool default")
+    said = install()
+    assert "Configuration file" not in said and "take that out to give it a sandbox" in said
+    assert (POOLS / "default.json.before-0.2.0").read_text() == pasted
+    assert json.loads((POOLS / "default.json").read_text())["mcpServers"]["a"]["sandbox"] is False
+    assert pid_of("mcp-relay-pool@default") != old
     assert [inside(session, "cat ~/notes") for session in sessions] == 5 * [(0, "kept")]
-    assert ask("usage")["usage"][0]["calls"] == 5
+    assert inside(bobs, "echo $KEY $(cat $MINE/a)") == (0, "key-of-bob his")
+    assert "bob" in browser.open().text
+    assert "nothing uses" not in sh("mcp-relay check; mcp-relay reload")
+    assert [row["calls"] for row in ask("usage")["usage"]] == [10, 2]
+    assert not ask("status")["pools"][0]["outdated"]
     web.hang_up()

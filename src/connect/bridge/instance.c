@@ -121,7 +121,7 @@ static int restart(void *instance) {
 static void on_refused(void *instance, bool was_clients, Slice why) {
     AUTO_BUFFER Buffer cause = {0};
 
-    buffer_printf(&cause, "The remote server has refused to initialize%s",
+    buffer_printf(&cause, "%s has refused to initialize%s", ((Instance *)instance)->origin,
                   why.size > 0 ? ": " : "");
     text_write_escaped(&cause, why);
     instance_fail(instance, buffer_string(&cause));
@@ -149,7 +149,7 @@ Instance *instance_new(List *all, Upstream *u, Group *g, RemoteServer *server,
 
     if (!i)
         return NULL;
-    *i = (Instance){.ops = ops, .owner = owner};
+    *i = (Instance){.ops = ops, .owner = owner, .origin = server->origin};
     list_init(&i->node);
     task_init(&i->retirement, on_retirement);
     if (!(i->remote = remote_new(server, &remote_ops, i)) ||

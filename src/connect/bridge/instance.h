@@ -28,6 +28,7 @@ struct Instance {
     void *owner;
     Translator *translator;
     Remote *remote;
+    const char *origin;
     bool has_run_tool; /* its owner's to set */
     Task retirement;
     char *failure;

@@ -142,6 +142,8 @@ static void on_accepted(Request *request) {
                          ? request_header(request, "Mcp-Session-Id")
                          : NULL;
 
+    r->was_cut_off = false;
+
     p->is_accepted = true;
     if (id && *id && !r->session_id && text_is_printable(slice_of(id)))
         r->session_id = strdup(id);
@@ -228,9 +230,10 @@ static void fail_for_good(Post *p, const RequestEnd *end) {
     AUTO_BUFFER Buffer cause = {0};
 
     buffer_printf(&cause, "%s%s", end->problem, may_have_run ? "; the call may have run" : "");
-    p->met_outage = (end->status == 0 && (!p->request.transfer.was_sent || is_handshake(p))) ||
-                    (end->status >= 502 && end->status <= 504) ||
-                    (end->status >= 500 && is_handshake(p));
+    p->met_outage =
+        (end->status == 0 &&
+         (!p->request.transfer.was_sent || is_handshake(p) || p->remote->was_cut_off)) ||
+        (end->status >= 502 && end->status <= 504) || (end->status >= 500 && is_handshake(p));
     post_fail(p, buffer_string(&cause), false);
 }
 

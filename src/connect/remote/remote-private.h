@@ -49,8 +49,9 @@ struct Remote {
     void *owner;
 
     char *session_id, *version;
-    char *endpoint; /* under HTTP+SSE, where to POST */
-    char *loss;     /* why the session is over, if it is */
+    char *endpoint;   /* under HTTP+SSE, where to POST */
+    char *loss;       /* why the session is over, if it is */
+    bool was_cut_off; /* its last request has got no response at all */
 
     List waiting, sent, finished;
     Table by_id;

@@ -39,6 +39,7 @@ void site_note_refused_call(Site *site, const HubMember *member, Outcome outcome
     call_log_write(&source, site->hub->terms.audit, &entry);
     site->log.limit = source.limit;
     recorder_add_refusal(&site->hub->recorder, name, entry.user, entry.tool, outcome);
+    recorder_flush(&site->hub->recorder);
 }
 
 void hub_call_begin(HubSession *s, Post *post, const HubCallOps *ops, const Message *request) {

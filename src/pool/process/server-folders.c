@@ -81,10 +81,10 @@ static int set_aside(const char *server, const char *user, Slice id, int64_t rem
 
     buffer_printf(&from, "%s/" DATA_USERS "/%.*s", server, SLICE_ARGS(id));
     buffer_printf(&to, "%s/" DATA_REMOVED, server);
-    if (from.failed || to.failed || !path_is_folder(from.data))
-        return from.failed || to.failed ? -ENOMEM : 0;
+    if (from.failed || to.failed)
+        return -ENOMEM;
 
-    int r = path_make_folders(to.data);
+    int r = path_is_folder(from.data) ? path_make_folders(to.data) : 0;
     if (gmtime_r(&(time_t){removed}, &parts))
         strftime(date, sizeof date, "%Y%m%dT%H%M%SZ", &parts);
     buffer_append_char(&to, '/');
@@ -94,12 +94,14 @@ static int set_aside(const char *server, const char *user, Slice id, int64_t rem
     /* A file's name has at most 255 bytes. */
     to.size = MIN(to.size, start + 200);
     buffer_printf(&to, "@%s", date);
-    /* Its processes are still stopping, and one may make the old folder again. */
-    if (r == 0 && (to.failed || rename(from.data, to.data) < 0))
-        return to.failed ? -ENOMEM : errno == ENOTEMPTY ? 0 : -errno;
-    if (r == 0)
+    if (r < 0 || to.failed)
+        return r ?: -ENOMEM;
+    /* A removal is tried again, and a process that was stopping may have made the folder anew. */
+    if (rename(from.data, to.data) < 0 && errno != ENOENT && errno != ENOTEMPTY)
+        return -errno;
+    if (path_is_folder(to.data))
         json_append(paths, json_object_new_string(to.data));
-    return r;
+    return 0;
 }
 
 int server_folders_set_aside(const Pool *pool, const char *user, const Digest *person,

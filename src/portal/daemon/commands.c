@@ -99,6 +99,9 @@ static const char *user_remove(json_object *request, json_object *reply) {
     if (!person_remove(user_of(request)))
         return "there is no such person";
     publish(reply);
+    /* Another job may have been quicker, and only the pools know where the files are. */
+    if (json_length(removal_list_folders()) == 0)
+        removal_carry_out(db_row("SELECT * FROM changes WHERE name = $1", user_of(request)));
     json_share(reply, "folders", removal_list_folders());
     return NULL;
 }

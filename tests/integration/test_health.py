@@ -1,0 +1,111 @@
+"""Health rests on what the relay has seen, and it looks by itself."""
+import json
+import pathlib
+import shutil
+import signal
+import subprocess
+
+import psutil
+import pytest
+
+from harness.client import initialize
+from harness.scripted import Asker, Scripted, servers_of, wait_until_at_rest
+from harness.system import DEADLINE, SOURCE, lacking, wait_until
+
+HERE = pathlib.Path(__file__).parent
+PATIENCE = 90 + DEADLINE
+
+
+def health(relay):
+    return servers_of(relay)["one"]["health"], relay.get("/one/healthz").status
+
+
+def test_a_server_that_cannot_start_fails_until_a_check_of_the_relays_own_succeeds(gateway, folder):
+    server = Scripted(folder, "s", ["work"], fails=True)
+    relay = gateway({"one": server.entry()}, {})
+    relay.expected_in_log += ["cannot start"]
+    assert "error" in relay.post("/mcp", initialize()).reply()
+    before = server.starts
+    wait_until(lambda: server.starts > before, "it is checked")
+    assert health(relay) == ("failing", 503)
+    relay.stop()
+
+    server.change(fails=False, gate=str(folder / "gate"))
+    relay = gateway({"one": server.entry()}, {})
+    assert health(relay) == ("failing", 503)
+    (folder / "gate").touch()
+    relay.log.wait_for("works again")
+    wait_until_at_rest(relay, server)
+    assert health(relay) == ("idle", 200)
+
+
+@pytest.mark.parametrize("fault", [lambda visit: visit.hang_up(), lambda visit: visit.reply(502)])
+def test_a_remote_server_that_is_down_fails_until_it_is_back(serve, remote, fault):
+    relay = serve({"one": {"url": remote.url, "revive": True}})
+    relay.expected_in_log += ["cannot start"]
+    assert "result" in (client := Asker(relay)).call("echo")
+    remote.guard = fault
+    assert all("error" in client.call("echo") for _ in range(2))
+    assert health(relay) == ("failing", 503)
+    remote.guard = None
+    relay.log.wait_for("works again")
+    assert health(relay)[1] == 200
+
+
+def test_a_remote_server_that_never_answers_is_failing(serve, remote):
+    relay = serve({"one": {"url": remote.url, "requestTimeout": 0.5}})
+    assert "result" in (client := Asker(relay)).call("echo")
+    remote.guard = lambda visit: visit.wait_for_hang_up()
+    assert "error" in client.call("echo")
+    assert health(relay) == ("failing", 503)
+
+
+def test_a_stuck_process_is_failing_and_a_slow_call_is_not(serve, folder):
+    stuck, slow = Scripted(folder, "a", ["work"]), Scripted(folder, "b", ignores=["tools/call"])
+    relay = serve({"one": stuck.entry(lazy=False), "slow": slow.entry(lazy=False)})
+    client, other = Asker(relay, base="/one"), Asker(relay, base="/slow")
+    other.begin("tools/call", {"name": "work"})
+    wait_until(lambda: slow.heard("tools/call"), "it is at work")
+    [pid] = [s["pid"] for s in relay.ask("sessions")["sessions"] if s["server"] == "one"]
+    psutil.Process(pid).send_signal(signal.SIGSTOP)
+    call = client.begin("tools/call", {"name": "work"})
+    wait_until(lambda: "is failing" in relay.log.text, "it is seen to be stuck", PATIENCE)
+    assert health(relay) == ("failing", 503) and relay.get("/slow/healthz").status == 200
+    psutil.Process(pid).send_signal(signal.SIGCONT)
+    assert "result" in client.finish(call) and health(relay) == ("running", 200)
+
+
+def test_why_a_server_exits_is_shown_from_its_standard_output_too(serve):
+    relay = serve({"command": "sh", "args": ["-c", "echo Please set API_KEY; exit 1"]})
+    relay.expected_in_log += ["cannot start"]
+    assert "error" in relay.post("/mcp", initialize()).reply()
+    assert "Please set API_KEY" in relay.operate("status").stdout
+
+
+@pytest.mark.parametrize("format, is_read", [(1, True), (2, False)])
+def test_format_1_of_a_status_opens_and_a_later_one_is_passed_over(gateway, folder, format,
+                                                                   is_read):
+    [stored] = (HERE / "status/format-1").iterdir()
+    (state := folder / "state/default/status").mkdir(parents=True)
+    (state / stored.name).write_text(
+        json.dumps({**json.loads(stored.read_text()), "format": format}))
+    server = Scripted(folder, "s", ["work"], gate=str(folder / "never"))
+    relay = gateway({"one": server.entry(pin=True, stopTimeout=0)}, {})
+    status = servers_of(relay)["one"]
+    assert (status["health"] == "failing", status["withheldTools"]) == (is_read, int(is_read))
+    assert ("from a later release" in relay.log.text) != is_read
+
+
+def test_the_alert_rules_fire_when_they_should_and_name_real_metrics(gateway):
+    if not shutil.which("promtool"):
+        lacking("promtool")
+    done = subprocess.run(["promtool", "test", "rules", HERE / "alerts.yml"], text=True,
+                          capture_output=True, timeout=DEADLINE)
+    assert done.returncode == 0, done.stdout + done.stderr
+    relay = gateway()
+    relay.ask("usage")
+    given = relay.get("/metrics").body.decode()
+    rules = (SOURCE / "etc/prometheus-rules.yml").read_text()
+    for name in {word.split("{")[0].split("[")[0] for word in rules.replace("(", " ").split()
+                 if word.startswith("mcp_relay_")}:
+        assert f"# TYPE {name} " in given
