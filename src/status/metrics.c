@@ -87,7 +87,7 @@ static const Family of_pools[] = {
 
 static const Family of_servers[] = {
     {"server_healthy", "gauge", "health", write_health,
-     "0 while the server fails to start, or crashes or hangs on its calls."},
+     "0 from a failure to start or to answer, until the server is seen to work."},
     {"calls_total", "counter", "calls", write_number, "Requests from clients that have ended."},
     {"errors_total", "counter", "errors", write_errors,
      "Requests that failed or were turned away."},

@@ -1,5 +1,4 @@
 """Health rests on what the relay has seen, and it looks by itself."""
-import json
 import pathlib
 import shutil
 import signal
@@ -87,8 +86,7 @@ def test_format_1_of_a_status_opens_and_a_later_one_is_passed_over(gateway, fold
                                                                    is_read):
     [stored] = (HERE / "status/format-1").iterdir()
     (state := folder / "state/default/status").mkdir(parents=True)
-    (state / stored.name).write_text(
-        json.dumps({**json.loads(stored.read_text()), "format": format}))
+    (state / stored.name).write_text(stored.read_text().replace(":1,", f":{format},"))
     server = Scripted(folder, "s", ["work"], gate=str(folder / "never"))
     relay = gateway({"one": server.entry(pin=True, stopTimeout=0)}, {})
     status = servers_of(relay)["one"]

@@ -204,9 +204,10 @@ def test_a_load_balancers_cookie_goes_back_in_that_users_session_alone(serve, re
 
 def test_a_server_that_wants_oauth_is_said_to(gateway, remote, issuer, folder):
     relay = gateway({"far": {"url": remote.url}})
-    relay.expected_in_log += ["cannot start"]
+    relay.expected_in_log += ["it needs a login"]
     web = relay.bearing(relay.ask("token", "add", "ann")["token"])
     assert Asker(web, base="/all").names() == []
     probed = subprocess.run([RELAY, "check", "--probe", "--config", folder / "servers.json"],
                             capture_output=True, text=True)
-    assert '"oauth": true' in relay.operate("status").stdout and '"oauth": true' in probed.stderr
+    for said in relay.operate("status").stdout, probed.stdout + probed.stderr:
+        assert '"oauth": true' in said

@@ -177,7 +177,7 @@ def test_so_is_that_of_a_login_which_is_then_linked(gateway, folder, closing):
     relay = gateway({"one": {**SHELL, **FOLDERS}}, settings)
     Shell(web := relay.bearing(issuer.token())).out("echo kept >$MINE/a")
     [session] = relay.ask("sessions")["sessions"]
-    settings["auth"]["links"] = {session["user"]: "ann"}
+    settings["auth"]["links"] = {"ann": [session["user"]]}
     said = reloaded(relay, folder, {"one": {**SHELL, **FOLDERS}}, settings)
     relay.operate("kill", "--user", session["user"])
     subprocess.run(re.search("who is now ann.*move it: (.*)", said)[1], shell=True, check=True)

@@ -234,6 +234,7 @@ static void fail_for_good(Post *p, const RequestEnd *end) {
         (end->status == 0 &&
          (!p->request.transfer.was_sent || is_handshake(p) || p->remote->was_cut_off)) ||
         (end->status >= 502 && end->status <= 504) || (end->status >= 500 && is_handshake(p));
+    p->remote->was_cut_off = end->status == 0;
     post_fail(p, buffer_string(&cause), false);
 }
 

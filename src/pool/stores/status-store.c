@@ -30,7 +30,8 @@ StoredStatus status_store_read(const char *state_folder, const char *server, Buf
     if (fd < 0)
         return (StoredStatus){0};
 
-    Slice all = buffer_read_fd(text, fd, FILE_SIZE_MAX) == 0 && json_is_valid(buffer_slice(text))
+    Slice all = buffer_read_fd(text, fd, FILE_SIZE_MAX) == 0 &&
+                        json_is_valid(slice_trim(buffer_slice(text)))
                     ? slice_trim(buffer_slice(text))
                     : SLICE_NONE;
     if (slice_is(json_find(all, "format"), FORMAT))
