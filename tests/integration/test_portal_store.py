@@ -3,6 +3,7 @@ import contextlib
 import http.client
 import json
 import pathlib
+import shlex
 import shutil
 import sqlite3
 import threading
@@ -27,7 +28,11 @@ def state(folder):
 
 @pytest.fixture
 def start(gateway, folder, state):
-    servers = {"one": Scripted(folder, "s", ["work"]).entry(env={"KEY": "${user.KEY}"})}
+    """The program has the same name on every host, since a stored key is bound to that."""
+    entry, program = Scripted(folder, "s", ["work"]).entry(), folder / "server"
+    program.write_text("#!/bin/sh\nexec " + shlex.join([entry["command"], *entry["args"]]))
+    program.chmod(0o755)
+    servers = {"one": {"command": str(program), "sandbox": False, "env": {"KEY": "${user.KEY}"}}}
     return lambda: gateway(servers, {**PORTAL, "publicUrl": PUBLIC})
 
 
@@ -46,7 +51,7 @@ def restore(state, dump="portal.sql"):
     return json.loads((FIXTURE / "secrets.json").read_text())
 
 
-@pytest.mark.parametrize("dump", ["portal.sql", "../format-2.sql"])
+@pytest.mark.parametrize("dump", ["portal.sql", "../format-2.sql", "../format-3.sql"])
 def test_each_format_opens_whole(start, state, dump):
     secrets, relay = restore(state, dump), start()
     assert Asker(relay.bearing(secrets["personal"])).report("work")["key"] == "key-of-ann"
