@@ -64,9 +64,9 @@ class Person:
                     "width": width, "deviceScaleFactor": 1, "mobile": False, "height":
                     height or self.driver.execute_script(
                         "return document.documentElement.scrollHeight")})
-            assert self.driver.execute_script(FAULTS) == [], (name, look)
             if folder := os.environ.get("MCP_RELAY_SCREENSHOTS"):
                 self.driver.save_screenshot(f"{folder}/{name}-{look}.png")
+            assert self.driver.execute_script(FAULTS) == [], (name, look)
         assert not [entry for entry in self.driver.get_log("browser")
                     if entry["source"] == "security"], name
 
@@ -83,14 +83,16 @@ def person(folder, no_process_is_left):
 
 def test_from_the_invitation_to_the_administrators_pages(person, gateway, folder, remote, closing):
     tracker = Scripted(folder, "tracker", [tool("find_tickets", description="Finds tickets.")])
-    closing(Authorizer(remote))
+    issuer = closing(Authorizer(remote))
+    picky = {"command": "sh", "sandbox": False, "env": {"TOKEN": "${user.TOKEN}"}, "args": [
+        "-c", f'test $TOKEN = a-key && exec {DEMO}; echo "401: Bad credentials" >&2; exit 1']}
     key = {"TOKEN": {"label": "Personal access token",
                      "url": "https://example.com/settings/tokens"}}
     relay = gateway({
         "demo": {"command": DEMO}, "tracker": tracker.entry(pin=True, lazy=False),
-        "repositories": {"command": DEMO, "env": {"TOKEN": "${user.TOKEN}"}, "credentials": key},
+        "repositories": {**picky, "credentials": key},
         "calendar": {"url": remote.url, "oauth": True}, "reports": {"command": "false"}})
-    relay.expected_in_log += ["cannot start"]
+    relay.expected_in_log += ["cannot start", "it needs a login"]
     portal, app_site = relay.url + "/portal/", closing(WebServer())
     add_person(relay, "bob", "--group", "support")
 
@@ -115,6 +117,11 @@ def test_from_the_invitation_to_the_administrators_pages(person, gateway, folder
     web = relay.bearing(app.redeem(app_site.wait_for("/back").query["code"]).json()["access_token"])
 
     person.look("credentials", portal + "account/server?name=repositories")
+    person.find("input[type=password]").send_keys("another\n")
+    person.until("Bad credentials")
+    person.look("credentials-refused")
+    person.look("tools-refused", portal)
+    person.driver.get(portal + "account/server?name=repositories")
     person.find("input[type=password]").send_keys("a-key\n")
     person.until("Saved")
     assert web.session("/repositories/mcp").echo("x") == "x"
@@ -135,6 +142,11 @@ def test_from_the_invitation_to_the_administrators_pages(person, gateway, folder
     person.look("account", portal + "account/server?name=calendar")
     person.find("main button").click()
     person.until("Saved")
+    issuer.on["/token"] = lambda visit: visit.reply(401, {"error": "invalid_client"})
+    issuer.access.clear()
+    Asker(web, base="/calendar").begin("tools/call", {"name": "echo"})
+    relay.log.wait_for("cannot be refreshed now")
+    person.look("account-stalled", portal + "account/server?name=calendar")
     person.driver.get(portal + "account/access")
     person.find("#label").send_keys("Nightly report\n")
     person.until("Your new token")

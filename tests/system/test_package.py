@@ -175,7 +175,24 @@ def test_the_probe_tries_a_writable_folder_and_its_advice_works():
         mcp-relay restart --pool teams; mcp-relay check --probe teams""")
     assert inside(web.session("/tools/teams/mcp"), "echo ours >/srv/teams/a")[0] == 0
     assert sh("setpriv --reuid nobody --regid team --clear-groups cat /srv/teams/a") == "ours"
-    sh(f"rm {POOLS}/teams.json; mcp-relay reload")
+    sh(f"""rm -r {POOLS}/teams.json /etc/systemd/system/mcp-relay-pool@teams.service.d
+        mcp-relay reload""")
+
+
+def test_data_follows_a_server_to_another_pool_as_the_reload_says():
+    entry = {**SHELL_SERVER, "env": {"DATA": "${user.data}"}}
+    write_pool("here", moved=entry)
+    write_pool("there", other={"command": DEMO})
+    sh("mcp-relay reload; mcp-relay status")
+    assert inside(web.session("/tools/moved/mcp"), "echo kept >$DATA/a")[0] == 0
+    (POOLS / "here.json").unlink()
+    write_pool("there", moved=entry)
+    advice = re.search("here/moved: nothing uses.*move it: (.*)", sh("mcp-relay reload"))[1]
+    sh(f"systemctl stop mcp-relay; {advice}; systemctl start mcp-relay")
+    wait_for_server("moved")
+    assert inside(web.session("/tools/moved/mcp"), "echo on >>$DATA/a; cat $DATA/a") == (
+        0, "kept\non")
+    sh(f"rm {POOLS}/there.json; mcp-relay reload")
 
 
 def test_approvals_are_stored_for_a_server_whose_name_is_that_of_a_setting():
@@ -454,6 +471,9 @@ def test_check_warns_about_nginxs_limits_until_they_are_raised():
     assert "worker_connections is 768" in output and "limit on descriptors is 1024" in output
     sh("sed -i 's/worker_connections 768/worker_connections 16384/; "
        "1i worker_rlimit_nofile 16384;' /etc/nginx/nginx.conf")
+    # The pools that earlier cases have removed have left their data.
+    for folder in re.findall(r"(\S+): nothing uses this data", output):
+        shutil.rmtree(folder)
     assert sh("mcp-relay check").endswith(" 0 warnings")
 
 
