@@ -30,7 +30,9 @@ static int empty_logins(const char *path) {
         json_write(&new, line);
         buffer_append_char(&new, '\n');
     }
-    return r == -ENOENT ? 0 : r ?: new.failed ? -ENOMEM : path_replace_file_with_mode(path, buffer_slice(&new), 0644);
+    if (r < 0)
+        return r == -ENOENT ? 0 : r;
+    return new.failed ? -ENOMEM : path_replace_file_with_mode(path, buffer_slice(&new), 0644);
 }
 
 bool backup_revoke_tokens(const Host *host) {
@@ -46,7 +48,11 @@ bool backup_revoke_tokens(const Host *host) {
         db_commit();
         db_close();
     }
-    r = r ?: empty_logins(parts_path_of(parts, "portal/logins")) ?: remove_file(parts_path_of(parts, "tokens") ?: scratch_printf("%s/" TOKEN_FILE_NAME, parts[0].path));
+    if (r == 0)
+        r = empty_logins(parts_path_of(parts, "portal/logins"));
+    if (r == 0)
+        r = remove_file(parts_path_of(parts, "tokens")
+                            ?: scratch_printf("%s/" TOKEN_FILE_NAME, parts[0].path));
     scratch_release();
     if (r < 0)
         log_errno(r, "cannot revoke the tokens");

@@ -424,8 +424,11 @@ static int run_prepare(Run *run) {
 
     if (state && mkdir(state, 0700) < 0 && errno != EEXIST)
         return log_errno(-errno, "cannot make %s", state);
-    if (!(run->tokens = tokens_path_for(run->arguments->config ?: state ?: w->path)) || token_generate(&run->own_token) < 0 ||
- workspace_make_folder(w, LINK_FOLDER) < 0 || workspace_make_folder(w, OBSERVE_FOLDER) < 0 || workspace_make_folder(w, PORTAL_FOLDER) < 0 ||
+    const char *beside = run->arguments->config ?: state;
+    if (!(run->tokens = tokens_path_for(beside ?: w->path)) ||
+        token_generate(&run->own_token) < 0 || workspace_make_folder(w, LINK_FOLDER) < 0 ||
+        workspace_make_folder(w, OBSERVE_FOLDER) < 0 ||
+        workspace_make_folder(w, PORTAL_FOLDER) < 0 ||
         workspace_make_folder(w, CONTROL_FOLDER) < 0 ||
         workspace_make_folder(w, STATE_FOLDER) < 0 ||
         (fd = workspace_bind(w, CONTROL_FOLDER "/" RUN_NAME SOCKET_SUFFIX, SOCK_STREAM)) < 0)

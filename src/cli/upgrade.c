@@ -16,7 +16,7 @@
 static bool migrate(const char *path, bool has_login) {
     AUTO_BUFFER Buffer old = {0}, new = {0}, changes = {0}, copy = {0};
     AUTO_FREE char *real = realpath(path, NULL);
-    struct stat st;
+    struct stat st = {0};
 
     buffer_printf(&copy, "%s.before-0.2.0", path);
     /* An upgrade that was interrupted is run again, and a file must be migrated only once. */
@@ -28,9 +28,14 @@ static bool migrate(const char *path, bool has_login) {
     buffer_reset(&old);
     buffer_reset(&new);
 
-    int r = !real || stat(real, &st) < 0 ? -errno : document_read_file(real, DOCUMENT_MAX, &old) ?: pool_migration_rewrite(buffer_slice(&old), has_login, &new, &changes);
+    int r = !real || stat(real, &st) < 0 ? -errno : document_read_file(real, DOCUMENT_MAX, &old);
+    if (r == 0)
+        r = pool_migration_rewrite(buffer_slice(&old), has_login, &new, &changes);
     if (r == 0 && new.size > 0)
-        r = path_replace_file(buffer_string(&copy), buffer_slice(&old)) ?: path_replace_file_with_mode(real, buffer_slice(&new), st.st_mode & ALLPERMS) ?: chown(real, st.st_uid, st.st_gid) < 0 ? -errno : 0;
+        r = path_replace_file(buffer_string(&copy), buffer_slice(&old))
+                ?: path_replace_file_with_mode(real, buffer_slice(&new), st.st_mode & ALLPERMS);
+    if (r == 0 && new.size > 0 && chown(real, st.st_uid, st.st_gid) < 0)
+        r = -errno;
     if (r < 0) {
         log_errno(r, "cannot migrate %s", path);
         return false;

@@ -191,13 +191,13 @@ static void on_notification(Translator *t, const Message *m, const LineReader *l
 
     if (m->method == METHOD_ELICITATION_COMPLETE && t->lists.has_stateless_clients)
         url_login_note_complete(t);
+    if (m->method == METHOD_ELICITATION_COMPLETE && group_is_stateless(t->group))
+        return;
 
     if (m->method == METHOD_PROGRESS)
         on_progress(t, m);
     else if (m->method == METHOD_CANCELLED)
         on_cancelled(t, m);
-    else if (m->method == METHOD_ELICITATION_COMPLETE && group_is_stateless(t->group))
-        return;
     else if (is_listen(call))
         listen_deliver(call, m);
     else if (subscription.data && !upstream_listen_take(t, jsonrpc_parse_own_id(subscription), m))

@@ -76,7 +76,7 @@ static void copy_up_to(Walk *w, const char *end, size_t skipped) {
 }
 
 static bool is_skill(const char *uri) {
-    return strncasecmp(uri, "skill:", strlen("skill:")) == 0;
+    return uri && strncasecmp(uri, "skill:", strlen("skill:")) == 0;
 }
 
 static void mark_uri(Walk *w, Slice value) {

@@ -28,26 +28,27 @@ typedef struct Visit {
     bool is_new;
 } Visit;
 
-/* Each step returns false once it has ended the exchange. */
-static bool refuse(const Visit *v, LinkOutcome outcome, const char *cause) {
-    /* After the others, the client or the edge sends it again. */
-    for (size_t i = 0;
-         v->site && v->body && (outcome == LINK_NOT_ALLOWED || outcome == LINK_UNAVAILABLE) &&
-         i < envelope_count(v->body);
-         i++) {
+static void note_refused_calls(const Visit *v, const char *cause) {
+    for (size_t i = 0; v->site && v->body && i < envelope_count(v->body); i++) {
         Message m = envelope_message(v->body, i);
         MessageName tool;
 
         if (m.method == METHOD_TOOL_CALL)
-            site_note_refused_call(
-                v->site, NULL, OUTCOME_REFUSED,
-                (CallLogEntry){.tool = message_name(&m, FIELD_NAME, &tool),
-                               .user = v->caller.user,
-                               .address = v->caller.address,
-                               .cause = outcome == LINK_NOT_ALLOWED
-                                            ? "the hub is closed to this user (allow)"
-                                            : cause});
+            site_note_refused_call(v->site, NULL, OUTCOME_REFUSED,
+                                   (CallLogEntry){.tool = message_name(&m, FIELD_NAME, &tool),
+                                                  .user = v->caller.user,
+                                                  .address = v->caller.address,
+                                                  .cause = cause});
     }
+}
+
+/* Each step returns false once it has ended the exchange. */
+static bool refuse(const Visit *v, LinkOutcome outcome, const char *cause) {
+    /* After the other outcomes, the client or the edge sends it again. */
+    if (outcome == LINK_NOT_ALLOWED)
+        note_refused_calls(v, "the hub is closed to this user (allow)");
+    else if (outcome == LINK_UNAVAILABLE)
+        note_refused_calls(v, cause);
     exchange_end(v->exchange, outcome, cause);
     return false;
 }

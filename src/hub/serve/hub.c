@@ -81,8 +81,11 @@ int hub_init(Hub *hub, const char *pool_folder, const char *state, const char *t
     list_init(&hub->behind);
     backlog_init(&hub->leftovers, NULL);
 
-    int r = roster_init(&hub->roster, pool_folder, &hub->terms, &ops, hub) ?: views_init(&hub->views, &hub->roster) ?:
-            session_registry_new(&hub->terms, &hub->leftovers, state, &hub->registry) ?: recorder_init(&hub->recorder, telemetry);
+    int r = roster_init(&hub->roster, pool_folder, &hub->terms, &ops, hub)
+                ?: views_init(&hub->views, &hub->roster);
+    if (r == 0)
+        r = session_registry_new(&hub->terms, &hub->leftovers, state, &hub->registry)
+                ?: recorder_init(&hub->recorder, telemetry);
     if (r < 0)
         return r;
     hub->roster.intake.make_room = make_room;

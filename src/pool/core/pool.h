@@ -1,10 +1,10 @@
 /* What every part of a pool may need to know of the whole. */
 #pragma once
 
+#include "audit/recorder.h"
 #include "exchange/exchange.h"
 #include "exchange/front-link.h"
 #include "pool/core/account.h"
-#include "audit/recorder.h"
 
 /* Where the folders of its servers are. Any may be NULL, and then no server that needs it starts.
  */

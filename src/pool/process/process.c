@@ -317,8 +317,9 @@ static const ChannelOps lifeline_ops = {.received = process_on_lifeline,
 int process_make(ServerProcesses *all, const Tenant *tenant, const ProcessOps *ops, void *owner,
                  Process **process) {
     AUTO_STRV char **env = NULL, **secrets = NULL;
-    int r = strv_extend(&env, tenant->env) ?: strv_extend(&secrets, tenant->env) ?: strv_extend(&secrets, all->server->config.secrets);
-    Process *p = r < 0 ? NULL : malloc(sizeof *p);
+    bool fits = strv_extend(&env, tenant->env) == 0 && strv_extend(&secrets, tenant->env) == 0 &&
+                strv_extend(&secrets, all->server->config.secrets) == 0;
+    Process *p = fits ? malloc(sizeof *p) : NULL;
 
     if (!p)
         return -ENOMEM;

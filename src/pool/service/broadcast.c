@@ -2,8 +2,8 @@
 
 #include <errno.h>
 
-#include "base/fan-out.h"
 #include "audit/call-log.h"
+#include "base/fan-out.h"
 
 /* How many deliveries are still made at once when the process has ended. */
 #define LAST_DELIVERIES 20000
@@ -229,10 +229,10 @@ static void log_calls(Broadcast *b, const Caller *caller, const Envelope *body) 
 
         if (m.method == METHOD_TOOL_CALL)
             server_log_call(b->server, &(CallLogEntry){.method = SLICE("tools/call"),
-                                                      .tool = message_name(&m, FIELD_NAME, &tool),
-                                                      .user = caller->user,
-                                                      .address = caller->address,
-                                                      .outcome = "broadcast"});
+                                                       .tool = message_name(&m, FIELD_NAME, &tool),
+                                                       .user = caller->user,
+                                                       .address = caller->address,
+                                                       .outcome = "broadcast"});
     }
 }
 

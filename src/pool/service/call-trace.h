@@ -1,9 +1,9 @@
 /* A call's span and its record, for traces and for usage. */
 #pragma once
 
+#include "audit/call-log.h"
 #include "backend/call.h"
 #include "pool/process/process.h"
-#include "audit/call-log.h"
 
 /* Leaves it zeroed unless there are traces. _meta counts before the header. */
 void call_trace_begin(const Pool *pool, const Message *request, Slice header, CallTrace *trace);

@@ -61,10 +61,6 @@ static void on_save(Alarm *alarm) {
         server_warn(&s->server, "its status cannot be stored: %s", strerror(-r));
 }
 
-void status_note_change(Service *s) {
-    alarm_set(&s->checking.save, 0);
-}
-
 static void on_health_changed(Health *health) {
     Service *s = CONTAINER_OF(health, Service, server.health);
 
@@ -79,10 +75,6 @@ static void on_health_changed(Health *health) {
     }
     check_later(s);
     status_note_change(s);
-}
-
-void health_check_now(Service *s) {
-    alarm_set(&s->checking.next, 0);
 }
 
 int checking_init(Service *s) {

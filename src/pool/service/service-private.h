@@ -192,9 +192,15 @@ void pinning_restore_withheld(Service *service, Slice tool);
 
 int checking_init(Service *service);
 void checking_clear(Service *service);
-void health_check_now(Service *service);
+
+static inline void health_check_now(Service *service) {
+    alarm_set(&service->checking.next, 0);
+}
+
 /* To be called when its health or its withheld tools have changed. */
-void status_note_change(Service *service);
+static inline void status_note_change(Service *service) {
+    alarm_set(&service->checking.save, 0);
+}
 
 /* personal.c */
 

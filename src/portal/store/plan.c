@@ -1,7 +1,7 @@
 #include "portal/store/plan.h"
 
-#include "schema/schemas.h"
 #include "protocol/link/portal-link.h"
+#include "schema/schemas.h"
 
 Plan plan;
 
