@@ -1,6 +1,7 @@
 /* mcp-relay-backup: the work of `backup` and `restore`, so that no other command loads libarchive.
  */
 #include <signal.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sysexits.h>
 
@@ -34,6 +35,9 @@ int main(int argc, char **argv) {
     log_open("mcp-relay", false);
     umask(0077);
     signal(SIGXFSZ, SIG_IGN);
+    /* Half a restore is worse than a whole one that nobody waits for. */
+    if (strcmp(argv[1], "save") != 0)
+        prctl(PR_SET_PDEATHSIG, 0);
     return (strcmp(argv[1], "save") == 0 ? backup_save(&host, argv[2])
             : strcmp(argv[1], "revoke") == 0
                 ? backup_revoke_tokens(&host)

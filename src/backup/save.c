@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <limits.h>
+#include <signal.h>
 #include <sqlite3.h>
 #include <sys/stat.h>
 
@@ -55,7 +56,15 @@ static void write_header(Saver *s, const char *name, const struct stat *st, cons
     archive_entry_free(entry);
 }
 
+static volatile sig_atomic_t is_interrupted;
+
+static void on_interrupt(int number) {
+    is_interrupted = true;
+}
+
 static void write_piece(Saver *s, const char *name, Slice piece) {
+    if (is_interrupted && !s->failed)
+        fail(s, name, "it was interrupted");
     sum_add(&s->sum, piece);
     if (archive_write_data(s->archive, piece.data, piece.size) < 0)
         fail(s, name, archive_error_string(s->archive));
@@ -272,6 +281,9 @@ static Saver try_to_save(Saver s, const char *file) {
         write_all(&s, s.host);
     if (!s.failed && archive_write_close(s.archive) < 0)
         fail(&s, file, archive_error_string(s.archive));
+    /* It would otherwise fill the last member up to its size. */
+    if (s.failed && s.archive)
+        archive_write_fail(s.archive);
     archive_write_free(s.archive);
     if (!s.failed && (fsync(fd) < 0 || rename(draft.data, file) < 0))
         fail(&s, file, strerror(errno));
@@ -300,7 +312,10 @@ bool backup_save(const Host *host, const char *file) {
 
     if (host->database)
         export_databases(host, exports);
-    for (int tries = 1; s.has_changed && tries <= TRIES_MAX; tries++)
+    /* So that the draft, which holds every secret, is removed. */
+    signal(SIGTERM, on_interrupt);
+    signal(SIGPIPE, SIG_IGN);
+    for (int tries = 1; s.has_changed && !s.failed && tries <= TRIES_MAX; tries++)
         s = try_to_save((Saver){.host = host, .exports = exports, .may_retry = tries < TRIES_MAX},
                         file);
     if (s.failed)

@@ -33,22 +33,46 @@ static void write_quoted(Buffer *out, const char *path) {
     buffer_append_char(out, '\'');
 }
 
-/* With no `heir`, it is not known whose it should be. systemd gives a pool all in its folder if
- * that is not the pool's own. */
+/*
+ * `heir` is a word for the shell, or NULL if it is not known. What is in the way is kept, and is
+ * named in its turn. systemd gives a pool all in its folder if that is not the pool's own.
+ */
 static void warn(const DataCheck *c, const char *folder, const char *why, const char *heir) {
-    AUTO_BUFFER Buffer from = {0}, to = {0}, owner = {0};
+    AUTO_BUFFER Buffer advice = {0};
 
     if (!holds_files(folder))
         return;
-    write_quoted(&from, folder);
-    write_quoted(&to, heir ?: "NEW");
-    if (c->setup->installed)
-        buffer_printf(&owner, " && chown root %s/*", c->root);
+    if (heir) {
+        buffer_printf(
+            &advice,
+            "stop the relay and move it: mkdir -p \"$(dirname %s)\" && mv -T --backup=numbered ",
+            heir);
+        write_quoted(&advice, folder);
+        buffer_printf(&advice, " %s", heir);
+    }
+    if (heir && c->setup->installed)
+        buffer_printf(&advice, " && chown root %s/*", c->root);
     document_warning((&(Document){.path = folder, .report = &c->setup->report}), SLICE_NONE,
-                     "nothing uses this data: %s. Delete it, or stop the relay and move it: mkdir "
-                     "-p %s && cp -aT %s %s && rm -r %s%s",
-                     why, buffer_string(&to), buffer_string(&from), buffer_string(&to),
-                     buffer_string(&from), buffer_string(&owner));
+                     "nothing uses this data: %s. Delete it, or %s", why,
+                     heir ? buffer_string(&advice) : "copy what you need from it");
+}
+
+static void warn_with_heir(const DataCheck *c, const char *folder, const char *why,
+                           const char *heir, const char *suffix) {
+    AUTO_BUFFER Buffer word = {0};
+
+    write_quoted(&word, heir);
+    buffer_append(&word, slice_of(suffix));
+    warn(c, folder, why, buffer_string(&word));
+}
+
+/* Says whether it is one that the advice above has moved aside. */
+static bool check_displaced(const DataCheck *c, const char *folder) {
+    bool is_displaced = folder && FITS_ANY(folder, "*.~[0-9]*~");
+
+    if (is_displaced)
+        warn(c, folder, "it was in the way of a folder that has been moved here", NULL);
+    return is_displaced;
 }
 
 static char *folder_of(const DataCheck *c, const PoolConfig *pool, const char *server) {
@@ -77,7 +101,7 @@ static void check_links(const DataCheck *c, const char *folder) {
 
         buffer_printf(&why, "it is of %s, who is now %s (auth.links)", link[0], link[1]);
         if (old && new)
-            warn(c, old, buffer_string(&why), new);
+            warn_with_heir(c, old, buffer_string(&why), new, "");
     }
 }
 
@@ -126,8 +150,8 @@ static void check_server(const DataCheck *c, const ServerConfig *s, const char *
     for (char **id = ids; id && *id && n_named < 3; id++) {
         AUTO_FREE char *path = path_join(users, *id);
 
-        n_named +=
-            path && (check_folder(c, s, path, *id, false) | check_folder(c, s, path, *id, true));
+        n_named += path && !check_displaced(c, path) &&
+                   (check_folder(c, s, path, *id, false) | check_folder(c, s, path, *id, true));
         if (n_named == 3 && id[1] && !c->setup->report.hide_warnings)
             log_warning("%s: the same may hold for each other folder there", users);
     }
@@ -187,9 +211,15 @@ static void check_pool(const DataCheck *c, const char *pool_name) {
 
         if (s)
             check_server(c, s, folder);
-        else if (!is_idle)
-            warn(c, folder, "its pool has no server of that name",
-                 heir = find_heir(c, pool_name, *name));
+        else if (is_idle || check_displaced(c, folder))
+            continue;
+        else if ((heir = find_heir(c, pool_name, *name)))
+            warn_with_heir(c, folder, "its pool has no server of that name", heir, "");
+        else
+            warn_with_heir(
+                c, folder,
+                "its pool has no server of that name; if it has another now, set SERVER to that",
+                path, "/\"${SERVER:?}\"");
     }
 }
 

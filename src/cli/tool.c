@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <sys/wait.h>
 
 #include "base/path.h"
@@ -9,7 +10,7 @@
 
 #define OUTPUT_MAX (64 * MIB)
 
-static bool run(char *const *argv, Buffer *output, bool shows_errors) {
+static bool run(char *const *argv, Buffer *output, bool is_own) {
     AUTO_FREE char *path = NULL;
     int ends[2] = {-1, -1}, status = -1;
 
@@ -21,8 +22,9 @@ static bool run(char *const *argv, Buffer *output, bool shows_errors) {
         .path = path,
         .argv = argv,
         .env = environ,
-        .fds = {-1, ends[1], output && !shows_errors ? -1 : STDERR_FILENO},
+        .fds = {-1, ends[1], output && !is_own ? -1 : STDERR_FILENO},
         .n_fds = 3,
+        .orphan_signal = is_own ? SIGTERM : 0,
     });
     fd_close(&ends[1]);
     bool complete = !output || buffer_read_fd(output, ends[0], OUTPUT_MAX) == 0;

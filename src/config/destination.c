@@ -2,45 +2,88 @@
 
 #include <ctype.h>
 #include <fnmatch.h>
+#include <stdlib.h>
 
 #include "base/strv.h"
 #include "protocol/http/url.h"
 #include "protocol/link/keeper-link.h"
 
-/* Of "pkg@1.2", "pkg==1.2" and "image:tag". */
-static Slice without_version(const char *word) {
-    const char *base = strrchr(word, '/') ?: word;
+/* Of "pkg@1.2" and "pkg==1.2", and with `is_image` of "image:tag". */
+static Slice without_version(const char *word, bool is_image) {
+    const char *base = strrchr(word, '/') ?: word, *marks = is_image ? "@:" : "@=<>~";
 
-    return (Slice){word, (size_t)(base - word) + (*base ? 1 + strcspn(base + 1, "@=<>~:") : 0)};
+    if (strchr(word, ' '))
+        return slice_of(word);
+    return (Slice){word, (size_t)(base - word) + (*base ? 1 + strcspn(base + 1, marks) : 0)};
 }
 
-static bool is_container_option(const char *word) {
-    return FITS_ANY(word, "-e", "--env", "--env-file", "-v", "--volume", "--mount", "--name",
-                    "--network", "-p", "-u", "--user", "-w");
+static bool runs_images(const char *command) {
+    return FITS_ANY(basename(command), "docker", "podman");
 }
 
-/* The package, script or image, if the command is one that runs such a thing. */
-static const char *find_program(char *const *argv) {
-    bool runs_images = FITS_ANY(basename(argv[0]), "docker", "podman");
+/* A program whose work is to run another. */
+static bool is_launcher(const char *word) {
+    return runs_images(word) ||
+           FITS_ANY(basename(word), "np[mx]", "pnp[mx]", "yarn", "bun", "bunx", "deno", "node",
+                    "nodejs", "tsx", "tsx@*", "ts-node*", "uv", "uvx", "pipx", "python",
+                    "python[0-9]*", "java", "dotnet", "ruby", "php", "go", "sh", "bash", "env",
+                    "cli", "cli@*", "fastmcp");
+}
 
-    if (!runs_images && !FITS_ANY(basename(argv[0]), "np[mx]", "pnp[mx]", "yarn", "bun", "bunx",
-                                  "deno", "node", "nodejs", "tsx", "uv", "uvx", "pipx", "python*",
-                                  "java", "dotnet", "ruby", "php", "go", "sh", "bash", "env"))
-        return NULL;
-    for (argv++; *argv; argv++)
-        if (argv[1] &&
-            ((runs_images && is_container_option(*argv)) || FITS_ANY(*argv, "--python", "--with")))
-            argv++;
-        else if (**argv != '-' && !FITS_ANY(*argv, "run", "exec", "dlx", "x", "tool"))
-            return *argv;
-    return NULL;
+static bool takes_value(const char *option, bool is_container) {
+    return is_container ? FITS_ANY(option, "-e", "--env", "--env-file", "-v", "--volume", "--mount",
+                                   "--name", "--network", "-p", "-u", "--user", "-w")
+                        : FITS_ANY(option, "--python", "--with", "-X", "-W", "--import",
+                                   "--require", "-r", "--loader");
+}
+
+static void add_part(Digest *digest, Slice part) {
+    *digest = digest_of_list((Slice[]){digest_slice(digest), part}, 2);
+}
+
+/* The command; or what it launches, and any script among the arguments after that. */
+static Digest identify_program(const ServerConfig *server) {
+    char *const *word = server->argv;
+    bool is_container = runs_images(*word), has_launcher = is_launcher(*word),
+         is_found = !has_launcher;
+    Digest digest = digest_of(has_launcher ? slice_of(server->has_cwd ? server->cwd : "")
+                                           : slice_of(basename(*word)));
+
+    for (word++; *word; word++)
+        if (!is_found && word[1] && takes_value(*word, is_container)) {
+            word++;
+        } else if (!is_found && word[1] && FITS_ANY(*word, "--directory", "--project")) {
+            add_part(&digest, slice_of(*++word));
+        } else if (!is_found && is_launcher(*word)) {
+            add_part(&digest, without_version(*word, false));
+            is_container |= runs_images(*word);
+        } else if (**word != '-' &&
+                   (is_found ? FITS_ANY(*word, "*.py", "*.[jt]s", "*.[cm]js", "*.jar", "*.sh")
+                             : !FITS_ANY(*word, "run", "exec", "dlx", "x", "tool") &&
+                                   fnmatch("+([A-Z0-9_])=*([! ])", *word, FNM_EXTMATCH) != 0)) {
+            add_part(&digest, without_version(*word, is_container));
+            is_found = true;
+        }
+    return digest;
+}
+
+/* As in "API_HOST=a.example" and "--host a.example". */
+static bool names_host(const char *text, const char *before) {
+    static const char key[] = "*@(host|hostname|domain|endpoint)";
+    AUTO_FREE char *name = strndup(text, strcspn(text, "="));
+
+    return !strstr(text, "://") &&
+           ((name && strchr(text, '=') && fnmatch(key, name, FNM_EXTMATCH | FNM_CASEFOLD) == 0) ||
+            (before && *before == '-' && fnmatch(key, before, FNM_EXTMATCH | FNM_CASEFOLD) == 0));
 }
 
 static void add_origins(char ***origins, char *const *texts, Buffer *out) {
-    for (; texts && *texts; texts++) {
+    for (const char *before = NULL; texts && *texts; before = *texts++) {
         const char *mark = strstr(*texts, "://"), *start = mark;
         AUTO_BUFFER Buffer origin = {0};
 
+        if (names_host(*texts, before))
+            out->failed |= strv_push(origins, slice_of(*texts)) < 0;
         /* Those are the host's, or only say where the program comes from. */
         if (!mark || strv_find_glob((char *[]){"*_proxy=*", "npm_config_*", "UV_*", "PIP_*", NULL},
                                     *texts, FNM_CASEFOLD))
@@ -70,9 +113,7 @@ void destination_write(Buffer *out, const ServerConfig *server) {
         return;
     }
 
-    const char *program = find_program(server->argv);
-    Digest digest =
-        digest_of(program ? without_version(program) : slice_of(basename(server->argv[0])));
+    Digest digest = identify_program(server);
 
     add_origins(&origins, server->argv + 1, out);
     add_origins(&origins, server->env, out);
@@ -81,6 +122,6 @@ void destination_write(Buffer *out, const ServerConfig *server) {
     if (origins)
         qsort(origins, strv_length(origins), sizeof *origins, compare_texts);
     for (char **origin = origins; origin && *origin; origin++)
-        digest = digest_of_list((Slice[]){digest_slice(&digest), slice_of(*origin)}, 2);
+        add_part(&digest, slice_of(*origin));
     buffer_printf(out, "program %.24s", digest_format(&digest, &(DigestText){0}).data);
 }

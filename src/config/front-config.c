@@ -69,6 +69,10 @@ static void read_misplaced(Document *d, const char *key, Slice value, void *fiel
     document_error(d, value, "%s belongs in a pool file", key);
 }
 
+static void read_stray_login(Document *d, const char *key, Slice value, void *field) {
+    document_error(d, value, "%s belongs under \"auth\"", key);
+}
+
 #define FRONT(field) offsetof(FrontConfig, field)
 
 static const Setting front_settings[] = {
@@ -84,6 +88,11 @@ static const Setting front_settings[] = {
     {"otlp", note_otlp, FRONT(has_otlp), NULL},
     {"node", read_node, FRONT(node), NULL},
     {"hubs", hub_configs_read, FRONT(hubs), NULL, RESTRICTS},
+    {"portal", read_stray_login},
+    {"oauth", read_stray_login},
+    {"oidc", read_stray_login},
+    {"tokens", read_stray_login},
+    {"nginxUser", read_stray_login},
     {"sandbox", read_misplaced},
     {"allow", read_misplaced},
     {"tools", read_misplaced},

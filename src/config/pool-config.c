@@ -20,6 +20,7 @@ static const Setting pool_settings[] = {
     {"defaults", NULL, 0, NULL, RESTRICTS},
     {"relay", NULL, 0, NULL, RESTRICTS},
     {"auth", read_misplaced, 0, NULL, RESTRICTS},
+    {"portal", read_misplaced, 0, NULL},
     {"hosts", read_misplaced, 0, NULL},
     {"hubs", read_misplaced, 0, NULL},
     {"origins", read_misplaced, 0, NULL},

@@ -38,11 +38,12 @@ static void disarm_near_misses(Migration *m, const char *name, Slice object, boo
 
     for (Member key; members_next(&members, &key);) {
         const char *meant = server_config_find_restriction(key.key);
+        bool is_new = !meant   ? !is_top && server_config_find_namesake(key.key)
+                      : is_top ? strcmp(key.key, "maxProcesses") != 0
+                               : !was_an_error(meant) && (!server_config_has_key(key.key) ||
+                                                          FITS_ANY(key.key, "network", "deny"));
 
-        if (!meant || dialect_is_entry_key(&key) || dialect_is_entry(key.value) ||
-            (is_top ? strcmp(key.key, "maxProcesses") == 0
-                    : was_an_error(meant) || (server_config_has_key(key.key) &&
-                                              !FITS_ANY(key.key, "network", "deny"))))
+        if (!is_new || dialect_is_entry_key(&key) || dialect_is_entry(key.value))
             continue;
         insert(m, key.place.data + 1, IGNORED);
         buffer_printf(

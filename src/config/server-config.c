@@ -25,7 +25,7 @@ typedef struct Draft {
     Slice command;
     char **args;
     bool is_split; /* the command was given as a list of words */
-    bool disabled;
+    bool disabled, has_max_calls;
     NameRules clients_tools; /* from the keys that clients have for that */
 } Draft;
 
@@ -187,6 +187,11 @@ static void read_clients_deny(Document *d, const char *key, Slice value, void *f
         document_allocated(d, strv_extend(&((NameRules *)field)->deny, names) == 0);
 }
 
+static void read_max_calls(Document *d, const char *key, Slice value, void *draft) {
+    ((Draft *)draft)->has_max_calls = true;
+    setting_number(d, key, value, &((Draft *)draft)->server.max_calls);
+}
+
 static void read_misplaced(Document *d, const char *key, Slice value, void *field) {
     document_report(d, LOG_UNSAFE, value, "%s belongs under \"%s\"", key,
                     strcmp(key, "deny") == 0 ? "tools" : "sandbox");
@@ -205,7 +210,7 @@ static const Setting server_settings[] = {
     {"scope", read_scope, SERVER(scope), "\"session\""},
     {"maxProcesses", setting_count, SERVER(max_processes), "64", RESTRICTS},
     {"maxSessions", setting_count, SERVER(max_sessions), "10000", RESTRICTS},
-    {"maxCallsPerProcess", setting_number, SERVER(max_calls), "0", RESTRICTS},
+    {"maxCallsPerProcess", read_max_calls, 0, NULL, RESTRICTS},
     {"warm", setting_number, SERVER(warm), "0"},
     {"revive", read_revive, SERVER(revive), "\"notify\""},
     {"replaySize", setting_size, SERVER(replay_size), "\"4M\""},
@@ -255,6 +260,10 @@ static const Setting server_settings[] = {
 
 bool server_config_has_key(const char *key) {
     return settings_have(server_settings, key);
+}
+
+const char *server_config_find_namesake(const char *written) {
+    return settings_find_namesake(server_settings, written);
 }
 
 const char *server_config_find_restriction(const char *written) {
@@ -455,10 +464,14 @@ static bool uses(const ServerConfig *server, const char *mark) {
            any_holds(server->env, mark);
 }
 
-static void note_folders(ServerConfig *server) {
+static void note_folders(Draft *draft) {
+    ServerConfig *server = &draft->server;
+
     server->uses_server_data = uses(server, KEEPER_MARK_SERVER_DATA);
     server->uses_user_data = uses(server, KEEPER_MARK_USER_DATA);
-    /* Two processes would overwrite each other's changes there. */
+    /* Two processes would overwrite each other's changes there, and in many servers two calls. */
+    if (server->uses_user_data && !draft->has_max_calls)
+        server->max_calls = 1;
     if (server->uses_user_data && server->scope == SCOPE_SESSION)
         server->scope = SCOPE_USER;
 }
@@ -507,7 +520,7 @@ static void read_entry(Document *d, const Member *entry, const EntryContext *con
         document_warning(d, entry->place, "sandbox has no effect with a url");
     if (is_remote)
         sandbox_config_clear(&draft->server.sandbox);
-    note_folders(&draft->server);
+    note_folders(draft);
     personal_config_read(d, entry, &draft->server);
     collect_secrets(d, &draft->server);
     settings_take_digests(server_settings, defaults, &draft->server.digests);
@@ -540,50 +553,9 @@ bool server_config_wrap(Document *d, const char *name, char *const *argv,
 
     draft_begin(&draft, d, name, context, true);
     document_allocated(d, strv_extend(&draft.server.argv, argv) == 0);
-    note_folders(&draft.server);
+    note_folders(&draft);
     if (draft.server.sandbox.is_on && !draft.server.cwd)
         document_allocated(d, (draft.server.cwd = getcwd(NULL, 0)));
     draft.server.has_cwd = draft.server.cwd;
     return draft_finish(&draft, server);
-}
-
-Digest server_config_digest(const ServerConfig *s) {
-    char settings[] = {(char)s->scope, (char)s->era, (char)s->client_roots};
-    Digest digest = digest_of_list(
-        (Slice[]){slice_of(s->name), slice_of(s->cwd), {settings, sizeof settings}}, 3);
-
-    for (char **word = s->argv; word && *word; word++)
-        digest = digest_of_list((Slice[]){digest_slice(&digest), slice_of(*word)}, 2);
-
-    /* It may list what it can see or reach. */
-    Digest sandbox = sandbox_config_digest(&s->sandbox);
-    if (s->sandbox.is_on)
-        digest = digest_of_list((Slice[]){digest_slice(&digest), digest_slice(&sandbox)}, 2);
-
-    /* In any order. */
-    Digest env = {0};
-    for (char **variable = s->env; variable && *variable; variable++) {
-        Digest one = digest_of(slice_of(*variable));
-
-        for (size_t i = 0; i < sizeof env.bytes; i++)
-            env.bytes[i] ^= one.bytes[i];
-    }
-    return digest_of_list((Slice[]){digest_slice(&digest), SLICE("env"), digest_slice(&env)}, 3);
-}
-
-static bool is_within(char *const *env, char *const *other) {
-    for (; env && *env; env++)
-        if (!strv_contains(other, *env))
-            return false;
-    return true;
-}
-
-bool server_config_same_process(const ServerConfig *a, const ServerConfig *b) {
-    return strv_equal(a->argv, b->argv) && strv_equal(a->stop_argv, b->stop_argv) &&
-           is_within(a->env, b->env) && is_within(b->env, a->env) &&
-           slice_is(slice_of(a->cwd), b->cwd) && a->scope == b->scope && a->era == b->era &&
-           a->client_roots == b->client_roots && a->memory_max == b->memory_max &&
-           sandbox_config_equal(&a->sandbox, &b->sandbox) &&
-           server_config_has_user_homes(a) == server_config_has_user_homes(b) &&
-           !access_withdraws_credentials(&a->access, &b->access);
 }

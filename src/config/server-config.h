@@ -91,7 +91,8 @@ bool server_config_wrap(Document *d, const char *name, char *const *argv,
                         const EntryContext *context, ServerConfig *server);
 /* Whether the key is one of an entry's. */
 bool server_config_has_key(const char *key);
-/* See settings_find_restriction(). */
+/* See settings.h. */
+const char *server_config_find_namesake(const char *written);
 const char *server_config_find_restriction(const char *written);
 
 void server_config_clear(ServerConfig *server);

@@ -1,5 +1,6 @@
 #include "config/settings.h"
 
+#include <fnmatch.h>
 #include <stdio.h>
 
 #include "base/digest.h"
@@ -40,8 +41,25 @@ const char *settings_find_restriction(const Setting *table, const char *written)
     return miss.distance <= find_nearest(table, written, false).distance ? miss.name : NULL;
 }
 
+const char *settings_find_namesake(const Setting *table, const char *written) {
+    static const char *const words[][2] = {
+        {"tools", "@(allow|deny|denied|block|forbid|hid|only)*tool*"},
+        {"tools", "tool*@(allow|deny|denied|block|list|filter)*"},
+        {"allow", "@(allow|deny|denied|block)*@(user|group|list)*"},
+        {"allow", "@(white|black)list*"},
+        {"sandbox", "sandbox*"},
+        {"auth", "@(authenticat|authori[sz]|login)*"}};
+
+    for (size_t i = 0; i < ELEMENTSOF(words); i++)
+        if (settings_have(table, words[i][0]) && !settings_have(table, written) &&
+            fnmatch(words[i][1], written, FNM_EXTMATCH | FNM_CASEFOLD) == 0)
+            return words[i][0];
+    return NULL;
+}
+
 static void report_unknown(Document *d, int priority, const Setting *table, const Member *member) {
-    const char *restriction = settings_find_restriction(table, member->key);
+    const char *restriction =
+        settings_find_restriction(table, member->key) ?: settings_find_namesake(table, member->key);
     const char *suggestion = restriction ?: find_nearest(table, member->key, false).name;
 
     priority = restriction ? LOG_UNSAFE : priority;

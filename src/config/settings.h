@@ -29,6 +29,8 @@ void settings_read_among(Document *d, const Setting *table, const char *name, Sl
 
 /* The key of a setting that restricts, if `written` is that or a near miss of it; or NULL. */
 const char *settings_find_restriction(const Setting *table, const char *written);
+/* The same for another product's word for one, such as "allowedUsers" or "authentication". */
+const char *settings_find_namesake(const Setting *table, const char *written);
 bool settings_have(const Setting *table, const char *key);
 
 /* So that a reload can say what has changed: KEY=DIGEST for each setting that is given. */

@@ -9,6 +9,7 @@
 #include "protocol/json/json-scanner.h"
 #include "protocol/json/json-text.h"
 #include "protocol/mcp/envelope.h"
+#include "protocol/mcp/list-item.h"
 
 #define NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-"
 
@@ -51,6 +52,14 @@ static void check_list(const HubMember *member, ListKind kind, Slice items) {
     listings_clear(&listings);
 }
 
+static void check_mending(ListKind kind, Slice item) {
+    AUTO_BUFFER Buffer mended = {0};
+
+    if (!list_item_mend(&mended, kind, item).is_fatal)
+        assert(json_is_valid(buffer_slice(&mended)) &&
+               !list_item_mend(NULL, kind, buffer_slice(&mended)).key);
+}
+
 static void check_message(const Naming *naming, Slice text) {
     CLEANUP(envelope_free) Envelope *envelope = envelope_new();
     CLEANUP(blob_unref) Blob *copy = NULL;
@@ -80,6 +89,9 @@ static void fuzz(Slice input) {
         return;
     naming_init(&member.naming, name, name);
     check_message(&member.naming, text);
-    LISTS_FOREACH(kind, json_is_array(text) ? LISTS_ALL : 0)
+    LISTS_FOREACH(kind, json_is_array(text) ? LISTS_ALL : 0) {
         check_list(&member, kind, json_items(text));
+        for (Slice rest = json_items(text), item; (item = json_take_token(&rest)).data;)
+            check_mending(kind, item);
+    }
 }

@@ -4,11 +4,13 @@ import gzip
 import io
 import json
 import pathlib
+import signal
 import sqlite3
 import subprocess
 import tarfile
 import threading
 
+import psutil
 import pytest
 
 from harness.client import initialize
@@ -244,3 +246,16 @@ def test_a_restore_ends_with_what_the_new_host_lacks(gateway, folder):
     gateway({"one": {"command": str(program), "lazy": False}}).operate("backup", str(folder / "b"))
     program.unlink()
     assert "cannot be run" in restore(folder / "b", folder / "new").stderr
+
+
+def test_an_interrupted_one_lets_the_server_go_on_and_leaves_no_file(gateway, folder):
+    relay = gateway({"one": {**SHELL, "env": {"MINE": "${user.data}"}}}, {})
+    (shell := Shell(relay)).out("truncate -s 1T $MINE/large")
+    (out := folder / "out").mkdir()
+    command = subprocess.Popen([RELAY, "backup", out / "b", "--state", folder / "state"],
+                               env=relay.env, stderr=subprocess.DEVNULL)
+    wait_until(lambda: relay.keepers[0].children()[0].status() == "stopped", "it is being read")
+    [saver] = psutil.Process(command.pid).children()
+    command.send_signal(signal.SIGINT)
+    command.wait(DEADLINE), saver.wait(DEADLINE)
+    assert shell.out("echo on") == "on" and not list(out.iterdir())

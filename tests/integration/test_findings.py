@@ -58,3 +58,11 @@ def test_a_variable_that_only_users_have_is_probed_as_theirs(folder, value, stat
     done = probe(folder, {"command": "sh", "args": ["-c", f'test "$DSN" = right && exec {DEMO}'],
                           "sandbox": False, "users": {"ann": {"env": {"DSN": value}}}})
     assert done.returncode == status and "one as ann" in done.stdout + done.stderr
+
+
+def test_access_has_the_tools_also_when_the_pool_is_full(serve):
+    relay = serve({name: {"command": DEMO} for name in "ab"}, logins("ann"), {"maxProcesses": 16})
+    for _ in range(16):
+        relay.user("ann").session("/a/mcp").echo("x")
+    assert [len(server["tools"]) for server in relay.ask("access", "ann")["servers"]] == [3, 3]
+    assert len(relay.keepers) <= 16

@@ -162,6 +162,20 @@ def test_a_renamed_servers_data_is_named_with_the_way_to_move_it(gateway, folder
     assert "nothing uses" not in relay.operate("reload").stderr
 
 
+def test_a_move_overwrites_nothing_and_goes_nowhere_by_mistake(gateway, folder):
+    relay = gateway({"old": {**SHELL, **FOLDERS}}, {"auth": {}})
+    Shell(anns := as_holder(relay, "ann")).out("echo before >$MINE/a")
+    two = {name: {**SHELL, **FOLDERS} for name in ("new", "other")}
+    move = re.search("move it: (.*)", reloaded(relay, folder, two, {"auth": {}}))[1]
+    Shell(anns, base="/new").out("echo after >$MINE/a")
+    relay.operate("kill", "--user", "ann")
+    assert subprocess.run(move, shell=True, capture_output=True).returncode != 0
+    subprocess.run("SERVER=new; " + move, shell=True, check=True)
+    assert Shell(anns, base="/new").out("cat $MINE/a") == "before"
+    [aside] = re.findall(r"(\S+): nothing uses", relay.operate("reload").stderr)
+    assert next(pathlib.Path(aside).rglob("a")).read_text() == "after\n"
+
+
 @pytest.mark.parametrize("entry, settings, why", [
     ({"env": {}}, {"auth": {}}, "no longer has ${user.data}"),
     ({**FOLDERS, "sandbox": False}, {"auth": {}}, "its entry has none now"),

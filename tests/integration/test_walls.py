@@ -44,7 +44,8 @@ def test_an_entrys_sandbox_merges_with_that_of_defaults(serve, private):
 @pytest.mark.parametrize("base", [{"command": DEMO}, {"url": "https://mcp.example.com/mcp"}])
 @pytest.mark.parametrize("slip", [
     {"Pin": True}, {"alow": ["ann"]}, {"tool": ["a"]}, {"Disabled": True}, {"deny": ["a"]},
-    {"maxCallsPerUsr": 1}, {"resource": {"deny": "*"}}, {"sandbx": True}])
+    {"maxCallsPerUsr": 1}, {"resource": {"deny": "*"}}, {"sandbx": True},
+    {"allowedUsers": ["ann"]}, {"blockedTools": ["a"]}])
 def test_a_near_miss_of_what_restricts_is_an_error(check, base, slip):
     done = check({"mcpServers": {"one": {**base, **slip}}, "relay": ANN})
     assert done.returncode == 1 and next(iter(slip)) in done.stderr, done.stderr
@@ -52,7 +53,8 @@ def test_a_near_miss_of_what_restricts_is_an_error(check, base, slip):
 
 @pytest.mark.parametrize("top, status", [
     ({"sandbox": True}, 1), ({"default": {"sandbox": True}}, 1), ({"defaults": {"Pin": True}}, 1),
-    ({"relay": {"Auth": {}}}, 1), ({"defaults": {"idleTimout": 1}}, 0)])
+    ({"relay": {"Auth": {}}}, 1), ({"relay": {"portal": {}}}, 1),
+    ({"relay": {"authentication": {}}}, 1), ({"defaults": {"idleTimout": 1}}, 0)])
 def test_so_is_one_elsewhere_in_the_file(check, top, status):
     assert check({"mcpServers": {"one": {"command": DEMO}}, **top}).returncode == status
 
@@ -98,7 +100,7 @@ def upgrade(folder, version="0.1.0"):
 OLD = """\ufeff// Ours.\r
 {"mcpServers": {\r
   "plain": {"command": "%s", /* kept */ "args": ["%s"],},\r
-  "boxed": {"command": "%s", "sandbox": true, "Pin": true},\r
+  "boxed": {"command": "%s", "sandbox": true, "Pin": true, "allowedTools": []},\r
   "far": {"url": "https://mcp.example.com/mcp", "lazy": false}}}\r
 """ % (SHELL["command"], *SHELL["args"], DEMO)
 

@@ -103,6 +103,13 @@ async def fixture(session):
     yield "sampling"
 
 
+async def lists(session):
+    for item in (*(await session.list_tools()).tools, *(await session.list_prompts()).prompts,
+                 *(await session.list_resources()).resources,
+                 *(await session.list_resource_templates()).resourceTemplates):
+        yield item.name
+
+
 async def main(scenario, url):
     async with connect(url) as session:
         async for step in globals()[scenario](session):

@@ -239,7 +239,15 @@ async function search() {
   await client.close();
 }
 
-await { everything, everythingStateless, filesystem, memory, crash, brokenStream, restart, matrix, hub, search }[scenario]();
+async function lists() {
+  const { client } = await connect();
+
+  for (const list of ["listTools", "listPrompts", "listResources", "listResourceTemplates"])
+    for (const item of Object.values(await client[list]()).find(Array.isArray)) console.log(item.name);
+  await client.close();
+}
+
+await { lists, everything, everythingStateless, filesystem, memory, crash, brokenStream, restart, matrix, hub, search }[scenario]();
 
 // Under Node 18, a stream that the client has closed can stay open and keep the process alive.
 process.exit(0);

@@ -1,5 +1,6 @@
 /* From the bytes of a file to settings, or to a report that names the place. */
 #include "base/strv.h"
+#include "config/destination.h"
 #include "config/front-config.h"
 #include "config/pool-config.h"
 #include "support.h"
@@ -101,6 +102,50 @@ static void test_only_some_changes_need_a_new_process(void **state) {
     assert_false(server_config_same_process(&config.servers[0], &config.servers[2]));
 }
 
+static char *destination_of(const char *entry) {
+    AUTO_BUFFER Buffer text = {0};
+    Buffer out = {0};
+
+    buffer_printf(&text, "{'mcpServers':{'s':{'command':%s}}}", entry);
+    read_text(text.data);
+    assert_int_equal(config.n_servers, 1);
+    destination_write(&out, config.servers);
+    return buffer_take(&out);
+}
+
+static void test_a_key_stays_only_with_the_same_program_and_hosts(void **state) {
+    static const struct {
+        const char *before, *after;
+        bool is_same;
+    } cases[] = {
+        {"'npx -y @a/b@1.0'", "'npx @a/b@2.0 --verbose /srv/docs'", true},
+        {"'uvx a==1'", "'uvx --python 3.12 a==2'", true},
+        {"'docker run -e A a/b:1'", "'docker run -i -e B a/b:2'", true},
+        {"'x','env':{'A':'1'}", "'x','env':{'A':'2'}", true},
+        {"'npx @a/mcp'", "'npx @b/mcp'"},
+        {"'python3 s.py','cwd':'/usr'", "'python3 s.py','cwd':'/etc'"},
+        {"'python3 -X utf8 a.py'", "'python3 -X utf8 b.py'"},
+        {"'env A=1 python3 a.py'", "'env A=1 python3 b.py'"},
+        {"'npx -y tsx /a.ts'", "'npx -y tsx /b.ts'"},
+        {"'node --import tsx /a.ts'", "'node --import tsx /b.ts'"},
+        {"'deno run -A npm:a'", "'deno run -A npm:b'"},
+        {"'npx @c/cli run a'", "'npx @c/cli run b'"},
+        {"'uv --directory /a run s'", "'uv --directory /b run s'"},
+        {"'sh','args':['-c','A=1 a']", "'sh','args':['-c','A=1 b']"},
+        {"'x --host a'", "'x --host b'"},
+        {"'x'", "'x','env':{'API_HOST':'a:1'}"},
+        {"'x https://a/mcp'", "'x https://b/mcp'"},
+    };
+
+    for (size_t i = 0; i < ELEMENTSOF(cases); i++) {
+        AUTO_FREE char *before = destination_of(cases[i].before),
+                       *after = destination_of(cases[i].after);
+
+        if ((strcmp(before, after) == 0) != cases[i].is_same)
+            fail_msg("%s, and %s", cases[i].before, cases[i].after);
+    }
+}
+
 static void test_the_front_has_defaults(void **state) {
     CLEANUP(front_config_clear) FrontConfig front = {0};
 
@@ -118,6 +163,7 @@ int main(void) {
         TEST(test_a_mistake_is_reported_at_its_place),
         TEST(test_a_file_loads_in_each_promised_encoding),
         TEST(test_only_some_changes_need_a_new_process),
+        TEST(test_a_key_stays_only_with_the_same_program_and_hosts),
         TEST(test_the_front_has_defaults),
     };
 

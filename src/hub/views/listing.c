@@ -1,10 +1,14 @@
 #include "hub/views/listing.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <fnmatch.h>
 
 #include "hub/members/tagging.h"
 #include "protocol/json/json-text.h"
+
+#define SCHEME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789+.-"
+#define HOST_FORBIDDEN " <>[\\]^|"
 
 static void listing_free(Listing *l) {
     if (l->is_indexed)
@@ -54,6 +58,33 @@ const Item *listing_find_own(const Listing *l, Slice own) {
     return NULL;
 }
 
+/* The official Python client refuses a whole list over a URI that WHATWG's parser does not take. */
+static bool is_url(Slice value) {
+    AUTO_FREE char *uri = json_string_dup(value);
+    char *rest = uri ? strchr(uri, ':') : NULL;
+
+    if (!rest || !isalpha((unsigned char)*uri) || uri + strspn(uri, SCHEME_CHARACTERS) != rest)
+        return false;
+    *rest++ = 0;
+
+    bool needs_host = fnmatch("@(http|ws)?(s)", uri, FNM_EXTMATCH | FNM_CASEFOLD) == 0 ||
+                      strcasecmp(uri, "ftp") == 0;
+    if (strncmp(rest, "//", 2) != 0)
+        return !needs_host;
+
+    char *host = rest + 2;
+    host[strcspn(host, "/?#")] = 0;
+    if (strcasecmp(uri, "file") == 0)
+        return !strpbrk(host, HOST_FORBIDDEN "@:%");
+    host = strrchr(host, '@') ? strrchr(host, '@') + 1 : host;
+
+    const char *port = *host == '[' && strchr(host, ']') ? strchr(host, ']') + 1
+                                                         : host + strcspn(host, HOST_FORBIDDEN ":");
+    return (port > host || !needs_host) &&
+           (!*port || (*port == ':' && !port[1 + strspn(port + 1, "0123456789")] &&
+                       strtoul(port + 1, NULL, 10) <= UINT16_MAX));
+}
+
 /* The text may still move, so for now its three parts have only their sizes. */
 static void add_item(Listing *l, const HubMember *member, ListKind kind, Slice given) {
     bool ambiguous = false;
@@ -62,10 +93,7 @@ static void add_item(Listing *l, const HubMember *member, ListKind kind, Slice g
 
     if (!json_is_string(own) || ambiguous || memmem(own.data, own.size, "\\u0000", 6))
         return;
-    /* The official Python client refuses a whole list over one. */
-    if (kind == LIST_RESOURCES &&
-        fnmatch("\"[A-Za-z]*([A-Za-z0-9+.-]):*", strndupa(own.data, MIN(own.size, 64)),
-                FNM_EXTMATCH) != 0) {
+    if (kind == LIST_RESOURCES && !is_url(own)) {
         log_limited("%s: the resource %.*s is left out of hubs, since that is no URI",
                     member->entry.name, SLICE_ARGS(slice_head(own, 128)));
         return;

@@ -21,3 +21,12 @@ typedef struct Slots {
     int claimed;  /* for a server or a user: slots that are promised to it */
     bool stuck;   /* an earlier entry has to wait for one of these */
 } Slots;
+
+/*
+ * Whether a process that only tries a server may start. A busy pool is always full, and its next
+ * start takes the slot that this one leaves, so nobody loses more by it. Under a low cap, each
+ * process is there on purpose.
+ */
+static inline bool slots_admit_trial(const Slots *slots) {
+    return slots->load.used - slots->load.stopping < slots->max || slots->max >= 16;
+}

@@ -108,6 +108,9 @@ const char *overview_command(void *daemon, json_object *request, json_object *re
         json_put_bytes(out, "name", slice_of(server->config.name));
         json_put_bytes(out, "path", slice_of(server->config.paths[ENDPOINT_MCP]));
         json_put_bool(out, "isFailing", health_is_failing(&server->health));
+        json_put_bool(out, "isStarting",
+                      server_processes_slots(service_processes(s))->load.starting > 0 &&
+                          !server_processes_has_running(service_processes(s)));
         service_describe_for(s, &caller, out);
     }
     return NULL;

@@ -258,16 +258,11 @@ static void on_deadline(Alarm *alarm) {
     probe_finish(p, p->process ? SLICE_NONE : SLICE("It did not answer tools/list"));
 }
 
-/* A probe must not cost anyone their session. */
-static bool has_room(const Slots *slots) {
-    return slots->load.used - slots->load.stopping < slots->max;
-}
-
 static bool will_do(Service *service, const ServerConfig *wanted) {
     const ServerProcesses *processes = service_processes(service);
     const ServerConfig *config = &service_server(service)->config;
 
-    return has_room(server_processes_slots(processes)) &&
+    return slots_admit_trial(server_processes_slots(processes)) &&
            server_config_same_process(config, wanted) &&
            config->start_timeout == wanted->start_timeout &&
            !server_processes_is_backing_off(processes);
@@ -333,9 +328,9 @@ const char *probe_command(void *daemon, json_object *request, json_object *reply
         return "it has no such server";
     if (access_is_personal(wanted ? &wanted->access : &service_server(service)->config.access))
         return "it is started only with a person's own credentials";
-    if (!wanted && !has_room(server_processes_slots(service_processes(service))))
+    if (!wanted && !slots_admit_trial(server_processes_slots(service_processes(service))))
         return "the server has no room for another process (maxProcesses)";
-    if (!has_room(launcher_slots(d->launcher)))
+    if (!slots_admit_trial(launcher_slots(d->launcher)))
         return "it has no room for another process (maxProcesses)";
 
     Probe *p = malloc(sizeof *p);

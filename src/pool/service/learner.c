@@ -156,7 +156,7 @@ static int learner_start(Learner *l) {
     return translator_survey(l->worker->translator, l->client);
 }
 
-/* It must not cost anyone their process. Those that are still queued have no slot yet. */
+/* For learning that nobody waits for. Those that are still queued have no slot yet. */
 static bool has_room(const Service *service) {
     const Slots *own = server_processes_slots(service->processes),
                 *pool = launcher_slots(service->services->launcher);
@@ -177,7 +177,8 @@ static Learner *learner_find(const Service *service, Slice user) {
 static const char *learner_begin(Service *service, Slice user, Credentials *credentials) {
     Learner *l;
 
-    if (!has_room(service))
+    if (!slots_admit_trial(server_processes_slots(service->processes)) ||
+        !slots_admit_trial(launcher_slots(service->services->launcher)))
         return "there is no room for another process (maxProcesses)";
     if (!(l = calloc(1, sizeof *l)))
         return strerror(ENOMEM);
@@ -228,7 +229,7 @@ static void on_next_try(Alarm *alarm) {
         health_is_failing(&service->server.health) ||
         (lazy_find(service, &nobody, NULL) && (!config->pin || pinning_has_begun(service))))
         return;
-    if (begin_for_all(service))
+    if (!has_room(service) || begin_for_all(service))
         try_again_later(&service->learning);
 }
 

@@ -248,12 +248,46 @@ static void put_object(Mender *m, const Shape *shapes, Slice object) {
     put(m, SLICE("}"));
 }
 
+/* Whether the text begins with an escape from \uD800 on, and has one of `digits` after the D. */
+static bool begins_with_surrogate(Slice text, const char *digits) {
+    return text.size >= 6 && slice_starts_with(text, SLICE("\\u")) &&
+           (text.data[2] | 0x20) == 'd' && strchr(digits, text.data[3]);
+}
+
+/* Half a pair is what is left where a server has cut an emoji off, and Python's SDK reads no
+ * message with one. */
+static const char *find_lone_surrogate(Slice json) {
+    for (const char *at; json.size > 0 && (at = memchr(json.data, '\\', json.size));) {
+        json = slice_skip(json, (size_t)(at - json.data));
+        if (!begins_with_surrogate(json, "89abcdefABCDEF"))
+            json = slice_skip(json, 2);
+        else if (begins_with_surrogate(json, "89abAB") &&
+                 begins_with_surrogate(slice_skip(json, 6), "cdefCDEF"))
+            json = slice_skip(json, 12);
+        else
+            return at;
+    }
+    return NULL;
+}
+
+static void replace_lone_surrogates(Buffer *text, size_t start) {
+    for (const char *at;
+         !text->failed && (at = find_lone_surrogate(slice_skip(buffer_slice(text), start)));) {
+        start = (size_t)(at - text->data);
+        slice_copy_to(text->data + start, SLICE("\\ufffd"));
+    }
+}
+
 ItemSlip list_item_mend(Buffer *out, ListKind kind, Slice item) {
     static const Shape *const shapes[LIST_KINDS] = {tool, prompt, resource, template};
+    Slice name = json_find(item, shapes[kind]->key);
+    size_t start = out ? out->size : 0;
     Mender m = {out};
 
-    if (!can_be_mended(shapes[kind], item))
+    if (!can_be_mended(shapes[kind], item) || slice_is(name, "\"\"") || find_lone_surrogate(name))
         return (ItemSlip){shapes[kind]->key, true};
     put_object(&m, shapes[kind], item);
-    return (ItemSlip){m.slip};
+    if (out)
+        replace_lone_surrogates(out, start);
+    return (ItemSlip){m.slip ?: find_lone_surrogate(item) ? "text" : NULL};
 }
