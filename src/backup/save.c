@@ -35,6 +35,9 @@ static void fail(Saver *s, const char *name, const char *cause) {
     if (!s->failed)
         log_error("%.300s: %s", name, cause ?: "it cannot be written");
     s->failed = true;
+    /* It would otherwise fill the last member up to its size. */
+    if (s->archive)
+        archive_write_fail(s->archive);
 }
 
 static void write_header(Saver *s, const char *name, const struct stat *st, const char *target) {
@@ -281,9 +284,6 @@ static Saver try_to_save(Saver s, const char *file) {
         write_all(&s, s.host);
     if (!s.failed && archive_write_close(s.archive) < 0)
         fail(&s, file, archive_error_string(s.archive));
-    /* It would otherwise fill the last member up to its size. */
-    if (s.failed && s.archive)
-        archive_write_fail(s.archive);
     archive_write_free(s.archive);
     if (!s.failed && (fsync(fd) < 0 || rename(draft.data, file) < 0))
         fail(&s, file, strerror(errno));
