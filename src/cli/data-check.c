@@ -28,7 +28,7 @@ static bool holds_files(const char *folder) {
 
 static void write_quoted(Buffer *out, const char *path) {
     buffer_append_char(out, '\'');
-    for (; *path; path++)
+    for (; path && *path; path++)
         buffer_append(out, *path == '\'' ? SLICE("'\\''") : (Slice){path, 1});
     buffer_append_char(out, '\'');
 }
@@ -241,6 +241,7 @@ unsigned data_check_credentials(const Instance *instance) {
     ControlTarget target = instance_target(instance, PORTAL_NAME);
 
     json_put_bytes(request, "action", SLICE("credential list"));
+    json_put_bool(request, "afterReload", true);
     control_ask(&target, request, &reply);
     JSON_FOREACH(row, json_member(reply, "credentials", json_type_array)) {
         AUTO_BUFFER Buffer key = {0};

@@ -149,6 +149,9 @@ static const char *credential_set(json_object *request, json_object *reply) {
 }
 
 static const char *credential_list(json_object *request, json_object *reply) {
+    /* A reload is done only when the pools have the credentials for their new entries. */
+    if (json_get_bool(request, "afterReload"))
+        publish_all();
     json_share(reply, "credentials", credentials_list(user_of(request)));
     return NULL;
 }
