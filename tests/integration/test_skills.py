@@ -38,6 +38,8 @@ def test_two_members_skills_are_listed_and_read(serve, folder, any_transport):
     assert sorted(content["text"] for content in read.values()) == ["a", "a", "b", "b"]
     assert {m["params"]["uri"] for m in a.heard("resources/read")} == {
         "skill://review/SKILL.md", "skill://review/notes.md"}
+    tagged = client.result("resources/read", {"uri": "skill://a__review/SKILL.md"})
+    assert tagged["contents"][0]["text"] == "a"
 
 
 @pytest.mark.parametrize("base, lead", [("", "skill://"), ("/all", "skill://one__/")])

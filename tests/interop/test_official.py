@@ -95,6 +95,23 @@ def test_three_servers_in_sandboxes(serve, folder, three):
         "large file", "roots", "state"]
 
 
+def test_server_memory_keeps_every_write_of_one_users_clients(serve):
+    web = serve({"command": str(SERVERS / "mcp-server-memory"),
+                 "env": {"MEMORY_FILE_PATH": "${user.data}/memory.jsonl"}}, logins("ann", "bob"))
+
+    def write(client):
+        for i in range(25):
+            assert "result" in client.call("create_entities", entities=[
+                {"name": f"{id(client)} {i}", "entityType": "note", "observations": []}])
+
+    def count(name):
+        return len(json.loads(text_of(Asker(web.user(name)).call("read_graph")))["entities"])
+
+    in_parallel(write, [Asker(web.user("ann"), kind)
+                        for kind in ("streamable", "sse", "stateless", "stateless")])
+    assert (count("ann"), count("bob")) == (100, 0)
+
+
 def test_playwright_drives_chromium_in_a_sandbox(serve, closing):
     site = closing(WebServer())
     site.on["GET"] = lambda visit: visit.reply(200, "<title>Boxed</title>",
