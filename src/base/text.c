@@ -255,3 +255,10 @@ void text_write_visibly(Buffer *out, Slice text) {
             buffer_append(out, character);
     }
 }
+
+void text_write_shell_word(Buffer *out, Slice text) {
+    buffer_append_char(out, '\'');
+    for (size_t i = 0; i < text.size; i++)
+        buffer_append(out, text.data[i] == '\'' ? SLICE("'\\''") : (Slice){text.data + i, 1});
+    buffer_append_char(out, '\'');
+}

@@ -62,3 +62,6 @@ size_t text_fold(Slice text, char *destination);
 /* Overwrites each occurrence of the secret with stars, and also its start at the end of the text.
  */
 void text_mask(char *text, size_t size, Slice secret);
+
+/* Quoted, for a command that the administrator is to paste. */
+void text_write_shell_word(Buffer *out, Slice text);

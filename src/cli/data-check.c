@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/path.h"
 #include "base/strv.h"
+#include "base/text.h"
 #include "config/data-layout.h"
 
 #define INSTALLED_DATA "/var/lib/private/mcp-relay-servers"
@@ -26,13 +27,6 @@ static bool holds_files(const char *folder) {
     return nftw(folder, find_file, 16, FTW_PHYS | FTW_ACTIONRETVAL) == FTW_STOP;
 }
 
-static void write_quoted(Buffer *out, const char *path) {
-    buffer_append_char(out, '\'');
-    for (; path && *path; path++)
-        buffer_append(out, *path == '\'' ? SLICE("'\\''") : (Slice){path, 1});
-    buffer_append_char(out, '\'');
-}
-
 /*
  * `heir` is a word for the shell, or NULL if it is not known. What is in the way is kept, and is
  * named in its turn. systemd gives a pool all in its folder if that is not the pool's own.
@@ -47,7 +41,7 @@ static void warn(const DataCheck *c, const char *folder, const char *why, const 
             &advice,
             "stop the relay and move it: mkdir -p \"$(dirname %s)\" && mv -T --backup=numbered ",
             heir);
-        write_quoted(&advice, folder);
+        text_write_shell_word(&advice, slice_of(folder));
         buffer_printf(&advice, " %s", heir);
     }
     if (heir && c->setup->installed)
@@ -61,7 +55,7 @@ static void warn_with_heir(const DataCheck *c, const char *folder, const char *w
                            const char *heir, const char *suffix) {
     AUTO_BUFFER Buffer word = {0};
 
-    write_quoted(&word, heir);
+    text_write_shell_word(&word, slice_of(heir));
     buffer_append(&word, slice_of(suffix));
     warn(c, folder, why, buffer_string(&word));
 }

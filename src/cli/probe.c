@@ -9,6 +9,7 @@
 #include "base/path.h"
 #include "base/spawn.h"
 #include "base/strv.h"
+#include "base/text.h"
 #include "cli/instance.h"
 #include "cli/loosening.h"
 #include "cli/pool-places.h"
@@ -69,6 +70,20 @@ static void check_policy(Report *report, const PoolConfig *pool, const ServerCon
         document_warning(&d, SLICE_NONE, "%.*s", SLICE_ARGS(line));
 }
 
+static void advise_on_rights(const char *path, const char *group, bool is_written) {
+    AUTO_BUFFER Buffer quoted = {0};
+
+    text_write_shell_word(&quoted, slice_of(path));
+
+    const char *word = buffer_string(&quoted);
+    if (is_written)
+        log_info("  to mend that: chgrp -R %s %s && chmod -R g+rwX %s && find %s -type d -exec "
+                 "chmod g+s {} +",
+                 group, word, word, word);
+    else
+        log_info("  to mend that: chgrp -R %s %s && chmod -R g+rX %s", group, word, word);
+}
+
 /* Gives how many of the paths in its sandbox the pool's user cannot use. */
 static unsigned report_closed_paths(const Probing *probing, const PoolConfig *pool,
                                     const ServerConfig *server, json_object *closed) {
@@ -83,9 +98,7 @@ static unsigned report_closed_paths(const Probing *probing, const PoolConfig *po
                   server->name, key, key, path, json_get_string(item, "cause"));
         if (!probing->setup->installed)
             continue;
-        log_info("  to mend that: chgrp -R %s '%s' && chmod -R g+r%sX '%s'%s%s%s", group, path,
-                 *key == 'w' ? "w" : "", path, *key == 'w' ? " && find '" : "",
-                 *key == 'w' ? path : "", *key == 'w' ? "' -type d -exec chmod g+s {} +" : "");
+        advise_on_rights(path, group, *key == 'w');
         log_info("  then 'systemctl edit mcp-relay-pool@%s', enter [Service] and "
                  "SupplementaryGroups=%s, and 'mcp-relay restart --pool %s'",
                  pool->name, group, pool->name);

@@ -33,17 +33,24 @@ static bool was_an_error(const char *restriction) {
     return strv_contains((char *[]){"allow", "tools", "users", NULL}, restriction);
 }
 
+/* Whether a key that the last release ignored is an error now. */
+static bool has_become_an_error(const char *key, bool is_top) {
+    const char *meant = server_config_find_restriction(key);
+
+    if (!meant)
+        return !is_top && server_config_find_namesake(key);
+    if (is_top)
+        return strcmp(key, "maxProcesses") != 0;
+    return !was_an_error(meant) &&
+           (!server_config_has_key(key) || FITS_ANY(key, "network", "deny"));
+}
+
 static void disarm_near_misses(Migration *m, const char *name, Slice object, bool is_top) {
     AUTO_MEMBERS Members members = members_of(&m->document, name, object);
 
     for (Member key; members_next(&members, &key);) {
-        const char *meant = server_config_find_restriction(key.key);
-        bool is_new = !meant   ? !is_top && server_config_find_namesake(key.key)
-                      : is_top ? strcmp(key.key, "maxProcesses") != 0
-                               : !was_an_error(meant) && (!server_config_has_key(key.key) ||
-                                                          FITS_ANY(key.key, "network", "deny"));
-
-        if (!is_new || dialect_is_entry_key(&key) || dialect_is_entry(key.value))
+        if (!has_become_an_error(key.key, is_top) || dialect_is_entry_key(&key) ||
+            dialect_is_entry(key.value))
             continue;
         insert(m, key.place.data + 1, IGNORED);
         buffer_printf(

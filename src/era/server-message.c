@@ -215,6 +215,12 @@ static bool is_early(const Translator *t) {
     return !backend_has_worked(t->backend) || !handshake_is_done(t);
 }
 
+/* Between a server's answer and the end of the handshake, a list change must count at once. */
+static bool must_wait(const Translator *t, const Message *notification) {
+    return !backend_has_worked(t->backend) ||
+           (!handshake_is_done(t) && notification->method != METHOD_LIST_CHANGED && !t->is_modern);
+}
+
 static void hold_notification(Translator *t, const Message *m, const LineReader *line) {
     size_t size = message_get(m, FIELD_WHOLE).size;
     KeptMessage *kept = !group_is_shared(t->group) && t->early_size + size <= EARLY_SIZE_MAX
@@ -334,10 +340,10 @@ static bool on_message(Translator *t, const Message *m, const LineReader *line) 
         on_request(t, m);
         break;
     case MESSAGE_NOTIFICATION:
-        (!backend_has_worked(t->backend) ||
-                 (!handshake_is_done(t) && m->method != METHOD_LIST_CHANGED && !t->is_modern)
-             ? hold_notification
-             : on_notification)(t, m, line);
+        if (must_wait(t, m))
+            hold_notification(t, m, line);
+        else
+            on_notification(t, m, line);
         break;
     case MESSAGE_RESPONSE:
         return on_response(t, m, line);

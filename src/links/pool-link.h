@@ -24,7 +24,7 @@ typedef struct LinkEnd {
 } LinkEnd;
 
 typedef struct PoolLinkOps {
-    /* The payload of our LINK_HELLO.  */
+    /* The payload of our LINK_HELLO. */
     void (*write_hello)(void *owner, const PoolLink *link, Buffer *out);
 
     /* Any frame but CREDIT. It may free the end. An error means that the pool broke the protocol.

@@ -404,9 +404,11 @@ static void logins_update_tokens(Logins *l) {
 void logins_reconfigure(Logins *l) {
     key_ring_configure(&l->ring, &l->config->auth.oauth);
     /* Removals hold after the portal has been turned off. */
-    (l->config->auth.has_portal || (l->config->auth.mode == AUTH_LOGIN && people_exist(&l->people))
-         ? people_open
-         : people_close)(&l->people);
+    if (l->config->auth.has_portal ||
+        (l->config->auth.mode == AUTH_LOGIN && people_exist(&l->people)))
+        people_open(&l->people);
+    else
+        people_close(&l->people);
     grants_clear(&l->grants);
     logins_update_tokens(l);
     l->ops->keys_fetched(l->owner);

@@ -7,13 +7,13 @@
 #include "hub/members/naming.h"
 #include "protocol/mcp/list.h"
 
-/* One item of a list, with its name or URI as the hub has it. */
 /*
  * A skill's last folder must be its name, which may be its URI's authority. So there the tag is a
  * segment of its own: "TAG__/" under the scheme "skill", and "TAG__~/" under another.
  */
 typedef enum UriForm { URI_PLAIN, URI_TAGGED, URI_IN_SEGMENT } UriForm;
 
+/* One item of a list, with its name or URI as the hub has it. */
 void tagging_write_item(Buffer *out, const Naming *n, ListKind kind, Slice item);
 
 /*

@@ -50,9 +50,14 @@ void skill_policy_apply(const Service *service, const Caller *caller, Method met
     /* If the key is there twice, the client might read the one that we have not. */
     Slice value =
         json_find_only(message_get(reply->message, FIELD_RESULT), key, &reply->text.failed);
-    if (value.data)
-        (method == METHOD_SKILLS_LIST ? write_open_skills
-         : method == METHOD_SKILL_GET
-             ? write_skill
-             : write_open_files)(splice_replace(reply, value), &rules, value);
+    if (!value.data)
+        return;
+
+    Buffer *out = splice_replace(reply, value);
+    if (method == METHOD_SKILLS_LIST)
+        write_open_skills(out, &rules, value);
+    else if (method == METHOD_SKILL_GET)
+        write_skill(out, &rules, value);
+    else
+        write_open_files(out, &rules, value);
 }

@@ -167,8 +167,9 @@ int worker_new(Service *service, Upstream *u, Group *g, const Tenant *tenant, co
     if (!(w->translator = translator_new(u, g, &translator_ops, w)))
         return -ENOMEM;
 
-    int r = (tenant->is_trial ? process_new : process_new_or_spare)(service->processes, tenant,
-                                                                    &process_ops, w, &w->process);
+    int r = tenant->is_trial
+                ? process_new(service->processes, tenant, &process_ops, w, &w->process)
+                : process_new_or_spare(service->processes, tenant, &process_ops, w, &w->process);
     if (r == 0)
         *worker = TAKE_PTR(w);
     return r;
