@@ -235,7 +235,6 @@ unsigned data_check_credentials(const Instance *instance) {
     ControlTarget target = instance_target(instance, PORTAL_NAME);
 
     json_put_bytes(request, "action", SLICE("credential list"));
-    json_put_bool(request, "afterReload", true);
     control_ask(&target, request, &reply);
     JSON_FOREACH(row, json_member(reply, "credentials", json_type_array)) {
         AUTO_BUFFER Buffer key = {0};

@@ -1,7 +1,11 @@
 #include "cli/portal-plan.h"
 
+#include <errno.h>
+
 #include "control/control.h"
 #include "protocol/http/url.h"
+
+#define PUBLISH_TIME (60 * SECOND)
 
 /* That of the URL which serves the most. */
 static void write_path(Buffer *out, const Setup *setup) {
@@ -54,6 +58,20 @@ json_object *portal_plan_make(const Setup *setup) {
     for (size_t i = 0; i < setup->n_pools; i++)
         add_pool(plan, setup, &setup->pools[i]);
     return plan;
+}
+
+void portal_plan_await(const char *runtime) {
+    AUTO_JSON json_object *request = control_request("people"), *reply = NULL;
+
+    json_put_bytes(request, "action", SLICE("publish"));
+
+    int r =
+        control_ask(&(ControlTarget){runtime, CONTROL_FOLDER, PORTAL_NAME, .timeout = PUBLISH_TIME},
+                    request, &reply);
+    const char *fault = r == -ETIMEDOUT ? strerror(-r) : json_get_string(reply, "error");
+    if (*fault)
+        log_warning("the portal has yet to pass on logins and credentials, and keeps trying: %s",
+                    fault);
 }
 
 bool portal_plan_hand_over(const Setup *setup, const char *runtime) {

@@ -216,8 +216,10 @@ bool command_reload(const Arguments *arguments, json_object *out) {
         return reload_front(&instance, false);
 
     bool ok = instance.installed ? reload_everything(&instance) : reload_run(&instance);
-    if (ok)
+    if (ok) {
+        portal_plan_await(instance.runtime);
         data_check_credentials(&instance);
+    }
     if (ok && !arguments->json)
         puts("reloaded");
     return ok;

@@ -20,8 +20,9 @@ typedef struct PoolPlaces {
 
 /* People's credentials, as the portal supplies them. */
 typedef struct Supply {
-    int64_t serial; /* of the portal's last change that the pool has, or -1 */
-    Alarm first;    /* set while the front is kept waiting for the first supply */
+    int64_t generation; /* of the latest plan of the portal's that the pool has heard of */
+    int64_t serial;     /* of the portal's last change that the pool has, or -1 */
+    Alarm first;        /* set while the front is kept waiting for the first supply */
     ControlCall *watch;
     json_object *watch_reply;
     json_object *refused; /* the tokens of which the portal has yet to hear */

@@ -71,9 +71,17 @@ const char *watch_command(void *daemon, json_object *request, json_object *reply
 const char *credentials_command(void *daemon, json_object *request, json_object *reply,
                                 ControlCall *call) {
     json_object *servers = json_member(request, "servers", json_type_object);
-    int64_t since = json_get_int(request, "since");
+    int64_t since = json_get_int(request, "since"),
+            generation = json_get_int(request, "generation");
     PoolDaemon *d = daemon;
     int r = 0;
+
+    if (generation < d->supply.generation)
+        return "it has heard of a later configuration";
+    if (generation > d->supply.generation) {
+        d->supply.generation = generation;
+        d->supply.serial = -1;
+    }
 
     if (servers && d->configured && (since < 0 || since == d->supply.serial)) {
         d->pool.is_supplied = true;

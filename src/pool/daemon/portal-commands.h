@@ -19,6 +19,8 @@ const char *watch_command(void *daemon, json_object *request, json_object *reply
 /*
  * "servers" has what has changed "since" one serial, up to "serial". With a "since" of -1 it has
  * everything. The reply has the "serial" that the pool is at, which is -1 if it needs everything.
+ * Serials count only within one "generation" of the portal's plan. A job that has an earlier one
+ * is not heard, since it may describe the servers as they were before a reload.
  */
 const char *credentials_command(void *daemon, json_object *request, json_object *reply,
                                 ControlCall *call);

@@ -90,7 +90,7 @@ static const char *user_list(json_object *request, json_object *reply) {
 static const char *publish(json_object *reply) {
     if (!publish_all() || publish_is_behind())
         json_put_string(reply, "warning",
-                        "a pool does not answer, and will hear of this when it does");
+                        "a pool has yet to hear of this; the portal keeps trying");
     return NULL;
 }
 
@@ -149,9 +149,6 @@ static const char *credential_set(json_object *request, json_object *reply) {
 }
 
 static const char *credential_list(json_object *request, json_object *reply) {
-    /* A reload is done only when the pools have the credentials for their new entries. */
-    if (json_get_bool(request, "afterReload"))
-        publish_all();
     json_share(reply, "credentials", credentials_list(user_of(request)));
     return NULL;
 }
@@ -162,6 +159,14 @@ static const char *credential_remove(json_object *request, json_object *reply) {
 
     json_put_int(reply, "removed", (int64_t)count);
     return count > 0 ? publish(reply) : "there is no such credential";
+}
+
+/* What a round of upkeep does for a new plan, for a caller that must know when it is in effect. */
+static const char *publish_plan(json_object *request, json_object *reply) {
+    publish_logins_here(true);
+    JSON_FOREACH(pool, publish_list_pools())
+        publish_credentials_to(json_object_get_string(pool), false);
+    return NULL;
 }
 
 void commands_run(json_object *request, json_object *reply) {
@@ -175,7 +180,8 @@ void commands_run(json_object *request, json_object *reply) {
                     {"token revoke", token_revoke_all},
                     {"credential set", credential_set},
                     {"credential list", credential_list},
-                    {"credential remove", credential_remove}};
+                    {"credential remove", credential_remove},
+                    {"publish", publish_plan}};
     const char *error = "it does not know this command";
 
     for (size_t i = 0; i < ELEMENTSOF(commands); i++)

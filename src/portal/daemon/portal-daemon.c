@@ -92,8 +92,15 @@ static const char *command_people(void *userdata, json_object *request, json_obj
 
 static const char *command_reload(void *userdata, json_object *request, json_object *reply,
                                   ControlCall *call) {
-    if (!plan_set(json_member(request, "plan", json_type_object)))
+    json_object *next = json_member(request, "plan", json_type_object);
+    bool has_moved =
+        !slice_equal(json_get_bytes(next, "database"), json_get_bytes(plan.all, "database"));
+
+    if (!plan_set(next))
         return "it has been given no publicUrl";
+    /* They would store in the database that is left, and publish its logins. */
+    if (has_moved)
+        jobs_kill(true);
     upkeep_restart();
     serve_waiting();
     return NULL;

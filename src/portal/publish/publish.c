@@ -166,9 +166,15 @@ static void describe_belongings(json_object *server, const char *user, json_obje
     json_put_bytes(out, "token", json_get_bytes(grant, "accessToken"));
 }
 
+static json_object *make_query(void) {
+    json_object *request = pool_request("credentials");
+
+    json_put_int(request, "generation", (int64_t)plan.generation);
+    return request;
+}
+
 static json_object *make_supply(const char *pool, int64_t since, int64_t serial) {
-    json_object *request = pool_request("credentials"),
-                *servers = json_add_object(request, "servers");
+    json_object *request = make_query(), *servers = json_add_object(request, "servers");
     json_object *users = db_rows("SELECT name FROM changes WHERE credentials_serial > $1",
                                  scratch_number(MAX(since, 0)));
 
@@ -188,7 +194,7 @@ static json_object *make_supply(const char *pool, int64_t since, int64_t serial)
 
 bool publish_credentials_to(const char *pool, bool anew) {
     AUTO_CLOSE int lock = open_locked(scratch_printf("supply-%s", pool));
-    json_object *reply = vault_problem() ? NULL : pool_ask(pool, pool_request("credentials"));
+    json_object *reply = vault_problem() ? NULL : pool_ask(pool, make_query());
     int64_t serial = db_serial(), since = json_get_int(reply, "serial");
 
     if (reply && !*json_get_string(reply, "error"))

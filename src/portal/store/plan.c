@@ -12,6 +12,7 @@ bool plan_set(json_object *all) {
         return false;
     json_unref(&plan.all);
     plan.all = json_object_get(all);
+    plan.generation = clock_now();
     plan.public_url = json_get_string(all, "publicUrl");
     plan.public = public;
     db_choose(&portal_schema, plan.state, json_get_bytes(all, "database").data);

@@ -14,7 +14,8 @@ typedef struct Plan {
      * sockets. */
     const char *state, *logins, *runtime;
 
-    json_object *all; /* NULL until there is one; the rest borrows from it */
+    usec_t generation; /* greater for each later plan, also after a restart of the portal */
+    json_object *all;  /* NULL until there is one; the rest borrows from it */
     const char *public_url;
     Url public;
     json_object *oidc;    /* NULL unless people sign in at a provider */
