@@ -6,7 +6,7 @@ import pytest
 from harness.client import initialize
 from harness.portal import PASSWORD, PORTAL, App, Browser, add_person
 from harness.scripted import Asker, Scripted, tool
-from harness.system import DEMO, in_parallel, wait_until
+from harness.system import DEADLINE, DEMO, in_background, in_parallel, wait_until
 
 ON_BOTH_DATABASES = True
 MARKUP = "<img/src=x>\"'&"
@@ -247,6 +247,17 @@ def test_an_administrator_sees_sessions_and_ends_one(relay, root):
     assert root.submit(page, pool="../control/default").status == 404
     assert "ann" in page.text and "has ended" in root.submit(page).text
     stream.messages()
+    assert "had ended already" in root.submit(page).text
+
+
+def test_a_server_is_not_shown_as_ready_while_it_starts(gateway, folder):
+    server = Scripted(folder, "s", ["work"], gate=str(folder / "gate"))
+    ann = add_person(relay := gateway({"one": server.entry()}), "ann")
+    client = in_background(Asker, relay.bearing(ann.make_token()))
+    wait_until(lambda: server.starts, "it has been started")
+    assert "starting" in (text := ann.open().text) and "ready" not in text
+    (folder / "gate").touch()
+    assert client.result(DEADLINE).names() == ["work"] and "ready" in ann.open().text
 
 
 def test_an_administrator_approves_only_the_difference_that_was_shown(gateway, folder):

@@ -158,3 +158,16 @@ def test_a_collector_that_asks_for_a_pause_gets_it(collector, traced):
     Asker(relay := traced({"command": DEMO}))
     relay.log.wait_for("spans reach the collector again")
     assert times[1] - times[0] >= 4 and metric(relay, "spans_dropped_total") == 0
+
+
+@pytest.mark.parametrize("count", [1, "1"])
+def test_a_span_that_the_collector_rejects_counts_as_dropped(collector, traced, count):
+    collector.on["/v1/traces"] = lambda visit: visit.reply(
+        200, {"partialSuccess": {"rejectedSpans": count}})
+    Asker(relay := traced({"command": DEMO}))
+
+    def is_counted():
+        dropped, exported = (metric(relay, f"spans_{how}_total") for how in ("dropped", "exported"))
+        return 0 < dropped == len(collector.log) and dropped + exported == len(collector.spans)
+
+    wait_until(is_counted, "one span of each request counts as dropped, and the rest as exported")

@@ -4,6 +4,7 @@ import json
 import os
 import pathlib
 import re
+import shlex
 import shutil
 import signal
 
@@ -165,16 +166,17 @@ def test_only_a_pool_with_sandboxes_is_loosened_and_each_server_gets_the_filter_
 
 
 def test_the_probe_tries_a_writable_folder_and_its_advice_works():
-    sh("groupadd team; install -d -m 750 -g team /srv/teams")
-    write_pool("teams", teams={**SHELL_SERVER, "sandbox": {"write": ["/srv/teams"]}})
+    quoted = shlex.quote(path := "/srv/ann's team")
+    sh(f"groupadd team; install -d -m 750 -g team {quoted}")
+    write_pool("teams", teams={**SHELL_SERVER, "sandbox": {"write": [path]}})
     said = sh("mcp-relay reload; mcp-relay check --probe teams", status=1)
     assert "cannot write" in said and "SupplementaryGroups=team," in said
     sh(re.search("to mend that: (.*)", said)[1] + """
         mkdir -p /etc/systemd/system/mcp-relay-pool@teams.service.d; cd $_
         printf '[Service]\\nSupplementaryGroups=team\\n' >override.conf; systemctl daemon-reload
         mcp-relay restart --pool teams; mcp-relay check --probe teams""")
-    assert inside(web.session("/tools/teams/mcp"), "echo ours >/srv/teams/a")[0] == 0
-    assert sh("setpriv --reuid nobody --regid team --clear-groups cat /srv/teams/a") == "ours"
+    assert inside(web.session("/tools/teams/mcp"), f"echo ours >{quoted}/a")[0] == 0
+    assert sh(f"setpriv --reuid nobody --regid team --clear-groups cat {quoted}/a") == "ours"
     sh(f"""rm -r {POOLS}/teams.json /etc/systemd/system/mcp-relay-pool@teams.service.d
         mcp-relay reload""")
 
