@@ -33,9 +33,11 @@ os.environ.setdefault("ASAN_OPTIONS", "quarantine_size_mb=4")
 hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
 resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
 
-# Under nohup the relay would inherit an ignored SIGHUP. A handler is not inherited.
-if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
-    signal.signal(signal.SIGHUP, lambda *_: None)
+# nohup ignores SIGHUP, and a script's background job ignores SIGINT and SIGQUIT. The programs under
+# test would inherit that. A handler is not inherited.
+for number in signal.SIGHUP, signal.SIGINT, signal.SIGQUIT:
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture(autouse=True)
