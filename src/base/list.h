@@ -37,6 +37,12 @@ static inline void list_append(List *list, List *node) {
     list->prev = node;
 }
 
+/* The same, to its beginning. */
+static inline void list_prepend(List *list, List *node) {
+    list_remove(node);
+    list_append(list->next, node);
+}
+
 /* Makes `to`, which need not be initialised, the head of all that `from` holds. */
 static inline void list_take_all(List *to, List *from) {
     list_init(to);

@@ -25,6 +25,7 @@ static void forget(BelongingsSet *set, Belongings *b) {
     list_remove(&b->node);
     empty(b);
     free(b->refusal);
+    free(b->user);
     free(b);
 }
 
@@ -50,6 +51,10 @@ static Belongings *find_or_add(BelongingsSet *set, Slice user) {
 
     if (b || !(b = calloc(1, sizeof *b)))
         return b;
+    if (!(b->user = slice_dup(user))) {
+        free(b);
+        return NULL;
+    }
     b->owner = owner;
     list_init(&b->node);
     list_append(&set->all, &b->node);
@@ -99,8 +104,10 @@ int belongings_update(BelongingsSet *set, json_object *people, bool is_all) {
 
         if (!b || replace(b, person) < 0)
             r = -ENOMEM;
-        if (b)
+        if (b) {
             b->is_listed = true;
+            b->is_unproven |= b->has_changed && !is_all;
+        }
     }
     LIST_FOREACH(Belongings, b, &set->all, node)
         if (is_all && !b->is_listed)
@@ -131,6 +138,15 @@ static int lend_value(const Belongings *b, const char *name, Credentials *c) {
     return key.failed ? -ENOMEM : value ? push(&c->env, key.data, "=", value) : 0;
 }
 
+void belongings_note_start(BelongingsSet *set, const Digest *owner) {
+    Belongings *b = find(set, owner);
+
+    if (!b || b->refusal)
+        return;
+    b->is_unproven = false;
+    list_prepend(&set->all, &b->node);
+}
+
 bool belongings_note_verdict(BelongingsSet *set, const Digest *owner, const char *refusal) {
     Belongings *b = find(set, owner);
 
@@ -142,6 +158,10 @@ bool belongings_note_verdict(BelongingsSet *set, const Digest *owner, const char
     b->refusal = refusal ? strdup(refusal) : NULL;
     b->refused_at = clock_now();
     b->are_taken = !refusal;
+    if (refusal)
+        list_append(&set->all, &b->node);
+    else
+        belongings_note_start(set, owner);
     return was_refused != (b->refusal != NULL);
 }
 

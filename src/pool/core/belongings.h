@@ -10,6 +10,7 @@
 typedef struct Belongings {
     TableEntry entry;
     List node;
+    char *user;
     Digest owner;
     char **values;     /* "user.NAME=VALUE" */
     char *destination; /* that those were given for */
@@ -18,13 +19,16 @@ typedef struct Belongings {
     char *refusal;     /* what the server has said to them, if it has not taken them */
     usec_t refused_at;
     bool are_taken; /* it has started with them, and has listed its tools */
+    /* They are new, or an outage has excused a refusal, and it has not started with them since. A
+     * failure with them then says nothing of the server. */
+    bool is_unproven;
     bool is_listed; /* this and the next two are for the update that is under way */
     bool has_changed, has_new_token;
 } Belongings;
 
 typedef struct BelongingsSet {
     Table by_owner;
-    List all;
+    List all; /* the likeliest to work first */
 } BelongingsSet;
 
 void belongings_init(BelongingsSet *set);
@@ -48,3 +52,5 @@ int belongings_lend_for_check(BelongingsSet *set, const ServerConfig *config, Sl
                               Credentials *credentials);
 /* With no `refusal`, the server has taken them. Says whether it has changed its mind. */
 bool belongings_note_verdict(BelongingsSet *set, const Digest *owner, const char *refusal);
+/* The server has started with them for their owner. */
+void belongings_note_start(BelongingsSet *set, const Digest *owner);

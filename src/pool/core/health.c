@@ -10,15 +10,15 @@ void health_note_fault(Health *h, Fault fault, const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(h->cause, sizeof h->cause, format, arguments);
     va_end(arguments);
-    h->fault = MAX(h->fault, fault);
+    h->fault |= fault;
     if (!was_failing && h->changed)
         h->changed(h);
 }
 
 void health_note_success(Health *h, Fault disproved) {
-    if (!health_is_failing(h) || h->fault > disproved)
+    if (!(h->fault & disproved))
         return;
-    h->fault = FAULT_NONE;
-    if (h->changed)
+    h->fault &= ~disproved;
+    if (!health_is_failing(h) && h->changed)
         h->changed(h);
 }

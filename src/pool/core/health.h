@@ -6,12 +6,13 @@
 
 #include "base/macro.h"
 
-/* In the order of what it takes to show that it is over. */
+/* Flags, since each is over by itself: an old process may answer while no new one can start. */
 typedef enum Fault {
-    FAULT_NONE,
-    FAULT_EXEC, /* its command cannot be run */
-    FAULT_START,
-    FAULT_CALLS, /* it starts, and then crashes, hangs or cannot be reached */
+    FAULT_NONE = 0,
+    FAULT_EXEC = 1 << 0, /* its command cannot be run */
+    FAULT_START = 1 << 1,
+    FAULT_CALLS = 1 << 2, /* it starts, and then crashes, hangs or cannot be reached */
+    FAULT_ANY = FAULT_EXEC | FAULT_START | FAULT_CALLS,
 } Fault;
 
 typedef struct Health {
@@ -21,7 +22,7 @@ typedef struct Health {
 } Health;
 
 void health_note_fault(Health *h, Fault fault, const char *format, ...) PRINTF_LIKE(3, 4);
-/* The server has done what that fault, and each lesser one, would have kept it from. */
+/* The server has done what those faults would have kept it from. */
 void health_note_success(Health *h, Fault disproved);
 
 static inline bool health_is_failing(const Health *h) {

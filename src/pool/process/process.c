@@ -244,9 +244,6 @@ static void process_on_report(Process *p, const KeeperReport *report) {
         channel_pause(&p->errors.channel, false);
         server_log(process_server(p), LOG_INFO, "[%d] started%s", (int)p->pid,
                    p->is_spare ? " as a spare" : "");
-        /* With nobody's credentials, a check can show no more of it. */
-        if (access_needs_caller(&process_server(p)->config.access))
-            health_note_success(&process_server(p)->health, FAULT_EXEC);
         if (p->ops->executed)
             p->ops->executed(p->owner);
     } else if (report->event == KEEPER_FROZEN) {
@@ -446,7 +443,7 @@ void process_set_running(Process *p) {
     timer_stop(&p->timer);
     timer_stop(&p->boot);
     start_history_note_success(&p->processes->starts);
-    health_note_success(&process_server(p)->health, FAULT_START);
+    health_note_success(&process_server(p)->health, FAULT_EXEC | FAULT_START);
     slot_count_note_change(p);
 }
 

@@ -1,6 +1,6 @@
 /*
  * Checks a failing server, with back-off, until it works, and keeps its status across restarts. A
- * server that is well is left alone.
+ * server that is well is left alone, unless it begins to refuse a person's credentials.
  */
 #include <errno.h>
 
@@ -19,27 +19,52 @@ static void check_later(Service *s) {
         alarm_set(&c->next, backoff_next(&c->backoff, CHECK_FIRST, CHECK_MAX));
 }
 
+/* A server that is started with nobody's credentials can be expected to refuse. */
+static Fault disproved_by(const Survey *survey, const ServerConfig *config) {
+    if (!survey->failure)
+        return FAULT_ANY;
+    if (!survey->was_refused || survey->had_own_credentials ||
+        !access_needs_caller(&config->access))
+        return FAULT_NONE;
+    return config->origin ? FAULT_ANY : FAULT_EXEC;
+}
+
 static void on_checked(LearnerWaiter *waiter, const Survey *survey) {
     Service *s = CONTAINER_OF(waiter, Service, checking.waiter);
     const ServerConfig *config = &s->server.config;
 
-    /* With nobody's credentials, a refusal is all that a remote server can give. */
-    if (s->n_unresponsive == 0 && (!survey->failure || (access_needs_caller(&config->access) &&
-                                                        config->origin && survey->was_refused)))
-        health_note_success(&s->server.health, FAULT_CALLS);
-    else if (survey->has_timed_out)
+    if (s->n_unresponsive == 0)
+        health_note_success(&s->server.health, disproved_by(survey, config));
+    if (survey->failure && survey->has_timed_out)
         health_note_fault(&s->server.health, FAULT_CALLS, "Server \"%s\" does not answer",
                           config->name);
+    else if (survey->was_refused && survey->had_own_credentials)
+        health_note_fault(&s->server.health, FAULT_START | FAULT_CALLS,
+                          "Server \"%s\" fails its check. %s", config->name, survey->failure);
     check_later(s);
 }
 
-static void on_next(Alarm *alarm) {
-    Service *s = CONTAINER_OF(alarm, Service, checking.next);
+static void check(Service *s, const Digest *except) {
+    List *under_way = &s->checking.waiter.node;
 
     /* Another process says nothing of one that is stuck. */
-    if (!list_linked(&s->checking.waiter.node) &&
-        (s->n_unresponsive > 0 || service_survey(s, &s->checking.waiter)))
+    if (!list_linked(under_way) && s->n_unresponsive == 0)
+        service_survey(s, except, &s->checking.waiter);
+    if (!list_linked(under_way))
         check_later(s);
+}
+
+static void on_next(Alarm *alarm) {
+    check(CONTAINER_OF(alarm, Service, checking.next), NULL);
+}
+
+void health_check_without(Service *s, const Digest *owner) {
+    if (!health_is_failing(&s->server.health))
+        check(s, owner);
+}
+
+static void on_recovered(Task *task) {
+    personal_note_recovery(CONTAINER_OF(task, Service, checking.recovered));
 }
 
 static void on_save(Alarm *alarm) {
@@ -72,6 +97,7 @@ static void on_health_changed(Health *health) {
         server_log(&s->server, LOG_INFO, " works again");
         alarm_cancel(&s->checking.next);
         backoff_reset(&s->checking.backoff);
+        task_run_this_turn(&s->checking.recovered);
     }
     check_later(s);
     status_note_change(s);
@@ -80,6 +106,7 @@ static void on_health_changed(Health *health) {
 int checking_init(Service *s) {
     s->checking.waiter.done = on_checked;
     list_init(&s->checking.waiter.node);
+    task_init(&s->checking.recovered, on_recovered);
     s->server.health.changed = on_health_changed;
     return alarm_init(&s->checking.next, on_next) ?: alarm_init(&s->checking.save, on_save);
 }
@@ -87,6 +114,8 @@ int checking_init(Service *s) {
 void checking_clear(Service *s) {
     if (s->checking.save.set)
         on_save(&s->checking.save);
+    if (s->checking.recovered.run)
+        task_cancel(&s->checking.recovered);
     alarm_clear(&s->checking.next);
     alarm_clear(&s->checking.save);
 }

@@ -23,7 +23,8 @@ struct Learner {
     Service *service;
     List node;
     Credentials credentials;
-    char *user; /* whose own those are, or NULL */
+    char *user;       /* whose own those are, or NULL */
+    bool is_borrowed; /* they are lent to a check, whose failure is not held against them */
     Group *group;
     Client *client;
     Worker *worker;
@@ -70,8 +71,9 @@ static void learner_finish(Learner *l, Survey survey) {
                    : l->tools.size > 0 ? buffer_slice(&l->tools)
                                        : SLICE("[]");
     survey.last_words = process_last_words(l->worker->process);
+    survey.had_own_credentials = l->user;
     list_remove(&l->node);
-    if (l->user)
+    if (l->user && !(l->is_borrowed && survey.failure))
         personal_note_survey(l->service, slice_of(l->user), &l->credentials, &survey);
     for (LearnerWaiter *waiter; (waiter = LIST_FIRST(&l->waiters, LearnerWaiter, node));) {
         list_remove(&waiter->node);
@@ -250,7 +252,7 @@ void service_learn_if_new(Service *service) {
         alarm_set(&service->learning.next_try, 0);
 }
 
-const char *service_survey(Service *service, LearnerWaiter *waiter) {
+static const char *survey_for_all(Service *service, LearnerWaiter *waiter) {
     const char *why = begin_for_all(service);
 
     list_init(&waiter->node);
@@ -262,23 +264,65 @@ const char *service_survey(Service *service, LearnerWaiter *waiter) {
 const char *service_learn_now(Service *service, LearnerWaiter *waiter) {
     return access_needs_caller(&service->server.config.access)
                ? "it is started only with a caller's own credentials"
-               : service_survey(service, waiter);
+               : survey_for_all(service, waiter);
+}
+
+/* What depends on a request's headers, or on a group, cannot be known here. */
+static bool find_credentials(Service *service, Slice user, Credentials *c) {
+    Server *server = &service->server;
+    const Caller caller = {.user = user};
+
+    if (why_it_cannot_start(service) || access_env_depends_on_claims(&server->config.access) ||
+        access_credentials(&server->config.access, &caller, c) < 0 ||
+        belongings_lend_for_check(&server->belongings, &server->config, user, c) < 0)
+        return false;
+    credentials_finish(c, &caller, false);
+    return true;
+}
+
+/* One person's after another, so that no bad key holds up the verdict. False if there are none. */
+static bool survey_with_borrowed(Service *service, const Digest *except, LearnerWaiter *waiter) {
+    Server *server = &service->server;
+    /* Whether a remote server can be reached shows without any. */
+    bool takes_any = health_is_failing(&server->health) && !server->config.origin;
+
+    LIST_FOREACH(Belongings, b, &server->belongings.all, node) {
+        CLEANUP(credentials_clear) Credentials c = {0};
+        Slice user = slice_of(b->user);
+
+        if ((b->is_unproven && !takes_any) || (except && digest_equal(&b->owner, except)) ||
+            !find_credentials(service, user, &c) || c.is_lacking)
+            continue;
+        list_append(&server->belongings.all, &b->node);
+        if (!learner_find(service, user) && !learner_begin(service, user, &c))
+            learner_find(service, user)->is_borrowed = true;
+        service_await_credentials(service, user, waiter);
+        return true;
+    }
+    return false;
+}
+
+void service_survey(Service *service, const Digest *except, LearnerWaiter *waiter) {
+    const Server *server = &service->server;
+
+    list_init(&waiter->node);
+    if (access_is_personal(&server->config.access) &&
+        (!server->pool->is_supplied || survey_with_borrowed(service, except, waiter)))
+        return;
+    if (!except)
+        survey_for_all(service, waiter);
 }
 
 void service_try_credentials(Service *service, Slice user) {
     CLEANUP(credentials_clear) Credentials c = {0};
-    Server *server = &service->server;
     Learner *old = learner_find(service, user);
-    const Caller caller = {.user = user};
 
-    /* What depends on a request's headers, or on a group, cannot be known here. */
-    if (why_it_cannot_start(service) || access_env_depends_on_claims(&server->config.access) ||
-        access_credentials(&server->config.access, &caller, &c) < 0 ||
-        belongings_lend_for_check(&server->belongings, &server->config, user, &c) < 0)
+    if (!find_credentials(service, user, &c))
         return;
-    credentials_finish(&c, &caller, false);
-    if (old && digest_equal(&old->credentials.digest, &c.digest))
+    if (old && digest_equal(&old->credentials.digest, &c.digest)) {
+        old->is_borrowed = false;
         return;
+    }
     if (old)
         learner_finish(old, (Survey){.failure = "The credentials have changed"});
     if (!c.is_lacking && service->services->n_learners < TRIES_AT_ONCE_MAX)

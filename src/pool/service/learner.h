@@ -15,7 +15,8 @@ typedef struct Survey {
     const char *failure;
     bool was_refused; /* the server was reached, and has said no or has exited */
     bool has_timed_out;
-    Slice last_words; /* of its process */
+    bool had_own_credentials; /* those of some person */
+    Slice last_words;         /* of its process */
 } Survey;
 
 typedef struct LearnerWaiter {
@@ -24,10 +25,12 @@ typedef struct LearnerWaiter {
 } LearnerWaiter;
 
 /*
- * Each returns why it cannot, or NULL if the waiter is going to be told. The first starts a server
- * that needs a caller's credentials with none. The second refuses such a server.
+ * For a health check. A server that needs a person's credentials is started with someone's, or with
+ * none if none can be had. With `except`, it is started only with those of another than that owner.
+ * If the waiter is going to be told, it is in a list afterwards.
  */
-const char *service_survey(Service *service, LearnerWaiter *waiter);
+void service_survey(Service *service, const Digest *except, LearnerWaiter *waiter);
+/* Returns why it cannot, or NULL if the waiter is going to be told. */
 const char *service_learn_now(Service *service, LearnerWaiter *waiter);
 /* Tries a person's own credentials, and notes whether the server takes them. */
 void service_try_credentials(Service *service, Slice user);

@@ -86,19 +86,43 @@ static void write_refusal(Buffer *out, const Survey *survey) {
 
 void personal_note_survey(Service *service, Slice user, const Credentials *credentials,
                           const Survey *survey) {
+    BelongingsSet *set = &service->server.belongings;
     AUTO_BUFFER Buffer refusal = {0};
 
     if (survey->failure && !survey->was_refused)
         return;
     if (survey->failure)
         write_refusal(&refusal, survey);
-    if (!belongings_note_verdict(&service->server.belongings, &credentials->owner, refusal.data))
+    if (!belongings_note_verdict(set, &credentials->owner, refusal.data))
         return;
     for (size_t i = 0; i < ELEMENTSOF(service->sessions); i++)
         LIST_FOREACH(PoolSession, s, &service->sessions[i].all, node)
             if (slice_equal(session_caller(s->session).user, user))
                 list_change_tell_session(s, LISTS_ALL);
     list_change_tell_hub(service, LISTS_ALL, user);
+    if (survey->failure && !belongings_find(set, &credentials->owner)->is_unproven)
+        health_check_without(service, &credentials->owner);
+}
+
+/*
+ * Credentials are excused only once until they have worked again. Otherwise a few revoked keys
+ * could take turns with the checks at making the server fail and recover.
+ */
+void personal_note_recovery(Service *service) {
+    BelongingsSet *set = &service->server.belongings;
+    bool has_excused = false;
+
+    LIST_FOREACH(Belongings, b, &set->all, node) {
+        if (b->refusal && b->is_unproven) {
+            service_try_credentials(service, slice_of(b->user));
+        } else if (b->refusal) {
+            free(TAKE_PTR(b->refusal));
+            b->is_unproven = b->has_changed = has_excused = true;
+        }
+    }
+    if (has_excused)
+        tell_clients(service, NULL, true);
+    belongings_settle(set);
 }
 
 const char *personal_find_refusal(Service *service, Slice user) {

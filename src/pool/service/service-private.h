@@ -57,6 +57,7 @@ typedef struct Learning {
 typedef struct Checking {
     LearnerWaiter waiter; /* in a list while a check is under way */
     Alarm next, save;
+    Task recovered;
     Backoff backoff;
 } Checking;
 
@@ -197,6 +198,9 @@ static inline void health_check_now(Service *service) {
     alarm_set(&service->checking.next, 0);
 }
 
+/* For credentials that have ceased to work: another person's show whether the server has. */
+void health_check_without(Service *service, const Digest *owner);
+
 /* To be called when its health or its withheld tools have changed. */
 static inline void status_note_change(Service *service) {
     alarm_set(&service->checking.save, 0);
@@ -207,6 +211,8 @@ static inline void status_note_change(Service *service) {
 /* `credentials` are those that have been tried. */
 void personal_note_survey(Service *service, Slice user, const Credentials *credentials,
                           const Survey *survey);
+/* To be called when the server works again, since its refusals may have been the outage's. */
+void personal_note_recovery(Service *service);
 /* What the server has said to that user's credentials if it has refused them, or NULL. They are
  * tried again now and then. */
 const char *personal_find_refusal(Service *service, Slice user);

@@ -35,7 +35,12 @@ static void write_advice(Buffer *out, Service *service, Slice user) {
                       server->config.name);
         return;
     }
-    if (refusal)
+    if (refusal && health_is_failing(&server->health))
+        buffer_printf(out,
+                      "Server \"%s\" is failing, and is checked until it works. %s. If the user's "
+                      "credentials are the cause, they can be changed on this page: ",
+                      server->config.name, refusal);
+    else if (refusal)
         buffer_printf(out,
                       "Server \"%s\" does not work with the user's credentials. %s. They can be "
                       "changed on this page: ",

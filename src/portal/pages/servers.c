@@ -73,6 +73,7 @@ json_object *server_of_visit(Visit *v) {
     JSON_FOREACH(allowed, json_member(reply, "servers", json_type_array))
         if (strcmp(json_get_string(allowed, "name"), name) == 0) {
             json_put_bytes(v->data, "refusal", json_get_bytes(allowed, "refusal"));
+            json_put_bool(v->data, "isFailing", json_get_bool(allowed, "isFailing"));
             return server;
         }
     visit_refuse(v, 404, "There is no such server",

@@ -1,0 +1,134 @@
+"""A server that runs on people's own keys: its outage is not their fault, nor a bad key its own."""
+import pytest
+
+from harness.client import text_of
+from harness.portal import add_person
+from harness.scripted import Asker
+from harness.system import DEMO, wait_until
+
+STAND_IN = "set_up_access"
+BLAME = "does not work with the user's credentials"
+
+# What each does while the file "down" is there, and with no key.
+OUTAGES = {"whatever the key": 'test -e "$0/down" && exit 4',
+           "needs a key": 'test -n "$KEY" && ! test -e "$0/down" || exit 4',
+           "starts with no key": 'test -n "$KEY" && test -e "$0/down" && exit 4'}
+
+
+class Team:
+    def __init__(self, gateway, folder, names, outage="needs a key"):
+        self.flags = folder / "flags"
+        self.flags.mkdir(exist_ok=True)
+        script = f'echo "$KEY" >>"$0/starts"; {OUTAGES[outage]}; test -f "$0/$KEY" && exit 1; '
+        self.entry = {"command": "sh", "args": ["-c", script + "exec " + DEMO, str(self.flags)],
+                      "env": {"KEY": "${user.KEY}"}, "sandbox": False, "lazy": False}
+        self.start(gateway)
+        self.tokens = {name: add_person(self.relay, name).make_token() for name in names}
+        for name in names:
+            self.relay.operate("credential", "set", name, "one", "KEY", input=f"key-of-{name}")
+            assert self.works_for(name), self.call(name)
+
+    def start(self, gateway):
+        self.relay = gateway({"one": self.entry})
+        self.relay.expected_in_log += ["cannot start"]
+
+    def call(self, name, tool="echo"):
+        client = self.relay.bearing(self.tokens[name]).stateless("/one/mcp")
+        return client.call(tool, {"message": "it works"}).reply()
+
+    def works_for(self, name):
+        return "it works" in str(self.call(name).get("result"))
+
+    def credentials_of(self, name):
+        return self.relay.ask("access", name)["servers"][0]["credentials"]
+
+    def be_refused(self, name):
+        assert not self.works_for(name)
+        wait_until(lambda: self.credentials_of(name) == "refused", f"{name}'s key has been tried")
+
+    def spoil(self, flag):
+        (self.flags / flag).touch()
+        self.relay.operate("restart", "one")
+
+    @property
+    def starts(self):
+        return (self.flags / "starts").read_text().splitlines()
+
+    @property
+    def health(self):
+        return self.relay.bearing(next(iter(self.tokens.values()))).get("/one/healthz").status
+
+
+@pytest.mark.parametrize("outage", OUTAGES)
+def test_an_outage_shows_until_a_key_works_and_then_blames_nobody(gateway, folder, outage):
+    team = Team(gateway, folder, ["ann", "bob"], outage)
+    team.spoil("down")
+    team.be_refused("ann")
+    team.relay.log.wait_for("is failing")
+    before = len(team.starts)
+    wait_until(lambda: len(team.starts) > before, "it is checked")
+    assert team.starts[-1].startswith("key-of-") and team.health == 503
+    assert team.credentials_of("bob") == "given"
+    told = text_of(team.call("ann", STAND_IN))
+    assert "is failing" in told and BLAME not in told
+
+    (team.flags / "down").unlink()
+    team.relay.operate("restart", "one")
+    team.relay.log.wait_for("works again")
+    assert team.health == 200 and team.works_for("ann") and team.works_for("bob")
+
+
+def test_all_who_were_refused_in_an_outage_are_served_as_soon_as_it_is_over(gateway, folder):
+    team = Team(gateway, folder, names := [f"user{n}" for n in range(10)])
+    team.spoil("down")
+    for name in names:
+        team.be_refused(name)
+    (team.flags / "down").unlink()
+    team.relay.operate("restart", "one")
+    team.relay.log.wait_for("works again")
+    assert all(team.works_for(name) for name in names)
+
+
+def test_a_revoked_key_is_its_owners_trouble_alone(gateway, folder):
+    team = Team(gateway, folder, ["ann", "bob"])
+    team.spoil("key-of-ann")
+    before = len(team.starts)
+    team.be_refused("ann")
+    wait_until(lambda: "key-of-bob" in team.starts[before:], "another key is tried")
+    assert team.works_for("bob") and BLAME in text_of(team.call("ann", STAND_IN))
+    assert "is failing" not in team.relay.log.text
+
+
+def test_a_check_passes_over_a_revoked_key_which_is_then_refused_again(gateway, folder):
+    team = Team(gateway, folder, ["ann", "bob", "cy"])
+    (team.flags / "key-of-ann").touch()
+    team.spoil("down")
+    team.be_refused("ann")
+    team.relay.log.wait_for("is failing")
+    (team.flags / "down").unlink()
+    team.relay.log.wait_for("works again")
+    team.be_refused("ann")
+    assert BLAME in text_of(team.call("ann", STAND_IN)) and team.health == 200
+
+
+def test_after_a_restart_of_the_relay_a_check_waits_for_a_key(gateway, folder):
+    team = Team(gateway, folder, ["ann", "bob"], "starts with no key")
+    team.spoil("down")
+    team.be_refused("ann")
+    team.relay.log.wait_for("is failing")
+    team.relay.stop()
+    before = len(team.starts)
+    team.start(gateway)
+    wait_until(lambda: len(team.starts) > before, "it is checked")
+    assert team.starts[before].startswith("key-of-") and team.health == 503
+
+
+def test_an_old_process_that_answers_does_not_hide_that_none_can_start(gateway, folder):
+    team = Team(gateway, folder, ["ann", "bob"])
+    team.relay.operate("restart", "one")
+    client = Asker(team.relay.bearing(team.tokens["bob"]), base="/one")
+    assert "result" in client.call("echo", message="before")
+    (team.flags / "down").touch()
+    team.be_refused("ann")
+    team.relay.log.wait_for("is failing")
+    assert "after" in text_of(client.call("echo", message="after")) and team.health == 503
