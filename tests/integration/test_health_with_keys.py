@@ -23,7 +23,8 @@ class Team:
         self.entry = {"command": "sh", "args": ["-c", script + "exec " + DEMO, str(self.flags)],
                       "env": {"KEY": "${user.KEY}"}, "sandbox": False, "lazy": False}
         self.start(gateway)
-        self.tokens = {name: add_person(self.relay, name).make_token() for name in names}
+        self.browsers = {name: add_person(self.relay, name) for name in names}
+        self.tokens = {name: browser.make_token() for name, browser in self.browsers.items()}
         for name in names:
             self.relay.operate("credential", "set", name, "one", "KEY", input=f"key-of-{name}")
             assert self.works_for(name), self.call(name)
@@ -71,6 +72,8 @@ def test_an_outage_shows_until_a_key_works_and_then_blames_nobody(gateway, folde
     assert team.credentials_of("bob") == "given"
     told = text_of(team.call("ann", STAND_IN))
     assert "is failing" in told and BLAME not in told
+    for page in team.browsers["ann"].open(), team.browsers["ann"].open("account/server?name=one"):
+        assert "failing" in page.text and "does not work with" not in page.text
 
     (team.flags / "down").unlink()
     team.relay.operate("restart", "one")
@@ -132,3 +135,25 @@ def test_an_old_process_that_answers_does_not_hide_that_none_can_start(gateway, 
     team.be_refused("ann")
     team.relay.log.wait_for("is failing")
     assert "after" in text_of(client.call("echo", message="after")) and team.health == 503
+
+
+def test_a_remote_server_that_fails_behind_its_check_of_keys_is_failing(gateway, remote):
+    relay = gateway({"one": {"url": remote.url, "headers": {"X-Key": "${user.KEY}"},
+                             "lazy": False}})
+    relay.expected_in_log += ["cannot start", "HTTP status 502"]
+    web = relay.bearing(add_person(relay, "ann").make_token())
+    relay.operate("credential", "set", "ann", "one", "KEY", input="hers")
+    assert "result" in (client := Asker(web, base="/one")).call("echo")
+    heard = []
+
+    def guard(visit):
+        heard.append(visit.headers.get("x-key"))
+        visit.reply(502 if heard[-1] else 401)
+
+    remote.guard = guard
+    assert "error" in client.call("echo")
+    before = len(heard)
+    wait_until(lambda: len(heard) > before, "it is checked")
+    assert set(heard) == {"hers"} and web.get("/one/healthz").status == 503
+    remote.guard = None
+    relay.log.wait_for("works again")
