@@ -1,10 +1,12 @@
 #include "config/destination.h"
 
+#include <arpa/inet.h>
 #include <ctype.h>
 #include <fnmatch.h>
 #include <stdlib.h>
 
 #include "base/strv.h"
+#include "base/text.h"
 #include "protocol/http/url.h"
 #include "protocol/link/keeper-link.h"
 
@@ -67,14 +69,31 @@ static Digest identify_program(const ServerConfig *server) {
     return digest;
 }
 
+static bool is_name_of_address(const char *name) {
+    static const char pattern[] = "@(*@(host|hostname|domain|endpoint|server|addr|address|ur[il]|"
+                                  "instance|site)?(s)|?(*[-_]|pg)port|*api?([-_])base)";
+
+    return fnmatch(pattern, name, FNM_EXTMATCH | FNM_CASEFOLD) == 0;
+}
+
+/* "10.0.0.1", or "a.example:80". */
+static bool looks_like_address(const char *value) {
+    const char *rest = value + strspn(value, "abcdefghijklmnopqrstuvwxyz0123456789.-");
+    struct in6_addr address;
+    size_t port;
+
+    return inet_pton(AF_INET, value, &address) == 1 || inet_pton(AF_INET6, value, &address) == 1 ||
+           (*rest == ':' && strchr(value, '.') && decimal_parse(slice_of(rest + 1), &port));
+}
+
 /* As in "API_HOST=a.example" and "--host a.example". */
 static bool names_host(const char *text, const char *before) {
-    static const char key[] = "*@(host|hostname|domain|endpoint)";
     AUTO_FREE char *name = strndup(text, strcspn(text, "="));
+    const char *sign = strchr(text, '=');
 
-    return !strstr(text, "://") &&
-           ((name && strchr(text, '=') && fnmatch(key, name, FNM_EXTMATCH | FNM_CASEFOLD) == 0) ||
-            (before && *before == '-' && fnmatch(key, before, FNM_EXTMATCH | FNM_CASEFOLD) == 0));
+    return !strstr(text, "://") && (looks_like_address(sign ? sign + 1 : text) ||
+                                    (name && sign && is_name_of_address(name)) ||
+                                    (before && *before == '-' && is_name_of_address(before)));
 }
 
 static void add_origins(char ***origins, char *const *texts, Buffer *out) {
@@ -82,11 +101,13 @@ static void add_origins(char ***origins, char *const *texts, Buffer *out) {
         const char *mark = strstr(*texts, "://"), *start = mark;
         AUTO_BUFFER Buffer origin = {0};
 
+        /* Those are the host's, or only say where the program comes from. */
+        if (strv_find_glob((char *[]){"*_proxy=*", "npm_config_*", "UV_*", "PIP_*", NULL}, *texts,
+                           FNM_CASEFOLD))
+            continue;
         if (names_host(*texts, before))
             out->failed |= strv_push(origins, slice_of(*texts)) < 0;
-        /* Those are the host's, or only say where the program comes from. */
-        if (!mark || strv_find_glob((char *[]){"*_proxy=*", "npm_config_*", "UV_*", "PIP_*", NULL},
-                                    *texts, FNM_CASEFOLD))
+        if (!mark)
             continue;
         while (start > *texts && isalnum((unsigned char)start[-1]))
             start--;

@@ -134,6 +134,14 @@ static void test_a_key_stays_only_with_the_same_program_and_hosts(void **state) 
         {"'sh','args':['-c','A=1 a']", "'sh','args':['-c','A=1 b']"},
         {"'x --host a'", "'x --host b'"},
         {"'x'", "'x','env':{'API_HOST':'a:1'}"},
+        {"'x','env':{'API_URL':'a/v1'}", "'x','env':{'API_URL':'b/v1'}"},
+        {"'x','env':{'DB_SERVER':'a'}", "'x','env':{'DB_SERVER':'b'}"},
+        {"'x','env':{'DB_PORT':'1'}", "'x','env':{'DB_PORT':'2'}"},
+        {"'x','env':{'VAULT_ADDR':'a'}", "'x','env':{'VAULT_ADDR':'b'}"},
+        {"'x','env':{'PEER':'a.example:1'}", "'x','env':{'PEER':'b.example:1'}"},
+        {"'x 10.0.0.1'", "'x 10.0.0.2'"},
+        {"'x --transport a --report=a'", "'x --transport b --report=b'", true},
+        {"'x','env':{'LEVEL':'1.2'}", "'x','env':{'LEVEL':'1.3'}", true},
         {"'x https://a/mcp'", "'x https://b/mcp'"},
     };
 
