@@ -46,7 +46,11 @@ const char *settings_find_namesake(const Setting *table, const char *written) {
         {"tools", "@(allow|deny|denied|block|forbid|hid|only)*tool*"},
         {"tools", "tool*@(allow|deny|denied|block|list|filter)*"},
         {"allow", "@(allow|deny|denied|block)*@(user|group|list)*"},
+        {"tools", "read?([-_])only*"},
         {"allow", "@(white|black)list*"},
+        {"allow", "@(groups|roles)"},
+        {"pin", "pin@(ned|ning|tool)*"},
+        {"memoryMax", "@(max*mem|mem*limit)*"},
         {"sandbox", "sandbox*"},
         {"auth", "@(authenticat|authori[sz]|login)*"}};
 

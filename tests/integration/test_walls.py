@@ -45,7 +45,8 @@ def test_an_entrys_sandbox_merges_with_that_of_defaults(serve, private):
 @pytest.mark.parametrize("slip", [
     {"Pin": True}, {"alow": ["ann"]}, {"tool": ["a"]}, {"Disabled": True}, {"deny": ["a"]},
     {"maxCallsPerUsr": 1}, {"resource": {"deny": "*"}}, {"sandbx": True},
-    {"allowedUsers": ["ann"]}, {"blockedTools": ["a"]}])
+    {"allowedUsers": ["ann"]}, {"blockedTools": ["a"]}, {"groups": ["staff"]}, {"pinned": True},
+    {"readOnly": True}, {"maxMemory": "1G"}, {"memoryLimit": "1G"}])
 def test_a_near_miss_of_what_restricts_is_an_error(check, base, slip):
     done = check({"mcpServers": {"one": {**base, **slip}}, "relay": ANN})
     assert done.returncode == 1 and next(iter(slip)) in done.stderr, done.stderr
