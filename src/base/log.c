@@ -103,7 +103,7 @@ static bool log_write(int priority, const LogField *fields, const char *text, bo
 }
 
 static void log_emit(int priority, const LogField *fields, const char *text) {
-    if (captured) {
+    if (captured && !(priority & LOG_ROUTINE)) {
         buffer_printf(captured, "%d", priority & LOG_PRIMASK);
         text_write_escaped(captured, slice_of(text));
         buffer_append_char(captured, '\n');

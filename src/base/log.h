@@ -31,6 +31,8 @@ void log_entry(int priority, const LogField *fields, const char *format, ...) PR
 
 /* For what a server has said. It is never kept for later, so it cannot crowd out our own lines. */
 #define LOG_FOREIGN 0x100
+/* Added likewise. There may be thousands of such lines, so log_capture() leaves them out. */
+#define LOG_ROUTINE 0x200
 
 /* Until it is called with NULL, each line is also added to `lines`, for log_replay() elsewhere. */
 void log_capture(Buffer *lines);

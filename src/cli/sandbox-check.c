@@ -224,8 +224,8 @@ void sandbox_tell_of_old_home(const Setup *setup, const PoolConfig *pool) {
     if (has_lost_it && glob(pattern, GLOB_PERIOD | GLOB_NOSORT, NULL, &found) == 0 &&
         found.gl_pathc > 2)
         print_escaped(
-            "pool %s: a sandboxed server has a home of its own. What one has stored without a "
-            "sandbox stays in %s; copy what it needs into its new home or its data folder",
+            "pool %s: a sandboxed server has a home of its own. If one has stored anything without "
+            "a sandbox, that stays in %s; copy what it needs into its new home or its data folder",
             pool->name, home);
     globfree(&found);
 }

@@ -60,8 +60,8 @@ void session_log(const Session *s, const char *event, const char *detail) {
     };
 
     if (log_source_allows(source))
-        log_entry(LOG_INFO, fields, "%s: session %.*s %s%s", source->name, SLICE_ARGS(prefix),
-                  event, detail);
+        log_entry(LOG_INFO | LOG_ROUTINE, fields, "%s: session %.*s %s%s", source->name,
+                  SLICE_ARGS(prefix), event, detail);
 }
 
 int session_note_caller(Session *s, const Caller *caller) {

@@ -29,7 +29,10 @@ def test_servers_are_added_changed_and_removed(run, folder, write):
 
     write("p", new=SERVER, same=SERVER, changed={**SERVER, "env": {"A": "new"}},
           tuned={**SERVER, "env": {"B": 2, "A": 1}, "maxSessions": 1})
-    assert relay.operate("reload").stdout == "reloaded\n"
+    told = relay.operate("reload")
+    assert told.stdout == "reloaded\n"
+    assert "changed has changed" in told.stderr and " ends: " not in told.stderr
+    relay.log.wait_for(" ends: ")
     assert {name: session.post(PING).status for name, session in sessions.items()} == {
         "same": 200, "tuned": 200, "changed": 200, "gone": 404}
     wait_for_exit(before["changed"], before["gone"])
