@@ -40,27 +40,22 @@ static void on_checked(LearnerWaiter *waiter, const Survey *survey) {
                           config->name);
     else if (survey->was_refused && survey->had_own_credentials)
         health_note_fault(&s->server.health, FAULT_START | FAULT_CALLS,
-                          "Server \"%s\" fails its check. %s", config->name, survey->failure);
+                          "Server \"%s\" has failed a check with a user's credentials",
+                          config->name);
     check_later(s);
 }
 
-static void check(Service *s, const Digest *except) {
-    List *under_way = &s->checking.waiter.node;
-
-    /* Another process says nothing of one that is stuck. */
-    if (!list_linked(under_way) && s->n_unresponsive == 0)
-        service_survey(s, except, &s->checking.waiter);
-    if (!list_linked(under_way))
-        check_later(s);
-}
-
 static void on_next(Alarm *alarm) {
-    check(CONTAINER_OF(alarm, Service, checking.next), NULL);
-}
+    Service *s = CONTAINER_OF(alarm, Service, checking.next);
+    Checking *c = &s->checking;
+    bool skips_suspect = c->has_suspect && !health_is_failing(&s->server.health);
 
-void health_check_without(Service *s, const Digest *owner) {
-    if (!health_is_failing(&s->server.health))
-        check(s, owner);
+    c->has_suspect = false;
+    /* Another process says nothing of one that is stuck. */
+    if (!list_linked(&c->waiter.node) && s->n_unresponsive == 0)
+        service_survey(s, skips_suspect ? &c->suspect : NULL, &c->waiter);
+    if (!list_linked(&c->waiter.node))
+        check_later(s);
 }
 
 static void on_recovered(Task *task) {

@@ -58,6 +58,8 @@ typedef struct Checking {
     LearnerWaiter waiter; /* in a list while a check is under way */
     Alarm next, save;
     Task recovered;
+    Digest suspect; /* whose credentials the next check must not use */
+    bool has_suspect;
     Backoff backoff;
 } Checking;
 
@@ -199,7 +201,13 @@ static inline void health_check_now(Service *service) {
 }
 
 /* For credentials that have ceased to work: another person's show whether the server has. */
-void health_check_without(Service *service, const Digest *owner);
+static inline void health_check_without(Service *service, const Digest *owner) {
+    if (health_is_failing(&service->server.health))
+        return;
+    service->checking.suspect = *owner;
+    service->checking.has_suspect = true;
+    health_check_now(service);
+}
 
 /* To be called when its health or its withheld tools have changed. */
 static inline void status_note_change(Service *service) {
