@@ -218,8 +218,8 @@ void placement_stop_worker(Worker *w, const Ending *ending) {
 static void on_worker_works(void *placement, Worker *w) {
     Placement *p = placement;
 
-    if (w == placement_worker(p))
-        belongings_note_start(&w->server->belongings, &p->credentials.owner);
+    if (backend_is_current(translator_backend(w->translator)))
+        belongings_note_start(&p->service->server.belongings, &p->credentials.owner);
     if (group_is_stateless(p->group) && translator_is_modern(w->translator) &&
         !placement_find(p->service, &p->wider_key))
         placement_file_under(p, &p->wider_key);
