@@ -315,7 +315,7 @@ bool backup_save(const Host *host, const char *file) {
     /* So that the draft, which holds every secret, is removed. */
     signal(SIGTERM, on_interrupt);
     signal(SIGPIPE, SIG_IGN);
-    for (int tries = 1; s.has_changed && !s.failed && tries <= TRIES_MAX; tries++)
+    for (int tries = 1; s.has_changed && tries <= TRIES_MAX; tries++)
         s = try_to_save((Saver){.host = host, .exports = exports, .may_retry = tries < TRIES_MAX},
                         file);
     if (s.failed)

@@ -13,7 +13,7 @@
 typedef struct Entry {
     pid_t pid, parent;
     uint64_t start_time, resident_pages, activity;
-    char name[16];
+    char name[16], state;
 } Entry;
 
 /* Field numbers of proc(5). */
@@ -46,6 +46,8 @@ static bool entry_read(pid_t pid, Entry *entry) {
     Slice rest = slice_skip((Slice){last, text + size - last}, 2), field;
     for (int i = STAT_STATE; i <= STAT_RESIDENT; i++) {
         slice_split(&rest, ' ', &field);
+        if (i == STAT_STATE && field.size > 0)
+            entry->state = field.data[0];
         if ((i == STAT_PARENT && !decimal_parse(field, &parent)) ||
             (i == STAT_START_TIME && !decimal_parse(field, &entry->start_time)))
             return false;
@@ -150,6 +152,36 @@ int process_tree_signal(int number, ProcessTreeSpare spare, void *userdata) {
     for (size_t i = 0; i < found; i++)
         entry_signal((Entry *)table.data + i, number);
     return (int)found;
+}
+
+static bool entry_is_stopped(const Entry *entry) {
+    bool is_stopped = true;
+    char pattern[48];
+    glob_t found;
+
+    snprintf(pattern, sizeof pattern, "/proc/%d/task/*", (int)entry->pid);
+    if (glob(pattern, GLOB_NOSORT, NULL, &found) != 0)
+        return true;
+    for (char **path = found.gl_pathv; is_stopped && *path; path++) {
+        uint64_t id;
+        Entry thread;
+
+        if (decimal_parse(slice_of(strrchr(*path, '/') + 1), &id) && entry_read((pid_t)id, &thread))
+            is_stopped = strchr("TtZX", thread.state);
+    }
+    globfree(&found);
+    return is_stopped;
+}
+
+bool process_tree_is_stopped(void) {
+    AUTO_BUFFER Buffer table = {0};
+
+    if (read_own_tree(&table) < 0)
+        return false;
+    for (size_t i = gather(&table, getpid(), NULL, NULL); i > 0; i--)
+        if (!entry_is_stopped((Entry *)table.data + i - 1))
+            return false;
+    return true;
 }
 
 uint64_t process_table_memory_below(Buffer *table, pid_t root) {

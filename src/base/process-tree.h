@@ -12,6 +12,9 @@ typedef bool (*ProcessTreeSpare)(pid_t child, const char *name, void *userdata);
 /* Returns how many processes it found. It reads all of /proc, so it is for rare occasions. */
 int process_tree_signal(int number, ProcessTreeSpare spare, void *userdata);
 
+/* Whether no thread of theirs runs. After SIGSTOP, each still finishes its system call. */
+bool process_tree_is_stopped(void);
+
 /* Whether our descendants have more than that in memory. A page that they share counts once. */
 bool process_tree_exceeds(uint64_t bytes);
 

@@ -23,7 +23,8 @@
 /* A process may fork between our look at the tree and the signal, so the last step repeats. */
 #define KILL_INTERVAL (50 * MSEC)
 
-#define FREEZE_ROUNDS_MAX 100
+#define FREEZE_ROUNDS_MAX 500
+#define FREEZE_INTERVAL (2 * MSEC)
 #define MEMORY_INTERVAL (200 * MSEC)
 
 #define STOP_COMMAND_TIME (30 * SECOND)
@@ -92,12 +93,15 @@ static int keeper_start(Keeper *k) {
 static void keeper_freeze(Keeper *k, bool frozen) {
     if (!frozen && k->is_frozen)
         process_tree_signal(SIGCONT, NULL, NULL);
-    /* One that forks before its signal has come is found in the next round. */
-    for (int round = 0, before = -1, found;
-         frozen && round < FREEZE_ROUNDS_MAX &&
-         (found = process_tree_signal(SIGSTOP, NULL, NULL)) != before;
-         round++)
-        before = found;
+    /*
+     * One that forks before its signal has come is found in the next round. One that cannot be
+     * stopped is given up on: a backup sees for itself whether a folder has changed.
+     */
+    for (int round = 0; frozen && round < FREEZE_ROUNDS_MAX && !process_tree_is_stopped();
+         round++) {
+        process_tree_signal(SIGSTOP, NULL, NULL);
+        usleep(FREEZE_INTERVAL);
+    }
     if ((k->is_frozen = frozen))
         lifeline_report(KEEPER_FROZEN, 0);
 }

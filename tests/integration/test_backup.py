@@ -175,6 +175,32 @@ def test_a_restore_that_cannot_write_can_be_tried_again(folder):
     assert restore(folder / "b", folder / "new").returncode == 0
 
 
+@pytest.mark.parametrize("comes_to_rest", [True, False])
+def test_a_folder_that_something_else_changes_is_read_again_or_named(folder, comes_to_rest):
+    (data := folder / "state/.servers/p/s/data").mkdir(parents=True)
+    with open(data / "slow", "w") as slow:
+        slow.truncate(256 << 20)
+    drafts, saving = set(), in_background(lambda: save(folder, check=False))
+
+    def has_ended():
+        drafts.update(folder.glob("b.*"))
+        if len(drafts) < 2 or not comes_to_rest:
+            with open(data / "notes", "a") as notes:
+                notes.write("x")
+        return saving.done()
+
+    wait_until(has_ended, "the backup has ended")
+    done = saving.result()
+    if comes_to_rest:
+        assert done.returncode == 0 and len(drafts) > 1, done.stderr
+        with tarfile.open(folder / "b") as archive:
+            saved = archive.getmember("servers/p/s/data/notes")
+        assert saved.size == (data / "notes").stat().st_size
+    else:
+        assert done.returncode == 1 and "servers/p/s/data: it keeps changing" in done.stderr
+        assert len(drafts) == 3 and not list(folder.glob("b*"))
+
+
 # Moves money between rows, and never rests. Only a file as of one moment has the right sum.
 BANKER = """
 import itertools, os, sqlite3
