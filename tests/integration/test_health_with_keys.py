@@ -25,8 +25,10 @@ class Team:
         self.start(gateway)
         self.browsers = {name: add_person(self.relay, name) for name in names}
         self.tokens = {name: browser.make_token() for name, browser in self.browsers.items()}
-        for name in names:
-            self.relay.operate("credential", "set", name, "one", "KEY", input=f"key-of-{name}")
+        for name, browser in self.browsers.items():
+            # The page waits for the key's trial, which an outage must not catch.
+            saved = browser.submit(browser.open("account/server?name=one"), KEY=f"key-of-{name}")
+            assert "has listed its tools" in saved.text
             assert self.works_for(name), self.call(name)
 
     def start(self, gateway):

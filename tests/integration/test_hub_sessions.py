@@ -7,7 +7,7 @@ import time
 import pytest
 
 from harness.client import Session, initialize, logins, notification, request, result, tool_call
-from harness.scripted import Asker, Scripted, meet_members, tool
+from harness.scripted import Asker, Scripted, meet_members, tool, wait_until_at_rest
 from harness.system import DEMO, wait_for_exit, wait_until
 
 FIXTURE = pathlib.Path(__file__).with_name("hub-records") / "format-1.json"
@@ -96,7 +96,9 @@ def test_a_record_of_format_1_is_read(start, folder, members):
     record = {**json.loads(FIXTURE.read_text()), "lastUsed": int(time.time())}
     (folder / "state/.hub").mkdir(parents=True)
     (folder / "state/.hub/001122334455.json").write_text(json.dumps(record))
-    client = Asker(relay := start())
+    # Until its members' lists are known, a new session of the hub's would need sessions of theirs.
+    wait_until_at_rest(relay := start(), *members.values())
+    client = Asker(relay)
     client.client.id = "00112233445566778899aabbccddeeff"
     assert client.names() == ["a__t", "a__able", "b__t", "b__able"]
     assert client.call("a__t")["result"]["isError"] and client.report("b__t")
