@@ -1,10 +1,10 @@
 #include "config/destination.h"
 
-#include <arpa/inet.h>
 #include <ctype.h>
 #include <fnmatch.h>
 #include <stdlib.h>
 
+#include "base/ip-address.h"
 #include "base/strv.h"
 #include "base/text.h"
 #include "protocol/http/url.h"
@@ -79,10 +79,10 @@ static bool is_name_of_address(const char *name) {
 /* "10.0.0.1", or "a.example:80". */
 static bool looks_like_address(const char *value) {
     const char *rest = value + strspn(value, "abcdefghijklmnopqrstuvwxyz0123456789.-");
-    struct in6_addr address;
+    struct sockaddr_storage address;
     size_t port;
 
-    return inet_pton(AF_INET, value, &address) == 1 || inet_pton(AF_INET6, value, &address) == 1 ||
+    return ip_address_parse(slice_of(value), &address) ||
            (*rest == ':' && strchr(value, '.') && decimal_parse(slice_of(rest + 1), &port));
 }
 

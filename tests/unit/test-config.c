@@ -140,6 +140,7 @@ static void test_a_key_stays_only_with_the_same_program_and_hosts(void **state) 
         {"'x','env':{'VAULT_ADDR':'a'}", "'x','env':{'VAULT_ADDR':'b'}"},
         {"'x','env':{'PEER':'a.example:1'}", "'x','env':{'PEER':'b.example:1'}"},
         {"'x 10.0.0.1'", "'x 10.0.0.2'"},
+        {"'x','env':{'PEER':'[fd00::1]'}", "'x','env':{'PEER':'[fd00::2]'}"},
         {"'x --transport a --report=a'", "'x --transport b --report=b'", true},
         {"'x','env':{'LEVEL':'1.2'}", "'x','env':{'LEVEL':'1.3'}", true},
         {"'x https://a/mcp'", "'x https://b/mcp'"},
