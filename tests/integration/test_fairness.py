@@ -3,7 +3,7 @@ import json
 import signal
 
 from harness.client import (
-    Session, initialize, logins, notification, request, result, tool_call)
+    Session, initialize, logins, notification, request, result, text_of, tool_call)
 from harness.system import DEMO, MIB, in_parallel, wait_until
 
 CHANGED = notification("notifications/tools/list_changed")
@@ -98,6 +98,36 @@ def test_large_calls_for_a_stopped_pool_leave_room_for_the_others(run, folder):
         for call in calls:
             call.close()
         stopped.send_signal(signal.SIGCONT)
+
+
+def begin_uploads(client, path, size, count):
+    """Each lacks its last brace."""
+    body = json.dumps(tool_call(1, "add", a=1, b=2, padding="x" * size)).encode()
+    return [client.post(path, body[:-1], {"Content-Length": len(body)}) for _ in range(count)]
+
+
+def test_unfinished_uploads_for_one_pool_leave_room_for_another(run, folder):
+    relay, _ = two_pools(run, folder)
+    other = relay.session("/b/mcp")
+    begin_uploads(relay, "/a/mcp", MIB, 300)
+    relay.log.wait_for("too much is waiting in memory")
+    assert other.echo("y" * 16 * MIB) == "y" * 16 * MIB
+
+
+def test_one_users_unfinished_uploads_give_way_to_anothers_from_the_newest_on(serve):
+    relay = serve({"command": DEMO}, logins("ann", "bob"))
+    ann, bob = relay.user("ann"), relay.user("bob").session()
+    ann = ann.with_headers({"Mcp-Session-Id": ann.session().id})
+    # No socket holds this much, so the front has the beginning before the others are sent.
+    [oldest] = begin_uploads(ann, "/mcp", 30 * MIB, 1)
+    newer = begin_uploads(ann, "/mcp", MIB, 300)
+    relay.log.wait_for("too much is waiting in memory")
+    assert bob.echo("y" * 16 * MIB) == "y" * 16 * MIB
+
+    oldest.connection.send(b"}")
+    assert "3" in text_of(oldest.messages()[-1])
+    refused = wait_until(lambda: [u for u in newer if u.has_arrived()], "one is turned away")[0]
+    assert refused.status == 503 and "too many large" in refused.json()["error"]["message"]
 
 
 def test_starts_that_hang_do_not_hold_up_another_users_or_servers(serve, stage):

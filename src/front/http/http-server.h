@@ -6,11 +6,15 @@
 
 typedef struct HttpServer HttpServer;
 
-/* The first two may answer the request, and so free it. */
+/* The first three may answer the request, and so free it. */
 typedef struct HttpServerOps {
     /* Before any of the body is kept. An error closes the connection. */
     int (*head)(void *owner, Request *r);
-    /* These two get what request_set_userdata() has set. */
+    /*
+     * These three get what request_set_userdata() has set. The first comes before the body grows
+     * to that size. It may answer other requests too, and returns false if this one is freed.
+     */
+    bool (*make_room)(void *userdata, size_t size);
     void (*complete)(void *userdata);
     void (*freed)(void *userdata);
     void (*connection_closed)(void *owner);

@@ -10,9 +10,6 @@
 /* Several times what nginx lets a client send by default. */
 #define PARAMS_MAX (256 * KIB)
 
-/* Smaller bodies pass whatever is in memory: a cancellation may be what frees it. */
-#define SMALL_BODY (16 * KIB)
-
 Request *request_new(Connection *c) {
     Request *r = malloc(sizeof *r);
 
@@ -187,15 +184,12 @@ int request_take_params(Request *r, Slice content) {
 }
 
 static void request_add_to_body(Request *r, Slice content) {
-    const Terms *terms = terms_of(r);
+    const HttpServer *server = r->connection->server;
     size_t size = envelope_size(r->body) + content.size;
 
-    if (size > terms->max_message_size) {
+    if (size > server->terms->max_message_size) {
         request_refuse_size(r);
-    } else if (size > SMALL_BODY && buffer_memory_in_use() > terms_memory_budget(terms)) {
-        log_limited("a message is turned away: too much is waiting in memory (maxMessageSize)");
-        request_refuse(r, HTTP_UNAVAILABLE, "The relay holds too many large messages");
-    } else if (envelope_feed(r->body, content) < 0) {
+    } else if (server->ops->make_room(r->userdata, size) && envelope_feed(r->body, content) < 0) {
         envelope_free(&r->body);
         log_limited("a message is turned away: %s", strerror(ENOMEM));
         request_refuse(r, HTTP_UNAVAILABLE, "Unavailable: the relay is out of memory");

@@ -33,6 +33,7 @@ void admission_on_freed(void *request) {
     McpRequest *r = request;
 
     list_remove(&r->node);
+    upload_end(r);
     identity_clear(&r->identity);
     exchange_free(&r->exchange);
     free(r);
@@ -76,6 +77,7 @@ int admission_on_head(void *front, Request *http) {
 void admission_on_complete(void *request) {
     McpRequest *r = request;
 
+    upload_end(r);
     if (r->login != AWAITS_KEYS)
         serve(r);
 }

@@ -86,8 +86,9 @@ void front_apply_config(Front *front) {
 
 int front_init(Front *front, FrontConfig *config, const char *pool_folder,
                const LoginPlaces *places) {
-    static const HttpServerOps http_ops = {admission_on_head, admission_on_complete,
-                                           admission_on_freed, continue_stop, landing_explain};
+    static const HttpServerOps http_ops = {admission_on_head,     upload_make_room,
+                                           admission_on_complete, admission_on_freed,
+                                           continue_stop,         landing_explain};
     static const LoginOps login_ops = {admission_check_again, admission_on_keys};
     static const PoolLinkOps pool_ops = {write_hello, exchange_on_frame, exchange_on_lost,
                                          on_pool_changed, .received = continue_stop};
@@ -95,6 +96,7 @@ int front_init(Front *front, FrontConfig *config, const char *pool_folder,
     *front = (Front){.config = config};
     list_init(&front->awaiting_keys);
     list_init(&front->awaiting_pools);
+    list_init(&front->uploaders);
     task_init(&front->resume, serve_waiting);
     task_init(&front->stop_step, on_stop_step);
     pool_links_init(&front->pools, pool_folder, &front->terms, &pool_ops, front);

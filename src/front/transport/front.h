@@ -13,6 +13,7 @@ typedef struct Front {
     Logins *logins;
     PoolLinks pools;
     List awaiting_keys, awaiting_pools; /* requests */
+    List uploaders;
     Task resume;
     bool stopping;
     Task stop_step;

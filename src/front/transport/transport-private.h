@@ -7,6 +7,15 @@
 
 typedef enum LoginState { NEEDS_NO_LOGIN, AWAITS_KEYS, LOGGED_IN } LoginState;
 
+typedef struct Uploader Uploader;
+
+/* A large body while it arrives. */
+typedef struct Upload {
+    Uploader *uploader; /* NULL before and after */
+    List node;
+    size_t size;
+} Upload;
+
 /* An HTTP request, with what the front has made of it. It is freed with that. */
 typedef struct McpRequest {
     Front *front;
@@ -18,6 +27,7 @@ typedef struct McpRequest {
     bool is_listen, is_get_stream;
     LoginState login;
     Identity identity;
+    Upload upload;
     Exchange *exchange;
 } McpRequest;
 
@@ -35,6 +45,11 @@ void admission_on_freed(void *request);
 
 void admission_check_again(void *front);
 void admission_on_keys(void *front);
+
+/* upload.c */
+
+bool upload_make_room(void *request, size_t size);
+void upload_end(McpRequest *r);
 
 /* landing.c */
 void landing_explain(void *front, Request *http, HttpStatus status, const char *message);
