@@ -16,6 +16,24 @@ const schemas = {
   "notifications/resources/updated": types.ResourceUpdatedNotificationSchema,
 };
 
+// The client drops the reports that it reads together with their call's reply, as it does on stdio.
+// So they are taken from its transport. Returns a function that gives the latest call's.
+function watchProgress(transport) {
+  const { send, onmessage } = transport;
+  let token, seen;
+
+  transport.send = (message, ...rest) => {
+    if (message.params?._meta?.progressToken !== undefined) [token, seen] = [message.params._meta.progressToken, []];
+    return send.call(transport, message, ...rest);
+  };
+  transport.onmessage = (message, ...rest) => {
+    const { method, params } = message;
+    if (method === "notifications/progress" && params.progressToken === token) seen.push(params.progress);
+    return onmessage(message, ...rest);
+  };
+  return () => seen;
+}
+
 // `name` is "sdk", "client", or "auto" for the latter trying the stateless revision first.
 // In the place of `url` there may be a command line, as a JSON list.
 export async function connect(name, url, capabilities = {}, handlers = {}, headers = {}) {
@@ -47,6 +65,7 @@ export async function connect(name, url, capabilities = {}, handlers = {}, heade
     client,
     errors,
     call,
+    progress: watchProgress(client.transport),
     text: async (...args) => (await call(...args)).content.map((part) => part.text).join("\n"),
     next: (method) => new Promise((resolve) => client.setNotificationHandler(key(method), resolve)),
   };

@@ -38,7 +38,7 @@ const connectHelpful = () =>
   );
 
 async function everything() {
-  const { client, errors, call, text, next } = await connectHelpful();
+  const { client, errors, call, text, next, progress } = await connectHelpful();
 
   await step("tools", async () => {
     assert.ok((await client.listTools()).tools.some((tool) => tool.name === lead + "echo"));
@@ -67,11 +67,8 @@ async function everything() {
   });
 
   await step("progress", async () => {
-    const seen = [];
-    const onprogress = ({ progress }) => seen.push(progress);
-    await call("trigger-long-running-operation", { duration: 1.6, steps: 4 }, { onprogress });
-    // The client drops the last one if it reads it together with the reply, as it does on stdio.
-    assert.deepEqual(seen.slice(0, 3), [1, 2, 3]);
+    await call("trigger-long-running-operation", { duration: 1.6, steps: 4 }, { onprogress() {} });
+    assert.deepEqual(progress(), [1, 2, 3, 4]);
   });
 
   await step("logging", async () => {
@@ -146,15 +143,12 @@ async function crash() {
 }
 
 async function brokenStream() {
-  const { client, text } = await connect();
+  const { client, text, progress } = await connect();
 
   await step("resumed", async () => {
-    const seen = [];
-    const onprogress = ({ progress }) => seen.push(progress) === 1 && console.log("running");
+    const onprogress = (report) => report.progress === 1 && console.log("running");
     await text("slow", { seconds: 3, steps: 30 }, { onprogress });
-    // The client forgets a call's handler when the reply comes, and may so miss the last report.
-    assert.ok(seen.length >= 29);
-    seen.forEach((progress, i) => assert.equal(progress, i + 1));
+    assert.deepEqual(progress(), Array.from({ length: 30 }, (_, i) => i + 1));
   });
   await client.close();
 }
@@ -188,13 +182,12 @@ async function everythingStateless() {
 
 // Against conformance-server.mjs.
 async function matrix() {
-  const { client, call, text, next } = await connectHelpful();
+  const { client, call, text, next, progress } = await connectHelpful();
   console.log(await text("era"));
 
   await step("progress", async () => {
-    const seen = [];
-    await call("test_tool_with_progress", {}, { onprogress: ({ progress }) => seen.push(progress) });
-    assert.deepEqual(seen, [0, 50, 100]);
+    await call("test_tool_with_progress", {}, { onprogress() {} });
+    assert.deepEqual(progress(), [0, 50, 100]);
   });
 
   await step("elicitation", async () => {
