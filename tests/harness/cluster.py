@@ -11,7 +11,7 @@ import psutil
 
 from .client import Web
 from .relay import Relay
-from .system import DEADLINE, NGINX, SOURCE, lacking, wait_until
+from .system import DEADLINE, NGINX, SOURCE, lacking, wait_until, watch_for_orphans
 
 CLONE_NEWNET = 0x40000000
 libc = ctypes.CDLL(None, use_errno=True)
@@ -130,13 +130,17 @@ class Node:
 
     def kill(self):
         """Its connections are reset, and new ones are refused."""
-        everyone = [run := psutil.Process(self.relay.process.pid), *run.children(recursive=True)]
-        for act in psutil.Process.suspend, psutil.Process.kill:
-            for process in everyone:
-                with contextlib.suppress(psutil.NoSuchProcess):
-                    act(process)
+        def kill_all(processes):
+            for act in psutil.Process.suspend, psutil.Process.kill:
+                for process in processes:
+                    with contextlib.suppress(psutil.NoSuchProcess):
+                        act(process)
+            return processes
+
+        orphans = watch_for_orphans()
+        kill_all([run := psutil.Process(self.relay.process.pid), *run.children(recursive=True)])
         self.relay.process.wait()
-        psutil.wait_procs(everyone, DEADLINE)
+        wait_until(lambda: not kill_all(orphans()), "all of the node is gone")
 
     def unplug(self):
         """What is sent to it gets no answer at all."""

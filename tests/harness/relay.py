@@ -12,7 +12,7 @@ import warnings
 import psutil
 
 from .client import Web
-from .system import DEADLINE, RELAY, Lines, wait_for_exit, wait_until
+from .system import DEADLINE, RELAY, Lines, wait_for_exit, wait_until, watch_for_orphans
 
 DESCRIPTORS_PER_PROCESS = 4
 ALARMING = re.compile(r"error: |Sanitizer|is started again|process for a .* signal (?!9 )"
@@ -141,13 +141,13 @@ class Relay(Web):
     def kill_run(self, pools_too=False):
         """Kills `run` itself. Returns a function that waits until all that it started is gone."""
         self.expected_in_log += ["upstream", "recv()"]
-        everyone = psutil.Process(self.process.pid).children(recursive=True)
+        orphans = watch_for_orphans()
         self.process.send_signal(signal.SIGSTOP)
         for pool in self.pools if pools_too else []:
             pool.kill()
         self.process.kill()
         self.process.wait()
-        return lambda: psutil.wait_procs(everyone, DEADLINE)
+        return lambda: wait_until(lambda: not orphans(), "all that it started is gone")
 
     def _pool_descriptors(self, pool):
         """Those that belong to no server process, no store of answers or pins, and not the hub."""

@@ -54,6 +54,22 @@ def wait_until_reaped(*pids):
     wait_until(lambda: not any(map(psutil.pid_exists, pids)), f"{pids} are reaped")
 
 
+def watch_for_orphans():
+    """Returns a function that lists who has since become our child, and reaps the dead ones.
+
+    As the subreaper, we stand in for init. A list of a tree that is made before its root is killed
+    would lack what is forked after that.
+    """
+    known = set(psutil.Process().children())
+
+    def orphans():
+        found = set(psutil.Process().children()) - known
+        psutil.wait_procs(found, 0)
+        return found
+
+    return orphans
+
+
 def in_background(function, *arguments):
     future = concurrent.futures.Future()
 

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from harness.client import initialize
-from harness.system import BUILD, DEADLINE, DEMO, RELAY, wait_for_exit, wait_until
+from harness.system import BUILD, DEADLINE, DEMO, RELAY, wait_until
 
 
 def command(*arguments, **options):
@@ -99,14 +99,8 @@ def test_it_listens_on_ipv6(run):
 def test_nothing_is_left_after_sigkill(run, folder):
     relay = run("--", "sh", "-c", f"(setsid sleep 600 &); exec {DEMO}")
     relay.session().listen()
-    everyone = psutil.Process(relay.process.pid).children(recursive=True)
     assert list(folder.glob("mcp-relay-*"))
-
-    relay.process.kill()
-    relay.process.wait()
-    wait_for_exit(*(process.pid for process in everyone))
-    # As the subreaper, we stand in for init.
-    psutil.wait_procs(everyone, DEADLINE)
+    relay.kill_run()()
 
 
 def test_it_serves_on_when_nobody_reads_its_log(folder):

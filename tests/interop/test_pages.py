@@ -2,14 +2,13 @@
 import os
 import shutil
 
-import psutil
 import pytest
 
 from harness.authorizer import Authorizer
 from harness.portal import PASSWORD, App, add_person
 from harness.remote import WebServer
 from harness.scripted import Asker, Scripted, tool
-from harness.system import DEADLINE, DEMO, lacking, wait_until
+from harness.system import DEMO, lacking, wait_until, watch_for_orphans
 
 FAULTS = """
     const faults = [], root = document.documentElement;
@@ -76,9 +75,10 @@ class Person:
 
 @pytest.fixture
 def person(folder, no_process_is_left):
+    orphans = watch_for_orphans()
     yield (person := Person(folder))
     person.close()
-    psutil.wait_procs(psutil.Process().children(recursive=True), DEADLINE)
+    wait_until(lambda: not orphans(), "the browser is gone")
 
 
 def test_from_the_invitation_to_the_administrators_pages(person, gateway, folder, remote, closing):
