@@ -70,7 +70,7 @@ def stage(folder):
 
 
 @pytest.fixture
-def run(request, folder, stage, no_process_is_left):
+def run(request, folder, stage, closing):
     """Starts `mcp-relay run` with the given arguments."""
     with contextlib.ExitStack() as stack:
         def start(*arguments, env=None, **options):
@@ -136,7 +136,7 @@ def any_transport(request):
 
 @pytest.fixture
 def closing(no_process_is_left):
-    """Closes what it is given when the test is over."""
+    """Closes what it is given once the relays have stopped: they call their peers unasked."""
     with contextlib.ExitStack() as stack:
         yield lambda thing: stack.enter_context(contextlib.closing(thing))
 
@@ -156,11 +156,12 @@ def issuer(closing, remote):
 @pytest.fixture
 def connect(folder, closing):
     """Starts `mcp-relay connect`, which keeps its logins in the test's folder."""
-    def start(url, *options, env=None, **more):
-        env = {"XDG_STATE_HOME": str(folder), "BROWSER": "true", **(env or {})}
-        return closing(Connect(url, *options, env=env, **more))
+    with contextlib.ExitStack() as stack:
+        def start(url, *options, env=None, **more):
+            env = {"XDG_STATE_HOME": str(folder), "BROWSER": "true", **(env or {})}
+            return stack.enter_context(contextlib.closing(Connect(url, *options, env=env, **more)))
 
-    return start
+        yield start
 
 
 @pytest.fixture(scope="module")

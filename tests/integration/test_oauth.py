@@ -1,5 +1,4 @@
 """The relay as an OAuth resource server."""
-import contextlib
 import hashlib
 import hmac
 import json
@@ -19,9 +18,8 @@ METADATA = "/.well-known/oauth-protected-resource"
 
 
 @pytest.fixture
-def issuer():
-    with contextlib.closing(Issuer()) as issuer:
-        yield issuer
+def issuer(closing):
+    return closing(Issuer())
 
 
 def knock(web, token, path="/mcp"):
