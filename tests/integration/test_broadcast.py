@@ -1,7 +1,7 @@
 """The scope `broadcast`: one process, and every line to every stream."""
 import pytest
 
-from harness.system import DEADLINE, MIB, in_background, in_parallel, wait_until_reaped
+from harness.system import DEADLINE, MIB, in_background, wait_until_reaped
 
 CAT = {"command": "cat", "scope": "broadcast"}
 
@@ -37,19 +37,19 @@ def test_a_line_of_text_stays_one_event(serve, stage):
     assert [client.stream.next_data() for _ in range(2)] == [b"plain event: forged", b"next"]
 
 
-@pytest.mark.parametrize("count, size", [(60_000, 300), (60, MIB)], ids=["messages", "bytes"])
-def test_a_client_that_falls_behind_is_dropped_and_the_others_go_on(serve, stage, count, size):
+@pytest.mark.parametrize("burst, size", [(2000, 300), (2, MIB)], ids=["messages", "bytes"])
+def test_a_client_that_falls_behind_is_dropped_and_the_others_go_on(serve, stage, burst, size):
     relay = serve(stage.server(scope="broadcast"), {"maxMessageSize": "2M"})
     stalled, *readers = [relay.sse() for _ in range(3)]
     stalled.begin({})
+    server, count = stage.accept(), 30 * burst
     lines = [b'[%d,"%s"]' % (n, b"x" * size) for n in range(count)]
-    writing = in_background(stage.accept().send, *lines)
 
-    def read_all(client):
-        assert all(client.stream.next_data() == line for line in lines)
-
-    in_parallel(read_all, readers)
-    writing.result(DEADLINE)
+    # Each burst waits for the readers, so that it does not matter how fast they are.
+    for first in range(0, count, burst):
+        writing = in_background(server.send, *(sent := lines[first:first + burst]))
+        assert all(reader.stream.next_data() == line for line in sent for reader in readers)
+        writing.result(DEADLINE)
     relay.log.wait_for("a client is dropped")
     received = stalled.stream.raw_messages()
     assert len(received) < count and received == lines[:len(received)]
