@@ -104,6 +104,18 @@ def test_a_revoked_key_is_its_owners_trouble_alone(gateway, folder):
     assert "is failing" not in team.relay.log.text
 
 
+def test_a_call_that_has_a_refused_key_tried_again_says_so(gateway, folder):
+    team = Team(gateway, folder, ["ann"])
+    team.spoil("key-of-ann")
+    team.be_refused("ann")
+    assert BLAME in text_of(team.call("ann"))
+    team.relay.log.wait_for("the server has not taken the user's credentials")
+
+    (team.flags / "key-of-ann").unlink()
+    wait_until(lambda: "being tried again" in text_of(team.call("ann")), "the refusal is old")
+    wait_until(lambda: team.works_for("ann"), "the key has been tried")
+
+
 def test_a_check_passes_over_a_revoked_key_which_is_then_refused_again(gateway, folder):
     team = Team(gateway, folder, ["ann", "bob", "cy"])
     (team.flags / "key-of-ann").touch()

@@ -127,11 +127,23 @@ static void write_tool_result(Buffer *out, Slice id, const char *text, bool is_e
     out->failed |= result.failed;
 }
 
+static bool is_being_tried(PoolSession *s) {
+    LearnerWaiter look;
+    bool is_tried = service_await_credentials(s->service, session_caller(s->session).user, &look);
+
+    list_remove(&look.node);
+    return is_tried;
+}
+
 static void write_refusal(Buffer *out, PoolSession *s, const Message *request) {
-    Slice id = message_get(request, FIELD_ID);
+    Slice id = message_get(request, FIELD_ID), user = session_caller(s->session).user;
     AUTO_BUFFER Buffer advice = {0}, json = {0};
 
-    write_advice(&advice, s->service, session_caller(s->session).user);
+    /* Looking at an old refusal has the credentials tried again. */
+    if (personal_find_refusal(s->service, user) && is_being_tried(s))
+        buffer_printf(&advice, "The user's credentials are being tried again, so call this again "
+                               "in a moment. The last time: ");
+    write_advice(&advice, s->service, user);
     if (can_elicit(s, request) && client_info(s->client)->is_stateless) {
         buffer_printf(&json, "{\"resultType\":\"input_required\",\"inputRequests\":{"
                              "\"credentials\":{\"method\":\"elicitation/create\",\"params\":");
@@ -152,14 +164,6 @@ static void write_refusal(Buffer *out, PoolSession *s, const Message *request) {
     out->failed |= json.failed;
 }
 
-static bool is_being_tried(PoolSession *s) {
-    LearnerWaiter look;
-    bool is_tried = service_await_credentials(s->service, session_caller(s->session).user, &look);
-
-    list_remove(&look.node);
-    return is_tried;
-}
-
 void stand_in_answer(PoolSession *s, Post *post, const Message *request) {
     PendingRequest *pending = pending_new(post, request);
     Slice id = message_get(request, FIELD_ID);
@@ -172,7 +176,9 @@ void stand_in_answer(PoolSession *s, Post *post, const Message *request) {
     if (placement_of(s)->credentials.is_lacking) {
         write_refusal(&text, s, request);
         pool_call_note_refused(s, post, request, OUTCOME_REFUSED,
-                               "the user has yet to give their credentials");
+                               personal_find_refusal(s->service, session_caller(s->session).user)
+                                   ? "the server has not taken the user's credentials"
+                                   : "the user has yet to give their credentials");
     } else
         write_tool_result(
             &text, id,
