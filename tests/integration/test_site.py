@@ -182,6 +182,7 @@ def test_a_pool_that_stays_away_means_503(site):
 
 def test_a_name_that_two_pools_claim_is_refused(site):
     web = site(ROOT, DEMOS)
+    assert web.get("/demo/healthz").status == 200
     web.add_pool("rival", {**DEMOS, "own": {"command": DEMO}})
     wait_until(lambda: web.get("/own/healthz").status == 200, "the front knows both")
     refused = web.post("/demo/mcp", initialize())

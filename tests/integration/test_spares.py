@@ -1,6 +1,7 @@
 """Warm spares, and the limit on starts."""
 import select
 import sys
+import time
 
 from harness.client import Session, initialize
 from harness.system import DEMO, wait_for_exit, wait_until
@@ -99,12 +100,14 @@ def test_the_first_spare_finishes_its_download_before_the_second_starts(serve, f
 
 
 def test_a_spare_that_ends_is_replaced_and_a_failing_one_backs_off(serve, stage):
+    start = time.monotonic()
     web = serve({"one": stage.server(warm=1), "bad": {"command": "false", "warm": 1}})
     web.expected_in_log += ["cannot start"]
     stage.accept().exit(0)
     stage.accept()
     web.log.wait_for("bad: no new start for 2 s")
-    assert counts(web, "bad")[2] <= 3
+    assert time.monotonic() - start >= 1
+    assert web.log.text.partition("bad: no new start for 2 s")[0].count("bad: cannot start") == 2
 
 
 def test_a_reload_replaces_the_spares_of_a_changed_server(serve, stage, folder):
