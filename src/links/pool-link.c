@@ -257,11 +257,14 @@ void pool_links_clear(PoolLinks *links) {
         pool_link_free(link);
 }
 
-/* No pool may hold more than is still free, so that some memory is always left for the others. */
-bool pool_link_is_full(const PoolLink *link) {
+/*
+ * No pool may hold more than is still free, so that some memory is always left for the others. A
+ * small message needs no credit and passes the large ones, unless the pool has stopped reading.
+ */
+bool pool_link_is_full(const PoolLink *link, size_t size) {
     size_t budget = terms_memory_budget(link->links->terms), used = buffer_memory_in_use();
 
-    return used > budget / 2 &&
+    return used > budget / 2 && (size > LINK_DATA_MAX || link->channel.output.size > budget / 4) &&
            link->unsent + link->channel.output.size > MAX(budget - MIN(used, budget), budget / 4);
 }
 

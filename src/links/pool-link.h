@@ -100,8 +100,10 @@ PoolLink *pool_links_reach_hub(PoolLinks *links);
 /* The one after `link`, or with NULL the first. The hub's comes last. */
 PoolLink *pool_links_next(const PoolLinks *links, const PoolLink *link);
 
-/* Whether so much waits for the pool to read it that it must not be given more. */
-bool pool_link_is_full(const PoolLink *link);
+/* Whether so much waits for the pool that it must not be given a message of that size. */
+bool pool_link_is_full(const PoolLink *link, size_t size);
+
+#define POOL_LINK_FULL "too many large messages wait for this server's pool"
 
 /* Whether the server is remote, and another pool has one of its name that goes before it. */
 bool pool_link_is_outranked(const PoolLink *link, const CatalogEntry *server);

@@ -2,6 +2,8 @@
 import json
 import signal
 
+import pytest
+
 from harness.client import (
     Session, initialize, logins, notification, request, result, text_of, tool_call)
 from harness.system import DEMO, MIB, in_parallel, wait_until
@@ -100,6 +102,26 @@ def test_large_calls_for_a_stopped_pool_leave_room_for_the_others(run, folder):
         stopped.send_signal(signal.SIGCONT)
 
 
+@pytest.mark.parametrize("path, tool", [("/a/mcp", "echo"), ("/mcp", "a__echo")],
+                         ids=["direct", "hub"])
+def test_a_small_call_passes_the_large_ones_that_wait_for_its_pool(run, folder, path, tool):
+    relay, stopped = two_pools(run, folder)
+    loud, quiet, other = relay.session(path), relay.session(path), relay.session("/b/mcp")
+    small = tool_call(1, tool, message="small")
+    assert [text_of(s.post(small).reply()) for s in (loud, quiet)] == ["small"] * 2
+    stopped.send_signal(signal.SIGSTOP)
+    try:
+        calls = [loud.post(tool_call(n, tool, message="x" * 20 * MIB)) for n in range(9)]
+        relay.log.wait_for("too many large messages wait")
+        waiting = quiet.post(small)
+        assert other.echo("meanwhile") == "meanwhile" and "start_failed" not in relay.log.text
+    finally:
+        stopped.send_signal(signal.SIGCONT)
+    assert text_of(waiting.messages()[-1]) == "small"
+    for call in calls:
+        call.close()
+
+
 def begin_uploads(client, path, size, count):
     """Each lacks its last brace."""
     body = json.dumps(tool_call(1, "add", a=1, b=2, padding="x" * size)).encode()
@@ -121,7 +143,7 @@ def test_one_users_unfinished_uploads_give_way_to_anothers_from_the_newest_on(se
     # No socket holds this much, so the front has the beginning before the others are sent.
     [oldest] = begin_uploads(ann, "/mcp", 30 * MIB, 1)
     newer = begin_uploads(ann, "/mcp", MIB, 300)
-    relay.log.wait_for("too much is waiting in memory")
+    relay.log.wait_for('a message of "ann" is turned away: too much is waiting in memory')
     assert bob.echo("y" * 16 * MIB) == "y" * 16 * MIB
 
     oldest.connection.send(b"}")

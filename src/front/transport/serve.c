@@ -15,8 +15,6 @@
 
 #define UNREACHABLE "Unavailable: the relay cannot reach a pool of servers"
 
-#define BACKED_UP "Unavailable: too many large messages wait for this server's pool"
-
 static const char *const allowed_methods[] = {
     [ENDPOINT_MCP] = "GET, POST, DELETE, HEAD, OPTIONS",
     [ENDPOINT_SSE] = "GET, POST, DELETE, HEAD, OPTIONS",
@@ -26,6 +24,11 @@ static const char *const allowed_methods[] = {
 
 static bool is_method(const McpRequest *r, const char *method) {
     return request_has_method(r->http, method);
+}
+
+static void refuse_backed_up(McpRequest *r) {
+    mcp_request_log_no_room(r, POOL_LINK_FULL);
+    request_refuse(r->http, HTTP_UNAVAILABLE, "Unavailable: " POOL_LINK_FULL);
 }
 
 static void refuse_method(McpRequest *r, Endpoint endpoint) {
@@ -157,8 +160,9 @@ static void forward(McpRequest *r, const Route *route, LinkOperation operation, 
     else if (env_headers.failed || env_headers.size > LINK_FIELD_MAX)
         request_refuse(r->http, HTTP_BAD_REQUEST,
                        "Bad request: the headers for headerEnv are too large");
-    else if (link_operation_has_body(operation) && pool_link_is_full(route->link))
-        request_refuse(r->http, HTTP_UNAVAILABLE, BACKED_UP);
+    else if (link_operation_has_body(operation) &&
+             pool_link_is_full(route->link, envelope_size(request_body(r->http))))
+        refuse_backed_up(r);
     else
         open_exchange(r, route, operation, &open);
 }
@@ -321,9 +325,9 @@ bool serve_refuse_if_backed_up(McpRequest *r) {
     if (r->login != LOGGED_IN || !decimal_parse(r->head->content_length, &length) ||
         length <= LINK_DATA_MAX ||
         route_find(&r->front->pools, r->front->config, r->head->route, &route) != ROUTE_FOUND ||
-        !pool_link_is_full(route.link))
+        !pool_link_is_full(route.link, length))
         return false;
-    request_refuse(r->http, HTTP_UNAVAILABLE, BACKED_UP);
+    refuse_backed_up(r);
     return true;
 }
 
@@ -352,7 +356,7 @@ void serve(McpRequest *r) {
     case ROUTE_WAIT:
         if (request_body(r->http) &&
             buffer_memory_in_use() > terms_memory_budget(&front->terms) / 2)
-            request_refuse(r->http, HTTP_UNAVAILABLE, BACKED_UP);
+            refuse_backed_up(r);
         else
             list_append(&front->awaiting_pools, &r->node);
         break;

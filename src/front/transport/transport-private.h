@@ -51,5 +51,8 @@ void admission_on_keys(void *front);
 bool upload_make_room(void *request, size_t size);
 void upload_end(McpRequest *r);
 
+/* Names the sender of a message that is refused for lack of room. */
+void mcp_request_log_no_room(const McpRequest *r, const char *why);
+
 /* landing.c */
 void landing_explain(void *front, Request *http, HttpStatus status, const char *message);

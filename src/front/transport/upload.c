@@ -59,6 +59,13 @@ void upload_end(McpRequest *r) {
         uploader_free(u);
 }
 
+void mcp_request_log_no_room(const McpRequest *r, const char *why) {
+    Slice user = buffer_slice(&r->identity.user);
+
+    log_limited("a message of \"%.*s\" is turned away: %s (maxMessageSize)",
+                SLICE_ARGS(user.size > 0 ? user : r->head->remote_address), why);
+}
+
 static McpRequest *next_to_give_way(const McpRequest *r) {
     const Uploader *largest = r->upload.uploader;
 
@@ -89,7 +96,7 @@ bool upload_make_room(void *request, size_t size) {
         const McpRequest *refused = next_to_give_way(r);
         bool is_this_one = refused == r;
 
-        log_limited("a message is turned away: too much is waiting in memory (maxMessageSize)");
+        mcp_request_log_no_room(refused, "too much is waiting in memory");
         request_refuse(refused->http, HTTP_UNAVAILABLE, "The relay holds too many large messages");
         if (is_this_one)
             return false;

@@ -237,13 +237,14 @@ static void forward_advance(HubCall *call) {
         return;
     }
 
-    Opening opening = seat_open(f->target.seat, &f->attempt, &why);
+    size_t size = message_get(hub_call_request(call), FIELD_WHOLE).size;
+    Opening opening = seat_open(f->target.seat, size, &f->attempt, &why);
     if (opening == OPENING_DONE)
         send_to_member(f);
     else if (opening == OPENING_WAITS)
         view_wait(hub_call_view(call), &call->waiter);
     else {
-        f->refusal = OUTCOME_START_FAILED;
+        f->refusal = opening == OPENING_REFUSED ? OUTCOME_REFUSED : OUTCOME_START_FAILED;
         hub_call_fail(call, why);
     }
 }

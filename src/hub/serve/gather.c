@@ -199,7 +199,7 @@ static void advance(HubCall *call) {
         if (member_request_is_open(&q->request))
             continue;
 
-        Opening opening = seat_open(q->seat, &q->attempt, &why);
+        Opening opening = seat_open(q->seat, 0, &q->attempt, &why);
         waits |= opening == OPENING_WAITS;
         if (opening != OPENING_WAITS && (opening != OPENING_DONE || !ask(q, SLICE_NONE)))
             inquiry_end(q, why);

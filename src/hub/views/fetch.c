@@ -216,7 +216,8 @@ static void fetch_advance(Fetch *f) {
     }
 
     f->is_recall = false;
-    switch (seat_open(seat, &f->attempt, &why)) {
+    switch (seat_open(seat, 0, &f->attempt, &why)) {
+    case OPENING_REFUSED:
     case OPENING_FAILED:
         fetch_fail(f, why);
         break;

@@ -26,7 +26,7 @@ static void tell(Seat *seat, LinkOperation operation, const Rope *message) {
     AUTO_BUFFER Buffer headers = {0};
 
     if (!seat->view->id || member_readiness(seat->member) != MEMBER_READY ||
-        pool_link_is_full(seat->member->link))
+        pool_link_is_full(seat->member->link, message ? message->size : 0))
         return;
     seat_prepare(seat, &errand, &headers);
     member_tell(seat->member, &errand);
@@ -191,17 +191,16 @@ static bool begin(Seat *seat) {
     return true;
 }
 
-Opening seat_open(Seat *seat, unsigned *attempt, const char **why) {
+Opening seat_open(Seat *seat, size_t size, unsigned *attempt, const char **why) {
     Readiness readiness = member_readiness(seat->member);
     MemberSession *s = &seat->session;
 
-    *why = !seat->is_taken                   ? "The server is no longer in this hub"
-           : readiness == MEMBER_UNREACHABLE ? UNREACHABLE
-           : pool_link_is_full(seat->member->link)
-               ? "Unavailable: too many large messages wait for this server's pool"
-               : NULL;
+    *why = !seat->is_taken                               ? "The server is no longer in this hub"
+           : readiness == MEMBER_UNREACHABLE             ? UNREACHABLE
+           : pool_link_is_full(seat->member->link, size) ? "Unavailable: " POOL_LINK_FULL
+                                                         : NULL;
     if (*why || readiness == MEMBER_SOON)
-        return *why ? OPENING_FAILED : OPENING_WAITS;
+        return *why ? OPENING_REFUSED : OPENING_WAITS;
     if (seat->view->kind != VIEW_SESSION || s->state == SESSION_OPEN)
         return OPENING_DONE;
 

@@ -4,14 +4,19 @@
 
 #include "hub/views/view.h"
 
-typedef enum Opening { OPENING_DONE, OPENING_WAITS, OPENING_FAILED } Opening;
+typedef enum Opening {
+    OPENING_DONE,
+    OPENING_WAITS,
+    OPENING_REFUSED, /* the server has not been asked */
+    OPENING_FAILED,
+} Opening;
 
 /*
- * Sees to it that the member can be sent a request: its pool is there, and so is a session if the
- * view needs one. While it waits, the caller waits in the view and asks again with the same
- * `attempt`, which is 0 at first. After a failure `why` is valid until the loop runs.
+ * Sees to it that the member can be sent a request of that size: its pool is there, and so is a
+ * session if the view needs one. While it waits, the caller waits in the view and asks again with
+ * the same `attempt`, which is 0 at first. After a failure `why` is valid until the loop runs.
  */
-Opening seat_open(Seat *seat, unsigned *attempt, const char **why);
+Opening seat_open(Seat *seat, size_t size, unsigned *attempt, const char **why);
 
 /* The pool no longer has the session. The next request begins another. */
 void seat_lose_session(Seat *seat);
