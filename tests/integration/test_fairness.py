@@ -102,22 +102,33 @@ def test_large_calls_for_a_stopped_pool_leave_room_for_the_others(run, folder):
         stopped.send_signal(signal.SIGCONT)
 
 
-@pytest.mark.parametrize("path, tool", [("/a/mcp", "echo"), ("/mcp", "a__echo")],
+@pytest.mark.parametrize("path, tool", [("/{}/mcp", "echo"), ("/mcp", "{}__echo")],
                          ids=["direct", "hub"])
 def test_a_small_call_passes_the_large_ones_that_wait_for_its_pool(run, folder, path, tool):
-    relay, stopped = two_pools(run, folder)
-    loud, quiet, other = relay.session(path), relay.session(path), relay.session("/b/mcp")
-    small = tool_call(1, tool, message="small")
-    assert [text_of(s.post(small).reply()) for s in (loud, quiet)] == ["small"] * 2
-    stopped.send_signal(signal.SIGSTOP)
+    def caller(name):
+        session = relay.session(path.format(name))
+
+        def call(id, text):
+            return session.post(tool_call(id, tool.format(name), message=text))
+
+        assert text_of(call(0, "first").messages()[-1]) == "first"
+        return call
+
+    relay, _ = two_pools(run, folder)
+    loud, elsewhere, quiet = map(caller, "aba")
+    for pool in (pools := relay.pools):
+        pool.send_signal(signal.SIGSTOP)
     try:
-        calls = [loud.post(tool_call(n, tool, message="x" * 20 * MIB)) for n in range(9)]
+        calls = [loud(n, "x" * 8 * MIB) for n in range(1, 19)]
         relay.log.wait_for("too many large messages wait")
-        waiting = quiet.post(small)
-        assert other.echo("meanwhile") == "meanwhile" and "start_failed" not in relay.log.text
+        # What the other pool takes of the free memory puts the first well beyond its share.
+        calls += [elsewhere(n, "x" * 8 * MIB) for n in range(1, 7)]
+        # It becomes a stream when it has waited for a while.
+        assert (waiting := quiet(1, "small")).is_stream
     finally:
-        stopped.send_signal(signal.SIGCONT)
-    assert text_of(waiting.messages()[-1]) == "small"
+        for pool in pools:
+            pool.send_signal(signal.SIGCONT)
+    assert text_of(waiting.messages()[-1]) == "small" and "start_failed" not in relay.log.text
     for call in calls:
         call.close()
 
