@@ -63,7 +63,9 @@ def test_large_results_all_reach_a_client_that_reads_steadily(serve, stage):
     calls = [session.begin(tool_call(n)) for n in range(6)]
     asked = [server.read()["id"] for _ in calls]
     server.send(*(result(id, {"text": "x" * 16 * MIB}) for id in asked))
-    assert in_parallel(lambda call: len(call.reply()["result"]["text"]), calls) == [16 * MIB] * 6
+    # Parsing one would keep the other threads from reading.
+    replies = in_parallel(lambda call: call.raw_messages(), calls)
+    assert [len(json.loads(reply)["result"]["text"]) for [reply] in replies] == [16 * MIB] * 6
 
 
 def two_pools(run, folder):
