@@ -187,7 +187,7 @@ static void request_add_to_body(Request *r, Slice content) {
     const HttpServer *server = r->connection->server;
     size_t size = envelope_size(r->body) + content.size;
 
-    if (size > server->terms->max_message_size) {
+    if (size > terms_of(r)->max_message_size) {
         request_refuse_size(r);
     } else if (server->ops->make_room(r->userdata, size) && envelope_feed(r->body, content) < 0) {
         envelope_free(&r->body);

@@ -23,8 +23,7 @@ static void write_link(Buffer *out, const Server *server, Slice user) {
     portal_write_server_link(out, server->pool->terms.public_url, server->config.name, user);
 }
 
-static void write_advice(Buffer *out, Service *service, Slice user) {
-    const char *refusal = personal_find_refusal(service, user);
+static void write_advice(Buffer *out, const Service *service, Slice user, const char *refusal) {
     const Server *server = &service->server;
 
     if (!server->pool->is_supplied) {
@@ -59,7 +58,7 @@ void stand_in_recall(Service *service, const Caller *caller, ListKind kind, Reme
     AUTO_BUFFER Buffer advice = {0};
 
     if (kind == LIST_TOOLS) {
-        write_advice(&advice, service, caller->user);
+        write_advice(&advice, service, caller->user, personal_find_refusal(service, caller->user));
         buffer_printf(list,
                       "{\"tools\":[{\"name\":\"" TOOL "\",\"inputSchema\":{\"type\":\"object\"},"
                       "\"annotations\":{\"readOnlyHint\":true},\"description\":");
@@ -107,10 +106,8 @@ static bool can_elicit(const PoolSession *s, const Message *request) {
                              ? message_get(request, FIELD_META_CAPABILITIES)
                              : json_find(slice_of(client->handshake), "capabilities");
 
-    /* A client shows an elicitation's link, and not why it is needed again. */
-    return s->service->server.pool->is_supplied &&
-           !personal_find_refusal(s->service, session_caller(s->session).user) &&
-           method_takes_input(request->method) && !message_has(request, FIELD_INPUT_RESPONSES) &&
+    return s->service->server.pool->is_supplied && method_takes_input(request->method) &&
+           !message_has(request, FIELD_INPUT_RESPONSES) &&
            json_find(json_find(capabilities, "elicitation"), "url").data;
 }
 
@@ -135,22 +132,24 @@ static bool is_being_tried(PoolSession *s) {
     return is_tried;
 }
 
-static void write_refusal(Buffer *out, PoolSession *s, const Message *request) {
-    Slice id = message_get(request, FIELD_ID), user = session_caller(s->session).user;
+static void write_refusal(Buffer *out, PoolSession *s, const Message *request,
+                          const char *refusal) {
+    /* A client shows an elicitation's link, and not why it is needed again. */
+    bool elicits = !refusal && can_elicit(s, request);
+    Slice id = message_get(request, FIELD_ID);
     AUTO_BUFFER Buffer advice = {0}, json = {0};
 
-    /* Looking at an old refusal has the credentials tried again. */
-    if (personal_find_refusal(s->service, user) && is_being_tried(s))
+    if (refusal && is_being_tried(s))
         buffer_printf(&advice, "The user's credentials are being tried again, so call this again "
                                "in a moment. The last time: ");
-    write_advice(&advice, s->service, user);
-    if (can_elicit(s, request) && client_info(s->client)->is_stateless) {
+    write_advice(&advice, s->service, session_caller(s->session).user, refusal);
+    if (elicits && client_info(s->client)->is_stateless) {
         buffer_printf(&json, "{\"resultType\":\"input_required\",\"inputRequests\":{"
                              "\"credentials\":{\"method\":\"elicitation/create\",\"params\":");
         write_elicitation(&json, s, false);
         buffer_printf(&json, "}}}");
         jsonrpc_write_result(out, id, buffer_string(&json));
-    } else if (can_elicit(s, request)) {
+    } else if (elicits) {
         buffer_printf(&json, "{\"elicitations\":[");
         write_elicitation(&json, s, true);
         buffer_printf(&json, "]}");
@@ -174,11 +173,13 @@ void stand_in_answer(PoolSession *s, Post *post, const Message *request) {
         return;
     }
     if (placement_of(s)->credentials.is_lacking) {
-        write_refusal(&text, s, request);
+        /* Looking at an old refusal has the credentials tried again. */
+        const char *refusal = personal_find_refusal(s->service, session_caller(s->session).user);
+
+        write_refusal(&text, s, request, refusal);
         pool_call_note_refused(s, post, request, OUTCOME_REFUSED,
-                               personal_find_refusal(s->service, session_caller(s->session).user)
-                                   ? "the server has not taken the user's credentials"
-                                   : "the user has yet to give their credentials");
+                               refusal ? "the server has not taken the user's credentials"
+                                       : "the user has yet to give their credentials");
     } else
         write_tool_result(
             &text, id,
