@@ -38,7 +38,8 @@ def test_a_server_that_cannot_start_fails_until_a_check_of_the_relays_own_succee
     assert health(relay) == ("idle", 200)
 
 
-@pytest.mark.parametrize("fault", [lambda visit: visit.hang_up(), lambda visit: visit.reply(502)])
+@pytest.mark.parametrize("fault", [lambda visit: visit.hang_up(), lambda visit: visit.reply(502),
+                                   lambda visit: visit.reply(500)])
 def test_a_remote_server_that_is_down_fails_until_it_is_back(serve, remote, fault):
     relay = serve({"one": {"url": remote.url, "revive": True}})
     relay.expected_in_log += ["cannot start"]
@@ -46,9 +47,51 @@ def test_a_remote_server_that_is_down_fails_until_it_is_back(serve, remote, faul
     remote.guard = fault
     assert all("error" in client.call("echo") for _ in range(2))
     assert health(relay) == ("failing", 503)
+    errors = servers_of(relay)["one"]["errors"]
+    assert errors["closed"] == 2 and not errors.get("server_error")
     remote.guard = None
     relay.log.wait_for("works again")
     assert health(relay)[1] == 200
+
+
+@pytest.mark.parametrize("fault", [lambda visit: visit.hang_up(), lambda visit: visit.reply(500)])
+def test_failed_calls_of_a_remote_server_add_up_across_sessions_until_one_works(serve, remote,
+                                                                                fault):
+    relay = serve({"one": {"url": remote.url, "scope": "session"}})
+    relay.expected_in_log += ["cannot start"]
+    clients = [Asker(relay) for _ in range(3)]
+    assert all("result" in client.call("echo") for client in clients)
+
+    def fail(client):
+        remote.guard = fault
+        assert "error" in client.call("echo")
+        remote.guard = None
+
+    fail(clients[0])
+    assert "result" in clients[0].call("echo")
+    fail(clients[1])
+    assert health(relay) == ("running", 200)
+    fail(clients[2])
+    relay.log.wait_for("is failing")
+
+
+@pytest.mark.parametrize("status", [500, 503])
+def test_health_does_not_repeat_what_a_remote_server_has_told_one_caller(serve, remote, status):
+    relay = serve({"one": {"url": remote.url}})
+    relay.expected_in_log += ["cannot start"]
+    assert "result" in (client := Asker(relay)).call("echo")
+    remote.guard = lambda visit: visit.reply(status, {"message": "no row for the salary"})
+    assert all("salary" in client.call("echo")["error"]["message"] for _ in range(2))
+    shown = relay.get("/one/healthz").body.decode()
+    assert f"HTTP status {status}" in shown and "salary" not in shown
+
+
+def test_a_remote_server_is_not_failing_for_the_lists_that_it_lacks(serve, remote):
+    relay = serve({"one": {"url": remote.url, "lazy": False}})
+    assert "result" in (client := Asker(relay)).call("echo")
+    remote.guard = lambda visit: visit.reply(500)
+    assert all("error" in client.ask(method) for method in ["prompts/list", "resources/list"])
+    assert health(relay) == ("running", 200)
 
 
 def test_a_remote_server_that_never_answers_is_failing(serve, remote):

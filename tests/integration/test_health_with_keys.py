@@ -83,6 +83,43 @@ def test_an_outage_shows_until_a_key_works_and_then_blames_nobody(gateway, folde
     assert team.health == 200 and team.works_for("ann") and team.works_for("bob")
 
 
+@pytest.mark.parametrize("outage", OUTAGES)
+def test_an_outage_shows_and_ends_by_itself_where_only_one_person_has_a_key(gateway, folder,
+                                                                            outage):
+    team = Team(gateway, folder, ["ann"], outage)
+    team.spoil("down")
+    team.be_refused("ann")
+    assert team.health == 503 and BLAME not in text_of(team.call("ann", STAND_IN))
+    (team.flags / "down").unlink()
+    team.relay.log.wait_for("works again")
+    assert team.health == 200 and team.works_for("ann")
+
+
+def test_a_server_fails_with_its_last_key_and_works_as_soon_as_a_new_one_does(gateway, folder):
+    team = Team(gateway, folder, ["ann", "bob"])
+    team.spoil("key-of-ann")
+    before = len(team.starts)
+    team.be_refused("ann")
+    wait_until(lambda: "key-of-bob" in team.starts[before:], "another key is tried")
+    assert team.works_for("bob") and team.health == 200
+    team.spoil("key-of-bob")
+    team.be_refused("bob")
+    assert team.health == 503
+
+    browser = team.browsers["ann"]
+    saved = browser.submit(browser.open("account/server?name=one"), KEY="a-new-key")
+    assert "has listed its tools" in saved.text and team.health == 200
+
+
+def test_a_first_key_that_is_bad_says_nothing_of_the_server(gateway, folder):
+    team = Team(gateway, folder, [])
+    (team.flags / "mistyped").touch()
+    browser = add_person(team.relay, "ann")
+    team.tokens["ann"] = browser.make_token()
+    browser.submit(browser.open("account/server?name=one"), KEY="mistyped")
+    assert BLAME in text_of(team.call("ann", STAND_IN)) and team.health == 200
+
+
 def test_all_who_were_refused_in_an_outage_are_served_as_soon_as_it_is_over(gateway, folder):
     team = Team(gateway, folder, names := [f"user{n}" for n in range(10)])
     team.spoil("down")
@@ -105,7 +142,7 @@ def test_a_revoked_key_is_its_owners_trouble_alone(gateway, folder):
 
 
 def test_a_call_that_has_a_refused_key_tried_again_says_so(gateway, folder):
-    team = Team(gateway, folder, ["ann"])
+    team = Team(gateway, folder, ["ann", "bob"])
     team.spoil("key-of-ann")
     team.be_refused("ann")
     assert BLAME in text_of(team.call("ann"))
@@ -171,3 +208,20 @@ def test_a_remote_server_that_fails_behind_its_check_of_keys_is_failing(gateway,
     assert set(heard) == {"hers"} and web.get("/one/healthz").status == 503
     remote.guard = None
     relay.log.wait_for("works again")
+
+
+@pytest.mark.parametrize("status, health", [(401, 200), (403, 200), (404, 503), (429, 503)])
+def test_a_remote_servers_status_says_whether_the_only_key_is_to_blame(gateway, remote, status,
+                                                                       health):
+    relay = gateway({"one": {"url": remote.url, "headers": {"X-Key": "${user.KEY}"},
+                             "lazy": False}})
+    relay.expected_in_log += ["cannot start", f"HTTP status {status}"]
+    web = relay.bearing((browser := add_person(relay, "ann")).make_token())
+    saved = browser.submit(browser.open("account/server?name=one"), KEY="hers")
+    assert "has listed its tools" in saved.text
+
+    remote.guard = lambda visit: visit.reply(status)
+    web.stateless("/one/mcp").call("echo").reply()
+    wait_until(lambda: relay.ask("access", "ann")["servers"][0]["credentials"] == "refused",
+               "her key has been tried")
+    assert web.get("/one/healthz").status == health

@@ -159,11 +159,16 @@ static void on_session_lost(void *bridge, const Instance *instance) {
         console_write(&b->console, &warning);
 }
 
-static void on_outage(void *bridge, const char *cause) {
+/* Everyone may read a server's health, and a response's body was meant for one caller. */
+static void on_fault(void *bridge, const RemoteFailure *failure) {
     Bridge *b = bridge;
     AUTO_BUFFER Buffer text = {0};
 
-    buffer_printf(&text, CONNECT_UNREACHABLE "%s", cause);
+    buffer_printf(&text, CONNECT_FAULT "%d", (int)failure->fault);
+    if (failure->status > 0)
+        buffer_printf(&text, "%s: HTTP status %ld", b->server->origin, failure->status);
+    else
+        buffer_printf(&text, "%s", failure->cause);
 
     Rope line = rope_of(buffer_slice(&text), NULL);
     if (b->settings.is_entry && !text.failed)
@@ -252,8 +257,7 @@ static void ask_answer(Ask *a, int code, const char *text) {
 }
 
 static Translator *find_translator(Bridge *b, Group *g) {
-    static const InstanceOps ops = {on_sent, take_back, on_session_lost, on_cannot_begin,
-                                    on_outage};
+    static const InstanceOps ops = {on_sent, take_back, on_session_lost, on_cannot_begin, on_fault};
 
     if (!translator_of_group(g))
         instance_new(&b->instances, b->upstream, g, b->server, &ops, b);

@@ -66,8 +66,8 @@ static void on_failed(void *instance, uint64_t id, const RemoteFailure *failure)
     Instance *i = instance;
     Call *call = call_find_in_backend(backend_of(i), id);
 
-    if (failure->is_outage)
-        i->ops->outage(i->owner, failure->cause);
+    if (failure->fault != REMOTE_FAULT_NONE)
+        i->ops->fault(i->owner, failure);
     if (failure->is_handshake && !backend_has_worked(backend_of(i)))
         instance_fail(i, failure->cause);
     else if (!call)

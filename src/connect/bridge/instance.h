@@ -18,8 +18,9 @@ typedef struct InstanceOps {
 
     /* No handshake has come about. Its calls get the error next. */
     void (*cannot_begin)(void *owner, const char *cause);
-    /* The server is down, whoever asks it. */
-    void (*outage)(void *owner, const char *cause);
+
+    /* A request has failed in a way that tells of the server. It gets the error next. */
+    void (*fault)(void *owner, const RemoteFailure *failure);
 } InstanceOps;
 
 struct Instance {

@@ -64,7 +64,7 @@ void post_fail(Post *p, const char *cause, bool may_resend) {
     post_finish(p);
     if (is_awaited && r->ops)
         r->ops->failed(r->owner, p->id,
-                       &(RemoteFailure){cause, is_handshake(p), may_resend, p->met_outage});
+                       &(RemoteFailure){cause, is_handshake(p), may_resend, p->fault, p->status});
     else if (p->id == 0 && !r->loss)
         log_limited("a notification or a response has not arrived: %s", cause);
 }
@@ -141,8 +141,6 @@ static void on_accepted(Request *request) {
     const char *id = p->message.method == METHOD_INITIALIZE && !r->endpoint
                          ? request_header(request, "Mcp-Session-Id")
                          : NULL;
-
-    r->was_cut_off = false;
 
     p->is_accepted = true;
     if (id && *id && !r->session_id && text_is_printable(slice_of(id)))
@@ -224,17 +222,30 @@ static void pass_on_refusal(Post *p, const RequestEnd *end) {
         remote_refuse(p->remote, p, error_code(end), end->problem);
 }
 
+static RemoteFault fault_shown_by(const Post *p, long status) {
+    Method method = p->message.method;
+
+    if (status == 401 || status == 403)
+        return REMOTE_FAULT_DENIAL;
+    if (status > 0 && status < 500)
+        return REMOTE_FAULT_NONE;
+    if (is_handshake(p) || (status >= 502 && status <= 504) ||
+        (status == 0 && !p->request.transfer.was_sent))
+        return REMOTE_FAULT_OUTAGE;
+    /* A server whose tools work may answer 500 to a method that it lacks. */
+    return status == 0 || method == METHOD_TOOL_CALL || method == METHOD_TOOLS_LIST
+               ? REMOTE_FAULT_FAILURE
+               : REMOTE_FAULT_NONE;
+}
+
 static void fail_for_good(Post *p, const RequestEnd *end) {
     bool may_have_run =
         end->status == 0 && p->request.transfer.was_sent && p->message.method == METHOD_TOOL_CALL;
     AUTO_BUFFER Buffer cause = {0};
 
     buffer_printf(&cause, "%s%s", end->problem, may_have_run ? "; the call may have run" : "");
-    p->met_outage =
-        (end->status == 0 &&
-         (!p->request.transfer.was_sent || is_handshake(p) || p->remote->was_cut_off)) ||
-        (end->status >= 502 && end->status <= 504) || (end->status >= 500 && is_handshake(p));
-    p->remote->was_cut_off = end->status == 0;
+    p->fault = fault_shown_by(p, end->status);
+    p->status = end->status;
     post_fail(p, buffer_string(&cause), false);
 }
 

@@ -22,7 +22,8 @@ typedef struct Post {
     Alarm alarm; /* made when it is first needed: to resume, or to stop waiting for the end */
     Backoff pause;
     unsigned n_vain_resumptions;
-    bool met_outage;
+    RemoteFault fault;
+    long status;
     char *refusal;    /* while it waits for the check of the session */
     int refusal_code; /* if that refusal has named it */
 } Post;
@@ -49,9 +50,8 @@ struct Remote {
     void *owner;
 
     char *session_id, *version;
-    char *endpoint;   /* under HTTP+SSE, where to POST */
-    char *loss;       /* why the session is over, if it is */
-    bool was_cut_off; /* its last request has got no response at all */
+    char *endpoint; /* under HTTP+SSE, where to POST */
+    char *loss;     /* why the session is over, if it is */
 
     List waiting, sent, finished;
     Table by_id;

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "connect/remote/server.h"
+#include "protocol/link/connect-link.h"
 #include "protocol/mcp/line-reader.h"
 
 typedef struct Remote Remote;
@@ -16,7 +17,8 @@ typedef struct RemoteFailure {
     const char *cause;
     bool is_handshake; /* the server cannot be reached at all, in whichever era */
     bool may_resend;   /* it has surely not been run, and may well work in a new session */
-    bool is_outage;    /* it would have failed for any caller */
+    RemoteFault fault;
+    long status; /* of the response that shows the fault, if there is one */
 } RemoteFailure;
 
 typedef struct RemoteOps {

@@ -462,6 +462,15 @@ void process_note_answer(Process *p) {
     health_note_success(&process_server(p)->health, FAULT_CALLS);
 }
 
+void process_note_lost_call(Process *p, Slice cause) {
+    char event[600], text[640];
+
+    snprintf(event, sizeof event, "has had no answer from %.*s", SLICE_ARGS(cause));
+    snprintf(text, sizeof text, "A process %s", event);
+    stats_note_error(&process_server(p)->stats, text);
+    start_history_note_crash(&p->processes->starts, process_server(p), event);
+}
+
 void process_give_up(Process *p) {
     const char *event = "has stopped answering, and is replaced";
 

@@ -120,6 +120,9 @@ void process_set_demand(Process *p, Demand demand);
 /* It has answered a call that does work, so it does not crash on all of them. */
 void process_note_answer(Process *p);
 
+/* For a connect, whose remote server has failed a call. That counts as a crash would. */
+void process_note_lost_call(Process *p, Slice cause);
+
 /* For one that runs, but answers nothing any more. Its owner is told that it has ended. */
 void process_give_up(Process *p);
 

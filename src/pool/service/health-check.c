@@ -12,10 +12,14 @@
 #define CHECK_FIRST (5 * SECOND)
 #define CHECK_MAX (60 * SECOND)
 
+#define REFUSES_CREDENTIALS \
+    "Server \"%s\" has failed with each user's credentials that were tried: it is down, or they " \
+    "are no longer valid"
+
 static void check_later(Service *s) {
     Checking *c = &s->checking;
 
-    if (health_is_failing(&s->server.health) && !c->next.set)
+    if ((health_is_failing(&s->server.health) || c->is_in_doubt) && !c->next.set)
         alarm_set(&c->next, backoff_next(&c->backoff, CHECK_FIRST, CHECK_MAX));
 }
 
@@ -33,14 +37,14 @@ static void on_checked(LearnerWaiter *waiter, const Survey *survey) {
     Service *s = CONTAINER_OF(waiter, Service, checking.waiter);
     const ServerConfig *config = &s->server.config;
 
+    s->checking.is_in_doubt = false;
     if (s->n_unresponsive == 0)
         health_note_success(&s->server.health, disproved_by(survey, config));
     if (survey->failure && survey->has_timed_out)
         health_note_fault(&s->server.health, FAULT_CALLS, "Server \"%s\" does not answer",
                           config->name);
     else if (survey->was_refused && survey->had_own_credentials)
-        health_note_fault(&s->server.health, FAULT_START | FAULT_CALLS,
-                          "Server \"%s\" has failed a check with a user's credentials",
+        health_note_fault(&s->server.health, FAULT_START | FAULT_CALLS, REFUSES_CREDENTIALS,
                           config->name);
     check_later(s);
 }
@@ -48,14 +52,31 @@ static void on_checked(LearnerWaiter *waiter, const Survey *survey) {
 static void on_next(Alarm *alarm) {
     Service *s = CONTAINER_OF(alarm, Service, checking.next);
     Checking *c = &s->checking;
-    bool skips_suspect = c->has_suspect && !health_is_failing(&s->server.health);
 
-    c->has_suspect = false;
     /* Another process says nothing of one that is stuck. */
     if (!list_linked(&c->waiter.node) && s->n_unresponsive == 0)
-        service_survey(s, skips_suspect ? &c->suspect : NULL, &c->waiter);
+        service_survey(s, &c->waiter);
     if (!list_linked(&c->waiter.node))
         check_later(s);
+}
+
+/*
+ * A process that exits does not say whether its key is the cause, so another person's is tried.
+ * With none left, the server works for nobody, and that is so whichever it is.
+ */
+void health_note_trial(Service *s, const Survey *survey) {
+    Health *health = &s->server.health;
+
+    if (!survey->failure && s->n_unresponsive == 0)
+        health_note_success(health, FAULT_ANY);
+    if (!survey->failure || health_is_failing(health))
+        return;
+    if (service_has_credentials_to_borrow(s)) {
+        s->checking.is_in_doubt = true;
+        health_check_now(s);
+    } else if (!survey->was_denied)
+        health_note_fault(health, FAULT_START | FAULT_CALLS, REFUSES_CREDENTIALS,
+                          s->server.config.name);
 }
 
 static void on_recovered(Task *task) {

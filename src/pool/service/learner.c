@@ -66,7 +66,8 @@ static void learner_finish(Learner *l, Survey survey) {
         survey.failure = "It did not list its tools";
         survey.was_refused = !survey.has_timed_out;
     }
-    survey.was_refused &= !l->worker->is_unreachable;
+    survey.was_refused &= l->worker->remote_fault < REMOTE_FAULT_FAILURE;
+    survey.was_denied = survey.was_refused && l->worker->remote_fault == REMOTE_FAULT_DENIAL;
     survey.tools = survey.failure      ? SLICE_NONE
                    : l->tools.size > 0 ? buffer_slice(&l->tools)
                                        : SLICE("[]");
@@ -280,36 +281,51 @@ static bool find_credentials(Service *service, Slice user, Credentials *c) {
     return true;
 }
 
-/* One person's after another, so that no bad key holds up the verdict. False if there are none. */
-static bool survey_with_borrowed(Service *service, const Digest *except, LearnerWaiter *waiter) {
+/* A server that is well is checked only with credentials that have worked. */
+static Belongings *find_lender(Service *service, Credentials *c) {
     Server *server = &service->server;
-    /* Whether a remote server can be reached shows without any. */
-    bool takes_any = health_is_failing(&server->health) && !server->config.origin;
+    bool is_failing = health_is_failing(&server->health);
 
     LIST_FOREACH(Belongings, b, &server->belongings.all, node) {
-        CLEANUP(credentials_clear) Credentials c = {0};
-        Slice user = slice_of(b->user);
-
-        if ((b->is_unproven && !takes_any) || (except && digest_equal(&b->owner, except)) ||
-            !find_credentials(service, user, &c) || c.is_lacking)
+        /* Whether a remote server can be reached shows without any. */
+        if (is_failing ? b->is_unproven && server->config.origin : b->is_unproven || b->refusal)
             continue;
-        list_append(&server->belongings.all, &b->node);
-        if (!learner_find(service, user) && !learner_begin(service, user, &c))
-            learner_find(service, user)->is_borrowed = true;
-        service_await_credentials(service, user, waiter);
-        return true;
+        if (find_credentials(service, slice_of(b->user), c) && !c->is_lacking)
+            return b;
+        credentials_clear(c);
+        *c = (Credentials){0};
     }
-    return false;
+    return NULL;
 }
 
-void service_survey(Service *service, const Digest *except, LearnerWaiter *waiter) {
+bool service_has_credentials_to_borrow(Service *service) {
+    CLEANUP(credentials_clear) Credentials c = {0};
+
+    return find_lender(service, &c);
+}
+
+/* One person's after another, so that no bad key holds up the verdict. False if there are none. */
+static bool survey_with_borrowed(Service *service, LearnerWaiter *waiter) {
+    CLEANUP(credentials_clear) Credentials c = {0};
+    Belongings *b = find_lender(service, &c);
+
+    if (!b)
+        return false;
+
+    Slice user = slice_of(b->user);
+    list_append(&service->server.belongings.all, &b->node);
+    if (!learner_find(service, user) && !learner_begin(service, user, &c))
+        learner_find(service, user)->is_borrowed = true;
+    service_await_credentials(service, user, waiter);
+    return true;
+}
+
+void service_survey(Service *service, LearnerWaiter *waiter) {
     const Server *server = &service->server;
 
     list_init(&waiter->node);
-    if (access_is_personal(&server->config.access) &&
-        (!server->pool->is_supplied || survey_with_borrowed(service, except, waiter)))
-        return;
-    if (!except)
+    if (!access_is_personal(&server->config.access) ||
+        (server->pool->is_supplied && !survey_with_borrowed(service, waiter)))
         survey_for_all(service, waiter);
 }
 

@@ -14,6 +14,7 @@ typedef struct Survey {
     Slice tools; /* a JSON array, or absent if there is a `failure` */
     const char *failure;
     bool was_refused; /* the server was reached, and has said no or has exited */
+    bool was_denied;  /* and it is a remote one, which has said that the credentials are why */
     bool has_timed_out;
     bool had_own_credentials; /* those of some person */
     Slice last_words;         /* of its process */
@@ -26,10 +27,10 @@ typedef struct LearnerWaiter {
 
 /*
  * For a health check. A server that needs a person's credentials is started with someone's, or with
- * none if none can be had. With `except`, it is started only with those of another than that owner.
- * If the waiter is going to be told, it is in a list afterwards.
+ * none if none can be had. If the waiter is going to be told, it is in a list afterwards.
  */
-void service_survey(Service *service, const Digest *except, LearnerWaiter *waiter);
+void service_survey(Service *service, LearnerWaiter *waiter);
+bool service_has_credentials_to_borrow(Service *service);
 /* Returns why it cannot, or NULL if the waiter is going to be told. */
 const char *service_learn_now(Service *service, LearnerWaiter *waiter);
 /* Tries a person's own credentials, and notes whether the server takes them. */

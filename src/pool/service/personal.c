@@ -93,6 +93,8 @@ void personal_note_survey(Service *service, Slice user, const Credentials *crede
         return;
     if (survey->failure)
         write_refusal(&refusal, survey);
+    else
+        health_note_trial(service, survey);
     if (!belongings_note_verdict(set, &credentials->owner, refusal.data))
         return;
     for (size_t i = 0; i < ELEMENTSOF(service->sessions); i++)
@@ -101,7 +103,7 @@ void personal_note_survey(Service *service, Slice user, const Credentials *crede
                 list_change_tell_session(s, LISTS_ALL);
     list_change_tell_hub(service, LISTS_ALL, user);
     if (survey->failure && !belongings_find(set, &credentials->owner)->is_unproven)
-        health_check_without(service, &credentials->owner);
+        health_note_trial(service, survey);
 }
 
 /*

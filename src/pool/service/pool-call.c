@@ -135,6 +135,8 @@ static void on_call_ended(void *pool_session, Call *call, Outcome outcome, const
     const CallInfo *info = call_info(call);
     Worker *w = translator_owner(translator_of_call(call));
 
+    if (outcome == OUTCOME_SERVER_ERROR && w->is_telling_of_loss)
+        outcome = OUTCOME_CLOSED;
     if (outcome == OUTCOME_TIMEOUT && call_state(call) == CALL_SENT)
         watchdog_note_timeout(w, s->service);
     else if (!cause && shows_that_it_works(w->server, info->method, outcome))

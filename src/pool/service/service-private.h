@@ -8,6 +8,7 @@
 #include "pool/service/pool-session.h"
 #include "pool/service/worker.h"
 #include "protocol/json/json-text.h"
+#include "protocol/link/connect-link.h"
 #include "protocol/mcp/greeting.h"
 
 /* The sessions on shared processes that have a backlog. */
@@ -58,8 +59,7 @@ typedef struct Checking {
     LearnerWaiter waiter; /* in a list while a check is under way */
     Alarm next, save;
     Task recovered;
-    Digest suspect; /* whose credentials the next check must not use */
-    bool has_suspect;
+    bool is_in_doubt; /* it has refused credentials that had worked, and no check has followed */
     Backoff backoff;
 } Checking;
 
@@ -122,7 +122,11 @@ struct Worker {
     Timer silence;   /* runs while it has a call, or has written nothing since its last */
     bool has_spoken; /* since that timer was started */
     bool was_pinged, is_unresponsive;
-    bool is_unreachable; /* it is a connect, and has said that of its remote server */
+
+    /* For a connect. */
+    RemoteFault remote_fault; /* the worst that it has told of */
+    /* Its next line, or this one, is its own error for a call that has got no answer. */
+    bool is_loss_next, is_telling_of_loss;
 };
 
 /*
@@ -200,14 +204,8 @@ static inline void health_check_now(Service *service) {
     alarm_set(&service->checking.next, 0);
 }
 
-/* For credentials that have ceased to work: another person's show whether the server has. */
-static inline void health_check_without(Service *service, const Digest *owner) {
-    if (health_is_failing(&service->server.health))
-        return;
-    service->checking.suspect = *owner;
-    service->checking.has_suspect = true;
-    health_check_now(service);
-}
+/* To be called when a person's credentials have been taken, or have ceased to be. */
+void health_note_trial(Service *service, const Survey *survey);
 
 /* To be called when its health or its withheld tools have changed. */
 static inline void status_note_change(Service *service) {

@@ -3,16 +3,28 @@
 #include "pool/service/service-private.h"
 #include "protocol/link/connect-link.h"
 
+static void note_remote_fault(Worker *w, RemoteFault fault, Slice cause) {
+    Server *server = w->server;
+
+    w->remote_fault = MAX(w->remote_fault, fault);
+    w->is_loss_next = fault != REMOTE_FAULT_DENIAL;
+    if (fault == REMOTE_FAULT_OUTAGE) {
+        health_note_fault(&server->health, FAULT_CALLS, "Server \"%s\" cannot be reached: %.*s",
+                          server->config.name, SLICE_ARGS(cause));
+        stats_note_error(&server->stats, server->health.cause);
+    } else if (fault == REMOTE_FAULT_FAILURE)
+        process_note_lost_call(w->process, cause);
+}
+
 /* Says whether it is one of connect's own lines. */
 static bool take_connects_line(Worker *w, Slice text) {
     const Account *account = process_account(w->process);
     Server *server = w->server;
 
-    if (slice_eat(&text, SLICE(CONNECT_UNREACHABLE))) {
-        w->is_unreachable = true;
-        health_note_fault(&server->health, FAULT_CALLS, "Server \"%s\" cannot be reached: %.*s",
-                          server->config.name, SLICE_ARGS(text));
-        stats_note_error(&server->stats, server->health.cause);
+    if (slice_eat(&text, SLICE(CONNECT_FAULT)) && text.size > 0) {
+        RemoteFault fault = (RemoteFault)(slice_take(&text, 1).data[0] - '0');
+
+        note_remote_fault(w, fault, text);
         return true;
     }
     if (!slice_is(text, CONNECT_TOKEN_REFUSED))
@@ -32,6 +44,8 @@ static void on_line(void *worker, LineKind kind, LineReader *line) {
     if (kind == LINE_TEXT && w->server->config.origin &&
         take_connects_line(w, line_reader_text(line)))
         return;
+    w->is_telling_of_loss = w->is_loss_next;
+    w->is_loss_next = false;
     if (kind == LINE_TEXT)
         process_keep_line(w->process, line);
     translator_take_line(w->translator, kind, line);

@@ -30,8 +30,16 @@
 #define CONNECT_NEW_TOKEN "mcp-relay token="
 #define CONNECT_TOKEN_REFUSED "mcp-relay token refused"
 
-/* A third such line, with the cause after it: the remote server is down, whoever asks it. */
-#define CONNECT_UNREACHABLE "mcp-relay unreachable: "
+/* What a request that has got no answer shows of the remote server. */
+typedef enum RemoteFault {
+    REMOTE_FAULT_NONE,
+    REMOTE_FAULT_DENIAL,  /* it is up, and does not take the credentials */
+    REMOTE_FAULT_FAILURE, /* it has failed this request, as a process would by crashing */
+    REMOTE_FAULT_OUTAGE,  /* it is down, whoever asks it */
+} RemoteFault;
+
+/* A third such line, ahead of that request's error. The fault's digit and the cause follow. */
+#define CONNECT_FAULT "mcp-relay fault "
 
 /* Set if a client is not to be told that a session with state was lost. */
 #define CONNECT_QUIET_LOSS CONNECT_PREFIX "QUIET_LOSS"
