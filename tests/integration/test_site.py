@@ -10,7 +10,7 @@ import pytest
 
 from harness.client import Event, encode, initialize, notification, result, text_of, tool_call
 from harness.site import Site
-from harness.system import BUILD, DEADLINE, DEMO, wait_until
+from harness.system import BUILD, DEADLINE, DEMO, in_background, wait_until
 
 ROOT = "location / { SNIPPET }"
 DEMOS = {"demo": {"command": DEMO}}
@@ -178,6 +178,21 @@ def test_a_pool_that_stays_away_means_503(site):
     refused = session.post(tool_call(1))
     assert (refused.status, refused.headers["Retry-After"]) == (503, "1")
     assert web.get("/healthz").status == 503
+
+
+def test_a_pool_of_another_contract_is_named_and_costs_no_other(site, folder):
+    web = site(ROOT, DEMOS)
+    with socket.socket(socket.AF_UNIX) as listening:
+        listening.settimeout(DEADLINE)
+        listening.bind(str(folder / "other.sock"))
+        listening.listen()
+        (folder / "other.sock").rename(folder / "pools/other.sock")
+        asking = in_background(lambda: web.get("/healthz"))
+        with listening.accept()[0] as link:
+            link.sendall(struct.pack("IIIIHH", 0, 0, 0, 999, 1, 0))
+            web.front.log.wait_for("pool other cannot be reached: it is of another release")
+        asking.result(DEADLINE)
+        assert web.session("/demo/mcp").echo("served") == "served"
 
 
 def test_a_name_that_two_pools_claim_is_refused(site):
