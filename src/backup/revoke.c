@@ -43,6 +43,8 @@ bool backup_revoke_tokens(const Host *host) {
         access(scratch_printf("%s/portal.db", parts_path_of(parts, "portal")), F_OK) == 0) {
         db_choose(&portal_schema, parts_path_of(parts, "portal"), NULL);
         db_begin();
+        db_run(
+            "INSERT OR IGNORE INTO revoked SELECT id FROM grants UNION SELECT hash FROM tickets");
         db_run("DELETE FROM grants");
         db_run("DELETE FROM tickets");
         db_commit();

@@ -14,6 +14,7 @@
 #include "cli/tool.h"
 #include "cli/units.h"
 #include "cli/upgrade.h"
+#include "cli/usage.h"
 
 /* Both are NULL for the service. */
 typedef struct Places {
@@ -97,6 +98,8 @@ bool command_backup(const Arguments *a, json_object *out) {
     }
     if (a->config)
         instance.runtime = instance_find_run_with("state", p.state);
+    if (instance.runtime)
+        usage_settle(&instance);
     if (!name_database(&p, &instance) || !put_variable("MCP_RELAY_RUNTIME", instance.runtime) ||
         !work("save", a->operand, &p, NULL))
         return false;
@@ -150,6 +153,19 @@ static void tell_of_tokens(const Arguments *a, json_object *head) {
                     date);
 }
 
+static void tell_of_database(const Arguments *a, const Places *p) {
+    CLEANUP(setup_clear)
+    Setup setup = {.installed = !p->state, .report = {.hide_warnings = true, .hide_errors = true}};
+
+    setup_load(&setup, p->config ?: PKGSYSCONFDIR,
+               &(PoolOptions){.missing = MISSING_IS_FINE, .name = "default"});
+    if (json_get_bytes(setup.portal, "database").data)
+        log_warning(
+            "the settings name a PostgreSQL database. If that has people already, they stay "
+            "as they are, and the archive's are not used%s",
+            a->revoke_tokens ? "; its tokens are revoked there when the relay starts" : "");
+}
+
 bool command_restore(const Arguments *a, json_object *out) {
     CLEANUP(places_clear) Places p = {0};
     AUTO_JSON json_object *head = NULL;
@@ -164,6 +180,7 @@ bool command_restore(const Arguments *a, json_object *out) {
     tell_of_tokens(a, head);
     if (p.state && (!p.config || access(p.config, F_OK) < 0))
         return true;
+    tell_of_database(a, &p);
 
     /* The files are restored whatever it finds. */
     Report report =

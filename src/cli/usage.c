@@ -9,6 +9,7 @@
 #include "cli/instance.h"
 #include "cli/table.h"
 #include "cli/units.h"
+#include "cli/usage.h"
 #include "config/settings.h"
 #include "protocol/json/usage-csv.h"
 
@@ -35,6 +36,24 @@ static void collect_from_pools(const Instance *instance) {
     for (char **pool = pools; pool && *pool; pool++)
         if (!instance->installed || unit_is_active(unit_of_pool(*pool, "service", &unit)))
             handover_records(instance->runtime, *pool, instance->installed);
+}
+
+static ControlTarget telemetry_of(const Instance *instance) {
+    ControlTarget target = instance_target(instance, TELEMETRY_NAME);
+
+    target.timeout = ANSWER_TIME;
+    return target;
+}
+
+/* What waits is written before any question is answered. */
+void usage_settle(const Instance *instance) {
+    AUTO_JSON json_object *request = control_request("usage"), *reply = NULL;
+    ControlTarget target = telemetry_of(instance);
+
+    json_put_int(request, "since", time(NULL));
+    json_put_strv(request, "by", (char *[]){"server", NULL});
+    collect_from_pools(instance);
+    control_ask(&target, request, &reply);
 }
 
 static void print_table(json_object *rows, char *const *keys) {
@@ -75,8 +94,7 @@ bool command_usage(const Arguments *a, json_object *out) {
         return false;
     collect_from_pools(&instance);
 
-    ControlTarget target = instance_target(&instance, TELEMETRY_NAME);
-    target.timeout = ANSWER_TIME;
+    ControlTarget target = telemetry_of(&instance);
     json_put_int(request, "since", age > 0 ? MAX(time(NULL) - (int64_t)(age / SECOND), 0) : 0);
     json_put_strv(request, "by", keys);
     json_put_bytes(request, "user", slice_of(a->user));

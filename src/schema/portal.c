@@ -62,8 +62,22 @@ static const char *const steps[] = {
        one. */
     "ALTER TABLE credentials ADD COLUMN destination TEXT NOT NULL DEFAULT '';"
     "ALTER TABLE credentials ADD COLUMN stalled BIGINT NOT NULL DEFAULT 0;"
-    "ALTER TABLE changes ADD COLUMN removed_before BIGINT NOT NULL DEFAULT 0;",
+    "ALTER TABLE changes ADD COLUMN removed_before BIGINT NOT NULL DEFAULT 0;"
+
+    /* The grants and tickets that a restore has revoked, which PostgreSQL may still have. */
+    "CREATE TABLE revoked (id TEXT PRIMARY KEY);",
 };
+
+static void revoke_as_in_file(void) {
+    db_copy("revoked", "ON CONFLICT DO NOTHING");
+    db_run("UPDATE changes SET serial = $1 WHERE name IN (SELECT owner FROM grants JOIN revoked "
+           "USING (id))",
+           scratch_number(db_serial()));
+    db_run("DELETE FROM grants WHERE id IN (SELECT id FROM revoked)");
+    db_run("DELETE FROM tickets WHERE hash IN (SELECT id FROM revoked)");
+    db_run("DELETE FROM revoked");
+    db_run("NOTIFY " CHANGES_CHANNEL);
+}
 
 /* Two hosts' people are not mixed, since one name may be two people, and each host has its own key.
  */
@@ -73,8 +87,10 @@ static bool adopt(void) {
 
     db_run("UPDATE counter SET serial = serial + 1");
     if (db_row("SELECT 1 FROM changes UNION ALL SELECT 1 FROM people UNION ALL SELECT 1 FROM "
-               "credentials LIMIT 1"))
+               "credentials LIMIT 1")) {
+        revoke_as_in_file();
         return false;
+    }
     db_run("DELETE FROM sealing");
     for (size_t i = 0; i < ELEMENTSOF(tables); i++)
         db_copy(tables[i], "ON CONFLICT DO NOTHING");

@@ -5,6 +5,9 @@
 
 extern const Schema portal_schema, usage_schema;
 
+/* In PostgreSQL, it is told of each row that is written to the table of changes. */
+#define CHANGES_CHANNEL "mcp_relay_changes"
+
 /* Ends an INSERT into the table of usage. */
 #define USAGE_ADD_UP \
     "ON CONFLICT (hour, owner, server, tool) DO UPDATE SET calls = usage.calls + excluded.calls, " \

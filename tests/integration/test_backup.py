@@ -239,7 +239,6 @@ def test_what_is_in_postgresql_is_in_it(gateway, run, folder, database, postgres
     token = add_person(relay, "ann").make_token()
     relay.operate("credential", "set", "ann", "own", "KEY", input="anns\n")
     Shell(relay.bearing(token)).out("true")
-    relay.ask("usage")
     relay.operate("backup", str(folder / "b"))
     relay.hang_up()
     relay.stop()
@@ -265,6 +264,25 @@ def test_a_restore_says_what_comes_back_and_can_revoke_it(gateway, run, folder, 
     again = run("--config", new / "c.json", "--state", new / "state")
     assert len(again.ask("user", "list")["users"]) == 1
     assert [again.bearing(t).post("/mcp", initialize()).status for t in tokens] == [status] * 2
+
+
+@pytest.mark.parametrize("database", ["postgresql"], indirect=True)
+def test_a_restore_revokes_the_archives_tokens_in_a_database_that_has_survived(gateway, run,
+                                                                               folder):
+    relay = gateway(relay={"publicUrl": PUBLIC, "auth": {"portal": {}}})
+    old = (browser := add_person(relay, "ann", public=PUBLIC)).make_token()
+    relay.operate("backup", str(folder / "b"))
+    later = browser.make_token()
+
+    done = restore(folder / "b", new := folder / "new", options=["--revoke-tokens"])
+    assert done.returncode == 0 and "If that has people already" in done.stderr
+    again = run("--config", new / "c.json", "--state", new / "state")
+    assert len(again.ask("user", "list")["users"]) == 1
+    wait_until(lambda: relay.bearing(old).get("/mcp").status == 401, "the other node has heard")
+    for node in again, relay:
+        assert [node.bearing(t).post("/mcp", initialize()).status for t in (old, later)] == [
+            401, 200]
+    assert "ann" not in browser.open().text
 
 
 def test_a_restore_ends_with_what_the_new_host_lacks(gateway, folder):

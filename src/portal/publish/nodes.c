@@ -2,8 +2,7 @@
 
 #include "base/clock.h"
 #include "base/secret.h"
-#include "job/db.h"
-#include "portal/store/changes.h"
+#include "schema/schemas.h"
 
 #define WATCH_MSEC 500
 #define TURN_SECONDS_MAX 4

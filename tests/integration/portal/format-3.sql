@@ -25,6 +25,7 @@ CREATE TABLE tokens (hash TEXT PRIMARY KEY, grant_id TEXT NOT NULL REFERENCES gr
 INSERT INTO "tokens" VALUES('de8199ee88885b79abd8a571c1f31d15f6cf89dd03c3d2aa76a361583410757f','c89f9ccb914f9e26',0,'',0,8);
 INSERT INTO "tokens" VALUES('cd269756eea0a8df07acb2eb0322ea7aeb7f1953e2a0d92466b92397863bd63e','803da432c11a70b6',0,'https://mcp.example.com',1798558605,14);
 INSERT INTO "tokens" VALUES('ca0f91b80a1815d0214de6a58f746937d20153a6af57c646dec5b991f563da8c','803da432c11a70b6',1,'',0,14);
+CREATE TABLE revoked (id TEXT PRIMARY KEY);
 CREATE INDEX changes_by_serial ON changes (serial);
 CREATE INDEX tickets_by_owner ON tickets (owner, kind);
 CREATE INDEX clients_by_use ON clients (is_used, serial);
