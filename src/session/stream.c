@@ -17,9 +17,8 @@ static void stream_on_revoked(void *owner) {
         if (p->stream == s && !p->is_initialize)
             session->set->ops->request_lost(
                 p->owner,
-                &(Ending){
-                    .message =
-                        "Connection closed: the caller's token has expired or has been revoked"});
+                &(Ending){.message = "Connection closed: the caller's token has expired or has "
+                                     "been revoked, or their groups have changed"});
     stream_release(s);
 }
 

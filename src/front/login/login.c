@@ -233,7 +233,7 @@ static Login find_login(Logins *l, Slice user) {
     if (auth->mode != AUTH_LOGIN)
         return (Login){LOGIN_GOOD, .user = SLICE(USER_ANONYMOUS)};
     if (person && !person->is_gone && person->until > 0 && person->until <= time(NULL))
-        login.why = "their sign-in at the provider has lapsed";
+        login.why = "their sign-in at the provider has lapsed, or oidc.allow no longer admits them";
     else if (person && !person->is_gone)
         return (Login){LOGIN_GOOD, .user = user, .claims = buffer_slice(&person->claims)};
 

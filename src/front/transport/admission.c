@@ -104,9 +104,10 @@ static void check_again(Request *http) {
         return;
     /* A stream that has only outlived its token may be resumed with the next. */
     if (r->exchange)
-        (login_still_holds(r->front->logins, r->head, &r->identity, true)
-             ? exchange_fail
-             : exchange_revoke)(r->exchange, "the caller's token has expired or has been revoked");
+        (login_still_holds(r->front->logins, r->head, &r->identity, true) ? exchange_fail
+                                                                          : exchange_revoke)(
+            r->exchange,
+            "the caller's token has expired or has been revoked, or their groups have changed");
     else
         challenge_for_login(http, r->front->config, true,
                             "the token has expired or has been revoked");
