@@ -64,7 +64,7 @@ void list_fetch_note_greeting(Translator *t, const Client *client, Slice result)
 }
 
 /* `error` is -ENOENT if the server has no such list. */
-static void finish(Translator *t, ListKind kind, int error) {
+static void finish(Translator *t, ListKind kind, const Message *reply, int error) {
     ListFetch *f = &t->lists.fetches[kind];
     AUTO_BUFFER Buffer whole = {0};
 
@@ -82,7 +82,8 @@ static void finish(Translator *t, ListKind kind, int error) {
             t->lists.were_checked = settings_of(t)->checks_tools;
         }
         teach(t, &(Lesson){NULL, kind, buffer_slice(&whole), has_failed,
-                           .was_asked_first = f->was_asked_first});
+                           .was_asked_first = f->was_asked_first,
+                           .error = message_get(reply, FIELD_ERROR)});
     } else
         list_fetch_begin(t, LIST_BIT(kind));
 }
@@ -98,7 +99,7 @@ static void take_page(Translator *t, ListKind kind, const Message *reply) {
     if (r == 0 && cursor.data)
         ask_for_page(t, kind, cursor);
     else
-        finish(t, kind, r);
+        finish(t, kind, reply, r);
 }
 
 bool list_fetch_take_reply(Translator *t, uint64_t id, const Message *reply) {

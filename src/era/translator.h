@@ -19,6 +19,7 @@ typedef struct Lesson {
     bool has_failed;      /* nothing is known but that the list cannot be had */
     /* Whether it was asked, and has answered, before any call could have changed it. */
     bool was_asked_first, was_answered_first;
+    Slice error; /* the server's, if it has failed with one */
 } Lesson;
 
 typedef struct TranslatorOps {

@@ -19,7 +19,7 @@ class Scripted:
     replaced, and an item that "needs" a capability is listed only to clients who have it. It may
     also have "instructions", more "capabilities", "answers" by method, a "pageSize", cursors that
     run in "loops", methods that it "ignores", and a "gate": a file that it waits for at its start.
-    It may be "modern", or one that "fails" to start.
+    It may be "modern", or one that "fails" to start, or that "refuses" methods with a message each.
     """
 
     def __init__(self, folder, name, tools=None, **script):

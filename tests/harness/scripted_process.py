@@ -94,6 +94,8 @@ for line in sys.stdin:
         send(method="notifications/subscriptions/acknowledged", params={
             "notifications": params["notifications"],
             "_meta": {"io.modelcontextprotocol/subscriptionId": message["id"]}})
+    elif method in script.get("refuses", {}):
+        send(id=message["id"], error={"code": -32000, "message": script["refuses"][method]})
     elif (result := answer(method, params)) is None:
         send(id=message["id"], error={"code": -32601, "message": "Method not found"})
     else:

@@ -86,6 +86,60 @@ def test_health_does_not_repeat_what_a_remote_server_has_told_one_caller(serve, 
     assert f"HTTP status {status}" in shown and "salary" not in shown
 
 
+@pytest.mark.parametrize("status", [400, 401, 404])
+@pytest.mark.parametrize("is_open", [False, True])
+def test_a_remote_server_that_turns_everyone_down_is_failing(serve, remote, status, is_open):
+    relay = serve({"one": {"url": remote.url, "lazy": False, "revive": True}})
+    relay.expected_in_log += ["cannot start", f"HTTP status {status}"]
+    assert "result" in (client := Asker(relay)).call("echo")
+    remote.guard = lambda visit: visit.reply(status)
+    assert "error" in (client.call("echo") if is_open else relay.post("/mcp", initialize()).reply())
+    relay.log.wait_for("is failing")
+    assert health(relay) == ("failing", 503)
+    remote.guard = None
+    relay.log.wait_for("works again")
+
+
+def test_a_server_that_refuses_every_handshake_is_failing(serve, folder):
+    server = Scripted(folder, "s", ["work"])
+    relay = serve({"one": server.entry(lazy=False)})
+    Asker(relay)
+    server.change(refuses={"initialize": "the licence has run out"})
+    assert "error" in relay.post("/mcp", initialize()).reply()
+    relay.log.wait_for("is failing")
+    assert "the licence has run out" in servers_of(relay)["one"]["lastError"]["message"]
+    server.change(refuses={})
+    relay.log.wait_for("works again")
+
+
+def test_one_clients_refused_handshake_gets_a_check_and_no_more(serve, remote):
+    relay = serve({"one": {"url": remote.url, "lazy": False}})
+    relay.expected_in_log += ["refused to initialize"]
+    Asker(relay)
+    remote.once("initialize", lambda visit: visit.reply(200, {
+        "jsonrpc": "2.0", "id": visit.message["id"], "error": {"code": -32602, "message": "no"}}))
+    assert "error" in relay.post("/mcp", initialize()).reply()
+    remote.wait_for("tools/list")
+    wait_until(lambda: servers_of(relay)["one"]["processes"] == 1, "the check is over")
+    assert "is failing" not in relay.log.text
+
+
+def test_checks_cease_to_count_for_a_server_whose_calls_go_on_failing(serve, remote):
+    relay = serve({"one": {"url": remote.url, "lazy": False}})
+    client = Asker(relay)
+    remote.on["tools/call"] = lambda visit: visit.reply(500)
+    assert all("error" in client.call("echo") for _ in range(2))
+    relay.log.wait_for("works again")
+
+    before = len(remote.heard("tools/list"))
+    assert "error" in client.call("echo")
+    remote.wait_for("tools/list", before + 1)
+    wait_until(lambda: servers_of(relay)["one"]["processes"] == 1, "the check is over")
+    assert client.result("tools/list") and health(relay) == ("failing", 503)
+    del remote.on["tools/call"]
+    assert "result" in client.call("echo") and health(relay) == ("running", 200)
+
+
 def test_a_remote_server_is_not_failing_for_the_lists_that_it_lacks(serve, remote):
     relay = serve({"one": {"url": remote.url, "lazy": False}})
     assert "result" in (client := Asker(relay)).call("echo")

@@ -1,9 +1,9 @@
 """A server that runs on people's own keys: its outage is not their fault, nor a bad key its own."""
 import pytest
 
-from harness.client import text_of
+from harness.client import initialize, text_of
 from harness.portal import add_person
-from harness.scripted import Asker
+from harness.scripted import Asker, Scripted
 from harness.system import DEMO, wait_until
 
 STAND_IN = "set_up_access"
@@ -177,6 +177,43 @@ def test_after_a_restart_of_the_relay_a_check_waits_for_a_key(gateway, folder):
     assert team.starts[before].startswith("key-of-") and team.health == 503
 
 
+def test_the_key_that_worked_last_is_checked_first_also_after_a_restart(gateway, folder):
+    team = Team(gateway, folder, ["mo"])
+    for name in "ann", "bob", "yan", "zoe":
+        (team.flags / f"bad-{name}").touch()
+        browser = add_person(team.relay, name)
+        browser.submit(browser.open("account/server?name=one"), KEY=f"bad-{name}")
+    team.spoil("down")
+    team.be_refused("mo")
+    team.relay.stop()
+    before = len(team.starts)
+    team.start(gateway)
+    wait_until(lambda: len(team.starts) >= before + 4, "it has had two rounds of checks")
+    first, second, third, fourth = team.starts[before:][:4]
+    assert first == third == "key-of-mo" and len({first, second, fourth}) == 3
+
+
+def test_a_key_that_an_outage_has_excused_is_not_called_ready_untried(gateway, folder):
+    team = Team(gateway, folder, ["ann", "bob"])
+    (team.flags / "key-of-ann").touch()
+    team.spoil("down")
+    team.be_refused("ann")
+    team.relay.log.wait_for("is failing")
+    (team.flags / "down").unlink()
+    team.relay.log.wait_for("works again")
+    assert "ready" not in team.browsers["ann"].open().text
+    wait_until(lambda: team.credentials_of("ann") == "refused", "her key has been tried")
+    assert "ready" in team.browsers["bob"].open().text
+
+
+def test_why_a_key_gets_no_list_of_tools_is_told_without_the_key(gateway, folder):
+    server = Scripted(folder, "s", ["work"], refuses={"tools/list": "$KEY has been revoked"})
+    relay = gateway({"one": server.entry(env={"KEY": "${user.KEY}"})})
+    browser = add_person(relay, "ann")
+    saved = browser.submit(browser.open("account/server?name=one"), KEY="key-of-ann")
+    assert "has been revoked" in saved.text and "key-of-ann" not in saved.text
+
+
 def test_an_old_process_that_answers_does_not_hide_that_none_can_start(gateway, folder):
     team = Team(gateway, folder, ["ann", "bob"])
     team.relay.operate("restart", "one")
@@ -210,18 +247,52 @@ def test_a_remote_server_that_fails_behind_its_check_of_keys_is_failing(gateway,
     relay.log.wait_for("works again")
 
 
+def give_keys(gateway, remote, *names):
+    """Returns the relay, and the relay as each of them sees it. Each one's key is their name."""
+    relay = gateway({"one": {"url": remote.url, "headers": {"X-Key": "key-${user.KEY}"},
+                             "lazy": False}})
+    relay.expected_in_log += ["cannot start", "HTTP status"]
+    webs = []
+    for name in names:
+        webs.append(relay.bearing((browser := add_person(relay, name)).make_token()))
+        saved = browser.submit(browser.open("account/server?name=one"), KEY=name)
+        assert "has listed its tools" in saved.text
+    return relay, *webs
+
+
 @pytest.mark.parametrize("status, health", [(401, 200), (403, 200), (404, 503), (429, 503)])
 def test_a_remote_servers_status_says_whether_the_only_key_is_to_blame(gateway, remote, status,
                                                                        health):
-    relay = gateway({"one": {"url": remote.url, "headers": {"X-Key": "${user.KEY}"},
-                             "lazy": False}})
-    relay.expected_in_log += ["cannot start", f"HTTP status {status}"]
-    web = relay.bearing((browser := add_person(relay, "ann")).make_token())
-    saved = browser.submit(browser.open("account/server?name=one"), KEY="hers")
-    assert "has listed its tools" in saved.text
-
+    relay, ann = give_keys(gateway, remote, "ann")
     remote.guard = lambda visit: visit.reply(status)
-    web.stateless("/one/mcp").call("echo").reply()
+    ann.stateless("/one/mcp").call("echo").reply()
     wait_until(lambda: relay.ask("access", "ann")["servers"][0]["credentials"] == "refused",
                "her key has been tried")
-    assert web.get("/one/healthz").status == health
+    assert ann.get("/one/healthz").status == health
+
+
+def test_health_does_not_repeat_why_a_remote_server_has_refused_one_person(gateway, remote):
+    relay, *webs = give_keys(gateway, remote, *[f"user{n}" for n in range(6)])
+    relay.operate("restart", "one")
+    remote.guard = lambda visit: visit.reply(401, {"message": "the account is overdrawn"})
+    shown = []
+    for web in webs:
+        web.post("/one/mcp", initialize()).reply()
+        shown.append(web.get("/one/healthz"))
+    assert shown[-1].status == 503 and not any(b"overdrawn" in each.body for each in shown)
+
+
+@pytest.mark.parametrize("fault", [lambda visit: visit.hang_up(), lambda visit: visit.reply(500),
+                                   lambda visit: visit.reply(503)])
+def test_a_remote_server_that_fails_for_one_person_alone_is_not_failing(gateway, remote, fault):
+    relay, bob, ann = give_keys(gateway, remote, "bob", "ann")
+    relay.expected_in_log += [remote.origin]
+    client, before = Asker(ann, base="/one"), len(remote.heard("tools/list"))
+    remote.guard = lambda visit: visit.headers["x-key"] != "key-ann" or fault(visit)
+    assert all("error" in client.call("echo") for _ in range(3))
+    assert "error" in ann.post("/one/mcp", initialize()).reply()
+    assert remote.wait_for("tools/list", before + 1).headers["x-key"] == "key-bob"
+    assert "is failing" not in relay.log.text and bob.get("/one/healthz").status == 200
+
+    remote.guard = fault
+    wait_until(lambda: client.call("echo") and "is failing" in relay.log.text, "it fails for Bob")

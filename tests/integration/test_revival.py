@@ -171,6 +171,7 @@ def test_a_failed_revival_names_its_cause_and_the_session_stays(play, stage):
     listing, server = session.post(LIST), stage.accept()
     server.refuse()
     assert listing.reply()["error"]["message"].endswith("refused to initialize: no")
+    assert stage.accept().be_revived().handshake["clientInfo"]["name"] == "mcp-relay"  # its check
     session.post(LIST)
     assert stage.accept().be_revived().read()["method"] == "tools/list"
 

@@ -183,7 +183,8 @@ static void on_cannot_begin(void *bridge, const char *cause) {
         b->status = EXIT_FAILURE;
         b->console.is_gone = true;
         task_run_this_turn(&b->upkeep);
-    }
+    } else
+        on_fault(b, &(RemoteFailure){.cause = "", .fault = REMOTE_FAULT_REFUSAL});
 }
 
 static void stateless_group_free(Bridge *b, StatelessGroup *s) {

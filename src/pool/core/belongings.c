@@ -144,7 +144,22 @@ void belongings_note_start(BelongingsSet *set, const Digest *owner) {
     if (!b || b->refusal)
         return;
     b->is_unproven = false;
+    set->last_worked = *owner;
     list_prepend(&set->all, &b->node);
+}
+
+void belongings_put_first(BelongingsSet *set, const Digest *owner) {
+    Belongings *b = find(set, owner);
+
+    if (b)
+        list_prepend(&set->all, &b->node);
+}
+
+void belongings_put_last(BelongingsSet *set, const Digest *owner) {
+    Belongings *b = find(set, owner);
+
+    if (b)
+        list_append(&set->all, &b->node);
 }
 
 bool belongings_note_verdict(BelongingsSet *set, const Digest *owner, const char *refusal) {

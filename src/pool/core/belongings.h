@@ -28,7 +28,8 @@ typedef struct Belongings {
 
 typedef struct BelongingsSet {
     Table by_owner;
-    List all; /* the likeliest to work first */
+    List all;           /* the likeliest to work first */
+    Digest last_worked; /* the owner of those that have */
 } BelongingsSet;
 
 void belongings_init(BelongingsSet *set);
@@ -54,3 +55,6 @@ int belongings_lend_for_check(BelongingsSet *set, const ServerConfig *config, Sl
 bool belongings_note_verdict(BelongingsSet *set, const Digest *owner, const char *refusal);
 /* The server has started with them for their owner. */
 void belongings_note_start(BelongingsSet *set, const Digest *owner);
+/* These move them in the list. */
+void belongings_put_first(BelongingsSet *set, const Digest *owner);
+void belongings_put_last(BelongingsSet *set, const Digest *owner);

@@ -21,6 +21,11 @@ typedef struct Health {
     void (*changed)(struct Health *health); /* it has begun or ceased to fail. Optional */
 } Health;
 
+/* A cause, for a server's name, that repeats nothing of what it has said to any one user. */
+#define HEALTH_REFUSES_CREDENTIALS \
+    "Server \"%s\" has failed with each user's credentials that were tried: it is down, or they " \
+    "are no longer valid"
+
 void health_note_fault(Health *h, Fault fault, const char *format, ...) PRINTF_LIKE(3, 4);
 /* The server has done what those faults would have kept it from. */
 void health_note_success(Health *h, Fault disproved);

@@ -458,7 +458,7 @@ void process_note_refusal(Process *p) {
 }
 
 void process_note_answer(Process *p) {
-    p->processes->starts.n_crashes = 0;
+    start_history_note_answer(&p->processes->starts);
     health_note_success(&process_server(p)->health, FAULT_CALLS);
 }
 

@@ -93,6 +93,10 @@ bool server_processes_cannot_start(const ServerProcesses *s) {
     return start_history_has_given_up(&s->starts);
 }
 
+bool server_processes_keep_crashing(const ServerProcesses *s) {
+    return start_history_keeps_crashing(&s->starts);
+}
+
 bool server_processes_has_running(const ServerProcesses *s) {
     LIST_FOREACH(Process, p, &s->all, server_node)
         if (p->has_worked || p->is_spare)

@@ -32,6 +32,8 @@ bool server_processes_is_backing_off(const ServerProcesses *all);
 
 /* Its latest starts have failed, however long ago. */
 bool server_processes_cannot_start(const ServerProcesses *all);
+/* See start_history_keeps_crashing(). */
+bool server_processes_keep_crashing(const ServerProcesses *all);
 /* Whether any has answered, or waits as a spare. */
 bool server_processes_has_running(const ServerProcesses *all);
 

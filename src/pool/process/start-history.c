@@ -8,6 +8,7 @@
 /* One client's odd handshake must not close a working server to the others. */
 #define FAILURES_TOLERATED 2
 #define CRASHES_TOLERATED 1
+#define RELAPSE_TIME (120 * SECOND)
 
 void start_history_note_success(StartHistory *h) {
     h->proven = true;
@@ -36,7 +37,12 @@ void start_history_note_failure(StartHistory *h, Server *server, const char *cau
     if (blame->fault == FAULT_NONE || may_be_one_callers_fault(h, blame) ||
         (h->proven && ++h->n_failures <= FAILURES_TOLERATED))
         return;
-    health_note_fault(&server->health, blame->fault, "%s", h->failure);
+    /* Everyone may read a server's health, and a remote one has said this to one caller. */
+    if (blame->had_own_env && server->config.origin)
+        health_note_fault(&server->health, blame->fault, HEALTH_REFUSES_CREDENTIALS,
+                          server->config.name);
+    else
+        health_note_fault(&server->health, blame->fault, "%s", h->failure);
     if (blame->had_own_env || start_history_is_backing_off(h))
         return;
 
@@ -46,10 +52,21 @@ void start_history_note_failure(StartHistory *h, Server *server, const char *cau
 }
 
 void start_history_note_crash(StartHistory *h, Server *server, const char *event) {
+    h->has_relapsed |= h->n_crashes > CRASHES_TOLERATED && !health_is_failing(&server->health);
+    h->crashed_at = clock_now();
     if (++h->n_crashes > CRASHES_TOLERATED)
         health_note_fault(&server->health, FAULT_CALLS,
                           "Server \"%s\" fails its calls: a process %s", server->config.name,
                           event);
+}
+
+void start_history_note_answer(StartHistory *h) {
+    h->n_crashes = 0;
+    h->has_relapsed = false;
+}
+
+bool start_history_keeps_crashing(const StartHistory *h) {
+    return h->has_relapsed && clock_now() - h->crashed_at < RELAPSE_TIME;
 }
 
 bool start_history_is_backing_off(const StartHistory *h) {

@@ -10,6 +10,8 @@ typedef struct StartHistory {
     Backoff backoff;
     usec_t retry_at;
     unsigned n_crashes; /* in a row, each during work */
+    usec_t crashed_at;
+    bool has_relapsed;  /* those crashes have gone on after a check that it passed */
     Digest last_blamed; /* the user whose own values may have caused the latest failure */
     char failure[800];  /* the latest, in words for a client */
 } StartHistory;
@@ -28,6 +30,9 @@ void start_history_note_failure(StartHistory *h, Server *server, const char *cau
 
 /* `event` continues the sentence "It ...". */
 void start_history_note_crash(StartHistory *h, Server *server, const char *event);
+void start_history_note_answer(StartHistory *h);
+/* A check calls no tool, so while this holds, one that it passes proves nothing. */
+bool start_history_keeps_crashing(const StartHistory *h);
 
 bool start_history_is_backing_off(const StartHistory *h);
 /* Until one has worked again. */

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "base/text.h"
 #include "era/client-message.h"
 #include "pool/service/service-private.h"
 #include "protocol/mcp/revision.h"
@@ -17,6 +18,8 @@
 #define REMOTE_TIME (15 * SECOND)
 #define TRIES_AT_ONCE_MAX 8
 
+#define NO_LIST "It did not list its tools"
+
 static const Credentials none;
 
 struct Learner {
@@ -29,6 +32,7 @@ struct Learner {
     Client *client;
     Worker *worker;
     Buffer tools;
+    Buffer complaint; /* if the server has answered the list of tools with an error */
     bool is_greeted;
     bool lacks_tools; /* the server offers them, but has not listed them */
     List waiters;
@@ -47,6 +51,7 @@ static void learner_free(Learner *l) {
     task_cancel(&l->check);
     alarm_clear(&l->deadline);
     buffer_clear(&l->tools);
+    buffer_clear(&l->complaint);
     list_remove(&l->node);
     credentials_clear(&l->credentials);
     free(l->user);
@@ -63,7 +68,7 @@ static void learner_finish(Learner *l, Survey survey) {
     bool is_for_all = !l->user;
 
     if (!survey.failure && (l->lacks_tools || l->tools.failed)) {
-        survey.failure = "It did not list its tools";
+        survey.failure = l->complaint.data ?: NO_LIST;
         survey.was_refused = !survey.has_timed_out;
     }
     survey.was_refused &= l->worker->remote_fault < REMOTE_FAULT_FAILURE;
@@ -102,6 +107,17 @@ static void on_deadline(Alarm *alarm) {
         l, (Survey){.failure = l->is_greeted ? NULL : "It does not answer", .has_timed_out = true});
 }
 
+static void keep_complaint(Learner *l, Slice error) {
+    AUTO_FREE char *words = json_string_dup(json_find(error, "message"));
+
+    if (!words)
+        return;
+    process_mask_secrets(l->worker->process, words, strlen(words));
+    buffer_reset(&l->complaint);
+    buffer_printf(&l->complaint, NO_LIST ": ");
+    text_write_escaped(&l->complaint, slice_head(slice_of(words), 300));
+}
+
 static void on_learned(void *learner, Worker *w, const Lesson *lesson) {
     Learner *l = learner;
 
@@ -117,6 +133,8 @@ static void on_learned(void *learner, Worker *w, const Lesson *lesson) {
         l->lacks_tools = false;
         buffer_reset(&l->tools);
         buffer_append(&l->tools, json_find(lesson->result, "tools"));
+    } else if (lesson->kind == LIST_TOOLS && lesson->error.data) {
+        keep_complaint(l, lesson->error);
     }
     task_run_this_turn(&l->check);
 }
@@ -282,11 +300,13 @@ static bool find_credentials(Service *service, Slice user, Credentials *c) {
 }
 
 /* A server that is well is checked only with credentials that have worked. */
-static Belongings *find_lender(Service *service, Credentials *c) {
+static Belongings *find_lender(Service *service, const Digest *except, Credentials *c) {
     Server *server = &service->server;
     bool is_failing = health_is_failing(&server->health);
 
     LIST_FOREACH(Belongings, b, &server->belongings.all, node) {
+        if (except && digest_equal(&b->owner, except))
+            continue;
         /* Whether a remote server can be reached shows without any. */
         if (is_failing ? b->is_unproven && server->config.origin : b->is_unproven || b->refusal)
             continue;
@@ -298,16 +318,16 @@ static Belongings *find_lender(Service *service, Credentials *c) {
     return NULL;
 }
 
-bool service_has_credentials_to_borrow(Service *service) {
+bool service_has_credentials_to_borrow(Service *service, const Digest *except) {
     CLEANUP(credentials_clear) Credentials c = {0};
 
-    return find_lender(service, &c);
+    return find_lender(service, except, &c);
 }
 
 /* One person's after another, so that no bad key holds up the verdict. False if there are none. */
 static bool survey_with_borrowed(Service *service, LearnerWaiter *waiter) {
     CLEANUP(credentials_clear) Credentials c = {0};
-    Belongings *b = find_lender(service, &c);
+    Belongings *b = find_lender(service, NULL, &c);
 
     if (!b)
         return false;
@@ -341,8 +361,13 @@ void service_try_credentials(Service *service, Slice user) {
     }
     if (old)
         learner_finish(old, (Survey){.failure = "The credentials have changed"});
-    if (!c.is_lacking && service->services->n_learners < TRIES_AT_ONCE_MAX)
-        learner_begin(service, user, &c);
+    if (!c.is_lacking && service->services->n_learners < TRIES_AT_ONCE_MAX &&
+        !learner_begin(service, user, &c))
+        learner_find(service, user)->worker->key_owner = c.owner;
+}
+
+bool service_is_trying_credentials(const Service *service, Slice user) {
+    return user.size > 0 && learner_find(service, user);
 }
 
 bool service_await_credentials(Service *service, Slice user, LearnerWaiter *waiter) {

@@ -30,10 +30,12 @@ typedef struct LearnerWaiter {
  * none if none can be had. If the waiter is going to be told, it is in a list afterwards.
  */
 void service_survey(Service *service, LearnerWaiter *waiter);
-bool service_has_credentials_to_borrow(Service *service);
+/* `except` is optional. */
+bool service_has_credentials_to_borrow(Service *service, const Digest *except);
 /* Returns why it cannot, or NULL if the waiter is going to be told. */
 const char *service_learn_now(Service *service, LearnerWaiter *waiter);
 /* Tries a person's own credentials, and notes whether the server takes them. */
 void service_try_credentials(Service *service, Slice user);
+bool service_is_trying_credentials(const Service *service, Slice user);
 /* False unless those of that user are being tried. */
 bool service_await_credentials(Service *service, Slice user, LearnerWaiter *waiter);

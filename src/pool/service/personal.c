@@ -189,6 +189,12 @@ void service_describe_for(Service *service, const Caller *caller, json_object *o
     Digest owner = digest_of(caller->user);
     const Belongings *b = belongings_find(&service->server.belongings, &owner);
 
+    /* A refusal that an outage has excused may have been the key's own. */
+    if (b && b->is_unproven && !is_lacking && !health_is_failing(&service->server.health)) {
+        service_try_credentials(service, caller->user);
+        if (service_is_trying_credentials(service, caller->user))
+            json_put_bool(out, "isStarting", true);
+    }
     json_put_bool(out, "isTaken", b && b->are_taken);
     json_put_bool(out, "isLacking", is_lacking);
 

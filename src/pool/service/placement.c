@@ -272,9 +272,11 @@ int placement_start(PoolSession *s) {
                         (!group_is_stateless(p->group) || digest_equal(&p->key, &p->wider_key));
     Tenant tenant = {is_everyones ? NULL : s->account, p->credentials.env, p->credentials.person};
     int r = worker_new(p->service, p->service->upstream, p->group, &tenant, &ops, p, &w);
-    if (r == 0)
-        list_append(&p->workers, &w->node);
-    return r;
+    if (r < 0)
+        return r;
+    w->key_owner = p->credentials.owner;
+    list_append(&p->workers, &w->node);
+    return 0;
 }
 
 void placement_retire(Placement *p, const char *cause) {

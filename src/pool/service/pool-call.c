@@ -124,10 +124,9 @@ static bool on_answer(void *pool_session, Call *call, const Answer *answer) {
 
 /* connect makes errors of its own, and may answer a ping. Any result is the remote server's. */
 static bool shows_that_it_works(const Server *server, Method method, Outcome outcome) {
-    if (server->config.origin)
-        return (outcome == OUTCOME_OK || outcome == OUTCOME_TOOL_ERROR) &&
-               (use_of(method) == USE_WORK || method_lists(method));
-    return outcome != OUTCOME_CANCELLED && use_of(method) == USE_WORK;
+    return use_of(method) == USE_WORK &&
+           (server->config.origin ? outcome == OUTCOME_OK || outcome == OUTCOME_TOOL_ERROR
+                                  : outcome != OUTCOME_CANCELLED);
 }
 
 static void on_call_ended(void *pool_session, Call *call, Outcome outcome, const char *cause) {
@@ -137,10 +136,14 @@ static void on_call_ended(void *pool_session, Call *call, Outcome outcome, const
 
     if (outcome == OUTCOME_SERVER_ERROR && w->is_telling_of_loss)
         outcome = OUTCOME_CLOSED;
-    if (outcome == OUTCOME_TIMEOUT && call_state(call) == CALL_SENT)
+    if (outcome == OUTCOME_TIMEOUT && call_state(call) == CALL_SENT) {
         watchdog_note_timeout(w, s->service);
-    else if (!cause && shows_that_it_works(w->server, info->method, outcome))
+    } else if (outcome == OUTCOME_SERVER_ERROR && info->method == METHOD_INITIALIZE) {
+        worker_note_refusal(w);
+    } else if (!cause && shows_that_it_works(w->server, info->method, outcome)) {
+        s->service->checking.last_excused = (Digest){{0}};
         process_note_answer(w->process);
+    }
     if (outcome == OUTCOME_CANCELLED)
         pending_cancel(call_owner(call));
     if (cause && (outcome == OUTCOME_TIMEOUT || outcome == OUTCOME_BAD_REPLY))

@@ -59,7 +59,10 @@ typedef struct Checking {
     LearnerWaiter waiter; /* in a list while a check is under way */
     Alarm next, save;
     Task recovered;
-    bool is_in_doubt; /* it has refused credentials that had worked, and no check has followed */
+    usec_t began;        /* the latest check */
+    bool is_in_doubt;    /* see health_doubt() */
+    bool takes_next_key; /* in turn, and not the one that worked last */
+    Digest last_excused; /* see health_excuses_fault(). Zero once a call has been answered */
     Backoff backoff;
 } Checking;
 
@@ -124,6 +127,7 @@ struct Worker {
     bool was_pinged, is_unresponsive;
 
     /* For a connect. */
+    Digest key_owner;         /* zero if it has nobody's credentials, or borrowed ones */
     RemoteFault remote_fault; /* the worst that it has told of */
     /* Its next line, or this one, is its own error for a call that has got no answer. */
     bool is_loss_next, is_telling_of_loss;
@@ -176,6 +180,9 @@ static inline Service *service_of_worker(const Worker *w) {
     return CONTAINER_OF(w->server, Service, server);
 }
 
+/* worker.c: for a server that has turned down a handshake, or its credentials. */
+void worker_note_refusal(Worker *w);
+
 /* pinning.c */
 
 /* To be called with each whole list of tools that the relay has asked for. */
@@ -204,6 +211,13 @@ static inline void health_check_now(Service *service) {
     alarm_set(&service->checking.next, 0);
 }
 
+/* For a failure that may be one client's doing: a check shows whether it is the server's. */
+void health_doubt(Service *service);
+/*
+ * For a remote server's fault in a request with that person's own credentials. It is not held
+ * against the server while it has met only them, and another person's can be checked.
+ */
+bool health_excuses_fault(Service *service, const Digest *owner);
 /* To be called when a person's credentials have been taken, or have ceased to be. */
 void health_note_trial(Service *service, const Survey *survey);
 

@@ -125,11 +125,7 @@ static void write_tool_result(Buffer *out, Slice id, const char *text, bool is_e
 }
 
 static bool is_being_tried(PoolSession *s) {
-    LearnerWaiter look;
-    bool is_tried = service_await_credentials(s->service, session_caller(s->session).user, &look);
-
-    list_remove(&look.node);
-    return is_tried;
+    return service_is_trying_credentials(s->service, session_caller(s->session).user);
 }
 
 static void write_refusal(Buffer *out, PoolSession *s, const Message *request,

@@ -3,17 +3,30 @@
 #include "pool/service/service-private.h"
 #include "protocol/link/connect-link.h"
 
+void worker_note_refusal(Worker *w) {
+    /* A probe may be of a command that is not in effect, and a person's key gets a trial. */
+    if (w->ops->learned && !access_needs_caller(&w->server->config.access))
+        health_doubt(service_of_worker(w));
+}
+
 static void note_remote_fault(Worker *w, RemoteFault fault, Slice cause) {
+    Service *service = service_of_worker(w);
     Server *server = w->server;
 
     w->remote_fault = MAX(w->remote_fault, fault);
-    w->is_loss_next = fault != REMOTE_FAULT_DENIAL;
+    w->is_loss_next = fault >= REMOTE_FAULT_FAILURE;
+    if (fault < REMOTE_FAULT_FAILURE) {
+        worker_note_refusal(w);
+        return;
+    }
+    if (health_excuses_fault(service, &w->key_owner))
+        return;
+    process_note_lost_call(w->process, cause);
     if (fault == REMOTE_FAULT_OUTAGE) {
-        health_note_fault(&server->health, FAULT_CALLS, "Server \"%s\" cannot be reached: %.*s",
+        health_note_fault(&server->health, FAULT_CALLS, "Server \"%s\" is unavailable: %.*s",
                           server->config.name, SLICE_ARGS(cause));
         stats_note_error(&server->stats, server->health.cause);
-    } else if (fault == REMOTE_FAULT_FAILURE)
-        process_note_lost_call(w->process, cause);
+    }
 }
 
 /* Says whether it is one of connect's own lines. */
@@ -119,6 +132,7 @@ static void on_refused(void *worker, bool was_clients, Slice why) {
 
     if (!was_clients)
         process_note_refusal(w->process);
+    worker_note_refusal(w);
     buffer_printf(&message, "Connection closed: the server refused to initialize%s%.*s",
                   why.size > 0 ? ": " : "", SLICE_ARGS(why));
     process_mask_secrets(w->process, message.data, message.size);

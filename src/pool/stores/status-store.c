@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 
-#include "base/digest.h"
 #include "base/json.h"
 #include "base/log.h"
 #include "base/path.h"
@@ -34,10 +33,15 @@ StoredStatus status_store_read(const char *state_folder, const char *server, Buf
                         json_is_valid(slice_trim(buffer_slice(text)))
                     ? slice_trim(buffer_slice(text))
                     : SLICE_NONE;
-    if (slice_is(json_find(all, "format"), FORMAT))
-        return (StoredStatus){json_find(all, "failure"), json_find(all, "withheld")};
-    log_warning("%s is damaged, or from a later release", path.data);
-    return (StoredStatus){0};
+    if (!slice_is(json_find(all, "format"), FORMAT)) {
+        log_warning("%s is damaged, or from a later release", path.data);
+        return (StoredStatus){0};
+    }
+
+    StoredStatus status = {json_find(all, "failure"), json_find(all, "withheld")};
+    AUTO_FREE char *last_worked = json_string_dup(json_find(all, "lastWorked"));
+    digest_parse(slice_of(last_worked), &status.last_worked);
+    return status;
 }
 
 int status_store_write(const char *state_folder, const char *server, const StoredStatus *status) {
@@ -49,6 +53,9 @@ int status_store_write(const char *state_folder, const char *server, const Store
     json_write_string(&text, server);
     json_write_member(&text, "failure", status->failure);
     json_write_member(&text, "withheld", status->withheld);
+    if (!digest_equal(&status->last_worked, &(Digest){{0}}))
+        buffer_printf(&text, ",\"lastWorked\":\"%.*s\"",
+                      SLICE_ARGS(digest_format(&status->last_worked, &(DigestText){0})));
     buffer_printf(&text, "}\n");
     if (!folder || path.failed || text.failed)
         return -ENOMEM;

@@ -33,6 +33,7 @@
 /* What a request that has got no answer shows of the remote server. */
 typedef enum RemoteFault {
     REMOTE_FAULT_NONE,
+    REMOTE_FAULT_REFUSAL, /* it has turned down a handshake */
     REMOTE_FAULT_DENIAL,  /* it is up, and does not take the credentials */
     REMOTE_FAULT_FAILURE, /* it has failed this request, as a process would by crashing */
     REMOTE_FAULT_OUTAGE,  /* it is down, whoever asks it */
