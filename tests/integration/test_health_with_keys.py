@@ -53,6 +53,12 @@ class Team:
         (self.flags / flag).touch()
         self.relay.operate("restart", "one")
 
+    def revoke_anns_key(self):
+        self.spoil("key-of-ann")
+        before = len(self.starts)
+        self.be_refused("ann")
+        wait_until(lambda: "key-of-bob" in self.starts[before:], "another key is tried")
+
     @property
     def starts(self):
         return (self.flags / "starts").read_text().splitlines()
@@ -97,10 +103,7 @@ def test_an_outage_shows_and_ends_by_itself_where_only_one_person_has_a_key(gate
 
 def test_a_server_fails_with_its_last_key_and_works_as_soon_as_a_new_one_does(gateway, folder):
     team = Team(gateway, folder, ["ann", "bob"])
-    team.spoil("key-of-ann")
-    before = len(team.starts)
-    team.be_refused("ann")
-    wait_until(lambda: "key-of-bob" in team.starts[before:], "another key is tried")
+    team.revoke_anns_key()
     assert team.works_for("bob") and team.health == 200
     team.spoil("key-of-bob")
     team.be_refused("bob")
@@ -133,10 +136,7 @@ def test_all_who_were_refused_in_an_outage_are_served_as_soon_as_it_is_over(gate
 
 def test_a_revoked_key_is_its_owners_trouble_alone(gateway, folder):
     team = Team(gateway, folder, ["ann", "bob"])
-    team.spoil("key-of-ann")
-    before = len(team.starts)
-    team.be_refused("ann")
-    wait_until(lambda: "key-of-bob" in team.starts[before:], "another key is tried")
+    team.revoke_anns_key()
     assert team.works_for("bob") and BLAME in text_of(team.call("ann", STAND_IN))
     assert "is failing" not in team.relay.log.text
 
@@ -161,6 +161,8 @@ def test_a_check_passes_over_a_revoked_key_which_is_then_refused_again(gateway, 
     team.relay.log.wait_for("is failing")
     (team.flags / "down").unlink()
     team.relay.log.wait_for("works again")
+    assert "ready" not in team.browsers["ann"].open().text
+    assert "ready" in team.browsers["bob"].open().text
     team.be_refused("ann")
     assert BLAME in text_of(team.call("ann", STAND_IN)) and team.health == 200
 
@@ -191,19 +193,6 @@ def test_the_key_that_worked_last_is_checked_first_also_after_a_restart(gateway,
     wait_until(lambda: len(team.starts) >= before + 4, "it has had two rounds of checks")
     first, second, third, fourth = team.starts[before:][:4]
     assert first == third == "key-of-mo" and len({first, second, fourth}) == 3
-
-
-def test_a_key_that_an_outage_has_excused_is_not_called_ready_untried(gateway, folder):
-    team = Team(gateway, folder, ["ann", "bob"])
-    (team.flags / "key-of-ann").touch()
-    team.spoil("down")
-    team.be_refused("ann")
-    team.relay.log.wait_for("is failing")
-    (team.flags / "down").unlink()
-    team.relay.log.wait_for("works again")
-    assert "ready" not in team.browsers["ann"].open().text
-    wait_until(lambda: team.credentials_of("ann") == "refused", "her key has been tried")
-    assert "ready" in team.browsers["bob"].open().text
 
 
 def test_why_a_key_gets_no_list_of_tools_is_told_without_the_key(gateway, folder):
