@@ -162,7 +162,6 @@ def test_a_check_passes_over_a_revoked_key_which_is_then_refused_again(gateway, 
     (team.flags / "down").unlink()
     team.relay.log.wait_for("works again")
     assert "ready" not in team.browsers["ann"].open().text
-    assert "ready" in team.browsers["bob"].open().text
     team.be_refused("ann")
     assert BLAME in text_of(team.call("ann", STAND_IN)) and team.health == 200
 
@@ -190,9 +189,9 @@ def test_the_key_that_worked_last_is_checked_first_also_after_a_restart(gateway,
     team.relay.stop()
     before = len(team.starts)
     team.start(gateway)
-    wait_until(lambda: len(team.starts) >= before + 4, "it has had two rounds of checks")
-    first, second, third, fourth = team.starts[before:][:4]
-    assert first == third == "key-of-mo" and len({first, second, fourth}) == 3
+    wait_until(lambda: len(team.starts) > before + 5, "a second round of checks has begun")
+    keys = team.starts[before:]
+    assert keys[0] == keys[5] == "key-of-mo" and len(set(keys[:5])) == 5
 
 
 def test_why_a_key_gets_no_list_of_tools_is_told_without_the_key(gateway, folder):
@@ -273,15 +272,36 @@ def test_health_does_not_repeat_why_a_remote_server_has_refused_one_person(gatew
 
 @pytest.mark.parametrize("fault", [lambda visit: visit.hang_up(), lambda visit: visit.reply(500),
                                    lambda visit: visit.reply(503)])
-def test_a_remote_server_that_fails_for_one_person_alone_is_not_failing(gateway, remote, fault):
-    relay, bob, ann = give_keys(gateway, remote, "bob", "ann")
+def test_a_remote_server_that_fails_for_some_people_alone_is_not_failing(gateway, remote, fault):
+    relay, *webs, bob = give_keys(gateway, remote, "ann", "cy", "bob")
     relay.expected_in_log += [remote.origin]
-    client, before = Asker(ann, base="/one"), len(remote.heard("tools/list"))
-    remote.guard = lambda visit: visit.headers["x-key"] != "key-ann" or fault(visit)
-    assert all("error" in client.call("echo") for _ in range(3))
-    assert "error" in ann.post("/one/mcp", initialize()).reply()
-    assert remote.wait_for("tools/list", before + 1).headers["x-key"] == "key-bob"
+    clients, before = [Asker(web, base="/one") for web in webs], len(remote.heard("tools/list"))
+    assert "result" in Asker(bob, base="/one").call("echo")
+    remote.guard = lambda visit: visit.headers["x-key"] == "key-bob" or fault(visit)
+    assert all("error" in client.call("echo") for client in clients * 2)
+    assert "error" in webs[0].post("/one/mcp", initialize()).reply()
+    wait_until(lambda: "key-bob" in [each.headers["x-key"]
+                                     for each in remote.heard("tools/list")[before:]], "a check")
     assert "is failing" not in relay.log.text and bob.get("/one/healthz").status == 200
 
     remote.guard = fault
-    wait_until(lambda: client.call("echo") and "is failing" in relay.log.text, "it fails for Bob")
+    wait_until(lambda: clients[0].call("echo") and "is failing" in relay.log.text, "Bob's fails")
+
+
+def test_a_remote_server_whose_only_callers_calls_all_fail_is_failing(gateway, remote):
+    _, ann, _ = give_keys(gateway, remote, "ann", "bob")
+    remote.on["tools/call"] = lambda visit: visit.reply(500)
+    client = Asker(ann, base="/one")
+    assert all("error" in client.call("echo") for _ in range(2))
+    assert ann.get("/one/healthz").status == 503
+
+
+@pytest.mark.parametrize("status", [400, 401, 404])
+@pytest.mark.parametrize("transport", ["streamable", "stateless"])
+def test_a_remote_server_that_turns_down_everyone_who_is_at_work_is_failing(gateway, remote, status,
+                                                                            transport):
+    relay, ann, _ = give_keys(gateway, remote, "ann", "bob")
+    assert "result" in (client := Asker(ann, transport, base="/one")).call("echo")
+    remote.guard = lambda visit: visit.reply(status)
+    wait_until(lambda: client.call("echo") and "is failing" in relay.log.text, "Bob's key is tried")
+    assert ann.get("/one/healthz").status == 503

@@ -148,6 +148,22 @@ void belongings_note_start(BelongingsSet *set, const Digest *owner) {
     list_prepend(&set->all, &b->node);
 }
 
+bool belongings_note_doubt(BelongingsSet *set, const Digest *owner) {
+    Belongings *b = find(set, owner);
+
+    if (!b || (b->doubted_at > 0 && clock_now() - b->doubted_at < RETRIAL_TIME))
+        return false;
+    b->doubted_at = clock_now();
+    return true;
+}
+
+void belongings_note_untried(BelongingsSet *set, const Digest *owner) {
+    Belongings *b = find(set, owner);
+
+    if (b && !b->refusal)
+        b->is_unproven = true;
+}
+
 void belongings_put_first(BelongingsSet *set, const Digest *owner) {
     Belongings *b = find(set, owner);
 

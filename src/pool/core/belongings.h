@@ -7,6 +7,9 @@
 #include "config/server-config.h"
 #include "pool/core/access.h"
 
+/* The least time between two trials of credentials that have not changed. */
+#define RETRIAL_TIME (30 * SECOND)
+
 typedef struct Belongings {
     TableEntry entry;
     List node;
@@ -17,10 +20,10 @@ typedef struct Belongings {
     char *account;     /* names one connection to a remote server, whatever its token is now */
     char *token, *url; /* that the token is for */
     char *refusal;     /* what the server has said to them, if it has not taken them */
-    usec_t refused_at;
+    usec_t refused_at, doubted_at;
     bool are_taken; /* it has started with them, and has listed its tools */
-    /* They are new, or an outage has excused a refusal, and it has not started with them since. A
-     * failure with them then says nothing of the server. */
+    /* They are new, or a refusal has been excused or not looked into, and it has not started with
+     * them since. A failure with them then says nothing of the server. */
     bool is_unproven;
     bool is_listed; /* this and the next two are for the update that is under way */
     bool has_changed, has_new_token;
@@ -55,6 +58,10 @@ int belongings_lend_for_check(BelongingsSet *set, const ServerConfig *config, Sl
 bool belongings_note_verdict(BelongingsSet *set, const Digest *owner, const char *refusal);
 /* The server has started with them for their owner. */
 void belongings_note_start(BelongingsSet *set, const Digest *owner);
+/* The server has turned down a request with them. Says whether it is time to try them again. */
+bool belongings_note_doubt(BelongingsSet *set, const Digest *owner);
+/* For those that are in doubt, and cannot be tried now. */
+void belongings_note_untried(BelongingsSet *set, const Digest *owner);
 /* These move them in the list. */
 void belongings_put_first(BelongingsSet *set, const Digest *owner);
 void belongings_put_last(BelongingsSet *set, const Digest *owner);

@@ -1,16 +1,16 @@
 /*
  * Checks a failing server, with back-off, until it works, and keeps its status across restarts. A
- * server that is well is left alone, unless it begins to refuse a person's credentials.
+ * server that is well is left alone, unless it is in doubt.
  */
 #include <errno.h>
 
 #include "pool/service/learner.h"
+#include "pool/service/lender.h"
 #include "pool/service/service-private.h"
 #include "pool/stores/status-store.h"
 #include "protocol/json/json-text.h"
 
-#define CHECK_FIRST (5 * SECOND)
-#define CHECK_MAX (60 * SECOND)
+#define KEYS_PER_ROUND 8
 
 static void check_later(Service *s) {
     Checking *c = &s->checking;
@@ -19,39 +19,23 @@ static void check_later(Service *s) {
         alarm_set(&c->next, backoff_next(&c->backoff, CHECK_FIRST, CHECK_MAX));
 }
 
-/* A server that is started with nobody's credentials can be expected to refuse. */
-static Fault disproved_by(const Survey *survey, const ServerConfig *config) {
-    if (!survey->failure)
-        return FAULT_ANY;
-    if (!survey->was_refused || survey->had_own_credentials ||
-        !access_needs_caller(&config->access))
-        return FAULT_NONE;
-    return config->origin ? FAULT_ANY : FAULT_EXEC;
+/* The key that worked last begins each round, but it may have been revoked. */
+static bool round_goes_on(Service *s) {
+    CLEANUP(credentials_clear) Credentials c = {0};
+    const Belongings *next = lender_find(&s->server, NULL, &c);
+
+    return next && !digest_equal(&next->owner, &s->checking.first_lender) &&
+           ++s->checking.n_keys_refused < KEYS_PER_ROUND;
 }
 
-static void note_passed(Service *s, Fault disproved) {
-    if (server_processes_keep_crashing(s->processes))
-        disproved &= ~FAULT_CALLS;
-    if (s->n_unresponsive == 0)
-        health_note_success(&s->server.health, disproved);
-}
+static void begin_round(Service *s) {
+    CLEANUP(credentials_clear) Credentials c = {0};
+    BelongingsSet *keys = &s->server.belongings;
 
-static void note_failed(Service *s, const Survey *survey) {
-    const ServerConfig *config = &s->server.config;
-    Health *health = &s->server.health;
-
-    if (survey->has_timed_out) {
-        health_note_fault(health, FAULT_CALLS, "Server \"%s\" does not answer", config->name);
-    } else if (survey->was_refused && survey->had_own_credentials) {
-        health_note_fault(health, FAULT_START | FAULT_CALLS, HEALTH_REFUSES_CREDENTIALS,
-                          config->name);
-    } else if (survey->was_refused && !access_needs_caller(&config->access) &&
-               !health_is_failing(health)) {
-        health_note_fault(health, FAULT_CALLS,
-                          "Server \"%s\" refuses to begin a session, or to list its tools",
-                          config->name);
-        stats_note_error(&s->server.stats, survey->failure);
-    }
+    if (health_is_failing(&s->server.health))
+        belongings_put_first(keys, &keys->last_worked);
+    if (lender_find(&s->server, NULL, &c))
+        s->checking.first_lender = c.owner;
 }
 
 static void on_checked(LearnerWaiter *waiter, const Survey *survey) {
@@ -59,73 +43,30 @@ static void on_checked(LearnerWaiter *waiter, const Survey *survey) {
     Checking *c = &s->checking;
 
     c->is_in_doubt = false;
-    note_passed(s, disproved_by(survey, &s->server.config));
-    if (survey->failure)
-        note_failed(s, survey);
+    health_note_check(s, survey);
     if (!health_is_failing(&s->server.health))
         backoff_reset(&c->backoff);
 
-    /* The key that worked last is the likeliest to work again, but it may have been revoked. */
-    c->takes_next_key = !c->takes_next_key && survey->was_refused && survey->had_own_credentials &&
-                        service_has_credentials_to_borrow(s, &s->server.belongings.last_worked);
-    if (c->takes_next_key)
+    if (survey->was_refused && survey->had_own_credentials && round_goes_on(s))
         health_check_now(s);
+    else
+        c->n_keys_refused = 0;
     check_later(s);
 }
 
 static void on_next(Alarm *alarm) {
     Service *s = CONTAINER_OF(alarm, Service, checking.next);
-    BelongingsSet *keys = &s->server.belongings;
     Checking *c = &s->checking;
 
     /* Another process says nothing of one that is stuck. */
     if (!list_linked(&c->waiter.node) && s->n_unresponsive == 0) {
-        if (health_is_failing(&s->server.health) && !c->takes_next_key)
-            belongings_put_first(keys, &keys->last_worked);
+        if (c->n_keys_refused == 0)
+            begin_round(s);
         c->began = clock_now();
         service_survey(s, &c->waiter);
     }
     if (!list_linked(&c->waiter.node))
         check_later(s);
-}
-
-/* No client gets to start more processes this way than a failing server does. */
-void health_doubt(Service *s) {
-    Checking *c = &s->checking;
-
-    if (c->is_in_doubt || health_is_failing(&s->server.health))
-        return;
-    c->is_in_doubt = true;
-    alarm_set(&c->next, CHECK_FIRST - MIN(clock_now() - c->began, CHECK_FIRST));
-}
-
-bool health_excuses_fault(Service *s, const Digest *owner) {
-    static const Digest nobody;
-    Digest last = s->checking.last_excused;
-
-    if (!access_is_personal(&s->server.config.access) || digest_equal(owner, &nobody))
-        return false;
-    s->checking.last_excused = *owner;
-    if (health_is_failing(&s->server.health) ||
-        (!digest_equal(&last, &nobody) && !digest_equal(&last, owner)) ||
-        !service_has_credentials_to_borrow(s, owner))
-        return false;
-    belongings_put_last(&s->server.belongings, owner);
-    health_doubt(s);
-    return true;
-}
-
-/*
- * A process that exits does not say whether its key is the cause, so another person's is tried.
- * With none left, the server works for nobody, and that is so whichever it is.
- */
-void health_note_trial(Service *s, const Survey *survey) {
-    if (!survey->failure)
-        note_passed(s, FAULT_ANY);
-    else if (service_has_credentials_to_borrow(s, NULL))
-        health_doubt(s);
-    else if (!survey->was_denied)
-        note_failed(s, survey);
 }
 
 static void on_recovered(Task *task) {
@@ -163,6 +104,9 @@ static void on_health_changed(Health *health) {
         server_log(&s->server, LOG_INFO, " works again");
         alarm_cancel(&s->checking.next);
         backoff_reset(&s->checking.backoff);
+        backoff_reset(&s->checking.doubts);
+        s->checking.is_in_doubt = false;
+        s->checking.n_keys_refused = 0;
         task_run_this_turn(&s->checking.recovered);
     }
     check_later(s);
@@ -198,7 +142,9 @@ void service_restore_status(Service *s) {
         pinning_restore_withheld(s, tool);
     if (failure) {
         s->server.belongings.last_worked = stored.last_worked;
-        health_note_fault(&s->server.health, FAULT_START, "%s", failure);
+        /* A connect starts, and answers with errors, while its remote server is down. */
+        health_note_fault(&s->server.health, s->server.config.origin ? FAULT_CALLS : FAULT_START,
+                          "%s", failure);
         health_check_now(s);
     }
 }

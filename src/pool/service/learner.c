@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "era/client-message.h"
+#include "pool/service/lender.h"
 #include "pool/service/service-private.h"
 #include "protocol/mcp/revision.h"
 
@@ -286,48 +287,10 @@ const char *service_learn_now(Service *service, LearnerWaiter *waiter) {
                : survey_for_all(service, waiter);
 }
 
-/* What depends on a request's headers, or on a group, cannot be known here. */
-static bool find_credentials(Service *service, Slice user, Credentials *c) {
-    Server *server = &service->server;
-    const Caller caller = {.user = user};
-
-    if (why_it_cannot_start(service) || access_env_depends_on_claims(&server->config.access) ||
-        access_credentials(&server->config.access, &caller, c) < 0 ||
-        belongings_lend_for_check(&server->belongings, &server->config, user, c) < 0)
-        return false;
-    credentials_finish(c, &caller, false);
-    return true;
-}
-
-/* A server that is well is checked only with credentials that have worked. */
-static Belongings *find_lender(Service *service, const Digest *except, Credentials *c) {
-    Server *server = &service->server;
-    bool is_failing = health_is_failing(&server->health);
-
-    LIST_FOREACH(Belongings, b, &server->belongings.all, node) {
-        if (except && digest_equal(&b->owner, except))
-            continue;
-        /* Whether a remote server can be reached shows without any. */
-        if (is_failing ? b->is_unproven && server->config.origin : b->is_unproven || b->refusal)
-            continue;
-        if (find_credentials(service, slice_of(b->user), c) && !c->is_lacking)
-            return b;
-        credentials_clear(c);
-        *c = (Credentials){0};
-    }
-    return NULL;
-}
-
-bool service_has_credentials_to_borrow(Service *service, const Digest *except) {
-    CLEANUP(credentials_clear) Credentials c = {0};
-
-    return find_lender(service, except, &c);
-}
-
 /* One person's after another, so that no bad key holds up the verdict. False if there are none. */
 static bool survey_with_borrowed(Service *service, LearnerWaiter *waiter) {
     CLEANUP(credentials_clear) Credentials c = {0};
-    Belongings *b = find_lender(service, NULL, &c);
+    Belongings *b = why_it_cannot_start(service) ? NULL : lender_find(&service->server, NULL, &c);
 
     if (!b)
         return false;
@@ -353,7 +316,7 @@ void service_try_credentials(Service *service, Slice user) {
     CLEANUP(credentials_clear) Credentials c = {0};
     Learner *old = learner_find(service, user);
 
-    if (!find_credentials(service, user, &c))
+    if (why_it_cannot_start(service) || !lender_fill_in(&service->server, user, &c))
         return;
     if (old && digest_equal(&old->credentials.digest, &c.digest)) {
         old->is_borrowed = false;
@@ -361,9 +324,12 @@ void service_try_credentials(Service *service, Slice user) {
     }
     if (old)
         learner_finish(old, (Survey){.failure = "The credentials have changed"});
-    if (!c.is_lacking && service->services->n_learners < TRIES_AT_ONCE_MAX &&
-        !learner_begin(service, user, &c))
+    if (c.is_lacking)
+        return;
+    if (service->services->n_learners < TRIES_AT_ONCE_MAX && !learner_begin(service, user, &c))
         learner_find(service, user)->worker->key_owner = c.owner;
+    else
+        belongings_note_untried(&service->server.belongings, &c.owner);
 }
 
 bool service_is_trying_credentials(const Service *service, Slice user) {

@@ -30,8 +30,6 @@ typedef struct LearnerWaiter {
  * none if none can be had. If the waiter is going to be told, it is in a list afterwards.
  */
 void service_survey(Service *service, LearnerWaiter *waiter);
-/* `except` is optional. */
-bool service_has_credentials_to_borrow(Service *service, const Digest *except);
 /* Returns why it cannot, or NULL if the waiter is going to be told. */
 const char *service_learn_now(Service *service, LearnerWaiter *waiter);
 /* Tries a person's own credentials, and notes whether the server takes them. */

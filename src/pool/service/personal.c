@@ -7,7 +7,6 @@
 
 #define TOOLS_SHOWN_MAX 500
 #define DESCRIPTION_SHOWN_MAX 400
-#define REFUSAL_TIME (30 * SECOND)
 
 /* With no token, the process hears that there will be none. */
 static void pass_on_token(Placement *p, const char *token) {
@@ -131,7 +130,7 @@ const char *personal_find_refusal(Service *service, Slice user) {
     Digest owner = digest_of(user);
     const Belongings *b = belongings_find(&service->server.belongings, &owner);
 
-    if (b && b->refusal && clock_now() - b->refused_at >= REFUSAL_TIME)
+    if (b && b->refusal && clock_now() - b->refused_at >= RETRIAL_TIME)
         service_try_credentials(service, user);
     return b ? b->refusal : NULL;
 }

@@ -258,9 +258,20 @@ void placement_on_worker_retired(Timer *timer) {
     placement_free_if_empty(p);
 }
 
+static void on_refused(void *placement, Worker *w) {
+    const Account *account = process_account(w->process);
+    Placement *p = placement;
+
+    if (!access_needs_caller(&w->server->config.access))
+        health_doubt(p->service);
+    else if (account && belongings_note_doubt(&w->server->belongings, &p->credentials.owner))
+        service_try_credentials(p->service, slice_of(account->user));
+}
+
 int placement_start(PoolSession *s) {
     static const WorkerOps ops = {on_worker_lost,      on_worker_works, on_call_sent,
-                                  on_worker_finishing, on_learned,      on_lists_changed};
+                                  on_worker_finishing, on_learned,      on_lists_changed,
+                                  on_refused};
     Placement *p = placement_of(s);
     Worker *w;
 

@@ -141,7 +141,7 @@ static void on_call_ended(void *pool_session, Call *call, Outcome outcome, const
     } else if (outcome == OUTCOME_SERVER_ERROR && info->method == METHOD_INITIALIZE) {
         worker_note_refusal(w);
     } else if (!cause && shows_that_it_works(w->server, info->method, outcome)) {
-        s->service->checking.last_excused = (Digest){{0}};
+        s->service->checking.answered = clock_now();
         process_note_answer(w->process);
     }
     if (outcome == OUTCOME_CANCELLED)

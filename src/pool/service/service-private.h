@@ -59,11 +59,17 @@ typedef struct Checking {
     LearnerWaiter waiter; /* in a list while a check is under way */
     Alarm next, save;
     Task recovered;
-    usec_t began;        /* the latest check */
-    bool is_in_doubt;    /* see health_doubt() */
-    bool takes_next_key; /* in turn, and not the one that worked last */
-    Digest last_excused; /* see health_excuses_fault(). Zero once a call has been answered */
     Backoff backoff;
+    usec_t began; /* the latest check */
+
+    /* A round of checks takes one person's credentials after another, with no pause. */
+    Digest first_lender;
+    unsigned n_keys_refused;
+
+    /* See health-verdict.c. */
+    bool is_in_doubt;
+    Backoff doubts;
+    usec_t answered; /* the latest call that does work */
 } Checking;
 
 typedef struct LazyListen LazyListen;
@@ -180,8 +186,11 @@ static inline Service *service_of_worker(const Worker *w) {
     return CONTAINER_OF(w->server, Service, server);
 }
 
-/* worker.c: for a server that has turned down a handshake, or its credentials. */
-void worker_note_refusal(Worker *w);
+/* For a server that has turned down a handshake, or its credentials. */
+static inline void worker_note_refusal(Worker *w) {
+    if (w->ops->refused)
+        w->ops->refused(w->owner, w);
+}
 
 /* pinning.c */
 
@@ -202,7 +211,20 @@ void pinning_clear(Service *service);
 void pinning_write_withheld(const Service *service, Buffer *out);
 void pinning_restore_withheld(Service *service, Slice tool);
 
+/* health-verdict.c */
+
+/* For a failure that may be one client's doing: a check shows whether it is the server's. */
+void health_doubt(Service *service);
+/* For a remote server's fault in a request with that person's own credentials. */
+bool health_excuses_fault(Service *service, const Digest *owner, bool is_at_start);
+void health_note_check(Service *service, const Survey *survey);
+/* To be called when a person's credentials have been taken, or have ceased to be. */
+void health_note_trial(Service *service, const Survey *survey);
+
 /* health-check.c */
+
+#define CHECK_FIRST (5 * SECOND)
+#define CHECK_MAX (60 * SECOND)
 
 int checking_init(Service *service);
 void checking_clear(Service *service);
@@ -210,16 +232,6 @@ void checking_clear(Service *service);
 static inline void health_check_now(Service *service) {
     alarm_set(&service->checking.next, 0);
 }
-
-/* For a failure that may be one client's doing: a check shows whether it is the server's. */
-void health_doubt(Service *service);
-/*
- * For a remote server's fault in a request with that person's own credentials. It is not held
- * against the server while it has met only them, and another person's can be checked.
- */
-bool health_excuses_fault(Service *service, const Digest *owner);
-/* To be called when a person's credentials have been taken, or have ceased to be. */
-void health_note_trial(Service *service, const Survey *survey);
 
 /* To be called when its health or its withheld tools have changed. */
 static inline void status_note_change(Service *service) {

@@ -3,12 +3,6 @@
 #include "pool/service/service-private.h"
 #include "protocol/link/connect-link.h"
 
-void worker_note_refusal(Worker *w) {
-    /* A probe may be of a command that is not in effect, and a person's key gets a trial. */
-    if (w->ops->learned && !access_needs_caller(&w->server->config.access))
-        health_doubt(service_of_worker(w));
-}
-
 static void note_remote_fault(Worker *w, RemoteFault fault, Slice cause) {
     Service *service = service_of_worker(w);
     Server *server = w->server;
@@ -19,7 +13,8 @@ static void note_remote_fault(Worker *w, RemoteFault fault, Slice cause) {
         worker_note_refusal(w);
         return;
     }
-    if (health_excuses_fault(service, &w->key_owner))
+    if (health_excuses_fault(service, &w->key_owner,
+                             !backend_has_worked(translator_backend(w->translator))))
         return;
     process_note_lost_call(w->process, cause);
     if (fault == REMOTE_FAULT_OUTAGE) {

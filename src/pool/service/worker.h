@@ -17,6 +17,8 @@ typedef struct WorkerOps {
 
     void (*learned)(void *owner, Worker *w, const Lesson *lesson);
     void (*lists_changed)(void *owner, unsigned lists);
+    /* The server has turned down a handshake, or its credentials. */
+    void (*refused)(void *owner, Worker *w);
 } WorkerOps;
 
 /*
