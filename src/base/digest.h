@@ -19,6 +19,11 @@ Digest digest_of_list(const Slice *values, size_t n_values);
 /* In constant time. */
 bool digest_equal(const Digest *a, const Digest *b);
 
+/* A zeroed one stands for none. */
+static inline bool digest_is_zero(const Digest *digest) {
+    return digest_equal(digest, &(Digest){{0}});
+}
+
 static inline Slice digest_slice(const Digest *digest) {
     return (Slice){(const char *)digest, sizeof *digest};
 }

@@ -69,15 +69,14 @@ static bool put_variable(const char *name, const char *value) {
 /* A run may have variables that we lack. Without the front's settings, people could be left out. */
 static bool name_database(const Places *p, const Instance *instance) {
     CLEANUP(setup_clear)
-    Setup setup = {.installed = !p->state, .report = {.hide_warnings = true, .hide_errors = true}};
+    Setup setup = {.installed = !p->state};
 
     if (instance->runtime && !instance->installed) {
         AUTO_JSON json_object *run = instance_describe_run(instance);
 
         return run && put_variable("MCP_RELAY_DATABASE", json_get_bytes(run, "database").data);
     }
-    setup_load(&setup, p->config ?: PKGSYSCONFDIR,
-               &(PoolOptions){.missing = MISSING_IS_FINE, .name = "default"});
+    setup_load_quietly(&setup, p->config ?: PKGSYSCONFDIR);
     if (setup.front_is_faulty)
         log_error("the relay's settings have an error, so there is no telling where its people are "
                   "stored; see 'mcp-relay check'");
@@ -155,10 +154,9 @@ static void tell_of_tokens(const Arguments *a, json_object *head) {
 
 static void tell_of_database(const Arguments *a, const Places *p) {
     CLEANUP(setup_clear)
-    Setup setup = {.installed = !p->state, .report = {.hide_warnings = true, .hide_errors = true}};
+    Setup setup = {.installed = !p->state};
 
-    setup_load(&setup, p->config ?: PKGSYSCONFDIR,
-               &(PoolOptions){.missing = MISSING_IS_FINE, .name = "default"});
+    setup_load_quietly(&setup, p->config ?: PKGSYSCONFDIR);
     if (json_get_bytes(setup.portal, "database").data)
         log_warning(
             "the settings name a PostgreSQL database. If that has people already, they stay "

@@ -71,17 +71,15 @@ static bool ask(const Arguments *a, const char *verb, json_object *request, json
 
 bool people_revoke_all(const Arguments *a, json_object *out) {
     AUTO_JSON json_object *request = control_request("people"), *run = NULL;
-    CLEANUP(setup_clear) Setup setup = {.report = {.hide_warnings = true, .hide_errors = true}};
+    CLEANUP(setup_clear) Setup setup = {0};
     CLEANUP(instance_clear) Instance instance = {0};
 
     if (!a->config && (!instance_find(a, &instance) ||
                        (!instance.installed && !(run = instance_describe_run(&instance)))))
         return false;
-    setup_load(&setup,
-               a->config
-                   ?: run ? json_get_bytes(run, "config").data
-                          : PKGSYSCONFDIR,
-               &(PoolOptions){.missing = MISSING_IS_FINE, .name = "default"});
+    setup_load_quietly(&setup, a->config
+                                   ?: run ? json_get_bytes(run, "config").data
+                                          : PKGSYSCONFDIR);
     if (!setup.front.auth.has_portal)
         return true;
     if (!ask(a, "token", request, out))

@@ -279,6 +279,11 @@ void setup_load(Setup *setup, const char *path, const PoolOptions *options) {
         setup_check_logins(setup, path);
 }
 
+void setup_load_quietly(Setup *setup, const char *path) {
+    setup->report = (Report){.hide_warnings = true, .hide_errors = true};
+    setup_load(setup, path, &(PoolOptions){.missing = MISSING_IS_FINE, .name = "default"});
+}
+
 void setup_clear(Setup *setup) {
     for (size_t i = 0; i < setup->n_pools; i++)
         pool_config_clear(&setup->pools[i]);

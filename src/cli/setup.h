@@ -24,6 +24,8 @@ typedef struct Setup {
  * `missing`, `has_login` and the command count. With a command, `path` may be NULL.
  */
 void setup_load(Setup *setup, const char *path, const PoolOptions *options);
+/* The same, to look a setting up: it prints nothing, and variables may be missing. */
+void setup_load_quietly(Setup *setup, const char *path);
 void setup_clear(Setup *setup);
 
 /* NULL if there is none, or its file cannot be read. */

@@ -20,7 +20,6 @@ Digest data_person(Slice user, Slice since) {
 }
 
 Slice data_name_person(const Digest *person, DigestText *storage) {
-    return digest_equal(person, &(Digest){{0}})
-               ? SLICE(USER_ANONYMOUS)
-               : slice_head(digest_format(person, storage), ID_SIZE);
+    return digest_is_zero(person) ? SLICE(USER_ANONYMOUS)
+                                  : slice_head(digest_format(person, storage), ID_SIZE);
 }

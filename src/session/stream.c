@@ -16,9 +16,7 @@ static void stream_on_revoked(void *owner) {
     LIST_FOREACH(PendingRequest, p, &session->pending.all, node)
         if (p->stream == s && !p->is_initialize)
             session->set->ops->request_lost(
-                p->owner,
-                &(Ending){.message = "Connection closed: the caller's token has expired or has "
-                                     "been revoked, or their groups have changed"});
+                p->owner, &(Ending){.message = "Connection closed: " LINK_REVOKED_CAUSE});
     stream_release(s);
 }
 

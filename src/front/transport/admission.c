@@ -104,10 +104,9 @@ static void check_again(Request *http) {
         return;
     /* A stream that has only outlived its token may be resumed with the next. */
     if (r->exchange)
-        (login_still_holds(r->front->logins, r->head, &r->identity, true) ? exchange_fail
-                                                                          : exchange_revoke)(
-            r->exchange,
-            "the caller's token has expired or has been revoked, or their groups have changed");
+        (login_still_holds(r->front->logins, r->head, &r->identity, true)
+             ? exchange_fail
+             : exchange_revoke)(r->exchange, LINK_REVOKED_CAUSE);
     else
         challenge_for_login(http, r->front->config, true,
                             "the token has expired or has been revoked");

@@ -36,9 +36,8 @@ bool process_is_in_snapshot(const Process *p) {
     data_write_name(&name, config->name);
     if (!slice_is(buffer_slice(&name), snapshot->server))
         return false;
-    return snapshot->person
-               ? slice_is(data_name_person(&p->tenant.person, &id), snapshot->person)
-               : config->uses_server_data || digest_equal(&p->tenant.person, &(Digest){{0}});
+    return snapshot->person ? slice_is(data_name_person(&p->tenant.person, &id), snapshot->person)
+                            : config->uses_server_data || digest_is_zero(&p->tenant.person);
 }
 
 bool data_lock_is_free_for(Process *p, usec_t now) {

@@ -105,6 +105,13 @@ static Slice cause_given_by_connect(const Process *p) {
     return cause;
 }
 
+static void note_last_error(const Process *p, const char *event) {
+    char text[640];
+
+    snprintf(text, sizeof text, "A process %s", event);
+    stats_note_error(&process_server(p)->stats, text);
+}
+
 /* `event` continues the sentence "It ...". */
 static void process_lost_with(Process *p, int priority, const char *event, bool on_trial) {
     char text[640];
@@ -123,8 +130,7 @@ static void process_lost_with(Process *p, int priority, const char *event, bool 
     server_log(process_server(p), priority, "[%d] %s%s", (int)p->pid, event,
                on_trial ? " after server/discover" : "");
     if (priority <= LOG_WARNING && !on_trial) {
-        snprintf(text, sizeof text, "A process %s", event);
-        stats_note_error(&process_server(p)->stats, text);
+        note_last_error(p, event);
         stats_note_last_words(&process_server(p)->stats, process_last_words(p));
         if (p->has_work)
             start_history_note_crash(&p->processes->starts, process_server(p), event);
@@ -463,11 +469,10 @@ void process_note_answer(Process *p) {
 }
 
 void process_note_lost_call(Process *p, Slice cause) {
-    char event[600], text[640];
+    char event[600];
 
     snprintf(event, sizeof event, "has had no answer from %.*s", SLICE_ARGS(cause));
-    snprintf(text, sizeof text, "A process %s", event);
-    stats_note_error(&process_server(p)->stats, text);
+    note_last_error(p, event);
     start_history_note_crash(&p->processes->starts, process_server(p), event);
 }
 

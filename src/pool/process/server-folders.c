@@ -42,8 +42,7 @@ static int check_format(Server *server, const char *root) {
 int server_folders_make(Server *server, const Digest *person, bool is_trial, ServerFolders *f) {
     const PoolFolders *roots = &server->pool->folders;
     const ServerConfig *config = &server->config;
-    bool is_sandboxed = config->sandbox.is_on,
-         is_someones = !is_trial && !digest_equal(person, &(Digest){{0}});
+    bool is_sandboxed = config->sandbox.is_on, is_someones = !is_trial && !digest_is_zero(person);
     AUTO_BUFFER Buffer own = {0}, users = {0}, caches = {0};
     DigestText id;
 

@@ -25,7 +25,7 @@ static bool may_be_one_callers_fault(StartHistory *h, const Blame *blame) {
     if (!blame->caller)
         return false;
     h->last_blamed = *blame->caller;
-    return digest_equal(&last, &(Digest){{0}}) || digest_equal(&last, blame->caller);
+    return digest_is_zero(&last) || digest_equal(&last, blame->caller);
 }
 
 void start_history_note_failure(StartHistory *h, Server *server, const char *cause,

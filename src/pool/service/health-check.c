@@ -21,21 +21,21 @@ static void check_later(Service *s) {
 
 /* The key that worked last begins each round, but it may have been revoked. */
 static bool round_goes_on(Service *s) {
-    CLEANUP(credentials_clear) Credentials c = {0};
-    const Belongings *next = lender_find(&s->server, NULL, &c);
+    const Belongings *next = lender_find(&s->server, NULL);
 
     return next && !digest_equal(&next->owner, &s->checking.first_lender) &&
            ++s->checking.n_keys_refused < KEYS_PER_ROUND;
 }
 
 static void begin_round(Service *s) {
-    CLEANUP(credentials_clear) Credentials c = {0};
     BelongingsSet *keys = &s->server.belongings;
 
     if (health_is_failing(&s->server.health))
         belongings_put_first(keys, &keys->last_worked);
-    if (lender_find(&s->server, NULL, &c))
-        s->checking.first_lender = c.owner;
+
+    const Belongings *first = lender_find(&s->server, NULL);
+    if (first)
+        s->checking.first_lender = first->owner;
 }
 
 static void on_checked(LearnerWaiter *waiter, const Survey *survey) {

@@ -27,9 +27,10 @@ void health_doubt(Service *s) {
 bool health_excuses_fault(Service *s, const Digest *owner, bool is_at_start) {
     usec_t answered = s->checking.answered;
 
-    if (!access_is_personal(&s->server.config.access) || digest_equal(owner, &(Digest){{0}}) ||
-        health_is_failing(&s->server.health) || !lender_exists(&s->server, owner) ||
-        (!is_at_start && (answered == 0 || clock_now() - answered > ANSWER_HOLDS)))
+    if (!access_is_personal(&s->server.config.access) || digest_is_zero(owner) ||
+        health_is_failing(&s->server.health) ||
+        (!is_at_start && (answered == 0 || clock_now() - answered > ANSWER_HOLDS)) ||
+        !lender_find(&s->server, owner))
         return false;
     belongings_put_last(&s->server.belongings, owner);
     health_doubt(s);
@@ -84,7 +85,7 @@ void health_note_check(Service *s, const Survey *survey) {
 void health_note_trial(Service *s, const Survey *survey) {
     if (!survey->failure)
         note_passed(s, FAULT_ANY);
-    else if (lender_exists(&s->server, NULL))
+    else if (lender_find(&s->server, NULL))
         health_doubt(s);
     else if (!survey->was_denied)
         note_failed(s, survey);

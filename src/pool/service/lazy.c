@@ -40,7 +40,7 @@ static AnswerKey common_key_for(const Service *service, const Credentials *crede
 }
 
 static bool has_own_key(const Credentials *credentials) {
-    return !digest_equal(&credentials->person, &(Digest){{0}});
+    return !digest_is_zero(&credentials->person);
 }
 
 static const Answers *find(Service *service, const Credentials *credentials,

@@ -290,13 +290,13 @@ const char *service_learn_now(Service *service, LearnerWaiter *waiter) {
 /* One person's after another, so that no bad key holds up the verdict. False if there are none. */
 static bool survey_with_borrowed(Service *service, LearnerWaiter *waiter) {
     CLEANUP(credentials_clear) Credentials c = {0};
-    Belongings *b = why_it_cannot_start(service) ? NULL : lender_find(&service->server, NULL, &c);
+    const Belongings *b = why_it_cannot_start(service) ? NULL : lender_find(&service->server, NULL);
 
-    if (!b)
+    if (!b || !lender_fill_in(&service->server, slice_of(b->user), &c))
         return false;
 
     Slice user = slice_of(b->user);
-    list_append(&service->server.belongings.all, &b->node);
+    belongings_put_last(&service->server.belongings, &b->owner);
     if (!learner_find(service, user) && !learner_begin(service, user, &c))
         learner_find(service, user)->is_borrowed = true;
     service_await_credentials(service, user, waiter);

@@ -18,20 +18,13 @@ static bool is_worth_trying(const Server *server, const Belongings *b) {
     return !b->is_unproven || !server->config.origin;
 }
 
-Belongings *lender_find(Server *server, const Digest *except, Credentials *c) {
+const Belongings *lender_find(Server *server, const Digest *except) {
     LIST_FOREACH(Belongings, b, &server->belongings.all, node) {
-        if (!is_worth_trying(server, b) || (except && digest_equal(&b->owner, except)))
-            continue;
-        if (lender_fill_in(server, slice_of(b->user), c) && !c->is_lacking)
+        CLEANUP(credentials_clear) Credentials c = {0};
+
+        if (is_worth_trying(server, b) && !(except && digest_equal(&b->owner, except)) &&
+            lender_fill_in(server, slice_of(b->user), &c) && !c.is_lacking)
             return b;
-        credentials_clear(c);
-        *c = (Credentials){0};
     }
     return NULL;
-}
-
-bool lender_exists(Server *server, const Digest *except) {
-    CLEANUP(credentials_clear) Credentials c = {0};
-
-    return lender_find(server, except, &c);
 }

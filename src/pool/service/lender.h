@@ -7,5 +7,4 @@
 bool lender_fill_in(Server *server, Slice user, Credentials *credentials);
 
 /* Whose a check may borrow next, or NULL. `except` is optional. */
-Belongings *lender_find(Server *server, const Digest *except, Credentials *credentials);
-bool lender_exists(Server *server, const Digest *except);
+const Belongings *lender_find(Server *server, const Digest *except);

@@ -163,8 +163,8 @@ void pinning_take_list(Worker *w, Slice result) {
     /* It has been taken back. One that only other clients are offered is not in this list anyway.
      */
     LIST_FOREACH(WithheldTool, t, &service->withheld.all, node)
-        if (!t->is_in_list && (digest_equal(&t->seen_by, &w->profile.digest) ||
-                               digest_equal(&t->seen_by, &(Digest){{0}}))) {
+        if (!t->is_in_list &&
+            (digest_equal(&t->seen_by, &w->profile.digest) || digest_is_zero(&t->seen_by))) {
             withheld_free(service, t);
             status_note_change(service);
         }

@@ -53,7 +53,7 @@ int status_store_write(const char *state_folder, const char *server, const Store
     json_write_string(&text, server);
     json_write_member(&text, "failure", status->failure);
     json_write_member(&text, "withheld", status->withheld);
-    if (!digest_equal(&status->last_worked, &(Digest){{0}}))
+    if (!digest_is_zero(&status->last_worked))
         buffer_printf(&text, ",\"lastWorked\":\"%.*s\"",
                       SLICE_ARGS(digest_format(&status->last_worked, &(DigestText){0})));
     buffer_printf(&text, "}\n");

@@ -63,6 +63,8 @@ enum {
 };
 
 #define LINK_REVOKED 1
+#define LINK_REVOKED_CAUSE \
+    "the caller's token has expired or has been revoked, or their groups have changed"
 
 typedef enum LinkOperation {
     LINK_MCP_POST = 1,
