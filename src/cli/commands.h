@@ -32,8 +32,11 @@ bool command_drain(const Arguments *arguments, json_object *out);
 bool command_token(const Arguments *arguments, json_object *out);
 bool command_user(const Arguments *arguments, json_object *out);
 bool command_credential(const Arguments *arguments, json_object *out);
-/* For 'token revoke --all': every grant and sign-in of the portal's, if it is on. */
-bool people_revoke_all(const Arguments *arguments, json_object *out);
+/*
+ * For 'token revoke': the user's grants and sign-ins, or everyone's, if the portal is on. With no
+ * `config`, it is that of a run.
+ */
+bool people_revoke(const Arguments *arguments, const char *config, json_object *out);
 bool command_usage(const Arguments *arguments, json_object *out);
 bool command_backup(const Arguments *arguments, json_object *out);
 bool command_restore(const Arguments *arguments, json_object *out);

@@ -38,26 +38,22 @@ static bool put_input(json_object *request, const char *key, const char *prompt)
 }
 
 /* Puts the reply's members in `out`. */
-static bool ask(const Arguments *a, const char *verb, json_object *request, json_object *out) {
-    CLEANUP(instance_clear) Instance instance = {0};
+static bool ask_at(const Instance *instance, const Arguments *a, const char *verb,
+                   json_object *request, json_object *out) {
     AUTO_BUFFER Buffer action = {0};
-
-    if (!instance_find(a, &instance))
-        return false;
-
     AUTO_FREE char *socket =
-        path_join(instance.runtime, CONTROL_FOLDER "/" PORTAL_NAME SOCKET_SUFFIX);
+        path_join(instance->runtime, CONTROL_FOLDER "/" PORTAL_NAME SOCKET_SUFFIX);
+
     if (!socket || access(socket, F_OK) < 0) {
         log_error("the portal is off: set \"auth\": {\"portal\": {}} in the relay's settings, and "
                   "run 'mcp-relay reload'");
         return false;
     }
 
-    ControlTarget target = instance_target(&instance, PORTAL_NAME);
+    ControlTarget target = instance_target(instance, PORTAL_NAME);
     target.timeout = ANSWER_TIME;
     buffer_printf(&action, "%s %s", verb, a->operand);
     json_put_bytes(request, "action", buffer_slice(&action));
-    json_put_bytes(request, "user", slice_of(a->more[0]));
 
     AUTO_JSON json_object *reply = control_command(&target, request);
     if (!reply)
@@ -69,25 +65,49 @@ static bool ask(const Arguments *a, const char *verb, json_object *request, json
     return true;
 }
 
-bool people_revoke_all(const Arguments *a, json_object *out) {
+static bool ask(const Arguments *a, const char *verb, json_object *request, json_object *out) {
+    CLEANUP(instance_clear) Instance instance = {0};
+
+    json_put_bytes(request, "user", slice_of(a->more[0]));
+    return instance_find(a, &instance) && ask_at(&instance, a, verb, request, out);
+}
+
+/* No other relay's people must lose anything. */
+static bool find_by_config(const char *config, Instance *instance) {
+    AUTO_FREE char *path = realpath(config, NULL), *installed = realpath(PKGSYSCONFDIR, NULL);
+
+    if (path && installed && strcmp(path, installed) == 0 && access(RUNTIME_FOLDER, F_OK) == 0)
+        *instance = (Instance){strdup(RUNTIME_FOLDER), true};
+    else if (path)
+        instance->runtime = instance_find_run_with("config", path);
+    if (!instance->runtime)
+        log_error(
+            "no relay is running with %s, so its portal's apps and personal tokens are not revoked",
+            config);
+    return instance->runtime;
+}
+
+bool people_revoke(const Arguments *a, const char *config, json_object *out) {
     AUTO_JSON json_object *request = control_request("people"), *run = NULL;
     CLEANUP(setup_clear) Setup setup = {0};
     CLEANUP(instance_clear) Instance instance = {0};
 
-    if (!a->config && (!instance_find(a, &instance) ||
-                       (!instance.installed && !(run = instance_describe_run(&instance)))))
+    if (!config && (!instance_find(a, &instance) || !(run = instance_describe_run(&instance))))
         return false;
-    setup_load_quietly(&setup, a->config
-                                   ?: run ? json_get_bytes(run, "config").data
-                                          : PKGSYSCONFDIR);
+    setup_load_quietly(&setup, config ?: json_get_bytes(run, "config").data);
     if (!setup.front.auth.has_portal)
         return true;
-    if (!ask(a, "token", request, out))
+    if (config &&
+        !(a->listen || a->state ? instance_find(a, &instance) : find_by_config(config, &instance)))
+        return false;
+    json_put_bytes(request, "user", slice_of(a->user));
+    json_put_bool(request, "all", a->all);
+    if (!ask_at(&instance, a, "token", request, out))
         return false;
     if (!a->json)
-        print_escaped("revoked %" PRId64
-                      " apps and personal tokens of the portal's, and all sign-ins and invitations",
-                      json_get_int(out, "grants"));
+        print_escaped("revoked %" PRId64 " apps and personal tokens of the portal's, and %s",
+                      json_get_int(out, "grants"),
+                      a->all ? "all sign-ins and invitations" : "that person's sign-ins");
     return true;
 }
 

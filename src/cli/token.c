@@ -19,6 +19,9 @@
 #include "config/tokens.h"
 #include "protocol/token/user.h"
 
+#define NO_SUCH_TOKEN \
+    "\"%s\" has no such token; those in the \"auth\" setting are revoked by editing that"
+
 /* The start of the hash, which tells a user's tokens apart. */
 #define ID_SIZE 8
 
@@ -116,22 +119,31 @@ static bool revoke_chosen(const Arguments *a, Tokens *tokens, json_object *out) 
             describe(&tokens->all[i], json_add_object(revoked, NULL));
     tokens_remove(tokens, is_revoked, (void *)a);
     if (json_length(revoked) == 0)
-        log_error(
-            "\"%s\" has no such token; those in the \"auth\" setting are revoked by editing that",
-            a->user);
+        log_error(NO_SUCH_TOKEN, a->user);
     return json_length(revoked) > 0;
+}
+
+/* NULL if a run must be asked for it. */
+static const char *config_of(const Arguments *a) {
+    bool installed = !a->listen && !a->state && geteuid() == 0 && access(PKGSYSCONFDIR, F_OK) == 0;
+
+    return a->config ?: installed ? PKGSYSCONFDIR : NULL;
+}
+
+static bool revokes_all(const Arguments *a) {
+    return strcmp(a->operand, "revoke") == 0 && !a->label && !a->id;
 }
 
 static char *find_file(const Arguments *a) {
     CLEANUP(instance_clear) Instance instance = {0};
-    bool installed = !a->listen && !a->state && geteuid() == 0 && access(PKGSYSCONFDIR, F_OK) == 0;
+    const char *config = config_of(a);
 
     if (a->config && access(a->config, F_OK) < 0) {
         log_errno(-errno, "%s", a->config);
         return NULL;
     }
-    if (a->config || installed)
-        return tokens_path_for(a->config ?: PKGSYSCONFDIR);
+    if (config)
+        return tokens_path_for(config);
     if (!instance_find(a, &instance))
         return NULL;
 
@@ -142,7 +154,6 @@ static char *find_file(const Arguments *a) {
 /* Says whether the command has had the effect that its user expects. */
 static bool tell_front(const Arguments *a, const char *runtime, const char *path) {
     AUTO_JSON json_object *reply = handover_tokens_and_ask(runtime, path);
-    bool revokes_all = strcmp(a->operand, "revoke") == 0 && !a->label && !a->id;
 
     if (!reply) {
         log_error(
@@ -152,7 +163,7 @@ static bool tell_front(const Arguments *a, const char *runtime, const char *path
     if (!json_get_bool(reply, "asksForLogin"))
         log_warning("tokens count only once \"auth\" is an object, such as {}");
     JSON_FOREACH(user, json_member(reply, "usersInSetting", json_type_array))
-        if (revokes_all && !a->is_removal &&
+        if (revokes_all(a) && !a->is_removal &&
             (!a->user || strcmp(a->user, json_object_get_string(user)) == 0)) {
             log_error(
                 "\"%s\" still has a token in the \"auth\" setting: remove it there, and reload",
@@ -242,9 +253,16 @@ static bool work_on_file(const Arguments *a, bool may_have_none, json_object *ou
 }
 
 bool command_token(const Arguments *a, json_object *out) {
-    bool ok = work_on_file(a, a->all, out);
+    bool ok = work_on_file(a, revokes_all(a), out);
 
-    return (!a->all || people_revoke_all(a, out)) && ok;
+    if (!revokes_all(a))
+        return ok;
+    if (!people_revoke(a, config_of(a), out) || !ok)
+        return false;
+    if (a->all || json_member(out, "revoked", json_type_array) || json_get_int(out, "grants") > 0)
+        return true;
+    log_error(NO_SUCH_TOKEN, a->user);
+    return false;
 }
 
 bool token_revoke_all_of(const Arguments *a, const char *user) {

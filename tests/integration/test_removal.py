@@ -2,15 +2,16 @@
 import json
 import pathlib
 import signal
+import subprocess
 
 import psutil
 import pytest
 
 from harness.client import initialize, logins
-from harness.portal import PORTAL, add_person
+from harness.portal import PORTAL, App, add_person
 from harness.scripted import Asker, Scripted
 from harness.shell import SHELL, Shell
-from harness.system import DEMO, wait_for_exit, wait_until
+from harness.system import DEADLINE, DEMO, RELAY, wait_for_exit, wait_until
 
 ON_BOTH_DATABASES = True
 OWN_DATA = {"one": {**SHELL, "env": {"MINE": "${user.data}"}}}
@@ -67,6 +68,40 @@ def test_removal_reaches_a_token_in_the_settings(gateway):
     assert relay.user("ann").session().echo("x") == "x"
     relay.operate("user", "remove", "ann")
     assert relay.user("ann").post("/mcp", initialize()).status == 401
+
+
+def test_revoking_a_users_tokens_reaches_each_of_their_logins_and_no_other(gateway):
+    relay = gateway()
+    ann, bob = add_person(relay, "ann"), add_person(relay, "bob")
+    added = [relay.ask("token", "add", "ann", "--label", label)["token"] for label in "ab"]
+    webs = [App(relay).connect(ann),
+            *map(relay.bearing, [ann.make_token(), bob.make_token(), *added])]
+
+    def statuses():
+        return [web.post("/mcp", initialize()).status for web in webs]
+
+    relay.operate("token", "revoke", "", status=1)
+    relay.operate("token", "revoke", "ann", "--label", "a")
+    assert statuses() == [200, 200, 200, 401, 200]
+    assert relay.ask("token", "revoke", "ann")["grants"] == 2
+    assert statuses() == [401, 401, 200, 401, 401]
+    assert "password" in ann.open("account/access").forms[0][1] and bob.make_token()
+    assert "no such token" in relay.operate("token", "revoke", "ann", status=1).stderr
+    assert relay.ask("token", "revoke", "bob")["grants"] == 2
+
+
+def test_revoking_by_configuration_reaches_only_the_relay_that_has_it(gateway, folder):
+    def revoke(config):
+        return subprocess.run([RELAY, "token", "revoke", "ann", "--config", config], env=relay.env,
+                              capture_output=True, text=True, timeout=DEADLINE)
+
+    relay = gateway()
+    web = relay.bearing(add_person(relay, "ann").make_token())
+    (other := folder / "other.json").write_text((folder / "servers.json").read_text())
+    assert (done := revoke(other)).returncode == 1 and "are not revoked" in done.stderr
+    assert web.post("/mcp", initialize()).status == 200
+    assert revoke(folder / "servers.json").returncode == 0
+    assert web.post("/mcp", initialize()).status == 401
 
 
 def test_all_tokens_can_be_revoked_at_once(gateway):

@@ -11,6 +11,7 @@
 #include "portal/store/passwords.h"
 #include "portal/store/people.h"
 #include "portal/store/plan.h"
+#include "portal/store/tickets.h"
 #include "portal/store/vault.h"
 #include "protocol/token/user.h"
 
@@ -106,14 +107,35 @@ static const char *user_remove(json_object *request, json_object *reply) {
     return NULL;
 }
 
-static const char *token_revoke_all(json_object *request, json_object *reply) {
+/* An invitation stays, since the person has yet to come in. */
+static int64_t revoke_all_of(const char *user) {
+    int64_t count = 0;
+
+    db_begin();
+    JSON_FOREACH(row, db_rows("SELECT id FROM grants WHERE owner = $1", user))
+        count += grant_revoke(user, json_get_string(row, "id"), "by an administrator");
+    tickets_drop(TICKET_SIGN_IN, user);
+    tickets_drop(TICKET_CODE, user);
+    db_commit();
+    return count;
+}
+
+static int64_t revoke_everyones(void) {
     db_begin();
     JSON_FOREACH(row, db_rows("SELECT DISTINCT owner FROM grants"))
         change_note(json_get_string(row, "owner"));
-    json_put_int(reply, "grants", (int64_t)json_length(db_rows("DELETE FROM grants RETURNING id")));
+
+    size_t count = json_length(db_rows("DELETE FROM grants RETURNING id"));
     db_run("DELETE FROM tickets");
     db_commit();
     log_info("every app, personal token, sign-in and invitation is revoked");
+    return (int64_t)count;
+}
+
+static const char *token_revoke(json_object *request, json_object *reply) {
+    json_put_int(reply, "grants",
+                 json_get_bool(request, "all") ? revoke_everyones()
+                                               : revoke_all_of(user_of(request)));
     publish_logins();
     return NULL;
 }
@@ -177,7 +199,7 @@ void commands_run(json_object *request, json_object *reply) {
                     {"user reset", user_reset},
                     {"user list", user_list},
                     {"user remove", user_remove},
-                    {"token revoke", token_revoke_all},
+                    {"token revoke", token_revoke},
                     {"credential set", credential_set},
                     {"credential list", credential_list},
                     {"credential remove", credential_remove},
