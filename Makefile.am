@@ -15,7 +15,8 @@ LDADD = librelay.a $(JSON_C_LIBS) $(SYSTEMD_LIBS) $(JOSE_LIBS) $(CRYPTO_LIBS)
 bin_PROGRAMS = mcp-relay
 pkglibexec_PROGRAMS = mcp-relay-fcgi mcp-relay-pool mcp-relay-keeper mcp-relay-status \
 	mcp-relay-hub mcp-relay-connect mcp-relay-portal mcp-relay-keys mcp-relay-demo \
-	mcp-relay-telemetry mcp-relay-backup mcp-relay-openat2.so
+	mcp-relay-telemetry mcp-relay-backup mcp-relay-install mcp-relay-registry \
+	mcp-relay-openat2.so
 
 include $(srcdir)/src/sources.am
 
@@ -49,6 +50,9 @@ mcp_relay_portal_SOURCES = src/portal/daemon/main.c
 
 mcp_relay_keys_LDADD = $(WEB_LIBS)
 mcp_relay_keys_SOURCES = src/keys/fetch.c src/keys/fetch.h src/keys/main.c
+
+mcp_relay_registry_LDADD = $(WEB_LIBS)
+mcp_relay_registry_SOURCES = src/registry/main.c
 
 mcp_relay_keeper_LDADD = $(LDADD) $(SECCOMP_LIBS)
 

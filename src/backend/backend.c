@@ -69,9 +69,13 @@ size_t backend_count_calls(const Backend *b) {
 }
 
 bool backend_has_room(const Backend *b) {
-    unsigned max = b->group->context->settings.max_calls;
+    unsigned max = b->is_serial ? 1 : b->group->context->settings.max_calls;
 
     return !b->is_suspended && (max == 0 || b->n_running < max);
+}
+
+void backend_serialize(Backend *b) {
+    b->is_serial = true;
 }
 
 void backend_suspend(Backend *b, bool suspended) {

@@ -47,6 +47,8 @@ size_t backend_count_calls(const Backend *b);
 
 /* Whether another call that takes a turn may be written. See call_takes_turn(). */
 bool backend_has_room(const Backend *b);
+/* From now on it takes one call at a time. */
+void backend_serialize(Backend *b);
 
 /* For what needs this very instance, and so counts as a call. */
 void backend_hold(Backend *b);

@@ -21,7 +21,8 @@ static bool fits(const char *name, const char *glob) {
 
 bool still_is_needed(const char *name) {
     return fits(name, "homes/*") || fits(name, "servers/*/*/users/*") ||
-           fits(name, "servers/*/*/data") || fits(name, "servers/*/*/home");
+           fits(name, "servers/*/*/data") || fits(name, "servers/*/*/home") ||
+           fits(name, "servers/*/*/layers");
 }
 
 bool still_begin(const Host *host, const char *name, int *lease) {

@@ -2,6 +2,7 @@
 
 #include <sys/random.h>
 
+#include "base/digest.h"
 #include "base/text.h"
 
 Secret secret_make(void) {
@@ -17,4 +18,13 @@ Secret secret_make(void) {
         abort();
     slice_copy_to(secret.text, buffer_slice(&text));
     return secret;
+}
+
+RandomId secret_make_id(void) {
+    Secret secret = secret_make();
+    Digest digest = digest_of(slice_of(secret.text));
+    RandomId id;
+
+    hex_format(slice_head(digest_slice(&digest), sizeof id.text / 2), id.text);
+    return id;
 }

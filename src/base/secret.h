@@ -8,3 +8,10 @@ typedef struct Secret {
 
 /* It aborts rather than give a weak one. */
 Secret secret_make(void);
+
+/* 64 bits in hexadecimal, for a name that no other has. */
+typedef struct RandomId {
+    char text[17];
+} RandomId;
+
+RandomId secret_make_id(void);

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/select.h>
@@ -106,6 +107,16 @@ pid_t spawn(const Spawn *s) {
         return pid;
     TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
     return error;
+}
+
+int spawn_make_input(const Buffer *content) {
+    AUTO_CLOSE int fd = memfd_create("input", MFD_CLOEXEC);
+
+    if (fd < 0)
+        return -errno;
+    return !content->failed && pwrite(fd, content->data, content->size, 0) == (ssize_t)content->size
+               ? fd_take(&fd)
+               : -ENOMEM;
 }
 
 const char *exit_describe(int status, ExitText *storage) {

@@ -3,7 +3,7 @@
 
 #include <signal.h>
 
-#include "base/macro.h"
+#include "base/buffer.h"
 
 #define SPAWN_FDS_MAX 8
 
@@ -26,6 +26,10 @@ typedef struct Spawn {
 
 /* Returns once the program runs, with its pid, or with the errno that kept it from running. */
 pid_t spawn(const Spawn *s);
+
+/* A file in memory with that content, so that no secret is in a command line; or a negative errno.
+ */
+int spawn_make_input(const Buffer *content);
 
 typedef struct ExitText {
     char text[64];

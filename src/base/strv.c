@@ -98,10 +98,13 @@ const char *strv_find_glob(char *const *globs, const char *text, int flags) {
 }
 
 void strv_remove(char **strv, const char *string) {
+    AUTO_FREE char *itself = NULL;
     char **kept = strv;
 
     for (; strv && *strv; strv++)
-        if (strcmp(*strv, string) == 0)
+        if (*strv == string)
+            itself = *strv;
+        else if (strcmp(*strv, string) == 0)
             free(*strv);
         else
             *kept++ = *strv;

@@ -12,6 +12,7 @@ bool strv_contains(char *const *strv, const char *string);
 /* The first of the shell patterns that fits, or NULL. A backslash stands for itself. */
 const char *strv_find_glob(char *const *globs, const char *text, int flags);
 
+/* `string` may be one of the list's. */
 void strv_remove(char **strv, const char *string);
 void strv_clear(char ***strv);
 

@@ -17,15 +17,6 @@ static json_object *request_for(const char *command, json_object *identity) {
     return request;
 }
 
-static json_object *identify(const Arguments *arguments, const Instance *instance) {
-    AUTO_JSON json_object *request = control_request("identify");
-    ControlTarget target = instance_target(instance, FRONT_NAME);
-
-    json_put_bytes(request, "user", slice_of(arguments->operand));
-    json_put_bytes(request, "claims", buffer_slice(&arguments->claims));
-    return control_command(&target, request);
-}
-
 /* Only the server knows its tools, so it is started for this. */
 static json_object *probe_for_tools(json_object *identity, ControlTarget target,
                                     json_object *server) {
@@ -118,7 +109,9 @@ static void print_hubs(json_object *hubs) {
 bool command_access(const Arguments *arguments, json_object *out) {
     CLEANUP(instance_clear) Instance instance = {0};
     AUTO_JSON json_object *identity =
-        instance_find(arguments, &instance) ? identify(arguments, &instance) : NULL;
+        instance_find(arguments, &instance)
+            ? instance_identify(&instance, arguments->operand, buffer_slice(&arguments->claims))
+            : NULL;
     AUTO_JSON json_object *request = request_for("access", identity);
     AUTO_STRV char **pools = NULL;
 

@@ -7,6 +7,7 @@
 #include "cli/instance.h"
 #include "cli/loosening.h"
 #include "cli/nginx-limits.h"
+#include "cli/package-check.h"
 #include "cli/probe.h"
 #include "cli/sandbox-check.h"
 #include "cli/units.h"
@@ -49,6 +50,7 @@ static void print_server(const Setup *setup, const ServerConfig *s) {
         printf("server %s\n", s->name);
     else if (setup_serves(setup, s))
         printf("server %s: remote, at %s \n", s->name, s->origin);
+    package_describe(s);
     sandbox_describe(s);
 }
 
@@ -83,8 +85,10 @@ static void check_prefixes(Setup *setup) {
         }
 }
 
-/* Of the run with that configuration, if there is one and no --state names another. */
-static void check_what_is_stored(Setup *setup, const Arguments *arguments) {
+/* Of the run with that configuration, if there is one and no --state names another. Gives its
+ * state.
+ */
+static char *check_what_is_stored(Setup *setup, const Arguments *arguments) {
     AUTO_FREE char *config = arguments->config ? realpath(arguments->config, NULL) : NULL;
     CLEANUP(instance_clear)
     Instance instance = {setup->installed ? strdup(RUNTIME_FOLDER)
@@ -94,9 +98,12 @@ static void check_what_is_stored(Setup *setup, const Arguments *arguments) {
     AUTO_JSON json_object *run =
         instance.runtime && !instance.installed ? instance_describe_run(&instance) : NULL;
 
-    data_check(setup, arguments->state ?: json_get_bytes(run, "state").data);
+    const char *state = arguments->state ?: json_get_bytes(run, "state").data;
+
+    data_check(setup, state);
     if (instance.runtime)
         setup->report.n_warnings += data_check_credentials(&instance);
+    return state ? strdup(state) : NULL;
 }
 
 static void print_result(const Setup *setup, bool has_probed) {
@@ -133,11 +140,13 @@ Report check_configuration(const Arguments *arguments) {
     report->n_warnings += check_neighbours(&setup);
     check_prefixes(&setup);
     sandbox_check(&setup);
-    check_what_is_stored(&setup, arguments);
+    package_check(&setup);
+
+    AUTO_FREE char *state = check_what_is_stored(&setup, arguments);
     if (setup.installed)
         report->n_warnings += nginx_limits_check();
     if (report->n_errors == 0 && arguments->probe)
-        report->n_errors = probe_all(&setup, arguments->operand);
+        report->n_errors = probe_all(&setup, arguments->operand, state);
     if (!arguments->json)
         print_result(&setup, arguments->probe);
     return *report;

@@ -7,11 +7,13 @@ typedef struct Arguments {
     const char *config, *listen, *state, *pool;
     const char *operand;
     const char *more[3]; /* the operands after the first */
-    const char *user, *label, *id, *expires, *since, *by;
+    const char *user, *label, *id, *expires, *since, *by, *to;
+    char **env;    /* NAME=VALUE, from --env */
+    char **words;  /* to search for */
     Buffer claims; /* see user.h */
     char *const *command;
     bool json, probe, front, portal, sockets, wait, cancel, admin, password_stdin, telemetry, csv;
-    bool all, revoke_tokens;
+    bool all, revoke_tokens, dry_run, approve;
     bool is_removal; /* of the user, which also ends their tokens in the setting */
 } Arguments;
 
@@ -28,6 +30,12 @@ bool command_access(const Arguments *arguments, json_object *out);
 bool command_tools(const Arguments *arguments, json_object *out);
 bool command_restart(const Arguments *arguments, json_object *out);
 bool command_reload(const Arguments *arguments, json_object *out);
+bool command_update(const Arguments *arguments, json_object *out);
+bool command_rollback(const Arguments *arguments, json_object *out);
+bool command_search(const Arguments *arguments, json_object *out);
+bool command_add(const Arguments *arguments, json_object *out);
+bool command_remove(const Arguments *arguments, json_object *out);
+bool command_adopt(const Arguments *arguments, json_object *out);
 bool command_drain(const Arguments *arguments, json_object *out);
 bool command_token(const Arguments *arguments, json_object *out);
 bool command_user(const Arguments *arguments, json_object *out);

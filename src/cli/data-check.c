@@ -1,5 +1,6 @@
 #include "cli/data-check.h"
 
+#include <fnmatch.h>
 #include <ftw.h>
 #include <sys/stat.h>
 
@@ -7,9 +8,12 @@
 #include "base/path.h"
 #include "base/strv.h"
 #include "base/text.h"
+#include "cli/pool-places.h"
 #include "config/data-layout.h"
+#include "config/package-cache.h"
 
 #define INSTALLED_DATA "/var/lib/private/mcp-relay-servers"
+#define INSTALLED_CACHES "/var/cache/private/mcp-relay-servers"
 
 typedef struct DataCheck {
     Setup *setup;
@@ -17,8 +21,12 @@ typedef struct DataCheck {
 } DataCheck;
 
 static int find_file(const char *path, const struct stat *st, int type, struct FTW *place) {
-    if (FITS_ANY(path, "*/home/.cache", "*/home/.npm", "*/" DATA_REMOVED) && type == FTW_D &&
-        place->level <= 4)
+    if (FITS_ANY(path, "*/home/.cache", "*/home/.npm", "*/" DATA_REMOVED, "*/" DATA_SPARE_LAYERS) &&
+        type == FTW_D && place->level <= 4)
+        return FTW_SKIP_SUBTREE;
+    /* The first is the relay's own, and the second overlayfs's. */
+    if ((place->level == 1 && FITS_ANY(path, "*/" DATA_LOCK)) ||
+        fnmatch("*/" DATA_LAYERS "/+([0-9a-f])/" LAYER_WORK, path, FNM_EXTMATCH) == 0)
         return FTW_SKIP_SUBTREE;
     return type == FTW_D ? FTW_CONTINUE : FTW_STOP;
 }
@@ -100,11 +108,19 @@ static void check_links(const DataCheck *c, const char *folder) {
 }
 
 /* Why the server no longer gets that folder of a user's, or of its own if `id` is NULL. */
-static const char *why_unused(const ServerConfig *s, const char *id, bool is_home) {
+static const char *why_unused(const ServerConfig *s, const char *id, const char *name) {
+    bool is_home = strcmp(name, "home") == 0;
+
     if (id && s->has_login == (strcmp(id, USER_ANONYMOUS) == 0))
         return s->has_login ? "it is from before there was a login. The log names each user's "
                               "folders when they are made"
                             : "it is a user's, and there is no login now";
+    if (strcmp(name, DATA_LAYERS) == 0)
+        return !server_config_is_installed(s) ? "it was written beside the code of an installed "
+                                                "package, and its entry has none now"
+               : !!id == (s->has_login && server_config_is_per_user(s)) ? NULL
+               : id ? "its users now share one layer (scope)"
+                    : "each of its users now has a layer of their own";
     if (!is_home)
         return (id ? s->uses_user_data : s->uses_server_data) ? NULL
                : id ? "its entry no longer has ${user.data}"
@@ -119,14 +135,18 @@ static const char *why_unused(const ServerConfig *s, const char *id, bool is_hom
 }
 
 /* Says whether it has warned. */
-static bool check_folder(const DataCheck *c, const ServerConfig *s, const char *above,
-                         const char *id, bool is_home) {
-    AUTO_FREE char *path = path_join(above, is_home ? "home" : "data");
-    const char *why = why_unused(s, id, is_home);
+static bool check_folders(const DataCheck *c, const ServerConfig *s, const char *above,
+                          const char *id) {
+    static const char *const names[] = {"data", "home", DATA_LAYERS};
     unsigned before = c->setup->report.n_warnings;
 
-    if (path && why)
-        warn(c, path, why, NULL);
+    for (size_t i = 0; i < ELEMENTSOF(names); i++) {
+        AUTO_FREE char *path = path_join(above, names[i]);
+        const char *why = why_unused(s, id, names[i]);
+
+        if (path && why)
+            warn(c, path, why, NULL);
+    }
     return c->setup->report.n_warnings > before;
 }
 
@@ -135,8 +155,7 @@ static void check_server(const DataCheck *c, const ServerConfig *s, const char *
     AUTO_STRV char **ids = NULL;
     unsigned n_named = 0;
 
-    check_folder(c, s, folder, NULL, false);
-    check_folder(c, s, folder, NULL, true);
+    check_folders(c, s, folder, NULL);
     if (s->has_login)
         check_links(c, folder);
     path_list_folder(users ?: "", "", &ids);
@@ -144,8 +163,7 @@ static void check_server(const DataCheck *c, const ServerConfig *s, const char *
     for (char **id = ids; id && *id && n_named < 3; id++) {
         AUTO_FREE char *path = path_join(users, *id);
 
-        n_named += path && !check_displaced(c, path) &&
-                   (check_folder(c, s, path, *id, false) | check_folder(c, s, path, *id, true));
+        n_named += path && !check_displaced(c, path) && check_folders(c, s, path, *id);
         if (n_named == 3 && id[1] && !c->setup->report.hide_warnings)
             log_warning("%s: the same may hold for each other folder there", users);
     }
@@ -217,8 +235,34 @@ static void check_pool(const DataCheck *c, const char *pool_name) {
     }
 }
 
+/* With no login, the pool gives it to the one user by itself. */
+static void check_shared_cache(Setup *setup, const char *state, const PoolConfig *pool,
+                               const ServerConfig *s) {
+    AUTO_BUFFER Buffer root = {0}, command = {0};
+
+    buffer_printf(&root, "%s%s/%s", state ?: INSTALLED_CACHES, state ? "/" RUN_CACHES : "",
+                  pool->name);
+
+    AUTO_FREE char *cache = data_path(buffer_string(&root), s->name, DATA_PACKAGE_CACHE);
+    if (!cache || !s->has_login || !s->sandbox.is_on || !server_config_has_user_folders(s) ||
+        !package_cache_holds_stored(cache))
+        return;
+    buffer_printf(&command, "mcp-relay adopt ");
+    if (state) {
+        buffer_printf(&command, "--state ");
+        text_write_shell_word(&command, slice_of(state));
+        buffer_append_char(&command, ' ');
+    }
+    text_write_shell_word(&command, slice_of(s->name));
+    document_warning((&(Document){.path = cache, .report = &setup->report}), SLICE_NONE,
+                     "nothing uses this data: server \"%s\" stored it beside its code when its "
+                     "users shared that. Delete it, or give it to one of them while the relay "
+                     "runs: %s USER",
+                     s->name, buffer_string(&command));
+}
+
 void data_check(Setup *setup, const char *state) {
-    AUTO_FREE char *of_run = state ? path_join(state, ".servers") : NULL;
+    AUTO_FREE char *of_run = state ? path_join(state, RUN_DATA) : NULL;
     DataCheck c = {setup, of_run ?: setup->installed ? INSTALLED_DATA : NULL};
     AUTO_STRV char **pools = NULL;
 
@@ -227,6 +271,9 @@ void data_check(Setup *setup, const char *state) {
         path_list_folder(c.root, "", &pools);
     for (char **pool = pools; pool && *pool; pool++)
         check_pool(&c, *pool);
+    for (size_t i = 0; c.root && i < setup->n_pools; i++)
+        for (size_t j = 0; j < setup->pools[i].n_servers; j++)
+            check_shared_cache(setup, state, &setup->pools[i], &setup->pools[i].servers[j]);
 }
 
 unsigned data_check_credentials(const Instance *instance) {

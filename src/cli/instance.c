@@ -161,3 +161,29 @@ json_object *instance_await_pool(const Instance *instance, const char *pool, use
     log_error("pool %s does not answer", pool);
     return NULL;
 }
+
+bool instance_exists(void) {
+    AUTO_BUFFER Buffer list = {0};
+    AUTO_STRV char **runs = find_runs(is_named, &(Arguments){0}, &list);
+
+    return runs || (geteuid() == 0 && access(RUNTIME_FOLDER, F_OK) == 0);
+}
+
+json_object *instance_identify(const Instance *instance, const char *user, Slice claims) {
+    AUTO_JSON json_object *request = control_request("identify");
+    ControlTarget target = instance_target(instance, FRONT_NAME);
+
+    json_put_bytes(request, "user", slice_of(user));
+    json_put_bytes(request, "claims", claims);
+    return control_command(&target, request);
+}
+
+bool instance_run_takes_its_files(const Instance *instance) {
+    AUTO_JSON json_object *request = control_request("reload");
+    ControlTarget run = instance_target(instance, RUN_NAME);
+
+    json_put_bool(request, "onlyCheck", true);
+
+    AUTO_JSON json_object *reply = control_command(&run, request);
+    return reply;
+}

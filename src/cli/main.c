@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "base/path.h"
+#include "base/strv.h"
 #include "cli/commands.h"
 #include "protocol/link/connect-link.h"
 #include "protocol/token/user.h"
@@ -31,6 +32,16 @@ static const char usage[] =
     "  access USER [--group G]... [--scope S]...  show what a user may use, and why\n"
     "  tools [SERVER]       list the tools, and what differs in those that are withheld\n"
     "  tools approve SERVER [TOOL]  trust the withheld tools of a server with \"pin\"\n"
+    "  search WORDS         look for servers in the MCP registry\n"
+    "  add NAME REFERENCE [--pool POOL] [--env NAME=VALUE]... [-- ARGS...]\n"
+    "      Install and probe a server, write its entry, and reload. REFERENCE is npm:PKG[@V],\n"
+    "      pypi:PKG[@V], a URL, a name in the registry, or a server.json.\n"
+    "  remove NAME          take a server's entry out, and reload\n"
+    "  update [SERVER] [--to VERSION] [--dry-run] [--approve] [--env NAME=VALUE]...\n"
+    "      Install a later version, probe it, show how its tools differ, and switch to it.\n"
+    "      With \"pin\", --approve trusts those tools.\n"
+    "  rollback SERVER      go back to the version before\n"
+    "  adopt SERVER USER    give a user what a server stored in a cache that its users shared\n"
     "  reload               put changed configuration files into effect\n"
     "  restart SERVER       replace a server's processes as their calls finish\n"
     "  restart --pool NAME  replace a pool when its calls have finished\n"
@@ -54,7 +65,7 @@ static const char usage[] =
     "Those act on the installed service, or on your only run. They take:\n"
     "  --listen [HOST:]PORT, --state DIR  the run that was started with this\n"
     "  --json                             print JSON instead of a table\n"
-    "'token' also takes --config, and then needs no running relay.\n"
+    "'token', 'search', 'add' and 'remove' also take --config, and then need no running relay.\n"
     "\n"
     "  --help, --version\n";
 
@@ -84,6 +95,10 @@ static const struct option options[] = {
     {"csv", no_argument, NULL, 'v'},
     {"all", no_argument, NULL, 'a'},
     {"revoke-tokens", no_argument, NULL, 'R'},
+    {"to", required_argument, NULL, 't'},
+    {"dry-run", no_argument, NULL, 'd'},
+    {"approve", no_argument, NULL, 'y'},
+    {"env", required_argument, NULL, 'E'},
     {"help", no_argument, NULL, 'h'},
     {0},
 };
@@ -105,6 +120,12 @@ static const Verb verbs[] = {
     {"kill", "lsju", true, NULL, command_kill},
     {"access", "lsjgo", true, NULL, command_access},
     {"tools", "lsj", true, NULL, command_tools},
+    {"search", "lsjc", true, NULL, command_search},
+    {"add", "lsjcpE", true, NULL, command_add},
+    {"remove", "lsjc", true, NULL, command_remove},
+    {"update", "lsjtdyE", true, NULL, command_update},
+    {"rollback", "lsj", true, NULL, command_rollback},
+    {"adopt", "lsj", true, NULL, command_adopt},
     {"restart", "lsjp", true, NULL, command_restart},
     {"reload", "lsjpfSOT", false, NULL, command_reload},
     {"drain", "lsjwC", false, NULL, command_drain},
@@ -142,12 +163,22 @@ static bool is_for_portal(const Verb *verb) {
     return verb->operate == command_user || verb->operate == command_credential;
 }
 
+static bool takes_two_operands(const Verb *verb) {
+    return verb->operate == command_add || verb->operate == command_adopt;
+}
+
 /* These two return -1 to go on, or an exit status. */
 static int take_operand(const Verb *verb, Arguments *a, const char *word) {
     if (verb->run && strstr(word, ".json"))
         return misuse("put --config before", word);
     if (verb->run == command_run)
         return misuse("put '--' before the command", word);
+    if (verb->operate == command_search)
+        return strv_push(&a->words, slice_of(word)) < 0 ? EX_OSERR : -1;
+    if (takes_two_operands(verb) && a->operand && !a->more[0]) {
+        a->more[0] = word;
+        return -1;
+    }
     if (verb->operate == command_token && a->operand && !a->user) {
         a->user = word;
         return -1;
@@ -180,6 +211,15 @@ static int take_option(const Verb *verb, Arguments *a, int option, const char *w
     if (option == 'c' && a->config)
         return misuse("put several pool files in a folder, and give only once", "--config");
 
+    /* The word may be a secret. */
+    if (option == 'E' && (!strchr(optarg, '=') || *optarg == '='))
+        return misuse("give NAME=VALUE after", "--env");
+    if (option == 'E' && strv_env_put(&a->env, optarg) < 0)
+        return EX_OSERR;
+
+    a->to = option == 't' ? optarg : a->to;
+    a->dry_run |= option == 'd';
+    a->approve |= option == 'y';
     a->listen = option == 'l' ? optarg : a->listen;
     a->state = option == 's' ? optarg : a->state;
     a->config = option == 'c' ? optarg : a->config;
@@ -249,7 +289,20 @@ static int check_portal_arguments(const Verb *verb, const Arguments *a) {
                   verb->name);
 }
 
+static int check_package_arguments(const Verb *verb, const Arguments *a) {
+    if (verb->operate == command_search && !a->words)
+        return misuse("a word is missing after", "search");
+    if ((takes_two_operands(verb) && !a->more[0]) ||
+        ((verb->operate == command_remove || verb->operate == command_rollback) && !a->operand))
+        return misuse("an argument is missing after", a->operand ?: verb->name);
+    if (verb->operate == command_update && !a->operand && (a->to || a->env))
+        return misuse("name a server to go with", a->to ? "--to" : "--env");
+    return -1;
+}
+
 static void arguments_clear(Arguments *a) {
+    strv_clear(&a->env);
+    strv_clear(&a->words);
     buffer_clear(&a->claims);
 }
 
@@ -263,7 +316,8 @@ static int dispatch(const Verb *verb, int argc, char **argv) {
         status = take_option(verb, &a, option, argv[at]);
 
     /* If anything is left at `at`, it is "--". */
-    if (status < 0 && at < argc && verb->run == command_run) {
+    if (status < 0 && at < argc &&
+        (verb->run == command_run || (verb->operate == command_add && optind < argc))) {
         if (optind == argc)
             return misuse("a command is missing after", "--");
         a.command = argv + optind;
@@ -274,6 +328,8 @@ static int dispatch(const Verb *verb, int argc, char **argv) {
         status = check_token_arguments(&a);
     if (status < 0 && is_for_portal(verb))
         status = check_portal_arguments(verb, &a);
+    if (status < 0)
+        status = check_package_arguments(verb, &a);
     if (status >= 0)
         return status;
 

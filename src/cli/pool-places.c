@@ -51,7 +51,7 @@ int pool_places_add(char ***argv, const Setup *setup, const PoolConfig *pool,
     if (!lasting)
         return -errno;
 
-    int r = add_option(argv, "--data", lasting, ".servers/", pool->name) ?: add_option(argv, "--cache", lasting, ".caches/", pool->name)
+    int r = add_option(argv, "--data", lasting, RUN_DATA "/", pool->name) ?: add_option(argv, "--cache", lasting, RUN_CACHES "/", pool->name)
         ?: add_option(argv, "--scratch", workspace->path, ".scratch", "") ?: hide(argv, lasting)
         /* The sockets of another run would do as well as ours. */
         ?: add_option(argv, "--hide", workspace_base(), WORKSPACE_PREFIX, "??????")
@@ -59,4 +59,13 @@ int pool_places_add(char ***argv, const Setup *setup, const PoolConfig *pool,
     for (char **path = configuration; r == 0 && path && *path; path++)
         r = hide(argv, *path);
     return r;
+}
+
+int pool_places_add_packages(char ***argv, const PoolConfig *pool, const char *state) {
+    AUTO_FREE char *lasting = realpath(state, NULL);
+
+    if (!lasting)
+        return -errno;
+    return add_option(argv, "--locks", lasting, RUN_DATA "/", pool->name)
+        ?: add_option(argv, "--installs", lasting, RUN_CACHES "/", pool->name) ?: hide(argv, lasting);
 }

@@ -5,9 +5,16 @@
 #include "cli/setup.h"
 #include "cli/workspace.h"
 
+/* Below a run's state. Each has a folder for each pool. */
+#define RUN_DATA ".servers"
+#define RUN_CACHES ".caches"
+
 /* Adds options for mcp-relay-pool. With no `state`, nothing outlasts the workspace. */
 int pool_places_add(char ***argv, const Setup *setup, const PoolConfig *pool,
                     const Workspace *workspace, const char *state);
+
+/* For one that only probes: it shares the packages of that state, and none of its data. */
+int pool_places_add_packages(char ***argv, const PoolConfig *pool, const char *state);
 
 /* The files and folders of a configuration, whether or not they are there. */
 int pool_places_list_configuration(const Setup *setup, char ***paths);

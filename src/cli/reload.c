@@ -1,4 +1,6 @@
 /* mcp-relay reload. A run does the work itself, since only it has its environment. */
+#include "cli/reload.h"
+
 #include <errno.h>
 #include <stdio.h>
 
@@ -35,7 +37,8 @@ static bool update_sockets(const Instance *instance) {
     return ok;
 }
 
-/* One with no spare to start and no lists to learn waits for its first request. */
+/* One with nothing to install, no spare to start and no lists to learn waits for its first request.
+ */
 static bool start_pools_with_work(const Setup *setup) {
     bool ok = true;
 
@@ -44,6 +47,7 @@ static bool start_pools_with_work(const Setup *setup) {
 
         for (size_t i = 0; i < pool->n_servers; i++)
             has_work |= pool->servers[i].warm > 0 ||
+                        server_config_is_installed(&pool->servers[i]) ||
                         (pool->servers[i].lazy && setup_count_servers(setup) > 1);
         ok &= !has_work || unit_start_pool(pool->name);
     }
@@ -187,6 +191,14 @@ static bool reload_run(const Instance *instance) {
     return reply;
 }
 
+bool reload_instance(const Instance *instance) {
+    if (!(instance->installed ? reload_everything(instance) : reload_run(instance)))
+        return false;
+    portal_plan_await(instance->runtime);
+    data_check_credentials(instance);
+    return true;
+}
+
 bool command_reload(const Arguments *arguments, json_object *out) {
     CLEANUP(instance_clear) Instance instance = {0};
 
@@ -215,11 +227,7 @@ bool command_reload(const Arguments *arguments, json_object *out) {
     if (arguments->front)
         return reload_front(&instance, false);
 
-    bool ok = instance.installed ? reload_everything(&instance) : reload_run(&instance);
-    if (ok) {
-        portal_plan_await(instance.runtime);
-        data_check_credentials(&instance);
-    }
+    bool ok = reload_instance(&instance);
     if (ok && !arguments->json)
         puts("reloaded");
     return ok;

@@ -24,14 +24,8 @@ static bool wait_for_successor(const Instance *instance, const char *pool) {
 
 /* The new pool reads the files afresh, and would serve nothing if they were bad. */
 static bool prepare(const Instance *instance, const char *pool) {
-    if (!instance->installed) {
-        AUTO_JSON json_object *request = control_request("reload");
-        ControlTarget run = instance_target(instance, RUN_NAME);
-
-        json_put_bool(request, "onlyCheck", true);
-        AUTO_JSON json_object *reply = control_command(&run, request);
-        return reply;
-    }
+    if (!instance->installed)
+        return instance_run_takes_its_files(instance);
 
     CLEANUP(setup_clear) Setup setup = {.installed = true, .report.hide_warnings = true};
     setup_load(&setup, PKGSYSCONFDIR, &(PoolOptions){.missing = MISSING_IS_FINE});

@@ -66,7 +66,7 @@ static bool names_something(const char *path) {
            (folder && strcmp(folder, "/") != 0 && strcmp(folder, "/tmp") != 0);
 }
 
-static bool holds_a_home(const char *path) {
+bool sandbox_holds_a_home(const char *path) {
     return path_is_within("/root", path) || path_is_within(POOL_HOMES, path) ||
            path_is_within(getenv("HOME") ?: "/home", path) ||
            fnmatch("@(/home|/home/*|" POOL_HOMES "/*)", path, FNM_PATHNAME | FNM_EXTMATCH) == 0;
@@ -84,7 +84,7 @@ static void warn_if_closed(Document *d, const ServerConfig *s, char *const *read
         path_is_within_any(path, (char *[]){"/dev", "/etc/ssl/certs", NULL}) ||
         strcmp(path, "/tmp") == 0)
         return;
-    if (holds_a_home(path))
+    if (sandbox_holds_a_home(path))
         document_warning(d, SLICE_NONE,
                          "its sandbox does not show %s, which holds a home and the keys in that; "
                          "give the server a folder of its own instead",
@@ -100,6 +100,7 @@ static void warn_if_closed(Document *d, const ServerConfig *s, char *const *read
 static void check_variables(Document *d, const ServerConfig *s, char *const *readable) {
     for (char **variable = s->env; variable && *variable; variable++)
         if (!strv_contains(environ, *variable) &&
+            !(server_config_is_installed(s) && FITS_ANY(*variable, "npm_config_*", "UV_*")) &&
             fnmatch("@(PATH|HOME|TMPDIR|XDG_*_HOME)=*", *variable, FNM_EXTMATCH) != 0)
             warn_if_closed(d, s, readable, strchr(*variable, '=') + 1);
 }
@@ -132,7 +133,8 @@ static void check_server(Document *d, const ServerConfig *s, char *const *config
 
     if (!document_allocated(d, list_readable(s, &readable) == 0))
         return;
-    for (char **arg = s->argv + 1; *arg; arg++)
+    /* An installer is shown its own. */
+    for (char **arg = s->argv + MAX(s->package.n_words, 1); *arg; arg++)
         warn_if_closed(d, s, readable,
                        **arg == '-' && strchr(*arg, '=') ? strchr(*arg, '=') + 1 : *arg);
     check_variables(d, s, readable);
@@ -196,7 +198,9 @@ void sandbox_describe(const ServerConfig *s) {
     if (s->sandbox.is_on) {
         list_readable(s, &readable);
         print_list("reads: the system's programs", readable);
-        buffer_printf(&own, "writes: its home, its package cache, its own /tmp%s%s",
+        buffer_printf(&own, "writes: its home, %s, its own /tmp%s%s",
+                      server_config_is_installed(s) ? "each user's layer on its package"
+                                                    : "its package cache",
                       s->uses_server_data ? ", ${server.data}" : "",
                       s->uses_user_data ? ", ${user.data}" : "");
         if (!own.failed)

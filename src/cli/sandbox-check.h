@@ -11,3 +11,6 @@ void sandbox_describe(const ServerConfig *server);
 
 /* The home that sandboxed servers no longer have, if anything is in it. */
 void sandbox_tell_of_old_home(const Setup *setup, const PoolConfig *pool);
+
+/* No advice opens such a path. */
+bool sandbox_holds_a_home(const char *path);

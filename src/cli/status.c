@@ -24,6 +24,26 @@ static void add_row(TextTable *t, json_object *pool, json_object *server) {
     text_table_add(t, "%" PRId64, survey_count_errors(server));
 }
 
+static void print_package(const char *server, json_object *package) {
+    const char *name = json_get_string(package, "name"),
+               *version = json_get_string(package, "version");
+
+    if (*json_get_string(package, "installing"))
+        print_escaped("%s: %s is being installed: %s", server, name,
+                      json_get_string(package, "installing"));
+    if (*json_get_string(package, "newer"))
+        print_escaped("%s: %s %s is newer than its %s; 'mcp-relay update %s' takes it%s%s", server,
+                      name, json_get_string(package, "newer"), version, server,
+                      *json_get_string(package, "notTaken") ? ". autoUpdate does not: " : "",
+                      json_get_string(package, "notTaken"));
+    else if (*version)
+        print_escaped("%s runs %s %s%s", server, name, version,
+                      json_member(package, "probed", json_type_boolean) &&
+                              !json_get_bool(package, "probed")
+                          ? ", which is not probed with a real key"
+                          : "");
+}
+
 static void print_remarks(json_object *pool) {
     const char *name = json_get_string(pool, "name");
     ShortText age;
@@ -49,6 +69,8 @@ static void print_remarks(json_object *pool) {
     JSON_FOREACH(server, json_member(pool, "servers", json_type_array)) {
         json_object *last = json_member(server, "lastError", json_type_object);
 
+        print_package(json_get_string(server, "name"),
+                      json_member(server, "package", json_type_object));
         if (json_get_int(server, "withheldTools") > 0)
             print_escaped("%s, tools withheld: %" PRId64 "; 'mcp-relay tools %s' shows why",
                           json_get_string(server, "name"), json_get_int(server, "withheldTools"),

@@ -1,4 +1,6 @@
 /* mcp-relay tools, and mcp-relay tools approve. */
+#include "cli/tools.h"
+
 #include <stdio.h>
 
 #include "base/log.h"
@@ -77,16 +79,20 @@ static void print_side(char sign, json_object *difference, const char *key) {
         printf("    %c %s\n", sign, buffer_string(&line));
 }
 
+void tools_print_difference(json_object *differences) {
+    JSON_FOREACH(difference, differences) {
+        print_side('-', difference, "was");
+        print_side('+', difference, "is");
+    }
+}
+
 static void print_changed(json_object *tools) {
     JSON_FOREACH(tool, tools)
         if (json_member(tool, "difference", json_type_array)) {
             print_escaped(
                 "%s %s: %s, %s", json_get_string(tool, "server"), json_get_string(tool, "name"),
                 json_get_bool(tool, "isNew") ? "new" : "changed", json_get_string(tool, "state"));
-            JSON_FOREACH(difference, json_member(tool, "difference", json_type_array)) {
-                print_side('-', difference, "was");
-                print_side('+', difference, "is");
-            }
+            tools_print_difference(json_member(tool, "difference", json_type_array));
         }
 }
 

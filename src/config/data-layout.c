@@ -12,6 +12,24 @@ void data_write_name(Buffer *out, const char *name) {
             buffer_append_char(out, *c);
 }
 
+char *data_path(const char *root, const char *server, const char *below) {
+    return data_path_of_person(root, server, &(Digest){{0}}, below);
+}
+
+char *data_path_of_person(const char *root, const char *server, const Digest *person,
+                          const char *below) {
+    AUTO_BUFFER Buffer path = {0};
+    DigestText id;
+
+    buffer_printf(&path, "%s/", root);
+    data_write_name(&path, server);
+    if (!digest_is_zero(person))
+        buffer_printf(&path, "/" DATA_USERS "/%.*s", SLICE_ARGS(data_name_person(person, &id)));
+    if (below)
+        buffer_printf(&path, "/%s", below);
+    return buffer_take(&path);
+}
+
 /* Folders on disk are named by this, so it must never change, nor depend on the byte order. */
 Digest data_person(Slice user, Slice since) {
     Digest parts[] = {digest_of(user), digest_of(since)};

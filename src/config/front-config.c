@@ -45,6 +45,21 @@ static void read_public_url(Document *d, const char *key, Slice value, void *fie
         document_error(d, value, "%s must be like \"https://example.com/mcp\", with no query", key);
 }
 
+static void read_registry(Document *d, const char *key, Slice value, void *field) {
+    static const char *const suffixes[] = {"/", "/servers", "/v0.1"};
+    char **text = field;
+
+    setting_text(d, key, value, text);
+    /* People paste the URL of its API too. */
+    for (size_t i = 0; *text && i < ELEMENTSOF(suffixes); i++)
+        if (strlen(*text) > strlen(suffixes[i]) &&
+            strcmp(*text + strlen(*text) - strlen(suffixes[i]), suffixes[i]) == 0)
+            (*text)[strlen(*text) - strlen(suffixes[i])] = '\0';
+    if (*text && (!url_is_secure(slice_of(*text)) || strchr(*text, '?')))
+        document_error(d, value,
+                       "%s must be an https URL with no query; http will do only on loopback", key);
+}
+
 static void read_keepalive_style(Document *d, const char *key, Slice value, void *field) {
     int style = setting_choose(d, key, value, (const char *[]){"comment", "event", NULL});
 
@@ -88,6 +103,7 @@ static const Setting front_settings[] = {
     {"otlp", note_otlp, FRONT(has_otlp), NULL},
     {"node", read_node, FRONT(node), NULL},
     {"hubs", hub_configs_read, FRONT(hubs), NULL, RESTRICTS},
+    {"registry", read_registry, FRONT(registry), "\"https://registry.modelcontextprotocol.io\""},
     {"portal", read_stray_login},
     {"oauth", read_stray_login},
     {"oidc", read_stray_login},
@@ -128,5 +144,6 @@ void front_config_clear(FrontConfig *config) {
     hub_configs_clear(&config->hubs);
     free(config->public_url);
     free(config->default_server);
+    free(config->registry);
     *config = (FrontConfig){0};
 }

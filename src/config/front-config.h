@@ -11,6 +11,7 @@ typedef struct FrontConfig {
     char **hosts, **origins;
     char *public_url; /* without a slash at the end */
     char *default_server;
+    char *registry; /* for search and add; without a slash at the end */
     usec_t keepalive;
     KeepaliveStyle keepalive_style;
     size_t max_message_size;

@@ -26,6 +26,7 @@ static const Setting pool_settings[] = {
     {"origins", read_misplaced, 0, NULL},
     {"otlp", read_misplaced, 0, NULL},
     {"publicUrl", read_misplaced, 0, NULL},
+    {"registry", read_misplaced, 0, NULL},
     {0},
 };
 

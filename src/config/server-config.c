@@ -25,7 +25,7 @@ typedef struct Draft {
     Slice command;
     char **args;
     bool is_split; /* the command was given as a list of words */
-    bool disabled, has_max_calls;
+    bool disabled, install;
     NameRules clients_tools; /* from the keys that clients have for that */
 } Draft;
 
@@ -188,8 +188,18 @@ static void read_clients_deny(Document *d, const char *key, Slice value, void *f
 }
 
 static void read_max_calls(Document *d, const char *key, Slice value, void *draft) {
-    ((Draft *)draft)->has_max_calls = true;
+    ((Draft *)draft)->server.has_max_calls = true;
     setting_number(d, key, value, &((Draft *)draft)->server.max_calls);
+}
+
+static void read_auto_update(Document *d, const char *key, Slice value, void *field) {
+    if (slice_is(value, "false") || slice_is(value, "null")) {
+        *(usec_t *)field = 0;
+        return;
+    }
+    setting_duration(d, key, value, field);
+    /* No waiting time is not the same as never. */
+    *(usec_t *)field = MAX(*(usec_t *)field, 1);
 }
 
 static void read_misplaced(Document *d, const char *key, Slice value, void *field) {
@@ -223,6 +233,8 @@ static const Setting server_settings[] = {
     {"stopTimeout", setting_duration, SERVER(stop_timeout), "\"2s\""},
     {"stopCommand", read_stop_command, SERVER(stop_argv), NULL},
     {"sandbox", sandbox_config_read, SERVER(sandbox), NULL, RESTRICTS},
+    {"install", setting_bool, offsetof(Draft, install), "true"},
+    {"autoUpdate", read_auto_update, SERVER(auto_update), NULL},
     {"memoryMax", setting_memory, SERVER(memory_max), NULL, RESTRICTS},
     {"stateless", setting_bool, SERVER(stateless), "true"},
     {"responses", read_responses, SERVER(json_only), "\"auto\""},
@@ -275,6 +287,8 @@ void server_config_clear(ServerConfig *server) {
     free(server->cwd);
     free(server->prefix);
     free(server->origin);
+    free(server->install_obstacle);
+    package_spec_clear(&server->package);
     json_unref(&server->personal);
     renames_clear(&server->renames);
     strv_clear(&server->argv);
@@ -436,16 +450,20 @@ static void unpack_command(Document *d, Draft *draft) {
     }
 }
 
+bool variable_is_named_as_secret(const char *assignment) {
+    static char *const telling[] = {"*KEY=*",  "*TOKEN=*", "*SECRET=*", "*PASSWORD=*",
+                                    "*PASS=*", "*_PAT=*",  NULL};
+
+    return strv_find_glob(telling, assignment, FNM_CASEFOLD);
+}
+
 /* All of the .env file, since the servers of a pool can read each other's. */
 static void collect_secrets(Document *d, ServerConfig *server) {
-    static const char *const telling[] = {"*KEY=*",      "*TOKEN=*", "*SECRET=*",
-                                          "*PASSWORD=*", "*PASS=*",  "*_PAT=*"};
     bool ok = strv_extend(&server->secrets, d->secrets) == 0;
 
     for (char **assignment = server->env; assignment && *assignment; assignment++)
-        for (size_t i = 0; i < ELEMENTSOF(telling); i++)
-            if (fnmatch(telling[i], *assignment, FNM_CASEFOLD) == 0)
-                ok &= strv_push(&server->secrets, slice_of(*assignment)) == 0;
+        if (variable_is_named_as_secret(*assignment))
+            ok &= strv_push(&server->secrets, slice_of(*assignment)) == 0;
     document_allocated(d, ok);
 }
 
@@ -470,10 +488,22 @@ static void note_folders(Draft *draft) {
     server->uses_server_data = uses(server, KEEPER_MARK_SERVER_DATA);
     server->uses_user_data = uses(server, KEEPER_MARK_USER_DATA);
     /* Two processes would overwrite each other's changes there, and in many servers two calls. */
-    if (server->uses_user_data && !draft->has_max_calls)
+    if (server->uses_user_data && !server->has_max_calls)
         server->max_calls = 1;
     if (server->uses_user_data && server->scope == SCOPE_SESSION)
         server->scope = SCOPE_USER;
+}
+
+static void note_package(Document *d, Draft *draft) {
+    ServerConfig *server = &draft->server;
+    AUTO_BUFFER Buffer obstacle = {0};
+
+    if (!server->sandbox.is_on || !draft->install)
+        return;
+    document_allocated(d, package_spec_parse(server->argv, server->has_cwd ? server->cwd : NULL,
+                                             &server->package, &obstacle) == 0);
+    if (obstacle.size > 0)
+        server->install_obstacle = buffer_take(&obstacle);
 }
 
 /* A tool that a pasted file hides from its client stays hidden. */
@@ -521,6 +551,7 @@ static void read_entry(Document *d, const Member *entry, const EntryContext *con
     if (is_remote)
         sandbox_config_clear(&draft->server.sandbox);
     note_folders(draft);
+    note_package(d, draft);
     personal_config_read(d, entry, &draft->server);
     collect_secrets(d, &draft->server);
     settings_take_digests(server_settings, defaults, &draft->server.digests);
@@ -557,5 +588,6 @@ bool server_config_wrap(Document *d, const char *name, char *const *argv,
     if (draft.server.sandbox.is_on && !draft.server.cwd)
         document_allocated(d, (draft.server.cwd = getcwd(NULL, 0)));
     draft.server.has_cwd = draft.server.cwd;
+    note_package(d, &draft);
     return draft_finish(&draft, server);
 }

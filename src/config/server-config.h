@@ -4,6 +4,7 @@
 #include "base/digest.h"
 #include "base/json.h"
 #include "config/access-config.h"
+#include "config/package-spec.h"
 #include "config/rename-config.h"
 #include "config/sandbox-config.h"
 #include "protocol/link/catalog.h"
@@ -46,6 +47,11 @@ typedef struct ServerConfig {
     bool has_cwd;        /* otherwise `cwd` is the pool's home */
     bool uses_server_data, uses_user_data;
     bool has_login; /* see EntryContext */
+    bool has_max_calls;
+
+    PackageSpec package;
+    char *install_obstacle; /* why an installer in a sandbox runs as written, or NULL */
+    usec_t auto_update;     /* 0 for never */
 
     char *prefix;          /* in hubs; NULL for its name */
     json_object *personal; /* see personal-config.h */
@@ -61,13 +67,21 @@ static inline bool server_config_has_lasting_home(const ServerConfig *s) {
             s->scope == SCOPE_SHARED || s->scope == SCOPE_BROADCAST);
 }
 
+static inline bool server_config_is_per_user(const ServerConfig *s) {
+    return s->scope == SCOPE_SESSION || s->scope == SCOPE_USER;
+}
+
 static inline bool server_config_has_user_homes(const ServerConfig *s) {
-    return server_config_has_lasting_home(s) &&
-           (s->scope == SCOPE_SESSION || s->scope == SCOPE_USER);
+    return server_config_has_lasting_home(s) && server_config_is_per_user(s);
+}
+
+static inline bool server_config_is_installed(const ServerConfig *s) {
+    return s->package.ecosystem != ECOSYSTEM_NONE;
 }
 
 static inline bool server_config_has_user_folders(const ServerConfig *s) {
-    return s->uses_user_data || server_config_has_user_homes(s);
+    return s->uses_user_data || server_config_has_user_homes(s) ||
+           (server_config_is_installed(s) && server_config_is_per_user(s));
 }
 
 /* What to make of a command or folder that is not there. */
@@ -94,6 +108,8 @@ bool server_config_has_key(const char *key);
 /* See settings.h. */
 const char *server_config_find_namesake(const char *written);
 const char *server_config_find_restriction(const char *written);
+
+bool variable_is_named_as_secret(const char *assignment);
 
 void server_config_clear(ServerConfig *server);
 

@@ -40,5 +40,6 @@ bool server_config_same_process(const ServerConfig *a, const ServerConfig *b) {
            a->client_roots == b->client_roots && a->memory_max == b->memory_max &&
            sandbox_config_equal(&a->sandbox, &b->sandbox) &&
            server_config_has_user_homes(a) == server_config_has_user_homes(b) &&
+           server_config_is_installed(a) == server_config_is_installed(b) &&
            !access_withdraws_credentials(&a->access, &b->access);
 }

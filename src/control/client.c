@@ -1,9 +1,9 @@
 /* The client's side of the control protocol. */
 #include <errno.h>
 #include <poll.h>
-#include <sys/socket.h>
 
 #include "base/contract.h"
+#include "base/descriptors.h"
 #include "base/log.h"
 #include "control/control.h"
 
@@ -24,26 +24,11 @@ static int wait_for(int fd, short event, usec_t deadline) {
     return n == 0 ? -ETIMEDOUT : 0;
 }
 
-static ssize_t send_with(int fd, Slice bytes, const int *descriptor) {
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))] = {0};
-    struct msghdr message = {.msg_iov = &(struct iovec){(char *)bytes.data, bytes.size},
-                             .msg_iovlen = 1};
-
-    if (descriptor) {
-        message.msg_control = control;
-        message.msg_controllen = sizeof control;
-        *(struct cmsghdr *)control =
-            (struct cmsghdr){CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS};
-        memcpy(CMSG_DATA((struct cmsghdr *)control), descriptor, sizeof *descriptor);
-    }
-    return sendmsg(fd, &message, MSG_NOSIGNAL);
-}
-
 static int converse(int fd, Slice request, const int *descriptor, usec_t deadline, Buffer *reply) {
     int r = 0;
 
     while (request.size > 0 && (r = wait_for(fd, POLLOUT, deadline)) == 0) {
-        ssize_t size = send_with(fd, request, descriptor);
+        ssize_t size = descriptors_send(fd, request, descriptor, descriptor != NULL);
 
         if (size < 0 && errno != EAGAIN)
             return -errno;

@@ -3,11 +3,11 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <sys/mman.h>
 #include <sys/syscall.h>
 
 #include "base/spawn.h"
 #include "base/strv.h"
+#include "keeper/layer.h"
 #include "sandbox/system-files.h"
 #include "sandbox/view.h"
 
@@ -18,14 +18,6 @@
 #define PASSWD_FD "6"
 #define GROUP_FD "7"
 
-static int file_with(const Buffer *content) {
-    AUTO_CLOSE int fd = content->failed ? -1 : memfd_create("bwrap", MFD_CLOEXEC);
-
-    return fd >= 0 && pwrite(fd, content->data, content->size, 0) == (ssize_t)content->size
-               ? fd_take(&fd)
-               : -1;
-}
-
 static void write_namespaces(Buffer *out, const SandboxOrders *sandbox) {
     VIEW_ARGUMENTS(out, "--unshare-user", "--unshare-pid", "--unshare-ipc", "--as-pid-1",
                    "--cap-drop", "ALL");
@@ -33,13 +25,18 @@ static void write_namespaces(Buffer *out, const SandboxOrders *sandbox) {
         VIEW_ARGUMENTS(out, "--unshare-net");
 }
 
-static void write_devices(Buffer *out, const char *keeper, uint64_t memory_max) {
+static void write_devices(Buffer *out, const char *keeper, const KeeperOrders *orders) {
+    const SandboxOrders *sandbox = &orders->sandbox;
     char size[24];
 
-    snprintf(size, sizeof size, "%" PRIu64, memory_max);
+    snprintf(size, sizeof size, "%" PRIu64, orders->memory_max);
     VIEW_ARGUMENTS(out, "--proc", "/proc", "--dev", "/dev", "--ro-bind", keeper,
                    KEEPER_INSIDE_PATH);
-    if (memory_max > 0)
+    /* A layer has been mounted on that path. */
+    if (sandbox->package)
+        VIEW_ARGUMENTS(out, sandbox->package_access == PACKAGE_READ_ONLY ? "--ro-bind" : "--bind",
+                       sandbox->package, SANDBOX_PACKAGE);
+    if (orders->memory_max > 0)
         VIEW_ARGUMENTS(out, "--size", size);
     VIEW_ARGUMENTS(out, "--tmpfs", "/dev/shm", "--remount-ro", "/dev");
 }
@@ -62,7 +59,7 @@ static bool write_arguments(Buffer *out, const KeeperOrders *orders) {
     if (orders->cwd)
         VIEW_ARGUMENTS(out, "--dir", orders->cwd);
     /* Last, so that no link of a server's can lead bwrap through /proc. */
-    write_devices(out, keeper, orders->memory_max);
+    write_devices(out, keeper, orders);
     buffer_append(out, buffer_slice(&seals));
     out->failed |= seals.failed;
     return true;
@@ -87,15 +84,15 @@ pid_t bwrap_start(const KeeperOrders *orders, int lifeline) {
         fputs(SANDBOX_TOOL " is not found; install bubblewrap\n", stderr);
         return -ENOENT;
     }
-    if (!write_arguments(&arguments, orders))
+    if (!write_arguments(&arguments, orders) || !layer_enter(&orders->sandbox))
         return -EINVAL;
     buffer_printf(&passwd, "%s:x:%u:%u::%s:/bin/sh\n", user, getuid(), getgid(),
                   strv_env_get(orders->env, SLICE("HOME")) ?: "/");
     write_preload(&preload);
     buffer_printf(&group, "%s:x:%u:\n", user, getgid());
 
-    AUTO_CLOSE int arguments_fd = file_with(&arguments), passwd_fd = file_with(&passwd),
-                   group_fd = file_with(&group);
+    AUTO_CLOSE int arguments_fd = spawn_make_input(&arguments),
+                   passwd_fd = spawn_make_input(&passwd), group_fd = spawn_make_input(&group);
     pid_t pid = arguments_fd < 0 || passwd_fd < 0 || group_fd < 0 ||
                         lseek(KEEPER_ORDERS_FD, 0, SEEK_SET) < 0
                     ? -ENOMEM
@@ -109,6 +106,7 @@ pid_t bwrap_start(const KeeperOrders *orders, int lifeline) {
                                   KEEPER_ORDERS_FD, arguments_fd, passwd_fd, group_fd},
                           .n_fds = 8,
                       });
+    layer_drop_capabilities(&orders->sandbox);
     if (pid < 0)
         fprintf(stderr, "%s: %s\n", orders->sandbox.tool, strerror(-pid));
     return pid;

@@ -3,10 +3,7 @@
 #include <fcntl.h>
 #include <sys/socket.h>
 
-typedef union Attachment {
-    struct cmsghdr header;
-    char space[CMSG_SPACE(sizeof(int))];
-} Attachment;
+#include "base/descriptors.h"
 
 void lifeline_report(KeeperEvent event, int value) {
     KeeperReport r = {event, value};
@@ -16,33 +13,13 @@ void lifeline_report(KeeperEvent event, int value) {
 }
 
 void lifeline_report_inside(int listener) {
-    Attachment attachment = {.space = {0}};
-    struct iovec content = {&(KeeperReport){.event = KEEPER_INSIDE}, sizeof(KeeperReport)};
+    KeeperReport r = {.event = KEEPER_INSIDE};
 
-    attachment.header.cmsg_len = CMSG_LEN(sizeof listener);
-    attachment.header.cmsg_level = SOL_SOCKET;
-    attachment.header.cmsg_type = SCM_RIGHTS;
-    memcpy(CMSG_DATA(&attachment.header), &listener, sizeof listener);
-    (void)sendmsg(KEEPER_LIFELINE_FD,
-                  &(struct msghdr){.msg_iov = &content,
-                                   .msg_iovlen = 1,
-                                   .msg_control = &attachment,
-                                   .msg_controllen = listener < 0 ? 0 : sizeof attachment},
-                  MSG_NOSIGNAL);
+    descriptors_send(KEEPER_LIFELINE_FD, (Slice){(char *)&r, sizeof r}, &listener, listener >= 0);
 }
 
 bool lifeline_receive(int fd, KeeperReport *report, int *listener) {
-    Attachment attachment;
-    struct msghdr message = {.msg_iov = &(struct iovec){report, sizeof *report},
-                             .msg_iovlen = 1,
-                             .msg_control = &attachment,
-                             .msg_controllen = sizeof attachment};
-
-    if (recvmsg(fd, &message, MSG_CMSG_CLOEXEC) != sizeof *report)
-        return false;
-    if (message.msg_controllen >= CMSG_LEN(sizeof *listener))
-        memcpy(listener, CMSG_DATA(&attachment.header), sizeof *listener);
-    return true;
+    return descriptors_receive(fd, report, sizeof *report, 0, listener, 1) == sizeof *report;
 }
 
 /* Both keepers have the same open file, and the kernel gives its owner in the asker's own terms. */

@@ -77,7 +77,7 @@ static int keeper_start_server(Keeper *k) {
     return k->server;
 }
 
-static int keeper_start(Keeper *k) {
+static int keeper_begin(Keeper *k) {
     if (k->orders->cwd && chdir(k->orders->cwd) < 0 && k->orders->argv) {
         lifeline_report(KEEPER_BAD_FOLDER, errno);
         return -1;
@@ -246,7 +246,7 @@ bool tree_keep(const KeeperOrders *orders, int signals) {
     Keeper k = {
         .orders = orders, .signals = signals, .next_memory_check = clock_now() + MEMORY_INTERVAL};
 
-    if (keeper_start(&k) < 0)
+    if (keeper_begin(&k) < 0)
         return false;
     keeper_outlive_tree(&k);
     if (orders->stop_argv)

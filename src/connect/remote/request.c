@@ -7,6 +7,7 @@
 #include "connect/remote/status.h"
 #include "oauth/grant.h"
 #include "protocol/http/www-authenticate.h"
+#include "protocol/link/connect-link.h"
 
 #define REDIRECTIONS_MAX 5
 
@@ -206,7 +207,7 @@ static void finish_refused(Request *r, LineKind kind) {
         strcasestr(request_header(r, "WWW-Authenticate"), "Bearer"))
         buffer_printf(&cause,
                       "HTTP status 401: it needs a login (unauthorized). For OAuth, turn the "
-                      "portal on and add \"oauth\": true to its entry; for a key, add headers");
+                      "portal on and " CONNECT_WANTS_OAUTH "; for a key, add headers");
     else
         status_explain(&cause, &r->transfer.easy, kind, &r->sse.data);
     finish(r,

@@ -10,6 +10,7 @@
  */
 typedef struct PoolFolders {
     const char *data, *cache, *scratch;
+    const char *locks, *installs; /* the first two, unless the pool is one for probes */
     char **hidden; /* globs of what else is the relay's own, and closed to every sandbox */
 } PoolFolders;
 

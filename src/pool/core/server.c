@@ -21,12 +21,20 @@ static void adjust_timeouts(ServerConfig *c) {
         c->list_only_timeout = c->idle_timeout;
 }
 
+void server_set_package(Server *server, const Package *package) {
+    server->package.current = *package;
+    server->entry = server_config_digest(&server->config);
+    if (*package->id.text)
+        server->entry =
+            digest_of_list((Slice[]){digest_slice(&server->entry), slice_of(package->id.text)}, 2);
+}
+
 void server_configure(Server *server, ServerConfig *config) {
     server_config_clear(&server->config);
     server->config = *config;
     *config = (ServerConfig){0};
     adjust_timeouts(&server->config);
-    server->entry = server_config_digest(&server->config);
+    server_set_package(server, &server->package.current);
 
     server->log.name = server->config.name;
     server->log.fields[0] = (LogField){"MCP_POOL", slice_of(server->pool->name)};

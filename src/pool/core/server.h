@@ -5,13 +5,14 @@
 #include "config/server-config.h"
 #include "pool/core/belongings.h"
 #include "pool/core/health.h"
+#include "pool/core/package.h"
 #include "pool/core/pool.h"
 #include "pool/core/stats.h"
 
 typedef struct Server {
     Pool *pool;
     ServerConfig config;
-    Digest entry;  /* see server_config_digest() */
+    Digest entry;  /* see server_config_digest(); and its package's id */
     bool unlisted; /* removed from the configuration, or made for a probe */
     LogSource log;
     LogSource output;       /* for what its processes write, so that it has a limit of its own */
@@ -21,6 +22,7 @@ typedef struct Server {
     BelongingsSet belongings;
     Stats stats;
     Health health;
+    PackageState package;
 } Server;
 
 /* It must be cleared also after a failure. */
@@ -29,6 +31,8 @@ void server_clear(Server *server);
 
 /* Takes what `config` holds. */
 void server_configure(Server *server, ServerConfig *config);
+
+void server_set_package(Server *server, const Package *package);
 
 static inline bool server_is_broadcast(const Server *server) {
     return server->config.scope == SCOPE_BROADCAST;

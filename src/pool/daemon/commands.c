@@ -3,8 +3,9 @@
 #include "base/daemon.h"
 #include "pool/core/access.h"
 #include "pool/daemon/configure.h"
+#include "pool/daemon/package-commands.h"
 #include "pool/daemon/portal-commands.h"
-#include "pool/daemon/probe.h"
+#include "pool/daemon/probe-command.h"
 #include "pool/daemon/session-commands.h"
 #include "pool/daemon/snapshot.h"
 #include "pool/daemon/tool-commands.h"
@@ -21,7 +22,10 @@ static const char *health_of(const Server *server, const ServerProcesses *proces
         return "failing";
     if (server_processes_has_running(processes) || (load->used > 0 && server_is_broadcast(server)))
         return "running";
-    return load->used > load->stopping ? "starting" : "idle";
+    return load->used > load->stopping ||
+                   (server_config_is_installed(&server->config) && !server->package.is_ready)
+               ? "starting"
+               : "idle";
 }
 
 /* All that is known so far. */
@@ -101,8 +105,12 @@ static const char *command_status(void *daemon, json_object *request, json_objec
 
     json_object *servers = json_add_array(reply, "servers");
     for (Service *s = NULL; (s = services_next(d->services, s));)
-        if (!service_server(s)->unlisted)
-            describe_server(s, json_add_object(servers, NULL), control_is_administrators(call));
+        if (!service_server(s)->unlisted) {
+            json_object *server = json_add_object(servers, NULL);
+
+            describe_server(s, server, control_is_administrators(call));
+            installations_describe(d->installations, s, server);
+        }
     return NULL;
 }
 
@@ -212,6 +220,8 @@ const ControlCommand pool_commands[] = {
     {"restart", FOR_ADMINISTRATOR, command_restart},
     {"reload", FOR_ADMINISTRATOR, command_reload},
     {"probe", FOR_ADMINISTRATOR, probe_command},
+    {"install", FOR_ADMINISTRATOR, install_command},
+    {"package", FOR_ADMINISTRATOR, package_command},
     {"tools", FOR_ADMINISTRATOR, tools_command},
     {"approve", FOR_PORTAL, approve_command},
     {"withheld", FOR_PORTAL, withheld_command},

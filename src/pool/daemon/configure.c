@@ -102,6 +102,8 @@ int pool_configure(PoolDaemon *d, PoolConfig *config) {
         r = service ? update(service, wanted) : add(d, wanted);
     }
 
+    if (d->installations)
+        r = installations_configure(d->installations) ?: r;
     session_registry_set_replay_size(d->sessions, config->replay_size);
     if (!d->configured && r >= 0)
         services_load_sessions(d->services);

@@ -17,7 +17,9 @@ static const char usage[] =
     "  --name NAME    the pool's name in the log, and the name of COMMAND's server\n"
     "  --state DIR    where sessions are stored; without it, they end with the pool\n"
     "  --data DIR     where servers' homes and data are\n"
-    "  --cache DIR    where sandboxed servers' package caches are\n"
+    "  --cache DIR    where sandboxed servers' packages and caches are\n"
+    "  --locks DIR, --installs DIR  for a pool that only probes: the --data and --cache\n"
+    "                 of the pool whose packages it uses\n"
     "  --scratch DIR  where their temporary files are\n"
     "  --hide GLOB    more of the relay's own, which no sandbox may see\n"
     "  --pins FILE    where the approved tools of servers with \"pin\" are stored\n"
@@ -52,6 +54,8 @@ int main(int argc, char **argv) {
         {"telemetry", required_argument, NULL, 'T'},
         {"data", required_argument, NULL, 'd'},
         {"cache", required_argument, NULL, 'C'},
+        {"locks", required_argument, NULL, 'K'},
+        {"installs", required_argument, NULL, 'I'},
         {"scratch", required_argument, NULL, 't'},
         {"hide", required_argument, NULL, 'x'},
         {"login", no_argument, NULL, 'l'},
@@ -86,6 +90,12 @@ int main(int argc, char **argv) {
         case 'C':
             places.folders.cache = optarg;
             break;
+        case 'K':
+            places.folders.locks = optarg;
+            break;
+        case 'I':
+            places.folders.installs = optarg;
+            break;
         case 't':
             places.folders.scratch = optarg;
             break;
@@ -113,6 +123,9 @@ int main(int argc, char **argv) {
         }
 
     places.folders.hidden = hidden;
+    places.is_for_probes = places.folders.locks;
+    places.folders.locks = places.folders.locks ?: places.folders.data;
+    places.folders.installs = places.folders.installs ?: places.folders.cache;
     options.command = optind < argc ? argv + optind : NULL;
     snprintf(prefix, sizeof prefix, "pool %s", options.name);
     log_open(prefix, true);

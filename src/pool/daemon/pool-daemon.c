@@ -54,6 +54,7 @@ static void stop(PoolDaemon *d) {
     alarm_cancel(&d->pool.restart);
     daemon_report_stopping();
     listener_free(&d->listener);
+    installations_free(&d->installations);
     for (Service *s = NULL; (s = services_next(d->services, s));)
         service_stop(s, "Connection closed: " POOL_STOPPING);
     exit_if_done(d);
@@ -154,7 +155,8 @@ static int set_up(PoolDaemon *d, char *keeper_path, PoolConfig *config) {
         (r = snapshots_init(d)) < 0 || (r = answer_store_new(answers, &d->answers)) < 0 ||
         (r = session_registry_new(&pool->terms, &pool->leftovers, state_folder, &d->sessions)) < 0)
         return r;
-    if (!(d->services = services_new(pool, d->launcher, d->sessions, d->answers, &d->pins)))
+    if (!(d->services = services_new(pool, d->launcher, d->sessions, d->answers, &d->pins)) ||
+        !(d->installations = installations_new(pool, d->launcher, d->services)))
         return -ENOMEM;
     d->expect_files_until = config ? 0 : clock_now() + HANDOVER_TIME;
     return config ? pool_configure(d, config) : 0;
@@ -165,6 +167,7 @@ static void pool_daemon_clear(PoolDaemon *d) {
     front_links_close(&d->fronts);
     snapshots_clear(d);
     control_close_all();
+    installations_free(&d->installations);
     services_free(&d->services);
     session_registry_free(&d->sessions);
     answer_store_free(&d->answers);
@@ -195,7 +198,7 @@ int pool_run(const PoolOptions *options, const PoolPlaces *places, PoolConfig *c
     d.pool.fronts = &d.fronts;
     d.pool.folders = places->folders;
     d.pool.state_folder = places->state;
-    d.pool.is_installed = !config;
+    d.pool.is_installed = !config && !places->is_for_probes;
     d.pool.is_loosened = places->is_loosened;
     pin_store_init(&d.pins);
     if (path_find_program(KEEPER_PROGRAM, &keeper_path) < 0 || daemon_open(on_stop_signal, &d) < 0)

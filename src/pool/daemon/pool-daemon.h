@@ -6,7 +6,7 @@
 #include "config/pool-config.h"
 #include "control/control.h"
 #include "exchange/front-link.h"
-#include "pool/service/service.h"
+#include "pool/install/installations.h"
 
 /* From the command line. */
 typedef struct PoolPlaces {
@@ -16,6 +16,7 @@ typedef struct PoolPlaces {
     const char *telemetry; /* the folder of its socket; NULL if root hands it over */
     PoolFolders folders;
     bool is_loosened;
+    bool is_for_probes; /* it is never going to be configured */
 } PoolPlaces;
 
 /* People's credentials, as the portal supplies them. */
@@ -52,6 +53,7 @@ typedef struct PoolDaemon {
     AnswerStore *answers;
     PinStore pins;
     Services *services;
+    Installations *installations; /* NULL once it stops */
     Supply supply;
     Snapshots snapshots;
     Alarm stop_deadline; /* set while we wait for clients to take their last messages */

@@ -1,4 +1,6 @@
-/* One user's ${user.data} has one process at a time, and a folder that is being backed up has none.
+/*
+ * One user's ${user.data} has one process at a time, and so has their layer once it holds files. A
+ * folder that is being backed up has none.
  */
 #include "base/clock.h"
 #include "config/data-layout.h"
@@ -7,20 +9,40 @@
 #define RETRY_INTERVAL (50 * MSEC)
 
 static bool has_same_data(const Process *a, const Process *b) {
+    if (!process_server(a)->config.uses_user_data)
+        return !b->tenant.is_trial && digest_equal(&a->tenant.person, &b->tenant.person);
     return a->has_trial_folders == b->has_trial_folders &&
            (a->has_trial_folders || digest_equal(&a->tenant.person, &b->tenant.person));
 }
 
 /* It may be of an entry that has been removed, or made for a probe, under the same name. */
-static Process *find_holder(const Process *p) {
+static Process *find_rival(const Process *p, bool (*counts)(const Process *other)) {
     LIST_FOREACH(ServerProcesses, server, &p->processes->launcher->servers, node) {
         if (strcmp(server->server->config.name, process_server(p)->config.name) != 0)
             continue;
         LIST_FOREACH(Process, other, &server->all, server_node)
-            if (other->state != PROCESS_QUEUED && has_same_data(p, other))
+            if (other != p && has_same_data(p, other) && counts(other))
                 return other;
     }
     return NULL;
+}
+
+static bool is_launched(const Process *p) {
+    return p->state != PROCESS_QUEUED;
+}
+
+static bool may_give_way(const Process *p) {
+    return p->state == PROCESS_STARTING
+               ? p->is_spare
+               : p->state == PROCESS_RUNNING && !p->has_work && list_linked(&p->launcher_node);
+}
+
+static bool is_not_stopping(const Process *p) {
+    return p->state != PROCESS_STOPPING;
+}
+
+bool process_is_alone(const Process *p) {
+    return !find_rival(p, is_not_stopping);
 }
 
 bool process_is_in_snapshot(const Process *p) {
@@ -41,25 +63,39 @@ bool process_is_in_snapshot(const Process *p) {
 }
 
 bool data_lock_is_free_for(Process *p, usec_t now) {
-    const ServerConfig *config = &process_server(p)->config;
+    const Server *server = process_server(p);
+    const ServerConfig *config = &server->config;
 
     /* With no login, a trial sees what the one user would, unless that user is at work. */
     p->has_trial_folders |=
-        p->tenant.is_trial && (config->has_login || (config->uses_user_data && find_holder(p)));
+        p->tenant.is_trial && (config->has_login || process_is_candidate(p) ||
+                               (config->uses_user_data && find_rival(p, is_launched)));
 
-    Process *holder = config->uses_user_data ? find_holder(p) : NULL;
-    if (!holder && !process_is_in_snapshot(p))
+    bool may_be_held =
+        config->uses_user_data || (server_config_is_installed(config) && !p->tenant.is_trial);
+    bool is_held = may_be_held && find_rival(p, is_launched) &&
+                   server_keeps_files_of(server, &p->tenant.person);
+    if (!is_held && !process_is_in_snapshot(p))
         return true;
 
+    Process *idle = is_held && !p->tenant.is_trial ? find_rival(p, may_give_way) : NULL;
     alarm_set(&p->processes->launcher->retry, RETRY_INTERVAL);
-    if (holder && holder->state == PROCESS_RUNNING && !holder->has_work && !p->tenant.is_trial &&
-        list_linked(&holder->launcher_node))
-        process_end(holder, &(Ending){.message = "Connection closed: the server's process was "
-                                                 "idle, and another needs its user's data",
-                                      .evicted = true});
-    else if (holder && config->start_timeout > 0 && now - p->since > config->start_timeout)
+    if (idle)
+        process_end(idle, &(Ending){.message = "Connection closed: the server's process was "
+                                               "idle, and another needs its user's data",
+                                    .evicted = true,
+                                    .is_for_data = true});
+    else if (is_held && config->start_timeout > 0 && now - p->since > config->start_timeout)
         process_end(p, &(Ending){.message = "Unavailable: another process of this server is still "
                                             "at work on this user's data",
                                  .at_limit = true});
     return false;
+}
+
+bool server_keeps_files_of(const Server *server, const Digest *person) {
+    return server->config.uses_user_data || layers_hold_files(server, person);
+}
+
+bool process_lacks_files(const Process *p) {
+    return p->layer && !layer_holds_files(p->layer);
 }

@@ -1,18 +1,17 @@
 /* Starts a keeper, with the pipes and the orders for one server process. */
 #pragma once
 
+#include "pool/process/layers.h"
 #include "pool/process/server-folders.h"
+#include "sandbox/keeper-start.h"
 
 typedef struct Launch {
     const Server *server;
     char *const *own_env; /* see Credentials */
     const ServerFolders *folders;
+    const Package *package; /* NULL to run the entry's command */
+    LayerUse layer;
 } Launch;
-
-/* Our ends, all non-blocking. */
-typedef struct KeeperPipes {
-    int input, output, errors, lifeline;
-} KeeperPipes;
 
 /*
  * Returns the keeper's pid, or a negative errno. The server's own fate comes on the lifeline. If

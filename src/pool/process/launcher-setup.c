@@ -13,8 +13,32 @@
 #define BOOT_TIME (2 * SECOND)
 #define SPARE_BOOT_TIME (500 * MSEC)
 
+static pid_t *find_guest(const Launcher *l, pid_t pid) {
+    pid_t *all = (pid_t *)l->guests.data;
+
+    for (size_t i = 0; i < l->guests.size / sizeof *all; i++)
+        if (all[i] == pid)
+            return &all[i];
+    return NULL;
+}
+
+int launcher_add_guest(Launcher *l, pid_t pid) {
+    pid_t *vacant = find_guest(l, 0);
+
+    if (vacant)
+        *vacant = pid;
+    else
+        buffer_append(&l->guests, (Slice){(char *)&pid, sizeof pid});
+    return find_guest(l, pid) ? 0 : -ENOMEM;
+}
+
+bool launcher_has_guest(const Launcher *l, pid_t pid) {
+    return find_guest(l, pid);
+}
+
 static bool is_keeper(pid_t child, const char *name, void *launcher) {
-    return TABLE_FIND(&((Launcher *)launcher)->keepers, child, Process, keeper);
+    return TABLE_FIND(&((Launcher *)launcher)->keepers, child, Process, keeper) ||
+           find_guest(launcher, child);
 }
 
 /* What a killed keeper leaves behind becomes ours. Each of those that ends brings us here again. */
@@ -27,7 +51,10 @@ void launcher_reap(Launcher *l) {
 
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
         Process *process = TABLE_FIND(&l->keepers, pid, Process, keeper);
+        pid_t *guest = find_guest(l, pid);
 
+        if (guest)
+            *guest = 0;
         if (!process || WIFSIGNALED(status))
             task_run_next_turn(&l->kill_orphans);
         if (process)
@@ -52,6 +79,7 @@ int launcher_new(char *keeper_path, Launcher **launcher) {
     list_init(&l->servers);
     list_init(&l->queue);
     list_init(&l->idle);
+    list_init(&l->layers);
     task_init(&l->pass, launcher_pass);
     task_init(&l->kill_orphans, kill_orphans);
     if ((r = alarm_init(&l->retry, launcher_on_retry)) < 0 ||
@@ -75,6 +103,7 @@ void launcher_free(Launcher **launcher) {
     timer_queue_clear(&l->booting);
     timer_queue_clear(&l->booting_spares);
     table_clear(&l->keepers);
+    buffer_clear(&l->guests);
     free(l->keeper_path);
     free(l);
 }

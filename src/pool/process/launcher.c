@@ -165,6 +165,7 @@ static bool waits_for_its_own(const ServerProcesses *server) {
 
     /* A first start may fill a package cache, which a second one would corrupt. */
     if (!server->starts.proven && !server->server->config.origin &&
+        !server_config_is_installed(&server->server->config) &&
         slots->load.untried + slots->claimed > 0)
         return true;
     return slots->claimed > 0 && slots->load.used + slots->claimed >= slots->max;
@@ -223,10 +224,10 @@ void launcher_pass(Task *task) {
         ServerProcesses *server = p->processes;
         Slots *full = full_slots(server, p->tenant.account);
 
-        if (start_history_is_backing_off(&server->starts)) {
+        if (start_history_is_backing_off(&server->starts) && !process_is_candidate(p)) {
             process_end(p, &(Ending){.message = server->starts.failure, .failed_start = true});
-        } else if (waits_for_its_own(server) || waits_for_its_users(p) ||
-                   !data_lock_is_free_for(p, now)) {
+        } else if (!process_has_package(p, now) || waits_for_its_own(server) ||
+                   waits_for_its_users(p) || !data_lock_is_free_for(p, now)) {
             continue;
         } else if (full) {
             make_room(l, p, full, now);

@@ -20,7 +20,11 @@ void launcher_set_limits(Launcher *l, unsigned max_processes, unsigned max_start
 
 const Slots *launcher_slots(const Launcher *l);
 
-/* To be called on SIGCHLD. The caller is a subreaper, and has no children but the launcher's. */
+/* To be called on SIGCHLD. The caller is a subreaper, and has no children but the launcher's
+ * and its guests. */
 void launcher_reap(Launcher *l);
+/* A child that is no keeper, and yet no orphan. It is reaped like them. */
+int launcher_add_guest(Launcher *l, pid_t pid);
+bool launcher_has_guest(const Launcher *l, pid_t pid);
 /* For a start that has waited for something that the launcher does not see. */
 void launcher_wake(Launcher *l);

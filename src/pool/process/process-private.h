@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/channel.h"
+#include "pool/process/layers.h"
 #include "pool/process/server-processes.h"
 #include "pool/process/start-history.h"
 #include "pool/process/stderr-log.h"
@@ -36,6 +37,8 @@ struct Process {
     Timer boot;     /* runs while it holds a slot for starts */
     Buffer cleanup; /* orders for a second keeper, should the first be killed */
     bool is_first_of_user;
+    Package package;
+    Layer *layer;
     Channel input, output, lifeline;
     LineReader reader;
     uint64_t frame_size; /* from a Content-Length header, of what is yet to come */
@@ -66,6 +69,8 @@ struct Launcher {
     char *keeper_path;
     List servers;  /* of ServerProcesses */
     Table keepers; /* of Process, by pid */
+    Buffer guests; /* of pid_t */
+    List layers;
     Slots slots;
     int max_starts;
     List queue;
@@ -77,6 +82,15 @@ struct Launcher {
 
 static inline Server *process_server(const Process *p) {
     return p->processes->server;
+}
+
+static inline bool process_is_candidate(const Process *p) {
+    return *p->tenant.candidate.id.text;
+}
+
+/* Under a login, a spare's user is not known yet. */
+static inline bool spares_have_own_layers(const ServerConfig *config) {
+    return config->has_login && server_config_is_per_user(config);
 }
 
 /* slot-count.c: a process tells of each change in its life. */
@@ -100,11 +114,14 @@ int process_make(ServerProcesses *all, const Tenant *tenant, const ProcessOps *o
                  Process **process);
 void process_launch(Process *p);
 
+/* Whether it may start now. It ends one whose package is not going to be there in time. */
+bool process_has_package(Process *p, usec_t now);
+
 /* Tells its owner. */
 void process_end(Process *p, const Ending *ending);
 
 /* Gives a spare its first real owner. */
-void process_claim(Process *p, Account *account, const ProcessOps *ops, void *owner);
+void process_claim(Process *p, const Tenant *tenant, const ProcessOps *ops, void *owner);
 
 void process_reaped(Process *p, int keeper_status);
 void process_on_start_timeout(Timer *timer);

@@ -22,6 +22,7 @@ static void process_free(Process *p) {
     timer_stop(&p->boot);
     slot_count_release(p);
     buffer_clear(&p->cleanup);
+    layer_close(&p->layer);
     list_remove(&p->server_node);
     table_remove(&p->processes->launcher->keepers, &p->keeper);
     timer_stop(&p->timer);
@@ -68,6 +69,8 @@ static void note_failed_start(Process *p, Fault fault, const char *cause) {
     Blame blame = {fault, fault != FAULT_EXEC && p->tenant.env,
                    is_callers && p->tenant.account ? &p->tenant.account->key : NULL};
 
+    if (process_is_candidate(p))
+        return;
     /* A trial with nobody's values, or with somebody's new ones, is as likely to fail as not. */
     if (is_callers && p->tenant.is_trial)
         blame.fault = FAULT_NONE;
@@ -76,7 +79,10 @@ static void note_failed_start(Process *p, Fault fault, const char *cause) {
 
 /* `detail` is for the administrator alone. */
 static void process_fail_start(Process *p, Fault fault, const char *cause, const char *detail) {
-    server_log(process_server(p), LOG_ERR, ": cannot start: %s%s", cause, detail);
+    bool is_candidate = process_is_candidate(p);
+
+    server_log(process_server(p), is_candidate ? LOG_WARNING : LOG_ERR, ": %scannot start: %s%s",
+               is_candidate ? "a version on trial " : "", cause, detail);
     note_failed_start(p, fault, cause);
     if (*detail) {
         AUTO_BUFFER Buffer line = {0};
@@ -84,8 +90,9 @@ static void process_fail_start(Process *p, Fault fault, const char *cause, const
         buffer_printf(&line, "%s%s", cause, detail);
         stderr_log_keep(&p->errors, buffer_slice(&line));
     }
-    stats_note_last_words(&process_server(p)->stats, process_last_words(p));
-    process_end(p, &(Ending){.message = p->processes->starts.failure,
+    if (!is_candidate)
+        stats_note_last_words(&process_server(p)->stats, process_last_words(p));
+    process_end(p, &(Ending){.message = is_candidate ? cause : p->processes->starts.failure,
                              .crashed = true,
                              .failed_start = true,
                              .has_not_run = fault == FAULT_EXEC});
@@ -129,7 +136,7 @@ static void process_lost_with(Process *p, int priority, const char *event, bool 
     }
     server_log(process_server(p), priority, "[%d] %s%s", (int)p->pid, event,
                on_trial ? " after server/discover" : "");
-    if (priority <= LOG_WARNING && !on_trial) {
+    if (priority <= LOG_WARNING && !on_trial && !process_is_candidate(p)) {
         note_last_error(p, event);
         stats_note_last_words(&process_server(p)->stats, process_last_words(p));
         if (p->has_work)
@@ -232,9 +239,10 @@ static void process_fail_exec(Process *p, const KeeperReport *report) {
     } else if (report->event == KEEPER_BAD_TMP) {
         buffer_printf(&cause, "its ${process.tmp}: %s", strerror(report->value));
     } else {
-        buffer_printf(&cause, "its command %s: %s", basename(config->argv[0]),
-                      strerror(report->value));
-        buffer_printf(&detail, " (command \"%s\", PATH=%s)", config->argv[0],
+        const char *command = process_package(p) ? p->package.command : config->argv[0];
+
+        buffer_printf(&cause, "its command %s: %s", basename(command), strerror(report->value));
+        buffer_printf(&detail, " (command \"%s\", PATH=%s)", command,
                       search ? search : PATH_DEFAULT);
     }
     process_fail_start(p, FAULT_EXEC, buffer_string(&cause), buffer_string(&detail));
@@ -327,11 +335,11 @@ int process_make(ServerProcesses *all, const Tenant *tenant, const ProcessOps *o
     if (!p)
         return -ENOMEM;
 
-    *p = (Process){
-        .processes = all,
-        .ops = ops,
-        .owner = owner,
-        .tenant = {account_ref(tenant->account), TAKE_PTR(env), tenant->person, tenant->is_trial}};
+    *p = (Process){.processes = all,
+                   .ops = ops,
+                   .owner = owner,
+                   .tenant = {account_ref(tenant->account), TAKE_PTR(env), tenant->person,
+                              tenant->is_trial, tenant->candidate}};
     list_init(&p->launcher_node);
     list_init(&p->server_node);
     list_append(&all->all, &p->server_node);
@@ -360,9 +368,10 @@ int process_replace(Process **process) {
     return 0;
 }
 
-void process_claim(Process *p, Account *account, const ProcessOps *ops, void *owner) {
+void process_claim(Process *p, const Tenant *tenant, const ProcessOps *ops, void *owner) {
     slot_count_release(p);
-    p->tenant.account = account_ref(account);
+    p->tenant.account = account_ref(tenant->account);
+    p->tenant.person = tenant->person;
     p->ops = ops;
     p->owner = owner;
     p->is_spare = false;
@@ -376,12 +385,55 @@ void process_on_booted(Timer *timer) {
     slot_count_note_change(CONTAINER_OF(timer, Process, boot));
 }
 
+bool process_has_package(Process *p, usec_t now) {
+    const Server *server = process_server(p);
+    const PackageState *package = &server->package;
+    char text[sizeof package->failure + 200];
+
+    /* With no folders, the start fails for that. */
+    if (!server_config_is_installed(&server->config) || package->is_ready ||
+        process_is_candidate(p) || !server->pool->folders.data || !server->pool->folders.cache)
+        return true;
+    if (*package->failure && !p->tenant.is_trial && package->wanted)
+        package->wanted(package->owner);
+    if (*package->failure) {
+        process_end(p, &(Ending){.message = package->failure,
+                                 .crashed = true,
+                                 .failed_start = true,
+                                 .has_not_run = true});
+    } else if (server->config.start_timeout > 0 && now - p->since > server->config.start_timeout) {
+        snprintf(text, sizeof text, "Unavailable: server \"%s\" is still being installed",
+                 server->config.name);
+        process_end(p, &(Ending){.message = text, .at_limit = true});
+    } else if (!p->processes->launcher->retry.set)
+        alarm_set(&p->processes->launcher->retry, SECOND);
+    return false;
+}
+
+/* What a trial writes beside the code is nobody's. */
+static int process_take_package(Process *p, LayerUse *use) {
+    const Server *server = process_server(p);
+
+    if (!server_config_is_installed(&server->config))
+        return 0;
+    p->package = process_is_candidate(p) ? p->tenant.candidate : server->package.current;
+    use->access = PACKAGE_SCRATCH_LAYER;
+    if (p->tenant.is_trial)
+        return 0;
+    return layer_open(&p->processes->launcher->layers, server,
+                      p->is_spare && spares_have_own_layers(&server->config) ? NULL
+                                                                             : &p->tenant.person,
+                      &p->package, &p->layer, use);
+}
+
 void process_launch(Process *p) {
     Launcher *launcher = p->processes->launcher;
     CLEANUP(server_folders_clear) ServerFolders folders = {0};
+    LayerUse layer = {.socket = -1};
     KeeperPipes pipes;
     int r =
-        server_folders_make(process_server(p), &p->tenant.person, p->has_trial_folders, &folders);
+        server_folders_make(process_server(p), &p->tenant.person, p->has_trial_folders, &folders)
+            ?: process_take_package(p, &layer);
 
     if (r < 0) {
         char cause[128];
@@ -394,9 +446,11 @@ void process_launch(Process *p) {
         server_log(process_server(p), LOG_INFO, ": the folders of %s are in %s",
                    p->tenant.account->user, folders.new_of_user);
 
-    pid_t keeper =
-        keeper_spawn(launcher->keeper_path, &(Launch){process_server(p), p->tenant.env, &folders},
-                     &pipes, &p->cleanup);
+    pid_t keeper = keeper_spawn(
+        launcher->keeper_path,
+        &(Launch){process_server(p), p->tenant.env, &folders, process_package(p), layer}, &pipes,
+        &p->cleanup);
+    fd_close(&layer.socket);
     if (keeper < 0) {
         process_fail_start(p, FAULT_EXEC, strerror(-keeper),
                            " (while starting " KEEPER_PROGRAM ")");
@@ -448,8 +502,10 @@ void process_set_running(Process *p) {
     p->became_ready = clock_now();
     timer_stop(&p->timer);
     timer_stop(&p->boot);
-    start_history_note_success(&p->processes->starts);
-    health_note_success(&process_server(p)->health, FAULT_EXEC | FAULT_START);
+    if (!process_is_candidate(p)) {
+        start_history_note_success(&p->processes->starts);
+        health_note_success(&process_server(p)->health, FAULT_EXEC | FAULT_START);
+    }
     slot_count_note_change(p);
 }
 
@@ -594,6 +650,10 @@ bool process_is_first_of_user(const Process *p) {
 
 bool process_is_queued(const Process *p) {
     return p->state == PROCESS_QUEUED;
+}
+
+const Package *process_package(const Process *p) {
+    return *p->package.id.text ? &p->package : NULL;
 }
 
 const Account *process_account(const Process *p) {

@@ -19,6 +19,8 @@ typedef struct Tenant {
     char **env;    /* on top of the server's */
     Digest person; /* see Credentials */
     bool is_trial; /* it serves no client, and must not keep one from their data */
+    Package
+        candidate; /* for a trial of another than the server's own, which says nothing of that */
 } Tenant;
 
 /* How much is lost if the process is stopped. */
@@ -77,6 +79,16 @@ void *process_owner(const Process *p, const ProcessOps *ops);
 bool process_is_first_of_user(const Process *p);
 
 bool process_is_queued(const Process *p);
+
+/* NULL unless it has been started with one. */
+const Package *process_package(const Process *p);
+
+/* Whether that person must have one process at a time. */
+bool server_keeps_files_of(const Server *server, const Digest *person);
+/* Whether its user has no other, but for those that are stopping. */
+bool process_is_alone(const Process *p);
+/* Whether it has a layer, and that is empty. */
+bool process_lacks_files(const Process *p);
 
 void process_write(Process *p, const Rope *line);
 

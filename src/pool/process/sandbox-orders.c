@@ -26,7 +26,7 @@ static int put_folder(KeeperOrders *o, const char *name, const char *folder, con
     return is_usable(o, name) ? 0 : put(&o->env, name, folder, more);
 }
 
-/* Only packages are shared between a server's users. Other caches may hold what is personal. */
+/* With no `cache`, npm and uv use the home. */
 static int put_folders(KeeperOrders *o, const char *home, const char *cache) {
     static const char *const below_home[] = {"XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME",
                                              "XDG_STATE_HOME", "XDG_BIN_HOME"};
@@ -34,8 +34,11 @@ static int put_folders(KeeperOrders *o, const char *home, const char *cache) {
     for (size_t i = 0; i < ELEMENTSOF(below_home); i++)
         if (!is_usable(o, below_home[i]))
             strv_env_remove(o->env, slice_of(below_home[i]));
-    return put_folder(o, "HOME", home, "") ?: put_folder(o, "TMPDIR", "/tmp", "")
-        ?: put_folder(o, "npm_config_cache", cache, "/npm") ?: put_folder(o, "UV_CACHE_DIR", cache, "/uv")
+
+    int r = put_folder(o, "HOME", home, "") ?: put_folder(o, "TMPDIR", "/tmp", "");
+    if (r < 0 || !cache)
+        return r;
+    return put_folder(o, "npm_config_cache", cache, "/npm") ?: put_folder(o, "UV_CACHE_DIR", cache, "/uv")
         ?: put_folder(o, "UV_PYTHON_INSTALL_DIR", cache, "/python");
 }
 
@@ -77,6 +80,13 @@ static int add_programs(SandboxOrders *s, const ServerConfig *config) {
     return r == 0 && program.argv ? program_list_files(&program, &s->read) : r;
 }
 
+int sandbox_list_hidden(const PoolFolders *roots, char ***globs) {
+    const char *own[] = {roots->data,     roots->cache,  roots->scratch,  roots->locks,
+                         roots->installs, PKGSYSCONFDIR, "/run/mcp-relay"};
+
+    return strv_extend(globs, roots->hidden) ?: push_given(globs, own, ELEMENTSOF(own));
+}
+
 int sandbox_orders_add(KeeperOrders *o, const Server *server, const ServerFolders *f,
                        const char *id) {
     const ServerConfig *config = &server->config;
@@ -92,11 +102,9 @@ int sandbox_orders_add(KeeperOrders *o, const Server *server, const ServerFolder
     path_find_command(SANDBOX_TOOL, getenv("PATH"), NULL, &s->tool);
 
     const char *own[] = {home, f->cache, f->server_data, f->user_data};
-    const char *hidden[] = {roots->data, roots->cache, roots->scratch, PKGSYSCONFDIR,
-                            "/run/mcp-relay"};
     int r = strv_extend(&s->read, config->sandbox.read) ?: strv_extend(&s->write, config->sandbox.write)
-        ?: strv_extend(&s->hosts, config->sandbox.hosts) ?: strv_extend(&s->hidden, roots->hidden)
-        ?: push_given(&s->hidden, hidden, ELEMENTSOF(hidden)) ?: push_given(&s->own, own, ELEMENTSOF(own))
+        ?: strv_extend(&s->hosts, config->sandbox.hosts) ?: sandbox_list_hidden(roots, &s->hidden)
+         ?: push_given(&s->own, own, ELEMENTSOF(own))
         ?: add_programs(s, config) ?: put_folders(o, home, f->cache) ?: put_browser_setting(&o->env)
         ?: s->network == NETWORK_LISTED ? put_proxy(&o->env) : 0;
     if (r < 0 || config->has_cwd)

@@ -17,11 +17,16 @@ static void write_server_folder(Buffer *out, const char *root, const char *name)
     data_write_name(out, name);
 }
 
-static int make(const Buffer *above, const char *name, char **real) {
-    AUTO_FREE char *path = above->failed ? NULL : path_join(above->data, name);
+static int make_path(const char *path, char **real) {
     int r = path ? path_make_folders(path) : -ENOMEM;
 
     return r < 0 ? r : (*real = realpath(path, NULL)) ? 0 : -errno;
+}
+
+static int make(const Buffer *above, const char *name, char **real) {
+    AUTO_FREE char *path = above->failed ? NULL : path_join(above->data, name);
+
+    return make_path(path, real);
 }
 
 /* A later release may lay things out otherwise, and to go on would look like the loss of all data.
@@ -37,6 +42,15 @@ static int check_format(Server *server, const char *root) {
         return 0;
     server_log(server, LOG_ERR, ": %s is damaged, or from a later release", path);
     return -ENOTSUP;
+}
+
+/* It belongs to whom the home does. */
+static int make_cache(const Server *server, const Digest *person, bool is_trial, char **real) {
+    AUTO_FREE char *path =
+        data_path_of_person(server->pool->folders.cache, server->config.name, person,
+                            is_trial ? "trial/" DATA_PACKAGE_CACHE : DATA_PACKAGE_CACHE);
+
+    return make_path(path, real);
 }
 
 int server_folders_make(Server *server, const Digest *person, bool is_trial, ServerFolders *f) {
@@ -65,8 +79,10 @@ int server_folders_make(Server *server, const Digest *person, bool is_trial, Ser
     if (r == 0 && server_config_has_lasting_home(config))
         r = make(is_someones || (is_trial && server_config_has_user_homes(config)) ? &users : &own,
                  "home", &f->home);
-    if (r == 0 && is_sandboxed)
-        r = make(&caches, "packages", &f->cache);
+    if (r == 0 && f->home && !server_config_is_installed(config))
+        r = make_cache(server, is_someones ? person : &(Digest){{0}},
+                       is_trial && config->has_login && server_config_has_user_homes(config),
+                       &f->cache);
     if (r == 0 && config->uses_server_data)
         r = make(&own, "data", &f->server_data);
     return r == 0 && config->uses_user_data ? make(&users, "data", &f->user_data) : r;

@@ -58,15 +58,27 @@ void spares_clear(Spares *s) {
     alarm_clear(&s->rest);
 }
 
+/* A user has one mount of their layers, and one process once those hold files. */
+static bool layer_will_do(Process *p, const Tenant *tenant) {
+    const Server *server = process_server(p);
+
+    if (!layer_is_spares(p->layer))
+        return !layers_hold_files(server, &tenant->person) || process_is_alone(p);
+    /* Its keeper goes by the layer's path until it has started. */
+    return p->pid > 0 && !server->pool->snapshot.is_active &&
+           layer_give(p->layer, &p->processes->launcher->layers, server, &tenant->person);
+}
+
 Process *spares_take(Spares *s, const Tenant *tenant, const ProcessOps *ops, void *owner) {
     Spare *spare = LIST_FIRST(&s->all, Spare, node);
 
-    if (!spare || tenant->env || slot_count_user_is_full(owner_of(s), tenant->account))
+    if (!spare || tenant->env || slot_count_user_is_full(owner_of(s), tenant->account) ||
+        !layer_will_do(spare->process, tenant))
         return NULL;
 
     Process *p = TAKE_PTR(spare->process);
     spare_free(spare);
-    process_claim(p, tenant->account, ops, owner);
+    process_claim(p, tenant, ops, owner);
     backoff_reset(&s->backoff);
     return p;
 }
@@ -91,6 +103,10 @@ bool spares_are_short(Spares *s) {
         server_is_broadcast(server) || server->config.access.header_env ||
         access_is_personal(&server->config.access) || server->config.uses_user_data ||
         server->pool->restarting || server->pool->stopping || server->pool->snapshot.is_active)
+        return false;
+    if (server_config_is_installed(&server->config) &&
+        (!server->package.is_ready ||
+         (!spares_have_own_layers(&server->config) && layers_hold_files(server, &(Digest){{0}}))))
         return false;
     if (start_history_is_backing_off(starts))
         alarm_set(&s->rest, starts->retry_at - MIN(clock_now(), starts->retry_at));
@@ -129,7 +145,7 @@ static bool spare_is_still_busy(Spare *spare) {
     uint64_t before = spare->activity;
 
     if (spare->process->processes->starts.proven || spare->spares->count > 1 ||
-        server->config.warm < 2 ||
+        server->config.warm < 2 || server_config_is_installed(&server->config) ||
         clock_now() - spare->born >= (server->config.start_timeout ?: REST_MAX) ||
         process_table_read(&table) < 0)
         return false;

@@ -258,6 +258,13 @@ static Verdict bind_credentials(Request *r) {
     return verdict_of(r, pool_session_move(r->session, &r->credentials, CREDENTIALS_CHANGED));
 }
 
+static Verdict follow_files(Request *r) {
+    if (!r->arrival.body || !r->session || r->parked || r->translator ||
+        r->credentials.is_lacking || session_is_retiring(pool_session_http(r->session)))
+        return ADMITTED;
+    return verdict_of(r, pool_session_follow_files(r->session));
+}
+
 static bool needs_process(const Request *r) {
     const Envelope *body = r->arrival.body;
     bool tells_of_loss = request_must_tell_of_loss(r);
@@ -305,9 +312,9 @@ static Verdict find_process(Request *r) {
 
 Verdict request_admit(Request *r) {
     static Verdict (*const steps[])(Request *) = {
-        check_caller,      classify,      check_rate,       check_body,
-        check_share,       check_starts,  find_session,     read_credentials,
-        find_retried_call, begin_session, bind_credentials, find_process,
+        check_caller,     classify,     check_rate,       check_body,        check_share,
+        check_starts,     find_session, read_credentials, find_retried_call, begin_session,
+        bind_credentials, follow_files, find_process,
     };
     Verdict verdict = ADMITTED;
 

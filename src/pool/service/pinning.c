@@ -257,3 +257,38 @@ const char *pinning_approve(Service *service, const char *tool, const Digest *on
     status_note_change(service);
     return NULL;
 }
+
+Unapproval pinning_count_unapproved(const Service *service, Slice tools) {
+    PinStore *pins = service->services->pins;
+    Unapproval n = {0};
+
+    if (!service->server.config.pin || !pinning_has_begun(service))
+        return n;
+    for (Slice rest = json_items(tools), tool; (tool = json_take_token(&rest)).data;) {
+        Digest digest = pin_digest(name_of(service), tool);
+
+        if (!pin_store_trusts(pins, &digest))
+            ++*(pin_store_latest(pins, name_of(service), json_find(tool, "name")).data
+                    ? &n.n_changed
+                    : &n.n_new);
+    }
+    return n;
+}
+
+int pinning_approve_all(Service *service, Slice tools) {
+    if (!service->server.config.pin || !tools.data)
+        return 0;
+
+    int r = pin_store_approve(service->services->pins, name_of(service), tools);
+    if (r == 0)
+        server_log(&service->server, LOG_NOTICE, ": the tools of its next version are approved");
+    return r;
+}
+
+void pinning_note_switch(Service *service, Slice tools) {
+    pinning_clear(service);
+    service->withheld.were_shown = false;
+    status_note_change(service);
+    for (Slice rest = json_items(tools), tool; (tool = json_take_token(&rest)).data;)
+        pinning_note_probed(service, tool);
+}

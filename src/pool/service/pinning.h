@@ -17,3 +17,15 @@ const char *pinning_approve(Service *service, const char *tool, const Digest *on
                             json_object *approved);
 /* For a tool that a probe has seen, so that one which has changed is known before it is called. */
 void pinning_note_probed(Service *service, Slice tool);
+
+/* The rest are for a JSON array of the tools that another version of the server lists. */
+
+typedef struct Unapproval {
+    unsigned n_new, n_changed;
+} Unapproval;
+
+/* Of those that would be withheld. */
+Unapproval pinning_count_unapproved(const Service *service, Slice tools);
+int pinning_approve_all(Service *service, Slice tools);
+/* That version is in effect now. `tools` may be absent. */
+void pinning_note_switch(Service *service, Slice tools);

@@ -3,6 +3,7 @@
 
 #include "base/strv.h"
 #include "era/client-message.h"
+#include "pool/process/layers.h"
 #include "pool/service/service-private.h"
 #include "protocol/json/json-digest.h"
 #include "protocol/mcp/jsonrpc.h"
@@ -71,11 +72,16 @@ static Digest key_of(Scope scope, bool is_stateless, Slice user, const Credentia
                           3);
 }
 
-static Digest key_for(const PoolSession *s, Scope scope, const Credentials *credentials) {
-    const ClientInfo *client = client_info(s->client);
+static Digest key_for(const PoolSession *s, Scope scope, bool is_stateless,
+                      const Credentials *credentials) {
+    return key_of(scope, is_stateless, slice_of(client_info(s->client)->user), credentials);
+}
 
-    return key_of(scope, client->is_stateless && !s->service->server.config.uses_user_data,
-                  slice_of(client->user), credentials);
+bool placement_has_scope_of_server(const Placement *p) {
+    const ServerConfig *config = &p->service->server.config;
+
+    return p->scope == config->scope || (p->is_for_files && config->scope == SCOPE_SESSION &&
+                                         server_config_is_installed(config));
 }
 
 bool lazy_asker_has_process(Service *service, const Asker *asker) {
@@ -89,18 +95,22 @@ bool lazy_asker_has_process(Service *service, const Asker *asker) {
 static Placement *placement_for(const PoolSession *s, const Credentials *known) {
     const Credentials *credentials = known ?: &(Credentials){0};
     const ServerConfig *config = &s->service->server.config;
-    Scope scope = config->scope == SCOPE_SESSION && session_is_stateless(s->session)
-                      ? SCOPE_USER
-                      : config->scope;
+    bool is_for_files = known && server_keeps_files_of(&s->service->server, &known->person);
+    Scope scope =
+        config->scope == SCOPE_SESSION && (is_for_files || session_is_stateless(s->session))
+            ? SCOPE_USER
+            : config->scope;
 
     if (scope == SCOPE_SESSION || (!known && (access_has_credentials(&config->access) ||
                                               server_config_has_user_folders(config))))
         return placement_new(s->service, SCOPE_SESSION, false, credentials);
 
-    Digest key = key_for(s, scope, credentials);
+    Digest key = key_for(s, scope, false, credentials);
     Placement *p = placement_find(s->service, &key);
     if (!p && (p = placement_new(s->service, scope, false, credentials)))
         placement_file_under(p, &key);
+    if (p)
+        p->is_for_files |= is_for_files;
     return p;
 }
 
@@ -120,10 +130,10 @@ int placement_join_stateless(PoolSession *s, const Credentials *credentials, Sli
     Service *service = s->service;
     const ServerConfig *config = &service->server.config;
     Scope scope = config->scope == SCOPE_SHARED ? SCOPE_SHARED : SCOPE_USER;
-    Digest wider = key_for(s, scope, credentials), key = wider;
+    Digest wider = key_for(s, scope, true, credentials), key = wider;
 
     /* The one process that may have that user's data serves both eras. */
-    if (config->uses_user_data)
+    if (server_keeps_files_of(&service->server, &credentials->person))
         return placement_join(s, credentials);
 
     if (upstream_eras(service->upstream).modern != ERA_SPOKEN) {
@@ -196,6 +206,7 @@ static void on_worker_lost(void *placement, Worker *w, const Ending *ending) {
 
     if (was_current)
         lazy_note_end(w, &p->credentials, ending);
+    p->has_given_way = ending->is_for_data;
     if (ending->crashed && !ending->has_not_run &&
         !backend_has_worked(translator_backend(w->translator)) &&
         access_is_personal(&w->server->config.access) && process_account(w->process))
@@ -242,8 +253,9 @@ static void on_worker_finishing(void *placement, Worker *w) {
 static void on_learned(void *placement, Worker *w, const Lesson *lesson) {
     const PoolSession *s = lesson->client ? client_owner(lesson->client) : NULL;
 
-    lazy_take_lesson(w, s ? s->profile : w->profile, &((Placement *)placement)->credentials,
-                     lesson);
+    if (!worker_is_outdated(w))
+        lazy_take_lesson(w, s ? s->profile : w->profile, &((Placement *)placement)->credentials,
+                         lesson);
 }
 
 static void on_lists_changed(void *placement, unsigned lists) {
@@ -285,6 +297,8 @@ int placement_start(PoolSession *s) {
     int r = worker_new(p->service, p->service->upstream, p->group, &tenant, &ops, p, &w);
     if (r < 0)
         return r;
+    if (!w->server->config.has_max_calls && layers_hold_files(w->server, &tenant.person))
+        backend_serialize(translator_backend(w->translator));
     w->key_owner = p->credentials.owner;
     list_append(&p->workers, &w->node);
     return 0;
@@ -296,8 +310,7 @@ void placement_retire(Placement *p, const char *cause) {
     if (!w)
         return;
     /* One that is still starting is not waited for, since it would hold up the next start. */
-    if (!backend_has_worked(translator_backend(w->translator)) ||
-        !translator_is_ready(w->translator)) {
+    if (!worker_is_ready(w)) {
         on_worker_lost(p, w, &(Ending){.message = cause, .at_limit = true});
         return;
     }

@@ -191,7 +191,7 @@ bool translator_has_credentials(const Translator *t, const Credentials *credenti
 bool pool_session_is_placed_for(const PoolSession *s, const Credentials *credentials) {
     const Placement *p = placement_of(s);
 
-    return p->scope == s->service->server.config.scope &&
+    return placement_has_scope_of_server(p) &&
            digest_equal(&p->credentials.digest, &credentials->digest);
 }
 

@@ -56,6 +56,10 @@ bool pool_session_is_placed_for(const PoolSession *s, const Credentials *credent
 /* Moves it there. Calls on a process of its own may finish first. `cause` must be a constant. */
 int pool_session_move(PoolSession *s, const Credentials *credentials, const char *cause);
 
+/* Before each request: gets it off a process of an earlier package, and moves it to its user's one
+ * process if their layer holds files. */
+int pool_session_follow_files(PoolSession *s);
+
 /* Whether pausing the server has not been enough to bound what waits for the client. */
 bool pool_session_is_far_behind(const PoolSession *s);
 

@@ -153,7 +153,8 @@ typedef struct Placement {
     Credentials credentials; /* the same for all of its sessions */
     TableEntry entry;        /* unless it is one session's own */
     Digest key;
-    Digest wider_key; /* without the capabilities */
+    Digest wider_key;                 /* without the capabilities */
+    bool is_for_files, has_given_way; /* see layer-sharing.c */
     List workers;
 
     unsigned changed_lists; /* of which the hub has yet to hear */
@@ -170,6 +171,20 @@ static inline Worker *placement_worker(const Placement *p) {
 
     return t ? translator_owner(t) : NULL;
 }
+
+static inline bool worker_is_ready(const Worker *w) {
+    return backend_has_worked(translator_backend(w->translator)) &&
+           translator_is_ready(w->translator);
+}
+
+/* Whether it was still starting when its server switched to another package. */
+static inline bool worker_is_outdated(const Worker *w) {
+    const Package *own = process_package(w->process);
+
+    return own && strcmp(own->id.text, w->server->package.current.id.text) != 0;
+}
+
+#define SERVICE_UPDATED "Connection closed: the server has switched to another version"
 
 /* To be called with a session's "initialize", whoever answers it. */
 static inline void pool_session_note_initialize(PoolSession *s, const Message *request) {
@@ -353,6 +368,7 @@ int placement_join(PoolSession *s, const Credentials *credentials);
  */
 int placement_join_stateless(PoolSession *s, const Credentials *credentials, Slice capabilities);
 void placement_leave(PoolSession *s);
+bool placement_has_scope_of_server(const Placement *p);
 
 /* Makes sure that the session's placement has a worker. See process_new(). */
 int placement_start(PoolSession *s);

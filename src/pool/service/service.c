@@ -193,7 +193,7 @@ static bool can_go_on(PoolSession *s) {
 
     return !server->unlisted && !server_is_broadcast(server) &&
            (!client_info(s->client)->has_called || session_is_revivable(s->session)) &&
-           (placement_of(s)->scope == server->config.scope || placement_join(s, NULL) == 0);
+           (placement_has_scope_of_server(placement_of(s)) || placement_join(s, NULL) == 0);
 }
 
 static void end_lazy_listens(Service *service, const Ending *ending) {
@@ -201,7 +201,7 @@ static void end_lazy_listens(Service *service, const Ending *ending) {
         lazy_listen_end(s, ending);
 }
 
-void service_retire(Service *service, const char *cause) {
+static void retire(Service *service, const char *cause, bool spares_starts) {
     learning_stop(service, cause);
     answer_store_forget(service->services->answers, service->server.config.name, NULL);
     if (service->server.unlisted || server_is_broadcast(&service->server))
@@ -210,17 +210,37 @@ void service_retire(Service *service, const char *cause) {
         list_change_tell_of_restart(service);
 
     LIST_FOREACH(Placement, p, &service->placements, node)
-        placement_retire(p, cause);
+        if (!spares_starts || (placement_worker(p) && worker_is_ready(placement_worker(p))))
+            placement_retire(p, cause);
     LIST_FOREACH(PoolSession, s, &service->sessions[false].all, node)
         if (!can_go_on(s) && session_retire(s->session, cause) && service->server.unlisted)
             server_request_refuse_all(s->client, SERVER_REQUEST_REMOVED);
     if (service->broadcast)
         broadcast_stop(service->broadcast, cause);
     forget_eras(service);
+    service_try_afresh(service);
+}
+
+void service_try_afresh(Service *service) {
     server_processes_renew(service->processes);
+    launcher_wake(service->services->launcher);
     if (health_is_failing(&service->server.health))
         health_check_now(service);
     service_learn_if_new(service);
+}
+
+void service_retire(Service *service, const char *cause) {
+    retire(service, cause, false);
+}
+
+void service_retire_package(Service *service) {
+    retire(service, SERVICE_UPDATED, true);
+}
+
+void service_retire_person(Service *service, const Digest *person) {
+    LIST_FOREACH(Placement, p, &service->placements, node)
+        if (digest_equal(&p->credentials.person, person))
+            placement_retire(p, "Connection closed: the user's files have changed");
 }
 
 void service_stop(Service *service, const char *cause) {

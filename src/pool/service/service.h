@@ -51,6 +51,14 @@ void service_unlist(Service *service);
  */
 void service_retire(Service *service, const char *cause);
 
+/* The end of that, for a server that can start only now. */
+void service_try_afresh(Service *service);
+
+/* The same after a switch of its package. A process that is still starting gets its calls. */
+void service_retire_package(Service *service);
+/* Only the processes that have that person's folders. */
+void service_retire_person(Service *service, const Digest *person);
+
 /* Stops its processes now, and leaves its sessions to the next pool. */
 void service_stop(Service *service, const char *cause);
 

@@ -33,6 +33,9 @@ Slice url_query_get(Slice query, const char *name);
 /* "scheme://host:port" of any URL, without a login that is in it. For showing only. */
 void url_write_origin(Buffer *out, Slice text);
 
+/* Copies any text, and leaves out the user and password of each URL in it. */
+void url_write_without_logins(Buffer *out, Slice text);
+
 /* Why a person's URL cannot be asked for, as the end of a sentence that does not repeat it; or
  * NULL. */
 const char *url_fault_for_request(const char *text);

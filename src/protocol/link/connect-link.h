@@ -65,3 +65,6 @@ bool connect_url_looks_keyed(const char *url);
 
 /* The "user:password" in a URL, which is empty if there is none. */
 Slice connect_login_in_url(const char *url);
+
+/* Part of the cause of a failed start, if the remote server has asked for a bearer token. */
+#define CONNECT_WANTS_OAUTH "add \"oauth\": true to its entry"

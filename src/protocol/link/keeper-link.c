@@ -32,6 +32,9 @@ static const struct OrderField {
     FIELD('X', TYPE_LIST, sandbox.hidden),
     FIELD('N', TYPE_NUMBER, sandbox.network),
     FIELD('H', TYPE_LIST, sandbox.hosts),
+    FIELD('P', TYPE_STRING, sandbox.package),
+    FIELD('A', TYPE_NUMBER, sandbox.package_access),
+    FIELD('L', TYPE_LIST, sandbox.layers),
     /* Last, since only then is it known whether anything names it. */
     FIELD('m', TYPE_STRING, tmp),
 };

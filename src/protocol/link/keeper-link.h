@@ -4,13 +4,13 @@
  * The keeper gets the server's pipes as descriptors 0 to 2, a socket as 3, and its orders in a
  * file as 4, so that neither arguments nor secrets show in its command line or environment. It
  * writes reports to the socket. It reads a KeeperCommand from each byte there, and the end of that
- * input tells it to stop the server.
+ * input tells it to stop the server. One that shares a layer gets a socket for that as 5.
  */
 #pragma once
 
 #include "base/buffer.h"
 
-enum { KEEPER_LIFELINE_FD = 3, KEEPER_ORDERS_FD = 4 };
+enum { KEEPER_LIFELINE_FD = 3, KEEPER_ORDERS_FD = 4, KEEPER_LAYER_FD = 5 };
 
 #define KEEPER_PROGRAM "mcp-relay-keeper"
 
@@ -31,6 +31,32 @@ typedef enum Network { NETWORK_OPEN, NETWORK_NONE, NETWORK_LISTED } Network;
 /* Where the proxy for NETWORK_LISTED is, inside the sandbox. */
 #define SANDBOX_PROXY_PORT 3128
 
+/*
+ * Where a sandbox has its installed package. Paths get into a package's files and into its users',
+ * so it is the same for every version and host; and only /dev is ours in every sandbox.
+ */
+#define SANDBOX_PACKAGE "/dev/package"
+#define SANDBOX_COMMAND_MAX 256
+
+/*
+ * A layer is the upper folder of an overlay on the package. No two mounts may share one, so all of
+ * a user's processes use the same mount. The first keeper makes it in namespaces of its own, and
+ * sends those to the socket. The others only peek at that message, which so keeps the mount alive.
+ */
+typedef enum PackageAccess {
+    PACKAGE_READ_ONLY,
+    PACKAGE_WRITABLE, /* for its installer */
+    PACKAGE_SCRATCH_LAYER,
+    PACKAGE_MOUNTS_LAYER,
+    PACKAGE_JOINS_LAYER,
+} PackageAccess;
+
+/* Below a layer's folder. */
+#define LAYER_FILES "files"
+#define LAYER_WORK "work"
+/* Beside the layers: what has been taken out of one. */
+#define LAYER_SET_ASIDE "set-aside"
+
 typedef struct SandboxOrders {
     char *scratch;        /* a folder to make first and to remove last; NULL for no sandbox */
     char *tool;           /* the path of bwrap */
@@ -39,6 +65,9 @@ typedef struct SandboxOrders {
     char **hidden;        /* globs of what stays closed even within `read` and `write` */
     uint64_t network;     /* a Network */
     char **hosts;
+    char *package;           /* what is seen as SANDBOX_PACKAGE, or NULL */
+    uint64_t package_access; /* a PackageAccess */
+    char **layers;           /* the one to mount, and those to merge into it */
 } SandboxOrders;
 
 /* Below `scratch`: what is seen as /tmp, and a home for a process that has none that lasts. */

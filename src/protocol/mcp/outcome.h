@@ -36,5 +36,6 @@ typedef struct Ending {
     bool has_not_run; /* so nothing that it was given can be at fault */
     bool is_kill;     /* by an administrator */
     bool evicted;     /* it had to make room */
+    bool is_for_data; /* and that was for another process of its user's */
     bool at_limit;    /* trying again later may work */
 } Ending;

@@ -2,16 +2,15 @@
  * The probe is a client like any other, so it finds the server's era as a session would. It has an
  * Upstream of its own: what it learns may be of a command that is not, or no longer, in effect.
  */
-#include "pool/daemon/probe.h"
+#include "pool/service/probe.h"
 
 #include <errno.h>
 
-#include "base/path.h"
+#include "base/strv.h"
 #include "base/text.h"
 #include "era/client-message.h"
-#include "pool/daemon/configure.h"
 #include "pool/service/pinning.h"
-#include "pool/service/worker.h"
+#include "pool/service/service-private.h"
 #include "protocol/json/json-text.h"
 #include "protocol/mcp/jsonrpc.h"
 #include "protocol/mcp/revision.h"
@@ -23,23 +22,24 @@
 /* A broadcast server need not speak MCP, so it only has to stay alive for this long. */
 #define SILENT_TIME SECOND
 
-typedef struct Probe {
-    ControlCall *call;
+struct Probe {
+    void (*done)(void *owner, Slice tools);
+    void *owner;
     json_object *reply, *tools;
+    Buffer definitions;
     Service *service;
     Process *process; /* under broadcast, in the place of the next four */
     Upstream *upstream;
     Group *group;
     Client *client;
     Worker *worker;
-    Credentials credentials;
-    bool is_in_effect; /* its entry is no file's, which may have yet to be reloaded */
+    bool is_in_effect;
     unsigned n_pages;
     Buffer answer; /* to its latest call, until `next` has read it */
     Task next;
     Buffer failure; /* in the relay's words */
     Alarm deadline;
-} Probe;
+};
 
 static void probe_free(Probe *p) {
     if (p->worker)
@@ -54,7 +54,7 @@ static void probe_free(Probe *p) {
     task_cancel(&p->next);
     alarm_clear(&p->deadline);
     buffer_clear(&p->answer);
-    credentials_clear(&p->credentials);
+    buffer_clear(&p->definitions);
     buffer_clear(&p->failure);
     free(p);
 }
@@ -71,13 +71,20 @@ static Slice last_words(const Probe *p) {
 
 /* `failure` is absent if all went well. */
 static void probe_finish(Probe *p, Slice failure) {
+    AUTO_BUFFER Buffer tools = {0};
+    void (*done)(void *, Slice) = p->done;
+    void *owner = p->owner;
+
+    buffer_printf(&tools, "[%s]", buffer_string(&p->definitions));
+    if (!failure.data && (tools.failed || p->definitions.failed))
+        failure = SLICE(CALL_NO_MEMORY);
     json_put_bool(p->reply, "ok", !failure.data);
     if (failure.data) {
         json_put_text(p->reply, "failure", slice_head(failure, 500));
         json_put_lines(p->reply, "stderr", last_words(p));
     }
-    control_finish(p->call);
     probe_free(p);
+    done(owner, buffer_slice(&tools));
 }
 
 static int probe_send(Probe *p, Slice text) {
@@ -144,6 +151,9 @@ static void on_tools(Probe *p, Slice result) {
         text_write_escaped(&name,
                            json_string_content(json_find(tool, "name"), storage, sizeof storage));
         json_append(p->tools, json_object_new_string(buffer_string(&name)));
+        if (p->definitions.size > 0)
+            buffer_append_char(&p->definitions, ',');
+        buffer_append(&p->definitions, tool);
         if (p->is_in_effect)
             pinning_note_probed(p->service, tool);
     }
@@ -203,7 +213,7 @@ static void on_worker_lost(void *probe, Worker *w, const Ending *ending) {
         read_answer(&p->next);
 }
 
-static int start_as_client(Probe *p, Service *service) {
+static int start_as_client(Probe *p, Service *service, const Tenant *tenant) {
     static const ClientOps client_ops = {on_answer, on_notify, on_ask, .call_ended = on_call_ended};
     static const WorkerOps worker_ops = {.lost = on_worker_lost};
     AUTO_BUFFER Buffer initialize = {0};
@@ -220,9 +230,7 @@ static int start_as_client(Probe *p, Service *service) {
         return -ENOMEM;
     client_join(p->group, p->client);
 
-    if ((r = worker_new(service, p->upstream, p->group,
-                        &(Tenant){.env = p->credentials.env, .is_trial = true}, &worker_ops, p,
-                        &p->worker)) < 0)
+    if ((r = worker_new(service, p->upstream, p->group, tenant, &worker_ops, p, &p->worker)) < 0)
         return r;
     jsonrpc_write_initialize(&initialize, 1, REVISION_LATEST);
     return initialize.failed ? -ENOMEM : probe_send(p, buffer_slice(&initialize));
@@ -239,17 +247,11 @@ static void on_broadcast_executed(void *probe) {
     alarm_set(&((Probe *)probe)->deadline, SILENT_TIME);
 }
 
-static int start_broadcast(Probe *p, Service *service) {
+static int start_broadcast(Probe *p, Service *service, const Tenant *tenant) {
     static const ProcessOps ops = {on_broadcast_line, on_broadcast_ended,
                                    .executed = on_broadcast_executed};
 
-    return process_new(service_processes(service), &(Tenant){0}, &ops, p, &p->process);
-}
-
-static int probe_start(Probe *p, Service *service) {
-    p->service = service;
-    return (server_is_broadcast(service_server(service)) ? start_broadcast
-                                                         : start_as_client)(p, service);
+    return process_new(service_processes(service), tenant, &ops, p, &p->process);
 }
 
 static void on_deadline(Alarm *alarm) {
@@ -258,95 +260,50 @@ static void on_deadline(Alarm *alarm) {
     probe_finish(p, p->process ? SLICE_NONE : SLICE("It did not answer tools/list"));
 }
 
-static bool will_do(Service *service, const ServerConfig *wanted) {
-    const ServerProcesses *processes = service_processes(service);
-    const ServerConfig *config = &service_server(service)->config;
+const char *probe_begin(const ProbePlan *plan, Probe **probe) {
+    Tenant tenant = {.env = (char **)plan->env, .is_trial = true, .candidate = plan->candidate};
+    Service *service = plan->service;
 
-    return slots_admit_trial(server_processes_slots(processes)) &&
-           server_config_same_process(config, wanted) &&
-           config->start_timeout == wanted->start_timeout &&
-           !server_processes_is_backing_off(processes);
-}
-
-/* The one in effect, if it is the same and has room, so that the two share one first start. */
-static int find_or_make_service(Services *services, ServerConfig *wanted, Service **service) {
-    if ((*service = services_find(services, slice_of(wanted->name))) && will_do(*service, wanted))
-        return 0;
-
-    int r = service_new(services, wanted, service);
-    if (r == 0)
-        service_unlist(*service);
-    return r;
-}
-
-/* A sandbox has the pool's user and groups, and so no more rights than we have here. */
-static void list_closed_paths(const SandboxConfig *sandbox, json_object *reply) {
-    json_object *closed = json_add_array(reply, "closed");
-    char *const *lists[] = {sandbox->read, sandbox->write};
-
-    for (size_t i = 0; i < ELEMENTSOF(lists); i++)
-        for (char *const *path = lists[i]; path && *path; path++) {
-            if (access(*path, R_OK | (i > 0 ? W_OK : 0) | (path_is_folder(*path) ? X_OK : 0)) ==
-                    0 ||
-                errno == ENOENT)
-                continue;
-
-            const char *cause = strerror(errno);
-            json_object *out = json_add_object(closed, NULL);
-            json_put_bytes(out, "path", slice_of(*path));
-            json_put_bytes(out, "key", slice_of(i > 0 ? "write" : "read"));
-            json_put_bytes(out, "cause", slice_of(cause));
-        }
-}
-
-/* As a "user" with "claims" would get it, or else with the variables of entry "number" in users. */
-static int choose_credentials(Probe *p, const AccessConfig *access, json_object *request) {
-    Caller caller = {.user = json_get_bytes(request, "user"),
-                     .claims = json_get_bytes(request, "claims")};
-    size_t number = (size_t)json_get_int(request, "number");
-
-    if (caller.user.data && !access->header_env)
-        return access_credentials(access, &caller, &p->credentials);
-    json_put_bytes(p->reply, "as", slice_of(access_trial_user(access, number)));
-    json_put_bool(p->reply, "hasNext", access_trial_user(access, number + 1));
-    return access_trial_credentials(access, number, &p->credentials);
-}
-
-const char *probe_command(void *daemon, json_object *request, json_object *reply,
-                          ControlCall *call) {
-    CLEANUP(pool_config_clear) PoolConfig config = {0};
-    const PoolDaemon *d = daemon;
-    ServerConfig *wanted = NULL;
-
-    /* With no file, it is the server as it is in effect. */
-    Service *service = services_find(d->services, json_get_bytes(request, "server"));
-    if (json_get_bytes(request, "path").size > 0 &&
-        (!pool_read_request(d, request, MISSING_IS_FINE, &config) ||
-         !(wanted = pool_config_find(&config, json_get_string(request, "server")))))
-        return "it cannot use the file";
-    if (!wanted && !service)
-        return "it has no such server";
-    if (access_is_personal(wanted ? &wanted->access : &service_server(service)->config.access))
-        return "it is started only with a person's own credentials";
-    if (!wanted && !slots_admit_trial(server_processes_slots(service_processes(service))))
+    if (!slots_admit_trial(server_processes_slots(service->processes)))
         return "the server has no room for another process (maxProcesses)";
-    if (!slots_admit_trial(launcher_slots(d->launcher)))
+    if (!slots_admit_trial(launcher_slots(service->services->launcher)))
         return "it has no room for another process (maxProcesses)";
 
-    Probe *p = malloc(sizeof *p);
-    int r;
+    Probe *p = plan->report ? malloc(sizeof *p) : NULL;
     if (!p)
         return strerror(ENOMEM);
-    *p = (Probe){.call = call, .reply = reply, .is_in_effect = !wanted};
-    list_closed_paths(&(wanted ?: &service_server(service)->config)->sandbox, reply);
+    *p = (Probe){.done = plan->done,
+                 .owner = plan->owner,
+                 .reply = plan->report,
+                 .service = service,
+                 .is_in_effect = plan->is_in_effect};
     task_init(&p->next, read_answer);
-    if ((r = alarm_init(&p->deadline, on_deadline)) < 0 ||
-        (wanted && (r = find_or_make_service(d->services, wanted, &service)) < 0) ||
-        (r = choose_credentials(p, &service_server(service)->config.access, request)) < 0 ||
-        (r = probe_start(p, service)) < 0) {
+
+    int r = alarm_init(&p->deadline, on_deadline)
+                ?: (server_is_broadcast(&service->server) ? start_broadcast
+                                                          : start_as_client)(p, service, &tenant);
+    if (r < 0) {
         probe_free(p);
         return process_explain(r);
     }
-    control_defer(call);
+    *probe = p;
     return NULL;
+}
+
+void probe_cancel(Probe **probe) {
+    if (*probe)
+        probe_free(TAKE_PTR(*probe));
+}
+
+bool probe_add_values(const ServerConfig *config, char *const *given, char ***env) {
+    bool has_all = !config->access.has_oauth;
+
+    for (char **name = config->access.user_values; name && *name; name++) {
+        const char *value = strv_env_get(given, slice_of(*name));
+        AUTO_BUFFER Buffer assignment = {0};
+
+        buffer_printf(&assignment, USER_VALUE_PREFIX "%s=%s", *name, value ?: "placeholder");
+        has_all &= !assignment.failed && strv_env_put(env, assignment.data) == 0 && value;
+    }
+    return has_all;
 }

@@ -1,0 +1,313 @@
+/* mcp-relay add, and mcp-relay remove. */
+#include <errno.h>
+#include <stdio.h>
+
+#include "base/log.h"
+#include "base/path.h"
+#include "base/strv.h"
+#include "cli/new-entry.h"
+#include "cli/pool-file.h"
+#include "cli/pool-places.h"
+#include "cli/probe.h"
+#include "cli/progress.h"
+#include "cli/registry.h"
+#include "cli/sandbox-check.h"
+#include "cli/table.h"
+#include "config/pool-edit.h"
+#include "config/pool-source.h"
+#include "protocol/json/json-text.h"
+#include "protocol/link/connect-link.h"
+
+typedef struct Addition {
+    const Arguments *arguments;
+    ConfigPlace place;
+    PoolFile file;
+    Buffer original; /* the file's text */
+    NewEntry entry;
+    PoolConfig pool; /* as it is to be */
+    bool is_probed;
+} Addition;
+
+static void addition_clear(Addition *a) {
+    new_entry_clear(&a->entry);
+    pool_config_clear(&a->pool);
+    buffer_clear(&a->original);
+    pool_file_clear(&a->file);
+    config_place_clear(&a->place);
+}
+
+/* Also of an entry that is disabled or skipped. */
+static const PoolConfig *find_pool_with(const Setup *setup, const char *name) {
+    for (const PoolConfig *pool = setup->pools; pool < setup->pools + setup->n_pools; pool++)
+        if (pool_config_find(pool, name) || strv_contains(pool->unserved_entries, name))
+            return pool;
+    return NULL;
+}
+
+static json_object *read_server_json(const char *path) {
+    CLEANUP(document_clear) Document d = {0};
+    Report report = {0};
+
+    if (!document_load(&d, path, &report))
+        return NULL;
+
+    /* It may have been saved from the registry's answer. */
+    Slice inner = json_find(d.root, "server");
+    return json_parse(json_is_object(inner) ? inner : d.root);
+}
+
+static void derive(Addition *a, const char *reference) {
+    AUTO_JSON json_object *server = NULL;
+    NewEntry *e = &a->entry;
+
+    if (FITS_ANY(reference, "npm:*", "pypi:*"))
+        new_entry_from_package(e, reference);
+    else if (FITS_ANY(reference, "http://*", "https://*"))
+        new_entry_from_url(e, reference);
+    else if (!FITS_ANY(reference, "*.json", "[!@./]*/?*"))
+        new_entry_refuse(e,
+                         "\"%s\" is not npm:PACKAGE, pypi:PACKAGE, a URL, a name in the registry "
+                         "such as com.example/server, or a server.json",
+                         reference);
+    else if ((server = FITS_ANY(reference, "*.json") ? read_server_json(reference)
+                                                     : registry_show(&a->place.setup, reference)))
+        new_entry_from_server_json(e, server);
+    else
+        e->is_faulty = true;
+}
+
+/* A folder that the operator names is meant to be seen. To change it takes a word more. */
+static void add_sandbox(Addition *a) {
+    Slice usual = json_find(json_find(a->file.document.root, "defaults"), "sandbox");
+    AUTO_STRV char **paths = NULL, **configuration = NULL;
+
+    if (a->entry.ecosystem == ECOSYSTEM_NONE || slice_is(usual, "false"))
+        return;
+    pool_places_list_configuration(&a->place.setup, &configuration);
+    for (char *const *arg = a->arguments->command; arg && *arg; arg++)
+        if (**arg == '/' && access(*arg, F_OK) == 0 && !sandbox_holds_a_home(*arg) &&
+            strcmp(*arg, "/tmp") != 0 && !path_is_within_any(*arg, configuration) &&
+            !json_find(usual, "read").data && strv_push(&paths, slice_of(*arg)) == 0)
+            log_info("%s: its sandbox may read %s; to let it write there, change \"read\" to "
+                     "\"write\"",
+                     a->entry.name, *arg);
+    if (paths)
+        json_put_strv(json_add_object(a->entry.entry, "sandbox"), "read", paths);
+    else if (!usual.data)
+        json_put_bool(a->entry.entry, "sandbox", true);
+}
+
+static void read_draft(const Addition *a, Report *report, PoolConfig *pool) {
+    CLEANUP(document_clear) Document d = {0};
+    AUTO_JSON json_object *source = json_object_new_object();
+
+    pool_file_put(&a->file, source);
+    if (pool_source_take(&d, source, report))
+        pool_config_read(
+            &d, &(PoolOptions){.has_login = a->place.setup.has_login, .may_hold_front = true},
+            pool);
+}
+
+/* A run may have variables that we lack, so other mistakes are left for its pool to report. */
+static bool draft_file(Addition *a) {
+    CLEANUP(pool_config_clear) PoolConfig again = {0};
+    PoolConfig names = {TAKE_PTR(a->pool.name) ?: strdup(a->file.pool),
+                        TAKE_PTR(a->pool.path) ?: strdup(a->file.path)};
+
+    buffer_reset(&a->file.text);
+    pool_edit_add(&a->file.text, &a->file.document, buffer_slice(&a->original), a->entry.name,
+                  a->entry.entry);
+    pool_config_clear(&a->pool);
+    a->pool = names;
+    read_draft(a, &(Report){.hide_warnings = true, .hide_errors = true}, &a->pool);
+    if (pool_config_find(&a->pool, a->entry.name))
+        return names.name && names.path;
+    read_draft(a, &(Report){0}, &again);
+    log_error("its entry would not be served");
+    return false;
+}
+
+static void add_secrets(Addition *a) {
+    Buffer *text = &a->file.secrets;
+
+    for (char **secret = a->entry.secrets; secret && *secret; secret++) {
+        size_t size = strcspn(*secret, "=");
+
+        buffer_printf(text, "%s%.*s='%s'\n",
+                      text->size > 0 && text->data[text->size - 1] != '\n' ? "\n" : "", (int)size,
+                      *secret, *secret + size + 1);
+    }
+}
+
+static json_object *describe_draft(const Addition *a) {
+    json_object *request = json_object_new_object();
+
+    pool_file_put(&a->file, request);
+    json_put_bytes(request, "server", slice_of(a->entry.name));
+    json_put_strv(request, "values", a->entry.values);
+    return request;
+}
+
+static bool has_values_for(const Addition *a, const ServerConfig *s) {
+    for (char **name = s->access.user_values; name && *name; name++)
+        if (!strv_env_get(a->entry.values, slice_of(*name)))
+            return false;
+    return !s->access.has_oauth;
+}
+
+static bool install(Addition *a, const Prober *prober, json_object *draft, json_object *out) {
+    json_object *package = prober_install(prober, draft);
+    const char *version = json_get_string(package, "version");
+
+    if (!json_put(out, "package", package))
+        return false;
+    if (package_version_is_valid(version))
+        new_entry_set_version(&a->entry, version);
+    return true;
+}
+
+static bool start(Addition *a, const Prober *prober, const ServerConfig *s, json_object *draft) {
+    AUTO_JSON json_object *result = probe_once(prober, draft, 0);
+
+    if (a->entry.has_portal && strstr(json_get_string(result, "failure"), CONNECT_WANTS_OAUTH))
+        return json_put_bool(a->entry.entry, "oauth", true);
+    if (result && !a->arguments->json)
+        probe_print_result(s->name, result);
+    else if (result && !json_get_bool(result, "ok"))
+        log_error("%s: %s", s->name, json_get_string(result, "failure"));
+    fflush(stdout);
+    a->is_probed = probe_report_closed_paths(prober, s, result) == 0 && json_get_bool(result, "ok");
+    return a->is_probed;
+}
+
+static bool try_in_pool(Addition *a, json_object *out) {
+    CLEANUP(prober_close)
+    Prober prober = {&a->place.setup, &a->pool, a->place.state, &a->place.instance,
+                     .may_restart = true};
+    const ServerConfig *s = pool_config_find(&a->pool, a->entry.name);
+    AUTO_JSON json_object *draft = describe_draft(a), *marked = NULL;
+
+    if (!prober_open(&prober) ||
+        (server_config_is_installed(s) && !install(a, &prober, draft, out)) ||
+        (has_values_for(a, s) && !start(a, &prober, s, draft)))
+        return false;
+    if (a->is_probed && s->personal && server_config_is_installed(s) &&
+        json_put_bool(draft, "probed", true))
+        marked = prober_install(&prober, draft);
+    return draft_file(a);
+}
+
+static void tell_of_addition(const Addition *a, json_object *out) {
+    const char *name = a->entry.name;
+
+    json_put_text(out, "server", slice_of(name));
+    json_put_text(out, "pool", slice_of(a->file.pool));
+    json_put_text(out, "file", slice_of(a->file.path));
+    json_put_bool(out, "probed", a->is_probed);
+    json_put(out, "entry", json_object_get(a->entry.entry));
+    if (a->arguments->json)
+        return;
+    print_escaped("added %s to %s%s", name, a->file.path,
+                  a->place.instance.runtime ? ""
+                                            : "; no relay runs with that, so none was reloaded");
+    if (a->entry.secrets)
+        print_escaped("its secrets are in %s", a->file.secrets_path);
+    if (pool_config_find(&a->pool, name)->personal)
+        print_escaped("each person gives it their own credentials in the portal%s",
+                      a->entry.values ? "; those of --env are not stored" : "");
+    if (!a->is_probed)
+        print_escaped(
+            "%s is not probed, since that takes a person's credentials%s", name,
+            a->entry.ecosystem == ECOSYSTEM_NONE
+                ? ""
+                : ", and so autoUpdate skips it. 'mcp-relay update' with --env probes it");
+}
+
+static const char *choose_pool(const Arguments *arguments, const Setup *setup) {
+    if (arguments->pool || setup->n_pools == 0 || setup_find_pool(setup, "default"))
+        return arguments->pool ?: "default";
+    if (setup->n_pools == 1)
+        return setup->pools[0].name;
+    log_error("there are several pools, and none is \"default\"; give --pool");
+    return NULL;
+}
+
+static bool open_for(Addition *a, const char *name) {
+    const char *pool = config_place_find(a->arguments, false, &a->place)
+                           ? choose_pool(a->arguments, &a->place.setup)
+                           : NULL;
+
+    if (!pool || !pool_file_open(&a->place, pool, &a->file))
+        return false;
+
+    const PoolConfig *rival = find_pool_with(&a->place.setup, name);
+    if (rival || pool_edit_has(&a->file.document, name)) {
+        log_error("%s has a server \"%s\" already", rival ? rival->path : a->file.path, name);
+        return false;
+    }
+    buffer_append(&a->original, buffer_slice(&a->file.text));
+    a->entry = (NewEntry){.name = name,
+                          .given = a->arguments->env,
+                          .args = a->arguments->command,
+                          .has_portal = a->place.setup.front.auth.has_portal,
+                          .stored = a->file.document.secrets,
+                          .text = buffer_string(&a->original),
+                          .entry = json_object_new_object()};
+    return a->entry.entry && !a->original.failed;
+}
+
+bool command_add(const Arguments *arguments, json_object *out) {
+    CLEANUP(addition_clear) Addition a = {arguments, .file.lock = -1};
+
+    if (!open_for(&a, arguments->operand))
+        return false;
+    derive(&a, arguments->more[0]);
+    if (!a.entry.is_faulty) {
+        add_sandbox(&a);
+        add_secrets(&a);
+    }
+    if (a.entry.is_faulty || !draft_file(&a) || !try_in_pool(&a, out)) {
+        log_error("nothing is saved");
+        return false;
+    }
+    if (!pool_file_commit(&a.file, &a.place))
+        return false;
+    tell_of_addition(&a, out);
+    return true;
+}
+
+bool command_remove(const Arguments *arguments, json_object *out) {
+    CLEANUP(config_place_clear) ConfigPlace place = {0};
+    CLEANUP(pool_file_clear) PoolFile file = {.lock = -1};
+    const char *name = arguments->operand;
+
+    if (!config_place_find(arguments, false, &place))
+        return false;
+
+    const PoolConfig *pool = find_pool_with(&place.setup, name);
+    if (pool && !pool_file_open(&place, pool->name, &file))
+        return false;
+    if (!pool || !pool_edit_has(&file.document, name)) {
+        log_error("%s has no server \"%s\"", place.path, name);
+        return false;
+    }
+
+    AUTO_BUFFER Buffer original = file.text;
+    file.text = (Buffer){0};
+    pool_edit_remove(&file.text, &file.document, buffer_slice(&original), name);
+    if (!pool_file_commit(&file, &place))
+        return false;
+    json_put_text(out, "server", slice_of(name));
+    json_put_text(out, "file", slice_of(file.path));
+    if (!arguments->json)
+        print_escaped("removed %s from %s; its users' data and its secrets in the .env file stay",
+                      name, file.path);
+    fflush(stdout);
+
+    const ServerConfig *s = pool_config_find(pool, name);
+    AUTO_JSON json_object *request = package_request("uninstall", name), *reply = NULL;
+    ControlTarget target = instance_target(&place.instance, pool->name);
+    if (place.instance.runtime && s && server_config_is_installed(s))
+        reply = progress_await(&target, request);
+    return true;
+}

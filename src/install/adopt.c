@@ -1,0 +1,98 @@
+/* A cache and a layer may be on two file systems, so the files are copied. The cache is kept. */
+#include "install/adopt.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/sendfile.h>
+#include <sys/stat.h>
+
+#include "base/digest.h"
+#include "base/path.h"
+#include "base/secret.h"
+#include "base/strv.h"
+#include "config/package-cache.h"
+#include "protocol/link/keeper-link.h"
+
+#define DRAFT ".adopting"
+#define ADOPTED ".adopted-"
+
+typedef struct Adoption {
+    InstallTask *task;
+    const char *draft;
+    int64_t n_files;
+} Adoption;
+
+static int copy_file(const char *from, const char *to) {
+    AUTO_CLOSE int in = open(from, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    AUTO_FREE char *folder = strndup(to, (size_t)(strrchr(to, '/') - to));
+    struct stat st;
+    ssize_t size;
+
+    if (in < 0 || fstat(in, &st) < 0)
+        return -errno;
+
+    int r = folder ? path_make_folders(folder) : -ENOMEM;
+    AUTO_CLOSE int out =
+        r < 0 ? -1 : open(to, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, st.st_mode & ACCESSPERMS);
+    if (out < 0)
+        return r ?: -errno;
+    while ((size = sendfile(out, in, NULL, 64 * MIB)) > 0)
+        continue;
+    return size < 0 || futimens(out, (struct timespec[]){st.st_atim, st.st_mtim}) < 0 ? -errno : 0;
+}
+
+/* Each environment of the cache becomes a layer, and the next start merges those. */
+static bool adopt_file(void *adoption, const char *path, const char *within) {
+    Adoption *a = adoption;
+    Digest environment = digest_of((Slice){path, (size_t)(within - path)});
+    AUTO_BUFFER Buffer to = {0};
+
+    buffer_printf(&to, "%s/%.16s/" LAYER_FILES "/%s", a->draft,
+                  digest_format(&environment, &(DigestText){0}).data, within);
+
+    int r = to.failed ? -ENOMEM : copy_file(path, to.data);
+    a->n_files++;
+    return r == 0 || task_fail(a->task, "%s: %s", path, strerror(-r));
+}
+
+static int publish(const char *draft, const char *layers) {
+    AUTO_CLOSE int fd = open(draft, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    AUTO_STRV char **names = NULL;
+    int r = fd < 0 || syncfs(fd) < 0 ? -errno : path_list_folder(draft, "", &names);
+
+    for (char **name = names; r == 0 && name && *name; name++) {
+        AUTO_FREE char *to = path_join(layers, secret_make_id().text);
+
+        r = !to ? -ENOMEM : renameat(fd, *name, AT_FDCWD, to) < 0 ? -errno : 0;
+    }
+    return r;
+}
+
+static bool adopt(Adoption *a, const char *cache, const char *layers) {
+    AUTO_FREE char *draft = path_join(layers, DRAFT);
+    AUTO_BUFFER Buffer kept = {0};
+    int64_t before = a->n_files;
+
+    buffer_printf(&kept, "%s" ADOPTED "%.8s", cache, secret_make_id().text);
+    if (!task_allocated(a->task, draft && !kept.failed))
+        return false;
+    a->draft = draft;
+    path_remove_tree(draft);
+
+    bool is_copied = package_cache_visit_stored(cache, adopt_file, a);
+    int r = is_copied && a->n_files > before ? publish(draft, layers) : 0;
+    path_remove_tree(draft);
+    if (is_copied && r == 0 && rename(cache, kept.data) < 0 && errno != ENOENT)
+        r = -errno;
+    return is_copied && (r == 0 || task_fail(a->task, "%s: %s", cache, strerror(-r)));
+}
+
+bool adopt_all(InstallTask *t) {
+    Adoption a = {t};
+
+    JSON_FOREACH(move, json_member(t->order, "moves", json_type_array))
+        if (!adopt(&a, json_get_string(move, "from"), json_get_string(move, "to")))
+            return false;
+    return json_put_int(t->result, "files", a.n_files);
+}

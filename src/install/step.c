@@ -1,0 +1,237 @@
+#include "install/step.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "base/path.h"
+#include "base/spawn.h"
+#include "base/strv.h"
+#include "config/package-variables.h"
+#include "protocol/link/keeper-link.h"
+#include "sandbox/keeper-start.h"
+#include "sandbox/program.h"
+#include "sandbox/system-files.h"
+
+#define INSTALL_TIME (30 * MINUTE_SECONDS * SECOND)
+#define PROGRESS_INTERVAL (2 * SECOND)
+#define OUTPUT_MAX (16 * MIB)
+#define ERRORS_KEPT (16 * KIB)
+#define LINE_SIZE_MAX (4 * KIB)
+#define CAUSE_SIZE 450
+#define TAIL_SIZE 1800
+
+typedef struct Running {
+    InstallTask *task;
+    const Step *step;
+    KeeperPipes pipes;
+    Buffer line; /* of standard error, as far as it has come */
+    unsigned n_requests;
+    KeeperReport end; /* zeroed until the command has ended */
+} Running;
+
+static void running_clear(Running *r) {
+    fd_close(&r->pipes.input);
+    fd_close(&r->pipes.output);
+    fd_close(&r->pipes.errors);
+    fd_close(&r->pipes.lifeline);
+    buffer_clear(&r->line);
+}
+
+static int add_programs(const InstallTask *t, const Step *step, char ***read) {
+    char *programs[] = {t->installer, step->argv[0], "git", t->spec.python};
+    int r = 0;
+
+    for (size_t i = 0; r == 0 && i < ELEMENTSOF(programs); i++)
+        if (programs[i] && !path_is_within(programs[i], SANDBOX_PACKAGE))
+            r = program_list_files(&(Program){(char *[]){programs[i], NULL}, t->env, "/"}, read);
+    return r;
+}
+
+static int orders_fill(KeeperOrders *o, const InstallTask *t, const Step *step) {
+    AUTO_FREE char *cache = step->has_cache ? path_join(t->draft, CACHE_FOLDER) : strdup("/tmp");
+    AUTO_BUFFER Buffer npm = {0}, uv = {0};
+    SandboxOrders *s = &o->sandbox;
+
+    *o = (KeeperOrders){.stop_timeout = 100 * MSEC,
+                        .cwd = strdup(SANDBOX_PACKAGE),
+                        .is_filtered = true,
+                        .sandbox = {.scratch = path_join(t->draft, "scratch"),
+                                    .package = strdup(t->files),
+                                    .package_access = PACKAGE_WRITABLE}};
+    path_find_command(SANDBOX_TOOL, getenv("PATH"), NULL, &s->tool);
+    buffer_printf(&npm, "npm_config_cache=%s/npm", cache ?: "");
+    buffer_printf(&uv, "UV_CACHE_DIR=%s/uv", cache ?: "");
+    if (!cache || !o->cwd || !s->scratch || !s->package || npm.failed || uv.failed ||
+        !json_get_strv(t->order, "hidden", &s->hidden))
+        return -ENOMEM;
+    return strv_extend(&o->argv, step->argv) ?: strv_extend(&o->argv, step->more)
+        ?: strv_extend(&o->env, t->env) ?: strv_env_put(&o->env, npm.data)
+        ?: strv_env_put(&o->env, uv.data) ?: strv_extend(&s->hidden, package_settings_files)
+        ?: t->trust == TRUST_CODE ? strv_push(&s->hidden, SLICE("/etc/gitconfig")) : 0;
+}
+
+static pid_t start(Running *r) {
+    const InstallTask *t = r->task;
+    CLEANUP(keeper_orders_clear) KeeperOrders orders = {0};
+    AUTO_FREE char *cache = path_join(t->draft, CACHE_FOLDER);
+    AUTO_BUFFER Buffer text = {0};
+    int error = !cache ? -ENOMEM
+                       : orders_fill(&orders, t, r->step) ?: path_make_folders(cache)
+                         ?: strv_extend(&orders.sandbox.read, t->read)
+                         ?: add_programs(t, r->step, &orders.sandbox.read);
+
+    if (error == 0 && r->step->has_cache)
+        error = strv_push(&orders.sandbox.own, slice_of(cache));
+    keeper_orders_write(&text, &orders, "");
+    return error ?: keeper_start(&(KeeperStart){t->keeper, "install", &text, -1}, &r->pipes);
+}
+
+static void take_error_line(Running *r) {
+    const char *line = buffer_string(&r->line);
+    Buffer *errors = &r->task->errors;
+
+    if (FITS_ANY(line, "npm http fetch *", "npm http cache *") && !strstr(line, "failed with"))
+        r->n_requests++;
+    else if (slice_trim(slice_of(line)).size > 0)
+        buffer_printf(errors, "%s\n", line);
+    if (errors->size > 2 * ERRORS_KEPT) {
+        memmove(errors->data, errors->data + errors->size - ERRORS_KEPT, ERRORS_KEPT + 1);
+        errors->size = ERRORS_KEPT;
+    }
+    buffer_reset(&r->line);
+}
+
+static void take_errors(Running *r, Slice bytes) {
+    for (Slice part; bytes.size > 0;) {
+        bool is_whole = slice_split(&bytes, '\n', &part);
+
+        buffer_append(&r->line, slice_head(part, LINE_SIZE_MAX - r->line.size));
+        if (is_whole)
+            take_error_line(r);
+    }
+}
+
+/* It closes the descriptor at the end of its input. */
+static Slice read_from(int *fd, char *bytes, size_t capacity) {
+    ssize_t size = *fd < 0 ? 0 : read(*fd, bytes, capacity);
+
+    if (size == 0 || (size < 0 && errno != EAGAIN))
+        fd_close(fd);
+    return (Slice){bytes, (size_t)MAX(size, 0)};
+}
+
+static void read_all_pipes(Running *r) {
+    Buffer *output = &r->task->output;
+    KeeperReport report = {0};
+    char bytes[16 * KIB];
+
+    buffer_append(output, slice_head(read_from(&r->pipes.output, bytes, sizeof bytes),
+                                     OUTPUT_MAX - output->size));
+    take_errors(r, read_from(&r->pipes.errors, bytes, sizeof bytes));
+    read_from(&r->pipes.lifeline, (char *)&report, sizeof report);
+    if (report.event > KEEPER_STARTED && r->end.event == 0)
+        r->end = report;
+}
+
+static void tell_progress(const Running *r, usec_t now) {
+    uint64_t seconds = (now - r->task->began) / SECOND;
+
+    if (r->n_requests > 0)
+        task_tell_progress(r->task, "%s (%" PRIu64 " s, %u requests)", r->step->doing, seconds,
+                           r->n_requests);
+    else
+        task_tell_progress(r->task, "%s (%" PRIu64 " s)", r->step->doing, seconds);
+}
+
+/* Until the keeper is gone. False if the time is up. */
+static bool follow(Running *r) {
+    usec_t next_progress = 0;
+
+    while (r->pipes.errors >= 0 || r->pipes.output >= 0 || r->pipes.lifeline >= 0) {
+        struct pollfd fds[] = {{r->pipes.output, POLLIN},
+                               {r->pipes.errors, POLLIN},
+                               {r->pipes.lifeline, POLLIN},
+                               {STDOUT_FILENO, 0}};
+        usec_t now = clock_now();
+
+        if (now - r->task->began > INSTALL_TIME)
+            return task_fail(r->task, "it has not finished in %ld minutes",
+                             (long)(INSTALL_TIME / SECOND / MINUTE_SECONDS));
+        if (now >= next_progress) {
+            tell_progress(r, now);
+            next_progress = now + PROGRESS_INTERVAL;
+        }
+        poll(fds, ELEMENTSOF(fds), clock_msec_until(next_progress));
+        if (fds[3].revents)
+            return task_fail(r->task, "nobody waits for it any more");
+        read_all_pipes(r);
+    }
+    take_error_line(r);
+    return true;
+}
+
+/* npm's errors have a prefix, and end with advice on its own logs. */
+static void write_cause(Buffer *out, Slice errors) {
+    bool is_npms = memmem(errors.data ?: "", errors.size, "npm error", 9) ||
+                   memmem(errors.data ?: "", errors.size, "npm ERR!", 8);
+
+    if (!is_npms)
+        errors = slice_skip(errors, errors.size - MIN(errors.size, 2 * CAUSE_SIZE));
+    for (Slice line; slice_split(&errors, '\n', &line) && out->size < CAUSE_SIZE;) {
+        if (is_npms && !slice_eat(&line, SLICE("npm error")) &&
+            !slice_eat(&line, SLICE("npm ERR!")))
+            continue;
+
+        AUTO_FREE char *text = slice_dup(slice_trim(line));
+        if (text && *text &&
+            !FITS_ANY(text, "*complete log*", "Log files*", "*--logs-*", "path /*", "at *", "404",
+                      "errno *", "syscall *", "command failed", "Using *Python*"))
+            buffer_printf(out, "%s%s", out->size > 0 ? "; " : "", text);
+    }
+}
+
+static bool explain(Running *r) {
+    InstallTask *t = r->task;
+    const char *program = basename(r->step->argv[0]);
+    AUTO_BUFFER Buffer cause = {0};
+    ExitText text;
+
+    task_mask(t, &t->errors);
+    write_cause(&cause, buffer_slice(&t->errors));
+    json_put_bytes(
+        t->result, "output",
+        slice_skip(buffer_slice(&t->errors), t->errors.size - MIN(t->errors.size, TAIL_SIZE)));
+    if (r->end.event == KEEPER_BAD_COMMAND)
+        return task_fail(t, "%s cannot be run: %s", program, strerror(r->end.value));
+    if (r->end.event != KEEPER_EXITED)
+        return task_fail(t, "its sandbox cannot be built: %s", buffer_string(&cause));
+    return task_fail(t, "%s %s: %.*s", program, exit_describe(r->end.value, &text), CAUSE_SIZE,
+                     buffer_string(&cause));
+}
+
+bool step_run(InstallTask *t, const Step *step) {
+    CLEANUP(running_clear) Running r = {t, step, {-1, -1, -1, -1}};
+
+    buffer_reset(&t->output);
+    buffer_reset(&t->errors);
+
+    pid_t keeper = start(&r);
+    if (keeper < 0)
+        return task_fail(t, "cannot start " KEEPER_PROGRAM ": %s", strerror(-keeper));
+    fd_close(&r.pipes.input);
+
+    bool has_ended = follow(&r);
+    running_clear(&r);
+    TEMP_FAILURE_RETRY(waitpid(keeper, NULL, 0));
+    if (!has_ended)
+        return false;
+    if (r.end.event != KEEPER_EXITED || r.end.value != 0)
+        return explain(&r);
+    json_object_object_del(t->result, "error");
+    json_object_object_del(t->result, "output");
+    return true;
+}

@@ -1,0 +1,60 @@
+/*
+ * A user who has files beside a server's code has one process for all their sessions, as with
+ * ${user.data}. That begins when the first file is written, so sessions may have to move.
+ */
+#include "pool/service/service-private.h"
+#include "protocol/mcp/jsonrpc.h"
+
+#define MOVED "Connection closed: the server now keeps files, and has one process for each user"
+
+/* The server has shown that it keeps its state in files, so this is no reason to fail a call. */
+static void tell_of_move(PoolSession *s) {
+    Rope notice = rope_of(SLICE(JSONRPC_WARNING("The server has begun to keep files, so your "
+                                                "sessions now share one process. What this one's "
+                                                "process held only in memory is lost")),
+                          NULL);
+
+    client_set_server_state(s->client, SERVER_STATE_NONE);
+    if (s->service->server.config.revive == REVIVE_NOTIFY && session_is_listening(s->session))
+        session_notify(s->session, AFFINITY_GET_ONLY, &notice);
+}
+
+/* One process is all that is asked for, so the only one that the user has may go on. */
+static bool may_stay(const PoolSession *s, const Worker *w) {
+    return placement_of(s)->scope != SCOPE_SESSION || session_is_stateless(s->session) ||
+           (client_info(s->client)->has_called && !session_is_revivable(s->session)) ||
+           (w && (!worker_is_ready(w) || process_is_alone(w->process)));
+}
+
+int pool_session_follow_files(PoolSession *s) {
+    const Server *server = &s->service->server;
+    Placement *p = placement_of(s);
+    Worker *w = placement_worker(p);
+
+    if (!server_config_is_installed(&server->config))
+        return 0;
+    if (w && worker_is_ready(w) && worker_is_outdated(w)) {
+        placement_retire(p, SERVICE_UPDATED);
+        w = NULL;
+    }
+    if (server->config.uses_user_data || !server_keeps_files_of(server, &p->credentials.person))
+        return 0;
+
+    bool is_only_loss =
+        p->has_given_way || client_info(s->client)->server_state == SERVER_STATE_HELD;
+    /* They were written to the layer of another version, while that finished its calls. */
+    if (w && worker_is_ready(w) && process_lacks_files(w->process)) {
+        placement_retire(p, MOVED);
+        w = NULL;
+    }
+    if (may_stay(s, w)) {
+        if (w && !server->config.has_max_calls)
+            backend_serialize(translator_backend(w->translator));
+        return 0;
+    }
+
+    int r = pool_session_move(s, &p->credentials, MOVED);
+    if (r == 0 && is_only_loss)
+        tell_of_move(s);
+    return r;
+}
