@@ -16,6 +16,7 @@ pytest.register_assert_rewrite("harness")
 
 from harness.authorizer import Authorizer  # noqa: E402
 from harness.connect import Connect  # noqa: E402
+from harness.packages import NpmRegistry, PythonIndex  # noqa: E402
 from harness.portal import PORTAL  # noqa: E402
 from harness.postgres import Postgres  # noqa: E402
 from harness.puppet import Stage  # noqa: E402
@@ -144,6 +145,21 @@ def closing(no_process_is_left):
 @pytest.fixture
 def remote(closing):
     return closing(Remote())
+
+
+@pytest.fixture
+def npm(closing):
+    return closing(NpmRegistry())
+
+
+@pytest.fixture
+def pypi(closing):
+    return closing(PythonIndex())
+
+
+@pytest.fixture(params=["npm", "pypi"])
+def packages(request, closing, npm):
+    return npm if request.param == "npm" else closing(PythonIndex())
 
 
 @pytest.fixture

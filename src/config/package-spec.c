@@ -10,6 +10,7 @@
 #include "protocol/link/keeper-link.h"
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
+#define NAME_SIZE_MAX 214
 
 typedef enum OptionKind {
     OPTION_IGNORED,
@@ -111,10 +112,15 @@ bool package_spec_is_installer(char *const *argv) {
 }
 
 bool package_name_is_valid(Ecosystem ecosystem, const char *name) {
-    return strlen(name) <= 214 &&
-           fits(name, ecosystem == ECOSYSTEM_NPM
-                          ? "?(@+([a-zA-Z0-9._~-])/)[a-zA-Z0-9]*([a-zA-Z0-9._~-])"
-                          : "[a-zA-Z0-9]*([a-zA-Z0-9._-])?(\\[+([a-zA-Z0-9._, -])\\])");
+    const char *extras = name + strspn(name, NAME_CHARACTERS);
+
+    if (strlen(name) > NAME_SIZE_MAX)
+        return false;
+    if (ecosystem == ECOSYSTEM_NPM)
+        return fits(name, "?(@+([a-zA-Z0-9._~-])/)[a-zA-Z0-9]*([a-zA-Z0-9._~-])");
+    return fits(name, "[a-zA-Z0-9]*") &&
+           (!*extras || (*extras == '[' &&
+                         strcmp(extras + 1 + strspn(extras + 1, NAME_CHARACTERS ", "), "]") == 0));
 }
 
 bool package_version_is_valid(const char *version) {

@@ -84,6 +84,8 @@ static pid_t start(Running *r) {
                          ?: strv_extend(&orders.sandbox.read, t->read)
                          ?: add_programs(t, r->step, &orders.sandbox.read);
 
+    if (error == 0 && t->trust == TRUST_CODE)
+        error = strv_env_put(&orders.env, "GIT_CONFIG_NOSYSTEM=1");
     if (error == 0 && r->step->has_cache)
         error = strv_push(&orders.sandbox.own, slice_of(cache));
     keeper_orders_write(&text, &orders, "");
@@ -189,7 +191,8 @@ static void write_cause(Buffer *out, Slice errors) {
         AUTO_FREE char *text = slice_dup(slice_trim(line));
         if (text && *text &&
             !FITS_ANY(text, "*complete log*", "Log files*", "*--logs-*", "path /*", "at *", "404",
-                      "errno *", "syscall *", "command failed", "Using *Python*"))
+                      "errno *", "syscall *", "command failed", "Using *Python*",
+                      "warning: Requirements file *"))
             buffer_printf(out, "%s%s", out->size > 0 ? "; " : "", text);
     }
 }

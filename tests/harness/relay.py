@@ -97,8 +97,9 @@ class Relay(Web):
 
     def operate(self, *arguments, status=0, input=""):
         """Runs another command of mcp-relay on this run."""
-        done = subprocess.run([RELAY, *arguments, "--listen", str(self.port)], env=self.env,
-                              capture_output=True, text=True, timeout=DEADLINE, input=input)
+        done = subprocess.run([RELAY, arguments[0], "--listen", str(self.port), *arguments[1:]],
+                              env=self.env, capture_output=True, text=True, timeout=DEADLINE,
+                              input=input)
         assert done.returncode == status, done.stderr
         return done
 
@@ -152,9 +153,11 @@ class Relay(Web):
     def _pool_descriptors(self, pool):
         """Those that belong to no server process, no store of answers or pins, and not the hub."""
         arguments, root = pool.cmdline(), f"/proc/{pool.pid}/root" * (os.geteuid() == 0)
-        state, pins = (pathlib.Path(root + arguments[arguments.index(option) + 1])
-                       for option in ("--state", "--pins"))
-        return (count_descriptors(pool) - DESCRIPTORS_PER_PROCESS * len(pool.children())
+        state, pins, cache = (pathlib.Path(root + arguments[arguments.index(option) + 1])
+                              for option in ("--state", "--pins", "--cache"))
+        # One more is for its layer.
+        for_each = DESCRIPTORS_PER_PROCESS + any(cache.glob("*/installs"))
+        return (count_descriptors(pool) - for_each * len(pool.children())
                 - 2 * (state / "answers").exists() - pins.exists() - len(self.hubs)
                 - self.has_portal)
 

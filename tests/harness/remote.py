@@ -43,7 +43,7 @@ class Visit(http.server.BaseHTTPRequestHandler):
         with contextlib.suppress(ConnectionError, ssl.SSLError):
             self.server.answer(self)
 
-    do_GET = do_POST = do_DELETE = do_CONNECT = serve
+    do_GET = do_HEAD = do_POST = do_DELETE = do_CONNECT = serve
 
     def reply(self, status, body=b"", headers=None):
         body = body.encode() if isinstance(body, str) else encode(body)
@@ -52,7 +52,7 @@ class Visit(http.server.BaseHTTPRequestHandler):
                             **(headers or {})}.items():
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(body)
+        self.wfile.write(body if self.command != "HEAD" else b"")
 
     def open_stream(self, headers=None):
         """It ends with the connection, when the handler returns."""

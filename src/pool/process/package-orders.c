@@ -39,11 +39,10 @@ int package_orders_add(KeeperOrders *o, const Launch *launch) {
     s->package_access = launch->layer.access;
     remove_registry_logins(o->env);
 
-    int r = spec->python && spec->python[0] == '/'
-                ? program_list_files(&(Program){(char *[]){spec->python, NULL}, server->config.env,
-                                                NULL, s->write},
-                                     &s->read)
-                : 0;
+    int r = spec->python ? program_list_files(&(Program){(char *[]){spec->python, NULL},
+                                                         server->config.env, NULL, s->write},
+                                              &s->read)
+                         : 0;
     return r ?: strv_extend(&s->layers, launch->layer.folders)
         ?: strv_extend(&s->hidden, package_settings_files)
         ?: replace_command(o, spec, launch->package)
