@@ -23,6 +23,7 @@ from harness.client import logins  # noqa: E402
 from harness.issuer import Issuer  # noqa: E402
 from harness.system import KIB, MIB  # noqa: E402
 from hubs import hub_calls, hub_lists, hub_size  # noqa: E402
+from installs import installs  # noqa: E402
 from report import Report, Turns, number  # noqa: E402
 from revocation import revocation  # noqa: E402
 from sandboxes import sandbox  # noqa: E402
@@ -225,7 +226,7 @@ PARTS = {
     part.__name__: part
     for part in (small, features, large, beside, progress, streams, hang_up, launches, spares,
                  many_sessions, edge, fairness, growth, hub_lists, hub_calls, hub_size, connect,
-                 sandbox, team, watching, revocation)
+                 sandbox, installs, team, watching, revocation)
 }
 
 

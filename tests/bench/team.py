@@ -1,27 +1,29 @@
 """A team's day behind one URL, and what it costs to watch the calls."""
 import contextlib
 import json
+import os
 import pathlib
 import statistics
 import subprocess
 import tempfile
 import time
 from functools import partial
+from unittest import mock
 
 import psutil
 
 import loads
-from bridges import HERE, OURS, Ours, mcp_hub, relay, start
+from bridges import OURS, Ours, mcp_hub, relay, start
 from harness.client import initialize, request, text_of, tool_call
 from harness.portal import PASSWORD, PORTAL, App, Browser
 from harness.scripted import Asker
 from harness.system import MIB, NGINX, RELAY, wait_until
+from installs import PACKAGE, PASTED, registry, wait_until_installed
 from report import Turns, number
 
-EVERYTHING = str(HERE.parent / "interop/node_modules/.bin/mcp-server-everything")
 PEOPLE, AT_WORK, SERVERS, SERVERS_IN_USE, CALLS = 200, 20, 12, 2, 20
 MEMORY_MAX = 8192 * MIB
-ENTRIES = {f"s{i}": {"command": EVERYTHING} for i in range(SERVERS)}
+ENTRIES = {f"s{i}": PASTED for i in range(SERVERS)}
 
 
 def timed(work):
@@ -78,6 +80,7 @@ def our_day():
 
             assert ours.get("/portal/sign/in").status == 200
             webs = [sign_in(f"person{n}") for n in range(PEOPLE)]
+            wait_until_installed(ours)
             wait_until(lambda: not ours.part("mcp-relay-pool").children(), "the lists are learnt")
             return live_a_day([ours], [lambda web=web: arrive_at_hub(Asker(web)) for web in webs])
 
@@ -95,7 +98,9 @@ class ClientOfPeer(Asker):
 
 
 def day_of_mcp_hub():
-    with mcp_hub(ENTRIES) as peer:
+    # It gives its servers only a few of its own variables.
+    env = {name: os.environ[name] for name in ("npm_config_registry", "npm_config_cache")}
+    with mcp_hub({name: {**entry, "env": env} for name, entry in ENTRIES.items()}) as peer:
         return live_a_day([peer], PEOPLE * [lambda: arrive_at_hub(ClientOfPeer(peer))])
 
 
@@ -107,11 +112,15 @@ def day_of_supergateway():
             sessions[server].post(tool_call(2, "echo", message="x")))
 
     with contextlib.ExitStack() as stack:
-        bridges = [stack.enter_context(start("supergateway", EVERYTHING)) for _ in ENTRIES]
+        bridges = [stack.enter_context(start("supergateway", f"npx -y {PACKAGE}")) for _ in ENTRIES]
         return live_a_day(bridges, PEOPLE * [arrive])
 
 
 def team(report, enter, options):
+    """The peers get a cache that npx has filled, as on any day but their first."""
+    enter(registry())
+    enter(mock.patch.dict(os.environ, npm_config_cache=enter(tempfile.TemporaryDirectory())))
+    subprocess.run(["npx", "-y", PACKAGE], stdin=subprocess.DEVNULL, capture_output=True, check=True)
     print("| | People | Processes | PSS in MiB | To the list in ms | First call | Later calls |")
     for name, day in ((OURS, our_day), ("mcp-hub", day_of_mcp_hub),
                       ("supergateway", day_of_supergateway)):

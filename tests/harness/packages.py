@@ -1,6 +1,7 @@
 """Registries on loopback for the real npm and uv, and the packages that tests publish there."""
 import base64
 import datetime
+import functools
 import hashlib
 import io
 import json
@@ -34,6 +35,13 @@ def tarball(files, top="package"):
             member = tarfile.TarInfo(f"{top}/{name}")
             member.size, member.mtime = len(text.encode()), 499162500
             archive.addfile(member, io.BytesIO(text.encode()))
+    return out.getvalue()
+
+
+@functools.cache
+def pack(folder):
+    with tarfile.open(fileobj=(out := io.BytesIO()), mode="w:gz", compresslevel=1) as archive:
+        archive.add(folder, "package", filter=lambda m: None if "node_modules" in m.name else m)
     return out.getvalue()
 
 
@@ -147,6 +155,20 @@ class NpmRegistry(PackageRegistry):
             "dist": {"tarball": self.origin + route, "integrity": "sha512-" + digest}}
         package["dist-tags"][tag], package["time"][version] = version, published(age)
         return self.origin + route
+
+    def mirror(self, project):
+        """Offers each package that is installed in that folder, and packs it when it is asked for."""
+        for path in json.loads((project / "package-lock.json").read_text())["packages"]:
+            if not path or not (file := project / path / "package.json").exists():
+                continue
+            manifest = json.loads(file.read_text())
+            name, version = manifest["name"], manifest["version"]
+            route = f"/{name}/-/{name.split('/')[-1]}-{version}.tgz"
+            package = self.packages.setdefault(
+                name, {"name": name, "dist-tags": {"latest": version}, "versions": {}})
+            package["versions"][version] = {**manifest, "dist": {"tarball": self.origin + route}}
+            self.on[route] = lambda visit, folder=file.parent: (
+                visit.hang_up() if self.is_down else visit.reply(200, pack(folder)))
 
     def describe(self, visit, name):
         visit.reply(200, {key: value for key, value in self.packages[name].items()

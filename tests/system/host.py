@@ -1,4 +1,5 @@
 """The host that the package is installed on, and the docs that say what to do with it."""
+import functools
 import json
 import os
 import pathlib
@@ -9,6 +10,7 @@ import zipfile
 import psutil
 
 from harness.client import Web, text_of, tool_call
+from harness.packages import NpmRegistry
 from harness.system import DEADLINE, SOURCE, wait_until
 
 POOLS = pathlib.Path("/etc/mcp-relay/pools")
@@ -70,6 +72,16 @@ def pid_of(unit):
 
 def ask(command):
     return json.loads(sh(f"mcp-relay {command} --json 2>/dev/null", status=None))
+
+
+@functools.cache
+def registry():
+    return NpmRegistry()
+
+
+def package_in_status(name):
+    return next((server.get("package", {}) for pool in ask("status").get("pools", ())
+                 for server in pool.get("servers", ()) if server["name"] == name), {})
 
 
 def wait_for_server(name):

@@ -19,8 +19,8 @@ from harness.remote import Remote
 from harness.scripted import Asker, tool
 from harness.system import DEADLINE, SOURCE, in_background, wait_for_exit, wait_until
 from host import (
-    DEMO, POOLS, SHELL_SERVER, ask, blocks, inside, install, journal, pid_of, sh, show,
-    wait_for_server, web, write_pool, write_wheel)
+    DEMO, POOLS, SHELL_SERVER, ask, blocks, inside, install, journal, package_in_status, pid_of,
+    registry, sh, show, wait_for_server, web, write_pool, write_wheel)
 
 pytestmark = pytest.mark.skipif(
     not os.environ.get("MCP_RELAY_DISPOSABLE_HOST"),
@@ -69,19 +69,20 @@ def test_installing_edits_no_file_of_nginxs_and_enables_no_site():
 
     assert '"defaults": { "sandbox": true }' in (POOLS / "default.json").read_text()
 
-    # With no network, npx finds the servers here, above its working folder.
-    os.symlink(SOURCE / "tests/interop/node_modules", "/var/lib/node_modules")
     shutil.copy(SOURCE / "tests/system/shell_server.py", "/opt")
 
 
-def test_nothing_runs_before_the_first_request_and_then_a_real_server_answers():
+def test_nothing_runs_before_there_is_a_server_and_then_a_real_one_answers():
     servers, location, reload, trial = blocks("install.md", "Serve a server")
-    (POOLS / "default.json").write_text(
-        servers.replace('"sandbox": true', '"sandbox": {"read": ["/var/lib/node_modules"]}'))
+    assert relay_processes() == []
+    registry().mirror(SOURCE / "tests/interop")
+    pathlib.Path("/etc/npmrc").write_text(f"registry={registry().origin}/\n")
+    (POOLS / "default.json").write_text(servers)
     site = pathlib.Path(SITE)
     site.write_text(site.read_text().replace("\tlocation / {", location + "\tlocation / {", 1))
     sh(reload)
-    assert relay_processes() == []
+    wait_until(lambda: "version" in package_in_status("everything"), "it is installed", 240)
+    assert pid_of(FRONT) == 0
 
     wait_for_server("everything")
     assert web.session("/tools/everything/mcp").echo("hello") == "Echo: hello"
@@ -205,7 +206,40 @@ def test_approvals_are_stored_for_a_server_whose_name_is_that_of_a_setting():
     sh(f"rm {POOLS}/pinned.json; mcp-relay reload")
 
 
-def test_npx_and_uvx_fill_and_run_a_sandboxs_own_cache():
+def test_a_server_is_added_from_a_private_registry_updated_and_removed():
+    npm = registry()
+    for version in "1.0.0", "2.0.0":
+        npm.publish("tool", version)
+    npm.login, npmrc = "Bearer sesame", pathlib.Path("/etc/npmrc")
+    write_pool("boxes")
+    (POOLS / "boxes.env").write_text("NPM_TOKEN=sesame")
+    sh("mcp-relay reload; mcp-relay status")
+    before = npmrc.read_text()
+    npmrc.write_text(f"{before}{npm.origin[5:]}/:_authToken=${{NPM_TOKEN}}\n")
+    assert "added tool" in sh("mcp-relay add tool npm:tool@1.0.0 --pool boxes")
+    wait_for_server("tool")
+    first, second = web.session("/tools/tool/mcp"), web.session("/tools/tool/mcp")
+    assert inside(first, "true") == inside(second, "true") == (0, "")
+    assert inside(first, "echo kept >$HERE/a; id -un") == (0, "mcp-pool-boxes")
+    assert inside(second, "cat $HERE/a") == (0, "kept")
+    assert "switched to 2.0.0" in sh("mcp-relay update tool")
+
+    npm.is_down = True
+    sh("systemctl restart mcp-relay")
+    wait_for_server("tool")
+    assert inside(web.session("/tools/tool/mcp"), "echo $VERSION $(cat $HERE/a)") == (0, "2.0.0 kept")
+    sh("mcp-relay rollback tool; mcp-relay backup /root/layers.tgz; bsdtar tf /root/layers.tgz | "
+       "grep /tool/a$; mcp-relay remove tool")
+    assert sh("ls /var/cache/mcp-relay-servers/boxes/tool/installs") == ""
+    npm.is_down, npm.login = False, None
+
+    npmrc.unlink()
+    pathlib.Path("/root/.npmrc").write_text(before)
+    assert "/root/.npmrc names a registry" in sh("mcp-relay check")
+    sh("mv /root/.npmrc /etc/npmrc; rm -r /var/lib/mcp-relay-servers/boxes/tool")
+
+
+def test_local_packages_are_installed_for_npx_and_uvx():
     code = pathlib.Path("/opt/shell_server.py").read_text()
     write_wheel("/opt/shell-1.0-py3-none-any.whl", "shell", code)
     sh(f"""cd $(mktemp -d); cp {DEMO} demo
@@ -217,12 +251,13 @@ def test_npx_and_uvx_fill_and_run_a_sandboxs_own_cache():
                          "sandbox": True}
     write_pool("boxes", **servers)
     sh("mcp-relay reload")
+    wait_for_server("node")
     assert web.session("/tools/node/mcp").echo("hello") == "hello"
+    assert package_in_status("node")["version"] == "1.0.0"
     if has_uv:
-        assert inside(web.session("/tools/uv/mcp"), "ls $UV_CACHE_DIR/..") == (0, "uv")
+        assert inside(web.session("/tools/uv/mcp"), "which shell") == (0, "/dev/package/bin/shell")
 
-    (POOLS / "boxes.json").unlink()
-    sh("mcp-relay reload")
+    sh(f"rm {POOLS}/boxes.*; mcp-relay reload")
     assert not os.path.exists("/run/systemd/system/mcp-relay-pool@boxes.service.d/00-sandbox.conf")
 
 

@@ -5,12 +5,13 @@ This runs after test_package.py, which sets up nginx's site and purges the packa
 import json
 import os
 import pathlib
+import re
 
 import pytest
 
 from harness.portal import PASSWORD, Browser
 from harness.system import SOURCE, wait_until
-from host import POOLS, SHELL_SERVER, ask, inside, install, pid_of, sh, web
+from host import POOLS, SHELL_SERVER, ask, inside, install, pid_of, registry, sh, web
 
 PUBLIC = "http://localhost/tools"
 
@@ -22,7 +23,9 @@ pytestmark = pytest.mark.skipif(
 def test_sessions_logins_keys_and_files_outlast_it():
     [released] = SOURCE.glob("build/released-*.deb")
     sh(f"apt-get install -y {released}")
+    registry().publish("notes", "1.0.0")
     pasted = json.dumps({"mcpServers": {
+        "notes": registry().entry("notes", revive=True),
         "a": {**SHELL_SERVER, "revive": True},
         "own": {**SHELL_SERVER, "sandbox": True, "revive": True,
                 "env": {"KEY": "${user.KEY}", "MINE": "${user.data}"}}}})
@@ -39,7 +42,8 @@ def test_sessions_logins_keys_and_files_outlast_it():
     sessions = [ann.session("/tools/a/mcp") for _ in range(5)]
     assert all(inside(session, "echo kept >~/notes")[0] == 0 for session in sessions)
     assert inside(bobs, "echo his >$MINE/a")[0] == 0
-    assert len(ask("usage")["usage"]) == 2
+    assert inside(ann.session("/tools/notes/mcp"), "echo hers >$HERE/memory")[0] == 0
+    assert len(ask("usage")["usage"]) == 3
     old = pid_of("mcp-relay-pool@default")
 
     said = install()
@@ -50,7 +54,10 @@ def test_sessions_logins_keys_and_files_outlast_it():
     assert [inside(session, "cat ~/notes") for session in sessions] == 5 * [(0, "kept")]
     assert inside(bobs, "echo $KEY $(cat $MINE/a)") == (0, "key-of-bob his")
     assert "bob" in browser.open().text
+    assert inside(ann.session("/tools/notes/mcp"), "cat $HERE/memory")[0] != 0
+    sh(re.search("while the relay runs: (.*) USER", sh("mcp-relay check"))[1] + " ann")
+    assert inside(ann.session("/tools/notes/mcp"), "cat $HERE/memory") == (0, "hers")
     assert "nothing uses" not in sh("mcp-relay check; mcp-relay reload")
-    assert [row["calls"] for row in ask("usage")["usage"]] == [10, 2]
+    assert [row["calls"] for row in ask("usage")["usage"]] == [10, 3, 2]
     assert not ask("status")["pools"][0]["outdated"]
     web.hang_up()
