@@ -7,6 +7,7 @@
 #include "install/git.h"
 #include "install/step.h"
 #include "install/trust.h"
+#include "protocol/http/url.h"
 #include "protocol/link/keeper-link.h"
 
 #define MAIN_FILE SOURCES_FOLDER "/main.in"
@@ -50,8 +51,17 @@ static bool make_environment(InstallTask *t, const char *python) {
 static bool write_inputs(InstallTask *t, char *const *packages) {
     AUTO_BUFFER Buffer first = {0}, others = {0};
 
-    for (char *const *package = packages; *package; package++)
-        buffer_printf(package == packages ? &first : &others, "%s\n", *package);
+    for (char *const *package = packages; *package; package++) {
+        Buffer *out = package == packages ? &first : &others;
+
+        /* The lock names a package at a URL, but not one at a path. */
+        if (**package == '/') {
+            buffer_append(out, SLICE("file://"));
+            url_write_path(out, slice_of(*package));
+        } else
+            buffer_append(out, slice_of(*package));
+        buffer_append_char(out, '\n');
+    }
     if (t->trust == TRUST_CODE) {
         task_censor(t, &first);
         task_censor(t, &others);

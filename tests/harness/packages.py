@@ -142,7 +142,7 @@ class NpmRegistry(PackageRegistry):
         if not shutil.which("npm"):
             lacking("npm, which './bootstrap test' installs")
         super().__init__()
-        self.env = {**NO_WAY_OUT, "npm_config_registry": self.origin}
+        self.env = {**NO_WAY_OUT, "npm_config_registry": self.origin, "npm_config_audit": "false"}
 
     def publish(self, name, version, age=30 * DAY, tag="latest", **more):
         files = npm_files(name, version, **more)

@@ -71,8 +71,8 @@ def test_the_usual_forms_of_uvx(gateway, pypi, folder):
     for version in "1.0", "1.1":
         pypi.publish("my-tool", version)
     url = pypi.publish("other", "3.0", manifest={"bin": ["run-it"]})
-    (folder / "wheels").mkdir()
-    (local := folder / "wheels" / wheel("local", "4.0")[0]).write_bytes(wheel("local", "4.0")[1])
+    (folder / "my wheels").mkdir()
+    (local := folder / "my wheels" / wheel("local", "4.0")[0]).write_bytes(wheel("local", "4.0")[1])
     pypi.add("built", "built-5.0.tar.gz", tarball(source_files("built", "5.0"), "built-5.0"))
     forms = {
         "latest": (pypi.entry("my-tool@latest"), "1.1"),

@@ -193,7 +193,7 @@ def test_check_names_layers_that_nothing_uses_but_not_a_mere_lock(gateway, npm, 
 
 def test_the_first_format_of_locks_and_layers_is_read(gateway, npm, folder):
     npm.files["/tool/-/tool-1.0.0.tgz"] = (FORMAT_1 / "tool-1.0.0.tgz").read_bytes()
-    npm.packages["tool"] = {"name": "tool", "dist-tags": {}, "versions": {"1.0.0": {
+    npm.packages["tool"] = {"name": "tool", "dist-tags": {}, "time": {}, "versions": {"1.0.0": {
         "name": "tool", "version": "1.0.0",
         "dist": {"tarball": npm.origin + "/tool/-/tool-1.0.0.tgz"}}}}
     npm.publish("tool", "2.0.0")
