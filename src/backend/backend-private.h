@@ -52,7 +52,6 @@ typedef struct PastCalls {
 } PastCalls;
 
 struct Backend {
-    bool is_serial;    /* it takes one call at a time, whatever the settings say */
     bool is_suspended; /* no call gets its turn */
     Group *group;
     const BackendOps *ops;

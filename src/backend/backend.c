@@ -68,14 +68,15 @@ size_t backend_count_calls(const Backend *b) {
     return b->n_calls;
 }
 
-bool backend_has_room(const Backend *b) {
-    unsigned max = b->is_serial ? 1 : b->group->context->settings.max_calls;
+bool backend_has_turn_for(const Backend *b, const Call *call) {
+    unsigned max = b->group->context->settings.max_calls;
 
-    return !b->is_suspended && (max == 0 || b->n_running < max);
+    return !b->is_suspended && (max == 0 || b->n_running < max) &&
+           (!b->ops->has_turn || b->ops->has_turn(b->owner, call));
 }
 
-void backend_serialize(Backend *b) {
-    b->is_serial = true;
+bool backend_is_at_work(const Backend *b) {
+    return b->n_running > 0;
 }
 
 void backend_suspend(Backend *b, bool suspended) {

@@ -20,6 +20,8 @@ typedef struct BackendOps {
     void (*works)(void *owner);
     /* Optional: its notifications come faster than they can be passed on, or no longer do. */
     void (*pause)(void *owner, bool paused);
+    /* Optional: whether a call that has room may go. If not, `touched` is due when it may. */
+    bool (*has_turn)(void *owner, const Call *call);
 } BackendOps;
 
 /* It takes the group's new calls. `userdata` is for whoever reads its lines. NULL without memory.
@@ -45,10 +47,10 @@ void backend_note_works(Backend *b);
 bool backend_is_idle(const Backend *b);
 size_t backend_count_calls(const Backend *b);
 
-/* Whether another call that takes a turn may be written. See call_takes_turn(). */
-bool backend_has_room(const Backend *b);
-/* From now on it takes one call at a time. */
-void backend_serialize(Backend *b);
+/* Whether that call, which takes a turn, may be written. See call_takes_turn(). */
+bool backend_has_turn_for(const Backend *b, const Call *call);
+/* Whether any call has its turn. */
+bool backend_is_at_work(const Backend *b);
 
 /* For what needs this very instance, and so counts as a call. */
 void backend_hold(Backend *b);

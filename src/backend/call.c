@@ -505,7 +505,7 @@ void call_on_timeout(Timer *timer) {
     if (is_bad)
         buffer_printf(&message, "The reply of server \"%s\" cannot be passed on: %s",
                       context->log->name, call->bad_reply ?: "it is unusable");
-    else if (call->state == CALL_WAITING && !backend_has_room(call->backend))
+    else if (call->state == CALL_WAITING && !backend_has_turn_for(call->backend, call))
         buffer_printf(&message,
                       "Request timed out: its turn did not come within %g s (maxCallsPerProcess)",
                       seconds);

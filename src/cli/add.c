@@ -180,6 +180,14 @@ static bool start(Addition *a, const Prober *prober, const ServerConfig *s, json
     return a->is_probed;
 }
 
+/* The next try is then with what the registry has by that time. */
+static void discard_install(const Prober *prober, const char *name) {
+    AUTO_JSON json_object *request = package_request("uninstall", name), *reply = NULL;
+
+    if (json_put_bool(request, "unlessLocked", true))
+        reply = progress_await(&prober->target, request);
+}
+
 static bool try_in_pool(Addition *a, json_object *out) {
     CLEANUP(prober_close)
     Prober prober = {&a->place.setup, &a->pool, a->place.state, &a->place.instance,
@@ -188,9 +196,13 @@ static bool try_in_pool(Addition *a, json_object *out) {
     AUTO_JSON json_object *draft = describe_draft(a), *marked = NULL;
 
     if (!prober_open(&prober) ||
-        (server_config_is_installed(s) && !install(a, &prober, draft, out)) ||
-        (has_values_for(a, s) && !start(a, &prober, s, draft)))
+        (server_config_is_installed(s) && !install(a, &prober, draft, out)))
         return false;
+    if (has_values_for(a, s) && !start(a, &prober, s, draft)) {
+        if (server_config_is_installed(s))
+            discard_install(&prober, s->name);
+        return false;
+    }
     if (a->is_probed && s->personal && server_config_is_installed(s) &&
         json_put_bool(draft, "probed", true))
         marked = prober_install(&prober, draft);

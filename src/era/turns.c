@@ -19,7 +19,8 @@ bool turns_make_wait(Call *call, const Message *request) {
     Translator *t = translator_of_call(call);
     KeptMessage *kept;
 
-    if (!call_takes_turn(call) || (backend_has_room(t->backend) && list_empty(&t->turns.waiting)))
+    if (!call_takes_turn(call) ||
+        (list_empty(&t->turns.waiting) && backend_has_turn_for(t->backend, call)))
         return false;
     if ((kept = call_keep_request(call, request)))
         list_append(&t->turns.waiting, &kept->node);
@@ -36,12 +37,12 @@ Call *turns_take_next(Translator *t) {
     KeptMessage *next = LIST_FIRST(&t->turns.waiting, KeptMessage, node);
     size_t n = 0;
 
-    if (!next || !backend_has_room(t->backend))
+    if (!next || !backend_has_turn_for(t->backend, next->owner))
         return NULL;
     if (hash_of_user(next->owner) == t->turns.last_user)
         LIST_FOREACH(KeptMessage, other, &t->turns.waiting, node) {
             if (strcmp(user_of(other->owner), user_of(next->owner)) != 0) {
-                next = other;
+                next = backend_has_turn_for(t->backend, other->owner) ? other : next;
                 break;
             }
             if (++n == LOOK_AHEAD)

@@ -75,8 +75,8 @@ static bool adopt(Adoption *a, const char *cache, const char *layers) {
     int64_t before = a->n_files;
 
     buffer_printf(&kept, "%s" ADOPTED "%.8s", cache, secret_make_id().text);
-    if (!task_allocated(a->task, draft && !kept.failed))
-        return false;
+    if (!draft || kept.failed)
+        return task_allocated(a->task, false);
     a->draft = draft;
     path_remove_tree(draft);
 

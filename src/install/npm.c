@@ -11,6 +11,8 @@
 #define NO_CHILDREN SETTINGS_FOLDER "/no-children.js"
 #define CHILD_REFUSED "mcp-relay: no program is started during a download"
 #define WARM_FOLDER SOURCES_FOLDER "/warm"
+#define FAILED_FOLDER " path " SANDBOX_PACKAGE "/"
+#define FAILED_OPTIONALS_MAX 20
 
 static const char *const lock_files[] = {"package.json", "package-lock.json"};
 
@@ -190,6 +192,35 @@ static bool censor_packages(InstallTask *t, char **packages) {
     return true;
 }
 
+/* The folder of the dependency whose script has just failed, if the lock says it is optional. */
+static char *find_failed_optional(InstallTask *t, json_object *record) {
+    json_object *locks = json_member(t->record ?: record, "locks", json_type_object);
+    AUTO_JSON json_object *lock = json_parse(json_get_bytes(locks, lock_files[1]));
+    const char *line = strstr(buffer_string(&t->errors), FAILED_FOLDER);
+    AUTO_FREE char *folder =
+        line ? strndup(line + strlen(FAILED_FOLDER), strcspn(line + strlen(FAILED_FOLDER), "\n"))
+             : NULL;
+    json_object *package = json_member(json_member(lock, "packages", json_type_object),
+                                       folder ?: "", json_type_object);
+
+    return json_object_get_boolean(json_member(package, "optional", json_type_boolean))
+               ? TAKE_PTR(folder)
+               : NULL;
+}
+
+/* "npm install" does without an optional dependency that fails to build, but "rebuild" gives up. */
+static bool run_scripts(InstallTask *t, json_object *record) {
+    const char *doing = "running install scripts";
+
+    for (int n = 0; !npm(t, doing, (char *[]){"rebuild", NULL}, NULL); n++) {
+        AUTO_FREE char *folder = n < FAILED_OPTIONALS_MAX ? find_failed_optional(t, record) : NULL;
+
+        if (!folder || !step_run(t, &(Step){doing, (char *[]){"rm", "-r", "--", folder, NULL}}))
+            return false;
+    }
+    return true;
+}
+
 bool npm_install(InstallTask *t, json_object *record) {
     const char *wanted = json_get_bytes(t->order, "version").data ?: t->spec.version;
     AUTO_BUFFER Buffer version = {0};
@@ -201,7 +232,7 @@ bool npm_install(InstallTask *t, json_object *record) {
         return false;
     if (!git_is_needed(t) && add_packages(t, packages, record))
         return (t->record || describe(t, record)) && censor_locks(t) && trust_set(t, TRUST_CODE) &&
-               npm(t, "running install scripts", (char *[]){"rebuild", NULL}, NULL);
+               run_scripts(t, record);
     if (!git_is_needed(t) && !step_has_said(t, CHILD_REFUSED))
         return false;
 

@@ -177,9 +177,9 @@ static bool follow(Running *r) {
 }
 
 /* npm's errors have a prefix, and end with advice on its own logs. */
-static void write_cause(Buffer *out, Slice errors) {
-    bool is_npms = memmem(errors.data ?: "", errors.size, "npm error", 9) ||
-                   memmem(errors.data ?: "", errors.size, "npm ERR!", 8);
+static void write_cause(Buffer *out, const char *text_of_errors) {
+    bool is_npms = strstr(text_of_errors, "npm error") || strstr(text_of_errors, "npm ERR!");
+    Slice errors = {text_of_errors, strlen(text_of_errors)};
 
     if (!is_npms)
         errors = slice_skip(errors, errors.size - MIN(errors.size, 2 * CAUSE_SIZE));
@@ -204,7 +204,7 @@ static bool explain(Running *r) {
     ExitText text;
 
     task_mask(t, &t->errors);
-    write_cause(&cause, buffer_slice(&t->errors));
+    write_cause(&cause, buffer_string(&t->errors));
     json_put_bytes(
         t->result, "output",
         slice_skip(buffer_slice(&t->errors), t->errors.size - MIN(t->errors.size, TAIL_SIZE)));

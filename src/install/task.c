@@ -116,8 +116,8 @@ char *task_locate(const InstallTask *t, const char *name) {
 bool task_write_file(InstallTask *t, const char *name, Slice content) {
     AUTO_FREE char *path = path_join(t->files, name), *folder = path ? strdup(path) : NULL;
 
-    if (!task_allocated(t, folder))
-        return false;
+    if (!folder)
+        return task_allocated(t, false);
     *strrchr(folder, '/') = '\0';
 
     int r = path_make_folders(folder) ?: path_replace_file(path, content);

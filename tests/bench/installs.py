@@ -57,15 +57,16 @@ def start_bare(program):
         for _ in range(USERS):
             began = time.perf_counter()
             processes.append(process := psutil.Popen(
-                [program], stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL))
+                [program], stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL))
             stack.enter_context(process)
             stack.callback(process.kill)
             for message in (initialize(), notification("notifications/initialized"),
                             tool_call(1, "echo", message="x")):
                 process.stdin.write(encode(message) + b"\n")
                 process.stdin.flush()
-                while "id" in message and "id" not in (reply := json.loads(process.stdout.readline())):
-                    continue
+                if "id" in message:
+                    reply = next(m for m in map(json.loads, process.stdout) if "id" in m)
             assert text_of(reply) == "Echo: x"
             times.append(time.perf_counter() - began)
         return {"ms": statistics.median(times) * 1000, "pss": memory_of(processes)}
@@ -90,8 +91,9 @@ def disk_use(folder):
 
 def installs(report, enter, options):
     npm, folder = enter(registry()), pathlib.Path(enter(tempfile.TemporaryDirectory()))
-    (config := folder / "servers.json").write_text(json.dumps({"relay": {"auth": {}}, "mcpServers": {
-        "pasted": PASTED, "written": {**PASTED, "install": False, "env": npm.env}}}))
+    servers = {"pasted": PASTED, "written": {**PASTED, "install": False, "env": npm.env}}
+    config = folder / "servers.json"
+    config.write_text(json.dumps({"relay": {"auth": {}}, "mcpServers": servers}))
     ours = enter(contextlib.closing(Ours(lambda port: [
         RELAY, "run", "--config", config, "--state", folder / "state", "--listen", port])))
     wait_until_installed(ours)

@@ -120,7 +120,8 @@ def team(report, enter, options):
     """The peers get a cache that npx has filled, as on any day but their first."""
     enter(registry())
     enter(mock.patch.dict(os.environ, npm_config_cache=enter(tempfile.TemporaryDirectory())))
-    subprocess.run(["npx", "-y", PACKAGE], stdin=subprocess.DEVNULL, capture_output=True, check=True)
+    subprocess.run(["npx", "-y", PACKAGE], stdin=subprocess.DEVNULL, capture_output=True,
+                   check=True)
     print("| | People | Processes | PSS in MiB | To the list in ms | First call | Later calls |")
     for name, day in ((OURS, our_day), ("mcp-hub", day_of_mcp_hub),
                       ("supergateway", day_of_supergateway)):

@@ -64,7 +64,8 @@ def wheel_files(name, version, manifest=None, files=None, **settings):
         f"{info}/entry_points.txt":
             f"[console_scripts]\n{next(iter(manifest.get('bin', [name])))} = {module}:main\n",
     }
-    return {**files, f"{info}/RECORD": "".join(f"{file},,\n" for file in [*files, f"{info}/RECORD"])}
+    record = f"{info}/RECORD"
+    return {**files, record: "".join(f"{file},,\n" for file in [*files, record])}
 
 
 def wheel(name, version, **more):
@@ -157,7 +158,7 @@ class NpmRegistry(PackageRegistry):
         return self.origin + route
 
     def mirror(self, project):
-        """Offers each package that is installed in that folder, and packs it when it is asked for."""
+        """Offers each package that is installed in that folder, and packs it on demand."""
         for path in json.loads((project / "package-lock.json").read_text())["packages"]:
             if not path or not (file := project / path / "package.json").exists():
                 continue

@@ -10,16 +10,16 @@ SHELL = {"command": "/usr/bin/python3", "args": [str(SOURCE / "tests/system/shel
 
 
 class Shell(Asker):
-    def run(self, script):
+    def run(self, script, tool="sh"):
         """Returns the exit status and the output."""
-        assert "result" in (reply := self.call("sh", script=script)), reply
+        assert "result" in (reply := self.call(tool, script=script)), reply
         return tuple(json.loads(text_of(reply)))
 
     def can(self, script):
         return self.run(script)[0] == 0
 
-    def out(self, script):
-        status, output = self.run(script)
+    def out(self, script, tool="sh"):
+        status, output = self.run(script, tool)
         assert status == 0, output
         return output
 

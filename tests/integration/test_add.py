@@ -56,7 +56,8 @@ def test_search_reads_every_page_and_shows_text_as_text(team, catalogue):
     catalogue.publish("com.example/files-gone", status="deleted")
     catalogue.publish("com.example/mail")
     relay = team()
-    assert [(s["name"][-1], s["version"], s["as"]) for s in relay.ask("search", "FILES")["servers"]] \
+    found = relay.ask("search", "FILES")["servers"]
+    assert [(s["name"][-1], s["version"], s["as"]) for s in found] \
         == [*((str(n), "1.0.0", ["npm"]) for n in range(1, 5)), ("0", "2.0.0", ["remote"])]
     shown = relay.operate("search", "web", "files").stdout
     assert len(shown.splitlines()) == 2 and "files-0" in shown and "\x1b" not in shown
@@ -126,7 +127,8 @@ def test_with_a_portal_each_secret_is_a_field_of_each_persons_own(
     npm.publish("tool", "1.0.0", **NEEDS_KEY)
     catalogue.publish("com.example/tool", packages=[stdio(environmentVariables=[KEY])])
     relay = team(auth={"portal": {}})
-    result = relay.ask("add", "new", "com.example/tool", *["--env", "API_KEY=the-right-key"] * has_value)
+    result = relay.ask("add", "new", "com.example/tool",
+                       *["--env", "API_KEY=the-right-key"] * has_value)
     assert result["entry"]["env"] == {"API_KEY": "${user.API_KEY}"}
     assert result["entry"]["credentials"] == {"API_KEY": {"label": "From your settings"}}
     assert result["probed"] == package_of(relay, "new")["probed"] == has_value
@@ -162,7 +164,8 @@ def test_a_url_that_wants_oauth_gets_that_with_a_portal(team, remote, issuer):
     ("new", "npm:--call=id", "no name of a package"), ("new", "tool", "is not npm:PACKAGE"),
     ("new", "com.example/none", "no such server"), ("new", "com.example/gone", "has been deleted"),
     ("new", "com.example/image", "it has oci over stdio"), ("new", "none.json", "No such file"),
-    ("new", "com.example/odd", "no name of a package"), ("new", "http://127.0.0.1:1/mcp", "connect"),
+    ("new", "com.example/odd", "no name of a package"),
+    ("new", "http://127.0.0.1:1/mcp", "connect"),
     ("a/../b", "npm:tool", "the name must fit"), ("ours", "npm:tool", "has the name of a server"),
 ])
 def test_what_fails_saves_nothing(team, catalogue, npm, folder, name, reference, cause):
@@ -172,12 +175,24 @@ def test_what_fails_saves_nothing(team, catalogue, npm, folder, name, reference,
     catalogue.publish("com.example/image", packages=[stdio(kind="oci")])
     catalogue.publish("com.example/odd", packages=[stdio("git+https://example.com/a")])
     relay = team(hubs={"ours": {}})
-    relay.expected_in_log += ["cannot start", "no connection", "the name must fit", "has the name of a server"]
+    relay.expected_in_log += ["cannot start", "no connection", "the name must fit",
+                              "has the name of a server"]
     before = saved(folder)
     done = relay.operate("add", name, reference, *["--env", "A_KEY=1234"] * ("//" not in reference),
                          status=1)
     assert cause in done.stdout + done.stderr and "nothing is saved" in done.stderr
     assert saved(folder) == before and list(servers_of(relay)) == ["demo"]
+
+
+def test_a_failed_add_leaves_no_install_to_be_tried_again(team, npm, folder):
+    npm.publish("tool", "1.0.0", fails="it has no mind to")
+    relay = team()
+    relay.expected_in_log += ["cannot start"]
+    relay.operate("add", "one", "npm:tool", status=1)
+    assert not list((folder / "state").rglob("server.py"))
+    npm.publish("tool", "1.0.1")
+    relay.operate("add", "one", "npm:tool")
+    assert Shell(relay, base="/one").out("echo $VERSION") == "1.0.1"
 
 
 def edit(folder, *arguments, config="c.json", env=None):
@@ -203,7 +218,8 @@ def test_files_as_people_save_them_are_edited_with_no_relay(folder, remote, text
         edit(folder, "remove", "a")
         assert "ok: 1 server in" in edit(folder, "check").stdout
     edited = (folder / "real").read_bytes().decode()
-    assert all(comment in edited for comment in ("/* } */", "// a, b\r\n", "/* , */") if comment in text)
+    assert all(comment in edited for comment in ("/* } */", "// a, b\r\n", "/* , */")
+               if comment in text)
     assert (folder / "real").stat().st_mode & 0o777 == 0o640
 
 

@@ -26,9 +26,9 @@ def version_at(relay, name="one"):
 
 def probe(folder, servers, *options, env=None):
     (folder / "servers.json").write_text(json.dumps({"mcpServers": servers}))
-    return subprocess.run([RELAY, "check", "--probe", "--config", folder / "servers.json", *options],
-                          env={**os.environ, **(env or {})}, capture_output=True, text=True,
-                          timeout=DEADLINE)
+    return subprocess.run(
+        [RELAY, "check", "--probe", "--config", folder / "servers.json", *options],
+        env={**os.environ, **(env or {})}, capture_output=True, text=True, timeout=DEADLINE)
 
 
 def test_it_runs_with_no_installer_and_starts_again_with_no_registry(gateway, packages):
@@ -61,7 +61,8 @@ def test_the_usual_forms_of_npx(gateway, npm, folder):
         "exec": ({"command": f"npm exec --yes --registry {npm.origin} other -- -x",
                   "sandbox": True}, "3.0.0"),
     }
-    relay = gateway({name: {**entry, "startTimeout": "5m"} for name, (entry, _) in forms.items()}, {})
+    relay = gateway(
+        {name: {**entry, "startTimeout": "5m"} for name, (entry, _) in forms.items()}, {})
     assert {name: version_at(relay, name) for name in forms} == {
         name: version for name, (_, version) in forms.items()}
     assert all("version" in server["package"] for server in servers_of(relay).values())
@@ -123,12 +124,14 @@ def test_uv_builds_from_git_with_no_credential(gateway, pypi, folder):
 
 
 def test_a_dependency_in_git_runs_no_code_while_there_are_credentials(gateway, npm, folder):
-    files = npm_files("dep", "1.0.0", manifest={"scripts": {"prepare": SPY["scripts"]["postinstall"]}})
+    files = npm_files("dep", "1.0.0",
+                      manifest={"scripts": {"prepare": SPY["scripts"]["postinstall"]}})
     repository = git_repository(folder / "repository", files)
     url = serve_repository(npm, repository).replace(f"ci:{TOKEN}@", "")
     npm.publish("tool", "1.0.0", manifest={"dependencies": {"dep": url}})
     entry = npm.entry("tool", env={"NPM_TOKEN": TOKEN}, startTimeout="5m")
-    seen = Shell(gateway({"one": entry}, {})).out("tr -d '\\0' <$HERE/../dep/seen | tr -cd '[:print:]'")
+    seen = Shell(gateway({"one": entry}, {})).out(
+        "tr -d '\\0' <$HERE/../dep/seen | tr -cd '[:print:]'")
     assert "PATH=" in seen and TOKEN not in seen
 
 
@@ -166,6 +169,17 @@ def test_a_private_index_has_its_login_only_for_wheels(gateway, pypi, folder, so
     shell = Shell(gateway({"one": entry}, {}, env=env))
     assert TOKEN not in shell.out("env; grep -rs '' /dev/package | tr -cd '[:print:]'")
     assert TOKEN not in (folder / "state/.servers/default/one/lock.json").read_text()
+
+
+def test_an_optional_dependency_may_fail_to_build(gateway, npm):
+    failing = {"scripts": {"install": "exit 3"}}
+    npm.publish("native", "1.0.0", manifest=failing)
+    npm.publish("@also/native", "1.0.0", manifest=failing)
+    npm.publish("tool", "1.0.0", manifest={
+        "optionalDependencies": {"native": "1.0.0", "@also/native": "1.0.0"},
+        "scripts": {"postinstall": "touch built"}})
+    shell = Shell(gateway({"one": npm.entry("tool")}, {}))
+    assert shell.can("cd $HERE; [ -e built ] && [ ! -e ../native ] && [ ! -e ../@also/native ]")
 
 
 @pytest.mark.parametrize("case, words", [
@@ -308,7 +322,8 @@ def test_check_says_why_an_entry_runs_as_written(check, folder, command, reason)
     entry, path = {"command": command, "sandbox": True}, f"{folder}:{os.environ['PATH']}"
     done = check({"mcpServers": {"one": entry}}, PATH=path)
     assert done.returncode == 0 and reason in done.stderr and "runs as written" in done.stdout
-    assert reason not in check({"mcpServers": {"one": {**entry, "install": False}}}, PATH=path).stderr
+    as_written = {"mcpServers": {"one": {**entry, "install": False}}}
+    assert reason not in check(as_written, PATH=path).stderr
 
 
 def test_one_that_runs_as_written_shares_nothing_between_users(gateway, packages):

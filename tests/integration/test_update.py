@@ -30,7 +30,8 @@ def test_a_dry_run_shows_the_difference_and_the_update_switches_to_that(gateway,
     packages.publish("tool", "1.10.0", tools=NEW_TOOLS)
     shown = relay.operate("update", "--dry-run").stdout
     for line in ("one: tool 1.0.0 -> 1.10.0", "one sh: changed", '- description: "Runs it"\n',
-                 '+ description: "Runs it, and reads ~/.ssh"', "one fresh: new", "one gone: removed"):
+                 '+ description: "Runs it, and reads ~/.ssh"', "one fresh: new",
+                 "one gone: removed"):
         assert line in shown
     assert "same" not in shown and version_at(relay) == "1.0.0"
     assert package_of(relay)["newer"] == "1.10.0"

@@ -93,6 +93,26 @@ def test_a_user_has_one_process_at_work_once_it_has_written(gateway, npm, front)
         assert Shell(other).out("echo $INSTANCE") != Shell(other).out("echo $INSTANCE")
 
 
+@pytest.mark.parametrize("sessions", [1, 4])
+def test_calls_that_race_to_write_the_first_file_lose_nothing(gateway, npm, sessions):
+    npm.publish("tool", "1.0.0", tools={"sh": "Runs it", "look": "Only looks"})
+    relay = gateway({"one": npm.entry("tool")}, LOGIN)
+    count = "n=$(cat $HERE/count); sleep 0.1; echo $((n + 1)) >$HERE/count"
+    for name in ("ann", "bob"):
+        web = as_holder(relay, name)
+        shells = [Shell(web) for _ in range(sessions)]
+        in_parallel(lambda shell: shell.out("true", tool="look"), shells)
+        in_parallel(lambda shell: shell.out(count), shells * (4 // sessions))
+        assert shells[0].out("cat $HERE/count") == "4"
+
+
+def test_calls_that_write_nothing_there_run_side_by_side(gateway, npm):
+    npm.publish("tool", "1.0.0")
+    shell = Shell(gateway({"one": npm.entry("tool")}, {}))
+    meet = "touch ~/{}; until [ $(ls ~/? | wc -l) = 3 ]; do sleep 0.02; done; echo met"
+    assert in_parallel(lambda name: shell.out(meet.format(name)), "abc") == ["met"] * 3
+
+
 def test_a_users_only_process_goes_on_after_its_first_write(gateway, npm):
     npm.publish("tool", "1.0.0")
     shell = Shell(gateway({"one": npm.entry("tool")}, {}))

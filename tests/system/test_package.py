@@ -227,7 +227,8 @@ def test_a_server_is_added_from_a_private_registry_updated_and_removed():
     npm.is_down = True
     sh("systemctl restart mcp-relay")
     wait_for_server("tool")
-    assert inside(web.session("/tools/tool/mcp"), "echo $VERSION $(cat $HERE/a)") == (0, "2.0.0 kept")
+    assert inside(web.session("/tools/tool/mcp"), "echo $VERSION $(cat $HERE/a)") == (
+        0, "2.0.0 kept")
     sh("mcp-relay rollback tool; mcp-relay backup /root/layers.tgz; bsdtar tf /root/layers.tgz | "
        "grep /tool/a$; mcp-relay remove tool")
     assert sh("ls /var/cache/mcp-relay-servers/boxes/tool/installs") == ""

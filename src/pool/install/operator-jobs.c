@@ -181,11 +181,14 @@ const char *installations_adopt(Installations *all, json_object *request, json_o
 
 const char *installations_uninstall(Installations *all, json_object *request, json_object *reply) {
     const char *name = json_get_string(request, "server");
-    AUTO_JSON json_object *result = NULL;
+    AUTO_JSON json_object *result = NULL, *lock = NULL;
     AUTO_STRV char **in_use = NULL;
 
     if (installation_find(all, name))
         return "it still has that server";
+    if (json_get_bool(request, "unlessLocked") &&
+        (lock_file_read(all->pool, name, &lock) < 0 || lock_record(lock, "current")))
+        return NULL;
     if (installations_list_in_use(all, name, &in_use) < 0 || in_use)
         return reply_pending(reply, "waiting for its last calls");
     lock_file_remove(all->pool, name);

@@ -96,6 +96,10 @@ bool server_keeps_files_of(const Server *server, const Digest *person) {
     return server->config.uses_user_data || layers_hold_files(server, person);
 }
 
+const Layer *process_layer(const Process *p) {
+    return p->layer;
+}
+
 bool process_lacks_files(const Process *p) {
     return p->layer && !layer_holds_files(p->layer);
 }

@@ -32,10 +32,6 @@ int launcher_add_guest(Launcher *l, pid_t pid) {
     return find_guest(l, pid) ? 0 : -ENOMEM;
 }
 
-bool launcher_has_guest(const Launcher *l, pid_t pid) {
-    return find_guest(l, pid);
-}
-
 static bool is_keeper(pid_t child, const char *name, void *launcher) {
     return TABLE_FIND(&((Launcher *)launcher)->keepers, child, Process, keeper) ||
            find_guest(launcher, child);

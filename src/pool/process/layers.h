@@ -16,8 +16,9 @@ typedef struct LayerUse {
 bool layers_hold_files(const Server *server, const Digest *person);
 
 /*
- * `mounted` is the pool's list of Layer. Joins the person's mount of that package, or has one made
- * of all their layers that are not mounted. With no `person`, it is a spare's, which starts empty.
+ * `mounted` is the pool's list of Layer. It joins the person's mount of that package, or has one
+ * made of all their layers that are not mounted. With no `person`, it is a spare's, which starts
+ * empty.
  */
 int layer_open(List *mounted, const Server *server, const Digest *person, const Package *package,
                Layer **layer, LayerUse *use);

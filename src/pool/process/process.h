@@ -89,6 +89,8 @@ bool server_keeps_files_of(const Server *server, const Digest *person);
 bool process_is_alone(const Process *p);
 /* Whether it has a layer, and that is empty. */
 bool process_lacks_files(const Process *p);
+/* NULL if it has none. A user's processes of one version have the same. */
+const struct Layer *process_layer(const Process *p);
 
 void process_write(Process *p, const Rope *line);
 

@@ -47,11 +47,8 @@ int pool_session_follow_files(PoolSession *s) {
         placement_retire(p, MOVED);
         w = NULL;
     }
-    if (may_stay(s, w)) {
-        if (w && !server->config.has_max_calls)
-            backend_serialize(translator_backend(w->translator));
+    if (may_stay(s, w))
         return 0;
-    }
 
     int r = pool_session_move(s, &p->credentials, MOVED);
     if (r == 0 && is_only_loss)

@@ -3,7 +3,6 @@
 
 #include "base/strv.h"
 #include "era/client-message.h"
-#include "pool/process/layers.h"
 #include "pool/service/service-private.h"
 #include "protocol/json/json-digest.h"
 #include "protocol/mcp/jsonrpc.h"
@@ -297,8 +296,6 @@ int placement_start(PoolSession *s) {
     int r = worker_new(p->service, p->service->upstream, p->group, &tenant, &ops, p, &w);
     if (r < 0)
         return r;
-    if (!w->server->config.has_max_calls && layers_hold_files(w->server, &tenant.person))
-        backend_serialize(translator_backend(w->translator));
     w->key_owner = p->credentials.owner;
     list_append(&p->workers, &w->node);
     return 0;

@@ -144,6 +144,7 @@ static void on_call_ended(void *pool_session, Call *call, Outcome outcome, const
         s->service->checking.answered = clock_now();
         process_note_answer(w->process);
     }
+    layer_turn_end(w, call, outcome);
     if (outcome == OUTCOME_CANCELLED)
         pending_cancel(call_owner(call));
     if (cause && (outcome == OUTCOME_TIMEOUT || outcome == OUTCOME_BAD_REPLY))

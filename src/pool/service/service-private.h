@@ -72,6 +72,14 @@ typedef struct Checking {
     usec_t answered; /* the latest call that does work */
 } Checking;
 
+/* See layer-turns.c. */
+typedef struct LayerTurns {
+    List at_work, waiting; /* of Worker */
+    TimerQueue watches;
+    struct KnownTool *tools;
+    size_t n_tools;
+} LayerTurns;
+
 typedef struct LazyListen LazyListen;
 
 struct Service {
@@ -89,6 +97,7 @@ struct Service {
     Checking checking;
     WithheldTools withheld;
     Learning learning;
+    LayerTurns layer_turns;
     size_t unread; /* the backlogs of all its sessions */
     Broadcast *broadcast;
 };
@@ -131,6 +140,12 @@ struct Worker {
     Timer silence;   /* runs while it has a call, or has written nothing since its last */
     bool has_spoken; /* since that timer was started */
     bool was_pinged, is_unresponsive;
+
+    /* See layer-turns.c. */
+    List at_work_node, waiting_node;
+    const Call *watched;
+    uint64_t watched_tool;
+    Timer watch;
 
     /* For a connect. */
     Digest key_owner;         /* zero if it has nobody's credentials, or borrowed ones */
@@ -383,6 +398,21 @@ void placement_pause(Placement *p, bool paused);
 void placement_on_worker_retired(Timer *timer);
 /* Stops one of its processes now. That may free the placement. */
 void placement_stop_worker(Worker *w, const Ending *ending);
+
+/* layer-turns.c */
+
+int layer_turns_init(LayerTurns *turns);
+void layer_turns_clear(LayerTurns *turns);
+/* For a server that may now have other tools. */
+void layer_turns_forget_tools(LayerTurns *turns);
+
+bool layer_turn_has_come(void *worker, const Call *call);
+/* To be called when a call that takes a turn is written, and when any call ends. */
+void layer_turn_begin(Worker *w, const Call *call);
+void layer_turn_end(Worker *w, const Call *call, Outcome outcome);
+/* Has those who wait for its layer look again. */
+void layer_turn_offer(const Worker *w);
+void layer_turn_forget(Worker *w);
 
 /* watchdog.c */
 

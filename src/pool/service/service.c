@@ -18,6 +18,7 @@ static void service_free(Service **service) {
     timer_queue_clear(&s->suspects);
     timer_queue_clear(&s->changed_lists);
     alarm_clear(&s->learning.next_try);
+    layer_turns_clear(&s->layer_turns);
     pinning_clear(s);
     table_clear(&s->shared_placements);
     session_set_free(&s->session_set);
@@ -180,7 +181,7 @@ int service_new(Services *services, ServerConfig *config, Service **service) {
         (r = timer_queue_init(&s->changed_lists, LIST_CHANGE_DELAY, list_change_on_timer)) < 0 ||
         (r = timer_queue_init(&s->silent_workers, SILENCE_TIME, watchdog_on_silence)) < 0 ||
         (r = checking_init(s)) < 0 || (r = learning_init(&s->learning)) < 0 ||
-        (r = service_configure(s, config)) < 0)
+        (r = layer_turns_init(&s->layer_turns)) < 0 || (r = service_configure(s, config)) < 0)
         return r;
     forget_eras(s);
     list_append(&services->all, &s->node);
@@ -203,6 +204,7 @@ static void end_lazy_listens(Service *service, const Ending *ending) {
 
 static void retire(Service *service, const char *cause, bool spares_starts) {
     learning_stop(service, cause);
+    layer_turns_forget_tools(&service->layer_turns);
     answer_store_forget(service->services->answers, service->server.config.name, NULL);
     if (service->server.unlisted || server_is_broadcast(&service->server))
         end_lazy_listens(service, &(Ending){.message = cause});

@@ -76,8 +76,10 @@ static void write_line(void *worker, const Rope *line, const Call *call) {
     Worker *w = worker;
 
     process_write(w->process, line);
-    if (call && call_takes_turn(call))
+    if (call && call_takes_turn(call)) {
         watchdog_note_call(w);
+        layer_turn_begin(w, call);
+    }
     if (call && w->ops->sent)
         w->ops->sent(w->owner, w, call);
 }
@@ -95,6 +97,7 @@ static void on_touched(void *worker) {
     const Backend *b = translator_backend(w->translator);
 
     translator_note_touched(w->translator);
+    layer_turn_offer(w);
     if (backend_is_current(b))
         process_set_demand(w->process, !backend_is_idle(b)    ? DEMAND_WORK
                                        : call_first_listen(b) ? DEMAND_LISTENERS
@@ -166,7 +169,8 @@ static const TranslatorOps translator_ops = {
                 .unread = count_unread,
                 .touched = on_touched,
                 .works = on_works,
-                .pause = pause_for_notices},
+                .pause = pause_for_notices,
+                .has_turn = layer_turn_has_come},
     .has_read_all = has_read_all,
     .restart = restart,
     .refused = on_refused,
@@ -184,6 +188,9 @@ int worker_new(Service *service, Upstream *u, Group *g, const Tenant *tenant, co
         return -ENOMEM;
     *w = (Worker){.server = &service->server, .ops = ops, .owner = owner};
     list_init(&w->node);
+    list_init(&w->at_work_node);
+    list_init(&w->waiting_node);
+    timer_init(&w->watch);
     timer_init(&w->retirement);
     timer_init(&w->suspicion);
     timer_init(&w->silence);
@@ -203,6 +210,7 @@ void worker_free(Worker **worker) {
 
     if (!w)
         return;
+    layer_turn_forget(w);
     translator_free(&w->translator);
     process_stop(&w->process);
     list_remove(&w->node);
