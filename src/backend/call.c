@@ -107,6 +107,22 @@ Call *call_new(Backend *b, Client *client, const Message *request, Slice address
     return call;
 }
 
+void call_move(Call *call, Backend *to) {
+    Backend *from = call->backend;
+
+    table_remove(&from->ids, &call->entry);
+    list_remove(&call->backend_node);
+    list_remove(&call->client_node);
+    timer_stop(&call->timer);
+    from->n_calls--;
+    from->n_working -= call->is_work;
+    from->waiting_size -= call->waiting_size;
+    call->waiting_size = 0;
+    call->backend = to;
+    call_link(call);
+    backend_touch(from);
+}
+
 void call_set_trace(Call *call, const CallTrace *trace) {
     call->info.trace = *trace;
 }

@@ -35,8 +35,9 @@ typedef struct CallInfo {
 /* NULL without memory. */
 Call *call_new(Backend *b, Client *client, const Message *request, Slice address, void *owner);
 
-/* Before it is sent. */
+/* Both are for before it is sent. */
 void call_set_trace(Call *call, const CallTrace *trace);
+void call_move(Call *call, Backend *to);
 
 CallState call_state(const Call *call);
 const CallInfo *call_info(const Call *call);

@@ -102,6 +102,9 @@ int path_list_folder(const char *folder, const char *suffix, char ***names) {
 static int open_folder(const char *path, const struct stat *st, int type, struct FTW *walk) {
     if (S_ISDIR(st->st_mode) && type != FTW_NS && (st->st_mode & S_IRWXU) != S_IRWXU)
         chmod(path, S_IRWXU);
+    /* The walk has given up on it, and there may be more of its kind below. */
+    if (type == FTW_DNR && access(path, R_OK | X_OK) == 0 && (st->st_mode & S_IRWXU) != S_IRWXU)
+        nftw(path, open_folder, 8, FTW_PHYS | FTW_MOUNT);
     return 0;
 }
 

@@ -3,6 +3,7 @@
 #include "cli/instance.h"
 #include "cli/progress.h"
 #include "cli/table.h"
+#include "protocol/link/keeper-link.h"
 
 bool command_adopt(const Arguments *a, json_object *out) {
     CLEANUP(instance_clear) Instance instance = {0};
@@ -27,10 +28,22 @@ bool command_adopt(const Arguments *a, json_object *out) {
     AUTO_JSON json_object *reply = progress_await(&target, request);
     if (!reply_is_good(reply))
         return false;
+
+    json_object *files = json_member(reply, "files", json_type_int);
+    if (files && json_object_get_int64(files) == 0) {
+        log_error("%s: no file in its shared cache is newer than its install, so none is taken, "
+                  "and the cache stays as it is",
+                  server);
+        return false;
+    }
+    json_put(out, "files", json_object_get(files));
     json_put_text(out, "server", slice_of(server));
     json_put_text(out, "user", json_get_bytes(identity, "user"));
     if (!a->json)
         print_escaped("what %s had stored in its shared cache is now %s's", server,
                       json_get_string(identity, "user"));
+    if (!a->json && json_get_bool(reply, "hadFiles"))
+        print_escaped("they had files there already: of two with one name the later stays, and the "
+                      "other goes to layers/" LAYER_SET_ASIDE);
     return true;
 }

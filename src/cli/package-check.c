@@ -87,8 +87,10 @@ void package_describe(const ServerConfig *s) {
 
     if (server_config_is_installed(s)) {
         package_spec_write_source(&source, &s->package);
-        print_escaped("    installed once: %s%s%s", buffer_string(&source),
-                      s->package.version ? ", at first " : "", s->package.version ?: "");
+        /* A URL's query may hold a token. */
+        print_escaped("    installed once: %.*s%s%s", (int)strcspn(buffer_string(&source), "?"),
+                      buffer_string(&source), s->package.version ? ", at first " : "",
+                      s->package.version ?: "");
     } else if (package_spec_is_installer(s->argv))
         print_escaped("    runs as written, %s",
                       s->sandbox.is_on ? "with a cache for each user"

@@ -95,7 +95,8 @@ bool command_search(const Arguments *a, json_object *out) {
     if (result && !a->json && json_length(servers) > 0)
         print_servers(servers);
     else if (result && !a->json)
-        puts("no server has one of those words in its name, and the others in its description");
+        puts("no server is found; the registry searches by name, so one of the words must be in "
+             "that");
     if (json_get_bool(result, "isPartial"))
         log_warning("the registry has more than were read; search for a rarer word");
     return result;

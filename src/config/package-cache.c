@@ -1,6 +1,7 @@
 /* No list says which files npm has put there, so it goes by when each was written. */
 #include "config/package-cache.h"
 
+#include <fcntl.h>
 #include <fts.h>
 #include <sys/stat.h>
 
@@ -9,7 +10,8 @@
 #include "base/strv.h"
 
 /* The longest that it takes to unpack a package and to run its scripts. */
-#define INSTALL_SECONDS (10 * MINUTE_SECONDS)
+#define INSTALL_SECONDS (2 * MINUTE_SECONDS)
+#define NPM_LOCK ".package-lock.json"
 
 static int64_t nanoseconds(const struct stat *st) {
     return st->st_mtim.tv_sec * 1000000000L + st->st_mtim.tv_nsec;
@@ -21,6 +23,18 @@ static int64_t written_at(const char *folder, const char *name) {
     struct stat st;
 
     return path && lstat(path, &st) == 0 ? nanoseconds(&st) : 0;
+}
+
+/* npm makes that file at the end of an install, and npx may write it again at any start. */
+static int64_t end_of_first_install(const char *node_modules) {
+    AUTO_FREE char *path = path_join(node_modules, NPM_LOCK);
+    int64_t last = written_at(node_modules, NPM_LOCK);
+    struct statx st;
+
+    return path && statx(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, STATX_BTIME, &st) == 0 &&
+                   (st.stx_mask & STATX_BTIME)
+               ? MIN(last, st.stx_btime.tv_sec * 1000000000L + st.stx_btime.tv_nsec)
+               : last;
 }
 
 static int64_t last_record_in(const char *site_packages) {
@@ -46,13 +60,22 @@ static int64_t end_of_install(const FTSENT *folder, int64_t above) {
     if (strcmp(folder->fts_name, "site-packages") == 0)
         return last_record_in(folder->fts_path);
     if (folder->fts_level == 0)
-        return written_at(folder->fts_path, ".package-lock.json");
+        return written_at(folder->fts_path, NPM_LOCK);
     if (!FITS_ANY(parent->fts_name, "node_modules", "@*") && parent->fts_level > 0)
         return above;
 
     /* npx may have updated other packages since. */
     int64_t unpacked = written_at(folder->fts_path, "package.json");
+    const FTSENT *top = parent;
+
+    while (top->fts_level > 0)
+        top = top->fts_parent;
+
+    AUTO_FREE char *node_modules = strndup(folder->fts_path, top->fts_pathlen);
+    int64_t first = node_modules ? end_of_first_install(node_modules) : 0;
     int64_t latest = unpacked + INSTALL_SECONDS * 1000000000L;
+
+    latest = unpacked <= first ? MIN(latest, first) : latest;
     return unpacked > 0 && (above == 0 || latest < above) ? latest : above;
 }
 

@@ -83,6 +83,9 @@ bool translator_awaits_list(const Translator *t);
 /* Sends a request that any server answers at once. */
 void translator_ask_for_sign_of_life(Translator *t);
 
+/* Takes a call that has never been written out of the queue for turns. NULL if there is none. */
+Call *translator_take_waiting(Translator *t);
+
 /* To be called from BackendOps.touched. */
 void translator_note_touched(Translator *t);
 

@@ -32,6 +32,15 @@ void translator_note_touched(Translator *t) {
         timer_start(&t->turns.next, &t->upstream->turns);
 }
 
+Call *translator_take_waiting(Translator *t) {
+    LIST_FOREACH(KeptMessage, kept, &t->turns.waiting, node)
+        if (call_state(kept->owner) == CALL_WAITING) {
+            list_remove(&kept->node);
+            return kept->owner;
+        }
+    return NULL;
+}
+
 /* Nobody goes twice in a row while someone else waits. */
 Call *turns_take_next(Translator *t) {
     KeptMessage *next = LIST_FIRST(&t->turns.waiting, KeptMessage, node);

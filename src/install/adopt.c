@@ -69,6 +69,21 @@ static int publish(const char *draft, const char *layers) {
     return r;
 }
 
+static bool has_files(const char *layers) {
+    AUTO_STRV char **names = NULL;
+
+    path_list_folder(layers, "", &names);
+    for (char **name = names; name && *name; name++) {
+        AUTO_BUFFER Buffer path = {0};
+        AUTO_STRV char **files = NULL;
+
+        buffer_printf(&path, "%s/%s/" LAYER_FILES, layers, *name);
+        if (path_list_folder(buffer_string(&path), "", &files) == 0 && files)
+            return true;
+    }
+    return false;
+}
+
 static bool adopt(Adoption *a, const char *cache, const char *layers) {
     AUTO_FREE char *draft = path_join(layers, DRAFT);
     AUTO_BUFFER Buffer kept = {0};
@@ -78,12 +93,16 @@ static bool adopt(Adoption *a, const char *cache, const char *layers) {
     if (!draft || kept.failed)
         return task_allocated(a->task, false);
     a->draft = draft;
+    if (has_files(layers))
+        json_put_bool(a->task->result, "hadFiles", true);
     path_remove_tree(draft);
 
     bool is_copied = package_cache_visit_stored(cache, adopt_file, a);
     int r = is_copied && a->n_files > before ? publish(draft, layers) : 0;
     path_remove_tree(draft);
-    if (is_copied && r == 0 && rename(cache, kept.data) < 0 && errno != ENOENT)
+
+    bool is_done = a->n_files > before || !json_get_bool(a->task->order, "needsFiles");
+    if (is_copied && r == 0 && is_done && rename(cache, kept.data) < 0 && errno != ENOENT)
         r = -errno;
     return is_copied && (r == 0 || task_fail(a->task, "%s: %s", cache, strerror(-r)));
 }

@@ -52,9 +52,12 @@ void task_censor(const InstallTask *t, Buffer *text) {
     url_write_without_logins(&bare, buffer_slice(text));
     for (char *url = bare.data; url && (url = strstr(url, "://")); url += strlen("://")) {
         char *path = url + strlen("://") + strcspn(url + strlen("://"), "/?\"' \n");
+        size_t size = strcspn(path, "\"' \n"), plain = strcspn(path, "?#\"' \n");
 
         if (!FITS_ANY(url, ":///*"))
-            cover_secrets(t, path, strcspn(path, "\"' \n"));
+            cover_secrets(t, path, size);
+        if (path[plain] == '?')
+            memset(path + plain + 1, '*', strcspn(path + plain + 1, "#\"' \n"));
     }
     buffer_clear(text);
     *text = bare;

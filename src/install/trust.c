@@ -226,8 +226,8 @@ static void add_arguments(Gathering *g) {
     for (size_t i = 0; i <= strv_length(t->spec.others); i++) {
         const char *package = i == 0 ? t->spec.package : t->spec.others[i - 1];
 
-        t->has_credentials |=
-            FITS_ANY(package, "*://*:*@*") && !package_is_in_git(t->spec.ecosystem, package);
+        t->has_credentials |= FITS_ANY(package, "*://*:*@*", "http*://*\\?*") &&
+                              !package_is_in_git(t->spec.ecosystem, package);
         if (!package_is_in_git(t->spec.ecosystem, package))
             show(g, strstr(package, "file://") ?: package);
     }

@@ -112,7 +112,11 @@ static bool keeper_take_command(Keeper *k) {
 
     if (recv(KEEPER_LIFELINE_FD, &command, 1, 0) != 1)
         return false;
-    keeper_freeze(k, command == KEEPER_FREEZE);
+    if (command == KEEPER_KILL) {
+        k->stage = STAGE_TERMINATED;
+        k->deadline = 0;
+    } else
+        keeper_freeze(k, command == KEEPER_FREEZE);
     return true;
 }
 

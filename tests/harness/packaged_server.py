@@ -33,7 +33,37 @@ def answer(message):
 INSTANCE = os.urandom(8).hex()
 
 
+def keep_notes(path, notes):
+    """As many a server does: it reads its file once, and saves at each change and at its end."""
+    def save():
+        with open(path, "w") as file:
+            file.write(notes)
+
+    if SETTINGS["keeps"] == "from its start" and not notes:
+        save()
+    for message in map(json.loads, sys.stdin):
+        if message.get("params", {}).get("name") == "note":
+            notes += message["params"]["arguments"]["script"]
+            save()
+        if message.get("method") == "tools/call":
+            message["params"]["arguments"]["script"] = "echo " + notes
+        if "id" in message and message["method"] != "server/discover":
+            answer(message)
+        elif "id" in message:
+            refuse(message)
+    save()
+    sys.exit()
+
+
+def refuse(message):
+    print(json.dumps({"jsonrpc": "2.0", "id": message["id"],
+                      "error": {"code": -32601, "message": "unknown"}}), flush=True)
+
+
 def main():
+    notes = os.path.dirname(os.path.realpath(__file__)) + "/notes"
+    if "keeps" in SETTINGS:
+        keep_notes(notes, open(notes).read() if os.path.exists(notes) else "")
     if "fails" in SETTINGS:
         sys.exit(SETTINGS["fails"])
     for name, value in SETTINGS.get("needs", {}).items():
@@ -41,8 +71,7 @@ def main():
             sys.exit(f"{name} is not valid")
     for message in map(json.loads, sys.stdin):
         if message.get("method") == "server/discover":
-            print(json.dumps({"jsonrpc": "2.0", "id": message["id"],
-                              "error": {"code": -32601, "message": "unknown"}}), flush=True)
+            refuse(message)
         elif "id" in message:
             threading.Thread(target=answer, args=[message], daemon=True).start()
 

@@ -171,6 +171,15 @@ def test_a_private_index_has_its_login_only_for_wheels(gateway, pypi, folder, so
     assert TOKEN not in (folder / "state/.servers/default/one/lock.json").read_text()
 
 
+def test_a_token_in_a_tarballs_url_is_for_the_download_alone(gateway, npm, folder, check):
+    entry = npm.entry(npm.publish("tool", "1.0.0", manifest=SPY) + "?k=sh0rt")
+    seen = Shell(gateway({"one": entry}, {})).out("grep -a -c PATH= $HERE/seen; grep -ars sh0rt "
+                                                  "/dev/package | cut -c-200; env")
+    assert int(seen.split()[0]) > 0 and "sh0rt" not in seen
+    described = check({"mcpServers": {"one": entry}}).stdout
+    assert "installed once" in described and "sh0rt" not in described
+
+
 def test_an_optional_dependency_may_fail_to_build(gateway, npm):
     failing = {"scripts": {"install": "exit 3"}}
     npm.publish("native", "1.0.0", manifest=failing)

@@ -106,6 +106,24 @@ def test_calls_that_race_to_write_the_first_file_lose_nothing(gateway, npm, sess
         assert shells[0].out("cat $HERE/count") == "4"
 
 
+@pytest.mark.parametrize("keeps", ["from its start", "once it has any"])
+@pytest.mark.parametrize("order", ["cold", "at once", "in turn"])
+def test_processes_that_know_nothing_of_the_first_file_never_write(gateway, npm, keeps, order):
+    npm.publish("tool", "1.0.0", keeps=keeps, tools={"sh": "Reads them", "note": "Adds one"})
+    relay = gateway(servers := {"one": npm.entry("tool")}, {})
+    transports = ["streamable", "sse", "stateless", "streamable", "streamable"]
+    if order == "cold":
+        wait_for_version(relay, "1.0.0")
+        in_parallel(lambda n: Shell(relay, transports[n]).out(str(n), "note"), range(5))
+    else:
+        shells = [Shell(relay, transport) for transport in transports]
+        assert [shell.out("") for shell in shells] == [""] * 5
+        each = in_parallel if order == "at once" else map
+        list(each(lambda n: shells[n].out(str(n), "note"), range(5)))
+    relay = restart(relay, lambda: gateway(servers, {}))
+    assert sorted(Shell(relay).out("")) == list("01234")
+
+
 def test_calls_that_write_nothing_there_run_side_by_side(gateway, npm):
     npm.publish("tool", "1.0.0")
     shell = Shell(gateway({"one": npm.entry("tool")}, {}))
@@ -178,6 +196,27 @@ def test_with_no_login_the_shared_cache_becomes_the_one_users(gateway, packages,
     assert Shell(relay).out("cat $HERE/db/memory; echo $VERSION") == "stored\n2.0.0"
     assert [path.name for path in (folder / "state/.servers").rglob("files/**/*")
             if path.is_file()] == ["memory"]
+
+
+@pytest.mark.parametrize("form", ["range", "tag", "tarball"])
+def test_stored_files_are_found_although_npx_has_run_since(gateway, npm, form):
+    url = npm.publish("tool", "1.0.0")
+    package = {"range": "tool@^1", "tag": "tool@latest", "tarball": url}[form]
+    relay = gateway({"one": npm.entry(package, install=False)}, {})
+    Shell(relay).out("echo stored >$HERE/memory")
+    assert Shell(relay).out("cat $HERE/memory") == "stored"
+    relay = restart(relay, lambda: gateway({"one": npm.entry(package)}, {}))
+    assert Shell(relay).out("cat $HERE/memory") == "stored"
+
+
+def test_adopt_does_not_claim_a_cache_in_which_it_finds_nothing(gateway, npm, folder):
+    npm.publish("tool", "1.0.0")
+    relay = gateway({"one": npm.entry("tool", install=False)}, {})
+    Shell(relay).out("true")
+    relay = restart(relay, lambda: gateway({"one": npm.entry("tool")}, LOGIN))
+    Shell(as_holder(relay, "ann")).out("true")
+    assert "none is taken" in relay.operate("adopt", "one", "ann", status=1).stderr
+    assert (folder / "state/.caches/default/one/packages").is_dir()
 
 
 @pytest.mark.parametrize("install", [True, False])

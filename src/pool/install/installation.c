@@ -127,10 +127,10 @@ static void on_adopted(void *installation, json_object *result) {
         fail(i, result);
         return;
     }
-    if (json_get_int(result, "files") > 0)
-        server_log(server_of(i), LOG_NOTICE,
-                   ": %d file(s) that it had stored in its package cache are now their user's own",
-                   (int)json_get_int(result, "files"));
+    server_log(server_of(i), LOG_NOTICE,
+               ": %d file(s) that it had stored in its package cache are now their user's own; the "
+               "cache is kept as " DATA_PACKAGE_CACHE ".adopted-*",
+               (int)json_get_int(result, "files"));
     alarm_set(&i->retry, 0);
 }
 

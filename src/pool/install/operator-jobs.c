@@ -170,9 +170,11 @@ const char *installations_adopt(Installations *all, json_object *request, json_o
 
         json_put_bytes(move, "from", slice_of(from));
         json_put_bytes(move, "to", slice_of(to));
+        json_put_bool(order, "needsFiles", true);
         if ((failure = follow(all, order, request, reply, &result)) || !result)
             return failure;
         json_put_int(reply, "files", json_get_int(result, "files"));
+        json_put_bool(reply, "hadFiles", json_get_bool(result, "hadFiles"));
     } else if ((failure = hand_cache_over(all->pool, config->name, from, &of_user.person)))
         return failure;
     service_retire_person(service, &of_user.person);

@@ -2,6 +2,7 @@
 #include <errno.h>
 
 #include "base/strv.h"
+#include "config/data-layout.h"
 #include "pool/install/install-private.h"
 #include "pool/service/pinning.h"
 #include "pool/service/probe.h"
@@ -227,7 +228,8 @@ static const char *find_obstacle(const Installation *i, const UpdatePlan *plan) 
                    ? NULL
                    : "it has no earlier version to go back to";
     if (!server->package.is_ready)
-        return "it is not installed yet; see 'mcp-relay status'";
+        return "it is not installed yet; see 'mcp-relay status'. If its locked version cannot be "
+               "had, delete the " DATA_LOCK " in its folder, and reload";
     if (plan->version && !server->config.package.is_named)
         return "its package is not from a registry, so its entry says which version it is";
     return !plan->version || package_version_is_valid(plan->version) ? NULL : "that is no version";

@@ -22,6 +22,7 @@ struct Layer {
     int socket;
     unsigned n_processes;
     bool is_spares;
+    bool is_unsettled;
 };
 
 static bool folder_holds_files(const char *folder) {
@@ -79,6 +80,13 @@ bool layer_holds_files(const Layer *layer) {
     return false;
 }
 
+bool layer_settle(Layer *layer) {
+    if (!layer->is_unsettled || layer->n_processes == 1 || !layer_holds_files(layer))
+        return false;
+    layer->is_unsettled = false;
+    return true;
+}
+
 bool layer_is_spares(const Layer *layer) {
     return layer && layer->is_spares;
 }
@@ -119,6 +127,7 @@ int layer_open(List *mounted, const Server *server, const Digest *person, const 
             if (use->socket < 0)
                 return -errno;
             layer->n_processes++;
+            layer->is_unsettled = true;
             *result = layer;
             return 0;
         }

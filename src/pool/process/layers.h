@@ -26,6 +26,8 @@ int layer_open(List *mounted, const Server *server, const Digest *person, const 
 void layer_close(Layer **layer);
 
 bool layer_holds_files(const Layer *layer);
+/* True once, when a layer that several processes have is first seen to hold files. */
+bool layer_settle(Layer *layer);
 bool layer_is_spares(const Layer *layer);
 
 /* Makes a spare's layer that person's. It fails if they have one mounted, or any files. */

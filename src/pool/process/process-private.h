@@ -24,6 +24,7 @@ struct Process {
     bool has_worked; /* it got as far as PROCESS_RUNNING */
     bool is_spare, has_work, is_frozen;
     bool has_trial_folders;
+    bool is_stale;          /* see process_settle_layer() */
     unsigned pauses;        /* of PauseCause */
     bool has_served_others; /* than the user that it is charged to */
     Load load;

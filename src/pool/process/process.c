@@ -52,7 +52,12 @@ void process_stop(Process **process) {
     slot_count_note_change(p);
     timer_stop(&p->timer);
     timer_stop(&p->silence);
-    channel_close(&p->input);
+    /* At the end of its input it might save what it holds, over what another has written since. */
+    if (p->is_stale && channel_is_open(&p->lifeline)) {
+        queue_append(&p->lifeline.output, (Slice){&(char){KEEPER_KILL}, 1});
+        channel_flush(&p->lifeline);
+    } else
+        channel_close(&p->input);
     channel_close(&p->lifeline);
     /* Its output is read to the end, or it would get SIGPIPE for what it still writes. */
     channel_pause(&p->output, false);

@@ -89,6 +89,12 @@ bool server_keeps_files_of(const Server *server, const Digest *person);
 bool process_is_alone(const Process *p);
 /* Whether it has a layer, and that is empty. */
 bool process_lacks_files(const Process *p);
+/*
+ * Once its layer has got its first file, the other processes that have it are stale: they may know
+ * nothing of that file. So is this one, unless it is taken for the writer.
+ */
+void process_settle_layer(Process *p, bool is_writer);
+bool process_is_stale(const Process *p);
 /* NULL if it has none. A user's processes of one version have the same. */
 const struct Layer *process_layer(const Process *p);
 

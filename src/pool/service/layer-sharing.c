@@ -42,8 +42,11 @@ int pool_session_follow_files(PoolSession *s) {
 
     bool is_only_loss =
         p->has_given_way || client_info(s->client)->server_state == SERVER_STATE_HELD;
-    /* They were written to the layer of another version, while that finished its calls. */
-    if (w && worker_is_ready(w) && process_lacks_files(w->process)) {
+    if (w)
+        layer_turn_notice_files(w, false);
+    /* It lacks those that went to the layer of another version, while that finished its calls. */
+    if (w && worker_is_ready(w) &&
+        (process_lacks_files(w->process) || process_is_stale(w->process))) {
         placement_retire(p, MOVED);
         w = NULL;
     }
@@ -54,4 +57,35 @@ int pool_session_follow_files(PoolSession *s) {
     if (r == 0 && is_only_loss)
         tell_of_move(s);
     return r;
+}
+
+static int move_from(Worker *stale, Call *call) {
+    PoolSession *s = client_owner(call_client(call));
+    int r = pool_session_follow_files(s);
+
+    if (placement_worker(placement_of(s)) == stale)
+        placement_retire(placement_of(s), MOVED);
+    return r ?: placement_start(s) ?: pool_call_move(call);
+}
+
+static Worker *take_stale(LayerTurns *turns) {
+    LIST_FOREACH(Worker, w, &turns->waiting, waiting_node)
+        if (process_is_stale(w->process) && worker_is_ready(w)) {
+            list_remove(&w->waiting_node);
+            return w;
+        }
+    return NULL;
+}
+
+void layer_sharing_leave_stale(Task *task) {
+    for (Worker *w; (w = take_stale(CONTAINER_OF(task, LayerTurns, leave_stale)));) {
+        /* Nothing may stop it meanwhile. */
+        backend_hold(translator_backend(w->translator));
+        for (Call *call; (call = translator_take_waiting(w->translator));)
+            if (move_from(w, call) < 0)
+                call_fail(call, OUTCOME_REFUSED,
+                          "Unavailable: the server now has one process for each user, which cannot "
+                          "be started");
+        backend_release(translator_backend(w->translator));
+    }
 }

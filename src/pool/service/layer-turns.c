@@ -61,6 +61,17 @@ static void learn_tool(LayerTurns *turns, uint64_t key, bool writes) {
     }
 }
 
+void layer_turn_notice_files(Worker *w, bool may_be_writer) {
+    const Layer *layer = layer_of(w);
+
+    if (!layer)
+        return;
+    LIST_FOREACH(Worker, other, &turns_of(w)->at_work, at_work_node)
+        if (timer_running(&other->watch) && layer_of(other) == layer)
+            process_settle_layer(other->process, true);
+    process_settle_layer(w->process, may_be_writer);
+}
+
 bool layer_turn_has_come(void *worker, const Call *call) {
     Worker *w = worker;
     const Layer *layer = layer_of(w);
@@ -69,6 +80,7 @@ bool layer_turn_has_come(void *worker, const Call *call) {
 
     if (!layer)
         return true;
+    layer_turn_notice_files(w, false);
     LIST_FOREACH(Worker, other, &turns->at_work, at_work_node)
         if (!backend_is_at_work(translator_backend(other->translator))) {
             list_remove(&other->at_work_node);
@@ -76,7 +88,9 @@ bool layer_turn_has_come(void *worker, const Call *call) {
             is_busy = true;
             is_watched |= timer_running(&other->watch);
         }
-    if (!(is_watched && may_write(turns, call)) && !(is_busy && layer_holds_files(layer)))
+    if (process_is_stale(w->process) && call_state(call) == CALL_WAITING)
+        task_run_next_turn(&turns->leave_stale);
+    else if (!(is_watched && may_write(turns, call)) && !(is_busy && layer_holds_files(layer)))
         return true;
     if (!list_linked(&w->waiting_node))
         list_append(&turns->waiting, &w->waiting_node);
@@ -111,6 +125,7 @@ static void end_watch(Worker *w, bool is_telling) {
     const Layer *layer = layer_of(w);
     bool has_written = layer && layer_holds_files(layer);
 
+    layer_turn_notice_files(w, true);
     if (has_written || is_telling)
         learn_tool(turns_of(w), w->watched_tool, has_written);
     w->watched = NULL;
@@ -125,6 +140,8 @@ static void on_watch_over(Timer *timer) {
 void layer_turn_end(Worker *w, const Call *call, Outcome outcome) {
     if (w->watched == call)
         end_watch(w, outcome == OUTCOME_OK);
+    else
+        layer_turn_notice_files(w, true);
 }
 
 void layer_turn_forget(Worker *w) {
@@ -139,13 +156,16 @@ void layer_turns_forget_tools(LayerTurns *turns) {
     turns->n_tools = 0;
 }
 
-int layer_turns_init(LayerTurns *turns) {
+int layer_turns_init(LayerTurns *turns, void (*leave_stale)(Task *task)) {
+    task_init(&turns->leave_stale, leave_stale);
     list_init(&turns->at_work);
     list_init(&turns->waiting);
     return timer_queue_init(&turns->watches, WATCH_TIME, on_watch_over);
 }
 
 void layer_turns_clear(LayerTurns *turns) {
+    if (turns->leave_stale.run)
+        task_cancel(&turns->leave_stale);
     timer_queue_clear(&turns->watches);
     layer_turns_forget_tools(turns);
 }

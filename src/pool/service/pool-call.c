@@ -25,24 +25,43 @@ static bool delays_restart(const Call *call) {
     return call_info(call)->method != METHOD_LISTEN && !call_state_is_parked(call_state(call));
 }
 
-static Call *call_make(PoolSession *s, Post *post, Translator *t, const Message *request) {
+static int prepare_for(PoolSession *s, Translator *t, const Message *request) {
     Worker *w = translator_owner(t);
     bool is_first = !translator_has_begun(t);
-    PendingRequest *pending;
+    int r;
 
     if (is_first || method_only_asks(request->method))
         s->profile = pool_session_profile(s, request);
     if (is_first)
         lazy_note_start(w, s->profile, &placement_of(s)->credentials);
-    if (client_request_prepare(t, s->client, request) < 0 ||
-        !(pending = pending_new(post, request)))
-        return NULL;
+    if ((r = client_request_prepare(t, s->client, request)) < 0)
+        return r;
     if (is_first && !translator_is_ready(t) && s->has_had_process)
         s->service->server.stats.revivals++;
     s->has_had_process |= !session_is_stateless(s->session);
     if (is_first)
         lazy_listen_hand_over(client_group(s->client), t);
     process_note_use(w->process, use_of(request->method));
+    return 0;
+}
+
+int pool_call_move(Call *call) {
+    PoolSession *s = client_owner(call_client(call));
+    Translator *t = translator_of_group(client_group(s->client));
+    int r = prepare_for(s, t, call_request(call));
+
+    if (r == 0) {
+        call_move(call, translator_backend(t));
+        client_request_forward(call, call_request(call));
+    }
+    return r;
+}
+
+static Call *call_make(PoolSession *s, Post *post, Translator *t, const Message *request) {
+    PendingRequest *pending = prepare_for(s, t, request) < 0 ? NULL : pending_new(post, request);
+
+    if (!pending)
+        return NULL;
 
     Call *call = call_new(translator_backend(t), s->client, request,
                           slice_of(session_info(s->session)->address), pending);

@@ -76,6 +76,7 @@ typedef struct Checking {
 typedef struct LayerTurns {
     List at_work, waiting; /* of Worker */
     TimerQueue watches;
+    Task leave_stale;
     struct KnownTool *tools;
     size_t n_tools;
 } LayerTurns;
@@ -399,13 +400,18 @@ void placement_on_worker_retired(Timer *timer);
 /* Stops one of its processes now. That may free the placement. */
 void placement_stop_worker(Worker *w, const Ending *ending);
 
+/* layer-sharing.c: moves the calls that wait at stale processes to their users' own. */
+void layer_sharing_leave_stale(Task *task);
+
 /* layer-turns.c */
 
-int layer_turns_init(LayerTurns *turns);
+int layer_turns_init(LayerTurns *turns, void (*leave_stale)(Task *task));
 void layer_turns_clear(LayerTurns *turns);
 /* For a server that may now have other tools. */
 void layer_turns_forget_tools(LayerTurns *turns);
 
+/* See process_settle_layer(). */
+void layer_turn_notice_files(Worker *w, bool may_be_writer);
 bool layer_turn_has_come(void *worker, const Call *call);
 /* To be called when a call that takes a turn is written, and when any call ends. */
 void layer_turn_begin(Worker *w, const Call *call);
@@ -446,3 +452,6 @@ int pool_session_restore(Service *service, Session *session, SessionRecord *reco
 /* pool-call.c */
 
 extern const ClientOps pool_client_ops;
+
+/* For a call that has yet to be written: it goes to its session's present process. */
+int pool_call_move(Call *call);

@@ -181,7 +181,8 @@ int service_new(Services *services, ServerConfig *config, Service **service) {
         (r = timer_queue_init(&s->changed_lists, LIST_CHANGE_DELAY, list_change_on_timer)) < 0 ||
         (r = timer_queue_init(&s->silent_workers, SILENCE_TIME, watchdog_on_silence)) < 0 ||
         (r = checking_init(s)) < 0 || (r = learning_init(&s->learning)) < 0 ||
-        (r = layer_turns_init(&s->layer_turns)) < 0 || (r = service_configure(s, config)) < 0)
+        (r = layer_turns_init(&s->layer_turns, layer_sharing_leave_stale)) < 0 ||
+        (r = service_configure(s, config)) < 0)
         return r;
     forget_eras(s);
     list_append(&services->all, &s->node);

@@ -100,7 +100,11 @@ static inline bool keeper_orders_need_cleanup(const KeeperOrders *orders) {
     return orders->tmp || orders->stop_argv || orders->sandbox.scratch;
 }
 
-typedef enum KeeperCommand { KEEPER_FREEZE = 'F', KEEPER_THAW = 'T' } KeeperCommand;
+typedef enum KeeperCommand {
+    KEEPER_FREEZE = 'F',
+    KEEPER_THAW = 'T',
+    KEEPER_KILL = 'K'
+} KeeperCommand;
 
 typedef enum KeeperEvent {
     KEEPER_STARTED = 1, /* value: the pid */
