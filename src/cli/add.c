@@ -300,7 +300,11 @@ bool command_remove(const Arguments *arguments, json_object *out) {
     if (pool && !pool_file_open(&place, pool->name, &file))
         return false;
     if (!pool || !pool_edit_has(&file.document, name)) {
-        log_error("%s has no server \"%s\"", place.path, name);
+        if (!pool && place.setup.report.n_errors > 0)
+            log_error("\"%s\" is not found, but %s has mistakes, which 'mcp-relay check' shows",
+                      name, place.path);
+        else
+            log_error("%s has no server \"%s\"", place.path, name);
         return false;
     }
 

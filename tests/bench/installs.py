@@ -29,7 +29,8 @@ def registry():
     """On loopback, with the real packages of the interop tests. All that we start then uses it."""
     with contextlib.closing(NpmRegistry()) as npm:
         npm.mirror(HERE.parent / "interop")
-        with mock.patch.dict(os.environ, npm_config_registry=npm.origin):
+        with mock.patch.dict(os.environ, npm_config_registry=npm.origin, npm_config_audit="false",
+                             npm_config_userconfig=os.devnull):
             yield npm
 
 

@@ -99,7 +99,7 @@ class ClientOfPeer(Asker):
 
 def day_of_mcp_hub():
     # It gives its servers only a few of its own variables.
-    env = {name: os.environ[name] for name in ("npm_config_registry", "npm_config_cache")}
+    env = {name: value for name, value in os.environ.items() if name.startswith("npm_config_")}
     with mcp_hub({name: {**entry, "env": env} for name, entry in ENTRIES.items()}) as peer:
         return live_a_day([peer], PEOPLE * [lambda: arrive_at_hub(ClientOfPeer(peer))])
 

@@ -195,6 +195,13 @@ def test_a_failed_add_leaves_no_install_to_be_tried_again(team, npm, folder):
     assert Shell(relay, base="/one").out("echo $VERSION") == "1.0.1"
 
 
+def test_remove_does_not_take_a_broken_file_for_one_without_that_server(folder):
+    (folder / "c.json").write_text('{"mcpServers": {"one": {"command": "cat"}')
+    done = subprocess.run([RELAY, "remove", "one", "--config", folder / "c.json"], text=True,
+                          capture_output=True, timeout=DEADLINE)
+    assert done.returncode == 1 and "has mistakes" in done.stderr
+
+
 def edit(folder, *arguments, config="c.json", env=None):
     done = subprocess.run([RELAY, *arguments, "--config", folder / config], text=True,
                           env={**os.environ, **(env or {})}, capture_output=True, timeout=DEADLINE)
