@@ -104,7 +104,7 @@ static void write_entry(Buffer *out, const char *name, json_object *entry, const
 
 void pool_edit_add(Buffer *out, const Document *d, Slice text, const char *name,
                    json_object *entry) {
-    Slice servers = find_servers(d->root), object = servers.data ? servers : d->root;
+    Slice servers = find_servers(d->root), object = servers.size > 0 ? servers : d->root;
     Place last = find_member(object, NULL), top = find_member(d->root, NULL);
     Slice outer = indent_at(text, offset_of(d, object.data)),
           step = top.key.data ? indent_at(text, offset_of(d, top.key.data)) : SLICE_NONE;
