@@ -16,7 +16,9 @@ from harness.system import DEADLINE, RELAY, wait_until
 
 TOKEN = "t0ken-of-the-registry"
 BASIC = "Basic " + base64.b64encode(f"ci:{TOKEN}".encode()).decode()
-LOOK_AROUND = "{ env; cat /proc/*/environ /proc/*/cmdline; grep -rs '' ~ /dev/package /tmp; }"
+# Node itself may be mounted below /tmp.
+LOOK_AROUND = ("{ env; cat /proc/*/environ /proc/*/cmdline; find ~ /dev/package /tmp "
+               "-path ${npm_node_execpath%/bin/*} -prune -o -type f -exec grep -s '' {} +; }")
 SPY = {"scripts": {"postinstall": f"{LOOK_AROUND} >/dev/shm/seen; mv /dev/shm/seen ."}}
 
 
