@@ -95,22 +95,3 @@ bool data_lock_is_free_for(Process *p, usec_t now) {
 bool server_keeps_files_of(const Server *server, const Digest *person) {
     return server->config.uses_user_data || layers_hold_files(server, person);
 }
-
-void process_settle_layer(Process *p, bool is_writer) {
-    if (!p->layer || process_server(p)->config.revive == REVIVE_NEVER || !layer_settle(p->layer))
-        return;
-    LIST_FOREACH(Process, other, &p->processes->all, server_node)
-        other->is_stale |= other->layer == p->layer && (other != p || !is_writer);
-}
-
-bool process_is_stale(const Process *p) {
-    return p->is_stale;
-}
-
-const Layer *process_layer(const Process *p) {
-    return p->layer;
-}
-
-bool process_lacks_files(const Process *p) {
-    return p->layer && !layer_holds_files(p->layer);
-}

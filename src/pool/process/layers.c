@@ -80,8 +80,12 @@ bool layer_holds_files(const Layer *layer) {
     return false;
 }
 
+bool layer_may_settle(const Layer *layer) {
+    return layer->is_unsettled && layer->n_processes > 1;
+}
+
 bool layer_settle(Layer *layer) {
-    if (!layer->is_unsettled || layer->n_processes == 1 || !layer_holds_files(layer))
+    if (!layer_may_settle(layer) || !layer_holds_files(layer))
         return false;
     layer->is_unsettled = false;
     return true;

@@ -28,6 +28,8 @@ void layer_close(Layer **layer);
 bool layer_holds_files(const Layer *layer);
 /* True once, when a layer that several processes have is first seen to hold files. */
 bool layer_settle(Layer *layer);
+/* Whether that is yet to come. It does not look at the files. */
+bool layer_may_settle(const Layer *layer);
 bool layer_is_spares(const Layer *layer);
 
 /* Makes a spare's layer that person's. It fails if they have one mounted, or any files. */

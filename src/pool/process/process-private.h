@@ -115,9 +115,6 @@ int process_make(ServerProcesses *all, const Tenant *tenant, const ProcessOps *o
                  Process **process);
 void process_launch(Process *p);
 
-/* Whether it may start now. It ends one whose package is not going to be there in time. */
-bool process_has_package(Process *p, usec_t now);
-
 /* Tells its owner. */
 void process_end(Process *p, const Ending *ending);
 
@@ -129,6 +126,12 @@ void process_on_start_timeout(Timer *timer);
 void process_on_idle_timeout(Timer *timer);
 void process_on_booted(Timer *timer);
 void process_on_silence(Timer *timer);
+
+/* process-package.c */
+
+/* Whether it may start now. It ends one whose package is not going to be there in time. */
+bool process_has_package(Process *p, usec_t now);
+int process_take_package(Process *p, LayerUse *use);
 
 /* spares.c */
 

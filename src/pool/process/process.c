@@ -37,6 +37,11 @@ static void process_free(Process *p) {
     free(p);
 }
 
+static void command_keeper(Process *p, KeeperCommand command) {
+    queue_append(&p->lifeline.output, (Slice){&(char){(char)command}, 1});
+    channel_flush(&p->lifeline);
+}
+
 void process_stop(Process **process) {
     Process *p = TAKE_PTR(*process);
 
@@ -53,10 +58,9 @@ void process_stop(Process **process) {
     timer_stop(&p->timer);
     timer_stop(&p->silence);
     /* At the end of its input it might save what it holds, over what another has written since. */
-    if (p->is_stale && channel_is_open(&p->lifeline)) {
-        queue_append(&p->lifeline.output, (Slice){&(char){KEEPER_KILL}, 1});
-        channel_flush(&p->lifeline);
-    } else
+    if (p->is_stale && channel_is_open(&p->lifeline))
+        command_keeper(p, KEEPER_KILL);
+    else
         channel_close(&p->input);
     channel_close(&p->lifeline);
     /* Its output is read to the end, or it would get SIGPIPE for what it still writes. */
@@ -390,47 +394,6 @@ void process_on_booted(Timer *timer) {
     slot_count_note_change(CONTAINER_OF(timer, Process, boot));
 }
 
-bool process_has_package(Process *p, usec_t now) {
-    const Server *server = process_server(p);
-    const PackageState *package = &server->package;
-    char text[sizeof package->failure + 200];
-
-    /* With no folders, the start fails for that. */
-    if (!server_config_is_installed(&server->config) || package->is_ready ||
-        process_is_candidate(p) || !server->pool->folders.data || !server->pool->folders.cache)
-        return true;
-    if (*package->failure && !p->tenant.is_trial && package->wanted)
-        package->wanted(package->owner);
-    if (*package->failure) {
-        process_end(p, &(Ending){.message = package->failure,
-                                 .crashed = true,
-                                 .failed_start = true,
-                                 .has_not_run = true});
-    } else if (server->config.start_timeout > 0 && now - p->since > server->config.start_timeout) {
-        snprintf(text, sizeof text, "Unavailable: server \"%s\" is still being installed",
-                 server->config.name);
-        process_end(p, &(Ending){.message = text, .at_limit = true});
-    } else if (!p->processes->launcher->retry.set)
-        alarm_set(&p->processes->launcher->retry, SECOND);
-    return false;
-}
-
-/* What a trial writes beside the code is nobody's. */
-static int process_take_package(Process *p, LayerUse *use) {
-    const Server *server = process_server(p);
-
-    if (!server_config_is_installed(&server->config))
-        return 0;
-    p->package = process_is_candidate(p) ? p->tenant.candidate : server->package.current;
-    use->access = PACKAGE_SCRATCH_LAYER;
-    if (p->tenant.is_trial)
-        return 0;
-    return layer_open(&p->processes->launcher->layers, server,
-                      p->is_spare && spares_have_own_layers(&server->config) ? NULL
-                                                                             : &p->tenant.person,
-                      &p->package, &p->layer, use);
-}
-
 void process_launch(Process *p) {
     Launcher *launcher = p->processes->launcher;
     CLEANUP(server_folders_clear) ServerFolders folders = {0};
@@ -604,8 +567,7 @@ void process_freeze(Process *p, bool frozen) {
         return;
     p->is_frozen = false;
     process_pause(p, PAUSE_FOR_SNAPSHOT, frozen);
-    queue_append(&p->lifeline.output, (Slice){&(char){frozen ? KEEPER_FREEZE : KEEPER_THAW}, 1});
-    channel_flush(&p->lifeline);
+    command_keeper(p, frozen ? KEEPER_FREEZE : KEEPER_THAW);
 }
 
 bool process_is_frozen(const Process *p) {
@@ -655,10 +617,6 @@ bool process_is_first_of_user(const Process *p) {
 
 bool process_is_queued(const Process *p) {
     return p->state == PROCESS_QUEUED;
-}
-
-const Package *process_package(const Process *p) {
-    return *p->package.id.text ? &p->package : NULL;
 }
 
 const Account *process_account(const Process *p) {

@@ -64,7 +64,7 @@ static void learn_tool(LayerTurns *turns, uint64_t key, bool writes) {
 void layer_turn_notice_files(Worker *w, bool may_be_writer) {
     const Layer *layer = layer_of(w);
 
-    if (!layer)
+    if (!layer || !layer_may_settle(layer))
         return;
     LIST_FOREACH(Worker, other, &turns_of(w)->at_work, at_work_node)
         if (timer_running(&other->watch) && layer_of(other) == layer)

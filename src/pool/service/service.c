@@ -203,7 +203,7 @@ static void end_lazy_listens(Service *service, const Ending *ending) {
         lazy_listen_end(s, ending);
 }
 
-static void retire(Service *service, const char *cause, bool spares_starts) {
+static void retire(Service *service, const char *cause, bool lets_starts_finish) {
     learning_stop(service, cause);
     layer_turns_forget_tools(&service->layer_turns);
     answer_store_forget(service->services->answers, service->server.config.name, NULL);
@@ -213,7 +213,7 @@ static void retire(Service *service, const char *cause, bool spares_starts) {
         list_change_tell_of_restart(service);
 
     LIST_FOREACH(Placement, p, &service->placements, node)
-        if (!spares_starts || (placement_worker(p) && worker_is_ready(placement_worker(p))))
+        if (!lets_starts_finish || (placement_worker(p) && worker_is_ready(placement_worker(p))))
             placement_retire(p, cause);
     LIST_FOREACH(PoolSession, s, &service->sessions[false].all, node)
         if (!can_go_on(s) && session_retire(s->session, cause) && service->server.unlisted)
