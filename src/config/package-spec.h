@@ -27,7 +27,8 @@ bool package_spec_is_installer(char *const *argv);
 int package_spec_parse(char *const *argv, const char *cwd, PackageSpec *spec, Buffer *obstacle);
 void package_spec_clear(PackageSpec *spec);
 
-/* All that decides what is installed, but for the version and the registry. It has no secret. */
+/* All that decides what is installed, but for the version and the registry. It has no login,
+ * but a URL keeps its query, which may hold a token. */
 void package_spec_write_source(Buffer *out, const PackageSpec *spec);
 
 /* NULL unless it asks for just one. */

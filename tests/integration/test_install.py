@@ -175,8 +175,12 @@ def test_a_private_index_has_its_login_only_for_wheels(gateway, pypi, folder, so
 
 def test_a_token_in_a_tarballs_url_is_for_the_download_alone(gateway, npm, folder, check):
     entry = npm.entry(npm.publish("tool", "1.0.0", manifest=SPY) + "?k=sh0rt")
-    seen = Shell(gateway({"one": entry}, {})).out("grep -a -c PATH= $HERE/seen; grep -ars sh0rt "
-                                                  "/dev/package | cut -c-200; env")
+    npm.gate.clear()
+    relay = gateway({"one": entry}, {})
+    assert package_of(relay)["name"].endswith("tool-1.0.0.tgz")
+    npm.gate.set()
+    seen = Shell(relay).out("grep -a -c PATH= $HERE/seen; grep -ars sh0rt "
+                            "/dev/package | cut -c-200; env")
     assert int(seen.split()[0]) > 0 and "sh0rt" not in seen
     described = check({"mcpServers": {"one": entry}}).stdout
     assert "installed once" in described and "sh0rt" not in described

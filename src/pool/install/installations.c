@@ -99,7 +99,10 @@ void installations_describe(const Installations *all, const Service *service, js
         json_put_text(package, "installing",
                       slice_of(i->job ? install_job_progress(i->job) : "finishing"));
     if (!server->package.is_ready) {
-        url_write_without_logins(&name, slice_of(server->config.package.package));
+        const char *written = server->config.package.package;
+
+        /* A URL's query may hold a token. */
+        url_write_without_logins(&name, (Slice){written, strcspn(written, "?")});
         json_put_text(package, "name", buffer_slice(&name));
         return;
     }
