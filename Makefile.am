@@ -1,6 +1,6 @@
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/src -I$(builddir) $(JSON_C_CFLAGS) $(SYSTEMD_CFLAGS) \
 	$(CRYPTO_CFLAGS) $(JOSE_CFLAGS) $(CURL_CFLAGS) $(SQLITE_CFLAGS) $(SODIUM_CFLAGS) \
-	$(SECCOMP_CFLAGS) $(PQ_CFLAGS) $(ARCHIVE_CFLAGS) $(CMOCKA_CFLAGS) \
+	$(SECCOMP_CFLAGS) $(TLS_CFLAGS) $(PQ_CFLAGS) $(ARCHIVE_CFLAGS) $(CMOCKA_CFLAGS) \
 	-DPKGLIBEXECDIR='"$(pkglibexecdir)"' -DPKGSYSCONFDIR='"$(sysconfdir)/$(PACKAGE)"'
 AM_CFLAGS = -std=gnu11 -Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers \
 	-Wshadow -Wformat=2 \
@@ -9,14 +9,14 @@ AM_LDFLAGS = -Wl,--as-needed -Wl,-z,relro -Wl,-z,now
 
 # Each program takes from the library only the objects, and so the dependencies, that it uses.
 noinst_LIBRARIES = librelay.a libsession.a libera.a libpool.a libhub.a libweb.a libconnect.a \
-	libjob.a libportal.a
+	libjob.a libportal.a libegress.a libinjector.a
 LDADD = librelay.a $(JSON_C_LIBS) $(SYSTEMD_LIBS) $(JOSE_LIBS) $(CRYPTO_LIBS)
 
 bin_PROGRAMS = mcp-relay
 pkglibexec_PROGRAMS = mcp-relay-fcgi mcp-relay-pool mcp-relay-keeper mcp-relay-status \
 	mcp-relay-hub mcp-relay-connect mcp-relay-portal mcp-relay-keys mcp-relay-demo \
 	mcp-relay-telemetry mcp-relay-backup mcp-relay-install mcp-relay-registry \
-	mcp-relay-openat2.so
+	mcp-relay-egress mcp-relay-injector mcp-relay-openat2.so
 
 include $(srcdir)/src/sources.am
 
@@ -55,6 +55,14 @@ mcp_relay_registry_LDADD = $(WEB_LIBS)
 mcp_relay_registry_SOURCES = src/registry/main.c
 
 mcp_relay_keeper_LDADD = $(LDADD) $(SECCOMP_LIBS)
+
+EGRESS_LIBS = libegress.a $(LDADD) -lpthread
+mcp_relay_egress_LDADD = $(EGRESS_LIBS)
+mcp_relay_egress_SOURCES = src/egress/main.c
+
+INJECTOR_LIBS = libinjector.a $(LDADD) $(TLS_LIBS) $(HTTP_PARSER_LIBS) $(SECCOMP_LIBS)
+mcp_relay_injector_LDADD = $(INJECTOR_LIBS)
+mcp_relay_injector_SOURCES = src/injector/main.c
 
 mcp_relay_openat2_so_SOURCES = src/preload/openat2.c
 mcp_relay_openat2_so_LDADD =

@@ -30,7 +30,7 @@ ssize_t descriptors_receive(int socket, void *bytes, size_t size, int flags, int
                              .msg_controllen = CMSG_LEN(n_fds * sizeof *fds)};
     ssize_t received = recvmsg(socket, &message, flags | MSG_CMSG_CLOEXEC);
 
-    if (received >= 0 && attachment.header.cmsg_len == CMSG_LEN(n_fds * sizeof *fds))
-        memcpy(fds, CMSG_DATA(&attachment.header), n_fds * sizeof *fds);
+    if (received >= 0 && attachment.header.cmsg_len > CMSG_LEN(0))
+        memcpy(fds, CMSG_DATA(&attachment.header), attachment.header.cmsg_len - CMSG_LEN(0));
     return received;
 }

@@ -8,6 +8,6 @@
 
 ssize_t descriptors_send(int socket, Slice bytes, const int *fds, size_t n_fds);
 
-/* `fds` stays as it is unless the message has just that many. */
+/* Fills in as many of `fds` as the message has. */
 ssize_t descriptors_receive(int socket, void *bytes, size_t size, int flags, int *fds,
                             size_t n_fds);

@@ -169,10 +169,14 @@ int watch_want(Watch *w, uint32_t wanted) {
     return wanted == w->wanted ? 0 : watch_control(w, EPOLL_CTL_MOD, wanted);
 }
 
-void watch_close(Watch *w) {
+int watch_release(Watch *w) {
     /* Closing alone leaves it in the set while any other process has a copy. */
     if (w->fd >= 0)
         watch_control(w, EPOLL_CTL_DEL, 0);
-    fd_close(&w->fd);
     task_cancel(&w->task);
+    return fd_take(&w->fd);
+}
+
+void watch_close(Watch *w) {
+    fd_close(&(int){watch_release(w)});
 }

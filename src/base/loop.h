@@ -53,3 +53,5 @@ void watch_init(Watch *w, void (*run)(Task *task));
 int watch_open(Watch *w, int fd, uint32_t wanted);
 int watch_want(Watch *w, uint32_t wanted);
 void watch_close(Watch *w);
+/* The same, but it hands the descriptor over. */
+int watch_release(Watch *w);

@@ -43,6 +43,15 @@ static int arrange_descriptors(const Spawn *s) {
     return 0;
 }
 
+static int limit_tasks(uint64_t most) {
+    struct rlimit limit;
+
+    if (getrlimit(RLIMIT_NPROC, &limit) < 0)
+        return -errno;
+    limit = (struct rlimit){MIN(limit.rlim_cur, most), MIN(limit.rlim_max, most)};
+    return setrlimit(RLIMIT_NPROC, &limit) < 0 ? -errno : 0;
+}
+
 static void lower_descriptor_limit(void) {
     struct rlimit limit;
 
@@ -64,7 +73,10 @@ static int become(const Spawn *s, pid_t parent) {
         return -ESRCH;
     reset_signals(s->defers_stop);
 
-    if ((r = arrange_descriptors(s)) < 0)
+    if (s->cgroup_procs > 0 && write(s->cgroup_procs, "0", 1) < 0)
+        return -errno;
+    if ((s->tasks_max > 0 && (r = limit_tasks(s->tasks_max)) < 0) ||
+        (r = arrange_descriptors(s)) < 0)
         return r;
     if (s->usual_fd_limit)
         lower_descriptor_limit();

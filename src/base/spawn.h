@@ -19,6 +19,8 @@ typedef struct Spawn {
     int fds[SPAWN_FDS_MAX]; /* become 0, 1, 2, ...; -1 is /dev/null */
     int n_fds;
     int orphan_signal;   /* sent to the child when we die; 0 for none */
+    int cgroup_procs;    /* that file of the cgroup which it is to run in; 0 for ours */
+    uint64_t tasks_max;  /* for all of our user's in this user namespace; 0 for no other limit */
     bool listen_fds;     /* announce the descriptors from 3 on as sd_listen_fds() expects */
     bool usual_fd_limit; /* lower the soft limit to what select() can handle */
     bool defers_stop;    /* SIGTERM is blocked, and so waits until the program is ready for it */

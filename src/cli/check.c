@@ -6,6 +6,7 @@
 #include "cli/data-check.h"
 #include "cli/instance.h"
 #include "cli/loosening.h"
+#include "cli/network-check.h"
 #include "cli/nginx-limits.h"
 #include "cli/package-check.h"
 #include "cli/probe.h"
@@ -140,6 +141,7 @@ Report check_configuration(const Arguments *arguments) {
     report->n_warnings += check_neighbours(&setup);
     check_prefixes(&setup);
     sandbox_check(&setup);
+    network_check(&setup);
     package_check(&setup);
 
     AUTO_FREE char *state = check_what_is_stored(&setup, arguments);

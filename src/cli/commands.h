@@ -28,6 +28,7 @@ bool command_sessions(const Arguments *arguments, json_object *out);
 bool command_kill(const Arguments *arguments, json_object *out);
 bool command_access(const Arguments *arguments, json_object *out);
 bool command_tools(const Arguments *arguments, json_object *out);
+bool command_hosts(const Arguments *arguments, json_object *out);
 bool command_restart(const Arguments *arguments, json_object *out);
 bool command_reload(const Arguments *arguments, json_object *out);
 bool command_update(const Arguments *arguments, json_object *out);

@@ -32,6 +32,7 @@ static const char usage[] =
     "  access USER [--group G]... [--scope S]...  show what a user may use, and why\n"
     "  tools [SERVER]       list the tools, and what differs in those that are withheld\n"
     "  tools approve SERVER [TOOL]  trust the withheld tools of a server with \"pin\"\n"
+    "  hosts SERVER         show the hosts that its sandbox has tried, and the list to paste\n"
     "  search WORDS         look for servers in the MCP registry\n"
     "  add NAME REFERENCE [--pool POOL] [--env NAME=VALUE]... [-- ARGS...]\n"
     "      Install and probe a server, write its entry, and reload. REFERENCE is npm:PKG[@V],\n"
@@ -120,6 +121,7 @@ static const Verb verbs[] = {
     {"kill", "lsju", true, NULL, command_kill},
     {"access", "lsjgo", true, NULL, command_access},
     {"tools", "lsj", true, NULL, command_tools},
+    {"hosts", "lsj", true, NULL, command_hosts},
     {"search", "lsjc", true, NULL, command_search},
     {"add", "lsjcpE", true, NULL, command_add},
     {"remove", "lsjc", true, NULL, command_remove},
@@ -337,6 +339,8 @@ static int dispatch(const Verb *verb, int argc, char **argv) {
         return misuse("unexpected argument", a.operand);
     if (verb->operate == command_kill && !a.operand == (!a.user || !*a.user))
         return misuse("give either a session or --user after", "kill");
+    if (verb->operate == command_hosts && !a.operand)
+        return misuse("a server is missing after", "hosts");
     if (verb->operate == command_access && !a.operand)
         return misuse("a user is missing after", "access");
     if (verb->operate == command_restart && !a.operand == !a.pool)

@@ -10,6 +10,7 @@
 #include "cli/handover.h"
 #include "cli/instance.h"
 #include "cli/loosening.h"
+#include "cli/network-check.h"
 #include "cli/portal-plan.h"
 #include "cli/restart.h"
 #include "cli/setup.h"
@@ -167,6 +168,7 @@ static bool reload_everything(const Instance *instance) {
     }
 
     data_check(&setup, NULL);
+    network_check(&setup);
 
     bool ok = true;
     for (size_t i = 0; i < setup.n_pools; i++)

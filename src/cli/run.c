@@ -9,6 +9,7 @@
 #include "cli/commands.h"
 #include "cli/data-check.h"
 #include "cli/handover.h"
+#include "cli/network-check.h"
 #include "cli/nginx.h"
 #include "cli/pool-places.h"
 #include "cli/portal-plan.h"
@@ -387,6 +388,7 @@ static const char *run_reload(void *userdata, json_object *request, json_object 
     run_note_own_token(run, &other);
     other.report.hide_warnings = false;
     data_check(&other, run->arguments->state);
+    network_check(&other);
     Setup old = run->setup;
     run->setup = other;
     other = old;
@@ -464,6 +466,7 @@ int command_run(const Arguments *arguments) {
     run_note_own_token(&run, &run.setup);
     run.setup.report.hide_warnings = false;
     data_check(&run.setup, arguments->state);
+    network_check(&run.setup);
     for (size_t i = 0; i < run.setup.n_pools; i++)
         if (run_put_pool(&run, &run.setup.pools[i], true) < 0)
             return EXIT_FAILURE;

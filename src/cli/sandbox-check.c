@@ -2,6 +2,7 @@
 
 #include <fnmatch.h>
 #include <glob.h>
+#include <stdio.h>
 
 #include "base/path.h"
 #include "base/strv.h"
@@ -10,8 +11,12 @@
 #include "cli/table.h"
 #include "cli/tool.h"
 #include "cli/units.h"
+#include "protocol/link/secret-rule.h"
 #include "sandbox/program.h"
 #include "sandbox/system-files.h"
+
+#define APPARMOR_RESTRICTION "/proc/sys/kernel/apparmor_restrict_unprivileged_userns"
+#define APPARMOR_PROFILE "/etc/apparmor.d/mcp-relay-keeper"
 
 /* Root may make namespaces where a pool's user may not. */
 static bool host_can_build(const char *tool, bool as_nobody) {
@@ -36,20 +41,53 @@ static bool host_can_build(const char *tool, bool as_nobody) {
     return tool_run(argv + (as_nobody ? 0 : 4), NULL);
 }
 
+/* Ubuntu gives a user namespace no capabilities, unless the program has a profile that allows them.
+ */
+static bool apparmor_restricts(void) {
+    AUTO_BUFFER Buffer setting = {0};
+
+    return document_read_file(APPARMOR_RESTRICTION, KIB, &setting) == 0 &&
+           *buffer_string(&setting) == '1';
+}
+
+/* The children of a keeper inherit its profile. Ours do not, so with one only a probe can tell. */
+static void print_apparmor_profile(void) {
+    AUTO_FREE char *keeper = NULL;
+
+    if (path_find_program(KEEPER_PROGRAM, &keeper) < 0)
+        return;
+    log_error("no sandboxed server can start: AppArmor restricts user namespaces. To allow them "
+              "for sandboxes, run "
+              "this as root:");
+    fprintf(stderr,
+            "cat >" APPARMOR_PROFILE " <<'END'\n"
+            "abi <abi/4.0>,\n"
+            "include <tunables/global>\n"
+            "profile mcp-relay-keeper \"%s\" flags=(unconfined) {\n"
+            "  userns,\n"
+            "}\n"
+            "END\n"
+            "apparmor_parser --replace " APPARMOR_PROFILE "\n",
+            keeper);
+}
+
 static void check_host(Setup *setup) {
     AUTO_FREE char *tool = NULL;
 
     if (path_find_command(SANDBOX_TOOL, setup->installed ? NULL : getenv("PATH"), NULL, &tool) < 0)
         log_error("no sandboxed server can start: " SANDBOX_TOOL
                   " is not found; install bubblewrap");
-    else if (!host_can_build(tool, setup->installed))
+    else if (host_can_build(tool, setup->installed) ||
+             (apparmor_restricts() && access(APPARMOR_PROFILE, F_OK) == 0))
+        return;
+    else if (apparmor_restricts())
+        print_apparmor_profile();
+    else
         log_error("no sandboxed server can start: %s fails on this host. It needs user namespaces "
                   "(see the sysctls "
                   "user.max_user_namespaces and kernel.unprivileged_userns_clone, or AppArmor) and "
                   "a /proc that nothing covers",
                   tool);
-    else
-        return;
     setup->report.n_errors++;
 }
 
@@ -191,6 +229,25 @@ static void print_list(const char *start, char *const *items) {
     print_escaped("    %s", buffer_string(&line));
 }
 
+static void describe_network(const SandboxConfig *sandbox) {
+    print_list(sandbox->network == NETWORK_OPEN     ? "reaches: any host"
+               : sandbox->network == NETWORK_PUBLIC ? "reaches: public addresses"
+               : sandbox->hosts                     ? "reaches: "
+                                                    : "reaches: no host",
+               sandbox->hosts);
+    for (char **line = sandbox->secrets; line && *line; line++) {
+        CLEANUP(secret_rule_clear) SecretRule rule = {0};
+        AUTO_BUFFER Buffer start = {0};
+
+        if (!secret_rule_parse(*line, &rule))
+            continue;
+        buffer_printf(&start, "has a placeholder in %s; the key goes into the %s %s for ",
+                      rule.variable, rule.is_parameter ? "parameter" : "header", rule.name);
+        if (!start.failed)
+            print_list(start.data, rule.hosts);
+    }
+}
+
 void sandbox_describe(const ServerConfig *s) {
     AUTO_STRV char **readable = NULL;
     AUTO_BUFFER Buffer own = {0};
@@ -205,10 +262,7 @@ void sandbox_describe(const ServerConfig *s) {
                       s->uses_user_data ? ", ${user.data}" : "");
         if (!own.failed)
             print_list(own.data, s->sandbox.write);
-        print_list(s->sandbox.network == NETWORK_OPEN  ? "reaches: any host"
-                   : strv_length(s->sandbox.hosts) > 0 ? "reaches: "
-                                                       : "reaches: no host",
-                   s->sandbox.hosts);
+        describe_network(&s->sandbox);
     }
     if (s->memory_max > 0)
         print_escaped("    memory: up to %g MiB", (double)s->memory_max / MIB);

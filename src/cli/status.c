@@ -44,6 +44,17 @@ static void print_package(const char *server, json_object *package) {
                           : "");
 }
 
+static void print_refusal(json_object *server) {
+    json_object *last = json_member(server, "lastRefusal", json_type_object);
+    ShortText age;
+
+    if (last)
+        print_escaped("%s, last of %" PRId64 " refused connections, %s ago: %s",
+                      json_get_string(server, "name"), json_get_int(server, "refusedConnections"),
+                      survey_format_age(difftime(time(NULL), json_get_int(last, "time")), &age),
+                      json_get_string(last, "message"));
+}
+
 static void print_remarks(json_object *pool) {
     const char *name = json_get_string(pool, "name");
     ShortText age;
@@ -85,6 +96,7 @@ static void print_remarks(json_object *pool) {
                           json_get_string(last, "message"));
         JSON_FOREACH(line, json_member(last, "stderr", json_type_array))
             print_escaped("    %s", json_object_get_string(line));
+        print_refusal(server);
     }
 }
 

@@ -9,6 +9,7 @@
 #include "base/path.h"
 #include "base/strv.h"
 #include "cli/instance.h"
+#include "cli/network-check.h"
 #include "cli/setup.h"
 #include "cli/units.h"
 #include "config/pool-migration.h"
@@ -90,6 +91,8 @@ int command_post_upgrade(const Arguments *a) {
     /* What is an error only now is left to the administrator, who is told of it here. */
     setup_load(&setup, a->config ?: PKGSYSCONFDIR,
                &(PoolOptions){.missing = MISSING_IS_FINE, .name = "default"});
+    setup.report.hide_warnings = false;
+    network_check(&setup);
     if (setup.installed)
         print_pools_to_restart();
     return ok ? EXIT_SUCCESS : EXIT_FAILURE;

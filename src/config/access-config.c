@@ -138,6 +138,7 @@ void access_config_clear(AccessConfig *access) {
     strv_clear(&access->allow);
     strv_clear(&access->header_variables);
     strv_clear(&access->user_values);
+    strv_clear(&access->injected_values);
     strv_clear(&access->header_env);
     name_rules_clear(&access->tools);
     name_rules_clear(&access->prompts);

@@ -19,6 +19,7 @@ typedef struct AccessConfig {
     size_t n_users;
     char **header_env, **header_variables; /* headers, and the variable for each */
     char **user_values;                    /* the names in ${user.NAME} */
+    char **injected_values;                /* those of them that only sandbox.secrets has */
     bool has_oauth;  /* each person connects their own account at the remote server */
     bool passes_via; /* see VIA_HEADER */
     unsigned max_processes, max_sessions, calls_per_minute; /* for each user; 0 for no limit */

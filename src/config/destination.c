@@ -79,7 +79,7 @@ static bool is_name_of_address(const char *name) {
 /* "10.0.0.1", or "a.example:80". */
 static bool looks_like_address(const char *value) {
     const char *rest = value + strspn(value, "abcdefghijklmnopqrstuvwxyz0123456789.-");
-    struct sockaddr_storage address;
+    IpAddress address;
     size_t port;
 
     return ip_address_parse(slice_of(value), &address) ||

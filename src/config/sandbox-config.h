@@ -10,8 +10,11 @@ typedef struct SandboxConfig {
     bool is_off_for_no_login; /* nothing mentions it, so a login would turn it on */
     char **read, **write;     /* absolute and normalized */
     Network network;
-    char **hosts;
+    char **hosts;   /* without "public" */
+    char **secrets; /* see secret-rule.h */
 } SandboxConfig;
+
+#define SANDBOX_CONFIG_INIT ((SandboxConfig){.network = NETWORK_PUBLIC})
 
 /* For a table of settings. Each key replaces the one that `defaults` has given. */
 void sandbox_config_read(Document *d, const char *key, Slice value, void *field);

@@ -13,6 +13,7 @@
 #include "config/personal-config.h"
 #include "config/policy-check.h"
 #include "config/remote-config.h"
+#include "config/secrets-config.h"
 #include "config/server-check.h"
 #include "config/settings.h"
 #include "protocol/json/json-text.h"
@@ -236,6 +237,7 @@ static const Setting server_settings[] = {
     {"install", setting_bool, offsetof(Draft, install), "true"},
     {"autoUpdate", read_auto_update, SERVER(auto_update), NULL},
     {"memoryMax", setting_memory, SERVER(memory_max), NULL, RESTRICTS},
+    {"tasksMax", setting_count, SERVER(tasks_max), "1024", RESTRICTS},
     {"stateless", setting_bool, SERVER(stateless), "true"},
     {"responses", read_responses, SERVER(json_only), "\"auto\""},
     {"era", read_era, SERVER(era), "\"auto\""},
@@ -262,6 +264,7 @@ static const Setting server_settings[] = {
     {"includeTools", read_clients_allow, offsetof(Draft, clients_tools), NULL, RESTRICTS},
     {"enabled_tools", read_clients_allow, offsetof(Draft, clients_tools), NULL, RESTRICTS},
     {"network", read_misplaced, 0, NULL, RESTRICTS},
+    {"secrets", read_misplaced, 0, NULL, RESTRICTS},
     {"deny", read_misplaced, 0, NULL, RESTRICTS},
     {"credentials", NULL, 0, NULL},
     {"oauth", NULL, 0, NULL},
@@ -334,6 +337,7 @@ static void draft_begin(Draft *draft, Document *d, const char *name, const Entry
     strv_env_remove(*env, SLICE("LISTEN_PID"));
 
     settings_apply_defaults(d, server_settings, draft);
+    draft->server.sandbox = SANDBOX_CONFIG_INIT;
     draft->server.has_login = draft->server.sandbox.is_on = context->has_login;
     draft->server.sandbox.is_off_for_no_login = !context->has_login && !whole_environment;
     if (context->defaults.data) {
@@ -553,6 +557,7 @@ static void read_entry(Document *d, const Member *entry, const EntryContext *con
     note_folders(draft);
     note_package(d, draft);
     personal_config_read(d, entry, &draft->server);
+    secrets_config_finish(d, entry, &draft->server);
     collect_secrets(d, &draft->server);
     settings_take_digests(server_settings, defaults, &draft->server.digests);
     settings_take_digests(server_settings, entry->value, &draft->server.digests);

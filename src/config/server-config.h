@@ -44,7 +44,8 @@ typedef struct ServerConfig {
 
     SandboxConfig sandbox;
     uint64_t memory_max; /* 0 for no limit */
-    bool has_cwd;        /* otherwise `cwd` is the pool's home */
+    unsigned tasks_max;
+    bool has_cwd; /* otherwise `cwd` is the pool's home */
     bool uses_server_data, uses_user_data;
     bool has_login; /* see EntryContext */
     bool has_max_calls;
@@ -116,5 +117,8 @@ void server_config_clear(ServerConfig *server);
 /* Of all that a process is started with, and so of what its answers may depend on. */
 Digest server_config_digest(const ServerConfig *server);
 
-/* Whether a process that was started for the first is as good for the second. */
+/* Whether a process that was started for the first is as good for the second, once it has its keys.
+ */
 bool server_config_same_process(const ServerConfig *a, const ServerConfig *b);
+/* Whether the values in `env` for sandbox.secrets are the same. */
+bool server_config_same_keys(const ServerConfig *a, const ServerConfig *b);

@@ -5,9 +5,11 @@
 #include <stdio.h>
 #include <sys/syscall.h>
 
+#include "base/path.h"
 #include "base/spawn.h"
 #include "base/strv.h"
 #include "keeper/layer.h"
+#include "protocol/link/egress-link.h"
 #include "sandbox/system-files.h"
 #include "sandbox/view.h"
 
@@ -21,12 +23,13 @@
 static void write_namespaces(Buffer *out, const SandboxOrders *sandbox) {
     VIEW_ARGUMENTS(out, "--unshare-user", "--unshare-pid", "--unshare-ipc", "--as-pid-1",
                    "--cap-drop", "ALL");
-    if (sandbox->network != NETWORK_OPEN)
+    if (sandbox->network != NETWORK_OPEN || sandbox_has_egress(sandbox))
         VIEW_ARGUMENTS(out, "--unshare-net");
 }
 
 static void write_devices(Buffer *out, const char *keeper, const KeeperOrders *orders) {
     const SandboxOrders *sandbox = &orders->sandbox;
+    AUTO_FREE char *trust = sandbox->secrets ? path_join(sandbox->scratch, SCRATCH_TRUST) : NULL;
     char size[24];
 
     snprintf(size, sizeof size, "%" PRIu64, orders->memory_max);
@@ -36,6 +39,8 @@ static void write_devices(Buffer *out, const char *keeper, const KeeperOrders *o
     if (sandbox->package)
         VIEW_ARGUMENTS(out, sandbox->package_access == PACKAGE_READ_ONLY ? "--ro-bind" : "--bind",
                        sandbox->package, SANDBOX_PACKAGE);
+    if (trust)
+        VIEW_ARGUMENTS(out, "--ro-bind", trust, SANDBOX_TRUST);
     if (orders->memory_max > 0)
         VIEW_ARGUMENTS(out, "--size", size);
     VIEW_ARGUMENTS(out, "--tmpfs", "/dev/shm", "--remount-ro", "/dev");
@@ -93,8 +98,7 @@ pid_t bwrap_start(const KeeperOrders *orders, int lifeline) {
 
     AUTO_CLOSE int arguments_fd = spawn_make_input(&arguments),
                    passwd_fd = spawn_make_input(&passwd), group_fd = spawn_make_input(&group);
-    pid_t pid = arguments_fd < 0 || passwd_fd < 0 || group_fd < 0 ||
-                        lseek(KEEPER_ORDERS_FD, 0, SEEK_SET) < 0
+    pid_t pid = arguments_fd < 0 || passwd_fd < 0 || group_fd < 0
                     ? -ENOMEM
                     : spawn(&(Spawn){
                           .path = orders->sandbox.tool,

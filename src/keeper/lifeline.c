@@ -12,14 +12,25 @@ void lifeline_report(KeeperEvent event, int value) {
     (void)send(KEEPER_LIFELINE_FD, &r, sizeof r, MSG_NOSIGNAL);
 }
 
-void lifeline_report_inside(int listener) {
+bool lifeline_await_begin(Cgroup *cgroup) {
+    AUTO_CLOSE int network = open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC);
     KeeperReport r = {.event = KEEPER_INSIDE};
+    int fds[] = {-1, -1};
+    bool ok =
+        descriptors_send(KEEPER_LIFELINE_FD, (Slice){(char *)&r, sizeof r}, &network, 1) > 0 &&
+        descriptors_receive(KEEPER_LIFELINE_FD, &(char){0}, 1, 0, fds, ELEMENTSOF(fds)) == 1;
 
-    descriptors_send(KEEPER_LIFELINE_FD, (Slice){(char *)&r, sizeof r}, &listener, listener >= 0);
+    *cgroup = (Cgroup){fds[0], fds[1]};
+    return ok;
 }
 
-bool lifeline_receive(int fd, KeeperReport *report, int *listener) {
-    return descriptors_receive(fd, report, sizeof *report, 0, listener, 1) == sizeof *report;
+bool lifeline_receive(int fd, KeeperReport *report, int *network) {
+    return descriptors_receive(fd, report, sizeof *report, 0, network, 1) == sizeof *report;
+}
+
+bool lifeline_begin(int fd, const Cgroup *cgroup) {
+    return descriptors_send(fd, (Slice){&(char){KEEPER_BEGIN}, 1},
+                            (int[]){cgroup->procs, cgroup->events}, cgroup->procs < 0 ? 0 : 2) > 0;
 }
 
 /* Both keepers have the same open file, and the kernel gives its owner in the asker's own terms. */

@@ -3,15 +3,17 @@
 
 #include <sys/types.h>
 
-#include "protocol/link/keeper-link.h"
+#include "keeper/cgroup.h"
 
 void lifeline_report(KeeperEvent event, int value);
 
-/* The first report from inside, with the socket on which the proxy is to listen, or -1. */
-void lifeline_report_inside(int listener);
+/* From inside: reports KEEPER_INSIDE, and waits for lifeline_begin(). False if that does not come.
+ */
+bool lifeline_await_begin(Cgroup *cgroup);
 
-/* Reads one from inside. A socket that comes with it goes to `listener`. False at the end. */
-bool lifeline_receive(int fd, KeeperReport *report, int *listener);
+/* Reads one from inside. A namespace that comes with it goes to `network`. False at the end. */
+bool lifeline_receive(int fd, KeeperReport *report, int *network);
+bool lifeline_begin(int fd, const Cgroup *cgroup);
 
 /* A pid means nothing outside its namespace. These carry one across; the second gives 0 if it has
  * ended. */

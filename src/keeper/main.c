@@ -1,6 +1,5 @@
 /* mcp-relay-keeper: holds the processes of one server for a pool, in a sandbox if it has one. */
 #include <errno.h>
-#include <netinet/in.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/prctl.h>
@@ -11,8 +10,6 @@
 #include "keeper/outside.h"
 #include "keeper/tree.h"
 #include "sandbox/filter.h"
-
-#define ORDERS_MAX (16 * MIB)
 
 static int open_signals(void) {
     sigset_t mask;
@@ -28,39 +25,33 @@ static int open_signals(void) {
     return sigprocmask(SIG_BLOCK, &mask, NULL) < 0 ? -1 : signalfd(-1, &mask, SFD_CLOEXEC);
 }
 
-static bool read_orders(KeeperOrders *orders) {
-    AUTO_BUFFER Buffer text = {0};
-
-    return buffer_read_fd(&text, KEEPER_ORDERS_FD, ORDERS_MAX) == 0 &&
-           keeper_orders_parse(buffer_slice(&text), orders) == 0;
-}
-
-/* A socket belongs to the network in which it was made, whoever holds it. */
-static int open_proxy_port(int *fd) {
-    struct sockaddr_in address = {AF_INET, htons(SANDBOX_PROXY_PORT),
-                                  .sin_addr = {htonl(INADDR_LOOPBACK)}};
-
-    *fd = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    return *fd < 0 || bind(*fd, (struct sockaddr *)&address, sizeof address) < 0 ||
-                   listen(*fd, SOMAXCONN) < 0
-               ? -errno
-               : 0;
-}
-
 static bool confine(const KeeperOrders *orders, bool is_inside) {
-    AUTO_CLOSE int listener = -1;
     int r = orders->is_filtered ? filter_apply(is_inside) : 0;
 
     if (r == 0 && is_inside)
-        r = orders->sandbox.network == NETWORK_LISTED ? open_proxy_port(&listener)
-                                                      : filter_close_abstract_sockets();
+        r = filter_close_abstract_sockets();
     if (r < 0)
         fprintf(stderr, "the kernel refuses to confine it (seccomp, Landlock): %s\n", strerror(-r));
     if (r < 0 && !is_inside)
         lifeline_report(KEEPER_BAD_SANDBOX, 0);
-    if (r == 0 && is_inside)
-        lifeline_report_inside(listener);
     return r == 0;
+}
+
+static bool keep_inside(const KeeperOrders *orders, int signals) {
+    CLEANUP(cgroup_close) Cgroup cgroup = {-1, -1};
+
+    return confine(orders, true) && lifeline_await_begin(&cgroup) &&
+           tree_keep(orders, &cgroup, signals);
+}
+
+static bool keep(KeeperOrders *orders, int signals) {
+    CLEANUP(cgroup_close) Cgroup cgroup = cgroup_make(orders);
+    bool ok = orders->sandbox.scratch
+                  ? outside_keep(orders, &cgroup, signals)
+                  : confine(orders, false) && tree_keep(orders, &cgroup, signals);
+
+    cgroup_remove(orders);
+    return ok;
 }
 
 int main(int argc, char **argv) {
@@ -69,7 +60,8 @@ int main(int argc, char **argv) {
     bool is_inside = getpid() == 1 && argc > 1 && strcmp(argv[1], INSIDE_OPTION) == 0;
     int signals;
 
-    if (!read_orders(&orders)) {
+    if (keeper_orders_read(KEEPER_ORDERS_FD, &orders) < 0 ||
+        (!orders.argv && !keeper_orders_need_cleanup(&orders))) {
         fputs(KEEPER_PROGRAM " is started by mcp-relay-pool, not by hand\n", stderr);
         return EXIT_FAILURE;
     }
@@ -78,9 +70,6 @@ int main(int argc, char **argv) {
         lifeline_report(KEEPER_BAD_COMMAND, errno);
         return EXIT_FAILURE;
     }
-
-    bool ok = orders.sandbox.scratch && !is_inside
-                  ? outside_keep(&orders, signals)
-                  : confine(&orders, is_inside) && tree_keep(&orders, signals);
-    return ok ? EXIT_SUCCESS : EXIT_FAILURE;
+    return (is_inside ? keep_inside(&orders, signals) : keep(&orders, signals)) ? EXIT_SUCCESS
+                                                                                : EXIT_FAILURE;
 }

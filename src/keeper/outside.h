@@ -1,10 +1,10 @@
 /*
  * The keeper of a sandboxed server stays outside. A second one inside does the keeping, and this
- * one stands between it and the pool, runs the proxy, and removes the temporary files.
+ * one stands between it and the pool, runs the helpers, and removes the temporary files.
  */
 #pragma once
 
-#include "protocol/link/keeper-link.h"
+#include "keeper/cgroup.h"
 
 /* As tree_keep(). */
-bool outside_keep(const KeeperOrders *orders, int signals);
+bool outside_keep(KeeperOrders *orders, const Cgroup *cgroup, int signals);

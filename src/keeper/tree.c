@@ -33,6 +33,7 @@ typedef enum Stage { STAGE_RUNNING, STAGE_INPUT_CLOSED, STAGE_TERMINATED } Stage
 
 typedef struct Keeper {
     const KeeperOrders *orders;
+    const Cgroup *cgroup;
     pid_t server; /* or the stop command; 0 once it has been reaped */
     int status;
     bool cleaning_up, is_frozen;
@@ -42,7 +43,9 @@ typedef struct Keeper {
     usec_t deadline, next_memory_check;
 } Keeper;
 
-static pid_t start(const KeeperOrders *orders, char **argv, int input, int output, int errors) {
+/* A sandbox has a user namespace of its own, in which the kernel counts its tasks apart. */
+static pid_t start(const Keeper *k, char **argv, int input, int output, int errors) {
+    const KeeperOrders *orders = k->orders;
     AUTO_FREE char *path = NULL;
 
     return path_find_command(argv[0], strv_env_get(orders->env, SLICE("PATH")), NULL, &path)
@@ -53,6 +56,8 @@ static pid_t start(const KeeperOrders *orders, char **argv, int input, int outpu
                       .fds = {input, output, errors},
                       .n_fds = 3,
                       .orphan_signal = SIGKILL,
+                      .cgroup_procs = MAX(k->cgroup->procs, 0),
+                      .tasks_max = orders->sandbox.scratch ? orders->tasks_max : 0,
                       .usual_fd_limit = true,
                   });
 }
@@ -68,7 +73,7 @@ static int keeper_start_server(Keeper *k) {
     /* What it writes to a folder that it shares with people is for that folder's group too. */
     mode_t mask = umask(0);
     umask(orders->sandbox.write && (mask & S_IRGRP) ? mask & ~(mode_t)S_IRWXG : mask);
-    k->server = start(orders, orders->argv, STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO);
+    k->server = start(k, orders->argv, STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO);
     if (k->server > 0 && orders->sandbox.scratch)
         lifeline_name_server(k->server);
     lifeline_report(k->server < 0 ? KEEPER_BAD_COMMAND : KEEPER_STARTED, abs(k->server));
@@ -181,7 +186,9 @@ static bool keeper_reap(Keeper *k) {
             if (k->cleaning_up)
                 k->deadline = 0;
             else
-                lifeline_report(KEEPER_EXITED, status);
+                lifeline_report(cgroup_has_run_out_of_memory(k->cgroup) ? KEEPER_OVER_MEMORY
+                                                                        : KEEPER_EXITED,
+                                status);
             keeper_begin_stop(k);
         }
     return pid == 0;
@@ -204,7 +211,7 @@ static void keeper_wait(Keeper *k) {
         {.fd = running ? KEEPER_LIFELINE_FD : -1, .events = POLLIN},
     };
     struct signalfd_siginfo info;
-    bool watches = k->orders->memory_max > 0;
+    bool watches = k->orders->memory_max > 0 && k->cgroup->procs < 0;
     usec_t wake = running   ? k->next_memory_check
                   : watches ? MIN(k->deadline, k->next_memory_check)
                             : k->deadline;
@@ -230,7 +237,7 @@ static void keeper_run_stop_command(Keeper *k) {
     char said[1024];
     ExitText text;
 
-    k->server = start(k->orders, k->orders->stop_argv, -1, output, output);
+    k->server = start(k, k->orders->stop_argv, -1, output, output);
     if (k->server < 0) {
         fprintf(stderr, "stopCommand cannot be run: %s\n", strerror(-k->server));
         return;
@@ -246,9 +253,11 @@ static void keeper_run_stop_command(Keeper *k) {
                 size > 0 ? ": " : "", (int)MAX(size, 0), said);
 }
 
-bool tree_keep(const KeeperOrders *orders, int signals) {
-    Keeper k = {
-        .orders = orders, .signals = signals, .next_memory_check = clock_now() + MEMORY_INTERVAL};
+bool tree_keep(const KeeperOrders *orders, const Cgroup *cgroup, int signals) {
+    Keeper k = {.orders = orders,
+                .cgroup = cgroup,
+                .signals = signals,
+                .next_memory_check = clock_now() + MEMORY_INTERVAL};
 
     if (keeper_begin(&k) < 0)
         return false;

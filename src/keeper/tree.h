@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "protocol/link/keeper-link.h"
+#include "keeper/cgroup.h"
 
 /* `signals` is a signalfd for SIGCHLD, and for those that ask for a stop. False if nothing ran. */
-bool tree_keep(const KeeperOrders *orders, int signals);
+bool tree_keep(const KeeperOrders *orders, const Cgroup *cgroup, int signals);

@@ -92,6 +92,63 @@ int filter_apply(bool is_in_sandbox) {
     return r;
 }
 
+int filter_allow_only_transfers(void) {
+    static const char *const calls[] = {
+        /* Not sendto() or sendmsg(), with which TCP Fast Open would connect a socket anew. */
+        "close",
+        "getsockopt",
+        "lseek",
+        "_llseek",
+        "read",
+        "recv",
+        "recvfrom",
+        "recvmsg",
+        "setsockopt",
+        "shutdown",
+        "splice",
+        "write",
+        "writev",
+        /* The loop. */
+        "clock_gettime",
+        "clock_gettime64",
+        "epoll_ctl",
+        "epoll_pwait",
+        "epoll_pwait2",
+        "epoll_wait",
+        "gettimeofday",
+        "restart_syscall",
+        "time",
+        "timerfd_settime",
+        "timerfd_settime64",
+        /* The C library and OpenSSL. */
+        "brk",
+        "exit",
+        "exit_group",
+        "futex",
+        "futex_time64",
+        "getpid",
+        "getrandom",
+        "gettid",
+        "madvise",
+        "mmap",
+        "mmap2",
+        "mremap",
+        "munmap",
+        "rt_sigprocmask",
+    };
+    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(EPERM));
+
+    if (!filter)
+        return -ENOMEM;
+
+    int r = seccomp_attr_set(filter, SCMP_FLTATR_API_SYSRAWRC, 1);
+    for (size_t i = 0; r == 0 && i < ELEMENTSOF(calls); i++)
+        r = seccomp_rule_add(filter, SCMP_ACT_ALLOW, seccomp_syscall_resolve_name(calls[i]), 0);
+    r = r ?: seccomp_load(filter);
+    seccomp_release(filter);
+    return r;
+}
+
 int filter_close_abstract_sockets(void) {
     enum { FIRST_ABI_WITH_SCOPES = 6, SCOPE_ABSTRACT_SOCKETS = 1 };
     /* Debian 12's headers have only the first field. */

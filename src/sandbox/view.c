@@ -6,6 +6,7 @@
 
 #include "base/path.h"
 #include "base/strv.h"
+#include "sandbox/name-service.h"
 #include "sandbox/system-files.h"
 
 /* Each is an option of bwrap, which takes a source, if there is one, and a place. */
@@ -117,6 +118,27 @@ static void view_add_system_path(View *v, const char *path) {
         view_bind(v, READ_ONLY, real, path);
 }
 
+static bool view_replaces(const View *v, const char *path) {
+    return sandbox_has_egress(v->orders) && path_is_within(path, "/etc") &&
+           strv_contains(name_service_files, basename(path));
+}
+
+/* Within an opened /etc, the file may be a link, and a mount goes where that leads. */
+static void view_add_name_service(View *v) {
+    AUTO_FREE char *folder = path_join(v->orders->scratch, SCRATCH_ETC);
+
+    for (char *const *name = name_service_files; *name; name++) {
+        AUTO_FREE char *source = folder ? path_join(folder, *name) : NULL,
+                       *path = path_join("/etc", *name),
+                       *real = path && view_is_opened(v, "/etc") ? realpath(path, NULL) : NULL;
+
+        if (!source || !path)
+            view_fail(v, "the sandbox", strerror(ENOMEM));
+        else if (real || !view_is_opened(v, "/etc"))
+            view_add(v, READ_ONLY, source, real ?: path);
+    }
+}
+
 static void view_add_system(View *v) {
     for (char *const *folder = system_folders; *folder; folder++)
         view_add_system_path(v, *folder);
@@ -125,7 +147,8 @@ static void view_add_system(View *v) {
 
         glob(*pattern, GLOB_NOSORT, NULL, &found);
         for (size_t i = 0; i < found.gl_pathc; i++)
-            view_add_system_path(v, found.gl_pathv[i]);
+            if (!view_replaces(v, found.gl_pathv[i]))
+                view_add_system_path(v, found.gl_pathv[i]);
         globfree(&found);
     }
 }
@@ -231,6 +254,8 @@ bool view_write(const SandboxOrders *orders, Buffer *mounts, Buffer *seals) {
             view_protect(&v, *writable, *path);
     for (char **own = orders->own; own && *own; own++)
         view_add(&v, WRITABLE, *own, *own);
+    if (sandbox_has_egress(orders))
+        view_add_name_service(&v);
     if (v.failed)
         return false;
 

@@ -25,7 +25,9 @@ static size_t on_data(char *data, size_t size, size_t count, void *download) {
 /* It sees the very address that would be connected to, whatever the DNS says at other times. */
 static curl_socket_t open_if_public(void *download, curlsocktype purpose,
                                     struct curl_sockaddr *to) {
-    if (ip_address_is_public(&to->addr))
+    IpEndpoint endpoint = ip_endpoint_of(&to->addr);
+
+    if (ip_address_is_public(&endpoint.address))
         return socket(to->family, to->socktype | SOCK_CLOEXEC, to->protocol);
     ((Download *)download)->has_met_private_address = true;
     return CURL_SOCKET_BAD;

@@ -127,14 +127,16 @@ static void mix_in(Credentials *c, Slice bytes) {
     c->digest = digest_of_list((Slice[]){digest_slice(&c->digest), bytes}, 2);
 }
 
-static int lend_value(const Belongings *b, const char *name, Credentials *c) {
+/* A process has only a placeholder of one that is injected, and so stays the same whatever that is.
+ */
+static int lend_value(const Belongings *b, const char *name, bool is_injected, Credentials *c) {
     AUTO_BUFFER Buffer key = {0};
 
     buffer_printf(&key, USER_VALUE_PREFIX "%s", name);
 
     const char *value = strv_env_get(b->values, buffer_slice(&key));
     c->is_lacking |= !value;
-    mix_in(c, slice_of(value));
+    mix_in(c, is_injected ? SLICE_NONE : slice_of(value));
     return key.failed ? -ENOMEM : value ? push(&c->env, key.data, "=", value) : 0;
 }
 
@@ -215,7 +217,7 @@ int belongings_lend_for_check(BelongingsSet *set, const ServerConfig *config, Sl
         !slice_is(json_get_bytes(config->personal, "destination"), b->destination))
         b = &nothing;
     for (char **name = access->user_values; r == 0 && name && *name; name++)
-        r = lend_value(b, *name, c);
+        r = lend_value(b, *name, strv_contains(access->injected_values, *name), c);
     if (access->has_oauth) {
         c->is_lacking |= !b->account ||
                          !slice_is(slice_of(strv_env_get(config->env, SLICE(CONNECT_URL))), b->url);

@@ -6,12 +6,12 @@
 #include "exchange/front-link.h"
 #include "pool/core/account.h"
 
-/* Where the folders of its servers are. Any may be NULL, and then no server that needs it starts.
- */
+/* Where the folders of its servers are. Any may be NULL. */
 typedef struct PoolFolders {
     const char *data, *cache, *scratch;
     const char *locks, *installs; /* the first two, unless the pool is one for probes */
-    char **hidden; /* globs of what else is the relay's own, and closed to every sandbox */
+    const char *cgroup; /* that is delegated to the pool; without it, keepers watch memory */
+    char **hidden;      /* globs of what else is the relay's own, and closed to every sandbox */
 } PoolFolders;
 
 /* The folder that a backup is reading. No process that can write there runs meanwhile. */

@@ -3,12 +3,14 @@
 int server_init(Server *server, Pool *pool) {
     *server = (Server){.pool = pool};
     belongings_init(&server->belongings);
+    host_log_init(&server->hosts);
     return accounts_init(&server->accounts, &pool->accounts);
 }
 
 void server_clear(Server *server) {
     accounts_clear(&server->accounts);
     belongings_clear(&server->belongings);
+    host_log_clear(&server->hosts);
     server_config_clear(&server->config);
 }
 
@@ -30,6 +32,8 @@ void server_set_package(Server *server, const Package *package) {
 }
 
 void server_configure(Server *server, ServerConfig *config) {
+    if (!sandbox_config_equal(&server->config.sandbox, &config->sandbox))
+        host_log_note_new_settings(&server->hosts);
     server_config_clear(&server->config);
     server->config = *config;
     *config = (ServerConfig){0};

@@ -5,6 +5,7 @@
 #include "config/server-config.h"
 #include "pool/core/belongings.h"
 #include "pool/core/health.h"
+#include "pool/core/host-log.h"
 #include "pool/core/package.h"
 #include "pool/core/pool.h"
 #include "pool/core/stats.h"
@@ -21,6 +22,7 @@ typedef struct Server {
     Accounts accounts;
     BelongingsSet belongings;
     Stats stats;
+    HostLog hosts;
     Health health;
     PackageState package;
 } Server;

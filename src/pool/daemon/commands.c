@@ -71,6 +71,7 @@ static void describe_server(Service *service, json_object *out, bool for_adminis
     json_put_int(out, "withheldTools", (int64_t)pinning_count_withheld(service));
     describe_traffic(service, out);
     stats_describe(&server->stats, out, for_administrator);
+    host_log_describe_refusals(&server->hosts, out, for_administrator);
 
     json_object *paths = json_add_object(out, "paths");
     for (size_t i = 0; i < ENDPOINT_COUNT; i++)
@@ -90,6 +91,7 @@ static const char *command_status(void *daemon, json_object *request, json_objec
     json_put_bool(reply, "outdated", daemon_is_outdated());
     json_put_bool(reply, "restarting", d->pool.restarting || d->pool.stopping);
     json_put_bool(reply, "draining", terms->draining);
+    json_put_bool(reply, "hasCgroup", d->pool.folders.cgroup);
     json_put_bool(reply, "hasRecords", d->pool.recorder.has_begun);
     json_put_int(reply, "droppedSpans", (int64_t)d->pool.recorder.dropped_spans);
     json_put_int(reply, "uncountedCalls", (int64_t)d->pool.recorder.dropped_calls);
@@ -157,6 +159,22 @@ static const char *command_access(void *daemon, json_object *request, json_objec
     return NULL;
 }
 
+static const char *command_hosts(void *daemon, json_object *request, json_object *reply,
+                                 ControlCall *call) {
+    Service *service =
+        services_find(((PoolDaemon *)daemon)->services, json_get_bytes(request, "server"));
+
+    if (!service)
+        return "it has no such server";
+
+    const Server *server = service_server(service);
+    const SandboxConfig *sandbox = &server->config.sandbox;
+    json_put_bool(reply, "isWatched",
+                  sandbox->is_on && network_has_egress(sandbox->network, sandbox->secrets));
+    host_log_describe(&server->hosts, reply);
+    return NULL;
+}
+
 /* It stops once its calls have finished. Whoever started the pool then starts the next. */
 static void restart_pool(Pool *pool) {
     if (pool->restarting)
@@ -217,6 +235,7 @@ const ControlCommand pool_commands[] = {
     {"sessions", FOR_PORTAL, sessions_command},
     {"kill", FOR_PORTAL, kill_command},
     {"access", FOR_ADMINISTRATOR, command_access},
+    {"hosts", FOR_ADMINISTRATOR, command_hosts},
     {"restart", FOR_ADMINISTRATOR, command_restart},
     {"reload", FOR_ADMINISTRATOR, command_reload},
     {"probe", FOR_ADMINISTRATOR, probe_command},

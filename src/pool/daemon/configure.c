@@ -49,6 +49,7 @@ static int update(Service *service, ServerConfig *wanted) {
     Server *server = service_server(service);
     const AccessConfig *access = &server->config.access;
     bool same_process = server_config_same_process(&server->config, wanted);
+    bool same_keys = server_config_same_keys(&server->config, wanted);
     bool same_users = access->only_allowed == wanted->access.only_allowed &&
                       strv_equal(access->allow, wanted->access.allow);
     bool same_names = server->config.pin == wanted->pin &&
@@ -72,6 +73,9 @@ static int update(Service *service, ServerConfig *wanted) {
     if (!same_process) {
         server_log(server, LOG_INFO, " has changed: its processes stop as their calls finish");
         service_retire(service, "Connection closed: the server's settings have changed");
+    } else if (!same_keys) {
+        server_log(server, LOG_INFO, " has another key, which its processes use from now on");
+        service_renew_keys(service);
     }
     return r;
 }

@@ -5,6 +5,7 @@
 
 #include "base/strv.h"
 #include "config/pool-source.h"
+#include "pool/daemon/delegation.h"
 #include "pool/daemon/pool-daemon.h"
 
 static const char usage[] =
@@ -21,6 +22,7 @@ static const char usage[] =
     "  --locks DIR, --installs DIR  for a pool that only probes: the --data and --cache\n"
     "                 of the pool whose packages it uses\n"
     "  --scratch DIR  where their temporary files are\n"
+    "  --delegated    its cgroup is its own to divide, so the kernel can enforce memoryMax\n"
     "  --hide GLOB    more of the relay's own, which no sandbox may see\n"
     "  --pins FILE    where the approved tools of servers with \"pin\" are stored\n"
     "  --telemetry DIR  where the socket of mcp-relay-telemetry is\n"
@@ -43,28 +45,21 @@ static int serve(const char *path, const PoolPlaces *places, const PoolOptions *
 
 int main(int argc, char **argv) {
     static const struct option known[] = {
-        {"config", required_argument, NULL, 'c'},
-        {"name", required_argument, NULL, 'n'},
-        {"checked", no_argument, NULL, 'k'},
-        {"help", no_argument, NULL, 'h'},
-        {"version", no_argument, NULL, 'V'},
-        {"state", required_argument, NULL, 's'},
-        {"pins", required_argument, NULL, 'p'},
-        {"others", no_argument, NULL, 'o'},
-        {"telemetry", required_argument, NULL, 'T'},
-        {"data", required_argument, NULL, 'd'},
-        {"cache", required_argument, NULL, 'C'},
-        {"locks", required_argument, NULL, 'K'},
-        {"installs", required_argument, NULL, 'I'},
-        {"scratch", required_argument, NULL, 't'},
-        {"hide", required_argument, NULL, 'x'},
-        {"login", no_argument, NULL, 'l'},
-        {0},
+        {"config", required_argument, NULL, 'c'},    {"name", required_argument, NULL, 'n'},
+        {"checked", no_argument, NULL, 'k'},         {"help", no_argument, NULL, 'h'},
+        {"version", no_argument, NULL, 'V'},         {"state", required_argument, NULL, 's'},
+        {"pins", required_argument, NULL, 'p'},      {"others", no_argument, NULL, 'o'},
+        {"telemetry", required_argument, NULL, 'T'}, {"data", required_argument, NULL, 'd'},
+        {"cache", required_argument, NULL, 'C'},     {"locks", required_argument, NULL, 'K'},
+        {"installs", required_argument, NULL, 'I'},  {"scratch", required_argument, NULL, 't'},
+        {"hide", required_argument, NULL, 'x'},      {"delegated", no_argument, NULL, 'D'},
+        {"login", no_argument, NULL, 'l'},           {0},
     };
     PoolOptions options = {.missing = MISSING_IS_WARNING, .name = "default"};
     const char *path = NULL;
     PoolPlaces places = {.is_loosened = getenv("MCP_RELAY_LOOSENED")};
     AUTO_STRV char **hidden = NULL;
+    bool is_delegated = false;
     char prefix[80];
 
     for (int option; (option = getopt_long(argc, argv, "+h", known, NULL)) >= 0;)
@@ -103,6 +98,9 @@ int main(int argc, char **argv) {
             if (strv_push(&hidden, slice_of(optarg)) < 0)
                 return EX_OSERR;
             break;
+        case 'D':
+            is_delegated = true;
+            break;
         case 'o':
             places.has_neighbours = true;
             break;
@@ -129,6 +127,9 @@ int main(int argc, char **argv) {
     options.command = optind < argc ? argv + optind : NULL;
     snprintf(prefix, sizeof prefix, "pool %s", options.name);
     log_open(prefix, true);
+
+    AUTO_FREE char *cgroup = is_delegated ? delegation_take() : NULL;
+    places.folders.cgroup = cgroup;
     return path || options.command ? serve(path, &places, &options)
                                    : pool_run(&options, &places, NULL);
 }

@@ -28,6 +28,7 @@ static int prepare_connect(const char *keeper, const Pool *pool, char **argv, ch
 static int orders_fill(KeeperOrders *o, const char *keeper, const Launch *launch, const char *id) {
     const ServerConfig *config = &launch->server->config;
     const char *base = config->sandbox.is_on ? NULL : getenv("TMPDIR");
+    const char *cgroup = launch->server->pool->folders.cgroup;
     AUTO_BUFFER Buffer tmp = {0};
 
     buffer_printf(&tmp, "%s/mcp-process-%s", base && base[0] == '/' ? base : "/tmp", id);
@@ -35,18 +36,17 @@ static int orders_fill(KeeperOrders *o, const char *keeper, const Launch *launch
                         .tmp = buffer_take(&tmp),
                         .memory_max = config->memory_max,
                         .is_filtered = launch->server->pool->is_loosened,
-                        .values = (char **)launch->own_env,
+                        .tasks_max = config->tasks_max,
                         .server_data = launch->folders->server_data,
                         .user_data = launch->folders->user_data};
     if (!o->tmp || (config->cwd && !(o->cwd = strdup(config->cwd))) ||
-        strv_extend(&o->env, config->env) < 0 || strv_extend(&o->argv, config->argv) < 0 ||
-        !o->argv || (config->stop_argv && strv_extend(&o->stop_argv, config->stop_argv) < 0) ||
+        orders_fill_env(o, config, launch->own_env) < 0 ||
+        strv_extend(&o->argv, config->argv) < 0 || !o->argv ||
+        (config->stop_argv && strv_extend(&o->stop_argv, config->stop_argv) < 0) ||
         (config->origin && prepare_connect(keeper, launch->server->pool, o->argv, &o->env) < 0))
         return -ENOMEM;
-    for (char *const *own = launch->own_env; own && *own; own++)
-        if (!slice_starts_with(slice_of(*own), SLICE(USER_VALUE_PREFIX)) &&
-            strv_env_put(&o->env, *own) < 0)
-            return -ENOMEM;
+    if (config->memory_max > 0 && cgroup && !(o->cgroup = path_join(cgroup, id)))
+        return -ENOMEM;
     if (!config->sandbox.is_on)
         return 0;
     return sandbox_orders_add(o, launch->server, launch->folders, id)

@@ -35,8 +35,9 @@ struct Process {
     usec_t since;       /* it has been in that list */
     Timer timer;        /* for the start, and later for idleness */
     Timer silence;
-    Timer boot;     /* runs while it holds a slot for starts */
-    Buffer cleanup; /* orders for a second keeper, should the first be killed */
+    Timer boot;            /* runs while it holds a slot for starts */
+    Buffer cleanup;        /* orders for a second keeper, should the first be killed */
+    Buffer unread_reports; /* the start of one */
     bool is_first_of_user;
     Package package;
     Layer *layer;
@@ -121,11 +122,23 @@ void process_end(Process *p, const Ending *ending);
 /* Gives a spare its first real owner. */
 void process_claim(Process *p, const Tenant *tenant, const ProcessOps *ops, void *owner);
 
+/* `detail` is for the administrator alone. */
+void process_fail_start(Process *p, Fault fault, const char *cause, const char *detail);
+/* `event` continues the sentence "It ...". */
+void process_lost(Process *p, int priority, const char *event);
+void process_lost_with(Process *p, int priority, const char *event, bool on_trial);
+/* An exit is heard of in any order with the last output, which may hold a reply. */
+void process_read_last_words(Process *p);
+
 void process_reaped(Process *p, int keeper_status);
 void process_on_start_timeout(Timer *timer);
 void process_on_idle_timeout(Timer *timer);
 void process_on_booted(Timer *timer);
 void process_on_silence(Timer *timer);
+
+/* process-reports.c */
+
+void process_on_lifeline(Channel *c, Slice bytes);
 
 /* process-package.c */
 

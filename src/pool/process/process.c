@@ -3,7 +3,6 @@
 #include <sys/ioctl.h>
 #include <sys/wait.h>
 
-#include "base/path.h"
 #include "base/spawn.h"
 #include "base/strv.h"
 #include "base/text.h"
@@ -22,6 +21,7 @@ static void process_free(Process *p) {
     timer_stop(&p->boot);
     slot_count_release(p);
     buffer_clear(&p->cleanup);
+    buffer_clear(&p->unread_reports);
     layer_close(&p->layer);
     list_remove(&p->server_node);
     table_remove(&p->processes->launcher->keepers, &p->keeper);
@@ -86,8 +86,7 @@ static void note_failed_start(Process *p, Fault fault, const char *cause) {
     start_history_note_failure(&p->processes->starts, process_server(p), cause, &blame);
 }
 
-/* `detail` is for the administrator alone. */
-static void process_fail_start(Process *p, Fault fault, const char *cause, const char *detail) {
+void process_fail_start(Process *p, Fault fault, const char *cause, const char *detail) {
     bool is_candidate = process_is_candidate(p);
 
     server_log(process_server(p), is_candidate ? LOG_WARNING : LOG_ERR, ": %scannot start: %s%s",
@@ -128,8 +127,7 @@ static void note_last_error(const Process *p, const char *event) {
     stats_note_error(&process_server(p)->stats, text);
 }
 
-/* `event` continues the sentence "It ...". */
-static void process_lost_with(Process *p, int priority, const char *event, bool on_trial) {
+void process_lost_with(Process *p, int priority, const char *event, bool on_trial) {
     char text[640];
 
     if (p->state == PROCESS_STOPPING)
@@ -156,7 +154,7 @@ static void process_lost_with(Process *p, int priority, const char *event, bool 
     process_end(p, &(Ending){.message = text, .crashed = priority <= LOG_WARNING});
 }
 
-static void process_lost(Process *p, int priority, const char *event) {
+void process_lost(Process *p, int priority, const char *event) {
     process_lost_with(p, priority, event, is_on_trial(p));
 }
 
@@ -203,8 +201,7 @@ static void process_on_output(Channel *c, Slice bytes) {
                                             : line_reader_feed(&p->reader, &bytes, line_limit(p)));
 }
 
-/* An exit is heard of in any order with the last output, which may hold a reply. */
-static void process_read_last_words(Process *p) {
+void process_read_last_words(Process *p) {
     stderr_log_drain(&p->errors);
     channel_drain(&p->output);
     process_take_line(p, line_reader_finish(&p->reader, line_limit(p)));
@@ -231,69 +228,6 @@ void process_on_silence(Timer *timer) {
     process_lost(p, LOG_WARNING,
                  channel_is_open(&p->output) ? "closed its standard input"
                                              : "closed its standard output");
-}
-
-static void process_fail_exec(Process *p, const KeeperReport *report) {
-    const ServerConfig *config = &process_server(p)->config;
-    const char *search = strv_env_get(config->env, SLICE("PATH"));
-    AUTO_BUFFER Buffer cause = {0}, detail = {0};
-
-    if (report->event == KEEPER_BAD_SANDBOX) {
-        stderr_log_drain(&p->errors);
-        buffer_printf(&cause,
-                      "its sandbox cannot be built; see the log, or 'mcp-relay check --probe'");
-    } else if (report->event == KEEPER_BAD_FOLDER) {
-        buffer_printf(&cause, "its cwd: %s", strerror(report->value));
-        buffer_printf(&detail, " (%s)", config->cwd);
-    } else if (report->event == KEEPER_BAD_TMP) {
-        buffer_printf(&cause, "its ${process.tmp}: %s", strerror(report->value));
-    } else {
-        const char *command = process_package(p) ? p->package.command : config->argv[0];
-
-        buffer_printf(&cause, "its command %s: %s", basename(command), strerror(report->value));
-        buffer_printf(&detail, " (command \"%s\", PATH=%s)", command,
-                      search ? search : PATH_DEFAULT);
-    }
-    process_fail_start(p, FAULT_EXEC, buffer_string(&cause), buffer_string(&detail));
-}
-
-static void process_on_report(Process *p, const KeeperReport *report) {
-    ExitText text;
-
-    if (report->event == KEEPER_STARTED) {
-        p->pid = p->errors.pid = report->value;
-        p->executed = clock_now();
-        /* Not before, so that every line can be logged with the pid. */
-        channel_pause(&p->errors.channel, false);
-        server_log(process_server(p), LOG_INFO, "[%d] started%s", (int)p->pid,
-                   p->is_spare ? " as a spare" : "");
-        if (p->ops->executed)
-            p->ops->executed(p->owner);
-    } else if (report->event == KEEPER_FROZEN) {
-        p->is_frozen = p->pauses & PAUSE_FOR_SNAPSHOT;
-    } else if (report->event == KEEPER_EXITED) {
-        process_read_last_words(p);
-        process_lost(p, LOG_WARNING, exit_describe(report->value, &text));
-    } else if (report->event == KEEPER_OVER_MEMORY) {
-        char event[80];
-
-        snprintf(event, sizeof event, "was killed for using more than %g MiB (memoryMax)",
-                 (double)process_server(p)->config.memory_max / MIB);
-        process_read_last_words(p);
-        process_lost_with(p, LOG_WARNING, event, false);
-    } else
-        process_fail_exec(p, report);
-}
-
-static void process_on_lifeline(Channel *c, Slice bytes) {
-    Process *p = CONTAINER_OF(c, Process, lifeline);
-    KeeperReport reports[KEEPER_REPORTS_MAX];
-
-    /* Copied first: reading another channel overwrites the bytes. */
-    bytes = slice_head(bytes, sizeof reports);
-    slice_copy_to(reports, bytes);
-    for (size_t i = 0; i < bytes.size / sizeof *reports && p->state != PROCESS_STOPPING; i++)
-        process_on_report(p, &reports[i]);
 }
 
 static void process_on_lifeline_closed(Channel *c, int error) {

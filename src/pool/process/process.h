@@ -98,6 +98,9 @@ bool process_is_stale(const Process *p);
 /* NULL if it has none. A user's processes of one version have the same. */
 const struct Layer *process_layer(const Process *p);
 
+/* Hands its injector the present values for sandbox.secrets. `own_env` replaces its tenant's. */
+void process_renew_keys(Process *p, char *const *own_env);
+
 void process_write(Process *p, const Rope *line);
 
 /* What waits in the pool to be written, and whether nothing waits in the pipe either. */

@@ -1,10 +1,10 @@
 #include "pool/process/sandbox-orders.h"
 
 #include <errno.h>
-#include <stdio.h>
 
 #include "base/path.h"
 #include "base/strv.h"
+#include "protocol/link/secret-rule.h"
 #include "sandbox/program.h"
 #include "sandbox/system-files.h"
 
@@ -42,20 +42,6 @@ static int put_folders(KeeperOrders *o, const char *home, const char *cache) {
         ?: put_folder(o, "UV_PYTHON_INSTALL_DIR", cache, "/python");
 }
 
-static int put_proxy(char ***env) {
-    static const char *const names[] = {"http_proxy", "https_proxy", "all_proxy",
-                                        "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"};
-    char url[32];
-    int r = strv_env_put(env, "NODE_USE_ENV_PROXY=1");
-
-    snprintf(url, sizeof url, "http://127.0.0.1:%d", SANDBOX_PROXY_PORT);
-    strv_env_remove(*env, SLICE("no_proxy"));
-    strv_env_remove(*env, SLICE("NO_PROXY"));
-    for (size_t i = 0; r == 0 && i < ELEMENTSOF(names); i++)
-        r = put(env, names[i], url, "");
-    return r;
-}
-
 /* Chromium cannot build its own sandbox within ours. */
 static int put_browser_setting(char ***env) {
     static const char name[] = "PLAYWRIGHT_MCP_SANDBOX";
@@ -81,8 +67,8 @@ static int add_programs(SandboxOrders *s, const ServerConfig *config) {
 }
 
 int sandbox_list_hidden(const PoolFolders *roots, char ***globs) {
-    const char *own[] = {roots->data,     roots->cache,  roots->scratch,  roots->locks,
-                         roots->installs, PKGSYSCONFDIR, "/run/mcp-relay"};
+    const char *own[] = {roots->data,     roots->cache,  roots->scratch, roots->locks,
+                         roots->installs, roots->cgroup, PKGSYSCONFDIR,  "/run/mcp-relay"};
 
     return strv_extend(globs, roots->hidden) ?: push_given(globs, own, ELEMENTSOF(own));
 }
@@ -106,9 +92,29 @@ int sandbox_orders_add(KeeperOrders *o, const Server *server, const ServerFolder
         ?: strv_extend(&s->hosts, config->sandbox.hosts) ?: sandbox_list_hidden(roots, &s->hidden)
          ?: push_given(&s->own, own, ELEMENTSOF(own))
         ?: add_programs(s, config) ?: put_folders(o, home, f->cache) ?: put_browser_setting(&o->env)
-        ?: s->network == NETWORK_LISTED ? put_proxy(&o->env) : 0;
+        ?: strv_extend(&s->secrets, config->sandbox.secrets);
     if (r < 0 || config->has_cwd)
         return r;
     free(o->cwd);
     return (o->cwd = strdup(strv_env_get(o->env, SLICE("HOME")))) ? 0 : -ENOMEM;
+}
+
+int orders_fill_env(KeeperOrders *o, const ServerConfig *config, char *const *own_env) {
+    int r = strv_extend(&o->env, config->env);
+
+    o->values = (char **)own_env;
+    for (char *const *own = own_env; r == 0 && own && *own; own++)
+        if (!slice_starts_with(slice_of(*own), SLICE(USER_VALUE_PREFIX)))
+            r = strv_env_put(&o->env, *own);
+    return r;
+}
+
+int sandbox_store_keys(const ServerConfig *config, char *const *own_env) {
+    CLEANUP(keeper_orders_clear) KeeperOrders o = {0};
+    int r = orders_fill_env(&o, config, own_env);
+
+    for (size_t i = strv_length(o.env); i-- > 0;)
+        if (!secret_rules_cover(config->sandbox.secrets, o.env[i]))
+            strv_remove(o.env, o.env[i]);
+    return r ?: keeper_orders_store(&o);
 }

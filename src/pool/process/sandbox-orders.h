@@ -9,3 +9,10 @@ int sandbox_orders_add(KeeperOrders *orders, const Server *server, const ServerF
 
 /* Appends what stays closed to every sandbox. */
 int sandbox_list_hidden(const PoolFolders *roots, char ***globs);
+
+/* The entry's variables, and the caller's own on top of them. It borrows `own_env` for the marks.
+ */
+int orders_fill_env(KeeperOrders *o, const ServerConfig *config, char *const *own_env);
+
+/* The file that goes with KEEPER_NEW_KEYS, or a negative errno. */
+int sandbox_store_keys(const ServerConfig *config, char *const *own_env);

@@ -137,6 +137,7 @@ void service_restore_status(Service *s) {
         folder ? status_store_read(folder, s->server.config.name, &text) : (StoredStatus){0};
     AUTO_FREE char *failure = json_string_dup(stored.failure);
 
+    host_store_load(&s->host_store);
     for (Slice rest = json_items(stored.withheld), tool;
          s->server.config.pin && (tool = json_take_token(&rest)).data;)
         pinning_restore_withheld(s, tool);

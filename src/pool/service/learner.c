@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "base/strv.h"
 #include "base/text.h"
 #include "era/client-message.h"
 #include "pool/service/lender.h"
@@ -318,7 +319,8 @@ void service_try_credentials(Service *service, Slice user) {
 
     if (why_it_cannot_start(service) || !lender_fill_in(&service->server, user, &c))
         return;
-    if (old && digest_equal(&old->credentials.digest, &c.digest)) {
+    if (old && digest_equal(&old->credentials.digest, &c.digest) &&
+        strv_equal(old->credentials.env, c.env)) {
         old->is_borrowed = false;
         return;
     }

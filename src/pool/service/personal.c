@@ -4,6 +4,7 @@
 #include "pool/service/service-private.h"
 #include "protocol/json/json-text.h"
 #include "protocol/link/connect-link.h"
+#include "protocol/link/keeper-link.h"
 
 #define TOOLS_SHOWN_MAX 500
 #define DESCRIPTION_SHOWN_MAX 400
@@ -22,13 +23,46 @@ static void pass_on_token(Placement *p, const char *token) {
         process_write(w->process, &rope);
 }
 
+static bool is_injected(const AccessConfig *access, const char *assignment) {
+    Slice rest = slice_of(assignment), name;
+
+    slice_split(&rest, '=', &name);
+    slice_eat(&name, SLICE(USER_VALUE_PREFIX));
+    for (char **injected = access->injected_values; injected && *injected; injected++)
+        if (slice_is(name, *injected))
+            return true;
+    return false;
+}
+
+/* Hands over the values for sandbox.secrets. Says whether its processes need nothing else. */
+static bool renew_keys(Placement *p, const Belongings *b) {
+    Server *server = &p->service->server;
+    CLEANUP(credentials_clear) Credentials fresh = {0};
+    AUTO_STRV char **keys = NULL;
+
+    if (!server->config.access.injected_values || p->credentials.is_lacking)
+        return false;
+
+    bool is_enough =
+        belongings_lend(&server->belongings, &server->config, slice_of(b->user), &fresh) == 0 &&
+        !fresh.is_lacking;
+    for (char **value = fresh.env; value && *value; value++)
+        is_enough &= is_injected(&server->config.access, *value)
+                         ? strv_env_put(&p->credentials.env, *value) == 0 &&
+                               strv_push(&keys, slice_of(*value)) == 0
+                         : strv_contains(p->credentials.env, *value);
+    LIST_FOREACH(Worker, w, &p->workers, node)
+        process_renew_keys(w->process, keys);
+    return is_enough;
+}
+
 static void update_placements(Service *service) {
     LIST_FOREACH(Placement, p, &service->placements, node) {
         const Belongings *b = belongings_find(&service->server.belongings, &p->credentials.owner);
 
         if (b && b->has_new_token && !p->credentials.is_lacking)
             pass_on_token(p, b->token);
-        if (b && b->has_changed)
+        if (b && b->has_changed && !renew_keys(p, b))
             placement_retire(p, "Connection closed: the caller's credentials have changed");
     }
 }

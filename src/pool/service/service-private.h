@@ -2,6 +2,7 @@
 
 #include "base/backoff.h"
 #include "era/remembered.h"
+#include "pool/service/host-store.h"
 #include "pool/service/lazy.h"
 #include "pool/service/learner.h"
 #include "pool/service/pinning.h"
@@ -96,6 +97,7 @@ struct Service {
     TimerQueue retired_workers, suspects, silent_workers, changed_lists;
     unsigned n_unresponsive; /* of its workers */
     Checking checking;
+    HostStore host_store;
     WithheldTools withheld;
     Learning learning;
     LayerTurns layer_turns;

@@ -12,6 +12,7 @@ static void service_free(Service **service) {
         return;
     list_remove(&s->node);
     checking_clear(s);
+    host_store_clear(&s->host_store);
     broadcast_free(&s->broadcast);
     timer_queue_clear(&s->silent_workers);
     timer_queue_clear(&s->retired_workers);
@@ -158,6 +159,10 @@ int service_configure(Service *s, ServerConfig *wanted) {
     return r;
 }
 
+static void on_hosts_changed(HostLog *hosts) {
+    host_store_note_change(&CONTAINER_OF(hosts, Service, server.hosts)->host_store);
+}
+
 int service_new(Services *services, ServerConfig *config, Service **service) {
     CLEANUP(service_free) Service *s = calloc(1, sizeof *s);
     int r;
@@ -180,11 +185,13 @@ int service_new(Services *services, ServerConfig *config, Service **service) {
         (r = timer_queue_init(&s->suspects, WATCHDOG_TIME, watchdog_on_timeout)) < 0 ||
         (r = timer_queue_init(&s->changed_lists, LIST_CHANGE_DELAY, list_change_on_timer)) < 0 ||
         (r = timer_queue_init(&s->silent_workers, SILENCE_TIME, watchdog_on_silence)) < 0 ||
-        (r = checking_init(s)) < 0 || (r = learning_init(&s->learning)) < 0 ||
+        (r = checking_init(s)) < 0 || (r = host_store_init(&s->host_store, &s->server)) < 0 ||
+        (r = learning_init(&s->learning)) < 0 ||
         (r = layer_turns_init(&s->layer_turns, layer_sharing_leave_stale)) < 0 ||
         (r = service_configure(s, config)) < 0)
         return r;
     forget_eras(s);
+    s->server.hosts.changed = on_hosts_changed;
     list_append(&services->all, &s->node);
     *service = TAKE_PTR(s);
     return 0;
@@ -230,6 +237,12 @@ void service_try_afresh(Service *service) {
     if (health_is_failing(&service->server.health))
         health_check_now(service);
     service_learn_if_new(service);
+}
+
+void service_renew_keys(Service *service) {
+    for (Process *p = NULL; (p = server_processes_next(service->processes, p));)
+        process_renew_keys(p, NULL);
+    service_try_afresh(service);
 }
 
 void service_retire(Service *service, const char *cause) {

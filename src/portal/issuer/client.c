@@ -123,7 +123,7 @@ static json_object *find_registered(const char *id) {
 }
 
 const char *client_id_fault(const char *id) {
-    struct sockaddr_storage address;
+    IpAddress address;
     Url url;
 
     if (!client_has_document(id))
@@ -135,8 +135,7 @@ const char *client_id_fault(const char *id) {
         url.path.size <= 1 || strstr(id, "/./") || strstr(id, "/../"))
         return "its id is no https URL with a path";
     if (authority_is_loopback(&url.authority) ||
-        (ip_address_parse(url.authority.host, &address) &&
-         !ip_address_is_public((struct sockaddr *)&address)))
+        (ip_address_parse(url.authority.host, &address) && !ip_address_is_public(&address)))
         return "its metadata is not at a public address";
     return NULL;
 }

@@ -1,48 +1,93 @@
 #include "protocol/http/host-list.h"
 
-#include "base/ip-address.h"
 #include "base/text.h"
 #include "protocol/http/url.h"
 
-static bool parse(const char *item, Authority *authority, bool *is_domain) {
-    Slice text = slice_of(item);
+#define HTTP_PORT 80
+#define HTTPS_PORT 443
 
-    *is_domain = slice_eat(&text, SLICE("*."));
-    return authority_parse(text, authority);
+static bool parse_port(Slice text, HostItem *item) {
+    uint64_t port;
+
+    if (!text.data)
+        return true;
+    if (!decimal_parse(text, &port) || port == 0 || port > UINT16_MAX)
+        return false;
+    item->ports[0] = item->ports[1] = (uint16_t)port;
+    return true;
+}
+
+/* `rest` follows the slash. */
+static bool parse_network(Slice address, Slice rest, HostItem *item) {
+    Slice length;
+    uint64_t bits;
+    bool has_port = slice_split(&rest, ':', &length);
+
+    if (!ip_address_parse(address, &item->network) || !decimal_parse(length, &bits) ||
+        bits > 8 * ip_address_bytes(&item->network).size)
+        return false;
+    item->bits = (unsigned)bits;
+    return !has_port || parse_port(rest, item);
+}
+
+bool host_item_parse(const char *text, HostItem *item) {
+    Slice rest = slice_of(text), host;
+    Authority authority;
+
+    *item = (HostItem){.ports = {HTTP_PORT, HTTPS_PORT}};
+    if (slice_split(&rest, '/', &host))
+        return parse_network(host, rest, item);
+    item->is_domain = slice_eat(&host, SLICE("*."));
+    if (!authority_parse(host, &authority) || !parse_port(authority.port, item))
+        return false;
+    if (!ip_address_parse(authority.host, &item->network)) {
+        item->name = authority.host;
+        return item->name.data[0] != '[';
+    }
+    item->bits = 8 * (unsigned)ip_address_bytes(&item->network).size;
+    return !item->is_domain;
 }
 
 const char *host_list_fault(const char *item) {
-    struct sockaddr_storage address;
-    Authority given;
-    bool is_domain;
-
-    if (!parse(item, &given, &is_domain) || slice_is(given.port, "0") ||
-        (ip_address_parse(given.host, &address) ? is_domain : given.host.data[0] == '['))
-        return "must be a host with no scheme or path, such as \"api.example.com\", "
-               "\"*.example.com:8443\" or \"[::1]:5432\"";
-    return NULL;
+    return host_item_parse(item, &(HostItem){0})
+               ? NULL
+               : "must be a host with no scheme or path, such as \"api.example.com\", "
+                 "\"*.example.com:8443\", \"[::1]:5432\" or \"10.1.0.0/16:5432\"";
 }
 
-static bool host_fits(Slice listed, bool is_domain, Slice host) {
-    struct sockaddr_storage a, b;
+static bool has_port(const HostItem *item, unsigned port) {
+    return port == ANY_PORT || port == item->ports[0] || port == item->ports[1];
+}
 
-    if (ip_address_parse(host, &a))
-        return ip_address_parse(listed, &b) && memcmp(&a, &b, sizeof a) == 0;
-    if (!is_domain)
-        return slice_equal_nocase(listed, host);
-    return host.size > listed.size + 1 && host.data[host.size - listed.size - 1] == '.' &&
-           slice_equal_nocase(listed, slice_skip(host, host.size - listed.size));
+static bool has_name(const HostItem *item, Slice name) {
+    if (!item->is_domain)
+        return slice_equal_nocase(item->name, name);
+    return name.size > item->name.size + 1 && name.data[name.size - item->name.size - 1] == '.' &&
+           slice_equal_nocase(item->name, slice_skip(name, name.size - item->name.size));
+}
+
+bool host_list_has_address(char *const *list, const IpEndpoint *endpoint) {
+    for (HostItem item; list && *list; list++)
+        if (host_item_parse(*list, &item) && !item.name.data && has_port(&item, endpoint->port) &&
+            ip_address_is_within(&endpoint->address, &item.network, item.bits))
+            return true;
+    return false;
 }
 
 bool host_list_has(char *const *list, Slice host, unsigned port) {
-    for (; list && *list; list++) {
-        Authority listed;
-        uint64_t wanted;
-        bool is_domain;
+    IpEndpoint endpoint = {.port = (uint16_t)port};
 
-        if (parse(*list, &listed, &is_domain) && host_fits(listed.host, is_domain, host) &&
-            (decimal_parse(listed.port, &wanted) ? port == wanted : port == 80 || port == 443))
+    if (ip_address_parse(host, &endpoint.address))
+        return host_list_has_address(list, &endpoint);
+    for (HostItem item; list && *list; list++)
+        if (host_item_parse(*list, &item) && item.name.data && has_port(&item, port) &&
+            has_name(&item, host))
             return true;
-    }
     return false;
+}
+
+void host_item_write(Buffer *out, const char *host, unsigned port) {
+    buffer_append(out, slice_of(host));
+    if (port != HTTP_PORT && port != HTTPS_PORT)
+        buffer_printf(out, ":%u", port);
 }

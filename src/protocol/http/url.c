@@ -1,7 +1,6 @@
 #include "protocol/http/url.h"
 
-#include <arpa/inet.h>
-
+#include "base/ip-address.h"
 #include "base/text.h"
 
 #define HOST_SIZE_MAX 255
@@ -113,21 +112,9 @@ bool header_name_is_valid(Slice name) {
 }
 
 bool address_is_loopback(Slice text) {
-    char string[INET6_ADDRSTRLEN] = "";
-    struct in6_addr v6;
-    struct in_addr v4;
+    IpAddress address;
 
-    if (text.size > 2 && text.data[0] == '[')
-        text = (Slice){text.data + 1, text.size - 2};
-    if (text.size >= sizeof string)
-        return false;
-    slice_copy_to(string, text);
-
-    if (inet_pton(AF_INET, string, &v4) == 1)
-        return ntohl(v4.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
-    return inet_pton(AF_INET6, string, &v6) == 1 &&
-           (IN6_IS_ADDR_LOOPBACK(&v6) ||
-            (IN6_IS_ADDR_V4MAPPED(&v6) && v6.s6_addr[12] == IN_LOOPBACKNET));
+    return ip_address_parse(text, &address) && ip_address_is_loopback(&address);
 }
 
 const char *url_fault_for_request(const char *text) {

@@ -3,8 +3,11 @@
 #include <errno.h>
 #include <inttypes.h>
 
+#include "base/spawn.h"
 #include "base/strv.h"
 #include "base/text.h"
+
+#define ORDERS_SIZE_MAX (16 * MIB)
 
 typedef enum FieldType { TYPE_NUMBER, TYPE_STRING, TYPE_LIST } FieldType;
 
@@ -23,6 +26,8 @@ static const struct OrderField {
     FIELD('s', TYPE_LIST, stop_argv),
     FIELD('e', TYPE_LIST, env),
     FIELD('M', TYPE_NUMBER, memory_max),
+    FIELD('T', TYPE_NUMBER, tasks_max),
+    FIELD('C', TYPE_STRING, cgroup),
     FIELD('F', TYPE_NUMBER, is_filtered),
     FIELD('S', TYPE_STRING, sandbox.scratch),
     FIELD('B', TYPE_STRING, sandbox.tool),
@@ -32,6 +37,7 @@ static const struct OrderField {
     FIELD('X', TYPE_LIST, sandbox.hidden),
     FIELD('N', TYPE_NUMBER, sandbox.network),
     FIELD('H', TYPE_LIST, sandbox.hosts),
+    FIELD('K', TYPE_LIST, sandbox.secrets),
     FIELD('P', TYPE_STRING, sandbox.package),
     FIELD('A', TYPE_NUMBER, sandbox.package_access),
     FIELD('L', TYPE_LIST, sandbox.layers),
@@ -72,7 +78,7 @@ static void write_all(Writer *w, char tag, char *const *strings) {
 }
 
 void keeper_orders_write(Buffer *out, const KeeperOrders *orders, const char *id) {
-    Writer w = {out, orders, id, !orders->argv};
+    Writer w = {out, orders, id, !orders->argv || !id};
 
     for (const struct OrderField *f = fields; f < fields + ELEMENTSOF(fields); f++) {
         const void *value = (const char *)orders + f->offset;
@@ -111,7 +117,23 @@ int keeper_orders_parse(Slice text, KeeperOrders *orders) {
         if (r < 0)
             return r;
     }
-    return orders->argv || keeper_orders_need_cleanup(orders) ? 0 : -EBADMSG;
+    return 0;
+}
+
+int keeper_orders_read(int fd, KeeperOrders *orders) {
+    AUTO_BUFFER Buffer text = {0};
+
+    if (lseek(fd, 0, SEEK_SET) < 0)
+        return -errno;
+    return buffer_read_fd(&text, fd, ORDERS_SIZE_MAX)
+               ?: keeper_orders_parse(buffer_slice(&text), orders);
+}
+
+int keeper_orders_store(const KeeperOrders *orders) {
+    AUTO_BUFFER Buffer text = {0};
+
+    keeper_orders_write(&text, orders, NULL);
+    return spawn_make_input(&text);
 }
 
 void keeper_orders_clear(KeeperOrders *orders) {

@@ -26,10 +26,12 @@ enum { KEEPER_LIFELINE_FD = 3, KEEPER_ORDERS_FD = 4, KEEPER_LAYER_FD = 5 };
 #define KEEPER_MARK_USER "\xff{" USER_VALUE_PREFIX
 #define USER_VALUE_PREFIX "user."
 
-typedef enum Network { NETWORK_OPEN, NETWORK_NONE, NETWORK_LISTED } Network;
-
-/* Where the proxy for NETWORK_LISTED is, inside the sandbox. */
-#define SANDBOX_PROXY_PORT 3128
+typedef enum Network {
+    NETWORK_OPEN, /* all that the host reaches */
+    NETWORK_NONE,
+    NETWORK_LISTED, /* the hosts of a list */
+    NETWORK_PUBLIC, /* the internet, and the hosts of a list */
+} Network;
 
 /*
  * Where a sandbox has its installed package. Paths get into a package's files and into its users',
@@ -65,6 +67,7 @@ typedef struct SandboxOrders {
     char **hidden;        /* globs of what stays closed even within `read` and `write` */
     uint64_t network;     /* a Network */
     char **hosts;
+    char **secrets;          /* see secret-rule.h */
     char *package;           /* what is seen as SANDBOX_PACKAGE, or NULL */
     uint64_t package_access; /* a PackageAccess */
     char **layers;           /* the one to mount, and those to merge into it */
@@ -73,6 +76,17 @@ typedef struct SandboxOrders {
 /* Below `scratch`: what is seen as /tmp, and a home for a process that has none that lasts. */
 #define SCRATCH_TMP "tmp"
 #define SCRATCH_HOME "home"
+/* And the files that take the place of the host's in /etc. */
+#define SCRATCH_ETC "etc"
+
+/* Whether it has a network of its own with a way out; see egress-link.h. */
+static inline bool network_has_egress(Network network, bool has_secrets) {
+    return network != NETWORK_NONE && (network != NETWORK_OPEN || has_secrets);
+}
+
+static inline bool sandbox_has_egress(const SandboxOrders *s) {
+    return network_has_egress((Network)s->network, s->secrets);
+}
 
 typedef struct KeeperOrders {
     usec_t stop_timeout;
@@ -81,6 +95,8 @@ typedef struct KeeperOrders {
     char **argv; /* NULL to do no more than clean up after another keeper */
     char **stop_argv, **env;
     uint64_t memory_max;  /* 0 for no limit */
+    uint64_t tasks_max;   /* likewise */
+    char *cgroup;         /* one to make first and to remove last, for those two; or NULL */
     uint64_t is_filtered; /* see sandbox/filter.h */
     SandboxOrders sandbox;
 
@@ -89,38 +105,44 @@ typedef struct KeeperOrders {
     const char *server_data, *user_data;
 } KeeperOrders;
 
-/* Replaces the marks. `tmp` is left out unless one of them asks for it, or `argv` is NULL. */
+/* Replaces the marks. `tmp` is left out unless one of them asks for it, or `argv` or `id` is NULL.
+ */
 void keeper_orders_write(Buffer *out, const KeeperOrders *orders, const char *id);
 
 /* Fills a zeroed KeeperOrders, which must be cleared also after a failure. */
 int keeper_orders_parse(Slice text, KeeperOrders *orders);
+/* The same for a file of them, which is read from its start. */
+int keeper_orders_read(int fd, KeeperOrders *orders);
+/* Makes such a file. Returns its descriptor, or a negative errno. */
+int keeper_orders_store(const KeeperOrders *orders);
 void keeper_orders_clear(KeeperOrders *orders);
 
 static inline bool keeper_orders_need_cleanup(const KeeperOrders *orders) {
-    return orders->tmp || orders->stop_argv || orders->sandbox.scratch;
+    return orders->tmp || orders->stop_argv || orders->sandbox.scratch || orders->cgroup;
 }
 
 typedef enum KeeperCommand {
     KEEPER_FREEZE = 'F',
     KEEPER_THAW = 'T',
-    KEEPER_KILL = 'K'
+    KEEPER_KILL = 'K',
+    KEEPER_NEW_KEYS = 'N', /* with a file of orders whose `env` has them */
+    KEEPER_BEGIN = 'B',    /* only to a keeper in a sandbox, with the files of its cgroup */
 } KeeperCommand;
 
 typedef enum KeeperEvent {
-    KEEPER_STARTED = 1, /* value: the pid */
-    KEEPER_BAD_FOLDER,  /* value: an errno */
-    KEEPER_BAD_COMMAND, /* value: an errno */
-    KEEPER_EXITED,      /* value: a status of waitpid() */
-    KEEPER_BAD_TMP,     /* value: an errno */
-    KEEPER_BAD_SANDBOX, /* the cause is the last line of standard error */
-    KEEPER_OVER_MEMORY, /* and so the tree is being killed */
-    KEEPER_INSIDE,      /* only from a keeper in a sandbox to the one outside */
-    KEEPER_FROZEN,      /* its whole tree has been sent SIGSTOP */
+    KEEPER_STARTED = 1,  /* value: the pid */
+    KEEPER_BAD_FOLDER,   /* value: an errno */
+    KEEPER_BAD_COMMAND,  /* value: an errno */
+    KEEPER_EXITED,       /* value: a status of waitpid() */
+    KEEPER_BAD_TMP,      /* value: an errno */
+    KEEPER_BAD_SANDBOX,  /* the cause is the last line of standard error */
+    KEEPER_OVER_MEMORY,  /* and so the tree is being killed */
+    KEEPER_INSIDE,       /* only to the keeper outside, with the sandbox's network namespace */
+    KEEPER_FROZEN,       /* its whole tree has been sent SIGSTOP */
+    KEEPER_LOST_NETWORK, /* a helper has ended, and so the server is being stopped */
+    KEEPER_HOST,         /* a HostReport follows, in the same write */
 } KeeperEvent;
 
-#define KEEPER_REPORTS_MAX 16
-
-/* Written in one piece, so a read never ends inside one. */
 typedef struct KeeperReport {
     int32_t event, value;
 } KeeperReport;

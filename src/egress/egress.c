@@ -1,0 +1,23 @@
+#include "egress/egress.h"
+
+#include <errno.h>
+
+Route egress_route(Egress *e, int protocol, const IpEndpoint *wanted) {
+    Route route = policy_route(&e->policy, protocol, wanted);
+    KeeperReport report = {.event = KEEPER_HOST};
+    struct iovec parts[] = {{&report, sizeof report}, {&route.report, sizeof route.report}};
+
+    /* So small a message is sent whole or not at all. */
+    sendmsg(EGRESS_POOL_FD, &(struct msghdr){.msg_iov = parts, .msg_iovlen = ELEMENTSOF(parts)},
+            MSG_NOSIGNAL);
+    return route;
+}
+
+int egress_connect(int type, const IpEndpoint *to) {
+    SocketAddress address;
+    socklen_t size = ip_endpoint_to_socket(to, &address);
+    AUTO_CLOSE int fd = socket(address.any.sa_family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+
+    return fd < 0 || (connect(fd, &address.any, size) < 0 && errno != EINPROGRESS) ? -errno
+                                                                                   : fd_take(&fd);
+}

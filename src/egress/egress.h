@@ -1,0 +1,20 @@
+/* The parts of the egress that its three services share. */
+#pragma once
+
+#include "egress/capture.h"
+#include "egress/lookup.h"
+#include "egress/policy.h"
+
+typedef struct Egress {
+    Netns netns;
+    Capture capture;
+    Policy policy;
+    Lookups lookups;
+} Egress;
+
+/* Finds the route, and tells the pool of the attempt. */
+Route egress_route(Egress *e, int protocol, const IpEndpoint *wanted);
+
+/* A non-blocking socket in the host's network, which is connected or on its way; or a negative
+ * errno. */
+int egress_connect(int type, const IpEndpoint *to);

@@ -1,0 +1,91 @@
+/* mcp-relay-egress: makes the connections of one sandbox, as far as its settings allow. */
+#include <errno.h>
+#include <stdio.h>
+
+#include "base/descriptors.h"
+#include "egress/name-server.h"
+#include "egress/tcp.h"
+#include "egress/udp.h"
+#include "sandbox/helper.h"
+
+typedef struct Services {
+    Egress egress;
+    NameServer names;
+    TcpService tcp;
+    UdpService udp;
+} Services;
+
+static bool is_multicast(const IpAddress *address) {
+    return ip_address_is_within(address, &(IpAddress)IP_V4(224, 0, 0, 0), 4) ||
+           ip_address_is_within(address, &(IpAddress){{0xff}}, 8) ||
+           ip_address_equal(address, &(IpAddress)IP_V4(255, 255, 255, 255));
+}
+
+/* The sandbox's loopback is its own affair, but for the ports that lead to the host's. */
+static bool is_internal(const Policy *policy, const IpEndpoint *to) {
+    return ip_address_is_loopback(&to->address) ? !policy_opens_loopback(policy, to->port)
+                                                : is_multicast(&to->address);
+}
+
+static void on_packet(Capture *capture, const Packet *p) {
+    Services *s = CONTAINER_OF(capture, Services, egress.capture);
+    bool is_query = ip_endpoint_equal(&p->to, &(IpEndpoint){SANDBOX_NAME_SERVER, NS_DEFAULTPORT});
+
+    if (p->kind == PACKET_REFUSAL) {
+        /* Nothing listens there in the sandbox, so it was meant for the host. */
+        if (ip_address_is_loopback(&p->from.address) && is_internal(&s->egress.policy, &p->from) &&
+            !policy_opens_loopback(&s->egress.policy, p->to.port))
+            egress_route(&s->egress, IPPROTO_TCP, &p->from);
+    } else if (is_query && p->kind == PACKET_DATAGRAM)
+        name_server_take(&s->names, p);
+    else if (is_query)
+        capture_refuse(capture, p);
+    else if (is_internal(&s->egress.policy, &p->to))
+        return;
+    else if (p->kind == PACKET_SYN)
+        tcp_take(&s->tcp, p);
+    else
+        udp_take(&s->udp, p);
+}
+
+static int hold_ports(const Egress *e, char *const *items) {
+    for (HostItem item; items && *items; items++)
+        for (size_t i = 0; host_item_parse(*items, &item) && i < ELEMENTSOF(item.ports); i++) {
+            int r = policy_opens_loopback(&e->policy, item.ports[i])
+                        ? netns_hold_port(&e->netns, item.ports[i])
+                        : 0;
+
+            /* Then it is held already. */
+            if (r < 0 && r != -EADDRINUSE)
+                return r;
+        }
+    return 0;
+}
+
+static int attach(Egress *e) {
+    int fd = -1;
+
+    if (descriptors_receive(HELPER_KEEPER_FD, &(char){0}, 1, 0, &fd, 1) != 1)
+        return -ECONNRESET;
+    e->capture.received = on_packet;
+    return netns_open(&e->netns, fd) ?: capture_open(&e->capture, &e->netns)
+        ?: hold_ports(e, e->policy.hosts) ?: hold_ports(e, e->policy.secret_hosts);
+}
+
+int main(void) {
+    static KeeperOrders orders;
+    static Services s;
+    Egress *e = &s.egress;
+
+    if (!helper_open(EGRESS_PROGRAM, &orders))
+        return EXIT_FAILURE;
+
+    int r = policy_init(&e->policy, &orders) ?: lookups_init(&e->lookups) ?: name_server_init(&s.names, e)
+        ?: tcp_init(&s.tcp, e) ?: udp_init(&s.udp, e) ?: attach(e);
+    if (r < 0) {
+        fprintf(stderr, "its network cannot be set up: %s\n", strerror(-r));
+        return EXIT_FAILURE;
+    }
+    helper_report_ready();
+    return loop_run() == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+}

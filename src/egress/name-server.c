@@ -1,0 +1,157 @@
+#include "egress/name-server.h"
+
+#include "base/clock.h"
+
+#define WAITING_MAX 4096
+
+/* Where only a proxy leads out, the resolver may never answer. It is then left alone for a while.
+ */
+#define PROXY_LOOKUP_TIMEOUT (2 * SECOND)
+#define PROXY_LOOKUP_INTERVAL (60 * SECOND)
+
+typedef struct Question {
+    NameServer *server;
+    IpEndpoint client, name_server;
+    DnsQuery query;
+    LookupWaiter waiter;
+    Timer timer;
+} Question;
+
+static Policy *policy_of(const Question *q) {
+    return &q->server->egress->policy;
+}
+
+static void send_answer(const Question *q, const Buffer *answer) {
+    if (!answer->failed)
+        capture_send_datagram(&q->server->egress->capture, &q->name_server, &q->client,
+                              buffer_slice(answer));
+}
+
+static void answer_with(const Question *q, ns_rcode code, const IpAddress *addresses,
+                        size_t count) {
+    AUTO_BUFFER Buffer answer = {0};
+
+    dns_write_answer(&answer, &q->query, code, addresses, count);
+    send_answer(q, &answer);
+}
+
+static void answer_empty(const Question *q, ns_rcode code) {
+    answer_with(q, code, &(IpAddress){0}, 0);
+}
+
+static void answer_with_name(const Question *q, const Name *name) {
+    if (name)
+        answer_with(q, ns_r_noerror, &name->address, 1);
+    else
+        answer_empty(q, ns_r_servfail);
+}
+
+static void answer_with_fake(const Question *q, const IpAddress *real) {
+    answer_with_name(q, names_note_fake(&policy_of(q)->names, q->query.name, real));
+}
+
+/* The sandbox has both families whatever the host has, and would try one that leads nowhere. */
+static void answer_with_real(const Question *q, const LookupResult *result) {
+    IpAddress routed[LOOKUP_ADDRESSES_MAX];
+    size_t n_routed = 0;
+
+    for (size_t i = 0; i < result->n_addresses; i++)
+        if (policy_host_has_route(policy_of(q), &result->addresses[i]))
+            routed[n_routed++] = result->addresses[i];
+
+    const IpAddress *addresses = n_routed > 0 ? routed : result->addresses;
+    size_t count = n_routed ?: result->n_addresses;
+    for (size_t i = 0; i < count; i++)
+        if ((ip_address_family(&addresses[i]) == AF_INET) == (q->query.type == ns_t_a))
+            names_note(&policy_of(q)->names, q->query.name, &addresses[i]);
+    answer_with(q, result->code, addresses, count);
+}
+
+static bool is_all_on_internet(const Policy *policy, const LookupResult *result) {
+    for (size_t i = 0; i < result->n_addresses; i++)
+        if (!policy_is_on_internet(policy, &result->addresses[i]))
+            return false;
+    return true;
+}
+
+/* Names may share a real address, and a proxy must be asked for the right one. */
+static void answer_address(const Question *q, const LookupResult *result) {
+    const Policy *policy = policy_of(q);
+
+    if (result->n_addresses == 0 &&
+        proxy_find(policy->proxy_env, q->query.name, ANY_PORT, &(ProxyUrl){0}))
+        answer_with_fake(q, NULL);
+    else if (policy_leaves_to_proxy(policy, q->query.name) && is_all_on_internet(policy, result))
+        answer_with_fake(q, &result->addresses[0]);
+    else
+        answer_with_real(q, result);
+}
+
+static void on_looked_up(LookupWaiter *waiter, const LookupResult *result) {
+    AUTO_FREE Question *q = CONTAINER_OF(waiter, Question, waiter);
+    AUTO_BUFFER Buffer answer = {0};
+
+    list_remove(&waiter->node);
+    timer_stop(&q->timer);
+    q->server->n_waiting--;
+    if (dns_query_is_for_address(&q->query)) {
+        answer_address(q, result);
+    } else if (result->message.data) {
+        dns_write_passed_on(&answer, &q->query, result->message);
+        send_answer(q, &answer);
+    } else
+        answer_empty(q, result->code);
+}
+
+static void on_timeout(Timer *timer) {
+    on_looked_up(&CONTAINER_OF(timer, Question, timer)->waiter,
+                 &(LookupResult){.code = ns_r_servfail});
+}
+
+int name_server_init(NameServer *s, Egress *egress) {
+    *s = (NameServer){egress};
+    return timer_queue_init(&s->for_proxy, PROXY_LOOKUP_TIMEOUT, on_timeout);
+}
+
+static void look_up(const Question *asked) {
+    NameServer *s = asked->server;
+    bool is_for_address = dns_query_is_for_address(&asked->query);
+    Question *q = s->n_waiting < WAITING_MAX ? malloc(sizeof *q) : NULL;
+
+    if (q) {
+        *q = *asked;
+        q->waiter.done = on_looked_up;
+        list_init(&q->waiter.node);
+        timer_init(&q->timer);
+    }
+    if (!q || lookup_start(&s->egress->lookups, q->query.name,
+                           is_for_address ? LOOKUP_ADDRESSES : q->query.type, &q->waiter) < 0) {
+        free(q);
+        answer_empty(asked, ns_r_servfail);
+        return;
+    }
+    s->n_waiting++;
+    if (is_for_address && policy_leaves_to_proxy(policy_of(q), q->query.name))
+        timer_start(&q->timer, &s->for_proxy);
+}
+
+void name_server_take(NameServer *s, const Packet *datagram) {
+    Question q = {s, datagram->from, datagram->to};
+    Policy *policy = &s->egress->policy;
+
+    if (!dns_query_parse(datagram->payload, &q.query))
+        return;
+
+    const char *name = q.query.name;
+    const Name *fake =
+        policy_leaves_to_proxy(policy, name) ? names_find_fake(&policy->names, name) : NULL;
+    if (!*name)
+        answer_empty(&q, ns_r_nxdomain);
+    else if (!policy_may_look_up(policy, name))
+        answer_with_fake(&q, NULL);
+    else if (fake && dns_query_is_for_address(&q.query) &&
+             clock_now() - fake->noted_at < PROXY_LOOKUP_INTERVAL)
+        answer_with_name(&q, fake);
+    else
+        look_up(&q);
+}

@@ -1,0 +1,15 @@
+/* Answers the sandbox's DNS queries, and notes which names it has been given which addresses for.
+ */
+#pragma once
+
+#include "base/timer.h"
+#include "egress/egress.h"
+
+typedef struct NameServer {
+    Egress *egress;
+    size_t n_waiting;
+    TimerQueue for_proxy;
+} NameServer;
+
+int name_server_init(NameServer *s, Egress *egress);
+void name_server_take(NameServer *s, const Packet *datagram);

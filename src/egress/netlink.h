@@ -1,0 +1,19 @@
+/* Requests to the kernel's routing tables, as rtnetlink(7) has them. */
+#pragma once
+
+#include <linux/rtnetlink.h>
+
+#include "base/slice.h"
+
+typedef struct NetlinkRequest {
+    struct nlmsghdr header;
+    char payload[128];
+} NetlinkRequest;
+
+/* `body` is the fixed part, such as a struct rtmsg. */
+NetlinkRequest netlink_request(uint16_t type, uint16_t flags, const void *body, size_t size);
+void netlink_add(NetlinkRequest *request, uint16_t type, Slice value);
+void netlink_add_u32(NetlinkRequest *request, uint16_t type, uint32_t value);
+
+/* Returns the kernel's errno, negative. `route` is for RTM_GETROUTE, and otherwise NULL. */
+int netlink_call(int fd, const NetlinkRequest *request, struct rtmsg *route);

@@ -1,0 +1,178 @@
+#include "egress/policy.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+#include "base/strv.h"
+#include "egress/netlink.h"
+#include "protocol/link/secret-rule.h"
+
+int policy_init(Policy *p, const KeeperOrders *orders) {
+    const SandboxOrders *s = &orders->sandbox;
+
+    *p = (Policy){.network = (Network)s->network, .proxy_env = orders->env};
+    names_init(&p->names);
+    if ((p->routes = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE)) < 0)
+        return -errno;
+    return strv_extend(&p->hosts, s->hosts)
+               ?: secret_rules_list_hosts(s->secrets, &p->secret_hosts);
+}
+
+/* Gives RTN_LOCAL for an address of this host's, as it is at this moment. Or a negative errno. */
+static int find_route_type(const Policy *p, const IpAddress *address) {
+    Slice bytes = ip_address_bytes(address);
+    struct rtmsg route = {(uint8_t)ip_address_family(address), (uint8_t)(8 * bytes.size)};
+    NetlinkRequest request = netlink_request(RTM_GETROUTE, 0, &route, sizeof route);
+
+    netlink_add(&request, RTA_DST, bytes);
+    return netlink_call(p->routes, &request, &route) ?: route.rtm_type;
+}
+
+bool policy_host_has_route(const Policy *p, const IpAddress *address) {
+    return find_route_type(p, address) > 0;
+}
+
+/* These errors say that there is no route. After any other, it is not known to be foreign. */
+static bool is_foreign(const Policy *p, const IpAddress *address) {
+    int type = find_route_type(p, address);
+
+    return type == RTN_UNICAST || type == -ENETUNREACH || type == -EHOSTUNREACH ||
+           type == -EACCES || type == -EINVAL || type == -EOPNOTSUPP;
+}
+
+bool policy_is_on_internet(const Policy *p, const IpAddress *address) {
+    IpAddress inner = ip_address_unwrap(address);
+
+    return ip_address_is_public(address) && is_foreign(p, address) &&
+           (ip_address_equal(&inner, address) || is_foreign(p, &inner));
+}
+
+/* Without a list, to be given a key is as good as to be in one. */
+static bool is_listed(const Policy *p, const char *name, unsigned port) {
+    return p->network == NETWORK_OPEN || host_list_has(p->hosts, slice_of(name), port) ||
+           (p->network == NETWORK_PUBLIC && host_list_has(p->secret_hosts, slice_of(name), port));
+}
+
+/* A query can be for a name that reads as an address. */
+static bool is_listed_name(const Policy *p, const char *name, unsigned port) {
+    IpAddress address;
+
+    return *name && !ip_address_parse(slice_of(name), &address) && is_listed(p, name, port);
+}
+
+/* The records of a service, as in "_mongodb._tcp.HOST", go with their host. */
+bool policy_may_look_up(const Policy *p, const char *name) {
+    Slice rest = slice_of(name), label;
+
+    for (int i = 0; i < 2 && slice_starts_with(rest, SLICE("_")); i++)
+        slice_split(&rest, '.', &label);
+    return p->network != NETWORK_LISTED || is_listed_name(p, name, ANY_PORT) ||
+           is_listed_name(p, rest.data, ANY_PORT);
+}
+
+bool policy_leaves_to_proxy(const Policy *p, const char *name) {
+    return is_listed_name(p, name, ANY_PORT) &&
+           proxy_find(p->proxy_env, name, ANY_PORT, &(ProxyUrl){0});
+}
+
+bool policy_opens_loopback(const Policy *p, uint16_t port) {
+    char *const *list = p->network == NETWORK_OPEN ? p->secret_hosts : p->hosts;
+
+    for (HostItem item; list && *list; list++)
+        if (host_item_parse(*list, &item) && (port == item.ports[0] || port == item.ports[1]) &&
+            (item.name.data ? p->network == NETWORK_OPEN
+                            : ip_address_is_loopback(&item.network) ||
+                                  ip_address_is_within(&IP_V4_LOOPBACK, &item.network, item.bits) ||
+                                  ip_address_is_within(&IP_V6_LOOPBACK, &item.network, item.bits)))
+            return true;
+    return false;
+}
+
+/*
+ * Names may share an address. One that is listed goes first; and then one that has been looked up
+ * and not yet been used, so that each of them is seen to be used.
+ */
+static Name *choose_name(Policy *p, const IpEndpoint *wanted) {
+    Name *chosen = NULL;
+    int best = -1;
+
+    for (Name *name = NULL; (name = names_next(&p->names, &wanted->address, name));) {
+        int rank = 2 * is_listed_name(p, name->text, wanted->port) + name->is_unused;
+
+        if (rank > best) {
+            best = rank;
+            chosen = name;
+        }
+    }
+    if (chosen)
+        names_note_use(&p->names, chosen);
+    return chosen;
+}
+
+static bool may_be_given_a_key(const Policy *p, const IpEndpoint *wanted) {
+    for (Name *name = NULL;
+         p->secret_hosts && (name = names_next(&p->names, &wanted->address, name));)
+        if (host_list_has(p->secret_hosts, slice_of(name->text), wanted->port))
+            return true;
+    return host_list_has_address(p->secret_hosts, wanted) ||
+           (ip_address_is_loopback(&wanted->address) &&
+            host_list_has(p->secret_hosts, SLICE("localhost"), wanted->port));
+}
+
+/* "localhost" has two addresses, and a program may try only the one that is not listed. */
+static IpEndpoint prefer_listed_loopback(const Policy *p, const IpEndpoint *wanted) {
+    bool is_v4 = ip_address_equal(&wanted->address, &IP_V4_LOOPBACK);
+    IpEndpoint other = {is_v4 ? IP_V6_LOOPBACK : IP_V4_LOOPBACK, wanted->port};
+
+    return (is_v4 || ip_address_equal(&wanted->address, &IP_V6_LOOPBACK)) &&
+                   !host_list_has_address(p->hosts, wanted) &&
+                   host_list_has_address(p->hosts, &other)
+               ? other
+               : *wanted;
+}
+
+static HostVerdict judge_address(const Policy *p, const HostReport *r) {
+    if (ip_address_is_loopback(&r->to.address) && !policy_opens_loopback(p, r->to.port))
+        return HOST_PRIVATE;
+    if (p->network == NETWORK_OPEN || host_list_has_address(p->hosts, &r->to))
+        return HOST_ALLOWED;
+    if (!ip_address_is_public(&r->to.address))
+        return HOST_PRIVATE;
+    if (is_listed_name(p, r->name, r->to.port))
+        return HOST_ALLOWED;
+    if (!policy_is_on_internet(p, &r->to.address))
+        return HOST_OWN;
+    return p->network == NETWORK_PUBLIC ? HOST_ALLOWED : HOST_UNLISTED;
+}
+
+static bool find_proxy(const Policy *p, Route *route) {
+    const HostReport *r = &route->report;
+    IpText text;
+
+    return proxy_find(p->proxy_env, *r->name ? r->name : ip_address_format(&r->to.address, &text),
+                      r->to.port, &route->proxy);
+}
+
+Route policy_route(Policy *p, int protocol, const IpEndpoint *wanted) {
+    const Name *name = choose_name(p, wanted);
+    Route route = {.report.to = prefer_listed_loopback(p, wanted),
+                   .is_for_injector = may_be_given_a_key(p, wanted)};
+    HostReport *r = &route.report;
+    bool is_fake = name && name->is_fake;
+
+    snprintf(r->name, sizeof r->name, "%s", name ? name->text : "");
+    if (is_fake)
+        r->to.address = name->real;
+    route.has_proxy = protocol == IPPROTO_TCP && find_proxy(p, &route);
+    route.is_by_name = is_fake && route.has_proxy && is_listed_name(p, r->name, r->to.port);
+
+    if (route.is_by_name)
+        r->verdict = HOST_ALLOWED;
+    else if (is_fake && !name->has_real)
+        r->verdict = p->network != NETWORK_LISTED ? HOST_UNRESOLVED : HOST_UNLISTED;
+    else
+        r->verdict = judge_address(p, r);
+    /* What is near is reached directly. */
+    route.has_proxy &= route.is_by_name || policy_is_on_internet(p, &r->to.address);
+    return route;
+}

@@ -1,0 +1,17 @@
+/* A company's HTTP proxy: which connections it carries, and how it is asked for one. No I/O. */
+#pragma once
+
+#include "protocol/link/egress-link.h"
+
+#define PROXY_ANSWER_SIZE_MAX (16 * KIB)
+
+/*
+ * As curl reads the variables in `env`: http_proxy for port 80 and https_proxy for any other, or
+ * else all_proxy; and none for a host that no_proxy has. With ANY_PORT, any of them will do.
+ */
+bool proxy_find(char *const *env, const char *host, unsigned port, ProxyUrl *proxy);
+
+void proxy_write_request(Buffer *out, const ProxyUrl *proxy, const char *host, unsigned port);
+
+/* The size of the answer's head, with its status; 0 if that is incomplete; -EBADMSG. */
+int proxy_parse_answer(Slice bytes, unsigned *status);

@@ -1,0 +1,15 @@
+/* Carries the sandbox's datagrams, with a socket in the host's network for each pair of ends. */
+#pragma once
+
+#include "base/timer.h"
+#include "egress/egress.h"
+
+typedef struct UdpService {
+    Egress *egress;
+    List flows; /* the least recently used first */
+    size_t n_flows;
+    TimerQueue idle;
+} UdpService;
+
+int udp_init(UdpService *s, Egress *egress);
+void udp_take(UdpService *s, const Packet *datagram);

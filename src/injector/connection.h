@@ -1,0 +1,23 @@
+/*
+ * One connection from the sandbox to an address that may be a named host's. If its TLS names such a
+ * host, it is decrypted and rewritten. Any other is passed on untouched.
+ */
+#pragma once
+
+#include "base/timer.h"
+#include "base/tunnel.h"
+#include "injector/keyring.h"
+#include "injector/tls.h"
+
+typedef struct Injector {
+    Keyring keyring;
+    Tls tls;
+    Tunnels tunnels;
+    TimerQueue handshakes;
+    size_t n_connections;
+} Injector;
+
+int injector_init_connections(Injector *injector);
+
+/* Takes both sockets. It frees itself when it is over. */
+void connection_open(Injector *injector, const IpEndpoint *to, int server, int host);

@@ -1,0 +1,149 @@
+#include "injector/keyring.h"
+
+#include <errno.h>
+
+#include "base/strv.h"
+#include "base/text.h"
+#include "protocol/http/form.h"
+#include "protocol/http/host-list.h"
+
+/* A shorter one's base64 would be found in any binary data. */
+#define ENCODED_KEY_SIZE_MIN 12
+
+int alias_init(Alias *alias, Buffer *real, Buffer *shown) {
+    size_t size = real->size;
+
+    *alias = (Alias){buffer_take(real), buffer_take(shown), size};
+    if (alias->real && alias->shown)
+        return 0;
+    alias_clear(alias);
+    return -ENOMEM;
+}
+
+void alias_clear(Alias *alias) {
+    free(alias->real);
+    free(alias->shown);
+    *alias = (Alias){0};
+}
+
+/* Writes a key in one of the forms in which a host may repeat it. */
+typedef void (*Encoding)(Buffer *out, Slice key, size_t variant);
+
+static void encode_plainly(Buffer *out, Slice key, size_t variant) {
+    buffer_append(out, key);
+}
+
+static void encode_for_url(Buffer *out, Slice key, size_t variant) {
+    form_write_text(out, key);
+}
+
+/* Some escape a slash too. */
+static void encode_for_json(Buffer *out, Slice key, size_t escapes_slash) {
+    for (size_t i = 0; i < key.size; i++)
+        buffer_printf(out, "%s%c",
+                      strchr(escapes_slash ? "\"\\/" : "\"\\", key.data[i]) ? "\\" : "",
+                      key.data[i]);
+}
+
+/* The part that is the same whatever stands around it, for each of its three alignments. */
+static void encode_as_base64(Buffer *out, Slice key, size_t offset) {
+    Slice rest = slice_skip(key, offset);
+
+    if (key.size >= ENCODED_KEY_SIZE_MIN)
+        base64_encode(out, slice_head(rest, rest.size - rest.size % 3), BASE64_PADDED);
+}
+
+static bool has_alias(const Keyring *k, const char *real) {
+    for (size_t i = 0; i < k->n_aliases; i++)
+        if (strcmp(k->aliases[i].real, real) == 0)
+            return true;
+    return false;
+}
+
+static int add_alias(Keyring *k, const Key *key, Encoding encode, size_t variant) {
+    AUTO_BUFFER Buffer real = {0}, shown = {0};
+
+    encode(&real, slice_of(key->value), variant);
+    encode(&shown, slice_of(key->placeholder), variant);
+    if (real.size == 0 || has_alias(k, real.data))
+        return real.failed ? -ENOMEM : 0;
+    if (shown.size == 0)
+        buffer_append(&shown, slice_of(key->placeholder));
+    if (k->n_aliases == ALIASES_MAX) {
+        alias_clear(&k->aliases[0]);
+        memmove(k->aliases, k->aliases + 1, --k->n_aliases * sizeof *k->aliases);
+    }
+
+    int r = alias_init(&k->aliases[k->n_aliases], &real, &shown);
+    k->n_aliases += r == 0;
+    return r;
+}
+
+static int add_aliases(Keyring *k, const Key *key) {
+    static const struct {
+        Encoding encode;
+        size_t n_variants;
+    } forms[] = {
+        {encode_plainly, 1}, {encode_for_url, 1}, {encode_for_json, 2}, {encode_as_base64, 3}};
+    int r = 0;
+
+    for (size_t i = 0; i < ELEMENTSOF(forms); i++)
+        for (size_t variant = 0; r == 0 && key->value && variant < forms[i].n_variants; variant++)
+            r = add_alias(k, key, forms[i].encode, variant);
+    return r;
+}
+
+/* One with a line end would end its header, so it is never sent. */
+int keyring_update(Keyring *k, char *const *env) {
+    for (Key *key = k->keys; key < k->keys + k->n_keys; key++) {
+        Slice value = slice_trim(slice_of(strv_env_get(env, slice_of(key->rule.variable))));
+
+        free(TAKE_PTR(key->value));
+        if (key->placeholder && value.size > 0 && text_is_printable(value) &&
+            !(key->value = slice_dup(value)))
+            return -ENOMEM;
+    }
+    /* Twice, since the first round may push out an alias of a key that has not changed. */
+    for (size_t i = 0; i < 2 * k->n_keys; i++)
+        if (add_aliases(k, &k->keys[i % k->n_keys]) < 0)
+            return -ENOMEM;
+    return 0;
+}
+
+int keyring_init(Keyring *k, char *const *rules, char *const *env) {
+    if (!(k->keys = calloc(strv_length(rules) + 1, sizeof *k->keys)))
+        return -ENOMEM;
+    for (; rules && *rules; rules++) {
+        Key *key = &k->keys[k->n_keys++];
+        AUTO_BUFFER Buffer placeholder = {0};
+
+        if (!secret_rule_parse(*rules, &key->rule))
+            return -EBADMSG;
+
+        Slice variable = slice_of(key->rule.variable),
+              value = slice_of(strv_env_get(env, variable));
+        secret_write_placeholder(&placeholder, variable, value);
+        if (value.size > 0 && !(key->placeholder = buffer_take(&placeholder)))
+            return -ENOMEM;
+    }
+    return keyring_update(k, env);
+}
+
+void keyring_clear(Keyring *k) {
+    for (size_t i = 0; i < k->n_keys; i++) {
+        secret_rule_clear(&k->keys[i].rule);
+        free(k->keys[i].value);
+        free(k->keys[i].placeholder);
+    }
+    for (size_t i = 0; i < k->n_aliases; i++)
+        alias_clear(&k->aliases[i]);
+    free(k->keys);
+    *k = (Keyring){0};
+}
+
+bool keyring_has_host(const Keyring *k, const char *host, unsigned port) {
+    for (size_t i = 0; i < k->n_keys; i++)
+        if (host_list_has(k->keys[i].rule.hosts, slice_of(host), port))
+            return true;
+    return false;
+}

@@ -1,0 +1,75 @@
+/*
+ * mcp-relay-injector: puts the real keys into the HTTPS requests of one sandbox.
+ *
+ * It has the keys of one process and no others. Before it reads a byte from the server, it gives up
+ * all that could open a file, make a connection or reach another process.
+ */
+#include <errno.h>
+#include <stdio.h>
+
+#include "base/descriptors.h"
+#include "injector/connection.h"
+#include "injector/trust.h"
+#include "sandbox/filter.h"
+#include "sandbox/helper.h"
+
+static Injector injector;
+
+/* It does not go on with a key that has been withdrawn. */
+static void take_new_keys(int file) {
+    CLEANUP(keeper_orders_clear) KeeperOrders orders = {0};
+    int r = keeper_orders_read(file, &orders) ?: keyring_update(&injector.keyring, orders.env);
+
+    if (r < 0) {
+        helper_say("its new keys cannot be taken: %s", strerror(-r));
+        loop_exit(EXIT_FAILURE);
+    }
+}
+
+static void on_message(Task *task) {
+    InjectorMessage message;
+    int fds[] = {-1, -1};
+    ssize_t size = descriptors_receive(HELPER_KEEPER_FD, &message, sizeof message, MSG_DONTWAIT,
+                                       fds, ELEMENTSOF(fds));
+    AUTO_CLOSE int first = fds[0], second = fds[1];
+
+    if (size != sizeof message) {
+        if (size >= 0 || errno != EAGAIN)
+            loop_exit(EXIT_FAILURE);
+        return;
+    }
+    if (message.command == INJECTOR_NEW_KEYS)
+        take_new_keys(first);
+    else if (second >= 0)
+        connection_open(&injector, &message.to, fd_take(&first), fd_take(&second));
+    task_run_next_turn(task);
+}
+
+/* The server starts while the certificates are parsed, which takes a while. */
+static int set_up(Watch *messages) {
+    CLEANUP(keeper_orders_clear) KeeperOrders orders = {0};
+    CLEANUP(trust_clear) Trust trust = {0};
+
+    if (!helper_open(INJECTOR_PROGRAM, &orders))
+        exit(EXIT_FAILURE);
+    trust_read(&trust, &orders);
+    watch_init(messages, on_message);
+
+    int r = !tls_init(&injector.tls) ? -ENOMEM
+        : keyring_init(&injector.keyring, orders.sandbox.secrets, orders.env) ?: injector_init_connections(&injector)
+        ?: trust_write_files(&trust, injector.tls.authority.certificate, orders.sandbox.scratch)
+        ?: watch_open(messages, HELPER_KEEPER_FD, EPOLLIN) ?: filter_allow_only_transfers();
+    if (r < 0)
+        return r;
+    helper_report_ready();
+    return trust_fill_store(&trust, SSL_CTX_get_cert_store(injector.tls.for_hosts)) ? 0 : -ENOMEM;
+}
+
+int main(void) {
+    Watch messages;
+    int r = set_up(&messages);
+
+    if (r < 0)
+        fprintf(stderr, "its keys cannot be kept outside: %s\n", strerror(-r));
+    return r == 0 && loop_run() == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+}

@@ -1,0 +1,112 @@
+#include "injector/trust.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <glob.h>
+#include <openssl/err.h>
+#include <openssl/pem.h>
+
+#include "base/path.h"
+#include "base/strv.h"
+#include "sandbox/helper.h"
+
+#define SYSTEM_BUNDLE "/etc/ssl/certs/ca-certificates.crt"
+#define FILE_SIZE_MAX (16 * MIB)
+
+#define PEM_BEGIN "-----BEGIN " PEM_STRING_X509 "-----"
+#define PEM_END "-----END " PEM_STRING_X509 "-----"
+
+/* The file may hold a private key too, and the sandbox need not be able to read it. */
+static int add_file(Buffer *out, const char *path) {
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    AUTO_BUFFER Buffer text = {0};
+    int r = fd < 0 ? -errno : buffer_read_fd(&text, fd, FILE_SIZE_MAX);
+
+    for (const char *start = buffer_string(&text), *end;
+         r == 0 && (start = strstr(start, PEM_BEGIN)) && (end = strstr(start, PEM_END));
+         start = end)
+        buffer_printf(out, "%.*s" PEM_END "\n", (int)(end - start), start);
+    return r;
+}
+
+/* Its files are named by their hashes, as openssl-rehash(1) makes them. */
+static void add_folder(Buffer *out, Slice folder) {
+    AUTO_BUFFER Buffer pattern = {0};
+    glob_t found = {0};
+
+    buffer_printf(&pattern, "%.*s/????????.[0-9]", SLICE_ARGS(folder));
+    glob(buffer_string(&pattern), GLOB_NOSORT, NULL, &found);
+    for (size_t i = 0; i < found.gl_pathc; i++)
+        add_file(out, found.gl_pathv[i]);
+    globfree(&found);
+}
+
+void trust_read(Trust *t, const KeeperOrders *orders) {
+    AUTO_STRV char **paths = NULL;
+
+    add_file(&t->system, SYSTEM_BUNDLE);
+    strv_push(&paths, SLICE(SYSTEM_BUNDLE));
+    for (char *const *name = trust_variables; *name; name++) {
+        const char *given = strv_env_get(orders->env, slice_of(*name));
+        AUTO_FREE char *path = given && *given ? path_join(orders->cwd, given) : NULL;
+        int r = path && !strv_contains(paths, path)
+                    ? strv_push(&paths, slice_of(path)) ?: add_file(&t->extra, path)
+                    : 0;
+
+        if (r < 0)
+            helper_say("%s: %s: %s", *name, path, strerror(-r));
+    }
+    for (Slice rest = slice_of(strv_env_get(orders->env, SLICE("SSL_CERT_DIR"))), folder;
+         rest.size > 0;) {
+        slice_split(&rest, ':', &folder);
+        if (!slice_is(folder, "/etc/ssl/certs"))
+            add_folder(&t->extra, folder);
+    }
+}
+
+void trust_clear(Trust *t) {
+    buffer_clear(&t->system);
+    buffer_clear(&t->extra);
+}
+
+static int write_file(const char *folder, const char *name, X509 *authority, const Buffer *extra,
+                      const Buffer *system) {
+    AUTO_FREE char *path = path_join(folder, name);
+    FILE *file = path ? fopen(path, "wxe") : NULL;
+
+    if (!file)
+        return -errno;
+
+    bool ok = PEM_write_X509(file, authority) && fputs(buffer_string(extra), file) >= 0 &&
+              fputs(buffer_string(system), file) >= 0;
+    return fclose(file) == 0 && ok ? 0 : -errno ?: -EIO;
+}
+
+int trust_write_files(const Trust *t, X509 *authority, const char *scratch) {
+    AUTO_FREE char *folder = path_join(scratch, SCRATCH_TRUST);
+
+    if (!folder || t->system.failed || t->extra.failed)
+        return -ENOMEM;
+    return write_file(folder, TRUST_EXTRA, authority, &t->extra, &(Buffer){0})
+               ?: write_file(folder, TRUST_BUNDLE, authority, &t->extra, &t->system);
+}
+
+/* One that cannot be parsed is passed over. */
+static bool add_to_store(const Buffer *pem, X509_STORE *store) {
+    BIO *input = BIO_new_mem_buf(buffer_string(pem), (int)pem->size);
+    bool ok = input;
+
+    while (ok && !BIO_eof(input)) {
+        X509 *certificate = PEM_read_bio_X509(input, NULL, NULL, NULL);
+
+        ok = !certificate || X509_STORE_add_cert(store, certificate);
+        X509_free(certificate);
+        ERR_clear_error();
+    }
+    BIO_free(input);
+    return ok;
+}
+
+bool trust_fill_store(const Trust *t, X509_STORE *store) {
+    return add_to_store(&t->system, store) && add_to_store(&t->extra, store);
+}

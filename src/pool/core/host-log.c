@@ -1,0 +1,195 @@
+#include "pool/core/host-log.h"
+
+#include "base/clock.h"
+#include "base/strv.h"
+
+#define LOG_INTERVAL (60 * SECOND)
+
+const char *const host_verdict_names[HOST_VERDICTS] = {"allowed", "unlisted", "private", "own",
+                                                       "unresolved"};
+
+void host_log_init(HostLog *log) {
+    *log = (HostLog){0};
+    list_init(&log->records);
+}
+
+void host_log_clear(HostLog *log) {
+    LIST_FOREACH(HostRecord, record, &log->records, node)
+        free(record);
+    free(log->last_refusal);
+    host_log_init(log);
+}
+
+static bool has_address(const HostReport *r) {
+    return !ip_address_equal(&r->to.address, &(IpAddress){{0}});
+}
+
+/* Whether a list must have its address. Otherwise the name is all that counts. */
+static bool goes_by_address(const HostReport *r) {
+    return !*r->name || r->verdict == HOST_OWN ||
+           (has_address(r) && !ip_address_is_public(&r->to.address));
+}
+
+static bool is_same_host(const HostReport *a, const HostReport *b) {
+    return a->to.port == b->to.port && strcmp(a->name, b->name) == 0 &&
+           (ip_address_equal(&a->to.address, &b->to.address) ||
+            (!goes_by_address(a) && !goes_by_address(b)));
+}
+
+static HostRecord *find(const HostLog *log, const HostReport *report) {
+    LIST_FOREACH(HostRecord, record, &log->records, node)
+        if (is_same_host(&record->report, report))
+            return record;
+    return NULL;
+}
+
+HostRecord *host_log_touch(HostLog *log, const HostReport *report) {
+    HostRecord *record = find(log, report);
+
+    if (!record) {
+        bool is_full = log->count == HOST_LOG_MAX;
+
+        if (!(record = is_full ? CONTAINER_OF(log->records.prev, HostRecord, node)
+                               : calloc(1, sizeof *record)))
+            return NULL;
+        if (is_full)
+            list_remove(&record->node);
+        *record = (HostRecord){0};
+        list_init(&record->node);
+        log->count += !is_full;
+        log->n_dropped += is_full;
+    }
+    record->report = *report;
+    list_prepend(&log->records, &record->node);
+    return record;
+}
+
+static const char *host_of(const HostReport *r, IpText *storage) {
+    return *r->name ? r->name : ip_address_format(&r->to.address, storage);
+}
+
+static void write_item(Buffer *out, const HostReport *r) {
+    IpText text;
+
+    host_item_write(out, goes_by_address(r) ? ip_address_format(&r->to.address, &text) : r->name,
+                    r->to.port);
+}
+
+static void write_refusal(Buffer *out, const HostReport *r, Network network, char *const *hosts) {
+    AUTO_BUFFER Buffer item = {0};
+    IpText text;
+
+    write_item(&item, r);
+    buffer_printf(out, "%s:%u is refused", host_of(r, &text), r->to.port);
+    if (r->verdict == HOST_PRIVATE && *r->name)
+        buffer_printf(out, ", since it is at the private address %s",
+                      ip_address_format(&r->to.address, &text));
+    else if (r->verdict == HOST_OWN)
+        buffer_printf(out, ", since %s is an address of this host",
+                      ip_address_format(&r->to.address, &text));
+    else if (r->verdict == HOST_UNRESOLVED)
+        buffer_printf(out, ", since this host cannot resolve it, and the proxy is asked by name "
+                           "only for a listed one");
+    buffer_printf(out, "; to allow it, add \"%s\" to sandbox.network", buffer_string(&item));
+    if (network != NETWORK_LISTED && !hosts)
+        buffer_printf(out, ", as in [\"public\", \"%s\"]", buffer_string(&item));
+}
+
+const char *host_log_note(HostLog *log, const HostReport *report, Network network,
+                          char *const *hosts) {
+    HostRecord *record = host_log_touch(log, report);
+    AUTO_BUFFER Buffer line = {0};
+    usec_t now = clock_now();
+
+    if (!record)
+        return NULL;
+    record->attempts++;
+    record->last = time(NULL);
+    if (log->changed)
+        log->changed(log);
+    if (report->verdict == HOST_ALLOWED)
+        return NULL;
+
+    write_refusal(&line, report, network, hosts);
+    free(log->last_refusal);
+    log->last_refusal = buffer_take(&line);
+    log->last_refusal_time = record->last;
+    log->n_refusals++;
+    if (record->logged_at > 0 && now - record->logged_at < LOG_INTERVAL)
+        return NULL;
+    record->logged_at = now;
+    return log->last_refusal;
+}
+
+void host_log_note_new_settings(HostLog *log) {
+    free(TAKE_PTR(log->last_refusal));
+    LIST_FOREACH(HostRecord, record, &log->records, node)
+        record->logged_at = 0;
+}
+
+static void add_item(char ***items, const char *host, unsigned port) {
+    AUTO_BUFFER Buffer item = {0};
+
+    host_item_write(&item, host, port);
+    if (!item.failed && !strv_contains(*items, item.data))
+        strv_push(items, buffer_slice(&item));
+}
+
+static void describe_record(const HostRecord *record, json_object *out) {
+    const HostReport *r = &record->report;
+    AUTO_BUFFER Buffer item = {0};
+    IpText text;
+
+    write_item(&item, r);
+    json_put_text(out, "host", slice_of(host_of(r, &text)));
+    json_put_int(out, "port", r->to.port);
+    if (has_address(r))
+        json_put_text(out, "address", slice_of(ip_address_format(&r->to.address, &text)));
+    json_put_bool(out, "allowed", r->verdict == HOST_ALLOWED);
+    if (r->verdict != HOST_ALLOWED)
+        json_put_text(out, "reason", slice_of(host_verdict_names[r->verdict]));
+    json_put_text(out, "item", buffer_slice(&item));
+    json_put_int(out, "attempts", record->attempts);
+    json_put_int(out, "last", record->last);
+}
+
+static int compare_texts(const void *a, const void *b) {
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+/* A prompt can send a tool to the host or its network, so such a refusal is not offered for
+ * pasting. */
+void host_log_describe(const HostLog *log, json_object *out) {
+    json_object *hosts = json_add_array(out, "hosts");
+    AUTO_STRV char **items = NULL;
+    IpText text;
+
+    LIST_FOREACH(HostRecord, record, &log->records, node) {
+        const HostReport *r = &record->report;
+
+        describe_record(record, json_add_object(hosts, NULL));
+        if (r->verdict == HOST_PRIVATE || r->verdict == HOST_OWN)
+            continue;
+        if (*r->name)
+            add_item(&items, r->name, r->to.port);
+        if (goes_by_address(r))
+            add_item(&items, ip_address_format(&r->to.address, &text), r->to.port);
+    }
+    if (items)
+        qsort(items, strv_length(items), sizeof *items, compare_texts);
+
+    json_object *list = json_add_array(out, "network");
+    for (char **item = items; item && *item; item++)
+        json_append(list, json_object_new_string(*item));
+    json_put_int(out, "dropped", log->n_dropped);
+}
+
+void host_log_describe_refusals(const HostLog *log, json_object *server, bool for_administrator) {
+    json_put_int(server, "refusedConnections", log->n_refusals);
+    if (!log->last_refusal || !for_administrator)
+        return;
+
+    json_object *last = json_add_object(server, "lastRefusal");
+    json_put_text(last, "message", slice_of(log->last_refusal));
+    json_put_int(last, "time", log->last_refusal_time);
+}

@@ -1,0 +1,24 @@
+/*
+ * Keeps a server's HostLog across restarts of its pool, in hosts/ below the pool's state folder:
+ *
+ *   {"format": 1, "server": NAME, "dropped": COUNT, "hosts": [{"name": NAME or "", "address": TEXT,
+ *    "port": PORT, "verdict": WORD, "attempts": COUNT, "last": SECONDS}, ...]}
+ *
+ * The oldest comes first.
+ */
+#pragma once
+
+#include "base/timer.h"
+#include "pool/core/server.h"
+
+typedef struct HostStore {
+    Server *server;
+    Alarm save;
+    bool is_foreign; /* its file is from a later release, and is left alone */
+} HostStore;
+
+int host_store_init(HostStore *store, Server *server);
+void host_store_load(HostStore *store);
+/* To be called when the log has changed. It is written a little later, or by host_store_clear(). */
+void host_store_note_change(HostStore *store);
+void host_store_clear(HostStore *store);

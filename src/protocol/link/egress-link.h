@@ -1,0 +1,77 @@
+/*
+ * The two programs that a keeper runs beside a sandbox, and what is said to them.
+ *
+ * mcp-relay-egress is the sandbox's only way out. mcp-relay-injector puts the real keys into the
+ * requests of a sandbox that has placeholders. Each gets a SOCK_SEQPACKET socket to its keeper as
+ * descriptor 3, on which it writes one byte when it is ready, and as 4 KeeperOrders that hold only
+ * what it needs. Neither outlives its keeper.
+ *
+ * The egress first reads the descriptor of the sandbox's network namespace from that socket. It has
+ * the pool's lifeline as 5, for KEEPER_HOST, and the keeper's end of the injector's socket as 6.
+ */
+#pragma once
+
+#include "protocol/http/host-list.h"
+#include "protocol/link/keeper-link.h"
+
+#define EGRESS_PROGRAM "mcp-relay-egress"
+#define INJECTOR_PROGRAM "mcp-relay-injector"
+
+enum { HELPER_KEEPER_FD = KEEPER_LIFELINE_FD, EGRESS_POOL_FD = 5, EGRESS_INJECTOR_FD = 6 };
+
+/* RFC 7335 sets these aside for what never leaves a host. */
+#define SANDBOX_NAME_SERVER IP_V4(192, 0, 0, 1)
+#define SANDBOX_ADDRESS_V4 IP_V4(192, 0, 0, 2)
+#define SANDBOX_ADDRESS_V6 \
+    { \
+        .bytes = { 0xfd, 0x6d, 0x63, 0x70, [15] = 2 } \
+    }
+
+/* The injector writes these below the scratch folder, and the sandbox sees them in SANDBOX_TRUST.
+ */
+#define SCRATCH_TRUST "trust"
+#define SANDBOX_TRUST "/dev/trust"
+#define TRUST_BUNDLE "ca-bundle.crt" /* all that the sandbox trusts */
+#define TRUST_EXTRA "extra-ca.crt"   /* the same without the system's */
+
+/* By these, programs find certificates to trust. The list ends with NULL. */
+extern char *const trust_variables[];
+
+/* Where the connections of a sandbox go, if a company's proxy is to carry them. */
+typedef struct ProxyUrl {
+    char host[HOST_NAME_SIZE];
+    uint16_t port;
+    Slice login; /* "user:password" as in the URL, or absent */
+} ProxyUrl;
+
+/* False unless it is an http:// URL, or one with no scheme. */
+bool proxy_url_parse(const char *text, ProxyUrl *url);
+/* Whether the variable names such a proxy, or the exceptions to one. Those are the egress's. */
+bool proxy_variable_is_for_egress(const char *assignment);
+
+typedef enum HostVerdict {
+    HOST_ALLOWED,
+    HOST_UNLISTED,
+    HOST_PRIVATE,    /* its address is not on the internet */
+    HOST_OWN,        /* its address is one of this host's */
+    HOST_UNRESOLVED, /* only a proxy could find its address, so that cannot be checked */
+    HOST_VERDICTS,
+} HostVerdict;
+
+/* One attempt to connect. It follows a KeeperReport with KEEPER_HOST. */
+typedef struct HostReport {
+    uint32_t verdict;
+    IpEndpoint to;             /* its address is all zeros if that is not known */
+    char name[HOST_NAME_SIZE]; /* by which the address was found, or empty */
+} HostReport;
+
+/* A message to the injector is one of these, with descriptors. */
+typedef enum InjectorCommand {
+    INJECTOR_NEW_KEYS = 1, /* a file of KeeperOrders whose `env` has them */
+    INJECTOR_CONNECTION,   /* the sandbox's socket, and the one to the host */
+} InjectorCommand;
+
+typedef struct InjectorMessage {
+    uint32_t command;
+    IpEndpoint to;
+} InjectorMessage;
