@@ -206,7 +206,8 @@ EXTRA_DIST = $(systemdsystemunit_DATA:=.in) src/units/sandbox.conf debian tests/
 	tests/interop/web-server.mjs tests/interop/test_remote.py \
 	tests/interop/company-provider.mjs tests/interop/python_login.py \
 	tests/interop/otel.mjs tests/interop/test_otel.py \
-	tests/interop/test_installed.py tests/interop/test_pages.py tests/interop/test_portal.py tests/interop/test_slips.py \
+	tests/interop/test_installed.py tests/interop/test_network.py \
+	tests/interop/test_pages.py tests/interop/test_portal.py tests/interop/test_slips.py \
 	tests/interop/node.py tests/interop/test_conformance.py tests/interop/test_official.py \
 	tests/interop/.npmrc tests/interop/package.json tests/interop/package-lock.json
 

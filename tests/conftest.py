@@ -15,7 +15,9 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness.authorizer import Authorizer  # noqa: E402
+from harness.cluster import Network  # noqa: E402
 from harness.connect import Connect  # noqa: E402
+from harness.internet import Internet  # noqa: E402
 from harness.packages import NpmRegistry, PythonIndex  # noqa: E402
 from harness.portal import PORTAL  # noqa: E402
 from harness.postgres import Postgres  # noqa: E402
@@ -73,10 +75,15 @@ def stage(folder):
 @pytest.fixture
 def run(request, folder, stage, closing):
     """Starts `mcp-relay run` with the given arguments."""
+    if "internet" in request.fixturenames:
+        own_names = {"preexec_fn": request.getfixturevalue("internet").use_its_names}
+    else:
+        own_names = {}
     with contextlib.ExitStack() as stack:
         def start(*arguments, env=None, **options):
             env = {**os.environ, "TMPDIR": str(folder), **(env or {})}
-            relay = stack.enter_context(contextlib.closing(Relay(arguments, env=env, **options)))
+            relay = stack.enter_context(contextlib.closing(
+                Relay(arguments, env=env, **own_names | options)))
             if request.path.parent.name == "integration" and not IS_SANITIZED:
                 for daemon in relay.front, *relay.pools:
                     relay.limit(daemon, "data", MEMORY_CAP)
@@ -99,9 +106,11 @@ def serve(run, folder):
 
 
 @pytest.fixture
-def check(folder):
+def check(request, folder):
     """Runs `mcp-relay check` on a file with the given content, or with None on the folder."""
-    def check(content, **env):
+    has_internet = "internet" in request.fixturenames
+
+    def check(content, *options, **env):
         if isinstance(content, dict):
             content = json.dumps(content)
         if isinstance(content, str):
@@ -109,8 +118,9 @@ def check(folder):
         if content is not None:
             (folder / "c.json").write_bytes(content)
         return subprocess.run(
-            [RELAY, "check", "--config", "c.json" if content is not None else "."], cwd=folder,
-            env={**os.environ, **env}, capture_output=True, text=True, timeout=DEADLINE)
+            [RELAY, "check", "--config", "c.json" if content is not None else ".", *options],
+            cwd=folder, env={**os.environ, **env}, capture_output=True, text=True, timeout=DEADLINE,
+            preexec_fn=request.getfixturevalue("internet").use_its_names if has_internet else None)
 
     return check
 
@@ -140,6 +150,14 @@ def closing(no_process_is_left):
     """Closes what it is given once the relays have stopped: they call their peers unasked."""
     with contextlib.ExitStack() as stack:
         yield lambda thing: stack.enter_context(contextlib.closing(thing))
+
+
+@pytest.fixture
+def internet(folder, no_process_is_left):
+    """The test runs in a network namespace of its own, which is joined to that."""
+    with contextlib.closing(Network()) as own, own.entered():
+        with contextlib.closing(Internet(folder)) as internet:
+            yield internet
 
 
 @pytest.fixture

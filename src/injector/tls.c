@@ -4,8 +4,8 @@
 
 #include "protocol/http/url.h"
 
-/* In the format of ALPN. */
-static const unsigned char protocols[] = "\x08http/1.1";
+/* In the format of ALPN. Hosts are offered the first. */
+static const unsigned char protocols[] = "\x08http/1.1\x08http/1.0";
 
 typedef struct Peek {
     char *name;
@@ -56,7 +56,7 @@ bool tls_init(Tls *t) {
     SSL_CTX_set_tlsext_servername_callback(t->peeking, note_name);
     SSL_CTX_set_alpn_select_cb(t->for_servers, choose_protocol, NULL);
     SSL_CTX_set_verify(t->for_hosts, SSL_VERIFY_PEER, NULL);
-    return SSL_CTX_set_alpn_protos(t->for_hosts, protocols, sizeof protocols - 1) == 0 &&
+    return SSL_CTX_set_alpn_protos(t->for_hosts, protocols, 1 + protocols[0]) == 0 &&
            certificate_authority_init(&t->authority);
 }
 

@@ -31,13 +31,23 @@ class Visit(http.server.BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
+    def read_body(self):
+        if self.headers["Transfer-Encoding"] != "chunked":
+            return self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        chunks = []
+        while not chunks or chunks[-1]:
+            chunks.append(self.rfile.read(int(self.rfile.readline(), 16)))
+            self.rfile.readline()
+        return b"".join(chunks)
+
     def serve(self):
-        self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.body = self.read_body()
         url = urllib.parse.urlsplit(self.path)
         self.route, self.query = url.path, dict(urllib.parse.parse_qsl(url.query))
         is_json = self.headers.get_content_type() == "application/json"
-        self.message = json.loads(self.body) if is_json else {}
-        self.form = {} if is_json else dict(urllib.parse.parse_qsl(self.body.decode()))
+        self.message = json.loads(self.body) if is_json and self.body else {}
+        self.form = {} if is_json else dict(
+            urllib.parse.parse_qsl(self.body.decode(errors="replace")))
         self.what = self.message.get("method", self.command)
         self.server.note(self)
         with contextlib.suppress(ConnectionError, ssl.SSLError):
@@ -82,16 +92,18 @@ class Visit(http.server.BaseHTTPRequestHandler):
 
 class Heard:
     def __init__(self, visit):
-        for name in "what", "route", "query", "headers", "message", "form":
+        for name in "what", "path", "route", "query", "headers", "message", "form", "body":
             setattr(self, name, getattr(visit, name))
+        self.port = visit.client_address[1]
 
 
 class WebServer(http.server.ThreadingHTTPServer):
     """`on` has a test's handlers, by JSON-RPC method, by path, or else by HTTP method."""
     request_queue_size = 256
 
-    def __init__(self, certificate=None, address="127.0.0.1"):
-        super().__init__((address, 0), Visit)
+    def __init__(self, certificate=None, address="127.0.0.1", port=0):
+        self.address_family = socket.AF_INET6 if ":" in address else socket.AF_INET
+        super().__init__((address, port), Visit)
         self.on, self.log, self.changed = {}, [], threading.Condition()
         self.origin = f"{'https' if certificate else 'http'}://{address}:{self.server_port}"
         if certificate:

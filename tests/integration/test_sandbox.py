@@ -100,7 +100,7 @@ def test_an_abstract_socket_is_closed_although_the_network_is_open(both, folder)
     with socket.socket(socket.AF_UNIX) as server:
         server.bind(name := f"\0{folder}")
         server.listen()
-        only_without(*both()[1:], connect_to(name))
+        only_without(*both({"network": True})[1:], connect_to(name))
 
 
 @pytest.mark.parametrize("write, read", [("real", "real/a/kept"), ("link", "real/a/kept"),
@@ -301,10 +301,10 @@ def test_a_default_leaves_a_remote_server_alone(serve, remote):
     ({"sandbox": "yes"}, "sandbox must be true, false, or an object"),
     ({"sandbox": None}, "sandbox must be true, false, or an object"),
     ({"sandbox": {"netwrok": False}}, 'did you mean "network"'),
-    ({"sandbox": {"network": "a.example"}}, "network must be true, false, or a list"),
+    ({"sandbox": {"network": "a.example"}}, 'must be "public", true, false, or a list'),
     ({"sandbox": {"network": ["https://a.example"]}}, "must be a host with no scheme"),
     ({"sandbox": {"network": ["*"]}}, "must be a host with no scheme"),
-    ({"sandbox": {"network": ["10.0.0.0/8"]}}, "must be a host with no scheme"),
+    ({"sandbox": {"network": ["10.0.0.0/33"]}}, "must be a host with no scheme"),
     ({"sandbox": {"read": ["docs"]}}, "read[0] must be an absolute path"),
     ({"sandbox": {"read": ["~/docs"]}}, "~ is not expanded"),
     ({"sandbox": {"write": ["/a\nUser=root"]}}, "must not hold a control character"),

@@ -117,9 +117,7 @@ def test_playwright_drives_chromium_in_a_sandbox(serve, closing):
     site.on["GET"] = lambda visit: visit.reply(200, "<title>Boxed</title>",
                                                {"Content-Type": "text/html"})
     relay = serve({"command": str(SERVERS / "playwright-mcp"),
-                   "args": ["--headless", "--executable-path", shutil.which("chromium"),
-                            # Otherwise Chromium uses no proxy for loopback.
-                            "--proxy-server", "http://127.0.0.1:3128"],
+                   "args": ["--headless", "--executable-path", shutil.which("chromium")],
                    "sandbox": {"network": [f"127.0.0.1:{site.server_port}"]}})
     assert "Page Title: Boxed" in text_of(Asker(relay).call("browser_navigate", url=site.origin))
 

@@ -11,8 +11,10 @@ import signal
 import psutil
 import pytest
 
+from harness.api_servers import API_SERVERS, start_apis
 from harness.client import Web, initialize, request, text_of, tool_call
 from harness.collector import Collector
+from harness.internet import OTHER, OWN, PRIVATE as PRIVATE_HOST, PUBLIC6, Internet
 from harness.issuer import Issuer
 from harness.portal import PASSWORD, App, Browser
 from harness.remote import Remote
@@ -153,7 +155,7 @@ def test_only_a_pool_with_sandboxes_is_loosened_and_each_server_gets_the_filter_
     assert inside(boxed, """touch '/srv/a %b/c' $DATA/d; id -un
         curl -s -o /dev/null -w '%{http_code}' http://127.0.0.1/""") == (0, "mcp-pool-boxes\n200")
     for script in ("cat /var/lib/mcp-relay/boxes/notes", "cat /etc/mcp-relay/relay.json",
-                   "curl -s --noproxy '*' http://127.0.0.1/", "ls /var/lib/mcp-relay-sessions"):
+                   "curl -s http://127.0.0.2/", "ls /var/lib/mcp-relay-sessions"):
         assert inside(plain, script)[0] == 0 and inside(boxed, script)[0] != 0, script
     for session in plain, boxed:
         assert "not permitted" in inside(session, "unshare --user true")[1]
@@ -164,6 +166,111 @@ def test_only_a_pool_with_sandboxes_is_loosened_and_each_server_gets_the_filter_
     sh("systemctl restart mcp-relay")
     wait_for_server("boxed")
     assert inside(web.session("/tools/boxed/mcp"), "ls $DATA") == (0, "d")
+
+
+@pytest.fixture
+def internet():
+    """It is joined to this host, which has no other network."""
+    (folder := pathlib.Path("/opt/internet")).mkdir(exist_ok=True)
+    resolver = pathlib.Path("/etc/resolv.conf")
+    before = resolver.read_text()
+    with contextlib.closing(Internet(folder)) as internet:
+        resolver.write_text(internet.files["resolv.conf"])
+        yield internet
+    resolver.write_text(before)
+    (POOLS / "net.json").unlink()
+    sh("mcp-relay reload")
+
+
+def test_a_sandbox_reaches_the_internet_or_its_list_and_nothing_near(internet):
+    def fetch(name, host):
+        return inside(web.session(f"/tools/{name}/mcp"), f"""node --no-warnings -e 'fetch(
+            "http://{host}/").then(response => response.text()).then(console.log)'""")
+
+    internet.site(OTHER, names=["a.test"]), internet.site(PUBLIC6, names=["six.test"])
+    inner = internet.site(PRIVATE_HOST, names=["inner.test"])
+    write_pool("net", public={**SHELL_SERVER, "sandbox": True, "env": {"DB": "http://inner.test"}},
+               listed={**SHELL_SERVER, "sandbox": {"network": ["a.test"]}})
+    assert f'as in ["public", "{PRIVATE_HOST}"]' in sh("mcp-relay reload")
+    wait_for_server("public")
+    assert fetch("public", "a.test") == fetch("public", "six.test") == (0, "hello")
+    assert fetch("listed", "a.test") == (0, "hello")
+    for name, host in [("listed", "six.test"), ("public", "inner.test"), ("public", OWN),
+                       ("public", "127.0.0.1")]:
+        assert "ECONNREFUSED" in fetch(name, host)[1], host
+    assert not inner.log and 'add "six.test" to sandbox.network' in sh("mcp-relay status")
+    assert any('add "127.0.0.1"' in line["MESSAGE"] for line in journal("MCP_SERVER=public"))
+    sh("mcp-relay restart --pool net")
+    assert ask("hosts public")["network"] == ["a.test", "six.test"]
+
+
+def test_real_servers_on_debians_node_work_with_placeholders(internet):
+    start_apis(internet)
+    write_pool("net", **{name: server.entry(internet) for name, server in API_SERVERS.items()})
+    sh("mcp-relay reload")
+    for name, server in API_SERVERS.items():
+        wait_for_server(name)
+        server.assert_works(Asker(web, base=f"/tools/{name}"))
+
+
+# Prints how many children it could start.
+FORK = """python3 -c '
+import os, signal
+children = []
+try:
+    while len(children) < 200:
+        children.append(os.fork() or signal.pause())
+except BlockingIOError:
+    pass
+for pid in children:
+    os.kill(pid, 9)
+print(len(children))'"""
+
+
+def test_a_sandbox_has_a_cap_on_tasks_of_its_own():
+    write_pool("limits", few={**SHELL_SERVER, "sandbox": True, "tasksMax": 30},
+               usual={**SHELL_SERVER, "sandbox": True})
+    sh("mcp-relay reload")
+    wait_for_server("few")
+    sessions = [web.session("/tools/few/mcp") for _ in range(12)]
+    assert all(20 < int(inside(session, FORK)[1]) < 30 for session in sessions)
+    assert inside(web.session("/tools/usual/mcp"), FORK) == (0, "200")
+    (POOLS / "limits.json").unlink()
+    sh("mcp-relay reload")
+
+
+@pytest.mark.skipif(not os.environ.get("MCP_RELAY_HAS_CGROUPS"),
+                    reason="it needs a memory controller, which './bootstrap test vm' has")
+@pytest.mark.parametrize("sandbox", [False, True])
+def test_the_kernel_enforces_memory_max(sandbox):
+    def cgroups():
+        unit = pathlib.Path("/sys/fs/cgroup" + show("mcp-relay-pool@limits", "ControlGroup"))
+        return [path for path in unit.glob("????????????????") if path.is_dir()]
+
+    write_pool("limits", one={**SHELL_SERVER, "sandbox": sandbox, "memoryMax": "100M",
+                              "tasksMax": 30, "lazy": False})
+    sh("mcp-relay reload")
+    wait_for_server("one")
+    bystander = web.session("/tools/one/mcp")
+    assert inside(bystander, "head -c 300M /dev/zero >~/file; rm ~/file")[0] == 0
+    assert 20 < int(inside(bystander, FORK)[1]) < 30
+    # No process has the second one mapped, so nothing in /proc shows it.
+    for hog in ("a = b'x' * (300 << 20)",
+                "import os; f = os.memfd_create('a'); [os.write(f, bytes(1 << 20)) for i in range(300)]"):
+        reply = web.session("/tools/one/mcp").post(tool_call(1, script=f'python3 -c "{hog}"')).reply()
+        assert "killed for using more than 100 MiB (memoryMax)" in reply["error"]["message"]
+    assert inside(bystander, "echo alive") == (0, "alive")
+    [own] = wait_until(lambda: len(cgroups()) == 1 and cgroups(), "the others are removed")
+    assert (own / "memory.max").read_text() == f"{100 << 20}\n"
+
+    before = pid_of("mcp-relay-pool@limits")
+    sh("mcp-relay reload; systemctl reload mcp-relay-pool@limits")
+    os.kill(before, signal.SIGKILL)
+    wait_until(lambda: pid_of("mcp-relay-pool@limits") not in (0, before), "it is back")
+    wait_for_server("one")
+    assert "/pool" not in inside(web.session("/tools/one/mcp"), "cat /proc/self/cgroup")[1][-5:]
+    (POOLS / "limits.json").unlink()
+    sh("mcp-relay reload")
 
 
 def test_the_probe_tries_a_writable_folder_and_its_advice_works():

@@ -1,0 +1,73 @@
+"""Usage: vm.py FOLDER SUITE PACKAGE [PYTEST ARGUMENTS]
+
+As boot.py, but under qemu, on Debian's own kernel. That has a memory controller whatever this host
+has. The machine has no network device.
+"""
+import pathlib
+import shlex
+import shutil
+import subprocess
+import sys
+
+from boot import PATH, SOURCE, make_base, quietly
+
+TIME_LIMIT = 3600
+UNIT = """[Unit]
+After=multi-user.target
+SuccessAction=poweroff-force
+FailureAction=poweroff-force
+[Service]
+Type=oneshot
+Environment=HOME=/root MCP_RELAY_DEADLINE=300 MCP_RELAY_HAS_CGROUPS=1
+ExecStart=/bin/sh /root/test
+StandardOutput=tty
+TTYPath=/dev/ttyS0
+TasksMax=infinity
+"""
+
+
+def add_kernel(root):
+    shutil.copy("/etc/hosts", root / "etc/hosts")
+    quietly("unshare", "--mount", "--pid", "--fork", f"--mount-proc={root}/proc", "chroot", root,
+            "apt-get", "install", "-y", "--no-install-recommends", "linux-image-cloud-amd64",
+            env={"PATH": PATH, "DEBIAN_FRONTEND": "noninteractive"})
+    (root / "etc/hosts").write_text("127.0.0.1 localhost\n")
+
+
+def main():
+    folder, suite, package, *arguments = sys.argv[1:]
+    folder, package = pathlib.Path(folder, suite).resolve(), pathlib.Path(package).resolve()
+    root, disk = folder / "machine", folder / "disk"
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    make_base(folder / "base", suite)
+    shutil.rmtree(root, ignore_errors=True)
+    quietly("cp", "-a", folder / "base", root)
+    add_kernel(root)
+
+    (root / "src").mkdir()
+    quietly("cp", "-a", *(SOURCE / name for name in ("debian", "docs", "nginx", "tests")),
+            root / "src")
+    shutil.copy(package, root / "root")
+    for program in filter(None, map(shutil.which, ["uv", "uvx"])):
+        shutil.copy(program, root / "usr/local/bin")
+    (root / "etc/systemd/system/test.service").write_text(UNIT)
+    (root / "root/test").write_text(
+        f"uname -r; cd /src; MCP_RELAY_PACKAGE=/root/{package.name} debian/tests/system "
+        f"--color=no {shlex.join(arguments)}; echo status $?")
+    disk.unlink(missing_ok=True)
+    quietly("/usr/sbin/mkfs.ext4", "-d", root, disk, "8G")
+
+    output = subprocess.run(
+        ["qemu-system-x86_64", "-accel", "tcg", "-smp", "2", "-m", "3G", "-nodefaults", "-no-reboot",
+         "-display", "none", "-serial", "stdio", "-drive", f"file={disk},format=raw,if=virtio",
+         "-kernel", *root.glob("boot/vmlinuz-*"), "-initrd", *root.glob("boot/initrd.img-*"),
+         "-append", "root=/dev/vda rw panic=1 systemd.wants=test.service"],
+        stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True, timeout=TIME_LIMIT).stdout
+    print(output)
+    shutil.rmtree(root)
+    disk.unlink()
+    return "status 0" not in output
+
+
+if __name__ == "__main__":
+    sys.exit(main())
