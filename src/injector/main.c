@@ -14,6 +14,7 @@
 #include "sandbox/helper.h"
 
 static Injector injector;
+static Trust trust;
 
 /* It does not go on with a key that has been withdrawn. */
 static void take_new_keys(int file) {
@@ -45,10 +46,8 @@ static void on_message(Task *task) {
     task_run_next_turn(task);
 }
 
-/* The server starts while the certificates are parsed, which takes a while. */
 static int set_up(Watch *messages) {
     CLEANUP(keeper_orders_clear) KeeperOrders orders = {0};
-    CLEANUP(trust_clear) Trust trust = {0};
 
     if (!helper_open(INJECTOR_PROGRAM, &orders))
         exit(EXIT_FAILURE);
@@ -62,7 +61,7 @@ static int set_up(Watch *messages) {
     if (r < 0)
         return r;
     helper_report_ready();
-    return trust_fill_store(&trust, SSL_CTX_get_cert_store(injector.tls.for_hosts)) ? 0 : -ENOMEM;
+    return trust_install(&trust, injector.tls.for_hosts);
 }
 
 int main(void) {

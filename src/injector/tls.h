@@ -11,7 +11,7 @@ typedef struct Tls {
     SSL_CTX *peeking, *for_servers, *for_hosts;
 } Tls;
 
-/* The store of `for_hosts` is the caller's to fill. */
+/* `for_hosts` trusts nobody yet. */
 bool tls_init(Tls *t);
 
 typedef enum Hello { HELLO_INCOMPLETE, HELLO_NOT_TLS, HELLO_COMPLETE } Hello;

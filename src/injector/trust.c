@@ -64,11 +64,6 @@ void trust_read(Trust *t, const KeeperOrders *orders) {
     }
 }
 
-void trust_clear(Trust *t) {
-    buffer_clear(&t->system);
-    buffer_clear(&t->extra);
-}
-
 static int write_file(const char *folder, const char *name, X509 *authority, const Buffer *extra,
                       const Buffer *system) {
     AUTO_FREE char *path = path_join(folder, name);
@@ -91,22 +86,60 @@ int trust_write_files(const Trust *t, X509 *authority, const char *scratch) {
                ?: write_file(folder, TRUST_BUNDLE, authority, &t->extra, &t->system);
 }
 
-/* One that cannot be parsed is passed over. */
-static bool add_to_store(const Buffer *pem, X509_STORE *store) {
+/* One that cannot be decoded is passed over. */
+static int decode(Buffer *pem, Buffer *list) {
     BIO *input = BIO_new_mem_buf(buffer_string(pem), (int)pem->size);
-    bool ok = input;
 
-    while (ok && !BIO_eof(input)) {
-        X509 *certificate = PEM_read_bio_X509(input, NULL, NULL, NULL);
+    while (input && !BIO_eof(input)) {
+        unsigned char *bytes = NULL;
+        long size = 0;
+        Buffer der = {0};
 
-        ok = !certificate || X509_STORE_add_cert(store, certificate);
-        X509_free(certificate);
-        ERR_clear_error();
+        if (!PEM_bytes_read_bio(&bytes, &size, NULL, PEM_STRING_X509, input, NULL, NULL))
+            continue;
+        buffer_append(&der, (Slice){(char *)bytes, (size_t)size});
+        buffer_append(list, (Slice){(char *)&der, sizeof der});
+        OPENSSL_free(bytes);
     }
+    list->failed |= !input;
     BIO_free(input);
-    return ok;
+    buffer_clear(pem);
+    return list->failed ? -ENOMEM : 0;
 }
 
-bool trust_fill_store(const Trust *t, X509_STORE *store) {
-    return add_to_store(&t->system, store) && add_to_store(&t->extra, store);
+/* It takes whatever has the issuer's name anywhere in it, and adds those to `pending`. */
+static void add_issuers(Trust *t, const X509 *certificate, X509_STORE *store,
+                        STACK_OF(X509) * pending) {
+    const unsigned char *name;
+    size_t size;
+
+    if (!X509_NAME_get0_der(X509_get_issuer_name(certificate), &name, &size))
+        return;
+    for (size_t i = 0; i < t->unparsed.size / sizeof(Buffer); i++) {
+        Buffer *der = (Buffer *)t->unparsed.data + i;
+        const unsigned char *bytes = (unsigned char *)der->data;
+
+        if (!bytes || !memmem(bytes, der->size, name, size))
+            continue;
+
+        X509 *found = d2i_X509(NULL, &bytes, (long)der->size);
+        if (found && (!X509_STORE_add_cert(store, found) || !sk_X509_push(pending, found)))
+            X509_free(found);
+        buffer_clear(der);
+    }
+}
+
+static int verify(X509_STORE_CTX *context, void *trust) {
+    STACK_OF(X509) *pending = X509_chain_up_ref(X509_STORE_CTX_get0_untrusted(context));
+
+    for (X509 *certificate; (certificate = sk_X509_pop(pending)); X509_free(certificate))
+        add_issuers(trust, certificate, X509_STORE_CTX_get0_store(context), pending);
+    sk_X509_free(pending);
+    ERR_clear_error();
+    return X509_verify_cert(context);
+}
+
+int trust_install(Trust *t, SSL_CTX *context) {
+    SSL_CTX_set_cert_verify_callback(context, verify, t);
+    return decode(&t->system, &t->unparsed) ?: decode(&t->extra, &t->unparsed);
 }

@@ -5,18 +5,22 @@
  */
 #pragma once
 
-#include <openssl/x509.h>
+#include <openssl/ssl.h>
 
 #include "protocol/link/keeper-link.h"
 
-/* Both as PEM, with nothing but certificates. */
 typedef struct Trust {
-    Buffer system, extra;
+    Buffer system, extra; /* as PEM, with nothing but certificates */
+    Buffer unparsed;      /* of Buffer, each with one of them as DER */
 } Trust;
 
 /* A file that cannot be read is left out, and logged. */
 void trust_read(Trust *t, const KeeperOrders *orders);
-void trust_clear(Trust *t);
 
 int trust_write_files(const Trust *t, X509 *authority, const char *scratch);
-bool trust_fill_store(const Trust *t, X509_STORE *store);
+
+/*
+ * From now on that context trusts them, and `t` must last. Parsing them all would take longer than
+ * building the sandbox, so each is parsed when a host's chain names it.
+ */
+int trust_install(Trust *t, SSL_CTX *context);

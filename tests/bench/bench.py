@@ -26,7 +26,7 @@ from hubs import hub_calls, hub_lists, hub_size  # noqa: E402
 from installs import installs  # noqa: E402
 from report import Report, Turns, number  # noqa: E402
 from revocation import revocation  # noqa: E402
-from sandboxes import sandbox  # noqa: E402
+from sandboxes import egress, sandbox  # noqa: E402
 from scale import edge, many_sessions  # noqa: E402
 from stdio_bridges import connect  # noqa: E402
 from team import team, watching  # noqa: E402
@@ -226,7 +226,7 @@ PARTS = {
     part.__name__: part
     for part in (small, features, large, beside, progress, streams, hang_up, launches, spares,
                  many_sessions, edge, fairness, growth, hub_lists, hub_calls, hub_size, connect,
-                 sandbox, installs, team, watching, revocation)
+                 sandbox, egress, installs, team, watching, revocation)
 }
 
 

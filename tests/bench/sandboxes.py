@@ -45,7 +45,7 @@ def sandbox(report, enter, options):
     rates = Turns(3 * options.rounds, {
         name: partial(loads.small_calls, loads.open_sessions(each, PROCESSES), options.seconds)
         for name, each in bridges.items()}).show("Calls a second, 32 clients", "rate")
-    for name in list(KINDS)[1:3]:
+    for name in list(KINDS)[1:]:
         report.add(f"More ms for a start, {name}", times[name] - times["none"], "", None,
                    at_most=25)
         report.add(f"More MiB for a process, {name}", sizes[name] - sizes["none"], "", None,
@@ -97,7 +97,8 @@ def egress(report, enter, options):
     hosts = [f"127.0.0.1:{PLAIN_PORT}", f"127.0.0.1:{TLS_PORT}"]
     kinds = {"direct": {"network": True}, "egress": {"network": hosts},
              "injector": {"network": hosts, "secrets": {"KEY": hosts[1]}}}
-    entry = {**SHELL, "env": {"KEY": KEY, "SSL_CERT_FILE": str(site.certificate)}}
+    entry = {**SHELL, "env": {"KEY": KEY, **dict.fromkeys(
+        ["SSL_CERT_FILE", "CURL_CA_BUNDLE"], str(site.certificate))}}
     (path := site.folder / "servers.json").write_text(json.dumps({"mcpServers": {
         name: {**entry, "sandbox": {"read": [str(site.certificate)], **kind}}
         for name, kind in kinds.items()}}))

@@ -1,5 +1,6 @@
 /* The input as a pool file with the front's settings in it, and as a file of tokens. */
 #include "config/front-config.h"
+#include "config/named-hosts.h"
 #include "config/pool-config.h"
 #include "config/pool-migration.h"
 #include "fuzz.h"
@@ -10,13 +11,15 @@ static void fuzz(Slice input) {
     CLEANUP(pool_config_clear) PoolConfig pool = {0};
     CLEANUP(front_config_clear) FrontConfig front = {0};
     CLEANUP(tokens_clear) Tokens tokens = {0}, again = {0};
-    AUTO_BUFFER Buffer written = {0}, migrated = {0}, changes = {0};
+    AUTO_BUFFER Buffer written = {0}, migrated = {0}, changes = {0}, hosts = {0};
     Report report = {.environment = (char *[]){"A=b c", NULL}}, file = {0};
 
     if (document_parse(&d, "/pool.json", input, &report)) {
         pool_config_read(&d, &(PoolOptions){.may_hold_front = true, .name = "default"}, &pool);
         front_config_read(&d, json_find(d.root, "relay"), &front);
     }
+    for (size_t i = 0; i < pool.n_servers; i++)
+        named_hosts_find(&pool.servers[i], &hosts);
 
     if (pool_migration_rewrite(input, true, &migrated, &changes) == 0 && migrated.size > 0)
         assert(document_parse(&new, "/pool.json", buffer_slice(&migrated), &report));

@@ -116,9 +116,11 @@ class Proxy(TcpServer):
 class Authority:
     """A certificate authority, made with the openssl command."""
 
-    def __init__(self, folder, name="authority"):
+    def __init__(self, folder, name="authority", parent=None):
         self.folder, self.name = folder, name
-        self.file, self.key = self._make(name, "keyUsage=keyCertSign")
+        self.file, self.key = self._make(name, "keyUsage=keyCertSign",
+                                         options=parent.as_issuer if parent else ())
+        self.as_issuer = "-CA", self.file, "-CAkey", self.key
 
     def _make(self, name, *extensions, options=()):
         files = self.folder / f"{name}.pem", self.folder / f"{name}.key"
@@ -134,8 +136,7 @@ class Authority:
         """Returns the files of the certificate and of its key."""
         names = ",".join(("IP:" if host[0].isdigit() else "DNS:") + host for host in hosts)
         return self._make(f"{self.name}-{hosts[0]}", f"subjectAltName={names}",
-                          "basicConstraints=CA:FALSE",
-                          options=["-CA", self.file, "-CAkey", self.key])
+                          "basicConstraints=CA:FALSE", options=self.as_issuer)
 
 
 class Internet:

@@ -232,6 +232,17 @@ def test_the_hosts_certificate_is_verified(boxed, folder, internet, fault, cause
     shell.client.web.log.wait_for(f"api.test is given no key, since TLS with it fails: {cause}")
 
 
+@pytest.mark.parametrize("is_sent", [True, False])
+def test_a_chain_may_lead_through_an_intermediate(serve, folder, internet, is_sent):
+    """If the host does not send it, it must be among those that are trusted."""
+    middle = Authority(folder, "middle", internet.authority)
+    chain, key = middle.issue("api.test")
+    with open(chain if is_sent else internet.authority.file, "a") as file:
+        file.write(middle.file.read_text())
+    site = internet.site(PUBLIC, 443, ["api.test"], (chain, key))
+    assert Shell(serve(entry(internet))).out(curl(BEARER)) == "hello" and has_key(site.log[0])
+
+
 def test_its_authority_is_trusted_in_no_other_sandbox(serve, api, internet):
     relay = serve({"one": entry(internet), "two": entry(internet)})
     ours, theirs = (Shell(relay, base=base).out("openssl x509 -in $NODE_EXTRA_CA_CERTS")
