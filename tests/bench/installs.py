@@ -92,7 +92,8 @@ def disk_use(folder):
 
 def installs(report, enter, options):
     npm, folder = enter(registry()), pathlib.Path(enter(tempfile.TemporaryDirectory()))
-    servers = {"pasted": PASTED, "written": {**PASTED, "install": False, "env": npm.env}}
+    servers = {"pasted": PASTED, "written": {**PASTED, "install": False, "env": npm.env,
+                                             "sandbox": {"network": npm.hosts}}}
     config = folder / "servers.json"
     config.write_text(json.dumps({"relay": {"auth": {}}, "mcpServers": servers}))
     ours = enter(contextlib.closing(Ours(lambda port: [

@@ -20,9 +20,10 @@ class ApiServer:
     env: dict = dataclasses.field(default_factory=dict)
 
     def entry(self, internet):
-        return {"command": str(BIN / self.program), "sandbox": {"secrets": {self.variable: self.secret}},
-                "env": {self.variable: self.key, "NODE_EXTRA_CA_CERTS": str(internet.authority.file),
-                        **self.env}}
+        trust = {"NODE_EXTRA_CA_CERTS": str(internet.authority.file)}
+        return {"command": str(BIN / self.program),
+                "env": {self.variable: self.key, **trust, **self.env},
+                "sandbox": {"secrets": {self.variable: self.secret}}}
 
     def respond(self, visit):
         """Like a careless API, it repeats the credential."""

@@ -343,7 +343,7 @@ def test_check_says_why_an_entry_runs_as_written(check, folder, command, reason)
 
 def test_one_that_runs_as_written_shares_nothing_between_users(gateway, packages):
     packages.publish("tool", "1.0.0")
-    relay = gateway({"one": packages.entry("tool", install=False)}, {"auth": {}})
+    relay = gateway({"one": packages.as_written("tool")}, {"auth": {}})
     ann, bob = (Shell(relay.bearing(relay.ask("token", "add", name)["token"]))
                 for name in ("ann", "bob"))
     note = ann.out("touch $HERE/note; echo $HERE/note")

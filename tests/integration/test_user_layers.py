@@ -184,7 +184,7 @@ def test_a_removed_persons_files_go_with_them(gateway, npm):
 def leave_a_shared_cache(gateway, packages):
     """With no login, the one user's cache is where that of all users used to be."""
     packages.publish("tool", "1.0.0", files={"README.md": "old"})
-    relay = gateway({"one": packages.entry("tool", install=False)}, {})
+    relay = gateway({"one": packages.as_written("tool")}, {})
     Shell(relay).out("mkdir $HERE/db; echo stored >$HERE/db/memory")
     packages.publish("tool", "2.0.0")
     return relay
@@ -202,7 +202,7 @@ def test_with_no_login_the_shared_cache_becomes_the_one_users(gateway, packages,
 def test_stored_files_are_found_although_npx_has_run_since(gateway, npm, form):
     url = npm.publish("tool", "1.0.0")
     package = {"range": "tool@^1", "tag": "tool@latest", "tarball": url}[form]
-    relay = gateway({"one": npm.entry(package, install=False)}, {})
+    relay = gateway({"one": npm.as_written(package)}, {})
     Shell(relay).out("echo stored >$HERE/memory")
     assert Shell(relay).out("cat $HERE/memory") == "stored"
     relay = restart(relay, lambda: gateway({"one": npm.entry(package)}, {}))
@@ -211,7 +211,7 @@ def test_stored_files_are_found_although_npx_has_run_since(gateway, npm, form):
 
 def test_adopt_does_not_claim_a_cache_in_which_it_finds_nothing(gateway, npm, folder):
     npm.publish("tool", "1.0.0")
-    relay = gateway({"one": npm.entry("tool", install=False)}, {})
+    relay = gateway({"one": npm.as_written("tool")}, {})
     Shell(relay).out("true")
     relay = restart(relay, lambda: gateway({"one": npm.entry("tool")}, LOGIN))
     Shell(as_holder(relay, "ann")).out("true")
@@ -245,7 +245,7 @@ def test_check_names_layers_that_nothing_uses_but_not_a_mere_lock(gateway, npm, 
     relay = gateway({"one": npm.entry("tool"), "two": npm.entry("tool")}, {})
     Shell(relay, base="/one").out("touch $HERE/a")
     Shell(relay, base="/two").out("true")
-    (folder / "servers.json").write_text(json.dumps({"one": npm.entry("tool", install=False)}))
+    (folder / "servers.json").write_text(json.dumps({"one": npm.as_written("tool")}))
     said = relay.operate("reload").stderr
     assert "one/layers: nothing uses this data" in said and "/two" not in said
 

@@ -206,9 +206,9 @@ def test_a_sandbox_reaches_the_internet_or_its_list_and_nothing_near(internet):
 
 def test_real_servers_on_debians_node_work_with_placeholders(internet):
     start_apis(internet)
-    write_pool("net", **{name: server.entry(internet) for name, server in API_SERVERS.items()})
-    sh("mcp-relay reload")
     for name, server in API_SERVERS.items():
+        write_pool("net", **{name: {**server.entry(internet), "startTimeout": f"{DEADLINE}s"}})
+        sh("mcp-relay reload")
         wait_for_server(name)
         server.assert_works(Asker(web, base=f"/tools/{name}"))
 

@@ -57,16 +57,20 @@ def main():
     disk.unlink(missing_ok=True)
     quietly("/usr/sbin/mkfs.ext4", "-d", root, disk, "8G")
 
-    output = subprocess.run(
-        ["qemu-system-x86_64", "-accel", "tcg", "-smp", "2", "-m", "3G", "-nodefaults", "-no-reboot",
-         "-display", "none", "-serial", "stdio", "-drive", f"file={disk},format=raw,if=virtio",
-         "-kernel", *root.glob("boot/vmlinuz-*"), "-initrd", *root.glob("boot/initrd.img-*"),
-         "-append", "root=/dev/vda rw panic=1 systemd.wants=test.service"],
-        stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True, timeout=TIME_LIMIT).stdout
-    print(output)
+    has_passed = False
+    with subprocess.Popen(
+            ["timeout", str(TIME_LIMIT), "qemu-system-x86_64", "-accel", "tcg", "-smp", "2", "-m",
+             "3G", "-nodefaults", "-no-reboot", "-display", "none", "-serial", "stdio",
+             "-drive", f"file={disk},format=raw,if=virtio", "-kernel", *root.glob("boot/vmlinuz-*"),
+             "-initrd", *root.glob("boot/initrd.img-*"),
+             "-append", "root=/dev/vda rw panic=1 systemd.wants=test.service"],
+            stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True) as machine:
+        for line in machine.stdout:
+            print(line, end="", flush=True)
+            has_passed |= line.strip() == "status 0"
     shutil.rmtree(root)
     disk.unlink()
-    return "status 0" not in output
+    return 0 if has_passed else 1
 
 
 if __name__ == "__main__":
