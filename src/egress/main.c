@@ -27,16 +27,23 @@ static bool is_internal(const Policy *policy, const IpEndpoint *to) {
                                                 : is_multicast(&to->address);
 }
 
+/*
+ * The kernel has refused a connection to the sandbox's loopback, which was then meant for the
+ * host's. But one to "localhost" may only have tried the wrong family first.
+ */
+static void note_refusal(Egress *e, const Packet *reset) {
+    if (ip_address_is_loopback(&reset->from.address) && is_internal(&e->policy, &reset->from) &&
+        !netns_has_listener(&e->netns, reset->from.port))
+        egress_route(e, IPPROTO_TCP, &reset->from);
+}
+
 static void on_packet(Capture *capture, const Packet *p) {
     Services *s = CONTAINER_OF(capture, Services, egress.capture);
     bool is_query = ip_endpoint_equal(&p->to, &(IpEndpoint){SANDBOX_NAME_SERVER, NS_DEFAULTPORT});
 
-    if (p->kind == PACKET_REFUSAL) {
-        /* Nothing listens there in the sandbox, so it was meant for the host. */
-        if (ip_address_is_loopback(&p->from.address) && is_internal(&s->egress.policy, &p->from) &&
-            !policy_opens_loopback(&s->egress.policy, p->to.port))
-            egress_route(&s->egress, IPPROTO_TCP, &p->from);
-    } else if (is_query && p->kind == PACKET_DATAGRAM)
+    if (p->kind == PACKET_REFUSAL)
+        note_refusal(&s->egress, p);
+    else if (is_query && p->kind == PACKET_DATAGRAM)
         name_server_take(&s->names, p);
     else if (is_query)
         capture_refuse(capture, p);

@@ -7,6 +7,7 @@
 #include <linux/nsfs.h>
 #include <netinet/tcp.h>
 #include <sched.h>
+#include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/wait.h>
 
@@ -20,7 +21,7 @@
 #define FIN_TIMEOUT_SECONDS "2"
 #define KEEPALIVE_SECONDS 5
 
-/* What is opened in the namespace: a socket, or with a path one of its settings. */
+/* What is opened in the namespace: a socket, or a file of /proc with the flags in `type`. */
 typedef struct Visit {
     const Netns *ns;
     const char *path;
@@ -32,7 +33,7 @@ __attribute__((no_sanitize("address"))) static int visit_run(void *visit) {
     Visit *v = visit;
 
     if (setns(v->ns->user, CLONE_NEWUSER) < 0 || setns(v->ns->network, CLONE_NEWNET) < 0 ||
-        (v->result = v->path ? open(v->path, O_WRONLY | O_CLOEXEC)
+        (v->result = v->path ? open(v->path, v->type | O_CLOEXEC)
                              : socket(v->family, v->type | SOCK_CLOEXEC, v->protocol)) < 0)
         v->result = -errno;
     return 0;
@@ -115,7 +116,7 @@ static int add_rule(int netlink, const IpAddress *own) {
 
 /* Where /proc/sys is read-only, as in a container, the end of such a connection is seen later. */
 static void shorten_lingering(const Netns *ns) {
-    AUTO_CLOSE int fd = visit(&(Visit){ns, "/proc/sys/net/ipv4/tcp_fin_timeout"});
+    AUTO_CLOSE int fd = visit(&(Visit){ns, "/proc/sys/net/ipv4/tcp_fin_timeout", .type = O_WRONLY});
 
     if (fd >= 0 && write(fd, FIN_TIMEOUT_SECONDS, strlen(FIN_TIMEOUT_SECONDS)) < 0)
         return;
@@ -157,6 +158,26 @@ static int hold(const Netns *ns, int type, uint16_t port) {
 
 int netns_hold_port(const Netns *ns, uint16_t port) {
     return hold(ns, SOCK_STREAM, port) ?: hold(ns, SOCK_DGRAM, port);
+}
+
+/* Those that listen come first in these tables, and have no remote port. */
+bool netns_has_listener(const Netns *ns, uint16_t port) {
+    static const char *const tables[] = {"/proc/self/net/tcp", "/proc/self/net/tcp6"};
+    char pattern[32];
+
+    snprintf(pattern, sizeof pattern, ":%04X 00000000", port);
+    for (size_t i = 0; i < ELEMENTSOF(tables); i++) {
+        AUTO_CLOSE int fd = visit(&(Visit){ns, tables[i], .type = O_RDONLY});
+        char text[4 * KIB] = "";
+
+        if (fd < 0 || read(fd, text, sizeof text - 1) < 0)
+            continue;
+        for (const char *at = text; (at = strstr(at, pattern)); at++)
+            if (strncmp(at + strlen(pattern) + strspn(at + strlen(pattern), "0"), ":0000 0A",
+                        strlen(":0000 0A")) == 0)
+                return true;
+    }
+    return false;
 }
 
 /* In repair mode a socket can have a port on which the sandbox itself listens. */

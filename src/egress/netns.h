@@ -32,6 +32,9 @@ int netns_socket(const Netns *ns, int family, int type, int protocol);
  */
 int netns_hold_port(const Netns *ns, uint16_t port);
 
+/* Whether the sandbox listens on that TCP port, at any address. */
+bool netns_has_listener(const Netns *ns, uint16_t port);
+
 /*
  * Answers a connection that waits, and returns our end. That has the address which the client has
  * asked for, and connects to it in turn: a simultaneous open, as in RFC 9293, section 3.5.

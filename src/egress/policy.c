@@ -169,7 +169,9 @@ Route policy_route(Policy *p, int protocol, const IpEndpoint *wanted) {
     if (route.is_by_name)
         r->verdict = HOST_ALLOWED;
     else if (is_fake && !name->has_real)
-        r->verdict = p->network != NETWORK_LISTED ? HOST_UNRESOLVED : HOST_UNLISTED;
+        r->verdict = p->network != NETWORK_LISTED || is_listed_name(p, r->name, r->to.port)
+                         ? HOST_UNRESOLVED
+                         : HOST_UNLISTED;
     else
         r->verdict = judge_address(p, r);
     /* What is near is reached directly. */

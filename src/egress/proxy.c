@@ -38,12 +38,9 @@ static bool is_excepted(char *const *env, const char *host, unsigned port) {
 }
 
 bool proxy_find(char *const *env, const char *host, unsigned port, ProxyUrl *proxy) {
-    const char *plain = get_variable(env, "http_proxy", "HTTP_PROXY"),
-               *other = get_variable(env, "https_proxy", "HTTPS_PROXY");
-    const char *url = (port == ANY_PORT ? other ?: plain
-                       : port == 80     ? plain
-                                        : other)
-                          ?: get_variable(env, "all_proxy", "ALL_PROXY");
+    const char *plain = port == HTTPS_PORT ? NULL : get_variable(env, "http_proxy", "HTTP_PROXY"),
+               *secure = port == HTTP_PORT ? NULL : get_variable(env, "https_proxy", "HTTPS_PROXY");
+    const char *url = secure ?: plain ?: get_variable(env, "all_proxy", "ALL_PROXY");
 
     return url && !is_excepted(env, host, port) && proxy_url_parse(url, proxy);
 }

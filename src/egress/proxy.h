@@ -6,8 +6,8 @@
 #define PROXY_ANSWER_SIZE_MAX (16 * KIB)
 
 /*
- * As curl reads the variables in `env`: http_proxy for port 80 and https_proxy for any other, or
- * else all_proxy; and none for a host that no_proxy has. With ANY_PORT, any of them will do.
+ * From the variables in `env`: http_proxy for port 80, https_proxy for 443, either for any other
+ * port and for ANY_PORT, or else all_proxy. There is none for a host that no_proxy has.
  */
 bool proxy_find(char *const *env, const char *host, unsigned port, ProxyUrl *proxy);
 

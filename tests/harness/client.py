@@ -218,7 +218,7 @@ class Session:
     def __init__(self, web, path, initializing):
         self.web, self.path = web, path
         assert "result" in (reply := initializing.reply()), reply
-        self.id = initializing.headers["Mcp-Session-Id"]
+        self.id, self.greeting = initializing.headers["Mcp-Session-Id"], reply["result"]
 
     def send(self, method, body=None, headers=None):
         headers = {"Mcp-Session-Id": self.id, **(headers or {})}

@@ -111,7 +111,6 @@ class PackageRegistry(WebServer):
         self.gate.set()
 
     @property
-    @property
     def hosts(self):
         return [f"127.0.0.1:{self.server_port}"]
 
@@ -119,6 +118,7 @@ class PackageRegistry(WebServer):
         """An entry whose installer runs at each start, and so must reach us from its sandbox."""
         return self.entry(package, install=False, sandbox={"network": self.hosts})
 
+    @property
     def downloads(self):
         return [heard.route for heard in self.log if heard.route in self.files
                 and heard.what == "GET"]

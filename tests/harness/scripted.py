@@ -67,8 +67,8 @@ class Asker:
             self.news = self.client.stream
             self.greeting = self.client.begin(hello).next_message()["result"]
         else:
-            self.client = Session(web, base + "/mcp", first := web.post(base + "/mcp", hello))
-            self.greeting = first.reply()["result"]
+            self.client = Session(web, base + "/mcp", web.post(base + "/mcp", hello))
+            self.greeting = self.client.greeting
         assert self.client.post(notification("notifications/initialized")).status == 202
 
     def begin(self, method, params=None):

@@ -146,6 +146,9 @@ def test_its_loopback_is_its_own(serve, internet):
     one.out(LISTEN)
     assert one.out(get("localhost", 8080)) == one.out(get("$(hostname)", 8080)) == "inside"
     assert one.out(get(PUBLIC, 8080)) == "hello" and one.can(connect_to("\0inside"))
+    assert is_refused(one, "::1", 8080) and is_refused(one, "::1", 8081)
+    relay.log.wait_for("[::1]:8081 is refused")
+    assert "8080 is refused" not in relay.log.text
 
     assert is_refused(two, "127.0.0.1", 8080) and is_refused(two, OWN, 8080)
     assert not two.can(get("192.0.0.2", 8080)) and not two.can(connect_to("\0inside"))
@@ -440,7 +443,9 @@ def test_what_is_near_or_excepted_goes_past_the_proxy(boxed, internet):
 def test_a_proxys_refusal_is_logged(boxed, internet):
     proxy = internet.leave_only_a_proxy()
     proxy.closed = {"a.test"}
-    shell = boxed(["a.test"], env=WITH_PROXY)
+    shell = boxed(["a.test"], env={"HTTPS_PROXY": WITH_PROXY["HTTPS_PROXY"]})
+    assert is_refused(shell, "a.test", 80)
+    log_of(shell).wait_for("cannot resolve it, and no proxy is set for that port\n")
     assert is_refused(shell, "a.test", 443)
     log_of(shell).wait_for(f"a.test:443 cannot be reached through the proxy {PRIVATE}:3128: it "
                            "answers CONNECT with 403")

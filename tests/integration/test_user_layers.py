@@ -221,7 +221,7 @@ def test_adopt_does_not_claim_a_cache_in_which_it_finds_nothing(gateway, npm, fo
 
 @pytest.mark.parametrize("install", [True, False])
 def test_with_a_login_check_names_it_and_its_command_gives_it_away(gateway, npm, folder, install):
-    entry = npm.entry("tool", install=install)
+    entry = npm.entry("tool") if install else npm.as_written("tool")
     relay = leave_a_shared_cache(gateway, npm)
     if not install:
         npm.packages["tool"]["dist-tags"]["latest"] = "1.0.0"

@@ -212,6 +212,14 @@ def test_real_servers_on_debians_node_work_with_placeholders(internet):
         wait_for_server(name)
         server.assert_works(Asker(web, base=f"/tools/{name}"))
 
+    # Debian 13's Python is strict about certificates.
+    write_pool("net", python={**API_SERVERS["slack"].entry(internet), **SHELL_SERVER})
+    sh("mcp-relay reload")
+    assert "welcome xoxb-PLACEHOLDER" in inside(web.session("/tools/python/mcp"), """python3 -c '
+import os, urllib.request as r
+headers = {"Authorization": os.environ["SLACK_BOT_TOKEN"]}
+print(r.urlopen(r.Request("https://slack.com/", headers=headers)).read())'""")[1]
+
 
 # Prints how many children it could start.
 FORK = """python3 -c '

@@ -53,7 +53,7 @@ def main():
     (root / "etc/systemd/system/test.service").write_text(UNIT)
     (root / "root/test").write_text(
         f"uname -r; cd /src; MCP_RELAY_PACKAGE=/root/{package.name} debian/tests/system "
-        f"--color=no {shlex.join(arguments)}; echo status $?")
+        f"--color=no {shlex.join(arguments)} && echo all passed || journalctl -n 200 | cat")
     disk.unlink(missing_ok=True)
     quietly("/usr/sbin/mkfs.ext4", "-d", root, disk, "8G")
 
@@ -67,7 +67,7 @@ def main():
             stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True) as machine:
         for line in machine.stdout:
             print(line, end="", flush=True)
-            has_passed |= line.strip() == "status 0"
+            has_passed |= line.strip() == "all passed"
     shutil.rmtree(root)
     disk.unlink()
     return 0 if has_passed else 1

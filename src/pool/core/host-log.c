@@ -81,6 +81,11 @@ static void write_refusal(Buffer *out, const HostReport *r, Network network, cha
 
     write_item(&item, r);
     buffer_printf(out, "%s:%u is refused", host_of(r, &text), r->to.port);
+    if (r->verdict == HOST_UNRESOLVED && host_list_has(hosts, slice_of(r->name), r->to.port)) {
+        buffer_printf(out,
+                      ", since this host cannot resolve it, and no proxy is set for that port");
+        return;
+    }
     if (r->verdict == HOST_PRIVATE && *r->name)
         buffer_printf(out, ", since it is at the private address %s",
                       ip_address_format(&r->to.address, &text));

@@ -3,9 +3,6 @@
 #include "base/text.h"
 #include "protocol/http/url.h"
 
-#define HTTP_PORT 80
-#define HTTPS_PORT 443
-
 static bool parse_port(Slice text, HostItem *item) {
     uint64_t port;
 

@@ -8,7 +8,7 @@
 #include "base/ip-address.h"
 
 #define HOST_NAME_SIZE 256
-#define ANY_PORT 0
+enum { ANY_PORT = 0, HTTP_PORT = 80, HTTPS_PORT = 443 };
 
 /* Why it will not do as an item; NULL if it will. */
 const char *host_list_fault(const char *item);

@@ -5,8 +5,6 @@
 #include "base/text.h"
 #include "protocol/http/url.h"
 
-#define PROXY_DEFAULT_PORT 80
-
 char *const trust_variables[] = {
     "AWS_CA_BUNDLE",      "CURL_CA_BUNDLE",    "DENO_CERT",
     "GIT_SSL_CAINFO",     "HTTPLIB2_CA_CERTS", "NODE_EXTRA_CA_CERTS",
@@ -17,7 +15,7 @@ bool proxy_url_parse(const char *text, ProxyUrl *url) {
     const char *start =
         strncasecmp(text, "http://", strlen("http://")) == 0 ? text + strlen("http://") : text;
     const char *at = strrchr(start, '@'), *host = at ? at + 1 : start;
-    uint64_t port = PROXY_DEFAULT_PORT;
+    uint64_t port = HTTP_PORT;
     Authority authority;
 
     if (strstr(start, "://") || !authority_parse((Slice){host, strcspn(host, "/")}, &authority))
