@@ -48,16 +48,20 @@ bool packet_parse(Slice bytes, int protocol, Packet *p) {
            p->from.port != 0 && p->to.port != 0;
 }
 
-/* RFC 1071. Only the last of the parts may have an odd size. */
+/* RFC 1071, in whichever order the host has its bytes. Only the last part may have an odd size. */
 static uint16_t checksum(const Slice *parts, size_t count) {
     uint64_t sum = 0;
 
-    for (const Slice *part = parts; part < parts + count; part++)
-        for (size_t i = 0; i < part->size; i++)
-            sum += (uint64_t)(uint8_t)part->data[i] << (i % 2 == 0 ? 8 : 0);
+    for (size_t i = 0; i < count; i++)
+        for (Slice rest = parts[i]; rest.size > 0;) {
+            uint16_t word = 0;
+
+            slice_copy_to(&word, slice_take(&rest, sizeof word));
+            sum += word;
+        }
     while (sum > UINT16_MAX)
         sum = (sum & UINT16_MAX) + (sum >> 16);
-    return htons((uint16_t)~sum ?: UINT16_MAX);
+    return (uint16_t)~sum ?: UINT16_MAX;
 }
 
 typedef struct Addressing {

@@ -113,7 +113,8 @@ def egress(report, enter, options):
     secure = measure("A download with TLS in MiB/s", "rate", download, f"https://{hosts[1]}")
     kept = measure("A request on an open connection in ms", "ms", requests, False)
     measure("A request on a new connection in ms", "ms", requests, True)
-    report.against("A download through the egress", plain["egress"], {"direct": plain["direct"]}, 0.5)
+    report.against("A download through the egress", plain["egress"],
+                   {"direct": plain["direct"]}, 0.5)
     report.against("The same with TLS", secure["egress"], {"direct": secure["direct"]}, 0.5)
     report.add("More ms for a request with a swapped key", kept["injector"] - kept["direct"], "",
                None, at_most=2)

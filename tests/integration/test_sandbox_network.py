@@ -265,7 +265,8 @@ def test_the_name_server_is_not_reached_directly(boxed, internet):
 
 
 @pytest.mark.parametrize("network, name, text", [
-    ("public", "a.test", "v=1"), (["a.test"], "_db._tcp.a.test", "v=2"), (["b.test"], "a.test", "")])
+    ("public", "a.test", "v=1"), (["a.test"], "_db._tcp.a.test", "v=2"),
+    (["b.test"], "a.test", "")])
 def test_other_records_are_passed_on(boxed, internet, network, name, text):
     internet.dns.texts = {"a.test": "v=1", "_db._tcp.a.test": "v=2"}
     answer = boxed(network).out(python(f"""
@@ -295,7 +296,8 @@ import hashlib, os, socket
 s, data = socket.create_connection(("{PUBLIC}", 9)), os.urandom(32 << 20)
 s.sendall(data)
 s.shutdown(socket.SHUT_WR)
-print(b"".join(iter(lambda: s.recv(1000), b"")) == hashlib.sha256(data).hexdigest().encode() * {MIB})
+answer = b"".join(iter(lambda: s.recv(1000), b""))
+print(answer == hashlib.sha256(data).hexdigest().encode() * {MIB})
 """)) == "True"
     assert egress_of(shell.client.web).memory_full_info().uss < 32 * MIB
 
@@ -326,7 +328,7 @@ def test_connections_to_a_hung_host_end_and_cost_no_other_host(boxed, internet):
     assert shell.out(get(OTHER)) == "hello"
     egress = egress_of(shell.client.web)
     before = count_descriptors(egress)
-    # The first never answers a request, and the second never a SYN.
+    # This host never answers a request, and the next never a SYN.
     shell.out(python(f"""
 import socket
 for i in range(2500):
@@ -337,7 +339,7 @@ for i in range(2500):
 
     ip("neighbour add 203.0.113.99 lladdr 02:00:00:00:00:99 dev world")
     shell.out(python("""
-import socket, time
+import socket
 for i in range(1500):
     with socket.socket() as s:
         s.settimeout(0.0001)
@@ -521,7 +523,8 @@ def test_hosts_of_format_1_are_read(folder, gateway):
     ({"env": {"DSN": "jdbc:mysql://inner.test/db"}}, '"10.0.0.7:3306"'),
     ({"env": {"BRIDGE": "192.168.1.2"}}, '"192.168.1.2:PORT"'),
     ({"users": {"ann": {"env": {"URL": "redis://10.0.0.7"}}}}, '"10.0.0.7:6379"'),
-    ({"env": {"API": "https://inner.test"}, "sandbox": {"network": []}}, '"inner.test", "10.0.0.7"'),
+    ({"env": {"API": "https://inner.test"}, "sandbox": {"network": []}},
+     '"inner.test", "10.0.0.7"'),
     ({"env": {"K": "x"}, "sandbox": {"network": [], "secrets": {"K": "far.test"}}}, '"far.test"'),
     ({"env": {"API": "https://far.test", "V": "1.2.3.4", "BIND": "0.0.0.0:80"}}, None),
     ({"env": {"HTTPS_PROXY": "http://10.0.0.7:3128", "NO_PROXY": "localhost"}}, None),

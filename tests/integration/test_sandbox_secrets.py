@@ -98,7 +98,8 @@ def test_the_host_gets_the_key_and_nothing_in_the_sandbox_has_it(boxed, api):
     assert shell.out(curl(BEARER)) == "hello"
     assert api.log[0].headers["Authorization"] == f"Bearer {KEY}"
 
-    assert "PRIVATE KEY" not in shell.out("cat /dev/trust/*") and not shell.can("touch /dev/trust/x")
+    assert "PRIVATE KEY" not in shell.out("cat /dev/trust/*")
+    assert not shell.can("touch /dev/trust/x")
     [keeper] = shell.client.web.keepers
     holders = [title(process) for process in keeper.children(recursive=True)
                if any(KEY.encode() in part for part in memory_of(process))]
@@ -107,7 +108,8 @@ def test_the_host_gets_the_key_and_nothing_in_the_sandbox_has_it(boxed, api):
 
 
 @pytest.mark.parametrize("key, shape", [
-    ("sk-ant-api03-" + 40 * "Qz", "sk-ant-api03-PLACEHOLDER"), ("xoxb-1234-5678-" + 9 * "Qz", "xoxb-"),
+    ("sk-ant-api03-" + 40 * "Qz", "sk-ant-api03-PLACEHOLDER"),
+    ("xoxb-1234-5678-" + 9 * "Qz", "xoxb-"),
     ("AIza" + 35 * "Q", "AIzaPLACEHOLDER"), ("Qz-" * 9, "PLACEHOLDER"), ("abc-defgh", "abc-")])
 def test_a_placeholder_has_the_prefix_and_length_of_its_key(boxed, key, shape):
     placeholder = boxed(key=key).out("echo $KEY")
@@ -139,7 +141,8 @@ def test_anywhere_else_it_stays_a_placeholder(boxed, api, where):
     shell, name = boxed({"hosts": "api.test", **where}), where.get("header", "Authorization")
     attempts = [
         ('-H "User-Agent: $KEY" -H "Cookie: key=$KEY" -d "key=$KEY"', "/$KEY?text=$KEY"),
-        (f'-H "{name}: Bearer x$KEY"', "/?key=x$KEY"), (f'-H "{name}: Bearer $KEY x"', "/?key=$KEY+"),
+        (f'-H "{name}: Bearer x$KEY"', "/?key=x$KEY"),
+        (f'-H "{name}: Bearer $KEY x"', "/?key=$KEY+"),
         (f'-H "{name}: a b $KEY"', "/?text=a?key=$KEY"), (f'-H "{name}: a=$KEY"', "/?KEY=$KEY"),
         (f'-H "{name}: x" -H "{name}: $KEY"', "/?key=x&key=$KEY"),
         (f'-H "X-{name}: $KEY" -u "ann:x$KEY"', "/?text=a;key=$KEY"),
@@ -256,7 +259,8 @@ def test_its_authority_is_trusted_in_no_other_sandbox(serve, api, internet):
 def test_a_reply_that_echoes_the_key_has_the_placeholder(boxed, internet, coding):
     def answer(tls, head):
         sent = head.decode().split("Authorization: ")[1].split("\r")[0]
-        body = "\n".join([sent, KEY, json.dumps(KEY).replace("/", "\\/"), urllib.parse.quote(KEY, ""),
+        body = "\n".join([sent, KEY, json.dumps(KEY).replace("/", "\\/"),
+                          urllib.parse.quote(KEY, ""),
                           *(basic(gap + KEY + "!") for gap in ("", "a", "ab"))]).encode()
         body = {"gzip": gzip.compress, "deflate": zlib.compress}.get(coding, bytes)(body)
         tls.sendall(f"HTTP/1.1 401 {KEY}\r\nX-Echo: {KEY}\r\nContent-Encoding: {coding}\r\n"
@@ -280,7 +284,8 @@ def test_a_reply_that_echoes_the_key_has_the_placeholder(boxed, internet, coding
     ("Content-Length: 100", KEY[:-1], False), ("Content-Encoding: gzip", "not that", False),
     ("Transfer-Encoding: chunked", "5\r\nhello\r\n", False)])
 def test_a_reply_that_cannot_be_read_or_is_cut_short_fails(boxed, internet, head, body, is_502):
-    raw_api(internet, lambda tls, _: tls.sendall(f"HTTP/1.1 200 OK\r\n{head}\r\n\r\n{body}".encode()))
+    reply = f"HTTP/1.1 200 OK\r\n{head}\r\n\r\n{body}".encode()
+    raw_api(internet, lambda tls, _: tls.sendall(reply))
     status, output = boxed().run(curl("-f"))
     assert status != 0 and ("502" in output) == is_502 and KEY[:-1] not in output
 

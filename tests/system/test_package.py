@@ -264,8 +264,10 @@ def test_the_kernel_enforces_memory_max(sandbox):
     assert 20 < int(inside(bystander, FORK)[1]) < 30
     # No process has the second one mapped, so nothing in /proc shows it.
     for hog in ("a = b'x' * (300 << 20)",
-                "import os; f = os.memfd_create('a'); [os.write(f, bytes(1 << 20)) for i in range(300)]"):
-        reply = web.session("/tools/one/mcp").post(tool_call(1, script=f'python3 -c "{hog}"')).reply()
+                "import os; f = os.memfd_create('a')\n"
+                "[os.write(f, bytes(1 << 20)) for i in range(300)]"):
+        call = tool_call(1, script=f'python3 -c "{hog}"')
+        reply = web.session("/tools/one/mcp").post(call).reply()
         assert "killed for using more than 100 MiB (memoryMax)" in reply["error"]["message"]
     assert inside(bystander, "echo alive") == (0, "alive")
     [own] = wait_until(lambda: len(cgroups()) == 1 and cgroups(), "the others are removed")

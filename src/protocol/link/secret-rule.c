@@ -25,7 +25,7 @@ bool secret_rule_parse(const char *line, SecretRule *rule) {
         if (strv_push(&rule->words, word) < 0)
             return false;
     }
-    if (strv_length(rule->words) <= FIRST_HOST_WORD)
+    if (!rule->words || strv_length(rule->words) <= FIRST_HOST_WORD)
         return false;
     rule->variable = rule->words[0];
     rule->is_parameter = strcmp(rule->words[1], PARAMETER) == 0;
