@@ -10,7 +10,8 @@
 static const char *outcome_of(json_object *host) {
     Slice reason = json_get_bytes(host, "reason");
 
-    return json_get_bool(host, "allowed")   ? "allowed"
+    return slice_is(reason, "failed")       ? "allowed, but failed"
+           : json_get_bool(host, "allowed") ? "allowed"
            : slice_is(reason, "private")    ? "refused: private"
            : slice_is(reason, "own")        ? "refused: this host"
            : slice_is(reason, "unresolved") ? "refused: not resolved"

@@ -1,7 +1,9 @@
 #include "cli/network-check.h"
 
+#include <fnmatch.h>
 #include <ifaddrs.h>
 #include <netdb.h>
+#include <stdio.h>
 
 #include "base/clock.h"
 #include "base/strv.h"
@@ -18,30 +20,46 @@ typedef struct Candidate {
     struct gaicb lookup;
 } Candidate;
 
-static void add_secrets_hosts(const ServerConfig *server, Buffer *named) {
-    AUTO_STRV char **items = NULL;
+/* Why an item can allow nothing, or NULL. */
+static const char *find_slip(const char *name) {
+    return *name == '.'                      ? "for the names below a domain, write \"*.\" in front"
+           : strcasecmp(name, "public") == 0 ? "write \"public\" in lower case, and with no port"
+           : fnmatch("?(*.)+([0-9])", name, FNM_EXTMATCH) == 0
+               ? "it is neither a name nor an address"
+               : NULL;
+}
 
-    secret_rules_list_hosts(server->sandbox.secrets, &items);
-    for (char **text = items; text && *text; text++) {
-        NamedHost host = {.where = "sandbox.secrets"};
+static void add_items(Document *d, char *const *items, const char *where, Buffer *named) {
+    for (; items && *items; items++) {
+        NamedHost host = {0};
         HostItem item;
         IpText address;
 
-        if (!host_item_parse(*text, &item) || item.is_domain)
+        if (!host_item_parse(*items, &item))
             continue;
         host.port = item.ports[1];
+        snprintf(host.where, sizeof host.where, "%s", where);
         slice_copy_to(host.host, item.name.data
                                      ? item.name
                                      : slice_of(ip_address_format(&item.network, &address)));
-        buffer_append(named, (Slice){(char *)&host, sizeof host});
+        if (item.name.data && find_slip(host.host))
+            document_warning(d, SLICE_NONE, "%s: \"%s\" fits no host; %s", where, *items,
+                             find_slip(host.host));
+        else if (!item.is_domain)
+            buffer_append(named, (Slice){(char *)&host, sizeof host});
     }
 }
 
-static void add_candidates(const PoolConfig *pool, const ServerConfig *server, Buffer *candidates) {
+static void add_candidates(Setup *setup, const PoolConfig *pool, const ServerConfig *server,
+                           Buffer *candidates) {
+    Document d = {.path = pool->path, .report = &setup->report, .server = server->name};
+    AUTO_STRV char **secret_hosts = NULL;
     AUTO_BUFFER Buffer named = {0};
 
     named_hosts_find(server, &named);
-    add_secrets_hosts(server, &named);
+    secret_rules_list_hosts(server->sandbox.secrets, &secret_hosts);
+    add_items(&d, secret_hosts, "sandbox.secrets", &named);
+    add_items(&d, server->sandbox.hosts, "sandbox.network", &named);
     for (size_t i = 0; i < named.size / sizeof(NamedHost); i++)
         buffer_append(candidates,
                       (Slice){(char *)&(Candidate){pool, server, ((NamedHost *)named.data)[i]},
@@ -159,12 +177,14 @@ void network_check(Setup *setup) {
     struct ifaddrs *interfaces = NULL;
     AUTO_STRV char **said = NULL;
 
+    if (setup->report.n_errors > 0)
+        return;
     candidates = (Buffer){0};
     for (const PoolConfig *pool = setup->pools; pool < setup->pools + setup->n_pools; pool++)
         for (const ServerConfig *s = pool->servers; s < pool->servers + pool->n_servers; s++)
             if (s->sandbox.is_on &&
                 (s->sandbox.network == NETWORK_PUBLIC || s->sandbox.network == NETWORK_LISTED))
-                add_candidates(pool, s, &candidates);
+                add_candidates(setup, pool, s, &candidates);
     if (candidates.size == 0)
         return;
 

@@ -49,7 +49,7 @@ static void print_refusal(json_object *server) {
     ShortText age;
 
     if (last)
-        print_escaped("%s, last of %" PRId64 " refused connections, %s ago: %s",
+        print_escaped("%s, last of %" PRId64 " refused or failed connections, %s ago: %s",
                       json_get_string(server, "name"), json_get_int(server, "refusedConnections"),
                       survey_format_age(difftime(time(NULL), json_get_int(last, "time")), &age),
                       json_get_string(last, "message"));

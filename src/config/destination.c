@@ -9,6 +9,8 @@
 #include "base/text.h"
 #include "protocol/http/url.h"
 #include "protocol/link/keeper-link.h"
+#include "protocol/link/portal-link.h"
+#include "protocol/link/secret-rule.h"
 
 /* Of "pkg@1.2" and "pkg==1.2", and with `is_image` of "image:tag". */
 static Slice without_version(const char *word, bool is_image) {
@@ -126,6 +128,40 @@ static int compare_texts(const void *a, const void *b) {
     return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
+static void write_with_digest(Buffer *out, const char *words, Digest digest, char **parts) {
+    if (parts)
+        qsort(parts, strv_length(parts), sizeof *parts, compare_texts);
+    for (; parts && *parts; parts++)
+        add_part(&digest, slice_of(*parts));
+    buffer_printf(out, "%s%.24s", words, digest_format(&digest, &(DigestText){0}).data);
+}
+
+static bool has_own_value(char *const *env, const SecretRule *rule) {
+    return strstr(strv_env_get(env, slice_of(rule->variable)) ?: "", KEEPER_MARK_USER);
+}
+
+/* Each of people's values in sandbox.secrets, with the hosts that get it. */
+static void write_injections(Buffer *out, const ServerConfig *server) {
+    AUTO_STRV char **parts = NULL;
+
+    for (char **line = server->sandbox.secrets; line && *line; line++) {
+        CLEANUP(secret_rule_clear) SecretRule rule = {0};
+        bool is_personal = secret_rule_parse(*line, &rule) && has_own_value(server->env, &rule);
+
+        for (size_t i = 0; rule.hosts && i < server->access.n_users; i++)
+            is_personal |= has_own_value(server->access.users[i].env, &rule);
+        out->failed |= !rule.hosts;
+        for (char **host = rule.hosts; is_personal && *host; host++) {
+            AUTO_BUFFER Buffer part = {0};
+
+            buffer_printf(&part, "%s %s", rule.variable, *host);
+            out->failed |= part.failed || strv_push(&parts, buffer_slice(&part)) < 0;
+        }
+    }
+    if (parts)
+        write_with_digest(out, DESTINATION_HOSTS, (Digest){0}, parts);
+}
+
 void destination_write(Buffer *out, const ServerConfig *server) {
     AUTO_STRV char **origins = NULL;
 
@@ -140,9 +176,6 @@ void destination_write(Buffer *out, const ServerConfig *server) {
     add_origins(&origins, server->env, out);
     for (size_t i = 0; i < server->access.n_users; i++)
         add_origins(&origins, server->access.users[i].env, out);
-    if (origins)
-        qsort(origins, strv_length(origins), sizeof *origins, compare_texts);
-    for (char **origin = origins; origin && *origin; origin++)
-        add_part(&digest, slice_of(*origin));
-    buffer_printf(out, "program %.24s", digest_format(&digest, &(DigestText){0}).data);
+    write_with_digest(out, "program ", digest, origins);
+    write_injections(out, server);
 }

@@ -1,6 +1,7 @@
 /*
  * Whom a person gives a key to. It goes to no other, whatever a server of that name becomes: the
- * origin of a URL, or a program together with the origins that its entry names.
+ * origin of a URL, or a program together with the origins that its entry names, and the hosts that
+ * sandbox.secrets has for it.
  */
 #pragma once
 

@@ -127,7 +127,8 @@ static unsigned find_port(const Words *w, const Word *host) {
         const Word *word = words_at(w, i);
 
         if (strncasecmp(word->key, host->key, stem) == 0 &&
-            strcasecmp(word->key + stem, "port") == 0 &&
+            (strcasecmp(word->key + stem, "port") == 0 || strcasecmp(word->key, "-p") == 0) &&
+            parse_port(slice_of(word->text)) != ANY_PORT &&
             (word->group == host->group || stem > 0 ||
              strcmp(host->key, host->where + strlen("env.")) == 0))
             return parse_port(slice_of(word->text));
@@ -144,7 +145,8 @@ static bool read_host(const Words *w, const Word *word, NamedHost *found) {
     Authority authority;
     IpAddress address;
 
-    if (!authority_parse((Slice){start, strcspn(start, "/#")}, &authority))
+    if (fits("*@(version|redirect|callback|bind|listen)*", word->key) ||
+        !authority_parse((Slice){start, strcspn(start, "/#")}, &authority))
         return false;
     slice_copy_to(found->host, authority.host);
 
@@ -154,7 +156,7 @@ static bool read_host(const Words *w, const Word *word, NamedHost *found) {
         return false;
     if (!scheme && !is_address && strcmp(found->host, "localhost") != 0 &&
         !(authority.port.data && strchr(found->host, '.')) &&
-        !fits("*@(host|hostname|endpoint|server|addr|address)?(s)", word->key))
+        !fits("@(-h|*@(host|hostname|endpoint|server|addr|address)?(s))", word->key))
         return false;
     if (scheme && !authority.port.data && !is_address && usual_port(scheme) == ANY_PORT)
         return false;

@@ -62,11 +62,15 @@ static void secret_settings_clear(SecretSettings *s) {
     free(s->parameter);
 }
 
-static const char *secret_host_fault(const char *item) {
-    return strchr(item, '/') || strcmp(item, PUBLIC) == 0 || host_list_fault(item)
-               ? "must be a host with no scheme or path, such as \"api.example.com\" or "
-                 "\"*.example.com:8443\""
-               : NULL;
+static const char *secret_host_fault(const char *text) {
+    HostItem item;
+
+    if (strchr(text, '/') || strcasecmp(text, PUBLIC) == 0 || !host_item_parse(text, &item) ||
+        item.ports[0] == ANY_PORT)
+        return "must be a host with no scheme or path, such as \"api.example.com\" or "
+               "\"*.example.com:8443\"";
+    return item.ports[1] == HTTP_PORT ? "must not have port 80, since a key goes only into HTTPS"
+                                      : NULL;
 }
 
 static void read_secret_hosts(Document *d, const char *key, Slice value, void *field) {
@@ -82,7 +86,8 @@ static const char *secret_fault(const char *variable, const SecretSettings *s) {
         return "must be the name of a variable in env";
     if (s->header && s->parameter)
         return "may have a header or a parameter, but not both";
-    if (s->header && !header_name_is_valid(slice_of(s->header)))
+    if (s->header &&
+        (!header_name_is_valid(slice_of(s->header)) || strcasecmp(s->header, "Host") == 0))
         return "must have a header's name in header, such as \"X-Api-Key\"";
     if (s->parameter && !is_made_of(s->parameter, VARIABLE_CHARACTERS "-.~"))
         return "must have the name of a query's parameter in parameter, such as \"key\"";

@@ -4,9 +4,6 @@
 #include "protocol/json/json-text.h"
 #include "protocol/link/secret-rule.h"
 
-/* A shorter one may be in another value by chance. */
-#define KEY_SIZE_MIN 8
-
 typedef struct Check {
     Document *document;
     Slice place;
@@ -46,7 +43,15 @@ static void check_value(const Check *c, const char *value) {
     char ***names = &c->server->access.injected_values;
     const char *mark = strstr(value, KEEPER_MARK_USER);
 
-    if (!mark && strlen(value) >= KEY_SIZE_MIN)
+    if (*value == '{')
+        document_error(c->document, c->place,
+                       "sandbox.secrets: %s holds JSON, and the server would get a placeholder for "
+                       "all of that; use a variable that holds only the key",
+                       c->variable);
+    else if (!mark && strlen(value) < SECRET_SIZE_MIN)
+        document_warning(c->document, c->place, "sandbox.secrets: %s is %s", c->variable,
+                         *value ? "too short to be taken out of responses" : "empty");
+    else if (!mark)
         refuse_copies(c, slice_of(value));
     for (; mark; mark = strstr(mark + 1, KEEPER_MARK_USER)) {
         Slice whole = {mark, strcspn(mark, "}") + 1};

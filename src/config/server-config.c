@@ -556,8 +556,8 @@ static void read_entry(Document *d, const Member *entry, const EntryContext *con
         sandbox_config_clear(&draft->server.sandbox);
     note_folders(draft);
     note_package(d, draft);
-    personal_config_read(d, entry, &draft->server);
     secrets_config_finish(d, entry, &draft->server);
+    personal_config_read(d, entry, &draft->server);
     collect_secrets(d, &draft->server);
     settings_take_digests(server_settings, defaults, &draft->server.digests);
     settings_take_digests(server_settings, entry->value, &draft->server.digests);

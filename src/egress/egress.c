@@ -1,16 +1,30 @@
 #include "egress/egress.h"
 
 #include <errno.h>
+#include <stdio.h>
+
+/* So small a message is sent whole or not at all. */
+static void tell_pool(HostReport *host) {
+    KeeperReport report = {.event = KEEPER_HOST};
+    struct iovec parts[] = {{&report, sizeof report}, {host, sizeof *host}};
+
+    sendmsg(EGRESS_POOL_FD, &(struct msghdr){.msg_iov = parts, .msg_iovlen = ELEMENTSOF(parts)},
+            MSG_NOSIGNAL);
+}
 
 Route egress_route(Egress *e, int protocol, const IpEndpoint *wanted) {
     Route route = policy_route(&e->policy, protocol, wanted);
-    KeeperReport report = {.event = KEEPER_HOST};
-    struct iovec parts[] = {{&report, sizeof report}, {&route.report, sizeof route.report}};
 
-    /* So small a message is sent whole or not at all. */
-    sendmsg(EGRESS_POOL_FD, &(struct msghdr){.msg_iov = parts, .msg_iovlen = ELEMENTSOF(parts)},
-            MSG_NOSIGNAL);
+    tell_pool(&route.report);
     return route;
+}
+
+void egress_report_failure(const HostReport *attempt, const char *cause) {
+    HostReport failure = *attempt;
+
+    failure.verdict = HOST_FAILED;
+    snprintf(failure.cause, sizeof failure.cause, "%.*s", (int)sizeof failure.cause - 1, cause);
+    tell_pool(&failure);
 }
 
 int egress_connect(int type, const IpEndpoint *to) {

@@ -79,7 +79,8 @@ bool policy_opens_loopback(const Policy *p, uint16_t port) {
     char *const *list = p->network == NETWORK_OPEN ? p->secret_hosts : p->hosts;
 
     for (HostItem item; list && *list; list++)
-        if (host_item_parse(*list, &item) && (port == item.ports[0] || port == item.ports[1]) &&
+        if (port != ANY_PORT && host_item_parse(*list, &item) &&
+            (port == item.ports[0] || port == item.ports[1]) &&
             (item.name.data ? p->network == NETWORK_OPEN
                             : ip_address_is_loopback(&item.network) ||
                                   ip_address_is_within(&IP_V4_LOOPBACK, &item.network, item.bits) ||
@@ -89,15 +90,18 @@ bool policy_opens_loopback(const Policy *p, uint16_t port) {
 }
 
 /*
- * Names may share an address. One that is listed goes first; and then one that has been looked up
- * and not yet been used, so that each of them is seen to be used.
+ * Names may share an address. One that is listed goes first, where that decides; and then one that
+ * has been looked up and not yet been used, so that each of them is seen to be used.
  */
 static Name *choose_name(Policy *p, const IpEndpoint *wanted) {
+    bool needs_listing =
+        p->network == NETWORK_LISTED || !policy_is_on_internet(p, &wanted->address);
     Name *chosen = NULL;
     int best = -1;
 
     for (Name *name = NULL; (name = names_next(&p->names, &wanted->address, name));) {
-        int rank = 2 * is_listed_name(p, name->text, wanted->port) + name->is_unused;
+        int rank =
+            2 * (needs_listing && is_listed_name(p, name->text, wanted->port)) + name->is_unused;
 
         if (rank > best) {
             best = rank;

@@ -4,7 +4,6 @@
 #include <netinet/tcp.h>
 
 #include "base/descriptors.h"
-#include "sandbox/helper.h"
 
 #define ATTEMPTS_MAX 1024
 #define CONNECT_TIMEOUT (30 * SECOND)
@@ -40,22 +39,18 @@ static void attempt_free(Attempt *a) {
     free(a);
 }
 
-static const char *host_of(const Attempt *a, IpText *storage) {
-    const HostReport *r = &a->route.report;
-
-    return *r->name ? r->name : ip_address_format(&r->to.address, storage);
-}
-
-/* The sandbox learns only that it was refused, so any other cause is logged. */
+/* With no `cause`, the host itself has refused it. */
 static void attempt_fail(Attempt *a, const char *cause) {
     const Route *route = &a->route;
-    IpText text;
+    AUTO_BUFFER Buffer text = {0};
 
+    buffer_printf(&text, "cannot be reached");
     if (route->has_proxy)
-        helper_say("%s:%u cannot be reached through the proxy %s:%u: %s", host_of(a, &text),
-                   a->syn.to.port, route->proxy.host, route->proxy.port, cause);
-    else if (cause)
-        helper_say("%s:%u cannot be reached: %s", host_of(a, &text), a->syn.to.port, cause);
+        buffer_printf(&text, " through the proxy %s:%u", route->proxy.host, route->proxy.port);
+    if (cause) {
+        buffer_printf(&text, ": %s", cause);
+        egress_report_failure(&route->report, buffer_string(&text));
+    }
     capture_refuse(&a->service->egress->capture, &a->syn);
     attempt_free(a);
 }
@@ -64,13 +59,25 @@ static void attempt_fail_with(Attempt *a, int error) {
     attempt_fail(a, error == -ECONNREFUSED && !a->route.has_proxy ? NULL : strerror(-error));
 }
 
-static void hand_to_injector(const IpEndpoint *to, int client, int server) {
-    InjectorMessage message = {INJECTOR_CONNECTION, *to};
+static void on_injectors_report(Task *task) {
+    for (HostReport r; recv(EGRESS_INJECTOR_FD, &r, sizeof r, MSG_DONTWAIT) == sizeof r;)
+        egress_report_failure(&r, r.cause);
+}
 
+static void hand_to_injector(const Attempt *a, int client, int server) {
+    InjectorMessage message = {INJECTOR_CONNECTION, a->syn.to.address, a->route.report};
+    Watch *reports = &a->service->injector;
+
+    if (reports->fd < 0)
+        watch_open(reports, EGRESS_INJECTOR_FD, EPOLLIN);
     descriptors_send(EGRESS_INJECTOR_FD, (Slice){(char *)&message, sizeof message},
                      (int[]){client, server}, 2);
     close(client);
     close(server);
+}
+
+static uint32_t *answered_at(TcpService *s, const Packet *syn) {
+    return &s->answered[syn->from.port % ANSWERED_SYNS];
 }
 
 static void attempt_succeed(Attempt *a) {
@@ -87,11 +94,12 @@ static void attempt_succeed(Attempt *a) {
         attempt_fail_with(a, client);
         return;
     }
+    *answered_at(s, &a->syn) = a->syn.sequence;
     setsockopt(server, SOL_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     setsockopt(server, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
     setsockopt(server, SOL_TCP, TCP_KEEPIDLE, &(int){KEEPALIVE_SECONDS}, sizeof(int));
     if (a->route.is_for_injector)
-        hand_to_injector(&a->syn.to, client, fd_take(&server));
+        hand_to_injector(a, client, fd_take(&server));
     else
         tunnel_open(&s->tunnels, client, fd_take(&server));
     attempt_free(a);
@@ -132,8 +140,11 @@ static void attempt_note_proxys_refusal(Attempt *a, unsigned status) {
 
     buffer_printf(&cause, "it answers CONNECT with %u", status);
     if (status == 407)
-        buffer_printf(&cause, ", and wants a login in its URL");
-    else if (!a->route.is_by_name && *a->route.report.name)
+        buffer_printf(&cause, a->route.proxy.login.data ? ", and so refuses the login in its URL"
+                                                        : ", and wants a login in its URL");
+    else if (status == 403 && a->syn.to.port != HTTPS_PORT)
+        buffer_printf(&cause, ". It may allow that only for port 443");
+    else if (status == 403 && !a->route.is_by_name && *a->route.report.name)
         buffer_printf(&cause,
                       ". It is asked for the address, unless the name is in sandbox.network");
     attempt_fail(a, buffer_string(&cause));
@@ -203,7 +214,8 @@ static void on_timeout(Timer *timer) {
 }
 
 int tcp_init(TcpService *s, Egress *egress) {
-    *s = (TcpService){egress};
+    s->egress = egress;
+    watch_init(&s->injector, on_injectors_report);
     list_init(&s->attempts);
     return tunnels_init(&s->tunnels)
                ?: timer_queue_init(&s->connecting, CONNECT_TIMEOUT, on_timeout);
@@ -221,7 +233,8 @@ static bool is_under_way(TcpService *s, const Packet *syn) {
 }
 
 void tcp_take(TcpService *s, const Packet *syn) {
-    if (is_under_way(s, syn))
+    /* A SYN is sent again after a second, and that copy may be read after the first is answered. */
+    if (*answered_at(s, syn) == syn->sequence || is_under_way(s, syn))
         return;
 
     Route route = egress_route(s->egress, IPPROTO_TCP, &syn->to);

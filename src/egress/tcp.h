@@ -8,13 +8,18 @@
 #include "base/tunnel.h"
 #include "egress/egress.h"
 
+#define ANSWERED_SYNS 4096
+
 typedef struct TcpService {
     Egress *egress;
     List attempts; /* the oldest first */
     size_t n_attempts;
     TimerQueue connecting;
     Tunnels tunnels;
+    Watch injector; /* from its first connection on. Until then, the keeper reads that socket */
+    uint32_t answered[ANSWERED_SYNS]; /* sequence numbers, by the client's port */
 } TcpService;
 
+/* For a zeroed one. */
 int tcp_init(TcpService *s, Egress *egress);
 void tcp_take(TcpService *s, const Packet *syn);

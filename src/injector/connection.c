@@ -2,10 +2,10 @@
 
 #include <errno.h>
 #include <openssl/err.h>
+#include <stdarg.h>
 #include <stdio.h>
 
 #include "injector/rewriter.h"
-#include "sandbox/helper.h"
 
 #define CONNECTIONS_MAX 1024
 #define HANDSHAKE_TIMEOUT (30 * SECOND)
@@ -35,8 +35,9 @@ typedef struct Leg {
 struct Connection {
     Injector *injector;
     ConnectionState state;
-    IpEndpoint to;
-    char host_name[HOST_NAME_SIZE];
+    IpAddress asked_for;
+    HostReport report;
+    char host_name[HOST_NAME_SIZE]; /* as its TLS has it */
     Leg server, host;
     Timer timer;
     Rewriter rewriter;
@@ -55,6 +56,29 @@ static void connection_free(Connection *c) {
     leg_clear(&c->host);
     rewriter_clear(&c->rewriter);
     free(c);
+}
+
+/* The egress may itself be waiting for us, so a report that does not fit is dropped. */
+PRINTF_LIKE(2, 3) static void report_failure(const HostReport *attempt, const char *format, ...) {
+    HostReport failure = *attempt;
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(failure.cause, sizeof failure.cause, format, arguments);
+    va_end(arguments);
+    if (write(HELPER_KEEPER_FD, &failure, sizeof failure) < 0)
+        return;
+}
+
+static void note_plain_placeholder(const Connection *c, Slice bytes) {
+    const Keyring *k = &c->injector->keyring;
+
+    for (const Key *key = k->keys; key < k->keys + k->n_keys; key++)
+        if (key->placeholder &&
+            memmem(bytes.data, bytes.size, key->placeholder, strlen(key->placeholder)))
+            report_failure(&c->report,
+                           "is sent the placeholder of %s, since a key goes only into HTTPS",
+                           key->rule.variable);
 }
 
 static ConnectionState pass_through(Connection *c) {
@@ -76,12 +100,16 @@ static ConnectionState peek(Connection *c) {
     if (hello == HELLO_INCOMPLETE && size < (ssize_t)sizeof bytes &&
         !(c->server.watch.ready & EPOLLRDHUP) && !(c->host.watch.ready & EPOLLIN))
         return CONNECTION_PEEKING;
+    if (hello == HELLO_NOT_TLS)
+        note_plain_placeholder(c, (Slice){bytes, (size_t)size});
     if (!*c->host_name)
-        snprintf(c->host_name, sizeof c->host_name, "%s", ip_address_format(&c->to.address, &text));
+        snprintf(c->host_name, sizeof c->host_name, "%s", ip_address_format(&c->asked_for, &text));
     if (hello != HELLO_COMPLETE ||
-        !keyring_has_host(&c->injector->keyring, c->host_name, c->to.port))
+        !keyring_has_host(&c->injector->keyring, c->host_name, c->report.to.port))
         return pass_through(c);
 
+    if (!ip_address_parse(slice_of(c->host_name), &(IpAddress){0}))
+        memcpy(c->report.name, c->host_name, sizeof c->report.name);
     timer_start(&c->timer, &c->injector->handshakes);
     c->host.ssl = tls_connect_to_host(&c->injector->tls, c->host.watch.fd, c->host_name);
     c->server.ssl = tls_accept_as_host(&c->injector->tls, c->server.watch.fd, c->host_name);
@@ -103,13 +131,13 @@ static ConnectionState shake_hands(Connection *c, const Leg *leg, ConnectionStat
     if (must_wait(leg, result))
         return c->server.watch.ready & EPOLLRDHUP ? CONNECTION_OVER : c->state;
     if (leg == &c->host)
-        helper_say("%s is given no key, since TLS with it fails: %s", c->host_name,
-                   tls_explain(leg->ssl));
+        report_failure(&c->report, "is given no key, since TLS with it fails: %s",
+                       tls_explain(leg->ssl));
     else
-        helper_say("the server's TLS to %s fails: %s. With sandbox.secrets it must speak HTTP/1.1, "
-                   "and trust the "
-                   "file in SSL_CERT_FILE",
-                   c->host_name, tls_explain(leg->ssl));
+        report_failure(&c->report,
+                       "is given no key, since the server's TLS fails: %s. It must speak HTTP/1.1, "
+                       "and trust the file in SSL_CERT_FILE",
+                       tls_explain(leg->ssl));
     return CONNECTION_OVER;
 }
 
@@ -165,7 +193,7 @@ static bool relay_once(Connection *c) {
     if (c->host.has_ended)
         rewriter_take_end(r);
     if (r->note.size > 0)
-        helper_say("%s", r->note.data);
+        report_failure(&c->report, "%s", r->note.data);
     buffer_clear(&r->note);
     has_moved |= !r->to_server.failed && leg_write(&c->server, &r->to_server);
     return has_moved;
@@ -240,7 +268,7 @@ static void on_timeout(Timer *timer) {
     Connection *c = CONTAINER_OF(timer, Connection, timer);
 
     if (c->state == CONNECTION_VERIFYING_HOST)
-        helper_say("%s is given no key, since it does not finish TLS's handshake", c->host_name);
+        report_failure(&c->report, "is given no key, since it does not finish TLS's handshake");
     connection_free(c);
 }
 
@@ -255,20 +283,20 @@ static int leg_open(Leg *leg, Connection *c, int fd) {
     return watch_open(&leg->watch, fd, EPOLLIN | EPOLLOUT | EPOLLRDHUP);
 }
 
-void connection_open(Injector *injector, const IpEndpoint *to, int server, int host) {
+void connection_open(Injector *injector, const InjectorMessage *message, int server, int host) {
     Connection *c = injector->n_connections < CONNECTIONS_MAX ? malloc(sizeof *c) : NULL;
 
     if (!c) {
-        helper_say(
-            "a connection is refused: the server has too many open to hosts in sandbox.secrets");
+        report_failure(&message->report,
+                       "cannot be reached: the server has too many connections open");
         socket_abort(&server);
         socket_abort(&host);
         return;
     }
-    *c = (Connection){injector, CONNECTION_PEEKING, *to};
+    *c = (Connection){injector, CONNECTION_PEEKING, message->asked_for, message->report};
     injector->n_connections++;
     timer_init(&c->timer);
-    rewriter_init(&c->rewriter, &injector->keyring, c->host_name, to->port);
+    rewriter_init(&c->rewriter, &injector->keyring, c->host_name, c->report.to.port);
 
     int r = leg_open(&c->server, c, server);
     if ((leg_open(&c->host, c, host) ?: r) < 0)

@@ -8,6 +8,7 @@
 #include "base/tunnel.h"
 #include "injector/keyring.h"
 #include "injector/tls.h"
+#include "protocol/link/egress-link.h"
 
 typedef struct Injector {
     Keyring keyring;
@@ -20,4 +21,4 @@ typedef struct Injector {
 int injector_init_connections(Injector *injector);
 
 /* Takes both sockets. It frees itself when it is over. */
-void connection_open(Injector *injector, const IpEndpoint *to, int server, int host);
+void connection_open(Injector *injector, const InjectorMessage *message, int server, int host);

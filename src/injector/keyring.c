@@ -65,7 +65,7 @@ static int add_alias(Keyring *k, const Key *key, Encoding encode, size_t variant
 
     encode(&real, slice_of(key->value), variant);
     encode(&shown, slice_of(key->placeholder), variant);
-    if (real.size == 0 || has_alias(k, real.data))
+    if (real.size < SECRET_SIZE_MIN || has_alias(k, real.data))
         return real.failed ? -ENOMEM : 0;
     if (shown.size == 0)
         buffer_append(&shown, slice_of(key->placeholder));

@@ -6,7 +6,6 @@
 typedef struct Key {
     SecretRule rule;
     char *value, *placeholder; /* NULL while its variable is empty */
-    bool has_been_misplaced;   /* that is said once */
 } Key;
 
 /* A form of a key, and what a reply shows in its place. */

@@ -5,6 +5,7 @@
  * all that could open a file, make a connection or reach another process.
  */
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 
 #include "base/descriptors.h"
@@ -30,8 +31,8 @@ static void take_new_keys(int file) {
 static void on_message(Task *task) {
     InjectorMessage message;
     int fds[] = {-1, -1};
-    ssize_t size = descriptors_receive(HELPER_KEEPER_FD, &message, sizeof message, MSG_DONTWAIT,
-                                       fds, ELEMENTSOF(fds));
+    ssize_t size =
+        descriptors_receive(HELPER_KEEPER_FD, &message, sizeof message, 0, fds, ELEMENTSOF(fds));
     AUTO_CLOSE int first = fds[0], second = fds[1];
 
     if (size != sizeof message) {
@@ -42,7 +43,7 @@ static void on_message(Task *task) {
     if (message.command == INJECTOR_NEW_KEYS)
         take_new_keys(first);
     else if (second >= 0)
-        connection_open(&injector, &message.to, fd_take(&first), fd_take(&second));
+        connection_open(&injector, &message, fd_take(&first), fd_take(&second));
     task_run_next_turn(task);
 }
 
@@ -53,6 +54,7 @@ static int set_up(Watch *messages) {
         exit(EXIT_FAILURE);
     trust_read(&trust, &orders);
     watch_init(messages, on_message);
+    fcntl(HELPER_KEEPER_FD, F_SETFL, O_NONBLOCK);
 
     int r = !tls_init(&injector.tls) ? -ENOMEM
         : keyring_init(&injector.keyring, orders.sandbox.secrets, orders.env) ?: injector_init_connections(&injector)

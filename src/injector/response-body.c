@@ -5,6 +5,8 @@
 /* zlib's way to say that there may be either header. */
 #define GZIP_OR_ZLIB (MAX_WBITS + 32)
 
+#define FRAME_EXTENSION_BITS 0x70
+
 static void stop_inflating(ResponseBody *b) {
     if (b->is_compressed)
         inflateEnd(&b->inflater);
@@ -78,21 +80,25 @@ static bool parse_frame_head(ResponseBody *b) {
     return true;
 }
 
-void response_body_feed_frames(ResponseBody *b, Slice bytes, Buffer *out) {
+/* The frames only say when nothing more need follow, and so when nothing may be held back. */
+bool response_body_feed_frames(ResponseBody *b, Slice bytes, Buffer *out) {
     b->redactor.keeps_size = true;
     while (bytes.size > 0) {
         Slice part = slice_take(&bytes, b->frame_rest > 0 ? MIN(b->frame_rest, bytes.size) : 1);
 
         if (b->frame_rest > 0) {
             b->frame_rest -= part.size;
-            (b->frame_rest > 0 ? redactor_feed : redactor_finish)(&b->redactor, part, out);
-            continue;
+        } else {
+            b->frame_head[b->frame_head_size++] = (uint8_t)part.data[0];
+            if (b->frame_head[0] & FRAME_EXTENSION_BITS)
+                return false;
+            if (parse_frame_head(b))
+                b->frame_head_size = 0;
         }
-        buffer_append(out, part);
-        b->frame_head[b->frame_head_size++] = (uint8_t)part.data[0];
-        if (parse_frame_head(b))
-            b->frame_head_size = 0;
+        (b->frame_rest > 0 || b->frame_head_size > 0 ? redactor_feed
+                                                     : redactor_finish)(&b->redactor, part, out);
     }
+    return true;
 }
 
 void response_body_clear(ResponseBody *b) {

@@ -22,7 +22,8 @@ bool response_body_begin(ResponseBody *b, Slice coding);
 bool response_body_feed(ResponseBody *b, Slice bytes, Buffer *out);
 bool response_body_end(ResponseBody *b, Buffer *out);
 
-/* For all that follows a WebSocket handshake. Each frame keeps its size. */
-void response_body_feed_frames(ResponseBody *b, Slice bytes, Buffer *out);
+/* For all that follows a WebSocket handshake. Each frame keeps its size. False for one of an
+ * extension. */
+bool response_body_feed_frames(ResponseBody *b, Slice bytes, Buffer *out);
 
 void response_body_clear(ResponseBody *b);

@@ -22,7 +22,7 @@ static int fail(Rewriter *r, enum http_status status, const char *cause) {
     if (r->state != REWRITER_OPEN)
         return IS_BAD;
     buffer_reset(&r->note);
-    buffer_printf(&r->note, "%s: %s (sandbox.secrets)", r->host, cause);
+    buffer_printf(&r->note, "fails: %s (sandbox.secrets)", cause);
     r->state = r->response_state > MESSAGE_STATE_HEAD ? REWRITER_BROKEN : REWRITER_CLOSING;
     if (r->state == REWRITER_CLOSING)
         buffer_printf(&r->to_server,
@@ -218,7 +218,7 @@ static void await_request(Rewriter *r) {
     r->response_state = MESSAGE_STATE_NONE;
 }
 
-void rewriter_init(Rewriter *r, Keyring *keyring, const char *host, unsigned port) {
+void rewriter_init(Rewriter *r, const Keyring *keyring, const char *host, unsigned port) {
     *r = (Rewriter){keyring, host, port, .body.redactor.keyring = keyring};
     http_head_reset(&r->response, HTTP_RESPONSE);
     await_request(r);
@@ -295,11 +295,12 @@ void rewriter_take_response(Rewriter *r, Slice *bytes) {
 
         if (r->response_state == MESSAGE_STATE_NONE)
             r->state = REWRITER_CLOSING;
-        else if (r->response_state == MESSAGE_STATE_WEBSOCKET)
-            response_body_feed_frames(&r->body, slice_take(bytes, bytes->size), &r->to_server);
-        else
+        else if (r->response_state != MESSAGE_STATE_WEBSOCKET)
             slice_take(bytes,
                        parse_response(r, is_plain ? *bytes : slice_head(*bytes, SMALL_PIECE_SIZE)));
+        else if (!response_body_feed_frames(&r->body, slice_take(bytes, bytes->size),
+                                            &r->to_server))
+            fail(r, HTTP_STATUS_BAD_GATEWAY, "it sends what is no plain WebSocket frame");
         check_memory(r);
     }
 }

@@ -29,11 +29,11 @@ typedef enum RewriterState {
 } RewriterState;
 
 typedef struct Rewriter {
-    Keyring *keyring;
+    const Keyring *keyring;
     const char *host; /* whose certificate has been verified */
     unsigned port;
     Buffer to_host, to_server;
-    Buffer note; /* a line for the log, which the owner empties */
+    Buffer note; /* continues "HOST:PORT ..." in the log, and the owner empties it */
     RewriterState state;
 
     HttpHead request, response;
@@ -44,7 +44,7 @@ typedef struct Rewriter {
     size_t version_match; /* see watch_body() */
 } Rewriter;
 
-void rewriter_init(Rewriter *r, Keyring *keyring, const char *host, unsigned port);
+void rewriter_init(Rewriter *r, const Keyring *keyring, const char *host, unsigned port);
 void rewriter_clear(Rewriter *r);
 
 /* Each takes from the front what it can at present. */

@@ -21,17 +21,15 @@ static Slice swap_whole(const Swap *s, bool is_parameter, Slice place, Slice tex
 }
 
 static void note_leftovers(const Swap *s, const char *kind, Slice place, Slice text) {
-    for (Key *key = s->keyring->keys; key < s->keyring->keys + s->keyring->n_keys; key++) {
-        if (key->has_been_misplaced || s->note->size > 0 || text.size == 0 ||
-            !is_for_host(s, key) ||
+    for (const Key *key = s->keyring->keys; key < s->keyring->keys + s->keyring->n_keys; key++) {
+        if (s->note->size > 0 || text.size == 0 || !is_for_host(s, key) ||
             !memmem(text.data, text.size, key->placeholder, strlen(key->placeholder)))
             continue;
-        key->has_been_misplaced = true;
         buffer_printf(s->note,
-                      "%s is sent the placeholder of %s in the %s %.*s. The key goes only into the "
+                      "is sent the placeholder of %s in the %s %.*s. The key goes only into the "
                       "%s %s, as the "
                       "whole credential (sandbox.secrets)",
-                      s->host, key->rule.variable, kind, SLICE_ARGS(slice_head(place, 100)),
+                      key->rule.variable, kind, SLICE_ARGS(slice_head(place, 40)),
                       key->rule.is_parameter ? "parameter" : "header", key->rule.name);
     }
 }

@@ -9,7 +9,7 @@
 #include "injector/keyring.h"
 
 typedef struct Swap {
-    Keyring *keyring;
+    const Keyring *keyring;
     const char *host;
     unsigned port;
     const HttpHead *head;

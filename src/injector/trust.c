@@ -10,7 +10,6 @@
 #include "base/strv.h"
 #include "sandbox/helper.h"
 
-#define SYSTEM_BUNDLE "/etc/ssl/certs/ca-certificates.crt"
 #define FILE_SIZE_MAX (16 * MIB)
 
 #define PEM_BEGIN "-----BEGIN " PEM_STRING_X509 "-----"
@@ -67,7 +66,7 @@ void trust_read(Trust *t, const KeeperOrders *orders) {
 static int write_file(const char *folder, const char *name, X509 *authority, const Buffer *extra,
                       const Buffer *system) {
     AUTO_FREE char *path = path_join(folder, name);
-    FILE *file = path ? fopen(path, "wxe") : NULL;
+    FILE *file = path ? fopen(path, "we") : NULL;
 
     if (!file)
         return -errno;

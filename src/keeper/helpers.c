@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 
 #include "base/descriptors.h"
 #include "base/path.h"
@@ -78,12 +79,19 @@ static int replace_trust(KeeperOrders *orders, char ***taken) {
                       SLICE(SANDBOX_TRUST "/" TRUST_EXTRA));
 }
 
+/* It is mounted while the injector writes it. */
+static int make_empty_bundle(const char *folder) {
+    AUTO_FREE char *path = path_join(folder, TRUST_BUNDLE);
+
+    return !path ? -ENOMEM : path_make_folders(folder) ?: mknod(path, S_IFREG | 0644, 0) < 0 ? -errno : 0;
+}
+
 static int start_injector(Helper *injector, KeeperOrders *orders) {
     const SandboxOrders *s = &orders->sandbox;
     AUTO_FREE char *folder = path_join(s->scratch, SCRATCH_TRUST);
     AUTO_STRV char **env = NULL;
     int r = !folder ? -ENOMEM
-                    : path_make_folders(folder) ?: replace_keys(orders, &env) ?: replace_trust(orders, &env);
+                    : make_empty_bundle(folder) ?: replace_keys(orders, &env) ?: replace_trust(orders, &env);
 
     return r
                ?: helper_start(

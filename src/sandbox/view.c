@@ -6,6 +6,7 @@
 
 #include "base/path.h"
 #include "base/strv.h"
+#include "protocol/link/egress-link.h"
 #include "sandbox/name-service.h"
 #include "sandbox/system-files.h"
 
@@ -139,6 +140,14 @@ static void view_add_name_service(View *v) {
     }
 }
 
+static void view_add_trust(View *v) {
+    AUTO_FREE char *bundle = path_join(v->orders->scratch, SCRATCH_TRUST "/" TRUST_BUNDLE),
+                   *real = realpath(SYSTEM_BUNDLE, NULL);
+
+    if (bundle && real)
+        view_add(v, READ_ONLY, bundle, real);
+}
+
 static void view_add_system(View *v) {
     for (char *const *folder = system_folders; *folder; folder++)
         view_add_system_path(v, *folder);
@@ -256,6 +265,8 @@ bool view_write(const SandboxOrders *orders, Buffer *mounts, Buffer *seals) {
         view_add(&v, WRITABLE, *own, *own);
     if (sandbox_has_egress(orders))
         view_add_name_service(&v);
+    if (orders->secrets)
+        view_add_trust(&v);
     if (v.failed)
         return false;
 

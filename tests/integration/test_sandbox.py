@@ -303,6 +303,8 @@ def test_a_default_leaves_a_remote_server_alone(serve, remote):
     ({"sandbox": {"netwrok": False}}, 'did you mean "network"'),
     ({"sandbox": {"network": "a.example"}}, 'must be "public", true, false, or a list'),
     ({"sandbox": {"network": ["https://a.example"]}}, "must be a host with no scheme"),
+    ({"sandbox": {"network": ["127.0.0.1:*"]}}, "must have a port"),
+    ({"sandbox": {"network": ["a.example:1:*"]}}, "must be a host with no scheme"),
     ({"sandbox": {"network": ["*"]}}, "must be a host with no scheme"),
     ({"sandbox": {"network": ["10.0.0.0/33"]}}, "must be a host with no scheme"),
     ({"sandbox": {"read": ["docs"]}}, "read[0] must be an absolute path"),
@@ -324,12 +326,12 @@ def test_check_says_what_each_may_touch_and_what_it_will_miss(check, folder):
     make(folder, "docs/a"), make(folder, "work/a"), make(folder, "home/.notes")
     done = check({"mcpServers": {"open": {"command": DEMO}, "one": {
         "command": "cat", "args": [f"{folder}/docs", f"{folder}/work"], "memoryMax": "2G",
-        "sandbox": {"write": f"{folder}/work", "network": ["a.example", "*.b.example:8443"]}}}},
+        "sandbox": {"write": f"{folder}/work", "network": ["10.0.0.1", "*.b.example:8443"]}}}},
         HOME=f"{folder}/home")
     assert f"""server one
     reads: the system's programs
     writes: its home, its package cache, its own /tmp, {folder}/work
-    reaches: a.example, *.b.example:8443
+    reaches: 10.0.0.1, *.b.example:8443
     memory: up to 2048 MiB
 """ in done.stdout
     assert f"stays in {folder}/home; copy" in done.stdout and '"write"' not in done.stdout

@@ -17,7 +17,7 @@ from harness.internet import (LINK_LOCAL, NAME_SERVER, OTHER, OWN, OWN6, PRIVATE
 from harness.relay import count_descriptors, title
 from harness.remote import WebServer
 from harness.shell import SHELL, Shell, connect_to, python
-from harness.system import BUILD, DEADLINE, DEMO, MIB, wait_until
+from harness.system import BUILD, DEADLINE, DEMO, MIB, in_background, wait_until
 
 HERE = pathlib.Path(__file__).parent
 pytestmark = pytest.mark.usefixtures("internet")
@@ -232,7 +232,7 @@ def test_a_list_may_hold_public_a_network_and_the_hosts_loopback(boxed, closing,
     internet.site(PUBLIC), internet.site(PRIVATE, 81, ["inner.test"]), internet.site(PRIVATE6, 81)
     site = closing(WebServer())
     site.on["GET"] = lambda visit: visit.reply(200, "hello")
-    shell = boxed(["public", "10.0.0.0/24:81", "[fd00::]/8:81", f"127.0.0.1:{site.server_port}",
+    shell = boxed(["public", "10.0.0.0/24:81", "[fd00::]/8:*", f"127.0.0.1:{site.server_port}",
                    "127.0.0.1:5432"])
     for host, port in ((PUBLIC, 80), ("inner.test", 81), (PRIVATE6, 81),
                        ("127.0.0.1", site.server_port), ("::1", site.server_port)):
@@ -255,12 +255,14 @@ def test_the_hosts_own_names_and_search_domains_hold(serve, internet, read):
     (True, {"listed", "unlisted"}), ("public", {"listed", "unlisted"}),
     (["listed.test"], {"listed"}), (False, set())])
 def test_only_what_is_allowed_reaches_the_name_server(boxed, internet, network, asked):
-    boxed(network).run("getent hosts listed.test.; getent hosts unlisted.test.")
+    shell = boxed(network)
+    internet.dns.asked.clear()
+    shell.run("getent hosts listed.test.; getent hosts unlisted.test.")
     assert {name.split(".")[0] for name in internet.dns.asked} == asked
 
 
 def test_the_name_server_is_not_reached_directly(boxed, internet):
-    assert "Refused" in boxed(["a.test"]).run(datagram_to(NAME_SERVER, 53))[1]
+    assert "Refused" in boxed([]).run(datagram_to(NAME_SERVER, 53))[1]
     assert not internet.dns.asked
 
 
@@ -274,7 +276,7 @@ import ctypes
 answer = ctypes.create_string_buffer(512)
 size = ctypes.CDLL(None).res_query(b"{name}", 1, 16, answer, 512)
 print(answer.raw[size - 3:size].decode() if size > 0 else "")"""))
-    assert answer == text and bool(internet.dns.asked) == bool(text)
+    assert answer == text and (name in internet.dns.asked) == bool(text)
 
 
 def test_an_address_that_the_host_cannot_route_is_not_offered(boxed, internet):
@@ -345,6 +347,33 @@ for i in range(1500):
         s.settimeout(0.0001)
         s.connect_ex(("203.0.113.99", 9))"""))
     assert shell.out(get(OTHER)) == "hello"
+
+
+def test_a_syn_that_is_sent_again_makes_no_second_connection(boxed, internet):
+    def syns_sent_again():
+        names, values = pathlib.Path(f"/proc/{inside.pid}/net/netstat").read_text().splitlines()[:2]
+        return int(dict(zip(names.split(), values.split()))["TCPSynRetrans"])
+
+    site, shell = internet.site(PUBLIC), boxed()
+    relay = shell.client.web
+    [inside] = [p for p in relay.pool.children(recursive=True) if "--inside" in title(p)]
+    (egress := egress_of(relay)).suspend()
+    # With other packets between them, the first is answered before its copy is read.
+    call = in_background(shell.out, python(f"""
+import socket
+first = socket.socket()
+first.setblocking(False)
+first.connect_ex(("{PUBLIC}", 80))
+for i in range(100):
+    socket.socket().connect_ex(("127.0.0.1", 1))
+first.setblocking(True)
+first.sendall(b"GET / HTTP/1.0\\r\\n\\r\\n")
+print(first.recv(12))"""))
+    wait_until(syns_sent_again, "it has been sent again")
+    egress.resume()
+    assert call.result() == "b'HTTP/1.1 200'" and len(site.log) == 1
+    assert [host["attempts"] for host in relay.ask("hosts", "one")["hosts"]
+            if host["host"] == PUBLIC] == [1]
 
 
 def test_ports_are_used_again_at_once(boxed, internet):
@@ -442,6 +471,18 @@ def test_what_is_near_or_excepted_goes_past_the_proxy(boxed, internet):
     assert not proxy.asked
 
 
+def test_a_failure_is_logged_once_and_is_in_the_status(boxed, internet):
+    internet.leave_only_a_proxy().login = "Basic other"
+    shell = boxed(["a.test"], env={"HTTPS_PROXY": f"ann:wrong@{PRIVATE}:3128"})
+    assert all(is_refused(shell, "a.test", 443) for _ in range(3))
+    relay, cause = shell.client.web, "407, and so refuses the login in its URL"
+    assert cause in relay.operate("status").stdout
+    [host] = relay.ask("hosts", "one")["hosts"]
+    assert (host["allowed"], host["reason"], host["attempts"]) == (True, "failed", 3)
+    relay.log.wait_for(cause)
+    assert relay.log.text.count(cause) == 1 and "wrong" not in relay.log.text
+
+
 def test_a_proxys_refusal_is_logged(boxed, internet):
     proxy = internet.leave_only_a_proxy()
     proxy.closed = {"a.test"}
@@ -526,7 +567,11 @@ def test_hosts_of_format_1_are_read(folder, gateway):
     ({"env": {"API": "https://inner.test"}, "sandbox": {"network": []}},
      '"inner.test", "10.0.0.7"'),
     ({"env": {"K": "x"}, "sandbox": {"network": [], "secrets": {"K": "far.test"}}}, '"far.test"'),
-    ({"env": {"API": "https://far.test", "V": "1.2.3.4", "BIND": "0.0.0.0:80"}}, None),
+    ({"args": ["-h", "inner.test", "-p", "5432"]}, '"10.0.0.7:5432"'),
+    ({"sandbox": {"network": ["public", "inner.test:5432"]}}, '"10.0.0.7:5432"'),
+    ({"args": ["inner.test:81"], "sandbox": {"network": ["inner.test:*", "10.0.0.0/8:*"]}}, None),
+    ({"env": {"API": "https://far.test", "VERSION": "10.2.0.1", "HOST": "0.0.0.0:80",
+              "REDIRECT_URI": "http://localhost:3000/"}}, None),
     ({"env": {"HTTPS_PROXY": "http://10.0.0.7:3128", "NO_PROXY": "localhost"}}, None),
     ({"args": ["file:///a", "s3://wiki/a", "wiki", "-v", "10"]}, None),
     ({"env": {"API": "https://inner.test"}, "sandbox": {"network": True}}, None),
@@ -540,6 +585,12 @@ def test_check_prints_the_item_for_a_private_host(check, internet, entry, items)
     advised = [line.split("to allow it, add ")[1].split(" to sandbox.network")[0]
                for line in done.stderr.splitlines() if "does not reach" in line]
     assert done.returncode == 0 and advised == [items] * bool(items), done.stderr
+
+
+@pytest.mark.parametrize("item", [".a.test", "PUBLIC", "10.0.0.256"])
+def test_check_warns_of_an_item_that_fits_nothing(check, item):
+    done = check({"mcpServers": {"one": {"command": DEMO, "sandbox": {"network": [item]}}}})
+    assert f'"{item}" fits no host' in done.stderr
 
 
 def test_reload_prints_it_too_and_no_password(folder, serve):

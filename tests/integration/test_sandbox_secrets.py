@@ -97,6 +97,7 @@ def test_the_host_gets_the_key_and_nothing_in_the_sandbox_has_it(boxed, api):
     assert placeholder.startswith("ghp_PLACEHOLDER") and len(placeholder) == len(KEY)
     assert shell.out(curl(BEARER)) == "hello"
     assert api.log[0].headers["Authorization"] == f"Bearer {KEY}"
+    assert shell.out("env -i " + curl()) == "hello"
 
     assert "PRIVATE KEY" not in shell.out("cat /dev/trust/*")
     assert not shell.can("touch /dev/trust/x")
@@ -151,7 +152,7 @@ def test_anywhere_else_it_stays_a_placeholder(boxed, api, where):
     for options, path in attempts:
         shell.out(curl(options, path))
     assert len(api.log) == len(attempts) and not any(map(has_key, api.log))
-    shell.client.web.log.wait_for("api.test is sent the placeholder of KEY in the parameter text")
+    shell.client.web.log.wait_for("api.test:443 is sent the placeholder of KEY in the ")
 
 
 def test_other_hosts_are_not_opened_up_and_get_no_key(boxed, api, internet):
@@ -166,6 +167,9 @@ def test_other_hosts_are_not_opened_up_and_get_no_key(boxed, api, internet):
     shell.out(curl(f"{BEARER} -k -H 'Host: api.test'", host=PUBLIC))
     heard = api.log + other.log + plain.log + port.log
     assert len(heard) == 7 and not any(map(has_key, heard))
+    relay = shell.client.web
+    relay.log.wait_for("api.test:80 is sent the placeholder of KEY, since a key goes only into")
+    assert {"api.test", "shared.test"} < set(relay.ask("hosts", "one")["network"])
 
 
 def test_each_key_goes_only_to_its_own_hosts(serve, api, internet):
@@ -232,7 +236,8 @@ def test_the_hosts_certificate_is_verified(boxed, folder, internet, fault, cause
                    else internet.authority.issue("other.test"))
     site, shell = internet.site(PUBLIC, 443, ["api.test"], certificate), boxed()
     assert not shell.can(curl(f"-k {BEARER}")) and not site.log
-    shell.client.web.log.wait_for(f"api.test is given no key, since TLS with it fails: {cause}")
+    shell.client.web.log.wait_for(f"is given no key, since TLS with it fails: {cause}")
+    assert cause in shell.client.web.operate("status").stdout
 
 
 @pytest.mark.parametrize("is_sent", [True, False])
@@ -252,7 +257,7 @@ def test_its_authority_is_trusted_in_no_other_sandbox(serve, api, internet):
                     for base in ("/one", "/two"))
     shell = Shell(relay, base="/one")
     assert ours != theirs and not shell.can(f"echo '{theirs}' >a; " + curl("--cacert a"))
-    shell.client.web.log.wait_for("the server's TLS to api.test fails")
+    shell.client.web.log.wait_for("api.test:443 is given no key, since the server's TLS fails")
 
 
 @pytest.mark.parametrize("coding", ["identity", "gzip", "deflate"])
@@ -452,6 +457,32 @@ def test_each_person_has_their_own_key_which_they_can_change_and_withdraw(gatewa
     wait_until(lambda: pids and not any(map(psutil.pid_exists, pids)), "her processes have ended")
 
 
+def test_a_persons_key_goes_to_no_other_host_than_they_gave_it_for(folder, gateway, api, internet):
+    def configure(secret):
+        server = entry(internet, secret, "${user.TOKEN}") | ({} if secret else {"sandbox": True})
+        (folder / "servers.json").write_text(
+            json.dumps({"mcpServers": {"one": server}, "relay": login}))
+        relay.operate("reload")
+        [stored] = relay.ask("credential", "list")["credentials"]
+        is_served = "result" in (reply := Shell(relay.user("ann")).call("sh", script=":"))
+        assert (is_served and not reply["result"].get("isError")) != bool(stored.get("unused"))
+        return not stored.get("unused")
+
+    login = {"auth": {"portal": {}, **logins("ann")["auth"]}}
+    relay = gateway({"one": {**entry(internet, key="${user.TOKEN}"), "sandbox": True}}, login)
+    add_person(relay, "ann")
+    relay.operate("credential", "set", "ann", "one", "TOKEN", input=KEY)
+    assert configure("api.test")
+    relay.operate("credential", "set", "ann", "one", "TOKEN", input=KEY)
+    assert not configure("shared.test") and not configure(["api.test", "shared.test"])
+    assert not configure(None) and configure({"hosts": "api.test", "header": "X-Key"})
+
+
+def test_a_short_key_spoils_no_response(boxed, api):
+    assert boxed(key="hell").out(curl(BEARER)) == "hello"
+    assert api.log[0].headers["Authorization"] == "Bearer hell"
+
+
 def test_a_value_from_a_header_or_for_a_group_stays_outside_too(serve, api, internet):
     server = entry(internet)
     del server["env"]["KEY"]
@@ -470,6 +501,8 @@ def test_a_value_from_a_header_or_for_a_group_stays_outside_too(serve, api, inte
     ({"KEY": {"hosts": "a.test", "haeder": "A"}}, {}, 'did you mean "header"'),
     ({"KEY": {"hosts": "a.test", "header": "A: b"}}, {}, "a header's name"),
     ({"KEY": {"hosts": "a.test", "header": "A", "parameter": "a"}}, {}, "but not both"),
+    ({"KEY": "a.test:80"}, {}, "goes only into HTTPS"),
+    ({"KEY": "a.test"}, {"env": {"KEY": json.dumps({"A": KEY})}}, "holds JSON"),
     ({"KEY": "a.test"}, {"args": [f"--key={KEY}"]}, "is in args too"),
     ({"KEY": "a.test"}, {"env": {"KEY": "${user.A}", "B": "x${user.A}"}}, "is in env.B too"),
     (None, {"secrets": {"KEY": "a.test"}}, 'secrets belongs under "sandbox"'),

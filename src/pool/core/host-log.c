@@ -2,11 +2,12 @@
 
 #include "base/clock.h"
 #include "base/strv.h"
+#include "base/text.h"
 
 #define LOG_INTERVAL (60 * SECOND)
 
-const char *const host_verdict_names[HOST_VERDICTS] = {"allowed", "unlisted", "private", "own",
-                                                       "unresolved"};
+const char *const host_verdict_names[HOST_VERDICTS] = {"allowed", "unlisted",   "private",
+                                                       "own",     "unresolved", "failed"};
 
 void host_log_init(HostLog *log) {
     *log = (HostLog){0};
@@ -79,8 +80,13 @@ static void write_refusal(Buffer *out, const HostReport *r, Network network, cha
     AUTO_BUFFER Buffer item = {0};
     IpText text;
 
+    buffer_printf(out, "%s:%u ", host_of(r, &text), r->to.port);
+    if (r->verdict == HOST_FAILED) {
+        text_write_escaped(out, slice_of(r->cause));
+        return;
+    }
     write_item(&item, r);
-    buffer_printf(out, "%s:%u is refused", host_of(r, &text), r->to.port);
+    buffer_printf(out, "is refused");
     if (r->verdict == HOST_UNRESOLVED && host_list_has(hosts, slice_of(r->name), r->to.port)) {
         buffer_printf(out,
                       ", since this host cannot resolve it, and no proxy is set for that port");
@@ -95,8 +101,12 @@ static void write_refusal(Buffer *out, const HostReport *r, Network network, cha
     else if (r->verdict == HOST_UNRESOLVED)
         buffer_printf(out, ", since this host cannot resolve it, and the proxy is asked by name "
                            "only for a listed one");
+    else if (network == NETWORK_OPEN)
+        buffer_printf(out, ", since with sandbox.secrets a sandbox has a loopback of its own");
     buffer_printf(out, "; to allow it, add \"%s\" to sandbox.network", buffer_string(&item));
-    if (network != NETWORK_LISTED && !hosts)
+    if (network == NETWORK_OPEN)
+        buffer_printf(out, ", in a list with \"public\" and the private hosts that it needs");
+    else if (network == NETWORK_PUBLIC && !hosts)
         buffer_printf(out, ", as in [\"public\", \"%s\"]", buffer_string(&item));
 }
 
@@ -108,7 +118,7 @@ const char *host_log_note(HostLog *log, const HostReport *report, Network networ
 
     if (!record)
         return NULL;
-    record->attempts++;
+    record->attempts += report->verdict != HOST_FAILED;
     record->last = time(NULL);
     if (log->changed)
         log->changed(log);
@@ -150,7 +160,7 @@ static void describe_record(const HostRecord *record, json_object *out) {
     json_put_int(out, "port", r->to.port);
     if (has_address(r))
         json_put_text(out, "address", slice_of(ip_address_format(&r->to.address, &text)));
-    json_put_bool(out, "allowed", r->verdict == HOST_ALLOWED);
+    json_put_bool(out, "allowed", r->verdict == HOST_ALLOWED || r->verdict == HOST_FAILED);
     if (r->verdict != HOST_ALLOWED)
         json_put_text(out, "reason", slice_of(host_verdict_names[r->verdict]));
     json_put_text(out, "item", buffer_slice(&item));

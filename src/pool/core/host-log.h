@@ -19,7 +19,7 @@ typedef struct HostLog {
     List records; /* the most recent first */
     size_t count;
     int64_t n_dropped;  /* records, for lack of room */
-    int64_t n_refusals; /* since the pool has started */
+    int64_t n_refusals; /* and failures, since the pool has started */
     char *last_refusal; /* under the present settings, or NULL */
     time_t last_refusal_time;
     void (*changed)(struct HostLog *log);

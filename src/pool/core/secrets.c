@@ -4,9 +4,7 @@
 
 #include "base/json.h"
 #include "protocol/json/json-text.h"
-
-/* A shorter one would be found in any text. */
-#define SECRET_SIZE_MIN 6
+#include "protocol/link/secret-rule.h"
 
 static bool shows(Slice json, Slice secret) {
     AUTO_FREE char *text = secret.size >= SECRET_SIZE_MIN ? slice_dup(secret) : NULL;

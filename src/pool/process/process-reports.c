@@ -71,7 +71,7 @@ static void take_host_report(Process *p, HostReport *report) {
     Server *server = process_server(p);
     const SandboxConfig *sandbox = &server->config.sandbox;
 
-    report->name[sizeof report->name - 1] = '\0';
+    report->name[sizeof report->name - 1] = report->cause[sizeof report->cause - 1] = '\0';
     if (report->verdict >= HOST_VERDICTS)
         return;
 

@@ -1,4 +1,5 @@
 #include "portal/store/credentials.h"
+#include "protocol/link/portal-link.h"
 
 #include <time.h>
 
@@ -18,6 +19,13 @@ static const char *destination_of(const CredentialName *n) {
     return *n->owner && strcmp(n->name, CREDENTIAL_OAUTH) != 0
                ? json_get_string(plan_find_server(n->server), "destination")
                : "";
+}
+
+/* See DESTINATION_HOSTS. */
+static const char *program_of(const CredentialName *n) {
+    const char *destination = destination_of(n), *hosts = strstr(destination, DESTINATION_HOSTS);
+
+    return hosts ? scratch_printf("%.*s", (int)(hosts - destination), destination) : destination;
 }
 
 const char *credential_fault(json_object *field, const char *value) {
@@ -45,8 +53,8 @@ void credential_save(const CredentialName *n, const char *value, int64_t refresh
 
 const char *credential_read(const CredentialName *n) {
     json_object *row = db_row("SELECT sealed FROM credentials WHERE owner = $1 AND server = $2 AND "
-                              "name = $3 AND destination = $4",
-                              n->owner, n->server, n->name, destination_of(n));
+                              "name = $3 AND destination IN ($4, $5)",
+                              n->owner, n->server, n->name, destination_of(n), program_of(n));
     const char *value = row ? vault_open(json_get_string(row, "sealed"), context_of(n)) : NULL;
 
     if (row && !value)
@@ -79,7 +87,8 @@ static const char *why_unused(json_object *row) {
         return "its owner now goes by another name (auth.links)";
     if (strcmp(n.name, CREDENTIAL_OAUTH) == 0
             ? !vault_problem() && !credential_read_grant(n.owner, server)
-            : *destination && strcmp(destination, destination_of(&n)) != 0)
+            : *destination && strcmp(destination, destination_of(&n)) != 0 &&
+                  strcmp(destination, program_of(&n)) != 0)
         return "the server is now another program, or at another address";
     return json_get_int(row, "stalled") > 0 ? "the issuer refuses to refresh it" : NULL;
 }

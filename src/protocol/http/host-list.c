@@ -4,11 +4,12 @@
 #include "protocol/http/url.h"
 
 static bool parse_port(Slice text, HostItem *item) {
-    uint64_t port;
+    uint64_t port = ANY_PORT;
 
     if (!text.data)
         return true;
-    if (!decimal_parse(text, &port) || port == 0 || port > UINT16_MAX)
+    if (!slice_is(text, "*") &&
+        (!decimal_parse(text, &port) || port == ANY_PORT || port > UINT16_MAX))
         return false;
     item->ports[0] = item->ports[1] = (uint16_t)port;
     return true;
@@ -35,7 +36,11 @@ bool host_item_parse(const char *text, HostItem *item) {
     if (slice_split(&rest, '/', &host))
         return parse_network(host, rest, item);
     item->is_domain = slice_eat(&host, SLICE("*."));
-    if (!authority_parse(host, &authority) || !parse_port(authority.port, item))
+
+    bool has_any_port = slice_is(slice_skip(host, host.size - MIN(host.size, 2)), ":*");
+    if (!authority_parse(slice_head(host, host.size - (has_any_port ? 2 : 0)), &authority) ||
+        (has_any_port && authority.port.data) ||
+        !parse_port(has_any_port ? SLICE("*") : authority.port, item))
         return false;
     if (!ip_address_parse(authority.host, &item->network)) {
         item->name = authority.host;
@@ -45,15 +50,21 @@ bool host_item_parse(const char *text, HostItem *item) {
     return !item->is_domain;
 }
 
-const char *host_list_fault(const char *item) {
-    return host_item_parse(item, &(HostItem){0})
-               ? NULL
-               : "must be a host with no scheme or path, such as \"api.example.com\", "
-                 "\"*.example.com:8443\", \"[::1]:5432\" or \"10.1.0.0/16:5432\"";
+const char *host_list_fault(const char *text) {
+    HostItem item;
+
+    if (!host_item_parse(text, &item))
+        return "must be a host with no scheme or path, and with one port or \"*\", such as "
+               "\"api.example.com\", "
+               "\"*.example.com:8443\", \"[::1]:5432\" or \"10.1.0.0/16:*\"";
+    return !item.name.data && item.ports[0] == ANY_PORT && ip_address_is_loopback(&item.network)
+               ? "must have a port, since the others of a sandbox's loopback are its own"
+               : NULL;
 }
 
 static bool has_port(const HostItem *item, unsigned port) {
-    return port == ANY_PORT || port == item->ports[0] || port == item->ports[1];
+    return port == ANY_PORT || item->ports[0] == ANY_PORT || port == item->ports[0] ||
+           port == item->ports[1];
 }
 
 static bool has_name(const HostItem *item, Slice name) {

@@ -1,6 +1,6 @@
 /*
  * The hosts that a sandbox may reach. An item is a name, "*." and a domain, an address, or a
- * network such as "10.1.0.0/16". It has a port, or else stands for 80 and 443.
+ * network such as "10.1.0.0/16". It has a port or "*", or else stands for 80 and 443.
  */
 #pragma once
 

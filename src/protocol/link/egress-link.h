@@ -34,6 +34,9 @@ enum { HELPER_KEEPER_FD = KEEPER_LIFELINE_FD, EGRESS_POOL_FD = 5, EGRESS_INJECTO
 #define TRUST_BUNDLE "ca-bundle.crt" /* all that the sandbox trusts */
 #define TRUST_EXTRA "extra-ca.crt"   /* the same without the system's */
 
+/* Some programs read only that, so TRUST_BUNDLE takes its place too. */
+#define SYSTEM_BUNDLE "/etc/ssl/certs/ca-certificates.crt"
+
 /* By these, programs find certificates to trust. The list ends with NULL. */
 extern char *const trust_variables[];
 
@@ -55,6 +58,7 @@ typedef enum HostVerdict {
     HOST_PRIVATE,    /* its address is not on the internet */
     HOST_OWN,        /* its address is one of this host's */
     HOST_UNRESOLVED, /* only a proxy could find its address, so that cannot be checked */
+    HOST_FAILED,     /* a second report on one that was allowed */
     HOST_VERDICTS,
 } HostVerdict;
 
@@ -63,6 +67,7 @@ typedef struct HostReport {
     uint32_t verdict;
     IpEndpoint to;             /* its address is all zeros if that is not known */
     char name[HOST_NAME_SIZE]; /* by which the address was found, or empty */
+    char cause[256];           /* for HOST_FAILED */
 } HostReport;
 
 /* A message to the injector is one of these, with descriptors. */
@@ -73,5 +78,6 @@ typedef enum InjectorCommand {
 
 typedef struct InjectorMessage {
     uint32_t command;
-    IpEndpoint to;
+    IpAddress asked_for; /* by the sandbox */
+    HostReport report;   /* which comes back, with its cause, if that fails */
 } InjectorMessage;

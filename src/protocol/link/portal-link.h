@@ -41,3 +41,9 @@ void portal_write_server_link(Buffer *out, const char *public_url, const char *s
 
 /* The issuer's metadata (RFC 8414). */
 void portal_write_metadata(Buffer *out, const char *public_url);
+
+/*
+ * Ends the part of a destination that names a program, where the hosts of sandbox.secrets follow.
+ * What was given to the program itself may also be kept outside of it, but not the other way round.
+ */
+#define DESTINATION_HOSTS ", hosts "

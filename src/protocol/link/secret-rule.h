@@ -6,6 +6,9 @@
 
 #include "base/buffer.h"
 
+/* A shorter key would be found in any text, and so is not looked for. */
+#define SECRET_SIZE_MIN 6
+
 typedef struct SecretRule {
     const char *variable;
     bool is_parameter; /* of the URL's query; otherwise `name` is that of a header */
