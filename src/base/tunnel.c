@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <netinet/tcp.h>
 #include <sys/socket.h>
 
 #include "base/buffer.h"
@@ -9,6 +10,9 @@
 
 #define CHUNK_SIZE (256 * KIB)
 #define CHUNKS_PER_TURN 8
+
+/* For a server that takes nothing of what a client has sent before it went. */
+#define DELIVERY_TIMEOUT (120 * SECOND)
 
 typedef enum Flow { FLOW_OPEN, FLOW_ENDED, FLOW_FAILED } Flow;
 
@@ -52,7 +56,8 @@ static void tunnel_close(Tunnel *t) {
     Side *sides[] = {&t->client, &t->server};
 
     for (size_t i = 0; i < ELEMENTSOF(sides); i++) {
-        if (t->client.flow != FLOW_ENDED || t->server.flow != FLOW_ENDED)
+        /* What has come to a proper end is delivered, even though its sender has gone. */
+        if (sides[1 - i]->flow != FLOW_ENDED)
             reset_on_close(sides[i]->watch.fd);
         watch_close(&sides[i]->watch);
         buffer_clear(&sides[i]->backlog);
@@ -116,6 +121,17 @@ static bool pump(Side *from, const Side *to) {
     return true;
 }
 
+static bool has_left_nothing(const Side *side) {
+    return (side->watch.ready & EPOLLERR) && side->flow != FLOW_OPEN;
+}
+
+static bool tunnel_is_over(const Tunnel *t) {
+    return (t->client.flow == FLOW_ENDED && t->server.flow == FLOW_ENDED) ||
+           has_left_nothing(&t->client) || has_left_nothing(&t->server) ||
+           t->server.flow == FLOW_FAILED ||
+           (t->client.flow == FLOW_FAILED && t->server.backlog.size == 0);
+}
+
 static void on_ready(Task *task) {
     Side *side = CONTAINER_OF(task, Side, watch.task);
     Tunnel *t = side->tunnel;
@@ -124,13 +140,13 @@ static void on_ready(Task *task) {
     /* A server may answer and hang up before it has read all, and that answer is passed on. */
     has_more |= pump(&t->server, &t->client);
 
-    bool is_broken = (t->client.watch.ready & EPOLLERR) || t->server.flow == FLOW_FAILED ||
-                     ((t->client.flow == FLOW_FAILED || (t->server.watch.ready & EPOLLERR)) &&
-                      t->server.backlog.size == 0);
     if (has_more)
         task_run_next_turn(task);
-    else if (is_broken || (t->client.flow == FLOW_ENDED && t->server.flow == FLOW_ENDED))
+    else if (tunnel_is_over(t))
         tunnel_close(t);
+    else if (t->client.watch.ready & EPOLLERR)
+        setsockopt(t->server.watch.fd, SOL_TCP, TCP_USER_TIMEOUT, &(int){DELIVERY_TIMEOUT / MSEC},
+                   sizeof(int));
 }
 
 bool tunnels_make_room(Tunnels *all) {

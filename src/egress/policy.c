@@ -1,6 +1,7 @@
 #include "egress/policy.h"
 
 #include <errno.h>
+#include <fnmatch.h>
 #include <stdio.h>
 
 #include "base/strv.h"
@@ -47,7 +48,7 @@ bool policy_is_on_internet(const Policy *p, const IpAddress *address) {
            (ip_address_equal(&inner, address) || is_foreign(p, &inner));
 }
 
-/* Without a list, to be given a key is as good as to be in one. */
+/* Where anything public is allowed, a host that is given a key may go by its name too. */
 static bool is_listed(const Policy *p, const char *name, unsigned port) {
     return p->network == NETWORK_OPEN || host_list_has(p->hosts, slice_of(name), port) ||
            (p->network == NETWORK_PUBLIC && host_list_has(p->secret_hosts, slice_of(name), port));
@@ -60,14 +61,13 @@ static bool is_listed_name(const Policy *p, const char *name, unsigned port) {
     return *name && !ip_address_parse(slice_of(name), &address) && is_listed(p, name, port);
 }
 
-/* The records of a service, as in "_mongodb._tcp.HOST", go with their host. */
+/* The SRV records of a service go with their host. Any other label could carry data out. */
 bool policy_may_look_up(const Policy *p, const char *name) {
-    Slice rest = slice_of(name), label;
+    bool is_of_service =
+        fnmatch("_@(kerberos|ldap|mongodb|sip|xmpp-client)._@(tcp|udp).*", name, FNM_EXTMATCH) == 0;
 
-    for (int i = 0; i < 2 && slice_starts_with(rest, SLICE("_")); i++)
-        slice_split(&rest, '.', &label);
     return p->network != NETWORK_LISTED || is_listed_name(p, name, ANY_PORT) ||
-           is_listed_name(p, rest.data, ANY_PORT);
+           (is_of_service && is_listed_name(p, strchr(name, '.') + strlen("._tcp."), ANY_PORT));
 }
 
 bool policy_leaves_to_proxy(const Policy *p, const char *name) {
@@ -142,7 +142,8 @@ static HostVerdict judge_address(const Policy *p, const HostReport *r) {
         return HOST_ALLOWED;
     if (!ip_address_is_public(&r->to.address))
         return HOST_PRIVATE;
-    if (is_listed_name(p, r->name, r->to.port))
+    if (is_listed_name(p, r->name, r->to.port) &&
+        host_list_has(p->hosts, slice_of(r->name), r->to.port))
         return HOST_ALLOWED;
     if (!policy_is_on_internet(p, &r->to.address))
         return HOST_OWN;

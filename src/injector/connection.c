@@ -30,6 +30,7 @@ typedef struct Leg {
     Buffer input; /* that the rewriter has yet to take */
     size_t sent;  /* of the rewriter's output for it */
     bool has_ended;
+    bool has_failed; /* so its end says nothing of how much was meant to come */
 } Leg;
 
 struct Connection {
@@ -153,6 +154,7 @@ static bool leg_read(Leg *leg) {
     if (size > 0)
         buffer_append(&leg->input, (Slice){bytes, (size_t)size});
     leg->has_ended = size > 0 ? leg->input.failed : !must_wait(leg, size);
+    leg->has_failed |= leg->has_ended && SSL_get_error(leg->ssl, size) != SSL_ERROR_ZERO_RETURN;
     return size > 0 || leg->has_ended;
 }
 
@@ -175,6 +177,7 @@ static bool leg_write(Leg *leg, Buffer *output) {
     int size = SSL_write(leg->ssl, output->data + leg->sent, (int)(output->size - leg->sent));
     if (size <= 0 && must_wait(leg, size))
         return false;
+    leg->has_failed |= size <= 0;
     if (size <= 0 || (leg->sent += (size_t)size) == output->size) {
         buffer_clear(output);
         leg->sent = 0;
@@ -191,7 +194,7 @@ static bool relay_once(Connection *c) {
     has_moved |= leg_read(&c->host);
     has_moved |= leg_give(&c->host, rewriter_take_response);
     if (c->host.has_ended)
-        rewriter_take_end(r);
+        rewriter_take_end(r, c->host.has_failed);
     if (r->note.size > 0)
         report_failure(&c->report, "%s", r->note.data);
     buffer_clear(&r->note);

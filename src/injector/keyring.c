@@ -1,14 +1,11 @@
 #include "injector/keyring.h"
 
+#include <ctype.h>
 #include <errno.h>
 
 #include "base/strv.h"
 #include "base/text.h"
-#include "protocol/http/form.h"
 #include "protocol/http/host-list.h"
-
-/* A shorter one's base64 would be found in any binary data. */
-#define ENCODED_KEY_SIZE_MIN 12
 
 int alias_init(Alias *alias, Buffer *real, Buffer *shown) {
     size_t size = real->size;
@@ -33,24 +30,40 @@ static void encode_plainly(Buffer *out, Slice key, size_t variant) {
     buffer_append(out, key);
 }
 
+/* Some leave a slash as it is, and some write their digits in lower case. */
 static void encode_for_url(Buffer *out, Slice key, size_t variant) {
-    form_write_text(out, key);
+    for (size_t i = 0; i < key.size; i++) {
+        unsigned char c = (unsigned char)key.data[i];
+
+        if (isalnum(c) || strchr(variant & 1 ? "-._~/" : "-._~", c))
+            buffer_append_char(out, (char)c);
+        else
+            buffer_printf(out, variant & 2 ? "%%%02x" : "%%%02X", c);
+    }
 }
 
-/* Some escape a slash too. */
-static void encode_for_json(Buffer *out, Slice key, size_t escapes_slash) {
+/* Beyond what JSON needs: nothing; a slash, as PHP does; and what Gson and .NET escape. */
+static const struct {
+    const char *by_backslash, *by_number;
+    bool is_upper_case;
+} json_styles[] = {{"\"\\", ""}, {"\"\\/", ""}, {"\"\\", "&'<=>"}, {"\\", "\"&'+<>`", true}};
+
+static void encode_for_json(Buffer *out, Slice key, size_t style) {
     for (size_t i = 0; i < key.size; i++)
-        buffer_printf(out, "%s%c",
-                      strchr(escapes_slash ? "\"\\/" : "\"\\", key.data[i]) ? "\\" : "",
-                      key.data[i]);
+        if (strchr(json_styles[style].by_number, key.data[i]))
+            buffer_printf(out, json_styles[style].is_upper_case ? "\\u%04X" : "\\u%04x",
+                          (unsigned)key.data[i]);
+        else
+            buffer_printf(out, "%s%c",
+                          strchr(json_styles[style].by_backslash, key.data[i]) ? "\\" : "",
+                          key.data[i]);
 }
 
 /* The part that is the same whatever stands around it, for each of its three alignments. */
 static void encode_as_base64(Buffer *out, Slice key, size_t offset) {
     Slice rest = slice_skip(key, offset);
 
-    if (key.size >= ENCODED_KEY_SIZE_MIN)
-        base64_encode(out, slice_head(rest, rest.size - rest.size % 3), BASE64_PADDED);
+    base64_encode(out, slice_head(rest, rest.size - rest.size % 3), BASE64_PADDED);
 }
 
 static bool has_alias(const Keyring *k, const char *real) {
@@ -83,8 +96,10 @@ static int add_aliases(Keyring *k, const Key *key) {
     static const struct {
         Encoding encode;
         size_t n_variants;
-    } forms[] = {
-        {encode_plainly, 1}, {encode_for_url, 1}, {encode_for_json, 2}, {encode_as_base64, 3}};
+    } forms[] = {{encode_plainly, 1},
+                 {encode_for_url, 4},
+                 {encode_for_json, ELEMENTSOF(json_styles)},
+                 {encode_as_base64, 3}};
     int r = 0;
 
     for (size_t i = 0; i < ELEMENTSOF(forms); i++)

@@ -306,8 +306,8 @@ void rewriter_take_response(Rewriter *r, Slice *bytes) {
 }
 
 /* With no answer at all, the server sees what it would have seen, and may try again. */
-void rewriter_take_end(Rewriter *r) {
-    if (r->state == REWRITER_OPEN && r->response_state == MESSAGE_STATE_BODY)
+void rewriter_take_end(Rewriter *r, bool has_failed) {
+    if (r->state == REWRITER_OPEN && r->response_state == MESSAGE_STATE_BODY && !has_failed)
         parse_response(r, SLICE(""));
     if (r->state == REWRITER_OPEN)
         r->state = r->response_state == MESSAGE_STATE_BODY ? REWRITER_BROKEN : REWRITER_CLOSING;

@@ -51,5 +51,5 @@ void rewriter_clear(Rewriter *r);
 void rewriter_take_request(Rewriter *r, Slice *bytes);
 void rewriter_take_response(Rewriter *r, Slice *bytes);
 
-/* The host has closed the connection, and all that it has sent has been taken. */
-void rewriter_take_end(Rewriter *r);
+/* The connection to the host is over, and all that has come has been taken. */
+void rewriter_take_end(Rewriter *r, bool has_failed);

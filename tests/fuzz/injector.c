@@ -33,7 +33,7 @@ static void converse(Keyring *keyring, Slice requests, Slice responses, size_t s
         has_moved = offer(&r, rewriter_take_request, &requests, size) ||
                     offer(&r, rewriter_take_response, &responses, size);
         if (!has_moved)
-            rewriter_take_end(&r);
+            rewriter_take_end(&r, size % 2);
         assert(!memmem(buffer_string(&r.to_server), r.to_server.size, KEY, strlen(KEY)) &&
                r.to_server.size < MIB);
         has_moved |= r.to_host.size > 0 || r.to_server.size > 0;

@@ -58,6 +58,10 @@ def log_of(shell):
     return shell.client.web.log
 
 
+def inside_of(relay):
+    return next(p for p in relay.pool.children(recursive=True) if "--inside" in title(p))
+
+
 def egress_of(relay):
     return next(p for p in relay.pool.children(recursive=True) if "relay-egress" in title(p))
 
@@ -267,10 +271,10 @@ def test_the_name_server_is_not_reached_directly(boxed, internet):
 
 
 @pytest.mark.parametrize("network, name, text", [
-    ("public", "a.test", "v=1"), (["a.test"], "_db._tcp.a.test", "v=2"),
-    (["b.test"], "a.test", "")])
+    ("public", "a.test", "v=1"), (["a.test"], "_mongodb._tcp.a.test", "v=2"),
+    (["b.test"], "a.test", ""), (["a.test"], "_secret._tcp.a.test", "")])
 def test_other_records_are_passed_on(boxed, internet, network, name, text):
-    internet.dns.texts = {"a.test": "v=1", "_db._tcp.a.test": "v=2"}
+    internet.dns.texts = {"a.test": "v=1", "_mongodb._tcp.a.test": "v=2"}
     answer = boxed(network).out(python(f"""
 import ctypes
 answer = ctypes.create_string_buffer(512)
@@ -302,6 +306,27 @@ answer = b"".join(iter(lambda: s.recv(1000), b""))
 print(answer == hashlib.sha256(data).hexdigest().encode() * {MIB})
 """)) == "True"
     assert egress_of(shell.client.web).memory_full_info().uss < 32 * MIB
+
+
+def test_what_is_sent_before_a_close_arrives_after_the_sender_has_gone(boxed, internet):
+    def has_gone():
+        return len(pathlib.Path(f"/proc/{inside.pid}/net/tcp").read_text().splitlines()) == 1
+
+    # It is more than the host takes before it reads, so the rest waits in the egress.
+    listener, size = internet.start(socket.create_server, (PUBLIC, 9)), 200_000
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 16384)
+    shell = boxed()
+    inside = inside_of(shell.client.web)
+    shell.out(python(
+        f"import socket; socket.create_connection(('{PUBLIC}', 9)).sendall(bytes({size}))"))
+    wait_until(has_gone, "both sockets in the sandbox are closed")
+    with listener.accept()[0] as connection:
+        assert sum(map(len, iter(lambda: connection.recv(MIB), b""))) == size
+
+
+def test_a_listed_name_may_be_at_a_public_address_of_this_host(boxed, internet, local):
+    internet.dns.names["own.test"], port = OWN, local.server_port
+    assert boxed([f"own.test:{port}"]).out(get("own.test", port)) == "hello"
 
 
 def test_a_reset_is_passed_on_after_the_answer(boxed, internet):
@@ -356,7 +381,7 @@ def test_a_syn_that_is_sent_again_makes_no_second_connection(boxed, internet):
 
     site, shell = internet.site(PUBLIC), boxed()
     relay = shell.client.web
-    [inside] = [p for p in relay.pool.children(recursive=True) if "--inside" in title(p)]
+    inside = inside_of(relay)
     (egress := egress_of(relay)).suspend()
     # With other packets between them, the first is answered before its copy is read.
     call = in_background(shell.out, python(f"""

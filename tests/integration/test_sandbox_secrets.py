@@ -5,7 +5,9 @@ import hashlib
 import json
 import pathlib
 import queue
+import socket
 import ssl
+import struct
 import threading
 import urllib.parse
 import zlib
@@ -14,12 +16,12 @@ import psutil
 import pytest
 
 from harness.client import logins
-from harness.internet import OTHER, PRIVATE, PUBLIC, Authority, TcpServer
+from harness.internet import OTHER, OWN, PRIVATE, PUBLIC, Authority, TcpServer
 from harness.portal import add_person
 from harness.relay import count_descriptors, title
 from harness.remote import WebServer
 from harness.shell import SHELL, Shell, python
-from harness.system import DEADLINE, DEMO, IS_SANITIZED, MIB, wait_until
+from harness.system import DEADLINE, DEMO, IS_SANITIZED, MIB, in_background, wait_until
 
 KEY = "ghp_R3alK3y/w1th+0dd=Ch4rs0123456789abcd"
 BEARER = '-H "Authorization: Bearer $KEY"'
@@ -295,6 +297,25 @@ def test_a_reply_that_cannot_be_read_or_is_cut_short_fails(boxed, internet, head
     assert status != 0 and ("502" in output) == is_502 and KEY[:-1] not in output
 
 
+def test_a_reply_with_no_length_fails_if_its_connection_is_reset(boxed, internet):
+    def answer(tls, head):
+        tls.sendall(b"HTTP/1.1 200 OK\r\n\r\nthe first half ")
+        tls.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+
+    raw_api(internet, answer)
+    assert not boxed().can(curl())
+
+
+@pytest.mark.parametrize("spell", [
+    urllib.parse.quote, lambda key: key.replace("=", "\\u003d"),
+    lambda key: key.replace("+", "\\u002B"),
+    lambda key: key.replace("/", "%2f").replace("+", "%2b").replace("=", "%3d")])
+def test_other_spellings_of_the_key_are_taken_out(boxed, api, spell):
+    api.behave = lambda visit: visit.reply(200, spell(KEY))
+    shell = boxed()
+    assert shell.out(curl()) == shell.out("echo $KEY")
+
+
 @pytest.mark.parametrize("version", ["1.0", "1.1"])
 def test_a_reply_may_end_with_its_connection(boxed, internet, version):
     raw_api(internet, lambda tls, _: tls.sendall(b"HTTP/1.0 200 OK\r\n\r\nto the end"))
@@ -386,6 +407,9 @@ def test_a_key_opens_no_private_host_and_no_list(boxed, api, internet):
     inner = internet.site(PRIVATE, 443, ["inner.test"])
     assert not boxed("inner.test").can(curl(BEARER, host="inner.test"))
     assert not boxed(network=["shared.test:81"]).can(curl(BEARER))
+    internet.dns.names["own.test"] = OWN
+    (shell := boxed("own.test")).run(curl(BEARER, host="own.test"))
+    shell.client.web.log.wait_for("is an address of this host")
     assert not inner.log and not api.log
 
 
@@ -476,6 +500,29 @@ def test_a_persons_key_goes_to_no_other_host_than_they_gave_it_for(folder, gatew
     relay.operate("credential", "set", "ann", "one", "TOKEN", input=KEY)
     assert not configure("shared.test") and not configure(["api.test", "shared.test"])
     assert not configure(None) and configure({"hosts": "api.test", "header": "X-Key"})
+
+
+@pytest.mark.parametrize("change", ["deleted", "for another host"])
+def test_a_call_that_outlasts_its_key_gets_no_other(folder, gateway, api, internet, change):
+    login = {"auth": {"portal": {}, **logins("ann")["auth"]}}
+    relay = gateway({"one": entry(internet, key="${user.TOKEN}")}, login)
+    add_person(relay, "ann")
+    relay.operate("credential", "set", "ann", "one", "TOKEN", input="the-first-key")
+    changed = threading.Event()
+    api.on["/wait"] = lambda visit: (changed.wait(DEADLINE), visit.reply(200))
+    call = in_background(Shell(relay.user("ann")).out, f"{curl(path='/wait')}; {curl(BEARER)}")
+    api.wait_for("/wait")
+
+    if change == "deleted":
+        relay.operate("credential", "remove", "ann", "one")
+    else:
+        servers = {"one": entry(internet, "other.test", "${user.TOKEN}")}
+        (folder / "servers.json").write_text(json.dumps({"mcpServers": servers, "relay": login}))
+        relay.operate("reload")
+        relay.operate("credential", "set", "ann", "one", "TOKEN", input="the-other-key")
+    changed.set()
+    assert call.result() == "hello"
+    assert ("first" if change == "deleted" else "other") not in api.log[-1].headers["Authorization"]
 
 
 def test_a_short_key_spoils_no_response(boxed, api):

@@ -70,12 +70,14 @@ static int update(Service *service, ServerConfig *wanted) {
 
     if (!same_users)
         service_expel(service);
+    if (!same_keys)
+        service_renew_keys(service);
     if (!same_process) {
         server_log(server, LOG_INFO, " has changed: its processes stop as their calls finish");
         service_retire(service, "Connection closed: the server's settings have changed");
     } else if (!same_keys) {
         server_log(server, LOG_INFO, " has another key, which its processes use from now on");
-        service_renew_keys(service);
+        service_try_afresh(service);
     }
     return r;
 }

@@ -37,6 +37,7 @@ struct Process {
     Timer silence;
     Timer boot;            /* runs while it holds a slot for starts */
     Buffer cleanup;        /* orders for a second keeper, should the first be killed */
+    char **secret_rules;   /* that it was started with */
     Buffer unread_reports; /* the start of one */
     bool is_first_of_user;
     Package package;

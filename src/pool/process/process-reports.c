@@ -120,8 +120,10 @@ void process_renew_keys(Process *p, char *const *own_env) {
 
     for (char *const *value = own_env; r == 0 && value && *value; value++)
         r = strv_env_put(&p->tenant.env, *value);
-    /* One that is queued gets them as it starts. */
-    if (r == 0 && (!config->sandbox.secrets || !channel_is_open(&p->lifeline)))
+    /* One that is queued gets them as it starts. One with earlier rules would send them elsewhere.
+     */
+    if (r == 0 && (!config->sandbox.secrets || !channel_is_open(&p->lifeline) ||
+                   !strv_equal(p->secret_rules, config->sandbox.secrets)))
         return;
 
     /* Its keeper stops it at the end of the lifeline, so it does not go on with the old ones. */

@@ -22,6 +22,7 @@ static void process_free(Process *p) {
     slot_count_release(p);
     buffer_clear(&p->cleanup);
     buffer_clear(&p->unread_reports);
+    strv_clear(&p->secret_rules);
     layer_close(&p->layer);
     list_remove(&p->server_node);
     table_remove(&p->processes->launcher->keepers, &p->keeper);
@@ -335,7 +336,7 @@ void process_launch(Process *p) {
     KeeperPipes pipes;
     int r =
         server_folders_make(process_server(p), &p->tenant.person, p->has_trial_folders, &folders)
-            ?: process_take_package(p, &layer);
+            ?: strv_extend(&p->secret_rules, process_server(p)->config.sandbox.secrets) ?: process_take_package(p, &layer);
 
     if (r < 0) {
         char cause[128];

@@ -1,5 +1,7 @@
 #include "pool/service/personal.h"
 
+#include <errno.h>
+
 #include "base/strv.h"
 #include "pool/service/service-private.h"
 #include "protocol/json/json-text.h"
@@ -34,6 +36,19 @@ static bool is_injected(const AccessConfig *access, const char *assignment) {
     return false;
 }
 
+/* An empty value withdraws a key. */
+static int list_as_empty(char *const *names, char ***values) {
+    int r = 0;
+
+    for (; r == 0 && *names; names++) {
+        AUTO_BUFFER Buffer assignment = {0};
+
+        buffer_printf(&assignment, USER_VALUE_PREFIX "%s=", *names);
+        r = assignment.failed ? -ENOMEM : strv_env_put(values, assignment.data);
+    }
+    return r;
+}
+
 /* Hands over the values for sandbox.secrets. Says whether its processes need nothing else. */
 static bool renew_keys(Placement *p, const Belongings *b) {
     Server *server = &p->service->server;
@@ -44,13 +59,14 @@ static bool renew_keys(Placement *p, const Belongings *b) {
         return false;
 
     bool is_enough =
+        list_as_empty(server->config.access.injected_values, &keys) == 0 &&
         belongings_lend(&server->belongings, &server->config, slice_of(b->user), &fresh) == 0 &&
         !fresh.is_lacking;
     for (char **value = fresh.env; value && *value; value++)
-        is_enough &= is_injected(&server->config.access, *value)
-                         ? strv_env_put(&p->credentials.env, *value) == 0 &&
-                               strv_push(&keys, slice_of(*value)) == 0
-                         : strv_contains(p->credentials.env, *value);
+        is_enough &=
+            is_injected(&server->config.access, *value)
+                ? strv_env_put(&p->credentials.env, *value) == 0 && strv_env_put(&keys, *value) == 0
+                : strv_contains(p->credentials.env, *value);
     LIST_FOREACH(Worker, w, &p->workers, node)
         process_renew_keys(w->process, keys);
     return is_enough;

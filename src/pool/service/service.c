@@ -242,7 +242,6 @@ void service_try_afresh(Service *service) {
 void service_renew_keys(Service *service) {
     for (Process *p = NULL; (p = server_processes_next(service->processes, p));)
         process_renew_keys(p, NULL);
-    service_try_afresh(service);
 }
 
 void service_retire(Service *service, const char *cause) {

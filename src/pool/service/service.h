@@ -53,7 +53,7 @@ void service_retire(Service *service, const char *cause);
 
 /* The end of that, for a server that can start only now. */
 void service_try_afresh(Service *service);
-/* After a reload that has changed nothing of its processes but the values for sandbox.secrets. */
+/* After a reload that may have changed the values for sandbox.secrets. */
 void service_renew_keys(Service *service);
 
 /* The same after a switch of its package. A process that is still starting gets its calls. */
