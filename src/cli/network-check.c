@@ -66,6 +66,10 @@ static void add_candidates(Setup *setup, const PoolConfig *pool, const ServerCon
                               sizeof(Candidate)});
 }
 
+static bool is_localhost(const Candidate *c) {
+    return strcmp(c->named.host, "localhost") == 0;
+}
+
 /* Says whether all lookups are over. Otherwise their threads still use the candidates. */
 static bool resolve(Candidate *all, size_t count) {
     static const struct addrinfo hints = {.ai_socktype = SOCK_STREAM};
@@ -73,7 +77,7 @@ static bool resolve(Candidate *all, size_t count) {
     bool are_over = true;
 
     for (Candidate *c = all; c < all + count; c++) {
-        if (ip_address_parse(slice_of(c->named.host), &(IpAddress){0}))
+        if (is_localhost(c) || ip_address_parse(slice_of(c->named.host), &(IpAddress){0}))
             continue;
         c->lookup = (struct gaicb){.ar_name = c->named.host, .ar_request = &hints};
         getaddrinfo_a(GAI_NOWAIT, &(struct gaicb *){&c->lookup}, 1, NULL);
@@ -105,31 +109,46 @@ static bool is_name_listed(const Candidate *c) {
     return host_list_has(c->server->sandbox.hosts, slice_of(c->named.host), c->named.port);
 }
 
+/* Appends an IpAddress for each. */
+static void list_addresses(Candidate *c, Buffer *addresses) {
+    IpAddress own = IP_V4_LOOPBACK;
+
+    if (is_localhost(c) || ip_address_parse(slice_of(c->named.host), &own)) {
+        buffer_append(addresses, (Slice){(char *)&own, sizeof own});
+        return;
+    }
+    for (const struct addrinfo *a = gai_error(&c->lookup) == 0 ? c->lookup.ar_result : NULL; a;
+         a = a->ai_next) {
+        IpAddress found = ip_endpoint_of(a->ai_addr).address;
+
+        buffer_append(addresses, (Slice){(char *)&found, sizeof found});
+    }
+}
+
+static bool is_open(const Candidate *c, const IpAddress *address,
+                    const struct ifaddrs *interfaces) {
+    char *const *list = c->server->sandbox.hosts;
+
+    return host_list_has_address(list, &(IpEndpoint){*address, (uint16_t)c->named.port}) ||
+           (is_localhost(c) && host_list_has(list, SLICE("::1"), c->named.port)) ||
+           (ip_address_is_public(address) &&
+            (is_name_listed(c) || !is_hosts_own(address, interfaces)));
+}
+
 /* The addresses that a list must have, as text. None if any of the host's can be reached. */
-static void find_closed_addresses(const Candidate *c, const struct ifaddrs *interfaces,
-                                  char ***closed) {
-    const struct addrinfo *found =
-        gai_error((struct gaicb *)&c->lookup) == 0 ? c->lookup.ar_result : NULL;
-    IpEndpoint to = {.port = (uint16_t)c->named.port};
+static void find_closed_addresses(Candidate *c, const struct ifaddrs *interfaces, char ***closed) {
+    AUTO_BUFFER Buffer addresses = {0};
     IpText text;
 
-    if (strcmp(c->named.host, "localhost") == 0 &&
-        host_list_has(c->server->sandbox.hosts, SLICE("::1"), to.port))
-        return;
-    for (bool is_literal = ip_address_parse(
-             slice_of(strcmp(c->named.host, "localhost") == 0 ? "127.0.0.1" : c->named.host),
-             &to.address);
-         is_literal || found; is_literal = false) {
-        if (!is_literal)
-            to.address = ip_endpoint_of(found->ai_addr).address;
-        found = is_literal ? NULL : found->ai_next;
-        if (host_list_has_address(c->server->sandbox.hosts, &to) ||
-            (ip_address_is_public(&to.address) &&
-             (is_name_listed(c) || !is_hosts_own(&to.address, interfaces)))) {
+    list_addresses(c, &addresses);
+    for (size_t i = 0; i < addresses.size / sizeof(IpAddress); i++) {
+        const IpAddress *address = (IpAddress *)addresses.data + i;
+
+        if (is_open(c, address, interfaces)) {
             strv_clear(closed);
             return;
         }
-        if (!strv_contains(*closed, ip_address_format(&to.address, &text)))
+        if (!strv_contains(*closed, ip_address_format(address, &text)))
             strv_push(closed, slice_of(text.text));
     }
 }
@@ -144,7 +163,7 @@ static void write_item(Buffer *items, const char *host, unsigned port) {
 }
 
 /* `said` has the warnings of this server so far. */
-static void check_candidate(Setup *setup, const Candidate *c, const struct ifaddrs *interfaces,
+static void check_candidate(Setup *setup, Candidate *c, const struct ifaddrs *interfaces,
                             char ***said) {
     Document d = {.path = c->pool->path, .report = &setup->report, .server = c->server->name};
     const SandboxConfig *sandbox = &c->server->sandbox;
@@ -155,7 +174,7 @@ static void check_candidate(Setup *setup, const Candidate *c, const struct ifadd
     find_closed_addresses(c, interfaces, &closed);
     /* With a list, a name is not even resolved unless it is in there. */
     if (sandbox->network == NETWORK_LISTED && !is_name_listed(c) && !strv_contains(closed, host) &&
-        strcmp(host, "localhost") != 0)
+        !is_localhost(c))
         write_item(&items, host, c->named.port);
     for (char **address = closed; address && *address; address++)
         write_item(&items, *address, c->named.port);

@@ -7,6 +7,7 @@ import pathlib
 import shutil
 import socket
 import subprocess
+import tarfile
 import threading
 
 import pytest
@@ -17,7 +18,7 @@ from harness.internet import (LINK_LOCAL, NAME_SERVER, OTHER, OWN, OWN6, PRIVATE
 from harness.relay import count_descriptors, title
 from harness.remote import WebServer
 from harness.shell import SHELL, Shell, connect_to, python
-from harness.system import BUILD, DEADLINE, DEMO, MIB, in_background, wait_until
+from harness.system import BUILD, DEADLINE, DEMO, IS_SANITIZED, MIB, in_background, wait_until
 
 HERE = pathlib.Path(__file__).parent
 pytestmark = pytest.mark.usefixtures("internet")
@@ -305,7 +306,7 @@ s.shutdown(socket.SHUT_WR)
 answer = b"".join(iter(lambda: s.recv(1000), b""))
 print(answer == hashlib.sha256(data).hexdigest().encode() * {MIB})
 """)) == "True"
-    assert egress_of(shell.client.web).memory_full_info().uss < 32 * MIB
+    assert IS_SANITIZED or egress_of(shell.client.web).memory_full_info().uss < 8 * MIB
 
 
 def test_what_is_sent_before_a_close_arrives_after_the_sender_has_gone(boxed, internet):
@@ -563,9 +564,13 @@ for port in range(1, 1101):
     assert "incomplete: 100 earlier" in shell.client.web.operate("hosts", "one").stdout
 
 
-def test_hosts_of_format_1_are_read(folder, gateway):
+def test_hosts_of_format_1_are_read_and_backed_up(folder, gateway):
     shutil.copytree(HERE / "hosts/format-1", folder / "state/default/hosts")
-    told = gateway({"one": {"command": DEMO, "sandbox": True}}, {}).ask("hosts", "one")
+    relay = gateway({"one": {"command": DEMO, "sandbox": True}}, {})
+    relay.operate("backup", folder / "backup.tar.gz")
+    with tarfile.open(folder / "backup.tar.gz") as archive:
+        assert any("sessions/default/hosts/" in name for name in archive.getnames())
+    told = relay.ask("hosts", "one")
     assert told["network"] == ["10.0.0.7:5432", "api.example.com", "db.example.com:5432",
                                "new.example.com:8443"]
     assert [(host["host"], host["attempts"]) for host in told["hosts"]] == [

@@ -107,7 +107,7 @@ PUBLIC, PRIVATE = "203.0.113.7", "10.0.0.7"
 
 
 @pytest.fixture
-def internet(folder, closing):
+def two_sites(folder, closing):
     """A network of our own, with a public and a private address that both have a web server."""
     if os.geteuid() != 0:
         lacking("root, for a network namespace")
@@ -118,9 +118,9 @@ def internet(folder, closing):
         yield [closing(WebServer(certificate, address)) for address in (PUBLIC, PRIVATE)]
 
 
-def test_a_client_that_is_known_by_its_metadata_document(internet, gateway, folder):
+def test_a_client_that_is_known_by_its_metadata_document(two_sites, gateway, folder):
     relay = gateway(env={"SSL_CERT_FILE": str(folder / "cert.pem")})
-    (public, private), ann = internet, add_person(relay, "ann")
+    (public, private), ann = two_sites, add_person(relay, "ann")
     app = App(relay, id=public.origin + "/client.json")
     document = {"client_id": app.id, "client_name": "Known", "redirect_uris": [app.redirect]}
 
