@@ -146,11 +146,15 @@ static void write_injections(Buffer *out, const ServerConfig *server) {
 
     for (char **line = server->sandbox.secrets; line && *line; line++) {
         CLEANUP(secret_rule_clear) SecretRule rule = {0};
-        bool is_personal = secret_rule_parse(*line, &rule) && has_own_value(server->env, &rule);
 
-        for (size_t i = 0; rule.hosts && i < server->access.n_users; i++)
+        if (!secret_rule_parse(*line, &rule)) {
+            out->failed = true;
+            return;
+        }
+
+        bool is_personal = has_own_value(server->env, &rule);
+        for (size_t i = 0; i < server->access.n_users; i++)
             is_personal |= has_own_value(server->access.users[i].env, &rule);
-        out->failed |= !rule.hosts;
         for (char **host = rule.hosts; is_personal && *host; host++) {
             AUTO_BUFFER Buffer part = {0};
 
