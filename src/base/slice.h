@@ -102,6 +102,14 @@ static inline void slice_copy_to(void *destination, Slice s) {
         memcpy(destination, s.data, s.size);
 }
 
+/* Moves that many bytes from the front into an object, if there are so many. */
+static inline bool slice_take_into(Slice *s, void *object, size_t size) {
+    if (s->size < size)
+        return false;
+    slice_copy_to(object, slice_take(s, size));
+    return true;
+}
+
 /* Copies it to *storage, which it may lie at already, and moves that on. Absent stays absent. */
 static inline Slice slice_keep(char **storage, Slice s) {
     Slice kept = {*storage, s.size};

@@ -30,6 +30,15 @@ int strv_extend(char ***strv, char *const *more) {
     return 0;
 }
 
+static int compare_strings(const void *a, const void *b) {
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+void strv_sort(char **strv) {
+    if (strv)
+        qsort(strv, strv_length(strv), sizeof *strv, compare_strings);
+}
+
 void strv_clear(char ***strv) {
     for (char **string = *strv; string && *string; string++)
         free(*string);

@@ -14,6 +14,7 @@ const char *strv_find_glob(char *const *globs, const char *text, int flags);
 
 /* `string` may be one of the list's. */
 void strv_remove(char **strv, const char *string);
+void strv_sort(char **strv);
 void strv_clear(char ***strv);
 
 /* For lists of NAME=VALUE. */

@@ -124,13 +124,8 @@ static void add_origins(char ***origins, char *const *texts, Buffer *out) {
     }
 }
 
-static int compare_texts(const void *a, const void *b) {
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 static void write_with_digest(Buffer *out, const char *words, Digest digest, char **parts) {
-    if (parts)
-        qsort(parts, strv_length(parts), sizeof *parts, compare_texts);
+    strv_sort(parts);
     for (; parts && *parts; parts++)
         add_part(&digest, slice_of(*parts));
     buffer_printf(out, "%s%.24s", words, digest_format(&digest, &(DigestText){0}).data);

@@ -10,17 +10,10 @@
 #define HOP_LIMIT 64
 #define BYTES_OF(object) ((Slice){(const char *)&(object), sizeof(object)})
 
-static bool take(Slice *bytes, void *header, size_t size) {
-    if (bytes->size < size)
-        return false;
-    slice_copy_to(header, slice_take(bytes, size));
-    return true;
-}
-
 static bool parse_tcp(Slice bytes, Packet *p) {
     struct tcphdr tcp;
 
-    if (!take(&bytes, &tcp, sizeof tcp))
+    if (!slice_take_into(&bytes, &tcp, sizeof tcp))
         return false;
     p->kind = tcp.rst ? PACKET_REFUSAL : PACKET_SYN;
     p->from.port = ntohs(tcp.source);
@@ -32,7 +25,7 @@ static bool parse_tcp(Slice bytes, Packet *p) {
 static bool parse_udp(Slice bytes, Packet *p) {
     struct udphdr udp;
 
-    if (!take(&bytes, &udp, sizeof udp))
+    if (!slice_take_into(&bytes, &udp, sizeof udp))
         return false;
     p->kind = PACKET_DATAGRAM;
     p->from.port = ntohs(udp.source);

@@ -154,8 +154,7 @@ static bool find_proxy(const Policy *p, Route *route) {
     const HostReport *r = &route->report;
     IpText text;
 
-    return proxy_find(p->proxy_env, *r->name ? r->name : ip_address_format(&r->to.address, &text),
-                      r->to.port, &route->proxy);
+    return proxy_find(p->proxy_env, host_report_host(r, &text), r->to.port, &route->proxy);
 }
 
 Route policy_route(Policy *p, int protocol, const IpEndpoint *wanted) {
@@ -180,6 +179,7 @@ Route policy_route(Policy *p, int protocol, const IpEndpoint *wanted) {
     else
         r->verdict = judge_address(p, r);
     /* What is near is reached directly. */
-    route.has_proxy &= route.is_by_name || policy_is_on_internet(p, &r->to.address);
+    route.has_proxy =
+        route.has_proxy && (route.is_by_name || policy_is_on_internet(p, &r->to.address));
     return route;
 }

@@ -65,10 +65,6 @@ HostRecord *host_log_touch(HostLog *log, const HostReport *report) {
     return record;
 }
 
-static const char *host_of(const HostReport *r, IpText *storage) {
-    return *r->name ? r->name : ip_address_format(&r->to.address, storage);
-}
-
 static void write_item(Buffer *out, const HostReport *r) {
     IpText text;
 
@@ -80,7 +76,7 @@ static void write_refusal(Buffer *out, const HostReport *r, Network network, cha
     AUTO_BUFFER Buffer item = {0};
     IpText text;
 
-    buffer_printf(out, "%s:%u ", host_of(r, &text), r->to.port);
+    buffer_printf(out, "%s:%u ", host_report_host(r, &text), r->to.port);
     if (r->verdict == HOST_FAILED) {
         text_write_escaped(out, slice_of(r->cause));
         return;
@@ -156,7 +152,7 @@ static void describe_record(const HostRecord *record, json_object *out) {
     IpText text;
 
     write_item(&item, r);
-    json_put_text(out, "host", slice_of(host_of(r, &text)));
+    json_put_text(out, "host", slice_of(host_report_host(r, &text)));
     json_put_int(out, "port", r->to.port);
     if (has_address(r))
         json_put_text(out, "address", slice_of(ip_address_format(&r->to.address, &text)));
@@ -166,10 +162,6 @@ static void describe_record(const HostRecord *record, json_object *out) {
     json_put_text(out, "item", buffer_slice(&item));
     json_put_int(out, "attempts", record->attempts);
     json_put_int(out, "last", record->last);
-}
-
-static int compare_texts(const void *a, const void *b) {
-    return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
 /* A prompt can send a tool to the host or its network, so such a refusal is not offered for
@@ -190,8 +182,7 @@ void host_log_describe(const HostLog *log, json_object *out) {
         if (goes_by_address(r))
             add_item(&items, ip_address_format(&r->to.address, &text), r->to.port);
     }
-    if (items)
-        qsort(items, strv_length(items), sizeof *items, compare_texts);
+    strv_sort(items);
 
     json_object *list = json_add_array(out, "network");
     for (char **item = items; item && *item; item++)

@@ -84,13 +84,6 @@ static void take_host_report(Process *p, HostReport *report) {
         stderr_log_keep(&p->errors, slice_of(server->hosts.last_refusal));
 }
 
-static bool take(Slice *bytes, void *part, size_t size) {
-    if (bytes->size < size)
-        return false;
-    slice_copy_to(part, slice_take(bytes, size));
-    return true;
-}
-
 void process_on_lifeline(Channel *c, Slice bytes) {
     Process *p = CONTAINER_OF(c, Process, lifeline);
     /* A copy, since reading another channel overwrites the bytes. */
@@ -102,11 +95,12 @@ void process_on_lifeline(Channel *c, Slice bytes) {
     buffer_append(&all, bytes);
 
     Slice rest = buffer_slice(&all);
-    for (Slice next = rest; p->state != PROCESS_STOPPING && take(&next, &report, sizeof report);
+    for (Slice next = rest;
+         p->state != PROCESS_STOPPING && slice_take_into(&next, &report, sizeof report);
          rest = next)
         if (report.event != KEEPER_HOST)
             take_report(p, &report);
-        else if (take(&next, &host, sizeof host))
+        else if (slice_take_into(&next, &host, sizeof host))
             take_host_report(p, &host);
         else
             break;

@@ -70,6 +70,11 @@ typedef struct HostReport {
     char cause[256];           /* for HOST_FAILED */
 } HostReport;
 
+/* Its name, or else its address. */
+static inline const char *host_report_host(const HostReport *r, IpText *storage) {
+    return *r->name ? r->name : ip_address_format(&r->to.address, storage);
+}
+
 /* A message to the injector is one of these, with descriptors. */
 typedef enum InjectorCommand {
     INJECTOR_NEW_KEYS = 1, /* a file of KeeperOrders whose `env` has them */
