@@ -7,71 +7,65 @@ AM_CFLAGS = -std=gnu11 -Wall -Wextra -Wno-unused-parameter -Wno-missing-field-in
 	-Wmissing-prototypes -Wstrict-prototypes -Wvla $(WERROR_FLAGS) $(SAFETY_FLAGS)
 AM_LDFLAGS = -Wl,--as-needed -Wl,-z,relro -Wl,-z,now
 
-# Each program takes from the library only the objects, and so the dependencies, that it uses.
-noinst_LIBRARIES = librelay.a libsession.a libera.a libpool.a libhub.a libweb.a libconnect.a \
-	libjob.a libportal.a libegress.a libinjector.a
-LDADD = librelay.a $(JSON_C_LIBS) $(SYSTEMD_LIBS) $(JOSE_LIBS) $(CRYPTO_LIBS)
+# The libraries of src/lib, each ahead of those that it uses. A program takes from them only the
+# objects that it needs, and --as-needed then drops the system's libraries that those do not.
+LIBS_OF_RELAY = libaudit.a libsession.a liblink.a libera.a libbackend.a libdb.a \
+	libjob.a liboauth.a libhttp-client.a libsandbox.a libhtml.a libconfig.a libcontrol.a \
+	libcontract.a libauth.a libhttp.a libmcp.a libjson.a libbase.a
+LDADD = $(LIBS_OF_RELAY) $(JSON_C_LIBS) $(SYSTEMD_LIBS) $(JOSE_LIBS) $(CRYPTO_LIBS) -lpthread
 
-bin_PROGRAMS = mcp-relay
-pkglibexec_PROGRAMS = mcp-relay-fcgi mcp-relay-pool mcp-relay-keeper mcp-relay-status \
-	mcp-relay-hub mcp-relay-connect mcp-relay-portal mcp-relay-keys mcp-relay-demo \
-	mcp-relay-telemetry mcp-relay-backup mcp-relay-install mcp-relay-registry \
-	mcp-relay-egress mcp-relay-injector mcp-relay-openat2.so
+# All of a program but its main.c is a library too, which the unit tests and the fuzzers link.
+noinst_LIBRARIES = $(LIBS_OF_RELAY) libbackup.a libcli.a libconnect.a libegress.a libfront.a \
+	libhub.a libinjector.a libinstall.a libkeeper.a libkeys.a libpool.a libportal.a libstatus.a \
+	libtelemetry.a
 
 include $(srcdir)/src/sources.am
 
-# The pool is a library, so that the fuzzer can put other parts in the place of some.
-POOL_LIBS = libpool.a libsession.a libera.a $(LDADD) -lpthread
-mcp_relay_pool_LDADD = $(POOL_LIBS)
-mcp_relay_pool_SOURCES = src/pool/daemon/main.c
+bin_PROGRAMS = mcp-relay
+pkglibexec_PROGRAMS = mcp-relay-backup mcp-relay-connect mcp-relay-demo mcp-relay-egress \
+	mcp-relay-fcgi mcp-relay-hub mcp-relay-injector mcp-relay-install mcp-relay-keeper \
+	mcp-relay-keys mcp-relay-openat2.so mcp-relay-pool mcp-relay-portal mcp-relay-status \
+	mcp-relay-telemetry
 
-HUB_LIBS = libhub.a libsession.a libera.a $(LDADD) $(SQLITE_LIBS) -lpthread
-mcp_relay_hub_LDADD = $(HUB_LIBS)
-mcp_relay_hub_SOURCES = src/hub/daemon/main.c
+DB_LIBS = $(SQLITE_LIBS) $(PQ_LIBS)
 
-mcp_relay_status_LDADD = $(LDADD) $(FCGI_LIBS)
-mcp_relay_status_SOURCES = \
-	src/status/main.c \
-	src/status/metrics.c src/status/metrics.h \
-	src/status/page.c src/status/page.h
-
-WEB_LIBS = libweb.a $(LDADD) $(CURL_LIBS)
-CONNECT_LIBS = libconnect.a libera.a $(WEB_LIBS)
-mcp_relay_connect_LDADD = $(CONNECT_LIBS)
-mcp_relay_connect_SOURCES = src/connect/program/main.c
-
-JOB_LIBS = libjob.a $(WEB_LIBS) $(SQLITE_LIBS) $(PQ_LIBS)
-mcp_relay_telemetry_LDADD = $(JOB_LIBS)
-mcp_relay_backup_LDADD = libjob.a $(LDADD) $(SQLITE_LIBS) $(PQ_LIBS) $(ARCHIVE_LIBS)
-
-PORTAL_LIBS = libportal.a $(JOB_LIBS) $(FCGI_LIBS) $(SODIUM_LIBS)
-mcp_relay_portal_LDADD = $(PORTAL_LIBS)
-mcp_relay_portal_SOURCES = src/portal/daemon/main.c
-
-mcp_relay_keys_LDADD = $(WEB_LIBS)
-mcp_relay_keys_SOURCES = src/keys/fetch.c src/keys/fetch.h src/keys/main.c
-
-mcp_relay_registry_LDADD = $(WEB_LIBS)
-mcp_relay_registry_SOURCES = src/registry/main.c
-
-mcp_relay_keeper_LDADD = $(LDADD) $(SECCOMP_LIBS)
-
-EGRESS_LIBS = libegress.a $(LDADD) -lpthread
-mcp_relay_egress_LDADD = $(EGRESS_LIBS)
+mcp_relay_SOURCES = src/cli/main.c
+mcp_relay_LDADD = libcli.a $(LDADD)
+mcp_relay_backup_SOURCES = src/backup/main.c
+mcp_relay_backup_LDADD = libbackup.a $(LDADD) $(DB_LIBS) $(ARCHIVE_LIBS)
+mcp_relay_connect_SOURCES = src/connect/main.c
+mcp_relay_connect_LDADD = libconnect.a $(LDADD) $(CURL_LIBS)
 mcp_relay_egress_SOURCES = src/egress/main.c
-
-INJECTOR_LIBS = libinjector.a $(LDADD) $(TLS_LIBS) $(HTTP_PARSER_LIBS) $(SECCOMP_LIBS)
-mcp_relay_injector_LDADD = $(INJECTOR_LIBS)
+mcp_relay_egress_LDADD = libegress.a $(LDADD)
+mcp_relay_fcgi_SOURCES = src/front/main.c
+mcp_relay_fcgi_LDADD = libfront.a $(LDADD)
+mcp_relay_hub_SOURCES = src/hub/main.c
+mcp_relay_hub_LDADD = libhub.a $(LDADD) $(SQLITE_LIBS)
 mcp_relay_injector_SOURCES = src/injector/main.c
+mcp_relay_injector_LDADD = libinjector.a $(LDADD) $(TLS_LIBS) $(HTTP_PARSER_LIBS) $(SECCOMP_LIBS)
+mcp_relay_install_SOURCES = src/install/main.c
+mcp_relay_install_LDADD = libinstall.a $(LDADD) $(CURL_LIBS)
+mcp_relay_keeper_SOURCES = src/keeper/main.c
+mcp_relay_keeper_LDADD = libkeeper.a $(LDADD) $(SECCOMP_LIBS)
+mcp_relay_keys_SOURCES = src/keys/main.c
+mcp_relay_keys_LDADD = libkeys.a $(LDADD) $(CURL_LIBS)
+mcp_relay_pool_SOURCES = src/pool/main.c
+mcp_relay_pool_LDADD = libpool.a $(LDADD)
+mcp_relay_portal_SOURCES = src/portal/main.c
+mcp_relay_portal_LDADD = libportal.a $(LDADD) $(CURL_LIBS) $(DB_LIBS) $(FCGI_LIBS) $(SODIUM_LIBS)
+mcp_relay_status_SOURCES = src/status/main.c
+mcp_relay_status_LDADD = libstatus.a $(LDADD) $(FCGI_LIBS)
+mcp_relay_telemetry_SOURCES = src/telemetry/main.c
+mcp_relay_telemetry_LDADD = libtelemetry.a $(LDADD) $(CURL_LIBS) $(DB_LIBS)
 
-mcp_relay_openat2_so_SOURCES = src/preload/openat2.c
+mcp_relay_openat2_so_SOURCES = src/keeper/preload/openat2.c
 mcp_relay_openat2_so_LDADD =
 mcp_relay_openat2_so_LDFLAGS = $(AM_LDFLAGS) -shared -Wl,--defsym=syscall=preloaded_syscall
 # It is loaded into a program that has no sanitizer.
-PRELOAD_OBJECT = src/preload/openat2.$(OBJEXT)
+PRELOAD_OBJECT = src/keeper/preload/openat2.$(OBJEXT)
 $(PRELOAD_OBJECT): SAFETY_FLAGS = -fPIC
 
-mcp_relay_demo_SOURCES = src/demo/main.c src/demo/tools.c src/demo/tools.h
+mcp_relay_demo_SOURCES = demo/main.c demo/tools.c demo/tools.h
 
 noinst_PROGRAMS = bench-floor bench-sse-load
 bench_floor_SOURCES = tests/bench/floor.c
@@ -87,14 +81,14 @@ nginx-location.inc: nginx/location.conf
 
 BUILT_SOURCES += sandbox-drop-in.inc
 CLEANFILES += sandbox-drop-in.inc
-sandbox-drop-in.inc: src/units/sandbox.conf
-	$(AM_V_GEN)$(SED) $(AS_C_STRINGS) $(srcdir)/src/units/sandbox.conf >$@
+sandbox-drop-in.inc: systemd/sandbox.conf
+	$(AM_V_GEN)$(SED) $(AS_C_STRINGS) $(srcdir)/systemd/sandbox.conf >$@
 
 # Each program has its pages' templates built in, by their names without the suffix.
-TEMPLATES = templates-pages.inc templates-front.inc templates-portal.inc templates-status.inc
+TEMPLATES = templates-html.inc templates-front.inc templates-portal.inc templates-status.inc
 BUILT_SOURCES += $(TEMPLATES)
 CLEANFILES += $(TEMPLATES)
-templates-pages.inc: $(pages_templates)
+templates-html.inc: $(html_templates)
 templates-front.inc: $(front_templates)
 templates-portal.inc: $(portal_templates)
 templates-status.inc: $(status_templates)
@@ -117,19 +111,19 @@ completiondir = $(datadir)/bash-completion/completions
 dist_completion_DATA = completion/mcp-relay
 
 tmpfilesdir = $(prefix)/lib/tmpfiles.d
-dist_tmpfiles_DATA = src/units/mcp-relay.conf
+dist_tmpfiles_DATA = systemd/mcp-relay.conf
 
-dist_systemdsystemunit_DATA = src/units/mcp-relay-fcgi.socket src/units/mcp-relay-pool@.socket \
-	src/units/mcp-relay-hub.socket src/units/mcp-relay-keys.socket src/units/mcp-relay-status.socket \
-	src/units/mcp-relay-portal.socket src/units/mcp-relay-telemetry.socket
-systemdsystemunit_DATA = src/units/mcp-relay.service src/units/mcp-relay-fcgi.service \
-	src/units/mcp-relay-hub.service src/units/mcp-relay-portal.service src/units/mcp-relay-telemetry.service \
-	src/units/mcp-relay-pool@.service src/units/mcp-relay-keys.service src/units/mcp-relay-status.service
+dist_systemdsystemunit_DATA = systemd/mcp-relay-fcgi.socket systemd/mcp-relay-pool@.socket \
+	systemd/mcp-relay-hub.socket systemd/mcp-relay-keys.socket systemd/mcp-relay-status.socket \
+	systemd/mcp-relay-portal.socket systemd/mcp-relay-telemetry.socket
+systemdsystemunit_DATA = systemd/mcp-relay.service systemd/mcp-relay-fcgi.service \
+	systemd/mcp-relay-hub.service systemd/mcp-relay-portal.service systemd/mcp-relay-telemetry.service \
+	systemd/mcp-relay-pool@.service systemd/mcp-relay-keys.service systemd/mcp-relay-status.service
 CLEANFILES += $(systemdsystemunit_DATA)
 
 SUFFIXES = .service.in .service
 .service.in.service:
-	$(AM_V_GEN)$(MKDIR_P) src/units && $(SED) -e 's|[@]bindir@|$(bindir)|' \
+	$(AM_V_GEN)$(MKDIR_P) systemd && $(SED) -e 's|[@]bindir@|$(bindir)|' \
 		-e 's|[@]pkglibexecdir@|$(pkglibexecdir)|' \
 		-e 's|[@]pkgsysconfdir@|$(sysconfdir)/$(PACKAGE)|' $< >$@
 
@@ -140,11 +134,11 @@ libtest_a_SOURCES = tests/unit/fake-clock.c tests/unit/fake-clock.h tests/unit/p
 
 TESTS = $(check_PROGRAMS)
 check_PROGRAMS = test-admission test-call test-config test-era test-fastcgi test-http test-json \
-	test-link test-message test-replay test-tally test-translate
-TEST_LIBS = libtest.a $(POOL_LIBS) $(CMOCKA_LIBS) $(FCGI_LIBS)
+	test-link test-message test-replay test-translate test-usage-counts
+TEST_LIBS = libtest.a $(LDADD) $(CMOCKA_LIBS) $(FCGI_LIBS)
 TEST_FLAGS = $(AM_LDFLAGS) -Wl,--wrap=clock_gettime
 test_admission_SOURCES = tests/unit/test-admission.c
-test_admission_LDADD = $(TEST_LIBS)
+test_admission_LDADD = libpool.a $(TEST_LIBS)
 test_admission_LDFLAGS = $(TEST_FLAGS)
 test_call_SOURCES = tests/unit/test-call.c
 test_call_LDADD = $(TEST_LIBS)
@@ -173,12 +167,12 @@ test_message_LDFLAGS = $(TEST_FLAGS)
 test_replay_SOURCES = tests/unit/test-replay.c
 test_replay_LDADD = $(TEST_LIBS)
 test_replay_LDFLAGS = $(TEST_FLAGS)
-test_tally_SOURCES = tests/unit/test-tally.c src/telemetry/tally.c
-test_tally_LDADD = $(TEST_LIBS)
-test_tally_LDFLAGS = $(TEST_FLAGS)
 test_translate_SOURCES = tests/unit/test-translate.c
 test_translate_LDADD = $(TEST_LIBS)
 test_translate_LDFLAGS = $(TEST_FLAGS)
+test_usage_counts_SOURCES = tests/unit/test-usage-counts.c
+test_usage_counts_LDADD = libtelemetry.a $(TEST_LIBS)
+test_usage_counts_LDFLAGS = $(TEST_FLAGS)
 endif
 
 include $(srcdir)/tests/fuzz/targets.am
@@ -188,8 +182,8 @@ nobase_dist_doc_DATA = README.md NEWS.md LICENSE docs/architecture.md docs/confi
 	docs/operating.md docs/packages.md docs/pools.md docs/portal.md docs/portal.png docs/remote.md docs/sandbox.md docs/sessions.md \
 	docs/migrating.md docs/network.md docs/secrets.md docs/nginx.md docs/performance.md docs/performance.svg docs/protocol.md docs/security.md
 
-EXTRA_DIST = $(systemdsystemunit_DATA:=.in) src/units/sandbox.conf debian tests/system \
-	$(pages_templates) $(front_templates) $(portal_templates) $(status_templates) \
+EXTRA_DIST = $(systemdsystemunit_DATA:=.in) systemd/sandbox.conf debian tests/system \
+	$(html_templates) $(front_templates) $(portal_templates) $(status_templates) \
 	bootstrap src/LAYERS .clang-format .clang-tidy .flake8 \
 	tests/conftest.py tests/pytest.ini tests/fuzz tests/harness tests/integration tests/lint tests/soak \
 	tests/bench/bench.py tests/bench/bridges.py tests/bench/bulk_server.py tests/bench/calls.lua \

@@ -8,8 +8,8 @@
 #include <archive_entry.h>
 #include <stdio.h>
 
-#include "backup/places.h"
-#include "base/digest.h"
+#include "backup/parts.h"
+#include "lib/base/digest.h"
 
 #define FORMAT_MEMBER "mcp-relay-backup"
 #define FORMAT 1
@@ -35,10 +35,10 @@ static inline void sum_add_header(Digest *sum, struct archive_entry *entry) {
 }
 
 /* Each logs its failure. */
-bool backup_save(const Host *host, const char *file);
+bool backup_save(const BackupHost *host, const char *file);
 
 /* Without `for_real` it changes nothing, and only says whether it could. It prints the archive's
  * first member. */
-bool backup_restore(const Host *host, const char *file, bool for_real);
+bool backup_restore(const BackupHost *host, const char *file, bool for_real);
 /* For a host that has just been restored, and does not run yet. */
-bool backup_revoke_tokens(const Host *host);
+bool backup_revoke_tokens(const BackupHost *host);

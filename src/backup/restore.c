@@ -4,16 +4,16 @@
 #include <sys/stat.h>
 
 #include "backup/format.h"
-#include "base/json.h"
-#include "base/log.h"
-#include "base/path.h"
-#include "base/strv.h"
-#include "config/tokens.h"
+#include "lib/base/log.h"
+#include "lib/base/path.h"
+#include "lib/base/strv.h"
+#include "lib/config/tokens.h"
+#include "lib/json/json-tree.h"
 
 typedef struct Restorer {
-    const Host *host;
+    const BackupHost *host;
     const char *file;
-    Part *parts;
+    BackupPart *parts;
     struct archive *in;
     struct archive *disk; /* NULL while it only checks */
     Digest sum;
@@ -49,17 +49,17 @@ static bool check_format(Restorer *r, struct archive_entry *entry) {
     sum_add_header(&r->sum, entry);
     sum_add(&r->sum, text);
 
-    AUTO_JSON json_object *head = json_parse(text);
-    int64_t format = json_get_int(head, "format");
+    AUTO_JTREE json_object *head = jtree_parse(text);
+    int64_t format = jtree_get_int(head, "format");
     if (format < 1)
         return refuse_as_damaged(r, "it does not name its format");
     /* The stores in it have formats of their own. */
-    if (format <= FORMAT && strverscmp(json_get_string(head, "version"), PACKAGE_VERSION) <= 0) {
-        json_put_int(head, "time", archive_entry_mtime(entry));
+    if (format <= FORMAT && strverscmp(jtree_get_string(head, "version"), PACKAGE_VERSION) <= 0) {
+        jtree_put_int(head, "time", archive_entry_mtime(entry));
         return !r->disk || puts(json_object_to_json_string(head)) >= 0;
     }
     log_error("%s is from a later release (%.32s); upgrade this host first", r->file,
-              json_get_string(head, "version"));
+              jtree_get_string(head, "version"));
     return false;
 }
 
@@ -71,7 +71,7 @@ static bool is_plain_name(const char *name) {
 
 /* Writes where it belongs, or leaves that empty if this host has no place for it. */
 static bool find_place(Restorer *r, const char *name, Buffer *path) {
-    for (const Part *part = r->parts; part < r->parts + PARTS; part++) {
+    for (const BackupPart *part = r->parts; part < r->parts + BACKUP_PARTS; part++) {
         if (!path_is_within(name, part->name))
             continue;
 
@@ -130,16 +130,16 @@ static void remove_made(const Restorer *r) {
 }
 
 /* No link is followed while writing, so those on the way to each part are followed now. */
-static int resolve_parts(Part *parts) {
-    for (Part *part = parts; part < parts + PARTS; part++) {
+static int resolve_parts(BackupPart *parts) {
+    for (BackupPart *part = parts; part < parts + BACKUP_PARTS; part++) {
         if (!part->path)
             continue;
 
-        AUTO_FREE char *given = TAKE_PTR(part->path), *folder = NULL;
+        AUTO_FREE char *given = TAKE_PTR(part->path), *dir = NULL;
         char *slash = strrchr(given, '/');
         if (part->kind == PART_PREFIX) {
             *slash = '\0';
-            part->path = (folder = path_resolve(given)) ? path_join(folder, slash + 1) : NULL;
+            part->path = (dir = path_resolve(given)) ? path_join(dir, slash + 1) : NULL;
         } else
             part->path = path_resolve(given);
         if (!part->path)
@@ -212,8 +212,8 @@ static bool read_archive(Restorer *r, int fd) {
     return ok;
 }
 
-bool backup_restore(const Host *host, const char *file, bool for_real) {
-    CLEANUP(parts_clear) Part parts[PARTS] = {0};
+bool backup_restore(const BackupHost *host, const char *file, bool for_real) {
+    CLEANUP(parts_clear) BackupPart parts[BACKUP_PARTS] = {0};
     AUTO_CLOSE int fd = open(file, O_RDONLY | O_CLOEXEC);
     Restorer r = {host, file, .parts = parts};
 

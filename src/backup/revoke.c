@@ -2,13 +2,13 @@
 #include <errno.h>
 
 #include "backup/format.h"
-#include "base/json.h"
-#include "base/log.h"
-#include "base/path.h"
-#include "config/document.h"
-#include "config/tokens.h"
-#include "job/scratch.h"
-#include "schema/schemas.h"
+#include "lib/base/log.h"
+#include "lib/base/path.h"
+#include "lib/config/document.h"
+#include "lib/config/tokens.h"
+#include "lib/db/schemas.h"
+#include "lib/job/scratch.h"
+#include "lib/json/json-tree.h"
 
 #define LOGINS_MAX (256 * MIB)
 
@@ -22,12 +22,12 @@ static int empty_logins(const char *path) {
     int r = document_read_file(path, LOGINS_MAX, &old);
 
     for (Slice rest = buffer_slice(&old), text; r == 0 && slice_split(&rest, '\n', &text);) {
-        AUTO_JSON json_object *line = json_parse(text);
+        AUTO_JTREE json_object *line = jtree_parse(text);
 
         if (!json_object_is_type(line, json_type_object))
             continue;
         json_object_object_del(line, "tokens");
-        json_write(&new, line);
+        jtree_write(&new, line);
         buffer_append_char(&new, '\n');
     }
     if (r < 0)
@@ -35,8 +35,8 @@ static int empty_logins(const char *path) {
     return new.failed ? -ENOMEM : path_replace_file_with_mode(path, buffer_slice(&new), 0644);
 }
 
-bool backup_revoke_tokens(const Host *host) {
-    CLEANUP(parts_clear) Part parts[PARTS] = {0};
+bool backup_revoke_tokens(const BackupHost *host) {
+    CLEANUP(parts_clear) BackupPart parts[BACKUP_PARTS] = {0};
     int r = parts_find(host, parts);
 
     if (r == 0 &&

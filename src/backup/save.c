@@ -9,11 +9,11 @@
 #include <sys/stat.h>
 
 #include "backup/format.h"
-#include "backup/still.h"
-#include "base/log.h"
-#include "base/path.h"
-#include "base/strv.h"
-#include "schema/schemas.h"
+#include "backup/snapshot.h"
+#include "lib/base/log.h"
+#include "lib/base/path.h"
+#include "lib/base/strv.h"
+#include "lib/db/schemas.h"
 
 #define TRIES_MAX 3
 #define BUSY_MSEC 10000
@@ -23,7 +23,7 @@ static const char *const databases[] = {"portal/portal.db", "usage/usage.db"};
 typedef struct Saver {
     struct archive *archive;
     struct stat own; /* the archive's */
-    const Host *host;
+    const BackupHost *host;
     const Buffer *exports; /* of PostgreSQL: the portal's tables, and those of usage */
     Digest sum;
     bool failed;
@@ -116,26 +116,26 @@ static void write_database(Saver *s, const char *name, const char *path) {
     sqlite3_free(bytes);
 }
 
-typedef struct Item {
-    int folder;
+typedef struct SavedFile {
+    int dir;
     const char *base; /* within that */
     const char *name; /* in the archive */
     unsigned depth;
     bool follows_links;
-} Item;
+} SavedFile;
 
-static void write_item(Saver *s, const Item *item);
+static void write_item(Saver *s, const SavedFile *item);
 
 /* Takes the descriptor. */
-static void write_folder(Saver *s, const Item *item, int fd) {
-    DIR *folder = item->depth < DEPTH_MAX ? fdopendir(fd) : NULL;
+static void write_dir(Saver *s, const SavedFile *item, int fd) {
+    DIR *dir = item->depth < DEPTH_MAX ? fdopendir(fd) : NULL;
 
-    if (!folder) {
+    if (!dir) {
         fail(s, item->name, item->depth < DEPTH_MAX ? strerror(errno) : "its folders lie too deep");
         close(fd);
         return;
     }
-    for (const struct dirent *d; !s->failed && (d = readdir(folder));) {
+    for (const struct dirent *d; !s->failed && (d = readdir(dir));) {
         AUTO_FREE char *name = path_join(item->name, d->d_name);
         AUTO_BUFFER Buffer path = {0};
 
@@ -145,25 +145,25 @@ static void write_folder(Saver *s, const Item *item, int fd) {
         else if (strcmp(name, databases[0]) == 0 || strcmp(name, databases[1]) == 0)
             write_database(s, name, path.data);
         else if (strcmp(d->d_name, ".") != 0 && strcmp(d->d_name, "..") != 0)
-            write_item(s, &(Item){fd, d->d_name, name, item->depth + 1, item->follows_links});
+            write_item(s, &(SavedFile){fd, d->d_name, name, item->depth + 1, item->follows_links});
     }
-    closedir(folder);
+    closedir(dir);
 }
 
 /* Takes the descriptor. A writer that its pool cannot stop, such as a container, shows afterwards.
  */
-static void write_still_folder(Saver *s, const Item *item, int fd) {
-    AUTO_CLOSE int lease = -1, folder = fd;
+static void write_snapshot(Saver *s, const SavedFile *item, int fd) {
+    AUTO_CLOSE int lease = -1, dir = fd;
 
-    if (!still_begin(s->host, item->name, &lease)) {
+    if (!snapshot_begin(s->host, item->name, &lease)) {
         s->failed = true;
         return;
     }
 
-    Digest before = still_fingerprint(folder, item->name);
-    write_folder(s, item, openat(folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+    Digest before = snapshot_fingerprint(dir, item->name);
+    write_dir(s, item, openat(dir, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
 
-    Digest after = still_fingerprint(folder, item->name);
+    Digest after = snapshot_fingerprint(dir, item->name);
     if (s->failed || digest_equal(&before, &after))
         return;
     s->has_changed = true;
@@ -174,7 +174,7 @@ static void write_still_folder(Saver *s, const Item *item, int fd) {
     s->failed = true;
 }
 
-static void write_item(Saver *s, const Item *item) {
+static void write_item(Saver *s, const SavedFile *item) {
     /* An administrator may have moved a whole part to another disk. */
     int no_links = item->follows_links || item->depth == 0 ? 0 : O_NOFOLLOW;
     char target[PATH_MAX] = "";
@@ -182,38 +182,37 @@ static void write_item(Saver *s, const Item *item) {
 
     if (item->depth > 0 && parts_is_cache(item->name))
         return;
-    if (fstatat(item->folder, item->base, &st, no_links ? AT_SYMLINK_NOFOLLOW : 0) < 0) {
+    if (fstatat(item->dir, item->base, &st, no_links ? AT_SYMLINK_NOFOLLOW : 0) < 0) {
         if (errno != ENOENT)
             fail(s, item->name, strerror(errno));
         return;
     }
-    if (S_ISLNK(st.st_mode) && readlinkat(item->folder, item->base, target, sizeof target - 1) > 0)
+    if (S_ISLNK(st.st_mode) && readlinkat(item->dir, item->base, target, sizeof target - 1) > 0)
         write_header(s, item->name, &st, target);
     if ((!S_ISREG(st.st_mode) && !S_ISDIR(st.st_mode)) ||
         (st.st_dev == s->own.st_dev && st.st_ino == s->own.st_ino))
         return;
 
-    AUTO_CLOSE int fd =
-        openat(item->folder, item->base, O_RDONLY | O_NONBLOCK | O_CLOEXEC | no_links);
+    AUTO_CLOSE int fd = openat(item->dir, item->base, O_RDONLY | O_NONBLOCK | O_CLOEXEC | no_links);
     if (fd < 0 || fstat(fd, &st) < 0) {
         if (errno != ENOENT)
             fail(s, item->name, strerror(errno));
     } else if (S_ISDIR(st.st_mode)) {
         write_header(s, item->name, &st, NULL);
-        (still_is_needed(item->name) ? write_still_folder : write_folder)(s, item, fd_take(&fd));
+        (snapshot_is_needed(item->name) ? write_snapshot : write_dir)(s, item, fd_take(&fd));
     } else if (S_ISREG(st.st_mode))
         write_file(s, item->name, fd, &st);
 }
 
 /* No pool's name has a dot. */
-static void write_for_each_pool(Saver *s, const Part *part) {
+static void write_for_each_pool(Saver *s, const BackupPart *part) {
     const char *prefix = strrchr(part->path, '/') + 1;
     AUTO_FREE char *path = strndup(part->path, (size_t)(prefix - part->path));
-    DIR *folder = path ? opendir(path) : NULL;
+    DIR *dir = path ? opendir(path) : NULL;
 
-    if (!folder && errno != ENOENT)
+    if (!dir && errno != ENOENT)
         fail(s, part->path, strerror(errno));
-    for (const struct dirent *d; folder && (d = readdir(folder));) {
+    for (const struct dirent *d; dir && (d = readdir(dir));) {
         Slice pool = slice_of(d->d_name);
         AUTO_FREE char *name =
             slice_eat(&pool, slice_of(prefix)) && pool.size > 0 && !strchr(pool.data, '.')
@@ -221,14 +220,14 @@ static void write_for_each_pool(Saver *s, const Part *part) {
                 : NULL;
 
         if (name)
-            write_item(s, &(Item){dirfd(folder), d->d_name, .name = name});
+            write_item(s, &(SavedFile){dirfd(dir), d->d_name, .name = name});
     }
-    if (folder)
-        closedir(folder);
+    if (dir)
+        closedir(dir);
 }
 
 /* Of a folder for a run, only what is the relay's: it may hold anything else too. */
-static void write_configuration(Saver *s, const Host *host, const Part *part) {
+static void write_configuration(Saver *s, const BackupHost *host, const BackupPart *part) {
     static const char *const files[] = {"relay.json", "relay.env", "tokens.json", "pools"};
 
     for (size_t i = 0; host->config && i < ELEMENTSOF(files); i++) {
@@ -238,26 +237,26 @@ static void write_configuration(Saver *s, const Host *host, const Part *part) {
         if (!path || !name)
             fail(s, part->path, strerror(ENOMEM));
         else
-            write_item(s, &(Item){AT_FDCWD, path, name, .follows_links = true});
+            write_item(s, &(SavedFile){AT_FDCWD, path, name, .follows_links = true});
     }
     if (!host->config)
-        write_item(s, &(Item){AT_FDCWD, part->path, part->name, .follows_links = true});
+        write_item(s, &(SavedFile){AT_FDCWD, part->path, part->name, .follows_links = true});
 }
 
-static void write_all(Saver *s, const Host *host) {
-    CLEANUP(parts_clear) Part parts[PARTS] = {0};
+static void write_all(Saver *s, const BackupHost *host) {
+    CLEANUP(parts_clear) BackupPart parts[BACKUP_PARTS] = {0};
     DigestText sum;
 
     if (parts_find(host, parts) < 0)
         fail(s, "the archive", strerror(ENOMEM));
     write_bytes(s, FORMAT_MEMBER, SLICE("{\"format\":1,\"version\":\"" PACKAGE_VERSION "\"}\n"));
-    for (const Part *part = parts; part < parts + PARTS && !s->failed; part++)
+    for (const BackupPart *part = parts; part < parts + BACKUP_PARTS && !s->failed; part++)
         if (part->path && part->kind == PART_PREFIX)
             write_for_each_pool(s, part);
         else if (part->path && strcmp(part->name, "config") == 0)
             write_configuration(s, host, part);
         else if (part->path)
-            write_item(s, &(Item){AT_FDCWD, part->path, .name = part->name});
+            write_item(s, &(SavedFile){AT_FDCWD, part->path, .name = part->name});
     for (size_t i = 0; s->host->database && i < ELEMENTSOF(databases); i++)
         write_bytes(s, databases[i], buffer_slice(&s->exports[i]));
     write_bytes(s, SUM_MEMBER, digest_format(&s->sum, &sum));
@@ -294,8 +293,8 @@ static Saver try_to_save(Saver s, const char *file) {
 
 /* As SQLite files, which a restored host moves into an empty PostgreSQL. A failure ends the
  * program. */
-static void export_databases(const Host *host, Buffer exports[static 2]) {
-    CLEANUP(parts_clear) Part parts[PARTS] = {0};
+static void export_databases(const BackupHost *host, Buffer exports[static 2]) {
+    CLEANUP(parts_clear) BackupPart parts[BACKUP_PARTS] = {0};
 
     if (parts_find(host, parts) < 0)
         db_give_up(strerror(ENOMEM));
@@ -306,7 +305,7 @@ static void export_databases(const Host *host, Buffer exports[static 2]) {
     scratch_release();
 }
 
-bool backup_save(const Host *host, const char *file) {
+bool backup_save(const BackupHost *host, const char *file) {
     Buffer exports[2] = {{0}};
     Saver s = {.has_changed = true};
 

@@ -4,12 +4,12 @@
 #include <stdio.h>
 #include <sysexits.h>
 
-#include "base/log.h"
-#include "base/path.h"
-#include "base/strv.h"
-#include "cli/commands.h"
-#include "protocol/link/connect-link.h"
-#include "protocol/token/user.h"
+#include "cli/common/arguments.h"
+#include "lib/auth/user.h"
+#include "lib/base/log.h"
+#include "lib/base/path.h"
+#include "lib/base/strv.h"
+#include "lib/contract/connect.h"
 
 static const char usage[] =
     "Usage: mcp-relay COMMAND [OPTIONS]\n"
@@ -150,12 +150,12 @@ static int show(const char *text) {
 }
 
 static int operate(const Verb *verb, const Arguments *arguments) {
-    AUTO_JSON json_object *out = json_object_new_object();
+    AUTO_JTREE json_object *out = json_object_new_object();
     AUTO_BUFFER Buffer text = {0};
     bool ok = verb->operate(arguments, out);
 
-    json_put_bool(out, "ok", ok);
-    json_write(&text, out);
+    jtree_put_bool(out, "ok", ok);
+    jtree_write(&text, out);
     if (arguments->json)
         puts(buffer_string(&text));
     return ok ? EXIT_SUCCESS : EXIT_FAILURE;

@@ -1,9 +1,9 @@
 /* The raw sockets by which the egress sees and sends single packets in the sandbox. */
 #pragma once
 
-#include "base/loop.h"
 #include "egress/netns.h"
 #include "egress/packet.h"
+#include "lib/base/loop.h"
 
 typedef struct Capture Capture;
 

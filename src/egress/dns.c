@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <resolv.h>
 
-#include "protocol/http/url.h"
+#include "lib/http/url.h"
 
 #define TIME_TO_LIVE_SECONDS 30
 #define POINTER_TO_QUESTION (NS_CMPRSFLGS << 8 | NS_HFIXEDSZ)

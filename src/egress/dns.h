@@ -3,7 +3,7 @@
 
 #include <arpa/nameser.h>
 
-#include "protocol/http/host-list.h"
+#include "lib/http/host-list.h"
 
 /* So many addresses fit into the 512 bytes that any client takes, beside a name of usual length. */
 #define DNS_ADDRESSES_MAX 12

@@ -12,8 +12,8 @@ static void tell_pool(HostReport *host) {
             MSG_NOSIGNAL);
 }
 
-Route egress_route(Egress *e, int protocol, const IpEndpoint *wanted) {
-    Route route = policy_route(&e->policy, protocol, wanted);
+EgressRoute egress_route(Egress *e, int protocol, const IpEndpoint *wanted) {
+    EgressRoute route = policy_route(&e->policy, protocol, wanted);
 
     tell_pool(&route.report);
     return route;

@@ -8,12 +8,12 @@
 typedef struct Egress {
     Netns netns;
     Capture capture;
-    Policy policy;
+    EgressPolicy policy;
     Lookups lookups;
 } Egress;
 
 /* Finds the route, and tells the pool of the attempt. */
-Route egress_route(Egress *e, int protocol, const IpEndpoint *wanted);
+EgressRoute egress_route(Egress *e, int protocol, const IpEndpoint *wanted);
 
 /* The sandbox learns only that it has failed. `cause` continues the sentence "HOST:PORT ...". */
 void egress_report_failure(const HostReport *attempt, const char *cause);

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "base/loop.h"
 #include "egress/dns.h"
+#include "lib/base/loop.h"
 
 #define LOOKUP_ADDRESSES_MAX 32
 

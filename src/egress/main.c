@@ -2,18 +2,18 @@
 #include <errno.h>
 #include <stdio.h>
 
-#include "base/descriptors.h"
 #include "egress/name-server.h"
 #include "egress/tcp.h"
 #include "egress/udp.h"
-#include "sandbox/helper.h"
+#include "lib/base/descriptors.h"
+#include "lib/sandbox/helper.h"
 
-typedef struct Services {
+typedef struct EgressServices {
     Egress egress;
     NameServer names;
     TcpService tcp;
     UdpService udp;
-} Services;
+} EgressServices;
 
 static bool is_multicast(const IpAddress *address) {
     return ip_address_is_within(address, &(IpAddress)IP_V4(224, 0, 0, 0), 4) ||
@@ -22,7 +22,7 @@ static bool is_multicast(const IpAddress *address) {
 }
 
 /* The sandbox's loopback is its own affair, but for the ports that lead to the host's. */
-static bool is_internal(const Policy *policy, const IpEndpoint *to) {
+static bool is_internal(const EgressPolicy *policy, const IpEndpoint *to) {
     return ip_address_is_loopback(&to->address) ? !policy_opens_loopback(policy, to->port)
                                                 : is_multicast(&to->address);
 }
@@ -38,7 +38,7 @@ static void note_refusal(Egress *e, const Packet *reset) {
 }
 
 static void on_packet(Capture *capture, const Packet *p) {
-    Services *s = CONTAINER_OF(capture, Services, egress.capture);
+    EgressServices *s = CONTAINER_OF(capture, EgressServices, egress.capture);
     bool is_query = ip_endpoint_equal(&p->to, &(IpEndpoint){SANDBOX_NAME_SERVER, NS_DEFAULTPORT});
 
     if (p->kind == PACKET_REFUSAL)
@@ -81,7 +81,7 @@ static int attach(Egress *e) {
 
 int main(void) {
     static KeeperOrders orders;
-    static Services s;
+    static EgressServices s;
     Egress *e = &s.egress;
 
     if (!helper_open(EGRESS_PROGRAM, &orders))

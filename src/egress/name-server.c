@@ -1,6 +1,6 @@
 #include "egress/name-server.h"
 
-#include "base/clock.h"
+#include "lib/base/clock.h"
 
 #define WAITING_MAX 4096
 
@@ -9,25 +9,25 @@
 #define PROXY_LOOKUP_TIMEOUT (2 * SECOND)
 #define PROXY_LOOKUP_INTERVAL (60 * SECOND)
 
-typedef struct Question {
+typedef struct PendingQuery {
     NameServer *server;
     IpEndpoint client, name_server;
     DnsQuery query;
     LookupWaiter waiter;
     Timer timer;
-} Question;
+} PendingQuery;
 
-static Policy *policy_of(const Question *q) {
+static EgressPolicy *policy_of(const PendingQuery *q) {
     return &q->server->egress->policy;
 }
 
-static void send_answer(const Question *q, const Buffer *answer) {
+static void send_answer(const PendingQuery *q, const Buffer *answer) {
     if (!answer->failed)
         capture_send_datagram(&q->server->egress->capture, &q->name_server, &q->client,
                               buffer_slice(answer));
 }
 
-static void answer_with(const Question *q, ns_rcode code, const IpAddress *addresses,
+static void answer_with(const PendingQuery *q, ns_rcode code, const IpAddress *addresses,
                         size_t count) {
     AUTO_BUFFER Buffer answer = {0};
 
@@ -35,23 +35,23 @@ static void answer_with(const Question *q, ns_rcode code, const IpAddress *addre
     send_answer(q, &answer);
 }
 
-static void answer_empty(const Question *q, ns_rcode code) {
+static void answer_empty(const PendingQuery *q, ns_rcode code) {
     answer_with(q, code, &(IpAddress){0}, 0);
 }
 
-static void answer_with_name(const Question *q, const Name *name) {
+static void answer_with_name(const PendingQuery *q, const ResolvedName *name) {
     if (name)
         answer_with(q, ns_r_noerror, &name->address, 1);
     else
         answer_empty(q, ns_r_servfail);
 }
 
-static void answer_with_fake(const Question *q, const IpAddress *real) {
+static void answer_with_fake(const PendingQuery *q, const IpAddress *real) {
     answer_with_name(q, names_note_fake(&policy_of(q)->names, q->query.name, real));
 }
 
 /* The sandbox has both families whatever the host has, and would try one that leads nowhere. */
-static void answer_with_real(const Question *q, const LookupResult *result) {
+static void answer_with_real(const PendingQuery *q, const LookupResult *result) {
     IpAddress routed[LOOKUP_ADDRESSES_MAX];
     size_t n_routed = 0;
 
@@ -67,7 +67,7 @@ static void answer_with_real(const Question *q, const LookupResult *result) {
     answer_with(q, result->code, addresses, count);
 }
 
-static bool is_all_on_internet(const Policy *policy, const LookupResult *result) {
+static bool is_all_on_internet(const EgressPolicy *policy, const LookupResult *result) {
     for (size_t i = 0; i < result->n_addresses; i++)
         if (!policy_is_on_internet(policy, &result->addresses[i]))
             return false;
@@ -75,8 +75,8 @@ static bool is_all_on_internet(const Policy *policy, const LookupResult *result)
 }
 
 /* Names may share a real address, and a proxy must be asked for the right one. */
-static void answer_address(const Question *q, const LookupResult *result) {
-    const Policy *policy = policy_of(q);
+static void answer_address(const PendingQuery *q, const LookupResult *result) {
+    const EgressPolicy *policy = policy_of(q);
 
     if (result->n_addresses == 0 &&
         proxy_find(policy->proxy_env, q->query.name, ANY_PORT, &(ProxyUrl){0}))
@@ -88,7 +88,7 @@ static void answer_address(const Question *q, const LookupResult *result) {
 }
 
 static void on_looked_up(LookupWaiter *waiter, const LookupResult *result) {
-    AUTO_FREE Question *q = CONTAINER_OF(waiter, Question, waiter);
+    AUTO_FREE PendingQuery *q = CONTAINER_OF(waiter, PendingQuery, waiter);
     AUTO_BUFFER Buffer answer = {0};
 
     list_remove(&waiter->node);
@@ -104,7 +104,7 @@ static void on_looked_up(LookupWaiter *waiter, const LookupResult *result) {
 }
 
 static void on_timeout(Timer *timer) {
-    on_looked_up(&CONTAINER_OF(timer, Question, timer)->waiter,
+    on_looked_up(&CONTAINER_OF(timer, PendingQuery, timer)->waiter,
                  &(LookupResult){.code = ns_r_servfail});
 }
 
@@ -113,10 +113,10 @@ int name_server_init(NameServer *s, Egress *egress) {
     return timer_queue_init(&s->for_proxy, PROXY_LOOKUP_TIMEOUT, on_timeout);
 }
 
-static void look_up(const Question *asked) {
+static void look_up(const PendingQuery *asked) {
     NameServer *s = asked->server;
     bool is_for_address = dns_query_is_for_address(&asked->query);
-    Question *q = s->n_waiting < WAITING_MAX ? malloc(sizeof *q) : NULL;
+    PendingQuery *q = s->n_waiting < WAITING_MAX ? malloc(sizeof *q) : NULL;
 
     if (q) {
         *q = *asked;
@@ -136,14 +136,14 @@ static void look_up(const Question *asked) {
 }
 
 void name_server_take(NameServer *s, const Packet *datagram) {
-    Question q = {s, datagram->from, datagram->to};
-    Policy *policy = &s->egress->policy;
+    PendingQuery q = {s, datagram->from, datagram->to};
+    EgressPolicy *policy = &s->egress->policy;
 
     if (!dns_query_parse(datagram->payload, &q.query))
         return;
 
     const char *name = q.query.name;
-    const Name *fake =
+    const ResolvedName *fake =
         policy_leaves_to_proxy(policy, name) ? names_find_fake(&policy->names, name) : NULL;
     if (!*name)
         answer_empty(&q, ns_r_nxdomain);

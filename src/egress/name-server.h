@@ -2,8 +2,8 @@
  */
 #pragma once
 
-#include "base/timer.h"
 #include "egress/egress.h"
+#include "lib/base/timer.h"
 
 typedef struct NameServer {
     Egress *egress;

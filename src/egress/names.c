@@ -1,22 +1,22 @@
 #include "egress/names.h"
 
-#include "base/clock.h"
+#include "lib/base/clock.h"
 
 #define NAMES_MAX 4096
 
-void names_init(Names *names) {
-    *names = (Names){0};
+void names_init(ResolvedNames *names) {
+    *names = (ResolvedNames){0};
     list_init(&names->all);
 }
 
-static Name *add(Names *names, const char *text, const IpAddress *address) {
+static ResolvedName *add(ResolvedNames *names, const char *text, const IpAddress *address) {
     size_t size = strlen(text) + 1;
-    Name *name = calloc(1, sizeof *name + size);
+    ResolvedName *name = calloc(1, sizeof *name + size);
 
     if (!name)
         return NULL;
     if (names->count == NAMES_MAX) {
-        Name *oldest = CONTAINER_OF(names->all.prev, Name, node);
+        ResolvedName *oldest = CONTAINER_OF(names->all.prev, ResolvedName, node);
 
         list_remove(&oldest->node);
         free(oldest);
@@ -28,7 +28,7 @@ static Name *add(Names *names, const char *text, const IpAddress *address) {
     return name;
 }
 
-static Name *refresh(Names *names, Name *name) {
+static ResolvedName *refresh(ResolvedNames *names, ResolvedName *name) {
     if (name) {
         list_prepend(&names->all, &name->node);
         name->is_unused = true;
@@ -37,23 +37,23 @@ static Name *refresh(Names *names, Name *name) {
     return name;
 }
 
-Name *names_note(Names *names, const char *text, const IpAddress *address) {
-    Name *name = NULL;
+ResolvedName *names_note(ResolvedNames *names, const char *text, const IpAddress *address) {
+    ResolvedName *name = NULL;
 
     while ((name = names_next(names, address, name)) && strcmp(name->text, text) != 0)
         continue;
     return refresh(names, name ?: add(names, text, address));
 }
 
-Name *names_find_fake(Names *names, const char *text) {
-    LIST_FOREACH(Name, name, &names->all, node)
+ResolvedName *names_find_fake(ResolvedNames *names, const char *text) {
+    LIST_FOREACH(ResolvedName, name, &names->all, node)
         if (name->is_fake && strcmp(name->text, text) == 0)
             return name;
     return NULL;
 }
 
-Name *names_note_fake(Names *names, const char *text, const IpAddress *real) {
-    Name *name = names_find_fake(names, text);
+ResolvedName *names_note_fake(ResolvedNames *names, const char *text, const IpAddress *real) {
+    ResolvedName *name = names_find_fake(names, text);
 
     if (!name) {
         uint32_t n = ++names->n_fakes;
@@ -69,14 +69,15 @@ Name *names_note_fake(Names *names, const char *text, const IpAddress *real) {
     return refresh(names, name);
 }
 
-Name *names_next(const Names *names, const IpAddress *address, const Name *name) {
-    for (Name *next; (next = LIST_NEXT(&names->all, name, Name, node)); name = next)
+ResolvedName *names_next(const ResolvedNames *names, const IpAddress *address,
+                         const ResolvedName *name) {
+    for (ResolvedName *next; (next = LIST_NEXT(&names->all, name, ResolvedName, node)); name = next)
         if (ip_address_equal(&next->address, address))
             return next;
     return NULL;
 }
 
-void names_note_use(Names *names, Name *name) {
+void names_note_use(ResolvedNames *names, ResolvedName *name) {
     list_prepend(&names->all, &name->node);
     name->is_unused = false;
 }

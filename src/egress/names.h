@@ -7,10 +7,10 @@
  */
 #pragma once
 
-#include "base/ip-address.h"
-#include "base/list.h"
+#include "lib/base/ip-address.h"
+#include "lib/base/list.h"
 
-typedef struct Name {
+typedef struct ResolvedName {
     List node;
     IpAddress address; /* as the sandbox was told */
     bool is_fake;
@@ -19,21 +19,22 @@ typedef struct Name {
     IpAddress real;
     usec_t noted_at;
     char text[];
-} Name;
+} ResolvedName;
 
-typedef struct Names {
+typedef struct ResolvedNames {
     List all; /* the most recently used first */
     size_t count;
     uint32_t n_fakes;
-} Names;
+} ResolvedNames;
 
-void names_init(Names *names);
+void names_init(ResolvedNames *names);
 
 /* These return NULL without memory. `real` may be NULL. */
-Name *names_note(Names *names, const char *text, const IpAddress *address);
-Name *names_note_fake(Names *names, const char *text, const IpAddress *real);
-Name *names_find_fake(Names *names, const char *text);
+ResolvedName *names_note(ResolvedNames *names, const char *text, const IpAddress *address);
+ResolvedName *names_note_fake(ResolvedNames *names, const char *text, const IpAddress *real);
+ResolvedName *names_find_fake(ResolvedNames *names, const char *text);
 
 /* The next with that address after `name`, or with NULL the first. */
-Name *names_next(const Names *names, const IpAddress *address, const Name *name);
-void names_note_use(Names *names, Name *name);
+ResolvedName *names_next(const ResolvedNames *names, const IpAddress *address,
+                         const ResolvedName *name);
+void names_note_use(ResolvedNames *names, ResolvedName *name);

@@ -3,7 +3,7 @@
 
 #include <linux/rtnetlink.h>
 
-#include "base/slice.h"
+#include "lib/base/slice.h"
 
 typedef struct NetlinkRequest {
     struct nlmsghdr header;

@@ -12,7 +12,7 @@
 #include <sys/wait.h>
 
 #include "egress/netlink.h"
-#include "protocol/link/egress-link.h"
+#include "lib/contract/egress.h"
 
 #define LOOPBACK_INDEX 1
 #define VISIT_STACK_SIZE (64 * KIB)
@@ -22,15 +22,15 @@
 #define KEEPALIVE_SECONDS 5
 
 /* What is opened in the namespace: a socket, or a file of /proc with the flags in `type`. */
-typedef struct Visit {
+typedef struct NetnsCall {
     const Netns *ns;
     const char *path;
     int family, type, protocol;
     int result;
-} Visit;
+} NetnsCall;
 
 __attribute__((no_sanitize("address"))) static int visit_run(void *visit) {
-    Visit *v = visit;
+    NetnsCall *v = visit;
 
     if (setns(v->ns->user, CLONE_NEWUSER) < 0 || setns(v->ns->network, CLONE_NEWNET) < 0 ||
         (v->result = v->path ? open(v->path, v->type | O_CLOEXEC)
@@ -40,7 +40,7 @@ __attribute__((no_sanitize("address"))) static int visit_run(void *visit) {
 }
 
 /* There is no way back from a namespace, so a child goes there, with our memory and descriptors. */
-static int visit(Visit *v) {
+static int visit(NetnsCall *v) {
     static _Alignas(16) char stack[VISIT_STACK_SIZE];
     pid_t pid;
 
@@ -57,7 +57,7 @@ static int set_option(int fd, int level, int name, int value) {
 }
 
 int netns_socket(const Netns *ns, int family, int type, int protocol) {
-    AUTO_CLOSE int fd = visit(&(Visit){ns, NULL, family, type | SOCK_NONBLOCK, protocol});
+    AUTO_CLOSE int fd = visit(&(NetnsCall){ns, NULL, family, type | SOCK_NONBLOCK, protocol});
 
     if (fd < 0)
         return fd;
@@ -116,7 +116,8 @@ static int add_rule(int netlink, const IpAddress *own) {
 
 /* Where /proc/sys is read-only, as in a container, the end of such a connection is seen later. */
 static void shorten_lingering(const Netns *ns) {
-    AUTO_CLOSE int fd = visit(&(Visit){ns, "/proc/sys/net/ipv4/tcp_fin_timeout", .type = O_WRONLY});
+    AUTO_CLOSE int fd =
+        visit(&(NetnsCall){ns, "/proc/sys/net/ipv4/tcp_fin_timeout", .type = O_WRONLY});
 
     if (fd >= 0 && write(fd, FIN_TIMEOUT_SECONDS, strlen(FIN_TIMEOUT_SECONDS)) < 0)
         return;
@@ -129,7 +130,7 @@ int netns_open(Netns *ns, int fd) {
     if (ns->user < 0)
         return -errno;
 
-    AUTO_CLOSE int netlink = visit(&(Visit){ns, NULL, AF_NETLINK, SOCK_RAW, NETLINK_ROUTE});
+    AUTO_CLOSE int netlink = visit(&(NetnsCall){ns, NULL, AF_NETLINK, SOCK_RAW, NETLINK_ROUTE});
     if (netlink < 0)
         return netlink;
     shorten_lingering(ns);
@@ -167,7 +168,7 @@ bool netns_has_listener(const Netns *ns, uint16_t port) {
 
     snprintf(pattern, sizeof pattern, ":%04X 00000000", port);
     for (size_t i = 0; i < ELEMENTSOF(tables); i++) {
-        AUTO_CLOSE int fd = visit(&(Visit){ns, tables[i], .type = O_RDONLY});
+        AUTO_CLOSE int fd = visit(&(NetnsCall){ns, tables[i], .type = O_RDONLY});
         char text[4 * KIB] = "";
 
         if (fd < 0 || read(fd, text, sizeof text - 1) < 0)

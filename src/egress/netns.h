@@ -11,7 +11,7 @@
  */
 #pragma once
 
-#include "base/ip-address.h"
+#include "lib/base/ip-address.h"
 
 #define NETNS_MARK 1
 

@@ -1,8 +1,8 @@
 /* The few packets that the egress reads and writes itself. Bytes in, bytes out. */
 #pragma once
 
-#include "base/buffer.h"
-#include "base/ip-address.h"
+#include "lib/base/buffer.h"
+#include "lib/base/ip-address.h"
 
 typedef enum PacketKind {
     PACKET_SYN,

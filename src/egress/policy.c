@@ -4,14 +4,14 @@
 #include <fnmatch.h>
 #include <stdio.h>
 
-#include "base/strv.h"
 #include "egress/netlink.h"
-#include "protocol/link/secret-rule.h"
+#include "lib/base/strv.h"
+#include "lib/contract/egress.h"
 
-int policy_init(Policy *p, const KeeperOrders *orders) {
+int policy_init(EgressPolicy *p, const KeeperOrders *orders) {
     const SandboxOrders *s = &orders->sandbox;
 
-    *p = (Policy){.network = (Network)s->network, .proxy_env = orders->env};
+    *p = (EgressPolicy){.network = (Network)s->network, .proxy_env = orders->env};
     names_init(&p->names);
     if ((p->routes = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE)) < 0)
         return -errno;
@@ -20,7 +20,7 @@ int policy_init(Policy *p, const KeeperOrders *orders) {
 }
 
 /* Gives RTN_LOCAL for an address of this host's, as it is at this moment. Or a negative errno. */
-static int find_route_type(const Policy *p, const IpAddress *address) {
+static int find_route_type(const EgressPolicy *p, const IpAddress *address) {
     Slice bytes = ip_address_bytes(address);
     struct rtmsg route = {(uint8_t)ip_address_family(address), (uint8_t)(8 * bytes.size)};
     NetlinkRequest request = netlink_request(RTM_GETROUTE, 0, &route, sizeof route);
@@ -29,19 +29,19 @@ static int find_route_type(const Policy *p, const IpAddress *address) {
     return netlink_call(p->routes, &request, &route) ?: route.rtm_type;
 }
 
-bool policy_host_has_route(const Policy *p, const IpAddress *address) {
+bool policy_host_has_route(const EgressPolicy *p, const IpAddress *address) {
     return find_route_type(p, address) > 0;
 }
 
 /* These errors say that there is no route. After any other, it is not known to be foreign. */
-static bool is_foreign(const Policy *p, const IpAddress *address) {
+static bool is_foreign(const EgressPolicy *p, const IpAddress *address) {
     int type = find_route_type(p, address);
 
     return type == RTN_UNICAST || type == -ENETUNREACH || type == -EHOSTUNREACH ||
            type == -EACCES || type == -EINVAL || type == -EOPNOTSUPP;
 }
 
-bool policy_is_on_internet(const Policy *p, const IpAddress *address) {
+bool policy_is_on_internet(const EgressPolicy *p, const IpAddress *address) {
     IpAddress inner = ip_address_unwrap(address);
 
     return ip_address_is_public(address) && is_foreign(p, address) &&
@@ -49,20 +49,20 @@ bool policy_is_on_internet(const Policy *p, const IpAddress *address) {
 }
 
 /* Where anything public is allowed, a host that is given a key may go by its name too. */
-static bool is_listed(const Policy *p, const char *name, unsigned port) {
+static bool is_listed(const EgressPolicy *p, const char *name, unsigned port) {
     return p->network == NETWORK_OPEN || host_list_has(p->hosts, slice_of(name), port) ||
            (p->network == NETWORK_PUBLIC && host_list_has(p->secret_hosts, slice_of(name), port));
 }
 
 /* A query can be for a name that reads as an address. */
-static bool is_listed_name(const Policy *p, const char *name, unsigned port) {
+static bool is_listed_name(const EgressPolicy *p, const char *name, unsigned port) {
     IpAddress address;
 
     return *name && !ip_address_parse(slice_of(name), &address) && is_listed(p, name, port);
 }
 
 /* The SRV records of a service go with their host. Any other label could carry data out. */
-bool policy_may_look_up(const Policy *p, const char *name) {
+bool policy_may_look_up(const EgressPolicy *p, const char *name) {
     bool is_of_service =
         fnmatch("_@(kerberos|ldap|mongodb|sip|xmpp-client)._@(tcp|udp).*", name, FNM_EXTMATCH) == 0;
 
@@ -70,12 +70,12 @@ bool policy_may_look_up(const Policy *p, const char *name) {
            (is_of_service && is_listed_name(p, strchr(name, '.') + strlen("._tcp."), ANY_PORT));
 }
 
-bool policy_leaves_to_proxy(const Policy *p, const char *name) {
+bool policy_leaves_to_proxy(const EgressPolicy *p, const char *name) {
     return is_listed_name(p, name, ANY_PORT) &&
            proxy_find(p->proxy_env, name, ANY_PORT, &(ProxyUrl){0});
 }
 
-bool policy_opens_loopback(const Policy *p, uint16_t port) {
+bool policy_opens_loopback(const EgressPolicy *p, uint16_t port) {
     char *const *list = p->network == NETWORK_OPEN ? p->secret_hosts : p->hosts;
 
     for (HostItem item; list && *list; list++)
@@ -93,13 +93,13 @@ bool policy_opens_loopback(const Policy *p, uint16_t port) {
  * Names may share an address. One that is listed goes first, where that decides; and then one that
  * has been looked up and not yet been used, so that each of them is seen to be used.
  */
-static Name *choose_name(Policy *p, const IpEndpoint *wanted) {
+static ResolvedName *choose_name(EgressPolicy *p, const IpEndpoint *wanted) {
     bool needs_listing =
         p->network == NETWORK_LISTED || !policy_is_on_internet(p, &wanted->address);
-    Name *chosen = NULL;
+    ResolvedName *chosen = NULL;
     int best = -1;
 
-    for (Name *name = NULL; (name = names_next(&p->names, &wanted->address, name));) {
+    for (ResolvedName *name = NULL; (name = names_next(&p->names, &wanted->address, name));) {
         int rank =
             2 * (needs_listing && is_listed_name(p, name->text, wanted->port)) + name->is_unused;
 
@@ -113,8 +113,8 @@ static Name *choose_name(Policy *p, const IpEndpoint *wanted) {
     return chosen;
 }
 
-static bool may_be_given_a_key(const Policy *p, const IpEndpoint *wanted) {
-    for (Name *name = NULL;
+static bool may_be_given_a_key(const EgressPolicy *p, const IpEndpoint *wanted) {
+    for (ResolvedName *name = NULL;
          p->secret_hosts && (name = names_next(&p->names, &wanted->address, name));)
         if (host_list_has(p->secret_hosts, slice_of(name->text), wanted->port))
             return true;
@@ -124,7 +124,7 @@ static bool may_be_given_a_key(const Policy *p, const IpEndpoint *wanted) {
 }
 
 /* "localhost" has two addresses, and a program may try only the one that is not listed. */
-static IpEndpoint prefer_listed_loopback(const Policy *p, const IpEndpoint *wanted) {
+static IpEndpoint prefer_listed_loopback(const EgressPolicy *p, const IpEndpoint *wanted) {
     bool is_v4 = ip_address_equal(&wanted->address, &IP_V4_LOOPBACK);
     IpEndpoint other = {is_v4 ? IP_V6_LOOPBACK : IP_V4_LOOPBACK, wanted->port};
 
@@ -135,7 +135,7 @@ static IpEndpoint prefer_listed_loopback(const Policy *p, const IpEndpoint *want
                : *wanted;
 }
 
-static HostVerdict judge_address(const Policy *p, const HostReport *r) {
+static HostVerdict judge_address(const EgressPolicy *p, const HostReport *r) {
     if (ip_address_is_loopback(&r->to.address) && !policy_opens_loopback(p, r->to.port))
         return HOST_PRIVATE;
     if (p->network == NETWORK_OPEN || host_list_has_address(p->hosts, &r->to))
@@ -150,17 +150,17 @@ static HostVerdict judge_address(const Policy *p, const HostReport *r) {
     return p->network == NETWORK_PUBLIC ? HOST_ALLOWED : HOST_UNLISTED;
 }
 
-static bool find_proxy(const Policy *p, Route *route) {
+static bool find_proxy(const EgressPolicy *p, EgressRoute *route) {
     const HostReport *r = &route->report;
     IpText text;
 
     return proxy_find(p->proxy_env, host_report_host(r, &text), r->to.port, &route->proxy);
 }
 
-Route policy_route(Policy *p, int protocol, const IpEndpoint *wanted) {
-    const Name *name = choose_name(p, wanted);
-    Route route = {.report.to = prefer_listed_loopback(p, wanted),
-                   .is_for_injector = may_be_given_a_key(p, wanted)};
+EgressRoute policy_route(EgressPolicy *p, int protocol, const IpEndpoint *wanted) {
+    const ResolvedName *name = choose_name(p, wanted);
+    EgressRoute route = {.report.to = prefer_listed_loopback(p, wanted),
+                         .is_for_injector = may_be_given_a_key(p, wanted)};
     HostReport *r = &route.report;
     bool is_fake = name && name->is_fake;
 

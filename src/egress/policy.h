@@ -7,37 +7,37 @@
 #include "egress/names.h"
 #include "egress/proxy.h"
 
-typedef struct Policy {
+typedef struct EgressPolicy {
     Network network;
     char **hosts;
     char **secret_hosts; /* those that are given a key */
     char *const *proxy_env;
-    Names names;
+    ResolvedNames names;
     int routes; /* a netlink socket in the host's network */
-} Policy;
+} EgressPolicy;
 
 /* It borrows from the orders. */
-int policy_init(Policy *p, const KeeperOrders *orders);
+int policy_init(EgressPolicy *p, const KeeperOrders *orders);
 
-typedef struct Route {
+typedef struct EgressRoute {
     HostReport report; /* `to` is what is connected to */
     bool is_for_injector;
     bool has_proxy;
     bool is_by_name; /* the proxy is to find the address */
     ProxyUrl proxy;
-} Route;
+} EgressRoute;
 
 /* `protocol` is IPPROTO_TCP or IPPROTO_UDP. */
-Route policy_route(Policy *p, int protocol, const IpEndpoint *wanted);
+EgressRoute policy_route(EgressPolicy *p, int protocol, const IpEndpoint *wanted);
 
 /* Whether the host's resolver may hear of it. Otherwise a query could carry data out. */
-bool policy_may_look_up(const Policy *p, const char *name);
+bool policy_may_look_up(const EgressPolicy *p, const char *name);
 /* Whether a proxy is asked for it by name, so that we need not be able to resolve it. */
-bool policy_leaves_to_proxy(const Policy *p, const char *name);
+bool policy_leaves_to_proxy(const EgressPolicy *p, const char *name);
 
 /* Whether something of the host's loopback on that port may be reached. */
-bool policy_opens_loopback(const Policy *p, uint16_t port);
+bool policy_opens_loopback(const EgressPolicy *p, uint16_t port);
 
-bool policy_host_has_route(const Policy *p, const IpAddress *address);
+bool policy_host_has_route(const EgressPolicy *p, const IpAddress *address);
 /* Whether it is a public address, and not one of this host's. */
-bool policy_is_on_internet(const Policy *p, const IpAddress *address);
+bool policy_is_on_internet(const EgressPolicy *p, const IpAddress *address);

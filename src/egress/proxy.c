@@ -2,8 +2,8 @@
 
 #include <errno.h>
 
-#include "base/strv.h"
-#include "base/text.h"
+#include "lib/base/strv.h"
+#include "lib/base/text.h"
 
 static const char *get_variable(char *const *env, const char *lower, const char *upper) {
     return strv_env_get(env, slice_of(lower)) ?: strv_env_get(env, slice_of(upper));

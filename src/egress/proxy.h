@@ -1,7 +1,7 @@
 /* A company's HTTP proxy: which connections it carries, and how it is asked for one. No I/O. */
 #pragma once
 
-#include "protocol/link/egress-link.h"
+#include "lib/contract/egress.h"
 
 #define PROXY_ANSWER_SIZE_MAX (16 * KIB)
 

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <netinet/tcp.h>
 
-#include "base/descriptors.h"
+#include "lib/base/descriptors.h"
 
 #define ATTEMPTS_MAX 1024
 #define CONNECT_TIMEOUT (30 * SECOND)
@@ -22,7 +22,7 @@ typedef struct Attempt {
     List node;
     AttemptState state;
     Packet syn;
-    Route route;
+    EgressRoute route;
     LookupWaiter waiter;
     IpAddress addresses[4]; /* of the host, or of the proxy */
     size_t n_addresses, n_tried;
@@ -41,7 +41,7 @@ static void attempt_free(Attempt *a) {
 
 /* With no `cause`, the host itself has refused it. */
 static void attempt_fail(Attempt *a, const char *cause) {
-    const Route *route = &a->route;
+    const EgressRoute *route = &a->route;
     AUTO_BUFFER Buffer text = {0};
 
     buffer_printf(&text, "cannot be reached");
@@ -197,7 +197,7 @@ static void on_proxy_found(LookupWaiter *waiter, const LookupResult *result) {
 }
 
 static void attempt_begin(Attempt *a) {
-    const Route *route = &a->route;
+    const EgressRoute *route = &a->route;
     int r;
 
     a->addresses[0] = route->report.to.address;
@@ -237,7 +237,7 @@ void tcp_take(TcpService *s, const Packet *syn) {
     if (*answered_at(s, syn) == syn->sequence || is_under_way(s, syn))
         return;
 
-    Route route = egress_route(s->egress, IPPROTO_TCP, &syn->to);
+    EgressRoute route = egress_route(s->egress, IPPROTO_TCP, &syn->to);
     Attempt *a = route.report.verdict == HOST_ALLOWED ? malloc(sizeof *a) : NULL;
     if (!a) {
         capture_refuse(&s->egress->capture, syn);

@@ -4,9 +4,9 @@
  */
 #pragma once
 
-#include "base/timer.h"
-#include "base/tunnel.h"
 #include "egress/egress.h"
+#include "lib/base/timer.h"
+#include "lib/base/tunnel.h"
 
 #define ANSWERED_SYNS 4096
 

@@ -66,7 +66,7 @@ static UdpFlow *flow_find(const UdpService *s, const Packet *p) {
 
 /* QUIC would pass the injector by. A client that is refused it takes TCP. */
 static UdpFlow *flow_new(UdpService *s, const Packet *p) {
-    Route route = egress_route(s->egress, IPPROTO_UDP, &p->to);
+    EgressRoute route = egress_route(s->egress, IPPROTO_UDP, &p->to);
     AUTO_CLOSE int fd = route.report.verdict == HOST_ALLOWED && !route.is_for_injector
                             ? egress_connect(SOCK_DGRAM, &route.report.to)
                             : -1;

@@ -1,8 +1,8 @@
 /* Carries the sandbox's datagrams, with a socket in the host's network for each pair of ends. */
 #pragma once
 
-#include "base/timer.h"
 #include "egress/egress.h"
+#include "lib/base/timer.h"
 
 typedef struct UdpService {
     Egress *egress;

@@ -2,9 +2,9 @@
 
 #include <openssl/x509v3.h>
 
-#include "base/buffer.h"
-#include "base/clock.h"
-#include "base/ip-address.h"
+#include "lib/base/buffer.h"
+#include "lib/base/clock.h"
+#include "lib/base/ip-address.h"
 
 #define CA_DAYS 3650
 #define HOST_DAYS 7

@@ -21,11 +21,11 @@ typedef enum ConnectionState {
     CONNECTION_OVER,
 } ConnectionState;
 
-typedef struct Connection Connection;
+typedef struct InjectorConnection InjectorConnection;
 
 typedef struct Leg {
     Watch watch;
-    Connection *connection;
+    InjectorConnection *connection;
     SSL *ssl;
     Buffer input; /* that the rewriter has yet to take */
     size_t sent;  /* of the rewriter's output for it */
@@ -33,7 +33,7 @@ typedef struct Leg {
     bool has_failed; /* so its end says nothing of how much was meant to come */
 } Leg;
 
-struct Connection {
+struct InjectorConnection {
     Injector *injector;
     ConnectionState state;
     IpAddress asked_for;
@@ -50,7 +50,7 @@ static void leg_clear(Leg *leg) {
     watch_close(&leg->watch);
 }
 
-static void connection_free(Connection *c) {
+static void connection_free(InjectorConnection *c) {
     c->injector->n_connections--;
     timer_stop(&c->timer);
     leg_clear(&c->server);
@@ -71,10 +71,10 @@ PRINTF_LIKE(2, 3) static void report_failure(const HostReport *attempt, const ch
         return;
 }
 
-static void note_plain_placeholder(const Connection *c, Slice bytes) {
+static void note_plain_placeholder(const InjectorConnection *c, Slice bytes) {
     const Keyring *k = &c->injector->keyring;
 
-    for (const Key *key = k->keys; key < k->keys + k->n_keys; key++)
+    for (const InjectedKey *key = k->keys; key < k->keys + k->n_keys; key++)
         if (key->placeholder &&
             memmem(bytes.data, bytes.size, key->placeholder, strlen(key->placeholder)))
             report_failure(&c->report,
@@ -82,14 +82,14 @@ static void note_plain_placeholder(const Connection *c, Slice bytes) {
                            key->rule.variable);
 }
 
-static ConnectionState pass_through(Connection *c) {
+static ConnectionState pass_through(InjectorConnection *c) {
     tunnel_open(&c->injector->tunnels, watch_release(&c->server.watch),
                 watch_release(&c->host.watch));
     return CONNECTION_OVER;
 }
 
 /* With no name in its TLS, a client means the address. */
-static ConnectionState peek(Connection *c) {
+static ConnectionState peek(InjectorConnection *c) {
     char bytes[RECORD_SIZE];
     ssize_t size = recv(c->server.watch.fd, bytes, sizeof bytes, MSG_PEEK);
     Hello hello =
@@ -123,7 +123,7 @@ static bool must_wait(const Leg *leg, int result) {
     return error == SSL_ERROR_WANT_READ || error == SSL_ERROR_WANT_WRITE;
 }
 
-static ConnectionState shake_hands(Connection *c, const Leg *leg, ConnectionState next) {
+static ConnectionState shake_hands(InjectorConnection *c, const Leg *leg, ConnectionState next) {
     ERR_clear_error();
 
     int result = SSL_do_handshake(leg->ssl);
@@ -185,7 +185,7 @@ static bool leg_write(Leg *leg, Buffer *output) {
     return true;
 }
 
-static bool relay_once(Connection *c) {
+static bool relay_once(InjectorConnection *c) {
     Rewriter *r = &c->rewriter;
     bool has_moved = leg_read(&c->server);
 
@@ -202,7 +202,7 @@ static bool relay_once(Connection *c) {
     return has_moved;
 }
 
-static ConnectionState begin_draining(Connection *c) {
+static ConnectionState begin_draining(InjectorConnection *c) {
     SSL_shutdown(c->server.ssl);
     shutdown(c->server.watch.fd, SHUT_WR);
     leg_clear(&c->host);
@@ -210,7 +210,7 @@ static ConnectionState begin_draining(Connection *c) {
     return CONNECTION_DRAINING;
 }
 
-static ConnectionState relay(Connection *c) {
+static ConnectionState relay(InjectorConnection *c) {
     const Rewriter *r = &c->rewriter;
     int round = 0;
 
@@ -228,7 +228,7 @@ static ConnectionState relay(Connection *c) {
     return CONNECTION_RELAYING;
 }
 
-static ConnectionState drain(const Connection *c) {
+static ConnectionState drain(const InjectorConnection *c) {
     ssize_t size;
 
     while ((size = recv(c->server.watch.fd, NULL, SSIZE_MAX, MSG_TRUNC)) > 0)
@@ -236,7 +236,7 @@ static ConnectionState drain(const Connection *c) {
     return size < 0 && errno == EAGAIN ? CONNECTION_DRAINING : CONNECTION_OVER;
 }
 
-static ConnectionState advance(Connection *c) {
+static ConnectionState advance(InjectorConnection *c) {
     switch (c->state) {
     case CONNECTION_PEEKING:
         return peek(c);
@@ -255,7 +255,7 @@ static ConnectionState advance(Connection *c) {
 }
 
 static void on_ready(Task *task) {
-    Connection *c = CONTAINER_OF(task, Leg, watch.task)->connection;
+    InjectorConnection *c = CONTAINER_OF(task, Leg, watch.task)->connection;
 
     for (ConnectionState next; (next = advance(c)) != c->state;)
         c->state = next;
@@ -268,7 +268,7 @@ static void on_ready(Task *task) {
 }
 
 static void on_timeout(Timer *timer) {
-    Connection *c = CONTAINER_OF(timer, Connection, timer);
+    InjectorConnection *c = CONTAINER_OF(timer, InjectorConnection, timer);
 
     if (c->state == CONNECTION_VERIFYING_HOST)
         report_failure(&c->report, "is given no key, since it does not finish TLS's handshake");
@@ -280,14 +280,14 @@ int injector_init_connections(Injector *injector) {
                ?: timer_queue_init(&injector->handshakes, HANDSHAKE_TIMEOUT, on_timeout);
 }
 
-static int leg_open(Leg *leg, Connection *c, int fd) {
+static int leg_open(Leg *leg, InjectorConnection *c, int fd) {
     leg->connection = c;
     watch_init(&leg->watch, on_ready);
     return watch_open(&leg->watch, fd, EPOLLIN | EPOLLOUT | EPOLLRDHUP);
 }
 
 void connection_open(Injector *injector, const InjectorMessage *message, int server, int host) {
-    Connection *c = injector->n_connections < CONNECTIONS_MAX ? malloc(sizeof *c) : NULL;
+    InjectorConnection *c = injector->n_connections < CONNECTIONS_MAX ? malloc(sizeof *c) : NULL;
 
     if (!c) {
         report_failure(&message->report,
@@ -296,7 +296,7 @@ void connection_open(Injector *injector, const InjectorMessage *message, int ser
         socket_abort(&host);
         return;
     }
-    *c = (Connection){injector, CONNECTION_PEEKING, message->asked_for, message->report};
+    *c = (InjectorConnection){injector, CONNECTION_PEEKING, message->asked_for, message->report};
     injector->n_connections++;
     timer_init(&c->timer);
     rewriter_init(&c->rewriter, &injector->keyring, c->host_name, c->report.to.port);

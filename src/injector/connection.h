@@ -4,11 +4,11 @@
  */
 #pragma once
 
-#include "base/timer.h"
-#include "base/tunnel.h"
 #include "injector/keyring.h"
 #include "injector/tls.h"
-#include "protocol/link/egress-link.h"
+#include "lib/base/timer.h"
+#include "lib/base/tunnel.h"
+#include "lib/contract/egress.h"
 
 typedef struct Injector {
     Keyring keyring;

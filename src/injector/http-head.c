@@ -2,7 +2,7 @@
 
 #include <ctype.h>
 
-#include "protocol/http/url.h"
+#include "lib/http/url.h"
 
 void http_head_reset(HttpHead *h, enum http_parser_type type) {
     http_parser_init(&h->parser, type);

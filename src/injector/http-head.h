@@ -3,7 +3,7 @@
 
 #include <http_parser.h>
 
-#include "base/buffer.h"
+#include "lib/base/buffer.h"
 
 typedef struct HttpHead {
     http_parser parser;

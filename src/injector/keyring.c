@@ -3,9 +3,9 @@
 #include <ctype.h>
 #include <errno.h>
 
-#include "base/strv.h"
-#include "base/text.h"
-#include "protocol/http/host-list.h"
+#include "lib/base/strv.h"
+#include "lib/base/text.h"
+#include "lib/http/host-list.h"
 
 int alias_init(Alias *alias, Buffer *real, Buffer *shown) {
     size_t size = real->size;
@@ -73,7 +73,7 @@ static bool has_alias(const Keyring *k, const char *real) {
     return false;
 }
 
-static int add_alias(Keyring *k, const Key *key, Encoding encode, size_t variant) {
+static int add_alias(Keyring *k, const InjectedKey *key, Encoding encode, size_t variant) {
     AUTO_BUFFER Buffer real = {0}, shown = {0};
 
     encode(&real, slice_of(key->value), variant);
@@ -92,7 +92,7 @@ static int add_alias(Keyring *k, const Key *key, Encoding encode, size_t variant
     return r;
 }
 
-static int add_aliases(Keyring *k, const Key *key) {
+static int add_aliases(Keyring *k, const InjectedKey *key) {
     static const struct {
         Encoding encode;
         size_t n_variants;
@@ -110,7 +110,7 @@ static int add_aliases(Keyring *k, const Key *key) {
 
 /* One with a line end would end its header, so it is never sent. */
 int keyring_update(Keyring *k, char *const *env) {
-    for (Key *key = k->keys; key < k->keys + k->n_keys; key++) {
+    for (InjectedKey *key = k->keys; key < k->keys + k->n_keys; key++) {
         Slice value = slice_trim(slice_of(strv_env_get(env, slice_of(key->rule.variable))));
 
         free(TAKE_PTR(key->value));
@@ -129,7 +129,7 @@ int keyring_init(Keyring *k, char *const *rules, char *const *env) {
     if (!(k->keys = calloc(strv_length(rules) + 1, sizeof *k->keys)))
         return -ENOMEM;
     for (; rules && *rules; rules++) {
-        Key *key = &k->keys[k->n_keys++];
+        InjectedKey *key = &k->keys[k->n_keys++];
         AUTO_BUFFER Buffer placeholder = {0};
 
         if (!secret_rule_parse(*rules, &key->rule))

@@ -1,12 +1,12 @@
 /* The keys of one process: where each may go, and the forms in which it must not come back. */
 #pragma once
 
-#include "protocol/link/secret-rule.h"
+#include "lib/contract/egress.h"
 
-typedef struct Key {
+typedef struct InjectedKey {
     SecretRule rule;
     char *value, *placeholder; /* NULL while its variable is empty */
-} Key;
+} InjectedKey;
 
 /* A form of a key, and what a reply shows in its place. */
 typedef struct Alias {
@@ -17,13 +17,13 @@ typedef struct Alias {
 #define ALIASES_MAX 256
 
 typedef struct Keyring {
-    Key *keys;
+    InjectedKey *keys;
     size_t n_keys;
     Alias aliases[ALIASES_MAX]; /* of earlier values too, the oldest first */
     size_t n_aliases;
 } Keyring;
 
-/* Fills a zeroed one from the lines of secret-rule.h, and from a list of NAME=VALUE. */
+/* Fills a zeroed one from the lines of contract/egress.h, and from a list of NAME=VALUE. */
 int keyring_init(Keyring *k, char *const *rules, char *const *env);
 /* The placeholders stay as they are. */
 int keyring_update(Keyring *k, char *const *env);

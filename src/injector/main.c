@@ -8,14 +8,14 @@
 #include <fcntl.h>
 #include <stdio.h>
 
-#include "base/descriptors.h"
 #include "injector/connection.h"
 #include "injector/trust.h"
-#include "sandbox/filter.h"
-#include "sandbox/helper.h"
+#include "lib/base/descriptors.h"
+#include "lib/sandbox/filter.h"
+#include "lib/sandbox/helper.h"
 
 static Injector injector;
-static Trust trust;
+static TrustStore trust;
 
 /* It does not go on with a key that has been withdrawn. */
 static void take_new_keys(int file) {

@@ -3,10 +3,10 @@
 #include <ctype.h>
 #include <inttypes.h>
 
-#include "base/text.h"
 #include "injector/swap.h"
-#include "protocol/http/host-list.h"
-#include "protocol/http/url.h"
+#include "lib/base/text.h"
+#include "lib/http/host-list.h"
+#include "lib/http/url.h"
 
 /* Bounds what one piece of compressed data can become. */
 #define SMALL_PIECE_SIZE 256

@@ -1,17 +1,18 @@
 #include "injector/swap.h"
 
-#include "base/text.h"
-#include "protocol/http/form.h"
-#include "protocol/http/host-list.h"
-#include "protocol/http/url.h"
+#include "lib/base/text.h"
+#include "lib/http/form.h"
+#include "lib/http/host-list.h"
+#include "lib/http/url.h"
 
-static bool is_for_host(const Swap *s, const Key *key) {
+static bool is_for_host(const Swap *s, const InjectedKey *key) {
     return key->value && host_list_has(key->rule.hosts, slice_of(s->host), s->port);
 }
 
 /* The value for a placeholder in that place, or else the text itself. */
 static Slice swap_whole(const Swap *s, bool is_parameter, Slice place, Slice text) {
-    for (const Key *key = s->keyring->keys; key < s->keyring->keys + s->keyring->n_keys; key++)
+    for (const InjectedKey *key = s->keyring->keys; key < s->keyring->keys + s->keyring->n_keys;
+         key++)
         if (is_for_host(s, key) && slice_is(text, key->placeholder) &&
             key->rule.is_parameter == is_parameter &&
             (is_parameter ? slice_is(place, key->rule.name)
@@ -21,7 +22,8 @@ static Slice swap_whole(const Swap *s, bool is_parameter, Slice place, Slice tex
 }
 
 static void note_leftovers(const Swap *s, const char *kind, Slice place, Slice text) {
-    for (const Key *key = s->keyring->keys; key < s->keyring->keys + s->keyring->n_keys; key++) {
+    for (const InjectedKey *key = s->keyring->keys; key < s->keyring->keys + s->keyring->n_keys;
+         key++) {
         if (s->note->size > 0 || text.size == 0 || !is_for_host(s, key) ||
             !memmem(text.data, text.size, key->placeholder, strlen(key->placeholder)))
             continue;
@@ -111,7 +113,8 @@ static bool swap_credential(const Swap *s, const HttpField *field, Buffer *out) 
 static bool is_named_by_a_rule(const Swap *s, const HttpField *field) {
     Slice value;
 
-    for (const Key *key = s->keyring->keys; key < s->keyring->keys + s->keyring->n_keys; key++)
+    for (const InjectedKey *key = s->keyring->keys; key < s->keyring->keys + s->keyring->n_keys;
+         key++)
         if (!key->rule.is_parameter && slice_is_nocase(field->name, key->rule.name))
             return http_head_find(s->head, key->rule.name, &value) == 1;
     return false;

@@ -2,7 +2,7 @@
 
 #include <openssl/err.h>
 
-#include "protocol/http/url.h"
+#include "lib/http/url.h"
 
 /* In the format of ALPN. Hosts are offered the first. */
 static const unsigned char protocols[] = "\x08http/1.1\x08http/1.0";

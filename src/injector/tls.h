@@ -4,7 +4,7 @@
 #include <openssl/ssl.h>
 
 #include "injector/certificate-authority.h"
-#include "protocol/http/host-list.h"
+#include "lib/http/host-list.h"
 
 typedef struct Tls {
     CertificateAuthority authority;

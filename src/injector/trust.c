@@ -6,9 +6,9 @@
 #include <openssl/err.h>
 #include <openssl/pem.h>
 
-#include "base/path.h"
-#include "base/strv.h"
-#include "sandbox/helper.h"
+#include "lib/base/path.h"
+#include "lib/base/strv.h"
+#include "lib/sandbox/helper.h"
 
 #define FILE_SIZE_MAX (16 * MIB)
 
@@ -29,18 +29,18 @@ static int add_file(Buffer *out, const char *path) {
 }
 
 /* Its files are named by their hashes, as openssl-rehash(1) makes them. */
-static void add_folder(Buffer *out, Slice folder) {
+static void add_dir(Buffer *out, Slice dir) {
     AUTO_BUFFER Buffer pattern = {0};
     glob_t found = {0};
 
-    buffer_printf(&pattern, "%.*s/????????.[0-9]", SLICE_ARGS(folder));
+    buffer_printf(&pattern, "%.*s/????????.[0-9]", SLICE_ARGS(dir));
     glob(buffer_string(&pattern), GLOB_NOSORT, NULL, &found);
     for (size_t i = 0; i < found.gl_pathc; i++)
         add_file(out, found.gl_pathv[i]);
     globfree(&found);
 }
 
-void trust_read(Trust *t, const KeeperOrders *orders) {
+void trust_read(TrustStore *t, const KeeperOrders *orders) {
     AUTO_STRV char **paths = NULL;
 
     add_file(&t->system, SYSTEM_BUNDLE);
@@ -55,17 +55,17 @@ void trust_read(Trust *t, const KeeperOrders *orders) {
         if (r < 0)
             helper_say("%s: %s: %s", *name, path, strerror(-r));
     }
-    for (Slice rest = slice_of(strv_env_get(orders->env, SLICE("SSL_CERT_DIR"))), folder;
+    for (Slice rest = slice_of(strv_env_get(orders->env, SLICE("SSL_CERT_DIR"))), dir;
          rest.size > 0;) {
-        slice_split(&rest, ':', &folder);
-        if (!slice_is(folder, "/etc/ssl/certs"))
-            add_folder(&t->extra, folder);
+        slice_split(&rest, ':', &dir);
+        if (!slice_is(dir, "/etc/ssl/certs"))
+            add_dir(&t->extra, dir);
     }
 }
 
-static int write_file(const char *folder, const char *name, X509 *authority, const Buffer *extra,
+static int write_file(const char *dir, const char *name, X509 *authority, const Buffer *extra,
                       const Buffer *system) {
-    AUTO_FREE char *path = path_join(folder, name);
+    AUTO_FREE char *path = path_join(dir, name);
     FILE *file = path ? fopen(path, "we") : NULL;
 
     if (!file)
@@ -76,13 +76,13 @@ static int write_file(const char *folder, const char *name, X509 *authority, con
     return fclose(file) == 0 && ok ? 0 : -errno ?: -EIO;
 }
 
-int trust_write_files(const Trust *t, X509 *authority, const char *scratch) {
-    AUTO_FREE char *folder = path_join(scratch, SCRATCH_TRUST);
+int trust_write_files(const TrustStore *t, X509 *authority, const char *scratch) {
+    AUTO_FREE char *dir = path_join(scratch, SCRATCH_TRUST);
 
-    if (!folder || t->system.failed || t->extra.failed)
+    if (!dir || t->system.failed || t->extra.failed)
         return -ENOMEM;
-    return write_file(folder, TRUST_EXTRA, authority, &t->extra, &(Buffer){0})
-               ?: write_file(folder, TRUST_BUNDLE, authority, &t->extra, &t->system);
+    return write_file(dir, TRUST_EXTRA, authority, &t->extra, &(Buffer){0})
+               ?: write_file(dir, TRUST_BUNDLE, authority, &t->extra, &t->system);
 }
 
 /* One that cannot be decoded is passed over. */
@@ -107,7 +107,7 @@ static int decode(Buffer *pem, Buffer *list) {
 }
 
 /* It takes whatever has the issuer's name anywhere in it, and adds those to `pending`. */
-static void add_issuers(Trust *t, const X509 *certificate, X509_STORE *store,
+static void add_issuers(TrustStore *t, const X509 *certificate, X509_STORE *store,
                         STACK_OF(X509) * pending) {
     const unsigned char *name;
     size_t size;
@@ -138,7 +138,7 @@ static int verify(X509_STORE_CTX *context, void *trust) {
     return X509_verify_cert(context);
 }
 
-int trust_install(Trust *t, SSL_CTX *context) {
+int trust_install(TrustStore *t, SSL_CTX *context) {
     SSL_CTX_set_cert_verify_callback(context, verify, t);
     return decode(&t->system, &t->unparsed) ?: decode(&t->extra, &t->unparsed);
 }

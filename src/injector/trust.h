@@ -7,20 +7,20 @@
 
 #include <openssl/ssl.h>
 
-#include "protocol/link/keeper-link.h"
+#include "lib/contract/keeper.h"
 
-typedef struct Trust {
+typedef struct TrustStore {
     Buffer system, extra; /* as PEM, with nothing but certificates */
     Buffer unparsed;      /* of Buffer, each with one of them as DER */
-} Trust;
+} TrustStore;
 
 /* A file that cannot be read is left out, and logged. */
-void trust_read(Trust *t, const KeeperOrders *orders);
+void trust_read(TrustStore *t, const KeeperOrders *orders);
 
-int trust_write_files(const Trust *t, X509 *authority, const char *scratch);
+int trust_write_files(const TrustStore *t, X509 *authority, const char *scratch);
 
 /*
  * From now on that context trusts them, and `t` must last. Parsing them all would take longer than
  * building the sandbox, so each is parsed when a host's chain names it.
  */
-int trust_install(Trust *t, SSL_CTX *context);
+int trust_install(TrustStore *t, SSL_CTX *context);

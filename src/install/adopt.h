@@ -1,6 +1,6 @@
-/* The action "adopt" of install-link.h. */
+/* The action "adopt" of contract/install.h. */
 #pragma once
 
-#include "install/task.h"
+#include "install/install-task.h"
 
 bool adopt_all(InstallTask *t);

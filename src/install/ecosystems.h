@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "install/task.h"
+#include "install/install-task.h"
 
 bool npm_install(InstallTask *t, json_object *record);
 bool npm_find_newest(InstallTask *t);

@@ -2,9 +2,9 @@
 
 #include <stdio.h>
 
-#include "base/strv.h"
 #include "install/step.h"
-#include "protocol/link/keeper-link.h"
+#include "lib/base/strv.h"
+#include "lib/contract/keeper.h"
 
 /* Of a package in git: what comes before its URL, that URL, and the revision and folder after it.
  */
@@ -42,24 +42,26 @@ static void split_pypi(const char *package, GitPlace *p) {
 
 static bool copy(InstallTask *t, const char *package, size_t number, Buffer *local) {
     CLEANUP(place_clear) GitPlace place = {0};
-    char folder[64];
+    char dir[64];
 
     (t->spec.ecosystem == ECOSYSTEM_NPM ? split_npm : split_pypi)(package, &place);
-    snprintf(folder, sizeof folder, SANDBOX_PACKAGE "/" SOURCES_FOLDER "/%zu.git", number);
-    buffer_printf(local, "%.*sgit+file://%s%.*s", SLICE_ARGS(place.before), folder,
+    snprintf(dir, sizeof dir, SANDBOX_PACKAGE "/" SOURCES_DIR "/%zu.git", number);
+    buffer_printf(local, "%.*sgit+file://%s%.*s", SLICE_ARGS(place.before), dir,
                   SLICE_ARGS(place.after));
 
     Slice path = buffer_slice(&place.url);
-    if (!task_allocated(t, !place.url.failed) ||
-        (slice_eat(&path, SLICE("file://")) && !task_allocated(t, strv_push(&t->read, path) == 0)))
+    if (!install_task_allocated(t, !place.url.failed) ||
+        (slice_eat(&path, SLICE("file://")) &&
+         !install_task_allocated(t, strv_push(&t->read, path) == 0)))
         return false;
 
-    return step_run(t,
-                    &(Step){"fetching from git", (char *[]){"git", "clone", "--quiet", "--bare",
-                                                            "--", place.url.data, folder, NULL}}) &&
+    return step_run(t, &(InstallStep){"fetching from git",
+                                      (char *[]){"git", "clone", "--quiet", "--bare", "--",
+                                                 place.url.data, dir, NULL}}) &&
            /* Its URL may have a login. */
-           step_run(t, &(Step){"fetching from git", (char *[]){"git", "--git-dir", folder, "remote",
-                                                               "remove", "origin", NULL}});
+           step_run(
+               t, &(InstallStep){"fetching from git", (char *[]){"git", "--git-dir", dir, "remote",
+                                                                 "remove", "origin", NULL}});
 }
 
 static const char *package_at(const InstallTask *t, size_t i) {
@@ -82,7 +84,8 @@ bool git_localize(InstallTask *t, const char *version, char ***packages) {
             buffer_printf(&local, "%s%s", package, i == 0 ? version : "");
         else if (!copy(t, package, i, &local))
             return false;
-        if (!task_allocated(t, !local.failed && strv_push(packages, buffer_slice(&local)) == 0))
+        if (!install_task_allocated(t, !local.failed &&
+                                           strv_push(packages, buffer_slice(&local)) == 0))
             return false;
     }
     return true;

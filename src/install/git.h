@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "install/task.h"
+#include "install/install-task.h"
 
 /* Appends the task's packages, the main one first, with `version` for that and copies for URLs. */
 bool git_localize(InstallTask *t, const char *version, char ***packages);

@@ -1,17 +1,17 @@
 #include <stdio.h>
 
-#include "base/strv.h"
-#include "base/text.h"
 #include "install/ecosystems.h"
 #include "install/git.h"
 #include "install/step.h"
 #include "install/trust.h"
-#include "protocol/link/keeper-link.h"
+#include "lib/base/strv.h"
+#include "lib/base/text.h"
+#include "lib/contract/keeper.h"
 
-#define NO_CHILDREN SETTINGS_FOLDER "/no-children.js"
+#define NO_CHILDREN SETTINGS_DIR "/no-children.js"
 #define CHILD_REFUSED "mcp-relay: no program is started during a download"
-#define WARM_FOLDER SOURCES_FOLDER "/warm"
-#define FAILED_FOLDER " path " SANDBOX_PACKAGE "/"
+#define WARM_DIR SOURCES_DIR "/warm"
+#define FAILED_DIR " path " SANDBOX_PACKAGE "/"
 #define FAILED_OPTIONALS_MAX 20
 
 static const char *const lock_files[] = {"package.json", "package-lock.json"};
@@ -38,15 +38,16 @@ static bool begin_download(InstallTask *t) {
                                  "  process.exit(1);\n"
                                  "};\n";
 
-    return trust_set(t, TRUST_CREDENTIALS) && task_write_file(t, NO_CHILDREN, slice_of(script)) &&
-           task_allocated(t, strv_env_put(&t->env, "NODE_OPTIONS=--require " SANDBOX_PACKAGE
-                                                   "/" NO_CHILDREN) == 0);
+    return trust_set(t, TRUST_CREDENTIALS) &&
+           install_task_write_file(t, NO_CHILDREN, slice_of(script)) &&
+           install_task_allocated(t, strv_env_put(&t->env, "NODE_OPTIONS=--require " SANDBOX_PACKAGE
+                                                           "/" NO_CHILDREN) == 0);
 }
 
 /* `words` come first, and `operands` after "--". */
 static bool npm(InstallTask *t, const char *doing, char *const *words, char *const *operands) {
     AUTO_STRV char **argv = NULL;
-    DateText cutoff = task_cutoff(t);
+    DateText cutoff = install_task_cutoff(t);
     bool is_rebuild = strcmp(words[0], "rebuild") == 0;
     char before[64];
 
@@ -60,8 +61,8 @@ static bool npm(InstallTask *t, const char *doing, char *const *words, char *con
     if (r == 0 && !is_rebuild)
         r = strv_push(&argv, t->trust == TRUST_CREDENTIALS ? SLICE("--ignore-scripts")
                                                            : SLICE("--prefer-offline"));
-    return task_allocated(t, r == 0 && strv_push(&argv, SLICE("--")) == 0) &&
-           step_run(t, &(Step){doing, argv, operands, .has_cache = !is_rebuild});
+    return install_task_allocated(t, r == 0 && strv_push(&argv, SLICE("--")) == 0) &&
+           step_run(t, &(InstallStep){doing, argv, operands, .has_cache = !is_rebuild});
 }
 
 static json_object *read_manifest(InstallTask *t, const char *name) {
@@ -69,20 +70,20 @@ static json_object *read_manifest(InstallTask *t, const char *name) {
 
     buffer_printf(&path, "%s%s%spackage.json", name ? "node_modules/" : "", name ?: "",
                   name ? "/" : "");
-    return task_read_file(t, buffer_string(&path), &text)
-               ? json_parse(text_skip_bom(buffer_slice(&text)))
+    return install_task_read_file(t, buffer_string(&path), &text)
+               ? jtree_parse(text_skip_bom(buffer_slice(&text)))
                : NULL;
 }
 
 static bool write_locks(InstallTask *t) {
-    json_object *locks = json_member(t->record, "locks", json_type_object);
+    json_object *locks = jtree_member(t->record, "locks", json_type_object);
 
-    task_remove(t, "node_modules");
-    task_remove(t, lock_files[1]);
+    install_task_remove(t, "node_modules");
+    install_task_remove(t, lock_files[1]);
     for (size_t i = 0; locks && i < ELEMENTSOF(lock_files); i++)
-        if (!task_write_file(t, lock_files[i], json_get_bytes(locks, lock_files[i])))
+        if (!install_task_write_file(t, lock_files[i], jtree_get_bytes(locks, lock_files[i])))
             return false;
-    return locks || task_write_file(t, lock_files[0], SLICE("{\"private\": true}\n"));
+    return locks || install_task_write_file(t, lock_files[0], SLICE("{\"private\": true}\n"));
 }
 
 /* The main package goes first and alone, since only its manifest has its name. */
@@ -96,50 +97,51 @@ static bool add_packages(InstallTask *t, char **packages, json_object *record) {
     if (!npm(t, doing, (char *[]){"install", NULL}, (char *[]){packages[0], NULL}))
         return false;
 
-    AUTO_JSON json_object *root = read_manifest(t, NULL);
-    json_object *dependencies = json_member(root, "dependencies", json_type_object);
+    AUTO_JTREE json_object *root = read_manifest(t, NULL);
+    json_object *dependencies = jtree_member(root, "dependencies", json_type_object);
     if (!dependencies || json_object_object_length(dependencies) != 1)
-        return task_fail(t, "npm has not said which package it has installed");
+        return install_task_fail(t, "npm has not said which package it has installed");
     json_object_object_foreach(dependencies, name, unused) {
         (void)unused;
-        json_put_bytes(record, "name", slice_of(name));
+        jtree_put_bytes(record, "name", slice_of(name));
     }
     return !packages[1] || npm(t, doing, (char *[]){"install", NULL}, packages + 1);
 }
 
 /* As npx chooses it. */
 static const char *choose_command(json_object *manifest) {
-    const char *name = json_get_string(manifest, "name"), *first = NULL;
-    json_object *bin = json_member(manifest, "bin", json_type_object);
+    const char *name = jtree_get_string(manifest, "name"), *first = NULL;
+    json_object *bin = jtree_member(manifest, "bin", json_type_object);
     bool are_all_the_same = true;
 
     name = strchr(name, '/') ? strchr(name, '/') + 1 : name;
     if (!bin)
-        return json_get_bytes(manifest, "bin").data ? name : NULL;
+        return jtree_get_bytes(manifest, "bin").data ? name : NULL;
     json_object_object_foreach(bin, command, file) {
         first = first ?: command;
         are_all_the_same &= json_object_equal(file, json_object_object_get(bin, first));
     }
-    return are_all_the_same ? first : json_get_bytes(bin, name).data ? name : NULL;
+    return are_all_the_same ? first : jtree_get_bytes(bin, name).data ? name : NULL;
 }
 
 static bool describe(InstallTask *t, json_object *record) {
-    AUTO_JSON json_object *manifest = read_manifest(t, json_get_string(record, "name"));
+    AUTO_JTREE json_object *manifest = read_manifest(t, jtree_get_string(record, "name"));
     const char *command = t->spec.command ?: choose_command(manifest);
-    json_object *locks = json_add_object(record, "locks");
+    json_object *locks = jtree_add_object(record, "locks");
 
     if (!manifest)
-        return task_fail(t, "its package.json cannot be read");
+        return install_task_fail(t, "its package.json cannot be read");
     if (!command)
-        return task_fail(t, "%s has no one program to run; name it, as in \"npx -p %s PROGRAM\"",
-                         json_get_string(record, "name"), t->spec.package);
-    json_put_bytes(record, "command", slice_of(t->spec.command ?: basename(command)));
-    json_put_text(record, "version", json_get_bytes(manifest, "version"));
+        return install_task_fail(
+            t, "%s has no one program to run; name it, as in \"npx -p %s PROGRAM\"",
+            jtree_get_string(record, "name"), t->spec.package);
+    jtree_put_bytes(record, "command", slice_of(t->spec.command ?: basename(command)));
+    jtree_put_text(record, "version", jtree_get_bytes(manifest, "version"));
     for (size_t i = 0; i < ELEMENTSOF(lock_files); i++) {
         AUTO_BUFFER Buffer text = {0};
 
-        if (!task_read_file(t, lock_files[i], &text) ||
-            !task_allocated(t, json_put_bytes(locks, lock_files[i], buffer_slice(&text))))
+        if (!install_task_read_file(t, lock_files[i], &text) ||
+            !install_task_allocated(t, jtree_put_bytes(locks, lock_files[i], buffer_slice(&text))))
             return false;
     }
     return true;
@@ -149,12 +151,12 @@ static bool describe(InstallTask *t, json_object *record) {
 static bool censor_locks(InstallTask *t) {
     AUTO_BUFFER Buffer text = {0};
 
-    task_remove(t, lock_files[1]);
-    task_remove(t, "node_modules/.package-lock.json");
-    if (!task_read_file(t, lock_files[0], &text))
+    install_task_remove(t, lock_files[1]);
+    install_task_remove(t, "node_modules/.package-lock.json");
+    if (!install_task_read_file(t, lock_files[0], &text))
         return false;
-    task_censor(t, &text);
-    return task_write_file(t, lock_files[0], buffer_slice(&text));
+    install_task_censor(t, &text);
+    return install_task_write_file(t, lock_files[0], buffer_slice(&text));
 }
 
 /* A build has no credentials, so it must find in the cache what it needs of a private registry. */
@@ -169,13 +171,13 @@ static void fill_cache(InstallTask *t, char **packages) {
                       strchr(*package, '#') ? strchr(*package, '#') + 1 : "HEAD");
         if (!repository)
             npm(t, "downloading", (char *[]){"cache", "add", NULL}, (char *[]){*package, NULL});
-        else if (step_run(t, &(Step){"downloading",
-                                     (char *[]){"git", "--git-dir", repository, "cat-file", "blob",
-                                                manifest.data, NULL}}) &&
-                 task_write_file(t, WARM_FOLDER "/package.json", buffer_slice(&t->output)))
+        else if (step_run(t, &(InstallStep){"downloading",
+                                            (char *[]){"git", "--git-dir", repository, "cat-file",
+                                                       "blob", manifest.data, NULL}}) &&
+                 install_task_write_file(t, WARM_DIR "/package.json", buffer_slice(&t->output)))
             npm(t, "downloading",
-                (char *[]){"install", "--prefix=" SANDBOX_PACKAGE "/" WARM_FOLDER, NULL}, NULL);
-        task_remove(t, WARM_FOLDER);
+                (char *[]){"install", "--prefix=" SANDBOX_PACKAGE "/" WARM_DIR, NULL}, NULL);
+        install_task_remove(t, WARM_DIR);
     }
 }
 
@@ -184,9 +186,9 @@ static bool censor_packages(InstallTask *t, char **packages) {
         Buffer text = {0};
 
         buffer_append(&text, slice_of(*package));
-        task_censor(t, &text);
+        install_task_censor(t, &text);
         free(*package);
-        if (!task_allocated(t, (*package = buffer_take(&text))))
+        if (!install_task_allocated(t, (*package = buffer_take(&text))))
             return false;
     }
     return true;
@@ -194,17 +196,16 @@ static bool censor_packages(InstallTask *t, char **packages) {
 
 /* The folder of the dependency whose script has just failed, if the lock says it is optional. */
 static char *find_failed_optional(InstallTask *t, json_object *record) {
-    json_object *locks = json_member(t->record ?: record, "locks", json_type_object);
-    AUTO_JSON json_object *lock = json_parse(json_get_bytes(locks, lock_files[1]));
-    const char *line = strstr(buffer_string(&t->errors), FAILED_FOLDER);
-    AUTO_FREE char *folder =
-        line ? strndup(line + strlen(FAILED_FOLDER), strcspn(line + strlen(FAILED_FOLDER), "\n"))
-             : NULL;
-    json_object *package = json_member(json_member(lock, "packages", json_type_object),
-                                       folder ?: "", json_type_object);
+    json_object *locks = jtree_member(t->record ?: record, "locks", json_type_object);
+    AUTO_JTREE json_object *lock = jtree_parse(jtree_get_bytes(locks, lock_files[1]));
+    const char *line = strstr(buffer_string(&t->errors), FAILED_DIR);
+    AUTO_FREE char *dir =
+        line ? strndup(line + strlen(FAILED_DIR), strcspn(line + strlen(FAILED_DIR), "\n")) : NULL;
+    json_object *package =
+        jtree_member(jtree_member(lock, "packages", json_type_object), dir ?: "", json_type_object);
 
-    return json_object_get_boolean(json_member(package, "optional", json_type_boolean))
-               ? TAKE_PTR(folder)
+    return json_object_get_boolean(jtree_member(package, "optional", json_type_boolean))
+               ? TAKE_PTR(dir)
                : NULL;
 }
 
@@ -213,16 +214,16 @@ static bool run_scripts(InstallTask *t, json_object *record) {
     const char *doing = "running install scripts";
 
     for (int n = 0; !npm(t, doing, (char *[]){"rebuild", NULL}, NULL); n++) {
-        AUTO_FREE char *folder = n < FAILED_OPTIONALS_MAX ? find_failed_optional(t, record) : NULL;
+        AUTO_FREE char *dir = n < FAILED_OPTIONALS_MAX ? find_failed_optional(t, record) : NULL;
 
-        if (!folder || !step_run(t, &(Step){doing, (char *[]){"rm", "-r", "--", folder, NULL}}))
+        if (!dir || !step_run(t, &(InstallStep){doing, (char *[]){"rm", "-r", "--", dir, NULL}}))
             return false;
     }
     return true;
 }
 
 bool npm_install(InstallTask *t, json_object *record) {
-    const char *wanted = json_get_bytes(t->order, "version").data ?: t->spec.version;
+    const char *wanted = jtree_get_bytes(t->order, "version").data ?: t->spec.version;
     AUTO_BUFFER Buffer version = {0};
     AUTO_STRV char **packages = NULL;
 
@@ -246,7 +247,7 @@ static json_object *view(InstallTask *t, const char *package, const char *field)
              (char *[]){(char *)package, (char *)field, NULL}))
         return NULL;
     /* A bare string ends only with the line. */
-    return json_parse(buffer_slice(&t->output));
+    return jtree_parse(buffer_slice(&t->output));
 }
 
 /* A range gives a list. */
@@ -254,8 +255,9 @@ static const char *find_latest(json_object *versions, json_object *times, const 
                                const char *limit) {
     const char *latest = NULL;
 
-    JSON_FOREACH(item, versions) {
-        const char *version = json_object_get_string(item), *time = json_get_string(times, version);
+    JTREE_FOREACH(item, versions) {
+        const char *version = json_object_get_string(item),
+                   *time = jtree_get_string(times, version);
 
         if ((!*cutoff || (*time && strncmp(time, cutoff, strlen(cutoff) - 1) <= 0)) &&
             (!limit || strcmp(version, limit) == 0 ||
@@ -270,31 +272,31 @@ static json_object *as_list(json_object *value) {
     json_object *list =
         json_object_is_type(value, json_type_string) ? json_object_new_array() : NULL;
 
-    return list && json_append(list, value) ? list : list ? NULL : value;
+    return list && jtree_append(list, value) ? list : list ? NULL : value;
 }
 
 bool npm_find_newest(InstallTask *t) {
     const char *wanted = package_spec_exact_version(&t->spec) ? NULL : t->spec.version;
     bool is_tag = !wanted || (!FITS_ANY(wanted, "[0-9^~<>=*]*", "v[0-9]*", "x"));
-    DateText cutoff = task_cutoff(t);
+    DateText cutoff = install_task_cutoff(t);
     AUTO_BUFFER Buffer package = {0};
 
     buffer_printf(&package, "%s@%s", t->spec.package, wanted ?: "latest");
     /* It is applied here, since npm takes a version of unknown age for an old one. */
     json_object_object_del(t->order, "before");
-    if (!task_allocated(t, !package.failed) || !begin_download(t))
+    if (!install_task_allocated(t, !package.failed) || !begin_download(t))
         return false;
 
-    AUTO_JSON json_object *fitting = as_list(view(t, package.data, "version"));
-    AUTO_JSON json_object *times =
+    AUTO_JTREE json_object *fitting = as_list(view(t, package.data, "version"));
+    AUTO_JTREE json_object *times =
         fitting && *cutoff.text ? view(t, t->spec.package, "time") : NULL;
-    AUTO_JSON json_object *all =
+    AUTO_JTREE json_object *all =
         times && is_tag ? as_list(view(t, t->spec.package, "versions")) : NULL;
     const char *tagged = find_latest(fitting, NULL, "", NULL);
 
     if (!fitting)
         return false;
-    json_put_text(t->result, "version",
-                  slice_of(find_latest(all ?: fitting, times, cutoff.text, all ? tagged : NULL)));
+    jtree_put_text(t->result, "version",
+                   slice_of(find_latest(all ?: fitting, times, cutoff.text, all ? tagged : NULL)));
     return true;
 }

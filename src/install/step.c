@@ -6,15 +6,15 @@
 #include <signal.h>
 #include <sys/wait.h>
 
-#include "base/clock.h"
-#include "base/path.h"
-#include "base/spawn.h"
-#include "base/strv.h"
-#include "config/package-variables.h"
-#include "protocol/link/keeper-link.h"
-#include "sandbox/keeper-start.h"
-#include "sandbox/program.h"
-#include "sandbox/system-files.h"
+#include "lib/base/clock.h"
+#include "lib/base/path.h"
+#include "lib/base/spawn.h"
+#include "lib/base/strv.h"
+#include "lib/config/package-variables.h"
+#include "lib/contract/keeper.h"
+#include "lib/sandbox/keeper-start.h"
+#include "lib/sandbox/program.h"
+#include "lib/sandbox/system-files.h"
 
 #define INSTALL_TIME (30 * MINUTE_SECONDS * SECOND)
 #define PROGRESS_INTERVAL (2 * SECOND)
@@ -26,7 +26,7 @@
 
 typedef struct Running {
     InstallTask *task;
-    const Step *step;
+    const InstallStep *step;
     KeeperPipes pipes;
     Buffer line; /* of standard error, as far as it has come */
     unsigned n_requests;
@@ -41,7 +41,7 @@ static void running_clear(Running *r) {
     buffer_clear(&r->line);
 }
 
-static int add_programs(const InstallTask *t, const Step *step, char ***read) {
+static int add_programs(const InstallTask *t, const InstallStep *step, char ***read) {
     char *programs[] = {t->installer, step->argv[0], "git", t->spec.python};
     int r = 0;
 
@@ -51,8 +51,8 @@ static int add_programs(const InstallTask *t, const Step *step, char ***read) {
     return r;
 }
 
-static int orders_fill(KeeperOrders *o, const InstallTask *t, const Step *step) {
-    AUTO_FREE char *cache = step->has_cache ? path_join(t->draft, CACHE_FOLDER) : strdup("/tmp");
+static int orders_fill(KeeperOrders *o, const InstallTask *t, const InstallStep *step) {
+    AUTO_FREE char *cache = step->has_cache ? path_join(t->draft, CACHE_DIR) : strdup("/tmp");
     AUTO_BUFFER Buffer npm = {0}, uv = {0};
     SandboxOrders *s = &o->sandbox;
 
@@ -66,7 +66,7 @@ static int orders_fill(KeeperOrders *o, const InstallTask *t, const Step *step) 
     buffer_printf(&npm, "npm_config_cache=%s/npm", cache ?: "");
     buffer_printf(&uv, "UV_CACHE_DIR=%s/uv", cache ?: "");
     if (!cache || !o->cwd || !s->scratch || !s->package || npm.failed || uv.failed ||
-        !json_get_strv(t->order, "hidden", &s->hidden))
+        !jtree_get_strv(t->order, "hidden", &s->hidden))
         return -ENOMEM;
     return strv_extend(&o->argv, step->argv) ?: strv_extend(&o->argv, step->more)
         ?: strv_extend(&o->env, t->env) ?: strv_env_put(&o->env, npm.data)
@@ -77,10 +77,10 @@ static int orders_fill(KeeperOrders *o, const InstallTask *t, const Step *step) 
 static pid_t start(Running *r) {
     const InstallTask *t = r->task;
     CLEANUP(keeper_orders_clear) KeeperOrders orders = {0};
-    AUTO_FREE char *cache = path_join(t->draft, CACHE_FOLDER);
+    AUTO_FREE char *cache = path_join(t->draft, CACHE_DIR);
     AUTO_BUFFER Buffer text = {0};
     int error = !cache ? -ENOMEM
-                       : orders_fill(&orders, t, r->step) ?: path_make_folders(cache)
+                       : orders_fill(&orders, t, r->step) ?: path_make_dirs(cache)
                          ?: strv_extend(&orders.sandbox.read, t->read)
                          ?: add_programs(t, r->step, &orders.sandbox.read);
 
@@ -143,10 +143,10 @@ static void tell_progress(const Running *r, usec_t now) {
     uint64_t seconds = (now - r->task->began) / SECOND;
 
     if (r->n_requests > 0)
-        task_tell_progress(r->task, "%s (%" PRIu64 " s, %u requests)", r->step->doing, seconds,
-                           r->n_requests);
+        install_task_tell_progress(r->task, "%s (%" PRIu64 " s, %u requests)", r->step->doing,
+                                   seconds, r->n_requests);
     else
-        task_tell_progress(r->task, "%s (%" PRIu64 " s)", r->step->doing, seconds);
+        install_task_tell_progress(r->task, "%s (%" PRIu64 " s)", r->step->doing, seconds);
 }
 
 /* Until the keeper is gone. False if the time is up. */
@@ -161,15 +161,15 @@ static bool follow(Running *r) {
         usec_t now = clock_now();
 
         if (now - r->task->began > INSTALL_TIME)
-            return task_fail(r->task, "it has not finished in %ld minutes",
-                             (long)(INSTALL_TIME / SECOND / MINUTE_SECONDS));
+            return install_task_fail(r->task, "it has not finished in %ld minutes",
+                                     (long)(INSTALL_TIME / SECOND / MINUTE_SECONDS));
         if (now >= next_progress) {
             tell_progress(r, now);
             next_progress = now + PROGRESS_INTERVAL;
         }
         poll(fds, ELEMENTSOF(fds), clock_msec_until(next_progress));
         if (fds[3].revents)
-            return task_fail(r->task, "nobody waits for it any more");
+            return install_task_fail(r->task, "nobody waits for it any more");
         read_all_pipes(r);
     }
     take_error_line(r);
@@ -203,20 +203,20 @@ static bool explain(Running *r) {
     AUTO_BUFFER Buffer cause = {0};
     ExitText text;
 
-    task_mask(t, &t->errors);
+    install_task_mask(t, &t->errors);
     write_cause(&cause, buffer_string(&t->errors));
-    json_put_bytes(
+    jtree_put_bytes(
         t->result, "output",
         slice_skip(buffer_slice(&t->errors), t->errors.size - MIN(t->errors.size, TAIL_SIZE)));
     if (r->end.event == KEEPER_BAD_COMMAND)
-        return task_fail(t, "%s cannot be run: %s", program, strerror(r->end.value));
+        return install_task_fail(t, "%s cannot be run: %s", program, strerror(r->end.value));
     if (r->end.event != KEEPER_EXITED)
-        return task_fail(t, "its sandbox cannot be built: %s", buffer_string(&cause));
-    return task_fail(t, "%s %s: %.*s", program, exit_describe(r->end.value, &text), CAUSE_SIZE,
-                     buffer_string(&cause));
+        return install_task_fail(t, "its sandbox cannot be built: %s", buffer_string(&cause));
+    return install_task_fail(t, "%s %s: %.*s", program, exit_describe(r->end.value, &text),
+                             CAUSE_SIZE, buffer_string(&cause));
 }
 
-bool step_run(InstallTask *t, const Step *step) {
+bool step_run(InstallTask *t, const InstallStep *step) {
     CLEANUP(running_clear) Running r = {t, step, {-1, -1, -1, -1}};
 
     buffer_reset(&t->output);
@@ -224,7 +224,7 @@ bool step_run(InstallTask *t, const Step *step) {
 
     pid_t keeper = start(&r);
     if (keeper < 0)
-        return task_fail(t, "cannot start " KEEPER_PROGRAM ": %s", strerror(-keeper));
+        return install_task_fail(t, "cannot start " KEEPER_PROGRAM ": %s", strerror(-keeper));
     fd_close(&r.pipes.input);
 
     bool has_ended = follow(&r);

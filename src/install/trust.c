@@ -3,13 +3,13 @@
 #include <errno.h>
 #include <fnmatch.h>
 
-#include "base/path.h"
-#include "base/strv.h"
-#include "config/document.h"
-#include "config/package-variables.h"
-#include "protocol/link/keeper-link.h"
+#include "lib/base/path.h"
+#include "lib/base/strv.h"
+#include "lib/config/document.h"
+#include "lib/config/package-variables.h"
+#include "lib/contract/keeper.h"
 
-#define HOME SANDBOX_PACKAGE "/" SETTINGS_FOLDER
+#define HOME SANDBOX_PACKAGE "/" SETTINGS_DIR
 
 /* With their own retries, npm and uv take over a minute to say that a registry is down. */
 static char *const usual_variables[] = {
@@ -31,13 +31,13 @@ static char *const fixed_variables[] = {
     NULL,
 };
 
-typedef struct Gathering {
+typedef struct StepSettings {
     InstallTask *task;
     char **given; /* the pool's variables, and the entry's over them */
     bool ok;
-} Gathering;
+} StepSettings;
 
-static const char *given(const Gathering *g, const char *name) {
+static const char *given(const StepSettings *g, const char *name) {
     for (size_t i = strv_length(g->given); i-- > 0;)
         if (strncasecmp(g->given[i], name, strlen(name)) == 0 && g->given[i][strlen(name)] == '=')
             return g->given[i] + strlen(name) + 1;
@@ -45,21 +45,21 @@ static const char *given(const Gathering *g, const char *name) {
 }
 
 /* Leaves of a text what the task's steps may have, and notes if that is less. */
-static void censor(Gathering *g, Buffer *text) {
+static void censor(StepSettings *g, Buffer *text) {
     AUTO_BUFFER Buffer bare = {0};
 
     buffer_append(&bare, buffer_slice(text));
-    task_censor(g->task, &bare);
+    install_task_censor(g->task, &bare);
     g->task->has_credentials |= !slice_equal(buffer_slice(&bare), buffer_slice(text));
     if (g->task->trust == TRUST_CODE) {
         buffer_reset(text);
         buffer_append(text, buffer_slice(&bare));
     }
-    g->ok &= task_allocated(g->task, !bare.failed && !text->failed);
+    g->ok &= install_task_allocated(g->task, !bare.failed && !text->failed);
 }
 
 /* Says whether the task's steps may have a setting. */
-static bool admits(Gathering *g, const char *variable) {
+static bool admits(StepSettings *g, const char *variable) {
     bool is_public = package_variable_is_public(variable);
 
     g->task->has_credentials |=
@@ -69,14 +69,14 @@ static bool admits(Gathering *g, const char *variable) {
     return is_public || g->task->trust == TRUST_CREDENTIALS;
 }
 
-static void show(Gathering *g, const char *place) {
+static void show(StepSettings *g, const char *place) {
     const char *path = place + (FITS_ANY(place, "file:///*") ? strlen("file://") : 0);
 
     if (*path == '/' && !path_is_within(path, "/dev") && access(path, F_OK) == 0)
-        g->ok &= task_allocated(g->task, strv_push(&g->task->read, slice_of(path)) == 0);
+        g->ok &= install_task_allocated(g->task, strv_push(&g->task->read, slice_of(path)) == 0);
 }
 
-static void show_if_named(Gathering *g, const char *setting) {
+static void show_if_named(StepSettings *g, const char *setting) {
     static char *const naming[] = {
         "*cafile=*",    "*certfile=*",           "*keyfile=*", "*nodedir=*",
         "*cainfo=*",    "*find?links=*",         "*index*=*",  "*constraint*=*",
@@ -86,10 +86,10 @@ static void show_if_named(Gathering *g, const char *setting) {
         show(g, strchr(setting, '=') + 1);
 }
 
-static void add_variables(Gathering *g) {
+static void add_variables(StepSettings *g) {
     InstallTask *t = g->task;
 
-    g->ok &= task_allocated(t, strv_extend(&t->env, usual_variables) == 0);
+    g->ok &= install_task_allocated(t, strv_extend(&t->env, usual_variables) == 0);
     for (char **variable = g->given; g->ok && variable && *variable; variable++) {
         AUTO_BUFFER Buffer text = {0};
 
@@ -102,15 +102,15 @@ static void add_variables(Gathering *g) {
         if (!FITS_ANY(*variable, "PATH=*", "USER=*", "LOGNAME=*"))
             censor(g, &text);
         show_if_named(g, *variable);
-        g->ok &= task_allocated(t, !text.failed && strv_env_put(&t->env, text.data) == 0);
+        g->ok &= install_task_allocated(t, !text.failed && strv_env_put(&t->env, text.data) == 0);
     }
     for (char *const *variable = fixed_variables; *variable; variable++)
-        g->ok &= task_allocated(t, strv_env_put(&t->env, *variable) == 0);
+        g->ok &= install_task_allocated(t, strv_env_put(&t->env, *variable) == 0);
 }
 
 /* To go without one that cannot be read would mean the public registry, in silence. */
-static void read_settings(Gathering *g, const char *folder, const char *name, Buffer *text) {
-    AUTO_FREE char *path = name && (folder || *name == '/') ? path_join(folder, name) : NULL;
+static void read_settings(StepSettings *g, const char *dir, const char *name, Buffer *text) {
+    AUTO_FREE char *path = name && (dir || *name == '/') ? path_join(dir, name) : NULL;
     AUTO_BUFFER Buffer bytes = {0};
     int r = path ? document_read_file(path, DOCUMENT_MAX, &bytes) : -ENOENT;
     AUTO_BUFFER Buffer decoded = {0};
@@ -118,7 +118,7 @@ static void read_settings(Gathering *g, const char *folder, const char *name, Bu
     if (r == 0 && (r = document_decode(buffer_slice(&bytes), &decoded)) == 0)
         buffer_printf(text, "%s\n", buffer_string(&decoded));
     if (r < 0 && r != -ENOENT && r != -ENOTDIR)
-        g->ok = task_fail(g->task, "%s: %s", path, strerror(-r));
+        g->ok = install_task_fail(g->task, "%s: %s", path, strerror(-r));
 }
 
 static const char *option_value(const InstallTask *t, const char *prefix) {
@@ -129,7 +129,7 @@ static const char *option_value(const InstallTask *t, const char *prefix) {
 }
 
 /* npm does this itself, but then each of those variables would have to be in its environment. */
-static void write_expanded(Gathering *g, Buffer *out, Slice text) {
+static void write_expanded(StepSettings *g, Buffer *out, Slice text) {
     for (const char *mark; text.size > 0 && (mark = memmem(text.data, text.size, "${", 2));) {
         Slice name;
 
@@ -143,7 +143,7 @@ static void write_expanded(Gathering *g, Buffer *out, Slice text) {
     buffer_append(out, text);
 }
 
-static void add_npmrc_line(Gathering *g, Buffer *out, Slice line) {
+static void add_npmrc_line(StepSettings *g, Buffer *out, Slice line) {
     AUTO_BUFFER Buffer setting = {0}, as_variable = {0};
     Slice key;
 
@@ -153,7 +153,7 @@ static void add_npmrc_line(Gathering *g, Buffer *out, Slice line) {
     buffer_printf(&setting, "%.*s=", SLICE_ARGS(key));
     write_expanded(g, &setting, slice_trim(line));
     buffer_printf(&as_variable, "npm_config_%s", buffer_string(&setting));
-    if (!task_allocated(g->task, !as_variable.failed) || !admits(g, as_variable.data)) {
+    if (!install_task_allocated(g->task, !as_variable.failed) || !admits(g, as_variable.data)) {
         g->ok &= !as_variable.failed;
         return;
     }
@@ -162,7 +162,7 @@ static void add_npmrc_line(Gathering *g, Buffer *out, Slice line) {
     buffer_printf(out, "%s\n", buffer_string(&setting));
 }
 
-static void add_npmrc(Gathering *g, const char *home) {
+static void add_npmrc(StepSettings *g, const char *home) {
     AUTO_BUFFER Buffer all = {0}, kept = {0};
     AUTO_FREE char *node = NULL, *real = NULL, *bin = NULL;
     const char *global = given(g, "npm_config_globalconfig"),
@@ -170,47 +170,47 @@ static void add_npmrc(Gathering *g, const char *home) {
 
     if (path_find_command("node", given(g, "PATH"), NULL, &node) == 0 &&
         (real = realpath(node, NULL)))
-        bin = path_folder_of(real);
+        bin = path_dir_of(real);
     read_settings(g, NULL, global ?: "/etc/npmrc", &all);
     read_settings(g, global ? NULL : bin, "../etc/npmrc", &all);
     read_settings(g, home, user ?: ".npmrc", &all);
     for (Slice rest = buffer_slice(&all), line; slice_split(&rest, '\n', &line);)
         add_npmrc_line(g, &kept, line);
-    g->ok = g->ok && task_write_file(g->task, SETTINGS_FOLDER "/npmrc", buffer_slice(&kept));
+    g->ok = g->ok && install_task_write_file(g->task, SETTINGS_DIR "/npmrc", buffer_slice(&kept));
 }
 
-static void copy_settings(Gathering *g, const char *folder, const char *name, const char *to) {
+static void copy_settings(StepSettings *g, const char *dir, const char *name, const char *to) {
     AUTO_BUFFER Buffer text = {0};
 
-    read_settings(g, folder, name, &text);
+    read_settings(g, dir, name, &text);
     censor(g, &text);
-    g->ok = g->ok && (text.size == 0 || task_write_file(g->task, to, buffer_slice(&text)));
+    g->ok = g->ok && (text.size == 0 || install_task_write_file(g->task, to, buffer_slice(&text)));
 }
 
-static void add_uv_settings(Gathering *g, const char *home) {
+static void add_uv_settings(StepSettings *g, const char *home) {
     const char *own = option_value(g->task, "--config-file=") ?: given(g, "UV_CONFIG_FILE"),
                *base = home ? given(g, "XDG_CONFIG_HOME") : NULL;
 
     if (!own)
-        copy_settings(g, "/etc", "uv/uv.toml", SETTINGS_FOLDER "/system/uv/uv.toml");
+        copy_settings(g, "/etc", "uv/uv.toml", SETTINGS_DIR "/system/uv/uv.toml");
     copy_settings(g, base ?: home,
                   own
                       ?: base ? "uv/uv.toml"
                               : ".config/uv/uv.toml",
-                  SETTINGS_FOLDER "/user/uv/uv.toml");
+                  SETTINGS_DIR "/user/uv/uv.toml");
 }
 
 /* git and uv look there. */
-static void add_netrc(Gathering *g, const char *home) {
+static void add_netrc(StepSettings *g, const char *home) {
     AUTO_BUFFER Buffer text = {0};
 
     read_settings(g, home, ".netrc", &text);
     g->task->has_credentials |= text.size > 0;
     if (text.size > 0 && g->task->trust == TRUST_CREDENTIALS)
-        g->ok &= task_write_file(g->task, SETTINGS_FOLDER "/.netrc", buffer_slice(&text));
+        g->ok &= install_task_write_file(g->task, SETTINGS_DIR "/.netrc", buffer_slice(&text));
 }
 
-static void add_arguments(Gathering *g) {
+static void add_arguments(StepSettings *g) {
     InstallTask *t = g->task;
 
     for (char **option = t->spec.options; option && *option; option++) {
@@ -221,7 +221,7 @@ static void add_arguments(Gathering *g) {
         buffer_append(&text, slice_of(*option));
         censor(g, &text);
         show_if_named(g, *option);
-        g->ok &= task_allocated(t, strv_push(&t->options, buffer_slice(&text)) == 0);
+        g->ok &= install_task_allocated(t, strv_push(&t->options, buffer_slice(&text)) == 0);
     }
     for (size_t i = 0; i <= strv_length(t->spec.others); i++) {
         const char *package = i == 0 ? t->spec.package : t->spec.others[i - 1];
@@ -233,33 +233,35 @@ static void add_arguments(Gathering *g) {
     }
 }
 
-static bool gather_given(Gathering *g) {
+static bool gather_given(StepSettings *g) {
     AUTO_STRV char **own = NULL;
-    bool ok = strv_extend(&g->given, environ) == 0 && json_get_strv(g->task->order, "env", &own);
+    bool ok = strv_extend(&g->given, environ) == 0 && jtree_get_strv(g->task->order, "env", &own);
 
     for (char **variable = own; ok && variable && *variable; variable++) {
         strv_env_remove(g->given, (Slice){*variable, strcspn(*variable, "=")});
         ok = strv_push(&g->given, slice_of(*variable)) == 0;
     }
-    return task_allocated(g->task, ok);
+    return install_task_allocated(g->task, ok);
 }
 
-bool trust_set(InstallTask *t, Trust trust) {
-    const char *home = json_get_bytes(t->order, "home").data;
-    Gathering g = {t};
+bool trust_set(InstallTask *t, StepTrust trust) {
+    const char *home = jtree_get_bytes(t->order, "home").data;
+    StepSettings g = {t};
 
     t->trust = trust;
     strv_clear(&t->env);
     strv_clear(&t->options);
     strv_clear(&t->read);
-    task_remove(t, SETTINGS_FOLDER);
-    g.ok = gather_given(&g) && task_write_file(t, SETTINGS_FOLDER "/none", SLICE("")) &&
-           (trust == TRUST_CODE || task_allocated(t, json_get_strv(t->order, "read", &t->read)));
+    install_task_remove(t, SETTINGS_DIR);
+    g.ok = gather_given(&g) && install_task_write_file(t, SETTINGS_DIR "/none", SLICE("")) &&
+           (trust == TRUST_CODE ||
+            install_task_allocated(t, jtree_get_strv(t->order, "read", &t->read)));
     add_variables(&g);
     add_arguments(&g);
     add_netrc(&g, home);
     (t->spec.ecosystem == ECOSYSTEM_NPM ? add_npmrc : add_uv_settings)(&g, home);
     strv_clear(&g.given);
-    return g.ok && (trust != TRUST_CODE ||
-                    task_allocated(t, package_variables_put(&t->env, t->spec.ecosystem) == 0));
+    return g.ok &&
+           (trust != TRUST_CODE ||
+            install_task_allocated(t, package_variables_put(&t->env, t->spec.ecosystem) == 0));
 }

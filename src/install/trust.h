@@ -6,6 +6,6 @@
  */
 #pragma once
 
-#include "install/task.h"
+#include "install/install-task.h"
 
-bool trust_set(InstallTask *t, Trust trust);
+bool trust_set(InstallTask *t, StepTrust trust);

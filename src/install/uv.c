@@ -1,17 +1,17 @@
 #include <ctype.h>
 #include <stdio.h>
 
-#include "base/path.h"
-#include "base/strv.h"
 #include "install/ecosystems.h"
 #include "install/git.h"
 #include "install/step.h"
 #include "install/trust.h"
-#include "protocol/http/url.h"
-#include "protocol/link/keeper-link.h"
+#include "lib/base/path.h"
+#include "lib/base/strv.h"
+#include "lib/contract/keeper.h"
+#include "lib/http/url.h"
 
-#define MAIN_FILE SOURCES_FOLDER "/main.in"
-#define OTHERS_FILE SOURCES_FOLDER "/others.in"
+#define MAIN_FILE SOURCES_DIR "/main.in"
+#define OTHERS_FILE SOURCES_DIR "/others.in"
 #define LOCK_NAME "requirements.txt"
 #define PYTHON SANDBOX_PACKAGE "/bin/python"
 #define TOO_OLD "does not satisfy Python"
@@ -20,7 +20,7 @@ static bool uv(InstallTask *t, const char *doing, char *const *words) {
     bool is_venv = strcmp(words[0], "venv") == 0,
          is_compile = !is_venv && strcmp(words[1], "compile") == 0;
     AUTO_STRV char **more = NULL;
-    DateText cutoff = task_cutoff(t);
+    DateText cutoff = install_task_cutoff(t);
     int r = strv_extend(&more, words);
 
     for (char **option = t->options; r == 0 && option && *option; option++) {
@@ -35,14 +35,14 @@ static bool uv(InstallTask *t, const char *doing, char *const *words) {
     /* To learn what a source distribution needs, uv runs its code. */
     if (r == 0 && !is_venv && t->trust == TRUST_CREDENTIALS && !strv_contains(more, "--no-build"))
         r = strv_push(&more, SLICE("--no-build"));
-    return task_allocated(t, r == 0) &&
-           step_run(t, &(Step){doing, (char *[]){t->installer, NULL}, more,
-                               .has_cache = t->trust == TRUST_CREDENTIALS});
+    return install_task_allocated(t, r == 0) &&
+           step_run(t, &(InstallStep){doing, (char *[]){t->installer, NULL}, more,
+                                      .has_cache = t->trust == TRUST_CREDENTIALS});
 }
 
 static bool make_environment(InstallTask *t, const char *python) {
-    task_remove(t, "bin");
-    task_remove(t, "lib");
+    install_task_remove(t, "bin");
+    install_task_remove(t, "lib");
     return uv(t, "preparing Python",
               (char *[]){"venv", "--quiet", "--no-project", "--allow-existing", SANDBOX_PACKAGE,
                          python ? "--python" : NULL, (char *)python, NULL});
@@ -63,11 +63,11 @@ static bool write_inputs(InstallTask *t, char *const *packages) {
         buffer_append_char(out, '\n');
     }
     if (t->trust == TRUST_CODE) {
-        task_censor(t, &first);
-        task_censor(t, &others);
+        install_task_censor(t, &first);
+        install_task_censor(t, &others);
     }
-    return task_write_file(t, MAIN_FILE, buffer_slice(&first)) &&
-           task_write_file(t, OTHERS_FILE, buffer_slice(&others));
+    return install_task_write_file(t, MAIN_FILE, buffer_slice(&first)) &&
+           install_task_write_file(t, OTHERS_FILE, buffer_slice(&others));
 }
 
 static bool resolve_once(InstallTask *t, const char *python) {
@@ -123,29 +123,29 @@ static bool is_same_name(const char *a, const char *b) {
 /* What is installed has a folder NAME-VERSION.dist-info in lib/pythonX.Y/site-packages. */
 static void describe_installed(InstallTask *t, json_object *record) {
     AUTO_STRV char **pythons = NULL, **installed = NULL;
-    AUTO_FREE char *lib = task_locate(t, "lib"), *packages = NULL;
+    AUTO_FREE char *lib = install_task_locate(t, "lib"), *packages = NULL;
     AUTO_BUFFER Buffer below = {0};
 
-    path_list_folder(lib ?: "", "", &pythons);
+    path_list_dir(lib ?: "", "", &pythons);
     if (!pythons || !FITS_ANY(*pythons, "python3.*"))
         return;
-    json_put_text(record, "python", slice_of(*pythons + strlen("python")));
+    jtree_put_text(record, "python", slice_of(*pythons + strlen("python")));
     buffer_printf(&below, "lib/%s/site-packages", *pythons);
-    packages = task_locate(t, buffer_string(&below));
-    path_list_folder(packages ?: "", ".dist-info", &installed);
+    packages = install_task_locate(t, buffer_string(&below));
+    path_list_dir(packages ?: "", ".dist-info", &installed);
     for (char **name = installed; name && *name; name++) {
         char *dash = strrchr(*name, '-');
 
         if (!dash)
             continue;
         *dash = '\0';
-        if (is_same_name(*name, json_get_string(record, "name")))
-            json_put_text(record, "version", slice_of(dash + 1));
+        if (is_same_name(*name, jtree_get_string(record, "name")))
+            jtree_put_text(record, "version", slice_of(dash + 1));
     }
 }
 
 static bool describe(InstallTask *t, json_object *record) {
-    const char *lock = json_get_string(json_member(record, "locks", json_type_object), LOCK_NAME);
+    const char *lock = jtree_get_string(jtree_member(record, "locks", json_type_object), LOCK_NAME);
     Slice requirement = find_main(slice_of(lock)), name = take_word(&requirement, " =@[;"),
           written = slice_of(t->spec.package);
     Slice command = t->spec.command    ? slice_of(t->spec.command)
@@ -153,29 +153,29 @@ static bool describe(InstallTask *t, json_object *record) {
                                        : name;
     AUTO_BUFFER Buffer program = {0};
 
-    json_put_text(record, "name", name);
-    json_put_bytes(record, "command", command);
+    jtree_put_text(record, "name", name);
+    jtree_put_bytes(record, "command", command);
     describe_installed(t, record);
-    if (!*json_get_string(record, "version"))
-        return task_fail(t, "uv has not said which package it has installed");
+    if (!*jtree_get_string(record, "version"))
+        return install_task_fail(t, "uv has not said which package it has installed");
     buffer_printf(&program, "bin/%.*s", SLICE_ARGS(command));
 
-    AUTO_FREE char *found = task_locate(t, buffer_string(&program));
+    AUTO_FREE char *found = install_task_locate(t, buffer_string(&program));
     return found || t->spec.command ||
-           task_fail(t,
-                     "%.*s has no program of its own name; give one, as in \"uvx --from %s "
-                     "PROGRAM\"",
-                     SLICE_ARGS(name), t->spec.package);
+           install_task_fail(t,
+                             "%.*s has no program of its own name; give one, as in \"uvx --from %s "
+                             "PROGRAM\"",
+                             SLICE_ARGS(name), t->spec.package);
 }
 
 static bool prepare(InstallTask *t, char *const *packages, json_object *record) {
     /* Another Python is better than none, since the lock still holds. */
     if (t->record)
-        return make_environment(t, t->spec.python ?: json_get_bytes(record, "python").data) ||
+        return make_environment(t, t->spec.python ?: jtree_get_bytes(record, "python").data) ||
                (!t->spec.python && make_environment(t, NULL));
     return resolve(t, packages) &&
-           task_allocated(t, json_put_bytes(json_add_object(record, "locks"), LOCK_NAME,
-                                            buffer_slice(&t->output)));
+           install_task_allocated(t, jtree_put_bytes(jtree_add_object(record, "locks"), LOCK_NAME,
+                                                     buffer_slice(&t->output)));
 }
 
 static bool add_packages(InstallTask *t, char *const *packages, json_object *record) {
@@ -183,16 +183,17 @@ static bool add_packages(InstallTask *t, char *const *packages, json_object *rec
 
     if (!prepare(t, packages, record))
         return false;
-    buffer_append(&lock, json_get_bytes(json_member(record, "locks", json_type_object), LOCK_NAME));
+    buffer_append(&lock,
+                  jtree_get_bytes(jtree_member(record, "locks", json_type_object), LOCK_NAME));
     if (t->trust == TRUST_CODE)
-        task_censor(t, &lock);
+        install_task_censor(t, &lock);
 
     /* By now a build may have put a link in the place of any folder. */
-    bool ok = task_write_file(t, "." LOCK_NAME, buffer_slice(&lock)) &&
+    bool ok = install_task_write_file(t, "." LOCK_NAME, buffer_slice(&lock)) &&
               uv(t, "downloading",
                  (char *[]){"pip", "install", "--python", PYTHON, "--no-deps", "--requirements",
                             "." LOCK_NAME, NULL});
-    task_remove(t, "." LOCK_NAME);
+    install_task_remove(t, "." LOCK_NAME);
     return ok;
 }
 
@@ -217,17 +218,17 @@ static bool work_with_least_trust(InstallTask *t, const char *version, Work work
         if (!needs_build(t))
             return false;
     }
-    task_remove(t, MAIN_FILE);
+    install_task_remove(t, MAIN_FILE);
     if (trust_set(t, TRUST_CODE) && work(t, packages, record))
         return true;
 
-    AUTO_FREE char *error = strdup(json_get_string(t->result, "error"));
+    AUTO_FREE char *error = strdup(jtree_get_string(t->result, "error"));
     return t->has_credentials && error &&
-           task_fail(t, "%s. It has to be built, and a build gets no credentials", error);
+           install_task_fail(t, "%s. It has to be built, and a build gets no credentials", error);
 }
 
 bool uv_install(InstallTask *t, json_object *record) {
-    const char *chosen = json_get_bytes(t->order, "version").data;
+    const char *chosen = jtree_get_bytes(t->order, "version").data;
     AUTO_BUFFER Buffer version = {0};
     AUTO_FREE char *link = path_join(t->files, "bin/python"), *runtime = NULL;
 
@@ -237,14 +238,15 @@ bool uv_install(InstallTask *t, json_object *record) {
         return false;
     json_object_object_del(record, "runtime");
     if (link && (runtime = realpath(link, NULL)))
-        json_put_bytes(record, "runtime", slice_of(runtime));
+        jtree_put_bytes(record, "runtime", slice_of(runtime));
 
     /* Python runs a package's .pth files. A file that does not compile is the package's business.
      */
-    task_remove(t, SOURCES_FOLDER);
+    install_task_remove(t, SOURCES_DIR);
     if (t->trust != TRUST_CODE && !trust_set(t, TRUST_CODE))
         return false;
-    step_run(t, &(Step){"compiling", (char *[]){PYTHON, "-m", "compileall", "-qq", "lib", NULL}});
+    step_run(
+        t, &(InstallStep){"compiling", (char *[]){PYTHON, "-m", "compileall", "-qq", "lib", NULL}});
     return true;
 }
 
@@ -257,11 +259,11 @@ bool uv_find_newest(InstallTask *t) {
 
     if (!work_with_least_trust(t, bounds ?: "", resolve_only, NULL))
         /* Nothing is that old, or the index gives no dates. */
-        return *task_cutoff(t).text && step_has_said(t, "No solution found");
+        return *install_task_cutoff(t).text && step_has_said(t, "No solution found");
 
     Slice requirement = find_main(buffer_slice(&t->output));
     take_word(&requirement, "=");
     if (slice_eat(&requirement, SLICE("==")))
-        json_put_text(t->result, "version", take_word(&requirement, " ;"));
+        jtree_put_text(t->result, "version", take_word(&requirement, " ;"));
     return true;
 }

@@ -5,13 +5,13 @@
 #include <stdio.h>
 #include <sys/syscall.h>
 
-#include "base/path.h"
-#include "base/spawn.h"
-#include "base/strv.h"
 #include "keeper/layer.h"
-#include "protocol/link/egress-link.h"
-#include "sandbox/system-files.h"
-#include "sandbox/view.h"
+#include "lib/base/path.h"
+#include "lib/base/spawn.h"
+#include "lib/base/strv.h"
+#include "lib/contract/egress.h"
+#include "lib/sandbox/mounts.h"
+#include "lib/sandbox/system-files.h"
 
 #define KEEPER_INSIDE_PATH "/dev/" KEEPER_PROGRAM
 
@@ -21,10 +21,10 @@
 #define GROUP_FD "7"
 
 static void write_namespaces(Buffer *out, const SandboxOrders *sandbox) {
-    VIEW_ARGUMENTS(out, "--unshare-user", "--unshare-pid", "--unshare-ipc", "--as-pid-1",
-                   "--cap-drop", "ALL");
+    MOUNT_ARGUMENTS(out, "--unshare-user", "--unshare-pid", "--unshare-ipc", "--as-pid-1",
+                    "--cap-drop", "ALL");
     if (sandbox->network != NETWORK_OPEN || sandbox_has_egress(sandbox))
-        VIEW_ARGUMENTS(out, "--unshare-net");
+        MOUNT_ARGUMENTS(out, "--unshare-net");
 }
 
 static void write_devices(Buffer *out, const char *keeper, const KeeperOrders *orders) {
@@ -33,17 +33,17 @@ static void write_devices(Buffer *out, const char *keeper, const KeeperOrders *o
     char size[24];
 
     snprintf(size, sizeof size, "%" PRIu64, orders->memory_max);
-    VIEW_ARGUMENTS(out, "--proc", "/proc", "--dev", "/dev", "--ro-bind", keeper,
-                   KEEPER_INSIDE_PATH);
+    MOUNT_ARGUMENTS(out, "--proc", "/proc", "--dev", "/dev", "--ro-bind", keeper,
+                    KEEPER_INSIDE_PATH);
     /* A layer has been mounted on that path. */
     if (sandbox->package)
-        VIEW_ARGUMENTS(out, sandbox->package_access == PACKAGE_READ_ONLY ? "--ro-bind" : "--bind",
-                       sandbox->package, SANDBOX_PACKAGE);
+        MOUNT_ARGUMENTS(out, sandbox->package_access == PACKAGE_READ_ONLY ? "--ro-bind" : "--bind",
+                        sandbox->package, SANDBOX_PACKAGE);
     if (trust)
-        VIEW_ARGUMENTS(out, "--ro-bind", trust, SANDBOX_TRUST);
+        MOUNT_ARGUMENTS(out, "--ro-bind", trust, SANDBOX_TRUST);
     if (orders->memory_max > 0)
-        VIEW_ARGUMENTS(out, "--size", size);
-    VIEW_ARGUMENTS(out, "--tmpfs", "/dev/shm", "--remount-ro", "/dev");
+        MOUNT_ARGUMENTS(out, "--size", size);
+    MOUNT_ARGUMENTS(out, "--tmpfs", "/dev/shm", "--remount-ro", "/dev");
 }
 
 static bool write_arguments(Buffer *out, const KeeperOrders *orders) {
@@ -56,13 +56,13 @@ static bool write_arguments(Buffer *out, const KeeperOrders *orders) {
         return false;
     }
     write_namespaces(out, sandbox);
-    VIEW_ARGUMENTS(out, "--clearenv");
+    MOUNT_ARGUMENTS(out, "--clearenv");
     /* A pool's user is not in the host's file, and many programs look themselves up. */
-    VIEW_ARGUMENTS(out, "--file", PASSWD_FD, "/etc/passwd", "--file", GROUP_FD, "/etc/group");
-    if (!view_write(sandbox, out, &seals))
+    MOUNT_ARGUMENTS(out, "--file", PASSWD_FD, "/etc/passwd", "--file", GROUP_FD, "/etc/group");
+    if (!mounts_write(sandbox, out, &seals))
         return false;
     if (orders->cwd)
-        VIEW_ARGUMENTS(out, "--dir", orders->cwd);
+        MOUNT_ARGUMENTS(out, "--dir", orders->cwd);
     /* Last, so that no link of a server's can lead bwrap through /proc. */
     write_devices(out, keeper, orders);
     buffer_append(out, buffer_slice(&seals));
@@ -70,7 +70,7 @@ static bool write_arguments(Buffer *out, const KeeperOrders *orders) {
     return true;
 }
 
-/* See preload/openat2.c. It lies beside this program. */
+/* See keeper/preload/openat2.c. It lies beside this program. */
 static void write_preload(Buffer *assignment) {
     AUTO_FREE char *keeper = syscall(SYS_openat2, -1, NULL, NULL, 0) < 0 && errno == ENOSYS
                                  ? realpath("/proc/self/exe", NULL)

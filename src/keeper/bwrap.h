@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "protocol/link/keeper-link.h"
+#include "lib/contract/keeper.h"
 
 #define INSIDE_OPTION "--inside"
 

@@ -9,17 +9,17 @@
 #define REMOVAL_TRIES 100
 #define REMOVAL_INTERVAL (10 * MSEC)
 
-static bool set(int folder, const char *file, uint64_t value) {
-    AUTO_CLOSE int fd = openat(folder, file, O_WRONLY | O_CLOEXEC);
+static bool set(int dir, const char *file, uint64_t value) {
+    AUTO_CLOSE int fd = openat(dir, file, O_WRONLY | O_CLOEXEC);
 
     return fd >= 0 && dprintf(fd, "%" PRIu64, value) > 0;
 }
 
 /* A kernel may account for no swap. */
-static bool set_limits(int folder, const KeeperOrders *orders) {
-    return set(folder, "memory.max", orders->memory_max) && set(folder, "memory.oom.group", 1) &&
-           (set(folder, "memory.swap.max", 0) || errno == ENOENT) &&
-           set(folder, "pids.max", orders->tasks_max);
+static bool set_limits(int dir, const KeeperOrders *orders) {
+    return set(dir, "memory.max", orders->memory_max) && set(dir, "memory.oom.group", 1) &&
+           (set(dir, "memory.swap.max", 0) || errno == ENOENT) &&
+           set(dir, "pids.max", orders->tasks_max);
 }
 
 Cgroup cgroup_make(const KeeperOrders *orders) {
@@ -28,12 +28,12 @@ Cgroup cgroup_make(const KeeperOrders *orders) {
     if (!orders->cgroup)
         return c;
 
-    AUTO_CLOSE int folder = mkdir(orders->cgroup, 0755) == 0 || errno == EEXIST
-                                ? open(orders->cgroup, O_PATH | O_CLOEXEC)
-                                : -1;
-    if (folder >= 0 && set_limits(folder, orders) &&
-        (c.procs = openat(folder, "cgroup.procs", O_WRONLY | O_CLOEXEC)) >= 0 &&
-        (c.events = openat(folder, "memory.events", O_RDONLY | O_CLOEXEC)) >= 0)
+    AUTO_CLOSE int dir = mkdir(orders->cgroup, 0755) == 0 || errno == EEXIST
+                             ? open(orders->cgroup, O_PATH | O_CLOEXEC)
+                             : -1;
+    if (dir >= 0 && set_limits(dir, orders) &&
+        (c.procs = openat(dir, "cgroup.procs", O_WRONLY | O_CLOEXEC)) >= 0 &&
+        (c.events = openat(dir, "memory.events", O_RDONLY | O_CLOEXEC)) >= 0)
         return c;
     fprintf(stderr, "%s: %s; its keeper watches its memory instead\n", orders->cgroup,
             strerror(errno));

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "protocol/link/keeper-link.h"
+#include "lib/contract/keeper.h"
 
 /* Two of its files, which open nothing else of the hierarchy. Both are -1 if there is none. */
 typedef struct Cgroup {

@@ -6,12 +6,11 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
-#include "base/descriptors.h"
-#include "base/path.h"
-#include "base/spawn.h"
-#include "base/strv.h"
-#include "protocol/link/egress-link.h"
-#include "protocol/link/secret-rule.h"
+#include "lib/base/descriptors.h"
+#include "lib/base/path.h"
+#include "lib/base/spawn.h"
+#include "lib/base/strv.h"
+#include "lib/contract/egress.h"
 
 /* `more` are its descriptors from 5 on. */
 static int helper_start(Helper *h, const char *program, const KeeperOrders *orders,
@@ -65,8 +64,8 @@ static int replace_keys(KeeperOrders *orders, char ***taken) {
 
 /* Node adds that file to certificates of its own. The others trust nothing but their file. */
 static int replace_trust(KeeperOrders *orders, char ***taken) {
-    const char *folder = strv_env_get(orders->env, SLICE("SSL_CERT_DIR"));
-    int r = folder ? put(taken, SLICE("SSL_CERT_DIR"), slice_of(folder)) : 0;
+    const char *dir = strv_env_get(orders->env, SLICE("SSL_CERT_DIR"));
+    int r = dir ? put(taken, SLICE("SSL_CERT_DIR"), slice_of(dir)) : 0;
 
     for (char *const *name = trust_variables; r == 0 && *name; name++) {
         const char *file = strv_env_get(orders->env, slice_of(*name));
@@ -80,18 +79,18 @@ static int replace_trust(KeeperOrders *orders, char ***taken) {
 }
 
 /* It is mounted while the injector writes it. */
-static int make_empty_bundle(const char *folder) {
-    AUTO_FREE char *path = path_join(folder, TRUST_BUNDLE);
+static int make_empty_bundle(const char *dir) {
+    AUTO_FREE char *path = path_join(dir, TRUST_BUNDLE);
 
-    return !path ? -ENOMEM : path_make_folders(folder) ?: mknod(path, S_IFREG | 0644, 0) < 0 ? -errno : 0;
+    return !path ? -ENOMEM : path_make_dirs(dir) ?: mknod(path, S_IFREG | 0644, 0) < 0 ? -errno : 0;
 }
 
 static int start_injector(Helper *injector, KeeperOrders *orders) {
     const SandboxOrders *s = &orders->sandbox;
-    AUTO_FREE char *folder = path_join(s->scratch, SCRATCH_TRUST);
+    AUTO_FREE char *dir = path_join(s->scratch, SCRATCH_TRUST);
     AUTO_STRV char **env = NULL;
-    int r = !folder ? -ENOMEM
-                    : make_empty_bundle(folder) ?: replace_keys(orders, &env) ?: replace_trust(orders, &env);
+    int r = !dir ? -ENOMEM
+                    : make_empty_bundle(dir) ?: replace_keys(orders, &env) ?: replace_trust(orders, &env);
 
     return r
                ?: helper_start(

@@ -1,9 +1,9 @@
-/* Runs the egress and the injector of one sandbox; see egress-link.h. */
+/* Runs the egress and the injector of one sandbox; see contract/egress.h. */
 #pragma once
 
 #include <sys/types.h>
 
-#include "protocol/link/keeper-link.h"
+#include "lib/contract/keeper.h"
 
 typedef struct Helper {
     const char *program;

@@ -10,9 +10,9 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
-#include "base/descriptors.h"
-#include "base/path.h"
-#include "keeper/layer-upkeep.h"
+#include "keeper/layer-merge.h"
+#include "lib/base/descriptors.h"
+#include "lib/base/path.h"
 
 #define SCRATCH_LAYER "layer"
 
@@ -46,7 +46,7 @@ static bool make_namespaces(void) {
 
 static int open_made(const char *layer, const char *name) {
     AUTO_FREE char *path = path_join(layer, name);
-    int r = path ? path_make_folders(path) : -ENOMEM;
+    int r = path ? path_make_dirs(path) : -ENOMEM;
 
     errno = -r;
     return r < 0 ? -1 : open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -64,7 +64,7 @@ static bool mount_layer(const char *package, char *const *layers, bool lasts) {
                    work = upper < 0 ? -1 : open_made(layers[0], LAYER_WORK);
     if (work < 0)
         return fail(layers[0]);
-    if (lasts && !layer_upkeep(lower, upper, layers))
+    if (lasts && !layer_merge(lower, upper, layers))
         return false;
     snprintf(options, sizeof options,
              "lowerdir=/proc/self/fd/%d,upperdir=/proc/self/fd/%d,workdir=/proc/self/fd/%d,"

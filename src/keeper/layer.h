@@ -1,7 +1,7 @@
 /* The overlay in which a process writes beside its package's code: see PackageAccess. */
 #pragma once
 
-#include "protocol/link/keeper-link.h"
+#include "lib/contract/keeper.h"
 
 /*
  * If the orders have a layer, moves us to namespaces in which it is mounted on the package's own

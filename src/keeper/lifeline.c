@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <sys/socket.h>
 
-#include "base/descriptors.h"
+#include "lib/base/descriptors.h"
 
 void lifeline_report(KeeperEvent event, int value) {
     KeeperReport r = {event, value};

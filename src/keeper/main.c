@@ -9,7 +9,7 @@
 #include "keeper/lifeline.h"
 #include "keeper/outside.h"
 #include "keeper/tree.h"
-#include "sandbox/filter.h"
+#include "lib/sandbox/filter.h"
 
 static int open_signals(void) {
     sigset_t mask;

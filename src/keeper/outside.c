@@ -8,12 +8,12 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include "base/descriptors.h"
-#include "base/path.h"
 #include "keeper/bwrap.h"
 #include "keeper/helpers.h"
 #include "keeper/lifeline.h"
-#include "sandbox/name-service.h"
+#include "lib/base/descriptors.h"
+#include "lib/base/path.h"
+#include "lib/sandbox/name-service.h"
 
 typedef struct Outside {
     KeeperOrders *orders;
@@ -31,7 +31,7 @@ static bool make_scratch(const SandboxOrders *sandbox) {
 
     path_remove_tree(scratch);
 
-    int r = !tmp || !home ? -ENOMEM : path_make_folders(tmp) ?: path_make_folders(home);
+    int r = !tmp || !home ? -ENOMEM : path_make_dirs(tmp) ?: path_make_dirs(home);
     if (r == 0 && sandbox_has_egress(sandbox))
         r = name_service_write_files(scratch);
     if (r < 0)

@@ -10,13 +10,13 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-#include "base/clock.h"
-#include "base/path.h"
-#include "base/process-tree.h"
-#include "base/spawn.h"
-#include "base/strv.h"
-#include "base/text.h"
 #include "keeper/lifeline.h"
+#include "lib/base/clock.h"
+#include "lib/base/path.h"
+#include "lib/base/process-tree.h"
+#include "lib/base/spawn.h"
+#include "lib/base/strv.h"
+#include "lib/base/text.h"
 
 #define PID_LIMIT (1 << 22)
 
@@ -84,7 +84,7 @@ static int keeper_start_server(Keeper *k) {
 
 static int keeper_begin(Keeper *k) {
     if (k->orders->cwd && chdir(k->orders->cwd) < 0 && k->orders->argv) {
-        lifeline_report(KEEPER_BAD_FOLDER, errno);
+        lifeline_report(KEEPER_BAD_DIR, errno);
         return -1;
     }
 

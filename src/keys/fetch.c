@@ -1,19 +1,19 @@
 #include "keys/fetch.h"
 
-#include "oauth/discovery.h"
-#include "protocol/http/url.h"
-#include "protocol/token/jwk.h"
+#include "lib/auth/jwk.h"
+#include "lib/http/url.h"
+#include "lib/oauth/discovery.h"
 
 static char *discover(const KeysWanted *wanted, const char *ca_file, Buffer *problem) {
-    AUTO_JSON json_object *metadata =
+    AUTO_JTREE json_object *metadata =
         issuer_discover(&(IssuerWanted){wanted->issuer, "jwks_uri", ca_file, false}, NULL, problem);
 
-    return metadata ? strdup(json_get_string(metadata, "jwks_uri")) : NULL;
+    return metadata ? strdup(jtree_get_string(metadata, "jwks_uri")) : NULL;
 }
 
 bool fetch_keys(const KeysWanted *wanted, Buffer *keys, Buffer *problem) {
     const char *ca_file = *wanted->ca_file ? wanted->ca_file : NULL;
-    CLEANUP(fetched_clear) Fetched fetched = {0};
+    CLEANUP(http_document_clear) HttpDocument fetched = {0};
     CLEANUP(jwk_set_clear) JwkSet set = {0};
 
     if (!url_is_secure(slice_of(wanted->issuer))) {
@@ -23,10 +23,11 @@ bool fetch_keys(const KeysWanted *wanted, Buffer *keys, Buffer *problem) {
 
     AUTO_FREE char *url =
         *wanted->jwks_url ? strdup(wanted->jwks_url) : discover(wanted, ca_file, problem);
-    if (url && !web_may_follow(*wanted->jwks_url ? url : wanted->issuer, url)) {
+    if (url && !url_may_follow(*wanted->jwks_url ? url : wanted->issuer, url)) {
         buffer_reset(problem);
         buffer_printf(problem, "the keys are not at an https URL");
-    } else if (url && web_fetch(&(WebRequest){.url = url, .ca_file = ca_file}, &fetched, problem)) {
+    } else if (url && http_fetch(&(HttpClientRequest){.url = url, .ca_file = ca_file}, &fetched,
+                                 problem)) {
         buffer_append(keys, buffer_slice(&fetched.body));
         jwk_set_parse(buffer_slice(keys), &set);
         buffer_reset(problem);

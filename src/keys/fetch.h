@@ -1,7 +1,7 @@
 /* Finds an issuer's keys through its metadata, with libcurl. It blocks. */
 #pragma once
 
-#include "base/buffer.h"
+#include "lib/base/buffer.h"
 
 typedef struct KeysWanted {
     const char *issuer;

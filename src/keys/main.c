@@ -12,54 +12,54 @@
 #include <sys/stat.h>
 #include <sysexits.h>
 
-#include "base/daemon.h"
-#include "base/digest.h"
-#include "base/log.h"
-#include "base/path.h"
-#include "control/control.h"
 #include "keys/fetch.h"
+#include "lib/base/daemon.h"
+#include "lib/base/digest.h"
+#include "lib/base/log.h"
+#include "lib/base/path.h"
+#include "lib/control/control.h"
 
 static const char usage[] =
     "Usage: mcp-relay-keys --cache DIR\n"
     "\n"
     "Fetches OAuth keys for mcp-relay-fcgi, which asks on a socket passed by systemd.\n";
 
-static char *cache_path(const char *folder, const KeysWanted *wanted) {
+static char *cache_path(const char *dir, const KeysWanted *wanted) {
     Digest digest =
         digest_of_list((Slice[]){slice_of(wanted->issuer), slice_of(wanted->jwks_url)}, 2);
     DigestText name;
 
-    return path_join(folder, digest_format(&digest, &name).data);
+    return path_join(dir, digest_format(&digest, &name).data);
 }
 
-static const char *command_keys(void *folder, json_object *request, json_object *reply,
+static const char *command_keys(void *dir, json_object *request, json_object *reply,
                                 ControlCall *call) {
-    KeysWanted wanted = {json_get_string(request, "issuer"), json_get_string(request, "jwksUrl"),
-                         json_get_string(request, "caFile")};
-    AUTO_FREE char *path = cache_path(folder, &wanted);
+    KeysWanted wanted = {jtree_get_string(request, "issuer"), jtree_get_string(request, "jwksUrl"),
+                         jtree_get_string(request, "caFile")};
+    AUTO_FREE char *path = cache_path(dir, &wanted);
     AUTO_BUFFER Buffer keys = {0}, problem = {0};
     int r;
 
     if (!path)
         return strerror(ENOMEM);
-    if (json_get_bool(request, "cached")) {
+    if (jtree_get_bool(request, "cached")) {
         AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
 
         if (fd >= 0 && buffer_read_fd(&keys, fd, 2 * MIB) == 0)
-            json_put_bytes(reply, "keys", buffer_slice(&keys));
+            jtree_put_bytes(reply, "keys", buffer_slice(&keys));
     } else if (fetch_keys(&wanted, &keys, &problem)) {
-        json_put_bytes(reply, "keys", buffer_slice(&keys));
+        jtree_put_bytes(reply, "keys", buffer_slice(&keys));
         if ((r = path_replace_file(path, buffer_slice(&keys))) < 0)
-            json_put_bytes(reply, "notCached", slice_of(strerror(-r)));
+            jtree_put_bytes(reply, "notCached", slice_of(strerror(-r)));
     } else
-        json_put_text(reply, "problem", buffer_slice(&problem));
+        jtree_put_text(reply, "problem", buffer_slice(&problem));
     return NULL;
 }
 
-static void on_accepted(int fd, SocketRole role, void *folder) {
+static void on_accepted(int fd, SocketRole role, void *dir) {
     static const ControlCommand commands[] = {{"keys", FOR_OBSERVER, command_keys}, {0}};
 
-    control_accept(fd, role, commands, folder);
+    control_accept(fd, role, commands, dir);
 }
 
 static int on_stop(sd_event_source *source, const struct signalfd_siginfo *info, void *userdata) {

@@ -13,11 +13,11 @@
 #include <sysexits.h>
 #include <systemd/sd-daemon.h>
 
-#include "base/log.h"
-#include "control/survey.h"
-#include "pages/page.h"
-#include "protocol/http/head.h"
-#include "protocol/http/url.h"
+#include "lib/base/log.h"
+#include "lib/control/pool-status.h"
+#include "lib/html/page.h"
+#include "lib/http/head.h"
+#include "lib/http/url.h"
 #include "status/metrics.h"
 #include "status/page.h"
 
@@ -32,10 +32,10 @@ static const char usage[] =
     "\n"
     "Serves the status page and the metrics to nginx over FastCGI, on a socket passed by systemd.\n"
     "\n"
-    "  --runtime DIR  the folder that holds observe/ (default: " RUNTIME_FOLDER ")\n";
+    "  --runtime DIR  the folder that holds observe/ (default: " RUNTIME_DIR ")\n";
 
-static void respond(FCGX_Request *request, const Head *head, const char *status, const char *type,
-                    Slice body) {
+static void respond(FCGX_Request *request, const RequestHead *head, const char *status,
+                    const char *type, Slice body) {
     AUTO_BUFFER Buffer safety = {0};
 
     page_write_headers(&safety, false);
@@ -47,32 +47,32 @@ static void respond(FCGX_Request *request, const Head *head, const char *status,
         FCGX_PutStr(body.data, (int)body.size, request->out);
 }
 
-static bool is_allowed(FCGX_Request *request, const Head *head) {
+static bool is_allowed(FCGX_Request *request, const RequestHead *head) {
     Authority host;
 
     if (!authority_parse(head->host, &host))
         return false;
     return slice_is(slice_of(FCGX_GetParam(OPEN_PARAM, request->envp)), "1") ||
-           (head_is_from_loopback(head) && !head->forwarded && authority_is_loopback(&host));
+           (request_head_is_from_loopback(head) && !head->forwarded &&
+            authority_is_loopback(&host));
 }
 
 /* To ask would start that program, so it is asked only once there has been a call. */
 static void write_metrics(Buffer *out, json_object *pools, const char *runtime) {
-    AUTO_JSON json_object *request = control_request("status"), *telemetry = NULL;
+    AUTO_JTREE json_object *request = control_request("status"), *telemetry = NULL;
     bool has_had_calls = false;
 
-    JSON_FOREACH(pool, pools)
-        has_had_calls |= json_get_bool(pool, "hasRecords");
+    JTREE_FOREACH(pool, pools)
+        has_had_calls |= jtree_get_bool(pool, "hasRecords");
     if (has_had_calls)
-        control_ask(
-            &(ControlTarget){runtime, OBSERVE_FOLDER, TELEMETRY_NAME, .timeout = POOL_TIMEOUT},
-            request, &telemetry);
+        control_ask(&(ControlTarget){runtime, OBSERVE_DIR, TELEMETRY_NAME, .timeout = POOL_TIMEOUT},
+                    request, &telemetry);
     metrics_write(out, pools);
     metrics_write_telemetry(out, pools, telemetry);
 }
 
-static void serve_survey(FCGX_Request *request, const Head *head, const char *runtime) {
-    AUTO_JSON json_object *pools = survey_pools(runtime, OBSERVE_FOLDER, POOL_TIMEOUT);
+static void serve_survey(FCGX_Request *request, const RequestHead *head, const char *runtime) {
+    AUTO_JTREE json_object *pools = pool_status_collect(runtime, OBSERVE_DIR, POOL_TIMEOUT);
     AUTO_BUFFER Buffer body = {0}, base = {0};
     bool metrics = slice_is(head->route, "/metrics");
 
@@ -95,15 +95,15 @@ static void serve_survey(FCGX_Request *request, const Head *head, const char *ru
 }
 
 static void serve(FCGX_Request *request, const char *runtime) {
-    Head head = {0};
+    RequestHead head = {0};
 
     for (char **param = request->envp; *param; param++) {
         Slice value = slice_of(*param), name;
 
         slice_split(&value, '=', &name);
-        head_take_param(&head, name, value);
+        request_head_take_param(&head, name, value);
     }
-    head_finish(&head);
+    request_head_finish(&head);
 
     if (!is_allowed(request, &head)) {
         log_limited(
@@ -119,7 +119,7 @@ static void serve(FCGX_Request *request, const char *runtime) {
 }
 
 static int serve_for_ever(const char *runtime) {
-    struct timeval patience = {.tv_sec = PEER_TIMEOUT_SECONDS};
+    struct timeval timeout = {.tv_sec = PEER_TIMEOUT_SECONDS};
     FCGX_Request request;
     int r;
 
@@ -140,8 +140,8 @@ static int serve_for_ever(const char *runtime) {
     while ((r = FCGX_Accept_r(&request)) >= 0) {
         /* One connection that is kept, or stalls, would keep all others waiting. */
         request.keepConnection = false;
-        setsockopt(request.ipcFd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
-        setsockopt(request.ipcFd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
+        setsockopt(request.ipcFd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
+        setsockopt(request.ipcFd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout);
         serve(&request, runtime);
         FCGX_Finish_r(&request);
     }
@@ -163,5 +163,5 @@ int main(int argc, char **argv) {
     }
     log_open("status", true);
     signal(SIGPIPE, SIG_IGN);
-    return serve_for_ever(argc == 3 ? argv[2] : RUNTIME_FOLDER);
+    return serve_for_ever(argc == 3 ? argv[2] : RUNTIME_DIR);
 }

@@ -29,15 +29,15 @@ static void write_sample(Buffer *out, const char *name, const char *labels, int6
 }
 
 static void write_number(Buffer *out, const Family *f, const char *labels, json_object *object) {
-    write_sample(out, f->name, labels, json_get_int(object, f->key));
+    write_sample(out, f->name, labels, jtree_get_int(object, f->key));
 }
 
 static void write_health(Buffer *out, const Family *f, const char *labels, json_object *server) {
-    write_sample(out, f->name, labels, strcmp(json_get_string(server, f->key), "failing") != 0);
+    write_sample(out, f->name, labels, strcmp(jtree_get_string(server, f->key), "failing") != 0);
 }
 
 static void write_errors(Buffer *out, const Family *f, const char *labels, json_object *server) {
-    json_object *errors = json_member(server, f->key, json_type_object);
+    json_object *errors = jtree_member(server, f->key, json_type_object);
 
     if (!errors)
         return;
@@ -51,29 +51,29 @@ static void write_errors(Buffer *out, const Family *f, const char *labels, json_
 }
 
 static void write_latency(Buffer *out, const Family *f, const char *labels, json_object *server) {
-    json_object *latency = json_member(server, f->key, json_type_object);
-    int64_t calls = json_get_int(server, "calls");
+    json_object *latency = jtree_member(server, f->key, json_type_object);
+    int64_t calls = jtree_get_int(server, "calls");
 
-    JSON_FOREACH(bucket, json_member(latency, "buckets", json_type_array))
+    JTREE_FOREACH(bucket, jtree_member(latency, "buckets", json_type_array))
         buffer_printf(out, "mcp_relay_%s_bucket{%s,le=\"%g\"} %" PRId64 "\n", f->name, labels,
-                      json_get_double(bucket, "upToSeconds"), json_get_int(bucket, "calls"));
+                      jtree_get_double(bucket, "upToSeconds"), jtree_get_int(bucket, "calls"));
     buffer_printf(out, "mcp_relay_%s_bucket{%s,le=\"+Inf\"} %" PRId64 "\n", f->name, labels, calls);
     buffer_printf(out, "mcp_relay_%s_sum{%s} %f\n", f->name, labels,
-                  json_get_double(latency, "totalSeconds"));
+                  jtree_get_double(latency, "totalSeconds"));
     buffer_printf(out, "mcp_relay_%s_count{%s} %" PRId64 "\n", f->name, labels, calls);
 }
 
 static void write_up(Buffer *out, const Family *f, const char *labels, json_object *pool) {
-    write_sample(out, f->name, labels, !*json_get_string(pool, f->key));
+    write_sample(out, f->name, labels, !*jtree_get_string(pool, f->key));
 }
 
 static void write_flag(Buffer *out, const Family *f, const char *labels, json_object *pool) {
-    write_sample(out, f->name, labels, json_get_bool(pool, f->key));
+    write_sample(out, f->name, labels, jtree_get_bool(pool, f->key));
 }
 
 static void write_length(Buffer *out, const Family *f, const char *labels, json_object *pool) {
     write_sample(out, f->name, labels,
-                 (int64_t)json_length(json_member(pool, f->key, json_type_array)));
+                 (int64_t)jtree_length(jtree_member(pool, f->key, json_type_array)));
 }
 
 static const Family of_pools[] = {
@@ -114,9 +114,9 @@ static const Family of_servers[] = {
 static void write_member(Buffer *out, const Family *f, json_object *pool, json_object *server) {
     AUTO_BUFFER Buffer labels = {0};
 
-    write_label(&labels, "pool", json_get_string(pool, "name"));
+    write_label(&labels, "pool", jtree_get_string(pool, "name"));
     if (server)
-        write_label(&labels, "server", json_get_string(server, "name"));
+        write_label(&labels, "server", jtree_get_string(server, "name"));
     f->write(out, f, buffer_string(&labels), server ?: pool);
 }
 
@@ -128,13 +128,13 @@ static void write_heading(Buffer *out, const Family *f) {
 void metrics_write(Buffer *out, json_object *pools) {
     for (const Family *f = of_pools; f < of_pools + ELEMENTSOF(of_pools); f++) {
         write_heading(out, f);
-        JSON_FOREACH(pool, pools)
+        JTREE_FOREACH(pool, pools)
             write_member(out, f, pool, NULL);
     }
     for (const Family *f = of_servers; f < of_servers + ELEMENTSOF(of_servers); f++) {
         write_heading(out, f);
-        JSON_FOREACH(pool, pools)
-            JSON_FOREACH(server, json_member(pool, "servers", json_type_array))
+        JTREE_FOREACH(pool, pools)
+            JTREE_FOREACH(server, jtree_member(pool, "servers", json_type_array))
                 write_member(out, f, pool, server);
     }
 }
@@ -150,10 +150,10 @@ void metrics_write_telemetry(Buffer *out, json_object *pools, json_object *telem
     };
 
     for (const Family *f = families; f < families + ELEMENTSOF(families); f++) {
-        int64_t sum = json_get_int(telemetry, f->key);
+        int64_t sum = jtree_get_int(telemetry, f->key);
 
-        JSON_FOREACH(pool, pools)
-            sum += json_get_int(pool, f->key);
+        JTREE_FOREACH(pool, pools)
+            sum += jtree_get_int(pool, f->key);
         write_heading(out, f);
         buffer_printf(out, "mcp_relay_%s %" PRId64 "\n", f->name, sum);
     }

@@ -1,7 +1,7 @@
 /* A survey of the pools in Prometheus's text format. The names are a promise to users. */
 #pragma once
 
-#include "base/json.h"
+#include "lib/json/json-tree.h"
 
 void metrics_write(Buffer *out, json_object *pools);
 

@@ -2,9 +2,9 @@
 
 #include <time.h>
 
-#include "control/survey.h"
-#include "pages/page.h"
-#include "protocol/http/url.h"
+#include "lib/control/pool-status.h"
+#include "lib/html/page.h"
+#include "lib/http/url.h"
 
 static const Template templates[] = {
 #include "templates-status.inc"
@@ -14,32 +14,32 @@ static void put_url(json_object *server, const char *base, const char *endpoint)
     AUTO_BUFFER Buffer url = {0};
 
     buffer_printf(&url, "%s/", base);
-    url_write_path(&url, json_get_bytes(server, "name"));
-    url_write_path(&url, json_get_bytes(json_member(server, "paths", json_type_object), endpoint));
-    json_put_bytes(server, endpoint, buffer_slice(&url));
+    url_write_path(&url, jtree_get_bytes(server, "name"));
+    url_write_path(&url,
+                   jtree_get_bytes(jtree_member(server, "paths", json_type_object), endpoint));
+    jtree_put_bytes(server, endpoint, buffer_slice(&url));
 }
 
 static void prepare_server(json_object *server, const char *base) {
-    json_object *last = json_member(server, "lastError", json_type_object);
+    json_object *last = jtree_member(server, "lastError", json_type_object);
     ShortText text;
 
-    json_put_bytes(server, "memory",
-                   slice_of(survey_format_size(json_get_int(server, "memoryBytes"), &text)));
-    json_put_int(server, "errorCount", survey_count_errors(server));
-    json_put_bytes(
-        last, "age",
-        slice_of(survey_format_age(difftime(time(NULL), json_get_int(last, "time")), &text)));
+    jtree_put_bytes(server, "memory",
+                    slice_of(format_size(jtree_get_int(server, "memoryBytes"), &text)));
+    jtree_put_int(server, "errorCount", pool_status_count_errors(server));
+    jtree_put_bytes(last, "age",
+                    slice_of(format_age(difftime(time(NULL), jtree_get_int(last, "time")), &text)));
     put_url(server, base, "mcp");
     put_url(server, base, "sse");
 }
 
 void status_page_write(Buffer *out, json_object *pools, const char *base) {
-    AUTO_JSON json_object *data = json_object_new_object();
+    AUTO_JTREE json_object *data = json_object_new_object();
 
-    JSON_FOREACH(pool, pools)
-        JSON_FOREACH(server, json_member(pool, "servers", json_type_array))
-            prepare_server(server, json_get_bytes(pool, "publicUrl").data ?: base);
-    json_put_bytes(data, "title", SLICE("Status"));
-    json_put(data, "pools", json_object_get(pools));
+    JTREE_FOREACH(pool, pools)
+        JTREE_FOREACH(server, jtree_member(pool, "servers", json_type_array))
+            prepare_server(server, jtree_get_bytes(pool, "publicUrl").data ?: base);
+    jtree_put_bytes(data, "title", SLICE("Status"));
+    jtree_put(data, "pools", json_object_get(pools));
     page_write(out, templates, "status", data);
 }

@@ -2,13 +2,13 @@
 
 #include <stdio.h>
 
-#include "base/backoff.h"
-#include "base/log.h"
-#include "base/strv.h"
-#include "base/timer.h"
-#include "job/jobs.h"
+#include "lib/base/backoff.h"
+#include "lib/base/log.h"
+#include "lib/base/strv.h"
+#include "lib/base/timer.h"
+#include "lib/http-client/easy.h"
+#include "lib/job/job.h"
 #include "telemetry/otlp.h"
-#include "web/easy.h"
 
 #define HELD_MAX (4 * MIB)
 #define DELAY (500 * MSEC)
@@ -16,13 +16,13 @@
 #define RETRY_AFTER_MAX HOUR_SECONDS
 #define ANSWER_MAX (64 * KIB)
 #define JOB_SECONDS 30
-#define PATIENCE (10 * SECOND)
+#define EXPORT_TIMEOUT (10 * SECOND)
 
 /* Of records. Their spans stay well below the 4 MiB that collectors take by default. */
 #define REQUEST_RECORDS_MAX 1000
 
 static struct {
-    json_object *plan;
+    json_object *settings;
     Buffer held;
     bool is_sending, is_stopping;
     Alarm next;
@@ -46,28 +46,28 @@ static size_t keep_start(char *data, size_t size, size_t count, void *answer) {
 }
 
 /* What the collector has said. */
-typedef struct Response {
+typedef struct CollectorResponse {
     long status;         /* 0 if there was no answer */
     int64_t retry_after; /* in seconds */
     size_t n_rejected;   /* of the spans, in a partial success */
-} Response;
+} CollectorResponse;
 
-static Response post(Slice records, Buffer *problem) {
+static CollectorResponse post(Slice records, Buffer *problem) {
     AUTO_BUFFER Buffer answer = {0};
     curl_off_t retry_after = 0;
-    CLEANUP(easy_clear) Easy e = {0};
+    CLEANUP(easy_clear) CurlEasy e = {0};
     AUTO_STRV char **headers = NULL;
     AUTO_BUFFER Buffer body = {0};
 
-    otlp_write(&body, records, json_get_string(exporter.plan, "node"));
-    json_get_strv(exporter.plan, "headers", &headers);
+    otlp_write(&body, records, jtree_get_string(exporter.settings, "node"));
+    jtree_get_strv(exporter.settings, "headers", &headers);
     if (body.failed || strv_push(&headers, SLICE("Content-Type: application/json")) < 0 ||
-        easy_init(&e, &(WebRequest){.url = json_get_string(exporter.plan, "tracesUrl"),
-                                    .headers = headers,
-                                    .body = buffer_slice(&body),
-                                    .patience = PATIENCE}) < 0) {
+        easy_init(&e, &(HttpClientRequest){.url = jtree_get_string(exporter.settings, "tracesUrl"),
+                                           .headers = headers,
+                                           .body = buffer_slice(&body),
+                                           .timeout = EXPORT_TIMEOUT}) < 0) {
         buffer_printf(problem, "out of memory");
-        return (Response){0};
+        return (CollectorResponse){0};
     }
     curl_easy_setopt(e.curl, CURLOPT_WRITEFUNCTION, keep_start);
     curl_easy_setopt(e.curl, CURLOPT_WRITEDATA, &answer);
@@ -80,11 +80,11 @@ static Response post(Slice records, Buffer *problem) {
     curl_easy_getinfo(e.curl, CURLINFO_RETRY_AFTER, &retry_after);
 
     /* The JSON of protobuf has such a number as a string, or as itself. */
-    AUTO_JSON json_object *said = json_parse(buffer_slice(&answer));
+    AUTO_JTREE json_object *said = jtree_parse(buffer_slice(&answer));
     int64_t n_rejected = json_object_get_int64(json_object_object_get(
-        json_member(said, "partialSuccess", json_type_object), "rejectedSpans"));
-    return (Response){code == CURLE_OK ? easy_status(&e) : 0, retry_after,
-                      (size_t)MAX(n_rejected, 0)};
+        jtree_member(said, "partialSuccess", json_type_object), "rejectedSpans"));
+    return (CollectorResponse){code == CURLE_OK ? easy_status(&e) : 0, retry_after,
+                               (size_t)MAX(n_rejected, 0)};
 }
 
 /* Its outcome has how many bytes of records are "done" with, and how many spans were "exported". */
@@ -93,7 +93,7 @@ static void send_held(void *argument, int fd, json_object *outcome) {
     Slice rest = buffer_slice(&exporter.held);
     size_t n_exported = 0;
 
-    for (usec_t end = clock_now() + PATIENCE;
+    for (usec_t end = clock_now() + EXPORT_TIMEOUT;
          rest.size > 0 && problem.size == 0 && clock_now() < end;) {
         Slice after = rest;
         CallRecord r;
@@ -102,7 +102,7 @@ static void send_held(void *argument, int fd, json_object *outcome) {
             continue;
 
         Slice part = slice_head(rest, rest.size - after.size);
-        Response response = post(part, &problem);
+        CollectorResponse response = post(part, &problem);
         size_t n_spans = count_spans(part);
         long status = response.status;
 
@@ -111,11 +111,12 @@ static void send_held(void *argument, int fd, json_object *outcome) {
         if (status != 0 && status != 429 && (status < 502 || status > 504))
             rest = after;
         else
-            json_put_int(outcome, "retryAfter", MIN(MAX(response.retry_after, 0), RETRY_AFTER_MAX));
+            jtree_put_int(outcome, "retryAfter",
+                          MIN(MAX(response.retry_after, 0), RETRY_AFTER_MAX));
     }
-    json_put_int(outcome, "done", (int64_t)(exporter.held.size - rest.size));
-    json_put_int(outcome, "exported", (int64_t)n_exported);
-    json_put_text(outcome, "problem", buffer_slice(&problem));
+    jtree_put_int(outcome, "done", (int64_t)(exporter.held.size - rest.size));
+    jtree_put_int(outcome, "exported", (int64_t)n_exported);
+    jtree_put_text(outcome, "problem", buffer_slice(&problem));
 }
 
 static void forget(size_t size, uint64_t n_exported) {
@@ -133,7 +134,7 @@ static void forget(size_t size, uint64_t n_exported) {
 /* With jitter, so that the nodes of a cluster do not all come back at once. */
 static usec_t pause_after(json_object *outcome) {
     usec_t pause = backoff_next(&exporter.backoff, DELAY, RETRY_MAX),
-           asked = (usec_t)json_get_int(outcome, "retryAfter") * SECOND;
+           asked = (usec_t)jtree_get_int(outcome, "retryAfter") * SECOND;
 
     return MAX(pause, asked) + arc4random_uniform((uint32_t)(pause / 4));
 }
@@ -141,10 +142,10 @@ static usec_t pause_after(json_object *outcome) {
 static void start(void);
 
 static void on_sent(void *argument, const char *name, json_object *outcome) {
-    const char *problem = outcome ? json_get_string(outcome, "problem") : "its process has failed";
+    const char *problem = outcome ? jtree_get_string(outcome, "problem") : "its process has failed";
 
     exporter.is_sending = false;
-    forget((size_t)json_get_int(outcome, "done"), (uint64_t)json_get_int(outcome, "exported"));
+    forget((size_t)jtree_get_int(outcome, "done"), (uint64_t)jtree_get_int(outcome, "exported"));
     if (*problem && !*exporter.problem)
         log_warning("spans do not reach the collector: %s", problem);
     else if (!*problem && *exporter.problem)
@@ -159,12 +160,12 @@ static void on_sent(void *argument, const char *name, json_object *outcome) {
 }
 
 static void start(void) {
-    if (!exporter.plan || exporter.is_sending || exporter.held.size == 0)
+    if (!exporter.settings || exporter.is_sending || exporter.held.size == 0)
         return;
-    if (!json_get_bytes(exporter.plan, "tracesUrl").data)
+    if (!jtree_get_bytes(exporter.settings, "tracesUrl").data)
         forget(exporter.held.size, 0);
     else if (!(exporter.is_sending =
-                   job_start(&(JobPlan){"export", send_held, on_sent, NULL, -1, JOB_SECONDS}) == 0))
+                   job_start(&(JobSpec){"export", send_held, on_sent, NULL, -1, JOB_SECONDS}) == 0))
         alarm_set(&exporter.next, RETRY_MAX);
 }
 
@@ -181,8 +182,8 @@ void exporter_clear(void) {
     buffer_clear(&exporter.held);
 }
 
-void exporter_configure(json_object *plan) {
-    exporter.plan = plan;
+void exporter_configure(json_object *settings) {
+    exporter.settings = settings;
     backoff_reset(&exporter.backoff);
     alarm_set(&exporter.next, 0);
 }
@@ -207,7 +208,7 @@ void exporter_finish(void) {
 }
 
 void exporter_describe(json_object *out) {
-    json_put_int(out, "exportedSpans", (int64_t)exporter.n_exported);
-    json_put_int(out, "droppedSpans", (int64_t)exporter.n_dropped);
-    json_put_bytes(out, "problem", slice_of(exporter.problem));
+    jtree_put_int(out, "exportedSpans", (int64_t)exporter.n_exported);
+    jtree_put_int(out, "droppedSpans", (int64_t)exporter.n_dropped);
+    jtree_put_bytes(out, "problem", slice_of(exporter.problem));
 }

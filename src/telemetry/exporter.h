@@ -1,14 +1,14 @@
 /* Holds spans for the collector, up to a bound, and has a job send them. */
 #pragma once
 
-#include "base/json.h"
-#include "protocol/link/call-record.h"
+#include "lib/contract/telemetry.h"
+#include "lib/json/json-tree.h"
 
 int exporter_init(void);
 void exporter_clear(void);
 
 /* Borrows the plan. Until there is one, spans are kept. */
-void exporter_configure(json_object *plan);
+void exporter_configure(json_object *settings);
 
 /* `bytes` are the record as it came. */
 void exporter_add(const CallRecord *record, Slice bytes);

@@ -10,12 +10,12 @@
 #include <sysexits.h>
 #include <systemd/sd-daemon.h>
 
-#include "base/daemon.h"
-#include "base/log.h"
-#include "job/jobs.h"
+#include "lib/base/daemon.h"
+#include "lib/base/log.h"
+#include "lib/job/job.h"
 #include "telemetry/exporter.h"
-#include "telemetry/ledger.h"
-#include "telemetry/tally.h"
+#include "telemetry/usage-counts.h"
+#include "telemetry/usage-writer.h"
 
 /* The first that is passed to us. */
 #define RECORDS_FD SD_LISTEN_FDS_START
@@ -30,7 +30,7 @@ static const char usage[] =
 
 static struct {
     const char *state;
-    json_object *plan;
+    json_object *settings;
     Listener *listener;
     Alarm stop_deadline;
     bool is_stopping;
@@ -50,10 +50,10 @@ static void take_batch(int fd) {
     Slice rest = {bytes, (size_t)MAX(size, 0)}, before = rest;
     for (CallRecord r; call_record_take(&rest, &r); before = rest) {
         telemetry.n_records++;
-        tally_add(&r);
+        usage_counts_add(&r);
         exporter_add(&r, slice_head(before, before.size - rest.size));
     }
-    ledger_note_news();
+    usage_writer_note_change();
 }
 
 static void take_waiting_batches(void) {
@@ -62,32 +62,32 @@ static void take_waiting_batches(void) {
         take_batch(fd);
 }
 
-static void set_plan(json_object *plan) {
-    json_unref(&telemetry.plan);
-    telemetry.plan = json_object_get(plan);
-    exporter_configure(plan);
-    ledger_open(telemetry.state, json_get_bytes(plan, "database").data);
+static void set_settings(json_object *settings) {
+    jtree_unref(&telemetry.settings);
+    telemetry.settings = json_object_get(settings);
+    exporter_configure(settings);
+    usage_writer_open(telemetry.state, jtree_get_bytes(settings, "database").data);
 }
 
 static const char *command_reload(void *userdata, json_object *request, json_object *reply,
                                   ControlCall *call) {
-    json_object *plan = json_member(request, "plan", json_type_object);
+    json_object *settings = jtree_member(request, "plan", json_type_object);
 
-    if (plan)
-        set_plan(plan);
-    return plan ? NULL : "it has been given no configuration";
+    if (settings)
+        set_settings(settings);
+    return settings ? NULL : "it has been given no configuration";
 }
 
 static const char *command_usage(void *userdata, json_object *request, json_object *reply,
                                  ControlCall *call) {
     take_waiting_batches();
-    return ledger_ask(request, reply, call);
+    return usage_writer_ask(request, reply, call);
 }
 
 static const char *command_status(void *userdata, json_object *request, json_object *reply,
                                   ControlCall *call) {
     exporter_describe(reply);
-    json_put_int(reply, "uncountedCalls", (int64_t)tally_count_dropped());
+    jtree_put_int(reply, "uncountedCalls", (int64_t)usage_counts_count_dropped());
     return NULL;
 }
 
@@ -121,7 +121,7 @@ static int on_stop(sd_event_source *source, const struct signalfd_siginfo *info,
     telemetry.is_stopping = true;
     daemon_report_stopping();
     listener_free(&telemetry.listener);
-    ledger_finish();
+    usage_writer_finish();
     exporter_finish();
     alarm_set(&telemetry.stop_deadline, STOP_TIME);
     return on_child(source, info, userdata);
@@ -131,12 +131,12 @@ static void describe(Buffer *line, void *userdata) {
     buffer_printf(line, "Calls so far: %ju", (uintmax_t)telemetry.n_records);
 }
 
-static int read_plan(const char *path) {
-    AUTO_JSON json_object *plan = NULL;
-    int r = json_read_file(path, &plan);
+static int read_settings(const char *path) {
+    AUTO_JTREE json_object *settings = NULL;
+    int r = jtree_read_file(path, &settings);
 
     if (r == 0)
-        set_plan(plan);
+        set_settings(settings);
     return r;
 }
 
@@ -158,18 +158,18 @@ int main(int argc, char **argv) {
     if ((r = prctl(PR_SET_DUMPABLE, 0) < 0 ? -errno : 0) < 0 ||
         (r = loop_on_signal(SIGCHLD, on_child, NULL)) < 0 ||
         (r = alarm_init(&telemetry.stop_deadline, on_stop_deadline)) < 0 ||
-        (r = ledger_init()) < 0 || (r = exporter_init()) < 0 ||
-        (argc == 5 && (r = read_plan(argv[4])) < 0))
+        (r = usage_writer_init()) < 0 || (r = exporter_init()) < 0 ||
+        (argc == 5 && (r = read_settings(argv[4])) < 0))
         log_errno(r, "cannot start");
     else if (listener_new(on_accepted, NULL, &telemetry.listener) >= 0)
         status = daemon_run(describe, NULL);
 
     listener_free(&telemetry.listener);
-    ledger_clear();
+    usage_writer_clear();
     exporter_clear();
     control_close_all();
     alarm_clear(&telemetry.stop_deadline);
-    json_unref(&telemetry.plan);
+    jtree_unref(&telemetry.settings);
     loop_close();
     curl_global_cleanup();
     return status;

@@ -4,8 +4,8 @@
 #include <limits.h>
 #include <stdio.h>
 
-#include "base/json.h"
-#include "base/text.h"
+#include "lib/base/text.h"
+#include "lib/json/json-tree.h"
 
 enum { KIND_INTERNAL = 1, KIND_SERVER = 2, STATUS_ERROR = 2 };
 

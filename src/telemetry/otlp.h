@@ -1,7 +1,7 @@
 /* Call records as OTLP spans in JSON, by the semantic conventions for MCP. */
 #pragma once
 
-#include "protocol/link/call-record.h"
+#include "lib/contract/telemetry.h"
 
 /* How many spans a record makes. */
 size_t otlp_count_spans(const CallRecord *record);

@@ -2,9 +2,9 @@
 
 #include <time.h>
 
-#include "base/strv.h"
-#include "schema/schemas.h"
-#include "telemetry/tally.h"
+#include "lib/base/strv.h"
+#include "lib/db/schemas.h"
+#include "telemetry/usage-counts.h"
 
 #define RETENTION_DAYS 90
 #define SQL_DAY "86400"
@@ -12,7 +12,7 @@
 /* For the last counts of the other nodes. */
 #define LATE_SECONDS 1
 
-static void save_row(const Row *r) {
+static void save_row(const UsageRow *r) {
     db_run("INSERT INTO usage VALUES ($1, $2, $3, $4, $5, $6, $7) " USAGE_ADD_UP,
            scratch_number(r->hour), r->user, r->server, r->tool,
            scratch_number((int64_t)r->counts.calls), scratch_number((int64_t)r->counts.errors),
@@ -30,7 +30,7 @@ void usage_store_save(const char *writer, int64_t number) {
                "SET number = excluded.number, time = excluded.time "
                "WHERE saves.number < excluded.number RETURNING number",
                writer, scratch_number(number), scratch_number(time(NULL))))
-        tally_for_each_being_saved(save_row);
+        usage_counts_for_each_being_saved(save_row);
     db_run("COMMIT");
 }
 
@@ -61,11 +61,11 @@ void usage_store_ask(json_object *request, json_object *reply) {
                                           {"user", "owner"},
                                           {"server", "server"},
                                           {"tool", "tool"}};
-    int64_t since = json_get_int(request, "since");
+    int64_t since = jtree_get_int(request, "since");
     const char *columns = "", *groups = "";
     AUTO_STRV char **by = NULL;
 
-    json_get_strv(request, "by", &by);
+    jtree_get_strv(request, "by", &by);
     for (size_t i = 0; i < ELEMENTSOF(keys); i++)
         if (strv_contains(by, keys[i][0])) {
             columns = scratch_printf("%s%s AS \"%s\", ", columns, keys[i][1], keys[i][0]);
@@ -79,12 +79,12 @@ void usage_store_ask(json_object *request, json_object *reply) {
                                "calls DESC, %s LIMIT %d",
                                columns, *groups ? groups : "hour - hour",
                                *groups ? groups : "errors", ROWS_MAX),
-                scratch_number(since - since % HOUR_SECONDS), json_get_string(request, "user"));
-    JSON_FOREACH(row, rows) {
-        json_put_seconds(row, "seconds", (usec_t)json_get_int(row, "time"));
+                scratch_number(since - since % HOUR_SECONDS), jtree_get_string(request, "user"));
+    JTREE_FOREACH(row, rows) {
+        jtree_put_seconds(row, "seconds", (usec_t)jtree_get_int(row, "time"));
         json_object_object_del(row, "time");
     }
-    json_share(reply, "usage", rows);
-    json_put_bool(reply, "isCut", json_length(rows) == ROWS_MAX);
-    json_put_int(reply, "retentionDays", RETENTION_DAYS);
+    jtree_share(reply, "usage", rows);
+    jtree_put_bool(reply, "isCut", jtree_length(rows) == ROWS_MAX);
+    jtree_put_int(reply, "retentionDays", RETENTION_DAYS);
 }

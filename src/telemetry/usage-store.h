@@ -1,7 +1,7 @@
 /* The table of usage. These run in a job. */
 #pragma once
 
-#include "job/db.h"
+#include "lib/db/db.h"
 
 /* Files a removed user's counts under a name that says so. */
 void usage_store_set_aside(const char *user, int64_t removed);

@@ -4,7 +4,7 @@
 #include <sys/epoll.h>
 #include <sys/socket.h>
 
-#include "protocol/http/fcgi.h"
+#include "lib/http/fcgi.h"
 
 typedef struct Peer {
     int fd;

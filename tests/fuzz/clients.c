@@ -1,7 +1,7 @@
 #include <stdio.h>
 
-#include "protocol/json/json-text.h"
-#include "protocol/mcp/revision.h"
+#include "lib/json/json-text.h"
+#include "lib/mcp/revision.h"
 #include "world.h"
 
 #define CLIENTS 4
@@ -23,7 +23,7 @@ typedef struct Visit {
     bool is_open, is_listen;
     uint32_t pending[PENDING_MAX];
     unsigned n_pending;
-    EventPlace place;
+    EventCursor cursor;
     size_t consumed;
     Buffer message;
 } Visit;
@@ -62,7 +62,7 @@ void clients_reset(void) {
     wire = NULL;
 }
 
-void clients_greet(void) {
+void clients_send_hello(void) {
     AUTO_BUFFER Buffer hello = {0};
 
     buffer_printf(&hello, "{\"maxMessageSize\":200000,\"audit\":true,\"node\":\"a\",\"hubs\":[%s]}",
@@ -81,15 +81,16 @@ void clients_replace_front(void) {
         old->hung_up = true;
     forget_link();
     world_connect_front(fd);
-    clients_greet();
+    clients_send_hello();
 }
 
-static Visit *visit(int client, LinkOperation operation, const Buffer *body, const EventPlace *at) {
+static Visit *visit(int client, LinkOperation operation, const Buffer *body,
+                    const EventCursor *at) {
     Visit *v = &visits[n_visits++];
     LinkOpen open = {.server = SLICE("one"),
                      .session = slice_of(clients[client].session),
                      .user = user_of(client) ? SLICE("ann") : SLICE("bob"),
-                     .place = {(const char *)at, at ? sizeof *at : 0}};
+                     .cursor = {(const char *)at, at ? sizeof *at : 0}};
     LinkHeader header = {.exchange = v - visits, .value = operation};
     Queue q = {0};
 
@@ -217,13 +218,13 @@ static void act_on(Visit *v) {
         tell(v, LINK_CLOSE, 0);
         v->is_open = false;
     }
-    if (what >= 3 && v->place.stream != 0) {
+    if (what >= 3 && v->cursor.stream != 0) {
         int client = what == 3 ? v->client : v->client ^ 1;
 
         if (what == 4)
             memcpy(clients[client].session, clients[v->client].session, sizeof clients->session);
-        visit(client, clients[v->client].is_sse ? LINK_SSE_GET : LINK_MCP_GET, NULL, &v->place);
-        v->place.stream = 0;
+        visit(client, clients[v->client].is_sse ? LINK_SSE_GET : LINK_MCP_GET, NULL, &v->cursor);
+        v->cursor.stream = 0;
     }
 }
 
@@ -265,12 +266,12 @@ static void forget_pending(Visit *v, uint32_t serial) {
 
 /* Returns the request that the message names, or -1. */
 static int check_addressee(const Visit *v, Slice message, bool is_reply) {
-    Slice name = is_reply ? json_find(message, "id")
-                          : json_find(json_find(message, "params"), "progressToken");
+    Slice name = is_reply ? jtext_find(message, "id")
+                          : jtext_find(jtext_find(message, "params"), "progressToken");
     int meant = find_mark(message, "\"for\":"), user = find_mark(message, "\"user\":");
     int named = find_mark(name, "\"e");
 
-    assert(is_reply == !json_find(message, "method").data && (!is_reply || named >= 0));
+    assert(is_reply == !jtext_find(message, "method").data && (!is_reply || named >= 0));
     /* No message reaches the wrong caller. */
     assert(user < 0 || user == user_of(v->client));
     assert(named < 0 || errands[named].client == v->client);
@@ -279,16 +280,16 @@ static int check_addressee(const Visit *v, Slice message, bool is_reply) {
 }
 
 static void check_message(Visit *v, Slice message, bool is_reply) {
-    assert(json_is_valid(message));
+    assert(jtext_is_valid(message));
 
     Client *c = &clients[v->client];
-    Slice params = json_find(message, "params"), id = json_find(message, "id");
-    Slice state = json_find(json_find(message, "result"), "requestState");
+    Slice params = jtext_find(message, "params"), id = jtext_find(message, "id");
+    Slice state = jtext_find(jtext_find(message, "result"), "requestState");
     int named = check_addressee(v, message, is_reply);
 
     /* Nothing arrives twice, or changed. */
     assert(!is_reply || errands[named].answers++ == 0);
-    if (json_find(json_find(message, "result"), "odd").data)
+    if (jtext_find(jtext_find(message, "result"), "odd").data)
         assert(memmem(message.data, message.size, PAYLOAD, strlen(PAYLOAD)));
     if (!is_reply && named >= 0) {
         unsigned progress = find_mark(params, "\"progress\":");
@@ -322,7 +323,7 @@ static void on_data(Visit *v, const LinkFrame *frame) {
     check_message(v, buffer_slice(&v->message), frame->header.serial != 0);
     buffer_clear(&v->message);
     forget_pending(v, frame->header.serial);
-    v->place.position++;
+    v->cursor.position++;
 }
 
 static void on_frame(Visit *v, const LinkFrame *frame) {
@@ -334,10 +335,10 @@ static void on_frame(Visit *v, const LinkFrame *frame) {
         assert(frame->payload.size == 32 && frame->payload.data[0] == 'a');
         slice_copy_to(clients[v->client].session, frame->payload);
     } else if (h->type == LINK_STREAM) {
-        assert(link_parse_place(frame->payload, &v->place));
+        assert(link_parse_cursor(frame->payload, &v->cursor));
         /* To resume from an earlier place would be to ask for messages twice. */
         for (Visit *other = visits; other < v; other++)
-            other->place.stream *= other->place.stream != v->place.stream;
+            other->cursor.stream *= other->cursor.stream != v->cursor.stream;
     } else if (h->type == LINK_PENDING && v->n_pending < PENDING_MAX) {
         v->pending[v->n_pending++] = h->serial;
     } else if (h->type == LINK_CANCELLED) {

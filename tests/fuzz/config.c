@@ -1,10 +1,10 @@
 /* The input as a pool file with the front's settings in it, and as a file of tokens. */
-#include "config/front-config.h"
-#include "config/named-hosts.h"
-#include "config/pool-config.h"
-#include "config/pool-migration.h"
 #include "fuzz.h"
-#include "protocol/json/json-text.h"
+#include "lib/config/front-config.h"
+#include "lib/config/named-hosts.h"
+#include "lib/config/pool-config.h"
+#include "lib/config/pool-migration.h"
+#include "lib/json/json-text.h"
 
 static void fuzz(Slice input) {
     CLEANUP(document_clear) Document d = {0}, new = {0};
@@ -16,7 +16,7 @@ static void fuzz(Slice input) {
 
     if (document_parse(&d, "/pool.json", input, &report)) {
         pool_config_read(&d, &(PoolOptions){.may_hold_front = true, .name = "default"}, &pool);
-        front_config_read(&d, json_find(d.root, "relay"), &front);
+        front_config_read(&d, jtext_find(d.root, "relay"), &front);
     }
     for (size_t i = 0; i < pool.n_servers; i++)
         named_hosts_find(&pool.servers[i], &hosts);

@@ -1,8 +1,8 @@
 /* A remote server's stream is the same events however it is cut, and its ids are fit for a header.
  */
-#include "base/text.h"
 #include "fuzz.h"
-#include "protocol/http/sse-reader.h"
+#include "lib/base/text.h"
+#include "lib/http/sse-reader.h"
 
 #define LIMIT 100
 

@@ -1,7 +1,7 @@
 /* Records give the same content however they are cut. */
 #include "fuzz.h"
-#include "protocol/http/fcgi.h"
-#include "protocol/http/head.h"
+#include "lib/http/fcgi.h"
+#include "lib/http/head.h"
 
 static int decode(Slice input, size_t step, Buffer *content) {
     FcgiDecoder decoder = {0};
@@ -17,9 +17,9 @@ static int decode(Slice input, size_t step, Buffer *content) {
 static void fuzz(Slice input) {
     AUTO_BUFFER Buffer whole = {0}, cut = {0}, headers = {0};
     int first = decode(input, input.size, &whole), second = decode(input, piece_size(input), &cut);
-    Head head;
+    RequestHead head;
 
     assert(first == second && same_bytes(&whole, &cut));
-    if (head_parse(buffer_slice(&whole), &head) == 0)
-        head_write_param_headers(&head, buffer_slice(&whole), &headers);
+    if (request_head_parse(buffer_slice(&whole), &head) == 0)
+        request_head_write_param_headers(&head, buffer_slice(&whole), &headers);
 }

@@ -4,12 +4,12 @@
  */
 #include <curl/curl.h>
 
-#include "base/text.h"
 #include "fuzz.h"
-#include "pages/template.h"
-#include "protocol/http/form.h"
-#include "protocol/http/redirect.h"
-#include "web/easy.h"
+#include "lib/base/text.h"
+#include "lib/html/template.h"
+#include "lib/http-client/easy.h"
+#include "lib/http/form.h"
+#include "lib/http/redirect.h"
 
 static void check_redirection(const char *registered, const char *given) {
     AUTO_BUFFER Buffer first = {0}, second = {0};
@@ -33,21 +33,21 @@ static void check_redirection(const char *registered, const char *given) {
     curl_url_cleanup(url);
 }
 
-static void check_place(const char *place) {
+static void check_place(const char *cursor) {
     AUTO_BUFFER Buffer reference = {0};
 
-    buffer_printf(&reference, "/portal%s", place);
+    buffer_printf(&reference, "/portal%s", cursor);
 
-    AUTO_FREE char *url = web_resolve("https://relay.example/", reference.data);
-    assert(!redirect_is_own_place(place) || !url ||
+    AUTO_FREE char *url = url_resolve("https://relay.example/", reference.data);
+    assert(!redirect_is_own_path(cursor) || !url ||
            strncmp(url, "https://relay.example/portal/", 29) == 0);
 }
 
 static void check_page(Slice text) {
-    AUTO_JSON json_object *data = json_object_new_object();
+    AUTO_JTREE json_object *data = json_object_new_object();
     AUTO_BUFFER Buffer page = {0};
 
-    json_put_bytes(data, "a", text);
+    jtree_put_bytes(data, "a", text);
     template_write(&page, "{{a}}{{%a}}{{!a}}{{@a}}{{#a}}{{.}}{{/a}}", data, NULL, NULL);
     assert(!strpbrk(buffer_string(&page), "<>\"'") && strlen(buffer_string(&page)) == page.size);
 }

@@ -3,7 +3,7 @@
 
 #include <assert.h>
 
-#include "base/buffer.h"
+#include "lib/base/buffer.h"
 
 static void fuzz(Slice input);
 

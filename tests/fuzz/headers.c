@@ -1,11 +1,11 @@
 /* Header values. Whatever is repeated in a header or in the log is printable. */
-#include "base/json.h"
-#include "base/text.h"
 #include "fuzz.h"
-#include "protocol/http/event-id.h"
-#include "protocol/http/stateless.h"
-#include "protocol/http/url.h"
-#include "protocol/json/json-text.h"
+#include "lib/base/text.h"
+#include "lib/http/event-id.h"
+#include "lib/http/stateless.h"
+#include "lib/http/url.h"
+#include "lib/json/json-text.h"
+#include "lib/json/json-tree.h"
 
 static void fuzz(Slice input) {
     AUTO_BUFFER Buffer path = {0}, escaped = {0}, string = {0};
@@ -21,11 +21,11 @@ static void fuzz(Slice input) {
     if (url_parse(input, &(Url){0}) || authority_parse(input, &(Authority){0}))
         assert(text_is_printable(input));
     if (event_id_parse(input, &id, pending))
-        assert(id.pending.size == 0 || json_is_valid(id.pending));
+        assert(id.pending.size == 0 || jtext_is_valid(id.pending));
 
     url_write_path(&path, input);
     text_write_escaped(&escaped, input);
     json_write_string(&string, text);
     assert(text_is_printable(buffer_slice(&path)) && text_is_printable(buffer_slice(&escaped)));
-    assert(json_is_valid(buffer_slice(&string)) && text_fold(input, folded) <= input.size);
+    assert(jtext_is_valid(buffer_slice(&string)) && text_fold(input, folded) <= input.size);
 }

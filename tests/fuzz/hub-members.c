@@ -4,10 +4,10 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "base/strv.h"
-#include "protocol/json/json-text.h"
-#include "protocol/link/catalog.h"
-#include "protocol/mcp/list.h"
+#include "lib/base/strv.h"
+#include "lib/contract/link.h"
+#include "lib/json/json-text.h"
+#include "lib/mcp/list.h"
 
 #define POOLS 2
 #define EXCHANGES_MAX 2048
@@ -23,7 +23,7 @@ typedef struct Exchange {
     uint32_t number;
     LinkOperation operation;
     char server, session[33];
-    int user, errand;
+    int user, spec;
     bool is_open;
     Buffer body;
 } Exchange;
@@ -45,7 +45,7 @@ void members_reset(bool are_slow) {
 }
 
 /* The first has "a" and "b", and the second "c". Any of them may have the prefix "". */
-static void greet(void *pool) {
+static void send_hello(void *pool) {
     Pool *p = pool;
     static char *const names[] = {"a", "b", "c"};
     AUTO_BUFFER Buffer hello = {0};
@@ -70,7 +70,7 @@ static void greet(void *pool) {
                     buffer_slice(&hello));
 }
 
-WRAP(int, path_list_folder, (const char *folder, const char *suffix, char ***names)) {
+WRAP(int, path_list_dir, (const char *dir, const char *suffix, char ***names)) {
     return strv_push(names, SLICE("0")) ?: strv_push(names, SLICE("1"));
 }
 
@@ -86,14 +86,14 @@ WRAP(int, socket_connect_unix, (const char *path)) {
     int fd = wire_new(&p->wire);
     if (fd < 0)
         return -ENFILE;
-    world_run_aside(greet, p);
+    world_run_aside(send_hello, p);
     return fd;
 }
 
 static void end(Exchange *x, LinkOutcome outcome) {
     /* Its session is unknown, so no server has seen it. */
-    if (outcome == LINK_NOT_FOUND && x->errand >= 0)
-        errands[x->errand].runs_allowed++;
+    if (outcome == LINK_NOT_FOUND && x->spec >= 0)
+        specs[x->spec].runs_allowed++;
     wire_send_frame(x->pool->wire,
                     (LinkHeader){.type = LINK_END, .exchange = x->number, .value = outcome},
                     SLICE_NONE);
@@ -108,7 +108,7 @@ PRINTF_LIKE(3, 4) static void say(Exchange *x, bool is_reply, const char *format
 
     buffer_append(&text, SLICE("{\"jsonrpc\":\"2.0\","));
     if (is_reply)
-        buffer_printf(&text, "\"id\":%.*s,", SLICE_ARGS(json_find(buffer_slice(&x->body), "id")));
+        buffer_printf(&text, "\"id\":%.*s,", SLICE_ARGS(jtext_find(buffer_slice(&x->body), "id")));
     va_start(arguments, format);
     vsnprintf(members, sizeof members, format, arguments);
     va_end(arguments);
@@ -123,20 +123,20 @@ PRINTF_LIKE(3, 4) static void say(Exchange *x, bool is_reply, const char *format
 }
 
 static bool has_method(const Exchange *x, const char *method) {
-    return json_string_is(json_find(buffer_slice(&x->body), "method"), slice_of(method));
+    return jtext_string_is(jtext_find(buffer_slice(&x->body), "method"), slice_of(method));
 }
 
 static bool is_request(const Exchange *x) {
-    return json_find(buffer_slice(&x->body), "method").data &&
-           json_find(buffer_slice(&x->body), "id").data;
+    return jtext_find(buffer_slice(&x->body), "method").data &&
+           jtext_find(buffer_slice(&x->body), "id").data;
 }
 
 /* One result does for the handshake and for every list. */
 static void answer(Exchange *x) {
-    if (x->errand >= 0)
+    if (x->spec >= 0)
         say(x, true,
             "\"result\":{\"for\":%d,\"user\":%d," PAYLOAD ",\"content\":[{\"uri\":\"u:0\"}]}",
-            x->errand, x->user);
+            x->spec, x->user);
     else
         say(x, true,
             "\"result\":{\"capabilities\":{\"tools\":{},\"resources\":{}},\"instructions\":\"%c\","
@@ -147,18 +147,18 @@ static void answer(Exchange *x) {
 }
 
 static void check_body(Exchange *x) {
-    Slice body = buffer_slice(&x->body), id = json_find(body, "id");
+    Slice body = buffer_slice(&x->body), id = jtext_find(body, "id");
 
-    assert(json_is_valid(body));
+    assert(jtext_is_valid(body));
     /* An answer reaches only the member that has asked, with that member's own id. */
-    assert(json_find(body, "method").data ||
-           (json_is_number(id) && *id.data == '1' + x->server - 'a'));
-    if (!has_method(x, "tools/call") || (x->errand = find_mark(body, "\"errand\":")) < 0)
+    assert(jtext_find(body, "method").data ||
+           (jtext_is_number(id) && *id.data == '1' + x->server - 'a'));
+    if (!has_method(x, "tools/call") || (x->spec = find_mark(body, "\"errand\":")) < 0)
         return;
 
     /* A call runs once, unchanged, in its caller's name. */
-    Errand *errand = &errands[x->errand];
-    assert(errand->user == x->user && errand->runs_allowed-- > 0);
+    MemberRequestSpec *spec = &specs[x->spec];
+    assert(spec->user == x->user && spec->runs_allowed-- > 0);
     assert(memmem(body.data, body.size, PAYLOAD, strlen(PAYLOAD)));
 }
 
@@ -176,7 +176,7 @@ static void on_open(Pool *p, const LinkFrame *frame) {
                     frame->header.value,
                     *open.server.data,
                     .user = slice_is(open.user, "ann"),
-                    .errand = -1,
+                    .spec = -1,
                     .is_open = true};
     slice_copy_to(x->session, open.session);
 
@@ -198,7 +198,7 @@ static void on_frame(Exchange *x, const LinkFrame *frame) {
     check_body(x);
     if (!is_request(x))
         end(x, LINK_DONE);
-    else if (!is_slow && x->errand < 0 && !has_method(x, "subscriptions/listen"))
+    else if (!is_slow && x->spec < 0 && !has_method(x, "subscriptions/listen"))
         answer(x);
 }
 
@@ -229,7 +229,7 @@ static void act_on(Exchange *x) {
     if (what == 0)
         end(x, pick(LINK_ELSEWHERE + 1));
     else if (what == 1)
-        end(x, x->operation == LINK_RECALL ? LINK_GONE : LINK_NOT_FOUND);
+        end(x, x->operation == LINK_CACHED_LIST ? LINK_GONE : LINK_NOT_FOUND);
     else if (what == 2)
         say(x, false, "\"method\":\"notifications/tools/list_changed\"");
     else if (what == 3)
@@ -239,11 +239,11 @@ static void act_on(Exchange *x) {
     else if (what == 4 && x->operation != LINK_STATELESS_POST)
         say(x, false, "\"id\":%d,\"method\":\"elicitation/create\",\"params\":{\"user\":%d}",
             1 + x->server - 'a', x->user);
-    else if (what == 5 && x->errand >= 0)
+    else if (what == 5 && x->spec >= 0)
         say(x, false,
             "\"method\":\"notifications/"
             "progress\",\"params\":{\"progressToken\":\"e%d\",\"progress\":%u}",
-            x->errand, ++errands[x->errand].progress_sent);
+            x->spec, ++specs[x->spec].progress_sent);
     else if (what == 6 && is_request(x))
         say(x, true, "\"error\":{\"code\":-32601,\"message\":\"no\"}");
     else if (is_request(x))
@@ -260,7 +260,7 @@ static void act_as(Pool *p) {
     if (what == 0)
         p->wire->hung_up = true;
     else if (what == 1)
-        greet(p);
+        send_hello(p);
     else
         wire_send_frame(p->wire, (LinkHeader){.type = LINK_CHANGED, .value = pick(LISTS_ALL + 1)},
                         slice_of(p > pools   ? "c\n"

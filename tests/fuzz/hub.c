@@ -56,7 +56,7 @@ void play(void *hub) {
         else if (what < 29)
             world_pass_time(pauses[pick(ELEMENTSOF(pauses))], come_to_rest);
         else if (what == 29)
-            (pick(2) ? clients_greet : clients_replace_front)();
+            (pick(2) ? clients_send_hello : clients_replace_front)();
         else
             world_fail_allocation(what == 30 ? 1 + pick(64) : 0);
     }

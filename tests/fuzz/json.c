@@ -1,11 +1,11 @@
 /* The scanner says the same however a message is cut, and a spliced message is still JSON. */
-#include "era/to-legacy.h"
-#include "era/to-modern.h"
 #include "fuzz.h"
-#include "protocol/http/param-headers.h"
-#include "protocol/http/stateless.h"
-#include "protocol/json/json-digest.h"
-#include "protocol/mcp/envelope.h"
+#include "lib/era/to-legacy.h"
+#include "lib/era/to-modern.h"
+#include "lib/http/param-headers.h"
+#include "lib/http/stateless.h"
+#include "lib/json/json-digest.h"
+#include "lib/mcp/envelope.h"
 
 static void scan(Envelope *e, Slice input, size_t step) {
     envelope_init(e);
@@ -22,7 +22,7 @@ static void check_splice(Splice *s) {
     splice_add(s, message_replace(s->message, FIELD_ID, SLICE("7")));
     if (splice_finish(s, &rope)) {
         rope_write(&text, &rope);
-        assert(json_is_valid(buffer_slice(&text)));
+        assert(jtext_is_valid(buffer_slice(&text)));
     }
     splice_clear(s);
 }
@@ -31,7 +31,7 @@ static void translate_request(const Message *m) {
     Slice token = message_get_id(m, FIELD_META_PROGRESS_TOKEN).data ? SLICE("7") : SLICE_NONE;
     Splice s;
 
-    json_digest(message_get(m, FIELD_PARAMS), NULL);
+    jtext_digest(message_get(m, FIELD_PARAMS), NULL);
     splice_init(&s, m);
     to_modern_request(&s, &(ModernCall){SLICE("{}"), false, LOG_LEVEL_NONE, token, SLICE_NONE,
                                         SLICE("\"s\""), SLICE("\"t\"")});

@@ -1,7 +1,7 @@
 /* A server's output is the same lines however it is cut, and no event has a line end inside. */
 #include "fuzz.h"
-#include "protocol/http/sse.h"
-#include "protocol/mcp/line-reader.h"
+#include "lib/http/sse.h"
+#include "lib/mcp/line-reader.h"
 
 #define LIMIT 100
 
@@ -21,7 +21,7 @@ static void read_lines(Slice input, size_t step, Buffer *seen) {
             /* An id that is no JSON is of no use to anyone. */
             Slice text = kind == LINE_JSON ? line_reader_text(&reader)
                                            : salvage_id(line_reader_salvage(&reader));
-            buffer_append(seen, kind == LINE_JSON || json_is_valid(text) ? text : SLICE(""));
+            buffer_append(seen, kind == LINE_JSON || jtext_is_valid(text) ? text : SLICE(""));
             line_reader_clear(&reader);
         }
 }

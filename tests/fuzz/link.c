@@ -1,10 +1,8 @@
 /* Frames are the same however they are cut, and any payload can be given to each reader. */
-#include "protocol/link/link.h"
+#include "lib/contract/link.h"
 #include "fuzz.h"
-#include "protocol/link/call-record.h"
-#include "protocol/link/catalog.h"
-#include "protocol/link/keeper-link.h"
-#include "protocol/link/terms.h"
+#include "lib/contract/keeper.h"
+#include "lib/contract/telemetry.h"
 
 static int decode(Slice input, size_t step, Buffer *payloads) {
     CLEANUP(link_decoder_clear) LinkDecoder decoder = {0};
@@ -27,7 +25,7 @@ static void fuzz(Slice input) {
     link_parse_open(input, &(LinkOpen){0});
     catalog_parse(input, &catalog);
     node_tag_of(input);
-    terms_parse(input, &(Terms){0});
+    shared_settings_parse(input, &(SharedSettings){0});
     keeper_orders_parse(input, &orders);
     trace_parse(input, &(TraceContext){.flags = 0});
     for (CallRecord record; call_record_take(&input, &record);)

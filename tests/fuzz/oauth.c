@@ -2,31 +2,31 @@
  * A whole login, against a server and an issuer that say anything. The input's first line is the
  * challenge, its second the query of the redirection, and each further one a status and a body.
  */
-#include "base/strv.h"
-#include "base/text.h"
 #include "fuzz.h"
-#include "oauth/grant.h"
-#include "protocol/http/form.h"
-#include "protocol/http/www-authenticate.h"
-#include "web/fetch.h"
+#include "lib/base/strv.h"
+#include "lib/base/text.h"
+#include "lib/http-client/fetch.h"
+#include "lib/http/form.h"
+#include "lib/http/www-authenticate.h"
+#include "lib/oauth/grant.h"
 #include "world.h"
 
 #define SERVER "https://mcp.example/mcp"
 
 static Slice responses;
 
-WRAP(bool, web_fetch, (const WebRequest *request, Fetched *fetched, Buffer *problem)) {
+WRAP(bool, http_fetch, (const HttpClientRequest *request, HttpDocument *fetched, Buffer *problem)) {
     Slice line, status;
     uint64_t number = 0;
 
     /* Nothing that is posted may be led to this host, or off TLS. */
-    assert(!request->body.data || !*request->url || web_may_follow(SERVER, request->url));
+    assert(!request->body.data || !*request->url || url_may_follow(SERVER, request->url));
     for (char *const *header = request->headers; header && *header; header++)
         assert(text_is_printable(slice_of(*header)));
 
     slice_split(&responses, '\n', &line);
     slice_split(&line, ' ', &status);
-    fetched_clear(fetched);
+    http_document_clear(fetched);
     fetched->status = decimal_parse(status, &number) ? (long)(number % 600) : 0;
     buffer_append(&fetched->body, line);
     return fetched->status / 100 == 2;
@@ -53,7 +53,7 @@ static void log_in(json_object *grant, Slice challenge, Slice query) {
         !grant_set_issuer(grant, &protection, &client, &problem) ||
         !grant_register(grant, &protection, &client, "http://127.0.0.1:1/", &problem))
         return;
-    assert(web_is_same_origin(protection.resource, SERVER));
+    assert(url_is_same_origin(protection.resource, SERVER));
 
     grant_add_scopes(grant, buffer_slice(&protection.scopes));
     grant_write_authorization_url(&link, grant, &visit);
@@ -64,7 +64,7 @@ static void log_in(json_object *grant, Slice challenge, Slice query) {
 }
 
 static void fuzz(Slice input) {
-    AUTO_JSON json_object *grant = json_object_new_object();
+    AUTO_JTREE json_object *grant = json_object_new_object();
     AUTO_STRV char **headers = NULL;
     Slice challenge, query;
 

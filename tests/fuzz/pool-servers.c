@@ -1,12 +1,12 @@
 #include <errno.h>
 #include <signal.h>
 
-#include "base/listener.h"
+#include "lib/base/listener.h"
+#include "lib/contract/keeper.h"
+#include "lib/json/json-text.h"
+#include "lib/mcp/revision.h"
 #include "pool-servers.h"
 #include "pool/process/keeper-spawn.h"
-#include "protocol/json/json-text.h"
-#include "protocol/link/keeper-link.h"
-#include "protocol/mcp/revision.h"
 
 #define PUPPETS_MAX 8
 #define JOBS_MAX 16
@@ -72,7 +72,7 @@ int socket_connect_unix(const char *path) {
     return -ENOENT;
 }
 
-pid_t keeper_spawn_stand_in(const char *program, const Buffer *cleanup) {
+pid_t keeper_spawn_cleanup(const char *program, const Buffer *cleanup) {
     abort();
 }
 
@@ -132,22 +132,22 @@ static void answer(Puppet *p, Job job) {
 }
 
 static void read_line(Puppet *p, Slice line) {
-    Slice params = json_find(line, "params"), id = json_find(line, "id");
-    Job job = {id.data ? strtol(id.data, NULL, 10) : 0, method_parse(json_find(line, "method")),
+    Slice params = jtext_find(line, "params"), id = jtext_find(line, "id");
+    Job job = {id.data ? strtol(id.data, NULL, 10) : 0, method_parse(jtext_find(line, "method")),
                find_mark(line, "\"errand\":")};
 
-    assert(json_is_valid(line) && !memmem(line.data, line.size, "\"roots\"", 7));
-    assert(!slice_is(json_find(params, "name"), "\"t1\""));
+    assert(jtext_is_valid(line) && !memmem(line.data, line.size, "\"roots\"", 7));
+    assert(!slice_is(jtext_find(params, "name"), "\"t1\""));
     if (job.errand >= 0) {
         assert(memmem(line.data, line.size, PAYLOAD, strlen(PAYLOAD)));
         /* No call is sent to a server twice. */
         assert(errands[job.errand].runs_allowed-- > 0);
     }
     for (unsigned i = 0; job.method == METHOD_CANCELLED && i < p->n_jobs; i++)
-        if (p->jobs[i].id == strtol(json_find(params, "requestId").data, NULL, 10))
+        if (p->jobs[i].id == strtol(jtext_find(params, "requestId").data, NULL, 10))
             take_job(p, &p->jobs[i]);
 
-    if (!id.data || !json_find(line, "method").data)
+    if (!id.data || !jtext_find(line, "method").data)
         return;
     if (job.errand < 0 && job.method != METHOD_LISTEN && !habits.is_slow)
         answer(p, job);

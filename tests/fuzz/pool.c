@@ -72,11 +72,11 @@ static void administer(PoolDaemon *pool) {
 void play(void *pool) {
     static const usec_t pauses[] = {MSEC,       30 * MSEC,  600 * MSEC,
                                     3 * SECOND, 8 * SECOND, 31 * SECOND};
-    unsigned plan = pick(8);
-    bool waits_at_the_end = plan & 1;
+    unsigned spec = pick(8);
+    bool waits_at_the_end = spec & 1;
 
     clients_replace_front();
-    if (plan < 6)
+    if (spec < 6)
         clients_settle_in(come_to_rest);
     while (has_input()) {
         unsigned what = pick(16);
@@ -118,7 +118,7 @@ static void fuzz(Slice input) {
     unsigned era = pick(8);
     servers_reset((Habits){era % 4 != 1, era % 4 != 0, era >= 6});
     pick_config(&config);
-    assert(pool_run(&options, &(PoolPlaces){0}, &config) == 0);
+    assert(pool_run(&options, &(PoolPaths){0}, &config) == 0);
 
     clients_reset();
     world_reset(SLICE_NONE);

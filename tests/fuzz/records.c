@@ -1,7 +1,7 @@
 /* A session record that can be read can be written, and is then read as the same. */
 #include "fuzz.h"
-#include "protocol/json/json-scanner.h"
-#include "session/session-record.h"
+#include "lib/json/json-scanner.h"
+#include "lib/session/session-record.h"
 
 static bool rewrite(Slice text, Buffer *out) {
     CLEANUP(session_record_clear) SessionRecord record = {0};
@@ -9,7 +9,7 @@ static bool rewrite(Slice text, Buffer *out) {
     if (session_record_parse(text, &record) < 0)
         return false;
     /* It is spliced into a request. */
-    assert(record.handshake.size == 0 || json_is_valid(record.handshake));
+    assert(record.handshake.size == 0 || jtext_is_valid(record.handshake));
     session_record_write(out, &record);
     return true;
 }
@@ -21,8 +21,8 @@ static void fuzz(Slice input) {
         return;
 
     bool is_readable = rewrite(buffer_slice(&first), &second);
-    AUTO_JSON json_object *a = json_parse(buffer_slice(&first)),
-                          *b = json_parse(buffer_slice(&second));
+    AUTO_JTREE json_object *a = jtree_parse(buffer_slice(&first)),
+                           *b = jtree_parse(buffer_slice(&second));
 
     /* That is by the clock. */
     json_object_object_del(a, "bootedAt");

@@ -4,9 +4,9 @@
  */
 #include "connect/remote/remote.h"
 #include "../unit/fake-clock.h"
-#include "base/text.h"
 #include "fuzz.h"
-#include "web/transfer.h"
+#include "lib/base/text.h"
+#include "lib/http-client/transfer.h"
 #include "world.h"
 
 #define URL "http://127.0.0.1/mcp"
@@ -32,16 +32,16 @@ static bool is_modern;
 
 /* In the place of libcurl. */
 
-static Exchange *exchange_of(const Easy *easy) {
+static Exchange *exchange_of(const CurlEasy *easy) {
     return easy->curl;
 }
 
-int transfer_start(Transfer *t, const TransferOps *ops, const WebRequest *request,
+int transfer_start(Transfer *t, const TransferOps *ops, const HttpClientRequest *request,
                    bool may_repeat) {
     int id = find_mark(request->body, "\"mark\":");
     Exchange *e = exchanges;
 
-    assert(web_is_same_origin(request->url, URL));
+    assert(url_is_same_origin(request->url, URL));
     for (char *const *header = request->headers; *header; header++)
         assert(text_is_printable(slice_of(*header)));
     assert(id < 0 || !fates[id].is_call || (!fates[id].may_have_run && !may_repeat));
@@ -62,15 +62,15 @@ void transfer_stop(Transfer *t) {
     t->serial++;
 }
 
-WRAP(long, easy_status, (const Easy *easy)) {
+WRAP(long, easy_status, (const CurlEasy *easy)) {
     return exchange_of(easy)->status;
 }
 
-WRAP(const char *, easy_location, (const Easy *easy)) {
+WRAP(const char *, easy_location, (const CurlEasy *easy)) {
     return exchange_of(easy)->location;
 }
 
-WRAP(const char *, easy_header, (const Easy *easy, const char *name)) {
+WRAP(const char *, easy_header, (const CurlEasy *easy, const char *name)) {
     return strcmp(name, "Content-Type") == 0 ? exchange_of(easy)->type : exchange_of(easy)->session;
 }
 

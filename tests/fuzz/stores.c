@@ -5,18 +5,18 @@
 
 #include "../unit/fake-clock.h"
 #include "fuzz.h"
-#include "pool/stores/answer-store.h"
-#include "pool/stores/pin-store.h"
+#include "pool/store/list-cache.h"
+#include "pool/store/pin-store.h"
 
 #define TOOL "{\"name\":\"added by the fuzzer\"}"
 
 static void check_answers(Slice input) {
-    AnswerStore *store;
+    ListCache *store;
 
     fake_clock_start();
-    assert(answer_store_new(NULL, &store) == 0);
-    answer_store_load_text(store, input);
-    answer_store_free(&store);
+    assert(list_cache_new(NULL, &store) == 0);
+    list_cache_load_text(store, input);
+    list_cache_free(&store);
     assert(fake_clock_stop());
 }
 

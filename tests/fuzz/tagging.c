@@ -6,26 +6,26 @@
 
 #include "fuzz.h"
 #include "hub/views/listing.h"
-#include "protocol/json/json-scanner.h"
-#include "protocol/json/json-text.h"
-#include "protocol/mcp/envelope.h"
-#include "protocol/mcp/list-item.h"
+#include "lib/json/json-scanner.h"
+#include "lib/json/json-text.h"
+#include "lib/mcp/envelope.h"
+#include "lib/mcp/list-item.h"
 
 #define NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-"
 
 static void check_way_back(const Naming *naming, TagKind kind, Slice marked, Slice own) {
     CLEANUP(untagged_clear) Untagged u = {0};
-    AUTO_FREE char *before = json_string_dup(own), *after = NULL;
+    AUTO_FREE char *before = jtext_string_dup(own), *after = NULL;
 
-    if (slice_equal(marked, own) || (!before && json_is_string(own)))
+    if (slice_equal(marked, own) || (!before && jtext_is_string(own)))
         return;
     assert(untag(kind, marked, &u) && strcmp(u.tag, naming->tag) == 0);
-    after = json_string_dup(buffer_slice(&u.value));
+    after = jtext_string_dup(buffer_slice(&u.value));
     assert(before ? strcmp(before, after) == 0 : slice_equal(own, buffer_slice(&u.value)));
 }
 
-static bool take_any(void *tools, uint64_t list, size_t place) {
-    assert(list == ((Listing *)tools)->serial && place < ((Listing *)tools)->n_items);
+static bool take_any(void *tools, uint64_t list, size_t cursor) {
+    assert(list == ((Listing *)tools)->serial && cursor < ((Listing *)tools)->n_items);
     return true;
 }
 
@@ -33,17 +33,17 @@ static void check_list(const HubMember *member, ListKind kind, Slice items) {
     Listings listings = {0};
     Listing *listing = listing_get(&listings, member, kind, items);
 
-    for (const Item *item = listing->items; item && item < listing->items + listing->n_items;
+    for (const ListingItem *item = listing->items; item && item < listing->items + listing->n_items;
          item++) {
         AUTO_FREE char *key = slice_dup(item->key);
 
-        assert(json_is_valid(item->text) && listing_find(listing, item->key) == item);
+        assert(jtext_is_valid(item->text) && listing_find(listing, item->key) == item);
         if (kind == LIST_TOOLS || kind == LIST_PROMPTS)
             assert(*key && strspn(key, NAME_CHARACTERS) == strlen(key) &&
                    strlen(key) <= HUB_NAME_MAX);
         else
             check_way_back(&member->naming, TAG_URI,
-                           json_find(item->text, list_words[kind].item_key), item->own);
+                           jtext_find(item->text, list_words[kind].item_key), item->own);
     }
     if (kind == LIST_TOOLS && listing->n_items > 0)
         assert(listing_index(listing) == 0 &&
@@ -52,12 +52,12 @@ static void check_list(const HubMember *member, ListKind kind, Slice items) {
     listings_clear(&listings);
 }
 
-static void check_mending(ListKind kind, Slice item) {
-    AUTO_BUFFER Buffer mended = {0};
+static void check_repair(ListKind kind, Slice item) {
+    AUTO_BUFFER Buffer repaired = {0};
 
-    if (!list_item_mend(&mended, kind, item).is_fatal)
-        assert(json_is_valid(buffer_slice(&mended)) &&
-               !list_item_mend(NULL, kind, buffer_slice(&mended)).key);
+    if (!list_item_repair(&repaired, kind, item).is_fatal)
+        assert(jtext_is_valid(buffer_slice(&repaired)) &&
+               !list_item_repair(NULL, kind, buffer_slice(&repaired)).key);
 }
 
 static void check_message(const Naming *naming, Slice text) {
@@ -71,9 +71,9 @@ static void check_message(const Naming *naming, Slice text) {
 
     Message m = envelope_message(envelope, 0);
     assert(tagging_mark_message(naming, &m, URI_TAGGED, &copy, &marked));
-    assert(!copy || json_is_valid(blob_slice(copy)));
-    if (copy && m.kind == MESSAGE_REQUEST && json_is_object(text))
-        check_way_back(naming, TAG_ID, json_find(blob_slice(copy), "id"), json_find(text, "id"));
+    assert(!copy || jtext_is_valid(blob_slice(copy)));
+    if (copy && m.kind == MESSAGE_REQUEST && jtext_is_object(text))
+        check_way_back(naming, TAG_ID, jtext_find(blob_slice(copy), "id"), jtext_find(text, "id"));
 }
 
 static void fuzz(Slice input) {
@@ -85,13 +85,13 @@ static void fuzz(Slice input) {
     HubMember member = {.entry.name = name};
     Slice text = slice_trim(input);
 
-    if (!json_is_valid(text) || memchr(text.data, '\n', text.size))
+    if (!jtext_is_valid(text) || memchr(text.data, '\n', text.size))
         return;
     naming_init(&member.naming, name, name);
     check_message(&member.naming, text);
-    LISTS_FOREACH(kind, json_is_array(text) ? LISTS_ALL : 0) {
-        check_list(&member, kind, json_items(text));
-        for (Slice rest = json_items(text), item; (item = json_take_token(&rest)).data;)
-            check_mending(kind, item);
+    LISTS_FOREACH(kind, jtext_is_array(text) ? LISTS_ALL : 0) {
+        check_list(&member, kind, jtext_items(text));
+        for (Slice rest = jtext_items(text), item; (item = jtext_take_token(&rest)).data;)
+            check_repair(kind, item);
     }
 }

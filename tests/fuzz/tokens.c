@@ -1,8 +1,8 @@
 /* The input as a set of keys, as an OAuth token, and as the claims in one. */
 #include "fuzz.h"
-#include "protocol/json/json-scanner.h"
-#include "protocol/token/jwk.h"
-#include "protocol/token/jwt.h"
+#include "lib/auth/jwk.h"
+#include "lib/auth/jwt.h"
+#include "lib/json/json-scanner.h"
 
 static void read_claims(const Jwt *jwt) {
     AUTO_BUFFER Buffer lines = {0};
@@ -23,6 +23,6 @@ static void fuzz(Slice input) {
         jwk_set_verify(&keys, slice_of(algorithms[i]), SLICE_NONE, input);
     if (jwt_parse(input, &jwt))
         read_claims(&jwt);
-    if (json_is_valid(input) && input.data[0] == '{')
+    if (jtext_is_valid(input) && input.data[0] == '{')
         read_claims(&(Jwt){.claims = input});
 }

@@ -1,9 +1,9 @@
 #include <signal.h>
 
 #include "../unit/fake-clock.h"
-#include "base/daemon.h"
-#include "base/listener.h"
-#include "base/process-tree.h"
+#include "lib/base/daemon.h"
+#include "lib/base/listener.h"
+#include "lib/base/process-tree.h"
 #include "world.h"
 
 #define WIRES_MAX 4096

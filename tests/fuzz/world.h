@@ -7,11 +7,11 @@
 
 #include <assert.h>
 
-#include "base/channel.h"
-#include "base/timer.h"
-#include "protocol/json/json-scanner.h"
-#include "protocol/link/link.h"
-#include "protocol/mcp/message.h"
+#include "lib/base/channel.h"
+#include "lib/base/timer.h"
+#include "lib/contract/link.h"
+#include "lib/json/json-scanner.h"
+#include "lib/mcp/message.h"
 
 /* Takes the next byte of the input, or 0 after its end. */
 unsigned pick(unsigned bound);
@@ -79,7 +79,7 @@ void clients_reset(void);
 void clients_settle_in(void (*come_to_rest)(void));
 void clients_act(void);
 bool clients_read(void);
-void clients_greet(void);
+void clients_send_hello(void);
 void clients_replace_front(void);
 void clients_read_without_pause(void);
 void clients_assert_none_waits(void);

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "base/timer.h"
+#include "lib/base/timer.h"
 
 void fake_clock_start(void);
 

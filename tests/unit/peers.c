@@ -5,19 +5,19 @@ static void add_line(Buffer *lines, const Rope *line) {
     buffer_append_char(lines, '\n');
 }
 
-static bool on_answer(void *owner, Call *call, const Answer *answer) {
+static bool on_answer(void *owner, Call *call, const CallReply *answer) {
     add_line(&((FakeClient *)owner)->got, answer->reply);
-    return ((FakeClient *)owner)->reach == REACH_SENT;
+    return ((FakeClient *)owner)->reach == DELIVERY_SENT;
 }
 
 static void on_notify(void *owner, Subject subject, Call *call, const Rope *notification) {
     add_line(&((FakeClient *)owner)->got, notification);
 }
 
-static Reach on_ask(void *owner, Call *call, const Rope *request) {
+static Delivery on_ask(void *owner, Call *call, const Rope *request) {
     FakeClient *c = owner;
 
-    if (c->reach == REACH_SENT)
+    if (c->reach == DELIVERY_SENT)
         add_line(&c->got, request);
     return c->reach;
 }

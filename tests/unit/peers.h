@@ -1,13 +1,13 @@
 /* A server and its clients that are only buffers, for the libraries that know no process. */
 #pragma once
 
-#include "backend/call.h"
+#include "lib/backend/call.h"
 #include "support.h"
 
 typedef struct FakeClient {
     Client *client;
     Buffer got; /* a line for each message */
-    Reach reach;
+    Delivery reach;
     unsigned n_ended;
     Outcome outcome; /* of the latest call */
 } FakeClient;

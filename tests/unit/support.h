@@ -8,9 +8,9 @@
 
 #include <cmocka.h>
 
-#include "base/queue.h"
-#include "base/timer.h"
-#include "protocol/mcp/envelope.h"
+#include "lib/base/queue.h"
+#include "lib/base/timer.h"
+#include "lib/mcp/envelope.h"
 
 #define assert_slice(slice, text) \
     do { \

@@ -13,7 +13,7 @@ static Pool pool;
 static Server server;
 
 static int begin(void **state) {
-    pool = (Pool){.terms.max_message_size = MIB};
+    pool = (Pool){.shared.max_message_size = MIB};
     server = (Server){.pool = &pool, .config.max_sessions = 10};
     return 0;
 }
@@ -52,7 +52,7 @@ static Verdict of_body(const char *body, bool is_broadcast, size_t memory) {
 }
 
 static void test_full_memory_lets_through_only_what_ends_work(void **state) {
-    size_t limit = terms_memory_limit(&pool.terms);
+    size_t limit = shared_settings_memory_limit(&pool.shared);
 
     assert_int_equal(of_body(CALL, false, limit), ADMITTED);
     assert_int_equal(of_body(CALL, false, limit + 1), REFUSED_MEMORY);

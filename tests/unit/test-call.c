@@ -1,7 +1,7 @@
 /* A call's life, a server's requests, and whose they are. */
-#include "backend/attribution.h"
-#include "backend/server-request.h"
-#include "backend/server-task.h"
+#include "lib/backend/attribution.h"
+#include "lib/backend/server-request.h"
+#include "lib/backend/server-task.h"
 #include "peers.h"
 
 #define CALL "{'jsonrpc':'2.0','id':'a','method':'tools/call','params':{'name':'t'}}"
@@ -13,7 +13,7 @@
 
 static struct {
     LogSource log;
-    Terms terms;
+    SharedSettings shared;
     BackendContext context;
     Group *group;
     Backend *backend;
@@ -26,8 +26,8 @@ static void begin_with(Sharing sharing, bool stateless) {
                                    fake_server_ignore, NULL};
 
     w.log = (LogSource){.name = "s"};
-    w.terms.max_message_size = MIB;
-    assert_int_equal(backend_context_init(&w.context, &w.log, &w.terms), 0);
+    w.shared.max_message_size = MIB;
+    assert_int_equal(backend_context_init(&w.context, &w.log, &w.shared), 0);
     backend_context_configure(&w.context, &(BackendSettings){.request_timeout = 9 * SECOND});
     w.group = group_new(&w.context, sharing, stateless, NULL);
     w.backend = backend_new(w.group, &ops, &w.server, NULL);
@@ -51,7 +51,7 @@ static int end(void **state) {
     FakeClient *both[] = {&w.ann, &w.bob};
 
     for (size_t i = 0; i < ELEMENTSOF(both); i++) {
-        call_abort_all_of_client(both[i]->client, &(Ending){.message = "over"});
+        call_abort_all_of_client(both[i]->client, &(CloseReason){.message = "over"});
         server_request_refuse_all(both[i]->client, NULL);
         group_remove(both[i]->client);
         fake_client_clear(both[i]);
@@ -190,9 +190,9 @@ static void test_a_task_keeps_its_progress_and_holds_no_process(void **state) {
 static void test_an_error_about_a_tool_call_tells_of_the_loss_if_it_is_heard(void **state) {
     send_call(&w.ann, CALL);
     send_call(&w.bob, CALL);
-    w.bob.reach = REACH_AWAY;
+    w.bob.reach = DELIVERY_AWAY;
     backend_retire(w.backend);
-    call_abort_all_of_backend(w.backend, &(Ending){.message = "gone"}, true);
+    call_abort_all_of_backend(w.backend, &(CloseReason){.message = "gone"}, true);
     assert_int_equal(client_info(w.ann.client)->server_state, SERVER_STATE_NONE);
     assert_int_equal(client_info(w.bob.client)->server_state, SERVER_STATE_LOST);
 }
@@ -226,10 +226,10 @@ static void test_only_the_client_that_was_asked_can_answer(void **state) {
 }
 
 static void test_a_request_waits_for_a_stream_and_then_gets_an_error(void **state) {
-    w.ann.reach = w.bob.reach = REACH_NO_STREAM;
+    w.ann.reach = w.bob.reach = DELIVERY_NO_STREAM;
     ask(&w.ann);
     ask(&w.bob);
-    w.ann.reach = REACH_SENT;
+    w.ann.reach = DELIVERY_SENT;
     server_request_send_held(w.ann.client);
     expect_lines(&w.ann.got, "question\n");
     pass_time(SECOND);
@@ -254,7 +254,7 @@ static void test_a_question_is_for_the_only_caller(void **state) {
 }
 
 static void test_a_call_that_was_given_up_leaves_doubt_for_a_while(void **state) {
-    call_abort(send_call(&w.ann, CALL), &(Ending){.message = "gone"}, true);
+    call_abort(send_call(&w.ann, CALL), &(CloseReason){.message = "gone"}, true);
     expect_part(&w.server, "notifications/cancelled");
     pass_time(29 * SECOND);
     send_call(&w.bob, CALL);

@@ -1,8 +1,8 @@
 /* From the bytes of a file to settings, or to a report that names the place. */
-#include "base/strv.h"
-#include "config/destination.h"
-#include "config/front-config.h"
-#include "config/pool-config.h"
+#include "lib/base/strv.h"
+#include "lib/config/destination.h"
+#include "lib/config/front-config.h"
+#include "lib/config/pool-config.h"
 #include "support.h"
 
 static PoolConfig config;

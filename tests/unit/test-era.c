@@ -1,10 +1,10 @@
 /* A client of one era on a server of the other, with no process and no HTTP. */
-#include "backend/server-request.h"
-#include "era/client-message.h"
-#include "era/retry.h"
+#include "lib/backend/server-request.h"
+#include "lib/era/client-message.h"
+#include "lib/era/retry.h"
+#include "lib/json/json-text.h"
+#include "lib/mcp/revision.h"
 #include "peers.h"
-#include "protocol/json/json-text.h"
-#include "protocol/mcp/revision.h"
 
 #define META \
     "'_meta':{'" META_VERSION "':'" REVISION_STATELESS "','" META_CAPABILITIES \
@@ -12,7 +12,7 @@
 
 static struct {
     LogSource log;
-    Terms terms;
+    SharedSettings shared;
     Upstream *upstream;
     Group *group;
     Translator *translator;
@@ -25,8 +25,8 @@ static void begin(bool stateless) {
         .backend = {fake_server_write, fake_server_unread, fake_server_ignore, fake_server_ignore}};
 
     w.log = (LogSource){.name = "s"};
-    w.terms.max_message_size = MIB;
-    assert_int_equal(upstream_new(&w.log, &w.terms, &w.upstream), 0);
+    w.shared.max_message_size = MIB;
+    assert_int_equal(upstream_new(&w.log, &w.shared, &w.upstream), 0);
     upstream_set_eras(w.upstream, (Eras){ERA_UNKNOWN, ERA_UNKNOWN});
     w.group = group_new(upstream_context(w.upstream), stateless ? SHARING_ONE_USER : SHARING_NONE,
                         stateless, NULL);
@@ -110,8 +110,8 @@ static void test_a_stateless_client_on_an_old_server(void **state) {
     buffer_printf(&retry,
                   "{'jsonrpc':'2.0','id':'r','method':'tools/call','params':{'name':'t',"
                   "'inputResponses':{'1':{'action':'accept'}},'requestState':%.*s}}",
-                  SLICE_ARGS(json_find(json_find(slice_trim(buffer_slice(&w.ann.got)), "result"),
-                                       "requestState")));
+                  SLICE_ARGS(jtext_find(jtext_find(slice_trim(buffer_slice(&w.ann.got)), "result"),
+                                        "requestState")));
     expect_part(&w.ann.got, "'resultType':'input_required'");
 
     const Message *m = message_of(retry.data);

@@ -3,7 +3,7 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-#include "protocol/http/fcgi.h"
+#include "lib/http/fcgi.h"
 #include "support.h"
 
 #define ROUNDS 300

@@ -3,13 +3,13 @@
 
 #include <errno.h>
 
-#include "protocol/http/accept.h"
-#include "protocol/http/fcgi.h"
-#include "protocol/http/form.h"
-#include "protocol/http/sse-reader.h"
-#include "protocol/http/sse.h"
-#include "protocol/http/url.h"
-#include "protocol/http/www-authenticate.h"
+#include "lib/http/accept.h"
+#include "lib/http/fcgi.h"
+#include "lib/http/form.h"
+#include "lib/http/sse-reader.h"
+#include "lib/http/sse.h"
+#include "lib/http/url.h"
+#include "lib/http/www-authenticate.h"
 
 static void test_fcgi_decodes_records_however_they_are_cut(void **state) {
     for (size_t most = 1; most < 50; most++) {

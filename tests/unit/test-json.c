@@ -1,15 +1,15 @@
 /* The JSON scanner, and the readers of scanned text. */
 #include "support.h"
 
-#include "base/json.h"
-#include "protocol/json/json-text.h"
-#include "protocol/mcp/message.h"
+#include "lib/json/json-text.h"
+#include "lib/json/json-tree.h"
+#include "lib/mcp/message.h"
 
 /* Scans in steps of at most `most` bytes. Each step sees an exact copy, so overreads show. */
 static JsonScan scan(JsonScanner *s, Slice text, size_t most) {
     JsonScan result = JSON_SCAN_MORE;
 
-    json_scanner_init(s, message_fields, FIELD_COUNT);
+    jtext_scanner_init(s, message_fields, FIELD_COUNT);
     for (Slice rest = text; result == JSON_SCAN_MORE;) {
         bool complete = rest.size == 0;
         size_t size = text.size - rest.size;
@@ -18,7 +18,7 @@ static JsonScan scan(JsonScanner *s, Slice text, size_t most) {
         AUTO_FREE char *copy = malloc(MAX(size, 1));
         assert_non_null(copy);
         slice_copy_to(copy, slice_head(text, size));
-        while ((result = json_scanner_run(s, (Slice){copy, size}, complete)) == JSON_SCAN_ITEM)
+        while ((result = jtext_scanner_run(s, (Slice){copy, size}, complete)) == JSON_SCAN_ITEM)
             continue;
     }
     return result;
@@ -108,12 +108,12 @@ static void test_rejects_the_rest_at_the_right_byte(void **state) {
 static void test_judges_every_byte_at_every_place_in_a_word(void **state) {
     JsonScanner s;
 
-    for (size_t place = 1; place <= 17; place++)
+    for (size_t cursor = 1; cursor <= 17; cursor++)
         for (int byte = 0; byte < 256; byte++) {
             char text[] = "\"xxxxxxxxxxxxxxxxxxxxxxxx\"";
             bool plain = byte >= 0x20 && byte < 0x80 && byte != '"' && byte != '\\';
 
-            text[place] = (char)byte;
+            text[cursor] = (char)byte;
             assert_int_equal(scan(&s, (Slice){text, sizeof text - 1}, SIZE_MAX),
                              plain ? JSON_SCAN_DONE : JSON_SCAN_INVALID);
         }
@@ -140,7 +140,7 @@ static json_object *parse(Slice text) {
     AUTO_BUFFER Buffer spaced = {0};
 
     buffer_printf(&spaced, "%.*s ", SLICE_ARGS(text));
-    return json_parse(buffer_slice(&spaced));
+    return jtree_parse(buffer_slice(&spaced));
 }
 
 static bool look_up(json_object *root, size_t field, json_object **value) {
@@ -168,7 +168,7 @@ static void test_finds_the_fields_that_json_c_finds(void **state) {
         if (s.is_array)
             continue;
 
-        AUTO_JSON json_object *root = parse(buffer_slice(&text));
+        AUTO_JTREE json_object *root = parse(buffer_slice(&text));
         assert_int_equal(s.found.ambiguous, 0);
         for (size_t field = 0; field < FIELD_COUNT; field++) {
             const JsonMatch *at = &s.found.at[field];
@@ -180,12 +180,12 @@ static void test_finds_the_fields_that_json_c_finds(void **state) {
                 continue;
 
             Slice value = {text.data + at->value, at->end - at->value};
-            AUTO_JSON json_object *found = parse(value);
+            AUTO_JTREE json_object *found = parse(value);
             assert_true(json_object_equal(found, expected));
             assert_int_equal(slice_trim(value).size, value.size);
             if (field != FIELD_WHOLE && message_fields[field].parent == FIELD_WHOLE)
                 assert_true(slice_equal(
-                    json_find(slice_trim(buffer_slice(&text)), message_fields[field].key.data),
+                    jtext_find(slice_trim(buffer_slice(&text)), message_fields[field].key.data),
                     value));
             n_deep += field == FIELD_META_PROGRESS_TOKEN;
         }
@@ -232,7 +232,7 @@ static void test_knows_the_spellings_of_a_key(void **state) {
     };
 
     for (size_t i = 0; i < ELEMENTSOF(cases); i++)
-        assert_int_equal(json_key_match(slice_of(cases[i].written), slice_of(cases[i].key)),
+        assert_int_equal(jtext_key_match(slice_of(cases[i].written), slice_of(cases[i].key)),
                          cases[i].match);
 }
 
@@ -240,11 +240,11 @@ static void test_decodes_strings(void **state) {
     char storage[12];
 
     assert_slice(
-        json_string_content(SLICE("\"a\\n\\u00e9\\ud83d\\ude00\\ud800\\\"\""), storage, 12),
+        jtext_string_content(SLICE("\"a\\n\\u00e9\\ud83d\\ude00\\ud800\\\"\""), storage, 12),
         "a\né😀\xef\xbf\xbd\"");
-    assert_null(json_string_content(SLICE("\"abc\\n\""), storage, 3).data);
-    assert_null(json_string_content(SLICE("\"abcd\""), storage, 3).data);
-    assert_null(json_string_content(SLICE("12"), storage, 12).data);
+    assert_null(jtext_string_content(SLICE("\"abc\\n\""), storage, 3).data);
+    assert_null(jtext_string_content(SLICE("\"abcd\""), storage, 3).data);
+    assert_null(jtext_string_content(SLICE("12"), storage, 12).data);
 }
 
 int main(void) {

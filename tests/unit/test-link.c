@@ -3,10 +3,9 @@
 
 #include <errno.h>
 
-#include "base/strv.h"
-#include "protocol/link/catalog.h"
-#include "protocol/link/keeper-link.h"
-#include "protocol/link/link.h"
+#include "lib/base/strv.h"
+#include "lib/contract/keeper.h"
+#include "lib/contract/link.h"
 
 typedef struct Receiver {
     LinkDecoder decoder;
@@ -78,8 +77,8 @@ static void test_messages_cross_in_order_and_within_the_window(void **state) {
         }
 
         link_send_frame(&s, &wire, (LinkHeader){.type = LINK_END, .exchange = 7}, SLICE_NONE);
-        for (int turns = 0; receive(&r, &wire, cut), !r.ended; turns++) {
-            assert_true(turns < 1000);
+        for (int queue = 0; receive(&r, &wire, cut), !r.ended; queue++) {
+            assert_true(queue < 1000);
             link_sender_credit(&s, &wire, r.uncredited);
             r.uncredited = 0;
         }

@@ -1,8 +1,8 @@
 /* JSON-RPC messages: classifying, splicing, and reading them from lines. */
 #include "support.h"
 
-#include "protocol/mcp/jsonrpc.h"
-#include "protocol/mcp/line-reader.h"
+#include "lib/mcp/jsonrpc.h"
+#include "lib/mcp/line-reader.h"
 
 #define RPC(members) "{\"jsonrpc\":\"2.0\"," members "}"
 

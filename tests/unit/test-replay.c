@@ -1,5 +1,5 @@
 /* What is kept for resuming a stream, and what gives way. */
-#include "session/replay.h"
+#include "lib/session/replay.h"
 #include "support.h"
 
 #define TEXT_SIZE 1000

@@ -1,10 +1,10 @@
 /* Splicing, digests, base64 and event ids: the parts of translation and resumption with no I/O. */
-#include "base/text.h"
-#include "era/to-legacy.h"
-#include "era/to-modern.h"
-#include "protocol/http/event-id.h"
-#include "protocol/json/json-digest.h"
-#include "protocol/mcp/envelope.h"
+#include "lib/base/text.h"
+#include "lib/era/to-legacy.h"
+#include "lib/era/to-modern.h"
+#include "lib/http/event-id.h"
+#include "lib/json/json-digest.h"
+#include "lib/mcp/envelope.h"
 #include "support.h"
 
 typedef void (*Change)(Splice *s);
@@ -24,7 +24,7 @@ static size_t expect_change(const char *given, Change change, const char *expect
     change(&s);
     assert_true(splice_finish(&s, &rope));
     rope_write(&out, &rope);
-    assert_true(json_is_valid(buffer_slice(&out)));
+    assert_true(jtext_is_valid(buffer_slice(&out)));
     if (expected)
         assert_string_equal(buffer_string(&out), expected);
     return rope.size - s.text.size;
@@ -72,7 +72,7 @@ static void test_a_payload_is_neither_changed_nor_copied(void **state) {
 }
 
 static bool same_digest(const char *a, const char *b) {
-    Digest first = json_digest(slice_of(a), "left"), second = json_digest(slice_of(b), "left");
+    Digest first = jtext_digest(slice_of(a), "left"), second = jtext_digest(slice_of(b), "left");
 
     return digest_equal(&first, &second);
 }
@@ -129,7 +129,7 @@ static void test_an_event_id_survives_the_trip(void **state) {
     event_id_write(&text, &(EventId){SLICE("ab12"), {UINT64_MAX, 3}, SLICE("[1,\"-.\"]")});
     assert_true(event_id_parse(buffer_slice(&text), &id, storage));
     assert_true(slice_is(id.session, "ab12") && slice_is(id.pending, "[1,\"-.\"]"));
-    assert_true(id.place.stream == UINT64_MAX && id.place.position == 3);
+    assert_true(id.cursor.stream == UINT64_MAX && id.cursor.position == 3);
     assert_false(event_id_parse(SLICE("1.2.5b31"), &id, storage));
     assert_false(event_id_parse(SLICE_NONE, &id, storage));
 }

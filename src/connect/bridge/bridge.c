@@ -1,13 +1,13 @@
 /* What becomes of each line of the client's, and when the work is over. */
 #include <errno.h>
 
-#include "backend/server-request.h"
 #include "connect/bridge/bridge-private.h"
-#include "era/client-message.h"
-#include "protocol/link/connect-link.h"
-#include "protocol/mcp/jsonrpc.h"
-#include "protocol/mcp/repair.h"
-#include "web/transfer.h"
+#include "lib/backend/server-request.h"
+#include "lib/contract/connect.h"
+#include "lib/era/client-message.h"
+#include "lib/http-client/transfer.h"
+#include "lib/mcp/jsonrpc.h"
+#include "lib/mcp/repair.h"
 
 #define STOPPED "Connection closed: mcp-relay connect has been stopped"
 
@@ -19,13 +19,13 @@ static Bridge *bridge_of(Console *c) {
 }
 
 static void take_message(Bridge *b, Message m) {
-    CLEANUP(envelope_free) Envelope *mended = message_repair(&m);
+    CLEANUP(envelope_free) Envelope *repaired = message_repair(&m);
     const Translator *t = translator_of_group(client_group(b->session));
 
     if (m.kind == MESSAGE_REQUEST)
-        ask_begin(b, &m);
+        bridge_call_begin(b, &m);
     else if (m.method == METHOD_CANCELLED)
-        ask_cancel(b, &m);
+        bridge_call_cancel(b, &m);
     else if (m.kind == MESSAGE_NOTIFICATION && t && translator_congestion(t) > 0)
         log_limited("a notification is dropped: too much waits to be sent (maxMessageSize)");
     else
@@ -38,7 +38,7 @@ static void refuse_too_large(Bridge *b, LineReader *line) {
     AUTO_BUFFER Buffer why = {0};
 
     buffer_printf(&why, "The message is larger than %zu bytes (maxMessageSize)",
-                  b->terms.max_message_size);
+                  b->shared.max_message_size);
     bridge_answer(b, salvage->has_method && jsonrpc_is_valid_id(id) ? id : SLICE_NONE,
                   JSONRPC_INVALID_REQUEST, buffer_string(&why));
 }
@@ -59,8 +59,8 @@ static void on_line(Console *c, LineKind kind, LineReader *line) {
         return;
     if (kind == LINE_TOO_LARGE) {
         refuse_too_large(b, line);
-    } else if (b->settings.lent_token && slice_eat(&text, SLICE(CONNECT_NEW_TOKEN))) {
-        login_lend(b->server->login, text);
+    } else if (b->settings.portal_token && slice_eat(&text, SLICE(CONNECT_NEW_TOKEN))) {
+        login_supply(b->server->login, text);
     } else if (kind == LINE_TEXT) {
         bridge_answer(b, SLICE_NONE, JSONRPC_PARSE_ERROR, "Parse error: the line is not JSON");
     } else if ((fault = envelope_client_fault(e))) {
@@ -76,46 +76,46 @@ static void on_line(Console *c, LineKind kind, LineReader *line) {
 
 static void on_console_changed(Console *c) {
     if (c->has_ended || c->is_gone)
-        task_run_this_turn(&bridge_of(c)->upkeep);
+        task_run_this_turn(&bridge_of(c)->cleanup);
 }
 
 static void end_instances(Bridge *b) {
-    for (Instance *i; (i = LIST_FIRST(&b->instances, Instance, node));)
-        instance_free(i, STOPPED);
+    for (BridgeWorker *i; (i = LIST_FIRST(&b->workers, BridgeWorker, node));)
+        bridge_worker_free(i, STOPPED);
 }
 
 void bridge_stop(Bridge *b) {
     b->is_stopping = true;
     end_instances(b);
     transfers_pause(false);
-    task_run_this_turn(&b->upkeep);
+    task_run_this_turn(&b->cleanup);
 }
 
 /* A client may close its input and still read the answers. */
 static bool has_work_left(const Bridge *b) {
-    LIST_FOREACH(Instance, i, &b->instances, node)
-        if (remote_is_telling(i->remote))
+    LIST_FOREACH(BridgeWorker, i, &b->workers, node)
+        if (remote_has_unsent_notifications(i->remote))
             return true;
-    return asks_are_pending(b) || !console_is_flushed(&b->console);
+    return bridge_has_pending_calls(b) || !console_is_flushed(&b->console);
 }
 
-static void upkeep(Task *task) {
-    Bridge *b = CONTAINER_OF(task, Bridge, upkeep);
+static void cleanup(Task *task) {
+    Bridge *b = CONTAINER_OF(task, Bridge, cleanup);
     const Console *c = &b->console;
 
-    asks_tidy_up(b);
+    bridge_calls_collect(b);
     if (c->has_ended)
         server_request_refuse_all(b->session, "it has closed its output");
     if (!b->is_stopping && (c->is_gone || (c->has_ended && !has_work_left(b))))
         bridge_stop(b);
     else if (b->is_stopping && remote_count_closing() == 0)
         loop_exit(b->status);
-    else if (b->is_stopping || (c->has_ended && !asks_are_pending(b)))
+    else if (b->is_stopping || (c->has_ended && !bridge_has_pending_calls(b)))
         alarm_set(&b->last_wait, LOOK_INTERVAL);
 }
 
 static void on_last_wait(Alarm *alarm) {
-    task_run_this_turn(&CONTAINER_OF(alarm, Bridge, last_wait)->upkeep);
+    task_run_this_turn(&CONTAINER_OF(alarm, Bridge, last_wait)->cleanup);
 }
 
 int bridge_new(RemoteServer *server, const BridgeSettings *settings, Bridge **bridge) {
@@ -127,23 +127,23 @@ int bridge_new(RemoteServer *server, const BridgeSettings *settings, Bridge **br
     if (!b)
         return -ENOMEM;
     *b = (Bridge){server, *settings, .log.name = server->origin,
-                  .terms.max_message_size = server->max_message_size};
+                  .shared.max_message_size = server->max_message_size};
     list_init(&b->stateless);
-    list_init(&b->instances);
-    list_init(&b->asks);
-    list_init(&b->ended_asks);
-    task_init(&b->upkeep, upkeep);
+    list_init(&b->workers);
+    list_init(&b->calls);
+    list_init(&b->ended_calls);
+    task_init(&b->cleanup, cleanup);
     if ((r = alarm_init(&b->last_wait, on_last_wait)) < 0 ||
-        (r = upstream_new(&b->log, &b->terms, &b->upstream)) < 0 ||
+        (r = upstream_new(&b->log, &b->shared, &b->upstream)) < 0 ||
         (r = console_open(&b->console, &ops, server->max_message_size)) < 0)
         return r;
-    if (settings->lent_token &&
-        !(server->login = login_new_lent(settings->lent_token, ask_for_token, b)))
+    if (settings->portal_token &&
+        !(server->login = login_new_supplied(settings->portal_token, ask_for_token, b)))
         return -ENOMEM;
     upstream_set_eras(b->upstream, (Eras){ERA_UNKNOWN, ERA_UNKNOWN});
     upstream_configure(b->upstream, &(BackendSettings){.request_timeout = settings->timeout,
                                                        .client_roots = true});
-    if (!(b->session = client_new(SLICE(BRIDGE_USER), false, &ask_client_ops, b)) ||
+    if (!(b->session = client_new(SLICE(BRIDGE_USER), false, &bridge_client_ops, b)) ||
         !(group = group_new(upstream_context(b->upstream), SHARING_NONE, false, b)))
         return -ENOMEM;
     client_join(group, b->session);
@@ -159,15 +159,15 @@ void bridge_free(Bridge **bridge) {
         return;
     b->is_stopping = true;
     end_instances(b);
-    asks_tidy_up(b);
-    asks_free_groups(b);
+    bridge_calls_collect(b);
+    bridge_free_groups(b);
     if (group)
         client_leave(b->session);
     client_free(&b->session);
     group_free(&group);
     upstream_free(&b->upstream);
     console_close(&b->console);
-    task_cancel(&b->upkeep);
+    task_cancel(&b->cleanup);
     alarm_clear(&b->last_wait);
     free(b);
 }

@@ -11,7 +11,7 @@ typedef struct BridgeSettings {
                            not run */
     bool is_entry; /* of a pool: it exits on a failed start as a process would, and tells of faults
                     */
-    const char *lent_token; /* see CONNECT_TOKEN; NULL for none */
+    const char *portal_token; /* see CONNECT_TOKEN; NULL for none */
 } BridgeSettings;
 
 /* It ends the loop when the client has gone. It borrows the server. */

@@ -7,8 +7,8 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-#include "base/spawn.h"
-#include "web/transfer.h"
+#include "lib/base/spawn.h"
+#include "lib/http-client/transfer.h"
 
 #define BACKLOG_MAX MIB
 

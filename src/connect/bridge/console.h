@@ -1,8 +1,8 @@
 /* Standard input and output on the loop, as lines of bounded size. */
 #pragma once
 
-#include "base/channel.h"
-#include "protocol/mcp/line-reader.h"
+#include "lib/base/channel.h"
+#include "lib/mcp/line-reader.h"
 
 typedef struct Console Console;
 

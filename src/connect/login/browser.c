@@ -6,12 +6,12 @@
 #include <stdio.h>
 #include <sys/socket.h>
 
-#include "base/clock.h"
-#include "base/digest.h"
-#include "base/path.h"
-#include "base/spawn.h"
-#include "base/strv.h"
-#include "protocol/http/form.h"
+#include "lib/base/clock.h"
+#include "lib/base/digest.h"
+#include "lib/base/path.h"
+#include "lib/base/spawn.h"
+#include "lib/base/strv.h"
+#include "lib/http/form.h"
 
 /* A browser opens spare connections on which it sends nothing. */
 #define CONNECTIONS_MAX 16
@@ -102,10 +102,10 @@ static bool read_request(int *fd, Buffer *head, const char *state, Buffer *query
     return false;
 }
 
-int callback_wait(Callback *c, const char *state, usec_t patience, Buffer *query) {
+int callback_wait(Callback *c, const char *state, usec_t timeout, Buffer *query) {
     struct pollfd fds[CONNECTIONS_MAX + 1];
     Buffer heads[CONNECTIONS_MAX] = {0};
-    usec_t deadline = clock_now() + patience;
+    usec_t deadline = clock_now() + timeout;
 
     for (size_t i = 0; i <= CONNECTIONS_MAX; i++)
         fds[i] = (struct pollfd){.fd = i < CONNECTIONS_MAX ? -1 : c->listener, .events = POLLIN};

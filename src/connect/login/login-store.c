@@ -5,10 +5,10 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
-#include "base/digest.h"
-#include "base/log.h"
-#include "base/path.h"
-#include "protocol/http/url.h"
+#include "lib/base/digest.h"
+#include "lib/base/log.h"
+#include "lib/base/path.h"
+#include "lib/http/url.h"
 
 #define FILE_SIZE_MAX MIB
 
@@ -54,23 +54,23 @@ int login_store_read(const char *path, json_object **grant) {
     if (r < 0)
         return r;
 
-    AUTO_JSON json_object *file = json_parse(slice_trim(buffer_slice(&text)));
-    if (json_get_int(file, "format") > LOGIN_FORMAT)
+    AUTO_JTREE json_object *file = jtree_parse(slice_trim(buffer_slice(&text)));
+    if (jtree_get_int(file, "format") > LOGIN_FORMAT)
         return -EPROTONOSUPPORT;
-    *grant = json_object_get(json_member(file, "grant", json_type_object));
+    *grant = json_object_get(jtree_member(file, "grant", json_type_object));
     return *grant ? 0 : -EBADMSG;
 }
 
 int login_store_write(const char *path, const char *url, json_object *grant) {
-    AUTO_JSON json_object *file = json_object_new_object();
+    AUTO_JTREE json_object *file = json_object_new_object();
     AUTO_BUFFER Buffer origin = {0}, text = {0};
 
     url_write_origin(&origin, slice_of(url));
-    if (!json_put_int(file, "format", LOGIN_FORMAT) ||
-        !json_put_bytes(file, "server", buffer_slice(&origin)) ||
-        !json_put(file, "grant", json_object_get(grant)))
+    if (!jtree_put_int(file, "format", LOGIN_FORMAT) ||
+        !jtree_put_bytes(file, "server", buffer_slice(&origin)) ||
+        !jtree_put(file, "grant", json_object_get(grant)))
         return -ENOMEM;
-    json_write(&text, file);
+    jtree_write(&text, file);
     buffer_append_char(&text, '\n');
     return text.failed ? -ENOMEM : path_replace_file(path, buffer_slice(&text));
 }

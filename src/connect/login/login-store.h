@@ -1,10 +1,10 @@
 /*
  * The file in which one login is kept, for all processes of the user:
- * {"format": 1, "server": ORIGIN, "grant": {...}}. See oauth/grant.h for the grant.
+ * {"format": 1, "server": ORIGIN, "grant": {...}}. See lib/oauth/grant.h for the grant.
  */
 #pragma once
 
-#include "base/json.h"
+#include "lib/json/json-tree.h"
 
 #define LOGIN_FORMAT 1
 

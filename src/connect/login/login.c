@@ -6,10 +6,10 @@
 #include <sys/mman.h>
 #include <sys/wait.h>
 
-#include "base/channel.h"
-#include "base/spawn.h"
-#include "base/timer.h"
 #include "connect/login/login-store.h"
+#include "lib/base/channel.h"
+#include "lib/base/spawn.h"
+#include "lib/base/timer.h"
 
 #define LENDER_TIME (15 * SECOND)
 
@@ -27,7 +27,7 @@ struct Login {
     /* For one that is lent. */
     void (*ask)(void *owner);
     void *owner;
-    Alarm patience;
+    Alarm timeout;
 };
 
 static void tell_waiters(Login *l, TokenSource source, const char *problem) {
@@ -52,21 +52,21 @@ static void on_output(Channel *c, Slice bytes) {
 
 static void on_output_closed(Channel *c, int error) {
     Login *l = CONTAINER_OF(c, Login, output);
-    AUTO_JSON json_object *outcome = json_parse(buffer_slice(&l->outcome));
-    json_object *grant = json_member(outcome, "grant", json_type_object);
-    const char *problem = json_get_bytes(outcome, "problem").data ?: "its process has failed";
+    AUTO_JTREE json_object *outcome = jtree_parse(buffer_slice(&l->outcome));
+    json_object *grant = jtree_member(outcome, "grant", json_type_object);
+    const char *problem = jtree_get_bytes(outcome, "problem").data ?: "its process has failed";
 
     waitpid(l->helper, NULL, 0);
     helper_forget(l);
     if (grant) {
-        json_unref(&l->grant);
+        jtree_unref(&l->grant);
         l->grant = json_object_get(grant);
         l->generation++;
     } else {
         /* From now on the server decides whether the old token will do. */
         json_object_object_del(l->grant, "expires");
     }
-    tell_waiters(l, (TokenSource)json_get_int(outcome, "source"), grant ? NULL : problem);
+    tell_waiters(l, (TokenSource)jtree_get_int(outcome, "source"), grant ? NULL : problem);
 }
 
 static Login *login_make(Login draft) {
@@ -81,24 +81,24 @@ static Login *login_make(Login draft) {
     return l;
 }
 
-static void on_patience(Alarm *alarm) {
-    tell_waiters(CONTAINER_OF(alarm, Login, patience), TOKEN_NEW,
+static void on_wait_timeout(Alarm *alarm) {
+    tell_waiters(CONTAINER_OF(alarm, Login, timeout), TOKEN_NEW,
                  "the relay's portal has not refreshed the token in time");
 }
 
-Login *login_new_lent(const char *token, void (*ask)(void *owner), void *owner) {
+Login *login_new_supplied(const char *token, void (*ask)(void *owner), void *owner) {
     Login *l = login_make((Login){.may_ask_person = true, .ask = ask, .owner = owner});
 
     if (l &&
-        (!json_put_bytes(l->grant = json_object_new_object(), "accessToken", slice_of(token)) ||
-         alarm_init(&l->patience, on_patience) < 0))
+        (!jtree_put_bytes(l->grant = json_object_new_object(), "accessToken", slice_of(token)) ||
+         alarm_init(&l->timeout, on_wait_timeout) < 0))
         login_free(&l);
     return l;
 }
 
-void login_lend(Login *l, Slice token) {
-    alarm_cancel(&l->patience);
-    json_put_bytes(l->grant, "accessToken", token);
+void login_supply(Login *l, Slice token) {
+    alarm_cancel(&l->timeout);
+    jtree_put_bytes(l->grant, "accessToken", token);
     l->generation++;
     tell_waiters(l, TOKEN_NEW,
                  token.size > 0 ? NULL
@@ -106,10 +106,10 @@ void login_lend(Login *l, Slice token) {
 }
 
 static int ask_lender(Login *l, const LoginNeed *need) {
-    if (need->needs_more_scope || json_get_bytes(l->grant, "accessToken").size == 0)
+    if (need->needs_more_scope || jtree_get_bytes(l->grant, "accessToken").size == 0)
         return -ENOKEY;
-    if (!l->patience.set) {
-        alarm_set(&l->patience, LENDER_TIME);
+    if (!l->timeout.set) {
+        alarm_set(&l->timeout, LENDER_TIME);
         l->ask(l->owner);
     }
     return 0;
@@ -134,8 +134,8 @@ void login_free(Login **login) {
         return;
     /* A helper gets SIGTERM when we exit, and first stores what it is being given. */
     helper_forget(l);
-    alarm_clear(&l->patience);
-    json_unref(&l->grant);
+    alarm_clear(&l->timeout);
+    jtree_unref(&l->grant);
     free(l);
 }
 
@@ -152,16 +152,16 @@ bool login_could_ask_person(const Login *l) {
 }
 
 static void write_job(Buffer *out, const Login *l, const LoginNeed *need) {
-    AUTO_JSON json_object *job = json_object_new_object();
+    AUTO_JTREE json_object *job = json_object_new_object();
 
-    json_put_bytes(job, "url", slice_of(l->url));
-    json_put(job, "settings", json_object_get(l->settings));
-    json_put(job, "grant", json_object_get(l->grant));
-    json_put_text(job, "challenge", need->challenge);
-    json_put_bool(job, "needsMoreScope", need->needs_more_scope);
-    json_put_bool(job, "hasRefreshed", need->has_refreshed);
-    json_put_bool(job, "mayAskPerson", need->may_ask_person);
-    json_write(out, job);
+    jtree_put_bytes(job, "url", slice_of(l->url));
+    jtree_put(job, "settings", json_object_get(l->settings));
+    jtree_put(job, "grant", json_object_get(l->grant));
+    jtree_put_text(job, "challenge", need->challenge);
+    jtree_put_bool(job, "needsMoreScope", need->needs_more_scope);
+    jtree_put_bool(job, "hasRefreshed", need->has_refreshed);
+    jtree_put_bool(job, "mayAskPerson", need->may_ask_person);
+    jtree_write(out, job);
 }
 
 static int helper_start(Login *l, const LoginNeed *need) {

@@ -1,8 +1,8 @@
 /* The OAuth token for one server, and those who wait for a new one. It never holds up the loop. */
 #pragma once
 
-#include "base/list.h"
 #include "connect/login/sign-in.h"
+#include "lib/base/list.h"
 
 typedef struct Login Login;
 
@@ -14,14 +14,14 @@ typedef struct Login Login;
 Login *login_new(const char *url, json_object *settings);
 
 /* One whose tokens come from elsewhere. `ask` is called when the server has refused the latest. */
-Login *login_new_lent(const char *token, void (*ask)(void *owner), void *owner);
+Login *login_new_supplied(const char *token, void (*ask)(void *owner), void *owner);
 
 /* An empty one says that there will be none. */
-void login_lend(Login *login, Slice token);
+void login_supply(Login *login, Slice token);
 
 void login_free(Login **login);
 
-/* See oauth/grant.h. It is valid until the loop runs. */
+/* See lib/oauth/grant.h. It is valid until the loop runs. */
 json_object *login_grant(const Login *login);
 
 /* Counts the changes of the token. */

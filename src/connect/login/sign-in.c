@@ -5,12 +5,12 @@
 #include <signal.h>
 #include <stdio.h>
 
-#include "base/log.h"
-#include "base/text.h"
 #include "connect/login/browser.h"
 #include "connect/login/login-store.h"
-#include "oauth/grant.h"
-#include "protocol/http/url.h"
+#include "lib/base/log.h"
+#include "lib/base/text.h"
+#include "lib/http/url.h"
+#include "lib/oauth/grant.h"
 
 #define PERSON_SECONDS 300
 
@@ -25,8 +25,8 @@ typedef struct SignIn {
 } SignIn;
 
 static void sign_in_clear(SignIn *s) {
-    json_unref(&s->job);
-    json_unref(&s->grant);
+    jtree_unref(&s->job);
+    jtree_unref(&s->grant);
     free(s->path);
     fd_close(&s->lock);
     protection_clear(&s->protection);
@@ -34,7 +34,7 @@ static void sign_in_clear(SignIn *s) {
 }
 
 static const char *setting(const SignIn *s, const char *key) {
-    return json_get_bytes(s->settings, key).data;
+    return jtree_get_bytes(s->settings, key).data;
 }
 
 #define FAIL(s, ...) (buffer_reset(&(s)->problem), buffer_printf(&(s)->problem, __VA_ARGS__), false)
@@ -45,7 +45,7 @@ char *sign_in_store_path(const char *url, json_object *settings) {
     AUTO_BUFFER Buffer who = {0};
 
     /* Each of these asks for another token than a plain login has. */
-    buffer_printf(&who, "%s", json_get_string(settings, "clientId"));
+    buffer_printf(&who, "%s", jtree_get_string(settings, "clientId"));
     for (size_t i = 0; i < ELEMENTSOF(keys); i++)
         if (json_object_object_get(settings, keys[i]))
             buffer_printf(&who, "\n%s=%s", keys[i],
@@ -66,7 +66,7 @@ static bool load(SignIn *s) {
         log_warning("the login will not last: %s: %s", s->path ?: "XDG_STATE_HOME and HOME",
                     s->path ? strerror(-s->lock) : "neither is set");
         free(TAKE_PTR(s->path));
-        json_object_deep_copy(json_member(s->job, "grant", json_type_object), &s->grant, NULL);
+        json_object_deep_copy(jtree_member(s->job, "grant", json_type_object), &s->grant, NULL);
         return s->grant;
     }
 
@@ -96,7 +96,7 @@ static bool needs_no_person(const SignIn *s) {
     json_object *issuer = s->protection.issuer;
 
     return setting(s, "assertionFile") || setting(s, "idTokenFile") ||
-           json_get_bool(s->settings, "clientCredentials") ||
+           jtree_get_bool(s->settings, "clientCredentials") ||
            ((s->client.secret || s->client.key) &&
             metadata_lists(issuer, "grant_types_supported", "client_credentials") &&
             !metadata_lists(issuer, "grant_types_supported", "authorization_code"));
@@ -118,11 +118,11 @@ static bool ask_as_client(SignIn *s) {
 
 /* The port that the client is registered with, if that is free. */
 static bool listen_for_browser(SignIn *s, Callback *c) {
-    unsigned wanted = (unsigned)json_get_int(s->settings, "redirectPort");
+    unsigned wanted = (unsigned)jtree_get_int(s->settings, "redirectPort");
     uint64_t registered = 0;
     Url url;
 
-    if (url_parse(json_get_bytes(s->grant, "redirectUri"), &url))
+    if (url_parse(jtree_get_bytes(s->grant, "redirectUri"), &url))
         decimal_parse(url.authority.port, &registered);
 
     int r = callback_listen(c, wanted ?: (unsigned)registered);
@@ -159,15 +159,15 @@ static bool ask_person(SignIn *s) {
     CLEANUP(callback_clear) Callback c = CALLBACK_INIT;
     GrantResult result;
 
-    if (!json_get_bool(s->job, "mayAskPerson"))
+    if (!jtree_get_bool(s->job, "mayAskPerson"))
         return FAIL(s, "a person has to sign in");
     if (!listen_for_browser(s, &c) ||
         !grant_register(s->grant, &s->protection, &s->client, c.uri, &s->problem))
         return false;
     /* An issuer that has forgotten the client never sends the person back. The next try must
      * register anew. */
-    if (!json_get_bool(s->job, "needsMoreScope")) {
-        AUTO_JSON json_object *bare = NULL;
+    if (!jtree_get_bool(s->job, "needsMoreScope")) {
+        AUTO_JTREE json_object *bare = NULL;
 
         json_object_deep_copy(s->grant, &bare, NULL);
         grant_forget_registration(bare);
@@ -179,10 +179,10 @@ static bool ask_person(SignIn *s) {
 }
 
 static bool get_new_token(SignIn *s) {
-    bool needs_more = json_get_bool(s->job, "needsMoreScope");
+    bool needs_more = jtree_get_bool(s->job, "needsMoreScope");
     Protection *p = &s->protection;
 
-    if (!protection_discover(s->url, json_get_bytes(s->job, "challenge"), p, &s->problem) ||
+    if (!protection_discover(s->url, jtree_get_bytes(s->job, "challenge"), p, &s->problem) ||
         !grant_set_issuer(s->grant, p, &s->client, &s->problem))
         return false;
     grant_add_scopes(s->grant, slice_of(setting(s, "scope")));
@@ -209,8 +209,8 @@ static GrantResult refresh(SignIn *s) {
 }
 
 static bool get_token(SignIn *s, TokenSource *source) {
-    Slice used = json_get_bytes(json_member(s->job, "grant", json_type_object), "accessToken");
-    Slice stored = json_get_bytes(s->grant, "accessToken");
+    Slice used = jtree_get_bytes(jtree_member(s->job, "grant", json_type_object), "accessToken");
+    Slice stored = jtree_get_bytes(s->grant, "accessToken");
 
     /* Another process has been here first. */
     *source = TOKEN_STORED;
@@ -218,8 +218,8 @@ static bool get_token(SignIn *s, TokenSource *source) {
         return true;
 
     *source = TOKEN_REFRESHED;
-    if (*json_get_string(s->grant, "refreshToken") && !json_get_bool(s->job, "needsMoreScope") &&
-        !json_get_bool(s->job, "hasRefreshed")) {
+    if (*jtree_get_string(s->grant, "refreshToken") && !jtree_get_bool(s->job, "needsMoreScope") &&
+        !jtree_get_bool(s->job, "hasRefreshed")) {
         GrantResult result = refresh(s);
 
         if (result == GRANTED || result == GRANT_NO_ANSWER)
@@ -235,25 +235,25 @@ static bool get_token(SignIn *s, TokenSource *source) {
 
 int sign_in_main(void) {
     CLEANUP(sign_in_clear) SignIn s = {.lock = -1};
-    AUTO_JSON json_object *outcome = json_object_new_object();
+    AUTO_JTREE json_object *outcome = json_object_new_object();
     AUTO_BUFFER Buffer text = {0};
     TokenSource source;
 
     if (buffer_read_fd(&text, STDIN_FILENO, SIGN_IN_SIZE_MAX) < 0 ||
-        !(s.job = json_parse(buffer_slice(&text))))
+        !(s.job = jtree_parse(buffer_slice(&text))))
         return EXIT_FAILURE;
-    s.url = json_get_string(s.job, "url");
-    s.settings = json_member(s.job, "settings", json_type_object);
+    s.url = jtree_get_string(s.job, "url");
+    s.settings = jtree_member(s.job, "settings", json_type_object);
     s.client =
         (OAuthClient){setting(&s, "clientId"), setting(&s, "clientSecret"),
                       setting(&s, "clientKey"), .metadata_url = setting(&s, "clientMetadataUrl")};
     if (load(&s) && get_token(&s, &source)) {
-        json_put(outcome, "grant", json_object_get(s.grant));
-        json_put_int(outcome, "source", source);
+        jtree_put(outcome, "grant", json_object_get(s.grant));
+        jtree_put_int(outcome, "source", source);
     } else
-        json_put_text(outcome, "problem", buffer_slice(&s.problem));
+        jtree_put_text(outcome, "problem", buffer_slice(&s.problem));
     buffer_reset(&text);
-    json_write(&text, outcome);
+    jtree_write(&text, outcome);
     return fputs(buffer_string(&text), stdout) < 0 || fflush(stdout) != 0 ? EXIT_FAILURE
                                                                           : EXIT_SUCCESS;
 }

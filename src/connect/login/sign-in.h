@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "base/json.h"
+#include "lib/json/json-tree.h"
 
 #define SIGN_IN_OPTION "--sign-in"
 #define SIGN_IN_SIZE_MAX (4 * MIB)

@@ -1,14 +1,14 @@
 /* One POST, what its response means, and the GETs that resume its stream. */
 #include <errno.h>
 
-#include "base/log.h"
-#include "base/strv.h"
-#include "base/text.h"
 #include "connect/remote/remote-private.h"
-#include "protocol/http/stateless.h"
-#include "protocol/json/json-text.h"
-#include "protocol/mcp/jsonrpc.h"
-#include "protocol/mcp/revision.h"
+#include "lib/base/log.h"
+#include "lib/base/strv.h"
+#include "lib/base/text.h"
+#include "lib/http/stateless.h"
+#include "lib/json/json-text.h"
+#include "lib/mcp/jsonrpc.h"
+#include "lib/mcp/revision.h"
 
 /* For a message that expects no answer, to be accepted. */
 #define TELLING_TIME (30 * SECOND)
@@ -20,36 +20,36 @@
 #define RESUME_MAX (2 * SECOND)
 #define VAIN_RESUMPTIONS_MAX 8
 
-static Post *post_of(Request *request) {
-    return CONTAINER_OF(request, Post, request);
+static RemotePost *remote_post_of(RemoteRequest *request) {
+    return CONTAINER_OF(request, RemotePost, request);
 }
 
-static size_t size_of(const Post *p) {
+static size_t size_of(const RemotePost *p) {
     return sizeof *p + envelope_size(&p->envelope);
 }
 
 /* The first request of an instance, in either era. */
-static bool is_handshake(const Post *p) {
+static bool is_handshake(const RemotePost *p) {
     return p->id != 0 &&
            (p->message.method == METHOD_INITIALIZE || p->message.method == METHOD_DISCOVER);
 }
 
-static void lift_barrier(Post *p) {
+static void lift_barrier(RemotePost *p) {
     if (p->remote->barrier == p)
         p->remote->barrier = NULL;
     task_run_this_turn(&p->remote->pump);
 }
 
-void post_finish(Post *p) {
+void remote_post_finish(RemotePost *p) {
     Remote *r = p->remote;
 
     if (p->is_finished)
         return;
     p->is_finished = true;
     r->backlog -= p->is_sent ? 0 : size_of(p);
-    r->n_telling -= p->id == 0;
-    r->n_being_told -= p->id == 0 && p->is_sent;
-    request_stop(&p->request);
+    r->n_notifications -= p->id == 0;
+    r->n_notifications_in_flight -= p->id == 0 && p->is_sent;
+    remote_request_stop(&p->request);
     if (p->alarm.set)
         alarm_cancel(&p->alarm);
     table_remove(&r->by_id, &p->entry);
@@ -57,11 +57,11 @@ void post_finish(Post *p) {
     lift_barrier(p);
 }
 
-void post_fail(Post *p, const char *cause, bool may_resend) {
+void remote_post_fail(RemotePost *p, const char *cause, bool may_resend) {
     Remote *r = p->remote;
     bool is_awaited = p->id != 0 && !p->is_answered && !p->is_finished;
 
-    post_finish(p);
+    remote_post_finish(p);
     if (is_awaited && r->ops)
         r->ops->failed(r->owner, p->id,
                        &(RemoteFailure){cause, is_handshake(p), may_resend, p->fault, p->status});
@@ -69,19 +69,19 @@ void post_fail(Post *p, const char *cause, bool may_resend) {
         log_limited("a notification or a response has not arrived: %s", cause);
 }
 
-void post_free(Post *p) {
+void remote_post_free(RemotePost *p) {
     list_remove(&p->node);
-    request_clear(&p->request);
+    remote_request_clear(&p->request);
     alarm_clear(&p->alarm);
     envelope_clear(&p->envelope);
     free(p->refusal);
     counted_free(p);
 }
 
-void post_take_back(Post *p) {
+void remote_post_take_back(RemotePost *p) {
     Remote *r = p->remote;
 
-    request_stop(&p->request);
+    remote_request_stop(&p->request);
     p->is_sent = p->is_accepted = false;
     r->backlog += size_of(p);
     list_remove(&p->node);
@@ -89,38 +89,39 @@ void post_take_back(Post *p) {
     lift_barrier(p);
 }
 
-static void resume(Post *p) {
+static void resume(RemotePost *p) {
     Remote *r = p->remote;
     AUTO_STRV char **headers = NULL;
 
     p->is_resuming = true;
-    p->n_vain_resumptions++;
+    p->n_failed_resumptions++;
     if (strv_push(&headers, SLICE("Accept: text/event-stream")) < 0 ||
         remote_add_headers(r, buffer_slice(&p->request.sse.last_id), &headers) < 0)
-        post_fail(p, strerror(ENOMEM), false);
+        remote_post_fail(p, strerror(ENOMEM), false);
     else
-        request_start(&p->request, &(RequestPlan){"GET", r->server->url, headers,
+        remote_request_start(&p->request,
+                             &(RemoteRequestSpec){"GET", r->server->url, headers,
                                                   .may_repeat = true, .is_awaited = true});
 }
 
 static void on_alarm(Alarm *alarm) {
-    Post *p = CONTAINER_OF(alarm, Post, alarm);
+    RemotePost *p = CONTAINER_OF(alarm, RemotePost, alarm);
 
-    (p->is_answered ? post_finish : resume)(p);
+    (p->is_answered ? remote_post_finish : resume)(p);
 }
 
-static bool set_alarm(Post *p, usec_t delay) {
+static bool set_alarm(RemotePost *p, usec_t delay) {
     if (!p->alarm.source && alarm_init(&p->alarm, on_alarm) < 0)
         return false;
     alarm_set(&p->alarm, delay);
     return true;
 }
 
-void post_note_answer(Post *p, const Message *reply) {
+void remote_post_note_answer(RemotePost *p, const Message *reply) {
     Remote *r = p->remote;
 
     if (p->message.method == METHOD_INITIALIZE) {
-        AUTO_FREE char *version = json_string_dup(message_get(reply, FIELD_RESULT_VERSION));
+        AUTO_FREE char *version = jtext_string_dup(message_get(reply, FIELD_RESULT_VERSION));
 
         free(r->version);
         r->version = version && text_is_printable(slice_of(version)) ? TAKE_PTR(version) : NULL;
@@ -130,16 +131,16 @@ void post_note_answer(Post *p, const Message *reply) {
     p->is_answered = true;
     table_remove(&r->by_id, &p->entry);
     lift_barrier(p);
-    if (p->is_resuming || !request_is_running(&p->request) ||
+    if (p->is_resuming || !remote_request_is_running(&p->request) ||
         (!p->request.transfer.is_done && !set_alarm(p, LINGER_TIME)))
-        post_finish(p);
+        remote_post_finish(p);
 }
 
-static void on_accepted(Request *request) {
-    Post *p = post_of(request);
+static void on_accepted(RemoteRequest *request) {
+    RemotePost *p = remote_post_of(request);
     Remote *r = p->remote;
     const char *id = p->message.method == METHOD_INITIALIZE && !r->endpoint
-                         ? request_header(request, "Mcp-Session-Id")
+                         ? remote_request_header(request, "Mcp-Session-Id")
                          : NULL;
 
     p->is_accepted = true;
@@ -147,39 +148,39 @@ static void on_accepted(Request *request) {
         r->session_id = strdup(id);
     /* A server that names a pause means to be polled, for as long as the call takes. */
     if (request->sse.retry > 0 && request->is_stream)
-        p->n_vain_resumptions = 0;
+        p->n_failed_resumptions = 0;
     if (p->message.method == METHOD_INITIALIZED && !r->endpoint)
-        news_listen(r);
+        event_stream_listen(r);
     if (p->id == 0 && request->is_stream)
-        post_finish(p);
+        remote_post_finish(p);
 }
 
-static void on_message(Request *request, LineKind kind) {
-    Post *p = post_of(request);
+static void on_message(RemoteRequest *request, LineKind kind) {
+    RemotePost *p = remote_post_of(request);
     Remote *r = p->remote;
 
     /* Some servers of HTTP+SSE open their stream for any method. */
     if (event_is_endpoint(request) && p->message.method == METHOD_INITIALIZE && !r->endpoint) {
-        post_take_back(p);
-        news_seek_endpoint(r, NULL);
+        remote_post_take_back(p);
+        event_stream_seek_endpoint(r, NULL);
     } else if (p->id != 0 && event_is_message(request)) {
-        p->n_vain_resumptions = 0;
+        p->n_failed_resumptions = 0;
         backoff_reset(&p->pause);
         if (request->is_stream || !r->endpoint)
             remote_take_line(r, kind, &request->sse.data);
     }
 }
 
-static int error_code(const RequestEnd *end) {
+static int error_code(const RemoteRequestEnd *end) {
     return end->error ? jsonrpc_error_code(end->error) : 0;
 }
 
-static bool is_reply(const Post *p, const RequestEnd *end) {
+static bool is_reply(const RemotePost *p, const RemoteRequestEnd *end) {
     return end->error && p->id != 0 &&
            jsonrpc_parse_own_id(message_get(end->error, FIELD_ID)) == p->id;
 }
 
-static bool may_repeat(const Post *p) {
+static bool may_repeat(const RemotePost *p) {
     Method method = p->message.method;
 
     return method_only_asks(method) || method == METHOD_PING || method == METHOD_INITIALIZED;
@@ -187,7 +188,7 @@ static bool may_repeat(const Post *p) {
 
 /* It should be 404, but the official examples answer 400. These codes are about the request itself.
  */
-static bool may_show_lost_session(const Post *p, const RequestEnd *end) {
+static bool may_show_lost_session(const RemotePost *p, const RemoteRequestEnd *end) {
     int code = error_code(end);
 
     return (p->remote->session_id || p->remote->endpoint) &&
@@ -197,20 +198,20 @@ static bool may_show_lost_session(const Post *p, const RequestEnd *end) {
              p->message.method == METHOD_READ);
 }
 
-static bool offers_our_version(const RequestEnd *end) {
+static bool offers_our_version(const RemoteRequestEnd *end) {
     return end->status == 400 && error_code(end) == JSONRPC_UNSUPPORTED_VERSION &&
-           json_array_has(
-               json_find(json_find(message_get(end->error, FIELD_ERROR), "data"), "supported"),
+           jtext_array_has(
+               jtext_find(jtext_find(message_get(end->error, FIELD_ERROR), "data"), "supported"),
                SLICE(REVISION_STATELESS));
 }
 
 /* With one of these, a server of another era or transport turns a handshake down. */
-static bool may_be_misunderstood(const Post *p, const RequestEnd *end) {
+static bool may_be_misunderstood(const RemotePost *p, const RemoteRequestEnd *end) {
     return is_handshake(p) && (end->status == 400 || end->status == 404 || end->status == 405);
 }
 
 /* As it is, unless it repeats a secret. */
-static void pass_on_refusal(Post *p, const RequestEnd *end) {
+static void pass_on_refusal(RemotePost *p, const RemoteRequestEnd *end) {
     Slice said = line_reader_text(&p->request.sse.data);
     AUTO_BUFFER Buffer masked = {0};
 
@@ -222,7 +223,7 @@ static void pass_on_refusal(Post *p, const RequestEnd *end) {
         remote_refuse(p->remote, p, error_code(end), end->problem);
 }
 
-static RemoteFault fault_shown_by(const Post *p, long status) {
+static RemoteFault fault_shown_by(const RemotePost *p, long status) {
     Method method = p->message.method;
 
     if (status == 401 || status == 403)
@@ -238,7 +239,7 @@ static RemoteFault fault_shown_by(const Post *p, long status) {
                : REMOTE_FAULT_NONE;
 }
 
-static void fail_for_good(Post *p, const RequestEnd *end) {
+static void fail_for_good(RemotePost *p, const RemoteRequestEnd *end) {
     bool may_have_run =
         end->status == 0 && p->request.transfer.was_sent && p->message.method == METHOD_TOOL_CALL;
     AUTO_BUFFER Buffer cause = {0};
@@ -246,17 +247,17 @@ static void fail_for_good(Post *p, const RequestEnd *end) {
     buffer_printf(&cause, "%s%s", end->problem, may_have_run ? "; the call may have run" : "");
     p->fault = fault_shown_by(p, end->status);
     p->status = end->status;
-    post_fail(p, buffer_string(&cause), false);
+    remote_post_fail(p, buffer_string(&cause), false);
 }
 
 /* A 400 with a call's own id is that call's answer: the server has read it, and may have run it. */
-static void on_doubtful_refusal(Post *p, const RequestEnd *end) {
+static void on_doubtful_refusal(RemotePost *p, const RemoteRequestEnd *end) {
     Remote *r = p->remote;
     bool is_named = is_reply(p, end);
 
     if (r->loss || (end->status != 400 && !is_named)) {
         remote_lose_session(r, end->problem);
-        post_fail(p, end->problem, !is_named || end->status != 400 || may_repeat(p));
+        remote_post_fail(p, end->problem, !is_named || end->status != 400 || may_repeat(p));
         return;
     }
     if (is_named && end->status == 400 && !may_repeat(p))
@@ -264,23 +265,23 @@ static void on_doubtful_refusal(Post *p, const RequestEnd *end) {
     else if ((p->refusal = strdup(end->problem)))
         p->refusal_code = is_named ? error_code(end) : 0;
     else
-        post_fail(p, end->problem, false);
+        remote_post_fail(p, end->problem, false);
     if (r->ops)
         session_check_begin(r);
 }
 
-static void on_refused(Post *p, const RequestEnd *end) {
+static void on_refused(RemotePost *p, const RemoteRequestEnd *end) {
     Remote *r = p->remote;
 
     if (may_show_lost_session(p, end)) {
         on_doubtful_refusal(p, end);
     } else if (p->is_modern && p->id != 0 && offers_our_version(end) && !p->has_retried) {
         p->has_retried = true;
-        post_take_back(p);
+        remote_post_take_back(p);
     } else if (end->status == 400 && error_code(end) == JSONRPC_HEADER_MISMATCH && p->is_modern &&
                p->message.method == METHOD_TOOL_CALL) {
         /* The tool's schema has changed, and a new instance lists it first. */
-        post_fail(p, end->problem, true);
+        remote_post_fail(p, end->problem, true);
     } else if (is_reply(p, end) && (end->status == 400 || end->status == 404)) {
         pass_on_refusal(p, end);
     } else if (!may_be_misunderstood(p, end)) {
@@ -288,25 +289,25 @@ static void on_refused(Post *p, const RequestEnd *end) {
     } else if (p->is_modern || r->endpoint || error_code(end) == JSONRPC_UNSUPPORTED_VERSION) {
         remote_refuse(r, p, JSONRPC_SERVER_ERROR, end->problem);
     } else {
-        post_take_back(p);
-        news_seek_endpoint(r, end->problem);
+        remote_post_take_back(p);
+        event_stream_seek_endpoint(r, end->problem);
     }
 }
 
-static bool can_resume(const Post *p, const RequestEnd *end) {
+static bool can_resume(const RemotePost *p, const RemoteRequestEnd *end) {
     return !p->is_modern && !p->remote->endpoint && p->request.sse.last_id.size > 0 &&
-           !end->is_too_large && p->n_vain_resumptions < VAIN_RESUMPTIONS_MAX &&
+           !end->is_too_large && p->n_failed_resumptions < VAIN_RESUMPTIONS_MAX &&
            (p->request.is_stream || end->status == 0 || end->status == 409 || end->status == 429 ||
             end->status >= 500);
 }
 
 /* The server has taken the request, and so it is never sent again. */
-static void on_unanswered(Post *p, const RequestEnd *end) {
+static void on_unanswered(RemotePost *p, const RemoteRequestEnd *end) {
     Remote *r = p->remote;
     AUTO_BUFFER Buffer cause = {0};
 
     /* Its answer is to come on the GET. */
-    if (r->endpoint || (end->status == 202 && r->news.state == NEWS_ON)) {
+    if (r->endpoint || (end->status == 202 && r->events.state == EVENT_STREAM_ON)) {
         task_run_this_turn(&r->pump);
         return;
     }
@@ -324,35 +325,35 @@ static void on_unanswered(Post *p, const RequestEnd *end) {
             &cause, "%s: its %s has ended early, with no answer, and the call may have run%s%s",
             r->server->origin, p->request.is_stream || p->is_resuming ? "stream" : "response",
             end->problem ? "; " : "", end->problem ?: "");
-    post_fail(p, buffer_string(&cause), false);
+    remote_post_fail(p, buffer_string(&cause), false);
 }
 
-static void on_ended(Request *request, const RequestEnd *end) {
-    Post *p = post_of(request);
+static void on_ended(RemoteRequest *request, const RemoteRequestEnd *end) {
+    RemotePost *p = remote_post_of(request);
 
     if (p->is_answered || (p->id == 0 && p->is_accepted))
-        post_finish(p);
+        remote_post_finish(p);
     else if (p->is_accepted)
         on_unanswered(p, end);
     else
         on_refused(p, end);
 }
 
-Post *post_new(Remote *r, const Rope *line, bool is_modern) {
-    static const RequestOps ops = {on_accepted, on_message, on_ended};
-    Post *p = counted_malloc(sizeof *p);
+RemotePost *remote_post_new(Remote *r, const Rope *line, bool is_modern) {
+    static const RemoteRequestOps ops = {on_accepted, on_message, on_ended};
+    RemotePost *p = counted_malloc(sizeof *p);
     int error = 0;
 
     if (!p)
         return NULL;
-    *p = (Post){r, .is_modern = is_modern};
+    *p = (RemotePost){r, .is_modern = is_modern};
     list_init(&p->node);
     envelope_init(&p->envelope);
-    request_init(&p->request, r->server, &ops);
+    remote_request_init(&p->request, r->server, &ops);
     for (size_t i = 0; error == 0 && i < line->n_parts; i++)
         error = envelope_feed(&p->envelope, line->parts[i]);
     if (error < 0 || envelope_finish(&p->envelope) < 0 || !envelope_is_json(&p->envelope)) {
-        post_free(p);
+        remote_post_free(p);
         return NULL;
     }
     p->message = envelope_message(&p->envelope, 0);
@@ -361,13 +362,13 @@ Post *post_new(Remote *r, const Rope *line, bool is_modern) {
         table_insert(&r->by_id, &p->entry, p->id);
     }
     r->backlog += size_of(p);
-    r->n_telling += p->id == 0;
+    r->n_notifications += p->id == 0;
     list_append(&r->waiting, &p->node);
     task_run_this_turn(&r->pump);
     return p;
 }
 
-static int add_headers(const Post *p, char ***headers) {
+static int add_headers(const RemotePost *p, char ***headers) {
     int r = remote_add_post_headers(headers);
 
     if (r < 0 || !p->is_modern)
@@ -378,7 +379,7 @@ static int add_headers(const Post *p, char ***headers) {
                   : 0;
 }
 
-void post_send(Post *p) {
+void remote_post_send(RemotePost *p) {
     Remote *r = p->remote;
     Method method = p->message.method;
     AUTO_STRV char **headers = NULL;
@@ -388,14 +389,14 @@ void post_send(Post *p) {
         return;
     p->is_sent = true;
     r->backlog -= size_of(p);
-    r->n_being_told += p->id == 0;
+    r->n_notifications_in_flight += p->id == 0;
     list_append(&r->sent, &p->node);
     if (method == METHOD_INITIALIZE || method == METHOD_INITIALIZED)
         r->barrier = p;
-    request_start(
+    remote_request_start(
         &p->request,
-        &(RequestPlan){"POST", r->endpoint && !p->is_modern ? r->endpoint : r->server->url, headers,
-                       message_get(&p->message, FIELD_WHOLE),
-                       .patience = p->id == 0 ? TELLING_TIME : 0, .may_repeat = may_repeat(p),
-                       .is_awaited = p->id != 0 || method == METHOD_INITIALIZED});
+        &(RemoteRequestSpec){"POST", r->endpoint && !p->is_modern ? r->endpoint : r->server->url,
+                             headers, message_get(&p->message, FIELD_WHOLE),
+                             .timeout = p->id == 0 ? TELLING_TIME : 0, .may_repeat = may_repeat(p),
+                             .is_awaited = p->id != 0 || method == METHOD_INITIALIZED});
 }

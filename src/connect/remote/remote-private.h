@@ -1,14 +1,14 @@
 /* The parts of a Remote: its POSTs, and its GET for all that answers none of them. */
 #pragma once
 
-#include "base/backoff.h"
-#include "base/table.h"
-#include "base/timer.h"
 #include "connect/remote/remote.h"
 #include "connect/remote/request.h"
+#include "lib/base/backoff.h"
+#include "lib/base/table.h"
+#include "lib/base/timer.h"
 
 /* One message to the server, until it is accepted or, if it is a request, answered. */
-typedef struct Post {
+typedef struct RemotePost {
     Remote *remote;
     List node;
     TableEntry entry; /* a request's, by its id, until it is answered */
@@ -18,31 +18,31 @@ typedef struct Post {
     bool is_modern;
     bool is_sent, is_accepted, is_answered, is_finished, is_resuming, has_retried;
 
-    Request request;
+    RemoteRequest request;
     Alarm alarm; /* made when it is first needed: to resume, or to stop waiting for the end */
     Backoff pause;
-    unsigned n_vain_resumptions;
+    unsigned n_failed_resumptions;
     RemoteFault fault;
     long status;
     char *refusal;    /* while it waits for the check of the session */
     int refusal_code; /* if that refusal has named it */
-} Post;
+} RemotePost;
 
-typedef enum NewsState {
-    NEWS_OFF,
-    NEWS_SEEKING, /* for the endpoint of HTTP+SSE */
-    NEWS_ON,
-} NewsState;
+typedef enum EventStreamState {
+    EVENT_STREAM_OFF,
+    EVENT_STREAM_SEEKING, /* for the endpoint of HTTP+SSE */
+    EVENT_STREAM_ON,
+} EventStreamState;
 
-typedef struct News {
-    NewsState state;
-    Request request;
+typedef struct EventStream {
+    EventStreamState state;
+    RemoteRequest request;
     Alarm alarm;
     Backoff pause;
     bool has_worked;
     usec_t opened;
     char *refusal; /* of the POST that has made us seek */
-} News;
+} EventStream;
 
 struct Remote {
     RemoteServer *server;
@@ -55,12 +55,12 @@ struct Remote {
 
     List waiting, sent, finished;
     Table by_id;
-    const Post *barrier; /* a step of the handshake, which nothing may overtake */
-    size_t backlog, n_telling, n_being_told;
+    const RemotePost *barrier; /* a step of the handshake, which nothing may overtake */
+    size_t backlog, n_notifications, n_notifications_in_flight;
     Task pump;
 
-    News news;
-    Request check, farewell;
+    EventStream events;
+    RemoteRequest check, delete_request;
 };
 
 /* remote.c */
@@ -69,7 +69,7 @@ struct Remote {
 void remote_take_line(Remote *r, LineKind kind, LineReader *line);
 
 /* The same for an error of our own making, which stands for the server's refusal. */
-void remote_refuse(Remote *r, Post *p, int code, const char *message);
+void remote_refuse(Remote *r, RemotePost *p, int code, const char *message);
 
 void remote_lose_session(Remote *r, const char *cause);
 
@@ -79,18 +79,18 @@ int remote_add_headers(const Remote *r, Slice last_event, char ***headers);
 
 /* post.c */
 
-Post *post_new(Remote *r, const Rope *line, bool is_modern);
-void post_send(Post *p);
-void post_note_answer(Post *p, const Message *reply);
+RemotePost *remote_post_new(Remote *r, const Rope *line, bool is_modern);
+void remote_post_send(RemotePost *p);
+void remote_post_note_answer(RemotePost *p, const Message *reply);
 
 /* It is freed later. The second also tells whoever waits for its answer. */
-void post_finish(Post *p);
-void post_fail(Post *p, const char *cause, bool may_resend);
+void remote_post_finish(RemotePost *p);
+void remote_post_fail(RemotePost *p, const char *cause, bool may_resend);
 
 /* Makes it wait again, ahead of all others. */
-void post_take_back(Post *p);
+void remote_post_take_back(RemotePost *p);
 
-void post_free(Post *p);
+void remote_post_free(RemotePost *p);
 
 /* session-check.c */
 
@@ -98,23 +98,23 @@ void session_check_init(Remote *r);
 /* Asks whether the server still has the session. Nothing else is sent meanwhile. */
 void session_check_begin(Remote *r);
 
-/* news.c */
+/* event-stream.c */
 
-int news_init(Remote *r);
+int event_stream_init(Remote *r);
 
 /* Opens the GET of Streamable HTTP, and keeps it open if the server has one. */
-void news_listen(Remote *r);
+void event_stream_listen(Remote *r);
 
 /* Opens the GET of HTTP+SSE, for the first POST that waits. `refusal` may be NULL. */
-void news_seek_endpoint(Remote *r, const char *refusal);
+void event_stream_seek_endpoint(Remote *r, const char *refusal);
 
-void news_stop(Remote *r);
-void news_clear(Remote *r);
+void event_stream_stop(Remote *r);
+void event_stream_clear(Remote *r);
 
-static inline bool event_is_message(const Request *r) {
+static inline bool event_is_message(const RemoteRequest *r) {
     return !*r->sse.type || strcmp(r->sse.type, "message") == 0;
 }
 
-static inline bool event_is_endpoint(const Request *r) {
+static inline bool event_is_endpoint(const RemoteRequest *r) {
     return strcmp(r->sse.type, "endpoint") == 0;
 }

@@ -1,9 +1,9 @@
 #include <errno.h>
 
-#include "base/strv.h"
-#include "base/text.h"
 #include "connect/remote/remote-private.h"
-#include "protocol/mcp/jsonrpc.h"
+#include "lib/base/strv.h"
+#include "lib/base/text.h"
+#include "lib/mcp/jsonrpc.h"
 
 /* At once, of the messages that expect no answer. */
 #define TELLING_MAX 8
@@ -32,47 +32,48 @@ int remote_add_headers(const Remote *r, Slice last_event, char ***headers) {
         ?: add_header(headers, "Last-Event-ID", last_event);
 }
 
-static Post *find_request(Remote *r, Slice id) {
-    return TABLE_FIND(&r->by_id, jsonrpc_parse_own_id(id), Post, entry);
+static RemotePost *find_request(Remote *r, Slice id) {
+    return TABLE_FIND(&r->by_id, jsonrpc_parse_own_id(id), RemotePost, entry);
 }
 
 void remote_take_line(Remote *r, LineKind kind, LineReader *line) {
     for (size_t i = 0; kind == LINE_JSON && i < envelope_count(&line->envelope); i++) {
         Message m = envelope_message(&line->envelope, i);
-        Post *p = m.kind == MESSAGE_RESPONSE ? find_request(r, message_get(&m, FIELD_ID)) : NULL;
+        RemotePost *p =
+            m.kind == MESSAGE_RESPONSE ? find_request(r, message_get(&m, FIELD_ID)) : NULL;
 
         if (p && p->is_sent)
-            post_note_answer(p, &m);
+            remote_post_note_answer(p, &m);
     }
     if (r->ops)
         r->ops->line(r->owner, kind, line);
 }
 
-void remote_refuse(Remote *r, Post *p, int code, const char *message) {
+void remote_refuse(Remote *r, RemotePost *p, int code, const char *message) {
     CLEANUP(line_reader_clear) LineReader line;
     AUTO_BUFFER Buffer error = {0};
 
     line_reader_init(&line);
     jsonrpc_write_error(&error, message_get(&p->message, FIELD_ID), code, message);
     line_reader_feed_all(&line, buffer_slice(&error), error.size);
-    post_finish(p);
+    remote_post_finish(p);
     remote_take_line(r, line_reader_finish(&line, error.size), &line);
 }
 
 void remote_lose_session(Remote *r, const char *cause) {
     if (r->loss || !r->ops || !(r->loss = strdup(cause)))
         return;
-    news_stop(r);
+    event_stream_stop(r);
     task_run_this_turn(&r->pump);
     r->ops->session_lost(r->owner);
 }
 
 static void remote_free(Remote *r) {
-    LIST_FOREACH(Post, p, &r->finished, node)
-        post_free(p);
-    news_clear(r);
-    request_clear(&r->check);
-    request_clear(&r->farewell);
+    LIST_FOREACH(RemotePost, p, &r->finished, node)
+        remote_post_free(p);
+    event_stream_clear(r);
+    remote_request_clear(&r->check);
+    remote_request_clear(&r->delete_request);
     task_cancel(&r->pump);
     table_clear(&r->by_id);
     free(r->session_id);
@@ -82,65 +83,67 @@ static void remote_free(Remote *r) {
     free(r);
 }
 
-static bool must_wait(const Remote *r, const Post *p) {
+static bool must_wait(const Remote *r, const RemotePost *p) {
     /* A server may ask something before it answers the handshake. */
-    return r->news.state == NEWS_SEEKING || request_is_running(&r->check) ||
+    return r->events.state == EVENT_STREAM_SEEKING || remote_request_is_running(&r->check) ||
            (r->barrier && p->message.kind != MESSAGE_RESPONSE) ||
-           (p->id == 0 && r->n_being_told >= TELLING_MAX);
+           (p->id == 0 && r->n_notifications_in_flight >= TELLING_MAX);
 }
 
 /* What has been accepted waits for an answer that was to come on the GET. */
-static Post *find_stranded(Remote *r) {
-    LIST_FOREACH(Post, p, &r->sent, node)
-        if (p->is_accepted && !p->is_answered && !request_is_running(&p->request) && !p->alarm.set)
+static RemotePost *find_stranded(Remote *r) {
+    LIST_FOREACH(RemotePost, p, &r->sent, node)
+        if (p->is_accepted && !p->is_answered && !remote_request_is_running(&p->request) &&
+            !p->alarm.set)
             return p;
     return NULL;
 }
 
-static void fail_stranded(Post *p) {
+static void fail_stranded(RemotePost *p) {
     AUTO_BUFFER Buffer cause = {0};
 
     buffer_printf(&cause,
                   "%s: it has accepted the request, but has no stream to answer it on, and the "
                   "call may have run",
                   p->remote->server->origin);
-    post_fail(p, buffer_string(&cause), false);
+    remote_post_fail(p, buffer_string(&cause), false);
 }
 
 static void pump(Task *task) {
     Remote *r = CONTAINER_OF(task, Remote, pump);
 
-    for (Post *p; r->loss && (p = find_stranded(r) ?: LIST_FIRST(&r->waiting, Post, node));)
-        post_fail(p, r->loss, !p->is_sent);
-    for (Post *p; r->news.state == NEWS_OFF && (p = find_stranded(r));)
+    for (RemotePost *p;
+         r->loss && (p = find_stranded(r) ?: LIST_FIRST(&r->waiting, RemotePost, node));)
+        remote_post_fail(p, r->loss, !p->is_sent);
+    for (RemotePost *p; r->events.state == EVENT_STREAM_OFF && (p = find_stranded(r));)
         fail_stranded(p);
-    LIST_FOREACH(Post, p, &r->waiting, node) {
+    LIST_FOREACH(RemotePost, p, &r->waiting, node) {
         if (must_wait(r, p))
             continue;
         if (r->server->speaks_http_sse && !r->endpoint && !p->is_modern)
-            news_seek_endpoint(r, NULL);
+            event_stream_seek_endpoint(r, NULL);
         else
-            post_send(p);
+            remote_post_send(p);
     }
-    LIST_FOREACH(Post, p, &r->finished, node)
-        post_free(p);
-    if (!r->ops && !request_is_running(&r->farewell)) {
+    LIST_FOREACH(RemotePost, p, &r->finished, node)
+        remote_post_free(p);
+    if (!r->ops && !remote_request_is_running(&r->delete_request)) {
         n_closing--;
         remote_free(r);
     }
 }
 
-static void farewell_on_accepted(Request *request) {
-    request_stop(request);
-    task_run_this_turn(&CONTAINER_OF(request, Remote, farewell)->pump);
+static void farewell_on_accepted(RemoteRequest *request) {
+    remote_request_stop(request);
+    task_run_this_turn(&CONTAINER_OF(request, Remote, delete_request)->pump);
 }
 
-static void farewell_on_ended(Request *request, const RequestEnd *end) {
+static void farewell_on_ended(RemoteRequest *request, const RemoteRequestEnd *end) {
     farewell_on_accepted(request);
 }
 
 Remote *remote_new(RemoteServer *server, const RemoteOps *ops, void *owner) {
-    static const RequestOps farewell_ops = {farewell_on_accepted, NULL, farewell_on_ended};
+    static const RemoteRequestOps farewell_ops = {farewell_on_accepted, NULL, farewell_on_ended};
     Remote *r = malloc(sizeof *r);
 
     if (!r)
@@ -150,9 +153,9 @@ Remote *remote_new(RemoteServer *server, const RemoteOps *ops, void *owner) {
     list_init(&r->sent);
     list_init(&r->finished);
     task_init(&r->pump, pump);
-    request_init(&r->farewell, server, &farewell_ops);
+    remote_request_init(&r->delete_request, server, &farewell_ops);
     session_check_init(r);
-    if (news_init(r) < 0)
+    if (event_stream_init(r) < 0)
         remote_free(TAKE_PTR(r));
     return r;
 }
@@ -165,39 +168,40 @@ void remote_close(Remote **remote) {
         return;
     r->ops = NULL;
     n_closing++;
-    request_stop(&r->check);
-    news_stop(r);
-    LIST_FOREACH(Post, p, &r->waiting, node)
-        post_finish(p);
-    LIST_FOREACH(Post, p, &r->sent, node)
-        post_finish(p);
+    remote_request_stop(&r->check);
+    event_stream_stop(r);
+    LIST_FOREACH(RemotePost, p, &r->waiting, node)
+        remote_post_finish(p);
+    LIST_FOREACH(RemotePost, p, &r->sent, node)
+        remote_post_finish(p);
     if (r->session_id && !r->loss && remote_add_headers(r, SLICE_NONE, &headers) == 0)
-        request_start(&r->farewell, &(RequestPlan){"DELETE", r->server->url, headers,
-                                                   .patience = FAREWELL_TIME, .may_repeat = true});
+        remote_request_start(&r->delete_request,
+                             &(RemoteRequestSpec){"DELETE", r->server->url, headers,
+                                                  .timeout = FAREWELL_TIME, .may_repeat = true});
     task_run_this_turn(&r->pump);
 }
 
 void remote_write(Remote *r, const Rope *line, bool is_modern) {
-    Post *p = post_new(r, line, is_modern);
+    RemotePost *p = remote_post_new(r, line, is_modern);
 
     /* Without memory, a call ends by its timeout. */
     if (!p || p->message.method != METHOD_CANCELLED)
         return;
 
-    Post *cancelled = find_request(r, message_get(&p->message, FIELD_REQUEST_ID));
+    RemotePost *cancelled = find_request(r, message_get(&p->message, FIELD_REQUEST_ID));
     /* Under 2026-07-28, to hang up is to cancel. */
     if (is_modern || (cancelled && !cancelled->is_sent))
-        post_finish(p);
+        remote_post_finish(p);
     if (cancelled)
-        post_finish(cancelled);
+        remote_post_finish(cancelled);
 }
 
 size_t remote_backlog(const Remote *r) {
     return r->backlog;
 }
 
-bool remote_is_telling(const Remote *r) {
-    return r->n_telling > 0;
+bool remote_has_unsent_notifications(const Remote *r) {
+    return r->n_notifications > 0;
 }
 
 size_t remote_count_closing(void) {

@@ -8,8 +8,8 @@
 #pragma once
 
 #include "connect/remote/server.h"
-#include "protocol/link/connect-link.h"
-#include "protocol/mcp/line-reader.h"
+#include "lib/contract/connect.h"
+#include "lib/mcp/line-reader.h"
 
 typedef struct Remote Remote;
 
@@ -42,7 +42,7 @@ void remote_write(Remote *r, const Rope *line, bool is_modern);
 size_t remote_backlog(const Remote *r);
 
 /* Whether a message that expects no answer is still on its way. */
-bool remote_is_telling(const Remote *r);
+bool remote_has_unsent_notifications(const Remote *r);
 
 /* Of those that have been closed, how many are still ending their sessions. */
 size_t remote_count_closing(void);

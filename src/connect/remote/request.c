@@ -2,12 +2,12 @@
 
 #include <errno.h>
 
-#include "base/strv.h"
-#include "base/text.h"
 #include "connect/remote/status.h"
-#include "oauth/grant.h"
-#include "protocol/http/www-authenticate.h"
-#include "protocol/link/connect-link.h"
+#include "lib/base/strv.h"
+#include "lib/base/text.h"
+#include "lib/contract/connect.h"
+#include "lib/http/www-authenticate.h"
+#include "lib/oauth/grant.h"
 
 #define REDIRECTIONS_MAX 5
 
@@ -18,44 +18,45 @@
 #define REFUSAL_SIZE_MAX (64 * KIB)
 #define PROBLEM_SIZE_MAX 600
 
-static Request *request_of(Transfer *t) {
-    return CONTAINER_OF(t, Request, transfer);
+static RemoteRequest *request_of(Transfer *t) {
+    return CONTAINER_OF(t, RemoteRequest, transfer);
 }
 
-static bool is_success(const Request *r) {
+static bool is_success(const RemoteRequest *r) {
     return easy_status(&r->transfer.easy) / 100 == 2;
 }
 
-void request_stop(Request *r) {
+void remote_request_stop(RemoteRequest *r) {
     transfer_stop(&r->transfer);
     task_cancel(&r->deferred);
     list_remove(&r->waiter.node);
 }
 
-bool request_is_running(const Request *r) {
+bool remote_request_is_running(const RemoteRequest *r) {
     return transfer_is_running(&r->transfer) || list_linked(&r->waiter.node) ||
            list_linked(&r->deferred.node);
 }
 
 /* `cause` may be a server's own words. */
-static void finish(Request *r, RequestEnd end, const char *cause) {
+static void finish(RemoteRequest *r, RemoteRequestEnd end, const char *cause) {
     AUTO_BUFFER Buffer raw = {0}, problem = {0};
 
     buffer_printf(&raw, "%s: %s", r->server->origin, cause ?: "");
     remote_server_mask(r->server, &raw);
     text_write_escaped(&problem, slice_head(buffer_slice(&raw), PROBLEM_SIZE_MAX));
     end.problem = cause ? buffer_string(&problem) : NULL;
-    request_stop(r);
+    remote_request_stop(r);
     r->ops->ended(r, &end);
 }
 
 static void on_cannot_start(Task *task) {
-    finish(CONTAINER_OF(task, Request, deferred), (RequestEnd){0}, "the relay is out of memory");
+    finish(CONTAINER_OF(task, RemoteRequest, deferred), (RemoteRequestEnd){0},
+           "the relay is out of memory");
 }
 
 static const TransferOps transfer_ops;
 
-static void send_now(Request *r) {
+static void send_now(RemoteRequest *r) {
     const RemoteServer *s = r->server;
     AUTO_STRV char **headers = NULL;
     int error = strv_extend(&headers, r->headers) ?: strv_extend(&headers, s->headers);
@@ -65,25 +66,25 @@ static void send_now(Request *r) {
     if (s->login) {
         r->generation = login_generation(s->login);
         error = error
-                    ?: grant_add_headers(login_grant(s->login), r->plan.method, r->url,
+                    ?: grant_add_headers(login_grant(s->login), r->spec.method, r->url,
                                          s->dpop_nonce, &headers);
     }
     if (error < 0 ||
         transfer_start(&r->transfer, &transfer_ops,
-                       &(WebRequest){r->plan.method, r->url, headers, .body = r->plan.body,
-                                     .patience = r->plan.patience},
-                       r->plan.may_repeat) < 0)
+                       &(HttpClientRequest){r->spec.method, r->url, headers, .body = r->spec.body,
+                                            .timeout = r->spec.timeout},
+                       r->spec.may_repeat) < 0)
         task_run_this_turn(&r->deferred);
 }
 
 static void on_login(LoginWaiter *waiter, TokenSource source, const char *problem) {
-    Request *r = CONTAINER_OF(waiter, Request, waiter);
+    RemoteRequest *r = CONTAINER_OF(waiter, RemoteRequest, waiter);
     AUTO_BUFFER Buffer cause = {0};
 
     r->has_refreshed |= !problem && source == TOKEN_REFRESHED;
     r->has_new_token |= !problem && source == TOKEN_NEW;
     if (!problem || r->is_early_renewal ||
-        (r->plan.is_awaited && !login_could_ask_person(r->server->login))) {
+        (r->spec.is_awaited && !login_could_ask_person(r->server->login))) {
         r->is_early_renewal = false;
         send_now(r);
         return;
@@ -92,34 +93,34 @@ static void on_login(LoginWaiter *waiter, TokenSource source, const char *proble
     long status = r->n_step_ups > 0 ? 403 : 401;
     buffer_printf(&cause, "HTTP status %ld: it needs %s, and signing in has failed: %s", status,
                   r->n_step_ups > 0 ? "more scopes" : "a login", problem);
-    finish(r, (RequestEnd){.status = status}, buffer_string(&cause));
+    finish(r, (RemoteRequestEnd){.status = status}, buffer_string(&cause));
 }
 
-void request_init(Request *r, RemoteServer *server, const RequestOps *ops) {
-    *r = (Request){server, ops, .waiter.done = on_login};
+void remote_request_init(RemoteRequest *r, RemoteServer *server, const RemoteRequestOps *ops) {
+    *r = (RemoteRequest){server, ops, .waiter.done = on_login};
     sse_reader_init(&r->sse);
     task_init(&r->deferred, on_cannot_start);
     list_init(&r->waiter.node);
 }
 
-void request_clear(Request *r) {
-    request_stop(r);
+void remote_request_clear(RemoteRequest *r) {
+    remote_request_stop(r);
     sse_reader_clear(&r->sse);
     free(r->url);
     strv_clear(&r->headers);
 }
 
-void request_start(Request *r, const RequestPlan *plan) {
+void remote_request_start(RemoteRequest *r, const RemoteRequestSpec *spec) {
     Login *login = r->server->login;
 
-    request_stop(r);
+    remote_request_stop(r);
     free(r->url);
     strv_clear(&r->headers);
-    r->plan = *plan;
+    r->spec = *spec;
     r->n_redirections = r->n_renewals = r->n_step_ups = r->n_nonces = 0;
     r->has_refreshed = r->has_new_token = false;
-    r->is_early_renewal = login && plan->is_awaited && grant_is_expiring(login_grant(login));
-    if (!(r->url = strdup(plan->url)) || strv_extend(&r->headers, plan->headers) < 0) {
+    r->is_early_renewal = login && spec->is_awaited && grant_is_expiring(login_grant(login));
+    if (!(r->url = strdup(spec->url)) || strv_extend(&r->headers, spec->headers) < 0) {
         task_run_this_turn(&r->deferred);
     } else if (!r->is_early_renewal || login_renew(login, &(LoginNeed){0}, &r->waiter) < 0) {
         r->is_early_renewal = false;
@@ -128,13 +129,13 @@ void request_start(Request *r, const RequestPlan *plan) {
 }
 
 /* These two say whether they have dealt with the response. */
-static bool follow_redirection(Request *r) {
+static bool follow_redirection(RemoteRequest *r) {
     const char *location = easy_location(&r->transfer.easy);
     char *url;
 
     /* After 303 the request has been acted on. */
-    if (!location || (r->plan.body.data && easy_status(&r->transfer.easy) == 303) ||
-        !web_is_same_origin(location, r->server->url) || r->n_redirections++ == REDIRECTIONS_MAX ||
+    if (!location || (r->spec.body.data && easy_status(&r->transfer.easy) == 303) ||
+        !url_is_same_origin(location, r->server->url) || r->n_redirections++ == REDIRECTIONS_MAX ||
         !(url = strdup(location)))
         return false;
     free(r->url);
@@ -143,7 +144,7 @@ static bool follow_redirection(Request *r) {
     return true;
 }
 
-static bool answer_challenge(Request *r, long status) {
+static bool answer_challenge(RemoteRequest *r, long status) {
     Login *login = r->server->login;
     AUTO_BUFFER Buffer challenge = {0};
 
@@ -162,7 +163,7 @@ static bool answer_challenge(Request *r, long status) {
                     : r->has_new_token || r->n_renewals++ == RENEWALS_MAX) ||
         login_renew(login,
                     &(LoginNeed){buffer_slice(&challenge), needs_more, r->has_refreshed,
-                                 r->plan.is_awaited},
+                                 r->spec.is_awaited},
                     &r->waiter) < 0)
         return false;
     transfer_stop(&r->transfer);
@@ -170,7 +171,7 @@ static bool answer_challenge(Request *r, long status) {
 }
 
 static void on_head(Transfer *t) {
-    Request *r = request_of(t);
+    RemoteRequest *r = request_of(t);
     RemoteServer *s = r->server;
     const char *nonce = s->login ? easy_header(&t->easy, "DPoP-Nonce") : NULL;
     long status = easy_status(&t->easy);
@@ -187,42 +188,43 @@ static void on_head(Transfer *t) {
     r->ops->accepted(r);
 }
 
-static void finish_too_large(Request *r) {
+static void finish_too_large(RemoteRequest *r) {
     AUTO_BUFFER Buffer cause = {0};
 
     buffer_printf(&cause, "its message is larger than %zu bytes (maxMessageSize)",
                   r->server->max_message_size);
-    finish(r, (RequestEnd){easy_status(&r->transfer.easy), .is_too_large = true},
+    finish(r, (RemoteRequestEnd){easy_status(&r->transfer.easy), .is_too_large = true},
            buffer_string(&cause));
 }
 
-static void finish_refused(Request *r, LineKind kind) {
+static void finish_refused(RemoteRequest *r, LineKind kind) {
     Message m = kind == LINE_JSON && envelope_count(&r->sse.data.envelope) == 1
                     ? envelope_message(&r->sse.data.envelope, 0)
                     : (Message){0};
     AUTO_BUFFER Buffer cause = {0};
 
     if (easy_status(&r->transfer.easy) == 401 && !r->server->login &&
-        !remote_server_has_fixed_login(r->server) && request_header(r, "WWW-Authenticate") &&
-        strcasestr(request_header(r, "WWW-Authenticate"), "Bearer"))
+        !remote_server_has_fixed_credentials(r->server) &&
+        remote_request_header(r, "WWW-Authenticate") &&
+        strcasestr(remote_request_header(r, "WWW-Authenticate"), "Bearer"))
         buffer_printf(&cause,
                       "HTTP status 401: it needs a login (unauthorized). For OAuth, turn the "
                       "portal on and " CONNECT_WANTS_OAUTH "; for a key, add headers");
     else
         status_explain(&cause, &r->transfer.easy, kind, &r->sse.data);
     finish(r,
-           (RequestEnd){easy_status(&r->transfer.easy),
-                        .error =
-                            m.kind == MESSAGE_RESPONSE && message_has(&m, FIELD_ERROR) ? &m : NULL},
+           (RemoteRequestEnd){
+               easy_status(&r->transfer.easy),
+               .error = m.kind == MESSAGE_RESPONSE && message_has(&m, FIELD_ERROR) ? &m : NULL},
            buffer_string(&cause));
 }
 
-static size_t limit_of(const Request *r) {
+static size_t limit_of(const RemoteRequest *r) {
     return is_success(r) ? r->server->max_message_size : REFUSAL_SIZE_MAX;
 }
 
 static void on_data(Transfer *t, Slice bytes) {
-    Request *r = request_of(t);
+    RemoteRequest *r = request_of(t);
     unsigned serial = t->serial;
     size_t limit = limit_of(r);
 
@@ -231,12 +233,12 @@ static void on_data(Transfer *t, Slice bytes) {
     while (r->is_stream && bytes.size > 0 && t->serial == serial) {
         LineKind kind = sse_reader_feed(&r->sse, &bytes, limit);
 
-        if (r->sse.data.overflowed && !r->plan.carries_all)
+        if (r->sse.data.overflowed && !r->spec.carries_all)
             break;
         if (kind != LINE_INCOMPLETE)
             r->ops->message(r, kind);
     }
-    if (t->serial != serial || !r->sse.data.overflowed || (r->is_stream && r->plan.carries_all))
+    if (t->serial != serial || !r->sse.data.overflowed || (r->is_stream && r->spec.carries_all))
         return;
     if (is_success(r))
         finish_too_large(r);
@@ -245,8 +247,8 @@ static void on_data(Transfer *t, Slice bytes) {
 }
 
 static void on_end(Transfer *t, const char *problem) {
-    Request *r = request_of(t);
-    RequestEnd end = {.status = t->has_head ? easy_status(&t->easy) : 0};
+    RemoteRequest *r = request_of(t);
+    RemoteRequestEnd end = {.status = t->has_head ? easy_status(&t->easy) : 0};
     unsigned serial = t->serial;
 
     if (!t->has_head || r->is_stream || (problem && is_success(r))) {

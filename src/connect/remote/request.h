@@ -7,49 +7,49 @@
  */
 #pragma once
 
-#include "base/loop.h"
 #include "connect/remote/server.h"
-#include "protocol/http/sse-reader.h"
-#include "web/transfer.h"
+#include "lib/base/loop.h"
+#include "lib/http-client/transfer.h"
+#include "lib/http/sse-reader.h"
 
-typedef struct Request Request;
+typedef struct RemoteRequest RemoteRequest;
 
-typedef struct RequestEnd {
+typedef struct RemoteRequestEnd {
     long status;          /* 0 if there has been no response */
     const char *problem;  /* NULL if it was a whole one of success. It names the server */
     const Message *error; /* the JSON-RPC error in the body of a refusal, or NULL */
     bool is_too_large;
-} RequestEnd;
+} RemoteRequestEnd;
 
-typedef struct RequestOps {
+typedef struct RemoteRequestOps {
     /* The status is one of success, and the headers can be asked for. */
-    void (*accepted)(Request *r);
+    void (*accepted)(RemoteRequest *r);
 
     /* The whole body, or an event, whose type is in `sse`. The text is in `sse.data`. */
-    void (*message)(Request *r, LineKind kind);
+    void (*message)(RemoteRequest *r, LineKind kind);
 
     /* It has stopped. */
-    void (*ended)(Request *r, const RequestEnd *end);
-} RequestOps;
+    void (*ended)(RemoteRequest *r, const RemoteRequestEnd *end);
+} RemoteRequestOps;
 
-typedef struct RequestPlan {
+typedef struct RemoteRequestSpec {
     const char *method, *url;
     char *const *headers;
     Slice body;       /* borrowed until it has stopped */
-    usec_t patience;  /* 0 to wait for ever */
+    usec_t timeout;   /* 0 to wait for ever */
     bool may_repeat;  /* it does no harm to be received twice */
     bool is_awaited;  /* by the client, so a person may be asked to sign in for it */
     bool carries_all; /* a message that is too large is not the end of it */
-} RequestPlan;
+} RemoteRequestSpec;
 
-struct Request {
+struct RemoteRequest {
     RemoteServer *server;
-    const RequestOps *ops;
+    const RemoteRequestOps *ops;
     SseReader sse;
     bool is_stream;
 
     /* The rest is its own. */
-    RequestPlan plan;
+    RemoteRequestSpec spec;
     char *url, **headers;
     Transfer transfer;
     Task deferred;
@@ -59,16 +59,16 @@ struct Request {
     bool has_refreshed, has_new_token, is_early_renewal;
 };
 
-void request_init(Request *r, RemoteServer *server, const RequestOps *ops);
+void remote_request_init(RemoteRequest *r, RemoteServer *server, const RemoteRequestOps *ops);
 
 /* A failure is told from the loop. What `sse` knows about resuming stays. */
-void request_start(Request *r, const RequestPlan *plan);
+void remote_request_start(RemoteRequest *r, const RemoteRequestSpec *spec);
 
-void request_stop(Request *r);
-void request_clear(Request *r);
+void remote_request_stop(RemoteRequest *r);
+void remote_request_clear(RemoteRequest *r);
 
-bool request_is_running(const Request *r);
+bool remote_request_is_running(const RemoteRequest *r);
 
-static inline const char *request_header(const Request *r, const char *name) {
+static inline const char *remote_request_header(const RemoteRequest *r, const char *name) {
     return easy_header(&r->transfer.easy, name);
 }

@@ -2,10 +2,10 @@
 
 #include <errno.h>
 
-#include "base/strv.h"
+#include "lib/base/strv.h"
 
-#include "protocol/http/url.h"
-#include "protocol/link/connect-link.h"
+#include "lib/contract/connect.h"
+#include "lib/http/url.h"
 
 /* A shorter one would be found in any text. */
 #define SECRET_SIZE_MIN 6
@@ -45,12 +45,12 @@ void remote_server_clear(RemoteServer *s) {
     free(s->dpop_nonce);
 }
 
-bool remote_server_has_fixed_login(const RemoteServer *s) {
+bool remote_server_has_fixed_credentials(const RemoteServer *s) {
 
     for (char **header = s->headers; header && *header; header++)
         if (strncasecmp(*header, "Authorization:", strlen("Authorization:")) == 0)
             return true;
-    return connect_login_in_url(s->url).size > 0;
+    return url_find_userinfo(s->url).size > 0;
 }
 
 static void mask(Buffer *text, Slice secret) {
@@ -65,7 +65,7 @@ void remote_server_mask(const RemoteServer *s, Buffer *text) {
     for (char **secret = s->secrets; secret && *secret; secret++)
         mask(text, slice_of(*secret));
     if (s->login) {
-        mask(text, json_get_bytes(login_grant(s->login), "accessToken"));
-        mask(text, json_get_bytes(login_grant(s->login), "refreshToken"));
+        mask(text, jtree_get_bytes(login_grant(s->login), "accessToken"));
+        mask(text, jtree_get_bytes(login_grant(s->login), "refreshToken"));
     }
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "connect/login/login.h"
-#include "protocol/http/param-headers.h"
+#include "lib/http/param-headers.h"
 
 /* A zeroed one can be cleared. */
 typedef struct RemoteServer {
@@ -25,7 +25,7 @@ int remote_server_init(RemoteServer *s, const char *url, char *const *headers,
 void remote_server_clear(RemoteServer *s);
 
 /* Whether the headers or the URL have a login of their own. */
-bool remote_server_has_fixed_login(const RemoteServer *s);
+bool remote_server_has_fixed_credentials(const RemoteServer *s);
 
 /* Puts stars in the place of each secret that the server may have repeated. */
 void remote_server_mask(const RemoteServer *s, Buffer *text);

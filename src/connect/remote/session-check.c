@@ -2,37 +2,37 @@
  * Many servers answer 400 for a session that they have lost, as they do for a bad request, and only
  * their words differ. A ping tells the two apart: nothing but its session can be wrong with it.
  */
-#include "base/strv.h"
 #include "connect/remote/remote-private.h"
-#include "protocol/mcp/jsonrpc.h"
+#include "lib/base/strv.h"
+#include "lib/mcp/jsonrpc.h"
 
 #define CHECK_TIME (10 * SECOND)
 #define PING "{\"jsonrpc\":\"2.0\",\"id\":0,\"method\":\"ping\"}"
 
-static Post *find_refused(Remote *r) {
-    LIST_FOREACH(Post, p, &r->sent, node)
+static RemotePost *find_refused(Remote *r) {
+    LIST_FOREACH(RemotePost, p, &r->sent, node)
         if (p->refusal)
             return p;
     return NULL;
 }
 
 static void conclude(Remote *r, const char *loss) {
-    request_stop(&r->check);
+    remote_request_stop(&r->check);
     task_run_this_turn(&r->pump);
     if (loss)
         remote_lose_session(r, loss);
-    for (Post *p; (p = find_refused(r));)
+    for (RemotePost *p; (p = find_refused(r));)
         if (!loss && p->refusal_code != 0)
             remote_refuse(r, p, p->refusal_code, p->refusal);
         else
-            post_fail(p, p->refusal, loss);
+            remote_post_fail(p, p->refusal, loss);
 }
 
-static void on_accepted(Request *request) {
+static void on_accepted(RemoteRequest *request) {
     conclude(CONTAINER_OF(request, Remote, check), NULL);
 }
 
-static void on_ended(Request *request, const RequestEnd *end) {
+static void on_ended(RemoteRequest *request, const RemoteRequestEnd *end) {
     bool is_lost = (end->status == 400 || end->status == 404 || end->status == 410) &&
                    (!end->error || jsonrpc_error_code(end->error) != JSONRPC_METHOD_NOT_FOUND);
 
@@ -40,19 +40,20 @@ static void on_ended(Request *request, const RequestEnd *end) {
 }
 
 void session_check_init(Remote *r) {
-    static const RequestOps ops = {on_accepted, NULL, on_ended};
+    static const RemoteRequestOps ops = {on_accepted, NULL, on_ended};
 
-    request_init(&r->check, r->server, &ops);
+    remote_request_init(&r->check, r->server, &ops);
 }
 
 void session_check_begin(Remote *r) {
     AUTO_STRV char **headers = NULL;
 
-    if (request_is_running(&r->check))
+    if (remote_request_is_running(&r->check))
         return;
     if (remote_add_post_headers(&headers) < 0 || remote_add_headers(r, SLICE_NONE, &headers) < 0)
         conclude(r, NULL);
     else
-        request_start(&r->check, &(RequestPlan){"POST", r->endpoint ?: r->server->url, headers,
-                                                SLICE(PING), CHECK_TIME, .may_repeat = true});
+        remote_request_start(&r->check,
+                             &(RemoteRequestSpec){"POST", r->endpoint ?: r->server->url, headers,
+                                                  SLICE(PING), CHECK_TIME, .may_repeat = true});
 }

@@ -1,7 +1,7 @@
 #include "connect/remote/status.h"
 
-#include "protocol/http/url.h"
-#include "protocol/json/json-text.h"
+#include "lib/http/url.h"
+#include "lib/json/json-text.h"
 
 static const char *meaning_of(long status) {
     switch (status) {
@@ -27,7 +27,7 @@ static const char *meaning_of(long status) {
     }
 }
 
-static bool is_page(const Easy *response, Slice text) {
+static bool is_page(const CurlEasy *response, Slice text) {
     return strcasestr(easy_header(response, "Content-Type") ?: "", "html") ||
            slice_starts_with(slice_trim(text), SLICE("<"));
 }
@@ -35,14 +35,14 @@ static bool is_page(const Easy *response, Slice text) {
 /* As JSON-RPC, OAuth and the usual frameworks write it. */
 static char *find_message(Slice body) {
     static const char *const keys[] = {"error_description", "message", "detail", "error"};
-    char *found = json_string_dup(json_find(json_find(body, "error"), "message"));
+    char *found = jtext_string_dup(jtext_find(jtext_find(body, "error"), "message"));
 
     for (size_t i = 0; !found && i < ELEMENTSOF(keys); i++)
-        found = json_string_dup(json_find(body, keys[i]));
+        found = jtext_string_dup(jtext_find(body, keys[i]));
     return found;
 }
 
-void status_explain(Buffer *out, const Easy *response, LineKind kind, const LineReader *body) {
+void status_explain(Buffer *out, const CurlEasy *response, LineKind kind, const LineReader *body) {
     Slice text = slice_trim(line_reader_text(body));
     long status = easy_status(response);
 

@@ -2,17 +2,17 @@
 
 #include <errno.h>
 
-#include "base/daemon.h"
-#include "base/path.h"
-#include "config/settings.h"
-#include "control/control.h"
 #include "front/transport/front.h"
+#include "lib/base/daemon.h"
+#include "lib/base/path.h"
+#include "lib/config/settings.h"
+#include "lib/control/control.h"
 
 #define STOP_TIME (10 * SECOND)
 
 typedef struct FrontDaemon {
     Front front;
-    const char *pool_folder;
+    const char *pool_dir;
     Listener *listener;
     Alarm stop_deadline;
 } FrontDaemon;
@@ -38,16 +38,16 @@ static int on_stop_signal(sd_event_source *source, const struct signalfd_siginfo
 }
 
 static int read_drain_mark(FrontDaemon *d) {
-    AUTO_FREE char *mark = path_join(d->pool_folder, DRAIN_MARK);
+    AUTO_FREE char *mark = path_join(d->pool_dir, DRAIN_MARK);
 
     if (!mark)
         return -ENOMEM;
 
     bool draining = access(mark, F_OK) == 0;
-    if (draining != d->front.terms.draining)
+    if (draining != d->front.shared.draining)
         log_info(draining ? "draining: new sessions are refused until 'mcp-relay drain --cancel'"
                           : "no longer draining");
-    d->front.terms.draining = draining;
+    d->front.shared.draining = draining;
     return 0;
 }
 
@@ -66,10 +66,10 @@ static const char *command_reload(void *daemon, json_object *request, json_objec
     Front *front = &((FrontDaemon *)daemon)->front;
     CLEANUP(document_clear) Document document = {0};
     CLEANUP(front_config_clear) FrontConfig config = {0};
-    Report report = {.hide_warnings = json_get_bool(request, "checked")};
+    Report report = {.hide_warnings = jtree_get_bool(request, "checked")};
 
-    if (document_parse(&document, json_get_string(request, "path"), json_get_bytes(request, "text"),
-                       &report))
+    if (document_parse(&document, jtree_get_string(request, "path"),
+                       jtree_get_bytes(request, "text"), &report))
         front_config_read(&document, document.root, &config);
     if (report.n_errors > 0)
         return "the file is refused, and the old configuration stays";
@@ -93,16 +93,16 @@ static const char *command_tokens(void *daemon, json_object *request, json_objec
     CLEANUP(tokens_clear) Tokens tokens = {0};
     Report report = {0};
 
-    tokens_parse_file(json_get_string(request, "path"), json_get_bytes(request, "text"), &report,
+    tokens_parse_file(jtree_get_string(request, "path"), jtree_get_bytes(request, "text"), &report,
                       &tokens);
     if (report.n_errors > 0)
         return "the file is refused, and the old tokens stay";
-    logins_set_tokens(front->logins, &tokens);
+    authenticator_set_tokens(front->authenticator, &tokens);
 
-    json_object *users = json_add_array(reply, "usersInSetting");
-    json_put_bool(reply, "asksForLogin", auth->mode == AUTH_LOGIN);
+    json_object *users = jtree_add_array(reply, "usersInSetting");
+    jtree_put_bool(reply, "asksForLogin", auth->mode == AUTH_REQUIRED);
     for (size_t i = 0; i < auth->tokens.count; i++)
-        json_append(users, json_object_new_string(auth->tokens.all[i].user));
+        jtree_append(users, json_object_new_string(auth->tokens.all[i].user));
     return NULL;
 }
 
@@ -111,18 +111,18 @@ static const char *command_identify(void *daemon, json_object *request, json_obj
     Front *front = &((FrontDaemon *)daemon)->front;
     const HubConfigs *hubs = &front->config->hubs;
 
-    logins_describe_user(front->logins, json_get_bytes(request, "user"),
-                         json_get_bytes(request, "claims"), reply);
+    authenticator_describe_user(front->authenticator, jtree_get_bytes(request, "user"),
+                                jtree_get_bytes(request, "claims"), reply);
 
-    Caller caller = {.user = json_get_bytes(reply, "user"),
-                     .claims = json_get_bytes(reply, "claims")};
-    json_object *list = json_add_array(reply, "hubs");
+    Caller caller = {.user = jtree_get_bytes(reply, "user"),
+                     .claims = jtree_get_bytes(reply, "claims")};
+    json_object *list = jtree_add_array(reply, "hubs");
     for (size_t i = 0; i < hubs->count; i++) {
-        json_object *out = json_add_object(list, NULL);
+        json_object *out = jtree_add_object(list, NULL);
 
-        json_put_text(out, "name", slice_of(hubs->all[i].name));
-        json_put_bool(out, "allowed", hub_config_allows(&hubs->all[i], &caller));
-        json_put_bool(out, "limitsTools", name_rules_restrict(&hubs->all[i].tools));
+        jtree_put_text(out, "name", slice_of(hubs->all[i].name));
+        jtree_put_bool(out, "allowed", hub_config_allows(&hubs->all[i], &caller));
+        jtree_put_bool(out, "limitsTools", name_rules_restrict(&hubs->all[i].tools));
     }
     return NULL;
 }
@@ -152,7 +152,7 @@ static void describe(Buffer *line, void *daemon) {
 
     buffer_printf(line, "Pools: %zu of %zu ready, open requests: %zu, requests so far: %ju",
                   n_ready, n_pools, n_open, (uintmax_t)http_server_count_requests(front->http));
-    if (front->terms.draining)
+    if (front->shared.draining)
         buffer_printf(line, "; draining");
 }
 
@@ -164,20 +164,19 @@ static void front_daemon_clear(FrontDaemon *d) {
     loop_close();
 }
 
-int front_run(FrontConfig *config, Tokens *tokens, const char *pool_folder,
-              const LoginPlaces *places) {
-    CLEANUP(front_daemon_clear) FrontDaemon d = {.pool_folder = pool_folder};
+int front_run(FrontConfig *config, Tokens *tokens, const char *pool_dir, const AuthPaths *paths) {
+    CLEANUP(front_daemon_clear) FrontDaemon d = {.pool_dir = pool_dir};
     int r;
 
     if (daemon_open(on_stop_signal, &d) < 0)
         return EXIT_FAILURE;
-    if ((r = front_init(&d.front, config, pool_folder, places)) < 0 ||
-        (r = read_drain_mark(&d)) < 0 || (r = alarm_init(&d.stop_deadline, on_stop_deadline)) < 0)
+    if ((r = front_init(&d.front, config, pool_dir, paths)) < 0 || (r = read_drain_mark(&d)) < 0 ||
+        (r = alarm_init(&d.stop_deadline, on_stop_deadline)) < 0)
         log_errno(r, "cannot set up the front");
     if (r < 0 || listener_new(on_accepted, &d, &d.listener) < 0)
         return EXIT_FAILURE;
 
-    logins_set_tokens(d.front.logins, tokens);
+    authenticator_set_tokens(d.front.authenticator, tokens);
     front_apply_config(&d.front);
     return daemon_run(describe, &d);
 }

@@ -2,18 +2,18 @@
 #include <errno.h>
 #include <sys/resource.h>
 
-#include "base/log.h"
 #include "front/http/http-private.h"
+#include "lib/base/log.h"
 
 /* Kept for the links, the control socket, and refusals. */
 #define SPARE_DESCRIPTORS 32
 
-static bool has_early_reply(const Connection *c) {
+static bool has_early_reply(const FcgiConnection *c) {
     return timer_running(&c->early_reply_timer);
 }
 
-void connection_free(Connection *c) {
-    request_free(c->request);
+void fcgi_connection_free(FcgiConnection *c) {
+    http_request_free(c->request);
     timer_stop(&c->early_reply_timer);
     buffer_clear(&c->early_reply);
     list_remove(&c->node);
@@ -22,17 +22,17 @@ void connection_free(Connection *c) {
 }
 
 static void connection_on_closed(Channel *channel, int error) {
-    Connection *c = CONTAINER_OF(channel, Connection, channel);
+    FcgiConnection *c = CONTAINER_OF(channel, FcgiConnection, channel);
     const HttpServer *server = c->server;
 
     if (error < 0 && error != -EPIPE && error != -ECONNRESET)
         log_limited("a FastCGI connection is closed: %s", strerror(-error));
-    connection_free(c);
+    fcgi_connection_free(c);
     server->ops->connection_closed(server->owner);
 }
 
 static void connection_on_flushed(Channel *channel) {
-    Connection *c = CONTAINER_OF(channel, Connection, channel);
+    FcgiConnection *c = CONTAINER_OF(channel, FcgiConnection, channel);
 
     if (c->request && c->request->response.source)
         c->request->response.source_ops->drained(c->request->response.source);
@@ -40,7 +40,7 @@ static void connection_on_flushed(Channel *channel) {
         connection_on_closed(channel, 0);
 }
 
-void connection_end_request(Connection *c) {
+void fcgi_connection_end_request(FcgiConnection *c) {
     /* In the same write as the last of the body, or nginx does not reuse the connection. */
     fcgi_write_end_request(&c->channel.output, c->request_id, FCGI_REQUEST_COMPLETE);
     /* A second end keeps nginx from reusing a connection that we are about to close. */
@@ -51,25 +51,25 @@ void connection_end_request(Connection *c) {
     channel_flush(&c->channel);
 }
 
-static void connection_send_early_reply(Connection *c) {
+static void connection_send_early_reply(FcgiConnection *c) {
     timer_stop(&c->early_reply_timer);
     c->channel.output.failed |= c->early_reply.failed;
     fcgi_write_stdout(&c->channel.output, c->request_id, buffer_slice(&c->early_reply));
     buffer_clear(&c->early_reply);
-    connection_end_request(c);
+    fcgi_connection_end_request(c);
 }
 
-void connection_on_early_reply_due(Timer *timer) {
-    connection_send_early_reply(CONTAINER_OF(timer, Connection, early_reply_timer));
+void fcgi_connection_on_early_reply_due(Timer *timer) {
+    connection_send_early_reply(CONTAINER_OF(timer, FcgiConnection, early_reply_timer));
 }
 
-static int connection_refuse(Connection *c, uint16_t request_id, uint8_t status) {
+static int connection_refuse(FcgiConnection *c, uint16_t request_id, uint8_t status) {
     fcgi_write_end_request(&c->channel.output, request_id, status);
     channel_flush(&c->channel);
     return 0;
 }
 
-static int connection_on_begin(Connection *c, const FcgiPiece *piece) {
+static int connection_on_begin(FcgiConnection *c, const FcgiPiece *piece) {
     Slice part = slice_head(piece->content, sizeof c->begin - c->begin_size);
 
     slice_copy_to((char *)&c->begin + c->begin_size, part);
@@ -90,11 +90,11 @@ static int connection_on_begin(Connection *c, const FcgiPiece *piece) {
         return connection_refuse(c, piece->request_id, FCGI_UNKNOWN_ROLE);
 
     c->request_id = piece->request_id;
-    return (c->request = request_new(c)) ? 0 : -ENOMEM;
+    return (c->request = http_request_new(c)) ? 0 : -ENOMEM;
 }
 
 /* We have no values to tell, and the specification lets us leave out those that we do not know. */
-static void connection_on_management(Connection *c, const FcgiPiece *piece) {
+static void connection_on_management(FcgiConnection *c, const FcgiPiece *piece) {
     FCGI_UnknownTypeBody unknown = {.type = piece->type};
 
     if (piece->type == FCGI_GET_VALUES)
@@ -105,7 +105,7 @@ static void connection_on_management(Connection *c, const FcgiPiece *piece) {
     channel_flush(&c->channel);
 }
 
-static int connection_on_piece(Connection *c, const FcgiPiece *piece) {
+static int connection_on_piece(FcgiConnection *c, const FcgiPiece *piece) {
     if (piece->request_id == FCGI_NULL_REQUEST_ID) {
         if (piece->ends_record)
             connection_on_management(c, piece);
@@ -125,12 +125,12 @@ static int connection_on_piece(Connection *c, const FcgiPiece *piece) {
 
     switch (piece->type) {
     case FCGI_PARAMS:
-        return request_take_params(c->request, piece->content);
+        return http_request_take_params(c->request, piece->content);
     case FCGI_STDIN:
-        return request_take_body(c->request, piece->content);
+        return http_request_take_body(c->request, piece->content);
     case FCGI_ABORT_REQUEST:
-        connection_end_request(c);
-        request_free(c->request);
+        fcgi_connection_end_request(c);
+        http_request_free(c->request);
         return 0;
     default:
         return 0;
@@ -138,7 +138,7 @@ static int connection_on_piece(Connection *c, const FcgiPiece *piece) {
 }
 
 static void connection_on_received(Channel *channel, Slice bytes) {
-    Connection *c = CONTAINER_OF(channel, Connection, channel);
+    FcgiConnection *c = CONTAINER_OF(channel, FcgiConnection, channel);
     FcgiPiece piece;
     int r;
 
@@ -163,7 +163,7 @@ static bool is_among_the_last(int fd) {
 }
 
 void http_server_accept(HttpServer *server, int fd) {
-    Connection *c = calloc(1, sizeof *c);
+    FcgiConnection *c = calloc(1, sizeof *c);
 
     if (!c) {
         close(fd);

@@ -13,7 +13,7 @@ static bool is_list_of_names(Slice text) {
     return text.size > 0 && text.size <= REQUESTED_MAX;
 }
 
-void cors_write_headers(Buffer *out, const Head *head) {
+void cors_write_headers(Buffer *out, const RequestHead *head) {
     buffer_printf(out,
                   "Access-Control-Allow-Origin: %.*s\r\n"
                   "Access-Control-Expose-Headers: Mcp-Session-Id, MCP-Protocol-Version, "

@@ -1,7 +1,7 @@
 /* The CORS headers for a request whose Origin has been allowed. */
 #pragma once
 
-#include "base/buffer.h"
-#include "protocol/http/head.h"
+#include "lib/base/buffer.h"
+#include "lib/http/head.h"
 
-void cors_write_headers(Buffer *out, const Head *head);
+void cors_write_headers(Buffer *out, const RequestHead *head);

@@ -1,14 +1,14 @@
 #pragma once
 
-#include "base/channel.h"
-#include "base/timer.h"
 #include "front/http/http-server.h"
 #include "front/http/response.h"
-#include "protocol/http/fcgi.h"
-#include "protocol/http/sse.h"
+#include "lib/base/channel.h"
+#include "lib/base/timer.h"
+#include "lib/http/fcgi.h"
+#include "lib/http/sse.h"
 
 struct HttpServer {
-    const Terms *terms;
+    const SharedSettings *shared;
     const HttpServerOps *ops;
     void *owner;
     List connections;
@@ -17,12 +17,12 @@ struct HttpServer {
     bool keepalive_is_event, stopping;
 };
 
-typedef struct Connection {
+typedef struct FcgiConnection {
     HttpServer *server;
     List node;
     Channel channel;
     FcgiDecoder decoder;
-    Request *request;
+    HttpRequest *request;
     uint16_t request_id;
     uint8_t begin_size;
     FCGI_BeginRequestBody begin;
@@ -30,9 +30,9 @@ typedef struct Connection {
     Timer early_reply_timer;
     bool closing;    /* once it has no request and no output */
     bool is_surplus; /* it has one of the last descriptors, and is served only to be told so */
-} Connection;
+} FcgiConnection;
 
-typedef struct Response {
+typedef struct HttpResponse {
     ResponseHead head;
     ResponseForm form;
     bool in_message, has_messages;
@@ -42,39 +42,39 @@ typedef struct Response {
     Timer silence;
     const ResponseSourceOps *source_ops;
     void *source;
-} Response;
+} HttpResponse;
 
 typedef enum RequestStage { STAGE_PARAMS, STAGE_BODY, STAGE_COMPLETE } RequestStage;
 
-struct Request {
-    Connection *connection;
+struct HttpRequest {
+    FcgiConnection *connection;
     RequestStage stage;
     Buffer params;
-    Head head;
+    RequestHead head;
     Envelope *body;
     bool is_stateless, is_paused;
     void *userdata;
-    Response response;
+    HttpResponse response;
 };
 
 /* response.c */
 
-void response_init(Response *response);
-void response_clear(Response *response);
-void response_on_silence(Timer *timer);
-void response_release_scratch(void);
+void http_response_init(HttpResponse *response);
+void http_response_clear(HttpResponse *response);
+void http_response_on_silence(Timer *timer);
+void http_response_release_scratch(void);
 
 /* request.c */
 
-Request *request_new(Connection *c);
-void request_free(Request *r);
+HttpRequest *http_request_new(FcgiConnection *c);
+void http_request_free(HttpRequest *r);
 
 /* Empty content ends the stream. An error is the connection's; the request may be gone anyway. */
-int request_take_params(Request *r, Slice content);
-int request_take_body(Request *r, Slice content);
+int http_request_take_params(HttpRequest *r, Slice content);
+int http_request_take_body(HttpRequest *r, Slice content);
 
 /* connection.c */
 
-void connection_free(Connection *c);
-void connection_end_request(Connection *c);
-void connection_on_early_reply_due(Timer *timer);
+void fcgi_connection_free(FcgiConnection *c);
+void fcgi_connection_end_request(FcgiConnection *c);
+void fcgi_connection_on_early_reply_due(Timer *timer);

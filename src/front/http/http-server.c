@@ -8,18 +8,18 @@
 /* How long a refusal waits for the rest of its request, which is not kept. */
 #define EARLY_REPLY_WAIT SECOND
 
-int http_server_new(const Terms *terms, const HttpServerOps *ops, void *owner,
+int http_server_new(const SharedSettings *shared, const HttpServerOps *ops, void *owner,
                     HttpServer **server) {
     CLEANUP(http_server_free) HttpServer *s = malloc(sizeof *s);
 
     if (!s)
         return -ENOMEM;
-    *s = (HttpServer){.terms = terms, .ops = ops, .owner = owner};
+    *s = (HttpServer){.shared = shared, .ops = ops, .owner = owner};
     list_init(&s->connections);
 
-    int r = timer_queue_init(&s->slow_calls, 0, response_on_silence)
-                ?: timer_queue_init(&s->keepalives, 0, response_on_silence)
- ?: timer_queue_init(&s->early_replies, EARLY_REPLY_WAIT, connection_on_early_reply_due);
+    int r = timer_queue_init(&s->slow_calls, 0, http_response_on_silence)
+                ?: timer_queue_init(&s->keepalives, 0, http_response_on_silence)
+ ?: timer_queue_init(&s->early_replies, EARLY_REPLY_WAIT, fcgi_connection_on_early_reply_due);
     if (r == 0)
         *server = TAKE_PTR(s);
     return r;
@@ -30,12 +30,12 @@ void http_server_free(HttpServer **server) {
 
     if (!s)
         return;
-    LIST_FOREACH(Connection, c, &s->connections, node)
-        connection_free(c);
+    LIST_FOREACH(FcgiConnection, c, &s->connections, node)
+        fcgi_connection_free(c);
     timer_queue_clear(&s->slow_calls);
     timer_queue_clear(&s->keepalives);
     timer_queue_clear(&s->early_replies);
-    response_release_scratch();
+    http_response_release_scratch();
     free(s);
 }
 
@@ -51,7 +51,7 @@ void http_server_set_keepalive(HttpServer *s, usec_t interval, bool as_event) {
  */
 void http_server_stop(HttpServer *s) {
     s->stopping = true;
-    LIST_FOREACH(Connection, c, &s->connections, node)
+    LIST_FOREACH(FcgiConnection, c, &s->connections, node)
         if (!c->request && c->request_id != FCGI_NULL_REQUEST_ID) {
             fcgi_write_record(&c->channel.output, FCGI_STDERR, c->request_id, SLICE_NONE);
             channel_flush(&c->channel);
@@ -66,8 +66,8 @@ uint64_t http_server_count_requests(const HttpServer *s) {
     return s->n_requests;
 }
 
-void http_server_visit(HttpServer *s, void (*visit)(Request *r)) {
-    LIST_FOREACH(Connection, c, &s->connections, node)
+void http_server_visit(HttpServer *s, void (*visit)(HttpRequest *r)) {
+    LIST_FOREACH(FcgiConnection, c, &s->connections, node)
         if (c->request)
             visit(c->request);
 }

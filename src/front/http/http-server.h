@@ -2,17 +2,17 @@
 #pragma once
 
 #include "front/http/request.h"
-#include "protocol/link/terms.h"
+#include "lib/contract/link.h"
 
 typedef struct HttpServer HttpServer;
 
 /* The first three may answer the request, and so free it. */
 typedef struct HttpServerOps {
     /* Before any of the body is kept. An error closes the connection. */
-    int (*head)(void *owner, Request *r);
+    int (*head)(void *owner, HttpRequest *r);
     /*
-     * These three get what request_set_userdata() has set. The first comes before the body grows
-     * to that size. It may answer other requests too, and returns false if this one is freed.
+     * These three get what http_request_set_userdata() has set. The first comes before the body
+     * grows to that size. It may answer other requests too, and returns false if this one is freed.
      */
     bool (*make_room)(void *userdata, size_t size);
     void (*complete)(void *userdata);
@@ -20,10 +20,11 @@ typedef struct HttpServerOps {
     void (*connection_closed)(void *owner);
 
     /* Answers in the place of a refusal, for a person in a browser, and so frees the request. */
-    void (*explain)(void *owner, Request *r, HttpStatus status, const char *message);
+    void (*explain)(void *owner, HttpRequest *r, HttpStatus status, const char *message);
 } HttpServerOps;
 
-int http_server_new(const Terms *terms, const HttpServerOps *ops, void *owner, HttpServer **server);
+int http_server_new(const SharedSettings *shared, const HttpServerOps *ops, void *owner,
+                    HttpServer **server);
 void http_server_free(HttpServer **server);
 
 /* With `as_event`, a keepalive is an event instead of a comment. An interval of 0 means none. */
@@ -39,4 +40,4 @@ bool http_server_has_connections(const HttpServer *server);
 uint64_t http_server_count_requests(const HttpServer *server);
 
 /* `visit` may free the request that it is given. */
-void http_server_visit(HttpServer *server, void (*visit)(Request *r));
+void http_server_visit(HttpServer *server, void (*visit)(HttpRequest *r));

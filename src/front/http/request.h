@@ -1,10 +1,10 @@
 /* One HTTP request, from its first FastCGI record to its last. */
 #pragma once
 
-#include "protocol/http/head.h"
-#include "protocol/mcp/envelope.h"
+#include "lib/http/head.h"
+#include "lib/mcp/envelope.h"
 
-typedef struct Request Request;
+typedef struct HttpRequest HttpRequest;
 
 typedef enum HttpStatus {
     HTTP_OK = 200,
@@ -24,46 +24,47 @@ typedef enum HttpStatus {
     HTTP_LOOP = 508,
 } HttpStatus;
 
-void request_set_userdata(Request *r, void *userdata);
-void *request_userdata(const Request *r);
+void http_request_set_userdata(HttpRequest *r, void *userdata);
+void *http_request_userdata(const HttpRequest *r);
 
-const Head *request_head(const Request *r);
-Slice request_params(const Request *r);
-bool request_has_method(const Request *r, const char *method);
-bool request_is_complete(const Request *r);
+const RequestHead *http_request_head(const HttpRequest *r);
+Slice http_request_params(const HttpRequest *r);
+bool http_request_has_method(const HttpRequest *r, const char *method);
+bool http_request_is_complete(const HttpRequest *r);
 
 /* Without this, a POST's body is thrown away. It may refuse the request, as too large. */
-int request_accept_body(Request *r);
+int http_request_accept_body(HttpRequest *r);
 
 /* NULL unless it is a POST, and once the body has been dropped. */
-const Envelope *request_body(const Request *r);
-void request_drop_body(Request *r);
+const Envelope *http_request_body(const HttpRequest *r);
+void http_request_drop_body(HttpRequest *r);
 
 /* Stops reading from its connection. What has been read already still arrives. */
-void request_pause(Request *r, bool paused);
+void http_request_pause(HttpRequest *r, bool paused);
 
 /* From now on, it counts as accepting nothing but JSON. */
-void request_accept_only_json(Request *r);
+void http_request_accept_only_json(HttpRequest *r);
 
 /* 2026-07-28 has another code for a failure of the relay's own. */
-void request_set_stateless(Request *r);
-bool request_is_stateless(const Request *r);
-int request_error_code(const Request *r);
+void http_request_set_stateless(HttpRequest *r);
+bool http_request_is_stateless(const HttpRequest *r);
+int http_request_error_code(const HttpRequest *r);
 
 /* Each of the rest frees the request. */
 
 /* Ends the response where it is. */
-void request_finish(Request *r);
+void http_request_finish(HttpRequest *r);
 
 /* Makes nginx cut the client off, so that it does not take the response for complete. */
-void request_cut_off(Request *r);
+void http_request_cut_off(HttpRequest *r);
 
 /* Answers with a JSON-RPC error. `id` may be absent. */
-void request_fail(Request *r, HttpStatus status, Slice id, int code, const char *message);
+void http_request_fail(HttpRequest *r, HttpStatus status, Slice id, int code, const char *message);
 
 /* The same, for a fault of the request as a whole. */
-void request_refuse(Request *r, HttpStatus status, const char *format, ...) PRINTF_LIKE(3, 4);
+void http_request_refuse(HttpRequest *r, HttpStatus status, const char *format, ...)
+    PRINTF_LIKE(3, 4);
 
 /* Answers with a short text, or with no body. */
-void request_reply(Request *r, HttpStatus status, const char *text);
-void request_reply_json(Request *r, HttpStatus status, Slice json);
+void http_request_reply(HttpRequest *r, HttpStatus status, const char *text);
+void http_request_reply_json(HttpRequest *r, HttpStatus status, Slice json);

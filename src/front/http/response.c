@@ -1,6 +1,6 @@
-#include "base/text.h"
 #include "front/http/cors.h"
 #include "front/http/http-private.h"
+#include "lib/base/text.h"
 
 #define HELD_MAX (256 * KIB)
 #define NO_LENGTH SIZE_MAX
@@ -8,50 +8,50 @@
 /* Where the pieces of one FastCGI record are gathered. Empty between calls. */
 static Buffer scratch, event_id;
 
-void response_release_scratch(void) {
+void http_response_release_scratch(void) {
     buffer_clear(&scratch);
     buffer_clear(&event_id);
 }
 
-void response_init(Response *response) {
-    *response = (Response){.head.status = HTTP_OK};
+void http_response_init(HttpResponse *response) {
+    *response = (HttpResponse){.head.status = HTTP_OK};
     timer_init(&response->silence);
 }
 
-void response_clear(Response *response) {
+void http_response_clear(HttpResponse *response) {
     timer_stop(&response->silence);
     buffer_clear(&response->held);
 }
 
-ResponseHead *response_head(Request *r) {
+ResponseHead *http_response_head(HttpRequest *r) {
     return &r->response.head;
 }
 
-ResponseForm response_form(const Request *r) {
+ResponseForm http_response_form(const HttpRequest *r) {
     return r->response.form;
 }
 
-bool response_is_in_message(const Request *r) {
+bool http_response_is_in_message(const HttpRequest *r) {
     return r->response.in_message;
 }
 
-bool response_is_drained(const Request *r) {
+bool http_response_is_drained(const HttpRequest *r) {
     return r->connection->channel.output.size == 0;
 }
 
-void response_set_source(Request *r, const ResponseSourceOps *ops, void *source) {
+void http_response_set_source(HttpRequest *r, const ResponseSourceOps *ops, void *source) {
     r->response.source_ops = ops;
     r->response.source = source;
 }
 
-void response_await_reply(Request *r, bool patient) {
+void http_response_await_reply(HttpRequest *r, bool is_patient) {
     HttpServer *server = r->connection->server;
 
-    timer_start(&r->response.silence, patient ? &server->keepalives : &server->slow_calls);
+    timer_start(&r->response.silence, is_patient ? &server->keepalives : &server->slow_calls);
 }
 
-static void send_bytes(Request *r, Slice bytes) {
-    Connection *c = r->connection;
+static void send_bytes(HttpRequest *r, Slice bytes) {
+    FcgiConnection *c = r->connection;
 
     if (r->stage == STAGE_BODY) {
         buffer_append(&c->early_reply, bytes);
@@ -61,7 +61,7 @@ static void send_bytes(Request *r, Slice bytes) {
     channel_flush(&c->channel);
 }
 
-static void send_scratch(Request *r) {
+static void send_scratch(HttpRequest *r) {
     r->connection->channel.output.failed |= scratch.failed || r->response.held.failed;
     send_bytes(r, buffer_slice(&scratch));
     buffer_reset(&scratch);
@@ -105,8 +105,8 @@ static const char *reason_of(HttpStatus status) {
     return "OK";
 }
 
-static void put_head(Request *r, HttpStatus status, const char *type, size_t length) {
-    Response *response = &r->response;
+static void put_head(HttpRequest *r, HttpStatus status, const char *type, size_t length) {
+    HttpResponse *response = &r->response;
     Decimal digits;
 
     if (status != HTTP_OK)
@@ -136,7 +136,7 @@ static void put_head(Request *r, HttpStatus status, const char *type, size_t len
     timer_stop(&response->silence);
 }
 
-void response_write_whole(Request *r, HttpStatus status, const char *type, Slice body) {
+void http_response_write_whole(HttpRequest *r, HttpStatus status, const char *type, Slice body) {
     r->response.form = FORM_SIZED;
     put_head(r, status, type, body.size);
     send_scratch(r);
@@ -144,11 +144,11 @@ void response_write_whole(Request *r, HttpStatus status, const char *type, Slice
         send_bytes(r, body);
 }
 
-static void expect_silence(Request *r) {
+static void expect_silence(HttpRequest *r) {
     timer_start(&r->response.silence, &r->connection->server->keepalives);
 }
 
-static void put_message_start(Response *response) {
+static void put_message_start(HttpResponse *response) {
     if (response->form == FORM_EVENTS)
         sse_begin_event(&scratch, "message");
     else if (response->head.is_batch)
@@ -156,7 +156,7 @@ static void put_message_start(Response *response) {
     response->has_messages = true;
 }
 
-static void put_message_part(Response *response, Slice part) {
+static void put_message_part(HttpResponse *response, Slice part) {
     if (response->form == FORM_EVENTS)
         sse_write_data(&response->encoder, &scratch, part);
     else
@@ -164,7 +164,7 @@ static void put_message_part(Response *response, Slice part) {
 }
 
 /* The last of them may be incomplete. */
-static void put_held(Response *response) {
+static void put_held(HttpResponse *response) {
     for (Slice rest = buffer_slice(&response->held), line; rest.size > 0;) {
         bool complete = slice_split(&rest, '\n', &line);
 
@@ -176,8 +176,8 @@ static void put_held(Response *response) {
     buffer_reset(&response->held);
 }
 
-static void put_opening(Request *r) {
-    Response *response = &r->response;
+static void put_opening(HttpRequest *r) {
+    HttpResponse *response = &r->response;
     bool events = accept_allows(&r->head.accept, MEDIA_EVENTS);
 
     response->form = events ? FORM_EVENTS : FORM_OPEN_JSON;
@@ -187,14 +187,14 @@ static void put_opening(Request *r) {
 }
 
 /* Empty if the stream cannot be resumed. */
-static Slice current_id(Request *r) {
+static Slice current_id(HttpRequest *r) {
     buffer_reset(&event_id);
     r->response.source_ops->write_event_id(r->response.source, &event_id);
     r->response.has_ids |= event_id.size > 0;
     return buffer_slice(&event_id);
 }
 
-void response_open_events(Request *r, Slice endpoint) {
+void http_response_open_events(HttpRequest *r, Slice endpoint) {
     put_opening(r);
     if (endpoint.data) {
         sse_begin_event(&scratch, "endpoint");
@@ -205,7 +205,7 @@ void response_open_events(Request *r, Slice endpoint) {
     send_scratch(r);
 }
 
-void response_prime(Request *r, bool is_closing) {
+void http_response_prime(HttpRequest *r, bool is_closing) {
     if (r->response.form == FORM_UNDECIDED)
         put_opening(r);
     if (r->response.form == FORM_EVENTS)
@@ -213,8 +213,8 @@ void response_prime(Request *r, bool is_closing) {
     send_scratch(r);
 }
 
-void response_begin_message(Request *r, size_t size, bool is_reply) {
-    Response *response = &r->response;
+void http_response_begin_message(HttpRequest *r, size_t size, bool is_reply) {
+    HttpResponse *response = &r->response;
     bool plain = is_reply &&
                  (response->head.status != HTTP_OK || accept_allows(&r->head.accept, MEDIA_JSON));
 
@@ -232,7 +232,7 @@ void response_begin_message(Request *r, size_t size, bool is_reply) {
     put_message_start(response);
 }
 
-void response_write_part(Request *r, Slice part) {
+void http_response_write_part(HttpRequest *r, Slice part) {
     if (r->response.form == FORM_UNDECIDED) {
         buffer_append(&r->response.held, part);
     } else if (r->response.form == FORM_SIZED && scratch.size == 0) {
@@ -243,8 +243,8 @@ void response_write_part(Request *r, Slice part) {
     }
 }
 
-void response_end_message(Request *r) {
-    Response *response = &r->response;
+void http_response_end_message(HttpRequest *r) {
+    HttpResponse *response = &r->response;
 
     response->in_message = false;
     if (response->form == FORM_UNDECIDED) {
@@ -256,14 +256,14 @@ void response_end_message(Request *r) {
     }
 }
 
-void response_write_reply(Request *r, Slice reply) {
-    response_begin_message(r, reply.size, true);
-    response_write_part(r, reply);
-    response_end_message(r);
+void http_response_write_reply(HttpRequest *r, Slice reply) {
+    http_response_begin_message(r, reply.size, true);
+    http_response_write_part(r, reply);
+    http_response_end_message(r);
 }
 
-bool response_abandon_message(Request *r) {
-    Response *response = &r->response;
+bool http_response_abandon_message(HttpRequest *r) {
+    HttpResponse *response = &r->response;
 
     if (!response->in_message)
         return true;
@@ -279,8 +279,8 @@ bool response_abandon_message(Request *r) {
     return response->form == FORM_UNDECIDED || response->form == FORM_EVENTS;
 }
 
-void response_complete(Request *r) {
-    Response *response = &r->response;
+void http_response_complete(HttpRequest *r) {
+    HttpResponse *response = &r->response;
 
     if (response->form == FORM_UNDECIDED && response->held.size > 0) {
         /* Each line end becomes a comma or the closing bracket. */
@@ -301,10 +301,10 @@ void response_complete(Request *r) {
     send_scratch(r);
 }
 
-void response_on_silence(Timer *timer) {
-    Request *r = CONTAINER_OF(timer, Request, response.silence);
-    Response *response = &r->response;
-    bool blocked = !response_is_drained(r);
+void http_response_on_silence(Timer *timer) {
+    HttpRequest *r = CONTAINER_OF(timer, HttpRequest, response.silence);
+    HttpResponse *response = &r->response;
+    bool blocked = !http_response_is_drained(r);
     bool opening = response->form == FORM_UNDECIDED;
 
     if (opening)

@@ -32,35 +32,35 @@ typedef struct ResponseSourceOps {
     void (*drained)(void *source);
 } ResponseSourceOps;
 
-ResponseHead *response_head(Request *r);
-ResponseForm response_form(const Request *r);
-bool response_is_in_message(const Request *r);
-bool response_is_drained(const Request *r);
+ResponseHead *http_response_head(HttpRequest *r);
+ResponseForm http_response_form(const HttpRequest *r);
+bool http_response_is_in_message(const HttpRequest *r);
+bool http_response_is_drained(const HttpRequest *r);
 
 /* `type` is NULL if there is no body. */
-void response_write_whole(Request *r, HttpStatus status, const char *type, Slice body);
+void http_response_write_whole(HttpRequest *r, HttpStatus status, const char *type, Slice body);
 
 /* The rest need a source. */
-void response_set_source(Request *r, const ResponseSourceOps *ops, void *source);
+void http_response_set_source(HttpRequest *r, const ResponseSourceOps *ops, void *source);
 
-/* Opens the response if no reply comes soon, or with `patient`, within a keepalive interval. */
-void response_await_reply(Request *r, bool patient);
+/* Opens the response if no reply comes soon, or with `is_patient`, within a keepalive interval. */
+void http_response_await_reply(HttpRequest *r, bool is_patient);
 
 /* Begins a stream, with an `endpoint` event if that is not absent. */
-void response_open_events(Request *r, Slice endpoint);
+void http_response_open_events(HttpRequest *r, Slice endpoint);
 
-void response_begin_message(Request *r, size_t size, bool is_reply);
-void response_write_part(Request *r, Slice part);
-void response_end_message(Request *r);
+void http_response_begin_message(HttpRequest *r, size_t size, bool is_reply);
+void http_response_write_part(HttpRequest *r, Slice part);
+void http_response_end_message(HttpRequest *r);
 
 /* The three in one. */
-void response_write_reply(Request *r, Slice reply);
+void http_response_write_reply(HttpRequest *r, Slice reply);
 
 /* Opens the response if need be, and gives the client the current id. */
-void response_prime(Request *r, bool is_closing);
+void http_response_prime(HttpRequest *r, bool is_closing);
 
 /* Gives up on a message that has begun. Says whether the response can go on. */
-bool response_abandon_message(Request *r);
+bool http_response_abandon_message(HttpRequest *r);
 
 /* Writes what is left after the last message. */
-void response_complete(Request *r);
+void http_response_complete(HttpRequest *r);

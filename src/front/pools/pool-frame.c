@@ -1,11 +1,11 @@
 /* Turns each frame that a pool sends for an exchange into a part of its response. */
 #include <errno.h>
 
+#include "front/auth/challenge.h"
 #include "front/http/response.h"
-#include "front/login/challenge.h"
 #include "front/pools/pools-private.h"
-#include "protocol/json/json-text.h"
-#include "protocol/mcp/jsonrpc.h"
+#include "lib/json/json-text.h"
+#include "lib/mcp/jsonrpc.h"
 
 #define STREAM_FORGOTTEN \
     "Connection closed: the stream cannot be resumed, since the relay has been restarted, has " \
@@ -19,47 +19,48 @@ typedef struct LastEvent {
     char storage[EVENT_PENDING_MAX];
 } LastEvent;
 
-static bool resumes_with_requests(const Exchange *x, LastEvent *last) {
-    return event_id_parse(request_head(x->request)->last_event_id, &last->id, last->storage) &&
+static bool resumes_with_requests(const PoolExchange *x, LastEvent *last) {
+    return event_id_parse(http_request_head(x->request)->last_event_id, &last->id, last->storage) &&
            last->id.pending.size > 0;
 }
 
 /* For a stream that the pool does not have. */
-static void fail_forgotten_requests(Request *r, const LastEvent *last) {
-    for (Slice rest = json_inside(last->id.pending), id; (id = json_take_token(&rest)).data;) {
+static void fail_forgotten_requests(HttpRequest *r, const LastEvent *last) {
+    for (Slice rest = jtext_inside(last->id.pending), id; (id = jtext_take_token(&rest)).data;) {
         AUTO_BUFFER Buffer error = {0};
 
         jsonrpc_write_error(&error, jsonrpc_is_valid_id(id) ? id : SLICE_NONE, JSONRPC_SERVER_ERROR,
                             STREAM_FORGOTTEN);
-        response_write_reply(r, buffer_slice(&error));
+        http_response_write_reply(r, buffer_slice(&error));
     }
 }
 
-static void on_gone(Exchange *x) {
+static void on_gone(PoolExchange *x) {
     LastEvent last;
 
     if (!resumes_with_requests(x, &last)) {
         /* Clients stop reconnecting when they get this. */
-        request_reply(x->request, HTTP_NO_CONTENT, NULL);
+        http_request_reply(x->request, HTTP_NO_CONTENT, NULL);
         return;
     }
     x->resumable = true;
-    x->place = (EventPlace){STREAM_NO_CALLS, 0};
-    response_open_events(x->request, SLICE_NONE);
+    x->cursor = (EventCursor){STREAM_NO_CALLS, 0};
+    http_response_open_events(x->request, SLICE_NONE);
     fail_forgotten_requests(x->request, &last);
-    request_finish(x->request);
+    http_request_finish(x->request);
 }
 
 /* After a 404 to its GET, a client goes on waiting for the calls of that stream. */
-static bool resumes_calls_of_lost_node(const Exchange *x) {
+static bool resumes_calls_of_lost_node(const PoolExchange *x) {
     LastEvent last;
 
     return x->operation == LINK_MCP_GET &&
-           !slice_starts_with(request_head(x->request)->session, slice_of(x->terms->node.text)) &&
+           !slice_starts_with(http_request_head(x->request)->session,
+                              slice_of(x->shared->node.text)) &&
            resumes_with_requests(x, &last);
 }
 
-static HttpStatus status_of(const Exchange *x, LinkOutcome outcome) {
+static HttpStatus status_of(const PoolExchange *x, LinkOutcome outcome) {
     switch (outcome) {
     case LINK_ELSEWHERE:
         /* An edge needs a status that stands for nothing else, and anyone else the usual one. */
@@ -78,9 +79,9 @@ static HttpStatus status_of(const Exchange *x, LinkOutcome outcome) {
     }
 }
 
-static void on_end(Exchange *x, LinkOutcome outcome, Slice payload) {
-    Request *r = x->request;
-    bool is_open = response_form(r) != FORM_UNDECIDED;
+static void on_end(PoolExchange *x, LinkOutcome outcome, Slice payload) {
+    HttpRequest *r = x->request;
+    bool is_open = http_response_form(r) != FORM_UNDECIDED;
     AUTO_BUFFER Buffer cause = {0};
 
     link_end_detach(&x->end);
@@ -88,92 +89,92 @@ static void on_end(Exchange *x, LinkOutcome outcome, Slice payload) {
                           : payload.size > 0          ? payload
                                                       : SLICE("Connection closed"));
     if (outcome == LINK_MOVED)
-        exchange_forget_all_pending(x);
+        pool_exchange_forget_all_pending(x);
 
-    const Pending *lone =
-        response_head(r)->is_batch ? NULL : LIST_FIRST(&x->pending, Pending, node);
+    const PendingId *lone =
+        http_response_head(r)->is_batch ? NULL : LIST_FIRST(&x->pending, PendingId, node);
     if (!is_open &&
         (outcome == LINK_GONE || (outcome == LINK_NOT_FOUND && resumes_calls_of_lost_node(x))))
         on_gone(x);
     else if (is_open || outcome == LINK_MOVED || (outcome == LINK_DONE && x->has_calls))
-        exchange_conclude(x, buffer_string(&cause));
+        pool_exchange_conclude(x, buffer_string(&cause));
     else if (outcome == LINK_NOT_ALLOWED && payload.size > 0 && x->is_oauth)
         challenge_for_scope(r, x->config, payload, NOT_ALLOWED);
     else if (x->operation == LINK_HEALTH)
-        request_reply(r, outcome == LINK_DONE ? HTTP_OK : status_of(x, outcome),
-                      outcome == LINK_DONE ? "ok" : buffer_string(&cause));
+        http_request_reply(r, outcome == LINK_DONE ? HTTP_OK : status_of(x, outcome),
+                           outcome == LINK_DONE ? "ok" : buffer_string(&cause));
     else if (outcome == LINK_DONE)
-        request_reply(r, x->operation == LINK_MCP_DELETE ? HTTP_OK : HTTP_ACCEPTED, NULL);
+        http_request_reply(r, x->operation == LINK_MCP_DELETE ? HTTP_OK : HTTP_ACCEPTED, NULL);
     else
-        request_fail(r, status_of(x, outcome), lone ? lone->id : SLICE_NONE, request_error_code(r),
-                     buffer_string(&cause));
+        http_request_fail(r, status_of(x, outcome), lone ? lone->id : SLICE_NONE,
+                          http_request_error_code(r), buffer_string(&cause));
 }
 
-static int on_session(Exchange *x, Slice id) {
-    Request *r = x->request;
+static int on_session(PoolExchange *x, Slice id) {
+    HttpRequest *r = x->request;
     LastEvent last;
 
     for (size_t i = 0; i < id.size; i++)
         if (!strchr("0123456789abcdef", id.data[i]))
             return -EBADMSG;
     if (id.size >= sizeof x->session ||
-        (exchange_is_stream(x) && response_form(r) != FORM_UNDECIDED))
+        (pool_exchange_is_stream(x) && http_response_form(r) != FORM_UNDECIDED))
         return -EBADMSG;
 
-    char *session = x->operation == LINK_SSE_GET ? x->session : response_head(r)->session;
+    char *session = x->operation == LINK_SSE_GET ? x->session : http_response_head(r)->session;
     slice_copy_to(session, id);
     session[id.size] = '\0';
     if (x->operation == LINK_SSE_GET)
         buffer_append(&x->endpoint, id);
-    if (exchange_is_stream(x))
-        response_open_events(r, buffer_slice(&x->endpoint));
+    if (pool_exchange_is_stream(x))
+        http_response_open_events(r, buffer_slice(&x->endpoint));
     buffer_clear(&x->endpoint);
 
     if (x->operation == LINK_SSE_GET && resumes_with_requests(x, &last) &&
-        last.id.place.stream != x->place.stream)
+        last.id.cursor.stream != x->cursor.stream)
         fail_forgotten_requests(r, &last);
     return 0;
 }
 
-static int on_stream(Exchange *x, const LinkFrame *frame) {
-    if (response_is_in_message(x->request) || !link_parse_place(frame->payload, &x->place))
+static int on_stream(PoolExchange *x, const LinkFrame *frame) {
+    if (http_response_is_in_message(x->request) || !link_parse_cursor(frame->payload, &x->cursor))
         return -EBADMSG;
     x->resumable = true;
     x->is_primed |= frame->header.value;
     if (frame->header.value)
-        response_prime(x->request, false);
+        http_response_prime(x->request, false);
     return 0;
 }
 
-static int on_data(Exchange *x, const LinkFrame *frame) {
+static int on_data(PoolExchange *x, const LinkFrame *frame) {
     const LinkHeader *header = &frame->header;
-    Request *r = x->request;
+    HttpRequest *r = x->request;
 
-    if (!!(header->flags & LINK_FIRST) == response_is_in_message(r))
+    if (!!(header->flags & LINK_FIRST) == http_response_is_in_message(r))
         return -EBADMSG;
     if (header->flags & LINK_FIRST)
-        response_begin_message(r, header->value, header->serial != 0);
-    response_write_part(r, frame->payload);
+        http_response_begin_message(r, header->value, header->serial != 0);
+    http_response_write_part(r, frame->payload);
     x->end.consumed += link_frame_cost(header);
-    exchange_grant_credit(x);
+    pool_exchange_grant_credit(x);
     if (!(header->flags & LINK_LAST))
         return 0;
 
     if (header->serial != 0)
-        exchange_forget_pending(x, header->serial);
-    x->place.position++;
-    response_end_message(r);
+        pool_exchange_forget_pending(x, header->serial);
+    x->cursor.position++;
+    http_response_end_message(r);
 
     /* The pool's LINK_END follows, but perhaps in another read, which nginx would not wait for. */
-    if (response_form(r) == FORM_SIZED) {
+    if (http_response_form(r) == FORM_SIZED) {
         link_end_detach(&x->end);
-        request_finish(r);
+        http_request_finish(r);
     }
     return 0;
 }
 
-int exchange_on_frame(LinkEnd *end, const LinkFrame *frame) {
-    Exchange *x = CONTAINER_OF(end, Exchange, end);
+int pool_exchange_on_frame(LinkEnd *end, const LinkFrame *frame) {
+    PoolExchange *x = CONTAINER_OF(end, PoolExchange, end);
     const LinkHeader *header = &frame->header;
 
     switch (header->type) {
@@ -184,16 +185,16 @@ int exchange_on_frame(LinkEnd *end, const LinkFrame *frame) {
     case LINK_STREAM:
         return on_stream(x, frame);
     case LINK_STATUS:
-        response_head(x->request)->status =
+        http_response_head(x->request)->status =
             header->value == HTTP_NOT_FOUND ? HTTP_NOT_FOUND : HTTP_BAD_REQUEST;
         return 0;
     case LINK_PENDING:
-        return exchange_add_pending(x, header->serial, frame->payload);
+        return pool_exchange_add_pending(x, header->serial, frame->payload);
     case LINK_CANCELLED:
-        exchange_forget_pending(x, header->serial);
+        pool_exchange_forget_pending(x, header->serial);
         return 0;
     case LINK_END:
-        response_head(x->request)->retry_after = header->serial;
+        http_response_head(x->request)->retry_after = header->serial;
         on_end(x, header->value, frame->payload);
         return 0;
     default:

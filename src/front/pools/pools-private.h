@@ -1,19 +1,19 @@
 #pragma once
 
-#include "front/pools/exchange.h"
-#include "protocol/link/catalog.h"
+#include "front/pools/pool-exchange.h"
+#include "lib/contract/link.h"
 
 /* A request that the response has yet to answer. */
-typedef struct Pending {
+typedef struct PendingId {
     List node;
     uint32_t serial;
     Slice id;
     char storage[];
-} Pending;
+} PendingId;
 
-struct Exchange {
-    Request *request;
-    const Terms *terms;
+struct PoolExchange {
+    HttpRequest *request;
+    const SharedSettings *shared;
     const FrontConfig *config;
     LinkEnd end;
     LinkOperation operation;
@@ -25,19 +25,19 @@ struct Exchange {
     Buffer endpoint;  /* for HTTP+SSE: the URL for messages, up to the session id */
     char session[33]; /* for HTTP+SSE: the one in the ids of its events */
     bool resumable, is_primed;
-    EventPlace place; /* of the latest event */
+    EventCursor cursor; /* of the latest event */
 };
 
 /* exchange.c */
 
-int exchange_add_pending(Exchange *x, uint32_t serial, Slice id);
-void exchange_forget_pending(Exchange *x, uint32_t serial);
-void exchange_forget_all_pending(Exchange *x);
+int pool_exchange_add_pending(PoolExchange *x, uint32_t serial, Slice id);
+void pool_exchange_forget_pending(PoolExchange *x, uint32_t serial);
+void pool_exchange_forget_all_pending(PoolExchange *x);
 
 /* Gives the pool credit for what nginx has taken. */
-void exchange_grant_credit(void *exchange);
+void pool_exchange_grant_credit(void *exchange);
 
-bool exchange_is_stream(const Exchange *x);
+bool pool_exchange_is_stream(const PoolExchange *x);
 
 /* Answers what is pending with that error, and frees the request. */
-void exchange_conclude(Exchange *x, const char *message);
+void pool_exchange_conclude(PoolExchange *x, const char *message);

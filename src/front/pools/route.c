@@ -1,15 +1,15 @@
 #include "front/pools/route.h"
 
-#include "base/log.h"
+#include "lib/base/log.h"
 
 /* What all pools together have to say about a path. */
-typedef struct Survey {
+typedef struct PoolSearch {
     const char *default_name;
     Route named, by_default, only_command;
     size_t n_servers, n_commands;
     bool fits_without_name;
     bool any_ready, any_unready, any_learning, any_is_new;
-} Survey;
+} PoolSearch;
 
 static bool find_endpoint(const CatalogEntry *server, Slice path, Endpoint *endpoint) {
     for (*endpoint = 0; *endpoint < ENDPOINT_COUNT; ++*endpoint)
@@ -24,11 +24,11 @@ static bool is_served(const PoolLink *link, const FrontConfig *config, const Cat
 }
 
 /* Remote servers do not take the shortest URL from the only other one. */
-static bool has_sole_server(const Survey *s) {
+static bool has_sole_server(const PoolSearch *s) {
     return s->n_commands == 1 || s->n_servers <= 1;
 }
 
-static void survey_server(Survey *s, PoolLink *link, const CatalogEntry *server, Slice path) {
+static void survey_server(PoolSearch *s, PoolLink *link, const CatalogEntry *server, Slice path) {
     const char *default_name = s->default_name;
     Slice rest = path;
     Endpoint endpoint;
@@ -48,14 +48,14 @@ static void survey_server(Survey *s, PoolLink *link, const CatalogEntry *server,
     }
 }
 
-static Survey survey(PoolLinks *links, const FrontConfig *config, Slice path) {
+static PoolSearch survey(PoolLinks *links, const FrontConfig *config, Slice path) {
     const char *default_name = config->default_server;
-    Survey s = {default_name, .any_unready = list_empty(&links->all)};
+    PoolSearch s = {default_name, .any_unready = list_empty(&links->all)};
 
     LIST_FOREACH(PoolLink, link, &links->all, node) {
         s.any_ready |= link->state == POOL_READY;
         s.any_unready |= link->state != POOL_READY;
-        s.any_learning |= link->state == POOL_LEARNING;
+        s.any_learning |= link->state == POOL_CONNECTING;
         s.any_is_new |= link->is_new;
 
         for (size_t i = 0; i < link->catalog.n_entries; i++)
@@ -110,8 +110,8 @@ static const char *find_hub_named(const PoolLinks *links, const FrontConfig *con
     return found && !has_server(links, found) ? found : NULL;
 }
 
-static bool find_hub(const PoolLinks *links, const FrontConfig *config, const Survey *s, Slice path,
-                     Route *route) {
+static bool find_hub(const PoolLinks *links, const FrontConfig *config, const PoolSearch *s,
+                     Slice path, Route *route) {
     Slice rest = slice_skip(path, 1), first;
     const char *name;
 
@@ -128,12 +128,12 @@ static bool find_hub(const PoolLinks *links, const FrontConfig *config, const Su
 
 static RouteResult result_for(const PoolLink *link) {
     if (!link || link->state != POOL_READY)
-        return link && link->state == POOL_LEARNING ? ROUTE_WAIT : ROUTE_UNREACHABLE;
+        return link && link->state == POOL_CONNECTING ? ROUTE_WAIT : ROUTE_UNREACHABLE;
     return ROUTE_FOUND;
 }
 
 RouteResult route_find(PoolLinks *links, const FrontConfig *config, Slice path, Route *route) {
-    Survey s = survey(links, config, path);
+    PoolSearch s = survey(links, config, path);
 
     *route = s.named.server ? s.named : s.by_default;
 
@@ -154,6 +154,6 @@ RouteResult route_find(PoolLinks *links, const FrontConfig *config, Slice path, 
 RouteResult route_find_any_pool(PoolLinks *links) {
     pool_links_discover(links);
 
-    Survey s = survey(links, &(FrontConfig){0}, SLICE_NONE);
+    PoolSearch s = survey(links, &(FrontConfig){0}, SLICE_NONE);
     return s.any_ready ? ROUTE_FOUND : s.any_learning ? ROUTE_WAIT : ROUTE_UNREACHABLE;
 }

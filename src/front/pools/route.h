@@ -1,9 +1,9 @@
 /* From a path below the mount to a pool, a server and one of its endpoints. */
 #pragma once
 
-#include "config/front-config.h"
-#include "links/pool-link.h"
-#include "protocol/link/catalog.h"
+#include "lib/config/front-config.h"
+#include "lib/contract/link.h"
+#include "lib/link/pool-link.h"
 
 #define HEALTH_PATH "/healthz"
 #define ENDPOINT_HEALTH ENDPOINT_COUNT

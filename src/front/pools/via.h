@@ -2,8 +2,8 @@
 #pragma once
 
 #include "front/http/request.h"
-#include "links/pool-link.h"
+#include "lib/link/pool-link.h"
 
 /* Adds the header to the caller's, if there is one. Returns false if the request has been refused.
  */
-bool via_collect(Request *r, const PoolLinks *pools, Buffer *headers);
+bool via_collect(HttpRequest *r, const PoolLinks *pools, Buffer *headers);

@@ -14,7 +14,7 @@ static void continue_stop(void *owner) {
 static void on_stop_step(Task *task) {
     Front *front = CONTAINER_OF(task, Front, stop_step);
 
-    exchange_close_idle_streams(&front->pools);
+    pool_exchange_close_idle_streams(&front->pools);
     if (!http_server_has_connections(front->http))
         loop_exit(0);
 }
@@ -26,13 +26,13 @@ void front_stop(Front *front) {
     continue_stop(front);
 }
 
-static void fail_for_stop(Request *http) {
-    const McpRequest *r = request_userdata(http);
+static void fail_for_stop(HttpRequest *http) {
+    const McpRequest *r = http_request_userdata(http);
 
     if (r && r->exchange)
-        exchange_fail(r->exchange, FRONT_STOPPING);
+        pool_exchange_fail(r->exchange, FRONT_STOPPING);
     else
-        request_refuse(http, HTTP_UNAVAILABLE, "Unavailable: " FRONT_STOPPING);
+        http_request_refuse(http, HTTP_UNAVAILABLE, "Unavailable: " FRONT_STOPPING);
 }
 
 void front_stop_now(Front *front) {
@@ -42,12 +42,12 @@ void front_stop_now(Front *front) {
 
 static void write_hello(void *owner, const PoolLink *link, Buffer *out) {
     const Front *front = owner;
-    AUTO_JSON json_object *hello = terms_to_json(&front->terms);
+    AUTO_JTREE json_object *hello = shared_settings_to_json(&front->shared);
 
     if (link == front->pools.hub &&
-        !json_put(hello, "hubs", hub_configs_to_json(&front->config->hubs)))
-        json_unref(&hello);
-    json_write(out, hello);
+        !jtree_put(hello, "hubs", hub_configs_to_json(&front->config->hubs)))
+        jtree_unref(&hello);
+    jtree_write(out, hello);
 }
 
 static void on_pool_changed(void *owner) {
@@ -70,27 +70,25 @@ static void serve_waiting(Task *task) {
 void front_apply_config(Front *front) {
     const FrontConfig *config = front->config;
 
-    front->terms = (Terms){.max_message_size = config->max_message_size,
-                           .audit = config->audit,
-                           .traces = config->has_otlp,
-                           .node = config->node,
-                           .has_login = front->config->auth.mode == AUTH_LOGIN,
-                           .draining = front->terms.draining};
-    snprintf(front->terms.public_url, sizeof front->terms.public_url, "%s",
+    front->shared = (SharedSettings){.max_message_size = config->max_message_size,
+                                     .audit = config->audit,
+                                     .traces = config->has_otlp,
+                                     .node = config->node,
+                                     .has_auth = front->config->auth.mode == AUTH_REQUIRED,
+                                     .draining = front->shared.draining};
+    snprintf(front->shared.public_url, sizeof front->shared.public_url, "%s",
              config->public_url ?: "");
     http_server_set_keepalive(front->http, config->keepalive,
                               config->keepalive_style == KEEPALIVE_EVENT);
-    logins_reconfigure(front->logins);
+    authenticator_reconfigure(front->authenticator);
     pool_links_refresh(&front->pools);
 }
 
-int front_init(Front *front, FrontConfig *config, const char *pool_folder,
-               const LoginPlaces *places) {
-    static const HttpServerOps http_ops = {admission_on_head,     upload_make_room,
-                                           admission_on_complete, admission_on_freed,
-                                           continue_stop,         landing_explain};
-    static const LoginOps login_ops = {admission_check_again, admission_on_keys};
-    static const PoolLinkOps pool_ops = {write_hello, exchange_on_frame, exchange_on_lost,
+int front_init(Front *front, FrontConfig *config, const char *pool_dir, const AuthPaths *paths) {
+    static const HttpServerOps http_ops = {gate_on_head,  upload_make_room, gate_on_complete,
+                                           gate_on_freed, continue_stop,    landing_explain};
+    static const AuthenticatorOps authenticator_ops = {gate_check_again, gate_on_keys};
+    static const PoolLinkOps pool_ops = {write_hello, pool_exchange_on_frame, pool_exchange_on_lost,
                                          on_pool_changed, .received = continue_stop};
 
     *front = (Front){.config = config};
@@ -99,9 +97,10 @@ int front_init(Front *front, FrontConfig *config, const char *pool_folder,
     list_init(&front->uploaders);
     task_init(&front->resume, serve_waiting);
     task_init(&front->stop_step, on_stop_step);
-    pool_links_init(&front->pools, pool_folder, &front->terms, &pool_ops, front);
-    return http_server_new(&front->terms, &http_ops, front, &front->http)
-               ?: logins_new(config, places, &login_ops, front, &front->logins);
+    pool_links_init(&front->pools, pool_dir, &front->shared, &pool_ops, front);
+    return http_server_new(&front->shared, &http_ops, front, &front->http)
+               ?: authenticator_new(config, paths, &authenticator_ops, front,
+                                    &front->authenticator);
 }
 
 void front_clear(Front *front) {
@@ -109,7 +108,7 @@ void front_clear(Front *front) {
         return;
     http_server_free(&front->http);
     pool_links_clear(&front->pools);
-    logins_free(&front->logins);
+    authenticator_free(&front->authenticator);
     task_cancel(&front->resume);
     task_cancel(&front->stop_step);
 }

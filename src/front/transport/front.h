@@ -1,16 +1,16 @@
 /* The front's parts, joined. It holds what is in flight, and nothing that a restart would lose. */
 #pragma once
 
-#include "base/loop.h"
+#include "front/auth/authenticator.h"
 #include "front/http/http-server.h"
-#include "front/login/login.h"
-#include "links/pool-link.h"
+#include "lib/base/loop.h"
+#include "lib/link/pool-link.h"
 
 typedef struct Front {
     FrontConfig *config;
-    Terms terms;
+    SharedSettings shared;
     HttpServer *http;
-    Logins *logins;
+    Authenticator *authenticator;
     PoolLinks pools;
     List awaiting_keys, awaiting_pools; /* requests */
     List uploaders;
@@ -20,11 +20,10 @@ typedef struct Front {
 } Front;
 
 /* It borrows its arguments, and must be cleared also after a failure. */
-int front_init(Front *front, FrontConfig *config, const char *pool_folder,
-               const LoginPlaces *places);
+int front_init(Front *front, FrontConfig *config, const char *pool_dir, const AuthPaths *paths);
 void front_clear(Front *front);
 
-/* To be called when `config` or `terms.draining` has changed, and at first. */
+/* To be called when `config` or `shared.draining` has changed, and at first. */
 void front_apply_config(Front *front);
 
 /* Lets the calls finish, and then ends the loop. The second answers them with errors instead. */

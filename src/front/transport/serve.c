@@ -1,17 +1,17 @@
 /* The rules of MCP's HTTP transports: what a complete request asks for, and whether it may. */
 #include <inttypes.h>
 
-#include "base/text.h"
+#include "front/auth/challenge.h"
+#include "front/auth/header-env.h"
 #include "front/http/response.h"
-#include "front/login/challenge.h"
-#include "front/login/header-env.h"
 #include "front/pools/route.h"
 #include "front/pools/via.h"
 #include "front/transport/transport-private.h"
-#include "protocol/http/stateless.h"
-#include "protocol/http/url.h"
-#include "protocol/mcp/jsonrpc.h"
-#include "protocol/mcp/revision.h"
+#include "lib/base/text.h"
+#include "lib/http/stateless.h"
+#include "lib/http/url.h"
+#include "lib/mcp/jsonrpc.h"
+#include "lib/mcp/revision.h"
 
 #define UNREACHABLE "Unavailable: the relay cannot reach a pool of servers"
 
@@ -23,18 +23,18 @@ static const char *const allowed_methods[] = {
 };
 
 static bool is_method(const McpRequest *r, const char *method) {
-    return request_has_method(r->http, method);
+    return http_request_has_method(r->http, method);
 }
 
 static void refuse_backed_up(McpRequest *r) {
     mcp_request_log_no_room(r, POOL_LINK_FULL);
-    request_refuse(r->http, HTTP_UNAVAILABLE, "Unavailable: " POOL_LINK_FULL);
+    http_request_refuse(r->http, HTTP_UNAVAILABLE, "Unavailable: " POOL_LINK_FULL);
 }
 
 static void refuse_method(McpRequest *r, Endpoint endpoint) {
-    response_head(r->http)->allow = allowed_methods[endpoint];
-    request_refuse(r->http, HTTP_BAD_METHOD, "Method not allowed: use one of %s",
-                   response_head(r->http)->allow);
+    http_response_head(r->http)->allow = allowed_methods[endpoint];
+    http_request_refuse(r->http, HTTP_BAD_METHOD, "Method not allowed: use one of %s",
+                        http_response_head(r->http)->allow);
 }
 
 static HttpStatus status_when_unwell(EdgeChoice edge) {
@@ -55,21 +55,21 @@ static void serve_health(McpRequest *r) {
     if (!is_method(r, "GET") && !is_method(r, "HEAD"))
         refuse_method(r, ENDPOINT_HEALTH);
     else if (front->stopping)
-        request_reply(r->http, unwell, "Unavailable: " FRONT_STOPPING);
-    else if (front->terms.draining)
-        request_reply(r->http, unwell, "Unavailable: this node is draining");
+        http_request_reply(r->http, unwell, "Unavailable: " FRONT_STOPPING);
+    else if (front->shared.draining)
+        http_request_reply(r->http, unwell, "Unavailable: this node is draining");
     else if (result == ROUTE_WAIT)
         list_append(&front->awaiting_pools, &r->node);
     else if (result == ROUTE_FOUND)
-        request_reply(r->http, HTTP_OK, "ok");
+        http_request_reply(r->http, HTTP_OK, "ok");
     else
-        request_reply(r->http, unwell, UNREACHABLE);
+        http_request_reply(r->http, unwell, UNREACHABLE);
 }
 
 /* A client refuses a URL on another origin, and behind a second proxy we do not know ours. */
 static void write_endpoint_url(Buffer *out, const McpRequest *r, const Route *route) {
     const char *public_url = r->front->config->public_url;
-    const Head *head = r->head;
+    const RequestHead *head = r->head;
 
     if (public_url) {
         buffer_append(out, slice_of(public_url));
@@ -94,9 +94,9 @@ static void open_exchange(McpRequest *r, const Route *route, LinkOperation opera
         write_endpoint_url(&endpoint, r, route);
     r->is_get_stream = operation == LINK_MCP_GET;
     if (!endpoint.failed)
-        r->exchange = exchange_open(
+        r->exchange = pool_exchange_open(
             r->http, route->link,
-            &(ExchangeStart){
+            &(PoolExchangeStart){
                 .operation = operation,
                 .open = open,
                 .config = r->front->config,
@@ -107,7 +107,7 @@ static void open_exchange(McpRequest *r, const Route *route, LinkOperation opera
                 .endpoint = buffer_slice(&endpoint),
             });
     if (!r->exchange)
-        request_refuse(r->http, HTTP_UNAVAILABLE, "Unavailable: the relay is out of memory");
+        http_request_refuse(r->http, HTTP_UNAVAILABLE, "Unavailable: the relay is out of memory");
 }
 
 /* A hub gets all that its members could want. It leaves out those for which one is missing. */
@@ -142,11 +142,11 @@ static void forward(McpRequest *r, const Route *route, LinkOperation operation, 
     /* An id that is none of ours counts for nothing. */
     if ((operation == LINK_MCP_GET || operation == LINK_SSE_GET) &&
         event_id_parse(r->head->last_event_id, &last, storage)) {
-        open.place = (Slice){(char *)&last.place, sizeof last.place};
+        open.cursor = (Slice){(char *)&last.cursor, sizeof last.cursor};
         open.session = operation == LINK_SSE_GET ? last.session : session;
     }
     if (operation == LINK_STATELESS_POST)
-        head_write_param_headers(r->head, request_params(r->http), &headers);
+        request_head_write_param_headers(r->head, http_request_params(r->http), &headers);
     open.param_headers = buffer_slice(&headers);
     if ((link_operation_has_body(operation) || operation == LINK_SSE_GET) &&
         (!collect_env_headers(r, route, &env_headers) ||
@@ -155,13 +155,13 @@ static void forward(McpRequest *r, const Route *route, LinkOperation operation, 
     open.env_headers = buffer_slice(&env_headers);
 
     if (headers.failed || headers.size > LINK_FIELD_MAX)
-        request_refuse(r->http, HTTP_BAD_REQUEST,
-                       "Bad request: the Mcp-Param- headers are too large");
+        http_request_refuse(r->http, HTTP_BAD_REQUEST,
+                            "Bad request: the Mcp-Param- headers are too large");
     else if (env_headers.failed || env_headers.size > LINK_FIELD_MAX)
-        request_refuse(r->http, HTTP_BAD_REQUEST,
-                       "Bad request: the headers for headerEnv are too large");
+        http_request_refuse(r->http, HTTP_BAD_REQUEST,
+                            "Bad request: the headers for headerEnv are too large");
     else if (link_operation_has_body(operation) &&
-             pool_link_is_full(route->link, envelope_size(request_body(r->http))))
+             pool_link_is_full(route->link, envelope_size(http_request_body(r->http))))
         refuse_backed_up(r);
     else
         open_exchange(r, route, operation, &open);
@@ -173,17 +173,19 @@ static bool lacks_session(const McpRequest *r, const Route *route) {
 
 static void refuse_no_session(McpRequest *r, Slice id) {
     /* Clients take a 405 to mean that there is no stream yet, and a 400 for a failure. */
-    if (is_method(r, "GET") || (request_is_stateless(r->http) && !is_method(r, "POST"))) {
-        response_head(r->http)->allow = "POST";
-        request_refuse(r->http, HTTP_BAD_METHOD, "Method not allowed: %s",
-                       request_is_stateless(r->http)
-                           ? REVISION_STATELESS " has only POST"
-                           : "a GET needs the Mcp-Session-Id that a POST of \"initialize\" gives");
+    if (is_method(r, "GET") || (http_request_is_stateless(r->http) && !is_method(r, "POST"))) {
+        http_response_head(r->http)->allow = "POST";
+        http_request_refuse(
+            r->http, HTTP_BAD_METHOD, "Method not allowed: %s",
+            http_request_is_stateless(r->http)
+                ? REVISION_STATELESS " has only POST"
+                : "a GET needs the Mcp-Session-Id that a POST of \"initialize\" gives");
         return;
     }
-    request_fail(r->http, HTTP_BAD_REQUEST, id, JSONRPC_SERVER_ERROR,
-                 "Bad request: the Mcp-Session-Id header is missing; a session begins with a POST "
-                 "of \"initialize\"");
+    http_request_fail(
+        r->http, HTTP_BAD_REQUEST, id, JSONRPC_SERVER_ERROR,
+        "Bad request: the Mcp-Session-Id header is missing; a session begins with a POST "
+        "of \"initialize\"");
 }
 
 static void serve_get(McpRequest *r, const Route *route) {
@@ -191,9 +193,10 @@ static void serve_get(McpRequest *r, const Route *route) {
     bool opens_session = route->endpoint == ENDPOINT_SSE && r->head->session.size == 0;
 
     if (!accept_allows(&r->head->accept, MEDIA_EVENTS)) {
-        request_refuse(r->http, HTTP_NOT_ACCEPTABLE, "Not acceptable: this is a text/event-stream");
+        http_request_refuse(r->http, HTTP_NOT_ACCEPTABLE,
+                            "Not acceptable: this is a text/event-stream");
     } else if (r->front->stopping) {
-        request_refuse(r->http, HTTP_UNAVAILABLE, "Unavailable: " FRONT_STOPPING);
+        http_request_refuse(r->http, HTTP_UNAVAILABLE, "Unavailable: " FRONT_STOPPING);
     } else if (opens_session) {
         forward(r, route, LINK_SSE_GET, SLICE_NONE);
     } else if (lacks_session(r, route)) {
@@ -215,23 +218,23 @@ static Slice lone_request_id(const Envelope *body) {
 
 /* Refuses the request and returns false if its body is not fit for the server. */
 static bool check_body(McpRequest *r, const Route *route) {
-    const Envelope *body = request_body(r->http);
+    const Envelope *body = http_request_body(r->http);
     AUTO_BUFFER Buffer message = {0};
     const char *fault;
 
     if (!envelope_is_json(body)) {
         buffer_printf(&message, "Invalid JSON at byte %" PRIu32 ": %s", body->scanner.position,
                       body->scanner.fault);
-        request_fail(r->http, HTTP_BAD_REQUEST, SLICE_NONE, JSONRPC_PARSE_ERROR,
-                     buffer_string(&message));
+        http_request_fail(r->http, HTTP_BAD_REQUEST, SLICE_NONE, JSONRPC_PARSE_ERROR,
+                          buffer_string(&message));
         return false;
     }
     if (route->server->any_json || !(fault = envelope_client_fault(body)))
         return true;
 
     buffer_printf(&message, "Invalid Request: %s", fault);
-    request_fail(r->http, HTTP_BAD_REQUEST, lone_request_id(body), JSONRPC_INVALID_REQUEST,
-                 buffer_string(&message));
+    http_request_fail(r->http, HTTP_BAD_REQUEST, lone_request_id(body), JSONRPC_INVALID_REQUEST,
+                      buffer_string(&message));
     return false;
 }
 
@@ -241,45 +244,46 @@ static void serve_message(McpRequest *r, const Route *route) {
     if (!session.data)
         session = url_query_get(r->head->query, "sessionId");
     if (session.size == 0 && !route->server->any_json)
-        request_refuse(r->http, HTTP_BAD_REQUEST,
-                       "Bad request: session_id is missing; post to the URL in the stream's "
-                       "\"endpoint\" event");
+        http_request_refuse(r->http, HTTP_BAD_REQUEST,
+                            "Bad request: session_id is missing; post to the URL in the stream's "
+                            "\"endpoint\" event");
     else
         forward(r, route, LINK_SSE_POST, session);
 }
 
 static void serve_stateless(McpRequest *r, const Route *route) {
-    StatelessFault fault = stateless_check(r->head, request_body(r->http));
-    Message m = envelope_message(request_body(r->http), 0);
+    StatelessFault fault = stateless_check(r->head, http_request_body(r->http));
+    Message m = envelope_message(http_request_body(r->http), 0);
     AUTO_BUFFER Buffer error = {0};
 
-    request_set_stateless(r->http);
+    http_request_set_stateless(r->http);
     r->is_listen = m.method == METHOD_LISTEN && m.kind == MESSAGE_REQUEST;
     if (fault.code != 0) {
-        stateless_write_fault(&error, lone_request_id(request_body(r->http)), fault, &m);
-        request_reply_json(
+        stateless_write_fault(&error, lone_request_id(http_request_body(r->http)), fault, &m);
+        http_request_reply_json(
             r->http, fault.code == JSONRPC_METHOD_NOT_FOUND ? HTTP_NOT_FOUND : HTTP_BAD_REQUEST,
             buffer_slice(&error));
     } else if (r->is_listen && !accept_allows(&r->head->accept, MEDIA_EVENTS)) {
-        request_refuse(r->http, HTTP_NOT_ACCEPTABLE, "Not acceptable: this is a text/event-stream");
+        http_request_refuse(r->http, HTTP_NOT_ACCEPTABLE,
+                            "Not acceptable: this is a text/event-stream");
     } else
         forward(r, route, LINK_STATELESS_POST, SLICE_NONE);
 }
 
 static void serve_calls(McpRequest *r, const Route *route) {
-    Method first = envelope_message(request_body(r->http), 0).method;
+    Method first = envelope_message(http_request_body(r->http), 0).method;
 
     if (route->server->json_only && first != METHOD_LISTEN)
-        request_accept_only_json(r->http);
-    if (route->server->stateless && stateless_is_meant(r->head, request_body(r->http)))
+        http_request_accept_only_json(r->http);
+    if (route->server->stateless && stateless_is_meant(r->head, http_request_body(r->http)))
         serve_stateless(r, route);
     else if (first == METHOD_INITIALIZE || !lacks_session(r, route) || route->server->stateless)
         forward(r, route, LINK_MCP_POST, r->head->session);
     else if (first == METHOD_DISCOVER)
-        request_fail(r->http, HTTP_BAD_REQUEST, lone_request_id(request_body(r->http)),
-                     JSONRPC_METHOD_NOT_FOUND, REVISION_DECLINED);
+        http_request_fail(r->http, HTTP_BAD_REQUEST, lone_request_id(http_request_body(r->http)),
+                          JSONRPC_METHOD_NOT_FOUND, REVISION_DECLINED);
     else
-        refuse_no_session(r, lone_request_id(request_body(r->http)));
+        refuse_no_session(r, lone_request_id(http_request_body(r->http)));
 }
 
 static void serve_post(McpRequest *r, const Route *route) {
@@ -287,8 +291,8 @@ static void serve_post(McpRequest *r, const Route *route) {
 
     if (route->endpoint != ENDPOINT_MESSAGE && !accept_allows(accept, MEDIA_JSON) &&
         !accept_allows(accept, MEDIA_EVENTS))
-        request_refuse(r->http, HTTP_NOT_ACCEPTABLE,
-                       "Not acceptable: accept application/json or text/event-stream");
+        http_request_refuse(r->http, HTTP_NOT_ACCEPTABLE,
+                            "Not acceptable: accept application/json or text/event-stream");
     else if (!check_body(r, route))
         return;
     else if (route->endpoint == ENDPOINT_MESSAGE)
@@ -305,7 +309,7 @@ static void serve_route(McpRequest *r, const Route *route) {
     if (route->endpoint == ENDPOINT_HEALTH && (is_method(r, "GET") || is_method(r, "HEAD")))
         forward(r, route, LINK_HEALTH, SLICE_NONE);
     else if (is_method(r, "HEAD"))
-        request_reply(r->http, HTTP_OK, NULL);
+        http_request_reply(r->http, HTTP_OK, NULL);
     else if (route->endpoint != ENDPOINT_HEALTH && is_method(r, "POST"))
         serve_post(r, route);
     else if (is_mcp && is_method(r, "GET"))
@@ -322,7 +326,7 @@ bool serve_refuse_if_backed_up(McpRequest *r) {
     uint64_t length;
     Route route;
 
-    if (r->login != LOGGED_IN || !decimal_parse(r->head->content_length, &length) ||
+    if (r->auth != AUTHENTICATED || !decimal_parse(r->head->content_length, &length) ||
         length <= LINK_DATA_MAX ||
         route_find(&r->front->pools, r->front->config, r->head->route, &route) != ROUTE_FOUND ||
         !pool_link_is_full(route.link, length))
@@ -336,15 +340,15 @@ void serve(McpRequest *r) {
     Route route;
 
     if (is_method(r, "OPTIONS")) {
-        response_head(r->http)->allow = allowed_methods[ENDPOINT_MCP];
-        request_reply(r->http, HTTP_NO_CONTENT, NULL);
+        http_response_head(r->http)->allow = allowed_methods[ENDPOINT_MCP];
+        http_request_reply(r->http, HTTP_NO_CONTENT, NULL);
         return;
     }
     if (r->is_health_check) {
         serve_health(r);
         return;
     }
-    if (r->login == NEEDS_NO_LOGIN) {
+    if (r->auth == NEEDS_NO_AUTH) {
         challenge_serve_probe(r->http, front->config);
         return;
     }
@@ -354,32 +358,33 @@ void serve(McpRequest *r) {
         serve_route(r, &route);
         break;
     case ROUTE_WAIT:
-        if (request_body(r->http) &&
-            buffer_memory_in_use() > terms_memory_budget(&front->terms) / 2)
+        if (http_request_body(r->http) &&
+            buffer_memory_in_use() > shared_settings_memory_budget(&front->shared) / 2)
             refuse_backed_up(r);
         else
             list_append(&front->awaiting_pools, &r->node);
         break;
     case ROUTE_UNREACHABLE:
         /* A pool that is stopped after a drain can no longer say that itself. */
-        request_refuse(r->http,
-                       front->terms.draining && r->head->session.size == 0 &&
-                               r->head->query.size == 0
-                           ? status_when_unwell(r->edge)
-                           : HTTP_UNAVAILABLE,
-                       UNREACHABLE);
+        http_request_refuse(r->http,
+                            front->shared.draining && r->head->session.size == 0 &&
+                                    r->head->query.size == 0
+                                ? status_when_unwell(r->edge)
+                                : HTTP_UNAVAILABLE,
+                            UNREACHABLE);
         break;
     case ROUTE_CONFLICT:
-        request_refuse(r->http, HTTP_UNAVAILABLE,
-                       "Unavailable: two pools have a server named \"%s\"", route.server->name);
+        http_request_refuse(r->http, HTTP_UNAVAILABLE,
+                            "Unavailable: two pools have a server named \"%s\"",
+                            route.server->name);
         break;
     case ROUTE_NO_DEFAULT:
-        request_refuse(r->http, HTTP_NOT_FOUND,
-                       "Not found: put the server's name in the path, as in /NAME/mcp, or set "
-                       "defaultServer");
+        http_request_refuse(r->http, HTTP_NOT_FOUND,
+                            "Not found: put the server's name in the path, as in /NAME/mcp, or set "
+                            "defaultServer");
         break;
     case ROUTE_UNKNOWN:
-        request_refuse(r->http, HTTP_NOT_FOUND, "Not found: no server has this path");
+        http_request_refuse(r->http, HTTP_NOT_FOUND, "Not found: no server has this path");
         break;
     }
 }

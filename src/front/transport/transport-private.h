@@ -1,11 +1,11 @@
 #pragma once
 
-#include "front/pools/exchange.h"
+#include "front/pools/pool-exchange.h"
 #include "front/transport/front.h"
 
 #define FRONT_STOPPING "the relay is shutting down"
 
-typedef enum LoginState { NEEDS_NO_LOGIN, AWAITS_KEYS, LOGGED_IN } LoginState;
+typedef enum AuthState { NEEDS_NO_AUTH, AWAITS_KEYS, AUTHENTICATED } AuthState;
 
 typedef struct Uploader Uploader;
 
@@ -19,16 +19,16 @@ typedef struct Upload {
 /* An HTTP request, with what the front has made of it. It is freed with that. */
 typedef struct McpRequest {
     Front *front;
-    Request *http;
-    const Head *head; /* of that */
-    List node;        /* while it waits */
+    HttpRequest *http;
+    const RequestHead *head; /* of that */
+    List node;               /* while it waits */
     EdgeChoice edge;
     bool is_health_check; /* of the relay as a whole, which is open to anyone */
     bool is_listen, is_get_stream;
-    LoginState login;
+    AuthState auth;
     Identity identity;
     Upload upload;
-    Exchange *exchange;
+    PoolExchange *exchange;
 } McpRequest;
 
 /* serve.c: answers a complete request, passes it to a pool, or leaves it to be served again. */
@@ -39,12 +39,12 @@ bool serve_refuse_if_backed_up(McpRequest *r);
 
 /* admission.c */
 
-int admission_on_head(void *front, Request *http);
-void admission_on_complete(void *request);
-void admission_on_freed(void *request);
+int gate_on_head(void *front, HttpRequest *http);
+void gate_on_complete(void *request);
+void gate_on_freed(void *request);
 
-void admission_check_again(void *front);
-void admission_on_keys(void *front);
+void gate_check_again(void *front);
+void gate_on_keys(void *front);
 
 /* upload.c */
 
@@ -55,4 +55,4 @@ void upload_end(McpRequest *r);
 void mcp_request_log_no_room(const McpRequest *r, const char *why);
 
 /* landing.c */
-void landing_explain(void *front, Request *http, HttpStatus status, const char *message);
+void landing_explain(void *front, HttpRequest *http, HttpStatus status, const char *message);

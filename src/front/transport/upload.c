@@ -2,9 +2,9 @@
  * Large bodies that are still arriving. Their clients decide for how long, so when memory runs
  * short, those who hold the most give way, and not whoever happens to send next.
  */
-#include "base/log.h"
 #include "front/pools/route.h"
 #include "front/transport/transport-private.h"
+#include "lib/base/log.h"
 
 /* Smaller bodies pass whatever is in memory: a cancellation may be what frees it. */
 #define SMALL_BODY (16 * KIB)
@@ -84,7 +84,8 @@ bool upload_make_room(void *request, size_t size) {
     if (!upload->uploader) {
         *upload = (Upload){.uploader = uploader_of(r), .node = LIST_INIT(upload->node)};
         if (!upload->uploader) {
-            request_refuse(r->http, HTTP_UNAVAILABLE, "Unavailable: the relay is out of memory");
+            http_request_refuse(r->http, HTTP_UNAVAILABLE,
+                                "Unavailable: the relay is out of memory");
             return false;
         }
         list_append(&upload->uploader->uploads, &upload->node);
@@ -92,12 +93,13 @@ bool upload_make_room(void *request, size_t size) {
     upload->uploader->size += size - upload->size;
     upload->size = size;
 
-    while (buffer_memory_in_use() > terms_memory_budget(&r->front->terms)) {
+    while (buffer_memory_in_use() > shared_settings_memory_budget(&r->front->shared)) {
         const McpRequest *refused = next_to_give_way(r);
         bool is_this_one = refused == r;
 
         mcp_request_log_no_room(refused, "too much is waiting in memory");
-        request_refuse(refused->http, HTTP_UNAVAILABLE, "The relay holds too many large messages");
+        http_request_refuse(refused->http, HTTP_UNAVAILABLE,
+                            "The relay holds too many large messages");
         if (is_this_one)
             return false;
     }

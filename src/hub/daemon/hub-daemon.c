@@ -1,10 +1,10 @@
 #include "hub/daemon/hub-daemon.h"
 
-#include "base/clock.h"
-#include "base/daemon.h"
-#include "base/listener.h"
-#include "control/control.h"
 #include "hub/serve/hub.h"
+#include "lib/base/clock.h"
+#include "lib/base/daemon.h"
+#include "lib/base/listener.h"
+#include "lib/control/control.h"
 #include <errno.h>
 
 /* How long the front waits for a pool that does not greet us. Its servers join later. */
@@ -30,13 +30,13 @@ static void on_start(Alarm *alarm) {
 
     d->is_serving = true;
     hub_load_sessions(&d->hub);
-    front_links_greet(&d->fronts);
+    front_links_send_hello(&d->fronts);
 }
 
 static void on_members_changed(Hub *hub) {
     HubDaemon *d = CONTAINER_OF(hub, HubDaemon, hub);
 
-    if (!d->is_serving && !hub->stopping && !roster_is_incomplete(&hub->roster, false))
+    if (!d->is_serving && !hub->stopping && !member_table_is_incomplete(&hub->member_table, false))
         alarm_set(&d->start, 0);
 }
 
@@ -61,7 +61,7 @@ static int on_stop_signal(sd_event_source *source, const struct signalfd_siginfo
 
     if (d->hub.stopping)
         return 0;
-    d->hub.stopping = d->hub.roster.links.stopping = true;
+    d->hub.stopping = d->hub.member_table.links.stopping = true;
     d->stop_deadline = clock_now() + STOP_TIME;
     daemon_report_stopping();
     listener_free(&d->listener);
@@ -74,7 +74,7 @@ static const char *serve_page(HubDaemon *d, SessionPage *page, bool ends_them) {
     if (d->is_serving)
         hub_serve_page(&d->hub, page, ends_them);
     else
-        json_put_bool(page->reply, "again", true);
+        jtree_put_bool(page->reply, "again", true);
     return NULL;
 }
 
@@ -82,7 +82,7 @@ static const char *command_sessions(void *daemon, json_object *request, json_obj
                                     ControlCall *call) {
     SessionPage page = session_page_begin(request, reply);
 
-    json_add_array(reply, "sessions");
+    jtree_add_array(reply, "sessions");
     return serve_page(daemon, &page, false);
 }
 
@@ -98,10 +98,10 @@ static const char *command_status(void *daemon, json_object *request, json_objec
                                   ControlCall *call) {
     const HubDaemon *d = daemon;
 
-    json_put_bool(reply, "again", !d->is_serving);
-    json_put_bool(reply, "draining", d->hub.terms.draining);
-    json_put_int(json_add_object(json_add_array(reply, "servers"), NULL), "sessions",
-                 (int64_t)session_registry_count(d->hub.registry));
+    jtree_put_bool(reply, "again", !d->is_serving);
+    jtree_put_bool(reply, "draining", d->hub.shared.draining);
+    jtree_put_int(jtree_add_object(jtree_add_array(reply, "servers"), NULL), "sessions",
+                  (int64_t)session_registry_count(d->hub.registry));
     return NULL;
 }
 
@@ -127,9 +127,9 @@ static void write_catalog(void *daemon, Buffer *out) {
         catalog_write(out, &(Catalog){0});
 }
 
-static int on_greeted(void *daemon, Slice text) {
-    AUTO_JSON json_object *hello = json_parse(text);
-    json_object *hubs = json_member(hello, "hubs", json_type_array);
+static int on_hello(void *daemon, Slice text) {
+    AUTO_JTREE json_object *hello = jtree_parse(text);
+    json_object *hubs = jtree_member(hello, "hubs", json_type_array);
 
     return hubs ? hub_configure(&((HubDaemon *)daemon)->hub, hubs) : -EBADMSG;
 }
@@ -154,15 +154,15 @@ static void hub_daemon_clear(HubDaemon *d) {
     loop_close();
 }
 
-int hub_run(const char *pool_folder, const char *state, const char *telemetry) {
-    static const FrontLinkOps ops = {serve, write_catalog, on_progress, on_greeted};
+int hub_run(const char *pool_dir, const char *state, const char *telemetry) {
+    static const FrontLinkOps ops = {serve, write_catalog, on_progress, on_hello};
     CLEANUP(hub_daemon_clear) HubDaemon d = {0};
     int r;
 
-    front_links_init(&d.fronts, &d.hub.terms, &ops, &d);
+    front_links_init(&d.fronts, &d.hub.shared, &ops, &d);
     if (daemon_open(on_stop_signal, &d) < 0)
         return EXIT_FAILURE;
-    if ((r = hub_init(&d.hub, pool_folder, state, telemetry)) < 0 ||
+    if ((r = hub_init(&d.hub, pool_dir, state, telemetry)) < 0 ||
         (r = alarm_init(&d.start, on_start)) < 0 ||
         (r = alarm_init(&d.stop_step, on_stop_step)) < 0)
         log_errno(r, "cannot set up the hub");
@@ -170,7 +170,7 @@ int hub_run(const char *pool_folder, const char *state, const char *telemetry) {
         return EXIT_FAILURE;
 
     d.hub.members_changed = on_members_changed;
-    pool_links_refresh(&d.hub.roster.links);
-    alarm_set(&d.start, roster_is_incomplete(&d.hub.roster, false) ? START_TIME : 0);
+    pool_links_refresh(&d.hub.member_table.links);
+    alarm_set(&d.start, member_table_is_incomplete(&d.hub.member_table, false) ? START_TIME : 0);
     return daemon_run(describe, &d);
 }

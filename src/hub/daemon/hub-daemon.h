@@ -3,4 +3,4 @@
 
 /* Serves until told to stop and done with its calls. `state` may be NULL. Returns the exit status.
  */
-int hub_run(const char *pool_folder, const char *state, const char *telemetry);
+int hub_run(const char *pool_dir, const char *state, const char *telemetry);

@@ -12,16 +12,17 @@ static bool is_small(const MemberRequest *r) {
 }
 
 /* What has been promised may have arrived in part, so this errs on the safe side. */
-static bool has_room_for(const Roster *roster, size_t size) {
-    size_t budget = terms_memory_budget(roster->links.terms), used = buffer_memory_in_use();
+static bool has_room_for(const MemberTable *member_table, size_t size) {
+    size_t budget = shared_settings_memory_budget(member_table->links.shared),
+           used = buffer_memory_in_use();
 
-    return used + roster->intake.reserved + size <= budget / 2 ||
-           (roster->intake.reserved == 0 && used + size <= budget);
+    return used + member_table->large_messages.reserved + size <= budget / 2 ||
+           (member_table->large_messages.reserved == 0 && used + size <= budget);
 }
 
 /* A large message that has been admitted is always read to its end, so that it frees its room. */
 static void grant_if_possible(MemberRequest *r) {
-    Intake *intake = &r->roster->intake;
+    LargeMessages *large_messages = &r->member_table->large_messages;
     bool needs_room = r->incoming && !is_small(r) && !r->is_admitted;
 
     list_remove(&r->held);
@@ -29,13 +30,13 @@ static void grant_if_possible(MemberRequest *r) {
         list_append(&r->flow->held, &r->held);
         return;
     }
-    if (needs_room && !has_room_for(r->roster, r->size)) {
-        list_append(&intake->waiting, &r->held);
-        if (!intake->retry.set)
-            alarm_set(&intake->retry, RETRY_INTERVAL);
+    if (needs_room && !has_room_for(r->member_table, r->size)) {
+        list_append(&large_messages->waiting, &r->held);
+        if (!large_messages->retry.set)
+            alarm_set(&large_messages->retry, RETRY_INTERVAL);
         return;
     }
-    intake->reserved += needs_room ? r->size : 0;
+    large_messages->reserved += needs_room ? r->size : 0;
     r->is_admitted |= needs_room;
     link_end_grant(&r->end);
 }
@@ -48,45 +49,46 @@ static void grant_to_all(List *held) {
         grant_if_possible(r);
 }
 
-static void intake_on_retry(Alarm *alarm) {
-    Intake *intake = CONTAINER_OF(alarm, Intake, retry);
+static void large_messages_on_retry(Alarm *alarm) {
+    LargeMessages *large_messages = CONTAINER_OF(alarm, LargeMessages, retry);
 
-    if (!list_empty(&intake->waiting))
-        intake->make_room(intake);
-    grant_to_all(&intake->waiting);
+    if (!list_empty(&large_messages->waiting))
+        large_messages->make_room(large_messages);
+    grant_to_all(&large_messages->waiting);
 }
 
-int intake_init(Intake *intake) {
-    list_init(&intake->waiting);
-    return alarm_init(&intake->retry, intake_on_retry);
+int large_messages_init(LargeMessages *large_messages) {
+    list_init(&large_messages->waiting);
+    return alarm_init(&large_messages->retry, large_messages_on_retry);
 }
 
-void flow_init(Flow *flow) {
-    *flow = (Flow){0};
+void flow_init(FlowControl *flow) {
+    *flow = (FlowControl){0};
     list_init(&flow->held);
 }
 
-void flow_set_blocked(Flow *flow, bool is_blocked) {
+void flow_set_blocked(FlowControl *flow, bool is_blocked) {
     flow->is_blocked = is_blocked;
     if (!is_blocked && !list_empty(&flow->held))
         grant_to_all(&flow->held);
 }
 
-Readiness member_readiness(const HubMember *m) {
-    if (!m->link || (m->link->state != POOL_READY && m->link->state != POOL_LEARNING))
+MemberReadiness member_readiness(const HubMember *m) {
+    if (!m->link || (m->link->state != POOL_READY && m->link->state != POOL_CONNECTING))
         return MEMBER_UNREACHABLE;
     return m->link->state == POOL_READY ? MEMBER_READY : MEMBER_SOON;
 }
 
-void member_request_open(MemberRequest *r, const MemberRequestOps *ops, HubMember *m, Flow *flow,
-                         const Errand *errand) {
-    *r = (MemberRequest){.ops = ops, .roster = m->roster, .flow = flow, .place = r->place};
+void member_request_open(MemberRequest *r, const MemberRequestOps *ops, HubMember *m,
+                         FlowControl *flow, const MemberRequestSpec *spec) {
+    *r = (MemberRequest){
+        .ops = ops, .member_table = m->member_table, .flow = flow, .cursor = r->cursor};
     list_init(&r->held);
-    link_end_open(&r->end, m->link, errand->operation, errand->flags, &errand->open, errand->body);
+    link_end_open(&r->end, m->link, spec->operation, spec->flags, &spec->open, spec->body);
 }
 
 static Envelope *take_incoming(MemberRequest *r) {
-    r->roster->intake.reserved -= r->is_admitted ? r->size : 0;
+    r->member_table->large_messages.reserved -= r->is_admitted ? r->size : 0;
     r->is_admitted = false;
     return TAKE_PTR(r->incoming);
 }
@@ -114,14 +116,14 @@ static void told_on_ended(MemberRequest *r, LinkOutcome outcome, const char *cau
     counted_free(r);
 }
 
-void member_tell(HubMember *m, const Errand *errand) {
+void member_send(HubMember *m, const MemberRequestSpec *spec) {
     static const MemberRequestOps ops = {told_on_message, told_on_ended};
     MemberRequest *r = counted_malloc(sizeof *r);
 
     if (!r)
         return;
     *r = (MemberRequest){0};
-    member_request_open(r, &ops, m, NULL, errand);
+    member_request_open(r, &ops, m, NULL, spec);
 }
 
 static int on_data(MemberRequest *r, const LinkFrame *frame) {
@@ -155,7 +157,7 @@ static int on_data(MemberRequest *r, const LinkFrame *frame) {
         return 0;
 
     Message m = envelope_message(whole, 0);
-    r->place.position++;
+    r->cursor.position++;
     r->ops->message(r, &m, header->serial != 0);
     return 0;
 }
@@ -179,7 +181,7 @@ int member_request_on_frame(LinkEnd *end, const LinkFrame *frame) {
     case LINK_DATA:
         return on_data(r, frame);
     case LINK_STREAM:
-        return link_parse_place(frame->payload, &r->place) ? 0 : -EBADMSG;
+        return link_parse_cursor(frame->payload, &r->cursor) ? 0 : -EBADMSG;
     case LINK_END:
         on_end(r, frame->header.value, frame->payload);
         return 0;

@@ -2,8 +2,8 @@
  */
 #pragma once
 
-#include "hub/members/roster.h"
-#include "protocol/mcp/envelope.h"
+#include "hub/members/member-table.h"
+#include "lib/mcp/envelope.h"
 
 typedef struct MemberRequest MemberRequest;
 
@@ -18,43 +18,43 @@ typedef struct MemberRequestOps {
  * The way to one client. While it is blocked the pools get no credit, so they see the client's own
  * pace, and deal with a slow one as they would without the hub.
  */
-typedef struct Flow {
+typedef struct FlowControl {
     List held;
     bool is_blocked;
-} Flow;
+} FlowControl;
 
-void flow_init(Flow *flow);
-void flow_set_blocked(Flow *flow, bool is_blocked);
+void flow_init(FlowControl *flow);
+void flow_set_blocked(FlowControl *flow, bool is_blocked);
 
 /* A zeroed one is closed. */
 struct MemberRequest {
     LinkEnd end;
     const MemberRequestOps *ops;
-    Roster *roster;
-    Flow *flow; /* NULL if what it gets is for the hub itself */
+    MemberTable *member_table;
+    FlowControl *flow; /* NULL if what it gets is for the hub itself */
     List held;
     Envelope *incoming;
-    size_t size;      /* of that, when it is whole */
-    bool is_admitted; /* there is room for that */
-    EventPlace place; /* of the latest message of a stream */
+    size_t size;        /* of that, when it is whole */
+    bool is_admitted;   /* there is room for that */
+    EventCursor cursor; /* of the latest message of a stream */
 };
 
 /* What a member is asked, and in whose name. */
-typedef struct Errand {
+typedef struct MemberRequestSpec {
     LinkOperation operation;
     uint16_t flags;
     LinkOpen open;
     const Rope *body;
-} Errand;
+} MemberRequestSpec;
 
-typedef enum Readiness { MEMBER_READY, MEMBER_SOON, MEMBER_UNREACHABLE } Readiness;
+typedef enum MemberReadiness { MEMBER_READY, MEMBER_SOON, MEMBER_UNREACHABLE } MemberReadiness;
 
-Readiness member_readiness(const HubMember *m);
+MemberReadiness member_readiness(const HubMember *m);
 
 /* These two are for a member that is ready. The second does not wait for what comes of it. */
-void member_request_open(MemberRequest *r, const MemberRequestOps *ops, HubMember *m, Flow *flow,
-                         const Errand *errand);
-void member_tell(HubMember *m, const Errand *errand);
+void member_request_open(MemberRequest *r, const MemberRequestOps *ops, HubMember *m,
+                         FlowControl *flow, const MemberRequestSpec *spec);
+void member_send(HubMember *m, const MemberRequestSpec *spec);
 
 static inline bool member_request_is_open(const MemberRequest *r) {
     return r->end.link;
@@ -63,7 +63,7 @@ static inline bool member_request_is_open(const MemberRequest *r) {
 /* With `revoke`, the pool cancels its call even if it is in a session. */
 void member_request_close(MemberRequest *r, bool revoke);
 
-/* For roster.c. */
-int intake_init(Intake *intake);
+/* For member-table.c. */
+int large_messages_init(LargeMessages *large_messages);
 int member_request_on_frame(LinkEnd *end, const LinkFrame *frame);
 void member_request_on_lost(LinkEnd *end);

@@ -2,8 +2,8 @@
 
 #include <ctype.h>
 
-#include "base/digest.h"
-#include "base/text.h"
+#include "lib/base/digest.h"
+#include "lib/base/text.h"
 
 #define SEPARATOR "__"
 #define HASH_DIGITS 8

@@ -1,7 +1,7 @@
 /* What a member's tools, prompts, resources and ids are called in a hub. No I/O. */
 #pragma once
 
-#include "base/buffer.h"
+#include "lib/base/buffer.h"
 
 #define HUB_NAME_MAX 64
 #define TAG_MAX 40

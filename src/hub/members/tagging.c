@@ -1,64 +1,67 @@
 #include "hub/members/tagging.h"
 
-#include "base/json.h"
-#include "base/strv.h"
-#include "protocol/json/json-text.h"
-#include "protocol/mcp/jsonrpc.h"
-#include "protocol/mcp/revision.h"
+#include "lib/base/strv.h"
+#include "lib/json/json-text.h"
+#include "lib/json/json-tree.h"
+#include "lib/mcp/jsonrpc.h"
+#include "lib/mcp/revision.h"
 
 typedef enum Mark { MARK_NONE, MARK_NAME, MARK_URI, MARK_TASK, MARK_ID } Mark;
 
 /* A member of an object that is marked, or has such members. An array stands for each of its items.
  */
-typedef struct Place {
+typedef struct TagLocation {
     const char *key;
     Mark mark;
-    const struct Place *below; /* ends with one that has no key */
-} Place;
+    const struct TagLocation *below; /* ends with one that has no key */
+} TagLocation;
 
 #define VALUE(key, mark) \
     { key, mark, NULL }
 #define OBJECT(key, places) \
     { key, MARK_NONE, places }
 
-static const Place with_uri[] = {VALUE("uri", MARK_URI), {0}};
-static const Place with_task[] = {VALUE("taskId", MARK_TASK), {0}};
-static const Place in_content[] = {VALUE("uri", MARK_URI), OBJECT("resource", with_uri), {0}};
-static const Place with_content[] = {OBJECT("content", in_content), {0}};
-static const Place in_ui[] = {VALUE("resourceUri", MARK_URI), {0}};
+static const TagLocation with_uri[] = {VALUE("uri", MARK_URI), {0}};
+static const TagLocation with_task[] = {VALUE("taskId", MARK_TASK), {0}};
+static const TagLocation in_content[] = {VALUE("uri", MARK_URI), OBJECT("resource", with_uri), {0}};
+static const TagLocation with_content[] = {OBJECT("content", in_content), {0}};
+static const TagLocation in_ui[] = {VALUE("resourceUri", MARK_URI), {0}};
 
 /* The flat keys are those of earlier releases of MCP Apps, and of OpenAI's. */
-static const Place in_meta[] = {OBJECT(META_RELATED_TASK, with_task),
-                                OBJECT("ui", in_ui),
-                                VALUE("ui/resourceUri", MARK_URI),
-                                VALUE("openai/outputTemplate", MARK_URI),
-                                {0}};
+static const TagLocation in_meta[] = {OBJECT(META_RELATED_TASK, with_task),
+                                      OBJECT("ui", in_ui),
+                                      VALUE("ui/resourceUri", MARK_URI),
+                                      VALUE("openai/outputTemplate", MARK_URI),
+                                      {0}};
 
-static const Place in_skill[] = {VALUE("uri", MARK_URI), OBJECT("resources", with_uri), {0}};
-static const Place in_result[] = {
+static const TagLocation in_skill[] = {VALUE("uri", MARK_URI), OBJECT("resources", with_uri), {0}};
+static const TagLocation in_result[] = {
     OBJECT("skill", in_skill),      OBJECT("skills", in_skill),   OBJECT("resources", with_uri),
     OBJECT("content", in_content),  OBJECT("contents", with_uri), OBJECT("messages", with_content),
     OBJECT("task", with_task),      OBJECT("tasks", with_task),   VALUE("taskId", MARK_TASK),
     OBJECT("result", with_content), OBJECT("_meta", in_meta),     {0},
 };
-static const Place in_error[] = {OBJECT("data", with_uri), {0}};
-static const Place in_reply[] = {OBJECT("result", in_result), OBJECT("error", in_error), {0}};
+static const TagLocation in_error[] = {OBJECT("data", with_uri), {0}};
+static const TagLocation in_reply[] = {OBJECT("result", in_result), OBJECT("error", in_error), {0}};
 
-static const Place in_news[] = {VALUE("uri", MARK_URI),      VALUE("taskId", MARK_TASK),
-                                VALUE("requestId", MARK_ID), OBJECT("result", with_content),
-                                OBJECT("_meta", in_meta),    {0}};
-static const Place in_notification[] = {OBJECT("params", in_news), {0}};
+static const TagLocation in_news[] = {VALUE("uri", MARK_URI),      VALUE("taskId", MARK_TASK),
+                                      VALUE("requestId", MARK_ID), OBJECT("result", with_content),
+                                      OBJECT("_meta", in_meta),    {0}};
+static const TagLocation in_notification[] = {OBJECT("params", in_news), {0}};
 
-static const Place in_request_meta[] = {
+static const TagLocation in_request_meta[] = {
     OBJECT(META_RELATED_TASK, with_task), VALUE("progressToken", MARK_ID), {0}};
-static const Place in_request_params[] = {OBJECT("_meta", in_request_meta), {0}};
-static const Place in_request[] = {VALUE("id", MARK_ID), OBJECT("params", in_request_params), {0}};
+static const TagLocation in_request_params[] = {OBJECT("_meta", in_request_meta), {0}};
+static const TagLocation in_request[] = {
+    VALUE("id", MARK_ID), OBJECT("params", in_request_params), {0}};
 
 /* A server's request about a task is about one of the client's, whose ids are not ours to mark. */
-static const Place in_task_request[] = {VALUE("id", MARK_ID), {0}};
+static const TagLocation in_task_request[] = {VALUE("id", MARK_ID), {0}};
 
-static const Place in_named_item[] = {VALUE("name", MARK_NAME), OBJECT("_meta", in_meta), {0}};
-static const Place in_resource[] = {VALUE("uri", MARK_URI), VALUE("uriTemplate", MARK_URI), {0}};
+static const TagLocation in_named_item[] = {
+    VALUE("name", MARK_NAME), OBJECT("_meta", in_meta), {0}};
+static const TagLocation in_resource[] = {
+    VALUE("uri", MARK_URI), VALUE("uriTemplate", MARK_URI), {0}};
 
 typedef struct Walk {
     const Naming *naming;
@@ -81,7 +84,7 @@ static bool is_skill(const char *uri) {
 
 static void mark_uri(Walk *w, Slice value) {
     AUTO_FREE char *uri = w->form != URI_PLAIN && !slice_starts_with(value, SLICE("\"data:"))
-                              ? json_string_dup(value)
+                              ? jtext_string_dup(value)
                               : NULL;
     size_t offset = uri_tag_offset(slice_of(uri));
     AUTO_BUFFER Buffer marked = {0};
@@ -99,7 +102,7 @@ static void mark_uri(Walk *w, Slice value) {
 }
 
 static void mark_name(Walk *w, Slice value) {
-    AUTO_FREE char *own = json_string_dup(value);
+    AUTO_FREE char *own = jtext_string_dup(value);
     HubName name;
 
     if (!own)
@@ -109,10 +112,10 @@ static void mark_name(Walk *w, Slice value) {
 }
 
 static void mark_id(Walk *w, Mark mark, Slice value) {
-    bool is_string = json_is_string(value);
-    Slice text = is_string ? json_inside(value) : value;
+    bool is_string = jtext_is_string(value);
+    Slice text = is_string ? jtext_inside(value) : value;
 
-    if (!is_string && (mark == MARK_TASK || !json_is_number(value)))
+    if (!is_string && (mark == MARK_TASK || !jtext_is_number(value)))
         return;
     copy_up_to(w, value.data, value.size);
     buffer_printf(w->out, "\"%s__%s%.*s\"", w->naming->tag,
@@ -122,32 +125,32 @@ static void mark_id(Walk *w, Mark mark, Slice value) {
                   SLICE_ARGS(text));
 }
 
-static const Place *find_place(const Place *places, Slice key) {
-    while (places->key && !json_string_is(key, slice_of(places->key)))
+static const TagLocation *find_place(const TagLocation *places, Slice key) {
+    while (places->key && !jtext_string_is(key, slice_of(places->key)))
         places++;
     return places;
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): the tables bound it. */
-static void walk_object(Walk *w, const Place *places, Slice object) {
-    Slice rest = json_is_object(object) ? json_inside(object) : SLICE_NONE;
+static void walk_object(Walk *w, const TagLocation *places, Slice object) {
+    Slice rest = jtext_is_object(object) ? jtext_inside(object) : SLICE_NONE;
 
-    for (Slice key; (key = json_take_token(&rest)).data;) {
-        Slice value = json_take_token(&rest);
-        const Place *place = find_place(places, key);
+    for (Slice key; (key = jtext_take_token(&rest)).data;) {
+        Slice value = jtext_take_token(&rest);
+        const TagLocation *cursor = find_place(places, key);
 
-        if (place->mark == MARK_URI)
+        if (cursor->mark == MARK_URI)
             mark_uri(w, value);
-        else if (place->mark == MARK_NAME)
+        else if (cursor->mark == MARK_NAME)
             mark_name(w, value);
-        else if (place->mark != MARK_NONE)
-            mark_id(w, place->mark, value);
-        if (!place->below)
+        else if (cursor->mark != MARK_NONE)
+            mark_id(w, cursor->mark, value);
+        if (!cursor->below)
             continue;
 
-        walk_object(w, place->below, value);
-        for (Slice items = json_items(value), item; (item = json_take_token(&items)).data;)
-            walk_object(w, place->below, item);
+        walk_object(w, cursor->below, value);
+        for (Slice items = jtext_items(value), item; (item = jtext_take_token(&items)).data;)
+            walk_object(w, cursor->below, item);
     }
 }
 
@@ -196,7 +199,7 @@ bool tagging_mark_message(const Naming *n, const Message *m, UriForm form, Blob 
 }
 
 bool untag(TagKind kind, Slice value, Untagged *u) {
-    AUTO_FREE char *text = json_string_dup(value);
+    AUTO_FREE char *text = jtext_string_dup(value);
     size_t offset = kind == TAG_URI ? uri_tag_offset(slice_of(text)) : 0;
     Slice rest = slice_skip(slice_of(text), offset), tag = tag_take(&rest);
 
@@ -206,7 +209,7 @@ bool untag(TagKind kind, Slice value, Untagged *u) {
 
     if (kind == TAG_ID && slice_eat(&rest, SLICE("n"))) {
         buffer_append(&u->value, rest);
-        return json_is_number(rest) && jsonrpc_is_valid_id(rest) && !u->value.failed;
+        return jtext_is_number(rest) && jsonrpc_is_valid_id(rest) && !u->value.failed;
     }
     if (kind == TAG_ID && !slice_eat(&rest, SLICE("s")))
         return false;

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "hub/members/naming.h"
-#include "protocol/mcp/list.h"
+#include "lib/mcp/list.h"
 
 /*
  * A skill's last folder must be its name, which may be its URI's authority. So there the tag is a

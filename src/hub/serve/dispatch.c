@@ -6,12 +6,12 @@
 
 #include "hub/serve/serve-private.h"
 #include "hub/views/member-session.h"
-#include "hub/views/upkeep.h"
-#include "protocol/json/json-text.h"
-#include "protocol/mcp/greeting.h"
-#include "protocol/mcp/jsonrpc.h"
-#include "protocol/mcp/repair.h"
-#include "protocol/mcp/revision.h"
+#include "hub/views/view-sync.h"
+#include "lib/json/json-text.h"
+#include "lib/mcp/handshake-params.h"
+#include "lib/mcp/jsonrpc.h"
+#include "lib/mcp/repair.h"
+#include "lib/mcp/revision.h"
 
 #define SESSIONS_MAX 10000
 #define CALLS_PER_SESSION_MAX 4096
@@ -23,22 +23,22 @@ typedef struct Visit {
     const LinkOpen *open;
     const Envelope *body;
     Caller caller;
-    Site *site;
+    NamedHub *named_hub;
     HubSession *s;
     bool is_new;
 } Visit;
 
 static void note_refused_calls(const Visit *v, const char *cause) {
-    for (size_t i = 0; v->site && v->body && i < envelope_count(v->body); i++) {
+    for (size_t i = 0; v->named_hub && v->body && i < envelope_count(v->body); i++) {
         Message m = envelope_message(v->body, i);
         MessageName tool;
 
         if (m.method == METHOD_TOOL_CALL)
-            site_note_refused_call(v->site, NULL, OUTCOME_REFUSED,
-                                   (CallLogEntry){.tool = message_name(&m, FIELD_NAME, &tool),
-                                                  .user = v->caller.user,
-                                                  .address = v->caller.address,
-                                                  .cause = cause});
+            named_hub_note_refused_call(v->named_hub, NULL, OUTCOME_REFUSED,
+                                        (CallLogEntry){.tool = message_name(&m, FIELD_NAME, &tool),
+                                                       .user = v->caller.user,
+                                                       .address = v->caller.address,
+                                                       .cause = cause});
     }
 }
 
@@ -72,7 +72,7 @@ static size_t count_requests(const Envelope *body) {
 }
 
 static bool check_caller(Visit *v) {
-    const HubConfig *config = v->site ? v->site->config : NULL;
+    const HubConfig *config = v->named_hub ? v->named_hub->config : NULL;
     AUTO_BUFFER Buffer scopes = {0};
 
     if (!config)
@@ -81,7 +81,7 @@ static bool check_caller(Visit *v) {
         (v->body && (!envelope_is_json(v->body) || envelope_client_fault(v->body))))
         return refuse(v, LINK_BAD_REQUEST, "The hub cannot read this request from the front");
     if (!hub_config_allows(config, &v->caller)) {
-        warn_about(&v->site->log, "\"%.*s\" is refused (allow)", SLICE_ARGS(v->caller.user));
+        warn_about(&v->named_hub->log, "\"%.*s\" is refused (allow)", SLICE_ARGS(v->caller.user));
         user_patterns_write_scopes(&scopes, config->allow);
         return refuse(v, LINK_NOT_ALLOWED, buffer_string(&scopes));
     }
@@ -90,7 +90,8 @@ static bool check_caller(Visit *v) {
         return refuse(
             v, v->head->draining && v->open->session.size == 0 ? LINK_ELSEWHERE : LINK_UNAVAILABLE,
             "Unavailable: " HUB_STOPPING);
-    if (buffer_memory_in_use() > terms_memory_limit(&v->hub->terms) && count_requests(v->body) > 0)
+    if (buffer_memory_in_use() > shared_settings_memory_limit(&v->hub->shared) &&
+        count_requests(v->body) > 0)
         return refuse(v, LINK_UNAVAILABLE, "The relay holds too many calls and unread messages");
     return v->head->operation != LINK_HEALTH || refuse(v, LINK_DONE, NULL);
 }
@@ -103,13 +104,13 @@ static bool find_session(Visit *v) {
     if (is_sessionless(v) || (operation == LINK_MCP_POST && begins_with_initialize(v)))
         return true;
 
-    HubSession *s = session_find(v->site->set, v->open->session, v->caller.user);
+    HubSession *s = session_find(v->named_hub->set, v->open->session, v->caller.user);
     bool found =
         s && session_info(s->session)->transport == (is_sse ? TRANSPORT_SSE : TRANSPORT_STREAMABLE);
 
     /* A stream that resumes no session of ours begins a new one. */
     if (operation == LINK_SSE_GET &&
-        (!found || !link_parse_place(v->open->place, &(EventPlace){0})))
+        (!found || !link_parse_cursor(v->open->cursor, &(EventCursor){0})))
         return true;
     if (!found)
         return refuse(v, LINK_NOT_FOUND, "Session not found: it has ended, or never was");
@@ -123,8 +124,8 @@ static bool find_session(Visit *v) {
 }
 
 static bool has_member_by_user(const Visit *v) {
-    LIST_FOREACH(HubMember, member, &v->hub->roster.all, node)
-        if (member->entry.is_by_user && hub_offers_member(v->site->config, member, &v->caller))
+    LIST_FOREACH(HubMember, member, &v->hub->member_table.all, node)
+        if (member->entry.is_by_user && hub_offers_member(v->named_hub->config, member, &v->caller))
             return true;
     return false;
 }
@@ -140,14 +141,14 @@ static bool is_anyones(void *hub_session, void *visit) {
 
 /* The caller's own go first, so that one who begins thousands pushes out nobody else's. */
 static bool make_room(Visit *v) {
-    HubSession *s = session_set_find_unused(v->site->set, is_callers, v)
-                        ?: session_set_find_unused(v->site->set, is_anyones, v);
+    HubSession *s = session_set_find_unused(v->named_hub->set, is_callers, v)
+                        ?: session_set_find_unused(v->named_hub->set, is_anyones, v);
 
     if (s)
         session_end(
             s->session,
-            &(Ending){.message =
-                          "Connection closed: it was unused, and is forgotten to make room"});
+            &(CloseReason){.message =
+                               "Connection closed: it was unused, and is forgotten to make room"});
     return s;
 }
 
@@ -168,7 +169,7 @@ static bool begin_session(Visit *v) {
     if (v->head->any_node && !may_go_on && has_member_by_user(v))
         return refuse(v, LINK_ELSEWHERE,
                       "Misdirected: a user's sessions belong on one node (scope)");
-    if (v->site->n_sessions[is_stateless] >= SESSIONS_MAX && (is_stateless || !make_room(v)))
+    if (v->named_hub->n_sessions[is_stateless] >= SESSIONS_MAX && (is_stateless || !make_room(v)))
         return refuse(v, LINK_UNAVAILABLE, "This hub has too many sessions");
 
     Transport transport = is_stateless ? TRANSPORT_STATELESS
@@ -177,8 +178,8 @@ static bool begin_session(Visit *v) {
     Slice capabilities = v->head->operation != LINK_STATELESS_POST ? SLICE_NONE
                          : m.kind == MESSAGE_REQUEST ? message_get(&m, FIELD_META_CAPABILITIES)
                                                      : SLICE("{}");
-    if (session_new(v->site->set, transport, &v->caller, &session) < 0 ||
-        hub_session_new(v->site, session, &v->caller, capabilities, &v->s) < 0 || !v->s)
+    if (session_new(v->named_hub->set, transport, &v->caller, &session) < 0 ||
+        hub_session_new(v->named_hub, session, &v->caller, capabilities, &v->s) < 0 || !v->s)
         return refuse(v, LINK_UNAVAILABLE, "Unavailable: the relay is out of memory");
     v->is_new = true;
     if (is_stateless)
@@ -202,23 +203,23 @@ static bool note_caller(Visit *v) {
 
 /* Members get the client's handshake, with the revision that the hub agrees to. */
 static bool keep_handshake(HubSession *s, const Message *initialize) {
-    AUTO_FREE char *kept = greeting_keep(initialize);
-    Slice given = slice_of(kept), version = json_find(given, "protocolVersion");
+    AUTO_FREE char *kept = handshake_params_keep(initialize);
+    Slice given = slice_of(kept), version = jtext_find(given, "protocolVersion");
     AUTO_BUFFER Buffer handshake = {0};
     char storage[256];
 
-    if (!json_is_string(version) || !revision_is_known(json_inside(version)))
+    if (!jtext_is_string(version) || !revision_is_known(jtext_inside(version)))
         version = SLICE("\"" REVISION_LATEST "\"");
     buffer_append_char(&handshake, '{');
     json_write_member(&handshake, "protocolVersion", version);
     json_write_member(&handshake, "capabilities",
-                      json_is_object(json_find(given, "capabilities"))
-                          ? json_find(given, "capabilities")
+                      jtext_is_object(jtext_find(given, "capabilities"))
+                          ? jtext_find(given, "capabilities")
                           : SLICE("{}"));
     json_write_member(&handshake, "clientInfo",
-                      json_is_object(json_find(given, "clientInfo"))
-                          ? json_find(given, "clientInfo")
-                          : SLICE(OWN_INFO));
+                      jtext_is_object(jtext_find(given, "clientInfo"))
+                          ? jtext_find(given, "clientInfo")
+                          : SLICE(RELAY_INFO));
     buffer_append_char(&handshake, '}');
     if (!kept || handshake.failed)
         return false;
@@ -226,8 +227,8 @@ static bool keep_handshake(HubSession *s, const Message *initialize) {
     free(s->view->handshake);
     s->view->handshake = buffer_take(&handshake);
     session_note_client(s->session,
-                        json_string_content(json_find(json_find(given, "clientInfo"), "name"),
-                                            storage, sizeof storage),
+                        jtext_string_content(jtext_find(jtext_find(given, "clientInfo"), "name"),
+                                             storage, sizeof storage),
                         true);
     return true;
 }
@@ -244,8 +245,8 @@ static void set_log_level(HubSession *s, Post *post, const Message *request) {
         s->view->log_level = level;
         session_note_change(s->session, false);
     }
-    SEATS_FOREACH(seat, s->view)
-        seat_tell_log_level(seat);
+    MEMBER_STATES_FOREACH(state, s->view)
+        member_state_send_log_level(state);
     post_answer(post, request, 0, "{}");
 }
 
@@ -257,18 +258,19 @@ static void refuse_large_handshake(HubCall *call) {
 
 static const HubCallOps *ops_for(const HubSession *s, const Message *request) {
     if (method_only_asks(request->method))
-        return method_lists(request->method) ? &list_ops : &greeting_ops;
+        return method_lists(request->method) ? &list_ops : &initialize_ops;
     if (request->method == METHOD_LISTEN)
         return &listen_ops;
     if (request->method == METHOD_SKILLS_LIST ||
         (request->method == METHOD_TASKS_LIST && s->view->kind == VIEW_SESSION))
         return &gather_ops;
-    return s->site->config->search && search_tools_is_search(request) ? &search_ops : &forward_ops;
+    return s->named_hub->config->search && search_tools_is_search(request) ? &search_ops
+                                                                           : &forward_ops;
 }
 
 static void take_request(HubSession *s, Post *post, const Message *m) {
-    static const HubCallOps oversized_greeting_ops = {sizeof(HubCall),
-                                                      .advance = refuse_large_handshake};
+    static const HubCallOps oversized_initialize_ops = {sizeof(HubCall),
+                                                        .advance = refuse_large_handshake};
     bool is_modern = s->view->kind == VIEW_STATELESS;
 
     if (m->method == METHOD_PING) {
@@ -279,13 +281,13 @@ static void take_request(HubSession *s, Post *post, const Message *m) {
                          : m->method == METHOD_DISCOVER || m->method == METHOD_LISTEN) {
         post_answer(post, m, JSONRPC_METHOD_NOT_FOUND, REVISION_DECLINED);
     } else if (m->method == METHOD_INITIALIZE && !keep_handshake(s, m)) {
-        hub_call_begin(s, post, &oversized_greeting_ops, m);
+        hub_call_begin(s, post, &oversized_initialize_ops, m);
     } else {
         /* A client of HTTP+SSE may skip the handshake. */
         if (m->method != METHOD_INITIALIZE && s->view->kind == VIEW_SESSION &&
             !session_info(s->session)->is_initialized)
             session_note_initialized(s->session,
-                                     json_find(slice_of(s->view->handshake), "protocolVersion"));
+                                     jtext_find(slice_of(s->view->handshake), "protocolVersion"));
         hub_call_begin(s, post, ops_for(s, m), m);
     }
 }
@@ -300,7 +302,7 @@ static void take_messages(const Visit *v) {
     post.traceparent = v->open->traceparent;
     for (size_t i = 0; i < envelope_count(v->body); i++) {
         Message m = envelope_message(v->body, i);
-        CLEANUP(envelope_free) Envelope *mended = message_repair(&m);
+        CLEANUP(envelope_free) Envelope *repaired = message_repair(&m);
 
         if (m.kind == MESSAGE_REQUEST) {
             post_take_request(&post, i, &m);
@@ -319,8 +321,8 @@ void hub_dispatch(Hub *hub, Exchange *x, const LinkOpen *open, const Envelope *b
                body,
                {open->user.size > 0 ? open->user : SLICE(USER_ANONYMOUS), open->address,
                 open->claims, open->env_headers},
-               .site = hub_find_site(hub, open->server)};
-    EventPlace place;
+               .named_hub = hub_find_named(hub, open->server)};
+    EventCursor cursor;
 
     if (!check_caller(&v) || !find_session(&v) || !begin_session(&v) || !note_caller(&v))
         return;
@@ -329,12 +331,13 @@ void hub_dispatch(Hub *hub, Exchange *x, const LinkOpen *open, const Envelope *b
     if (body) {
         take_messages(&v);
     } else if (v.head->operation == LINK_MCP_DELETE) {
-        session_end(session, &(Ending){.message = "Connection closed: the session was deleted"});
+        session_end(session,
+                    &(CloseReason){.message = "Connection closed: the session was deleted"});
         exchange_end(x, LINK_DONE, NULL);
     } else {
         if (v.is_new)
             session_touch(session);
         session_resume(session, x,
-                       !v.is_new && link_parse_place(open->place, &place) ? &place : NULL);
+                       !v.is_new && link_parse_cursor(open->cursor, &cursor) ? &cursor : NULL);
     }
 }

@@ -2,14 +2,14 @@
  * A request for one member. It keeps the client's id and progress token: the member's session has
  * no other client, and a stateless request has its exchange to itself.
  */
-#include "base/strv.h"
 #include "hub/members/tagging.h"
 #include "hub/serve/serve-private.h"
 #include "hub/views/member-session.h"
-#include "protocol/http/param-headers.h"
-#include "protocol/json/json-text.h"
-#include "protocol/mcp/jsonrpc.h"
-#include "protocol/mcp/revision.h"
+#include "lib/base/strv.h"
+#include "lib/http/param-headers.h"
+#include "lib/json/json-text.h"
+#include "lib/mcp/jsonrpc.h"
+#include "lib/mcp/revision.h"
 
 #define PLAIN_URIS_MAX 1024
 
@@ -20,24 +20,24 @@ typedef struct Forward {
     Outcome refusal; /* otherwise */
     Indirection indirection;
     Slice named; /* what in the request says whom it is for */
-    Target target;
+    RouteTarget target;
     unsigned attempt;
     MemberRequest request;
 } Forward;
 
 static Slice name_for_error(Slice value, MessageName *storage) {
-    Slice name = json_string_content(value, storage->text, sizeof storage->text);
+    Slice name = jtext_string_content(value, storage->text, sizeof storage->text);
 
     return name.data ? name : slice_head(value, sizeof storage->text);
 }
 
 static Routing route_completion(Forward *f, Slice params) {
-    Slice ref = json_find(params, "ref");
+    Slice ref = jtext_find(params, "ref");
 
-    if (json_string_is(json_find(ref, "type"), SLICE("ref/prompt")))
-        return route_name(&f->call, LIST_PROMPTS, f->named = json_find(ref, "name"), false,
+    if (jtext_string_is(jtext_find(ref, "type"), SLICE("ref/prompt")))
+        return route_name(&f->call, LIST_PROMPTS, f->named = jtext_find(ref, "name"), false,
                           &f->target);
-    return route_uri(&f->call, f->named = json_find(ref, "uri"), &f->target);
+    return route_uri(&f->call, f->named = jtext_find(ref, "uri"), &f->target);
 }
 
 static bool names_uri(Method method) {
@@ -50,7 +50,7 @@ static Routing route(Forward *f) {
     Slice params = message_get(m, FIELD_PARAMS);
 
     target_clear(&f->target);
-    f->target = (Target){.form = URI_TAGGED};
+    f->target = (RouteTarget){.form = URI_TAGGED};
     if (m->method == METHOD_TOOL_CALL || m->method == METHOD_PROMPT_GET)
         return route_name(&f->call, m->method == METHOD_TOOL_CALL ? LIST_TOOLS : LIST_PROMPTS,
                           f->named = message_get(m, FIELD_NAME),
@@ -60,9 +60,9 @@ static Routing route(Forward *f) {
     if (m->method == METHOD_COMPLETE)
         return route_completion(f, params);
     if (method_names_task(m->method))
-        return route_task(&f->call, f->named = json_find(params, "taskId"), &f->target);
-    return (f->target.seat = route_to_sole_member(hub_call_view(&f->call))) ? ROUTED
-                                                                            : ROUTED_NOWHERE;
+        return route_task(&f->call, f->named = jtext_find(params, "taskId"), &f->target);
+    return (f->target.state = route_to_sole_member(hub_call_view(&f->call))) ? ROUTED
+                                                                             : ROUTED_NOWHERE;
 }
 
 static void refuse_unknown(Forward *f) {
@@ -72,7 +72,7 @@ static void refuse_unknown(Forward *f) {
     Slice name = name_for_error(f->named, &storage);
 
     if (f->indirection != CALLED_DIRECTLY)
-        search_tools_complain(
+        search_tools_fail(
             &f->call, "There is no tool of that name. search_tools finds those that there are.");
     else if (names_uri(method))
         hub_call_refuse(&f->call,
@@ -91,20 +91,20 @@ static void refuse_unknown(Forward *f) {
                         "Method not found: a hub cannot tell which of its servers this is for");
 }
 
-static bool is_read_only(const Item *tool) {
+static bool is_read_only(const ListingItem *tool) {
     return tool &&
-           slice_is(json_find(json_find(tool->text, "annotations"), "readOnlyHint"), "true");
+           slice_is(jtext_find(jtext_find(tool->text, "annotations"), "readOnlyHint"), "true");
 }
 
 /* Says whether the call goes on. Otherwise it waits, or has ended. */
 static bool find_member(Forward *f) {
-    const HubConfig *config = f->call.s->site->config;
+    const HubConfig *config = f->call.s->named_hub->config;
 
     if (!f->has_begun && config && config->search)
         f->indirection = search_tools_unwrap(&f->call);
     f->has_begun = true;
-    if (f->indirection == CALLED_AMISS) {
-        search_tools_complain(
+    if (f->indirection == CALLED_WRONGLY) {
+        search_tools_fail(
             &f->call, "This tool needs \"name\", a string, and takes \"arguments\", an object.");
         return false;
     }
@@ -112,19 +112,19 @@ static bool find_member(Forward *f) {
     Routing routing = route(f);
     if (routing == ROUTED_NOWHERE)
         refuse_unknown(f);
-    if (routing != ROUTED || !f->target.seat)
+    if (routing != ROUTED || !f->target.state)
         return false;
     if (f->indirection == CALLED_IF_READ_ONLY && !is_read_only(f->target.item)) {
-        search_tools_complain(
-            &f->call, "That tool was not run: it does not have readOnlyHint. Use call_tool.");
+        search_tools_fail(&f->call,
+                          "That tool was not run: it does not have readOnlyHint. Use call_tool.");
         return false;
     }
     return true;
 }
 
 static void note_subscription(Forward *f) {
-    char ***uris = &f->target.seat->session.plain_uris;
-    AUTO_FREE char *uri = json_string_dup(buffer_slice(&f->target.own));
+    char ***uris = &f->target.state->session.plain_uris;
+    AUTO_FREE char *uri = jtext_string_dup(buffer_slice(&f->target.own));
 
     if (!uri || strlen(uri) > RULED_URI_MAX ||
         strv_contains(*uris, uri) == (f->target.form == URI_PLAIN))
@@ -138,15 +138,15 @@ static void note_subscription(Forward *f) {
 static void on_message(MemberRequest *r, const Message *m, bool is_reply) {
     Forward *f = CONTAINER_OF(r, Forward, request);
     CLEANUP(blob_unref) Blob *copy = NULL;
-    Seat *seat = f->target.seat;
+    MemberState *state = f->target.state;
     Rope reply;
 
     if (is_reply && hub_call_request(&f->call)->method == METHOD_TOOL_CALL &&
         message_has(m, FIELD_RESULT))
-        seat->session.has_called = true;
+        state->session.has_called = true;
     if (!is_reply)
-        from_member_pass(f->call.s, seat, &f->call, m);
-    else if (tagging_mark_message(&seat->member->naming, m, f->target.form, &copy, &reply))
+        from_member_pass(f->call.s, state, &f->call, m);
+    else if (tagging_mark_message(&state->member->naming, m, f->target.form, &copy, &reply))
         hub_call_answer(&f->call, &reply, jsonrpc_error_code(m));
     else
         hub_call_fail(&f->call, NO_MEMORY);
@@ -161,7 +161,7 @@ static void on_ended(MemberRequest *r, LinkOutcome outcome, const char *cause) {
         f->is_second_try = true;
         f->is_sent = false;
         f->attempt = 0;
-        seat_lose_session(f->target.seat);
+        member_state_lose_session(f->target.state);
         f->call.ops->advance(&f->call);
     } else if (outcome == LINK_ELSEWHERE && pending_turn_away(f->call.pending, outcome, cause)) {
         hub_call_cancel(&f->call, NULL);
@@ -172,18 +172,18 @@ static void on_ended(MemberRequest *r, LinkOutcome outcome, const char *cause) {
 static uint16_t flags_of(const Forward *f) {
     const ExchangeHead *head = &f->call.s->head;
 
-    return (f->call.can_stream && !f->target.seat->member->entry.json_only ? LINK_CAN_STREAM : 0) |
+    return (f->call.can_stream && !f->target.state->member->entry.json_only ? LINK_CAN_STREAM : 0) |
            (head->draining ? LINK_DRAINING : 0) | (head->any_node ? LINK_ANY_NODE : 0);
 }
 
 static void send_to_member(Forward *f) {
     static const MemberRequestOps ops = {on_message, on_ended};
     const Message *m = hub_call_request(&f->call);
-    Slice related = json_find(json_find(message_get(m, FIELD_META), META_RELATED_TASK), "taskId");
+    Slice related = jtext_find(jtext_find(message_get(m, FIELD_META), META_RELATED_TASK), "taskId");
     CLEANUP(untagged_clear) Untagged task = {0};
     AUTO_BUFFER Buffer headers = {0};
     HubSession *s = f->call.s;
-    Seat *seat = f->target.seat;
+    MemberState *state = f->target.state;
 
     if (related.data && !untag(TAG_TASK, related, &task))
         related = SLICE_NONE;
@@ -192,14 +192,14 @@ static void send_to_member(Forward *f) {
                                (RopeEdit[]){{f->named, buffer_slice(&f->target.own)},
                                             {related, buffer_slice(&task.value)}},
                                2);
-    Errand errand = {hub_call_is_stateless(&f->call) ? LINK_STATELESS_POST : LINK_MCP_POST,
-                     flags_of(f), .body = &body};
-    errand.open.param_headers = f->indirection == CALLED_DIRECTLY ? slice_of(s->param_headers)
-                                                                  : SLICE(PARAM_HEADERS_NOT_KNOWN);
+    MemberRequestSpec spec = {hub_call_is_stateless(&f->call) ? LINK_STATELESS_POST : LINK_MCP_POST,
+                              flags_of(f), .body = &body};
+    spec.open.param_headers = f->indirection == CALLED_DIRECTLY ? slice_of(s->param_headers)
+                                                                : SLICE(PARAM_HEADERS_NOT_KNOWN);
     TraceText trace;
     if (trace_is_set(&f->call.trace))
-        errand.open.traceparent = trace_text_inside(trace_format(&f->call.trace, &trace));
-    seat_prepare(seat, &errand, &headers);
+        spec.open.traceparent = trace_text_inside(trace_format(&f->call.trace, &trace));
+    member_state_prepare(state, &spec, &headers);
     if (f->target.own.failed || headers.failed) {
         hub_call_fail(&f->call, NO_MEMORY);
         return;
@@ -208,9 +208,9 @@ static void send_to_member(Forward *f) {
     if (m->method == METHOD_SUBSCRIBE)
         note_subscription(f);
     if (m->method == METHOD_READ && slice_starts_with(buffer_slice(&f->target.own), SLICE("\"ui:")))
-        seat->view->last_app = seat;
+        state->view->last_app = state;
     f->is_sent = true;
-    member_request_open(&f->request, &ops, seat->member, &s->flow, &errand);
+    member_request_open(&f->request, &ops, state->member, &s->flow, &spec);
 }
 
 static void forward_advance(HubCall *call) {
@@ -222,7 +222,7 @@ static void forward_advance(HubCall *call) {
         return;
     f->is_routed = true;
 
-    MemberSession *session = &f->target.seat->session;
+    MemberSession *session = &f->target.state->session;
     if (is_tool_call && session->has_lost_state) {
         AUTO_BUFFER Buffer text = {0};
 
@@ -238,7 +238,7 @@ static void forward_advance(HubCall *call) {
     }
 
     size_t size = message_get(hub_call_request(call), FIELD_WHOLE).size;
-    Opening opening = seat_open(f->target.seat, size, &f->attempt, &why);
+    MemberOpenResult opening = member_state_open(f->target.state, size, &f->attempt, &why);
     if (opening == OPENING_DONE)
         send_to_member(f);
     else if (opening == OPENING_WAITS)
@@ -251,7 +251,7 @@ static void forward_advance(HubCall *call) {
 
 static void note_unsent_call(Forward *f, bool is_given_up) {
     const HubCall *call = &f->call;
-    const HubMember *member = f->is_routed ? f->target.seat->member : NULL;
+    const HubMember *member = f->is_routed ? f->target.state->member : NULL;
     Caller caller = session_caller(call->s->session);
     MessageName storage;
     Slice tool = name_for_error(member ? buffer_slice(&f->target.own)
@@ -262,12 +262,12 @@ static void note_unsent_call(Forward *f, bool is_given_up) {
                          : member && !call->failure ? OUTCOME_CANCELLED
                                                     : OUTCOME_REFUSED;
 
-    site_note_refused_call(call->s->site, member, outcome,
-                           (CallLogEntry){.session = call->s->session,
-                                          .tool = tool,
-                                          .user = caller.user,
-                                          .address = caller.address,
-                                          .cause = call->failure});
+    named_hub_note_refused_call(call->s->named_hub, member, outcome,
+                                (CallLogEntry){.session = call->s->session,
+                                               .tool = tool,
+                                               .user = caller.user,
+                                               .address = caller.address,
+                                               .cause = call->failure});
 }
 
 static void forward_clear(HubCall *call, bool is_given_up) {
@@ -284,7 +284,7 @@ static void forward_cancel(HubCall *call, const Message *notification) {
     Rope cancellation = message_edited(notification, NULL, 0);
 
     if (member_request_is_open(&f->request))
-        seat_tell(f->target.seat, &cancellation);
+        member_state_send(f->target.state, &cancellation);
 }
 
 const HubCallOps forward_ops = {sizeof(Forward), forward_advance, forward_clear,

@@ -2,10 +2,10 @@
 #include <stdio.h>
 
 #include "hub/serve/serve-private.h"
-#include "protocol/json/json-text.h"
-#include "protocol/mcp/greeting.h"
-#include "protocol/mcp/jsonrpc.h"
-#include "protocol/mcp/revision.h"
+#include "lib/json/json-text.h"
+#include "lib/mcp/handshake-params.h"
+#include "lib/mcp/jsonrpc.h"
+#include "lib/mcp/revision.h"
 
 static Slice id_of(const HubCall *call) {
     return message_get(hub_call_request(call), FIELD_ID);
@@ -14,7 +14,7 @@ static Slice id_of(const HubCall *call) {
 static void hub_call_free(HubCall *call, bool is_given_up) {
     if (call->ops->clear)
         call->ops->clear(call, is_given_up);
-    call->s->site->hub->n_calls -= !call->ops->lasts;
+    call->s->named_hub->hub->n_calls -= !call->ops->lasts;
     list_remove(&call->waiter.node);
     list_remove(&call->node);
     kept_message_free(&call->kept);
@@ -22,24 +22,25 @@ static void hub_call_free(HubCall *call, bool is_given_up) {
     counted_free(call);
 }
 
-static void on_wake(Waiter *w) {
+static void on_wake(ViewWaiter *w) {
     HubCall *call = CONTAINER_OF(w, HubCall, waiter);
 
     call->ops->advance(call);
 }
 
-void site_note_refused_call(Site *site, const HubMember *member, Outcome outcome,
-                            CallLogEntry entry) {
-    Slice name = slice_of(member ? member->entry.name : site->name);
-    LogSource source = {
-        name.data, {{"MCP_SERVER", name}, {"MCP_HUB", slice_of(site->name)}}, site->log.limit};
+void named_hub_note_refused_call(NamedHub *named_hub, const HubMember *member, Outcome outcome,
+                                 CallLogEntry entry) {
+    Slice name = slice_of(member ? member->entry.name : named_hub->name);
+    LogSource source = {name.data,
+                        {{"MCP_SERVER", name}, {"MCP_HUB", slice_of(named_hub->name)}},
+                        named_hub->log.limit};
 
     entry.method = SLICE("tools/call");
     entry.outcome = outcome_name(outcome);
-    call_log_write(&source, site->hub->terms.audit, &entry);
-    site->log.limit = source.limit;
-    recorder_add_refusal(&site->hub->recorder, name, entry.user, entry.tool, outcome);
-    recorder_flush(&site->hub->recorder);
+    call_log_write(&source, named_hub->hub->shared.audit, &entry);
+    named_hub->log.limit = source.limit;
+    recorder_add_refusal(&named_hub->hub->recorder, name, entry.user, entry.tool, outcome);
+    recorder_flush(&named_hub->hub->recorder);
 }
 
 void hub_call_begin(HubSession *s, Post *post, const HubCallOps *ops, const Message *request) {
@@ -61,23 +62,23 @@ void hub_call_begin(HubSession *s, Post *post, const HubCallOps *ops, const Mess
     waiter_init(&call->waiter, on_wake);
     list_init(&call->node);
     list_append(&s->calls, &call->node);
-    s->site->hub->n_calls += !ops->lasts;
+    s->named_hub->hub->n_calls += !ops->lasts;
     ops->advance(call);
 }
 
 bool hub_call_await(HubCall *call, unsigned parts, Freshness freshness) {
     View *v = hub_call_view(call);
-    bool waits = roster_is_incomplete(v->views->roster, true);
+    bool waits = member_table_is_incomplete(v->views->member_table, true);
 
-    SEATS_FOREACH(seat, v) {
+    MEMBER_STATES_FOREACH(state, v) {
         /* One that has joined while the call waited is asked too. */
-        unsigned unasked = parts & ~(seat->current | seat->failed);
+        unsigned unasked = parts & ~(state->current | state->failed);
 
-        seat_fetch(seat, parts & ~call->fetched, freshness);
+        member_state_fetch(state, parts & ~call->fetched, freshness);
         for (ListKind part = 0; part < PARTS; part++)
-            if ((unasked & call->fetched & LIST_BIT(part)) && seat->fetched[part] == 0)
-                seat_fetch(seat, LIST_BIT(part), FETCH_IF_OUTDATED);
-        waits |= seat_is_awaited(seat, parts);
+            if ((unasked & call->fetched & LIST_BIT(part)) && state->fetched[part] == 0)
+                member_state_fetch(state, LIST_BIT(part), FETCH_IF_OUTDATED);
+        waits |= member_state_is_awaited(state, parts);
     }
     call->fetched |= parts;
     if (waits)
@@ -97,13 +98,13 @@ void hub_call_begin_result(const HubCall *call, Buffer *out) {
     if (!hub_call_is_stateless(call))
         return;
     buffer_append(out, SLICE("\"resultType\":\"complete\",\"_meta\":{\"" META_SERVER_INFO
-                             "\":" OWN_INFO "}"));
+                             "\":" RELAY_INFO "}"));
     if (method_only_asks(method))
         buffer_append(out, SLICE(",\"ttlMs\":0,\"cacheScope\":\"private\""));
 }
 
 void hub_call_end_result(HubCall *call, Buffer *out) {
-    size_t max = call->s->site->hub->terms.max_message_size;
+    size_t max = call->s->named_hub->hub->shared.max_message_size;
 
     buffer_append(out, SLICE("}}"));
     if (out->size > max) {

@@ -1,21 +1,21 @@
 #include <errno.h>
 
-#include "base/clock.h"
-#include "base/strv.h"
 #include "hub/serve/serve-private.h"
-#include "hub/views/upkeep.h"
+#include "hub/views/view-sync.h"
+#include "lib/base/clock.h"
+#include "lib/base/strv.h"
 
 /* With more than this unread, a client's members have to wait. */
 #define BACKLOG_MAX MIB
 
 /* When room is needed, a client that has taken nothing for this long is dropped. */
-#define PATIENCE SECOND
+#define SLOW_CLIENT_TIMEOUT SECOND
 
-static HubSession *session_of(Watcher *w) {
+static HubSession *session_of(ViewWatcher *w) {
     return CONTAINER_OF(w, HubSession, watcher);
 }
 
-static void on_lists_changed(Watcher *w, unsigned lists) {
+static void on_lists_changed(ViewWatcher *w, unsigned lists) {
     Session *session = session_of(w)->session;
 
     LISTS_FOREACH(kind, session_info(session)->is_initialized ? lists : 0) {
@@ -29,22 +29,22 @@ static void on_lists_changed(Watcher *w, unsigned lists) {
     }
 }
 
-static void on_message(Watcher *w, Seat *seat, const Message *m) {
-    from_member_pass(session_of(w), seat, NULL, m);
+static void on_message(ViewWatcher *w, MemberState *state, const Message *m) {
+    from_member_pass(session_of(w), state, NULL, m);
 }
 
-static void on_sessions_changed(Watcher *w) {
+static void on_sessions_changed(ViewWatcher *w) {
     session_note_change(session_of(w)->session, false);
 }
 
 /* Leaves the Session to its caller. */
 static void hub_session_free(void *hub_session) {
     HubSession *s = hub_session;
-    Hub *hub = s->site->hub;
+    Hub *hub = s->named_hub->hub;
 
     list_remove(&s->watcher.node);
     view_release(&s->view, !hub->stopping || !session_is_revivable(s->session));
-    s->site->n_sessions[session_is_stateless(s->session)]--;
+    s->named_hub->n_sessions[session_is_stateless(s->session)]--;
     list_remove(&s->node);
     list_remove(&s->behind_node);
     strv_clear(&s->members);
@@ -53,27 +53,29 @@ static void hub_session_free(void *hub_session) {
 }
 
 /* NULL without memory. */
-static HubSession *hub_session_make(Site *site, Session *session, const Caller *caller,
+static HubSession *hub_session_make(NamedHub *named_hub, Session *session, const Caller *caller,
                                     Slice capabilities) {
-    static const WatcherOps ops = {on_lists_changed, .message = on_message,
-                                   .sessions_changed = on_sessions_changed};
+    static const ViewWatcherOps ops = {on_lists_changed, .message = on_message,
+                                       .sessions_changed = on_sessions_changed};
     bool is_stateless = session_is_stateless(session);
-    Hub *hub = site->hub;
+    Hub *hub = named_hub->hub;
     AUTO_FREE HubSession *s = malloc(sizeof *s);
-    View *v = !s             ? NULL
-              : is_stateless ? view_get_shared(&hub->views, &site->config, caller, capabilities)
-                             : view_new(&hub->views, &site->config);
+    View *v = !s ? NULL
+              : is_stateless
+                  ? view_get_shared(&hub->views, &named_hub->config, caller, capabilities)
+                  : view_new(&hub->views, &named_hub->config);
 
     if (!v)
         return NULL;
-    *s = (HubSession){.site = site, .serial = ++hub->last_serial, .session = session, .view = v};
+    *s = (HubSession){
+        .named_hub = named_hub, .serial = ++hub->last_serial, .session = session, .view = v};
     flow_init(&s->flow);
     list_init(&s->calls);
     list_init(&s->behind_node);
     list_init(&s->watcher.node);
     list_init(&s->node);
     list_append(&hub->sessions, &s->node);
-    site->n_sessions[is_stateless]++;
+    named_hub->n_sessions[is_stateless]++;
     session_set_owner(session, s);
     if (!is_stateless) {
         v->flow = &s->flow;
@@ -82,17 +84,17 @@ static HubSession *hub_session_make(Site *site, Session *session, const Caller *
     return TAKE_PTR(s);
 }
 
-int hub_session_new(Site *site, Session *session, const Caller *caller, Slice capabilities,
+int hub_session_new(NamedHub *named_hub, Session *session, const Caller *caller, Slice capabilities,
                     HubSession **s) {
-    if ((*s = hub_session_make(site, session, caller, capabilities)))
+    if ((*s = hub_session_make(named_hub, session, caller, capabilities)))
         return 0;
     session_discard(session);
     return -ENOMEM;
 }
 
-int hub_session_restore(Site *site, Session *session, SessionRecord *record) {
+int hub_session_restore(NamedHub *named_hub, Session *session, SessionRecord *record) {
     AUTO_FREE char *handshake = slice_dup(record->handshake);
-    HubSession *s = handshake ? hub_session_make(site, session, NULL, SLICE_NONE) : NULL;
+    HubSession *s = handshake ? hub_session_make(named_hub, session, NULL, SLICE_NONE) : NULL;
 
     if (!s)
         return -ENOMEM;
@@ -110,11 +112,11 @@ static void abort_calls(HubSession *s, const char *message) {
         hub_call_abort(call, message);
 }
 
-void hub_session_end(HubSession *s, const Ending *ending) {
+void hub_session_end(HubSession *s, const CloseReason *reason) {
     if (session_is_stateless(s->session))
-        abort_calls(s, ending->message);
+        abort_calls(s, reason->message);
     else
-        session_end(s->session, ending);
+        session_end(s->session, reason);
 }
 
 static void describe(void *hub_session, SessionRecord *record) {
@@ -122,9 +124,9 @@ static void describe(void *hub_session, SessionRecord *record) {
     const View *v = s->view;
 
     strv_clear(&s->members);
-    for (size_t i = 0; i < v->n_seats; i++)
-        if (v->seats[i] && v->seats[i]->session.state == SESSION_OPEN)
-            strv_push(&s->members, slice_of(v->seats[i]->member->entry.name));
+    for (size_t i = 0; i < v->n_states; i++)
+        if (v->states[i] && v->states[i]->session.state == SESSION_OPEN)
+            strv_push(&s->members, slice_of(v->states[i]->member->entry.name));
     record->members = s->members;
     record->handshake = slice_of(v->handshake);
     record->log_level = v->log_level;
@@ -138,11 +140,12 @@ static void on_backlog(void *hub_session) {
         list_remove(&s->behind_node);
     } else if (!list_linked(&s->behind_node)) {
         s->behind_since = clock_now();
-        list_append(&s->site->hub->behind, &s->behind_node);
+        list_append(&s->named_hub->hub->behind, &s->behind_node);
     }
     /* One large reply that is read slowly does not hold up the session's other calls. */
-    flow_set_blocked(&s->flow, session_backlog(s->session)->growing > BACKLOG_MAX ||
-                                   unread > MAX(s->site->hub->terms.max_message_size, BACKLOG_MAX));
+    flow_set_blocked(&s->flow,
+                     session_backlog(s->session)->growing > BACKLOG_MAX ||
+                         unread > MAX(s->named_hub->hub->shared.max_message_size, BACKLOG_MAX));
 }
 
 void hub_drop_slow_client(Hub *hub) {
@@ -151,7 +154,7 @@ void hub_drop_slow_client(Hub *hub) {
     LIST_FOREACH(HubSession, s, &hub->behind, behind_node) {
         Backlog *backlog = session_backlog(s->session);
 
-        if (clock_now() - MAX(s->behind_since, backlog->last_read) >= PATIENCE &&
+        if (clock_now() - MAX(s->behind_since, backlog->last_read) >= SLOW_CLIENT_TIMEOUT &&
             backlog->total > (worst ? worst->total : BACKLOG_MAX))
             worst = backlog;
     }
@@ -176,14 +179,14 @@ static void on_hung_up(void *hub_session) {
             hub_call_cancel(call, NULL);
 }
 
-static void on_request_lost(void *call, const Ending *ending) {
-    hub_call_abort(call, ending->message);
+static void on_request_lost(void *call, const CloseReason *reason) {
+    hub_call_abort(call, reason->message);
 }
 
-static void on_closing(void *hub_session, const Ending *ending) {
-    ((HubSession *)hub_session)->view->is_killed = ending && ending->is_kill;
-    if (ending)
-        abort_calls(hub_session, ending->message);
+static void on_closing(void *hub_session, const CloseReason *reason) {
+    ((HubSession *)hub_session)->view->is_killed = reason && reason->is_kill;
+    if (reason)
+        abort_calls(hub_session, reason->message);
 }
 
 const SessionOps hub_session_ops = {

@@ -1,22 +1,22 @@
 /* The hub's parts, joined: all that it serves to the front, under any number of names. */
 #pragma once
 
-#include "audit/recorder.h"
-#include "exchange/front-link.h"
 #include "hub/views/view.h"
-#include "session/registry.h"
-#include "session/session-page.h"
+#include "lib/audit/recorder.h"
+#include "lib/link/front-link.h"
+#include "lib/session/registry.h"
+#include "lib/session/session-page.h"
 
 typedef struct Hub {
-    Terms terms;
+    SharedSettings shared;
     HubConfigs configs; /* as the front has last told them */
-    Roster roster;
+    MemberTable member_table;
     Views views;
     SessionRegistry *registry;
     Backlog leftovers;
     Recorder recorder; /* for the tool calls that reach no pool */
 
-    List sites;
+    List named_hubs;
     List sessions; /* of all sites, the oldest first */
     uint64_t last_serial;
     List behind;    /* those of them with a backlog */
@@ -26,7 +26,7 @@ typedef struct Hub {
 } Hub;
 
 /* It borrows its arguments, and must be cleared also after a failure. `state` may be NULL. */
-int hub_init(Hub *hub, const char *pool_folder, const char *state, const char *telemetry);
+int hub_init(Hub *hub, const char *pool_dir, const char *state, const char *telemetry);
 void hub_clear(Hub *hub);
 
 /* Brings the stored sessions back. To be called once. */

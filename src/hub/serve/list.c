@@ -1,19 +1,19 @@
 /* A list, whole and on one page: many clients read no further, and list only once. */
 #include "hub/serve/serve-private.h"
 #include "hub/views/merge.h"
-#include "protocol/json/json-text.h"
-#include "protocol/mcp/jsonrpc.h"
+#include "lib/json/json-text.h"
+#include "lib/mcp/jsonrpc.h"
 
 static void list_advance(HubCall *call) {
     const Message *request = hub_call_request(call);
-    const HubConfig *config = call->s->site->config;
+    const HubConfig *config = call->s->named_hub->config;
     ListKind kind = list_kind_of(request);
     bool is_fixed = kind == LIST_TOOLS && config && config->search;
     View *v = hub_call_view(call);
     AUTO_BUFFER Buffer out = {0};
 
-    Slice cursor = json_find(message_get(request, FIELD_PARAMS), "cursor");
-    if (json_is_string(cursor) && !json_is_empty(cursor)) {
+    Slice cursor = jtext_find(message_get(request, FIELD_PARAMS), "cursor");
+    if (jtext_is_string(cursor) && !jtext_is_empty(cursor)) {
         hub_call_refuse(call, JSONRPC_INVALID_PARAMS,
                         "Invalid params: this hub has given no cursor");
         return;

@@ -2,27 +2,27 @@
  * subscriptions/listen: one listen on each member that the filter concerns. The client's lasts when
  * one of those ends, which is then opened again.
  */
-#include "era/listen-filter.h"
 #include "hub/members/tagging.h"
 #include "hub/serve/serve-private.h"
-#include "protocol/json/json-text.h"
-#include "protocol/mcp/jsonrpc.h"
-#include "protocol/mcp/revision.h"
+#include "lib/era/listen-filter.h"
+#include "lib/json/json-text.h"
+#include "lib/mcp/jsonrpc.h"
+#include "lib/mcp/revision.h"
 
 #define SUBJECTS_MAX 1024
 
 /* What a filter can name beside the lists. */
-typedef enum Subject { SUBJECT_URIS, SUBJECT_TASKS, SUBJECTS } Subject;
+typedef enum ListenSubject { SUBJECT_URIS, SUBJECT_TASKS, SUBJECTS } ListenSubject;
 
 static const char *const subject_keys[SUBJECTS] = {"resourceSubscriptions", "taskIds"};
 
-typedef struct Listen Listen;
+typedef struct HubListen HubListen;
 
 /* The listen on one member. */
 typedef struct Branch {
-    Listen *listen;
+    HubListen *listen;
     List node;
-    Seat *seat;
+    MemberState *state;
     MemberRequest request;
     Buffer own[SUBJECTS];   /* as the member knows them, each after a comma */
     Buffer given[SUBJECTS]; /* the same as the client does */
@@ -31,20 +31,20 @@ typedef struct Branch {
     bool grants[SUBJECTS];
 } Branch;
 
-struct Listen {
+struct HubListen {
     HubCall call;
-    Watcher watcher;
+    ViewWatcher watcher;
     List branches;
     unsigned lists;
     bool is_routed, is_acknowledged;
     Alarm deadline;
 };
 
-static Slice id_of(const Listen *l) {
+static Slice id_of(const HubListen *l) {
     return message_get(hub_call_request(&l->call), FIELD_ID);
 }
 
-static void notify(Listen *l, const Buffer *text) {
+static void notify(HubListen *l, const Buffer *text) {
     Rope notification = rope_of(buffer_slice(text), NULL);
 
     if (!text->failed)
@@ -58,14 +58,14 @@ static void write_lists(Buffer *out, unsigned lists) {
         out->size--;
 }
 
-static void write_subject(Buffer *out, Subject subject, const Buffer *items) {
+static void write_subject(Buffer *out, ListenSubject subject, const Buffer *items) {
     if (items->size == 0)
         return;
     json_write_member(out, subject_keys[subject], SLICE("["));
     buffer_printf(out, "%s]", items->data + 1);
 }
 
-static void acknowledge(Listen *l) {
+static void acknowledge(HubListen *l) {
     AUTO_BUFFER Buffer text = {0};
 
     buffer_printf(&text,
@@ -74,7 +74,7 @@ static void acknowledge(Listen *l) {
                   "\":%.*s},\"notifications\":",
                   SLICE_ARGS(id_of(l)));
     write_lists(&text, l->lists);
-    for (Subject subject = 0; subject < SUBJECTS; subject++) {
+    for (ListenSubject subject = 0; subject < SUBJECTS; subject++) {
         AUTO_BUFFER Buffer granted = {0};
 
         /* A member that is late is taken to grant them. */
@@ -94,7 +94,7 @@ static bool names_subjects(const Branch *b) {
 }
 
 /* So an update that follows the acknowledgement is not missed. List changes are not waited for. */
-static void acknowledge_if_due(Listen *l) {
+static void acknowledge_if_due(HubListen *l) {
     LIST_FOREACH(Branch, b, &l->branches, node)
         if (names_subjects(b) && !b->is_acknowledged && !b->has_ended)
             return;
@@ -103,11 +103,11 @@ static void acknowledge_if_due(Listen *l) {
 }
 
 static void on_deadline(Alarm *alarm) {
-    acknowledge(CONTAINER_OF(alarm, Listen, deadline));
+    acknowledge(CONTAINER_OF(alarm, HubListen, deadline));
 }
 
-static void on_lists_changed(Watcher *w, unsigned lists) {
-    Listen *l = CONTAINER_OF(w, Listen, watcher);
+static void on_lists_changed(ViewWatcher *w, unsigned lists) {
+    HubListen *l = CONTAINER_OF(w, HubListen, watcher);
 
     LISTS_FOREACH(kind, lists & l->lists) {
         AUTO_BUFFER Buffer text = {0};
@@ -123,7 +123,7 @@ static void branch_on_ended(MemberRequest *r, LinkOutcome outcome, const char *c
     Branch *b = CONTAINER_OF(r, Branch, request);
 
     b->has_ended = true;
-    view_retry_later(b->seat->view);
+    view_retry_later(b->state->view);
     acknowledge_if_due(b->listen);
 }
 
@@ -131,8 +131,8 @@ static void branch_take_acknowledgement(Branch *b, const Message *m) {
     Slice filter = message_get(m, FIELD_NOTIFICATIONS);
     bool was_away = b->has_ended;
 
-    for (Subject subject = 0; subject < SUBJECTS; subject++)
-        b->grants[subject] = json_items(json_find(filter, subject_keys[subject])).size > 0;
+    for (ListenSubject subject = 0; subject < SUBJECTS; subject++)
+        b->grants[subject] = jtext_items(jtext_find(filter, subject_keys[subject])).size > 0;
     b->is_acknowledged = true;
     b->has_ended = false;
     acknowledge_if_due(b->listen);
@@ -151,7 +151,7 @@ static UriForm form_of_update(const Branch *b, const Message *m) {
 static void branch_on_message(MemberRequest *r, const Message *m, bool is_reply) {
     Branch *b = CONTAINER_OF(r, Branch, request);
     CLEANUP(blob_unref) Blob *copy = NULL;
-    Listen *l = b->listen;
+    HubListen *l = b->listen;
     Rope marked;
 
     if (is_reply) {
@@ -159,10 +159,10 @@ static void branch_on_message(MemberRequest *r, const Message *m, bool is_reply)
     } else if (m->method == METHOD_ACKNOWLEDGED) {
         branch_take_acknowledgement(b, m);
     } else if (m->method == METHOD_LIST_CHANGED) {
-        b->seat->current &= ~lists_changed_by(m);
+        b->state->current &= ~lists_changed_by(m);
         on_lists_changed(&l->watcher, lists_changed_by(m));
     } else if (m->kind == MESSAGE_NOTIFICATION &&
-               tagging_mark_message(&b->seat->member->naming, m, form_of_update(b, m), &copy,
+               tagging_mark_message(&b->state->member->naming, m, form_of_update(b, m), &copy,
                                     &marked)) {
         if (!l->is_acknowledged)
             acknowledge(l);
@@ -176,41 +176,41 @@ static void branch_open(Branch *b) {
     AUTO_BUFFER Buffer filter = {0}, headers = {0};
 
     write_lists(&filter, b->listen->lists);
-    for (Subject subject = 0; subject < SUBJECTS; subject++)
+    for (ListenSubject subject = 0; subject < SUBJECTS; subject++)
         write_subject(&filter, subject, &b->own[subject]);
     buffer_append_char(&filter, '}');
 
     RopeEdit edit = message_replace(m, FIELD_NOTIFICATIONS, buffer_slice(&filter));
     Rope body = message_edited(m, &edit, 1);
-    Errand errand = {LINK_STATELESS_POST, LINK_CAN_STREAM, .body = &body};
-    seat_prepare(b->seat, &errand, &headers);
-    if (filter.failed || member_readiness(b->seat->member) != MEMBER_READY) {
+    MemberRequestSpec spec = {LINK_STATELESS_POST, LINK_CAN_STREAM, .body = &body};
+    member_state_prepare(b->state, &spec, &headers);
+    if (filter.failed || member_readiness(b->state->member) != MEMBER_READY) {
         b->has_ended = true;
-        view_retry_later(b->seat->view);
+        view_retry_later(b->state->view);
     } else
-        member_request_open(&b->request, &ops, b->seat->member, &b->listen->call.s->flow, &errand);
+        member_request_open(&b->request, &ops, b->state->member, &b->listen->call.s->flow, &spec);
 }
 
 /* Makes it if need be. NULL without memory. */
-static Branch *branch_for(Listen *l, Seat *seat) {
+static Branch *branch_for(HubListen *l, MemberState *state) {
     Branch *b;
 
     LIST_FOREACH(Branch, known, &l->branches, node)
-        if (known->seat == seat)
+        if (known->state == state)
             return known;
     if (!(b = calloc(1, sizeof *b)))
         return NULL;
     b->listen = l;
-    b->seat = seat;
+    b->state = state;
     list_init(&b->node);
     list_append(&l->branches, &b->node);
     return b;
 }
 
-static void free_branches(Listen *l) {
+static void free_branches(HubListen *l) {
     LIST_FOREACH(Branch, b, &l->branches, node) {
         member_request_close(&b->request, false);
-        for (Subject subject = 0; subject < SUBJECTS; subject++) {
+        for (ListenSubject subject = 0; subject < SUBJECTS; subject++) {
             buffer_clear(&b->own[subject]);
             buffer_clear(&b->given[subject]);
         }
@@ -219,14 +219,14 @@ static void free_branches(Listen *l) {
     }
 }
 
-static void open_branches(Watcher *w) {
-    Listen *l = CONTAINER_OF(w, Listen, watcher);
+static void open_branches(ViewWatcher *w) {
+    HubListen *l = CONTAINER_OF(w, HubListen, watcher);
 
-    SEATS_FOREACH(seat, hub_call_view(&l->call))
+    MEMBER_STATES_FOREACH(state, hub_call_view(&l->call))
         if (l->lists != 0)
-            branch_for(l, seat);
+            branch_for(l, state);
     LIST_FOREACH(Branch, b, &l->branches, node)
-        if (!b->seat->is_taken)
+        if (!b->state->is_included)
             member_request_close(&b->request, false);
         else if (!member_request_is_open(&b->request))
             branch_open(b);
@@ -234,18 +234,18 @@ static void open_branches(Watcher *w) {
 
 /* What no member has is left out, as the acknowledgement shows. ROUTED_NOWHERE if there is too
  * much. */
-static Routing route_subject(Listen *l, Subject subject, Slice values) {
+static Routing route_subject(HubListen *l, ListenSubject subject, Slice values) {
     size_t n = 0;
 
-    for (Slice rest = json_items(values), value; (value = json_take_token(&rest)).data;) {
-        CLEANUP(target_clear) Target target = {0};
+    for (Slice rest = jtext_items(values), value; (value = jtext_take_token(&rest)).data;) {
+        CLEANUP(target_clear) RouteTarget target = {0};
 
         if (++n > SUBJECTS_MAX || value.size > RULED_URI_MAX)
             return ROUTED_NOWHERE;
 
         Routing routing = subject == SUBJECT_URIS ? route_uri(&l->call, value, &target)
                                                   : route_task(&l->call, value, &target);
-        Branch *b = routing == ROUTED ? branch_for(l, target.seat) : NULL;
+        Branch *b = routing == ROUTED ? branch_for(l, target.state) : NULL;
         if (routing == ROUTING_WAITS)
             return routing;
         if (!b)
@@ -258,17 +258,17 @@ static Routing route_subject(Listen *l, Subject subject, Slice values) {
 }
 
 static void listen_advance(HubCall *call) {
-    static const WatcherOps ops = {on_lists_changed, .look_again = open_branches};
-    Listen *l = CONTAINER_OF(call, Listen, call);
+    static const ViewWatcherOps ops = {on_lists_changed, .look_again = open_branches};
+    HubListen *l = CONTAINER_OF(call, HubListen, call);
     Slice filter = message_get(hub_call_request(call), FIELD_NOTIFICATIONS);
-    const HubConfig *config = call->s->site->config;
+    const HubConfig *config = call->s->named_hub->config;
     Routing routing = ROUTED;
 
     if (l->branches.next)
         free_branches(l);
     list_init(&l->branches);
-    for (Subject subject = 0; routing == ROUTED && subject < SUBJECTS; subject++)
-        routing = route_subject(l, subject, json_find(filter, subject_keys[subject]));
+    for (ListenSubject subject = 0; routing == ROUTED && subject < SUBJECTS; subject++)
+        routing = route_subject(l, subject, jtext_find(filter, subject_keys[subject]));
     if (routing == ROUTED_NOWHERE)
         hub_call_refuse(call, JSONRPC_INVALID_PARAMS,
                         "Invalid params: a URI is too long, or there are too many");
@@ -289,7 +289,7 @@ static void listen_advance(HubCall *call) {
 }
 
 static void listen_clear(HubCall *call, bool is_given_up) {
-    Listen *l = CONTAINER_OF(call, Listen, call);
+    HubListen *l = CONTAINER_OF(call, HubListen, call);
 
     free_branches(l);
     alarm_clear(&l->deadline);
@@ -297,4 +297,4 @@ static void listen_clear(HubCall *call, bool is_given_up) {
         list_remove(&l->watcher.node);
 }
 
-const HubCallOps listen_ops = {sizeof(Listen), listen_advance, listen_clear, .lasts = true};
+const HubCallOps listen_ops = {sizeof(HubListen), listen_advance, listen_clear, .lasts = true};

@@ -1,11 +1,11 @@
 /* The three tools that a hub with `search` offers in the place of its members' own. */
-#include "base/json.h"
-#include "base/text.h"
 #include "hub/serve/serve-private.h"
 #include "hub/views/merge.h"
-#include "protocol/json/json-text.h"
-#include "protocol/mcp/jsonrpc.h"
-#include "protocol/mcp/repair.h"
+#include "lib/base/text.h"
+#include "lib/json/json-text.h"
+#include "lib/json/json-tree.h"
+#include "lib/mcp/jsonrpc.h"
+#include "lib/mcp/repair.h"
 
 #define LIMIT_DEFAULT 5
 #define LIMIT_MAX 50
@@ -39,7 +39,7 @@ void search_tools_write_list(Buffer *out) {
 
 static bool calls_tool(const Message *request, const char *name) {
     return request->method == METHOD_TOOL_CALL &&
-           json_string_is(message_get(request, FIELD_NAME), slice_of(name));
+           jtext_string_is(message_get(request, FIELD_NAME), slice_of(name));
 }
 
 bool search_tools_is_search(const Message *request) {
@@ -52,7 +52,7 @@ static void write_text_content(Buffer *out, const char *text) {
     buffer_append(out, SLICE("}]"));
 }
 
-void search_tools_complain(HubCall *call, const char *text) {
+void search_tools_fail(HubCall *call, const char *text) {
     AUTO_BUFFER Buffer out = {0};
 
     hub_call_begin_result(call, &out);
@@ -63,8 +63,8 @@ void search_tools_complain(HubCall *call, const char *text) {
 
 static void search_advance(HubCall *call) {
     Slice arguments = message_get(hub_call_request(call), FIELD_ARGUMENTS),
-          given = json_find(arguments, "limit");
-    AUTO_FREE char *query = json_string_dup(json_find(arguments, "query"));
+          given = jtext_find(arguments, "limit");
+    AUTO_FREE char *query = jtext_string_dup(jtext_find(arguments, "query"));
     uint64_t limit = LIMIT_DEFAULT;
     AUTO_BUFFER Buffer found = {0}, out = {0};
 
@@ -72,8 +72,8 @@ static void search_advance(HubCall *call) {
     if (given.data && !slice_is(given, "null"))
         limit = jsonrpc_parse_own_id(given);
     if (!query || limit == 0) {
-        search_tools_complain(call, query ? "\"limit\" must be a whole number from 1 on."
-                                          : "search_tools needs \"query\", a string.");
+        search_tools_fail(call, query ? "\"limit\" must be a whole number from 1 on."
+                                      : "search_tools needs \"query\", a string.");
         return;
     }
     if (!hub_call_await(call, LIST_BIT(LIST_TOOLS), FETCH_IF_OUTDATED))
@@ -105,12 +105,12 @@ Indirection search_tools_unwrap(HubCall *call) {
         return CALLED_DIRECTLY;
 
     Slice outer = message_get(&m, FIELD_ARGUMENTS),
-          name = json_find_only(outer, SLICE("name"), &ambiguous);
-    Slice arguments = json_find_only(outer, SLICE("arguments"), &ambiguous);
+          name = jtext_find_only(outer, SLICE("name"), &ambiguous);
+    Slice arguments = jtext_find_only(outer, SLICE("arguments"), &ambiguous);
     if (!arguments.data || slice_is(arguments, "null"))
         arguments = SLICE("{}");
-    if (ambiguous || !json_is_string(name) || !json_is_object(arguments))
-        return CALLED_AMISS;
+    if (ambiguous || !jtext_is_string(name) || !jtext_is_object(arguments))
+        return CALLED_WRONGLY;
 
     Rope inner = message_edited(
         &m, (RopeEdit[]){message_replace(&m, FIELD_NAME, name), {outer, arguments}}, 2);
@@ -119,7 +119,7 @@ Indirection search_tools_unwrap(HubCall *call) {
     CLEANUP(envelope_free) Envelope *envelope = message_rewrite(&m, &text);
     KeptMessage *kept = envelope ? kept_message_new(&m) : NULL;
     if (!kept)
-        return CALLED_AMISS;
+        return CALLED_WRONGLY;
     kept_message_free(&call->kept);
     call->kept = kept;
     return is_read_only ? CALLED_IF_READ_ONLY : CALLED_THROUGH_TOOL;

@@ -1,18 +1,18 @@
 /* The files of this folder, from the bottom up. Each calls only those before it. */
 #pragma once
 
-#include "audit/call-log.h"
 #include "hub/members/tagging.h"
 #include "hub/serve/hub.h"
 #include "hub/views/fetch.h"
-#include "protocol/mcp/kept-message.h"
-#include "protocol/mcp/trace.h"
-#include "session/delivery.h"
+#include "lib/audit/call-log.h"
+#include "lib/mcp/kept-message.h"
+#include "lib/mcp/trace.h"
+#include "lib/session/delivery.h"
 
 #define NO_MEMORY "The relay is out of memory"
 
 /* One hub by its name. It stays when that leaves the settings. */
-typedef struct Site {
+typedef struct NamedHub {
     Hub *hub;
     List node;
     const HubConfig *config; /* NULL while there is no such hub */
@@ -20,17 +20,17 @@ typedef struct Site {
     SessionSet *set;
     size_t n_sessions[2]; /* the second counts the stateless ones */
     char name[];
-} Site;
+} NamedHub;
 
 /* A session at a hub, or a request with none: joins the client's side of HTTP to its view. */
 typedef struct HubSession {
-    Site *site;
+    NamedHub *named_hub;
     List node, behind_node;
     uint64_t serial;
     Session *session;
     View *view;
-    Watcher watcher;
-    Flow flow;
+    ViewWatcher watcher;
+    FlowControl flow;
     usec_t behind_since;
     List calls;
     char **members; /* for its record: where it has sessions */
@@ -64,7 +64,7 @@ struct HubCall {
     List node;
     PendingRequest *pending;
     KeptMessage *kept;
-    Waiter waiter;
+    ViewWaiter waiter;
     TraceContext trace; /* from the HTTP header */
     bool can_stream;
     const char *failure; /* while it ends with an error of the hub's own */
@@ -108,38 +108,38 @@ void hub_call_cancel(HubCall *call, const Message *notification);
 /* from-member.c */
 
 /* Passes on a member's notification or request, on the stream of `about`, which may be NULL. */
-void from_member_pass(HubSession *s, Seat *seat, HubCall *about, const Message *m);
+void from_member_pass(HubSession *s, MemberState *state, HubCall *about, const Message *m);
 
 /* route.c */
 
 typedef enum Routing { ROUTED, ROUTING_WAITS, ROUTED_NOWHERE } Routing;
 
 /* Whom a request is for, and what that member calls the thing that it names. */
-typedef struct Target {
-    Seat *seat;
-    Buffer own;       /* a JSON string */
-    UriForm form;     /* in which a URI has come */
-    const Item *item; /* if a list has been looked at, and until the loop runs */
-} Target;
+typedef struct RouteTarget {
+    MemberState *state;
+    Buffer own;              /* a JSON string */
+    UriForm form;            /* in which a URI has come */
+    const ListingItem *item; /* if a list has been looked at, and until the loop runs */
+} RouteTarget;
 
-/* Each takes a JSON value, and fills a zeroed Target. With `needs_item`, only what is listed is
- * found. */
-Routing route_name(HubCall *call, ListKind kind, Slice name, bool needs_item, Target *target);
-Routing route_uri(HubCall *call, Slice uri, Target *target);
-Routing route_task(const HubCall *call, Slice id, Target *target);
-void target_clear(Target *target);
+/* Each takes a JSON value, and fills a zeroed RouteTarget. With `needs_item`, only what is listed
+ * is found. */
+Routing route_name(HubCall *call, ListKind kind, Slice name, bool needs_item, RouteTarget *target);
+Routing route_uri(HubCall *call, Slice uri, RouteTarget *target);
+Routing route_task(const HubCall *call, Slice id, RouteTarget *target);
+void target_clear(RouteTarget *target);
 
 /* The only member, or NULL. */
-Seat *route_to_sole_member(const View *v);
+MemberState *route_to_sole_member(const View *v);
 
 /* The kinds of request. */
 
-extern const HubCallOps forward_ops, greeting_ops, list_ops, listen_ops, gather_ops;
+extern const HubCallOps forward_ops, initialize_ops, list_ops, listen_ops, gather_ops;
 /* Whether that member has the extension for skills. */
-bool seat_has_skills(const Seat *seat);
+bool member_state_has_skills(const MemberState *state);
 /* Logs and counts a tool call that has reached no pool. `member` may be NULL. */
-void site_note_refused_call(Site *site, const HubMember *member, Outcome outcome,
-                            CallLogEntry entry);
+void named_hub_note_refused_call(NamedHub *named_hub, const HubMember *member, Outcome outcome,
+                                 CallLogEntry entry);
 
 /* search-tools.c: the three tools of a hub with `search`. */
 
@@ -151,14 +151,14 @@ typedef enum Indirection {
     CALLED_DIRECTLY,
     CALLED_THROUGH_TOOL,
     CALLED_IF_READ_ONLY,
-    CALLED_AMISS
+    CALLED_WRONGLY
 } Indirection;
 
 /* For call_tool and call_read_only_tool, makes the call into the one that they name. */
 Indirection search_tools_unwrap(HubCall *call);
 
 /* Ends the call with a result that tells the model what it has done wrong. */
-void search_tools_complain(HubCall *call, const char *text);
+void search_tools_fail(HubCall *call, const char *text);
 
 /* to-member.c: a client's notification or response. */
 void to_member_pass(HubSession *s, const Message *m);
@@ -168,14 +168,14 @@ void to_member_pass(HubSession *s, const Message *m);
 extern const SessionOps hub_session_ops;
 
 /* Takes the session, also on failure. `capabilities` are those of a stateless request. */
-int hub_session_new(Site *site, Session *session, const Caller *caller, Slice capabilities,
+int hub_session_new(NamedHub *named_hub, Session *session, const Caller *caller, Slice capabilities,
                     HubSession **s);
-int hub_session_restore(Site *site, Session *session, SessionRecord *record);
-void hub_session_end(HubSession *s, const Ending *ending);
+int hub_session_restore(NamedHub *named_hub, Session *session, SessionRecord *record);
+void hub_session_end(HubSession *s, const CloseReason *reason);
 
 /* Drops the client that is furthest behind, of those that have stopped reading. */
 void hub_drop_slow_client(Hub *hub);
 
 /* hub.c */
 
-Site *hub_find_site(const Hub *hub, Slice name);
+NamedHub *hub_find_named(const Hub *hub, Slice name);

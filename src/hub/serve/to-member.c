@@ -2,18 +2,18 @@
 #include "hub/members/tagging.h"
 #include "hub/serve/serve-private.h"
 #include "hub/views/member-session.h"
-#include "protocol/json/json-text.h"
-#include "protocol/mcp/revision.h"
+#include "lib/json/json-text.h"
+#include "lib/mcp/revision.h"
 
 /* `field` has an id that a member's request has brought. The pool checks that it really has. */
 static void pass_to_asker(const View *v, const Message *m, Field field) {
     Slice meta = message_get(m, m->kind == MESSAGE_RESPONSE ? FIELD_RESULT_META : FIELD_META);
-    Slice related = json_find(json_find(meta, META_RELATED_TASK), "taskId");
+    Slice related = jtext_find(jtext_find(meta, META_RELATED_TASK), "taskId");
     CLEANUP(untagged_clear) Untagged id = {0}, task = {0};
-    Seat *seat =
-        untag(TAG_ID, message_get(m, field), &id) ? view_find_seat_by_tag(v, id.tag) : NULL;
+    MemberState *state =
+        untag(TAG_ID, message_get(m, field), &id) ? view_find_member_by_tag(v, id.tag) : NULL;
 
-    if (!seat)
+    if (!state)
         return;
     if (!untag(TAG_TASK, related, &task))
         related = SLICE_NONE;
@@ -22,7 +22,7 @@ static void pass_to_asker(const View *v, const Message *m, Field field) {
                               (RopeEdit[]){message_replace(m, field, buffer_slice(&id.value)),
                                            {related, buffer_slice(&task.value)}},
                               2);
-    seat_tell(seat, &own);
+    member_state_send(state, &own);
 }
 
 static void cancel(HubSession *s, const Message *notification) {
@@ -51,6 +51,6 @@ void to_member_pass(HubSession *s, const Message *m) {
     /* Any other could tell a member what is meant for another. */
     else if (m->method == METHOD_ROOTS_CHANGED ||
              (m->method != METHOD_INITIALIZED && route_to_sole_member(s->view)))
-        SEATS_FOREACH(seat, s->view)
-            seat_tell(seat, &whole);
+        MEMBER_STATES_FOREACH(state, s->view)
+            member_state_send(state, &whole);
 }

@@ -2,10 +2,10 @@
 
 #include <errno.h>
 
-#include "base/clock.h"
 #include "hub/views/member-session.h"
-#include "protocol/json/json-text.h"
-#include "protocol/mcp/jsonrpc.h"
+#include "lib/base/clock.h"
+#include "lib/json/json-text.h"
+#include "lib/mcp/jsonrpc.h"
 
 /* A server need not say when a list changes, so none is taken for current for longer. */
 #define AGE_MAX (60 * SECOND)
@@ -13,23 +13,23 @@
 /* A failure that takes longer has kept a client waiting in vain. */
 #define QUICK_FAILURE (500 * MSEC)
 
-typedef enum Patience {
+typedef enum FetchWait {
     AWAITS_MEMBER,
     AWAITS_STAND_IN, /* the list that the pool has learned with no client */
     OVERDUE,
-} Patience;
+} FetchWait;
 
-struct Fetch {
-    Seat *seat;
+struct MemberFetch {
+    MemberState *state;
     ListKind part;
     usec_t began;
-    Patience patience;
+    FetchWait wait;
     Timer timer;
-    Waiter waiter;
+    ViewWaiter waiter;
     MemberRequest request, stand_in;
 
     bool only_compares;
-    bool is_recall, has_tried_recall;
+    bool is_from_cache, has_tried_cache;
     bool has_lost_session;
     bool was_late; /* a client has gone on without it */
     unsigned attempt;
@@ -40,7 +40,7 @@ struct Fetch {
      * Of all who need the same answer and find none remembered, one is the scout and has a process
      * started. The others follow it: they wait, and then find its answer.
      */
-    TableEntry scout;
+    TableEntry leader;
     List followers;
     bool has_followed;
 };
@@ -48,102 +48,103 @@ struct Fetch {
 static const MemberRequestOps request_ops;
 
 /* Unless the scout `has_finished`, one of them takes its place. */
-static void release_followers(Fetch *f, bool has_finished) {
-    table_remove(&f->seat->view->views->scouts, &f->scout);
-    LIST_FOREACH(Fetch, follower, &f->followers, waiter.node) {
+static void release_followers(MemberFetch *f, bool has_finished) {
+    table_remove(&f->state->view->views->leaders, &f->leader);
+    LIST_FOREACH(MemberFetch, follower, &f->followers, waiter.node) {
         follower->has_followed = has_finished;
-        follower->has_tried_recall = false;
-        view_wait(follower->seat->view, &follower->waiter);
-        view_wake(follower->seat->view);
+        follower->has_tried_cache = false;
+        view_wait(follower->state->view, &follower->waiter);
+        view_wake(follower->state->view);
     }
 }
 
-static void fetch_free(Fetch *f) {
+static void fetch_free(MemberFetch *f) {
     release_followers(f, false);
-    f->seat->fetches[f->part] = NULL;
+    f->state->fetches[f->part] = NULL;
     timer_stop(&f->timer);
     list_remove(&f->waiter.node);
     member_request_close(&f->request, false);
     member_request_close(&f->stand_in, false);
     list_pages_clear(&f->pages);
     buffer_clear(&f->cursor);
-    view_wake(f->seat->view);
+    view_wake(f->state->view);
     free(f);
 }
 
-static bool has_part(const Seat *seat, ListKind part) {
-    return part == PART_GREETING ? seat->greeting != NULL : seat->listings[part] != NULL;
+static bool has_part(const MemberState *state, ListKind part) {
+    return part == PART_INIT_RESULT ? state->init_result != NULL : state->listings[part] != NULL;
 }
 
 /* Takes the listing, which may be NULL. */
-static void set_listing(Seat *seat, ListKind kind, Listing *listing) {
-    Listing *old = seat->listings[kind];
+static void set_listing(MemberState *state, ListKind kind, Listing *listing) {
+    Listing *old = state->listings[kind];
     bool differs =
         old != listing && ((old && old->n_items > 0) || (listing && listing->n_items > 0));
 
-    seat->listings[kind] = listing;
+    state->listings[kind] = listing;
     listing_unref(&old);
     if (differs)
-        view_tell_of_change(seat->view, seat->view->given & LIST_BIT(kind));
+        view_tell_of_change(state->view, state->view->given & LIST_BIT(kind));
 }
 
-static void fetch_fail(Fetch *f, const char *why) {
-    Seat *seat = f->seat;
+static void fetch_fail(MemberFetch *f, const char *why) {
+    MemberState *state = f->state;
     unsigned bit = LIST_BIT(f->part);
 
-    if (!(seat->failed & bit) && !(seat->failed & LIST_BIT(PART_GREETING)))
-        log_limited("%s is left out of a list for %.*s: %s", seat->member->entry.name,
-                    SLICE_ARGS(seat->view->caller.user), why);
-    if (clock_now() - f->began > QUICK_FAILURE && !has_part(seat, f->part))
-        seat->member->slow_parts |= bit;
-    seat->failed |= bit;
-    seat->current &= ~bit;
-    if (f->part == PART_GREETING)
-        free(TAKE_PTR(seat->greeting));
+    if (!(state->failed & bit) && !(state->failed & LIST_BIT(PART_INIT_RESULT)))
+        log_limited("%s is left out of a list for %.*s: %s", state->member->entry.name,
+                    SLICE_ARGS(state->view->caller.user), why);
+    if (clock_now() - f->began > QUICK_FAILURE && !has_part(state, f->part))
+        state->member->slow_parts |= bit;
+    state->failed |= bit;
+    state->current &= ~bit;
+    if (f->part == PART_INIT_RESULT)
+        free(TAKE_PTR(state->init_result));
     else
-        set_listing(seat, f->part, NULL);
-    view_retry_later(seat->view);
+        set_listing(state, f->part, NULL);
+    view_retry_later(state->view);
     release_followers(f, true);
     fetch_free(f);
 }
 
-static void fetch_succeed(Fetch *f) {
-    Seat *seat = f->seat;
-    View *v = seat->view;
+static void fetch_succeed(MemberFetch *f) {
+    MemberState *state = f->state;
+    View *v = state->view;
     unsigned bit = LIST_BIT(f->part);
 
     /* What is remembered comes quickly even from a server that is slow to start. */
-    if (!f->is_recall && clock_now() - f->began < FETCH_FULL_WAIT)
-        seat->member->slow_parts &= ~bit;
+    if (!f->is_from_cache && clock_now() - f->began < FETCH_FULL_WAIT)
+        state->member->slow_parts &= ~bit;
     /* The lists that a client has are fetched too, and it is told when those are there. */
-    if (f->part == PART_GREETING && (f->was_late || (seat->failed & bit)))
-        view_tell_of_change(v, lists_offered(json_find(slice_of(seat->greeting), "capabilities")) &
-                                   ~(v->given | v->being_listed));
-    seat->failed &= ~bit;
-    seat->fetched[f->part] = clock_now();
+    if (f->part == PART_INIT_RESULT && (f->was_late || (state->failed & bit)))
+        view_tell_of_change(
+            v, lists_offered(jtext_find(slice_of(state->init_result), "capabilities")) &
+                   ~(v->given | v->being_listed));
+    state->failed &= ~bit;
+    state->fetched[f->part] = clock_now();
     release_followers(f, true);
     fetch_free(f);
 }
 
-static void fetch_take_items(Fetch *f, Slice items) {
-    Seat *seat = f->seat;
-    Listing *listing = listing_get(&seat->view->views->listings, seat->member, f->part, items);
+static void fetch_take_items(MemberFetch *f, Slice items) {
+    MemberState *state = f->state;
+    Listing *listing = listing_get(&state->view->views->listings, state->member, f->part, items);
 
     if (!listing) {
         fetch_fail(f, strerror(ENOMEM));
         return;
     }
-    set_listing(seat, f->part, listing);
+    set_listing(state, f->part, listing);
     fetch_succeed(f);
 }
 
-static bool fetch_ask(Fetch *f, MemberRequest *r, const MemberRequestOps *ops,
+static bool fetch_ask(MemberFetch *f, MemberRequest *r, const MemberRequestOps *ops,
                       LinkOperation operation, uint16_t flags) {
     AUTO_BUFFER Buffer text = {0}, headers = {0};
-    const View *v = f->seat->view;
+    const View *v = f->state->view;
 
-    if (f->part == PART_GREETING)
-        view_write_greeting_request(&text, v);
+    if (f->part == PART_INIT_RESULT)
+        view_write_initialize(&text, v);
     else
         view_write_request(&text, v, list_words[f->part].method,
                            r == &f->request && f->cursor.size > 0 ? buffer_slice(&f->cursor)
@@ -152,71 +153,71 @@ static bool fetch_ask(Fetch *f, MemberRequest *r, const MemberRequestOps *ops,
         return false;
 
     Rope body = rope_of(buffer_slice(&text), NULL);
-    Errand errand = {operation, flags, .body = &body};
-    if (operation == LINK_RECALL && v->kind == VIEW_SESSION)
-        errand.open.handshake = slice_of(v->handshake);
-    seat_prepare(f->seat, &errand, &headers);
-    member_request_open(r, ops, f->seat->member, NULL, &errand);
+    MemberRequestSpec spec = {operation, flags, .body = &body};
+    if (operation == LINK_CACHED_LIST && v->kind == VIEW_SESSION)
+        spec.open.handshake = slice_of(v->handshake);
+    member_state_prepare(f->state, &spec, &headers);
+    member_request_open(r, ops, f->state->member, NULL, &spec);
     return true;
 }
 
-static void fetch_send(Fetch *f, LinkOperation operation) {
-    f->is_recall = operation == LINK_RECALL;
-    f->has_tried_recall |= f->is_recall;
+static void fetch_send(MemberFetch *f, LinkOperation operation) {
+    f->is_from_cache = operation == LINK_CACHED_LIST;
+    f->has_tried_cache |= f->is_from_cache;
     /* A change that is announced from now on clears it again. */
     if (f->cursor.size == 0)
-        f->seat->current |= LIST_BIT(f->part);
+        f->state->current |= LIST_BIT(f->part);
     if (!fetch_ask(f, &f->request, &request_ops, operation, 0))
         fetch_fail(f, strerror(ENOMEM));
 }
 
 /* Says whether the list is still to be asked for. Otherwise the fetch waits, or is over. */
-static bool fetch_follow_greeting(Fetch *f) {
-    Seat *seat = f->seat;
+static bool fetch_follow_init_result(MemberFetch *f) {
+    MemberState *state = f->state;
 
-    if (seat->fetches[PART_GREETING]) {
-        view_wait(seat->view, &f->waiter);
-    } else if (seat->failed & LIST_BIT(PART_GREETING)) {
+    if (state->fetches[PART_INIT_RESULT]) {
+        view_wait(state->view, &f->waiter);
+    } else if (state->failed & LIST_BIT(PART_INIT_RESULT)) {
         fetch_fail(f, "it has not answered the handshake");
-    } else if (seat->greeting &&
-               !(lists_offered(json_find(slice_of(seat->greeting), "capabilities")) &
+    } else if (state->init_result &&
+               !(lists_offered(jtext_find(slice_of(state->init_result), "capabilities")) &
                  LIST_BIT(f->part))) {
-        seat->current |= LIST_BIT(f->part);
-        f->is_recall = true;
+        state->current |= LIST_BIT(f->part);
+        f->is_from_cache = true;
         fetch_take_items(f, SLICE_NONE);
     } else
         return true;
     return false;
 }
 
-static bool should_recall(const Fetch *f) {
-    const Seat *seat = f->seat;
+static bool should_ask_cache(const MemberFetch *f) {
+    const MemberState *state = f->state;
 
-    return seat->view->kind == VIEW_SESSION && !f->has_tried_recall &&
-           member_readiness(seat->member) == MEMBER_READY &&
-           (f->part == PART_GREETING || seat->session.state == SESSION_NONE);
+    return state->view->kind == VIEW_SESSION && !f->has_tried_cache &&
+           member_readiness(state->member) == MEMBER_READY &&
+           (f->part == PART_INIT_RESULT || state->session.state == SESSION_NONE);
 }
 
-static void fetch_advance(Fetch *f) {
-    Seat *seat = f->seat;
-    View *v = seat->view;
+static void fetch_advance(MemberFetch *f) {
+    MemberState *state = f->state;
+    View *v = state->view;
     const char *why;
 
-    if (f->part != PART_GREETING && !fetch_follow_greeting(f))
+    if (f->part != PART_INIT_RESULT && !fetch_follow_init_result(f))
         return;
-    if (should_recall(f)) {
-        fetch_send(f, LINK_RECALL);
+    if (should_ask_cache(f)) {
+        fetch_send(f, LINK_CACHED_LIST);
         return;
     }
     if (f->only_compares) {
-        seat->current &= ~LIST_BIT(f->part);
+        state->current &= ~LIST_BIT(f->part);
         view_tell_of_change(v, LIST_BIT(f->part) & v->given);
         fetch_free(f);
         return;
     }
 
-    f->is_recall = false;
-    switch (seat_open(seat, 0, &f->attempt, &why)) {
+    f->is_from_cache = false;
+    switch (member_state_open(state, 0, &f->attempt, &why)) {
     case OPENING_REFUSED:
     case OPENING_FAILED:
         fetch_fail(f, why);
@@ -226,8 +227,8 @@ static void fetch_advance(Fetch *f) {
         break;
     case OPENING_DONE:
         /* A session has had its handshake, if perhaps with an earlier hub. */
-        if (f->part == PART_GREETING && v->kind != VIEW_STATELESS) {
-            seat->current |= LIST_BIT(PART_GREETING);
+        if (f->part == PART_INIT_RESULT && v->kind != VIEW_STATELESS) {
+            state->current |= LIST_BIT(PART_INIT_RESULT);
             fetch_succeed(f);
         } else
             fetch_send(f, v->kind == VIEW_STATELESS ? LINK_STATELESS_POST : LINK_MCP_POST);
@@ -235,24 +236,24 @@ static void fetch_advance(Fetch *f) {
     }
 }
 
-static void fetch_on_wake(Waiter *w) {
-    fetch_advance(CONTAINER_OF(w, Fetch, waiter));
+static void fetch_on_wake(ViewWaiter *w) {
+    fetch_advance(CONTAINER_OF(w, MemberFetch, waiter));
 }
 
-static void fetch_restart(Fetch *f) {
+static void fetch_restart(MemberFetch *f) {
     list_pages_clear(&f->pages);
     buffer_clear(&f->cursor);
-    f->has_tried_recall = false;
+    f->has_tried_cache = false;
     fetch_advance(f);
 }
 
-static void fetch_take_page(Fetch *f, Slice result) {
+static void fetch_take_page(MemberFetch *f, Slice result) {
     Slice cursor;
     int r = list_pages_add(&f->pages, f->part, result, &cursor);
 
     if (r == -E2BIG)
         log_limited("%s: its %s are cut short: there are too many, or its cursors run in a circle",
-                    f->seat->member->entry.name, list_words[f->part].key);
+                    f->state->member->entry.name, list_words[f->part].key);
     buffer_reset(&f->cursor);
     buffer_append(&f->cursor, cursor);
 
@@ -260,34 +261,34 @@ static void fetch_take_page(Fetch *f, Slice result) {
         fetch_fail(f, r == -EBADMSG ? "its answer holds no list" : strerror(ENOMEM));
     else if (cursor.data)
         fetch_advance(f);
-    else if (!(f->seat->current & LIST_BIT(f->part)) && f->patience == AWAITS_MEMBER)
+    else if (!(f->state->current & LIST_BIT(f->part)) && f->wait == AWAITS_MEMBER)
         fetch_restart(f);
     else
         fetch_take_items(f, buffer_slice(&f->pages.items));
 }
 
 static void request_on_message(MemberRequest *r, const Message *m, bool is_reply) {
-    Fetch *f = CONTAINER_OF(r, Fetch, request);
+    MemberFetch *f = CONTAINER_OF(r, MemberFetch, request);
     Slice result = message_get(m, FIELD_RESULT);
 
     if (!is_reply)
         return;
-    if (f->part != PART_GREETING && jsonrpc_error_code(m) == JSONRPC_METHOD_NOT_FOUND) {
+    if (f->part != PART_INIT_RESULT && jsonrpc_error_code(m) == JSONRPC_METHOD_NOT_FOUND) {
         fetch_take_items(f, SLICE_NONE);
     } else if (!result.data) {
         AUTO_FREE char *why = reply_explain(m, "it has answered with an error");
 
         fetch_fail(f, why ?: strerror(ENOMEM));
-    } else if (f->part == PART_GREETING) {
-        seat_take_greeting(f->seat, result);
+    } else if (f->part == PART_INIT_RESULT) {
+        member_state_take_init_result(f->state, result);
         fetch_succeed(f);
     } else
         fetch_take_page(f, result);
 }
 
 /* `answer` is the pool's name for what it does not remember. */
-static void follow_or_scout(Fetch *f, const char *answer) {
-    Table *scouts = &f->seat->view->views->scouts;
+static void follow_or_lead(MemberFetch *f, const char *answer) {
+    Table *leaders = &f->state->view->views->leaders;
     Digest digest;
     bool is_shared =
         !f->has_followed && !f->only_compares && digest_parse(slice_of(answer), &digest);
@@ -295,29 +296,29 @@ static void follow_or_scout(Fetch *f, const char *answer) {
 
     release_followers(f, true);
 
-    Fetch *scout = is_shared ? TABLE_FIND(scouts, key, Fetch, scout) : NULL;
-    if (scout) {
-        list_append(&scout->followers, &f->waiter.node);
+    MemberFetch *leader = is_shared ? TABLE_FIND(leaders, key, MemberFetch, leader) : NULL;
+    if (leader) {
+        list_append(&leader->followers, &f->waiter.node);
         return;
     }
     if (is_shared)
-        table_insert(scouts, &f->scout, key);
+        table_insert(leaders, &f->leader, key);
     fetch_advance(f);
 }
 
 static void request_on_ended(MemberRequest *r, LinkOutcome outcome, const char *cause) {
-    Fetch *f = CONTAINER_OF(r, Fetch, request);
+    MemberFetch *f = CONTAINER_OF(r, MemberFetch, request);
 
-    if (f->is_recall && outcome == LINK_GONE) {
-        follow_or_scout(f, cause);
-    } else if (outcome == LINK_NOT_FOUND && f->seat->view->kind == VIEW_SESSION && !f->is_recall &&
-               !f->has_lost_session) {
+    if (f->is_from_cache && outcome == LINK_GONE) {
+        follow_or_lead(f, cause);
+    } else if (outcome == LINK_NOT_FOUND && f->state->view->kind == VIEW_SESSION &&
+               !f->is_from_cache && !f->has_lost_session) {
         f->has_lost_session = true;
-        seat_lose_session(f->seat);
+        member_state_lose_session(f->state);
         fetch_restart(f);
-    } else if (outcome == LINK_TOO_FAST && has_part(f->seat, f->part)) {
+    } else if (outcome == LINK_TOO_FAST && has_part(f->state, f->part)) {
         /* The member is well, and its tools must not come and go with the caller's quota. */
-        f->seat->current &= ~LIST_BIT(f->part);
+        f->state->current &= ~LIST_BIT(f->part);
         fetch_succeed(f);
     } else
         fetch_fail(f, cause);
@@ -325,121 +326,124 @@ static void request_on_ended(MemberRequest *r, LinkOutcome outcome, const char *
 
 static const MemberRequestOps request_ops = {request_on_message, request_on_ended};
 
-static void fetch_give_up_waiting(Fetch *f) {
+static void fetch_give_up_waiting(MemberFetch *f) {
     member_request_close(&f->stand_in, false);
     timer_stop(&f->timer);
-    f->patience = OVERDUE;
-    view_wake(f->seat->view);
+    f->wait = OVERDUE;
+    view_wake(f->state->view);
 }
 
 static void stand_in_on_message(MemberRequest *r, const Message *m, bool is_reply) {
-    Fetch *f = CONTAINER_OF(r, Fetch, stand_in);
+    MemberFetch *f = CONTAINER_OF(r, MemberFetch, stand_in);
     Slice result = message_get(m, FIELD_RESULT);
-    Seat *seat = f->seat;
+    MemberState *state = f->state;
 
-    if (result.data && f->part == PART_GREETING)
-        seat_take_greeting(seat, result);
+    if (result.data && f->part == PART_INIT_RESULT)
+        member_state_take_init_result(state, result);
     else if (result.data)
         set_listing(
-            seat, f->part,
-            listing_get(&seat->view->views->listings, seat->member, f->part,
-                        slice_trim(json_items(json_find(result, list_words[f->part].key)))));
+            state, f->part,
+            listing_get(&state->view->views->listings, state->member, f->part,
+                        slice_trim(jtext_items(jtext_find(result, list_words[f->part].key)))));
     fetch_give_up_waiting(f);
 }
 
 static void stand_in_on_ended(MemberRequest *r, LinkOutcome outcome, const char *cause) {
-    fetch_give_up_waiting(CONTAINER_OF(r, Fetch, stand_in));
+    fetch_give_up_waiting(CONTAINER_OF(r, MemberFetch, stand_in));
 }
 
 /* A client that lists only once is better off with what most clients get than with nothing. */
-static void fetch_look_for_stand_in(Fetch *f) {
+static void fetch_look_for_stand_in(MemberFetch *f) {
     static const MemberRequestOps ops = {stand_in_on_message, stand_in_on_ended};
-    Seat *seat = f->seat;
+    MemberState *state = f->state;
 
-    f->patience = AWAITS_STAND_IN;
-    if (has_part(seat, f->part)) {
+    f->wait = AWAITS_STAND_IN;
+    if (has_part(state, f->part)) {
         fetch_give_up_waiting(f);
         return;
     }
     f->was_late = true;
-    seat->member->slow_parts |= LIST_BIT(f->part);
-    if (member_readiness(seat->member) == MEMBER_READY &&
-        fetch_ask(f, &f->stand_in, &ops, LINK_RECALL, LINK_STAND_IN))
-        timer_start(&f->timer, &seat->view->views->short_waits);
+    state->member->slow_parts |= LIST_BIT(f->part);
+    if (member_readiness(state->member) == MEMBER_READY &&
+        fetch_ask(f, &f->stand_in, &ops, LINK_CACHED_LIST, LINK_ANY_PROFILE))
+        timer_start(&f->timer, &state->view->views->short_waits);
     else
         fetch_give_up_waiting(f);
 }
 
 void fetch_on_timeout(Timer *timer) {
-    Fetch *f = CONTAINER_OF(timer, Fetch, timer);
+    MemberFetch *f = CONTAINER_OF(timer, MemberFetch, timer);
 
-    (f->patience == AWAITS_MEMBER ? fetch_look_for_stand_in : fetch_give_up_waiting)(f);
+    (f->wait == AWAITS_MEMBER ? fetch_look_for_stand_in : fetch_give_up_waiting)(f);
 }
 
-static bool is_late_already(const Seat *seat) {
+static bool is_late_already(const MemberState *state) {
     for (ListKind part = 0; part < PARTS; part++)
-        if (seat->fetches[part] && seat->fetches[part]->patience != AWAITS_MEMBER)
+        if (state->fetches[part] && state->fetches[part]->wait != AWAITS_MEMBER)
             return true;
     return false;
 }
 
-static void fetch_begin(Seat *seat, ListKind part, bool only_compares) {
-    unsigned decisive = LIST_BIT(part) | (seat->greeting ? 0 : LIST_BIT(PART_GREETING));
-    Views *views = seat->view->views;
-    bool is_late = is_late_already(seat);
-    Fetch *f = seat->fetches[part];
+static void fetch_begin(MemberState *state, ListKind part, bool only_compares) {
+    unsigned decisive = LIST_BIT(part) | (state->init_result ? 0 : LIST_BIT(PART_INIT_RESULT));
+    Views *views = state->view->views;
+    bool is_late = is_late_already(state);
+    MemberFetch *f = state->fetches[part];
 
     if (f) {
         f->only_compares &= only_compares;
         return;
     }
-    if (!(f = seat->fetches[part] = malloc(sizeof *f)))
+    if (!(f = state->fetches[part] = malloc(sizeof *f)))
         return;
-    *f = (Fetch){.seat = seat, .part = part, .began = clock_now(), .only_compares = only_compares};
+    *f = (MemberFetch){
+        .state = state, .part = part, .began = clock_now(), .only_compares = only_compares};
     waiter_init(&f->waiter, fetch_on_wake);
     timer_init(&f->timer);
     list_init(&f->followers);
     timer_start(&f->timer,
-                (seat->member->slow_parts & decisive) ? &views->short_waits : &views->full_waits);
+                (state->member->slow_parts & decisive) ? &views->short_waits : &views->full_waits);
     if (is_late)
         fetch_look_for_stand_in(f);
     fetch_advance(f);
 }
 
-static bool is_outdated(const Seat *seat, ListKind part) {
-    return !(seat->current & LIST_BIT(part)) ||
-           (part != PART_GREETING && clock_now() - seat->fetched[part] > AGE_MAX);
+static bool is_outdated(const MemberState *state, ListKind part) {
+    return !(state->current & LIST_BIT(part)) ||
+           (part != PART_INIT_RESULT && clock_now() - state->fetched[part] > AGE_MAX);
 }
 
-void seat_fetch(Seat *seat, unsigned parts, Freshness freshness) {
+void member_state_fetch(MemberState *state, unsigned parts, Freshness freshness) {
     bool only_compares = freshness == FETCH_TO_COMPARE;
     unsigned wanted = 0;
 
     for (ListKind part = 0; part < PARTS; part++)
-        if ((parts & LIST_BIT(part)) && (freshness != FETCH_IF_OUTDATED || is_outdated(seat, part)))
+        if ((parts & LIST_BIT(part)) &&
+            (freshness != FETCH_IF_OUTDATED || is_outdated(state, part)))
             wanted |= LIST_BIT(part);
 
     /* It says which lists there are. */
-    if ((wanted & LIST_BIT(PART_GREETING)) || (wanted != 0 && is_outdated(seat, PART_GREETING)))
-        fetch_begin(seat, PART_GREETING, only_compares);
+    if ((wanted & LIST_BIT(PART_INIT_RESULT)) ||
+        (wanted != 0 && is_outdated(state, PART_INIT_RESULT)))
+        fetch_begin(state, PART_INIT_RESULT, only_compares);
     LISTS_FOREACH(kind, wanted)
-        fetch_begin(seat, kind, only_compares);
+        fetch_begin(state, kind, only_compares);
 }
 
-bool seat_is_awaited(const Seat *seat, unsigned parts) {
+bool member_state_is_awaited(const MemberState *state, unsigned parts) {
     for (ListKind part = 0; part < PARTS; part++)
-        if ((parts & LIST_BIT(part)) && seat->fetches[part] &&
-            seat->fetches[part]->patience != OVERDUE)
+        if ((parts & LIST_BIT(part)) && state->fetches[part] &&
+            state->fetches[part]->wait != OVERDUE)
             return true;
     return false;
 }
 
-void seat_forget_parts(Seat *seat) {
+void member_state_forget_parts(MemberState *state) {
     for (ListKind part = 0; part < PARTS; part++)
-        if (seat->fetches[part])
-            fetch_free(seat->fetches[part]);
+        if (state->fetches[part])
+            fetch_free(state->fetches[part]);
     LISTS_FOREACH(kind, LISTS_ALL)
-        listing_unref(&seat->listings[kind]);
-    free(TAKE_PTR(seat->greeting));
-    seat->current = seat->failed = seat->unchecked = 0;
+        listing_unref(&state->listings[kind]);
+    free(TAKE_PTR(state->init_result));
+    state->current = state->failed = state->unchecked = 0;
 }

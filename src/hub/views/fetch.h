@@ -15,13 +15,13 @@ typedef enum Freshness {
 } Freshness;
 
 /* Begins to fetch those parts, unless that is under way. The view is woken as they come. */
-void seat_fetch(Seat *seat, unsigned parts, Freshness freshness);
+void member_state_fetch(MemberState *state, unsigned parts, Freshness freshness);
 
 /* Whether one of them is still worth waiting for. One that is not still comes, and the client is
  * told. */
-bool seat_is_awaited(const Seat *seat, unsigned parts);
+bool member_state_is_awaited(const MemberState *state, unsigned parts);
 
 /* Stops fetching, and forgets what has been. */
-void seat_forget_parts(Seat *seat);
+void member_state_forget_parts(MemberState *state);
 
 void fetch_on_timeout(Timer *timer);

@@ -5,7 +5,7 @@
 #include <fnmatch.h>
 
 #include "hub/members/tagging.h"
-#include "protocol/json/json-text.h"
+#include "lib/json/json-text.h"
 
 #define SCHEME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789+.-"
 #define HOST_FORBIDDEN " <>[\\]^|"
@@ -33,17 +33,18 @@ static int compare_slices(Slice a, Slice b) {
 
 /* Of two with one key, the earlier comes first. */
 static int compare_items(const void *first, const void *second) {
-    const Item *a = *(const Item *const *)first, *b = *(const Item *const *)second;
+    const ListingItem *a = *(const ListingItem *const *)first,
+                      *b = *(const ListingItem *const *)second;
 
     return compare_slices(a->key, b->key) ?: (a > b) - (a < b);
 }
 
 static int compare_with_key(const void *key, const void *item) {
-    return compare_slices(*(const Slice *)key, (*(const Item *const *)item)->key);
+    return compare_slices(*(const Slice *)key, (*(const ListingItem *const *)item)->key);
 }
 
-const Item *listing_find(const Listing *l, Slice key) {
-    const Item **found =
+const ListingItem *listing_find(const Listing *l, Slice key) {
+    const ListingItem **found =
         l && key.data && l->n_items > 0
             ? bsearch(&key, l->by_key, l->n_items, sizeof *l->by_key, compare_with_key)
             : NULL;
@@ -51,16 +52,16 @@ const Item *listing_find(const Listing *l, Slice key) {
     return found ? *found : NULL;
 }
 
-const Item *listing_find_own(const Listing *l, Slice own) {
+const ListingItem *listing_find_own(const Listing *l, Slice own) {
     for (size_t i = 0; l && i < l->n_items; i++)
-        if (json_string_is(l->items[i].own, own))
+        if (jtext_string_is(l->items[i].own, own))
             return &l->items[i];
     return NULL;
 }
 
 /* The official Python client refuses a whole list over a URI that WHATWG's parser does not take. */
 static bool is_url(Slice value) {
-    AUTO_FREE char *uri = json_string_dup(value);
+    AUTO_FREE char *uri = jtext_string_dup(value);
     char *rest = uri ? strchr(uri, ':') : NULL;
 
     if (!rest || !isalpha((unsigned char)*uri) || uri + strspn(uri, SCHEME_CHARACTERS) != rest)
@@ -88,10 +89,10 @@ static bool is_url(Slice value) {
 /* The text may still move, so for now its three parts have only their sizes. */
 static void add_item(Listing *l, const HubMember *member, ListKind kind, Slice given) {
     bool ambiguous = false;
-    Slice own = json_find_only(given, slice_of(list_words[kind].item_key), &ambiguous);
+    Slice own = jtext_find_only(given, slice_of(list_words[kind].item_key), &ambiguous);
     size_t start = l->text.size;
 
-    if (!json_is_string(own) || ambiguous || memmem(own.data, own.size, "\\u0000", 6))
+    if (!jtext_is_string(own) || ambiguous || memmem(own.data, own.size, "\\u0000", 6))
         return;
     if (kind == LIST_RESOURCES && !is_url(own)) {
         log_limited("%s: the resource %.*s is left out of hubs, since that is no URI",
@@ -103,8 +104,8 @@ static void add_item(Listing *l, const HubMember *member, ListKind kind, Slice g
         return;
 
     Slice text = slice_skip(buffer_slice(&l->text), start);
-    AUTO_FREE char *key = json_string_dup(json_find(text, list_words[kind].item_key));
-    Item item = {{NULL, text.size}, {NULL, slice_of(key).size}, {NULL, own.size}};
+    AUTO_FREE char *key = jtext_string_dup(jtext_find(text, list_words[kind].item_key));
+    ListingItem item = {{NULL, text.size}, {NULL, slice_of(key).size}, {NULL, own.size}};
 
     l->text.failed |= !key;
     buffer_append(&l->text, slice_of(key));
@@ -142,10 +143,10 @@ static bool mentions(Slice text, Slice word) {
 static bool fill(Listing *l, const HubMember *member, ListKind kind, Slice items) {
     l->has_apps = kind == LIST_TOOLS && (mentions(items, SLICE("resourceUri\"")) ||
                                          mentions(items, SLICE("outputTemplate\"")));
-    for (Slice item; (item = json_take_token(&items)).data;)
+    for (Slice item; (item = jtext_take_token(&items)).data;)
         add_item(l, member, kind, item);
 
-    l->items = (Item *)l->item_storage.data;
+    l->items = (ListingItem *)l->item_storage.data;
     l->n_items = l->item_storage.size / sizeof *l->items;
     if (l->text.failed || l->item_storage.failed ||
         !(l->by_key = calloc(l->n_items + 1, sizeof *l->by_key)))
@@ -153,7 +154,7 @@ static bool fill(Listing *l, const HubMember *member, ListKind kind, Slice items
 
     Slice rest = buffer_slice(&l->text);
     for (size_t i = 0; i < l->n_items; i++) {
-        Item *item = &l->items[i];
+        ListingItem *item = &l->items[i];
 
         item->text = slice_take(&rest, item->text.size);
         item->key = slice_take(&rest, item->key.size);

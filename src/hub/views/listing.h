@@ -4,16 +4,16 @@
  */
 #pragma once
 
-#include "base/digest.h"
-#include "hub/members/roster.h"
+#include "hub/members/member-table.h"
 #include "hub/views/search-index.h"
-#include "protocol/mcp/list.h"
+#include "lib/base/digest.h"
+#include "lib/mcp/list.h"
 
-typedef struct Item {
+typedef struct ListingItem {
     Slice text; /* the whole of it, in the hub's names */
     Slice key;  /* its name or URI in the hub, decoded */
     Slice own;  /* the same as the member knows it, as a JSON string */
-} Item;
+} ListingItem;
 
 typedef struct Listings {
     Table by_digest;
@@ -32,8 +32,8 @@ typedef struct Listing {
 
     Buffer text; /* what the items point into */
     Buffer item_storage;
-    Item *items; /* in the member's order, with no key twice */
-    const Item **by_key;
+    ListingItem *items; /* in the member's order, with no key twice */
+    const ListingItem **by_key;
     size_t n_items;
 } Listing;
 
@@ -42,8 +42,8 @@ Listing *listing_get(Listings *listings, const HubMember *member, ListKind kind,
 void listing_unref(Listing **listing);
 
 /* These take NULL too. `own` is decoded. */
-const Item *listing_find(const Listing *listing, Slice key);
-const Item *listing_find_own(const Listing *listing, Slice own);
+const ListingItem *listing_find(const Listing *listing, Slice key);
+const ListingItem *listing_find_own(const Listing *listing, Slice own);
 
 /* Puts a list of tools into the index, unless it is there. */
 int listing_index(Listing *listing);

@@ -13,7 +13,8 @@ bool merge_restricts(const View *v, ListKind kind);
  * Whose item it is, among the lists that have been fetched. Of two members that have it, the one
  * with the longer prefix does. If there is no such one, it is nobody's, and `clashes` is set.
  */
-Seat *merge_find(const View *v, ListKind kind, Slice key, const Item **item, bool *clashes);
+MemberState *merge_find(const View *v, ListKind kind, Slice key, const ListingItem **item,
+                        bool *clashes);
 
 /* The items of the list, with commas between. It logs each clash. */
 void merge_write(Buffer *out, const View *v, ListKind kind);

@@ -4,8 +4,8 @@
 #include <errno.h>
 #include <sqlite3.h>
 
-#include "base/log.h"
-#include "protocol/json/json-text.h"
+#include "lib/base/log.h"
+#include "lib/json/json-text.h"
 
 #define PLACE_BITS 24
 #define QUERY_WORDS_MAX 64
@@ -162,22 +162,22 @@ static void write_text(Buffer *out, Slice text) {
 }
 
 static void write_string(Buffer *out, Slice value) {
-    AUTO_FREE char *text = out->size < TEXT_MAX ? json_string_dup(value) : NULL;
+    AUTO_FREE char *text = out->size < TEXT_MAX ? jtext_string_dup(value) : NULL;
 
     write_text(out, slice_of(text));
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): SCHEMA_DEPTH_MAX bounds it. */
 static void write_parameters(Buffer *out, Slice schema, unsigned depth) {
-    Slice properties = json_find(
-        json_find(schema, "items").data ? json_find(schema, "items") : schema, "properties");
+    Slice properties = jtext_find(
+        jtext_find(schema, "items").data ? jtext_find(schema, "items") : schema, "properties");
 
-    for (Slice rest = json_is_object(properties) ? json_inside(properties) : SLICE_NONE, name;
-         (name = json_take_token(&rest)).data;) {
-        Slice property = json_take_token(&rest);
+    for (Slice rest = jtext_is_object(properties) ? jtext_inside(properties) : SLICE_NONE, name;
+         (name = jtext_take_token(&rest)).data;) {
+        Slice property = jtext_take_token(&rest);
 
         write_string(out, name);
-        write_string(out, json_find(property, "description"));
+        write_string(out, jtext_find(property, "description"));
         if (depth < SCHEMA_DEPTH_MAX)
             write_parameters(out, property, depth + 1);
     }
@@ -190,16 +190,16 @@ static int run(SearchIndex *index, sqlite3_stmt *statement) {
     return r;
 }
 
-int search_index_add(SearchIndex *index, uint64_t list, size_t place, Slice name, Slice tool) {
+int search_index_add(SearchIndex *index, uint64_t list, size_t cursor, Slice name, Slice tool) {
     AUTO_BUFFER Buffer names = {0}, description = {0}, parameters = {0};
     sqlite3_stmt *add = index->statements[ADD];
 
     write_text(&names, name);
-    write_string(&names, json_find(tool, "title"));
-    write_string(&description, json_find(tool, "description"));
-    write_parameters(&parameters, json_find(tool, "inputSchema"), 1);
+    write_string(&names, jtext_find(tool, "title"));
+    write_string(&description, jtext_find(tool, "description"));
+    write_parameters(&parameters, jtext_find(tool, "inputSchema"), 1);
 
-    sqlite3_bind_int64(add, 1, (int64_t)(list << PLACE_BITS | place));
+    sqlite3_bind_int64(add, 1, (int64_t)(list << PLACE_BITS | cursor));
     sqlite3_bind_text(add, 2, buffer_string(&names), -1, SQLITE_STATIC);
     sqlite3_bind_text(add, 3, buffer_string(&description), -1, SQLITE_STATIC);
     sqlite3_bind_text(add, 4, buffer_string(&parameters), -1, SQLITE_STATIC);
@@ -213,7 +213,7 @@ void search_index_remove(SearchIndex *index, uint64_t list) {
 }
 
 int search_index_query(SearchIndex *index, Slice query,
-                       bool (*take)(void *userdata, uint64_t list, size_t place), void *userdata) {
+                       bool (*take)(void *userdata, uint64_t list, size_t cursor), void *userdata) {
     sqlite3_stmt *select = index->statements[QUERY];
     AUTO_BUFFER Buffer match = {0};
     int step;

@@ -1,42 +1,42 @@
 #include "hub/views/view.h"
 
-#include "base/text.h"
-#include "protocol/json/json-text.h"
-#include "protocol/link/connect-link.h"
-#include "protocol/mcp/greeting.h"
-#include "protocol/mcp/revision.h"
-#include "protocol/token/user.h"
+#include "lib/auth/user.h"
+#include "lib/base/text.h"
+#include "lib/contract/connect.h"
+#include "lib/json/json-text.h"
+#include "lib/mcp/handshake-params.h"
+#include "lib/mcp/revision.h"
 
 /* In rounds of Views.retries. */
 #define RETRY_PAUSE_MAX 128
 
-Seat *view_next_seat(const View *v, const Seat *seat) {
-    const HubMember *m = seat ? seat->member : NULL;
+MemberState *view_next_member(const View *v, const MemberState *state) {
+    const HubMember *m = state ? state->member : NULL;
 
-    while ((m = LIST_NEXT(&v->views->roster->all, m, HubMember, node)))
-        if (m->index < v->n_seats && v->seats[m->index] && v->seats[m->index]->is_taken)
-            return v->seats[m->index];
+    while ((m = LIST_NEXT(&v->views->member_table->all, m, HubMember, node)))
+        if (m->index < v->n_states && v->states[m->index] && v->states[m->index]->is_included)
+            return v->states[m->index];
     return NULL;
 }
 
-Seat *view_find_seat_by_tag(const View *v, const char *tag) {
-    Seat *near = NULL;
+MemberState *view_find_member_by_tag(const View *v, const char *tag) {
+    MemberState *near = NULL;
 
-    SEATS_FOREACH(seat, v) {
-        if (strcmp(seat->member->naming.tag, tag) == 0)
-            return seat;
-        if (!near && strcasecmp(seat->member->naming.tag, tag) == 0)
-            near = seat;
+    MEMBER_STATES_FOREACH(state, v) {
+        if (strcmp(state->member->naming.tag, tag) == 0)
+            return state;
+        if (!near && strcasecmp(state->member->naming.tag, tag) == 0)
+            near = state;
     }
     return near;
 }
 
-void waiter_init(Waiter *w, void (*wake)(Waiter *w)) {
+void waiter_init(ViewWaiter *w, void (*wake)(ViewWaiter *w)) {
     w->wake = wake;
     list_init(&w->node);
 }
 
-void view_wait(View *v, Waiter *w) {
+void view_wait(View *v, ViewWaiter *w) {
     list_append(&v->waiters, &w->node);
     list_append(&v->views->waiting, &v->waiting_node);
 }
@@ -52,13 +52,13 @@ void view_on_wake(Task *task) {
 
     list_remove(&v->waiting_node);
     list_take_all(&waiters, &v->waiters);
-    for (Waiter *w; (w = LIST_FIRST(&waiters, Waiter, node));) {
+    for (ViewWaiter *w; (w = LIST_FIRST(&waiters, ViewWaiter, node));) {
         list_remove(&w->node);
         w->wake(w);
     }
 }
 
-void view_watch(View *v, Watcher *w, const WatcherOps *ops) {
+void view_watch(View *v, ViewWatcher *w, const ViewWatcherOps *ops) {
     w->ops = ops;
     list_init(&w->node);
     list_append(&v->watchers, &w->node);
@@ -67,7 +67,7 @@ void view_watch(View *v, Watcher *w, const WatcherOps *ops) {
 void view_tell_of_change(View *v, unsigned lists) {
     if (*v->config && (*v->config)->search)
         lists &= ~LIST_BIT(LIST_TOOLS);
-    LIST_FOREACH(Watcher, w, &v->watchers, node)
+    LIST_FOREACH(ViewWatcher, w, &v->watchers, node)
         w->ops->lists_changed(w, lists_to_announce(lists & LISTS_ALL));
 }
 
@@ -80,23 +80,23 @@ void view_retry_later(View *v) {
 }
 
 /* It cannot be guessed without the hub's own id, and so need not be stored. */
-static Slice member_session_id(Seat *seat) {
-    SessionIdText *id = &seat->session.id;
-    const SessionId *own = seat->view->id;
+static Slice member_session_id(MemberState *state) {
+    SessionIdText *id = &state->session.id;
+    const SessionId *own = state->view->id;
 
     if (!*id->text && own) {
         Digest digest = digest_of_list(
-            (Slice[]){{(const char *)own, sizeof *own}, slice_of(seat->member->entry.name)}, 2);
+            (Slice[]){{(const char *)own, sizeof *own}, slice_of(state->member->entry.name)}, 2);
 
         hex_format(slice_head(digest_slice(&digest), sizeof *own), id->text);
     }
     return slice_of(id->text);
 }
 
-void seat_prepare(Seat *seat, Errand *errand, Buffer *headers) {
-    const Caller *caller = &seat->view->caller;
-    const CatalogEntry *entry = &seat->member->entry;
-    LinkOpen *open = &errand->open;
+void member_state_prepare(MemberState *state, MemberRequestSpec *spec, Buffer *headers) {
+    const Caller *caller = &state->view->caller;
+    const CatalogEntry *entry = &state->member->entry;
+    LinkOpen *open = &spec->open;
 
     /* Each pool gets only the credentials of its own server. */
     for (char **name = entry->headers; name && *name; name++)
@@ -106,7 +106,7 @@ void seat_prepare(Seat *seat, Errand *errand, Buffer *headers) {
         buffer_printf(headers, VIA_HEADER ":%.*s\n",
                       SLICE_ARGS(caller_find_header(caller->headers, VIA_HEADER)));
     open->server = slice_of(entry->name);
-    open->session = member_session_id(seat);
+    open->session = member_session_id(state);
     open->user = caller->user;
     open->address = caller->address;
     open->claims = caller->claims;
@@ -114,24 +114,24 @@ void seat_prepare(Seat *seat, Errand *errand, Buffer *headers) {
 }
 
 void view_write_request(Buffer *out, const View *v, const char *method, Slice cursor) {
-    buffer_printf(out,
-                  "{\"jsonrpc\":\"2.0\",\"id\":" OWN_REQUEST_ID ",\"method\":\"%s\",\"params\":{",
-                  method);
+    buffer_printf(
+        out, "{\"jsonrpc\":\"2.0\",\"id\":" INTERNAL_REQUEST_ID ",\"method\":\"%s\",\"params\":{",
+        method);
     if (v->kind == VIEW_STATELESS)
         buffer_printf(out,
                       "\"_meta\":{\"" META_VERSION "\":\"" REVISION_STATELESS
-                      "\",\"" META_CAPABILITIES "\":%s,\"" META_CLIENT_INFO "\":" OWN_INFO "}",
+                      "\",\"" META_CAPABILITIES "\":%s,\"" META_CLIENT_INFO "\":" RELAY_INFO "}",
                       v->handshake);
     json_write_member(out, "cursor", cursor);
     buffer_append(out, SLICE("}}"));
 }
 
-void view_write_greeting_request(Buffer *out, const View *v) {
+void view_write_initialize(Buffer *out, const View *v) {
     if (v->kind == VIEW_STATELESS)
         view_write_request(out, v, "server/discover", SLICE_NONE);
     else
         buffer_printf(out,
-                      "{\"jsonrpc\":\"2.0\",\"id\":" OWN_REQUEST_ID
+                      "{\"jsonrpc\":\"2.0\",\"id\":" INTERNAL_REQUEST_ID
                       ",\"method\":\"initialize\",\"params\":%s}",
                       v->handshake);
 }

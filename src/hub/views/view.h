@@ -5,20 +5,20 @@
  */
 #pragma once
 
-#include "config/hub-config.h"
 #include "hub/members/member-request.h"
 #include "hub/views/listing.h"
-#include "protocol/mcp/log-level.h"
-#include "protocol/mcp/session-id.h"
+#include "lib/config/hub-config.h"
+#include "lib/mcp/log-level.h"
+#include "lib/mcp/session-id.h"
 
 /* A seat has a part for each list, and this one. Sets of parts are as those of lists. */
-#define PART_GREETING LIST_KINDS
-#define PARTS (PART_GREETING + 1)
-#define PARTS_ALL (LISTS_ALL | LIST_BIT(PART_GREETING))
+#define PART_INIT_RESULT LIST_KINDS
+#define PARTS (PART_INIT_RESULT + 1)
+#define PARTS_ALL (LISTS_ALL | LIST_BIT(PART_INIT_RESULT))
 
 typedef struct View View;
-typedef struct Seat Seat;
-typedef struct Fetch Fetch;
+typedef struct MemberState MemberState;
+typedef struct MemberFetch MemberFetch;
 
 typedef enum ViewKind {
     VIEW_SESSION,
@@ -28,12 +28,12 @@ typedef enum ViewKind {
 
 /* All of the hub's. */
 typedef struct Views {
-    Roster *roster;
+    MemberTable *member_table;
     Listings listings;
     List all;
     List waiting; /* those in which something waits */
     TimerQueue full_waits, short_waits;
-    Table scouts; /* see fetch.c */
+    Table leaders; /* see fetch.c */
 
     List to_check; /* see upkeep.c */
     Alarm check;
@@ -45,37 +45,41 @@ typedef struct Views {
 
 /* What waits for a list, a member's session or a pool. Woken, it looks again, and may wait again.
  */
-typedef struct Waiter {
+typedef struct ViewWaiter {
     List node;
-    void (*wake)(struct Waiter *waiter);
-} Waiter;
+    void (*wake)(struct ViewWaiter *waiter);
+} ViewWaiter;
 
-typedef struct Watcher Watcher;
+typedef struct ViewWatcher ViewWatcher;
 
 /* Only the first is needed. None may free a watcher or the view. */
-typedef struct WatcherOps {
-    void (*lists_changed)(Watcher *w, unsigned lists);
+typedef struct ViewWatcherOps {
+    void (*lists_changed)(ViewWatcher *w, unsigned lists);
 
     /* A seat has been taken or left, or what has failed before is worth another try. */
-    void (*look_again)(Watcher *w);
+    void (*look_again)(ViewWatcher *w);
 
     /* These are for a session: what a member has sent outside any call, and word that a member's
      * session has begun or ended. */
-    void (*message)(Watcher *w, Seat *seat, const Message *m);
-    void (*sessions_changed)(Watcher *w);
-} WatcherOps;
+    void (*message)(ViewWatcher *w, MemberState *state, const Message *m);
+    void (*sessions_changed)(ViewWatcher *w);
+} ViewWatcherOps;
 
 /* A client that can be told things: a session, or a listen. */
-struct Watcher {
+struct ViewWatcher {
     List node;
-    const WatcherOps *ops;
+    const ViewWatcherOps *ops;
 };
 
-typedef enum SeatSession { SESSION_NONE, SESSION_BEGINNING, SESSION_OPEN } SeatSession;
+typedef enum MemberSessionState {
+    SESSION_NONE,
+    SESSION_BEGINNING,
+    SESSION_OPEN
+} MemberSessionState;
 
 /* The client's session on one member. */
 typedef struct MemberSession {
-    SeatSession state;
+    MemberSessionState state;
     SessionIdText id;      /* empty until it is first needed */
     MemberRequest request; /* its "initialize", and then its GET */
     unsigned attempt;
@@ -86,15 +90,15 @@ typedef struct MemberSession {
 } MemberSession;
 
 /* It lasts as long as its view. */
-struct Seat {
+struct MemberState {
     View *view;
     HubMember *member;
-    bool is_taken; /* the member is in the hub, and open to the caller */
+    bool is_included; /* the member is in the hub, and open to the caller */
     unsigned version;
 
     Listing *listings[LIST_KINDS];
-    char *greeting; /* the result of "initialize" or server/discover */
-    Fetch *fetches[PARTS];
+    char *init_result; /* the result of "initialize" or server/discover */
+    MemberFetch *fetches[PARTS];
     usec_t fetched[PARTS];
     unsigned current;   /* the parts that have been fetched since they last changed */
     unsigned failed;    /* those that could not be */
@@ -114,16 +118,16 @@ struct View {
     char *handshake; /* the params of its "initialize", or a stateless client's capabilities */
     LogLevel log_level;
     const SessionId *id; /* of the hub's session; NULL until its client has shown it */
-    Flow *flow;          /* the same */
+    FlowControl *flow;   /* the same */
     bool is_listening;
 
-    Seat **seats; /* by the member's index */
-    size_t n_seats;
-    bool has_seats;
-    unsigned generation;   /* of the members, when the seats were last looked at */
-    unsigned given;        /* the lists that the client has */
-    unsigned being_listed; /* those that it has asked for, and is going to get */
-    const Seat *last_app;  /* whose widget it has read last */
+    MemberState **states; /* by the member's index */
+    size_t n_states;
+    bool has_states;
+    unsigned generation;         /* of the members, when the seats were last looked at */
+    unsigned given;              /* the lists that the client has */
+    unsigned being_listed;       /* those that it has asked for, and is going to get */
+    const MemberState *last_app; /* whose widget it has read last */
 
     bool is_killed; /* by an administrator */
 
@@ -140,21 +144,22 @@ struct View {
 };
 
 /* The seats that are taken, by their members' names. */
-Seat *view_next_seat(const View *v, const Seat *seat);
+MemberState *view_next_member(const View *v, const MemberState *state);
 
-#define SEATS_FOREACH(seat, view) for (Seat *seat = NULL; (seat = view_next_seat(view, seat));)
+#define MEMBER_STATES_FOREACH(state, view) \
+    for (MemberState *state = NULL; (state = view_next_member(view, state));)
 
 /* Some clients turn the host in a URI to lower case, so that is tried second. May give NULL. */
-Seat *view_find_seat_by_tag(const View *v, const char *tag);
+MemberState *view_find_member_by_tag(const View *v, const char *tag);
 
-void waiter_init(Waiter *w, void (*wake)(Waiter *w));
-void view_wait(View *v, Waiter *w);
+void waiter_init(ViewWaiter *w, void (*wake)(ViewWaiter *w));
+void view_wait(View *v, ViewWaiter *w);
 
 /* Has all its waiters woken, once the caller has returned. */
 void view_wake(View *v);
 void view_on_wake(Task *task);
 
-void view_watch(View *v, Watcher *w, const WatcherOps *ops);
+void view_watch(View *v, ViewWatcher *w, const ViewWatcherOps *ops);
 
 /* Under `search` the tools that a client lists never change. */
 void view_tell_of_change(View *v, unsigned lists);
@@ -163,13 +168,13 @@ void view_tell_of_change(View *v, unsigned lists);
 void view_retry_later(View *v);
 
 /* The reply to a request of the hub's own is known by its exchange, so they can all have one id. */
-#define OWN_REQUEST_ID "\"" PACKAGE_NAME "-hub\""
+#define INTERNAL_REQUEST_ID "\"" PACKAGE_NAME "-hub\""
 
 /* "initialize" or server/discover, as the client would send it. */
-void view_write_greeting_request(Buffer *out, const View *v);
+void view_write_initialize(Buffer *out, const View *v);
 
 /* `cursor` is a JSON value, or absent. */
 void view_write_request(Buffer *out, const View *v, const char *method, Slice cursor);
 
-/* Fills in all that says who asks whom. `headers` gets what `errand` then points into. */
-void seat_prepare(Seat *seat, Errand *errand, Buffer *headers);
+/* Fills in all that says who asks whom. `headers` gets what `spec` then points into. */
+void member_state_prepare(MemberState *state, MemberRequestSpec *spec, Buffer *headers);

@@ -2,11 +2,11 @@
 
 #include <errno.h>
 
-#include "base/strv.h"
-#include "base/text.h"
-#include "config/data-layout.h"
-#include "protocol/json/json-text.h"
-#include "protocol/link/connect-link.h"
+#include "lib/base/strv.h"
+#include "lib/base/text.h"
+#include "lib/config/data-layout.h"
+#include "lib/contract/connect.h"
+#include "lib/json/json-text.h"
 
 bool access_allows(const AccessConfig *access, const Caller *caller) {
     return !access->only_allowed || user_patterns_find(access->allow, caller);
@@ -46,16 +46,16 @@ bool item_rules_allow_item(const ItemRules *rules, ListKind kind, Slice item) {
     bool ambiguous = false;
 
     return item_rules_allow(
-               rules, json_find_only(item, slice_of(list_words[kind].item_key), &ambiguous)) &&
+               rules, jtext_find_only(item, slice_of(list_words[kind].item_key), &ambiguous)) &&
            !(ambiguous && item_rules_restrict(rules));
 }
 
 /* Whichever type it claims, a server may go by either key. */
 static bool allows_completion(const ItemRules *prompts, const ItemRules *resources, Slice params) {
     bool ambiguous = false;
-    Slice ref = json_find_only(params, SLICE("ref"), &ambiguous);
-    Slice name = json_find_only(ref, SLICE("name"), &ambiguous),
-          uri = json_find_only(ref, SLICE("uri"), &ambiguous);
+    Slice ref = jtext_find_only(params, SLICE("ref"), &ambiguous);
+    Slice name = jtext_find_only(ref, SLICE("name"), &ambiguous),
+          uri = jtext_find_only(ref, SLICE("uri"), &ambiguous);
 
     return !(ambiguous && (item_rules_restrict(prompts) || item_rules_restrict(resources))) &&
            (!name.data || item_rules_allow(prompts, name)) &&
@@ -64,10 +64,10 @@ static bool allows_completion(const ItemRules *prompts, const ItemRules *resourc
 
 static bool allows_listen(const ItemRules *resources, const Message *listen) {
     bool ambiguous = listen->found->ambiguous & JSON_BIT(FIELD_NOTIFICATIONS);
-    Slice rest = json_items(json_find_only(message_get(listen, FIELD_NOTIFICATIONS),
-                                           SLICE("resourceSubscriptions"), &ambiguous));
+    Slice rest = jtext_items(jtext_find_only(message_get(listen, FIELD_NOTIFICATIONS),
+                                             SLICE("resourceSubscriptions"), &ambiguous));
 
-    for (Slice uri; (uri = json_take_token(&rest)).data;)
+    for (Slice uri; (uri = jtext_take_token(&rest)).data;)
         if (!item_rules_allow(resources, uri))
             return false;
     return !(ambiguous && item_rules_restrict(resources));
@@ -79,7 +79,7 @@ static bool allows_directory(const ItemRules *resources, Slice uri) {
 
     buffer_printf(&within, "%.*s/\"", SLICE_ARGS(slice_head(uri, uri.size - 1)));
     return item_rules_allow(resources, uri) ||
-           (json_is_string(uri) && item_rules_allow(resources, buffer_slice(&within)));
+           (jtext_is_string(uri) && item_rules_allow(resources, buffer_slice(&within)));
 }
 
 bool access_allows_request(const AccessConfig *access, const Caller *caller,
@@ -136,10 +136,10 @@ void access_explain_server(const AccessConfig *access, const Caller *caller, jso
     else
         buffer_printf(&text, "%s",
                       access->only_allowed ? "nothing in allow fits" : "there is no allow");
-    json_put_bool(out, "allowed", access_allows(access, caller));
-    json_put_text(out, "rule", buffer_slice(&text));
+    jtree_put_bool(out, "allowed", access_allows(access, caller));
+    jtree_put_text(out, "rule", buffer_slice(&text));
     if (rule)
-        json_put_text(out, "usersEntry", slice_of(rule->pattern));
+        jtree_put_text(out, "usersEntry", slice_of(rule->pattern));
 }
 
 /* Replaces the text if these rules say anything of the tool. `where` is the path to them. */
@@ -171,9 +171,9 @@ void access_explain_tool(const AccessConfig *access, const Caller *caller, const
     if (ruled_name_read(buffer_slice(&value), &name) &&
         explain_rules(&text, "", &access->tools, &name) && rule)
         explain_rules(&text, buffer_string(&where), &rule->tools, &name);
-    json_put_text(out, "name", slice_of(tool));
-    json_put_bool(out, "allowed", item_rules_allow(&rules, buffer_slice(&value)));
-    json_put_text(out, "rule", buffer_slice(&text));
+    jtree_put_text(out, "name", slice_of(tool));
+    jtree_put_bool(out, "allowed", item_rules_allow(&rules, buffer_slice(&value)));
+    jtree_put_text(out, "rule", buffer_slice(&text));
 }
 
 void access_keep_private(const AccessConfig *access, Splice *s) {
@@ -248,11 +248,11 @@ void credentials_clear(Credentials *credentials) {
     strv_clear(&credentials->env);
 }
 
-void credentials_finish(Credentials *c, const Caller *caller, bool has_folders) {
+void credentials_finish(Credentials *c, const Caller *caller, bool has_dirs) {
     Slice since = SLICE_NONE;
 
     c->common = c->digest;
-    if (!has_folders || caller->user.size == 0 || slice_is(caller->user, USER_ANONYMOUS))
+    if (!has_dirs || caller->user.size == 0 || slice_is(caller->user, USER_ANONYMOUS))
         return;
     for (Slice rest = caller->claims, line; slice_split(&rest, '\n', &line);)
         if (slice_eat(&line, SLICE(CLAIM_SINCE)))

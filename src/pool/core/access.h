@@ -1,12 +1,12 @@
 /* What a caller may do with a server, and which credentials its processes get. No I/O. */
 #pragma once
 
-#include "base/digest.h"
-#include "base/json.h"
-#include "config/access-config.h"
-#include "protocol/mcp/list.h"
-#include "protocol/mcp/splice.h"
-#include "protocol/token/user.h"
+#include "lib/auth/user.h"
+#include "lib/base/digest.h"
+#include "lib/config/access-config.h"
+#include "lib/json/json-tree.h"
+#include "lib/mcp/list.h"
+#include "lib/mcp/splice.h"
 
 bool access_allows(const AccessConfig *access, const Caller *caller);
 
@@ -61,6 +61,6 @@ int access_trial_credentials(const AccessConfig *access, size_t number, Credenti
 const char *access_trial_user(const AccessConfig *access, size_t number);
 /* Whether a user's name is not enough to tell which variables they get. */
 bool access_env_depends_on_claims(const AccessConfig *access);
-/* The last step. `has_folders` is for a server that gives each user some of their own. */
-void credentials_finish(Credentials *credentials, const Caller *caller, bool has_folders);
+/* The last step. `has_dirs` is for a server that gives each user some of their own. */
+void credentials_finish(Credentials *credentials, const Caller *caller, bool has_dirs);
 void credentials_clear(Credentials *credentials);

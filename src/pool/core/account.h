@@ -4,9 +4,9 @@
  */
 #pragma once
 
-#include "base/digest.h"
-#include "base/table.h"
-#include "base/timer.h"
+#include "lib/base/digest.h"
+#include "lib/base/table.h"
+#include "lib/base/timer.h"
 #include "pool/core/slots.h"
 
 typedef struct Accounts {

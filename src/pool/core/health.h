@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "base/macro.h"
+#include "lib/base/macro.h"
 
 /* Flags, since each is over by itself: an old process may answer while no new one can start. */
 typedef enum Fault {

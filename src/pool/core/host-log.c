@@ -1,8 +1,8 @@
 #include "pool/core/host-log.h"
 
-#include "base/clock.h"
-#include "base/strv.h"
-#include "base/text.h"
+#include "lib/base/clock.h"
+#include "lib/base/strv.h"
+#include "lib/base/text.h"
 
 #define LOG_INTERVAL (60 * SECOND)
 
@@ -152,29 +152,29 @@ static void describe_record(const HostRecord *record, json_object *out) {
     IpText text;
 
     write_item(&item, r);
-    json_put_text(out, "host", slice_of(host_report_host(r, &text)));
-    json_put_int(out, "port", r->to.port);
+    jtree_put_text(out, "host", slice_of(host_report_host(r, &text)));
+    jtree_put_int(out, "port", r->to.port);
     if (has_address(r))
-        json_put_text(out, "address", slice_of(ip_address_format(&r->to.address, &text)));
-    json_put_bool(out, "allowed", r->verdict == HOST_ALLOWED || r->verdict == HOST_FAILED);
+        jtree_put_text(out, "address", slice_of(ip_address_format(&r->to.address, &text)));
+    jtree_put_bool(out, "allowed", r->verdict == HOST_ALLOWED || r->verdict == HOST_FAILED);
     if (r->verdict != HOST_ALLOWED)
-        json_put_text(out, "reason", slice_of(host_verdict_names[r->verdict]));
-    json_put_text(out, "item", buffer_slice(&item));
-    json_put_int(out, "attempts", record->attempts);
-    json_put_int(out, "last", record->last);
+        jtree_put_text(out, "reason", slice_of(host_verdict_names[r->verdict]));
+    jtree_put_text(out, "item", buffer_slice(&item));
+    jtree_put_int(out, "attempts", record->attempts);
+    jtree_put_int(out, "last", record->last);
 }
 
 /* A prompt can send a tool to the host or its network, so such a refusal is not offered for
  * pasting. */
 void host_log_describe(const HostLog *log, json_object *out) {
-    json_object *hosts = json_add_array(out, "hosts");
+    json_object *hosts = jtree_add_array(out, "hosts");
     AUTO_STRV char **items = NULL;
     IpText text;
 
     LIST_FOREACH(HostRecord, record, &log->records, node) {
         const HostReport *r = &record->report;
 
-        describe_record(record, json_add_object(hosts, NULL));
+        describe_record(record, jtree_add_object(hosts, NULL));
         if (r->verdict == HOST_PRIVATE || r->verdict == HOST_OWN)
             continue;
         if (*r->name)
@@ -184,18 +184,18 @@ void host_log_describe(const HostLog *log, json_object *out) {
     }
     strv_sort(items);
 
-    json_object *list = json_add_array(out, "network");
+    json_object *list = jtree_add_array(out, "network");
     for (char **item = items; item && *item; item++)
-        json_append(list, json_object_new_string(*item));
-    json_put_int(out, "dropped", log->n_dropped);
+        jtree_append(list, json_object_new_string(*item));
+    jtree_put_int(out, "dropped", log->n_dropped);
 }
 
 void host_log_describe_refusals(const HostLog *log, json_object *server, bool for_administrator) {
-    json_put_int(server, "refusedConnections", log->n_refusals);
+    jtree_put_int(server, "refusedConnections", log->n_refusals);
     if (!log->last_refusal || !for_administrator)
         return;
 
-    json_object *last = json_add_object(server, "lastRefusal");
-    json_put_text(last, "message", slice_of(log->last_refusal));
-    json_put_int(last, "time", log->last_refusal_time);
+    json_object *last = jtree_add_object(server, "lastRefusal");
+    jtree_put_text(last, "message", slice_of(log->last_refusal));
+    jtree_put_int(last, "time", log->last_refusal_time);
 }

@@ -1,9 +1,9 @@
 /* The hosts that a server's sandboxes have tried to reach, for 'mcp-relay hosts' and the status. */
 #pragma once
 
-#include "base/json.h"
-#include "base/list.h"
-#include "protocol/link/egress-link.h"
+#include "lib/base/list.h"
+#include "lib/contract/egress.h"
+#include "lib/json/json-tree.h"
 
 #define HOST_LOG_MAX 1000
 

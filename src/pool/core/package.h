@@ -1,8 +1,8 @@
 /* The installed package of a server, as far as starting a process needs to know of it. */
 #pragma once
 
-#include "protocol/link/install-link.h"
-#include "protocol/link/keeper-link.h"
+#include "lib/contract/install.h"
+#include "lib/contract/keeper.h"
 
 /* A zeroed one stands for none. */
 typedef struct Package {

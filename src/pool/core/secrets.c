@@ -2,9 +2,9 @@
 
 #include <fnmatch.h>
 
-#include "base/json.h"
-#include "protocol/json/json-text.h"
-#include "protocol/link/secret-rule.h"
+#include "lib/contract/egress.h"
+#include "lib/json/json-text.h"
+#include "lib/json/json-tree.h"
 
 static bool shows(Slice json, Slice secret) {
     AUTO_FREE char *text = secret.size >= SECRET_SIZE_MIN ? slice_dup(secret) : NULL;

@@ -1,7 +1,7 @@
 /* Whether a server has repeated a secret of its own in what it has said. */
 #pragma once
 
-#include "config/server-config.h"
+#include "lib/config/server-config.h"
 
 /*
  * A secret is a value that is kept out of the log, one of the caller's own variables, the password

@@ -2,14 +2,14 @@
 
 int server_init(Server *server, Pool *pool) {
     *server = (Server){.pool = pool};
-    belongings_init(&server->belongings);
+    user_credentials_init(&server->user_credentials);
     host_log_init(&server->hosts);
     return accounts_init(&server->accounts, &pool->accounts);
 }
 
 void server_clear(Server *server) {
     accounts_clear(&server->accounts);
-    belongings_clear(&server->belongings);
+    user_credentials_clear(&server->user_credentials);
     host_log_clear(&server->hosts);
     server_config_clear(&server->config);
 }
@@ -45,5 +45,5 @@ void server_configure(Server *server, ServerConfig *config) {
     server->log.fields[1] = (LogField){"MCP_SERVER", slice_of(server->config.name)};
     server->output = server->log;
     server->has_checked_tools = false;
-    memset(server->has_logged_slips, 0, sizeof server->has_logged_slips);
+    memset(server->has_logged_defects, 0, sizeof server->has_logged_defects);
 }

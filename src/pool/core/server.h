@@ -1,14 +1,14 @@
 /* One entry of the pool file while the pool runs: its settings, its users and its counts. */
 #pragma once
 
-#include "audit/call-log.h"
-#include "config/server-config.h"
-#include "pool/core/belongings.h"
+#include "lib/audit/call-log.h"
+#include "lib/config/server-config.h"
 #include "pool/core/health.h"
 #include "pool/core/host-log.h"
 #include "pool/core/package.h"
 #include "pool/core/pool.h"
 #include "pool/core/stats.h"
+#include "pool/core/user-credentials.h"
 
 typedef struct Server {
     Pool *pool;
@@ -18,9 +18,9 @@ typedef struct Server {
     LogSource log;
     LogSource output;       /* for what its processes write, so that it has a limit of its own */
     bool has_checked_tools; /* against the policy, since that last changed */
-    bool has_logged_slips[LIST_KINDS]; /* likewise */
+    bool has_logged_defects[LIST_KINDS]; /* likewise */
     Accounts accounts;
-    BelongingsSet belongings;
+    UserCredentialsTable user_credentials;
     Stats stats;
     HostLog hosts;
     Health health;
@@ -41,7 +41,7 @@ static inline bool server_is_broadcast(const Server *server) {
 }
 
 static inline void server_log_call(Server *server, const CallLogEntry *entry) {
-    call_log_write(&server->log, server->pool->terms.audit, entry);
+    call_log_write(&server->log, server->pool->shared.audit, entry);
 }
 
 #define server_log(server, ...) log_about(&(server)->log, __VA_ARGS__)

@@ -1,19 +1,19 @@
 /* The counts that the caps on processes go by. The launcher keeps them. */
 #pragma once
 
-#include "base/macro.h"
+#include "lib/base/macro.h"
 
 /* What a process adds to the counts of its user, its server and the pool. */
-typedef struct Load {
+typedef struct SlotLoad {
     int used, starting, stopping;
     int untried;                 /* it may still be filling a package cache */
     int booting, booting_spares; /* it holds one of the slots for starts */
-} Load;
+} SlotLoad;
 
 /* The processes of one server, of one user, or of the whole pool. */
 typedef struct Slots {
     int max;
-    Load load;
+    SlotLoad load;
     usec_t last_change;
 
     /* During one pass over the launcher's queue. */

@@ -1,8 +1,8 @@
 /* What a server has done since the pool started, for 'mcp-relay status' and the metrics. */
 #pragma once
 
-#include "base/json.h"
-#include "protocol/mcp/outcome.h"
+#include "lib/json/json-tree.h"
+#include "lib/mcp/outcome.h"
 
 #define STATS_BUCKETS 13
 
@@ -13,14 +13,14 @@ typedef struct Stats {
     uint64_t starts, failed_starts, evictions, revivals;
     char last_error[256];
     time_t last_error_time;
-    char last_words[2048]; /* of the process that it is about */
+    char stderr_tail[2048]; /* of the process that it is about */
 } Stats;
 
 void stats_count_call(Stats *stats, Outcome outcome, usec_t duration);
 void stats_note_error(Stats *stats, const char *text);
 
 /* After stats_note_error(). */
-void stats_note_last_words(Stats *stats, Slice lines);
+void stats_note_stderr_tail(Stats *stats, Slice lines);
 
 /* A server's own words may hold anything, so only the administrator gets those. */
 void stats_describe(const Stats *stats, json_object *server, bool for_administrator);

@@ -1,6 +1,6 @@
 #include "pool/daemon/commands.h"
 
-#include "base/daemon.h"
+#include "lib/base/daemon.h"
 #include "pool/core/access.h"
 #include "pool/daemon/configure.h"
 #include "pool/daemon/package-commands.h"
@@ -16,7 +16,7 @@
 #include <errno.h>
 
 static const char *health_of(const Server *server, const ServerProcesses *processes) {
-    const Load *load = &server_processes_slots(processes)->load;
+    const SlotLoad *load = &server_processes_slots(processes)->load;
 
     if (health_is_failing(&server->health))
         return "failing";
@@ -49,9 +49,9 @@ static void describe_traffic(const Service *service, json_object *out) {
         else
             n_calls += call_first_of_client(pool_session_client(s)) != NULL;
     }
-    json_put_int(out, "sessions", service_count_sessions(service, false));
-    json_put_int(out, "streams", (int64_t)n_streams);
-    json_put_int(out, "callsInFlight", (int64_t)n_calls);
+    jtree_put_int(out, "sessions", service_count_sessions(service, false));
+    jtree_put_int(out, "streams", (int64_t)n_streams);
+    jtree_put_int(out, "callsInFlight", (int64_t)n_calls);
 }
 
 static void describe_server(Service *service, json_object *out, bool for_administrator) {
@@ -59,56 +59,56 @@ static void describe_server(Service *service, json_object *out, bool for_adminis
     const Server *server = service_server(service);
     const ServerConfig *config = &server->config;
 
-    json_put_text(out, "name", slice_of(config->name));
-    json_put_text(out, "scope", slice_of(scope_names[config->scope]));
-    json_put_text(out, "era", slice_of(era_of(upstream_eras(service_upstream(service)))));
-    json_put_text(out, "health", slice_of(health_of(server, processes)));
+    jtree_put_text(out, "name", slice_of(config->name));
+    jtree_put_text(out, "scope", slice_of(scope_names[config->scope]));
+    jtree_put_text(out, "era", slice_of(era_of(upstream_eras(service_upstream(service)))));
+    jtree_put_text(out, "health", slice_of(health_of(server, processes)));
     if (health_is_failing(&server->health))
-        json_put_text(out, "failure", slice_of(server->health.cause));
-    json_put_int(out, "processes", server_processes_slots(processes)->load.used);
-    json_put_int(out, "spares", server_processes_count_spares(processes));
-    json_put_int(out, "maxProcesses", config->max_processes);
-    json_put_int(out, "withheldTools", (int64_t)pinning_count_withheld(service));
+        jtree_put_text(out, "failure", slice_of(server->health.cause));
+    jtree_put_int(out, "processes", server_processes_slots(processes)->load.used);
+    jtree_put_int(out, "spares", server_processes_count_spares(processes));
+    jtree_put_int(out, "maxProcesses", config->max_processes);
+    jtree_put_int(out, "withheldTools", (int64_t)pinning_count_withheld(service));
     describe_traffic(service, out);
     stats_describe(&server->stats, out, for_administrator);
     host_log_describe_refusals(&server->hosts, out, for_administrator);
 
-    json_object *paths = json_add_object(out, "paths");
+    json_object *paths = jtree_add_object(out, "paths");
     for (size_t i = 0; i < ENDPOINT_COUNT; i++)
-        json_put_text(paths, endpoint_names[i], slice_of(config->paths[i]));
-    server_processes_list_keepers(processes, json_add_array(out, "keepers"));
+        jtree_put_text(paths, endpoint_names[i], slice_of(config->paths[i]));
+    server_processes_list_keepers(processes, jtree_add_array(out, "keepers"));
 }
 
 static const char *command_status(void *daemon, json_object *request, json_object *reply,
                                   ControlCall *call) {
     const PoolDaemon *d = daemon;
-    const Terms *terms = &d->pool.terms;
+    const SharedSettings *shared = &d->pool.shared;
 
     if (clock_now() < d->expect_files_until)
-        json_put_bool(reply, "again", true);
-    json_put_int(reply, "pid", getpid());
-    json_put_text(reply, "version", SLICE(PACKAGE_VERSION));
-    json_put_bool(reply, "outdated", daemon_is_outdated());
-    json_put_bool(reply, "restarting", d->pool.restarting || d->pool.stopping);
-    json_put_bool(reply, "draining", terms->draining);
-    json_put_bool(reply, "hasCgroup", d->pool.folders.cgroup);
-    json_put_bool(reply, "hasRecords", d->pool.recorder.has_begun);
-    json_put_int(reply, "droppedSpans", (int64_t)d->pool.recorder.dropped_spans);
-    json_put_int(reply, "uncountedCalls", (int64_t)d->pool.recorder.dropped_calls);
-    if (*terms->node.text)
-        json_put_text(reply, "node", slice_of(terms->node.text));
+        jtree_put_bool(reply, "again", true);
+    jtree_put_int(reply, "pid", getpid());
+    jtree_put_text(reply, "version", SLICE(PACKAGE_VERSION));
+    jtree_put_bool(reply, "outdated", daemon_is_outdated());
+    jtree_put_bool(reply, "restarting", d->pool.restarting || d->pool.stopping);
+    jtree_put_bool(reply, "draining", shared->draining);
+    jtree_put_bool(reply, "hasCgroup", d->pool.dirs.cgroup);
+    jtree_put_bool(reply, "hasRecords", d->pool.recorder.has_begun);
+    jtree_put_int(reply, "droppedSpans", (int64_t)d->pool.recorder.dropped_spans);
+    jtree_put_int(reply, "uncountedCalls", (int64_t)d->pool.recorder.dropped_calls);
+    if (*shared->node.text)
+        jtree_put_text(reply, "node", slice_of(shared->node.text));
     if (!d->configured)
-        json_put_text(reply, "problem", SLICE(POOL_UNCONFIGURED));
-    json_put_strv(reply, "refusedEntries", d->refused_entries);
+        jtree_put_text(reply, "problem", SLICE(POOL_UNCONFIGURED));
+    jtree_put_strv(reply, "refusedEntries", d->refused_entries);
     if (session_registry_storage_problem(d->sessions))
-        json_put_text(reply, "notStored", slice_of(session_registry_storage_problem(d->sessions)));
-    if (*terms->public_url)
-        json_put_text(reply, "publicUrl", slice_of(terms->public_url));
+        jtree_put_text(reply, "notStored", slice_of(session_registry_storage_problem(d->sessions)));
+    if (*shared->public_url)
+        jtree_put_text(reply, "publicUrl", slice_of(shared->public_url));
 
-    json_object *servers = json_add_array(reply, "servers");
+    json_object *servers = jtree_add_array(reply, "servers");
     for (Service *s = NULL; (s = services_next(d->services, s));)
         if (!service_server(s)->unlisted) {
-            json_object *server = json_add_object(servers, NULL);
+            json_object *server = jtree_add_object(servers, NULL);
 
             describe_server(s, server, control_is_administrators(call));
             installations_describe(d->installations, s, server);
@@ -120,9 +120,9 @@ static const char *command_status(void *daemon, json_object *request, json_objec
 static void explain_tool(Service *service, const Caller *caller, const char *tool,
                          json_object *out) {
     access_explain_tool(&service_server(service)->config.access, caller, tool, out);
-    if (json_get_bool(out, "allowed") && pinning_withholds(service, tool)) {
-        json_put_bool(out, "allowed", false);
-        json_put_text(out, "rule", SLICE("it is withheld (pin)"));
+    if (jtree_get_bool(out, "allowed") && pinning_withholds(service, tool)) {
+        jtree_put_bool(out, "allowed", false);
+        jtree_put_text(out, "rule", SLICE("it is withheld (pin)"));
     }
 
     AUTO_BUFFER Buffer name = {0};
@@ -131,27 +131,28 @@ static void explain_tool(Service *service, const Caller *caller, const char *too
     const Rename *rename =
         renames_find(&service_server(service)->config.renames, buffer_slice(&name));
     if (rename && rename->name)
-        json_put_text(out, "listedAs", slice_of(rename->name));
+        jtree_put_text(out, "listedAs", slice_of(rename->name));
 }
 
 static const char *command_access(void *daemon, json_object *request, json_object *reply,
                                   ControlCall *call) {
     const Services *services = ((PoolDaemon *)daemon)->services;
-    Caller caller = {.user = json_get_bytes(request, "user"),
-                     .claims = json_get_bytes(request, "claims")};
-    Service *named = services_find(services, json_get_bytes(request, "server"));
-    json_object *list = json_add_array(reply, named ? "tools" : "servers");
+    Caller caller = {.user = jtree_get_bytes(request, "user"),
+                     .claims = jtree_get_bytes(request, "claims")};
+    Service *named = services_find(services, jtree_get_bytes(request, "server"));
+    json_object *list = jtree_add_array(reply, named ? "tools" : "servers");
 
     if (named) {
-        JSON_FOREACH(tool, json_member(request, "tools", json_type_array))
-            explain_tool(named, &caller, json_object_get_string(tool), json_add_object(list, NULL));
+        JTREE_FOREACH(tool, jtree_member(request, "tools", json_type_array))
+            explain_tool(named, &caller, json_object_get_string(tool),
+                         jtree_add_object(list, NULL));
         return NULL;
     }
     for (Service *s = NULL; (s = services_next(services, s));) {
         const Server *server = service_server(s);
-        json_object *out = server->unlisted ? NULL : json_add_object(list, NULL);
+        json_object *out = server->unlisted ? NULL : jtree_add_object(list, NULL);
 
-        json_put_text(out, "name", slice_of(server->config.name));
+        jtree_put_text(out, "name", slice_of(server->config.name));
         access_explain_server(&server->config.access, &caller, out);
         if (access_is_personal(&server->config.access))
             service_explain_credentials(s, &caller, out);
@@ -162,15 +163,15 @@ static const char *command_access(void *daemon, json_object *request, json_objec
 static const char *command_hosts(void *daemon, json_object *request, json_object *reply,
                                  ControlCall *call) {
     Service *service =
-        services_find(((PoolDaemon *)daemon)->services, json_get_bytes(request, "server"));
+        services_find(((PoolDaemon *)daemon)->services, jtree_get_bytes(request, "server"));
 
     if (!service)
         return "it has no such server";
 
     const Server *server = service_server(service);
     const SandboxConfig *sandbox = &server->config.sandbox;
-    json_put_bool(reply, "isWatched",
-                  sandbox->is_on && network_has_egress(sandbox->network, sandbox->secrets));
+    jtree_put_bool(reply, "isWatched",
+                   sandbox->is_on && network_has_egress(sandbox->network, sandbox->secrets));
     host_log_describe(&server->hosts, reply);
     return NULL;
 }
@@ -180,13 +181,13 @@ static void restart_pool(Pool *pool) {
     if (pool->restarting)
         return;
     pool->restarting = true;
-    alarm_set(&pool->restart, pool->n_calls > 0 ? POOL_RESTART_PATIENCE : 0);
+    alarm_set(&pool->restart, pool->n_calls > 0 ? POOL_RESTART_TIMEOUT : 0);
 }
 
 static const char *command_restart(void *daemon, json_object *request, json_object *reply,
                                    ControlCall *call) {
     PoolDaemon *d = daemon;
-    Slice name = json_get_bytes(request, "server");
+    Slice name = jtree_get_bytes(request, "server");
     Service *service = services_find(d->services, name);
 
     if (name.data && !service)
@@ -211,7 +212,7 @@ static const char *command_reload(void *daemon, json_object *request, json_objec
     int pins = control_take_descriptor(call);
     if (pins >= 0)
         pin_store_open(&d->pins, pins);
-    d->places.has_neighbours = json_get_bool(request, "hasNeighbours");
+    d->paths.has_neighbours = jtree_get_bool(request, "hasNeighbours");
 
     int r = pool_configure(d, &config);
     return r < 0 ? strerror(-r) : NULL;
@@ -221,10 +222,10 @@ static const char *command_reload(void *daemon, json_object *request, json_objec
 static const char *command_records(void *daemon, json_object *request, json_object *reply,
                                    ControlCall *call) {
     Recorder *recorder = &((PoolDaemon *)daemon)->pool.recorder;
-    int folder = control_take_descriptor(call);
+    int dir = control_take_descriptor(call);
 
-    if (folder >= 0)
-        recorder_set_folder(recorder, folder);
+    if (dir >= 0)
+        recorder_set_dir(recorder, dir);
     recorder_flush(recorder);
     return NULL;
 }

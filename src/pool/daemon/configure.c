@@ -1,22 +1,22 @@
 #include "pool/daemon/configure.h"
 
-#include "base/strv.h"
-#include "config/pool-source.h"
-#include "config/settings.h"
+#include "lib/base/strv.h"
+#include "lib/config/pool-source.h"
+#include "lib/config/settings.h"
 #include "pool/daemon/portal-commands.h"
-#include "pool/service/learner.h"
+#include "pool/service/prefetch.h"
 #include <errno.h>
 #include <fcntl.h>
 
 bool pool_read_request(const PoolDaemon *d, json_object *request, Missing missing,
                        PoolConfig *config) {
     CLEANUP(document_clear) Document document = {0};
-    Report report = {.hide_warnings = json_get_bool(request, "checked"),
+    Report report = {.hide_warnings = jtree_get_bool(request, "checked"),
                      .is_for_start = !d->configured};
     PoolOptions options = *d->options;
 
     options.missing = missing;
-    options.has_login = json_get_bool(request, "hasLogin");
+    options.has_auth = jtree_get_bool(request, "hasLogin");
     if (pool_source_take(&document, request, &report))
         pool_config_read(&document, &options, config);
     return report.n_errors == 0;
@@ -83,9 +83,9 @@ static int update(Service *service, ServerConfig *wanted) {
 }
 
 static void open_pins(PoolDaemon *d, const PoolConfig *config) {
-    for (size_t i = 0; d->places.pins && i < config->n_servers; i++)
+    for (size_t i = 0; d->paths.pins && i < config->n_servers; i++)
         if (config->servers[i].pin) {
-            int fd = open(d->places.pins, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+            int fd = open(d->paths.pins, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
 
             pin_store_open(&d->pins, fd < 0 ? -errno : fd);
             return;
@@ -95,7 +95,7 @@ static void open_pins(PoolDaemon *d, const PoolConfig *config) {
 int pool_configure(PoolDaemon *d, PoolConfig *config) {
     int r = 0;
 
-    d->pool.learns_lists = config->n_servers > 1 || d->places.has_neighbours;
+    d->pool.prefetches_lists = config->n_servers > 1 || d->paths.has_neighbours;
     strv_clear(&d->refused_entries);
     d->refused_entries = TAKE_PTR(config->refused_entries);
     open_pins(d, config);
@@ -113,12 +113,12 @@ int pool_configure(PoolDaemon *d, PoolConfig *config) {
     session_registry_set_replay_size(d->sessions, config->replay_size);
     if (!d->configured && r >= 0)
         services_load_sessions(d->services);
-    supply_note_configuration(d);
+    credential_sync_note_configuration(d);
     d->configured = true;
     launcher_set_limits(d->launcher, config->max_processes, config->max_starts);
     services_collect(d->services);
     for (Service *s = NULL; (s = services_next(d->services, s));)
-        service_learn_if_new(s);
-    front_links_greet(&d->fronts);
+        prefetch_if_new(s);
+    front_links_send_hello(&d->fronts);
     return r;
 }

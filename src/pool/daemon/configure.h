@@ -1,7 +1,7 @@
 /* Puts a configuration into effect, the first and every later one. */
 #pragma once
 
-#include "base/json.h"
+#include "lib/json/json-tree.h"
 #include "pool/daemon/pool-daemon.h"
 
 /* Takes the servers out of `config`. Only those whose processes would differ lose them. */

@@ -11,7 +11,7 @@ const char *install_command(void *daemon, json_object *request, json_object *rep
     if (!d->installations)
         return POOL_STOPPING;
     if (!pool_read_request(d, request, MISSING_IS_FINE, &config) ||
-        !(wanted = pool_config_find(&config, json_get_string(request, "server"))))
+        !(wanted = pool_config_find(&config, jtree_get_string(request, "server"))))
         return "it cannot use the file";
     return server_config_is_installed(wanted)
                ? installations_prepare(d->installations, wanted, request, reply)
@@ -21,7 +21,7 @@ const char *install_command(void *daemon, json_object *request, json_object *rep
 const char *package_command(void *daemon, json_object *request, json_object *reply,
                             ControlCall *call) {
     Installations *all = ((PoolDaemon *)daemon)->installations;
-    Slice action = json_get_bytes(request, "action");
+    Slice action = jtree_get_bytes(request, "action");
 
     if (!all)
         return POOL_STOPPING;

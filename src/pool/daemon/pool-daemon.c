@@ -5,20 +5,20 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
-#include "base/daemon.h"
-#include "base/path.h"
-#include "base/secret.h"
-#include "base/strv.h"
+#include "lib/base/daemon.h"
+#include "lib/base/path.h"
+#include "lib/base/secret.h"
+#include "lib/base/strv.h"
+#include "lib/contract/keeper.h"
 #include "pool/daemon/commands.h"
 #include "pool/daemon/configure.h"
 #include "pool/daemon/portal-commands.h"
 #include "pool/daemon/snapshot.h"
 #include "pool/request/dispatch.h"
-#include "protocol/link/keeper-link.h"
 
-#define ANSWERS_FOLDER "answers"
+#define LIST_CACHE_DIR "answers"
 
-#define HANDOVER_TIME (10 * SECOND)
+#define CONFIG_TIMEOUT (10 * SECOND)
 #define LAST_MESSAGES_TIME (5 * SECOND)
 
 static void exit_if_done(void *daemon) {
@@ -50,7 +50,7 @@ static void stop(PoolDaemon *d) {
         return;
     d->pool.stopping = true;
     session_registry_stop(d->sessions);
-    alarm_set(&d->stop_deadline, d->pool.restarting ? POOL_RESTART_PATIENCE : LAST_MESSAGES_TIME);
+    alarm_set(&d->stop_deadline, d->pool.restarting ? POOL_RESTART_TIMEOUT : LAST_MESSAGES_TIME);
     alarm_cancel(&d->pool.restart);
     daemon_report_stopping();
     listener_free(&d->listener);
@@ -88,7 +88,7 @@ static void write_catalog(void *daemon, Buffer *out) {
     AUTO_BUFFER Buffer entries = {0};
 
     /* Until it has their credentials, people would be told that they have none. */
-    if (!d->configured || d->supply.first.set)
+    if (!d->configured || d->credential_sync.first.set)
         return;
     for (Service *s = NULL; (s = services_next(d->services, s));) {
         const Server *server = service_server(s);
@@ -137,8 +137,8 @@ static void describe(Buffer *line, void *daemon) {
 
 /* Takes the keeper's path. */
 static int set_up(PoolDaemon *d, char *keeper_path, PoolConfig *config) {
-    const char *state_folder = d->places.state;
-    AUTO_FREE char *answers = state_folder ? path_join(state_folder, ANSWERS_FOLDER) : NULL;
+    const char *state_dir = d->paths.state;
+    AUTO_FREE char *list_cache = state_dir ? path_join(state_dir, LIST_CACHE_DIR) : NULL;
     Pool *pool = &d->pool;
     int r = launcher_new(keeper_path, &d->launcher);
 
@@ -151,14 +151,15 @@ static int set_up(PoolDaemon *d, char *keeper_path, PoolConfig *config) {
         (r = alarm_init(&d->stop_deadline, on_stop_deadline)) < 0 ||
         (r = alarm_init(&pool->restart, on_restart)) < 0 ||
         (r = accounts_init(&pool->accounts, NULL)) < 0 ||
-        (r = recorder_init(&pool->recorder, d->places.telemetry)) < 0 || (r = supply_init(d)) < 0 ||
-        (r = snapshots_init(d)) < 0 || (r = answer_store_new(answers, &d->answers)) < 0 ||
-        (r = session_registry_new(&pool->terms, &pool->leftovers, state_folder, &d->sessions)) < 0)
+        (r = recorder_init(&pool->recorder, d->paths.telemetry)) < 0 ||
+        (r = credential_sync_init(d)) < 0 || (r = snapshots_init(d)) < 0 ||
+        (r = list_cache_new(list_cache, &d->list_cache)) < 0 ||
+        (r = session_registry_new(&pool->shared, &pool->leftovers, state_dir, &d->sessions)) < 0)
         return r;
-    if (!(d->services = services_new(pool, d->launcher, d->sessions, d->answers, &d->pins)) ||
+    if (!(d->services = services_new(pool, d->launcher, d->sessions, d->list_cache, &d->pins)) ||
         !(d->installations = installations_new(pool, d->launcher, d->services)))
         return -ENOMEM;
-    d->expect_files_until = config ? 0 : clock_now() + HANDOVER_TIME;
+    d->expect_files_until = config ? 0 : clock_now() + CONFIG_TIMEOUT;
     return config ? pool_configure(d, config) : 0;
 }
 
@@ -170,10 +171,10 @@ static void pool_daemon_clear(PoolDaemon *d) {
     installations_free(&d->installations);
     services_free(&d->services);
     session_registry_free(&d->sessions);
-    answer_store_free(&d->answers);
+    list_cache_free(&d->list_cache);
     pin_store_clear(&d->pins);
     strv_clear(&d->refused_entries);
-    supply_clear(&d->supply);
+    credential_sync_clear(&d->credential_sync);
     launcher_free(&d->launcher);
     accounts_clear(&d->pool.accounts);
     recorder_clear(&d->pool.recorder);
@@ -182,24 +183,24 @@ static void pool_daemon_clear(PoolDaemon *d) {
     loop_close();
 }
 
-int pool_run(const PoolOptions *options, const PoolPlaces *places, PoolConfig *config) {
+int pool_run(const PoolOptions *options, const PoolPaths *paths, PoolConfig *config) {
     static const FrontLinkOps ops = {serve, write_catalog, .progressed = exit_if_done};
     CLEANUP(pool_daemon_clear)
-    PoolDaemon d = {.pool = {.name = options->name, .terms.max_message_size = 32 * MIB},
+    PoolDaemon d = {.pool = {.name = options->name, .shared.max_message_size = 32 * MIB},
                     .options = options,
-                    .places = *places};
+                    .paths = *paths};
     AUTO_FREE char *keeper_path = NULL;
 
     Secret via = secret_make();
 
     memcpy(d.pool.via, via.text, sizeof d.pool.via - 1);
-    front_links_init(&d.fronts, &d.pool.terms, &ops, &d);
+    front_links_init(&d.fronts, &d.pool.shared, &ops, &d);
     backlog_init(&d.pool.leftovers, NULL);
     d.pool.fronts = &d.fronts;
-    d.pool.folders = places->folders;
-    d.pool.state_folder = places->state;
-    d.pool.is_installed = !config && !places->is_for_probes;
-    d.pool.is_loosened = places->is_loosened;
+    d.pool.dirs = paths->dirs;
+    d.pool.state_dir = paths->state;
+    d.pool.is_installed = !config && !paths->is_for_probes;
+    d.pool.allows_sandboxes = paths->allows_sandboxes;
     pin_store_init(&d.pins);
     if (path_find_program(KEEPER_PROGRAM, &keeper_path) < 0 || daemon_open(on_stop_signal, &d) < 0)
         return EXIT_FAILURE;

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "control/control.h"
+#include "lib/control/control.h"
 
 const char *probe_command(void *daemon, json_object *request, json_object *reply,
                           ControlCall *call);

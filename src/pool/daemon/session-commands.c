@@ -1,12 +1,12 @@
 #include "pool/daemon/session-commands.h"
 
-#include "base/text.h"
-#include "config/data-layout.h"
+#include "lib/base/text.h"
+#include "lib/config/data-layout.h"
+#include "lib/session/session-page.h"
 #include "pool/daemon/pool-daemon.h"
 #include "pool/process/server-folders.h"
 #include "pool/service/kill.h"
 #include "pool/service/pool-session.h"
-#include "session/session-page.h"
 
 /* NULL after the last of the page. */
 static PoolSession *next_wanted(Services *services, SessionPage *page) {
@@ -23,10 +23,10 @@ static PoolSession *next_wanted(Services *services, SessionPage *page) {
 const char *sessions_command(void *daemon, json_object *request, json_object *reply,
                              ControlCall *call) {
     Services *services = ((PoolDaemon *)daemon)->services;
-    json_object *processes = json_add_array(reply, "processes");
+    json_object *processes = jtree_add_array(reply, "processes");
     SessionPage page = session_page_begin(request, reply);
 
-    json_add_array(reply, "sessions");
+    jtree_add_array(reply, "sessions");
     for (Service *service = NULL; page.after == 0 && (service = services_next(services, service));)
         service_describe_processes(service, processes);
     for (PoolSession *s; (s = next_wanted(services, &page));)
@@ -45,14 +45,14 @@ static int64_t count_processes(const Services *services) {
 }
 
 /* The request has the time of the user's removal as "removed", and of the one before as "since". */
-static const char *set_folders_aside(PoolDaemon *d, json_object *request, json_object *reply) {
+static const char *set_dirs_aside(PoolDaemon *d, json_object *request, json_object *reply) {
     Decimal digits;
-    int64_t since = json_get_int(request, "since");
-    const char *user = json_get_string(request, "user");
+    int64_t since = jtree_get_int(request, "since");
+    const char *user = jtree_get_string(request, "user");
     Digest person = data_person(slice_of(user),
                                 since > 0 ? decimal_format(&digits, (uint64_t)since) : SLICE_NONE);
-    int r = server_folders_set_aside(&d->pool, user, &person, json_get_int(request, "removed"),
-                                     json_add_array(reply, "folders"));
+    int r = server_dirs_set_aside(&d->pool, user, &person, jtree_get_int(request, "removed"),
+                                  jtree_add_array(reply, "folders"));
 
     /* Their last calls are counted before their usage is set aside. */
     recorder_flush(&d->pool.recorder);
@@ -72,11 +72,12 @@ const char *kill_command(void *daemon, json_object *request, json_object *reply,
     for (PoolSession *s; (s = next_wanted(d->services, &page));)
         pool_session_kill(s, session_page_count_kill(&page, pool_session_http(s)));
 
-    bool is_last_of_user = page.user.size > 0 && json_get_int(reply, "next") == 0;
+    bool is_last_of_user = page.user.size > 0 && jtree_get_int(reply, "next") == 0;
     for (Service *s = NULL; is_last_of_user && (s = services_next(d->services, s));)
-        service_stop_processes_of(s, page.user, page.removed.data, &(Ending){.message = KILLED});
-    json_put_int(reply, "processes", before - count_processes(d->services));
-    return is_last_of_user && json_get_int(request, "removed") > 0
-               ? set_folders_aside(d, request, reply)
+        service_stop_processes_of(s, page.user, page.removed.data,
+                                  &(CloseReason){.message = KILLED});
+    jtree_put_int(reply, "processes", before - count_processes(d->services));
+    return is_last_of_user && jtree_get_int(request, "removed") > 0
+               ? set_dirs_aside(d, request, reply)
                : NULL;
 }

@@ -1,11 +1,8 @@
-/* The commands that go through all sessions, a page at a time: see session-page.h. */
+/* The control commands that page through all sessions; see contract/control.h. */
 #pragma once
 
-#include "control/control.h"
+#include "lib/control/control.h"
 
-/* With "session", only those whose id begins like that. The first page has "processes" too. */
 const char *sessions_command(void *daemon, json_object *request, json_object *reply,
                              ControlCall *call);
-
-/* Ends the "session", or all of the "user". The reply counts the "sessions" and "calls". */
 const char *kill_command(void *daemon, json_object *request, json_object *reply, ControlCall *call);

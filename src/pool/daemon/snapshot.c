@@ -4,8 +4,8 @@
 #include <fcntl.h>
 #include <poll.h>
 
-#include "base/channel.h"
-#include "base/clock.h"
+#include "lib/base/channel.h"
+#include "lib/base/clock.h"
 #include "pool/service/worker.h"
 
 /* After this, a process is frozen in the middle of its call, which leaves what a power cut would.
@@ -15,7 +15,7 @@
 #define LOOK_INTERVAL (5 * MSEC)
 
 /* Says whether it is still. One that is stopping cannot be frozen, and is waited for. */
-static bool hold_still(Process *p, bool is_overdue) {
+static bool freeze(Process *p, bool is_overdue) {
     Worker *w = worker_of_process(p);
     Backend *b = w ? translator_backend(worker_translator(w)) : NULL;
 
@@ -45,28 +45,28 @@ static void release(PoolDaemon *d) {
     alarm_cancel(&d->snapshots.look);
     channel_close(&d->snapshots.lease);
     if (d->snapshots.call) {
-        json_put_bytes(d->snapshots.reply, "error",
-                       SLICE("a server's processes cannot be stopped"));
+        jtree_put_bytes(d->snapshots.reply, "error",
+                        SLICE("a server's processes cannot be stopped"));
         control_finish(TAKE_PTR(d->snapshots.call));
     }
 }
 
-static bool hold_all_still(PoolDaemon *d) {
-    bool is_overdue = clock_now() - d->snapshots.began >= CALLS_TIME, is_still = true;
+static bool freeze_all(PoolDaemon *d) {
+    bool is_overdue = clock_now() - d->snapshots.began >= CALLS_TIME, is_frozen_now = true;
 
     for (Service *s = NULL; (s = services_next(d->services, s));)
         for (Process *p = NULL; (p = server_processes_next(service_processes(s), p));)
             if (process_is_in_snapshot(p))
-                is_still &= hold_still(p, is_overdue);
-    if (!is_still)
+                is_frozen_now &= freeze(p, is_overdue);
+    if (!is_frozen_now)
         alarm_set(&d->snapshots.look, LOOK_INTERVAL);
-    return is_still;
+    return is_frozen_now;
 }
 
 static void on_look(Alarm *alarm) {
     PoolDaemon *d = CONTAINER_OF(alarm, PoolDaemon, snapshots.look);
 
-    if (hold_all_still(d))
+    if (freeze_all(d))
         control_finish(TAKE_PTR(d->snapshots.call));
     else if (clock_now() - d->snapshots.began >= FREEZE_TIME)
         release(d);
@@ -94,7 +94,7 @@ void snapshots_clear(PoolDaemon *d) {
 
 const char *snapshot_command(void *daemon, json_object *request, json_object *reply,
                              ControlCall *call) {
-    Slice server = json_get_bytes(request, "server"), person = json_get_bytes(request, "person");
+    Slice server = jtree_get_bytes(request, "server"), person = jtree_get_bytes(request, "person");
     AUTO_CLOSE int lease = control_take_descriptor(call);
     PoolDaemon *d = daemon;
     Snapshot *snapshot = &d->pool.snapshot;
@@ -104,7 +104,7 @@ const char *snapshot_command(void *daemon, json_object *request, json_object *re
         poll(&(struct pollfd){d->snapshots.lease.watch.fd, POLLIN}, 1, 0) > 0)
         release(d);
     if (snapshot->is_active)
-        return json_put_bool(reply, "again", true) ? NULL : strerror(ENOMEM);
+        return jtree_put_bool(reply, "again", true) ? NULL : strerror(ENOMEM);
 
     *snapshot = (Snapshot){true, server.data ? slice_dup(server) : NULL,
                            person.data ? slice_dup(person) : NULL};
@@ -119,7 +119,7 @@ const char *snapshot_command(void *daemon, json_object *request, json_object *re
         return strerror(-r);
     }
     d->snapshots.began = clock_now();
-    if (!hold_all_still(d)) {
+    if (!freeze_all(d)) {
         d->snapshots.call = call;
         d->snapshots.reply = reply;
         control_defer(call);

@@ -10,9 +10,6 @@ int snapshots_init(PoolDaemon *d);
 /* Lets all go on. */
 void snapshots_clear(PoolDaemon *d);
 
-/*
- * Takes a "server" and a "person" as in a Snapshot, and a pipe. It answers once the folder is
- * still, which it stays until the pipe's other end is closed, as it is if the backup dies.
- */
+/* See contract/control.h. The pipe also closes if the backup dies. */
 const char *snapshot_command(void *daemon, json_object *request, json_object *reply,
                              ControlCall *call);

@@ -2,8 +2,8 @@
  * One user's ${user.data} has one process at a time, and so has their layer once it holds files. A
  * folder that is being backed up has none.
  */
-#include "base/clock.h"
-#include "config/data-layout.h"
+#include "lib/base/clock.h"
+#include "lib/config/data-layout.h"
 #include "pool/process/process-private.h"
 
 #define RETRY_INTERVAL (50 * MSEC)
@@ -11,8 +11,8 @@
 static bool has_same_data(const Process *a, const Process *b) {
     if (!process_server(a)->config.uses_user_data)
         return !b->tenant.is_trial && digest_equal(&a->tenant.person, &b->tenant.person);
-    return a->has_trial_folders == b->has_trial_folders &&
-           (a->has_trial_folders || digest_equal(&a->tenant.person, &b->tenant.person));
+    return a->has_trial_dirs == b->has_trial_dirs &&
+           (a->has_trial_dirs || digest_equal(&a->tenant.person, &b->tenant.person));
 }
 
 /* It may be of an entry that has been removed, or made for a probe, under the same name. */
@@ -67,8 +67,8 @@ bool data_lock_is_free_for(Process *p, usec_t now) {
     const ServerConfig *config = &server->config;
 
     /* With no login, a trial sees what the one user would, unless that user is at work. */
-    p->has_trial_folders |=
-        p->tenant.is_trial && (config->has_login || process_is_candidate(p) ||
+    p->has_trial_dirs |=
+        p->tenant.is_trial && (config->has_auth || process_is_candidate(p) ||
                                (config->uses_user_data && find_rival(p, is_launched)));
 
     bool may_be_held =
@@ -81,14 +81,15 @@ bool data_lock_is_free_for(Process *p, usec_t now) {
     Process *idle = is_held && !p->tenant.is_trial ? find_rival(p, may_give_way) : NULL;
     alarm_set(&p->processes->launcher->retry, RETRY_INTERVAL);
     if (idle)
-        process_end(idle, &(Ending){.message = "Connection closed: the server's process was "
-                                               "idle, and another needs its user's data",
-                                    .evicted = true,
-                                    .is_for_data = true});
+        process_end(idle, &(CloseReason){.message = "Connection closed: the server's process was "
+                                                    "idle, and another needs its user's data",
+                                         .evicted = true,
+                                         .is_for_data = true});
     else if (is_held && config->start_timeout > 0 && now - p->since > config->start_timeout)
-        process_end(p, &(Ending){.message = "Unavailable: another process of this server is still "
-                                            "at work on this user's data",
-                                 .at_limit = true});
+        process_end(p, &(CloseReason){.message =
+                                          "Unavailable: another process of this server is still "
+                                          "at work on this user's data",
+                                      .at_limit = true});
     return false;
 }
 

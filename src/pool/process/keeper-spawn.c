@@ -3,24 +3,24 @@
 #include <errno.h>
 #include <stdio.h>
 
-#include "base/path.h"
-#include "base/secret.h"
-#include "base/strv.h"
+#include "lib/base/path.h"
+#include "lib/base/secret.h"
+#include "lib/base/strv.h"
+#include "lib/contract/connect.h"
+#include "lib/contract/keeper.h"
 #include "pool/process/package-orders.h"
 #include "pool/process/sandbox-orders.h"
-#include "protocol/link/connect-link.h"
-#include "protocol/link/keeper-link.h"
 
 /* mcp-relay-connect lies beside the keeper, and needs to know things that are not in the entry. */
 static int prepare_connect(const char *keeper, const Pool *pool, char **argv, char ***env) {
-    AUTO_FREE char *folder = path_folder_of(keeper);
-    char size[64], via[64], *path = folder ? path_join(folder, CONNECT_PROGRAM) : NULL;
+    AUTO_FREE char *dir = path_dir_of(keeper);
+    char size[64], via[64], *path = dir ? path_join(dir, CONNECT_PROGRAM) : NULL;
 
     if (!path)
         return -ENOMEM;
     free(argv[0]);
     argv[0] = path;
-    snprintf(size, sizeof size, CONNECT_MAX_SIZE "=%zu", pool->terms.max_message_size);
+    snprintf(size, sizeof size, CONNECT_MAX_SIZE "=%zu", pool->shared.max_message_size);
     snprintf(via, sizeof via, CONNECT_VIA "=%s", pool->via);
     return strv_env_put(env, size) ?: strv_env_put(env, via);
 }
@@ -28,17 +28,17 @@ static int prepare_connect(const char *keeper, const Pool *pool, char **argv, ch
 static int orders_fill(KeeperOrders *o, const char *keeper, const Launch *launch, const char *id) {
     const ServerConfig *config = &launch->server->config;
     const char *base = config->sandbox.is_on ? NULL : getenv("TMPDIR");
-    const char *cgroup = launch->server->pool->folders.cgroup;
+    const char *cgroup = launch->server->pool->dirs.cgroup;
     AUTO_BUFFER Buffer tmp = {0};
 
     buffer_printf(&tmp, "%s/mcp-process-%s", base && base[0] == '/' ? base : "/tmp", id);
     *o = (KeeperOrders){.stop_timeout = config->stop_timeout,
                         .tmp = buffer_take(&tmp),
                         .memory_max = config->memory_max,
-                        .is_filtered = launch->server->pool->is_loosened,
+                        .is_filtered = launch->server->pool->allows_sandboxes,
                         .tasks_max = config->tasks_max,
-                        .server_data = launch->folders->server_data,
-                        .user_data = launch->folders->user_data};
+                        .server_data = launch->dirs->server_data,
+                        .user_data = launch->dirs->user_data};
     if (!o->tmp || (config->cwd && !(o->cwd = strdup(config->cwd))) ||
         orders_fill_env(o, config, launch->own_env) < 0 ||
         strv_extend(&o->argv, config->argv) < 0 || !o->argv ||
@@ -49,7 +49,7 @@ static int orders_fill(KeeperOrders *o, const char *keeper, const Launch *launch
         return -ENOMEM;
     if (!config->sandbox.is_on)
         return 0;
-    return sandbox_orders_add(o, launch->server, launch->folders, id)
+    return sandbox_orders_add(o, launch->server, launch->dirs, id)
                ?: launch->package ? package_orders_add(o, launch)
                                   : 0;
 }
@@ -83,6 +83,6 @@ pid_t keeper_spawn(const char *program, const Launch *launch, KeeperPipes *pipes
                                pipes);
 }
 
-pid_t keeper_spawn_stand_in(const char *program, const Buffer *cleanup) {
+pid_t keeper_spawn_cleanup(const char *program, const Buffer *cleanup) {
     return keeper_start(&(KeeperStart){program, NULL, cleanup, -1}, NULL);
 }

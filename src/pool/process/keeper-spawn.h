@@ -1,14 +1,14 @@
 /* Starts a keeper, with the pipes and the orders for one server process. */
 #pragma once
 
+#include "lib/sandbox/keeper-start.h"
 #include "pool/process/layers.h"
 #include "pool/process/server-folders.h"
-#include "sandbox/keeper-start.h"
 
 typedef struct Launch {
     const Server *server;
     char *const *own_env; /* see Credentials */
-    const ServerFolders *folders;
+    const ServerDirs *dirs;
     const Package *package; /* NULL to run the entry's command */
     LayerUse layer;
 } Launch;
@@ -18,4 +18,4 @@ typedef struct Launch {
  * the keeper has cleaning up to do, `cleanup` gets the orders with which another can stand in.
  */
 pid_t keeper_spawn(const char *program, const Launch *launch, KeeperPipes *pipes, Buffer *cleanup);
-pid_t keeper_spawn_stand_in(const char *program, const Buffer *cleanup);
+pid_t keeper_spawn_cleanup(const char *program, const Buffer *cleanup);

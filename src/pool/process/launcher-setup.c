@@ -3,7 +3,7 @@
 #include <signal.h>
 #include <sys/wait.h>
 
-#include "base/process-tree.h"
+#include "lib/base/process-tree.h"
 #include "pool/process/process-private.h"
 
 /* How long a process that has closed a pipe gets to exit, so that we can tell its status. */
@@ -13,28 +13,28 @@
 #define BOOT_TIME (2 * SECOND)
 #define SPARE_BOOT_TIME (500 * MSEC)
 
-static pid_t *find_guest(const Launcher *l, pid_t pid) {
-    pid_t *all = (pid_t *)l->guests.data;
+static pid_t *find_other_child(const Launcher *l, pid_t pid) {
+    pid_t *all = (pid_t *)l->other_children.data;
 
-    for (size_t i = 0; i < l->guests.size / sizeof *all; i++)
+    for (size_t i = 0; i < l->other_children.size / sizeof *all; i++)
         if (all[i] == pid)
             return &all[i];
     return NULL;
 }
 
-int launcher_add_guest(Launcher *l, pid_t pid) {
-    pid_t *vacant = find_guest(l, 0);
+int launcher_track_child(Launcher *l, pid_t pid) {
+    pid_t *vacant = find_other_child(l, 0);
 
     if (vacant)
         *vacant = pid;
     else
-        buffer_append(&l->guests, (Slice){(char *)&pid, sizeof pid});
-    return find_guest(l, pid) ? 0 : -ENOMEM;
+        buffer_append(&l->other_children, (Slice){(char *)&pid, sizeof pid});
+    return find_other_child(l, pid) ? 0 : -ENOMEM;
 }
 
 static bool is_keeper(pid_t child, const char *name, void *launcher) {
     return TABLE_FIND(&((Launcher *)launcher)->keepers, child, Process, keeper) ||
-           find_guest(launcher, child);
+           find_other_child(launcher, child);
 }
 
 /* What a killed keeper leaves behind becomes ours. Each of those that ends brings us here again. */
@@ -47,10 +47,10 @@ void launcher_reap(Launcher *l) {
 
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
         Process *process = TABLE_FIND(&l->keepers, pid, Process, keeper);
-        pid_t *guest = find_guest(l, pid);
+        pid_t *child = find_other_child(l, pid);
 
-        if (guest)
-            *guest = 0;
+        if (child)
+            *child = 0;
         if (!process || WIFSIGNALED(status))
             task_run_next_turn(&l->kill_orphans);
         if (process)
@@ -99,7 +99,7 @@ void launcher_free(Launcher **launcher) {
     timer_queue_clear(&l->booting);
     timer_queue_clear(&l->booting_spares);
     table_clear(&l->keepers);
-    buffer_clear(&l->guests);
+    buffer_clear(&l->other_children);
     free(l->keeper_path);
     free(l);
 }

@@ -10,7 +10,7 @@
 #define GRACE_AFTER_HANDSHAKE (3 * SECOND)
 
 /* How long a start waits for processes that are idle again and again, but never for long. */
-#define PATIENCE (4 * SECOND)
+#define QUEUE_TIMEOUT (4 * SECOND)
 #define RETRY_INTERVAL (50 * MSEC)
 
 /* The slots that keep the server from starting a process for the user, or NULL. */
@@ -124,14 +124,15 @@ static void evict(Process *idle) {
     process_server(idle)->stats.evictions += !idle->is_spare;
     server_log(process_server(idle), LOG_INFO,
                "[%d] is idle, and is stopped to make room (maxProcesses)", (int)idle->pid);
-    process_end(idle, &(Ending){.message = "Connection closed: the server's process was idle, "
-                                           "and was stopped to make room (maxProcesses)",
-                                .evicted = true,
-                                .at_limit = idle->is_spare});
+    process_end(idle, &(CloseReason){.message = "Connection closed: the server's process was idle, "
+                                                "and was stopped to make room (maxProcesses)",
+                                     .evicted = true,
+                                     .at_limit = idle->is_spare});
 }
 
 static void make_room(Launcher *l, Process *p, Slots *full, usec_t now) {
-    bool impatient = full->load.starting == 0 && now - MAX(p->since, full->last_change) >= PATIENCE;
+    bool impatient =
+        full->load.starting == 0 && now - MAX(p->since, full->last_change) >= QUEUE_TIMEOUT;
 
     if (full->load.stopping <= full->promised && !full->stuck) {
         Process *idle = find_one_to_stop(l, full, p->tenant.account, impatient ? now : 0);
@@ -150,9 +151,9 @@ static void make_room(Launcher *l, Process *p, Slots *full, usec_t now) {
             p->tenant.account->whole->slots.claimed++;
         }
     } else if (impatient && full->load.stopping == 0) {
-        process_end(
-            p, &(Ending){.message = process_explain(refuse(p->processes, full, p->tenant.account)),
-                         .at_limit = true});
+        process_end(p, &(CloseReason){.message = process_explain(
+                                          refuse(p->processes, full, p->tenant.account)),
+                                      .at_limit = true});
     } else {
         full->stuck = true;
         alarm_set(&l->retry, RETRY_INTERVAL);
@@ -187,7 +188,7 @@ static bool has_queued_start(const Launcher *l, const ServerProcesses *server) {
 }
 
 static void launcher_start_a_spare(Launcher *l) {
-    const Load *load = &l->slots.load;
+    const SlotLoad *load = &l->slots.load;
     ServerProcesses *chosen = NULL;
 
     if (load->booting + load->booting_spares >= MAX(l->max_starts / 2, 1))
@@ -225,7 +226,7 @@ void launcher_pass(Task *task) {
         Slots *full = full_slots(server, p->tenant.account);
 
         if (start_history_is_backing_off(&server->starts) && !process_is_candidate(p)) {
-            process_end(p, &(Ending){.message = server->starts.failure, .failed_start = true});
+            process_end(p, &(CloseReason){.message = server->starts.failure, .failed_start = true});
         } else if (!process_has_package(p, now) || waits_for_its_own(server) ||
                    waits_for_its_users(p) || !data_lock_is_free_for(p, now)) {
             continue;

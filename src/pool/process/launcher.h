@@ -24,6 +24,6 @@ const Slots *launcher_slots(const Launcher *l);
  * and its guests. */
 void launcher_reap(Launcher *l);
 /* A child that is no keeper, and yet no orphan. It is reaped like them. */
-int launcher_add_guest(Launcher *l, pid_t pid);
+int launcher_track_child(Launcher *l, pid_t pid);
 /* For a start that has waited for something that the launcher does not see. */
 void launcher_wake(Launcher *l);

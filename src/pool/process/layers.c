@@ -7,17 +7,17 @@
 #include <stdio.h>
 #include <sys/socket.h>
 
-#include "base/path.h"
-#include "base/secret.h"
-#include "base/strv.h"
-#include "config/data-layout.h"
+#include "lib/base/path.h"
+#include "lib/base/secret.h"
+#include "lib/base/strv.h"
+#include "lib/config/data-layout.h"
 
 #define CLOSER_STACK (256 * KIB)
 
 struct Layer {
     List node;
-    char *root;     /* its DATA_LAYERS */
-    char **folders; /* the one that is mounted, and those that are merged into it */
+    char *root;  /* its DATA_LAYERS */
+    char **dirs; /* the one that is mounted, and those that are merged into it */
     InstallId install;
     int socket;
     unsigned n_processes;
@@ -25,8 +25,8 @@ struct Layer {
     bool is_unsettled;
 };
 
-static bool folder_holds_files(const char *folder) {
-    AUTO_FREE char *path = path_join(folder, LAYER_FILES);
+static bool dir_holds_files(const char *dir) {
+    AUTO_FREE char *path = path_join(dir, LAYER_FILES);
     DIR *files = path ? opendir(path) : NULL;
     const struct dirent *entry;
 
@@ -38,44 +38,44 @@ static bool folder_holds_files(const char *folder) {
     return entry;
 }
 
-static int list_folders(const char *root, char ***folders) {
+static int list_dirs(const char *root, char ***dirs) {
     AUTO_STRV char **names = NULL;
-    int r = path_list_folder(root, "", &names);
+    int r = path_list_dir(root, "", &names);
 
     for (char **name = names; r == 0 && name && *name; name++) {
         AUTO_FREE char *path = path_join(root, *name);
 
         if (strcmp(*name, LAYER_SET_ASIDE) != 0)
-            r = path ? strv_push(folders, slice_of(path)) : -ENOMEM;
+            r = path ? strv_push(dirs, slice_of(path)) : -ENOMEM;
     }
     return r == -ENOENT ? 0 : r;
 }
 
 static char *root_of(const Server *server, const Digest *person) {
-    const char *data = server->pool->folders.data;
+    const char *data = server->pool->dirs.data;
 
     return person ? data_path_of_person(data, server->config.name, person, DATA_LAYERS)
                   : data_path(data, server->config.name, DATA_SPARE_LAYERS);
 }
 
 bool layers_hold_files(const Server *server, const Digest *person) {
-    AUTO_STRV char **folders = NULL;
+    AUTO_STRV char **dirs = NULL;
 
-    if (!server_config_is_installed(&server->config) || !server->pool->folders.data)
+    if (!server_config_is_installed(&server->config) || !server->pool->dirs.data)
         return false;
 
     AUTO_FREE char *root = root_of(server, person);
-    if (!root || list_folders(root, &folders) < 0)
+    if (!root || list_dirs(root, &dirs) < 0)
         return true;
-    for (char **folder = folders; folder && *folder; folder++)
-        if (folder_holds_files(*folder))
+    for (char **dir = dirs; dir && *dir; dir++)
+        if (dir_holds_files(*dir))
             return true;
     return false;
 }
 
 bool layer_holds_files(const Layer *layer) {
-    for (char **folder = layer->folders; *folder; folder++)
-        if (folder_holds_files(*folder))
+    for (char **dir = layer->dirs; *dir; dir++)
+        if (dir_holds_files(*dir))
             return true;
     return false;
 }
@@ -95,28 +95,28 @@ bool layer_is_spares(const Layer *layer) {
     return layer && layer->is_spares;
 }
 
-static char *name_new_folder(const char *root) {
+static char *name_new_dir(const char *root) {
     char *path;
 
     return asprintf(&path, "%s/%s", root, secret_make_id().text) < 0 ? NULL : path;
 }
 
-static int choose_folders(Layer *layer, const List *mounted) {
-    int r = path_make_folders(layer->root) ?: list_folders(layer->root, &layer->folders);
+static int choose_dirs(Layer *layer, const List *mounted) {
+    int r = path_make_dirs(layer->root) ?: list_dirs(layer->root, &layer->dirs);
 
     LIST_FOREACH(Layer, other, mounted, node)
-        for (char **folder = other->folders; *folder; folder++)
-            strv_remove(layer->folders, *folder);
+        for (char **dir = other->dirs; *dir; dir++)
+            strv_remove(layer->dirs, *dir);
     /* A pool that was killed has left those. */
-    while (layer->is_spares && layer->folders && *layer->folders) {
-        path_remove_tree(*layer->folders);
-        strv_remove(layer->folders, *layer->folders);
+    while (layer->is_spares && layer->dirs && *layer->dirs) {
+        path_remove_tree(*layer->dirs);
+        strv_remove(layer->dirs, *layer->dirs);
     }
-    if (r < 0 || (layer->folders && *layer->folders))
+    if (r < 0 || (layer->dirs && *layer->dirs))
         return r;
 
-    AUTO_FREE char *fresh = name_new_folder(layer->root);
-    return fresh ? strv_push(&layer->folders, slice_of(fresh)) : -ENOMEM;
+    AUTO_FREE char *fresh = name_new_dir(layer->root);
+    return fresh ? strv_push(&layer->dirs, slice_of(fresh)) : -ENOMEM;
 }
 
 int layer_open(List *mounted, const Server *server, const Digest *person, const Package *package,
@@ -145,13 +145,13 @@ int layer_open(List *mounted, const Server *server, const Digest *person, const 
                      .n_processes = 1,
                      .is_spares = !person};
     list_init(&layer->node);
-    if ((r = choose_folders(layer, mounted)) < 0)
+    if ((r = choose_dirs(layer, mounted)) < 0)
         return r;
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
         return -errno;
     layer->socket = pair[0];
     list_append(mounted, &layer->node);
-    *use = (LayerUse){PACKAGE_MOUNTS_LAYER, layer->folders, pair[1]};
+    *use = (LayerUse){PACKAGE_MOUNTS_LAYER, layer->dirs, pair[1]};
     *result = TAKE_PTR(layer);
     return 0;
 }
@@ -181,31 +181,31 @@ void layer_close(Layer **closed) {
     if (!layer || --layer->n_processes > 0)
         return;
     if (layer->is_spares && layer->socket >= 0)
-        path_remove_tree(layer->folders[0]);
+        path_remove_tree(layer->dirs[0]);
     if (layer->socket >= 0)
         close_without_waiting(layer->socket);
     list_remove(&layer->node);
-    strv_clear(&layer->folders);
+    strv_clear(&layer->dirs);
     free(layer->root);
     free(layer);
 }
 
 bool layer_give(Layer *layer, List *mounted, const Server *server, const Digest *person) {
-    AUTO_FREE char *root = root_of(server, person), *folder = root ? name_new_folder(root) : NULL;
+    AUTO_FREE char *root = root_of(server, person), *dir = root ? name_new_dir(root) : NULL;
     AUTO_STRV char **empty = NULL;
 
     LIST_FOREACH(Layer, other, mounted, node)
         if (root && strcmp(other->root, root) == 0)
             return false;
-    if (!folder || layers_hold_files(server, person) || list_folders(root, &empty) < 0 ||
-        path_make_folders(root) < 0 || rename(layer->folders[0], folder) < 0)
+    if (!dir || layers_hold_files(server, person) || list_dirs(root, &empty) < 0 ||
+        path_make_dirs(root) < 0 || rename(layer->dirs[0], dir) < 0)
         return false;
     for (char **old = empty; old && *old; old++)
         path_remove_tree(*old);
     free(layer->root);
-    free(layer->folders[0]);
+    free(layer->dirs[0]);
     layer->root = TAKE_PTR(root);
-    layer->folders[0] = TAKE_PTR(folder);
+    layer->dirs[0] = TAKE_PTR(dir);
     layer->is_spares = false;
     return true;
 }

@@ -8,7 +8,7 @@ typedef struct Layer Layer;
 /* What a keeper is told of its package. The paths are borrowed from the layer. */
 typedef struct LayerUse {
     PackageAccess access;
-    char *const *folders;
+    char *const *dirs;
     int socket; /* ours to close, or -1 */
 } LayerUse;
 

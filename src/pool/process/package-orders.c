@@ -2,11 +2,11 @@
 
 #include <errno.h>
 
-#include "base/path.h"
-#include "base/strv.h"
-#include "config/data-layout.h"
-#include "config/package-variables.h"
-#include "sandbox/program.h"
+#include "lib/base/path.h"
+#include "lib/base/strv.h"
+#include "lib/config/data-layout.h"
+#include "lib/config/package-variables.h"
+#include "lib/sandbox/program.h"
 
 static int replace_command(KeeperOrders *o, const PackageSpec *spec, const Package *package) {
     AUTO_STRV char **argv = NULL;
@@ -22,7 +22,7 @@ static int replace_command(KeeperOrders *o, const PackageSpec *spec, const Packa
 
 static void remove_registry_logins(char **env) {
     for (size_t i = strv_length(env); i-- > 0;)
-        if (package_variable_is_login(env[i]))
+        if (package_variable_is_credential(env[i]))
             strv_remove(env, env[i]);
 }
 
@@ -34,7 +34,7 @@ int package_orders_add(KeeperOrders *o, const Launch *launch) {
 
     buffer_printf(&below, DATA_INSTALLS "/%s/" DATA_INSTALL_FILES, launch->package->id.text);
     if (below.failed ||
-        !(s->package = data_path(server->pool->folders.installs, server->config.name, below.data)))
+        !(s->package = data_path(server->pool->dirs.installs, server->config.name, below.data)))
         return -ENOMEM;
     s->package_access = launch->layer.access;
     remove_registry_logins(o->env);
@@ -43,7 +43,7 @@ int package_orders_add(KeeperOrders *o, const Launch *launch) {
                                                          server->config.env, NULL, s->write},
                                               &s->read)
                          : 0;
-    return r ?: strv_extend(&s->layers, launch->layer.folders)
+    return r ?: strv_extend(&s->layers, launch->layer.dirs)
         ?: strv_extend(&s->hidden, package_settings_files)
         ?: replace_command(o, spec, launch->package)
         ?: package_variables_put(&o->env, spec->ecosystem);

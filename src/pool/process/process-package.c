@@ -10,19 +10,19 @@ bool process_has_package(Process *p, usec_t now) {
 
     /* With no folders, the start fails for that. */
     if (!server_config_is_installed(&server->config) || package->is_ready ||
-        process_is_candidate(p) || !server->pool->folders.data || !server->pool->folders.cache)
+        process_is_candidate(p) || !server->pool->dirs.data || !server->pool->dirs.cache)
         return true;
     if (*package->failure && !p->tenant.is_trial && package->wanted)
         package->wanted(package->owner);
     if (*package->failure) {
-        process_end(p, &(Ending){.message = package->failure,
-                                 .crashed = true,
-                                 .failed_start = true,
-                                 .has_not_run = true});
+        process_end(p, &(CloseReason){.message = package->failure,
+                                      .crashed = true,
+                                      .failed_start = true,
+                                      .has_not_run = true});
     } else if (server->config.start_timeout > 0 && now - p->since > server->config.start_timeout) {
         snprintf(text, sizeof text, "Unavailable: server \"%s\" is still being installed",
                  server->config.name);
-        process_end(p, &(Ending){.message = text, .at_limit = true});
+        process_end(p, &(CloseReason){.message = text, .at_limit = true});
     } else if (!p->processes->launcher->retry.set)
         alarm_set(&p->processes->launcher->retry, SECOND);
     return false;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/channel.h"
+#include "lib/base/channel.h"
 #include "pool/process/layers.h"
 #include "pool/process/server-processes.h"
 #include "pool/process/start-history.h"
@@ -23,11 +23,11 @@ struct Process {
     ProcessUse use;
     bool has_worked; /* it got as far as PROCESS_RUNNING */
     bool is_spare, has_work, is_frozen;
-    bool has_trial_folders;
+    bool has_trial_dirs;
     bool is_stale;          /* see process_settle_layer() */
     unsigned pauses;        /* of PauseCause */
     bool has_served_others; /* than the user that it is charged to */
-    Load load;
+    SlotLoad load;
     pid_t pid;
     usec_t launched, executed, became_ready;
     TableEntry keeper;
@@ -70,9 +70,9 @@ struct ServerProcesses {
 
 struct Launcher {
     char *keeper_path;
-    List servers;  /* of ServerProcesses */
-    Table keepers; /* of Process, by pid */
-    Buffer guests; /* of pid_t */
+    List servers;          /* of ServerProcesses */
+    Table keepers;         /* of Process, by pid */
+    Buffer other_children; /* of pid_t */
     List layers;
     Slots slots;
     int max_starts;
@@ -93,7 +93,7 @@ static inline bool process_is_candidate(const Process *p) {
 
 /* Under a login, a spare's user is not known yet. */
 static inline bool spares_have_own_layers(const ServerConfig *config) {
-    return config->has_login && server_config_is_per_user(config);
+    return config->has_auth && server_config_is_per_user(config);
 }
 
 /* slot-count.c: a process tells of each change in its life. */
@@ -118,7 +118,7 @@ int process_make(ServerProcesses *all, const Tenant *tenant, const ProcessOps *o
 void process_launch(Process *p);
 
 /* Tells its owner. */
-void process_end(Process *p, const Ending *ending);
+void process_end(Process *p, const CloseReason *reason);
 
 /* Gives a spare its first real owner. */
 void process_claim(Process *p, const Tenant *tenant, const ProcessOps *ops, void *owner);
@@ -127,9 +127,9 @@ void process_claim(Process *p, const Tenant *tenant, const ProcessOps *ops, void
 void process_fail_start(Process *p, Fault fault, const char *cause, const char *detail);
 /* `event` continues the sentence "It ...". */
 void process_lost(Process *p, int priority, const char *event);
-void process_lost_with(Process *p, int priority, const char *event, bool on_trial);
+void process_lost_with(Process *p, int priority, const char *event, bool is_detecting_era);
 /* An exit is heard of in any order with the last output, which may hold a reply. */
-void process_read_last_words(Process *p);
+void process_drain_output(Process *p);
 
 void process_reaped(Process *p, int keeper_status);
 void process_on_start_timeout(Timer *timer);

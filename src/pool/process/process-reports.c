@@ -1,10 +1,10 @@
 /* What a process's keeper reports, and what it is told. */
 #include <stdio.h>
 
-#include "base/descriptors.h"
-#include "base/path.h"
-#include "base/spawn.h"
-#include "base/strv.h"
+#include "lib/base/descriptors.h"
+#include "lib/base/path.h"
+#include "lib/base/spawn.h"
+#include "lib/base/strv.h"
 #include "pool/process/process-private.h"
 #include "pool/process/sandbox-orders.h"
 
@@ -17,7 +17,7 @@ static void fail_exec(Process *p, const KeeperReport *report) {
         stderr_log_drain(&p->errors);
         buffer_printf(&cause,
                       "its sandbox cannot be built; see the log, or 'mcp-relay check --probe'");
-    } else if (report->event == KEEPER_BAD_FOLDER) {
+    } else if (report->event == KEEPER_BAD_DIR) {
         buffer_printf(&cause, "its cwd: %s", strerror(report->value));
         buffer_printf(&detail, " (%s)", config->cwd);
     } else if (report->event == KEEPER_BAD_TMP) {
@@ -52,15 +52,15 @@ static void take_report(Process *p, const KeeperReport *report) {
     } else if (report->event == KEEPER_FROZEN) {
         p->is_frozen = p->pauses & PAUSE_FOR_SNAPSHOT;
     } else if (report->event == KEEPER_EXITED) {
-        process_read_last_words(p);
+        process_drain_output(p);
         process_lost(p, LOG_WARNING, exit_describe(report->value, &text));
     } else if (report->event == KEEPER_OVER_MEMORY) {
         snprintf(event, sizeof event, "was killed for using more than %g MiB (memoryMax)",
                  (double)process_server(p)->config.memory_max / MIB);
-        process_read_last_words(p);
+        process_drain_output(p);
         process_lost_with(p, LOG_WARNING, event, false);
     } else if (report->event == KEEPER_LOST_NETWORK) {
-        process_read_last_words(p);
+        process_drain_output(p);
         process_lost_with(p, LOG_ERR, "has lost its sandbox's network", false);
     } else
         fail_exec(p, report);

@@ -3,18 +3,18 @@
 #include <sys/ioctl.h>
 #include <sys/wait.h>
 
-#include "base/spawn.h"
-#include "base/strv.h"
-#include "base/text.h"
+#include "lib/base/spawn.h"
+#include "lib/base/strv.h"
+#include "lib/base/text.h"
+#include "lib/contract/connect.h"
+#include "lib/contract/keeper.h"
 #include "pool/process/keeper-spawn.h"
 #include "pool/process/process-private.h"
-#include "protocol/link/connect-link.h"
-#include "protocol/link/keeper-link.h"
 
 #define LOGGED_LINE_MAX 300
 
 static size_t line_limit(const Process *p) {
-    return process_server(p)->pool->terms.max_message_size;
+    return process_server(p)->pool->shared.max_message_size;
 }
 
 static void process_free(Process *p) {
@@ -69,15 +69,15 @@ void process_stop(Process **process) {
     channel_pause(&p->errors.channel, false);
 }
 
-void process_end(Process *p, const Ending *ending) {
-    p->ops->ended(p->owner, ending);
+void process_end(Process *p, const CloseReason *reason) {
+    p->ops->ended(p->owner, reason);
 }
 
 static void note_failed_start(Process *p, Fault fault, const char *cause) {
     const AccessConfig *access = &process_server(p)->config.access;
     bool is_callers = fault != FAULT_EXEC && access_needs_caller(access);
-    Blame blame = {fault, fault != FAULT_EXEC && p->tenant.env,
-                   is_callers && p->tenant.account ? &p->tenant.account->key : NULL};
+    StartBlame blame = {fault, fault != FAULT_EXEC && p->tenant.env,
+                        is_callers && p->tenant.account ? &p->tenant.account->key : NULL};
 
     if (process_is_candidate(p))
         return;
@@ -100,20 +100,21 @@ void process_fail_start(Process *p, Fault fault, const char *cause, const char *
         stderr_log_keep(&p->errors, buffer_slice(&line));
     }
     if (!is_candidate)
-        stats_note_last_words(&process_server(p)->stats, process_last_words(p));
-    process_end(p, &(Ending){.message = is_candidate ? cause : p->processes->starts.failure,
-                             .crashed = true,
-                             .failed_start = true,
-                             .has_not_run = fault == FAULT_EXEC});
+        stats_note_stderr_tail(&process_server(p)->stats, process_stderr_tail(p));
+    process_end(p, &(CloseReason){.message = is_candidate ? cause : p->processes->starts.failure,
+                                  .crashed = true,
+                                  .failed_start = true,
+                                  .has_not_run = fault == FAULT_EXEC});
 }
 
-static bool is_on_trial(const Process *p) {
-    return p->state != PROCESS_STOPPING && p->ops->is_on_trial && p->ops->is_on_trial(p->owner);
+static bool is_detecting_era(const Process *p) {
+    return p->state != PROCESS_STOPPING && p->ops->is_detecting_era &&
+           p->ops->is_detecting_era(p->owner);
 }
 
 /* Its last line of the log. Unlike a server's, that is fit for a client. */
 static Slice cause_given_by_connect(const Process *p) {
-    Slice rest = process_last_words(p), line, cause = SLICE_NONE;
+    Slice rest = process_stderr_tail(p), line, cause = SLICE_NONE;
 
     while (slice_split(&rest, '\n', &line))
         if (slice_eat(&line, SLICE(CONNECT_LOG_NAME ": error: ")))
@@ -128,13 +129,14 @@ static void note_last_error(const Process *p, const char *event) {
     stats_note_error(&process_server(p)->stats, text);
 }
 
-void process_lost_with(Process *p, int priority, const char *event, bool on_trial) {
+void process_lost_with(Process *p, int priority, const char *event, bool is_detecting_era) {
     char text[640];
 
     if (p->state == PROCESS_STOPPING)
         return;
     /* A spare that exits later may have an idle limit of its own, so that is no failed start. */
-    if (p->state == PROCESS_STARTING && !on_trial && (!p->is_spare || timer_running(&p->boot))) {
+    if (p->state == PROCESS_STARTING && !is_detecting_era &&
+        (!p->is_spare || timer_running(&p->boot))) {
         Slice cause = process_server(p)->config.origin ? cause_given_by_connect(p) : SLICE_NONE;
 
         snprintf(text, sizeof text, "%s%.*s", cause.data ? "" : "it ",
@@ -143,20 +145,20 @@ void process_lost_with(Process *p, int priority, const char *event, bool on_tria
         return;
     }
     server_log(process_server(p), priority, "[%d] %s%s", (int)p->pid, event,
-               on_trial ? " after server/discover" : "");
-    if (priority <= LOG_WARNING && !on_trial && !process_is_candidate(p)) {
+               is_detecting_era ? " after server/discover" : "");
+    if (priority <= LOG_WARNING && !is_detecting_era && !process_is_candidate(p)) {
         note_last_error(p, event);
-        stats_note_last_words(&process_server(p)->stats, process_last_words(p));
+        stats_note_stderr_tail(&process_server(p)->stats, process_stderr_tail(p));
         if (p->has_work)
             start_history_note_crash(&p->processes->starts, process_server(p), event);
     }
     snprintf(text, sizeof text, "Connection closed: server \"%s\" %s",
              process_server(p)->config.name, event);
-    process_end(p, &(Ending){.message = text, .crashed = priority <= LOG_WARNING});
+    process_end(p, &(CloseReason){.message = text, .crashed = priority <= LOG_WARNING});
 }
 
 void process_lost(Process *p, int priority, const char *event) {
-    process_lost_with(p, priority, event, is_on_trial(p));
+    process_lost_with(p, priority, event, is_detecting_era(p));
 }
 
 /* Some servers frame their output as the Language Server Protocol does, with no line end after it.
@@ -202,7 +204,7 @@ static void process_on_output(Channel *c, Slice bytes) {
                                             : line_reader_feed(&p->reader, &bytes, line_limit(p)));
 }
 
-void process_read_last_words(Process *p) {
+void process_drain_output(Process *p) {
     stderr_log_drain(&p->errors);
     channel_drain(&p->output);
     process_take_line(p, line_reader_finish(&p->reader, line_limit(p)));
@@ -225,7 +227,7 @@ void process_on_silence(Timer *timer) {
     Process *p = CONTAINER_OF(timer, Process, silence);
 
     channel_drain(&p->lifeline);
-    process_read_last_words(p);
+    process_drain_output(p);
     process_lost(p, LOG_WARNING,
                  channel_is_open(&p->output) ? "closed its standard input"
                                              : "closed its standard output");
@@ -238,7 +240,7 @@ static void process_on_lifeline_closed(Channel *c, int error) {
 /* The process keeps its slot meanwhile, so that what it has left is gone before the next starts. */
 static bool process_clean_up_for_keeper(Process *p) {
     Launcher *launcher = p->processes->launcher;
-    pid_t keeper = keeper_spawn_stand_in(launcher->keeper_path, &p->cleanup);
+    pid_t keeper = keeper_spawn_cleanup(launcher->keeper_path, &p->cleanup);
 
     buffer_clear(&p->cleanup);
     if (keeper < 0) {
@@ -256,7 +258,7 @@ void process_reaped(Process *p, int keeper_status) {
     ExitText text;
 
     channel_drain(&p->lifeline);
-    process_read_last_words(p);
+    process_drain_output(p);
     snprintf(event, sizeof event, "lost its keeper, which %s", exit_describe(keeper_status, &text));
     process_lost(p, LOG_ERR, event);
     if (!WIFSIGNALED(keeper_status) || p->cleanup.size == 0 || !process_clean_up_for_keeper(p))
@@ -331,11 +333,11 @@ void process_on_booted(Timer *timer) {
 
 void process_launch(Process *p) {
     Launcher *launcher = p->processes->launcher;
-    CLEANUP(server_folders_clear) ServerFolders folders = {0};
+    CLEANUP(server_dirs_clear) ServerDirs dirs = {0};
     LayerUse layer = {.socket = -1};
     KeeperPipes pipes;
     int r =
-        server_folders_make(process_server(p), &p->tenant.person, p->has_trial_folders, &folders)
+        server_dirs_make(process_server(p), &p->tenant.person, p->has_trial_dirs, &dirs)
             ?: strv_extend(&p->secret_rules, process_server(p)->config.sandbox.secrets) ?: process_take_package(p, &layer);
 
     if (r < 0) {
@@ -345,14 +347,14 @@ void process_launch(Process *p) {
         process_fail_start(p, FAULT_EXEC, cause, "");
         return;
     }
-    if ((p->is_first_of_user = folders.new_of_user) && p->tenant.account)
+    if ((p->is_first_of_user = dirs.new_of_user) && p->tenant.account)
         server_log(process_server(p), LOG_INFO, ": the folders of %s are in %s",
-                   p->tenant.account->user, folders.new_of_user);
+                   p->tenant.account->user, dirs.new_of_user);
 
-    pid_t keeper = keeper_spawn(
-        launcher->keeper_path,
-        &(Launch){process_server(p), p->tenant.env, &folders, process_package(p), layer}, &pipes,
-        &p->cleanup);
+    pid_t keeper =
+        keeper_spawn(launcher->keeper_path,
+                     &(Launch){process_server(p), p->tenant.env, &dirs, process_package(p), layer},
+                     &pipes, &p->cleanup);
     fd_close(&layer.socket);
     if (keeper < 0) {
         process_fail_start(p, FAULT_EXEC, strerror(-keeper),
@@ -385,7 +387,7 @@ void process_on_start_timeout(Timer *timer) {
     snprintf(event, sizeof event, "did not answer within %g s (startTimeout)",
              usec_to_seconds(process_server(p)->config.start_timeout));
     /* What it has not even read cannot be why it is silent. */
-    process_lost_with(p, LOG_WARNING, event, is_on_trial(p) && process_has_read_all(p));
+    process_lost_with(p, LOG_WARNING, event, is_detecting_era(p) && process_has_read_all(p));
 }
 
 void process_on_idle_timeout(Timer *timer) {
@@ -530,7 +532,7 @@ void process_mask_secrets(const Process *p, char *text, size_t size) {
     stderr_log_mask(&p->errors, text, size);
 }
 
-Slice process_last_words(const Process *p) {
+Slice process_stderr_tail(const Process *p) {
     return buffer_slice(&p->errors.tail);
 }
 

@@ -7,8 +7,8 @@
  */
 #pragma once
 
+#include "lib/mcp/line-reader.h"
 #include "pool/core/server.h"
-#include "protocol/mcp/line-reader.h"
 
 typedef struct Process Process;
 typedef struct ServerProcesses ServerProcesses;
@@ -29,11 +29,11 @@ typedef enum ProcessUse { USE_HANDSHAKE, USE_LISTS, USE_WORK } ProcessUse;
 typedef struct ProcessOps {
     /* Never for a blank line. The owner may stop the process. */
     void (*line)(void *owner, LineKind kind, LineReader *line);
-    void (*ended)(void *owner, const Ending *ending);
+    void (*ended)(void *owner, const CloseReason *reason);
     /* These two are optional. */
     void (*executed)(void *owner);
     /* Whether it has been sent what may make it exit, so that an exit is no failed start. */
-    bool (*is_on_trial)(void *owner);
+    bool (*is_detecting_era)(void *owner);
 } ProcessOps;
 
 /*
@@ -162,4 +162,4 @@ void process_keep_line(Process *p, const LineReader *line);
 void process_mask_secrets(const Process *p, char *text, size_t size);
 
 /* The last few lines of its standard error, and of text among its output, masked and escaped. */
-Slice process_last_words(const Process *p);
+Slice process_stderr_tail(const Process *p);

@@ -2,11 +2,11 @@
 
 #include <errno.h>
 
-#include "base/path.h"
-#include "base/strv.h"
-#include "protocol/link/secret-rule.h"
-#include "sandbox/program.h"
-#include "sandbox/system-files.h"
+#include "lib/base/path.h"
+#include "lib/base/strv.h"
+#include "lib/contract/egress.h"
+#include "lib/sandbox/program.h"
+#include "lib/sandbox/system-files.h"
 
 static int put(char ***env, const char *name, const char *value, const char *more) {
     AUTO_BUFFER Buffer assignment = {0};
@@ -22,12 +22,12 @@ static bool is_usable(const KeeperOrders *o, const char *name) {
     return value && (value[0] == KEEPER_MARK_ID[0] || path_is_within_any(value, o->sandbox.write));
 }
 
-static int put_folder(KeeperOrders *o, const char *name, const char *folder, const char *more) {
-    return is_usable(o, name) ? 0 : put(&o->env, name, folder, more);
+static int put_dir(KeeperOrders *o, const char *name, const char *dir, const char *more) {
+    return is_usable(o, name) ? 0 : put(&o->env, name, dir, more);
 }
 
 /* With no `cache`, npm and uv use the home. */
-static int put_folders(KeeperOrders *o, const char *home, const char *cache) {
+static int put_dirs(KeeperOrders *o, const char *home, const char *cache) {
     static const char *const below_home[] = {"XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME",
                                              "XDG_STATE_HOME", "XDG_BIN_HOME"};
 
@@ -35,11 +35,11 @@ static int put_folders(KeeperOrders *o, const char *home, const char *cache) {
         if (!is_usable(o, below_home[i]))
             strv_env_remove(o->env, slice_of(below_home[i]));
 
-    int r = put_folder(o, "HOME", home, "") ?: put_folder(o, "TMPDIR", "/tmp", "");
+    int r = put_dir(o, "HOME", home, "") ?: put_dir(o, "TMPDIR", "/tmp", "");
     if (r < 0 || !cache)
         return r;
-    return put_folder(o, "npm_config_cache", cache, "/npm") ?: put_folder(o, "UV_CACHE_DIR", cache, "/uv")
-        ?: put_folder(o, "UV_PYTHON_INSTALL_DIR", cache, "/python");
+    return put_dir(o, "npm_config_cache", cache, "/npm") ?: put_dir(o, "UV_CACHE_DIR", cache, "/uv")
+        ?: put_dir(o, "UV_PYTHON_INSTALL_DIR", cache, "/python");
 }
 
 /* Chromium cannot build its own sandbox within ours. */
@@ -66,17 +66,16 @@ static int add_programs(SandboxOrders *s, const ServerConfig *config) {
     return r == 0 && program.argv ? program_list_files(&program, &s->read) : r;
 }
 
-int sandbox_list_hidden(const PoolFolders *roots, char ***globs) {
+int sandbox_list_hidden(const PoolDirs *roots, char ***globs) {
     const char *own[] = {roots->data,     roots->cache,  roots->scratch, roots->locks,
                          roots->installs, roots->cgroup, PKGSYSCONFDIR,  "/run/mcp-relay"};
 
     return strv_extend(globs, roots->hidden) ?: push_given(globs, own, ELEMENTSOF(own));
 }
 
-int sandbox_orders_add(KeeperOrders *o, const Server *server, const ServerFolders *f,
-                       const char *id) {
+int sandbox_orders_add(KeeperOrders *o, const Server *server, const ServerDirs *f, const char *id) {
     const ServerConfig *config = &server->config;
-    const PoolFolders *roots = &server->pool->folders;
+    const PoolDirs *roots = &server->pool->dirs;
     SandboxOrders *s = &o->sandbox;
     AUTO_FREE char *home = NULL;
 
@@ -91,7 +90,7 @@ int sandbox_orders_add(KeeperOrders *o, const Server *server, const ServerFolder
     int r = strv_extend(&s->read, config->sandbox.read) ?: strv_extend(&s->write, config->sandbox.write)
         ?: strv_extend(&s->hosts, config->sandbox.hosts) ?: sandbox_list_hidden(roots, &s->hidden)
          ?: push_given(&s->own, own, ELEMENTSOF(own))
-        ?: add_programs(s, config) ?: put_folders(o, home, f->cache) ?: put_browser_setting(&o->env)
+        ?: add_programs(s, config) ?: put_dirs(o, home, f->cache) ?: put_browser_setting(&o->env)
         ?: strv_extend(&s->secrets, config->sandbox.secrets);
     if (r < 0 || config->has_cwd)
         return r;

@@ -4,11 +4,11 @@
 #include "pool/process/server-folders.h"
 
 /* Adds to orders that own all that they hold, and have their `argv`, `env` and `cwd`. */
-int sandbox_orders_add(KeeperOrders *orders, const Server *server, const ServerFolders *folders,
+int sandbox_orders_add(KeeperOrders *orders, const Server *server, const ServerDirs *dirs,
                        const char *id);
 
 /* Appends what stays closed to every sandbox. */
-int sandbox_list_hidden(const PoolFolders *roots, char ***globs);
+int sandbox_list_hidden(const PoolDirs *roots, char ***globs);
 
 /* The entry's variables, and the caller's own on top of them. It borrows `own_env` for the marks.
  */

@@ -5,20 +5,20 @@
 #include <stdio.h>
 #include <time.h>
 
-#include "base/path.h"
-#include "base/strv.h"
-#include "config/data-layout.h"
+#include "lib/base/path.h"
+#include "lib/base/strv.h"
+#include "lib/config/data-layout.h"
 
 #define FORMAT_FILE ".format"
 #define FORMAT "1\n"
 
-static void write_server_folder(Buffer *out, const char *root, const char *name) {
+static void write_server_dir(Buffer *out, const char *root, const char *name) {
     buffer_printf(out, "%s/", root);
     data_write_name(out, name);
 }
 
 static int make_path(const char *path, char **real) {
-    int r = path ? path_make_folders(path) : -ENOMEM;
+    int r = path ? path_make_dirs(path) : -ENOMEM;
 
     return r < 0 ? r : (*real = realpath(path, NULL)) ? 0 : -errno;
 }
@@ -37,7 +37,7 @@ static int check_format(Server *server, const char *root) {
     AUTO_BUFFER Buffer text = {0};
 
     if (fd < 0)
-        return errno != ENOENT ? -errno : path_make_folders(root) ?: path_replace_file(path, SLICE(FORMAT));
+        return errno != ENOENT ? -errno : path_make_dirs(root) ?: path_replace_file(path, SLICE(FORMAT));
     if (buffer_read_fd(&text, fd, 64) == 0 && slice_is(buffer_slice(&text), FORMAT))
         return 0;
     server_log(server, LOG_ERR, ": %s is damaged, or from a later release", path);
@@ -47,14 +47,14 @@ static int check_format(Server *server, const char *root) {
 /* It belongs to whom the home does. */
 static int make_cache(const Server *server, const Digest *person, bool is_trial, char **real) {
     AUTO_FREE char *path =
-        data_path_of_person(server->pool->folders.cache, server->config.name, person,
+        data_path_of_person(server->pool->dirs.cache, server->config.name, person,
                             is_trial ? "trial/" DATA_PACKAGE_CACHE : DATA_PACKAGE_CACHE);
 
     return make_path(path, real);
 }
 
-int server_folders_make(Server *server, const Digest *person, bool is_trial, ServerFolders *f) {
-    const PoolFolders *roots = &server->pool->folders;
+int server_dirs_make(Server *server, const Digest *person, bool is_trial, ServerDirs *f) {
+    const PoolDirs *roots = &server->pool->dirs;
     const ServerConfig *config = &server->config;
     bool is_sandboxed = config->sandbox.is_on, is_someones = !is_trial && !digest_is_zero(person);
     AUTO_BUFFER Buffer own = {0}, users = {0}, caches = {0};
@@ -64,15 +64,15 @@ int server_folders_make(Server *server, const Digest *person, bool is_trial, Ser
         return 0;
     if (!roots->data || !roots->cache || !roots->scratch)
         return -ENOENT;
-    write_server_folder(&own, roots->data, config->name);
-    write_server_folder(&caches, roots->cache, config->name);
+    write_server_dir(&own, roots->data, config->name);
+    write_server_dir(&caches, roots->cache, config->name);
     if (is_trial)
         buffer_printf(&users, "%s/trial", buffer_string(&caches));
     else
         buffer_printf(&users, "%s/" DATA_USERS "/%.*s", buffer_string(&own),
                       SLICE_ARGS(data_name_person(person, &id)));
     if (own.failed || users.failed ||
-        (is_someones && !path_is_folder(users.data) && !(f->new_of_user = strdup(users.data))))
+        (is_someones && !path_is_dir(users.data) && !(f->new_of_user = strdup(users.data))))
         return -ENOMEM;
 
     int r = check_format(server, roots->data);
@@ -81,7 +81,7 @@ int server_folders_make(Server *server, const Digest *person, bool is_trial, Ser
                  "home", &f->home);
     if (r == 0 && f->home && !server_config_is_installed(config))
         r = make_cache(server, is_someones ? person : &(Digest){{0}},
-                       is_trial && config->has_login && server_config_has_user_homes(config),
+                       is_trial && config->has_auth && server_config_has_user_homes(config),
                        &f->cache);
     if (r == 0 && config->uses_server_data)
         r = make(&own, "data", &f->server_data);
@@ -99,7 +99,7 @@ static int set_aside(const char *server, const char *user, Slice id, int64_t rem
     if (from.failed || to.failed)
         return -ENOMEM;
 
-    int r = path_is_folder(from.data) ? path_make_folders(to.data) : 0;
+    int r = path_is_dir(from.data) ? path_make_dirs(to.data) : 0;
     if (gmtime_r(&(time_t){removed}, &parts))
         strftime(date, sizeof date, "%Y%m%dT%H%M%SZ", &parts);
     buffer_append_char(&to, '/');
@@ -114,19 +114,19 @@ static int set_aside(const char *server, const char *user, Slice id, int64_t rem
     /* A removal is tried again, and a process that was stopping may have made the folder anew. */
     if (rename(from.data, to.data) < 0 && errno != ENOENT && errno != ENOTEMPTY)
         return -errno;
-    if (path_is_folder(to.data))
-        json_append(paths, json_object_new_string(to.data));
+    if (path_is_dir(to.data))
+        jtree_append(paths, json_object_new_string(to.data));
     return 0;
 }
 
-int server_folders_set_aside(const Pool *pool, const char *user, const Digest *person,
-                             int64_t removed, json_object *paths) {
+int server_dirs_set_aside(const Pool *pool, const char *user, const Digest *person, int64_t removed,
+                          json_object *paths) {
     AUTO_STRV char **servers = NULL;
     DigestText id;
-    int r = pool->folders.data ? path_list_folder(pool->folders.data, "", &servers) : 0;
+    int r = pool->dirs.data ? path_list_dir(pool->dirs.data, "", &servers) : 0;
 
     for (char **name = servers; name && *name; name++) {
-        AUTO_FREE char *server = path_join(pool->folders.data, *name);
+        AUTO_FREE char *server = path_join(pool->dirs.data, *name);
 
         r = (server ? set_aside(server, user, data_name_person(person, &id), removed, paths)
                     : -ENOMEM)
@@ -135,7 +135,7 @@ int server_folders_set_aside(const Pool *pool, const char *user, const Digest *p
     return r == -ENOENT && !servers ? 0 : r;
 }
 
-void server_folders_clear(ServerFolders *f) {
+void server_dirs_clear(ServerDirs *f) {
     free(f->home);
     free(f->cache);
     free(f->server_data);

@@ -1,21 +1,20 @@
-/* The folders that the relay gives a server: see config/data-layout.h. */
+/* The folders that the relay gives a server: see lib/config/data-layout.h. */
 #pragma once
 
 #include "pool/core/server.h"
 
 /* Real paths, each NULL if the process does not get it. */
-typedef struct ServerFolders {
+typedef struct ServerDirs {
     char *home, *cache, *server_data, *user_data;
     char *new_of_user; /* SERVER/users/ID, if it has only now been made */
-} ServerFolders;
+} ServerDirs;
 
 /* Fills a zeroed one, which must be cleared also after a failure. See Credentials for `person`.
  * A trial gets folders among the caches in the place of a user's. */
-int server_folders_make(Server *server, const Digest *person, bool is_trial,
-                        ServerFolders *folders);
-void server_folders_clear(ServerFolders *folders);
+int server_dirs_make(Server *server, const Digest *person, bool is_trial, ServerDirs *dirs);
+void server_dirs_clear(ServerDirs *dirs);
 
 /* Moves a removed user's folders aside, for every server that there has been. Appends their new
  * paths. */
-int server_folders_set_aside(const Pool *pool, const char *user, const Digest *person,
-                             int64_t removed, json_object *paths);
+int server_dirs_set_aside(const Pool *pool, const char *user, const Digest *person, int64_t removed,
+                          json_object *paths);

@@ -44,10 +44,10 @@ void server_processes_free(ServerProcesses **all) {
     free(s);
 }
 
-void server_processes_stop(ServerProcesses *s, const Ending *ending) {
+void server_processes_stop(ServerProcesses *s, const CloseReason *reason) {
     LIST_FOREACH(Process, p, &s->all, server_node)
         if (p->state != PROCESS_STOPPING)
-            process_end(p, ending);
+            process_end(p, reason);
 }
 
 void server_processes_renew(ServerProcesses *s) {
@@ -82,7 +82,7 @@ size_t server_processes_count_unwritten(const ServerProcesses *s) {
 void server_processes_list_keepers(const ServerProcesses *s, json_object *pids) {
     LIST_FOREACH(Process, p, &s->all, server_node)
         if (p->state != PROCESS_QUEUED)
-            json_append(pids, json_object_new_int64((int64_t)p->keeper.key));
+            jtree_append(pids, json_object_new_int64((int64_t)p->keeper.key));
 }
 
 bool server_processes_is_backing_off(const ServerProcesses *s) {

@@ -13,7 +13,7 @@ void server_processes_configure(ServerProcesses *all);
 void server_processes_free(ServerProcesses **all);
 
 /* Tells the owner of each that it has ended. */
-void server_processes_stop(ServerProcesses *all, const Ending *ending);
+void server_processes_stop(ServerProcesses *all, const CloseReason *reason);
 
 /* Replaces the spares, and forgets how earlier starts have gone. */
 void server_processes_renew(ServerProcesses *all);

@@ -34,7 +34,7 @@ void slot_count_note_idle(Process *p, bool idle) {
     list_append(&p->processes->launcher->idle, &p->launcher_node);
 }
 
-static void load_add(Load *sum, const Load *load, int sign) {
+static void load_add(SlotLoad *sum, const SlotLoad *load, int sign) {
     sum->used += sign * load->used;
     sum->starting += sign * load->starting;
     sum->stopping += sign * load->stopping;
@@ -43,7 +43,7 @@ static void load_add(Load *sum, const Load *load, int sign) {
     sum->booting_spares += sign * load->booting_spares;
 }
 
-static void count_as(Process *p, Load load) {
+static void count_as(Process *p, SlotLoad load) {
     Launcher *l = p->processes->launcher;
     Account *account = p->tenant.account;
     Slots *all[] = {&p->processes->slots, &l->slots, account ? &account->slots : NULL,
@@ -63,7 +63,7 @@ static void count_as(Process *p, Load load) {
 void slot_count_note_change(Process *p) {
     bool booting = timer_running(&p->boot);
 
-    count_as(p, (Load){
+    count_as(p, (SlotLoad){
                     .used = 1,
                     .starting = p->state == PROCESS_STARTING && !p->is_spare,
                     .stopping = p->state == PROCESS_STOPPING,
@@ -75,7 +75,7 @@ void slot_count_note_change(Process *p) {
 
 void slot_count_release(Process *p) {
     if (p->state != PROCESS_QUEUED) {
-        count_as(p, (Load){0});
+        count_as(p, (SlotLoad){0});
         return;
     }
     list_remove(&p->launcher_node);

@@ -1,5 +1,5 @@
 /* A server's warm spares. The launcher decides when there is room for one more. */
-#include "base/process-tree.h"
+#include "lib/base/process-tree.h"
 #include "pool/process/process-private.h"
 
 #define REST_FIRST SECOND
@@ -39,10 +39,10 @@ static void spare_on_line(void *owner, LineKind kind, LineReader *line) {
         process_keep_line(((Spare *)owner)->process, line);
 }
 
-static void spare_on_ended(void *owner, const Ending *ending) {
+static void spare_on_ended(void *owner, const CloseReason *reason) {
     Spare *spare = owner;
 
-    if (!ending->at_limit)
+    if (!reason->at_limit)
         spares_rest(spare->spares);
     spare_free(spare);
 }
@@ -125,7 +125,7 @@ void spares_add(Spares *s) {
     list_append(&s->all, &spare->node);
     s->count++;
     if (process_make(owner_of(s), &(Tenant){0}, &spare_ops, spare, &spare->process) < 0) {
-        spare_on_ended(spare, &(Ending){0});
+        spare_on_ended(spare, &(CloseReason){0});
         return;
     }
     spare->process->is_spare = true;

@@ -19,7 +19,7 @@ void start_history_note_success(StartHistory *h) {
 }
 
 /* One person's bad key says nothing of the server. Those of two in a row do. */
-static bool may_be_one_callers_fault(StartHistory *h, const Blame *blame) {
+static bool may_be_one_callers_fault(StartHistory *h, const StartBlame *blame) {
     Digest last = h->last_blamed;
 
     if (!blame->caller)
@@ -29,7 +29,7 @@ static bool may_be_one_callers_fault(StartHistory *h, const Blame *blame) {
 }
 
 void start_history_note_failure(StartHistory *h, Server *server, const char *cause,
-                                const Blame *blame) {
+                                const StartBlame *blame) {
     snprintf(h->failure, sizeof h->failure, "Server \"%s\" cannot start: %s", server->config.name,
              cause);
     server->stats.failed_starts++;

@@ -1,7 +1,7 @@
 /* How a server's starts have gone, and so when the next may be tried. A zeroed one has had none. */
 #pragma once
 
-#include "base/backoff.h"
+#include "lib/base/backoff.h"
 #include "pool/core/server.h"
 
 typedef struct StartHistory {
@@ -19,14 +19,14 @@ typedef struct StartHistory {
 void start_history_note_success(StartHistory *h);
 
 /* Whose fault a failed start may be. */
-typedef struct Blame {
+typedef struct StartBlame {
     Fault fault;
     bool had_own_env;     /* then the starts of others may work, and need not wait */
     const Digest *caller; /* the user's key, if those variables are not the administrator's */
-} Blame;
+} StartBlame;
 
 void start_history_note_failure(StartHistory *h, Server *server, const char *cause,
-                                const Blame *blame);
+                                const StartBlame *blame);
 
 /* `event` continues the sentence "It ...". */
 void start_history_note_crash(StartHistory *h, Server *server, const char *event);

@@ -1,7 +1,7 @@
 #include "pool/process/stderr-log.h"
 
-#include "base/strv.h"
-#include "base/text.h"
+#include "lib/base/strv.h"
+#include "lib/base/text.h"
 
 #define TAIL_SIZE 1500
 #define LINE_SIZE_MAX (2 * KIB)

@@ -1,8 +1,8 @@
 /* Copies a process's standard error to the log, in bounded lines, under the server's name. */
 #pragma once
 
-#include "base/channel.h"
-#include "base/log.h"
+#include "lib/base/channel.h"
+#include "lib/base/log.h"
 
 typedef struct StderrLog {
     Channel channel;

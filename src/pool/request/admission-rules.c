@@ -1,7 +1,7 @@
 #include "pool/request/admission-rules.h"
 
+#include "lib/mcp/roots.h"
 #include "pool/core/access.h"
-#include "protocol/mcp/roots.h"
 
 #define CALLS_PER_SESSION_MAX 4096
 
@@ -25,10 +25,10 @@ Verdict admission_of_caller(const Pool *pool, const Server *server, const Arriva
         return REFUSED_STOPPING;
     if (!server)
         return REFUSED_UNKNOWN_SERVER;
-    if (a->head.operation < LINK_MCP_POST || a->head.operation > LINK_RECALL ||
+    if (a->head.operation < LINK_MCP_POST || a->head.operation > LINK_CACHED_LIST ||
         (a->body && !envelope_is_json(a->body)))
         return REFUSED_MALFORMED;
-    if (pool->is_installed && pool->terms.has_login && server->config.sandbox.is_off_for_no_login)
+    if (pool->is_installed && pool->shared.has_auth && server->config.sandbox.is_off_without_auth)
         return REFUSED_NO_SANDBOX;
     return access_allows(&server->config.access, &a->caller) ? ADMITTED : REFUSED_NOT_ALLOWED;
 }
@@ -60,7 +60,7 @@ static bool has_roots(const Arrival *a) {
 
 Verdict admission_of_body(const Server *server, const Arrival *a, size_t memory_in_use) {
     /* The limits of each session and process would add up to far more than a host has. */
-    if (memory_in_use > terms_memory_limit(&server->pool->terms) && !a->only_ends_work)
+    if (memory_in_use > shared_settings_memory_limit(&server->pool->shared) && !a->only_ends_work)
         return REFUSED_MEMORY;
     if (!a->is_broadcast && envelope_client_fault(a->body))
         return REFUSED_INVALID_BODY;

@@ -4,9 +4,9 @@
  */
 #pragma once
 
+#include "lib/auth/user.h"
+#include "lib/mcp/envelope.h"
 #include "pool/core/server.h"
-#include "protocol/mcp/envelope.h"
-#include "protocol/token/user.h"
 
 typedef enum Verdict {
     ADMITTED,

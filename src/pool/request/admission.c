@@ -4,9 +4,9 @@
  */
 #include <errno.h>
 
+#include "lib/mcp/revision.h"
 #include "pool/request/request-private.h"
 #include "pool/service/broadcast.h"
-#include "protocol/mcp/revision.h"
 
 #define CREDENTIALS_CHANGED "Connection closed: the caller's credentials have changed"
 
@@ -20,7 +20,7 @@ static bool is_stateless(const Request *r) {
 
 /* A health check and a recall need no session, and cost the server nothing. */
 static bool concerns_no_process(const Request *r) {
-    return operation_of(r) == LINK_HEALTH || operation_of(r) == LINK_RECALL;
+    return operation_of(r) == LINK_HEALTH || operation_of(r) == LINK_CACHED_LIST;
 }
 
 static bool begins_with_initialize(const Request *r) {
@@ -59,7 +59,7 @@ static Verdict classify(Request *r) {
     if (a->body)
         arrival_count_messages(a);
     /* A session from before the scope became broadcast keeps its answers to itself. */
-    a->is_broadcast = server_is_broadcast(r->server) && operation_of(r) != LINK_RECALL &&
+    a->is_broadcast = server_is_broadcast(r->server) && operation_of(r) != LINK_CACHED_LIST &&
                       !(a->body && envelope_count(a->body) > 0 && find_named_session(r) &&
                         !begins_with_initialize(r));
     if (a->is_broadcast) {
@@ -80,7 +80,7 @@ static Verdict check_rate(Request *r) {
 
 /* No server may hold more than is still free, so that some memory is always left for the others. */
 static Verdict check_share(Request *r) {
-    size_t budget = terms_memory_budget(&r->pool->terms), used = buffer_memory_in_use();
+    size_t budget = shared_settings_memory_budget(&r->pool->shared), used = buffer_memory_in_use();
 
     return r->arrival.body && !r->arrival.only_ends_work && used > budget / 2 &&
                    service_count_unread(r->service) > MAX(budget - MIN(used, budget), budget / 4)
@@ -111,10 +111,10 @@ static Verdict read_credentials(Request *r) {
 
     const AccessConfig *access = &r->server->config.access;
     int error = access_credentials(access, &r->arrival.caller, &r->credentials)
-                    ?: belongings_lend(&r->server->belongings, &r->server->config,
-                                       r->arrival.caller.user, &r->credentials);
+                    ?: user_credentials_apply(&r->server->user_credentials, &r->server->config,
+                                              r->arrival.caller.user, &r->credentials);
     credentials_finish(&r->credentials, &r->arrival.caller,
-                       server_config_has_user_folders(&r->server->config));
+                       server_config_has_user_dirs(&r->server->config));
     /* The front has not yet heard of a reload. */
     return error == -ENOKEY ? REFUSED_HEADERS_CHANGED : verdict_of(r, error);
 }
@@ -171,7 +171,7 @@ static Verdict find_session(Request *r) {
     bool found = info && info->transport == (is_sse ? TRANSPORT_SSE : TRANSPORT_STREAMABLE);
     /* A stream that resumes no session of ours begins a new one. */
     if (operation == LINK_SSE_GET &&
-        (!found || !link_parse_place(r->open->place, &(EventPlace){0})))
+        (!found || !link_parse_cursor(r->open->cursor, &(EventCursor){0})))
         return ADMITTED;
     if (!found)
         return REFUSED_UNKNOWN_SESSION;
@@ -248,7 +248,7 @@ static Verdict bind_credentials(Request *r) {
         return ADMITTED;
     if (client_info(pool_session_client(r->session))->has_called &&
         !session_is_revivable(session)) {
-        session_end(session, &(Ending){.message = CREDENTIALS_CHANGED});
+        session_end(session, &(CloseReason){.message = CREDENTIALS_CHANGED});
         r->session = NULL;
         return REFUSED_CREDENTIALS_CHANGED;
     }

@@ -1,9 +1,9 @@
 #include "pool/request/dispatch.h"
 
+#include "lib/session/session-page.h"
 #include "pool/request/request-private.h"
 #include "pool/service/broadcast.h"
 #include "pool/service/kill.h"
-#include "session/session-page.h"
 
 static void request_clear(Request *r) {
     account_unref(&r->account);
@@ -17,7 +17,7 @@ static void turn_away(const Request *r, Verdict verdict) {
     if (session && session_is_stateless(session))
         session_touch(session);
     else if (session)
-        session_end(session, &(Ending){.message = "Connection closed: it was turned away"});
+        session_end(session, &(CloseReason){.message = "Connection closed: it was turned away"});
 }
 
 static void serve_broadcast(Request *r) {
@@ -36,24 +36,25 @@ static void serve_broadcast(Request *r) {
 static void serve_session(const Request *r) {
     Session *session = pool_session_http(r->session);
     LinkOperation operation = r->arrival.head.operation;
-    EventPlace place;
+    EventCursor cursor;
 
     if (r->arrival.body) {
         if (r->is_new && !session_is_stateless(session))
             session_announce(session, r->exchange);
         request_take_messages(r);
     } else if (operation == LINK_MCP_DELETE && r->arrival.head.kills) {
-        pool_session_kill(r->session, &(Ending){.message = KILLED});
+        pool_session_kill(r->session, &(CloseReason){.message = KILLED});
         exchange_end(r->exchange, LINK_DONE, NULL);
     } else if (operation == LINK_MCP_DELETE) {
-        session_end(session, &(Ending){.message = "Connection closed: the session was deleted"});
+        session_end(session,
+                    &(CloseReason){.message = "Connection closed: the session was deleted"});
         exchange_end(r->exchange, LINK_DONE, NULL);
     } else if (r->is_new) {
         session_touch(session);
         pool_session_resume(r->session, r->exchange, NULL);
     } else
         pool_session_resume(r->session, r->exchange,
-                            link_parse_place(r->open->place, &place) ? &place : NULL);
+                            link_parse_cursor(r->open->cursor, &cursor) ? &cursor : NULL);
 }
 
 void dispatch(Pool *pool, Services *services, Exchange *x, const LinkOpen *open,
@@ -74,8 +75,8 @@ void dispatch(Pool *pool, Services *services, Exchange *x, const LinkOpen *open,
         turn_away(&r, verdict);
     else if (r.arrival.head.operation == LINK_HEALTH)
         exchange_end(x, LINK_DONE, NULL);
-    else if (r.arrival.head.operation == LINK_RECALL)
-        request_recall(&r);
+    else if (r.arrival.head.operation == LINK_CACHED_LIST)
+        serve_cached_list(&r);
     else if (r.arrival.is_broadcast)
         serve_broadcast(&r);
     else

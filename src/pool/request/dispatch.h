@@ -1,8 +1,8 @@
 /* Serves an exchange from the front: has it admitted, and hands it on by what it asks for. */
 #pragma once
 
+#include "lib/mcp/envelope.h"
 #include "pool/service/service.h"
-#include "protocol/mcp/envelope.h"
 
 /* `body` is a finished envelope for a POST, and NULL otherwise. */
 void dispatch(Pool *pool, Services *services, Exchange *x, const LinkOpen *open,

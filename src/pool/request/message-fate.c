@@ -1,9 +1,9 @@
-#include "era/client-message.h"
+#include "lib/era/client-message.h"
+#include "lib/json/json-text.h"
+#include "lib/mcp/repair.h"
+#include "lib/mcp/revision.h"
 #include "pool/request/request-private.h"
 #include "pool/service/lazy.h"
-#include "protocol/json/json-text.h"
-#include "protocol/mcp/repair.h"
-#include "protocol/mcp/revision.h"
 
 bool request_must_tell_of_loss(const Request *r) {
     return client_info(pool_session_client(r->session))->server_state == SERVER_STATE_LOST &&
@@ -15,9 +15,9 @@ static bool may_run_apps(const Request *r, const Message *request) {
     Slice capabilities = message_get(request, FIELD_META_CAPABILITIES);
 
     if (!capabilities.data && r->session)
-        capabilities = json_find(slice_of(client_info(pool_session_client(r->session))->handshake),
-                                 "capabilities");
-    return json_find(json_find(capabilities, "extensions"), EXTENSION_APPS).data;
+        capabilities = jtext_find(slice_of(client_info(pool_session_client(r->session))->handshake),
+                                  "capabilities");
+    return jtext_find(jtext_find(capabilities, "extensions"), EXTENSION_APPS).data;
 }
 
 bool request_use_own_name(const Request *r, Message *request, Envelope **copy) {
@@ -48,7 +48,7 @@ Fate request_fate(const Request *r, Message *request, Envelope **copy, bool tell
         return FATE_OWN_ANSWER;
     if (r->credentials.is_lacking)
         return lazy_session_can_answer(r->session, request) ? FATE_REMEMBERED : FATE_STAND_IN;
-    if (stand_in_is_called(r->server, request))
+    if (setup_server_is_called(r->server, request))
         return FATE_STAND_IN;
     if (!is_known || !access_allows_request(&r->server->config.access, &r->arrival.caller, request))
         return FATE_CLOSED;

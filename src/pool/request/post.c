@@ -1,9 +1,9 @@
 /* Takes the messages of a POST to a session, one by one. */
-#include "era/client-message.h"
+#include "lib/era/client-message.h"
+#include "lib/mcp/jsonrpc.h"
+#include "lib/mcp/repair.h"
 #include "pool/request/request-private.h"
 #include "pool/service/lazy.h"
-#include "protocol/mcp/jsonrpc.h"
-#include "protocol/mcp/repair.h"
 
 static void tell_of_loss(PoolSession *s, Post *post, const Message *request) {
     post_answer(post, request, 0, STATE_LOST_RESULT);
@@ -69,7 +69,7 @@ static void take_request(const Request *r, Post *post, const Message *given, boo
             message_name(given, message_has(given, FIELD_NAME) ? FIELD_NAME : FIELD_URI, &name));
         break;
     case FATE_STAND_IN:
-        stand_in_answer(r->session, post, m);
+        setup_server_answer(r->session, post, m);
         break;
     case FATE_STATE_LOST:
         tell_of_loss(r->session, post, m);
@@ -86,7 +86,7 @@ void request_take_messages(const Request *r) {
     post.traceparent = r->open->traceparent;
     for (size_t i = 0; i < envelope_count(r->arrival.body); i++) {
         Message m = envelope_message(r->arrival.body, i);
-        CLEANUP(envelope_free) Envelope *mended = message_repair(&m);
+        CLEANUP(envelope_free) Envelope *repaired = message_repair(&m);
 
         if (m.kind == MESSAGE_REQUEST) {
             post_take_request(&post, i, &m);

@@ -1,7 +1,7 @@
 /* What the client is told of each verdict, and what the administrator. */
-#include "audit/call-log.h"
+#include "lib/audit/call-log.h"
+#include "lib/mcp/roots.h"
 #include "pool/request/request-private.h"
-#include "protocol/mcp/roots.h"
 
 /* Of one batch. */
 #define CALLS_LOGGED_MAX 8
@@ -153,7 +153,7 @@ void request_refuse(const Request *r, Verdict verdict) {
     if (verdict == REFUSED_NOT_ALLOWED || verdict == REFUSED_TOO_FAST)
         note_calls(r, buffer_string(&warning));
     else if (refusals[verdict].is_counted || verdict == REFUSED_ROOTS)
-        note_calls(r, r->pool->terms.audit ? message : NULL);
+        note_calls(r, r->pool->shared.audit ? message : NULL);
     if (refusals[verdict].is_counted)
         r->server->stats.outcomes[OUTCOME_REFUSED]++;
     if (refusals[verdict].is_counted && outcome == LINK_UNAVAILABLE)

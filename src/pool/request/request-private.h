@@ -1,6 +1,6 @@
 #pragma once
 
-#include "era/retry.h"
+#include "lib/era/retry.h"
 #include "pool/request/admission-rules.h"
 #include "pool/service/personal.h"
 #include "pool/service/pool-session.h"
@@ -54,8 +54,8 @@ Verdict request_admit(Request *r);
 /* refusal.c: ends the exchange, and logs and counts that. */
 void request_refuse(const Request *r, Verdict verdict);
 
-/* recall.c: serves an admitted LINK_RECALL. */
-void request_recall(const Request *r);
+/* cached-list.c: serves an admitted LINK_CACHED_LIST. */
+void serve_cached_list(const Request *r);
 
 /* post.c: serves an admitted POST. */
 void request_take_messages(const Request *r);

@@ -2,8 +2,8 @@
 
 #include <errno.h>
 
-#include "audit/call-log.h"
-#include "base/fan-out.h"
+#include "lib/audit/call-log.h"
+#include "lib/base/fan-out.h"
 
 /* How many deliveries are still made at once when the process has ended. */
 #define LAST_DELIVERIES 20000
@@ -17,17 +17,17 @@
 /* A process that lives this long has started, whether or not it says anything. */
 #define START_TIME SECOND
 
-typedef struct Waiters {
+typedef struct BroadcastCalls {
     List all;
     size_t count;
-} Waiters;
+} BroadcastCalls;
 
 /* An open exchange. */
-typedef struct Waiter {
-    Waiters *waiters;
+typedef struct BroadcastCall {
+    BroadcastCalls *waiters;
     List node, line_node;
     Exchange *exchange;
-} Waiter;
+} BroadcastCall;
 
 /* One that waits to go out to many streams. */
 typedef struct Line {
@@ -41,14 +41,14 @@ struct Broadcast {
     Server *server;
     ServerProcesses *processes;
     Process *process;
-    Waiters streams;
-    Waiters posts; /* that wait to hear that the process runs */
+    BroadcastCalls streams;
+    BroadcastCalls posts; /* that wait to hear that the process runs */
     Backlog backlog;
     FanOut lines;
     Alarm catch_up, started;
 };
 
-static Exchange *waiter_take(Waiter *w) {
+static Exchange *waiter_take(BroadcastCall *w) {
     Exchange *x = w->exchange;
 
     w->waiters->count--;
@@ -62,13 +62,13 @@ static void waiter_on_abandoned(void *waiter) {
     waiter_take(waiter);
 }
 
-static int waiters_add(Waiters *waiters, Exchange *x) {
+static int waiters_add(BroadcastCalls *waiters, Exchange *x) {
     static const ExchangeOps ops = {.abandoned = waiter_on_abandoned};
-    Waiter *w = malloc(sizeof *w);
+    BroadcastCall *w = malloc(sizeof *w);
 
     if (!w)
         return -ENOMEM;
-    *w = (Waiter){.waiters = waiters, .exchange = x};
+    *w = (BroadcastCall){.waiters = waiters, .exchange = x};
     list_init(&w->node);
     list_init(&w->line_node);
     list_append(&waiters->all, &w->node);
@@ -77,14 +77,14 @@ static int waiters_add(Waiters *waiters, Exchange *x) {
     return 0;
 }
 
-static void waiters_end(Waiters *waiters, LinkOutcome outcome, const char *cause) {
-    LIST_FOREACH(Waiter, w, &waiters->all, node)
+static void waiters_end(BroadcastCalls *waiters, LinkOutcome outcome, const char *cause) {
+    LIST_FOREACH(BroadcastCall, w, &waiters->all, node)
         exchange_end(waiter_take(w), outcome, cause);
 }
 
 /* `share` is 1 for the limit, and 2 for half of it. */
 static bool is_behind(const Broadcast *b, const Exchange *x, size_t share) {
-    size_t bytes = MAX(b->server->pool->terms.max_message_size, BEHIND_BYTES_MIN);
+    size_t bytes = MAX(b->server->pool->shared.max_message_size, BEHIND_BYTES_MIN);
     size_t n_messages = exchange_unsent_messages(x);
 
     return n_messages >= BEHIND_MESSAGES / share ||
@@ -102,7 +102,7 @@ static void broadcast_on_backlog(Backlog *backlog) {
 
     if (!b->catch_up.set)
         return;
-    LIST_FOREACH(Waiter, w, &b->streams.all, node)
+    LIST_FOREACH(BroadcastCall, w, &b->streams.all, node)
         if (is_behind(b, w->exchange, 2))
             return;
     broadcast_resume(b);
@@ -111,7 +111,7 @@ static void broadcast_on_backlog(Backlog *backlog) {
 static void broadcast_on_catch_up(Alarm *alarm) {
     Broadcast *b = CONTAINER_OF(alarm, Broadcast, catch_up);
 
-    LIST_FOREACH(Waiter, w, &b->streams.all, node)
+    LIST_FOREACH(BroadcastCall, w, &b->streams.all, node)
         if (is_behind(b, w->exchange, 2)) {
             server_warn(b->server, "a client is dropped: it is %zu messages and %zu bytes behind",
                         exchange_unsent_messages(w->exchange), exchange_unsent_bytes(w->exchange));
@@ -137,7 +137,7 @@ static void broadcast_on_executed(void *owner) {
     alarm_set(&b->started, START_TIME);
 }
 
-static void send_to(Broadcast *b, const Waiter *w, const Rope *message) {
+static void send_to(Broadcast *b, const BroadcastCall *w, const Rope *message) {
     exchange_send(w->exchange, 0, message);
     if (b->process && !b->catch_up.set && is_behind(b, w->exchange, 1)) {
         process_pause(b->process, PAUSE_FOR_CLIENT, true);
@@ -146,7 +146,7 @@ static void send_to(Broadcast *b, const Waiter *w, const Rope *message) {
 }
 
 static void lines_gather(FanOut *f, FanOutItem *item, List *recipients) {
-    LIST_FOREACH(Waiter, w, &CONTAINER_OF(f, Broadcast, lines)->streams.all, node)
+    LIST_FOREACH(BroadcastCall, w, &CONTAINER_OF(f, Broadcast, lines)->streams.all, node)
         list_append(recipients, &w->line_node);
 }
 
@@ -154,7 +154,7 @@ static void line_deliver(FanOutItem *item, List *recipient) {
     const Line *line = CONTAINER_OF(item, Line, item);
     Rope message = rope_of(line->text, line->blob);
 
-    send_to(line->broadcast, CONTAINER_OF(recipient, Waiter, line_node), &message);
+    send_to(line->broadcast, CONTAINER_OF(recipient, BroadcastCall, line_node), &message);
 }
 
 static void line_release(FanOutItem *item) {
@@ -183,7 +183,7 @@ static void broadcast_on_line(void *owner, LineKind kind, LineReader *line) {
     }
 
     if (b->streams.count <= FAN_OUT_FEW && fan_out_is_idle(&b->lines)) {
-        LIST_FOREACH(Waiter, w, &b->streams.all, node)
+        LIST_FOREACH(BroadcastCall, w, &b->streams.all, node)
             send_to(b, w, &message);
     } else if ((waiting = malloc(sizeof *waiting))) {
         *waiting = (Line){
@@ -207,11 +207,11 @@ void broadcast_stop(Broadcast *b, const char *cause) {
     waiters_end(&b->posts, LINK_UNAVAILABLE, cause);
     waiters_end(&b->streams, LINK_DONE, NULL);
     backlog_hand_over(&b->backlog, &pool->leftovers);
-    backlog_trim(&pool->leftovers, &pool->terms);
+    backlog_trim(&pool->leftovers, &pool->shared);
 }
 
-static void broadcast_on_ended(void *owner, const Ending *ending) {
-    broadcast_stop(owner, ending->message);
+static void broadcast_on_ended(void *owner, const CloseReason *reason) {
+    broadcast_stop(owner, reason->message);
 }
 
 int broadcast_start(Broadcast *b) {
@@ -254,7 +254,7 @@ int broadcast_add_stream(Broadcast *b, Exchange *x) {
     SessionIdText storage;
     SessionId id;
     int r =
-        session_id_generate(&id, b->server->pool->terms.node.text) ?: waiters_add(&b->streams, x);
+        session_id_generate(&id, b->server->pool->shared.node.text) ?: waiters_add(&b->streams, x);
 
     if (r < 0)
         return r;
@@ -299,6 +299,7 @@ size_t broadcast_count_streams(const Broadcast *b) {
 }
 
 size_t broadcast_congestion(const Broadcast *b) {
-    return b->process ? terms_congestion(&b->server->pool->terms, process_unwritten(b->process))
-                      : 0;
+    return b->process
+               ? shared_settings_congestion(&b->server->pool->shared, process_unwritten(b->process))
+               : 0;
 }

@@ -4,8 +4,8 @@
  */
 #pragma once
 
+#include "lib/auth/user.h"
 #include "pool/process/process.h"
-#include "protocol/token/user.h"
 
 typedef struct Broadcast Broadcast;
 
@@ -24,5 +24,5 @@ int broadcast_add_stream(Broadcast *b, Exchange *x);
 
 size_t broadcast_count_streams(const Broadcast *b);
 
-/* See terms_congestion(). */
+/* See shared_settings_congestion(). */
 size_t broadcast_congestion(const Broadcast *b);

@@ -2,17 +2,17 @@
 
 #include <time.h>
 
-#include "protocol/json/json-text.h"
+#include "lib/json/json-text.h"
 
 void call_trace_begin(const Pool *pool, const Message *request, Slice header, CallTrace *trace) {
     TraceContext *c = &trace->context;
 
     /* A listen has no end, and a ping does no work. */
-    if (!pool->terms.traces || request->method == METHOD_LISTEN || request->method == METHOD_PING)
+    if (!pool->shared.traces || request->method == METHOD_LISTEN || request->method == METHOD_PING)
         return;
 
-    Slice given = json_find(message_get(request, FIELD_META), META_TRACEPARENT);
-    if ((json_is_string(given) && trace_parse(json_inside(given), c)) || trace_parse(header, c)) {
+    Slice given = jtext_find(message_get(request, FIELD_META), META_TRACEPARENT);
+    if ((jtext_is_string(given) && trace_parse(jtext_inside(given), c)) || trace_parse(header, c)) {
         memcpy(trace->parent, c->span, sizeof c->span);
     } else {
         trace_randomize(c->trace, sizeof c->trace);
@@ -43,7 +43,7 @@ void call_trace_end(Server *server, const CallLogEntry *e, Outcome outcome, cons
     if (is_exported) {
         r.facts.context = info->trace.context;
         memcpy(r.facts.parent, info->trace.parent, sizeof r.facts.parent);
-        r.texts[RECORD_ID] = json_is_string(info->id) ? json_inside(info->id) : info->id;
+        r.texts[RECORD_ID] = jtext_is_string(info->id) ? jtext_inside(info->id) : info->id;
         r.texts[RECORD_SESSION] = session_prefix(e->session, &id);
         r.texts[RECORD_ADDRESS] = e->address;
     }

@@ -1,8 +1,8 @@
 /* A call's span and its record, for traces and for usage. */
 #pragma once
 
-#include "audit/call-log.h"
-#include "backend/call.h"
+#include "lib/audit/call-log.h"
+#include "lib/backend/call.h"
 #include "pool/process/process.h"
 
 /* Leaves it zeroed unless there are traces. _meta counts before the header. */

@@ -2,46 +2,46 @@
  * What a check, the trial of a key or a client's failure shows of a server. What may be one
  * client's or one person's only puts it in doubt, which a check settles.
  */
-#include "pool/service/lender.h"
+#include "pool/service/borrowed-credentials.h"
 #include "pool/service/service-private.h"
 
 /* For this long, an answered call shows that the server's calls work for somebody. */
 #define ANSWER_HOLDS (60 * SECOND)
 
 /* With back-off, so that no client gets to start more processes than a failing server does. */
-void health_doubt(Service *s) {
-    Checking *c = &s->checking;
+void health_request_check(Service *s) {
+    HealthCheck *c = &s->health_check;
     usec_t age = clock_now() - c->began;
 
-    if (c->is_in_doubt || health_is_failing(&s->server.health))
+    if (c->is_check_requested || health_is_failing(&s->server.health))
         return;
     if (age > 2 * CHECK_MAX)
-        backoff_reset(&c->doubts);
+        backoff_reset(&c->request_backoff);
 
-    usec_t pause = backoff_next(&c->doubts, CHECK_FIRST, CHECK_MAX);
-    c->is_in_doubt = true;
+    usec_t pause = backoff_next(&c->request_backoff, CHECK_FIRST, CHECK_MAX);
+    c->is_check_requested = true;
     alarm_set(&c->next, c->began > 0 ? pause - MIN(age, pause) : 0);
 }
 
 /* A check shows whether the server starts for another person, but it calls no tool. */
-bool health_excuses_fault(Service *s, const Digest *owner, bool is_at_start) {
-    usec_t answered = s->checking.answered;
+bool health_blames_credentials(Service *s, const Digest *owner, bool is_at_start) {
+    usec_t answered = s->health_check.answered;
 
     if (!access_is_personal(&s->server.config.access) || digest_is_zero(owner) ||
         health_is_failing(&s->server.health) ||
         (!is_at_start && (answered == 0 || clock_now() - answered > ANSWER_HOLDS)) ||
-        !lender_find(&s->server, owner))
+        !borrowed_credentials_next(&s->server, owner))
         return false;
-    belongings_put_last(&s->server.belongings, owner);
-    health_doubt(s);
+    user_credentials_put_last(&s->server.user_credentials, owner);
+    health_request_check(s);
     return true;
 }
 
 /* A server that is started with nobody's credentials can be expected to refuse. */
-static Fault disproved_by(const Survey *survey, const ServerConfig *config) {
-    if (!survey->failure)
+static Fault disproved_by(const PrefetchResult *fetched, const ServerConfig *config) {
+    if (!fetched->failure)
         return FAULT_ANY;
-    if (!survey->was_refused || survey->had_own_credentials ||
+    if (!fetched->was_refused || fetched->had_own_credentials ||
         !access_needs_caller(&config->access))
         return FAULT_NONE;
     return config->origin ? FAULT_ANY : FAULT_EXEC;
@@ -54,39 +54,39 @@ static void note_passed(Service *s, Fault disproved) {
         health_note_success(&s->server.health, disproved);
 }
 
-static void note_failed(Service *s, const Survey *survey) {
+static void note_failed(Service *s, const PrefetchResult *fetched) {
     const ServerConfig *config = &s->server.config;
     Health *health = &s->server.health;
 
-    if (survey->has_timed_out) {
+    if (fetched->has_timed_out) {
         health_note_fault(health, FAULT_CALLS, "Server \"%s\" does not answer", config->name);
-    } else if (survey->was_refused && survey->had_own_credentials) {
+    } else if (fetched->was_refused && fetched->had_own_credentials) {
         health_note_fault(health, FAULT_START | FAULT_CALLS, HEALTH_REFUSES_CREDENTIALS,
                           config->name);
-    } else if (survey->was_refused && !access_needs_caller(&config->access) &&
+    } else if (fetched->was_refused && !access_needs_caller(&config->access) &&
                !health_is_failing(health)) {
         health_note_fault(health, FAULT_CALLS,
                           "Server \"%s\" refuses to begin a session, or to list its tools",
                           config->name);
-        stats_note_error(&s->server.stats, survey->failure);
+        stats_note_error(&s->server.stats, fetched->failure);
     }
 }
 
-void health_note_check(Service *s, const Survey *survey) {
-    note_passed(s, disproved_by(survey, &s->server.config));
-    if (survey->failure)
-        note_failed(s, survey);
+void health_note_check(Service *s, const PrefetchResult *fetched) {
+    note_passed(s, disproved_by(fetched, &s->server.config));
+    if (fetched->failure)
+        note_failed(s, fetched);
 }
 
 /*
  * A process that exits does not say whether its key is the cause, so another person's is tried.
  * With none left, the server works for nobody, and that is so whichever it is.
  */
-void health_note_trial(Service *s, const Survey *survey) {
-    if (!survey->failure)
+void health_note_trial(Service *s, const PrefetchResult *fetched) {
+    if (!fetched->failure)
         note_passed(s, FAULT_ANY);
-    else if (lender_find(&s->server, NULL))
-        health_doubt(s);
-    else if (!survey->was_denied)
-        note_failed(s, survey);
+    else if (borrowed_credentials_next(&s->server, NULL))
+        health_request_check(s);
+    else if (!fetched->was_denied)
+        note_failed(s, fetched);
 }

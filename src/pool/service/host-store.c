@@ -3,17 +3,17 @@
 #include <errno.h>
 #include <stdio.h>
 
-#include "base/clock.h"
-#include "base/path.h"
+#include "lib/base/clock.h"
+#include "lib/base/path.h"
 
-#define FOLDER "hosts"
+#define DIR "hosts"
 #define FORMAT 1
 #define SAVE_DELAY (60 * SECOND)
 
 static void write_path(Buffer *out, const Server *server) {
     Digest digest = digest_of(slice_of(server->config.name));
 
-    buffer_printf(out, "%s/" FOLDER "/%.24s.json", server->pool->state_folder,
+    buffer_printf(out, "%s/" DIR "/%.24s.json", server->pool->state_dir,
                   digest_format(&digest, &(DigestText){0}).data);
 }
 
@@ -21,12 +21,12 @@ static void put_record(const HostRecord *record, json_object *out) {
     const HostReport *r = &record->report;
     IpText text;
 
-    json_put_bytes(out, "name", slice_of(r->name));
-    json_put_bytes(out, "address", slice_of(ip_address_format(&r->to.address, &text)));
-    json_put_int(out, "port", r->to.port);
-    json_put_bytes(out, "verdict", slice_of(host_verdict_names[r->verdict]));
-    json_put_int(out, "attempts", record->attempts);
-    json_put_int(out, "last", record->last);
+    jtree_put_bytes(out, "name", slice_of(r->name));
+    jtree_put_bytes(out, "address", slice_of(ip_address_format(&r->to.address, &text)));
+    jtree_put_int(out, "port", r->to.port);
+    jtree_put_bytes(out, "verdict", slice_of(host_verdict_names[r->verdict]));
+    jtree_put_int(out, "attempts", record->attempts);
+    jtree_put_int(out, "last", record->last);
 }
 
 static void on_save(Alarm *alarm) {
@@ -34,25 +34,25 @@ static void on_save(Alarm *alarm) {
     Server *server = store->server;
     const List *records = &server->hosts.records;
 
-    if (!server->pool->state_folder || server->unlisted || store->is_foreign)
+    if (!server->pool->state_dir || server->unlisted || store->is_foreign)
         return;
 
-    AUTO_FREE char *folder = path_join(server->pool->state_folder, FOLDER);
-    AUTO_JSON json_object *all = json_object_new_object();
+    AUTO_FREE char *dir = path_join(server->pool->state_dir, DIR);
+    AUTO_JTREE json_object *all = json_object_new_object();
     AUTO_BUFFER Buffer path = {0}, text = {0};
-    json_put_int(all, "format", FORMAT);
-    json_put_bytes(all, "server", slice_of(server->config.name));
-    json_put_int(all, "dropped", server->hosts.n_dropped);
+    jtree_put_int(all, "format", FORMAT);
+    jtree_put_bytes(all, "server", slice_of(server->config.name));
+    jtree_put_int(all, "dropped", server->hosts.n_dropped);
 
-    json_object *hosts = json_add_array(all, "hosts");
+    json_object *hosts = jtree_add_array(all, "hosts");
     for (const List *node = records->prev; node != records; node = node->prev)
-        put_record(CONTAINER_OF(node, HostRecord, node), json_add_object(hosts, NULL));
-    json_write(&text, all);
+        put_record(CONTAINER_OF(node, HostRecord, node), jtree_add_object(hosts, NULL));
+    jtree_write(&text, all);
     write_path(&path, server);
 
-    int r = !folder || !hosts || path.failed || text.failed
+    int r = !dir || !hosts || path.failed || text.failed
                 ? -ENOMEM
-                : path_make_folders(folder) ?: path_replace_file(path.data, buffer_slice(&text));
+                : path_make_dirs(dir) ?: path_replace_file(path.data, buffer_slice(&text));
     if (r < 0)
         server_warn(server, "the hosts that it has tried cannot be stored: %s", strerror(-r));
 }
@@ -63,41 +63,41 @@ int host_store_init(HostStore *store, Server *server) {
 }
 
 static void take_record(HostLog *log, json_object *stored) {
-    HostReport r = {.to.port = (uint16_t)json_get_int(stored, "port")};
+    HostReport r = {.to.port = (uint16_t)jtree_get_int(stored, "port")};
 
     while (r.verdict < HOST_VERDICTS &&
-           !slice_is(json_get_bytes(stored, "verdict"), host_verdict_names[r.verdict]))
+           !slice_is(jtree_get_bytes(stored, "verdict"), host_verdict_names[r.verdict]))
         r.verdict++;
-    snprintf(r.name, sizeof r.name, "%s", json_get_string(stored, "name"));
+    snprintf(r.name, sizeof r.name, "%s", jtree_get_string(stored, "name"));
 
     HostRecord *record = r.verdict < HOST_VERDICTS &&
-                                 ip_address_parse(json_get_bytes(stored, "address"), &r.to.address)
+                                 ip_address_parse(jtree_get_bytes(stored, "address"), &r.to.address)
                              ? host_log_touch(log, &r)
                              : NULL;
     if (record) {
-        record->attempts = json_get_int(stored, "attempts");
-        record->last = (time_t)json_get_int(stored, "last");
+        record->attempts = jtree_get_int(stored, "attempts");
+        record->last = (time_t)jtree_get_int(stored, "last");
     }
 }
 
 void host_store_load(HostStore *store) {
     Server *server = store->server;
-    AUTO_JSON json_object *all = NULL;
+    AUTO_JTREE json_object *all = NULL;
     AUTO_BUFFER Buffer path = {0};
 
-    if (!server->pool->state_folder)
+    if (!server->pool->state_dir)
         return;
     write_path(&path, server);
 
-    int r = json_read_file(buffer_string(&path), &all);
-    store->is_foreign = json_get_int(all, "format") > FORMAT;
-    if (r != -ENOENT && json_get_int(all, "format") != FORMAT)
+    int r = jtree_read_file(buffer_string(&path), &all);
+    store->is_foreign = jtree_get_int(all, "format") > FORMAT;
+    if (r != -ENOENT && jtree_get_int(all, "format") != FORMAT)
         server_warn(server, "%s is damaged, or from a later release", buffer_string(&path));
-    if (json_get_int(all, "format") != FORMAT)
+    if (jtree_get_int(all, "format") != FORMAT)
         return;
-    JSON_FOREACH(stored, json_member(all, "hosts", json_type_array))
+    JTREE_FOREACH(stored, jtree_member(all, "hosts", json_type_array))
         take_record(&server->hosts, stored);
-    server->hosts.n_dropped += json_get_int(all, "dropped");
+    server->hosts.n_dropped += jtree_get_int(all, "dropped");
 }
 
 void host_store_note_change(HostStore *store) {

@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "base/timer.h"
+#include "lib/base/timer.h"
 #include "pool/core/server.h"
 
 typedef struct HostStore {

@@ -3,7 +3,7 @@
 
 #include "pool/service/service-private.h"
 
-void pool_session_kill(PoolSession *s, const Ending *ending) {
+void pool_session_kill(PoolSession *s, const CloseReason *reason) {
     const Placement *p = placement_of(s);
     Worker *w = group_is_shared(p->group) ? placement_worker(p) : NULL;
     bool is_at_work = w && (session_count_pending(s->session) > 0 || watchdog_is_waiting(w));
@@ -12,9 +12,9 @@ void pool_session_kill(PoolSession *s, const Ending *ending) {
     /* One that has yet to start goes with its last client. */
     if (w && process_is_queued(w->process))
         w = NULL;
-    pool_session_end(s, ending);
+    pool_session_end(s, reason);
     if (w && stops)
-        placement_stop_worker(w, ending);
+        placement_stop_worker(w, reason);
     else if (w && is_at_work)
         watchdog_note_kill(w);
 }
@@ -34,7 +34,7 @@ static Worker *find_worker_of(const Service *service, Slice user, bool only_unus
 }
 
 void service_stop_processes_of(Service *service, Slice user, bool only_unused,
-                               const Ending *ending) {
+                               const CloseReason *reason) {
     for (Worker *w; (w = find_worker_of(service, user, only_unused));)
-        placement_stop_worker(w, ending);
+        placement_stop_worker(w, reason);
 }

@@ -4,7 +4,7 @@
 
 /* As pool_session_end(). A user's own process goes too, unless it is well and has other sessions.
  */
-void pool_session_kill(PoolSession *s, const Ending *ending);
+void pool_session_kill(PoolSession *s, const CloseReason *reason);
 /* With `only_unused`, those that no session has. */
 void service_stop_processes_of(Service *service, Slice user, bool only_unused,
-                               const Ending *ending);
+                               const CloseReason *reason);

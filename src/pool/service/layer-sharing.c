@@ -2,8 +2,8 @@
  * A user who has files beside a server's code has one process for all their sessions, as with
  * ${user.data}. That begins when the first file is written, so sessions may have to move.
  */
+#include "lib/mcp/jsonrpc.h"
 #include "pool/service/service-private.h"
-#include "protocol/mcp/jsonrpc.h"
 
 #define MOVED "Connection closed: the server now keeps files, and has one process for each user"
 
@@ -43,7 +43,7 @@ int pool_session_follow_files(PoolSession *s) {
     bool is_only_loss =
         p->has_given_way || client_info(s->client)->server_state == SERVER_STATE_HELD;
     if (w)
-        layer_turn_notice_files(w, false);
+        layer_lock_notice_files(w, false);
     /* It lacks those that went to the layer of another version, while that finished its calls. */
     if (w && worker_is_ready(w) &&
         (process_lacks_files(w->process) || process_is_stale(w->process))) {
@@ -68,7 +68,7 @@ static int move_from(Worker *stale, Call *call) {
     return r ?: placement_start(s) ?: pool_call_move(call);
 }
 
-static Worker *take_stale(LayerTurns *turns) {
+static Worker *take_stale(LayerLock *turns) {
     LIST_FOREACH(Worker, w, &turns->waiting, waiting_node)
         if (process_is_stale(w->process) && worker_is_ready(w)) {
             list_remove(&w->waiting_node);
@@ -78,7 +78,7 @@ static Worker *take_stale(LayerTurns *turns) {
 }
 
 void layer_sharing_leave_stale(Task *task) {
-    for (Worker *w; (w = take_stale(CONTAINER_OF(task, LayerTurns, leave_stale)));) {
+    for (Worker *w; (w = take_stale(CONTAINER_OF(task, LayerLock, leave_stale)));) {
         /* Nothing may stop it meanwhile. */
         backend_hold(translator_backend(w->translator));
         for (Call *call; (call = translator_take_waiting(w->translator));)

@@ -1,55 +1,58 @@
 /* Answers a request from what is remembered, in a session or for the hub. */
-#include "era/remembered.h"
+#include "lib/era/cached-reply.h"
+#include "lib/json/json-text.h"
+#include "lib/mcp/handshake-params.h"
+#include "lib/mcp/jsonrpc.h"
 #include "pool/service/service-private.h"
-#include "protocol/json/json-text.h"
-#include "protocol/mcp/greeting.h"
-#include "protocol/mcp/jsonrpc.h"
 
-static Profile profile_of_handshake(const Service *service, Slice handshake) {
-    return profile_of(service, false, json_find(handshake, "protocolVersion"),
-                      json_find(handshake, "capabilities"));
+static ClientProfile profile_of_handshake(const Service *service, Slice handshake) {
+    return profile_of(service, false, jtext_find(handshake, "protocolVersion"),
+                      jtext_find(handshake, "capabilities"));
 }
 
-Asker lazy_asker_for_hub(const Service *service, const Caller *caller,
-                         const Credentials *credentials, Slice handshake, bool is_stand_in) {
-    return (Asker){caller, credentials, handshake,
-                   is_stand_in ? profile_of_nobody(service)
-                               : profile_of_handshake(service, handshake),
-                   service->server.config.scope != SCOPE_SESSION};
+CacheQuery lazy_query_for_hub(const Service *service, const Caller *caller,
+                              const Credentials *credentials, Slice handshake, bool is_setup) {
+    return (CacheQuery){caller, credentials, handshake,
+                        is_setup ? profile_of_nobody(service)
+                                 : profile_of_handshake(service, handshake),
+                        service->server.config.scope != SCOPE_SESSION};
 }
 
-static bool recall(Service *service, const Asker *asker, const Message *request, Remembered *r) {
-    const Answers *answers = lazy_find(service, asker, &r->is_shared);
+static bool find_cached(Service *service, const CacheQuery *query, const Message *request,
+                        CachedLists *r) {
+    const ListCacheEntry *entry = lazy_find(service, query, &r->is_shared);
     ListKind kind = list_kind_of(request);
 
-    if (!answers || !method_only_asks(request->method) || !greeting_is_all_it_says(request) ||
-        !answers_part(answers, kind).data ||
+    if (!entry || !method_only_asks(request->method) ||
+        !request_has_only_standard_params(request) || !list_cache_entry_part(entry, kind).data ||
         (kind == LIST_TOOLS && service->server.config.pin && !pinning_has_begun(service)))
         return false;
-    r->is_modern = answers_are_modern(answers);
-    r->greeting = answers_part(answers, PART_GREETING);
-    r->list = slice_is(answers_part(answers, kind), NO_SUCH_LIST) ? SLICE_NONE
-                                                                  : answers_part(answers, kind);
+    r->is_modern = list_cache_entry_is_modern(entry);
+    r->init_result = list_cache_entry_part(entry, PART_INIT_RESULT);
+    r->list = slice_is(list_cache_entry_part(entry, kind), NO_SUCH_LIST)
+                  ? SLICE_NONE
+                  : list_cache_entry_part(entry, kind);
     return true;
 }
 
-bool lazy_has_reply(Service *service, const Asker *asker, const Message *request) {
-    return asker->credentials->is_lacking ? method_only_asks(request->method)
-                                          : recall(service, asker, request, &(Remembered){0});
+bool lazy_has_reply(Service *service, const CacheQuery *query, const Message *request) {
+    return query->credentials->is_lacking ? method_only_asks(request->method)
+                                          : find_cached(service, query, request, &(CachedLists){0});
 }
 
-int lazy_write_reply(Buffer *out, Service *service, const Asker *asker, const Message *request) {
+int lazy_write_reply(Buffer *out, Service *service, const CacheQuery *query,
+                     const Message *request) {
     CLEANUP(envelope_free) Envelope *envelope = NULL;
-    bool is_stand_in = asker->credentials->is_lacking;
+    bool is_setup = query->credentials->is_lacking;
     AUTO_BUFFER Buffer list = {0};
-    Remembered r;
+    CachedLists r;
     Message reply;
     Rope rope;
 
-    if (is_stand_in)
-        stand_in_recall(service, asker->caller, list_kind_of(request), &r, &list);
-    if ((!is_stand_in && !recall(service, asker, request, &r)) || list.failed ||
-        !(envelope = remembered_make_reply(&r, request, asker->handshake, &reply))) {
+    if (is_setup)
+        setup_server_lists(service, query->caller, list_kind_of(request), &r, &list);
+    if ((!is_setup && !find_cached(service, query, request, &r)) || list.failed ||
+        !(envelope = cached_reply_make(&r, request, query->handshake, &reply))) {
         out->failed = true;
         return JSONRPC_INTERNAL_ERROR;
     }
@@ -57,9 +60,9 @@ int lazy_write_reply(Buffer *out, Service *service, const Asker *asker, const Me
     AUTO_SPLICE Splice s;
     splice_init(&s, &reply);
 
-    int code = remembered_edit_reply(&r, request, &s);
-    if (!is_stand_in)
-        list_policy_apply(service, NULL, asker->caller, list_kind_of(request), &s);
+    int code = cached_reply_edit(&r, request, &s);
+    if (!is_setup)
+        list_policy_apply(service, NULL, query->caller, list_kind_of(request), &s);
     if (splice_finish(&s, &rope))
         rope_write(out, &rope);
     else
@@ -67,41 +70,42 @@ int lazy_write_reply(Buffer *out, Service *service, const Asker *asker, const Me
     return code;
 }
 
-Profile pool_session_profile(const PoolSession *s, const Message *request) {
+ClientProfile pool_session_profile(const PoolSession *s, const Message *request) {
     const ClientInfo *client = client_info(s->client);
 
     if (client->is_stateless)
         return profile_of(s->service, true, SLICE_NONE,
                           message_get(request, FIELD_META_CAPABILITIES));
     if (request->method == METHOD_INITIALIZE)
-        return greeting_is_all_it_says(request)
+        return request_has_only_standard_params(request)
                    ? profile_of_handshake(s->service, message_get(request, FIELD_PARAMS))
-                   : (Profile){0};
-    return s->has_said_more ? (Profile){0}
-                            : profile_of_handshake(s->service, slice_of(client->handshake));
+                   : (ClientProfile){0};
+    return s->has_extra_params ? (ClientProfile){0}
+                               : profile_of_handshake(s->service, slice_of(client->handshake));
 }
 
-static Asker asker_for(const PoolSession *s, const Caller *caller, const Message *request) {
+static CacheQuery query_for(const PoolSession *s, const Caller *caller, const Message *request) {
     const ClientInfo *client = client_info(s->client);
 
-    return (Asker){caller, &placement_of(s)->credentials,
-                   request->method == METHOD_INITIALIZE ? message_get(request, FIELD_PARAMS)
-                                                        : slice_of(client->handshake),
-                   pool_session_profile(s, request),
-                   !client->is_stateless && group_is_shared(client_group(s->client))};
+    return (CacheQuery){caller, &placement_of(s)->credentials,
+                        request->method == METHOD_INITIALIZE ? message_get(request, FIELD_PARAMS)
+                                                             : slice_of(client->handshake),
+                        pool_session_profile(s, request),
+                        !client->is_stateless && group_is_shared(client_group(s->client))};
 }
 
-static Slice remembered_capabilities(const PoolSession *s, const Asker *asker) {
-    const Answers *answers = lazy_find(s->service, asker, NULL);
+static Slice cached_capabilities(const PoolSession *s, const CacheQuery *query) {
+    const ListCacheEntry *entry = lazy_find(s->service, query, NULL);
 
-    if (asker->credentials->is_lacking)
-        return json_find(stand_in_greeting(), "capabilities");
-    return answers ? json_find(answers_part(answers, PART_GREETING), "capabilities") : SLICE_NONE;
+    if (query->credentials->is_lacking)
+        return jtext_find(setup_server_init_result(), "capabilities");
+    return entry ? jtext_find(list_cache_entry_part(entry, PART_INIT_RESULT), "capabilities")
+                 : SLICE_NONE;
 }
 
 /* A session whose handshake cannot be kept could not give it to a later process. */
 static bool can_begin(const PoolSession *s, const Message *initialize) {
-    AUTO_FREE char *kept = greeting_keep(initialize);
+    AUTO_FREE char *kept = handshake_params_keep(initialize);
 
     return kept && !client_info(s->client)->is_initialized;
 }
@@ -119,38 +123,38 @@ bool lazy_session_can_answer(PoolSession *s, const Message *request) {
         return false;
 
     Caller caller = session_caller(s->session);
-    Asker asker = asker_for(s, &caller, request);
+    CacheQuery query = query_for(s, &caller, request);
     if (method == METHOD_SET_LEVEL)
-        return json_find(remembered_capabilities(s, &asker), "logging").data &&
+        return jtext_find(cached_capabilities(s, &query), "logging").data &&
                log_level_read(message_get(request, FIELD_LEVEL)) != LOG_LEVEL_NONE;
     if (method == METHOD_LISTEN)
-        return lazy_listen_is_possible(request) && remembered_capabilities(s, &asker).data;
-    return lazy_has_reply(s->service, &asker, request);
+        return lazy_listen_is_possible(request) && cached_capabilities(s, &query).data;
+    return lazy_has_reply(s->service, &query, request);
 }
 
-static void answer_what_it_asks(PoolSession *s, PendingRequest *pending, const Asker *asker,
+static void answer_what_it_asks(PoolSession *s, PendingRequest *pending, const CacheQuery *query,
                                 const Message *request) {
     AUTO_BUFFER Buffer text = {0};
-    int code = lazy_write_reply(&text, s->service, asker, request);
+    int code = lazy_write_reply(&text, s->service, query, request);
     Rope reply = jsonrpc_reply_or_no_memory(&text, message_get(request, FIELD_ID));
 
     if (request->method == METHOD_INITIALIZE && !text.failed)
         client_note_initialized(
             s->client, NULL,
-            json_find(json_find(buffer_slice(&text), "result"), "protocolVersion"));
+            jtext_find(jtext_find(buffer_slice(&text), "result"), "protocolVersion"));
     if (method_lists(request->method))
-        s->remembered_lists |= LIST_BIT(list_kind_of(request));
+        s->cached_lists |= LIST_BIT(list_kind_of(request));
     pending_answer(pending, &reply, client_info(s->client)->is_stateless ? code : 0);
     pending_free(pending);
 }
 
 void lazy_session_answer(PoolSession *s, Post *post, const Message *request) {
     Caller caller = session_caller(s->session);
-    Asker asker = asker_for(s, &caller, request);
+    CacheQuery query = query_for(s, &caller, request);
     PendingRequest *pending;
 
     if (request->method == METHOD_LISTEN) {
-        lazy_listen_begin(s, post, request, remembered_capabilities(s, &asker));
+        lazy_listen_begin(s, post, request, cached_capabilities(s, &query));
         return;
     }
     if (request->method == METHOD_INITIALIZE)
@@ -159,7 +163,7 @@ void lazy_session_answer(PoolSession *s, Post *post, const Message *request) {
         client_set_log_level(s->client, log_level_read(message_get(request, FIELD_LEVEL)));
         post_answer(post, request, 0, "{}");
     } else if ((pending = pending_new(post, request))) {
-        answer_what_it_asks(s, pending, &asker, request);
+        answer_what_it_asks(s, pending, &query, request);
     } else
         post_answer(post, request, JSONRPC_INTERNAL_ERROR, CALL_NO_MEMORY);
     stats_count_call(&s->service->server.stats, OUTCOME_OK, 0);

@@ -2,12 +2,12 @@
  * A subscriptions/listen for list changes, while no process runs that could have any. It is
  * acknowledged at once, and becomes a call like any other when a process starts for its group.
  */
-#include "era/client-message.h"
-#include "era/listen-filter.h"
+#include "lib/era/client-message.h"
+#include "lib/era/listen-filter.h"
+#include "lib/http/stateless.h"
+#include "lib/mcp/jsonrpc.h"
+#include "lib/mcp/kept-message.h"
 #include "pool/service/service-private.h"
-#include "protocol/http/stateless.h"
-#include "protocol/mcp/jsonrpc.h"
-#include "protocol/mcp/kept-message.h"
 
 struct LazyListen {
     PendingRequest *pending;
@@ -18,12 +18,12 @@ struct LazyListen {
 };
 
 bool lazy_listen_is_possible(const Message *listen) {
-    for (Slice rest = json_inside(message_get(listen, FIELD_NOTIFICATIONS));
-         json_take_token(&rest).data;) {
-        Slice value = json_take_token(&rest);
+    for (Slice rest = jtext_inside(message_get(listen, FIELD_NOTIFICATIONS));
+         jtext_take_token(&rest).data;) {
+        Slice value = jtext_take_token(&rest);
 
         if (!slice_is(value, "true") && !slice_is(value, "false") &&
-            !(json_is_array(value) && json_is_empty(value)))
+            !(jtext_is_array(value) && jtext_is_empty(value)))
             return false;
     }
     return true;
@@ -62,20 +62,20 @@ void lazy_listen_begin(PoolSession *s, Post *post, const Message *listen, Slice 
     notify(l, &text);
 }
 
-void lazy_listen_end(PoolSession *s, const Ending *ending) {
+void lazy_listen_end(PoolSession *s, const CloseReason *reason) {
     const LazyListen *l = s->listen;
     AUTO_BUFFER Buffer text = {0};
 
     if (!l || l->is_call)
         return;
     /* A result says that it is over for good. An error tells the client to listen again. */
-    if (ending && ending->at_limit)
-        jsonrpc_write_error(&text, id_of(l), JSONRPC_INTERNAL_ERROR, ending->message);
+    if (reason && reason->at_limit)
+        jsonrpc_write_error(&text, id_of(l), JSONRPC_INTERNAL_ERROR, reason->message);
     else
         stateless_write_listen_end(&text, id_of(l));
 
     Rope reply = jsonrpc_reply_or_no_memory(&text, id_of(l));
-    if (ending)
+    if (reason)
         pending_answer(l->pending, &reply, 0);
     pending_free(l->pending);
     lazy_listen_forget(s);
@@ -90,7 +90,7 @@ static void hand_over(PoolSession *s, Translator *t) {
                          : NULL;
 
     if (!call) {
-        lazy_listen_end(s, &(Ending){.message = CALL_NO_MEMORY, .at_limit = true});
+        lazy_listen_end(s, &(CloseReason){.message = CALL_NO_MEMORY, .at_limit = true});
         return;
     }
     l->is_call = l->awaits_acknowledgement = true;

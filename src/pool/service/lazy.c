@@ -1,31 +1,33 @@
 /* What is kept of a server's answers, under which key, and for whom it may be used. */
-#include "config/data-layout.h"
+#include "lib/config/data-layout.h"
+#include "lib/json/json-digest.h"
+#include "lib/json/json-text.h"
+#include "lib/mcp/revision.h"
 #include "pool/core/secrets.h"
 #include "pool/process/server-folders.h"
 #include "pool/service/service-private.h"
-#include "protocol/json/json-digest.h"
-#include "protocol/json/json-text.h"
-#include "protocol/mcp/revision.h"
 
-Profile profile_of(const Service *service, bool is_stateless, Slice revision, Slice capabilities) {
+ClientProfile profile_of(const Service *service, bool is_stateless, Slice revision,
+                         Slice capabilities) {
     const ServerConfig *config = &service->server.config;
-    Digest declared = json_digest(capabilities.data ? capabilities : SLICE("{}"), "roots");
+    Digest declared = jtext_digest(capabilities.data ? capabilities : SLICE("{}"), "roots");
 
     /* A server may make its lists from the client's roots. */
-    return (Profile){!config->client_roots || !json_find(capabilities, "roots").data,
-                     digest_of_list((Slice[]){is_stateless ? SLICE(REVISION_STATELESS) : revision,
-                                              digest_slice(&declared)},
-                                    2)};
+    return (ClientProfile){
+        !config->client_roots || !jtext_find(capabilities, "roots").data,
+        digest_of_list(
+            (Slice[]){is_stateless ? SLICE(REVISION_STATELESS) : revision, digest_slice(&declared)},
+            2)};
 }
 
-Profile profile_of_nobody(const Service *service) {
+ClientProfile profile_of_nobody(const Service *service) {
     return profile_of(service, false, SLICE("\"" REVISION_LATEST "\""), SLICE_NONE);
 }
 
 /* With no profile, it is the key of an old server that has had the relay's own handshake. */
-static AnswerKey key_for(const Service *service, const Credentials *credentials,
-                         const Profile *profile) {
-    return (AnswerKey){
+static ListCacheKey key_for(const Service *service, const Credentials *credentials,
+                            const ClientProfile *profile) {
+    return (ListCacheKey){
         service->server.config.name,
         digest_of_list(
             (Slice[]){digest_slice(&service->server.entry), digest_slice(&credentials->digest)}, 2),
@@ -34,8 +36,8 @@ static AnswerKey key_for(const Service *service, const Credentials *credentials,
 }
 
 /* What a process has said while its user's folders were empty, it would have said to anyone. */
-static AnswerKey common_key_for(const Service *service, const Credentials *credentials,
-                                const Profile *profile) {
+static ListCacheKey common_key_for(const Service *service, const Credentials *credentials,
+                                   const ClientProfile *profile) {
     return key_for(service, &(Credentials){.digest = credentials->common}, profile);
 }
 
@@ -43,56 +45,56 @@ static bool has_own_key(const Credentials *credentials) {
     return !digest_is_zero(&credentials->person);
 }
 
-static const Answers *find(Service *service, const Credentials *credentials,
-                           const Profile *profile) {
-    AnswerKey key = key_for(service, credentials, profile);
-    const Answers *own = answer_store_find(service->services->answers, &key);
+static const ListCacheEntry *find(Service *service, const Credentials *credentials,
+                                  const ClientProfile *profile) {
+    ListCacheKey key = key_for(service, credentials, profile);
+    const ListCacheEntry *own = list_cache_find(service->services->list_cache, &key);
 
     if (own || !has_own_key(credentials))
         return own;
     key = common_key_for(service, credentials, profile);
-    return answer_store_find(service->services->answers, &key);
+    return list_cache_find(service->services->list_cache, &key);
 }
 
-static Slice find_list(Service *service, const AnswerKey *key, ListKind kind) {
-    const Answers *answers = answer_store_find(service->services->answers, key);
+static Slice find_list(Service *service, const ListCacheKey *key, ListKind kind) {
+    const ListCacheEntry *entry = list_cache_find(service->services->list_cache, key);
 
-    return answers ? answers_part(answers, kind) : SLICE_NONE;
+    return entry ? list_cache_entry_part(entry, kind) : SLICE_NONE;
 }
 
-static const Answers *find_for(Service *service, const Asker *asker, bool *is_shared) {
-    const Answers *shared =
-        asker->shares_handshake ? find(service, asker->credentials, NULL) : NULL;
+static const ListCacheEntry *find_for(Service *service, const CacheQuery *query, bool *is_shared) {
+    const ListCacheEntry *shared =
+        query->shares_handshake ? find(service, query->credentials, NULL) : NULL;
 
     if (is_shared)
         *is_shared = shared;
-    return shared ?: find(service, asker->credentials, &asker->profile);
+    return shared ?: find(service, query->credentials, &query->profile);
 }
 
-const Answers *lazy_find(Service *service, const Asker *asker, bool *is_shared) {
-    if (!service->server.config.lazy || !asker->profile.is_usable ||
+const ListCacheEntry *lazy_find(Service *service, const CacheQuery *query, bool *is_shared) {
+    if (!service->server.config.lazy || !query->profile.is_usable ||
         server_processes_cannot_start(service->processes))
         return NULL;
-    return find_for(service, asker, is_shared);
+    return find_for(service, query, is_shared);
 }
 
 Slice lazy_find_tools(Service *service, const Credentials *credentials) {
-    AnswerKey key = key_for(service, credentials, NULL);
-    Slice own = answer_store_find_part(service->services->answers, &key, LIST_TOOLS);
+    ListCacheKey key = key_for(service, credentials, NULL);
+    Slice own = list_cache_find_part(service->services->list_cache, &key, LIST_TOOLS);
 
     if (own.data || !has_own_key(credentials))
         return own;
     key = common_key_for(service, credentials, NULL);
-    return answer_store_find_part(service->services->answers, &key, LIST_TOOLS);
+    return list_cache_find_part(service->services->list_cache, &key, LIST_TOOLS);
 }
 
-bool lazy_name_answer(Service *service, const Asker *asker, DigestText *name) {
-    AnswerKey key = key_for(service, asker->credentials, &asker->profile);
+bool lazy_name_answer(Service *service, const CacheQuery *query, DigestText *name) {
+    ListCacheKey key = key_for(service, query->credentials, &query->profile);
     Digest digest =
         digest_of_list((Slice[]){digest_slice(&key.source), digest_slice(&key.profile)}, 2);
 
     digest_format(&digest, name);
-    return service->server.config.lazy && asker->profile.is_usable;
+    return service->server.config.lazy && query->profile.is_usable;
 }
 
 static bool shares_handshake(const Worker *w) {
@@ -101,65 +103,65 @@ static bool shares_handshake(const Worker *w) {
     return group_is_shared(g) && !group_is_stateless(g);
 }
 
-void lazy_note_start(Worker *w, Profile profile, const Credentials *credentials) {
-    Asker asker = {
+void lazy_note_start(Worker *w, ClientProfile profile, const Credentials *credentials) {
+    CacheQuery query = {
         .credentials = credentials, .profile = profile, .shares_handshake = shares_handshake(w)};
-    const Answers *answers =
-        w->server->config.lazy ? find_for(service_of_worker(w), &asker, NULL) : NULL;
+    const ListCacheEntry *entry =
+        w->server->config.lazy ? find_for(service_of_worker(w), &query, NULL) : NULL;
     unsigned known = 0;
 
     w->profile = profile;
-    LISTS_FOREACH(kind, answers && (profile.is_usable || asker.shares_handshake) ? LISTS_ALL : 0)
-        known |= answers_part(answers, kind).data ? LIST_BIT(kind) : 0;
+    LISTS_FOREACH(kind, entry && (profile.is_usable || query.shares_handshake) ? LISTS_ALL : 0)
+        known |= list_cache_entry_part(entry, kind).data ? LIST_BIT(kind) : 0;
     translator_watch_lists(w->translator, known);
 }
 
 static bool have_same_items(ListKind kind, Slice a, Slice b) {
-    return slice_equal(json_find(a, list_words[kind].key), json_find(b, list_words[kind].key));
+    return slice_equal(jtext_find(a, list_words[kind].key), jtext_find(b, list_words[kind].key));
 }
 
-void lazy_take_lesson(Worker *w, Profile profile, const Credentials *credentials,
-                      const Lesson *lesson) {
+void lazy_take_list(Worker *w, ClientProfile profile, const Credentials *credentials,
+                    const ListResult *list) {
     Service *service = service_of_worker(w);
     bool is_modern = translator_is_modern(w->translator),
          is_shared = shares_handshake(w) && !is_modern;
 
     /* A process that is being replaced may be of another command. */
-    if (!w->server->config.lazy || !lesson->was_asked_first || (!is_shared && !profile.is_usable) ||
+    if (!w->server->config.lazy || !list->was_asked_first || (!is_shared && !profile.is_usable) ||
         !backend_is_current(translator_backend(w->translator)))
         return;
 
-    AnswerKey key = key_for(service, credentials, is_shared ? NULL : &profile);
-    AnswerKey common = common_key_for(service, credentials, is_shared ? NULL : &profile);
-    Slice old = lesson->kind != PART_GREETING ? find_list(service, &key, lesson->kind) : SLICE_NONE;
+    ListCacheKey key = key_for(service, credentials, is_shared ? NULL : &profile);
+    ListCacheKey common = common_key_for(service, credentials, is_shared ? NULL : &profile);
+    Slice old = list->kind != PART_INIT_RESULT ? find_list(service, &key, list->kind) : SLICE_NONE;
 
-    if (!old.data && lesson->kind != PART_GREETING && has_own_key(credentials))
-        old = find_list(service, &common, lesson->kind);
+    if (!old.data && list->kind != PART_INIT_RESULT && has_own_key(credentials))
+        old = find_list(service, &common, list->kind);
 
-    Slice new = lesson->result.data ? lesson->result : SLICE(NO_SUCH_LIST);
-    bool differs = old.data && !lesson->has_failed && !have_same_items(lesson->kind, old, new);
-    bool is_kept = lesson->was_answered_first && !lesson->has_failed;
+    Slice new = list->result.data ? list->result : SLICE(NO_SUCH_LIST);
+    bool differs = old.data && !list->has_failed && !have_same_items(list->kind, old, new);
+    bool is_kept = list->was_answered_first && !list->has_failed;
     DigestText storage;
     Slice name = data_name_person(&credentials->person, &storage);
-    NewAnswer answer = {lesson->kind, is_kept ? new : SLICE_NONE, is_modern,
-                        is_kept ? text_shows_secret(new, &w->server->config, credentials->env)
-                                : false};
+    ListCacheUpdate answer = {list->kind, is_kept ? new : SLICE_NONE, is_modern,
+                              is_kept ? text_shows_secret(new, &w->server->config, credentials->env)
+                                      : false};
 
     if (is_kept || old.data)
-        answer_store_put(service->services->answers, &key, &answer);
+        list_cache_put(service->services->list_cache, &key, &answer);
     /* A list could name the folder itself. */
     if (is_kept && has_own_key(credentials) && process_is_first_of_user(w->process) &&
         !memmem(new.data, new.size, name.data, name.size))
-        answer_store_put(service->services->answers, &common, &answer);
+        list_cache_put(service->services->list_cache, &common, &answer);
     if (differs)
-        list_change_tell_of_start(w, &credentials->digest, lesson->client, LIST_BIT(lesson->kind));
+        list_change_tell_of_start(w, &credentials->digest, list->client, LIST_BIT(list->kind));
 }
 
-void lazy_note_end(Worker *w, const Credentials *credentials, const Ending *ending) {
+void lazy_note_end(Worker *w, const Credentials *credentials, const CloseReason *reason) {
     Service *service = service_of_worker(w);
-    AnswerKey key = key_for(service, credentials, NULL);
+    ListCacheKey key = key_for(service, credentials, NULL);
 
-    if (ending->failed_start ||
-        (ending->crashed && !backend_has_worked(translator_backend(w->translator))))
-        answer_store_forget(service->services->answers, key.server, &key.source);
+    if (reason->failed_start ||
+        (reason->crashed && !backend_has_worked(translator_backend(w->translator))))
+        list_cache_forget(service->services->list_cache, key.server, &key.source);
 }

@@ -1,9 +1,9 @@
 /* Tells clients and the hub of a change in a list that no process tells them of. */
-#include "era/client-message.h"
+#include "lib/era/client-message.h"
 #include "pool/service/service-private.h"
 
 void list_change_tell_session(PoolSession *s, unsigned lists) {
-    s->remembered_lists &= ~lists;
+    s->cached_lists &= ~lists;
     LISTS_FOREACH(kind, lists_to_announce(lists)) {
         if (s->listen)
             lazy_listen_tell_of_change(s, kind);
@@ -38,7 +38,7 @@ void list_change_tell_of_start(Worker *w, const Digest *credentials, const Clien
     for (size_t i = 0; i < ELEMENTSOF(service->sessions); i++)
         LIST_FOREACH(PoolSession, s, &service->sessions[i].all, node) {
             const Placement *p = placement_of(s);
-            bool was_told_wrong = s->listen || (s->remembered_lists & lists);
+            bool was_told_wrong = s->listen || (s->cached_lists & lists);
 
             if (s->client != except && was_told_wrong && (placement_worker(p) ?: w) == w &&
                 (digest_equal(&p->credentials.digest, credentials) ||
@@ -50,7 +50,7 @@ void list_change_tell_of_start(Worker *w, const Digest *credentials, const Clien
 
 void list_change_tell_of_restart(Service *service) {
     LIST_FOREACH(PoolSession, s, &service->sessions[false].all, node)
-        list_change_tell_session(s, s->remembered_lists);
+        list_change_tell_session(s, s->cached_lists);
     LIST_FOREACH(PoolSession, s, &service->sessions[true].all, node)
         if (s->listen)
             list_change_tell_session(s, LISTS_ALL);

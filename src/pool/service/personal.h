@@ -1,12 +1,12 @@
 /* A server that runs with each person's own credentials, from the portal. */
 #pragma once
 
+#include "lib/session/delivery.h"
 #include "pool/service/service.h"
-#include "session/delivery.h"
 
 /*
- * As belongings_update(). A process whose credentials are gone stops once its calls have finished,
- * and one whose token has been refreshed gets the new one.
+ * As user_credentials_update(). A process whose credentials are gone stops once its calls have
+ * finished, and one whose token has been refreshed gets the new one.
  */
 int service_take_credentials(Service *service, json_object *people, bool is_all);
 
@@ -20,5 +20,5 @@ void service_explain_credentials(Service *service, const Caller *caller, json_ob
 
 /* To one whose credentials it lacks, the server seems to have one tool, which says where to give
  * them. */
-bool stand_in_is_called(const Server *server, const Message *request);
-void stand_in_answer(PoolSession *s, Post *post, const Message *request);
+bool setup_server_is_called(const Server *server, const Message *request);
+void setup_server_answer(PoolSession *s, Post *post, const Message *request);

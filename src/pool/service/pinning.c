@@ -1,7 +1,7 @@
 #include "pool/service/pinning.h"
 
+#include "lib/json/json-digest.h"
 #include "pool/service/service-private.h"
-#include "protocol/json/json-digest.h"
 #include <errno.h>
 
 /* For each server. Beyond these the oldest is no longer shown, though it is still withheld. */
@@ -59,7 +59,7 @@ static WithheldTool *withheld_find(const Service *service, const Digest *name) {
 static WithheldTool *withhold(Service *service, const Unapproved *u, Slice tool) {
     WithheldTools *withheld = &service->withheld;
     WithheldTool *old = withheld_find(service, &u->name), *t;
-    Slice name = json_find(tool, "name");
+    Slice name = jtext_find(tool, "name");
 
     if ((old && digest_equal(&old->digest, &u->digest)) || !(t = malloc(sizeof *t + tool.size)))
         return old;
@@ -104,7 +104,8 @@ static void note_listed(Worker *w, uint64_t name) {
 }
 
 bool pinning_admits_tool(Service *service, Worker *w, Slice tool) {
-    Unapproved u = {json_digest(json_find(tool, "name"), NULL), pin_digest(name_of(service), tool)};
+    Unapproved u = {jtext_digest(jtext_find(tool, "name"), NULL),
+                    pin_digest(name_of(service), tool)};
     WithheldTool *t;
 
     if (w)
@@ -145,7 +146,7 @@ void pinning_note_probed(Service *service, Slice tool) {
 
 void pinning_take_list(Worker *w, Slice result) {
     Service *service = service_of_worker(w);
-    Slice tools = result.data ? json_find(result, "tools") : SLICE("[]");
+    Slice tools = result.data ? jtext_find(result, "tools") : SLICE("[]");
     int r;
 
     if (!pinning_has_begun(service) &&
@@ -157,7 +158,7 @@ void pinning_take_list(Worker *w, Slice result) {
     buffer_clear(&w->unapproved);
     LIST_FOREACH(WithheldTool, t, &service->withheld.all, node)
         t->is_in_list = false;
-    for (Slice rest = json_items(tools), tool; (tool = json_take_token(&rest)).data;)
+    for (Slice rest = jtext_items(tools), tool; (tool = jtext_take_token(&rest)).data;)
         pinning_admits_tool(service, w, tool);
 
     /* It has been taken back. One that only other clients are offered is not in this list anyway.
@@ -175,7 +176,7 @@ const char *pinning_check_call(Worker *w, const Message *call) {
     PinStore *pins = service->services->pins;
     const Unapproved *all = (const Unapproved *)w->unapproved.data;
     Slice name = message_get(call, FIELD_NAME);
-    Digest wanted = json_digest(name, NULL);
+    Digest wanted = jtext_digest(name, NULL);
 
     if (!has_listed(w, digest_key(&wanted)))
         return "Unknown tool: the server does not list it (pin)";
@@ -189,7 +190,7 @@ const char *pinning_check_call(Worker *w, const Message *call) {
 
 bool pinning_withholds(const Service *service, const char *tool) {
     LIST_FOREACH(WithheldTool, t, &service->withheld.all, node)
-        if (json_string_is(json_find(definition_of(t), "name"), slice_of(tool)))
+        if (jtext_string_is(jtext_find(definition_of(t), "name"), slice_of(tool)))
             return true;
     return false;
 }
@@ -199,18 +200,18 @@ size_t pinning_count_withheld(const Service *service) {
 }
 
 static void describe(Service *service, const WithheldTool *t, json_object *out) {
-    Slice name = json_find(definition_of(t), "name");
-    AUTO_FREE char *text = json_string_dup(name);
+    Slice name = jtext_find(definition_of(t), "name");
+    AUTO_FREE char *text = jtext_string_dup(name);
 
-    json_put_bytes(out, "name", text ? slice_of(text) : name);
-    json_put_bytes(out, "definition", definition_of(t));
-    json_put_bytes(out, "approved",
-                   pin_store_latest(service->services->pins, name_of(service), name));
+    jtree_put_bytes(out, "name", text ? slice_of(text) : name);
+    jtree_put_bytes(out, "definition", definition_of(t));
+    jtree_put_bytes(out, "approved",
+                    pin_store_latest(service->services->pins, name_of(service), name));
 }
 
 void pinning_describe_withheld(Service *service, json_object *array) {
     LIST_FOREACH(WithheldTool, t, &service->withheld.all, node) {
-        describe(service, t, json_add_object(array, NULL));
+        describe(service, t, jtree_add_object(array, NULL));
         t->was_shown = service->withheld.were_shown = true;
     }
 }
@@ -218,7 +219,7 @@ void pinning_describe_withheld(Service *service, json_object *array) {
 static bool is_chosen(const WithheldTool *t, const char *tool, const Digest *only) {
     Digest digest = digest_of(definition_of(t));
 
-    return (!tool || json_string_is(json_find(definition_of(t), "name"), slice_of(tool))) &&
+    return (!tool || jtext_string_is(jtext_find(definition_of(t), "name"), slice_of(tool))) &&
            (!only || digest_equal(&digest, only));
 }
 
@@ -234,7 +235,7 @@ const char *pinning_approve(Service *service, const char *tool, const Digest *on
                    "'mcp-relay tools' first";
         buffer_append_char(&tools, tools.size == 0 ? '[' : ',');
         buffer_append(&tools, definition_of(t));
-        describe(service, t, json_add_object(approved, NULL));
+        describe(service, t, jtree_add_object(approved, NULL));
     }
     if (tools.size == 0)
         return tool ? "no tool of that name is withheld" : NULL;
@@ -250,7 +251,7 @@ const char *pinning_approve(Service *service, const char *tool, const Digest *on
     LIST_FOREACH(WithheldTool, t, &service->withheld.all, node)
         if (is_chosen(t, tool, only)) {
             server_log(&service->server, LOG_NOTICE, ": the tool %.*s is approved",
-                       SLICE_ARGS(slice_head(json_find(definition_of(t), "name"), 128)));
+                       SLICE_ARGS(slice_head(jtext_find(definition_of(t), "name"), 128)));
             withheld_free(service, t);
         }
     service->withheld.were_shown &= service->withheld.count > 0;
@@ -258,17 +259,17 @@ const char *pinning_approve(Service *service, const char *tool, const Digest *on
     return NULL;
 }
 
-Unapproval pinning_count_unapproved(const Service *service, Slice tools) {
+UnapprovedCounts pinning_count_unapproved(const Service *service, Slice tools) {
     PinStore *pins = service->services->pins;
-    Unapproval n = {0};
+    UnapprovedCounts n = {0};
 
     if (!service->server.config.pin || !pinning_has_begun(service))
         return n;
-    for (Slice rest = json_items(tools), tool; (tool = json_take_token(&rest)).data;) {
+    for (Slice rest = jtext_items(tools), tool; (tool = jtext_take_token(&rest)).data;) {
         Digest digest = pin_digest(name_of(service), tool);
 
         if (!pin_store_trusts(pins, &digest))
-            ++*(pin_store_latest(pins, name_of(service), json_find(tool, "name")).data
+            ++*(pin_store_latest(pins, name_of(service), jtext_find(tool, "name")).data
                     ? &n.n_changed
                     : &n.n_new);
     }
@@ -289,6 +290,6 @@ void pinning_note_switch(Service *service, Slice tools) {
     pinning_clear(service);
     service->withheld.were_shown = false;
     status_note_change(service);
-    for (Slice rest = json_items(tools), tool; (tool = json_take_token(&rest)).data;)
+    for (Slice rest = jtext_items(tools), tool; (tool = jtext_take_token(&rest)).data;)
         pinning_note_probed(service, tool);
 }

@@ -20,12 +20,12 @@ void pinning_note_probed(Service *service, Slice tool);
 
 /* The rest are for a JSON array of the tools that another version of the server lists. */
 
-typedef struct Unapproval {
+typedef struct UnapprovedCounts {
     unsigned n_new, n_changed;
-} Unapproval;
+} UnapprovedCounts;
 
 /* Of those that would be withheld. */
-Unapproval pinning_count_unapproved(const Service *service, Slice tools);
+UnapprovedCounts pinning_count_unapproved(const Service *service, Slice tools);
 int pinning_approve_all(Service *service, Slice tools);
 /* That version is in effect now. `tools` may be absent. */
 void pinning_note_switch(Service *service, Slice tools);

@@ -1,11 +1,11 @@
 /* Which sessions share a process, and what becomes of them when it goes. */
 #include <errno.h>
 
-#include "base/strv.h"
-#include "era/client-message.h"
+#include "lib/base/strv.h"
+#include "lib/era/client-message.h"
+#include "lib/json/json-digest.h"
+#include "lib/mcp/jsonrpc.h"
 #include "pool/service/service-private.h"
-#include "protocol/json/json-digest.h"
-#include "protocol/mcp/jsonrpc.h"
 
 static Sharing sharing_of(Scope scope) {
     return scope == SCOPE_SESSION ? SHARING_NONE
@@ -83,9 +83,9 @@ bool placement_has_scope_of_server(const Placement *p) {
                                          server_config_is_installed(config));
 }
 
-bool lazy_asker_has_process(Service *service, const Asker *asker) {
+bool lazy_query_has_process(Service *service, const CacheQuery *query) {
     Digest key =
-        key_of(service->server.config.scope, false, asker->caller->user, asker->credentials);
+        key_of(service->server.config.scope, false, query->caller->user, query->credentials);
     const Placement *p = placement_find(service, &key);
 
     return p && placement_worker(p);
@@ -101,7 +101,7 @@ static Placement *placement_for(const PoolSession *s, const Credentials *known) 
             : config->scope;
 
     if (scope == SCOPE_SESSION || (!known && (access_has_credentials(&config->access) ||
-                                              server_config_has_user_folders(config))))
+                                              server_config_has_user_dirs(config))))
         return placement_new(s->service, SCOPE_SESSION, false, credentials);
 
     Digest key = key_for(s, scope, false, credentials);
@@ -136,7 +136,7 @@ int placement_join_stateless(PoolSession *s, const Credentials *credentials, Sli
         return placement_join(s, credentials);
 
     if (upstream_eras(service->upstream).modern != ERA_SPOKEN) {
-        key = json_digest(capabilities, config->client_roots ? NULL : "roots");
+        key = jtext_digest(capabilities, config->client_roots ? NULL : "roots");
         key = digest_of_list((Slice[]){digest_slice(&wider), digest_slice(&key)}, 2);
     }
 
@@ -188,40 +188,40 @@ static void warn_subscribers(const Placement *p) {
         placement_warn_subscriber(client_owner(client));
 }
 
-static void end_sessions_that_cannot_go_on(const Placement *p, const Ending *ending) {
+static void end_sessions_that_cannot_go_on(const Placement *p, const CloseReason *reason) {
     for (Client *client = group_next_client(p->group, NULL), *next; client; client = next) {
         const PoolSession *s = client_owner(client);
 
         next = group_next_client(p->group, client);
         if (client_info(client)->has_called && !session_is_revivable(s->session) &&
             !session_is_stateless(s->session))
-            session_end(s->session, ending);
+            session_end(s->session, reason);
     }
 }
 
-static void on_worker_lost(void *placement, Worker *w, const Ending *ending) {
+static void on_worker_lost(void *placement, Worker *w, const CloseReason *reason) {
     Placement *p = placement;
     bool was_current = w == placement_worker(p);
 
     if (was_current)
-        lazy_note_end(w, &p->credentials, ending);
-    p->has_given_way = ending->is_for_data;
-    if (ending->crashed && !ending->has_not_run &&
+        lazy_note_end(w, &p->credentials, reason);
+    p->has_given_way = reason->is_for_data;
+    if (reason->crashed && !reason->has_not_run &&
         !backend_has_worked(translator_backend(w->translator)) &&
         access_is_personal(&w->server->config.access) && process_account(w->process))
         service_try_credentials(p->service, slice_of(process_account(w->process)->user));
-    translator_fail(w->translator, ending);
+    translator_fail(w->translator, reason);
     if (was_current && translator_is_ready(w->translator) && !w->server->pool->stopping)
         warn_subscribers(p);
     /* The worker keeps the placement alive meanwhile. */
     if (was_current && !group_is_stateless(p->group))
-        end_sessions_that_cannot_go_on(p, ending);
+        end_sessions_that_cannot_go_on(p, reason);
     worker_free(&w);
     placement_free_if_empty(p);
 }
 
-void placement_stop_worker(Worker *w, const Ending *ending) {
-    on_worker_lost(w->owner, w, ending);
+void placement_stop_worker(Worker *w, const CloseReason *reason) {
+    on_worker_lost(w->owner, w, reason);
 }
 
 /* A modern server takes capabilities with each request, so one process will do for all. */
@@ -229,7 +229,7 @@ static void on_worker_works(void *placement, Worker *w) {
     Placement *p = placement;
 
     if (backend_is_current(translator_backend(w->translator)))
-        belongings_note_start(&p->service->server.belongings, &p->credentials.owner);
+        user_credentials_note_start(&p->service->server.user_credentials, &p->credentials.owner);
     if (group_is_stateless(p->group) && translator_is_modern(w->translator) &&
         !placement_find(p->service, &p->wider_key))
         placement_file_under(p, &p->wider_key);
@@ -249,12 +249,12 @@ static void on_worker_finishing(void *placement, Worker *w) {
         timer_stop(&w->retirement);
 }
 
-static void on_learned(void *placement, Worker *w, const Lesson *lesson) {
-    const PoolSession *s = lesson->client ? client_owner(lesson->client) : NULL;
+static void on_list_received(void *placement, Worker *w, const ListResult *list) {
+    const PoolSession *s = list->client ? client_owner(list->client) : NULL;
 
     if (!worker_is_outdated(w))
-        lazy_take_lesson(w, s ? s->profile : w->profile, &((Placement *)placement)->credentials,
-                         lesson);
+        lazy_take_list(w, s ? s->profile : w->profile, &((Placement *)placement)->credentials,
+                       list);
 }
 
 static void on_lists_changed(void *placement, unsigned lists) {
@@ -274,14 +274,15 @@ static void on_refused(void *placement, Worker *w) {
     Placement *p = placement;
 
     if (!access_needs_caller(&w->server->config.access))
-        health_doubt(p->service);
-    else if (account && belongings_note_doubt(&w->server->belongings, &p->credentials.owner))
+        health_request_check(p->service);
+    else if (account &&
+             user_credentials_note_rejection(&w->server->user_credentials, &p->credentials.owner))
         service_try_credentials(p->service, slice_of(account->user));
 }
 
 int placement_start(PoolSession *s) {
-    static const WorkerOps ops = {on_worker_lost,      on_worker_works, on_call_sent,
-                                  on_worker_finishing, on_learned,      on_lists_changed,
+    static const WorkerOps ops = {on_worker_lost,      on_worker_works,  on_call_sent,
+                                  on_worker_finishing, on_list_received, on_lists_changed,
                                   on_refused};
     Placement *p = placement_of(s);
     Worker *w;
@@ -308,7 +309,7 @@ void placement_retire(Placement *p, const char *cause) {
         return;
     /* One that is still starting is not waited for, since it would hold up the next start. */
     if (!worker_is_ready(w)) {
-        on_worker_lost(p, w, &(Ending){.message = cause, .at_limit = true});
+        on_worker_lost(p, w, &(CloseReason){.message = cause, .at_limit = true});
         return;
     }
     translator_retire(w->translator, cause);

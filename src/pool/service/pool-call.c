@@ -3,13 +3,13 @@
  * is where it comes from: each is the other's owner. Here it is counted, logged and held to the
  * policy.
  */
-#include "audit/call-log.h"
-#include "era/client-message.h"
-#include "era/retry.h"
+#include "lib/audit/call-log.h"
+#include "lib/era/client-message.h"
+#include "lib/era/retry.h"
+#include "lib/json/json-text.h"
+#include "lib/mcp/jsonrpc.h"
 #include "pool/service/call-trace.h"
 #include "pool/service/service-private.h"
-#include "protocol/json/json-text.h"
-#include "protocol/mcp/jsonrpc.h"
 
 /* A listen ends with its process, and its client would then only start another. */
 static ProcessUse use_of(Method method) {
@@ -126,7 +126,7 @@ void pool_call_note_refused(PoolSession *s, const Post *post, const Message *req
                                   .cause = cause});
 }
 
-static bool on_answer(void *pool_session, Call *call, const Answer *answer) {
+static bool on_answer(void *pool_session, Call *call, const CallReply *answer) {
     const PoolSession *s = pool_session;
     PendingRequest *pending = call_owner(call);
     /* Before 2026-07-28, an error has no HTTP status of its own. */
@@ -160,10 +160,10 @@ static void on_call_ended(void *pool_session, Call *call, Outcome outcome, const
     } else if (outcome == OUTCOME_SERVER_ERROR && info->method == METHOD_INITIALIZE) {
         worker_note_refusal(w);
     } else if (!cause && shows_that_it_works(w->server, info->method, outcome)) {
-        s->service->checking.answered = clock_now();
+        s->service->health_check.answered = clock_now();
         process_note_answer(w->process);
     }
-    layer_turn_end(w, call, outcome);
+    layer_lock_end(w, call, outcome);
     if (outcome == OUTCOME_CANCELLED)
         pending_cancel(call_owner(call));
     if (cause && (outcome == OUTCOME_TIMEOUT || outcome == OUTCOME_BAD_REPLY))
@@ -195,12 +195,12 @@ static void on_notify(void *pool_session, Subject subject, Call *call, const Rop
         pending_notify(call_owner(call), notification);
 }
 
-static Reach on_ask(void *pool_session, Call *call, const Rope *request) {
+static Delivery on_ask(void *pool_session, Call *call, const Rope *request) {
     Session *session = ((PoolSession *)pool_session)->session;
 
     if (session_send_request(session, call ? call_owner(call) : NULL, request))
-        return REACH_SENT;
-    return session_has_stream(session) ? REACH_AWAY : REACH_NO_STREAM;
+        return DELIVERY_SENT;
+    return session_has_stream(session) ? DELIVERY_AWAY : DELIVERY_NO_STREAM;
 }
 
 static void apply_policy(void *pool_session, const Call *call, Splice *reply) {

@@ -1,7 +1,7 @@
 #include <errno.h>
 
-#include "backend/server-request.h"
-#include "era/client-message.h"
+#include "lib/backend/server-request.h"
+#include "lib/era/client-message.h"
 #include "pool/service/service-private.h"
 
 static SessionList *list_of(const PoolSession *s) {
@@ -104,7 +104,7 @@ int pool_session_new_with_id(Service *service, Slice id, const Caller *caller, A
 
     if (old)
         session_end(old->session,
-                    &(Ending){.message = "Connection closed: the hub has begun it anew"});
+                    &(CloseReason){.message = "Connection closed: the hub has begun it anew"});
     return session_new_with_id(service->session_set, id, caller, &http)
                ?: begin(service, http, account, NULL, session);
 }
@@ -126,7 +126,7 @@ int pool_session_restore(Service *service, Session *session, SessionRecord *r) {
 
     /* Neither is in its record. */
     s->has_had_process = true;
-    s->remembered_lists = LISTS_ALL;
+    s->cached_lists = LISTS_ALL;
 
     int error =
         client_restore(s->client, r->handshake, r->log_level, &r->subscriptions, r->has_state)
@@ -144,12 +144,12 @@ Server *pool_session_server(const PoolSession *s) {
     return &s->service->server;
 }
 
-void pool_session_end(PoolSession *s, const Ending *ending) {
-    lazy_listen_end(s, &(Ending){.message = ending->message, .at_limit = true});
+void pool_session_end(PoolSession *s, const CloseReason *reason) {
+    lazy_listen_end(s, &(CloseReason){.message = reason->message, .at_limit = true});
     if (session_is_stateless(s->session))
-        call_abort_all_of_client(s->client, ending);
+        call_abort_all_of_client(s->client, reason);
     else
-        session_end(s->session, ending);
+        session_end(s->session, reason);
 }
 
 Session *pool_session_http(const PoolSession *s) {
@@ -207,8 +207,8 @@ int pool_session_move(PoolSession *s, const Credentials *credentials, const char
     return r;
 }
 
-void pool_session_resume(PoolSession *s, Exchange *x, const EventPlace *place) {
-    if (!session_resume(s->session, x, place))
+void pool_session_resume(PoolSession *s, Exchange *x, const EventCursor *cursor) {
+    if (!session_resume(s->session, x, cursor))
         return;
     server_request_send_held(s->client);
     if (s->has_missed_warning && session_is_listening(s->session) && !pool_session_translator(s))
@@ -242,25 +242,26 @@ static void on_hung_up(void *pool_session) {
         }
     } else if (w && process_is_queued(w->process)) {
         /* A start that is under way goes on, since it may be a download that the next try needs. */
-        session_end(s->session, &(Ending){.message = "Connection closed: the client has gone"});
+        session_end(s->session,
+                    &(CloseReason){.message = "Connection closed: the client has gone"});
     }
 }
 
 /* A listen that has waited for a process has no call. Its hang-up follows. */
-static void on_request_lost(void *call, const Ending *ending) {
+static void on_request_lost(void *call, const CloseReason *reason) {
     if (call)
-        call_abort(call, ending, true);
+        call_abort(call, reason, true);
 }
 
-static void on_closing(void *pool_session, const Ending *ending) {
+static void on_closing(void *pool_session, const CloseReason *reason) {
     Client *client = ((PoolSession *)pool_session)->client;
 
-    if (!ending) {
+    if (!reason) {
         server_request_refuse_all(client, "its call has ended");
         call_forget_tasks_of_client(client);
         return;
     }
-    call_abort_all_of_client(client, ending);
+    call_abort_all_of_client(client, reason);
     server_request_refuse_all(
         client, group_is_shared(client_group(client)) ? "its session has ended" : NULL);
 }

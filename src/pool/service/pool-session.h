@@ -4,10 +4,10 @@
  */
 #pragma once
 
-#include "era/translator.h"
+#include "lib/era/translator.h"
+#include "lib/session/delivery.h"
 #include "pool/core/access.h"
 #include "pool/service/service.h"
-#include "session/delivery.h"
 
 int pool_session_new(Service *service, Transport transport, const Caller *caller, Account *account,
                      PoolSession **session);
@@ -29,7 +29,7 @@ int pool_session_new_stateless(Service *service, const Caller *caller, Account *
                                const StatelessStart *start, PoolSession **session);
 
 /* Ends its calls, and the session with them. */
-void pool_session_end(PoolSession *s, const Ending *ending);
+void pool_session_end(PoolSession *s, const CloseReason *reason);
 
 /* Counts up through the pool's life, from 1. */
 uint64_t pool_session_serial(const PoolSession *s);
@@ -64,7 +64,7 @@ int pool_session_follow_files(PoolSession *s);
 bool pool_session_is_far_behind(const PoolSession *s);
 
 /* As session_resume(). The server's requests that have waited for a stream are sent. */
-void pool_session_resume(PoolSession *s, Exchange *x, const EventPlace *place);
+void pool_session_resume(PoolSession *s, Exchange *x, const EventCursor *cursor);
 
 /* These three are for the request that the POST has in hand, which may be answered at once. */
 

@@ -6,14 +6,14 @@
 
 #include <errno.h>
 
-#include "base/strv.h"
-#include "base/text.h"
-#include "era/client-message.h"
+#include "lib/base/strv.h"
+#include "lib/base/text.h"
+#include "lib/era/client-message.h"
+#include "lib/json/json-text.h"
+#include "lib/mcp/jsonrpc.h"
+#include "lib/mcp/revision.h"
 #include "pool/service/pinning.h"
 #include "pool/service/service-private.h"
-#include "protocol/json/json-text.h"
-#include "protocol/mcp/jsonrpc.h"
-#include "protocol/mcp/revision.h"
 
 #define TOOLS_MAX 10000
 #define PAGES_MAX 100
@@ -43,7 +43,8 @@ struct Probe {
 
 static void probe_free(Probe *p) {
     if (p->worker)
-        translator_fail(worker_translator(p->worker), &(Ending){.message = "The probe is over"});
+        translator_fail(worker_translator(p->worker),
+                        &(CloseReason){.message = "The probe is over"});
     worker_free(&p->worker);
     if (p->client && client_group(p->client))
         client_leave(p->client);
@@ -60,13 +61,13 @@ static void probe_free(Probe *p) {
 }
 
 /* One that has waited for another first start, which failed, has never run itself. */
-static Slice last_words(const Probe *p) {
+static Slice stderr_tail(const Probe *p) {
     const Process *process = p->process ?: worker_process(p->worker);
 
     return process_pid(process) == 0 &&
                    server_processes_is_backing_off(service_processes(p->service))
-               ? slice_of(service_server(p->service)->stats.last_words)
-               : process_last_words(process);
+               ? slice_of(service_server(p->service)->stats.stderr_tail)
+               : process_stderr_tail(process);
 }
 
 /* `failure` is absent if all went well. */
@@ -78,10 +79,10 @@ static void probe_finish(Probe *p, Slice failure) {
     buffer_printf(&tools, "[%s]", buffer_string(&p->definitions));
     if (!failure.data && (tools.failed || p->definitions.failed))
         failure = SLICE(CALL_NO_MEMORY);
-    json_put_bool(p->reply, "ok", !failure.data);
+    jtree_put_bool(p->reply, "ok", !failure.data);
     if (failure.data) {
-        json_put_text(p->reply, "failure", slice_head(failure, 500));
-        json_put_lines(p->reply, "stderr", last_words(p));
+        jtree_put_text(p->reply, "failure", slice_head(failure, 500));
+        jtree_put_lines(p->reply, "stderr", stderr_tail(p));
     }
     probe_free(p);
     done(owner, buffer_slice(&tools));
@@ -122,17 +123,17 @@ static void ask_for_tools(Probe *p, Slice cursor) {
         probe_finish(p, SLICE(CALL_NO_MEMORY));
 }
 
-static void on_greeting(Probe *p, Slice result) {
+static void on_init_result(Probe *p, Slice result) {
     char storage[64];
 
-    json_put_seconds(p->reply, "startSeconds", process_age(worker_process(p->worker)));
-    json_put_text(
+    jtree_put_seconds(p->reply, "startSeconds", process_age(worker_process(p->worker)));
+    jtree_put_text(
         p->reply, "revision",
         translator_is_modern(worker_translator(p->worker))
             ? SLICE(REVISION_STATELESS)
-            : json_string_content(json_find(result, "protocolVersion"), storage, sizeof storage));
-    p->tools = json_add_array(p->reply, "tools");
-    if (!json_find(json_find(result, "capabilities"), "tools").data)
+            : jtext_string_content(jtext_find(result, "protocolVersion"), storage, sizeof storage));
+    p->tools = jtree_add_array(p->reply, "tools");
+    if (!jtext_find(jtext_find(result, "capabilities"), "tools").data)
         probe_finish(p, SLICE_NONE);
     else if (probe_send(p, SLICE(JSONRPC_INITIALIZED)) < 0)
         probe_finish(p, SLICE(CALL_NO_MEMORY));
@@ -141,23 +142,23 @@ static void on_greeting(Probe *p, Slice result) {
 }
 
 static void on_tools(Probe *p, Slice result) {
-    Slice tools = json_find(result, "tools"), cursor = json_find(result, "nextCursor");
-    Slice rest = json_is_array(tools) ? json_inside(tools) : SLICE_NONE;
+    Slice tools = jtext_find(result, "tools"), cursor = jtext_find(result, "nextCursor");
+    Slice rest = jtext_is_array(tools) ? jtext_inside(tools) : SLICE_NONE;
 
-    for (Slice tool; json_length(p->tools) < TOOLS_MAX && (tool = json_take_token(&rest)).data;) {
+    for (Slice tool; jtree_length(p->tools) < TOOLS_MAX && (tool = jtext_take_token(&rest)).data;) {
         AUTO_BUFFER Buffer name = {0};
         char storage[256];
 
         text_write_escaped(&name,
-                           json_string_content(json_find(tool, "name"), storage, sizeof storage));
-        json_append(p->tools, json_object_new_string(buffer_string(&name)));
+                           jtext_string_content(jtext_find(tool, "name"), storage, sizeof storage));
+        jtree_append(p->tools, json_object_new_string(buffer_string(&name)));
         if (p->definitions.size > 0)
             buffer_append_char(&p->definitions, ',');
         buffer_append(&p->definitions, tool);
         if (p->is_in_effect)
             pinning_note_probed(p->service, tool);
     }
-    if (json_is_string(cursor) && ++p->n_pages < PAGES_MAX)
+    if (jtext_is_string(cursor) && ++p->n_pages < PAGES_MAX)
         ask_for_tools(p, cursor);
     else
         probe_finish(p, SLICE_NONE);
@@ -167,18 +168,18 @@ static void read_answer(Task *task) {
     Probe *p = CONTAINER_OF(task, Probe, next);
     AUTO_BUFFER Buffer text = p->answer;
     Slice answer = text.failed ? SLICE_NONE : buffer_slice(&text);
-    Slice result = json_find(answer, "result"), error = json_find(answer, "error");
+    Slice result = jtext_find(answer, "result"), error = jtext_find(answer, "error");
 
     p->answer = (Buffer){0};
     if (result.data)
-        (p->tools ? on_tools : on_greeting)(p, result);
+        (p->tools ? on_tools : on_init_result)(p, result);
     else if (error.data)
         probe_finish(p, error);
     else
         probe_finish(p, p->failure.size > 0 ? buffer_slice(&p->failure) : SLICE(CALL_NO_MEMORY));
 }
 
-static bool on_answer(void *probe, Call *call, const Answer *answer) {
+static bool on_answer(void *probe, Call *call, const CallReply *answer) {
     rope_write(&((Probe *)probe)->answer, answer->reply);
     return true;
 }
@@ -196,17 +197,17 @@ static void on_call_ended(void *probe, Call *call, Outcome outcome, const char *
 static void on_notify(void *probe, Subject subject, Call *call, const Rope *notification) {
 }
 
-static Reach on_ask(void *probe, Call *call, const Rope *request) {
-    return REACH_NO_STREAM;
+static Delivery on_ask(void *probe, Call *call, const Rope *request) {
+    return DELIVERY_NO_STREAM;
 }
 
 /* An answer that has come just before still counts. */
-static void on_worker_lost(void *probe, Worker *w, const Ending *ending) {
+static void on_worker_lost(void *probe, Worker *w, const CloseReason *reason) {
     Probe *p = probe;
 
-    translator_fail(worker_translator(w), ending);
+    translator_fail(worker_translator(w), reason);
     if (p->failure.size == 0)
-        buffer_append(&p->failure, slice_of(ending->message));
+        buffer_append(&p->failure, slice_of(reason->message));
     if (p->failure.failed)
         probe_finish(p, SLICE(CALL_NO_MEMORY));
     else
@@ -218,7 +219,7 @@ static int start_as_client(Probe *p, Service *service, const Tenant *tenant) {
     static const WorkerOps worker_ops = {.lost = on_worker_lost};
     AUTO_BUFFER Buffer initialize = {0};
     Server *server = service_server(service);
-    int r = upstream_new(&server->log, &server->pool->terms, &p->upstream);
+    int r = upstream_new(&server->log, &server->pool->shared, &p->upstream);
 
     if (r < 0)
         return r;
@@ -239,8 +240,8 @@ static int start_as_client(Probe *p, Service *service, const Tenant *tenant) {
 static void on_broadcast_line(void *probe, LineKind kind, LineReader *line) {
 }
 
-static void on_broadcast_ended(void *probe, const Ending *ending) {
-    probe_finish(probe, slice_of(ending->message));
+static void on_broadcast_ended(void *probe, const CloseReason *reason) {
+    probe_finish(probe, slice_of(reason->message));
 }
 
 static void on_broadcast_executed(void *probe) {
@@ -260,23 +261,23 @@ static void on_deadline(Alarm *alarm) {
     probe_finish(p, p->process ? SLICE_NONE : SLICE("It did not answer tools/list"));
 }
 
-const char *probe_begin(const ProbePlan *plan, Probe **probe) {
-    Tenant tenant = {.env = (char **)plan->env, .is_trial = true, .candidate = plan->candidate};
-    Service *service = plan->service;
+const char *probe_begin(const ProbeSpec *spec, Probe **probe) {
+    Tenant tenant = {.env = (char **)spec->env, .is_trial = true, .candidate = spec->candidate};
+    Service *service = spec->service;
 
     if (!slots_admit_trial(server_processes_slots(service->processes)))
         return "the server has no room for another process (maxProcesses)";
     if (!slots_admit_trial(launcher_slots(service->services->launcher)))
         return "it has no room for another process (maxProcesses)";
 
-    Probe *p = plan->report ? malloc(sizeof *p) : NULL;
+    Probe *p = spec->report ? malloc(sizeof *p) : NULL;
     if (!p)
         return strerror(ENOMEM);
-    *p = (Probe){.done = plan->done,
-                 .owner = plan->owner,
-                 .reply = plan->report,
+    *p = (Probe){.done = spec->done,
+                 .owner = spec->owner,
+                 .reply = spec->report,
                  .service = service,
-                 .is_in_effect = plan->is_in_effect};
+                 .is_in_effect = spec->is_in_effect};
     task_init(&p->next, read_answer);
 
     int r = alarm_init(&p->deadline, on_deadline)

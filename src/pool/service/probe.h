@@ -5,7 +5,7 @@
 
 typedef struct Probe Probe;
 
-typedef struct ProbePlan {
+typedef struct ProbeSpec {
     Service *service;
     char *const *env;  /* see Credentials */
     Package candidate; /* see Tenant */
@@ -16,10 +16,10 @@ typedef struct ProbePlan {
     /* The probe is gone by then. `tools` is a JSON array of their definitions. */
     void (*done)(void *owner, Slice tools);
     void *owner;
-} ProbePlan;
+} ProbeSpec;
 
 /* Returns why it cannot, or NULL if the owner is going to be told. */
-const char *probe_begin(const ProbePlan *plan, Probe **probe);
+const char *probe_begin(const ProbeSpec *spec, Probe **probe);
 void probe_cancel(Probe **probe);
 
 /*

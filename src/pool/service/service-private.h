@@ -1,16 +1,16 @@
 #pragma once
 
-#include "base/backoff.h"
-#include "era/remembered.h"
+#include "lib/base/backoff.h"
+#include "lib/contract/connect.h"
+#include "lib/era/cached-reply.h"
+#include "lib/json/json-text.h"
+#include "lib/mcp/handshake-params.h"
 #include "pool/service/host-store.h"
 #include "pool/service/lazy.h"
-#include "pool/service/learner.h"
 #include "pool/service/pinning.h"
 #include "pool/service/pool-session.h"
+#include "pool/service/prefetch.h"
 #include "pool/service/worker.h"
-#include "protocol/json/json-text.h"
-#include "protocol/link/connect-link.h"
-#include "protocol/mcp/greeting.h"
 
 /* The sessions on shared processes that have a backlog. */
 typedef struct SlowClients {
@@ -24,9 +24,9 @@ struct Services {
     Pool *pool;
     Launcher *launcher;
     SessionRegistry *sessions;
-    AnswerStore *answers;
+    ListCache *list_cache;
     PinStore *pins;
-    int n_learners;
+    int n_prefetches;
     List all;
     List pool_sessions; /* of all services, by their serial */
     uint64_t last_serial;
@@ -46,41 +46,41 @@ typedef struct WithheldTools {
     bool were_shown; /* since the last of them was approved */
 } WithheldTools;
 
-typedef struct Learner Learner;
+typedef struct Prefetch Prefetch;
 
 /* When its lists are learned with no client. */
-typedef struct Learning {
-    List learners; /* that are under way */
+typedef struct PrefetchSchedule {
+    List running; /* that are under way */
     Alarm next_try;
     Backoff backoff;
-} Learning;
+} PrefetchSchedule;
 
 /* See health-check.c. */
-typedef struct Checking {
-    LearnerWaiter waiter; /* in a list while a check is under way */
+typedef struct HealthCheck {
+    PrefetchWaiter waiter; /* in a list while a check is under way */
     Alarm next, save;
     Task recovered;
     Backoff backoff;
     usec_t began; /* the latest check */
 
     /* A round of checks takes one person's credentials after another, with no pause. */
-    Digest first_lender;
+    Digest first_borrowed;
     unsigned n_keys_refused;
 
     /* See health-verdict.c. */
-    bool is_in_doubt;
-    Backoff doubts;
+    bool is_check_requested;
+    Backoff request_backoff;
     usec_t answered; /* the latest call that does work */
-} Checking;
+} HealthCheck;
 
-/* See layer-turns.c. */
-typedef struct LayerTurns {
+/* See layer-lock.c. */
+typedef struct LayerLock {
     List at_work, waiting; /* of Worker */
     TimerQueue watches;
     Task leave_stale;
     struct KnownTool *tools;
     size_t n_tools;
-} LayerTurns;
+} LayerLock;
 
 typedef struct LazyListen LazyListen;
 
@@ -96,11 +96,11 @@ struct Service {
     Table shared_placements;
     TimerQueue retired_workers, suspects, silent_workers, changed_lists;
     unsigned n_unresponsive; /* of its workers */
-    Checking checking;
+    HealthCheck health_check;
     HostStore host_store;
     WithheldTools withheld;
-    Learning learning;
-    LayerTurns layer_turns;
+    PrefetchSchedule prefetches;
+    LayerLock layer_lock;
     size_t unread; /* the backlogs of all its sessions */
     Broadcast *broadcast;
 };
@@ -112,11 +112,11 @@ struct PoolSession {
     Session *session;
     Client *client;
     Account *account;
-    Profile profile;
-    unsigned remembered_lists; /* that it has been given with no process */
+    ClientProfile profile;
+    unsigned cached_lists; /* that it has been given with no process */
     bool has_had_process;
     bool was_sent_to_portal; /* by an elicitation, of whose end it has yet to hear */
-    bool has_said_more;      /* in its handshake than a later process would be told */
+    bool has_extra_params;   /* in its handshake than a later process would be told */
     LazyListen *listen;
 
     List slow_node;
@@ -135,7 +135,7 @@ struct Worker {
     void *owner;
     List node; /* this and the next are for its placement */
     Timer retirement;
-    Profile profile;           /* of the client for whom it was started */
+    ClientProfile profile;     /* of the client for whom it was started */
     Buffer listed, unapproved; /* see pinning.c */
 
     Timer suspicion;
@@ -144,7 +144,7 @@ struct Worker {
     bool has_spoken; /* since that timer was started */
     bool was_pinged, is_unresponsive;
 
-    /* See layer-turns.c. */
+    /* See layer-lock.c. */
     List at_work_node, waiting_node;
     const Call *watched;
     uint64_t watched_tool;
@@ -206,12 +206,12 @@ static inline bool worker_is_outdated(const Worker *w) {
 
 /* To be called with a session's "initialize", whoever answers it. */
 static inline void pool_session_note_initialize(PoolSession *s, const Message *request) {
-    Slice info = json_find(message_get(request, FIELD_PARAMS), "clientInfo");
+    Slice info = jtext_find(message_get(request, FIELD_PARAMS), "clientInfo");
     char storage[256];
 
-    s->has_said_more = !greeting_is_all_it_says(request);
+    s->has_extra_params = !request_has_only_standard_params(request);
     session_note_client(s->session,
-                        json_string_content(json_find(info, "name"), storage, sizeof storage),
+                        jtext_string_content(jtext_find(info, "name"), storage, sizeof storage),
                         client_keep_handshake(s->client, request));
 }
 
@@ -247,35 +247,35 @@ void pinning_restore_withheld(Service *service, Slice tool);
 /* health-verdict.c */
 
 /* For a failure that may be one client's doing: a check shows whether it is the server's. */
-void health_doubt(Service *service);
+void health_request_check(Service *service);
 /* For a remote server's fault in a request with that person's own credentials. */
-bool health_excuses_fault(Service *service, const Digest *owner, bool is_at_start);
-void health_note_check(Service *service, const Survey *survey);
+bool health_blames_credentials(Service *service, const Digest *owner, bool is_at_start);
+void health_note_check(Service *service, const PrefetchResult *fetched);
 /* To be called when a person's credentials have been taken, or have ceased to be. */
-void health_note_trial(Service *service, const Survey *survey);
+void health_note_trial(Service *service, const PrefetchResult *fetched);
 
 /* health-check.c */
 
 #define CHECK_FIRST (5 * SECOND)
 #define CHECK_MAX (60 * SECOND)
 
-int checking_init(Service *service);
-void checking_clear(Service *service);
+int health_check_init(Service *service);
+void health_check_clear(Service *service);
 
 static inline void health_check_now(Service *service) {
-    alarm_set(&service->checking.next, 0);
+    alarm_set(&service->health_check.next, 0);
 }
 
 /* To be called when its health or its withheld tools have changed. */
 static inline void status_note_change(Service *service) {
-    alarm_set(&service->checking.save, 0);
+    alarm_set(&service->health_check.save, 0);
 }
 
 /* personal.c */
 
 /* `credentials` are those that have been tried. */
-void personal_note_survey(Service *service, Slice user, const Credentials *credentials,
-                          const Survey *survey);
+void personal_note_prefetch(Service *service, Slice user, const Credentials *credentials,
+                            const PrefetchResult *fetched);
 /* To be called when the server works again, since its refusals may have been the outage's. */
 void personal_note_recovery(Service *service);
 /* What the server has said to that user's credentials if it has refused them, or NULL. They are
@@ -302,9 +302,9 @@ void lazy_listen_hand_over(Group *g, Translator *t);
 bool lazy_listen_drops(PoolSession *s);
 void lazy_listen_tell_of_change(PoolSession *s, ListKind kind);
 
-/* These do nothing for a session with no such listen. The first, with no `ending`, is for a
+/* These do nothing for a session with no such listen. The first, with no `reason`, is for a
  * hang-up. */
-void lazy_listen_end(PoolSession *s, const Ending *ending);
+void lazy_listen_end(PoolSession *s, const CloseReason *reason);
 void lazy_listen_forget(PoolSession *s);
 
 /* list-change.c */
@@ -330,47 +330,49 @@ void list_change_on_timer(Timer *timer);
 
 /* lazy.c */
 
-Profile profile_of(const Service *service, bool is_stateless, Slice revision, Slice capabilities);
+ClientProfile profile_of(const Service *service, bool is_stateless, Slice revision,
+                         Slice capabilities);
 
 /* For a client that has begun with 2025-11-25 and no capabilities. */
-Profile profile_of_nobody(const Service *service);
+ClientProfile profile_of_nobody(const Service *service);
 
 /* To be called before a process has been written to. */
-void lazy_note_start(Worker *w, Profile profile, const Credentials *credentials);
+void lazy_note_start(Worker *w, ClientProfile profile, const Credentials *credentials);
 
 /* `profile` is that of the client who has asked, or the worker's. */
-void lazy_take_lesson(Worker *w, Profile profile, const Credentials *credentials,
-                      const Lesson *lesson);
+void lazy_take_list(Worker *w, ClientProfile profile, const Credentials *credentials,
+                    const ListResult *list);
 
 /* For a process that has ended. If that was a failed start, the server is not passed off as well.
  */
-void lazy_note_end(Worker *w, const Credentials *credentials, const Ending *ending);
+void lazy_note_end(Worker *w, const Credentials *credentials, const CloseReason *reason);
 
 /* The latest list of tools for these credentials, whoever it was for; or absent. */
 Slice lazy_find_tools(Service *service, const Credentials *credentials);
 
 /* NULL if nothing is known, or if what is must not be used. `is_shared` may be NULL. */
-const Answers *lazy_find(Service *service, const Asker *asker, bool *is_shared);
+const ListCacheEntry *lazy_find(Service *service, const CacheQuery *query, bool *is_shared);
 
-/* stand-in.c: what a server says to one whose credentials it lacks. `list` gets what `r` points to.
+/* setup-server.c: what a server says to one whose credentials it lacks. `list` gets what `r` points
+ * to.
  */
-void stand_in_recall(Service *service, const Caller *caller, ListKind kind, Remembered *r,
-                     Buffer *list);
-Slice stand_in_greeting(void);
+void setup_server_lists(Service *service, const Caller *caller, ListKind kind, CachedLists *r,
+                        Buffer *list);
+Slice setup_server_init_result(void);
 
 /* To be called when the session's user has given them. */
-void stand_in_end(PoolSession *s);
+void setup_server_end(PoolSession *s);
 
 /* lazy-answer.c */
 
-Profile pool_session_profile(const PoolSession *s, const Message *request);
+ClientProfile pool_session_profile(const PoolSession *s, const Message *request);
 
-/* learner.c */
+/* prefetch.c */
 
-int learning_init(Learning *learning);
+int prefetch_schedule_init(PrefetchSchedule *prefetches);
 
 /* Ends a try that is under way. */
-void learning_stop(Service *service, const char *cause);
+void prefetch_stop_all(Service *service, const char *cause);
 
 /* placement.c */
 
@@ -400,27 +402,27 @@ void placement_warn_subscriber(PoolSession *s);
 void placement_pause(Placement *p, bool paused);
 void placement_on_worker_retired(Timer *timer);
 /* Stops one of its processes now. That may free the placement. */
-void placement_stop_worker(Worker *w, const Ending *ending);
+void placement_stop_worker(Worker *w, const CloseReason *reason);
 
 /* layer-sharing.c: moves the calls that wait at stale processes to their users' own. */
 void layer_sharing_leave_stale(Task *task);
 
-/* layer-turns.c */
+/* layer-lock.c */
 
-int layer_turns_init(LayerTurns *turns, void (*leave_stale)(Task *task));
-void layer_turns_clear(LayerTurns *turns);
+int layer_lock_init(LayerLock *turns, void (*leave_stale)(Task *task));
+void layer_lock_clear(LayerLock *turns);
 /* For a server that may now have other tools. */
-void layer_turns_forget_tools(LayerTurns *turns);
+void layer_lock_forget_tools(LayerLock *turns);
 
 /* See process_settle_layer(). */
-void layer_turn_notice_files(Worker *w, bool may_be_writer);
-bool layer_turn_has_come(void *worker, const Call *call);
+void layer_lock_notice_files(Worker *w, bool may_be_writer);
+bool layer_lock_is_free_for(void *worker, const Call *call);
 /* To be called when a call that takes a turn is written, and when any call ends. */
-void layer_turn_begin(Worker *w, const Call *call);
-void layer_turn_end(Worker *w, const Call *call, Outcome outcome);
+void layer_lock_begin(Worker *w, const Call *call);
+void layer_lock_end(Worker *w, const Call *call, Outcome outcome);
 /* Has those who wait for its layer look again. */
-void layer_turn_offer(const Worker *w);
-void layer_turn_forget(Worker *w);
+void layer_lock_offer(const Worker *w);
+void layer_lock_forget(Worker *w);
 
 /* watchdog.c */
 

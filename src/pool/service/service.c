@@ -1,7 +1,7 @@
 #include <errno.h>
 
-#include "backend/server-request.h"
-#include "era/client-message.h"
+#include "lib/backend/server-request.h"
+#include "lib/era/client-message.h"
 #include "pool/service/broadcast.h"
 #include "pool/service/service-private.h"
 
@@ -11,15 +11,15 @@ static void service_free(Service **service) {
     if (!s)
         return;
     list_remove(&s->node);
-    checking_clear(s);
+    health_check_clear(s);
     host_store_clear(&s->host_store);
     broadcast_free(&s->broadcast);
     timer_queue_clear(&s->silent_workers);
     timer_queue_clear(&s->retired_workers);
     timer_queue_clear(&s->suspects);
     timer_queue_clear(&s->changed_lists);
-    alarm_clear(&s->learning.next_try);
-    layer_turns_clear(&s->layer_turns);
+    alarm_clear(&s->prefetches.next_try);
+    layer_lock_clear(&s->layer_lock);
     pinning_clear(s);
     table_clear(&s->shared_placements);
     session_set_free(&s->session_set);
@@ -30,13 +30,16 @@ static void service_free(Service **service) {
 }
 
 Services *services_new(Pool *pool, Launcher *launcher, SessionRegistry *sessions,
-                       AnswerStore *answers, PinStore *pins) {
+                       ListCache *list_cache, PinStore *pins) {
     Services *services = malloc(sizeof *services);
 
     if (!services)
         return NULL;
-    *services = (Services){
-        .pool = pool, .launcher = launcher, .sessions = sessions, .answers = answers, .pins = pins};
+    *services = (Services){.pool = pool,
+                           .launcher = launcher,
+                           .sessions = sessions,
+                           .list_cache = list_cache,
+                           .pins = pins};
     list_init(&services->all);
     list_init(&services->pool_sessions);
     if (slow_clients_init(&services->slow) < 0)
@@ -179,15 +182,15 @@ int service_new(Services *services, ServerConfig *config, Service **service) {
     LogSource *log = &s->server.log;
     if ((r = server_init(&s->server, services->pool)) < 0 ||
         (r = server_processes_new(services->launcher, &s->server, &s->processes)) < 0 ||
-        (r = upstream_new(log, &services->pool->terms, &s->upstream)) < 0 ||
+        (r = upstream_new(log, &services->pool->shared, &s->upstream)) < 0 ||
         (r = session_set_new(services->sessions, log, &pool_session_ops, &s->session_set)) < 0 ||
         (r = timer_queue_init(&s->retired_workers, 1, placement_on_worker_retired)) < 0 ||
         (r = timer_queue_init(&s->suspects, WATCHDOG_TIME, watchdog_on_timeout)) < 0 ||
         (r = timer_queue_init(&s->changed_lists, LIST_CHANGE_DELAY, list_change_on_timer)) < 0 ||
         (r = timer_queue_init(&s->silent_workers, SILENCE_TIME, watchdog_on_silence)) < 0 ||
-        (r = checking_init(s)) < 0 || (r = host_store_init(&s->host_store, &s->server)) < 0 ||
-        (r = learning_init(&s->learning)) < 0 ||
-        (r = layer_turns_init(&s->layer_turns, layer_sharing_leave_stale)) < 0 ||
+        (r = health_check_init(s)) < 0 || (r = host_store_init(&s->host_store, &s->server)) < 0 ||
+        (r = prefetch_schedule_init(&s->prefetches)) < 0 ||
+        (r = layer_lock_init(&s->layer_lock, layer_sharing_leave_stale)) < 0 ||
         (r = service_configure(s, config)) < 0)
         return r;
     forget_eras(s);
@@ -205,17 +208,17 @@ static bool can_go_on(PoolSession *s) {
            (placement_has_scope_of_server(placement_of(s)) || placement_join(s, NULL) == 0);
 }
 
-static void end_lazy_listens(Service *service, const Ending *ending) {
+static void end_lazy_listens(Service *service, const CloseReason *reason) {
     LIST_FOREACH(PoolSession, s, &service->sessions[true].all, node)
-        lazy_listen_end(s, ending);
+        lazy_listen_end(s, reason);
 }
 
 static void retire(Service *service, const char *cause, bool lets_starts_finish) {
-    learning_stop(service, cause);
-    layer_turns_forget_tools(&service->layer_turns);
-    answer_store_forget(service->services->answers, service->server.config.name, NULL);
+    prefetch_stop_all(service, cause);
+    layer_lock_forget_tools(&service->layer_lock);
+    list_cache_forget(service->services->list_cache, service->server.config.name, NULL);
     if (service->server.unlisted || server_is_broadcast(&service->server))
-        end_lazy_listens(service, &(Ending){.message = cause});
+        end_lazy_listens(service, &(CloseReason){.message = cause});
     else
         list_change_tell_of_restart(service);
 
@@ -236,7 +239,7 @@ void service_try_afresh(Service *service) {
     launcher_wake(service->services->launcher);
     if (health_is_failing(&service->server.health))
         health_check_now(service);
-    service_learn_if_new(service);
+    prefetch_if_new(service);
 }
 
 void service_renew_keys(Service *service) {
@@ -259,15 +262,15 @@ void service_retire_person(Service *service, const Digest *person) {
 }
 
 void service_stop(Service *service, const char *cause) {
-    Ending ending = {.message = cause};
+    CloseReason reason = {.message = cause};
 
     if (service->broadcast)
         broadcast_stop(service->broadcast, cause);
-    learning_stop(service, cause);
-    end_lazy_listens(service, &ending);
-    server_processes_stop(service->processes, &ending);
+    prefetch_stop_all(service, cause);
+    end_lazy_listens(service, &reason);
+    server_processes_stop(service->processes, &reason);
     LIST_FOREACH(PoolSession, s, &service->sessions[false].all, node)
-        session_suspend(s->session, &ending);
+        session_suspend(s->session, &reason);
 }
 
 static bool is_welcome(const PoolSession *s) {
@@ -277,33 +280,33 @@ static bool is_welcome(const PoolSession *s) {
 }
 
 void service_expel(Service *service) {
-    const Ending ending = {.message =
-                               "Connection closed: who may use the server has changed (allow)"};
+    const CloseReason reason = {
+        .message = "Connection closed: who may use the server has changed (allow)"};
 
     /* It does not know whose its streams are. */
     if (service->broadcast)
-        broadcast_stop(service->broadcast, ending.message);
+        broadcast_stop(service->broadcast, reason.message);
     LIST_FOREACH(PoolSession, s, &service->sessions[false].all, node)
         if ((session_count_pending(s->session) > 0 || session_is_listening(s->session)) &&
             !is_welcome(s))
-            session_end(s->session, &ending);
+            session_end(s->session, &reason);
     LIST_FOREACH(PoolSession, s, &service->sessions[true].all, node)
         if (session_count_pending(s->session) > 0 && !is_welcome(s))
-            pool_session_end(s, &ending);
+            pool_session_end(s, &reason);
 }
 
 static void describe_worker(const Placement *p, const Worker *w, json_object *out) {
     const Account *account = process_account(w->process);
 
-    json_put_text(out, "server", slice_of(p->service->server.config.name));
-    json_put_int(out, "pid", process_pid(w->process));
-    json_put_text(out, "user", account ? slice_of(account->user) : SLICE(""));
-    json_put_text(out, "scope", slice_of(scope_names[p->scope]));
-    json_put_bool(out, "stateless", group_is_stateless(p->group));
-    json_put_int(out, "clients", (int64_t)group_count_clients(p->group));
-    json_put_int(out, "callsInFlight",
-                 (int64_t)backend_count_calls(translator_backend(w->translator)));
-    json_put_seconds(out, "ageSeconds", process_age(w->process));
+    jtree_put_text(out, "server", slice_of(p->service->server.config.name));
+    jtree_put_int(out, "pid", process_pid(w->process));
+    jtree_put_text(out, "user", account ? slice_of(account->user) : SLICE(""));
+    jtree_put_text(out, "scope", slice_of(scope_names[p->scope]));
+    jtree_put_bool(out, "stateless", group_is_stateless(p->group));
+    jtree_put_int(out, "clients", (int64_t)group_count_clients(p->group));
+    jtree_put_int(out, "callsInFlight",
+                  (int64_t)backend_count_calls(translator_backend(w->translator)));
+    jtree_put_seconds(out, "ageSeconds", process_age(w->process));
 }
 
 void service_describe_processes(const Service *service, json_object *processes) {
@@ -312,7 +315,7 @@ void service_describe_processes(const Service *service, json_object *processes) 
 
         /* A probe's is in no placement. */
         if (w && list_linked(&w->node))
-            describe_worker(w->owner, w, json_add_object(processes, NULL));
+            describe_worker(w->owner, w, jtree_add_object(processes, NULL));
     }
 }
 
@@ -365,7 +368,8 @@ bool service_forget_session(Service *service, const Account *account, bool own) 
         session_set_find_unused(service->session_set, own ? is_own : may_give_way, (void *)account);
 
     if (s)
-        session_end(s->session, &(Ending){.message = "Connection closed: it was unused, and is "
-                                                     "forgotten to make room (maxSessions)"});
+        session_end(s->session,
+                    &(CloseReason){.message = "Connection closed: it was unused, and is "
+                                              "forgotten to make room (maxSessions)"});
     return s;
 }

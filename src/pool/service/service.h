@@ -2,11 +2,11 @@
  */
 #pragma once
 
-#include "era/upstream.h"
+#include "lib/era/upstream.h"
+#include "lib/session/registry.h"
 #include "pool/process/server-processes.h"
-#include "pool/stores/answer-store.h"
-#include "pool/stores/pin-store.h"
-#include "session/registry.h"
+#include "pool/store/list-cache.h"
+#include "pool/store/pin-store.h"
 
 typedef struct Broadcast Broadcast;
 typedef struct PoolSession PoolSession;
@@ -17,7 +17,7 @@ typedef struct Services Services;
 
 /* NULL without memory. */
 Services *services_new(Pool *pool, Launcher *launcher, SessionRegistry *sessions,
-                       AnswerStore *answers, PinStore *pins);
+                       ListCache *list_cache, PinStore *pins);
 void services_free(Services **services);
 
 /* Not one that is unlisted. */

@@ -1,22 +1,22 @@
 /* Skills are resources, and so are held to `resources`: no closed one is named in what lists them.
  */
+#include "lib/json/json-text.h"
 #include "pool/service/service-private.h"
-#include "protocol/json/json-text.h"
 
 static void write_open_files(Buffer *out, const ItemRules *rules, Slice files) {
     size_t start = out->size;
 
     buffer_append_char(out, '[');
-    for (Slice rest = json_items(files), file; (file = json_take_token(&rest)).data;)
+    for (Slice rest = jtext_items(files), file; (file = jtext_take_token(&rest)).data;)
         if (item_rules_allow_item(rules, LIST_RESOURCES, file))
             buffer_printf(out, "%s%.*s", out->size > start + 1 ? "," : "", SLICE_ARGS(file));
     buffer_append_char(out, ']');
 }
 
 static void write_skill(Buffer *out, const ItemRules *rules, Slice skill) {
-    Slice files = json_find_only(skill, SLICE("resources"), &out->failed);
+    Slice files = jtext_find_only(skill, SLICE("resources"), &out->failed);
 
-    if (!json_is_array(files)) {
+    if (!jtext_is_array(files)) {
         buffer_append(out, skill);
         return;
     }
@@ -29,7 +29,7 @@ static void write_open_skills(Buffer *out, const ItemRules *rules, Slice skills)
     size_t start = out->size;
 
     buffer_append_char(out, '[');
-    for (Slice rest = json_items(skills), skill; (skill = json_take_token(&rest)).data;)
+    for (Slice rest = jtext_items(skills), skill; (skill = jtext_take_token(&rest)).data;)
         if (item_rules_allow_item(rules, LIST_RESOURCES, skill)) {
             buffer_append(out, out->size > start + 1 ? SLICE(",") : SLICE(""));
             write_skill(out, rules, skill);
@@ -49,7 +49,7 @@ void skill_policy_apply(const Service *service, const Caller *caller, Method met
 
     /* If the key is there twice, the client might read the one that we have not. */
     Slice value =
-        json_find_only(message_get(reply->message, FIELD_RESULT), key, &reply->text.failed);
+        jtext_find_only(message_get(reply->message, FIELD_RESULT), key, &reply->text.failed);
     if (!value.data)
         return;
 

@@ -9,10 +9,10 @@
 
 /* A client that is far behind, but takes something this often, is waited for while there is room.
  */
-#define PATIENCE SECOND
+#define SLOW_CLIENT_TIMEOUT SECOND
 
 static size_t backlog_limit(const PoolSession *s) {
-    return MAX(s->service->server.pool->terms.max_message_size, GROWING_MAX);
+    return MAX(s->service->server.pool->shared.max_message_size, GROWING_MAX);
 }
 
 bool pool_session_is_far_behind(const PoolSession *s) {
@@ -29,11 +29,12 @@ static bool is_hopeless(const PoolSession *s) {
 }
 
 static bool are_all_too_much(const SlowClients *slow, const PoolSession *any) {
-    return slow->total > terms_memory_budget(&any->service->server.pool->terms) / 2;
+    return slow->total > shared_settings_memory_budget(&any->service->server.pool->shared) / 2;
 }
 
 static bool has_stopped_reading(const PoolSession *s) {
-    return clock_now() - MAX(s->behind_since, session_backlog(s->session)->last_read) >= PATIENCE;
+    return clock_now() - MAX(s->behind_since, session_backlog(s->session)->last_read) >=
+           SLOW_CLIENT_TIMEOUT;
 }
 
 /* The one that is furthest behind, of those that have to go. */
@@ -42,7 +43,7 @@ static PoolSession *find_one_to_drop(SlowClients *slow) {
 
     LIST_FOREACH(PoolSession, s, &slow->sessions, slow_node) {
         if (is_over_limit(s))
-            alarm_set(&slow->look_again, PATIENCE / 4);
+            alarm_set(&slow->look_again, SLOW_CLIENT_TIMEOUT / 4);
         if ((are_all_too_much(slow, s) || is_hopeless(s) ||
              (is_over_limit(s) && has_stopped_reading(s))) &&
             (!worst || s->behind > worst->behind))

@@ -50,7 +50,7 @@ void watchdog_on_silence(Timer *timer) {
         note_unresponsive(w);
     } else {
         w->was_pinged = true;
-        translator_ask_for_sign_of_life(w->translator);
+        translator_send_liveness_check(w->translator);
     }
 }
 
@@ -73,7 +73,7 @@ void watchdog_note_timeout(Worker *w, Service *service) {
         health_note_fault(&w->server->health, FAULT_CALLS, "Server \"%s\" does not answer",
                           w->server->config.name);
     if (++w->n_silent_timeouts == SILENT_TIMEOUTS_MAX)
-        translator_ask_for_sign_of_life(w->translator);
+        translator_send_liveness_check(w->translator);
     else if (timer_running(&w->suspicion))
         return;
     timer_start(&w->suspicion, &service->suspects);

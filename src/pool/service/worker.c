@@ -1,7 +1,7 @@
 #include <errno.h>
 
+#include "lib/contract/connect.h"
 #include "pool/service/service-private.h"
-#include "protocol/link/connect-link.h"
 
 static void note_remote_fault(Worker *w, RemoteFault fault, Slice cause) {
     Service *service = service_of_worker(w);
@@ -13,8 +13,8 @@ static void note_remote_fault(Worker *w, RemoteFault fault, Slice cause) {
         worker_note_refusal(w);
         return;
     }
-    if (health_excuses_fault(service, &w->key_owner,
-                             !backend_has_worked(translator_backend(w->translator))))
+    if (health_blames_credentials(service, &w->key_owner,
+                                  !backend_has_worked(translator_backend(w->translator))))
         return;
     process_note_lost_call(w->process, cause);
     if (fault == REMOTE_FAULT_OUTAGE) {
@@ -59,18 +59,18 @@ static void on_line(void *worker, LineKind kind, LineReader *line) {
     translator_take_line(w->translator, kind, line);
 }
 
-static void on_ended(void *worker, const Ending *ending) {
+static void on_ended(void *worker, const CloseReason *reason) {
     Worker *w = worker;
 
-    if (!translator_survive(w->translator, ending))
-        w->ops->lost(w->owner, w, ending);
+    if (!translator_survive(w->translator, reason))
+        w->ops->lost(w->owner, w, reason);
 }
 
-static bool is_on_trial(void *worker) {
-    return translator_is_on_trial(((Worker *)worker)->translator);
+static bool is_detecting_era(void *worker) {
+    return translator_is_detecting_era(((Worker *)worker)->translator);
 }
 
-static const ProcessOps process_ops = {on_line, on_ended, .is_on_trial = is_on_trial};
+static const ProcessOps process_ops = {on_line, on_ended, .is_detecting_era = is_detecting_era};
 
 static void write_line(void *worker, const Rope *line, const Call *call) {
     Worker *w = worker;
@@ -78,7 +78,7 @@ static void write_line(void *worker, const Rope *line, const Call *call) {
     process_write(w->process, line);
     if (call && call_takes_turn(call)) {
         watchdog_note_call(w);
-        layer_turn_begin(w, call);
+        layer_lock_begin(w, call);
     }
     if (call && w->ops->sent)
         w->ops->sent(w->owner, w, call);
@@ -97,7 +97,7 @@ static void on_touched(void *worker) {
     const Backend *b = translator_backend(w->translator);
 
     translator_note_touched(w->translator);
-    layer_turn_offer(w);
+    layer_lock_offer(w);
     if (backend_is_current(b))
         process_set_demand(w->process, !backend_is_idle(b)    ? DEMAND_WORK
                                        : call_first_listen(b) ? DEMAND_LISTENERS
@@ -134,23 +134,22 @@ static void on_refused(void *worker, bool was_clients, Slice why) {
     buffer_printf(&message, "Connection closed: the server refused to initialize%s%.*s",
                   why.size > 0 ? ": " : "", SLICE_ARGS(why));
     process_mask_secrets(w->process, message.data, message.size);
-    w->ops->lost(w->owner, w, &(Ending){.message = buffer_string(&message), .crashed = true});
+    w->ops->lost(w->owner, w, &(CloseReason){.message = buffer_string(&message), .crashed = true});
 }
 
 static void on_dropped(void *worker, const char *why, const LineReader *line) {
     process_log_line(((Worker *)worker)->process, why, line);
 }
 
-static void on_learned(void *worker, const Lesson *lesson) {
+static void on_list_received(void *worker, const ListResult *list) {
     Worker *w = worker;
 
     /* A probe may be of a command that is not in effect. */
-    if (!w->ops->learned)
+    if (!w->ops->list_received)
         return;
-    if (w->server->config.pin && lesson->kind == LIST_TOOLS && !lesson->client &&
-        !lesson->has_failed)
-        pinning_take_list(w, lesson->result);
-    w->ops->learned(w->owner, w, lesson);
+    if (w->server->config.pin && list->kind == LIST_TOOLS && !list->client && !list->has_failed)
+        pinning_take_list(w, list->result);
+    w->ops->list_received(w->owner, w, list);
 }
 
 static void on_lists_changed(void *worker, unsigned lists) {
@@ -170,12 +169,12 @@ static const TranslatorOps translator_ops = {
                 .touched = on_touched,
                 .works = on_works,
                 .pause = pause_for_notices,
-                .has_turn = layer_turn_has_come},
+                .has_turn = layer_lock_is_free_for},
     .has_read_all = has_read_all,
     .restart = restart,
     .refused = on_refused,
     .dropped = on_dropped,
-    .learned = on_learned,
+    .list_received = on_list_received,
     .lists_changed = on_lists_changed,
     .check_tool = check_tool,
 };
@@ -210,7 +209,7 @@ void worker_free(Worker **worker) {
 
     if (!w)
         return;
-    layer_turn_forget(w);
+    layer_lock_forget(w);
     translator_free(&w->translator);
     process_stop(&w->process);
     list_remove(&w->node);

@@ -1,21 +1,21 @@
 /* A process that is spoken MCP to: joins a Process to a Translator. */
 #pragma once
 
-#include "era/translator.h"
+#include "lib/era/translator.h"
 #include "pool/service/service.h"
 
 typedef struct Worker Worker;
 
 typedef struct WorkerOps {
     /* The owner must call translator_fail(), and free the worker. */
-    void (*lost)(void *owner, Worker *w, const Ending *ending);
+    void (*lost)(void *owner, Worker *w, const CloseReason *reason);
     /* The rest are optional. */
     void (*works)(void *owner, Worker *w);
     void (*sent)(void *owner, Worker *w, const Call *call);
     /* It takes no new calls, and how many it has may have changed. */
     void (*finishing)(void *owner, Worker *w);
 
-    void (*learned)(void *owner, Worker *w, const Lesson *lesson);
+    void (*list_received)(void *owner, Worker *w, const ListResult *list);
     void (*lists_changed)(void *owner, unsigned lists);
     /* The server has turned down a handshake, or its credentials. */
     void (*refused)(void *owner, Worker *w);

@@ -1,8 +1,9 @@
 #include "portal/daemon/commands.h"
 
-#include "base/log.h"
-#include "base/text.h"
-#include "job/db.h"
+#include "lib/auth/user.h"
+#include "lib/base/log.h"
+#include "lib/base/text.h"
+#include "lib/db/db.h"
 #include "portal/publish/publish.h"
 #include "portal/publish/removal.h"
 #include "portal/store/changes.h"
@@ -10,18 +11,17 @@
 #include "portal/store/grants.h"
 #include "portal/store/passwords.h"
 #include "portal/store/people.h"
-#include "portal/store/plan.h"
+#include "portal/store/settings.h"
 #include "portal/store/tickets.h"
 #include "portal/store/vault.h"
-#include "protocol/token/user.h"
 
 static const char *user_of(json_object *request) {
-    return json_get_string(request, "user");
+    return jtree_get_string(request, "user");
 }
 
 /* With a password from the administrator, or else with an invitation. */
 static const char *prepare_password(json_object *request, const char **hash) {
-    Slice password = json_get_bytes(request, "password");
+    Slice password = jtree_get_bytes(request, "password");
     const char *fault = password.data ? password_fault(password.data, user_of(request)) : NULL;
 
     *hash = password.data && !fault ? password_hash(password.data) : NULL;
@@ -32,14 +32,14 @@ static void give_access(json_object *request, const char *hash, json_object *rep
     if (hash)
         person_set_password(user_of(request), hash);
     else
-        json_put_string(reply, "invitation", person_invite(user_of(request)));
-    json_put_string(reply, "user", user_of(request));
-    json_put_string(reply, "portal", plan_url_of("/"));
+        jtree_put_string(reply, "invitation", person_invite(user_of(request)));
+    jtree_put_string(reply, "user", user_of(request));
+    jtree_put_string(reply, "portal", portal_url_of("/"));
 }
 
 static const char *user_add(json_object *request, json_object *reply) {
     const char *fault = user_name_fault(slice_of(user_of(request))), *hash;
-    const char *groups = groups_parse(json_get_string(request, "groups"), &fault);
+    const char *groups = groups_parse(jtree_get_string(request, "groups"), &fault);
 
     if (fault)
         return groups ? scratch_printf("the user's name %s", fault) : fault;
@@ -48,7 +48,7 @@ static const char *user_add(json_object *request, json_object *reply) {
 
     db_begin();
 
-    bool is_new = person_add(user_of(request), groups, json_get_bool(request, "admin"));
+    bool is_new = person_add(user_of(request), groups, jtree_get_bool(request, "admin"));
     if (is_new)
         give_access(request, hash, reply);
     db_commit();
@@ -72,38 +72,38 @@ static const char *user_reset(json_object *request, json_object *reply) {
 }
 
 static const char *user_list(json_object *request, json_object *reply) {
-    json_object *users = json_add_array(reply, "users");
+    json_object *users = jtree_add_array(reply, "users");
 
-    JSON_FOREACH(person, people_list()) {
-        json_object *out = json_add_object(users, NULL);
+    JTREE_FOREACH(person, people_list()) {
+        json_object *out = jtree_add_object(users, NULL);
 
-        json_put_string(out, "user", json_get_string(person, "name"));
-        json_put_string(out, "state", person_state(person));
-        json_put_bool(out, "admin", json_get_bool(person, "isAdmin"));
-        json_share(out, "groups", json_member(person, "groups", json_type_array));
-        json_put_string(out, "email", json_get_string(person, "email"));
-        json_put_int(out, "apps",
-                     (int64_t)json_length(grants_list(json_get_string(person, "name"), false)));
+        jtree_put_string(out, "user", jtree_get_string(person, "name"));
+        jtree_put_string(out, "state", person_state(person));
+        jtree_put_bool(out, "admin", jtree_get_bool(person, "isAdmin"));
+        jtree_share(out, "groups", jtree_member(person, "groups", json_type_array));
+        jtree_put_string(out, "email", jtree_get_string(person, "email"));
+        jtree_put_int(out, "apps",
+                      (int64_t)jtree_length(grants_list(jtree_get_string(person, "name"), false)));
     }
     return NULL;
 }
 
 static const char *publish(json_object *reply) {
     if (!publish_all() || publish_is_behind())
-        json_put_string(reply, "warning",
-                        "a pool has yet to hear of this; the portal keeps trying");
+        jtree_put_string(reply, "warning",
+                         "a pool has yet to hear of this; the portal keeps trying");
     return NULL;
 }
 
 static const char *user_remove(json_object *request, json_object *reply) {
-    json_put_string(reply, "user", user_of(request));
+    jtree_put_string(reply, "user", user_of(request));
     if (!person_remove(user_of(request)))
         return "there is no such person";
     publish(reply);
     /* Another job may have been quicker, and only the pools know where the files are. */
-    if (json_length(removal_list_folders()) == 0)
+    if (jtree_length(removal_list_dirs()) == 0)
         removal_carry_out(db_row("SELECT * FROM changes WHERE name = $1", user_of(request)));
-    json_share(reply, "folders", removal_list_folders());
+    jtree_share(reply, "folders", removal_list_dirs());
     return NULL;
 }
 
@@ -112,8 +112,8 @@ static int64_t revoke_all_of(const char *user) {
     int64_t count = 0;
 
     db_begin();
-    JSON_FOREACH(row, db_rows("SELECT id FROM grants WHERE owner = $1", user))
-        count += grant_revoke(user, json_get_string(row, "id"), "by an administrator");
+    JTREE_FOREACH(row, db_rows("SELECT id FROM grants WHERE owner = $1", user))
+        count += grant_revoke(user, jtree_get_string(row, "id"), "by an administrator");
     tickets_drop(TICKET_SIGN_IN, user);
     tickets_drop(TICKET_CODE, user);
     db_commit();
@@ -122,10 +122,10 @@ static int64_t revoke_all_of(const char *user) {
 
 static int64_t revoke_everyones(void) {
     db_begin();
-    JSON_FOREACH(row, db_rows("SELECT DISTINCT owner FROM grants"))
-        change_note(json_get_string(row, "owner"));
+    JTREE_FOREACH(row, db_rows("SELECT DISTINCT owner FROM grants"))
+        change_note(jtree_get_string(row, "owner"));
 
-    size_t count = json_length(db_rows("DELETE FROM grants RETURNING id"));
+    size_t count = jtree_length(db_rows("DELETE FROM grants RETURNING id"));
     db_run("DELETE FROM tickets");
     db_commit();
     log_info("every app, personal token, sign-in and invitation is revoked");
@@ -133,25 +133,26 @@ static int64_t revoke_everyones(void) {
 }
 
 static const char *token_revoke(json_object *request, json_object *reply) {
-    json_put_int(reply, "grants",
-                 json_get_bool(request, "all") ? revoke_everyones()
-                                               : revoke_all_of(user_of(request)));
+    jtree_put_int(reply, "grants",
+                  jtree_get_bool(request, "all") ? revoke_everyones()
+                                                 : revoke_all_of(user_of(request)));
     publish_logins();
     return NULL;
 }
 
 static json_object *find_field(json_object *server, const char *name) {
-    JSON_FOREACH(field, json_member(server, "fields", json_type_array))
-        if (strcmp(json_get_string(field, "name"), name) == 0)
+    JTREE_FOREACH(field, jtree_member(server, "fields", json_type_array))
+        if (strcmp(jtree_get_string(field, "name"), name) == 0)
             return field;
     return NULL;
 }
 
 static const char *credential_set(json_object *request, json_object *reply) {
-    CredentialName name = {user_of(request), json_get_string(request, "server"),
-                           json_get_string(request, "name")};
-    json_object *server = plan_find_server(name.server), *field = find_field(server, name.name);
-    const char *value = json_get_string(request, "value"),
+    CredentialName name = {user_of(request), jtree_get_string(request, "server"),
+                           jtree_get_string(request, "name")};
+    json_object *server = portal_settings_find_server(name.server),
+                *field = find_field(server, name.name);
+    const char *value = jtree_get_string(request, "value"),
                *fault = field ? credential_fault(field, value) : NULL;
 
     if (!*name.owner || strlen(name.owner) >= USER_SIZE_MAX ||
@@ -163,7 +164,7 @@ static const char *credential_set(json_object *request, json_object *reply) {
     if (fault || vault_problem())
         return fault ? scratch_printf("the value is refused. %s", fault) : vault_problem();
     if (!person_find(name.owner))
-        json_put_string(
+        jtree_put_string(
             reply, "warning",
             "there is no such person in the portal, so this is for another login of that name");
     credential_save(&name, value, 0);
@@ -171,22 +172,22 @@ static const char *credential_set(json_object *request, json_object *reply) {
 }
 
 static const char *credential_list(json_object *request, json_object *reply) {
-    json_share(reply, "credentials", credentials_list(user_of(request)));
+    jtree_share(reply, "credentials", credentials_list(user_of(request)));
     return NULL;
 }
 
 static const char *credential_remove(json_object *request, json_object *reply) {
     size_t count = credentials_remove(&(CredentialName){
-        user_of(request), json_get_string(request, "server"), json_get_string(request, "name")});
+        user_of(request), jtree_get_string(request, "server"), jtree_get_string(request, "name")});
 
-    json_put_int(reply, "removed", (int64_t)count);
+    jtree_put_int(reply, "removed", (int64_t)count);
     return count > 0 ? publish(reply) : "there is no such credential";
 }
 
 /* What a round of upkeep does for a new plan, for a caller that must know when it is in effect. */
-static const char *publish_plan(json_object *request, json_object *reply) {
+static const char *publish_settings(json_object *request, json_object *reply) {
     publish_logins_here(true);
-    JSON_FOREACH(pool, publish_list_pools())
+    JTREE_FOREACH(pool, publish_list_pools())
         publish_credentials_to(json_object_get_string(pool), false);
     return NULL;
 }
@@ -203,11 +204,11 @@ void commands_run(json_object *request, json_object *reply) {
                     {"credential set", credential_set},
                     {"credential list", credential_list},
                     {"credential remove", credential_remove},
-                    {"publish", publish_plan}};
+                    {"publish", publish_settings}};
     const char *error = "it does not know this command";
 
     for (size_t i = 0; i < ELEMENTSOF(commands); i++)
-        if (strcmp(json_get_string(request, "action"), commands[i].action) == 0)
+        if (strcmp(jtree_get_string(request, "action"), commands[i].action) == 0)
             error = commands[i].run(request, reply);
-    json_put_string(reply, "error", error);
+    jtree_put_string(reply, "error", error);
 }

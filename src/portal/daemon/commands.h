@@ -1,7 +1,7 @@
 /* 'mcp-relay user' and 'mcp-relay credential'. Each runs as a job. */
 #pragma once
 
-#include "base/json.h"
+#include "lib/json/json-tree.h"
 
 /* The request has the "action", such as "user add". The reply may have an "error" or a "warning".
  */

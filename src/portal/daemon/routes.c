@@ -1,6 +1,8 @@
 #include "portal/daemon/routes.h"
 
-#include "job/db.h"
+#include "lib/contract/edge.h"
+#include "lib/contract/portal.h"
+#include "lib/db/db.h"
 #include "portal/http/browser.h"
 #include "portal/issuer/authorize.h"
 #include "portal/issuer/client.h"
@@ -11,11 +13,9 @@
 #include "portal/pages/remote-account.h"
 #include "portal/pages/servers.h"
 #include "portal/pages/usage.h"
-#include "portal/sign/provider.h"
-#include "portal/sign/sign-in.h"
-#include "portal/store/plan.h"
-#include "protocol/link/node.h"
-#include "protocol/link/portal-link.h"
+#include "portal/sign-in/provider.h"
+#include "portal/sign-in/sign-in.h"
+#include "portal/store/settings.h"
 
 typedef enum Audience {
     FOR_CLIENTS, /* it takes no cookie, and answers in JSON */
@@ -24,15 +24,15 @@ typedef enum Audience {
     FOR_ADMINISTRATORS,
 } Audience;
 
-typedef struct Route {
+typedef struct PortalRoute {
     const char *path;
     Audience audience;
-    void (*get)(Visit *v), (*post)(Visit *v);
+    void (*get)(PortalRequest *req), (*post)(PortalRequest *req);
     const char *tab; /* that is marked in the navigation */
-} Route;
+} PortalRoute;
 
 /* nginx/location.conf sends us only what is below these four folders. */
-static const Route routes[] = {
+static const PortalRoute routes[] = {
     {"", FOR_PEOPLE, servers_show, NULL, "onTools"},
     {"/oauth/authorize", FOR_ANYONE, authorize_show, NULL, NULL},
     {"/oauth/consent", FOR_PEOPLE, NULL, authorize_take, NULL},
@@ -82,91 +82,92 @@ static const char *const notices[][2] = {
     {"welcome", "Welcome. Give the URL below to your assistant, and approve it when it asks."},
 };
 
-static Visit visit;
-static const Route *route;
+static PortalRequest request;
+static const PortalRoute *route;
 
-static void refuse(Visit *v, int status, const char *title, const char *text) {
+static void refuse(PortalRequest *req, int status, const char *title, const char *text) {
     if (route && route->audience == FOR_CLIENTS)
-        client_refuse(v, status, status >= 500 ? "temporarily_unavailable" : "invalid_request",
+        client_refuse(req, status, status >= 500 ? "temporarily_unavailable" : "invalid_request",
                       text);
     else
-        visit_refuse(v, status, title, "%s", text);
+        portal_request_refuse(req, status, title, "%s", text);
 }
 
 static void explain_failure(const char *cause) {
-    buffer_reset(&visit.headers);
-    buffer_printf(&visit.headers, "Retry-After: 5\r\n");
-    refuse(&visit, 503, "Not just now",
+    buffer_reset(&request.headers);
+    buffer_printf(&request.headers, "Retry-After: 5\r\n");
+    refuse(&request, 503, "Not just now",
            "The portal cannot use its database, or its files. Its log has the cause. Try again in "
            "a moment.");
-    visit_close(&visit);
+    portal_request_close(&request);
 }
 
-static void prepare_page(Visit *v) {
-    browser_recognize(v);
+static void prepare_page(PortalRequest *req) {
+    browser_recognize(req);
     for (size_t i = 0; i < ELEMENTSOF(notices); i++)
-        if (strcmp(visit_query(v, "done"), notices[i][0]) == 0)
-            json_put_string(v->data, "notice", notices[i][1]);
+        if (strcmp(portal_request_query(req, "done"), notices[i][0]) == 0)
+            jtree_put_string(req->data, "notice", notices[i][1]);
     if (route->tab)
-        json_put_bool(v->data, route->tab, true);
-    json_put_bool(v->data, "hasTabs", route->tab);
-    json_put_bool(v->data, "onAdmin", route->audience == FOR_ADMINISTRATORS);
+        jtree_put_bool(req->data, route->tab, true);
+    jtree_put_bool(req->data, "hasTabs", route->tab);
+    jtree_put_bool(req->data, "onAdmin", route->audience == FOR_ADMINISTRATORS);
 }
 
-static void serve_page(Visit *v, void (*handler)(Visit *v)) {
-    prepare_page(v);
-    if (v->is_post && !browser_has_sent_form(v))
-        visit_refuse(v, 403, "Nothing has been changed",
-                     "This form is out of date, or is not from these pages. They are at %s and "
-                     "need cookies. Open the page again.",
-                     plan_url_of("/"));
-    else if (route->audience >= FOR_PEOPLE && !v->person)
-        sign_in_ask(v);
-    else if (route->audience == FOR_ADMINISTRATORS && !json_get_bool(v->person, "isAdmin"))
-        visit_refuse(v, 403, "This is for administrators", "You are signed in as %s, who is none.",
-                     browser_user(v));
+static void serve_page(PortalRequest *req, void (*handler)(PortalRequest *req)) {
+    prepare_page(req);
+    if (req->is_post && !browser_has_sent_form(req))
+        portal_request_refuse(
+            req, 403, "Nothing has been changed",
+            "This form is out of date, or is not from these pages. They are at %s and "
+            "need cookies. Open the page again.",
+            portal_url_of("/"));
+    else if (route->audience >= FOR_PEOPLE && !req->person)
+        sign_in_ask(req);
+    else if (route->audience == FOR_ADMINISTRATORS && !jtree_get_bool(req->person, "isAdmin"))
+        portal_request_refuse(req, 403, "This is for administrators",
+                              "You are signed in as %s, who is none.", browser_user(req));
     else
-        handler(v);
+        handler(req);
 }
 
-static void serve(Visit *v) {
-    bool is_get = slice_is(v->head.method, "GET") || slice_is(v->head.method, "HEAD");
+static void serve(PortalRequest *req) {
+    bool is_get = slice_is(req->head.method, "GET") || slice_is(req->head.method, "HEAD");
 
     for (size_t i = 0; i < ELEMENTSOF(routes); i++)
-        route = slice_is(v->path, routes[i].path) ? &routes[i] : route;
+        route = slice_is(req->path, routes[i].path) ? &routes[i] : route;
 
-    void (*handler)(Visit *) = !route       ? NULL
-                               : v->is_post ? route->post
-                               : is_get     ? route->get
-                                            : NULL;
+    void (*handler)(PortalRequest *) = !route         ? NULL
+                                       : req->is_post ? route->post
+                                       : is_get       ? route->get
+                                                      : NULL;
     /* An edge asks whether the node is up, and must not set off what the URL stands for. */
-    if (edge_choice_parse(v->head.edge) == EDGE_PROBE) {
-        visit_json(v, 204, NULL);
+    if (edge_choice_parse(req->head.edge) == EDGE_PROBE) {
+        portal_request_json(req, 204, NULL);
     } else if (!route) {
-        refuse(v, 404, "There is no page here", "The link may be cut short.");
-    } else if (route->audience == FOR_CLIENTS && slice_is(v->head.method, "OPTIONS")) {
-        buffer_printf(&v->headers, "Access-Control-Allow-Headers: Authorization, "
-                                   "*\r\nAccess-Control-Allow-Methods: GET, POST\r\n");
-        visit_json(v, 204, NULL);
+        refuse(req, 404, "There is no page here", "The link may be cut short.");
+    } else if (route->audience == FOR_CLIENTS && slice_is(req->head.method, "OPTIONS")) {
+        buffer_printf(&req->headers, "Access-Control-Allow-Headers: Authorization, "
+                                     "*\r\nAccess-Control-Allow-Methods: GET, POST\r\n");
+        portal_request_json(req, 204, NULL);
     } else if (!handler) {
-        buffer_printf(&v->headers, "Allow: %s\r\n",
+        buffer_printf(&req->headers, "Allow: %s\r\n",
                       !route->post ? "GET, HEAD"
                       : route->get ? "GET, HEAD, POST"
                                    : "POST");
-        refuse(v, 405, "There is no page here", "This address does not take that method.");
-    } else if (v->body.size > VISIT_BODY_MAX) {
-        refuse(v, 413, "This is too much", "A request may have at most 64 KiB.");
+        refuse(req, 405, "There is no page here", "This address does not take that method.");
+    } else if (req->body.size > PORTAL_BODY_MAX) {
+        refuse(req, 413, "This is too much", "A request may have at most 64 KiB.");
     } else if (route->audience == FOR_CLIENTS) {
-        handler(v);
+        handler(req);
     } else
-        serve_page(v, handler);
+        serve_page(req, handler);
 }
 
 void routes_serve(int fd) {
-    if (!visit_open(&visit, fd))
+    if (!portal_request_open(&request, fd))
         return;
     db_on_failure(explain_failure);
-    serve(&visit);
+    serve(&request);
     db_on_failure(NULL);
-    visit_close(&visit);
+    portal_request_close(&request);
 }

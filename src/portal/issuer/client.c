@@ -2,15 +2,15 @@
 
 #include <time.h>
 
-#include "base/ip-address.h"
-#include "base/secret.h"
-#include "base/text.h"
-#include "job/db.h"
-#include "portal/store/plan.h"
-#include "protocol/http/form.h"
-#include "protocol/http/redirect.h"
-#include "protocol/json/json-scanner.h"
-#include "web/fetch.h"
+#include "lib/base/ip-address.h"
+#include "lib/base/secret.h"
+#include "lib/base/text.h"
+#include "lib/db/db.h"
+#include "lib/http-client/fetch.h"
+#include "lib/http/form.h"
+#include "lib/http/redirect.h"
+#include "lib/json/json-scanner.h"
+#include "portal/store/settings.h"
 
 #define REDIRECT_URIS_MAX 10
 #define NAME_SIZE_MAX 100
@@ -22,25 +22,25 @@
 #define UNUSED_SECONDS DAY_SECONDS
 #define USED_SECONDS (365 * DAY_SECONDS)
 
-void client_refuse(Visit *v, int status, const char *error, const char *description) {
+void client_refuse(PortalRequest *req, int status, const char *error, const char *description) {
     json_object *answer = scratch_object();
 
-    json_put_string(answer, "error", error);
-    json_put_string(answer, "error_description", description);
+    jtree_put_string(answer, "error", error);
+    jtree_put_string(answer, "error_description", description);
     if (status == 401)
-        buffer_printf(&v->headers, "WWW-Authenticate: Basic realm=\"" PACKAGE_NAME "\"\r\n");
-    visit_json(v, status, answer);
+        buffer_printf(&req->headers, "WWW-Authenticate: Basic realm=\"" PACKAGE_NAME "\"\r\n");
+    portal_request_json(req, status, answer);
 }
 
 static json_object *parse_object(Slice text) {
     json_object *value =
-        json_is_valid(slice_trim(text)) ? scratch_json(json_parse(slice_trim(text))) : NULL;
+        jtext_is_valid(slice_trim(text)) ? scratch_json(jtree_parse(slice_trim(text))) : NULL;
 
     return json_object_is_type(value, json_type_object) ? value : NULL;
 }
 
 static const char *name_in(json_object *metadata) {
-    Slice whole = slice_trim(json_get_bytes(metadata, "client_name")),
+    Slice whole = slice_trim(jtree_get_bytes(metadata, "client_name")),
           name = slice_head(whole, NAME_SIZE_MAX);
     Buffer text = {0};
 
@@ -51,9 +51,9 @@ static const char *name_in(json_object *metadata) {
 }
 
 static const char *redirect_uris_fault(json_object *uris) {
-    if (json_length(uris) == 0 || json_length(uris) > REDIRECT_URIS_MAX)
+    if (jtree_length(uris) == 0 || jtree_length(uris) > REDIRECT_URIS_MAX)
         return scratch_printf("redirect_uris must be a list of 1 to %d", REDIRECT_URIS_MAX);
-    for (size_t i = 0; i < json_length(uris); i++) {
+    for (size_t i = 0; i < jtree_length(uris); i++) {
         json_object *uri = json_object_array_get_idx(uris, i);
         const char *text = json_object_get_string(uri) ?: "";
         const char *fault =
@@ -65,15 +65,15 @@ static const char *redirect_uris_fault(json_object *uris) {
     return NULL;
 }
 
-static void store(Visit *v, json_object *answer) {
-    const char *secret = json_get_string(answer, "client_secret"),
-               *address = scratch_take(slice_dup(v->head.remote_address));
+static void store(PortalRequest *req, json_object *answer) {
+    const char *secret = jtree_get_string(answer, "client_secret"),
+               *address = scratch_take(slice_dup(req->head.remote_address));
 
     db_begin();
     db_run("INSERT INTO clients VALUES ($1, $2, $3, $4, $5, 0, $6, $7)",
-           json_get_string(answer, "client_id"), *secret ? scratch_hash(secret) : "",
-           json_get_string(answer, "client_name"),
-           scratch_json_text(json_member(answer, "redirect_uris", json_type_array)), address,
+           jtree_get_string(answer, "client_id"), *secret ? scratch_hash(secret) : "",
+           jtree_get_string(answer, "client_name"),
+           scratch_json_text(jtree_member(answer, "redirect_uris", json_type_array)), address,
            scratch_number(time(NULL) + UNUSED_SECONDS), scratch_number(db_serial()));
     db_run("DELETE FROM clients WHERE is_used = 0 AND address = $1 AND serial <= (SELECT serial "
            "FROM clients WHERE is_used = 0 AND address = $1 ORDER BY serial DESC LIMIT 1 "
@@ -86,31 +86,32 @@ static void store(Visit *v, json_object *answer) {
 
 /* What else it asks for, such as other grant types, is passed over. The answer says what it gets.
  */
-void client_register(Visit *v) {
-    json_object *wish = parse_object(buffer_slice(&v->body)), *answer = scratch_object();
-    json_object *uris = json_member(wish, "redirect_uris", json_type_array);
-    const char *method = json_get_string(wish, "token_endpoint_auth_method");
+void client_register(PortalRequest *req) {
+    json_object *wish = parse_object(buffer_slice(&req->body)), *answer = scratch_object();
+    json_object *uris = jtree_member(wish, "redirect_uris", json_type_array);
+    const char *method = jtree_get_string(wish, "token_endpoint_auth_method");
     bool has_secret =
         strcmp(method, "client_secret_basic") == 0 || strcmp(method, "client_secret_post") == 0;
 
     if (!wish || redirect_uris_fault(uris)) {
-        client_refuse(v, 400, wish ? "invalid_redirect_uri" : "invalid_client_metadata",
+        client_refuse(req, 400, wish ? "invalid_redirect_uri" : "invalid_client_metadata",
                       wish ? redirect_uris_fault(uris) : "the body must be a JSON object");
         return;
     }
-    json_put_string(answer, "client_id", scratch_printf("%.32s", scratch_hash(secret_make().text)));
-    json_put_int(answer, "client_id_issued_at", time(NULL));
-    json_put_string(answer, "client_name", name_in(wish));
-    json_share(answer, "redirect_uris", uris);
-    json_put_strv(answer, "grant_types", (char *[]){"authorization_code", "refresh_token", NULL});
-    json_put_strv(answer, "response_types", (char *[]){"code", NULL});
-    json_put_string(answer, "token_endpoint_auth_method", has_secret ? method : "none");
+    jtree_put_string(answer, "client_id",
+                     scratch_printf("%.32s", scratch_hash(secret_make().text)));
+    jtree_put_int(answer, "client_id_issued_at", time(NULL));
+    jtree_put_string(answer, "client_name", name_in(wish));
+    jtree_share(answer, "redirect_uris", uris);
+    jtree_put_strv(answer, "grant_types", (char *[]){"authorization_code", "refresh_token", NULL});
+    jtree_put_strv(answer, "response_types", (char *[]){"code", NULL});
+    jtree_put_string(answer, "token_endpoint_auth_method", has_secret ? method : "none");
     if (has_secret) {
-        json_put_string(answer, "client_secret", secret_make().text);
-        json_put_int(answer, "client_secret_expires_at", 0);
+        jtree_put_string(answer, "client_secret", secret_make().text);
+        jtree_put_int(answer, "client_secret_expires_at", 0);
     }
-    store(v, answer);
-    visit_json(v, 201, answer);
+    store(req, answer);
+    portal_request_json(req, 201, answer);
 }
 
 bool client_has_document(const char *id) {
@@ -141,23 +142,24 @@ const char *client_id_fault(const char *id) {
 }
 
 static json_object *fetch_document(const char *id, const char **problem) {
-    CLEANUP(fetched_clear) Fetched fetched = {0};
+    CLEANUP(http_document_clear) HttpDocument fetched = {0};
     Buffer why = {0};
-    bool is_there = web_fetch(&(WebRequest){.url = id,
-                                            .headers = (char *[]){"Accept: application/json", NULL},
-                                            .is_from_stranger = true},
-                              &fetched, &why);
+    bool is_there =
+        http_fetch(&(HttpClientRequest){.url = id,
+                                        .headers = (char *[]){"Accept: application/json", NULL},
+                                        .is_untrusted = true},
+                   &fetched, &why);
     json_object *document = parse_object(buffer_slice(&fetched.body)), *client = scratch_object();
 
     *problem = scratch_printf("its metadata cannot be fetched: %s", scratch_take_buffer(&why));
     if (!is_there)
         return NULL;
     *problem = "its metadata is not a JSON object with that client_id";
-    if (!slice_is(json_get_bytes(document, "client_id"), id))
+    if (!slice_is(jtree_get_bytes(document, "client_id"), id))
         return NULL;
-    json_put_string(client, "id", id);
-    json_put_string(client, "name", name_in(document));
-    json_share(client, "redirectUris", json_member(document, "redirect_uris", json_type_array));
+    jtree_put_string(client, "id", id);
+    jtree_put_string(client, "name", name_in(document));
+    jtree_share(client, "redirectUris", jtree_member(document, "redirect_uris", json_type_array));
     return client;
 }
 
@@ -168,7 +170,7 @@ json_object *client_find(const char *id, const char **problem) {
         return fetch_document(id, problem);
 
     json_object *client = find_registered(id);
-    json_put(client, "redirectUris", json_parse(json_get_bytes(client, "redirect_uris")));
+    jtree_put(client, "redirectUris", jtree_parse(jtree_get_bytes(client, "redirect_uris")));
     *problem = "it is not registered here";
     return client;
 }
@@ -202,19 +204,20 @@ static void read_basic(Slice header, const char **id, const char **secret) {
         scratch_take(form_get(slice_of(scratch_printf("a=%.*s", SLICE_ARGS(second))), "a")) ?: "";
 }
 
-const char *client_authenticate(Visit *v, const char *usual) {
-    const char *id = visit_field(v, "client_id"), *secret = visit_field(v, "client_secret");
+const char *client_authenticate(PortalRequest *req, const char *usual) {
+    const char *id = portal_request_field(req, "client_id"),
+               *secret = portal_request_field(req, "client_secret");
 
-    read_basic(v->head.authorization, &id, &secret);
+    read_basic(req->head.authorization, &id, &secret);
     id = *id ? id : usual;
     if (!*id || client_has_document(id))
         return id;
 
     json_object *client = text_is_printable(slice_of(id)) ? find_registered(id) : NULL;
-    const char *hash = json_get_string(client, "secret");
+    const char *hash = jtree_get_string(client, "secret");
     if (client && (!*hash || strcmp(hash, scratch_hash(secret)) == 0))
         return id;
-    client_refuse(v, 401, "invalid_client",
+    client_refuse(req, 401, "invalid_client",
                   client ? "the client's secret is wrong" : "the client is not registered");
     return NULL;
 }

@@ -4,9 +4,9 @@
  */
 #pragma once
 
-#include "portal/http/visit.h"
+#include "portal/http/request.h"
 
-void client_register(Visit *v);
+void client_register(PortalRequest *req);
 
 bool client_has_document(const char *id);
 
@@ -22,7 +22,7 @@ void clients_expire(void);
 
 /* For the token and revocation endpoints. Gives the id, or answers and gives NULL. A request that
  * names no client is taken for `usual`'s. */
-const char *client_authenticate(Visit *v, const char *usual);
+const char *client_authenticate(PortalRequest *req, const char *usual);
 
 /* An error of OAuth's, as JSON. */
-void client_refuse(Visit *v, int status, const char *error, const char *description);
+void client_refuse(PortalRequest *req, int status, const char *error, const char *description);

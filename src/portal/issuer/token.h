@@ -1,7 +1,7 @@
 /* The token endpoint, and the one for revocation (RFC 7009). */
 #pragma once
 
-#include "portal/http/visit.h"
+#include "portal/http/request.h"
 
-void token_serve(Visit *v);
-void token_revoke(Visit *v);
+void token_serve(PortalRequest *req);
+void token_revoke(PortalRequest *req);

@@ -1,14 +1,14 @@
 /* For administrators: people, their groups, and invitations. */
 #pragma once
 
-#include "portal/http/visit.h"
+#include "portal/http/request.h"
 
-void admin_people_show(Visit *v);
-void admin_people_add(Visit *v);
+void admin_people_show(PortalRequest *req);
+void admin_people_add(PortalRequest *req);
 
 /* Each is for the person that the query names. */
-void admin_person_show(Visit *v);
-void admin_person_change(Visit *v);
-void admin_person_invite(Visit *v);
-void admin_person_revoke(Visit *v);
-void admin_person_remove(Visit *v);
+void admin_person_show(PortalRequest *req);
+void admin_person_change(PortalRequest *req);
+void admin_person_invite(PortalRequest *req);
+void admin_person_revoke(PortalRequest *req);
+void admin_person_remove(PortalRequest *req);

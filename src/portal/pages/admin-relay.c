@@ -1,157 +1,160 @@
 #include "portal/pages/admin-relay.h"
 
-#include "base/log.h"
-#include "control/survey.h"
+#include "lib/base/log.h"
+#include "lib/control/pool-status.h"
+#include "lib/mcp/tool-difference.h"
 #include "portal/http/browser.h"
 #include "portal/publish/pools.h"
 #include "portal/store/vault.h"
-#include "protocol/mcp/tool-difference.h"
 
 #define SESSIONS_SHOWN_MAX 500
 
 static json_object *survey(void) {
     json_object *pools = scratch_json(json_object_new_array());
 
-    JSON_FOREACH(name, pools_list(false)) {
+    JTREE_FOREACH(name, pools_list(false)) {
         json_object *pool = pool_ask(json_object_get_string(name), pool_request("status"));
 
-        json_share(pool, "name", name);
-        json_put_bytes(pool, "problem", json_get_bytes(pool, "error"));
-        json_append(pools, json_object_get(pool));
+        jtree_share(pool, "name", name);
+        jtree_put_bytes(pool, "problem", jtree_get_bytes(pool, "error"));
+        jtree_append(pools, json_object_get(pool));
     }
     return pools;
 }
 
-void admin_servers_show(Visit *v) {
+void admin_servers_show(PortalRequest *req) {
     json_object *pools = survey();
 
-    JSON_FOREACH(pool, pools)
-        JSON_FOREACH(server, json_member(pool, "servers", json_type_array))
-            json_put_int(server, "errorCount", survey_count_errors(server));
-    json_share(v->data, "pools", pools);
-    json_put_string(v->data, "keyProblem", json_length(plan.servers) > 0 ? vault_problem() : NULL);
-    visit_page(v, 200, "admin-servers", "Servers");
+    JTREE_FOREACH(pool, pools)
+        JTREE_FOREACH(server, jtree_member(pool, "servers", json_type_array))
+            jtree_put_int(server, "errorCount", pool_status_count_errors(server));
+    jtree_share(req->data, "pools", pools);
+    jtree_put_string(req->data, "keyProblem",
+                     jtree_length(portal_settings.servers) > 0 ? vault_problem() : NULL);
+    portal_request_page(req, 200, "admin-servers", "Servers");
 }
 
 static bool take_sessions(json_object *page, const char *pool, void *data) {
-    json_object *all = json_member(data, "sessions", json_type_array);
+    json_object *all = jtree_member(data, "sessions", json_type_array);
     ShortText text;
 
-    JSON_FOREACH(session, json_member(page, "sessions", json_type_array)) {
-        if (json_length(all) == SESSIONS_SHOWN_MAX) {
-            json_put_int(data, "cutAt", SESSIONS_SHOWN_MAX);
+    JTREE_FOREACH(session, jtree_member(page, "sessions", json_type_array)) {
+        if (jtree_length(all) == SESSIONS_SHOWN_MAX) {
+            jtree_put_int(data, "cutAt", SESSIONS_SHOWN_MAX);
             return false;
         }
-        json_put_string(session, "pool", pool);
-        json_put_string(session, "idle",
-                        survey_format_age(json_get_double(session, "idleSeconds"), &text));
-        json_append(all, json_object_get(session));
+        jtree_put_string(session, "pool", pool);
+        jtree_put_string(session, "idle",
+                         format_age(jtree_get_double(session, "idleSeconds"), &text));
+        jtree_append(all, json_object_get(session));
     }
     return true;
 }
 
-void admin_sessions_show(Visit *v) {
+void admin_sessions_show(PortalRequest *req) {
     json_object *request = pool_request("sessions"),
-                *sessions = json_add_array(v->data, "sessions");
+                *sessions = jtree_add_array(req->data, "sessions");
 
-    json_put_string(request, "user", visit_query(v, "user"));
-    json_put_string(v->data, "wanted", visit_query(v, "user"));
-    JSON_FOREACH(pool, pools_list(true))
-        if (!pool_page_through(json_object_get_string(pool), request, take_sessions, v->data))
-            json_put_bool(v->data, "isIncomplete", true);
-    json_put_bool(v->data, "hasSessions", json_length(sessions) > 0);
-    visit_page(v, 200, "admin-sessions", "Sessions");
+    jtree_put_string(request, "user", portal_request_query(req, "user"));
+    jtree_put_string(req->data, "wanted", portal_request_query(req, "user"));
+    JTREE_FOREACH(pool, pools_list(true))
+        if (!pool_page_through(json_object_get_string(pool), request, take_sessions, req->data))
+            jtree_put_bool(req->data, "isIncomplete", true);
+    jtree_put_bool(req->data, "hasSessions", jtree_length(sessions) > 0);
+    portal_request_page(req, 200, "admin-sessions", "Sessions");
 }
 
 /* The name becomes part of a path, so it must be one of ours. If it is not, this answers. */
-static const char *take_pool(Visit *v) {
-    JSON_FOREACH(pool, pools_list(true))
-        if (strcmp(json_object_get_string(pool), visit_field(v, "pool")) == 0)
+static const char *take_pool(PortalRequest *req) {
+    JTREE_FOREACH(pool, pools_list(true))
+        if (strcmp(json_object_get_string(pool), portal_request_field(req, "pool")) == 0)
             return json_object_get_string(pool);
-    visit_refuse(v, 404, "There is no such pool", "It may have been removed.");
+    portal_request_refuse(req, 404, "There is no such pool", "It may have been removed.");
     return NULL;
 }
 
 static bool count_ended(json_object *page, const char *pool, void *count) {
-    *(int64_t *)count += json_get_int(page, "sessions");
+    *(int64_t *)count += jtree_get_int(page, "sessions");
     return true;
 }
 
-void admin_sessions_end(Visit *v) {
+void admin_sessions_end(PortalRequest *req) {
     int64_t count = 0;
     json_object *request = pool_request("kill");
-    const char *pool = take_pool(v);
+    const char *pool = take_pool(req);
 
-    json_put_string(request, "session", visit_field(v, "session"));
+    jtree_put_string(request, "session", portal_request_field(req, "session"));
     if (!pool)
         return;
-    log_info("%s ends session %.12s", browser_user(v), visit_field(v, "session"));
+    log_info("%s ends session %.12s", browser_user(req), portal_request_field(req, "session"));
     if (pool_page_through(pool, request, count_ended, &count))
-        browser_go(v, count > 0 ? "/admin/sessions?done=ended" : "/admin/sessions?done=over");
+        browser_return_to(req,
+                          count > 0 ? "/admin/sessions?done=ended" : "/admin/sessions?done=over");
     else
-        visit_refuse(v, 503, "The session has not been ended",
-                     "Its pool has refused, or does not answer.");
+        portal_request_refuse(req, 503, "The session has not been ended",
+                              "Its pool has refused, or does not answer.");
 }
 
 static json_object *ask_for_withheld(const char *pool, const char *server) {
     json_object *request = pool_request("withheld");
 
-    json_put_string(request, "server", server);
-    return json_member(pool_ask(pool, request), "withheld", json_type_array);
+    jtree_put_string(request, "server", server);
+    return jtree_member(pool_ask(pool, request), "withheld", json_type_array);
 }
 
 static void add_withheld(json_object *all, const char *pool, const char *server) {
-    JSON_FOREACH(tool, ask_for_withheld(pool, server)) {
-        json_put_string(tool, "pool", pool);
-        json_put_string(tool, "server", server);
-        json_put_string(tool, "hash", scratch_hash(json_get_string(tool, "definition")));
-        tool_difference_find(json_get_bytes(tool, "approved"), json_get_bytes(tool, "definition"),
-                             json_add_array(tool, "difference"));
-        json_append(all, json_object_get(tool));
+    JTREE_FOREACH(tool, ask_for_withheld(pool, server)) {
+        jtree_put_string(tool, "pool", pool);
+        jtree_put_string(tool, "server", server);
+        jtree_put_string(tool, "hash", scratch_hash(jtree_get_string(tool, "definition")));
+        tool_difference_find(jtree_get_bytes(tool, "approved"), jtree_get_bytes(tool, "definition"),
+                             jtree_add_array(tool, "difference"));
+        jtree_append(all, json_object_get(tool));
     }
 }
 
-void admin_tools_show(Visit *v) {
-    json_object *all = json_add_array(v->data, "withheld");
+void admin_tools_show(PortalRequest *req) {
+    json_object *all = jtree_add_array(req->data, "withheld");
 
-    JSON_FOREACH(pool, survey()) {
-        if (*json_get_string(pool, "problem"))
-            json_put_bool(v->data, "isIncomplete", true);
-        JSON_FOREACH(server, json_member(pool, "servers", json_type_array))
-            if (json_get_int(server, "withheldTools") > 0)
-                add_withheld(all, json_get_string(pool, "name"), json_get_string(server, "name"));
+    JTREE_FOREACH(pool, survey()) {
+        if (*jtree_get_string(pool, "problem"))
+            jtree_put_bool(req->data, "isIncomplete", true);
+        JTREE_FOREACH(server, jtree_member(pool, "servers", json_type_array))
+            if (jtree_get_int(server, "withheldTools") > 0)
+                add_withheld(all, jtree_get_string(pool, "name"), jtree_get_string(server, "name"));
     }
-    visit_page(v, 200, "admin-tools", "Withheld tools");
+    portal_request_page(req, 200, "admin-tools", "Withheld tools");
 }
 
 static const char *find_shown(json_object *withheld, const char *hash) {
     const char *name = NULL;
 
-    JSON_FOREACH(tool, withheld)
-        if (strcmp(scratch_hash(json_get_string(tool, "definition")), hash) == 0)
-            name = json_get_string(tool, "name");
+    JTREE_FOREACH(tool, withheld)
+        if (strcmp(scratch_hash(jtree_get_string(tool, "definition")), hash) == 0)
+            name = jtree_get_string(tool, "name");
     return name;
 }
 
-void admin_tools_approve(Visit *v) {
-    const char *pool = take_pool(v), *server = visit_field(v, "server");
+void admin_tools_approve(PortalRequest *req) {
+    const char *pool = take_pool(req), *server = portal_request_field(req, "server");
     const char *tool =
-        pool ? find_shown(ask_for_withheld(pool, server), visit_field(v, "hash")) : NULL;
+        pool ? find_shown(ask_for_withheld(pool, server), portal_request_field(req, "hash")) : NULL;
     json_object *request = pool_request("approve");
 
     if (!pool)
         return;
-    json_put_string(request, "server", server);
-    json_put_string(request, "tool", tool);
-    json_put_string(request, "hash", visit_field(v, "hash"));
+    jtree_put_string(request, "server", server);
+    jtree_put_string(request, "tool", tool);
+    jtree_put_string(request, "hash", portal_request_field(req, "hash"));
 
     const char *failure =
-        tool ? json_get_string(pool_ask(pool, request), "error")
+        tool ? jtree_get_string(pool_ask(pool, request), "error")
              : "it has changed again since you saw it, or has been approved already";
     if (*failure) {
-        visit_refuse(v, 409, "The tool is not approved", "It is not, since %s.", failure);
+        portal_request_refuse(req, 409, "The tool is not approved", "It is not, since %s.",
+                              failure);
         return;
     }
-    log_info("%s has approved the tool \"%s\" of server \"%s\"", browser_user(v), tool, server);
-    browser_go(v, "/admin/tools?done=approved");
+    log_info("%s has approved the tool \"%s\" of server \"%s\"", browser_user(req), tool, server);
+    browser_return_to(req, "/admin/tools?done=approved");
 }

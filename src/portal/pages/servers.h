@@ -1,17 +1,17 @@
 /* A person's servers, and their own credentials for each. */
 #pragma once
 
-#include "portal/http/visit.h"
+#include "portal/http/request.h"
 
-void servers_show(Visit *v);
+void servers_show(PortalRequest *req);
 
-void server_show(Visit *v);
-void server_save(Visit *v);
-void server_forget(Visit *v);
+void server_show(PortalRequest *req);
+void server_save(PortalRequest *req);
+void server_forget(PortalRequest *req);
 
 /* The plan's entry for the server that the query names. If it is not this person's, it answers and
  * gives NULL. */
-json_object *server_of_visit(Visit *v);
+json_object *server_of_request(PortalRequest *req);
 
 /* Publishes a change, and goes back to the server's page. */
-void server_finish_change(Visit *v, json_object *server);
+void server_finish_change(PortalRequest *req, json_object *server);

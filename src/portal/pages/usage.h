@@ -1,7 +1,7 @@
 /* Who has called what: a person's own, and for administrators everyone's. */
 #pragma once
 
-#include "portal/http/visit.h"
+#include "portal/http/request.h"
 
-void usage_show_own(Visit *v);
-void usage_show_all(Visit *v);
+void usage_show_own(PortalRequest *req);
+void usage_show_all(PortalRequest *req);

@@ -2,12 +2,12 @@
 
 #include <time.h>
 
-#include "base/log.h"
-#include "job/db.h"
+#include "lib/base/log.h"
+#include "lib/db/db.h"
 #include "portal/publish/publish.h"
 #include "portal/store/changes.h"
 #include "portal/store/credentials.h"
-#include "portal/store/plan.h"
+#include "portal/store/settings.h"
 #include "portal/store/vault.h"
 
 /* Longer than a refresh can take. No other job, on any node, touches the account meanwhile. */
@@ -23,17 +23,17 @@ bool accounts_have_changed(void) {
 }
 
 OAuthClient account_client_for(json_object *server) {
-    json_object *oauth = json_member(server, "oauth", json_type_object);
+    json_object *oauth = jtree_member(server, "oauth", json_type_object);
 
-    return (OAuthClient){json_get_bytes(oauth, "clientId").data,
-                         json_get_bytes(oauth, "clientSecret").data, .is_web = true};
+    return (OAuthClient){jtree_get_bytes(oauth, "clientId").data,
+                         jtree_get_bytes(oauth, "clientSecret").data, .is_web = true};
 }
 
 void account_save(const char *owner, json_object *server, json_object *grant) {
-    int64_t expires = json_get_int(grant, "expires");
+    int64_t expires = jtree_get_int(grant, "expires");
 
     has_saved = true;
-    credential_save(&(CredentialName){owner, json_get_string(server, "name"), CREDENTIAL_OAUTH},
+    credential_save(&(CredentialName){owner, jtree_get_string(server, "name"), CREDENTIAL_OAUTH},
                     scratch_json_text(grant), expires > 0 ? MAX(expires, time(NULL) + 1) : 0);
 }
 
@@ -78,8 +78,8 @@ void accounts_retry_stalled(void) {
 /* Its owner is asked to connect again. Yet the fault may be ours, or pass, so it is kept and tried
  * again. */
 static void stall(json_object *leased, const char *server, bool can_refresh) {
-    int64_t now = time(NULL), since = json_get_int(leased, "stalled") ?: now;
-    const char *owner = json_get_string(leased, "owner");
+    int64_t now = time(NULL), since = jtree_get_int(leased, "stalled") ?: now;
+    const char *owner = jtree_get_string(leased, "owner");
 
     db_run("UPDATE credentials SET stalled = $4, refresh_at = $5 WHERE owner = $1 AND server = $2 "
            "AND name = $3",
@@ -91,18 +91,18 @@ static void stall(json_object *leased, const char *server, bool can_refresh) {
 }
 
 static void refresh(json_object *server, json_object *leased) {
-    const char *owner = json_get_string(leased, "owner"), *name = json_get_string(server, "name");
+    const char *owner = jtree_get_string(leased, "owner"), *name = jtree_get_string(server, "name");
     json_object *grant = credential_read_grant(owner, server);
     OAuthClient client = account_client_for(server);
     AUTO_BUFFER Buffer problem = {0};
-    bool can_refresh = *json_get_string(grant, "refreshToken");
+    bool can_refresh = *jtree_get_string(grant, "refreshToken");
     GrantResult result = can_refresh ? grant_refresh(grant, &client, &problem) : GRANT_REFUSED;
 
     db_begin();
     /* The person may have disconnected it meanwhile, or connected another. */
     if (db_row("UPDATE credentials SET leased_until = $4 WHERE owner = $1 AND server = $2 AND "
                "sealed = $3 RETURNING name",
-               owner, name, json_get_string(leased, "sealed"),
+               owner, name, jtree_get_string(leased, "sealed"),
                scratch_number(time(NULL) + RETRY_SECONDS))) {
         if (result == GRANTED)
             account_save(owner, server, grant);
@@ -123,7 +123,7 @@ static void refresh(json_object *server, json_object *leased) {
                     problem.size > 0 ? problem.data
                                      : "its token is over, and there is no refresh token");
     if (result != GRANT_NO_ANSWER)
-        publish_credentials_to(json_get_string(server, "pool"), false);
+        publish_credentials_to(jtree_get_string(server, "pool"), false);
 }
 
 void accounts_refresh(json_object *server) {
@@ -131,6 +131,6 @@ void accounts_refresh(json_object *server) {
 
     for (time_t end = time(NULL) + BATCH_SECONDS;
          time(NULL) < end && !vault_problem() &&
-         (leased = lease_next(json_get_string(server, "name")));)
+         (leased = lease_next(jtree_get_string(server, "name")));)
         refresh(server, leased);
 }

@@ -1,7 +1,7 @@
 /* People's own accounts at remote servers. Only the portal ever has a refresh token. */
 #pragma once
 
-#include "oauth/grant.h"
+#include "lib/oauth/grant.h"
 
 /* For one of the plan's servers with "oauth". */
 OAuthClient account_client_for(json_object *server);

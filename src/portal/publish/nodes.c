@@ -1,8 +1,8 @@
 #include "portal/publish/nodes.h"
 
-#include "base/clock.h"
-#include "base/secret.h"
-#include "schema/schemas.h"
+#include "lib/base/clock.h"
+#include "lib/base/secret.h"
+#include "lib/db/schemas.h"
 
 #define WATCH_MSEC 500
 #define TURN_SECONDS_MAX 4
@@ -20,7 +20,7 @@ void nodes_init(void) {
 }
 
 int64_t nodes_last_change(void) {
-    return json_get_int(db_row("SELECT COALESCE(MAX(serial), 0) AS last FROM changes"), "last");
+    return jtree_get_int(db_row("SELECT COALESCE(MAX(serial), 0) AS last FROM changes"), "last");
 }
 
 void nodes_note_published(int64_t serial) {

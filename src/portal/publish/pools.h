@@ -1,7 +1,7 @@
 /* Asks the pools and the hub, on their sockets for the portal. */
 #pragma once
 
-#include "portal/store/plan.h"
+#include "portal/store/settings.h"
 
 /* Scratch, for pool_ask(). */
 json_object *pool_request(const char *command);

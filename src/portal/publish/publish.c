@@ -4,17 +4,17 @@
 #include <fcntl.h>
 #include <sys/file.h>
 
-#include "base/path.h"
-#include "job/db.h"
+#include "lib/base/path.h"
+#include "lib/contract/portal.h"
+#include "lib/db/db.h"
 #include "portal/publish/nodes.h"
 #include "portal/publish/pools.h"
 #include "portal/publish/removal.h"
 #include "portal/store/credentials.h"
 #include "portal/store/grants.h"
 #include "portal/store/people.h"
-#include "portal/store/plan.h"
+#include "portal/store/settings.h"
 #include "portal/store/vault.h"
-#include "protocol/link/portal-link.h"
 
 /* The serial that the file of logins has reached, and its size when it was last written whole. */
 #define PROGRESS_FILE "published"
@@ -37,7 +37,7 @@ static void check(int r, const char *what) {
 }
 
 static int open_locked(const char *name) {
-    const char *path = scratch_take(path_join(plan.state, name));
+    const char *path = scratch_take(path_join(portal_settings.state, name));
     int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
 
     check(fd < 0 || flock(fd, LOCK_EX) < 0 ? -errno : 0, path);
@@ -45,23 +45,23 @@ static int open_locked(const char *name) {
 }
 
 static void write_line(Buffer *out, json_object *change) {
-    const char *name = json_get_string(change, "name");
+    const char *name = jtree_get_string(change, "name");
     json_object *person = person_find(name), *line = scratch_object();
 
-    json_put_string(line, "user", name);
-    json_share(line, "groups", json_member(person, "groups", json_type_array));
-    json_put_int(line, "until", json_get_int(person, "until"));
-    json_put_int(line, "removed", json_get_int(change, "removed"));
-    json_put_bool(line, "gone", !person);
-    json_share(line, "tokens", grants_list_tokens(name));
-    json_write(out, line);
+    jtree_put_string(line, "user", name);
+    jtree_share(line, "groups", jtree_member(person, "groups", json_type_array));
+    jtree_put_int(line, "until", jtree_get_int(person, "until"));
+    jtree_put_int(line, "removed", jtree_get_int(change, "removed"));
+    jtree_put_bool(line, "gone", !person);
+    jtree_share(line, "tokens", grants_list_tokens(name));
+    jtree_write(out, line);
     buffer_append_char(out, '\n');
 }
 
 static const char *lines_for(json_object *changes) {
     Buffer lines = {0};
 
-    JSON_FOREACH(change, changes)
+    JTREE_FOREACH(change, changes)
         write_line(&lines, change);
     return scratch_take_buffer(&lines);
 }
@@ -98,9 +98,9 @@ static void carry_out_removals(int64_t since, int64_t serial) {
                 scratch_number(since), scratch_number(serial));
     bool is_done = true;
 
-    if (json_length(removals) == 0)
+    if (jtree_length(removals) == 0)
         return;
-    JSON_FOREACH(change, removals)
+    JTREE_FOREACH(change, removals)
         is_done &= removal_carry_out(change);
     is_behind |= !is_done;
 
@@ -112,7 +112,7 @@ static void carry_out_removals(int64_t since, int64_t serial) {
 }
 
 void publish_logins_here(bool anew) {
-    const char *path = scratch_take(path_join(plan.logins, LOGINS_FILE));
+    const char *path = scratch_take(path_join(portal_settings.logins, LOGINS_FILE));
     AUTO_CLOSE int lock = open_locked(PROGRESS_FILE);
     int64_t serial = db_serial();
     Progress progress;
@@ -144,50 +144,50 @@ void publish_logins(void) {
 }
 
 static void describe_belongings(json_object *server, const char *user, json_object *out) {
-    json_object *values = json_add_array(out, "values"),
+    json_object *values = jtree_add_array(out, "values"),
                 *grant = credential_read_grant(user, server);
 
     if (grant && credential_is_stalled(user, server))
         grant = NULL;
-    json_put_string(out, "destination", json_get_string(server, "destination"));
+    jtree_put_string(out, "destination", jtree_get_string(server, "destination"));
 
-    json_put_string(out, "user", user);
-    JSON_FOREACH(field, json_member(server, "fields", json_type_array)) {
-        const char *name = json_get_string(field, "name");
+    jtree_put_string(out, "user", user);
+    JTREE_FOREACH(field, jtree_member(server, "fields", json_type_array)) {
+        const char *name = jtree_get_string(field, "name");
         const char *value =
-            credential_read(&(CredentialName){user, json_get_string(server, "name"), name});
+            credential_read(&(CredentialName){user, jtree_get_string(server, "name"), name});
 
         /* The setting may have changed since it was saved. */
         if (value && !credential_fault(field, value))
-            json_append(values, json_object_new_string(scratch_printf("%s=%s", name, value)));
+            jtree_append(values, json_object_new_string(scratch_printf("%s=%s", name, value)));
     }
-    json_put_bytes(out, "account", json_get_bytes(grant, "account"));
-    json_put_bytes(out, "url", json_get_bytes(grant, "url"));
-    json_put_bytes(out, "token", json_get_bytes(grant, "accessToken"));
+    jtree_put_bytes(out, "account", jtree_get_bytes(grant, "account"));
+    jtree_put_bytes(out, "url", jtree_get_bytes(grant, "url"));
+    jtree_put_bytes(out, "token", jtree_get_bytes(grant, "accessToken"));
 }
 
 static json_object *make_query(void) {
     json_object *request = pool_request("credentials");
 
-    json_put_int(request, "generation", (int64_t)plan.generation);
+    jtree_put_int(request, "generation", (int64_t)portal_settings.generation);
     return request;
 }
 
 static json_object *make_supply(const char *pool, int64_t since, int64_t serial) {
-    json_object *request = make_query(), *servers = json_add_object(request, "servers");
+    json_object *request = make_query(), *servers = jtree_add_object(request, "servers");
     json_object *users = db_rows("SELECT name FROM changes WHERE credentials_serial > $1",
                                  scratch_number(MAX(since, 0)));
 
-    json_put_int(request, "since", since);
-    json_put_int(request, "serial", serial);
-    JSON_FOREACH(server, json_length(users) > 0 ? plan.servers : NULL) {
-        if (strcmp(json_get_string(server, "pool"), pool) != 0)
+    jtree_put_int(request, "since", since);
+    jtree_put_int(request, "serial", serial);
+    JTREE_FOREACH(server, jtree_length(users) > 0 ? portal_settings.servers : NULL) {
+        if (strcmp(jtree_get_string(server, "pool"), pool) != 0)
             continue;
 
-        json_object *people = json_add_array(servers, json_get_string(server, "name"));
-        JSON_FOREACH(user, users)
-            describe_belongings(server, json_get_string(user, "name"),
-                                json_add_object(people, NULL));
+        json_object *people = jtree_add_array(servers, jtree_get_string(server, "name"));
+        JTREE_FOREACH(user, users)
+            describe_belongings(server, jtree_get_string(user, "name"),
+                                jtree_add_object(people, NULL));
     }
     return request;
 }
@@ -195,13 +195,13 @@ static json_object *make_supply(const char *pool, int64_t since, int64_t serial)
 bool publish_credentials_to(const char *pool, bool anew) {
     AUTO_CLOSE int lock = open_locked(scratch_printf("supply-%s", pool));
     json_object *reply = vault_problem() ? NULL : pool_ask(pool, make_query());
-    int64_t serial = db_serial(), since = json_get_int(reply, "serial");
+    int64_t serial = db_serial(), since = jtree_get_int(reply, "serial");
 
-    if (reply && !*json_get_string(reply, "error"))
+    if (reply && !*jtree_get_string(reply, "error"))
         reply = pool_ask(pool, make_supply(pool, anew || since > serial ? -1 : since, serial));
 
     bool has_them =
-        reply && !*json_get_string(reply, "error") && json_get_int(reply, "serial") == serial;
+        reply && !*jtree_get_string(reply, "error") && jtree_get_int(reply, "serial") == serial;
     is_behind |= !has_them;
     return has_them;
 }
@@ -209,10 +209,10 @@ bool publish_credentials_to(const char *pool, bool anew) {
 json_object *publish_list_pools(void) {
     json_object *names = scratch_json(json_object_new_array());
 
-    JSON_FOREACH(pool, pools_list(false))
-        JSON_FOREACH(server, plan.servers)
-            if (strcmp(json_get_string(server, "pool"), json_object_get_string(pool)) == 0) {
-                json_append(names, json_object_get(pool));
+    JTREE_FOREACH(pool, pools_list(false))
+        JTREE_FOREACH(server, portal_settings.servers)
+            if (strcmp(jtree_get_string(server, "pool"), json_object_get_string(pool)) == 0) {
+                jtree_append(names, json_object_get(pool));
                 break;
             }
     return names;
@@ -222,7 +222,7 @@ bool publish_all(void) {
     bool is_complete = true;
 
     publish_logins();
-    JSON_FOREACH(pool, publish_list_pools())
+    JTREE_FOREACH(pool, publish_list_pools())
         is_complete &= publish_credentials_to(json_object_get_string(pool), false);
     return is_complete;
 }

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "base/json.h"
+#include "lib/json/json-tree.h"
 
 /* The file of logins, and the end of a removed person's sessions. The job ends if it cannot. */
 void publish_logins(void);

@@ -1,20 +1,20 @@
 #include "portal/publish/removal.h"
 
-#include "base/log.h"
-#include "control/control.h"
-#include "job/scratch.h"
+#include "lib/base/log.h"
+#include "lib/control/control.h"
+#include "lib/job/scratch.h"
 #include "portal/publish/pools.h"
 
-static json_object *folders;
+static json_object *dirs;
 
-json_object *removal_list_folders(void) {
-    return folders = folders ?: json_object_new_array();
+json_object *removal_list_dirs(void) {
+    return dirs = dirs ?: json_object_new_array();
 }
 
-static bool take_folders(json_object *page, const char *pool, void *user) {
-    JSON_FOREACH(folder, json_member(page, "folders", json_type_array)) {
-        log_info("files of %s are now in %s", (const char *)user, json_object_get_string(folder));
-        json_append(removal_list_folders(), json_object_get(folder));
+static bool take_dirs(json_object *page, const char *pool, void *user) {
+    JTREE_FOREACH(dir, jtree_member(page, "folders", json_type_array)) {
+        log_info("files of %s are now in %s", (const char *)user, json_object_get_string(dir));
+        jtree_append(removal_list_dirs(), json_object_get(dir));
     }
     return true;
 }
@@ -22,23 +22,23 @@ static bool take_folders(json_object *page, const char *pool, void *user) {
 static json_object *request_about(const char *command, json_object *change) {
     json_object *request = pool_request(command);
 
-    json_put_string(request, "user", json_get_string(change, "name"));
-    json_put_int(request, "removed", json_get_int(change, "removed"));
-    json_put_int(request, "since", json_get_int(change, "removed_before"));
+    jtree_put_string(request, "user", jtree_get_string(change, "name"));
+    jtree_put_int(request, "removed", jtree_get_int(change, "removed"));
+    jtree_put_int(request, "since", jtree_get_int(change, "removed_before"));
     return request;
 }
 
 bool removal_carry_out(json_object *change) {
-    const char *user = json_get_string(change, "name");
+    const char *user = jtree_get_string(change, "name");
     bool is_done = true;
 
-    JSON_FOREACH(pool, pools_list(true))
+    JTREE_FOREACH(pool, pools_list(true))
         if (!pool_page_through(json_object_get_string(pool), request_about("kill", change),
-                               take_folders, (void *)user)) {
+                               take_dirs, (void *)user)) {
             log_warning("pool %s has yet to act on the removal of %s", json_object_get_string(pool),
                         user);
             is_done = false;
         }
-    return !*json_get_string(pool_ask(TELEMETRY_NAME, request_about("usage", change)), "error") &&
+    return !*jtree_get_string(pool_ask(TELEMETRY_NAME, request_about("usage", change)), "error") &&
            is_done;
 }

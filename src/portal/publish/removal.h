@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/json.h"
+#include "lib/json/json-tree.h"
 
 /*
  * Takes a row of `changes`. On this node, it ends that user's sessions and processes, and sets
@@ -8,4 +8,4 @@
  */
 bool removal_carry_out(json_object *change);
 /* The new paths of the folders that this job has had set aside. */
-json_object *removal_list_folders(void);
+json_object *removal_list_dirs(void);

@@ -2,7 +2,7 @@
 
 #include <time.h>
 
-#include "schema/schemas.h"
+#include "lib/db/schemas.h"
 
 void change_note(const char *user) {
     db_run("INSERT INTO changes (name, serial) VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET "

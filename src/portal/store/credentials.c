@@ -1,13 +1,13 @@
 #include "portal/store/credentials.h"
-#include "protocol/link/portal-link.h"
+#include "lib/contract/portal.h"
 
 #include <time.h>
 
-#include "base/log.h"
-#include "base/text.h"
-#include "job/db.h"
+#include "lib/base/log.h"
+#include "lib/base/text.h"
+#include "lib/db/db.h"
 #include "portal/store/changes.h"
-#include "portal/store/plan.h"
+#include "portal/store/settings.h"
 #include "portal/store/vault.h"
 
 static const char *context_of(const CredentialName *n) {
@@ -17,7 +17,7 @@ static const char *context_of(const CredentialName *n) {
 /* A grant has its URL inside, and the portal's registration is no person's. */
 static const char *destination_of(const CredentialName *n) {
     return *n->owner && strcmp(n->name, CREDENTIAL_OAUTH) != 0
-               ? json_get_string(plan_find_server(n->server), "destination")
+               ? jtree_get_string(portal_settings_find_server(n->server), "destination")
                : "";
 }
 
@@ -35,7 +35,7 @@ const char *credential_fault(json_object *field, const char *value) {
         return scratch_printf("It may have at most %d bytes.", CREDENTIAL_SIZE_MAX);
     if (!text_is_printable(slice_of(value)))
         return "It must be one line of text, with no control character.";
-    return json_get_bool(field, "isOperand") && value[0] == '-'
+    return jtree_get_bool(field, "isOperand") && value[0] == '-'
                ? "It must not begin with a dash, since the server would take it for an option."
                : NULL;
 }
@@ -55,7 +55,7 @@ const char *credential_read(const CredentialName *n) {
     json_object *row = db_row("SELECT sealed FROM credentials WHERE owner = $1 AND server = $2 AND "
                               "name = $3 AND destination IN ($4, $5)",
                               n->owner, n->server, n->name, destination_of(n), program_of(n));
-    const char *value = row ? vault_open(json_get_string(row, "sealed"), context_of(n)) : NULL;
+    const char *value = row ? vault_open(jtree_get_string(row, "sealed"), context_of(n)) : NULL;
 
     if (row && !value)
         log_warning("%s's credential %s for server \"%s\" is damaged, and must be given again",
@@ -66,9 +66,9 @@ const char *credential_read(const CredentialName *n) {
 size_t credentials_remove(const CredentialName *n) {
     db_begin();
 
-    size_t count = json_length(db_rows("DELETE FROM credentials WHERE owner = $1 AND server = $2 "
-                                       "AND (name = $3 OR $3 = '') RETURNING name",
-                                       n->owner, n->server, n->name ?: ""));
+    size_t count = jtree_length(db_rows("DELETE FROM credentials WHERE owner = $1 AND server = $2 "
+                                        "AND (name = $3 OR $3 = '') RETURNING name",
+                                        n->owner, n->server, n->name ?: ""));
     if (count > 0 && *n->owner)
         change_note_credentials(n->owner);
     db_commit();
@@ -76,21 +76,21 @@ size_t credentials_remove(const CredentialName *n) {
 }
 
 static const char *why_unused(json_object *row) {
-    CredentialName n = {json_get_string(row, "user"), json_get_string(row, "server"),
-                        json_get_string(row, "name")};
-    const char *destination = json_get_string(row, "destination");
-    json_object *server = plan_find_server(n.server);
+    CredentialName n = {jtree_get_string(row, "user"), jtree_get_string(row, "server"),
+                        jtree_get_string(row, "name")};
+    const char *destination = jtree_get_string(row, "destination");
+    json_object *server = portal_settings_find_server(n.server);
 
     if (!server)
         return "no server of that name needs credentials";
-    if (strcmp(plan_follow_link(n.owner), n.owner) != 0)
+    if (strcmp(portal_settings_follow_link(n.owner), n.owner) != 0)
         return "its owner now goes by another name (auth.links)";
     if (strcmp(n.name, CREDENTIAL_OAUTH) == 0
             ? !vault_problem() && !credential_read_grant(n.owner, server)
             : *destination && strcmp(destination, destination_of(&n)) != 0 &&
                   strcmp(destination, program_of(&n)) != 0)
         return "the server is now another program, or at another address";
-    return json_get_int(row, "stalled") > 0 ? "the issuer refuses to refresh it" : NULL;
+    return jtree_get_int(row, "stalled") > 0 ? "the issuer refuses to refresh it" : NULL;
 }
 
 json_object *credentials_list(const char *owner) {
@@ -99,8 +99,8 @@ json_object *credentials_list(const char *owner) {
         "WHERE owner <> '' AND (owner = $1 OR $1 = '') ORDER BY owner, server, name",
         owner);
 
-    JSON_FOREACH(row, rows) {
-        json_put_string(row, "unused", why_unused(row));
+    JTREE_FOREACH(row, rows) {
+        jtree_put_string(row, "unused", why_unused(row));
         json_object_object_del(row, "destination");
         json_object_object_del(row, "stalled");
     }
@@ -113,23 +113,23 @@ void credentials_bind(void) {
     if (!db_row("SELECT 1 FROM credentials WHERE " UNBOUND " LIMIT 1"))
         return;
     db_begin();
-    JSON_FOREACH(server, plan.servers)
+    JTREE_FOREACH(server, portal_settings.servers)
         db_run("UPDATE credentials SET destination = $2 WHERE server = $1 AND " UNBOUND,
-               json_get_string(server, "name"), json_get_string(server, "destination"));
-    if (json_get_bool(plan.all, "isComplete"))
+               jtree_get_string(server, "name"), jtree_get_string(server, "destination"));
+    if (jtree_get_bool(portal_settings.all, "isComplete"))
         db_run("UPDATE credentials SET destination = 'a server that is gone' WHERE " UNBOUND);
     db_commit();
 }
 
 bool credential_is_stalled(const char *owner, json_object *server) {
     return db_row("SELECT 1 FROM credentials WHERE owner = $1 AND server = $2 AND stalled > 0",
-                  owner, json_get_string(server, "name"));
+                  owner, jtree_get_string(server, "name"));
 }
 
 json_object *credential_read_grant(const char *owner, json_object *server) {
-    Slice url = json_get_bytes(json_member(server, "oauth", json_type_object), "url");
-    json_object *grant = scratch_json(json_parse(slice_of(credential_read(
-        &(CredentialName){owner, json_get_string(server, "name"), CREDENTIAL_OAUTH}))));
+    Slice url = jtree_get_bytes(jtree_member(server, "oauth", json_type_object), "url");
+    json_object *grant = scratch_json(jtree_parse(slice_of(credential_read(
+        &(CredentialName){owner, jtree_get_string(server, "name"), CREDENTIAL_OAUTH}))));
 
-    return url.size > 0 && slice_equal(json_get_bytes(grant, "url"), url) ? grant : NULL;
+    return url.size > 0 && slice_equal(jtree_get_bytes(grant, "url"), url) ? grant : NULL;
 }

@@ -2,12 +2,12 @@
  */
 #pragma once
 
-#include "base/json.h"
+#include "lib/json/json-tree.h"
 
 #define CREDENTIAL_SIZE_MAX 8192
 
-/* No ${user.NAME} can have this name. Its value is a grant, as oauth/grant.h has it, with the "url"
- * that it is for and an "account" id. */
+/* No ${user.NAME} can have this name. Its value is a grant, as lib/oauth/grant.h has it, with the
+ * "url" that it is for and an "account" id. */
 #define CREDENTIAL_OAUTH "(oauth)"
 
 /* The owner of the portal's own registration at a remote server's issuer. */

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "base/json.h"
+#include "lib/json/json-tree.h"
 
 #define PERSONAL_TOKENS_MAX 50
 

@@ -3,8 +3,8 @@
 #include <sodium.h>
 #include <time.h>
 
-#include "job/db.h"
-#include "portal/store/plan.h"
+#include "lib/db/db.h"
+#include "portal/store/settings.h"
 
 #define CHARACTERS_MIN 8
 #define SIZE_MAX_BYTES 1024
@@ -44,15 +44,15 @@ const char *password_hash(const char *password) {
 
 /* Each guess counts before it is tried, or many at once would all pass. */
 static int64_t count(const char *key, int change) {
-    return json_get_int(
+    return jtree_get_int(
         db_row("INSERT INTO guesses VALUES ($1, $2, $3) ON CONFLICT (hash) DO UPDATE SET failures "
                "= guesses.failures + excluded.failures RETURNING failures",
                scratch_hash(key), scratch_number(change),
-               scratch_number(time(NULL) + GUESS_WINDOW_MINUTES * MINUTE_SECONDS)),
+               scratch_number(time(NULL) + ATTEMPT_WINDOW_MINUTES * MINUTE_SECONDS)),
         "failures");
 }
 
-GuessResult password_try(const Guess *g, const char *hash) {
+PasswordResult password_try(const PasswordAttempt *g, const char *hash) {
     const char *name = scratch_printf("name\n%s", g->user),
                *address = scratch_printf("address\n%s", g->address);
     const char *own = scratch_printf("%s\n%s", name, g->known_browser ?: address);
@@ -70,12 +70,12 @@ GuessResult password_try(const Guess *g, const char *hash) {
     }
     db_commit();
     if (!may_try)
-        return GUESS_NOT_TRIED;
+        return PASSWORD_NOT_TRIED;
 
     if (!*hash)
         password_hash(g->password);
     if (!*hash || crypto_pwhash_str_verify(hash, g->password, strlen(g->password)) != 0)
-        return GUESS_WRONG;
+        return PASSWORD_WRONG;
 
     db_begin();
     db_run("DELETE FROM guesses WHERE hash = $1", scratch_hash(own));
@@ -84,5 +84,5 @@ GuessResult password_try(const Guess *g, const char *hash) {
         count(name, -1);
     }
     db_commit();
-    return GUESS_RIGHT;
+    return PASSWORD_RIGHT;
 }

@@ -5,14 +5,14 @@
 const char *password_fault(const char *password, const char *user);
 const char *password_hash(const char *password);
 
-typedef struct Guess {
+typedef struct PasswordAttempt {
     const char *user, *password, *address;
     const char *known_browser; /* its cookie, if it has signed in as that user before; or NULL */
-} Guess;
+} PasswordAttempt;
 
-typedef enum GuessResult { GUESS_RIGHT, GUESS_WRONG, GUESS_NOT_TRIED } GuessResult;
+typedef enum PasswordResult { PASSWORD_RIGHT, PASSWORD_WRONG, PASSWORD_NOT_TRIED } PasswordResult;
 
-#define GUESS_WINDOW_MINUTES 15
+#define ATTEMPT_WINDOW_MINUTES 15
 
 /* `hash` is empty if there is no such person, and that takes just as long. */
-GuessResult password_try(const Guess *guess, const char *hash);
+PasswordResult password_try(const PasswordAttempt *attempt, const char *hash);

@@ -3,13 +3,13 @@
 #include <fnmatch.h>
 #include <time.h>
 
-#include "base/log.h"
-#include "base/text.h"
-#include "job/db.h"
+#include "lib/auth/user.h"
+#include "lib/base/log.h"
+#include "lib/base/text.h"
+#include "lib/db/db.h"
 #include "portal/store/changes.h"
-#include "portal/store/plan.h"
+#include "portal/store/settings.h"
 #include "portal/store/tickets.h"
-#include "protocol/token/user.h"
 
 #define GROUPS_MAX 100
 #define GROUP_SIZE_MAX 128
@@ -20,36 +20,39 @@ static void write_claims(Buffer *out, Slice groups) {
 }
 
 /* A pattern with no prefix is for the verified email address. */
-static bool fits_setting(const Vouched *v, const char *setting) {
+static bool fits_setting(const ProviderClaims *req, const char *setting) {
     AUTO_BUFFER Buffer claims = {0};
 
-    write_claims(&claims, slice_of(v->groups));
-    JSON_FOREACH(item, json_member(plan.oidc, setting, json_type_array)) {
+    write_claims(&claims, slice_of(req->groups));
+    JTREE_FOREACH(item, jtree_member(portal_settings.oidc, setting, json_type_array)) {
         const char *pattern = json_object_get_string(item);
 
-        if (user_fits(pattern, slice_of(v->login), buffer_slice(&claims)) ||
-            (*v->email && !strchr(pattern, ':') &&
-             fnmatch(pattern, v->email, FNM_NOESCAPE | FNM_CASEFOLD) == 0))
+        if (user_fits(pattern, slice_of(req->login), buffer_slice(&claims)) ||
+            (*req->email && !strchr(pattern, ':') &&
+             fnmatch(pattern, req->email, FNM_NOESCAPE | FNM_CASEFOLD) == 0))
             return true;
     }
     return false;
 }
 
 static json_object *complete(json_object *row) {
-    Vouched v = {json_get_string(row, "login"), json_get_string(row, "email"),
-                 json_get_string(row, "provider_groups")};
-    const char *issuer = json_get_string(row, "issuer");
-    bool is_vouched = *issuer && strcmp(issuer, json_get_string(plan.oidc, "issuer")) == 0 &&
-                      fits_setting(&v, "allow") &&
-                      strcmp(plan_follow_link(v.login), json_get_string(row, "name")) == 0;
+    ProviderClaims req = {jtree_get_string(row, "login"), jtree_get_string(row, "email"),
+                          jtree_get_string(row, "provider_groups")};
+    const char *issuer = jtree_get_string(row, "issuer");
+    bool is_vouched =
+        *issuer && strcmp(issuer, jtree_get_string(portal_settings.oidc, "issuer")) == 0 &&
+        fits_setting(&req, "allow") &&
+        strcmp(portal_settings_follow_link(req.login), jtree_get_string(row, "name")) == 0;
 
-    json_put_lines(row, "groups",
-                   slice_of(scratch_printf("%s%s", json_get_string(row, "own_groups"), v.groups)));
-    json_put_bool(row, "isAdmin",
-                  json_get_int(row, "is_admin") || (is_vouched && fits_setting(&v, "admins")));
-    json_put_int(row, "until",
-                 is_vouched ? json_get_int(row, "signed_in") + json_get_int(plan.oidc, "maxAge")
-                 : *issuer  ? 1
+    jtree_put_lines(
+        row, "groups",
+        slice_of(scratch_printf("%s%s", jtree_get_string(row, "own_groups"), req.groups)));
+    jtree_put_bool(row, "isAdmin",
+                   jtree_get_int(row, "is_admin") || (is_vouched && fits_setting(&req, "admins")));
+    jtree_put_int(row, "until",
+                  is_vouched ? jtree_get_int(row, "signed_in") +
+                                   jtree_get_int(portal_settings.oidc, "maxAge")
+                  : *issuer ? 1
                             : 0);
     return row;
 }
@@ -61,7 +64,7 @@ json_object *person_find(const char *name) {
 json_object *people_list(void) {
     json_object *rows = db_rows("SELECT * FROM people ORDER BY name");
 
-    JSON_FOREACH(row, rows)
+    JTREE_FOREACH(row, rows)
         complete(row);
     return rows;
 }
@@ -71,21 +74,22 @@ bool people_have_passwords(void) {
 }
 
 bool person_has_lapsed(json_object *person) {
-    return json_get_int(person, "until") > 0 && json_get_int(person, "until") <= time(NULL);
+    return jtree_get_int(person, "until") > 0 && jtree_get_int(person, "until") <= time(NULL);
 }
 
 const char *person_state(json_object *person) {
-    if (*json_get_string(person, "password") || *json_get_string(person, "issuer"))
+    if (*jtree_get_string(person, "password") || *jtree_get_string(person, "issuer"))
         return person_has_lapsed(person) ? "lapsed" : "active";
-    return tickets_exist(TICKET_INVITATION, json_get_string(person, "name")) ? "invited"
-                                                                             : "invitation expired";
+    return tickets_exist(TICKET_INVITATION, jtree_get_string(person, "name"))
+               ? "invited"
+               : "invitation expired";
 }
 
 const char *person_claims(json_object *person) {
     Buffer claims = {0};
 
-    write_claims(&claims, json_get_bytes(person, "own_groups"));
-    write_claims(&claims, json_get_bytes(person, "provider_groups"));
+    write_claims(&claims, jtree_get_bytes(person, "own_groups"));
+    write_claims(&claims, jtree_get_bytes(person, "provider_groups"));
     return scratch_take_buffer(&claims);
 }
 
@@ -148,7 +152,7 @@ const char *person_invite(const char *name) {
 
     const char *secret = ticket_issue(TICKET_INVITATION, name, NULL);
     db_commit();
-    return plan_url_of(scratch_printf("/sign/invitation?key=%s", secret));
+    return portal_url_of(scratch_printf("/sign/invitation?key=%s", secret));
 }
 
 bool person_remove(const char *name) {
@@ -168,22 +172,23 @@ bool person_remove(const char *name) {
     return is_known;
 }
 
-json_object *person_take_vouched(const Vouched *v, const char **refusal) {
-    const char *name = plan_follow_link(v->login), *issuer = json_get_string(plan.oidc, "issuer");
-    bool is_allowed = fits_setting(v, "allow");
+json_object *person_take_claims(const ProviderClaims *req, const char **refusal) {
+    const char *name = portal_settings_follow_link(req->login),
+               *issuer = jtree_get_string(portal_settings.oidc, "issuer");
+    bool is_allowed = fits_setting(req, "allow");
 
     db_begin();
 
-    const char *earlier = json_get_string(person_find(name), "issuer");
+    const char *earlier = jtree_get_string(person_find(name), "issuer");
     /* Two providers may well have the same SUB for two people. A link is the administrator's word.
      */
-    bool is_another = *earlier && strcmp(earlier, issuer) != 0 && strcmp(name, v->login) == 0;
+    bool is_another = *earlier && strcmp(earlier, issuer) != 0 && strcmp(name, req->login) == 0;
     if (is_allowed)
         person_add(name, "", false);
     if (!is_another && (is_allowed || *earlier)) {
         db_run("UPDATE people SET password = '', issuer = $2, login = $3, email = $4, "
                "provider_groups = $5, signed_in = $6 WHERE name = $1",
-               name, issuer, v->login, v->email, v->groups, scratch_number(time(NULL)));
+               name, issuer, req->login, req->email, req->groups, scratch_number(time(NULL)));
         tickets_drop(TICKET_INVITATION, name);
         change_note(name);
     }

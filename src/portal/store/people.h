@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "base/json.h"
+#include "lib/json/json-tree.h"
 
 json_object *person_find(const char *name);
 json_object *people_list(void);
@@ -34,13 +34,13 @@ const char *person_invite(const char *name);
 bool person_remove(const char *name);
 
 /* What the provider has said of somebody. */
-typedef struct Vouched {
+typedef struct ProviderClaims {
     const char *login;  /* "oidc:SUB" */
     const char *email;  /* empty unless it is verified */
     const char *groups; /* a line each */
-} Vouched;
+} ProviderClaims;
 
 /* Gives the person, or NULL and a `refusal`. One whom the provider no longer lets in lapses at
  * once. */
-json_object *person_take_vouched(const Vouched *vouched, const char **refusal);
+json_object *person_take_claims(const ProviderClaims *claims, const char **refusal);
 void person_note_sign_in(const char *name);

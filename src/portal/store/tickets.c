@@ -2,9 +2,9 @@
 
 #include <time.h>
 
-#include "base/secret.h"
-#include "job/db.h"
-#include "portal/store/plan.h"
+#include "lib/base/secret.h"
+#include "lib/db/db.h"
+#include "portal/store/settings.h"
 
 #define EACH_PERSONS_MAX "50"
 
@@ -17,7 +17,7 @@ static const struct {
     [TICKET_INVITATION] = {"invitation", 7 * DAY_SECONDS},
     [TICKET_CONSENT] = {"consent", 30 * MINUTE_SECONDS},
     [TICKET_CODE] = {"code", 2 * MINUTE_SECONDS},
-    [TICKET_REMOTE_VISIT] = {"visit", 30 * MINUTE_SECONDS},
+    [TICKET_REMOTE_AUTHORIZATION] = {"visit", 30 * MINUTE_SECONDS},
 };
 
 int64_t ticket_lifetime(TicketKind kind) {
@@ -43,9 +43,9 @@ json_object *ticket_find(TicketKind kind, const char *secret) {
     json_object *row =
         db_row("SELECT owner, data FROM tickets WHERE hash = $1 AND kind = $2 AND expires > $3",
                scratch_hash(secret), kinds[kind].name, scratch_number(time(NULL)));
-    json_object *data = scratch_json(json_parse(json_get_bytes(row, "data")));
+    json_object *data = scratch_json(jtree_parse(jtree_get_bytes(row, "data")));
 
-    json_put_bytes(data, "owner", json_get_bytes(row, "owner"));
+    jtree_put_bytes(data, "owner", jtree_get_bytes(row, "owner"));
     return data;
 }
 

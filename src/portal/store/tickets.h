@@ -1,7 +1,7 @@
 /* Secrets that stand for something of one person's for a while: in a cookie, a link or a form. */
 #pragma once
 
-#include "base/json.h"
+#include "lib/json/json-tree.h"
 
 typedef enum TicketKind {
     TICKET_SIGN_IN,
@@ -9,7 +9,7 @@ typedef enum TicketKind {
     TICKET_INVITATION,
     TICKET_CONSENT, /* a client's request, while the person is asked */
     TICKET_CODE,
-    TICKET_REMOTE_VISIT, /* the person is away at a remote server's issuer */
+    TICKET_REMOTE_AUTHORIZATION, /* the person is away at a remote server's issuer */
 } TicketKind;
 
 /* Gives the secret. `data` may be NULL. A person's oldest of that kind make way. */

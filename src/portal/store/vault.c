@@ -4,10 +4,10 @@
 #include <fcntl.h>
 #include <sodium.h>
 
-#include "base/path.h"
-#include "base/text.h"
-#include "job/db.h"
-#include "portal/store/plan.h"
+#include "lib/base/path.h"
+#include "lib/base/text.h"
+#include "lib/db/db.h"
+#include "portal/store/settings.h"
 
 #define KEY_FILE "credentials.key"
 #define NONCE_SIZE crypto_aead_xchacha20poly1305_ietf_NPUBBYTES
@@ -32,7 +32,7 @@ static int read_key(const char *path) {
 }
 
 static const char *wanted_hash(void) {
-    return json_get_bytes(db_row("SELECT hash FROM sealing"), "hash").data;
+    return jtree_get_bytes(db_row("SELECT hash FROM sealing"), "hash").data;
 }
 
 /* A key that is lost can be replaced once nothing is left that was sealed with it. In a cluster,
@@ -60,7 +60,7 @@ static int choose_key(const char *path) {
 }
 
 const char *vault_problem(void) {
-    const char *path = scratch_take(path_join(plan.state, KEY_FILE));
+    const char *path = scratch_take(path_join(portal_settings.state, KEY_FILE));
     int r = has_key ? 0 : read_key(path);
 
     if (!has_key && may_choose_key(r))

@@ -1,0 +1,163 @@
+#include "tools.h"
+
+#include <math.h>
+#include <stdio.h>
+
+#include "lib/base/clock.h"
+#include "lib/base/list.h"
+#include "lib/json/json-text.h"
+#include "lib/mcp/jsonrpc.h"
+
+const char tools_list[] =
+    "\"tools\":["
+    "{\"name\":\"echo\",\"description\":\"Returns the message.\",\"inputSchema\":{\"type\":"
+    "\"object\",\"properties\":{\"message\":{\"type\":\"string\"}},\"required\":[\"message\"]}},"
+    "{\"name\":\"add\",\"description\":\"Adds two numbers.\",\"inputSchema\":{\"type\":\"object\","
+    "\"properties\":{\"a\":{\"type\":\"number\"},\"b\":{\"type\":\"number\"}},"
+    "\"required\":[\"a\",\"b\"]}},"
+    "{\"name\":\"slow\",\"description\":\"Takes its time, and reports progress.\",\"inputSchema\":"
+    "{\"type\":\"object\",\"properties\":{"
+    "\"seconds\":{\"type\":\"number\",\"minimum\":0,\"maximum\":3600,\"default\":3},"
+    "\"steps\":{\"type\":\"integer\",\"minimum\":1,\"maximum\":1000,\"default\":3}}}}]";
+
+/* A call of the slow tool. */
+typedef struct SlowCall {
+    List node;
+    char *id, *progress_token;
+    bool stateless;
+    unsigned step, steps;
+    usec_t interval, due;
+} SlowCall;
+
+static List jobs = LIST_INIT(jobs);
+
+/* Whom a result is for. */
+typedef struct DemoClient {
+    Slice id;
+    bool stateless;
+} DemoClient;
+
+/* `text` is a JSON string. */
+static void write_text_result(Buffer *out, DemoClient asker, Slice text, bool is_error) {
+    buffer_append(out, SLICE("{\"jsonrpc\":\"2.0\",\"id\":"));
+    buffer_append(out, asker.id);
+    buffer_append(out, asker.stateless ? SLICE(",\"result\":{\"resultType\":\"complete\",")
+                                       : SLICE(",\"result\":{"));
+    buffer_append(out, SLICE("\"content\":[{\"type\":\"text\",\"text\":"));
+    buffer_append(out, text);
+    buffer_append(out, is_error ? SLICE("}],\"isError\":true}}\n") : SLICE("}]}}\n"));
+}
+
+/* NAN if the argument is there and is no number. */
+static double number_argument(Slice arguments, const char *name, double absent) {
+    Slice value = jtext_find(arguments, name);
+
+    return !value.data ? absent : jtext_is_number(value) ? strtod(value.data, NULL) : NAN;
+}
+
+static void call_echo(Buffer *out, DemoClient asker, Slice arguments) {
+    Slice message = jtext_find(arguments, "message");
+
+    if (jtext_is_string(message))
+        write_text_result(out, asker, message, false);
+    else
+        write_text_result(out, asker, SLICE("\"message must be a string\""), true);
+}
+
+static void call_add(Buffer *out, DemoClient asker, Slice arguments) {
+    double sum = number_argument(arguments, "a", NAN) + number_argument(arguments, "b", NAN);
+    char text[40];
+
+    snprintf(text, sizeof text, "\"%.15g\"", sum);
+    write_text_result(
+        out, asker, isnan(sum) ? SLICE("\"a and b must be numbers\"") : slice_of(text), isnan(sum));
+}
+
+static void job_free(SlowCall *job) {
+    list_remove(&job->node);
+    free(job->id);
+    free(job->progress_token);
+    free(job);
+}
+
+static void call_slow(Buffer *out, DemoClient asker, const Message *request, Slice arguments) {
+    double seconds = number_argument(arguments, "seconds", 3);
+    double steps = number_argument(arguments, "steps", 3);
+
+    if (!(seconds >= 0 && seconds <= 3600 && steps >= 1 && steps <= 1000)) {
+        write_text_result(out, asker, SLICE("\"seconds must be 0 to 3600, and steps 1 to 1000\""),
+                          true);
+        return;
+    }
+
+    SlowCall *job = calloc(1, sizeof *job);
+    if (!job) {
+        out->failed = true;
+        return;
+    }
+    list_init(&job->node);
+    list_append(&jobs, &job->node);
+    job->id = slice_dup(asker.id);
+    job->stateless = asker.stateless;
+    job->progress_token = slice_dup(message_get_id(request, FIELD_META_PROGRESS_TOKEN));
+    job->steps = (unsigned)steps;
+    job->interval = (usec_t)(seconds * SECOND) / job->steps;
+    job->due = clock_now() + job->interval;
+    if (!job->id || !job->progress_token) {
+        out->failed = true;
+        job_free(job);
+    }
+}
+
+void tools_call(Buffer *out, const Message *request) {
+    Slice arguments = message_get(request, FIELD_ARGUMENTS);
+    DemoClient asker = {message_get(request, FIELD_ID), message_has(request, FIELD_META_VERSION)};
+    char storage[8];
+    Slice name = jtext_string_content(message_get(request, FIELD_NAME), storage, sizeof storage);
+
+    if (slice_is(name, "echo")) {
+        call_echo(out, asker, arguments);
+    } else if (slice_is(name, "add")) {
+        call_add(out, asker, arguments);
+    } else if (slice_is(name, "slow")) {
+        call_slow(out, asker, request, arguments);
+    } else {
+        jsonrpc_write_error(out, asker.id, JSONRPC_INVALID_PARAMS, "Unknown tool");
+        buffer_append_char(out, '\n');
+    }
+}
+
+void tools_cancel(Slice id) {
+    LIST_FOREACH(SlowCall, job, &jobs, node)
+        if (slice_is(id, job->id))
+            job_free(job);
+}
+
+int tools_next_timeout(void) {
+    usec_t first = UINT64_MAX;
+
+    LIST_FOREACH(SlowCall, job, &jobs, node)
+        first = MIN(first, job->due);
+    return list_empty(&jobs) ? -1 : clock_msec_until(first);
+}
+
+void tools_advance(Buffer *out) {
+    LIST_FOREACH(SlowCall, job, &jobs, node) {
+        if (job->due > clock_now())
+            continue;
+        if (job->step == job->steps) {
+            write_text_result(out, (DemoClient){slice_of(job->id), job->stateless},
+                              SLICE("\"done\""), false);
+            job_free(job);
+            continue;
+        }
+
+        if (++job->step < job->steps)
+            job->due += job->interval;
+        if (*job->progress_token)
+            buffer_printf(out,
+                          "{\"jsonrpc\":\"2.0\",\"method\":\"notifications/progress\",\"params\":"
+                          "{\"progressToken\":%s,\"progress\":%u,\"total\":%u}}\n",
+                          job->progress_token, job->step, job->steps);
+    }
+}

@@ -1,7 +1,0 @@
-#pragma once
-
-#include "cli/commands.h"
-#include "config/document.h"
-
-/* All of 'mcp-relay check'. With `json` it prints nothing on standard output. */
-Report check_configuration(const Arguments *arguments);

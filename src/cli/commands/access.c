@@ -1,0 +1,147 @@
+/* mcp-relay access. The front says who the user is and the pools what they may do, each by the code
+ * that serves requests. */
+#include "cli/common/arguments.h"
+#include "cli/common/instance.h"
+#include "cli/common/text-table.h"
+#include "lib/base/log.h"
+#include "lib/base/strv.h"
+
+/* The pool keeps the deadlines. This is for a pool that hangs. */
+#define PROBE_TIME (3600 * SECOND)
+
+static json_object *request_for(const char *command, json_object *identity) {
+    json_object *request = control_request(command);
+
+    jtree_put_bytes(request, "user", jtree_get_bytes(identity, "user"));
+    jtree_put_bytes(request, "claims", jtree_get_bytes(identity, "claims"));
+    return request;
+}
+
+/* Only the server knows its tools, so it is started for this. */
+static json_object *probe_for_tools(json_object *identity, ControlTarget target,
+                                    json_object *server) {
+    AUTO_JTREE json_object *probe = request_for("probe", identity), *found = NULL;
+
+    jtree_put_bytes(probe, "server", jtree_get_bytes(server, "name"));
+    target.timeout = PROBE_TIME;
+
+    int r = control_ask(&target, probe, &found);
+    if (jtree_get_bool(found, "ok"))
+        return json_object_get(jtree_member(found, "tools", json_type_array));
+    jtree_put_text(
+        server, "toolsUnknown",
+        r < 0 ? slice_of(control_explain(r))
+              : jtree_get_bytes(found, *jtree_get_string(found, "error") ? "error" : "failure"));
+    return NULL;
+}
+
+static void add_tools(json_object *identity, ControlTarget target, json_object *server) {
+    AUTO_JTREE json_object *request = request_for("access", identity);
+    AUTO_JTREE json_object *tools =
+        json_object_get(jtree_member(server, "toolNames", json_type_array))
+            ?: probe_for_tools(identity, target, server);
+    Slice name = jtree_get_bytes(server, "name");
+
+    if (!tools)
+        return;
+    jtree_put_bytes(request, "server", name);
+    jtree_put(request, "tools", json_object_get(tools));
+
+    AUTO_JTREE json_object *reply = control_command(&target, request);
+    jtree_put(server, "tools", json_object_get(jtree_member(reply, "tools", json_type_array)));
+}
+
+static void add_row(TextTable *t, json_object *server, json_object *tool) {
+    text_table_add(t, "%s", jtree_get_string(server, "name"));
+    text_table_add(t, "%s%s%s", jtree_get_string(tool, "name"),
+                   *jtree_get_string(tool, "listedAs") ? " as " : "",
+                   jtree_get_string(tool, "listedAs"));
+    text_table_add(t, "%s", jtree_get_bool(tool ?: server, "allowed") ? "yes" : "no");
+    if (!tool && *jtree_get_string(server, "usersEntry") && jtree_get_bool(server, "allowed"))
+        text_table_add(t, "%s; the entry \"%s\" in users applies", jtree_get_string(server, "rule"),
+                       jtree_get_string(server, "usersEntry"));
+    else
+        text_table_add(t, "%s", jtree_get_string(tool ?: server, "rule"));
+}
+
+static void print_access(json_object *servers) {
+    TextTable t;
+
+    text_table_init(&t, (const char *[]){"SERVER", "TOOL", "ALLOWED", "BECAUSE", NULL});
+    JTREE_FOREACH(server, servers) {
+        add_row(&t, server, NULL);
+        JTREE_FOREACH(tool, jtree_member(server, "tools", json_type_array))
+            add_row(&t, server, tool);
+    }
+    text_table_print(&t);
+    JTREE_FOREACH(server, servers)
+        if (jtree_get_bool(server, "allowed") &&
+            FITS_ANY(jtree_get_string(server, "credentials"), "missing", "refused"))
+            print_escaped("%s: no call works, since this user's credentials for it are %s",
+                          jtree_get_string(server, "name"),
+                          jtree_get_string(server, "credentials"));
+        else if (*jtree_get_string(server, "toolsUnknown"))
+            print_escaped("%s: its tools are not known: %s", jtree_get_string(server, "name"),
+                          jtree_get_string(server, "toolsUnknown"));
+}
+
+static void describe_identity(const Arguments *arguments, json_object *identity, json_object *out) {
+    jtree_put_text(out, "user", jtree_get_bytes(identity, "user"));
+    jtree_put_lines(out, "claims", jtree_get_bytes(identity, "claims"));
+    jtree_put_bool(out, "known", !*jtree_get_string(identity, "unknown"));
+    jtree_put(out, "hubs", json_object_get(jtree_member(identity, "hubs", json_type_array)));
+    if (*jtree_get_string(identity, "remark"))
+        log_info("%s", jtree_get_string(identity, "remark"));
+    if (*jtree_get_string(identity, "unknown"))
+        log_line(arguments->claims.size > 0 ? LOG_WARNING : LOG_ERR,
+                 "the user \"%s\" is unknown: %s", arguments->operand,
+                 jtree_get_string(identity, "unknown"));
+}
+
+static void print_hubs(json_object *hubs) {
+    JTREE_FOREACH(hub, hubs)
+        if (!jtree_get_bool(hub, "allowed"))
+            print_escaped("hub %s: closed to this user (allow)", jtree_get_string(hub, "name"));
+        else if (jtree_get_bool(hub, "limitsTools"))
+            print_escaped("hub %s: its own \"tools\" may close more of these there",
+                          jtree_get_string(hub, "name"));
+}
+
+bool command_access(const Arguments *arguments, json_object *out) {
+    CLEANUP(instance_clear) Instance instance = {0};
+    AUTO_JTREE json_object *identity =
+        instance_find(arguments, &instance)
+            ? instance_identify(&instance, arguments->operand, buffer_slice(&arguments->claims))
+            : NULL;
+    AUTO_JTREE json_object *request = request_for("access", identity);
+    AUTO_STRV char **pools = NULL;
+
+    if (!identity)
+        return false;
+    describe_identity(arguments, identity, out);
+
+    json_object *servers = jtree_add_array(out, "servers");
+    /* With claims, the question is what somebody with those would get. */
+    if (!jtree_get_bool(out, "known") && arguments->claims.size == 0)
+        return false;
+
+    bool complete = instance_list_pools(&instance, &pools);
+    for (char **pool = pools; pool && *pool; pool++) {
+        ControlTarget target = instance_target(&instance, *pool);
+        AUTO_JTREE json_object *reply = control_command(&target, request);
+
+        complete &= reply != NULL;
+        JTREE_FOREACH(server, jtree_member(reply, "servers", json_type_array)) {
+            jtree_put_text(server, "pool", slice_of(*pool));
+            if (jtree_get_bool(server, "allowed"))
+                add_tools(identity, target, server);
+            json_object_object_del(server, "toolNames");
+            jtree_append(servers, json_object_get(server));
+        }
+    }
+    if (!arguments->json) {
+        print_access(servers);
+        print_hubs(jtree_member(identity, "hubs", json_type_array));
+    }
+    return complete;
+}

@@ -1,0 +1,331 @@
+/* mcp-relay add, and mcp-relay remove. */
+#include <errno.h>
+#include <stdio.h>
+
+#include "cli/check/probe.h"
+#include "cli/check/sandbox-check.h"
+#include "cli/commands/new-entry.h"
+#include "cli/commands/pool-file.h"
+#include "cli/commands/registry.h"
+#include "cli/common/pool-paths.h"
+#include "cli/common/progress.h"
+#include "cli/common/text-table.h"
+#include "lib/base/log.h"
+#include "lib/base/path.h"
+#include "lib/base/strv.h"
+#include "lib/config/pool-edit.h"
+#include "lib/config/pool-source.h"
+#include "lib/contract/connect.h"
+#include "lib/json/json-text.h"
+
+typedef struct Addition {
+    const Arguments *arguments;
+    ConfigLocation location;
+    PoolFile file;
+    Buffer original; /* the file's text */
+    NewEntry entry;
+    PoolConfig pool; /* as it is to be */
+    bool is_probed;
+} Addition;
+
+static void addition_clear(Addition *a) {
+    new_entry_clear(&a->entry);
+    pool_config_clear(&a->pool);
+    buffer_clear(&a->original);
+    pool_file_clear(&a->file);
+    config_location_clear(&a->location);
+}
+
+/* Also of an entry that is disabled or skipped. */
+static const PoolConfig *find_pool_with(const RelayConfig *relay, const char *name) {
+    for (const PoolConfig *pool = relay->pools; pool < relay->pools + relay->n_pools; pool++)
+        if (pool_config_find(pool, name) || strv_contains(pool->unserved_entries, name))
+            return pool;
+    return NULL;
+}
+
+static json_object *read_server_json(const char *path) {
+    CLEANUP(document_clear) Document d = {0};
+    Report report = {0};
+
+    if (!document_load(&d, path, &report))
+        return NULL;
+
+    /* It may have been saved from the registry's answer. */
+    Slice inner = jtext_find(d.root, "server");
+    return jtree_parse(jtext_is_object(inner) ? inner : d.root);
+}
+
+static void derive(Addition *a, const char *reference) {
+    AUTO_JTREE json_object *server = NULL;
+    NewEntry *e = &a->entry;
+
+    if (FITS_ANY(reference, "npm:*", "pypi:*"))
+        new_entry_from_package(e, reference);
+    else if (FITS_ANY(reference, "http://*", "https://*"))
+        new_entry_from_url(e, reference);
+    else if (!FITS_ANY(reference, "*.json", "[!@./]*/?*"))
+        new_entry_refuse(e,
+                         "\"%s\" is not npm:PACKAGE, pypi:PACKAGE, a URL, a name in the registry "
+                         "such as com.example/server, or a server.json",
+                         reference);
+    else if ((server = FITS_ANY(reference, "*.json")
+                           ? read_server_json(reference)
+                           : registry_show(&a->location.relay, reference)))
+        new_entry_from_server_json(e, server);
+    else
+        e->is_faulty = true;
+}
+
+/* A folder that the operator names is meant to be seen. To change it takes a word more. */
+static void add_sandbox(Addition *a) {
+    Slice usual = jtext_find(jtext_find(a->file.document.root, "defaults"), "sandbox");
+    AUTO_STRV char **paths = NULL, **configuration = NULL;
+
+    if (a->entry.ecosystem == ECOSYSTEM_NONE || slice_is(usual, "false"))
+        return;
+    pool_paths_list_configuration(&a->location.relay, &configuration);
+    for (char *const *arg = a->arguments->command; arg && *arg; arg++)
+        if (**arg == '/' && access(*arg, F_OK) == 0 && !sandbox_holds_a_home(*arg) &&
+            strcmp(*arg, "/tmp") != 0 && !path_is_within_any(*arg, configuration) &&
+            !jtext_find(usual, "read").data && strv_push(&paths, slice_of(*arg)) == 0)
+            log_info("%s: its sandbox may read %s; to let it write there, change \"read\" to "
+                     "\"write\"",
+                     a->entry.name, *arg);
+    if (paths)
+        jtree_put_strv(jtree_add_object(a->entry.entry, "sandbox"), "read", paths);
+    else if (!usual.data)
+        jtree_put_bool(a->entry.entry, "sandbox", true);
+}
+
+static void read_draft(const Addition *a, Report *report, PoolConfig *pool) {
+    CLEANUP(document_clear) Document d = {0};
+    AUTO_JTREE json_object *source = json_object_new_object();
+
+    pool_file_put(&a->file, source);
+    if (pool_source_take(&d, source, report))
+        pool_config_read(
+            &d, &(PoolOptions){.has_auth = a->location.relay.has_auth, .may_hold_front = true},
+            pool);
+}
+
+/* A run may have variables that we lack, so other mistakes are left for its pool to report. */
+static bool draft_file(Addition *a) {
+    CLEANUP(pool_config_clear) PoolConfig again = {0};
+    PoolConfig names = {TAKE_PTR(a->pool.name) ?: strdup(a->file.pool),
+                        TAKE_PTR(a->pool.path) ?: strdup(a->file.path)};
+
+    buffer_reset(&a->file.text);
+    pool_edit_add(&a->file.text, &a->file.document, buffer_slice(&a->original), a->entry.name,
+                  a->entry.entry);
+    pool_config_clear(&a->pool);
+    a->pool = names;
+    read_draft(a, &(Report){.hide_warnings = true, .hide_errors = true}, &a->pool);
+    if (pool_config_find(&a->pool, a->entry.name))
+        return names.name && names.path;
+    read_draft(a, &(Report){0}, &again);
+    log_error("its entry would not be served");
+    return false;
+}
+
+static void add_secrets(Addition *a) {
+    Buffer *text = &a->file.secrets;
+
+    for (char **secret = a->entry.secrets; secret && *secret; secret++) {
+        size_t size = strcspn(*secret, "=");
+
+        buffer_printf(text, "%s%.*s='%s'\n",
+                      text->size > 0 && text->data[text->size - 1] != '\n' ? "\n" : "", (int)size,
+                      *secret, *secret + size + 1);
+    }
+}
+
+static json_object *describe_draft(const Addition *a) {
+    json_object *request = json_object_new_object();
+
+    pool_file_put(&a->file, request);
+    jtree_put_bytes(request, "server", slice_of(a->entry.name));
+    jtree_put_strv(request, "values", a->entry.values);
+    return request;
+}
+
+static bool has_values_for(const Addition *a, const ServerConfig *s) {
+    for (char **name = s->access.user_values; name && *name; name++)
+        if (!strv_env_get(a->entry.values, slice_of(*name)))
+            return false;
+    return !s->access.has_oauth;
+}
+
+static bool install(Addition *a, const Prober *prober, json_object *draft, json_object *out) {
+    json_object *package = prober_install(prober, draft);
+    const char *version = jtree_get_string(package, "version");
+
+    if (!jtree_put(out, "package", package))
+        return false;
+    if (package_version_is_valid(version))
+        new_entry_set_version(&a->entry, version);
+    return true;
+}
+
+static bool start(Addition *a, const Prober *prober, const ServerConfig *s, json_object *draft) {
+    AUTO_JTREE json_object *result = probe_once(prober, draft, 0);
+
+    if (a->entry.has_portal && strstr(jtree_get_string(result, "failure"), CONNECT_WANTS_OAUTH))
+        return jtree_put_bool(a->entry.entry, "oauth", true);
+    if (result && !a->arguments->json)
+        probe_print_result(s->name, result);
+    else if (result && !jtree_get_bool(result, "ok"))
+        log_error("%s: %s", s->name, jtree_get_string(result, "failure"));
+    fflush(stdout);
+    a->is_probed =
+        probe_report_closed_paths(prober, s, result) == 0 && jtree_get_bool(result, "ok");
+    return a->is_probed;
+}
+
+/* The next try is then with what the registry has by that time. */
+static void discard_install(const Prober *prober, const char *name) {
+    AUTO_JTREE json_object *request = package_request("uninstall", name), *reply = NULL;
+
+    if (jtree_put_bool(request, "unlessLocked", true))
+        reply = progress_await(&prober->target, request);
+}
+
+static bool try_in_pool(Addition *a, json_object *out) {
+    CLEANUP(prober_close)
+    Prober prober = {&a->location.relay, &a->pool, a->location.state, &a->location.instance,
+                     .may_restart = true};
+    const ServerConfig *s = pool_config_find(&a->pool, a->entry.name);
+    AUTO_JTREE json_object *draft = describe_draft(a), *marked = NULL;
+
+    if (!prober_open(&prober) ||
+        (server_config_is_installed(s) && !install(a, &prober, draft, out)))
+        return false;
+    if (has_values_for(a, s) && !start(a, &prober, s, draft)) {
+        if (server_config_is_installed(s))
+            discard_install(&prober, s->name);
+        return false;
+    }
+    if (a->is_probed && s->personal && server_config_is_installed(s) &&
+        jtree_put_bool(draft, "probed", true))
+        marked = prober_install(&prober, draft);
+    return draft_file(a);
+}
+
+static void tell_of_addition(const Addition *a, json_object *out) {
+    const char *name = a->entry.name;
+
+    jtree_put_text(out, "server", slice_of(name));
+    jtree_put_text(out, "pool", slice_of(a->file.pool));
+    jtree_put_text(out, "file", slice_of(a->file.path));
+    jtree_put_bool(out, "probed", a->is_probed);
+    jtree_put(out, "entry", json_object_get(a->entry.entry));
+    if (a->arguments->json)
+        return;
+    print_escaped("added %s to %s%s", name, a->file.path,
+                  a->location.instance.runtime ? ""
+                                               : "; no relay runs with that, so none was reloaded");
+    if (a->entry.secrets)
+        print_escaped("its secrets are in %s", a->file.secrets_path);
+    if (pool_config_find(&a->pool, name)->personal)
+        print_escaped("each person gives it their own credentials in the portal%s",
+                      a->entry.values ? "; those of --env are not stored" : "");
+    if (!a->is_probed)
+        print_escaped(
+            "%s is not probed, since that takes a person's credentials%s", name,
+            a->entry.ecosystem == ECOSYSTEM_NONE
+                ? ""
+                : ", and so autoUpdate skips it. 'mcp-relay update' with --env probes it");
+}
+
+static const char *choose_pool(const Arguments *arguments, const RelayConfig *relay) {
+    if (arguments->pool || relay->n_pools == 0 || relay_config_find_pool(relay, "default"))
+        return arguments->pool ?: "default";
+    if (relay->n_pools == 1)
+        return relay->pools[0].name;
+    log_error("there are several pools, and none is \"default\"; give --pool");
+    return NULL;
+}
+
+static bool open_for(Addition *a, const char *name) {
+    const char *pool = config_location_find(a->arguments, false, &a->location)
+                           ? choose_pool(a->arguments, &a->location.relay)
+                           : NULL;
+
+    if (!pool || !pool_file_open(&a->location, pool, &a->file))
+        return false;
+
+    const PoolConfig *rival = find_pool_with(&a->location.relay, name);
+    if (rival || pool_edit_has(&a->file.document, name)) {
+        log_error("%s has a server \"%s\" already", rival ? rival->path : a->file.path, name);
+        return false;
+    }
+    buffer_append(&a->original, buffer_slice(&a->file.text));
+    a->entry = (NewEntry){.name = name,
+                          .given = a->arguments->env,
+                          .args = a->arguments->command,
+                          .has_portal = a->location.relay.front.auth.has_portal,
+                          .stored = a->file.document.secrets,
+                          .text = buffer_string(&a->original),
+                          .entry = json_object_new_object()};
+    return a->entry.entry && !a->original.failed;
+}
+
+bool command_add(const Arguments *arguments, json_object *out) {
+    CLEANUP(addition_clear) Addition a = {arguments, .file.lock = -1};
+
+    if (!open_for(&a, arguments->operand))
+        return false;
+    derive(&a, arguments->more[0]);
+    if (!a.entry.is_faulty) {
+        add_sandbox(&a);
+        add_secrets(&a);
+    }
+    if (a.entry.is_faulty || !draft_file(&a) || !try_in_pool(&a, out)) {
+        log_error("nothing is saved");
+        return false;
+    }
+    if (!pool_file_commit(&a.file, &a.location))
+        return false;
+    tell_of_addition(&a, out);
+    return true;
+}
+
+bool command_remove(const Arguments *arguments, json_object *out) {
+    CLEANUP(config_location_clear) ConfigLocation location = {0};
+    CLEANUP(pool_file_clear) PoolFile file = {.lock = -1};
+    const char *name = arguments->operand;
+
+    if (!config_location_find(arguments, false, &location))
+        return false;
+
+    const PoolConfig *pool = find_pool_with(&location.relay, name);
+    if (pool && !pool_file_open(&location, pool->name, &file))
+        return false;
+    if (!pool || !pool_edit_has(&file.document, name)) {
+        if (!pool && location.relay.report.n_errors > 0)
+            log_error("\"%s\" is not found, but %s has mistakes, which 'mcp-relay check' shows",
+                      name, location.path);
+        else
+            log_error("%s has no server \"%s\"", location.path, name);
+        return false;
+    }
+
+    AUTO_BUFFER Buffer original = file.text;
+    file.text = (Buffer){0};
+    pool_edit_remove(&file.text, &file.document, buffer_slice(&original), name);
+    if (!pool_file_commit(&file, &location))
+        return false;
+    jtree_put_text(out, "server", slice_of(name));
+    jtree_put_text(out, "file", slice_of(file.path));
+    if (!arguments->json)
+        print_escaped("removed %s from %s; its users' data and its secrets in the .env file stay",
+                      name, file.path);
+    fflush(stdout);
+
+    const ServerConfig *s = pool_config_find(pool, name);
+    AUTO_JTREE json_object *request = package_request("uninstall", name), *reply = NULL;
+    ControlTarget target = instance_target(&location.instance, pool->name);
+    if (location.instance.runtime && s && server_config_is_installed(s))
+        reply = progress_await(&target, request);
+    return true;
+}

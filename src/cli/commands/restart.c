@@ -1,0 +1,65 @@
+/* mcp-relay restart. */
+#include "cli/common/pool-restart.h"
+#include "cli/common/relay-config.h"
+#include "cli/common/text-table.h"
+#include "cli/common/unit-drop-in.h"
+#include "lib/base/log.h"
+#include "lib/base/strv.h"
+
+/* The new pool reads the files afresh, and would serve nothing if they were bad. */
+static bool prepare(const Instance *instance, const char *pool) {
+    if (!instance->installed)
+        return instance_run_takes_its_files(instance);
+
+    CLEANUP(relay_config_clear)
+    RelayConfig relay = {.installed = true, .report.hide_warnings = true};
+    relay_config_load(&relay, PKGSYSCONFDIR, &(PoolOptions){.missing = MISSING_IS_FINE});
+    if (relay.report.n_errors > 0)
+        log_error(RELOAD_REFUSED);
+
+    const PoolConfig *config = relay_config_find_pool(&relay, pool);
+    return relay.report.n_errors == 0 && (!config || unit_drop_in_update(config));
+}
+
+static char *find_pool(const Instance *instance, const char *name) {
+    AUTO_STRV char **pools = NULL;
+
+    if (!instance_list_pools(instance, &pools))
+        return NULL;
+    if (strv_contains(pools, name))
+        return strdup(name);
+    log_error("there is no pool \"%s\"", name);
+    return NULL;
+}
+
+static bool restart_server(const Instance *instance, const char *pool, const char *server) {
+    AUTO_JTREE json_object *request = control_request("restart");
+    ControlTarget target = instance_target(instance, pool);
+
+    jtree_put_bytes(request, "server", slice_of(server));
+    AUTO_JTREE json_object *reply = control_command(&target, request);
+    return reply;
+}
+
+bool command_restart(const Arguments *arguments, json_object *out) {
+    CLEANUP(instance_clear) Instance instance = {0};
+    const char *server = arguments->operand;
+
+    if (!instance_find(arguments, &instance))
+        return false;
+
+    AUTO_FREE char *pool =
+        server ? instance_find_pool_of(&instance, server) : find_pool(&instance, arguments->pool);
+    if (!pool || !(server ? restart_server(&instance, pool, server)
+                          : prepare(&instance, pool) && restart_pool(&instance, pool)))
+        return false;
+
+    jtree_put_text(out, "pool", slice_of(pool));
+    jtree_put_bytes(out, "server", slice_of(server));
+    if (!arguments->json && server)
+        print_escaped("restarted %s: each of its processes stops when its calls have finished",
+                      server);
+    else if (!arguments->json)
+        print_escaped("restarted pool %s", pool);
+    return true;
+}

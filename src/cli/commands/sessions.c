@@ -1,0 +1,204 @@
+/* mcp-relay sessions, and mcp-relay kill. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "cli/common/instance.h"
+#include "cli/common/text-table.h"
+#include "lib/base/log.h"
+#include "lib/base/strv.h"
+#include "lib/config/hub-config.h"
+#include "lib/control/pool-status.h"
+
+#define PREFIX_MIN 4
+
+/* Gives the next page, or NULL after the last or a failure. `reply` is the one before. */
+static json_object *next_page(const ControlTarget *target, json_object *request, json_object *reply,
+                              bool *complete) {
+    AUTO_JTREE json_object *previous = reply;
+
+    if (previous && jtree_get_int(previous, "next") == 0)
+        return NULL;
+    jtree_put_int(request, "after", jtree_get_int(previous, "next"));
+    reply = control_command(target, request);
+    *complete &= reply != NULL;
+    return reply;
+}
+
+static void take_list(json_object *out, json_object *reply, const char *key, const char *pool,
+                      const char *server) {
+    json_object *list = jtree_member(out, key, json_type_array) ?: jtree_add_array(out, key);
+
+    JTREE_FOREACH(item, jtree_member(reply, key, json_type_array))
+        if (!server || strcmp(server, jtree_get_string(item, "server")) == 0) {
+            jtree_put_text(item, "pool", slice_of(pool));
+            jtree_append(list, json_object_get(item));
+        }
+}
+
+/* Adds "sessions" and "processes". Says whether every pool answered. */
+static bool collect(const Instance *instance, const char *server, const char *id,
+                    json_object *out) {
+    AUTO_JTREE json_object *request = control_request("sessions");
+    AUTO_STRV char **pools = NULL;
+    bool complete = instance_list_session_holders(instance, &pools);
+
+    jtree_add_array(out, "sessions");
+    jtree_put_bytes(request, "session", slice_of(id));
+    for (char **pool = pools; pool && *pool; pool++) {
+        ControlTarget target = instance_target(instance, *pool);
+
+        for (json_object *page = NULL; (page = next_page(&target, request, page, &complete));) {
+            take_list(out, page, "sessions", *pool, server);
+            take_list(out, page, "processes", *pool, server);
+        }
+    }
+    return complete;
+}
+
+/* Those that no line of a session accounts for. */
+static void print_processes(json_object *processes) {
+    bool any = false;
+    TextTable t;
+    ShortText age;
+
+    text_table_init(&t,
+                    (const char *[]){">PID", "SERVER", "USER", "HELD BY", ">CALLS", ">AGE", NULL});
+    JTREE_FOREACH(process, processes) {
+        bool is_stateless = jtree_get_bool(process, "stateless");
+
+        if (!is_stateless && jtree_get_int(process, "clients") > 0)
+            continue;
+        any = true;
+        text_table_add(&t, "%.0" PRId64, jtree_get_int(process, "pid"));
+        text_table_add(&t, "%s", jtree_get_string(process, "server"));
+        text_table_add(&t, "%s", jtree_get_string(process, "user"));
+        text_table_add(&t, "%s", is_stateless ? "stateless calls" : "no session");
+        text_table_add(&t, "%" PRId64, jtree_get_int(process, "callsInFlight"));
+        text_table_add(&t, "%s", format_age(jtree_get_double(process, "ageSeconds"), &age));
+    }
+    if (any) {
+        putchar('\n');
+        text_table_print(&t);
+    }
+    buffer_clear(&t.cells);
+}
+
+static void print_sessions(json_object *sessions) {
+    static const char *const texts[] = {"session", "server", "user", "address", "transport"};
+    TextTable t;
+    ShortText age;
+
+    text_table_init(&t, (const char *[]){"SESSION", "SERVER", "USER", "ADDRESS", "TRANSPORT",
+                                         ">PID", ">CALLS", ">AGE", ">IDLE", "CLIENT", NULL});
+    JTREE_FOREACH(session, sessions) {
+        for (size_t i = 0; i < ELEMENTSOF(texts); i++)
+            text_table_add(&t, "%s", jtree_get_string(session, texts[i]));
+        text_table_add(&t, "%.0" PRId64, jtree_get_int(session, "pid"));
+        text_table_add(&t, "%" PRId64, jtree_get_int(session, "callsInFlight"));
+        text_table_add(&t, "%s", format_age(jtree_get_double(session, "ageSeconds"), &age));
+        text_table_add(&t, "%s", format_age(jtree_get_double(session, "idleSeconds"), &age));
+        text_table_add(&t, "%s", jtree_get_string(session, "client"));
+    }
+    text_table_print(&t);
+}
+
+bool command_sessions(const Arguments *arguments, json_object *out) {
+    CLEANUP(instance_clear) Instance instance = {0};
+    AUTO_FREE char *pool = NULL;
+
+    if (!instance_find(arguments, &instance))
+        return false;
+
+    /* It may name a hub, and only where there is no session is it worth asking whether it is a
+     * server. */
+    bool complete = collect(&instance, arguments->operand, NULL, out);
+    if (arguments->operand && jtree_length(jtree_member(out, "sessions", json_type_array)) == 0 &&
+        strcmp(arguments->operand, HUB_OF_ALL) != 0 &&
+        !(pool = instance_find_pool_of(&instance, arguments->operand)))
+        return false;
+    if (!arguments->json) {
+        print_sessions(jtree_member(out, "sessions", json_type_array));
+        print_processes(jtree_member(out, "processes", json_type_array));
+    }
+    return complete;
+}
+
+/* Either may be the shorter: people paste whole ids too. */
+static json_object *find_one(json_object *sessions, Slice wanted) {
+    json_object *match = NULL;
+    size_t n = 0;
+
+    JTREE_FOREACH(session, sessions) {
+        Slice prefix = jtree_get_bytes(session, "session");
+
+        if (slice_starts_with(prefix, slice_head(wanted, prefix.size))) {
+            match = session;
+            n++;
+        }
+    }
+    if (n != 1)
+        log_error(n == 0 ? "no session's id begins like that"
+                         : "several sessions' ids begin like that");
+    return n == 1 ? match : NULL;
+}
+
+/* Adds up how many "sessions", "calls" and "processes" have ended. */
+static bool kill_in_pool(const Instance *instance, const char *pool, json_object *request,
+                         json_object *out) {
+    ControlTarget target = instance_target(instance, pool);
+    bool complete = true;
+
+    for (json_object *page = NULL; (page = next_page(&target, request, page, &complete));) {
+        jtree_put_int(out, "sessions",
+                      jtree_get_int(out, "sessions") + jtree_get_int(page, "sessions"));
+        jtree_put_int(out, "calls", jtree_get_int(out, "calls") + jtree_get_int(page, "calls"));
+        jtree_put_int(out, "processes",
+                      jtree_get_int(out, "processes") + jtree_get_int(page, "processes"));
+    }
+    return complete;
+}
+
+static bool kill_user(const Arguments *arguments, const Instance *instance, json_object *out) {
+    AUTO_JTREE json_object *request = control_request("kill");
+    AUTO_STRV char **pools = NULL;
+    bool complete = instance_list_session_holders(instance, &pools);
+
+    jtree_put_bytes(request, "user", slice_of(arguments->user));
+    for (char **pool = pools; pool && *pool; pool++)
+        complete &= kill_in_pool(instance, *pool, request, out);
+    if (!arguments->json)
+        print_escaped("ended of %s: sessions: %" PRId64 ", calls: %" PRId64 ", processes: %" PRId64,
+                      arguments->user, jtree_get_int(out, "sessions"), jtree_get_int(out, "calls"),
+                      jtree_get_int(out, "processes"));
+    return complete;
+}
+
+bool command_kill(const Arguments *arguments, json_object *out) {
+    CLEANUP(instance_clear) Instance instance = {0};
+    AUTO_JTREE json_object *found = json_object_new_object();
+    AUTO_JTREE json_object *request = control_request("kill");
+    json_object *session;
+
+    if (arguments->operand && strlen(arguments->operand) < PREFIX_MIN) {
+        log_error("give at least %d characters of the session's id", PREFIX_MIN);
+        return false;
+    }
+    if (!instance_find(arguments, &instance))
+        return false;
+    if (!arguments->operand)
+        return kill_user(arguments, &instance, out);
+    collect(&instance, NULL, arguments->operand, found);
+    if (!(session = find_one(jtree_member(found, "sessions", json_type_array),
+                             slice_of(arguments->operand))))
+        return false;
+
+    jtree_put_bytes(request, "session", jtree_get_bytes(session, "session"));
+    if (!kill_in_pool(&instance, jtree_get_string(session, "pool"), request, out))
+        return false;
+
+    jtree_put(out, "session", json_object_get(session));
+    if (!arguments->json)
+        print_escaped("ended session %s of %s", jtree_get_string(session, "session"),
+                      jtree_get_string(session, "server"));
+    return true;
+}

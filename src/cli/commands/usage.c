@@ -1,0 +1,118 @@
+/* mcp-relay usage. */
+#include <stdio.h>
+#include <time.h>
+
+#include "cli/commands/usage.h"
+#include "cli/common/arguments.h"
+#include "cli/common/instance.h"
+#include "cli/common/send-config.h"
+#include "cli/common/text-table.h"
+#include "cli/common/units.h"
+#include "lib/base/log.h"
+#include "lib/base/strv.h"
+#include "lib/config/settings.h"
+#include "lib/control/usage-csv.h"
+
+#define ANSWER_TIME (100 * SECOND)
+
+static bool read_keys(const char *text, char ***keys) {
+    for (Slice rest = slice_of(text), word; rest.size > 0;) {
+        slice_split(&rest, ',', &word);
+
+        AUTO_FREE char *key = slice_dup(slice_trim(word));
+        if (!key || !strv_contains((char *[]){"user", "server", "tool", NULL}, key) ||
+            strv_contains(*keys, key) || strv_push(keys, slice_of(key)) < 0)
+            return false;
+    }
+    return *keys;
+}
+
+/* A pool that does not run has nothing, and is not to be started. */
+static void collect_from_pools(const Instance *instance) {
+    AUTO_STRV char **pools = NULL;
+    UnitName unit;
+
+    instance_list_pools(instance, &pools);
+    for (char **pool = pools; pool && *pool; pool++)
+        if (!instance->installed || unit_is_active(unit_of_pool(*pool, "service", &unit)))
+            flush_call_records(instance->runtime, *pool, instance->installed);
+}
+
+static ControlTarget telemetry_of(const Instance *instance) {
+    ControlTarget target = instance_target(instance, TELEMETRY_NAME);
+
+    target.timeout = ANSWER_TIME;
+    return target;
+}
+
+/* What waits is written before any question is answered. */
+void usage_settle(const Instance *instance) {
+    AUTO_JTREE json_object *request = control_request("usage"), *reply = NULL;
+    ControlTarget target = telemetry_of(instance);
+
+    jtree_put_int(request, "since", time(NULL));
+    jtree_put_strv(request, "by", (char *[]){"server", NULL});
+    collect_from_pools(instance);
+    control_ask(&target, request, &reply);
+}
+
+static void print_table(json_object *rows, char *const *keys) {
+    const char *headings[8] = {0};
+    size_t n = 0;
+    TextTable t;
+
+    for (; keys[n]; n++)
+        headings[n] = keys[n][0] == 'u' ? "USER" : keys[n][0] == 's' ? "SERVER" : "TOOL";
+    memcpy(headings + n, (const char *[]){">CALLS", ">ERRORS", ">SECONDS"}, 3 * sizeof *headings);
+    text_table_init(&t, headings);
+    JTREE_FOREACH(row, rows) {
+        for (size_t i = 0; i < n; i++)
+            text_table_add(&t, "%s", jtree_get_string(row, keys[i]));
+        text_table_add(&t, "%jd", (intmax_t)jtree_get_int(row, "calls"));
+        text_table_add(&t, "%jd", (intmax_t)jtree_get_int(row, "errors"));
+        text_table_add(&t, "%.3f", jtree_get_double(row, "seconds"));
+    }
+    text_table_print(&t);
+}
+
+bool command_usage(const Arguments *a, json_object *out) {
+    CLEANUP(instance_clear) Instance instance = {0};
+    AUTO_JTREE json_object *request = control_request("usage");
+    AUTO_STRV char **keys = NULL;
+    AUTO_BUFFER Buffer csv = {0};
+    usec_t age = 0;
+
+    if (a->since && (!duration_parse(a->since, &age) || age == 0)) {
+        log_error("--since takes a time such as 12h or 30d");
+        return false;
+    }
+    if (!read_keys(a->by ?: "user,server,tool", &keys)) {
+        log_error("--by takes some of user, server and tool, with commas between");
+        return false;
+    }
+    if (!instance_find(a, &instance))
+        return false;
+    collect_from_pools(&instance);
+
+    ControlTarget target = telemetry_of(&instance);
+    jtree_put_int(request, "since", age > 0 ? MAX(time(NULL) - (int64_t)(age / SECOND), 0) : 0);
+    jtree_put_strv(request, "by", keys);
+    jtree_put_bytes(request, "user", slice_of(a->user));
+
+    AUTO_JTREE json_object *reply = control_command(&target, request);
+    json_object *rows = jtree_member(reply, "usage", json_type_array);
+    if (!rows)
+        return false;
+    if (jtree_get_bool(reply, "isCut"))
+        log_warning("these are only the %zu rows with the most calls; narrow it with --since, --by "
+                    "or --user",
+                    jtree_length(rows));
+    jtree_put(out, "usage", json_object_get(rows));
+    jtree_put_int(out, "retentionDays", jtree_get_int(reply, "retentionDays"));
+    if (a->csv) {
+        usage_csv_write(&csv, rows, keys);
+        fputs(buffer_string(&csv), stdout);
+    } else if (!a->json)
+        print_table(rows, keys);
+    return true;
+}

@@ -1,0 +1,71 @@
+#include "cli/common/pool-paths.h"
+
+#include <errno.h>
+
+#include "lib/base/path.h"
+#include "lib/base/strv.h"
+#include "lib/config/tokens.h"
+
+/* Takes the path. */
+static int push(char ***list, char *path) {
+    int r = path ? strv_push(list, slice_of(path)) : -ENOMEM;
+
+    free(path);
+    return r;
+}
+
+int pool_paths_list_configuration(const RelayConfig *relay, char ***paths) {
+    const char *file = relay->front_path ?: relay->n_pools > 0 ? relay->pools[0].path : NULL;
+    AUTO_FREE char *dir = file ? path_dir_of(file) : NULL;
+    AUTO_FREE char *whole = dir ? path_join(dir, basename(file)) : NULL;
+
+    if (!whole)
+        return file ? -errno : 0;
+    return strv_push(paths, slice_of(whole)) ?: push(paths, path_join(dir, "relay.env"))
+        ?: push(paths, relay->front_path ? path_join(dir, "pools") : document_secrets_path(whole))
+        ?: push(paths, tokens_path_for(relay->front_path ? dir : whole));
+}
+
+static int add_option(char ***argv, const char *option, const char *dir, const char *name,
+                      const char *more) {
+    AUTO_BUFFER Buffer path = {0};
+
+    buffer_printf(&path, "%s/%s%s", dir, name, more);
+    return path.failed ? -ENOMEM : strv_extend(argv, (char *[]){(char *)option, path.data, NULL});
+}
+
+static int hide(char ***argv, const char *path) {
+    AUTO_BUFFER Buffer glob = {0};
+
+    for (; *path; path++)
+        buffer_printf(&glob, "%s%c", strchr("*?[\\", *path) ? "\\" : "", *path);
+    return glob.failed ? -ENOMEM : strv_extend(argv, (char *[]){"--hide", glob.data, NULL});
+}
+
+/* No pool's name has a dot, so these names are free in a folder for state. */
+int pool_paths_add(char ***argv, const RelayConfig *relay, const PoolConfig *pool,
+                   const Workspace *workspace, const char *state) {
+    AUTO_FREE char *lasting = realpath(state ?: workspace->path, NULL);
+    AUTO_STRV char **configuration = NULL;
+
+    if (!lasting)
+        return -errno;
+
+    int r = add_option(argv, "--data", lasting, RUN_DATA "/", pool->name) ?: add_option(argv, "--cache", lasting, RUN_CACHES "/", pool->name)
+        ?: add_option(argv, "--scratch", workspace->path, ".scratch", "") ?: hide(argv, lasting)
+        /* The sockets of another run would do as well as ours. */
+        ?: add_option(argv, "--hide", workspace_base(), WORKSPACE_PREFIX, "??????")
+        ?: pool_paths_list_configuration(relay, &configuration);
+    for (char **path = configuration; r == 0 && path && *path; path++)
+        r = hide(argv, *path);
+    return r;
+}
+
+int pool_paths_add_packages(char ***argv, const PoolConfig *pool, const char *state) {
+    AUTO_FREE char *lasting = realpath(state, NULL);
+
+    if (!lasting)
+        return -errno;
+    return add_option(argv, "--locks", lasting, RUN_DATA "/", pool->name)
+        ?: add_option(argv, "--installs", lasting, RUN_CACHES "/", pool->name) ?: hide(argv, lasting);
+}

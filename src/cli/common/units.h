@@ -1,0 +1,52 @@
+/*
+ * The installed service. Properties come over D-Bus. Starting and stopping is left to systemctl,
+ * which waits for the job and explains a failure.
+ */
+#pragma once
+
+#include "lib/base/buffer.h"
+
+#define FRONT_UNIT "mcp-relay-fcgi.service"
+#define PORTAL_UNIT "mcp-relay-portal.service"
+#define PORTAL_SOCKET_UNIT "mcp-relay-portal.socket"
+#define TELEMETRY_UNIT "mcp-relay-telemetry.service"
+#define TELEMETRY_SOCKET_UNIT "mcp-relay-telemetry.socket"
+#define MAIN_UNIT "mcp-relay.service"
+
+/* Each has a folder for each pool, which its servers share unless they have a sandbox. */
+#define POOL_HOMES "/var/lib/mcp-relay"
+#define POOL_CACHES "/var/cache/mcp-relay"
+
+typedef struct UnitName {
+    char text[320];
+} UnitName;
+
+/* `kind` is "service" or "socket". */
+const char *unit_of_pool(const char *pool, const char *kind, UnitName *storage);
+
+/* Whether we are root on a host where systemd runs the relay, or could. */
+bool units_are_available(void);
+
+bool unit_is_active(const char *unit);
+
+/* systemctl says why if it fails. */
+bool unit_control(const char *verb, const char *unit);
+
+/* The soft one. UINT64_MAX if there is none, or it is not known. */
+uint64_t unit_descriptor_limit(const char *unit);
+
+/* What a pool's unit, with its drop-ins, puts in its environment. */
+int unit_environment(const char *pool, char ***env);
+
+/* Does not wait for it. */
+bool unit_start_soon(const char *unit);
+bool unit_start_pool(const char *pool);
+
+/* Whether systemd cannot even run the pool's program, as with a bad drop-in. Logs that. */
+bool unit_pool_cannot_start(const char *pool);
+
+/* Stops the pool's socket first, so that the front does not start it again. */
+bool unit_stop_pool(const char *pool);
+
+/* Whether the pool can see nothing below /home, /root and /run/user. */
+bool unit_hides_homes(const char *pool);

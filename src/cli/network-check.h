@@ -1,6 +1,0 @@
-/* Warns of hosts that an entry names and that its sandbox would not reach, with the item to add. */
-#pragma once
-
-#include "cli/setup.h"
-
-void network_check(Setup *setup);

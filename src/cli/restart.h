@@ -1,6 +1,0 @@
-#pragma once
-
-#include "cli/instance.h"
-
-/* Lets its calls finish, and waits until the next pool serves. Logs its failure. */
-bool restart_pool(const Instance *instance, const char *pool);

@@ -1,0 +1,21 @@
+/* The TCP address that `run` listens on. We bind it ourselves, so it outlives any one nginx. */
+#pragma once
+
+#include "lib/base/buffer.h"
+#include <netdb.h>
+
+#include "lib/base/slice.h"
+
+typedef struct Address {
+    int fd;
+    char name[256];                     /* as the user gave it, with brackets around IPv6 */
+    char numeric[INET6_ADDRSTRLEN + 2]; /* the same */
+    char port[NI_MAXSERV];
+    bool is_any, is_loopback;
+} Address;
+
+/* Takes HOST:PORT, :PORT or PORT. Logs its failure. */
+int address_listen(const char *text, Address *address);
+
+/* The URL at which this host reaches it. */
+void address_write_url(Buffer *out, const Address *address);

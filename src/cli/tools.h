@@ -1,6 +1,0 @@
-#pragma once
-
-#include "base/json.h"
-
-/* Of tool_difference_find(). */
-void tools_print_difference(json_object *differences);

@@ -1,0 +1,392 @@
+/* A request of the client's, from when it is read until it is answered, through at most two calls.
+ */
+#include <errno.h>
+
+#include "connect/bridge/bridge-private.h"
+#include "lib/base/text.h"
+#include "lib/contract/connect.h"
+#include "lib/era/client-message.h"
+#include "lib/era/retry.h"
+#include "lib/http/stateless.h"
+#include "lib/json/json-digest.h"
+#include "lib/json/json-text.h"
+#include "lib/mcp/jsonrpc.h"
+#include "lib/mcp/kept-message.h"
+#include "lib/mcp/revision.h"
+
+/* Each takes a connection. */
+#define ASKS_MAX 1000
+#define GROUPS_MAX 16
+
+typedef struct BridgeCall {
+    Bridge *bridge;
+    List node;
+    KeptMessage *request;
+    Client *own_client; /* if it is stateless */
+    Call *call;
+    unsigned n_sent;
+    bool is_parked; /* it has had "input_required", and its id is no longer the client's */
+    bool is_taken_back, is_second_try, has_lost_state;
+} BridgeCall;
+
+/* An old server is told the capabilities in the handshake, so each set needs its own session. */
+typedef struct StatelessGroup {
+    List node;
+    Digest capabilities;
+    Group *group;
+} StatelessGroup;
+
+static void write_buffer(Bridge *b, const Buffer *reply, Slice id) {
+    Rope rope = jsonrpc_reply_or_no_memory(reply, id);
+
+    console_write(&b->console, &rope);
+}
+
+void bridge_answer(Bridge *b, Slice id, int code, const char *text) {
+    AUTO_BUFFER Buffer reply = {0};
+
+    if (code == 0)
+        jsonrpc_write_result(&reply, id, text);
+    else
+        jsonrpc_write_error(&reply, id, code, text);
+    write_buffer(b, &reply, id);
+}
+
+static bool on_answer(void *bridge, Call *call, const CallReply *answer) {
+    BridgeCall *a = call_owner(call);
+
+    if (!a->is_parked && !a->is_taken_back)
+        console_write(&a->bridge->console, answer->reply);
+    a->is_parked = answer->is_interim;
+    task_run_this_turn(&a->bridge->cleanup);
+    return true;
+}
+
+static void on_notify(void *bridge, Subject subject, Call *call, const Rope *notification) {
+    const BridgeCall *a = subject == SUBJECT_CALL ? call_owner(call) : NULL;
+
+    if (!a || !a->is_parked)
+        console_write(&((Bridge *)bridge)->console, notification);
+}
+
+static Delivery on_ask(void *bridge, Call *call, const Rope *request) {
+    Console *console = &((Bridge *)bridge)->console;
+
+    if (console->has_ended)
+        return DELIVERY_NO_STREAM;
+    console_write(console, request);
+    return DELIVERY_SENT;
+}
+
+static void on_call_ended(void *bridge, Call *call, Outcome outcome, const char *cause) {
+    BridgeWorker *worker = bridge_worker_of_call(call);
+    BridgeCall *a = call_owner(call);
+    Bridge *b = bridge;
+
+    b->has_worked |= !cause && backend_has_worked(call_backend(call));
+    if (call_info(call)->method == METHOD_TOOL_CALL && !a->own_client && a->n_sent > 0 &&
+        !a->is_taken_back) {
+        worker->has_run_tool = true;
+        /* Its error has said that the session is over. */
+        b->has_lost_state &= !cause || backend_is_current(call_backend(call));
+    }
+    if (outcome == OUTCOME_TIMEOUT && !backend_has_worked(call_backend(call)))
+        bridge_worker_fail(worker, cause);
+    a->call = NULL;
+    list_append(&b->ended_calls, &a->node);
+    task_run_this_turn(&b->cleanup);
+}
+
+/* 2026-07-28 has a client leave out a tool whose headers it could not send. */
+static void leave_out_unusable_tools(void *bridge, const Call *call, Splice *reply) {
+    bool is_list = call_info(call)->method == METHOD_TOOLS_LIST &&
+                   translator_is_modern(translator_of_call(call));
+    Slice tools =
+        is_list ? jtext_find(message_get(reply->message, FIELD_RESULT), "tools") : SLICE_NONE;
+
+    if (!jtext_is_array(tools) ||
+        !memmem(tools.data, tools.size, "x-mcp-header", strlen("x-mcp-header")))
+        return;
+
+    Buffer *out = splice_replace(reply, tools);
+    size_t n = 0;
+    buffer_append_char(out, '[');
+    for (Slice rest = jtext_items(tools), tool; (tool = jtext_take_token(&rest)).data;) {
+        const char *fault = param_headers_fault_of_tool(tool);
+
+        if (fault) {
+            log_limited("the tool %.*s is left out: its x-mcp-header %s",
+                        SLICE_ARGS(slice_head(jtext_find(tool, "name"), 128)), fault);
+            continue;
+        }
+        buffer_append(out, n++ > 0 ? SLICE(",") : SLICE_NONE);
+        buffer_append(out, tool);
+    }
+    buffer_append_char(out, ']');
+}
+
+const ClientOps bridge_client_ops = {on_answer, on_notify, on_ask, on_call_ended,
+                                     .edit_reply = leave_out_unusable_tools};
+
+static void on_sent(const Call *call) {
+    ((BridgeCall *)call_owner(call))->n_sent++;
+}
+
+static bool take_back(Call *call) {
+    BridgeCall *a = call_owner(call);
+
+    /* An earlier round of it has run. */
+    if (!a || a->is_second_try || a->n_sent > 1 || a->is_parked)
+        return false;
+    a->is_taken_back = a->is_second_try = true;
+    a->has_lost_state = bridge_worker_of_call(call)->has_run_tool &&
+                        !translator_is_modern(translator_of_call(call));
+    call_fail(call, OUTCOME_CLOSED, "");
+    return true;
+}
+
+static void on_session_lost(void *bridge, const BridgeWorker *worker) {
+    Rope warning =
+        rope_of(SLICE(JSONRPC_WARNING("The remote server has forgotten the session. Resource "
+                                      "updates will resume after your next request")),
+                NULL);
+    Bridge *b = bridge;
+
+    log_limited("%s has forgotten the session; the next request begins another", b->server->origin);
+    b->has_lost_state |= worker->has_run_tool;
+    if (group_next_subscriber(backend_group(translator_backend(worker->translator)), NULL) ==
+        b->session)
+        console_write(&b->console, &warning);
+}
+
+/* Everyone may read a server's health, and a response's body was meant for one caller. */
+static void on_fault(void *bridge, const RemoteFailure *failure) {
+    Bridge *b = bridge;
+    AUTO_BUFFER Buffer text = {0};
+
+    buffer_printf(&text, CONNECT_FAULT "%d", (int)failure->fault);
+    if (failure->status > 0)
+        buffer_printf(&text, "%s: HTTP status %ld", b->server->origin, failure->status);
+    else
+        buffer_printf(&text, "%s", failure->cause);
+
+    Rope line = rope_of(buffer_slice(&text), NULL);
+    if (b->settings.is_entry && !text.failed)
+        console_write(&b->console, &line);
+}
+
+static void on_cannot_begin(void *bridge, const char *cause) {
+    Bridge *b = bridge;
+
+    log_error("%s", cause);
+    if (b->settings.is_entry && !b->has_worked) {
+        b->status = EXIT_FAILURE;
+        b->console.is_gone = true;
+        task_run_this_turn(&b->cleanup);
+    } else
+        on_fault(b, &(RemoteFailure){.cause = "", .fault = REMOTE_FAULT_REFUSAL});
+}
+
+static void stateless_group_free(Bridge *b, StatelessGroup *s) {
+    LIST_FOREACH(BridgeWorker, i, &b->workers, node)
+        if (backend_group(translator_backend(i->translator)) == s->group)
+            bridge_worker_free(i, "Connection closed");
+    group_free(&s->group);
+    list_remove(&s->node);
+    free(s);
+}
+
+void bridge_free_groups(Bridge *b) {
+    LIST_FOREACH(StatelessGroup, s, &b->stateless, node)
+        stateless_group_free(b, s);
+}
+
+static Group *find_stateless_group(Bridge *b, const Message *request) {
+    Digest capabilities = jtext_digest(message_get(request, FIELD_META_CAPABILITIES), NULL);
+    StatelessGroup *unused = NULL, *made;
+    size_t n = 0;
+
+    LIST_FOREACH(StatelessGroup, s, &b->stateless, node) {
+        if (upstream_eras(b->upstream).modern == ERA_SPOKEN ||
+            digest_equal(&s->capabilities, &capabilities)) {
+            list_append(&b->stateless, &s->node);
+            return s->group;
+        }
+        unused = unused ?: group_count_clients(s->group) == 0 ? s : NULL;
+        n++;
+    }
+    if (n >= GROUPS_MAX && unused)
+        stateless_group_free(b, unused);
+    if (!(made = malloc(sizeof *made)))
+        return NULL;
+    *made = (StatelessGroup){
+        .capabilities = capabilities,
+        .group = group_new(upstream_context(b->upstream), SHARING_ONE_USER, true, b)};
+    list_init(&made->node);
+    list_append(&b->stateless, &made->node);
+    if (!made->group)
+        stateless_group_free(b, TAKE_PTR(made));
+    return made ? made->group : NULL;
+}
+
+static bool make_own_client(BridgeCall *a) {
+    const Message *m = &a->request->message;
+    Group *group = find_stateless_group(a->bridge, m);
+
+    if (!group ||
+        !(a->own_client = client_new(SLICE(BRIDGE_USER), true, &bridge_client_ops, a->bridge)))
+        return false;
+    client_note_sessionless(a->own_client);
+    client_set_log_level(a->own_client, log_level_read(message_get(m, FIELD_META_LOG_LEVEL)));
+    client_join(group, a->own_client);
+    return client_keep_param_headers(a->own_client, SLICE(PARAM_HEADERS_NOT_KNOWN)) == 0;
+}
+
+static void ask_free(BridgeCall *a) {
+    if (a->own_client)
+        client_leave(a->own_client);
+    client_free(&a->own_client);
+    kept_message_free(&a->request);
+    list_remove(&a->node);
+    a->bridge->n_calls--;
+    counted_free(a);
+}
+
+static void ask_answer(BridgeCall *a, int code, const char *text) {
+    bridge_answer(a->bridge, message_get(&a->request->message, FIELD_ID), code, text);
+    ask_free(a);
+}
+
+static Translator *find_translator(Bridge *b, Group *g) {
+    static const BridgeWorkerOps ops = {on_sent, take_back, on_session_lost, on_cannot_begin,
+                                        on_fault};
+
+    if (!translator_of_group(g))
+        bridge_worker_new(&b->workers, b->upstream, g, b->server, &ops, b);
+    return translator_of_group(g);
+}
+
+static void ask_forward(BridgeCall *a) {
+    const Message *m = &a->request->message;
+    Bridge *b = a->bridge;
+    Client *client = a->own_client ?: b->session;
+    OwnAnswer own = client_request_own_answer(client, m);
+    Translator *t;
+
+    list_append(&b->calls, &a->node);
+    if (own.text) {
+        ask_answer(a, own.code, own.text);
+    } else if (m->method == METHOD_TOOL_CALL && !a->own_client && b->settings.tells_of_loss &&
+               (a->has_lost_state || b->has_lost_state)) {
+        b->has_lost_state = false;
+        ask_answer(a, 0, STATE_LOST_RESULT);
+    } else if ((t = find_translator(b, client_group(client))) && translator_congestion(t) > 0) {
+        ask_answer(a, JSONRPC_INTERNAL_ERROR,
+                   "Too much waits to be sent to the remote server (maxMessageSize)");
+    } else if (!t || client_request_prepare(t, client, m) < 0 ||
+               !(a->call = call_new(translator_backend(t), client, m, SLICE_NONE, a))) {
+        ask_answer(a, JSONRPC_INTERNAL_ERROR, CALL_NO_MEMORY);
+    } else
+        client_request_forward(a->call, m);
+}
+
+static bool is_stateless(const Message *m) {
+    Slice version = message_get(m, FIELD_META_VERSION);
+
+    return jtext_is_string(version) && !revision_is_known(jtext_inside(version));
+}
+
+/* Says whether that has dealt with it: it is faulty, or goes on with a call that is parked. */
+static bool take_stateless(Bridge *b, const Message *m) {
+    StatelessFault fault = stateless_check_request(m);
+    AUTO_BUFFER Buffer error = {0};
+
+    if (fault.code != 0) {
+        stateless_write_fault(&error, message_get(m, FIELD_ID), fault, m);
+        write_buffer(b, &error, message_get(m, FIELD_ID));
+        return true;
+    }
+    if (!message_has(m, FIELD_REQUEST_STATE))
+        return false;
+
+    RequestState *state =
+        request_state_find(b->upstream, SLICE(BRIDGE_USER), message_get(m, FIELD_REQUEST_STATE));
+    Call *parked =
+        parked_call_find(b->upstream, SLICE(BRIDGE_USER), m, SLICE(PARAM_HEADERS_NOT_KNOWN));
+    if (state)
+        request_state_take(state);
+    if (!parked || call_take_over(parked, m) < 0)
+        return false;
+    ((BridgeCall *)call_owner(parked))->is_parked = false;
+    parked_call_resume(parked, m);
+    return true;
+}
+
+/* A client that begins again gets a new session. */
+static bool take_handshake(Bridge *b, const Message *initialize) {
+    Translator *t = translator_of_group(client_group(b->session));
+
+    if (t && client_info(b->session)->is_initialized)
+        bridge_worker_free(translator_owner(t),
+                           "Connection closed: the client has begun a new session");
+    b->has_lost_state = false;
+    return client_keep_handshake(b->session, initialize);
+}
+
+void bridge_call_begin(Bridge *b, const Message *m) {
+    Slice id = message_get(m, FIELD_ID);
+
+    if (is_stateless(m) && take_stateless(b, m))
+        return;
+    if (b->n_calls >= ASKS_MAX ||
+        buffer_memory_in_use() > shared_settings_memory_budget(&b->shared)) {
+        bridge_answer(b, id, JSONRPC_INTERNAL_ERROR,
+                      b->n_calls >= ASKS_MAX
+                          ? "Too many calls: 1000 are under way"
+                          : "The relay holds too many large calls (maxMessageSize)");
+        return;
+    }
+    if (m->method == METHOD_INITIALIZE && !take_handshake(b, m)) {
+        bridge_answer(b, id, JSONRPC_INVALID_PARAMS, "Invalid params: the handshake is too large");
+        return;
+    }
+
+    BridgeCall *a = counted_malloc(sizeof *a);
+    if (a) {
+        *a = (BridgeCall){b, .request = kept_message_new(m)};
+        list_init(&a->node);
+        b->n_calls++;
+    }
+    if (a && a->request && (!is_stateless(m) || make_own_client(a))) {
+        ask_forward(a);
+        return;
+    }
+    bridge_answer(b, id, JSONRPC_INTERNAL_ERROR, CALL_NO_MEMORY);
+    if (a)
+        ask_free(a);
+}
+
+void bridge_call_cancel(Bridge *b, const Message *notification) {
+    LIST_FOREACH(BridgeCall, a, &b->calls, node)
+        if (slice_equal(call_info(a->call)->id, message_get(notification, FIELD_REQUEST_ID))) {
+            call_cancel(a->call, notification);
+            return;
+        }
+}
+
+void bridge_calls_collect(Bridge *b) {
+    for (BridgeCall *a; (a = LIST_FIRST(&b->ended_calls, BridgeCall, node));) {
+        bool is_made_anew = a->is_taken_back && !b->is_stopping;
+
+        a->is_taken_back = false;
+        a->n_sent = 0;
+        (is_made_anew ? ask_forward : ask_free)(a);
+    }
+}
+
+bool bridge_has_pending_calls(const Bridge *b) {
+    LIST_FOREACH(BridgeCall, a, &b->calls, node)
+        if (!a->is_parked && call_info(a->call)->method != METHOD_LISTEN)
+            return true;
+    return false;
+}

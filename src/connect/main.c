@@ -1,0 +1,52 @@
+/* mcp-relay-connect: a stdio server that speaks to a remote one. */
+#include <errno.h>
+
+#include "connect/options.h"
+#include "lib/base/daemon.h"
+#include "lib/base/log.h"
+#include "lib/contract/connect.h"
+#include "lib/http-client/transfer.h"
+#include "lib/http/url.h"
+
+static int on_stop(sd_event_source *source, const struct signalfd_siginfo *info, void *bridge) {
+    bridge_stop(*(Bridge **)bridge);
+    return 0;
+}
+
+static int add_login(RemoteServer *server, const ConnectOptions *o) {
+    /* A token must not travel in the clear. */
+    if (!o->login || remote_server_has_fixed_credentials(server) ||
+        !url_is_secure(slice_of(o->url)))
+        return 0;
+    return (server->login = login_new(server->url, o->login)) ? 0 : -ENOMEM;
+}
+
+static int serve(const ConnectOptions *o) {
+    RemoteServer server = {0};
+    Bridge *bridge = NULL;
+    int r = daemon_open(on_stop, &bridge) ?: transfers_open() ?: remote_server_init(&server, o->url, o->headers, o->max_message_size)
+        ?: add_login(&server, o) ?: bridge_new(&server, &o->bridge, &bridge) ?: loop_run();
+
+    if (r < 0)
+        log_errno(r, "cannot serve");
+    bridge_free(&bridge);
+    remote_server_clear(&server);
+    transfers_close();
+    loop_close();
+    return r == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+int main(int argc, char **argv) {
+    CLEANUP(options_clear) ConnectOptions options = {0};
+    const char *proxy = getenv("HTTP_PROXY");
+
+    log_open(CONNECT_LOG_NAME, false);
+    /* libcurl reads this one in lower case only, for the sake of CGI programs. */
+    if (proxy)
+        setenv("http_proxy", proxy, false);
+    if (argc == 2 && strcmp(argv[1], SIGN_IN_OPTION) == 0)
+        return sign_in_main();
+
+    int status = options_read(argc, argv, &options);
+    return status < 0 ? serve(&options) : status;
+}

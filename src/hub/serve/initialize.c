@@ -1,0 +1,174 @@
+/* The hub's answer to "initialize" and server/discover. */
+#include "lib/mcp/handshake-params.h"
+
+#include "hub/serve/serve-private.h"
+#include "hub/views/view-sync.h"
+#include "lib/base/strv.h"
+#include "lib/json/json-text.h"
+#include "lib/json/json-tree.h"
+#include "lib/mcp/jsonrpc.h"
+#include "lib/mcp/revision.h"
+
+/* Some clients cut instructions there. */
+#define INSTRUCTIONS_MAX 2048
+
+/* A member that joins later may have any of them. */
+#define CAPABILITIES \
+    "\"tools\":{\"listChanged\":true},\"prompts\":{\"listChanged\":true}," \
+    "\"resources\":{\"listChanged\":true,\"subscribe\":true},\"logging\":{},\"completions\":{}"
+
+#define TASKS "{\"list\":{},\"cancel\":{},\"requests\":{\"tools\":{\"call\":{}}}}"
+
+#define SEARCH_ADVICE "Find the tools for a task with search_tools."
+
+static Slice capabilities_of(const MemberState *state) {
+    return jtext_find(slice_of(state->init_result), "capabilities");
+}
+
+static Slice skills_of(const MemberState *state) {
+    return jtext_find(jtext_find(capabilities_of(state), "extensions"), EXTENSION_SKILLS);
+}
+
+bool member_state_has_skills(const MemberState *state) {
+    return jtext_is_object(skills_of(state));
+}
+
+/* What one member with skills cannot do, the hub does not promise. */
+static Slice declare_skills(const View *v) {
+    MEMBER_STATES_FOREACH(state, v)
+        if (member_state_has_skills(state) &&
+            !slice_is(jtext_find(skills_of(state), "directoryRead"), "true"))
+            return SLICE("{}");
+    return SLICE("{\"directoryRead\":true}");
+}
+
+/* Another's methods go to the one member, if there is only one. */
+static bool can_route(const View *v, const char *extension) {
+    return route_to_sole_member(v) ||
+           FITS_ANY(extension, EXTENSION_APPS, EXTENSION_SKILLS, "io.modelcontextprotocol/tasks");
+}
+
+/* Each as the first member that has it declares it. */
+static void write_extensions(Buffer *out, const View *v) {
+    AUTO_BUFFER Buffer all = {0};
+
+    buffer_append(&all, SLICE("{}"));
+    MEMBER_STATES_FOREACH(state, v) {
+        Slice extensions = jtext_find(capabilities_of(state), "extensions");
+
+        for (Slice rest = jtext_is_object(extensions) ? jtext_inside(extensions) : SLICE_NONE, key;
+             (key = jtext_take_token(&rest)).data;) {
+            Slice value = jtext_take_token(&rest);
+            AUTO_FREE char *name = jtext_string_dup(key);
+            bool unused = false;
+
+            if (!name || all.failed || all.size > 64 * KIB || !jtext_is_object(value) ||
+                !can_route(v, name) ||
+                jtext_find_only(buffer_slice(&all), slice_of(name), &unused).data)
+                continue;
+            value = strcmp(name, EXTENSION_SKILLS) == 0 ? declare_skills(v) : value;
+            all.size--;
+            json_write_separator(&all);
+            buffer_printf(&all, "%.*s:%.*s}", SLICE_ARGS(key), SLICE_ARGS(value));
+        }
+    }
+    if (all.size > 2 && !all.failed)
+        json_write_member(out, "extensions", buffer_slice(&all));
+}
+
+static char *instructions_of(const MemberState *state) {
+    char *text = jtext_string_dup(jtext_find(slice_of(state->init_result), "instructions"));
+
+    if (text && slice_trim(slice_of(text)).size == 0)
+        free(TAKE_PTR(text));
+    return text;
+}
+
+/* `share` counts its heading too. It gives how much of that the member takes. */
+static size_t write_share(Buffer *out, const MemberState *state, size_t share) {
+    AUTO_FREE char *text = instructions_of(state);
+    const char *name = state->member->entry.name;
+    size_t heading = strlen(name) + strlen("\n\n# \n");
+    Slice whole = slice_trim(slice_of(text)), part = slice_head(whole, share - MIN(share, heading));
+
+    while (part.size > 0 && part.size < whole.size && (whole.data[part.size] & 0xc0) == 0x80)
+        part.size--;
+    if (out && part.size > 0)
+        buffer_printf(out, "%s# %s\n%.*s", out->size > 0 ? "\n\n" : "", name, SLICE_ARGS(part));
+    return text ? heading + part.size : 0;
+}
+
+/* The largest that lets all fit. Members with less to say leave more for the others. */
+static size_t find_share(const View *v, size_t room) {
+    size_t low = 0, high = room;
+
+    while (low < high) {
+        size_t share = (low + high + 1) / 2, total = 0;
+
+        MEMBER_STATES_FOREACH(state, v)
+            total += write_share(NULL, state, share);
+        if (total <= room)
+            low = share;
+        else
+            high = share - 1;
+    }
+    return low;
+}
+
+static void write_instructions(Buffer *out, const View *v) {
+    const HubConfig *config = *v->config;
+    AUTO_BUFFER Buffer text = {0};
+
+    if (config)
+        buffer_append(&text, slice_of(config->instructions));
+    if (config && config->search)
+        buffer_printf(&text, "%s" SEARCH_ADVICE, text.size > 0 ? "\n\n" : "");
+
+    size_t share = find_share(v, INSTRUCTIONS_MAX - MIN(text.size, INSTRUCTIONS_MAX / 2));
+    MEMBER_STATES_FOREACH(state, v)
+        write_share(&text, state, share);
+    if (text.size == 0)
+        return;
+    json_write_member(out, "instructions", SLICE(""));
+    json_write_string(out, buffer_string(&text));
+}
+
+/* Clients that try 2026-07-28 first then begin a session, and so get that member too. */
+static bool has_member_that_needs_session(const View *v) {
+    LIST_FOREACH(HubMember, member, &v->views->member_table->all, node)
+        if (!member->entry.stateless && hub_offers_member(*v->config, member, &v->caller))
+            return true;
+    return false;
+}
+
+static void initialize_advance(HubCall *call) {
+    View *v = hub_call_view(call);
+    Slice version = jtext_find(slice_of(v->handshake), "protocolVersion");
+    AUTO_BUFFER Buffer out = {0};
+
+    if (hub_call_is_stateless(call) && has_member_that_needs_session(v)) {
+        hub_call_refuse(call, JSONRPC_METHOD_NOT_FOUND, REVISION_DECLINED);
+        return;
+    }
+    if (!hub_call_await(call, LIST_BIT(PART_INIT_RESULT), FETCH_IF_OUTDATED))
+        return;
+
+    hub_call_begin_result(call, &out);
+    if (hub_call_is_stateless(call))
+        json_write_member(&out, "supportedVersions", SLICE("[\"" REVISION_STATELESS "\"]"));
+    else {
+        json_write_member(&out, "protocolVersion", version);
+        json_write_member(&out, "serverInfo", SLICE(RELAY_INFO));
+    }
+    json_write_member(&out, "capabilities", SLICE("{" CAPABILITIES));
+    json_write_member(&out, "tasks", hub_call_is_stateless(call) ? SLICE_NONE : SLICE(TASKS));
+    write_extensions(&out, v);
+    buffer_append_char(&out, '}');
+    write_instructions(&out, v);
+
+    if (!hub_call_is_stateless(call) && !out.failed && pending_can_initialize(call->pending))
+        session_note_initialized(call->s->session, version);
+    hub_call_end_result(call, &out);
+}
+
+const HubCallOps initialize_ops = {sizeof(HubCall), .advance = initialize_advance};

@@ -1,0 +1,17 @@
+/* The log's entries about calls: a readable line, with fields for the journal. */
+#pragma once
+
+#include "lib/base/log.h"
+#include "lib/session/session.h"
+
+typedef struct CallLogEntry {
+    const Session *session; /* NULL under broadcast */
+    Slice method, tool;
+    Slice user, address;
+    const char *outcome;
+    const char *cause; /* set if it is the relay that failed the call */
+    usec_t duration;
+} CallLogEntry;
+
+/* Logs a failure, and with `audit` every tool call. */
+void call_log_write(LogSource *server, bool audit, const CallLogEntry *entry);

@@ -1,0 +1,51 @@
+#include "lib/auth/user.h"
+
+#include <fnmatch.h>
+
+#include "lib/base/text.h"
+
+const char *user_name_fault(Slice name) {
+    if (name.size == 0 || name.size > USER_SIZE_MAX / 2 || !text_is_printable(name))
+        return "must be 1 to 128 printable bytes";
+    for (const char *c = ": *?[\\"; *c; c++)
+        if (memchr(name.data, *c, name.size))
+            return "must not hold a space or any of : * ? [ \\";
+    return slice_is(name, USER_ANONYMOUS) ? "is that of callers who have not logged in" : NULL;
+}
+
+static bool glob_fits(const char *pattern, Slice text) {
+    char copy[2 * USER_SIZE_MAX];
+
+    if (text.size >= sizeof copy)
+        return false;
+    slice_copy_to(copy, text);
+    copy[text.size] = '\0';
+    return fnmatch(pattern, copy, FNM_NOESCAPE) == 0;
+}
+
+bool user_fits(const char *pattern, Slice user, Slice claims) {
+    /* A glob over the names of one login must not reach into another's. */
+    if (!strchr(pattern, ':') && user.size > 0 && memchr(user.data, ':', user.size))
+        return strcmp(pattern, "*") == 0;
+    if (!slice_starts_with(slice_of(pattern), SLICE(CLAIM_GROUP)) &&
+        !slice_starts_with(slice_of(pattern), SLICE(CLAIM_SCOPE)))
+        return glob_fits(pattern, user);
+    for (Slice line; slice_split(&claims, '\n', &line);)
+        if (glob_fits(pattern, line))
+            return true;
+    return false;
+}
+
+bool claims_have(Slice claims, const char *prefix, const char *value) {
+    for (Slice line; slice_split(&claims, '\n', &line);)
+        if (slice_eat(&line, slice_of(prefix)) && slice_is(line, value))
+            return true;
+    return false;
+}
+
+Slice caller_find_header(Slice headers, const char *header) {
+    for (Slice line, name; slice_split(&headers, '\n', &line);)
+        if (slice_split(&line, ':', &name) && slice_is(name, header))
+            return line;
+    return SLICE_NONE;
+}

@@ -1,0 +1,230 @@
+#include "lib/base/process-tree.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <glob.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/pidfd.h>
+
+#include "lib/base/text.h"
+
+typedef struct ProcessEntry {
+    pid_t pid, parent;
+    uint64_t start_time, resident_pages, activity;
+    char name[16], state;
+} ProcessEntry;
+
+/* Field numbers of proc(5). */
+enum {
+    STAT_STATE = 3,
+    STAT_PARENT = 4,
+    STAT_FIRST_COUNTER = 10, /* page faults and CPU time, with those of children that have ended */
+    STAT_LAST_COUNTER = 17,
+    STAT_START_TIME = 22,
+    STAT_RESIDENT = 24,
+};
+
+static bool entry_read(pid_t pid, ProcessEntry *entry) {
+    char text[1024];
+    uint64_t parent = 0, count;
+
+    snprintf(text, sizeof text, "/proc/%d/stat", (int)pid);
+    AUTO_CLOSE int fd = open(text, O_RDONLY | O_CLOEXEC);
+    ssize_t size = fd < 0 ? -1 : read(fd, text, sizeof text);
+    if (size <= 0)
+        return false;
+
+    /* The name may hold anything, parentheses too. */
+    const char *first = memchr(text, '(', size), *last = memrchr(text, ')', size);
+    if (!first || !last || last < first)
+        return false;
+    *entry = (ProcessEntry){.pid = pid};
+    slice_copy_to(entry->name, (Slice){first + 1, MIN((size_t)(last - first - 1), 15)});
+
+    Slice rest = slice_skip((Slice){last, text + size - last}, 2), field;
+    for (int i = STAT_STATE; i <= STAT_RESIDENT; i++) {
+        slice_split(&rest, ' ', &field);
+        if (i == STAT_STATE && field.size > 0)
+            entry->state = field.data[0];
+        if ((i == STAT_PARENT && !decimal_parse(field, &parent)) ||
+            (i == STAT_START_TIME && !decimal_parse(field, &entry->start_time)))
+            return false;
+        if (i >= STAT_FIRST_COUNTER && i <= STAT_LAST_COUNTER && decimal_parse(field, &count))
+            entry->activity += count;
+    }
+    entry->parent = (pid_t)parent;
+    return decimal_parse(field, &entry->resident_pages);
+}
+
+int process_table_read(Buffer *entries) {
+    DIR *proc = opendir("/proc");
+
+    if (!proc)
+        return -errno;
+    for (struct dirent *d; (d = readdir(proc));) {
+        uint64_t pid;
+        ProcessEntry entry;
+
+        if (decimal_parse(slice_of(d->d_name), &pid) && entry_read((pid_t)pid, &entry))
+            buffer_append(entries, (Slice){(char *)&entry, sizeof entry});
+    }
+    closedir(proc);
+    return entries->failed ? -ENOMEM : 0;
+}
+
+/* The pid may have gone to a stranger since it was listed: pin the process, then look again. */
+static void entry_signal(const ProcessEntry *entry, int number) {
+    AUTO_CLOSE int pidfd = pidfd_open(entry->pid, 0);
+    ProcessEntry now;
+
+    if (!entry_read(entry->pid, &now) || now.start_time != entry->start_time)
+        return;
+    if (pidfd < 0 || pidfd_send_signal(pidfd, number, NULL, 0) < 0)
+        kill(entry->pid, number);
+}
+
+/* A breadth-first search that gathers the descendants at the front of the table. */
+static size_t gather(Buffer *table, pid_t root, ProcessTreeSpare spare, void *userdata) {
+    ProcessEntry *entries = (ProcessEntry *)table->data;
+    size_t n = table->size / sizeof *entries, found = 0;
+
+    for (size_t next = 0; next <= found; next++) {
+        pid_t parent = next == 0 ? root : entries[next - 1].pid;
+
+        for (size_t i = found; i < n; i++) {
+            ProcessEntry entry = entries[i];
+
+            if (entry.parent != parent ||
+                (next == 0 && spare && spare(entry.pid, entry.name, userdata)))
+                continue;
+            entries[i] = entries[found];
+            entries[found++] = entry;
+        }
+    }
+    return found;
+}
+
+static bool add_children(Buffer *entries, pid_t parent) {
+    AUTO_BUFFER Buffer text = {0};
+    char pattern[48];
+    glob_t found;
+
+    snprintf(pattern, sizeof pattern, "/proc/%d/task/*/children", (int)parent);
+    if (glob(pattern, GLOB_NOSORT, NULL, &found) != 0)
+        return false;
+    for (char **path = found.gl_pathv; *path; path++) {
+        AUTO_CLOSE int fd = open(*path, O_RDONLY | O_CLOEXEC);
+
+        if (fd >= 0)
+            buffer_read_fd(&text, fd, 64 * MIB);
+    }
+    globfree(&found);
+    for (Slice rest = buffer_slice(&text), word; slice_split(&rest, ' ', &word);) {
+        uint64_t pid;
+        ProcessEntry entry;
+
+        if (decimal_parse(word, &pid) && entry_read((pid_t)pid, &entry))
+            buffer_append(entries, (Slice){(char *)&entry, sizeof entry});
+    }
+    return true;
+}
+
+/* Hundreds of keepers may stop at once, and must not each read about every process of the host. */
+static int read_own_tree(Buffer *entries) {
+    /* The kernel may have been built without those lists. */
+    if (!add_children(entries, getpid()))
+        return process_table_read(entries);
+    for (size_t i = 0; i < entries->size / sizeof(ProcessEntry); i++)
+        add_children(entries, ((ProcessEntry *)entries->data)[i].pid);
+    return entries->failed ? -ENOMEM : 0;
+}
+
+int process_tree_signal(int number, ProcessTreeSpare spare, void *userdata) {
+    AUTO_BUFFER Buffer table = {0};
+    int r = read_own_tree(&table);
+
+    if (r < 0)
+        return r;
+
+    size_t found = gather(&table, getpid(), spare, userdata);
+    for (size_t i = 0; i < found; i++)
+        entry_signal((ProcessEntry *)table.data + i, number);
+    return (int)found;
+}
+
+static bool entry_is_stopped(const ProcessEntry *entry) {
+    bool is_stopped = true;
+    char pattern[48];
+    glob_t found;
+
+    snprintf(pattern, sizeof pattern, "/proc/%d/task/*", (int)entry->pid);
+    if (glob(pattern, GLOB_NOSORT, NULL, &found) != 0)
+        return true;
+    for (char **path = found.gl_pathv; is_stopped && *path; path++) {
+        uint64_t id;
+        ProcessEntry thread;
+
+        if (decimal_parse(slice_of(strrchr(*path, '/') + 1), &id) && entry_read((pid_t)id, &thread))
+            is_stopped = strchr("TtZX", thread.state);
+    }
+    globfree(&found);
+    return is_stopped;
+}
+
+bool process_tree_is_stopped(void) {
+    AUTO_BUFFER Buffer table = {0};
+
+    if (read_own_tree(&table) < 0)
+        return false;
+    for (size_t i = gather(&table, getpid(), NULL, NULL); i > 0; i--)
+        if (!entry_is_stopped((ProcessEntry *)table.data + i - 1))
+            return false;
+    return true;
+}
+
+uint64_t process_table_memory_below(Buffer *table, pid_t root) {
+    uint64_t pages = 0;
+
+    for (size_t i = gather(table, root, NULL, NULL); i > 0; i--)
+        pages += ((ProcessEntry *)table->data)[i - 1].resident_pages;
+    return pages * (uint64_t)getpagesize();
+}
+
+uint64_t process_table_activity_below(Buffer *table, pid_t root) {
+    uint64_t activity = 0;
+
+    for (size_t i = gather(table, root, NULL, NULL); i > 0; i--)
+        activity += ((ProcessEntry *)table->data)[i - 1].activity;
+    return activity;
+}
+
+/* Its resident memory, with each page divided among those who share it. */
+static uint64_t entry_read_share(const ProcessEntry *entry) {
+    static const char label[] = "\nPss:";
+    char text[1024];
+
+    snprintf(text, sizeof text, "/proc/%d/smaps_rollup", (int)entry->pid);
+    AUTO_CLOSE int fd = open(text, O_RDONLY | O_CLOEXEC);
+    if (fd < 0 && errno != ENOENT && errno != ESRCH)
+        return entry->resident_pages * (uint64_t)getpagesize();
+
+    ssize_t size = fd < 0 ? -1 : read(fd, text, sizeof text - 1);
+    text[MAX(size, 0)] = '\0';
+
+    const char *line = strstr(text, label);
+    return line ? strtoull(line + strlen(label), NULL, 10) * 1024 : 0;
+}
+
+bool process_tree_exceeds(uint64_t bytes) {
+    AUTO_BUFFER Buffer table = {0};
+    uint64_t sum = 0;
+
+    /* Shares cost a walk of the page tables, and are never more than what is resident. */
+    if (read_own_tree(&table) < 0 || process_table_memory_below(&table, getpid()) <= bytes)
+        return false;
+    for (size_t i = gather(&table, getpid(), NULL, NULL); i > 0; i--)
+        sum += entry_read_share((ProcessEntry *)table.data + i - 1);
+    return sum > bytes;
+}

@@ -1,0 +1,25 @@
+/* A message on its way: pieces of the original, with replacements between them. It owns nothing. */
+#pragma once
+
+#include "lib/base/buffer.h"
+
+#define ROPE_EDITS_MAX 6
+
+typedef struct Rope {
+    Slice parts[2 * ROPE_EDITS_MAX + 1];
+    size_t n_parts, size;
+    Blob *blob; /* what the original lies in, if a queue may keep a reference to it */
+} Rope;
+
+typedef struct RopeEdit {
+    Slice old; /* inside the original; an absent slice makes the edit do nothing */
+    Slice replacement;
+} RopeEdit;
+
+Rope rope_of(Slice whole, Blob *blob);
+
+/* Appends a copy of all of it. */
+void rope_write(Buffer *out, const Rope *rope);
+
+/* The edits may come in any order, and must not overlap. */
+Rope rope_splice(Slice whole, Blob *blob, const RopeEdit *edits, size_t n_edits);

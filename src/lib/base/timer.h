@@ -1,0 +1,57 @@
+/*
+ * Alarms, for the few delays that vary, and timer queues, for the many that do not.
+ *
+ * All timers of a queue run for the same time, so the queue is sorted by appending. Starting or
+ * stopping one moves a list node and makes no system call: the alarm is corrected when it rings.
+ */
+#pragma once
+
+#include "lib/base/clock.h"
+#include "lib/base/loop.h"
+
+typedef struct Alarm {
+    sd_event_source *source;
+    void (*ring)(struct Alarm *alarm);
+    bool set;
+} Alarm;
+
+int alarm_init(Alarm *alarm, void (*ring)(Alarm *alarm));
+void alarm_set(Alarm *alarm, usec_t delay);
+void alarm_cancel(Alarm *alarm);
+void alarm_clear(Alarm *alarm);
+
+typedef struct Timer {
+    List node;
+    usec_t deadline;
+} Timer;
+
+typedef struct TimerQueue {
+    Alarm alarm;
+    List timers;
+    usec_t duration; /* with 0, its timers never expire */
+    void (*expire)(Timer *timer);
+} TimerQueue;
+
+int timer_queue_init(TimerQueue *q, usec_t duration, void (*expire)(Timer *timer));
+void timer_queue_clear(TimerQueue *q);
+
+/* It applies to running timers too, from when they were started. */
+void timer_queue_set_duration(TimerQueue *q, usec_t duration);
+
+/* Starts the timer afresh, whichever queue it was in. */
+void timer_start(Timer *timer, TimerQueue *q);
+
+/* As if it had been started `age` ago. No timer in the queue may be younger. */
+void timer_start_aged(Timer *timer, TimerQueue *q, usec_t age);
+
+static inline void timer_init(Timer *timer) {
+    list_init(&timer->node);
+}
+
+static inline void timer_stop(Timer *timer) {
+    list_remove(&timer->node);
+}
+
+static inline bool timer_running(const Timer *timer) {
+    return list_linked(&timer->node);
+}

@@ -1,0 +1,23 @@
+/* A server's settings for its sandbox, and for the folders that the relay gives it. */
+#pragma once
+
+#include "lib/base/digest.h"
+#include "lib/config/document.h"
+#include "lib/contract/keeper.h"
+
+typedef struct SandboxConfig {
+    bool is_on;
+    bool is_off_without_auth; /* nothing mentions it, so a login would turn it on */
+    char **read, **write;     /* absolute and normalized */
+    Network network;
+    char **hosts;   /* without "public" */
+    char **secrets; /* see contract/egress.h */
+} SandboxConfig;
+
+#define SANDBOX_CONFIG_INIT ((SandboxConfig){.network = NETWORK_PUBLIC})
+
+/* For a table of settings. Each key replaces the one that `defaults` has given. */
+void sandbox_config_read(Document *d, const char *key, Slice value, void *field);
+void sandbox_config_clear(SandboxConfig *sandbox);
+Digest sandbox_config_digest(const SandboxConfig *sandbox);
+bool sandbox_config_equal(const SandboxConfig *a, const SandboxConfig *b);

@@ -1,0 +1,598 @@
+#include "lib/config/server-config.h"
+
+#include <errno.h>
+#include <fnmatch.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "lib/base/path.h"
+#include "lib/base/strv.h"
+#include "lib/base/text.h"
+#include "lib/config/dialect.h"
+#include "lib/config/expand.h"
+#include "lib/config/personal-config.h"
+#include "lib/config/policy-check.h"
+#include "lib/config/remote-config.h"
+#include "lib/config/secrets-config.h"
+#include "lib/config/server-check.h"
+#include "lib/config/settings.h"
+#include "lib/json/json-text.h"
+
+#define NAME_SIZE_MAX 128
+
+/* A server while it is being read. */
+typedef struct Draft {
+    ServerConfig server;
+    Slice command;
+    char **args;
+    bool is_split; /* the command was given as a list of words */
+    bool disabled, install;
+    NameRules clients_tools; /* from the keys that clients have for that */
+} Draft;
+
+/* What a server gets of the pool's environment. */
+static const char *const inherited_variables[] = {
+    "PATH",
+    "HOME",
+    "USER",
+    "LOGNAME",
+    "LANG",
+    "LANGUAGE",
+    "LC_*",
+    "TZ",
+    "TMPDIR",
+    "XDG_*_HOME",
+    "HTTP_PROXY",
+    "HTTPS_PROXY",
+    "ALL_PROXY",
+    "NO_PROXY",
+    "http_proxy",
+    "https_proxy",
+    "all_proxy",
+    "no_proxy",
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+    "NODE_EXTRA_CA_CERTS",
+    "CURL_CA_BUNDLE",
+    "REQUESTS_CA_BUNDLE",
+};
+
+static void read_command(Document *d, const char *key, Slice value, void *field) {
+    *(Slice *)field = value;
+}
+
+static void read_args(Document *d, const char *key, Slice value, void *field) {
+    d->per_process = true;
+    setting_list(d, key, value, NULL, field);
+    d->per_process = false;
+}
+
+static void read_stop_command(Document *d, const char *key, Slice value, void *field) {
+    AUTO_FREE char *text = jtext_is_string(value) ? document_text(d, key, value) : NULL;
+
+    strv_clear(field);
+    if (text)
+        expand_command(d, key, value, text, field);
+    else if (jtext_is_array(value))
+        read_args(d, key, value, field);
+    else if (!jtext_is_string(value) && !slice_is(value, "null"))
+        document_error(d, value, "%s must be a string, or a list of its words", key);
+}
+
+const char *const scope_names[] = {"session", "user", "shared", "broadcast", NULL};
+
+static void read_scope(Document *d, const char *key, Slice value, void *field) {
+    int scope = setting_choose(d, key, value, scope_names);
+
+    if (scope >= 0)
+        *(Scope *)field = scope;
+}
+
+static void read_era(Document *d, const char *key, Slice value, void *field) {
+    int era =
+        setting_choose(d, key, value, (const char *[]){"auto", "legacy", "modern", "both", NULL});
+
+    if (era >= 0)
+        *(EraSetting *)field = era;
+}
+
+static void read_responses(Document *d, const char *key, Slice value, void *field) {
+    *(bool *)field = setting_choose(d, key, value, (const char *[]){"auto", "json", NULL}) == 1;
+}
+
+static void read_revive(Document *d, const char *key, Slice value, void *field) {
+    if (slice_is(value, "\"notify\""))
+        *(Revive *)field = REVIVE_NOTIFY;
+    else if (slice_is(value, "true") || slice_is(value, "false"))
+        *(Revive *)field = slice_is(value, "true") ? REVIVE_SILENTLY : REVIVE_NEVER;
+    else
+        document_error(d, value, "%s must be \"notify\", true or false", key);
+}
+
+/* Whether nginx would hand the segments over as they are. */
+static bool is_routable(Slice path) {
+    if (!text_is_printable(path) || path.size > NAME_SIZE_MAX)
+        return false;
+    for (bool more = true; more;) {
+        Slice segment;
+
+        more = slice_split(&path, '/', &segment);
+        if (segment.size == 0 || slice_is(segment, ".") || slice_is(segment, ".."))
+            return false;
+    }
+    return true;
+}
+
+static void read_path(Document *d, const char *key, Slice value, void *field) {
+    AUTO_FREE char *path = document_text(d, key, value);
+    size_t size = path ? strlen(path) : 0;
+
+    if (!path)
+        return;
+
+    bool rooted = path[0] == '/';
+    if (rooted && path[size - 1] == '/')
+        path[size - 1] = '\0';
+    if (!rooted || strpbrk(path, "?#") || (*path && !is_routable(slice_of(path + 1)))) {
+        document_error(d, value, "paths.%s must be a path such as \"/events\"", key);
+        return;
+    }
+    free(*(char **)field);
+    *(char **)field = TAKE_PTR(path);
+}
+
+static void read_paths(Document *d, const char *key, Slice value, void *field) {
+    Setting table[ENDPOINT_COUNT + 1] = {0};
+    char **paths = field;
+
+    for (size_t i = 0; i < ENDPOINT_COUNT; i++)
+        table[i] = (Setting){endpoint_names[i], read_path, i * sizeof *paths, NULL};
+    settings_read(d, table, key, value, paths);
+
+    for (size_t i = 0; i < ENDPOINT_COUNT; i++)
+        for (size_t j = i + 1; j <= ENDPOINT_COUNT; j++) {
+            const char *other = j < ENDPOINT_COUNT ? paths[j] : "/healthz";
+
+            if (paths[i] && other && strcmp(paths[i], other) == 0)
+                document_error(d, value, "%s: \"%s\" would have two meanings", key, other);
+        }
+}
+
+static void read_prefix(Document *d, const char *key, Slice value, void *field) {
+    char **prefix = field;
+
+    setting_text(d, key, value, prefix);
+    if (slice_is(value, "\"\""))
+        document_allocated(d, (*prefix = strdup("")));
+    else if (*prefix && strlen(*prefix) > NAME_SIZE_MAX)
+        document_error(d, value, "%s must be at most %d bytes", key, NAME_SIZE_MAX);
+}
+
+static void read_enabled(Document *d, const char *key, Slice value, void *field) {
+    bool enabled = !*(bool *)field;
+
+    setting_bool(d, key, value, &enabled);
+    *(bool *)field = !enabled;
+}
+
+static void read_clients_allow(Document *d, const char *key, Slice value, void *field) {
+    setting_list(d, key, value, glob_check, &((NameRules *)field)->allow);
+    ((NameRules *)field)->only_allowed = jtext_is_array(value);
+}
+
+static void read_clients_deny(Document *d, const char *key, Slice value, void *field) {
+    AUTO_STRV char **names = NULL;
+
+    setting_list(d, key, value, glob_check, &names);
+    if (names)
+        document_allocated(d, strv_extend(&((NameRules *)field)->deny, names) == 0);
+}
+
+static void read_max_calls(Document *d, const char *key, Slice value, void *draft) {
+    ((Draft *)draft)->server.has_max_calls = true;
+    setting_number(d, key, value, &((Draft *)draft)->server.max_calls);
+}
+
+static void read_auto_update(Document *d, const char *key, Slice value, void *field) {
+    if (slice_is(value, "false") || slice_is(value, "null")) {
+        *(usec_t *)field = 0;
+        return;
+    }
+    setting_duration(d, key, value, field);
+    /* No waiting time is not the same as never. */
+    *(usec_t *)field = MAX(*(usec_t *)field, 1);
+}
+
+static void read_misplaced(Document *d, const char *key, Slice value, void *field) {
+    document_report(d, LOG_UNSAFE, value, "%s belongs under \"%s\"", key,
+                    strcmp(key, "deny") == 0 ? "tools" : "sandbox");
+}
+
+#define SERVER(field) offsetof(Draft, server.field)
+
+static const Setting server_settings[] = {
+    {"command", read_command, offsetof(Draft, command), NULL},
+    {"args", read_args, offsetof(Draft, args), NULL},
+    {"env", setting_env, SERVER(env), NULL},
+    {"environment", setting_env, SERVER(env), NULL},
+    {"cwd", setting_text, SERVER(cwd), NULL},
+    {"disabled", setting_bool, offsetof(Draft, disabled), "false", RESTRICTS},
+    {"enabled", read_enabled, offsetof(Draft, disabled), NULL, RESTRICTS},
+    {"scope", read_scope, SERVER(scope), "\"session\""},
+    {"maxProcesses", setting_count, SERVER(max_processes), "64", RESTRICTS},
+    {"maxSessions", setting_count, SERVER(max_sessions), "10000", RESTRICTS},
+    {"maxCallsPerProcess", read_max_calls, 0, NULL, RESTRICTS},
+    {"warm", setting_number, SERVER(warm), "0"},
+    {"revive", read_revive, SERVER(revive), "\"notify\""},
+    {"replaySize", setting_size, SERVER(replay_size), "\"4M\""},
+    {"listOnlyTimeout", setting_duration, SERVER(list_only_timeout), "\"30s\""},
+    {"reconnectTimeout", setting_duration, SERVER(reconnect_timeout), "\"5s\""},
+    {"idleTimeout", setting_duration, SERVER(idle_timeout), "\"30m\""},
+    {"sessionTimeout", setting_duration, SERVER(session_timeout), "\"24h\""},
+    {"startTimeout", setting_duration, SERVER(start_timeout), "\"60s\""},
+    {"requestTimeout", setting_duration, SERVER(request_timeout), "\"10m\""},
+    {"stopTimeout", setting_duration, SERVER(stop_timeout), "\"2s\""},
+    {"stopCommand", read_stop_command, SERVER(stop_argv), NULL},
+    {"sandbox", sandbox_config_read, SERVER(sandbox), NULL, RESTRICTS},
+    {"install", setting_bool, offsetof(Draft, install), "true"},
+    {"autoUpdate", read_auto_update, SERVER(auto_update), NULL},
+    {"memoryMax", setting_memory, SERVER(memory_max), NULL, RESTRICTS},
+    {"tasksMax", setting_count, SERVER(tasks_max), "1024", RESTRICTS},
+    {"stateless", setting_bool, SERVER(stateless), "true"},
+    {"responses", read_responses, SERVER(json_only), "\"auto\""},
+    {"era", read_era, SERVER(era), "\"auto\""},
+    {"clientRoots", setting_bool, SERVER(client_roots), "false"},
+    {"paths", read_paths, SERVER(paths),
+     "{\"mcp\": \"/mcp\", \"sse\": \"/sse\", \"message\": \"/message\"}"},
+    {"allow", access_read_allow, SERVER(access), NULL, RESTRICTS},
+    {"tools", name_rules_read, SERVER(access.tools), NULL, RESTRICTS},
+    {"prompts", name_rules_read_or_pass, SERVER(access.prompts), NULL, RESTRICTS},
+    {"resources", name_rules_read_or_pass, SERVER(access.resources), NULL, RESTRICTS},
+    {"lazy", setting_bool, SERVER(lazy), "true"},
+    {"pin", setting_bool, SERVER(pin), "false", RESTRICTS},
+    {"prefix", read_prefix, SERVER(prefix), NULL},
+    {"rename", renames_read, SERVER(renames), NULL},
+    {"users", access_read_users, SERVER(access), NULL, RESTRICTS},
+    {"headerEnv", access_read_header_env, SERVER(access), NULL, RESTRICTS},
+    {"maxProcessesPerUser", setting_number, SERVER(access.max_processes), "0", RESTRICTS},
+    {"maxSessionsPerUser", setting_number, SERVER(access.max_sessions), "0", RESTRICTS},
+    {"maxCallsPerUser", setting_number, SERVER(access.calls_per_minute), "0", RESTRICTS},
+
+    {"disabledTools", read_clients_deny, offsetof(Draft, clients_tools), NULL, RESTRICTS},
+    {"excludeTools", read_clients_deny, offsetof(Draft, clients_tools), NULL, RESTRICTS},
+    {"disabled_tools", read_clients_deny, offsetof(Draft, clients_tools), NULL, RESTRICTS},
+    {"includeTools", read_clients_allow, offsetof(Draft, clients_tools), NULL, RESTRICTS},
+    {"enabled_tools", read_clients_allow, offsetof(Draft, clients_tools), NULL, RESTRICTS},
+    {"network", read_misplaced, 0, NULL, RESTRICTS},
+    {"secrets", read_misplaced, 0, NULL, RESTRICTS},
+    {"deny", read_misplaced, 0, NULL, RESTRICTS},
+    {"credentials", NULL, 0, NULL},
+    {"oauth", NULL, 0, NULL},
+    {"envFile", NULL, 0, NULL},
+    {"env_vars", NULL, 0, NULL},
+    {0},
+};
+
+bool server_config_has_key(const char *key) {
+    return settings_have(server_settings, key);
+}
+
+const char *server_config_find_namesake(const char *written) {
+    return settings_find_namesake(server_settings, written);
+}
+
+const char *server_config_find_restriction(const char *written) {
+    return settings_find_restriction(server_settings, written);
+}
+
+void server_config_clear(ServerConfig *server) {
+    free(server->name);
+    free(server->cwd);
+    free(server->prefix);
+    free(server->origin);
+    free(server->install_obstacle);
+    package_spec_clear(&server->package);
+    jtree_unref(&server->personal);
+    renames_clear(&server->renames);
+    strv_clear(&server->argv);
+    strv_clear(&server->stop_argv);
+    strv_clear(&server->env);
+    strv_clear(&server->secrets);
+    strv_clear(&server->digests);
+    access_config_clear(&server->access);
+    sandbox_config_clear(&server->sandbox);
+    for (size_t i = 0; i < ENDPOINT_COUNT; i++)
+        free(server->paths[i]);
+    *server = (ServerConfig){0};
+}
+
+static void draft_clear(Draft *draft) {
+    server_config_clear(&draft->server);
+    name_rules_clear(&draft->clients_tools);
+    strv_clear(&draft->args);
+}
+
+static bool is_inherited(const char *assignment) {
+    AUTO_FREE char *name = strndup(assignment, strcspn(assignment, "="));
+
+    for (size_t i = 0; name && i < ELEMENTSOF(inherited_variables); i++)
+        if (fnmatch(inherited_variables[i], name, 0) == 0)
+            return true;
+    return false;
+}
+
+static void draft_begin(Draft *draft, Document *d, const char *name, const EntryContext *context,
+                        bool whole_environment) {
+    char ***env = &draft->server.env;
+    bool ok = (draft->server.name = strdup(name)) && strv_env_put(env, "PATH=" PATH_DEFAULT) == 0;
+
+    for (char *const *variable = document_environment(d); ok && *variable; variable++)
+        if (whole_environment || is_inherited(*variable))
+            ok = strv_env_put(env, *variable) == 0;
+    document_allocated(d, ok);
+
+    /* These are the service manager's words to the pool, and a server could answer for it. */
+    strv_env_remove(*env, SLICE("NOTIFY_SOCKET"));
+    strv_env_remove(*env, SLICE("LISTEN_FDS"));
+    strv_env_remove(*env, SLICE("LISTEN_PID"));
+
+    settings_apply_defaults(d, server_settings, draft);
+    draft->server.sandbox = SANDBOX_CONFIG_INIT;
+    draft->server.has_auth = draft->server.sandbox.is_on = context->has_auth;
+    draft->server.sandbox.is_off_without_auth = !context->has_auth && !whole_environment;
+    if (context->defaults.data) {
+        d->muted = true;
+        settings_read(d, server_settings, "defaults", context->defaults, draft);
+        d->muted = false;
+    }
+}
+
+static bool draft_finish(Draft *draft, ServerConfig *server) {
+    *server = draft->server;
+    draft->server = (ServerConfig){0};
+    return server->name && server->argv;
+}
+
+void server_config_check_defaults(Document *d, Slice defaults) {
+    CLEANUP(draft_clear) Draft draft = {0};
+
+    settings_apply_defaults(d, server_settings, &draft);
+    settings_read(d, server_settings, "defaults", defaults, &draft);
+}
+
+static void anchor_command(Document *d, char **argv, const char *base) {
+    if (!argv || !strchr(argv[0], '/') || is_windows_path(argv[0]))
+        return;
+
+    char *path = path_join(base, argv[0]);
+    if (document_allocated(d, path)) {
+        free(argv[0]);
+        argv[0] = path;
+    }
+}
+
+/* `base` is the folder that a relative command is in. */
+static void resolve_argv(Document *d, Draft *draft, const char *base) {
+    ServerConfig *server = &draft->server;
+    AUTO_FREE char *written = document_text(d, "command", draft->command);
+    AUTO_FREE char *whole = NULL;
+    int r;
+
+    if (!written)
+        return;
+    d->per_process = !draft->args;
+    whole = expand_variables(d, "command", draft->command, written);
+    d->per_process = false;
+    if (!whole)
+        return;
+
+    if (draft->args || draft->is_split || server_find_command(server, whole, base) == 0) {
+        r = strv_push(&server->argv, slice_of(whole)) ?: strv_extend(&server->argv, draft->args);
+        document_allocated(d, r == 0);
+    } else
+        r = expand_command(d, "command", draft->command, written, &server->argv);
+
+    if (r == 0 && (!server->argv || !*server->argv[0])) {
+        document_error(d, draft->command, "command is empty");
+        strv_clear(&server->argv);
+    }
+    anchor_command(d, server->argv, base);
+    anchor_command(d, server->stop_argv, base);
+}
+
+static void resolve(Document *d, Draft *draft) {
+    ServerConfig *server = &draft->server;
+    AUTO_FREE char *file_dir = path_dir_of(d->path);
+    AUTO_FREE char *given = TAKE_PTR(server->cwd);
+    const char *home = strv_env_get(document_environment(d), SLICE("HOME"));
+
+    server->has_cwd = given;
+    server->cwd = given ? path_join(file_dir, given) : strdup(path_is_dir(home) ? home : "/");
+    if (document_allocated(d, server->cwd))
+        resolve_argv(d, draft, given ? server->cwd : file_dir);
+}
+
+/* An entry that is not served is not read either, so it may use variables that are not set. */
+static bool is_wanted(Document *d, const ConfigMember *entry, const Draft *draft) {
+    Slice disabled = jtext_find(entry->value, "disabled");
+    Slice enabled = jtext_find(entry->value, "enabled");
+
+    if (slice_is(disabled, "true") || slice_is(enabled, "false") ||
+        (draft->disabled && !disabled.data && !enabled.data))
+        return false;
+    if (!dialect_is_entry(entry->value) && jtext_is_object(jtext_find(entry->value, "settings"))) {
+        document_warning(d, entry->place,
+                         "skipped: it is an extension of Zed's, and has no command");
+        return false;
+    }
+    return true;
+}
+
+/* opencode has the command and its arguments in one list, and older releases of Zed in an object.
+ */
+static void unpack_command(Document *d, Draft *draft) {
+    Slice whole = draft->command;
+
+    if (jtext_is_array(whole) && !jtext_is_empty(whole)) {
+        AUTO_STRV char **words = NULL;
+        Slice rest = jtext_inside(whole);
+
+        draft->command = jtext_take_token(&rest);
+        read_args(d, "command", whole, &words);
+        if (words)
+            document_allocated(d, strv_extend(&words, draft->args) == 0);
+        strv_clear(&draft->args);
+        if (words)
+            document_allocated(d, strv_extend(&draft->args, words + 1) == 0);
+        draft->is_split = true;
+    } else if (jtext_is_string(jtext_find(whole, "path"))) {
+        draft->command = jtext_find(whole, "path");
+        if (jtext_find(whole, "args").data)
+            read_args(d, "args", jtext_find(whole, "args"), &draft->args);
+        if (jtext_find(whole, "env").data)
+            setting_env(d, "env", jtext_find(whole, "env"), &draft->server.env);
+    }
+}
+
+bool variable_is_named_as_secret(const char *assignment) {
+    static char *const telling[] = {"*KEY=*",  "*TOKEN=*", "*SECRET=*", "*PASSWORD=*",
+                                    "*PASS=*", "*_PAT=*",  NULL};
+
+    return strv_find_glob(telling, assignment, FNM_CASEFOLD);
+}
+
+/* All of the .env file, since the servers of a pool can read each other's. */
+static void collect_secrets(Document *d, ServerConfig *server) {
+    bool ok = strv_extend(&server->secrets, d->secrets) == 0;
+
+    for (char **assignment = server->env; assignment && *assignment; assignment++)
+        if (variable_is_named_as_secret(*assignment))
+            ok &= strv_push(&server->secrets, slice_of(*assignment)) == 0;
+    document_allocated(d, ok);
+}
+
+static bool any_holds(char *const *texts, const char *mark) {
+    for (; texts && *texts; texts++)
+        if (strstr(*texts, mark))
+            return true;
+    return false;
+}
+
+static bool uses(const ServerConfig *server, const char *mark) {
+    for (size_t i = 0; i < server->access.n_users; i++)
+        if (any_holds(server->access.users[i].env, mark))
+            return true;
+    return any_holds(server->argv, mark) || any_holds(server->stop_argv, mark) ||
+           any_holds(server->env, mark);
+}
+
+static void note_dirs(Draft *draft) {
+    ServerConfig *server = &draft->server;
+
+    server->uses_server_data = uses(server, KEEPER_MARK_SERVER_DATA);
+    server->uses_user_data = uses(server, KEEPER_MARK_USER_DATA);
+    /* Two processes would overwrite each other's changes there, and in many servers two calls. */
+    if (server->uses_user_data && !server->has_max_calls)
+        server->max_calls = 1;
+    if (server->uses_user_data && server->scope == SCOPE_SESSION)
+        server->scope = SCOPE_USER;
+}
+
+static void note_package(Document *d, Draft *draft) {
+    ServerConfig *server = &draft->server;
+    AUTO_BUFFER Buffer obstacle = {0};
+
+    if (!server->sandbox.is_on || !draft->install)
+        return;
+    document_allocated(d, package_spec_parse(server->argv, server->has_cwd ? server->cwd : NULL,
+                                             &server->package, &obstacle) == 0);
+    if (obstacle.size > 0)
+        server->install_obstacle = buffer_take(&obstacle);
+}
+
+/* A tool that a pasted file hides from its client stays hidden. */
+static void add_clients_tools(Document *d, const ConfigMember *entry, Draft *draft) {
+    NameRules *own = &draft->server.access.tools, *pasted = &draft->clients_tools;
+
+    if (pasted->deny)
+        document_allocated(d, strv_extend(&own->deny, pasted->deny) == 0);
+    if (pasted->only_allowed && own->only_allowed)
+        document_report(d, LOG_UNSAFE, entry->place,
+                        "tools and a client's key both list the tools that are allowed; keep one");
+    else if (pasted->only_allowed) {
+        own->only_allowed = true;
+        own->allow = TAKE_PTR(pasted->allow);
+    }
+}
+
+static void read_entry(Document *d, const ConfigMember *entry, const EntryContext *context,
+                       Draft *draft) {
+    Slice defaults = context->defaults;
+
+    if (!is_routable(slice_of(entry->key)))
+        document_error(d, entry->place,
+                       "the name must fit in a URL's path: 1 to %d printable bytes, and no part "
+                       "between slashes that is empty, \".\" or \"..\"",
+                       NAME_SIZE_MAX);
+
+    bool is_remote = dialect_is_remote(entry->value);
+    settings_read_among(d, server_settings, "the entry", entry->value, draft,
+                        is_remote ? remote_config_has_key : dialect_is_entry_key);
+    add_clients_tools(d, entry, draft);
+    unpack_command(d, draft);
+    if (is_remote)
+        remote_config_read(d, entry, &draft->server);
+    else if (jtext_is_string(draft->command))
+        resolve(d, draft);
+    else if (draft->command.data)
+        document_error(d, draft->command, "command must be a string; its arguments go in args");
+    else if (jtext_is_object(entry->value))
+        document_error(d, entry->place, "command is missing");
+
+    /* What runs for a URL is the relay's own program. */
+    if (is_remote && draft->server.sandbox.is_on && jtext_find(entry->value, "sandbox").data)
+        document_warning(d, entry->place, "sandbox has no effect with a url");
+    if (is_remote)
+        sandbox_config_clear(&draft->server.sandbox);
+    note_dirs(draft);
+    note_package(d, draft);
+    secrets_config_finish(d, entry, &draft->server);
+    personal_config_read(d, entry, &draft->server);
+    collect_secrets(d, &draft->server);
+    settings_take_digests(server_settings, defaults, &draft->server.digests);
+    settings_take_digests(server_settings, entry->value, &draft->server.digests);
+    policy_check_rules(d, entry, defaults, &draft->server.access);
+    server_check(d, &(WrittenServer){entry, defaults, draft->command, draft->args}, &draft->server,
+                 is_remote ? MISSING_IS_FINE : context->missing);
+}
+
+bool server_config_read(Document *d, const ConfigMember *entry, const EntryContext *context,
+                        ServerConfig *server) {
+    CLEANUP(draft_clear) Draft draft = {0};
+
+    d->server = entry->key;
+    draft_begin(&draft, d, entry->key, context, false);
+
+    /* Pasted files have such entries for what only their own client can do, such as to prompt. */
+    d->is_lenient = dialect_is_remote(entry->value);
+    d->has_fault = d->has_unsafe_key = false;
+    if (is_wanted(d, entry, &draft))
+        read_entry(d, entry, context, &draft);
+    d->server = NULL;
+    d->is_lenient = false;
+    return draft_finish(&draft, server) && !d->has_fault;
+}
+
+bool server_config_wrap(Document *d, const char *name, char *const *argv,
+                        const EntryContext *context, ServerConfig *server) {
+    CLEANUP(draft_clear) Draft draft = {0};
+
+    draft_begin(&draft, d, name, context, true);
+    document_allocated(d, strv_extend(&draft.server.argv, argv) == 0);
+    note_dirs(&draft);
+    if (draft.server.sandbox.is_on && !draft.server.cwd)
+        document_allocated(d, (draft.server.cwd = getcwd(NULL, 0)));
+    draft.server.has_cwd = draft.server.cwd;
+    note_package(d, &draft);
+    return draft_finish(&draft, server);
+}

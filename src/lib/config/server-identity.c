@@ -1,0 +1,58 @@
+/* What makes two entries the same server: for remembered answers, and for a reload. */
+#include "lib/base/strv.h"
+#include "lib/config/server-config.h"
+#include "lib/contract/egress.h"
+
+Digest server_config_digest(const ServerConfig *s) {
+    char settings[] = {(char)s->scope, (char)s->era, (char)s->client_roots};
+    Digest digest = digest_of_list(
+        (Slice[]){slice_of(s->name), slice_of(s->cwd), {settings, sizeof settings}}, 3);
+
+    for (char **word = s->argv; word && *word; word++)
+        digest = digest_of_list((Slice[]){digest_slice(&digest), slice_of(*word)}, 2);
+
+    /* It may list what it can see or reach. */
+    Digest sandbox = sandbox_config_digest(&s->sandbox);
+    if (s->sandbox.is_on)
+        digest = digest_of_list((Slice[]){digest_slice(&digest), digest_slice(&sandbox)}, 2);
+
+    /* In any order. */
+    Digest env = {0};
+    for (char **variable = s->env; variable && *variable; variable++) {
+        Digest one = digest_of(slice_of(*variable));
+
+        for (size_t i = 0; i < sizeof env.bytes; i++)
+            env.bytes[i] ^= one.bytes[i];
+    }
+    return digest_of_list((Slice[]){digest_slice(&digest), SLICE("env"), digest_slice(&env)}, 3);
+}
+
+/* A server that has started with an empty one has no placeholder. */
+static bool is_replaceable_key(const ServerConfig *s, const char *assignment, char *const *other) {
+    const char *value = strchr(assignment, '=') + 1;
+
+    return secret_rules_cover(s->sandbox.secrets, assignment) && *value &&
+           *(strv_env_get(other, (Slice){assignment, (size_t)(value - 1 - assignment)}) ?: "");
+}
+
+static bool is_within(const ServerConfig *s, char *const *other, bool but_for_keys) {
+    for (char *const *env = s->env; env && *env; env++)
+        if (!strv_contains(other, *env) && !(but_for_keys && is_replaceable_key(s, *env, other)))
+            return false;
+    return true;
+}
+
+bool server_config_same_keys(const ServerConfig *a, const ServerConfig *b) {
+    return !a->sandbox.secrets || is_within(a, b->env, false);
+}
+
+bool server_config_same_process(const ServerConfig *a, const ServerConfig *b) {
+    return strv_equal(a->argv, b->argv) && strv_equal(a->stop_argv, b->stop_argv) &&
+           is_within(a, b->env, true) && is_within(b, a->env, true) &&
+           slice_is(slice_of(a->cwd), b->cwd) && a->scope == b->scope && a->era == b->era &&
+           a->client_roots == b->client_roots && a->memory_max == b->memory_max &&
+           a->tasks_max == b->tasks_max && sandbox_config_equal(&a->sandbox, &b->sandbox) &&
+           server_config_has_user_homes(a) == server_config_has_user_homes(b) &&
+           server_config_is_installed(a) == server_config_is_installed(b) &&
+           !access_withdraws_credentials(&a->access, &b->access);
+}

@@ -1,0 +1,181 @@
+#include "lib/config/tokens.h"
+
+#include <errno.h>
+#include <sys/stat.h>
+
+#include "lib/auth/user.h"
+#include "lib/base/path.h"
+#include "lib/base/text.h"
+#include "lib/json/json-text.h"
+#include "lib/json/json-tree.h"
+
+int tokens_add(Tokens *tokens, const Token *token) {
+    AUTO_FREE char *user = strdup(token->user), *label = token->label ? strdup(token->label) : NULL;
+
+    if (!user || (token->label && !label))
+        return -ENOMEM;
+    if (tokens->count == tokens->capacity) {
+        Token *grown = reallocarray(tokens->all, 2 * tokens->count + 1, sizeof *grown);
+
+        if (!grown)
+            return -ENOMEM;
+        tokens->all = grown;
+        tokens->capacity = 2 * tokens->count + 1;
+    }
+    tokens->all[tokens->count++] =
+        (Token){TAKE_PTR(user), TAKE_PTR(label), token->digest, token->created, token->expires};
+    return 0;
+}
+
+void tokens_remove(Tokens *tokens, bool (*goes)(const Token *token, void *userdata),
+                   void *userdata) {
+    size_t n_kept = 0;
+
+    for (size_t i = 0; i < tokens->count; i++)
+        if (!goes || goes(&tokens->all[i], userdata)) {
+            free(tokens->all[i].user);
+            free(tokens->all[i].label);
+        } else
+            tokens->all[n_kept++] = tokens->all[i];
+    tokens->count = n_kept;
+}
+
+void tokens_clear(Tokens *tokens) {
+    tokens_remove(tokens, NULL, NULL);
+    free(tokens->all);
+    *tokens = (Tokens){0};
+}
+
+static int compare_digests(const void *a, const void *b) {
+    return memcmp(&((const Token *)a)->digest, &((const Token *)b)->digest, sizeof(Digest));
+}
+
+static void report_shared_tokens(Document *d, Slice place, const Tokens *tokens) {
+    AUTO_FREE Token *sorted = calloc(tokens->count + 1, sizeof *sorted);
+
+    if (!document_allocated(d, sorted))
+        return;
+    slice_copy_to(sorted, (Slice){(char *)tokens->all, tokens->count * sizeof *sorted});
+    qsort(sorted, tokens->count, sizeof *sorted, compare_digests);
+    for (size_t i = 1; i < tokens->count; i++)
+        if (compare_digests(&sorted[i], &sorted[i - 1]) == 0 &&
+            strcmp(sorted[i].user, sorted[i - 1].user) != 0)
+            document_error(d, place, "\"%s\" has the same token as \"%s\"", sorted[i].user,
+                           sorted[i - 1].user);
+}
+
+/* The value is never shown, since it may be a token that was put there by mistake. */
+static void read_hash(Document *d, Slice place, Slice value, Token *token, Tokens *tokens) {
+    const char *fault = user_name_fault(slice_of(token->user));
+    char storage[80];
+    Slice hash = jtext_string_content(value, storage, sizeof storage);
+
+    if (fault) {
+        document_error(d, place, "the name of a token's user %s", fault);
+        return;
+    }
+    if (!slice_eat(&hash, SLICE(TOKEN_HASH_PREFIX)) || !digest_parse(hash, &token->digest)) {
+        document_error(d, value.data ? value : place,
+                       "a token of \"%s\" must be given as \"" TOKEN_HASH_PREFIX
+                       "\" and the 64 hex digits of its hash",
+                       token->user);
+        return;
+    }
+    document_allocated(d, tokens_add(tokens, token) == 0);
+}
+
+void tokens_read_setting(Document *d, const char *key, Slice value, void *field) {
+    AUTO_MEMBERS ConfigMembers members = members_of(d, key, value);
+
+    for (ConfigMember m; members_next(&members, &m);)
+        for (Slice rest = jtext_is_array(m.value) ? jtext_inside(m.value) : m.value, hash;
+             (hash = jtext_take_token(&rest)).data;)
+            read_hash(d, m.place, hash, &(Token){.user = m.key}, field);
+    report_shared_tokens(d, value, field);
+}
+
+static int64_t read_time(Document *d, Slice entry, const char *key) {
+    Slice value = jtext_find(entry, key);
+    uint64_t seconds = 0;
+
+    if (value.data && !slice_is(value, "null") &&
+        (!decimal_parse(value, &seconds) || seconds >= 1ULL << 40))
+        document_error(d, value, "%s must be in whole seconds since 1970", key);
+    return (int64_t)seconds;
+}
+
+static void read_entry(Document *d, Slice entry, Tokens *tokens) {
+    Slice name = jtext_find(entry, "user"), text = jtext_find(entry, "label");
+    AUTO_FREE char *user = jtext_is_string(name) ? document_text(d, "user", name) : NULL;
+    AUTO_FREE char *label = jtext_is_string(text) ? document_text(d, "label", text) : NULL;
+    Token token = {user ?: "", label, .created = read_time(d, entry, "created"),
+                   .expires = read_time(d, entry, "expires")};
+
+    read_hash(d, entry, jtext_find(entry, "hash"), &token, tokens);
+}
+
+void tokens_parse_file(const char *path, Slice bytes, Report *report, Tokens *tokens) {
+    CLEANUP(document_clear) Document d = {0};
+    uint64_t format = 0;
+
+    if (slice_trim(bytes).size == 0 || !document_parse(&d, path, bytes, report))
+        return;
+
+    Slice list = jtext_find(d.root, "tokens");
+    if (decimal_parse(jtext_find(d.root, "format"), &format) && format > TOKEN_FILE_FORMAT)
+        document_error(&d, d.root, "the file is from a later release");
+    else if (format == 0 || !jtext_is_array(list))
+        document_error(
+            &d, d.root,
+            "this is no file of 'mcp-relay token': it needs \"format\" and a list \"tokens\"");
+    else
+        for (Slice rest = jtext_inside(list), entry; (entry = jtext_take_token(&rest)).data;)
+            read_entry(&d, entry, tokens);
+    report_shared_tokens(&d, list, tokens);
+}
+
+void tokens_load_file(const char *path, Report *report, Tokens *tokens) {
+    AUTO_BUFFER Buffer bytes = {0};
+    int r = document_read_file(path, TOKEN_FILE_MAX, &bytes);
+
+    if (r < 0 && r != -ENOENT) {
+        report->n_errors++;
+        log_errno(r, "%s: cannot read the file", path);
+    } else
+        tokens_parse_file(path, buffer_slice(&bytes), report, tokens);
+}
+
+void tokens_write_file(Buffer *out, const Tokens *tokens) {
+    buffer_printf(out, "{\"format\": %d, \"tokens\": [", TOKEN_FILE_FORMAT);
+    for (size_t i = 0; i < tokens->count; i++) {
+        const Token *t = &tokens->all[i];
+        DigestText hash;
+
+        buffer_printf(out, "%s\n  {\"user\": ", i == 0 ? "" : ",");
+        json_write_string(out, t->user);
+        if (t->label) {
+            buffer_append(out, SLICE(", \"label\": "));
+            json_write_string(out, t->label);
+        }
+        buffer_printf(out, ", \"hash\": \"" TOKEN_HASH_PREFIX "%s\", \"created\": %jd",
+                      digest_format(&t->digest, &hash).data, (intmax_t)t->created);
+        if (t->expires > 0)
+            buffer_printf(out, ", \"expires\": %jd", (intmax_t)t->expires);
+        buffer_append_char(out, '}');
+    }
+    buffer_append(out, SLICE("\n]}\n"));
+}
+
+char *tokens_path_for(const char *config) {
+    AUTO_FREE char *real = realpath(config, NULL);
+    Slice stem = slice_of(real ?: config);
+    AUTO_BUFFER Buffer path = {0};
+    struct stat st;
+
+    if (stat(stem.data, &st) == 0 && S_ISDIR(st.st_mode))
+        return path_join(stem.data, TOKEN_FILE_NAME);
+    if (stem.size > 5 && slice_is(slice_skip(stem, stem.size - 5), ".json"))
+        stem.size -= 5;
+    buffer_printf(&path, "%.*s.tokens", SLICE_ARGS(stem));
+    return buffer_take(&path);
+}

@@ -1,0 +1,77 @@
+#include "lib/contract/connect.h"
+
+#include "lib/base/strv.h"
+
+/* A shorter one would be found in any text. */
+#define SECRET_SIZE_MIN 6
+#define KEY_SIZE_MIN 12
+
+bool connect_sets_header(Slice name) {
+    static const char *const names[] = {
+        "Accept",     "Connection", "Content-Length",       "Content-Type",   "Last-Event-ID",
+        "Mcp-Method", "Mcp-Name",   "Mcp-Protocol-Version", "Mcp-Session-Id", "Transfer-Encoding"};
+
+    for (size_t i = 0; i < ELEMENTSOF(names); i++)
+        if (slice_is_nocase(name, names[i]))
+            return true;
+    return false;
+}
+
+static int add_secret(char ***secrets, Slice text) {
+    return text.size >= SECRET_SIZE_MIN ? strv_push(secrets, text) : 0;
+}
+
+Slice url_find_userinfo(const char *url) {
+    const char *authority = strstr(url, "//") ? strstr(url, "//") + 2 : url;
+    const char *at = memrchr(authority, '@', strcspn(authority, "/?#"));
+
+    return (Slice){authority, at ? (size_t)(at - authority) : 0};
+}
+
+/* Takes words off the front until one may be a key, and gives that. */
+static Slice take_key(const char **rest) {
+    while (**rest) {
+        Slice word = {*rest, strcspn(*rest, "/?&=")};
+
+        *rest += word.size + (word.data[word.size] != '\0');
+        if (word.size >= KEY_SIZE_MIN && strcspn(word.data, "0123456789") < word.size)
+            return word;
+    }
+    return SLICE_NONE;
+}
+
+static const char *after_authority(const char *url) {
+    const char *authority = strstr(url, "//") ? strstr(url, "//") + 2 : url;
+
+    return authority + strcspn(authority, "/?");
+}
+
+bool connect_url_looks_keyed(const char *url) {
+    return take_key(&(const char *){after_authority(url)}).data;
+}
+
+int connect_list_url_secrets(const char *url, char ***secrets) {
+    Slice login = url_find_userinfo(url), query = slice_of(strchrnul(url, '?')), part, name;
+    int r = 0;
+
+    for (const char *rest = after_authority(url); r == 0 && (part = take_key(&rest)).data;)
+        r = add_secret(secrets, part);
+    while (r == 0 && login.size > 0) {
+        slice_split(&login, ':', &part);
+        r = add_secret(secrets, part);
+    }
+    while (r == 0 && query.size > 0) {
+        slice_split(&query, '&', &part);
+        slice_split(&part, '=', &name);
+        r = add_secret(secrets, part);
+    }
+    return r;
+}
+
+/* A word such as "Bearer" before it need not be repeated with it. */
+int connect_list_header_secrets(const char *value, char ***secrets) {
+    Slice whole = slice_trim(slice_of(value));
+    const char *space = memrchr(whole.data, ' ', whole.size);
+
+    return add_secret(secrets, slice_skip(whole, space ? (size_t)(space + 1 - whole.data) : 0));
+}

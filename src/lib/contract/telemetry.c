@@ -1,0 +1,37 @@
+#include "lib/contract/telemetry.h"
+
+/* Each part has a byte for its size in front. */
+static void write_part(Buffer *out, Slice bytes) {
+    bytes = slice_head(bytes, UINT8_MAX);
+    buffer_append_char(out, (char)bytes.size);
+    if (bytes.size > 0)
+        buffer_append(out, bytes);
+}
+
+static bool take_part(Slice *batch, Slice *bytes) {
+    if (batch->size == 0 || batch->size <= (uint8_t)batch->data[0])
+        return false;
+
+    size_t size = (uint8_t)slice_take(batch, 1).data[0];
+    *bytes = slice_take(batch, size);
+    return true;
+}
+
+void call_record_write(Buffer *out, const CallRecord *r) {
+    write_part(out, (Slice){(const char *)&r->facts, offsetof(CallFacts, outcome) + 1});
+    for (size_t i = 0; i < RECORD_TEXTS; i++)
+        write_part(out, r->texts[i]);
+}
+
+bool call_record_take(Slice *batch, CallRecord *r) {
+    Slice part;
+
+    *r = (CallRecord){.facts.began = 0};
+    if (!take_part(batch, &part))
+        return false;
+    slice_copy_to(&r->facts, slice_head(part, sizeof r->facts));
+    for (size_t i = 0; i < RECORD_TEXTS; i++)
+        if (!take_part(batch, &r->texts[i]))
+            return false;
+    return r->facts.outcome < OUTCOME_COUNT;
+}

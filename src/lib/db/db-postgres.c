@@ -1,0 +1,88 @@
+#include <libpq-fe.h>
+#include <poll.h>
+
+#include "lib/db/db-private.h"
+
+/* Of bigint, integer and numeric, which a sum is. */
+#define IS_NUMBER(type) ((type) == 20 || (type) == 23 || (type) == 1700)
+
+static PGconn *connection;
+
+static void check(bool has_worked) {
+    const char *cause = has_worked ? NULL : PQerrorMessage(connection);
+
+    if (cause)
+        db_fail(scratch_printf("%.*s", (int)strcspn(cause, "\n"), cause));
+}
+
+static void ignore_notice(void *userdata, const char *message) {
+}
+
+static PGresult *checked(PGresult *result) {
+    check(PQresultStatus(result) == PGRES_COMMAND_OK || PQresultStatus(result) == PGRES_TUPLES_OK);
+    return result;
+}
+
+void postgres_run_script(const char *statements) {
+    PQclear(checked(PQexec(connection, statements)));
+}
+
+void postgres_open(const char *url) {
+    PQconninfoOption *options = PQconninfoParse(url, NULL);
+
+    /* libpq's own message would quote a part of it, which may be the password. */
+    if (!options)
+        db_fail("its URL is not valid (auth.portal.database)");
+    PQconninfoFree(options);
+
+    /* What the URL says comes last, and so counts. */
+    connection =
+        PQconnectdbParams((const char *[]){"connect_timeout", "tcp_user_timeout",
+                                           "application_name", "client_encoding", "dbname", NULL},
+                          (const char *[]){"3", "5000", PACKAGE_NAME, "UTF8", url, NULL}, true);
+    check(PQstatus(connection) == CONNECTION_OK);
+    PQsetNoticeProcessor(connection, ignore_notice, NULL);
+    /* A node that falls silent within a transaction must not hold up the others for long. */
+    postgres_run_script("SET idle_in_transaction_session_timeout = '10s'; SET lock_timeout = '15s';"
+                        "SET default_transaction_isolation = 'read committed'");
+}
+
+json_object *postgres_query(const char *const *words) {
+    json_object *rows = scratch_json(json_object_new_array());
+    int n_values = 0;
+
+    while (words[n_values + 1])
+        n_values++;
+
+    PGresult *result =
+        checked(PQexecParams(connection, words[0], n_values, NULL, words + 1, NULL, NULL, 0));
+    for (int i = 0; i < PQntuples(result); i++) {
+        json_object *row = jtree_add_object(rows, NULL);
+
+        for (int j = 0; j < PQnfields(result); j++) {
+            const char *text = PQgetvalue(result, i, j);
+
+            if (!jtree_put(row, PQfname(result, j),
+                           IS_NUMBER(PQftype(result, j))
+                               ? json_object_new_int64(strtoll(text, NULL, 10))
+                               : json_object_new_string(text)))
+                db_give_up("out of memory");
+        }
+    }
+    PQclear(result);
+    return rows;
+}
+
+void db_await_notice(int msec) {
+    PGnotify *notice = PQnotifies(connection);
+
+    if (!notice && poll(&(struct pollfd){PQsocket(connection), .events = POLLIN}, 1, msec) > 0)
+        check(PQconsumeInput(connection));
+    do
+        PQfreemem(notice);
+    while ((notice = PQnotifies(connection)));
+}
+
+void postgres_close(void) {
+    PQfinish(TAKE_PTR(connection));
+}

@@ -1,0 +1,17 @@
+/* The two databases. Each function gives up on the job if it fails. */
+#pragma once
+
+#include "lib/db/db.h"
+
+_Noreturn void db_fail(const char *cause);
+
+void sqlite_open(const char *path);
+void sqlite_run_script(const char *statements);
+json_object *sqlite_query(const char *const *words);
+void sqlite_write_file(Buffer *out);
+void sqlite_close(void);
+
+void postgres_open(const char *url);
+void postgres_run_script(const char *statements);
+json_object *postgres_query(const char *const *words);
+void postgres_close(void);

@@ -1,0 +1,65 @@
+#include <sqlite3.h>
+
+#include "lib/db/db-private.h"
+
+#define BUSY_MSEC 10000
+
+static sqlite3 *connection;
+
+static void check(bool has_worked) {
+    if (!has_worked)
+        db_fail(sqlite3_errmsg(connection));
+}
+
+void sqlite_run_script(const char *statements) {
+    check(sqlite3_exec(connection, statements, NULL, NULL, NULL) == SQLITE_OK);
+}
+
+void sqlite_open(const char *path) {
+    check(sqlite3_open(path, &connection) == SQLITE_OK);
+    sqlite3_busy_timeout(connection, BUSY_MSEC);
+    sqlite_run_script("PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON");
+}
+
+static void add_row(json_object *rows, sqlite3_stmt *statement) {
+    json_object *row = jtree_add_object(rows, NULL);
+
+    for (int i = 0; i < sqlite3_column_count(statement); i++)
+        if (!jtree_put(row, sqlite3_column_name(statement, i),
+                       sqlite3_column_type(statement, i) == SQLITE_INTEGER
+                           ? json_object_new_int64(sqlite3_column_int64(statement, i))
+                           : json_object_new_string((const char *)sqlite3_column_text(statement, i)
+                                                        ?: "")))
+            db_give_up("out of memory");
+}
+
+json_object *sqlite_query(const char *const *words) {
+    json_object *rows = scratch_json(json_object_new_array());
+    sqlite3_stmt *statement;
+    int r;
+
+    check(rows && sqlite3_prepare_v2(connection, words[0], -1, &statement, NULL) == SQLITE_OK);
+    for (int i = 1; words[i]; i++)
+        check(sqlite3_bind_text(statement,
+                                sqlite3_bind_parameter_index(statement, scratch_printf("$%d", i)),
+                                words[i], -1, SQLITE_STATIC) == SQLITE_OK);
+    while ((r = sqlite3_step(statement)) == SQLITE_ROW)
+        add_row(rows, statement);
+    check(r == SQLITE_DONE);
+    sqlite3_finalize(statement);
+    return rows;
+}
+
+void sqlite_write_file(Buffer *out) {
+    sqlite3_int64 size = 0;
+    uint8_t *bytes = sqlite3_serialize(connection, "main", &size, 0);
+
+    buffer_append(out, (Slice){(char *)bytes, bytes ? (size_t)size : 0});
+    sqlite3_free(bytes);
+    if (!bytes || out->failed)
+        db_give_up("out of memory");
+}
+
+void sqlite_close(void) {
+    sqlite3_close(TAKE_PTR(connection));
+}

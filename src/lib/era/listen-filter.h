@@ -1,0 +1,14 @@
+/* The notifications that a subscriptions/listen asks for, and those that a server has to offer. */
+#pragma once
+
+#include "lib/mcp/message.h"
+
+/* Sets of lists are bits. */
+unsigned listen_lists_asked_for(Slice filter);
+unsigned listen_lists_offered(Slice capabilities);
+unsigned listen_list_changed_by(const Message *notification);
+
+bool listen_offers_resources(Slice capabilities);
+
+void listen_write_acknowledgement(Buffer *out, Slice id, unsigned lists, char *const *uris);
+void listen_write_filter(Buffer *out, unsigned lists, char *const *uris);

@@ -1,0 +1,190 @@
+#include "lib/era/to-legacy.h"
+
+#include "lib/json/json-text.h"
+#include "lib/mcp/jsonrpc.h"
+#include "lib/mcp/revision.h"
+#include "lib/mcp/trace.h"
+
+/* An old server's answer may depend on who asks, and it never says for how long it holds. */
+#define NO_CACHING "\"ttlMs\":0,\"cacheScope\":\"private\""
+
+static bool is_key_of(const Message *m, Field field, Slice key) {
+    return message_has(m, field) && key.data == m->blob->buffer.data + m->found->at[field].key;
+}
+
+void to_legacy_request(Splice *s, Slice token, Slice traceparent) {
+    const Message *m = s->message;
+    Slice meta = message_get(m, FIELD_META);
+
+    splice_add(s, message_remove(m, FIELD_INPUT_RESPONSES));
+    if (!jtext_is_object(meta))
+        return;
+
+    Buffer *out = splice_replace(s, meta);
+    buffer_append_char(out, '{');
+    json_write_member(out, META_TRACEPARENT, traceparent);
+    for (Slice rest = jtext_inside(meta), key; (key = jtext_take_token(&rest)).data;) {
+        Slice value = jtext_take_token(&rest);
+
+        if (traceparent.data && jtext_key_match(key, SLICE(META_TRACEPARENT)) == JSON_KEY_SAME)
+            continue;
+        if (is_key_of(m, FIELD_META_VERSION, key) || is_key_of(m, FIELD_META_CAPABILITIES, key) ||
+            is_key_of(m, FIELD_META_CLIENT_INFO, key) || is_key_of(m, FIELD_META_LOG_LEVEL, key))
+            continue;
+        json_write_separator(out);
+        buffer_append(out, key);
+        buffer_append_char(out, ':');
+        buffer_append(out,
+                      token.data && is_key_of(m, FIELD_META_PROGRESS_TOKEN, key) ? token : value);
+    }
+    buffer_append_char(out, '}');
+}
+
+static void complete_result(Splice *s, const LegacyCall *call) {
+    const Message *m = s->message;
+    Slice meta = message_get(m, FIELD_RESULT_META);
+    bool cacheable = method_lists(call->method) || call->method == METHOD_READ ||
+                     call->method == METHOD_SKILLS_LIST || call->method == METHOD_SKILL_GET;
+    bool identifies =
+        jtext_is_object(call->server_info) && !message_has(m, FIELD_RESULT_SERVER_INFO);
+    Buffer *out = splice_prepend(s, message_get(m, FIELD_RESULT));
+
+    if (!message_has(m, FIELD_RESULT_TYPE))
+        json_write_member(out, "resultType", SLICE("\"complete\""));
+    if (cacheable && !message_has(m, FIELD_RESULT_TTL))
+        json_write_member(out, "ttlMs", SLICE("0"));
+    if (cacheable && !message_has(m, FIELD_RESULT_CACHE_SCOPE))
+        json_write_member(out, "cacheScope", SLICE("\"private\""));
+    if (identifies && !meta.data) {
+        json_write_member(out, "_meta", SLICE("{"));
+        json_write_member(out, META_SERVER_INFO, call->server_info);
+        buffer_append_char(out, '}');
+    } else if (identifies && jtext_is_object(meta))
+        json_write_member(splice_prepend(s, meta), META_SERVER_INFO, call->server_info);
+}
+
+/* Where to write the member that takes the place of "result" or "error". */
+static Buffer *replace_outcome(Splice *s) {
+    const Message *m = s->message;
+    const JsonMatch *at = &m->found->at[message_has(m, FIELD_RESULT) ? FIELD_RESULT : FIELD_ERROR];
+
+    return splice_replace(s, (Slice){m->blob->buffer.data + at->key, at->end - at->key});
+}
+
+static int fail_for_lack(Splice *s, const char *lacking) {
+    buffer_printf(replace_outcome(s),
+                  "\"error\":{\"code\":%d,\"message\":\"The server needs a capability that the "
+                  "client has not declared\",\"data\":{\"requiredCapabilities\":%s}}",
+                  JSONRPC_MISSING_CAPABILITY, lacking);
+    return JSONRPC_MISSING_CAPABILITY;
+}
+
+/* The old error means "visit these URLs, and then call again", which is what a retry does. */
+static int ask_for_urls(Splice *s, const Message *request, Slice elicitations) {
+    const char *lacking = to_legacy_lacking(METHOD_ELICITATION, SLICE("{\"mode\":\"url\"}"),
+                                            message_get(request, FIELD_META_CAPABILITIES));
+    unsigned n = 0;
+
+    if (lacking)
+        return fail_for_lack(s, lacking);
+
+    Buffer *out = replace_outcome(s);
+    buffer_append(out, SLICE("\"result\":{\"resultType\":\"input_required\",\"inputRequests\":{"));
+    for (Slice rest = jtext_inside(elicitations), params;
+         (params = jtext_take_token(&rest)).data;) {
+        json_write_separator(out);
+        buffer_printf(out, "\"%u\":{\"method\":\"elicitation/create\",\"params\":%.*s}", ++n,
+                      SLICE_ARGS(params));
+    }
+    buffer_append(out, SLICE("}}"));
+    return 0;
+}
+
+static int map_error(Splice *s, const LegacyCall *call) {
+    const Message *m = s->message;
+    Slice error = message_get(m, FIELD_ERROR), data = jtext_find(error, "data");
+    Slice urls = jtext_find(data, "elicitations");
+    int code = jsonrpc_error_code(m), mapped = code;
+
+    /* A client that has been asked already may have declined, and must not be asked for ever. */
+    if (code == JSONRPC_URL_REQUIRED && call->request && jtext_is_array(urls) &&
+        !jtext_is_empty(urls) && !message_has(call->request, FIELD_INPUT_RESPONSES))
+        return ask_for_urls(s, call->request, urls);
+
+    if (code == JSONRPC_NO_SUCH_RESOURCE)
+        mapped = JSONRPC_INVALID_PARAMS;
+    else if (code <= JSONRPC_HEADER_MISMATCH && code >= JSONRPC_LAST_RESERVED)
+        mapped = JSONRPC_INTERNAL_ERROR;
+    if (mapped != code)
+        buffer_printf(splice_replace(s, message_get(m, FIELD_ERROR_CODE)), "%d", mapped);
+
+    if (mapped == JSONRPC_INVALID_PARAMS && call->method == METHOD_READ && !data.data &&
+        call->request && message_has(call->request, FIELD_URI))
+        buffer_printf(splice_prepend(s, error), "\"data\":{\"uri\":%.*s}",
+                      SLICE_ARGS(message_get(call->request, FIELD_URI)));
+    return mapped;
+}
+
+int to_legacy_reply(Splice *s, const LegacyCall *call) {
+    const Message *m = s->message;
+    Slice result = message_get(m, FIELD_RESULT);
+
+    if (call->lacking && (!result.data || slice_is(message_get(m, FIELD_RESULT_IS_ERROR), "true")))
+        return fail_for_lack(s, call->lacking);
+    if (!result.data)
+        return map_error(s, call);
+    if (jtext_is_object(result))
+        complete_result(s, call);
+    return 0;
+}
+
+void to_legacy_write_init_result(Buffer *out, Slice init_result, Slice version) {
+    Slice agreed = jtext_find(init_result, "protocolVersion");
+    /* A client hangs up on a revision that is later than its own, and each adds to the last. */
+    bool is_earlier = jtext_is_string(version) && revision_is_known(jtext_inside(version)) &&
+                      version.size == agreed.size &&
+                      memcmp(version.data, agreed.data, version.size) < 0;
+    Rope rope = rope_splice(init_result, NULL, &(RopeEdit){agreed, version}, is_earlier);
+
+    rope_write(out, &rope);
+}
+
+void to_legacy_write_discovery(Buffer *out, Slice init_result) {
+    Slice info = jtext_find(init_result, "serverInfo");
+
+    buffer_append(out,
+                  SLICE("{\"resultType\":\"complete\",\"supportedVersions\":[\"" REVISION_STATELESS
+                        "\"]," NO_CACHING ",\"capabilities\":"));
+    /* The tasks of 2025-11-25 are not those of the extension that has replaced them. */
+    json_write_without(out, jtext_find(init_result, "capabilities"), "tasks");
+    json_write_member(out, "instructions", jtext_find(init_result, "instructions"));
+    if (jtext_is_object(info))
+        buffer_printf(out, ",\"_meta\":{\"" META_SERVER_INFO "\":%.*s}", SLICE_ARGS(info));
+    buffer_append_char(out, '}');
+}
+
+const char *to_legacy_lacking(Method method, Slice params, Slice capabilities) {
+    Slice sampling = jtext_find(capabilities, "sampling");
+    Slice elicitation = jtext_find(capabilities, "elicitation");
+
+    if (method == METHOD_ROOTS_LIST)
+        return jtext_find(capabilities, "roots").data ? NULL : "{\"roots\":{}}";
+    if (method == METHOD_SAMPLING && jtext_find(params, "tools").data)
+        return jtext_find(sampling, "tools").data ? NULL : "{\"sampling\":{\"tools\":{}}}";
+    if (method == METHOD_SAMPLING)
+        return sampling.data ? NULL : "{\"sampling\":{}}";
+    if (jtext_string_is(jtext_find(params, "mode"), SLICE("url")))
+        return jtext_find(elicitation, "url").data ? NULL : "{\"elicitation\":{\"url\":{}}}";
+    /* With no mode named, it is the form. */
+    return jtext_find(elicitation, "form").data ||
+                   (elicitation.data && !jtext_find(elicitation, "url").data)
+               ? NULL
+               : "{\"elicitation\":{\"form\":{}}}";
+}
+
+void to_legacy_write_input_request(Buffer *out, uint64_t key, const Message *request) {
+    buffer_printf(out, "\"%ju\":{", (uintmax_t)key);
+    json_write_member(out, "method", message_get(request, FIELD_METHOD));
+    json_write_member(out, "params", message_get(request, FIELD_PARAMS));
+    buffer_append_char(out, '}');
+}

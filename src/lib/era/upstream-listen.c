@@ -1,0 +1,70 @@
+/* The subscriptions/listen with which the relay gets from a modern server what sessions expect. */
+#include "lib/era/era-private.h"
+#include "lib/era/listen-filter.h"
+
+#define SHORT_LIST 64
+
+void upstream_listen_refresh(Translator *t) {
+    UpstreamListen *listen = &t->listen;
+    AUTO_BUFFER Buffer filter = {0};
+
+    if (!t->is_modern || group_is_stateless(t->group) || !t->handshake.init_result)
+        return;
+
+    unsigned lists = listen_lists_offered(t->handshake.capabilities);
+    AUTO_FREE char **uris = group_list_subscriptions(t->group);
+    listen->is_outdated = !uris;
+    if (!uris || (lists == 0 && !*uris && listen->id == 0 && listen->next_id == 0))
+        return;
+
+    if (listen->next_id != 0)
+        backend_cancel(t->backend, listen->next_id, "It has been replaced");
+    buffer_append(&filter, SLICE("\"notifications\":"));
+    listen_write_filter(&filter, lists, uris);
+    listen->next_id =
+        filter.failed ? 0 : internal_request_send(t, "subscriptions/listen", buffer_slice(&filter));
+}
+
+void upstream_listen_note_change(Translator *t) {
+    if (!t->is_modern || group_count_resources(t->group) <= SHORT_LIST) {
+        upstream_listen_refresh(t);
+        return;
+    }
+    t->listen.is_outdated = true;
+    if (!timer_running(&t->listen.pause))
+        timer_start(&t->listen.pause, &t->upstream->long_listens);
+}
+
+/* The old one counts until the line where the new one begins, so nothing is lost or doubled. */
+bool upstream_listen_take(Translator *t, uint64_t id, const Message *notification) {
+    UpstreamListen *listen = &t->listen;
+
+    if (notification->method != METHOD_ACKNOWLEDGED)
+        return id != 0 && id == listen->id;
+    if (id == 0 || id != listen->next_id)
+        return false;
+    if (listen->id != 0)
+        backend_cancel(t->backend, listen->id, "It has been replaced");
+    listen->id = id;
+    listen->next_id = 0;
+    return false;
+}
+
+/* A listen that is refused is tried again only with the next call, or the tries would never end. */
+void upstream_listen_note_end(Translator *t, uint64_t id) {
+    UpstreamListen *listen = &t->listen;
+
+    if (id == 0 || (id != listen->id && id != listen->next_id))
+        return;
+    if (id == listen->id)
+        timer_start(&listen->pause, &t->upstream->paused_listens);
+    *(id == listen->id ? &listen->id : &listen->next_id) = 0;
+    listen->is_outdated = listen->next_id == 0;
+}
+
+void upstream_listen_on_paused(Timer *timer) {
+    Translator *t = CONTAINER_OF(timer, Translator, listen.pause);
+
+    if (t->listen.is_outdated && translator_congestion(t) == 0)
+        upstream_listen_refresh(t);
+}

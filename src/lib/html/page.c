@@ -1,0 +1,47 @@
+#include "lib/html/page.h"
+
+#include "lib/base/digest.h"
+#include "lib/base/text.h"
+
+static const Template shared[] = {
+#include "templates-html.inc"
+    {0}};
+
+typedef struct Page {
+    const Template *own;
+    const char *name;
+} Page;
+
+static const char *find(const void *page, Slice name) {
+    const Page *p = page;
+
+    return slice_is(name, "content") ? template_find(p->own, slice_of(p->name)) : template_find(p->own, name) ?: template_find(shared, name);
+}
+
+void page_write(Buffer *out, const Template *own, const char *name, json_object *data) {
+    template_write(out, template_find(shared, SLICE("layout")), data, find, &(Page){own, name});
+}
+
+void page_write_headers(Buffer *out, bool leads_away) {
+    Digest style = digest_of(slice_of(template_find(shared, SLICE("style"))));
+
+    buffer_printf(out, "Content-Security-Policy: default-src 'none'; style-src 'sha256-");
+    base64_encode(out, digest_slice(&style), BASE64_PADDED);
+    buffer_printf(out,
+                  "'; base-uri 'none'; frame-ancestors 'none'%s\r\n"
+                  "X-Frame-Options: DENY\r\nX-Content-Type-Options: nosniff\r\nReferrer-Policy: "
+                  "same-origin\r\n",
+                  leads_away ? "" : "; form-action 'self'");
+}
+
+void page_put_url(json_object *data, const char *url) {
+    AUTO_BUFFER Buffer entry = {0}, encoded = {0};
+
+    buffer_printf(&entry, "{\"name\":\"relay\",\"type\":\"http\",\"url\":");
+    json_write_string(&entry, url);
+    buffer_append_char(&entry, '}');
+    base64_encode(&encoded, buffer_slice(&entry), BASE64_PADDED);
+    jtree_put_bytes(data, "url", slice_of(url));
+    jtree_put_bytes(data, "vscode", buffer_slice(&entry));
+    jtree_put_bytes(data, "cursor", buffer_slice(&encoded));
+}

@@ -1,0 +1,169 @@
+#include "lib/http-client/easy.h"
+
+#include <errno.h>
+
+#define CONNECT_SECONDS 20L
+
+/* Proxies drop a silent connection without a word, which only a probe finds out. */
+#define KEEPALIVE_SECONDS 30L
+
+static int add_header(CurlEasy *e, const char *line) {
+    Slice value = slice_of(line), name;
+    AUTO_BUFFER Buffer empty = {0};
+
+    /* libcurl takes "Name:" as an order to leave that header out. */
+    if (slice_split(&value, ':', &name) && slice_is(value, " "))
+        buffer_printf(&empty, "%.*s;", SLICE_ARGS(name));
+
+    struct curl_slist *longer = curl_slist_append(e->headers, empty.data ?: line);
+    e->headers = longer ?: e->headers;
+    return longer ? 0 : -ENOMEM;
+}
+
+static const char *variable(const char *name) {
+    const char *value = getenv(name);
+
+    return value && *value ? value : NULL;
+}
+
+/* The curl command reads these variables, but the library does not. */
+static void choose_certificates(CURL *curl, const char *given) {
+    const char *file = given ?: variable("SSL_CERT_FILE") ?: variable("CURL_CA_BUNDLE"), *dir = variable("SSL_CERT_DIR");
+
+    if (file)
+        curl_easy_setopt(curl, CURLOPT_CAINFO, file);
+    if (dir)
+        curl_easy_setopt(curl, CURLOPT_CAPATH, dir);
+}
+
+int easy_init(CurlEasy *e, const HttpClientRequest *request) {
+    *e = (CurlEasy){.curl = curl_easy_init()};
+
+    int r = e->curl ? add_header(e, "Expect:") : -ENOMEM;
+    for (char *const *line = request->headers; r == 0 && line && *line; line++)
+        r = add_header(e, *line);
+    if (r < 0)
+        return r;
+
+    curl_easy_setopt(e->curl, CURLOPT_URL, request->url);
+    curl_easy_setopt(e->curl, CURLOPT_PROTOCOLS_STR, "https,http");
+    /* Under HTTP/2 there would be no telling which calls a dead connection has delivered. */
+    curl_easy_setopt(e->curl, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
+    curl_easy_setopt(e->curl, CURLOPT_USERAGENT, PACKAGE_NAME "/" PACKAGE_VERSION);
+    curl_easy_setopt(e->curl, CURLOPT_HTTPHEADER, e->headers);
+    curl_easy_setopt(e->curl, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
+    curl_easy_setopt(e->curl, CURLOPT_ERRORBUFFER, e->error);
+    curl_easy_setopt(e->curl, CURLOPT_NOSIGNAL, 1L);
+    curl_easy_setopt(e->curl, CURLOPT_CONNECTTIMEOUT, CONNECT_SECONDS);
+    curl_easy_setopt(e->curl, CURLOPT_TIMEOUT_MS, (long)(request->timeout / MSEC));
+    curl_easy_setopt(e->curl, CURLOPT_TCP_KEEPALIVE, 1L);
+    curl_easy_setopt(e->curl, CURLOPT_TCP_KEEPIDLE, KEEPALIVE_SECONDS);
+    curl_easy_setopt(e->curl, CURLOPT_TCP_KEEPINTVL, KEEPALIVE_SECONDS / 3);
+    curl_easy_setopt(e->curl, CURLOPT_CUSTOMREQUEST, request->method);
+    choose_certificates(e->curl, request->ca_file);
+    if (request->body.data) {
+        curl_easy_setopt(e->curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->body.size);
+        curl_easy_setopt(e->curl, CURLOPT_POSTFIELDS, request->body.data);
+    }
+    return 0;
+}
+
+void easy_clear(CurlEasy *e) {
+    curl_easy_cleanup(TAKE_PTR(e->curl));
+    curl_slist_free_all(TAKE_PTR(e->headers));
+}
+
+long easy_status(const CurlEasy *e) {
+    long status = 0;
+
+    curl_easy_getinfo(e->curl, CURLINFO_RESPONSE_CODE, &status);
+    return status;
+}
+
+static const char *nth_header(const CurlEasy *e, const char *name, size_t n) {
+    struct curl_header *header;
+
+    return curl_easy_header(e->curl, name, n, CURLH_HEADER, -1, &header) == CURLHE_OK
+               ? header->value
+               : NULL;
+}
+
+const char *easy_header(const CurlEasy *e, const char *name) {
+    return nth_header(e, name, 0);
+}
+
+void easy_write_headers(Buffer *out, const CurlEasy *e, const char *name) {
+    const char *value;
+
+    for (size_t n = 0; n < 16 && (value = nth_header(e, name, n)); n++)
+        buffer_printf(out, "%s%s", n > 0 ? ", " : "", value);
+}
+
+const char *easy_location(const CurlEasy *e) {
+    char *location = NULL;
+
+    curl_easy_getinfo(e->curl, CURLINFO_REDIRECT_URL, &location);
+    return location;
+}
+
+static const char *kind_of_failure(const CurlEasy *e, CURLcode code) {
+    long tunnel = 0;
+
+    curl_easy_getinfo(e->curl, CURLINFO_HTTP_CONNECTCODE, &tunnel);
+    if (tunnel >= 300 || code == CURLE_COULDNT_RESOLVE_PROXY || code == CURLE_PROXY)
+        return "the proxy has failed";
+    switch (code) {
+    case CURLE_COULDNT_RESOLVE_HOST:
+        return "its name is not in the DNS";
+    case CURLE_COULDNT_CONNECT:
+        return "there is no connection to it, or to the proxy";
+    case CURLE_SSL_CONNECT_ERROR:
+    case CURLE_PEER_FAILED_VERIFICATION:
+    case CURLE_SSL_CACERT_BADFILE:
+        return "TLS has failed";
+    case CURLE_OPERATION_TIMEDOUT:
+        return "it has not answered in time";
+    default:
+        return "the connection has ended early";
+    }
+}
+
+void easy_explain(Buffer *out, const CurlEasy *e, CURLcode code) {
+    buffer_printf(out, "%s (%s)", kind_of_failure(e, code),
+                  *e->error ? e->error : curl_easy_strerror(code));
+}
+
+static void url_free(CURLU **url) {
+    curl_url_cleanup(*url);
+}
+
+/* NULL if either is not a URL. `reference` may be NULL. */
+static char *get_part(const char *base, const char *reference, CURLUPart which) {
+    CLEANUP(url_free) CURLU *url = curl_url();
+    char *part = NULL;
+
+    if (url && curl_url_set(url, CURLUPART_URL, base, 0) == CURLUE_OK &&
+        (!reference || curl_url_set(url, CURLUPART_URL, reference, 0) == CURLUE_OK))
+        curl_url_get(url, which, &part, which == CURLUPART_PORT ? CURLU_DEFAULT_PORT : 0);
+
+    char *copy = part ? strdup(part) : NULL;
+    curl_free(part);
+    return copy;
+}
+
+/* By libcurl's own reading, since that decides where a request goes. */
+bool url_is_same_origin(const char *a, const char *b) {
+    static const CURLUPart parts[] = {CURLUPART_SCHEME, CURLUPART_HOST, CURLUPART_PORT};
+
+    for (size_t i = 0; i < ELEMENTSOF(parts); i++) {
+        AUTO_FREE char *first = get_part(a, NULL, parts[i]), *second = get_part(b, NULL, parts[i]);
+
+        if (!first || !second || strcasecmp(first, second) != 0)
+            return false;
+    }
+    return true;
+}
+
+char *url_resolve(const char *base, const char *reference) {
+    return get_part(base, reference, CURLUPART_URL);
+}

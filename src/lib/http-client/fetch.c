@@ -1,0 +1,114 @@
+#include "lib/http-client/fetch.h"
+
+#include "lib/base/ip-address.h"
+#include "lib/http/url.h"
+
+#define DOCUMENT_MAX MIB
+#define TIMEOUT_SECONDS 10L
+#define REDIRECTIONS_MAX 5
+#define UNTRUSTED_DOCUMENT_MAX (10 * KIB)
+#define UNTRUSTED_TIMEOUT_SECONDS 5L
+
+typedef struct Download {
+    Buffer *body;
+    size_t limit;
+    bool has_met_private_address;
+} Download;
+
+static size_t on_data(char *data, size_t size, size_t count, void *download) {
+    const Download *d = download;
+
+    buffer_append(d->body, (Slice){data, size * count});
+    return d->body->failed || d->body->size > d->limit ? 0 : size * count;
+}
+
+/* It sees the very address that would be connected to, whatever the DNS says at other times. */
+static curl_socket_t open_if_public(void *download, curlsocktype purpose,
+                                    struct curl_sockaddr *to) {
+    IpEndpoint endpoint = ip_endpoint_of(&to->addr);
+
+    if (ip_address_is_public(&endpoint.address))
+        return socket(to->family, to->socktype | SOCK_CLOEXEC, to->protocol);
+    ((Download *)download)->has_met_private_address = true;
+    return CURL_SOCKET_BAD;
+}
+
+static bool is_loopback(const char *text) {
+    AUTO_BUFFER Buffer origin = {0};
+    Url url;
+
+    url_write_origin(&origin, slice_of(text));
+    return url_parse(buffer_slice(&origin), &url) && authority_is_loopback(&url.authority);
+}
+
+bool url_may_follow(const char *from, const char *to) {
+    return url_is_secure(slice_of(to)) && (!is_loopback(to) || is_loopback(from)) &&
+           (strncmp(to, "https:", 6) == 0 || strncmp(from, "https:", 6) != 0);
+}
+
+/* Gives where a redirection leads, or NULL. */
+static char *fetch_once(const HttpClientRequest *request, HttpDocument *f, Buffer *problem) {
+    CLEANUP(easy_clear) CurlEasy e = {0};
+    Download d = {&f->body, .limit = request->is_untrusted ? UNTRUSTED_DOCUMENT_MAX : DOCUMENT_MAX};
+
+    http_document_clear(f);
+    buffer_reset(problem);
+    buffer_printf(problem, "%.200s: ", request->url);
+    if (!url_is_secure(slice_of(request->url)) || easy_init(&e, request) < 0) {
+        buffer_printf(problem, "%s", e.curl ? "out of memory" : "it is no https URL");
+        return NULL;
+    }
+    curl_easy_setopt(e.curl, CURLOPT_TIMEOUT,
+                     request->is_untrusted ? UNTRUSTED_TIMEOUT_SECONDS : TIMEOUT_SECONDS);
+    curl_easy_setopt(e.curl, CURLOPT_WRITEFUNCTION, on_data);
+    curl_easy_setopt(e.curl, CURLOPT_WRITEDATA, &d);
+    curl_easy_setopt(e.curl, CURLOPT_OPENSOCKETFUNCTION,
+                     request->is_untrusted ? open_if_public : NULL);
+    curl_easy_setopt(e.curl, CURLOPT_OPENSOCKETDATA, &d);
+    if (request->is_untrusted || is_loopback(request->url))
+        curl_easy_setopt(e.curl, CURLOPT_PROXY, "");
+
+    CURLcode code = curl_easy_perform(e.curl);
+    if (code == CURLE_WRITE_ERROR) {
+        buffer_printf(problem, "it is larger than %zu bytes", d.limit);
+    } else if (code != CURLE_OK && d.has_met_private_address) {
+        buffer_printf(problem, "it is not at a public address");
+    } else if (code != CURLE_OK) {
+        easy_explain(problem, &e, code);
+    } else {
+        const char *nonce = easy_header(&e, "DPoP-Nonce");
+
+        easy_write_headers(&f->challenge, &e, "WWW-Authenticate");
+        f->dpop_nonce = nonce ? strdup(nonce) : NULL;
+        buffer_printf(problem, "status %ld", f->status = easy_status(&e));
+    }
+    return f->status != 0 && easy_location(&e) ? strdup(easy_location(&e)) : NULL;
+}
+
+bool http_fetch(const HttpClientRequest *first, HttpDocument *f, Buffer *problem) {
+    AUTO_FREE char *url = NULL;
+    HttpClientRequest request = *first;
+
+    for (int n = 0;; n++) {
+        AUTO_FREE char *next = fetch_once(&request, f, problem);
+
+        if (!next || request.body.data || request.is_untrusted || n == REDIRECTIONS_MAX ||
+            !url_may_follow(request.url, next))
+            return f->status / 100 == 2;
+        free(url);
+        request.url = url = TAKE_PTR(next);
+    }
+}
+
+void http_document_clear(HttpDocument *f) {
+    buffer_clear(&f->body);
+    buffer_clear(&f->challenge);
+    free(f->dpop_nonce);
+    *f = (HttpDocument){0};
+}
+
+json_object *http_document_json(const HttpDocument *f) {
+    AUTO_JTREE json_object *value = jtree_parse(slice_trim(buffer_slice(&f->body)));
+
+    return json_object_is_type(value, json_type_object) ? TAKE_PTR(value) : NULL;
+}

@@ -1,0 +1,25 @@
+/* Which of the two media types of MCP a client's Accept headers allow. */
+#pragma once
+
+#include "lib/base/slice.h"
+
+typedef enum Media { MEDIA_JSON, MEDIA_EVENTS, MEDIA_COUNT } Media;
+
+/* A zeroed Accept stands for no header, which allows everything. */
+typedef struct Accept {
+    bool given, names_html;
+    uint8_t precision[MEDIA_COUNT]; /* of the range that decides: the most specific does */
+    bool allowed[MEDIA_COUNT];
+} Accept;
+
+void accept_add_header(Accept *accept, Slice value);
+
+static inline bool accept_allows(const Accept *accept, Media media) {
+    return !accept->given || accept->allowed[media];
+}
+
+/* Whether it asks for HTML by name, and for neither of the two. */
+static inline bool accept_is_browsers(const Accept *accept) {
+    return accept->names_html && accept->precision[MEDIA_JSON] < 2 &&
+           accept->precision[MEDIA_EVENTS] < 2;
+}

@@ -1,0 +1,31 @@
+/* Reads server-sent events as their bytes arrive, in bounded memory. */
+#pragma once
+
+#include "lib/mcp/line-reader.h"
+
+typedef enum SseField { SSE_NAME, SSE_DATA, SSE_EVENT, SSE_ID, SSE_RETRY, SSE_OTHER } SseField;
+
+typedef struct SseReader {
+    /* These two are of the event that has just been completed. The lines of the data are joined
+     * with spaces. */
+    char type[32];
+    LineReader data;
+
+    /* These two last from one connection to the next. The id is fit for a header. */
+    Buffer last_id;
+    usec_t retry; /* 0 unless the server has said how soon to come back */
+
+    SseField field;
+    Buffer text; /* of the field's name, or its value unless that is data */
+    Buffer next_id;
+    bool has_begun, has_data, has_id, is_complete, skips_space, skips_lf;
+} SseReader;
+
+void sse_reader_init(SseReader *r);
+void sse_reader_clear(SseReader *r);
+
+/* For a new connection: drops what has come of an event. */
+void sse_reader_restart(SseReader *r);
+
+/* Consumes input up to the end of one event that has data, and says what that is. */
+LineKind sse_reader_feed(SseReader *r, Slice *input, size_t limit);

@@ -1,0 +1,77 @@
+/*
+ * Reads small things out of JSON text that the scanner has accepted, and puts such things together.
+ * Strings keep their quotes.
+ */
+#pragma once
+
+#include "lib/base/buffer.h"
+
+typedef enum JsonKeyMatch {
+    JSON_KEY_OTHER,
+    JSON_KEY_SAME,
+    /* Go folds the case of keys by Unicode's rules, and C libraries cut them at \u0000. */
+    JSON_KEY_LOOKALIKE,
+} JsonKeyMatch;
+
+/* `key` is ASCII. */
+JsonKeyMatch jtext_key_match(Slice string, Slice key);
+
+/* The content of a string, in `storage` if need be. Absent if it is no string or does not fit. */
+Slice jtext_string_content(Slice value, char *storage, size_t capacity);
+
+static inline bool jtext_is_string(Slice value) {
+    return value.size > 0 && value.data[0] == '"';
+}
+
+static inline bool jtext_is_number(Slice value) {
+    return value.size > 0 && (value.data[0] == '-' || char_is_digit(value.data[0]));
+}
+
+static inline bool jtext_is_object(Slice value) {
+    return value.size > 0 && value.data[0] == '{';
+}
+
+static inline bool jtext_is_array(Slice value) {
+    return value.size > 0 && value.data[0] == '[';
+}
+
+/*
+ * Takes the next key or value off the inside of an object or array, together with the punctuation
+ * before it. Absent at the end.
+ */
+Slice jtext_take_token(Slice *inside);
+
+/* All that an array holds, for jtext_take_token(). Absent for any other value. */
+static inline Slice jtext_items(Slice array) {
+    return jtext_is_array(array) ? (Slice){array.data + 1, array.size - 2} : SLICE_NONE;
+}
+
+/* The first member with that key. Absent if there is none, or if this is no object. */
+Slice jtext_find(Slice object, const char *key);
+
+static inline Slice jtext_inside(Slice container) {
+    return (Slice){container.data + 1, container.size - 2};
+}
+
+/* The same, and notes if another parser could take another member for it. */
+Slice jtext_find_only(Slice object, Slice key, bool *ambiguous);
+
+/* Whether the value is a string with that content. */
+bool jtext_string_is(Slice value, Slice content);
+bool jtext_array_has(Slice array, Slice content);
+
+/* For an object or an array. */
+bool jtext_is_empty(Slice container);
+
+/* The content of a string as a C string. NULL if it is no string, holds a NUL, or without memory.
+ */
+char *jtext_string_dup(Slice value);
+
+/* A comma, unless the text is empty or has just opened an object. */
+void json_write_separator(Buffer *out);
+
+/* With the separator. `key` needs no escaping. An absent value is left out. */
+void json_write_member(Buffer *out, const char *key, Slice value);
+
+/* The object without any member that may pass for `key`, which may be NULL. {} if it is none. */
+void json_write_without(Buffer *out, Slice object, const char *key);

@@ -1,0 +1,91 @@
+#include "lib/mcp/splice.h"
+
+#include <assert.h>
+
+#include "lib/json/json-text.h"
+
+void splice_init(Splice *s, const Message *m) {
+    s->message = m;
+    s->n_edits = 0;
+    s->text = (Buffer){0};
+}
+
+void splice_clear(Splice *s) {
+    buffer_clear(&s->text);
+}
+
+static void splice_push(Splice *s, RopeEdit edit, size_t start, bool wants_comma) {
+    assert(s->n_edits < ROPE_EDITS_MAX);
+    s->edits[s->n_edits] = edit;
+    s->written[s->n_edits].start = start;
+    s->written[s->n_edits++].wants_comma = wants_comma;
+}
+
+void splice_add(Splice *s, RopeEdit edit) {
+    if (edit.old.size > 0)
+        splice_push(s, edit, SIZE_MAX, false);
+}
+
+/* Ends the text of the last edit that has any. */
+static void splice_seal(Splice *s) {
+    for (size_t i = 0; i < s->n_edits; i++) {
+        if (s->written[i].start == SIZE_MAX || s->edits[i].replacement.size > 0)
+            continue;
+        /* The brace is all that there is if no member was written. */
+        if (s->written[i].wants_comma && s->text.size > s->written[i].start + 1)
+            buffer_append_char(&s->text, ',');
+        s->edits[i].replacement.size = s->text.size - s->written[i].start;
+    }
+}
+
+Buffer *splice_replace(Splice *s, Slice old) {
+    splice_seal(s);
+    splice_push(s, (RopeEdit){.old = old}, s->text.size, false);
+    return &s->text;
+}
+
+Buffer *splice_prepend(Splice *s, Slice object) {
+    splice_seal(s);
+    splice_push(s, (RopeEdit){.old = slice_head(object, 1)}, s->text.size, !jtext_is_empty(object));
+    buffer_append_char(&s->text, '{');
+    return &s->text;
+}
+
+void splice_prepend_params(Splice *s, Slice in_params, Slice in_meta) {
+    Slice params = message_get(s->message, FIELD_PARAMS),
+          meta = message_get(s->message, FIELD_META);
+    Buffer *out;
+
+    if (jtext_is_object(meta))
+        buffer_append(splice_prepend(s, meta), in_meta);
+    else if (meta.data)
+        buffer_printf(splice_replace(s, meta), "{%.*s}", SLICE_ARGS(in_meta));
+    if (meta.data && in_params.size == 0)
+        return;
+
+    if (jtext_is_object(params)) {
+        out = splice_prepend(s, params);
+    } else if (params.data) {
+        buffer_append_char(out = splice_replace(s, params), '{');
+    } else {
+        out = splice_prepend(s, message_get(s->message, FIELD_WHOLE));
+        buffer_append(out, SLICE("\"params\":{"));
+    }
+    buffer_append(out, in_params);
+    if (!meta.data)
+        buffer_printf(out, "%s\"_meta\":{%.*s}", in_params.size > 0 ? "," : "",
+                      SLICE_ARGS(in_meta));
+    if (!jtext_is_object(params))
+        buffer_append_char(out, '}');
+}
+
+bool splice_finish(Splice *s, Rope *rope) {
+    splice_seal(s);
+    if (s->text.failed)
+        return false;
+    for (size_t i = 0; i < s->n_edits; i++)
+        if (s->written[i].start != SIZE_MAX)
+            s->edits[i].replacement.data = s->text.data + s->written[i].start;
+    *rope = message_edited(s->message, s->edits, s->n_edits);
+    return true;
+}

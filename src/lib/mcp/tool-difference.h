@@ -1,0 +1,10 @@
+/* What differs between two definitions of a tool, for a person to read. */
+#pragma once
+
+#include "lib/json/json-tree.h"
+
+/*
+ * Adds an object for each value that differs, with its "path", and what it "was" and "is" as JSON
+ * text. One of those is left out for a value that only the other has. `old` may be absent.
+ */
+void tool_difference_find(Slice old, Slice new, json_object *differences);

@@ -1,0 +1,19 @@
+/* Starts mcp-relay-keeper with the descriptors that contract/keeper.h describes. */
+#pragma once
+
+#include "lib/base/buffer.h"
+
+typedef struct KeeperStart {
+    const char *program;
+    const char *name; /* for ps(1), or NULL */
+    const Buffer *orders;
+    int layer; /* or -1 */
+} KeeperStart;
+
+/* Our ends, all non-blocking. */
+typedef struct KeeperPipes {
+    int input, output, errors, lifeline;
+} KeeperPipes;
+
+/* Returns its pid, or a negative errno. With no `pipes`, it has only our standard error. */
+pid_t keeper_start(const KeeperStart *start, KeeperPipes *pipes);

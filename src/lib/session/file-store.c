@@ -1,0 +1,346 @@
+#include "lib/session/file-store.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <systemd/sd-id128.h>
+
+#include "lib/base/list.h"
+#include "lib/base/path.h"
+
+#define SUFFIX ".json"
+#define DRAFT ".draft"
+#define CONGESTION (4 * MIB)
+#define UNSYNCED_MAX 1024
+
+/*
+ * The file that is locked while the store is open. Its first byte says how far the other files can
+ * be trusted, and the boot id follows.
+ */
+#define SEAL ".lock"
+enum { SEAL_CLOSED = 'c', SEAL_OPEN = 'o', SEAL_BEHIND = 'b' };
+
+typedef struct FileWrite {
+    List node;
+    char name[32];
+    bool removes, urgent;
+    size_t size;
+    char content[];
+} FileWrite;
+
+struct FileStore {
+    char *path;
+    int dir, seal;
+    bool stale;
+    pthread_t thread;
+    bool has_thread;
+
+    /* The thread's own. */
+    List unsynced;
+    size_t n_unsynced;
+    List unremoved; /* jobs that have failed: such a record would bring its session back */
+
+    pthread_mutex_t mutex;
+    pthread_cond_t wake;
+    List jobs;
+    size_t waiting, n_urgent;
+    bool expects_urgent, behind, lost_urgent, closing, wants_look, is_replaced;
+    int error;
+};
+
+static void file_store_seal(FileStore *s, char state) {
+    s->behind = state == SEAL_BEHIND;
+    if (pwrite(s->seal, &state, 1, 0) < 0)
+        s->error = -errno;
+}
+
+static int job_run(const FileWrite *job, int dir) {
+    if (job->removes)
+        return unlinkat(dir, job->name, 0) < 0 && errno != ENOENT ? -errno : 0;
+
+    AUTO_CLOSE int fd =
+        openat(dir, DRAFT, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
+    ssize_t size = fd < 0 ? -1 : write(fd, job->content, job->size);
+
+    if (size != (ssize_t)job->size)
+        return size < 0 ? -errno : -ENOSPC;
+    return renameat(dir, DRAFT, dir, job->name) < 0 ? -errno : 0;
+}
+
+/* Called with the mutex held, like the next. */
+static void file_store_write_one(FileStore *s, FileWrite *job) {
+    list_remove(&job->node);
+    pthread_mutex_unlock(&s->mutex);
+    /* A session that could not be stored for a while must not lose its new record. */
+    if (!job->removes)
+        LIST_FOREACH(FileWrite, old, &s->unremoved, node)
+            if (strcmp(old->name, job->name) == 0) {
+                list_remove(&old->node);
+                free(old);
+            }
+    int r = job_run(job, s->dir);
+    pthread_mutex_lock(&s->mutex);
+
+    s->error = r ?: s->error;
+    s->waiting -= sizeof *job + job->size;
+    s->n_urgent -= job->urgent;
+    s->lost_urgent |= job->urgent && r < 0;
+    if (s->behind && s->n_urgent == 0 && !s->expects_urgent && !s->lost_urgent)
+        file_store_seal(s, SEAL_OPEN);
+
+    if (job->removes && r < 0) {
+        list_append(&s->unremoved, &job->node);
+        return;
+    }
+    /* The rest are left to the kernel's own write-back. */
+    if (s->n_unsynced >= UNSYNCED_MAX) {
+        free(job);
+        return;
+    }
+    FileWrite *name_only = realloc(job, sizeof *job) ?: job;
+    list_init(&name_only->node);
+    list_append(&s->unsynced, &name_only->node);
+    s->n_unsynced++;
+}
+
+static void file_store_sync_one(FileStore *s, FileWrite *job) {
+    pthread_mutex_unlock(&s->mutex);
+    AUTO_CLOSE int fd = openat(s->dir, job->name, O_RDONLY | O_CLOEXEC);
+
+    if (fd >= 0)
+        fdatasync(fd);
+    list_remove(&job->node);
+    free(job);
+    if (--s->n_unsynced == 0)
+        fsync(s->dir);
+    pthread_mutex_lock(&s->mutex);
+}
+
+static void file_store_look(FileStore *s) {
+    struct stat named, ours;
+    int r = 0;
+
+    s->wants_look = false;
+    pthread_mutex_unlock(&s->mutex);
+    for (FileWrite *job;
+         (job = LIST_FIRST(&s->unremoved, FileWrite, node)) && (r = job_run(job, s->dir)) == 0;
+         free(job))
+        list_remove(&job->node);
+    bool is_replaced =
+        fstat(s->seal, &ours) == 0 &&
+        (ours.st_nlink == 0 ||
+         (fstat(s->dir, &ours) == 0 &&
+          (stat(s->path, &named) < 0 ? errno == ENOENT : named.st_ino != ours.st_ino)));
+    pthread_mutex_lock(&s->mutex);
+    s->is_replaced |= is_replaced;
+    s->error = r ?: s->error;
+}
+
+/* A sync is slow, so it waits for a quiet second, and gives way to each write. */
+static void *file_store_work(void *userdata) {
+    FileStore *s = userdata;
+    struct timespec quiet_at = {0};
+    bool quiet = false;
+
+    fdatasync(s->seal);
+    pthread_mutex_lock(&s->mutex);
+    while (!s->closing || !list_empty(&s->jobs)) {
+        FileWrite *job = LIST_FIRST(&s->jobs, FileWrite, node),
+                  *unsynced = LIST_FIRST(&s->unsynced, FileWrite, node);
+
+        if (job) {
+            file_store_write_one(s, job);
+            quiet = false;
+            clock_gettime(CLOCK_MONOTONIC, &quiet_at);
+            quiet_at.tv_sec++;
+        } else if (s->wants_look) {
+            file_store_look(s);
+        } else if (!unsynced) {
+            pthread_cond_wait(&s->wake, &s->mutex);
+        } else if (quiet) {
+            file_store_sync_one(s, unsynced);
+        } else {
+
+            quiet = pthread_cond_clockwait(&s->wake, &s->mutex, CLOCK_MONOTONIC, &quiet_at) ==
+                    ETIMEDOUT;
+        }
+    }
+    file_store_look(s);
+    pthread_mutex_unlock(&s->mutex);
+    return NULL;
+}
+
+static int file_store_take_seal(FileStore *s) {
+    struct {
+        char state, boot[SD_ID128_STRING_MAX];
+    } old = {SEAL_CLOSED, ""}, new = {SEAL_OPEN, ""};
+    sd_id128_t boot = SD_ID128_NULL;
+
+    s->seal = openat(s->dir, SEAL, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    if (s->seal < 0 || flock(s->seal, LOCK_EX | LOCK_NB) < 0 || read(s->seal, &old, sizeof old) < 0)
+        return errno == EWOULDBLOCK ? -EBUSY : -errno;
+
+    sd_id128_get_boot(&boot);
+    sd_id128_to_string(boot, new.boot);
+    s->stale = old.state != SEAL_CLOSED && memcmp(&old, &new, sizeof new) != 0;
+    /* It stays so until the caller has stored what follows from that. */
+    s->behind = s->expects_urgent = s->stale;
+    new.state = s->stale ? SEAL_BEHIND : SEAL_OPEN;
+    return pwrite(s->seal, &new, sizeof new, 0) < 0 ? -errno : 0;
+}
+
+static int file_store_start_thread(FileStore *s) {
+    sigset_t all, before;
+
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int r = -pthread_create(&s->thread, NULL, file_store_work, s);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    s->has_thread = r == 0;
+    return r;
+}
+
+static int make_dirs(char *path) {
+    for (char *slash = path; (slash = strchr(slash + 1, '/')); *slash = '/') {
+        *slash = '\0';
+        mkdir(path, 0700);
+    }
+    return mkdir(path, 0700) < 0 && errno != EEXIST ? -1 : 0;
+}
+
+int file_store_open(const char *path, FileStore **store) {
+    CLEANUP(file_store_close) FileStore *s = malloc(sizeof *s);
+
+    if (!s)
+        return -ENOMEM;
+    *s = (FileStore){.path = strdup(path),
+                     .dir = -1,
+                     .seal = -1,
+                     .mutex = PTHREAD_MUTEX_INITIALIZER,
+                     .wake = PTHREAD_COND_INITIALIZER};
+    list_init(&s->jobs);
+    list_init(&s->unsynced);
+    list_init(&s->unremoved);
+    if (!s->path || make_dirs(s->path) < 0 ||
+        (s->dir = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
+        return -errno;
+
+    int r = file_store_take_seal(s) ?: file_store_start_thread(s);
+    if (r == 0)
+        *store = TAKE_PTR(s);
+    return r;
+}
+
+void file_store_close(FileStore **store) {
+    FileStore *s = TAKE_PTR(*store);
+
+    if (!s)
+        return;
+    if (s->has_thread) {
+        pthread_mutex_lock(&s->mutex);
+        s->closing = true;
+        pthread_cond_signal(&s->wake);
+        pthread_mutex_unlock(&s->mutex);
+        pthread_join(s->thread, NULL);
+        file_store_seal(s, s->lost_urgent ? SEAL_BEHIND : SEAL_CLOSED);
+    }
+    LIST_FOREACH(FileWrite, job, &s->unsynced, node)
+        free(job);
+    LIST_FOREACH(FileWrite, job, &s->unremoved, node)
+        free(job);
+    fd_close(&s->seal);
+    fd_close(&s->dir);
+    free(s->path);
+    free(s);
+}
+
+bool file_store_may_be_stale(const FileStore *s) {
+    return s->stale;
+}
+
+int file_store_list(const FileStore *s, char ***names) {
+    return path_list_dir(s->path, SUFFIX, names);
+}
+
+int file_store_read(const FileStore *s, const char *name, Buffer *content, size_t limit) {
+    AUTO_BUFFER Buffer file = {0};
+
+    buffer_printf(&file, "%s" SUFFIX, name);
+    AUTO_CLOSE int fd = openat(s->dir, buffer_string(&file), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    return fd < 0 ? -errno : buffer_read_fd(content, fd, limit);
+}
+
+void file_store_expect_urgent(FileStore *s) {
+    pthread_mutex_lock(&s->mutex);
+    s->expects_urgent = true;
+    if (!s->behind)
+        file_store_seal(s, SEAL_BEHIND);
+    pthread_mutex_unlock(&s->mutex);
+}
+
+void file_store_expect_nothing(FileStore *s) {
+    pthread_mutex_lock(&s->mutex);
+    s->expects_urgent = false;
+    if (s->behind && s->n_urgent == 0 && !s->lost_urgent)
+        file_store_seal(s, SEAL_OPEN);
+    pthread_mutex_unlock(&s->mutex);
+}
+
+int file_store_put(FileStore *s, const char *name, Slice content, bool urgent) {
+    FileWrite *job = malloc(sizeof *job + content.size);
+
+    if (!job)
+        return -ENOMEM;
+    *job = (FileWrite){.removes = !content.data, .urgent = urgent, .size = content.size};
+    snprintf(job->name, sizeof job->name, "%s" SUFFIX, name);
+    slice_copy_to(job->content, content);
+    list_init(&job->node);
+
+    pthread_mutex_lock(&s->mutex);
+    list_append(&s->jobs, &job->node);
+    s->waiting += sizeof *job + job->size;
+    s->n_urgent += urgent;
+    pthread_cond_signal(&s->wake);
+    pthread_mutex_unlock(&s->mutex);
+    return 0;
+}
+
+bool file_store_is_congested(FileStore *s) {
+    pthread_mutex_lock(&s->mutex);
+    bool congested = s->waiting > CONGESTION;
+    pthread_mutex_unlock(&s->mutex);
+    return congested;
+}
+
+bool file_store_is_idle(FileStore *s) {
+    pthread_mutex_lock(&s->mutex);
+    bool idle = s->waiting == 0;
+    pthread_mutex_unlock(&s->mutex);
+    return idle;
+}
+
+void file_store_look_again(FileStore *s) {
+    pthread_mutex_lock(&s->mutex);
+    s->wants_look = true;
+    pthread_cond_signal(&s->wake);
+    pthread_mutex_unlock(&s->mutex);
+}
+
+void file_store_forget_failures(FileStore *s) {
+    pthread_mutex_lock(&s->mutex);
+    s->lost_urgent = false;
+    pthread_mutex_unlock(&s->mutex);
+    file_store_expect_nothing(s);
+}
+
+int file_store_take_error(FileStore *s) {
+    pthread_mutex_lock(&s->mutex);
+    int error = s->is_replaced ? -ESTALE : s->error;
+    s->error = 0;
+    pthread_mutex_unlock(&s->mutex);
+    return error;
+}

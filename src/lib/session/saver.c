@@ -1,0 +1,183 @@
+/* Writes the record of each session that can be revived, soon after it has changed. */
+#include <errno.h>
+
+#include "lib/session/session-private.h"
+
+#define CHECK_INTERVAL SECOND
+#define WRITES_PER_TURN 128
+#define BACKOFF_MAX (8 * SECOND)
+#define USE_PRECISION (600 * SECOND)
+
+static SessionSaver *saver_of(const Session *session) {
+    return &session->set->registry->saver;
+}
+
+usec_t saver_use_precision(const SessionSet *set) {
+    return MIN(set->settings.unused_timeout / 8, USE_PRECISION) ?: USE_PRECISION;
+}
+
+static int64_t to_calendar(usec_t then) {
+    return time(NULL) - (int64_t)((clock_now() - then) / SECOND);
+}
+
+static void saver_put(Session *session, Slice content) {
+    SessionSaver *a = saver_of(session);
+    SessionIdText name;
+
+    if (a->store && file_store_put(a->store, session_id_prefix(&session->name.id, &name).data,
+                                   content, session->saved.urgent) < 0)
+        log_limited("a session cannot be stored: %s", strerror(ENOMEM));
+    list_remove(&session->saved.node);
+    session->saved = (SavedState){session->saved.node, clock_now(), .exists = content.data};
+}
+
+static void saver_write_one(Session *s) {
+    AUTO_BUFFER Buffer text = {0};
+    SessionRecord record = {
+        .digest = s->name.digest,
+        .server = slice_of(s->set->log->name),
+        .user = slice_of(s->user),
+        .revision = slice_of(s->info.version),
+        .client = slice_of(s->info.client),
+        .address = slice_of(s->info.address),
+        .is_sse = s->info.transport == TRANSPORT_SSE,
+        .in_use = stream_is_live(s->output.main) && !s->set->registry->stopping,
+        .began = to_calendar(s->info.began),
+        .last_used = to_calendar(s->info.last_used),
+    };
+
+    s->set->ops->describe(s->owner, &record);
+    session_record_write(&text, &record);
+    /* No record is better than one that is out of date. */
+    saver_put(s, text.failed || !session_can_be_stored(s) ? SLICE_NONE : buffer_slice(&text));
+}
+
+static void saver_write(Task *task) {
+    SessionSaver *a = CONTAINER_OF(task, SessionSaver, write);
+    unsigned n = 0;
+
+    if (!a->store)
+        return;
+    LIST_FOREACH(Session, session, &a->changed, saved.node) {
+        if (file_store_is_congested(a->store))
+            return;
+        if (n++ == WRITES_PER_TURN) {
+            task_run_next_turn(task);
+            return;
+        }
+        saver_write_one(session);
+    }
+    file_store_expect_nothing(a->store);
+}
+
+/* Which records have failed is not known. */
+static void saver_try_again(SessionSaver *a) {
+    LIST_FOREACH(Session, session, &CONTAINER_OF(a, SessionRegistry, saver)->sessions, node)
+        session_note_change(session, false);
+    a->has_failed = false;
+    a->retry_at = clock_now() + backoff_next(&a->backoff, CHECK_INTERVAL, BACKOFF_MAX);
+}
+
+const char *session_registry_storage_problem(const SessionRegistry *registry) {
+    int error = registry->saver.error;
+
+    return error == 0 ? NULL : error == -EBUSY ? "another pool is using it" : strerror(-error);
+}
+
+/* For a folder that could not be used at first, or that has been removed or replaced since. */
+static void saver_reopen(SessionSaver *a) {
+    file_store_close(&a->store);
+    if ((a->error = file_store_open(a->dir, &a->store)) < 0)
+        return;
+    log_info("sessions are stored again");
+    saver_try_again(a);
+    backoff_reset(&a->backoff);
+    session_registry_load_records(CONTAINER_OF(a, SessionRegistry, saver), true);
+}
+
+static void saver_on_check(Alarm *alarm) {
+    SessionSaver *a = CONTAINER_OF(alarm, SessionSaver, check);
+    int r = a->store ? file_store_take_error(a->store) : -ESTALE;
+
+    alarm_set(alarm, CHECK_INTERVAL);
+    if (r == -ESTALE) {
+        /* The folder of a run is removed as that ends, and must stay so. */
+        if (!CONTAINER_OF(a, SessionRegistry, saver)->stopping)
+            saver_reopen(a);
+        return;
+    }
+
+    bool is_idle = list_empty(&a->changed) && file_store_is_idle(a->store);
+    file_store_look_again(a->store);
+    a->error = r ?: a->error;
+    if (r < 0 && a->backoff.delay == 0) {
+        log_limited("a session cannot be stored, and may not survive a restart: %s", strerror(-r));
+        backoff_next(&a->backoff, CHECK_INTERVAL, BACKOFF_MAX);
+    }
+    a->has_failed |= r < 0;
+
+    if (is_idle && a->has_failed && clock_now() >= a->retry_at) {
+        saver_try_again(a);
+    } else if (is_idle && !a->has_failed && a->backoff.delay > 0) {
+        log_info("sessions are stored again");
+        file_store_forget_failures(a->store);
+        a->error = 0;
+        backoff_reset(&a->backoff);
+    }
+    if (!list_empty(&a->changed))
+        saver_write(&a->write);
+}
+
+void session_note_change(Session *session, bool urgent) {
+    SessionSaver *a = saver_of(session);
+
+    if (!a->store || (!session_can_be_stored(session) && !session->saved.exists))
+        return;
+    list_append(&a->changed, &session->saved.node);
+    task_run_this_turn(&a->write);
+    session->saved.urgent |= urgent;
+    if (urgent)
+        file_store_expect_urgent(a->store);
+}
+
+void saver_note_use(Session *s) {
+    if (s->saved.exists && s->info.last_used > s->saved.when + saver_use_precision(s->set))
+        session_note_change(s, false);
+}
+
+void saver_prepare_to_stop(SessionSaver *a) {
+    if (a->store && (a->error < 0 || file_store_take_error(a->store) < 0))
+        saver_try_again(a);
+}
+
+void saver_keep(Session *s) {
+    if (list_linked(&s->saved.node) || (s->saved.exists && s->info.last_used > s->saved.when))
+        saver_write_one(s);
+}
+
+void saver_forget(Session *session) {
+    list_remove(&session->saved.node);
+    if (session->saved.exists)
+        saver_put(session, SLICE_NONE);
+}
+
+int saver_open(SessionSaver *a, const char *dir) {
+    int r = alarm_init(&a->check, saver_on_check);
+
+    list_init(&a->changed);
+    task_init(&a->write, saver_write);
+    if (r < 0 || !(a->dir = dir))
+        return r;
+    if ((a->error = file_store_open(dir, &a->store)) < 0)
+        log_error("sessions will not survive a restart: cannot use %s: %s", dir,
+                  session_registry_storage_problem(CONTAINER_OF(a, SessionRegistry, saver)));
+    alarm_set(&a->check, CHECK_INTERVAL);
+    return 0;
+}
+
+void saver_close(SessionSaver *a) {
+    if (a->write.run)
+        task_cancel(&a->write);
+    alarm_clear(&a->check);
+    file_store_close(&a->store);
+}

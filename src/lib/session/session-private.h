@@ -1,0 +1,210 @@
+#pragma once
+
+#include "lib/base/backoff.h"
+#include "lib/base/table.h"
+#include "lib/session/delivery.h"
+#include "lib/session/file-store.h"
+#include "lib/session/registry.h"
+#include "lib/session/replay.h"
+
+/* Keeps a record of each session that can be revived. */
+typedef struct SessionSaver {
+    const char *dir;  /* NULL if nothing is to be stored */
+    FileStore *store; /* NULL also while the folder cannot be used */
+    int error;        /* why records are not being written, or 0 */
+    bool has_loaded;
+    const SessionLoader *loader;
+    void *loader_data;
+    List changed; /* sessions whose record is out of date */
+    Task write;
+    Alarm check; /* for what has become of the writes */
+
+    /* From a failed write until all records have been written anew. */
+    Backoff backoff;
+    usec_t retry_at;
+    bool has_failed; /* since the last try began */
+} SessionSaver;
+
+typedef struct SavedState {
+    List node;
+    usec_t when;
+    bool exists, urgent;
+} SavedState;
+
+struct SessionRegistry {
+    const SharedSettings *shared;
+    Backlog *leftovers;
+    bool stopping;
+    List sessions; /* that have an id */
+    Table by_id;
+    TimerQueue retired;
+    List finished; /* stateless sessions whose request has ended */
+    Task collect;
+    uint64_t last_stream; /* even, and random at first, so that no earlier run has used the next */
+    ReplayBudget replay;
+    SessionSaver saver;
+};
+
+struct SessionSet {
+    SessionRegistry *registry;
+    LogSource *log;
+    const SessionOps *ops;
+    SessionSettings settings;
+    TimerQueue unused, away;
+};
+
+/* Which session it is, and whose. */
+typedef struct SessionName {
+    TableEntry entry;
+    SessionId id; /* in a stored session only its prefix, until the client is back */
+    Digest digest;
+    bool is_whole;
+} SessionName;
+
+/* The ways to its client. */
+typedef struct SessionOutput {
+    List streams;
+    Stream *main;          /* from the first GET on */
+    Buffer held;           /* notifications that wait for that, a line each */
+    uint8_t kinds_waiting; /* see session_notify_once() */
+    Replay replay;
+    Backlog backlog;
+} SessionOutput;
+
+typedef struct SessionRequests {
+    List all; /* of PendingRequest, the oldest first */
+    size_t count;
+    uint32_t last_serial, last_told; /* on HTTP+SSE; the front has been told of the second */
+} SessionRequests;
+
+struct Session {
+    SessionSet *set;
+    void *owner;
+    List node; /* among the registry's `sessions`, or its `finished` */
+    SessionName name;
+    SessionInfo info;
+    SessionOutput output;
+    SessionRequests pending;
+    SavedState saved;
+    Timer timer;
+    const char *retirement; /* why it ends as soon as it has no pending request */
+    bool cannot_revive;
+    char *claims; /* of its latest request */
+    char user[];
+};
+
+struct PendingRequest {
+    Session *session;
+    List node;
+    Stream *stream; /* NULL once the front has answered it, and while it waits for a retry */
+    uint32_t serial;
+    bool is_initialize;
+    void *owner;
+    Slice id;
+    char storage[];
+};
+
+/*
+ * A run of messages to a client: the response to a POST with requests in it, or what a session's
+ * GET carries. It outlives the exchange that carries it, so that another can go on where that one
+ * broke.
+ *
+ * A POST's stream gets a number, and keeps its messages, only once it turns into events. So a
+ * request that is answered as plain JSON costs nothing here.
+ */
+struct Stream {
+    Session *session;
+    List node;
+    Exchange *exchange; /* NULL while the client is away */
+    bool can_stream;
+    unsigned holds; /* by its pending requests; the main stream is held for good */
+
+    uint64_t number;   /* 0 until it can be resumed */
+    uint64_t position; /* of the latest message */
+    uint64_t sent;     /* the latest that was given to an exchange */
+    uint64_t failed;   /* the requests that a loss up to here concerns have got their errors */
+    ReplayLog log;
+};
+
+/* stream.c */
+
+/* These are held once, and NULL without memory. */
+Stream *stream_new(Session *session, Exchange *post);
+Stream *stream_new_main(Session *session);
+
+static inline void stream_hold(Stream *s) {
+    s->holds++;
+}
+
+/* The last release ends its exchange. */
+void stream_release(Stream *s);
+
+/* For a session that ends. */
+void stream_free(Stream *s);
+
+/* Whether a message that is no reply would reach the client, now or when it is back. */
+static inline bool stream_takes_notifications(const Stream *s) {
+    return s && s->can_stream && (s->exchange || s->number != 0);
+}
+
+/* Whether it would do so now. */
+static inline bool stream_is_live(const Stream *s) {
+    return s && s->can_stream && s->exchange;
+}
+
+void stream_send(Stream *s, const Rope *message);
+void stream_answer(Stream *s, uint32_t serial, Slice id, const Rope *reply);
+
+/* Tells the front, if the client is there. */
+void stream_tell(Stream *s, LinkType type, uint32_t serial, Slice payload);
+
+void stream_take_exchange(Stream *s, Exchange *x);
+
+/* Tells the front where the next message follows. With `prime`, the client may be told too. */
+void stream_mark(Stream *s, uint64_t position, bool prime);
+
+bool session_takes_priming(const Session *session);
+void stream_on_evicted(ReplayLog *log);
+
+/* session.c */
+
+/* For a stored session. `id` is only its prefix. */
+int session_restore(SessionSet *set, const SessionId *id, const SessionRecord *record,
+                    Session **session);
+
+Session *session_find_by_prefix(SessionRegistry *registry, const SessionId *id);
+
+/* `event` continues "session ID ...". */
+void session_log(const Session *session, const char *event, const char *detail);
+
+void session_note_hang_up(Session *session, Stream *stream);
+void session_collect_finished(Task *task);
+void session_on_unused(Timer *timer);
+void session_on_not_back(Timer *timer);
+void session_on_retired(Timer *timer);
+
+static inline bool session_can_be_stored(const Session *s) {
+    return s->info.is_initialized && !s->cannot_revive && !s->retirement &&
+           s->set->settings.revives;
+}
+
+/* restore.c: once the archive has both a store and a loader. */
+void session_registry_load_records(SessionRegistry *registry, bool is_late);
+
+/* saver.c */
+
+int saver_open(SessionSaver *a, const char *dir);
+
+/* A last try, if records have not been written. */
+void saver_prepare_to_stop(SessionSaver *a);
+void saver_close(SessionSaver *a);
+
+/* The most by which the time of last use in a record may be out of date. */
+usec_t saver_use_precision(const SessionSet *set);
+
+/* Writes the record only now and then. */
+void saver_note_use(Session *session);
+
+/* For a session that is about to be freed: the first is for one that a later program may serve. */
+void saver_keep(Session *session);
+void saver_forget(Session *session);

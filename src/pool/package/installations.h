@@ -1,0 +1,32 @@
+/* Keeps the package of each of a pool's servers installed, and at the version that is wanted. */
+#pragma once
+
+#include "pool/service/service.h"
+
+typedef struct Installations Installations;
+
+/* NULL without memory. */
+Installations *installations_new(Pool *pool, Launcher *launcher, Services *services);
+/* It ends all that is under way. */
+void installations_free(Installations **all);
+
+/* To be called when the services have changed, before any that is unlisted is freed. */
+int installations_configure(Installations *all);
+
+/* Adds "package" to a server's status, if it has one. */
+void installations_describe(const Installations *all, const Service *service, json_object *out);
+
+/*
+ * The rest serve the control commands "install" and "package"; see contract/control.h. They return
+ * why they have failed, or NULL.
+ */
+const char *installations_prepare(Installations *all, const ServerConfig *config,
+                                  json_object *request, json_object *reply);
+const char *installations_update(Installations *all, json_object *request, json_object *reply);
+const char *installations_switch(Installations *all, json_object *request);
+const char *installations_adopt(Installations *all, json_object *request, json_object *reply);
+const char *installations_uninstall(Installations *all, json_object *request, json_object *reply);
+
+/* The package that installations_prepare() has installed. It stays zeroed if there is none. */
+void installations_find_prepared(const Installations *all, const ServerConfig *config,
+                                 Package *package);

@@ -1,0 +1,215 @@
+/* Speaks for a server that cannot start, since its caller has yet to give their own credentials. */
+#include "lib/contract/portal.h"
+#include "lib/json/json-text.h"
+#include "lib/mcp/handshake-params.h"
+#include "lib/mcp/jsonrpc.h"
+#include "lib/mcp/revision.h"
+#include "pool/service/personal.h"
+#include "pool/service/service-private.h"
+
+#define TOOL "set_up_access"
+
+/* A session keeps its capabilities, so it is offered all that the real server may have. */
+#define INIT_RESULT \
+    "{\"protocolVersion\":\"" REVISION_LATEST "\",\"serverInfo\":" RELAY_INFO \
+    ",\"capabilities\":{" \
+    "\"tools\":{\"listChanged\":true},\"prompts\":{\"listChanged\":true}," \
+    "\"resources\":{\"listChanged\":true}}}"
+
+Slice setup_server_init_result(void) {
+    return SLICE(INIT_RESULT);
+}
+
+static void write_link(Buffer *out, const Server *server, Slice user) {
+    portal_write_server_link(out, server->pool->shared.public_url, server->config.name, user);
+}
+
+static void write_advice(Buffer *out, const Service *service, Slice user, const char *refusal) {
+    const Server *server = &service->server;
+
+    if (!server->pool->has_user_credentials) {
+        buffer_printf(out,
+                      "Server \"%s\" needs the user's own credentials, which the relay's portal "
+                      "has not handed over. "
+                      "It is down, or turned off (auth.portal). Try again later.",
+                      server->config.name);
+        return;
+    }
+    if (refusal && health_is_failing(&server->health))
+        buffer_printf(out,
+                      "Server \"%s\" is failing, and is checked until it works. %s. If the user's "
+                      "credentials are the cause, they can be changed on this page: ",
+                      server->config.name, refusal);
+    else if (refusal)
+        buffer_printf(out,
+                      "Server \"%s\" does not work with the user's credentials. %s. They can be "
+                      "changed on this page: ",
+                      server->config.name, refusal);
+    else
+        buffer_printf(
+            out,
+            "Server \"%s\" needs the user's own credentials. Its tools appear once they have "
+            "been given on this page: ",
+            server->config.name);
+    write_link(out, server, user);
+}
+
+void setup_server_lists(Service *service, const Caller *caller, ListKind kind, CachedLists *r,
+                        Buffer *list) {
+    AUTO_BUFFER Buffer advice = {0};
+
+    if (kind == LIST_TOOLS) {
+        write_advice(&advice, service, caller->user, personal_find_refusal(service, caller->user));
+        buffer_printf(list,
+                      "{\"tools\":[{\"name\":\"" TOOL "\",\"inputSchema\":{\"type\":\"object\"},"
+                      "\"annotations\":{\"readOnlyHint\":true},\"description\":");
+        json_write_string(list, buffer_string(&advice));
+        buffer_printf(list, "}]}");
+    } else if (kind < LIST_KINDS)
+        buffer_printf(list, "{\"%s\":[]}", list_words[kind].key);
+    *r = (CachedLists){
+        .is_shared = true, .init_result = SLICE(INIT_RESULT), .list = buffer_slice(list)};
+}
+
+bool setup_server_is_called(const Server *server, const Message *request) {
+    return access_is_personal(&server->config.access) && request->method == METHOD_TOOL_CALL &&
+           jtext_string_is(message_get(request, FIELD_NAME), SLICE(TOOL));
+}
+
+/* It tells the servers of one hub apart. */
+static void write_elicitation_id(Buffer *out, const Server *server) {
+    Digest digest = digest_of(slice_of(server->config.name));
+
+    buffer_printf(out, "\"elicitationId\":\"credentials-%.12s\"",
+                  digest_format(&digest, &(DigestText){0}).data);
+}
+
+static void write_elicitation(Buffer *out, const PoolSession *s, bool has_id) {
+    const Server *server = &s->service->server;
+    AUTO_BUFFER Buffer link = {0}, message = {0};
+
+    write_link(&link, server, session_caller(s->session).user);
+    buffer_printf(&message, "\"%s\" needs your own credentials.", server->config.name);
+    buffer_printf(out, "{\"mode\":\"url\",\"url\":");
+    json_write_string(out, buffer_string(&link));
+    buffer_printf(out, ",\"message\":");
+    json_write_string(out, buffer_string(&message));
+    if (has_id) {
+        buffer_append_char(out, ',');
+        write_elicitation_id(out, server);
+    }
+    buffer_append_char(out, '}');
+}
+
+/* A retry comes as soon as the person agrees to go, and must not send them there again. */
+static bool can_elicit(const PoolSession *s, const Message *request) {
+    const ClientInfo *client = client_info(s->client);
+    Slice capabilities = client->is_stateless
+                             ? message_get(request, FIELD_META_CAPABILITIES)
+                             : jtext_find(slice_of(client->handshake), "capabilities");
+
+    return s->service->server.pool->has_user_credentials && method_takes_input(request->method) &&
+           !message_has(request, FIELD_INPUT_RESPONSES) &&
+           jtext_find(jtext_find(capabilities, "elicitation"), "url").data;
+}
+
+static void write_tool_result(Buffer *out, Slice id, const char *text, bool is_error) {
+    AUTO_BUFFER Buffer result = {0};
+
+    buffer_printf(
+        &result,
+        "{\"resultType\":\"complete\",\"isError\":%s,\"content\":[{\"type\":\"text\",\"text\":",
+        is_error ? "true" : "false");
+    json_write_string(&result, text);
+    buffer_printf(&result, "}]}");
+    jsonrpc_write_result(out, id, buffer_string(&result));
+    out->failed |= result.failed;
+}
+
+static bool is_being_tried(PoolSession *s) {
+    return service_is_trying_credentials(s->service, session_caller(s->session).user);
+}
+
+static void write_refusal(Buffer *out, PoolSession *s, const Message *request,
+                          const char *refusal) {
+    /* A client shows an elicitation's link, and not why it is needed again. */
+    bool elicits = !refusal && can_elicit(s, request);
+    Slice id = message_get(request, FIELD_ID);
+    AUTO_BUFFER Buffer advice = {0}, json = {0};
+
+    if (refusal && is_being_tried(s))
+        buffer_printf(&advice, "The user's credentials are being tried again, so call this again "
+                               "in a moment. The last time: ");
+    write_advice(&advice, s->service, session_caller(s->session).user, refusal);
+    if (elicits && client_info(s->client)->is_stateless) {
+        buffer_printf(&json, "{\"resultType\":\"input_required\",\"inputRequests\":{"
+                             "\"credentials\":{\"method\":\"elicitation/create\",\"params\":");
+        write_elicitation(&json, s, false);
+        buffer_printf(&json, "}}}");
+        jsonrpc_write_result(out, id, buffer_string(&json));
+    } else if (elicits) {
+        buffer_printf(&json, "{\"elicitations\":[");
+        write_elicitation(&json, s, true);
+        buffer_printf(&json, "]}");
+        jsonrpc_write_error_with_data(out, id, JSONRPC_URL_REQUIRED, buffer_string(&advice),
+                                      buffer_slice(&json));
+        s->was_sent_to_portal = true;
+    } else if (request->method == METHOD_TOOL_CALL) {
+        write_tool_result(out, id, buffer_string(&advice), true);
+    } else
+        jsonrpc_write_error(out, id, JSONRPC_INTERNAL_ERROR, buffer_string(&advice));
+    out->failed |= json.failed;
+}
+
+void setup_server_answer(PoolSession *s, Post *post, const Message *request) {
+    PendingRequest *pending = pending_new(post, request);
+    Slice id = message_get(request, FIELD_ID);
+    AUTO_BUFFER Buffer text = {0};
+
+    if (!pending) {
+        post_answer(post, request, JSONRPC_INTERNAL_ERROR, CALL_NO_MEMORY);
+        return;
+    }
+    if (placement_of(s)->credentials.is_lacking) {
+        /* Looking at an old refusal has the credentials tried again. */
+        const char *refusal = personal_find_refusal(s->service, session_caller(s->session).user);
+
+        write_refusal(&text, s, request, refusal);
+        pool_call_note_refused(s, post, request, OUTCOME_REFUSED,
+                               refusal ? "the server has not taken the user's credentials"
+                                       : "the user has yet to give their credentials");
+    } else
+        write_tool_result(
+            &text, id,
+            is_being_tried(s)
+                ? "The credentials are there, and the server is being tried with them. Call this "
+                  "again in a moment."
+                : "The credentials are there. List the tools again to get the server's own.",
+            false);
+
+    Rope reply = jsonrpc_reply_or_no_memory(&text, id);
+    pending_answer(pending, &reply, 0);
+    pending_free(pending);
+}
+
+void setup_server_end(PoolSession *s) {
+    CLEANUP(credentials_clear) Credentials c = {0};
+    Server *server = &s->service->server;
+    AUTO_BUFFER Buffer text = {0};
+
+    if (!s->was_sent_to_portal ||
+        user_credentials_apply(&server->user_credentials, &server->config,
+                               session_caller(s->session).user, &c) < 0 ||
+        c.is_lacking)
+        return;
+    s->was_sent_to_portal = false;
+    buffer_printf(
+        &text,
+        "{\"jsonrpc\":\"2.0\",\"method\":\"notifications/elicitation/complete\",\"params\":{");
+    write_elicitation_id(&text, server);
+    buffer_printf(&text, "}}");
+
+    Rope notification = rope_of(buffer_slice(&text), NULL);
+    if (!text.failed)
+        session_notify(s->session, AFFINITY_SESSION, &notification);
+}

@@ -1,0 +1,203 @@
+#include "portal/daemon/maintenance.h"
+
+#include <time.h>
+
+#include "lib/base/backoff.h"
+#include "lib/base/clock.h"
+#include "lib/base/log.h"
+#include "lib/base/timer.h"
+#include "lib/control/control.h"
+#include "lib/db/db.h"
+#include "lib/job/job.h"
+#include "portal/issuer/client.h"
+#include "portal/publish/accounts.h"
+#include "portal/publish/nodes.h"
+#include "portal/publish/pools.h"
+#include "portal/publish/publish.h"
+#include "portal/store/credentials.h"
+#include "portal/store/grants.h"
+#include "portal/store/settings.h"
+#include "portal/store/vault.h"
+
+#define ROUND_SECONDS_MAX HOUR_SECONDS
+#define JOB_SECONDS 120
+#define RETRY_FIRST (100 * MSEC)
+#define RETRY_MAX (10 * SECOND)
+#define SHARED_RETRY_MAX (1500 * MSEC) /* other nodes may be revoking meanwhile */
+#define ROUND "round of upkeep"
+#define WATCH_TIME (3600 * SECOND)
+
+static struct {
+    Alarm next;
+    usec_t due;
+    Backoff backoff;
+    bool is_anew, is_stopped;
+    bool is_wanted; /* again, when the round that is under way has ended */
+} maintenance;
+
+static void schedule(usec_t delay) {
+    if (maintenance.is_stopped || (maintenance.next.set && maintenance.due <= clock_now() + delay))
+        return;
+    maintenance.due = clock_now() + delay;
+    alarm_set(&maintenance.next, delay);
+}
+
+void maintenance_put_outcome(json_object *outcome) {
+    jtree_put_bool(outcome, "isBehind", publish_is_behind());
+    jtree_put_bool(outcome, "hasNews", accounts_have_changed());
+}
+
+void maintenance_take_outcome(json_object *outcome) {
+    /* A database that comes back may be a replica or a dump, whose serials stand for other changes.
+     */
+    maintenance.is_anew |= !outcome && db_is_shared();
+    /* One that has failed may have done so between a commit and publishing it. */
+    if (!outcome || jtree_get_bool(outcome, "isBehind"))
+        schedule(backoff_next(&maintenance.backoff, RETRY_FIRST,
+                              db_is_shared() ? SHARED_RETRY_MAX : RETRY_MAX));
+    else if (jtree_get_bool(outcome, "hasNews"))
+        schedule(0);
+}
+
+static void on_job_done(void *argument, const char *name, json_object *outcome) {
+    if (outcome && !jtree_get_bool(outcome, "isBehind"))
+        jtree_put_bool(outcome, "hasNews", true);
+    maintenance_take_outcome(outcome);
+}
+
+static void refresh(void *server, int fd, json_object *outcome) {
+    accounts_refresh(server);
+    maintenance_put_outcome(outcome);
+}
+
+/* The pool answers when it needs something. That it has gone away says as much. */
+static void watch(void *pool, int fd, json_object *outcome) {
+    json_object *reply = NULL;
+
+    if (control_ask(
+            &(ControlTarget){portal_settings.runtime, PORTAL_DIR, pool, .timeout = WATCH_TIME},
+            pool_request("watch"), &reply) < 0 ||
+        *jtree_get_string(scratch_json(reply), "error"))
+        jtree_put_bool(outcome, "isBehind", true);
+    JTREE_FOREACH(token, jtree_member(reply, "refused", json_type_array))
+        if (strcmp(jtree_get_string(portal_settings_find_server(jtree_get_string(token, "server")),
+                                    "pool"),
+                   pool) == 0)
+            account_note_refusal(jtree_get_string(token, "user"),
+                                 jtree_get_string(token, "server"));
+}
+
+static void watch_database(void *serial, int fd, json_object *outcome) {
+    nodes_watch(*(int64_t *)serial);
+}
+
+static void start_once(const char *kind, const char *of, JobSpec job) {
+    AUTO_BUFFER Buffer name = {0};
+
+    buffer_printf(&name, "%s %s", kind, of);
+    job.name = buffer_string(&name);
+    job.done = on_job_done;
+    job.fd = -1;
+    if (jobs_count(job.name) == 0 && job_start(&job) < 0)
+        maintenance_take_outcome(NULL);
+}
+
+static void expire(void) {
+    db_begin();
+    db_run("DELETE FROM tickets WHERE expires <= $1", scratch_number(time(NULL)));
+    grants_expire();
+    clients_expire();
+    db_commit();
+}
+
+/* Its outcome has the pools that are "supplied", and so can be watched, and the accounts that are
+ * "due". */
+static void do_round(void *argument, int fd, json_object *outcome) {
+    json_object *supplied = jtree_add_array(outcome, "supplied");
+
+    expire();
+    if (maintenance.is_anew) {
+        credentials_bind();
+        accounts_retry_stalled();
+    }
+    jtree_put_int(outcome, "lastChange", nodes_last_change());
+    publish_logins_here(maintenance.is_anew);
+    if (maintenance.is_anew && vault_problem())
+        log_error("people's credentials are not served: %s", vault_problem());
+    JTREE_FOREACH(pool, publish_list_pools())
+        if (publish_credentials_to(json_object_get_string(pool), maintenance.is_anew))
+            jtree_append(supplied, json_object_get(pool));
+    if (!vault_problem())
+        jtree_share(outcome, "due", accounts_list_due());
+    jtree_put_bool(outcome, "isBehind", publish_is_behind());
+}
+
+static void schedule_refreshes(json_object *all) {
+    JTREE_FOREACH(row, all) {
+        json_object *server = portal_settings_find_server(jtree_get_string(row, "server"));
+        struct timespec now;
+
+        clock_gettime(CLOCK_REALTIME, &now);
+
+        int64_t seconds = MIN(jtree_get_int(row, "due") - now.tv_sec, ROUND_SECONDS_MAX);
+        if (!jtree_member(server, "oauth", json_type_object))
+            continue;
+        if (seconds <= 0)
+            start_once("refresh for server", jtree_get_string(row, "server"),
+                       (JobSpec){.run = refresh, .argument = server, .seconds = JOB_SECONDS});
+        else
+            schedule((usec_t)seconds * SECOND - (usec_t)now.tv_nsec / 1000 + 10 * MSEC);
+    }
+}
+
+static void on_round_done(void *was_anew, const char *name, json_object *outcome) {
+    if (maintenance.is_stopped)
+        return;
+    maintenance.is_anew |= was_anew && !outcome;
+    if (outcome && !jtree_get_bool(outcome, "isBehind"))
+        backoff_reset(&maintenance.backoff);
+    maintenance_take_outcome(outcome);
+    schedule(maintenance.is_wanted ? 0 : ROUND_SECONDS_MAX * SECOND);
+
+    JTREE_FOREACH(pool, jtree_member(outcome, "supplied", json_type_array))
+        start_once("watch on pool", json_object_get_string(pool),
+                   (JobSpec){.run = watch, .argument = (char *)json_object_get_string(pool)});
+    schedule_refreshes(jtree_member(outcome, "due", json_type_array));
+    if (outcome && db_is_shared())
+        start_once("watch on", "the database",
+                   (JobSpec){.run = watch_database,
+                             .argument = &(int64_t){jtree_get_int(outcome, "lastChange")}});
+}
+
+static void on_due(Alarm *alarm) {
+    if ((maintenance.is_wanted = jobs_count(ROUND) > 0))
+        return;
+    if (job_start(&(JobSpec){ROUND, do_round, on_round_done,
+                             maintenance.is_anew ? &maintenance : NULL, -1, JOB_SECONDS}) < 0)
+        maintenance_take_outcome(NULL);
+    else
+        maintenance.is_anew = false;
+}
+
+int maintenance_init(void) {
+    nodes_init();
+    return alarm_init(&maintenance.next, on_due);
+}
+
+void maintenance_clear(void) {
+    alarm_clear(&maintenance.next);
+}
+
+void maintenance_restart(void) {
+    /* They go by the plan that they were started with. */
+    jobs_kill(false);
+    maintenance.is_anew = true;
+    backoff_reset(&maintenance.backoff);
+    schedule(0);
+}
+
+void maintenance_stop(void) {
+    maintenance.is_stopped = true;
+    alarm_cancel(&maintenance.next);
+    jobs_kill(false);
+}

@@ -1,0 +1,19 @@
+/* The pages for signing in and out, for an invitation, and for a person's password. */
+#pragma once
+
+#include "portal/http/request.h"
+
+/* For any page that needs a person. Afterwards the browser comes back to it. */
+void sign_in_ask(PortalRequest *req);
+
+void sign_in_show(PortalRequest *req);
+void sign_in_take(PortalRequest *req);
+void sign_in_at_provider(PortalRequest *req);
+void sign_out_show(PortalRequest *req);
+void sign_out_take(PortalRequest *req);
+
+void invitation_show(PortalRequest *req);
+void invitation_take(PortalRequest *req);
+
+void password_show(PortalRequest *req);
+void password_take(PortalRequest *req);

@@ -1,0 +1,42 @@
+#include "portal/store/settings.h"
+
+#include "lib/contract/portal.h"
+#include "lib/db/schemas.h"
+
+PortalSettings portal_settings;
+
+bool portal_settings_set(json_object *all) {
+    Url public;
+
+    if (!url_parse(jtree_get_bytes(all, "publicUrl"), &public))
+        return false;
+    jtree_unref(&portal_settings.all);
+    portal_settings.all = json_object_get(all);
+    portal_settings.generation = clock_now();
+    portal_settings.public_url = jtree_get_string(all, "publicUrl");
+    portal_settings.public = public;
+    db_choose(&portal_schema, portal_settings.state, jtree_get_bytes(all, "database").data);
+    portal_settings.oidc = jtree_member(all, "oidc", json_type_object);
+    portal_settings.servers = jtree_member(all, "servers", json_type_array);
+    return true;
+}
+
+json_object *portal_settings_find_server(const char *name) {
+    JTREE_FOREACH(server, portal_settings.servers)
+        if (strcmp(jtree_get_string(server, "name"), name) == 0)
+            return server;
+    return NULL;
+}
+
+const char *portal_settings_follow_link(const char *login) {
+    return jtree_get_bytes(jtree_member(portal_settings.all, "links", json_type_object), login).data
+               ?: login;
+}
+
+const char *portal_url_of(const char *path) {
+    return scratch_printf("%s" PORTAL_PATH "%s", portal_settings.public_url, path);
+}
+
+const char *portal_path_of(const char *path) {
+    return scratch_printf("%.*s" PORTAL_PATH "%s", SLICE_ARGS(portal_settings.public.path), path);
+}
