@@ -9,7 +9,7 @@ AM_LDFLAGS = -Wl,--as-needed -Wl,-z,relro -Wl,-z,now
 
 # The libraries of src/lib, each ahead of those that it uses. A program takes from them only the
 # objects that it needs, and --as-needed then drops the system's libraries that those do not.
-LIBS_OF_RELAY = libaudit.a libsession.a liblink.a libera.a libbackend.a libdb.a \
+LIBS_OF_RELAY = libadmission.a libaudit.a libsession.a liblink.a libera.a libbackend.a libdb.a \
 	libjob.a liboauth.a libhttp-client.a libsandbox.a libhtml.a libconfig.a libcontrol.a \
 	libcontract.a libauth.a libhttp.a libmcp.a libjson.a libbase.a
 LDADD = $(LIBS_OF_RELAY) $(JSON_C_LIBS) $(SYSTEMD_LIBS) $(JOSE_LIBS) $(CRYPTO_LIBS) -lpthread
@@ -133,8 +133,9 @@ libtest_a_SOURCES = tests/unit/fake-clock.c tests/unit/fake-clock.h tests/unit/p
 	tests/unit/peers.h tests/unit/support.c tests/unit/support.h
 
 TESTS = $(check_PROGRAMS)
-check_PROGRAMS = test-admission test-call test-config test-era test-fastcgi test-http test-json \
-	test-link test-message test-replay test-translate test-usage-counts
+check_PROGRAMS = test-admission test-call test-config test-era test-fastcgi test-http test-hub \
+	test-json test-json-writer test-link test-message test-portal test-replay test-stages \
+	test-target test-translate test-usage-counts
 TEST_LIBS = libtest.a $(LDADD) $(CMOCKA_LIBS) $(FCGI_LIBS)
 TEST_FLAGS = $(AM_LDFLAGS) -Wl,--wrap=clock_gettime
 test_admission_SOURCES = tests/unit/test-admission.c
@@ -155,18 +156,33 @@ test_fastcgi_LDFLAGS = $(TEST_FLAGS)
 test_http_SOURCES = tests/unit/test-http.c
 test_http_LDADD = $(TEST_LIBS)
 test_http_LDFLAGS = $(TEST_FLAGS)
+test_hub_SOURCES = tests/unit/test-hub.c
+test_hub_LDADD = libhub.a $(TEST_LIBS) $(SQLITE_LIBS)
+test_hub_LDFLAGS = $(TEST_FLAGS)
 test_json_SOURCES = tests/unit/test-json.c
 test_json_LDADD = $(TEST_LIBS)
 test_json_LDFLAGS = $(TEST_FLAGS)
+test_json_writer_SOURCES = tests/unit/test-json-writer.c
+test_json_writer_LDADD = $(TEST_LIBS)
+test_json_writer_LDFLAGS = $(TEST_FLAGS)
 test_link_SOURCES = tests/unit/test-link.c
 test_link_LDADD = $(TEST_LIBS)
 test_link_LDFLAGS = $(TEST_FLAGS)
 test_message_SOURCES = tests/unit/test-message.c
 test_message_LDADD = $(TEST_LIBS)
 test_message_LDFLAGS = $(TEST_FLAGS)
+test_portal_SOURCES = tests/unit/test-portal.c
+test_portal_LDADD = libportal.a $(TEST_LIBS) $(CURL_LIBS) $(DB_LIBS) $(SODIUM_LIBS)
+test_portal_LDFLAGS = $(TEST_FLAGS) -Wl,--wrap=time
 test_replay_SOURCES = tests/unit/test-replay.c
 test_replay_LDADD = $(TEST_LIBS)
 test_replay_LDFLAGS = $(TEST_FLAGS)
+test_stages_SOURCES = tests/unit/test-stages.c
+test_stages_LDADD = libpool.a $(TEST_LIBS)
+test_stages_LDFLAGS = $(TEST_FLAGS)
+test_target_SOURCES = tests/unit/test-target.c
+test_target_LDADD = $(TEST_LIBS) $(CURL_LIBS)
+test_target_LDFLAGS = $(TEST_FLAGS)
 test_translate_SOURCES = tests/unit/test-translate.c
 test_translate_LDADD = $(TEST_LIBS)
 test_translate_LDFLAGS = $(TEST_FLAGS)

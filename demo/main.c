@@ -11,43 +11,32 @@
 #include "tools.h"
 
 #define LINE_SIZE_MAX (1024 * MIB)
-#define INFO "{\"name\":\"mcp-relay-demo\",\"version\":\"" PACKAGE_VERSION "\"}"
-#define CACHEABLE "{\"resultType\":\"complete\",\"ttlMs\":3600000,\"cacheScope\":\"public\","
-
-static void answer_initialize(Buffer *out, const Message *m) {
-    AUTO_BUFFER Buffer result = {0};
-    char storage[16];
-    Slice wanted = jtext_string_content(jtext_find(message_get(m, FIELD_PARAMS), "protocolVersion"),
-                                        storage, sizeof storage);
-    Slice agreed = revision_is_known(wanted) ? wanted : SLICE(REVISION_LATEST);
-
-    buffer_printf(
-        &result,
-        "{\"protocolVersion\":\"%.*s\",\"capabilities\":{\"tools\":{}},\"serverInfo\":" INFO "}",
-        SLICE_ARGS(agreed));
-    jsonrpc_write_result(out, message_get(m, FIELD_ID), buffer_string(&result));
-}
+#define J_INFO(key) \
+    J_OBJECT(key, J_STRING("name", "mcp-relay-demo"), J_STRING("version", PACKAGE_VERSION))
+#define J_CAPABILITIES J_OBJECT("capabilities", J_OBJECT("tools"))
+#define J_CACHEABLE \
+    J_STRING("resultType", "complete"), J_INT("ttlMs", 3600000), J_STRING("cacheScope", "public")
 
 static void answer_request(Buffer *out, const Message *m) {
     Slice id = message_get(m, FIELD_ID);
     bool stateless = message_has(m, FIELD_META_VERSION);
-    AUTO_BUFFER Buffer list = {0};
 
     if (m->method == METHOD_TOOL_CALL) {
         tools_call(out, m);
         return;
     }
-    if (m->method == METHOD_TOOLS_LIST) {
-        buffer_printf(&list, "%s%s}", stateless ? CACHEABLE : "{", tools_list);
-        jsonrpc_write_result(out, id, buffer_string(&list));
-    } else if (m->method == METHOD_DISCOVER && stateless)
-        jsonrpc_write_result(out, id,
-                             CACHEABLE
-                             "\"supportedVersions\":[\"" REVISION_STATELESS "\"],"
-                             "\"capabilities\":{\"tools\":{}},\"_meta\":{\"" META_SERVER_INFO
-                             "\":" INFO "}}");
+    if (m->method == METHOD_TOOLS_LIST)
+        jwrite_to(out, J_RESULT(id, J_IF(stateless, J_CACHEABLE), J_RAW("tools", tools_list())));
+    else if (m->method == METHOD_DISCOVER && stateless)
+        jwrite_to(out, J_RESULT(id, J_CACHEABLE,
+                                J_ARRAY("supportedVersions", J_STRING(NULL, REVISION_STATELESS)),
+                                J_CAPABILITIES, J_OBJECT("_meta", J_INFO(META_SERVER_INFO))));
     else if (m->method == METHOD_INITIALIZE)
-        answer_initialize(out, m);
+        jwrite_to(out, J_RESULT(id,
+                                J_RAW("protocolVersion",
+                                      revision_or_latest(jtext_find(message_get(m, FIELD_PARAMS),
+                                                                    "protocolVersion"))),
+                                J_CAPABILITIES, J_INFO("serverInfo")));
     else if (m->method == METHOD_PING)
         jsonrpc_write_result(out, id, "{}");
     else

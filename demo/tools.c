@@ -8,17 +8,21 @@
 #include "lib/json/json-text.h"
 #include "lib/mcp/jsonrpc.h"
 
-const char tools_list[] =
-    "\"tools\":["
-    "{\"name\":\"echo\",\"description\":\"Returns the message.\",\"inputSchema\":{\"type\":"
-    "\"object\",\"properties\":{\"message\":{\"type\":\"string\"}},\"required\":[\"message\"]}},"
-    "{\"name\":\"add\",\"description\":\"Adds two numbers.\",\"inputSchema\":{\"type\":\"object\","
-    "\"properties\":{\"a\":{\"type\":\"number\"},\"b\":{\"type\":\"number\"}},"
-    "\"required\":[\"a\",\"b\"]}},"
-    "{\"name\":\"slow\",\"description\":\"Takes its time, and reports progress.\",\"inputSchema\":"
-    "{\"type\":\"object\",\"properties\":{"
-    "\"seconds\":{\"type\":\"number\",\"minimum\":0,\"maximum\":3600,\"default\":3},"
-    "\"steps\":{\"type\":\"integer\",\"minimum\":1,\"maximum\":1000,\"default\":3}}}}]";
+Slice tools_list(void) {
+    /* clang-format off */
+    return JSON_LITERAL([
+        {"name": "echo", "description": "Returns the message.", "inputSchema": {
+            "type": "object", "properties": {"message": {"type": "string"}},
+            "required": ["message"]}},
+        {"name": "add", "description": "Adds two numbers.", "inputSchema": {
+            "type": "object", "properties": {"a": {"type": "number"}, "b": {"type": "number"}},
+            "required": ["a", "b"]}},
+        {"name": "slow", "description": "Takes its time, and reports progress.", "inputSchema": {
+            "type": "object", "properties": {
+                "seconds": {"type": "number", "minimum": 0, "maximum": 3600, "default": 3},
+                "steps": {"type": "integer", "minimum": 1, "maximum": 1000, "default": 3}}}}]);
+    /* clang-format on */
+}
 
 /* A call of the slow tool. */
 typedef struct SlowCall {
@@ -38,14 +42,11 @@ typedef struct DemoClient {
 } DemoClient;
 
 /* `text` is a JSON string. */
-static void write_text_result(Buffer *out, DemoClient asker, Slice text, bool is_error) {
-    buffer_append(out, SLICE("{\"jsonrpc\":\"2.0\",\"id\":"));
-    buffer_append(out, asker.id);
-    buffer_append(out, asker.stateless ? SLICE(",\"result\":{\"resultType\":\"complete\",")
-                                       : SLICE(",\"result\":{"));
-    buffer_append(out, SLICE("\"content\":[{\"type\":\"text\",\"text\":"));
-    buffer_append(out, text);
-    buffer_append(out, is_error ? SLICE("}],\"isError\":true}}\n") : SLICE("}]}}\n"));
+static void write_text_result(Buffer *out, DemoClient client, Slice text, bool is_error) {
+    jwrite_line(out, J_RESULT(client.id, J_IF(client.stateless, J_STRING("resultType", "complete")),
+                              J_ARRAY("content", J_OBJECT(NULL, J_STRING("type", "text"),
+                                                          J_RAW("text", text))),
+                              J_IF(is_error, J_BOOL("isError", true))));
 }
 
 /* NAN if the argument is there and is no number. */
@@ -55,22 +56,23 @@ static double number_argument(Slice arguments, const char *name, double absent) 
     return !value.data ? absent : jtext_is_number(value) ? strtod(value.data, NULL) : NAN;
 }
 
-static void call_echo(Buffer *out, DemoClient asker, Slice arguments) {
+static void call_echo(Buffer *out, DemoClient client, Slice arguments) {
     Slice message = jtext_find(arguments, "message");
 
     if (jtext_is_string(message))
-        write_text_result(out, asker, message, false);
+        write_text_result(out, client, message, false);
     else
-        write_text_result(out, asker, SLICE("\"message must be a string\""), true);
+        write_text_result(out, client, JSON_LITERAL("message must be a string"), true);
 }
 
-static void call_add(Buffer *out, DemoClient asker, Slice arguments) {
+static void call_add(Buffer *out, DemoClient client, Slice arguments) {
     double sum = number_argument(arguments, "a", NAN) + number_argument(arguments, "b", NAN);
     char text[40];
 
     snprintf(text, sizeof text, "\"%.15g\"", sum);
-    write_text_result(
-        out, asker, isnan(sum) ? SLICE("\"a and b must be numbers\"") : slice_of(text), isnan(sum));
+    write_text_result(out, client,
+                      isnan(sum)
+                      ? JSON_LITERAL("a and b must be numbers") : slice_of(text), isnan(sum));
 }
 
 static void job_free(SlowCall *job) {
@@ -80,13 +82,13 @@ static void job_free(SlowCall *job) {
     free(job);
 }
 
-static void call_slow(Buffer *out, DemoClient asker, const Message *request, Slice arguments) {
+static void call_slow(Buffer *out, DemoClient client, const Message *request, Slice arguments) {
     double seconds = number_argument(arguments, "seconds", 3);
     double steps = number_argument(arguments, "steps", 3);
 
     if (!(seconds >= 0 && seconds <= 3600 && steps >= 1 && steps <= 1000)) {
-        write_text_result(out, asker, SLICE("\"seconds must be 0 to 3600, and steps 1 to 1000\""),
-                          true);
+        write_text_result(out, client,
+                          JSON_LITERAL("seconds must be 0 to 3600, and steps 1 to 1000"), true);
         return;
     }
 
@@ -97,8 +99,8 @@ static void call_slow(Buffer *out, DemoClient asker, const Message *request, Sli
     }
     list_init(&job->node);
     list_append(&jobs, &job->node);
-    job->id = slice_dup(asker.id);
-    job->stateless = asker.stateless;
+    job->id = slice_dup(client.id);
+    job->stateless = client.stateless;
     job->progress_token = slice_dup(message_get_id(request, FIELD_META_PROGRESS_TOKEN));
     job->steps = (unsigned)steps;
     job->interval = (usec_t)(seconds * SECOND) / job->steps;
@@ -111,18 +113,18 @@ static void call_slow(Buffer *out, DemoClient asker, const Message *request, Sli
 
 void tools_call(Buffer *out, const Message *request) {
     Slice arguments = message_get(request, FIELD_ARGUMENTS);
-    DemoClient asker = {message_get(request, FIELD_ID), message_has(request, FIELD_META_VERSION)};
+    DemoClient client = {message_get(request, FIELD_ID), message_has(request, FIELD_META_VERSION)};
     char storage[8];
     Slice name = jtext_string_content(message_get(request, FIELD_NAME), storage, sizeof storage);
 
     if (slice_is(name, "echo")) {
-        call_echo(out, asker, arguments);
+        call_echo(out, client, arguments);
     } else if (slice_is(name, "add")) {
-        call_add(out, asker, arguments);
+        call_add(out, client, arguments);
     } else if (slice_is(name, "slow")) {
-        call_slow(out, asker, request, arguments);
+        call_slow(out, client, request, arguments);
     } else {
-        jsonrpc_write_error(out, asker.id, JSONRPC_INVALID_PARAMS, "Unknown tool");
+        jsonrpc_write_error(out, client.id, JSONRPC_INVALID_PARAMS, "Unknown tool");
         buffer_append_char(out, '\n');
     }
 }
@@ -147,7 +149,7 @@ void tools_advance(Buffer *out) {
             continue;
         if (job->step == job->steps) {
             write_text_result(out, (DemoClient){slice_of(job->id), job->stateless},
-                              SLICE("\"done\""), false);
+                              JSON_LITERAL("done"), false);
             job_free(job);
             continue;
         }
@@ -155,9 +157,9 @@ void tools_advance(Buffer *out) {
         if (++job->step < job->steps)
             job->due += job->interval;
         if (*job->progress_token)
-            buffer_printf(out,
-                          "{\"jsonrpc\":\"2.0\",\"method\":\"notifications/progress\",\"params\":"
-                          "{\"progressToken\":%s,\"progress\":%u,\"total\":%u}}\n",
-                          job->progress_token, job->step, job->steps);
+            jwrite_line(out,
+                        J_NOTIFICATION("notifications/progress",
+                                       J_RAW("progressToken", slice_of(job->progress_token)),
+                                       J_INT("progress", job->step), J_INT("total", job->steps)));
     }
 }

@@ -3,8 +3,8 @@
 
 #include "lib/mcp/message.h"
 
-/* The member in the result of tools/list. */
-extern const char tools_list[];
+/* As a JSON array. */
+Slice tools_list(void);
 
 void tools_call(Buffer *out, const Message *request);
 void tools_cancel(Slice id);

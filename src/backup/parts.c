@@ -1,32 +1,10 @@
 #include "backup/parts.h"
 
 #include <errno.h>
-#include <fnmatch.h>
 
 #include "lib/base/path.h"
 #include "lib/config/document.h"
 #include "lib/config/tokens.h"
-#include "lib/control/control.h"
-
-#define PRIVATE "/var/lib/private/mcp-relay"
-
-static const struct {
-    const char *name;
-    BackupPartKind kind;
-    const char *of_service, *of_run;
-} state_parts[] = {
-    /* It says who has been removed, also while the portal is off. */
-    {"portal/logins", PART_WHOLE, "/var/lib/mcp-relay-logins/published/logins",
-     PORTAL_NAME "/logins"},
-    {"portal", PART_WHOLE, PRIVATE "-portal", PORTAL_NAME},
-    {"usage", PART_WHOLE, PRIVATE "-telemetry", TELEMETRY_NAME},
-    {"hub", PART_WHOLE, PRIVATE "-hub", HUB_NAME},
-    {"sessions", PART_PREFIX, PRIVATE "-sessions/", ""},
-    {"pins", PART_PREFIX, "/var/lib/mcp-relay-pins/", ".pins-"},
-    {"servers", PART_PREFIX, PRIVATE "-servers/", ".servers/"},
-    /* A run's servers have their user's own home, so there it only comes to rest. */
-    {"homes", PART_PREFIX, PRIVATE "/", ".homes/"},
-};
 
 static bool find_configuration(const BackupHost *host, BackupPart *parts) {
     const char *file = host->has_config_dir ? NULL : host->config;
@@ -46,18 +24,16 @@ static bool find_configuration(const BackupHost *host, BackupPart *parts) {
 }
 
 int parts_find(const BackupHost *host, BackupPart parts[static BACKUP_PARTS]) {
-    BackupPart *part = parts + BACKUP_PARTS - ELEMENTSOF(state_parts);
+    BackupPart *part = parts + CONFIG_PARTS;
     bool ok = find_configuration(host, parts);
 
-    for (size_t i = 0; i < ELEMENTSOF(state_parts); i++, part++) {
-        AUTO_BUFFER Buffer path = {0};
+    for (StorageId id = 0; id < STORAGE_COUNT; id++, part++) {
+        const StoragePart *stored = &storage_parts[id];
 
-        if (host->state)
-            buffer_printf(&path, "%s/%s", host->state, state_parts[i].of_run);
-        else
-            buffer_printf(&path, "%s", state_parts[i].of_service);
-        *part = (BackupPart){state_parts[i].name, state_parts[i].kind, buffer_take(&path)};
-        ok &= part->path != NULL;
+        *part =
+            (BackupPart){stored->backup_name ?: "", stored->is_per_pool ? PART_PREFIX : PART_WHOLE,
+                         stored->backup_name ? storage_path(id, host->state, NULL) : NULL};
+        ok &= part->path || !stored->backup_name;
     }
     return ok ? 0 : -ENOMEM;
 }
@@ -72,32 +48,4 @@ const char *parts_path_of(const BackupPart parts[static BACKUP_PARTS], const cha
 void parts_clear(BackupPart (*parts)[BACKUP_PARTS]) {
     for (size_t i = 0; i < BACKUP_PARTS; i++)
         free((*parts)[i].path);
-}
-
-bool parts_is_cache(const char *name) {
-    static const char *const caches[] = {
-        "sessions/*/answers",
-        "sessions/*/*.draft",
-        "hub/*.draft",
-        "portal/published",
-        "portal/supply-*",
-        "portal/logins",
-        "portal/*.db-journal",
-        "usage/*.db-journal",
-        "homes/*/.cache",
-        "homes/*/.npm",
-        "servers/*/*/spare-layers",
-        "servers/*/*/layers/*/work",
-        "servers/*/*/users/*/layers/*/work",
-        "servers/*/*/removed/*/layers/*/work",
-        "servers/*/*/home/.cache",
-        "servers/*/*/home/.npm",
-        "servers/*/*/users/*/home/.cache",
-        "servers/*/*/users/*/home/.npm",
-    };
-
-    for (size_t i = 0; i < ELEMENTSOF(caches); i++)
-        if (fnmatch(caches[i], name, FNM_PATHNAME) == 0)
-            return true;
-    return false;
 }

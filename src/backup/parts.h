@@ -5,6 +5,7 @@
 #pragma once
 
 #include "lib/base/buffer.h"
+#include "lib/config/storage.h"
 
 typedef struct BackupHost {
     const char *config, *state; /* of a run, as absolute paths; both NULL for the service */
@@ -24,13 +25,11 @@ typedef struct BackupPart {
     char *path; /* NULL if this host has no place for it */
 } BackupPart;
 
-#define BACKUP_PARTS 13
+#define CONFIG_PARTS 5
+#define BACKUP_PARTS (CONFIG_PARTS + STORAGE_COUNT)
 
 /* The first is the folder of configuration. The paths must be freed also after a failure. */
 int parts_find(const BackupHost *host, BackupPart parts[static BACKUP_PARTS]);
 /* NULL if this host has no place for it. */
 const char *parts_path_of(const BackupPart parts[static BACKUP_PARTS], const char *name);
 void parts_clear(BackupPart (*parts)[BACKUP_PARTS]);
-
-/* Whether what has that name in an archive can be made again, and so is left out. */
-bool parts_is_cache(const char *name);

@@ -14,6 +14,7 @@
 #include "lib/base/path.h"
 #include "lib/base/strv.h"
 #include "lib/db/schemas.h"
+#include "lib/json/json-writer.h"
 
 #define TRIES_MAX 3
 #define BUSY_MSEC 10000
@@ -180,7 +181,7 @@ static void write_item(Saver *s, const SavedFile *item) {
     char target[PATH_MAX] = "";
     struct stat st;
 
-    if (item->depth > 0 && parts_is_cache(item->name))
+    if (item->depth > 0 && storage_is_cache(item->name))
         return;
     if (fstatat(item->dir, item->base, &st, no_links ? AT_SYMLINK_NOFOLLOW : 0) < 0) {
         if (errno != ENOENT)
@@ -245,11 +246,14 @@ static void write_configuration(Saver *s, const BackupHost *host, const BackupPa
 
 static void write_all(Saver *s, const BackupHost *host) {
     CLEANUP(parts_clear) BackupPart parts[BACKUP_PARTS] = {0};
+    AUTO_BUFFER Buffer head = {0};
     DigestText sum;
 
-    if (parts_find(host, parts) < 0)
+    jwrite_line(&head,
+                J_OBJECT(NULL, J_INT("format", FORMAT), J_STRING("version", PACKAGE_VERSION)));
+    if (head.failed || parts_find(host, parts) < 0)
         fail(s, "the archive", strerror(ENOMEM));
-    write_bytes(s, FORMAT_MEMBER, SLICE("{\"format\":1,\"version\":\"" PACKAGE_VERSION "\"}\n"));
+    write_bytes(s, FORMAT_MEMBER, buffer_slice(&head));
     for (const BackupPart *part = parts; part < parts + BACKUP_PARTS && !s->failed; part++)
         if (part->path && part->kind == PART_PREFIX)
             write_for_each_pool(s, part);

@@ -1,12 +1,12 @@
 /* mcp-relay-connect: a stdio server that speaks to a remote one. */
 #include <errno.h>
 
+#include "connect/bridge/pool-channel.h"
 #include "connect/options.h"
 #include "lib/base/daemon.h"
 #include "lib/base/log.h"
 #include "lib/contract/connect.h"
 #include "lib/http-client/transfer.h"
-#include "lib/http/url.h"
 
 static int on_stop(sd_event_source *source, const struct signalfd_siginfo *info, void *bridge) {
     bridge_stop(*(Bridge **)bridge);
@@ -15,8 +15,7 @@ static int on_stop(sd_event_source *source, const struct signalfd_siginfo *info,
 
 static int add_login(RemoteServer *server, const ConnectOptions *o) {
     /* A token must not travel in the clear. */
-    if (!o->login || remote_server_has_fixed_credentials(server) ||
-        !url_is_secure(slice_of(o->url)))
+    if (!o->login || remote_server_has_fixed_credentials(server) || !target_is_secure(o->url))
         return 0;
     return (server->login = login_new(server->url, o->login)) ? 0 : -ENOMEM;
 }
@@ -28,7 +27,7 @@ static int serve(const ConnectOptions *o) {
         ?: add_login(&server, o) ?: bridge_new(&server, &o->bridge, &bridge) ?: loop_run();
 
     if (r < 0)
-        log_errno(r, "cannot serve");
+        pool_channel_fail("cannot serve: %s", strerror(-r));
     bridge_free(&bridge);
     remote_server_clear(&server);
     transfers_close();
@@ -40,7 +39,7 @@ int main(int argc, char **argv) {
     CLEANUP(options_clear) ConnectOptions options = {0};
     const char *proxy = getenv("HTTP_PROXY");
 
-    log_open(CONNECT_LOG_NAME, false);
+    log_open("mcp-relay connect", false);
     /* libcurl reads this one in lower case only, for the sake of CGI programs. */
     if (proxy)
         setenv("http_proxy", proxy, false);

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <sysexits.h>
 
+#include "connect/bridge/pool-channel.h"
 #include "lib/auth/jws.h"
 #include "lib/base/log.h"
 #include "lib/base/strv.h"
@@ -13,6 +14,7 @@
 #include "lib/config/expand.h"
 #include "lib/config/settings.h"
 #include "lib/contract/connect.h"
+#include "lib/http-client/target.h"
 #include "lib/http/url.h"
 
 static const char usage[] =
@@ -76,7 +78,7 @@ static const char *const text_keys[] = {"clientId",      "clientMetadataUrl", "s
                                         "idpClientId"};
 
 #define MISUSE(format, ...) \
-    (log_error(format "; see 'mcp-relay connect --help'", ##__VA_ARGS__), EX_USAGE)
+    (pool_channel_fail(format "; see 'mcp-relay connect --help'", ##__VA_ARGS__), EX_USAGE)
 
 /* Errors name the header and never its value. */
 static int add_header(ConnectOptions *o, Slice name, Slice value) {
@@ -110,9 +112,10 @@ static int take_header(ConnectOptions *o, Slice rest, Slice mark, const char *if
             return MISUSE("the header %.*s: only ${NAME} is replaced, with no default",
                           SLICE_ARGS(name));
         if (!found) {
-            log_error("the header %.*s needs ${%.*s}, which %s", SLICE_ARGS(name),
-                      SLICE_ARGS(slice_head(variable, strspn(variable.data, VARIABLE_CHARACTERS))),
-                      if_unset);
+            pool_channel_fail(
+                "the header %.*s needs ${%.*s}, which %s", SLICE_ARGS(name),
+                SLICE_ARGS(slice_head(variable, strspn(variable.data, VARIABLE_CHARACTERS))),
+                if_unset);
             return EX_USAGE;
         }
         buffer_append(&value, slice_trim(slice_of(found)));
@@ -144,6 +147,7 @@ static int take_entry(ConnectOptions *o) {
     AUTO_BUFFER Buffer pools = {0};
     int status = -1;
 
+    pool_channel_open();
     o->url = getenv(CONNECT_URL);
     o->bridge = (BridgeSettings){.tells_of_loss = !getenv(CONNECT_QUIET_LOSS),
                                  .is_entry = true,
@@ -208,7 +212,7 @@ static bool has(const ConnectOptions *o, const char *key) {
 }
 
 static int check(const ConnectOptions *o) {
-    const char *fault = o->url ? url_fault_for_request(o->url) : NULL;
+    const char *fault = o->url ? target_fault(o->url) : NULL;
 
     if (!o->url)
         return MISUSE("a URL is missing");

@@ -45,28 +45,10 @@ bool proxy_find(char *const *env, const char *host, unsigned port, ProxyUrl *pro
     return url && !is_excepted(env, host, port) && proxy_url_parse(url, proxy);
 }
 
-static void write_login(Buffer *out, Slice encoded) {
-    AUTO_BUFFER Buffer login = {0};
-
-    for (char byte; encoded.size > 0;)
-        if (encoded.size >= 3 && encoded.data[0] == '%' &&
-            hex_parse((Slice){encoded.data + 1, 2}, &byte)) {
-            buffer_append_char(&login, byte);
-            slice_take(&encoded, 3);
-        } else
-            buffer_append(&login, slice_take(&encoded, 1));
-    if (!strchr(buffer_string(&login), ':'))
-        buffer_append_char(&login, ':');
-    buffer_printf(out, "Proxy-Authorization: Basic ");
-    base64_encode(out, buffer_slice(&login), BASE64_PADDED);
-    buffer_printf(out, "\r\n");
-    out->failed |= login.failed;
-}
-
 void proxy_write_request(Buffer *out, const ProxyUrl *proxy, const char *host, unsigned port) {
     buffer_printf(out, "CONNECT %s:%u HTTP/1.1\r\nHost: %s:%u\r\n", host, port, host, port);
-    if (proxy->login.data)
-        write_login(out, proxy->login);
+    if (proxy->userinfo.data)
+        buffer_printf(out, "Proxy-Authorization: Basic %.*s\r\n", SLICE_ARGS(proxy->userinfo));
     buffer_printf(out, "\r\n");
 }
 

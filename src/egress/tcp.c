@@ -140,8 +140,8 @@ static void attempt_note_proxys_refusal(Attempt *a, unsigned status) {
 
     buffer_printf(&cause, "it answers CONNECT with %u", status);
     if (status == 407)
-        buffer_printf(&cause, a->route.proxy.login.data ? ", and so refuses the login in its URL"
-                                                        : ", and wants a login in its URL");
+        buffer_printf(&cause, a->route.proxy.userinfo.data ? ", and so refuses the login in its URL"
+                                                           : ", and wants a login in its URL");
     else if (status == 403 && a->syn.to.port != HTTPS_PORT)
         buffer_printf(&cause, ". It may allow that only for port 443");
     else if (status == 403 && !a->route.is_by_name && *a->route.report.name)

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <errno.h>
 
+#include "lib/base/base64.h"
 #include "lib/base/strv.h"
 #include "lib/base/text.h"
 #include "lib/http/host-list.h"

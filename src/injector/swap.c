@@ -1,5 +1,6 @@
 #include "injector/swap.h"
 
+#include "lib/base/base64.h"
 #include "lib/base/text.h"
 #include "lib/http/form.h"
 #include "lib/http/host-list.h"

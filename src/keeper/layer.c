@@ -104,7 +104,7 @@ static bool join_namespaces(int socket) {
 }
 
 bool layer_enter(const SandboxOrders *o) {
-    AUTO_CLOSE int socket = o->package_access >= PACKAGE_MOUNTS_LAYER ? KEEPER_LAYER_FD : -1;
+    AUTO_CLOSE int socket = o->package_access >= PACKAGE_MOUNTS_LAYER ? KEEPER_SOCKET_FD : -1;
     AUTO_FREE char *scratch = NULL;
 
     switch (o->package_access) {

@@ -29,7 +29,7 @@
 
 #define STOP_COMMAND_TIME (30 * SECOND)
 
-typedef enum Stage { STAGE_RUNNING, STAGE_INPUT_CLOSED, STAGE_TERMINATED } Stage;
+typedef enum TreeState { TREE_RUNNING, TREE_INPUT_CLOSED, TREE_TERMINATED } TreeState;
 
 typedef struct Keeper {
     const KeeperOrders *orders;
@@ -38,7 +38,7 @@ typedef struct Keeper {
     int status;
     bool cleaning_up, is_frozen;
     int signals;
-    Stage stage;
+    TreeState state;
     unsigned idle_kills; /* that found nobody, although we still had a child */
     usec_t deadline, next_memory_check;
 } Keeper;
@@ -53,8 +53,8 @@ static pid_t start(const Keeper *k, char **argv, int input, int output, int erro
                       .path = path,
                       .argv = argv,
                       .env = orders->env,
-                      .fds = {input, output, errors},
-                      .n_fds = 3,
+                      .fds = {input, output, errors, KEEPER_SOCKET_FD},
+                      .n_fds = argv == orders->argv && orders->passes_socket ? 4 : 3,
                       .orphan_signal = SIGKILL,
                       .cgroup_procs = MAX(k->cgroup->procs, 0),
                       .tasks_max = orders->sandbox.scratch ? orders->tasks_max : 0,
@@ -92,6 +92,8 @@ static int keeper_begin(Keeper *k) {
     close(STDIN_FILENO);
     close(STDOUT_FILENO);
     close(KEEPER_ORDERS_FD);
+    if (k->orders->passes_socket)
+        close(KEEPER_SOCKET_FD);
     return r;
 }
 
@@ -118,7 +120,7 @@ static bool keeper_take_command(Keeper *k) {
     if (recv(KEEPER_LIFELINE_FD, &command, 1, 0) != 1)
         return false;
     if (command == KEEPER_KILL) {
-        k->stage = STAGE_TERMINATED;
+        k->state = TREE_TERMINATED;
         k->deadline = 0;
     } else
         keeper_freeze(k, command == KEEPER_FREEZE);
@@ -127,10 +129,10 @@ static bool keeper_take_command(Keeper *k) {
 
 /* The pool closes the server's input when it closes the lifeline, or hears of an exit. */
 static void keeper_begin_stop(Keeper *k) {
-    if (k->stage != STAGE_RUNNING)
+    if (k->state != TREE_RUNNING)
         return;
     keeper_freeze(k, false);
-    k->stage = STAGE_INPUT_CLOSED;
+    k->state = TREE_INPUT_CLOSED;
     k->deadline = clock_now() + k->orders->stop_timeout;
 }
 
@@ -158,10 +160,10 @@ static void kill_hidden_children(void) {
 }
 
 static void keeper_escalate(Keeper *k) {
-    if (k->stage == STAGE_INPUT_CLOSED) {
+    if (k->state == TREE_INPUT_CLOSED) {
         process_tree_signal(SIGTERM, NULL, NULL);
         process_tree_signal(SIGCONT, NULL, NULL);
-        k->stage = STAGE_TERMINATED;
+        k->state = TREE_TERMINATED;
         k->deadline = clock_now() + k->orders->stop_timeout;
         return;
     }
@@ -198,14 +200,14 @@ static void keeper_check_memory(Keeper *k) {
     k->next_memory_check = clock_now() + MEMORY_INTERVAL;
     if (!process_tree_exceeds(k->orders->memory_max))
         return;
-    if (k->stage == STAGE_RUNNING)
+    if (k->state == TREE_RUNNING)
         lifeline_report(KEEPER_OVER_MEMORY, 0);
-    k->stage = STAGE_TERMINATED;
+    k->state = TREE_TERMINATED;
     k->deadline = 0;
 }
 
 static void keeper_wait(Keeper *k) {
-    bool running = k->stage == STAGE_RUNNING;
+    bool running = k->state == TREE_RUNNING;
     struct pollfd fds[] = {
         {.fd = k->signals, .events = POLLIN},
         {.fd = running ? KEEPER_LIFELINE_FD : -1, .events = POLLIN},
@@ -222,7 +224,7 @@ static void keeper_wait(Keeper *k) {
     if ((fds[1].revents && !keeper_take_command(k)) ||
         (fds[0].revents && read(k->signals, &info, sizeof info) > 0 && info.ssi_signo != SIGCHLD))
         keeper_begin_stop(k);
-    if (k->stage != STAGE_RUNNING && clock_now() >= k->deadline)
+    if (k->state != TREE_RUNNING && clock_now() >= k->deadline)
         keeper_escalate(k);
 }
 
@@ -243,7 +245,7 @@ static void keeper_run_stop_command(Keeper *k) {
         return;
     }
     k->cleaning_up = true;
-    k->stage = STAGE_INPUT_CLOSED;
+    k->state = TREE_INPUT_CLOSED;
     k->deadline = clock_now() + STOP_COMMAND_TIME;
     keeper_outlive_tree(k);
 

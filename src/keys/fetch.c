@@ -1,7 +1,6 @@
 #include "keys/fetch.h"
 
 #include "lib/auth/jwk.h"
-#include "lib/http/url.h"
 #include "lib/oauth/discovery.h"
 
 static char *discover(const KeysWanted *wanted, const char *ca_file, Buffer *problem) {
@@ -16,14 +15,14 @@ bool fetch_keys(const KeysWanted *wanted, Buffer *keys, Buffer *problem) {
     CLEANUP(http_document_clear) HttpDocument fetched = {0};
     CLEANUP(jwk_set_clear) JwkSet set = {0};
 
-    if (!url_is_secure(slice_of(wanted->issuer))) {
+    if (!target_is_secure(wanted->issuer)) {
         buffer_printf(problem, "the issuer is no https URL");
         return false;
     }
 
     AUTO_FREE char *url =
         *wanted->jwks_url ? strdup(wanted->jwks_url) : discover(wanted, ca_file, problem);
-    if (url && !url_may_follow(*wanted->jwks_url ? url : wanted->issuer, url)) {
+    if (url && !target_may_follow(*wanted->jwks_url ? url : wanted->issuer, url)) {
         buffer_reset(problem);
         buffer_printf(problem, "the keys are not at an https URL");
     } else if (url && http_fetch(&(HttpClientRequest){.url = url, .ca_file = ca_file}, &fetched,

@@ -6,6 +6,7 @@
 
 #include "lib/base/text.h"
 #include "lib/json/json-tree.h"
+#include "lib/json/json-writer.h"
 
 enum { KIND_INTERNAL = 1, KIND_SERVER = 2, STATUS_ERROR = 2 };
 
@@ -23,35 +24,23 @@ size_t otlp_count_spans(const CallRecord *r) {
                : 0;
 }
 
-static void separate(Buffer *out) {
-    if (out->size > 0 && out->data[out->size - 1] != '[')
-        buffer_append_char(out, ',');
+static void write_attribute(JsonWriter *w, const char *key, Slice value) {
+    if (value.size > 0)
+        jwrite(w, J_OBJECT(NULL, J_STRING("key", key),
+                           J_OBJECT("value", J_TEXT("stringValue", value))));
 }
 
-static void write_text(Buffer *out, Slice text) {
-    char string[2 * UINT8_MAX + 2];
-
-    slice_copy_to(string, text = slice_head(text, sizeof string - 1));
-    string[text.size] = '\0';
-    json_write_string(out, string);
-}
-
-static void write_attribute(Buffer *out, const char *key, Slice value) {
-    if (value.size == 0)
-        return;
-    separate(out);
-    buffer_append(out, SLICE("{\"key\":\""));
-    buffer_append(out, slice_of(key));
-    buffer_append(out, SLICE("\",\"value\":{\"stringValue\":"));
-    write_text(out, value);
-    buffer_append(out, SLICE("}}"));
-}
-
-static void write_id(Buffer *out, const char *key, const uint8_t *id, size_t size) {
+static void write_id(JsonWriter *w, const char *key, const uint8_t *id, size_t size) {
     char text[33];
 
-    buffer_printf(out, "\"%s\":\"%s\",", key,
-                  hex_format((Slice){(const char *)id, size}, text).data);
+    jwrite(w, J_TEXT(key, hex_format((Slice){(const char *)id, size}, text)));
+}
+
+/* OTLP's JSON has 64-bit numbers as strings. */
+static void write_time(JsonWriter *w, const char *key, uint64_t microseconds) {
+    Decimal digits;
+
+    jwrite(w, J_TEXT(key, decimal_format(&digits, microseconds * 1000)));
 }
 
 typedef struct Span {
@@ -62,31 +51,29 @@ typedef struct Span {
 } Span;
 
 /* Leaves it open within its attributes. */
-static void begin_span(Buffer *out, const CallRecord *r, const Span *s) {
-    separate(out);
-    buffer_append_char(out, '{');
-    write_id(out, "traceId", r->facts.context.trace, sizeof r->facts.context.trace);
-    write_id(out, "spanId", s->id, sizeof r->facts.parent);
+static void begin_span(JsonWriter *w, const CallRecord *r, const Span *s) {
+    jwrite(w, J_BEGIN_OBJECT(NULL));
+    write_id(w, "traceId", r->facts.context.trace, sizeof r->facts.context.trace);
+    write_id(w, "spanId", s->id, sizeof r->facts.parent);
     if (memcmp(s->parent, (uint8_t[8]){0}, sizeof r->facts.parent) != 0)
-        write_id(out, "parentSpanId", s->parent, sizeof r->facts.parent);
-    buffer_append(out, SLICE("\"name\":"));
-    write_text(out, s->name);
-    buffer_printf(out,
-                  ",\"kind\":%d,\"startTimeUnixNano\":\"%" PRIu64
-                  "000\",\"endTimeUnixNano\":\"%" PRIu64 "000\",\"attributes\":[",
-                  s->kind, r->facts.began + s->from, r->facts.began + s->to);
-    write_attribute(out, "mcp_relay.server", r->texts[RECORD_SERVER]);
+        write_id(w, "parentSpanId", s->parent, sizeof r->facts.parent);
+    jwrite(w, J_TEXT("name", s->name), J_INT("kind", s->kind));
+    write_time(w, "startTimeUnixNano", r->facts.began + s->from);
+    write_time(w, "endTimeUnixNano", r->facts.began + s->to);
+    jwrite(w, J_BEGIN_ARRAY("attributes"));
+    write_attribute(w, "mcp_relay.server", r->texts[RECORD_SERVER]);
 }
 
-static void write_step(Buffer *out, const CallRecord *r, const char *name, usec_t from, usec_t to) {
+static void write_step(JsonWriter *w, const CallRecord *r, const char *name, usec_t from,
+                       usec_t to) {
     uint8_t id[8];
 
     trace_randomize(id, sizeof id);
-    begin_span(out, r, &(Span){slice_of(name), id, r->facts.context.span, KIND_INTERNAL, from, to});
-    buffer_append(out, SLICE("]}"));
+    begin_span(w, r, &(Span){slice_of(name), id, r->facts.context.span, KIND_INTERNAL, from, to});
+    jwrite(w, J_END_ARRAY, J_END_OBJECT);
 }
 
-static void write_spans(Buffer *out, const CallRecord *r) {
+static void write_spans(JsonWriter *w, const CallRecord *r) {
     const CallFacts *f = &r->facts;
     const Slice *texts = r->texts;
     bool is_tool = slice_is(texts[RECORD_METHOD], "tools/call"),
@@ -96,40 +83,39 @@ static void write_spans(Buffer *out, const CallRecord *r) {
 
     snprintf(name, sizeof name, "%.*s%s%.*s", SLICE_ARGS(texts[RECORD_METHOD]),
              tool.size > 0 ? " " : "", SLICE_ARGS(tool));
-    begin_span(out, r,
+    begin_span(w, r,
                &(Span){slice_of(name), f->context.span, f->parent, KIND_SERVER, 0, f->duration});
-    write_attribute(out, "mcp.method.name", texts[RECORD_METHOD]);
-    write_attribute(out, "gen_ai.operation.name", is_tool ? SLICE("execute_tool") : SLICE_NONE);
-    write_attribute(out, "gen_ai.tool.name", tool);
-    write_attribute(out, "jsonrpc.request.id", texts[RECORD_ID]);
-    write_attribute(out, "mcp.session.id", texts[RECORD_SESSION]);
-    write_attribute(out, "user.name", texts[RECORD_USER]);
-    write_attribute(out, "client.address", texts[RECORD_ADDRESS]);
-    write_attribute(out, "error.type",
-                    has_failed ? slice_of(outcome_name(f->outcome)) : SLICE_NONE);
-    if (has_failed)
-        buffer_printf(out, "],\"status\":{\"code\":%d}}", STATUS_ERROR);
-    else
-        buffer_append(out, SLICE("]}"));
+    write_attribute(w, "mcp.method.name", texts[RECORD_METHOD]);
+    write_attribute(w, "gen_ai.operation.name", is_tool ? SLICE("execute_tool") : SLICE_NONE);
+    write_attribute(w, "gen_ai.tool.name", tool);
+    write_attribute(w, "jsonrpc.request.id", texts[RECORD_ID]);
+    write_attribute(w, "mcp.session.id", texts[RECORD_SESSION]);
+    write_attribute(w, "user.name", texts[RECORD_USER]);
+    write_attribute(w, "client.address", texts[RECORD_ADDRESS]);
+    write_attribute(w, "error.type", has_failed ? slice_of(outcome_name(f->outcome)) : SLICE_NONE);
+    jwrite(w, J_END_ARRAY, J_IF(has_failed, J_OBJECT("status", J_INT("code", STATUS_ERROR))),
+           J_END_OBJECT);
 
     if (has_waited(f))
-        write_step(out, r, "wait for process", 0, f->waited);
+        write_step(w, r, "wait for process", 0, f->waited);
     if (has_started_process(f))
-        write_step(out, r, "start process", f->waited, f->started);
+        write_step(w, r, "start process", f->waited, f->started);
 }
 
 void otlp_write(Buffer *out, Slice records, const char *node) {
     char host[HOST_NAME_MAX + 1] = "";
+    JsonWriter *w = &(JsonWriter){out};
 
     gethostname(host, sizeof host - 1);
-    buffer_append(out, SLICE("{\"resourceSpans\":[{\"resource\":{\"attributes\":["));
-    write_attribute(out, "service.name", SLICE(PACKAGE_NAME));
-    write_attribute(out, "service.version", SLICE(PACKAGE_VERSION));
-    write_attribute(out, "service.instance.id", slice_of(node));
-    write_attribute(out, "host.name", slice_of(host));
-    buffer_append(
-        out, SLICE("]},\"scopeSpans\":[{\"scope\":{\"name\":\"" PACKAGE_NAME "\"},\"spans\":["));
+    jwrite(w, J_BEGIN_OBJECT(NULL), J_BEGIN_ARRAY("resourceSpans"), J_BEGIN_OBJECT(NULL),
+           J_BEGIN_OBJECT("resource"), J_BEGIN_ARRAY("attributes"));
+    write_attribute(w, "service.name", SLICE(PACKAGE_NAME));
+    write_attribute(w, "service.version", SLICE(PACKAGE_VERSION));
+    write_attribute(w, "service.instance.id", slice_of(node));
+    write_attribute(w, "host.name", slice_of(host));
+    jwrite(w, J_END_ARRAY, J_END_OBJECT, J_BEGIN_ARRAY("scopeSpans"), J_BEGIN_OBJECT(NULL),
+           J_OBJECT("scope", J_STRING("name", PACKAGE_NAME)), J_BEGIN_ARRAY("spans"));
     for (CallRecord r; call_record_take(&records, &r);)
-        write_spans(out, &r);
-    buffer_append(out, SLICE("]}]}]}"));
+        write_spans(w, &r);
+    jwrite(w, J_END_ARRAY, J_END_OBJECT, J_END_ARRAY, J_END_OBJECT, J_END_ARRAY, J_END_OBJECT);
 }

@@ -12,13 +12,13 @@
 typedef struct Client {
     char session[33], state[64];
     bool is_sse;
-    int parked;        /* the errand that `state` is for */
+    int parked;        /* the tracked call that `state` is for */
     char question[64]; /* the id of the latest that it was asked */
 } Client;
 
 /* An exchange. Its number is its place among them. */
 typedef struct Visit {
-    int client, errand;
+    int client, tracked;
     LinkOperation operation;
     bool is_open, is_listen;
     uint32_t pending[PENDING_MAX];
@@ -28,11 +28,11 @@ typedef struct Visit {
     Buffer message;
 } Visit;
 
-Errand errands[CALLS_MAX];
+TrackedCall tracked_calls[CALLS_MAX];
 
 static Client clients[CLIENTS];
 static Visit visits[VISITS_MAX];
-static unsigned n_errands, n_visits;
+static unsigned n_tracked, n_visits;
 static bool reads_at_once;
 static Wire *wire;
 static LinkDecoder decoder;
@@ -57,7 +57,7 @@ static void forget_link(void) {
 void clients_reset(void) {
     forget_link();
     memset(clients, 0, sizeof clients);
-    n_errands = n_visits = 0;
+    n_tracked = n_visits = 0;
     reads_at_once = false;
     wire = NULL;
 }
@@ -94,7 +94,7 @@ static Visit *visit(int client, LinkOperation operation, const Buffer *body,
     LinkHeader header = {.exchange = v - visits, .value = operation};
     Queue q = {0};
 
-    *v = (Visit){.client = client, .errand = -1, .operation = operation, .is_open = true};
+    *v = (Visit){.client = client, .tracked = -1, .operation = operation, .is_open = true};
     header.flags = body && pick(8) == 7 ? 1 << (3 + pick(3)) : LINK_CAN_STREAM;
     link_write_open(&q, header, &open);
     if (body) {
@@ -121,16 +121,17 @@ static int write_request(Buffer *out, int client, bool stateless, unsigned kind)
     };
     Client *c = &clients[client];
     bool is_call = kind >= ELEMENTSOF(others), is_retry = is_call && stateless && *c->state;
-    int number = (int)n_errands++;
+    int number = (int)n_tracked++;
 
-    errands[number] = (Errand){.client = client, .user = user_of(client), .runs_allowed = 1};
+    tracked_calls[number] =
+        (TrackedCall){.client = client, .user = user_of(client), .runs_allowed = 1};
     buffer_printf(out, "{\"jsonrpc\":\"2.0\",\"id\":\"e%d\",\"method\":\"%s\",\"params\":{%s",
                   number, is_call ? "tools/call" : others[kind][0], is_call ? "" : others[kind][1]);
     if (is_retry)
         buffer_printf(out, "\"requestState\":%s,\"inputResponses\":{\"%u\":{}},", c->state,
                       1 + pick(2));
     if (is_call)
-        buffer_printf(out, "\"name\":\"%st%u\",%s\"arguments\":{\"errand\":%d," PAYLOAD "},",
+        buffer_printf(out, "\"name\":\"%st%u\",%s\"arguments\":{\"tracked\":%d," PAYLOAD "},",
                       pick_lead(), kind == 14, kind == 15 ? "\"task\":{}," : "",
                       is_retry ? c->parked : number);
     buffer_printf(out, "\"_meta\":{\"progressToken\":\"e%d\"", number);
@@ -141,10 +142,10 @@ static int write_request(Buffer *out, int client, bool stateless, unsigned kind)
                       client < 3 ? "" : ",\"sampling\":{}");
     buffer_append(out, SLICE("}}}"));
 
-    int errand = is_retry ? c->parked : number;
+    int tracked = is_retry ? c->parked : number;
     if (is_retry)
         *c->state = '\0';
-    return errand;
+    return tracked;
 }
 
 enum { KIND_PING = 1, KIND_LISTEN = 5, KIND_INITIALIZE = 7, KINDS = 16 };
@@ -162,9 +163,9 @@ static void post_stateless(int client) {
 
     /* The front refuses those. */
     kind = kind == KIND_INITIALIZE || (kind >= KIND_PING && kind < KIND_LISTEN) ? KINDS : kind;
-    int errand = write_request(&body, client, true, kind);
+    int tracked = write_request(&body, client, true, kind);
     Visit *v = visit(client, LINK_STATELESS_POST, &body, NULL);
-    v->errand = errand;
+    v->tracked = tracked;
     v->is_listen = kind == KIND_LISTEN;
     v->pending[v->n_pending++] = 1;
 }
@@ -190,7 +191,7 @@ static void post_in_session(int client, unsigned what) {
         buffer_printf(&body,
                       "{\"jsonrpc\":\"2.0\",\"method\":\"notifications/cancelled\","
                       "\"params\":{\"requestId\":\"e%u\"}}",
-                      n_errands - pick(4));
+                      n_tracked - pick(4));
     else if (what == 3)
         buffer_printf(&body, "{\"jsonrpc\":\"2.0\",\"id\":%s,\"%s\":{}}",
                       *c->question ? c->question : "0", pick(4) ? "result" : "error");
@@ -242,7 +243,7 @@ void clients_act(void) {
     int client = (int)(pick(CLIENTS + 2) % CLIENTS);
     unsigned what = pick(16);
 
-    if (n_visits == VISITS_MAX || n_errands + 2 > CALLS_MAX)
+    if (n_visits == VISITS_MAX || n_tracked + 2 > CALLS_MAX)
         return;
     if (what < 7)
         post_in_session(client, what);
@@ -274,8 +275,8 @@ static int check_addressee(const Visit *v, Slice message, bool is_reply) {
     assert(is_reply == !jtext_find(message, "method").data && (!is_reply || named >= 0));
     /* No message reaches the wrong caller. */
     assert(user < 0 || user == user_of(v->client));
-    assert(named < 0 || errands[named].client == v->client);
-    assert(meant < 0 || meant == (v->errand >= 0 ? v->errand : named));
+    assert(named < 0 || tracked_calls[named].client == v->client);
+    assert(meant < 0 || meant == (v->tracked >= 0 ? v->tracked : named));
     return named;
 }
 
@@ -288,19 +289,19 @@ static void check_message(Visit *v, Slice message, bool is_reply) {
     int named = check_addressee(v, message, is_reply);
 
     /* Nothing arrives twice, or changed. */
-    assert(!is_reply || errands[named].answers++ == 0);
+    assert(!is_reply || tracked_calls[named].answers++ == 0);
     if (jtext_find(jtext_find(message, "result"), "odd").data)
         assert(memmem(message.data, message.size, PAYLOAD, strlen(PAYLOAD)));
     if (!is_reply && named >= 0) {
         unsigned progress = find_mark(params, "\"progress\":");
 
-        assert(progress > errands[named].progress_seen);
-        errands[named].progress_seen = progress;
+        assert(progress > tracked_calls[named].progress_seen);
+        tracked_calls[named].progress_seen = progress;
     }
 
     if (state.data) {
         snprintf(c->state, sizeof c->state, "%.*s", SLICE_ARGS(state));
-        c->parked = v->errand;
+        c->parked = v->tracked;
     } else if (!is_reply && id.data)
         snprintf(c->question, sizeof c->question, "%.*s", SLICE_ARGS(id));
 }

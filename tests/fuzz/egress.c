@@ -43,10 +43,15 @@ static void fuzz_settings(Slice input) {
 
     buffer_printf(&proxy, "https_proxy=%s", item);
     buffer_printf(&exceptions, "no_proxy=%s", item);
-    if (proxy_find((char *[]){proxy.data, exceptions.data, NULL}, "a.example", 443, &url)) {
+
+    /* As the pool prepares them. */
+    char *env[] = {buffer_take(&proxy), exceptions.data, NULL};
+    assert(proxy_variables_encode(env, &(bool){false}) == 0);
+    if (proxy_find(env, "a.example", 443, &url)) {
         proxy_write_request(&request, &url, "a.example", 443);
         assert(strstr(request.data, "\r\n\r\n") == request.data + request.size - 4);
     }
+    free(env[0]);
     if (host_list_has((char *[]){item, NULL}, SLICE("10.0.0.1"), 443))
         assert(!host_list_fault(item) &&
                !host_list_has((char *[]){item, NULL}, SLICE("a.example"), 443));

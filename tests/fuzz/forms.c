@@ -38,7 +38,7 @@ static void check_place(const char *cursor) {
 
     buffer_printf(&reference, "/portal%s", cursor);
 
-    AUTO_FREE char *url = url_resolve("https://relay.example/", reference.data);
+    AUTO_FREE char *url = target_resolve("https://relay.example/", reference.data);
     assert(!redirect_is_own_path(cursor) || !url ||
            strncmp(url, "https://relay.example/portal/", 29) == 0);
 }

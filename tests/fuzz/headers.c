@@ -6,6 +6,7 @@
 #include "lib/http/url.h"
 #include "lib/json/json-text.h"
 #include "lib/json/json-tree.h"
+#include "lib/json/json-writer.h"
 
 static void fuzz(Slice input) {
     AUTO_BUFFER Buffer path = {0}, escaped = {0}, string = {0};
@@ -25,7 +26,7 @@ static void fuzz(Slice input) {
 
     url_write_path(&path, input);
     text_write_escaped(&escaped, input);
-    json_write_string(&string, text);
+    jwrite_string(&string, text);
     assert(text_is_printable(buffer_slice(&path)) && text_is_printable(buffer_slice(&escaped)));
     assert(jtext_is_valid(buffer_slice(&string)) && text_fold(input, folded) <= input.size);
 }

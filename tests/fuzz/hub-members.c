@@ -23,7 +23,7 @@ typedef struct Exchange {
     uint32_t number;
     LinkOperation operation;
     char server, session[33];
-    int user, spec;
+    int user, tracked;
     bool is_open;
     Buffer body;
 } Exchange;
@@ -92,8 +92,8 @@ WRAP(int, socket_connect_unix, (const char *path)) {
 
 static void end(Exchange *x, LinkOutcome outcome) {
     /* Its session is unknown, so no server has seen it. */
-    if (outcome == LINK_NOT_FOUND && x->spec >= 0)
-        specs[x->spec].runs_allowed++;
+    if (outcome == LINK_NOT_FOUND && x->tracked >= 0)
+        tracked_calls[x->tracked].runs_allowed++;
     wire_send_frame(x->pool->wire,
                     (LinkHeader){.type = LINK_END, .exchange = x->number, .value = outcome},
                     SLICE_NONE);
@@ -133,10 +133,10 @@ static bool is_request(const Exchange *x) {
 
 /* One result does for the handshake and for every list. */
 static void answer(Exchange *x) {
-    if (x->spec >= 0)
+    if (x->tracked >= 0)
         say(x, true,
             "\"result\":{\"for\":%d,\"user\":%d," PAYLOAD ",\"content\":[{\"uri\":\"u:0\"}]}",
-            x->spec, x->user);
+            x->tracked, x->user);
     else
         say(x, true,
             "\"result\":{\"capabilities\":{\"tools\":{},\"resources\":{}},\"instructions\":\"%c\","
@@ -153,12 +153,12 @@ static void check_body(Exchange *x) {
     /* An answer reaches only the member that has asked, with that member's own id. */
     assert(jtext_find(body, "method").data ||
            (jtext_is_number(id) && *id.data == '1' + x->server - 'a'));
-    if (!has_method(x, "tools/call") || (x->spec = find_mark(body, "\"errand\":")) < 0)
+    if (!has_method(x, "tools/call") || (x->tracked = find_mark(body, "\"tracked\":")) < 0)
         return;
 
     /* A call runs once, unchanged, in its caller's name. */
-    MemberRequestSpec *spec = &specs[x->spec];
-    assert(spec->user == x->user && spec->runs_allowed-- > 0);
+    TrackedCall *tracked = &tracked_calls[x->tracked];
+    assert(tracked->user == x->user && tracked->runs_allowed-- > 0);
     assert(memmem(body.data, body.size, PAYLOAD, strlen(PAYLOAD)));
 }
 
@@ -176,7 +176,7 @@ static void on_open(Pool *p, const LinkFrame *frame) {
                     frame->header.value,
                     *open.server.data,
                     .user = slice_is(open.user, "ann"),
-                    .spec = -1,
+                    .tracked = -1,
                     .is_open = true};
     slice_copy_to(x->session, open.session);
 
@@ -198,7 +198,7 @@ static void on_frame(Exchange *x, const LinkFrame *frame) {
     check_body(x);
     if (!is_request(x))
         end(x, LINK_DONE);
-    else if (!is_slow && x->spec < 0 && !has_method(x, "subscriptions/listen"))
+    else if (!is_slow && x->tracked < 0 && !has_method(x, "subscriptions/listen"))
         answer(x);
 }
 
@@ -239,11 +239,11 @@ static void act_on(Exchange *x) {
     else if (what == 4 && x->operation != LINK_STATELESS_POST)
         say(x, false, "\"id\":%d,\"method\":\"elicitation/create\",\"params\":{\"user\":%d}",
             1 + x->server - 'a', x->user);
-    else if (what == 5 && x->spec >= 0)
+    else if (what == 5 && x->tracked >= 0)
         say(x, false,
             "\"method\":\"notifications/"
             "progress\",\"params\":{\"progressToken\":\"e%d\",\"progress\":%u}",
-            x->spec, ++specs[x->spec].progress_sent);
+            x->tracked, ++tracked_calls[x->tracked].progress_sent);
     else if (what == 6 && is_request(x))
         say(x, true, "\"error\":{\"code\":-32601,\"message\":\"no\"}");
     else if (is_request(x))

@@ -20,7 +20,7 @@ WRAP(bool, http_fetch, (const HttpClientRequest *request, HttpDocument *fetched,
     uint64_t number = 0;
 
     /* Nothing that is posted may be led to this host, or off TLS. */
-    assert(!request->body.data || !*request->url || url_may_follow(SERVER, request->url));
+    assert(!request->body.data || !*request->url || target_may_follow(SERVER, request->url));
     for (char *const *header = request->headers; header && *header; header++)
         assert(text_is_printable(slice_of(*header)));
 
@@ -53,7 +53,7 @@ static void log_in(json_object *grant, Slice challenge, Slice query) {
         !grant_set_issuer(grant, &protection, &client, &problem) ||
         !grant_register(grant, &protection, &client, "http://127.0.0.1:1/", &problem))
         return;
-    assert(url_is_same_origin(protection.resource, SERVER));
+    assert(target_is_same_origin(protection.resource, SERVER));
 
     grant_add_scopes(grant, buffer_slice(&protection.scopes));
     grant_write_authorization_url(&link, grant, &visit);

@@ -20,7 +20,7 @@
 typedef struct Job {
     long id;
     Method method;
-    int errand;
+    int tracked;
 } Job;
 
 typedef struct Puppet {
@@ -113,7 +113,7 @@ static Job take_job(Puppet *p, Job *job) {
 
 static void refuse(Puppet *p, Job job, int code) {
     SAY(p, "\"id\":%ld,\"error\":{\"code\":%d,\"message\":\"no\",\"data\":{\"for\":%d}}", job.id,
-        code, job.errand);
+        code, job.tracked);
 }
 
 static void answer(Puppet *p, Job job) {
@@ -128,20 +128,20 @@ static void answer(Puppet *p, Job job) {
     } else if (job.method == METHOD_INITIALIZE || job.method == METHOD_DISCOVER) {
         refuse(p, job, -32601);
     } else
-        SAY(p, "\"result\":{\"for\":%d,\"tools\":[]," PAYLOAD "},\"id\":%ld", job.errand, job.id);
+        SAY(p, "\"result\":{\"for\":%d,\"tools\":[]," PAYLOAD "},\"id\":%ld", job.tracked, job.id);
 }
 
 static void read_line(Puppet *p, Slice line) {
     Slice params = jtext_find(line, "params"), id = jtext_find(line, "id");
     Job job = {id.data ? strtol(id.data, NULL, 10) : 0, method_parse(jtext_find(line, "method")),
-               find_mark(line, "\"errand\":")};
+               find_mark(line, "\"tracked\":")};
 
     assert(jtext_is_valid(line) && !memmem(line.data, line.size, "\"roots\"", 7));
     assert(!slice_is(jtext_find(params, "name"), "\"t1\""));
-    if (job.errand >= 0) {
+    if (job.tracked >= 0) {
         assert(memmem(line.data, line.size, PAYLOAD, strlen(PAYLOAD)));
         /* No call is sent to a server twice. */
-        assert(errands[job.errand].runs_allowed-- > 0);
+        assert(tracked_calls[job.tracked].runs_allowed-- > 0);
     }
     for (unsigned i = 0; job.method == METHOD_CANCELLED && i < p->n_jobs; i++)
         if (p->jobs[i].id == strtol(jtext_find(params, "requestId").data, NULL, 10))
@@ -149,7 +149,7 @@ static void read_line(Puppet *p, Slice line) {
 
     if (!id.data || !jtext_find(line, "method").data)
         return;
-    if (job.errand < 0 && job.method != METHOD_LISTEN && !habits.is_slow)
+    if (job.tracked < 0 && job.method != METHOD_LISTEN && !habits.is_slow)
         answer(p, job);
     else if (p->n_jobs < JOBS_MAX)
         p->jobs[p->n_jobs++] = job;
@@ -176,17 +176,17 @@ bool servers_read(void) {
 }
 
 static void ask(Puppet *p, Job *job) {
-    int errand = job->errand, user = errands[errand].user;
+    int tracked = job->tracked, user = tracked_calls[tracked].user;
 
     if (!p->is_modern) {
         SAY(p, "\"id\":%u," QUESTION, ++p->n_questions, user);
         return;
     }
-    errands[errand].runs_allowed++;
+    tracked_calls[tracked].runs_allowed++;
     SAY(p,
         "\"id\":%ld,\"result\":{\"resultType\":\"input_required\",\"for\":%d,"
         "\"requestState\":\"s%d\",\"inputRequests\":{\"1\":{" QUESTION "}}}",
-        take_job(p, job).id, errand, errand, user);
+        take_job(p, job).id, tracked, tracked, user);
 }
 
 /* A flood is more than a client may leave unread. It is slow, so there is at most one. */
@@ -201,12 +201,12 @@ static void report_progress(Puppet *p, const Job *job) {
         SAY(p,
             "\"method\":\"notifications/progress\",\"params\":{\"progressToken\":%ld,\"for\":%d,"
             "\"progress\":%u,\"message\":\"" FILLER_FOLLOWS "%.*s\"}",
-            job->id, job->errand, ++errands[job->errand].progress_sent,
+            job->id, job->tracked, ++tracked_calls[job->tracked].progress_sent,
             floods ? (int)sizeof filler : 0, filler);
 }
 
 static void work_on(Puppet *p, Job *job) {
-    unsigned what = pick(job->errand >= 0 ? 10 : 4);
+    unsigned what = pick(job->tracked >= 0 ? 10 : 4);
 
     if (what == 0)
         answer(p, take_job(p, job));
@@ -224,7 +224,7 @@ static void work_on(Puppet *p, Job *job) {
         ask(p, job);
     else if (what == 5)
         SAY(p, "\"method\":\"notifications/message\",\"params\":{\"user\":%d,\"level\":\"error\"}",
-            errands[job->errand].user);
+            tracked_calls[job->tracked].user);
     else
         report_progress(p, job);
 }

@@ -41,7 +41,7 @@ int transfer_start(Transfer *t, const TransferOps *ops, const HttpClientRequest 
     int id = find_mark(request->body, "\"mark\":");
     Exchange *e = exchanges;
 
-    assert(url_is_same_origin(request->url, URL));
+    assert(target_is_same_origin(request->url, URL));
     for (char *const *header = request->headers; *header; header++)
         assert(text_is_printable(slice_of(*header)));
     assert(id < 0 || !fates[id].is_call || (!fates[id].may_have_run && !may_repeat));

@@ -130,6 +130,20 @@ void task_cancel(Task *task) {
     list_remove(&task->node);
 }
 
+/* Only wires ever become ready. */
+void watch_init(Watch *w, void (*run)(Task *task)) {
+    *w = (Watch){.fd = -1};
+}
+
+int watch_open(Watch *w, int fd, uint32_t wanted) {
+    w->fd = fd;
+    return 0;
+}
+
+void watch_close(Watch *w) {
+    fd_close(&w->fd);
+}
+
 static void wire_deliver(Wire *wire) {
     AUTO_BUFFER Buffer bytes = wire->to_daemon;
 

@@ -64,12 +64,12 @@ void play(void *daemon);
 #define CALLS_MAX 512
 
 /* A request with a number of its own. */
-typedef struct Errand {
+typedef struct TrackedCall {
     int client, user;
     unsigned runs_allowed, answers, progress_sent, progress_seen;
-} Errand;
+} TrackedCall;
 
-extern Errand errands[CALLS_MAX];
+extern TrackedCall tracked_calls[CALLS_MAX];
 
 /* Each target has these: what its front says beside the terms, and what a name begins with. */
 const char *pick_hubs(void);

@@ -1,6 +1,7 @@
-/* The rules by which a pool turns a request away, for each kind of request. */
-#include "pool/core/access.h"
-#include "pool/request/admission-rules.h"
+/* The rules by which a pool and the hub turn a request away, for each kind of request. */
+#include "lib/admission/admission.h"
+#include "lib/mcp/roots.h"
+#include "pool/core/account.h"
 #include "support.h"
 
 #define CALL "{'jsonrpc':'2.0','id':1,'method':'tools/call','params':{'name':'t'}}"
@@ -9,55 +10,89 @@
 #define NOTICE "{'jsonrpc':'2.0','method':'notifications/initialized'}"
 
 static const LinkOperation posts[] = {LINK_MCP_POST, LINK_SSE_POST, LINK_STATELESS_POST};
-static Pool pool;
-static Server server;
+static SharedSettings shared = {.max_message_size = MIB};
+static LinkOpen link_open;
+static SessionCounts counts, unused;
+
+static SessionCounts count_sessions(Admission *a) {
+    return counts;
+}
+
+static bool evict_session(Admission *a, bool is_own) {
+    if ((is_own ? unused.of_user : unused.of_target) == 0)
+        return false;
+    unused.of_target--;
+    unused.of_user -= is_own;
+    counts.of_target--;
+    counts.of_user -= is_own;
+    return true;
+}
+
+static Verdict begin_session(Admission *a, Transport transport) {
+    return ADMITTED;
+}
 
 static int begin(void **state) {
-    pool = (Pool){.shared.max_message_size = MIB};
-    server = (Server){.pool = &pool, .config.max_sessions = 10};
+    link_open = (LinkOpen){.user = SLICE("ann")};
+    counts = unused = (SessionCounts){0};
     return 0;
 }
 
-static Arrival post_of(LinkOperation operation, const char *body) {
-    Arrival a = {
-        .head.operation = operation, .caller.user = SLICE("ann"), .body = envelope_of(body)};
+static Admission request_of(LinkOperation operation, const char *body) {
+    static const AdmissionOps ops = {count_sessions, evict_session, begin_session};
+    static LogSource log;
+    Admission a = admission_of(&(ExchangeHead){.operation = operation}, &link_open,
+                               body ? envelope_of(body) : NULL);
 
-    arrival_count_messages(&a);
+    a.ops = &ops;
+    a.target = (AdmissionTarget){&shared, .log = &log, .max_sessions = 10};
     return a;
 }
 
 static void test_who_may_call(void **state) {
-    server.config.access =
-        (AccessConfig){(char *[]){"a*", "group:ops", NULL}, .only_allowed = true};
     for (LinkOperation operation = LINK_MCP_POST; operation <= LINK_STATELESS_POST; operation++) {
-        Arrival a = {.head.operation = operation, .caller.user = SLICE("ann")};
+        Admission a = request_of(operation, NULL);
 
-        assert_int_equal(admission_of_caller(&pool, &server, &a), ADMITTED);
-        assert_int_equal(admission_of_caller(&pool, NULL, &a), REFUSED_UNKNOWN_SERVER);
+        a.target.allow = (char *[]){"a*", "group:ops", NULL};
+        a.target.only_allowed = true;
+        assert_int_equal(admission_check_caller(&a), ADMITTED);
         a.caller.user = SLICE("bob");
-        assert_int_equal(admission_of_caller(&pool, &server, &a), REFUSED_NOT_ALLOWED);
+        assert_int_equal(admission_check_caller(&a), REFUSED_NOT_ALLOWED);
         a.caller.claims = SLICE("group:ops\n");
-        assert_int_equal(admission_of_caller(&pool, &server, &a), ADMITTED);
+        assert_int_equal(admission_check_caller(&a), ADMITTED);
+        a.head.operation = 0;
+        assert_int_equal(admission_check_caller(&a), REFUSED_MALFORMED);
+        a.target.log = NULL;
+        assert_int_equal(admission_check_caller(&a), REFUSED_UNKNOWN_TARGET);
+        a.target.is_stopping = true;
+        assert_int_equal(admission_check_caller(&a), REFUSED_STOPPING);
     }
-    assert_int_equal(admission_of_caller(&pool, &server, &(Arrival){0}), REFUSED_MALFORMED);
-    pool.stopping = true;
-    assert_int_equal(admission_of_caller(&pool, NULL, &(Arrival){0}), REFUSED_STOPPING);
 }
 
-static Verdict of_body(const char *body, bool is_broadcast, size_t memory) {
-    Arrival a = post_of(LINK_MCP_POST, body);
+static void test_only_a_pool_serves_health_and_cached_lists(void **state) {
+    Admission a = request_of(LINK_CACHED_LIST, NULL);
+
+    assert_int_equal(admission_check_caller(&a), ADMITTED);
+    a.target.is_hub = true;
+    assert_int_equal(admission_check_caller(&a), REFUSED_MALFORMED);
+}
+
+static Verdict of_body(const char *body, bool is_broadcast) {
+    Admission a = request_of(LINK_MCP_POST, body);
 
     a.is_broadcast = is_broadcast;
-    return admission_of_body(&server, &a, memory);
+    return admission_check_body(&a);
 }
 
 static void test_full_memory_lets_through_only_what_ends_work(void **state) {
-    size_t limit = shared_settings_memory_limit(&pool.shared);
+    assert_int_equal(of_body(CALL, false), ADMITTED);
 
-    assert_int_equal(of_body(CALL, false, limit), ADMITTED);
-    assert_int_equal(of_body(CALL, false, limit + 1), REFUSED_MEMORY);
-    assert_int_equal(of_body("[" CANCEL "," ANSWER "]", false, limit + 1), ADMITTED);
-    assert_int_equal(of_body("[" CANCEL "," NOTICE "]", false, limit + 1), REFUSED_MEMORY);
+    void *ballast = counted_malloc(shared_settings_memory_limit(&shared) + 1);
+    assert_non_null(ballast);
+    assert_int_equal(of_body(CALL, false), REFUSED_MEMORY);
+    assert_int_equal(of_body("[" CANCEL "," ANSWER "]", false), ADMITTED);
+    assert_int_equal(of_body("[" CANCEL "," NOTICE "]", false), REFUSED_MEMORY);
+    counted_free(ballast);
 }
 
 static void test_what_a_body_may_hold(void **state) {
@@ -65,44 +100,59 @@ static void test_what_a_body_may_hold(void **state) {
     const char *given = "{'jsonrpc':'2.0','id':1,'method':'tools/call',"
                         "'params':{'inputResponses':{'k':{'roots':[]}}}}";
 
-    assert_int_equal(of_body("{'any':1}", false, 0), REFUSED_INVALID_BODY);
-    assert_int_equal(of_body("{'any':1}", true, 0), ADMITTED);
-    assert_int_equal(of_body(given, false, 0), REFUSED_ROOTS);
-    assert_int_equal(of_body(changed, false, 0), ADMITTED);
-    assert_int_equal(of_body(changed, true, 0), REFUSED_ROOTS);
-    server.config.client_roots = true;
-    assert_int_equal(of_body(given, false, 0), ADMITTED);
+    assert_int_equal(of_body("{'any':1}", false), REFUSED_INVALID_BODY);
+    assert_int_equal(of_body("{'any':1}", true), ADMITTED);
+    assert_true(roots_refuse_body(envelope_of(given), false));
+    assert_false(roots_refuse_body(envelope_of(changed), false));
+    assert_true(roots_refuse_body(envelope_of(changed), true));
+    assert_false(roots_refuse_body(envelope_of(CALL), true));
+}
+
+static Verdict with_sessions(Admission *a, size_t of_target, size_t of_user) {
+    counts = (SessionCounts){of_target, of_user};
+    return admission_begin_session(a);
 }
 
 static void test_the_caps_on_sessions_hold_for_every_transport(void **state) {
     for (size_t i = 0; i < ELEMENTSOF(posts); i++) {
-        Arrival a = post_of(posts[i], CALL);
+        Admission a = request_of(posts[i], CALL);
 
-        server.config.access.max_sessions = 0;
-        assert_int_equal(admission_of_session(&server, &a, (SessionCounts){9, 9}), ADMITTED);
-        assert_int_equal(admission_of_session(&server, &a, (SessionCounts){10, 0}),
-                         REFUSED_SESSIONS);
-        server.config.access.max_sessions = 2;
-        assert_int_equal(admission_of_session(&server, &a, (SessionCounts){9, 1}), ADMITTED);
-        assert_int_equal(admission_of_session(&server, &a, (SessionCounts){9, 2}),
-                         REFUSED_USERS_SESSIONS);
+        assert_int_equal(with_sessions(&a, 9, 9), ADMITTED);
+        assert_int_equal(with_sessions(&a, 10, 0), REFUSED_SESSIONS);
+        a.target.max_sessions_per_user = 2;
+        assert_int_equal(with_sessions(&a, 9, 1), ADMITTED);
+        assert_int_equal(with_sessions(&a, 9, 2), REFUSED_USERS_SESSIONS);
     }
 }
 
+static void test_an_unused_session_makes_way_for_one_with_an_id(void **state) {
+    Admission with_id = request_of(LINK_MCP_POST, CALL),
+              stateless = request_of(LINK_STATELESS_POST, CALL);
+
+    unused = (SessionCounts){.of_target = 2};
+    assert_int_equal(with_sessions(&stateless, 10, 0), REFUSED_SESSIONS);
+    assert_int_equal(with_sessions(&with_id, 10, 0), ADMITTED);
+    assert_int_equal(unused.of_target, 1);
+
+    /* Another user's session does not help with the caller's own cap. */
+    with_id.target.max_sessions_per_user = 2;
+    assert_int_equal(with_sessions(&with_id, 5, 2), REFUSED_USERS_SESSIONS);
+    assert_int_equal(unused.of_target, 1);
+}
+
 static void test_what_may_begin_on_this_node(void **state) {
-    Arrival a = post_of(LINK_STATELESS_POST, CALL);
-    SessionCounts none = {0};
+    Admission a = request_of(LINK_STATELESS_POST, CALL);
 
     a.head.any_node = true;
-    assert_int_equal(admission_of_session(&server, &a, none), ADMITTED);
-    server.config.scope = SCOPE_USER;
-    assert_int_equal(admission_of_session(&server, &a, none), REFUSED_MISDIRECTED);
-    a.head.draining = pool.restarting = true;
-    assert_int_equal(admission_of_session(&server, &a, none), REFUSED_DRAINING);
+    assert_int_equal(admission_begin_session(&a), ADMITTED);
+    a.target.is_by_user = true;
+    assert_int_equal(admission_begin_session(&a), REFUSED_MISDIRECTED);
+    a.head.draining = a.target.is_restarting = true;
+    assert_int_equal(admission_begin_session(&a), REFUSED_DRAINING);
     a.belongs_here = true;
-    assert_int_equal(admission_of_session(&server, &a, none), REFUSED_RESTARTING);
+    assert_int_equal(admission_begin_session(&a), REFUSED_RESTARTING);
     a.outlasts_restart = true;
-    assert_int_equal(admission_of_session(&server, &a, none), ADMITTED);
+    assert_int_equal(admission_begin_session(&a), ADMITTED);
 }
 
 static void test_load_refuses_work_and_lets_its_end_through(void **state) {
@@ -120,14 +170,12 @@ static void test_load_refuses_work_and_lets_its_end_through(void **state) {
 
     for (size_t i = 0; i < ELEMENTSOF(cases); i++)
         for (size_t j = 0; j < ELEMENTSOF(posts); j++) {
-            Arrival call = post_of(posts[j], CALL), notice = post_of(posts[j], NOTICE),
-                    answer = post_of(posts[j], ANSWER);
+            Admission call = request_of(posts[j], CALL), notice = request_of(posts[j], NOTICE),
+                      answer = request_of(posts[j], ANSWER);
 
-            assert_int_equal(admission_of_messages(&pool, &call, &cases[i].load), cases[i].call);
-            assert_int_equal(admission_of_messages(&pool, &notice, &cases[i].load),
-                             cases[i].notice);
-            assert_int_equal(admission_of_messages(&pool, &answer, &cases[i].load),
-                             cases[i].answer);
+            assert_int_equal(admission_check_load(&call, &cases[i].load), cases[i].call);
+            assert_int_equal(admission_check_load(&notice, &cases[i].load), cases[i].notice);
+            assert_int_equal(admission_check_load(&answer, &cases[i].load), cases[i].answer);
         }
 }
 
@@ -149,33 +197,19 @@ static void test_a_minutes_calls_may_come_at_once(void **state) {
     assert_int_equal(whole.by_user.count, 0);
 }
 
-static void test_a_closed_tool_stays_closed_however_it_is_spelled(void **state) {
-    static const char *const names[] = {"'rm'", "'RM'", "' rm '", "'r\\u006d'", "7"};
-    AccessConfig access = {.tools.deny = (char *[]){"rm", NULL}};
-    Caller ann = {.user = SLICE("ann")};
-
-    assert_true(access_allows_request(&access, &ann, message_of(CALL)));
-    for (size_t i = 0; i < ELEMENTSOF(names); i++) {
-        AUTO_BUFFER Buffer call = {0};
-
-        buffer_printf(&call, "{'jsonrpc':'2.0','id':1,'method':'tools/call','params':{'name':%s}}",
-                      names[i]);
-        assert_false(access_allows_request(&access, &ann, message_of(call.data)));
-    }
-}
-
 #define TEST(name) cmocka_unit_test_setup(name, begin)
 
 int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(test_who_may_call),
+        TEST(test_only_a_pool_serves_health_and_cached_lists),
         TEST(test_full_memory_lets_through_only_what_ends_work),
         TEST(test_what_a_body_may_hold),
         TEST(test_the_caps_on_sessions_hold_for_every_transport),
+        TEST(test_an_unused_session_makes_way_for_one_with_an_id),
         TEST(test_what_may_begin_on_this_node),
         TEST(test_load_refuses_work_and_lets_its_end_through),
         TEST(test_a_minutes_calls_may_come_at_once),
-        TEST(test_a_closed_tool_stays_closed_however_it_is_spelled),
     };
 
     return cmocka_run_group_tests(tests, start_clock, stop_clock);

@@ -66,7 +66,10 @@ static int end(void **state) {
 }
 
 static Call *make_call(FakeClient *c, const char *text) {
-    return call_new(w.backend, c->client, message_of(text), SLICE_NONE, NULL);
+    Call *call = call_new(c->client, message_of(text), SLICE_NONE, NULL);
+
+    call_attach(call, w.backend);
+    return call;
 }
 
 static Call *send_call(FakeClient *c, const char *text) {
@@ -92,9 +95,9 @@ static void park(Call *call) {
 }
 
 static void test_every_pair_of_state_and_event_is_decided(void **state) {
-    bool reached[CALL_IGNORED + 1] = {[CALL_WAITING] = true};
+    bool reached[CALL_IGNORED + 1] = {[CALL_NEW] = true};
 
-    for (CallState from = CALL_WAITING; from <= CALL_ENDED; from++) {
+    for (CallState from = CALL_NEW; from <= CALL_ENDED; from++) {
         for (CallEvent event = 0; event < CALL_EVENT_COUNT; event++) {
             CallState to = call_state_after(from, event);
 
@@ -108,7 +111,7 @@ static void test_every_pair_of_state_and_event_is_decided(void **state) {
         assert_int_equal(call_state_after(from, CALL_ON_REPLY) != CALL_IGNORED,
                          call_state_is_with_server(from));
     }
-    for (CallState s = CALL_WAITING; s <= CALL_ENDED; s++)
+    for (CallState s = CALL_NEW; s <= CALL_ENDED; s++)
         assert_true(reached[s]);
 }
 
@@ -193,8 +196,8 @@ static void test_an_error_about_a_tool_call_tells_of_the_loss_if_it_is_heard(voi
     w.bob.reach = DELIVERY_AWAY;
     backend_retire(w.backend);
     call_abort_all_of_backend(w.backend, &(CloseReason){.message = "gone"}, true);
-    assert_int_equal(client_info(w.ann.client)->server_state, SERVER_STATE_NONE);
-    assert_int_equal(client_info(w.bob.client)->server_state, SERVER_STATE_LOST);
+    assert_int_equal(client_info(w.ann.client)->server_state.kind, SERVER_STATE_NONE);
+    assert_int_equal(client_info(w.bob.client)->server_state.kind, SERVER_STATE_LOST);
 }
 
 static void test_a_parked_call_answers_to_its_retry(void **state) {

@@ -56,8 +56,7 @@ static void client_says(const char *text) {
     if (m->method == METHOD_INITIALIZE)
         assert_true(client_keep_handshake(w.ann.client, m));
     assert_int_equal(client_request_prepare(w.translator, w.ann.client, m), 0);
-    client_request_forward(
-        call_new(translator_backend(w.translator), w.ann.client, m, SLICE_NONE, NULL), m);
+    client_request_forward(w.translator, call_new(w.ann.client, m, SLICE_NONE, NULL), m);
 }
 
 static void server_says(const char *text) {

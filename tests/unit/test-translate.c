@@ -1,4 +1,5 @@
 /* Splicing, digests, base64 and event ids: the parts of translation and resumption with no I/O. */
+#include "lib/base/base64.h"
 #include "lib/base/text.h"
 #include "lib/era/to-legacy.h"
 #include "lib/era/to-modern.h"

@@ -11,9 +11,7 @@
 #include "lib/base/text.h"
 #include "lib/config/data-layout.h"
 #include "lib/config/package-cache.h"
-
-#define INSTALLED_DATA "/var/lib/private/mcp-relay-servers"
-#define INSTALLED_CACHES "/var/cache/private/mcp-relay-servers"
+#include "lib/config/storage.h"
 
 typedef struct DataCheck {
     RelayConfig *relay;
@@ -236,12 +234,10 @@ static void check_pool(const DataCheck *c, const char *pool_name) {
 /* With no login, the pool gives it to the one user by itself. */
 static void check_shared_cache(RelayConfig *relay, const char *state, const PoolConfig *pool,
                                const ServerConfig *s) {
-    AUTO_BUFFER Buffer root = {0}, command = {0};
+    AUTO_FREE char *root = storage_path(STORAGE_PACKAGES, state, pool->name);
+    AUTO_FREE char *cache = root ? data_path(root, s->name, DATA_PACKAGE_CACHE) : NULL;
+    AUTO_BUFFER Buffer command = {0};
 
-    buffer_printf(&root, "%s%s/%s", state ?: INSTALLED_CACHES, state ? "/" RUN_CACHES : "",
-                  pool->name);
-
-    AUTO_FREE char *cache = data_path(buffer_string(&root), s->name, DATA_PACKAGE_CACHE);
     if (!cache || !s->has_auth || !s->sandbox.is_on || !server_config_has_user_dirs(s) ||
         !package_cache_holds_stored(cache))
         return;
@@ -260,8 +256,10 @@ static void check_shared_cache(RelayConfig *relay, const char *state, const Pool
 }
 
 void data_check(RelayConfig *relay, const char *state) {
-    AUTO_FREE char *of_run = state ? path_join(state, RUN_DATA) : NULL;
-    DataCheck c = {relay, of_run ?: relay->installed ? INSTALLED_DATA : NULL};
+    AUTO_FREE char *all =
+        state || relay->installed ? storage_path(STORAGE_SERVERS, state, NULL) : NULL;
+    AUTO_FREE char *root = all ? strndup(all, strlen(all) - strlen("/")) : NULL;
+    DataCheck c = {relay, root};
     AUTO_STRV char **pools = NULL;
 
     /* With a file that cannot be read, all would seem unused. */

@@ -11,6 +11,7 @@
 #include "cli/common/units.h"
 #include "lib/base/path.h"
 #include "lib/base/strv.h"
+#include "lib/config/storage.h"
 #include "lib/contract/egress.h"
 #include "lib/sandbox/program.h"
 #include "lib/sandbox/system-files.h"

@@ -1,10 +1,27 @@
 /* mcp-relay access. The front says who the user is and the pools what they may do, each by the code
  * that serves requests. */
-#include "cli/common/arguments.h"
+#include "cli/common/commands.h"
 #include "cli/common/instance.h"
 #include "cli/common/text-table.h"
+#include "lib/auth/user.h"
 #include "lib/base/log.h"
 #include "lib/base/strv.h"
+
+static struct { char **groups, **scopes; } options;
+
+static bool has_claims(void) {
+    return options.groups || options.scopes;
+}
+
+static json_object *identify(const Instance *instance, const char *user) {
+    AUTO_BUFFER Buffer claims = {0};
+
+    for (char **group = options.groups; group && *group; group++)
+        buffer_printf(&claims, CLAIM_GROUP "%s\n", *group);
+    for (char **scope = options.scopes; scope && *scope; scope++)
+        buffer_printf(&claims, CLAIM_SCOPE "%s\n", *scope);
+    return instance_identify(instance, user, buffer_slice(&claims));
+}
 
 /* The pool keeps the deadlines. This is for a pool that hangs. */
 #define PROBE_TIME (3600 * SECOND)
@@ -93,9 +110,8 @@ static void describe_identity(const Arguments *arguments, json_object *identity,
     if (*jtree_get_string(identity, "remark"))
         log_info("%s", jtree_get_string(identity, "remark"));
     if (*jtree_get_string(identity, "unknown"))
-        log_line(arguments->claims.size > 0 ? LOG_WARNING : LOG_ERR,
-                 "the user \"%s\" is unknown: %s", arguments->operand,
-                 jtree_get_string(identity, "unknown"));
+        log_line(has_claims() ? LOG_WARNING : LOG_ERR, "the user \"%s\" is unknown: %s",
+                 arguments->operands[0], jtree_get_string(identity, "unknown"));
 }
 
 static void print_hubs(json_object *hubs) {
@@ -107,12 +123,10 @@ static void print_hubs(json_object *hubs) {
                           jtree_get_string(hub, "name"));
 }
 
-bool command_access(const Arguments *arguments, json_object *out) {
+static bool command_access(const Arguments *arguments, json_object *out) {
     CLEANUP(instance_clear) Instance instance = {0};
     AUTO_JTREE json_object *identity =
-        instance_find(arguments, &instance)
-            ? instance_identify(&instance, arguments->operand, buffer_slice(&arguments->claims))
-            : NULL;
+        instance_find(arguments, &instance) ? identify(&instance, arguments->operands[0]) : NULL;
     AUTO_JTREE json_object *request = request_for("access", identity);
     AUTO_STRV char **pools = NULL;
 
@@ -122,7 +136,7 @@ bool command_access(const Arguments *arguments, json_object *out) {
 
     json_object *servers = jtree_add_array(out, "servers");
     /* With claims, the question is what somebody with those would get. */
-    if (!jtree_get_bool(out, "known") && arguments->claims.size == 0)
+    if (!jtree_get_bool(out, "known") && !has_claims())
         return false;
 
     bool complete = instance_list_pools(&instance, &pools);
@@ -145,3 +159,17 @@ bool command_access(const Arguments *arguments, json_object *out) {
     }
     return complete;
 }
+
+static const CommandOption access_options[] = {
+    {"group", OPTION_LIST, &options.groups, "GROUP",
+     "suppose that the user is in this group; may be repeated"},
+    {"scope", OPTION_LIST, &options.scopes, "SCOPE",
+     "suppose that their token has this scope; may be repeated"},
+    {0},
+};
+
+const Command access_commands[] = {
+    {"access", NULL, "USER", 1, 1, TAKES_USUAL, access_options,
+     .summary = "Show what a user may use, and why", .operate = command_access},
+    {0},
+};

@@ -7,6 +7,7 @@
 #include "cli/commands/new-entry.h"
 #include "cli/commands/pool-file.h"
 #include "cli/commands/registry.h"
+#include "cli/common/commands.h"
 #include "cli/common/pool-paths.h"
 #include "cli/common/progress.h"
 #include "cli/common/text-table.h"
@@ -15,8 +16,12 @@
 #include "lib/base/strv.h"
 #include "lib/config/pool-edit.h"
 #include "lib/config/pool-source.h"
-#include "lib/contract/connect.h"
 #include "lib/json/json-text.h"
+
+static struct {
+    const char *pool;
+    char **env;
+} options;
 
 typedef struct Addition {
     const Arguments *arguments;
@@ -170,7 +175,7 @@ static bool install(Addition *a, const Prober *prober, json_object *draft, json_
 static bool start(Addition *a, const Prober *prober, const ServerConfig *s, json_object *draft) {
     AUTO_JTREE json_object *result = probe_once(prober, draft, 0);
 
-    if (a->entry.has_portal && strstr(jtree_get_string(result, "failure"), CONNECT_WANTS_OAUTH))
+    if (a->entry.has_portal && jtree_get_bool(result, "wantsOauth"))
         return jtree_put_bool(a->entry.entry, "oauth", true);
     if (result && !a->arguments->json)
         probe_print_result(s->name, result);
@@ -238,8 +243,8 @@ static void tell_of_addition(const Addition *a, json_object *out) {
 }
 
 static const char *choose_pool(const Arguments *arguments, const RelayConfig *relay) {
-    if (arguments->pool || relay->n_pools == 0 || relay_config_find_pool(relay, "default"))
-        return arguments->pool ?: "default";
+    if (options.pool || relay->n_pools == 0 || relay_config_find_pool(relay, "default"))
+        return options.pool ?: "default";
     if (relay->n_pools == 1)
         return relay->pools[0].name;
     log_error("there are several pools, and none is \"default\"; give --pool");
@@ -260,22 +265,23 @@ static bool open_for(Addition *a, const char *name) {
         return false;
     }
     buffer_append(&a->original, buffer_slice(&a->file.text));
-    a->entry = (NewEntry){.name = name,
-                          .given = a->arguments->env,
-                          .args = a->arguments->command,
-                          .has_portal = a->location.relay.front.auth.has_portal,
-                          .stored = a->file.document.secrets,
-                          .text = buffer_string(&a->original),
-                          .entry = json_object_new_object()};
+    a->entry = (NewEntry){
+        .name = name,
+        .given = options.env,
+        .args = a->arguments->command && *a->arguments->command ? a->arguments->command : NULL,
+        .has_portal = a->location.relay.front.auth.has_portal,
+        .stored = a->file.document.secrets,
+        .text = buffer_string(&a->original),
+        .entry = json_object_new_object()};
     return a->entry.entry && !a->original.failed;
 }
 
-bool command_add(const Arguments *arguments, json_object *out) {
+static bool command_add(const Arguments *arguments, json_object *out) {
     CLEANUP(addition_clear) Addition a = {arguments, .file.lock = -1};
 
-    if (!open_for(&a, arguments->operand))
+    if (!open_for(&a, arguments->operands[0]))
         return false;
-    derive(&a, arguments->more[0]);
+    derive(&a, arguments->operands[1]);
     if (!a.entry.is_faulty) {
         add_sandbox(&a);
         add_secrets(&a);
@@ -290,10 +296,10 @@ bool command_add(const Arguments *arguments, json_object *out) {
     return true;
 }
 
-bool command_remove(const Arguments *arguments, json_object *out) {
+static bool command_remove(const Arguments *arguments, json_object *out) {
     CLEANUP(config_location_clear) ConfigLocation location = {0};
     CLEANUP(pool_file_clear) PoolFile file = {.lock = -1};
-    const char *name = arguments->operand;
+    const char *name = arguments->operands[0];
 
     if (!config_location_find(arguments, false, &location))
         return false;
@@ -329,3 +335,25 @@ bool command_remove(const Arguments *arguments, json_object *out) {
         reply = progress_await(&target, request);
     return true;
 }
+
+static const CommandOption add_options[] = {
+    {"pool", OPTION_TEXT, &options.pool, "POOL", "the pool file to write to"},
+    {"env", OPTION_ASSIGNMENTS, &options.env, "NAME=VALUE",
+     "a variable or an input of the server; may be repeated"},
+    {0},
+};
+
+const Command add_commands[] = {
+    {"add", NULL, "NAME REFERENCE [-- ARGS...]", 2, 2, TAKES_USUAL | TAKES_CONFIG | TAKES_COMMAND,
+     add_options, .summary = "Install and probe a server, write its entry, and reload",
+     .details = "REFERENCE is npm:PKG[@V], pypi:PKG[@V], a URL, a name in the registry, or a "
+                "server.json.\n",
+     .operate = command_add},
+    {0},
+};
+
+const Command remove_commands[] = {
+    {"remove", NULL, "NAME", 1, 1, TAKES_USUAL | TAKES_CONFIG, NULL,
+     .summary = "Take a server's entry out, and reload", .operate = command_remove},
+    {0},
+};

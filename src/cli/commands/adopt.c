@@ -1,13 +1,14 @@
 /* mcp-relay adopt. */
+#include "cli/common/commands.h"
 #include "cli/common/instance.h"
 #include "cli/common/progress.h"
 #include "cli/common/text-table.h"
 #include "lib/base/log.h"
 #include "lib/contract/keeper.h"
 
-bool command_adopt(const Arguments *a, json_object *out) {
+static bool command_adopt(const Arguments *a, json_object *out) {
     CLEANUP(instance_clear) Instance instance = {0};
-    const char *server = a->operand, *user = a->more[0];
+    const char *server = a->operands[0], *user = a->operands[1];
     AUTO_FREE char *pool =
         instance_find(a, &instance) ? instance_find_pool_of(&instance, server) : NULL;
     AUTO_JTREE json_object *identity = pool ? instance_identify(&instance, user, SLICE_NONE) : NULL;
@@ -47,3 +48,10 @@ bool command_adopt(const Arguments *a, json_object *out) {
                       "other goes to layers/" LAYER_SET_ASIDE);
     return true;
 }
+
+const Command adopt_commands[] = {
+    {"adopt", NULL, "SERVER USER", 2, 2, TAKES_USUAL, NULL,
+     .summary = "Give a user what a server stored in a cache that its users shared",
+     .operate = command_adopt},
+    {0},
+};

@@ -7,7 +7,7 @@
 #include "cli/commands/check.h"
 #include "cli/commands/upgrade.h"
 #include "cli/commands/usage.h"
-#include "cli/common/arguments.h"
+#include "cli/common/commands.h"
 #include "cli/common/instance.h"
 #include "cli/common/relay-config.h"
 #include "cli/common/subprocess.h"
@@ -16,6 +16,8 @@
 #include "lib/base/log.h"
 #include "lib/base/path.h"
 #include "lib/contract/backup.h"
+
+static struct { bool revoke_tokens; } options;
 
 /* Both are NULL for the service. */
 typedef struct BackupPaths {
@@ -86,7 +88,7 @@ static bool name_database(const BackupPaths *p, const Instance *instance) {
            put_variable(BACKUP_DATABASE, jtree_get_bytes(relay.portal, "database").data);
 }
 
-bool command_backup(const Arguments *a, json_object *out) {
+static bool command_backup(const Arguments *a, json_object *out) {
     CLEANUP(backup_paths_clear) BackupPaths p = {0};
 
     CLEANUP(instance_clear) Instance instance = {0};
@@ -102,11 +104,11 @@ bool command_backup(const Arguments *a, json_object *out) {
     if (instance.runtime)
         usage_settle(&instance);
     if (!name_database(&p, &instance) || !put_variable(BACKUP_RUNTIME, instance.runtime) ||
-        !work(BACKUP_SAVE, a->operand, &p, NULL))
+        !work(BACKUP_SAVE, a->operands[0], &p, NULL))
         return false;
-    jtree_put_text(out, "file", slice_of(a->operand));
+    jtree_put_text(out, "file", slice_of(a->operands[0]));
     if (!a->json)
-        print_escaped("wrote %s, which holds secrets", a->operand);
+        print_escaped("wrote %s, which holds secrets", a->operands[0]);
     return true;
 }
 
@@ -115,11 +117,11 @@ static bool restore_files(const Arguments *a, const BackupPaths *p, json_object 
     const char *config = p->state ? p->config : PKGSYSCONFDIR;
     AUTO_BUFFER Buffer output = {0};
 
-    return work(BACKUP_RESTORE, a->operand, p, &output) &&
+    return work(BACKUP_RESTORE, a->operands[0], p, &output) &&
            (*head = jtree_parse(buffer_slice(&output))) &&
            (!config || access(config, F_OK) < 0 ||
             upgrade_pool_files(config, jtree_get_string(*head, "version"))) &&
-           (!a->revoke_tokens || work(BACKUP_REVOKE, a->operand, p, NULL));
+           (!options.revoke_tokens || work(BACKUP_REVOKE, a->operands[0], p, NULL));
 }
 
 static bool restore_service(const Arguments *a, json_object **head) {
@@ -129,7 +131,7 @@ static bool restore_service(const Arguments *a, json_object **head) {
         return false;
     }
     /* Stopping the main unit does not wait for those that are part of it. */
-    if (!work(BACKUP_CHECK, a->operand, &(BackupPaths){0}, NULL) ||
+    if (!work(BACKUP_CHECK, a->operands[0], &(BackupPaths){0}, NULL) ||
         !unit_control("stop", MAIN_UNIT) || !unit_control("stop", "mcp-relay-*"))
         return false;
 
@@ -145,7 +147,7 @@ static void tell_of_tokens(const Arguments *a, json_object *head) {
 
     if (gmtime_r(&(time_t){jtree_get_int(head, "time")}, &parts))
         strftime(date, sizeof date, "%FT%TZ", &parts);
-    if (a->revoke_tokens)
+    if (options.revoke_tokens)
         log_warning("all tokens and sign-ins in it are revoked, but for those in the auth.tokens "
                     "setting. People who were removed after %s are back, with their passwords",
                     date);
@@ -164,19 +166,19 @@ static void tell_of_database(const Arguments *a, const BackupPaths *p) {
         log_warning(
             "the settings name a PostgreSQL database. If that has people already, they stay "
             "as they are, and the archive's are not used%s",
-            a->revoke_tokens ? "; its tokens are revoked there when the relay starts" : "");
+            options.revoke_tokens ? "; its tokens are revoked there when the relay starts" : "");
 }
 
-bool command_restore(const Arguments *a, json_object *out) {
+static bool command_restore(const Arguments *a, json_object *out) {
     CLEANUP(backup_paths_clear) BackupPaths p = {0};
     AUTO_JTREE json_object *head = NULL;
 
     if (!(a->config || a->state ? take_given(a, &p) && restore_files(a, &p, &head)
                                 : restore_service(a, &head)))
         return false;
-    jtree_put_text(out, "file", slice_of(a->operand));
+    jtree_put_text(out, "file", slice_of(a->operands[0]));
     if (!a->json)
-        print_escaped("restored %s", a->operand);
+        print_escaped("restored %s", a->operands[0]);
     fflush(stdout);
     tell_of_tokens(a, head);
     if (p.state && (!p.config || access(p.config, F_OK) < 0))
@@ -191,3 +193,23 @@ bool command_restore(const Arguments *a, json_object *out) {
     jtree_put_int(found, "warnings", report.n_warnings);
     return true;
 }
+
+static const CommandOption restore_options[] = {
+    {"config", OPTION_TEXT, NULL, "FILE_OR_DIR", "for a run: where its configuration is to be"},
+    {"state", OPTION_TEXT, NULL, "DIR", "for a run: where its state is to be"},
+    {"revoke-tokens", OPTION_FLAG, &options.revoke_tokens, NULL,
+     "revoke all the tokens that the archive holds"},
+    {0},
+};
+
+const Command backup_commands[] = {
+    {"backup", NULL, "FILE", 1, 1, TAKES_USUAL | TAKES_CONFIG, NULL,
+     .summary = "Write all that this host stores to an archive", .operate = command_backup},
+    {0},
+};
+
+const Command restore_commands[] = {
+    {"restore", NULL, "FILE", 1, 1, TAKES_JSON, restore_options,
+     .summary = "Fill a clean host from an archive", .operate = command_restore},
+    {0},
+};

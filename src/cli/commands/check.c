@@ -8,10 +8,12 @@
 #include "cli/check/probe.h"
 #include "cli/check/sandbox-check.h"
 #include "cli/commands/check.h"
-#include "cli/common/arguments.h"
+#include "cli/common/commands.h"
 #include "cli/common/instance.h"
 #include "cli/common/unit-drop-in.h"
 #include "cli/common/units.h"
+
+static struct { bool probe; } options;
 
 static const char *plural(size_t n) {
     return n == 1 ? "" : "s";
@@ -135,7 +137,7 @@ Report check_configuration(const Arguments *arguments) {
     /* A probe finds out for itself, and must get to the other servers. */
     relay_config_load(
         &relay, path,
-        &(PoolOptions){.missing = arguments->probe ? MISSING_IS_WARNING : MISSING_IS_ERROR,
+        &(PoolOptions){.missing = options.probe ? MISSING_IS_WARNING : MISSING_IS_ERROR,
                        .name = "default"});
     if (report->n_errors == 0)
         check_something_is_served(&relay);
@@ -148,13 +150,36 @@ Report check_configuration(const Arguments *arguments) {
     AUTO_FREE char *state = check_what_is_stored(&relay, arguments);
     if (relay.installed)
         report->n_warnings += nginx_limits_check();
-    if (report->n_errors == 0 && arguments->probe)
-        report->n_errors = probe_all(&relay, arguments->operand, state);
+    if (report->n_errors == 0 && options.probe)
+        report->n_errors = probe_all(&relay, arguments->operands[0], state);
     if (!arguments->json)
-        print_result(&relay, arguments->probe);
+        print_result(&relay, options.probe);
     return *report;
 }
 
-int command_check(const Arguments *arguments) {
+static int command_check(const Arguments *arguments) {
     return check_configuration(arguments).n_errors > 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }
+
+static const char *check_arguments(const Arguments *a) {
+    if (a->operands[0] && strstr(a->operands[0], ".json"))
+        return "put --config before the name of a file";
+    return a->operands[0] && !options.probe ? "unexpected argument: a server goes with --probe"
+                                            : NULL;
+}
+
+static const CommandOption check_options[] = {
+    {"config", OPTION_TEXT, NULL, "FILE_OR_DIR",
+     "what to check (default: the installed configuration)"},
+    {"state", OPTION_TEXT, NULL, "DIR", "that of a run, to check what it has stored"},
+    {"probe", OPTION_FLAG, &options.probe, NULL,
+     "also start each server, or just SERVER, and list its tools"},
+    {0},
+};
+
+const Command check_commands[] = {
+    {"check", NULL, "[SERVER]", 0, 1, 0, check_options,
+     .summary = "Report every mistake in a configuration", .check = check_arguments,
+     .run = command_check},
+    {0},
+};

@@ -3,10 +3,13 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "cli/common/commands.h"
 #include "cli/common/instance.h"
 #include "lib/base/log.h"
 #include "lib/base/path.h"
 #include "lib/base/strv.h"
+
+static struct { bool wait, cancel; } options;
 
 #define LOOK_INTERVAL (200 * MSEC)
 
@@ -63,7 +66,7 @@ static bool report_rest(const Arguments *arguments, const Instance *instance, js
                    rest.sessions, rest.calls);
         fflush(stdout);
         shown = rest;
-        if (drained || !arguments->wait)
+        if (drained || !options.wait)
             break;
     }
     jtree_put_int(out, "sessions", rest.sessions);
@@ -71,11 +74,11 @@ static bool report_rest(const Arguments *arguments, const Instance *instance, js
     return ok;
 }
 
-bool command_drain(const Arguments *arguments, json_object *out) {
+static bool command_drain(const Arguments *arguments, json_object *out) {
     CLEANUP(instance_clear) Instance instance = {0};
     AUTO_JTREE json_object *request = control_request("drain");
 
-    if (!instance_find(arguments, &instance) || !set_mark(&instance, !arguments->cancel))
+    if (!instance_find(arguments, &instance) || !set_mark(&instance, !options.cancel))
         return false;
 
     ControlTarget front = instance_target(&instance, FRONT_NAME);
@@ -83,8 +86,24 @@ bool command_drain(const Arguments *arguments, json_object *out) {
     if (!reply)
         return false;
 
-    jtree_put_bool(out, "draining", !arguments->cancel);
-    if (arguments->cancel && !arguments->json)
+    jtree_put_bool(out, "draining", !options.cancel);
+    if (options.cancel && !arguments->json)
         puts("new sessions are taken again");
-    return arguments->cancel || report_rest(arguments, &instance, out);
+    return options.cancel || report_rest(arguments, &instance, out);
 }
+
+static const char *check_drain(const Arguments *a) {
+    return options.wait && options.cancel ? "there is nothing to wait for after '--cancel'" : NULL;
+}
+
+static const CommandOption drain_options[] = {
+    {"wait", OPTION_FLAG, &options.wait, NULL, "return when the old sessions are over"},
+    {"cancel", OPTION_FLAG, &options.cancel, NULL, "take new sessions again"},
+    {0},
+};
+
+const Command drain_commands[] = {
+    {"drain", NULL, NULL, 0, 0, TAKES_USUAL, drain_options, .summary = "Refuse new sessions",
+     .check = check_drain, .operate = command_drain},
+    {0},
+};

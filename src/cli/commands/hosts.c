@@ -3,9 +3,11 @@
 #include <stdio.h>
 #include <time.h>
 
+#include "cli/common/commands.h"
 #include "cli/common/instance.h"
 #include "cli/common/text-table.h"
 #include "lib/control/pool-status.h"
+#include "lib/json/json-writer.h"
 
 static const char *outcome_of(json_object *host) {
     Slice reason = jtree_get_bytes(host, "reason");
@@ -39,7 +41,7 @@ static void print_table(json_object *hosts) {
 static void add_item(Buffer *list, const char *item) {
     AUTO_BUFFER Buffer quoted = {0};
 
-    json_write_string(&quoted, item);
+    jwrite_string(&quoted, item);
     if (!strstr(buffer_string(list), buffer_string(&quoted)))
         buffer_printf(list, "%s%s", list->size > 0 ? ", " : "", buffer_string(&quoted));
 }
@@ -75,16 +77,16 @@ static void print_hosts(const char *server, json_object *out) {
                jtree_get_int(out, "dropped"));
 }
 
-bool command_hosts(const Arguments *arguments, json_object *out) {
+static bool command_hosts(const Arguments *arguments, json_object *out) {
     static const char *const keys[] = {"isWatched", "hosts", "network", "dropped"};
     CLEANUP(instance_clear) Instance instance = {0};
     AUTO_JTREE json_object *request = control_request("hosts");
     AUTO_FREE char *pool = NULL;
 
     if (!instance_find(arguments, &instance) ||
-        !(pool = instance_find_pool_of(&instance, arguments->operand)))
+        !(pool = instance_find_pool_of(&instance, arguments->operands[0])))
         return false;
-    jtree_put_bytes(request, "server", slice_of(arguments->operand));
+    jtree_put_bytes(request, "server", slice_of(arguments->operands[0]));
 
     ControlTarget target = instance_target(&instance, pool);
     AUTO_JTREE json_object *reply = control_command(&target, request);
@@ -93,6 +95,13 @@ bool command_hosts(const Arguments *arguments, json_object *out) {
     for (size_t i = 0; i < ELEMENTSOF(keys); i++)
         jtree_put(out, keys[i], json_object_get(json_object_object_get(reply, keys[i])));
     if (!arguments->json)
-        print_hosts(arguments->operand, out);
+        print_hosts(arguments->operands[0], out);
     return true;
 }
+
+const Command hosts_commands[] = {
+    {"hosts", NULL, "SERVER", 1, 1, TAKES_USUAL, NULL,
+     .summary = "Show the hosts that a sandbox has tried, and the list to paste",
+     .operate = command_hosts},
+    {0},
+};

@@ -6,8 +6,8 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
-#include "cli/commands/reload.h"
 #include "cli/common/units.h"
+#include "cli/reload/service.h"
 #include "lib/base/log.h"
 #include "lib/base/path.h"
 #include "lib/config/pool-source.h"

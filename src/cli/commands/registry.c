@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "cli/common/commands.h"
 #include "cli/common/config-location.h"
 #include "cli/common/subprocess.h"
 #include "cli/common/text-table.h"
@@ -69,7 +70,7 @@ static json_object *search(const Arguments *a) {
     CLEANUP(config_location_clear) ConfigLocation location = {0};
     AUTO_STRV char **words = NULL;
 
-    for (char **given = a->words; *given; given++)
+    for (char *const *given = a->operands; *given; given++)
         for (Slice rest = slice_of(*given), word; rest.size > 0;) {
             slice_split(&rest, ' ', &word);
             if (word.size > 0 && strv_push(&words, word) < 0)
@@ -82,7 +83,7 @@ static json_object *search(const Arguments *a) {
     return config_location_find(a, true, &location) ? ask(&location.relay, "search", words) : NULL;
 }
 
-bool command_search(const Arguments *a, json_object *out) {
+static bool command_search(const Arguments *a, json_object *out) {
     static const char *const keys[] = {"name", "version", "description", "status"};
     AUTO_JTREE json_object *result = search(a);
     json_object *servers = jtree_add_array(out, "servers");
@@ -103,3 +104,9 @@ bool command_search(const Arguments *a, json_object *out) {
         log_warning("the registry has more than were read; search for a rarer word");
     return result;
 }
+
+const Command search_commands[] = {
+    {"search", NULL, "WORD...", 1, OPERANDS_MAX, TAKES_USUAL | TAKES_CONFIG, NULL,
+     .summary = "Look for servers in the MCP registry", .operate = command_search},
+    {0},
+};

@@ -1,10 +1,13 @@
 /* mcp-relay restart. */
+#include "cli/common/commands.h"
 #include "cli/common/pool-restart.h"
 #include "cli/common/relay-config.h"
 #include "cli/common/text-table.h"
 #include "cli/common/unit-drop-in.h"
 #include "lib/base/log.h"
 #include "lib/base/strv.h"
+
+static struct { const char *pool; } options;
 
 /* The new pool reads the files afresh, and would serve nothing if they were bad. */
 static bool prepare(const Instance *instance, const char *pool) {
@@ -41,15 +44,15 @@ static bool restart_server(const Instance *instance, const char *pool, const cha
     return reply;
 }
 
-bool command_restart(const Arguments *arguments, json_object *out) {
+static bool command_restart(const Arguments *arguments, json_object *out) {
     CLEANUP(instance_clear) Instance instance = {0};
-    const char *server = arguments->operand;
+    const char *server = arguments->operands[0];
 
     if (!instance_find(arguments, &instance))
         return false;
 
     AUTO_FREE char *pool =
-        server ? instance_find_pool_of(&instance, server) : find_pool(&instance, arguments->pool);
+        server ? instance_find_pool_of(&instance, server) : find_pool(&instance, options.pool);
     if (!pool || !(server ? restart_server(&instance, pool, server)
                           : prepare(&instance, pool) && restart_pool(&instance, pool)))
         return false;
@@ -63,3 +66,21 @@ bool command_restart(const Arguments *arguments, json_object *out) {
         print_escaped("restarted pool %s", pool);
     return true;
 }
+
+static const char *check_restart(const Arguments *a) {
+    return !a->operands[0] == !options.pool ? "give either a server or --pool after 'restart'"
+                                            : NULL;
+}
+
+static const CommandOption restart_options[] = {
+    {"pool", OPTION_TEXT, &options.pool, "NAME",
+     "replace this whole pool, when its calls have finished"},
+    {0},
+};
+
+const Command restart_commands[] = {
+    {"restart", NULL, "[SERVER]", 0, 1, TAKES_USUAL, restart_options,
+     .summary = "Replace a server's processes as their calls finish", .check = check_restart,
+     .operate = command_restart},
+    {0},
+};

@@ -2,12 +2,15 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "cli/common/commands.h"
 #include "cli/common/instance.h"
 #include "cli/common/text-table.h"
 #include "lib/base/log.h"
 #include "lib/base/strv.h"
 #include "lib/config/hub-config.h"
 #include "lib/control/pool-status.h"
+
+static struct { const char *user; } options;
 
 #define PREFIX_MIN 4
 
@@ -102,7 +105,7 @@ static void print_sessions(json_object *sessions) {
     text_table_print(&t);
 }
 
-bool command_sessions(const Arguments *arguments, json_object *out) {
+static bool command_sessions(const Arguments *arguments, json_object *out) {
     CLEANUP(instance_clear) Instance instance = {0};
     AUTO_FREE char *pool = NULL;
 
@@ -111,10 +114,11 @@ bool command_sessions(const Arguments *arguments, json_object *out) {
 
     /* It may name a hub, and only where there is no session is it worth asking whether it is a
      * server. */
-    bool complete = collect(&instance, arguments->operand, NULL, out);
-    if (arguments->operand && jtree_length(jtree_member(out, "sessions", json_type_array)) == 0 &&
-        strcmp(arguments->operand, HUB_OF_ALL) != 0 &&
-        !(pool = instance_find_pool_of(&instance, arguments->operand)))
+    bool complete = collect(&instance, arguments->operands[0], NULL, out);
+    if (arguments->operands[0] &&
+        jtree_length(jtree_member(out, "sessions", json_type_array)) == 0 &&
+        strcmp(arguments->operands[0], HUB_OF_ALL) != 0 &&
+        !(pool = instance_find_pool_of(&instance, arguments->operands[0])))
         return false;
     if (!arguments->json) {
         print_sessions(jtree_member(out, "sessions", json_type_array));
@@ -163,33 +167,33 @@ static bool kill_user(const Arguments *arguments, const Instance *instance, json
     AUTO_STRV char **pools = NULL;
     bool complete = instance_list_session_holders(instance, &pools);
 
-    jtree_put_bytes(request, "user", slice_of(arguments->user));
+    jtree_put_bytes(request, "user", slice_of(options.user));
     for (char **pool = pools; pool && *pool; pool++)
         complete &= kill_in_pool(instance, *pool, request, out);
     if (!arguments->json)
         print_escaped("ended of %s: sessions: %" PRId64 ", calls: %" PRId64 ", processes: %" PRId64,
-                      arguments->user, jtree_get_int(out, "sessions"), jtree_get_int(out, "calls"),
+                      options.user, jtree_get_int(out, "sessions"), jtree_get_int(out, "calls"),
                       jtree_get_int(out, "processes"));
     return complete;
 }
 
-bool command_kill(const Arguments *arguments, json_object *out) {
+static bool command_kill(const Arguments *arguments, json_object *out) {
     CLEANUP(instance_clear) Instance instance = {0};
     AUTO_JTREE json_object *found = json_object_new_object();
     AUTO_JTREE json_object *request = control_request("kill");
     json_object *session;
 
-    if (arguments->operand && strlen(arguments->operand) < PREFIX_MIN) {
+    if (arguments->operands[0] && strlen(arguments->operands[0]) < PREFIX_MIN) {
         log_error("give at least %d characters of the session's id", PREFIX_MIN);
         return false;
     }
     if (!instance_find(arguments, &instance))
         return false;
-    if (!arguments->operand)
+    if (!arguments->operands[0])
         return kill_user(arguments, &instance, out);
-    collect(&instance, NULL, arguments->operand, found);
+    collect(&instance, NULL, arguments->operands[0], found);
     if (!(session = find_one(jtree_member(found, "sessions", json_type_array),
-                             slice_of(arguments->operand))))
+                             slice_of(arguments->operands[0]))))
         return false;
 
     jtree_put_bytes(request, "session", jtree_get_bytes(session, "session"));
@@ -202,3 +206,28 @@ bool command_kill(const Arguments *arguments, json_object *out) {
                       jtree_get_string(session, "server"));
     return true;
 }
+
+static const char *check_kill(const Arguments *a) {
+    return !a->operands[0] == (!options.user || !*options.user)
+               ? "give either a session or --user after 'kill'"
+               : NULL;
+}
+
+static const CommandOption kill_options[] = {
+    {"user", OPTION_TEXT, &options.user, "USER", "end all of this user's sessions and calls"},
+    {0},
+};
+
+const Command sessions_commands[] = {
+    {"sessions", NULL, "[SERVER]", 0, 1, TAKES_USUAL, NULL,
+     .summary = "List the sessions, and who holds each process", .operate = command_sessions},
+    {0},
+};
+
+const Command kill_commands[] = {
+    {"kill", NULL, "[SESSION]", 0, 1, TAKES_USUAL, kill_options,
+     .summary = "End a session, or all of a user's",
+     .details = "SESSION is the start of its id, as 'sessions' shows it.\n", .check = check_kill,
+     .operate = command_kill},
+    {0},
+};

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <time.h>
 
+#include "cli/common/commands.h"
 #include "cli/common/instance.h"
 #include "cli/common/text-table.h"
 #include "lib/base/log.h"
@@ -113,7 +114,7 @@ static void print_status(json_object *pools) {
         print_remarks(pool);
 }
 
-bool command_status(const Arguments *arguments, json_object *out) {
+static bool command_status(const Arguments *arguments, json_object *out) {
     CLEANUP(instance_clear) Instance instance = {0};
 
     if (!instance_find(arguments, &instance))
@@ -137,3 +138,9 @@ bool command_status(const Arguments *arguments, json_object *out) {
             return false;
     return true;
 }
+
+const Command status_commands[] = {
+    {"status", NULL, NULL, 0, 0, TAKES_USUAL, NULL,
+     .summary = "Show the servers, their health and their last errors", .operate = command_status},
+    {0},
+};

@@ -7,6 +7,8 @@
 #include <sys/file.h>
 #include <time.h>
 
+#include "cli/commands/portal-request.h"
+#include "cli/common/commands.h"
 #include "cli/common/instance.h"
 #include "cli/common/new-token.h"
 #include "cli/common/send-config.h"
@@ -18,6 +20,12 @@
 #include "lib/base/text.h"
 #include "lib/config/settings.h"
 #include "lib/config/tokens.h"
+
+static struct {
+    const char *label, *id, *expires;
+    bool all;
+    bool is_removal; /* of the user, which also ends their tokens in the setting */
+} options;
 
 #define NO_SUCH_TOKEN \
     "\"%s\" has no such token; those in the \"auth\" setting are revoked by editing that"
@@ -48,9 +56,10 @@ static void describe(const Token *token, json_object *out) {
 static bool is_chosen(const Token *token, const Arguments *a) {
     DigestText hash;
 
-    return (!a->user || strcmp(a->user, token->user) == 0) &&
-           (!a->label || strcmp(a->label, token->label ?: "") == 0) &&
-           (!a->id || slice_is(slice_head(digest_format(&token->digest, &hash), ID_SIZE), a->id));
+    return (!a->operands[0] || strcmp(a->operands[0], token->user) == 0) &&
+           (!options.label || strcmp(options.label, token->label ?: "") == 0) &&
+           (!options.id ||
+            slice_is(slice_head(digest_format(&token->digest, &hash), ID_SIZE), options.id));
 }
 
 static void list(const Arguments *a, const Tokens *tokens, json_object *out) {
@@ -77,15 +86,16 @@ static void list(const Arguments *a, const Tokens *tokens, json_object *out) {
 }
 
 static bool add(const Arguments *a, Tokens *tokens, NewToken *secret, json_object *out) {
-    const char *fault = user_name_fault(slice_of(a->user));
-    Token token = {(char *)a->user, (char *)a->label, .created = time(NULL)};
+    const char *fault = user_name_fault(slice_of(a->operands[0]));
+    Token token = {(char *)a->operands[0], (char *)options.label, .created = time(NULL)};
     usec_t lifetime = 0;
 
     if (fault)
         log_error("the user's name %s", fault);
-    else if (a->label && (!text_is_printable(slice_of(a->label)) || strlen(a->label) > 200))
+    else if (options.label &&
+             (!text_is_printable(slice_of(options.label)) || strlen(options.label) > 200))
         log_error("a label must be at most 200 printable bytes");
-    else if (a->expires && (!duration_parse(a->expires, &lifetime) || lifetime < SECOND))
+    else if (options.expires && (!duration_parse(options.expires, &lifetime) || lifetime < SECOND))
         log_error("--expires takes a duration such as 12h or 90d");
     else if (token_generate(secret) == 0) {
         token.digest = secret->digest;
@@ -108,7 +118,7 @@ static bool revoke_chosen(const Arguments *a, Tokens *tokens, json_object *out) 
             describe(&tokens->all[i], jtree_add_object(revoked, NULL));
     tokens_remove(tokens, is_revoked, (void *)a);
     if (jtree_length(revoked) == 0)
-        log_error(NO_SUCH_TOKEN, a->user);
+        log_error(NO_SUCH_TOKEN, a->operands[0]);
     return jtree_length(revoked) > 0;
 }
 
@@ -120,7 +130,7 @@ static const char *config_of(const Arguments *a) {
 }
 
 static bool revokes_all(const Arguments *a) {
-    return strcmp(a->operand, "revoke") == 0 && !a->label && !a->id;
+    return strcmp(a->action, "revoke") == 0 && !options.label && !options.id;
 }
 
 static char *find_file(const Arguments *a) {
@@ -152,8 +162,8 @@ static bool tell_front(const Arguments *a, const char *runtime, const char *path
     if (!jtree_get_bool(reply, "asksForLogin"))
         log_warning("tokens count only once \"auth\" is an object, such as {}");
     JTREE_FOREACH(user, jtree_member(reply, "usersInSetting", json_type_array))
-        if (revokes_all(a) && !a->is_removal &&
-            (!a->user || strcmp(a->user, json_object_get_string(user)) == 0)) {
+        if (revokes_all(a) && !options.is_removal &&
+            (!a->operands[0] || strcmp(a->operands[0], json_object_get_string(user)) == 0)) {
             log_error(
                 "\"%s\" still has a token in the \"auth\" setting: remove it there, and reload",
                 json_object_get_string(user));
@@ -177,7 +187,7 @@ static bool tell_fronts(const Arguments *a, const char *path) {
 }
 
 static bool change(const Arguments *a, const char *path, Tokens *tokens, json_object *out) {
-    bool adding = strcmp(a->operand, "add") == 0;
+    bool adding = strcmp(a->action, "add") == 0;
     AUTO_BUFFER Buffer text = {0};
     NewToken secret;
 
@@ -205,7 +215,7 @@ static bool change(const Arguments *a, const char *path, Tokens *tokens, json_ob
     } else if (!a->json)
         print_escaped("revoked %zu of %s's tokens",
                       jtree_length(jtree_member(out, "revoked", json_type_array)),
-                      a->user ?: "everyone");
+                      a->operands[0] ?: "everyone");
     return told;
 }
 
@@ -235,33 +245,69 @@ static bool work_on_file(const Arguments *a, bool may_have_none, json_object *ou
         return false;
     if (may_have_none && !has_any_chosen(a, &tokens))
         return tell_fronts(a, path);
-    if (strcmp(a->operand, "list") != 0)
+    if (strcmp(a->action, "list") != 0)
         return change(a, path, &tokens, out);
     list(a, &tokens, out);
     return true;
 }
 
-bool command_token(const Arguments *a, json_object *out) {
+static bool command_token(const Arguments *a, json_object *out) {
     bool ok = work_on_file(a, revokes_all(a), out);
 
     if (!revokes_all(a))
         return ok;
-    if (!people_revoke(a, config_of(a), out) || !ok)
+    if (!portal_revoke(a, a->operands[0], config_of(a), out) || !ok)
         return false;
-    if (a->all || jtree_member(out, "revoked", json_type_array) || jtree_get_int(out, "grants") > 0)
+    if (options.all || jtree_member(out, "revoked", json_type_array) ||
+        jtree_get_int(out, "grants") > 0)
         return true;
-    log_error(NO_SUCH_TOKEN, a->user);
+    log_error(NO_SUCH_TOKEN, a->operands[0]);
     return false;
 }
 
 bool token_revoke_all_of(const Arguments *a, const char *user) {
     AUTO_JTREE json_object *unused = json_object_new_object();
 
+    options.is_removal = true;
     return work_on_file(&(Arguments){.listen = a->listen,
                                      .state = a->state,
-                                     .operand = "revoke",
-                                     .user = user,
-                                     .is_removal = true,
-                                     .json = true},
+                                     .json = true,
+                                     .action = "revoke",
+                                     .operands = {(char *)user}},
                         true, unused);
 }
+
+static const char *check_revoke(const Arguments *a) {
+    if (options.all && (a->operands[0] || options.label || options.id))
+        return "--all stands alone after 'token revoke'";
+    return !options.all && !a->operands[0] ? "a user is missing after 'revoke'" : NULL;
+}
+
+static const CommandOption add_options[] = {
+    {"label", OPTION_TEXT, &options.label, "TEXT", "say what it is for"},
+    {"expires", OPTION_TEXT, &options.expires, "DURATION", "such as 12h or 90d (default: never)"},
+    {0},
+};
+
+static const CommandOption list_options[] = {
+    {"label", OPTION_TEXT, &options.label, "TEXT", "only the tokens with this label"},
+    {"id", OPTION_TEXT, &options.id, "ID", "only the token with this id"},
+    {0},
+};
+
+static const CommandOption revoke_options[] = {
+    {"label", OPTION_TEXT, &options.label, "TEXT", "only the tokens with this label"},
+    {"id", OPTION_TEXT, &options.id, "ID", "only the token with this id"},
+    {"all", OPTION_FLAG, &options.all, NULL, "everyone's tokens, and those of the portal"},
+    {0},
+};
+
+const Command token_commands[] = {
+    {"token", "add", "USER", 1, 1, TAKES_USUAL | TAKES_CONFIG, add_options,
+     .summary = "Make a token, and show it once", .operate = command_token},
+    {"token", "list", "[USER]", 0, 1, TAKES_USUAL | TAKES_CONFIG, list_options,
+     .summary = "List the tokens", .operate = command_token},
+    {"token", "revoke", "[USER]", 0, 1, TAKES_USUAL | TAKES_CONFIG, revoke_options,
+     .summary = "Revoke a user's tokens", .check = check_revoke, .operate = command_token},
+    {0},
+};

@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "cli/common/commands.h"
 #include "cli/common/instance.h"
 #include "cli/common/text-table.h"
 #include "lib/base/log.h"
@@ -117,7 +118,7 @@ static void print_tools(json_object *out) {
 }
 
 static bool approve(const Arguments *arguments, const Instance *instance, json_object *out) {
-    const char *server = arguments->more[0];
+    const char *server = arguments->operands[0];
     AUTO_FREE char *pool = instance_find_pool_of(instance, server);
     AUTO_JTREE json_object *request = control_request("approve");
     json_object *tools = jtree_add_array(out, "tools");
@@ -125,7 +126,7 @@ static bool approve(const Arguments *arguments, const Instance *instance, json_o
     if (!pool)
         return false;
     jtree_put_bytes(request, "server", slice_of(server));
-    jtree_put_bytes(request, "tool", slice_of(arguments->more[1]));
+    jtree_put_bytes(request, "tool", slice_of(arguments->operands[1]));
 
     ControlTarget target = instance_target(instance, pool);
     AUTO_JTREE json_object *reply = control_command(&target, request);
@@ -153,14 +154,14 @@ static bool list_all(const Instance *instance, json_object *out) {
     return complete;
 }
 
-bool command_tools(const Arguments *arguments, json_object *out) {
+static bool command_tools(const Arguments *arguments, json_object *out) {
     CLEANUP(instance_clear) Instance instance = {0};
-    const char *server = arguments->operand;
+    const char *server = arguments->action ?: arguments->operands[0];
     AUTO_FREE char *pool = NULL;
 
     if (!instance_find(arguments, &instance))
         return false;
-    if (arguments->more[0])
+    if (arguments->action && arguments->operands[0])
         return approve(arguments, &instance, out);
     if (server && !(pool = instance_find_pool_of(&instance, server)))
         return false;
@@ -173,3 +174,12 @@ bool command_tools(const Arguments *arguments, json_object *out) {
         print_tools(out);
     return complete;
 }
+
+const Command tools_commands[] = {
+    {"tools", NULL, "[SERVER]", 0, 1, TAKES_USUAL, NULL,
+     .summary = "List the tools, and what differs in those that are withheld",
+     .operate = command_tools},
+    {"tools", "approve", "SERVER [TOOL]", 0, 2, TAKES_USUAL, NULL,
+     .summary = "Trust the withheld tools of a server with \"pin\"", .operate = command_tools},
+    {0},
+};

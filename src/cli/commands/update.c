@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "cli/commands/tools.h"
+#include "cli/common/commands.h"
 #include "cli/common/instance.h"
 #include "cli/common/progress.h"
 #include "cli/common/text-table.h"
@@ -10,6 +11,12 @@
 #include "lib/control/pool-status.h"
 #include "lib/json/json-text.h"
 #include "lib/mcp/tool-difference.h"
+
+static struct {
+    const char *to;
+    char **env;
+    bool dry_run, approve;
+} options;
 
 /* Each definition as text, by the tool's name. */
 static json_object *index_tools(Slice tools) {
@@ -80,9 +87,9 @@ static bool switch_over(const Arguments *a, const ControlTarget *target, const c
                         json_object *reply, json_object *out) {
     AUTO_JTREE json_object *request = package_request("switch", server), *answer = NULL;
     int64_t n_withheld = jtree_get_int(reply, "withheld");
-    bool asks =
-        n_withheld > 0 && !a->approve && !a->json && isatty(STDIN_FILENO) && isatty(STDOUT_FILENO);
-    bool approves = a->approve || (asks && is_confirmed(server));
+    bool asks = n_withheld > 0 && !options.approve && !a->json && isatty(STDIN_FILENO) &&
+                isatty(STDOUT_FILENO);
+    bool approves = options.approve || (asks && is_confirmed(server));
 
     if (asks && !approves) {
         print_escaped("%s: stays at %s", server, jtree_get_string(reply, "from"));
@@ -110,9 +117,9 @@ static bool change_version(const Arguments *a, const ControlTarget *target, cons
                            bool is_rollback, json_object *out) {
     AUTO_JTREE json_object *request = package_request("update", server);
 
-    jtree_put_bytes(request, "version", slice_of(a->to));
+    jtree_put_bytes(request, "version", slice_of(options.to));
     jtree_put_bool(request, "rollback", is_rollback);
-    jtree_put_strv(request, "values", a->env);
+    jtree_put_strv(request, "values", options.env);
 
     AUTO_JTREE json_object *reply = progress_await(target, request);
     jtree_put_text(out, "server", slice_of(server));
@@ -142,19 +149,19 @@ static bool change_version(const Arguments *a, const ControlTarget *target, cons
                       jtree_get_string(reply, "from"), jtree_get_string(reply, "to"));
     if (!a->json)
         print_changes(server, reply, changes);
-    if (a->dry_run && !a->json && !is_up_to_date)
+    if (options.dry_run && !a->json && !is_up_to_date)
         print_escaped("%s: stays at %s, since this is a dry run", server,
                       jtree_get_string(reply, "from"));
     fflush(stdout);
-    return is_up_to_date || a->dry_run || switch_over(a, target, server, reply, out);
+    return is_up_to_date || options.dry_run || switch_over(a, target, server, reply, out);
 }
 
 static bool change_named(const Arguments *a, const Instance *instance, bool is_rollback,
                          json_object *out) {
-    AUTO_FREE char *pool = instance_find_pool_of(instance, a->operand);
+    AUTO_FREE char *pool = instance_find_pool_of(instance, a->operands[0]);
     ControlTarget target = instance_target(instance, pool);
 
-    return pool && change_version(a, &target, a->operand, is_rollback,
+    return pool && change_version(a, &target, a->operands[0], is_rollback,
                                   jtree_add_object(jtree_add_array(out, "servers"), NULL));
 }
 
@@ -188,15 +195,44 @@ static bool update_all(const Arguments *a, const Instance *instance, json_object
     return ok;
 }
 
-bool command_update(const Arguments *a, json_object *out) {
+static bool command_update(const Arguments *a, json_object *out) {
     CLEANUP(instance_clear) Instance instance = {0};
 
-    return instance_find(a, &instance) &&
-           (a->operand ? change_named(a, &instance, false, out) : update_all(a, &instance, out));
+    return instance_find(a, &instance) && (a->operands[0] ? change_named(a, &instance, false, out)
+                                                          : update_all(a, &instance, out));
 }
 
-bool command_rollback(const Arguments *a, json_object *out) {
+static bool command_rollback(const Arguments *a, json_object *out) {
     CLEANUP(instance_clear) Instance instance = {0};
 
     return instance_find(a, &instance) && change_named(a, &instance, true, out);
 }
+
+static const char *check_update(const Arguments *a) {
+    return !a->operands[0] && (options.to || options.env) ? "name a server to go with --to or --env"
+                                                          : NULL;
+}
+
+static const CommandOption update_options[] = {
+    {"to", OPTION_TEXT, &options.to, "VERSION", "take this version, and not the newest"},
+    {"dry-run", OPTION_FLAG, &options.dry_run, NULL, "show what would change, and do not switch"},
+    {"approve", OPTION_FLAG, &options.approve, NULL,
+     "with \"pin\", trust the tools of the new version"},
+    {"env", OPTION_ASSIGNMENTS, &options.env, "NAME=VALUE",
+     "a value for ${user.NAME}, for the probe alone"},
+    {0},
+};
+
+const Command update_commands[] = {
+    {"update", NULL, "[SERVER]", 0, 1, TAKES_USUAL, update_options,
+     .summary = "Install a later version, probe it, and switch to it",
+     .details = "It shows how the tools differ. With no SERVER, it does so for all.\n",
+     .check = check_update, .operate = command_update},
+    {0},
+};
+
+const Command rollback_commands[] = {
+    {"rollback", NULL, "SERVER", 1, 1, TAKES_USUAL, NULL,
+     .summary = "Go back to the version before", .operate = command_rollback},
+    {0},
+};

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "cli/check/network-check.h"
+#include "cli/common/commands.h"
 #include "cli/common/instance.h"
 #include "cli/common/relay-config.h"
 #include "cli/common/units.h"
@@ -84,8 +85,8 @@ static void print_pools_to_restart(void) {
     }
 }
 
-int command_post_upgrade(const Arguments *a) {
-    bool ok = upgrade_pool_files(a->config ?: PKGSYSCONFDIR, a->operand ?: PACKAGE_VERSION);
+static int command_post_upgrade(const Arguments *a) {
+    bool ok = upgrade_pool_files(a->config ?: PKGSYSCONFDIR, a->operands[0] ?: PACKAGE_VERSION);
 
     CLEANUP(relay_config_clear)
     RelayConfig relay = {.installed = !a->config && units_are_available(),
@@ -100,3 +101,11 @@ int command_post_upgrade(const Arguments *a) {
         print_pools_to_restart();
     return ok ? EXIT_SUCCESS : EXIT_FAILURE;
 }
+
+const Command post_upgrade_commands[] = {
+    {"post-upgrade", NULL, "[OLD_VERSION]", 0, 1, TAKES_CONFIG, NULL, .summary = NULL,
+     .details =
+         "It migrates the pool files, and prints the units of the pools that cannot run on.\n",
+     .run = command_post_upgrade},
+    {0},
+};

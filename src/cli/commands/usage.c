@@ -3,7 +3,7 @@
 #include <time.h>
 
 #include "cli/commands/usage.h"
-#include "cli/common/arguments.h"
+#include "cli/common/commands.h"
 #include "cli/common/instance.h"
 #include "cli/common/send-config.h"
 #include "cli/common/text-table.h"
@@ -12,6 +12,11 @@
 #include "lib/base/strv.h"
 #include "lib/config/settings.h"
 #include "lib/control/usage-csv.h"
+
+static struct {
+    const char *since, *by, *user;
+    bool csv;
+} options;
 
 #define ANSWER_TIME (100 * SECOND)
 
@@ -75,18 +80,18 @@ static void print_table(json_object *rows, char *const *keys) {
     text_table_print(&t);
 }
 
-bool command_usage(const Arguments *a, json_object *out) {
+static bool command_usage(const Arguments *a, json_object *out) {
     CLEANUP(instance_clear) Instance instance = {0};
     AUTO_JTREE json_object *request = control_request("usage");
     AUTO_STRV char **keys = NULL;
     AUTO_BUFFER Buffer csv = {0};
     usec_t age = 0;
 
-    if (a->since && (!duration_parse(a->since, &age) || age == 0)) {
+    if (options.since && (!duration_parse(options.since, &age) || age == 0)) {
         log_error("--since takes a time such as 12h or 30d");
         return false;
     }
-    if (!read_keys(a->by ?: "user,server,tool", &keys)) {
+    if (!read_keys(options.by ?: "user,server,tool", &keys)) {
         log_error("--by takes some of user, server and tool, with commas between");
         return false;
     }
@@ -97,7 +102,7 @@ bool command_usage(const Arguments *a, json_object *out) {
     ControlTarget target = telemetry_of(&instance);
     jtree_put_int(request, "since", age > 0 ? MAX(time(NULL) - (int64_t)(age / SECOND), 0) : 0);
     jtree_put_strv(request, "by", keys);
-    jtree_put_bytes(request, "user", slice_of(a->user));
+    jtree_put_bytes(request, "user", slice_of(options.user));
 
     AUTO_JTREE json_object *reply = control_command(&target, request);
     json_object *rows = jtree_member(reply, "usage", json_type_array);
@@ -109,10 +114,28 @@ bool command_usage(const Arguments *a, json_object *out) {
                     jtree_length(rows));
     jtree_put(out, "usage", json_object_get(rows));
     jtree_put_int(out, "retentionDays", jtree_get_int(reply, "retentionDays"));
-    if (a->csv) {
+    if (options.csv) {
         usage_csv_write(&csv, rows, keys);
         fputs(buffer_string(&csv), stdout);
     } else if (!a->json)
         print_table(rows, keys);
     return true;
 }
+
+static const char *check_usage(const Arguments *a) {
+    return options.csv && a->json ? "give either --json or '--csv'" : NULL;
+}
+
+static const CommandOption usage_options[] = {
+    {"since", OPTION_TEXT, &options.since, "DURATION", "how far back to go, such as 12h or 7d"},
+    {"by", OPTION_TEXT, &options.by, "KEYS", "what to group by (default: user,server,tool)"},
+    {"user", OPTION_TEXT, &options.user, "USER", "only this user's calls"},
+    {"csv", OPTION_FLAG, &options.csv, NULL, "print CSV"},
+    {0},
+};
+
+const Command usage_commands[] = {
+    {"usage", NULL, NULL, 0, 0, TAKES_USUAL, usage_options,
+     .summary = "Show calls, errors and time", .check = check_usage, .operate = command_usage},
+    {0},
+};

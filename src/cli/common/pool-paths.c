@@ -4,6 +4,7 @@
 
 #include "lib/base/path.h"
 #include "lib/base/strv.h"
+#include "lib/config/storage.h"
 #include "lib/config/tokens.h"
 
 /* Takes the path. */
@@ -34,6 +35,11 @@ static int add_option(char ***argv, const char *option, const char *dir, const c
     return path.failed ? -ENOMEM : strv_extend(argv, (char *[]){(char *)option, path.data, NULL});
 }
 
+static int add_storage(char ***argv, const char *option, StorageId id, const char *state,
+                       const PoolConfig *pool) {
+    return strv_push(argv, slice_of(option)) ?: push(argv, storage_path(id, state, pool->name));
+}
+
 static int hide(char ***argv, const char *path) {
     AUTO_BUFFER Buffer glob = {0};
 
@@ -42,7 +48,6 @@ static int hide(char ***argv, const char *path) {
     return glob.failed ? -ENOMEM : strv_extend(argv, (char *[]){"--hide", glob.data, NULL});
 }
 
-/* No pool's name has a dot, so these names are free in a folder for state. */
 int pool_paths_add(char ***argv, const RelayConfig *relay, const PoolConfig *pool,
                    const Workspace *workspace, const char *state) {
     AUTO_FREE char *lasting = realpath(state ?: workspace->path, NULL);
@@ -51,7 +56,7 @@ int pool_paths_add(char ***argv, const RelayConfig *relay, const PoolConfig *poo
     if (!lasting)
         return -errno;
 
-    int r = add_option(argv, "--data", lasting, RUN_DATA "/", pool->name) ?: add_option(argv, "--cache", lasting, RUN_CACHES "/", pool->name)
+    int r = add_storage(argv, "--data", STORAGE_SERVERS, lasting, pool) ?: add_storage(argv, "--cache", STORAGE_PACKAGES, lasting, pool)
         ?: add_option(argv, "--scratch", workspace->path, ".scratch", "") ?: hide(argv, lasting)
         /* The sockets of another run would do as well as ours. */
         ?: add_option(argv, "--hide", workspace_base(), WORKSPACE_PREFIX, "??????")
@@ -66,6 +71,6 @@ int pool_paths_add_packages(char ***argv, const PoolConfig *pool, const char *st
 
     if (!lasting)
         return -errno;
-    return add_option(argv, "--locks", lasting, RUN_DATA "/", pool->name)
-        ?: add_option(argv, "--installs", lasting, RUN_CACHES "/", pool->name) ?: hide(argv, lasting);
+    return add_storage(argv, "--locks", STORAGE_SERVERS, lasting, pool)
+        ?: add_storage(argv, "--installs", STORAGE_PACKAGES, lasting, pool) ?: hide(argv, lasting);
 }

@@ -5,10 +5,6 @@
 #include "cli/common/relay-config.h"
 #include "cli/common/workspace.h"
 
-/* Below a run's state. Each has a folder for each pool. */
-#define RUN_DATA ".servers"
-#define RUN_CACHES ".caches"
-
 /* Adds options for mcp-relay-pool. With no `state`, nothing outlasts the workspace. */
 int pool_paths_add(char ***argv, const RelayConfig *relay, const PoolConfig *pool,
                    const Workspace *workspace, const char *state);

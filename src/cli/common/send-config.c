@@ -8,6 +8,7 @@
 #include "lib/base/strv.h"
 #include "lib/config/dialect.h"
 #include "lib/config/pool-source.h"
+#include "lib/config/storage.h"
 #include "lib/config/tokens.h"
 #include "lib/contract/telemetry.h"
 #include "lib/control/control.h"
@@ -24,20 +25,20 @@ static bool was_taken(json_object *reply) {
     return owned;
 }
 
-static int open_pins(const PoolReload *h) {
-    AUTO_FREE char *path = path_join(h->pins, h->pool);
-    int fd = !path || (mkdir(h->pins, 0700) < 0 && errno != EEXIST)
+static int open_pins(const char *pool) {
+    const char *dir = storage_parts[STORAGE_PINS].of_service;
+    AUTO_FREE char *path = storage_path(STORAGE_PINS, NULL, pool);
+    int fd = !path || (mkdir(dir, 0700) < 0 && errno != EEXIST)
                  ? -1
                  : open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
 
-    return fd < 0 ? log_errno(-errno, "cannot open the approved tools in %s/%s", h->pins, h->pool)
-                  : fd;
+    return fd < 0 ? log_errno(-errno, "cannot open the approved tools in %s%s", dir, pool) : fd;
 }
 
 bool send_pool_config(const PoolReload *h) {
     AUTO_JTREE json_object *request = control_request("reload");
-    bool needs_pins = h->pins;
-    AUTO_CLOSE int pins = needs_pins ? open_pins(h) : -1;
+    bool needs_pins = h->needs_pins;
+    AUTO_CLOSE int pins = needs_pins ? open_pins(h->pool) : -1;
     ControlTarget target = {h->runtime, CONTROL_DIR, h->pool,
                             .descriptor = needs_pins ? &pins : NULL};
 

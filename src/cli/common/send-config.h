@@ -8,7 +8,7 @@ typedef struct PoolReload {
     bool checked;        /* the daemon need not repeat the warnings */
     bool has_neighbours; /* there are other pools */
     bool has_auth;
-    const char *pins; /* the folder of approvals, if the pool cannot open its own file there */
+    bool needs_pins; /* it is installed, and so cannot open its file of approved tools */
 } PoolReload;
 
 bool send_pool_config(const PoolReload *h);

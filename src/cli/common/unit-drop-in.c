@@ -6,6 +6,7 @@
 #include "cli/common/subprocess.h"
 #include "cli/common/units.h"
 #include "lib/base/path.h"
+#include "lib/config/storage.h"
 
 static const char drop_in[] =
 #include "sandbox-drop-in.inc"

@@ -13,10 +13,6 @@
 #define TELEMETRY_SOCKET_UNIT "mcp-relay-telemetry.socket"
 #define MAIN_UNIT "mcp-relay.service"
 
-/* Each has a folder for each pool, which its servers share unless they have a sandbox. */
-#define POOL_HOMES "/var/lib/mcp-relay"
-#define POOL_CACHES "/var/cache/mcp-relay"
-
 typedef struct UnitName {
     char text[320];
 } UnitName;

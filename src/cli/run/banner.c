@@ -4,6 +4,7 @@
 
 #include "lib/http/url.h"
 #include "lib/json/json-tree.h"
+#include "lib/json/json-writer.h"
 
 typedef struct Banner {
     const char *base;  /* of the URLs */
@@ -29,7 +30,7 @@ static void add_urls(Banner *b, const char *heading, const char *name, const cha
 static void add_entry(Banner *b, const char *key, const char *type, const char *name,
                       const char *path) {
     buffer_printf(&b->snippet, "%s\n    ", b->snippet.size > 0 ? "," : "");
-    json_write_string(&b->snippet, key);
+    jwrite_string(&b->snippet, key);
     buffer_printf(&b->snippet, ": { \"type\": \"%s\", \"url\": \"", type);
     write_url(&b->snippet, b, name, path);
     if (b->token)

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "connect/bridge/bridge-private.h"
+#include "connect/bridge/pool-channel.h"
 #include "lib/base/text.h"
 #include "lib/contract/connect.h"
 #include "lib/era/client-message.h"
@@ -15,7 +16,7 @@
 #include "lib/mcp/revision.h"
 
 /* Each takes a connection. */
-#define ASKS_MAX 1000
+#define CALLS_MAX 1000
 #define GROUPS_MAX 16
 
 typedef struct BridgeCall {
@@ -26,7 +27,8 @@ typedef struct BridgeCall {
     Call *call;
     unsigned n_sent;
     bool is_parked; /* it has had "input_required", and its id is no longer the client's */
-    bool is_taken_back, is_second_try, has_lost_state;
+    bool is_taken_back, is_second_try;
+    uint64_t arrival; /* see server_state_stamp() */
 } BridgeCall;
 
 /* An old server is told the capabilities in the handshake, so each set needs its own session. */
@@ -86,9 +88,10 @@ static void on_call_ended(void *bridge, Call *call, Outcome outcome, const char 
     b->has_worked |= !cause && backend_has_worked(call_backend(call));
     if (call_info(call)->method == METHOD_TOOL_CALL && !a->own_client && a->n_sent > 0 &&
         !a->is_taken_back) {
-        worker->has_run_tool = true;
-        /* Its error has said that the session is over. */
-        b->has_lost_state &= !cause || backend_is_current(call_backend(call));
+        if (backend_is_current(call_backend(call)))
+            server_state_step(&b->server_state, STATE_ON_CALL_ANSWERED);
+        else if (cause) /* which says that the session is over */
+            server_state_step(&b->server_state, STATE_ON_TOLD);
     }
     if (outcome == OUTCOME_TIMEOUT && !backend_has_worked(call_backend(call)))
         bridge_worker_fail(worker, cause);
@@ -108,9 +111,8 @@ static void leave_out_unusable_tools(void *bridge, const Call *call, Splice *rep
         !memmem(tools.data, tools.size, "x-mcp-header", strlen("x-mcp-header")))
         return;
 
-    Buffer *out = splice_replace(reply, tools);
-    size_t n = 0;
-    buffer_append_char(out, '[');
+    JsonWriter w = {splice_replace(reply, tools)};
+    jwrite(&w, J_BEGIN_ARRAY(NULL));
     for (Slice rest = jtext_items(tools), tool; (tool = jtext_take_token(&rest)).data;) {
         const char *fault = param_headers_fault_of_tool(tool);
 
@@ -119,10 +121,9 @@ static void leave_out_unusable_tools(void *bridge, const Call *call, Splice *rep
                         SLICE_ARGS(slice_head(jtext_find(tool, "name"), 128)), fault);
             continue;
         }
-        buffer_append(out, n++ > 0 ? SLICE(",") : SLICE_NONE);
-        buffer_append(out, tool);
+        jwrite(&w, J_RAW(NULL, tool));
     }
-    buffer_append_char(out, ']');
+    jwrite(&w, J_END_ARRAY);
 }
 
 const ClientOps bridge_client_ops = {on_answer, on_notify, on_ask, on_call_ended,
@@ -139,52 +140,54 @@ static bool take_back(Call *call) {
     if (!a || a->is_second_try || a->n_sent > 1 || a->is_parked)
         return false;
     a->is_taken_back = a->is_second_try = true;
-    a->has_lost_state = bridge_worker_of_call(call)->has_run_tool &&
-                        !translator_is_modern(translator_of_call(call));
+    if (!a->own_client && backend_is_current(call_backend(call)) &&
+        !translator_is_modern(translator_of_call(call)))
+        server_state_step(&a->bridge->server_state, STATE_ON_LOSS);
     call_fail(call, OUTCOME_CLOSED, "");
     return true;
 }
 
 static void on_session_lost(void *bridge, const BridgeWorker *worker) {
-    Rope warning =
-        rope_of(SLICE(JSONRPC_WARNING("The remote server has forgotten the session. Resource "
-                                      "updates will resume after your next request")),
-                NULL);
+    AUTO_BUFFER Buffer warning = {0};
     Bridge *b = bridge;
 
     log_limited("%s has forgotten the session; the next request begins another", b->server->origin);
-    b->has_lost_state |= worker->has_run_tool;
-    if (group_next_subscriber(backend_group(translator_backend(worker->translator)), NULL) ==
-        b->session)
-        console_write(&b->console, &warning);
+    if (backend_group(translator_backend(worker->translator)) == client_group(b->session))
+        server_state_step(&b->server_state, STATE_ON_LOSS);
+    jsonrpc_write_warning(&warning, "The remote server has forgotten the session. Resource updates "
+                                    "will resume after your next request");
+    if (!warning.failed &&
+        group_next_subscriber(backend_group(translator_backend(worker->translator)), NULL) ==
+            b->session)
+        console_write(&b->console, (Rope[]){rope_of(buffer_slice(&warning), NULL)});
 }
 
 /* Everyone may read a server's health, and a response's body was meant for one caller. */
-static void on_fault(void *bridge, const RemoteFailure *failure) {
-    Bridge *b = bridge;
-    AUTO_BUFFER Buffer text = {0};
+static void on_fault(void *bridge, const RemoteFailure *failure, const Call *call) {
+    const RemoteServer *server = ((Bridge *)bridge)->server;
+    AUTO_BUFFER Buffer cause = {0};
 
-    buffer_printf(&text, CONNECT_FAULT "%d", (int)failure->fault);
     if (failure->status > 0)
-        buffer_printf(&text, "%s: HTTP status %ld", b->server->origin, failure->status);
+        buffer_printf(&cause, "%s: HTTP status %ld", server->origin, failure->status);
     else
-        buffer_printf(&text, "%s", failure->cause);
-
-    Rope line = rope_of(buffer_slice(&text), NULL);
-    if (b->settings.is_entry && !text.failed)
-        console_write(&b->console, &line);
+        buffer_printf(&cause, "%s", failure->cause);
+    pool_channel_send(&(ConnectMessage){call ? jsonrpc_parse_own_id(call_info(call)->id) : 0,
+                                        CONNECT_FAULT, (uint8_t)failure->fault, server->wants_oauth,
+                                        buffer_slice(&cause)});
 }
 
 static void on_cannot_begin(void *bridge, const char *cause) {
     Bridge *b = bridge;
 
-    log_error("%s", cause);
     if (b->settings.is_entry && !b->has_worked) {
+        pool_channel_fail("%s", cause);
         b->status = EXIT_FAILURE;
         b->console.is_gone = true;
         task_run_this_turn(&b->cleanup);
-    } else
-        on_fault(b, &(RemoteFailure){.cause = "", .fault = REMOTE_FAULT_REFUSAL});
+    } else {
+        log_error("%s", cause);
+        on_fault(b, &(RemoteFailure){.cause = "", .fault = REMOTE_FAULT_REFUSAL}, NULL);
+    }
 }
 
 static void stateless_group_free(Bridge *b, StatelessGroup *s) {
@@ -242,7 +245,7 @@ static bool make_own_client(BridgeCall *a) {
     return client_keep_param_headers(a->own_client, SLICE(PARAM_HEADERS_NOT_KNOWN)) == 0;
 }
 
-static void ask_free(BridgeCall *a) {
+static void bridge_call_free(BridgeCall *a) {
     if (a->own_client)
         client_leave(a->own_client);
     client_free(&a->own_client);
@@ -252,9 +255,19 @@ static void ask_free(BridgeCall *a) {
     counted_free(a);
 }
 
-static void ask_answer(BridgeCall *a, int code, const char *text) {
+static void bridge_call_answer(BridgeCall *a, int code, const char *text) {
     bridge_answer(a->bridge, message_get(&a->request->message, FIELD_ID), code, text);
-    ask_free(a);
+    bridge_call_free(a);
+}
+
+static void refuse_for_lost_state(BridgeCall *a) {
+    Slice id = message_get(&a->request->message, FIELD_ID);
+    AUTO_BUFFER Buffer refusal = {0};
+
+    server_state_step(&a->bridge->server_state, STATE_ON_TOLD);
+    server_state_write_refusal(&refusal, id);
+    write_buffer(a->bridge, &refusal, id);
+    bridge_call_free(a);
 }
 
 static Translator *find_translator(Bridge *b, Group *g) {
@@ -266,7 +279,7 @@ static Translator *find_translator(Bridge *b, Group *g) {
     return translator_of_group(g);
 }
 
-static void ask_forward(BridgeCall *a) {
+static void bridge_call_forward(BridgeCall *a) {
     const Message *m = &a->request->message;
     Bridge *b = a->bridge;
     Client *client = a->own_client ?: b->session;
@@ -275,19 +288,18 @@ static void ask_forward(BridgeCall *a) {
 
     list_append(&b->calls, &a->node);
     if (own.text) {
-        ask_answer(a, own.code, own.text);
-    } else if (m->method == METHOD_TOOL_CALL && !a->own_client && b->settings.tells_of_loss &&
-               (a->has_lost_state || b->has_lost_state)) {
-        b->has_lost_state = false;
-        ask_answer(a, 0, STATE_LOST_RESULT);
+        bridge_call_answer(a, own.code, own.text);
+    } else if (!a->own_client && b->settings.tells_of_loss &&
+               server_state_refuses(&b->server_state, m, a->arrival)) {
+        refuse_for_lost_state(a);
     } else if ((t = find_translator(b, client_group(client))) && translator_congestion(t) > 0) {
-        ask_answer(a, JSONRPC_INTERNAL_ERROR,
-                   "Too much waits to be sent to the remote server (maxMessageSize)");
+        bridge_call_answer(a, JSONRPC_INTERNAL_ERROR,
+                           "Too much waits to be sent to the remote server (maxMessageSize)");
     } else if (!t || client_request_prepare(t, client, m) < 0 ||
-               !(a->call = call_new(translator_backend(t), client, m, SLICE_NONE, a))) {
-        ask_answer(a, JSONRPC_INTERNAL_ERROR, CALL_NO_MEMORY);
+               !(a->call = call_new(client, m, SLICE_NONE, a))) {
+        bridge_call_answer(a, JSONRPC_INTERNAL_ERROR, CALL_NO_MEMORY);
     } else
-        client_request_forward(a->call, m);
+        client_request_forward(t, a->call, m);
 }
 
 static bool is_stateless(const Message *m) {
@@ -329,7 +341,7 @@ static bool take_handshake(Bridge *b, const Message *initialize) {
     if (t && client_info(b->session)->is_initialized)
         bridge_worker_free(translator_owner(t),
                            "Connection closed: the client has begun a new session");
-    b->has_lost_state = false;
+    b->server_state = (ServerState){0};
     return client_keep_handshake(b->session, initialize);
 }
 
@@ -338,10 +350,10 @@ void bridge_call_begin(Bridge *b, const Message *m) {
 
     if (is_stateless(m) && take_stateless(b, m))
         return;
-    if (b->n_calls >= ASKS_MAX ||
+    if (b->n_calls >= CALLS_MAX ||
         buffer_memory_in_use() > shared_settings_memory_budget(&b->shared)) {
         bridge_answer(b, id, JSONRPC_INTERNAL_ERROR,
-                      b->n_calls >= ASKS_MAX
+                      b->n_calls >= CALLS_MAX
                           ? "Too many calls: 1000 are under way"
                           : "The relay holds too many large calls (maxMessageSize)");
         return;
@@ -353,17 +365,17 @@ void bridge_call_begin(Bridge *b, const Message *m) {
 
     BridgeCall *a = counted_malloc(sizeof *a);
     if (a) {
-        *a = (BridgeCall){b, .request = kept_message_new(m)};
+        *a = (BridgeCall){b, .request = kept_message_new(m), .arrival = server_state_stamp()};
         list_init(&a->node);
         b->n_calls++;
     }
     if (a && a->request && (!is_stateless(m) || make_own_client(a))) {
-        ask_forward(a);
+        bridge_call_forward(a);
         return;
     }
     bridge_answer(b, id, JSONRPC_INTERNAL_ERROR, CALL_NO_MEMORY);
     if (a)
-        ask_free(a);
+        bridge_call_free(a);
 }
 
 void bridge_call_cancel(Bridge *b, const Message *notification) {
@@ -380,7 +392,7 @@ void bridge_calls_collect(Bridge *b) {
 
         a->is_taken_back = false;
         a->n_sent = 0;
-        (is_made_anew ? ask_forward : ask_free)(a);
+        (is_made_anew ? bridge_call_forward : bridge_call_free)(a);
     }
 }
 

@@ -24,7 +24,7 @@ struct Bridge {
     List workers;
     List calls, ended_calls;
     size_t n_calls;
-    bool has_lost_state; /* and the client has yet to be told */
+    ServerState server_state; /* of `session` */
     bool has_worked, is_stopping;
     int status;
     Task cleanup;

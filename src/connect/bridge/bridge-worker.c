@@ -9,49 +9,49 @@
 
 #define SESSION_LOST "Connection closed: the remote server has forgotten the session"
 
-static Backend *backend_of(const BridgeWorker *i) {
-    return translator_backend(i->translator);
+static Backend *backend_of(const BridgeWorker *w) {
+    return translator_backend(w->translator);
 }
 
-void bridge_worker_free(BridgeWorker *i, const char *cause) {
-    if (i->translator)
-        translator_fail(i->translator, &(CloseReason){.message = cause});
-    translator_free(&i->translator);
-    remote_close(&i->remote);
-    task_cancel(&i->retirement);
-    list_remove(&i->node);
-    free(i->failure);
-    free(i);
+void bridge_worker_free(BridgeWorker *w, const char *cause) {
+    if (w->translator)
+        translator_fail(w->translator, &(CloseReason){.message = cause});
+    translator_free(&w->translator);
+    remote_close(&w->remote);
+    task_cancel(&w->retirement);
+    list_remove(&w->node);
+    free(w->failure);
+    free(w);
 }
 
-void bridge_worker_fail(BridgeWorker *i, const char *cause) {
-    i->failure = i->failure ?: strdup(cause);
-    task_run_this_turn(&i->retirement);
+void bridge_worker_fail(BridgeWorker *w, const char *cause) {
+    w->failure = w->failure ?: strdup(cause);
+    task_run_this_turn(&w->retirement);
 }
 
 static void on_retirement(Task *task) {
-    BridgeWorker *i = CONTAINER_OF(task, BridgeWorker, retirement);
+    BridgeWorker *w = CONTAINER_OF(task, BridgeWorker, retirement);
 
-    if (i->failure)
-        i->ops->cannot_begin(i->owner, i->failure);
-    if (i->failure || backend_count_calls(backend_of(i)) == 0)
-        bridge_worker_free(i, i->failure ?: SESSION_LOST);
+    if (w->failure)
+        w->ops->cannot_begin(w->owner, w->failure);
+    if (w->failure || backend_count_calls(backend_of(w)) == 0)
+        bridge_worker_free(w, w->failure ?: SESSION_LOST);
 }
 
-static void retire(BridgeWorker *i) {
-    if (backend_is_current(backend_of(i)))
-        translator_retire(i->translator, SESSION_LOST);
+static void retire(BridgeWorker *w) {
+    if (backend_is_current(backend_of(w)))
+        translator_retire(w->translator, SESSION_LOST);
 }
 
 static void on_line(void *worker, LineKind kind, LineReader *line) {
-    BridgeWorker *i = worker;
+    BridgeWorker *w = worker;
 
-    if (!i->failure)
-        translator_take_line(i->translator, kind, line);
+    if (!w->failure)
+        translator_take_line(w->translator, kind, line);
 }
 
 /* For a request of the translator's own. */
-static void answer_with_error(BridgeWorker *i, uint64_t id, const char *cause) {
+static void answer_with_error(BridgeWorker *w, uint64_t id, const char *cause) {
     CLEANUP(line_reader_clear) LineReader line;
     AUTO_BUFFER Buffer error = {0};
     Decimal digits;
@@ -59,39 +59,39 @@ static void answer_with_error(BridgeWorker *i, uint64_t id, const char *cause) {
     line_reader_init(&line);
     jsonrpc_write_error(&error, decimal_format(&digits, id), JSONRPC_SERVER_ERROR, cause);
     line_reader_feed_all(&line, buffer_slice(&error), error.size);
-    on_line(i, line_reader_finish(&line, error.size), &line);
+    on_line(w, line_reader_finish(&line, error.size), &line);
 }
 
 static void on_failed(void *worker, uint64_t id, const RemoteFailure *failure) {
-    BridgeWorker *i = worker;
-    Call *call = call_find_in_backend(backend_of(i), id);
+    BridgeWorker *w = worker;
+    Call *call = call_find_in_backend(backend_of(w), id);
 
     if (failure->fault != REMOTE_FAULT_NONE)
-        i->ops->fault(i->owner, failure);
-    if (failure->is_handshake && !backend_has_worked(backend_of(i)))
-        bridge_worker_fail(i, failure->cause);
+        w->ops->fault(w->owner, failure, failure->is_handshake ? NULL : call);
+    if (failure->is_handshake && !backend_has_worked(backend_of(w)))
+        bridge_worker_fail(w, failure->cause);
     else if (!call)
-        answer_with_error(i, id, failure->cause);
-    else if (failure->may_resend && i->ops->take_back(call))
-        retire(i);
+        answer_with_error(w, id, failure->cause);
+    else if (failure->may_resend && w->ops->take_back(call))
+        retire(w);
     else if (call_state(call) != CALL_TASK)
         call_fail(call, OUTCOME_CLOSED, failure->cause);
 }
 
 static void on_session_lost(void *worker) {
-    BridgeWorker *i = worker;
+    BridgeWorker *w = worker;
 
-    if (backend_is_current(backend_of(i)))
-        i->ops->session_lost(i->owner, i);
-    retire(i);
+    if (backend_is_current(backend_of(w)))
+        w->ops->session_lost(w->owner, w);
+    retire(w);
 }
 
 static void write_line(void *worker, const Rope *line, const Call *call) {
-    BridgeWorker *i = worker;
+    BridgeWorker *w = worker;
 
-    remote_write(i->remote, line, translator_is_modern(i->translator));
+    remote_write(w->remote, line, translator_is_modern(w->translator));
     if (call)
-        i->ops->sent(call);
+        w->ops->sent(call);
 }
 
 static size_t count_unsent(void *worker) {
@@ -99,11 +99,11 @@ static size_t count_unsent(void *worker) {
 }
 
 static void on_touched(void *worker) {
-    BridgeWorker *i = worker;
+    BridgeWorker *w = worker;
 
-    translator_note_touched(i->translator);
-    if (!backend_is_current(backend_of(i)))
-        task_run_this_turn(&i->retirement);
+    translator_note_touched(w->translator);
+    if (!backend_is_current(backend_of(w)))
+        task_run_this_turn(&w->retirement);
 }
 
 static void on_works(void *worker) {
@@ -145,19 +145,19 @@ BridgeWorker *bridge_worker_new(List *all, Upstream *u, Group *g, RemoteServer *
         .refused = on_refused,
         .dropped = on_dropped,
     };
-    BridgeWorker *i = malloc(sizeof *i);
+    BridgeWorker *w = malloc(sizeof *w);
 
-    if (!i)
+    if (!w)
         return NULL;
-    *i = (BridgeWorker){.ops = ops, .owner = owner, .origin = server->origin};
-    list_init(&i->node);
-    task_init(&i->retirement, on_retirement);
-    if (!(i->remote = remote_new(server, &remote_ops, i)) ||
-        !(i->translator = translator_new(u, g, &translator_ops, i))) {
-        bridge_worker_free(i, NULL);
+    *w = (BridgeWorker){.ops = ops, .owner = owner, .origin = server->origin};
+    list_init(&w->node);
+    task_init(&w->retirement, on_retirement);
+    if (!(w->remote = remote_new(server, &remote_ops, w)) ||
+        !(w->translator = translator_new(u, g, &translator_ops, w))) {
+        bridge_worker_free(w, NULL);
         return NULL;
     }
-    translator_watch_tools_if_modern(i->translator);
-    list_append(all, &i->node);
-    return i;
+    translator_watch_tools_if_modern(w->translator);
+    list_append(all, &w->node);
+    return w;
 }

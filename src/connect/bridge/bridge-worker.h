@@ -19,8 +19,9 @@ typedef struct BridgeWorkerOps {
     /* No handshake has come about. Its calls get the error next. */
     void (*cannot_begin)(void *owner, const char *cause);
 
-    /* A request has failed in a way that tells of the server. It gets the error next. */
-    void (*fault)(void *owner, const RemoteFailure *failure);
+    /* A request has failed in a way that tells of the server. Its call, if it is given, gets the
+     * error next. */
+    void (*fault)(void *owner, const RemoteFailure *failure, const Call *call);
 } BridgeWorkerOps;
 
 struct BridgeWorker {
@@ -30,7 +31,6 @@ struct BridgeWorker {
     Translator *translator;
     Remote *remote;
     const char *origin;
-    bool has_run_tool; /* its owner's to set */
     Task retirement;
     char *failure;
 };

@@ -2,6 +2,7 @@
 #include <errno.h>
 
 #include "connect/bridge/bridge-private.h"
+#include "connect/bridge/pool-channel.h"
 #include "lib/backend/server-request.h"
 #include "lib/contract/connect.h"
 #include "lib/era/client-message.h"
@@ -44,23 +45,24 @@ static void refuse_too_large(Bridge *b, LineReader *line) {
 }
 
 static void ask_for_token(void *bridge) {
-    Rope line = rope_of(SLICE(CONNECT_TOKEN_REFUSED), NULL);
+    pool_channel_send(&(ConnectMessage){.event = CONNECT_TOKEN_REFUSED});
+}
 
-    console_write(&((Bridge *)bridge)->console, &line);
+static void take_token(void *bridge, Slice token) {
+    login_supply(((Bridge *)bridge)->server->login, token);
 }
 
 static void on_line(Console *c, LineKind kind, LineReader *line) {
     const Envelope *e = &line->envelope;
     Bridge *b = bridge_of(c);
     const char *fault;
-    Slice text = line_reader_text(line);
 
     if (b->is_stopping)
         return;
+    /* A token that was sent before this line is the one to use for it. */
+    pool_channel_read();
     if (kind == LINE_TOO_LARGE) {
         refuse_too_large(b, line);
-    } else if (b->settings.portal_token && slice_eat(&text, SLICE(CONNECT_NEW_TOKEN))) {
-        login_supply(b->server->login, text);
     } else if (kind == LINE_TEXT) {
         bridge_answer(b, SLICE_NONE, JSONRPC_PARSE_ERROR, "Parse error: the line is not JSON");
     } else if ((fault = envelope_client_fault(e))) {
@@ -79,14 +81,14 @@ static void on_console_changed(Console *c) {
         task_run_this_turn(&bridge_of(c)->cleanup);
 }
 
-static void end_instances(Bridge *b) {
+static void end_workers(Bridge *b) {
     for (BridgeWorker *i; (i = LIST_FIRST(&b->workers, BridgeWorker, node));)
         bridge_worker_free(i, STOPPED);
 }
 
 void bridge_stop(Bridge *b) {
     b->is_stopping = true;
-    end_instances(b);
+    end_workers(b);
     transfers_pause(false);
     task_run_this_turn(&b->cleanup);
 }
@@ -140,6 +142,8 @@ int bridge_new(RemoteServer *server, const BridgeSettings *settings, Bridge **br
     if (settings->portal_token &&
         !(server->login = login_new_supplied(settings->portal_token, ask_for_token, b)))
         return -ENOMEM;
+    if (settings->portal_token && (r = pool_channel_watch(take_token, b)) < 0)
+        return r;
     upstream_set_eras(b->upstream, (Eras){ERA_UNKNOWN, ERA_UNKNOWN});
     upstream_configure(b->upstream, &(BackendSettings){.request_timeout = settings->timeout,
                                                        .client_roots = true});
@@ -158,7 +162,7 @@ void bridge_free(Bridge **bridge) {
     if (!b)
         return;
     b->is_stopping = true;
-    end_instances(b);
+    end_workers(b);
     bridge_calls_collect(b);
     bridge_free_groups(b);
     if (group)
@@ -167,6 +171,7 @@ void bridge_free(Bridge **bridge) {
     group_free(&group);
     upstream_free(&b->upstream);
     console_close(&b->console);
+    pool_channel_unwatch();
     task_cancel(&b->cleanup);
     alarm_clear(&b->last_wait);
     free(b);

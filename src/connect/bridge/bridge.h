@@ -9,8 +9,8 @@ typedef struct BridgeSettings {
     usec_t timeout;     /* for a call with no sign of life; 0 for none */
     bool tells_of_loss; /* the first tool call after a session with state is lost says so, and is
                            not run */
-    bool is_entry; /* of a pool: it exits on a failed start as a process would, and tells of faults
-                    */
+    bool is_entry;      /* of a pool: it exits on a failed start, as a server would
+                         */
     const char *portal_token; /* see CONNECT_TOKEN; NULL for none */
 } BridgeSettings;
 

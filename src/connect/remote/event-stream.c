@@ -78,14 +78,15 @@ static void lose_stream(Remote *r, const char *problem) {
 
 static void take_endpoint(Remote *r, Slice text) {
     AUTO_FREE char *reference = slice_dup(slice_trim(text));
-    AUTO_FREE char *url =
-        reference && text_is_printable(text) ? url_resolve(r->events.request.url, reference) : NULL;
+    AUTO_FREE char *url = reference && text_is_printable(text)
+                              ? target_resolve(r->events.request.url, reference)
+                              : NULL;
     AUTO_BUFFER Buffer problem = {0};
 
     if (r->events.state != EVENT_STREAM_SEEKING) {
         if (r->endpoint && !slice_is(slice_of(url), r->endpoint))
             lose_stream(r, NULL);
-    } else if (url && url_is_same_origin(url, r->server->url)) {
+    } else if (url && target_is_same_origin(url, r->server->url)) {
         r->endpoint = TAKE_PTR(url);
         r->server->speaks_http_sse = true;
         r->events.state = EVENT_STREAM_ON;

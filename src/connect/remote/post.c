@@ -11,14 +11,14 @@
 #include "lib/mcp/revision.h"
 
 /* For a message that expects no answer, to be accepted. */
-#define TELLING_TIME (30 * SECOND)
+#define NOTIFICATION_TIMEOUT (30 * SECOND)
 
 /* A stream that ends by itself after its answer leaves its connection for the next request. */
 #define LINGER_TIME SECOND
 
 #define RESUME_FIRST (50 * MSEC)
 #define RESUME_MAX (2 * SECOND)
-#define VAIN_RESUMPTIONS_MAX 8
+#define FAILED_RESUMPTIONS_MAX 8
 
 static RemotePost *remote_post_of(RemoteRequest *request) {
     return CONTAINER_OF(request, RemotePost, request);
@@ -43,12 +43,12 @@ static void lift_barrier(RemotePost *p) {
 void remote_post_finish(RemotePost *p) {
     Remote *r = p->remote;
 
-    if (p->is_finished)
+    if (p->state == POST_FINISHED)
         return;
-    p->is_finished = true;
-    r->backlog -= p->is_sent ? 0 : size_of(p);
+    r->backlog -= p->state == POST_WAITING ? size_of(p) : 0;
     r->n_notifications -= p->id == 0;
-    r->n_notifications_in_flight -= p->id == 0 && p->is_sent;
+    r->n_notifications_in_flight -= p->id == 0 && p->state != POST_WAITING;
+    p->state = POST_FINISHED;
     remote_request_stop(&p->request);
     if (p->alarm.set)
         alarm_cancel(&p->alarm);
@@ -59,7 +59,7 @@ void remote_post_finish(RemotePost *p) {
 
 void remote_post_fail(RemotePost *p, const char *cause, bool may_resend) {
     Remote *r = p->remote;
-    bool is_awaited = p->id != 0 && !p->is_answered && !p->is_finished;
+    bool is_awaited = p->id != 0 && p->state < POST_ANSWERED;
 
     remote_post_finish(p);
     if (is_awaited && r->ops)
@@ -82,7 +82,7 @@ void remote_post_take_back(RemotePost *p) {
     Remote *r = p->remote;
 
     remote_request_stop(&p->request);
-    p->is_sent = p->is_accepted = false;
+    p->state = POST_WAITING;
     r->backlog += size_of(p);
     list_remove(&p->node);
     list_append(r->waiting.next, &p->node);
@@ -93,7 +93,7 @@ static void resume(RemotePost *p) {
     Remote *r = p->remote;
     AUTO_STRV char **headers = NULL;
 
-    p->is_resuming = true;
+    p->state = POST_RESUMING;
     p->n_failed_resumptions++;
     if (strv_push(&headers, SLICE("Accept: text/event-stream")) < 0 ||
         remote_add_headers(r, buffer_slice(&p->request.sse.last_id), &headers) < 0)
@@ -107,7 +107,7 @@ static void resume(RemotePost *p) {
 static void on_alarm(Alarm *alarm) {
     RemotePost *p = CONTAINER_OF(alarm, RemotePost, alarm);
 
-    (p->is_answered ? remote_post_finish : resume)(p);
+    (p->state == POST_ANSWERED ? remote_post_finish : resume)(p);
 }
 
 static bool set_alarm(RemotePost *p, usec_t delay) {
@@ -128,10 +128,11 @@ void remote_post_note_answer(RemotePost *p, const Message *reply) {
     }
     if (p->message.method == METHOD_TOOLS_LIST && p->is_modern)
         param_rules_learn(&r->server->param_rules, message_get(reply, FIELD_RESULT));
-    p->is_answered = true;
+    bool was_resuming = p->state == POST_RESUMING;
+    p->state = POST_ANSWERED;
     table_remove(&r->by_id, &p->entry);
     lift_barrier(p);
-    if (p->is_resuming || !remote_request_is_running(&p->request) ||
+    if (was_resuming || !remote_request_is_running(&p->request) ||
         (!p->request.transfer.is_done && !set_alarm(p, LINGER_TIME)))
         remote_post_finish(p);
 }
@@ -143,7 +144,7 @@ static void on_accepted(RemoteRequest *request) {
                          ? remote_request_header(request, "Mcp-Session-Id")
                          : NULL;
 
-    p->is_accepted = true;
+    p->state = MAX(p->state, POST_ACCEPTED);
     if (id && *id && !r->session_id && text_is_printable(slice_of(id)))
         r->session_id = strdup(id);
     /* A server that names a pause means to be polled, for as long as the call takes. */
@@ -251,7 +252,7 @@ static void fail_for_good(RemotePost *p, const RemoteRequestEnd *end) {
 }
 
 /* A 400 with a call's own id is that call's answer: the server has read it, and may have run it. */
-static void on_doubtful_refusal(RemotePost *p, const RemoteRequestEnd *end) {
+static void on_possible_session_loss(RemotePost *p, const RemoteRequestEnd *end) {
     Remote *r = p->remote;
     bool is_named = is_reply(p, end);
 
@@ -274,9 +275,9 @@ static void on_refused(RemotePost *p, const RemoteRequestEnd *end) {
     Remote *r = p->remote;
 
     if (may_show_lost_session(p, end)) {
-        on_doubtful_refusal(p, end);
-    } else if (p->is_modern && p->id != 0 && offers_our_version(end) && !p->has_retried) {
-        p->has_retried = true;
+        on_possible_session_loss(p, end);
+    } else if (p->is_modern && p->id != 0 && offers_our_version(end) &&
+               p->n_version_retries++ == 0) {
         remote_post_take_back(p);
     } else if (end->status == 400 && error_code(end) == JSONRPC_HEADER_MISMATCH && p->is_modern &&
                p->message.method == METHOD_TOOL_CALL) {
@@ -296,7 +297,7 @@ static void on_refused(RemotePost *p, const RemoteRequestEnd *end) {
 
 static bool can_resume(const RemotePost *p, const RemoteRequestEnd *end) {
     return !p->is_modern && !p->remote->endpoint && p->request.sse.last_id.size > 0 &&
-           !end->is_too_large && p->n_failed_resumptions < VAIN_RESUMPTIONS_MAX &&
+           !end->is_too_large && p->n_failed_resumptions < FAILED_RESUMPTIONS_MAX &&
            (p->request.is_stream || end->status == 0 || end->status == 409 || end->status == 429 ||
             end->status >= 500);
 }
@@ -304,6 +305,7 @@ static bool can_resume(const RemotePost *p, const RemoteRequestEnd *end) {
 /* The server has taken the request, and so it is never sent again. */
 static void on_unanswered(RemotePost *p, const RemoteRequestEnd *end) {
     Remote *r = p->remote;
+    bool is_stream = p->request.is_stream || p->state == POST_RESUMING;
     AUTO_BUFFER Buffer cause = {0};
 
     /* Its answer is to come on the GET. */
@@ -314,26 +316,26 @@ static void on_unanswered(RemotePost *p, const RemoteRequestEnd *end) {
     if (can_resume(p, end) &&
         set_alarm(p, p->request.sse.retry ?: backoff_next(&p->pause, RESUME_FIRST, RESUME_MAX)))
         return;
-    if (end->problem && (end->is_too_large || (!p->is_resuming && !p->request.is_stream)))
+    if (end->problem && (end->is_too_large || !is_stream))
         buffer_printf(&cause, "%s", end->problem);
-    else if (is_handshake(p) && !p->request.is_stream && !p->is_resuming)
+    else if (is_handshake(p) && !is_stream)
         buffer_printf(&cause,
                       "%s: it has sent no answer to the handshake, and may be no MCP server",
                       r->server->origin);
     else
-        buffer_printf(
-            &cause, "%s: its %s has ended early, with no answer, and the call may have run%s%s",
-            r->server->origin, p->request.is_stream || p->is_resuming ? "stream" : "response",
-            end->problem ? "; " : "", end->problem ?: "");
+        buffer_printf(&cause,
+                      "%s: its %s has ended early, with no answer, and the call may have run%s%s",
+                      r->server->origin, is_stream ? "stream" : "response",
+                      end->problem ? "; " : "", end->problem ?: "");
     remote_post_fail(p, buffer_string(&cause), false);
 }
 
 static void on_ended(RemoteRequest *request, const RemoteRequestEnd *end) {
     RemotePost *p = remote_post_of(request);
 
-    if (p->is_answered || (p->id == 0 && p->is_accepted))
+    if (p->state == POST_ANSWERED || (p->id == 0 && p->state == POST_ACCEPTED))
         remote_post_finish(p);
-    else if (p->is_accepted)
+    else if (p->state >= POST_ACCEPTED)
         on_unanswered(p, end);
     else
         on_refused(p, end);
@@ -387,7 +389,7 @@ void remote_post_send(RemotePost *p) {
     /* The next turn of the pump tries again. */
     if (add_headers(p, &headers) < 0)
         return;
-    p->is_sent = true;
+    p->state = POST_SENT;
     r->backlog -= size_of(p);
     r->n_notifications_in_flight += p->id == 0;
     list_append(&r->sent, &p->node);
@@ -395,8 +397,8 @@ void remote_post_send(RemotePost *p) {
         r->barrier = p;
     remote_request_start(
         &p->request,
-        &(RemoteRequestSpec){"POST", r->endpoint && !p->is_modern ? r->endpoint : r->server->url,
-                             headers, message_get(&p->message, FIELD_WHOLE),
-                             .timeout = p->id == 0 ? TELLING_TIME : 0, .may_repeat = may_repeat(p),
-                             .is_awaited = p->id != 0 || method == METHOD_INITIALIZED});
+        &(RemoteRequestSpec){
+            "POST", r->endpoint && !p->is_modern ? r->endpoint : r->server->url, headers,
+            message_get(&p->message, FIELD_WHOLE), .timeout = p->id == 0 ? NOTIFICATION_TIMEOUT : 0,
+            .may_repeat = may_repeat(p), .is_awaited = p->id != 0 || method == METHOD_INITIALIZED});
 }

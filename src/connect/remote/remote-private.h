@@ -7,6 +7,16 @@
 #include "lib/base/table.h"
 #include "lib/base/timer.h"
 
+/* In the order in which they follow each other. Only remote_post_take_back() goes back. */
+typedef enum RemotePostState {
+    POST_WAITING,
+    POST_SENT,
+    POST_ACCEPTED, /* the server has taken it, so it is never sent again */
+    POST_RESUMING, /* its stream has ended early, and a GET goes on with that */
+    POST_ANSWERED, /* its stream may yet end by itself, which keeps the connection */
+    POST_FINISHED,
+} RemotePostState;
+
 /* One message to the server, until it is accepted or, if it is a request, answered. */
 typedef struct RemotePost {
     Remote *remote;
@@ -16,7 +26,8 @@ typedef struct RemotePost {
     Message message;
     uint64_t id; /* 0 unless it is a request */
     bool is_modern;
-    bool is_sent, is_accepted, is_answered, is_finished, is_resuming, has_retried;
+    RemotePostState state;
+    unsigned n_version_retries;
 
     RemoteRequest request;
     Alarm alarm; /* made when it is first needed: to resume, or to stop waiting for the end */

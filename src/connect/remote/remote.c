@@ -6,9 +6,9 @@
 #include "lib/mcp/jsonrpc.h"
 
 /* At once, of the messages that expect no answer. */
-#define TELLING_MAX 8
+#define NOTIFICATIONS_MAX 8
 
-#define FAREWELL_TIME (1500 * MSEC)
+#define DELETE_TIMEOUT (1500 * MSEC)
 
 static size_t n_closing;
 
@@ -42,7 +42,7 @@ void remote_take_line(Remote *r, LineKind kind, LineReader *line) {
         RemotePost *p =
             m.kind == MESSAGE_RESPONSE ? find_request(r, message_get(&m, FIELD_ID)) : NULL;
 
-        if (p && p->is_sent)
+        if (p && p->state != POST_WAITING)
             remote_post_note_answer(p, &m);
     }
     if (r->ops)
@@ -87,14 +87,14 @@ static bool must_wait(const Remote *r, const RemotePost *p) {
     /* A server may ask something before it answers the handshake. */
     return r->events.state == EVENT_STREAM_SEEKING || remote_request_is_running(&r->check) ||
            (r->barrier && p->message.kind != MESSAGE_RESPONSE) ||
-           (p->id == 0 && r->n_notifications_in_flight >= TELLING_MAX);
+           (p->id == 0 && r->n_notifications_in_flight >= NOTIFICATIONS_MAX);
 }
 
 /* What has been accepted waits for an answer that was to come on the GET. */
 static RemotePost *find_stranded(Remote *r) {
     LIST_FOREACH(RemotePost, p, &r->sent, node)
-        if (p->is_accepted && !p->is_answered && !remote_request_is_running(&p->request) &&
-            !p->alarm.set)
+        if ((p->state == POST_ACCEPTED || p->state == POST_RESUMING) &&
+            !remote_request_is_running(&p->request) && !p->alarm.set)
             return p;
     return NULL;
 }
@@ -114,7 +114,7 @@ static void pump(Task *task) {
 
     for (RemotePost *p;
          r->loss && (p = find_stranded(r) ?: LIST_FIRST(&r->waiting, RemotePost, node));)
-        remote_post_fail(p, r->loss, !p->is_sent);
+        remote_post_fail(p, r->loss, p->state == POST_WAITING);
     for (RemotePost *p; r->events.state == EVENT_STREAM_OFF && (p = find_stranded(r));)
         fail_stranded(p);
     LIST_FOREACH(RemotePost, p, &r->waiting, node) {
@@ -133,17 +133,17 @@ static void pump(Task *task) {
     }
 }
 
-static void farewell_on_accepted(RemoteRequest *request) {
+static void delete_on_accepted(RemoteRequest *request) {
     remote_request_stop(request);
     task_run_this_turn(&CONTAINER_OF(request, Remote, delete_request)->pump);
 }
 
-static void farewell_on_ended(RemoteRequest *request, const RemoteRequestEnd *end) {
-    farewell_on_accepted(request);
+static void delete_on_ended(RemoteRequest *request, const RemoteRequestEnd *end) {
+    delete_on_accepted(request);
 }
 
 Remote *remote_new(RemoteServer *server, const RemoteOps *ops, void *owner) {
-    static const RemoteRequestOps farewell_ops = {farewell_on_accepted, NULL, farewell_on_ended};
+    static const RemoteRequestOps delete_ops = {delete_on_accepted, NULL, delete_on_ended};
     Remote *r = malloc(sizeof *r);
 
     if (!r)
@@ -153,7 +153,7 @@ Remote *remote_new(RemoteServer *server, const RemoteOps *ops, void *owner) {
     list_init(&r->sent);
     list_init(&r->finished);
     task_init(&r->pump, pump);
-    remote_request_init(&r->delete_request, server, &farewell_ops);
+    remote_request_init(&r->delete_request, server, &delete_ops);
     session_check_init(r);
     if (event_stream_init(r) < 0)
         remote_free(TAKE_PTR(r));
@@ -177,7 +177,7 @@ void remote_close(Remote **remote) {
     if (r->session_id && !r->loss && remote_add_headers(r, SLICE_NONE, &headers) == 0)
         remote_request_start(&r->delete_request,
                              &(RemoteRequestSpec){"DELETE", r->server->url, headers,
-                                                  .timeout = FAREWELL_TIME, .may_repeat = true});
+                                                  .timeout = DELETE_TIMEOUT, .may_repeat = true});
     task_run_this_turn(&r->pump);
 }
 
@@ -190,7 +190,7 @@ void remote_write(Remote *r, const Rope *line, bool is_modern) {
 
     RemotePost *cancelled = find_request(r, message_get(&p->message, FIELD_REQUEST_ID));
     /* Under 2026-07-28, to hang up is to cancel. */
-    if (is_modern || (cancelled && !cancelled->is_sent))
+    if (is_modern || (cancelled && cancelled->state == POST_WAITING))
         remote_post_finish(p);
     if (cancelled)
         remote_post_finish(cancelled);

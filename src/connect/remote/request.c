@@ -135,8 +135,8 @@ static bool follow_redirection(RemoteRequest *r) {
 
     /* After 303 the request has been acted on. */
     if (!location || (r->spec.body.data && easy_status(&r->transfer.easy) == 303) ||
-        !url_is_same_origin(location, r->server->url) || r->n_redirections++ == REDIRECTIONS_MAX ||
-        !(url = strdup(location)))
+        !target_is_same_origin(location, r->server->url) ||
+        r->n_redirections++ == REDIRECTIONS_MAX || !(url = strdup(location)))
         return false;
     free(r->url);
     r->url = url;
@@ -206,11 +206,12 @@ static void finish_refused(RemoteRequest *r, LineKind kind) {
     if (easy_status(&r->transfer.easy) == 401 && !r->server->login &&
         !remote_server_has_fixed_credentials(r->server) &&
         remote_request_header(r, "WWW-Authenticate") &&
-        strcasestr(remote_request_header(r, "WWW-Authenticate"), "Bearer"))
+        strcasestr(remote_request_header(r, "WWW-Authenticate"), "Bearer")) {
+        r->server->wants_oauth = true;
         buffer_printf(&cause,
                       "HTTP status 401: it needs a login (unauthorized). For OAuth, turn the "
-                      "portal on and " CONNECT_WANTS_OAUTH "; for a key, add headers");
-    else
+                      "portal on and add \"oauth\": true to its entry; for a key, add headers");
+    } else
         status_explain(&cause, &r->transfer.easy, kind, &r->sse.data);
     finish(r,
            (RemoteRequestEnd){

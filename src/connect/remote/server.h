@@ -16,6 +16,7 @@ typedef struct RemoteServer {
     char *dpop_nonce;
     ParamRules param_rules;
     bool speaks_http_sse;
+    bool wants_oauth; /* it has asked for a bearer token, and we have none */
 } RemoteServer;
 
 /* A header that the transport sets itself is left out. */

@@ -7,7 +7,6 @@
 #include "lib/mcp/jsonrpc.h"
 
 #define CHECK_TIME (10 * SECOND)
-#define PING "{\"jsonrpc\":\"2.0\",\"id\":0,\"method\":\"ping\"}"
 
 static RemotePost *find_refused(Remote *r) {
     LIST_FOREACH(RemotePost, p, &r->sent, node)
@@ -55,5 +54,5 @@ void session_check_begin(Remote *r) {
     else
         remote_request_start(&r->check,
                              &(RemoteRequestSpec){"POST", r->endpoint ?: r->server->url, headers,
-                                                  SLICE(PING), CHECK_TIME, .may_repeat = true});
+                                                  JSONRPC_PING, CHECK_TIME, .may_repeat = true});
 }

@@ -30,9 +30,9 @@ static void fail_for_stop(HttpRequest *http) {
     const McpRequest *r = http_request_userdata(http);
 
     if (r && r->exchange)
-        pool_exchange_fail(r->exchange, FRONT_STOPPING);
+        pool_exchange_fail(r->exchange, RELAY_STOPPING);
     else
-        http_request_refuse(http, HTTP_UNAVAILABLE, "Unavailable: " FRONT_STOPPING);
+        http_request_refuse(http, HTTP_UNAVAILABLE, "Unavailable: " RELAY_STOPPING);
 }
 
 void front_stop_now(Front *front) {

@@ -55,7 +55,7 @@ static void serve_health(McpRequest *r) {
     if (!is_method(r, "GET") && !is_method(r, "HEAD"))
         refuse_method(r, ENDPOINT_HEALTH);
     else if (front->stopping)
-        http_request_reply(r->http, unwell, "Unavailable: " FRONT_STOPPING);
+        http_request_reply(r->http, unwell, "Unavailable: " RELAY_STOPPING);
     else if (front->shared.draining)
         http_request_reply(r->http, unwell, "Unavailable: this node is draining");
     else if (result == ROUTE_WAIT)
@@ -196,7 +196,7 @@ static void serve_get(McpRequest *r, const Route *route) {
         http_request_refuse(r->http, HTTP_NOT_ACCEPTABLE,
                             "Not acceptable: this is a text/event-stream");
     } else if (r->front->stopping) {
-        http_request_refuse(r->http, HTTP_UNAVAILABLE, "Unavailable: " FRONT_STOPPING);
+        http_request_refuse(r->http, HTTP_UNAVAILABLE, "Unavailable: " RELAY_STOPPING);
     } else if (opens_session) {
         forward(r, route, LINK_SSE_GET, SLICE_NONE);
     } else if (lacks_session(r, route)) {

@@ -3,8 +3,6 @@
 #include "front/pools/pool-exchange.h"
 #include "front/transport/front.h"
 
-#define FRONT_STOPPING "the relay is shutting down"
-
 typedef enum AuthState { NEEDS_NO_AUTH, AWAITS_KEYS, AUTHENTICATED } AuthState;
 
 typedef struct Uploader Uploader;
@@ -37,7 +35,7 @@ void serve(McpRequest *r);
 /* Spares reading a large body that would be refused anyway. Says whether the request is freed. */
 bool serve_refuse_if_backed_up(McpRequest *r);
 
-/* admission.c */
+/* steps.c */
 
 int gate_on_head(void *front, HttpRequest *http);
 void gate_on_complete(void *request);

@@ -122,7 +122,7 @@ static void on_lists_changed(void *owner, const LinkFrame *frame) {
 }
 
 static void write_hello(void *owner, const PoolLink *link, Buffer *out) {
-    buffer_append(out, SLICE(HUB_HELLO));
+    buffer_append(out, HUB_HELLO);
 }
 
 int member_table_init(MemberTable *member_table, const char *dir, const SharedSettings *shared,

@@ -97,7 +97,7 @@ static void mark_uri(Walk *w, Slice value) {
                                                                                : "",
                   uri + offset);
     copy_up_to(w, value.data, value.size);
-    json_write_string(w->out, buffer_string(&marked));
+    jwrite_string(w->out, buffer_string(&marked));
     w->out->failed |= marked.failed;
 }
 
@@ -108,7 +108,7 @@ static void mark_name(Walk *w, Slice value) {
     if (!own)
         return;
     copy_up_to(w, value.data, value.size);
-    buffer_printf(w->out, "\"%s\"", naming_expose(w->naming, slice_of(own), &name).data);
+    jwrite_string(w->out, naming_expose(w->naming, slice_of(own), &name).data);
 }
 
 static void mark_id(Walk *w, Mark mark, Slice value) {
@@ -137,20 +137,20 @@ static void walk_object(Walk *w, const TagLocation *places, Slice object) {
 
     for (Slice key; (key = jtext_take_token(&rest)).data;) {
         Slice value = jtext_take_token(&rest);
-        const TagLocation *cursor = find_place(places, key);
+        const TagLocation *location = find_place(places, key);
 
-        if (cursor->mark == MARK_URI)
+        if (location->mark == MARK_URI)
             mark_uri(w, value);
-        else if (cursor->mark == MARK_NAME)
+        else if (location->mark == MARK_NAME)
             mark_name(w, value);
-        else if (cursor->mark != MARK_NONE)
-            mark_id(w, cursor->mark, value);
-        if (!cursor->below)
+        else if (location->mark != MARK_NONE)
+            mark_id(w, location->mark, value);
+        if (!location->below)
             continue;
 
-        walk_object(w, cursor->below, value);
+        walk_object(w, location->below, value);
         for (Slice items = jtext_items(value), item; (item = jtext_take_token(&items)).data;)
-            walk_object(w, cursor->below, item);
+            walk_object(w, location->below, item);
     }
 }
 
@@ -215,7 +215,7 @@ bool untag(TagKind kind, Slice value, Untagged *u) {
         return false;
     u->is_segment = kind == TAG_URI && slice_eat(&rest, is_skill(text) ? SLICE("/") : SLICE("~/"));
     memmove(text + offset, rest.data, rest.size + 1);
-    json_write_string(&u->value, text);
+    jwrite_string(&u->value, text);
     return !u->value.failed;
 }
 

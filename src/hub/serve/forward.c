@@ -143,7 +143,7 @@ static void on_message(MemberRequest *r, const Message *m, bool is_reply) {
 
     if (is_reply && hub_call_request(&f->call)->method == METHOD_TOOL_CALL &&
         message_has(m, FIELD_RESULT))
-        state->session.has_called = true;
+        server_state_step(&state->session.server_state, STATE_ON_CALL_ANSWERED);
     if (!is_reply)
         from_member_pass(f->call.s, state, &f->call, m);
     else if (tagging_mark_message(&state->member->naming, m, f->target.form, &copy, &reply))
@@ -215,29 +215,27 @@ static void send_to_member(Forward *f) {
 
 static void forward_advance(HubCall *call) {
     Forward *f = CONTAINER_OF(call, Forward, call);
-    bool is_tool_call = hub_call_request(call)->method == METHOD_TOOL_CALL;
     const char *why;
 
     if (!f->is_routed && !find_member(f))
         return;
     f->is_routed = true;
 
-    MemberSession *session = &f->target.state->session;
-    if (is_tool_call && session->has_lost_state) {
+    /* Not before routing, which replaces the request of call_tool with the one inside it. */
+    const Message *request = hub_call_request(call);
+    ServerState *server_state = &f->target.state->session.server_state;
+    if (server_state_refuses(server_state, request, pending_arrival(call->pending))) {
         AUTO_BUFFER Buffer text = {0};
 
-        session->has_lost_state = false;
+        server_state_step(server_state, STATE_ON_TOLD);
         f->refusal = OUTCOME_STATE_LOST;
-        jsonrpc_write_result(&text, message_get(hub_call_request(call), FIELD_ID),
-                             STATE_LOST_RESULT);
-
-        Rope reply =
-            jsonrpc_reply_or_no_memory(&text, message_get(hub_call_request(call), FIELD_ID));
+        server_state_write_refusal(&text, message_get(request, FIELD_ID));
+        Rope reply = jsonrpc_reply_or_no_memory(&text, message_get(request, FIELD_ID));
         hub_call_answer(call, &reply, 0);
         return;
     }
 
-    size_t size = message_get(hub_call_request(call), FIELD_WHOLE).size;
+    size_t size = message_get(request, FIELD_WHOLE).size;
     MemberOpenResult opening = member_state_open(f->target.state, size, &f->attempt, &why);
     if (opening == OPENING_DONE)
         send_to_member(f);

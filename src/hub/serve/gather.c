@@ -5,6 +5,7 @@
 #include "hub/views/fetch.h"
 #include "hub/views/member-session.h"
 #include "lib/json/json-text.h"
+#include "lib/mcp/jsonrpc.h"
 
 #define PAGES_MAX 100
 /* A member may have to be started for its skills. */
@@ -39,7 +40,8 @@ struct Gathering {
 
 /* Asking would start a process that has never had a call, or that has no tasks to list. */
 static bool may_have_tasks(const MemberState *state) {
-    return state->session.state == SESSION_OPEN && state->session.has_called &&
+    return state->session.state == SESSION_OPEN &&
+           state->session.server_state.kind == SERVER_STATE_HELD &&
            (!state->init_result ||
             jtext_find(
                 jtext_find(jtext_find(slice_of(state->init_result), "capabilities"), "tasks"),
@@ -79,13 +81,11 @@ static void inquiry_end(GatherRequest *q, const char *failure) {
 static void answer(Gathering *g) {
     AUTO_BUFFER Buffer out = {0};
 
-    hub_call_begin_result(&g->call, &out);
-    json_write_member(&out, g->topic->key, SLICE("["));
-    buffer_append(&out, buffer_slice(&g->items));
-    buffer_append(&out, g->topic == &skills ? SLICE("],\"ttlMs\":0,\"cacheScope\":\"private\"")
-                                            : SLICE("]"));
-    out.failed |= g->items.failed;
-    hub_call_end_result(&g->call, &out);
+    JsonWriter w = hub_call_begin_result(&g->call, &out);
+
+    jwrite(&w, J_ARRAY(g->topic->key, J_BUFFER(NULL, &g->items)),
+           J_IF(g->topic == &skills, J_NO_CACHING));
+    hub_call_end_result(&g->call, &w);
 }
 
 static void finish(GatherRequest *q, const char *failure) {
@@ -116,7 +116,7 @@ static void take_items(GatherRequest *q, Slice items) {
 
     for (Slice rest = jtext_items(items), item; (item = jtext_take_token(&rest)).data;)
         if (g->topic->is_usable(item))
-            buffer_printf(&g->items, "%s%.*s", g->items.size > 0 ? "," : "", SLICE_ARGS(item));
+            jwrite_append(&g->items, J_RAW(NULL, item));
         else
             log_limited("%s: one of its %s is left out, since it lacks what MCP requires",
                         q->state->member->entry.name, g->topic->key);

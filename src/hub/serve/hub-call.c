@@ -91,29 +91,29 @@ void hub_call_answer(HubCall *call, const Rope *reply, int code) {
     hub_call_free(call, false);
 }
 
-void hub_call_begin_result(const HubCall *call, Buffer *out) {
-    Method method = hub_call_request(call)->method;
+JsonWriter hub_call_begin_result(const HubCall *call, Buffer *out) {
+    JsonWriter w = {out};
 
-    buffer_printf(out, "{\"jsonrpc\":\"2.0\",\"id\":%.*s,\"result\":{", SLICE_ARGS(id_of(call)));
-    if (!hub_call_is_stateless(call))
-        return;
-    buffer_append(out, SLICE("\"resultType\":\"complete\",\"_meta\":{\"" META_SERVER_INFO
-                             "\":" RELAY_INFO "}"));
-    if (method_only_asks(method))
-        buffer_append(out, SLICE(",\"ttlMs\":0,\"cacheScope\":\"private\""));
+    jwrite(&w, J_BEGIN_OBJECT(NULL), J_STRING("jsonrpc", "2.0"), J_RAW("id", id_of(call)),
+           J_BEGIN_OBJECT("result"));
+    if (hub_call_is_stateless(call))
+        jwrite(&w, J_STRING("resultType", "complete"),
+               J_OBJECT("_meta", J_RELAY_INFO(META_SERVER_INFO)),
+               J_IF(method_only_asks(hub_call_request(call)->method), J_NO_CACHING));
+    return w;
 }
 
-void hub_call_end_result(HubCall *call, Buffer *out) {
+void hub_call_end_result(HubCall *call, JsonWriter *w) {
     size_t max = call->s->named_hub->hub->shared.max_message_size;
 
-    buffer_append(out, SLICE("}}"));
-    if (out->size > max) {
+    jwrite(w, J_END_OBJECT, J_END_OBJECT);
+    if (w->out->size > max) {
         hub_call_refuse(call, JSONRPC_INTERNAL_ERROR,
                         "The answer is larger than %zu bytes (maxMessageSize)", max);
         return;
     }
 
-    Rope reply = jsonrpc_reply_or_no_memory(out, id_of(call));
+    Rope reply = jsonrpc_reply_or_no_memory(w->out, id_of(call));
     hub_call_answer(call, &reply, 0);
 }
 

@@ -180,7 +180,7 @@ int hub_configure(Hub *hub, json_object *hubs) {
 }
 
 void hub_stop(Hub *hub) {
-    const CloseReason reason = {.message = "Connection closed: " HUB_STOPPING};
+    const CloseReason reason = {.message = "Connection closed: " RELAY_STOPPING};
 
     hub->stopping = hub->member_table.links.stopping = true;
     session_registry_stop(hub->registry);

@@ -43,5 +43,3 @@ void hub_dispatch(Hub *hub, Exchange *x, const LinkOpen *open, const Envelope *b
 
 /* Describes the sessions of a page, or ends them. */
 void hub_serve_page(Hub *hub, SessionPage *page, bool ends_them);
-
-#define HUB_STOPPING "the relay is shutting down"

@@ -13,11 +13,12 @@
 #define INSTRUCTIONS_MAX 2048
 
 /* A member that joins later may have any of them. */
-#define CAPABILITIES \
-    "\"tools\":{\"listChanged\":true},\"prompts\":{\"listChanged\":true}," \
-    "\"resources\":{\"listChanged\":true,\"subscribe\":true},\"logging\":{},\"completions\":{}"
-
-#define TASKS "{\"list\":{},\"cancel\":{},\"requests\":{\"tools\":{\"call\":{}}}}"
+#define J_CAPABILITIES \
+    J_OBJECT("tools", J_BOOL("listChanged", true)), \
+        J_OBJECT("prompts", J_BOOL("listChanged", true)), \
+        J_OBJECT("resources", J_BOOL("listChanged", true), J_BOOL("subscribe", true)), \
+        J_OBJECT("logging"), J_OBJECT("completions")
+#define TASKS JSON_LITERAL({"list":{},"cancel":{},"requests":{"tools":{"call":{}}}})
 
 #define SEARCH_ADVICE "Find the tools for a task with search_tools."
 
@@ -39,7 +40,7 @@ static Slice declare_skills(const View *v) {
         if (member_state_has_skills(state) &&
             !slice_is(jtext_find(skills_of(state), "directoryRead"), "true"))
             return SLICE("{}");
-    return SLICE("{\"directoryRead\":true}");
+    return JSON_LITERAL({"directoryRead":true});
 }
 
 /* Another's methods go to the one member, if there is only one. */
@@ -49,10 +50,10 @@ static bool can_route(const View *v, const char *extension) {
 }
 
 /* Each as the first member that has it declares it. */
-static void write_extensions(Buffer *out, const View *v) {
+static void write_extensions(JsonWriter *w, const View *v) {
+    AUTO_STRV char **names = NULL;
     AUTO_BUFFER Buffer all = {0};
 
-    buffer_append(&all, SLICE("{}"));
     MEMBER_STATES_FOREACH(state, v) {
         Slice extensions = jtext_find(capabilities_of(state), "extensions");
 
@@ -60,20 +61,16 @@ static void write_extensions(Buffer *out, const View *v) {
              (key = jtext_take_token(&rest)).data;) {
             Slice value = jtext_take_token(&rest);
             AUTO_FREE char *name = jtext_string_dup(key);
-            bool unused = false;
 
-            if (!name || all.failed || all.size > 64 * KIB || !jtext_is_object(value) ||
-                !can_route(v, name) ||
-                jtext_find_only(buffer_slice(&all), slice_of(name), &unused).data)
-                continue;
-            value = strcmp(name, EXTENSION_SKILLS) == 0 ? declare_skills(v) : value;
-            all.size--;
-            json_write_separator(&all);
-            buffer_printf(&all, "%.*s:%.*s}", SLICE_ARGS(key), SLICE_ARGS(value));
+            if (name && all.size <= 64 * KIB && jtext_is_object(value) && can_route(v, name) &&
+                !strv_contains(names, name) && strv_push(&names, slice_of(name)) == 0)
+                jwrite_append(
+                    &all,
+                    J_MEMBER(key, strcmp(name, EXTENSION_SKILLS) == 0 ? declare_skills(v) : value));
         }
     }
-    if (all.size > 2 && !all.failed)
-        json_write_member(out, "extensions", buffer_slice(&all));
+    if (all.size > 0)
+        jwrite(w, J_OBJECT("extensions", J_BUFFER(NULL, &all)));
 }
 
 static char *instructions_of(const MemberState *state) {
@@ -115,7 +112,7 @@ static size_t find_share(const View *v, size_t room) {
     return low;
 }
 
-static void write_instructions(Buffer *out, const View *v) {
+static void write_instructions(JsonWriter *w, const View *v) {
     const HubConfig *config = *v->config;
     AUTO_BUFFER Buffer text = {0};
 
@@ -127,10 +124,8 @@ static void write_instructions(Buffer *out, const View *v) {
     size_t share = find_share(v, INSTRUCTIONS_MAX - MIN(text.size, INSTRUCTIONS_MAX / 2));
     MEMBER_STATES_FOREACH(state, v)
         write_share(&text, state, share);
-    if (text.size == 0)
-        return;
-    json_write_member(out, "instructions", SLICE(""));
-    json_write_string(out, buffer_string(&text));
+    if (text.size > 0)
+        jwrite(w, J_STRING("instructions", text.data));
 }
 
 /* Clients that try 2026-07-28 first then begin a session, and so get that member too. */
@@ -153,22 +148,21 @@ static void initialize_advance(HubCall *call) {
     if (!hub_call_await(call, LIST_BIT(PART_INIT_RESULT), FETCH_IF_OUTDATED))
         return;
 
-    hub_call_begin_result(call, &out);
-    if (hub_call_is_stateless(call))
-        json_write_member(&out, "supportedVersions", SLICE("[\"" REVISION_STATELESS "\"]"));
-    else {
-        json_write_member(&out, "protocolVersion", version);
-        json_write_member(&out, "serverInfo", SLICE(RELAY_INFO));
-    }
-    json_write_member(&out, "capabilities", SLICE("{" CAPABILITIES));
-    json_write_member(&out, "tasks", hub_call_is_stateless(call) ? SLICE_NONE : SLICE(TASKS));
-    write_extensions(&out, v);
-    buffer_append_char(&out, '}');
-    write_instructions(&out, v);
+    bool is_stateless = hub_call_is_stateless(call);
+    JsonWriter w = hub_call_begin_result(call, &out);
+    if (is_stateless)
+        jwrite(&w, J_ARRAY("supportedVersions", J_STRING(NULL, REVISION_STATELESS)));
+    else
+        jwrite(&w, J_RAW("protocolVersion", version), J_RELAY_INFO("serverInfo"));
+    jwrite(&w, J_BEGIN_OBJECT("capabilities"), J_CAPABILITIES,
+           J_IF(!is_stateless, J_RAW("tasks", TASKS)));
+    write_extensions(&w, v);
+    jwrite(&w, J_END_OBJECT);
+    write_instructions(&w, v);
 
-    if (!hub_call_is_stateless(call) && !out.failed && pending_can_initialize(call->pending))
+    if (!is_stateless && !out.failed && pending_can_initialize(call->pending))
         session_note_initialized(call->s->session, version);
-    hub_call_end_result(call, &out);
+    hub_call_end_result(call, &w);
 }
 
 const HubCallOps initialize_ops = {sizeof(HubCall), .advance = initialize_advance};

@@ -25,14 +25,14 @@ static void list_advance(HubCall *call) {
     if (!is_fixed && !hub_call_await(call, LIST_BIT(kind), FETCH_ANEW))
         return;
 
-    hub_call_begin_result(call, &out);
-    json_write_member(&out, list_words[kind].key, SLICE("["));
+    JsonWriter w = hub_call_begin_result(call, &out);
+    jwrite(&w, J_BEGIN_ARRAY(list_words[kind].key));
     if (is_fixed)
-        search_tools_write_list(&out);
+        search_tools_write_list(&w);
     else
-        merge_write(&out, v, kind);
-    buffer_append_char(&out, ']');
-    hub_call_end_result(call, &out);
+        merge_write(&w, v, kind);
+    jwrite(&w, J_END_ARRAY);
+    hub_call_end_result(call, &w);
 }
 
 static void list_clear(HubCall *call, bool is_given_up) {

@@ -24,7 +24,7 @@ typedef struct Branch {
     List node;
     MemberState *state;
     MemberRequest request;
-    Buffer own[SUBJECTS];   /* as the member knows them, each after a comma */
+    Buffer own[SUBJECTS];   /* as the member knows them, with commas between */
     Buffer given[SUBJECTS]; /* the same as the client does */
     bool has_plain_uri;
     bool is_acknowledged, has_ended;
@@ -51,39 +51,25 @@ static void notify(HubListen *l, const Buffer *text) {
         pending_notify(l->call.pending, &notification);
 }
 
-/* Leaves the filter's object open. */
-static void write_lists(Buffer *out, unsigned lists) {
-    listen_write_filter(out, lists, NULL);
-    if (!out->failed)
-        out->size--;
-}
-
-static void write_subject(Buffer *out, ListenSubject subject, const Buffer *items) {
-    if (items->size == 0)
-        return;
-    json_write_member(out, subject_keys[subject], SLICE("["));
-    buffer_printf(out, "%s]", items->data + 1);
+static void write_subject(Buffer *members, ListenSubject subject, const Buffer *items) {
+    if (items->size > 0)
+        jwrite_append(members, J_ARRAY(subject_keys[subject], J_BUFFER(NULL, items)));
 }
 
 static void acknowledge(HubListen *l) {
-    AUTO_BUFFER Buffer text = {0};
+    AUTO_BUFFER Buffer members = {0}, text = {0};
 
-    buffer_printf(&text,
-                  "{\"jsonrpc\":\"2.0\",\"method\":\"notifications/subscriptions/"
-                  "acknowledged\",\"params\":{\"_meta\":{\"" META_SUBSCRIPTION
-                  "\":%.*s},\"notifications\":",
-                  SLICE_ARGS(id_of(l)));
-    write_lists(&text, l->lists);
+    listen_write_filter(&members, l->lists, NULL);
     for (ListenSubject subject = 0; subject < SUBJECTS; subject++) {
         AUTO_BUFFER Buffer granted = {0};
 
         /* A member that is late is taken to grant them. */
         LIST_FOREACH(Branch, b, &l->branches, node)
             if (b->is_acknowledged ? b->grants[subject] : !b->has_ended)
-                buffer_append(&granted, buffer_slice(&b->given[subject]));
-        write_subject(&text, subject, &granted);
+                jwrite_append(&granted, J_BUFFER(NULL, &b->given[subject]));
+        write_subject(&members, subject, &granted);
     }
-    buffer_append(&text, SLICE("}}}"));
+    listen_write_acknowledgement_of(&text, id_of(l), &members);
     l->is_acknowledged = true;
     alarm_cancel(&l->deadline);
     notify(l, &text);
@@ -173,12 +159,12 @@ static void branch_on_message(MemberRequest *r, const Message *m, bool is_reply)
 static void branch_open(Branch *b) {
     static const MemberRequestOps ops = {branch_on_message, branch_on_ended};
     const Message *m = hub_call_request(&b->listen->call);
-    AUTO_BUFFER Buffer filter = {0}, headers = {0};
+    AUTO_BUFFER Buffer members = {0}, filter = {0}, headers = {0};
 
-    write_lists(&filter, b->listen->lists);
+    listen_write_filter(&members, b->listen->lists, NULL);
     for (ListenSubject subject = 0; subject < SUBJECTS; subject++)
-        write_subject(&filter, subject, &b->own[subject]);
-    buffer_append_char(&filter, '}');
+        write_subject(&members, subject, &b->own[subject]);
+    jwrite_to(&filter, J_OBJECT(NULL, J_BUFFER(NULL, &members)));
 
     RopeEdit edit = message_replace(m, FIELD_NOTIFICATIONS, buffer_slice(&filter));
     Rope body = message_edited(m, &edit, 1);
@@ -250,8 +236,8 @@ static Routing route_subject(HubListen *l, ListenSubject subject, Slice values) 
             return routing;
         if (!b)
             continue;
-        buffer_printf(&b->own[subject], ",%s", buffer_string(&target.own));
-        buffer_printf(&b->given[subject], ",%.*s", SLICE_ARGS(value));
+        jwrite_append(&b->own[subject], J_BUFFER(NULL, &target.own));
+        jwrite_append(&b->given[subject], J_RAW(NULL, value));
         b->has_plain_uri |= subject == SUBJECT_URIS && target.form == URI_PLAIN;
     }
     return ROUTED;

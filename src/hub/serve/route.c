@@ -8,6 +8,7 @@
 #include "lib/base/text.h"
 #include "lib/json/json-text.h"
 #include "lib/json/json-tree.h"
+#include "lib/json/json-writer.h"
 
 void target_clear(RouteTarget *target) {
     buffer_clear(&target->own);
@@ -37,10 +38,7 @@ static Routing route_to_own_name(MemberState *state, const char *own, RouteTarge
     if (!own)
         return ROUTED_NOWHERE;
     target->state = state;
-    if (strpbrk(own, "\"\\") || !text_is_printable(slice_of(own)))
-        json_write_string(&target->own, own);
-    else
-        buffer_printf(&target->own, "\"%s\"", own);
+    jwrite_string(&target->own, own);
     return ROUTED;
 }
 

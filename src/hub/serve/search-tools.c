@@ -10,31 +10,44 @@
 #define LIMIT_DEFAULT 5
 #define LIMIT_MAX 50
 
-#define CALL_SCHEMA \
-    "\"inputSchema\":{\"type\":\"object\",\"required\":[\"name\"],\"properties\":{" \
-    "\"name\":{\"type\":\"string\",\"description\":\"The name that search_tools has given\"}," \
-    "\"arguments\":{\"type\":\"object\",\"additionalProperties\":true,\"description\":\"As that " \
-    "tool's inputSchema says\"}}}"
+#define J_SCHEMA(key, required, ...) \
+    J_OBJECT(key, J_STRING("type", "object"), J_ARRAY("required", J_STRING(NULL, required)), \
+             J_OBJECT("properties", __VA_ARGS__))
+#define J_PROPERTY(key, type, ...) J_OBJECT(key, J_STRING("type", type), __VA_ARGS__)
+#define J_READ_ONLY J_OBJECT("annotations", J_BOOL("readOnlyHint", true))
 
-void search_tools_write_list(Buffer *out) {
-    buffer_append(
-        out,
-        SLICE(
-            "{\"name\":\"search_tools\",\"description\":\"Finds the tools for a task, and gives "
-            "their definitions, the best first. "
-            "Run one with call_read_only_tool if it has readOnlyHint, and otherwise with "
-            "call_tool.\","
-            "\"annotations\":{\"readOnlyHint\":true},\"inputSchema\":{\"type\":\"object\","
-            "\"required\":[\"query\"],\"properties\":{"
-            "\"query\":{\"type\":\"string\",\"description\":\"A few words on what is to be done\"},"
-            "\"limit\":{\"type\":\"integer\",\"minimum\":1,\"maximum\":50,\"default\":5}}},"
-            "\"outputSchema\":{\"type\":\"object\",\"required\":[\"tools\"],\"properties\":{"
-            "\"tools\":{\"type\":\"array\",\"items\":{\"type\":\"object\"}}}}},"
-            "{\"name\":\"call_tool\",\"description\":\"Runs any tool that search_tools has "
-            "found.\"," CALL_SCHEMA "},"
-            "{\"name\":\"call_read_only_tool\",\"description\":\"Runs a tool that search_tools has "
-            "found, if that has readOnlyHint.\","
-            "\"annotations\":{\"readOnlyHint\":true}," CALL_SCHEMA "}"));
+static void write_calling_tool(JsonWriter *w, const char *name, const char *description,
+                               bool is_read_only) {
+    jwrite(w,
+           J_OBJECT(
+               NULL, J_STRING("name", name), J_STRING("description", description),
+               J_IF(is_read_only, J_READ_ONLY),
+               J_SCHEMA("inputSchema", "name",
+                        J_PROPERTY("name", "string",
+                                   J_STRING("description", "The name that search_tools has given")),
+                        J_PROPERTY("arguments", "object", J_BOOL("additionalProperties", true),
+                                   J_STRING("description", "As that tool's inputSchema says")))));
+}
+
+void search_tools_write_list(JsonWriter *w) {
+    jwrite(
+        w, J_BEGIN_OBJECT(NULL), J_STRING("name", "search_tools"),
+        J_STRING("description",
+                 "Finds the tools for a task, and gives their definitions, the best first. Run one "
+                 "with call_read_only_tool if it has readOnlyHint, and otherwise with call_tool."),
+        J_READ_ONLY);
+    jwrite(w, J_SCHEMA("inputSchema", "query",
+                       J_PROPERTY("query", "string",
+                                  J_STRING("description", "A few words on what is to be done")),
+                       J_PROPERTY("limit", "integer", J_INT("minimum", 1),
+                                  J_INT("maximum", LIMIT_MAX), J_INT("default", LIMIT_DEFAULT))));
+    jwrite(w,
+           J_SCHEMA("outputSchema", "tools",
+                    J_PROPERTY("tools", "array", J_OBJECT("items", J_STRING("type", "object")))),
+           J_END_OBJECT);
+    write_calling_tool(w, "call_tool", "Runs any tool that search_tools has found.", false);
+    write_calling_tool(w, "call_read_only_tool",
+                       "Runs a tool that search_tools has found, if that has readOnlyHint.", true);
 }
 
 static bool calls_tool(const Message *request, const char *name) {
@@ -46,19 +59,12 @@ bool search_tools_is_search(const Message *request) {
     return calls_tool(request, "search_tools");
 }
 
-static void write_text_content(Buffer *out, const char *text) {
-    json_write_member(out, "content", SLICE("[{\"type\":\"text\",\"text\":"));
-    json_write_string(out, text);
-    buffer_append(out, SLICE("}]"));
-}
-
 void search_tools_fail(HubCall *call, const char *text) {
     AUTO_BUFFER Buffer out = {0};
+    JsonWriter w = hub_call_begin_result(call, &out);
 
-    hub_call_begin_result(call, &out);
-    write_text_content(&out, text);
-    json_write_member(&out, "isError", SLICE("true"));
-    hub_call_end_result(call, &out);
+    jwrite(&w, J_TEXT_CONTENT(text), J_BOOL("isError", true));
+    hub_call_end_result(call, &w);
 }
 
 static void search_advance(HubCall *call) {
@@ -79,18 +85,17 @@ static void search_advance(HubCall *call) {
     if (!hub_call_await(call, LIST_BIT(LIST_TOOLS), FETCH_IF_OUTDATED))
         return;
 
-    buffer_append(&found, SLICE("{\"tools\":["));
-
-    int r = merge_search(&found, hub_call_view(call), slice_of(query), MIN(limit, LIMIT_MAX));
-    buffer_append(&found, SLICE("]}"));
+    JsonWriter w = {&found};
+    jwrite(&w, J_BEGIN_OBJECT(NULL), J_BEGIN_ARRAY("tools"));
+    int r = merge_search(&w, hub_call_view(call), slice_of(query), MIN(limit, LIMIT_MAX));
+    jwrite(&w, J_END_ARRAY, J_END_OBJECT);
     if (r < 0 || found.failed) {
         hub_call_fail(call, "The search has failed; the relay's log says why");
         return;
     }
-    hub_call_begin_result(call, &out);
-    write_text_content(&out, buffer_string(&found));
-    json_write_member(&out, "structuredContent", buffer_slice(&found));
-    hub_call_end_result(call, &out);
+    w = hub_call_begin_result(call, &out);
+    jwrite(&w, J_TEXT_CONTENT(found.data), J_BUFFER("structuredContent", &found));
+    hub_call_end_result(call, &w);
 }
 
 const HubCallOps search_ops = {sizeof(HubCall), .advance = search_advance};

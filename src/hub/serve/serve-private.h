@@ -5,6 +5,7 @@
 #include "hub/serve/hub.h"
 #include "hub/views/fetch.h"
 #include "lib/audit/call-log.h"
+#include "lib/mcp/jsonrpc.h"
 #include "lib/mcp/kept-message.h"
 #include "lib/mcp/trace.h"
 #include "lib/session/delivery.h"
@@ -93,10 +94,10 @@ void hub_call_begin(HubSession *s, Post *post, const HubCallOps *ops, const Mess
 bool hub_call_await(HubCall *call, unsigned parts, Freshness freshness);
 
 /* Writes a reply up to the members of its result, with those that a stateless client needs. */
-void hub_call_begin_result(const HubCall *call, Buffer *out);
+JsonWriter hub_call_begin_result(const HubCall *call, Buffer *out);
 
 /* Each of the rest ends it. */
-void hub_call_end_result(HubCall *call, Buffer *out);
+void hub_call_end_result(HubCall *call, JsonWriter *w);
 void hub_call_answer(HubCall *call, const Rope *reply, int code);
 void hub_call_refuse(HubCall *call, int code, const char *format, ...) PRINTF_LIKE(3, 4);
 void hub_call_fail(HubCall *call, const char *message);
@@ -143,7 +144,7 @@ void named_hub_note_refused_call(NamedHub *named_hub, const HubMember *member, O
 
 /* search-tools.c: the three tools of a hub with `search`. */
 
-void search_tools_write_list(Buffer *out);
+void search_tools_write_list(JsonWriter *w);
 bool search_tools_is_search(const Message *request);
 extern const HubCallOps search_ops;
 
@@ -159,6 +160,9 @@ Indirection search_tools_unwrap(HubCall *call);
 
 /* Ends the call with a result that tells the model what it has done wrong. */
 void search_tools_fail(HubCall *call, const char *text);
+
+/* request.c: for the request that the POST has in hand. */
+void hub_take_request(HubSession *s, Post *post, const Message *request);
 
 /* to-member.c: a client's notification or response. */
 void to_member_pass(HubSession *s, const Message *m);

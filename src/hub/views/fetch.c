@@ -13,46 +13,55 @@
 /* A failure that takes longer has kept a client waiting in vain. */
 #define QUICK_FAILURE (500 * MSEC)
 
+/*
+ * Where the answer is being sought. Of all fetches that miss the same entry of the list cache, one
+ * leads and has a process started. The others follow: they wait for it, and ask the cache once
+ * more.
+ */
+typedef enum FetchStage {
+    FETCH_BEFORE_CACHE,
+    FETCH_AT_CACHE,
+    FETCH_BEFORE_CACHE_AGAIN, /* its leader has finished */
+    FETCH_AT_CACHE_AGAIN,
+    FETCH_PAST_CACHE,
+} FetchStage;
+
+/* How long a client still waits for it. The fetch goes on either way. */
 typedef enum FetchWait {
     AWAITS_MEMBER,
-    AWAITS_STAND_IN, /* the list that the pool has learned with no client */
-    OVERDUE,
+    AWAITS_FALLBACK,  /* what the pool has prefetched with no client */
+    OVERDUE,          /* the client has gone on without this member's own answer */
+    OVERDUE_WITH_OLD, /* or with its previous one */
 } FetchWait;
 
 struct MemberFetch {
     MemberState *state;
     ListKind part;
-    usec_t began;
+    Freshness freshness;
+    FetchStage stage;
     FetchWait wait;
+    usec_t began;
     Timer timer;
     ViewWaiter waiter;
-    MemberRequest request, stand_in;
-
-    bool only_compares;
-    bool is_from_cache, has_tried_cache;
-    bool has_lost_session;
-    bool was_late; /* a client has gone on without it */
-    unsigned attempt;
+    MemberRequest request, fallback;
+    unsigned attempt, n_lost_sessions;
     ListPages pages;
     Buffer cursor;
-
-    /*
-     * Of all who need the same answer and find none remembered, one is the scout and has a process
-     * started. The others follow it: they wait, and then find its answer.
-     */
     TableEntry leader;
     List followers;
-    bool has_followed;
 };
+
+static bool is_at_cache(const MemberFetch *f) {
+    return f->stage == FETCH_AT_CACHE || f->stage == FETCH_AT_CACHE_AGAIN;
+}
 
 static const MemberRequestOps request_ops;
 
-/* Unless the scout `has_finished`, one of them takes its place. */
+/* Unless the leader `has_finished`, one of them takes its place. */
 static void release_followers(MemberFetch *f, bool has_finished) {
     table_remove(&f->state->view->views->leaders, &f->leader);
     LIST_FOREACH(MemberFetch, follower, &f->followers, waiter.node) {
-        follower->has_followed = has_finished;
-        follower->has_tried_cache = false;
+        follower->stage = has_finished ? FETCH_BEFORE_CACHE_AGAIN : FETCH_BEFORE_CACHE;
         view_wait(follower->state->view, &follower->waiter);
         view_wake(follower->state->view);
     }
@@ -64,7 +73,7 @@ static void fetch_free(MemberFetch *f) {
     timer_stop(&f->timer);
     list_remove(&f->waiter.node);
     member_request_close(&f->request, false);
-    member_request_close(&f->stand_in, false);
+    member_request_close(&f->fallback, false);
     list_pages_clear(&f->pages);
     buffer_clear(&f->cursor);
     view_wake(f->state->view);
@@ -112,11 +121,12 @@ static void fetch_succeed(MemberFetch *f) {
     View *v = state->view;
     unsigned bit = LIST_BIT(f->part);
 
-    /* What is remembered comes quickly even from a server that is slow to start. */
-    if (!f->is_from_cache && clock_now() - f->began < FETCH_FULL_WAIT)
+    /* What is cached comes quickly even from a server that is slow to start. */
+    if (!is_at_cache(f) && clock_now() - f->began < FETCH_FULL_WAIT)
         state->member->slow_parts &= ~bit;
     /* The lists that a client has are fetched too, and it is told when those are there. */
-    if (f->part == PART_INIT_RESULT && (f->was_late || (state->failed & bit)))
+    if (f->part == PART_INIT_RESULT &&
+        (f->wait == AWAITS_FALLBACK || f->wait == OVERDUE || (state->failed & bit)))
         view_tell_of_change(
             v, lists_offered(jtext_find(slice_of(state->init_result), "capabilities")) &
                    ~(v->given | v->being_listed));
@@ -162,8 +172,8 @@ static bool fetch_ask(MemberFetch *f, MemberRequest *r, const MemberRequestOps *
 }
 
 static void fetch_send(MemberFetch *f, LinkOperation operation) {
-    f->is_from_cache = operation == LINK_CACHED_LIST;
-    f->has_tried_cache |= f->is_from_cache;
+    if (operation == LINK_CACHED_LIST)
+        f->stage = f->stage == FETCH_BEFORE_CACHE ? FETCH_AT_CACHE : FETCH_AT_CACHE_AGAIN;
     /* A change that is announced from now on clears it again. */
     if (f->cursor.size == 0)
         f->state->current |= LIST_BIT(f->part);
@@ -183,7 +193,7 @@ static bool fetch_follow_init_result(MemberFetch *f) {
                !(lists_offered(jtext_find(slice_of(state->init_result), "capabilities")) &
                  LIST_BIT(f->part))) {
         state->current |= LIST_BIT(f->part);
-        f->is_from_cache = true;
+        f->stage = FETCH_AT_CACHE; /* in that no process has been asked */
         fetch_take_items(f, SLICE_NONE);
     } else
         return true;
@@ -193,7 +203,8 @@ static bool fetch_follow_init_result(MemberFetch *f) {
 static bool should_ask_cache(const MemberFetch *f) {
     const MemberState *state = f->state;
 
-    return state->view->kind == VIEW_SESSION && !f->has_tried_cache &&
+    return state->view->kind == VIEW_SESSION &&
+           (f->stage == FETCH_BEFORE_CACHE || f->stage == FETCH_BEFORE_CACHE_AGAIN) &&
            member_readiness(state->member) == MEMBER_READY &&
            (f->part == PART_INIT_RESULT || state->session.state == SESSION_NONE);
 }
@@ -209,14 +220,15 @@ static void fetch_advance(MemberFetch *f) {
         fetch_send(f, LINK_CACHED_LIST);
         return;
     }
-    if (f->only_compares) {
+    if (f->freshness == FETCH_TO_COMPARE) {
         state->current &= ~LIST_BIT(f->part);
         view_tell_of_change(v, LIST_BIT(f->part) & v->given);
         fetch_free(f);
         return;
     }
 
-    f->is_from_cache = false;
+    if (is_at_cache(f))
+        f->stage = FETCH_PAST_CACHE;
     switch (member_state_open(state, 0, &f->attempt, &why)) {
     case OPENING_REFUSED:
     case OPENING_FAILED:
@@ -243,7 +255,7 @@ static void fetch_on_wake(ViewWaiter *w) {
 static void fetch_restart(MemberFetch *f) {
     list_pages_clear(&f->pages);
     buffer_clear(&f->cursor);
-    f->has_tried_cache = false;
+    f->stage = FETCH_BEFORE_CACHE;
     fetch_advance(f);
 }
 
@@ -286,12 +298,12 @@ static void request_on_message(MemberRequest *r, const Message *m, bool is_reply
         fetch_take_page(f, result);
 }
 
-/* `answer` is the pool's name for what it does not remember. */
+/* `answer` is the pool's name for what its cache lacks. */
 static void follow_or_lead(MemberFetch *f, const char *answer) {
     Table *leaders = &f->state->view->views->leaders;
     Digest digest;
-    bool is_shared =
-        !f->has_followed && !f->only_compares && digest_parse(slice_of(answer), &digest);
+    bool is_shared = f->stage == FETCH_AT_CACHE && f->freshness != FETCH_TO_COMPARE &&
+                     digest_parse(slice_of(answer), &digest);
     uint64_t key = is_shared ? digest_key(&digest) + f->part : 0;
 
     release_followers(f, true);
@@ -309,11 +321,10 @@ static void follow_or_lead(MemberFetch *f, const char *answer) {
 static void request_on_ended(MemberRequest *r, LinkOutcome outcome, const char *cause) {
     MemberFetch *f = CONTAINER_OF(r, MemberFetch, request);
 
-    if (f->is_from_cache && outcome == LINK_GONE) {
+    if (is_at_cache(f) && outcome == LINK_GONE) {
         follow_or_lead(f, cause);
     } else if (outcome == LINK_NOT_FOUND && f->state->view->kind == VIEW_SESSION &&
-               !f->is_from_cache && !f->has_lost_session) {
-        f->has_lost_session = true;
+               !is_at_cache(f) && f->n_lost_sessions++ == 0) {
         member_state_lose_session(f->state);
         fetch_restart(f);
     } else if (outcome == LINK_TOO_FAST && has_part(f->state, f->part)) {
@@ -327,14 +338,14 @@ static void request_on_ended(MemberRequest *r, LinkOutcome outcome, const char *
 static const MemberRequestOps request_ops = {request_on_message, request_on_ended};
 
 static void fetch_give_up_waiting(MemberFetch *f) {
-    member_request_close(&f->stand_in, false);
+    member_request_close(&f->fallback, false);
     timer_stop(&f->timer);
-    f->wait = OVERDUE;
+    f->wait = f->wait == AWAITS_MEMBER ? OVERDUE_WITH_OLD : OVERDUE;
     view_wake(f->state->view);
 }
 
-static void stand_in_on_message(MemberRequest *r, const Message *m, bool is_reply) {
-    MemberFetch *f = CONTAINER_OF(r, MemberFetch, stand_in);
+static void fallback_on_message(MemberRequest *r, const Message *m, bool is_reply) {
+    MemberFetch *f = CONTAINER_OF(r, MemberFetch, fallback);
     Slice result = message_get(m, FIELD_RESULT);
     MemberState *state = f->state;
 
@@ -348,24 +359,23 @@ static void stand_in_on_message(MemberRequest *r, const Message *m, bool is_repl
     fetch_give_up_waiting(f);
 }
 
-static void stand_in_on_ended(MemberRequest *r, LinkOutcome outcome, const char *cause) {
-    fetch_give_up_waiting(CONTAINER_OF(r, MemberFetch, stand_in));
+static void fallback_on_ended(MemberRequest *r, LinkOutcome outcome, const char *cause) {
+    fetch_give_up_waiting(CONTAINER_OF(r, MemberFetch, fallback));
 }
 
 /* A client that lists only once is better off with what most clients get than with nothing. */
-static void fetch_look_for_stand_in(MemberFetch *f) {
-    static const MemberRequestOps ops = {stand_in_on_message, stand_in_on_ended};
+static void fetch_look_for_fallback(MemberFetch *f) {
+    static const MemberRequestOps ops = {fallback_on_message, fallback_on_ended};
     MemberState *state = f->state;
 
-    f->wait = AWAITS_STAND_IN;
     if (has_part(state, f->part)) {
         fetch_give_up_waiting(f);
         return;
     }
-    f->was_late = true;
+    f->wait = AWAITS_FALLBACK;
     state->member->slow_parts |= LIST_BIT(f->part);
     if (member_readiness(state->member) == MEMBER_READY &&
-        fetch_ask(f, &f->stand_in, &ops, LINK_CACHED_LIST, LINK_ANY_PROFILE))
+        fetch_ask(f, &f->fallback, &ops, LINK_CACHED_LIST, LINK_ANY_PROFILE))
         timer_start(&f->timer, &state->view->views->short_waits);
     else
         fetch_give_up_waiting(f);
@@ -374,7 +384,7 @@ static void fetch_look_for_stand_in(MemberFetch *f) {
 void fetch_on_timeout(Timer *timer) {
     MemberFetch *f = CONTAINER_OF(timer, MemberFetch, timer);
 
-    (f->wait == AWAITS_MEMBER ? fetch_look_for_stand_in : fetch_give_up_waiting)(f);
+    (f->wait == AWAITS_MEMBER ? fetch_look_for_fallback : fetch_give_up_waiting)(f);
 }
 
 static bool is_late_already(const MemberState *state) {
@@ -384,27 +394,27 @@ static bool is_late_already(const MemberState *state) {
     return false;
 }
 
-static void fetch_begin(MemberState *state, ListKind part, bool only_compares) {
+static void fetch_begin(MemberState *state, ListKind part, Freshness freshness) {
     unsigned decisive = LIST_BIT(part) | (state->init_result ? 0 : LIST_BIT(PART_INIT_RESULT));
     Views *views = state->view->views;
     bool is_late = is_late_already(state);
     MemberFetch *f = state->fetches[part];
 
     if (f) {
-        f->only_compares &= only_compares;
+        if (freshness != FETCH_TO_COMPARE)
+            f->freshness = freshness;
         return;
     }
     if (!(f = state->fetches[part] = malloc(sizeof *f)))
         return;
-    *f = (MemberFetch){
-        .state = state, .part = part, .began = clock_now(), .only_compares = only_compares};
+    *f = (MemberFetch){.state = state, .part = part, .began = clock_now(), .freshness = freshness};
     waiter_init(&f->waiter, fetch_on_wake);
     timer_init(&f->timer);
     list_init(&f->followers);
     timer_start(&f->timer,
                 (state->member->slow_parts & decisive) ? &views->short_waits : &views->full_waits);
     if (is_late)
-        fetch_look_for_stand_in(f);
+        fetch_look_for_fallback(f);
     fetch_advance(f);
 }
 
@@ -414,7 +424,6 @@ static bool is_outdated(const MemberState *state, ListKind part) {
 }
 
 void member_state_fetch(MemberState *state, unsigned parts, Freshness freshness) {
-    bool only_compares = freshness == FETCH_TO_COMPARE;
     unsigned wanted = 0;
 
     for (ListKind part = 0; part < PARTS; part++)
@@ -425,15 +434,15 @@ void member_state_fetch(MemberState *state, unsigned parts, Freshness freshness)
     /* It says which lists there are. */
     if ((wanted & LIST_BIT(PART_INIT_RESULT)) ||
         (wanted != 0 && is_outdated(state, PART_INIT_RESULT)))
-        fetch_begin(state, PART_INIT_RESULT, only_compares);
+        fetch_begin(state, PART_INIT_RESULT, freshness);
     LISTS_FOREACH(kind, wanted)
-        fetch_begin(state, kind, only_compares);
+        fetch_begin(state, kind, freshness);
 }
 
 bool member_state_is_awaited(const MemberState *state, unsigned parts) {
     for (ListKind part = 0; part < PARTS; part++)
         if ((parts & LIST_BIT(part)) && state->fetches[part] &&
-            state->fetches[part]->wait != OVERDUE)
+            state->fetches[part]->wait < OVERDUE)
             return true;
     return false;
 }

@@ -44,10 +44,10 @@ void member_state_send_log_level(MemberState *state) {
         (state->init_result &&
          !jtext_find(jtext_find(slice_of(state->init_result), "capabilities"), "logging").data))
         return;
-    buffer_printf(&text,
-                  "{\"jsonrpc\":\"2.0\",\"id\":" INTERNAL_REQUEST_ID
-                  ",\"method\":\"logging/setLevel\",\"params\":{\"level\":\"%s\"}}",
-                  log_level_name(state->view->log_level));
+    jwrite_to(&text,
+              J_HUB_REQUEST(
+                  "logging/setLevel",
+                  J_OBJECT("params", J_STRING("level", log_level_name(state->view->log_level)))));
 
     Rope request = rope_of(buffer_slice(&text), NULL);
     if (!text.failed)
@@ -61,14 +61,15 @@ static void forget(MemberState *state) {
     s->request.cursor = (EventCursor){0};
     strv_clear(&s->plain_uris);
     free(TAKE_PTR(s->failure));
-    s->has_called = false;
+    if (s->server_state.kind == SERVER_STATE_HELD)
+        s->server_state.kind = SERVER_STATE_NONE;
     set_state(state, SESSION_NONE);
 }
 
 void member_state_lose_session(MemberState *state) {
     if (state->session.state != SESSION_OPEN)
         return;
-    state->session.has_lost_state |= state->session.has_called;
+    server_state_step(&state->session.server_state, STATE_ON_LOSS);
     state->current = 0;
     forget(state);
     /* So that those who waited for it to begin do not take this for a failure of that. */
@@ -124,10 +125,8 @@ void member_state_take_init_result(MemberState *state, Slice result) {
     AUTO_BUFFER Buffer kept = {0};
 
     /* Each of a thousand sessions has its own copy, so only what the hub uses is kept. */
-    buffer_append_char(&kept, '{');
-    json_write_member(&kept, "capabilities", jtext_find(result, "capabilities"));
-    json_write_member(&kept, "instructions", jtext_find(result, "instructions"));
-    buffer_append_char(&kept, '}');
+    jwrite_to(&kept, J_OBJECT(NULL, J_RAW("capabilities", jtext_find(result, "capabilities")),
+                              J_RAW("instructions", jtext_find(result, "instructions"))));
     free(state->init_result);
     state->init_result = buffer_take(&kept);
     state->current |= LIST_BIT(PART_INIT_RESULT);
@@ -145,7 +144,7 @@ static void fail_to_begin(MemberState *state, char *failure) {
 }
 
 static void note_begun(MemberState *state) {
-    Rope initialized = rope_of(SLICE(JSONRPC_INITIALIZED), NULL);
+    Rope initialized = rope_of(JSONRPC_INITIALIZED, NULL);
 
     state->session.request.cursor = (EventCursor){0};
     set_state(state, SESSION_OPEN);

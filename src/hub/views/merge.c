@@ -1,6 +1,7 @@
 #include "hub/views/merge.h"
 
 #include "lib/json/json-text.h"
+#include "lib/json/json-writer.h"
 #include <stdio.h>
 
 bool merge_restricts(const View *v, ListKind kind) {
@@ -80,9 +81,7 @@ static void report_clash(const MemberState *state, ListKind kind, const ListingI
                 member->entry.name, other->member->entry.name);
 }
 
-void merge_write(Buffer *out, const View *v, ListKind kind) {
-    size_t start = out->size;
-
+void merge_write(JsonWriter *w, const View *v, ListKind kind) {
     MEMBER_STATES_FOREACH(state, v) {
         const Listing *listing = state->listings[kind];
         bool has_rival = listing && may_have_rival(state, kind);
@@ -96,15 +95,14 @@ void merge_write(Buffer *out, const View *v, ListKind kind) {
                 report_clash(state, kind, item);
                 continue;
             }
-            buffer_append(out, out->size > start ? SLICE(",") : SLICE_NONE);
-            buffer_append(out, item->text);
+            jwrite(w, J_RAW(NULL, item->text));
         }
     }
 }
 
 typedef struct Search {
     const View *view;
-    Buffer *out;
+    JsonWriter *w;
     size_t n_found, limit;
 } Search;
 
@@ -116,24 +114,24 @@ static bool is_for_model(Slice tool) {
 }
 
 /* The index also has other people's lists. */
-static bool take_if_offered(void *userdata, uint64_t list, size_t cursor) {
+static bool take_if_offered(void *userdata, uint64_t list, size_t position) {
     Search *s = userdata;
 
     MEMBER_STATES_FOREACH(state, s->view) {
         const Listing *listing = state->listings[LIST_TOOLS];
         const ListingItem *item =
-            listing && listing->serial == list ? &listing->items[cursor] : NULL;
+            listing && listing->serial == list ? &listing->items[position] : NULL;
 
         if (!item || !merge_allows(s->view, LIST_TOOLS, item->key) ||
             !is_own(state, LIST_TOOLS, item) || !is_for_model(item->text))
             continue;
-        buffer_append(s->out, s->n_found++ > 0 ? SLICE(",") : SLICE_NONE);
-        buffer_append(s->out, item->text);
+        jwrite(s->w, J_RAW(NULL, item->text));
+        s->n_found++;
     }
     return s->n_found < s->limit;
 }
 
-int merge_search(Buffer *out, const View *v, Slice query, size_t limit) {
+int merge_search(JsonWriter *w, const View *v, Slice query, size_t limit) {
     const Listings *listings = &v->views->listings;
     int r;
 
@@ -141,6 +139,6 @@ int merge_search(Buffer *out, const View *v, Slice query, size_t limit) {
         if (state->listings[LIST_TOOLS] && (r = listing_index(state->listings[LIST_TOOLS])) < 0)
             return r;
     return listings->index ? search_index_query(listings->index, query, take_if_offered,
-                                                &(Search){v, out, 0, limit})
+                                                &(Search){v, w, 0, limit})
                            : 0;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "hub/views/view.h"
+#include "lib/json/json-writer.h"
 
 /* Whether the hub's own `tools` setting lets a name, or any other list's key, be used. */
 bool merge_allows(const View *v, ListKind kind, Slice key);
@@ -16,8 +17,8 @@ bool merge_restricts(const View *v, ListKind kind);
 MemberState *merge_find(const View *v, ListKind kind, Slice key, const ListingItem **item,
                         bool *clashes);
 
-/* The items of the list, with commas between. It logs each clash. */
-void merge_write(Buffer *out, const View *v, ListKind kind);
+/* Writes the items of the list. It logs each clash. */
+void merge_write(JsonWriter *w, const View *v, ListKind kind);
 
 /* The same for the tools that fit the query best. */
-int merge_search(Buffer *out, const View *v, Slice query, size_t limit);
+int merge_search(JsonWriter *w, const View *v, Slice query, size_t limit);

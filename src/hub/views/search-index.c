@@ -190,7 +190,7 @@ static int run(SearchIndex *index, sqlite3_stmt *statement) {
     return r;
 }
 
-int search_index_add(SearchIndex *index, uint64_t list, size_t cursor, Slice name, Slice tool) {
+int search_index_add(SearchIndex *index, uint64_t list, size_t position, Slice name, Slice tool) {
     AUTO_BUFFER Buffer names = {0}, description = {0}, parameters = {0};
     sqlite3_stmt *add = index->statements[ADD];
 
@@ -199,7 +199,7 @@ int search_index_add(SearchIndex *index, uint64_t list, size_t cursor, Slice nam
     write_string(&description, jtext_find(tool, "description"));
     write_parameters(&parameters, jtext_find(tool, "inputSchema"), 1);
 
-    sqlite3_bind_int64(add, 1, (int64_t)(list << PLACE_BITS | cursor));
+    sqlite3_bind_int64(add, 1, (int64_t)(list << PLACE_BITS | position));
     sqlite3_bind_text(add, 2, buffer_string(&names), -1, SQLITE_STATIC);
     sqlite3_bind_text(add, 3, buffer_string(&description), -1, SQLITE_STATIC);
     sqlite3_bind_text(add, 4, buffer_string(&parameters), -1, SQLITE_STATIC);
@@ -213,7 +213,8 @@ void search_index_remove(SearchIndex *index, uint64_t list) {
 }
 
 int search_index_query(SearchIndex *index, Slice query,
-                       bool (*take)(void *userdata, uint64_t list, size_t cursor), void *userdata) {
+                       bool (*take)(void *userdata, uint64_t list, size_t position),
+                       void *userdata) {
     sqlite3_stmt *select = index->statements[QUERY];
     AUTO_BUFFER Buffer match = {0};
     int step;

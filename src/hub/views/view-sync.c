@@ -5,6 +5,7 @@
 #include "hub/views/fetch.h"
 #include "hub/views/member-session.h"
 #include "lib/mcp/handshake-params.h"
+#include "lib/mcp/jsonrpc.h"
 #include "lib/mcp/revision.h"
 
 /* After a change, views are looked at a few at a time, so that calls go on meanwhile. */
@@ -15,10 +16,6 @@
 
 #define SHARED_MAX 1024
 #define SHARED_KEEP_TIME (600 * SECOND)
-
-#define NO_HANDSHAKE \
-    "{\"protocolVersion\":\"" REVISION_HTTP_SSE \
-    "\",\"capabilities\":{},\"clientInfo\":" RELAY_INFO "}"
 
 static bool is_in_hub(const HubConfig *hub, const HubMember *member) {
     return hub && member->link && hub_config_has_server(hub, member->entry.name);
@@ -221,7 +218,8 @@ void view_restore(View *v, char *const *servers) {
         MemberState *state = member ? member_state_for(v, member) : NULL;
 
         if (state)
-            state->session = (MemberSession){.state = SESSION_OPEN, .has_called = true};
+            state->session =
+                (MemberSession){.state = SESSION_OPEN, .server_state.kind = SERVER_STATE_HELD};
     }
 }
 
@@ -251,7 +249,11 @@ static View *view_make(Views *views, const HubConfig *const *config, ViewKind ki
 }
 
 View *view_new(Views *views, const HubConfig *const *config) {
-    return view_make(views, config, VIEW_SESSION, SLICE(NO_HANDSHAKE));
+    AUTO_BUFFER Buffer handshake = {0};
+
+    jwrite_to(&handshake, J_RELAY_HANDSHAKE(NULL, REVISION_HTTP_SSE));
+    return handshake.failed ? NULL
+                            : view_make(views, config, VIEW_SESSION, buffer_slice(&handshake));
 }
 
 static void view_free(View *v, bool ends_sessions) {

@@ -5,6 +5,7 @@
 #include "lib/contract/connect.h"
 #include "lib/json/json-text.h"
 #include "lib/mcp/handshake-params.h"
+#include "lib/mcp/jsonrpc.h"
 #include "lib/mcp/revision.h"
 
 /* In rounds of Views.retries. */
@@ -114,24 +115,15 @@ void member_state_prepare(MemberState *state, MemberRequestSpec *spec, Buffer *h
 }
 
 void view_write_request(Buffer *out, const View *v, const char *method, Slice cursor) {
-    buffer_printf(
-        out, "{\"jsonrpc\":\"2.0\",\"id\":" INTERNAL_REQUEST_ID ",\"method\":\"%s\",\"params\":{",
-        method);
-    if (v->kind == VIEW_STATELESS)
-        buffer_printf(out,
-                      "\"_meta\":{\"" META_VERSION "\":\"" REVISION_STATELESS
-                      "\",\"" META_CAPABILITIES "\":%s,\"" META_CLIENT_INFO "\":" RELAY_INFO "}",
-                      v->handshake);
-    json_write_member(out, "cursor", cursor);
-    buffer_append(out, SLICE("}}"));
+    jwrite_to(out, J_HUB_REQUEST(method, J_OBJECT("params",
+                                                  J_IF(v->kind == VIEW_STATELESS,
+                                                       J_RELAY_META(slice_of(v->handshake))),
+                                                  J_RAW("cursor", cursor))));
 }
 
 void view_write_initialize(Buffer *out, const View *v) {
     if (v->kind == VIEW_STATELESS)
         view_write_request(out, v, "server/discover", SLICE_NONE);
     else
-        buffer_printf(out,
-                      "{\"jsonrpc\":\"2.0\",\"id\":" INTERNAL_REQUEST_ID
-                      ",\"method\":\"initialize\",\"params\":%s}",
-                      v->handshake);
+        jwrite_to(out, J_HUB_REQUEST("initialize", J_RAW("params", slice_of(v->handshake))));
 }

@@ -8,7 +8,9 @@
 #include "hub/members/member-request.h"
 #include "hub/views/listing.h"
 #include "lib/config/hub-config.h"
+#include "lib/mcp/jsonrpc.h"
 #include "lib/mcp/log-level.h"
+#include "lib/mcp/server-state.h"
 #include "lib/mcp/session-id.h"
 
 /* A seat has a part for each list, and this one. Sets of parts are as those of lists. */
@@ -83,10 +85,9 @@ typedef struct MemberSession {
     SessionIdText id;      /* empty until it is first needed */
     MemberRequest request; /* its "initialize", and then its GET */
     unsigned attempt;
-    char *failure;       /* of the latest attempt */
-    bool has_called;     /* a tool */
-    bool has_lost_state; /* and the client has yet to be told */
-    char **plain_uris;   /* that it has subscribed to with no tag, and so must hear of with none */
+    char *failure; /* of the latest attempt */
+    ServerState server_state;
+    char **plain_uris; /* that it has subscribed to with no tag, and so must hear of with none */
 } MemberSession;
 
 /* It lasts as long as its view. */
@@ -168,7 +169,8 @@ void view_tell_of_change(View *v, unsigned lists);
 void view_retry_later(View *v);
 
 /* The reply to a request of the hub's own is known by its exchange, so they can all have one id. */
-#define INTERNAL_REQUEST_ID "\"" PACKAGE_NAME "-hub\""
+#define J_HUB_REQUEST(method, ...) \
+    J_MESSAGE(J_STRING("id", PACKAGE_NAME "-hub"), J_STRING("method", method), __VA_ARGS__)
 
 /* "initialize" or server/discover, as the client would send it. */
 void view_write_initialize(Buffer *out, const View *v);

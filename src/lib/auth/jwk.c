@@ -11,6 +11,7 @@
 #include <openssl/core_names.h>
 #include <openssl/err.h>
 
+#include "lib/base/base64.h"
 #include "lib/base/text.h"
 
 #define RSA_BITS_MIN 2048

@@ -1,5 +1,6 @@
 #include "lib/auth/jwt.h"
 
+#include "lib/base/base64.h"
 #include "lib/base/text.h"
 #include "lib/json/json-scanner.h"
 #include "lib/json/json-text.h"

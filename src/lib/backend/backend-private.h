@@ -13,8 +13,9 @@ struct Client {
     Group *group;
     List group_node, subscriber_node, notice_node;
     bool is_listening, is_counted_as_listener;
-    List calls; /* the oldest first */
-    List tasks; /* of Call */
+    List new_calls; /* those with no backend yet */
+    List calls;     /* the others, the oldest first */
+    List tasks;     /* of Call */
     size_t n_tasks;
     List server_tasks; /* of ServerTask */
     List requests;     /* of ServerRequest */
@@ -86,6 +87,7 @@ struct Call {
     KeptMessage *request;
     CallExtension *extension;
     char *bad_reply; /* what is wrong with it */
+    char *new_name;  /* see call_set_name() */
     char *retry;     /* holds the id and the progress token once a retry has taken the call over */
     char storage[];
 };

@@ -46,7 +46,7 @@ void backend_retire(Backend *b) {
         b->ops->pause(b->owner, false);
     b->group->backend = NULL;
     LIST_FOREACH(Client, client, &b->group->clients, group_node)
-        client_lose_server_state(client);
+        client_step_server_state(client, STATE_ON_LOSS);
 }
 
 bool backend_has_worked(const Backend *b) {

@@ -12,27 +12,40 @@
 #define _ CALL_IGNORED
 
 /* A row that is too short for a new state does not compile. */
-#define ROW(waiting, sent, bad, input, parked, parked_bad, here, task) \
-    { _, waiting, sent, bad, input, parked, parked_bad, here, task, _ }
+#define ROW(new, waiting, sent, bad, input, parked, parked_bad, here, task) \
+    { _, new, waiting, sent, bad, input, parked, parked_bad, here, task, _ }
 
 CallState call_state_after(CallState state, CallEvent event) {
     /* clang-format off */
     static const CallState next[CALL_EVENT_COUNT][CALL_IGNORED] = {
-        /*                             WAITING SENT     BAD     INPUT  PARKED  P_BAD   HERE   TASK */
-        [CALL_ON_SEND]           = ROW(SENT,   _,       _,      SENT,  _,      _,      _,     _),
-        [CALL_ON_TAKE_BACK]      = ROW(_,      WAITING, _,      _,     _,      _,      _,     _),
-        [CALL_ON_SERVE_HERE]     = ROW(HERE,   _,       _,      _,     _,      _,      _,     _),
-        [CALL_ON_PROGRESS]       = ROW(_,      SENT,    BAD,    INPUT, _,      _,      _,     TASK),
-        [CALL_ON_REPLY]          = ROW(_,      SENT,    SENT,   _,     PARKED, PARKED, _,     _),
-        [CALL_ON_BAD_REPLY]      = ROW(_,      BAD,     _,      _,     P_BAD,  _,      _,     _),
-        [CALL_ON_INPUT_REQUIRED] = ROW(_,      INPUT,   _,      _,     _,      _,      _,     _),
-        [CALL_ON_PARK]           = ROW(_,      PARKED,  PARKED, _,     _,      _,      _,     _),
-        [CALL_ON_RETRY]          = ROW(_,      _,       _,      _,     SENT,   BAD,    _,     _),
-        [CALL_ON_TASK_BEGUN]     = ROW(_,      TASK,    _,      _,     _,      _,      _,     _),
-        [CALL_ON_END]            = ROW(ENDED,  ENDED,   ENDED,  ENDED, ENDED,  ENDED,  ENDED, ENDED),
+        /*      NEW      WAITING SENT     BAD     INPUT  PARKED  P_BAD   HERE   TASK */
+        [CALL_ON_ATTACH] =
+            ROW(WAITING, _,      _,       _,      _,     _,      _,      _,     _),
+        [CALL_ON_SEND] =
+            ROW(_,       SENT,   _,       _,      SENT,  _,      _,      _,     _),
+        [CALL_ON_TAKE_BACK] =
+            ROW(_,       _,      WAITING, _,      _,     _,      _,      _,     _),
+        [CALL_ON_SERVE_HERE] =
+            ROW(_,       HERE,   _,       _,      _,     _,      _,      _,     _),
+        [CALL_ON_PROGRESS] =
+            ROW(_,       _,      SENT,    BAD,    INPUT, _,      _,      _,     TASK),
+        [CALL_ON_REPLY] =
+            ROW(_,       _,      SENT,    SENT,   _,     PARKED, PARKED, _,     _),
+        [CALL_ON_BAD_REPLY] =
+            ROW(_,       _,      BAD,     _,      _,     P_BAD,  _,      _,     _),
+        [CALL_ON_INPUT_REQUIRED] =
+            ROW(_,       _,      INPUT,   _,      _,     _,      _,      _,     _),
+        [CALL_ON_PARK] =
+            ROW(_,       _,      PARKED,  PARKED, _,     _,      _,      _,     _),
+        [CALL_ON_RETRY] =
+            ROW(_,       _,      _,       _,      _,     SENT,   BAD,    _,     _),
+        [CALL_ON_TASK_BEGUN] =
+            ROW(_,       _,      TASK,    _,      _,     _,      _,      _,     _),
+        [CALL_ON_END] =
+            ROW(ENDED,   ENDED,  ENDED,   ENDED,  ENDED, ENDED,  ENDED,  ENDED, ENDED),
     };
     /* clang-format on */
 
-    _Static_assert(CALL_IGNORED == 10, "each state needs a column");
+    _Static_assert(CALL_IGNORED == 11, "each state needs a column");
     return next[event][state];
 }

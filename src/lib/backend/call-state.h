@@ -4,7 +4,8 @@
 #include "lib/base/macro.h"
 
 typedef enum CallState {
-    CALL_WAITING = 1,      /* not written yet; it may wait for the handshake */
+    CALL_NEW = 1,          /* it has no backend yet, and its owner may hold it so */
+    CALL_WAITING,          /* not written yet; it may wait for the handshake */
     CALL_SENT,             /* the server is at work on it */
     CALL_BAD_REPLY,        /* the same, but it fails shortly unless a usable reply follows */
     CALL_NEEDS_INPUT,      /* the server has answered "input_required", and the client is asked */
@@ -17,6 +18,7 @@ typedef enum CallState {
 } CallState;
 
 typedef enum CallEvent {
+    CALL_ON_ATTACH,
     CALL_ON_SEND,
     CALL_ON_TAKE_BACK, /* the server has refused it, and it will be sent again */
     CALL_ON_SERVE_HERE,

@@ -55,30 +55,12 @@ static Call *call_copy(const Call *draft) {
     return call;
 }
 
-static void call_link(Call *call) {
-    Backend *b = call->backend;
-
-    list_init(&call->client_node);
-    list_append(&call->client->calls, &call->client_node);
-    call->client->info.has_called = true;
-    list_init(&call->backend_node);
-    list_append(is_listen(call) ? &b->listens : &b->calls, &call->backend_node);
-    table_insert(&b->ids, &call->entry, backend_take_id(b));
-    timer_init(&call->timer);
-    restart_timeout(call);
-
-    b->n_calls++;
-    b->n_working += call->is_work;
-    if (call->info.method != METHOD_PING)
-        backend_touch(b);
-}
-
-Call *call_new(Backend *b, Client *client, const Message *request, Slice address, void *owner) {
+Call *call_new(Client *client, const Message *request, Slice address, void *owner) {
     bool has_tool = request->method == METHOD_TOOL_CALL;
     bool has_level = request->method == METHOD_SET_LEVEL;
     MessageName method, tool;
     Call *call = call_copy(&(Call){
-        .state = CALL_WAITING,
+        .state = CALL_NEW,
         .info =
             {
                 .method = request->method,
@@ -97,31 +79,55 @@ Call *call_new(Backend *b, Client *client, const Message *request, Slice address
                 .began = clock_now(),
             },
         .owner = owner,
-        .backend = b,
         .client = client,
         .asks_for_task = message_has(request, FIELD_TASK) && !client->info.is_stateless,
         .is_work = is_work(request),
     });
 
-    if (call)
-        call_link(call);
+    if (!call)
+        return NULL;
+    list_init(&call->client_node);
+    list_append(&client->new_calls, &call->client_node);
+    list_init(&call->backend_node);
+    timer_init(&call->timer);
     return call;
 }
 
-void call_move(Call *call, Backend *to) {
+void call_attach(Call *call, Backend *to) {
     Backend *from = call->backend;
 
-    table_remove(&from->ids, &call->entry);
-    list_remove(&call->backend_node);
-    list_remove(&call->client_node);
-    timer_stop(&call->timer);
-    from->n_calls--;
-    from->n_working -= call->is_work;
-    from->waiting_size -= call->waiting_size;
-    call->waiting_size = 0;
+    if (from) {
+        table_remove(&from->ids, &call->entry);
+        from->n_calls--;
+        from->n_working -= call->is_work;
+        from->waiting_size -= call->waiting_size;
+        call->waiting_size = 0;
+    }
     call->backend = to;
-    call_link(call);
-    backend_touch(from);
+    call_step(call, CALL_ON_ATTACH);
+
+    list_append(&call->client->calls, &call->client_node);
+    call->client->info.has_called = true;
+    list_append(is_listen(call) ? &to->listens : &to->calls, &call->backend_node);
+    table_insert(&to->ids, &call->entry, backend_take_id(to));
+    restart_timeout(call);
+    to->n_calls++;
+    to->n_working += call->is_work;
+    if (call->info.method != METHOD_PING)
+        backend_touch(to);
+    if (from)
+        backend_touch(from);
+}
+
+int call_set_name(Call *call, Slice name) {
+    char *copy = malloc(name.size + 1);
+
+    if (!copy)
+        return -ENOMEM;
+    free(call->new_name);
+    call->new_name = copy;
+    call->info.tool = slice_keep(&copy, name);
+    return 0;
 }
 
 void call_set_trace(Call *call, const CallTrace *trace) {
@@ -156,11 +162,15 @@ Call *call_find_in_backend(Backend *b, uint64_t id) {
     return TABLE_FIND(&b->ids, id, Call, entry);
 }
 
-Call *call_find_in_client(const Client *client, Slice id) {
-    LIST_FOREACH(Call, call, &client->calls, client_node)
+static Call *find_by_id(const List *calls, Slice id) {
+    LIST_FOREACH(Call, call, calls, client_node)
         if (id.data && slice_equal(call->info.id, id))
             return call;
     return NULL;
+}
+
+Call *call_find_in_client(const Client *client, Slice id) {
+    return find_by_id(&client->calls, id) ?: find_by_id(&client->new_calls, id);
 }
 
 Call *call_first_of_client(const Client *client) {
@@ -213,6 +223,11 @@ bool call_step(Call *call, CallEvent event) {
 
     if (new == CALL_IGNORED)
         return false;
+    if (old == CALL_NEW) {
+        call->state = new;
+        return true;
+    }
+
     call->backend->n_running -= holds_turn(call);
     call->state = new;
     call->backend->n_running += holds_turn(call);
@@ -235,8 +250,8 @@ bool call_is_extended(const Call *call) {
     return call->extension;
 }
 
-CallExtension *call_extension(const Call *call, void (*reason)(CallExtension *, Outcome)) {
-    return call->extension && call->extension->reason == reason ? call->extension : NULL;
+CallExtension *call_extension(const Call *call, void (*finished)(CallExtension *, Outcome)) {
+    return call->extension && call->extension->finished == finished ? call->extension : NULL;
 }
 
 KeptMessage *call_keep_request(Call *call, const Message *request) {
@@ -267,6 +282,12 @@ void call_take_new_id(Call *call) {
     table_insert(&b->ids, &call->entry, backend_take_id(b));
 }
 
+bool call_may_write(Call *call, const Message *request) {
+    const Client *client = call->client;
+
+    return !client->ops->may_write || client->ops->may_write(client->owner, call, request);
+}
+
 void call_send(Call *call, const Rope *request) {
     Backend *b = call->backend;
 
@@ -274,7 +295,7 @@ void call_send(Call *call, const Rope *request) {
     call_step(call, CALL_ON_SEND);
     attribution_note_sent(call);
     if (call->info.method == METHOD_TOOL_CALL)
-        client_set_server_state(call->client, SERVER_STATE_HELD);
+        client_step_server_state(call->client, STATE_ON_CALL_SENT);
 }
 
 void call_notify(Call *call, const Rope *notification) {
@@ -296,6 +317,10 @@ static void note_bad_reply(Call *call, Slice text, bool is_servers_error) {
     free(call->bad_reply);
     call->bad_reply = slice_dup(text);
     call->has_servers_error = is_servers_error && call->bad_reply;
+}
+
+void call_note_unanswered(Call *call) {
+    call->info.is_unanswered = true;
 }
 
 void call_note_bad_reply(Call *call, const char *why) {
@@ -338,9 +363,11 @@ void call_edit_reply(const Call *call, Splice *reply) {
 static void call_free(Call *call) {
     call->client->n_tasks -= call->state == CALL_TASK;
     call_step(call, CALL_ON_END);
-    table_remove(&call->backend->ids, &call->entry);
+    if (call->backend)
+        table_remove(&call->backend->ids, &call->entry);
     list_remove(&call->backend_node);
     list_remove(&call->client_node);
+    free(call->new_name);
     free(call->bad_reply);
     free(call->retry);
     counted_free(call);
@@ -353,10 +380,14 @@ static void call_finish(Call *call, Outcome outcome, const char *cause) {
     Backend *b = call->backend;
 
     if (extension)
-        extension->reason(extension, outcome);
+        extension->finished(extension, outcome);
     kept_message_free(&call->request);
     client->ops->call_ended(client->owner, call, outcome, cause);
     call->owner = NULL;
+    if (!b) {
+        call_free(call);
+        return;
+    }
 
     b->n_calls--;
     b->n_working -= call->is_work;
@@ -380,6 +411,19 @@ static void call_finish(Call *call, Outcome outcome, const char *cause) {
 void call_answer(Call *call, const Rope *reply, Outcome outcome, int code) {
     send_answer(call, &(CallReply){reply, .code = code});
     call_finish(call, outcome, NULL);
+}
+
+void call_conclude(Call *call, const CallReply *reply, Outcome outcome, const char *cause) {
+    if (reply)
+        send_answer(call, reply);
+    call_finish(call, outcome, cause);
+}
+
+void call_conclude_with(Call *call, const Buffer *reply, int code, Outcome outcome,
+                        const char *cause) {
+    Rope rope = jsonrpc_reply_or_no_memory(reply, call->info.id);
+
+    call_conclude(call, &(CallReply){&rope, code}, outcome, cause);
 }
 
 static bool end_with_error(Call *call, Outcome outcome, int code, const char *message, bool busy) {
@@ -455,7 +499,16 @@ void call_cancel(Call *call, const Message *notification) {
     call_finish(call, OUTCOME_CANCELLED, NULL);
 }
 
+void call_cancel_all_of_client(Client *client) {
+    LIST_FOREACH(Call, call, &client->new_calls, client_node)
+        call_cancel(call, NULL);
+    LIST_FOREACH(Call, call, &client->calls, client_node)
+        call_cancel(call, NULL);
+}
+
 void call_abort_all_of_client(Client *client, const CloseReason *reason) {
+    LIST_FOREACH(Call, call, &client->new_calls, client_node)
+        call_abort(call, reason, false);
     /* A process of its own is about to be stopped, and needs no telling. */
     for (Call *call; (call = call_first_of_client(client));)
         call_abort(call, reason, group_is_shared(client->group));
@@ -483,7 +536,7 @@ void call_abort_all_of_backend(Backend *b, const CloseReason *reason, bool tells
 
         if (call->state != CALL_TASK && call_abort(call, reason, false) && tells_of_loss &&
             ran_tool)
-            client_set_server_state(client, SERVER_STATE_NONE);
+            client_step_server_state(client, STATE_ON_TOLD);
     }
 }
 
@@ -495,8 +548,8 @@ void call_forget_tasks(Backend *b) {
 static void answer_with_servers_error(Call *call) {
     AUTO_BUFFER Buffer text = {0};
 
-    buffer_printf(&text, "{\"jsonrpc\":\"2.0\",\"id\":%.*s,\"error\":%s}",
-                  SLICE_ARGS(call->info.id), call->bad_reply);
+    jwrite_to(&text,
+              J_MESSAGE(J_RAW("id", call->info.id), J_RAW("error", slice_of(call->bad_reply))));
     Rope reply = jsonrpc_reply_or_no_memory(&text, call->info.id);
     call_answer(call, &reply, OUTCOME_SERVER_ERROR, 0);
 }

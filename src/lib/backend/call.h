@@ -1,9 +1,10 @@
 /*
- * A client's request, from when it is given to a backend until it is answered.
+ * A client's request, from when it arrives until it is answered.
  *
- * It is linked to the backend by our id, and to its client, so that either can end it. However it
- * ends, the client gets one answer, unless it has cancelled the call. Ending a call frees no other
- * call, no client and no backend.
+ * It begins with no backend, so that its owner can refuse it or hold it before any process exists.
+ * From then on it is linked to its client, and later to a backend by our id, so that either can end
+ * it. However it ends, the client gets one answer, unless it has cancelled the call. Ending a call
+ * frees no other call, no client and no backend.
  */
 #pragma once
 
@@ -30,20 +31,23 @@ typedef struct CallInfo {
     Slice method_name, tool, address; /* for the log */
     usec_t began;
     CallTrace trace;
+    bool is_unanswered; /* its error is not the server's, but that of a proxy in between */
 } CallInfo;
 
 /* NULL without memory. */
-Call *call_new(Backend *b, Client *client, const Message *request, Slice address, void *owner);
+Call *call_new(Client *client, const Message *request, Slice address, void *owner);
 
-/* Both are for before it is sent. */
+/* These three are for before it is sent. The second changes the `tool` of its CallInfo. */
 void call_set_trace(Call *call, const CallTrace *trace);
-void call_move(Call *call, Backend *to);
+int call_set_name(Call *call, Slice name);
+/* Gives it its first backend, or moves it to another. */
+void call_attach(Call *call, Backend *to);
 
 CallState call_state(const Call *call);
 const CallInfo *call_info(const Call *call);
 void *call_owner(const Call *call);
 Client *call_client(const Call *call);
-Backend *call_backend(const Call *call);
+Backend *call_backend(const Call *call); /* NULL while it is CALL_NEW */
 
 /* The id that the server knows it by. It serves as the progress token too. */
 uint64_t call_our_id(const Call *call);
@@ -54,11 +58,11 @@ Call *call_find_in_backend(Backend *b, uint64_t id);
 /* The oldest with this id of the client's. */
 Call *call_find_in_client(const Client *client, Slice id);
 
-/* The oldest of each. */
+/* The oldest of each, among those that have a backend. */
 Call *call_first_of_client(const Client *client);
 Call *call_first_listen(const Backend *b);
 
-/* The one after `call`. */
+/* The one after `call`, or with NULL the first. */
 Call *call_next_of_client(const Client *client, const Call *call);
 
 /*
@@ -76,13 +80,13 @@ bool call_step(Call *call, CallEvent event);
 /* What a layer above remembers about one call. */
 typedef struct CallExtension {
     /* After the answer has been sent. It frees the extension. */
-    void (*reason)(struct CallExtension *extension, Outcome outcome);
+    void (*finished)(struct CallExtension *extension, Outcome outcome);
 } CallExtension;
 
 /* A call has at most one. The last gives it if it is of that kind, and otherwise NULL. */
 void call_extend(Call *call, CallExtension *extension);
 bool call_is_extended(const Call *call);
-CallExtension *call_extension(const Call *call, void (*reason)(CallExtension *, Outcome));
+CallExtension *call_extension(const Call *call, void (*finished)(CallExtension *, Outcome));
 
 /* Keeps the request until the call ends, with the call as its owner. Without memory, the call fails
  * and this gives NULL. */
@@ -95,12 +99,18 @@ KeptMessage *call_take_request(Call *call);
 /* For a request that is about to be sent again. */
 void call_take_new_id(Call *call);
 
+/* See ClientOps.may_write. */
+bool call_may_write(Call *call, const Message *request);
+
 /* Writes its request, which has our id in it. */
 void call_send(Call *call, const Rope *request);
 
 /* Passes on a notification for which CALL_ON_PROGRESS has applied. */
 void call_pass_progress(Call *call, const Message *notification);
 void call_notify(Call *call, const Rope *notification);
+
+/* Sets that flag of its CallInfo, ahead of the error. */
+void call_note_unanswered(Call *call);
 
 /* Each fails the call shortly, unless a usable reply follows. `error` is the server's, as JSON. */
 void call_note_bad_reply(Call *call, const char *why);
@@ -117,6 +127,13 @@ void call_edit_reply(const Call *call, Splice *reply);
 
 /* Each of the rest ends it. `code` is that of an error, or 0. */
 void call_answer(Call *call, const Rope *reply, Outcome outcome, int code);
+
+/* The same with a reply that the relay has made, or none. `cause` goes to ClientOps.call_ended. */
+void call_conclude(Call *call, const CallReply *reply, Outcome outcome, const char *cause);
+void call_conclude_with(Call *call, const Buffer *reply, int code, Outcome outcome,
+                        const char *cause);
+
+/* Answers with a result, given as JSON. */
 void call_answer_with(Call *call, const Buffer *result);
 
 /* The first is for a fault of the request, the second for a failure of the relay or the server. */
@@ -128,6 +145,9 @@ bool call_abort(Call *call, const CloseReason *reason, bool cancel);
 
 /* `notification` is the client's, or NULL if the client has hung up. */
 void call_cancel(Call *call, const Message *notification);
+
+/* For a client that has hung up. */
+void call_cancel_all_of_client(Client *client);
 
 /* For a client that ends: all its calls and tasks. */
 void call_abort_all_of_client(Client *client, const CloseReason *reason);

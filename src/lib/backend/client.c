@@ -18,6 +18,7 @@ Client *client_new(Slice user, bool is_stateless, const ClientOps *ops, void *ow
     list_init(&c->group_node);
     list_init(&c->subscriber_node);
     list_init(&c->notice_node);
+    list_init(&c->new_calls);
     list_init(&c->calls);
     list_init(&c->tasks);
     list_init(&c->server_tasks);
@@ -55,7 +56,7 @@ int client_restore(Client *c, Slice handshake, LogLevel level, char ***subscript
     c->info.is_initialized = true;
     c->info.log_level = level;
     c->info.subscriptions = TAKE_PTR(*subscriptions);
-    c->info.server_state = had_state ? SERVER_STATE_LOST : SERVER_STATE_NONE;
+    c->info.server_state.kind = had_state ? SERVER_STATE_LOST : SERVER_STATE_NONE;
     /* A late answer to a request from before must not fit a new one. */
     c->last_request = 1000000 + clock_now() % 1000000000;
     return 0;
@@ -89,17 +90,12 @@ void client_set_log_level(Client *c, LogLevel level) {
 }
 
 /* After a crash all state is lost, so only whether there is any has to be stored at once. */
-void client_set_server_state(Client *c, ServerState state) {
-    bool had_any = c->info.server_state != SERVER_STATE_NONE, has_any = state != SERVER_STATE_NONE;
+void client_step_server_state(Client *c, ServerStateEvent event) {
+    bool had_any = c->info.server_state.kind != SERVER_STATE_NONE;
 
-    c->info.server_state = state;
-    if (had_any != has_any)
-        client_note_change(c, has_any);
-}
-
-void client_lose_server_state(Client *c) {
-    if (c->info.server_state == SERVER_STATE_HELD)
-        c->info.server_state = SERVER_STATE_LOST;
+    server_state_step(&c->info.server_state, event);
+    if (had_any != (c->info.server_state.kind != SERVER_STATE_NONE))
+        client_note_change(c, !had_any);
 }
 
 void client_notify(Client *c, Subject subject, const Rope *notification) {

@@ -6,18 +6,12 @@
 
 #include "lib/mcp/log-level.h"
 #include "lib/mcp/outcome.h"
+#include "lib/mcp/server-state.h"
 #include "lib/mcp/splice.h"
 
 typedef struct Call Call;
 typedef struct Client Client;
 typedef struct Group Group;
-
-/* What the server may remember of the client's tool calls. */
-typedef enum ServerState {
-    SERVER_STATE_NONE,
-    SERVER_STATE_HELD,
-    SERVER_STATE_LOST, /* and the client has yet to be told */
-} ServerState;
 
 typedef struct ClientInfo {
     const char *user;
@@ -65,7 +59,12 @@ typedef struct ClientOps {
     Delivery (*ask)(void *owner, Call *call, const Rope *request);
     /* The call's owner hears no more. `cause` is set if it is the relay that has failed it. */
     void (*call_ended)(void *owner, Call *call, Outcome outcome, const char *cause);
-    /* The rest are optional. This one may add edits to a server's reply. */
+    /*
+     * The rest are optional. This one is asked just before a request is written. It says no if it
+     * has ended the call, which it alone may do, or has handed it to translator_await_tools().
+     */
+    bool (*may_write)(void *owner, Call *call, const Message *request);
+    /* May add edits to a server's reply. */
     void (*edit_reply)(void *owner, const Call *call, Splice *reply);
     /* Says whether the handshake counts. `call` is the "initialize", or NULL if it has sent none.
      */
@@ -97,9 +96,6 @@ int client_keep_param_headers(Client *client, Slice headers);
 void client_note_initialized(Client *client, Call *call, Slice version);
 
 void client_set_log_level(Client *client, LogLevel level);
-void client_set_server_state(Client *client, ServerState state);
-
-/* Its server's process has gone, or it has been moved to another. */
-void client_lose_server_state(Client *client);
+void client_step_server_state(Client *client, ServerStateEvent event);
 
 void client_notify(Client *client, Subject subject, const Rope *notification);

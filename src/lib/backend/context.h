@@ -13,7 +13,7 @@ typedef struct BackendSettings {
     bool start_has_deadline;  /* then `request_timeout` ends no call before the server works */
     bool client_roots;
     bool keeps_lists;  /* those that clients get before the first call are of interest */
-    bool checks_tools; /* tools are listed before any is called, and again after a change */
+    bool tracks_tools; /* once the tools are known, they are listed again after each change */
     bool is_removed;   /* nothing that a client posts reaches it any more */
 } BackendSettings;
 

@@ -93,8 +93,7 @@ void server_request_withdraw_for(Call *call) {
 void server_request_write_result(Backend *b, Slice id, Slice result) {
     AUTO_BUFFER Buffer reply = {0};
 
-    buffer_printf(&reply, "{\"jsonrpc\":\"2.0\",\"id\":%.*s,\"result\":%.*s}", SLICE_ARGS(id),
-                  SLICE_ARGS(result));
+    jwrite_to(&reply, J_MESSAGE(J_RAW("id", id), J_RAW("result", result)));
     backend_write_if_room(b, &reply);
 }
 

@@ -8,6 +8,7 @@
 #include "lib/json/json-digest.h"
 #include "lib/json/json-text.h"
 #include "lib/json/json-tree.h"
+#include "lib/mcp/jsonrpc.h"
 #include "lib/mcp/revision.h"
 
 /* For each backend. Beyond that the oldest is forgotten. */
@@ -193,14 +194,13 @@ static void tell_of_failure(const ServerTask *task, const char *cause) {
     struct tm parts;
 
     if (gmtime_r(&(time_t){time(NULL)}, &parts))
-        strftime(now, sizeof now, "\"%FT%TZ\"", &parts);
-    buffer_append(&text, SLICE("{\"jsonrpc\":\"2.0\",\"method\":\"notifications/tasks/status\","
-                               "\"params\":{\"status\":\"failed\",\"ttl\":0,\"statusMessage\":"));
-    json_write_string(&text, cause);
-    json_write_member(&text, "taskId", task->id);
-    json_write_member(&text, "createdAt", task->created_at.data ? task->created_at : slice_of(now));
-    json_write_member(&text, "lastUpdatedAt", slice_of(now));
-    buffer_append(&text, SLICE("}}"));
+        strftime(now, sizeof now, "%FT%TZ", &parts);
+    jwrite_to(&text, J_NOTIFICATION("notifications/tasks/status", J_STRING("status", "failed"),
+                                    J_INT("ttl", 0), J_STRING("statusMessage", cause),
+                                    J_RAW("taskId", task->id),
+                                    task->created_at.data ? J_RAW("createdAt", task->created_at)
+                                                          : J_STRING("createdAt", now),
+                                    J_STRING("lastUpdatedAt", now)));
 
     Rope notification = rope_of(buffer_slice(&text), NULL);
     if (!text.failed)

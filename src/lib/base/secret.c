@@ -2,6 +2,7 @@
 
 #include <sys/random.h>
 
+#include "lib/base/base64.h"
 #include "lib/base/digest.h"
 #include "lib/base/text.h"
 

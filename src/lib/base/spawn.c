@@ -10,6 +10,7 @@
 #include <sys/wait.h>
 
 #include "lib/base/strv.h"
+#include "lib/base/text.h"
 
 static void reset_signals(bool defers_stop) {
     sigset_t blocked;
@@ -61,10 +62,32 @@ static void lower_descriptor_limit(void) {
     setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-/* Returns only on failure. No caller has threads, so the child may allocate. */
-static int become(const Spawn *s, pid_t parent) {
-    AUTO_STRV char **env = NULL;
-    char pid[32], count[32];
+#define LISTEN_PID "LISTEN_PID="
+
+/* With room for the child to fill in its pid. */
+static int make_listen_env(const Spawn *s, char ***env) {
+    char count[32];
+
+    snprintf(count, sizeof count, "LISTEN_FDS=%d", s->n_fds - 3);
+    return strv_extend(env, s->env) ?: strv_env_put(env, count) ?: strv_env_put(env, LISTEN_PID "0000000000");
+}
+
+static void fill_in_listen_pid(char **env) {
+    Decimal storage;
+    Slice pid = decimal_format(&storage, (uint64_t)getpid());
+
+    for (; *env; env++)
+        if (slice_starts_with(slice_of(*env), SLICE(LISTEN_PID))) {
+            slice_copy_to(*env + strlen(LISTEN_PID), pid);
+            (*env)[strlen(LISTEN_PID) + pid.size] = '\0';
+        }
+}
+
+/*
+ * Returns only on failure. The parent may have other threads, whose locks the child would wait for
+ * for ever, so this makes only async-signal-safe calls.
+ */
+static int become(const Spawn *s, char **listen_env, pid_t parent) {
     int r;
 
     if (setsid() < 0 || prctl(PR_SET_PDEATHSIG, s->orphan_signal) < 0)
@@ -83,20 +106,19 @@ static int become(const Spawn *s, pid_t parent) {
     if (s->cwd && chdir(s->cwd) < 0)
         return -errno;
 
-    snprintf(pid, sizeof pid, "LISTEN_PID=%d", (int)getpid());
-    snprintf(count, sizeof count, "LISTEN_FDS=%d", s->n_fds - 3);
-    if (s->listen_fds && (strv_extend(&env, s->env) < 0 || strv_env_put(&env, pid) < 0 ||
-                          strv_env_put(&env, count) < 0))
-        return -ENOMEM;
-
-    execve(s->path, s->argv, s->listen_fds ? env : s->env);
+    if (listen_env)
+        fill_in_listen_pid(listen_env);
+    execve(s->path, s->argv, listen_env ?: s->env);
     return -errno;
 }
 
 pid_t spawn(const Spawn *s) {
+    AUTO_STRV char **listen_env = NULL;
     pid_t parent = getpid();
     int report[2], error;
 
+    if (s->listen_fds && make_listen_env(s, &listen_env) < 0)
+        return -ENOMEM;
     if (pipe2(report, O_CLOEXEC) < 0)
         return -errno;
     AUTO_CLOSE int reader = report[0];
@@ -110,7 +132,7 @@ pid_t spawn(const Spawn *s) {
     if (pid < 0)
         return -errno;
     if (pid == 0) {
-        error = become(s, parent);
+        error = become(s, listen_env, parent);
         _exit(write(writer, &error, sizeof error) < 0 ? 126 : 127);
     }
 

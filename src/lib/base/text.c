@@ -155,49 +155,6 @@ bool hex_parse(Slice text, void *bytes) {
     return text.size % 2 == 0;
 }
 
-static const char *base64_digits(Base64 kind) {
-    return kind == BASE64_URL ? "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_"
-                              : "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-}
-
-void base64_encode(Buffer *out, Slice bytes, Base64 kind) {
-    while (bytes.size > 0) {
-        uint8_t three[3] = {0};
-        Slice taken = slice_take(&bytes, sizeof three);
-
-        slice_copy_to(three, taken);
-        for (size_t i = 0; i <= taken.size; i++)
-            buffer_append_char(
-                out, base64_digits(
-                         kind)[(three[0] << 16 | three[1] << 8 | three[2]) >> (18 - 6 * i) & 63]);
-        buffer_append(out, (Slice){"==", kind == BASE64_PADDED ? sizeof three - taken.size : 0});
-    }
-}
-
-bool base64_decode(Slice text, Base64 kind, Buffer *out) {
-    const char *digits = base64_digits(kind);
-    unsigned bits = 0, n_bits = 0;
-
-    if (kind == BASE64_PADDED && text.size % 4 != 0)
-        return false;
-    for (int i = 0;
-         kind == BASE64_PADDED && i < 2 && text.size > 0 && text.data[text.size - 1] == '='; i++)
-        text.size--;
-
-    for (size_t i = 0; i < text.size; i++) {
-        const char *digit = memchr(digits, text.data[i], 64);
-
-        if (!digit)
-            return false;
-        bits = bits << 6 | (unsigned)(digit - digits);
-        if ((n_bits += 6) >= 8) {
-            buffer_append_char(out, (char)(bits >> (n_bits -= 8)));
-            bits &= (1U << n_bits) - 1;
-        }
-    }
-    return n_bits < 6 && bits == 0 && !out->failed;
-}
-
 static bool is_unicode_space(uint32_t c) {
     return c == ' ' || (c >= '\t' && c <= '\r') || c == 0x85 || c == 0xa0 || c == 0x1680 ||
            (c >= 0x2000 && c <= 0x200a) || c == 0x2028 || c == 0x2029 || c == 0x202f ||

@@ -27,13 +27,6 @@ Slice hex_format(Slice bytes, char *text);
 /* `bytes` needs room for half as many. */
 bool hex_parse(Slice text, void *bytes);
 
-typedef enum Base64 { BASE64_PADDED, BASE64_URL } Base64;
-
-/* Strictly: each value has one spelling. The second kind has no padding. */
-bool base64_decode(Slice text, Base64 kind, Buffer *out);
-
-void base64_encode(Buffer *out, Slice bytes, Base64 kind);
-
 /* Digits only: no sign, no spaces, no overflow. */
 bool decimal_parse(Slice s, uint64_t *value);
 

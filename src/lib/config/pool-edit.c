@@ -3,6 +3,7 @@
 
 #include "lib/config/dialect.h"
 #include "lib/json/json-text.h"
+#include "lib/json/json-writer.h"
 
 /* Of a member. `key` is absent if there is none. */
 typedef struct EditPosition {
@@ -93,7 +94,7 @@ static void write_entry(Buffer *out, const char *name, json_object *entry, const
                         Slice step) {
     const char *separator = "";
 
-    json_write_string(out, name);
+    jwrite_string(out, name);
     buffer_append(out, SLICE(": {"));
     json_object_object_foreach(entry, key, value) {
         buffer_printf(out, "%s%s%.*s\"%s\": ", separator, newline, SLICE_ARGS(step), key);

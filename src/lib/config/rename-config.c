@@ -5,6 +5,7 @@
 #include "lib/base/text.h"
 #include "lib/config/settings.h"
 #include "lib/json/json-text.h"
+#include "lib/json/json-writer.h"
 
 #define NAME_SIZE_MAX 128
 
@@ -80,4 +81,20 @@ const Rename *renames_find_new(const Renames *renames, Slice name) {
         if (renames->all[i].name && jtext_string_is(name, slice_of(renames->all[i].name)))
             return &renames->all[i];
     return NULL;
+}
+
+bool renames_write_call(Buffer *out, const Renames *renames, const Message *request) {
+    Slice name = message_get(request, FIELD_NAME);
+    const Rename *rename =
+        request->method == METHOD_TOOL_CALL ? renames_find_new(renames, name) : NULL;
+    AUTO_BUFFER Buffer own = {0};
+
+    if (!rename)
+        return false;
+    jwrite_string(&own, rename->tool);
+
+    Rope renamed = message_edited(request, &(RopeEdit){name, buffer_slice(&own)}, 1);
+    rope_write(out, &renamed);
+    out->failed |= own.failed;
+    return true;
 }

@@ -1,6 +1,7 @@
 #include "lib/config/tokens.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <sys/stat.h>
 
 #include "lib/auth/user.h"
@@ -8,6 +9,7 @@
 #include "lib/base/text.h"
 #include "lib/json/json-text.h"
 #include "lib/json/json-tree.h"
+#include "lib/json/json-writer.h"
 
 int tokens_add(Tokens *tokens, const Token *token) {
     AUTO_FREE char *user = strdup(token->user), *label = token->label ? strdup(token->label) : NULL;
@@ -146,24 +148,22 @@ void tokens_load_file(const char *path, Report *report, Tokens *tokens) {
 }
 
 void tokens_write_file(Buffer *out, const Tokens *tokens) {
-    buffer_printf(out, "{\"format\": %d, \"tokens\": [", TOKEN_FILE_FORMAT);
+    JsonWriter w = {out};
+
+    jwrite(&w, J_BEGIN_OBJECT(NULL), J_INT("format", TOKEN_FILE_FORMAT), J_BEGIN_ARRAY("tokens"));
     for (size_t i = 0; i < tokens->count; i++) {
         const Token *t = &tokens->all[i];
-        DigestText hash;
+        char hash[sizeof TOKEN_HASH_PREFIX + sizeof(DigestText)];
 
-        buffer_printf(out, "%s\n  {\"user\": ", i == 0 ? "" : ",");
-        json_write_string(out, t->user);
-        if (t->label) {
-            buffer_append(out, SLICE(", \"label\": "));
-            json_write_string(out, t->label);
-        }
-        buffer_printf(out, ", \"hash\": \"" TOKEN_HASH_PREFIX "%s\", \"created\": %jd",
-                      digest_format(&t->digest, &hash).data, (intmax_t)t->created);
-        if (t->expires > 0)
-            buffer_printf(out, ", \"expires\": %jd", (intmax_t)t->expires);
-        buffer_append_char(out, '}');
+        snprintf(hash, sizeof hash, TOKEN_HASH_PREFIX "%s",
+                 digest_format(&t->digest, &(DigestText){0}).data);
+        jwrite(&w, J_BREAK,
+               J_OBJECT(NULL, J_STRING("user", t->user), J_STRING("label", t->label),
+                        J_STRING("hash", hash), J_INT("created", t->created),
+                        J_IF(t->expires > 0, J_INT("expires", t->expires))));
     }
-    buffer_append(out, SLICE("\n]}\n"));
+    jwrite(&w, J_END_ARRAY, J_END_OBJECT);
+    buffer_append_char(out, '\n');
 }
 
 char *tokens_path_for(const char *config) {

@@ -1,14 +1,20 @@
 /*
- * What a pool tells mcp-relay-connect, which it starts for an entry with a URL. All of it is in the
- * environment, since anyone can read a process's arguments.
+ * What a pool and mcp-relay-connect say to each other. The pool starts it for an entry with a URL.
+ *
+ * Its settings are in the environment, since anyone can read a process's arguments. Standard input
+ * and output carry MCP alone, and standard error only goes to the log. All else is a ConnectMessage
+ * on a SOCK_SEQPACKET socket, which is its descriptor CONNECT_CHANNEL_FD.
  */
 #pragma once
 
+#include <stdint.h>
+
+#include "lib/base/macro.h"
 #include "lib/base/slice.h"
 
 #define CONNECT_PROGRAM "mcp-relay-connect"
 #define CONNECT_ENTRY_OPTION "entry"
-#define CONNECT_LOG_NAME "mcp-relay connect"
+#define CONNECT_CHANNEL_FD 3
 
 #define CONNECT_PREFIX "MCP_RELAY_CONNECT_"
 #define CONNECT_URL CONNECT_PREFIX "URL"
@@ -21,14 +27,8 @@
  */
 #define CONNECT_MARK "\xfe{"
 
-/*
- * A person's OAuth token, which the portal refreshes. The two lines are no JSON, so no client and
- * no remote server can write them. The pool sends the first, with a new token or with none after
- * it.
- */
+/* The user's OAuth token, which the portal refreshes. */
 #define CONNECT_TOKEN CONNECT_PREFIX "TOKEN"
-#define CONNECT_NEW_TOKEN "mcp-relay token="
-#define CONNECT_TOKEN_REFUSED "mcp-relay token refused"
 
 /* What a request that has got no answer shows of the remote server. */
 typedef enum RemoteFault {
@@ -39,8 +39,30 @@ typedef enum RemoteFault {
     REMOTE_FAULT_OUTAGE,  /* it is down, whoever asks it */
 } RemoteFault;
 
-/* A third such line, ahead of that request's error. The fault's digit and the cause follow. */
-#define CONNECT_FAULT "mcp-relay fault "
+typedef enum ConnectEvent {
+    /* From the pool. The text is the new token, and empty if there will be none. */
+    CONNECT_NEW_TOKEN = 1,
+
+    /* From connect. */
+    CONNECT_TOKEN_REFUSED,
+    CONNECT_FAULT,        /* it is sent before the error for that request is written */
+    CONNECT_CANNOT_START, /* it is about to exit */
+} ConnectEvent;
+
+#define CONNECT_TEXT_MAX (16 * KIB)
+
+/* One packet. It ends with its text, which is the cause unless it is a token. */
+typedef struct ConnectMessage {
+    uint64_t id;         /* of the pool's request that has got no answer, or 0 */
+    uint8_t event;       /* a ConnectEvent */
+    uint8_t fault;       /* a RemoteFault */
+    uint8_t wants_oauth; /* the server has asked for a bearer token, and the entry has none */
+    Slice text;
+} ConnectMessage;
+
+/* Neither waits. The second gives 1, 0 if there is none, or a negative errno at the end. */
+int connect_message_send(int fd, const ConnectMessage *m);
+int connect_message_receive(int fd, ConnectMessage *m, char storage[static CONNECT_TEXT_MAX]);
 
 /* Set if a client is not to be told that a session with state was lost. */
 #define CONNECT_QUIET_LOSS CONNECT_PREFIX "QUIET_LOSS"
@@ -65,6 +87,3 @@ bool connect_url_looks_keyed(const char *url);
 
 /* The "user:password" in a URL, which is empty if there is none. */
 Slice url_find_userinfo(const char *url);
-
-/* Part of the cause of a failed start, if the remote server has asked for a bearer token. */
-#define CONNECT_WANTS_OAUTH "add \"oauth\": true to its entry"

@@ -39,6 +39,7 @@
  *   access       For a "user" with "claims", explains the "tools" of a "server", or all "servers".
  *   hosts        The "hosts" that the sandboxes of a "server" have tried.
  *   probe        Starts a "server" of a pool file that need not be in effect, and lists its tools.
+ *                A failure may say that the server "wantsOauth".
  *   tools        Starts a "server". Gives its "tools" as JSON text or a "failure", and the
  *                "withheld" ones.
  *   approve      Trusts one withheld "tool" of a "server", perhaps only with that "hash", or all.

@@ -23,7 +23,7 @@ bool proxy_url_parse(const char *text, ProxyUrl *url) {
     if (authority.port.data)
         decimal_parse(authority.port, &port);
     *url = (ProxyUrl){.port = (uint16_t)port,
-                      .login = at ? (Slice){start, (size_t)(at - start)} : SLICE_NONE};
+                      .userinfo = at ? (Slice){start, (size_t)(at - start)} : SLICE_NONE};
     slice_copy_to(url->host, authority.host);
     return true;
 }

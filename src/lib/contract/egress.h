@@ -44,13 +44,20 @@ extern char *const trust_variables[];
 typedef struct ProxyUrl {
     char host[HOST_NAME_SIZE];
     uint16_t port;
-    Slice login; /* "user:password" as in the URL, or absent */
+    Slice userinfo; /* or absent */
 } ProxyUrl;
 
 /* False unless it is an http:// URL, or one with no scheme. */
 bool proxy_url_parse(const char *text, ProxyUrl *url);
 /* Whether the variable names such a proxy, or the exceptions to one. Those are the egress's. */
 bool proxy_variable_is_for_egress(const char *assignment);
+
+/*
+ * In the orders for a sandbox with an egress, the userinfo in such a variable is Basic credentials
+ * already, so that the egress need not load libcrypto. This makes it so, and says if any has
+ * changed.
+ */
+int proxy_variables_encode(char **env, bool *has_changed);
 
 typedef enum HostVerdict {
     HOST_ALLOWED,

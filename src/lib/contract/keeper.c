@@ -29,6 +29,7 @@ static const struct OrderField {
     FIELD('T', TYPE_NUMBER, tasks_max),
     FIELD('C', TYPE_STRING, cgroup),
     FIELD('F', TYPE_NUMBER, is_filtered),
+    FIELD('D', TYPE_NUMBER, passes_socket),
     FIELD('S', TYPE_STRING, sandbox.scratch),
     FIELD('B', TYPE_STRING, sandbox.tool),
     FIELD('R', TYPE_LIST, sandbox.read),

@@ -4,13 +4,14 @@
  * The keeper gets the server's pipes as descriptors 0 to 2, a socket as 3, and its orders in a
  * file as 4, so that neither arguments nor secrets show in its command line or environment. It
  * writes reports to the socket. It reads a KeeperCommand from each byte there, and the end of that
- * input tells it to stop the server. One that shares a layer gets a socket for that as 5.
+ * input tells it to stop the server. As 5 it may get one more socket: for a layer that it shares,
+ * or with `passes_socket` for its server.
  */
 #pragma once
 
 #include "lib/base/buffer.h"
 
-enum { KEEPER_LIFELINE_FD = 3, KEEPER_ORDERS_FD = 4, KEEPER_LAYER_FD = 5 };
+enum { KEEPER_LIFELINE_FD = 3, KEEPER_ORDERS_FD = 4, KEEPER_SOCKET_FD = 5 };
 
 #define KEEPER_PROGRAM "mcp-relay-keeper"
 
@@ -94,10 +95,11 @@ typedef struct KeeperOrders {
     char *tmp;   /* a folder to make first and to remove last, or NULL */
     char **argv; /* NULL to do no more than clean up after another keeper */
     char **stop_argv, **env;
-    uint64_t memory_max;  /* 0 for no limit */
-    uint64_t tasks_max;   /* likewise */
-    char *cgroup;         /* one to make first and to remove last, for those two; or NULL */
-    uint64_t is_filtered; /* see lib/sandbox/filter.h */
+    uint64_t memory_max;    /* 0 for no limit */
+    uint64_t tasks_max;     /* likewise */
+    char *cgroup;           /* one to make first and to remove last, for those two; or NULL */
+    uint64_t is_filtered;   /* see lib/sandbox/filter.h */
+    uint64_t passes_socket; /* to the server, as its descriptor 3. Not with a sandbox */
     SandboxOrders sandbox;
 
     /* These are for the marks, and are not written themselves. */

@@ -13,6 +13,7 @@
 #include "lib/contract/version.h"
 #include "lib/http/event-id.h"
 #include "lib/json/json-tree.h"
+#include "lib/json/json-writer.h"
 
 #define LINK_DATA_MAX (32 * KIB)
 #define LINK_PAYLOAD_MAX (4 * MIB)
@@ -63,6 +64,8 @@ enum {
         1 << 6, /* OPEN of LINK_CACHED_LIST: what a client with no capabilities gets will do */
     LINK_KILLS = 1 << 7, /* OPEN of LINK_MCP_DELETE, from the hub: it is an administrator's doing */
 };
+
+#define RELAY_STOPPING "the relay is shutting down"
 
 #define LINK_REVOKED 1
 #define LINK_REVOKED_CAUSE \
@@ -227,7 +230,7 @@ typedef struct SharedSettings {
 json_object *shared_settings_to_json(const SharedSettings *shared);
 int shared_settings_parse(Slice text, SharedSettings *shared);
 
-#define HUB_HELLO "{\"isHub\":true}"
+#define HUB_HELLO JSON_LITERAL({"isHub":true})
 
 /* How much either daemon may hold in messages and calls before it turns large ones away. */
 static inline size_t shared_settings_memory_budget(const SharedSettings *shared) {

@@ -7,4 +7,4 @@
  */
 #pragma once
 
-#define CONTRACT_VERSION 3
+#define CONTRACT_VERSION 4

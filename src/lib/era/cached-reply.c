@@ -29,9 +29,10 @@ Envelope *cached_reply_make(const CachedLists *r, const Message *request, Slice 
     if (method_lists(request->method) && !r->list.data) {
         jsonrpc_write_error(&text, SLICE("0"), JSONRPC_METHOD_NOT_FOUND, "Method not found");
     } else {
-        buffer_append(&text, SLICE("{\"jsonrpc\":\"2.0\",\"id\":0,\"result\":"));
-        write_result(&text, r, request->method, handshake);
-        buffer_append_char(&text, '}');
+        AUTO_BUFFER Buffer result = {0};
+
+        write_result(&result, r, request->method, handshake);
+        jwrite_to(&text, J_MESSAGE(J_INT("id", 0), J_BUFFER("result", &result)));
     }
 
     CLEANUP(envelope_free) Envelope *plain = message_rewrite(reply, &text);

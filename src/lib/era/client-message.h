@@ -18,11 +18,11 @@ typedef struct OwnAnswer {
 
 OwnAnswer client_request_own_answer(const Client *client, const Message *request);
 
-/* For any other, before call_new(). It begins a handshake, unless the client's own will do. */
+/* For any other, first. It begins a handshake, unless the client's own will do. */
 int client_request_prepare(Translator *t, const Client *client, const Message *request);
 
-/* After call_new(). It waits for the handshake if need be. The call may be gone at once. */
-void client_request_forward(Call *call, const Message *request);
+/* Attaches the call, which waits for the handshake if need be. It may be gone at once. */
+void client_request_forward(Translator *t, Call *call, const Message *request);
 
 /* A notification or a response. With no server there is nobody to tell, and none is started. */
 void client_message_take(Client *client, const Message *m);

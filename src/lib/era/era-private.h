@@ -61,12 +61,12 @@ typedef struct Lists {
     ListFetch fetches[LIST_KINDS];
     unsigned watched; /* asked for at the start, and after a change that precedes all calls */
     bool wants_all;
-    char *capabilities; /* of the first client, for a modern server */
-    bool has_had_call;  /* or anything else from a client on which its answers may depend */
-    bool knows_tools;   /* the relay has listed them since they last changed */
-    bool needs_schemas; /* see translator_watch_tools_if_modern() */
-    bool were_checked;  /* checks_tools was on at that time */
-    List unchecked;     /* of KeptMessage: the calls that wait for that */
+    char *capabilities;  /* of the first client, for a modern server */
+    bool has_had_call;   /* or anything else from a client on which its answers may depend */
+    bool knows_tools;    /* the relay has listed them since they last changed */
+    bool needs_schemas;  /* see translator_watch_tools_if_modern() */
+    List awaiting_tools; /* of KeptMessage; see translator_await_tools() */
+    const char *failure;
     ParamRules param_rules;
 } Lists;
 
@@ -246,14 +246,15 @@ bool local_answer(Call *call, const Message *request);
 
 /* forward.c */
 
-/* It waits for the handshake if need be. */
+/* These wait for the handshake if need be. */
+void forward_when_ready(Call *call, const Message *request);
 void forward_notification(Translator *t, const Message *notification);
 
 /* To be called when the handshake is done. */
 void forward_postponed(Translator *t);
 
 /* To be called when a list of the relay's own has come, or has failed. */
-void forward_unchecked(Translator *t);
+void forward_after_tools(Translator *t);
 
 void forward_on_turn(Timer *timer);
 void forward_on_elicitation(Timer *timer);

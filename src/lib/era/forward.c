@@ -31,13 +31,14 @@ static LogLevel log_level_for(const Translator *t, const ClientInfo *client) {
 static void put_traceparent(Splice *s, Slice traceparent) {
     Slice params = message_get(s->message, FIELD_PARAMS),
           old = jtext_find(message_get(s->message, FIELD_META), META_TRACEPARENT);
-    char member[sizeof(TraceText) + sizeof META_TRACEPARENT + 2] = "\"" META_TRACEPARENT "\":";
+    AUTO_BUFFER Buffer member = {0};
 
     if (old.data) {
         buffer_append(splice_replace(s, old), traceparent);
     } else if (!params.data || jtext_is_object(params)) {
-        slice_copy_to(member + strlen(member), traceparent);
-        splice_prepend_params(s, SLICE_NONE, slice_of(member));
+        jwrite_to(&member, J_RAW(META_TRACEPARENT, traceparent));
+        splice_prepend_params(s, SLICE_NONE, buffer_slice(&member));
+        s->text.failed |= member.failed;
     }
 }
 
@@ -83,7 +84,7 @@ static void lower_log_level(Translator *t, LogLevel level) {
 
 /* Some clients go from "initialize" straight to their calls, which some servers then refuse. */
 static void confirm_handshake(Translator *t, const ClientInfo *client, Method method) {
-    Rope initialized = rope_of(SLICE(JSONRPC_INITIALIZED), NULL);
+    Rope initialized = rope_of(JSONRPC_INITIALIZED, NULL);
     Handshake *h = &t->handshake;
 
     if (method == METHOD_INITIALIZE) {
@@ -100,25 +101,14 @@ static bool leaves_lists_alone(Method method) {
            method == METHOD_LISTEN;
 }
 
-/* Says whether the call may be written now. Otherwise it waits for the list, or has been refused.
- */
-static bool check_tools(Translator *t, Call *call, const Message *request) {
-    const char *refusal;
-    KeptMessage *kept;
+void translator_await_tools(Call *call, const Message *request, const char *failure) {
+    Translator *t = translator_of_call(call);
+    KeptMessage *kept = call_keep_request(call, request);
 
-    if (!settings_of(t)->checks_tools ||
-        (request->method != METHOD_TOOL_CALL && request->method != METHOD_TOOLS_LIST))
-        return true;
-    if (!t->lists.knows_tools || !t->lists.were_checked) {
-        if ((kept = call_keep_request(call, request)))
-            list_append(&t->lists.unchecked, &kept->node);
-        list_fetch_begin(t, LIST_BIT(LIST_TOOLS));
-        return false;
-    }
-    if (request->method != METHOD_TOOL_CALL || !(refusal = t->ops->check_tool(t->owner, request)))
-        return true;
-    call_refuse(call, JSONRPC_INVALID_PARAMS, refusal);
-    return false;
+    if (kept)
+        list_append(&t->lists.awaiting_tools, &kept->node);
+    t->lists.failure = failure;
+    list_fetch_begin(t, LIST_BIT(LIST_TOOLS));
 }
 
 static void write_call(Translator *t, Call *call, const Message *request) {
@@ -128,7 +118,7 @@ static void write_call(Translator *t, Call *call, const Message *request) {
         (info->is_stateless != t->is_modern && method_takes_input(request->method));
 
     confirm_handshake(t, info, request->method);
-    if (!check_tools(t, call, request))
+    if (!call_may_write(call, request))
         return;
 
     CLEANUP(kept_message_free) KeptMessage *spent = may_be_needed ? NULL : call_take_request(call);
@@ -155,15 +145,13 @@ static void send_call(Translator *t, Call *call, const Message *request) {
         write_call(t, call, request);
 }
 
-void forward_unchecked(Translator *t) {
+void forward_after_tools(Translator *t) {
     if (t->lists.fetches[LIST_TOOLS].id != 0)
         return;
-    for (KeptMessage *kept; (kept = LIST_FIRST(&t->lists.unchecked, KeptMessage, node));) {
+    for (KeptMessage *kept; (kept = LIST_FIRST(&t->lists.awaiting_tools, KeptMessage, node));) {
         list_remove(&kept->node);
         if (!t->lists.knows_tools)
-            call_fail(kept->owner, OUTCOME_SERVER_ERROR,
-                      "The server does not list its tools, so they cannot be compared with the "
-                      "approved ones (pin)");
+            call_fail(kept->owner, OUTCOME_SERVER_ERROR, t->lists.failure);
         else if (!call_queue_add_if_busy(kept->owner, &kept->message))
             write_call(t, kept->owner, &kept->message);
     }
@@ -183,7 +171,7 @@ void forward_on_elicitation(Timer *timer) {
         write_call(translator_of_call(call), call, call_request(call));
 }
 
-void client_request_forward(Call *call, const Message *request) {
+void forward_when_ready(Call *call, const Message *request) {
     Translator *t = translator_of_call(call);
     KeptMessage *kept;
 
@@ -191,6 +179,11 @@ void client_request_forward(Call *call, const Message *request) {
         send_call(t, call, request);
     else if ((kept = call_keep_request(call, request)))
         list_append(&t->postponed, &kept->node);
+}
+
+void client_request_forward(Translator *t, Call *call, const Message *request) {
+    call_attach(call, t->backend);
+    forward_when_ready(call, request);
 }
 
 void forward_retry(Call *call, Slice responses, Slice state) {

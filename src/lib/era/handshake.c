@@ -19,29 +19,28 @@
 #define TICKS_TO_RESTART 28
 #define TICKS_TO_LIST 12
 
-/* The members of the params. What a shared process offers must not depend on who came first. */
+/* What a shared process is offered must not depend on who came first. */
+#define SHARED_CAPABILITIES \
+    JSON_LITERAL({"sampling":{},"elicitation":{},"roots":{"listChanged":true}})
+
+/* The members of the params. */
 static char *params_for(const Translator *t, const ClientInfo *client, Slice declared) {
-    Slice version = SLICE("\"" REVISION_LATEST "\""), info = SLICE(RELAY_INFO);
-    Slice capabilities =
-        SLICE("{\"sampling\":{},\"elicitation\":{},\"roots\":{\"listChanged\":true}}");
+    const char *hidden = settings_of(t)->client_roots ? NULL : "roots";
+    bool is_stateless = group_is_stateless(t->group);
+    Slice own = slice_of(client->handshake);
     AUTO_BUFFER Buffer out = {0};
 
-    if (group_is_stateless(t->group)) {
-        capabilities = declared;
-    } else if (!group_is_shared(t->group)) {
-        Slice own = slice_of(client->handshake
-                                 ?: "{\"protocolVersion\":\"" REVISION_HTTP_SSE
-                                    "\",\"clientInfo\":" RELAY_INFO "}");
-
-        version = jtext_find(own, "protocolVersion");
-        capabilities = jtext_find(own, "capabilities");
-        info = jtext_find(own, "clientInfo");
-    }
-
-    json_write_member(&out, "protocolVersion", version);
-    json_write_member(&out, "capabilities", SLICE(""));
-    json_write_without(&out, capabilities, settings_of(t)->client_roots ? NULL : "roots");
-    json_write_member(&out, "clientInfo", info);
+    if (is_stateless || group_is_shared(t->group))
+        jwrite_to(&out, J_STRING("protocolVersion", REVISION_LATEST),
+                  J_WITHOUT("capabilities", is_stateless ? declared : SHARED_CAPABILITIES, hidden),
+                  J_RELAY_INFO("clientInfo"));
+    else if (own.data)
+        jwrite_to(&out, J_RAW("protocolVersion", jtext_find(own, "protocolVersion")),
+                  J_WITHOUT("capabilities", jtext_find(own, "capabilities"), hidden),
+                  J_RAW("clientInfo", jtext_find(own, "clientInfo")));
+    else
+        jwrite_to(&out, J_STRING("protocolVersion", REVISION_HTTP_SSE), J_OBJECT("capabilities"),
+                  J_RELAY_INFO("clientInfo"));
     return buffer_take(&out);
 }
 
@@ -88,7 +87,8 @@ static int prepare(Translator *t, const ClientInfo *client, const Message *reque
                                           : jtext_find(slice_of(client->handshake), "capabilities");
     AUTO_BUFFER Buffer capabilities = {0};
 
-    json_write_without(&capabilities, declared, settings_of(t)->client_roots ? NULL : "roots");
+    jwrite_to(&capabilities,
+              J_WITHOUT(NULL, declared, settings_of(t)->client_roots ? NULL : "roots"));
     free(t->lists.capabilities);
     if (!(t->lists.capabilities = buffer_take(&capabilities)))
         return -ENOMEM;
@@ -153,7 +153,7 @@ bool handshake_take_clients_reply(Call *call, const Message *reply) {
     h->state = HANDSHAKE_INITIALIZING;
     h->initialize_refused = true;
     call_step(call, CALL_ON_TAKE_BACK);
-    client_request_forward(call, call_request(call));
+    forward_when_ready(call, call_request(call));
     send_discover(t);
     return true;
 }
@@ -205,7 +205,7 @@ static void fail(Translator *t) {
 }
 
 static void succeed(Translator *t, const Message *reply, bool modern) {
-    Rope initialized = rope_of(SLICE(JSONRPC_INITIALIZED), NULL);
+    Rope initialized = rope_of(JSONRPC_INITIALIZED, NULL);
     Handshake *h = &t->handshake;
 
     if (!(h->init_result = kept_message_new(reply))) {
@@ -301,7 +301,7 @@ static void on_initialized(Translator *t, const Message *reply) {
 }
 
 static void on_list(Translator *t) {
-    forward_unchecked(t);
+    forward_after_tools(t);
     if (t->handshake.state == HANDSHAKE_LISTING && !translator_awaits_list(t))
         finish(t);
 }

@@ -7,6 +7,7 @@
 #include "lib/era/era-private.h"
 #include "lib/era/to-modern.h"
 #include "lib/json/json-text.h"
+#include "lib/json/json-writer.h"
 #include "lib/mcp/roots.h"
 
 #define ROUNDS_MAX 100
@@ -21,7 +22,7 @@ typedef struct InputRound {
     Timer pause;
 } InputRound;
 
-static void round_on_ending(CallExtension *extension, Outcome outcome) {
+static void round_on_finished(CallExtension *extension, Outcome outcome) {
     InputRound *r = CONTAINER_OF(extension, InputRound, extension);
 
     server_request_withdraw_for(r->call);
@@ -33,14 +34,14 @@ static void round_on_ending(CallExtension *extension, Outcome outcome) {
 
 /* Makes it if need be. NULL without memory. */
 static InputRound *round_of(Call *call) {
-    CallExtension *extension = call_extension(call, round_on_ending);
+    CallExtension *extension = call_extension(call, round_on_finished);
     InputRound *r;
 
     if (extension)
         return CONTAINER_OF(extension, InputRound, extension);
     if (!(r = malloc(sizeof *r)))
         return NULL;
-    *r = (InputRound){{round_on_ending}, .call = call};
+    *r = (InputRound){{round_on_finished}, .call = call};
     timer_init(&r->pause);
     call_extend(call, &r->extension);
     return r;
@@ -76,7 +77,7 @@ static void round_fail_with_error(Call *call, const Message *response) {
 static void round_take_answer(Call *call, Slice key, const Message *response) {
     const BackendContext *context = &translator_of_call(call)->upstream->context;
     Slice result = message_get(response, FIELD_RESULT);
-    InputRound *r = CONTAINER_OF(call_extension(call, round_on_ending), InputRound, extension);
+    InputRound *r = CONTAINER_OF(call_extension(call, round_on_finished), InputRound, extension);
 
     if (!context->settings.client_roots && roots_are_carried(response)) {
         round_fail(call, ROOTS_REFUSAL);
@@ -85,8 +86,7 @@ static void round_take_answer(Call *call, Slice key, const Message *response) {
     } else if (r->responses.size + result.size > context->shared->max_message_size) {
         round_fail(call, "the answers are too large (maxMessageSize)");
     } else {
-        json_write_separator(&r->responses);
-        buffer_printf(&r->responses, "%.*s:%.*s", SLICE_ARGS(key), SLICE_ARGS(result));
+        jwrite_append(&r->responses, J_MEMBER(key, result));
         if (--r->n_open == 0)
             round_retry(r);
     }

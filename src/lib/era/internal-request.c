@@ -3,6 +3,7 @@
 #include "lib/era/to-modern.h"
 #include "lib/json/json-tree.h"
 #include "lib/mcp/handshake-params.h"
+#include "lib/mcp/jsonrpc.h"
 #include "lib/mcp/revision.h"
 
 /* There is at most one for each thing that a client has been allowed to ask, so all are written. */
@@ -11,14 +12,10 @@ uint64_t internal_request_send_as(Translator *t, const char *capabilities, const
     AUTO_BUFFER Buffer request = {0};
     uint64_t id = backend_take_id(t->backend);
 
-    buffer_printf(&request, "{\"jsonrpc\":\"2.0\",\"id\":%ju,\"method\":\"%s\",\"params\":{%.*s",
-                  (uintmax_t)id, method, SLICE_ARGS(members));
-    if (t->is_modern)
-        buffer_printf(&request,
-                      "%s\"_meta\":{\"" META_VERSION "\":\"" REVISION_STATELESS
-                      "\",\"" META_CAPABILITIES "\":%s,\"" META_CLIENT_INFO "\":" RELAY_INFO "}",
-                      members.size > 0 ? "," : "", capabilities);
-    buffer_append(&request, SLICE("}}"));
+    jwrite_to(&request,
+              J_MESSAGE(J_INT("id", id), J_STRING("method", method),
+                        J_OBJECT("params", J_RUN(members),
+                                 J_IF(t->is_modern, J_RELAY_META(slice_of(capabilities))))));
     backend_write_buffer(t->backend, &request);
     return id;
 }
@@ -31,8 +28,7 @@ void internal_request_send_with(Translator *t, const char *method, const char *k
                                 const char *value) {
     AUTO_BUFFER Buffer member = {0};
 
-    buffer_printf(&member, "\"%s\":", key);
-    json_write_string(&member, value);
+    jwrite_to(&member, J_STRING(key, value));
     if (!member.failed)
         internal_request_send(t, method, buffer_slice(&member));
 }

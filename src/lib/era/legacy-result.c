@@ -1,37 +1,23 @@
 #include "lib/era/legacy-result.h"
 
 #include "lib/json/json-text.h"
+#include "lib/json/json-writer.h"
 #include "lib/mcp/repair.h"
 
 typedef struct ResultRepair {
-    Buffer out;
+    JsonWriter out;
     bool from_modern, has_changed;
     Slice revision; /* the client's, with its quotes */
 } ResultRepair;
 
-static void put_key(ResultRepair *m, Slice key) {
-    json_write_separator(&m->out);
-    buffer_printf(&m->out, "%.*s:", SLICE_ARGS(key));
-}
-
-static void put_member(ResultRepair *m, Slice key, Slice value) {
-    put_key(m, key);
-    buffer_append(&m->out, value);
-}
-
 static void put_array(ResultRepair *m, Slice array, void (*put_item)(ResultRepair *m, Slice item)) {
-    Slice rest = jtext_inside(array);
-    bool is_first = true;
-
-    buffer_append_char(&m->out, '[');
-    for (Slice item; (item = jtext_take_token(&rest)).data; is_first = false) {
-        buffer_append(&m->out, is_first ? SLICE("") : SLICE(","));
+    jwrite(&m->out, J_BEGIN_ARRAY(NULL));
+    for (Slice rest = jtext_inside(array), item; (item = jtext_take_token(&rest)).data;)
         if (jtext_is_object(item))
             put_item(m, item);
         else
-            buffer_append(&m->out, item);
-    }
-    buffer_append_char(&m->out, ']');
+            jwrite(&m->out, J_RAW(NULL, item));
+    jwrite(&m->out, J_END_ARRAY);
 }
 
 static bool describes_object(Slice schema) {
@@ -40,69 +26,64 @@ static bool describes_object(Slice schema) {
 
 /* JSON Schema also has true, for anything, and false, for nothing. */
 static void put_properties(ResultRepair *m, Slice properties) {
-    buffer_append_char(&m->out, '{');
+    jwrite(&m->out, J_BEGIN_OBJECT(NULL));
     for (Slice rest = jtext_inside(properties), key; (key = jtext_take_token(&rest)).data;) {
         Slice schema = jtext_take_token(&rest);
 
         m->has_changed |= !jtext_is_object(schema);
-        put_member(m, key,
-                   jtext_is_object(schema)     ? schema
-                   : slice_is(schema, "false") ? SLICE("{\"not\":{}}")
-                                               : SLICE("{}"));
+        if (jtext_is_object(schema))
+            jwrite(&m->out, J_MEMBER(key, schema));
+        else
+            jwrite(&m->out, J_KEY(key),
+                   J_OBJECT(NULL, J_IF(slice_is(schema, "false"), J_OBJECT("not"))));
     }
-    buffer_append_char(&m->out, '}');
+    jwrite(&m->out, J_END_OBJECT);
 }
 
 static void put_schema(ResultRepair *m, Slice schema) {
     Slice rest = jtext_is_object(schema) ? jtext_inside(schema) : SLICE_NONE;
 
     m->has_changed |= !describes_object(schema);
-    buffer_append(&m->out, SLICE("{\"type\":\"object\""));
+    jwrite(&m->out, J_BEGIN_OBJECT(NULL), J_STRING("type", "object"));
     for (Slice key; (key = jtext_take_token(&rest)).data;) {
         Slice value = jtext_take_token(&rest);
         bool is_properties = jtext_string_is(key, SLICE("properties"));
 
         if (is_properties && jtext_is_object(value)) {
-            put_key(m, key);
+            jwrite(&m->out, J_KEY(key));
             put_properties(m, value);
         } else if (is_properties ||
                    (jtext_string_is(key, SLICE("required")) && !jtext_is_array(value))) {
             m->has_changed = true;
         } else if (!jtext_string_is(key, SLICE("type")))
-            put_member(m, key, value);
+            jwrite(&m->out, J_MEMBER(key, value));
     }
-    buffer_append_char(&m->out, '}');
+    jwrite(&m->out, J_END_OBJECT);
 }
 
 static void put_tool(ResultRepair *m, Slice tool) {
-    buffer_append_char(&m->out, '{');
+    jwrite(&m->out, J_BEGIN_OBJECT(NULL));
     for (Slice rest = jtext_inside(tool), key; (key = jtext_take_token(&rest)).data;) {
         Slice value = jtext_take_token(&rest);
         bool is_output = jtext_string_is(key, SLICE("outputSchema"));
 
         if (jtext_string_is(key, SLICE("inputSchema")) || (is_output && describes_object(value))) {
-            put_key(m, key);
+            jwrite(&m->out, J_KEY(key));
             put_schema(m, value);
         } else if (is_output || slice_is(value, "null")) {
             m->has_changed = true;
         } else
-            put_member(m, key, value);
+            jwrite(&m->out, J_MEMBER(key, value));
     }
     if (m->from_modern && !jtext_find(tool, "inputSchema").data) {
-        put_key(m, SLICE("\"inputSchema\""));
+        jwrite(&m->out, J_KEY(JSON_LITERAL("inputSchema")));
         put_schema(m, SLICE_NONE);
     }
-    buffer_append_char(&m->out, '}');
+    jwrite(&m->out, J_END_OBJECT);
 }
 
 static void put_as_text(ResultRepair *m, Slice json) {
-    buffer_append(&m->out, SLICE("{\"type\":\"text\",\"text\":\""));
-    for (size_t i = 0; i < json.size; i++) {
-        if (json.data[i] == '"' || json.data[i] == '\\')
-            buffer_append_char(&m->out, '\\');
-        buffer_append_char(&m->out, (char)(json.data[i] == '\t' ? ' ' : json.data[i]));
-    }
-    buffer_append(&m->out, SLICE("\"}"));
+    jwrite(&m->out, J_OBJECT(NULL, J_STRING("type", "text"), J_TEXT("text", json)));
     m->has_changed = true;
 }
 
@@ -123,7 +104,7 @@ static void put_content(ResultRepair *m, Slice block) {
              is_before(m->revision, SLICE("\"2025-03-26\"")))
         put_as_text(m, SLICE("[Audio, which this client's revision of MCP cannot carry]"));
     else
-        buffer_append(&m->out, block);
+        jwrite(&m->out, J_RAW(NULL, block));
 }
 
 /* Structured content that is no object is left out, and becomes text if there is no other. */
@@ -135,25 +116,25 @@ static void put_result(ResultRepair *m, Slice result, Method method) {
     bool is_list = method == METHOD_TOOLS_LIST;
 
     m->has_changed |= is_odd;
-    buffer_append_char(&m->out, '{');
+    jwrite(&m->out, J_BEGIN_OBJECT(NULL));
     for (Slice rest = jtext_inside(result), key; (key = jtext_take_token(&rest)).data;) {
         Slice value = jtext_take_token(&rest);
 
         if ((is_odd && value.data == structured.data) || (needs_text && value.data == content.data))
             continue;
-        put_key(m, key);
+        jwrite(&m->out, J_KEY(key));
         if (jtext_is_array(value) &&
             jtext_string_is(key, is_list ? SLICE("tools") : SLICE("content")))
             put_array(m, value, is_list ? put_tool : put_content);
         else
-            buffer_append(&m->out, value);
+            jwrite(&m->out, J_RAW(NULL, value));
     }
     if (needs_text) {
-        put_member(m, SLICE("\"content\""), SLICE("["));
+        jwrite(&m->out, J_BEGIN_ARRAY("content"));
         put_as_text(m, structured);
-        buffer_append_char(&m->out, ']');
+        jwrite(&m->out, J_END_ARRAY);
     }
-    buffer_append_char(&m->out, '}');
+    jwrite(&m->out, J_END_OBJECT);
 }
 
 /* Without a copy, since a result may be large. */
@@ -172,15 +153,13 @@ Envelope *legacy_result_repair(Message *reply, Method method, bool from_modern, 
         (method != METHOD_TOOLS_LIST && (method != METHOD_TOOL_CALL || !from_modern)))
         return NULL;
 
-    ResultRepair m = {.from_modern = from_modern,
-                      .revision = jtext_find(handshake, "protocolVersion")};
+    AUTO_BUFFER Buffer text = {0};
+    ResultRepair m = {{&text}, from_modern, .revision = jtext_find(handshake, "protocolVersion")};
     if (method == METHOD_TOOL_CALL && !may_need_repair(result, m.revision))
         return NULL;
-    buffer_append(&m.out, SLICE("{\"jsonrpc\":\"2.0\",\"id\":0,\"result\":"));
+    jwrite(&m.out, J_BEGIN_OBJECT(NULL), J_STRING("jsonrpc", "2.0"), J_INT("id", 0),
+           J_KEY(JSON_LITERAL("result")));
     put_result(&m, result, method);
-    buffer_append_char(&m.out, '}');
-
-    Envelope *repaired = m.has_changed ? message_rewrite(reply, &m.out) : NULL;
-    buffer_clear(&m.out);
-    return repaired;
+    jwrite(&m.out, J_END_OBJECT);
+    return m.has_changed ? message_rewrite(reply, &text) : NULL;
 }

@@ -18,7 +18,7 @@
 static void ask_for_page(Translator *t, ListKind kind, Slice cursor) {
     AUTO_BUFFER Buffer member = {0};
 
-    json_write_member(&member, "cursor", cursor);
+    jwrite_to(&member, J_RAW("cursor", cursor));
     t->lists.fetches[kind].id = internal_request_send_as(
         t, t->lists.capabilities ?: "{}", list_words[kind].method, buffer_slice(&member));
 }
@@ -43,7 +43,7 @@ void list_fetch_note_change(Translator *t, unsigned lists) {
 
     if ((l->has_stateless_clients &&
          (lists_offered(t->handshake.capabilities) & LIST_BIT(LIST_TOOLS))) ||
-        (settings_of(t)->checks_tools && l->knows_tools))
+        (settings_of(t)->tracks_tools && l->knows_tools))
         wanted |= LIST_BIT(LIST_TOOLS);
     if (lists & LIST_BIT(LIST_TOOLS))
         l->knows_tools = false;
@@ -80,7 +80,6 @@ static void finish(Translator *t, ListKind kind, const Message *reply, int error
         f->n_repeats = 0;
         if (kind == LIST_TOOLS) {
             t->lists.knows_tools = !has_failed;
-            t->lists.were_checked = settings_of(t)->checks_tools;
         }
         report_list(t, &(ListResult){NULL, kind, buffer_slice(&whole), has_failed,
                                      .was_asked_first = f->was_asked_first,
@@ -140,6 +139,10 @@ void translator_watch_lists(Translator *t, unsigned lists) {
 
 void translator_watch_tools_if_modern(Translator *t) {
     t->lists.needs_schemas = true;
+}
+
+bool translator_knows_tools(const Translator *t) {
+    return t->lists.knows_tools;
 }
 
 bool translator_awaits_list(const Translator *t) {

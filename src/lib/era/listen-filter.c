@@ -2,6 +2,7 @@
 
 #include "lib/json/json-text.h"
 #include "lib/json/json-tree.h"
+#include "lib/mcp/jsonrpc.h"
 #include "lib/mcp/revision.h"
 
 static const struct {
@@ -41,27 +42,26 @@ bool listen_offers_resources(Slice capabilities) {
     return slice_is(jtext_find(jtext_find(capabilities, "resources"), "subscribe"), "true");
 }
 
-void listen_write_filter(Buffer *out, unsigned set, char *const *uris) {
-    buffer_append_char(out, '{');
+void listen_write_filter(Buffer *members, unsigned set, char *const *uris) {
+    AUTO_BUFFER Buffer items = {0};
+
     for (size_t i = 0; i < ELEMENTSOF(lists); i++)
-        if (set & 1U << i)
-            json_write_member(out, lists[i].key, SLICE("true"));
-    if (uris && *uris) {
-        json_write_member(out, "resourceSubscriptions", SLICE("["));
-        for (; *uris; uris++) {
-            json_write_string(out, *uris);
-            buffer_append_char(out, uris[1] ? ',' : ']');
-        }
-    }
-    buffer_append_char(out, '}');
+        jwrite_append(members, J_IF(set & 1U << i, J_BOOL(lists[i].key, true)));
+    for (; uris && *uris; uris++)
+        jwrite_append(&items, J_STRING(NULL, *uris));
+    if (items.size > 0 || items.failed)
+        jwrite_append(members, J_ARRAY("resourceSubscriptions", J_BUFFER(NULL, &items)));
+}
+
+void listen_write_acknowledgement_of(Buffer *out, Slice id, const Buffer *members) {
+    jwrite_to(out, J_NOTIFICATION("notifications/subscriptions/acknowledged",
+                                  J_OBJECT("_meta", J_RAW(META_SUBSCRIPTION, id)),
+                                  J_OBJECT("notifications", J_BUFFER(NULL, members))));
 }
 
 void listen_write_acknowledgement(Buffer *out, Slice id, unsigned set, char *const *uris) {
-    buffer_printf(out,
-                  "{\"jsonrpc\":\"2.0\",\"method\":\"notifications/subscriptions/"
-                  "acknowledged\",\"params\":{\"_meta\":{\"" META_SUBSCRIPTION
-                  "\":%.*s},\"notifications\":",
-                  SLICE_ARGS(id));
-    listen_write_filter(out, set, uris);
-    buffer_append(out, SLICE("}}"));
+    AUTO_BUFFER Buffer members = {0};
+
+    listen_write_filter(&members, set, uris);
+    listen_write_acknowledgement_of(out, id, &members);
 }

@@ -11,7 +11,7 @@ typedef struct ServedListen {
     unsigned lists;
 } ServedListen;
 
-static void listen_on_ending(CallExtension *extension, Outcome outcome) {
+static void listen_on_finished(CallExtension *extension, Outcome outcome) {
     free(CONTAINER_OF(extension, ServedListen, extension));
 }
 
@@ -45,7 +45,7 @@ void listen_serve(Call *call, Slice filter) {
         call_fail(call, OUTCOME_REFUSED, CALL_NO_MEMORY);
         return;
     }
-    *listen = (ServedListen){{listen_on_ending}, lists};
+    *listen = (ServedListen){{listen_on_finished}, lists};
     call_extend(call, &listen->extension);
     call_step(call, CALL_ON_SERVE_HERE);
     call_notify(call, &acknowledgement);
@@ -56,12 +56,12 @@ void listen_note_filter(Call *call, Slice filter) {
 
     if (!listen)
         return;
-    *listen = (ServedListen){{listen_on_ending}, listen_lists_asked_for(filter)};
+    *listen = (ServedListen){{listen_on_finished}, listen_lists_asked_for(filter)};
     call_extend(call, &listen->extension);
 }
 
 bool listen_asks_for(const Call *call, const Message *m) {
-    CallExtension *extension = call_extension(call, listen_on_ending);
+    CallExtension *extension = call_extension(call, listen_on_finished);
 
     return extension &&
            (CONTAINER_OF(extension, ServedListen, extension)->lists & listen_list_changed_by(m));
@@ -80,7 +80,7 @@ void listen_deliver(Call *call, const Message *m) {
     if (message_has(m, FIELD_META_SUBSCRIPTION)) {
         splice_add(&s, message_replace(m, FIELD_META_SUBSCRIPTION, call_info(call)->id));
     } else {
-        json_write_member(&tag, META_SUBSCRIPTION, call_info(call)->id);
+        jwrite_to(&tag, J_RAW(META_SUBSCRIPTION, call_info(call)->id));
         splice_prepend_params(&s, SLICE_NONE, buffer_slice(&tag));
     }
     if (!tag.failed && splice_finish(&s, &rope))

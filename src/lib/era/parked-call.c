@@ -9,6 +9,7 @@
 #include "lib/era/to-legacy.h"
 #include "lib/json/json-digest.h"
 #include "lib/json/json-text.h"
+#include "lib/mcp/jsonrpc.h"
 #include "lib/mcp/session-id.h"
 
 /* For each user on an instance. */
@@ -38,7 +39,7 @@ static const char *user_of(const Call *call) {
     return client_info(call_client(call))->user;
 }
 
-static void parked_on_ending(CallExtension *extension, Outcome outcome) {
+static void parked_on_finished(CallExtension *extension, Outcome outcome) {
     ParkedCall *p = CONTAINER_OF(extension, ParkedCall, extension);
 
     table_remove(&upstream_of(p->call)->parked, &p->entry);
@@ -49,7 +50,7 @@ static void parked_on_ending(CallExtension *extension, Outcome outcome) {
 }
 
 static ParkedCall *parked_of(const Call *call) {
-    CallExtension *extension = call_extension(call, parked_on_ending);
+    CallExtension *extension = call_extension(call, parked_on_finished);
 
     return extension ? CONTAINER_OF(extension, ParkedCall, extension) : NULL;
 }
@@ -59,7 +60,7 @@ static ParkedCall *parked_new(Call *call) {
 
     if (!p)
         return NULL;
-    *p = (ParkedCall){{parked_on_ending}, .call = call};
+    *p = (ParkedCall){{parked_on_finished}, .call = call};
     timer_init(&p->gather);
     list_init(&p->node);
     list_append(&translator_of_call(call)->parked, &p->node);
@@ -144,21 +145,17 @@ static void make_room(const Call *call) {
 
 static void park_if_asked(ParkedCall *p) {
     Call *call = p->call;
-    AUTO_BUFFER Buffer text = {0};
+    AUTO_BUFFER Buffer requests = {0}, text = {0};
     SessionIdText state;
 
     if (!server_request_next(call_client(call), NULL))
         return;
-    buffer_printf(&text,
-                  "{\"jsonrpc\":\"2.0\",\"id\":%.*s,\"result\":{\"resultType\":"
-                  "\"input_required\",\"inputRequests\":{",
-                  SLICE_ARGS(call_info(call)->id));
-    for (ServerRequest *r = NULL; (r = server_request_next(call_client(call), r));) {
-        json_write_separator(&text);
-        buffer_append(&text, buffer_slice(server_request_held(r)));
-    }
+    for (ServerRequest *r = NULL; (r = server_request_next(call_client(call), r));)
+        jwrite_append(&requests, J_BUFFER(NULL, server_request_held(r)));
     text.failed |= session_id_generate(&p->state, "") < 0;
-    buffer_printf(&text, "},\"requestState\":\"%s\"}}", session_id_format(&p->state, &state).data);
+    jwrite_to(&text, J_RESULT(call_info(call)->id, J_STRING("resultType", "input_required"),
+                              J_OBJECT("inputRequests", J_BUFFER(NULL, &requests)),
+                              J_TEXT("requestState", session_id_format(&p->state, &state))));
     if (text.failed) {
         call_abort(call, &(CloseReason){.message = CALL_NO_MEMORY}, true);
         return;

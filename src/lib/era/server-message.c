@@ -372,7 +372,7 @@ static void on_unreadable(Translator *t, LineKind kind, LineReader *line) {
     if (salvage_id(salvage).data && (is_request || salvage_is_reply(salvage)))
         on_unusable(t, salvage_id(salvage), is_request, buffer_string(&why));
     else if (!backend_has_worked(t->backend) &&
-             slice_starts_with(slice_trim(line_reader_text(line)), SLICE("\"jsonrpc\":")))
+             slice_starts_with(slice_trim(line_reader_text(line)), JSON_LITERAL("jsonrpc":)))
         give_up(t, "it spreads a message over several lines, and MCP has each on one");
 }
 

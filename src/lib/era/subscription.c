@@ -34,7 +34,7 @@ static bool has_subscribed(const Client *client, const char *uri) {
     return strv_contains(client_info(client)->subscriptions, uri);
 }
 
-static void subscribing_on_ending(CallExtension *extension, Outcome outcome) {
+static void subscribing_on_finished(CallExtension *extension, Outcome outcome) {
     Subscribing *s = CONTAINER_OF(extension, Subscribing, extension);
 
     if (outcome != OUTCOME_OK)
@@ -50,7 +50,7 @@ static bool subscribe(Call *call, const char *uri) {
         counted_free(s);
         return false;
     }
-    *s = (Subscribing){{subscribing_on_ending}, .call = call};
+    *s = (Subscribing){{subscribing_on_finished}, .call = call};
     memcpy(s->uri, uri, strlen(uri) + 1);
     list_init(&s->node);
     list_append(&translator_of_call(call)->subscribing, &s->node);

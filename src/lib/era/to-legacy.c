@@ -1,12 +1,11 @@
 #include "lib/era/to-legacy.h"
 
+#include <stdio.h>
+
 #include "lib/json/json-text.h"
 #include "lib/mcp/jsonrpc.h"
 #include "lib/mcp/revision.h"
 #include "lib/mcp/trace.h"
-
-/* An old server's answer may depend on who asks, and it never says for how long it holds. */
-#define NO_CACHING "\"ttlMs\":0,\"cacheScope\":\"private\""
 
 static bool is_key_of(const Message *m, Field field, Slice key) {
     return message_has(m, field) && key.data == m->blob->buffer.data + m->found->at[field].key;
@@ -20,9 +19,8 @@ void to_legacy_request(Splice *s, Slice token, Slice traceparent) {
     if (!jtext_is_object(meta))
         return;
 
-    Buffer *out = splice_replace(s, meta);
-    buffer_append_char(out, '{');
-    json_write_member(out, META_TRACEPARENT, traceparent);
+    JsonWriter w = {splice_replace(s, meta)};
+    jwrite(&w, J_BEGIN_OBJECT(NULL), J_RAW(META_TRACEPARENT, traceparent));
     for (Slice rest = jtext_inside(meta), key; (key = jtext_take_token(&rest)).data;) {
         Slice value = jtext_take_token(&rest);
 
@@ -31,13 +29,11 @@ void to_legacy_request(Splice *s, Slice token, Slice traceparent) {
         if (is_key_of(m, FIELD_META_VERSION, key) || is_key_of(m, FIELD_META_CAPABILITIES, key) ||
             is_key_of(m, FIELD_META_CLIENT_INFO, key) || is_key_of(m, FIELD_META_LOG_LEVEL, key))
             continue;
-        json_write_separator(out);
-        buffer_append(out, key);
-        buffer_append_char(out, ':');
-        buffer_append(out,
-                      token.data && is_key_of(m, FIELD_META_PROGRESS_TOKEN, key) ? token : value);
+        jwrite(&w,
+               J_MEMBER(key, token.data && is_key_of(m, FIELD_META_PROGRESS_TOKEN, key) ? token
+                                                                                        : value));
     }
-    buffer_append_char(out, '}');
+    jwrite(&w, J_END_OBJECT);
 }
 
 static void complete_result(Splice *s, const LegacyCall *call) {
@@ -47,20 +43,17 @@ static void complete_result(Splice *s, const LegacyCall *call) {
                      call->method == METHOD_SKILLS_LIST || call->method == METHOD_SKILL_GET;
     bool identifies =
         jtext_is_object(call->server_info) && !message_has(m, FIELD_RESULT_SERVER_INFO);
-    Buffer *out = splice_prepend(s, message_get(m, FIELD_RESULT));
 
-    if (!message_has(m, FIELD_RESULT_TYPE))
-        json_write_member(out, "resultType", SLICE("\"complete\""));
-    if (cacheable && !message_has(m, FIELD_RESULT_TTL))
-        json_write_member(out, "ttlMs", SLICE("0"));
-    if (cacheable && !message_has(m, FIELD_RESULT_CACHE_SCOPE))
-        json_write_member(out, "cacheScope", SLICE("\"private\""));
-    if (identifies && !meta.data) {
-        json_write_member(out, "_meta", SLICE("{"));
-        json_write_member(out, META_SERVER_INFO, call->server_info);
-        buffer_append_char(out, '}');
-    } else if (identifies && jtext_is_object(meta))
-        json_write_member(splice_prepend(s, meta), META_SERVER_INFO, call->server_info);
+    /* A legacy server's result may depend on who asks, and never says for how long it holds. */
+    jwrite_to(splice_prepend(s, message_get(m, FIELD_RESULT)),
+              J_IF(!message_has(m, FIELD_RESULT_TYPE), J_STRING("resultType", "complete")),
+              J_IF(cacheable && !message_has(m, FIELD_RESULT_TTL), J_INT("ttlMs", 0)),
+              J_IF(cacheable && !message_has(m, FIELD_RESULT_CACHE_SCOPE),
+                   J_STRING("cacheScope", "private")),
+              J_IF(identifies && !meta.data,
+                   J_OBJECT("_meta", J_RAW(META_SERVER_INFO, call->server_info))));
+    if (identifies && jtext_is_object(meta))
+        jwrite_to(splice_prepend(s, meta), J_RAW(META_SERVER_INFO, call->server_info));
 }
 
 /* Where to write the member that takes the place of "result" or "error". */
@@ -72,31 +65,36 @@ static Buffer *replace_outcome(Splice *s) {
 }
 
 static int fail_for_lack(Splice *s, const char *lacking) {
-    buffer_printf(replace_outcome(s),
-                  "\"error\":{\"code\":%d,\"message\":\"The server needs a capability that the "
-                  "client has not declared\",\"data\":{\"requiredCapabilities\":%s}}",
-                  JSONRPC_MISSING_CAPABILITY, lacking);
+    jwrite_to(replace_outcome(s),
+              J_OBJECT("error", J_INT("code", JSONRPC_MISSING_CAPABILITY),
+                       J_STRING("message",
+                                "The server needs a capability that the client has not declared"),
+                       J_OBJECT("data", J_RAW("requiredCapabilities", slice_of(lacking)))));
     return JSONRPC_MISSING_CAPABILITY;
 }
 
 /* The old error means "visit these URLs, and then call again", which is what a retry does. */
 static int ask_for_urls(Splice *s, const Message *request, Slice elicitations) {
-    const char *lacking = to_legacy_lacking(METHOD_ELICITATION, SLICE("{\"mode\":\"url\"}"),
-                                            message_get(request, FIELD_META_CAPABILITIES));
+    const char *lacking = to_legacy_lacking(
+        METHOD_ELICITATION, JSON_LITERAL({"mode":"url"}),
+                                         message_get(request, FIELD_META_CAPABILITIES));
     unsigned n = 0;
 
     if (lacking)
         return fail_for_lack(s, lacking);
 
-    Buffer *out = replace_outcome(s);
-    buffer_append(out, SLICE("\"result\":{\"resultType\":\"input_required\",\"inputRequests\":{"));
+    JsonWriter w = {replace_outcome(s)};
+    jwrite(&w, J_BEGIN_OBJECT("result"), J_STRING("resultType", "input_required"),
+           J_BEGIN_OBJECT("inputRequests"));
     for (Slice rest = jtext_inside(elicitations), params;
          (params = jtext_take_token(&rest)).data;) {
-        json_write_separator(out);
-        buffer_printf(out, "\"%u\":{\"method\":\"elicitation/create\",\"params\":%.*s}", ++n,
-                      SLICE_ARGS(params));
+        char key[24];
+
+        snprintf(key, sizeof key, "%u", ++n);
+        jwrite(&w,
+               J_OBJECT(key, J_STRING("method", "elicitation/create"), J_RAW("params", params)));
     }
-    buffer_append(out, SLICE("}}"));
+    jwrite(&w, J_END_OBJECT, J_END_OBJECT);
     return 0;
 }
 
@@ -120,8 +118,8 @@ static int map_error(Splice *s, const LegacyCall *call) {
 
     if (mapped == JSONRPC_INVALID_PARAMS && call->method == METHOD_READ && !data.data &&
         call->request && message_has(call->request, FIELD_URI))
-        buffer_printf(splice_prepend(s, error), "\"data\":{\"uri\":%.*s}",
-                      SLICE_ARGS(message_get(call->request, FIELD_URI)));
+        jwrite_to(splice_prepend(s, error),
+                  J_OBJECT("data", J_RAW("uri", message_get(call->request, FIELD_URI))));
     return mapped;
 }
 
@@ -152,15 +150,14 @@ void to_legacy_write_init_result(Buffer *out, Slice init_result, Slice version) 
 void to_legacy_write_discovery(Buffer *out, Slice init_result) {
     Slice info = jtext_find(init_result, "serverInfo");
 
-    buffer_append(out,
-                  SLICE("{\"resultType\":\"complete\",\"supportedVersions\":[\"" REVISION_STATELESS
-                        "\"]," NO_CACHING ",\"capabilities\":"));
     /* The tasks of 2025-11-25 are not those of the extension that has replaced them. */
-    json_write_without(out, jtext_find(init_result, "capabilities"), "tasks");
-    json_write_member(out, "instructions", jtext_find(init_result, "instructions"));
-    if (jtext_is_object(info))
-        buffer_printf(out, ",\"_meta\":{\"" META_SERVER_INFO "\":%.*s}", SLICE_ARGS(info));
-    buffer_append_char(out, '}');
+    jwrite_to(
+        out,
+        J_OBJECT(NULL, J_STRING("resultType", "complete"),
+                 J_ARRAY("supportedVersions", J_STRING(NULL, REVISION_STATELESS)), J_NO_CACHING,
+                 J_WITHOUT("capabilities", jtext_find(init_result, "capabilities"), "tasks"),
+                 J_RAW("instructions", jtext_find(init_result, "instructions")),
+                 J_IF(jtext_is_object(info), J_OBJECT("_meta", J_RAW(META_SERVER_INFO, info)))));
 }
 
 const char *to_legacy_lacking(Method method, Slice params, Slice capabilities) {
@@ -168,23 +165,26 @@ const char *to_legacy_lacking(Method method, Slice params, Slice capabilities) {
     Slice elicitation = jtext_find(capabilities, "elicitation");
 
     if (method == METHOD_ROOTS_LIST)
-        return jtext_find(capabilities, "roots").data ? NULL : "{\"roots\":{}}";
+        return jtext_find(capabilities, "roots").data ? NULL : JSON_LITERAL({"roots":{}}).data;
     if (method == METHOD_SAMPLING && jtext_find(params, "tools").data)
-        return jtext_find(sampling, "tools").data ? NULL : "{\"sampling\":{\"tools\":{}}}";
+        return jtext_find(sampling, "tools").data ? NULL
+                                                  : JSON_LITERAL({"sampling":{"tools":{}}}).data;
     if (method == METHOD_SAMPLING)
-        return sampling.data ? NULL : "{\"sampling\":{}}";
+        return sampling.data ? NULL : JSON_LITERAL({"sampling":{}}).data;
     if (jtext_string_is(jtext_find(params, "mode"), SLICE("url")))
-        return jtext_find(elicitation, "url").data ? NULL : "{\"elicitation\":{\"url\":{}}}";
+        return jtext_find(elicitation, "url").data ? NULL
+                                                   : JSON_LITERAL({"elicitation":{"url":{}}}).data;
     /* With no mode named, it is the form. */
     return jtext_find(elicitation, "form").data ||
                    (elicitation.data && !jtext_find(elicitation, "url").data)
                ? NULL
-               : "{\"elicitation\":{\"form\":{}}}";
+               : JSON_LITERAL({"elicitation":{"form":{}}}).data;
 }
 
-void to_legacy_write_input_request(Buffer *out, uint64_t key, const Message *request) {
-    buffer_printf(out, "\"%ju\":{", (uintmax_t)key);
-    json_write_member(out, "method", message_get(request, FIELD_METHOD));
-    json_write_member(out, "params", message_get(request, FIELD_PARAMS));
-    buffer_append_char(out, '}');
+void to_legacy_write_input_request(Buffer *out, uint64_t id, const Message *request) {
+    char key[24];
+
+    snprintf(key, sizeof key, "%ju", (uintmax_t)id);
+    jwrite_to(out, J_OBJECT(key, J_RAW("method", message_get(request, FIELD_METHOD)),
+                            J_RAW("params", message_get(request, FIELD_PARAMS))));
 }

@@ -29,4 +29,4 @@ void to_legacy_write_discovery(Buffer *out, Slice init_result);
 const char *to_legacy_lacking(Method method, Slice params, Slice capabilities);
 
 /* One member of "inputRequests". */
-void to_legacy_write_input_request(Buffer *out, uint64_t key, const Message *request);
+void to_legacy_write_input_request(Buffer *out, uint64_t id, const Message *request);

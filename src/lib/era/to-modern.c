@@ -1,5 +1,6 @@
 #include "lib/era/to-modern.h"
 
+#include "lib/base/text.h"
 #include "lib/json/json-text.h"
 #include "lib/mcp/jsonrpc.h"
 #include "lib/mcp/trace.h"
@@ -7,15 +8,13 @@
 static void write_meta(Buffer *out, const ModernCall *call) {
     Slice info = jtext_find(call->handshake, "clientInfo");
 
-    buffer_append(
-        out, SLICE("\"" META_VERSION "\":\"" REVISION_STATELESS "\",\"" META_CAPABILITIES "\":"));
-    json_write_without(out, jtext_find(call->handshake, "capabilities"),
-                       call->with_roots ? NULL : "roots");
-    if (jtext_is_object(info))
-        json_write_member(out, META_CLIENT_INFO, info);
-    json_write_member(out, META_TRACEPARENT, call->traceparent);
-    if (call->log_level != LOG_LEVEL_NONE)
-        buffer_printf(out, ",\"" META_LOG_LEVEL "\":\"%s\"", log_level_name(call->log_level));
+    jwrite_to(out, J_STRING(META_VERSION, REVISION_STATELESS),
+              J_WITHOUT(META_CAPABILITIES, jtext_find(call->handshake, "capabilities"),
+                        call->with_roots ? NULL : "roots"),
+              J_IF(jtext_is_object(info), J_RAW(META_CLIENT_INFO, info)),
+              J_RAW(META_TRACEPARENT, call->traceparent),
+              J_STRING(META_LOG_LEVEL,
+                       call->log_level != LOG_LEVEL_NONE ? log_level_name(call->log_level) : NULL));
 }
 
 /* What the client has put under our keys must not stand beside what we put there. */
@@ -33,7 +32,7 @@ static void write_clients_meta(Buffer *out, Slice meta, const ModernCall *call) 
         if (call->token.data && jtext_key_match(key, SLICE("progressToken")) == JSON_KEY_SAME)
             value = call->token;
         if (!is_ours)
-            buffer_printf(out, ",%.*s:%.*s", SLICE_ARGS(key), SLICE_ARGS(value));
+            jwrite_append(out, J_MEMBER(key, value));
     }
 }
 
@@ -43,15 +42,12 @@ void to_modern_request(Splice *s, const ModernCall *call) {
     AUTO_BUFFER Buffer in_meta = {0}, in_params = {0};
 
     write_meta(&in_meta, call);
-    if (call->responses.size > 0)
-        buffer_printf(&in_params, "\"inputResponses\":{%.*s}", SLICE_ARGS(call->responses));
-    if (call->state.data)
-        buffer_printf(&in_params, "%s\"requestState\":%.*s", in_params.size > 0 ? "," : "",
-                      SLICE_ARGS(call->state));
-
+    jwrite_to(&in_params,
+              J_IF(call->responses.size > 0, J_OBJECT("inputResponses", J_RUN(call->responses))),
+              J_RAW("requestState", call->state));
     if (jtext_is_object(meta)) {
         write_clients_meta(&in_meta, meta, call);
-        buffer_printf(splice_replace(s, meta), "{%s}", buffer_string(&in_meta));
+        jwrite_to(splice_replace(s, meta), J_OBJECT(NULL, J_BUFFER(NULL, &in_meta)));
         buffer_append(splice_prepend(s, params), buffer_slice(&in_params));
     } else
         splice_prepend_params(s, buffer_slice(&in_params), buffer_slice(&in_meta));
@@ -70,33 +66,32 @@ void to_modern_reply(Splice *s, Method method) {
 void to_modern_write_init_result(Buffer *out, Slice discovery, Slice version) {
     Slice info = jtext_find(jtext_find(discovery, "_meta"), META_SERVER_INFO);
 
-    if (!jtext_is_string(version) || !revision_is_known(jtext_inside(version)))
-        version = SLICE("\"" REVISION_LATEST "\"");
-    buffer_printf(out, "{\"protocolVersion\":%.*s,\"capabilities\":", SLICE_ARGS(version));
-    json_write_without(out, jtext_find(discovery, "capabilities"), NULL);
-    json_write_member(out, "serverInfo",
-                      jtext_is_object(info) ? info
-                                            : SLICE("{\"name\":\"unnamed\",\"version\":\"0\"}"));
-    json_write_member(out, "instructions", jtext_find(discovery, "instructions"));
-    buffer_append_char(out, '}');
+    jwrite_to(
+        out, J_OBJECT(NULL, J_RAW("protocolVersion", revision_or_latest(version)),
+                      J_WITHOUT("capabilities", jtext_find(discovery, "capabilities"), NULL),
+                      J_RAW("serverInfo",
+                            jtext_is_object(info) ? info
+                                                  : JSON_LITERAL({"name":"unnamed","version":"0"})),
+                                J_RAW("instructions", jtext_find(discovery, "instructions"))));
 }
 
 bool to_modern_write_request(Buffer *out, uint64_t id, Slice input_request, Method *method) {
     Slice name = jtext_find(input_request, "method"), params = jtext_find(input_request, "params");
+    Decimal digits;
 
     *method = method_parse(name);
     if (!jtext_is_string(name) || (params.data && !jtext_is_object(params)))
         return false;
-    buffer_printf(out, "{\"jsonrpc\":\"2.0\",\"id\":%ju,\"method\":%.*s", (uintmax_t)id,
-                  SLICE_ARGS(name));
-    if (*method == METHOD_ELICITATION &&
-        jtext_string_is(jtext_find(params, "mode"), SLICE("url")) &&
-        !jtext_find(params, "elicitationId").data)
-        /* 2025-11-25 insists on one. */
-        buffer_printf(out, ",\"params\":{\"elicitationId\":\"%ju\",%.*s}", (uintmax_t)id,
-                      SLICE_ARGS(jtext_inside(params)));
-    else
-        json_write_member(out, "params", params);
-    buffer_append_char(out, '}');
+
+    /* 2025-11-25 insists on an elicitationId. */
+    bool lacks_id = *method == METHOD_ELICITATION &&
+                    jtext_string_is(jtext_find(params, "mode"), SLICE("url")) &&
+                    !jtext_find(params, "elicitationId").data;
+    jwrite_to(
+        out,
+        J_MESSAGE(
+            J_INT("id", id), J_RAW("method", name), J_IF(!lacks_id, J_RAW("params", params)),
+            J_IF(lacks_id, J_OBJECT("params", J_TEXT("elicitationId", decimal_format(&digits, id)),
+                                    J_RUN(lacks_id ? jtext_inside(params) : SLICE_NONE)))));
     return true;
 }

@@ -13,7 +13,7 @@ Translator *translator_new(Upstream *u, Group *g, const TranslatorOps *ops, void
     list_init(&t->subscribing);
     list_init(&t->parked);
     list_init(&t->elicitations);
-    list_init(&t->lists.unchecked);
+    list_init(&t->lists.awaiting_tools);
     list_init(&t->queue.waiting);
     timer_init(&t->queue.next);
     list_init(&t->request_states);

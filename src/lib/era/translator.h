@@ -36,13 +36,9 @@ typedef struct TranslatorOps {
     /* For the log: a line of the server's that goes to nobody. */
     void (*dropped)(void *owner, const char *why, const LineReader *line);
 
-    /*
-     * These are optional, and none may end a call. The last is needed under `checks_tools`, and
-     * says why a call is refused, or gives NULL.
-     */
+    /* These are optional, and neither may end a call. */
     void (*list_received)(void *owner, const ListResult *list);
     void (*lists_changed)(void *owner, unsigned lists);
-    const char *(*check_tool)(void *owner, const Message *call);
 } TranslatorOps;
 
 /* It takes the group's new calls. NULL without memory. */
@@ -79,6 +75,15 @@ int translator_prefetch(Translator *t, const Client *client);
 
 /* Whether a list that the relay has asked for has yet to come. */
 bool translator_awaits_list(const Translator *t);
+
+/* Whether the relay has listed the tools since they last changed. */
+bool translator_knows_tools(const Translator *t);
+
+/*
+ * For ClientOps.may_write: lists the tools, and then asks that again. If they cannot be listed, the
+ * call fails with `failure`, which must be a constant.
+ */
+void translator_await_tools(Call *call, const Message *request, const char *failure);
 
 /* Sends a request that any server answers at once. */
 void translator_send_liveness_check(Translator *t);

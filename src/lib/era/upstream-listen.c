@@ -1,12 +1,13 @@
 /* The subscriptions/listen with which the relay gets from a modern server what sessions expect. */
 #include "lib/era/era-private.h"
 #include "lib/era/listen-filter.h"
+#include "lib/json/json-writer.h"
 
 #define SHORT_LIST 64
 
 void upstream_listen_refresh(Translator *t) {
     UpstreamListen *listen = &t->listen;
-    AUTO_BUFFER Buffer filter = {0};
+    AUTO_BUFFER Buffer members = {0}, filter = {0};
 
     if (!t->is_modern || group_is_stateless(t->group) || !t->handshake.init_result)
         return;
@@ -19,8 +20,8 @@ void upstream_listen_refresh(Translator *t) {
 
     if (listen->next_id != 0)
         backend_cancel(t->backend, listen->next_id, "It has been replaced");
-    buffer_append(&filter, SLICE("\"notifications\":"));
-    listen_write_filter(&filter, lists, uris);
+    listen_write_filter(&members, lists, uris);
+    jwrite_to(&filter, J_OBJECT("notifications", J_BUFFER(NULL, &members)));
     listen->next_id =
         filter.failed ? 0 : internal_request_send(t, "subscriptions/listen", buffer_slice(&filter));
 }

@@ -19,7 +19,7 @@ typedef struct ElicitationWait {
     Timer timer;
 } ElicitationWait;
 
-static void wait_on_ending(CallExtension *extension, Outcome outcome) {
+static void wait_on_finished(CallExtension *extension, Outcome outcome) {
     ElicitationWait *w = CONTAINER_OF(extension, ElicitationWait, extension);
 
     list_remove(&w->node);
@@ -33,7 +33,7 @@ static bool wait_begin(Call *call) {
 
     if (!w)
         return false;
-    *w = (ElicitationWait){{wait_on_ending}, .call = call};
+    *w = (ElicitationWait){{wait_on_finished}, .call = call};
     list_init(&w->node);
     list_append(&t->elicitations, &w->node);
     timer_init(&w->timer);
@@ -47,7 +47,7 @@ Call *url_elicitation_release(Timer *timer) {
     Call *call = w->call;
 
     call_extend(call, NULL);
-    wait_on_ending(&w->extension, OUTCOME_OK);
+    wait_on_finished(&w->extension, OUTCOME_OK);
     return call;
 }
 
@@ -75,8 +75,8 @@ static void end_declined(Call *call) {
         call_refuse(call, JSONRPC_INTERNAL_ERROR, DECLINED);
         return;
     }
-    buffer_append(&result, SLICE("{\"resultType\":\"complete\",\"isError\":true,\"content\":[{"
-                                 "\"type\":\"text\",\"text\":\"" DECLINED "\"}]}"));
+    jwrite_to(&result, J_OBJECT(NULL, J_STRING("resultType", "complete"), J_BOOL("isError", true),
+                                J_TEXT_CONTENT(DECLINED)));
     call_answer_with(call, &result);
 }
 

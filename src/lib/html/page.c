@@ -1,7 +1,9 @@
 #include "lib/html/page.h"
 
+#include "lib/base/base64.h"
 #include "lib/base/digest.h"
 #include "lib/base/text.h"
+#include "lib/json/json-writer.h"
 
 static const Template shared[] = {
 #include "templates-html.inc"
@@ -37,9 +39,8 @@ void page_write_headers(Buffer *out, bool leads_away) {
 void page_put_url(json_object *data, const char *url) {
     AUTO_BUFFER Buffer entry = {0}, encoded = {0};
 
-    buffer_printf(&entry, "{\"name\":\"relay\",\"type\":\"http\",\"url\":");
-    json_write_string(&entry, url);
-    buffer_append_char(&entry, '}');
+    jwrite_to(&entry, J_OBJECT(NULL, J_STRING("name", "relay"), J_STRING("type", "http"),
+                               J_STRING("url", url)));
     base64_encode(&encoded, buffer_slice(&entry), BASE64_PADDED);
     jtree_put_bytes(data, "url", slice_of(url));
     jtree_put_bytes(data, "vscode", buffer_slice(&entry));

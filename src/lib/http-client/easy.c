@@ -132,38 +132,3 @@ void easy_explain(Buffer *out, const CurlEasy *e, CURLcode code) {
     buffer_printf(out, "%s (%s)", kind_of_failure(e, code),
                   *e->error ? e->error : curl_easy_strerror(code));
 }
-
-static void url_free(CURLU **url) {
-    curl_url_cleanup(*url);
-}
-
-/* NULL if either is not a URL. `reference` may be NULL. */
-static char *get_part(const char *base, const char *reference, CURLUPart which) {
-    CLEANUP(url_free) CURLU *url = curl_url();
-    char *part = NULL;
-
-    if (url && curl_url_set(url, CURLUPART_URL, base, 0) == CURLUE_OK &&
-        (!reference || curl_url_set(url, CURLUPART_URL, reference, 0) == CURLUE_OK))
-        curl_url_get(url, which, &part, which == CURLUPART_PORT ? CURLU_DEFAULT_PORT : 0);
-
-    char *copy = part ? strdup(part) : NULL;
-    curl_free(part);
-    return copy;
-}
-
-/* By libcurl's own reading, since that decides where a request goes. */
-bool url_is_same_origin(const char *a, const char *b) {
-    static const CURLUPart parts[] = {CURLUPART_SCHEME, CURLUPART_HOST, CURLUPART_PORT};
-
-    for (size_t i = 0; i < ELEMENTSOF(parts); i++) {
-        AUTO_FREE char *first = get_part(a, NULL, parts[i]), *second = get_part(b, NULL, parts[i]);
-
-        if (!first || !second || strcasecmp(first, second) != 0)
-            return false;
-    }
-    return true;
-}
-
-char *url_resolve(const char *base, const char *reference) {
-    return get_part(base, reference, CURLUPART_URL);
-}

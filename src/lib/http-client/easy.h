@@ -4,6 +4,7 @@
 #include <curl/curl.h>
 
 #include "lib/base/buffer.h"
+#include "lib/http-client/target.h"
 
 typedef struct HttpClientRequest {
     const char *method; /* NULL for GET, or POST if there is a body */
@@ -38,9 +39,3 @@ const char *easy_location(const CurlEasy *e);
 
 /* Why there was no whole response. */
 void easy_explain(Buffer *out, const CurlEasy *e, CURLcode code);
-
-/* Whether two URLs have the same scheme, host and port. */
-bool url_is_same_origin(const char *a, const char *b);
-
-/* A reference as seen from `base`, or NULL. The caller frees it. */
-char *url_resolve(const char *base, const char *reference);

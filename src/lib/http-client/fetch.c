@@ -1,7 +1,6 @@
 #include "lib/http-client/fetch.h"
 
 #include "lib/base/ip-address.h"
-#include "lib/http/url.h"
 
 #define DOCUMENT_MAX MIB
 #define TIMEOUT_SECONDS 10L
@@ -33,19 +32,6 @@ static curl_socket_t open_if_public(void *download, curlsocktype purpose,
     return CURL_SOCKET_BAD;
 }
 
-static bool is_loopback(const char *text) {
-    AUTO_BUFFER Buffer origin = {0};
-    Url url;
-
-    url_write_origin(&origin, slice_of(text));
-    return url_parse(buffer_slice(&origin), &url) && authority_is_loopback(&url.authority);
-}
-
-bool url_may_follow(const char *from, const char *to) {
-    return url_is_secure(slice_of(to)) && (!is_loopback(to) || is_loopback(from)) &&
-           (strncmp(to, "https:", 6) == 0 || strncmp(from, "https:", 6) != 0);
-}
-
 /* Gives where a redirection leads, or NULL. */
 static char *fetch_once(const HttpClientRequest *request, HttpDocument *f, Buffer *problem) {
     CLEANUP(easy_clear) CurlEasy e = {0};
@@ -54,7 +40,7 @@ static char *fetch_once(const HttpClientRequest *request, HttpDocument *f, Buffe
     http_document_clear(f);
     buffer_reset(problem);
     buffer_printf(problem, "%.200s: ", request->url);
-    if (!url_is_secure(slice_of(request->url)) || easy_init(&e, request) < 0) {
+    if (!target_is_secure(request->url) || easy_init(&e, request) < 0) {
         buffer_printf(problem, "%s", e.curl ? "out of memory" : "it is no https URL");
         return NULL;
     }
@@ -65,7 +51,7 @@ static char *fetch_once(const HttpClientRequest *request, HttpDocument *f, Buffe
     curl_easy_setopt(e.curl, CURLOPT_OPENSOCKETFUNCTION,
                      request->is_untrusted ? open_if_public : NULL);
     curl_easy_setopt(e.curl, CURLOPT_OPENSOCKETDATA, &d);
-    if (request->is_untrusted || is_loopback(request->url))
+    if (request->is_untrusted || target_is_loopback(request->url))
         curl_easy_setopt(e.curl, CURLOPT_PROXY, "");
 
     CURLcode code = curl_easy_perform(e.curl);
@@ -93,7 +79,7 @@ bool http_fetch(const HttpClientRequest *first, HttpDocument *f, Buffer *problem
         AUTO_FREE char *next = fetch_once(&request, f, problem);
 
         if (!next || request.body.data || request.is_untrusted || n == REDIRECTIONS_MAX ||
-            !url_may_follow(request.url, next))
+            !target_may_follow(request.url, next))
             return f->status / 100 == 2;
         free(url);
         request.url = url = TAKE_PTR(next);

@@ -23,7 +23,3 @@ void http_document_clear(HttpDocument *fetched);
 
 /* NULL unless the body is a JSON object. */
 json_object *http_document_json(const HttpDocument *fetched);
-
-/* Whether a URL may be opened on the word of another: one on the network must not name a port of
- * this host's. */
-bool url_may_follow(const char *from, const char *to);

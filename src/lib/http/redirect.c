@@ -65,9 +65,9 @@ void redirect_uri_write_destination(Buffer *out, const char *uri) {
         buffer_printf(out, "%.*s://", (int)strcspn(uri, ":"), uri);
 }
 
-bool redirect_is_own_path(const char *cursor) {
-    size_t size = strspn(cursor, LOWER_CASE "/");
+bool redirect_is_own_path(const char *path) {
+    size_t size = strspn(path, LOWER_CASE "/");
 
-    return cursor[0] == '/' && (!cursor[size] || cursor[size] == '?') &&
-           text_is_printable(slice_of(cursor));
+    return path[0] == '/' && (!path[size] || path[size] == '?') &&
+           text_is_printable(slice_of(path));
 }

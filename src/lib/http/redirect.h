@@ -17,4 +17,4 @@ bool redirect_uri_is_loopback(const char *uri);
 void redirect_uri_write_destination(Buffer *out, const char *uri);
 
 /* Whether a path and a query stay below whatever is put in front of them. */
-bool redirect_is_own_path(const char *cursor);
+bool redirect_is_own_path(const char *path);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "lib/base/base64.h"
 #include "lib/base/strv.h"
 #include "lib/base/text.h"
 #include "lib/json/json-text.h"
@@ -204,8 +205,8 @@ void stateless_write_fault(Buffer *out, Slice id, StatelessFault fault, const Me
     AUTO_BUFFER Buffer data = {0};
 
     if (fault.code == JSONRPC_UNSUPPORTED_VERSION)
-        buffer_printf(&data, "{\"supported\":[\"" REVISION_STATELESS "\"],\"requested\":%.*s}",
-                      SLICE_ARGS(message_get(request, FIELD_META_VERSION)));
+        jwrite_to(&data, J_OBJECT(NULL, J_ARRAY("supported", J_STRING(NULL, REVISION_STATELESS)),
+                                  J_RAW("requested", message_get(request, FIELD_META_VERSION))));
     jsonrpc_write_error_with_data(out, id, fault.code, fault.message, buffer_slice(&data));
 }
 
@@ -219,8 +220,6 @@ unsigned stateless_status_of(int code) {
 }
 
 void stateless_write_listen_end(Buffer *out, Slice id) {
-    buffer_printf(out,
-                  "{\"jsonrpc\":\"2.0\",\"id\":%.*s,\"result\":{\"resultType\":\"complete\","
-                  "\"_meta\":{\"" META_SUBSCRIPTION "\":%.*s}}}",
-                  SLICE_ARGS(id), SLICE_ARGS(id));
+    jwrite_to(out, J_RESULT(id, J_STRING("resultType", "complete"),
+                            J_OBJECT("_meta", J_RAW(META_SUBSCRIPTION, id))));
 }

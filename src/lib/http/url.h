@@ -1,4 +1,8 @@
-/* The parts of URLs and Host headers. What parses here is safe to repeat in a header. */
+/*
+ * The parts of URLs and Host headers, for programs that do not load libcurl. What parses here is
+ * safe to repeat in a header. Whoever fetches a URL checks it with http-client/target.h, so here a
+ * verdict on a setting only finds the mistake early.
+ */
 #pragma once
 
 #include "lib/base/buffer.h"
@@ -18,7 +22,7 @@ typedef struct Url {
 
 bool url_parse(Slice text, Url *url);
 
-/* For a URL that we fetch, which may have a query: https, or http on loopback. */
+/* It may have a query. True for https, or http on loopback. */
 bool url_is_secure(Slice text);
 Slice url_without_query(Slice text);
 

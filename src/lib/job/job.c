@@ -10,6 +10,7 @@
 #include "lib/base/list.h"
 #include "lib/base/log.h"
 #include "lib/base/spawn.h"
+#include "lib/job/scratch.h"
 
 #define OUTCOME_MAX (64 * MIB)
 

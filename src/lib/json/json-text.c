@@ -189,38 +189,6 @@ bool jtext_is_empty(Slice container) {
     return slice_trim(jtext_inside(container)).size == 0;
 }
 
-void json_write_separator(Buffer *out) {
-    if (out->size > 0 && out->data[out->size - 1] != '{')
-        buffer_append_char(out, ',');
-}
-
-void json_write_member(Buffer *out, const char *key, Slice value) {
-    if (!value.data)
-        return;
-    json_write_separator(out);
-    buffer_append_char(out, '"');
-    buffer_append(out, slice_of(key));
-    buffer_append(out, SLICE("\":"));
-    buffer_append(out, value);
-}
-
-void json_write_without(Buffer *out, Slice object, const char *key) {
-    Slice rest = jtext_is_object(object) ? jtext_inside(object) : SLICE_NONE;
-
-    buffer_append_char(out, '{');
-    for (Slice name; (name = jtext_take_token(&rest)).data;) {
-        Slice value = jtext_take_token(&rest);
-
-        if (key && jtext_key_match(name, slice_of(key)) != JSON_KEY_OTHER)
-            continue;
-        json_write_separator(out);
-        buffer_append(out, name);
-        buffer_append_char(out, ':');
-        buffer_append(out, value);
-    }
-    buffer_append_char(out, '}');
-}
-
 char *jtext_string_dup(Slice value) {
     AUTO_FREE char *storage = jtext_is_string(value) ? malloc(value.size) : NULL;
     Slice content = storage ? jtext_string_content(value, storage, value.size) : SLICE_NONE;

@@ -1,5 +1,5 @@
 /*
- * Reads small things out of JSON text that the scanner has accepted, and puts such things together.
+ * Reads small things out of JSON text that the scanner has accepted.
  * Strings keep their quotes.
  */
 #pragma once
@@ -66,12 +66,3 @@ bool jtext_is_empty(Slice container);
 /* The content of a string as a C string. NULL if it is no string, holds a NUL, or without memory.
  */
 char *jtext_string_dup(Slice value);
-
-/* A comma, unless the text is empty or has just opened an object. */
-void json_write_separator(Buffer *out);
-
-/* With the separator. `key` needs no escaping. An absent value is left out. */
-void json_write_member(Buffer *out, const char *key, Slice value);
-
-/* The object without any member that may pass for `key`, which may be NULL. {} if it is none. */
-void json_write_without(Buffer *out, Slice object, const char *key);

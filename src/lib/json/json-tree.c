@@ -96,16 +96,16 @@ bool jtree_append(json_object *array, json_object *value) {
     return false;
 }
 
-static json_object *json_add(json_object *parent, const char *key, json_object *value) {
+static json_object *add_container(json_object *parent, const char *key, json_object *value) {
     return (key ? jtree_put(parent, key, value) : jtree_append(parent, value)) ? value : NULL;
 }
 
 json_object *jtree_add_object(json_object *parent, const char *key) {
-    return json_add(parent, key, json_object_new_object());
+    return add_container(parent, key, json_object_new_object());
 }
 
 json_object *jtree_add_array(json_object *parent, const char *key) {
-    return json_add(parent, key, json_object_new_array());
+    return add_container(parent, key, json_object_new_array());
 }
 
 size_t jtree_length(json_object *array) {
@@ -120,21 +120,6 @@ void jtree_write(Buffer *out, json_object *value) {
         buffer_append(out, slice_of(text));
     else
         out->failed = true;
-}
-
-void json_write_string(Buffer *out, const char *string) {
-    AUTO_BUFFER Buffer valid = {0};
-    uint32_t unused;
-
-    for (Slice rest = slice_of(string); rest.size > 0;) {
-        int size = utf8_decode(rest, &unused);
-        Slice character = slice_take(&rest, MAX(size, 1));
-
-        buffer_append(&valid, size > 0 ? character : SLICE("\xef\xbf\xbd"));
-    }
-
-    AUTO_JTREE json_object *value = valid.failed ? NULL : json_object_new_string(valid.data ?: "");
-    jtree_write(out, value);
 }
 
 void jtree_put_lines(json_object *object, const char *key, Slice lines) {

@@ -65,6 +65,3 @@ size_t jtree_length(json_object *array);
              item##_i++)
 
 void jtree_write(Buffer *out, json_object *value);
-
-/* What is not UTF-8, such as the end of a text that was cut, becomes U+FFFD. */
-void json_write_string(Buffer *out, const char *string);

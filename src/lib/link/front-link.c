@@ -31,14 +31,15 @@ static int front_link_on_hello(FrontLink *link, const LinkFrame *frame) {
     if (frame->header.value != CONTRACT_VERSION)
         return -EPROTONOSUPPORT;
     link->has_hello = true;
-    link->is_hub = slice_is(frame->payload, HUB_HELLO);
+    link->is_hub = slice_equal(frame->payload, HUB_HELLO);
     if (link->is_hub)
         return 0;
 
     const FrontLinks *links = link->links;
     return shared_settings_parse(frame->payload, links->shared)
-               ?: links->ops->has_hello ? links->ops->has_hello(links->owner, frame->payload)
-                                        : 0;
+               ?: links->ops->hello_received
+                  ? links->ops->hello_received(links->owner, frame->payload)
+                  : 0;
 }
 
 static int serve(Exchange *x) {

@@ -15,7 +15,7 @@ typedef struct FrontLinkOps {
     void (*progressed)(void *owner);
 
     /* Optional: the payload of a front's LINK_HELLO, whose terms are in effect by then. */
-    int (*has_hello)(void *owner, Slice hello);
+    int (*hello_received)(void *owner, Slice hello);
 } FrontLinkOps;
 
 typedef struct FrontLinks {

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "lib/base/clock.h"
+#include "lib/base/listener.h"
 #include "lib/base/log.h"
 #include "lib/base/path.h"
 #include "lib/base/strv.h"

@@ -1,6 +1,7 @@
 #include "lib/mcp/handshake-params.h"
 
 #include "lib/json/json-text.h"
+#include "lib/json/json-writer.h"
 #include "lib/mcp/revision.h"
 
 #define KEPT_MAX (16 * KIB)
@@ -11,16 +12,12 @@ char *handshake_params_keep(const Message *initialize) {
     bool is_large = info.size > KEPT_MAX / 2;
     AUTO_BUFFER Buffer out = {0};
 
-    buffer_append_char(&out, '{');
-    json_write_member(&out, "protocolVersion", jtext_find(params, "protocolVersion"));
-    json_write_member(&out, "capabilities", jtext_find(params, "capabilities"));
-    json_write_member(&out, "clientInfo", is_large ? SLICE("{") : info);
-    if (is_large) {
-        json_write_member(&out, "name", jtext_find(info, "name"));
-        json_write_member(&out, "version", jtext_find(info, "version"));
-        buffer_append_char(&out, '}');
-    }
-    buffer_append_char(&out, '}');
+    jwrite_to(&out, J_OBJECT(NULL, J_RAW("protocolVersion", jtext_find(params, "protocolVersion")),
+                             J_RAW("capabilities", jtext_find(params, "capabilities")),
+                             J_IF(!is_large, J_RAW("clientInfo", info)),
+                             J_IF(is_large,
+                                  J_OBJECT("clientInfo", J_RAW("name", jtext_find(info, "name")),
+                                           J_RAW("version", jtext_find(info, "version"))))));
     return out.size <= KEPT_MAX ? buffer_take(&out) : NULL;
 }
 

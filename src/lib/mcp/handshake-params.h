@@ -3,8 +3,6 @@
 
 #include "lib/mcp/message.h"
 
-#define RELAY_INFO "{\"name\":\"" PACKAGE_NAME "\",\"version\":\"" PACKAGE_VERSION "\"}"
-
 /*
  * What is kept of the params of an "initialize": only the three standard keys, since any other may
  * hold a credential. NULL if that is too large, or without memory.

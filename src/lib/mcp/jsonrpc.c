@@ -5,18 +5,15 @@
 #include "lib/json/json-text.h"
 #include "lib/json/json-tree.h"
 
-static void write_response_start(Buffer *out, Slice id) {
-    buffer_append(out, SLICE("{\"jsonrpc\":\"2.0\",\"id\":"));
-    buffer_append(out, id.size > 0 ? id : SLICE("null"));
+static Slice id_or_null(Slice id) {
+    return id.size > 0 ? id : SLICE("null");
 }
 
 void jsonrpc_write_error_with_data(Buffer *out, Slice id, int code, const char *message,
                                    Slice data) {
-    write_response_start(out, id);
-    buffer_printf(out, ",\"error\":{\"code\":%d,\"message\":", code);
-    json_write_string(out, message);
-    json_write_member(out, "data", data);
-    buffer_append(out, SLICE("}}"));
+    jwrite_to(out, J_MESSAGE(J_RAW("id", id_or_null(id)),
+                             J_OBJECT("error", J_INT("code", code),
+                                      J_STRING("message", message ?: ""), J_RAW("data", data))));
 }
 
 void jsonrpc_write_error(Buffer *out, Slice id, int code, const char *message) {
@@ -33,23 +30,22 @@ int jsonrpc_error_code(const Message *m) {
 }
 
 void jsonrpc_write_result(Buffer *out, Slice id, const char *result_json) {
-    write_response_start(out, id);
-    buffer_printf(out, ",\"result\":%s}", result_json);
+    jwrite_to(out, J_MESSAGE(J_RAW("id", id_or_null(id)), J_RAW("result", slice_of(result_json))));
 }
 
 void jsonrpc_write_initialize(Buffer *out, uint64_t id, const char *revision) {
-    buffer_printf(out,
-                  "{\"jsonrpc\":\"2.0\",\"id\":%ju,\"method\":\"initialize\",\"params\":{"
-                  "\"protocolVersion\":\"%s\",\"capabilities\":{},\"clientInfo\":"
-                  "{\"name\":\"" PACKAGE_NAME "\",\"version\":\"" PACKAGE_VERSION "\"}}}",
-                  (uintmax_t)id, revision);
+    jwrite_to(out, J_MESSAGE(J_INT("id", id), J_STRING("method", "initialize"),
+                             J_RELAY_HANDSHAKE("params", revision)));
 }
 
 void jsonrpc_write_cancellation(Buffer *out, uint64_t id, const char *reason) {
-    buffer_printf(out,
-                  "{\"jsonrpc\":\"2.0\",\"method\":\"notifications/cancelled\",\"params\":{"
-                  "\"requestId\":%ju,\"reason\":\"%s\"}}",
-                  (uintmax_t)id, reason);
+    jwrite_to(out, J_NOTIFICATION("notifications/cancelled", J_INT("requestId", id),
+                                  J_STRING("reason", reason)));
+}
+
+void jsonrpc_write_warning(Buffer *out, const char *text) {
+    jwrite_to(out, J_NOTIFICATION("notifications/message", J_STRING("level", "warning"),
+                                  J_STRING("logger", PACKAGE_NAME), J_STRING("data", text)));
 }
 
 bool jsonrpc_is_valid_id(Slice id) {
@@ -66,8 +62,7 @@ uint64_t jsonrpc_parse_own_id(Slice id) {
 }
 
 Rope jsonrpc_reply_or_no_memory(const Buffer *reply, Slice id) {
-    Slice error = SLICE("{\"id\":0,\"jsonrpc\":\"2.0\",\"error\":{\"code\":-32603,"
-                        "\"message\":\"The relay is out of memory\"}}");
+    Slice error = JSON_LITERAL({"id":0,"jsonrpc":"2.0","error":{"code":-32603,"message":"The relay is out of memory"}});
     RopeEdit edit = {{strchr(error.data, '0'), 1}, id};
 
     return reply->failed ? rope_splice(error, NULL, &edit, 1) : rope_of(buffer_slice(reply), NULL);

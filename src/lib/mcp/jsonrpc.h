@@ -1,7 +1,9 @@
 /* The JSON-RPC messages that the relay writes itself, and the numbers that it uses as ids. */
 #pragma once
 
+#include "lib/json/json-writer.h"
 #include "lib/mcp/message.h"
+#include "lib/mcp/revision.h"
 
 enum {
     JSONRPC_PARSE_ERROR = -32700,
@@ -22,6 +24,33 @@ enum {
     JSONRPC_LAST_RESERVED = -32099,
 };
 
+/* Tokens for jwrite(). `id` is JSON text. */
+#define J_MESSAGE(...) J_OBJECT(NULL, J_STRING("jsonrpc", "2.0"), __VA_ARGS__)
+#define J_RESULT(id, ...) J_MESSAGE(J_RAW("id", id), J_OBJECT("result", __VA_ARGS__))
+#define J_NOTIFICATION(method, ...) \
+    J_MESSAGE(J_STRING("method", method), J_OBJECT("params", __VA_ARGS__))
+
+/* The "content" of a tool's result that is one text. */
+#define J_TEXT_CONTENT(text) \
+    J_ARRAY("content", J_OBJECT(NULL, J_STRING("type", "text"), J_STRING("text", text)))
+
+/* The relay's name and version, as "clientInfo" or "serverInfo". */
+#define J_RELAY_INFO(key) \
+    J_OBJECT(key, J_STRING("name", PACKAGE_NAME), J_STRING("version", PACKAGE_VERSION))
+
+/* The params of an "initialize" in the relay's own name, with no capabilities. */
+#define J_RELAY_HANDSHAKE(key, revision) \
+    J_OBJECT(key, J_STRING("protocolVersion", revision), J_OBJECT("capabilities"), \
+             J_RELAY_INFO("clientInfo"))
+
+/* The _meta of a stateless request in the relay's own name. `capabilities` is JSON text. */
+#define J_RELAY_META(capabilities) \
+    J_OBJECT("_meta", J_STRING(META_VERSION, REVISION_STATELESS), \
+             J_RAW(META_CAPABILITIES, capabilities), J_RELAY_INFO(META_CLIENT_INFO))
+
+/* What a stateless result says if no cache may keep it. */
+#define J_NO_CACHING J_INT("ttlMs", 0), J_STRING("cacheScope", "private")
+
 /* `id` is JSON text; an absent one is written as null. */
 void jsonrpc_write_error(Buffer *out, Slice id, int code, const char *message);
 void jsonrpc_write_error_with_data(Buffer *out, Slice id, int code, const char *message,
@@ -34,26 +63,18 @@ int jsonrpc_error_code(const Message *m);
 /* A handshake in the relay's own name, with no capabilities. */
 void jsonrpc_write_initialize(Buffer *out, uint64_t id, const char *revision);
 
-/* `reason` needs no escaping. */
 void jsonrpc_write_cancellation(Buffer *out, uint64_t id, const char *reason);
 
 /* For text that no scanner has seen. */
 bool jsonrpc_is_valid_id(Slice id);
 
-#define JSONRPC_INITIALIZED "{\"jsonrpc\":\"2.0\",\"method\":\"notifications/initialized\"}"
+#define JSONRPC_INITIALIZED JSON_LITERAL({"jsonrpc":"2.0","method":"notifications/initialized"})
 
-/* A line of the relay's own for the client's log. The text needs no escaping. */
-#define JSONRPC_WARNING(text) \
-    "{\"jsonrpc\":\"2.0\",\"method\":\"notifications/message\",\"params\":{\"level\":\"warning\"," \
-    "\"logger\":\"" PACKAGE_NAME "\",\"data\":\"" text "\"}}"
+/* A ping whose reply is of no interest. */
+#define JSONRPC_PING JSON_LITERAL({"jsonrpc":"2.0","id":0,"method":"ping"})
 
-/* For a tool call after a loss. It is a result, since that is what clients show to the model. */
-#define STATE_LOST_RESULT \
-    "{\"content\":[{\"type\":\"text\",\"text\":\"This call was not run. The server's process has " \
-    "been replaced since the last call, so the " \
-    "server's state was lost: whatever it held in memory, such as an open transaction, a login " \
-    "or a browser page, is gone. Set up again what is needed, and repeat the " \
-    "call.\"}],\"isError\":true}"
+/* A line of the relay's own for the client's log. */
+void jsonrpc_write_warning(Buffer *out, const char *text);
 
 /* Reads back an id of ours, also from a peer that has turned 17 into "17" or 17.0. 0 if foreign. */
 uint64_t jsonrpc_parse_own_id(Slice id);

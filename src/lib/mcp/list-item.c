@@ -5,6 +5,7 @@
 
 #include "lib/base/strv.h"
 #include "lib/json/json-text.h"
+#include "lib/json/json-writer.h"
 
 #define SCHEMA_DEPTH_MAX 64
 
@@ -168,21 +169,9 @@ static const Shape template[] = {
     {"annotations", NULL, notes}, COMMON,           {0}};
 
 typedef struct ItemRepair {
-    Buffer *out; /* NULL to write nothing */
+    JsonWriter out;
     const char *defect;
 } ItemRepair;
-
-static void put(ItemRepair *m, Slice text) {
-    if (m->out)
-        buffer_append(m->out, text);
-}
-
-static void put_key(ItemRepair *m, Slice key) {
-    if (m->out)
-        json_write_separator(m->out);
-    put(m, key);
-    put(m, SLICE(":"));
-}
 
 /* The first of a shape's members is the one that nothing can stand in for, but for a schema's type.
  */
@@ -193,35 +182,31 @@ static bool can_be_repaired(const Shape *shapes, Slice object) {
 
 static void put_missing(ItemRepair *m, const Shape *shapes, const Shape *missing, Slice object) {
     m->defect = m->defect ?: missing->key;
-    if (m->out)
-        json_write_member(m->out, missing->key,
-                          missing->members  ? SLICE("{\"type\":\"object\"}")
-                          : shapes == input ? SLICE("\"object\"")
-                                            : jtext_find(object, shapes->key));
+    if (missing->members)
+        jwrite(&m->out, J_OBJECT(missing->key, J_STRING("type", "object")));
+    else
+        jwrite(&m->out, shapes == input ? J_STRING(missing->key, "object")
+                                        : J_RAW(missing->key, jtext_find(object, shapes->key)));
 }
 
 static void put_object(ItemRepair *m, const Shape *shapes, Slice object);
 
 /* NOLINTNEXTLINE(misc-no-recursion): the tables bound it. */
 static void put_array(ItemRepair *m, const Shape *shape, Slice array) {
-    Slice comma = SLICE("");
-
-    put(m, SLICE("["));
+    jwrite(&m->out, J_BEGIN_ARRAY(NULL));
     for (Slice rest = jtext_items(array), item; (item = jtext_take_token(&rest)).data;)
-        if (can_be_repaired(shape->members, item)) {
-            put(m, comma);
+        if (can_be_repaired(shape->members, item))
             put_object(m, shape->members, item);
-            comma = SLICE(",");
-        } else
+        else
             m->defect = m->defect ?: shape->key;
-    put(m, SLICE("]"));
+    jwrite(&m->out, J_END_ARRAY);
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): the tables bound it. */
 static void put_object(ItemRepair *m, const Shape *shapes, Slice object) {
     unsigned seen = 0;
 
-    put(m, SLICE("{"));
+    jwrite(&m->out, J_BEGIN_OBJECT(NULL));
     for (Slice rest = jtext_inside(object), key; (key = jtext_take_token(&rest)).data;) {
         Slice value = jtext_take_token(&rest);
         const Shape *s = shapes;
@@ -235,9 +220,9 @@ static void put_object(ItemRepair *m, const Shape *shapes, Slice object) {
             continue;
         }
         seen |= 1U << (s - shapes);
-        put_key(m, key);
+        jwrite(&m->out, J_KEY(key));
         if (!s->members)
-            put(m, value);
+            jwrite(&m->out, J_RAW(NULL, value));
         else if (s->is_array)
             put_array(m, s, value);
         else
@@ -246,7 +231,7 @@ static void put_object(ItemRepair *m, const Shape *shapes, Slice object) {
     for (const Shape *s = shapes; s->key; s++)
         if (s->is_required && !(seen & 1U << (s - shapes)))
             put_missing(m, shapes, s, object);
-    put(m, SLICE("}"));
+    jwrite(&m->out, J_END_OBJECT);
 }
 
 /* Whether the text begins with an escape from \uD800 on, and has one of `digits` after the D. */
@@ -283,7 +268,7 @@ ItemDefect list_item_repair(Buffer *out, ListKind kind, Slice item) {
     static const Shape *const shapes[LIST_KINDS] = {tool, prompt, resource, template};
     Slice name = jtext_find(item, shapes[kind]->key);
     size_t start = out ? out->size : 0;
-    ItemRepair m = {out};
+    ItemRepair m = {{out}};
 
     if (!can_be_repaired(shapes[kind], item) || slice_is(name, "\"\"") || find_lone_surrogate(name))
         return (ItemDefect){shapes[kind]->key, true};

@@ -1,9 +1,11 @@
 #include "lib/mcp/list.h"
 
 #include <errno.h>
+#include <stdio.h>
 
 #include "lib/base/digest.h"
 #include "lib/json/json-text.h"
+#include "lib/mcp/jsonrpc.h"
 #include "lib/mcp/revision.h"
 
 const ListWords list_words[LIST_KINDS] = {
@@ -55,12 +57,13 @@ unsigned lists_changed_by(const Message *notification) {
 }
 
 void list_write_change(Buffer *out, ListKind kind, Slice subscription) {
-    buffer_printf(out, "{\"jsonrpc\":\"2.0\",\"method\":\"notifications/%s/list_changed\"",
-                  list_words[kind].capability);
-    if (subscription.data)
-        buffer_printf(out, ",\"params\":{\"_meta\":{\"" META_SUBSCRIPTION "\":%.*s}}",
-                      SLICE_ARGS(subscription));
-    buffer_append_char(out, '}');
+    char method[64];
+
+    snprintf(method, sizeof method, "notifications/%s/list_changed", list_words[kind].capability);
+    jwrite_to(out, J_MESSAGE(J_STRING("method", method),
+                             J_IF(subscription.data,
+                                  J_OBJECT("params", J_OBJECT("_meta", J_RAW(META_SUBSCRIPTION,
+                                                                             subscription))))));
 }
 
 static int note_cursor(ListPages *p, Slice cursor) {
@@ -77,11 +80,9 @@ static int note_cursor(ListPages *p, Slice cursor) {
 int list_pages_add(ListPages *p, ListKind kind, Slice result, Slice *cursor) {
     Slice rest = jtext_is_object(result) ? jtext_inside(result) : SLICE_NONE;
     Slice items = SLICE_NONE, next = SLICE_NONE;
-    bool is_first = p->others.size == 0;
+    bool is_first = p->n_pages++ == 0;
 
     *cursor = SLICE_NONE;
-    if (is_first)
-        buffer_append_char(&p->others, '{');
     for (Slice key; (key = jtext_take_token(&rest)).data;) {
         Slice value = jtext_take_token(&rest);
 
@@ -90,8 +91,7 @@ int list_pages_add(ListPages *p, ListKind kind, Slice result, Slice *cursor) {
         } else if (jtext_string_is(key, SLICE("nextCursor"))) {
             next = value;
         } else if (is_first) {
-            json_write_separator(&p->others);
-            buffer_printf(&p->others, "%.*s:%.*s", SLICE_ARGS(key), SLICE_ARGS(value));
+            jwrite_append(&p->others, J_MEMBER(key, value));
         }
     }
     if (!jtext_is_array(items))
@@ -99,9 +99,7 @@ int list_pages_add(ListPages *p, ListKind kind, Slice result, Slice *cursor) {
     if (p->items.size + items.size > LIST_SIZE_MAX)
         return -E2BIG;
 
-    if (p->items.size > 0 && !jtext_is_empty(items))
-        buffer_append_char(&p->items, ',');
-    buffer_append(&p->items, slice_trim(jtext_inside(items)));
+    jwrite_append(&p->items, J_RUN(slice_trim(jtext_inside(items))));
     if (jtext_is_string(next) && note_cursor(p, next) < 0)
         return -E2BIG;
     if (p->others.failed || p->items.failed || p->cursors.failed)
@@ -111,14 +109,13 @@ int list_pages_add(ListPages *p, ListKind kind, Slice result, Slice *cursor) {
 }
 
 void list_pages_write(Buffer *out, const ListPages *p, ListKind kind) {
-    buffer_append(out, buffer_slice(&p->others));
-    json_write_member(out, list_words[kind].key, SLICE("["));
-    buffer_append(out, buffer_slice(&p->items));
-    buffer_append(out, SLICE("]}"));
+    jwrite_to(out, J_OBJECT(NULL, J_BUFFER(NULL, &p->others),
+                            J_ARRAY(list_words[kind].key, J_BUFFER(NULL, &p->items))));
 }
 
 void list_pages_clear(ListPages *p) {
     buffer_clear(&p->others);
     buffer_clear(&p->items);
     buffer_clear(&p->cursors);
+    p->n_pages = 0;
 }

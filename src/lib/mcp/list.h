@@ -49,7 +49,8 @@ void list_write_change(Buffer *out, ListKind kind, Slice subscription);
 
 /* A zeroed one has had no page. */
 typedef struct ListPages {
-    Buffer others;  /* the first page, without its items, its cursor and its last brace */
+    size_t n_pages;
+    Buffer others;  /* the members of the first page, but for its items and its cursor */
     Buffer items;   /* with commas between */
     Buffer cursors; /* a hash of each that has been followed */
 } ListPages;

@@ -60,66 +60,60 @@ static bool request_has_defects(const Message *m) {
 }
 
 /* In MCP's own members of params, null stands for none. */
-static void write_without_nulls(Buffer *out, Slice object, bool is_meta) {
-    buffer_append_char(out, '{');
+static void write_without_nulls(JsonWriter *w, Slice object, bool is_meta) {
     for (Slice rest = jtext_inside(object), key; (key = jtext_take_token(&rest)).data;) {
         Slice value = jtext_take_token(&rest);
         bool is_optional =
             is_meta ? jtext_string_is(key, SLICE("progressToken"))
-                    : jtext_array_has(SLICE("[\"_meta\",\"task\",\"arguments\",\"cursor\"]"),
-                                      jtext_inside(key));
+                    : jtext_array_has(JSON_LITERAL(["_meta","task","arguments","cursor"]),
+                                                   jtext_inside(key));
 
-        if (is_optional && is_null(value))
-            continue;
-        json_write_separator(out);
-        buffer_printf(out, "%.*s:", SLICE_ARGS(key));
-        if (!is_meta && jtext_is_object(value) && jtext_string_is(key, SLICE("_meta")))
-            write_without_nulls(out, value, true);
-        else
-            buffer_append(out, value);
+        if (!is_meta && jtext_is_object(value) && jtext_string_is(key, SLICE("_meta"))) {
+            jwrite(w, J_KEY(key), J_BEGIN_OBJECT(NULL));
+            write_without_nulls(w, value, true);
+            jwrite(w, J_END_OBJECT);
+        } else if (!is_optional || !is_null(value))
+            jwrite(w, J_MEMBER(key, value));
     }
-    buffer_append_char(out, '}');
 }
 
-static void write_error(Buffer *out, Slice error) {
+static void write_error(JsonWriter *w, Slice error) {
     Slice code = jtext_find(error, "code");
     Slice message = jtext_is_string(error) ? error : jtext_find(error, "message");
+    Slice data =
+        jtext_is_object(error) || jtext_is_string(error) ? jtext_find(error, "data") : error;
 
-    json_write_member(out, "error", SLICE("{"));
-    if (jtext_is_number(code))
-        json_write_member(out, "code", code);
-    else
-        buffer_printf(out, "\"code\":%d", JSONRPC_INTERNAL_ERROR);
-    json_write_member(out, "message",
-                      jtext_is_string(message) ? message : SLICE("\"An error with no message\""));
-    json_write_member(out, "data",
-                      jtext_is_object(error) || jtext_is_string(error) ? jtext_find(error, "data")
-                                                                       : error);
-    buffer_append_char(out, '}');
+    jwrite(w, J_OBJECT("error",
+                       jtext_is_number(code) ? J_RAW("code", code)
+                                             : J_INT("code", JSONRPC_INTERNAL_ERROR),
+                       jtext_is_string(message) ? J_RAW("message", message)
+                                                : J_STRING("message", "An error with no message"),
+                       J_RAW("data", data)));
 }
 
-static void write_response(Buffer *out, const Message *m) {
+static void write_response(JsonWriter *w, const Message *m) {
     Slice error = message_get(m, FIELD_ERROR);
 
-    json_write_member(out, "id", message_get(m, FIELD_ID));
+    jwrite(w, J_RAW("id", message_get(m, FIELD_ID)));
     if (has_value(m, FIELD_RESULT))
-        json_write_member(out, "result", message_get(m, FIELD_RESULT));
+        jwrite(w, J_RAW("result", message_get(m, FIELD_RESULT)));
     else if (!has_value(m, FIELD_ERROR) && message_has(m, FIELD_RESULT))
-        json_write_member(out, "result", SLICE("{}"));
+        jwrite(w, J_OBJECT("result"));
     else if (is_proper_error(error))
-        json_write_member(out, "error", error);
+        jwrite(w, J_RAW("error", error));
     else
-        write_error(out, error);
+        write_error(w, error);
 }
 
-static void write_request(Buffer *out, const Message *m) {
+static void write_request(JsonWriter *w, const Message *m) {
     Slice params = message_get(m, FIELD_PARAMS);
 
-    json_write_member(out, "id", message_get_id(m, FIELD_ID));
-    json_write_member(out, "method", message_get(m, FIELD_METHOD));
+    jwrite(w, J_RAW("id", message_get_id(m, FIELD_ID)),
+           J_RAW("method", message_get(m, FIELD_METHOD)));
     if (jtext_is_object(params)) {
-        json_write_member(out, "params", SLICE(""));
-        write_without_nulls(out, params, false);
+        jwrite(w, J_BEGIN_OBJECT("params"));
+        write_without_nulls(w, params, false);
+        jwrite(w, J_END_OBJECT);
     }
 }
 
@@ -140,8 +134,9 @@ Envelope *message_repair(Message *m) {
           : m->kind == MESSAGE_INVALID ? is_notification_with_null_id(m)
                                        : request_has_defects(m)))
         return NULL;
-    buffer_append(&text, SLICE("{\"jsonrpc\":\"2.0\""));
-    (m->kind == MESSAGE_RESPONSE ? write_response : write_request)(&text, m);
-    buffer_append_char(&text, '}');
+    JsonWriter w = {&text};
+    jwrite(&w, J_BEGIN_OBJECT(NULL), J_STRING("jsonrpc", "2.0"));
+    (m->kind == MESSAGE_RESPONSE ? write_response : write_request)(&w, m);
+    jwrite(&w, J_END_OBJECT);
     return message_rewrite(m, &text);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/base/slice.h"
+#include "lib/json/json-text.h"
 
 #define REVISION_HTTP_SSE "2024-11-05"
 #define REVISION_LATEST "2025-11-25"
@@ -33,4 +34,11 @@
 static inline bool revision_is_known(Slice name) {
     return slice_is(name, REVISION_LATEST) || slice_is(name, "2025-06-18") ||
            slice_is(name, "2025-03-26") || slice_is(name, REVISION_HTTP_SSE);
+}
+
+/* Takes and gives a JSON string: the revision that a client asks for, if that is known. */
+static inline Slice revision_or_latest(Slice asked) {
+    return jtext_is_string(asked) && revision_is_known(jtext_inside(asked))
+               ? asked
+               : SLICE("\"" REVISION_LATEST "\"");
 }

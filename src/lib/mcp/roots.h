@@ -5,6 +5,7 @@
 #pragma once
 
 #include "lib/json/json-text.h"
+#include "lib/mcp/envelope.h"
 #include "lib/mcp/message.h"
 
 #define ROOTS_REFUSAL "roots are not passed to this server (clientRoots)"
@@ -22,3 +23,10 @@ static inline void roots_hide_capability(const Message *m, RopeEdit edits[static
     edits[1] = m->method == METHOD_INITIALIZE ? message_remove(m, FIELD_CAPABILITIES_ROOTS)
                                               : (RopeEdit){0};
 }
+
+/*
+ * Whether a POST must be refused. Usually only a request with roots is, since the capability is
+ * taken out later and other messages are dropped. One that `is_verbatim` reaches the server
+ * unedited.
+ */
+bool roots_refuse_body(const Envelope *body, bool is_verbatim);

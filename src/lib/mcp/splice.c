@@ -3,6 +3,7 @@
 #include <assert.h>
 
 #include "lib/json/json-text.h"
+#include "lib/json/json-writer.h"
 
 void splice_init(Splice *s, const Message *m) {
     s->message = m;
@@ -54,29 +55,20 @@ Buffer *splice_prepend(Splice *s, Slice object) {
 void splice_prepend_params(Splice *s, Slice in_params, Slice in_meta) {
     Slice params = message_get(s->message, FIELD_PARAMS),
           meta = message_get(s->message, FIELD_META);
-    Buffer *out;
 
     if (jtext_is_object(meta))
-        buffer_append(splice_prepend(s, meta), in_meta);
+        jwrite_to(splice_prepend(s, meta), J_RUN(in_meta));
     else if (meta.data)
-        buffer_printf(splice_replace(s, meta), "{%.*s}", SLICE_ARGS(in_meta));
+        jwrite_to(splice_replace(s, meta), J_OBJECT(NULL, J_RUN(in_meta)));
     if (meta.data && in_params.size == 0)
         return;
 
-    if (jtext_is_object(params)) {
-        out = splice_prepend(s, params);
-    } else if (params.data) {
-        buffer_append_char(out = splice_replace(s, params), '{');
-    } else {
-        out = splice_prepend(s, message_get(s->message, FIELD_WHOLE));
-        buffer_append(out, SLICE("\"params\":{"));
-    }
-    buffer_append(out, in_params);
-    if (!meta.data)
-        buffer_printf(out, "%s\"_meta\":{%.*s}", in_params.size > 0 ? "," : "",
-                      SLICE_ARGS(in_meta));
-    if (!jtext_is_object(params))
-        buffer_append_char(out, '}');
+    bool is_new = !jtext_is_object(params);
+    Buffer *out = !is_new       ? splice_prepend(s, params)
+                  : params.data ? splice_replace(s, params)
+                                : splice_prepend(s, message_get(s->message, FIELD_WHOLE));
+    jwrite_to(out, J_IF(is_new, J_BEGIN_OBJECT(params.data ? NULL : "params")), J_RUN(in_params),
+              J_IF(!meta.data, J_OBJECT("_meta", J_RUN(in_meta))), J_IF(is_new, J_END_OBJECT));
 }
 
 bool splice_finish(Splice *s, Rope *rope) {

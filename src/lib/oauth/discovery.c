@@ -90,7 +90,7 @@ static json_object *find_resource_metadata(const char *url, Slice challenge, boo
     CLEANUP(http_document_clear) HttpDocument fetched = {0};
     long status = -1;
 
-    if (named && !url_may_follow(url, named)) {
+    if (named && !target_may_follow(url, named)) {
         buffer_printf(problem, "its metadata is not at an https URL");
         return NULL;
     }
@@ -117,7 +117,7 @@ static json_object *find_resource_metadata(const char *url, Slice challenge, boo
 static bool covers(const char *resource, const char *url) {
     Slice rest = path_of(url);
 
-    return url_is_same_origin(resource, url) && slice_eat(&rest, path_of(resource)) &&
+    return target_is_same_origin(resource, url) && slice_eat(&rest, path_of(resource)) &&
            (rest.size == 0 || rest.data[0] == '/');
 }
 
@@ -138,7 +138,7 @@ static bool take_resource_metadata(const char *url, json_object *metadata, Prote
 
     if (!covers(resource, url))
         return fail(problem, "its metadata is for another resource,", resource);
-    if (!url_may_follow(url, issuer))
+    if (!target_may_follow(url, issuer))
         return fail(problem, "its issuer is not at an https URL:", issuer);
     JTREE_FOREACH(scope, jtree_member(metadata, "scopes_supported", json_type_array))
         buffer_printf(&p->scopes, "%s%s", p->scopes.size > 0 ? " " : "",
@@ -197,7 +197,8 @@ bool protection_discover(const char *url, Slice challenge, Protection *p, Buffer
     for (size_t i = 0; i < ELEMENTSOF(endpoints); i++) {
         const char *endpoint = jtree_get_string(p->issuer, endpoints[i]);
 
-        if (*endpoint && (!url_may_follow(url, endpoint) || !text_is_printable(slice_of(endpoint))))
+        if (*endpoint &&
+            (!target_may_follow(url, endpoint) || !text_is_printable(slice_of(endpoint))))
             return fail(problem, "its issuer has an endpoint that is no https URL:", endpoint);
     }
     return p->resource;

@@ -4,6 +4,7 @@
 #include <time.h>
 
 #include "lib/auth/jws.h"
+#include "lib/base/base64.h"
 #include "lib/base/digest.h"
 #include "lib/base/strv.h"
 #include "lib/base/text.h"

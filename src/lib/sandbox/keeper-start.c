@@ -43,8 +43,8 @@ static pid_t spawn_with(const KeeperStart *s, const int fds[static KEEPER_ORDERS
         .path = s->program,
         .argv = (char *[]){KEEPER_PROGRAM, (char *)s->name, NULL},
         .env = (char *[]){NULL},
-        .fds = {fds[0], fds[1], fds[2], fds[3], orders, s->layer},
-        .n_fds = (s->layer >= 0 ? KEEPER_LAYER_FD : KEEPER_ORDERS_FD) + 1,
+        .fds = {fds[0], fds[1], fds[2], fds[3], orders, s->socket},
+        .n_fds = (s->socket >= 0 ? KEEPER_SOCKET_FD : KEEPER_ORDERS_FD) + 1,
     });
 }
 

@@ -7,7 +7,7 @@ typedef struct KeeperStart {
     const char *program;
     const char *name; /* for ps(1), or NULL */
     const Buffer *orders;
-    int layer; /* or -1 */
+    int socket; /* for KEEPER_SOCKET_FD, or -1 */
 } KeeperStart;
 
 /* Our ends, all non-blocking. */

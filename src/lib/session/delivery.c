@@ -1,5 +1,6 @@
 #include "lib/http/stateless.h"
 #include "lib/mcp/jsonrpc.h"
+#include "lib/mcp/server-state.h"
 #include "lib/session/session-private.h"
 
 #define HELD_MAX (16 * KIB)
@@ -12,7 +13,8 @@ bool post_begin(Post *post, Session *session, Exchange *x) {
     Stream *stream =
         is_sse(session) ? session->output.main ?: stream_new_main(session) : stream_new(session, x);
 
-    *post = (Post){.session = session, .exchange = x, .stream = stream};
+    *post = (Post){
+        .session = session, .exchange = x, .stream = stream, .arrival = server_state_stamp()};
     if (!stream) {
         exchange_end(x, LINK_UNAVAILABLE, "Unavailable: the relay is out of memory");
         session_touch(session);
@@ -22,10 +24,10 @@ bool post_begin(Post *post, Session *session, Exchange *x) {
 
 void post_end(Post *post) {
     session_touch(post->session);
-    if (is_sse(post->session))
-        exchange_end(post->exchange, LINK_DONE, NULL);
-    else
+    if (!is_sse(post->session))
         stream_release(post->stream);
+    else if (post->exchange)
+        exchange_end(post->exchange, LINK_DONE, NULL);
 }
 
 void post_take_request(Post *post, size_t index, const Message *request) {
@@ -73,6 +75,7 @@ PendingRequest *pending_new(Post *post, const Message *request) {
     if (!p)
         return NULL;
     *p = (PendingRequest){.session = session,
+                          .arrival = post->arrival,
                           .is_initialize = request->method == METHOD_INITIALIZE,
                           .id = {p->storage, id.size}};
     slice_copy_to(p->storage, id);
@@ -81,6 +84,10 @@ PendingRequest *pending_new(Post *post, const Message *request) {
     session->pending.count++;
     pending_attach(p, post);
     return p;
+}
+
+uint64_t pending_arrival(const PendingRequest *p) {
+    return p->arrival;
 }
 
 void pending_set_owner(PendingRequest *p, void *owner) {
@@ -129,6 +136,19 @@ bool pending_turn_away(PendingRequest *p, LinkOutcome outcome, const char *cause
         return false;
     exchange_end(TAKE_PTR(p->stream->exchange), outcome, cause);
     return true;
+}
+
+bool post_turn_away(Post *post, PendingRequest *p, const char *cause) {
+    if (post->is_batch)
+        return false;
+    if (is_sse(post->session)) {
+        pending_cancel(p);
+        exchange_end(TAKE_PTR(post->exchange), LINK_UNAVAILABLE, cause);
+        return true;
+    }
+    if (would_begin_session(p))
+        stream_tell(p->stream, LINK_SESSION, 0, SLICE_NONE);
+    return pending_turn_away(p, LINK_UNAVAILABLE, cause);
 }
 
 bool pending_answer_busy(PendingRequest *p, const Rope *reply, int code, const char *cause) {
@@ -217,4 +237,12 @@ bool session_send_request(Session *session, PendingRequest *about, const Rope *r
         return false;
     stream_send(stream, request);
     return true;
+}
+
+void session_warn(Session *session, const char *text) {
+    AUTO_BUFFER Buffer warning = {0};
+
+    jsonrpc_write_warning(&warning, text);
+    if (!warning.failed)
+        session_notify(session, AFFINITY_GET_ONLY, (Rope[]){rope_of(buffer_slice(&warning), NULL)});
 }

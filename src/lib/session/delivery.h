@@ -11,8 +11,10 @@ typedef struct Stream Stream;
 typedef struct Post {
     Session *session;
     Exchange *exchange;
-    Stream *stream;    /* where the answers go */
-    uint32_t serial;   /* of the request in hand */
+    Stream *stream;   /* where the answers go */
+    uint32_t serial;  /* of the request in hand */
+    uint64_t arrival; /* see server_state_stamp() */
+    bool is_batch;
     Slice traceparent; /* the HTTP header, if the owner sets it */
 } Post;
 
@@ -32,6 +34,7 @@ typedef struct PendingRequest PendingRequest;
 /* NULL without memory. */
 PendingRequest *pending_new(Post *post, const Message *request);
 void pending_set_owner(PendingRequest *p, void *owner);
+uint64_t pending_arrival(const PendingRequest *p);
 void pending_free(PendingRequest *p);
 
 /* `code` is that of an error, or 0. Says whether the client is there to get the answer. */
@@ -45,6 +48,9 @@ bool pending_answer_busy(PendingRequest *p, const Rope *reply, int code, const c
 
 /* Ends its exchange with that outcome, and says so, unless something has been sent on it. */
 bool pending_turn_away(PendingRequest *p, LinkOutcome outcome, const char *cause);
+
+/* The same with HTTP 503 for the request in hand, on any transport, unless it is one of a batch. */
+bool post_turn_away(Post *post, PendingRequest *p, const char *cause);
 
 /* The client wants no answer. */
 void pending_cancel(PendingRequest *p);
@@ -69,6 +75,9 @@ typedef enum Affinity {
 
 /* With no stream at all, a few messages wait for the first GET. */
 void session_notify(Session *session, Affinity affinity, const Rope *message);
+
+/* A line for the client's log, on its GET stream if it has one. */
+void session_warn(Session *session, const char *text);
 
 /* For a client that is away, one of each kind will do. `kind` is below 8. */
 void session_notify_once(Session *session, unsigned kind, const Rope *message);

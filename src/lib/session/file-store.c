@@ -24,97 +24,118 @@
 #define SEAL ".lock"
 enum { SEAL_CLOSED = 'c', SEAL_OPEN = 'o', SEAL_BEHIND = 'b' };
 
-typedef struct FileWrite {
+/* How far the files can be trusted after a kill. In all but the first, the seal is SEAL_BEHIND. */
+typedef enum StoreState {
+    STORE_CURRENT,
+    STORE_EXPECTING,   /* urgent changes, which the caller has yet to put */
+    STORE_CATCHING_UP, /* with those that it has put */
+    STORE_DAMAGED,     /* one of them has failed, and every file must be written anew */
+} StoreState;
+
+/* What the thread is to do once it has no file to write. */
+typedef enum WriterOrder { WRITER_WAIT, WRITER_LOOK_AGAIN, WRITER_EXIT } WriterOrder;
+
+typedef struct FileChange {
     List node;
     char name[32];
     bool removes, urgent;
     size_t size;
     char content[];
-} FileWrite;
+} FileChange;
 
 struct FileStore {
     char *path;
     int dir, seal;
-    bool stale;
-    pthread_t thread;
-    bool has_thread;
+    bool was_stale;   /* when it was opened */
+    pthread_t thread; /* 0 until it runs */
 
     /* The thread's own. */
     List unsynced;
     size_t n_unsynced;
-    List unremoved; /* jobs that have failed: such a record would bring its session back */
+    List unremoved; /* changes that have failed: such a record would bring its session back */
 
     pthread_mutex_t mutex;
     pthread_cond_t wake;
-    List jobs;
+    List changes;
     size_t waiting, n_urgent;
-    bool expects_urgent, behind, lost_urgent, closing, wants_look, is_replaced;
-    int error;
+    StoreState state;
+    WriterOrder order;
+    int error; /* -ESTALE stays */
 };
 
-static void file_store_seal(FileStore *s, char state) {
-    s->behind = state == SEAL_BEHIND;
-    if (pwrite(s->seal, &state, 1, 0) < 0)
-        s->error = -errno;
+/* These three are called with the mutex held. */
+static void note_error(FileStore *s, int error) {
+    if (error < 0 && s->error != -ESTALE)
+        s->error = error;
 }
 
-static int job_run(const FileWrite *job, int dir) {
-    if (job->removes)
-        return unlinkat(dir, job->name, 0) < 0 && errno != ENOENT ? -errno : 0;
+static void write_seal(FileStore *s, char seal) {
+    if (pwrite(s->seal, &seal, 1, 0) < 0)
+        note_error(s, -errno);
+}
+
+static void set_state(FileStore *s, StoreState state) {
+    if (state == STORE_CATCHING_UP && s->n_urgent == 0)
+        state = STORE_CURRENT;
+    if ((state == STORE_CURRENT) != (s->state == STORE_CURRENT))
+        write_seal(s, state == STORE_CURRENT ? SEAL_OPEN : SEAL_BEHIND);
+    s->state = state;
+}
+
+static int change_apply(const FileChange *change, int dir) {
+    if (change->removes)
+        return unlinkat(dir, change->name, 0) < 0 && errno != ENOENT ? -errno : 0;
 
     AUTO_CLOSE int fd =
         openat(dir, DRAFT, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
-    ssize_t size = fd < 0 ? -1 : write(fd, job->content, job->size);
+    ssize_t size = fd < 0 ? -1 : write(fd, change->content, change->size);
 
-    if (size != (ssize_t)job->size)
+    if (size != (ssize_t)change->size)
         return size < 0 ? -errno : -ENOSPC;
-    return renameat(dir, DRAFT, dir, job->name) < 0 ? -errno : 0;
+    return renameat(dir, DRAFT, dir, change->name) < 0 ? -errno : 0;
 }
 
 /* Called with the mutex held, like the next. */
-static void file_store_write_one(FileStore *s, FileWrite *job) {
-    list_remove(&job->node);
+static void file_store_write_one(FileStore *s, FileChange *change) {
+    list_remove(&change->node);
     pthread_mutex_unlock(&s->mutex);
     /* A session that could not be stored for a while must not lose its new record. */
-    if (!job->removes)
-        LIST_FOREACH(FileWrite, old, &s->unremoved, node)
-            if (strcmp(old->name, job->name) == 0) {
+    if (!change->removes)
+        LIST_FOREACH(FileChange, old, &s->unremoved, node)
+            if (strcmp(old->name, change->name) == 0) {
                 list_remove(&old->node);
                 free(old);
             }
-    int r = job_run(job, s->dir);
+    int r = change_apply(change, s->dir);
     pthread_mutex_lock(&s->mutex);
 
-    s->error = r ?: s->error;
-    s->waiting -= sizeof *job + job->size;
-    s->n_urgent -= job->urgent;
-    s->lost_urgent |= job->urgent && r < 0;
-    if (s->behind && s->n_urgent == 0 && !s->expects_urgent && !s->lost_urgent)
-        file_store_seal(s, SEAL_OPEN);
-
-    if (job->removes && r < 0) {
-        list_append(&s->unremoved, &job->node);
+    note_error(s, r);
+    s->waiting -= sizeof *change + change->size;
+    s->n_urgent -= change->urgent;
+    set_state(s, change->urgent && r < 0 ? STORE_DAMAGED : s->state);
+    if (change->removes && r < 0) {
+        list_append(&s->unremoved, &change->node);
         return;
     }
     /* The rest are left to the kernel's own write-back. */
     if (s->n_unsynced >= UNSYNCED_MAX) {
-        free(job);
+        free(change);
         return;
     }
-    FileWrite *name_only = realloc(job, sizeof *job) ?: job;
+    FileChange *name_only = realloc(change, sizeof *change) ?: change;
     list_init(&name_only->node);
     list_append(&s->unsynced, &name_only->node);
     s->n_unsynced++;
 }
 
-static void file_store_sync_one(FileStore *s, FileWrite *job) {
+static void file_store_sync_one(FileStore *s, FileChange *change) {
     pthread_mutex_unlock(&s->mutex);
-    AUTO_CLOSE int fd = openat(s->dir, job->name, O_RDONLY | O_CLOEXEC);
+    AUTO_CLOSE int fd = openat(s->dir, change->name, O_RDONLY | O_CLOEXEC);
 
     if (fd >= 0)
         fdatasync(fd);
-    list_remove(&job->node);
-    free(job);
+    list_remove(&change->node);
+    free(change);
     if (--s->n_unsynced == 0)
         fsync(s->dir);
     pthread_mutex_lock(&s->mutex);
@@ -124,20 +145,20 @@ static void file_store_look(FileStore *s) {
     struct stat named, ours;
     int r = 0;
 
-    s->wants_look = false;
+    if (s->order == WRITER_LOOK_AGAIN)
+        s->order = WRITER_WAIT;
     pthread_mutex_unlock(&s->mutex);
-    for (FileWrite *job;
-         (job = LIST_FIRST(&s->unremoved, FileWrite, node)) && (r = job_run(job, s->dir)) == 0;
-         free(job))
-        list_remove(&job->node);
+    for (FileChange *change; (change = LIST_FIRST(&s->unremoved, FileChange, node)) &&
+                             (r = change_apply(change, s->dir)) == 0;
+         free(change))
+        list_remove(&change->node);
     bool is_replaced =
         fstat(s->seal, &ours) == 0 &&
         (ours.st_nlink == 0 ||
          (fstat(s->dir, &ours) == 0 &&
           (stat(s->path, &named) < 0 ? errno == ENOENT : named.st_ino != ours.st_ino)));
     pthread_mutex_lock(&s->mutex);
-    s->is_replaced |= is_replaced;
-    s->error = r ?: s->error;
+    note_error(s, is_replaced ? -ESTALE : r);
 }
 
 /* A sync is slow, so it waits for a quiet second, and gives way to each write. */
@@ -148,16 +169,16 @@ static void *file_store_work(void *userdata) {
 
     fdatasync(s->seal);
     pthread_mutex_lock(&s->mutex);
-    while (!s->closing || !list_empty(&s->jobs)) {
-        FileWrite *job = LIST_FIRST(&s->jobs, FileWrite, node),
-                  *unsynced = LIST_FIRST(&s->unsynced, FileWrite, node);
+    while (s->order != WRITER_EXIT || !list_empty(&s->changes)) {
+        FileChange *change = LIST_FIRST(&s->changes, FileChange, node),
+                   *unsynced = LIST_FIRST(&s->unsynced, FileChange, node);
 
-        if (job) {
-            file_store_write_one(s, job);
+        if (change) {
+            file_store_write_one(s, change);
             quiet = false;
             clock_gettime(CLOCK_MONOTONIC, &quiet_at);
             quiet_at.tv_sec++;
-        } else if (s->wants_look) {
+        } else if (s->order == WRITER_LOOK_AGAIN) {
             file_store_look(s);
         } else if (!unsynced) {
             pthread_cond_wait(&s->wake, &s->mutex);
@@ -186,10 +207,10 @@ static int file_store_take_seal(FileStore *s) {
 
     sd_id128_get_boot(&boot);
     sd_id128_to_string(boot, new.boot);
-    s->stale = old.state != SEAL_CLOSED && memcmp(&old, &new, sizeof new) != 0;
+    s->was_stale = old.state != SEAL_CLOSED && memcmp(&old, &new, sizeof new) != 0;
     /* It stays so until the caller has stored what follows from that. */
-    s->behind = s->expects_urgent = s->stale;
-    new.state = s->stale ? SEAL_BEHIND : SEAL_OPEN;
+    s->state = s->was_stale ? STORE_EXPECTING : STORE_CURRENT;
+    new.state = s->was_stale ? SEAL_BEHIND : SEAL_OPEN;
     return pwrite(s->seal, &new, sizeof new, 0) < 0 ? -errno : 0;
 }
 
@@ -200,7 +221,8 @@ static int file_store_start_thread(FileStore *s) {
     pthread_sigmask(SIG_SETMASK, &all, &before);
     int r = -pthread_create(&s->thread, NULL, file_store_work, s);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
-    s->has_thread = r == 0;
+    if (r < 0)
+        s->thread = 0;
     return r;
 }
 
@@ -222,7 +244,7 @@ int file_store_open(const char *path, FileStore **store) {
                      .seal = -1,
                      .mutex = PTHREAD_MUTEX_INITIALIZER,
                      .wake = PTHREAD_COND_INITIALIZER};
-    list_init(&s->jobs);
+    list_init(&s->changes);
     list_init(&s->unsynced);
     list_init(&s->unremoved);
     if (!s->path || make_dirs(s->path) < 0 ||
@@ -240,18 +262,18 @@ void file_store_close(FileStore **store) {
 
     if (!s)
         return;
-    if (s->has_thread) {
+    if (s->thread) {
         pthread_mutex_lock(&s->mutex);
-        s->closing = true;
+        s->order = WRITER_EXIT;
         pthread_cond_signal(&s->wake);
         pthread_mutex_unlock(&s->mutex);
         pthread_join(s->thread, NULL);
-        file_store_seal(s, s->lost_urgent ? SEAL_BEHIND : SEAL_CLOSED);
+        write_seal(s, s->state == STORE_DAMAGED ? SEAL_BEHIND : SEAL_CLOSED);
     }
-    LIST_FOREACH(FileWrite, job, &s->unsynced, node)
-        free(job);
-    LIST_FOREACH(FileWrite, job, &s->unremoved, node)
-        free(job);
+    LIST_FOREACH(FileChange, change, &s->unsynced, node)
+        free(change);
+    LIST_FOREACH(FileChange, change, &s->unremoved, node)
+        free(change);
     fd_close(&s->seal);
     fd_close(&s->dir);
     free(s->path);
@@ -259,7 +281,7 @@ void file_store_close(FileStore **store) {
 }
 
 bool file_store_may_be_stale(const FileStore *s) {
-    return s->stale;
+    return s->was_stale;
 }
 
 int file_store_list(const FileStore *s, char ***names) {
@@ -276,33 +298,31 @@ int file_store_read(const FileStore *s, const char *name, Buffer *content, size_
 
 void file_store_expect_urgent(FileStore *s) {
     pthread_mutex_lock(&s->mutex);
-    s->expects_urgent = true;
-    if (!s->behind)
-        file_store_seal(s, SEAL_BEHIND);
+    if (s->state != STORE_DAMAGED)
+        set_state(s, STORE_EXPECTING);
     pthread_mutex_unlock(&s->mutex);
 }
 
 void file_store_expect_nothing(FileStore *s) {
     pthread_mutex_lock(&s->mutex);
-    s->expects_urgent = false;
-    if (s->behind && s->n_urgent == 0 && !s->lost_urgent)
-        file_store_seal(s, SEAL_OPEN);
+    if (s->state == STORE_EXPECTING)
+        set_state(s, STORE_CATCHING_UP);
     pthread_mutex_unlock(&s->mutex);
 }
 
 int file_store_put(FileStore *s, const char *name, Slice content, bool urgent) {
-    FileWrite *job = malloc(sizeof *job + content.size);
+    FileChange *change = malloc(sizeof *change + content.size);
 
-    if (!job)
+    if (!change)
         return -ENOMEM;
-    *job = (FileWrite){.removes = !content.data, .urgent = urgent, .size = content.size};
-    snprintf(job->name, sizeof job->name, "%s" SUFFIX, name);
-    slice_copy_to(job->content, content);
-    list_init(&job->node);
+    *change = (FileChange){.removes = !content.data, .urgent = urgent, .size = content.size};
+    snprintf(change->name, sizeof change->name, "%s" SUFFIX, name);
+    slice_copy_to(change->content, content);
+    list_init(&change->node);
 
     pthread_mutex_lock(&s->mutex);
-    list_append(&s->jobs, &job->node);
-    s->waiting += sizeof *job + job->size;
+    list_append(&s->changes, &change->node);
+    s->waiting += sizeof *change + change->size;
     s->n_urgent += urgent;
     pthread_cond_signal(&s->wake);
     pthread_mutex_unlock(&s->mutex);
@@ -325,22 +345,23 @@ bool file_store_is_idle(FileStore *s) {
 
 void file_store_look_again(FileStore *s) {
     pthread_mutex_lock(&s->mutex);
-    s->wants_look = true;
+    s->order = WRITER_LOOK_AGAIN;
     pthread_cond_signal(&s->wake);
     pthread_mutex_unlock(&s->mutex);
 }
 
 void file_store_forget_failures(FileStore *s) {
     pthread_mutex_lock(&s->mutex);
-    s->lost_urgent = false;
+    if (s->state != STORE_CURRENT)
+        set_state(s, STORE_CATCHING_UP);
     pthread_mutex_unlock(&s->mutex);
-    file_store_expect_nothing(s);
 }
 
 int file_store_take_error(FileStore *s) {
     pthread_mutex_lock(&s->mutex);
-    int error = s->is_replaced ? -ESTALE : s->error;
-    s->error = 0;
+    int error = s->error;
+    if (error != -ESTALE)
+        s->error = 0;
     pthread_mutex_unlock(&s->mutex);
     return error;
 }

@@ -6,15 +6,11 @@
     "Connection closed: messages of this call were lost while the stream was broken, since the " \
     "relay keeps only so much (replaySize). The call may have run"
 
-/* All that can be said where no request is concerned. */
-#define NOTIFICATIONS_LOST \
-    JSONRPC_WARNING("Messages may have been lost while the stream was broken")
-
 /*
  * A client forgets its place if the stream that it has resumed breaks before any event. One that
  * takes no empty event gets a ping, whose answer goes nowhere.
  */
-#define PLACE_HOLDER "{\"jsonrpc\":\"2.0\",\"id\":\"" PACKAGE_NAME "\",\"method\":\"ping\"}"
+#define PLACE_HOLDER JSON_LITERAL({"jsonrpc":"2.0","id":"mcp-relay","method":"ping"})
 
 static Stream *find_stream(Session *session, uint64_t number) {
     LIST_FOREACH(Stream, s, &session->output.streams, node)
@@ -120,10 +116,14 @@ static void continue_stream(Stream *s, Exchange *x, uint64_t after, bool unknown
     if (!is_sse)
         stream_mark(s, after, true);
     if ((gap || unknown_past) && s == session->output.main) {
-        send_in_place(s, after, SLICE(NOTIFICATIONS_LOST));
+        AUTO_BUFFER Buffer warning = {0};
+
+        jsonrpc_write_warning(&warning, "Messages may have been lost while the stream was broken");
+        if (!warning.failed)
+            send_in_place(s, after, buffer_slice(&warning));
     } else if (s != session->output.main && after == s->position &&
                !session_takes_priming(session)) {
-        send_in_place(s, after, SLICE(PLACE_HOLDER));
+        send_in_place(s, after, PLACE_HOLDER);
     }
     send_events(s, after);
     stream_release(s);

@@ -98,6 +98,7 @@ struct PendingRequest {
     List node;
     Stream *stream; /* NULL once the front has answered it, and while it waits for a retry */
     uint32_t serial;
+    uint64_t arrival;
     bool is_initialize;
     void *owner;
     Slice id;

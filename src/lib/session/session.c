@@ -96,6 +96,10 @@ static void session_on_backlog(Backlog *backlog) {
     s->set->ops->backlog_changed(s->owner);
 }
 
+void *session_owner(const Session *session) {
+    return session->owner;
+}
+
 void session_discard(Session *s) {
     table_remove(&s->set->registry->by_id, &s->name.entry);
     list_remove(&s->node);
@@ -202,21 +206,21 @@ void session_set_owner(Session *s, void *owner) {
     s->owner = owner;
 }
 
-void *session_find(SessionSet *set, Slice text, Slice user) {
+Session *session_find(SessionSet *set, Slice text, Slice user) {
     SessionId id;
     Session *s = session_id_parse(text, &id) ? session_find_by_prefix(set->registry, &id) : NULL;
 
     if (!s || s->set != set || !slice_is(user, s->user))
         return NULL;
     if (s->name.is_whole)
-        return session_id_equal(&s->name.id, &id) ? s->owner : NULL;
+        return session_id_equal(&s->name.id, &id) ? s : NULL;
 
     Digest digest = digest_of(text);
     if (!digest_equal(&digest, &s->name.digest))
         return NULL;
     s->name.id = id;
     s->name.is_whole = true;
-    return s->owner;
+    return s;
 }
 
 static void session_close(Session *s, const CloseReason *reason) {

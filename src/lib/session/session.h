@@ -52,10 +52,11 @@ int session_new(SessionSet *set, Transport transport, const Caller *caller, Sess
 int session_new_with_id(SessionSet *set, Slice id, const Caller *caller, Session **session);
 
 void session_set_owner(Session *session, void *owner);
+void *session_owner(const Session *session);
 void session_discard(Session *session);
 
-/* The owner of that user's session with that id, or NULL. */
-void *session_find(SessionSet *set, Slice id, Slice user);
+/* That user's session with that id, or NULL. */
+Session *session_find(SessionSet *set, Slice id, Slice user);
 
 /* Closes its streams, and frees it. Its id is void from then on. */
 void session_end(Session *session, const CloseReason *reason);

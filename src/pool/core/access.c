@@ -7,6 +7,7 @@
 #include "lib/config/data-layout.h"
 #include "lib/contract/connect.h"
 #include "lib/json/json-text.h"
+#include "lib/json/json-writer.h"
 
 bool access_allows(const AccessConfig *access, const Caller *caller) {
     return !access->only_allowed || user_patterns_find(access->allow, caller);
@@ -164,7 +165,7 @@ void access_explain_tool(const AccessConfig *access, const Caller *caller, const
     AUTO_BUFFER Buffer value = {0}, where = {0}, text = {0};
     RuledName name;
 
-    json_write_string(&value, tool);
+    jwrite_string(&value, tool);
     buffer_printf(&text, "nothing limits it");
     if (rule)
         buffer_printf(&where, "users.\"%s\".", rule->pattern);
@@ -174,11 +175,6 @@ void access_explain_tool(const AccessConfig *access, const Caller *caller, const
     jtree_put_text(out, "name", slice_of(tool));
     jtree_put_bool(out, "allowed", item_rules_allow(&rules, buffer_slice(&value)));
     jtree_put_text(out, "rule", buffer_slice(&text));
-}
-
-void access_keep_private(const AccessConfig *access, Splice *s) {
-    if (access->only_allowed || access->n_users > 0 || access->header_env)
-        splice_add(s, message_replace(s->message, FIELD_RESULT_CACHE_SCOPE, SLICE("\"private\"")));
 }
 
 static int add_header(char ***env, Slice headers, const char *header, const char *variable) {

@@ -36,9 +36,6 @@ void access_explain_server(const AccessConfig *access, const Caller *caller, jso
 void access_explain_tool(const AccessConfig *access, const Caller *caller, const char *tool,
                          json_object *out);
 
-/* Keeps shared caches from passing one caller's result on to another. */
-void access_keep_private(const AccessConfig *access, Splice *s);
-
 /* The variables that are the caller's own. A zeroed one stands for none. */
 typedef struct Credentials {
     char **env; /* with the values for ${user.NAME} among them, as "user.NAME=VALUE" */

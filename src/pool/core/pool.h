@@ -52,5 +52,3 @@ static inline void pool_note_call_ended(Pool *pool) {
     if (--pool->n_calls == 0 && pool->restarting)
         alarm_set(&pool->restart, 0);
 }
-
-#define POOL_STOPPING "the relay is shutting down"

@@ -5,6 +5,7 @@
 #include "lib/contract/egress.h"
 #include "lib/json/json-text.h"
 #include "lib/json/json-tree.h"
+#include "lib/json/json-writer.h"
 
 static bool shows(Slice json, Slice secret) {
     AUTO_FREE char *text = secret.size >= SECRET_SIZE_MIN ? slice_dup(secret) : NULL;
@@ -12,7 +13,7 @@ static bool shows(Slice json, Slice secret) {
 
     if (secret.size < SECRET_SIZE_MIN)
         return false;
-    json_write_string(&escaped, text ?: "");
+    jwrite_string(&escaped, text ?: "");
     return !text || escaped.failed || memmem(json.data, json.size, secret.data, secret.size) ||
            memmem(json.data, json.size, escaped.data + 1, escaped.size - 2);
 }

@@ -1,6 +1,7 @@
 #include "pool/daemon/commands.h"
 
 #include "lib/base/daemon.h"
+#include "lib/json/json-writer.h"
 #include "pool/core/access.h"
 #include "pool/daemon/configure.h"
 #include "pool/daemon/package-commands.h"
@@ -47,7 +48,7 @@ static void describe_traffic(const Service *service, json_object *out) {
         if (pool_session_is_listen(s))
             n_streams++;
         else
-            n_calls += call_first_of_client(pool_session_client(s)) != NULL;
+            n_calls += session_count_pending(pool_session_http(s));
     }
     jtree_put_int(out, "sessions", service_count_sessions(service, false));
     jtree_put_int(out, "streams", (int64_t)n_streams);
@@ -126,7 +127,7 @@ static void explain_tool(Service *service, const Caller *caller, const char *too
     }
 
     AUTO_BUFFER Buffer name = {0};
-    json_write_string(&name, tool);
+    jwrite_string(&name, tool);
 
     const Rename *rename =
         renames_find(&service_server(service)->config.renames, buffer_slice(&name));

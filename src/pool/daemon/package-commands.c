@@ -9,7 +9,7 @@ const char *install_command(void *daemon, json_object *request, json_object *rep
     const ServerConfig *wanted;
 
     if (!d->installations)
-        return POOL_STOPPING;
+        return RELAY_STOPPING;
     if (!pool_read_request(d, request, MISSING_IS_FINE, &config) ||
         !(wanted = pool_config_find(&config, jtree_get_string(request, "server"))))
         return "it cannot use the file";
@@ -24,7 +24,7 @@ const char *package_command(void *daemon, json_object *request, json_object *rep
     Slice action = jtree_get_bytes(request, "action");
 
     if (!all)
-        return POOL_STOPPING;
+        return RELAY_STOPPING;
     if (slice_is(action, "update"))
         return installations_update(all, request, reply);
     if (slice_is(action, "switch"))

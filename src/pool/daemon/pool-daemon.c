@@ -10,11 +10,12 @@
 #include "lib/base/secret.h"
 #include "lib/base/strv.h"
 #include "lib/contract/keeper.h"
+#include "pool/admission/dispatch.h"
 #include "pool/daemon/commands.h"
 #include "pool/daemon/configure.h"
 #include "pool/daemon/portal-commands.h"
 #include "pool/daemon/snapshot.h"
-#include "pool/request/dispatch.h"
+#include "pool/stages/stages.h"
 
 #define LIST_CACHE_DIR "answers"
 
@@ -56,7 +57,7 @@ static void stop(PoolDaemon *d) {
     listener_free(&d->listener);
     installations_free(&d->installations);
     for (Service *s = NULL; (s = services_next(d->services, s));)
-        service_stop(s, "Connection closed: " POOL_STOPPING);
+        service_stop(s, "Connection closed: " RELAY_STOPPING);
     exit_if_done(d);
 }
 
@@ -156,7 +157,8 @@ static int set_up(PoolDaemon *d, char *keeper_path, PoolConfig *config) {
         (r = list_cache_new(list_cache, &d->list_cache)) < 0 ||
         (r = session_registry_new(&pool->shared, &pool->leftovers, state_dir, &d->sessions)) < 0)
         return r;
-    if (!(d->services = services_new(pool, d->launcher, d->sessions, d->list_cache, &d->pins)) ||
+    if (!(d->services =
+              services_new(pool, d->launcher, d->sessions, d->list_cache, &d->pins, &stage_ops)) ||
         !(d->installations = installations_new(pool, d->launcher, d->services)))
         return -ENOMEM;
     d->expect_files_until = config ? 0 : clock_now() + CONFIG_TIMEOUT;

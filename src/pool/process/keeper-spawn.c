@@ -7,6 +7,7 @@
 #include "lib/base/secret.h"
 #include "lib/base/strv.h"
 #include "lib/contract/connect.h"
+#include "lib/contract/egress.h"
 #include "lib/contract/keeper.h"
 #include "pool/process/package-orders.h"
 #include "pool/process/sandbox-orders.h"
@@ -36,6 +37,7 @@ static int orders_fill(KeeperOrders *o, const char *keeper, const Launch *launch
                         .tmp = buffer_take(&tmp),
                         .memory_max = config->memory_max,
                         .is_filtered = launch->server->pool->allows_sandboxes,
+                        .passes_socket = launch->channel >= 0,
                         .tasks_max = config->tasks_max,
                         .server_data = launch->dirs->server_data,
                         .user_data = launch->dirs->user_data};
@@ -66,21 +68,33 @@ static int orders_write(const char *keeper, const Launch *launch, Buffer *text, 
     if (text->failed || keeper_orders_parse(buffer_slice(text), &written) < 0)
         return -ENOMEM;
 
+    /* Only now, since a proxy's password may have been a mark. */
+    bool has_changed = false;
+    if (written.sandbox.scratch && sandbox_has_egress(&written.sandbox) &&
+        proxy_variables_encode(written.env, &has_changed) < 0)
+        return -ENOMEM;
+    if (has_changed) {
+        buffer_reset(text);
+        keeper_orders_write(text, &written, NULL);
+    }
+
     strv_clear(&written.argv);
+    written.passes_socket = false;
     /* The layer may be in use by then. */
     written.sandbox.package_access = PACKAGE_READ_ONLY;
     if (keeper_orders_need_cleanup(&written))
         keeper_orders_write(cleanup, &written, id);
-    return cleanup->failed ? -ENOMEM : 0;
+    return text->failed || cleanup->failed ? -ENOMEM : 0;
 }
 
 pid_t keeper_spawn(const char *program, const Launch *launch, KeeperPipes *pipes, Buffer *cleanup) {
     AUTO_BUFFER Buffer orders = {0};
 
     return orders_write(program, launch, &orders, cleanup)
-               ?: keeper_start(&(KeeperStart){program, launch->server->config.name, &orders,
-                                              launch->layer.socket},
-                               pipes);
+               ?: keeper_start(
+                      &(KeeperStart){program, launch->server->config.name, &orders,
+                                     launch->channel >= 0 ? launch->channel : launch->layer.socket},
+                      pipes);
 }
 
 pid_t keeper_spawn_cleanup(const char *program, const Buffer *cleanup) {

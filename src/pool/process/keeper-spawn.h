@@ -11,6 +11,7 @@ typedef struct Launch {
     const ServerDirs *dirs;
     const Package *package; /* NULL to run the entry's command */
     LayerUse layer;
+    int channel; /* for a connect, or -1 */
 } Launch;
 
 /*

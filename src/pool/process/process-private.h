@@ -13,6 +13,13 @@ typedef enum ProcessState {
     PROCESS_STOPPING,
 } ProcessState;
 
+/* The channel to a mcp-relay-connect: see contract/connect.h. */
+typedef struct ConnectChannel {
+    Watch watch;
+    char *cause; /* of its failed start. Unlike a server's last words, it is fit for a client */
+    bool wants_oauth;
+} ConnectChannel;
+
 struct Process {
     ServerProcesses *processes;
     List server_node;
@@ -43,6 +50,7 @@ struct Process {
     Package package;
     Layer *layer;
     Channel input, output, lifeline;
+    ConnectChannel connect;
     LineReader reader;
     uint64_t frame_size; /* from a Content-Length header, of what is yet to come */
     bool is_in_frame;
@@ -140,6 +148,17 @@ void process_on_silence(Timer *timer);
 /* process-reports.c */
 
 void process_on_lifeline(Channel *c, Slice bytes);
+
+/* connect-channel.c. These do nothing for any other process. */
+
+void connect_channel_init(Process *p);
+/* Gives the end for the process in `theirs`. */
+int connect_channel_open(Process *p, int *theirs);
+void connect_channel_close(Process *p);
+
+/* Takes what has come. The second does so if that line of its output is an error. */
+void connect_channel_read(Process *p);
+void connect_channel_read_before(Process *p, const Envelope *line);
 
 /* process-package.c */
 

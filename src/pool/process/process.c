@@ -31,6 +31,7 @@ static void process_free(Process *p) {
     channel_close(&p->input);
     channel_close(&p->output);
     channel_close(&p->lifeline);
+    connect_channel_close(p);
     stderr_log_close(&p->errors);
     line_reader_clear(&p->reader);
     account_unref(&p->tenant.account);
@@ -64,6 +65,7 @@ void process_stop(Process **process) {
     else
         channel_close(&p->input);
     channel_close(&p->lifeline);
+    connect_channel_close(p);
     /* Its output is read to the end, or it would get SIGPIPE for what it still writes. */
     channel_pause(&p->output, false);
     channel_pause(&p->errors.channel, false);
@@ -112,16 +114,6 @@ static bool is_detecting_era(const Process *p) {
            p->ops->is_detecting_era(p->owner);
 }
 
-/* Its last line of the log. Unlike a server's, that is fit for a client. */
-static Slice cause_given_by_connect(const Process *p) {
-    Slice rest = process_stderr_tail(p), line, cause = SLICE_NONE;
-
-    while (slice_split(&rest, '\n', &line))
-        if (slice_eat(&line, SLICE(CONNECT_LOG_NAME ": error: ")))
-            cause = line;
-    return cause;
-}
-
 static void note_last_error(const Process *p, const char *event) {
     char text[640];
 
@@ -137,7 +129,7 @@ void process_lost_with(Process *p, int priority, const char *event, bool is_dete
     /* A spare that exits later may have an idle limit of its own, so that is no failed start. */
     if (p->state == PROCESS_STARTING && !is_detecting_era &&
         (!p->is_spare || timer_running(&p->boot))) {
-        Slice cause = process_server(p)->config.origin ? cause_given_by_connect(p) : SLICE_NONE;
+        Slice cause = slice_of(p->connect.cause);
 
         snprintf(text, sizeof text, "%s%.*s", cause.data ? "" : "it ",
                  SLICE_ARGS(cause.data ? cause : slice_of(event)));
@@ -182,6 +174,8 @@ static void process_take_line(Process *p, LineKind kind) {
         p->frame_size = 0;
     else
         p->is_in_frame = p->frame_size > 0;
+    if (kind == LINE_JSON)
+        connect_channel_read_before(p, &p->reader.envelope);
     if (p->state != PROCESS_STOPPING &&
         (kind == LINE_TOO_LARGE || line_reader_text(&p->reader).size > 0))
         p->ops->line(p->owner, kind, &p->reader);
@@ -208,6 +202,7 @@ void process_drain_output(Process *p) {
     stderr_log_drain(&p->errors);
     channel_drain(&p->output);
     process_take_line(p, line_reader_finish(&p->reader, line_limit(p)));
+    connect_channel_read(p);
 }
 
 static void process_expect_exit(Process *p) {
@@ -295,6 +290,7 @@ int process_make(ServerProcesses *all, const Tenant *tenant, const ProcessOps *o
     channel_init(&p->input, &input_ops);
     channel_init(&p->output, &output_ops);
     channel_init(&p->lifeline, &lifeline_ops);
+    connect_channel_init(p);
     line_reader_init(&p->reader);
     stderr_log_init(&p->errors, &all->server->output, TAKE_PTR(secrets));
     *process = p;
@@ -351,10 +347,12 @@ void process_launch(Process *p) {
         server_log(process_server(p), LOG_INFO, ": the folders of %s are in %s",
                    p->tenant.account->user, dirs.new_of_user);
 
-    pid_t keeper =
-        keeper_spawn(launcher->keeper_path,
-                     &(Launch){process_server(p), p->tenant.env, &dirs, process_package(p), layer},
-                     &pipes, &p->cleanup);
+    AUTO_CLOSE int channel = -1;
+    pid_t keeper = connect_channel_open(p, &channel)
+                       ?: keeper_spawn(launcher->keeper_path,
+                                       &(Launch){process_server(p), p->tenant.env, &dirs,
+                                                 process_package(p), layer, channel},
+                                       &pipes, &p->cleanup);
     fd_close(&layer.socket);
     if (keeper < 0) {
         process_fail_start(p, FAULT_EXEC, strerror(-keeper),

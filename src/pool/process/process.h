@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "lib/contract/connect.h"
 #include "lib/mcp/line-reader.h"
 #include "pool/core/server.h"
 
@@ -30,7 +31,8 @@ typedef struct ProcessOps {
     /* Never for a blank line. The owner may stop the process. */
     void (*line)(void *owner, LineKind kind, LineReader *line);
     void (*ended)(void *owner, const CloseReason *reason);
-    /* These two are optional. */
+    /* The rest are optional. This one gets CONNECT_FAULT and CONNECT_TOKEN_REFUSED. */
+    void (*connect_event)(void *owner, const ConnectMessage *m);
     void (*executed)(void *owner);
     /* Whether it has been sent what may make it exit, so that an exit is no failed start. */
     bool (*is_detecting_era)(void *owner);
@@ -142,6 +144,12 @@ void process_set_demand(Process *p, Demand demand);
 
 /* It has answered a call that does work, so it does not crash on all of them. */
 void process_note_answer(Process *p);
+
+/* For a connect: a new OAuth token, or with NULL word that there will be none. */
+void process_send_token(Process *p, const char *token);
+
+/* Whether it is a connect that has not started, since its server asks for OAuth. */
+bool process_wants_oauth(const Process *p);
 
 /* For a connect, whose remote server has failed a call. That counts as a crash would. */
 void process_note_lost_call(Process *p, Slice cause);

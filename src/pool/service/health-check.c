@@ -5,6 +5,7 @@
 #include <errno.h>
 
 #include "lib/json/json-text.h"
+#include "lib/json/json-writer.h"
 #include "pool/service/borrowed-credentials.h"
 #include "pool/service/prefetch.h"
 #include "pool/service/service-private.h"
@@ -80,7 +81,7 @@ static void on_save(Alarm *alarm) {
     if (!s->server.pool->state_dir || s->server.unlisted)
         return;
     if (health_is_failing(&s->server.health))
-        json_write_string(&failure, s->server.health.cause);
+        jwrite_string(&failure, s->server.health.cause);
     pinning_write_withheld(s, &withheld);
 
     int r =

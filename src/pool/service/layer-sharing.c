@@ -9,14 +9,11 @@
 
 /* The server has shown that it keeps its state in files, so this is no reason to fail a call. */
 static void tell_of_move(PoolSession *s) {
-    Rope notice = rope_of(SLICE(JSONRPC_WARNING("The server has begun to keep files, so your "
-                                                "sessions now share one process. What this one's "
-                                                "process held only in memory is lost")),
-                          NULL);
-
-    client_set_server_state(s->client, SERVER_STATE_NONE);
+    client_step_server_state(s->client, STATE_ON_TOLD);
     if (s->service->server.config.revive == REVIVE_NOTIFY && session_is_listening(s->session))
-        session_notify(s->session, AFFINITY_GET_ONLY, &notice);
+        session_warn(s->session,
+                     "The server has begun to keep files, so your sessions now share one process. "
+                     "What this one's process held only in memory is lost");
 }
 
 /* One process is all that is asked for, so the only one that the user has may go on. */
@@ -41,7 +38,7 @@ int pool_session_follow_files(PoolSession *s) {
         return 0;
 
     bool is_only_loss =
-        p->has_given_way || client_info(s->client)->server_state == SERVER_STATE_HELD;
+        p->has_given_way || client_info(s->client)->server_state.kind == SERVER_STATE_HELD;
     if (w)
         layer_lock_notice_files(w, false);
     /* It lacks those that went to the layer of another version, while that finished its calls. */

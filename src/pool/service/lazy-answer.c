@@ -4,6 +4,7 @@
 #include "lib/mcp/handshake-params.h"
 #include "lib/mcp/jsonrpc.h"
 #include "pool/service/service-private.h"
+#include "pool/service/setup-server.h"
 
 static ClientProfile profile_of_handshake(const Service *service, Slice handshake) {
     return profile_of(service, false, jtext_find(handshake, "protocolVersion"),
@@ -62,7 +63,9 @@ int lazy_write_reply(Buffer *out, Service *service, const CacheQuery *query,
 
     int code = cached_reply_edit(&r, request, &s);
     if (!is_setup)
-        list_policy_apply(service, NULL, query->caller, list_kind_of(request), &s);
+        service->services->stages->edit_result(
+            &(StagedResult){service, NULL, query->caller, request->method, list_kind_of(request)},
+            &s);
     if (splice_finish(&s, &rope))
         rope_write(out, &rope);
     else
@@ -98,7 +101,7 @@ static Slice cached_capabilities(const PoolSession *s, const CacheQuery *query) 
     const ListCacheEntry *entry = lazy_find(s->service, query, NULL);
 
     if (query->credentials->is_lacking)
-        return jtext_find(setup_server_init_result(), "capabilities");
+        return SETUP_CAPABILITIES;
     return entry ? jtext_find(list_cache_entry_part(entry, PART_INIT_RESULT), "capabilities")
                  : SLICE_NONE;
 }
@@ -132,11 +135,22 @@ bool lazy_session_can_answer(PoolSession *s, const Message *request) {
     return lazy_has_reply(s->service, &query, request);
 }
 
-static void answer_what_it_asks(PoolSession *s, PendingRequest *pending, const CacheQuery *query,
-                                const Message *request) {
+bool lazy_session_answer(PoolSession *s, Call *call, const Message *request) {
+    Caller caller = session_caller(s->session);
+    CacheQuery query = query_for(s, &caller, request);
     AUTO_BUFFER Buffer text = {0};
-    int code = lazy_write_reply(&text, s->service, query, request);
-    Rope reply = jsonrpc_reply_or_no_memory(&text, message_get(request, FIELD_ID));
+    int code = 0;
+
+    if (request->method == METHOD_LISTEN)
+        return lazy_listen_begin(s, call, request, cached_capabilities(s, &query));
+
+    if (request->method == METHOD_INITIALIZE)
+        pool_session_note_initialize(s, request);
+    if (request->method == METHOD_SET_LEVEL) {
+        client_set_log_level(s->client, call_info(call)->log_level);
+        jsonrpc_write_result(&text, call_info(call)->id, "{}");
+    } else
+        code = lazy_write_reply(&text, s->service, &query, request);
 
     if (request->method == METHOD_INITIALIZE && !text.failed)
         client_note_initialized(
@@ -144,27 +158,7 @@ static void answer_what_it_asks(PoolSession *s, PendingRequest *pending, const C
             jtext_find(jtext_find(buffer_slice(&text), "result"), "protocolVersion"));
     if (method_lists(request->method))
         s->cached_lists |= LIST_BIT(list_kind_of(request));
-    pending_answer(pending, &reply, client_info(s->client)->is_stateless ? code : 0);
-    pending_free(pending);
-}
-
-void lazy_session_answer(PoolSession *s, Post *post, const Message *request) {
-    Caller caller = session_caller(s->session);
-    CacheQuery query = query_for(s, &caller, request);
-    PendingRequest *pending;
-
-    if (request->method == METHOD_LISTEN) {
-        lazy_listen_begin(s, post, request, cached_capabilities(s, &query));
-        return;
-    }
-    if (request->method == METHOD_INITIALIZE)
-        pool_session_note_initialize(s, request);
-    if (request->method == METHOD_SET_LEVEL) {
-        client_set_log_level(s->client, log_level_read(message_get(request, FIELD_LEVEL)));
-        post_answer(post, request, 0, "{}");
-    } else if ((pending = pending_new(post, request))) {
-        answer_what_it_asks(s, pending, &query, request);
-    } else
-        post_answer(post, request, JSONRPC_INTERNAL_ERROR, CALL_NO_MEMORY);
     stats_count_call(&s->service->server.stats, OUTCOME_OK, 0);
+    call_conclude_with(call, &text, code, OUTCOME_OK, NULL);
+    return false;
 }

@@ -1,6 +1,6 @@
 /*
  * A subscriptions/listen for list changes, while no process runs that could have any. It is
- * acknowledged at once, and becomes a call like any other when a process starts for its group.
+ * acknowledged at once, and its call is held until a process starts for its group.
  */
 #include "lib/era/client-message.h"
 #include "lib/era/listen-filter.h"
@@ -10,11 +10,10 @@
 #include "pool/service/service-private.h"
 
 struct LazyListen {
-    PendingRequest *pending;
-    KeptMessage *request;
+    Call *call;
     unsigned lists;
-    bool is_call;
-    bool awaits_acknowledgement; /* the one from that call */
+    bool is_held;
+    bool awaits_acknowledgement; /* the one from that process */
 };
 
 bool lazy_listen_is_possible(const Message *listen) {
@@ -30,80 +29,60 @@ bool lazy_listen_is_possible(const Message *listen) {
 }
 
 static Slice id_of(const LazyListen *l) {
-    return message_get(&l->request->message, FIELD_ID);
+    return call_info(l->call)->id;
 }
 
 static void notify(const LazyListen *l, const Buffer *text) {
     Rope notification = rope_of(buffer_slice(text), NULL);
 
     if (!text->failed)
-        pending_notify(l->pending, &notification);
+        pending_notify(call_owner(l->call), &notification);
 }
 
 void lazy_listen_forget(PoolSession *s) {
-    if (s->listen)
-        kept_message_free(&s->listen->request);
     free(TAKE_PTR(s->listen));
 }
 
-void lazy_listen_begin(PoolSession *s, Post *post, const Message *listen, Slice capabilities) {
-    LazyListen *l = s->listen = calloc(1, sizeof *l);
+bool lazy_listen_begin(PoolSession *s, Call *call, const Message *listen, Slice capabilities) {
+    LazyListen *l = s->listen = malloc(sizeof *l);
     AUTO_BUFFER Buffer text = {0};
 
-    if (!l || !(l->request = kept_message_new(listen)) ||
-        !(l->pending = pending_new(post, listen))) {
-        lazy_listen_forget(s);
-        post_answer(post, listen, JSONRPC_INTERNAL_ERROR, CALL_NO_MEMORY);
-        return;
+    if (!l) {
+        call_refuse(call, JSONRPC_INTERNAL_ERROR, CALL_NO_MEMORY);
+        return false;
     }
-    l->lists = listen_lists_asked_for(message_get(listen, FIELD_NOTIFICATIONS)) &
-               listen_lists_offered(capabilities);
+    *l = (LazyListen){call,
+                      listen_lists_asked_for(message_get(listen, FIELD_NOTIFICATIONS)) &
+                          listen_lists_offered(capabilities),
+                      .is_held = true};
     listen_write_acknowledgement(&text, id_of(l), l->lists, NULL);
     notify(l, &text);
+    return true;
 }
 
 void lazy_listen_end(PoolSession *s, const CloseReason *reason) {
     const LazyListen *l = s->listen;
     AUTO_BUFFER Buffer text = {0};
 
-    if (!l || l->is_call)
+    if (!l || !l->is_held)
         return;
     /* A result says that it is over for good. An error tells the client to listen again. */
-    if (reason && reason->at_limit)
+    if (reason->at_limit)
         jsonrpc_write_error(&text, id_of(l), JSONRPC_INTERNAL_ERROR, reason->message);
     else
         stateless_write_listen_end(&text, id_of(l));
-
-    Rope reply = jsonrpc_reply_or_no_memory(&text, id_of(l));
-    if (reason)
-        pending_answer(l->pending, &reply, 0);
-    pending_free(l->pending);
-    lazy_listen_forget(s);
+    call_conclude_with(l->call, &text, 0, OUTCOME_OK, NULL);
 }
 
-static void hand_over(PoolSession *s, Translator *t) {
-    LazyListen *l = s->listen;
-    /* The call may end at once, and the listen with it. */
-    CLEANUP(kept_message_free) KeptMessage *request = kept_message_new(&l->request->message);
-    Call *call = request ? call_new(translator_backend(t), s->client, &request->message,
-                                    slice_of(session_info(s->session)->address), l->pending)
-                         : NULL;
-
-    if (!call) {
-        lazy_listen_end(s, &(CloseReason){.message = CALL_NO_MEMORY, .at_limit = true});
-        return;
-    }
-    l->is_call = l->awaits_acknowledgement = true;
-    pending_set_owner(l->pending, call);
-    client_request_forward(call, &request->message);
-}
-
-void lazy_listen_hand_over(Group *g, Translator *t) {
+void lazy_listen_release_all(Group *g) {
     for (Client *client = NULL; group_is_stateless(g) && (client = group_next_client(g, client));) {
-        PoolSession *s = client_owner(client);
+        const PoolSession *s = client_owner(client);
 
-        if (s->listen && !s->listen->is_call)
-            hand_over(s, t);
+        if (!s->listen || !s->listen->is_held)
+            continue;
+        s->listen->is_held = false;
+        s->listen->awaits_acknowledgement = true;
+        s->service->services->stages->release(s->listen->call);
     }
 }
 

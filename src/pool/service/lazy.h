@@ -43,4 +43,6 @@ int lazy_write_reply(Buffer *out, Service *service, const CacheQuery *query,
 
 /* The same for any request of a session that has no process. */
 bool lazy_session_can_answer(PoolSession *s, const Message *request);
-void lazy_session_answer(PoolSession *s, Post *post, const Message *request);
+
+/* Ends the call, unless it is a listen. Then it says true, and the call must be held. */
+bool lazy_session_answer(PoolSession *s, Call *call, const Message *request);

@@ -13,16 +13,14 @@
 
 /* With no token, the process hears that there will be none. */
 static void pass_on_token(Placement *p, const char *token) {
-    AUTO_BUFFER Buffer assignment = {0}, line = {0};
+    AUTO_BUFFER Buffer assignment = {0};
 
     buffer_printf(&assignment, CONNECT_TOKEN "=%s", token ?: "");
-    buffer_printf(&line, CONNECT_NEW_TOKEN "%s", token ?: "");
-    if (assignment.failed || line.failed || strv_env_put(&p->credentials.env, assignment.data) < 0)
+    if (assignment.failed || strv_env_put(&p->credentials.env, assignment.data) < 0)
         return;
 
-    Rope rope = rope_of(buffer_slice(&line), NULL);
     LIST_FOREACH(Worker, w, &p->workers, node)
-        process_write(w->process, &rope);
+        process_send_token(w->process, token);
 }
 
 static bool is_injected(const AccessConfig *access, const char *assignment) {

@@ -17,8 +17,3 @@ void service_describe_for(Service *service, const Caller *caller, json_object *o
 
 /* Adds the "credentials" as a word, and the "toolNames" that it last listed with them, if any. */
 void service_explain_credentials(Service *service, const Caller *caller, json_object *out);
-
-/* To one whose credentials it lacks, the server seems to have one tool, which says where to give
- * them. */
-bool setup_server_is_called(const Server *server, const Message *request);
-void setup_server_answer(PoolSession *s, Post *post, const Message *request);

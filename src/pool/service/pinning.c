@@ -1,6 +1,7 @@
 #include "pool/service/pinning.h"
 
 #include "lib/json/json-digest.h"
+#include "lib/json/json-writer.h"
 #include "pool/service/service-private.h"
 #include <errno.h>
 
@@ -122,12 +123,12 @@ bool pinning_admits_tool(Service *service, Worker *w, Slice tool) {
 }
 
 void pinning_write_withheld(const Service *service, Buffer *out) {
-    LIST_FOREACH(WithheldTool, t, &service->withheld.all, node) {
-        buffer_append_char(out, out->size == 0 ? '[' : ',');
-        buffer_append(out, definition_of(t));
-    }
-    if (out->size > 0)
-        buffer_append_char(out, ']');
+    JsonWriter w = {service->withheld.count > 0 ? out : NULL};
+
+    jwrite(&w, J_BEGIN_ARRAY(NULL));
+    LIST_FOREACH(WithheldTool, t, &service->withheld.all, node)
+        jwrite(&w, J_RAW(NULL, definition_of(t)));
+    jwrite(&w, J_END_ARRAY);
 }
 
 /* For whom it was listed is not stored, so any client's list can take it back. */
@@ -169,6 +170,10 @@ void pinning_take_list(Worker *w, Slice result) {
             withheld_free(service, t);
             status_note_change(service);
         }
+}
+
+bool pinning_knows_tools(const Worker *w) {
+    return w->has_pinned_list && translator_knows_tools(w->translator);
 }
 
 const char *pinning_check_call(Worker *w, const Message *call) {
@@ -225,7 +230,7 @@ static bool is_chosen(const WithheldTool *t, const char *tool, const Digest *onl
 
 const char *pinning_approve(Service *service, const char *tool, const Digest *only,
                             json_object *approved) {
-    AUTO_BUFFER Buffer tools = {0};
+    AUTO_BUFFER Buffer chosen = {0}, tools = {0};
 
     LIST_FOREACH(WithheldTool, t, &service->withheld.all, node) {
         if (!is_chosen(t, tool, only))
@@ -233,13 +238,12 @@ const char *pinning_approve(Service *service, const char *tool, const Digest *on
         if (service->withheld.were_shown && !t->was_shown)
             return "a tool is new or has changed again since the tools were shown; look at it with "
                    "'mcp-relay tools' first";
-        buffer_append_char(&tools, tools.size == 0 ? '[' : ',');
-        buffer_append(&tools, definition_of(t));
+        jwrite_append(&chosen, J_RAW(NULL, definition_of(t)));
         describe(service, t, jtree_add_object(approved, NULL));
     }
-    if (tools.size == 0)
+    if (chosen.size == 0 && !chosen.failed)
         return tool ? "no tool of that name is withheld" : NULL;
-    buffer_append_char(&tools, ']');
+    jwrite_to(&tools, J_ARRAY(NULL, J_BUFFER(NULL, &chosen)));
 
     int r = tools.failed ? -ENOMEM
                          : pin_store_approve(service->services->pins, name_of(service),

@@ -6,6 +6,15 @@
 bool pinning_withholds(const Service *service, const char *tool);
 size_t pinning_count_withheld(const Service *service);
 
+/* For a tool on its way to a client. `w` is NULL if it is cached. It notes what it withholds. */
+bool pinning_admits_tool(Service *service, Worker *w, Slice tool);
+
+/* Whether the present tools of that process have been compared with the pins. */
+bool pinning_knows_tools(const Worker *w);
+
+/* For a process whose tools are known: why it must not get that call, or NULL. */
+const char *pinning_check_call(Worker *w, const Message *call);
+
 /* Adds an object for each, with its "name", its "definition", and the "approved" one if any. */
 void pinning_describe_withheld(Service *service, json_object *array);
 

@@ -174,13 +174,11 @@ void placement_leave(PoolSession *s) {
 }
 
 void placement_warn_subscriber(PoolSession *s) {
-    Rope notice = rope_of(SLICE(JSONRPC_WARNING("The server's process has ended. Resource updates "
-                                                "will resume after your next request")),
-                          NULL);
-
     s->has_missed_warning = !session_is_listening(s->session);
     if (!s->has_missed_warning && session_is_revivable(s->session))
-        session_notify(s->session, AFFINITY_GET_ONLY, &notice);
+        session_warn(
+            s->session,
+            "The server's process has ended. Resource updates will resume after your next request");
 }
 
 static void warn_subscribers(const Placement *p) {

@@ -1,8 +1,5 @@
-/*
- * A call in a pool. It joins the PendingRequest, which is where the answer goes, to the Call, which
- * is where it comes from: each is the other's owner. Here it is counted, logged and held to the
- * policy.
- */
+#include "pool/service/pool-call.h"
+
 #include "lib/audit/call-log.h"
 #include "lib/era/client-message.h"
 #include "lib/era/retry.h"
@@ -40,7 +37,7 @@ static int prepare_for(PoolSession *s, Translator *t, const Message *request) {
         s->service->server.stats.revivals++;
     s->has_had_process |= !session_is_stateless(s->session);
     if (is_first)
-        lazy_listen_hand_over(client_group(s->client), t);
+        lazy_listen_release_all(client_group(s->client));
     process_note_use(w->process, use_of(request->method));
     return 0;
 }
@@ -50,80 +47,52 @@ int pool_call_move(Call *call) {
     Translator *t = translator_of_group(client_group(s->client));
     int r = prepare_for(s, t, call_request(call));
 
-    if (r == 0) {
-        call_move(call, translator_backend(t));
-        client_request_forward(call, call_request(call));
-    }
+    if (r == 0)
+        client_request_forward(t, call, call_request(call));
     return r;
 }
 
-static Call *call_make(PoolSession *s, Post *post, Translator *t, const Message *request) {
-    PendingRequest *pending = prepare_for(s, t, request) < 0 ? NULL : pending_new(post, request);
-
-    if (!pending)
-        return NULL;
-
-    Call *call = call_new(translator_backend(t), s->client, request,
-                          slice_of(session_info(s->session)->address), pending);
-    if (call)
-        pending_set_owner(pending, call);
-    else
-        pending_free(pending);
-    return call;
-}
-
-void pool_call_begin(PoolSession *s, Post *post, Translator *t, const Message *request) {
-    if (request->method == METHOD_INITIALIZE)
-        pool_session_note_initialize(s, request);
-
-    Call *call = call_make(s, post, t, request);
-    if (!call) {
-        post_answer(post, request, JSONRPC_INTERNAL_ERROR, CALL_NO_MEMORY);
-        return;
-    }
+Call *pool_call_new(PoolSession *s, Post *post, const Message *request) {
+    PendingRequest *pending = pending_new(post, request);
+    Call *call =
+        pending ? call_new(s->client, request, slice_of(session_info(s->session)->address), pending)
+                : NULL;
     CallTrace trace = {.parent = {0}};
+
+    if (!call) {
+        if (pending)
+            pending_free(pending);
+        post_answer(post, request, JSONRPC_INTERNAL_ERROR, CALL_NO_MEMORY);
+        return NULL;
+    }
+    pending_set_owner(pending, call);
     call_trace_begin(s->service->server.pool, request, post->traceparent, &trace);
     call_set_trace(call, &trace);
     if (delays_restart(call))
         pool_note_call_began(s->service->server.pool);
-    client_request_forward(call, request);
+    return call;
 }
 
-void pool_call_retry(Call *call, Post *post, const Message *retry) {
-    const PoolSession *s = client_owner(call_client(call));
+void pool_call_forward(Call *call, Translator *t, const Message *request) {
+    PoolSession *s = pool_call_session(call);
 
-    if (call_take_over(call, retry) < 0) {
-        post_answer(post, retry, JSONRPC_INTERNAL_ERROR, CALL_NO_MEMORY);
+    if (request->method == METHOD_INITIALIZE)
+        pool_session_note_initialize(s, request);
+    if (prepare_for(s, t, request) < 0)
+        call_refuse(call, JSONRPC_INTERNAL_ERROR, CALL_NO_MEMORY);
+    else
+        client_request_forward(t, call, request);
+}
+
+void pool_call_retry(Call *parked, Call *retry, Post *post, const Message *request) {
+    if (call_take_over(parked, request) < 0) {
+        call_refuse(retry, JSONRPC_INTERNAL_ERROR, CALL_NO_MEMORY);
         return;
     }
-    pending_attach(call_owner(call), post);
-    pool_note_call_began(s->service->server.pool);
-    parked_call_resume(call, retry);
-}
-
-static void count_and_log(const PoolSession *s, Outcome outcome, const CallInfo *info,
-                          const Process *process, CallLogEntry *entry) {
-    Server *server = &s->service->server;
-
-    entry->session = s->session;
-    entry->user = slice_of(client_info(s->client)->user);
-    entry->outcome = outcome_name(outcome);
-    stats_count_call(&server->stats, outcome, entry->duration);
-    server_log_call(server, entry);
-    call_trace_end(server, entry, outcome, info, process);
-}
-
-void pool_call_note_refused(PoolSession *s, const Post *post, const Message *request,
-                            Outcome outcome, const char *cause) {
-    CallInfo info = {.id = message_get(request, FIELD_ID)};
-    MessageName method, tool;
-
-    call_trace_begin(s->service->server.pool, request, post->traceparent, &info.trace);
-    count_and_log(s, outcome, &info, NULL,
-                  &(CallLogEntry){.method = message_name(request, FIELD_METHOD, &method),
-                                  .tool = message_name(request, FIELD_NAME, &tool),
-                                  .address = slice_of(session_info(s->session)->address),
-                                  .cause = cause});
+    pending_attach(call_owner(parked), post);
+    pool_note_call_began(pool_call_session(parked)->service->server.pool);
+    call_conclude(retry, NULL, OUTCOME_OK, NULL);
+    parked_call_resume(parked, request);
 }
 
 static bool on_answer(void *pool_session, Call *call, const CallReply *answer) {
@@ -148,35 +117,59 @@ static bool shows_that_it_works(const Server *server, Method method, Outcome out
                                   : outcome != OUTCOME_CANCELLED);
 }
 
-static void on_call_ended(void *pool_session, Call *call, Outcome outcome, const char *cause) {
-    const PoolSession *s = pool_session;
-    const CallInfo *info = call_info(call);
-    Worker *w = translator_owner(translator_of_call(call));
+/* Tells the health check, the watchdog and the layer lock. Gives the outcome to record. */
+static Outcome note_end_at_worker(Worker *w, Call *call, Outcome outcome, const char *cause) {
+    Service *service = service_of_worker(w);
+    Method method = call_info(call)->method;
 
-    if (outcome == OUTCOME_SERVER_ERROR && w->is_telling_of_loss)
+    if (outcome == OUTCOME_SERVER_ERROR && call_info(call)->is_unanswered)
         outcome = OUTCOME_CLOSED;
     if (outcome == OUTCOME_TIMEOUT && call_state(call) == CALL_SENT) {
-        watchdog_note_timeout(w, s->service);
-    } else if (outcome == OUTCOME_SERVER_ERROR && info->method == METHOD_INITIALIZE) {
+        watchdog_note_timeout(w, service);
+    } else if (outcome == OUTCOME_SERVER_ERROR && method == METHOD_INITIALIZE) {
         worker_note_refusal(w);
-    } else if (!cause && shows_that_it_works(w->server, info->method, outcome)) {
-        s->service->health_check.answered = clock_now();
+    } else if (!cause && shows_that_it_works(w->server, method, outcome)) {
+        service->health_check.answered = clock_now();
         process_note_answer(w->process);
     }
     layer_lock_end(w, call, outcome);
+    return outcome;
+}
+
+/* The last stage of a call: the counts, the log, usage and its span. `w` is NULL if it had none. */
+static void record(const PoolSession *s, const Call *call, const Worker *w, Outcome outcome,
+                   const char *cause) {
+    const CallInfo *info = call_info(call);
+    Server *server = &s->service->server;
+    CallLogEntry entry = {.session = s->session,
+                          .method = info->method_name,
+                          .tool = info->tool,
+                          .user = slice_of(client_info(s->client)->user),
+                          .address = info->address,
+                          .outcome = outcome_name(outcome),
+                          .cause = cause,
+                          .duration =
+                              info->method == METHOD_LISTEN ? 0 : clock_now() - info->began};
+
+    if (cause && (outcome == OUTCOME_TIMEOUT || outcome == OUTCOME_BAD_REPLY))
+        stats_note_error(&server->stats, cause);
+    stats_count_call(&server->stats, outcome, entry.duration);
+    server_log_call(server, &entry);
+    call_trace_end(server, &entry, outcome, info, w ? w->process : NULL);
+}
+
+static void on_call_ended(void *pool_session, Call *call, Outcome outcome, const char *cause) {
+    PoolSession *s = pool_session;
+    Worker *w = call_backend(call) ? translator_owner(translator_of_call(call)) : NULL;
+
+    if (w)
+        outcome = note_end_at_worker(w, call, outcome, cause);
     if (outcome == OUTCOME_CANCELLED)
         pending_cancel(call_owner(call));
-    if (cause && (outcome == OUTCOME_TIMEOUT || outcome == OUTCOME_BAD_REPLY))
-        stats_note_error(&s->service->server.stats, cause);
-    count_and_log(
-        s, outcome, info, w->process,
-        &(CallLogEntry){.method = info->method_name,
-                        .tool = info->tool,
-                        .address = info->address,
-                        .cause = cause,
-                        .duration = info->method == METHOD_LISTEN ? 0 : clock_now() - info->began});
+    if (w || outcome != OUTCOME_OK)
+        record(s, call, w, outcome, cause);
     pending_free(call_owner(call));
-    lazy_listen_forget(pool_session);
+    lazy_listen_forget(s);
     if (delays_restart(call))
         pool_note_call_ended(s->service->server.pool);
 }
@@ -203,16 +196,20 @@ static Delivery on_ask(void *pool_session, Call *call, const Rope *request) {
     return session_has_stream(session) ? DELIVERY_AWAY : DELIVERY_NO_STREAM;
 }
 
-static void apply_policy(void *pool_session, const Call *call, Splice *reply) {
+static bool may_write(void *pool_session, Call *call, const Message *request) {
+    return ((PoolSession *)pool_session)->service->services->stages->may_write(call, request);
+}
+
+static void edit_reply(void *pool_session, const Call *call, Splice *reply) {
     const PoolSession *s = pool_session;
     const CallInfo *info = call_info(call);
     Caller caller = session_caller(s->session);
 
-    list_policy_apply(s->service, translator_owner(translator_of_call(call)), &caller,
-                      method_lists(info->method) ? list_kind_named(info->method_name) : LIST_KINDS,
-                      reply);
-    if (info->method == METHOD_SKILLS_LIST || method_names_skill(info->method))
-        skill_policy_apply(s->service, &caller, info->method, reply);
+    s->service->services->stages->edit_result(
+        &(StagedResult){
+            s->service, translator_owner(translator_of_call(call)), &caller, info->method,
+            method_lists(info->method) ? list_kind_named(info->method_name) : LIST_KINDS},
+        reply);
 }
 
 static bool on_initialized(void *pool_session, Call *call, Slice version) {
@@ -232,7 +229,8 @@ const ClientOps pool_client_ops = {
     .notify = on_notify,
     .ask = on_ask,
     .call_ended = on_call_ended,
-    .edit_reply = apply_policy,
+    .may_write = may_write,
+    .edit_reply = edit_reply,
     .initialized = on_initialized,
     .changed = on_changed,
 };

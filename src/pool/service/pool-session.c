@@ -99,12 +99,11 @@ int pool_session_new(Service *service, Transport transport, const Caller *caller
 
 int pool_session_new_with_id(Service *service, Slice id, const Caller *caller, Account *account,
                              PoolSession **session) {
-    PoolSession *old = session_find(service->session_set, id, caller->user);
+    Session *old = session_find(service->session_set, id, caller->user);
     Session *http;
 
     if (old)
-        session_end(old->session,
-                    &(CloseReason){.message = "Connection closed: the hub has begun it anew"});
+        session_end(old, &(CloseReason){.message = "Connection closed: the hub has begun it anew"});
     return session_new_with_id(service->session_set, id, caller, &http)
                ?: begin(service, http, account, NULL, session);
 }
@@ -138,6 +137,14 @@ int pool_session_restore(Service *service, Session *session, SessionRecord *r) {
 
 uint64_t pool_session_serial(const PoolSession *s) {
     return s->serial;
+}
+
+Service *pool_session_service(const PoolSession *s) {
+    return s->service;
+}
+
+bool pool_session_lacks_credentials(const PoolSession *s) {
+    return placement_of(s)->credentials.is_lacking;
 }
 
 Server *pool_session_server(const PoolSession *s) {
@@ -197,7 +204,7 @@ bool pool_session_is_placed_for(const PoolSession *s, const Credentials *credent
 
 int pool_session_move(PoolSession *s, const Credentials *credentials, const char *cause) {
     if (group_is_shared(client_group(s->client)))
-        client_lose_server_state(s->client);
+        client_step_server_state(s->client, STATE_ON_LOSS);
     else
         placement_retire(placement_of(s), cause);
 
@@ -227,7 +234,7 @@ static void describe(void *pool_session, SessionRecord *record) {
     record->handshake = slice_of(client->handshake);
     record->log_level = client->log_level;
     record->subscriptions = client->subscriptions;
-    record->has_state = client->server_state != SERVER_STATE_NONE;
+    record->has_state = client->server_state.kind != SERVER_STATE_NONE;
 }
 
 static void on_hung_up(void *pool_session) {
@@ -235,11 +242,7 @@ static void on_hung_up(void *pool_session) {
     const Worker *w = placement_worker(placement_of(s));
 
     if (session_is_stateless(s->session)) {
-        lazy_listen_end(s, NULL);
-        for (Call *call = call_first_of_client(s->client), *next; call; call = next) {
-            next = call_next_of_client(s->client, call);
-            call_cancel(call, NULL);
-        }
+        call_cancel_all_of_client(s->client);
     } else if (w && process_is_queued(w->process)) {
         /* A start that is under way goes on, since it may be a download that the next try needs. */
         session_end(s->session,
@@ -247,10 +250,8 @@ static void on_hung_up(void *pool_session) {
     }
 }
 
-/* A listen that has waited for a process has no call. Its hang-up follows. */
 static void on_request_lost(void *call, const CloseReason *reason) {
-    if (call)
-        call_abort(call, reason, true);
+    call_abort(call, reason, true);
 }
 
 static void on_closing(void *pool_session, const CloseReason *reason) {

@@ -34,6 +34,7 @@ void pool_session_end(PoolSession *s, const CloseReason *reason);
 /* Counts up through the pool's life, from 1. */
 uint64_t pool_session_serial(const PoolSession *s);
 
+Service *pool_session_service(const PoolSession *s);
 Server *pool_session_server(const PoolSession *s);
 Session *pool_session_http(const PoolSession *s);
 Client *pool_session_client(const PoolSession *s);
@@ -66,11 +67,5 @@ bool pool_session_is_far_behind(const PoolSession *s);
 /* As session_resume(). The server's requests that have waited for a stream are sent. */
 void pool_session_resume(PoolSession *s, Exchange *x, const EventCursor *cursor);
 
-/* These three are for the request that the POST has in hand, which may be answered at once. */
-
-void pool_call_begin(PoolSession *s, Post *post, Translator *t, const Message *request);
-void pool_call_retry(Call *parked, Post *post, const Message *retry);
-
-/* Counts and logs a request that the relay has answered in the server's place. */
-void pool_call_note_refused(PoolSession *s, const Post *post, const Message *request,
-                            Outcome outcome, const char *cause);
+/* Whether its user has yet to give the credentials that its server needs. */
+bool pool_session_lacks_credentials(const PoolSession *s);

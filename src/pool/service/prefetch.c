@@ -5,6 +5,7 @@
 #include "lib/base/strv.h"
 #include "lib/base/text.h"
 #include "lib/era/client-message.h"
+#include "lib/mcp/jsonrpc.h"
 #include "lib/mcp/revision.h"
 #include "pool/service/borrowed-credentials.h"
 #include "pool/service/service-private.h"
@@ -12,10 +13,6 @@
 #define LISTING_TIME (30 * SECOND)
 #define RETRY_FIRST (30 * SECOND)
 #define RETRY_MAX (3600 * SECOND)
-
-#define HANDSHAKE \
-    "{\"protocolVersion\":\"" REVISION_LATEST "\",\"capabilities\":{},\"clientInfo\":" RELAY_INFO \
-    "}"
 
 /* A remote server has nothing to download or to load. */
 #define REMOTE_TIME (15 * SECOND)
@@ -164,11 +161,15 @@ static int prefetch_start(Prefetch *l) {
     Service *service = l->service;
     Sharing sharing =
         service->server.config.scope == SCOPE_SESSION ? SHARING_NONE : SHARING_ONE_USER;
+    AUTO_BUFFER Buffer handshake = {0};
     int r = alarm_init(&l->deadline, on_deadline);
 
-    if (r < 0 || !(l->group = group_new(upstream_context(service->upstream), sharing, false, l)) ||
+    jwrite_to(&handshake, J_RELAY_HANDSHAKE(NULL, REVISION_LATEST));
+    if (r < 0 || handshake.failed ||
+        !(l->group = group_new(upstream_context(service->upstream), sharing, false, l)) ||
         !(l->client = client_new(SLICE(PACKAGE_NAME), false, &client_ops, l)) ||
-        client_restore(l->client, SLICE(HANDSHAKE), LOG_LEVEL_NONE, &(char **){NULL}, false) < 0)
+        client_restore(l->client, buffer_slice(&handshake), LOG_LEVEL_NONE, &(char **){NULL},
+                       false) < 0)
         return r < 0 ? r : -ENOMEM;
     client_join(l->group, l->client);
     if ((r = worker_new(service, service->upstream, l->group,

@@ -76,13 +76,15 @@ static void probe_finish(Probe *p, Slice failure) {
     void (*done)(void *, Slice) = p->done;
     void *owner = p->owner;
 
-    buffer_printf(&tools, "[%s]", buffer_string(&p->definitions));
-    if (!failure.data && (tools.failed || p->definitions.failed))
+    jwrite_to(&tools, J_ARRAY(NULL, J_BUFFER(NULL, &p->definitions)));
+    if (!failure.data && tools.failed)
         failure = SLICE(CALL_NO_MEMORY);
     jtree_put_bool(p->reply, "ok", !failure.data);
     if (failure.data) {
         jtree_put_text(p->reply, "failure", slice_head(failure, 500));
         jtree_put_lines(p->reply, "stderr", stderr_tail(p));
+        if (process_wants_oauth(p->process ?: worker_process(p->worker)))
+            jtree_put_bool(p->reply, "wantsOauth", true);
     }
     probe_free(p);
     done(owner, buffer_slice(&tools));
@@ -104,18 +106,17 @@ static int probe_send(Probe *p, Slice text) {
     }
     if ((m.method == METHOD_INITIALIZE && !client_keep_handshake(p->client, &m)) ||
         client_request_prepare(t, p->client, &m) < 0 ||
-        !(call = call_new(translator_backend(t), p->client, &m, SLICE_NONE, p)))
+        !(call = call_new(p->client, &m, SLICE_NONE, p)))
         return -ENOMEM;
-    client_request_forward(call, &m);
+    client_request_forward(t, call, &m);
     return 0;
 }
 
 static void ask_for_tools(Probe *p, Slice cursor) {
     AUTO_BUFFER Buffer request = {0};
 
-    buffer_printf(&request, "{\"jsonrpc\":\"2.0\",\"id\":1,\"method\":\"tools/list\",\"params\":{");
-    json_write_member(&request, "cursor", cursor);
-    buffer_append(&request, SLICE("}}"));
+    jwrite_to(&request, J_MESSAGE(J_INT("id", 1), J_STRING("method", "tools/list"),
+                                  J_OBJECT("params", J_RAW("cursor", cursor))));
     alarm_set(&p->deadline, ANSWER_TIME);
     if (p->failure.size > 0)
         probe_finish(p, buffer_slice(&p->failure));
@@ -135,7 +136,7 @@ static void on_init_result(Probe *p, Slice result) {
     p->tools = jtree_add_array(p->reply, "tools");
     if (!jtext_find(jtext_find(result, "capabilities"), "tools").data)
         probe_finish(p, SLICE_NONE);
-    else if (probe_send(p, SLICE(JSONRPC_INITIALIZED)) < 0)
+    else if (probe_send(p, JSONRPC_INITIALIZED) < 0)
         probe_finish(p, SLICE(CALL_NO_MEMORY));
     else
         ask_for_tools(p, SLICE_NONE);
@@ -152,9 +153,7 @@ static void on_tools(Probe *p, Slice result) {
         text_write_escaped(&name,
                            jtext_string_content(jtext_find(tool, "name"), storage, sizeof storage));
         jtree_append(p->tools, json_object_new_string(buffer_string(&name)));
-        if (p->definitions.size > 0)
-            buffer_append_char(&p->definitions, ',');
-        buffer_append(&p->definitions, tool);
+        jwrite_append(&p->definitions, J_RAW(NULL, tool));
         if (p->is_in_effect)
             pinning_note_probed(p->service, tool);
     }

@@ -26,6 +26,7 @@ struct Services {
     SessionRegistry *sessions;
     ListCache *list_cache;
     PinStore *pins;
+    const StageOps *stages;
     int n_prefetches;
     List all;
     List pool_sessions; /* of all services, by their serial */
@@ -137,6 +138,7 @@ struct Worker {
     Timer retirement;
     ClientProfile profile;     /* of the client for whom it was started */
     Buffer listed, unapproved; /* see pinning.c */
+    bool has_pinned_list;      /* its latest list of tools was compared with the pins */
 
     Timer suspicion;
     unsigned n_silent_timeouts; /* since it last wrote anything */
@@ -153,8 +155,6 @@ struct Worker {
     /* For a connect. */
     Digest key_owner;         /* zero if it has nobody's credentials, or borrowed ones */
     RemoteFault remote_fault; /* the worst that it has told of */
-    /* Its next line, or this one, is its own error for a call that has got no answer. */
-    bool is_loss_next, is_telling_of_loss;
 };
 
 /*
@@ -230,13 +230,6 @@ static inline void worker_note_refusal(Worker *w) {
 /* To be called with each whole list of tools that the relay has asked for. */
 void pinning_take_list(Worker *w, Slice result);
 
-/* For a tool on its way to a client. `w` is NULL if it is remembered. It notes what it withholds.
- */
-bool pinning_admits_tool(Service *service, Worker *w, Slice tool);
-
-/* Why the call is refused, or NULL. */
-const char *pinning_check_call(Worker *w, const Message *call);
-
 /* Whether there is anything to compare its tools with. */
 bool pinning_has_begun(const Service *service);
 void pinning_clear(Service *service);
@@ -282,28 +275,22 @@ void personal_note_recovery(Service *service);
  * tried again now and then. */
 const char *personal_find_refusal(Service *service, Slice user);
 
-/* list-policy.c: leaves in a reply what the caller may see, under the names that it is to see. */
-void list_policy_apply(Service *service, Worker *w, const Caller *caller, ListKind kind,
-                       Splice *reply);
-
-/* skill-policy.c: the same for a reply that lists skills or their files. */
-void skill_policy_apply(const Service *service, const Caller *caller, Method method, Splice *reply);
-
 /* lazy-listen.c */
 
 /* Says whether the listen can do without a process for now. */
 bool lazy_listen_is_possible(const Message *listen);
-void lazy_listen_begin(PoolSession *s, Post *post, const Message *listen, Slice capabilities);
 
-/* For a process that starts: each listen that has waited in its group becomes a call. */
-void lazy_listen_hand_over(Group *g, Translator *t);
+/* False if it has ended the call, for lack of memory. */
+bool lazy_listen_begin(PoolSession *s, Call *call, const Message *listen, Slice capabilities);
+
+/* For a process that starts: releases each listen that is held in its group. */
+void lazy_listen_release_all(Group *g);
 
 /* For each notification of its call. Says whether it is a second acknowledgement. */
 bool lazy_listen_drops(PoolSession *s);
 void lazy_listen_tell_of_change(PoolSession *s, ListKind kind);
 
-/* These do nothing for a session with no such listen. The first, with no `reason`, is for a
- * hang-up. */
+/* These do nothing for a session with no such listen. */
 void lazy_listen_end(PoolSession *s, const CloseReason *reason);
 void lazy_listen_forget(PoolSession *s);
 
@@ -353,12 +340,11 @@ Slice lazy_find_tools(Service *service, const Credentials *credentials);
 /* NULL if nothing is known, or if what is must not be used. `is_shared` may be NULL. */
 const ListCacheEntry *lazy_find(Service *service, const CacheQuery *query, bool *is_shared);
 
-/* setup-server.c: what a server says to one whose credentials it lacks. `list` gets what `r` points
- * to.
- */
+/* setup-server.c */
+
+/* What the setup server has in the place of a cached list. `list` gets what `r` points to. */
 void setup_server_lists(Service *service, const Caller *caller, ListKind kind, CachedLists *r,
                         Buffer *list);
-Slice setup_server_init_result(void);
 
 /* To be called when the session's user has given them. */
 void setup_server_end(PoolSession *s);

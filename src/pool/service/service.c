@@ -30,7 +30,7 @@ static void service_free(Service **service) {
 }
 
 Services *services_new(Pool *pool, Launcher *launcher, SessionRegistry *sessions,
-                       ListCache *list_cache, PinStore *pins) {
+                       ListCache *list_cache, PinStore *pins, const StageOps *stages) {
     Services *services = malloc(sizeof *services);
 
     if (!services)
@@ -39,7 +39,8 @@ Services *services_new(Pool *pool, Launcher *launcher, SessionRegistry *sessions
                            .launcher = launcher,
                            .sessions = sessions,
                            .list_cache = list_cache,
-                           .pins = pins};
+                           .pins = pins,
+                           .stages = stages};
     list_init(&services->all);
     list_init(&services->pool_sessions);
     if (slow_clients_init(&services->slow) < 0)
@@ -116,7 +117,7 @@ static void configure_upstream(Service *s) {
                                         .max_calls = config->max_calls,
                                         .client_roots = config->client_roots,
                                         .keeps_lists = config->lazy,
-                                        .checks_tools = config->pin,
+                                        .tracks_tools = config->pin,
                                         .is_removed = s->server.unlisted,
                                     });
 }
@@ -347,8 +348,8 @@ PoolSession *service_next_session(const Service *s, bool stateless, const PoolSe
     return LIST_NEXT(&s->sessions[stateless].all, session, PoolSession, node);
 }
 
-PoolSession *service_find_session(const Service *s, Slice id, Slice user) {
-    return session_find(s->session_set, id, user);
+SessionSet *service_session_set(const Service *s) {
+    return s->session_set;
 }
 
 static bool is_own(void *pool_session, void *account) {

@@ -5,19 +5,19 @@
 #include "lib/era/upstream.h"
 #include "lib/session/registry.h"
 #include "pool/process/server-processes.h"
+#include "pool/service/stage-ops.h"
 #include "pool/store/list-cache.h"
 #include "pool/store/pin-store.h"
 
 typedef struct Broadcast Broadcast;
 typedef struct PoolSession PoolSession;
-typedef struct Service Service;
 
 /* All of a pool's. */
 typedef struct Services Services;
 
 /* NULL without memory. */
 Services *services_new(Pool *pool, Launcher *launcher, SessionRegistry *sessions,
-                       ListCache *list_cache, PinStore *pins);
+                       ListCache *list_cache, PinStore *pins, const StageOps *stages);
 void services_free(Services **services);
 
 /* Not one that is unlisted. */
@@ -77,6 +77,7 @@ void service_describe_processes(const Service *service, json_object *processes);
 Server *service_server(Service *service);
 ServerProcesses *service_processes(const Service *service);
 Upstream *service_upstream(const Service *service);
+SessionSet *service_session_set(const Service *service);
 
 /* NULL unless it has, or ever had, that scope. */
 Broadcast *service_broadcast(const Service *service);
@@ -88,8 +89,6 @@ size_t service_count_unread(const Service *service);
 unsigned service_count_sessions(const Service *service, bool stateless);
 PoolSession *service_next_session(const Service *service, bool stateless,
                                   const PoolSession *session);
-
-PoolSession *service_find_session(const Service *service, Slice id, Slice user);
 
 /*
  * Ends the least recently used session that has no stream. With `own` it is this user's. Otherwise

@@ -1,4 +1,5 @@
-/* Speaks for a server that cannot start, since its caller has yet to give their own credentials. */
+#include "pool/service/setup-server.h"
+
 #include "lib/contract/portal.h"
 #include "lib/json/json-text.h"
 #include "lib/mcp/handshake-params.h"
@@ -8,17 +9,6 @@
 #include "pool/service/service-private.h"
 
 #define TOOL "set_up_access"
-
-/* A session keeps its capabilities, so it is offered all that the real server may have. */
-#define INIT_RESULT \
-    "{\"protocolVersion\":\"" REVISION_LATEST "\",\"serverInfo\":" RELAY_INFO \
-    ",\"capabilities\":{" \
-    "\"tools\":{\"listChanged\":true},\"prompts\":{\"listChanged\":true}," \
-    "\"resources\":{\"listChanged\":true}}}"
-
-Slice setup_server_init_result(void) {
-    return SLICE(INIT_RESULT);
-}
 
 static void write_link(Buffer *out, const Server *server, Slice user) {
     portal_write_server_link(out, server->pool->shared.public_url, server->config.name, user);
@@ -58,17 +48,25 @@ void setup_server_lists(Service *service, const Caller *caller, ListKind kind, C
                         Buffer *list) {
     AUTO_BUFFER Buffer advice = {0};
 
+    jwrite_to(list,
+              J_OBJECT(NULL, J_STRING("protocolVersion", REVISION_LATEST),
+                       J_RELAY_INFO("serverInfo"), J_RAW("capabilities", SETUP_CAPABILITIES)));
+
+    size_t start = list->size;
     if (kind == LIST_TOOLS) {
         write_advice(&advice, service, caller->user, personal_find_refusal(service, caller->user));
-        buffer_printf(list,
-                      "{\"tools\":[{\"name\":\"" TOOL "\",\"inputSchema\":{\"type\":\"object\"},"
-                      "\"annotations\":{\"readOnlyHint\":true},\"description\":");
-        json_write_string(list, buffer_string(&advice));
-        buffer_printf(list, "}]}");
+        jwrite_to(
+            list,
+            J_OBJECT(NULL, J_ARRAY("tools",
+                                   J_OBJECT(NULL, J_STRING("name", TOOL),
+                                            J_OBJECT("inputSchema", J_STRING("type", "object")),
+                                            J_OBJECT("annotations", J_BOOL("readOnlyHint", true)),
+                                            J_STRING("description", buffer_string(&advice))))));
     } else if (kind < LIST_KINDS)
-        buffer_printf(list, "{\"%s\":[]}", list_words[kind].key);
-    *r = (CachedLists){
-        .is_shared = true, .init_result = SLICE(INIT_RESULT), .list = buffer_slice(list)};
+        jwrite_to(list, J_OBJECT(NULL, J_ARRAY(list_words[kind].key)));
+    *r = (CachedLists){.is_shared = true,
+                       .init_result = slice_head(buffer_slice(list), start),
+                       .list = slice_skip(buffer_slice(list), start)};
 }
 
 bool setup_server_is_called(const Server *server, const Message *request) {
@@ -80,25 +78,20 @@ bool setup_server_is_called(const Server *server, const Message *request) {
 static void write_elicitation_id(Buffer *out, const Server *server) {
     Digest digest = digest_of(slice_of(server->config.name));
 
-    buffer_printf(out, "\"elicitationId\":\"credentials-%.12s\"",
-                  digest_format(&digest, &(DigestText){0}).data);
+    buffer_printf(out, "credentials-%.12s", digest_format(&digest, &(DigestText){0}).data);
 }
 
 static void write_elicitation(Buffer *out, const PoolSession *s, bool has_id) {
     const Server *server = &s->service->server;
-    AUTO_BUFFER Buffer link = {0}, message = {0};
+    AUTO_BUFFER Buffer link = {0}, message = {0}, id = {0};
 
     write_link(&link, server, session_caller(s->session).user);
     buffer_printf(&message, "\"%s\" needs your own credentials.", server->config.name);
-    buffer_printf(out, "{\"mode\":\"url\",\"url\":");
-    json_write_string(out, buffer_string(&link));
-    buffer_printf(out, ",\"message\":");
-    json_write_string(out, buffer_string(&message));
-    if (has_id) {
-        buffer_append_char(out, ',');
-        write_elicitation_id(out, server);
-    }
-    buffer_append_char(out, '}');
+    write_elicitation_id(&id, server);
+    jwrite_to(out, J_OBJECT(NULL, J_STRING("mode", "url"), J_STRING("url", link.data),
+                            J_STRING("message", message.data),
+                            J_IF(has_id, J_STRING("elicitationId", id.data))));
+    out->failed |= link.failed || message.failed || id.failed;
 }
 
 /* A retry comes as soon as the person agrees to go, and must not send them there again. */
@@ -114,16 +107,8 @@ static bool can_elicit(const PoolSession *s, const Message *request) {
 }
 
 static void write_tool_result(Buffer *out, Slice id, const char *text, bool is_error) {
-    AUTO_BUFFER Buffer result = {0};
-
-    buffer_printf(
-        &result,
-        "{\"resultType\":\"complete\",\"isError\":%s,\"content\":[{\"type\":\"text\",\"text\":",
-        is_error ? "true" : "false");
-    json_write_string(&result, text);
-    buffer_printf(&result, "}]}");
-    jsonrpc_write_result(out, id, buffer_string(&result));
-    out->failed |= result.failed;
+    jwrite_to(out, J_RESULT(id, J_STRING("resultType", "complete"), J_BOOL("isError", is_error),
+                            J_TEXT_CONTENT(text)));
 }
 
 static bool is_being_tried(PoolSession *s) {
@@ -135,67 +120,55 @@ static void write_refusal(Buffer *out, PoolSession *s, const Message *request,
     /* A client shows an elicitation's link, and not why it is needed again. */
     bool elicits = !refusal && can_elicit(s, request);
     Slice id = message_get(request, FIELD_ID);
-    AUTO_BUFFER Buffer advice = {0}, json = {0};
+    AUTO_BUFFER Buffer advice = {0}, params = {0}, data = {0};
 
     if (refusal && is_being_tried(s))
         buffer_printf(&advice, "The user's credentials are being tried again, so call this again "
                                "in a moment. The last time: ");
     write_advice(&advice, s->service, session_caller(s->session).user, refusal);
     if (elicits && client_info(s->client)->is_stateless) {
-        buffer_printf(&json, "{\"resultType\":\"input_required\",\"inputRequests\":{"
-                             "\"credentials\":{\"method\":\"elicitation/create\",\"params\":");
-        write_elicitation(&json, s, false);
-        buffer_printf(&json, "}}}");
-        jsonrpc_write_result(out, id, buffer_string(&json));
+        write_elicitation(&params, s, false);
+        jwrite_to(
+            out, J_RESULT(id, J_STRING("resultType", "input_required"),
+                          J_OBJECT("inputRequests",
+                                   J_OBJECT("credentials", J_STRING("method", "elicitation/create"),
+                                            J_BUFFER("params", &params)))));
     } else if (elicits) {
-        buffer_printf(&json, "{\"elicitations\":[");
-        write_elicitation(&json, s, true);
-        buffer_printf(&json, "]}");
+        write_elicitation(&params, s, true);
+        jwrite_to(&data, J_OBJECT(NULL, J_ARRAY("elicitations", J_BUFFER(NULL, &params))));
         jsonrpc_write_error_with_data(out, id, JSONRPC_URL_REQUIRED, buffer_string(&advice),
-                                      buffer_slice(&json));
+                                      buffer_slice(&data));
         s->was_sent_to_portal = true;
     } else if (request->method == METHOD_TOOL_CALL) {
         write_tool_result(out, id, buffer_string(&advice), true);
     } else
         jsonrpc_write_error(out, id, JSONRPC_INTERNAL_ERROR, buffer_string(&advice));
-    out->failed |= json.failed;
+    out->failed |= data.failed;
 }
 
-void setup_server_answer(PoolSession *s, Post *post, const Message *request) {
-    PendingRequest *pending = pending_new(post, request);
-    Slice id = message_get(request, FIELD_ID);
-    AUTO_BUFFER Buffer text = {0};
-
-    if (!pending) {
-        post_answer(post, request, JSONRPC_INTERNAL_ERROR, CALL_NO_MEMORY);
-        return;
-    }
-    if (placement_of(s)->credentials.is_lacking) {
-        /* Looking at an old refusal has the credentials tried again. */
-        const char *refusal = personal_find_refusal(s->service, session_caller(s->session).user);
-
-        write_refusal(&text, s, request, refusal);
-        pool_call_note_refused(s, post, request, OUTCOME_REFUSED,
-                               refusal ? "the server has not taken the user's credentials"
-                                       : "the user has yet to give their credentials");
-    } else
+const char *setup_server_write_reply(Buffer *out, PoolSession *s, const Message *request) {
+    if (!placement_of(s)->credentials.is_lacking) {
         write_tool_result(
-            &text, id,
+            out, message_get(request, FIELD_ID),
             is_being_tried(s)
                 ? "The credentials are there, and the server is being tried with them. Call this "
                   "again in a moment."
                 : "The credentials are there. List the tools again to get the server's own.",
             false);
+        return NULL;
+    }
 
-    Rope reply = jsonrpc_reply_or_no_memory(&text, id);
-    pending_answer(pending, &reply, 0);
-    pending_free(pending);
+    /* Looking at an old refusal has the credentials tried again. */
+    const char *refusal = personal_find_refusal(s->service, session_caller(s->session).user);
+    write_refusal(out, s, request, refusal);
+    return refusal ? "the server has not taken the user's credentials"
+                   : "the user has yet to give their credentials";
 }
 
 void setup_server_end(PoolSession *s) {
     CLEANUP(credentials_clear) Credentials c = {0};
     Server *server = &s->service->server;
-    AUTO_BUFFER Buffer text = {0};
+    AUTO_BUFFER Buffer id = {0}, text = {0};
 
     if (!s->was_sent_to_portal ||
         user_credentials_apply(&server->user_credentials, &server->config,
@@ -203,13 +176,11 @@ void setup_server_end(PoolSession *s) {
         c.is_lacking)
         return;
     s->was_sent_to_portal = false;
-    buffer_printf(
-        &text,
-        "{\"jsonrpc\":\"2.0\",\"method\":\"notifications/elicitation/complete\",\"params\":{");
-    write_elicitation_id(&text, server);
-    buffer_printf(&text, "}}");
+    write_elicitation_id(&id, server);
+    jwrite_to(&text, J_NOTIFICATION("notifications/elicitation/complete",
+                                    J_STRING("elicitationId", id.data)));
 
     Rope notification = rope_of(buffer_slice(&text), NULL);
-    if (!text.failed)
+    if (!text.failed && !id.failed)
         session_notify(s->session, AFFINITY_SESSION, &notification);
 }

@@ -3,16 +3,18 @@
 #include "lib/contract/connect.h"
 #include "pool/service/service-private.h"
 
-static void note_remote_fault(Worker *w, RemoteFault fault, Slice cause) {
+static void note_remote_fault(Worker *w, RemoteFault fault, uint64_t id, Slice cause) {
     Service *service = service_of_worker(w);
     Server *server = w->server;
 
     w->remote_fault = MAX(w->remote_fault, fault);
-    w->is_loss_next = fault >= REMOTE_FAULT_FAILURE;
     if (fault < REMOTE_FAULT_FAILURE) {
         worker_note_refusal(w);
         return;
     }
+    Call *call = call_find_in_backend(translator_backend(w->translator), id);
+    if (call)
+        call_note_unanswered(call);
     if (health_blames_credentials(service, &w->key_owner,
                                   !backend_has_worked(translator_backend(w->translator))))
         return;
@@ -24,36 +26,24 @@ static void note_remote_fault(Worker *w, RemoteFault fault, Slice cause) {
     }
 }
 
-/* Says whether it is one of connect's own lines. */
-static bool take_connects_line(Worker *w, Slice text) {
+static void on_connect_event(void *worker, const ConnectMessage *m) {
+    Worker *w = worker;
     const Account *account = process_account(w->process);
     Server *server = w->server;
 
-    if (slice_eat(&text, SLICE(CONNECT_FAULT)) && text.size > 0) {
-        RemoteFault fault = (RemoteFault)(slice_take(&text, 1).data[0] - '0');
-
-        note_remote_fault(w, fault, text);
-        return true;
-    }
-    if (!slice_is(text, CONNECT_TOKEN_REFUSED))
-        return false;
-    if (account && server->config.access.has_oauth)
+    if (m->event == CONNECT_FAULT)
+        note_remote_fault(w, (RemoteFault)m->fault, m->id, m->text);
+    else if (account && server->config.access.has_oauth)
         server->pool->token_refused(server->pool, server->config.name, account->user);
     /* No new token will come for a trial, and connect must not wait for one. */
     else
-        process_write(w->process, (Rope[]){rope_of(SLICE(CONNECT_NEW_TOKEN), NULL)});
-    return true;
+        process_send_token(w->process, NULL);
 }
 
 static void on_line(void *worker, LineKind kind, LineReader *line) {
     Worker *w = worker;
 
     watchdog_note_line(w);
-    if (kind == LINE_TEXT && w->server->config.origin &&
-        take_connects_line(w, line_reader_text(line)))
-        return;
-    w->is_telling_of_loss = w->is_loss_next;
-    w->is_loss_next = false;
     if (kind == LINE_TEXT)
         process_keep_line(w->process, line);
     translator_take_line(w->translator, kind, line);
@@ -70,7 +60,8 @@ static bool is_detecting_era(void *worker) {
     return translator_is_detecting_era(((Worker *)worker)->translator);
 }
 
-static const ProcessOps process_ops = {on_line, on_ended, .is_detecting_era = is_detecting_era};
+static const ProcessOps process_ops = {on_line, on_ended, on_connect_event,
+                                       .is_detecting_era = is_detecting_era};
 
 static void write_line(void *worker, const Rope *line, const Call *call) {
     Worker *w = worker;
@@ -147,7 +138,8 @@ static void on_list_received(void *worker, const ListResult *list) {
     /* A probe may be of a command that is not in effect. */
     if (!w->ops->list_received)
         return;
-    if (w->server->config.pin && list->kind == LIST_TOOLS && !list->client && !list->has_failed)
+    if (list->kind == LIST_TOOLS && !list->client && !list->has_failed &&
+        (w->has_pinned_list = w->server->config.pin))
         pinning_take_list(w, list->result);
     w->ops->list_received(w->owner, w, list);
 }
@@ -157,10 +149,6 @@ static void on_lists_changed(void *worker, unsigned lists) {
 
     if (w->ops->lists_changed)
         w->ops->lists_changed(w->owner, lists);
-}
-
-static const char *check_tool(void *worker, const Message *call) {
-    return pinning_check_call(worker, call);
 }
 
 static const TranslatorOps translator_ops = {
@@ -176,7 +164,6 @@ static const TranslatorOps translator_ops = {
     .dropped = on_dropped,
     .list_received = on_list_received,
     .lists_changed = on_lists_changed,
-    .check_tool = check_tool,
 };
 
 int worker_new(Service *service, Upstream *u, Group *g, const Tenant *tenant, const WorkerOps *ops,

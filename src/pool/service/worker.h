@@ -4,8 +4,6 @@
 #include "lib/era/translator.h"
 #include "pool/service/service.h"
 
-typedef struct Worker Worker;
-
 typedef struct WorkerOps {
     /* The owner must call translator_fail(), and free the worker. */
     void (*lost)(void *owner, Worker *w, const CloseReason *reason);

@@ -11,6 +11,7 @@
 #include "lib/base/timer.h"
 #include "lib/json/json-text.h"
 #include "lib/json/json-tree.h"
+#include "lib/json/json-writer.h"
 #include "lib/session/file-store.h"
 
 #define PARTS (PART_INIT_RESULT + 1)
@@ -95,16 +96,18 @@ static void write_file(ListCache *s, const ListCacheEntry *a) {
         remove_file(s, a);
         return;
     }
-    buffer_printf(&text,
-                  "{\"format\":%d,\"source\":\"%s\",\"profile\":\"%s\",\"modern\":%s,\"server\":",
-                  LIST_CACHE_FORMAT, digest_format(&a->source, &source).data,
-                  digest_format(&a->profile, &profile).data, a->is_modern ? "true" : "false");
-    json_write_string(&text, a->server);
+    JsonWriter w = {&text};
+    jwrite(&w, J_BEGIN_OBJECT(NULL), J_INT("format", LIST_CACHE_FORMAT),
+           J_TEXT("source", digest_format(&a->source, &source)),
+           J_TEXT("profile", digest_format(&a->profile, &profile)), J_BOOL("modern", a->is_modern),
+           J_STRING("server", a->server));
     for (ListKind part = 0; part < PARTS; part++)
         if (a->parts[part].result)
-            buffer_printf(&text, ",\n\"%s\":{\"time\":%jd,\"result\":%s}", name_of_part(part),
-                          (intmax_t)a->parts[part].time, a->parts[part].result);
-    buffer_append(&text, SLICE("}\n"));
+            jwrite(&w, J_BREAK,
+                   J_OBJECT(name_of_part(part), J_INT("time", a->parts[part].time),
+                            J_RAW("result", slice_of(a->parts[part].result))));
+    jwrite(&w, J_END_OBJECT);
+    buffer_append_char(&text, '\n');
     file_store_put(s->files, file_of(a, &name), text.failed ? SLICE_NONE : buffer_slice(&text),
                    false);
 }

@@ -8,6 +8,7 @@
 #include "lib/json/json-scanner.h"
 #include "lib/json/json-text.h"
 #include "lib/json/json-tree.h"
+#include "lib/json/json-writer.h"
 
 #define FILE_SIZE_MAX (64 * MIB)
 
@@ -135,11 +136,8 @@ static int append(PinStore *s, const char *server, Slice tools) {
     AUTO_BUFFER Buffer text = {0};
 
     if (s->size == 0)
-        buffer_printf(&text, "{\"format\":%d}\n", PINS_FORMAT);
-    buffer_append(&text, SLICE("{\"server\":"));
-    json_write_string(&text, server);
-    json_write_member(&text, "tools", tools);
-    buffer_append(&text, SLICE("}\n"));
+        jwrite_line(&text, J_OBJECT(NULL, J_INT("format", PINS_FORMAT)));
+    jwrite_line(&text, J_OBJECT(NULL, J_STRING("server", server), J_RAW("tools", tools)));
     if (text.failed || s->size + text.size > FILE_SIZE_MAX)
         return text.failed ? -ENOMEM : -EFBIG;
 

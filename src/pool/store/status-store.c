@@ -8,6 +8,7 @@
 #include "lib/json/json-scanner.h"
 #include "lib/json/json-text.h"
 #include "lib/json/json-tree.h"
+#include "lib/json/json-writer.h"
 
 #define DIR "status"
 #define FORMAT "1"
@@ -47,16 +48,14 @@ StoredStatus status_store_read(const char *state_dir, const char *server, Buffer
 int status_store_write(const char *state_dir, const char *server, const StoredStatus *status) {
     AUTO_FREE char *dir = path_join(state_dir, DIR);
     AUTO_BUFFER Buffer path = {0}, text = {0};
+    DigestText digest;
 
     write_path(&path, state_dir, server);
-    buffer_printf(&text, "{\"format\":" FORMAT ",\"server\":");
-    json_write_string(&text, server);
-    json_write_member(&text, "failure", status->failure);
-    json_write_member(&text, "withheld", status->withheld);
-    if (!digest_is_zero(&status->last_worked))
-        buffer_printf(&text, ",\"lastWorked\":\"%.*s\"",
-                      SLICE_ARGS(digest_format(&status->last_worked, &(DigestText){0})));
-    buffer_printf(&text, "}\n");
+    jwrite_line(&text,
+                J_OBJECT(NULL, J_RAW("format", SLICE(FORMAT)), J_STRING("server", server),
+                         J_RAW("failure", status->failure), J_RAW("withheld", status->withheld),
+                         J_IF(!digest_is_zero(&status->last_worked),
+                              J_TEXT("lastWorked", digest_format(&status->last_worked, &digest)))));
     if (!dir || path.failed || text.failed)
         return -ENOMEM;
     if (!status->failure.data && !status->withheld.data)

@@ -1,5 +1,6 @@
 #include "portal/issuer/authorize.h"
 
+#include "lib/base/base64.h"
 #include "lib/base/text.h"
 #include "lib/http/form.h"
 #include "lib/http/redirect.h"

@@ -2,6 +2,7 @@
 
 #include <time.h>
 
+#include "lib/base/base64.h"
 #include "lib/base/ip-address.h"
 #include "lib/base/secret.h"
 #include "lib/base/text.h"

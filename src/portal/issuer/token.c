@@ -1,5 +1,6 @@
 #include "portal/issuer/token.h"
 
+#include "lib/base/base64.h"
 #include "lib/base/digest.h"
 #include "lib/base/text.h"
 #include "lib/db/db.h"

@@ -9,6 +9,7 @@
 #include "lib/contract/connect.h"
 #include "lib/db/db.h"
 #include "lib/http-client/fetch.h"
+#include "lib/json/json-writer.h"
 #include "portal/http/browser.h"
 #include "portal/pages/servers.h"
 #include "portal/publish/accounts.h"
@@ -43,11 +44,10 @@ static bool discover(const char *url, Protection *p, Buffer *problem) {
                        "Accept: application/json, text/event-stream", NULL};
     CLEANUP(http_document_clear) HttpDocument refusal = {0};
 
-    http_fetch(
-        &(HttpClientRequest){.url = url,
-                             .headers = headers,
-                             .body = SLICE("{\"jsonrpc\":\"2.0\",\"id\":1,\"method\":\"ping\"}")},
-        &refusal, problem);
+    http_fetch(&(HttpClientRequest){.url = url,
+                                    .headers = headers,
+                                    .body = JSON_LITERAL({"jsonrpc":"2.0","id":1,"method":"ping"})},
+                                    &refusal, problem);
     if (refusal.status == 0 ||
         !protection_discover(url, buffer_slice(&refusal.challenge), p, problem))
         return false;

@@ -7,6 +7,7 @@
 #include "lib/base/path.h"
 #include "lib/contract/portal.h"
 #include "lib/db/db.h"
+#include "lib/json/json-writer.h"
 #include "portal/publish/nodes.h"
 #include "portal/publish/pools.h"
 #include "portal/publish/removal.h"
@@ -82,7 +83,10 @@ static bool append(const char *path, const Progress *progress, json_object *chan
 }
 
 static void replace(const char *path, Progress *progress) {
-    Slice text = slice_of(scratch_printf("{\"format\":%d}\n%s", LOGINS_FORMAT,
+    Buffer head = {0};
+
+    jwrite_line(&head, J_OBJECT(NULL, J_INT("format", LOGINS_FORMAT)));
+    Slice text = slice_of(scratch_printf("%s%s", scratch_take_buffer(&head),
                                          lines_for(db_rows("SELECT * FROM changes"))));
 
     /* The front is another user. The folder is what keeps everyone else out. */

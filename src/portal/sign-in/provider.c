@@ -5,6 +5,7 @@
 #include "lib/auth/jwk.h"
 #include "lib/auth/jwt.h"
 #include "lib/auth/user.h"
+#include "lib/base/base64.h"
 #include "lib/base/log.h"
 #include "lib/base/text.h"
 #include "lib/http-client/fetch.h"
@@ -54,7 +55,7 @@ static bool discover(Provider *p) {
     if (!p->metadata ||
         !grant_set_issuer(p->grant, &(Protection){.issuer = p->metadata}, &p->client, &p->problem))
         return false;
-    if (!url_may_follow(setting("issuer"), jtree_get_string(p->grant, "authorizationEndpoint")))
+    if (!target_may_follow(setting("issuer"), jtree_get_string(p->grant, "authorizationEndpoint")))
         return fail(p, "its authorization endpoint is no https URL");
 
     jtree_put_string(p->grant, "redirectUri", portal_url_of("/sign/callback"));
@@ -106,7 +107,7 @@ static const char *fetch(Provider *p, const char *key, char *header) {
     CLEANUP(http_document_clear) HttpDocument fetched = {0};
     const char *url = jtree_get_string(p->metadata, key);
 
-    if (!url_may_follow(setting("issuer"), url)) {
+    if (!target_may_follow(setting("issuer"), url)) {
         fail(p, scratch_printf("its %s is no https URL", key));
         return NULL;
     }

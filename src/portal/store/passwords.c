@@ -52,15 +52,15 @@ static int64_t count(const char *key, int change) {
         "failures");
 }
 
-PasswordResult password_try(const PasswordAttempt *g, const char *hash) {
-    const char *name = scratch_printf("name\n%s", g->user),
-               *address = scratch_printf("address\n%s", g->address);
-    const char *own = scratch_printf("%s\n%s", name, g->known_browser ?: address);
+PasswordResult password_try(const PasswordAttempt *attempt, const char *hash) {
+    const char *name = scratch_printf("name\n%s", attempt->user),
+               *address = scratch_printf("address\n%s", attempt->address);
+    const char *own = scratch_printf("%s\n%s", name, attempt->known_browser ?: address);
     bool may_try;
 
     db_begin();
     db_run("DELETE FROM guesses WHERE expires <= $1", scratch_number(time(NULL)));
-    if (g->known_browser) {
+    if (attempt->known_browser) {
         may_try = count(own, 1) <= FOR_NAME_AT_ADDRESS;
     } else {
         int64_t limit =
@@ -73,13 +73,13 @@ PasswordResult password_try(const PasswordAttempt *g, const char *hash) {
         return PASSWORD_NOT_TRIED;
 
     if (!*hash)
-        password_hash(g->password);
-    if (!*hash || crypto_pwhash_str_verify(hash, g->password, strlen(g->password)) != 0)
+        password_hash(attempt->password);
+    if (!*hash || crypto_pwhash_str_verify(hash, attempt->password, strlen(attempt->password)) != 0)
         return PASSWORD_WRONG;
 
     db_begin();
     db_run("DELETE FROM guesses WHERE hash = $1", scratch_hash(own));
-    if (!g->known_browser) {
+    if (!attempt->known_browser) {
         count(address, -1);
         count(name, -1);
     }

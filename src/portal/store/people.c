@@ -20,38 +20,39 @@ static void write_claims(Buffer *out, Slice groups) {
 }
 
 /* A pattern with no prefix is for the verified email address. */
-static bool fits_setting(const ProviderClaims *req, const char *setting) {
+static bool fits_setting(const ProviderClaims *given, const char *setting) {
     AUTO_BUFFER Buffer claims = {0};
 
-    write_claims(&claims, slice_of(req->groups));
+    write_claims(&claims, slice_of(given->groups));
     JTREE_FOREACH(item, jtree_member(portal_settings.oidc, setting, json_type_array)) {
         const char *pattern = json_object_get_string(item);
 
-        if (user_fits(pattern, slice_of(req->login), buffer_slice(&claims)) ||
-            (*req->email && !strchr(pattern, ':') &&
-             fnmatch(pattern, req->email, FNM_NOESCAPE | FNM_CASEFOLD) == 0))
+        if (user_fits(pattern, slice_of(given->login), buffer_slice(&claims)) ||
+            (*given->email && !strchr(pattern, ':') &&
+             fnmatch(pattern, given->email, FNM_NOESCAPE | FNM_CASEFOLD) == 0))
             return true;
     }
     return false;
 }
 
 static json_object *complete(json_object *row) {
-    ProviderClaims req = {jtree_get_string(row, "login"), jtree_get_string(row, "email"),
-                          jtree_get_string(row, "provider_groups")};
+    ProviderClaims given = {jtree_get_string(row, "login"), jtree_get_string(row, "email"),
+                            jtree_get_string(row, "provider_groups")};
     const char *issuer = jtree_get_string(row, "issuer");
-    bool is_vouched =
+    bool is_from_provider =
         *issuer && strcmp(issuer, jtree_get_string(portal_settings.oidc, "issuer")) == 0 &&
-        fits_setting(&req, "allow") &&
-        strcmp(portal_settings_follow_link(req.login), jtree_get_string(row, "name")) == 0;
+        fits_setting(&given, "allow") &&
+        strcmp(portal_settings_follow_link(given.login), jtree_get_string(row, "name")) == 0;
 
     jtree_put_lines(
         row, "groups",
-        slice_of(scratch_printf("%s%s", jtree_get_string(row, "own_groups"), req.groups)));
+        slice_of(scratch_printf("%s%s", jtree_get_string(row, "own_groups"), given.groups)));
     jtree_put_bool(row, "isAdmin",
-                   jtree_get_int(row, "is_admin") || (is_vouched && fits_setting(&req, "admins")));
+                   jtree_get_int(row, "is_admin") ||
+                       (is_from_provider && fits_setting(&given, "admins")));
     jtree_put_int(row, "until",
-                  is_vouched ? jtree_get_int(row, "signed_in") +
-                                   jtree_get_int(portal_settings.oidc, "maxAge")
+                  is_from_provider ? jtree_get_int(row, "signed_in") +
+                                         jtree_get_int(portal_settings.oidc, "maxAge")
                   : *issuer ? 1
                             : 0);
     return row;
@@ -172,23 +173,23 @@ bool person_remove(const char *name) {
     return is_known;
 }
 
-json_object *person_take_claims(const ProviderClaims *req, const char **refusal) {
-    const char *name = portal_settings_follow_link(req->login),
+json_object *person_take_claims(const ProviderClaims *given, const char **refusal) {
+    const char *name = portal_settings_follow_link(given->login),
                *issuer = jtree_get_string(portal_settings.oidc, "issuer");
-    bool is_allowed = fits_setting(req, "allow");
+    bool is_allowed = fits_setting(given, "allow");
 
     db_begin();
 
     const char *earlier = jtree_get_string(person_find(name), "issuer");
     /* Two providers may well have the same SUB for two people. A link is the administrator's word.
      */
-    bool is_another = *earlier && strcmp(earlier, issuer) != 0 && strcmp(name, req->login) == 0;
+    bool is_another = *earlier && strcmp(earlier, issuer) != 0 && strcmp(name, given->login) == 0;
     if (is_allowed)
         person_add(name, "", false);
     if (!is_another && (is_allowed || *earlier)) {
         db_run("UPDATE people SET password = '', issuer = $2, login = $3, email = $4, "
                "provider_groups = $5, signed_in = $6 WHERE name = $1",
-               name, issuer, req->login, req->email, req->groups, scratch_number(time(NULL)));
+               name, issuer, given->login, given->email, given->groups, scratch_number(time(NULL)));
         tickets_drop(TICKET_INVITATION, name);
         change_note(name);
     }

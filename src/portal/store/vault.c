@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <sodium.h>
 
+#include "lib/base/base64.h"
 #include "lib/base/path.h"
 #include "lib/base/text.h"
 #include "lib/db/db.h"

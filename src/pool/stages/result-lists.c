@@ -1,8 +1,11 @@
 /* What a caller gets of a server's list: no closed, withheld or misshapen item, and the tools as
  * renamed. */
 #include "lib/config/policy-check.h"
+#include "lib/json/json-text.h"
+#include "lib/json/json-writer.h"
 #include "lib/mcp/list-item.h"
-#include "pool/service/service-private.h"
+#include "pool/service/pinning.h"
+#include "pool/stages/stage-list.h"
 
 /* A page may be only a part of the list, so only near misses are logged. */
 static void check_policy_once(Server *server, Slice result) {
@@ -25,28 +28,17 @@ static void check_policy_once(Server *server, Slice result) {
     server->has_checked_tools = !jtext_find(result, "nextCursor").data;
 }
 
-static void write_string_member(Buffer *out, const char *key, const char *text) {
-    json_write_member(out, key, SLICE(""));
-    json_write_string(out, text);
-}
-
-static void write_renamed(Buffer *out, Slice tool, const Rename *rename) {
-    buffer_append_char(out, '{');
-    if (rename->name)
-        write_string_member(out, "name", rename->name);
-    if (rename->description)
-        write_string_member(out, "description", rename->description);
-
+static void write_renamed(JsonWriter *w, Slice tool, const Rename *rename) {
+    jwrite(w, J_BEGIN_OBJECT(NULL), J_STRING("name", rename->name),
+           J_STRING("description", rename->description));
     for (Slice rest = jtext_inside(tool), key; (key = jtext_take_token(&rest)).data;) {
         Slice value = jtext_take_token(&rest);
 
-        if ((rename->name && jtext_string_is(key, SLICE("name"))) ||
-            (rename->description && jtext_string_is(key, SLICE("description"))))
-            continue;
-        json_write_separator(out);
-        buffer_printf(out, "%.*s:%.*s", SLICE_ARGS(key), SLICE_ARGS(value));
+        if (!(rename->name && jtext_string_is(key, SLICE("name"))) &&
+            !(rename->description && jtext_string_is(key, SLICE("description"))))
+            jwrite(w, J_MEMBER(key, value));
     }
-    buffer_append_char(out, '}');
+    jwrite(w, J_END_OBJECT);
 }
 
 /* A tool whose name has been given to another could no longer be called. */
@@ -89,63 +81,60 @@ static bool has_defect(ListKind kind, Slice items) {
 static void repair_result(Splice *reply, ListKind kind, Slice result) {
 
     if (!jtext_find(result, list_words[kind].key).data)
-        buffer_printf(splice_prepend(reply, result), "\"%s\":[]", list_words[kind].key);
+        jwrite_to(splice_prepend(reply, result), J_ARRAY(list_words[kind].key));
     for (Slice rest = jtext_inside(result), key; (key = jtext_take_token(&rest)).data;) {
         Slice value = jtext_take_token(&rest);
 
         /* Under another name it is one of the members that clients pass over. */
         if (jtext_string_is(key, SLICE("nextCursor")) && !jtext_is_string(value))
-            buffer_printf(splice_replace(reply, key), "\"noCursor\"");
+            jwrite_string(splice_replace(reply, key), "noCursor");
     }
 }
 
-static void write_items(Buffer *out, Service *service, Worker *w, const ItemRules *rules,
-                        ListKind kind, Slice items) {
-    const ServerConfig *config = &service->server.config;
+static void write_items(Buffer *out, const StagedResult *r, const ItemRules *rules, Slice items) {
+    Server *server = service_server(r->service);
     AUTO_BUFFER Buffer repaired = {0};
-    bool is_first = true;
+    JsonWriter w = {out};
 
-    buffer_append_char(out, '[');
+    jwrite(&w, J_BEGIN_ARRAY(NULL));
     for (Slice rest = jtext_items(items), item; (item = jtext_take_token(&rest)).data;) {
-        Slice name = kind == LIST_TOOLS ? jtext_find(item, "name") : SLICE_NONE;
-        const Rename *rename = renames_find(&config->renames, name);
+        Slice name = r->list == LIST_TOOLS ? jtext_find(item, "name") : SLICE_NONE;
+        const Rename *rename = renames_find(&server->config.renames, name);
 
-        if ((kind == LIST_TOOLS && config->pin && !pinning_admits_tool(service, w, item)) ||
-            !item_rules_allow_item(rules, kind, item) ||
-            has_lost_its_name(&service->server, name, rename) ||
-            !repair(&service->server, kind, &item, &repaired))
+        if ((r->list == LIST_TOOLS && server->config.pin &&
+             !pinning_admits_tool(r->service, r->worker, item)) ||
+            !item_rules_allow_item(rules, r->list, item) ||
+            has_lost_its_name(server, name, rename) || !repair(server, r->list, &item, &repaired))
             continue;
-        buffer_append(out, is_first ? SLICE("") : SLICE(","));
         if (rename)
-            write_renamed(out, item, rename);
+            write_renamed(&w, item, rename);
         else
-            buffer_append(out, item);
-        is_first = false;
+            jwrite(&w, J_RAW(NULL, item));
     }
-    buffer_append_char(out, ']');
-    service->server.has_logged_defects[kind] |= has_defect(kind, items);
+    jwrite(&w, J_END_ARRAY);
+    server->has_logged_defects[r->list] |= has_defect(r->list, items);
 }
 
-void list_policy_apply(Service *service, Worker *w, const Caller *caller, ListKind kind,
-                       Splice *reply) {
-    const ServerConfig *config = &service->server.config;
+void result_lists(const StagedResult *r, Splice *reply) {
     Slice result = message_get(reply->message, FIELD_RESULT);
     bool ambiguous = false;
 
-    access_keep_private(&config->access, reply);
-    if (kind == LIST_KINDS || !jtext_is_object(result))
+    if (r->list == LIST_KINDS || !jtext_is_object(result))
         return;
-    repair_result(reply, kind, result);
-    if (kind == LIST_TOOLS)
-        check_policy_once(&service->server, result);
 
-    ItemRules rules = access_rules_for(&config->access, caller, kind);
-    bool has_policy = item_rules_restrict(&rules) ||
-                      (kind == LIST_TOOLS && (config->pin || config->renames.count > 0));
-    Slice items = jtext_find_only(result, slice_of(list_words[kind].key), &ambiguous);
+    Server *server = service_server(r->service);
+    repair_result(reply, r->list, result);
+    if (r->list == LIST_TOOLS)
+        check_policy_once(server, result);
 
-    if (items.data && (has_policy || has_defect(kind, items)))
-        write_items(splice_replace(reply, items), service, w, &rules, kind, items);
-    /* The client might read the list that we have not. */
+    ItemRules rules = access_rules_for(&server->config.access, r->caller, r->list);
+    bool has_policy =
+        item_rules_restrict(&rules) ||
+        (r->list == LIST_TOOLS && (server->config.pin || server->config.renames.count > 0));
+    Slice items = jtext_find_only(result, slice_of(list_words[r->list].key), &ambiguous);
+
+    if (items.data && (has_policy || has_defect(r->list, items)))
+        write_items(splice_replace(reply, items), r, &rules, items);
+    /* If the key is there twice, the client might read the list that we have not. */
     reply->text.failed |= ambiguous && has_policy;
 }

@@ -1,22 +1,23 @@
 /* What the client is told of each verdict, and what the administrator. */
-#include "lib/audit/call-log.h"
+#include "lib/admission/admission.h"
+
+#include "lib/config/name-rules.h"
 #include "lib/mcp/roots.h"
-#include "pool/request/request-private.h"
 
 /* Of one batch. */
 #define CALLS_LOGGED_MAX 8
 
 typedef struct Refusal {
     LinkOutcome outcome;
-    bool is_counted;     /* among the server's errors, as one of its limits */
+    bool is_counted;     /* as one of the target's limits */
     const char *message; /* NULL if it depends on the request */
 } Refusal;
 
 static const Refusal refusals[VERDICT_COUNT] = {
-    [REFUSED_STOPPING] = {LINK_UNAVAILABLE, false, "Unavailable: " POOL_STOPPING},
-    [REFUSED_UNKNOWN_SERVER] = {LINK_NOT_FOUND, false, "Unknown server"},
+    [REFUSED_STOPPING] = {LINK_UNAVAILABLE, false, "Unavailable: " RELAY_STOPPING},
+    [REFUSED_UNKNOWN_TARGET] = {LINK_NOT_FOUND, false, NULL},
     [REFUSED_MALFORMED] = {LINK_BAD_REQUEST, false,
-                           "The pool cannot read this request from the front"},
+                           "The relay cannot read this request from the front"},
     [REFUSED_NOT_ALLOWED] = {LINK_NOT_ALLOWED, false, NULL},
     [REFUSED_NO_SANDBOX] = {LINK_UNAVAILABLE, true,
                             "Unavailable: a login has been turned on, and this server gets its "
@@ -58,31 +59,32 @@ static const Refusal refusals[VERDICT_COUNT] = {
                         "This session has too many messages that its client has not read"},
     [REFUSED_CONGESTED] = {LINK_UNAVAILABLE, true,
                            "The server has not yet read the messages before this one"},
-    [REFUSED_ERRNO] = {LINK_UNAVAILABLE, true, NULL},
+    [REFUSED_NO_RESOURCES] = {LINK_UNAVAILABLE, true, NULL},
 };
 
-static const char *message_for(const Request *r, Verdict verdict, Buffer *storage) {
+static const char *message_for(const Admission *a, Verdict verdict, Buffer *storage) {
     switch (verdict) {
+    case REFUSED_UNKNOWN_TARGET:
+        return a->target.is_hub ? "Unknown hub" : "Unknown server";
     case REFUSED_NOT_ALLOWED:
-        user_patterns_write_scopes(storage, r->server->config.access.allow);
+        user_patterns_write_scopes(storage, a->target.allow);
         return buffer_string(storage);
     case REFUSED_INVALID_BODY:
-        return envelope_client_fault(r->arrival.body);
+        return envelope_client_fault(a->body);
+    case REFUSED_SESSIONS:
+        return a->target.is_hub ? "This hub has too many sessions" : refusals[verdict].message;
     case REFUSED_FAILING:
-        return r->arrival.head.operation == LINK_HEALTH
-                   ? r->server->health.cause
-                   : server_processes_failure(service_processes(r->service));
-    case REFUSED_ERRNO:
-        return process_explain(r->error);
+    case REFUSED_NO_RESOURCES:
+        return a->cause ?: "Unavailable: the relay is out of memory";
     default:
         return refusals[verdict].message;
     }
 }
 
-/* The rest are the client's own business, or have been logged where they arose. */
-static void write_for_log(Buffer *out, const Request *r, Verdict verdict) {
-    Slice user = r->arrival.caller.user;
-    const Server *server = r->server;
+/* The other verdicts are the client's own business, or have been logged where they arose. */
+static void write_for_log(Buffer *out, const Admission *a, Verdict verdict) {
+    const AdmissionTarget *t = &a->target;
+    Slice user = a->caller.user;
 
     switch (verdict) {
     case REFUSED_NOT_ALLOWED:
@@ -90,21 +92,22 @@ static void write_for_log(Buffer *out, const Request *r, Verdict verdict) {
         break;
     case REFUSED_TOO_FAST:
         buffer_printf(out, "\"%.*s\" is over %u calls a minute (maxCallsPerUser)", SLICE_ARGS(user),
-                      server->config.access.calls_per_minute);
+                      t->calls_per_minute);
         break;
     case REFUSED_MEMORY:
-        buffer_printf(out, "a message is turned away: the pool holds too much (maxMessageSize)");
+        buffer_printf(out, "a message is turned away: the %s holds too much (maxMessageSize)",
+                      t->is_hub ? "hub" : "pool");
         break;
     case REFUSED_ROOTS:
         buffer_printf(out, "a message is refused: " ROOTS_REFUSAL);
         break;
     case REFUSED_USERS_SESSIONS:
         buffer_printf(out, "\"%.*s\" is turned away with %u sessions (maxSessionsPerUser)",
-                      SLICE_ARGS(user), server->config.access.max_sessions);
+                      SLICE_ARGS(user), t->max_sessions_per_user);
         break;
     case REFUSED_SESSIONS:
-        buffer_printf(out, "a client is turned away: there are %u sessions (maxSessions)",
-                      server->config.max_sessions);
+        buffer_printf(out, "a client is turned away: there are %u sessions%s", t->max_sessions,
+                      t->is_hub ? "" : " (maxSessions)");
         break;
     case REFUSED_RESTARTING:
     case REFUSED_CALLS:
@@ -119,51 +122,58 @@ static void write_for_log(Buffer *out, const Request *r, Verdict verdict) {
     }
 }
 
-/* Usage and an audit trail have the tool calls that were turned away too. With no `cause`, only
- * usage. */
-static void note_calls(const Request *r, const char *cause) {
-    for (size_t i = 0; r->arrival.body && i < envelope_count(r->arrival.body); i++) {
-        Message m = envelope_message(r->arrival.body, i);
-        MessageName storage;
+/* Usage and the audit trail have refused tool calls too. With no `cause`, only usage does. */
+static void note_calls(Admission *a, const char *cause) {
+    for (size_t i = 0; a->body && envelope_is_json(a->body) && i < envelope_count(a->body); i++) {
+        Message m = envelope_message(a->body, i);
+        MessageName tool;
 
-        if (m.method != METHOD_TOOL_CALL)
-            continue;
-
-        Slice tool = message_name(&m, FIELD_NAME, &storage);
-        recorder_add_refusal(&r->pool->recorder, slice_of(r->server->config.name),
-                             r->arrival.caller.user, tool, OUTCOME_REFUSED);
-        if (cause && i < CALLS_LOGGED_MAX)
-            server_log_call(r->server, &(CallLogEntry){.method = SLICE("tools/call"),
-                                                       .tool = tool,
-                                                       .user = r->arrival.caller.user,
-                                                       .address = r->arrival.caller.address,
-                                                       .outcome = outcome_name(OUTCOME_REFUSED),
-                                                       .cause = cause});
+        if (m.method == METHOD_TOOL_CALL)
+            a->ops->note_refused_call(
+                a, &(CallLogEntry){.method = SLICE("tools/call"),
+                                   .tool = message_name(&m, FIELD_NAME, &tool),
+                                   .user = a->caller.user,
+                                   .address = a->caller.address,
+                                   .outcome = outcome_name(OUTCOME_REFUSED),
+                                   .cause = i < CALLS_LOGGED_MAX ? cause : NULL});
     }
 }
 
-void request_refuse(const Request *r, Verdict verdict) {
-    AUTO_BUFFER Buffer storage = {0}, warning = {0};
-    const char *message = message_for(r, verdict, &storage);
+static void note_refusal(Admission *a, Verdict verdict, LinkOutcome outcome, const char *message) {
+    AUTO_BUFFER Buffer warning = {0};
+
+    write_for_log(&warning, a, verdict);
+    if (warning.size > 0)
+        warn_about(a->target.log, "%s", buffer_string(&warning));
+
+    /* After the other outcomes, the client or the edge sends the request again. */
+    if (verdict == REFUSED_NOT_ALLOWED || verdict == REFUSED_TOO_FAST)
+        note_calls(a, buffer_string(&warning));
+    else if (refusals[verdict].is_counted || verdict == REFUSED_ROOTS ||
+             (verdict == REFUSED_STOPPING && outcome == LINK_UNAVAILABLE))
+        note_calls(a, a->target.shared->audit ? message : NULL);
+    if (refusals[verdict].is_counted && a->ops->note_limit)
+        a->ops->note_limit(a, outcome == LINK_UNAVAILABLE ? message : NULL);
+}
+
+void admission_refuse(Admission *a, Verdict verdict) {
+    AUTO_BUFFER Buffer storage = {0};
+    const char *message = message_for(a, verdict, &storage);
     LinkOutcome outcome = refusals[verdict].outcome;
 
-    write_for_log(&warning, r, verdict);
-    if (warning.size > 0)
-        server_warn(r->server, "%s", buffer_string(&warning));
-    if (verdict == REFUSED_NOT_ALLOWED || verdict == REFUSED_TOO_FAST)
-        note_calls(r, buffer_string(&warning));
-    else if (refusals[verdict].is_counted || verdict == REFUSED_ROOTS)
-        note_calls(r, r->pool->shared.audit ? message : NULL);
-    if (refusals[verdict].is_counted)
-        r->server->stats.outcomes[OUTCOME_REFUSED]++;
-    if (refusals[verdict].is_counted && outcome == LINK_UNAVAILABLE)
-        stats_note_error(&r->server->stats, message);
-
     /* After a drain, the edge may still try another node with what begins something new. */
-    if (verdict == REFUSED_STOPPING && r->arrival.head.draining && r->open->session.size == 0)
+    if (verdict == REFUSED_STOPPING && a->head.draining && a->open->session.size == 0)
         outcome = LINK_ELSEWHERE;
+    if (a->target.log)
+        note_refusal(a, verdict, outcome, message);
+
     if (outcome == LINK_TOO_FAST)
-        exchange_end_too_fast(r->exchange, r->wait, message);
+        exchange_end_too_fast(a->exchange, a->wait, message);
     else
-        exchange_end(r->exchange, outcome, message);
+        exchange_end(a->exchange, outcome, message);
+
+    if (a->session && a->is_new && !session_is_stateless(a->session))
+        session_end(a->session, &(CloseReason){.message = "Connection closed: it was turned away"});
+    else if (a->session && a->is_new)
+        session_touch(a->session);
 }

@@ -1,0 +1,11 @@
+/* The table of each command, which is in that command's file. cli/main.c lists them. */
+#pragma once
+
+#include "cli/common/command.h"
+
+extern const Command run_commands[], check_commands[], status_commands[], sessions_commands[],
+    kill_commands[], access_commands[], tools_commands[], hosts_commands[], search_commands[],
+    add_commands[], remove_commands[], update_commands[], rollback_commands[], adopt_commands[],
+    reload_commands[], restart_commands[], drain_commands[], token_commands[], user_commands[],
+    credential_commands[], usage_commands[], backup_commands[], restore_commands[],
+    post_upgrade_commands[];

@@ -1,0 +1,210 @@
+#include "cli/reload/service.h"
+
+#include "cli/check/data-check.h"
+#include "cli/common/pool-restart.h"
+#include "cli/common/portal-settings.h"
+#include "cli/common/send-config.h"
+#include "cli/common/unit-drop-in.h"
+#include "cli/common/units.h"
+#include "cli/reload/plan.h"
+#include "lib/base/log.h"
+#include "lib/base/path.h"
+#include "lib/base/strv.h"
+
+#define POOL_FILES PKGSYSCONFDIR "/pools"
+
+/* Gives each pool file its sockets, and stops the pools whose file is gone. */
+static bool update_sockets(const Instance *instance) {
+    AUTO_STRV char **wanted = NULL, **present = NULL;
+    int r = path_list_dir(POOL_FILES, ".json", &wanted);
+    bool ok = r == 0 && instance_list_pools(instance, &present);
+    UnitName unit;
+
+    if (r < 0)
+        log_errno(r, POOL_FILES);
+    for (char **name = present; name && *name; name++)
+        if (!strv_contains(wanted, *name))
+            ok &= unit_stop_pool(*name) && unit_drop_in_remove(*name);
+    for (char **name = wanted; name && *name; name++)
+        if (relay_config_check_pool_name(POOL_FILES, *name))
+            ok &= unit_control("start", unit_of_pool(*name, "socket", &unit));
+    return ok;
+}
+
+/* One with nothing to install, no spare to start and no lists to prefetch waits for its first
+ * request.
+ */
+static bool start_pools_with_work(const RelayConfig *relay) {
+    bool ok = true;
+
+    for (const PoolConfig *pool = relay->pools; pool < relay->pools + relay->n_pools; pool++) {
+        bool has_work = false;
+
+        for (size_t i = 0; i < pool->n_servers; i++)
+            has_work |= pool->servers[i].warm > 0 ||
+                        server_config_is_installed(&pool->servers[i]) ||
+                        (pool->servers[i].lazy && relay_config_count_servers(relay) > 1);
+        ok &= !has_work || unit_start_pool(pool->name);
+    }
+    return ok;
+}
+
+static bool prepare(const ReloadHost *h) {
+    return unit_control("start", TELEMETRY_SOCKET_UNIT);
+}
+
+/* What a unit allows is settled when it starts. Sessions outlast a restart. */
+static ReloadStep prepare_pool(const ReloadHost *h, const PoolConfig *pool) {
+    bool was_current = unit_drop_in_is_current(pool);
+    UnitName unit;
+
+    if (!unit_drop_in_update(pool))
+        return RELOAD_FAILED;
+    if (!unit_is_active(unit_of_pool(pool->name, "service", &unit)))
+        return RELOAD_DONE;
+    if (was_current)
+        return RELOAD_SEND;
+    log_info("pool %s is restarted, since its sandboxes need another unit", pool->name);
+    return restart_pool(h->owner, pool->name) ? RELOAD_DONE : RELOAD_FAILED;
+}
+
+static bool settle_pools(const ReloadHost *h) {
+    bool has_sockets = update_sockets(h->owner);
+
+    return start_pools_with_work(h->relay) && has_sockets;
+}
+
+static ReloadStep prepare_telemetry(const ReloadHost *h, bool must_run) {
+    if (unit_is_active(TELEMETRY_UNIT))
+        return RELOAD_SEND;
+    return !must_run || unit_start_soon(TELEMETRY_UNIT) ? RELOAD_DONE : RELOAD_FAILED;
+}
+
+/* It runs for as long as it is on, since it refreshes people's tokens and supplies the pools. */
+static ReloadStep prepare_portal(const ReloadHost *h, bool is_wanted) {
+    if (is_wanted)
+        return unit_control("start", PORTAL_SOCKET_UNIT) && unit_start_soon(PORTAL_UNIT)
+                   ? RELOAD_SEND
+                   : RELOAD_FAILED;
+    return !unit_is_active(PORTAL_SOCKET_UNIT) ||
+                   (unit_control("stop", PORTAL_SOCKET_UNIT) && unit_control("stop", PORTAL_UNIT))
+               ? RELOAD_DONE
+               : RELOAD_FAILED;
+}
+
+static ReloadStep prepare_front(const ReloadHost *h) {
+    return unit_is_active(FRONT_UNIT) ? RELOAD_SEND : RELOAD_DONE;
+}
+
+static ReloadHost host_of(const Instance *instance, const RelayConfig *relay) {
+    static const ReloadHostOps ops = {prepare,           prepare_pool,   settle_pools,
+                                      prepare_telemetry, prepare_portal, prepare_front};
+
+    return (ReloadHost){&ops,
+                        (void *)instance,
+                        relay,
+                        instance->runtime,
+                        PKGSYSCONFDIR "/relay.json",
+                        PKGSYSCONFDIR "/" TOKEN_FILE_NAME};
+}
+
+/* For a unit that starts. The whole configuration was checked earlier, or is checked by 'reload'.
+ */
+static void load_for_unit(RelayConfig *relay, bool hides_errors) {
+    *relay = (RelayConfig){.installed = true,
+                           .report = {.hide_warnings = true, .hide_errors = hides_errors}};
+    relay_config_load(relay, PKGSYSCONFDIR, &(PoolOptions){.missing = MISSING_IS_FINE});
+}
+
+/* One bad file must not keep the other pools from starting. */
+bool installed_start_all(const Instance *instance) {
+    CLEANUP(relay_config_clear) RelayConfig relay;
+
+    load_for_unit(&relay, false);
+    for (size_t i = 0; i < relay.n_pools; i++)
+        unit_drop_in_update(&relay.pools[i]);
+
+    bool ok = update_sockets(instance);
+    if (reload_wants_portal(&relay))
+        prepare_portal(NULL, true);
+    start_pools_with_work(&relay);
+    return ok;
+}
+
+/* A mistake in a pool file costs only that pool's servers their pages. One in relay.json could let
+ * people in. */
+static bool can_configure_portal(const RelayConfig *relay) {
+    return !relay->front_is_faulty && reload_wants_portal(relay);
+}
+
+/* The pool reports the mistakes of its own file, and those of the others are not its concern. */
+bool installed_configure_pool(const Instance *instance, const char *name) {
+    CLEANUP(relay_config_clear) RelayConfig relay;
+    AUTO_BUFFER Buffer path = {0};
+
+    load_for_unit(&relay, true);
+    ReloadHost host = host_of(instance, &relay);
+    if (unit_is_active(PORTAL_UNIT) && can_configure_portal(&relay))
+        send_portal_settings(&relay, instance->runtime);
+    buffer_printf(&path, POOL_FILES "/%s.json", name);
+    return relay_config_check_pool_name(POOL_FILES, name) &&
+           reload_send_to_pool(&host, name, buffer_string(&path), false);
+}
+
+bool installed_configure_portal(const Instance *instance) {
+    CLEANUP(relay_config_clear) RelayConfig relay;
+
+    load_for_unit(&relay, false);
+    if (!can_configure_portal(&relay))
+        log_error("the portal is not configured; see 'mcp-relay check'");
+    return can_configure_portal(&relay) && send_portal_settings(&relay, instance->runtime);
+}
+
+/* With a bad relay.json it keeps what it has, since its usage may belong in another database. */
+bool installed_configure_telemetry(const Instance *instance) {
+    CLEANUP(relay_config_clear) RelayConfig relay;
+
+    load_for_unit(&relay, false);
+    return !relay.front_is_faulty && send_telemetry_settings(instance->runtime, relay.telemetry);
+}
+
+bool installed_configure_front(const Instance *instance) {
+    ReloadHost host = host_of(instance, NULL);
+
+    return reload_send_to_front(&host, false);
+}
+
+static bool reload_service(const Instance *instance) {
+    CLEANUP(relay_config_clear) RelayConfig relay = {.installed = true};
+    ReloadHost host = host_of(instance, &relay);
+
+    if (!unit_is_active(MAIN_UNIT)) {
+        log_error("the service is stopped; 'systemctl start mcp-relay' starts it");
+        return false;
+    }
+    relay_config_load(&relay, PKGSYSCONFDIR, &(PoolOptions){.missing = MISSING_IS_WARNING});
+    if (relay.report.n_errors > 0) {
+        log_error(RELOAD_REFUSED);
+        return false;
+    }
+    reload_warn(&relay, NULL);
+    return reload_apply(&host);
+}
+
+/* Only the run itself has its environment. */
+static bool reload_run(const Instance *instance) {
+    AUTO_JTREE json_object *request = control_request("reload");
+    ControlTarget target = instance_target(instance, RUN_NAME);
+
+    target.timeout = 60 * SECOND;
+    AUTO_JTREE json_object *reply = control_command(&target, request);
+    return reply;
+}
+
+bool reload_instance(const Instance *instance) {
+    if (!(instance->installed ? reload_service(instance) : reload_run(instance)))
+        return false;
+    portal_await_publish(instance->runtime);
+    data_check_credentials(instance);
+    return true;
+}

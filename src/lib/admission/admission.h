@@ -1,0 +1,146 @@
+/*
+ * Admission: whether the pool or the hub takes an HTTP request at all. It covers who is calling and
+ * the caps on sessions, calls and memory, and finds or begins the session. A refusal is an HTTP
+ * status for the whole request. What concerns a single call is left to pool/stages.
+ *
+ * Each program has a list of steps, made of the ones below and of its own. It embeds an Admission
+ * in a struct of its own, for those and for the AdmissionOps.
+ */
+#pragma once
+
+#include "lib/audit/call-log.h"
+#include "lib/mcp/envelope.h"
+#include "lib/session/delivery.h"
+#include "lib/session/registry.h"
+
+/* refusal.c has the status and the words for each. */
+typedef enum Verdict {
+    ADMITTED,
+    REFUSED_STOPPING,
+    REFUSED_UNKNOWN_TARGET,
+    REFUSED_MALFORMED,
+    REFUSED_NOT_ALLOWED,
+    REFUSED_NO_SANDBOX,
+    REFUSED_TOO_FAST,
+    REFUSED_MEMORY,
+    REFUSED_INVALID_BODY,
+    REFUSED_ROOTS,
+    REFUSED_FAILING,
+    REFUSED_HEADERS_CHANGED,
+    REFUSED_UNKNOWN_SESSION,
+    REFUSED_SESSION_EXISTS,
+    REFUSED_VERSION,
+    REFUSED_DRAINING,
+    REFUSED_MISDIRECTED,
+    REFUSED_RESTARTING,
+    REFUSED_USERS_SESSIONS,
+    REFUSED_SESSIONS,
+    REFUSED_CREDENTIALS_CHANGED,
+    REFUSED_STILL_STARTING,
+    REFUSED_RETIRING,
+    REFUSED_CALLS,
+    REFUSED_UNREAD,
+    REFUSED_CONGESTED,
+    REFUSED_NO_RESOURCES,
+    VERDICT_COUNT,
+} Verdict;
+
+/* The server or the hub that a request is for. */
+typedef struct AdmissionTarget {
+    const SharedSettings *shared;
+    bool is_hub, is_stopping, is_restarting;
+
+    LogSource *log; /* NULL if there is none of that name. Then the rest is zero */
+    SessionSet *sessions;
+    char *const *allow;
+    bool only_allowed;
+    bool takes_sessionless; /* a POST of an earlier revision with no session id */
+    bool is_by_user;        /* a user's sessions must be on one node */
+    unsigned max_sessions, max_sessions_per_user,
+        calls_per_minute; /* the last two: 0 for no limit */
+} AdmissionTarget;
+
+typedef struct Admission Admission;
+
+/* Those of the kind that the request would begin: with an id, stateless, or broadcast streams. */
+typedef struct SessionCounts {
+    size_t of_target, of_user;
+} SessionCounts;
+
+typedef struct AdmissionOps {
+    SessionCounts (*count_sessions)(Admission *a);
+    /* Ends an unused session with an id: with `is_own`, one of the caller's. False if there is
+     * none. */
+    bool (*evict_session)(Admission *a, bool is_own);
+    /* Sets `session`, unless it refuses. */
+    Verdict (*begin_session)(Admission *a, Transport transport);
+    /* Counts a tool call in a refused request, and logs it if the entry has a `cause`. */
+    void (*note_refused_call)(Admission *a, CallLogEntry *entry);
+    /* Optional: a limit has refused the request. `error` is NULL for the caller's rate limit. */
+    void (*note_limit)(Admission *a, const char *error);
+
+    /* These serve what has been admitted: a request, any other message, and a GET. */
+    void (*take_request)(Admission *a, Post *post, const Message *request);
+    void (*take_message)(Admission *a, const Message *m);
+    void (*open_stream)(Admission *a, const EventCursor *last_seen);
+} AdmissionOps;
+
+struct Admission {
+    const AdmissionOps *ops;
+    AdmissionTarget target;
+    Exchange *exchange;
+    ExchangeHead head;
+    const LinkOpen *open;
+    Caller caller;
+    const Envelope *body; /* of a POST, or NULL */
+    size_t n_requests;
+    bool only_ends_work; /* the body has nothing but responses and cancellations */
+
+    /* For a program's own steps to set. */
+    bool is_broadcast;     /* no session is concerned, and the body need not be JSON-RPC */
+    bool belongs_here;     /* it continues something that only this node has */
+    bool outlasts_restart; /* a pool that is about to restart takes it all the same */
+    const char *cause;     /* for REFUSED_FAILING and REFUSED_NO_RESOURCES */
+    usec_t wait;           /* for REFUSED_TOO_FAST */
+
+    Session *session;
+    bool is_new;
+};
+
+/* It leaves `ops`, `target` and `exchange` to the caller. `body` is a finished envelope, or NULL.
+ */
+Admission admission_of(const ExchangeHead *head, const LinkOpen *open, const Envelope *body);
+
+bool admission_begins_with_initialize(const Admission *a);
+
+/* Of 2026-07-28, or from an older client that has not kept its session's id. */
+bool admission_is_sessionless(const Admission *a);
+
+/* A step admits a request that does not concern it. A list of them ends with NULL. */
+typedef Verdict (*AdmissionStep)(Admission *a);
+
+/* The shared steps, in the order that they need. */
+Verdict admission_check_caller(Admission *a);
+Verdict admission_check_body(Admission *a);
+Verdict admission_find_session(Admission *a);
+Verdict admission_begin_session(Admission *a);
+
+/* What a body's messages would be added to. */
+typedef struct Workload {
+    bool is_retiring;
+    bool is_far_behind; /* the client, in reading */
+    size_t n_calls;
+    size_t congestion; /* of the server's input */
+} Workload;
+
+/* For a program's last step, which knows the load. */
+Verdict admission_check_load(const Admission *a, const Workload *load);
+
+/* Says whether all steps have admitted it. Otherwise it has been refused. */
+bool admission_run(Admission *a, const AdmissionStep *steps);
+
+/* Ends the exchange and any session that was begun for it, and logs and counts that. */
+void admission_refuse(Admission *a, Verdict verdict);
+
+/* Hands an admitted request to its session. */
+void admission_serve(Admission *a);

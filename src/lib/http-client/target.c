@@ -1,0 +1,72 @@
+#include "lib/http-client/target.h"
+
+#include <curl/curl.h>
+
+#include "lib/http/url.h"
+
+static void url_free(CURLU **url) {
+    curl_url_cleanup(*url);
+}
+
+/* NULL if it has no such part, or either is no URL. `reference` may be NULL. */
+static char *get_part(const char *base, const char *reference, CURLUPart which) {
+    CLEANUP(url_free) CURLU *url = curl_url();
+    char *part = NULL;
+
+    if (url && curl_url_set(url, CURLUPART_URL, base, 0) == CURLUE_OK &&
+        (!reference || curl_url_set(url, CURLUPART_URL, reference, 0) == CURLUE_OK))
+        curl_url_get(url, which, &part, which == CURLUPART_PORT ? CURLU_DEFAULT_PORT : 0);
+
+    char *copy = part ? strdup(part) : NULL;
+    curl_free(part);
+    return copy;
+}
+
+static bool has_scheme(const char *url, const char *wanted) {
+    AUTO_FREE char *scheme = get_part(url, NULL, CURLUPART_SCHEME);
+
+    return scheme && strcmp(scheme, wanted) == 0;
+}
+
+bool target_is_loopback(const char *url) {
+    AUTO_FREE char *host = get_part(url, NULL, CURLUPART_HOST);
+    Authority authority;
+
+    return host && authority_parse(slice_of(host), &authority) && authority_is_loopback(&authority);
+}
+
+bool target_is_same_origin(const char *a, const char *b) {
+    static const CURLUPart parts[] = {CURLUPART_SCHEME, CURLUPART_HOST, CURLUPART_PORT};
+
+    for (size_t i = 0; i < ELEMENTSOF(parts); i++) {
+        AUTO_FREE char *first = get_part(a, NULL, parts[i]), *second = get_part(b, NULL, parts[i]);
+        if (!first || !second || strcasecmp(first, second) != 0)
+            return false;
+    }
+    return true;
+}
+
+const char *target_fault(const char *url) {
+    const char *fault = url_fault_for_request(url);
+    AUTO_BUFFER Buffer shown = {0};
+
+    url_write_origin(&shown, slice_of(url));
+    return fault
+               ?: target_is_same_origin(url, buffer_string(&shown)) ? NULL
+                                                                    : "has no valid host and port";
+}
+
+bool target_is_secure(const char *url) {
+    AUTO_FREE char *user = get_part(url, NULL, CURLUPART_USER);
+
+    return !user && !target_fault(url) && (has_scheme(url, "https") || target_is_loopback(url));
+}
+
+bool target_may_follow(const char *from, const char *to) {
+    return target_is_secure(to) && (!target_is_loopback(to) || target_is_loopback(from)) &&
+           (has_scheme(to, "https") || !has_scheme(from, "https"));
+}
+
+char *target_resolve(const char *base, const char *reference) {
+    return get_part(base, reference, CURLUPART_URL);
+}

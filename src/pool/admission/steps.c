@@ -1,0 +1,246 @@
+/*
+ * The pool's list of admission steps, at the end of this file, and those of them that are its own.
+ * Every request passes them all: one in a session, a stateless one, and one under broadcast.
+ */
+#include <errno.h>
+
+#include "lib/mcp/repair.h"
+#include "lib/mcp/roots.h"
+#include "pool/admission/admission-private.h"
+#include "pool/service/broadcast.h"
+
+#define CREDENTIALS_CHANGED "Connection closed: the caller's credentials have changed"
+
+Verdict pool_admission_fail(Admission *a, int error) {
+    if (error == 0)
+        return ADMITTED;
+    a->cause = process_explain(error);
+    return REFUSED_NO_RESOURCES;
+}
+
+static Server *server_of(Admission *a) {
+    return pool_admission_of(a)->server;
+}
+
+/* A health check and a cached list cost the server nothing. */
+static bool concerns_no_process(const Admission *a) {
+    return a->head.operation == LINK_HEALTH || a->head.operation == LINK_CACHED_LIST;
+}
+
+static bool find_account(PoolAdmission *p) {
+    return p->account || (p->account = account_get(&p->server->accounts, p->base.caller.user));
+}
+
+static Session *find_named_session(const Admission *a) {
+    return session_find(a->target.sessions, a->open->session, a->caller.user);
+}
+
+/* Authentication has been turned on, and root has yet to hand over the file that says so. */
+static Verdict check_sandbox(Admission *a) {
+    const Server *server = server_of(a);
+
+    return server->pool->is_installed && server->pool->shared.has_auth &&
+                   server->config.sandbox.is_off_without_auth
+               ? REFUSED_NO_SANDBOX
+               : ADMITTED;
+}
+
+static Verdict note_broadcast(Admission *a) {
+    /* A session from before the scope became broadcast keeps its answers to itself. */
+    a->is_broadcast = server_is_broadcast(server_of(a)) && a->head.operation != LINK_CACHED_LIST &&
+                      !(a->body && envelope_count(a->body) > 0 && find_named_session(a) &&
+                        !admission_begins_with_initialize(a));
+    if (a->is_broadcast) {
+        a->belongs_here = a->head.operation == LINK_MCP_GET;
+        a->outlasts_restart = true;
+    }
+    return ADMITTED;
+}
+
+static Verdict check_rate(Admission *a) {
+    PoolAdmission *p = pool_admission_of(a);
+    unsigned rate = a->target.calls_per_minute;
+
+    if (!a->body || rate == 0 || concerns_no_process(a))
+        return ADMITTED;
+    a->wait = find_account(p) ? account_spend(p->account, rate, a->n_requests) : SECOND;
+    return a->wait > 0 ? REFUSED_TOO_FAST : ADMITTED;
+}
+
+static Verdict check_roots(Admission *a) {
+    return a->body && !server_of(a)->config.client_roots &&
+                   roots_refuse_body(a->body, a->is_broadcast)
+               ? REFUSED_ROOTS
+               : ADMITTED;
+}
+
+/* No server may hold more than is still free, so that some memory is always left for the others. */
+static Verdict check_share(Admission *a) {
+    size_t budget = shared_settings_memory_budget(a->target.shared), used = buffer_memory_in_use();
+
+    return a->body && !a->only_ends_work && used > budget / 2 &&
+                   service_count_unread(pool_admission_of(a)->service) >
+                       MAX(budget - MIN(used, budget), budget / 4)
+               ? REFUSED_MEMORY
+               : ADMITTED;
+}
+
+/* A call in a session hears of a failing server as a JSON-RPC error instead. */
+static Verdict check_health(Admission *a) {
+    const ServerProcesses *processes = service_processes(pool_admission_of(a)->service);
+    const Health *health = &server_of(a)->health;
+
+    if (a->head.operation == LINK_HEALTH && health_is_failing(health))
+        a->cause = health->cause;
+    else if (a->is_broadcast && a->body && server_processes_is_backing_off(processes))
+        a->cause = server_processes_failure(processes);
+    return a->cause ? REFUSED_FAILING : ADMITTED;
+}
+
+/* The hub may have been stopped before it could store that it has begun the session. */
+static Verdict check_chosen_id(Admission *a) {
+    const Session *chosen = a->head.has_chosen_id ? find_named_session(a) : NULL;
+
+    return chosen && session_info(chosen)->is_initialized ? REFUSED_SESSION_EXISTS : ADMITTED;
+}
+
+static Verdict read_credentials(Admission *a) {
+    PoolAdmission *p = pool_admission_of(a);
+    const ServerConfig *config = &p->server->config;
+
+    if (!a->body || a->is_broadcast || (a->session && session_is_retiring(a->session)))
+        return ADMITTED;
+
+    int error = access_credentials(&config->access, &a->caller, &p->credentials)
+                    ?: user_credentials_apply(&p->server->user_credentials, config, a->caller.user,
+                                              &p->credentials);
+    credentials_finish(&p->credentials, &a->caller, server_config_has_user_dirs(config));
+    /* A header is missing if the front has not yet heard of a reload. */
+    return error == -ENOKEY ? REFUSED_HEADERS_CHANGED : pool_admission_fail(a, error);
+}
+
+/* A stateless request with a requestState goes on with an earlier one, and so in its session or on
+ * its process. */
+static Verdict find_retried_call(Admission *a) {
+    PoolAdmission *p = pool_admission_of(a);
+
+    if (a->head.operation != LINK_STATELESS_POST)
+        return ADMITTED;
+
+    Message m = envelope_message(a->body, 0);
+    if (m.kind != MESSAGE_REQUEST || m.method == METHOD_LISTEN ||
+        !message_has(&m, FIELD_REQUEST_STATE))
+        return ADMITTED;
+    a->outlasts_restart = true;
+
+    /* A parked call is known by the server's own name for its tool. */
+    AUTO_BUFFER Buffer text = {0};
+    CLEANUP(envelope_free)
+    Envelope *renamed =
+        renames_write_call(&text, &p->server->config.renames, &m) ? message_rewrite(&m, &text)
+                                                                  : NULL;
+    Upstream *upstream = service_upstream(p->service);
+    Call *call = parked_call_find(upstream, a->caller.user, &m, a->open->param_headers);
+
+    if (call && translator_has_credentials(translator_of_call(call), &p->credentials)) {
+        p->parked = call;
+        a->session = pool_session_http(client_owner(call_client(call)));
+        a->n_requests = 0;
+    } else {
+        p->state =
+            request_state_find(upstream, a->caller.user, message_get(&m, FIELD_REQUEST_STATE));
+        a->belongs_here = p->state;
+    }
+    return ADMITTED;
+}
+
+static Verdict begin_session(Admission *a) {
+    PoolAdmission *p = pool_admission_of(a);
+
+    if (a->session || concerns_no_process(a))
+        return ADMITTED;
+    if (!find_account(p))
+        return pool_admission_fail(a, -ENOMEM);
+
+    Verdict verdict = admission_begin_session(a);
+    /* The edge sends these again, and may choose this node. */
+    if (verdict == REFUSED_DRAINING || verdict == REFUSED_MISDIRECTED)
+        account_refund(p->account, a->target.calls_per_minute, a->n_requests);
+    return verdict;
+}
+
+/* Moves a session to the process for the caller's credentials. A stateless one is there already. */
+static Verdict bind_credentials(Admission *a) {
+    const Credentials *credentials = &pool_admission_of(a)->credentials;
+
+    if (!a->body || !a->session || admission_is_sessionless(a))
+        return ADMITTED;
+
+    PoolSession *s = session_owner(a->session);
+    const Translator *t = pool_session_translator(s);
+
+    if (session_is_retiring(a->session) || pool_session_is_placed_for(s, credentials))
+        return ADMITTED;
+    if (client_info(pool_session_client(s))->has_called && !session_is_revivable(a->session)) {
+        session_end(TAKE_PTR(a->session), &(CloseReason){.message = CREDENTIALS_CHANGED});
+        return REFUSED_CREDENTIALS_CHANGED;
+    }
+    /* Its calls wait for a process that would be dropped. */
+    if (session_count_pending(a->session) > 0 && t && !translator_is_ready(t))
+        return REFUSED_STILL_STARTING;
+    return pool_admission_fail(a, pool_session_move(s, credentials, CREDENTIALS_CHANGED));
+}
+
+static Verdict follow_files(Admission *a) {
+    const PoolAdmission *p = pool_admission_of(a);
+
+    if (!a->body || !a->session || p->parked || p->issuer || p->credentials.is_lacking ||
+        session_is_retiring(a->session))
+        return ADMITTED;
+    return pool_admission_fail(a, pool_session_follow_files(session_owner(a->session)));
+}
+
+static Verdict check_load(Admission *a) {
+    const PoolAdmission *p = pool_admission_of(a);
+
+    if (!a->body || concerns_no_process(a))
+        return ADMITTED;
+    if (a->is_broadcast)
+        return admission_check_load(
+            a, &(Workload){.congestion = broadcast_congestion(service_broadcast(p->service))});
+
+    const PoolSession *s = session_owner(a->session);
+    const Translator *t = p->issuer ?: pool_session_translator(s);
+    /* Nobody waits for a stateless notification, so that is dropped rather than refused. */
+    bool adds_input = a->n_requests > 0 || a->head.operation != LINK_STATELESS_POST;
+
+    return admission_check_load(
+        a, &(Workload){.is_retiring = session_is_retiring(a->session),
+                       .is_far_behind = pool_session_is_far_behind(s),
+                       .n_calls = session_count_pending(a->session),
+                       .congestion = t && adds_input ? translator_congestion(t) : 0});
+}
+
+const AdmissionStep pool_admission_steps[] = {
+    /* Who. */
+    admission_check_caller,
+    check_sandbox,
+    note_broadcast,
+    /* The caps that need no session. */
+    check_rate,
+    admission_check_body,
+    check_roots,
+    check_share,
+    check_health,
+    /* Its session, and the process that this belongs with. */
+    check_chosen_id,
+    admission_find_session,
+    read_credentials,
+    find_retried_call,
+    begin_session,
+    bind_credentials,
+    follow_files,
+    /* The caps on those. */
+    check_load,
+    NULL,
+};

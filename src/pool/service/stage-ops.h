@@ -1,0 +1,26 @@
+/* What this layer needs of pool/stages, which lies above it. */
+#pragma once
+
+#include "lib/auth/user.h"
+#include "lib/backend/call.h"
+#include "lib/mcp/list.h"
+
+typedef struct Service Service;
+typedef struct Worker Worker;
+
+/* A reply on its way to a client. */
+typedef struct StagedResult {
+    Service *service;
+    Worker *worker; /* NULL if it comes from the list cache */
+    const Caller *caller;
+    Method method;
+    ListKind list; /* LIST_KINDS if it is no list's */
+} StagedResult;
+
+typedef struct StageOps {
+    /* Lets a held call go on. It may be gone at once. */
+    void (*release)(Call *call);
+    /* See ClientOps.may_write. */
+    bool (*may_write)(Call *call, const Message *request);
+    void (*edit_result)(const StagedResult *r, Splice *reply);
+} StageOps;

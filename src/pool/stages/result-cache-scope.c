@@ -1,0 +1,10 @@
+/* Keeps shared caches from passing one caller's result on to another. */
+#include "pool/stages/stage-list.h"
+
+void result_cache_scope(const StagedResult *r, Splice *reply) {
+    const AccessConfig *access = &service_server(r->service)->config.access;
+
+    if (access->only_allowed || access->n_users > 0 || access->header_env)
+        splice_add(reply, message_replace(reply->message, FIELD_RESULT_CACHE_SCOPE,
+                                          JSON_LITERAL("private")));
+}
