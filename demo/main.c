@@ -1,5 +1,7 @@
-/* mcp-relay-demo: a small, fast stdio MCP server of both eras, to try the relay with and to measure
- * it. */
+/*
+ * mcp-relay-demo: a small, fast stdio MCP server for trying out and benchmarking the relay. It
+ * speaks both protocol eras.
+ */
 #include <errno.h>
 #include <poll.h>
 #include <stdio.h>

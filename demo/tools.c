@@ -35,7 +35,7 @@ typedef struct SlowCall {
 
 static List jobs = LIST_INIT(jobs);
 
-/* Whom a result is for. */
+/* The request that a result answers. */
 typedef struct DemoClient {
     Slice id;
     bool stateless;
@@ -49,7 +49,7 @@ static void write_text_result(Buffer *out, DemoClient client, Slice text, bool i
                               J_IF(is_error, J_BOOL("isError", true))));
 }
 
-/* NAN if the argument is there and is no number. */
+/* Returns NAN if the argument is present but is not a number. */
 static double number_argument(Slice arguments, const char *name, double absent) {
     Slice value = jtext_find(arguments, name);
 

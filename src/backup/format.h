@@ -1,6 +1,6 @@
 /*
- * An archive is a tar file under gzip. Its first member says what it is, and its last has a sum of
- * all before it, since libarchive does not check the one of gzip.
+ * The backup format: a gzipped tar file. The first member identifies the format. The last holds a
+ * checksum of everything before it, since libarchive does not verify gzip's own.
  */
 #pragma once
 
@@ -16,7 +16,7 @@
 #define SUM_MEMBER "sum"
 #define DEPTH_MAX 256
 
-/* The sum is a chain of SHA-256, over each member's header and then its content in such pieces. */
+/* The checksum chains SHA-256 over each member's header, then its content in pieces this big. */
 #define PIECE_SIZE (64 * KIB)
 
 static inline void sum_add(Digest *sum, Slice bytes) {
@@ -34,11 +34,13 @@ static inline void sum_add_header(Digest *sum, struct archive_entry *entry) {
                                                 (unsigned)archive_entry_mode(entry))});
 }
 
-/* Each logs its failure. */
+/* These three log their failures. */
 bool backup_save(const BackupHost *host, const char *file);
 
-/* Without `for_real` it changes nothing, and only says whether it could. It prints the archive's
- * first member. */
+/*
+ * Restores the archive, and prints its first member. Without `for_real`, changes nothing and only
+ * checks that a restore is possible.
+ */
 bool backup_restore(const BackupHost *host, const char *file, bool for_real);
-/* For a host that has just been restored, and does not run yet. */
+/* For a host that has just been restored, and on which the relay is not running yet. */
 bool backup_revoke_tokens(const BackupHost *host);

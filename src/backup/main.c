@@ -1,4 +1,4 @@
-/* mcp-relay-backup: the work of `backup` and `restore`. See contract/backup.h. */
+/* mcp-relay-backup: does the work of `backup` and `restore`. See lib/contract/backup.h. */
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
@@ -29,7 +29,7 @@ int main(int argc, char **argv) {
     log_open("mcp-relay", false);
     umask(0077);
     signal(SIGXFSZ, SIG_IGN);
-    /* Half a restore is worse than a whole one that nobody waits for. */
+    /* Keep going if the parent dies: a half-finished restore is worse than an unattended one. */
     if (strcmp(argv[1], BACKUP_SAVE) != 0)
         prctl(PR_SET_PDEATHSIG, 0);
     return (strcmp(argv[1], BACKUP_SAVE) == 0 ? backup_save(&host, argv[2])

@@ -1,6 +1,6 @@
 /*
- * Where each part of an archive lies on this host. The names in an archive are the same for the
- * service and for a run, so either can be restored as the other.
+ * Maps each part of an archive to its path on this host. The names in an archive are the same for
+ * the service and for a run, so either can be restored as the other.
  */
 #pragma once
 
@@ -8,15 +8,15 @@
 #include "lib/config/storage.h"
 
 typedef struct BackupHost {
-    const char *config, *state; /* of a run, as absolute paths; both NULL for the service */
+    const char *config, *state; /* a run's, as absolute paths; both NULL for the service */
     bool has_config_dir;
-    const char *runtime;  /* of the relay that runs there, or NULL */
-    const char *database; /* the URL of its PostgreSQL, or NULL */
+    const char *runtime;  /* the runtime directory if the relay is running, or NULL */
+    const char *database; /* the PostgreSQL URL, or NULL */
 } BackupHost;
 
 typedef enum BackupPartKind {
-    PART_WHOLE,  /* a file or a folder at `path` */
-    PART_PREFIX, /* one for each pool, whose name follows `path` */
+    PART_WHOLE,  /* a file or a directory at `path` */
+    PART_PREFIX, /* one for each pool, at `path` followed by the pool's name */
 } BackupPartKind;
 
 typedef struct BackupPart {
@@ -28,8 +28,8 @@ typedef struct BackupPart {
 #define CONFIG_PARTS 5
 #define BACKUP_PARTS (CONFIG_PARTS + STORAGE_COUNT)
 
-/* The first is the folder of configuration. The paths must be freed also after a failure. */
+/* parts[0] is the configuration directory. Call parts_clear() even after a failure. */
 int parts_find(const BackupHost *host, BackupPart parts[static BACKUP_PARTS]);
-/* NULL if this host has no place for it. */
+/* Returns NULL if this host has no place for the named part. */
 const char *parts_path_of(const BackupPart parts[static BACKUP_PARTS], const char *name);
 void parts_clear(BackupPart (*parts)[BACKUP_PARTS]);

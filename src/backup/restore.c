@@ -15,10 +15,10 @@ typedef struct Restorer {
     const char *file;
     BackupPart *parts;
     struct archive *in;
-    struct archive *disk; /* NULL while it only checks */
+    struct archive *disk; /* NULL during the checking pass */
     Digest sum;
-    Buffer made;      /* the paths that have been written, each ended by a zero */
-    Buffer objection; /* to this host; it counts only once the archive is known to be whole */
+    Buffer made;      /* the paths created so far, each NUL-terminated */
+    Buffer objection; /* why this host cannot take the archive; reported only if that is intact */
 } Restorer;
 
 static bool refuse_as_damaged(const Restorer *r, const char *why) {
@@ -27,7 +27,7 @@ static bool refuse_as_damaged(const Restorer *r, const char *why) {
     return false;
 }
 
-/* Gives fewer bytes only at the member's end. */
+/* Reads PIECE_SIZE bytes, or fewer only at the end of the member. */
 static bool read_piece(Restorer *r, Slice *piece) {
     static char bytes[PIECE_SIZE];
     la_ssize_t size = 1;
@@ -53,7 +53,7 @@ static bool check_format(Restorer *r, struct archive_entry *entry) {
     int64_t format = jtree_get_int(head, "format");
     if (format < 1)
         return refuse_as_damaged(r, "it does not name its format");
-    /* The stores in it have formats of their own. */
+    /* The stores in the archive have formats of their own, so check the release too. */
     if (format <= FORMAT && strverscmp(jtree_get_string(head, "version"), PACKAGE_VERSION) <= 0) {
         jtree_put_int(head, "time", archive_entry_mtime(entry));
         return !r->disk || puts(json_object_to_json_string(head)) >= 0;
@@ -69,7 +69,10 @@ static bool is_plain_name(const char *name) {
     return normal && strcmp(normal + 1, name) == 0;
 }
 
-/* Writes where it belongs, or leaves that empty if this host has no place for it. */
+/*
+ * Writes the member's destination to `path`, which stays empty if this host has no place for it.
+ * Returns false for a name that no backup contains.
+ */
 static bool find_place(Restorer *r, const char *name, Buffer *path) {
     for (const BackupPart *part = r->parts; part < r->parts + BACKUP_PARTS; part++) {
         if (!path_is_within(name, part->name))
@@ -90,7 +93,7 @@ static bool find_place(Restorer *r, const char *name, Buffer *path) {
     return false;
 }
 
-/* A new installation has its usual configuration, and once it has run its locks. These give way. */
+/* A restore replaces nothing but a fresh installation's default configuration and lock files. */
 static void check_place(Restorer *r, const char *name, const char *path, mode_t type) {
     bool may_replace = !r->host->state &&
                        FITS_ANY(name, "config", "config/*", "sessions/*/.lock", "hub/.lock") &&
@@ -114,7 +117,10 @@ static bool begin_writing(Restorer *r, struct archive_entry *entry, const char *
         buffer_append(&r->made, (Slice){path, strlen(path) + 1});
     } else if (!r->host->state && !path_is_within(path, r->parts[0].path) &&
                lchown(path, 0, 0) < 0) {
-        /* systemd gives a unit the files in its folder only if the folder is not its own yet. */
+        /*
+         * Hand it to root: systemd chowns a state directory's files only if the unit does not own
+         * the directory yet.
+         */
         log_errno(-errno, "%s", path);
         return false;
     }
@@ -122,14 +128,14 @@ static bool begin_writing(Restorer *r, struct archive_entry *entry, const char *
     return archive_write_header(r->disk, entry) == ARCHIVE_OK || fail_to_write(r, path);
 }
 
-/* Otherwise they would be in the way of a second try. */
+/* Removes what a failed restore has created, which would block a second attempt. */
 static void remove_made(const Restorer *r) {
     for (Slice rest = buffer_slice(&r->made), path; slice_split(&rest, '\0', &path);)
         if (unlink(path.data) < 0 && errno == EISDIR)
             path_remove_tree(path.data);
 }
 
-/* No link is followed while writing, so those on the way to each part are followed now. */
+/* Extraction follows no symlinks, so those in the path to each part are resolved now. */
 static int resolve_parts(BackupPart *parts) {
     for (BackupPart *part = parts; part < parts + BACKUP_PARTS; part++) {
         if (!part->path)
@@ -154,7 +160,7 @@ static bool take_member(Restorer *r, struct archive_entry *entry) {
     AUTO_BUFFER Buffer path = {0};
     Slice piece;
 
-    /* tar ends a folder's name with a slash. */
+    /* tar ends a directory's name with a slash. */
     if (name && *name && name[strlen(name) - 1] == '/')
         name[strlen(name) - 1] = '\0';
     if (!name || !is_plain_name(name) || !find_place(r, name, &path) || path.failed ||
@@ -230,7 +236,7 @@ bool backup_restore(const BackupHost *host, const char *file, bool for_real) {
     if (!ok || !for_real || !(r.disk = archive_write_disk_new()))
         return ok && !for_real;
 
-    /* A link in the archive must not lead a later member elsewhere. */
+    /* A symlink in the archive must not redirect a later member. */
     archive_write_disk_set_options(r.disk, ARCHIVE_EXTRACT_PERM | ARCHIVE_EXTRACT_TIME |
                                                ARCHIVE_EXTRACT_SPARSE |
                                                ARCHIVE_EXTRACT_SECURE_SYMLINKS);

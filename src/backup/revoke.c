@@ -1,4 +1,4 @@
-/* A backup has the tokens of its day, some of which may have been revoked since. */
+/* Revokes the tokens of a restored host: some may have been revoked since the backup was made. */
 #include <errno.h>
 
 #include "backup/format.h"
@@ -16,7 +16,7 @@ static int remove_file(const char *path) {
     return path && unlink(path) < 0 && errno != ENOENT ? -errno : 0;
 }
 
-/* Who has been removed stays. */
+/* Drops the tokens from the logins file, but keeps its records of removed users. */
 static int empty_logins(const char *path) {
     AUTO_BUFFER Buffer old = {0}, new = {0};
     int r = document_read_file(path, LOGINS_MAX, &old);

@@ -1,4 +1,4 @@
-/* Writes an archive. A server may have planted links in its folders, so those are not followed. */
+/* Writes an archive. Symlinks in a server's directories are not followed: it may plant them. */
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -23,12 +23,12 @@ static const char *const databases[] = {"portal/portal.db", "usage/usage.db"};
 
 typedef struct Saver {
     struct archive *archive;
-    struct stat own; /* the archive's */
+    struct stat own; /* of the archive file, which is not saved into itself */
     const BackupHost *host;
-    const Buffer *exports; /* of PostgreSQL: the portal's tables, and those of usage */
+    const Buffer *exports; /* PostgreSQL exports: the portal's tables, then the usage tables */
     Digest sum;
     bool failed;
-    bool may_retry; /* if only it is that something has changed meanwhile */
+    bool may_retry; /* if the only failure is a concurrent change */
     bool has_changed;
 } Saver;
 
@@ -36,7 +36,7 @@ static void fail(Saver *s, const char *name, const char *cause) {
     if (!s->failed)
         log_error("%.300s: %s", name, cause ?: "it cannot be written");
     s->failed = true;
-    /* It would otherwise fill the last member up to its size. */
+    /* Otherwise libarchive would pad the last member to its full size. */
     if (s->archive)
         archive_write_fail(s->archive);
 }
@@ -98,7 +98,7 @@ static void write_file(Saver *s, const char *name, int fd, const struct stat *st
     }
 }
 
-/* As it is between two transactions. */
+/* Writes a consistent copy of an SQLite database, read in one transaction. */
 static void write_database(Saver *s, const char *name, const char *path) {
     sqlite3_int64 size = 0;
     uint8_t *bytes = NULL;
@@ -119,7 +119,7 @@ static void write_database(Saver *s, const char *name, const char *path) {
 
 typedef struct SavedFile {
     int dir;
-    const char *base; /* within that */
+    const char *base; /* relative to `dir` */
     const char *name; /* in the archive */
     unsigned depth;
     bool follows_links;
@@ -127,7 +127,7 @@ typedef struct SavedFile {
 
 static void write_item(Saver *s, const SavedFile *item);
 
-/* Takes the descriptor. */
+/* Takes ownership of `fd`. */
 static void write_dir(Saver *s, const SavedFile *item, int fd) {
     DIR *dir = item->depth < DEPTH_MAX ? fdopendir(fd) : NULL;
 
@@ -151,7 +151,9 @@ static void write_dir(Saver *s, const SavedFile *item, int fd) {
     closedir(dir);
 }
 
-/* Takes the descriptor. A writer that its pool cannot stop, such as a container, shows afterwards.
+/*
+ * Takes ownership of `fd`. A writer that the pool cannot freeze, such as a container, is detected
+ * by comparing fingerprints afterwards.
  */
 static void write_snapshot(Saver *s, const SavedFile *item, int fd) {
     AUTO_CLOSE int lease = -1, dir = fd;
@@ -176,7 +178,7 @@ static void write_snapshot(Saver *s, const SavedFile *item, int fd) {
 }
 
 static void write_item(Saver *s, const SavedFile *item) {
-    /* An administrator may have moved a whole part to another disk. */
+    /* Follow a symlink at the top: an administrator may have moved a part to another disk. */
     int no_links = item->follows_links || item->depth == 0 ? 0 : O_NOFOLLOW;
     char target[PATH_MAX] = "";
     struct stat st;
@@ -205,7 +207,7 @@ static void write_item(Saver *s, const SavedFile *item) {
         write_file(s, item->name, fd, &st);
 }
 
-/* No pool's name has a dot. */
+/* Skips names with a dot, which no pool's name has. */
 static void write_for_each_pool(Saver *s, const BackupPart *part) {
     const char *prefix = strrchr(part->path, '/') + 1;
     AUTO_FREE char *path = strndup(part->path, (size_t)(prefix - part->path));
@@ -227,7 +229,7 @@ static void write_for_each_pool(Saver *s, const BackupPart *part) {
         closedir(dir);
 }
 
-/* Of a folder for a run, only what is the relay's: it may hold anything else too. */
+/* From a run's configuration directory, saves only the relay's files: it may hold others too. */
 static void write_configuration(Saver *s, const BackupHost *host, const BackupPart *part) {
     static const char *const files[] = {"relay.json", "relay.env", "tokens.json", "pools"};
 
@@ -266,7 +268,7 @@ static void write_all(Saver *s, const BackupHost *host) {
     write_bytes(s, SUM_MEMBER, digest_format(&s->sum, &sum));
 }
 
-/* An earlier archive of that name stays until the new one is whole. */
+/* An existing archive of that name is replaced only once the new one is complete. */
 static Saver try_to_save(Saver s, const char *file) {
     AUTO_BUFFER Buffer draft = {0};
     struct stat st;
@@ -295,8 +297,10 @@ static Saver try_to_save(Saver s, const char *file) {
     return s;
 }
 
-/* As SQLite files, which a restored host moves into an empty PostgreSQL. A failure ends the
- * program. */
+/*
+ * Exports PostgreSQL as SQLite files, which a restored host imports into an empty PostgreSQL. Exits
+ * on failure.
+ */
 static void export_databases(const BackupHost *host, Buffer exports[static 2]) {
     CLEANUP(parts_clear) BackupPart parts[BACKUP_PARTS] = {0};
 
@@ -315,7 +319,7 @@ bool backup_save(const BackupHost *host, const char *file) {
 
     if (host->database)
         export_databases(host, exports);
-    /* So that the draft, which holds every secret, is removed. */
+    /* Survive these signals to remove the temporary file, which holds every secret. */
     signal(SIGTERM, on_interrupt);
     signal(SIGPIPE, SIG_IGN);
     for (int tries = 1; s.has_changed && tries <= TRIES_MAX; tries++)

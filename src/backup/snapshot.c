@@ -12,7 +12,7 @@
 #include "lib/base/strv.h"
 #include "lib/control/control.h"
 
-/* The pool keeps a shorter deadline of its own. */
+/* The pool enforces a shorter timeout of its own. */
 #define ANSWER_TIME (600 * SECOND)
 
 static bool fits(const char *name, const char *glob) {
@@ -55,7 +55,7 @@ bool snapshot_begin(const BackupHost *host, const char *name, int *lease) {
     return false;
 }
 
-/* In any order. It takes the descriptor. */
+/* The sum does not depend on the order of the entries. Takes ownership of `fd`. */
 /* NOLINTNEXTLINE(misc-no-recursion): DEPTH_MAX bounds it. */
 static void add_dir(Digest *sum, int fd, const char *name, unsigned depth) {
     DIR *dir = fd >= 0 && depth < DEPTH_MAX ? fdopendir(fd) : NULL;
@@ -72,7 +72,7 @@ static void add_dir(Digest *sum, int fd, const char *name, unsigned depth) {
             fstatat(fd, d->d_name, &st, AT_SYMLINK_NOFOLLOW) < 0)
             continue;
 
-        /* A folder's own times change with a cache in it. */
+        /* Ignore a directory's own times, which change when a cache in it does. */
         int64_t facts[] = {(int64_t)st.st_ino, st.st_size, st.st_ctim.tv_sec, st.st_ctim.tv_nsec};
         Digest one = digest_of_list(
             (Slice[]){slice_of(path),

@@ -1,16 +1,19 @@
-/* Has a folder that servers write to held still while it is read, and sees whether it has been. */
+/*
+ * Consistent copies of directories that servers write to: has the pool freeze the writers during
+ * the read, and detects changes made anyway.
+ */
 #pragma once
 
 #include "backup/parts.h"
 #include "lib/base/digest.h"
 
-/* Whether that name in an archive is of such a folder: all within it must be of one moment. */
+/* Returns true if this archive name is such a directory, which must be saved as of one moment. */
 bool snapshot_is_needed(const char *name);
 /*
- * Asks the folder's pool, if that runs, to stop all that can write there. Closing *lease ends that.
- * Logs its failure.
+ * Asks the directory's pool, if it is running, to freeze every process that can write there.
+ * Closing *lease thaws them. Logs its failure.
  */
 bool snapshot_begin(const BackupHost *host, const char *name, int *lease);
 
-/* Changes with any change to what is in the folder, but for caches. */
+/* Returns a digest that changes whenever the directory's content does, ignoring caches. */
 Digest snapshot_fingerprint(int dir, const char *name);

@@ -1,4 +1,4 @@
-/* mcp-relay: the command that people use. */
+/* mcp-relay: the command-line tool. */
 #include <errno.h>
 #include <sysexits.h>
 
@@ -7,7 +7,7 @@
 #include "lib/base/path.h"
 #include "lib/contract/connect.h"
 
-/* It has its own options and help, and so is in the list only to be named. */
+/* `connect` parses its own options and prints its own help. This entry only lists it in --help. */
 static const Command connect_commands[] = {
     {"connect", .summary = "Be a stdio server that passes everything to a remote one"}, {0}};
 
@@ -30,7 +30,7 @@ static void print_usage(FILE *out) {
           out);
 }
 
-/* It is a program of its own, so that no other command has to load libcurl. */
+/* `connect` is a separate program, so that no other command has to load libcurl. */
 static int become_connect(char **argv) {
     AUTO_FREE char *program = NULL;
 

@@ -20,7 +20,7 @@ static bool find_destination(struct msghdr *message, IpAddress *address) {
     return control;
 }
 
-/* False when there is none. */
+/* Returns false when no packet is waiting. */
 static bool read_packet(CaptureSocket *s) {
     static char bytes[64 * KIB];
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(struct in6_pktinfo))];
@@ -50,7 +50,7 @@ static void on_ready(Task *task) {
     task_run_next_turn(task);
 }
 
-/* Leaves out our own packets, and of TCP all but SYN and RST. With IPv6 there is no IP header. */
+/* Drops our own packets, and all TCP but SYN and RST. IPv6 raw sockets omit the IP header. */
 static int attach_filter(int fd, int family, int protocol) {
     struct sock_filter code[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, (uint32_t)(SKF_AD_OFF + SKF_AD_MARK)),

@@ -1,4 +1,4 @@
-/* The raw sockets by which the egress sees and sends single packets in the sandbox. */
+/* The raw sockets through which the egress captures and injects packets in the sandbox. */
 #pragma once
 
 #include "egress/netns.h"
@@ -14,7 +14,7 @@ typedef struct CaptureSocket {
 } CaptureSocket;
 
 struct Capture {
-    /* Never for a packet of ours. It is valid during the call only. */
+    /* Not called for our own packets. `packet` is valid only during the call. */
     void (*received)(Capture *c, const Packet *packet);
     CaptureSocket readers[4];
     int writers[2]; /* for IPv4, and for IPv6 */

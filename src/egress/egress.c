@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <stdio.h>
 
-/* So small a message is sent whole or not at all. */
+/* A message this small is sent whole or not at all. */
 static void tell_pool(HostReport *host) {
     KeeperReport report = {.event = KEEPER_HOST};
     struct iovec parts[] = {{&report, sizeof report}, {host, sizeof *host}};

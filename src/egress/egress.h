@@ -1,4 +1,4 @@
-/* The parts of the egress that its three services share. */
+/* The state that the egress's three services (DNS, TCP and UDP) share. */
 #pragma once
 
 #include "egress/capture.h"
@@ -12,12 +12,17 @@ typedef struct Egress {
     Lookups lookups;
 } Egress;
 
-/* Finds the route, and tells the pool of the attempt. */
+/* Finds the route, and reports the attempt to the pool. */
 EgressRoute egress_route(Egress *e, int protocol, const IpEndpoint *wanted);
 
-/* The sandbox learns only that it has failed. `cause` continues the sentence "HOST:PORT ...". */
+/*
+ * Reports a failure to the pool; the sandbox never sees the cause. `cause` continues the sentence
+ * "HOST:PORT ...".
+ */
 void egress_report_failure(const HostReport *attempt, const char *cause);
 
-/* A non-blocking socket in the host's network, which is connected or on its way; or a negative
- * errno. */
+/*
+ * Returns a non-blocking socket in the host's network, connected or connecting; or a negative
+ * errno.
+ */
 int egress_connect(int type, const IpEndpoint *to);

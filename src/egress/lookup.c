@@ -60,7 +60,7 @@ static void *lookup_run(void *lookup) {
         find_addresses(l);
     else
         find_records(l);
-    /* The pipe has room for far more than there are threads. */
+    /* The write cannot find the pipe full: there are at most THREADS_MAX threads. */
     if (write(l->finished_writer, &lookup, sizeof lookup) < 0)
         abort();
     return NULL;

@@ -1,6 +1,6 @@
 /*
- * Asks the host's resolver, which blocks, in threads. Whoever wants what is being looked up already
- * waits for that. A thread touches only its own Lookup, and hands it back through a pipe.
+ * Runs the host's blocking resolver in threads. Concurrent requests for the same name and type
+ * share one lookup. A thread touches only its own Lookup, and hands it back through a pipe.
  */
 #pragma once
 
@@ -9,17 +9,17 @@
 
 #define LOOKUP_ADDRESSES_MAX 32
 
-/* As a type: the addresses of both families, by getaddrinfo(). Any other goes to the DNS. */
+/* This type gets the addresses of both families from getaddrinfo(). Other types use res_query(). */
 #define LOOKUP_ADDRESSES ns_t_a
 
 typedef struct LookupResult {
     ns_rcode code;
     IpAddress addresses[LOOKUP_ADDRESSES_MAX];
     size_t n_addresses;
-    Slice message; /* for another type, if it has records */
+    Slice message; /* the DNS answer for other types, if it has records */
 } LookupResult;
 
-/* It stops waiting when it is taken out of its list. */
+/* To cancel the wait, remove `node` from its list. */
 typedef struct LookupWaiter {
     List node;
     void (*done)(struct LookupWaiter *waiter, const LookupResult *result);
@@ -34,5 +34,5 @@ typedef struct Lookups {
 
 int lookups_init(Lookups *all);
 
-/* `done` is called from the loop. Fails with -EBUSY if too many are under way. */
+/* `done` is called from the event loop. Returns -EBUSY if too many lookups are queued. */
 int lookup_start(Lookups *all, const char *name, uint16_t type, LookupWaiter *waiter);

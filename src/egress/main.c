@@ -1,4 +1,4 @@
-/* mcp-relay-egress: makes the connections of one sandbox, as far as its settings allow. */
+/* mcp-relay-egress: makes the outbound connections of one sandbox, as far as its settings allow. */
 #include <errno.h>
 #include <stdio.h>
 
@@ -21,15 +21,16 @@ static bool is_multicast(const IpAddress *address) {
            ip_address_equal(address, &(IpAddress)IP_V4(255, 255, 255, 255));
 }
 
-/* The sandbox's loopback is its own affair, but for the ports that lead to the host's. */
+/* Loopback traffic stays in the sandbox, except on ports that are forwarded to the host's. */
 static bool is_internal(const EgressPolicy *policy, const IpEndpoint *to) {
     return ip_address_is_loopback(&to->address) ? !policy_opens_loopback(policy, to->port)
                                                 : is_multicast(&to->address);
 }
 
 /*
- * The kernel has refused a connection to the sandbox's loopback, which was then meant for the
- * host's. But one to "localhost" may only have tried the wrong family first.
+ * Reports a refused connection to the sandbox's loopback, which was probably meant for the host's.
+ * If the sandbox listens on that port, a client of "localhost" has only tried the wrong family
+ * first.
  */
 static void note_refusal(Egress *e, const Packet *reset) {
     if (ip_address_is_loopback(&reset->from.address) && is_internal(&e->policy, &reset->from) &&
@@ -62,7 +63,7 @@ static int hold_ports(const Egress *e, char *const *items) {
                         ? netns_hold_port(&e->netns, item.ports[i])
                         : 0;
 
-            /* Then it is held already. */
+            /* EADDRINUSE means that we hold the port already. */
             if (r < 0 && r != -EADDRINUSE)
                 return r;
         }

@@ -4,7 +4,9 @@
 
 #define WAITING_MAX 4096
 
-/* Where only a proxy leads out, the resolver may never answer. It is then left alone for a while.
+/*
+ * If a proxy is the only way out, the resolver may never answer. So time out, and do not ask about
+ * that name again for a while.
  */
 #define PROXY_LOOKUP_TIMEOUT (2 * SECOND)
 #define PROXY_LOOKUP_INTERVAL (60 * SECOND)
@@ -50,7 +52,10 @@ static void answer_with_fake(const PendingQuery *q, const IpAddress *real) {
     answer_with_name(q, names_note_fake(&policy_of(q)->names, q->query.name, real));
 }
 
-/* The sandbox has both families whatever the host has, and would try one that leads nowhere. */
+/*
+ * Prefers addresses that the host has a route to: the sandbox has both families regardless, and
+ * would try one that leads nowhere.
+ */
 static void answer_with_real(const PendingQuery *q, const LookupResult *result) {
     IpAddress routed[LOOKUP_ADDRESSES_MAX];
     size_t n_routed = 0;
@@ -74,7 +79,7 @@ static bool is_all_on_internet(const EgressPolicy *policy, const LookupResult *r
     return true;
 }
 
-/* Names may share a real address, and a proxy must be asked for the right one. */
+/* A proxied name gets a fake address: names may share a real one, and the proxy needs the name. */
 static void answer_address(const PendingQuery *q, const LookupResult *result) {
     const EgressPolicy *policy = policy_of(q);
 

@@ -1,5 +1,4 @@
-/* Answers the sandbox's DNS queries, and notes which names it has been given which addresses for.
- */
+/* Answers the sandbox's DNS queries, and records which addresses it was given for each name. */
 #pragma once
 
 #include "egress/egress.h"

@@ -1,9 +1,9 @@
 /*
- * The names by which the sandbox has found its addresses. A program may keep an address for any
- * time, so an entry goes only when its room is needed.
+ * Maps the addresses that the sandbox was given back to the names it asked for. A program may keep
+ * an address indefinitely, so an entry is evicted only when the table is full.
  *
- * A name whose own address is not to be told, or is not known, gets a fake one from 240.0.0.0/8.
- * The sandbox then connects to that, and so shows which port it wants.
+ * A name whose real address is unknown, or must not be revealed, gets a fake one from 240.0.0.0/8.
+ * The sandbox then connects to that, which shows the port that it wants.
  */
 #pragma once
 
@@ -12,10 +12,10 @@
 
 typedef struct ResolvedName {
     List node;
-    IpAddress address; /* as the sandbox was told */
+    IpAddress address; /* as given to the sandbox */
     bool is_fake;
-    bool is_unused; /* no connection has been put down to it since it was last asked for */
-    bool has_real;  /* then `real` is what a fake address stands for */
+    bool is_unused; /* no connection has been attributed to it since its last query */
+    bool has_real;  /* if so, `real` is the address behind the fake one */
     IpAddress real;
     usec_t noted_at;
     char text[];
@@ -29,12 +29,12 @@ typedef struct ResolvedNames {
 
 void names_init(ResolvedNames *names);
 
-/* These return NULL without memory. `real` may be NULL. */
+/* These two return NULL if out of memory. `real` may be NULL. */
 ResolvedName *names_note(ResolvedNames *names, const char *text, const IpAddress *address);
 ResolvedName *names_note_fake(ResolvedNames *names, const char *text, const IpAddress *real);
 ResolvedName *names_find_fake(ResolvedNames *names, const char *text);
 
-/* The next with that address after `name`, or with NULL the first. */
+/* Returns the next entry with that address after `name`, or the first if `name` is NULL. */
 ResolvedName *names_next(const ResolvedNames *names, const IpAddress *address,
                          const ResolvedName *name);
 void names_note_use(ResolvedNames *names, ResolvedName *name);

@@ -1,4 +1,4 @@
-/* Requests to the kernel's routing tables, as rtnetlink(7) has them. */
+/* Requests to the kernel's routing tables; see rtnetlink(7). */
 #pragma once
 
 #include <linux/rtnetlink.h>
@@ -15,5 +15,5 @@ NetlinkRequest netlink_request(uint16_t type, uint16_t flags, const void *body, 
 void netlink_add(NetlinkRequest *request, uint16_t type, Slice value);
 void netlink_add_u32(NetlinkRequest *request, uint16_t type, uint32_t value);
 
-/* Returns the kernel's errno, negative. `route` is for RTM_GETROUTE, and otherwise NULL. */
+/* Returns 0 or a negative errno. `route` gets the reply to RTM_GETROUTE, and is otherwise NULL. */
 int netlink_call(int fd, const NetlinkRequest *request, struct rtmsg *route);

@@ -17,11 +17,11 @@
 #define LOOPBACK_INDEX 1
 #define VISIT_STACK_SIZE (64 * KIB)
 
-/* A closed socket lingers for the first, and keep-alives find that it is gone after the second. */
+/* A closed socket lingers for the FIN timeout, and a keep-alive then finds that it is gone. */
 #define FIN_TIMEOUT_SECONDS "2"
 #define KEEPALIVE_SECONDS 5
 
-/* What is opened in the namespace: a socket, or a file of /proc with the flags in `type`. */
+/* What to open in the namespace: a socket, or a /proc file with the open flags in `type`. */
 typedef struct NetnsCall {
     const Netns *ns;
     const char *path;
@@ -29,27 +29,31 @@ typedef struct NetnsCall {
     int result;
 } NetnsCall;
 
-__attribute__((no_sanitize("address"))) static int visit_run(void *visit) {
-    NetnsCall *v = visit;
+__attribute__((no_sanitize("address"))) static int run_in_child(void *argument) {
+    NetnsCall *call = argument;
 
-    if (setns(v->ns->user, CLONE_NEWUSER) < 0 || setns(v->ns->network, CLONE_NEWNET) < 0 ||
-        (v->result = v->path ? open(v->path, v->type | O_CLOEXEC)
-                             : socket(v->family, v->type | SOCK_CLOEXEC, v->protocol)) < 0)
-        v->result = -errno;
+    if (setns(call->ns->user, CLONE_NEWUSER) < 0 || setns(call->ns->network, CLONE_NEWNET) < 0 ||
+        (call->result = call->path
+                            ? open(call->path, call->type | O_CLOEXEC)
+                            : socket(call->family, call->type | SOCK_CLOEXEC, call->protocol)) < 0)
+        call->result = -errno;
     return 0;
 }
 
-/* There is no way back from a namespace, so a child goes there, with our memory and descriptors. */
-static int visit(NetnsCall *v) {
+/*
+ * We could not leave the namespace again, so a child that shares our memory and descriptors enters
+ * it.
+ */
+static int open_in_netns(NetnsCall *call) {
     static _Alignas(16) char stack[VISIT_STACK_SIZE];
     pid_t pid;
 
-    v->result = -ECHILD;
-    if ((pid = clone(visit_run, stack + sizeof stack / 2, CLONE_VM | CLONE_VFORK | CLONE_FILES,
-                     v)) < 0)
+    call->result = -ECHILD;
+    if ((pid = clone(run_in_child, stack + sizeof stack / 2, CLONE_VM | CLONE_VFORK | CLONE_FILES,
+                     call)) < 0)
         return -errno;
     waitpid(pid, NULL, __WCLONE);
-    return v->result;
+    return call->result;
 }
 
 static int set_option(int fd, int level, int name, int value) {
@@ -57,7 +61,8 @@ static int set_option(int fd, int level, int name, int value) {
 }
 
 int netns_socket(const Netns *ns, int family, int type, int protocol) {
-    AUTO_CLOSE int fd = visit(&(NetnsCall){ns, NULL, family, type | SOCK_NONBLOCK, protocol});
+    AUTO_CLOSE int fd =
+        open_in_netns(&(NetnsCall){ns, NULL, family, type | SOCK_NONBLOCK, protocol});
 
     if (fd < 0)
         return fd;
@@ -91,7 +96,10 @@ static int add_route(int netlink, const IpAddress *own) {
     return netlink_call(netlink, &r, NULL);
 }
 
-/* ip rule add pref 0 to OWN fwmark 0/MARK unreachable, in front of the rule for the local table. */
+/*
+ * ip rule add pref 1 to OWN fwmark 0/MARK unreachable. The rule for the local table moves from pref
+ * 0 to 2, to come after it.
+ */
 static int add_rule(int netlink, const IpAddress *own) {
     uint8_t family = (uint8_t)ip_address_family(own);
     Slice bytes = ip_address_bytes(own);
@@ -114,10 +122,10 @@ static int add_rule(int netlink, const IpAddress *own) {
     return r;
 }
 
-/* Where /proc/sys is read-only, as in a container, the end of such a connection is seen later. */
+/* If /proc/sys is read-only, as in a container, a closed connection is just detected later. */
 static void shorten_lingering(const Netns *ns) {
     AUTO_CLOSE int fd =
-        visit(&(NetnsCall){ns, "/proc/sys/net/ipv4/tcp_fin_timeout", .type = O_WRONLY});
+        open_in_netns(&(NetnsCall){ns, "/proc/sys/net/ipv4/tcp_fin_timeout", .type = O_WRONLY});
 
     if (fd >= 0 && write(fd, FIN_TIMEOUT_SECONDS, strlen(FIN_TIMEOUT_SECONDS)) < 0)
         return;
@@ -130,7 +138,8 @@ int netns_open(Netns *ns, int fd) {
     if (ns->user < 0)
         return -errno;
 
-    AUTO_CLOSE int netlink = visit(&(NetnsCall){ns, NULL, AF_NETLINK, SOCK_RAW, NETLINK_ROUTE});
+    AUTO_CLOSE int netlink =
+        open_in_netns(&(NetnsCall){ns, NULL, AF_NETLINK, SOCK_RAW, NETLINK_ROUTE});
     if (netlink < 0)
         return netlink;
     shorten_lingering(ns);
@@ -140,7 +149,7 @@ int netns_open(Netns *ns, int fd) {
         ?: !ns->has_ipv6 ? 0 : add_route(netlink, &v6) ?: add_rule(netlink, &v6);
 }
 
-/* The socket drops all that it is sent, and stays open for as long as we run. */
+/* The socket drops everything that it receives, and deliberately stays open until we exit. */
 static int hold(const Netns *ns, int type, uint16_t port) {
     IpEndpoint any = {ns->has_ipv6 ? (IpAddress){{0}} : (IpAddress)IP_V4(0, 0, 0, 0), port};
     struct sock_fprog drop_all = {1, (struct sock_filter[]){BPF_STMT(BPF_RET | BPF_K, 0)}};
@@ -161,14 +170,14 @@ int netns_hold_port(const Netns *ns, uint16_t port) {
     return hold(ns, SOCK_STREAM, port) ?: hold(ns, SOCK_DGRAM, port);
 }
 
-/* Those that listen come first in these tables, and have no remote port. */
+/* Listening sockets come first in these tables, and have no remote port. */
 bool netns_has_listener(const Netns *ns, uint16_t port) {
     static const char *const tables[] = {"/proc/self/net/tcp", "/proc/self/net/tcp6"};
     char pattern[32];
 
     snprintf(pattern, sizeof pattern, ":%04X 00000000", port);
     for (size_t i = 0; i < ELEMENTSOF(tables); i++) {
-        AUTO_CLOSE int fd = visit(&(NetnsCall){ns, tables[i], .type = O_RDONLY});
+        AUTO_CLOSE int fd = open_in_netns(&(NetnsCall){ns, tables[i], .type = O_RDONLY});
         char text[4 * KIB] = "";
 
         if (fd < 0 || read(fd, text, sizeof text - 1) < 0)
@@ -181,7 +190,7 @@ bool netns_has_listener(const Netns *ns, uint16_t port) {
     return false;
 }
 
-/* In repair mode a socket can have a port on which the sandbox itself listens. */
+/* With TCP_REPAIR, a socket can bind to a port on which the sandbox itself listens. */
 static int bind_regardless(int fd, const IpEndpoint *endpoint) {
     SocketAddress address;
 

@@ -1,11 +1,11 @@
 /*
- * The sandbox's network namespace. It has no interface but loopback, so nothing leaves it, whatever
- * the egress does or fails to do.
+ * The sandbox's network namespace. It has no interface but loopback, so no packet can leave it,
+ * whatever the egress does or fails to do.
  *
- * Every address is routed to that interface, where a raw socket sees what is sent. The kernel would
- * refuse each such packet at once, in the name of its destination. A rule keeps those refusals from
- * the sandbox's own address, and lets only the packets of our sockets through. So a connection
- * stays in SYN-SENT until we answer it.
+ * Every address is routed to loopback, where a raw socket captures what is sent. The kernel would
+ * refuse each such packet at once, on behalf of its destination. A routing rule drops those
+ * refusals on their way to the sandbox's own address, and passes only the packets of our marked
+ * sockets. So a connection stays in SYN-SENT until we answer it.
  *
  * Our user owns the namespace, which is all the privilege that this needs.
  */
@@ -20,23 +20,26 @@ typedef struct Netns {
     bool has_ipv6;
 } Netns;
 
-/* Takes the descriptor of the namespace, and sets its routes up. */
+/* Takes ownership of the namespace's descriptor, and sets up its routes. */
 int netns_open(Netns *ns, int fd);
 
-/* A non-blocking socket in it whose packets get through, from any address. Or a negative errno. */
+/*
+ * Returns a non-blocking socket in the namespace, or a negative errno. Its packets pass the routing
+ * rule, and it may bind to any address.
+ */
 int netns_socket(const Netns *ns, int family, int type, int protocol);
 
 /*
- * Makes what is sent to that port of the sandbox's loopback wait for us too, by TCP and UDP. The
- * sandbox then cannot listen on it.
+ * Reserves a TCP and UDP port on the sandbox's loopback, so that packets to it wait for us too, and
+ * are not refused. The sandbox then cannot listen on it.
  */
 int netns_hold_port(const Netns *ns, uint16_t port);
 
-/* Whether the sandbox listens on that TCP port, at any address. */
+/* Returns true if the sandbox listens on that TCP port, at any address. */
 bool netns_has_listener(const Netns *ns, uint16_t port);
 
 /*
- * Answers a connection that waits, and returns our end. That has the address which the client has
- * asked for, and connects to it in turn: a simultaneous open, as in RFC 9293, section 3.5.
+ * Accepts a connection that waits in SYN-SENT, and returns our end. Our socket binds to the address
+ * that the client has asked for, and connects back: a simultaneous open (RFC 9293, section 3.5).
  */
 int netns_accept(const Netns *ns, const IpEndpoint *client, const IpEndpoint *server);

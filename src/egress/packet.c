@@ -41,7 +41,7 @@ bool packet_parse(Slice bytes, int protocol, Packet *p) {
            p->from.port != 0 && p->to.port != 0;
 }
 
-/* RFC 1071, in whichever order the host has its bytes. Only the last part may have an odd size. */
+/* RFC 1071, which works in either byte order. Only the last part may have an odd size. */
 static uint16_t checksum(const Slice *parts, size_t count) {
     uint64_t sum = 0;
 
@@ -62,7 +62,7 @@ typedef struct Addressing {
     uint8_t protocol;
 } Addressing;
 
-/* Over the pseudo-header too, which all but ICMP for IPv4 have. */
+/* Includes the pseudo-header, except for ICMPv4, which has none. */
 static uint16_t transport_checksum(const Addressing *a, Slice header, Slice payload) {
     uint16_t words[] = {htons(a->protocol), htons((uint16_t)(header.size + payload.size))};
     Slice parts[] = {ip_address_bytes(a->from), ip_address_bytes(a->to), BYTES_OF(words), header,
@@ -72,8 +72,7 @@ static uint16_t transport_checksum(const Addressing *a, Slice header, Slice payl
     return checksum(parts + first, ELEMENTSOF(parts) - first);
 }
 
-/* The kernel fills in the checksum of an IPv4 header, and checks none in a header that is quoted.
- */
+/* The kernel fills in an IPv4 header's checksum, and does not verify that of a quoted header. */
 static void write_packet(Buffer *out, const Addressing *a, Slice header, Slice payload) {
     size_t size = header.size + payload.size;
 

@@ -1,4 +1,4 @@
-/* The few packets that the egress reads and writes itself. Bytes in, bytes out. */
+/* Parses and writes the few packets that the egress handles itself. No I/O. */
 #pragma once
 
 #include "lib/base/buffer.h"
@@ -18,13 +18,13 @@ typedef struct Packet {
 } Packet;
 
 /*
- * Reads what a raw socket has given: with the IP header for IPv4, and without it for IPv6. `packet`
- * has its addresses already. False if it is of none of those kinds.
+ * Parses what a raw socket has received, which includes the IP header for IPv4 but not for IPv6.
+ * The caller sets the addresses in `packet`. Returns false if it is of no PacketKind.
  */
 bool packet_parse(Slice bytes, int protocol, Packet *packet);
 
 /* These write a whole IP packet. */
 void packet_write_datagram(Buffer *out, const IpEndpoint *from, const IpEndpoint *to,
                            Slice payload);
-/* What makes its sender fail with ECONNREFUSED: a reset, or "port unreachable". */
+/* Writes the reply that gives the sender ECONNREFUSED: a TCP reset, or ICMP "port unreachable". */
 void packet_write_refusal(Buffer *out, const Packet *packet);

@@ -19,7 +19,7 @@ int policy_init(EgressPolicy *p, const KeeperOrders *orders) {
                ?: secret_rules_list_hosts(s->secrets, &p->secret_hosts);
 }
 
-/* Gives RTN_LOCAL for an address of this host's, as it is at this moment. Or a negative errno. */
+/* Returns the route's type (RTN_LOCAL for a current address of this host), or a negative errno. */
 static int find_route_type(const EgressPolicy *p, const IpAddress *address) {
     Slice bytes = ip_address_bytes(address);
     struct rtmsg route = {(uint8_t)ip_address_family(address), (uint8_t)(8 * bytes.size)};
@@ -33,7 +33,7 @@ bool policy_host_has_route(const EgressPolicy *p, const IpAddress *address) {
     return find_route_type(p, address) > 0;
 }
 
-/* These errors say that there is no route. After any other, it is not known to be foreign. */
+/* The listed errors mean "no route". After any other error, the address might be local. */
 static bool is_foreign(const EgressPolicy *p, const IpAddress *address) {
     int type = find_route_type(p, address);
 
@@ -48,20 +48,20 @@ bool policy_is_on_internet(const EgressPolicy *p, const IpAddress *address) {
            (ip_address_equal(&inner, address) || is_foreign(p, &inner));
 }
 
-/* Where anything public is allowed, a host that is given a key may go by its name too. */
+/* With NETWORK_PUBLIC, a host in sandbox.secrets also counts as listed. */
 static bool is_listed(const EgressPolicy *p, const char *name, unsigned port) {
     return p->network == NETWORK_OPEN || host_list_has(p->hosts, slice_of(name), port) ||
            (p->network == NETWORK_PUBLIC && host_list_has(p->secret_hosts, slice_of(name), port));
 }
 
-/* A query can be for a name that reads as an address. */
+/* A DNS query can be for a name that looks like an address. Such a name is never listed. */
 static bool is_listed_name(const EgressPolicy *p, const char *name, unsigned port) {
     IpAddress address;
 
     return *name && !ip_address_parse(slice_of(name), &address) && is_listed(p, name, port);
 }
 
-/* The SRV records of a service go with their host. Any other label could carry data out. */
+/* Allows a listed host's well-known SRV names too. Any other label could leak data. */
 bool policy_may_look_up(const EgressPolicy *p, const char *name) {
     bool is_of_service =
         fnmatch("_@(kerberos|ldap|mongodb|sip|xmpp-client)._@(tcp|udp).*", name, FNM_EXTMATCH) == 0;
@@ -90,8 +90,8 @@ bool policy_opens_loopback(const EgressPolicy *p, uint16_t port) {
 }
 
 /*
- * Names may share an address. One that is listed goes first, where that decides; and then one that
- * has been looked up and not yet been used, so that each of them is seen to be used.
+ * Names may share an address. Prefers a listed name, if listing matters; and then one that has been
+ * looked up but not used yet, so that each name shows up in the reports.
  */
 static ResolvedName *choose_name(EgressPolicy *p, const IpEndpoint *wanted) {
     bool needs_listing =
@@ -178,7 +178,7 @@ EgressRoute policy_route(EgressPolicy *p, int protocol, const IpEndpoint *wanted
                          : HOST_UNLISTED;
     else
         r->verdict = judge_address(p, r);
-    /* What is near is reached directly. */
+    /* Private and local addresses bypass the proxy. */
     route.has_proxy =
         route.has_proxy && (route.is_by_name || policy_is_on_internet(p, &r->to.address));
     return route;

@@ -1,6 +1,6 @@
 /*
- * Where a sandbox may go, and by which way. The verdict is on the very address that is then
- * connected to, so it does not matter what a name resolves to, or when.
+ * Decides where a sandbox may connect to, and by which route. Blocks DNS rebinding: the verdict is
+ * on the very address that is then connected to, whatever a name resolves to at other times.
  */
 #pragma once
 
@@ -10,34 +10,34 @@
 typedef struct EgressPolicy {
     Network network;
     char **hosts;
-    char **secret_hosts; /* those that are given a key */
+    char **secret_hosts; /* the hosts that the injector sends a key to */
     char *const *proxy_env;
     ResolvedNames names;
     int routes; /* a netlink socket in the host's network */
 } EgressPolicy;
 
-/* It borrows from the orders. */
+/* The policy borrows from `orders`, which must outlive it. */
 int policy_init(EgressPolicy *p, const KeeperOrders *orders);
 
 typedef struct EgressRoute {
-    HostReport report; /* `to` is what is connected to */
+    HostReport report; /* its `to` is the address to connect to */
     bool is_for_injector;
     bool has_proxy;
-    bool is_by_name; /* the proxy is to find the address */
+    bool is_by_name; /* the proxy resolves the name */
     ProxyUrl proxy;
 } EgressRoute;
 
 /* `protocol` is IPPROTO_TCP or IPPROTO_UDP. */
 EgressRoute policy_route(EgressPolicy *p, int protocol, const IpEndpoint *wanted);
 
-/* Whether the host's resolver may hear of it. Otherwise a query could carry data out. */
+/* Returns true if the name may go to the host's resolver. Other queries could leak data. */
 bool policy_may_look_up(const EgressPolicy *p, const char *name);
-/* Whether a proxy is asked for it by name, so that we need not be able to resolve it. */
+/* Returns true if a proxy is asked for this host by name, so that we need not resolve it. */
 bool policy_leaves_to_proxy(const EgressPolicy *p, const char *name);
 
-/* Whether something of the host's loopback on that port may be reached. */
+/* Returns true if that port of the host's loopback may be reached. */
 bool policy_opens_loopback(const EgressPolicy *p, uint16_t port);
 
 bool policy_host_has_route(const EgressPolicy *p, const IpAddress *address);
-/* Whether it is a public address, and not one of this host's. */
+/* Returns true if the address is public, and is not one of this host's. */
 bool policy_is_on_internet(const EgressPolicy *p, const IpAddress *address);

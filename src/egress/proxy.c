@@ -9,7 +9,9 @@ static const char *get_variable(char *const *env, const char *lower, const char 
     return strv_env_get(env, slice_of(lower)) ?: strv_env_get(env, slice_of(upper));
 }
 
-/* An exception is a name with those below it, an address or a network. With no port it is for all.
+/*
+ * A no_proxy item is a name with its subdomains, an address or a network. Without a port, it
+ * matches every port.
  */
 static bool exception_fits(Slice exception, const char *host, unsigned port) {
     AUTO_BUFFER Buffer own = {0}, below = {0};

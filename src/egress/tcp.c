@@ -8,7 +8,7 @@
 #define ATTEMPTS_MAX 1024
 #define CONNECT_TIMEOUT (30 * SECOND)
 
-/* What the sandbox has asked of its own socket does not reach ours. */
+/* Keep-alive options that the sandbox sets on its own socket do not carry over to ours. */
 #define KEEPALIVE_SECONDS 60
 
 typedef enum AttemptState {
@@ -39,7 +39,7 @@ static void attempt_free(Attempt *a) {
     free(a);
 }
 
-/* With no `cause`, the host itself has refused it. */
+/* `cause` is NULL if the remote host itself has refused the connection, which is not reported. */
 static void attempt_fail(Attempt *a, const char *cause) {
     const EgressRoute *route = &a->route;
     AUTO_BUFFER Buffer text = {0};
@@ -105,7 +105,7 @@ static void attempt_succeed(Attempt *a) {
     attempt_free(a);
 }
 
-/* `error` is what has become of the last address. */
+/* `error` is the result for the previous address. */
 static void attempt_connect_next(Attempt *a, int error) {
     uint16_t port = a->route.has_proxy ? a->route.proxy.port : a->route.report.to.port;
 
@@ -120,8 +120,10 @@ static void attempt_connect_next(Attempt *a, int error) {
     attempt_fail_with(a, error);
 }
 
-/* Unless the name is listed, the proxy gets the address that has been checked, and looks nothing
- * up. */
+/*
+ * Unless the name is listed, the proxy gets the address that we have checked, so it resolves
+ * nothing itself.
+ */
 static void attempt_ask_proxy(Attempt *a) {
     const HostReport *r = &a->route.report;
     AUTO_BUFFER Buffer request = {0};
@@ -150,7 +152,7 @@ static void attempt_note_proxys_refusal(Attempt *a, unsigned status) {
     attempt_fail(a, buffer_string(&cause));
 }
 
-/* What follows the head is the host's, and stays in the socket. */
+/* Bytes after the response head come from the remote host, and must stay in the socket. */
 static void attempt_read_answer(Attempt *a) {
     char bytes[PROXY_ANSWER_SIZE_MAX];
     ssize_t size = recv(a->watch.fd, bytes, sizeof bytes, MSG_PEEK);
@@ -221,7 +223,7 @@ int tcp_init(TcpService *s, Egress *egress) {
                ?: timer_queue_init(&s->connecting, CONNECT_TIMEOUT, on_timeout);
 }
 
-/* It is the same connection again, or a new one that has the port of one that was given up. */
+/* Matches a retransmitted SYN, or a new connection that reuses the port of an abandoned one. */
 static bool is_under_way(TcpService *s, const Packet *syn) {
     LIST_FOREACH(Attempt, a, &s->attempts, node)
         if (ip_endpoint_equal(&a->syn.from, &syn->from) &&
@@ -233,7 +235,7 @@ static bool is_under_way(TcpService *s, const Packet *syn) {
 }
 
 void tcp_take(TcpService *s, const Packet *syn) {
-    /* A SYN is sent again after a second, and that copy may be read after the first is answered. */
+    /* A SYN is retransmitted after a second, and we may read that copy after answering. */
     if (*answered_at(s, syn) == syn->sequence || is_under_way(s, syn))
         return;
 
@@ -243,7 +245,7 @@ void tcp_take(TcpService *s, const Packet *syn) {
         capture_refuse(&s->egress->capture, syn);
         return;
     }
-    /* A host that never answers must not keep the server from its others. */
+    /* Evict the oldest attempt: a host that never answers must not block the others. */
     if (s->n_attempts == ATTEMPTS_MAX)
         on_timeout(&LIST_FIRST(&s->attempts, Attempt, node)->timer);
 

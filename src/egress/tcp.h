@@ -1,5 +1,5 @@
 /*
- * Carries the sandbox's TCP connections. Each is first made in the host's network, and only then
+ * Relays the sandbox's TCP connections. Each is first made in the host's network, and only then
  * accepted in the sandbox, so connect() there succeeds or fails as it would outside.
  */
 #pragma once
@@ -16,10 +16,10 @@ typedef struct TcpService {
     size_t n_attempts;
     TimerQueue connecting;
     Tunnels tunnels;
-    Watch injector; /* from its first connection on. Until then, the keeper reads that socket */
-    uint32_t answered[ANSWERED_SYNS]; /* sequence numbers, by the client's port */
+    Watch injector; /* opened at the first hand-over; until then the keeper reads that socket */
+    uint32_t answered[ANSWERED_SYNS]; /* SYN sequence numbers, by the client's port */
 } TcpService;
 
-/* For a zeroed one. */
+/* `s` must be zeroed. */
 int tcp_init(TcpService *s, Egress *egress);
 void tcp_take(TcpService *s, const Packet *syn);

@@ -6,7 +6,7 @@
 #define IDLE_TIMEOUT (120 * SECOND)
 #define DATAGRAMS_PER_TURN 64
 
-/* Its socket is connected, so only the peer that was allowed can send to the sandbox. */
+/* A flow's socket is connected, so only the allowed peer can send to the sandbox. */
 typedef struct UdpFlow {
     UdpService *service;
     List node;
@@ -64,7 +64,7 @@ static UdpFlow *flow_find(const UdpService *s, const Packet *p) {
     return NULL;
 }
 
-/* QUIC would pass the injector by. A client that is refused it takes TCP. */
+/* Refuses UDP to the injector's hosts, since QUIC would bypass it. Clients fall back to TCP. */
 static UdpFlow *flow_new(UdpService *s, const Packet *p) {
     EgressRoute route = egress_route(s->egress, IPPROTO_UDP, &p->to);
     AUTO_CLOSE int fd = route.report.verdict == HOST_ALLOWED && !route.is_for_injector

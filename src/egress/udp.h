@@ -1,4 +1,4 @@
-/* Carries the sandbox's datagrams, with a socket in the host's network for each pair of ends. */
+/* Relays the sandbox's UDP datagrams, with one socket in the host's network for each flow. */
 #pragma once
 
 #include "egress/egress.h"

@@ -49,7 +49,7 @@ static X509 *make(const CertificateAuthority *ca, EVP_PKEY *key, const char *nam
     return c;
 }
 
-/* Python verifies strictly, and wants the key identifiers and the usage. */
+/* Python verifies strictly, and requires the key identifier and key usage extensions. */
 bool certificate_authority_init(CertificateAuthority *ca) {
     static const Extension extensions[] = {{NID_basic_constraints, "critical,CA:TRUE,pathlen:0"},
                                            {NID_key_usage, "critical,keyCertSign"},

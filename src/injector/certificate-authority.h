@@ -1,4 +1,4 @@
-/* The certificate authority of one sandbox. Its key is made here, and is never written anywhere. */
+/* The certificate authority of one sandbox. Its key is generated here, and never stored. */
 #pragma once
 
 #include <openssl/x509.h>
@@ -7,10 +7,10 @@
 typedef struct CertificateAuthority {
     EVP_PKEY *key;
     X509 *certificate;
-    EVP_PKEY *host_key; /* of all that it issues */
+    EVP_PKEY *host_key; /* shared by all the certificates that it issues */
 } CertificateAuthority;
 
 bool certificate_authority_init(CertificateAuthority *ca);
 
-/* For a name, or for an address as text. NULL on failure. */
+/* `host` is a name, or an address as text. Returns NULL on failure. */
 X509 *certificate_authority_issue(const CertificateAuthority *ca, const char *host);

@@ -17,7 +17,7 @@ typedef enum ConnectionState {
     CONNECTION_VERIFYING_HOST, /* first, so that a bad certificate fails the server's handshake */
     CONNECTION_GREETING_SERVER,
     CONNECTION_RELAYING,
-    CONNECTION_DRAINING, /* to close with input unread would reset it before its answer is seen */
+    CONNECTION_DRAINING, /* closing with unread input would send a reset, losing the response */
     CONNECTION_OVER,
 } ConnectionState;
 
@@ -27,10 +27,10 @@ typedef struct Leg {
     Watch watch;
     InjectorConnection *connection;
     SSL *ssl;
-    Buffer input; /* that the rewriter has yet to take */
-    size_t sent;  /* of the rewriter's output for it */
+    Buffer input; /* not yet consumed by the rewriter */
+    size_t sent;  /* bytes of the rewriter's output already written */
     bool has_ended;
-    bool has_failed; /* so its end says nothing of how much was meant to come */
+    bool has_failed; /* it ended in an error, so the data may be truncated */
 } Leg;
 
 struct InjectorConnection {
@@ -38,7 +38,7 @@ struct InjectorConnection {
     ConnectionState state;
     IpAddress asked_for;
     HostReport report;
-    char host_name[HOST_NAME_SIZE]; /* as its TLS has it */
+    char host_name[HOST_NAME_SIZE]; /* from SNI, or else the address */
     Leg server, host;
     Timer timer;
     Rewriter rewriter;
@@ -59,7 +59,7 @@ static void connection_free(InjectorConnection *c) {
     free(c);
 }
 
-/* The egress may itself be waiting for us, so a report that does not fit is dropped. */
+/* Drops the report if the socket is full: the egress may itself be blocked sending to us. */
 PRINTF_LIKE(2, 3) static void report_failure(const HostReport *attempt, const char *format, ...) {
     HostReport failure = *attempt;
     va_list arguments;
@@ -88,7 +88,7 @@ static ConnectionState pass_through(InjectorConnection *c) {
     return CONNECTION_OVER;
 }
 
-/* With no name in its TLS, a client means the address. */
+/* Reads the ClientHello without consuming it. Without SNI, the address is the host's name. */
 static ConnectionState peek(InjectorConnection *c) {
     char bytes[RECORD_SIZE];
     ssize_t size = recv(c->server.watch.fd, bytes, sizeof bytes, MSG_PEEK);
@@ -142,7 +142,7 @@ static ConnectionState shake_hands(InjectorConnection *c, const Leg *leg, Connec
     return CONNECTION_OVER;
 }
 
-/* These say whether they have made progress. */
+/* The three leg_*() functions below return true if they have made progress. */
 static bool leg_read(Leg *leg) {
     char bytes[RECORD_SIZE];
 
@@ -158,7 +158,7 @@ static bool leg_read(Leg *leg) {
     return size > 0 || leg->has_ended;
 }
 
-static bool leg_give(Leg *leg, void (*take)(Rewriter *, Slice *)) {
+static bool leg_feed_rewriter(Leg *leg, void (*take)(Rewriter *, Slice *)) {
     Slice rest = buffer_slice(&leg->input);
 
     take(&leg->connection->rewriter, &rest);
@@ -168,7 +168,7 @@ static bool leg_give(Leg *leg, void (*take)(Rewriter *, Slice *)) {
     return true;
 }
 
-/* What cannot be sent is dropped. Reading then finds the end, after any answer that has come. */
+/* Drops output after a write error. Reading then finds the end, after any pending response. */
 static bool leg_write(Leg *leg, Buffer *output) {
     if (output->size == 0)
         return false;
@@ -189,10 +189,10 @@ static bool relay_once(InjectorConnection *c) {
     Rewriter *r = &c->rewriter;
     bool has_moved = leg_read(&c->server);
 
-    has_moved |= leg_give(&c->server, rewriter_take_request);
+    has_moved |= leg_feed_rewriter(&c->server, rewriter_take_request);
     has_moved |= r->state == REWRITER_OPEN && leg_write(&c->host, &r->to_host);
     has_moved |= leg_read(&c->host);
-    has_moved |= leg_give(&c->host, rewriter_take_response);
+    has_moved |= leg_feed_rewriter(&c->host, rewriter_take_response);
     if (c->host.has_ended)
         rewriter_take_end(r, c->host.has_failed);
     if (r->note.size > 0)
@@ -221,7 +221,7 @@ static ConnectionState relay(InjectorConnection *c) {
         task_run_next_turn(&c->server.watch.task);
     else if (r->state == REWRITER_CLOSING && r->to_server.size == 0)
         return begin_draining(c);
-    /* As nginx does, it takes a client that has finished sending to have gone. */
+    /* Like nginx, treat a client that has finished sending as gone. */
     else if (c->server.has_ended || (c->server.watch.ready & EPOLLRDHUP) ||
              (r->state == REWRITER_BROKEN && (r->to_server.size == 0 || r->to_server.failed)))
         return CONNECTION_OVER;
@@ -261,7 +261,7 @@ static void on_ready(Task *task) {
         c->state = next;
     if (c->state != CONNECTION_OVER)
         return;
-    /* A response that only the end of the connection delimits must not look complete. */
+    /* Send a reset: a response that is delimited by the close must not look complete. */
     if (c->rewriter.state == REWRITER_BROKEN)
         socket_abort(&(int){watch_release(&c->server.watch)});
     connection_free(c);

@@ -1,6 +1,10 @@
 /*
- * One connection from the sandbox to an address that may be a named host's. If its TLS names such a
- * host, it is decrypted and rewritten. Any other is passed on untouched.
+ * One connection from the sandbox to an address that may belong to a host in sandbox.secrets. If
+ * its ClientHello names such a host, it is decrypted and rewritten. Otherwise it is tunnelled
+ * untouched.
+ *
+ * Throughout the injector, "server" is the sandboxed MCP server, which is the client of this
+ * connection, and "host" is the remote end.
  */
 #pragma once
 
@@ -20,5 +24,5 @@ typedef struct Injector {
 
 int injector_init_connections(Injector *injector);
 
-/* Takes both sockets. It frees itself when it is over. */
+/* Takes ownership of both sockets. The connection frees itself when it ends. */
 void connection_open(Injector *injector, const InjectorMessage *message, int server, int host);

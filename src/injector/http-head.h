@@ -1,4 +1,4 @@
-/* The head of an HTTP message, collected from the pieces that http-parser gives. */
+/* The head of an HTTP message, collected from http-parser's callbacks. */
 #pragma once
 
 #include <http_parser.h>
@@ -7,10 +7,10 @@
 
 typedef struct HttpHead {
     http_parser parser;
-    Buffer start;  /* a request's target, or a response's reason */
-    Buffer fields; /* names and values in turn, each after a NUL */
+    Buffer start;  /* a request's target, or a response's reason phrase */
+    Buffer fields; /* names and values alternately, each after a NUL */
     bool is_in_name;
-    bool is_complete; /* what follows is a trailer, and is dropped */
+    bool is_complete; /* later fields are trailers, and are dropped */
 } HttpHead;
 
 void http_head_reset(HttpHead *h, enum http_parser_type type);
@@ -21,27 +21,27 @@ int http_head_on_start(http_parser *parser, const char *data, size_t size);
 int http_head_on_name(http_parser *parser, const char *data, size_t size);
 int http_head_on_value(http_parser *parser, const char *data, size_t size);
 
-/* To be called at its end. False for one that another parser could read differently. */
+/* Call at the end of the head. Returns false if another parser could read it differently. */
 bool http_head_complete(HttpHead *h);
 
 typedef struct HttpField {
     Slice name, value;
 } HttpField;
 
-/* Begin with a zeroed field. */
+/* Iterates over the fields. Start with a zeroed `field`. */
 bool http_head_next(const HttpHead *h, HttpField *field);
 
-/* As CGI would have it: case does not count, and '_' is '-'. */
+/* Compares names as CGI does: ignoring case, and with '_' equal to '-'. */
 bool http_field_is(const HttpField *field, const char *name);
 
-/* Says how many have that name, and gives the value of the last. */
+/* Returns the number of fields with that name, and sets `value` to the last one's. */
 size_t http_head_find(const HttpHead *h, const char *name, Slice *value);
 
-/* Whether it is about one connection or its framing, which the injector writes for itself. */
+/* Returns true for connection and framing fields, which the injector writes itself. */
 bool http_field_is_hop_by_hop(const HttpField *field);
 
 void http_write_field(Buffer *out, Slice name, Slice value);
-/* An empty one is left out, since it would be the last. */
+/* Skips an empty chunk, which would end the body. */
 void http_write_chunk(Buffer *out, Slice bytes);
 
 #define HTTP_LAST_CHUNK SLICE("0\r\n\r\n")

@@ -24,14 +24,14 @@ void alias_clear(Alias *alias) {
     *alias = (Alias){0};
 }
 
-/* Writes a key in one of the forms in which a host may repeat it. */
+/* Writes a key in one of the encodings in which a host may echo it. */
 typedef void (*Encoding)(Buffer *out, Slice key, size_t variant);
 
 static void encode_plainly(Buffer *out, Slice key, size_t variant) {
     buffer_append(out, key);
 }
 
-/* Some leave a slash as it is, and some write their digits in lower case. */
+/* Some encoders leave a slash as it is, and some write hex digits in lower case. */
 static void encode_for_url(Buffer *out, Slice key, size_t variant) {
     for (size_t i = 0; i < key.size; i++) {
         unsigned char c = (unsigned char)key.data[i];
@@ -43,7 +43,7 @@ static void encode_for_url(Buffer *out, Slice key, size_t variant) {
     }
 }
 
-/* Beyond what JSON needs: nothing; a slash, as PHP does; and what Gson and .NET escape. */
+/* What JSON encoders escape beyond the minimum: nothing; a slash (PHP); Gson's set; .NET's set. */
 static const struct {
     const char *by_backslash, *by_number;
     bool is_upper_case;
@@ -60,7 +60,7 @@ static void encode_for_json(Buffer *out, Slice key, size_t style) {
                           key.data[i]);
 }
 
-/* The part that is the same whatever stands around it, for each of its three alignments. */
+/* Writes the part of a key's base64 that is independent of its context, at one of 3 alignments. */
 static void encode_as_base64(Buffer *out, Slice key, size_t offset) {
     Slice rest = slice_skip(key, offset);
 
@@ -109,7 +109,7 @@ static int add_aliases(Keyring *k, const InjectedKey *key) {
     return r;
 }
 
-/* One with a line end would end its header, so it is never sent. */
+/* A key that is not printable is never sent: a newline in it would end its header. */
 int keyring_update(Keyring *k, char *const *env) {
     for (InjectedKey *key = k->keys; key < k->keys + k->n_keys; key++) {
         Slice value = slice_trim(slice_of(strv_env_get(env, slice_of(key->rule.variable))));
@@ -119,7 +119,7 @@ int keyring_update(Keyring *k, char *const *env) {
             !(key->value = slice_dup(value)))
             return -ENOMEM;
     }
-    /* Twice, since the first round may push out an alias of a key that has not changed. */
+    /* Two rounds, since the first may evict an alias of a key that has not changed. */
     for (size_t i = 0; i < 2 * k->n_keys; i++)
         if (add_aliases(k, &k->keys[i % k->n_keys]) < 0)
             return -ENOMEM;

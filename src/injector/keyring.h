@@ -1,4 +1,7 @@
-/* The keys of one process: where each may go, and the forms in which it must not come back. */
+/*
+ * The keys of one process: the hosts that each may go to, and the encodings of it that must be
+ * redacted from responses.
+ */
 #pragma once
 
 #include "lib/contract/egress.h"
@@ -8,7 +11,7 @@ typedef struct InjectedKey {
     char *value, *placeholder; /* NULL while its variable is empty */
 } InjectedKey;
 
-/* A form of a key, and what a reply shows in its place. */
+/* One encoding of a key, and what replaces it in a response. */
 typedef struct Alias {
     char *real, *shown;
     size_t size; /* of `real` */
@@ -19,18 +22,18 @@ typedef struct Alias {
 typedef struct Keyring {
     InjectedKey *keys;
     size_t n_keys;
-    Alias aliases[ALIASES_MAX]; /* of earlier values too, the oldest first */
+    Alias aliases[ALIASES_MAX]; /* also of earlier values; the oldest first */
     size_t n_aliases;
 } Keyring;
 
-/* Fills a zeroed one from the lines of contract/egress.h, and from a list of NAME=VALUE. */
+/* Fills a zeroed Keyring from SecretRule lines (lib/contract/egress.h) and a NAME=VALUE list. */
 int keyring_init(Keyring *k, char *const *rules, char *const *env);
-/* The placeholders stay as they are. */
+/* Takes new key values from `env`. The placeholders do not change. */
 int keyring_update(Keyring *k, char *const *env);
 void keyring_clear(Keyring *k);
 
 bool keyring_has_host(const Keyring *k, const char *host, unsigned port);
 
-/* Takes what the buffers hold. */
+/* Takes ownership of the buffers' contents. */
 int alias_init(Alias *alias, Buffer *real, Buffer *shown);
 void alias_clear(Alias *alias);

@@ -1,8 +1,8 @@
 /*
  * mcp-relay-injector: puts the real keys into the HTTPS requests of one sandbox.
  *
- * It has the keys of one process and no others. Before it reads a byte from the server, it gives up
- * all that could open a file, make a connection or reach another process.
+ * It holds the keys of one process and no others. Before it reads a byte from the server, it drops
+ * every system call that could open a file, make a connection or reach another process.
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -17,7 +17,7 @@
 static Injector injector;
 static TrustStore trust;
 
-/* It does not go on with a key that has been withdrawn. */
+/* Exits on failure, so that a withdrawn key is never used. */
 static void take_new_keys(int file) {
     CLEANUP(keeper_orders_clear) KeeperOrders orders = {0};
     int r = keeper_orders_read(file, &orders) ?: keyring_update(&injector.keyring, orders.env);

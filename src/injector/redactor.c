@@ -26,7 +26,7 @@ static bool may_be_in_key(const Redactor *r, char c) {
     return false;
 }
 
-/* Where the end of the text begins that may be the start of a key. */
+/* Returns the offset of the text's tail that could be the start of a key. */
 static size_t find_tail(const Redactor *r, Slice text) {
     size_t longest = 0, start = text.size;
 
@@ -54,8 +54,8 @@ static size_t find_from(Slice text, size_t start, const Alias *alias) {
 }
 
 /*
- * Writes the text as far as `end`, or to the end of a key that begins before that, and returns how
- * far that is. Of two that begin together, the longer counts.
+ * Writes the text up to `end`, or to the end of a key that begins before that, and returns the
+ * offset reached. If two keys begin at the same offset, the longer wins.
  */
 static size_t redact(const Redactor *r, Slice text, size_t end, Buffer *out) {
     size_t next[ALIASES_MAX + 1], count = count_aliases(r), done = 0;

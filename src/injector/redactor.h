@@ -1,8 +1,8 @@
 /*
- * Puts the placeholder wherever a stream has a key, also across the pieces in which it comes.
+ * Replaces each key in a stream with its placeholder, even if the key is split between pieces.
  *
- * To do that it holds back the word at the end of a piece. It does so whether or not that begins
- * like a key, or a server could find a key letter by letter, by seeing what is late.
+ * To do so it holds back the word at the end of each piece, whether or not that begins like a key.
+ * Otherwise a server could guess a key letter by letter, from which bytes are delayed.
  */
 #pragma once
 
@@ -11,14 +11,14 @@
 typedef struct Redactor {
     const Keyring *keyring;
     Alias sent;      /* the Basic credentials of the request, or zeroed */
-    bool keeps_size; /* a placeholder is cut or padded to the size of what it replaces */
+    bool keeps_size; /* cut or pad a placeholder to the size of what it replaces */
     Buffer held;
 } Redactor;
 
 void redactor_feed(Redactor *r, Slice bytes, Buffer *out);
-/* For the last piece. The next begins another stream. */
+/* Feeds the last piece. The next call begins a new stream. */
 void redactor_finish(Redactor *r, Slice bytes, Buffer *out);
 void redactor_clear(Redactor *r);
 
-/* Whether nothing would have to be cut or padded. */
+/* Returns true if every placeholder has the size of its key, so none needs cutting or padding. */
 bool redactor_fits_sizes(const Redactor *r);

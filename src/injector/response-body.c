@@ -2,7 +2,7 @@
 
 #include "injector/http-head.h"
 
-/* zlib's way to say that there may be either header. */
+/* Tells zlib to accept either header. */
 #define GZIP_OR_ZLIB (MAX_WBITS + 32)
 
 #define FRAME_EXTENSION_BITS 0x70
@@ -50,7 +50,7 @@ bool response_body_feed(ResponseBody *b, Slice bytes, Buffer *out) {
         if (result != Z_OK && result != Z_STREAM_END && result != Z_BUF_ERROR)
             return false;
         pass_on(b, (Slice){plain, sizeof plain - z->avail_out}, false, out);
-        /* Another member may follow. */
+        /* Another gzip member may follow. */
         if (result == Z_STREAM_END)
             inflateReset(z);
     } while (z->avail_in > 0 || z->avail_out == 0);
@@ -67,7 +67,7 @@ bool response_body_end(ResponseBody *b, Buffer *out) {
     return true;
 }
 
-/* RFC 6455, section 5.2. False while the head is incomplete. */
+/* RFC 6455, section 5.2. Returns false while the header is incomplete. */
 static bool parse_frame_head(ResponseBody *b) {
     uint8_t second = b->frame_head[1], length = second & 0x7f;
     size_t n_length_bytes = length == 127 ? 8 : length == 126 ? 2 : 0;
@@ -80,7 +80,7 @@ static bool parse_frame_head(ResponseBody *b) {
     return true;
 }
 
-/* The frames only say when nothing more need follow, and so when nothing may be held back. */
+/* Frames are parsed only to find their ends, where the redactor must not hold anything back. */
 bool response_body_feed_frames(ResponseBody *b, Slice bytes, Buffer *out) {
     b->redactor.keeps_size = true;
     while (bytes.size > 0) {

@@ -1,4 +1,4 @@
-/* Passes the body of a response on with no key in it: decompressed, redacted, and framed anew. */
+/* Passes on the body of a response without any key in it: decompressed, redacted and reframed. */
 #pragma once
 
 #include <zlib.h>
@@ -7,23 +7,25 @@
 
 typedef struct ResponseBody {
     Redactor redactor;
-    bool is_chunked;    /* on its way out */
-    bool is_compressed; /* then `inflater` is in use */
+    bool is_chunked;    /* the output is chunked */
+    bool is_compressed; /* if so, `inflater` is in use */
     z_stream inflater;
-    uint8_t frame_head[14]; /* of a WebSocket frame, as far as it has come */
+    uint8_t frame_head[14]; /* the part of a WebSocket frame header read so far */
     size_t frame_head_size;
     uint64_t frame_rest;
 } ResponseBody;
 
-/* For a Content-Encoding, which may be absent. False for one that it cannot read. */
+/* `coding` is the Content-Encoding, which may be absent. Returns false if it is not supported. */
 bool response_body_begin(ResponseBody *b, Slice coding);
 
-/* These two fail for data that does not decompress. It may grow a thousandfold. */
+/* These two return false if the data does not decompress. It may grow a thousandfold. */
 bool response_body_feed(ResponseBody *b, Slice bytes, Buffer *out);
 bool response_body_end(ResponseBody *b, Buffer *out);
 
-/* For all that follows a WebSocket handshake. Each frame keeps its size. False for one of an
- * extension. */
+/*
+ * For everything after a WebSocket handshake. Each frame keeps its size. Returns false for a frame
+ * that uses an extension.
+ */
 bool response_body_feed_frames(ResponseBody *b, Slice bytes, Buffer *out);
 
 void response_body_clear(ResponseBody *b);

@@ -8,16 +8,16 @@
 #include "lib/http/host-list.h"
 #include "lib/http/url.h"
 
-/* Bounds what one piece of compressed data can become. */
+/* Limits how much output one piece of compressed input can produce. */
 #define SMALL_PIECE_SIZE 256
 
-/* What on_headers_complete tells http-parser. */
+/* The return values of http-parser's on_headers_complete. */
 enum { HAS_BODY = 0, HAS_NO_BODY = 1, IS_UPGRADED = 2, IS_BAD = -1 };
 
 #define OF_REQUEST(p) CONTAINER_OF(p, Rewriter, request.parser)
 #define OF_RESPONSE(p) CONTAINER_OF(p, Rewriter, response.parser)
 
-/* Answers in the host's place, unless its answer has begun. */
+/* Sends the server an error response, unless the host's response has already begun. */
 static int fail(Rewriter *r, enum http_status status, const char *cause) {
     if (r->state != REWRITER_OPEN)
         return IS_BAD;
@@ -53,7 +53,7 @@ static void write_framing(const http_parser *p, bool is_chunked, bool keeps_leng
 
 #define WEBSOCKET_FIELDS "Connection: Upgrade\r\nUpgrade: websocket\r\n"
 
-/* A key could not be seen in what is compressed. */
+/* Turns compression off, since a key could not be seen in compressed data. */
 static void write_request_head(Rewriter *r) {
     const http_parser *p = &r->request.parser;
     Swap swap = {r->keyring, r->host, r->port, &r->request, &r->body.redactor.sent, &r->note};
@@ -92,8 +92,8 @@ static int on_request_head(http_parser *p) {
 }
 
 /*
- * A host that leaves a body unread takes it for the next request. If that could be the start of
- * one, no request with a key may follow it.
+ * A host that leaves a body unread parses it as the next request. If the body could be the start of
+ * one, the connection closes after this response, so that no request with a key follows.
  */
 static void watch_body(Rewriter *r, Slice bytes) {
     static const char version[] = "http/1";
@@ -305,7 +305,7 @@ void rewriter_take_response(Rewriter *r, Slice *bytes) {
     }
 }
 
-/* With no answer at all, the server sees what it would have seen, and may try again. */
+/* If the host has sent no response, just close: the server sees the same, and may retry. */
 void rewriter_take_end(Rewriter *r, bool has_failed) {
     if (r->state == REWRITER_OPEN && r->response_state == MESSAGE_STATE_BODY && !has_failed)
         parse_response(r, SLICE(""));

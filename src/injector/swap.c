@@ -10,7 +10,7 @@ static bool is_for_host(const Swap *s, const InjectedKey *key) {
     return key->value && host_list_has(key->rule.hosts, slice_of(s->host), s->port);
 }
 
-/* The value for a placeholder in that place, or else the text itself. */
+/* Returns the key if `text` is its placeholder and `place` is right for it, or else `text`. */
 static Slice swap_whole(const Swap *s, bool is_parameter, Slice place, Slice text) {
     for (const InjectedKey *key = s->keyring->keys; key < s->keyring->keys + s->keyring->n_keys;
          key++)
@@ -66,7 +66,7 @@ void swap_write_target(const Swap *s, Buffer *out) {
     }
 }
 
-/* The key may be the user or the password. */
+/* The key may be the user name or the password. */
 static bool swap_basic(const Swap *s, Slice place, Slice encoded, Buffer *out) {
     AUTO_BUFFER Buffer given = {0}, swapped = {0}, real = {0}, shown = {0};
     Slice user;

@@ -1,7 +1,7 @@
 /*
  * Puts keys into the head of a request. A host may publish anything else that it is sent, so a
- * placeholder is swapped only where it is the whole credential, in the one place that its rule
- * names, and only if the request has that place once.
+ * placeholder is swapped only if it is the whole credential, is in the header or parameter that its
+ * rule names, and that occurs only once in the request.
  */
 #pragma once
 
@@ -13,8 +13,8 @@ typedef struct Swap {
     const char *host;
     unsigned port;
     const HttpHead *head;
-    Alias *sent;  /* gets Basic credentials that have been swapped */
-    Buffer *note; /* gets a line for the log, where a placeholder is somewhere else */
+    Alias *sent;  /* receives the Basic credentials that have been swapped */
+    Buffer *note; /* receives a log message if a placeholder is in the wrong place */
 } Swap;
 
 void swap_write_target(const Swap *s, Buffer *out);

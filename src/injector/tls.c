@@ -4,7 +4,7 @@
 
 #include "lib/http/url.h"
 
-/* In the format of ALPN. Hosts are offered the first. */
+/* In ALPN's wire format. Hosts are offered only the first. */
 static const unsigned char protocols[] = "\x08http/1.1\x08http/1.0";
 
 typedef struct Peek {
@@ -12,7 +12,7 @@ typedef struct Peek {
     bool is_complete;
 } Peek;
 
-/* It ends the handshake, of which nothing has been sent. */
+/* Records the SNI, and aborts the handshake. Nothing is sent to the peer. */
 static int note_name(SSL *ssl, int *alert, void *unused) {
     Slice name = slice_of(SSL_get_servername(ssl, TLSEXT_NAMETYPE_host_name));
     Peek *peek = SSL_get_app_data(ssl);
@@ -32,7 +32,7 @@ static int choose_protocol(SSL *ssl, const unsigned char **chosen, unsigned char
                : SSL_TLSEXT_ERR_ALERT_FATAL;
 }
 
-/* HTTP's own framing shows a message that is cut short, and many peers send no close_notify. */
+/* Allows EOF without close_notify, which many peers omit. HTTP's framing reveals truncation. */
 static SSL_CTX *make_context(const SSL_METHOD *method) {
     SSL_CTX *context = SSL_CTX_new(method);
 

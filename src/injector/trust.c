@@ -15,7 +15,7 @@
 #define PEM_BEGIN "-----BEGIN " PEM_STRING_X509 "-----"
 #define PEM_END "-----END " PEM_STRING_X509 "-----"
 
-/* The file may hold a private key too, and the sandbox need not be able to read it. */
+/* Copies only the certificates: the file may hold a private key that the sandbox must not see. */
 static int add_file(Buffer *out, const char *path) {
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     AUTO_BUFFER Buffer text = {0};
@@ -28,7 +28,7 @@ static int add_file(Buffer *out, const char *path) {
     return r;
 }
 
-/* Its files are named by their hashes, as openssl-rehash(1) makes them. */
+/* The files are named by their hashes, as by openssl-rehash(1). */
 static void add_dir(Buffer *out, Slice dir) {
     AUTO_BUFFER Buffer pattern = {0};
     glob_t found = {0};
@@ -85,7 +85,7 @@ int trust_write_files(const TrustStore *t, X509 *authority, const char *scratch)
                ?: write_file(dir, TRUST_BUNDLE, authority, &t->extra, &t->system);
 }
 
-/* One that cannot be decoded is passed over. */
+/* Skips a certificate that cannot be decoded. */
 static int decode(Buffer *pem, Buffer *list) {
     BIO *input = BIO_new_mem_buf(buffer_string(pem), (int)pem->size);
 
@@ -106,7 +106,7 @@ static int decode(Buffer *pem, Buffer *list) {
     return list->failed ? -ENOMEM : 0;
 }
 
-/* It takes whatever has the issuer's name anywhere in it, and adds those to `pending`. */
+/* Parses each certificate that contains the issuer's name, and adds it to `store` and `pending`. */
 static void add_issuers(TrustStore *t, const X509 *certificate, X509_STORE *store,
                         STACK_OF(X509) * pending) {
     const unsigned char *name;

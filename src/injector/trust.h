@@ -1,7 +1,7 @@
 /*
- * Whom a server would trust by itself: the system's certificates, and those that its variables
- * name. The injector verifies hosts against just those. The sandbox gets them too, and our
- * authority's.
+ * The certificates that a server would trust on its own: the system's, and those that its variables
+ * name. The injector verifies hosts against exactly those. The sandbox gets them too, plus our
+ * CA's.
  */
 #pragma once
 
@@ -10,17 +10,17 @@
 #include "lib/contract/keeper.h"
 
 typedef struct TrustStore {
-    Buffer system, extra; /* as PEM, with nothing but certificates */
-    Buffer unparsed;      /* of Buffer, each with one of them as DER */
+    Buffer system, extra; /* PEM, with nothing but certificates */
+    Buffer unparsed;      /* an array of Buffer, each with one DER certificate */
 } TrustStore;
 
-/* A file that cannot be read is left out, and logged. */
+/* Logs and skips a file that cannot be read. */
 void trust_read(TrustStore *t, const KeeperOrders *orders);
 
 int trust_write_files(const TrustStore *t, X509 *authority, const char *scratch);
 
 /*
- * From now on that context trusts them, and `t` must last. Parsing them all would take longer than
- * building the sandbox, so each is parsed when a host's chain names it.
+ * Makes `context` trust the certificates. `t` must outlive it. Parsing them all would take longer
+ * than building the sandbox, so each is parsed only when a host's chain names it.
  */
 int trust_install(TrustStore *t, SSL_CTX *context);

@@ -1,4 +1,7 @@
-/* A cache and a layer may be on two file systems, so the files are copied. The cache is kept. */
+/*
+ * Files are copied, since a cache and a layer may be on different file systems. The cache is kept
+ * under another name.
+ */
 #include "install/adopt.h"
 
 #include <errno.h>
@@ -42,7 +45,7 @@ static int copy_file(const char *from, const char *to) {
     return size < 0 || futimens(out, (struct timespec[]){st.st_atim, st.st_mtim}) < 0 ? -errno : 0;
 }
 
-/* Each environment of the cache becomes a layer, and the next start merges those. */
+/* Each environment in the cache becomes a layer. The next start merges those layers. */
 static bool adopt_file(void *adoption, const char *path, const char *within) {
     Adoption *a = adoption;
     Digest environment = digest_of((Slice){path, (size_t)(within - path)});

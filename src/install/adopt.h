@@ -1,4 +1,4 @@
-/* The action "adopt" of contract/install.h. */
+/* The "adopt" action of lib/contract/install.h. */
 #pragma once
 
 #include "install/install-task.h"

@@ -1,6 +1,6 @@
 /*
- * npm and uv. An install fills the task's folder, and the "name", "version", "command" and "locks"
- * of `record`. The others give the result its "version".
+ * The npm and uv back ends. *_install() fills the task's directory, and the "name", "version",
+ * "command" and "locks" of `record`. *_find_newest() sets "version" in the task's result.
  */
 #pragma once
 

@@ -6,8 +6,7 @@
 #include "lib/base/strv.h"
 #include "lib/contract/keeper.h"
 
-/* Of a package in git: what comes before its URL, that URL, and the revision and folder after it.
- */
+/* A git package, split into its prefix, its URL, and the revision and subdirectory after that. */
 typedef struct GitPlace {
     Slice before, after;
     Buffer url;
@@ -58,7 +57,7 @@ static bool copy(InstallTask *t, const char *package, size_t number, Buffer *loc
     return step_run(t, &(InstallStep){"fetching from git",
                                       (char *[]){"git", "clone", "--quiet", "--bare", "--",
                                                  place.url.data, dir, NULL}}) &&
-           /* Its URL may have a login. */
+           /* The remote's URL may hold credentials. */
            step_run(
                t, &(InstallStep){"fetching from git", (char *[]){"git", "--git-dir", dir, "remote",
                                                                  "remove", "origin", NULL}});

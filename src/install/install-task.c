@@ -32,7 +32,7 @@ void install_task_clear(InstallTask *t) {
     buffer_clear(&t->errors);
 }
 
-/* A whole URL or path in the .env file is a setting, and so may any short word be. */
+/* Leaves .env values that are probably plain settings: whole URLs, paths and short words. */
 static void cover_secrets(const InstallTask *t, char *text, size_t size) {
     for (char **secret = t->secrets; secret && *secret; secret++) {
         const char *value = strchr(*secret, '=') + 1;
@@ -115,7 +115,7 @@ char *install_task_locate(const InstallTask *t, const char *name) {
     return real && path_is_within(real, t->files) ? TAKE_PTR(real) : NULL;
 }
 
-/* Once a package's code has run, this is only for a name at the top, which is replaced. */
+/* Once a package's code has run, use only top-level names: a subdirectory may now be a symlink. */
 bool install_task_write_file(InstallTask *t, const char *name, Slice content) {
     AUTO_FREE char *path = path_join(t->files, name), *dir = path ? strdup(path) : NULL;
 

@@ -1,8 +1,8 @@
 /*
- * mcp-relay-install: installs a server's package for a pool; see contract/install.h.
+ * mcp-relay-install: installs a server's package for a pool; see lib/contract/install.h.
  *
- * It works in a draft, which it holds a lock on, and which gets its name in one step when it is
- * whole. So a draft with no lock is what an interrupted install has left.
+ * It works in a locked draft directory, which is renamed into place atomically when it is complete.
+ * So an unlocked draft is left over from an interrupted install.
  */
 #include <dirent.h>
 #include <errno.h>
@@ -40,7 +40,7 @@ static char *name_draft(const char *dir) {
     return asprintf(&path, "%s/" DRAFT_PREFIX "%s", dir, secret_make_id().text) < 0 ? NULL : path;
 }
 
-/* It first loses its name, so that no half of a package is taken for the whole. */
+/* Renames the package first, so that a half-removed one is never taken for complete. */
 static void discard(const char *dir, const char *name) {
     AUTO_FREE char *path = path_join(dir, name), *draft = name_draft(dir);
 
@@ -52,7 +52,7 @@ static int is_draft(const struct dirent *d) {
     return FITS_ANY(d->d_name, DRAFT_PREFIX "*");
 }
 
-/* The folder is locked, so that none is made meanwhile. */
+/* The caller has locked `dir`, so no draft is created meanwhile. */
 static void remove_abandoned_drafts(const char *dir) {
     AUTO_FREE struct dirent **drafts = NULL;
 
@@ -80,7 +80,7 @@ static bool sweep(InstallTask *t) {
     return true;
 }
 
-/* Gives the draft's lock. */
+/* Returns the descriptor that locks the draft, or a negative errno. */
 static int make_draft(InstallTask *t, const char *given) {
     int r = path_make_dirs(given);
     AUTO_FREE char *dir = r == 0 ? realpath(given, NULL) : NULL;
@@ -94,7 +94,7 @@ static int make_draft(InstallTask *t, const char *given) {
     return path_make_dirs(t->files) ?: (r = lock_dir(t->draft, LOCK_EX)) < 0 ? -errno : r;
 }
 
-/* npx and uvx lie beside them. */
+/* Looks for npm or uv beside the entry's npx or uvx first. */
 static bool find_installer(InstallTask *t) {
     const char *name = t->spec.ecosystem == ECOSYSTEM_NPM ? "npm" : "uv";
     AUTO_STRV char **env = NULL;
@@ -137,7 +137,7 @@ static json_object *begin_record(const InstallTask *t) {
     jtree_put_bytes(record, "id", slice_of(secret_make_id().text));
     jtree_put_bytes(record, "source", buffer_slice(&source));
     jtree_put_bytes(record, "wanted", slice_of(t->spec.version ?: ""));
-    /* A trial is no version for the entry to begin with. */
+    /* Mark an update's trial install, so that it is never taken as the entry's first version. */
     if (jtree_get_bool(t->order, "isUpdate"))
         jtree_put_bool(record, "isUpdate", true);
     return record;
@@ -169,7 +169,7 @@ static int publish(InstallTask *t, json_object *record, int lock) {
         return -errno;
 
     int r = path_replace_file(file, buffer_slice(&text));
-    /* A probe's pool may have built the same. */
+    /* ENOTEMPTY is fine: a probe's pool may have installed the same record. */
     return r < 0 ? r : rename(t->draft, place) == 0 || errno == ENOTEMPTY ? 0 : -errno;
 }
 
@@ -218,7 +218,7 @@ int main(int argc, char **argv) {
         return EXIT_FAILURE;
     }
     prctl(PR_SET_DUMPABLE, 0);
-    /* It ends when the pool closes its output, but removes its draft first. */
+    /* When the pool closes our output, live long enough to remove the draft. */
     signal(SIGPIPE, SIG_IGN);
     if (nice(BACKGROUND_NICENESS) < 0)
         log_errno(-errno, "nice");

@@ -16,7 +16,7 @@
 
 static const char *const lock_files[] = {"package.json", "package-lock.json"};
 
-/* What the operator's npmrc says of these is not meant for this folder. */
+/* These override the operator's npmrc, whose values are not meant for this directory. */
 static char *const fixed_options[] = {"--global=false",
                                       "--package-lock=true",
                                       "--omit-lockfile-registry-resolved",
@@ -31,7 +31,10 @@ static char *const fixed_options[] = {"--global=false",
                                       "--loglevel=http",
                                       NULL};
 
-/* Even with --ignore-scripts, npm runs the "prepare" script of a dependency that is in git. */
+/*
+ * Stops npm from starting child processes: even with --ignore-scripts, it runs the "prepare" script
+ * of a git dependency.
+ */
 static bool begin_download(InstallTask *t) {
     static const char script[] = "require('child_process').ChildProcess.prototype.spawn = () => {\n"
                                  "  console.error('" CHILD_REFUSED "');\n"
@@ -86,7 +89,7 @@ static bool write_locks(InstallTask *t) {
     return locks || install_task_write_file(t, lock_files[0], SLICE("{\"private\": true}\n"));
 }
 
-/* The main package goes first and alone, since only its manifest has its name. */
+/* The main package is installed first and alone, so that we learn its name from package.json. */
 static bool add_packages(InstallTask *t, char **packages, json_object *record) {
     const char *doing = t->trust == TRUST_CODE ? "downloading and building" : "downloading";
 
@@ -108,7 +111,7 @@ static bool add_packages(InstallTask *t, char **packages, json_object *record) {
     return !packages[1] || npm(t, doing, (char *[]){"install", NULL}, packages + 1);
 }
 
-/* As npx chooses it. */
+/* Chooses the command as npx does. */
 static const char *choose_command(json_object *manifest) {
     const char *name = jtree_get_string(manifest, "name"), *first = NULL;
     json_object *bin = jtree_member(manifest, "bin", json_type_object);
@@ -147,7 +150,7 @@ static bool describe(InstallTask *t, json_object *record) {
     return true;
 }
 
-/* The URLs in them may have logins. */
+/* The URLs in the lock files may hold credentials. */
 static bool censor_locks(InstallTask *t) {
     AUTO_BUFFER Buffer text = {0};
 
@@ -159,7 +162,7 @@ static bool censor_locks(InstallTask *t) {
     return install_task_write_file(t, lock_files[0], buffer_slice(&text));
 }
 
-/* A build has no credentials, so it must find in the cache what it needs of a private registry. */
+/* A build has no credentials, so what it needs from a private registry must be in the cache. */
 static void fill_cache(InstallTask *t, char **packages) {
     for (char **package = packages; t->has_credentials && *package; package++) {
         AUTO_BUFFER Buffer manifest = {0};
@@ -194,7 +197,7 @@ static bool censor_packages(InstallTask *t, char **packages) {
     return true;
 }
 
-/* The folder of the dependency whose script has just failed, if the lock says it is optional. */
+/* Returns the directory of the dependency whose script has just failed, if that is optional. */
 static char *find_failed_optional(InstallTask *t, json_object *record) {
     json_object *locks = jtree_member(t->record ?: record, "locks", json_type_object);
     AUTO_JTREE json_object *lock = jtree_parse(jtree_get_bytes(locks, lock_files[1]));
@@ -209,7 +212,7 @@ static char *find_failed_optional(InstallTask *t, json_object *record) {
                : NULL;
 }
 
-/* "npm install" does without an optional dependency that fails to build, but "rebuild" gives up. */
+/* "npm install" skips an optional dependency that fails to build, but "npm rebuild" gives up. */
 static bool run_scripts(InstallTask *t, json_object *record) {
     const char *doing = "running install scripts";
 
@@ -246,11 +249,11 @@ static json_object *view(InstallTask *t, const char *package, const char *field)
     if (!npm(t, "asking the registry", (char *[]){"view", "--json", NULL},
              (char *[]){(char *)package, (char *)field, NULL}))
         return NULL;
-    /* A bare string ends only with the line. */
+    /* The output may be a bare JSON string, ended by a newline. */
     return jtree_parse(buffer_slice(&t->output));
 }
 
-/* A range gives a list. */
+/* Returns the latest of `versions` that was published by `cutoff`, and is not after `limit`. */
 static const char *find_latest(json_object *versions, json_object *times, const char *cutoff,
                                const char *limit) {
     const char *latest = NULL;
@@ -282,7 +285,7 @@ bool npm_find_newest(InstallTask *t) {
     AUTO_BUFFER Buffer package = {0};
 
     buffer_printf(&package, "%s@%s", t->spec.package, wanted ?: "latest");
-    /* It is applied here, since npm takes a version of unknown age for an old one. */
+    /* We apply the cutoff ourselves, since npm treats a version of unknown age as old. */
     json_object_object_del(t->order, "before");
     if (!install_task_allocated(t, !package.failed) || !begin_download(t))
         return false;

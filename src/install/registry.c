@@ -27,7 +27,7 @@ static json_object *fetch(const char *url, const char *name) {
     return answer;
 }
 
-/* Of a ServerResponse. NULL if it has none. */
+/* Returns the server.json in a ServerResponse, or NULL. */
 static json_object *unwrap(json_object *response, bool *is_latest) {
     json_object *server = jtree_member(response, "server", json_type_object),
                 *official =
@@ -50,7 +50,7 @@ static bool has_all_words(json_object *server, char *const *words) {
     return true;
 }
 
-/* A registry looks for one word, and only in names. `found` has the servers by name. */
+/* A registry searches for one word, and only in names. `found` collects the servers by name. */
 static bool search_for(const char *base, const char *word, char *const *words, json_object *found,
                        bool *is_partial) {
     AUTO_JTREE json_object *page = NULL;

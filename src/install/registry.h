@@ -1,4 +1,4 @@
-/* Queries a registry that has the API of the official MCP Registry. See contract/install.h. */
+/* Queries a registry that has the API of the official MCP Registry. See lib/contract/install.h. */
 #pragma once
 
 /* Takes the arguments that follow INSTALL_REGISTRY_OPTION. Returns the exit status. */

@@ -28,7 +28,7 @@ typedef struct Running {
     InstallTask *task;
     const InstallStep *step;
     KeeperPipes pipes;
-    Buffer line; /* of standard error, as far as it has come */
+    Buffer line; /* the incomplete line of standard error */
     unsigned n_requests;
     KeeperReport end; /* zeroed until the command has ended */
 } Running;
@@ -117,7 +117,7 @@ static void take_errors(Running *r, Slice bytes) {
     }
 }
 
-/* It closes the descriptor at the end of its input. */
+/* Closes the descriptor at end of file, or on an error. */
 static Slice read_from(int *fd, char *bytes, size_t capacity) {
     ssize_t size = *fd < 0 ? 0 : read(*fd, bytes, capacity);
 
@@ -149,7 +149,7 @@ static void tell_progress(const Running *r, usec_t now) {
         install_task_tell_progress(r->task, "%s (%" PRIu64 " s)", r->step->doing, seconds);
 }
 
-/* Until the keeper is gone. False if the time is up. */
+/* Reads until the keeper is gone. Returns false on timeout, or if the pool has stopped waiting. */
 static bool follow(Running *r) {
     usec_t next_progress = 0;
 

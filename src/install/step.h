@@ -7,15 +7,15 @@
 #define CACHE_DIR "cache"
 
 typedef struct InstallStep {
-    const char *doing; /* for the progress, as in "downloading" */
+    const char *doing; /* for progress messages, as in "downloading" */
     char *const *argv;
-    char *const *more; /* arguments after those */
+    char *const *more; /* more arguments, after `argv` */
     bool has_cache;
 } InstallStep;
 
 /*
- * With the task's present trust. After a failure, the result has the command's own words for it.
- * Standard output is in the task's `output`, and standard error in its `errors`.
+ * Runs the step at the task's current trust. On failure, the result has the command's own error
+ * text. Standard output goes to the task's `output`, and standard error to its `errors`.
  */
 bool step_run(InstallTask *t, const InstallStep *step);
 

@@ -1,8 +1,8 @@
 /*
- * What a step is given: its environment, its installer's settings, and what else it may read.
+ * Sets up what a step gets: its environment, its installer's settings, and other readable paths.
  *
- * The settings are the host's, the operator's and the entry's. With TRUST_CODE, it is only those
- * that are known to be no secret, and no URL in them has a login.
+ * The settings come from the host, the operator and the entry. With TRUST_CODE, only those known
+ * not to be secret are kept, and credentials are removed from their URLs.
  */
 #pragma once
 

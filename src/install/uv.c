@@ -54,7 +54,7 @@ static bool write_inputs(InstallTask *t, char *const *packages) {
     for (char *const *package = packages; *package; package++) {
         Buffer *out = package == packages ? &first : &others;
 
-        /* The lock names a package at a URL, but not one at a path. */
+        /* Use a file:// URL: the lock names a package at a URL, but not one at a path. */
         if (**package == '/') {
             buffer_append(out, SLICE("file://"));
             url_write_path(out, slice_of(*package));
@@ -77,8 +77,7 @@ static bool resolve_once(InstallTask *t, const char *python) {
                          MAIN_FILE, OTHERS_FILE, NULL});
 }
 
-/* Leaves the lock in the task's output. As uvx does, it takes a later Python if the package asks.
- */
+/* Leaves the lock in the task's `output`. Like uvx, retries with a later Python if needed. */
 static bool resolve(InstallTask *t, char *const *packages) {
     if (!write_inputs(t, packages))
         return false;
@@ -92,7 +91,7 @@ static bool resolve(InstallTask *t, char *const *packages) {
     return python && resolve_once(t, python);
 }
 
-/* The line of the lock whose comment says that it comes from MAIN_FILE. */
+/* Returns the line of the lock whose comment says that it comes from MAIN_FILE. */
 static Slice find_main(Slice lock) {
     Slice requirement = SLICE_NONE;
 
@@ -120,7 +119,7 @@ static bool is_same_name(const char *a, const char *b) {
     return *a == *b;
 }
 
-/* What is installed has a folder NAME-VERSION.dist-info in lib/pythonX.Y/site-packages. */
+/* An installed package has a directory NAME-VERSION.dist-info in lib/pythonX.Y/site-packages. */
 static void describe_installed(InstallTask *t, json_object *record) {
     AUTO_STRV char **pythons = NULL, **installed = NULL;
     AUTO_FREE char *lib = install_task_locate(t, "lib"), *packages = NULL;
@@ -169,7 +168,7 @@ static bool describe(InstallTask *t, json_object *record) {
 }
 
 static bool prepare(InstallTask *t, char *const *packages, json_object *record) {
-    /* Another Python is better than none, since the lock still holds. */
+    /* If the recorded Python is missing, use any other, since the lock still applies. */
     if (t->record)
         return make_environment(t, t->spec.python ?: jtree_get_bytes(record, "python").data) ||
                (!t->spec.python && make_environment(t, NULL));
@@ -188,7 +187,7 @@ static bool add_packages(InstallTask *t, char *const *packages, json_object *rec
     if (t->trust == TRUST_CODE)
         install_task_censor(t, &lock);
 
-    /* By now a build may have put a link in the place of any folder. */
+    /* Use a top-level name: by now a build may have replaced any directory with a symlink. */
     bool ok = install_task_write_file(t, "." LOCK_NAME, buffer_slice(&lock)) &&
               uv(t, "downloading",
                  (char *[]){"pip", "install", "--python", PYTHON, "--no-deps", "--requirements",
@@ -204,8 +203,10 @@ static bool needs_build(const InstallTask *t) {
            step_has_said(t, "is disabled");
 }
 
-/* With credentials uv takes only wheels, which may be of older versions, so it has them only if it
- * must. */
+/*
+ * Under TRUST_CREDENTIALS uv takes only wheels, which may be of older versions. So that is tried
+ * only if there are credentials, and TRUST_CODE is used if there are none or a build is needed.
+ */
 static bool work_with_least_trust(InstallTask *t, const char *version, Work work,
                                   json_object *record) {
     AUTO_STRV char **packages = NULL;
@@ -240,7 +241,9 @@ bool uv_install(InstallTask *t, json_object *record) {
     if (link && (runtime = realpath(link, NULL)))
         jtree_put_bytes(record, "runtime", slice_of(runtime));
 
-    /* Python runs a package's .pth files. A file that does not compile is the package's business.
+    /*
+     * Compile under TRUST_CODE, since Python runs a package's .pth files. Compile errors are
+     * ignored.
      */
     install_task_remove(t, SOURCES_DIR);
     if (t->trust != TRUST_CODE && !trust_set(t, TRUST_CODE))
@@ -258,7 +261,7 @@ bool uv_find_newest(InstallTask *t) {
     const char *bounds = package_spec_exact_version(&t->spec) ? NULL : t->spec.version;
 
     if (!work_with_least_trust(t, bounds ?: "", resolve_only, NULL))
-        /* Nothing is that old, or the index gives no dates. */
+        /* Not an error if no version is old enough, or the index has no dates. */
         return *install_task_cutoff(t).text && step_has_said(t, "No solution found");
 
     Slice requirement = find_main(buffer_slice(&t->output));

@@ -35,7 +35,7 @@ static void write_devices(Buffer *out, const char *keeper, const KeeperOrders *o
     snprintf(size, sizeof size, "%" PRIu64, orders->memory_max);
     MOUNT_ARGUMENTS(out, "--proc", "/proc", "--dev", "/dev", "--ro-bind", keeper,
                     KEEPER_INSIDE_PATH);
-    /* A layer has been mounted on that path. */
+    /* If there is a layer, layer_enter() mounts it on this path. */
     if (sandbox->package)
         MOUNT_ARGUMENTS(out, sandbox->package_access == PACKAGE_READ_ONLY ? "--ro-bind" : "--bind",
                         sandbox->package, SANDBOX_PACKAGE);
@@ -57,20 +57,20 @@ static bool write_arguments(Buffer *out, const KeeperOrders *orders) {
     }
     write_namespaces(out, sandbox);
     MOUNT_ARGUMENTS(out, "--clearenv");
-    /* A pool's user is not in the host's file, and many programs look themselves up. */
+    /* A pool's dynamic user is not in /etc/passwd, and many programs look up their own user. */
     MOUNT_ARGUMENTS(out, "--file", PASSWD_FD, "/etc/passwd", "--file", GROUP_FD, "/etc/group");
     if (!mounts_write(sandbox, out, &seals))
         return false;
     if (orders->cwd)
         MOUNT_ARGUMENTS(out, "--dir", orders->cwd);
-    /* Last, so that no link of a server's can lead bwrap through /proc. */
+    /* Last, so that no symlink of a server's can lead bwrap through /proc. */
     write_devices(out, keeper, orders);
     buffer_append(out, buffer_slice(&seals));
     out->failed |= seals.failed;
     return true;
 }
 
-/* See keeper/preload/openat2.c. It lies beside this program. */
+/* Preloads keeper/preload/openat2.c, which is installed beside this program, if it is needed. */
 static void write_preload(Buffer *assignment) {
     AUTO_FREE char *keeper = syscall(SYS_openat2, -1, NULL, NULL, 0) < 0 && errno == ENOSYS
                                  ? realpath("/proc/self/exe", NULL)

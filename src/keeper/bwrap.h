@@ -7,6 +7,8 @@
 
 #define INSIDE_OPTION "--inside"
 
-/* That keeper gets our descriptors, but `lifeline` for ours. Explains a failure on standard error.
+/*
+ * The inner keeper inherits our descriptors, but with `lifeline` as its lifeline. Explains a
+ * failure on standard error.
  */
 pid_t bwrap_start(const KeeperOrders *orders, int lifeline);

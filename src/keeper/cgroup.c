@@ -15,7 +15,7 @@ static bool set(int dir, const char *file, uint64_t value) {
     return fd >= 0 && dprintf(fd, "%" PRIu64, value) > 0;
 }
 
-/* A kernel may account for no swap. */
+/* The kernel may have no swap accounting. */
 static bool set_limits(int dir, const KeeperOrders *orders) {
     return set(dir, "memory.max", orders->memory_max) && set(dir, "memory.oom.group", 1) &&
            (set(dir, "memory.swap.max", 0) || errno == ENOENT) &&
@@ -46,7 +46,7 @@ void cgroup_close(Cgroup *c) {
     fd_close(&c->events);
 }
 
-/* What a killed keeper has left in it is the pool's to kill, and may take a moment. */
+/* Retries, since the pool may need a moment to kill what a killed keeper has left in the cgroup. */
 void cgroup_remove(const KeeperOrders *orders) {
     for (int i = 0; orders->cgroup && i < REMOVAL_TRIES; i++) {
         if (rmdir(orders->cgroup) == 0 || errno != EBUSY)
@@ -55,7 +55,7 @@ void cgroup_remove(const KeeperOrders *orders) {
     }
 }
 
-/* "oom" counts for this cgroup's own limit, and "oom_kill" for the host's too. */
+/* "oom" counts only this cgroup's own limit, while "oom_kill" also counts host-wide OOM kills. */
 bool cgroup_has_run_out_of_memory(const Cgroup *c) {
     char text[512] = "";
 

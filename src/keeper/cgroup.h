@@ -1,17 +1,17 @@
 /*
- * The cgroup of one server process, in which the kernel holds it to memoryMax and tasksMax. Its
- * keepers stay out of it, so that they outlive a kill for lack of memory.
+ * The cgroup of one server process, through which the kernel enforces memoryMax and tasksMax. The
+ * keepers stay outside it, so that they survive an OOM kill.
  */
 #pragma once
 
 #include "lib/contract/keeper.h"
 
-/* Two of its files, which open nothing else of the hierarchy. Both are -1 if there is none. */
+/* cgroup.procs and memory.events, which give no access to other cgroups. Both -1 without one. */
 typedef struct Cgroup {
     int procs, events;
 } Cgroup;
 
-/* Explains a failure on standard error, and then gives none. */
+/* On failure, explains it on standard error, and returns a Cgroup of -1s. */
 Cgroup cgroup_make(const KeeperOrders *orders);
 void cgroup_close(Cgroup *cgroup);
 void cgroup_remove(const KeeperOrders *orders);

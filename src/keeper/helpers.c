@@ -12,7 +12,7 @@
 #include "lib/base/strv.h"
 #include "lib/contract/egress.h"
 
-/* `more` are its descriptors from 5 on. */
+/* `more` become the helper's descriptors 5 and 6. */
 static int helper_start(Helper *h, const char *program, const KeeperOrders *orders,
                         const int more[static 2]) {
     AUTO_CLOSE int file = keeper_orders_store(orders);
@@ -62,7 +62,7 @@ static int replace_keys(KeeperOrders *orders, char ***taken) {
     return r;
 }
 
-/* Node adds that file to certificates of its own. The others trust nothing but their file. */
+/* Node adds NODE_EXTRA_CA_CERTS to its built-in certificates. The other variables replace all. */
 static int replace_trust(KeeperOrders *orders, char ***taken) {
     const char *dir = strv_env_get(orders->env, SLICE("SSL_CERT_DIR"));
     int r = dir ? put(taken, SLICE("SSL_CERT_DIR"), slice_of(dir)) : 0;
@@ -78,7 +78,7 @@ static int replace_trust(KeeperOrders *orders, char ***taken) {
                       SLICE(SANDBOX_TRUST "/" TRUST_EXTRA));
 }
 
-/* It is mounted while the injector writes it. */
+/* The file must exist, since bubblewrap may mount it before the injector has written it. */
 static int make_empty_bundle(const char *dir) {
     AUTO_FREE char *path = path_join(dir, TRUST_BUNDLE);
 
@@ -120,7 +120,7 @@ static int start_egress(Helpers *h, KeeperOrders *orders) {
         (int[]){KEEPER_LIFELINE_FD, h->injector.socket});
 }
 
-/* The keeper inside reads that file. */
+/* Replaces the orders file, which the keeper inside the sandbox reads. */
 static int rewrite_orders(const KeeperOrders *orders) {
     AUTO_CLOSE int file = keeper_orders_store(orders);
 
@@ -165,7 +165,7 @@ bool helpers_outlive(Helpers *h, pid_t reaped, int status) {
     if (!ended)
         return true;
     ended->pid = 0;
-    /* One that exits has given its own reason. */
+    /* A helper that exits by itself has already printed its reason. */
     if (WIFSIGNALED(status))
         fprintf(stderr, "%s %s\n", ended->program, exit_describe(status, &text));
     return false;

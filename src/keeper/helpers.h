@@ -1,4 +1,4 @@
-/* Runs the egress and the injector of one sandbox; see contract/egress.h. */
+/* Runs the egress and the injector of one sandbox; see lib/contract/egress.h. */
 #pragma once
 
 #include <sys/types.h>
@@ -7,7 +7,7 @@
 
 typedef struct Helper {
     const char *program;
-    pid_t pid; /* 0 if it does not run */
+    pid_t pid; /* 0 if it is not running */
     int socket;
 } Helper;
 
@@ -19,14 +19,15 @@ typedef struct Helpers {
     { .egress.socket = -1, .injector.socket = -1 }
 
 /*
- * Starts those that the sandbox needs, and takes out of `orders` and out of their file what only
- * they may have: the keys, and the company's proxy. These two explain a failure on standard error.
+ * Starts the helpers that the sandbox needs, and removes from `orders` and from the orders file
+ * what only they may have: the keys, and the proxy variables. These two explain a failure on
+ * standard error.
  */
 bool helpers_start(Helpers *h, KeeperOrders *orders);
 bool helpers_await(Helpers *h, int network_namespace);
 
 void helpers_pass_on_keys(const Helpers *h, int file);
 
-/* False if it was one of them, and then says so. */
+/* Returns false if the reaped process was a helper. Reports one that was killed by a signal. */
 bool helpers_outlive(Helpers *h, pid_t reaped, int status);
 void helpers_kill(Helpers *h);

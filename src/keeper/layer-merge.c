@@ -1,4 +1,4 @@
-/* All in a layer is a server's doing, so no link is followed. */
+/* A server controls everything in a layer, so no symlink is followed. */
 #include "keeper/layer-merge.h"
 
 #include <dirent.h>
@@ -12,7 +12,7 @@
 #include "lib/base/strv.h"
 #include "lib/contract/keeper.h"
 
-/* Below this, two folders of one name are not merged. */
+/* Below this depth, two directories of the same name are not merged. */
 #define DEPTH_MAX 64
 #define TOLD_MAX 10
 
@@ -22,15 +22,15 @@ typedef struct LayerMerge {
     int error;
 } LayerMerge;
 
-/* One name, in a folder that is `path` within the package. */
+/* The entry `name` of the directory `dir`. `path` is its path within the package. */
 typedef struct LayerFile {
     int dir;
     const char *name, *path;
     unsigned depth;
 } LayerFile;
 
-static void note(LayerMerge *u, bool succeeded) {
-    u->error = u->error ?: succeeded ? 0 : errno ?: EIO;
+static void note(LayerMerge *m, bool succeeded) {
+    m->error = m->error ?: succeeded ? 0 : errno ?: EIO;
 }
 
 static int open_dir(int above, const char *name) {
@@ -45,21 +45,21 @@ static int is_no_dot(const struct dirent *d) {
     return !FITS_ANY(d->d_name, ".", "..");
 }
 
-/* `other` is the folder of the same path in the tree that it is compared with. */
-typedef void (*LayerVisitor)(LayerMerge *u, const LayerFile *item, int other);
+/* `other` is the corresponding directory in the tree that is being compared. */
+typedef void (*LayerVisitor)(LayerMerge *m, const LayerFile *item, int other);
 
-/* The names are read first, since a visit changes them. */
-static void visit_all(LayerMerge *u, const LayerFile *within, int other, LayerVisitor visit) {
+/* Reads all the names first, since the visitor may rename or remove entries. */
+static void visit_all(LayerMerge *m, const LayerFile *within, int other, LayerVisitor visit) {
     AUTO_FREE struct dirent **entries = NULL;
     int n = scandirat(within->dir, ".", &entries, is_no_dot, NULL);
 
-    note(u, n >= 0);
+    note(m, n >= 0);
     for (int i = 0; i < n; i++) {
         AUTO_FREE char *path = path_join(within->path, entries[i]->d_name);
 
-        note(u, path);
-        if (u->error == 0)
-            visit(u, &(LayerFile){within->dir, entries[i]->d_name, path, within->depth + 1}, other);
+        note(m, path);
+        if (m->error == 0)
+            visit(m, &(LayerFile){within->dir, entries[i]->d_name, path, within->depth + 1}, other);
         free(entries[i]);
     }
 }
@@ -67,15 +67,15 @@ static void visit_all(LayerMerge *u, const LayerFile *within, int other, LayerVi
 static const char WRITTEN_TWICE[] = "has been written in two places";
 
 /*
- * Its path is its name there, so nothing that is set aside leads to where the next goes. Code
- * replaces what had that name, since a server may write it anew at each start.
+ * The path is flattened into one file name, so a symlink that was set aside cannot redirect a later
+ * move. Code replaces an earlier copy, since a server may write it again at each start.
  */
-static void set_aside(LayerMerge *u, const LayerFile *item, const char *why) {
+static void set_aside(LayerMerge *m, const LayerFile *item, const char *why) {
     AUTO_BUFFER Buffer name = {0};
     Slice path = slice_of(item->path);
-    int r = path_make_dirs(u->aside);
+    int r = path_make_dirs(m->aside);
 
-    buffer_printf(&name, "%s/", u->aside);
+    buffer_printf(&name, "%s/", m->aside);
     for (path = slice_skip(path, path.size - MIN(path.size, 200)); path.size > 0;) {
         char c = slice_take(&path, 1).data[0];
 
@@ -86,7 +86,7 @@ static void set_aside(LayerMerge *u, const LayerFile *item, const char *why) {
     errno = -r;
     for (size_t n = 1, size = name.size; r == 0 && !name.failed; n++) {
         if (renameat2(item->dir, item->name, AT_FDCWD, name.data, RENAME_NOREPLACE) == 0) {
-            if (u->n_set_aside++ < TOLD_MAX)
+            if (m->n_set_aside++ < TOLD_MAX)
                 fprintf(stderr, "layer: %s %s, and is moved to %s\n", item->path, why, name.data);
             return;
         }
@@ -94,7 +94,7 @@ static void set_aside(LayerMerge *u, const LayerFile *item, const char *why) {
         name.size = size;
         buffer_printf(&name, ".%zu", n);
     }
-    note(u, false);
+    note(m, false);
 }
 
 static bool is_whiteout(const struct stat *st) {
@@ -105,9 +105,9 @@ static bool is_later(const struct timespec *a, const struct timespec *b) {
     return a->tv_sec != b->tv_sec ? a->tv_sec > b->tv_sec : a->tv_nsec > b->tv_nsec;
 }
 
-/* Of two files with one name, the later stays. */
+/* Of two files with the same name, the newer one stays. */
 /* NOLINTNEXTLINE(misc-no-recursion): DEPTH_MAX bounds it. */
-static void merge(LayerMerge *u, const LayerFile *item, int into) {
+static void merge(LayerMerge *m, const LayerFile *item, int into) {
     struct stat own, rival;
 
     if (!look_at(item->dir, item->name, &own) || is_whiteout(&own))
@@ -116,17 +116,17 @@ static void merge(LayerMerge *u, const LayerFile *item, int into) {
         if (S_ISDIR(own.st_mode) && S_ISDIR(rival.st_mode) && item->depth < DEPTH_MAX) {
             AUTO_CLOSE int from = open_dir(item->dir, item->name), to = open_dir(into, item->name);
 
-            visit_all(u, &(LayerFile){from, NULL, item->path, item->depth}, to, merge);
+            visit_all(m, &(LayerFile){from, NULL, item->path, item->depth}, to, merge);
             return;
         }
         if (!is_later(&own.st_mtim, &rival.st_mtim)) {
-            set_aside(u, item, WRITTEN_TWICE);
+            set_aside(m, item, WRITTEN_TWICE);
             return;
         }
-        set_aside(u, &(LayerFile){into, item->name, item->path}, WRITTEN_TWICE);
+        set_aside(m, &(LayerFile){into, item->name, item->path}, WRITTEN_TWICE);
     } else
         unlinkat(into, item->name, 0);
-    note(u, u->error == 0 && renameat(item->dir, item->name, into, item->name) == 0);
+    note(m, m->error == 0 && renameat(item->dir, item->name, into, item->name) == 0);
 }
 
 static bool is_code(const char *name) {
@@ -134,9 +134,7 @@ static bool is_code(const char *name) {
                     "*.so", "*.so.*", "*.sh", "package.json", "pyvenv.cfg");
 }
 
-/* For a name that the package lacks, in a folder that it has: Node or Python would look there
- * first.
- */
+/* Returns true for a new file in a package's directory that Node or Python would load first. */
 static bool would_be_run(const LayerFile *item) {
     return FITS_ANY(item->name, "node_modules", "package.json", "__pycache__", "*.pyc", "*.pth",
                     "*._pth", "sitecustomize*", "usercustomize*") ||
@@ -144,80 +142,80 @@ static bool would_be_run(const LayerFile *item) {
 }
 
 static bool hides_code(const LayerFile *item, const struct stat *own, const struct stat *shipped) {
-    /* Some packages mark every file as a program, so that counts only with no other hint. */
+    /* Some packages mark every file executable, so that counts only for names with no extension. */
     return !S_ISREG(own->st_mode) || !S_ISREG(shipped->st_mode) || is_code(item->name) ||
            would_be_run(item) || ((shipped->st_mode & S_IXUSR) && !strchr(item->name, '.'));
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): the package's depth bounds it. */
-static void uncover(LayerMerge *u, const LayerFile *item, int package) {
+static void uncover(LayerMerge *m, const LayerFile *item, int package) {
     struct stat own, shipped;
 
     if (!look_at(item->dir, item->name, &own))
         return;
     if (is_whiteout(&own)) {
-        note(u, unlinkat(item->dir, item->name, 0) == 0);
+        note(m, unlinkat(item->dir, item->name, 0) == 0);
     } else if (!look_at(package, item->name, &shipped)) {
         if (would_be_run(item))
-            set_aside(u, item, "would decide what code is run");
+            set_aside(m, item, "would decide what code is run");
     } else if (S_ISDIR(own.st_mode) && S_ISDIR(shipped.st_mode)) {
         AUTO_CLOSE int upper = open_dir(item->dir, item->name),
                        lower = open_dir(package, item->name);
 
-        /* A folder that has been removed and made again hides all of the package's. */
+        /* A directory that was removed and recreated is opaque, and hides the package's files. */
         fremovexattr(upper, "user.overlay.opaque");
         fchmod(upper, shipped.st_mode & ACCESSPERMS);
-        visit_all(u, &(LayerFile){upper, NULL, item->path, item->depth}, lower, uncover);
+        visit_all(m, &(LayerFile){upper, NULL, item->path, item->depth}, lower, uncover);
         unlinkat(item->dir, item->name, AT_REMOVEDIR);
     } else if (hides_code(item, &own, &shipped))
-        set_aside(u, item, "would hide the package's own");
+        set_aside(m, item, "would hide the package's own");
 }
 
 static int is_python(const struct dirent *d) {
     return FITS_ANY(d->d_name, "python3.*");
 }
 
-/* A virtual environment has Python's version in its paths. */
-static void follow_python(LayerMerge *u, int upper, int package) {
+/* Renames lib/python3.X to match the package, since a virtual environment has it in its paths. */
+static void follow_python(LayerMerge *m, int upper, int package) {
     AUTO_CLOSE int own = open_dir(upper, "lib");
     AUTO_FREE struct dirent **present = NULL, **written = NULL;
     int n_present = own < 0 ? 0 : scandirat(package, "lib", &present, is_python, NULL);
     int n_written = n_present == 1 ? scandirat(own, ".", &written, is_python, NULL) : 0;
 
     if (n_written == 1)
-        note(u, renameat(own, written[0]->d_name, own, present[0]->d_name) == 0);
+        note(m, renameat(own, written[0]->d_name, own, present[0]->d_name) == 0);
     while (n_present > 0)
         free(present[--n_present]);
     while (n_written > 0)
         free(written[--n_written]);
 }
 
-static void merge_layer(LayerMerge *u, const char *layer, int upper, int package) {
+static void merge_layer(LayerMerge *m, const char *layer, int upper, int package) {
     AUTO_FREE char *files = path_join(layer, LAYER_FILES);
     AUTO_CLOSE int from = files ? open_dir(AT_FDCWD, files) : -1;
 
-    note(u, from >= 0 || errno == ENOENT);
+    note(m, from >= 0 || errno == ENOENT);
     if (from >= 0) {
-        follow_python(u, from, package);
-        visit_all(u, &(LayerFile){from, NULL, ""}, upper, merge);
+        follow_python(m, from, package);
+        visit_all(m, &(LayerFile){from, NULL, ""}, upper, merge);
     }
-    if (u->error == 0)
+    if (m->error == 0)
         path_remove_tree(layer);
 }
 
 bool layer_merge(int package, int upper, char *const *layers) {
     AUTO_FREE char *above = path_dir_of(layers[0]),
                    *aside = above ? path_join(above, LAYER_SET_ASIDE) : NULL;
-    LayerMerge u = {aside};
+    LayerMerge m = {aside};
 
-    note(&u, aside && fchmod(upper, S_IRWXU) == 0);
-    follow_python(&u, upper, package);
-    for (char *const *other = layers + 1; *other && u.error == 0; other++)
-        merge_layer(&u, *other, upper, package);
-    visit_all(&u, &(LayerFile){upper, NULL, ""}, package, uncover);
-    if (u.n_set_aside > TOLD_MAX)
-        fprintf(stderr, "layer: %u more are moved there\n", u.n_set_aside - TOLD_MAX);
-    if (u.error != 0)
-        fprintf(stderr, "%s: %s\n", layers[0], strerror(u.error));
-    return u.error == 0;
+    note(&m, aside && fchmod(upper, S_IRWXU) == 0);
+    follow_python(&m, upper, package);
+    for (char *const *other = layers + 1; *other && m.error == 0; other++)
+        merge_layer(&m, *other, upper, package);
+    visit_all(&m, &(LayerFile){upper, NULL, ""}, package, uncover);
+    if (m.n_set_aside > TOLD_MAX)
+        fprintf(stderr, "layer: %u more are moved there\n", m.n_set_aside - TOLD_MAX);
+    if (m.error != 0)
+        fprintf(stderr, "%s: %s\n", layers[0], strerror(m.error));
+    return m.error == 0;
 }

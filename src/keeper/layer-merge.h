@@ -1,13 +1,13 @@
 /*
- * Makes a user's layers ready for a mount, while none of them has one.
+ * Prepares a user's layers for a mount. None of them may be mounted meanwhile.
  *
- * They become one. What would hide the package's code, or be run in its place, is moved to
- * LAYER_SET_ASIDE, so each start runs the version that is installed. Any other file is the user's,
- * also if the package has one of that name. What was deleted of the package comes back.
+ * The layers are merged into one. Files that would hide the package's code, or be run in its place,
+ * are moved to LAYER_SET_ASIDE, so each start runs the installed version. Any other file is the
+ * user's, even if the package has one of that name. Deleted files of the package come back.
  */
 #pragma once
 
 #include <stdbool.h>
 
-/* `upper` is LAYER_FILES of the first layer. It says on standard error what it has set aside. */
+/* `upper` is LAYER_FILES of the first layer. Reports what it sets aside on standard error. */
 bool layer_merge(int package, int upper, char *const *layers);

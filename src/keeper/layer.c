@@ -27,7 +27,7 @@ static bool write_setting(const char *path, const char *text) {
     return (fd >= 0 && write(fd, text, strlen(text)) >= 0) || fail(path);
 }
 
-/* We stay who we are. Those files are root's while we are not dumpable. */
+/* Maps our uid and gid to themselves. The map files belong to root while we are not dumpable. */
 static bool make_namespaces(void) {
     char user[32], group[32];
 
@@ -52,7 +52,7 @@ static int open_made(const char *layer, const char *name) {
     return r < 0 ? -1 : open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 }
 
-/* A path may hold the commas and colons of the options, so each is given by a descriptor. */
+/* Paths are passed as descriptors, since they may hold the options' commas and colons. */
 static bool mount_layer(const char *package, char *const *layers, bool lasts) {
     AUTO_CLOSE int lower = open(package, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     char options[200];

@@ -8,7 +8,7 @@
 void lifeline_report(KeeperEvent event, int value) {
     KeeperReport r = {event, value};
 
-    /* A pool that no longer listens has asked us to stop, which the loop will see. */
+    /* Ignore errors: a pool that no longer listens wants us to stop, which the loop will see. */
     (void)send(KEEPER_LIFELINE_FD, &r, sizeof r, MSG_NOSIGNAL);
 }
 
@@ -33,7 +33,7 @@ bool lifeline_begin(int fd, const Cgroup *cgroup) {
                             (int[]){cgroup->procs, cgroup->events}, cgroup->procs < 0 ? 0 : 2) > 0;
 }
 
-/* Both keepers have the same open file, and the kernel gives its owner in the asker's own terms. */
+/* Both keepers share the open file, and F_GETOWN translates the pid to the caller's namespace. */
 void lifeline_name_server(pid_t pid) {
     fcntl(KEEPER_ORDERS_FD, F_SETOWN, pid);
 }

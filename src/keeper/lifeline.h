@@ -7,15 +7,19 @@
 
 void lifeline_report(KeeperEvent event, int value);
 
-/* From inside: reports KEEPER_INSIDE, and waits for lifeline_begin(). False if that does not come.
+/*
+ * Inside the sandbox: reports KEEPER_INSIDE, and waits for lifeline_begin(). Returns false if that
+ * never comes.
  */
 bool lifeline_await_begin(Cgroup *cgroup);
 
-/* Reads one from inside. A namespace that comes with it goes to `network`. False at the end. */
+/* Reads a report from inside. A namespace sent with it goes to `network`. Returns false at EOF. */
 bool lifeline_receive(int fd, KeeperReport *report, int *network);
 bool lifeline_begin(int fd, const Cgroup *cgroup);
 
-/* A pid means nothing outside its namespace. These carry one across; the second gives 0 if it has
- * ended. */
+/*
+ * These carry the server's pid out of the sandbox's pid namespace. lifeline_find_server() returns 0
+ * if the server has ended.
+ */
 void lifeline_name_server(pid_t pid);
 pid_t lifeline_find_server(void);

@@ -1,4 +1,7 @@
-/* mcp-relay-keeper: holds the processes of one server for a pool, in a sandbox if it has one. */
+/*
+ * mcp-relay-keeper: supervises the process tree of one server for a pool, in a sandbox if it has
+ * one.
+ */
 #include <errno.h>
 #include <signal.h>
 #include <stdio.h>
@@ -19,7 +22,7 @@ static int open_signals(void) {
     sigaddset(&mask, SIGTERM);
     sigaddset(&mask, SIGINT);
     sigaddset(&mask, SIGHUP);
-    /* systemd's watchdog sends it to the whole unit. */
+    /* systemd's watchdog sends SIGABRT to the whole unit. */
     sigaddset(&mask, SIGABRT);
     signal(SIGPIPE, SIG_IGN);
     return sigprocmask(SIG_BLOCK, &mask, NULL) < 0 ? -1 : signalfd(-1, &mask, SFD_CLOEXEC);
@@ -56,7 +59,7 @@ static bool keep(KeeperOrders *orders, int signals) {
 
 int main(int argc, char **argv) {
     CLEANUP(keeper_orders_clear) KeeperOrders orders = {0};
-    /* The pool gives the server's name there, which may be anything. */
+    /* Check the pid too: the pool passes the server's name as argv[1], and that may be anything. */
     bool is_inside = getpid() == 1 && argc > 1 && strcmp(argv[1], INSIDE_OPTION) == 0;
     int signals;
 

@@ -24,7 +24,7 @@ typedef struct Outside {
     Helpers helpers;
 } Outside;
 
-/* What an earlier sandbox has left there is not to be trusted. */
+/* Starts from an empty directory: what an earlier sandbox has left there is untrusted. */
 static bool make_scratch(const SandboxOrders *sandbox) {
     const char *scratch = sandbox->scratch;
     AUTO_FREE char *tmp = path_join(scratch, SCRATCH_TMP), *home = path_join(scratch, SCRATCH_HOME);
@@ -60,7 +60,7 @@ static void outside_stop(Outside *o) {
 }
 
 static void outside_begin(Outside *o, int network_namespace) {
-    /* It has only to wait from here on, and would hold the server's pipes open. */
+    /* From here on bubblewrap would only wait, and would hold the server's pipes open. */
     if (o->bwrap > 0)
         kill(o->bwrap, SIGKILL);
     o->is_built =
@@ -69,7 +69,7 @@ static void outside_begin(Outside *o, int network_namespace) {
         outside_stop(o);
 }
 
-/* False when the sandbox has ended. */
+/* Returns false when the sandbox has ended. */
 static bool outside_pass_on_report(Outside *o) {
     AUTO_CLOSE int network_namespace = -1;
     KeeperReport report;
@@ -85,7 +85,7 @@ static bool outside_pass_on_report(Outside *o) {
     return true;
 }
 
-/* False if a helper has ended. A server is not left to run on with no network. */
+/* Returns false if a helper has ended: the server must not keep running without its network. */
 static bool outside_reap(Outside *o, int options) {
     bool has_helpers = true;
     int status;
@@ -97,7 +97,7 @@ static bool outside_reap(Outside *o, int options) {
     return has_helpers;
 }
 
-/* False at the end of the lifeline. */
+/* Returns false when the lifeline has closed. */
 static bool outside_pass_on_command(const Outside *o) {
     AUTO_CLOSE int keys = -1;
     char command;
@@ -132,14 +132,14 @@ static bool outside_wait(Outside *o) {
 bool outside_keep(KeeperOrders *orders, const Cgroup *cgroup, int signals) {
     Outside o = {orders, cgroup, .signals = signals, .inside = -1, .helpers = HELPERS_INIT};
 
-    /* One that stands in for a killed keeper needs a sandbox only for a stopCommand. */
+    /* A cleanup keeper, which replaces a killed one, needs a sandbox only for a stopCommand. */
     if (orders->argv || orders->stop_argv)
         outside_start(&o);
     while (o.inside >= 0 && outside_wait(&o))
         continue;
 
     helpers_kill(&o.helpers);
-    /* The first process of a namespace is the last of it to go. */
+    /* The first process of a pid namespace exits last, so this waits for the whole sandbox. */
     outside_reap(&o, 0);
     if (!o.is_built)
         lifeline_report(KEEPER_BAD_SANDBOX, 0);

@@ -20,7 +20,7 @@
 
 #define PID_LIMIT (1 << 22)
 
-/* A process may fork between our look at the tree and the signal, so the last step repeats. */
+/* A process may fork between our scan of the tree and the signal, so SIGKILL is repeated. */
 #define KILL_INTERVAL (50 * MSEC)
 
 #define FREEZE_ROUNDS_MAX 500
@@ -39,11 +39,11 @@ typedef struct Keeper {
     bool cleaning_up, is_frozen;
     int signals;
     TreeState state;
-    unsigned idle_kills; /* that found nobody, although we still had a child */
+    unsigned idle_kills; /* SIGKILL rounds that found no process, though we still had a child */
     usec_t deadline, next_memory_check;
 } Keeper;
 
-/* A sandbox has a user namespace of its own, in which the kernel counts its tasks apart. */
+/* RLIMIT_NPROC is set only in a sandbox, whose user namespace has its own count of tasks. */
 static pid_t start(const Keeper *k, char **argv, int input, int output, int errors) {
     const KeeperOrders *orders = k->orders;
     AUTO_FREE char *path = NULL;
@@ -70,7 +70,7 @@ static int keeper_start_server(Keeper *k) {
         return -1;
     }
 
-    /* What it writes to a folder that it shares with people is for that folder's group too. */
+    /* In a directory that the server shares with people, its files must be group-writable too. */
     mode_t mask = umask(0);
     umask(orders->sandbox.write && (mask & S_IRGRP) ? mask & ~(mode_t)S_IRWXG : mask);
     k->server = start(k, orders->argv, STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO);
@@ -101,8 +101,8 @@ static void keeper_freeze(Keeper *k, bool frozen) {
     if (!frozen && k->is_frozen)
         process_tree_signal(SIGCONT, NULL, NULL);
     /*
-     * One that forks before its signal has come is found in the next round. One that cannot be
-     * stopped is given up on: a backup sees for itself whether a folder has changed.
+     * A process that forks before its signal arrives is caught in the next round. We give up on one
+     * that cannot be stopped: a backup checks for itself whether a directory has changed.
      */
     for (int round = 0; frozen && round < FREEZE_ROUNDS_MAX && !process_tree_is_stopped();
          round++) {
@@ -113,7 +113,7 @@ static void keeper_freeze(Keeper *k, bool frozen) {
         lifeline_report(KEEPER_FROZEN, 0);
 }
 
-/* False at the end of the lifeline. */
+/* Returns false when the lifeline has closed. */
 static bool keeper_take_command(Keeper *k) {
     char command;
 
@@ -127,7 +127,7 @@ static bool keeper_take_command(Keeper *k) {
     return true;
 }
 
-/* The pool closes the server's input when it closes the lifeline, or hears of an exit. */
+/* The pool closes the server's input when it closes the lifeline, or learns of an exit. */
 static void keeper_begin_stop(Keeper *k) {
     if (k->state != TREE_RUNNING)
         return;
@@ -138,7 +138,7 @@ static void keeper_begin_stop(Keeper *k) {
 
 /*
  * With ProtectProc=, /proc does not list a process that is not dumpable, such as ssh-agent. Sooner
- * or later each is our own child, and so its pid cannot go to another until we reap it.
+ * or later each becomes our own child, so its pid cannot be reused until we reap it.
  */
 static void kill_hidden_children(void) {
     AUTO_CLOSE int fd = open("/proc/thread-self/children", O_RDONLY | O_CLOEXEC);
@@ -153,7 +153,7 @@ static void kill_hidden_children(void) {
         return;
     }
 
-    /* Not every kernel has that list. Asking about each pid in turn takes a second or less. */
+    /* Not every kernel has that list. Trying every pid in turn takes a second or less. */
     for (pid = 2; pid < PID_LIMIT; pid++)
         if (waitid(P_PID, (id_t)pid, &info, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0)
             kill((pid_t)pid, SIGKILL);
@@ -168,7 +168,7 @@ static void keeper_escalate(Keeper *k) {
         return;
     }
 
-    /* The group needs no look at /proc, and cannot be outrun by forking. */
+    /* Killing the process group needs no scan of /proc, and cannot be outrun by forking. */
     if (k->server > 0)
         kill(-k->server, SIGKILL);
     if (process_tree_signal(SIGKILL, NULL, NULL) == 0 && k->idle_kills++ > 0)
@@ -176,7 +176,7 @@ static void keeper_escalate(Keeper *k) {
     k->deadline = clock_now() + KILL_INTERVAL;
 }
 
-/* Says whether any child is left. */
+/* Returns true if any child is left. */
 static bool keeper_reap(Keeper *k) {
     int status;
     pid_t pid;
@@ -233,7 +233,7 @@ static void keeper_outlive_tree(Keeper *k) {
         keeper_wait(k);
 }
 
-/* Its output goes to a file: the pool may be gone, and a closed pipe would kill the command. */
+/* The command's output goes to a file: the pool may be gone, and a closed pipe would kill it. */
 static void keeper_run_stop_command(Keeper *k) {
     AUTO_CLOSE int output = memfd_create("output", MFD_CLOEXEC);
     char said[1024];

@@ -1,5 +1,5 @@
 /*
- * Runs one server, and outlives every process that comes from it.
+ * Runs one server, and outlives all of its descendants.
  *
  * The caller is a subreaper, so no descendant can leave its tree, and it has no children left
  * exactly when the tree is empty. Then it cleans up what lies outside the tree. It keeps no copy of
@@ -9,5 +9,5 @@
 
 #include "keeper/cgroup.h"
 
-/* `signals` is a signalfd for SIGCHLD, and for those that ask for a stop. False if nothing ran. */
+/* `signals` is a signalfd for SIGCHLD and the stop signals. Returns false if nothing started. */
 bool tree_keep(const KeeperOrders *orders, const Cgroup *cgroup, int signals);

@@ -1,4 +1,4 @@
-/* Finds an issuer's keys through its metadata, with libcurl. It blocks. */
+/* Fetches an issuer's keys through its metadata, with libcurl. Blocks. */
 #pragma once
 
 #include "lib/base/buffer.h"
@@ -8,5 +8,5 @@ typedef struct KeysWanted {
     const char *jwks_url, *ca_file; /* "" if not given */
 } KeysWanted;
 
-/* Says whether `keys` now holds a JWK set. If not, `problem` says why. */
+/* Returns true if `keys` now holds a JWK set. Otherwise `problem` says why. */
 bool fetch_keys(const KeysWanted *wanted, Buffer *keys, Buffer *problem);

@@ -1,9 +1,9 @@
 /*
  * mcp-relay-keys: fetches an OAuth issuer's public keys for the front, which has no network.
  *
- * It keeps the last that it has fetched in a file, so that a front that starts while the issuer is
- * down has them too. It serves one request at a time, and no caller's request waits for it unless
- * that has a token by an unknown key.
+ * It caches the latest keys in a file, so that a front that starts while the issuer is down has
+ * them too. It serves one request at a time. A client's request waits for it only if its token is
+ * signed with an unknown key.
  */
 #include <curl/curl.h>
 #include <errno.h>

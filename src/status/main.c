@@ -2,7 +2,7 @@
  * mcp-relay-status: the status page and the metrics.
  *
  * Its requests are few and short, so it serves them one at a time on libfcgi's blocking API. It
- * asks the pools on sockets that allow nothing but reading.
+ * queries the pools through their read-only sockets.
  */
 #include <errno.h>
 #include <fcgiapp.h>
@@ -24,7 +24,7 @@
 #define POOL_TIMEOUT (2 * SECOND)
 #define PEER_TIMEOUT_SECONDS 5
 
-/* A param, and not a header, so only nginx's configuration can set it. */
+/* A FastCGI param, not a header, so only nginx's configuration can set it. */
 #define OPEN_PARAM "MCP_RELAY_STATUS_OPEN"
 
 static const char usage[] =
@@ -57,7 +57,7 @@ static bool is_allowed(FCGX_Request *request, const RequestHead *head) {
             authority_is_loopback(&host));
 }
 
-/* To ask would start that program, so it is asked only once there has been a call. */
+/* Connecting would start the telemetry program, so it is queried only after the first call. */
 static void write_metrics(Buffer *out, json_object *pools, const char *runtime) {
     AUTO_JTREE json_object *request = control_request("status"), *telemetry = NULL;
     bool has_had_calls = false;
@@ -71,7 +71,7 @@ static void write_metrics(Buffer *out, json_object *pools, const char *runtime) 
     metrics_write_telemetry(out, pools, telemetry);
 }
 
-static void serve_survey(FCGX_Request *request, const RequestHead *head, const char *runtime) {
+static void serve_status(FCGX_Request *request, const RequestHead *head, const char *runtime) {
     AUTO_JTREE json_object *pools = pool_status_collect(runtime, OBSERVE_DIR, POOL_TIMEOUT);
     AUTO_BUFFER Buffer body = {0}, base = {0};
     bool metrics = slice_is(head->route, "/metrics");
@@ -115,7 +115,7 @@ static void serve(FCGX_Request *request, const char *runtime) {
     } else if (!slice_is(head.method, "GET") && !slice_is(head.method, "HEAD"))
         respond(request, &head, "405 Method Not Allowed", "text/plain", SLICE("Use GET\n"));
     else
-        serve_survey(request, &head, runtime);
+        serve_status(request, &head, runtime);
 }
 
 static int serve_for_ever(const char *runtime) {
@@ -133,12 +133,12 @@ static int serve_for_ever(const char *runtime) {
         return EXIT_FAILURE;
     }
 
-    /* libfcgi catches it, and then fails to accept. We have nothing to finish. */
+    /* libfcgi catches SIGTERM, and then fails to accept. We have nothing to finish first. */
     signal(SIGTERM, SIG_DFL);
 
     sd_notify(false, "READY=1\nSTATUS=Serving the status page and the metrics");
     while ((r = FCGX_Accept_r(&request)) >= 0) {
-        /* One connection that is kept, or stalls, would keep all others waiting. */
+        /* One kept-alive or stalled connection would block all the others. */
         request.keepConnection = false;
         setsockopt(request.ipcFd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
         setsockopt(request.ipcFd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout);

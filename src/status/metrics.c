@@ -4,7 +4,7 @@
 
 typedef struct Family Family;
 
-/* One server's lines of a family. `labels` has no braces. */
+/* Writes a family's samples for one server or pool. `labels` has no braces. */
 typedef void (*WriteSamples)(Buffer *out, const Family *family, const char *labels,
                              json_object *server);
 

@@ -1,9 +1,9 @@
-/* A survey of the pools in Prometheus's text format. The names are a promise to users. */
+/* The pools' status in Prometheus's text format. The metric names are a stable interface. */
 #pragma once
 
 #include "lib/json/json-tree.h"
 
 void metrics_write(Buffer *out, json_object *pools);
 
-/* From the status of mcp-relay-telemetry, which may be NULL, and of the pools. */
+/* Sums the counters of the pools and of mcp-relay-telemetry, whose status may be NULL. */
 void metrics_write_telemetry(Buffer *out, json_object *pools, json_object *telemetry);

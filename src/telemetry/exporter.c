@@ -18,7 +18,7 @@
 #define JOB_SECONDS 30
 #define EXPORT_TIMEOUT (10 * SECOND)
 
-/* Of records. Their spans stay well below the 4 MiB that collectors take by default. */
+/* Keeps a request well below the 4 MiB that collectors accept by default. */
 #define REQUEST_RECORDS_MAX 1000
 
 static struct {
@@ -45,11 +45,10 @@ static size_t keep_start(char *data, size_t size, size_t count, void *answer) {
     return size * count;
 }
 
-/* What the collector has said. */
 typedef struct CollectorResponse {
     long status;         /* 0 if there was no answer */
     int64_t retry_after; /* in seconds */
-    size_t n_rejected;   /* of the spans, in a partial success */
+    size_t n_rejected;   /* spans rejected in a partial success */
 } CollectorResponse;
 
 static CollectorResponse post(Slice records, Buffer *problem) {
@@ -79,7 +78,7 @@ static CollectorResponse post(Slice records, Buffer *problem) {
         buffer_printf(problem, "it has answered %ld", easy_status(&e));
     curl_easy_getinfo(e.curl, CURLINFO_RETRY_AFTER, &retry_after);
 
-    /* The JSON of protobuf has such a number as a string, or as itself. */
+    /* Protobuf's JSON may encode a 64-bit number as a string or as a number. */
     AUTO_JTREE json_object *said = jtree_parse(buffer_slice(&answer));
     int64_t n_rejected = json_object_get_int64(json_object_object_get(
         jtree_member(said, "partialSuccess", json_type_object), "rejectedSpans"));
@@ -87,7 +86,7 @@ static CollectorResponse post(Slice records, Buffer *problem) {
                                (size_t)MAX(n_rejected, 0)};
 }
 
-/* Its outcome has how many bytes of records are "done" with, and how many spans were "exported". */
+/* The job's outcome has "done", the bytes of records consumed, and "exported", a count of spans. */
 static void send_held(void *argument, int fd, json_object *outcome) {
     AUTO_BUFFER Buffer problem = {0};
     Slice rest = buffer_slice(&exporter.held);
@@ -107,7 +106,7 @@ static void send_held(void *argument, int fd, json_object *outcome) {
         long status = response.status;
 
         n_exported += problem.size == 0 ? n_spans - MIN(response.n_rejected, n_spans) : 0;
-        /* OTLP allows another try after these only. */
+        /* OTLP allows a retry only with no response, or after 429, 502, 503 and 504. */
         if (status != 0 && status != 429 && (status < 502 || status > 504))
             rest = after;
         else
@@ -131,7 +130,7 @@ static void forget(size_t size, uint64_t n_exported) {
     exporter.held = rest;
 }
 
-/* With jitter, so that the nodes of a cluster do not all come back at once. */
+/* Adds jitter, so that the nodes of a cluster do not all retry at once. */
 static usec_t pause_after(json_object *outcome) {
     usec_t pause = backoff_next(&exporter.backoff, DELAY, RETRY_MAX),
            asked = (usec_t)jtree_get_int(outcome, "retryAfter") * SECOND;

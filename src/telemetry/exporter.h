@@ -1,4 +1,4 @@
-/* Holds spans for the collector, up to a bound, and has a job send them. */
+/* Buffers spans for the OTLP collector, up to a limit, and sends them from a forked job. */
 #pragma once
 
 #include "lib/contract/telemetry.h"
@@ -7,13 +7,13 @@
 int exporter_init(void);
 void exporter_clear(void);
 
-/* Borrows the plan. Until there is one, spans are kept. */
+/* Borrows `settings`. Until the first call, spans are only buffered. */
 void exporter_configure(json_object *settings);
 
-/* `bytes` are the record as it came. */
+/* `bytes` is the record in its wire format. */
 void exporter_add(const CallRecord *record, Slice bytes);
 
-/* For a stop: what is held gets one try, at once. */
+/* For shutdown: tries once, right now, to send the buffered spans, unless the last try failed. */
 void exporter_finish(void);
 
 /* Adds "exportedSpans", "droppedSpans", and the "problem" if the last try has failed. */

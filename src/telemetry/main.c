@@ -1,4 +1,4 @@
-/* mcp-relay-telemetry: takes a record of each call from the pools, counts it, and exports it. */
+/* mcp-relay-telemetry: receives a record of each call from the pools, counts it, and exports it. */
 #include <curl/curl.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -17,7 +17,7 @@
 #include "telemetry/usage-counts.h"
 #include "telemetry/usage-writer.h"
 
-/* The first that is passed to us. */
+/* The records socket is the first that is passed to us. */
 #define RECORDS_FD SD_LISTEN_FDS_START
 
 #define STOP_TIME (5 * SECOND)
@@ -37,7 +37,7 @@ static struct {
     uint64_t n_records;
 } telemetry;
 
-/* A pool writes and closes as soon as it has connected, so this waits for no more than that. */
+/* Blocks, for at most a second: a pool writes its batch and closes as soon as it has connected. */
 static void take_batch(int fd) {
     static char bytes[RECORD_BATCH_MAX];
     AUTO_CLOSE int connection = fd;
@@ -154,7 +154,7 @@ int main(int argc, char **argv) {
     if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK || daemon_open(on_stop, NULL) < 0)
         return EXIT_FAILURE;
 
-    /* Under a run, servers have our user. */
+    /* Under a run, servers have our uid, and must not read our memory. */
     if ((r = prctl(PR_SET_DUMPABLE, 0) < 0 ? -errno : 0) < 0 ||
         (r = loop_on_signal(SIGCHLD, on_child, NULL)) < 0 ||
         (r = alarm_init(&telemetry.stop_deadline, on_stop_deadline)) < 0 ||

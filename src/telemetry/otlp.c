@@ -36,7 +36,7 @@ static void write_id(JsonWriter *w, const char *key, const uint8_t *id, size_t s
     jwrite(w, J_TEXT(key, hex_format((Slice){(const char *)id, size}, text)));
 }
 
-/* OTLP's JSON has 64-bit numbers as strings. */
+/* OTLP's JSON encodes 64-bit numbers as strings. */
 static void write_time(JsonWriter *w, const char *key, uint64_t microseconds) {
     Decimal digits;
 
@@ -47,10 +47,10 @@ typedef struct Span {
     Slice name;
     const uint8_t *id, *parent;
     int kind;
-    usec_t from, to; /* after the call began */
+    usec_t from, to; /* relative to the start of the call */
 } Span;
 
-/* Leaves it open within its attributes. */
+/* Leaves the span's "attributes" array open. */
 static void begin_span(JsonWriter *w, const CallRecord *r, const Span *s) {
     jwrite(w, J_BEGIN_OBJECT(NULL));
     write_id(w, "traceId", r->facts.context.trace, sizeof r->facts.context.trace);

@@ -3,8 +3,8 @@
 
 #include "lib/contract/telemetry.h"
 
-/* How many spans a record makes. */
+/* Returns the number of spans that a record produces. */
 size_t otlp_count_spans(const CallRecord *record);
 
-/* The body of a request for /v1/traces. */
+/* Writes the body of a request for /v1/traces. */
 void otlp_write(Buffer *out, Slice records, const char *node);

@@ -9,11 +9,11 @@
 
 #define ENTRIES_MAX 100000
 
-/* A caller can make names up, and must not fill the database with them. */
+/* A caller can make up tool names, and must not fill the database with them. */
 #define NAMES_PER_USER_MAX 1000
 #define OTHER_TOOLS "(others)"
 
-/* One with no server stands for its user in that hour, and counts names. */
+/* An entry with no server stands for a user in one hour, and counts their names in `n_names`. */
 typedef struct CountEntry {
     TableEntry entry;
     List node;
@@ -42,7 +42,7 @@ static CountEntry *find(int64_t hour, const Slice names[static 3]) {
     return TABLE_FIND(&usage_counts.by_key, key_of(hour, names), CountEntry, entry);
 }
 
-/* Names are kept as printable UTF-8, which either database takes. */
+/* Names are stored as printable UTF-8, which both databases accept. */
 static CountEntry *add(int64_t hour, const Slice names[static 3]) {
     AUTO_BUFFER Buffer texts = {0};
     size_t starts[3];
@@ -88,7 +88,7 @@ void usage_counts_add(const CallRecord *r) {
 
     CountEntry *e = entry_for(r);
     if (!e) {
-        /* It is after a save that past hours are forgotten. */
+        /* Trigger a save, after which the entries of past hours are freed. */
         usage_counts.has_changed = true;
         usage_counts.n_dropped++;
         return;

@@ -10,7 +10,7 @@ typedef struct CallCounts {
 } CallCounts;
 
 typedef struct UsageRow {
-    int64_t hour; /* its start, in seconds since 1970 */
+    int64_t hour; /* the start of the hour, in seconds since 1970 */
     const char *user, *server, *tool;
     CallCounts counts;
 } UsageRow;
@@ -18,11 +18,14 @@ typedef struct UsageRow {
 void usage_counts_add(const CallRecord *record);
 bool usage_counts_have_changed(void);
 
-/* Sets aside what has been counted so far. Until the last, the second goes through it. */
+/*
+ * Beginning a save takes a snapshot of the counts so far. Until the save ends,
+ * usage_counts_for_each_being_saved() iterates over that snapshot.
+ */
 void usage_counts_begin_saving(void);
 void usage_counts_for_each_being_saved(void (*take)(const UsageRow *row));
 void usage_counts_end_saving(void);
 
-/* Calls for which there was no room. */
+/* Returns the number of calls that were not counted for lack of room. */
 uint64_t usage_counts_count_dropped(void);
 void usage_counts_clear(void);

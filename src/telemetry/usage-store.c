@@ -9,7 +9,7 @@
 #define RETENTION_DAYS 90
 #define SQL_DAY "86400"
 #define ROWS_MAX 100000
-/* For the last counts of the other nodes. */
+/* How long after a user's removal the other nodes' last counts may still arrive. */
 #define LATE_SECONDS 1
 
 static void save_row(const UsageRow *r) {
@@ -43,7 +43,10 @@ void usage_store_set_aside(const char *user, int64_t removed) {
     db_run("BEGIN");
     usage_take_turn();
 
-    /* Each node of a cluster is told, and may be told again, when the name has gone to another. */
+    /*
+     * Move the counts only once: every node of a cluster is told of a removal, perhaps again after
+     * the name has been given to someone else.
+     */
     if (db_row("INSERT INTO saves VALUES ($1, 0, $2) ON CONFLICT DO NOTHING RETURNING number",
                scratch_printf("%s (removed %s)", user, date), scratch_number(time(NULL))) ||
         time(NULL) - removed <= LATE_SECONDS) {

@@ -1,17 +1,20 @@
-/* The table of usage. These run in a job. */
+/* The usage table. These functions block, and so run in a job. */
 #pragma once
 
 #include "lib/db/db.h"
 
-/* Files a removed user's counts under a name that says so. */
+/* Moves a removed user's counts to the name "USER (removed DATE)". */
 void usage_store_set_aside(const char *user, int64_t removed);
 
-/* Adds what the tally has set aside, and deletes what is too old. A writer numbers its saves, so
- * that one which is repeated counts once. */
+/*
+ * Adds the snapshot of usage_counts_begin_saving(), and deletes expired rows. Each writer numbers
+ * its saves, so that a repeated save counts only once.
+ */
 void usage_store_save(const char *writer, int64_t number);
 
 /*
- * Takes "since" in seconds since 1970, "by", a list of "hour", "day", "user", "server" and "tool",
- * and perhaps one "user". Gives "usage", with those keys, "calls", "errors" and "seconds".
+ * The request has "since", in seconds since 1970; "by", a list of "hour", "day", "user", "server"
+ * and "tool"; and optionally a "user". The reply has "usage": rows with those keys, "calls",
+ * "errors" and "seconds".
  */
 void usage_store_ask(json_object *request, json_object *reply);

@@ -25,13 +25,13 @@ typedef struct UsageQuery {
 static struct {
     Alarm next;
     Backoff backoff;
-    const char *dir; /* NULL until it is open */
+    const char *dir; /* NULL until usage_writer_open() */
     Secret writer;
     int64_t n_saves;
     bool is_saving, is_stopping;
     bool must_repeat;     /* the last save has failed, but may have been committed */
-    bool has_moved;       /* to PostgreSQL, where the next save takes the file */
-    List waiting, served; /* questions for the next save, and for the one that is under way */
+    bool has_moved;       /* to PostgreSQL; the next save imports the SQLite file */
+    List waiting, served; /* queries for the next save, and for the one in progress */
     size_t n_questions;
 } writer = {.waiting = LIST_INIT(writer.waiting), .served = LIST_INIT(writer.served)};
 
@@ -66,7 +66,7 @@ static void answer_all(List *questions, bool has_saved) {
 }
 
 static void save(void *argument, int fd, json_object *outcome) {
-    /* It may have been removed. If it cannot be made, opening the file says so. */
+    /* The directory may have been removed. If it cannot be made, opening the database fails. */
     path_make_dirs(writer.dir);
     usage_store_save(writer.writer.text, writer.n_saves);
 }
@@ -80,7 +80,7 @@ static void advance(void);
 static void on_saved(void *argument, const char *name, json_object *outcome) {
     bool falls_back = !outcome && writer.is_stopping && db_is_shared();
 
-    /* A repeat has left out the latest counts. */
+    /* A repeated save has left out the latest counts, so the queries wait for the next one. */
     if (outcome && writer.must_repeat)
         LIST_FOREACH(UsageQuery, q, &writer.served, node) {
             list_remove(&q->node);

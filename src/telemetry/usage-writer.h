@@ -1,4 +1,7 @@
-/* Has jobs save the tally and answer questions about usage. A question waits for a save. */
+/*
+ * Runs the jobs that save the usage counts and answer usage queries. A query first waits until
+ * pending counts are saved.
+ */
 #pragma once
 
 #include "lib/control/control.h"
@@ -6,14 +9,14 @@
 int usage_writer_init(void);
 void usage_writer_clear(void);
 
-/* Until this, counts are only kept. The arguments are as for db_choose(). */
+/* Until this call, counts are only kept in memory. The arguments are as for db_choose(). */
 void usage_writer_open(const char *dir, const char *url);
 
-/* After the tally has grown. */
+/* Call after adding counts, to schedule a save. */
 void usage_writer_note_change(void);
 
-/* As a control command: see usage_store_ask(). */
+/* Handles the "usage" control command; see usage_store_ask(). */
 const char *usage_writer_ask(json_object *request, json_object *reply, ControlCall *call);
 
-/* For a stop: what is counted gets one try, at once. If PostgreSQL fails, the file gets it. */
+/* For shutdown: tries once, right now, to save the counts. Falls back from PostgreSQL to SQLite. */
 void usage_writer_finish(void);

@@ -15,14 +15,14 @@
 
 typedef struct DataCheck {
     RelayConfig *relay;
-    const char *root; /* that has a folder for each pool */
+    const char *root; /* holds a directory for each pool */
 } DataCheck;
 
 static int find_file(const char *path, const struct stat *st, int type, struct FTW *location) {
     if (FITS_ANY(path, "*/home/.cache", "*/home/.npm", "*/" DATA_REMOVED, "*/" DATA_SPARE_LAYERS) &&
         type == FTW_D && location->level <= 4)
         return FTW_SKIP_SUBTREE;
-    /* The first is the relay's own, and the second overlayfs's. */
+    /* Not user data: the lock file is the relay's, and the work directory is overlayfs's. */
     if ((location->level == 1 && FITS_ANY(path, "*/" DATA_LOCK)) ||
         fnmatch("*/" DATA_LAYERS "/+([0-9a-f])/" LAYER_WORK, path, FNM_EXTMATCH) == 0)
         return FTW_SKIP_SUBTREE;
@@ -34,39 +34,40 @@ static bool holds_files(const char *dir) {
 }
 
 /*
- * `heir` is a word for the shell, or NULL if it is not known. What is in the way is kept, and is
- * named in its turn. systemd gives a pool all in its folder if that is not the pool's own.
+ * `new_dir` is the shell-quoted path to which the data should move, or NULL if unknown. The
+ * suggested mv keeps whatever is already there, and a later check reports that. After the chown,
+ * systemd gives the pool's user the whole directory again.
  */
-static void warn(const DataCheck *c, const char *dir, const char *why, const char *heir) {
+static void warn(const DataCheck *c, const char *dir, const char *why, const char *new_dir) {
     AUTO_BUFFER Buffer advice = {0};
 
     if (!holds_files(dir))
         return;
-    if (heir) {
+    if (new_dir) {
         buffer_printf(
             &advice,
             "stop the relay and move it: mkdir -p \"$(dirname %s)\" && mv -T --backup=numbered ",
-            heir);
+            new_dir);
         text_write_shell_word(&advice, slice_of(dir));
-        buffer_printf(&advice, " %s", heir);
+        buffer_printf(&advice, " %s", new_dir);
     }
-    if (heir && c->relay->installed)
+    if (new_dir && c->relay->installed)
         buffer_printf(&advice, " && chown root %s/*", c->root);
     document_warning((&(Document){.path = dir, .report = &c->relay->report}), SLICE_NONE,
                      "nothing uses this data: %s. Delete it, or %s", why,
-                     heir ? buffer_string(&advice) : "copy what you need from it");
+                     new_dir ? buffer_string(&advice) : "copy what you need from it");
 }
 
-static void warn_with_heir(const DataCheck *c, const char *dir, const char *why, const char *heir,
-                           const char *suffix) {
+static void warn_with_new_dir(const DataCheck *c, const char *dir, const char *why,
+                              const char *new_dir, const char *suffix) {
     AUTO_BUFFER Buffer word = {0};
 
-    text_write_shell_word(&word, slice_of(heir));
+    text_write_shell_word(&word, slice_of(new_dir));
     buffer_append(&word, slice_of(suffix));
     warn(c, dir, why, buffer_string(&word));
 }
 
-/* Says whether it is one that the advice above has moved aside. */
+/* Warns and returns true if the suggested `mv --backup` has moved this directory aside. */
 static bool check_displaced(const DataCheck *c, const char *dir) {
     bool is_displaced = dir && FITS_ANY(dir, "*.~[0-9]*~");
 
@@ -100,11 +101,14 @@ static void check_links(const DataCheck *c, const char *dir) {
 
         buffer_printf(&why, "it is of %s, who is now %s (auth.links)", link[0], link[1]);
         if (old && new)
-            warn_with_heir(c, old, buffer_string(&why), new, "");
+            warn_with_new_dir(c, old, buffer_string(&why), new, "");
     }
 }
 
-/* Why the server no longer gets that folder of a user's, or of its own if `id` is NULL. */
+/*
+ * Returns why the server no longer uses the directory `name`, or NULL if it does. `id` is the
+ * directory's user, or NULL for the server's own.
+ */
 static const char *why_unused(const ServerConfig *s, const char *id, const char *name) {
     bool is_home = strcmp(name, "home") == 0;
 
@@ -131,7 +135,7 @@ static const char *why_unused(const ServerConfig *s, const char *id, const char 
               : "each of its users now has a home of their own. The log names each when it is made";
 }
 
-/* Says whether it has warned. */
+/* Returns true if it has warned. */
 static bool check_dirs(const DataCheck *c, const ServerConfig *s, const char *above,
                        const char *id) {
     static const char *const names[] = {"data", "home", DATA_LAYERS};
@@ -156,7 +160,7 @@ static void check_server(const DataCheck *c, const ServerConfig *s, const char *
     if (s->has_auth)
         check_links(c, dir);
     path_list_dir(users ?: "", "", &ids);
-    /* With a thousand users, the first few say it. */
+    /* There may be thousands of users, so report only the first few. */
     for (char **id = ids; id && *id && n_named < 3; id++) {
         AUTO_FREE char *path = path_join(users, *id);
 
@@ -170,9 +174,11 @@ static bool keeps_data(const ServerConfig *s) {
     return s->uses_server_data || s->uses_user_data || s->sandbox.is_on;
 }
 
-/* One of the same name in another pool, or else the only one of its pool that has nothing stored.
+/*
+ * Guesses where orphaned data belongs: with a server of the same name in another pool, or else with
+ * the only server of this pool that has nothing stored. Returns that directory, or NULL.
  */
-static char *find_heir(const DataCheck *c, const char *pool_name, const char *name) {
+static char *guess_new_dir(const DataCheck *c, const char *pool_name, const char *name) {
     AUTO_FREE char *empty = NULL;
     size_t n_empty = 0;
 
@@ -212,7 +218,7 @@ static void check_pool(const DataCheck *c, const char *pool_name) {
 
     path_list_dir(path ?: "", "", &names);
     for (char **name = names; name && *name; name++) {
-        AUTO_FREE char *dir = path_join(path, *name), *heir = NULL;
+        AUTO_FREE char *dir = path_join(path, *name), *new_dir = NULL;
         bool is_idle = !dir;
         const ServerConfig *s =
             dir ? find_owner(c, relay_config_find_pool(c->relay, pool_name), dir, &is_idle) : NULL;
@@ -221,17 +227,17 @@ static void check_pool(const DataCheck *c, const char *pool_name) {
             check_server(c, s, dir);
         else if (is_idle || check_displaced(c, dir))
             continue;
-        else if ((heir = find_heir(c, pool_name, *name)))
-            warn_with_heir(c, dir, "its pool has no server of that name", heir, "");
+        else if ((new_dir = guess_new_dir(c, pool_name, *name)))
+            warn_with_new_dir(c, dir, "its pool has no server of that name", new_dir, "");
         else
-            warn_with_heir(
+            warn_with_new_dir(
                 c, dir,
                 "its pool has no server of that name; if it has another now, set SERVER to that",
                 path, "/\"${SERVER:?}\"");
     }
 }
 
-/* With no login, the pool gives it to the one user by itself. */
+/* Without authentication there is one user, to whom the pool gives the cache automatically. */
 static void check_shared_cache(RelayConfig *relay, const char *state, const PoolConfig *pool,
                                const ServerConfig *s) {
     AUTO_FREE char *root = storage_path(STORAGE_PACKAGES, state, pool->name);
@@ -262,7 +268,7 @@ void data_check(RelayConfig *relay, const char *state) {
     DataCheck c = {relay, root};
     AUTO_STRV char **pools = NULL;
 
-    /* With a file that cannot be read, all would seem unused. */
+    /* If a pool file cannot be read, all of its data would seem unused. */
     if (c.root && relay->report.n_errors == 0)
         path_list_dir(c.root, "", &pools);
     for (char **pool = pools; pool && *pool; pool++)

@@ -1,10 +1,10 @@
-/* Finds what is stored and, after a change of name, pool, login or settings, no longer used. */
+/* Finds stored data that is unused since a name, pool, authentication or setting has changed. */
 #pragma once
 
 #include "cli/common/instance.h"
 #include "cli/common/relay-config.h"
 
-/* Warns of such folders. `state` is a run's, or NULL. */
+/* Warns about unused data directories. `state` is a run's state directory, or NULL. */
 void data_check(RelayConfig *relay, const char *state);
-/* The same for people's credentials, if the portal runs. Gives the number of warnings. */
+/* Warns about unused user credentials, if the portal runs. Returns the number of warnings. */
 unsigned data_check_credentials(const Instance *instance);

@@ -10,7 +10,7 @@
 #include "lib/config/named-hosts.h"
 #include "lib/contract/egress.h"
 
-/* For all names together. One that is not resolved by then is taken for public. */
+/* For all lookups together. A name that is not resolved by then is assumed to be public. */
 #define RESOLVE_TIMEOUT (2 * SECOND)
 
 typedef struct Candidate {
@@ -20,7 +20,7 @@ typedef struct Candidate {
     struct gaicb lookup;
 } Candidate;
 
-/* Why an item can allow nothing, or NULL. */
+/* Returns why a host list item can never match, or NULL. */
 static const char *find_defect(const char *name) {
     return *name == '.'                      ? "for the names below a domain, write \"*.\" in front"
            : strcasecmp(name, "public") == 0 ? "write \"public\" in lower case, and with no port"
@@ -70,11 +70,11 @@ static bool is_localhost(const Candidate *c) {
     return strcmp(c->named.host, "localhost") == 0;
 }
 
-/* Says whether all lookups are over. Otherwise their threads still use the candidates. */
+/* Returns true if all lookups have finished. Otherwise their threads still use the candidates. */
 static bool resolve(Candidate *all, size_t count) {
     static const struct addrinfo hints = {.ai_socktype = SOCK_STREAM};
     usec_t deadline = clock_now() + RESOLVE_TIMEOUT;
-    bool are_over = true;
+    bool all_finished = true;
 
     for (Candidate *c = all; c < all + count; c++) {
         if (is_localhost(c) || ip_address_parse(slice_of(c->named.host), &(IpAddress){0}))
@@ -88,9 +88,9 @@ static bool resolve(Candidate *all, size_t count) {
         if (gai_error(&c->lookup) == EAI_INPROGRESS)
             gai_suspend(&(const struct gaicb *){&c->lookup}, 1,
                         &(struct timespec){msec / 1000, msec % 1000 * 1000000L});
-        are_over &= gai_error(&c->lookup) != EAI_INPROGRESS;
+        all_finished &= gai_error(&c->lookup) != EAI_INPROGRESS;
     }
-    return are_over;
+    return all_finished;
 }
 
 static bool is_hosts_own(const IpAddress *address, const struct ifaddrs *interfaces) {
@@ -109,7 +109,7 @@ static bool is_name_listed(const Candidate *c) {
     return host_list_has(c->server->sandbox.hosts, slice_of(c->named.host), c->named.port);
 }
 
-/* Appends an IpAddress for each. */
+/* Appends an IpAddress for each of the candidate's addresses. */
 static void list_addresses(Candidate *c, Buffer *addresses) {
     IpAddress own = IP_V4_LOOPBACK;
 
@@ -135,7 +135,7 @@ static bool is_open(const Candidate *c, const IpAddress *address,
             (is_name_listed(c) || !is_hosts_own(address, interfaces)));
 }
 
-/* The addresses that a list must have, as text. None if any of the host's can be reached. */
+/* Lists, as text, the addresses to add to the host list. Empty if any address is reachable. */
 static void find_closed_addresses(Candidate *c, const struct ifaddrs *interfaces, char ***closed) {
     AUTO_BUFFER Buffer addresses = {0};
     IpText text;
@@ -162,9 +162,9 @@ static void write_item(Buffer *items, const char *host, unsigned port) {
     buffer_append_char(items, '"');
 }
 
-/* `said` has the warnings of this server so far. */
+/* `warned` holds the items already reported for this server. */
 static void check_candidate(RelayConfig *relay, Candidate *c, const struct ifaddrs *interfaces,
-                            char ***said) {
+                            char ***warned) {
     Document d = {.path = c->pool->path, .report = &relay->report, .server = c->server->name};
     const SandboxConfig *sandbox = &c->server->sandbox;
     const char *host = c->named.host;
@@ -172,15 +172,15 @@ static void check_candidate(RelayConfig *relay, Candidate *c, const struct ifadd
     AUTO_BUFFER Buffer items = {0};
 
     find_closed_addresses(c, interfaces, &closed);
-    /* With a list, a name is not even resolved unless it is in there. */
+    /* With a host list, the egress does not even resolve a name that is not listed. */
     if (sandbox->network == NETWORK_LISTED && !is_name_listed(c) && !strv_contains(closed, host) &&
         !is_localhost(c))
         write_item(&items, host, c->named.port);
     for (char **address = closed; address && *address; address++)
         write_item(&items, *address, c->named.port);
-    if (items.size == 0 || strv_contains(*said, items.data))
+    if (items.size == 0 || strv_contains(*warned, items.data))
         return;
-    strv_push(said, buffer_slice(&items));
+    strv_push(warned, buffer_slice(&items));
 
     bool needs_list = sandbox->network == NETWORK_PUBLIC && !sandbox->hosts;
     document_warning(&d, SLICE_NONE,
@@ -191,10 +191,10 @@ static void check_candidate(RelayConfig *relay, Candidate *c, const struct ifadd
 }
 
 void network_check(RelayConfig *relay) {
-    /* Static, since lookups that have not ended go on using it. */
+    /* Static, since unfinished lookups keep using it. */
     static Buffer candidates;
     struct ifaddrs *interfaces = NULL;
-    AUTO_STRV char **said = NULL;
+    AUTO_STRV char **warned = NULL;
 
     if (relay->report.n_errors > 0)
         return;
@@ -209,16 +209,16 @@ void network_check(RelayConfig *relay) {
 
     Candidate *all = (Candidate *)candidates.data;
     size_t count = candidates.size / sizeof *all;
-    bool are_over = resolve(all, count);
+    bool all_finished = resolve(all, count);
     getifaddrs(&interfaces);
     for (Candidate *c = all; c < all + count; c++) {
         if (c > all && c->server != c[-1].server)
-            strv_clear(&said);
-        check_candidate(relay, c, interfaces, &said);
+            strv_clear(&warned);
+        check_candidate(relay, c, interfaces, &warned);
         if (c->lookup.ar_name && gai_error(&c->lookup) == 0)
             freeaddrinfo(c->lookup.ar_result);
     }
     freeifaddrs(interfaces);
-    if (are_over)
+    if (all_finished)
         buffer_clear(&candidates);
 }

@@ -1,4 +1,4 @@
-/* Warns of hosts that an entry names and that its sandbox would not reach, with the item to add. */
+/* Warns about hosts that an entry names but its sandbox cannot reach, and says what to add. */
 #pragma once
 
 #include "cli/common/relay-config.h"

@@ -11,7 +11,7 @@
 #define STREAMS_WANTED 2000
 #define NGINX_DEFAULT_CONNECTIONS 512
 
-/* The value of the directive in the output of 'nginx -T', or `absent`. */
+/* Returns the value of the directive in the output of 'nginx -T', or `absent`. */
 static uint64_t find_number(Slice text, const char *directive, uint64_t absent) {
     for (Slice line, code; text.size > 0;) {
         slice_split(&text, '\n', &line);

@@ -1,6 +1,5 @@
-/* Whether the host's own nginx has room for streams. */
+/* Checks that the limits of the host's nginx allow enough streams. */
 #pragma once
 
-/* Logs a warning for each limit that is low, and returns how many. Without nginx, there are none.
- */
+/* Warns about each low limit. Returns the number of warnings, which is 0 without nginx. */
 unsigned nginx_limits_check(void);

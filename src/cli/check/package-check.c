@@ -6,11 +6,11 @@
 #include "cli/common/text-table.h"
 #include "lib/base/strv.h"
 
-/* Where npm or uv would look if root ran them. */
+/* The configuration files that npm or uv would read if root ran them. */
 typedef struct Settings {
     Ecosystem ecosystem;
     const char *operators, *systems;
-    const char *sign; /* that a line names a registry */
+    const char *sign; /* the keyword of a line that names a registry */
 } Settings;
 
 static const Settings settings[] = {

@@ -91,7 +91,7 @@ json_object *probe_once(const Prober *prober, json_object *draft, int64_t number
     return control_command(&prober->target, request);
 }
 
-/* Once for each entry in `users` that has variables of its own, or else once. */
+/* Probes once for each entry in `users` that has variables of its own, or else once. */
 static unsigned start_server(const Prober *prober, const ServerConfig *s, json_object *draft) {
     unsigned n_failed = 0;
 

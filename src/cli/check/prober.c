@@ -17,12 +17,12 @@
 
 #define OWN_POOL "probe"
 
-/* The pool keeps the deadlines. This is for a pool that hangs. */
+/* The pool enforces the real timeouts. This one only covers a pool that hangs. */
 #define ANSWER_TIME (3600 * SECOND)
 
 #define START_TIME (60 * SECOND)
 
-/* A pool whose file is new is started for this, and stopped again. */
+/* A pool whose file is new is started for the probe, and stopped again in prober_close(). */
 static bool open_unit(Prober *p) {
     const Instance instance = {RUNTIME_DIR, true};
     const char *name = p->pool->name;
@@ -43,7 +43,7 @@ static bool open_unit(Prober *p) {
         (is_outdated && !restart_pool(&instance, name)))
         return false;
 
-    /* A probe may take long, so first see that there is a pool to wait for. */
+    /* A probe has a long timeout, so first make sure that the pool answers at all. */
     AUTO_JTREE json_object *status = instance_await_pool(&instance, name, START_TIME);
     p->target = (ControlTarget){RUNTIME_DIR, CONTROL_DIR, name, .timeout = ANSWER_TIME};
     return status;

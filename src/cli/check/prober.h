@@ -1,4 +1,6 @@
-/* A pool that is at hand to install and start the servers of a file, which need not be in effect.
+/*
+ * Finds or starts a pool that can install and start the servers of a pool file, even if that file
+ * is not in effect.
  */
 #pragma once
 
@@ -7,25 +9,25 @@
 #include "cli/common/workspace.h"
 
 typedef struct Prober {
-    /* The caller's to set. */
+    /* Set by the caller. */
     RelayConfig *relay;
     const PoolConfig *pool;
-    const char *state;        /* of a run, which so gets the packages; or NULL */
-    const Instance *instance; /* a run whose own pool will do, or NULL */
-    bool may_restart;         /* a pool whose unit does not allow those sandboxes yet */
+    const char *state;        /* a run's state directory, to install packages into; or NULL */
+    const Instance *instance; /* a run whose own pool may be used, or NULL */
+    bool may_restart;         /* if the pool's unit does not allow the file's sandboxes yet */
 
     ControlTarget target;
     Workspace workspace;
-    pid_t pid;   /* of a pool of our own */
-    bool is_new; /* a unit that has been started for this */
+    pid_t pid;   /* of a temporary pool that we have started */
+    bool is_new; /* the pool's unit was started just for this */
 } Prober;
 
-/* Logs its failure. It must be closed either way. */
+/* Logs its failure. Call prober_close() either way. */
 bool prober_open(Prober *p);
 void prober_close(Prober *p);
 
-/* A request for that pool. `draft` has the "server", and the file as pool_source_put() gives it. */
+/* Builds a request for the pool. `draft` holds "server", and what pool_source_put() adds. */
 json_object *prober_request(const Prober *p, const char *command, json_object *draft);
 
-/* Gives the package's "name" and "version", or logs why not. */
+/* Installs the package. Returns its "name" and "version", or logs the failure and returns NULL. */
 json_object *prober_install(const Prober *p, json_object *draft);

@@ -19,7 +19,7 @@
 #define APPARMOR_RESTRICTION "/proc/sys/kernel/apparmor_restrict_unprivileged_userns"
 #define APPARMOR_PROFILE "/etc/apparmor.d/mcp-relay-keeper"
 
-/* Root may make namespaces where a pool's user may not. */
+/* `as_nobody` matters because root may create namespaces where a pool's user may not. */
 static bool host_can_build(const char *tool, bool as_nobody) {
     char *argv[] = {"setpriv",
                     "--reuid=65534",
@@ -42,8 +42,7 @@ static bool host_can_build(const char *tool, bool as_nobody) {
     return subprocess_run(argv + (as_nobody ? 0 : 4), NULL);
 }
 
-/* Ubuntu gives a user namespace no capabilities, unless the program has a profile that allows them.
- */
+/* On Ubuntu a user namespace gets no capabilities, unless an AppArmor profile allows them. */
 static bool apparmor_restricts(void) {
     AUTO_BUFFER Buffer setting = {0};
 
@@ -51,7 +50,10 @@ static bool apparmor_restricts(void) {
            *buffer_string(&setting) == '1';
 }
 
-/* The children of a keeper inherit its profile. Ours do not, so with one only a probe can tell. */
+/*
+ * The keeper's children inherit its profile, but ours do not. So once the profile exists, only a
+ * probe can tell whether it works.
+ */
 static void print_apparmor_profile(void) {
     AUTO_FREE char *keeper = NULL;
 
@@ -97,7 +99,7 @@ static int list_readable(const ServerConfig *s, char ***paths) {
                ?: program_list_files(&(Program){s->argv, s->env, s->cwd, s->sandbox.write}, paths);
 }
 
-/* A file that is yet to be made counts if its folder is there. */
+/* A file that does not exist yet counts if its directory does, unless that is / or /tmp. */
 static bool names_something(const char *path) {
     AUTO_FREE char *dir = path_dir_of(path);
 
@@ -134,7 +136,7 @@ static void warn_if_closed(Document *d, const ServerConfig *s, char *const *read
                          path, path);
 }
 
-/* Of those that the entry sets. The relay replaces the ones for a home. */
+/* Checks the paths in variables that the entry sets, but not those that the relay replaces. */
 static void check_variables(Document *d, const ServerConfig *s, char *const *readable) {
     for (char **variable = s->env; variable && *variable; variable++)
         if (!strv_contains(environ, *variable) &&
@@ -171,7 +173,7 @@ static void check_server(Document *d, const ServerConfig *s, char *const *config
 
     if (!document_allocated(d, list_readable(s, &readable) == 0))
         return;
-    /* An installer is shown its own. */
+    /* Skip the installer's own arguments, whose paths it gets access to automatically. */
     for (char **arg = s->argv + MAX(s->package.n_words, 1); *arg; arg++)
         warn_if_closed(d, s, readable,
                        **arg == '-' && strchr(*arg, '=') ? strchr(*arg, '=') + 1 : *arg);
@@ -182,7 +184,7 @@ static void check_server(Document *d, const ServerConfig *s, char *const *config
 
     refuse_configuration(d, s->sandbox.read, configuration);
     refuse_configuration(d, s->sandbox.write, configuration);
-    /* A cover is on a file, and not on its name. */
+    /* Hiding mounts over the file, not its name, so a file made or replaced later is visible. */
     if (configuration &&
         (path_is_within_any(*configuration, readable) ||
          path_is_within_any(*configuration, s->sandbox.write)) &&

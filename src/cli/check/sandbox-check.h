@@ -1,16 +1,16 @@
-/* What `check` has to say of sandboxes. */
+/* The part of 'mcp-relay check' that covers sandboxes. */
 #pragma once
 
 #include "cli/common/relay-config.h"
 
-/* Counts what it finds in the setup's report. */
+/* Counts its errors and warnings in `relay->report`. */
 void sandbox_check(RelayConfig *relay);
 
-/* What the server may touch, as lines to follow its name. */
+/* Prints what the server may access, as indented lines to follow its name. */
 void sandbox_describe(const ServerConfig *server);
 
-/* The home that sandboxed servers no longer have, if anything is in it. */
+/* Points out the home directory that sandboxed servers no longer use, unless it is empty. */
 void sandbox_tell_of_old_home(const RelayConfig *relay, const PoolConfig *pool);
 
-/* No advice opens such a path. */
+/* Returns true if the path is or contains a home directory. We never advise opening those. */
 bool sandbox_holds_a_home(const char *path);

@@ -1,5 +1,7 @@
-/* mcp-relay access. The front says who the user is and the pools what they may do, each by the code
- * that serves requests. */
+/*
+ * mcp-relay access. The front identifies the user and the pools report what that user may do, each
+ * with the same code that serves requests.
+ */
 #include "cli/common/commands.h"
 #include "cli/common/instance.h"
 #include "cli/common/text-table.h"
@@ -23,7 +25,7 @@ static json_object *identify(const Instance *instance, const char *user) {
     return instance_identify(instance, user, buffer_slice(&claims));
 }
 
-/* The pool keeps the deadlines. This is for a pool that hangs. */
+/* The pool enforces the real timeouts. This one only covers a pool that hangs. */
 #define PROBE_TIME (3600 * SECOND)
 
 static json_object *request_for(const char *command, json_object *identity) {
@@ -34,7 +36,7 @@ static json_object *request_for(const char *command, json_object *identity) {
     return request;
 }
 
-/* Only the server knows its tools, so it is started for this. */
+/* Only the server knows its tools, so it is started to list them. */
 static json_object *probe_for_tools(json_object *identity, ControlTarget target,
                                     json_object *server) {
     AUTO_JTREE json_object *probe = request_for("probe", identity), *found = NULL;
@@ -135,7 +137,7 @@ static bool command_access(const Arguments *arguments, json_object *out) {
     describe_identity(arguments, identity, out);
 
     json_object *servers = jtree_add_array(out, "servers");
-    /* With claims, the question is what somebody with those would get. */
+    /* With --group or --scope, go on for an unknown user: show what those claims would allow. */
     if (!jtree_get_bool(out, "known") && !has_claims())
         return false;
 

@@ -27,9 +27,9 @@ typedef struct Addition {
     const Arguments *arguments;
     ConfigLocation location;
     PoolFile file;
-    Buffer original; /* the file's text */
+    Buffer original; /* the pool file's text before the edit */
     NewEntry entry;
-    PoolConfig pool; /* as it is to be */
+    PoolConfig pool; /* the pool with the new entry */
     bool is_probed;
 } Addition;
 
@@ -41,7 +41,7 @@ static void addition_clear(Addition *a) {
     config_location_clear(&a->location);
 }
 
-/* Also of an entry that is disabled or skipped. */
+/* Also finds an entry that is disabled or skipped. */
 static const PoolConfig *find_pool_with(const RelayConfig *relay, const char *name) {
     for (const PoolConfig *pool = relay->pools; pool < relay->pools + relay->n_pools; pool++)
         if (pool_config_find(pool, name) || strv_contains(pool->unserved_entries, name))
@@ -56,7 +56,7 @@ static json_object *read_server_json(const char *path) {
     if (!document_load(&d, path, &report))
         return NULL;
 
-    /* It may have been saved from the registry's answer. */
+    /* The file may be a saved registry response, which wraps the server.json. */
     Slice inner = jtext_find(d.root, "server");
     return jtree_parse(jtext_is_object(inner) ? inner : d.root);
 }
@@ -82,7 +82,7 @@ static void derive(Addition *a, const char *reference) {
         e->is_faulty = true;
 }
 
-/* A folder that the operator names is meant to be seen. To change it takes a word more. */
+/* A path in the operator's arguments becomes readable. Write access must be added by hand. */
 static void add_sandbox(Addition *a) {
     Slice usual = jtext_find(jtext_find(a->file.document.root, "defaults"), "sandbox");
     AUTO_STRV char **paths = NULL, **configuration = NULL;
@@ -114,7 +114,10 @@ static void read_draft(const Addition *a, Report *report, PoolConfig *pool) {
             pool);
 }
 
-/* A run may have variables that we lack, so other mistakes are left for its pool to report. */
+/*
+ * A run may have environment variables that we lack, so other errors are left for its pool to
+ * report.
+ */
 static bool draft_file(Addition *a) {
     CLEANUP(pool_config_clear) PoolConfig again = {0};
     PoolConfig names = {TAKE_PTR(a->pool.name) ?: strdup(a->file.pool),
@@ -187,7 +190,7 @@ static bool start(Addition *a, const Prober *prober, const ServerConfig *s, json
     return a->is_probed;
 }
 
-/* The next try is then with what the registry has by that time. */
+/* Uninstalls the package, so that the next attempt gets what the registry has by then. */
 static void discard_install(const Prober *prober, const char *name) {
     AUTO_JTREE json_object *request = package_request("uninstall", name), *reply = NULL;
 

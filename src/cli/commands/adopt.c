@@ -15,7 +15,7 @@ static bool command_adopt(const Arguments *a, json_object *out) {
 
     if (!identity)
         return false;
-    /* Files that go to a mistyped name would wait for whoever gets that. */
+    /* Files adopted under a mistyped name would go to whoever gets that name later. */
     if (*jtree_get_string(identity, "unknown")) {
         log_error("the user \"%s\" is unknown: %s", user, jtree_get_string(identity, "unknown"));
         return false;

@@ -70,7 +70,10 @@ static bool put_variable(const char *name, const char *value) {
     return (value ? setenv(name, value, true) : unsetenv(name)) == 0;
 }
 
-/* A run may have variables that we lack. Without the front's settings, people could be left out. */
+/*
+ * Passes the PostgreSQL URL on in BACKUP_DATABASE. A run is asked for it, since it may have
+ * environment variables that we lack. Fails on bad relay settings: the backup could miss the users.
+ */
 static bool name_database(const BackupPaths *p, const Instance *instance) {
     CLEANUP(relay_config_clear)
     RelayConfig relay = {.installed = !p->state};
@@ -112,7 +115,7 @@ static bool command_backup(const Arguments *a, json_object *out) {
     return true;
 }
 
-/* `head` gets what the archive says of itself. */
+/* `head` gets the archive's first member, which describes it. */
 static bool restore_files(const Arguments *a, const BackupPaths *p, json_object **head) {
     const char *config = p->state ? p->config : PKGSYSCONFDIR;
     AUTO_BUFFER Buffer output = {0};
@@ -185,7 +188,7 @@ static bool command_restore(const Arguments *a, json_object *out) {
         return true;
     tell_of_database(a, &p);
 
-    /* The files are restored whatever it finds. */
+    /* The restore has succeeded, whatever the check finds. */
     Report report =
         check_configuration(&(Arguments){.config = p.config, .state = p.state, .json = a->json});
     json_object *found = jtree_add_object(out, "check");

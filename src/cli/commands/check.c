@@ -57,7 +57,7 @@ static void print_server(const RelayConfig *relay, const ServerConfig *s) {
     sandbox_describe(s);
 }
 
-/* A disabled entry is its author's wish, and a skipped or closed one is not. */
+/* A file that serves nothing is an error if entries are skipped or closed, but not if disabled. */
 static void check_something_is_served(RelayConfig *relay) {
     for (const PoolConfig *pool = relay->pools; pool < relay->pools + relay->n_pools; pool++) {
         bool serves = false;
@@ -71,7 +71,7 @@ static void check_something_is_served(RelayConfig *relay) {
     }
 }
 
-/* Gemini refuses a whole request for one tool whose name begins otherwise. */
+/* Gemini refuses a whole request if one tool's name begins with a digit or '-'. */
 static void check_prefixes(RelayConfig *relay) {
     for (const PoolConfig *pool = relay->pools;
          relay_config_count_servers(relay) > 1 && pool < relay->pools + relay->n_pools; pool++)
@@ -88,8 +88,9 @@ static void check_prefixes(RelayConfig *relay) {
         }
 }
 
-/* Of the run with that configuration, if there is one and no --state names another. Gives its
- * state.
+/*
+ * Checks the stored data of the run that uses this configuration, unless --state names another
+ * directory. Returns the state directory, or NULL.
  */
 static char *check_what_is_stored(RelayConfig *relay, const Arguments *arguments) {
     AUTO_FREE char *config = arguments->config ? realpath(arguments->config, NULL) : NULL;
@@ -134,7 +135,7 @@ Report check_configuration(const Arguments *arguments) {
     CLEANUP(relay_config_clear) RelayConfig relay = {.installed = is_installed_configuration(path)};
     Report *report = &relay.report;
 
-    /* A probe finds out for itself, and must get to the other servers. */
+    /* With --probe, anything missing is only a warning: the other servers must still be probed. */
     relay_config_load(
         &relay, path,
         &(PoolOptions){.missing = options.probe ? MISSING_IS_WARNING : MISSING_IS_ERROR,

@@ -1,7 +1,8 @@
+/* The 'check' command, for other commands to run. */
 #pragma once
 
 #include "cli/common/arguments.h"
 #include "lib/config/document.h"
 
-/* All of 'mcp-relay check'. With `json` it prints nothing on standard output. */
+/* Runs all of 'mcp-relay check'. With `json` set, prints nothing on standard output. */
 Report check_configuration(const Arguments *arguments);

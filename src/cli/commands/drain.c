@@ -29,8 +29,8 @@ static bool set_mark(const Instance *instance, bool draining) {
     return r >= 0;
 }
 
-/* Says whether every pool answered. */
-static bool count_rest(const Instance *instance, Rest *rest) {
+/* Returns true if every pool answered. */
+static bool count_remaining(const Instance *instance, Rest *rest) {
     AUTO_JTREE json_object *request = control_request("status");
     AUTO_STRV char **pools = NULL;
     bool complete = instance_list_session_holders(instance, &pools);
@@ -42,7 +42,7 @@ static bool count_rest(const Instance *instance, Rest *rest) {
 
         complete &= reply != NULL;
         JTREE_FOREACH(server, jtree_member(reply, "servers", json_type_array)) {
-            /* Under broadcast, a stream is all that there is of a session. */
+            /* Under the broadcast scope, each stream counts as a session. */
             bool by_streams = strcmp(jtree_get_string(server, "scope"), "broadcast") == 0;
 
             rest->sessions += jtree_get_int(server, by_streams ? "streams" : "sessions");
@@ -52,11 +52,12 @@ static bool count_rest(const Instance *instance, Rest *rest) {
     return complete;
 }
 
-static bool report_rest(const Arguments *arguments, const Instance *instance, json_object *out) {
+static bool report_remaining(const Arguments *arguments, const Instance *instance,
+                             json_object *out) {
     bool ok;
     Rest rest, shown = {-1, -1};
 
-    for (; (ok = count_rest(instance, &rest)); usleep(LOOK_INTERVAL)) {
+    for (; (ok = count_remaining(instance, &rest)); usleep(LOOK_INTERVAL)) {
         bool drained = rest.sessions + rest.calls == 0;
 
         if (!arguments->json && drained)
@@ -89,7 +90,7 @@ static bool command_drain(const Arguments *arguments, json_object *out) {
     jtree_put_bool(out, "draining", !options.cancel);
     if (options.cancel && !arguments->json)
         puts("new sessions are taken again");
-    return options.cancel || report_rest(arguments, &instance, out);
+    return options.cancel || report_remaining(arguments, &instance, out);
 }
 
 static const char *check_drain(const Arguments *a) {

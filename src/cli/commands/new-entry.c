@@ -78,7 +78,7 @@ static void write_variable_name(Buffer *out, const char *text) {
         buffer_append_char(out, isalnum((unsigned char)*text) ? (char)toupper(*text) : '_');
 }
 
-/* Another entry may have that name from the environment, or with a default. */
+/* Also searches the pool file: an entry may take the variable from the environment or a default. */
 static bool is_taken(const NewEntry *e, const char *variable, const char *value) {
     const char *own =
         strv_env_get(e->stored, slice_of(variable)) ?: strv_env_get(e->secrets, slice_of(variable));

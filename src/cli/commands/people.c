@@ -18,7 +18,7 @@ static struct {
 
 #define INPUT_MAX (64 * KIB)
 
-/* A terminal gets a prompt, and does not show what is typed. */
+/* On a terminal, prompts and turns echo off. */
 static bool put_input(json_object *request, const char *key, const char *prompt) {
     AUTO_BUFFER Buffer bytes = {0};
     int r = 0;

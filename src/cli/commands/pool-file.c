@@ -77,7 +77,7 @@ void pool_file_put(const PoolFile *f, json_object *request) {
     jtree_put_bytes(request, "secrets", buffer_slice(&f->secrets));
 }
 
-/* It keeps its owner and its mode, and a link stays a link. With no content, it is removed. */
+/* Keeps the file's owner and mode, and writes through a symlink. Empty content removes the file. */
 static bool save(const char *path, const Buffer *content, const Buffer *present) {
     AUTO_FREE char *real = realpath(path, NULL), *dir = strndup(path, strrchr(path, '/') - path);
     struct stat st = {.st_mode = 0600, .st_uid = (uid_t)-1, .st_gid = (gid_t)-1};
@@ -95,7 +95,7 @@ static bool save(const char *path, const Buffer *content, const Buffer *present)
     return r == 0 || log_errno(r, "cannot write %s", path) == 0;
 }
 
-/* A run has an environment of its own, so only it can tell. */
+/* A run has its own environment, so only the run itself can validate its files. */
 static bool is_valid(const ConfigLocation *location) {
     CLEANUP(relay_config_clear)
     RelayConfig relay = {.installed = location->instance.installed, .report.hide_warnings = true};

@@ -5,20 +5,22 @@
 
 typedef struct PoolFile {
     char *pool, *path, *secrets_path;
-    Buffer bytes, secret_bytes; /* as they were found */
-    Buffer text, secrets;       /* decoded, and then as they are to be */
+    Buffer bytes, secret_bytes; /* as read from disk */
+    Buffer text, secrets;       /* decoded, then edited */
     Report report;
-    Document document; /* of what was found */
+    Document document; /* parsed from the original bytes */
     int lock;
 } PoolFile;
 
-/* Another command that edits the configuration waits until it is cleared. One that is missing is
- * empty. */
+/*
+ * Locks the configuration against other editing commands until pool_file_clear(). A missing file is
+ * read as empty.
+ */
 bool pool_file_open(const ConfigLocation *location, const char *pool, PoolFile *file);
 void pool_file_clear(PoolFile *file);
 
-/* As pool_source_put(), with what it is to be. */
+/* Like pool_source_put(), but with the edited text. */
 void pool_file_put(const PoolFile *file, json_object *request);
 
-/* Saves it, and has the relay reload. If that is refused, the files are put back. */
+/* Saves both files, and reloads the relay. Restores them if the new configuration is invalid. */
 bool pool_file_commit(const PoolFile *file, const ConfigLocation *location);

@@ -35,7 +35,7 @@ bool portal_command(const Instance *instance, const Arguments *a, const char *co
     return true;
 }
 
-/* No other relay's people must lose anything. */
+/* Finds the relay that runs with this very configuration, so that no other's tokens are revoked. */
 static bool find_by_config(const char *config, Instance *instance) {
     AUTO_FREE char *path = realpath(config, NULL), *installed = realpath(PKGSYSCONFDIR, NULL);
 

@@ -1,4 +1,4 @@
-/* Has the portal do a command's work. These log their failures. */
+/* Passes a command on to the portal. These functions log their failures. */
 #pragma once
 
 #include "cli/common/instance.h"
@@ -8,7 +8,7 @@ bool portal_command(const Instance *instance, const Arguments *a, const char *co
                     json_object *request, json_object *out);
 
 /*
- * For 'token revoke': that user's grants and sign-ins, or with NULL everyone's, if the portal is
- * on. With no `config`, it is that of a run.
+ * For 'token revoke': if the portal is on, revokes the grants and sign-ins of `user`, or everyone's
+ * if that is NULL. If `config` is NULL, the running relay's configuration is used.
  */
 bool portal_revoke(const Arguments *a, const char *user, const char *config, json_object *out);

@@ -19,7 +19,7 @@ static json_object *ask(const RelayConfig *relay, const char *action, char *cons
     AUTO_STRV char **argv = NULL;
     AUTO_BUFFER Buffer output = {0};
 
-    /* The default would stand in for a private one. */
+    /* Do not fall back to the default registry: the broken settings may name a private one. */
     if (relay->front_is_faulty || !relay->front.registry) {
         log_error("the relay's settings have an error; see 'mcp-relay check'");
         return NULL;

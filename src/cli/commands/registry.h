@@ -1,7 +1,7 @@
-/* The MCP registry of the settings, through mcp-relay-install. */
+/* Queries the configured MCP registry, through mcp-relay-install. */
 #pragma once
 
 #include "cli/common/relay-config.h"
 
-/* `reference` is NAME or NAME@VERSION. Gives its server.json, or logs why not. */
+/* `reference` is NAME or NAME@VERSION. Returns its server.json, or NULL after logging why. */
 json_object *registry_show(const RelayConfig *relay, const char *reference);

@@ -9,7 +9,7 @@
 
 static struct { const char *pool; } options;
 
-/* The new pool reads the files afresh, and would serve nothing if they were bad. */
+/* Validates the files first: the new pool rereads them, and would serve nothing if they are bad. */
 static bool prepare(const Instance *instance, const char *pool) {
     if (!instance->installed)
         return instance_run_takes_its_files(instance);

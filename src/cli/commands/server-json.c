@@ -1,6 +1,6 @@
 /*
- * Derives an entry from the MCP Registry's server.json. That is a stranger's text: nothing in it is
- * taken for one of our variables, or for an option of npx or uvx.
+ * Derives an entry from the MCP Registry's server.json. That text is untrusted: nothing in it may
+ * be interpreted as one of our variables, or as an option of npx or uvx.
  */
 #include <errno.h>
 
@@ -24,7 +24,7 @@ static void write_literally(Buffer *out, Slice text) {
                       text.data[i]);
 }
 
-/* Some write a number or a boolean where the schema has a string. NULL if it has none. */
+/* Accepts a number or a boolean too, which some authors write. Returns NULL if absent or empty. */
 static const char *text_of(json_object *input, const char *key) {
     json_object *value = NULL;
 
@@ -55,7 +55,7 @@ static void write_field(NewEntry *e, Buffer *out, const char *name, json_object 
 
     for (const char *c = name; *c && field.size < FIELD_NAME_MAX; c++)
         buffer_append_char(&field, strchr(VARIABLE_CHARACTERS "-", *c) ? *c : '_');
-    /* That name is the user's folder. */
+    /* ${user.data} is reserved for the user's data directory. */
     if (slice_is(buffer_slice(&field), "data"))
         buffer_append_char(&field, '_');
     buffer_printf(out, "${user.%s}", buffer_string(&field));
@@ -68,7 +68,7 @@ static void write_field(NewEntry *e, Buffer *out, const char *name, json_object 
         new_entry_refuse(e, "%s", strerror(ENOMEM));
 }
 
-/* For an input with no "value". Says whether it has one now. */
+/* Writes the value of an input that has no fixed "value". Returns true if there is one. */
 static bool write_answer(NewEntry *e, Buffer *out, const char *name, json_object *input,
                          bool is_secret, bool is_required) {
     const char *given = take_given(e, name, input), *usual = text_of(input, "default"),
@@ -87,7 +87,7 @@ static bool write_answer(NewEntry *e, Buffer *out, const char *name, json_object
     return given || (is_secret ? e->has_portal : usual != NULL);
 }
 
-/* `owner` has the "variables". Says whether all in the text have a value. */
+/* Expands {name} from the "variables" of `owner`. Returns true if each of them had a value. */
 static bool write_template(NewEntry *e, Buffer *out, const char *text, json_object *owner,
                            bool is_required) {
     json_object *variables = jtree_member(owner, "variables", json_type_object);
@@ -101,7 +101,7 @@ static bool write_template(NewEntry *e, Buffer *out, const char *text, json_obje
 
         if (!input)
             continue;
-        /* A dollar sign just before it would join the reference that follows. */
+        /* Drop a dollar sign just before the brace: it would join the reference that follows. */
         write_literally(out,
                         (Slice){done, (size_t)(open - done) - (open > done && open[-1] == '$')});
         done = open + strlen(name) + 2;
@@ -184,7 +184,7 @@ static void add_package(NewEntry *e, json_object *package, Ecosystem ecosystem) 
     const char *name = jtree_get_string(package, "identifier"),
                *base = jtree_get_bytes(package, "registryBaseUrl").data;
 
-    /* For the public ones, this host's own settings say where they are. */
+    /* For the public registries, leave the URL to this host's own npm or uv settings. */
     new_entry_begin_package(e, ecosystem, name, jtree_get_bytes(package, "version").data,
                             !base || !*base || FITS_ANY(base, "*.npmjs.*", "*//pypi.org*") ? NULL
                                                                                            : base);

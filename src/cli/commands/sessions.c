@@ -14,7 +14,7 @@ static struct { const char *user; } options;
 
 #define PREFIX_MIN 4
 
-/* Gives the next page, or NULL after the last or a failure. `reply` is the one before. */
+/* Returns the next page, or NULL after the last or on failure. Frees `reply`, the previous page. */
 static json_object *next_page(const ControlTarget *target, json_object *request, json_object *reply,
                               bool *complete) {
     AUTO_JTREE json_object *previous = reply;
@@ -38,7 +38,7 @@ static void take_list(json_object *out, json_object *reply, const char *key, con
         }
 }
 
-/* Adds "sessions" and "processes". Says whether every pool answered. */
+/* Adds "sessions" and "processes" to `out`. Returns true if every pool answered. */
 static bool collect(const Instance *instance, const char *server, const char *id,
                     json_object *out) {
     AUTO_JTREE json_object *request = control_request("sessions");
@@ -58,7 +58,7 @@ static bool collect(const Instance *instance, const char *server, const char *id
     return complete;
 }
 
-/* Those that no line of a session accounts for. */
+/* Prints the processes that no line of the session table accounts for. */
 static void print_processes(json_object *processes) {
     bool any = false;
     TextTable t;
@@ -112,8 +112,7 @@ static bool command_sessions(const Arguments *arguments, json_object *out) {
     if (!instance_find(arguments, &instance))
         return false;
 
-    /* It may name a hub, and only where there is no session is it worth asking whether it is a
-     * server. */
+    /* The operand may name a hub, so check that it names a server only if no session matches. */
     bool complete = collect(&instance, arguments->operands[0], NULL, out);
     if (arguments->operands[0] &&
         jtree_length(jtree_member(out, "sessions", json_type_array)) == 0 &&
@@ -127,7 +126,7 @@ static bool command_sessions(const Arguments *arguments, json_object *out) {
     return complete;
 }
 
-/* Either may be the shorter: people paste whole ids too. */
+/* Either prefix may be the shorter one, since people also paste whole ids. */
 static json_object *find_one(json_object *sessions, Slice wanted) {
     json_object *match = NULL;
     size_t n = 0;
@@ -146,7 +145,7 @@ static json_object *find_one(json_object *sessions, Slice wanted) {
     return n == 1 ? match : NULL;
 }
 
-/* Adds up how many "sessions", "calls" and "processes" have ended. */
+/* Adds the numbers of ended "sessions", "calls" and "processes" to `out`. */
 static bool kill_in_pool(const Instance *instance, const char *pool, json_object *request,
                          json_object *out) {
     ControlTarget target = instance_target(instance, pool);

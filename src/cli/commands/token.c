@@ -24,13 +24,13 @@
 static struct {
     const char *label, *id, *expires;
     bool all;
-    bool is_removal; /* of the user, which also ends their tokens in the setting */
+    bool is_removal; /* the user is being removed, which also voids their auth.tokens */
 } options;
 
 #define NO_SUCH_TOKEN \
     "\"%s\" has no such token; those in the \"auth\" setting are revoked by editing that"
 
-/* The start of the hash, which tells a user's tokens apart. */
+/* A token's id is the start of its hash, which is enough to tell a user's tokens apart. */
 #define ID_SIZE 8
 
 static const char *format_time(int64_t seconds, const char *none, char storage[static 32]) {
@@ -122,7 +122,7 @@ static bool revoke_chosen(const Arguments *a, Tokens *tokens, json_object *out) 
     return jtree_length(revoked) > 0;
 }
 
-/* NULL if a run must be asked for it. */
+/* Returns the configuration's path, or NULL if a run must be asked for it. */
 static const char *config_of(const Arguments *a) {
     bool installed = !a->listen && !a->state && geteuid() == 0 && access(PKGSYSCONFDIR, F_OK) == 0;
 
@@ -150,7 +150,7 @@ static char *find_file(const Arguments *a) {
     return run ? strdup(jtree_get_string(run, "tokens")) : NULL;
 }
 
-/* Says whether the command has had the effect that its user expects. */
+/* Sends the token file to a front. Returns true if the command has had its intended effect. */
 static bool tell_front(const Arguments *a, const char *runtime, const char *path) {
     AUTO_JTREE json_object *reply = send_tokens_and_ask(runtime, path);
 
@@ -172,7 +172,7 @@ static bool tell_front(const Arguments *a, const char *runtime, const char *path
     return true;
 }
 
-/* Every front that uses the file. One that is not running reads it when it starts. */
+/* Updates every running front that uses the file. A stopped one reads it when it starts. */
 static bool tell_fronts(const Arguments *a, const char *path) {
     AUTO_FREE char *installed = tokens_path_for(PKGSYSCONFDIR);
     AUTO_STRV char **runtimes = instance_find_runs_with_tokens(path);
@@ -230,7 +230,7 @@ static bool work_on_file(const Arguments *a, bool may_have_none, json_object *ou
     CLEANUP(tokens_clear) Tokens tokens = {0};
     AUTO_FREE char *path = find_file(a);
     AUTO_FREE char *dir = path ? path_dir_of(path) : NULL;
-    /* Two commands at once must not lose each other's change. */
+    /* Lock the directory, so that concurrent commands do not lose each other's changes. */
     AUTO_CLOSE int lock = dir ? open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
     Report report = {0};
 

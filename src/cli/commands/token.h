@@ -1,8 +1,7 @@
-/* The token file, as the commands change it. */
+/* Lets other commands change the token file. */
 #pragma once
 
 #include "cli/common/arguments.h"
 
-/* For a user who is removed, in the relay that the arguments name. It is no failure if there is
- * none. */
+/* Revokes a removed user's tokens in the relay that `arguments` name. Having none is no error. */
 bool token_revoke_all_of(const Arguments *arguments, const char *user);

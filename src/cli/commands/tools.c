@@ -12,7 +12,7 @@
 #include "lib/json/json-text.h"
 #include "lib/mcp/tool-difference.h"
 
-/* The pool keeps the deadlines. This is for a pool that hangs. */
+/* The pool enforces the real timeouts. This one only covers a pool that hangs. */
 #define START_TIME (3600 * SECOND)
 
 static json_object *add_tool(json_object *tools, const char *server, Slice name,
@@ -25,7 +25,7 @@ static json_object *add_tool(json_object *tools, const char *server, Slice name,
     return tool;
 }
 
-/* `changed` is the pool's list of those that are withheld, or have just been approved. */
+/* `changed` is the pool's list of the tools that are withheld, or have just been approved. */
 static void add_changed(json_object *tools, const char *server, json_object *changed,
                         const char *state) {
     JTREE_FOREACH(given, changed) {

@@ -18,7 +18,7 @@ static struct {
     bool dry_run, approve;
 } options;
 
-/* Each definition as text, by the tool's name. */
+/* Returns an object that maps each tool's name to the text of its definition. */
 static json_object *index_tools(Slice tools) {
     json_object *by_name = json_object_new_object();
 

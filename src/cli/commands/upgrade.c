@@ -21,7 +21,7 @@ static bool migrate(const char *path, bool has_auth) {
     struct stat st = {0};
 
     buffer_printf(&copy, "%s.before-0.2.0", path);
-    /* An upgrade that was interrupted is run again, and a file must be migrated only once. */
+    /* An interrupted upgrade is run again, and a file must be migrated only once. */
     if (access(buffer_string(&copy), F_OK) == 0 &&
         document_read_file(copy.data, DOCUMENT_MAX, &new) == 0 &&
         document_read_file(path, DOCUMENT_MAX, &old) == 0 &&
@@ -92,7 +92,7 @@ static int command_post_upgrade(const Arguments *a) {
     RelayConfig relay = {.installed = !a->config && units_are_available(),
                          .report.hide_warnings = true};
 
-    /* What is an error only now is left to the administrator, who is told of it here. */
+    /* Report settings that are errors only since this release, for the administrator to fix. */
     relay_config_load(&relay, a->config ?: PKGSYSCONFDIR,
                       &(PoolOptions){.missing = MISSING_IS_FINE, .name = "default"});
     relay.report.hide_warnings = false;

@@ -1,9 +1,10 @@
+/* Pool file migration, for 'post-upgrade' and 'restore'. */
 #pragma once
 
 #include <stdbool.h>
 
 /*
- * Migrates the pool files of a configuration that was that release's, keeps a copy of each, and
- * says what it has changed. Logs its failure.
+ * Migrates the pool files of a configuration from release `version`, keeps a copy of each, and logs
+ * the changes. Logs its failure.
  */
 bool upgrade_pool_files(const char *config, const char *version);

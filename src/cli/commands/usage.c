@@ -32,7 +32,7 @@ static bool read_keys(const char *text, char ***keys) {
     return *keys;
 }
 
-/* A pool that does not run has nothing, and is not to be started. */
+/* Skips stopped pools: they hold no records, and connecting would start them. */
 static void collect_from_pools(const Instance *instance) {
     AUTO_STRV char **pools = NULL;
     UnitName unit;
@@ -50,7 +50,7 @@ static ControlTarget telemetry_of(const Instance *instance) {
     return target;
 }
 
-/* What waits is written before any question is answered. */
+/* Sends a dummy query, since telemetry saves pending counts before it answers one. */
 void usage_settle(const Instance *instance) {
     AUTO_JTREE json_object *request = control_request("usage"), *reply = NULL;
     ControlTarget target = telemetry_of(instance);

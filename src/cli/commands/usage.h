@@ -1,6 +1,7 @@
+/* Flushes the usage counts, for 'backup'. */
 #pragma once
 
 #include "cli/common/instance.h"
 
-/* Has the calls that have ended so far written to the database of usage, if that can be done. */
+/* Has the calls that have ended so far written to the usage database. Failures are ignored. */
 void usage_settle(const Instance *instance);

@@ -1,4 +1,4 @@
-/* What every command gets of its command line. Its own options are in its own file. */
+/* The parsed command line that every command gets. A command's own options are in its file. */
 #pragma once
 
 #include "lib/json/json-tree.h"
@@ -9,6 +9,6 @@ typedef struct Arguments {
     const char *config, *listen, *state;
     bool json;
     const char *action;               /* the "add" of "token add", or NULL */
-    char *operands[OPERANDS_MAX + 1]; /* those after that; the rest are NULL */
-    char *const *command;             /* what follows "--", if it takes that */
+    char *operands[OPERANDS_MAX + 1]; /* those after the action; the rest are NULL */
+    char *const *command;             /* what follows "--", with TAKES_COMMAND */
 } Arguments;

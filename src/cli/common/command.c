@@ -8,7 +8,7 @@
 #include "lib/base/strv.h"
 
 #define OPTIONS_MAX 32
-/* getopt_long() gives this plus an option's index. */
+/* getopt_long() returns this plus the option's index. */
 #define FIRST_OPTION 256
 
 typedef struct CommandLine {
@@ -16,7 +16,7 @@ typedef struct CommandLine {
     Arguments arguments;
     size_t n_operands;
     bool wants_help;
-    CommandOption options[OPTIONS_MAX]; /* of all in the table, each name once */
+    CommandOption options[OPTIONS_MAX]; /* of every entry in the table, without duplicates */
     bool is_given[OPTIONS_MAX];
     size_t n_options;
 } CommandLine;
@@ -40,8 +40,10 @@ static size_t find_option(const CommandOption *options, size_t count, const char
     return i;
 }
 
-/* Adds those of the command that are not among the `count` yet. A command's own may explain a usual
- * one. */
+/*
+ * Appends the command's options that are not in `options` yet, and returns the new count. A command
+ * may redeclare a common option to give it other help text.
+ */
 static size_t add_options(CommandOption *options, size_t count, const Command *c, Arguments *a) {
     const CommandOption usual[] = {
         {"listen", OPTION_TEXT, &a->listen, "[HOST:]PORT", "act on the run that listens there"},
@@ -94,7 +96,7 @@ static void print_help(const Command *c) {
     }
 }
 
-/* These return -1 to go on, or an exit status. */
+/* The functions below return -1 to continue, or an exit status. */
 static int take_option(CommandLine *l, size_t index) {
     const CommandOption *o = &l->options[index];
 
@@ -112,7 +114,7 @@ static int take_option(CommandLine *l, size_t index) {
     case OPTION_LIST:
         return strv_push(o->field, slice_of(optarg)) < 0 ? EX_OSERR : -1;
     default:
-        /* The word is not repeated, since it may be a secret. */
+        /* Do not echo the argument, since it may be a secret. */
         if (!strchr(optarg, '=') || *optarg == '=')
             return misuse(l, "give NAME=VALUE after '--%s'", o->name);
         return strv_env_put(o->field, optarg) < 0 ? EX_OSERR : -1;
@@ -158,7 +160,7 @@ static int parse(CommandLine *l, int argc, char **argv) {
     return status;
 }
 
-/* The one that the first operand names, or else the one with no action; or NULL. */
+/* Returns the entry that the first operand names, or else the one with no action, or NULL. */
 static const Command *take_action(CommandLine *l) {
     char **operands = l->arguments.operands;
     const Command *plain = NULL;

@@ -1,4 +1,4 @@
-/* The table of each command, which is in that command's file. cli/main.c lists them. */
+/* Declares each command's table, which is defined in that command's file. cli/main.c lists them. */
 #pragma once
 
 #include "cli/common/command.h"

@@ -5,12 +5,12 @@
 #include "cli/common/relay-config.h"
 
 typedef struct ConfigLocation {
-    char *path;        /* a file or a folder; NULL if there is none */
-    char *state;       /* of a run, or NULL */
+    char *path;        /* a file or a directory; NULL if there is none */
+    char *state;       /* a run's state directory, or NULL */
     Instance instance; /* zeroed if no relay runs with it */
     RelayConfig relay;
 } ConfigLocation;
 
-/* With `may_lack`, the default settings stand in if there are none. Logs its failure. */
+/* With `may_lack`, falls back to the default settings if there is no file. Logs its failure. */
 bool config_location_find(const Arguments *arguments, bool may_lack, ConfigLocation *location);
 void config_location_clear(ConfigLocation *location);

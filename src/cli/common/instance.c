@@ -13,7 +13,7 @@
 
 #define LOOK_INTERVAL (50 * MSEC)
 
-/* The port is what tells runs apart; a host may be written in many ways. */
+/* Runs are told apart by port, since a host can be written in many ways. */
 static const char *port_of(const char *address) {
     return strrchr(address, ':') ? strrchr(address, ':') + 1 : address;
 }
@@ -30,7 +30,7 @@ static bool is_named(const void *wanted, json_object *run) {
            strcmp(port_of(arguments->listen), port_of(jtree_get_string(run, "listen"))) == 0;
 }
 
-/* Only our own: anyone can make such a folder, and answer from it what they like. */
+/* Trusts only directories that we own: anyone can create one, and send false replies from it. */
 static void find_runs_in(const char *base, RunFilter filter, const void *wanted, char ***dirs,
                          Buffer *list) {
     AUTO_FREE char *pattern = path_join(base, WORKSPACE_PREFIX "??????");
@@ -144,7 +144,7 @@ bool instance_list_session_holders(const Instance *instance, char ***names) {
            (access(hub, F_OK) < 0 || strv_push(names, SLICE(HUB_NAME)) == 0);
 }
 
-/* systemd forgets why a start has failed while it tries again, so one look is not enough. */
+/* systemd forgets a failed start while it retries, so keep checking for one. */
 json_object *instance_await_pool(const Instance *instance, const char *pool, usec_t timeout) {
     AUTO_JTREE json_object *request = control_request("status");
     ControlTarget target = instance_target(instance, pool);

@@ -11,17 +11,20 @@ typedef struct Instance {
 
 /* Logs its failure. */
 bool instance_find(const Arguments *arguments, Instance *instance);
-/* Whether there is any that is ours to operate. */
+/* Returns true if there is any relay that this user may operate. */
 bool instance_exists(void);
 void instance_clear(Instance *instance);
 
-/* That of a run of ours whose "state" or "config" is this real path, or NULL. */
+/*
+ * Returns the runtime directory of our run whose `key` ("state" or "config") is the real path
+ * `path`, or NULL.
+ */
 char *instance_find_run_with(const char *key, const char *path);
-/* What a run says of itself. Logs its failure. */
+/* Returns the run's reply to the "describe" command. Logs its failure. */
 json_object *instance_describe_run(const Instance *instance);
-/* Whether it would, at a reload. Logs why not. */
+/* Returns true if the run would accept its configuration files at a reload. Logs why not. */
 bool instance_run_takes_its_files(const Instance *instance);
-/* The runtime folders of our runs that use this file. */
+/* Returns the runtime directories of our runs that use this token file. */
 char **instance_find_runs_with_tokens(const char *path);
 
 static inline ControlTarget instance_target(const Instance *instance, const char *name) {
@@ -30,15 +33,15 @@ static inline ControlTarget instance_target(const Instance *instance, const char
 
 /* These log their failures. */
 bool instance_list_pools(const Instance *instance, char ***names);
-/* Who the front takes that user for. */
+/* Asks the front how it would identify this user. */
 json_object *instance_identify(const Instance *instance, const char *user, Slice claims);
 char *instance_find_pool_of(const Instance *instance, const char *server);
 
-/* The pools, and last the hub: all that have sessions. */
+/* Lists the daemons that hold sessions: the pools, then the hub. */
 bool instance_list_session_holders(const Instance *instance, char ***names);
 
 /*
- * Asks a pool for its status until it gives one that is not of a pool about to stop. NULL if it
- * does not in time, or if systemd cannot start it.
+ * Polls a pool until it returns a status that is not "restarting". Returns NULL on timeout, or if
+ * systemd cannot start the pool.
  */
 json_object *instance_await_pool(const Instance *instance, const char *pool, usec_t timeout);

@@ -1,5 +1,4 @@
-/* Makes the relay's own tokens: 256 random bits, behind a prefix that scanners of secrets can know.
- */
+/* Generates the relay's own tokens: 256 random bits, after a prefix for secret scanners. */
 #pragma once
 
 #include "lib/base/digest.h"

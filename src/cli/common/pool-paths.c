@@ -7,7 +7,7 @@
 #include "lib/config/storage.h"
 #include "lib/config/tokens.h"
 
-/* Takes the path. */
+/* Takes ownership of `path`. */
 static int push(char ***list, char *path) {
     int r = path ? strv_push(list, slice_of(path)) : -ENOMEM;
 
@@ -58,7 +58,7 @@ int pool_paths_add(char ***argv, const RelayConfig *relay, const PoolConfig *poo
 
     int r = add_storage(argv, "--data", STORAGE_SERVERS, lasting, pool) ?: add_storage(argv, "--cache", STORAGE_PACKAGES, lasting, pool)
         ?: add_option(argv, "--scratch", workspace->path, ".scratch", "") ?: hide(argv, lasting)
-        /* The sockets of another run would do as well as ours. */
+        /* Hide every workspace: another run's sockets are as dangerous as ours. */
         ?: add_option(argv, "--hide", workspace_base(), WORKSPACE_PREFIX, "??????")
         ?: pool_paths_list_configuration(relay, &configuration);
     for (char **path = configuration; r == 0 && path && *path; path++)

@@ -5,7 +5,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/log.h"
 
-/* The pool's own patience with calls, and then its servers' stop. */
+/* Covers the pool's own timeout for calls to finish, plus stopping its servers. */
 #define RESTART_TIME (150 * SECOND)
 
 static bool wait_for_successor(const Instance *instance, const char *pool) {

@@ -7,7 +7,7 @@
 
 #define PUBLISH_TIME (60 * SECOND)
 
-/* That of the URL which serves the most. */
+/* Writes the path of the URL that serves the most servers. */
 static void write_path(Buffer *out, const RelayConfig *relay) {
     const ServerConfig *sole = relay_config_sole_server(relay);
     bool has_hub =
@@ -53,7 +53,7 @@ json_object *portal_settings_make(const RelayConfig *relay) {
     json_object *links = jtree_add_object(settings, "links");
     for (char **link = relay->front.auth.links; link && *link; link += 2)
         jtree_put_bytes(links, link[0], slice_of(link[1]));
-    /* Then a server that it does not name is really not there. */
+    /* If true, a server that is missing from "servers" is really gone. */
     jtree_put_bool(settings, "isComplete",
                    relay->report.n_errors == 0 && !has_skipped_entries(relay));
     jtree_add_array(settings, "pools");

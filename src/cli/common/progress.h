@@ -1,14 +1,14 @@
-/* Gives a pool a command that takes time, and shows how far it has got. See installations.h. */
+/* Sends a pool a slow command, and shows its progress. See lib/contract/control.h. */
 #pragma once
 
 #include "lib/control/control.h"
 
-/* Of the "package" command. */
+/* Builds a request for the "package" command. */
 json_object *package_request(const char *action, const char *server);
 
 /*
- * The last reply, which has an "error" after a failure; or NULL. Either has been logged, with the
- * output of what has failed.
+ * Repeats the request until it is done. Returns the last reply, which has an "error" on failure, or
+ * NULL if the pool does not answer. Either failure is logged, with the failed program's output.
  */
 json_object *progress_await(const ControlTarget *target, json_object *request);
 

@@ -13,7 +13,7 @@
 #include "lib/http/url.h"
 #include "lib/json/json-text.h"
 
-/* A user's name has at most 31 characters, and "mcp-pool-" takes nine. */
+/* A user name has at most 31 characters, and "mcp-pool-" takes nine. */
 #define POOL_NAME_MAX 22
 
 static void relay_config_fail(RelayConfig *relay, int error, const char *path) {
@@ -106,7 +106,7 @@ static void relay_config_load_file(RelayConfig *relay, const char *path, PoolOpt
     relay->front_json = jtext_find(relay->front_file.root, "relay");
     relay->has_auth |= front_config_requires_auth(relay->front_json);
     relay_config_add_pool(relay, &relay->front_file, options.name, options);
-    /* The front will not have them. */
+    /* The front does not get the pool's secrets, so its settings must not rely on them. */
     strv_clear(&relay->front_file.secrets);
 }
 
@@ -196,7 +196,7 @@ static void relay_config_check_auth(RelayConfig *relay, const char *config) {
                            &relay->front.auth, &tokens);
 }
 
-/* For the settings that the front passes over. */
+/* Loads the secrets for the settings that the front ignores: the portal's and telemetry's. */
 static void relay_config_load_own_secrets(RelayConfig *relay) {
     Document *d = &relay->front_file;
     AUTO_FREE char *dir = path_dir_of(d->path), *usual = dir ? path_join(dir, "relay.json") : NULL;

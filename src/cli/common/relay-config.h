@@ -7,44 +7,47 @@
 typedef struct RelayConfig {
     FrontConfig front;
     Document front_file;
-    Slice front_json; /* in front_file; absent if there are no settings */
+    Slice front_json; /* points into front_file; absent if there are no settings */
     PoolConfig *pools;
     size_t n_pools;
     char *front_path;
     json_object *portal;    /* see portal-config.h; NULL if it is off */
-    json_object *telemetry; /* see telemetry-config.h, and "database" and "node" */
+    json_object *telemetry; /* see telemetry-config.h; also has "database" and "node" */
     Report report;
     bool front_is_faulty;
-    bool has_auth;  /* or may have, if relay.json cannot be read */
-    bool installed; /* the caller's to set: pools get their units' environments, not ours */
+    bool has_auth;  /* also true if relay.json cannot be read */
+    bool installed; /* set by the caller: pools get their units' environments, not ours */
 } RelayConfig;
 
 /*
- * Reads a folder or one pool file into a zeroed RelayConfig, and reports every mistake. Of the
- * options, `missing`, `has_auth` and the command count. With a command, `path` may be NULL.
+ * Reads a directory or a single pool file into a zeroed RelayConfig, and reports every error. Of
+ * `options`, set `missing`, `has_auth`, `name` and `command`. With a command, `path` may be NULL.
  */
 void relay_config_load(RelayConfig *relay, const char *path, const PoolOptions *options);
-/* The same, to look a setting up: it prints nothing, and variables may be missing. */
+/* Like relay_config_load(), to look up a setting: prints nothing, and allows unset variables. */
 void relay_config_load_quietly(RelayConfig *relay, const char *path);
 void relay_config_clear(RelayConfig *relay);
 
-/* NULL if there is none, or its file cannot be read. */
+/* Returns NULL if there is no such pool, or its file cannot be read. */
 const PoolConfig *relay_config_find_pool(const RelayConfig *relay, const char *name);
 
-/* An entry with a URL may be skipped for its name, or closed until it has `allow`. */
+/* Returns false for an entry with a URL whose name is taken, or that still needs an `allow`. */
 bool relay_config_serves(const RelayConfig *relay, const ServerConfig *server);
 
-/* Of those that it serves. */
+/* Counts only the servers that are served. */
 size_t relay_config_count_servers(const RelayConfig *relay);
 
-/* The one that has the URL with no name in it if there is no `defaultServer`, or NULL. */
+/* Returns the server that gets the nameless URL when there is no `defaultServer`, or NULL. */
 const ServerConfig *relay_config_sole_server(const RelayConfig *relay);
 bool relay_config_has_server(const RelayConfig *relay, const char *name);
 
-/* A pool's name becomes part of a unit's and a user's. Logs why one will not do. */
+/* A pool's name becomes part of a unit name and a user name. Logs why a name is invalid. */
 bool relay_config_check_pool_name(const char *dir, const char *name);
 
 #define RELOAD_REFUSED "nothing was changed, and the old configuration stays"
 
-/* Whether people and usage are in PostgreSQL. Their programs move them there when they start. */
+/*
+ * Returns true if users and usage are in PostgreSQL. The portal and telemetry move their data there
+ * when they start.
+ */
 bool relay_config_shares_database(const RelayConfig *relay);

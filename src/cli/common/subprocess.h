@@ -1,9 +1,9 @@
-/* Runs another program to its end. */
+/* Runs another program, and waits for it to exit. */
 #pragma once
 
 #include "lib/base/buffer.h"
 
-/* Says whether it succeeded. With `output`, that gets its output, and its errors are dropped. */
+/* Returns true on success. With `output`, captures standard output and discards standard error. */
 bool subprocess_run(char *const *argv, Buffer *output);
-/* For one of the relay's own, whose errors are always shown. */
+/* For the relay's own programs, whose standard error is always shown. */
 bool subprocess_run_own(char *const *argv, Buffer *output);

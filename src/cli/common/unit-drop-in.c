@@ -19,7 +19,7 @@ bool pool_has_sandboxes(const PoolConfig *pool) {
     return false;
 }
 
-/* Its name comes early, so that an administrator's drop-ins have the last word. */
+/* The file name sorts first, so that an administrator's drop-ins override it. */
 static void write_path(Buffer *out, const char *pool, bool of_dir) {
     UnitName unit;
 
@@ -27,7 +27,7 @@ static void write_path(Buffer *out, const char *pool, bool of_dir) {
                   of_dir ? "" : "/00-sandbox.conf");
 }
 
-/* A sandbox cannot write what its pool cannot. */
+/* A sandbox can write only where its pool's unit can. */
 static void write_writable(Buffer *out, const char *path) {
     if (path_is_within_any(path, (char *[]){POOL_HOMES, POOL_CACHES, "/tmp", "/var/tmp", NULL}))
         return;

@@ -1,6 +1,6 @@
 /*
- * A pool's unit forbids what a sandbox is built with. One with sandboxed entries gets a drop-in
- * below /run, which is made anew at each boot.
+ * A pool's unit forbids what is needed to build a sandbox. A pool with sandboxed entries gets a
+ * drop-in below /run that allows it, and which is rewritten at each boot.
  */
 #pragma once
 
@@ -8,9 +8,9 @@
 
 bool pool_has_sandboxes(const PoolConfig *pool);
 
-/* Whether its unit is as its file needs it. */
+/* Returns true if the drop-in on disk is the one that the pool file needs. */
 bool unit_drop_in_is_current(const PoolConfig *pool);
 
-/* Makes it so. A pool that runs must then be restarted. Logs its failure. */
+/* Writes or removes the drop-in. A running pool must then be restarted. Logs its failure. */
 bool unit_drop_in_update(const PoolConfig *pool);
 bool unit_drop_in_remove(const char *pool);

@@ -11,7 +11,7 @@
 #include "lib/base/strv.h"
 #include "lib/control/control.h"
 
-/* From here on, an exit status is systemd's own: see systemd.exec(5). */
+/* Exit statuses from this one up are systemd's own: see systemd.exec(5). */
 #define SYSTEMD_STATUS_FIRST 200
 
 const char *unit_of_pool(const char *pool, const char *kind, UnitName *storage) {
@@ -32,7 +32,7 @@ bool unit_is_active(const char *unit) {
     return unit_control("is-active", unit);
 }
 
-/* Leaves the reply at the value, which has that D-Bus type. Logs its failure. */
+/* Leaves `reply` positioned at the value, whose D-Bus type is `type`. Logs its failure. */
 static int read_service_property(const char *unit, const char *name, const char *type,
                                  sd_bus_message **reply) {
     CLEANUP(sd_bus_error_free) sd_bus_error error = SD_BUS_ERROR_NULL;
@@ -85,7 +85,7 @@ bool unit_hides_homes(const char *pool) {
     const char *value;
     UnitName unit;
 
-    /* A drop-in that binds a folder in has to make it "tmpfs". */
+    /* A drop-in that bind-mounts a directory there has to set ProtectHome=tmpfs. */
     return read_service_property(unit_of_pool(pool, "service", &unit), "ProtectHome", "s",
                                  &reply) >= 0 &&
            sd_bus_message_read(reply, "s", &value) > 0 && strcmp(value, "yes") == 0;

@@ -1,6 +1,6 @@
 /*
- * The installed service. Properties come over D-Bus. Starting and stopping is left to systemctl,
- * which waits for the job and explains a failure.
+ * The systemd units of the installed service. Properties are read over D-Bus. Starting and stopping
+ * is left to systemctl, which waits for the job and explains a failure.
  */
 #pragma once
 
@@ -20,29 +20,29 @@ typedef struct UnitName {
 /* `kind` is "service" or "socket". */
 const char *unit_of_pool(const char *pool, const char *kind, UnitName *storage);
 
-/* Whether we are root on a host where systemd runs the relay, or could. */
+/* Returns true if we are root on a host where systemd runs the relay, or could. */
 bool units_are_available(void);
 
 bool unit_is_active(const char *unit);
 
-/* systemctl says why if it fails. */
+/* On failure, systemctl prints the reason. */
 bool unit_control(const char *verb, const char *unit);
 
-/* The soft one. UINT64_MAX if there is none, or it is not known. */
+/* Returns the soft limit, or UINT64_MAX if it is unlimited or unknown. */
 uint64_t unit_descriptor_limit(const char *unit);
 
-/* What a pool's unit, with its drop-ins, puts in its environment. */
+/* Adds the variables that a pool's unit and its drop-ins set to `env`. */
 int unit_environment(const char *pool, char ***env);
 
-/* Does not wait for it. */
+/* Does not wait for the unit to start. */
 bool unit_start_soon(const char *unit);
 bool unit_start_pool(const char *pool);
 
-/* Whether systemd cannot even run the pool's program, as with a bad drop-in. Logs that. */
+/* Logs and returns true if systemd cannot even run the pool's program, as with a bad drop-in. */
 bool unit_pool_cannot_start(const char *pool);
 
 /* Stops the pool's socket first, so that the front does not start it again. */
 bool unit_stop_pool(const char *pool);
 
-/* Whether the pool can see nothing below /home, /root and /run/user. */
+/* Returns true if the pool can see nothing below /home, /root and /run/user. */
 bool unit_hides_homes(const char *pool);

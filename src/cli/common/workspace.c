@@ -11,10 +11,10 @@
 #include "lib/base/log.h"
 #include "lib/base/path.h"
 
-/* The path of a socket has room for about 100 bytes in all. */
+/* A Unix socket's whole path is limited to about 100 bytes. */
 #define BASE_SIZE_MAX 40
 
-/* Under root, nginx's workers are another user, and must get to the front's socket. */
+/* Under root, nginx's workers run as another user, and must be able to reach the front's socket. */
 static bool is_open_to_all(const char *dir) {
     AUTO_FREE char *path = strdup(dir);
     struct stat st;
@@ -72,7 +72,7 @@ int workspace_open(Workspace *w) {
 void workspace_close(Workspace *w) {
     if (!w->path)
         return;
-    /* The lifeline goes last: two removals at once would trip each other up. */
+    /* Close the lifeline last, or the janitor would remove the tree at the same time as we do. */
     path_remove_tree(w->path);
     if (w->janitor > 0 && kill(w->janitor, SIGKILL) == 0)
         waitpid(w->janitor, NULL, 0);

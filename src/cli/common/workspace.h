@@ -1,6 +1,6 @@
 /*
- * The temporary folder of a run. A small process of its own removes it once nobody holds the
- * lifeline any more, so it goes however the run ends.
+ * The temporary directory of a run. A small janitor process removes it when the lifeline pipe
+ * closes, so it is cleaned up however the run ends.
  */
 #pragma once
 
@@ -8,11 +8,11 @@
 
 #define WORKSPACE_PREFIX "mcp-relay-"
 
-/* TMPDIR if that will do, or /tmp. */
+/* Returns TMPDIR if that is usable, or else /tmp. */
 const char *workspace_base(void);
 
 typedef struct Workspace {
-    char *path; /* holds nothing that would need quoting */
+    char *path; /* has no character that would need quoting */
     pid_t janitor;
     int lifeline;
 } Workspace;
@@ -22,10 +22,10 @@ int workspace_open(Workspace *w);
 int workspace_write(const Workspace *w, const char *name, const Buffer *content);
 int workspace_make_dir(const Workspace *w, const char *name);
 
-/* A listening socket, or one for datagrams, that only our user can reach. */
+/* Returns a listening or datagram socket that only our user can reach. */
 int workspace_bind(const Workspace *w, const char *name, int type);
 
 void workspace_remove(const Workspace *w, const char *name);
 
-/* Returns when the folder is gone. */
+/* Removes the directory before it returns. */
 void workspace_close(Workspace *w);

@@ -29,7 +29,7 @@ bool reload_send_to_pool(const ReloadHost *h, const char *name, const char *path
                       relay->installed && uses_pins(relay_config_find_pool(relay, name))});
 }
 
-/* The tokens go first, so that they count from the moment that authentication is turned on. */
+/* The tokens go first, so that they are valid from the moment authentication is turned on. */
 bool reload_send_to_front(const ReloadHost *h, bool checked) {
     bool has_tokens = send_tokens(h->runtime, h->token_file);
 

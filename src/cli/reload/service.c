@@ -13,7 +13,7 @@
 
 #define POOL_FILES PKGSYSCONFDIR "/pools"
 
-/* Gives each pool file its sockets, and stops the pools whose file is gone. */
+/* Starts the sockets of each pool file, and stops the pools whose file is gone. */
 static bool update_sockets(const Instance *instance) {
     AUTO_STRV char **wanted = NULL, **present = NULL;
     int r = path_list_dir(POOL_FILES, ".json", &wanted);
@@ -31,8 +31,9 @@ static bool update_sockets(const Instance *instance) {
     return ok;
 }
 
-/* One with nothing to install, no spare to start and no lists to prefetch waits for its first
- * request.
+/*
+ * A pool with nothing to install, no spare to start and no lists to prefetch is left to start at
+ * its first request.
  */
 static bool start_pools_with_work(const RelayConfig *relay) {
     bool ok = true;
@@ -53,7 +54,7 @@ static bool prepare(const ReloadHost *h) {
     return unit_control("start", TELEMETRY_SOCKET_UNIT);
 }
 
-/* What a unit allows is settled when it starts. Sessions outlast a restart. */
+/* A changed drop-in takes effect only when the unit restarts. Sessions survive that. */
 static ReloadStep prepare_pool(const ReloadHost *h, const PoolConfig *pool) {
     bool was_current = unit_drop_in_is_current(pool);
     UnitName unit;
@@ -80,7 +81,7 @@ static ReloadStep prepare_telemetry(const ReloadHost *h, bool must_run) {
     return !must_run || unit_start_soon(TELEMETRY_UNIT) ? RELOAD_DONE : RELOAD_FAILED;
 }
 
-/* It runs for as long as it is on, since it refreshes people's tokens and supplies the pools. */
+/* The portal is not started on demand: it must refresh users' tokens and push them to the pools. */
 static ReloadStep prepare_portal(const ReloadHost *h, bool is_wanted) {
     if (is_wanted)
         return unit_control("start", PORTAL_SOCKET_UNIT) && unit_start_soon(PORTAL_UNIT)
@@ -108,8 +109,7 @@ static ReloadHost host_of(const Instance *instance, const RelayConfig *relay) {
                         PKGSYSCONFDIR "/" TOKEN_FILE_NAME};
 }
 
-/* For a unit that starts. The whole configuration was checked earlier, or is checked by 'reload'.
- */
+/* For a unit that is starting. The whole configuration is validated elsewhere, by 'reload'. */
 static void load_for_unit(RelayConfig *relay, bool hides_errors) {
     *relay = (RelayConfig){.installed = true,
                            .report = {.hide_warnings = true, .hide_errors = hides_errors}};
@@ -131,13 +131,15 @@ bool installed_start_all(const Instance *instance) {
     return ok;
 }
 
-/* A mistake in a pool file costs only that pool's servers their pages. One in relay.json could let
- * people in. */
+/*
+ * An error in a pool file only hides its servers from the portal, but one in relay.json could let
+ * the wrong people in.
+ */
 static bool can_configure_portal(const RelayConfig *relay) {
     return !relay->front_is_faulty && reload_wants_portal(relay);
 }
 
-/* The pool reports the mistakes of its own file, and those of the others are not its concern. */
+/* The pool reports the errors in its own file. Those in other files do not concern it. */
 bool installed_configure_pool(const Instance *instance, const char *name) {
     CLEANUP(relay_config_clear) RelayConfig relay;
     AUTO_BUFFER Buffer path = {0};
@@ -160,7 +162,7 @@ bool installed_configure_portal(const Instance *instance) {
     return can_configure_portal(&relay) && send_portal_settings(&relay, instance->runtime);
 }
 
-/* With a bad relay.json it keeps what it has, since its usage may belong in another database. */
+/* If relay.json is bad, telemetry keeps its settings: usage might go to the wrong database. */
 bool installed_configure_telemetry(const Instance *instance) {
     CLEANUP(relay_config_clear) RelayConfig relay;
 
@@ -191,7 +193,7 @@ static bool reload_service(const Instance *instance) {
     return reload_apply(&host);
 }
 
-/* Only the run itself has its environment. */
+/* The run reloads itself, since only it has the right environment. */
 static bool reload_run(const Instance *instance) {
     AUTO_JTREE json_object *request = control_request("reload");
     ControlTarget target = instance_target(instance, RUN_NAME);

@@ -3,7 +3,7 @@
 
 #include "cli/common/instance.h"
 
-/* A whole relay, be it the service or a run, which does the work itself. */
+/* Reloads a whole relay: either the service, or a run, which does the work itself. */
 bool reload_instance(const Instance *instance);
 
 /* The units call these when they start. */

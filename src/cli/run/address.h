@@ -1,4 +1,4 @@
-/* The TCP address that `run` listens on. We bind it ourselves, so it outlives any one nginx. */
+/* The TCP address that `run` listens on. We bind it ourselves, so it survives nginx restarts. */
 #pragma once
 
 #include "lib/base/buffer.h"
@@ -9,7 +9,7 @@
 typedef struct Address {
     int fd;
     char name[256];                     /* as the user gave it, with brackets around IPv6 */
-    char numeric[INET6_ADDRSTRLEN + 2]; /* the same */
+    char numeric[INET6_ADDRSTRLEN + 2]; /* also with brackets around IPv6 */
     char port[NI_MAXSERV];
     bool is_any, is_loopback;
 } Address;
@@ -17,5 +17,5 @@ typedef struct Address {
 /* Takes HOST:PORT, :PORT or PORT. Logs its failure. */
 int address_listen(const char *text, Address *address);
 
-/* The URL at which this host reaches it. */
+/* Writes the URL at which this host reaches the address. */
 void address_write_url(Buffer *out, const Address *address);

@@ -7,12 +7,12 @@
 #include "lib/json/json-writer.h"
 
 typedef struct Banner {
-    const char *base;  /* of the URLs */
+    const char *base;  /* the start of every URL */
     const char *token; /* to show in the snippet, or NULL */
     Buffer urls, snippet;
 } Banner;
 
-/* `name` is NULL for what needs none in its path. */
+/* `name` is NULL if the URL has no server or hub name in its path. */
 static void write_url(Buffer *out, const Banner *b, const char *name, const char *path) {
     buffer_printf(out, "%s%s", b->base, name ? "/" : "");
     url_write_path(out, slice_of(name));
@@ -40,7 +40,7 @@ static void add_entry(Banner *b, const char *key, const char *type, const char *
         buffer_printf(&b->snippet, "\" }");
 }
 
-/* Says whether there is a URL for all of the servers. */
+/* Returns true if there is a URL that serves all the servers. */
 static bool add_hubs(Banner *b, const RelayConfig *relay) {
     const FrontConfig *front = &relay->front;
     bool has_all =

@@ -1,4 +1,4 @@
-/* The daemons of a run: their arguments, their sockets, and its part in a reload. */
+/* The daemons of a run: their arguments, their sockets, and how a run reloads them. */
 #include <errno.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -43,7 +43,7 @@ static void warn_of_what_does_not_last(const Run *run, const PoolConfig *pool) {
     }
 }
 
-/* For one that runs already, it changes only how it would be started again. */
+/* For a pool that is already running, only changes the arguments of its next start. */
 static int run_put_pool(Run *run, const PoolConfig *pool, bool is_new) {
     static const char *const dirs[] = {LINK_DIR, OBSERVE_DIR, PORTAL_DIR, CONTROL_DIR};
     AUTO_STRV char **argv = NULL, **sockets = NULL;
@@ -155,7 +155,7 @@ static int run_add_telemetry(Run *run) {
                                           CONTROL_DIR "/" TELEMETRY_NAME SOCKET_SUFFIX, NULL});
 }
 
-/* A portal needs a URL, so the run's own address stands in for publicUrl. */
+/* The portal needs a URL, so publicUrl defaults to the run's own address. */
 static int run_choose_public_url(Run *run) {
     AUTO_BUFFER Buffer url = {0};
 
@@ -244,7 +244,7 @@ int run_add_daemons(Run *run) {
     return r ?: run_add_web(run);
 }
 
-/* A daemon that is started again reads these files. */
+/* Rewrites the files that a daemon reads if it is restarted. */
 static bool host_prepare(const ReloadHost *h) {
     Run *run = h->owner;
 

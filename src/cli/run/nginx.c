@@ -8,7 +8,7 @@
 #include "lib/base/log.h"
 #include "lib/base/path.h"
 
-/* Each stream takes two: one to the client, and one to the front. */
+/* Each stream takes two connections: one to the client, and one to the front. */
 #define CONNECTIONS_MAX 20000
 
 static const char location_snippet[] =
@@ -23,7 +23,7 @@ int nginx_find(char **path) {
     return -ENOENT;
 }
 
-/* Under root, the workers face the network as a user with no rights, if there is one. */
+/* Under root, the workers face the network as an unprivileged user, if there is one. */
 static const struct passwd *find_user(void) {
     return getpwnam("www-data") ?: getpwnam("nobody");
 }

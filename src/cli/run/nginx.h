@@ -16,5 +16,8 @@ int nginx_find(char **path);
 /* Lets nginx's workers reach a socket in the workspace. */
 bool nginx_let_in(const Workspace *w, const char *socket);
 
-/* Writes the configuration, and lets nginx's workers reach those two sockets, which must exist. */
+/*
+ * Writes the configuration, and lets nginx's workers reach FRONT_SOCKET and STATUS_SOCKET, which
+ * must exist.
+ */
 int nginx_prepare(const Workspace *w, const Address *address);

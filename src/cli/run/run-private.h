@@ -1,3 +1,4 @@
+/* The state of 'mcp-relay run', shared by run.c and daemons.c. */
 #pragma once
 
 #include "cli/common/arguments.h"
@@ -7,7 +8,7 @@
 #include "cli/run/supervisor.h"
 #include "lib/base/listener.h"
 
-/* In the workspace, if there is no --state. */
+/* The state directory within the workspace, if there is no --state. */
 #define STATE_DIR "state"
 
 typedef struct Run {
@@ -15,21 +16,24 @@ typedef struct Run {
     PoolOptions options;
     RelayConfig relay;
     const RelayConfig *old; /* during a reload */
-    char **command;         /* the one server, if it is not from a file */
+    char **command;         /* the only server, if it is not from a file */
     Address address;
     Workspace workspace;
     Supervisor *supervisor;
     Listener *control;
-    char *tokens; /* the file of 'mcp-relay token' */
+    char *tokens; /* the path of the token file */
     NewToken own_token;
     bool has_keys, has_portal;
 } Run;
 
-/* daemons.c: which programs a run has, and with which arguments and sockets. */
+/* Implemented in daemons.c. */
 
-/* An address that others can reach needs authentication, even if the settings do not ask for it. */
+/*
+ * Returns true if the run needs a token of its own: an address that other hosts can reach requires
+ * authentication, even if the settings do not ask for it.
+ */
 bool run_uses_own_token(const Run *run);
 
-/* These log their failures. The second is for after `relay` has been replaced. */
+/* These log their failures. Call run_update_daemons() after `relay` has been replaced. */
 int run_add_daemons(Run *run);
 bool run_update_daemons(Run *run, const RelayConfig *old);

@@ -74,7 +74,11 @@ static int run_load(Run *run, const Arguments *arguments) {
     return relay->report.n_errors > 0 ? -EINVAL : 0;
 }
 
-/* That token is a login too. A command that is given with no file is for the run's owner alone. */
+/*
+ * The run's own token counts as authentication, so the configuration is loaded again with
+ * `has_auth`. That is skipped for a command given without a file, which serves only the run's
+ * owner.
+ */
 static void run_note_own_token(const Run *run, RelayConfig *relay) {
     PoolOptions options = run->options;
 
@@ -158,7 +162,7 @@ static void run_on_ready(void *userdata) {
     banner_print(&run->relay, &run->address, run_uses_own_token(run) ? run->own_token.text : NULL);
 }
 
-/* Whatever we open must not end up as a standard descriptor that our caller left closed. */
+/* If our caller has left descriptor 0, 1 or 2 closed, nothing that we open may take its place. */
 static void fill_standard_descriptors(void) {
     int fd;
 
@@ -182,7 +186,7 @@ static int command_run(const Arguments *arguments) {
     if (run_add_daemons(&run) < 0)
         return EXIT_FAILURE;
 
-    /* From here on, a log that nobody reads must not keep us from restarting a daemon. */
+    /* From here on, a log that nobody reads must not block us from restarting a daemon. */
     log_open("mcp-relay", true);
     log_make_nonblocking();
     return supervisor_run(run.supervisor, run_on_ready, &run);

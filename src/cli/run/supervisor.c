@@ -24,7 +24,7 @@
 
 typedef enum Role {
     ROLE_DAEMON, /* takes its sockets and reports readiness as under systemd */
-    ROLE_SINK,   /* the same, but it is stopped after those, since it takes what they leave */
+    ROLE_SINK,   /* a daemon that is stopped after the others, to take their last output */
     ROLE_NGINX,  /* stopped last, so that the daemons' last answers reach their clients */
 } Role;
 
@@ -69,7 +69,7 @@ static bool is_spared(pid_t pid, const char *name, void *userdata) {
     LIST_FOREACH(Child, child, &s->children, node)
         if (child->pid == pid)
             return true;
-    /* The keepers of a pool that was killed stop their servers in good order. */
+    /* Spare the keepers of a killed pool, which stop their servers cleanly. */
     return slice_is(slice_head(SLICE(KEEPER_PROGRAM), 15), name);
 }
 
@@ -77,7 +77,10 @@ static bool is_janitor(pid_t pid, const char *name, void *userdata) {
     return pid == ((Supervisor *)userdata)->workspace->janitor;
 }
 
-/* Says whether any child in that role runs. The latest come first, since they use the earlier. */
+/*
+ * Signals the children in a role, the newest first, since those depend on the older. Returns true
+ * if any is running.
+ */
 static bool supervisor_signal(Supervisor *s, Role role, int number) {
     bool found = false;
 
@@ -109,7 +112,7 @@ static void child_free(Child *child) {
 
 static int child_start(Child *child);
 
-/* One that has work waiting is started for that. Says whether any still runs. */
+/* A sink with pending connections is started first, to handle them. Returns true if any runs. */
 static bool supervisor_stop_sinks(Supervisor *s) {
     if (s->has_stopped_sinks)
         return supervisor_signal(s, ROLE_SINK, 0);
@@ -136,7 +139,7 @@ static void supervisor_stop(Supervisor *s, int status) {
     LIST_FOREACH(Child, child, &s->children, node)
         if (child->role != ROLE_SINK)
             child_retire(child);
-    /* In this order: a late SIGCONT makes LeakSanitizer wait for ever when a daemon exits. */
+    /* SIGCONT goes first: a late one makes LeakSanitizer hang when a daemon exits. */
     supervisor_signal(s, ROLE_SINK, SIGCONT);
     supervisor_signal(s, ROLE_DAEMON, SIGCONT);
     supervisor_signal(s, ROLE_DAEMON, SIGTERM);
@@ -150,7 +153,7 @@ static int supervisor_on_stop(sd_event_source *source, const struct signalfd_sig
     if (s->phase < PHASE_STOPPING) {
         supervisor_stop(s, EXIT_SUCCESS);
     } else if (info->ssi_signo == SIGINT && info->ssi_code == SI_KERNEL) {
-        /* Only from the terminal: wrappers such as timeout(1) send one signal twice. */
+        /* Escalate only on Ctrl-C from a terminal: wrappers like timeout(1) signal twice. */
         s->phase = PHASE_KILLING;
         process_tree_signal(SIGKILL, is_spared, s);
     }
@@ -165,7 +168,7 @@ static int child_start(Child *child) {
         .argv = child->argv,
         /* This is how nginx takes over a listening socket from its predecessor. */
         .env = nginx ? (char *[]){"NGINX=3;", NULL} : s->env,
-        /* nginx removes its pid file at the end, so the folder must stay that long. */
+        /* nginx holds the lifeline: the directory must stay until it has removed its pid file. */
         .fds = {-1, STDERR_FILENO, STDERR_FILENO, child->sockets[0],
                 nginx ? s->workspace->lifeline : child->sockets[1], child->sockets[2],
                 child->sockets[3]},
@@ -239,7 +242,7 @@ static int supervisor_on_child(sd_event_source *source, const struct signalfd_si
                 child_on_exit(child, status);
     }
 
-    /* What a child that died has left behind, such as nginx's workers. */
+    /* Kill what a dead child has left behind, such as nginx's workers. */
     process_tree_signal(SIGKILL, is_spared, s);
     if (s->phase >= PHASE_STOPPING)
         supervisor_continue_stop(s);
@@ -250,7 +253,7 @@ static void supervisor_count_ready(Supervisor *s) {
     if (s->phase != PHASE_STARTING || --s->n_unready > 0)
         return;
     s->phase = PHASE_RUNNING;
-    /* Not before, or its word that it is ready could be taken for another's. */
+    /* Enable socket activation only now, or its READY=1 could be counted for another daemon. */
     LIST_FOREACH(Child, child, &s->children, node)
         if (child->is_on_demand)
             child_on_restart(&child->restart);
@@ -267,7 +270,7 @@ static void supervisor_on_notification(Task *task) {
             supervisor_count_ready(s);
 }
 
-/* The pid file is the first that anyone writes after us, and nginx does so once it is set up. */
+/* The first file written in the workspace after ours is nginx's pid file, once nginx is set up. */
 static void supervisor_on_pid_file(Task *task) {
     Supervisor *s = CONTAINER_OF(task, Supervisor, pid_file.task);
 
@@ -428,7 +431,7 @@ bool supervisor_is_running(const Supervisor *s) {
     return s->phase == PHASE_RUNNING;
 }
 
-/* Without inotify we cannot tell when nginx is up, but its socket holds early clients anyway. */
+/* Without inotify we cannot tell when nginx is up, but its socket queues early clients anyway. */
 static void supervisor_watch_pid_file(Supervisor *s) {
     AUTO_CLOSE int fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
 

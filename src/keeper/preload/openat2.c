@@ -1,10 +1,10 @@
 /*
- * mcp-relay-openat2.so: gives bubblewrap the one use of openat2() that it needs, where that call is
+ * mcp-relay-openat2.so: emulates the one use of openat2() that bubblewrap needs, where that call is
  * refused. systemd refuses it to every unit with DynamicUser=, and Debian builds bubblewrap 0.12
- * with nothing to fall back on.
+ * without a fallback.
  *
- * RESOLVE_IN_ROOT means "as if that folder were the root", and while bubblewrap builds a sandbox it
- * may make it so. The kernel still does all the resolving, so a link cannot be raced.
+ * RESOLVE_IN_ROOT means "as if that directory were the root", and bubblewrap may really chroot()
+ * while it builds a sandbox. The kernel still resolves the whole path, so there is no symlink race.
  */
 #include <dlfcn.h>
 #include <errno.h>
@@ -30,7 +30,7 @@ static int open_in_root(int dir, const char *path, const struct open_how *how) {
     return fd;
 }
 
-/* The linker gives it the name "syscall". */
+/* The linker exports this as "syscall". */
 long preloaded_syscall(long number, ...);
 
 long preloaded_syscall(long number, ...) {
