@@ -1,4 +1,4 @@
-/* Serves an exchange from the front: has it admitted, and hands it on by what it asks for. */
+/* Serves an exchange from the front or the hub: admits it, and routes it by its operation. */
 #pragma once
 
 #include "lib/mcp/envelope.h"

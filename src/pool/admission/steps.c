@@ -1,6 +1,6 @@
 /*
- * The pool's list of admission steps, at the end of this file, and those of them that are its own.
- * Every request passes them all: one in a session, a stateless one, and one under broadcast.
+ * The pool's own admission steps, and at the end of this file the list of all its steps. Every
+ * request passes them all, whether it is in a session, stateless, or for a broadcast server.
  */
 #include <errno.h>
 
@@ -35,7 +35,7 @@ static Session *find_named_session(const Admission *a) {
     return session_find(a->target.sessions, a->open->session, a->caller.user);
 }
 
-/* Authentication has been turned on, and root has yet to hand over the file that says so. */
+/* Refuses while the front has authentication on, but root has yet to reload the pool with it. */
 static Verdict check_sandbox(Admission *a) {
     const Server *server = server_of(a);
 
@@ -46,7 +46,7 @@ static Verdict check_sandbox(Admission *a) {
 }
 
 static Verdict note_broadcast(Admission *a) {
-    /* A session from before the scope became broadcast keeps its answers to itself. */
+    /* A session from before the scope became broadcast still gets its replies privately. */
     a->is_broadcast = server_is_broadcast(server_of(a)) && a->head.operation != LINK_CACHED_LIST &&
                       !(a->body && envelope_count(a->body) > 0 && find_named_session(a) &&
                         !admission_begins_with_initialize(a));
@@ -85,7 +85,7 @@ static Verdict check_share(Admission *a) {
                : ADMITTED;
 }
 
-/* A call in a session hears of a failing server as a JSON-RPC error instead. */
+/* A call in a session is told of a failing server by a JSON-RPC error instead. */
 static Verdict check_health(Admission *a) {
     const ServerProcesses *processes = service_processes(pool_admission_of(a)->service);
     const Health *health = &server_of(a)->health;
@@ -119,8 +119,10 @@ static Verdict read_credentials(Admission *a) {
     return error == -ENOKEY ? REFUSED_HEADERS_CHANGED : pool_admission_fail(a, error);
 }
 
-/* A stateless request with a requestState goes on with an earlier one, and so in its session or on
- * its process. */
+/*
+ * A stateless request with a requestState continues an earlier request, so it must use that
+ * request's session or process.
+ */
 static Verdict find_retried_call(Admission *a) {
     PoolAdmission *p = pool_admission_of(a);
 
@@ -136,9 +138,9 @@ static Verdict find_retried_call(Admission *a) {
     /* A parked call is known by the server's own name for its tool. */
     AUTO_BUFFER Buffer text = {0};
     CLEANUP(envelope_free)
-    Envelope *renamed =
-        renames_write_call(&text, &p->server->config.renames, &m) ? message_rewrite(&m, &text)
-                                                                  : NULL;
+    Envelope *renamed = renames_write_call(&text, &p->server->config.renames, &m)
+                            ? message_rewrite(&m, &text)
+                            : NULL;
     Upstream *upstream = service_upstream(p->service);
     Call *call = parked_call_find(upstream, a->caller.user, &m, a->open->param_headers);
 
@@ -163,7 +165,7 @@ static Verdict begin_session(Admission *a) {
         return pool_admission_fail(a, -ENOMEM);
 
     Verdict verdict = admission_begin_session(a);
-    /* The edge sends these again, and may choose this node. */
+    /* The edge retries these requests, and may choose this node again. */
     if (verdict == REFUSED_DRAINING || verdict == REFUSED_MISDIRECTED)
         account_refund(p->account, a->target.calls_per_minute, a->n_requests);
     return verdict;
@@ -185,7 +187,7 @@ static Verdict bind_credentials(Admission *a) {
         session_end(TAKE_PTR(a->session), &(CloseReason){.message = CREDENTIALS_CHANGED});
         return REFUSED_CREDENTIALS_CHANGED;
     }
-    /* Its calls wait for a process that would be dropped. */
+    /* Its pending calls wait for a process that the move would drop. */
     if (session_count_pending(a->session) > 0 && t && !translator_is_ready(t))
         return REFUSED_STILL_STARTING;
     return pool_admission_fail(a, pool_session_move(s, credentials, CREDENTIALS_CHANGED));
@@ -222,17 +224,17 @@ static Verdict check_load(Admission *a) {
 }
 
 const AdmissionStep pool_admission_steps[] = {
-    /* Who. */
+    /* The caller. */
     admission_check_caller,
     check_sandbox,
     note_broadcast,
-    /* The caps that need no session. */
+    /* The limits that need no session. */
     check_rate,
     admission_check_body,
     check_roots,
     check_share,
     check_health,
-    /* Its session, and the process that this belongs with. */
+    /* The session, and the process that it belongs with. */
     check_chosen_id,
     admission_find_session,
     read_credentials,
@@ -240,7 +242,7 @@ const AdmissionStep pool_admission_steps[] = {
     begin_session,
     bind_credentials,
     follow_files,
-    /* The caps on those. */
+    /* The limits on that session and process. */
     check_load,
     NULL,
 };

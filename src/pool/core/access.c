@@ -51,7 +51,7 @@ bool item_rules_allow_item(const ItemRules *rules, ListKind kind, Slice item) {
            !(ambiguous && item_rules_restrict(rules));
 }
 
-/* Whichever type it claims, a server may go by either key. */
+/* Checks both keys: a server may use either, whichever type the reference claims. */
 static bool allows_completion(const ItemRules *prompts, const ItemRules *resources, Slice params) {
     bool ambiguous = false;
     Slice ref = jtext_find_only(params, SLICE("ref"), &ambiguous);
@@ -74,7 +74,7 @@ static bool allows_listen(const ItemRules *resources, const Message *listen) {
     return !(ambiguous && item_rules_restrict(resources));
 }
 
-/* A glob over what is in a directory opens it too. What it lists is judged item by item. */
+/* A glob over a directory's contents also allows the directory. Its listing is filtered by item. */
 static bool allows_directory(const ItemRules *resources, Slice uri) {
     AUTO_BUFFER Buffer within = {0};
 
@@ -143,7 +143,7 @@ void access_explain_server(const AccessConfig *access, const Caller *caller, jso
         jtree_put_text(out, "usersEntry", slice_of(rule->pattern));
 }
 
-/* Replaces the text if these rules say anything of the tool. `where` is the path to them. */
+/* Replaces `text` if these rules decide about the tool. `where` is their path in the settings. */
 static bool explain_rules(Buffer *text, const char *where, const NameRules *rules,
                           const RuledName *name) {
     const char *allow = name_rules_find_allow(rules, name);

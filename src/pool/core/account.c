@@ -66,7 +66,7 @@ static usec_t share_of_window(unsigned calls_per_minute, size_t n_calls) {
     return n_calls * (RATE_WINDOW / calls_per_minute);
 }
 
-/* A minute's calls may come at once. After that, each has to wait for its share of a minute. */
+/* Allows a burst of one minute's calls. After that, each call waits for its share of a minute. */
 usec_t account_spend(Account *account, unsigned calls_per_minute, size_t n_calls) {
     if (calls_per_minute == 0 || n_calls == 0)
         return 0;

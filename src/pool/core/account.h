@@ -1,6 +1,7 @@
 /*
- * What one user has of a server, or of the whole pool. Sessions and processes are charged to it
- * when they are made and refunded when they are freed, and it lasts as long as any is.
+ * One user's usage of a server, or of the whole pool. Sessions and processes are charged to an
+ * account when they are created and refunded when they are freed. An account lives as long as
+ * anything is charged to it.
  */
 #pragma once
 
@@ -10,7 +11,7 @@
 #include "pool/core/slots.h"
 
 typedef struct Accounts {
-    struct Accounts *whole; /* the pool's; NULL in that one */
+    struct Accounts *whole; /* the pool's table; NULL if this is that table */
     Table by_user;
     TimerQueue recent_callers;
 } Accounts;
@@ -20,25 +21,25 @@ typedef struct Account {
     TableEntry entry;
     Digest key;
     size_t references;
-    struct Account *whole; /* the same user's in the pool; NULL in that one */
+    struct Account *whole; /* the same user's pool-wide account; NULL if this is that account */
 
     Slots slots;
     unsigned n_sessions, n_stateless;
-    usec_t calls_expire; /* when its calls so far will no longer count against its rate */
-    Timer recent;        /* holds a reference until then */
+    usec_t calls_expire; /* when the calls so far stop counting against the rate limit */
+    Timer recent;        /* holds a reference until `calls_expire` has passed */
     char user[];
 } Account;
 
-/* It must be cleared also after a failure. */
+/* Call accounts_clear() even if this fails. */
 int accounts_init(Accounts *accounts, Accounts *whole);
 void accounts_clear(Accounts *accounts);
 
-/* One of a server's, with a reference for the caller. NULL without memory. */
+/* Returns a new reference to the user's account with a server, or NULL if out of memory. */
 Account *account_get(Accounts *accounts, Slice user);
 Account *account_ref(Account *account);
 void account_unref(Account **account);
 
-/* Counts calls against a rate. Returns 0, or else how long it is until they would fit. */
+/* Counts calls against the rate limit. Returns 0, or the time to wait until they would fit. */
 usec_t account_spend(Account *account, unsigned calls_per_minute, size_t n_calls);
 
 /* Takes back what account_spend() has just counted. */

@@ -25,7 +25,7 @@ static bool has_address(const HostReport *r) {
     return !ip_address_equal(&r->to.address, &(IpAddress){{0}});
 }
 
-/* Whether a list must have its address. Otherwise the name is all that counts. */
+/* Returns true if an allow list needs the host's address. Otherwise its name is enough. */
 static bool goes_by_address(const HostReport *r) {
     return !*r->name || r->verdict == HOST_OWN ||
            (has_address(r) && !ip_address_is_public(&r->to.address));
@@ -164,8 +164,10 @@ static void describe_record(const HostRecord *record, json_object *out) {
     jtree_put_int(out, "last", record->last);
 }
 
-/* A prompt can send a tool to the host or its network, so such a refusal is not offered for
- * pasting. */
+/*
+ * Prompt injection can send a tool to this host or its private network, so those refusals are left
+ * out of the list to paste.
+ */
 void host_log_describe(const HostLog *log, json_object *out) {
     json_object *hosts = jtree_add_array(out, "hosts");
     AUTO_STRV char **items = NULL;

@@ -18,8 +18,8 @@ typedef struct HostRecord {
 typedef struct HostLog {
     List records; /* the most recent first */
     size_t count;
-    int64_t n_dropped;  /* records, for lack of room */
-    int64_t n_refusals; /* and failures, since the pool has started */
+    int64_t n_dropped;  /* records dropped for lack of room */
+    int64_t n_refusals; /* refused and failed connections since the pool started */
     char *last_refusal; /* under the present settings, or NULL */
     time_t last_refusal_time;
     void (*changed)(struct HostLog *log);
@@ -28,17 +28,17 @@ typedef struct HostLog {
 void host_log_init(HostLog *log);
 void host_log_clear(HostLog *log);
 
-/* Finds or adds the record, as the most recent. NULL without memory. */
+/* Finds or adds the record, and makes it the most recent. Returns NULL if out of memory. */
 HostRecord *host_log_touch(HostLog *log, const HostReport *report);
 
-/* Returns a line for the log, or NULL if it was allowed or has been logged of late. */
+/* Records an attempt. Returns a line to log, or NULL if it was allowed or logged recently. */
 const char *host_log_note(HostLog *log, const HostReport *report, Network network,
                           char *const *hosts);
 void host_log_note_new_settings(HostLog *log);
 
-/* Fills in "hosts", and in "network" the list to paste. */
+/* Adds "hosts", and as "network" a list that can be pasted into sandbox.network. */
 void host_log_describe(const HostLog *log, json_object *out);
-/* Names of hosts say what people do, so only the administrator gets those. */
+/* Host names reveal what users do, so only the administrator gets them. */
 void host_log_describe_refusals(const HostLog *log, json_object *server, bool for_administrator);
 
 extern const char *const host_verdict_names[HOST_VERDICTS];

@@ -1,4 +1,4 @@
-/* What every part of a pool may need to know of the whole. */
+/* The pool-wide state that every part of a pool may need. */
 #pragma once
 
 #include "lib/audit/recorder.h"
@@ -6,41 +6,41 @@
 #include "lib/link/front-link.h"
 #include "pool/core/account.h"
 
-/* Where the folders of its servers are. Any may be NULL. */
+/* The root directories for the pool's servers. Any may be NULL. */
 typedef struct PoolDirs {
     const char *data, *cache, *scratch;
-    const char *locks, *installs; /* the first two, unless the pool is one for probes */
-    const char *cgroup; /* that is delegated to the pool; without it, keepers watch memory */
-    char **hidden;      /* globs of what else is the relay's own, and closed to every sandbox */
+    const char *locks, *installs; /* same as `data` and `cache`, except in a probe-only pool */
+    const char *cgroup; /* delegated to the pool; if NULL, the keepers enforce memoryMax */
+    char **hidden;      /* globs of the relay's other files, which no sandbox may see */
 } PoolDirs;
 
-/* The folder that a backup is reading. No process that can write there runs meanwhile. */
+/* The directory that a backup is reading. No process that can write there runs meanwhile. */
 typedef struct Snapshot {
     bool is_active;
-    char *server; /* the name of its folder; NULL for the pool's home */
-    char *person; /* an ID below that; NULL for the server's own folders */
+    char *server; /* the name of the server's directory; NULL for the pool's home */
+    char *person; /* a user's ID below `server`; NULL for the server's own directories */
 } Snapshot;
 
 typedef struct Pool {
     const char *name;
-    SharedSettings shared; /* of the front that connected last */
+    SharedSettings shared; /* from the front that connected last */
     FrontLinks *fronts;
-    const char *state_dir; /* NULL if nothing outlasts the pool */
+    const char *state_dir; /* NULL if nothing is stored across restarts */
     PoolDirs dirs;
     Snapshot snapshot;
-    bool is_installed; /* root hands it its files, at other times than the front reads its own */
-    bool allows_sandboxes; /* its unit lets it build sandboxes */
+    bool is_installed; /* root sends its configuration, so it may be out of step with the front */
+    bool allows_sandboxes; /* its systemd unit lets it build sandboxes */
     bool prefetches_lists; /* there are other servers, and so a hub that needs the lists */
-    char via[23];          /* see VIA_HEADER */
+    char via[23];          /* this pool's random token; see VIA_HEADER */
     Accounts accounts;
     Recorder recorder;
-    Backlog leftovers; /* of sessions and streams that have ended */
-    size_t n_calls;    /* that a restart waits for */
-    Alarm restart;     /* rings when it need wait no longer */
+    Backlog leftovers; /* unsent output of sessions and streams that have ended */
+    size_t n_calls;    /* calls in flight that a restart waits for */
+    Alarm restart;     /* fires when a restart need wait no longer */
     bool restarting, stopping;
-    bool has_user_credentials; /* the portal has handed over people's credentials */
+    bool has_user_credentials; /* the portal has sent the user credentials */
 
-    /* A remote server no longer takes that user's OAuth token. */
+    /* Called when a remote server refuses the user's OAuth token. */
     void (*token_refused)(struct Pool *pool, const char *server, const char *user);
 } Pool;
 

@@ -14,7 +14,7 @@ void server_clear(Server *server) {
     server_config_clear(&server->config);
 }
 
-/* To a timer queue, 0 means for ever. */
+/* A timer queue takes 0 to mean no timeout. */
 static void adjust_timeouts(ServerConfig *c) {
     c->reconnect_timeout = MAX(c->reconnect_timeout, 1);
     /* Without revival, a session ends with its process, even if it has only listed things. */

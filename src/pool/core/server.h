@@ -13,12 +13,12 @@
 typedef struct Server {
     Pool *pool;
     ServerConfig config;
-    Digest entry;  /* see server_config_digest(); and its package's id */
-    bool unlisted; /* removed from the configuration, or made for a probe */
+    Digest entry;  /* server_config_digest(), combined with the package's id */
+    bool unlisted; /* removed from the configuration, or created for a probe */
     LogSource log;
-    LogSource output;       /* for what its processes write, so that it has a limit of its own */
-    bool has_checked_tools; /* against the policy, since that last changed */
-    bool has_logged_defects[LIST_KINDS]; /* likewise */
+    LogSource output;       /* for its processes' output, which has its own log rate limit */
+    bool has_checked_tools; /* against the policy, since the last reload */
+    bool has_logged_defects[LIST_KINDS]; /* also reset at each reload */
     Accounts accounts;
     UserCredentialsTable user_credentials;
     Stats stats;
@@ -27,11 +27,11 @@ typedef struct Server {
     PackageState package;
 } Server;
 
-/* It must be cleared also after a failure. */
+/* Call server_clear() even if this fails. */
 int server_init(Server *server, Pool *pool);
 void server_clear(Server *server);
 
-/* Takes what `config` holds. */
+/* Takes ownership of the contents of `config`. */
 void server_configure(Server *server, ServerConfig *config);
 
 void server_set_package(Server *server, const Package *package);

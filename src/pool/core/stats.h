@@ -1,4 +1,4 @@
-/* What a server has done since the pool started, for 'mcp-relay status' and the metrics. */
+/* A server's counters since the pool started, for 'mcp-relay status' and the metrics. */
 #pragma once
 
 #include "lib/json/json-tree.h"
@@ -8,19 +8,19 @@
 
 typedef struct Stats {
     uint64_t outcomes[OUTCOME_COUNT];
-    uint64_t buckets[STATS_BUCKETS + 1]; /* the last is for all that take longer */
+    uint64_t buckets[STATS_BUCKETS + 1]; /* latency histogram; the last has no upper bound */
     usec_t total_time;
     uint64_t starts, failed_starts, evictions, revivals;
     char last_error[256];
     time_t last_error_time;
-    char stderr_tail[2048]; /* of the process that it is about */
+    char stderr_tail[2048]; /* of the process that `last_error` is about */
 } Stats;
 
 void stats_count_call(Stats *stats, Outcome outcome, usec_t duration);
 void stats_note_error(Stats *stats, const char *text);
 
-/* After stats_note_error(). */
+/* Call after stats_note_error(), which clears the tail. */
 void stats_note_stderr_tail(Stats *stats, Slice lines);
 
-/* A server's own words may hold anything, so only the administrator gets those. */
+/* A server's stderr may hold anything, so only the administrator gets it. */
 void stats_describe(const Stats *stats, json_object *server, bool for_administrator);

@@ -12,33 +12,33 @@ void user_credentials_init(UserCredentialsTable *set) {
     list_init(&set->all);
 }
 
-static void empty(UserCredentials *b) {
-    strv_clear(&b->values);
-    free(TAKE_PTR(b->destination));
-    free(TAKE_PTR(b->account));
-    free(TAKE_PTR(b->token));
-    free(TAKE_PTR(b->url));
+static void empty(UserCredentials *uc) {
+    strv_clear(&uc->values);
+    free(TAKE_PTR(uc->destination));
+    free(TAKE_PTR(uc->account));
+    free(TAKE_PTR(uc->token));
+    free(TAKE_PTR(uc->url));
 }
 
-static void forget(UserCredentialsTable *set, UserCredentials *b) {
-    table_remove(&set->by_owner, &b->entry);
-    list_remove(&b->node);
-    empty(b);
-    free(b->refusal);
-    free(b->user);
-    free(b);
+static void forget(UserCredentialsTable *set, UserCredentials *uc) {
+    table_remove(&set->by_owner, &uc->entry);
+    list_remove(&uc->node);
+    empty(uc);
+    free(uc->refusal);
+    free(uc->user);
+    free(uc);
 }
 
 void user_credentials_clear(UserCredentialsTable *set) {
-    LIST_FOREACH(UserCredentials, b, &set->all, node)
-        forget(set, b);
+    LIST_FOREACH(UserCredentials, uc, &set->all, node)
+        forget(set, uc);
     table_clear(&set->by_owner);
 }
 
 static UserCredentials *find(UserCredentialsTable *set, const Digest *owner) {
-    UserCredentials *b = TABLE_FIND(&set->by_owner, digest_key(owner), UserCredentials, entry);
+    UserCredentials *uc = TABLE_FIND(&set->by_owner, digest_key(owner), UserCredentials, entry);
 
-    return b && digest_equal(&b->owner, owner) ? b : NULL;
+    return uc && digest_equal(&uc->owner, owner) ? uc : NULL;
 }
 
 const UserCredentials *user_credentials_find(UserCredentialsTable *set, const Digest *owner) {
@@ -47,19 +47,19 @@ const UserCredentials *user_credentials_find(UserCredentialsTable *set, const Di
 
 static UserCredentials *find_or_add(UserCredentialsTable *set, Slice user) {
     Digest owner = digest_of(user);
-    UserCredentials *b = find(set, &owner);
+    UserCredentials *uc = find(set, &owner);
 
-    if (b || !(b = calloc(1, sizeof *b)))
-        return b;
-    if (!(b->user = slice_dup(user))) {
-        free(b);
+    if (uc || !(uc = calloc(1, sizeof *uc)))
+        return uc;
+    if (!(uc->user = slice_dup(user))) {
+        free(uc);
         return NULL;
     }
-    b->owner = owner;
-    list_init(&b->node);
-    list_append(&set->all, &b->node);
-    table_insert(&set->by_owner, &b->entry, digest_key(&owner));
-    return b;
+    uc->owner = owner;
+    list_init(&uc->node);
+    list_append(&set->all, &uc->node);
+    table_insert(&set->by_owner, &uc->entry, digest_key(&owner));
+    return uc;
 }
 
 static int push(char ***list, const char *first, const char *second, const char *third) {
@@ -69,30 +69,30 @@ static int push(char ***list, const char *first, const char *second, const char 
     return text.failed ? -ENOMEM : strv_push(list, buffer_slice(&text));
 }
 
-static int replace(UserCredentials *b, json_object *person) {
+static int replace(UserCredentials *uc, json_object *person) {
     Slice account = jtree_get_bytes(person, "account"), token = jtree_get_bytes(person, "token");
     AUTO_STRV char **values = NULL;
     int r = 0;
 
     JTREE_FOREACH(value, jtree_member(person, "values", json_type_array))
         r = r ?: push(&values, USER_VALUE_PREFIX, json_object_get_string(value), "");
-    b->has_changed =
-        !strv_equal(values, b->values) ||
-        (values && !slice_is(jtree_get_bytes(person, "destination"), b->destination)) ||
-        !slice_equal(account, slice_of(b->account));
-    b->has_new_token = !slice_equal(token, slice_of(b->token));
-    if (b->has_changed || b->has_new_token) {
-        b->has_changed |= b->refusal != NULL;
-        b->are_accepted &= !b->has_changed;
-        free(TAKE_PTR(b->refusal));
+    uc->has_changed =
+        !strv_equal(values, uc->values) ||
+        (values && !slice_is(jtree_get_bytes(person, "destination"), uc->destination)) ||
+        !slice_equal(account, slice_of(uc->account));
+    uc->has_new_token = !slice_equal(token, slice_of(uc->token));
+    if (uc->has_changed || uc->has_new_token) {
+        uc->has_changed |= uc->refusal != NULL;
+        uc->are_accepted &= !uc->has_changed;
+        free(TAKE_PTR(uc->refusal));
     }
-    empty(b);
-    b->values = TAKE_PTR(values);
-    if (!(b->destination = strdup(jtree_get_string(person, "destination"))))
+    empty(uc);
+    uc->values = TAKE_PTR(values);
+    if (!(uc->destination = strdup(jtree_get_string(person, "destination"))))
         return -ENOMEM;
     if (account.size > 0 &&
-        (!(b->token = slice_dup(token)) || !(b->url = strdup(jtree_get_string(person, "url"))) ||
-         !(b->account = slice_dup(account))))
+        (!(uc->token = slice_dup(token)) || !(uc->url = strdup(jtree_get_string(person, "url"))) ||
+         !(uc->account = slice_dup(account))))
         return -ENOMEM;
     return r;
 }
@@ -101,26 +101,26 @@ int user_credentials_update(UserCredentialsTable *set, json_object *people, bool
     int r = 0;
 
     JTREE_FOREACH(person, people) {
-        UserCredentials *b = find_or_add(set, jtree_get_bytes(person, "user"));
+        UserCredentials *uc = find_or_add(set, jtree_get_bytes(person, "user"));
 
-        if (!b || replace(b, person) < 0)
+        if (!uc || replace(uc, person) < 0)
             r = -ENOMEM;
-        if (b) {
-            b->is_listed = true;
-            b->is_unproven |= b->has_changed && !is_all;
+        if (uc) {
+            uc->is_listed = true;
+            uc->is_unproven |= uc->has_changed && !is_all;
         }
     }
-    LIST_FOREACH(UserCredentials, b, &set->all, node)
-        if (is_all && !b->is_listed)
-            replace(b, NULL);
+    LIST_FOREACH(UserCredentials, uc, &set->all, node)
+        if (is_all && !uc->is_listed)
+            replace(uc, NULL);
     return r;
 }
 
 void user_credentials_settle(UserCredentialsTable *set) {
-    LIST_FOREACH(UserCredentials, b, &set->all, node) {
-        b->is_listed = b->has_changed = b->has_new_token = false;
-        if (!b->values && !b->account)
-            forget(set, b);
+    LIST_FOREACH(UserCredentials, uc, &set->all, node) {
+        uc->is_listed = uc->has_changed = uc->has_new_token = false;
+        if (!uc->values && !uc->account)
+            forget(set, uc);
     }
 }
 
@@ -128,77 +128,76 @@ static void mix_in(Credentials *c, Slice bytes) {
     c->digest = digest_of_list((Slice[]){digest_slice(&c->digest), bytes}, 2);
 }
 
-/* A process has only a placeholder of one that is injected, and so stays the same whatever that is.
- */
-static int apply_value(const UserCredentials *b, const char *name, bool is_injected,
+/* A process gets only a placeholder for an injected value, so the value stays out of the digest. */
+static int apply_value(const UserCredentials *uc, const char *name, bool is_injected,
                        Credentials *c) {
     AUTO_BUFFER Buffer key = {0};
 
     buffer_printf(&key, USER_VALUE_PREFIX "%s", name);
 
-    const char *value = strv_env_get(b->values, buffer_slice(&key));
+    const char *value = strv_env_get(uc->values, buffer_slice(&key));
     c->is_lacking |= !value;
     mix_in(c, is_injected ? SLICE_NONE : slice_of(value));
     return key.failed ? -ENOMEM : value ? push(&c->env, key.data, "=", value) : 0;
 }
 
 void user_credentials_note_start(UserCredentialsTable *set, const Digest *owner) {
-    UserCredentials *b = find(set, owner);
+    UserCredentials *uc = find(set, owner);
 
-    if (!b || b->refusal)
+    if (!uc || uc->refusal)
         return;
-    b->is_unproven = false;
+    uc->is_unproven = false;
     set->last_worked = *owner;
-    list_prepend(&set->all, &b->node);
+    list_prepend(&set->all, &uc->node);
 }
 
 bool user_credentials_note_rejection(UserCredentialsTable *set, const Digest *owner) {
-    UserCredentials *b = find(set, owner);
+    UserCredentials *uc = find(set, owner);
 
-    if (!b || (b->rejected_at > 0 && clock_now() - b->rejected_at < CREDENTIALS_RETRY_TIME))
+    if (!uc || (uc->rejected_at > 0 && clock_now() - uc->rejected_at < CREDENTIALS_RETRY_TIME))
         return false;
-    b->rejected_at = clock_now();
+    uc->rejected_at = clock_now();
     return true;
 }
 
 void user_credentials_note_untried(UserCredentialsTable *set, const Digest *owner) {
-    UserCredentials *b = find(set, owner);
+    UserCredentials *uc = find(set, owner);
 
-    if (b && !b->refusal)
-        b->is_unproven = true;
+    if (uc && !uc->refusal)
+        uc->is_unproven = true;
 }
 
 void user_credentials_put_first(UserCredentialsTable *set, const Digest *owner) {
-    UserCredentials *b = find(set, owner);
+    UserCredentials *uc = find(set, owner);
 
-    if (b)
-        list_prepend(&set->all, &b->node);
+    if (uc)
+        list_prepend(&set->all, &uc->node);
 }
 
 void user_credentials_put_last(UserCredentialsTable *set, const Digest *owner) {
-    UserCredentials *b = find(set, owner);
+    UserCredentials *uc = find(set, owner);
 
-    if (b)
-        list_append(&set->all, &b->node);
+    if (uc)
+        list_append(&set->all, &uc->node);
 }
 
 bool user_credentials_note_verdict(UserCredentialsTable *set, const Digest *owner,
                                    const char *refusal) {
-    UserCredentials *b = find(set, owner);
+    UserCredentials *uc = find(set, owner);
 
-    if (!b)
+    if (!uc)
         return false;
 
-    bool was_refused = b->refusal;
-    free(b->refusal);
-    b->refusal = refusal ? strdup(refusal) : NULL;
-    b->refused_at = clock_now();
-    b->are_accepted = !refusal;
+    bool was_refused = uc->refusal;
+    free(uc->refusal);
+    uc->refusal = refusal ? strdup(refusal) : NULL;
+    uc->refused_at = clock_now();
+    uc->are_accepted = !refusal;
     if (refusal)
-        list_append(&set->all, &b->node);
+        list_append(&set->all, &uc->node);
     else
         user_credentials_note_start(set, owner);
-    return was_refused != (b->refusal != NULL);
+    return was_refused != (uc->refusal != NULL);
 }
 
 int user_credentials_apply_for_check(UserCredentialsTable *set, const ServerConfig *config,
@@ -208,24 +207,25 @@ int user_credentials_apply_for_check(UserCredentialsTable *set, const ServerConf
     if (!access_is_personal(access))
         return 0;
 
-    /* Two people with the same values still get a process each. */
+    /* Two users with the same values still get a process each. */
     c->owner = digest_of(user);
     mix_in(c, digest_slice(&c->owner));
 
     static const UserCredentials nothing;
-    const UserCredentials *b = find(set, &c->owner) ?: &nothing;
+    const UserCredentials *uc = find(set, &c->owner) ?: &nothing;
     int r = 0;
-    /* A reload reaches the pool and the portal one after the other. */
+    /* The destinations may differ briefly: a reload reaches the pool and the portal in turn. */
     if (access->user_values &&
-        !slice_is(jtree_get_bytes(config->personal, "destination"), b->destination))
-        b = &nothing;
+        !slice_is(jtree_get_bytes(config->personal, "destination"), uc->destination))
+        uc = &nothing;
     for (char **name = access->user_values; r == 0 && name && *name; name++)
-        r = apply_value(b, *name, strv_contains(access->injected_values, *name), c);
+        r = apply_value(uc, *name, strv_contains(access->injected_values, *name), c);
     if (access->has_oauth) {
-        c->is_lacking |= !b->account ||
-                         !slice_is(slice_of(strv_env_get(config->env, SLICE(CONNECT_URL))), b->url);
-        mix_in(c, slice_of(b->account));
-        r = r ?: b->account ? push(&c->env, CONNECT_TOKEN, "=", b->token) : 0;
+        c->is_lacking |=
+            !uc->account ||
+            !slice_is(slice_of(strv_env_get(config->env, SLICE(CONNECT_URL))), uc->url);
+        mix_in(c, slice_of(uc->account));
+        r = r ?: uc->account ? push(&c->env, CONNECT_TOKEN, "=", uc->token) : 0;
     }
     if (c->is_lacking)
         c->digest = c->owner;
@@ -235,9 +235,9 @@ int user_credentials_apply_for_check(UserCredentialsTable *set, const ServerConf
 int user_credentials_apply(UserCredentialsTable *set, const ServerConfig *config, Slice user,
                            Credentials *c) {
     int r = user_credentials_apply_for_check(set, config, user, c);
-    const UserCredentials *b = access_is_personal(&config->access) ? find(set, &c->owner) : NULL;
+    const UserCredentials *uc = access_is_personal(&config->access) ? find(set, &c->owner) : NULL;
 
-    if (b && b->refusal) {
+    if (uc && uc->refusal) {
         c->is_lacking = true;
         c->digest = c->owner;
     }

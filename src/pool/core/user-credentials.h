@@ -1,4 +1,4 @@
-/* People's own credentials for one server, as the portal has handed them over. Only in memory. */
+/* The user credentials for one server, as the portal has sent them. Kept only in memory. */
 #pragma once
 
 #include "lib/base/list.h"
@@ -7,7 +7,7 @@
 #include "lib/json/json-tree.h"
 #include "pool/core/access.h"
 
-/* The least time between two trials of credentials that have not changed. */
+/* The minimum time between two trials of unchanged credentials. */
 #define CREDENTIALS_RETRY_TIME (30 * SECOND)
 
 typedef struct UserCredentials {
@@ -16,23 +16,25 @@ typedef struct UserCredentials {
     char *user;
     Digest owner;
     char **values;     /* "user.NAME=VALUE" */
-    char *destination; /* that those were given for */
-    char *account;     /* names one connection to a remote server, whatever its token is now */
-    char *token, *url; /* that the token is for */
-    char *refusal;     /* what the server has said to them, if it has not taken them */
+    char *destination; /* the destination that `values` were given for */
+    char *account; /* identifies one OAuth connection to a remote server, across token refreshes */
+    char *token, *url; /* the OAuth token, and the URL that it is for */
+    char *refusal;     /* the server's message if it has refused these credentials, or NULL */
     usec_t refused_at, rejected_at;
-    bool are_accepted; /* it has started with them, and has listed its tools */
-    /* They are new, or a refusal has been excused or not looked into, and it has not started with
-     * them since. A failure with them then says nothing of the server. */
+    bool are_accepted; /* the server has started with them, and has listed its tools */
+    /*
+     * The credentials are new, or a refusal was excused or never checked, and the server has not
+     * started with them since. A failure with them then says nothing about the server's health.
+     */
     bool is_unproven;
-    bool is_listed; /* this and the next two are for the update that is under way */
+    bool is_listed; /* this and the next two flags are valid only during an update */
     bool has_changed, has_new_token;
 } UserCredentials;
 
 typedef struct UserCredentialsTable {
     Table by_owner;
     List all;           /* the likeliest to work first */
-    Digest last_worked; /* the owner of those that have */
+    Digest last_worked; /* the owner of the credentials that worked last */
 } UserCredentialsTable;
 
 void user_credentials_init(UserCredentialsTable *set);
@@ -41,28 +43,30 @@ const UserCredentials *user_credentials_find(UserCredentialsTable *set, const Di
 
 /*
  * Takes an array of {"user", "values": ["NAME=VALUE"], "destination", "account", "token", "url"}.
- * With `is_all`, whoever is not in it has nothing. Until user_credentials_settle(), each says what
- * has become of it.
+ * With `is_all`, users who are not in the array lose their credentials. Until
+ * user_credentials_settle(), each entry's flags say what has changed.
  */
 int user_credentials_update(UserCredentialsTable *set, json_object *people, bool is_all);
 void user_credentials_settle(UserCredentialsTable *set);
 
-/* Adds what the server needs of that user's, or marks the credentials as lacking. Refused ones
- * lack. */
+/*
+ * Adds the user's values that the server needs to `credentials`. Sets `is_lacking` if any is
+ * missing, or if the server has refused them.
+ */
 int user_credentials_apply(UserCredentialsTable *set, const ServerConfig *config, Slice user,
                            Credentials *credentials);
-/* The same, even if they have been refused. */
+/* As user_credentials_apply(), but also applies refused credentials. */
 int user_credentials_apply_for_check(UserCredentialsTable *set, const ServerConfig *config,
                                      Slice user, Credentials *credentials);
-/* With no `refusal`, the server has taken them. Says whether it has changed its mind. */
+/* `refusal` is NULL if the server has accepted them. Returns true if that verdict has changed. */
 bool user_credentials_note_verdict(UserCredentialsTable *set, const Digest *owner,
                                    const char *refusal);
-/* The server has started with them for their owner. */
+/* Records that the server has started with this user's credentials. */
 void user_credentials_note_start(UserCredentialsTable *set, const Digest *owner);
-/* The server has turned down a request with them. Says whether it is time to try them again. */
+/* Records a request that the server has rejected. Returns true if a new trial is due. */
 bool user_credentials_note_rejection(UserCredentialsTable *set, const Digest *owner);
-/* For those that are in doubt, and cannot be tried now. */
+/* Marks credentials as unproven when they are in doubt but cannot be tried now. */
 void user_credentials_note_untried(UserCredentialsTable *set, const Digest *owner);
-/* These move them in the list. */
+/* Both change the order in which health checks borrow credentials. */
 void user_credentials_put_first(UserCredentialsTable *set, const Digest *owner);
 void user_credentials_put_last(UserCredentialsTable *set, const Digest *owner);

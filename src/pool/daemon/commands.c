@@ -29,7 +29,7 @@ static const char *health_of(const Server *server, const ServerProcesses *proces
                : "idle";
 }
 
-/* All that is known so far. */
+/* Names the eras that the server is known so far to speak. */
 static const char *era_of(Eras eras) {
     if (eras.modern == ERA_SPOKEN)
         return eras.legacy == ERA_SPOKEN ? "both" : "modern";
@@ -117,7 +117,6 @@ static const char *command_status(void *daemon, json_object *request, json_objec
     return NULL;
 }
 
-/* With a "server", it explains the "tools" that the request names, and otherwise each server. */
 static void explain_tool(Service *service, const Caller *caller, const char *tool,
                          json_object *out) {
     access_explain_tool(&service_server(service)->config.access, caller, tool, out);
@@ -135,6 +134,7 @@ static void explain_tool(Service *service, const Caller *caller, const char *too
         jtree_put_text(out, "listedAs", slice_of(rename->name));
 }
 
+/* With a "server", explains the "tools" that the request names, and otherwise each server. */
 static const char *command_access(void *daemon, json_object *request, json_object *reply,
                                   ControlCall *call) {
     const Services *services = ((PoolDaemon *)daemon)->services;
@@ -177,7 +177,7 @@ static const char *command_hosts(void *daemon, json_object *request, json_object
     return NULL;
 }
 
-/* It stops once its calls have finished. Whoever started the pool then starts the next. */
+/* The pool stops once its calls have finished. Whoever started it then starts the next one. */
 static void restart_pool(Pool *pool) {
     if (pool->restarting)
         return;
@@ -219,7 +219,7 @@ static const char *command_reload(void *daemon, json_object *request, json_objec
     return r < 0 ? strerror(-r) : NULL;
 }
 
-/* A folder for the socket may come with it, which no server can then reach by a name. */
+/* The socket's directory may come as a descriptor, so that no server can reach it by path. */
 static const char *command_records(void *daemon, json_object *request, json_object *reply,
                                    ControlCall *call) {
     Recorder *recorder = &((PoolDaemon *)daemon)->pool.recorder;

@@ -1,7 +1,7 @@
-/* What a pool does for 'mcp-relay' and the status program. */
+/* The pool's control commands, for 'mcp-relay', the portal and the status program. */
 #pragma once
 
 #include "lib/control/control.h"
 
-/* They take the PoolDaemon as their userdata. */
+/* Each takes the PoolDaemon as its userdata. */
 extern const ControlCommand pool_commands[];

@@ -2,7 +2,8 @@
 #pragma once
 
 /*
- * Moves the pool into a leaf, since a cgroup with controllers may have no processes, and turns
- * those for memory and tasks on. Returns the path, or NULL where the host has no such controllers.
+ * Moves the pool into a leaf cgroup, since a cgroup with controllers may have no processes, and
+ * enables the memory and pids controllers. Returns the delegated path, which the caller frees; or
+ * NULL if that fails, or if the host lacks those controllers.
  */
 char *delegation_take(void);

@@ -1,4 +1,4 @@
-/* The control commands about installed packages; see contract/control.h. */
+/* The control commands about installed packages; see lib/contract/control.h. */
 #pragma once
 
 #include "lib/control/control.h"

@@ -88,7 +88,7 @@ static void write_catalog(void *daemon, Buffer *out) {
     const PoolDaemon *d = daemon;
     AUTO_BUFFER Buffer entries = {0};
 
-    /* Until it has their credentials, people would be told that they have none. */
+    /* Until the portal has sent the credentials, users would be told that they have none. */
     if (!d->configured || d->credential_sync.first.set)
         return;
     for (Service *s = NULL; (s = services_next(d->services, s));) {
@@ -136,7 +136,7 @@ static void describe(Buffer *line, void *daemon) {
         buffer_printf(line, "Not serving: " POOL_UNCONFIGURED);
 }
 
-/* Takes the keeper's path. */
+/* Takes ownership of `keeper_path`. */
 static int set_up(PoolDaemon *d, char *keeper_path, PoolConfig *config) {
     const char *state_dir = d->paths.state;
     AUTO_FREE char *list_cache = state_dir ? path_join(state_dir, LIST_CACHE_DIR) : NULL;

@@ -1,4 +1,4 @@
-/* The pool as a program: its parts, and its start and end. */
+/* The pool daemon: its parts, its startup and its shutdown. */
 #pragma once
 
 #include "lib/base/channel.h"
@@ -10,23 +10,23 @@
 
 /* From the command line. */
 typedef struct PoolPaths {
-    const char *state;     /* a folder, or NULL */
+    const char *state;     /* a directory, or NULL */
     const char *pins;      /* the file of approvals; NULL if root hands it over */
     bool has_neighbours;   /* there are other pools */
-    const char *telemetry; /* the folder of its socket; NULL if root hands it over */
+    const char *telemetry; /* the directory of the telemetry socket; NULL if root hands it over */
     PoolDirs dirs;
     bool allows_sandboxes;
     bool is_for_probes; /* it is never going to be configured */
 } PoolPaths;
 
-/* People's credentials, as the portal supplies them. */
+/* The state of the portal's supply of user credentials. */
 typedef struct CredentialSync {
-    int64_t generation; /* of the latest plan of the portal's that the pool has heard of */
+    int64_t generation; /* of the latest portal settings that the pool has heard of */
     int64_t serial;     /* of the portal's last change that the pool has, or -1 */
-    Alarm first;        /* set while the front is kept waiting for the first supply */
+    Alarm first;        /* set while the link's hello waits for the first credentials */
     ControlCall *watch;
     json_object *watch_reply;
-    json_object *refused; /* the tokens of which the portal has yet to hear */
+    json_object *refused; /* refused tokens that have not been reported to the portal yet */
 } CredentialSync;
 
 /* See snapshot.h. */
@@ -34,7 +34,7 @@ typedef struct Snapshots {
     Channel lease;
     Alarm look;
     usec_t began;
-    ControlCall *call; /* until the folder is still */
+    ControlCall *call; /* deferred until the directory's writers are frozen */
     json_object *reply;
 } Snapshots;
 
@@ -44,7 +44,7 @@ typedef struct PoolDaemon {
     PoolPaths paths;
     bool configured;
     char **refused_entries;    /* see PoolConfig */
-    usec_t expect_files_until; /* while it starts, and root has yet to hand them over */
+    usec_t expect_files_until; /* at startup, how long to expect root to send the configuration */
 
     Listener *listener;
     FrontLinks fronts;
@@ -61,7 +61,7 @@ typedef struct PoolDaemon {
 
 /*
  * Serves until told to stop and every process is gone. Returns the exit status. With no `config`,
- * it waits for a reload.
+ * waits for a reload to supply one.
  */
 int pool_run(const PoolOptions *options, const PoolPaths *paths, PoolConfig *config);
 

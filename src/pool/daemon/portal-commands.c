@@ -6,7 +6,7 @@
 #include "pool/service/pinning.h"
 #include "pool/service/prefetch.h"
 
-/* Less than the front waits for a pool's greeting. */
+/* Shorter than the front's timeout for the link's hello. */
 #define FIRST_SYNC_TIMEOUT (3 * SECOND)
 #define REFUSED_MAX 1000
 

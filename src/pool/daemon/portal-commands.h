@@ -1,4 +1,4 @@
-/* The control commands that the portal gives a pool; see contract/control.h. */
+/* The control commands that the portal sends to a pool; see lib/contract/control.h. */
 #pragma once
 
 #include "pool/daemon/pool-daemon.h"
@@ -6,7 +6,7 @@
 int credential_sync_init(PoolDaemon *d);
 void credential_sync_clear(CredentialSync *s);
 
-/* To be called when the servers have been configured, and before `configured` is set. */
+/* Call when the servers have been configured, and before `configured` is set. */
 void credential_sync_note_configuration(PoolDaemon *d);
 
 const char *watch_command(void *daemon, json_object *request, json_object *reply,

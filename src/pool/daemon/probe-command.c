@@ -7,7 +7,7 @@
 #include "pool/daemon/configure.h"
 #include "pool/service/probe.h"
 
-static bool will_do(Service *service, const ServerConfig *wanted) {
+static bool can_reuse(Service *service, const ServerConfig *wanted) {
     const ServerProcesses *processes = service_processes(service);
     const ServerConfig *config = &service_server(service)->config;
 
@@ -17,9 +17,9 @@ static bool will_do(Service *service, const ServerConfig *wanted) {
            !server_processes_is_backing_off(processes);
 }
 
-/* The one in effect, if it is the same and has room, so that the two share one first start. */
+/* Reuses the running service if it matches and has room, so that the two share one first start. */
 static int find_or_make_service(Services *services, ServerConfig *wanted, Service **service) {
-    if ((*service = services_find(services, slice_of(wanted->name))) && will_do(*service, wanted))
+    if ((*service = services_find(services, slice_of(wanted->name))) && can_reuse(*service, wanted))
         return 0;
 
     int r = service_new(services, wanted, service);
@@ -47,7 +47,7 @@ static void list_closed_paths(const SandboxConfig *sandbox, json_object *reply) 
         }
 }
 
-/* As a "user" with "claims" would get it, or else with the variables of entry "number" in users. */
+/* Uses the credentials of the request's "user" and "claims", or else of `users` entry "number". */
 static int choose_credentials(const AccessConfig *access, json_object *request, json_object *reply,
                               Credentials *credentials) {
     Caller caller = {.user = jtree_get_bytes(request, "user"),
@@ -74,7 +74,7 @@ const char *probe_command(void *daemon, json_object *request, json_object *reply
     ServerConfig *wanted = NULL;
     ProbeSpec spec = {.report = reply, .done = on_probed, .owner = call};
 
-    /* With no file, it is the server as it is in effect. */
+    /* With no file, probes the server as it is configured now. */
     spec.service = services_find(d->services, jtree_get_bytes(request, "server"));
     if (jtree_get_bytes(request, "path").size > 0 &&
         (!pool_read_request(d, request, MISSING_IS_FINE, &config) ||

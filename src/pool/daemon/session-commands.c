@@ -8,7 +8,7 @@
 #include "pool/service/kill.h"
 #include "pool/service/pool-session.h"
 
-/* NULL after the last of the page. */
+/* Returns NULL after the last session of the page. */
 static PoolSession *next_wanted(Services *services, SessionPage *page) {
     for (PoolSession *s; (s = services_session_after(services, page->after));) {
         PageVerdict verdict =
@@ -44,7 +44,7 @@ static int64_t count_processes(const Services *services) {
     return n;
 }
 
-/* The request has the time of the user's removal as "removed", and of the one before as "since". */
+/* "removed" is the time of this removal, and "since" that of the previous one of that name. */
 static const char *set_dirs_aside(PoolDaemon *d, json_object *request, json_object *reply) {
     Decimal digits;
     int64_t since = jtree_get_int(request, "since");
@@ -54,7 +54,7 @@ static const char *set_dirs_aside(PoolDaemon *d, json_object *request, json_obje
     int r = server_dirs_set_aside(&d->pool, user, &person, jtree_get_int(request, "removed"),
                                   jtree_add_array(reply, "folders"));
 
-    /* Their last calls are counted before their usage is set aside. */
+    /* The user's last calls must be counted before their usage is set aside. */
     recorder_flush(&d->pool.recorder);
     return r < 0 ? strerror(-r) : NULL;
 }

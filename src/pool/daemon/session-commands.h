@@ -1,4 +1,4 @@
-/* The control commands that page through all sessions; see contract/control.h. */
+/* The control commands that page through all sessions; see lib/contract/control.h. */
 #pragma once
 
 #include "lib/control/control.h"

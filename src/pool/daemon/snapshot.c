@@ -8,13 +8,12 @@
 #include "lib/base/clock.h"
 #include "pool/service/worker.h"
 
-/* After this, a process is frozen in the middle of its call, which leaves what a power cut would.
- */
+/* After this, a process is frozen mid-call, which leaves its files as a power cut would. */
 #define CALLS_TIME (5 * SECOND)
 #define FREEZE_TIME (60 * SECOND)
 #define LOOK_INTERVAL (5 * MSEC)
 
-/* Says whether it is still. One that is stopping cannot be frozen, and is waited for. */
+/* Returns true if the process cannot write. A stopping one cannot be frozen, and is waited for. */
 static bool freeze(Process *p, bool is_overdue) {
     Worker *w = worker_of_process(p);
     Backend *b = w ? translator_backend(worker_translator(w)) : NULL;
@@ -99,7 +98,7 @@ const char *snapshot_command(void *daemon, json_object *request, json_object *re
     PoolDaemon *d = daemon;
     Snapshot *snapshot = &d->pool.snapshot;
 
-    /* The last one's pipe may have been closed in this very turn. */
+    /* The previous snapshot's pipe may have been closed in this very turn of the loop. */
     if (snapshot->is_active &&
         poll(&(struct pollfd){d->snapshots.lease.watch.fd, POLLIN}, 1, 0) > 0)
         release(d);

@@ -23,26 +23,26 @@ static void describe_tools(Service *service, json_object *reply, Slice tools, co
 }
 
 static void on_list_received(PrefetchWaiter *waiter, const PrefetchResult *fetched) {
-    AUTO_FREE ToolsCommand *inquiry = CONTAINER_OF(waiter, ToolsCommand, waiter);
+    AUTO_FREE ToolsCommand *command = CONTAINER_OF(waiter, ToolsCommand, waiter);
 
-    describe_tools(inquiry->service, inquiry->reply, fetched->tools, fetched->failure);
-    control_finish(inquiry->call);
+    describe_tools(command->service, command->reply, fetched->tools, fetched->failure);
+    control_finish(command->call);
 }
 
 const char *tools_command(void *daemon, json_object *request, json_object *reply,
                           ControlCall *call) {
     Service *service =
         services_find(((PoolDaemon *)daemon)->services, jtree_get_bytes(request, "server"));
-    ToolsCommand *inquiry = service ? malloc(sizeof *inquiry) : NULL;
+    ToolsCommand *command = service ? malloc(sizeof *command) : NULL;
 
-    if (!inquiry)
+    if (!command)
         return service ? strerror(ENOMEM) : "it has no such server";
-    *inquiry = (ToolsCommand){{.done = on_list_received}, service, call, reply};
+    *command = (ToolsCommand){{.done = on_list_received}, service, call, reply};
 
-    const char *failure = prefetch_now(service, &inquiry->waiter);
+    const char *failure = prefetch_now(service, &command->waiter);
     if (failure) {
         describe_tools(service, reply, SLICE_NONE, failure);
-        free(inquiry);
+        free(command);
     } else
         control_defer(call);
     return NULL;

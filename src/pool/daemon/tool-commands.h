@@ -1,4 +1,4 @@
-/* The control commands behind 'mcp-relay tools'; see contract/control.h. */
+/* The control commands behind 'mcp-relay tools'; see lib/contract/control.h. */
 #pragma once
 
 #include "lib/control/control.h"

@@ -35,7 +35,7 @@ static const char *server_of(const InstallJob *job) {
     return jtree_get_string(job->order, "server");
 }
 
-/* The program ends when its output is closed. */
+/* mcp-relay-install exits when its output is closed. */
 void install_job_cancel(InstallJob **handle) {
     InstallJob *job = TAKE_PTR(*handle);
 
@@ -118,7 +118,7 @@ static int launch(InstallJob *job) {
                          ?: channel_open(&job->output, fd_take(&ours));
 }
 
-/* A sweep would take a new package for an old one. Routine looks at a registry go one by one. */
+/* A sweep would delete a new package as an old one. Routine update checks run one at a time. */
 static bool has_to_wait(const InstallJob *job) {
     bool is_routine = jtree_get_bool(job->order, "isRoutine");
     unsigned n_running = 0;
@@ -207,7 +207,7 @@ json_object *install_order_new_bare(const Pool *pool, const char *server, const 
                : NULL;
 }
 
-/* Those with a mark get their value only when a process starts. */
+/* Skips words with a keeper mark, since those get their value only when a process starts. */
 static bool put_fixed(json_object *order, const char *key, char *const *words, size_t limit) {
     json_object *list = jtree_add_array(order, key);
     bool ok = list;
@@ -224,7 +224,7 @@ json_object *install_order_new(const Pool *pool, const ServerConfig *config, con
 
     if (config->has_cwd)
         jtree_put_bytes(order, "cwd", slice_of(config->cwd));
-    /* The home of an installed pool is that of its servers with no sandbox. */
+    /* An installed pool's HOME is not passed: it is the home of its unsandboxed servers. */
     if (!pool->is_installed)
         jtree_put_bytes(order, "home", slice_of(getenv("HOME")));
     return sandbox_list_hidden(&pool->dirs, &hidden) == 0 &&

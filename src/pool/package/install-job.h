@@ -1,4 +1,4 @@
-/* Runs mcp-relay-install for the pool, a few at a time. See contract/install.h. */
+/* Runs mcp-relay-install for the pool, a few jobs at a time. See lib/contract/install.h. */
 #pragma once
 
 #include "pool/service/service.h"
@@ -13,20 +13,19 @@ typedef struct InstallJobs {
 } InstallJobs;
 
 void install_jobs_init(InstallJobs *jobs, Pool *pool, Launcher *launcher);
-/* After the jobs. */
+/* Call only when no job is left. */
 void install_jobs_clear(InstallJobs *jobs);
 bool install_jobs_concern(const InstallJobs *jobs, const char *server);
 
-/* An order with all that the entry says. NULL without memory. */
+/* Returns an order with all of the entry's settings, or NULL if out of memory. */
 json_object *install_order_new(const Pool *pool, const ServerConfig *config, const char *action);
-/* One with no more than the server's folder. */
+/* Returns an order with only the action, the server and its directory, or NULL. */
 json_object *install_order_new_bare(const Pool *pool, const char *server, const char *action);
 
-/* The job is gone by then, and the owner's pointer to it NULL. A failure's result has an "error".
- */
+/* Called once the job is freed and the owner's pointer is NULL. A failure has an "error". */
 typedef void (*InstallJobDone)(void *owner, json_object *result);
 
-/* Takes the order, which may be NULL. `job` must stay where it is. */
+/* Takes ownership of `order`; NULL gives -ENOMEM. `job` must stay valid: it is reset at the end. */
 int install_job_start(InstallJobs *jobs, json_object *order, InstallJobDone done, void *owner,
                       InstallJob **job);
 void install_job_cancel(InstallJob **job);

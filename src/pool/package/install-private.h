@@ -1,3 +1,4 @@
+/* The state of installations and their updates. Only this directory includes it. */
 #pragma once
 
 #include <stdio.h>
@@ -26,7 +27,7 @@ typedef struct UpdateCheck {
     usec_t looked;
     char newer[VERSION_SIZE];
     usec_t newer_since;
-    char refused[VERSION_SIZE]; /* by autoUpdate, for the next reason */
+    char refused[VERSION_SIZE]; /* a version that autoUpdate has refused; `remark` says why */
     char remark[640];
 } UpdateCheck;
 
@@ -34,17 +35,17 @@ typedef struct Installation {
     Installations *all;
     List node;
     Service *service;
-    json_object *lock;    /* as it is stored; NULL if that cannot be read */
+    json_object *lock;    /* the lock file's contents; NULL if it cannot be read */
     json_object *current; /* the record of what new processes run, or NULL */
     InstallJob *job;
     Alarm retry;
     Backoff backoff;
     usec_t failed_at;
-    json_object *failure; /* the result of the latest job, if that has failed */
+    json_object *failure; /* the result of the latest job, if it failed */
 
     Alarm sweep;
     InstallJob *sweep_job;
-    Package kept; /* the latest candidate */
+    Package kept; /* the latest update candidate, which a sweep keeps */
     Update *update;
     UpdateCheck update_check;
 } Installation;
@@ -70,7 +71,7 @@ static inline const char *reply_pending(json_object *reply, const char *progress
     return NULL;
 }
 
-/* Of a job's result, or NULL. It lasts as long as the reply. */
+/* Returns the error of a job's result, or NULL on success. `reply` owns the string. */
 static inline const char *reply_failure(json_object *reply, json_object *result) {
     if (result && !jtree_get_bytes(result, "error").data)
         return NULL;
@@ -84,14 +85,14 @@ static inline const char *reply_failure(json_object *reply, json_object *result)
 int installation_init(Installation *i);
 void installation_clear(Installation *i);
 
-/* Reads the lock, and does what it takes for the entry to run. */
+/* Reads the lock file, and installs or switches packages as needed for the entry to run. */
 void installation_settle(Installation *i);
 
-/* Makes a record that is built the current one. `rejected` may be NULL. */
+/* Makes a built record the current one. `rejected` is a version rolled back from, or NULL. */
 int installation_switch(Installation *i, json_object *record, const char *rejected);
 void installation_sweep_soon(Installation *i);
 
-/* Appends the ids of the packages that processes of that name have. */
+/* Appends the ids of the packages that the server's processes use. */
 int installations_list_in_use(const Installations *all, const char *server, char ***ids);
 
 /* update.c */
@@ -101,15 +102,15 @@ typedef struct UpdateSpec {
     bool is_rollback;
     int64_t before;
     char *const *values;
-    void (*done)(Installation *i); /* NULL if an operator asks */
+    void (*done)(Installation *i); /* NULL if an operator has asked for the update */
 } UpdateSpec;
 
-/* It replaces any earlier one. These return why they have failed, or NULL. */
+/* Both return an error message, or NULL. update_begin() replaces any earlier update. */
 const char *update_begin(Installation *i, const UpdateSpec *spec);
 const char *update_switch(Installation *i, bool approves);
 void update_free(Update **update);
 
-/* See installations_update(), and "failure". NULL while it is under way. */
+/* Returns the reply for installations_update(), with any "failure"; NULL while under way. */
 json_object *update_result(const Update *u);
 bool update_is_awaited(const Update *u);
 
@@ -117,7 +118,7 @@ bool update_is_awaited(const Update *u);
 
 int update_check_init(Installation *i);
 void update_check_clear(Installation *i);
-/* To be called at a reload, and at first. */
+/* Call after creation, and at each reload. */
 void update_check_configure(Installation *i);
 
 static inline void update_check_note_version(Installation *i, const char *newest) {
@@ -131,7 +132,10 @@ static inline void update_check_note_version(Installation *i, const char *newest
     l->newer_since = clock_now();
 }
 
-/* Nobody's key is at hand to probe a later version with, and none has shown that this one works. */
+/*
+ * Returns true if the server needs a caller's credentials, and has never been probed with real
+ * ones. A later version cannot be probed then either.
+ */
 static inline bool installation_is_unprobed(const Installation *i) {
     return access_needs_caller(&server_of(i)->config.access) &&
            !jtree_get_bool(i->current, "probed");

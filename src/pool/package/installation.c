@@ -1,4 +1,4 @@
-/* Gets one server from its entry and its lock to a package that it can run. */
+/* Takes one server from its entry and its lock file to an installed package that it can run. */
 #include <errno.h>
 
 #include "lib/base/path.h"
@@ -150,8 +150,9 @@ static void add_move(const Installation *i, const char *below, json_object *move
     jtree_put_bytes(move, "to", slice_of(to));
 }
 
-/* For each cache from a time when it ran as written, whose one user is known. NULL if there is
- * none.
+/*
+ * Returns an order to adopt each package cache that dates from when the entry's command ran as
+ * written, and whose single user is known. Returns NULL if there is no such cache.
  */
 static json_object *order_adoption(const Installation *i) {
     const ServerConfig *config = &server_of(i)->config;
@@ -172,7 +173,7 @@ static json_object *order_adoption(const Installation *i) {
     return jtree_length(moves) > 0 ? TAKE_PTR(order) : NULL;
 }
 
-/* Takes the order. */
+/* Takes ownership of `order`. */
 static void begin_job(Installation *i, json_object *order, InstallJobDone done) {
     bool is_install = done == on_installed;
 
@@ -196,7 +197,7 @@ void installation_settle(Installation *i) {
     alarm_cancel(&i->retry);
     jtree_unref(&i->lock);
 
-    /* What runs for this very entry may go on while another version is built. */
+    /* A package that matches this entry stays in use while another version is built. */
     server->package.is_ready &=
         record_is_of_entry(i->current, config) &&
         strcmp(jtree_get_string(i->current, "wanted"), config->package.version ?: "") == 0 &&
@@ -233,7 +234,7 @@ static void on_retry(Alarm *alarm) {
     installation_settle(CONTAINER_OF(alarm, Installation, retry));
 }
 
-/* It is called from the launcher's pass, which a switch would disturb. */
+/* Only sets an alarm: this is called from the launcher's pass, which a switch would disturb. */
 static void on_wanted(void *installation) {
     Installation *i = installation;
 
@@ -257,7 +258,7 @@ int installations_list_in_use(const Installations *all, const char *server, char
 static void on_swept(void *installation, json_object *result) {
 }
 
-/* It waits until no process has an older version. */
+/* Deletes unused packages. Waits until no process runs an older version. */
 static void on_sweep(Alarm *alarm) {
     Installation *i = CONTAINER_OF(alarm, Installation, sweep);
     const char *name = server_of(i)->config.name;

@@ -95,7 +95,7 @@ bool record_is_of_entry(json_object *record, const ServerConfig *config) {
     return record && slice_equal(jtree_get_bytes(record, "source"), buffer_slice(&source));
 }
 
-/* An update moves on from the version that the entry has, for as long as it has that. */
+/* An updated version still fits, for as long as the entry keeps the version it had then. */
 static bool fits(json_object *record, const ServerConfig *config, bool is_current) {
     const char *exact = package_spec_exact_version(&config->package);
 

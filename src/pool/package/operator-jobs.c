@@ -1,4 +1,4 @@
-/* Jobs that an operator's command waits for, and that no server in effect does. */
+/* Jobs that an operator's command waits for, rather than a running server. */
 #include <errno.h>
 
 #include "lib/base/path.h"
@@ -37,8 +37,9 @@ static OperatorJob *find(const Installations *all, const char *key) {
     return NULL;
 }
 
-/* Takes the order, and starts it unless that has been done. `result` stays NULL until it has
- * worked.
+/*
+ * Takes ownership of `order`, and starts its job unless that is under way or done. `result` stays
+ * NULL until the job has succeeded.
  */
 static const char *follow(Installations *all, json_object *order, json_object *request,
                           json_object *reply, json_object **result) {
@@ -127,7 +128,7 @@ const char *installations_prepare(Installations *all, const ServerConfig *config
     return r < 0 ? strerror(-r) : NULL;
 }
 
-/* It runs as written, so the whole cache becomes that person's. */
+/* The server's command runs as written, so the whole cache becomes this user's. */
 static const char *hand_cache_over(const Pool *pool, const char *server, const char *cache,
                                    const Digest *person) {
     AUTO_FREE char *above = data_path_of_person(pool->dirs.cache, server, person, NULL),

@@ -1,4 +1,4 @@
-/* Asks a server's registry for a later version now and then, and takes it under autoUpdate. */
+/* Checks a server's registry for a later version now and then, and applies it under autoUpdate. */
 #include <time.h>
 
 #include "pool/package/install-private.h"
@@ -25,14 +25,14 @@ static int64_t cutoff(const Installation *i) {
     return time(NULL) - (int64_t)(waiting_time(i) / SECOND);
 }
 
-static void leave(Installation *i, const char *version, const char *why) {
-    UpdateCheck *l = &i->update_check;
-    char remark[sizeof l->remark];
+static void skip_version(Installation *i, const char *version, const char *why) {
+    UpdateCheck *check = &i->update_check;
+    char remark[sizeof check->remark];
 
     snprintf(remark, sizeof remark, "%s", why);
-    if (strcmp(remark, l->remark) != 0)
+    if (strcmp(remark, check->remark) != 0)
         server_warn(server_of(i), "autoUpdate does not take %s: %s", version, why);
-    memcpy(l->remark, remark, sizeof remark);
+    memcpy(check->remark, remark, sizeof remark);
 }
 
 static void on_updated(Installation *i) {
@@ -47,19 +47,19 @@ static void on_updated(Installation *i) {
         return;
     if (is_final)
         snprintf(i->update_check.refused, sizeof i->update_check.refused, "%s", version);
-    leave(i, version, failure);
+    skip_version(i, version, failure);
 }
 
-static void take(Installation *i, const char *version, int64_t before) {
+static void begin_auto_update(Installation *i, const char *version, int64_t before) {
     const char *failure;
 
     if (strcmp(version, jtree_get_string(i->lock, "rejected")) == 0)
-        leave(i, version, "it has been rolled back");
+        skip_version(i, version, "it has been rolled back");
     else if (strcmp(version, i->update_check.refused) != 0 && !update_is_awaited(i->update) &&
              (!i->update || update_result(i->update)) &&
              (failure = update_begin(
                   i, &(UpdateSpec){.version = version, .before = before, .done = on_updated})))
-        leave(i, version, failure);
+        skip_version(i, version, failure);
 }
 
 static void ask(Installation *i, int64_t before, InstallJobDone done) {
@@ -70,21 +70,21 @@ static void ask(Installation *i, int64_t before, InstallJobDone done) {
     install_job_start(&i->all->jobs, order, done, i, &i->update_check.job);
 }
 
-/* Where a registry gives no dates, a version is as old as it has been known here. */
+/* If a registry gives no dates, a version's age counts from when this pool first saw it. */
 static void on_newest_of_age(void *installation, json_object *result) {
     Installation *i = installation;
-    UpdateCheck *l = &i->update_check;
+    UpdateCheck *check = &i->update_check;
     const char *version = jtree_get_string(result, "version");
 
-    if (strcmp(version, l->newer) != 0 && clock_now() - l->newer_since >= waiting_time(i))
-        take(i, l->newer, 0);
+    if (strcmp(version, check->newer) != 0 && clock_now() - check->newer_since >= waiting_time(i))
+        begin_auto_update(i, check->newer, 0);
     else if (package_version_is_later(version, installation_version(i)))
-        take(i, version, cutoff(i));
+        begin_auto_update(i, version, cutoff(i));
 }
 
 static void on_newest(void *installation, json_object *result) {
     Installation *i = installation;
-    UpdateCheck *l = &i->update_check;
+    UpdateCheck *check = &i->update_check;
     const char *version = jtree_get_string(result, "version");
 
     if (!*version) {
@@ -92,15 +92,15 @@ static void on_newest(void *installation, json_object *result) {
                    jtree_get_string(result, "error"));
         return;
     }
-    if (strcmp(version, l->newer) != 0 &&
+    if (strcmp(version, check->newer) != 0 &&
         package_version_is_later(version, installation_version(i)))
         server_log(server_of(i), LOG_INFO, " has %s, and %s is out", installation_version(i),
                    version);
     update_check_note_version(i, version);
-    if (!*l->newer || waiting_time(i) == 0)
+    if (!*check->newer || waiting_time(i) == 0)
         return;
     if (installation_is_unprobed(i))
-        leave(i, version, "the server has not been probed with a real key");
+        skip_version(i, version, "the server has not been probed with a real key");
     else
         ask(i, cutoff(i), on_newest_of_age);
 }
@@ -117,13 +117,15 @@ static void on_next(Alarm *alarm) {
 }
 
 void update_check_configure(Installation *i) {
-    UpdateCheck *l = &i->update_check;
+    UpdateCheck *check = &i->update_check;
     usec_t pause = MIN(interval(i), RELOAD_INTERVAL), now = clock_now();
 
-    if (!l->next.set)
-        alarm_set(&l->next, MIN(interval(i), FIRST_LOOK));
+    if (!check->next.set)
+        alarm_set(&check->next, MIN(interval(i), FIRST_LOOK));
     else
-        alarm_set(&l->next, l->looked > 0 && now - l->looked < pause ? l->looked + pause - now : 0);
+        alarm_set(&check->next, check->looked > 0 && now - check->looked < pause
+                                    ? check->looked + pause - now
+                                    : 0);
 }
 
 int update_check_init(Installation *i) {

@@ -1,4 +1,4 @@
-/* Gets another version ready beside the current one: finds it, installs it, and probes both. */
+/* Prepares another version beside the current one: finds it, installs it, and probes both. */
 #include <errno.h>
 
 #include "lib/base/strv.h"
@@ -7,7 +7,7 @@
 #include "pool/service/pinning.h"
 #include "pool/service/probe.h"
 
-/* An operator's command asks more often, so it has been interrupted. */
+/* An operator's command polls more often than this, unless it has been interrupted. */
 #define AWAITED_TIME (3 * SECOND)
 
 struct Update {
@@ -38,7 +38,7 @@ void update_free(Update **update) {
     free(u);
 }
 
-/* It may free the update. */
+/* May free the update. */
 static void finish(Update *u) {
     Installation *i = u->installation;
 
@@ -131,7 +131,7 @@ static void on_key_probed(void *update, Slice tools) {
     finish(u);
 }
 
-/* A key that has been given is still of use, to a server that has never had one. */
+/* Given credentials are still used, to probe a server that has never been probed with real ones. */
 static void end_as_up_to_date(Update *u) {
     jtree_put_bytes(u->result, "to", jtree_get_bytes(u->result, "from"));
     jtree_put_bool(u->result, "upToDate", true);
@@ -147,7 +147,7 @@ static void take_record(Update *u, json_object *record) {
 
     u->record = json_object_get(record);
     jtree_put_bytes(u->result, "to", jtree_get_bytes(record, "version"));
-    /* It has run before, and must be at hand also when nothing can be probed. */
+    /* A rollback is not probed: the version has run before, and is needed even if probes fail. */
     if (u->is_rollback) {
         succeed(u);
     } else if (u->may_be_the_same &&
@@ -183,7 +183,7 @@ static int begin_install(Update *u, const char *version, json_object *record) {
     return install_job_start(&all->jobs, order, on_installed, u, &u->job);
 }
 
-/* What a dry run has shown is what is switched to. */
+/* Reuses the package of a dry run, so that the switch goes to exactly what was shown. */
 static json_object *find_kept(const Installation *i, const char *version) {
     json_object *record =
         *i->kept.id.text

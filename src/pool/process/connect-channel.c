@@ -1,4 +1,4 @@
-/* The pool's end of its channel to a mcp-relay-connect: see contract/connect.h. */
+/* The pool's end of its channel to a mcp-relay-connect: see lib/contract/connect.h. */
 #include <errno.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
@@ -36,7 +36,7 @@ void connect_channel_read_before(Process *p, const Envelope *line) {
         connect_channel_read(p);
 }
 
-/* What it has written before a message is taken before that. */
+/* Drains stdout first, to keep it in order with the messages on this channel. */
 static void on_readable(Task *task) {
     Process *p = CONTAINER_OF(task, Process, connect.watch.task);
 
@@ -68,8 +68,7 @@ void connect_channel_close(Process *p) {
 void process_send_token(Process *p, const char *token) {
     AUTO_BUFFER Buffer assignment = {0};
 
-    /* For one that has yet to start. A token that is lost is asked for again at its next refusal.
-     */
+    /* A queued process gets the token at its start. A lost one is asked for at the next refusal. */
     buffer_printf(&assignment, CONNECT_TOKEN "=%s", token ?: "");
     if (p->state == PROCESS_QUEUED && !assignment.failed)
         strv_env_put(&p->tenant.env, assignment.data);

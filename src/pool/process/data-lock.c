@@ -1,6 +1,6 @@
 /*
- * One user's ${user.data} has one process at a time, and so has their layer once it holds files. A
- * folder that is being backed up has none.
+ * Only one process at a time may use a user's ${user.data}, or their layer once it holds files. No
+ * process may start on a directory that is being backed up.
  */
 #include "lib/base/clock.h"
 #include "lib/config/data-layout.h"
@@ -15,7 +15,7 @@ static bool has_same_data(const Process *a, const Process *b) {
            (a->has_trial_dirs || digest_equal(&a->tenant.person, &b->tenant.person));
 }
 
-/* It may be of an entry that has been removed, or made for a probe, under the same name. */
+/* Also searches removed entries and probe entries that have the same name. */
 static Process *find_rival(const Process *p, bool (*counts)(const Process *other)) {
     LIST_FOREACH(ServerProcesses, server, &p->processes->launcher->servers, node) {
         if (strcmp(server->server->config.name, process_server(p)->config.name) != 0)
@@ -66,7 +66,7 @@ bool data_lock_is_free_for(Process *p, usec_t now) {
     const Server *server = process_server(p);
     const ServerConfig *config = &server->config;
 
-    /* With no login, a trial sees what the one user would, unless that user is at work. */
+    /* Without authentication, a trial uses the single user's directories unless they are busy. */
     p->has_trial_dirs |=
         p->tenant.is_trial && (config->has_auth || process_is_candidate(p) ||
                                (config->uses_user_data && find_rival(p, is_launched)));

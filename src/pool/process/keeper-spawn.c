@@ -12,7 +12,7 @@
 #include "pool/process/package-orders.h"
 #include "pool/process/sandbox-orders.h"
 
-/* mcp-relay-connect lies beside the keeper, and needs to know things that are not in the entry. */
+/* mcp-relay-connect is in the keeper's directory, and needs settings that are not in the entry. */
 static int prepare_connect(const char *keeper, const Pool *pool, char **argv, char ***env) {
     AUTO_FREE char *dir = path_dir_of(keeper);
     char size[64], via[64], *path = dir ? path_join(dir, CONNECT_PROGRAM) : NULL;
@@ -68,7 +68,7 @@ static int orders_write(const char *keeper, const Launch *launch, Buffer *text, 
     if (text->failed || keeper_orders_parse(buffer_slice(text), &written) < 0)
         return -ENOMEM;
 
-    /* Only now, since a proxy's password may have been a mark. */
+    /* Done only now, since a proxy's password may have been an unexpanded ${user.NAME}. */
     bool has_changed = false;
     if (written.sandbox.scratch && sandbox_has_egress(&written.sandbox) &&
         proxy_variables_encode(written.env, &has_changed) < 0)
@@ -80,7 +80,7 @@ static int orders_write(const char *keeper, const Launch *launch, Buffer *text, 
 
     strv_clear(&written.argv);
     written.passes_socket = false;
-    /* The layer may be in use by then. */
+    /* Another process may be using the layer when the cleanup keeper runs. */
     written.sandbox.package_access = PACKAGE_READ_ONLY;
     if (keeper_orders_need_cleanup(&written))
         keeper_orders_write(cleanup, &written, id);

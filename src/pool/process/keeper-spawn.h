@@ -11,12 +11,13 @@ typedef struct Launch {
     const ServerDirs *dirs;
     const Package *package; /* NULL to run the entry's command */
     LayerUse layer;
-    int channel; /* for a connect, or -1 */
+    int channel; /* the socket for a mcp-relay-connect, or -1 */
 } Launch;
 
 /*
- * Returns the keeper's pid, or a negative errno. The server's own fate comes on the lifeline. If
- * the keeper has cleaning up to do, `cleanup` gets the orders with which another can stand in.
+ * Returns the keeper's pid, or a negative errno. The server's own start and exit are reported on
+ * the lifeline. If the keeper has cleaning up to do, `cleanup` gets the orders for a cleanup
+ * keeper, which does that work if the first keeper is killed.
  */
 pid_t keeper_spawn(const char *program, const Launch *launch, KeeperPipes *pipes, Buffer *cleanup);
 pid_t keeper_spawn_cleanup(const char *program, const Buffer *cleanup);

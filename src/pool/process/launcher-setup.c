@@ -1,4 +1,4 @@
-/* The launcher's own life, and the children that it has to reap. */
+/* Creates and frees the launcher, and reaps the pool's children. */
 #include <errno.h>
 #include <signal.h>
 #include <sys/wait.h>
@@ -9,7 +9,7 @@
 /* How long a process that has closed a pipe gets to exit, so that we can tell its status. */
 #define SILENT_GRACE (500 * MSEC)
 
-/* The longest that a start holds one of the slots for starts. A spare never says that it is up. */
+/* The longest that a start holds a maxStarts slot. A spare never reports that it is ready. */
 #define BOOT_TIME (2 * SECOND)
 #define SPARE_BOOT_TIME (500 * MSEC)
 
@@ -37,7 +37,7 @@ static bool is_keeper(pid_t child, const char *name, void *launcher) {
            find_other_child(launcher, child);
 }
 
-/* What a killed keeper leaves behind becomes ours. Each of those that ends brings us here again. */
+/* A killed keeper's descendants are reparented to us. Each of their exits runs this again. */
 static void kill_orphans(Task *task) {
     process_tree_signal(SIGKILL, is_keeper, CONTAINER_OF(task, Launcher, kill_orphans));
 }

@@ -9,11 +9,11 @@
 #define GRACE (500 * MSEC)
 #define GRACE_AFTER_HANDSHAKE (3 * SECOND)
 
-/* How long a start waits for processes that are idle again and again, but never for long. */
+/* How long a start waits for processes that are often idle, but never past their grace period. */
 #define QUEUE_TIMEOUT (4 * SECOND)
 #define RETRY_INTERVAL (50 * MSEC)
 
-/* The slots that keep the server from starting a process for the user, or NULL. */
+/* Returns the full Slots that keep the server from starting a process for the user, or NULL. */
 static Slots *full_slots(ServerProcesses *server, Account *account) {
     Slots *pool = &server->launcher->slots;
 
@@ -28,7 +28,7 @@ static bool is_users(const Slots *slots, const Account *account) {
     return account && slots == &account->slots;
 }
 
-/* A process with something to lose gives way to another user only if its own user has more. */
+/* A process that has done work is evicted for another user only if its own user has more slots. */
 static bool may_give_way(const Process *p, const Slots *full, const Account *to) {
     const Account *own = p->tenant.account;
     bool in_pool = full == &p->processes->launcher->slots;
@@ -49,12 +49,12 @@ static bool is_past_grace(const Process *p, usec_t now) {
 }
 
 /*
- * A spare, or else the least recently used, first among those with nothing to lose. `now` is 0 to
- * ignore grace.
+ * Returns a spare, or else the least recently used idle process, preferring those that have done no
+ * work. `now` is 0 to ignore the grace period.
  */
 static Process *find_one_to_stop(Launcher *l, const Slots *full, const Account *account,
                                  usec_t now) {
-    Process *worker = NULL, *spare;
+    Process *with_work = NULL, *spare;
 
     LIST_FOREACH(ServerProcesses, server, &l->servers, node)
         if ((full == &l->slots || full == &server->slots) &&
@@ -66,9 +66,9 @@ static Process *find_one_to_stop(Launcher *l, const Slots *full, const Account *
             continue;
         if (p->use != USE_WORK)
             return p;
-        worker = worker ?: p;
+        with_work = with_work ?: p;
     }
-    return worker;
+    return with_work;
 }
 
 static int refuse(ServerProcesses *server, const Slots *full, const Account *account) {
@@ -131,11 +131,11 @@ static void evict(Process *idle) {
 }
 
 static void make_room(Launcher *l, Process *p, Slots *full, usec_t now) {
-    bool impatient =
+    bool has_timed_out =
         full->load.starting == 0 && now - MAX(p->since, full->last_change) >= QUEUE_TIMEOUT;
 
     if (full->load.stopping <= full->promised && !full->stuck) {
-        Process *idle = find_one_to_stop(l, full, p->tenant.account, impatient ? now : 0);
+        Process *idle = find_one_to_stop(l, full, p->tenant.account, has_timed_out ? now : 0);
 
         if (idle && is_past_grace(idle, now))
             evict(idle);
@@ -150,7 +150,7 @@ static void make_room(Launcher *l, Process *p, Slots *full, usec_t now) {
             p->tenant.account->slots.claimed++;
             p->tenant.account->whole->slots.claimed++;
         }
-    } else if (impatient && full->load.stopping == 0) {
+    } else if (has_timed_out && full->load.stopping == 0) {
         process_end(p, &(CloseReason){.message = process_explain(
                                           refuse(p->processes, full, p->tenant.account)),
                                       .at_limit = true});
@@ -160,8 +160,8 @@ static void make_room(Launcher *l, Process *p, Slots *full, usec_t now) {
     }
 }
 
-/* Whether room in the pool would be of no use to one more start, so that none is made for it. */
-static bool waits_for_its_own(const ServerProcesses *server) {
+/* Returns true if one more start could not use a slot of the pool, so that none is freed for it. */
+static bool waits_for_its_server(const ServerProcesses *server) {
     const Slots *slots = &server->slots;
 
     /* A first start may fill a package cache, which a second one would corrupt. */
@@ -195,7 +195,7 @@ static void launcher_start_a_spare(Launcher *l) {
         return;
     LIST_FOREACH(ServerProcesses, server, &l->servers, node)
         if (spares_are_short(&server->spares) && !full_slots(server, NULL) &&
-            !waits_for_its_own(server) && !has_queued_start(l, server) &&
+            !waits_for_its_server(server) && !has_queued_start(l, server) &&
             (!chosen || server->spares.count < chosen->spares.count))
             chosen = server;
     if (chosen) {
@@ -204,7 +204,7 @@ static void launcher_start_a_spare(Launcher *l) {
     }
 }
 
-/* Starts that hang keep their slots, so whoever has none under way may go beyond maxStarts. */
+/* Hung starts keep their slots, so a user or server with none under way may exceed maxStarts. */
 static bool may_boot(const Launcher *l, const Process *p) {
     const Slots *own = p->tenant.account ? &p->tenant.account->slots : &p->processes->slots;
 
@@ -227,13 +227,13 @@ void launcher_pass(Task *task) {
 
         if (start_history_is_backing_off(&server->starts) && !process_is_candidate(p)) {
             process_end(p, &(CloseReason){.message = server->starts.failure, .failed_start = true});
-        } else if (!process_has_package(p, now) || waits_for_its_own(server) ||
+        } else if (!process_has_package(p, now) || waits_for_its_server(server) ||
                    waits_for_its_users(p) || !data_lock_is_free_for(p, now)) {
             continue;
         } else if (full) {
             make_room(l, p, full, now);
         } else if (may_boot(l, p)) {
-            /* One a turn, because each takes a fork. */
+            /* One launch in each turn of the loop, because each waits for a fork and an exec. */
             process_launch(p);
             launcher_schedule(l);
             return;

@@ -1,9 +1,10 @@
 /*
- * Decides when a queued process may start, and which idle one makes room for it.
+ * Decides when a queued process may start, and which idle process is evicted to make room.
  *
- * A process holds a slot of its server and one of the pool from its launch until its tree is gone,
- * so the caps hold at every moment. A start waits for as long as room is on its way, and is refused
- * when none is. Spares get only what room and what slots for starts nobody else wants.
+ * A process holds one slot of its server and one of the pool from its launch until its process tree
+ * is gone, so the limits hold at every moment. A start waits as long as a slot is about to become
+ * free, and is refused otherwise. Spares get only the process slots and start slots that nobody
+ * else wants.
  */
 #pragma once
 
@@ -11,19 +12,21 @@
 
 typedef struct Launcher Launcher;
 
-/* Takes the path of mcp-relay-keeper, also on failure. */
+/* Takes ownership of `keeper_path`, the path of mcp-relay-keeper, even on failure. */
 int launcher_new(char *keeper_path, Launcher **launcher);
 void launcher_free(Launcher **launcher);
 
-/* Processes beyond a lowered cap stay until they are idle and their room is needed. */
+/* Processes beyond a lowered limit stay until they are idle and their slots are needed. */
 void launcher_set_limits(Launcher *l, unsigned max_processes, unsigned max_starts);
 
 const Slots *launcher_slots(const Launcher *l);
 
-/* To be called on SIGCHLD. The caller is a subreaper, and has no children but the launcher's
- * and its guests. */
+/*
+ * Call on SIGCHLD. The calling process must be a subreaper, with no children except keepers and
+ * those passed to launcher_track_child().
+ */
 void launcher_reap(Launcher *l);
-/* A child that is no keeper, and yet no orphan. It is reaped like them. */
+/* Registers a child that is not a keeper, so that it is reaped but not killed as an orphan. */
 int launcher_track_child(Launcher *l, pid_t pid);
-/* For a start that has waited for something that the launcher does not see. */
+/* Rechecks the queue, for starts that wait on something that the launcher does not watch. */
 void launcher_wake(Launcher *l);

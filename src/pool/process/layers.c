@@ -107,7 +107,7 @@ static int choose_dirs(Layer *layer, const List *mounted) {
     LIST_FOREACH(Layer, other, mounted, node)
         for (char **dir = other->dirs; *dir; dir++)
             strv_remove(layer->dirs, *dir);
-    /* A pool that was killed has left those. */
+    /* Removes the spare layers that a killed pool has left behind. */
     while (layer->is_spares && layer->dirs && *layer->dirs) {
         path_remove_tree(*layer->dirs);
         strv_remove(layer->dirs, *layer->dirs);
@@ -161,7 +161,7 @@ static void *close_socket(void *socket) {
     return NULL;
 }
 
-/* That ends the mount, for which the kernel first writes out the whole file system. */
+/* Closing ends the mount, for which the kernel syncs the whole file system, so a thread does it. */
 static void close_without_waiting(int socket) {
     pthread_attr_t attributes;
     pthread_t thread;

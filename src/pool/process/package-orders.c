@@ -20,7 +20,7 @@ static int replace_command(KeeperOrders *o, const PackageSpec *spec, const Packa
     return r;
 }
 
-static void remove_registry_logins(char **env) {
+static void remove_registry_credentials(char **env) {
     for (size_t i = strv_length(env); i-- > 0;)
         if (package_variable_is_credential(env[i]))
             strv_remove(env, env[i]);
@@ -37,7 +37,7 @@ int package_orders_add(KeeperOrders *o, const Launch *launch) {
         !(s->package = data_path(server->pool->dirs.installs, server->config.name, below.data)))
         return -ENOMEM;
     s->package_access = launch->layer.access;
-    remove_registry_logins(o->env);
+    remove_registry_credentials(o->env);
 
     int r = spec->python ? program_list_files(&(Program){(char *[]){spec->python, NULL},
                                                          server->config.env, NULL, s->write},

@@ -1,7 +1,7 @@
-/* Has a keeper run a server's installed package in the place of its entry's npx or uvx. */
+/* Makes a keeper run a server's installed package instead of its entry's npx or uvx. */
 #pragma once
 
 #include "pool/process/keeper-spawn.h"
 
-/* For orders that have the entry's command and environment, and their sandbox. */
+/* `orders` must already have the entry's command, environment and sandbox. */
 int package_orders_add(KeeperOrders *orders, const Launch *launch);

@@ -1,4 +1,4 @@
-/* The installed package that a process runs, and the layer that it has on that. */
+/* The installed package that a process runs, and its layer on top of that package. */
 #include <stdio.h>
 
 #include "pool/process/process-private.h"
@@ -8,7 +8,7 @@ bool process_has_package(Process *p, usec_t now) {
     const PackageState *package = &server->package;
     char text[sizeof package->failure + 200];
 
-    /* With no folders, the start fails for that. */
+    /* If the pool has no directories, the launch goes ahead and fails for that reason. */
     if (!server_config_is_installed(&server->config) || package->is_ready ||
         process_is_candidate(p) || !server->pool->dirs.data || !server->pool->dirs.cache)
         return true;
@@ -28,7 +28,7 @@ bool process_has_package(Process *p, usec_t now) {
     return false;
 }
 
-/* What a trial writes beside the code is nobody's. */
+/* A trial gets a scratch layer, so that what it writes belongs to no user. */
 int process_take_package(Process *p, LayerUse *use) {
     const Server *server = process_server(p);
 

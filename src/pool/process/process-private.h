@@ -1,3 +1,4 @@
+/* The structs of Process, ServerProcesses and Launcher. Only this directory includes it. */
 #pragma once
 
 #include "lib/base/channel.h"
@@ -13,10 +14,10 @@ typedef enum ProcessState {
     PROCESS_STOPPING,
 } ProcessState;
 
-/* The channel to a mcp-relay-connect: see contract/connect.h. */
+/* The channel to a mcp-relay-connect: see lib/contract/connect.h. */
 typedef struct ConnectChannel {
     Watch watch;
-    char *cause; /* of its failed start. Unlike a server's last words, it is fit for a client */
+    char *cause; /* why its start failed. Unlike a server's stderr, safe to show to a client */
     bool wants_oauth;
 } ConnectChannel;
 
@@ -32,36 +33,36 @@ struct Process {
     bool is_spare, has_work, is_frozen;
     bool has_trial_dirs;
     bool is_stale;          /* see process_settle_layer() */
-    unsigned pauses;        /* of PauseCause */
-    bool has_served_others; /* than the user that it is charged to */
+    unsigned pauses;        /* PauseCause flags */
+    bool has_served_others; /* has served users other than the one it is charged to */
     SlotLoad load;
     pid_t pid;
     usec_t launched, executed, became_ready;
     TableEntry keeper;
-    List launcher_node; /* in the queue, or among the idle */
-    usec_t since;       /* it has been in that list */
-    Timer timer;        /* for the start, and later for idleness */
+    List launcher_node; /* in the launcher's queue or idle list */
+    usec_t since;       /* when it entered that list */
+    Timer timer;        /* the start timeout, and later the idle timeout */
     Timer silence;
-    Timer boot;            /* runs while it holds a slot for starts */
-    Buffer cleanup;        /* orders for a second keeper, should the first be killed */
-    char **secret_rules;   /* that it was started with */
-    Buffer unread_reports; /* the start of one */
+    Timer boot;            /* runs while it holds one of the maxStarts slots */
+    Buffer cleanup;        /* orders for a cleanup keeper, should its keeper be killed */
+    char **secret_rules;   /* the sandbox.secrets that it was started with */
+    Buffer unread_reports; /* an incomplete report from its keeper */
     bool is_first_of_user;
     Package package;
     Layer *layer;
     Channel input, output, lifeline;
     ConnectChannel connect;
     LineReader reader;
-    uint64_t frame_size; /* from a Content-Length header, of what is yet to come */
+    uint64_t frame_size; /* bytes still to come of a frame with a Content-Length header */
     bool is_in_frame;
     StderrLog errors;
 };
 
-/* Processes that are started ahead, and to which nothing has been written. */
+/* Processes that are started in advance, and to which nothing has been written. */
 typedef struct Spares {
     List all; /* the oldest first */
     unsigned count;
-    Alarm rest; /* set while no new one is started, because the last one ended by itself */
+    Alarm rest; /* set during the back-off after a spare has ended by itself */
     Backoff backoff;
 } Spares;
 
@@ -99,14 +100,14 @@ static inline bool process_is_candidate(const Process *p) {
     return *p->tenant.candidate.id.text;
 }
 
-/* Under a login, a spare's user is not known yet. */
+/* With authentication, a spare's user is not known yet. */
 static inline bool spares_have_own_layers(const ServerConfig *config) {
     return config->has_auth && server_config_is_per_user(config);
 }
 
-/* slot-count.c: a process tells of each change in its life. */
+/* slot-count.c: called at each change in a process's state. */
 
-/* Has the launcher look at its queue and at the spares again. */
+/* Schedules another pass over the launcher's queue and the spares. */
 void launcher_schedule(Launcher *l);
 
 void slot_count_enqueue(Process *p);
@@ -120,12 +121,12 @@ bool slot_count_user_is_full(const ServerProcesses *all, const Account *account)
 
 /* process.c */
 
-/* It is in no queue yet. */
+/* Creates a process without queueing it. */
 int process_make(ServerProcesses *all, const Tenant *tenant, const ProcessOps *ops, void *owner,
                  Process **process);
 void process_launch(Process *p);
 
-/* Tells its owner. */
+/* Calls the owner's `ended` callback. */
 void process_end(Process *p, const CloseReason *reason);
 
 /* Gives a spare its first real owner. */
@@ -136,7 +137,7 @@ void process_fail_start(Process *p, Fault fault, const char *cause, const char *
 /* `event` continues the sentence "It ...". */
 void process_lost(Process *p, int priority, const char *event);
 void process_lost_with(Process *p, int priority, const char *event, bool is_detecting_era);
-/* An exit is heard of in any order with the last output, which may hold a reply. */
+/* Reads the remaining output, since an exit may be reported before the last reply is read. */
 void process_drain_output(Process *p);
 
 void process_reaped(Process *p, int keeper_status);
@@ -149,20 +150,23 @@ void process_on_silence(Timer *timer);
 
 void process_on_lifeline(Channel *c, Slice bytes);
 
-/* connect-channel.c. These do nothing for any other process. */
+/* connect-channel.c. These do nothing unless the process is a mcp-relay-connect. */
 
 void connect_channel_init(Process *p);
-/* Gives the end for the process in `theirs`. */
+/* Stores the child's end of the socket pair in `theirs`. */
 int connect_channel_open(Process *p, int *theirs);
 void connect_channel_close(Process *p);
 
-/* Takes what has come. The second does so if that line of its output is an error. */
+/* Both handle the pending messages; connect_channel_read_before() only if `line` is an error. */
 void connect_channel_read(Process *p);
 void connect_channel_read_before(Process *p, const Envelope *line);
 
 /* process-package.c */
 
-/* Whether it may start now. It ends one whose package is not going to be there in time. */
+/*
+ * Returns true if the package allows a start now. Ends the process if the install has failed, or
+ * has outlasted startTimeout.
+ */
 bool process_has_package(Process *p, usec_t now);
 int process_take_package(Process *p, LayerUse *use);
 
@@ -171,25 +175,27 @@ int process_take_package(Process *p, LayerUse *use);
 int spares_init(Spares *s);
 void spares_clear(Spares *s);
 
-/* The oldest, or NULL if there is none that will do for the tenant. */
+/* Returns the oldest spare, or NULL if there is none or the tenant cannot use it. */
 Process *spares_take(Spares *s, const Tenant *tenant, const ProcessOps *ops, void *owner);
 
-/* Stops all but that many. */
+/* Stops all but `keep` spares. */
 void spares_trim(Spares *s, unsigned keep);
 
-/* Stops all, and has new ones started as soon as may be. */
+/* Stops all spares, and has new ones started as soon as possible. */
 void spares_renew(Spares *s);
 
 bool spares_are_short(Spares *s);
 
-/* Starts one at once, in a slot that is known to be free. */
+/* Starts a spare at once. The caller must know that a slot is free. */
 void spares_add(Spares *s);
 Process *spares_newest(Spares *s);
 void spares_on_booted(Timer *timer);
 
 /* data-lock.c */
 
-/* Whether it may start now. If another process has its user's data, that one is asked to give way.
+/*
+ * Returns true if the process may start now. If an idle process holds its user's data, that process
+ * is stopped. Ends `p` if it has waited longer than startTimeout.
  */
 bool data_lock_is_free_for(Process *p, usec_t now);
 

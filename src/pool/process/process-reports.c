@@ -1,4 +1,4 @@
-/* What a process's keeper reports, and what it is told. */
+/* The lifeline: the reports from a process's keeper, and the new keys that are sent to it. */
 #include <stdio.h>
 
 #include "lib/base/descriptors.h"
@@ -35,7 +35,7 @@ static void fail_exec(Process *p, const KeeperReport *report) {
 static void note_start(Process *p, pid_t pid) {
     p->pid = p->errors.pid = pid;
     p->executed = clock_now();
-    /* Not before, so that every line can be logged with the pid. */
+    /* Stderr is read only from now on, so that every line can be logged with the pid. */
     channel_pause(&p->errors.channel, false);
     server_log(process_server(p), LOG_INFO, "[%d] started%s", (int)p->pid,
                p->is_spare ? " as a spare" : "");
@@ -66,7 +66,7 @@ static void take_report(Process *p, const KeeperReport *report) {
         fail_exec(p, report);
 }
 
-/* A refusal is among its last words, since it may be why the server does not start. */
+/* A refusal is added to the stderr tail, since it may be why the server does not start. */
 static void take_host_report(Process *p, HostReport *report) {
     Server *server = process_server(p);
     const SandboxConfig *sandbox = &server->config.sandbox;
@@ -114,13 +114,15 @@ void process_renew_keys(Process *p, char *const *own_env) {
 
     for (char *const *value = own_env; r == 0 && value && *value; value++)
         r = strv_env_put(&p->tenant.env, *value);
-    /* One that is queued gets them as it starts. One with earlier rules would send them elsewhere.
+    /*
+     * A queued process gets the keys when it starts. One that was started with other rules would
+     * send them to the wrong hosts.
      */
     if (r == 0 && (!config->sandbox.secrets || !channel_is_open(&p->lifeline) ||
                    !strv_equal(p->secret_rules, config->sandbox.secrets)))
         return;
 
-    /* Its keeper stops it at the end of the lifeline, so it does not go on with the old ones. */
+    /* On failure, closing the lifeline stops the process, so it cannot keep using the old keys. */
     AUTO_CLOSE int file = r ?: sandbox_store_keys(config, p->tenant.env);
     if (file < 0 ||
         descriptors_send(p->lifeline.watch.fd, (Slice){&(char){KEEPER_NEW_KEYS}, 1}, &file, 1) < 0)

@@ -59,7 +59,7 @@ void process_stop(Process **process) {
     slot_count_note_change(p);
     timer_stop(&p->timer);
     timer_stop(&p->silence);
-    /* At the end of its input it might save what it holds, over what another has written since. */
+    /* A stale process is killed: at EOF it might save its state over another process's files. */
     if (p->is_stale && channel_is_open(&p->lifeline))
         command_keeper(p, KEEPER_KILL);
     else
@@ -83,7 +83,7 @@ static void note_failed_start(Process *p, Fault fault, const char *cause) {
 
     if (process_is_candidate(p))
         return;
-    /* A trial with nobody's values, or with somebody's new ones, is as likely to fail as not. */
+    /* A trial with no user's credentials, or with untested ones, says nothing about the server. */
     if (is_callers && p->tenant.is_trial)
         blame.fault = FAULT_NONE;
     start_history_note_failure(&p->processes->starts, process_server(p), cause, &blame);
@@ -126,7 +126,7 @@ void process_lost_with(Process *p, int priority, const char *event, bool is_dete
 
     if (p->state == PROCESS_STOPPING)
         return;
-    /* A spare that exits later may have an idle limit of its own, so that is no failed start. */
+    /* A spare that exits later may have its own idle timeout, so that is not a failed start. */
     if (p->state == PROCESS_STARTING && !is_detecting_era &&
         (!p->is_spare || timer_running(&p->boot))) {
         Slice cause = slice_of(p->connect.cause);
@@ -153,8 +153,7 @@ void process_lost(Process *p, int priority, const char *event) {
     process_lost_with(p, priority, event, is_detecting_era(p));
 }
 
-/* Some servers frame their output as the Language Server Protocol does, with no line end after it.
- */
+/* Some servers frame their output as the Language Server Protocol does, with no final newline. */
 static bool take_frame_header(Process *p, Slice line) {
     Slice name;
 
@@ -232,7 +231,7 @@ static void process_on_lifeline_closed(Channel *c, int error) {
     /* The keeper has ended, and process_reaped() will know how. */
 }
 
-/* The process keeps its slot meanwhile, so that what it has left is gone before the next starts. */
+/* The process keeps its slot meanwhile, so its leftovers are gone before the next one starts. */
 static bool process_clean_up_for_keeper(Process *p) {
     Launcher *launcher = p->processes->launcher;
     pid_t keeper = keeper_spawn_cleanup(launcher->keeper_path, &p->cleanup);
@@ -304,7 +303,7 @@ int process_replace(Process **process) {
     if (r < 0)
         return r;
     (*process)->use = old->use;
-    /* It need not look for room, since the old one makes that. */
+    /* No need to look for room: the old process frees its slot. */
     slot_count_enqueue(*process);
     process_stop(&old);
     return 0;
@@ -384,7 +383,7 @@ void process_on_start_timeout(Timer *timer) {
 
     snprintf(event, sizeof event, "did not answer within %g s (startTimeout)",
              usec_to_seconds(process_server(p)->config.start_timeout));
-    /* What it has not even read cannot be why it is silent. */
+    /* Era detection cannot be why it is silent if it has not even read the request. */
     process_lost_with(p, LOG_WARNING, event, is_detecting_era(p) && process_has_read_all(p));
 }
 
@@ -438,7 +437,7 @@ void process_note_lost_call(Process *p, Slice cause) {
 void process_give_up(Process *p) {
     const char *event = "has stopped answering, and is replaced";
 
-    /* With the crash that this counts as, it is enough to show in the server's health. */
+    /* Counted as a crash here and again in process_lost(): enough to mark the server failing. */
     start_history_note_crash(&p->processes->starts, process_server(p), event);
     p->has_work = true;
     process_lost(p, LOG_WARNING, event);

@@ -1,9 +1,9 @@
 /*
- * One server process under its keeper: its pipes and its life, but not what its lines mean.
+ * One server process under its keeper: its pipes and its lifecycle, but not what its lines mean.
  *
- * An owner has the process from process_new() until it calls process_stop(), as it must when it is
- * told `ended`. After that the process looks after itself, and keeps its slot until its whole tree
- * is gone.
+ * The owner holds the process from process_new() until it calls process_stop(), which it must do
+ * when its `ended` callback runs. After that the process frees itself, and keeps its slot until its
+ * whole process tree is gone.
  */
 #pragma once
 
@@ -14,98 +14,98 @@
 typedef struct Process Process;
 typedef struct ServerProcesses ServerProcesses;
 
-/* Whom a process runs for. A zeroed one stands for everyone. */
+/* Whom a process runs for. A zeroed Tenant means everyone. */
 typedef struct Tenant {
     Account *account;
-    char **env;    /* on top of the server's */
+    char **env;    /* added to the server's environment */
     Digest person; /* see Credentials */
-    bool is_trial; /* it serves no client, and must not keep one from their data */
-    Package
-        candidate; /* for a trial of another than the server's own, which says nothing of that */
+    bool is_trial; /* serves no client, and must not lock a client out of their data */
+    /* A package on trial instead of the current one. A failure is not held against the server. */
+    Package candidate;
 } Tenant;
 
 /* How much is lost if the process is stopped. */
 typedef enum ProcessUse { USE_HANDSHAKE, USE_LISTS, USE_WORK } ProcessUse;
 
 typedef struct ProcessOps {
-    /* Never for a blank line. The owner may stop the process. */
+    /* Never called for a blank line. The owner may stop the process. */
     void (*line)(void *owner, LineKind kind, LineReader *line);
     void (*ended)(void *owner, const CloseReason *reason);
-    /* The rest are optional. This one gets CONNECT_FAULT and CONNECT_TOKEN_REFUSED. */
+    /* The rest are optional. connect_event gets CONNECT_FAULT and CONNECT_TOKEN_REFUSED. */
     void (*connect_event)(void *owner, const ConnectMessage *m);
     void (*executed)(void *owner);
-    /* Whether it has been sent what may make it exit, so that an exit is no failed start. */
+    /* Returns true if era detection may make the server exit; that is then not a failed start. */
     bool (*is_detecting_era)(void *owner);
 } ProcessOps;
 
 /*
- * Queues a start. It fails, and logs that, if every process that could make room is at work: with
- * -EUSERS at the user's own cap, and otherwise with -EBUSY.
+ * Queues a start. If every process that could make room is busy, logs that and fails: with -EUSERS
+ * at the user's own limit, and otherwise with -EBUSY.
  */
 int process_new(ServerProcesses *all, const Tenant *tenant, const ProcessOps *ops, void *owner,
                 Process **process);
 
-/* The same, but it takes the oldest spare if that will do for the tenant. */
+/* As process_new(), but takes the oldest spare if the tenant can use it. */
 int process_new_or_spare(ServerProcesses *all, const Tenant *tenant, const ProcessOps *ops,
                          void *owner, Process **process);
 
-/* Stops it, and queues another for the same owner. On failure it stays as it was. */
+/* Stops the process, and queues another for the same owner. On failure, nothing changes. */
 int process_replace(Process **process);
 
-/* Begins the stop sequence. The owner hears no more. */
+/* Begins the stop sequence. The owner gets no more callbacks. */
 void process_stop(Process **process);
 
-/* Why process_new() has failed, in words for a client. */
+/* Returns a message for a client that explains an error from process_new(). */
 const char *process_explain(int error);
 
-/* The server's, not the keeper's; 0 until it is known. */
+/* Returns the server's pid, not the keeper's; 0 until it is known. */
 pid_t process_pid(const Process *p);
 
-/* When it got its slot, and when it first answered. Each is now if that has not happened. */
+/* When the process got its slot, and when it first answered; the current time if it has not yet. */
 typedef struct StartTimes {
     usec_t launched, ready;
 } StartTimes;
 
 StartTimes process_start_times(const Process *p);
 
-/* Since its command was run. */
+/* Returns the time since the server's command was executed. */
 usec_t process_age(const Process *p);
 
-/* NULL if it runs for everyone. */
+/* Returns NULL if the process runs for everyone. */
 const Account *process_account(const Process *p);
 
-/* NULL unless it has one, with those ops. */
+/* Returns NULL if the process is stopping, or if its owner has other ops. */
 void *process_owner(const Process *p, const ProcessOps *ops);
 
-/* Whether its user had no folders of this server before it. */
+/* Returns true if its user had no directories for this server before this process. */
 bool process_is_first_of_user(const Process *p);
 
 bool process_is_queued(const Process *p);
 
-/* NULL unless it has been started with one. */
+/* Returns NULL unless the process was started with an installed package. */
 const Package *process_package(const Process *p);
 
-/* Whether that person must have one process at a time. */
+/* Returns true if the server keeps files for the user, who then gets one process at a time. */
 bool server_keeps_files_of(const Server *server, const Digest *person);
-/* Whether its user has no other, but for those that are stopping. */
+/* Returns true if its user has no other process of this server, except those that are stopping. */
 bool process_is_alone(const Process *p);
-/* Whether it has a layer, and that is empty. */
+/* Returns true if the process has a layer, and that layer is empty. */
 bool process_lacks_files(const Process *p);
 /*
- * Once its layer has got its first file, the other processes that have it are stale: they may know
- * nothing of that file. So is this one, unless it is taken for the writer.
+ * Once the layer has its first file, marks the other processes that share it as stale: they may
+ * know nothing of that file. `p` is marked too, unless `is_writer`.
  */
 void process_settle_layer(Process *p, bool is_writer);
 bool process_is_stale(const Process *p);
-/* NULL if it has none. A user's processes of one version have the same. */
+/* Returns NULL if it has no layer. A user's processes of one version share the same layer. */
 const struct Layer *process_layer(const Process *p);
 
-/* Hands its injector the present values for sandbox.secrets. `own_env` replaces its tenant's. */
+/* Sends the injector the current values for sandbox.secrets. `own_env` overrides the tenant's. */
 void process_renew_keys(Process *p, char *const *own_env);
 
 void process_write(Process *p, const Rope *line);
 
-/* What waits in the pool to be written, and whether nothing waits in the pipe either. */
+/* The bytes queued in the pool for its stdin; and whether both the queue and the pipe are empty. */
 size_t process_unwritten(const Process *p);
 bool process_has_read_all(const Process *p);
 
@@ -115,59 +115,59 @@ typedef enum PauseCause {
     PAUSE_FOR_SNAPSHOT = 4
 } PauseCause;
 
-/* Its output is not read while there is any cause, so that it blocks. */
+/* While any cause is set, the process's stdout is not read, so its writes eventually block. */
 void process_pause(Process *p, PauseCause cause, bool paused);
 
 bool process_is_paused(const Process *p);
 
-/* Whether it can write to the folder of its pool's Snapshot. */
+/* Returns true if the process can write to the directory of its pool's Snapshot. */
 bool process_is_in_snapshot(const Process *p);
 bool process_is_stopping(const Process *p);
-/* Has its keeper stop its whole tree, or let it go on. */
+/* Tells the keeper to freeze or thaw the whole process tree. */
 void process_freeze(Process *p, bool frozen);
-/* Whether the keeper has done that. */
+/* Returns true once the keeper has confirmed the freeze. */
 bool process_is_frozen(const Process *p);
 
-/* The owner has seen that the start worked. */
+/* Called by the owner when it has seen that the start worked. */
 void process_set_running(Process *p);
 
-/* Or that it has not: the server has refused the relay's own handshake. */
+/* Called by the owner when the server has refused the relay's own handshake. */
 void process_note_refusal(Process *p);
 
 typedef enum Demand {
-    DEMAND_NONE,      /* each call with this starts the idle time afresh */
-    DEMAND_LISTENERS, /* it has no idle time, but gives way when room is needed */
+    DEMAND_NONE,      /* setting this restarts the idle timeout */
+    DEMAND_LISTENERS, /* no idle timeout, but it can be evicted to make room */
     DEMAND_WORK,
 } Demand;
 
 void process_set_demand(Process *p, Demand demand);
 
-/* It has answered a call that does work, so it does not crash on all of them. */
+/* Records that a call that does work was answered, so the server does not crash on every call. */
 void process_note_answer(Process *p);
 
-/* For a connect: a new OAuth token, or with NULL word that there will be none. */
+/* Sends a mcp-relay-connect a new OAuth token, or with NULL tells it that none will come. */
 void process_send_token(Process *p, const char *token);
 
-/* Whether it is a connect that has not started, since its server asks for OAuth. */
+/* Returns true for a mcp-relay-connect that cannot start because its server asks for OAuth. */
 bool process_wants_oauth(const Process *p);
 
-/* For a connect, whose remote server has failed a call. That counts as a crash would. */
+/* Records that the remote server of a mcp-relay-connect has failed a call. Counts as a crash. */
 void process_note_lost_call(Process *p, Slice cause);
 
-/* For one that runs, but answers nothing any more. Its owner is told that it has ended. */
+/* Ends a process that runs but no longer answers. The owner's `ended` callback runs. */
 void process_give_up(Process *p);
 
-/* These two decide which process gives way when room is needed. */
+/* Both feed the choice of which process to evict when room is needed. */
 void process_note_use(Process *p, ProcessUse use);
 void process_note_user(Process *p, const Account *account);
 
 /* Logs output that is not passed on. */
 void process_log_line(Process *p, const char *why, const LineReader *line);
-/* For output that is no message, and so may say why it is about to exit. */
+/* Adds output that is not a message to the stderr tail, since it may explain an exit. */
 void process_keep_line(Process *p, const LineReader *line);
 
-/* Hides the configured secrets and its tenant's credentials in text that it has written. */
+/* Masks the configured secrets and the tenant's credentials in text that the process wrote. */
 void process_mask_secrets(const Process *p, char *text, size_t size);
 
-/* The last few lines of its standard error, and of text among its output, masked and escaped. */
+/* Returns the last few lines of stderr and of non-JSON stdout, masked and escaped. */
 Slice process_stderr_tail(const Process *p);

@@ -15,7 +15,7 @@ static int put(char ***env, const char *name, const char *value, const char *mor
     return assignment.failed ? -ENOMEM : strv_env_put(env, assignment.data);
 }
 
-/* A variable that names a folder stays if the server can write there. */
+/* A variable that names a directory is kept if the server can write there. */
 static bool is_usable(const KeeperOrders *o, const char *name) {
     const char *value = strv_env_get(o->env, slice_of(name));
 
@@ -57,7 +57,7 @@ static int push_given(char ***list, const char *const *items, size_t count) {
     return r;
 }
 
-/* From the entry alone, so that nothing of a caller's can open a file. */
+/* Uses only the entry's settings, so that no caller's value can expose a file to the sandbox. */
 static int add_programs(SandboxOrders *s, const ServerConfig *config) {
     Program program = {config->argv, config->env, config->cwd, s->write};
     int r = program_list_files(&program, &s->read);
@@ -73,24 +73,25 @@ int sandbox_list_hidden(const PoolDirs *roots, char ***globs) {
     return strv_extend(globs, roots->hidden) ?: push_given(globs, own, ELEMENTSOF(own));
 }
 
-int sandbox_orders_add(KeeperOrders *o, const Server *server, const ServerDirs *f, const char *id) {
+int sandbox_orders_add(KeeperOrders *o, const Server *server, const ServerDirs *dirs,
+                       const char *id) {
     const ServerConfig *config = &server->config;
     const PoolDirs *roots = &server->pool->dirs;
     SandboxOrders *s = &o->sandbox;
     AUTO_FREE char *home = NULL;
 
     if (!(s->scratch = path_join(roots->scratch, id)) ||
-        !(home = f->home ? strdup(f->home) : path_join(s->scratch, SCRATCH_HOME)))
+        !(home = dirs->home ? strdup(dirs->home) : path_join(s->scratch, SCRATCH_HOME)))
         return -ENOMEM;
     o->is_filtered = true;
     s->network = config->sandbox.network;
     path_find_command(SANDBOX_TOOL, getenv("PATH"), NULL, &s->tool);
 
-    const char *own[] = {home, f->cache, f->server_data, f->user_data};
+    const char *own[] = {home, dirs->cache, dirs->server_data, dirs->user_data};
     int r = strv_extend(&s->read, config->sandbox.read) ?: strv_extend(&s->write, config->sandbox.write)
         ?: strv_extend(&s->hosts, config->sandbox.hosts) ?: sandbox_list_hidden(roots, &s->hidden)
          ?: push_given(&s->own, own, ELEMENTSOF(own))
-        ?: add_programs(s, config) ?: put_dirs(o, home, f->cache) ?: put_browser_setting(&o->env)
+        ?: add_programs(s, config) ?: put_dirs(o, home, dirs->cache) ?: put_browser_setting(&o->env)
         ?: strv_extend(&s->secrets, config->sandbox.secrets);
     if (r < 0 || config->has_cwd)
         return r;

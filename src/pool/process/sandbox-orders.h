@@ -3,16 +3,15 @@
 
 #include "pool/process/server-folders.h"
 
-/* Adds to orders that own all that they hold, and have their `argv`, `env` and `cwd`. */
+/* `orders` must own all of its strings, and already have its `argv`, `env` and `cwd`. */
 int sandbox_orders_add(KeeperOrders *orders, const Server *server, const ServerDirs *dirs,
                        const char *id);
 
-/* Appends what stays closed to every sandbox. */
+/* Appends globs of the paths that are hidden from every sandbox. */
 int sandbox_list_hidden(const PoolDirs *roots, char ***globs);
 
-/* The entry's variables, and the caller's own on top of them. It borrows `own_env` for the marks.
- */
+/* Sets the entry's variables, then the caller's. `o` borrows `own_env` to expand ${user.NAME}. */
 int orders_fill_env(KeeperOrders *o, const ServerConfig *config, char *const *own_env);
 
-/* The file that goes with KEEPER_NEW_KEYS, or a negative errno. */
+/* Returns the descriptor to send with KEEPER_NEW_KEYS, or a negative errno. */
 int sandbox_store_keys(const ServerConfig *config, char *const *own_env);

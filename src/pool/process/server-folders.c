@@ -29,8 +29,7 @@ static int make(const Buffer *above, const char *name, char **real) {
     return make_path(path, real);
 }
 
-/* A later release may lay things out otherwise, and to go on would look like the loss of all data.
- */
+/* A later release may use another layout, and carrying on would look like the loss of all data. */
 static int check_format(Server *server, const char *root) {
     AUTO_FREE char *path = path_join(root, FORMAT_FILE);
     AUTO_CLOSE int fd = path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
@@ -44,7 +43,7 @@ static int check_format(Server *server, const char *root) {
     return -ENOTSUP;
 }
 
-/* It belongs to whom the home does. */
+/* The package cache has the same owner as the home directory. */
 static int make_cache(const Server *server, const Digest *person, bool is_trial, char **real) {
     AUTO_FREE char *path =
         data_path_of_person(server->pool->dirs.cache, server->config.name, person,
@@ -53,7 +52,7 @@ static int make_cache(const Server *server, const Digest *person, bool is_trial,
     return make_path(path, real);
 }
 
-int server_dirs_make(Server *server, const Digest *person, bool is_trial, ServerDirs *f) {
+int server_dirs_make(Server *server, const Digest *person, bool is_trial, ServerDirs *dirs) {
     const PoolDirs *roots = &server->pool->dirs;
     const ServerConfig *config = &server->config;
     bool is_sandboxed = config->sandbox.is_on, is_someones = !is_trial && !digest_is_zero(person);
@@ -72,20 +71,20 @@ int server_dirs_make(Server *server, const Digest *person, bool is_trial, Server
         buffer_printf(&users, "%s/" DATA_USERS "/%.*s", buffer_string(&own),
                       SLICE_ARGS(data_name_person(person, &id)));
     if (own.failed || users.failed ||
-        (is_someones && !path_is_dir(users.data) && !(f->new_of_user = strdup(users.data))))
+        (is_someones && !path_is_dir(users.data) && !(dirs->new_of_user = strdup(users.data))))
         return -ENOMEM;
 
     int r = check_format(server, roots->data);
     if (r == 0 && server_config_has_lasting_home(config))
         r = make(is_someones || (is_trial && server_config_has_user_homes(config)) ? &users : &own,
-                 "home", &f->home);
-    if (r == 0 && f->home && !server_config_is_installed(config))
+                 "home", &dirs->home);
+    if (r == 0 && dirs->home && !server_config_is_installed(config))
         r = make_cache(server, is_someones ? person : &(Digest){{0}},
                        is_trial && config->has_auth && server_config_has_user_homes(config),
-                       &f->cache);
+                       &dirs->cache);
     if (r == 0 && config->uses_server_data)
-        r = make(&own, "data", &f->server_data);
-    return r == 0 && config->uses_user_data ? make(&users, "data", &f->user_data) : r;
+        r = make(&own, "data", &dirs->server_data);
+    return r == 0 && config->uses_user_data ? make(&users, "data", &dirs->user_data) : r;
 }
 
 static int set_aside(const char *server, const char *user, Slice id, int64_t removed,
@@ -111,7 +110,7 @@ static int set_aside(const char *server, const char *user, Slice id, int64_t rem
     buffer_printf(&to, "@%s", date);
     if (r < 0 || to.failed)
         return r ?: -ENOMEM;
-    /* A removal is tried again, and a process that was stopping may have made the folder anew. */
+    /* A removal may be retried, and a stopping process may have recreated the directory since. */
     if (rename(from.data, to.data) < 0 && errno != ENOENT && errno != ENOTEMPTY)
         return -errno;
     if (path_is_dir(to.data))
@@ -135,10 +134,10 @@ int server_dirs_set_aside(const Pool *pool, const char *user, const Digest *pers
     return r == -ENOENT && !servers ? 0 : r;
 }
 
-void server_dirs_clear(ServerDirs *f) {
-    free(f->home);
-    free(f->cache);
-    free(f->server_data);
-    free(f->user_data);
-    free(f->new_of_user);
+void server_dirs_clear(ServerDirs *dirs) {
+    free(dirs->home);
+    free(dirs->cache);
+    free(dirs->server_data);
+    free(dirs->user_data);
+    free(dirs->new_of_user);
 }

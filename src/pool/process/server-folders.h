@@ -1,4 +1,4 @@
-/* The folders that the relay gives a server: see lib/config/data-layout.h. */
+/* The directories that the relay gives a server: see lib/config/data-layout.h. */
 #pragma once
 
 #include "pool/core/server.h"
@@ -6,15 +6,19 @@
 /* Real paths, each NULL if the process does not get it. */
 typedef struct ServerDirs {
     char *home, *cache, *server_data, *user_data;
-    char *new_of_user; /* SERVER/users/ID, if it has only now been made */
+    char *new_of_user; /* SERVER/users/ID, if it has just been created */
 } ServerDirs;
 
-/* Fills a zeroed one, which must be cleared also after a failure. See Credentials for `person`.
- * A trial gets folders among the caches in the place of a user's. */
+/*
+ * Creates the directories and fills a zeroed `dirs`, which must be cleared even after a failure.
+ * See Credentials for `person`. A trial gets directories below the cache instead of a user's.
+ */
 int server_dirs_make(Server *server, const Digest *person, bool is_trial, ServerDirs *dirs);
 void server_dirs_clear(ServerDirs *dirs);
 
-/* Moves a removed user's folders aside, for every server that there has been. Appends their new
- * paths. */
+/*
+ * Moves a removed user's directories aside for every server, including removed servers. Appends the
+ * new paths to `paths`.
+ */
 int server_dirs_set_aside(const Pool *pool, const char *user, const Digest *person, int64_t removed,
                           json_object *paths);

@@ -6,19 +6,19 @@
 
 int server_processes_new(Launcher *launcher, Server *server, ServerProcesses **all);
 
-/* To be called when the server's settings have changed, and at first. */
+/* Call after creation, and whenever the server's settings have changed. */
 void server_processes_configure(ServerProcesses *all);
 
-/* Once it is empty. */
+/* Call only when no process is left. */
 void server_processes_free(ServerProcesses **all);
 
-/* Tells the owner of each that it has ended. */
+/* Calls the `ended` callback of each process that is not already stopping. */
 void server_processes_stop(ServerProcesses *all, const CloseReason *reason);
 
 /* Replaces the spares, and forgets how earlier starts have gone. */
 void server_processes_renew(ServerProcesses *all);
 
-/* The one after `p`, or with NULL the first. */
+/* Returns the process after `p`, or with NULL the first. */
 Process *server_processes_next(const ServerProcesses *all, const Process *p);
 
 bool server_processes_is_empty(const ServerProcesses *all);
@@ -27,15 +27,15 @@ unsigned server_processes_count_spares(const ServerProcesses *all);
 size_t server_processes_count_unwritten(const ServerProcesses *all);
 void server_processes_list_keepers(const ServerProcesses *all, json_object *pids);
 
-/* While this holds, the latest failure is the answer to whoever needs a new process. */
+/* While this is true, whoever needs a new process gets the latest failure instead. */
 bool server_processes_is_backing_off(const ServerProcesses *all);
 
-/* Its latest starts have failed, however long ago. */
+/* Returns true if the latest starts have failed, however long ago. */
 bool server_processes_cannot_start(const ServerProcesses *all);
 /* See start_history_keeps_crashing(). */
 bool server_processes_keep_crashing(const ServerProcesses *all);
-/* Whether any has answered, or waits as a spare. */
+/* Returns true if any process has answered, or waits as a spare. */
 bool server_processes_has_running(const ServerProcesses *all);
 
-/* In words for a client. */
+/* Returns the latest start failure, worded for a client. */
 const char *server_processes_failure(const ServerProcesses *all);

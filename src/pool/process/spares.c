@@ -10,7 +10,7 @@ typedef struct Spare {
     List node;
     Process *process;
     usec_t born;
-    uint64_t activity; /* at the last look */
+    uint64_t activity; /* of its process tree, at the last check */
 } Spare;
 
 static ServerProcesses *owner_of(Spares *s) {
@@ -58,13 +58,13 @@ void spares_clear(Spares *s) {
     alarm_clear(&s->rest);
 }
 
-/* A user has one mount of their layers, and one process once those hold files. */
-static bool layer_will_do(Process *p, const Tenant *tenant) {
+/* A user has one mount of their layers, and only one process once the layers hold files. */
+static bool layer_suits_tenant(Process *p, const Tenant *tenant) {
     const Server *server = process_server(p);
 
     if (!layer_is_spares(p->layer))
         return !layers_hold_files(server, &tenant->person) || process_is_alone(p);
-    /* Its keeper goes by the layer's path until it has started. */
+    /* The keeper uses the layer's path until the server has started, so it cannot move before. */
     return p->pid > 0 && !server->pool->snapshot.is_active &&
            layer_give(p->layer, &p->processes->launcher->layers, server, &tenant->person);
 }
@@ -73,7 +73,7 @@ Process *spares_take(Spares *s, const Tenant *tenant, const ProcessOps *ops, voi
     Spare *spare = LIST_FIRST(&s->all, Spare, node);
 
     if (!spare || tenant->env || slot_count_user_is_full(owner_of(s), tenant->account) ||
-        !layer_will_do(spare->process, tenant))
+        !layer_suits_tenant(spare->process, tenant))
         return NULL;
 
     Process *p = TAKE_PTR(spare->process);
@@ -129,7 +129,7 @@ void spares_add(Spares *s) {
         return;
     }
     spare->process->is_spare = true;
-    /* What it says is for its first client. */
+    /* Its output is left unread for its first client. */
     process_pause(spare->process, PAUSE_FOR_CLIENT, true);
     process_launch(spare->process);
 }
@@ -138,7 +138,7 @@ Process *spares_newest(Spares *s) {
     return list_empty(&s->all) ? NULL : CONTAINER_OF(s->all.prev, Spare, node)->process;
 }
 
-/* A first start may be a download, which a second would corrupt. It is over when all is quiet. */
+/* A first start may be a download, which a second would corrupt. It ends when activity stops. */
 static bool spare_is_still_busy(Spare *spare) {
     const Server *server = process_server(spare->process);
     AUTO_BUFFER Buffer table = {0};

@@ -18,7 +18,7 @@ void start_history_note_success(StartHistory *h) {
     backoff_reset(&h->backoff);
 }
 
-/* One person's bad key says nothing of the server. Those of two in a row do. */
+/* One user's bad credentials say nothing about the server. Failures of two users in a row do. */
 static bool may_be_one_callers_fault(StartHistory *h, const StartBlame *blame) {
     Digest last = h->last_blamed;
 
@@ -37,7 +37,7 @@ void start_history_note_failure(StartHistory *h, Server *server, const char *cau
     if (blame->fault == FAULT_NONE || may_be_one_callers_fault(h, blame) ||
         (h->proven && ++h->n_failures <= FAILURES_TOLERATED))
         return;
-    /* Everyone may read a server's health, and a remote one has said this to one caller. */
+    /* Anyone may read a server's health, but a remote server's message was meant for one caller. */
     if (blame->had_own_env && server->config.origin)
         health_note_fault(&server->health, blame->fault, HEALTH_REFUSES_CREDENTIALS,
                           server->config.name);

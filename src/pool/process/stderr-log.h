@@ -14,16 +14,16 @@ typedef struct StderrLog {
     bool cut;    /* the line has been logged, and the rest of it is dropped */
 } StderrLog;
 
-/* It takes the secrets. */
+/* Takes ownership of `secrets`. */
 void stderr_log_init(StderrLog *log, LogSource *source, char **secrets);
 
-/* Adds a line of other output, which is masked already, to the tail. */
+/* Adds a line from another source to the tail. It must be masked already. */
 void stderr_log_keep(StderrLog *log, Slice line);
-/* Hides the secrets in other output of the same process. */
+/* Masks the secrets in other output of the same process. */
 void stderr_log_mask(const StderrLog *log, char *text, size_t size);
 
-/* Logs a last line that has no line end. */
+/* Also logs a last line that has no newline. */
 void stderr_log_close(StderrLog *log);
 
-/* The same, after all that the pipe holds now. */
+/* Logs all that the pipe holds now, including a last line that has no newline. */
 void stderr_log_drain(StderrLog *log);

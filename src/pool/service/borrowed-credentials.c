@@ -11,20 +11,20 @@ bool borrowed_credentials_of(Server *server, Slice user, Credentials *c) {
     return true;
 }
 
-static bool is_worth_trying(const Server *server, const UserCredentials *b) {
+static bool is_worth_trying(const Server *server, const UserCredentials *uc) {
     if (!health_is_failing(&server->health))
-        return !b->is_unproven && !b->refusal;
-    /* Whether a remote server can be reached shows without any. */
-    return !b->is_unproven || !server->config.origin;
+        return !uc->is_unproven && !uc->refusal;
+    /* Unproven ones are not needed to see whether a remote server can be reached. */
+    return !uc->is_unproven || !server->config.origin;
 }
 
 const UserCredentials *borrowed_credentials_next(Server *server, const Digest *except) {
-    LIST_FOREACH(UserCredentials, b, &server->user_credentials.all, node) {
+    LIST_FOREACH(UserCredentials, uc, &server->user_credentials.all, node) {
         CLEANUP(credentials_clear) Credentials c = {0};
 
-        if (is_worth_trying(server, b) && !(except && digest_equal(&b->owner, except)) &&
-            borrowed_credentials_of(server, slice_of(b->user), &c) && !c.is_lacking)
-            return b;
+        if (is_worth_trying(server, uc) && !(except && digest_equal(&uc->owner, except)) &&
+            borrowed_credentials_of(server, slice_of(uc->user), &c) && !c.is_lacking)
+            return uc;
     }
     return NULL;
 }

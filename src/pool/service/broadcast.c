@@ -11,10 +11,10 @@
 #define BEHIND_MESSAGES 1024
 #define BEHIND_BYTES_MIN (4 * MIB)
 
-/* A burst puts every client behind. This is how long one has to catch up half of it. */
+/* A burst puts every client behind. Each gets this long to fall below half of the limit. */
 #define CATCH_UP_TIME SECOND
 
-/* A process that lives this long has started, whether or not it says anything. */
+/* A process that lives this long counts as started, even if it writes nothing. */
 #define START_TIME SECOND
 
 typedef struct BroadcastCalls {
@@ -29,7 +29,7 @@ typedef struct BroadcastCall {
     Exchange *exchange;
 } BroadcastCall;
 
-/* One that waits to go out to many streams. */
+/* A line that waits to go out to many streams. */
 typedef struct Line {
     FanOutItem item;
     Broadcast *broadcast;
@@ -42,7 +42,7 @@ struct Broadcast {
     ServerProcesses *processes;
     Process *process;
     BroadcastCalls streams;
-    BroadcastCalls posts; /* that wait to hear that the process runs */
+    BroadcastCalls posts; /* POSTs that wait until the process has been executed */
     Backlog backlog;
     FanOut lines;
     Alarm catch_up, started;

@@ -12,13 +12,13 @@ typedef struct Broadcast Broadcast;
 int broadcast_new(Server *server, ServerProcesses *processes, Broadcast **broadcast);
 void broadcast_free(Broadcast **broadcast);
 
-/* Makes sure that it has a process. See process_new(). */
+/* Starts the process unless there is one. See process_new() for the errors. */
 int broadcast_start(Broadcast *b);
 
 /* Stops the process and closes the streams. */
 void broadcast_stop(Broadcast *b, const char *cause);
 
-/* These two take the exchange, unless they fail. The first needs a process. */
+/* Both take over the exchange on success. broadcast_post() needs broadcast_start() first. */
 int broadcast_post(Broadcast *b, Exchange *x, const Caller *caller, const Envelope *body);
 int broadcast_add_stream(Broadcast *b, Exchange *x);
 

@@ -18,7 +18,7 @@ void call_trace_begin(const Pool *pool, const Message *request, Slice header, Ca
         trace_randomize(c->trace, sizeof c->trace);
         c->flags = TRACE_SAMPLED;
     }
-    /* One that is not exported must not become a parent. */
+    /* A span that is not exported must not become a parent. */
     if (c->flags & TRACE_SAMPLED)
         trace_randomize(c->span, sizeof c->span);
 }

@@ -5,9 +5,9 @@
 #include "lib/backend/call.h"
 #include "pool/process/process.h"
 
-/* Leaves it zeroed unless there are traces. _meta counts before the header. */
+/* Leaves `trace` zeroed if tracing is off. A traceparent in _meta overrides `header`. */
 void call_trace_begin(const Pool *pool, const Message *request, Slice header, CallTrace *trace);
 
-/* `process` is NULL if it has needed none. */
+/* `process` is NULL if the call needed none. */
 void call_trace_end(Server *server, const CallLogEntry *entry, Outcome outcome,
                     const CallInfo *info, const Process *process);

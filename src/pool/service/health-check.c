@@ -1,6 +1,6 @@
 /*
- * Checks a failing server, with back-off, until it works, and keeps its status across restarts. A
- * server that is well is left alone, unless it is in doubt.
+ * Checks a failing server, with back-off, until it works, and stores its status across restarts. A
+ * healthy server is checked only when something has put it in doubt.
  */
 #include <errno.h>
 
@@ -20,7 +20,7 @@ static void check_later(Service *s) {
         alarm_set(&c->next, backoff_next(&c->backoff, CHECK_FIRST, CHECK_MAX));
 }
 
-/* The key that worked last begins each round, but it may have been revoked. */
+/* Each round begins with the credentials that worked last, but they may have been revoked. */
 static bool round_goes_on(Service *s) {
     const UserCredentials *next = borrowed_credentials_next(&s->server, NULL);
 
@@ -59,7 +59,7 @@ static void on_next(Alarm *alarm) {
     Service *s = CONTAINER_OF(alarm, Service, health_check.next);
     HealthCheck *c = &s->health_check;
 
-    /* Another process says nothing of one that is stuck. */
+    /* Checking with another process says nothing about one that is stuck. */
     if (!list_linked(&c->waiter.node) && s->n_unresponsive == 0) {
         if (c->n_keys_refused == 0)
             begin_round(s);
@@ -144,7 +144,7 @@ void service_restore_status(Service *s) {
         pinning_restore_withheld(s, tool);
     if (failure) {
         s->server.user_credentials.last_worked = stored.last_worked;
-        /* A connect starts, and answers with errors, while its remote server is down. */
+        /* mcp-relay-connect starts, and answers with errors, while its remote server is down. */
         health_note_fault(&s->server.health, s->server.config.origin ? FAULT_CALLS : FAULT_START,
                           "%s", failure);
         health_check_now(s);

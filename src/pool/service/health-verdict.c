@@ -1,6 +1,6 @@
 /*
- * What a check, the trial of a key or a client's failure shows of a server. What may be one
- * client's or one person's only puts it in doubt, which a check settles.
+ * Decides what a health check, a trial of credentials or a client's failure shows about a server. A
+ * failure that may be one client's or one user's fault only schedules a check, which decides.
  */
 #include "pool/service/borrowed-credentials.h"
 #include "pool/service/service-private.h"
@@ -8,7 +8,7 @@
 /* For this long, an answered call shows that the server's calls work for somebody. */
 #define ANSWER_HOLDS (60 * SECOND)
 
-/* With back-off, so that no client gets to start more processes than a failing server does. */
+/* Backs off, so that no client can cause more process starts than a failing server does. */
 void health_request_check(Service *s) {
     HealthCheck *c = &s->health_check;
     usec_t age = clock_now() - c->began;
@@ -23,7 +23,7 @@ void health_request_check(Service *s) {
     alarm_set(&c->next, c->began > 0 ? pause - MIN(age, pause) : 0);
 }
 
-/* A check shows whether the server starts for another person, but it calls no tool. */
+/* The check shows whether the server starts for another user, but it calls no tool. */
 bool health_blames_credentials(Service *s, const Digest *owner, bool is_at_start) {
     usec_t answered = s->health_check.answered;
 
@@ -37,7 +37,7 @@ bool health_blames_credentials(Service *s, const Digest *owner, bool is_at_start
     return true;
 }
 
-/* A server that is started with nobody's credentials can be expected to refuse. */
+/* A server that needs a caller's credentials is expected to refuse a start without them. */
 static Fault disproved_by(const PrefetchResult *fetched, const ServerConfig *config) {
     if (!fetched->failure)
         return FAULT_ANY;
@@ -79,8 +79,8 @@ void health_note_check(Service *s, const PrefetchResult *fetched) {
 }
 
 /*
- * A process that exits does not say whether its key is the cause, so another person's is tried.
- * With none left, the server works for nobody, and that is so whichever it is.
+ * A process that exits does not say whether the credentials are the cause, so another user's are
+ * tried. If none are left, the server works for nobody, and is failing whatever the cause.
  */
 void health_note_trial(Service *s, const PrefetchResult *fetched) {
     if (!fetched->failure)

@@ -1,5 +1,5 @@
 /*
- * Keeps a server's HostLog across restarts of its pool, in hosts/ below the pool's state folder:
+ * Keeps a server's HostLog across pool restarts, in hosts/ below the pool's state directory:
  *
  *   {"format": 1, "server": NAME, "dropped": COUNT, "hosts": [{"name": NAME or "", "address": TEXT,
  *    "port": PORT, "verdict": WORD, "attempts": COUNT, "last": SECONDS}, ...]}
@@ -14,11 +14,11 @@
 typedef struct HostStore {
     Server *server;
     Alarm save;
-    bool is_foreign; /* its file is from a later release, and is left alone */
+    bool is_foreign; /* the file is from a later release, and is not overwritten */
 } HostStore;
 
 int host_store_init(HostStore *store, Server *server);
 void host_store_load(HostStore *store);
-/* To be called when the log has changed. It is written a little later, or by host_store_clear(). */
+/* Call when the log has changed. It is written a little later, or by host_store_clear(). */
 void host_store_note_change(HostStore *store);
 void host_store_clear(HostStore *store);

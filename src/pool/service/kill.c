@@ -1,4 +1,4 @@
-/* What an administrator ends is gone, with the processes that were its own. */
+/* Ends sessions for an administrator, and stops the processes that were their own. */
 #include "pool/service/kill.h"
 
 #include "pool/service/service-private.h"
@@ -9,7 +9,7 @@ void pool_session_kill(PoolSession *s, const CloseReason *reason) {
     bool is_at_work = w && (session_count_pending(s->session) > 0 || watchdog_is_waiting(w));
     bool stops = w && p->scope == SCOPE_USER && (is_at_work || group_count_clients(p->group) == 1);
 
-    /* One that has yet to start goes with its last client. */
+    /* A queued process is freed along with its last client. */
     if (w && process_is_queued(w->process))
         w = NULL;
     pool_session_end(s, reason);
@@ -26,7 +26,7 @@ static Worker *find_worker_of(const Service *service, Slice user, bool only_unus
 
         const Placement *p = w ? w->owner : NULL;
 
-        /* Under the scope "shared", it is only charged to its first caller. */
+        /* Under the scope "shared", a process is only charged to its first caller, not owned. */
         if (p && (group_count_clients(p->group) == 0 || (!only_unused && p->scope != SCOPE_SHARED)))
             return w;
     }

@@ -1,10 +1,13 @@
+/* Ends sessions and stops processes at an administrator's request. */
 #pragma once
 
 #include "pool/service/pool-session.h"
 
-/* As pool_session_end(). A user's own process goes too, unless it is well and has other sessions.
+/*
+ * As pool_session_end(). Under the scope "user", also stops the process, unless it has other
+ * sessions and is neither silent nor busy with this session's calls.
  */
 void pool_session_kill(PoolSession *s, const CloseReason *reason);
-/* With `only_unused`, those that no session has. */
+/* Stops the user's processes; with `only_unused`, only those that have no session. */
 void service_stop_processes_of(Service *service, Slice user, bool only_unused,
                                const CloseReason *reason);

@@ -1,12 +1,12 @@
 /*
- * The calls of a user who has files beside a server's code go one at a time. So do those that may
- * write the first file, since two that both find none would each write their own. Whether a tool
- * writes there is learned by watching a call of it, which runs alone among such calls.
+ * Serializes the calls of a user whose layer holds files. Calls that may write the first file are
+ * serialized too, since two that both find no file would each write their own. Whether a tool
+ * writes to the layer is found by watching one call of it, which runs alone among such calls.
  */
 #include "pool/process/layers.h"
 #include "pool/service/service-private.h"
 
-/* A tool that has written nothing by then is taken for one that does not. */
+/* A tool that has written nothing after this long is assumed not to write. */
 #define WATCH_TIME (2 * SECOND)
 #define KNOWN_TOOLS_MAX 1024
 
@@ -15,11 +15,11 @@ typedef struct KnownTool {
     bool writes;
 } KnownTool;
 
-static LayerLock *turns_of(const Worker *w) {
+static LayerLock *lock_of(const Worker *w) {
     return &service_of_worker(w)->layer_lock;
 }
 
-/* NULL if its calls take no turns here. */
+/* Returns NULL if the layer lock does not apply to the worker's calls. */
 static const Layer *layer_of(const Worker *w) {
     const ServerConfig *config = &w->server->config;
 
@@ -34,30 +34,30 @@ static uint64_t key_of(const Call *call) {
     return digest_key(&digest);
 }
 
-static KnownTool *find_tool(const LayerLock *turns, uint64_t key) {
-    for (size_t i = 0; i < turns->n_tools; i++)
-        if (turns->tools[i].key == key)
-            return &turns->tools[i];
+static KnownTool *find_tool(const LayerLock *lock, uint64_t key) {
+    for (size_t i = 0; i < lock->n_tools; i++)
+        if (lock->tools[i].key == key)
+            return &lock->tools[i];
     return NULL;
 }
 
-static bool may_write(const LayerLock *turns, const Call *call) {
+static bool may_write(const LayerLock *lock, const Call *call) {
     if (call_info(call)->method != METHOD_TOOL_CALL)
         return false;
 
-    const KnownTool *tool = find_tool(turns, key_of(call));
-    return tool ? tool->writes : turns->n_tools < KNOWN_TOOLS_MAX;
+    const KnownTool *tool = find_tool(lock, key_of(call));
+    return tool ? tool->writes : lock->n_tools < KNOWN_TOOLS_MAX;
 }
 
-static void learn_tool(LayerLock *turns, uint64_t key, bool writes) {
-    KnownTool *tool = find_tool(turns, key), *more;
+static void record_tool(LayerLock *lock, uint64_t key, bool writes) {
+    KnownTool *tool = find_tool(lock, key), *more;
 
     if (tool) {
         tool->writes |= writes;
-    } else if (turns->n_tools < KNOWN_TOOLS_MAX &&
-               (more = reallocarray(turns->tools, turns->n_tools + 1, sizeof *more))) {
-        turns->tools = more;
-        more[turns->n_tools++] = (KnownTool){key, writes};
+    } else if (lock->n_tools < KNOWN_TOOLS_MAX &&
+               (more = reallocarray(lock->tools, lock->n_tools + 1, sizeof *more))) {
+        lock->tools = more;
+        more[lock->n_tools++] = (KnownTool){key, writes};
     }
 }
 
@@ -66,7 +66,7 @@ void layer_lock_notice_files(Worker *w, bool may_be_writer) {
 
     if (!layer || !layer_may_settle(layer))
         return;
-    LIST_FOREACH(Worker, other, &turns_of(w)->at_work, at_work_node)
+    LIST_FOREACH(Worker, other, &lock_of(w)->at_work, at_work_node)
         if (timer_running(&other->watch) && layer_of(other) == layer)
             process_settle_layer(other->process, true);
     process_settle_layer(w->process, may_be_writer);
@@ -75,13 +75,13 @@ void layer_lock_notice_files(Worker *w, bool may_be_writer) {
 bool layer_lock_is_free_for(void *worker, const Call *call) {
     Worker *w = worker;
     const Layer *layer = layer_of(w);
-    LayerLock *turns = turns_of(w);
+    LayerLock *lock = lock_of(w);
     bool is_busy = false, is_watched = false;
 
     if (!layer)
         return true;
     layer_lock_notice_files(w, false);
-    LIST_FOREACH(Worker, other, &turns->at_work, at_work_node)
+    LIST_FOREACH(Worker, other, &lock->at_work, at_work_node)
         if (!backend_is_at_work(translator_backend(other->translator))) {
             list_remove(&other->at_work_node);
         } else if (layer_of(other) == layer) {
@@ -89,45 +89,45 @@ bool layer_lock_is_free_for(void *worker, const Call *call) {
             is_watched |= timer_running(&other->watch);
         }
     if (process_is_stale(w->process) && call_state(call) == CALL_WAITING)
-        task_run_next_turn(&turns->leave_stale);
-    else if (!(is_watched && may_write(turns, call)) && !(is_busy && layer_holds_files(layer)))
+        task_run_next_turn(&lock->leave_stale);
+    else if (!(is_watched && may_write(lock, call)) && !(is_busy && layer_holds_files(layer)))
         return true;
     if (!list_linked(&w->waiting_node))
-        list_append(&turns->waiting, &w->waiting_node);
+        list_append(&lock->waiting, &w->waiting_node);
     return false;
 }
 
 void layer_lock_begin(Worker *w, const Call *call) {
     const Layer *layer = layer_of(w);
-    LayerLock *turns = turns_of(w);
+    LayerLock *lock = lock_of(w);
 
     if (!layer)
         return;
     if (!list_linked(&w->at_work_node))
-        list_append(&turns->at_work, &w->at_work_node);
-    if (!timer_running(&w->watch) && may_write(turns, call) && !layer_holds_files(layer)) {
+        list_append(&lock->at_work, &w->at_work_node);
+    if (!timer_running(&w->watch) && may_write(lock, call) && !layer_holds_files(layer)) {
         w->watched = call;
         w->watched_tool = key_of(call);
-        timer_start(&w->watch, &turns->watches);
+        timer_start(&w->watch, &lock->watches);
     }
 }
 
 void layer_lock_offer(const Worker *w) {
-    LIST_FOREACH(Worker, other, &turns_of(w)->waiting, waiting_node)
+    LIST_FOREACH(Worker, other, &lock_of(w)->waiting, waiting_node)
         if (layer_of(other) == layer_of(w)) {
             list_remove(&other->waiting_node);
             translator_note_touched(other->translator);
         }
 }
 
-/* A call that has failed may have written nothing for that reason alone. */
-static void end_watch(Worker *w, bool is_telling) {
+/* A failed call is not conclusive: it may have written nothing only because it failed. */
+static void end_watch(Worker *w, bool is_conclusive) {
     const Layer *layer = layer_of(w);
     bool has_written = layer && layer_holds_files(layer);
 
     layer_lock_notice_files(w, true);
-    if (has_written || is_telling)
-        learn_tool(turns_of(w), w->watched_tool, has_written);
+    if (has_written || is_conclusive)
+        record_tool(lock_of(w), w->watched_tool, has_written);
     w->watched = NULL;
     timer_stop(&w->watch);
     layer_lock_offer(w);
@@ -151,21 +151,21 @@ void layer_lock_forget(Worker *w) {
     layer_lock_offer(w);
 }
 
-void layer_lock_forget_tools(LayerLock *turns) {
-    free(TAKE_PTR(turns->tools));
-    turns->n_tools = 0;
+void layer_lock_forget_tools(LayerLock *lock) {
+    free(TAKE_PTR(lock->tools));
+    lock->n_tools = 0;
 }
 
-int layer_lock_init(LayerLock *turns, void (*leave_stale)(Task *task)) {
-    task_init(&turns->leave_stale, leave_stale);
-    list_init(&turns->at_work);
-    list_init(&turns->waiting);
-    return timer_queue_init(&turns->watches, WATCH_TIME, on_watch_over);
+int layer_lock_init(LayerLock *lock, void (*leave_stale)(Task *task)) {
+    task_init(&lock->leave_stale, leave_stale);
+    list_init(&lock->at_work);
+    list_init(&lock->waiting);
+    return timer_queue_init(&lock->watches, WATCH_TIME, on_watch_over);
 }
 
-void layer_lock_clear(LayerLock *turns) {
-    if (turns->leave_stale.run)
-        task_cancel(&turns->leave_stale);
-    timer_queue_clear(&turns->watches);
-    layer_lock_forget_tools(turns);
+void layer_lock_clear(LayerLock *lock) {
+    if (lock->leave_stale.run)
+        task_cancel(&lock->leave_stale);
+    timer_queue_clear(&lock->watches);
+    layer_lock_forget_tools(lock);
 }

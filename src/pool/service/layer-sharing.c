@@ -1,13 +1,13 @@
 /*
- * A user who has files beside a server's code has one process for all their sessions, as with
- * ${user.data}. That begins when the first file is written, so sessions may have to move.
+ * A user whose layer holds files has one process for all their sessions, as with ${user.data}. That
+ * begins when the first file is written, so sessions may have to move.
  */
 #include "lib/mcp/jsonrpc.h"
 #include "pool/service/service-private.h"
 
 #define MOVED "Connection closed: the server now keeps files, and has one process for each user"
 
-/* The server has shown that it keeps its state in files, so this is no reason to fail a call. */
+/* The server evidently keeps its state in files, so the move is no reason to fail a call. */
 static void tell_of_move(PoolSession *s) {
     client_step_server_state(s->client, STATE_ON_TOLD);
     if (s->service->server.config.revive == REVIVE_NOTIFY && session_is_listening(s->session))
@@ -16,7 +16,7 @@ static void tell_of_move(PoolSession *s) {
                      "What this one's process held only in memory is lost");
 }
 
-/* One process is all that is asked for, so the only one that the user has may go on. */
+/* The aim is one process for each user, so a user's only process may keep its session. */
 static bool may_stay(const PoolSession *s, const Worker *w) {
     return placement_of(s)->scope != SCOPE_SESSION || session_is_stateless(s->session) ||
            (client_info(s->client)->has_called && !session_is_revivable(s->session)) ||
@@ -41,7 +41,7 @@ int pool_session_follow_files(PoolSession *s) {
         p->has_given_way || client_info(s->client)->server_state.kind == SERVER_STATE_HELD;
     if (w)
         layer_lock_notice_files(w, false);
-    /* It lacks those that went to the layer of another version, while that finished its calls. */
+    /* It lacks the files that went to another version's layer while that version finished calls. */
     if (w && worker_is_ready(w) &&
         (process_lacks_files(w->process) || process_is_stale(w->process))) {
         placement_retire(p, MOVED);
@@ -65,8 +65,8 @@ static int move_from(Worker *stale, Call *call) {
     return r ?: placement_start(s) ?: pool_call_move(call);
 }
 
-static Worker *take_stale(LayerLock *turns) {
-    LIST_FOREACH(Worker, w, &turns->waiting, waiting_node)
+static Worker *take_stale(LayerLock *lock) {
+    LIST_FOREACH(Worker, w, &lock->waiting, waiting_node)
         if (process_is_stale(w->process) && worker_is_ready(w)) {
             list_remove(&w->waiting_node);
             return w;
@@ -76,7 +76,7 @@ static Worker *take_stale(LayerLock *turns) {
 
 void layer_sharing_leave_stale(Task *task) {
     for (Worker *w; (w = take_stale(CONTAINER_OF(task, LayerLock, leave_stale)));) {
-        /* Nothing may stop it meanwhile. */
+        /* Keeps the worker from being stopped while its calls are moved. */
         backend_hold(translator_backend(w->translator));
         for (Call *call; (call = translator_take_waiting(w->translator));)
             if (move_from(w, call) < 0)

@@ -1,4 +1,4 @@
-/* Answers a request from what is remembered, in a session or for the hub. */
+/* Answers a request from the list cache, in a session or for the hub. */
 #include "lib/era/cached-reply.h"
 #include "lib/json/json-text.h"
 #include "lib/mcp/handshake-params.h"
@@ -12,10 +12,11 @@ static ClientProfile profile_of_handshake(const Service *service, Slice handshak
 }
 
 CacheQuery lazy_query_for_hub(const Service *service, const Caller *caller,
-                              const Credentials *credentials, Slice handshake, bool is_setup) {
+                              const Credentials *credentials, Slice handshake,
+                              bool takes_any_profile) {
     return (CacheQuery){caller, credentials, handshake,
-                        is_setup ? profile_of_nobody(service)
-                                 : profile_of_handshake(service, handshake),
+                        takes_any_profile ? profile_of_nobody(service)
+                                          : profile_of_handshake(service, handshake),
                         service->server.config.scope != SCOPE_SESSION};
 }
 
@@ -106,7 +107,7 @@ static Slice cached_capabilities(const PoolSession *s, const CacheQuery *query) 
                  : SLICE_NONE;
 }
 
-/* A session whose handshake cannot be kept could not give it to a later process. */
+/* A session whose handshake cannot be kept could not replay it to a later process. */
 static bool can_begin(const PoolSession *s, const Message *initialize) {
     AUTO_FREE char *kept = handshake_params_keep(initialize);
 

@@ -1,6 +1,6 @@
 /*
- * A subscriptions/listen for list changes, while no process runs that could have any. It is
- * acknowledged at once, and its call is held until a process starts for its group.
+ * Serves a subscriptions/listen for list changes while no process runs. The listen is acknowledged
+ * at once, and its call is held until a process starts for its group.
  */
 #include "lib/era/client-message.h"
 #include "lib/era/listen-filter.h"
@@ -13,7 +13,7 @@ struct LazyListen {
     Call *call;
     unsigned lists;
     bool is_held;
-    bool awaits_acknowledgement; /* the one from that process */
+    bool awaits_acknowledgement; /* from the process; the client has had ours already */
 };
 
 bool lazy_listen_is_possible(const Message *listen) {
@@ -66,7 +66,7 @@ void lazy_listen_end(PoolSession *s, const CloseReason *reason) {
 
     if (!l || !l->is_held)
         return;
-    /* A result says that it is over for good. An error tells the client to listen again. */
+    /* A result says that the listen is over for good. An error tells the client to listen again. */
     if (reason->at_limit)
         jsonrpc_write_error(&text, id_of(l), JSONRPC_INTERNAL_ERROR, reason->message);
     else
@@ -86,7 +86,7 @@ void lazy_listen_release_all(Group *g) {
     }
 }
 
-/* Nothing comes before the acknowledgement. */
+/* The process's first notification is always its acknowledgement. */
 bool lazy_listen_drops(PoolSession *s) {
     bool drops = s->listen && s->listen->awaits_acknowledgement;
 

@@ -1,4 +1,4 @@
-/* What is kept of a server's answers, under which key, and for whom it may be used. */
+/* Decides which of a server's results are cached, under which key, and who may get them. */
 #include "lib/config/data-layout.h"
 #include "lib/json/json-digest.h"
 #include "lib/json/json-text.h"
@@ -24,7 +24,7 @@ ClientProfile profile_of_nobody(const Service *service) {
     return profile_of(service, false, SLICE("\"" REVISION_LATEST "\""), SLICE_NONE);
 }
 
-/* With no profile, it is the key of an old server that has had the relay's own handshake. */
+/* With no profile, this is the key for a legacy server that got the relay's own handshake. */
 static ListCacheKey key_for(const Service *service, const Credentials *credentials,
                             const ClientProfile *profile) {
     return (ListCacheKey){
@@ -35,7 +35,7 @@ static ListCacheKey key_for(const Service *service, const Credentials *credentia
     };
 }
 
-/* What a process has said while its user's folders were empty, it would have said to anyone. */
+/* What a process listed while its user's directories were empty, it would list for any user. */
 static ListCacheKey common_key_for(const Service *service, const Credentials *credentials,
                                    const ClientProfile *profile) {
     return key_for(service, &(Credentials){.digest = credentials->common}, profile);
@@ -126,7 +126,7 @@ void lazy_take_list(Worker *w, ClientProfile profile, const Credentials *credent
     bool is_modern = translator_is_modern(w->translator),
          is_shared = shares_handshake(w) && !is_modern;
 
-    /* A process that is being replaced may be of another command. */
+    /* A process that is being replaced may run an outdated command. */
     if (!w->server->config.lazy || !list->was_asked_first || (!is_shared && !profile.is_usable) ||
         !backend_is_current(translator_backend(w->translator)))
         return;
@@ -143,16 +143,16 @@ void lazy_take_list(Worker *w, ClientProfile profile, const Credentials *credent
     bool is_kept = list->was_answered_first && !list->has_failed;
     DigestText storage;
     Slice name = data_name_person(&credentials->person, &storage);
-    ListCacheUpdate answer = {list->kind, is_kept ? new : SLICE_NONE, is_modern,
+    ListCacheUpdate update = {list->kind, is_kept ? new : SLICE_NONE, is_modern,
                               is_kept ? text_shows_secret(new, &w->server->config, credentials->env)
                                       : false};
 
     if (is_kept || old.data)
-        list_cache_put(service->services->list_cache, &key, &answer);
-    /* A list could name the folder itself. */
+        list_cache_put(service->services->list_cache, &key, &update);
+    /* A list that names the user's directory must not be shared. */
     if (is_kept && has_own_key(credentials) && process_is_first_of_user(w->process) &&
         !memmem(new.data, new.size, name.data, name.size))
-        list_cache_put(service->services->list_cache, &common, &answer);
+        list_cache_put(service->services->list_cache, &common, &update);
     if (differs)
         list_change_tell_of_start(w, &credentials->digest, list->client, LIST_BIT(list->kind));
 }

@@ -1,6 +1,6 @@
 /*
- * Answers the handshake and the lists from what a server last said, so that no process runs until
- * one is needed. That process is then compared with what was said in its name.
+ * Lazy start: answers the handshake and the lists from the list cache, so that no process runs
+ * until one is needed. That process's lists are then compared with the cached ones.
  */
 #pragma once
 
@@ -11,38 +11,40 @@
 
 /* A client's era, revision and capabilities. */
 typedef struct ClientProfile {
-    bool is_usable; /* otherwise its answers may depend on more, and are neither kept nor reused */
+    bool is_usable; /* if false, results may depend on more than this, and bypass the cache */
     Digest digest;
 } ClientProfile;
 
-/* Whom a remembered answer would be for. */
+/* Describes the client for whom a cached result is wanted. */
 typedef struct CacheQuery {
     const Caller *caller;
     const Credentials *credentials;
     Slice handshake; /* the params of its "initialize", or absent */
     ClientProfile profile;
-    bool shares_handshake; /* its process would get the relay's own */
+    bool shares_handshake; /* its process would be shared, and get the relay's own handshake */
 } CacheQuery;
 
-/* For a request from the hub that comes in no session. With `takes_any_profile`, see
- * LINK_ANY_PROFILE. */
+/* For a request from the hub outside any session. For `takes_any_profile`, see LINK_ANY_PROFILE. */
 CacheQuery lazy_query_for_hub(const Service *service, const Caller *caller,
                               const Credentials *credentials, Slice handshake,
                               bool takes_any_profile);
 
-/* Whether it would get its answer from a process that is running, if it had a session. */
+/* Returns true if a session for this query would be served by a shared process that exists. */
 bool lazy_query_has_process(Service *service, const CacheQuery *query);
 
-/* Gives a name that is the same for all who would get the same answer. False if none is kept. */
+/*
+ * Sets `name` to an id shared by all queries with the same cache key. Returns false if results for
+ * this query are never cached.
+ */
 bool lazy_name_answer(Service *service, const CacheQuery *query, DigestText *name);
 
-/* For a handshake or a list. The second writes the reply, and returns its error's code or 0. */
+/* Both are for a handshake or a list. lazy_write_reply() returns the reply's error code, or 0. */
 bool lazy_has_reply(Service *service, const CacheQuery *query, const Message *request);
 int lazy_write_reply(Buffer *out, Service *service, const CacheQuery *query,
                      const Message *request);
 
-/* The same for any request of a session that has no process. */
+/* Returns true if the session has no process, and the request can be answered without one. */
 bool lazy_session_can_answer(PoolSession *s, const Message *request);
 
-/* Ends the call, unless it is a listen. Then it says true, and the call must be held. */
+/* Ends the call and returns false; or for a listen returns true, and the call must be held. */
 bool lazy_session_answer(PoolSession *s, Call *call, const Message *request);

@@ -1,4 +1,4 @@
-/* Tells clients and the hub of a change in a list that no process tells them of. */
+/* Notifies clients and the hub of list changes that no process announces to them. */
 #include "lib/era/client-message.h"
 #include "pool/service/service-private.h"
 
@@ -58,7 +58,7 @@ void list_change_tell_of_restart(Service *service) {
 }
 
 void list_change_note(Placement *p, unsigned lists) {
-    /* A session's own process is heard by the hub through that session. */
+    /* The hub hears a session's own process through that session. */
     if (!group_is_shared(p->group))
         return;
     p->changed_lists |= lists;

@@ -11,7 +11,7 @@
 #define TOOLS_SHOWN_MAX 500
 #define DESCRIPTION_SHOWN_MAX 400
 
-/* With no token, the process hears that there will be none. */
+/* With a NULL token, the process is told that there will be none. */
 static void pass_on_token(Placement *p, const char *token) {
     AUTO_BUFFER Buffer assignment = {0};
 
@@ -47,8 +47,8 @@ static int list_as_empty(char *const *names, char ***values) {
     return r;
 }
 
-/* Hands over the values for sandbox.secrets. Says whether its processes need nothing else. */
-static bool renew_keys(Placement *p, const UserCredentials *b) {
+/* Sends the new values for sandbox.secrets. Returns true if the processes need no restart. */
+static bool renew_keys(Placement *p, const UserCredentials *uc) {
     Server *server = &p->service->server;
     CLEANUP(credentials_clear) Credentials fresh = {0};
     AUTO_STRV char **keys = NULL;
@@ -58,7 +58,7 @@ static bool renew_keys(Placement *p, const UserCredentials *b) {
 
     bool is_enough = list_as_empty(server->config.access.injected_values, &keys) == 0 &&
                      user_credentials_apply(&server->user_credentials, &server->config,
-                                            slice_of(b->user), &fresh) == 0 &&
+                                            slice_of(uc->user), &fresh) == 0 &&
                      !fresh.is_lacking;
     for (char **value = fresh.env; value && *value; value++)
         is_enough &=
@@ -72,21 +72,21 @@ static bool renew_keys(Placement *p, const UserCredentials *b) {
 
 static void update_placements(Service *service) {
     LIST_FOREACH(Placement, p, &service->placements, node) {
-        const UserCredentials *b =
+        const UserCredentials *uc =
             user_credentials_find(&service->server.user_credentials, &p->credentials.owner);
 
-        if (b && b->has_new_token && !p->credentials.is_lacking)
-            pass_on_token(p, b->token);
-        if (b && b->has_changed && !renew_keys(p, b))
+        if (uc && uc->has_new_token && !p->credentials.is_lacking)
+            pass_on_token(p, uc->token);
+        if (uc && uc->has_changed && !renew_keys(p, uc))
             placement_retire(p, "Connection closed: the caller's credentials have changed");
     }
 }
 
 static bool has_changed_for(Service *service, Slice user) {
     Digest owner = digest_of(user);
-    const UserCredentials *b = user_credentials_find(&service->server.user_credentials, &owner);
+    const UserCredentials *uc = user_credentials_find(&service->server.user_credentials, &owner);
 
-    return b && b->has_changed;
+    return uc && uc->has_changed;
 }
 
 static void tell_clients(Service *service, json_object *people, bool is_all) {
@@ -109,8 +109,8 @@ int service_take_credentials(Service *service, json_object *people, bool is_all)
     int r = user_credentials_update(set, people, is_all);
     bool has_changed = false;
 
-    LIST_FOREACH(UserCredentials, b, &set->all, node)
-        has_changed |= b->has_changed;
+    LIST_FOREACH(UserCredentials, uc, &set->all, node)
+        has_changed |= uc->has_changed;
     update_placements(service);
     if (has_changed)
         tell_clients(service, people, is_all);
@@ -121,7 +121,7 @@ int service_take_credentials(Service *service, json_object *people, bool is_all)
     return r;
 }
 
-/* The process had that person's credentials alone, and its words are masked. */
+/* Safe to show to the user: the process had only their credentials, and its stderr is masked. */
 static void write_refusal(Buffer *out, const PrefetchResult *fetched) {
     Slice rest = fetched->stderr_tail, line, last = SLICE_NONE;
 
@@ -155,33 +155,33 @@ void personal_note_prefetch(Service *service, Slice user, const Credentials *cre
 }
 
 /*
- * Credentials are excused only once until they have worked again. Otherwise a few revoked keys
- * could take turns with the checks at making the server fail and recover.
+ * A refusal is excused only once until the credentials have worked again. Otherwise a few revoked
+ * keys could alternate with the health checks in making the server fail and recover.
  */
 void personal_note_recovery(Service *service) {
     UserCredentialsTable *set = &service->server.user_credentials;
-    bool blames_credentials = false;
+    bool has_excused_any = false;
 
-    LIST_FOREACH(UserCredentials, b, &set->all, node) {
-        if (b->refusal && b->is_unproven) {
-            service_try_credentials(service, slice_of(b->user));
-        } else if (b->refusal) {
-            free(TAKE_PTR(b->refusal));
-            b->is_unproven = b->has_changed = blames_credentials = true;
+    LIST_FOREACH(UserCredentials, uc, &set->all, node) {
+        if (uc->refusal && uc->is_unproven) {
+            service_try_credentials(service, slice_of(uc->user));
+        } else if (uc->refusal) {
+            free(TAKE_PTR(uc->refusal));
+            uc->is_unproven = uc->has_changed = has_excused_any = true;
         }
     }
-    if (blames_credentials)
+    if (has_excused_any)
         tell_clients(service, NULL, true);
     user_credentials_settle(set);
 }
 
 const char *personal_find_refusal(Service *service, Slice user) {
     Digest owner = digest_of(user);
-    const UserCredentials *b = user_credentials_find(&service->server.user_credentials, &owner);
+    const UserCredentials *uc = user_credentials_find(&service->server.user_credentials, &owner);
 
-    if (b && b->refusal && clock_now() - b->refused_at >= CREDENTIALS_RETRY_TIME)
+    if (uc && uc->refusal && clock_now() - uc->refused_at >= CREDENTIALS_RETRY_TIME)
         service_try_credentials(service, user);
-    return b ? b->refusal : NULL;
+    return uc ? uc->refusal : NULL;
 }
 
 static void describe_tool(const Server *server, Slice tool, json_object *out) {
@@ -196,7 +196,7 @@ static void describe_tool(const Server *server, Slice tool, json_object *out) {
                    name && pinning_withholds(CONTAINER_OF(server, Service, server), name));
 }
 
-/* The latest that the server has listed with the caller's credentials, for jtext_take_token(). */
+/* Returns the tools last listed with the caller's credentials, for jtext_take_token(). */
 static Slice find_tools(Service *service, const Caller *caller, bool *is_lacking) {
     const ServerConfig *config = &service->server.config;
     CLEANUP(credentials_clear) Credentials c = {0};
@@ -235,15 +235,15 @@ void service_describe_for(Service *service, const Caller *caller, json_object *o
 
     Slice rest = find_tools(service, caller, &is_lacking);
     Digest owner = digest_of(caller->user);
-    const UserCredentials *b = user_credentials_find(&service->server.user_credentials, &owner);
+    const UserCredentials *uc = user_credentials_find(&service->server.user_credentials, &owner);
 
-    /* A refusal that an outage has excused may have been the key's own. */
-    if (b && b->is_unproven && !is_lacking && !health_is_failing(&service->server.health)) {
+    /* A refusal that was excused by an outage may have been due to the credentials after all. */
+    if (uc && uc->is_unproven && !is_lacking && !health_is_failing(&service->server.health)) {
         service_try_credentials(service, caller->user);
         if (service_is_trying_credentials(service, caller->user))
             jtree_put_bool(out, "isStarting", true);
     }
-    jtree_put_bool(out, "isTaken", b && b->are_accepted);
+    jtree_put_bool(out, "isTaken", uc && uc->are_accepted);
     jtree_put_bool(out, "isLacking", is_lacking);
 
     json_object *tools = rest.data ? jtree_add_array(out, "tools") : NULL;

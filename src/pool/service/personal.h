@@ -1,4 +1,4 @@
-/* A server that runs with each person's own credentials, from the portal. */
+/* Servers that run with each user's own credentials, which come from the portal. */
 #pragma once
 
 #include "lib/session/delivery.h"
@@ -10,10 +10,11 @@
  */
 int service_take_credentials(Service *service, json_object *people, bool is_all);
 
-/* Adds "isLacking", any "refusal" of the caller's credentials, and if they are known, the "tools"
- * that the caller may use.
+/*
+ * Adds "isLacking", any "refusal" of the caller's credentials, and the "tools" that the caller may
+ * use if those are cached.
  */
 void service_describe_for(Service *service, const Caller *caller, json_object *out);
 
-/* Adds the "credentials" as a word, and the "toolNames" that it last listed with them, if any. */
+/* Adds the state of the caller's "credentials", and any "toolNames" last listed with them. */
 void service_explain_credentials(Service *service, const Caller *caller, json_object *out);

@@ -5,7 +5,7 @@
 #include "pool/service/service-private.h"
 #include <errno.h>
 
-/* For each server. Beyond these the oldest is no longer shown, though it is still withheld. */
+/* Limits for each server. Beyond them the oldest tool is no longer shown, but is still withheld. */
 #define WITHHELD_MAX 4096
 #define WITHHELD_SIZE_MAX LIST_SIZE_MAX
 
@@ -24,8 +24,7 @@ typedef struct WithheldTool {
     char definition[];
 } WithheldTool;
 
-/* Each Worker has these for the tools of its process that were not trusted when they were listed.
- */
+/* A tool that was not trusted when a process listed it. Worker.unapproved is an array of these. */
 typedef struct Unapproved {
     Digest name, digest;
 } Unapproved;
@@ -131,7 +130,7 @@ void pinning_write_withheld(const Service *service, Buffer *out) {
     jwrite(&w, J_END_ARRAY);
 }
 
-/* For whom it was listed is not stored, so any client's list can take it back. */
+/* `seen_by` is not stored, so any client's list without the tool removes it again. */
 void pinning_restore_withheld(Service *service, Slice tool) {
     pinning_admits_tool(service, NULL, tool);
 }
@@ -162,8 +161,7 @@ void pinning_take_list(Worker *w, Slice result) {
     for (Slice rest = jtext_items(tools), tool; (tool = jtext_take_token(&rest)).data;)
         pinning_admits_tool(service, w, tool);
 
-    /* It has been taken back. One that only other clients are offered is not in this list anyway.
-     */
+    /* Drops tools that the server has withdrawn, but not those that only other profiles get. */
     LIST_FOREACH(WithheldTool, t, &service->withheld.all, node)
         if (!t->is_in_list &&
             (digest_equal(&t->seen_by, &w->profile.digest) || digest_is_zero(&t->seen_by))) {

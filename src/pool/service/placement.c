@@ -1,4 +1,4 @@
-/* Which sessions share a process, and what becomes of them when it goes. */
+/* Which sessions share a process, and what happens to them when it ends. */
 #include <errno.h>
 
 #include "lib/base/strv.h"
@@ -131,7 +131,7 @@ int placement_join_stateless(PoolSession *s, const Credentials *credentials, Sli
     Scope scope = config->scope == SCOPE_SHARED ? SCOPE_SHARED : SCOPE_USER;
     Digest wider = key_for(s, scope, true, credentials), key = wider;
 
-    /* The one process that may have that user's data serves both eras. */
+    /* The single process that may use this user's data serves both eras. */
     if (server_keeps_files_of(&service->server, &credentials->person))
         return placement_join(s, credentials);
 
@@ -164,10 +164,10 @@ void placement_leave(PoolSession *s) {
     Worker *w = placement_worker(p);
     bool is_shared = group_is_shared(p->group);
     client_leave(s->client);
-    /* A shared one stays, unless it has yet to take a slot and nobody waits for it. */
+    /* A shared process stays, unless it is still queued and nobody waits for it. */
     if (w && (!is_shared || (group_count_clients(p->group) == 0 && process_is_queued(w->process))))
         worker_free(&w);
-    /* One that still finishes its calls may be paused for this client, who cannot resume it now. */
+    /* A retiring process may be paused for this client, which can no longer resume it. */
     if (!is_shared)
         placement_pause(p, false);
     placement_free_if_empty(p);
@@ -288,7 +288,7 @@ int placement_start(PoolSession *s) {
     if (placement_worker(p))
         return 0;
 
-    /* Any other is charged to its first caller, since a caller can cause any number of them. */
+    /* Other processes are charged to their first caller, who could cause any number of them. */
     bool is_everyones = p->scope == SCOPE_SHARED && !p->credentials.env &&
                         (!group_is_stateless(p->group) || digest_equal(&p->key, &p->wider_key));
     Tenant tenant = {is_everyones ? NULL : s->account, p->credentials.env, p->credentials.person};
@@ -305,7 +305,7 @@ void placement_retire(Placement *p, const char *cause) {
 
     if (!w)
         return;
-    /* One that is still starting is not waited for, since it would hold up the next start. */
+    /* A process that is still starting is stopped at once, since it would delay the next start. */
     if (!worker_is_ready(w)) {
         on_worker_lost(p, w, &(CloseReason){.message = cause, .at_limit = true});
         return;

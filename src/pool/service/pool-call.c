@@ -8,7 +8,7 @@
 #include "pool/service/call-trace.h"
 #include "pool/service/service-private.h"
 
-/* A listen ends with its process, and its client would then only start another. */
+/* A listen counts as work: it ends with its process, and its client would only start another. */
 static ProcessUse use_of(Method method) {
     if (method == METHOD_INITIALIZE || method == METHOD_DISCOVER || method == METHOD_PING)
         return USE_HANDSHAKE;
@@ -110,14 +110,14 @@ static bool on_answer(void *pool_session, Call *call, const CallReply *answer) {
     return heard;
 }
 
-/* connect makes errors of its own, and may answer a ping. Any result is the remote server's. */
+/* mcp-relay-connect makes its own errors, and may answer a ping. Other results are the server's. */
 static bool shows_that_it_works(const Server *server, Method method, Outcome outcome) {
     return use_of(method) == USE_WORK &&
            (server->config.origin ? outcome == OUTCOME_OK || outcome == OUTCOME_TOOL_ERROR
                                   : outcome != OUTCOME_CANCELLED);
 }
 
-/* Tells the health check, the watchdog and the layer lock. Gives the outcome to record. */
+/* Informs the health check, the watchdog and the layer lock. Returns the outcome to record. */
 static Outcome note_end_at_worker(Worker *w, Call *call, Outcome outcome, const char *cause) {
     Service *service = service_of_worker(w);
     Method method = call_info(call)->method;
@@ -136,7 +136,7 @@ static Outcome note_end_at_worker(Worker *w, Call *call, Outcome outcome, const 
     return outcome;
 }
 
-/* The last stage of a call: the counts, the log, usage and its span. `w` is NULL if it had none. */
+/* Records an ended call: counters, log, usage and span. `w` is NULL if it had no process. */
 static void record(const PoolSession *s, const Call *call, const Worker *w, Outcome outcome,
                    const char *cause) {
     const CallInfo *info = call_info(call);

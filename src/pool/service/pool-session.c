@@ -12,7 +12,7 @@ static unsigned *account_count_of(const PoolSession *s) {
     return session_is_stateless(s->session) ? &s->account->n_stateless : &s->account->n_sessions;
 }
 
-/* Leaves the Session to its caller. */
+/* Does not free the Session, which is left to the caller. */
 static void pool_session_free(void *pool_session) {
     PoolSession *s = pool_session;
     Services *services = s->service->services;
@@ -31,7 +31,7 @@ static void pool_session_free(void *pool_session) {
     free(s);
 }
 
-/* It has no placement yet. NULL without memory. */
+/* The new session has no placement yet. Returns NULL if out of memory. */
 static PoolSession *pool_session_make(Service *service, Session *session, Account *account,
                                       bool is_modern) {
     PoolSession *s = malloc(sizeof *s);
@@ -73,7 +73,7 @@ static int place_stateless(PoolSession *s, const StatelessStart *start) {
     return 0;
 }
 
-/* Takes the session. */
+/* Takes ownership of `session`, even on failure. */
 static int begin(Service *service, Session *session, Account *account, const StatelessStart *start,
                  PoolSession **result) {
 
@@ -123,7 +123,7 @@ int pool_session_restore(Service *service, Session *session, SessionRecord *r) {
     if (!s)
         return -ENOMEM;
 
-    /* Neither is in its record. */
+    /* Neither is stored in the record, so assume that it has had a process and all cached lists. */
     s->has_had_process = true;
     s->cached_lists = LISTS_ALL;
 

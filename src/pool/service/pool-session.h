@@ -12,26 +12,26 @@
 int pool_session_new(Service *service, Transport transport, const Caller *caller, Account *account,
                      PoolSession **session);
 
-/* For the hub. One that the caller has under that id ends. */
+/* For the hub, which chooses the id. Ends any session that the caller has under that id. */
 int pool_session_new_with_id(Service *service, Slice id, const Caller *caller, Account *account,
                              PoolSession **session);
 
-/* What a stateless request says in the place of a handshake. */
+/* What a stateless request carries instead of a handshake. */
 typedef struct StatelessStart {
-    const Message *message; /* NULL from a client of an earlier revision */
+    const Message *message; /* NULL for a legacy client */
     Slice param_headers;
     const Credentials *credentials;
-    const Translator *issuer; /* of its requestState, or NULL */
+    const Translator *issuer; /* the process that issued its requestState, or NULL */
 } StatelessStart;
 
-/* It ends by itself once it is touched with no call. */
+/* The session ends by itself as soon as it is touched while it has no call. */
 int pool_session_new_stateless(Service *service, const Caller *caller, Account *account,
                                const StatelessStart *start, PoolSession **session);
 
-/* Ends its calls, and the session with them. */
+/* Ends the session's calls, and then the session. */
 void pool_session_end(PoolSession *s, const CloseReason *reason);
 
-/* Counts up through the pool's life, from 1. */
+/* Serials count up from 1 through the pool's life. */
 uint64_t pool_session_serial(const PoolSession *s);
 
 Service *pool_session_service(const PoolSession *s);
@@ -39,33 +39,38 @@ Server *pool_session_server(const PoolSession *s);
 Session *pool_session_http(const PoolSession *s);
 Client *pool_session_client(const PoolSession *s);
 
-/* That of the process which takes its new calls, or NULL. */
+/* Returns the translator of the process that takes the session's new calls, or NULL. */
 Translator *pool_session_translator(const PoolSession *s);
 pid_t pool_session_pid(const PoolSession *s);
 
 bool pool_session_is_listen(const PoolSession *s);
 
-/* Makes sure that there is such a process. See process_new(). */
+/* Starts a process for the session unless it has one. See process_new() for the errors. */
 int pool_session_start_process(PoolSession *s);
 
-/* Whether the process has been started with these credentials. */
+/* Returns true if the translator's process was started with these credentials. */
 bool translator_has_credentials(const Translator *t, const Credentials *credentials);
 
-/* Whether it is with the process that these credentials and the server's scope call for. */
+/* Returns true if the session's placement matches these credentials and the server's scope. */
 bool pool_session_is_placed_for(const PoolSession *s, const Credentials *credentials);
 
-/* Moves it there. Calls on a process of its own may finish first. `cause` must be a constant. */
+/*
+ * Moves the session to the placement for these credentials. Calls on a process of its own may
+ * finish first. `cause` must be a string constant.
+ */
 int pool_session_move(PoolSession *s, const Credentials *credentials, const char *cause);
 
-/* Before each request: gets it off a process of an earlier package, and moves it to its user's one
- * process if their layer holds files. */
+/*
+ * Call before each request. Takes the session off a process that runs an outdated package, and
+ * moves it to its user's single process if their layer holds files.
+ */
 int pool_session_follow_files(PoolSession *s);
 
-/* Whether pausing the server has not been enough to bound what waits for the client. */
+/* Returns true if the client's backlog has kept growing although the server is paused. */
 bool pool_session_is_far_behind(const PoolSession *s);
 
-/* As session_resume(). The server's requests that have waited for a stream are sent. */
+/* As session_resume(). Also sends the server's requests that have waited for a stream. */
 void pool_session_resume(PoolSession *s, Exchange *x, const EventCursor *cursor);
 
-/* Whether its user has yet to give the credentials that its server needs. */
+/* Returns true if the user's credentials for the server are missing or refused. */
 bool pool_session_lacks_credentials(const PoolSession *s);

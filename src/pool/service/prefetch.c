@@ -26,67 +26,67 @@ struct Prefetch {
     Service *service;
     List node;
     Credentials credentials;
-    char *user;       /* whose own those are, or NULL */
-    bool is_borrowed; /* they are lent to a check, whose failure is not held against them */
+    char *user;       /* the owner of `credentials`, or NULL */
+    bool is_borrowed; /* borrowed for a health check, whose failure is not held against the user */
     Group *group;
     Client *client;
     Worker *worker;
     Buffer tools;
     Buffer complaint; /* if the server has answered the list of tools with an error */
     bool is_greeted;
-    bool lacks_tools; /* the server offers them, but has not listed them */
+    bool lacks_tools; /* the server offers tools, but has not listed them */
     List waiters;
     Task check;
     Alarm deadline;
 };
 
-static void prefetch_free(Prefetch *l) {
-    if (l->worker)
-        translator_fail(l->worker->translator,
+static void prefetch_free(Prefetch *p) {
+    if (p->worker)
+        translator_fail(p->worker->translator,
                         &(CloseReason){.message = "Its lists have been learned"});
-    worker_free(&l->worker);
-    if (l->client && client_group(l->client))
-        client_leave(l->client);
-    client_free(&l->client);
-    group_free(&l->group);
-    task_cancel(&l->check);
-    alarm_clear(&l->deadline);
-    buffer_clear(&l->tools);
-    buffer_clear(&l->complaint);
-    list_remove(&l->node);
-    credentials_clear(&l->credentials);
-    free(l->user);
-    l->service->services->n_prefetches--;
-    free(l);
+    worker_free(&p->worker);
+    if (p->client && client_group(p->client))
+        client_leave(p->client);
+    client_free(&p->client);
+    group_free(&p->group);
+    task_cancel(&p->check);
+    alarm_clear(&p->deadline);
+    buffer_clear(&p->tools);
+    buffer_clear(&p->complaint);
+    list_remove(&p->node);
+    credentials_clear(&p->credentials);
+    free(p->user);
+    p->service->services->n_prefetches--;
+    free(p);
 }
 
 static void try_again_later(PrefetchSchedule *prefetches) {
     alarm_set(&prefetches->next_try, backoff_next(&prefetches->backoff, RETRY_FIRST, RETRY_MAX));
 }
 
-static void prefetch_finish(Prefetch *l, PrefetchResult fetched) {
-    PrefetchSchedule *prefetches = &l->service->prefetches;
-    bool is_for_all = !l->user;
+static void prefetch_finish(Prefetch *p, PrefetchResult fetched) {
+    PrefetchSchedule *prefetches = &p->service->prefetches;
+    bool is_for_all = !p->user;
 
-    if (!fetched.failure && (l->lacks_tools || l->tools.failed)) {
-        fetched.failure = l->complaint.data ?: NO_LIST;
+    if (!fetched.failure && (p->lacks_tools || p->tools.failed)) {
+        fetched.failure = p->complaint.data ?: NO_LIST;
         fetched.was_refused = !fetched.has_timed_out;
     }
-    fetched.was_refused &= l->worker->remote_fault < REMOTE_FAULT_FAILURE;
-    fetched.was_denied = fetched.was_refused && l->worker->remote_fault == REMOTE_FAULT_DENIAL;
+    fetched.was_refused &= p->worker->remote_fault < REMOTE_FAULT_FAILURE;
+    fetched.was_denied = fetched.was_refused && p->worker->remote_fault == REMOTE_FAULT_DENIAL;
     fetched.tools = fetched.failure     ? SLICE_NONE
-                    : l->tools.size > 0 ? buffer_slice(&l->tools)
+                    : p->tools.size > 0 ? buffer_slice(&p->tools)
                                         : SLICE("[]");
-    fetched.stderr_tail = process_stderr_tail(l->worker->process);
-    fetched.had_own_credentials = l->user;
-    list_remove(&l->node);
-    if (l->user && !(l->is_borrowed && fetched.failure))
-        personal_note_prefetch(l->service, slice_of(l->user), &l->credentials, &fetched);
-    for (PrefetchWaiter *waiter; (waiter = LIST_FIRST(&l->waiters, PrefetchWaiter, node));) {
+    fetched.stderr_tail = process_stderr_tail(p->worker->process);
+    fetched.had_own_credentials = p->user;
+    list_remove(&p->node);
+    if (p->user && !(p->is_borrowed && fetched.failure))
+        personal_note_prefetch(p->service, slice_of(p->user), &p->credentials, &fetched);
+    for (PrefetchWaiter *waiter; (waiter = LIST_FIRST(&p->waiters, PrefetchWaiter, node));) {
         list_remove(&waiter->node);
         waiter->done(waiter, &fetched);
     }
-    prefetch_free(l);
+    prefetch_free(p);
     if (is_for_all && fetched.failure)
         try_again_later(prefetches);
     else if (is_for_all)
@@ -94,57 +94,57 @@ static void prefetch_finish(Prefetch *l, PrefetchResult fetched) {
 }
 
 static void on_check(Task *task) {
-    Prefetch *l = CONTAINER_OF(task, Prefetch, check);
+    Prefetch *p = CONTAINER_OF(task, Prefetch, check);
 
-    if (translator_is_ready(l->worker->translator) &&
-        !translator_awaits_list(l->worker->translator))
-        prefetch_finish(l, (PrefetchResult){0});
+    if (translator_is_ready(p->worker->translator) &&
+        !translator_awaits_list(p->worker->translator))
+        prefetch_finish(p, (PrefetchResult){0});
 }
 
 static void on_deadline(Alarm *alarm) {
-    Prefetch *l = CONTAINER_OF(alarm, Prefetch, deadline);
+    Prefetch *p = CONTAINER_OF(alarm, Prefetch, deadline);
 
-    prefetch_finish(l, (PrefetchResult){.failure = l->is_greeted ? NULL : "It does not answer",
+    prefetch_finish(p, (PrefetchResult){.failure = p->is_greeted ? NULL : "It does not answer",
                                         .has_timed_out = true});
 }
 
-static void keep_complaint(Prefetch *l, Slice error) {
+static void keep_complaint(Prefetch *p, Slice error) {
     AUTO_FREE char *words = jtext_string_dup(jtext_find(error, "message"));
 
     if (!words)
         return;
-    process_mask_secrets(l->worker->process, words, strlen(words));
-    buffer_reset(&l->complaint);
-    buffer_printf(&l->complaint, NO_LIST ": ");
-    text_write_escaped(&l->complaint, slice_head(slice_of(words), 300));
+    process_mask_secrets(p->worker->process, words, strlen(words));
+    buffer_reset(&p->complaint);
+    buffer_printf(&p->complaint, NO_LIST ": ");
+    text_write_escaped(&p->complaint, slice_head(slice_of(words), 300));
 }
 
 static void on_list_received(void *prefetch, Worker *w, const ListResult *list) {
-    Prefetch *l = prefetch;
+    Prefetch *p = prefetch;
 
-    lazy_take_list(w, w->profile, &l->credentials, list);
+    lazy_take_list(w, w->profile, &p->credentials, list);
     if (list->kind == PART_INIT_RESULT) {
-        l->is_greeted = true;
-        l->lacks_tools =
+        p->is_greeted = true;
+        p->lacks_tools =
             lists_offered(jtext_find(list->result, "capabilities")) & LIST_BIT(LIST_TOOLS);
-        alarm_set(&l->deadline, LISTING_TIME);
-        /* From now on it is idle, and so gives way to a client. */
+        alarm_set(&p->deadline, LISTING_TIME);
+        /* From now on the process is idle, and so can be evicted for a client. */
         backend_touch(translator_backend(w->translator));
     } else if (list->kind == LIST_TOOLS && !list->has_failed) {
-        l->lacks_tools = false;
-        buffer_reset(&l->tools);
-        buffer_append(&l->tools, jtext_find(list->result, "tools"));
+        p->lacks_tools = false;
+        buffer_reset(&p->tools);
+        buffer_append(&p->tools, jtext_find(list->result, "tools"));
     } else if (list->kind == LIST_TOOLS && list->error.data) {
-        keep_complaint(l, list->error);
+        keep_complaint(p, list->error);
     }
-    task_run_this_turn(&l->check);
+    task_run_this_turn(&p->check);
 }
 
 static void on_lost(void *prefetch, Worker *w, const CloseReason *reason) {
-    Prefetch *l = prefetch;
+    Prefetch *p = prefetch;
 
-    lazy_note_end(w, &l->credentials, reason);
-    prefetch_finish(l, (PrefetchResult){.failure = reason->message,
+    lazy_note_end(w, &p->credentials, reason);
+    prefetch_finish(p, (PrefetchResult){.failure = reason->message,
                                         .was_refused = reason->crashed && !reason->has_not_run});
 }
 
@@ -155,34 +155,34 @@ static Delivery on_ask(void *prefetch, Call *call, const Rope *request) {
     return DELIVERY_NO_STREAM;
 }
 
-static int prefetch_start(Prefetch *l) {
+static int prefetch_start(Prefetch *p) {
     static const ClientOps client_ops = {.notify = on_notify, .ask = on_ask};
     static const WorkerOps worker_ops = {.lost = on_lost, .list_received = on_list_received};
-    Service *service = l->service;
+    Service *service = p->service;
     Sharing sharing =
         service->server.config.scope == SCOPE_SESSION ? SHARING_NONE : SHARING_ONE_USER;
     AUTO_BUFFER Buffer handshake = {0};
-    int r = alarm_init(&l->deadline, on_deadline);
+    int r = alarm_init(&p->deadline, on_deadline);
 
     jwrite_to(&handshake, J_RELAY_HANDSHAKE(NULL, REVISION_LATEST));
     if (r < 0 || handshake.failed ||
-        !(l->group = group_new(upstream_context(service->upstream), sharing, false, l)) ||
-        !(l->client = client_new(SLICE(PACKAGE_NAME), false, &client_ops, l)) ||
-        client_restore(l->client, buffer_slice(&handshake), LOG_LEVEL_NONE, &(char **){NULL},
+        !(p->group = group_new(upstream_context(service->upstream), sharing, false, p)) ||
+        !(p->client = client_new(SLICE(PACKAGE_NAME), false, &client_ops, p)) ||
+        client_restore(p->client, buffer_slice(&handshake), LOG_LEVEL_NONE, &(char **){NULL},
                        false) < 0)
         return r < 0 ? r : -ENOMEM;
-    client_join(l->group, l->client);
-    if ((r = worker_new(service, service->upstream, l->group,
-                        &(Tenant){.env = l->credentials.env, .is_trial = true}, &worker_ops, l,
-                        &l->worker)) < 0)
+    client_join(p->group, p->client);
+    if ((r = worker_new(service, service->upstream, p->group,
+                        &(Tenant){.env = p->credentials.env, .is_trial = true}, &worker_ops, p,
+                        &p->worker)) < 0)
         return r;
     if (service->server.config.origin)
-        alarm_set(&l->deadline, REMOTE_TIME);
-    lazy_note_start(l->worker, profile_of_nobody(service), &l->credentials);
-    return translator_prefetch(l->worker->translator, l->client);
+        alarm_set(&p->deadline, REMOTE_TIME);
+    lazy_note_start(p->worker, profile_of_nobody(service), &p->credentials);
+    return translator_prefetch(p->worker->translator, p->client);
 }
 
-/* For learning that nobody waits for. Those that are still queued have no slot yet. */
+/* For a prefetch that nobody waits for. Counts other prefetches, as queued ones have no slot. */
 static bool has_room(const Service *service) {
     const Slots *own = server_processes_slots(service->processes),
                 *pool = launcher_slots(service->services->launcher);
@@ -191,36 +191,36 @@ static bool has_room(const Service *service) {
            pool->load.used - pool->load.stopping + service->services->n_prefetches < pool->max;
 }
 
-/* With no `user`, the one that is for all. */
+/* With no `user`, returns the prefetch that runs for everyone. */
 static Prefetch *prefetch_find(const Service *service, Slice user) {
-    LIST_FOREACH(Prefetch, l, &service->prefetches.running, node)
-        if (slice_equal(slice_of(l->user), user))
-            return l;
+    LIST_FOREACH(Prefetch, p, &service->prefetches.running, node)
+        if (slice_equal(slice_of(p->user), user))
+            return p;
     return NULL;
 }
 
-/* Takes the credentials. */
+/* Takes ownership of `credentials->env` once the prefetch is allocated. */
 static const char *prefetch_begin(Service *service, Slice user, Credentials *credentials) {
-    Prefetch *l;
+    Prefetch *p;
 
     if (!slots_admit_trial(server_processes_slots(service->processes)) ||
         !slots_admit_trial(launcher_slots(service->services->launcher)))
         return "there is no room for another process (maxProcesses)";
-    if (!(l = calloc(1, sizeof *l)))
+    if (!(p = calloc(1, sizeof *p)))
         return strerror(ENOMEM);
 
-    l->service = service;
-    l->credentials = *credentials;
+    p->service = service;
+    p->credentials = *credentials;
     credentials->env = NULL;
     service->services->n_prefetches++;
-    list_init(&l->node);
-    list_append(&service->prefetches.running, &l->node);
-    list_init(&l->waiters);
-    task_init(&l->check, on_check);
+    list_init(&p->node);
+    list_append(&service->prefetches.running, &p->node);
+    list_init(&p->waiters);
+    task_init(&p->check, on_check);
 
-    int r = user.data && !(l->user = slice_dup(user)) ? -ENOMEM : prefetch_start(l);
+    int r = user.data && !(p->user = slice_dup(user)) ? -ENOMEM : prefetch_start(p);
     if (r < 0)
-        prefetch_free(l);
+        prefetch_free(p);
     return r < 0 ? process_explain(r) : NULL;
 }
 
@@ -265,8 +265,8 @@ int prefetch_schedule_init(PrefetchSchedule *prefetches) {
 }
 
 void prefetch_stop_all(Service *service, const char *cause) {
-    LIST_FOREACH(Prefetch, l, &service->prefetches.running, node)
-        prefetch_finish(l, (PrefetchResult){.failure = cause});
+    LIST_FOREACH(Prefetch, p, &service->prefetches.running, node)
+        prefetch_finish(p, (PrefetchResult){.failure = cause});
     alarm_cancel(&service->prefetches.next_try);
     backoff_reset(&service->prefetches.backoff);
 }
@@ -276,7 +276,7 @@ void prefetch_if_new(Service *service) {
         alarm_set(&service->prefetches.next_try, 0);
 }
 
-static const char *survey_for_all(Service *service, PrefetchWaiter *waiter) {
+static const char *await_for_all(Service *service, PrefetchWaiter *waiter) {
     const char *why = begin_for_all(service);
 
     list_init(&waiter->node);
@@ -288,20 +288,20 @@ static const char *survey_for_all(Service *service, PrefetchWaiter *waiter) {
 const char *prefetch_now(Service *service, PrefetchWaiter *waiter) {
     return access_needs_caller(&service->server.config.access)
                ? "it is started only with a caller's own credentials"
-               : survey_for_all(service, waiter);
+               : await_for_all(service, waiter);
 }
 
-/* One person's after another, so that no bad key holds up the verdict. False if there are none. */
+/* Rotates through the users, so no bad key delays the verdict. False if none can be borrowed. */
 static bool prefetch_with_borrowed(Service *service, PrefetchWaiter *waiter) {
     CLEANUP(credentials_clear) Credentials c = {0};
-    const UserCredentials *b =
+    const UserCredentials *uc =
         why_it_cannot_start(service) ? NULL : borrowed_credentials_next(&service->server, NULL);
 
-    if (!b || !borrowed_credentials_of(&service->server, slice_of(b->user), &c))
+    if (!uc || !borrowed_credentials_of(&service->server, slice_of(uc->user), &c))
         return false;
 
-    Slice user = slice_of(b->user);
-    user_credentials_put_last(&service->server.user_credentials, &b->owner);
+    Slice user = slice_of(uc->user);
+    user_credentials_put_last(&service->server.user_credentials, &uc->owner);
     if (!prefetch_find(service, user) && !prefetch_begin(service, user, &c))
         prefetch_find(service, user)->is_borrowed = true;
     service_await_credentials(service, user, waiter);
@@ -314,7 +314,7 @@ void prefetch_for_health_check(Service *service, PrefetchWaiter *waiter) {
     list_init(&waiter->node);
     if (!access_is_personal(&server->config.access) ||
         (server->pool->has_user_credentials && !prefetch_with_borrowed(service, waiter)))
-        survey_for_all(service, waiter);
+        await_for_all(service, waiter);
 }
 
 void service_try_credentials(Service *service, Slice user) {
@@ -343,10 +343,10 @@ bool service_is_trying_credentials(const Service *service, Slice user) {
 }
 
 bool service_await_credentials(Service *service, Slice user, PrefetchWaiter *waiter) {
-    Prefetch *l = user.size > 0 ? prefetch_find(service, user) : NULL;
+    Prefetch *p = user.size > 0 ? prefetch_find(service, user) : NULL;
 
     list_init(&waiter->node);
-    if (l)
-        list_append(&l->waiters, &waiter->node);
-    return l;
+    if (p)
+        list_append(&p->waiters, &waiter->node);
+    return p;
 }

@@ -1,6 +1,6 @@
 /*
- * The probe is a client like any other, so it finds the server's era as a session would. It has an
- * Upstream of its own: what it learns may be of a command that is not, or no longer, in effect.
+ * The probe is a client like any other, so it detects the server's era as a session would. It has
+ * its own Upstream, since the probed command may not be the one that is in effect.
  */
 #include "pool/service/probe.h"
 
@@ -28,14 +28,14 @@ struct Probe {
     json_object *reply, *tools;
     Buffer definitions;
     Service *service;
-    Process *process; /* under broadcast, in the place of the next four */
+    Process *process; /* for a broadcast server, instead of the next four */
     Upstream *upstream;
     Group *group;
     Client *client;
     Worker *worker;
     bool is_in_effect;
     unsigned n_pages;
-    Buffer answer; /* to its latest call, until `next` has read it */
+    Buffer answer; /* the reply to its latest call, until `next` has read it */
     Task next;
     Buffer failure; /* in the relay's words */
     Alarm deadline;
@@ -60,7 +60,7 @@ static void probe_free(Probe *p) {
     free(p);
 }
 
-/* One that has waited for another first start, which failed, has never run itself. */
+/* A process that was queued behind a failed first start never ran, so use that start's stderr. */
 static Slice stderr_tail(const Probe *p) {
     const Process *process = p->process ?: worker_process(p->worker);
 
@@ -200,7 +200,7 @@ static Delivery on_ask(void *probe, Call *call, const Rope *request) {
     return DELIVERY_NO_STREAM;
 }
 
-/* An answer that has come just before still counts. */
+/* An answer that arrived just before the loss still counts. */
 static void on_worker_lost(void *probe, Worker *w, const CloseReason *reason) {
     Probe *p = probe;
 

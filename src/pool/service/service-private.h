@@ -1,3 +1,4 @@
+/* The structs of Service and its parts, and their internal API. Only this directory includes it. */
 #pragma once
 
 #include "lib/base/backoff.h"
@@ -44,14 +45,14 @@ typedef struct SessionList {
 typedef struct WithheldTools {
     List all;
     size_t count, size;
-    bool were_shown; /* since the last of them was approved */
+    bool were_shown; /* the list has been shown, so only tools that were shown can be approved */
 } WithheldTools;
 
 typedef struct Prefetch Prefetch;
 
-/* When its lists are learned with no client. */
+/* A server's prefetches: those under way, and the next attempt. */
 typedef struct PrefetchSchedule {
-    List running; /* that are under way */
+    List running; /* of Prefetch */
     Alarm next_try;
     Backoff backoff;
 } PrefetchSchedule;
@@ -62,16 +63,16 @@ typedef struct HealthCheck {
     Alarm next, save;
     Task recovered;
     Backoff backoff;
-    usec_t began; /* the latest check */
+    usec_t began; /* when the latest check began */
 
-    /* A round of checks takes one person's credentials after another, with no pause. */
+    /* A round of checks tries one user's credentials after another, with no pause. */
     Digest first_borrowed;
     unsigned n_keys_refused;
 
     /* See health-verdict.c. */
     bool is_check_requested;
     Backoff request_backoff;
-    usec_t answered; /* the latest call that does work */
+    usec_t answered; /* when a call that does work was last answered */
 } HealthCheck;
 
 /* See layer-lock.c. */
@@ -92,17 +93,17 @@ struct Service {
     ServerProcesses *processes;
     Upstream *upstream;
     SessionSet *session_set;
-    SessionList sessions[2]; /* the second has the stateless ones */
+    SessionList sessions[2]; /* [false]: sessions with an id; [true]: stateless ones */
     List placements;
     Table shared_placements;
     TimerQueue retired_workers, suspects, silent_workers, changed_lists;
-    unsigned n_unresponsive; /* of its workers */
+    unsigned n_unresponsive; /* workers that do not answer even a ping */
     HealthCheck health_check;
     HostStore host_store;
     WithheldTools withheld;
     PrefetchSchedule prefetches;
     LayerLock layer_lock;
-    size_t unread; /* the backlogs of all its sessions */
+    size_t unread; /* the total backlog of all its sessions */
     Broadcast *broadcast;
 };
 
@@ -114,18 +115,18 @@ struct PoolSession {
     Client *client;
     Account *account;
     ClientProfile profile;
-    unsigned cached_lists; /* that it has been given with no process */
+    unsigned cached_lists; /* the lists that it has been served from the cache */
     bool has_had_process;
-    bool was_sent_to_portal; /* by an elicitation, of whose end it has yet to hear */
-    bool has_extra_params;   /* in its handshake than a later process would be told */
+    bool was_sent_to_portal; /* by an elicitation whose completion has yet to be announced */
+    bool has_extra_params;   /* its handshake had params that a later process would not get */
     LazyListen *listen;
 
     List slow_node;
-    bool has_missed_warning; /* that its subscriptions have lapsed */
+    bool has_missed_warning; /* it had no stream when its subscriptions lapsed */
     bool has_moved;          /* so its calls may be on a process of another placement */
     usec_t behind_since;
-    size_t unread; /* what its Service has counted of its backlog */
-    size_t behind; /* what SlowClients has counted of its backlog */
+    size_t unread; /* its backlog, as counted in Service.unread */
+    size_t behind; /* its backlog, as counted in SlowClients.total */
 };
 
 struct Worker {
@@ -134,16 +135,16 @@ struct Worker {
     Translator *translator;
     const WorkerOps *ops;
     void *owner;
-    List node; /* this and the next are for its placement */
+    List node; /* this and `retirement` belong to its placement */
     Timer retirement;
     ClientProfile profile;     /* of the client for whom it was started */
     Buffer listed, unapproved; /* see pinning.c */
     bool has_pinned_list;      /* its latest list of tools was compared with the pins */
 
     Timer suspicion;
-    unsigned n_silent_timeouts; /* since it last wrote anything */
+    unsigned n_silent_timeouts; /* calls that have timed out since it last wrote anything */
     Timer silence;   /* runs while it has a call, or has written nothing since its last */
-    bool has_spoken; /* since that timer was started */
+    bool has_spoken; /* it has written something since `silence` was started */
     bool was_pinged, is_unresponsive;
 
     /* See layer-lock.c. */
@@ -152,16 +153,16 @@ struct Worker {
     uint64_t watched_tool;
     Timer watch;
 
-    /* For a connect. */
-    Digest key_owner;         /* zero if it has nobody's credentials, or borrowed ones */
-    RemoteFault remote_fault; /* the worst that it has told of */
+    /* Only for a mcp-relay-connect. */
+    Digest key_owner;         /* zero if it has no user's credentials, or borrowed ones */
+    RemoteFault remote_fault; /* the worst that it has reported */
 };
 
 /*
- * The sessions that are served by one process: a single one, a user's, or all of a server's.
+ * The sessions that one process serves: a single session, all of a user's, or all of a server's.
  *
- * It outlives its processes, and lasts as long as it has a session or a process. It has more than
- * one process only while an old one finishes its calls after a restart.
+ * A placement outlives its processes, and lasts as long as it has a session or a process. It has
+ * more than one process only while an old one finishes its calls after a restart.
  */
 typedef struct Placement {
     Service *service;
@@ -169,13 +170,13 @@ typedef struct Placement {
     Group *group;
     Scope scope;
     Credentials credentials; /* the same for all of its sessions */
-    TableEntry entry;        /* unless it is one session's own */
+    TableEntry entry;        /* in `shared_placements`, unless it is for a single session */
     Digest key;
-    Digest wider_key;                 /* without the capabilities */
+    Digest wider_key;                 /* the key without the client's capabilities */
     bool is_for_files, has_given_way; /* see layer-sharing.c */
     List workers;
 
-    unsigned changed_lists; /* of which the hub has yet to hear */
+    unsigned changed_lists; /* changes that the hub has not been told of yet */
     Timer change_timer;
 } Placement;
 
@@ -183,7 +184,7 @@ static inline Placement *placement_of(const PoolSession *s) {
     return group_owner(client_group(s->client));
 }
 
-/* The one that takes new calls, or NULL. */
+/* Returns the worker that takes new calls, or NULL. */
 static inline Worker *placement_worker(const Placement *p) {
     const Translator *t = translator_of_group(p->group);
 
@@ -195,7 +196,7 @@ static inline bool worker_is_ready(const Worker *w) {
            translator_is_ready(w->translator);
 }
 
-/* Whether it was still starting when its server switched to another package. */
+/* Returns true if the worker was still starting when its server switched to another package. */
 static inline bool worker_is_outdated(const Worker *w) {
     const Package *own = process_package(w->process);
 
@@ -204,7 +205,7 @@ static inline bool worker_is_outdated(const Worker *w) {
 
 #define SERVICE_UPDATED "Connection closed: the server has switched to another version"
 
-/* To be called with a session's "initialize", whoever answers it. */
+/* Call with a session's "initialize", whether a process or the list cache answers it. */
 static inline void pool_session_note_initialize(PoolSession *s, const Message *request) {
     Slice info = jtext_find(message_get(request, FIELD_PARAMS), "clientInfo");
     char storage[256];
@@ -219,7 +220,7 @@ static inline Service *service_of_worker(const Worker *w) {
     return CONTAINER_OF(w->server, Service, server);
 }
 
-/* For a server that has turned down a handshake, or its credentials. */
+/* Call when the server has refused a handshake, or its credentials. */
 static inline void worker_note_refusal(Worker *w) {
     if (w->ops->refused)
         w->ops->refused(w->owner, w);
@@ -227,24 +228,24 @@ static inline void worker_note_refusal(Worker *w) {
 
 /* pinning.c */
 
-/* To be called with each whole list of tools that the relay has asked for. */
+/* Call with each complete tool list that the relay itself has asked for. */
 void pinning_take_list(Worker *w, Slice result);
 
-/* Whether there is anything to compare its tools with. */
+/* Returns true if the pin store has a baseline to compare the server's tools with. */
 bool pinning_has_begun(const Service *service);
 void pinning_clear(Service *service);
-/* As a JSON array, or nothing if there is none; and one of its items back. */
+/* Writes the withheld tools as a JSON array, or nothing if there are none; restores one item. */
 void pinning_write_withheld(const Service *service, Buffer *out);
 void pinning_restore_withheld(Service *service, Slice tool);
 
 /* health-verdict.c */
 
-/* For a failure that may be one client's doing: a check shows whether it is the server's. */
+/* Schedules a health check after a failure that may be one client's fault, not the server's. */
 void health_request_check(Service *service);
-/* For a remote server's fault in a request with that person's own credentials. */
+/* Returns true, and schedules a check, if a remote fault may be due to the owner's credentials. */
 bool health_blames_credentials(Service *service, const Digest *owner, bool is_at_start);
 void health_note_check(Service *service, const PrefetchResult *fetched);
-/* To be called when a person's credentials have been taken, or have ceased to be. */
+/* Call when a trial has accepted a user's credentials, or refused ones that used to work. */
 void health_note_trial(Service *service, const PrefetchResult *fetched);
 
 /* health-check.c */
@@ -259,7 +260,7 @@ static inline void health_check_now(Service *service) {
     alarm_set(&service->health_check.next, 0);
 }
 
-/* To be called when its health or its withheld tools have changed. */
+/* Call when the server's health or withheld tools have changed, so that they are stored. */
 static inline void status_note_change(Service *service) {
     alarm_set(&service->health_check.save, 0);
 }
@@ -269,28 +270,30 @@ static inline void status_note_change(Service *service) {
 /* `credentials` are those that have been tried. */
 void personal_note_prefetch(Service *service, Slice user, const Credentials *credentials,
                             const PrefetchResult *fetched);
-/* To be called when the server works again, since its refusals may have been the outage's. */
+/* Call when the server works again, since the outage may have caused its refusals. */
 void personal_note_recovery(Service *service);
-/* What the server has said to that user's credentials if it has refused them, or NULL. They are
- * tried again now and then. */
+/*
+ * Returns the server's message if it has refused the user's credentials, or NULL. Starts a new
+ * trial if the refusal is older than CREDENTIALS_RETRY_TIME.
+ */
 const char *personal_find_refusal(Service *service, Slice user);
 
 /* lazy-listen.c */
 
-/* Says whether the listen can do without a process for now. */
+/* Returns true if the listen asks only for list changes, and so needs no process for now. */
 bool lazy_listen_is_possible(const Message *listen);
 
-/* False if it has ended the call, for lack of memory. */
+/* Returns false, having ended the call, if out of memory. */
 bool lazy_listen_begin(PoolSession *s, Call *call, const Message *listen, Slice capabilities);
 
-/* For a process that starts: releases each listen that is held in its group. */
+/* Call when a process starts: releases each listen that is held in its group. */
 void lazy_listen_release_all(Group *g);
 
-/* For each notification of its call. Says whether it is a second acknowledgement. */
+/* Call for each notification of the session's call. Returns true for a second acknowledgement. */
 bool lazy_listen_drops(PoolSession *s);
 void lazy_listen_tell_of_change(PoolSession *s, ListKind kind);
 
-/* These do nothing for a session with no such listen. */
+/* Both do nothing if the session has no lazy listen. */
 void lazy_listen_end(PoolSession *s, const CloseReason *reason);
 void lazy_listen_forget(PoolSession *s);
 
@@ -298,20 +301,22 @@ void lazy_listen_forget(PoolSession *s);
 
 void list_change_tell_session(PoolSession *s, unsigned lists);
 
-/* With no `user`, it concerns everyone. */
+/* With no `user`, the change concerns everyone. */
 void list_change_tell_hub(const Service *service, unsigned lists, Slice user);
 
-/* For a process whose list is not the remembered one: to all who have that, and no other process.
+/*
+ * Call when a new process's lists differ from the cached ones. Notifies the hub, and the sessions
+ * with these credentials that got the cached lists and have no other process.
  */
 void list_change_tell_of_start(Worker *w, const Digest *credentials, const Client *except,
                                unsigned lists);
 
-/* To all who have lists from what is remembered, which is forgotten now. */
+/* Notifies the hub and all sessions that got cached lists, once the cache has been cleared. */
 void list_change_tell_of_restart(Service *service);
 
 #define LIST_CHANGE_DELAY (100 * MSEC)
 
-/* For a change that a process has announced: its own clients know, and the hub hears soon. */
+/* Call when a process announces a change. Its own clients know already; the hub is told soon. */
 void list_change_note(Placement *p, unsigned lists);
 void list_change_on_timer(Timer *timer);
 
@@ -320,33 +325,32 @@ void list_change_on_timer(Timer *timer);
 ClientProfile profile_of(const Service *service, bool is_stateless, Slice revision,
                          Slice capabilities);
 
-/* For a client that has begun with 2025-11-25 and no capabilities. */
+/* Returns the profile of a client with revision 2025-11-25 and no capabilities. */
 ClientProfile profile_of_nobody(const Service *service);
 
-/* To be called before a process has been written to. */
+/* Call before anything is written to a new process. */
 void lazy_note_start(Worker *w, ClientProfile profile, const Credentials *credentials);
 
-/* `profile` is that of the client who has asked, or the worker's. */
+/* Caches a list. `profile` is that of the client that asked for it, or else the worker's. */
 void lazy_take_list(Worker *w, ClientProfile profile, const Credentials *credentials,
                     const ListResult *list);
 
-/* For a process that has ended. If that was a failed start, the server is not passed off as well.
- */
+/* Call when a process has ended. A failed start clears the cached lists, which would hide it. */
 void lazy_note_end(Worker *w, const Credentials *credentials, const CloseReason *reason);
 
-/* The latest list of tools for these credentials, whoever it was for; or absent. */
+/* Returns the latest cached tool list for these credentials, for any client profile; or absent. */
 Slice lazy_find_tools(Service *service, const Credentials *credentials);
 
-/* NULL if nothing is known, or if what is must not be used. `is_shared` may be NULL. */
+/* Returns NULL on a cache miss, or if the cache must not be used. `is_shared` may be NULL. */
 const ListCacheEntry *lazy_find(Service *service, const CacheQuery *query, bool *is_shared);
 
 /* setup-server.c */
 
-/* What the setup server has in the place of a cached list. `list` gets what `r` points to. */
+/* Fills `r` with the setup server's lists, in place of cached ones. `r` points into `list`. */
 void setup_server_lists(Service *service, const Caller *caller, ListKind kind, CachedLists *r,
                         Buffer *list);
 
-/* To be called when the session's user has given them. */
+/* Call when the user's credentials have changed. Completes the session's elicitation, if any. */
 void setup_server_end(PoolSession *s);
 
 /* lazy-answer.c */
@@ -357,56 +361,56 @@ ClientProfile pool_session_profile(const PoolSession *s, const Message *request)
 
 int prefetch_schedule_init(PrefetchSchedule *prefetches);
 
-/* Ends a try that is under way. */
+/* Ends the prefetches that are under way, and cancels the next attempt. */
 void prefetch_stop_all(Service *service, const char *cause);
 
 /* placement.c */
 
 /*
- * Puts the session where its server's scope and the credentials say. Those are NULL until a request
- * has shown them: where they matter, the session is alone meanwhile.
+ * Places the session by its server's scope and by `credentials`. Those are NULL until a request has
+ * supplied them: if the server depends on them, the session has its own placement meanwhile.
  */
 int placement_join(PoolSession *s, const Credentials *credentials);
 
 /*
- * With no session to go by, the scope "session" acts as "user". An old server takes a client's
- * capabilities once, so there each set of them has a process.
+ * For a stateless request, the scope "session" acts as "user". A legacy server gets a client's
+ * capabilities only once, so it needs a process for each set of capabilities.
  */
 int placement_join_stateless(PoolSession *s, const Credentials *credentials, Slice capabilities);
 void placement_leave(PoolSession *s);
 bool placement_has_scope_of_server(const Placement *p);
 
-/* Makes sure that the session's placement has a worker. See process_new(). */
+/* Starts a worker unless the session's placement has one. See process_new() for the errors. */
 int placement_start(PoolSession *s);
 
-/* Has its process stop once it has finished its calls. `cause` must be a constant. */
+/* Stops the placement's process once its calls have finished. `cause` must be a string constant. */
 void placement_retire(Placement *p, const char *cause);
 
-/* Tells it that its subscriptions have lapsed, now or when it has a stream. */
+/* Warns the client that its subscriptions have lapsed, now or once it has a stream. */
 void placement_warn_subscriber(PoolSession *s);
 
 void placement_pause(Placement *p, bool paused);
 void placement_on_worker_retired(Timer *timer);
-/* Stops one of its processes now. That may free the placement. */
+/* Stops one of a placement's processes now. That may free the placement. */
 void placement_stop_worker(Worker *w, const CloseReason *reason);
 
-/* layer-sharing.c: moves the calls that wait at stale processes to their users' own. */
+/* layer-sharing.c: moves the calls that wait at stale processes to their user's single process. */
 void layer_sharing_leave_stale(Task *task);
 
 /* layer-lock.c */
 
 int layer_lock_init(LayerLock *turns, void (*leave_stale)(Task *task));
 void layer_lock_clear(LayerLock *turns);
-/* For a server that may now have other tools. */
+/* Forgets which tools write files, for a server that may now have other tools. */
 void layer_lock_forget_tools(LayerLock *turns);
 
 /* See process_settle_layer(). */
 void layer_lock_notice_files(Worker *w, bool may_be_writer);
 bool layer_lock_is_free_for(void *worker, const Call *call);
-/* To be called when a call that takes a turn is written, and when any call ends. */
+/* Call begin when a call_takes_turn() call is written, and end when any call ends. */
 void layer_lock_begin(Worker *w, const Call *call);
 void layer_lock_end(Worker *w, const Call *call, Outcome outcome);
-/* Has those who wait for its layer look again. */
+/* Wakes the workers that wait for this worker's layer. */
 void layer_lock_offer(const Worker *w);
 void layer_lock_forget(Worker *w);
 
@@ -418,9 +422,9 @@ void layer_lock_forget(Worker *w);
 
 void watchdog_note_call(Worker *w);
 void watchdog_note_line(Worker *w);
-/* For a call that an administrator has ended. */
+/* Call when an administrator has ended one of the worker's calls. */
 void watchdog_note_kill(Worker *w);
-/* Whether it has written nothing since its last call. */
+/* Returns true if the process has written nothing since its last call. */
 bool watchdog_is_waiting(const Worker *w);
 void watchdog_forget(Worker *w);
 void watchdog_on_silence(Timer *timer);
@@ -443,5 +447,5 @@ int pool_session_restore(Service *service, Session *session, SessionRecord *reco
 
 extern const ClientOps pool_client_ops;
 
-/* For a call that has yet to be written: it goes to its session's present process. */
+/* Moves a call that has not been written yet to its session's current process. */
 int pool_call_move(Call *call);

@@ -71,7 +71,7 @@ Service *services_next(const Services *services, const Service *service) {
     return LIST_NEXT(&services->all, service, Service, node);
 }
 
-/* The bookmark makes going through all of them linear, although sessions come and go meanwhile. */
+/* The bookmark keeps a walk over all sessions linear, although sessions come and go meanwhile. */
 PoolSession *services_session_after(Services *services, uint64_t serial) {
     PoolSession *s = services->bookmark;
 
@@ -274,7 +274,7 @@ void service_stop(Service *service, const char *cause) {
         session_suspend(s->session, &reason);
 }
 
-static bool is_welcome(const PoolSession *s) {
+static bool is_allowed(const PoolSession *s) {
     Caller caller = session_caller(s->session);
 
     return access_allows(&s->service->server.config.access, &caller);
@@ -284,15 +284,15 @@ void service_expel(Service *service) {
     const CloseReason reason = {
         .message = "Connection closed: who may use the server has changed (allow)"};
 
-    /* It does not know whose its streams are. */
+    /* A broadcast does not know who owns its streams, so all are closed. */
     if (service->broadcast)
         broadcast_stop(service->broadcast, reason.message);
     LIST_FOREACH(PoolSession, s, &service->sessions[false].all, node)
         if ((session_count_pending(s->session) > 0 || session_is_listening(s->session)) &&
-            !is_welcome(s))
+            !is_allowed(s))
             session_end(s->session, &reason);
     LIST_FOREACH(PoolSession, s, &service->sessions[true].all, node)
-        if (session_count_pending(s->session) > 0 && !is_welcome(s))
+        if (session_count_pending(s->session) > 0 && !is_allowed(s))
             pool_session_end(s, &reason);
 }
 
@@ -314,7 +314,7 @@ void service_describe_processes(const Service *service, json_object *processes) 
     for (Process *p = NULL; (p = server_processes_next(service->processes, p));) {
         const Worker *w = worker_of_process(p);
 
-        /* A probe's is in no placement. */
+        /* A probe's or a prefetch's worker is in no placement. */
         if (w && list_linked(&w->node))
             describe_worker(w->owner, w, jtree_add_object(processes, NULL));
     }

@@ -1,5 +1,4 @@
-/* One server at work: its sessions, its processes, and which of the first use which of the second.
- */
+/* One running server: its sessions, its processes, and which session uses which process. */
 #pragma once
 
 #include "lib/era/upstream.h"
@@ -12,66 +11,67 @@
 typedef struct Broadcast Broadcast;
 typedef struct PoolSession PoolSession;
 
-/* All of a pool's. */
+/* All the services of a pool. */
 typedef struct Services Services;
 
-/* NULL without memory. */
+/* Returns NULL if out of memory. */
 Services *services_new(Pool *pool, Launcher *launcher, SessionRegistry *sessions,
                        ListCache *list_cache, PinStore *pins, const StageOps *stages);
 void services_free(Services **services);
 
-/* Not one that is unlisted. */
+/* Skips unlisted services. Returns NULL if there is none of that name. */
 Service *services_find(const Services *services, Slice name);
 
-/* The one after `service`, or with NULL the first. */
+/* Returns the service after `service`, or with NULL the first. */
 Service *services_next(const Services *services, const Service *service);
 
-/* The first session of any service that is newer than the one with that serial, or NULL. */
+/* Returns the first session of any service with a serial greater than `serial`, or NULL. */
 PoolSession *services_session_after(Services *services, uint64_t serial);
 
-/* Brings the stored sessions back. To be called once, after the first configuration. */
+/* Restores the stored sessions. Call once, after the first configuration. */
 void services_load_sessions(Services *services);
 
-/* Frees those that are unlisted, once nothing of them is left. */
+/* Frees the unlisted services that have no sessions or processes left. */
 void services_collect(Services *services);
 
-/* These two take what `config` holds. */
+/* Both take ownership of the contents of `config`. */
 int service_new(Services *services, ServerConfig *config, Service **service);
 int service_configure(Service *service, ServerConfig *config);
 
-/* For one that is new, and listed: takes up what an earlier pool has seen of it. */
+/* Loads the status and the host log that an earlier pool has stored. For a new, listed service. */
 void service_restore_status(Service *service);
-/* No request finds it from now on. */
+/* Hides the service from all new requests. */
 void service_unlist(Service *service);
 
 /*
- * Has each process stop once it has no call in flight, and forgets how earlier starts have gone and
- * what they have answered. The sessions that cannot be revived end then too. `cause` must be a
- * constant.
+ * Stops each process once it has no call in flight, and clears the start history and the cached
+ * lists. Sessions that cannot be revived end then too. `cause` must be a string constant.
  */
 void service_retire(Service *service, const char *cause);
 
-/* The end of that, for a server that can start only now. */
+/* Clears the start history and retries waiting starts, for a server that may now start. */
 void service_try_afresh(Service *service);
-/* After a reload that may have changed the values for sandbox.secrets. */
+/* Call after a reload that may have changed the values for sandbox.secrets. */
 void service_renew_keys(Service *service);
 
-/* The same after a switch of its package. A process that is still starting gets its calls. */
+/* As service_retire(), after a package switch. A process that is still starting keeps its calls. */
 void service_retire_package(Service *service);
-/* Only the processes that have that person's folders. */
+/* Retires only the processes that use this user's directories. */
 void service_retire_person(Service *service, const Digest *person);
 
-/* Stops its processes now, and leaves its sessions to the next pool. */
+/* Stops the processes now, and leaves the sessions to the next pool. */
 void service_stop(Service *service, const char *cause);
 
-/* After a change of `allow`: ends what is open for those who are no longer welcome. */
+/* Call after `allow` has changed. Ends the calls and streams of users who are no longer allowed. */
 void service_expel(Service *service);
 
-/* Tells everyone of these lists, and each of those on which `old`, if given, had other rules for
- * them. */
+/*
+ * Announces a change of the lists in `for_all` to every client. If `old` is given, also announces
+ * to each client the lists whose rules for it have changed.
+ */
 void service_tell_of_changed_policy(Service *service, const AccessConfig *old, unsigned for_all);
 
-/* Adds an object for each process that serves clients, with whom it is charged to. */
+/* Adds an object for each process that serves clients, with the user that it is charged to. */
 void service_describe_processes(const Service *service, json_object *processes);
 
 Server *service_server(Service *service);
@@ -79,20 +79,20 @@ ServerProcesses *service_processes(const Service *service);
 Upstream *service_upstream(const Service *service);
 SessionSet *service_session_set(const Service *service);
 
-/* NULL unless it has, or ever had, that scope. */
+/* Returns NULL unless the server has, or has ever had, the scope "broadcast". */
 Broadcast *service_broadcast(const Service *service);
 
-/* The bytes that wait for its processes or its clients to read them. */
+/* Returns the bytes that wait for its processes or its clients to read them. */
 size_t service_count_unread(const Service *service);
 
-/* Each of these is for either the sessions with an id, or the stateless ones. */
+/* `stateless` selects the stateless sessions, or else those with an id. */
 unsigned service_count_sessions(const Service *service, bool stateless);
 PoolSession *service_next_session(const Service *service, bool stateless,
                                   const PoolSession *session);
 
 /*
- * Ends the least recently used session that has no stream. With `own` it is this user's. Otherwise
- * it has no process of its own, and may also be that of a user who has more. False if there is
- * none.
+ * Evicts the least recently used session that has no stream. With `own`, only this user's sessions
+ * qualify. Otherwise the session must have no process of its own, and may also belong to a user who
+ * has more sessions. Returns false if none qualifies.
  */
 bool service_forget_session(Service *service, const Account *account, bool own);

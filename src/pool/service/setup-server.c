@@ -74,7 +74,7 @@ bool setup_server_is_called(const Server *server, const Message *request) {
            jtext_string_is(message_get(request, FIELD_NAME), SLICE(TOOL));
 }
 
-/* It tells the servers of one hub apart. */
+/* The id tells the servers behind one hub apart. */
 static void write_elicitation_id(Buffer *out, const Server *server) {
     Digest digest = digest_of(slice_of(server->config.name));
 
@@ -94,7 +94,7 @@ static void write_elicitation(Buffer *out, const PoolSession *s, bool has_id) {
     out->failed |= link.failed || message.failed || id.failed;
 }
 
-/* A retry comes as soon as the person agrees to go, and must not send them there again. */
+/* A retry comes as soon as the user agrees to open the link, and must not elicit again. */
 static bool can_elicit(const PoolSession *s, const Message *request) {
     const ClientInfo *client = client_info(s->client);
     Slice capabilities = client->is_stateless
@@ -117,7 +117,7 @@ static bool is_being_tried(PoolSession *s) {
 
 static void write_refusal(Buffer *out, PoolSession *s, const Message *request,
                           const char *refusal) {
-    /* A client shows an elicitation's link, and not why it is needed again. */
+    /* A client shows only an elicitation's link, not the refusal that explains it. */
     bool elicits = !refusal && can_elicit(s, request);
     Slice id = message_get(request, FIELD_ID);
     AUTO_BUFFER Buffer advice = {0}, params = {0}, data = {0};
@@ -158,7 +158,7 @@ const char *setup_server_write_reply(Buffer *out, PoolSession *s, const Message 
         return NULL;
     }
 
-    /* Looking at an old refusal has the credentials tried again. */
+    /* If the refusal is old, this also starts a new trial of the credentials. */
     const char *refusal = personal_find_refusal(s->service, session_caller(s->session).user);
     write_refusal(out, s, request, refusal);
     return refusal ? "the server has not taken the user's credentials"

@@ -1,14 +1,13 @@
 /*
- * What becomes of a client that does not read. A process of its own is paused, and nothing is lost.
- * A shared process must go on, so there the client is dropped.
+ * Handles a client that does not read. If it has its own process, that is paused, and nothing is
+ * lost. A shared process must keep running, so there the client is dropped.
  */
 #include "pool/service/service-private.h"
 
 /* Enough to keep a stream busy while the server is being woken. */
 #define GROWING_MAX MIB
 
-/* A client that is far behind, but takes something this often, is waited for while there is room.
- */
+/* A client that is far behind is kept, while there is room, if it reads at least this often. */
 #define SLOW_CLIENT_TIMEOUT SECOND
 
 static size_t backlog_limit(const PoolSession *s) {
@@ -37,7 +36,7 @@ static bool has_stopped_reading(const PoolSession *s) {
            SLOW_CLIENT_TIMEOUT;
 }
 
-/* The one that is furthest behind, of those that have to go. */
+/* Returns the session that is furthest behind among those that must be dropped, or NULL. */
 static PoolSession *find_one_to_drop(SlowClients *slow) {
     PoolSession *worst = NULL;
 

@@ -1,4 +1,4 @@
-/* What this layer needs of pool/stages, which lies above it. */
+/* The callbacks through which this layer reaches pool/stages, which lies above it. */
 #pragma once
 
 #include "lib/auth/user.h"
@@ -14,11 +14,11 @@ typedef struct StagedResult {
     Worker *worker; /* NULL if it comes from the list cache */
     const Caller *caller;
     Method method;
-    ListKind list; /* LIST_KINDS if it is no list's */
+    ListKind list; /* LIST_KINDS if the reply is not a list */
 } StagedResult;
 
 typedef struct StageOps {
-    /* Lets a held call go on. It may be gone at once. */
+    /* Resumes a held call. The call may be freed before this returns. */
     void (*release)(Call *call);
     /* See ClientOps.may_write. */
     bool (*may_write)(Call *call, const Message *request);

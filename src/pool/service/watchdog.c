@@ -1,10 +1,10 @@
 /*
- * Watches a process that runs, but answers nothing any more. A long silence shows in its server's
- * health. It is replaced only after a call has timed out, since it may be silent while it works.
+ * Detects a process that runs but no longer answers. A long silence shows in the server's health.
+ * The process is replaced only after a call has timed out, since it may be silent while it works.
  */
 #include "pool/service/service-private.h"
 
-/* From this many on, it is asked for a sign of life even if it does read its input. */
+/* After this many timeouts with no output, the process is pinged even if it reads its input. */
 #define SILENT_TIMEOUTS_MAX 3
 
 void watchdog_forget(Worker *w) {
@@ -42,7 +42,7 @@ void watchdog_on_silence(Timer *timer) {
     if (has_spoken || process_is_paused(w->process) ||
         !backend_has_worked(translator_backend(w->translator)))
         return;
-    /* A connect may answer a ping by itself, and has answered all that it can. */
+    /* mcp-relay-connect may answer a ping by itself, so a health check is run instead. */
     if (w->server->config.origin) {
         health_check_now(service_of_worker(w));
         w->has_spoken = true;
@@ -79,7 +79,7 @@ void watchdog_note_timeout(Worker *w, Service *service) {
     timer_start(&w->suspicion, &service->suspects);
 }
 
-/* It has been sent a cancellation, which a server that is well would have read by now. */
+/* The process has been sent a cancellation, which a healthy server would have read by now. */
 void watchdog_on_timeout(Timer *timer) {
     Worker *w = CONTAINER_OF(timer, Worker, suspicion);
 

@@ -135,7 +135,7 @@ static void on_dropped(void *worker, const char *why, const LineReader *line) {
 static void on_list_received(void *worker, const ListResult *list) {
     Worker *w = worker;
 
-    /* A probe may be of a command that is not in effect. */
+    /* A probe has no such callback, and its command may not be in effect, so pinning is skipped. */
     if (!w->ops->list_received)
         return;
     if (list->kind == LIST_TOOLS && !list->client && !list->has_failed &&

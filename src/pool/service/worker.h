@@ -1,4 +1,4 @@
-/* A process that is spoken MCP to: joins a Process to a Translator. */
+/* A server process that speaks MCP: joins a Process to a Translator. */
 #pragma once
 
 #include "lib/era/translator.h"
@@ -10,27 +10,27 @@ typedef struct WorkerOps {
     /* The rest are optional. */
     void (*works)(void *owner, Worker *w);
     void (*sent)(void *owner, Worker *w, const Call *call);
-    /* It takes no new calls, and how many it has may have changed. */
+    /* The worker takes no new calls, and its number of calls may have changed. */
     void (*finishing)(void *owner, Worker *w);
 
     void (*list_received)(void *owner, Worker *w, const ListResult *list);
     void (*lists_changed)(void *owner, unsigned lists);
-    /* The server has turned down a handshake, or its credentials. */
+    /* The server has refused a handshake, or its credentials. */
     void (*refused)(void *owner, Worker *w);
 } WorkerOps;
 
 /*
- * It takes the new calls of `g`, which must be a group of `u`. See process_new().  A trial takes no
- * spare.
+ * The worker takes the new calls of `g`, which must be a group of `u`. See process_new() for the
+ * errors. A trial never takes a spare.
  */
 int worker_new(Service *service, Upstream *u, Group *g, const Tenant *tenant, const WorkerOps *ops,
                void *owner, Worker **worker);
 
-/* After its calls have ended. It stops the process. */
+/* Stops the process. Call only after the worker's calls have ended. */
 void worker_free(Worker **worker);
 
 Translator *worker_translator(const Worker *w);
 Process *worker_process(const Worker *w);
 
-/* NULL if it belongs to none. */
+/* Returns NULL if the process belongs to no worker. */
 Worker *worker_of_process(const Process *p);

@@ -1,4 +1,4 @@
-/* Refuses a request that names a tool, prompt or resource which is closed to its caller. */
+/* Refuses a request that names a tool, prompt or resource which is denied to its caller. */
 #include "pool/core/access.h"
 #include "pool/stages/stage-list.h"
 

@@ -1,5 +1,4 @@
-/* `lazy`: answers from the list cache while there is no process, and holds a listen until there is.
- */
+/* `lazy`: answers from the list cache while no process runs, and holds a listen until one does. */
 #include "pool/service/lazy.h"
 #include "pool/stages/stage-list.h"
 

@@ -1,4 +1,4 @@
-/* Answers the requests for which no server is asked or started. */
+/* Answers the requests that the relay handles itself, without a server. */
 #include "lib/era/client-message.h"
 #include "lib/mcp/jsonrpc.h"
 #include "pool/stages/stage-list.h"

@@ -1,7 +1,7 @@
-/* Hands a call to its session's process, which it starts if there is none. */
+/* Hands a call to its session's process, and starts that process if there is none. */
 #include "pool/stages/stage-list.h"
 
-/* The launcher has logged it. HTTP 503 tells the client that a later try may work. */
+/* The launcher has logged the refusal. HTTP 503 tells the client that a later try may work. */
 static void refuse(StagedCall *c, const char *why) {
     stats_note_error(&c->server->stats, why);
     if (c->post && post_turn_away(c->post, call_owner(c->call), why))

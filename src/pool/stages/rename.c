@@ -1,4 +1,4 @@
-/* `rename`: gives a tool call the server's own name for its tool. */
+/* `rename`: maps the tool name in a call back to the server's own name for the tool. */
 #include "lib/mcp/jsonrpc.h"
 #include "pool/stages/stage-list.h"
 

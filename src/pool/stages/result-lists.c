@@ -1,5 +1,7 @@
-/* What a caller gets of a server's list: no closed, withheld or misshapen item, and the tools as
- * renamed. */
+/*
+ * Filters a server's list for a caller: drops denied and withheld items, repairs or drops defective
+ * ones, and renames tools.
+ */
 #include "lib/config/policy-check.h"
 #include "lib/json/json-text.h"
 #include "lib/json/json-writer.h"
@@ -41,7 +43,7 @@ static void write_renamed(JsonWriter *w, Slice tool, const Rename *rename) {
     jwrite(w, J_END_OBJECT);
 }
 
-/* A tool whose name has been given to another could no longer be called. */
+/* Returns true if `rename` has given this tool's name to another, so that it cannot be called. */
 static bool has_lost_its_name(Server *server, Slice name, const Rename *rename) {
     const Rename *other =
         rename && rename->name ? NULL : renames_find_new(&server->config.renames, name);
@@ -53,7 +55,7 @@ static bool has_lost_its_name(Server *server, Slice name, const Rename *rename) 
     return other;
 }
 
-/* It may point `item` into `storage`. False if it cannot be mended. */
+/* May point `item` into `storage`. Returns false if the item cannot be repaired. */
 static bool repair(Server *server, ListKind kind, Slice *item, Buffer *storage) {
     ItemDefect defect = list_item_repair(NULL, kind, *item);
     Slice name = slice_head(jtext_find(*item, list_words[kind].item_key), 128);
@@ -77,7 +79,7 @@ static bool has_defect(ListKind kind, Slice items) {
     return !jtext_is_array(items);
 }
 
-/* Clients take null for neither. */
+/* Clients accept neither a missing list nor a nextCursor that is not a string, such as null. */
 static void repair_result(Splice *reply, ListKind kind, Slice result) {
 
     if (!jtext_find(result, list_words[kind].key).data)
@@ -85,7 +87,7 @@ static void repair_result(Splice *reply, ListKind kind, Slice result) {
     for (Slice rest = jtext_inside(result), key; (key = jtext_take_token(&rest)).data;) {
         Slice value = jtext_take_token(&rest);
 
-        /* Under another name it is one of the members that clients pass over. */
+        /* Renames the member, since clients ignore keys that they do not know. */
         if (jtext_string_is(key, SLICE("nextCursor")) && !jtext_is_string(value))
             jwrite_string(splice_replace(reply, key), "noCursor");
     }
@@ -135,6 +137,6 @@ void result_lists(const StagedResult *r, Splice *reply) {
 
     if (items.data && (has_policy || has_defect(r->list, items)))
         write_items(splice_replace(reply, items), r, &rules, items);
-    /* If the key is there twice, the client might read the list that we have not. */
+    /* If the key is duplicated, the client might read the list that we have not filtered. */
     reply->text.failed |= ambiguous && has_policy;
 }

@@ -1,4 +1,4 @@
-/* Skills are resources, so `resources` applies: no closed one is named in what lists them. */
+/* Skills are resources, so `resources` applies: denied ones are removed from skill listings. */
 #include "lib/json/json-text.h"
 #include "pool/core/access.h"
 #include "pool/stages/stage-list.h"
@@ -51,7 +51,7 @@ void result_skills(const StagedResult *r, Splice *reply) {
     if (!item_rules_restrict(&rules))
         return;
 
-    /* If the key is there twice, the client might read the one that we have not. */
+    /* If the key is duplicated, the client might read the value that we have not filtered. */
     Slice value =
         jtext_find_only(message_get(reply->message, FIELD_RESULT), key, &reply->text.failed);
     if (!value.data)

@@ -1,4 +1,4 @@
-/* A stateless retry goes on with its parked call, which has passed the later stages already. */
+/* A stateless retry resumes its parked call, which has passed the later stages already. */
 #include "pool/stages/stage-list.h"
 
 StageVerdict stage_retry(StagedCall *c) {

@@ -9,7 +9,7 @@ StageVerdict stage_setup(StagedCall *c) {
     if (!is_lacking && !setup_server_is_called(c->server, &c->request))
         return STAGE_PASS;
 
-    /* Its handshake and its lists take the way of cached ones. */
+    /* The setup server's handshake and lists are served like cached ones. */
     StageVerdict verdict = is_lacking ? stage_list_cache(c) : STAGE_PASS;
     if (verdict != STAGE_PASS)
         return verdict;

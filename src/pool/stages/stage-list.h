@@ -1,6 +1,6 @@
 /*
- * The stages, in their order. Each line declares its function and puts it in the list, so a new
- * check is one file beside this and one line here. stage.h says what a stage may do.
+ * The stages, in order. Each line declares a function and puts it in the list, so a new check is
+ * one file in this directory and one line here. stage.h says what a stage may do.
  */
 #pragma once
 
@@ -8,25 +8,25 @@
 
 /* clang-format off */
 
-/* These need no process, and a check belongs here unless it does: before stage_lost_state. */
+/* Add a new check here, before stage_lost_state, unless it needs a running process. */
 #define CALL_STAGES(X) \
     X(stage_rename)      /* from the name that clients see to the server's own */ \
     X(stage_own_answer)  /* a ping, or a method of the other era */ \
-    X(stage_setup)       /* the user has yet to give their credentials */ \
+    X(stage_setup)       /* the user's credentials are lacking */ \
     X(stage_access)      /* `tools`, `prompts` and `resources` */ \
-    X(stage_retry)       /* the answer to a server's question goes to the call that waits for it */ \
-    X(stage_lost_state)  /* see server-state.h */ \
+    X(stage_retry)       /* a client's retry with the requested input resumes its parked call */ \
+    X(stage_lost_state)  /* see lib/mcp/server-state.h */ \
     X(stage_list_cache)  /* the handshake and the lists, while no process runs */ \
-    X(stage_process)     /* starts one if need be, and hands the call to it */
+    X(stage_process)     /* starts a process if needed, and hands the call to it */
 
 /*
- * These run when the process is ready for the call, each time that it is about to be written. They
- * cannot change it, and wait only by translator_await_tools().
+ * These stages run when the process is ready, each time that the call is about to be written. They
+ * cannot change the call, and can wait only through translator_await_tools().
  */
 #define WRITE_STAGES(X) \
-    X(stage_pins)        /* `pin`, against the tools of this very process */
+    X(stage_pins)        /* `pin`, checked against the tools of this particular process */
 
-/* These add edits to a reply, be it the server's or the list cache's. */
+/* These stages add edits to a reply, whether it comes from the server or the list cache. */
 #define RESULT_STAGES(X) \
     X(result_cache_scope) \
     X(result_lists) \

@@ -1,21 +1,21 @@
 /*
- * The one way for a call through a pool:
+ * The path that every call takes through a pool:
  *
- *   who, caps | names, [rules, approval], process, pins | server | result stages | record
+ *   caller, limits | names, [rules, approval], process, pins | server | result stages | record
  *
- * The first two are admission (lib/admission), which judges a whole HTTP request. stage-list.h has
- * the list of stages for each call, and a second list for its result. pool/service/pool-call.c
+ * The caller and the limits are checked by admission (lib/admission), for a whole HTTP request.
+ * stage-list.h lists the stages for each call and for its result. pool/service/pool-call.c
  * records the call however it ends. stage.h says how to write a stage.
  */
 #pragma once
 
 #include "pool/stages/stage.h"
 
-/* For the request that the POST has in hand. See StagedCall for the last two, which may be NULL. */
+/* Runs the stages on the POST's current request. See StagedCall for `parked` and `issuer`. */
 void stages_begin(PoolSession *s, Post *post, const Caller *caller, const Message *request,
                   Call *parked, Translator *issuer);
 
-/* For a call that a stage has held. It may be gone at once. */
+/* Resumes a call that a stage has held. The call may be freed before this returns. */
 void stages_release(Call *call);
 
 extern const StageOps stage_ops;

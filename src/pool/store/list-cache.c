@@ -21,7 +21,7 @@
 #define RECORDS_MAX 4096
 #define RECORDS_PER_SERVER_MAX 256
 
-/* In seconds. A part is as old as the last time that a process gave it. */
+/* In seconds. A part's age counts from the last time that a process returned it. */
 #define AGE_MAX (7 * 86400)
 #define AGE_PRECISION 3600
 
@@ -44,7 +44,7 @@ struct ListCacheEntry {
 
 struct ListCache {
     char *dir;
-    FileStore *files; /* NULL until it is needed, and while the folder cannot be used */
+    FileStore *files; /* NULL until it is needed, and while the directory cannot be used */
     List all;         /* the least recently used first */
     Table by_id;
     size_t size;
@@ -60,193 +60,193 @@ static Digest id_of(const ListCacheKey *key) {
     return digest_of_list((Slice[]){digest_slice(&key->source), digest_slice(&key->profile)}, 2);
 }
 
-static const char *file_of(const ListCacheEntry *a, DigestText *storage) {
-    digest_format(&a->id, storage);
+static const char *file_of(const ListCacheEntry *e, DigestText *storage) {
+    digest_format(&e->id, storage);
     storage->text[NAME_DIGITS] = '\0';
     return storage->text;
 }
 
-/* A write that has failed may mean that the folder is gone, so it is opened anew. */
-static bool open_files(ListCache *s) {
-    int r = s->files ? file_store_take_error(s->files) : 0;
+/* A failed write may mean that the directory is gone, so the file store is reopened. */
+static bool open_files(ListCache *c) {
+    int r = c->files ? file_store_take_error(c->files) : 0;
 
     if (r < 0)
-        file_store_close(&s->files);
-    if (!s->files && s->dir)
-        r = file_store_open(s->dir, &s->files) ?: r;
-    if (r < 0 && !s->has_complained)
-        log_warning("servers' answers may not survive a restart: cannot write to %s: %s", s->dir,
+        file_store_close(&c->files);
+    if (!c->files && c->dir)
+        r = file_store_open(c->dir, &c->files) ?: r;
+    if (r < 0 && !c->has_complained)
+        log_warning("servers' answers may not survive a restart: cannot write to %s: %s", c->dir,
                     strerror(-r));
-    s->has_complained |= r < 0;
-    return s->files;
+    c->has_complained |= r < 0;
+    return c->files;
 }
 
-static void remove_file(ListCache *s, const ListCacheEntry *a) {
+static void remove_file(ListCache *c, const ListCacheEntry *e) {
     DigestText name;
 
-    if (s->files)
-        file_store_put(s->files, file_of(a, &name), SLICE_NONE, false);
+    if (c->files)
+        file_store_put(c->files, file_of(e, &name), SLICE_NONE, false);
 }
 
-static void write_file(ListCache *s, const ListCacheEntry *a) {
+static void write_file(ListCache *c, const ListCacheEntry *e) {
     AUTO_BUFFER Buffer text = {0};
     DigestText source, profile, name;
 
-    if (a->has_secret || !open_files(s) || file_store_is_congested(s->files)) {
-        remove_file(s, a);
+    if (e->has_secret || !open_files(c) || file_store_is_congested(c->files)) {
+        remove_file(c, e);
         return;
     }
     JsonWriter w = {&text};
     jwrite(&w, J_BEGIN_OBJECT(NULL), J_INT("format", LIST_CACHE_FORMAT),
-           J_TEXT("source", digest_format(&a->source, &source)),
-           J_TEXT("profile", digest_format(&a->profile, &profile)), J_BOOL("modern", a->is_modern),
-           J_STRING("server", a->server));
+           J_TEXT("source", digest_format(&e->source, &source)),
+           J_TEXT("profile", digest_format(&e->profile, &profile)), J_BOOL("modern", e->is_modern),
+           J_STRING("server", e->server));
     for (ListKind part = 0; part < PARTS; part++)
-        if (a->parts[part].result)
+        if (e->parts[part].result)
             jwrite(&w, J_BREAK,
-                   J_OBJECT(name_of_part(part), J_INT("time", a->parts[part].time),
-                            J_RAW("result", slice_of(a->parts[part].result))));
+                   J_OBJECT(name_of_part(part), J_INT("time", e->parts[part].time),
+                            J_RAW("result", slice_of(e->parts[part].result))));
     jwrite(&w, J_END_OBJECT);
     buffer_append_char(&text, '\n');
-    file_store_put(s->files, file_of(a, &name), text.failed ? SLICE_NONE : buffer_slice(&text),
+    file_store_put(c->files, file_of(e, &name), text.failed ? SLICE_NONE : buffer_slice(&text),
                    false);
 }
 
-static size_t size_of(const ListCacheEntry *a) {
+static size_t size_of(const ListCacheEntry *e) {
     size_t size = 0;
 
     for (ListKind part = 0; part < PARTS; part++)
-        size += a->parts[part].size;
+        size += e->parts[part].size;
     return size;
 }
 
-/* What finds no room is not known. */
-static void set_part(ListCache *s, ListCacheEntry *a, ListKind kind, Slice result, int64_t time) {
-    CachedPart *part = &a->parts[kind];
+/* A result that does not fit in the record is not cached. */
+static void set_part(ListCache *c, ListCacheEntry *e, ListKind kind, Slice result, int64_t time) {
+    CachedPart *part = &e->parts[kind];
 
-    s->size -= part->size;
+    c->size -= part->size;
     free(part->result);
     *part = (CachedPart){0};
-    if (result.data && size_of(a) + result.size <= RECORD_SIZE_MAX &&
+    if (result.data && size_of(e) + result.size <= RECORD_SIZE_MAX &&
         (part->result = slice_dup(result)))
         *part = (CachedPart){part->result, result.size, time};
-    s->size += part->size;
+    c->size += part->size;
 }
 
-static void list_cache_entry_free(ListCache *s, ListCacheEntry *a) {
+static void list_cache_entry_free(ListCache *c, ListCacheEntry *e) {
     for (ListKind part = 0; part < PARTS; part++)
-        set_part(s, a, part, SLICE_NONE, 0);
-    table_remove(&s->by_id, &a->entry);
-    list_remove(&a->node);
-    free(a);
+        set_part(c, e, part, SLICE_NONE, 0);
+    table_remove(&c->by_id, &e->entry);
+    list_remove(&e->node);
+    free(e);
 }
 
-static void list_cache_entry_forget(ListCache *s, ListCacheEntry *a) {
-    remove_file(s, a);
-    list_cache_entry_free(s, a);
+static void list_cache_entry_forget(ListCache *c, ListCacheEntry *e) {
+    remove_file(c, e);
+    list_cache_entry_free(c, e);
 }
 
-static ListCacheEntry *list_cache_entry_new(ListCache *s, const ListCacheKey *key, bool is_modern) {
-    ListCacheEntry *a = calloc(1, sizeof *a + strlen(key->server) + 1);
+static ListCacheEntry *list_cache_entry_new(ListCache *c, const ListCacheKey *key, bool is_modern) {
+    ListCacheEntry *e = calloc(1, sizeof *e + strlen(key->server) + 1);
 
-    if (!a)
+    if (!e)
         return NULL;
-    *a = (ListCacheEntry){
+    *e = (ListCacheEntry){
         .id = id_of(key), .source = key->source, .profile = key->profile, .is_modern = is_modern};
-    slice_copy_to(a->server, slice_of(key->server));
-    list_init(&a->node);
-    list_append(&s->all, &a->node);
-    table_insert(&s->by_id, &a->entry, digest_key(&a->id));
-    return a;
+    slice_copy_to(e->server, slice_of(key->server));
+    list_init(&e->node);
+    list_append(&c->all, &e->node);
+    table_insert(&c->by_id, &e->entry, digest_key(&e->id));
+    return e;
 }
 
-static ListCacheEntry *find(ListCache *s, const ListCacheKey *key) {
+static ListCacheEntry *find(ListCache *c, const ListCacheKey *key) {
     Digest id = id_of(key);
-    ListCacheEntry *a = TABLE_FIND(&s->by_id, digest_key(&id), ListCacheEntry, entry);
+    ListCacheEntry *e = TABLE_FIND(&c->by_id, digest_key(&id), ListCacheEntry, entry);
 
-    if (!a || !digest_equal(&a->id, &id))
+    if (!e || !digest_equal(&e->id, &id))
         return NULL;
-    list_append(&s->all, &a->node);
-    return a;
+    list_append(&c->all, &e->node);
+    return e;
 }
 
-const ListCacheEntry *list_cache_find(ListCache *s, const ListCacheKey *key) {
-    return find(s, key);
+const ListCacheEntry *list_cache_find(ListCache *c, const ListCacheKey *key) {
+    return find(c, key);
 }
 
-Slice list_cache_entry_part(const ListCacheEntry *a, ListKind part) {
-    return (Slice){a->parts[part].result, a->parts[part].size};
+Slice list_cache_entry_part(const ListCacheEntry *e, ListKind part) {
+    return (Slice){e->parts[part].result, e->parts[part].size};
 }
 
-Slice list_cache_find_part(const ListCache *s, const ListCacheKey *key, ListKind part) {
+Slice list_cache_find_part(const ListCache *c, const ListCacheKey *key, ListKind part) {
     Slice found = SLICE_NONE;
 
-    LIST_FOREACH(ListCacheEntry, a, &s->all, node)
-        if (a->parts[part].result && digest_equal(&a->source, &key->source) &&
-            strcmp(a->server, key->server) == 0)
-            found = list_cache_entry_part(a, part);
+    LIST_FOREACH(ListCacheEntry, e, &c->all, node)
+        if (e->parts[part].result && digest_equal(&e->source, &key->source) &&
+            strcmp(e->server, key->server) == 0)
+            found = list_cache_entry_part(e, part);
     return found;
 }
 
-bool list_cache_entry_is_modern(const ListCacheEntry *a) {
-    return a->is_modern;
+bool list_cache_entry_is_modern(const ListCacheEntry *e) {
+    return e->is_modern;
 }
 
-/* One server's clients, who can make up any number of profiles, push out its own records first. */
-static void make_room(ListCache *s, const ListCacheEntry *newest) {
+/* Clients can invent any number of profiles, so a server's own records are evicted first. */
+static void make_room(ListCache *c, const ListCacheEntry *newest) {
     ListCacheEntry *oldest = NULL;
     size_t n = 0;
 
-    LIST_FOREACH(ListCacheEntry, a, &s->all, node)
-        if (strcmp(a->server, newest->server) == 0 && n++ == 0)
-            oldest = a;
+    LIST_FOREACH(ListCacheEntry, e, &c->all, node)
+        if (strcmp(e->server, newest->server) == 0 && n++ == 0)
+            oldest = e;
     if (n > RECORDS_PER_SERVER_MAX)
-        list_cache_entry_forget(s, oldest);
-    LIST_FOREACH(ListCacheEntry, a, &s->all, node)
-        if (a != newest && (s->size > STORE_SIZE_MAX || s->by_id.count > RECORDS_MAX))
-            list_cache_entry_forget(s, a);
+        list_cache_entry_forget(c, oldest);
+    LIST_FOREACH(ListCacheEntry, e, &c->all, node)
+        if (e != newest && (c->size > STORE_SIZE_MAX || c->by_id.count > RECORDS_MAX))
+            list_cache_entry_forget(c, e);
 }
 
-void list_cache_put(ListCache *s, const ListCacheKey *key, const ListCacheUpdate *answer) {
-    ListCacheEntry *a = find(s, key);
+void list_cache_put(ListCache *c, const ListCacheKey *key, const ListCacheUpdate *update) {
+    ListCacheEntry *e = find(c, key);
     int64_t now = time(NULL);
 
-    if (a && a->is_modern != answer->is_modern)
-        list_cache_entry_forget(s, TAKE_PTR(a));
-    if (!a && (answer->part != PART_INIT_RESULT ||
-               !(a = list_cache_entry_new(s, key, answer->is_modern))))
+    if (e && e->is_modern != update->is_modern)
+        list_cache_entry_forget(c, TAKE_PTR(e));
+    if (!e && (update->part != PART_INIT_RESULT ||
+               !(e = list_cache_entry_new(c, key, update->is_modern))))
         return;
-    if (slice_equal(list_cache_entry_part(a, answer->part), answer->result) &&
-        (!answer->result.data || llabs(now - a->parts[answer->part].time) < AGE_PRECISION))
+    if (slice_equal(list_cache_entry_part(e, update->part), update->result) &&
+        (!update->result.data || llabs(now - e->parts[update->part].time) < AGE_PRECISION))
         return;
 
-    a->has_secret |= answer->has_secret;
-    set_part(s, a, answer->part, answer->result, now);
-    if (!a->parts[PART_INIT_RESULT].result) {
-        list_cache_entry_forget(s, a);
+    e->has_secret |= update->has_secret;
+    set_part(c, e, update->part, update->result, now);
+    if (!e->parts[PART_INIT_RESULT].result) {
+        list_cache_entry_forget(c, e);
         return;
     }
-    make_room(s, a);
-    write_file(s, a);
+    make_room(c, e);
+    write_file(c, e);
 }
 
-void list_cache_forget(ListCache *s, const char *server, const Digest *source) {
-    LIST_FOREACH(ListCacheEntry, a, &s->all, node)
-        if (strcmp(a->server, server) == 0 && (!source || digest_equal(&a->source, source)))
-            list_cache_entry_forget(s, a);
+void list_cache_forget(ListCache *c, const char *server, const Digest *source) {
+    LIST_FOREACH(ListCacheEntry, e, &c->all, node)
+        if (strcmp(e->server, server) == 0 && (!source || digest_equal(&e->source, source)))
+            list_cache_entry_forget(c, e);
 }
 
 /* A time in the future means that the clock has been set back, and the age is not known. */
 static void expire(Alarm *alarm) {
-    ListCache *s = CONTAINER_OF(alarm, ListCache, expiry);
+    ListCache *c = CONTAINER_OF(alarm, ListCache, expiry);
     int64_t now = time(NULL);
 
-    LIST_FOREACH(ListCacheEntry, a, &s->all, node) {
+    LIST_FOREACH(ListCacheEntry, e, &c->all, node) {
         for (ListKind part = 0; part < PARTS; part++)
-            if (a->parts[part].time < now - AGE_MAX || a->parts[part].time > now + AGE_PRECISION)
-                set_part(s, a, part, SLICE_NONE, 0);
-        if (!a->parts[PART_INIT_RESULT].result)
-            list_cache_entry_forget(s, a);
+            if (e->parts[part].time < now - AGE_MAX || e->parts[part].time > now + AGE_PRECISION)
+                set_part(c, e, part, SLICE_NONE, 0);
+        if (!e->parts[PART_INIT_RESULT].result)
+            list_cache_entry_forget(c, e);
     }
     alarm_set(alarm, AGE_PRECISION * SECOND);
 }
@@ -263,18 +263,18 @@ static bool is_result_of(ListKind part, Slice result) {
                                           jtext_is_array(jtext_find(result, list_words[part].key));
 }
 
-/* NULL unless the text is a record, and the first with its key. */
-static ListCacheEntry *parse(ListCache *s, Slice text) {
+/* Returns NULL unless the text is a valid record, and the first with its key. */
+static ListCacheEntry *parse(ListCache *c, Slice text) {
     Slice record = jtext_is_valid(slice_trim(text)) ? slice_trim(text) : SLICE_NONE;
     AUTO_FREE char *server = jtext_string_dup(jtext_find(record, "server"));
     ListCacheKey key = {.server = server};
     uint64_t number;
-    ListCacheEntry *a;
+    ListCacheEntry *e;
 
     if (!server || !decimal_parse(jtext_find(record, "format"), &number) ||
         number != LIST_CACHE_FORMAT || !read_digest(record, "source", &key.source) ||
-        !read_digest(record, "profile", &key.profile) || find(s, &key) ||
-        !(a = list_cache_entry_new(s, &key, slice_is(jtext_find(record, "modern"), "true"))))
+        !read_digest(record, "profile", &key.profile) || find(c, &key) ||
+        !(e = list_cache_entry_new(c, &key, slice_is(jtext_find(record, "modern"), "true"))))
         return NULL;
 
     for (ListKind part = 0; part < PARTS; part++) {
@@ -283,63 +283,63 @@ static ListCacheEntry *parse(ListCache *s, Slice text) {
 
         if (is_result_of(part, result) && decimal_parse(jtext_find(stored, "time"), &number) &&
             number <= INT64_MAX)
-            set_part(s, a, part, result, (int64_t)number);
+            set_part(c, e, part, result, (int64_t)number);
     }
-    if (!a->parts[PART_INIT_RESULT].result)
-        list_cache_entry_free(s, TAKE_PTR(a));
-    return a;
+    if (!e->parts[PART_INIT_RESULT].result)
+        list_cache_entry_free(c, TAKE_PTR(e));
+    return e;
 }
 
-bool list_cache_load_text(ListCache *s, Slice text) {
-    return parse(s, text);
+bool list_cache_load_text(ListCache *c, Slice text) {
+    return parse(c, text);
 }
 
-static void load_file(ListCache *s, const char *name) {
+static void load_file(ListCache *c, const char *name) {
     AUTO_BUFFER Buffer text = {0};
-    ListCacheEntry *a = file_store_read(s->files, name, &text, RECORD_SIZE_MAX + 4 * KIB) == 0
-                            ? parse(s, buffer_slice(&text))
+    ListCacheEntry *e = file_store_read(c->files, name, &text, RECORD_SIZE_MAX + 4 * KIB) == 0
+                            ? parse(c, buffer_slice(&text))
                             : NULL;
     DigestText expected;
 
-    if (a && strcmp(name, file_of(a, &expected)) == 0) {
-        make_room(s, a);
+    if (e && strcmp(name, file_of(e, &expected)) == 0) {
+        make_room(c, e);
         return;
     }
-    if (a)
-        list_cache_entry_free(s, a);
+    if (e)
+        list_cache_entry_free(c, e);
     log_limited(
         "the stored answers in %s.json are damaged or from a later release, and are dropped", name);
-    file_store_put(s->files, name, SLICE_NONE, false);
+    file_store_put(c->files, name, SLICE_NONE, false);
 }
 
 int list_cache_new(const char *dir, ListCache **cache) {
-    CLEANUP(list_cache_free) ListCache *s = calloc(1, sizeof *s);
+    CLEANUP(list_cache_free) ListCache *c = calloc(1, sizeof *c);
     AUTO_STRV char **names = NULL;
 
-    if (!s)
+    if (!c)
         return -ENOMEM;
-    list_init(&s->all);
+    list_init(&c->all);
 
-    int r = dir && !(s->dir = strdup(dir)) ? -ENOMEM : alarm_init(&s->expiry, expire);
+    int r = dir && !(c->dir = strdup(dir)) ? -ENOMEM : alarm_init(&c->expiry, expire);
     if (r < 0)
         return r;
-    if (path_is_dir(dir) && open_files(s) && file_store_list(s->files, &names) == 0)
+    if (path_is_dir(dir) && open_files(c) && file_store_list(c->files, &names) == 0)
         for (char **name = names; name && *name; name++)
-            load_file(s, *name);
-    expire(&s->expiry);
-    *cache = TAKE_PTR(s);
+            load_file(c, *name);
+    expire(&c->expiry);
+    *cache = TAKE_PTR(c);
     return 0;
 }
 
 void list_cache_free(ListCache **cache) {
-    AUTO_FREE ListCache *s = TAKE_PTR(*cache);
+    AUTO_FREE ListCache *c = TAKE_PTR(*cache);
 
-    if (!s)
+    if (!c)
         return;
-    LIST_FOREACH(ListCacheEntry, a, &s->all, node)
-        list_cache_entry_free(s, a);
-    file_store_close(&s->files);
-    alarm_clear(&s->expiry);
-    table_clear(&s->by_id);
-    free(s->dir);
+    LIST_FOREACH(ListCacheEntry, e, &c->all, node)
+        list_cache_entry_free(c, e);
+    file_store_close(&c->files);
+    alarm_clear(&c->expiry);
+    table_clear(&c->by_id);
+    free(c->dir);
 }

@@ -1,8 +1,8 @@
 /*
- * What servers have answered to the handshake and to the lists, in memory and in a folder.
+ * The list cache: servers' initialize results and lists, in memory and in a directory.
  *
- * It is only ever a saving: a record that is lost, damaged or too old costs one start. Each is a
- * JSON object with a "format", and every format that has been released has a fixture in the tests.
+ * It is only an optimization: a record that is lost, damaged or too old costs one process start.
+ * Each record is a JSON object with a "format", and every released format has a test fixture.
  */
 #pragma once
 
@@ -11,7 +11,7 @@
 
 #define LIST_CACHE_FORMAT 1
 
-/* A record has a part for each list, and this one. */
+/* A record has one part for each list, and this part for the initialize result. */
 #define PART_INIT_RESULT LIST_KINDS
 
 /* Stands for the result of a list that the server does not have. */
@@ -20,41 +20,41 @@
 typedef struct ListCache ListCache;
 typedef struct ListCacheEntry ListCacheEntry;
 
-/* What answers may depend on. */
+/* What a server's results may depend on. */
 typedef struct ListCacheKey {
     const char *server;
     Digest source;  /* the server's entry, and the caller's credentials */
-    Digest profile; /* what the client has said of itself */
+    Digest profile; /* the client's revision and capabilities */
 } ListCacheKey;
 
-/* Reads the folder, which is made when there is something to write. With none, all is in memory. */
+/* Loads `dir`, which is created at the first write. With NULL, the cache is only in memory. */
 int list_cache_new(const char *dir, ListCache **cache);
 
-/* Returns once all has been written. */
+/* Blocks until everything has been written. */
 void list_cache_free(ListCache **cache);
 
-/* NULL if nothing is known. It is valid until the store is changed, or the loop runs. */
+/* Returns NULL on a miss. The entry is valid until the cache changes or the event loop runs. */
 const ListCacheEntry *list_cache_find(ListCache *cache, const ListCacheKey *key);
 
-/* A result, NO_SUCH_LIST, or absent if that part is not known. The greeting always is. */
+/* Returns a result, NO_SUCH_LIST, or absent if not cached. PART_INIT_RESULT is never absent. */
 Slice list_cache_entry_part(const ListCacheEntry *entry, ListKind part);
 bool list_cache_entry_is_modern(const ListCacheEntry *entry);
 
-/* Of the record that was last used among those with that part, whatever its profile is. */
+/* Returns the part from the most recently used record that has it, ignoring the key's profile. */
 Slice list_cache_find_part(const ListCache *cache, const ListCacheKey *key, ListKind part);
 
 typedef struct ListCacheUpdate {
     ListKind part;
     Slice result; /* absent to forget a list */
     bool is_modern;
-    bool has_secret; /* then the record stays in memory */
+    bool has_secret; /* if set, the record is not written to disk */
 } ListCacheUpdate;
 
-/* A list is kept only beside a greeting. */
+/* A list is stored only if its record already has an initialize result. */
 void list_cache_put(ListCache *cache, const ListCacheKey *key, const ListCacheUpdate *answer);
 
-/* All of a server's, or with a `source` only those from it. */
+/* Removes all of a server's records, or with a `source` only those with that source. */
 void list_cache_forget(ListCache *cache, const char *server, const Digest *source);
 
-/* For the fuzzer: whether the text would be taken for a record. */
+/* For the fuzzer: loads the text, and returns true if it is accepted as a record. */
 bool list_cache_load_text(ListCache *cache, Slice text);

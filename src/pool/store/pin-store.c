@@ -12,7 +12,7 @@
 
 #define FILE_SIZE_MAX (64 * MIB)
 
-/* That a server has been seen, that a definition is trusted, or the latest one with a name. */
+/* Records that a server has been seen, that a tool is trusted, or a name's latest definition. */
 typedef struct Pin {
     List node;
     TableEntry entry;
@@ -80,7 +80,7 @@ static int take_line(PinStore *s, Slice line, bool is_first) {
     return take_approval(s, server, jtext_find(object, "tools"));
 }
 
-/* A last line with no end was being written at a crash. Nobody has been told that it counts. */
+/* A last line with no newline was cut off by a crash. It was never confirmed, so it is ignored. */
 static int read_file(PinStore *s) {
     AUTO_BUFFER Buffer text = {0};
     int r = lseek(s->fd, 0, SEEK_SET) < 0 ? -errno : buffer_read_fd(&text, s->fd, FILE_SIZE_MAX);
@@ -153,7 +153,7 @@ static int append(PinStore *s, const char *server, Slice tools) {
 }
 
 int pin_store_approve(PinStore *s, const char *server, Slice tools) {
-    /* After a damaged line, more can be added. */
+    /* A damaged line does not prevent further approvals. */
     if (s->error < 0 && s->error != -EBADMSG)
         return s->error;
     return (s->fd >= 0 ? append(s, server, tools) : 0) ?: take_approval(s, server, tools);

@@ -1,11 +1,11 @@
 /*
- * What a server's status must still say after its pool has been restarted: that it fails, and which
- * tools are withheld. A server with either has a file in status/ below the pool's state folder:
+ * The parts of a server's status that survive a pool restart: its failure and its withheld tools.
+ * A server with either has a file in status/ below the pool's state directory:
  *
  *   {"format": 1, "server": NAME, "failure": TEXT, "withheld": [DEFINITION, ...],
  *    "lastWorked": DIGEST}
  *
- * The last is of the name of the user whose own credentials a check is to try first.
+ * "lastWorked" is the digest of the name of the user whose credentials a health check tries first.
  */
 #pragma once
 
@@ -18,7 +18,7 @@ typedef struct StoredStatus {
     Digest last_worked; /* zero if there is none */
 } StoredStatus;
 
-/* The status borrows from `text`. With no file, or one that cannot be used, it is empty. */
+/* The result points into `text`. It is empty if the file is missing or unusable. */
 StoredStatus status_store_read(const char *state_dir, const char *server, Buffer *text);
-/* An empty one removes the file. */
+/* Blocks on the disk. A status with no failure and no withheld tools removes the file. */
 int status_store_write(const char *state_dir, const char *server, const StoredStatus *status);
