@@ -1,4 +1,4 @@
-/* The steps that the pool and the hub share. They go by the facts in an Admission alone. */
+/* The steps that the pool and the hub share. They depend only on the Admission. */
 #include "lib/admission/admission.h"
 
 #include "lib/config/name-rules.h"

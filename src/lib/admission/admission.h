@@ -1,10 +1,10 @@
 /*
- * Admission: whether the pool or the hub takes an HTTP request at all. It covers who is calling and
- * the caps on sessions, calls and memory, and finds or begins the session. A refusal is an HTTP
+ * Admission: whether the pool or the hub accepts an HTTP request at all. It covers who is calling
+ * and the caps on sessions, calls and memory, and finds or begins the session. A refusal is an HTTP
  * status for the whole request. What concerns a single call is left to pool/stages.
  *
- * Each program has a list of steps, made of the ones below and of its own. It embeds an Admission
- * in a struct of its own, for those and for the AdmissionOps.
+ * Each program has a list of steps: the shared ones below, and its own. It embeds the Admission in
+ * a larger struct, which holds the state for its own steps and its AdmissionOps.
  */
 #pragma once
 
@@ -13,7 +13,7 @@
 #include "lib/session/delivery.h"
 #include "lib/session/registry.h"
 
-/* refusal.c has the status and the words for each. */
+/* refusal.c has the link outcome and the message for each. */
 typedef enum Verdict {
     ADMITTED,
     REFUSED_STOPPING,
@@ -50,27 +50,28 @@ typedef struct AdmissionTarget {
     const SharedSettings *shared;
     bool is_hub, is_stopping, is_restarting;
 
-    LogSource *log; /* NULL if there is none of that name. Then the rest is zero */
+    LogSource *log; /* NULL if there is no such target; the fields below are then zero */
     SessionSet *sessions;
     char *const *allow;
     bool only_allowed;
-    bool takes_sessionless; /* a POST of an earlier revision with no session id */
+    bool takes_sessionless; /* accepts a legacy POST with no session id */
     bool is_by_user;        /* a user's sessions must be on one node */
     unsigned max_sessions, max_sessions_per_user,
-        calls_per_minute; /* the last two: 0 for no limit */
+        calls_per_minute; /* this and max_sessions_per_user: 0 for no limit */
 } AdmissionTarget;
 
 typedef struct Admission Admission;
 
-/* Those of the kind that the request would begin: with an id, stateless, or broadcast streams. */
+/*
+ * Counts only the kind that the request would begin: with an id, stateless, or broadcast streams.
+ */
 typedef struct SessionCounts {
     size_t of_target, of_user;
 } SessionCounts;
 
 typedef struct AdmissionOps {
     SessionCounts (*count_sessions)(Admission *a);
-    /* Ends an unused session with an id: with `is_own`, one of the caller's. False if there is
-     * none. */
+    /* Ends an idle session with an id (with `is_own`, the caller's). False if there is none. */
     bool (*evict_session)(Admission *a, bool is_own);
     /* Sets `session`, unless it refuses. */
     Verdict (*begin_session)(Admission *a, Transport transport);
@@ -97,9 +98,9 @@ struct Admission {
     bool only_ends_work; /* the body has nothing but responses and cancellations */
 
     /* For a program's own steps to set. */
-    bool is_broadcast;     /* no session is concerned, and the body need not be JSON-RPC */
+    bool is_broadcast;     /* no session is involved, and the body need not be JSON-RPC */
     bool belongs_here;     /* it continues something that only this node has */
-    bool outlasts_restart; /* a pool that is about to restart takes it all the same */
+    bool outlasts_restart; /* admitted even if the pool is about to restart */
     const char *cause;     /* for REFUSED_FAILING and REFUSED_NO_RESOURCES */
     usec_t wait;           /* for REFUSED_TOO_FAST */
 
@@ -107,28 +108,27 @@ struct Admission {
     bool is_new;
 };
 
-/* It leaves `ops`, `target` and `exchange` to the caller. `body` is a finished envelope, or NULL.
- */
+/* The caller must set `ops`, `target` and `exchange`. `body` is a finished envelope, or NULL. */
 Admission admission_of(const ExchangeHead *head, const LinkOpen *open, const Envelope *body);
 
 bool admission_begins_with_initialize(const Admission *a);
 
-/* Of 2026-07-28, or from an older client that has not kept its session's id. */
+/* Returns true for a stateless POST, or an allowed legacy POST that has no session id. */
 bool admission_is_sessionless(const Admission *a);
 
 /* A step admits a request that does not concern it. A list of them ends with NULL. */
 typedef Verdict (*AdmissionStep)(Admission *a);
 
-/* The shared steps, in the order that they need. */
+/* The shared steps. They must run in this order. */
 Verdict admission_check_caller(Admission *a);
 Verdict admission_check_body(Admission *a);
 Verdict admission_find_session(Admission *a);
 Verdict admission_begin_session(Admission *a);
 
-/* What a body's messages would be added to. */
+/* The current load of the session and server that the body's messages would add to. */
 typedef struct Workload {
     bool is_retiring;
-    bool is_far_behind; /* the client, in reading */
+    bool is_far_behind; /* the client has too much unread output */
     size_t n_calls;
     size_t congestion; /* of the server's input */
 } Workload;
@@ -136,7 +136,7 @@ typedef struct Workload {
 /* For a program's last step, which knows the load. */
 Verdict admission_check_load(const Admission *a, const Workload *load);
 
-/* Says whether all steps have admitted it. Otherwise it has been refused. */
+/* Returns true if every step admits the request. Otherwise the refusal has been sent. */
 bool admission_run(Admission *a, const AdmissionStep *steps);
 
 /* Ends the exchange and any session that was begun for it, and logs and counts that. */

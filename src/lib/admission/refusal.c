@@ -1,10 +1,10 @@
-/* What the client is told of each verdict, and what the administrator. */
+/* The response, log message and accounting for each refusal. */
 #include "lib/admission/admission.h"
 
 #include "lib/config/name-rules.h"
 #include "lib/mcp/roots.h"
 
-/* Of one batch. */
+/* Per batch. */
 #define CALLS_LOGGED_MAX 8
 
 typedef struct Refusal {
@@ -81,7 +81,7 @@ static const char *message_for(const Admission *a, Verdict verdict, Buffer *stor
     }
 }
 
-/* The other verdicts are the client's own business, or have been logged where they arose. */
+/* The other verdicts concern only the client, or have been logged where they arose. */
 static void write_for_log(Buffer *out, const Admission *a, Verdict verdict) {
     const AdmissionTarget *t = &a->target;
     Slice user = a->caller.user;
@@ -122,7 +122,7 @@ static void write_for_log(Buffer *out, const Admission *a, Verdict verdict) {
     }
 }
 
-/* Usage and the audit trail have refused tool calls too. With no `cause`, only usage does. */
+/* Refused tool calls count in usage and in the audit log. With no `cause`, only in usage. */
 static void note_calls(Admission *a, const char *cause) {
     for (size_t i = 0; a->body && envelope_is_json(a->body) && i < envelope_count(a->body); i++) {
         Message m = envelope_message(a->body, i);
@@ -146,7 +146,7 @@ static void note_refusal(Admission *a, Verdict verdict, LinkOutcome outcome, con
     if (warning.size > 0)
         warn_about(a->target.log, "%s", buffer_string(&warning));
 
-    /* After the other outcomes, the client or the edge sends the request again. */
+    /* Other refusals are not counted as calls: the client or the edge resends the request. */
     if (verdict == REFUSED_NOT_ALLOWED || verdict == REFUSED_TOO_FAST)
         note_calls(a, buffer_string(&warning));
     else if (refusals[verdict].is_counted || verdict == REFUSED_ROOTS ||
@@ -161,7 +161,7 @@ void admission_refuse(Admission *a, Verdict verdict) {
     const char *message = message_for(a, verdict, &storage);
     LinkOutcome outcome = refusals[verdict].outcome;
 
-    /* After a drain, the edge may still try another node with what begins something new. */
+    /* After a drain, the edge may still retry a request with no session on another node. */
     if (verdict == REFUSED_STOPPING && a->head.draining && a->open->session.size == 0)
         outcome = LINK_ELSEWHERE;
     if (a->target.log)

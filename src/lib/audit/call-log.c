@@ -2,7 +2,9 @@
 
 #include "lib/base/text.h"
 
-/* In quotes, and with none inside, so that a name cannot pose as the rest of the line. */
+/*
+ * Blocks log injection: quotes the name and escapes quotes, so it cannot fake the rest of the line.
+ */
 static void write_quoted(Buffer *out, Slice name) {
     buffer_append(out, SLICE(" \""));
     for (size_t i = 0; i < name.size; i++)
@@ -16,7 +18,7 @@ static void write_quoted(Buffer *out, Slice name) {
 void call_log_write(LogSource *server, bool audit, const CallLogEntry *e) {
     bool audited = audit && slice_is(e->method, "tools/call");
 
-    /* An audit trail must be complete, so only the other lines are within the server's limit. */
+    /* An audit trail must be complete, so only the other lines are rate-limited. */
     if (!audited && !(e->cause && log_source_allows(server)))
         return;
 

@@ -1,4 +1,4 @@
-/* The log's entries about calls: a readable line, with fields for the journal. */
+/* Log entries about calls: a readable line, with structured fields for the journal. */
 #pragma once
 
 #include "lib/base/log.h"
@@ -13,5 +13,5 @@ typedef struct CallLogEntry {
     usec_t duration;
 } CallLogEntry;
 
-/* Logs a failure, and with `audit` every tool call. */
+/* Logs a call that the relay failed, and with `audit` every tool call. */
 void call_log_write(LogSource *server, bool audit, const CallLogEntry *entry);

@@ -8,7 +8,7 @@
 #define DELAY (500 * MSEC)
 #define BATCHES_MAX 64
 
-/* More than any one takes. */
+/* An upper bound on the size of one record. */
 #define RECORD_SIZE_MAX (2 * KIB + 64)
 
 typedef struct Batch {
@@ -23,7 +23,7 @@ static void drop_batch(Recorder *r, Batch *batch) {
     r->n_batches--;
 }
 
-/* A new connection has room for a whole batch, and keeps it while the other end restarts. */
+/* One connection per batch: its socket buffer holds a whole batch, even while the peer restarts. */
 static bool send_batch(const Recorder *r, const Batch *batch) {
     char path[128];
 

@@ -1,4 +1,5 @@
-/* Sends call records to mcp-relay-telemetry in batches. It never waits, and holds a bounded amount.
+/*
+ * Sends call records to mcp-relay-telemetry in batches. It never blocks, and its queue is bounded.
  */
 #pragma once
 
@@ -6,20 +7,20 @@
 #include "lib/contract/telemetry.h"
 
 typedef struct Recorder {
-    const char *dir; /* that holds the socket; NULL if root hands it over */
-    int dir_fd;      /* as handed over, or -1 */
+    const char *dir; /* the socket's directory; NULL if root passes a descriptor instead */
+    int dir_fd;      /* from recorder_set_dir(), or -1 */
     List batches;
     size_t n_batches;
     Alarm next;
-    bool has_begun; /* it has had a record */
+    bool has_begun; /* at least one record has been added */
     uint64_t dropped_calls, dropped_spans;
 } Recorder;
 
-/* A zeroed one can be cleared. That sends what it can. */
+/* recorder_clear() first sends what it can, and accepts a zeroed Recorder. */
 int recorder_init(Recorder *r, const char *dir);
 void recorder_clear(Recorder *r);
 
-/* Takes the descriptor. */
+/* Takes ownership of `fd`. */
 void recorder_set_dir(Recorder *r, int fd);
 
 void recorder_add(Recorder *r, const CallRecord *record);

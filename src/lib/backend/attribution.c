@@ -1,9 +1,9 @@
 #include "lib/backend/backend-private.h"
 
-/* How long a server is taken to go on with a call after it has been told to stop. */
+/* How long a server is assumed to keep running a call after it was cancelled. */
 #define ABANDONED_TIME (30 * SECOND)
 
-/* How long a request that was caused by such a call may still be on its way. */
+/* How long a server request caused by a cancelled call may still be in transit. */
 #define CROSSING_TIME SECOND
 
 static void users_add(Users *users, const char *user) {
@@ -57,7 +57,10 @@ static bool may_have_caused(const Call *call, bool needs_log_level) {
            !(needs_log_level && client->is_stateless && client->log_level == LOG_LEVEL_NONE);
 }
 
-/* The one client with such calls. A parked call waits for its client, so it comes second. */
+/*
+ * Returns the only client with calls that may be the cause, or NULL. Parked calls wait for their
+ * client, so they count only if there is no active call.
+ */
 static Client *sole_caller(const Backend *b, bool needs_log_level, bool *any) {
     Client *active = NULL, *parked = NULL;
     bool several_parked = false;
@@ -88,7 +91,7 @@ Client *attribution_find(Backend *b, const Message *m, bool logs_on_request) {
     Client *named = server_task_find_client(b, m);
     if (named)
         return named;
-    /* It is about a task that has ended, or whose client is gone. */
+    /* The message is about a task that has ended, or whose client is gone. */
     if (g->sharing == SHARING_ALL_USERS && server_task_is_named_by(m))
         return NULL;
 

@@ -1,6 +1,6 @@
 /*
- * Who a server's request or log message is for. Nothing in it says so, and on a shared process a
- * wrong guess would show one user what is another's.
+ * Decides which client a server's request or log message is for. The message does not say, and on a
+ * shared process a wrong guess would leak one user's data to another.
  */
 #pragma once
 
@@ -8,6 +8,8 @@
 
 #define ATTRIBUTION_UNKNOWN "the process is shared, and it is not certain which client is meant"
 
-/* NULL unless there is no doubt. A server of 2026-07-28 `logs_on_request`: only for calls that ask.
+/*
+ * Returns the client, or NULL if there is any doubt. Set `logs_on_request` for a modern server,
+ * which logs only for calls that ask for a log level.
  */
 Client *attribution_find(Backend *b, const Message *m, bool logs_on_request);

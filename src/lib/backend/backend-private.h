@@ -1,3 +1,4 @@
+/* The structs and functions that the files of this directory share. */
 #pragma once
 
 #include "lib/backend/attribution.h"
@@ -13,8 +14,8 @@ struct Client {
     Group *group;
     List group_node, subscriber_node, notice_node;
     bool is_listening, is_counted_as_listener;
-    List new_calls; /* those with no backend yet */
-    List calls;     /* the others, the oldest first */
+    List new_calls; /* calls with no backend yet */
+    List calls;     /* attached calls, oldest first */
     List tasks;     /* of Call */
     size_t n_tasks;
     List server_tasks; /* of ServerTask */
@@ -32,42 +33,42 @@ struct Group {
     Backend *backend;
     List clients;
     size_t n_clients;
-    List subscribers;   /* those of them that have subscriptions */
-    size_t n_listeners; /* those of these that could hear of an update */
+    List subscribers;   /* the clients that have subscriptions */
+    size_t n_listeners; /* the subscribers that have a stream open for updates */
     List resources;
     Table resources_by_uri, subscriptions;
     FanOut notices;
 };
 
-/* Whose calls a backend has had, in some span of time. */
+/* The set of users whose calls a backend has had: none, one, or several. */
 typedef struct Users {
-    char *only; /* NULL for nobody's, or several users' */
+    char *only; /* the first user, or NULL; ignored if `several` */
     bool several;
 } Users;
 
 /* What attribution must remember of calls that have ended. */
 typedef struct PastCalls {
     Users served;
-    Users abandoned; /* those whose calls the server may still be running */
+    Users abandoned; /* users whose ended calls the server may still be running */
     usec_t abandoned_until, no_requests_until;
 } PastCalls;
 
 struct Backend {
-    bool is_suspended; /* no call gets its turn */
+    bool is_suspended; /* no call gets a slot; see call_takes_turn() */
     Group *group;
     const BackendOps *ops;
     void *owner, *userdata;
     bool has_worked;
     uint64_t last_id;
     Table ids;           /* of Call */
-    List calls, listens; /* the same; tasks are among the first */
+    List calls, listens; /* the same calls; CALL_TASK ones are in `calls` */
     size_t n_calls;      /* without tasks */
-    size_t n_working;    /* those of them that keep it from being idle */
+    size_t n_working;    /* the calls that keep the backend from being idle */
     List requests;       /* of ServerRequest */
     List server_tasks;
     Table server_tasks_by_id;
     size_t n_running;    /* the calls that count against maxCallsPerProcess */
-    size_t waiting_size; /* of the requests that calls keep until they are written */
+    size_t waiting_size; /* bytes of requests that calls keep until they are written */
     PastCalls past;
 };
 
@@ -86,7 +87,7 @@ struct Call {
     Timer timer;
     KeptMessage *request;
     CallExtension *extension;
-    char *bad_reply; /* what is wrong with it */
+    char *bad_reply; /* why the reply is unusable */
     char *new_name;  /* see call_set_name() */
     char *retry;     /* holds the id and the progress token once a retry has taken the call over */
     char storage[];
@@ -94,12 +95,12 @@ struct Call {
 
 extern const FanOutOps notice_ops;
 
-/* Links the `notice_node` of each client whom an update of that resource concerns. */
+/* Adds the `notice_node` of each client that an update of `uri` concerns to `recipients`. */
 void group_gather_subscribers(Group *g, const char *uri, List *recipients);
 
 void client_note_change(Client *client, bool urgent);
 
-/* For one whose task has ended. */
+/* Frees the CALL_TASK call with that id, once its task has ended. */
 void call_forget_task(Backend *b, uint64_t id);
 
 /* The client of the task that the message says it belongs to, or NULL. */
@@ -114,6 +115,6 @@ void server_request_on_timeout(Timer *timer);
 /* To be called for each call that is written. */
 void attribution_note_sent(const Call *call);
 
-/* For a call that has ended for us, but that the server may go on with. */
+/* For a call that has ended for us, but that the server may still be running. */
 void attribution_note_abandoned(const Call *call);
 void attribution_note_left_running(Backend *b, const char *user);

@@ -1,9 +1,8 @@
 /*
- * JSON-RPC with one instance of a server, such as a process: the ids that it knows, and what keeps
- * it busy. Its owner carries the lines.
+ * JSON-RPC with one instance of a server, such as a process: the request ids in use, and the work
+ * that keeps it busy. The owner does the I/O.
  *
- * The server sees only ids from one counter of ours, so nothing that a client chooses can collide
- * there.
+ * The server sees only ids from one counter of ours, so ids chosen by clients cannot collide.
  */
 #pragma once
 
@@ -14,45 +13,50 @@ typedef struct BackendOps {
     void (*write)(void *owner, const Rope *line, const Call *call);
     /* How many bytes wait for the server to read them. */
     size_t (*unread)(void *owner);
-    /* It has been used, or backend_is_idle() or backend_count_calls() may have changed. */
+    /* The backend was used, or backend_is_idle() or backend_count_calls() may have changed. */
     void (*touched)(void *owner);
-    /* Once: the server has shown that it works. */
+    /* Called once, when the server has first shown that it works. */
     void (*works)(void *owner);
-    /* Optional: its notifications come faster than they can be passed on, or no longer do. */
+    /* Optional: backpressure, while the server notifies faster than we can deliver. */
     void (*pause)(void *owner, bool paused);
-    /* Optional: whether a call that has room may go. If not, `touched` is due when it may. */
+    /*
+     * Optional: returns false to hold back a call although a slot is free. The owner must then call
+     * backend_touch() once the call may be written.
+     */
     bool (*has_turn)(void *owner, const Call *call);
 } BackendOps;
 
-/* It takes the group's new calls. `userdata` is for whoever reads its lines. NULL without memory.
+/*
+ * The new backend takes the group's new calls. `userdata` is for the layer that parses the server's
+ * lines. Returns NULL if out of memory.
  */
 Backend *backend_new(Group *g, const BackendOps *ops, void *owner, void *userdata);
 
-/* After its calls, tasks and requests. */
+/* Its calls, tasks and server requests must have ended. */
 void backend_free(Backend **backend);
 
 Group *backend_group(const Backend *b);
 void *backend_userdata(const Backend *b);
 
-/* Whether it takes the group's new calls. */
+/* Returns true if the backend takes the group's new calls. */
 bool backend_is_current(const Backend *b);
 
-/* From now on it does not, so the clients have lost what the server holds for them. */
+/* Stops taking new calls, and marks the server state of every client in the group as lost. */
 void backend_retire(Backend *b);
 
 bool backend_has_worked(const Backend *b);
 void backend_note_works(Backend *b);
 
-/* Whether stopping it would interrupt nothing. */
+/* Returns true if stopping the server would interrupt nothing. */
 bool backend_is_idle(const Backend *b);
 size_t backend_count_calls(const Backend *b);
 
-/* Whether that call, which takes a turn, may be written. See call_takes_turn(). */
+/* Returns true if a call that needs a slot may be written now. See call_takes_turn(). */
 bool backend_has_turn_for(const Backend *b, const Call *call);
-/* Whether any call has its turn. */
+/* Returns true if any call holds a slot. */
 bool backend_is_at_work(const Backend *b);
 
-/* For what needs this very instance, and so counts as a call. */
+/* Pins this instance: a hold counts as a call, so the backend is not idle until its release. */
 void backend_hold(Backend *b);
 void backend_release(Backend *b);
 
@@ -64,10 +68,10 @@ uint64_t backend_last_id(const Backend *b);
 
 void backend_write(Backend *b, const Rope *line);
 
-/* Nothing is written of a buffer that has failed. */
+/* Writes nothing if the buffer has failed. */
 void backend_write_buffer(Backend *b, const Buffer *line);
 
-/* For what a server can cause without end. It is dropped if the server does not read its input. */
+/* For output that a server can trigger without limit. Dropped if its input is congested. */
 void backend_write_if_room(Backend *b, const Buffer *line);
 
 void backend_cancel(Backend *b, uint64_t id, const char *reason);
@@ -75,7 +79,7 @@ void backend_cancel(Backend *b, uint64_t id, const char *reason);
 /* See shared_settings_congestion(). The calls that wait to be written count too. */
 size_t backend_congestion(const Backend *b, size_t more_waiting);
 
-/* Meanwhile the calls that take turns wait for theirs. */
+/* While the backend is suspended, calls that need a slot wait. */
 void backend_suspend(Backend *b, bool suspended);
-/* Those of them that the server has. */
+/* The number of calls that hold a slot. */
 size_t backend_count_running(const Backend *b);

@@ -7,7 +7,7 @@
 #include "lib/mcp/handshake-params.h"
 #include "lib/mcp/jsonrpc.h"
 
-/* For each client. */
+/* Per client. */
 #define TASKS_MAX 256
 
 static BackendContext *context_of(const Call *call) {
@@ -18,7 +18,7 @@ static bool is_listen(const Call *call) {
     return call->info.method == METHOD_LISTEN;
 }
 
-/* A listen gives way to other work, unless it subscribes to resources. */
+/* Pings and listens leave a backend idle, except listens that subscribe to resources. */
 static bool is_work(const Message *request) {
     if (request->method != METHOD_LISTEN)
         return request->method != METHOD_PING;
@@ -391,7 +391,7 @@ static void call_finish(Call *call, Outcome outcome, const char *cause) {
 
     b->n_calls--;
     b->n_working -= call->is_work;
-    /* Out of that list first, so that it no longer counts as one. */
+    /* Unlink it first, so that it no longer counts as a listen. */
     if (is_listen(call))
         list_remove(&call->backend_node);
     if (call->info.method != METHOD_PING || !backend_is_current(b))
@@ -509,7 +509,7 @@ void call_cancel_all_of_client(Client *client) {
 void call_abort_all_of_client(Client *client, const CloseReason *reason) {
     LIST_FOREACH(Call, call, &client->new_calls, client_node)
         call_abort(call, reason, false);
-    /* A process of its own is about to be stopped, and needs no telling. */
+    /* A dedicated process is about to be stopped, so only a shared one gets cancellations. */
     for (Call *call; (call = call_first_of_client(client));)
         call_abort(call, reason, group_is_shared(client->group));
     call_forget_tasks_of_client(client);
@@ -589,7 +589,7 @@ void call_on_timeout(Timer *timer) {
             "Request timed out: server \"%s\" did not answer within %g s (requestTimeout)",
             context->log->name, seconds);
 
-    /* What looked like its reply may have been none, so the server may still be at work on it. */
+    /* The bad line may not have been the reply, so the server may still be running the call. */
     tell_server_to_stop(call, is_bad ? "The reply was unusable" : "The request timed out");
     call_fail(call, is_bad ? OUTCOME_BAD_REPLY : OUTCOME_TIMEOUT, buffer_string(&message));
 }

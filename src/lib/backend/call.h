@@ -2,9 +2,9 @@
  * A client's request, from when it arrives until it is answered.
  *
  * It begins with no backend, so that its owner can refuse it or hold it before any process exists.
- * From then on it is linked to its client, and later to a backend by our id, so that either can end
- * it. However it ends, the client gets one answer, unless it has cancelled the call. Ending a call
- * frees no other call, no client and no backend.
+ * It is linked to its client from the start, and later to a backend by our id, so that either can
+ * end it. However it ends, the client gets one answer, unless it has cancelled the call. Ending a
+ * call frees no other call, no client and no backend.
  */
 #pragma once
 
@@ -15,7 +15,7 @@
 
 #define CALL_NO_MEMORY "The relay is out of memory"
 
-/* Its span. The server is given `context` as its parent, if that is set. */
+/* A call's trace span. If `context` is set, the server gets it as its traceparent. */
 typedef struct CallTrace {
     TraceContext context;
     uint8_t parent[8];
@@ -23,24 +23,23 @@ typedef struct CallTrace {
 
 typedef struct CallInfo {
     Method method;
-    LogLevel log_level; /* that a logging/setLevel asks for */
-    bool is_plain;      /* a handshake or a first page, asked for with nothing that could change the
-                           answer */
-    Slice id, progress_token;         /* as the client wrote them */
-    Slice task;                       /* the id, of a request about one */
+    LogLevel log_level;       /* that a logging/setLevel asks for */
+    bool is_plain;            /* a handshake or first page with only standard params: cacheable */
+    Slice id, progress_token; /* as the client wrote them */
+    Slice task;               /* the taskId, if the request is about a task */
     Slice method_name, tool, address; /* for the log */
     usec_t began;
     CallTrace trace;
-    bool is_unanswered; /* its error is not the server's, but that of a proxy in between */
+    bool is_unanswered; /* its error comes from a proxy, not from the server */
 } CallInfo;
 
-/* NULL without memory. */
+/* Returns NULL if out of memory. */
 Call *call_new(Client *client, const Message *request, Slice address, void *owner);
 
-/* These three are for before it is sent. The second changes the `tool` of its CallInfo. */
+/* These two must precede sending. call_set_name() changes CallInfo.tool. */
 void call_set_trace(Call *call, const CallTrace *trace);
 int call_set_name(Call *call, Slice name);
-/* Gives it its first backend, or moves it to another. */
+/* Attaches the call to its first backend, or moves it to another. */
 void call_attach(Call *call, Backend *to);
 
 CallState call_state(const Call *call);
@@ -49,47 +48,55 @@ void *call_owner(const Call *call);
 Client *call_client(const Call *call);
 Backend *call_backend(const Call *call); /* NULL while it is CALL_NEW */
 
-/* The id that the server knows it by. It serves as the progress token too. */
+/* The id that the server sees. It is also the progress token. */
 uint64_t call_our_id(const Call *call);
 
-/* By our id, tasks included. */
+/* Looks a call up by our id. Finds CALL_TASK calls too. */
 Call *call_find_in_backend(Backend *b, uint64_t id);
 
-/* The oldest with this id of the client's. */
+/* Returns the oldest call with this client-chosen id, or NULL. */
 Call *call_find_in_client(const Client *client, Slice id);
 
-/* The oldest of each, among those that have a backend. */
+/* These return the oldest call or listen. Calls with no backend yet are skipped. */
 Call *call_first_of_client(const Client *client);
 Call *call_first_listen(const Backend *b);
 
-/* The one after `call`, or with NULL the first. */
+/* Returns the call after `call`, or the first if that is NULL. */
 Call *call_next_of_client(const Client *client, const Call *call);
 
 /*
- * How many of the calls up to that id of ours the server has yet to answer: 0, 1, or 2 for more.
- * `call` gets the first.
+ * Counts the calls with our id up to `up_to` that the server has yet to answer: 0, 1, or 2 for
+ * more. Stores the first in *call.
  */
 size_t call_count_unanswered(const Backend *b, uint64_t up_to, Call **call);
 
-/* Whether it counts against maxCallsPerProcess. What only watches other work does not. */
+/*
+ * Returns true if the call needs one of the maxCallsPerProcess slots (a "turn"). Requests that only
+ * monitor other work do not.
+ */
 bool call_takes_turn(const Call *call);
 
-/* For an event that needs nothing else done. Says whether it applies. */
+/* Applies an event that needs no other action. Returns false if the current state ignores it. */
 bool call_step(Call *call, CallEvent event);
 
-/* What a layer above remembers about one call. */
+/* State that an upper layer attaches to one call. */
 typedef struct CallExtension {
-    /* After the answer has been sent. It frees the extension. */
+    /* Called when the call ends, after any answer has been sent. It must free the extension. */
     void (*finished)(struct CallExtension *extension, Outcome outcome);
 } CallExtension;
 
-/* A call has at most one. The last gives it if it is of that kind, and otherwise NULL. */
+/*
+ * A call has at most one extension. call_extension() returns it only if its callback is `finished`,
+ * which serves as a type tag.
+ */
 void call_extend(Call *call, CallExtension *extension);
 bool call_is_extended(const Call *call);
 CallExtension *call_extension(const Call *call, void (*finished)(CallExtension *, Outcome));
 
-/* Keeps the request until the call ends, with the call as its owner. Without memory, the call fails
- * and this gives NULL. */
+/*
+ * Keeps the request until the call ends, with the call as its owner. If out of memory, fails the
+ * call and returns NULL.
+ */
 KeptMessage *call_keep_request(Call *call, const Message *request);
 const Message *call_request(const Call *call);
 
@@ -102,14 +109,14 @@ void call_take_new_id(Call *call);
 /* See ClientOps.may_write. */
 bool call_may_write(Call *call, const Message *request);
 
-/* Writes its request, which has our id in it. */
+/* Writes the request to the server. It must already carry our id. */
 void call_send(Call *call, const Rope *request);
 
 /* Passes on a notification for which CALL_ON_PROGRESS has applied. */
 void call_pass_progress(Call *call, const Message *notification);
 void call_notify(Call *call, const Rope *notification);
 
-/* Sets that flag of its CallInfo, ahead of the error. */
+/* Sets CallInfo.is_unanswered. Call it before the error is delivered. */
 void call_note_unanswered(Call *call);
 
 /* Each fails the call shortly, unless a usable reply follows. `error` is the server's, as JSON. */
@@ -119,16 +126,16 @@ void call_note_unnamed_error(Call *call, Slice error);
 /* Sends "input_required", and leaves the call with the server. */
 void call_park(Call *call, const Rope *answer);
 
-/* Makes a parked call answer to its retry. */
+/* Gives a parked call the id and progress token of the client's retry. */
 int call_take_over(Call *call, const Message *retry);
 
 /* Lets the client's owner add edits to the server's reply. */
 void call_edit_reply(const Call *call, Splice *reply);
 
-/* Each of the rest ends it. `code` is that of an error, or 0. */
+/* The functions below end the call. `code` is a JSON-RPC error code, or 0. */
 void call_answer(Call *call, const Rope *reply, Outcome outcome, int code);
 
-/* The same with a reply that the relay has made, or none. `cause` goes to ClientOps.call_ended. */
+/* Ends it with a reply of the relay's own, or none. `cause` goes to ClientOps.call_ended. */
 void call_conclude(Call *call, const CallReply *reply, Outcome outcome, const char *cause);
 void call_conclude_with(Call *call, const Buffer *reply, int code, Outcome outcome,
                         const char *cause);
@@ -136,11 +143,13 @@ void call_conclude_with(Call *call, const Buffer *reply, int code, Outcome outco
 /* Answers with a result, given as JSON. */
 void call_answer_with(Call *call, const Buffer *result);
 
-/* The first is for a fault of the request, the second for a failure of the relay or the server. */
+/* call_refuse() is for a bad request, call_fail() for a failure of the relay or the server. */
 void call_refuse(Call *call, int code, const char *message);
 void call_fail(Call *call, Outcome outcome, const char *message);
 
-/* With `cancel`, the server is told. Says whether the client is there to get the error. */
+/*
+ * With `cancel`, the server gets a cancellation. Returns true if the client is there for the error.
+ */
 bool call_abort(Call *call, const CloseReason *reason, bool cancel);
 
 /* `notification` is the client's, or NULL if the client has hung up. */
@@ -153,8 +162,8 @@ void call_cancel_all_of_client(Client *client);
 void call_abort_all_of_client(Client *client, const CloseReason *reason);
 
 /*
- * For a backend that ends: all but its listens. With `tells_of_loss`, the error about a tool call
- * counts as word that the server's state is lost.
+ * For a backend that ends: aborts all its calls except listens. With `tells_of_loss`, delivering
+ * the error for a tool call counts as telling the client that the server's state is lost.
  */
 void call_abort_all_of_backend(Backend *b, const CloseReason *reason, bool tells_of_loss);
 void call_forget_tasks(Backend *b);

@@ -57,7 +57,7 @@ int client_restore(Client *c, Slice handshake, LogLevel level, char ***subscript
     c->info.log_level = level;
     c->info.subscriptions = TAKE_PTR(*subscriptions);
     c->info.server_state.kind = had_state ? SERVER_STATE_LOST : SERVER_STATE_NONE;
-    /* A late answer to a request from before must not fit a new one. */
+    /* A late answer to a request from before the restart must not match a new id. */
     c->last_request = 1000000 + clock_now() % 1000000000;
     return 0;
 }

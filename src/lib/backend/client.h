@@ -1,6 +1,6 @@
 /*
- * A client as its server sees it: what it has said in its handshake, what it has asked for since,
- * and its calls. How messages reach it is its owner's business.
+ * A client as its server sees it: its handshake, its log level and subscriptions, and its calls.
+ * The owner delivers messages to it, through ClientOps.
  */
 #pragma once
 
@@ -29,16 +29,16 @@ typedef struct ClientInfo {
 typedef struct CallReply {
     const Rope *reply;
     int code;         /* of an error, or 0 */
-    const char *busy; /* if set, a later try may work, and this says what is in the way */
+    const char *busy; /* if set, a retry may succeed, and this is the reason for the refusal */
     bool is_interim;  /* "input_required": the call goes on, and waits for a retry */
 } CallReply;
 
 /* What a notification is about. */
 typedef enum Subject {
-    SUBJECT_CALL,     /* the one that is given */
+    SUBJECT_CALL,     /* the call that is passed along */
     SUBJECT_ANY_CALL, /* probably one of the client's calls */
     SUBJECT_CLIENT,
-    /* That list has changed. They are in the order of listen-filter.c. */
+    /* That list has changed. The order matches the table in era/listen-filter.c. */
     SUBJECT_TOOLS,
     SUBJECT_PROMPTS,
     SUBJECT_RESOURCES,
@@ -52,42 +52,42 @@ typedef enum Delivery {
 
 /* None of these may end a call, or free a client or a backend. */
 typedef struct ClientOps {
-    /* Says whether the client is there to get it. */
+    /* Returns true if the client is there to receive the answer. */
     bool (*answer)(void *owner, Call *call, const CallReply *answer);
     void (*notify)(void *owner, Subject subject, Call *call, const Rope *notification);
     /* A server's request. `call` is the one that has caused it, if that is known. */
     Delivery (*ask)(void *owner, Call *call, const Rope *request);
-    /* The call's owner hears no more. `cause` is set if it is the relay that has failed it. */
+    /* The last callback for this call. `cause` is set if the relay itself failed the call. */
     void (*call_ended)(void *owner, Call *call, Outcome outcome, const char *cause);
     /*
-     * The rest are optional. This one is asked just before a request is written. It says no if it
-     * has ended the call, which it alone may do, or has handed it to translator_await_tools().
+     * The rest are optional. may_write is called just before a request is written. It returns false
+     * if it has ended the call (the only callback that may), or passed it to
+     * translator_await_tools().
      */
     bool (*may_write)(void *owner, Call *call, const Message *request);
     /* May add edits to a server's reply. */
     void (*edit_reply)(void *owner, const Call *call, Splice *reply);
-    /* Says whether the handshake counts. `call` is the "initialize", or NULL if it has sent none.
-     */
+    /* Returns true to mark the client initialized. `call` is its "initialize", or NULL if none. */
     bool (*initialized)(void *owner, Call *call, Slice version);
     /* The ClientInfo has changed in a way that a new process must know of. */
     void (*changed)(void *owner, bool urgent);
 } ClientOps;
 
-/* NULL without memory. */
+/* Returns NULL if out of memory. */
 Client *client_new(Slice user, bool is_stateless, const ClientOps *ops, void *owner);
 
-/* After it has left its group. */
+/* The client must have left its group. */
 void client_free(Client **client);
 
 const ClientInfo *client_info(const Client *client);
 void *client_owner(const Client *client);
 Group *client_group(const Client *client);
 
-/* For a client from before a restart, ahead of its first group. It takes the subscriptions. */
+/* Restores a stored client, before it joins a group. Takes ownership of *subscriptions. */
 int client_restore(Client *client, Slice handshake, LogLevel level, char ***subscriptions,
                    bool had_state);
 
-/* Keeps what a later process needs of an "initialize". False if that is too large. */
+/* Keeps the "initialize" params for later processes. False if too large or out of memory. */
 bool client_keep_handshake(Client *client, const Message *initialize);
 void client_note_sessionless(Client *client);
 int client_keep_param_headers(Client *client, Slice headers);

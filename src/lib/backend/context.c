@@ -1,6 +1,6 @@
 #include "lib/backend/backend-private.h"
 
-/* A line that looks like a broken reply may be a log of the reply that comes next. */
+/* A line that looks like a broken reply may be log output, with the real reply to follow. */
 #define BAD_REPLY_GRACE (500 * MSEC)
 
 /* Clients open their GET stream just as the server begins to ask them things. */

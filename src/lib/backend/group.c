@@ -2,7 +2,7 @@
 #include "lib/base/digest.h"
 #include "lib/base/strv.h"
 
-/* For each client. */
+/* Per client. */
 #define SUBSCRIPTIONS_MAX 1024
 #define SUBSCRIPTIONS_SIZE_MAX (64 * KIB)
 

@@ -47,7 +47,7 @@ static void on_full(FanOut *f, bool is_full) {
 
 const FanOutOps notice_ops = {on_gather, on_deliver, on_release, on_full};
 
-/* A change says only that something is worth asking for again, so one will do for several. */
+/* A change notification only prompts a refetch, so repeats share a key and are merged. */
 static uint64_t key_of(const Message *m, const char *uri) {
     if (m->method != METHOD_LIST_CHANGED && m->method != METHOD_RESOURCE_UPDATED)
         return 0;

@@ -1,5 +1,4 @@
-/* A notification for many clients of a group. Where they are many, it is paced, and repeats are
- * merged. */
+/* Fans a notification out to a group's clients. In large groups it is paced, and repeats merge. */
 #pragma once
 
 #include "lib/backend/group.h"
@@ -7,5 +6,5 @@
 
 typedef void (*NoticeDeliver)(Client *client, const Message *notification);
 
-/* With a `uri` it is for those who have subscribed to that, or to what it is a part of. */
+/* With a `uri`, only clients subscribed to that resource or to a parent of it are notified. */
 void notice_send(Group *g, const Message *notification, const char *uri, NoticeDeliver deliver);

@@ -2,7 +2,7 @@
 #include "lib/base/text.h"
 #include "lib/mcp/jsonrpc.h"
 
-/* For each client. */
+/* Per client. */
 #define REQUESTS_MAX 1024
 #define HELD_SIZE_MAX (64 * KIB)
 
@@ -137,22 +137,22 @@ void server_request_on_timeout(Timer *timer) {
 }
 
 static Delivery try_to_send(ServerRequest *r, const Rope *text) {
-    Delivery reach = r->client->ops->ask(r->client->owner, r->call, text);
+    Delivery delivery = r->client->ops->ask(r->client->owner, r->call, text);
 
-    if (reach == DELIVERY_SENT)
+    if (delivery == DELIVERY_SENT)
         timer_start(&r->timer, &r->backend->group->context->sent_requests);
-    return reach;
+    return delivery;
 }
 
 bool server_request_send(ServerRequest *r, const Rope *text) {
     BackendContext *context = r->backend->group->context;
-    Delivery reach = try_to_send(r, text);
+    Delivery delivery = try_to_send(r, text);
 
-    if (reach == DELIVERY_SENT)
+    if (delivery == DELIVERY_SENT)
         return true;
     if (text->size <= HELD_SIZE_MAX)
         rope_write(&r->held, text);
-    timer_start(&r->timer, reach == DELIVERY_AWAY && !r->is_ping
+    timer_start(&r->timer, delivery == DELIVERY_AWAY && !r->is_ping
                                ? &context->requests_for_away
                                : &context->requests_for_no_stream);
     return r->held.size == text->size;
@@ -190,7 +190,7 @@ static void pass_to_call(ServerRequest *r, const Message *response) {
         ops->answered(call, buffer_slice(&key), response);
 }
 
-/* At once: a server may need the answer to finish its handshake. */
+/* Never postponed: a server may need the answer to finish its handshake. */
 static void pass_to_server(ServerRequest *r, const Message *response) {
     RopeEdit edit = message_replace(response, FIELD_ID, r->id);
     Rope answer = message_edited(response, &edit, 1);

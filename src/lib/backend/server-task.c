@@ -11,14 +11,14 @@
 #include "lib/mcp/jsonrpc.h"
 #include "lib/mcp/revision.h"
 
-/* For each backend. Beyond that the oldest is forgotten. */
+/* Per backend. Beyond this, the oldest task is forgotten. */
 #define TASKS_MAX 4096
 
 #define CREATED_AT_MAX 64
 
 typedef struct ServerTask {
     Backend *backend;
-    Client *client; /* NULL if that has no session */
+    Client *client; /* NULL if the client has no session */
     List backend_node, client_node;
     TableEntry entry;
     uint64_t call_id; /* of the call that began it */
@@ -61,8 +61,8 @@ static void task_on_expiry(Alarm *alarm) {
     task_end(CONTAINER_OF(alarm, ServerTask, expiry));
 }
 
-/* A server need not announce the end, so a task that nobody asks about does not count for ever. */
-static void task_wait_for_news(ServerTask *task) {
+/* A server need not announce a task's end, so a task with no status update expires. */
+static void task_restart_expiry(ServerTask *task) {
     usec_t now = clock_now(), wait = task->backend->group->context->settings.task_timeout;
 
     if (task->deadline > 0)
@@ -82,7 +82,7 @@ static void task_note_state(ServerTask *task, Slice state) {
     if (task && has_ended(state))
         task_end(task);
     else if (task)
-        task_wait_for_news(task);
+        task_restart_expiry(task);
 }
 
 static usec_t deadline_of(Slice state) {
@@ -122,7 +122,7 @@ static void task_begin(Call *call, Slice state) {
         task->client = call->client;
         list_append(&call->client->server_tasks, &task->client_node);
     }
-    task_wait_for_news(task);
+    task_restart_expiry(task);
     if (b->server_tasks_by_id.count > TASKS_MAX)
         task_end(LIST_FIRST(&b->server_tasks, ServerTask, backend_node));
 }
@@ -180,7 +180,7 @@ bool server_task_all_are_of(const Backend *b, const char *user) {
     return true;
 }
 
-/* The server may go on with them. */
+/* The server may keep running these tasks. */
 void server_task_forget_all_of_client(Client *client) {
     LIST_FOREACH(ServerTask, task, &client->server_tasks, client_node) {
         attribution_note_left_running(task->backend, task->user);

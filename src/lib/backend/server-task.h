@@ -1,7 +1,7 @@
 /*
- * A task: work that a server goes on with after it has answered the call that began it. It keeps
- * its backend from being idle until the server shows that it has ended, its ttl passes, or its
- * session ends. Both kinds are known: that of 2025-11-25, and the extension of 2026-07-28.
+ * A task: work that a server continues after it has answered the call that began it. It keeps its
+ * backend from being idle until the server shows that it has ended, its ttl passes, or its session
+ * ends. Covers both the tasks of 2025-11-25 and the tasks extension of 2026-07-28.
  */
 #pragma once
 
@@ -13,7 +13,7 @@ Slice server_task_id_in(Slice object);
 /* To be called for each reply, before the call is answered. */
 void server_task_note_reply(Call *call, const Message *reply);
 
-/* For a notification of a task's status. Gives the session's client whose task it is, or NULL. */
+/* Handles a task status notification. Returns the task's client if it has a session, else NULL. */
 Client *server_task_note_status(Backend *b, const Message *notification);
 
 /* For a backend that ends. The clients are told that their tasks have failed. */

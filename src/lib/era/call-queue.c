@@ -1,4 +1,4 @@
-/* The calls that wait their turn under maxCallsPerProcess. */
+/* The calls that wait for a slot under maxCallsPerProcess. */
 #include "lib/base/digest.h"
 #include "lib/era/era-private.h"
 
@@ -41,7 +41,7 @@ Call *translator_take_waiting(Translator *t) {
     return NULL;
 }
 
-/* Nobody goes twice in a row while someone else waits. */
+/* For fairness, no user gets two slots in a row while another user waits. */
 Call *call_queue_take_next(Translator *t) {
     KeptMessage *next = LIST_FIRST(&t->queue.waiting, KeptMessage, node);
     size_t n = 0;

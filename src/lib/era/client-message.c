@@ -19,12 +19,12 @@ static bool is_for_server(const Translator *t, const Client *client, const Messa
     if (t->handshake.state == HANDSHAKE_NOT_BEGUN ||
         (!settings_of(t)->client_roots && roots_are_carried(m)))
         return false;
-    /* What MCP defines refers to a session, or to an id that only its sender knows. */
+    /* Standard notifications refer to a session, or to an id that only their sender knows. */
     if (client_info(client)->is_stateless)
         return t->is_modern && m->method == METHOD_OTHER && translator_congestion(t) == 0;
     if (m->method == METHOD_INITIALIZED)
         return handshake_is_done(t) && !t->handshake.init_result && !t->handshake.is_confirmed;
-    /* The token is the server's own, and could be that of a request to another client. */
+    /* The progress token is the server's, and could belong to a request to another client. */
     return m->method != METHOD_PROGRESS || !group_is_shared(t->group) ||
            server_request_next(client, NULL);
 }

@@ -1,28 +1,28 @@
-/* What becomes of a client, and of each message that it sends. */
+/* The translator's client side: joining and leaving a group, and routing a client's messages. */
 #pragma once
 
 #include "lib/era/translator.h"
 
-/* As group_add() and group_remove(), and the server is subscribed to what the group then wants. */
+/* Like group_add() and group_remove(), but these also update the server's subscriptions. */
 void client_join(Group *g, Client *client);
 void client_leave(Client *client);
 
-/* For a change that is not the server's, but of what this client may see. */
+/* Sends list_changed when what this client may see has changed, but the server's list has not. */
 void client_tell_of_changed_list(Client *client, ListKind kind);
 
-/* What the relay says to a request for which no server is asked, or started. */
+/* The relay's own answer to a request that needs no server, not even a running one. */
 typedef struct OwnAnswer {
     int code;         /* of an error, or 0 */
-    const char *text; /* its message, or the result; NULL if the request is for the server */
+    const char *text; /* the error message, or the result; NULL if the request is for the server */
 } OwnAnswer;
 
 OwnAnswer client_request_own_answer(const Client *client, const Message *request);
 
-/* For any other, first. It begins a handshake, unless the client's own will do. */
+/* Call before forwarding a request. Begins a handshake, unless the client's own will do. */
 int client_request_prepare(Translator *t, const Client *client, const Message *request);
 
-/* Attaches the call, which waits for the handshake if need be. It may be gone at once. */
+/* Attaches the call, which waits for the handshake if need be. The call may be freed at once. */
 void client_request_forward(Translator *t, Call *call, const Message *request);
 
-/* A notification or a response. With no server there is nobody to tell, and none is started. */
+/* Takes a notification or a response. If no server is running, it is dropped. */
 void client_message_take(Client *client, const Message *m);

@@ -1,4 +1,8 @@
-/* The files of this folder, from the bottom up. Each calls only those before it. */
+/*
+ * The internals of this directory, file by file from the bottom up. Each file calls only those
+ * listed before it, except that handshake.c calls early_notifications_release(). "Legacy" is any
+ * revision with a handshake, and "modern" is 2026-07-28.
+ */
 #pragma once
 
 #include "lib/backend/attribution.h"
@@ -19,8 +23,7 @@ struct Upstream {
 
 typedef enum HandshakeState {
     HANDSHAKE_NOT_BEGUN,
-    HANDSHAKE_INITIALIZING, /* this and the next are the relay's own, and clients' messages wait for
-                               them */
+    HANDSHAKE_INITIALIZING, /* clients' messages wait during this state and the next */
     HANDSHAKE_LISTING,
     HANDSHAKE_DONE,
 } HandshakeState;
@@ -30,18 +33,19 @@ typedef struct Handshake {
     char *params;                        /* for an "initialize" of ours */
     uint64_t initialize_id, discover_id; /* 0 until it has been sent */
     bool initialize_refused, discover_refused;
-    bool is_confirmed; /* the client's own has been followed by notifications/initialized */
+    bool is_confirmed; /* the client's own handshake has had notifications/initialized */
     bool is_detecting_era;
     unsigned n_ticks, n_restarts;
     Timer tick;
     KeptMessage *refusal;
-    KeptMessage *init_result; /* the reply that has ended it, unless that was to the client's own */
-    Slice result, capabilities, server_info; /* in that */
-    uint64_t first_restored, last_restored;  /* the ids of the requests of ours that followed it */
+    /* The reply to the relay's handshake; NULL if the client made its own. */
+    KeptMessage *init_result;
+    Slice result, capabilities, server_info; /* slices of `init_result` */
+    uint64_t first_restored, last_restored;  /* ids of our requests that restore state afterwards */
 } Handshake;
 
 typedef struct UpstreamListen {
-    uint64_t id, next_id; /* the next takes over once it is acknowledged */
+    uint64_t id, next_id; /* `next_id` takes over once it is acknowledged */
     bool is_outdated;
     Timer pause;
 } UpstreamListen;
@@ -59,10 +63,10 @@ typedef struct ListFetch {
 typedef struct Lists {
     bool has_stateless_clients;
     ListFetch fetches[LIST_KINDS];
-    unsigned watched; /* asked for at the start, and after a change that precedes all calls */
+    unsigned watched; /* fetched after the handshake, and after a change before the first call */
     bool wants_all;
     char *capabilities;  /* of the first client, for a modern server */
-    bool has_had_call;   /* or anything else from a client on which its answers may depend */
+    bool has_had_call;   /* or any other client message that could affect the lists */
     bool knows_tools;    /* the relay has listed them since they last changed */
     bool needs_schemas;  /* see translator_watch_tools_if_modern() */
     List awaiting_tools; /* of KeptMessage; see translator_await_tools() */
@@ -74,13 +78,13 @@ typedef struct Lists {
 typedef struct CallQueue {
     List waiting; /* of KeptMessage */
     Timer next;
-    uint64_t last_user; /* a hash of whose turn it was last */
+    uint64_t last_user; /* a hash of the user who last got a slot */
 } CallQueue;
 
 /* An error of the server's that names no request. */
 typedef struct UnnamedError {
     KeptMessage *message; /* until it is known which call it is for */
-    uint64_t last_id;     /* that it can be about */
+    uint64_t last_id;     /* the latest of our ids that the error can refer to */
 
 } UnnamedError;
 
@@ -98,9 +102,8 @@ struct Translator {
     size_t postponed_size; /* of the notifications among those */
     CallQueue queue;
     UnnamedError unnamed;
-    List elicitations;       /* the calls that wait for one */
-    bool awaits_elicitation; /* it has sent someone to a URL, and has not said since that they are
-                                done */
+    List elicitations;       /* of ElicitationWait */
+    bool awaits_elicitation; /* the server has sent a user to a URL, and not reported completion */
     LogLevel log_level;      /* of a shared process: the lowest that anyone has asked for */
     UpstreamListen listen;
     Lists lists;
@@ -128,14 +131,14 @@ static inline bool call_is_translated(const Call *call) {
 
 /* internal-request.c */
 
-/* Returns its id. `members` are those of its params. */
+/* Sends a request of the relay's own, and returns its id. `members` go into its params. */
 uint64_t internal_request_send(Translator *t, const char *method, Slice members);
 
 /* The same, but a modern server is told of these capabilities, a JSON object. */
 uint64_t internal_request_send_as(Translator *t, const char *capabilities, const char *method,
                                   Slice members);
 
-/* The same with one string in it, and a reply that is of no interest. */
+/* Sends a request with one string parameter, and ignores the reply. */
 void internal_request_send_with(Translator *t, const char *method, const char *key,
                                 const char *value);
 
@@ -143,13 +146,15 @@ void internal_request_set_log_level(Translator *t, LogLevel level);
 
 /* upstream-listen.c */
 
-/* Asks anew for all that the clients want. It does nothing unless they need a listen of ours. */
+/*
+ * Replaces the relay's listen to cover all that the clients want. Does nothing if none is needed.
+ */
 void upstream_listen_refresh(Translator *t);
 
-/* The same after one subscription has changed. A long list is sent only now and then. */
+/* Refreshes after one subscription has changed. With many subscriptions, refreshes are batched. */
 void upstream_listen_note_change(Translator *t);
 
-/* For a notification with a subscription's id. Says whether it is to be passed on. */
+/* Takes a notification with a subscription id. Returns true if it is to be forwarded. */
 bool upstream_listen_take(Translator *t, uint64_t id, const Message *notification);
 
 /* To be called with the id of any request of ours that has ended. */
@@ -161,7 +166,7 @@ void upstream_listen_on_paused(Timer *timer);
 void list_fetch_begin(Translator *t, unsigned lists);
 void list_fetch_note_change(Translator *t, unsigned lists);
 
-/* Says whether the reply was to one of its requests. */
+/* Returns true if the reply was to a list fetch. */
 bool list_fetch_take_reply(Translator *t, uint64_t id, const Message *reply);
 
 /* For each reply to a client's request. */
@@ -191,7 +196,7 @@ typedef enum SubscriptionChange {
 /* Applies a client's resources/subscribe or resources/unsubscribe. Each `uri` is a JSON value. */
 SubscriptionChange subscription_apply(Call *call, Slice uri);
 
-/* For a listen: subscribes the server too, if need be. False if it is invalid. */
+/* For a listen: subscribes the server too, if necessary. Returns false on a bad URI or a limit. */
 bool subscription_add(Translator *t, Client *client, Slice uri);
 
 /* Subscribes a new instance to all that its clients have been granted. */
@@ -203,45 +208,45 @@ void subscription_deliver(Group *g, const Message *notification,
 
 /* listen.c */
 
-/* On an old server the relay serves it, from list changes and resources/subscribe. */
+/* On a legacy server, the relay serves the listen from list_changed and resources/subscribe. */
 void listen_serve(Call *call, Slice filter);
 
-/* On a new one, it only has to know which list changes are wanted. */
+/* On a modern server, the relay only records which list changes the client wants. */
 void listen_note_filter(Call *call, Slice filter);
 bool listen_asks_for(const Call *call, const Message *list_change);
 
 /* Passes a notification on, under the id that the client knows, if the listen wants it. */
 void listen_deliver(Call *call, const Message *notification);
 
-/* Ends it with a result, which tells the client that nothing is amiss. */
+/* Ends the listen with a result, which tells the client that it was not a failure. */
 void listen_end(Call *call);
 void listen_end_all(Translator *t, const CloseReason *reason);
 
 /* url-elicitation.c */
 
-/* For a stateless retry on an old server. Says whether it has ended the call, or holds it. */
+/* For a stateless retry on a legacy server. Returns true if it has ended or held the call. */
 bool url_elicitation_take_retry(Call *call, const Message *retry);
 
-/* For each reply in that direction. Says whether the call is held, to be tried again. */
+/* For each legacy reply to a stateless call. Returns true if the call is held for a retry. */
 bool url_elicitation_take_reply(Call *call, const Message *reply);
 
-/* The server says that someone has finished at a URL. */
+/* Handles notifications/elicitation/complete: retries the held calls. */
 void url_elicitation_note_complete(Translator *t);
 
-/* Ends the wait of the call whose time is up, and gives it. */
+/* Ends the wait of the call whose timer has fired, and returns the call. */
 Call *url_elicitation_release(Timer *timer);
 
 /* call-queue.c */
 
-/* Says whether the call has to wait, or has failed for lack of memory. */
+/* Returns true if the call was queued for a slot, or has failed because memory ran out. */
 bool call_queue_add_if_busy(Call *call, const Message *request);
 
-/* The call whose turn has come, or NULL. */
+/* Dequeues the next call that may have a slot, or returns NULL. */
 Call *call_queue_take_next(Translator *t);
 
 /* local-answer.c */
 
-/* Says whether the call needs no forwarding. It may then be gone, and the request with it. */
+/* Returns true if the call needs no forwarding. The call and `request` may then have been freed. */
 bool local_answer(Call *call, const Message *request);
 
 /* forward.c */
@@ -253,7 +258,7 @@ void forward_notification(Translator *t, const Message *notification);
 /* To be called when the handshake is done. */
 void forward_postponed(Translator *t);
 
-/* To be called when a list of the relay's own has come, or has failed. */
+/* To be called when a list fetch has finished or failed. */
 void forward_after_tools(Translator *t);
 
 void forward_on_turn(Timer *timer);
@@ -262,21 +267,21 @@ void forward_on_elicitation(Timer *timer);
 /* Writes the request again, with what a modern server has asked for. */
 void forward_retry(Call *call, Slice responses, Slice state);
 
-/* `lacking` is what to_legacy_lacking() has said during the call, or NULL. */
+/* `lacking` is what to_legacy_lacking() returned during the call, or NULL. */
 void forward_reply(Call *call, const Message *reply, const char *lacking);
 
 /* input-round.c */
 
-/* For a reply of "input_required". The call may fail, and be gone. */
+/* For a reply of "input_required". The call may fail, and be freed. */
 void input_round_begin(Call *call, const Message *reply);
 
-/* Whether a session's client may see it. */
+/* Returns true if this progress notification may be sent to a legacy client. */
 bool input_round_admits_progress(Call *call, const Message *notification);
 void input_round_on_paused(Timer *timer);
 
 /* parked-call.c */
 
-/* Keeps a server's request for the call's next "input_required". Returns why not, or NULL. */
+/* Keeps a server's request for the call's next "input_required". Returns an error text, or NULL. */
 const char *parked_call_add_request(Call *call, const Message *request);
 
 /* Passes the reply on, or keeps it for the retry. */
@@ -294,16 +299,18 @@ void unnamed_error_find_call(Translator *t);
 
 #define HANDSHAKE_TICK (250 * MSEC)
 
-/* For the reply to a client's own "initialize". Says whether it has kept the call, to ask anew. */
+/*
+ * Takes the reply to a client's own "initialize". Returns true if the server refused it, and the
+ * call is held while server/discover is tried.
+ */
 bool handshake_take_clients_reply(Call *call, const Message *reply);
 
-/* Says whether the reply was to a request of the handshake's. The translator may then be gone. */
+/* Returns true if the reply was to the handshake or a list fetch. `t` may then have been freed. */
 bool handshake_take_reply(Translator *t, uint64_t id, const Message *reply);
 
 void handshake_clear(Handshake *h);
 void handshake_on_tick(Timer *timer);
 
-/* server-message.c: passes on what the server has said before its client had the handshake's
- * answer. */
+/* server-message.c: forwards the notifications held until the handshake was answered. */
 void early_notifications_release(Translator *t);
 void early_notifications_clear(Translator *t);

@@ -75,7 +75,7 @@ static void write_request(Call *call, const Message *m, Slice responses, Slice s
         call_fail(call, OUTCOME_REFUSED, CALL_NO_MEMORY);
 }
 
-/* An old server has one level for all, and each call gets only what it has asked for. */
+/* A legacy server has one log level for all clients, so use the lowest and filter per client. */
 static void lower_log_level(Translator *t, LogLevel level) {
     if (level != LOG_LEVEL_NONE && (t->log_level == LOG_LEVEL_NONE || level < t->log_level) &&
         offers_logging(t))
@@ -236,7 +236,7 @@ static Outcome outcome_of(const Message *reply) {
                                                                        : OUTCOME_OK;
 }
 
-/* What the relay itself has to know of a result. */
+/* Updates the relay's own state from a result. */
 static void note_result(Translator *t, Call *call, const Message *reply) {
     const CallInfo *info = call_info(call);
     Client *client = call_client(call);

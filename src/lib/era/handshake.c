@@ -1,10 +1,10 @@
 /*
- * How a new instance is first spoken to, and how a server's era is learned from that.
+ * The handshake with a new instance, and detection of the server's era.
  *
  * A session's own process gets its client's "initialize". The relay makes the handshake itself for
  * a session that is revived or has made none, and for a shared process. It sends server/discover
- * first for a stateless client, and second if "initialize" is refused. So a server that only ever
- * has clients of its own era never hears of the other.
+ * first for a stateless client, and second if "initialize" is refused. So a server whose clients
+ * all share its era never sees a request of the other era.
  */
 #include <errno.h>
 
@@ -14,7 +14,9 @@
 #include "lib/mcp/jsonrpc.h"
 #include "lib/mcp/revision.h"
 
-/* These count from when the server has read all that we wrote, so a slow start is no silence. */
+/*
+ * These count from when the server has read all that we wrote, so a slow start does not time out.
+ */
 #define TICKS_TO_INITIALIZE 8
 #define TICKS_TO_RESTART 28
 #define TICKS_TO_LIST 12
@@ -23,7 +25,7 @@
 #define SHARED_CAPABILITIES \
     JSON_LITERAL({"sampling":{},"elicitation":{},"roots":{"listChanged":true}})
 
-/* The members of the params. */
+/* Returns the members of the params for the relay's own "initialize". */
 static char *params_for(const Translator *t, const ClientInfo *client, Slice declared) {
     const char *hidden = settings_of(t)->client_roots ? NULL : "roots";
     bool is_stateless = group_is_stateless(t->group);
@@ -54,7 +56,7 @@ static void send_discover(Translator *t) {
     t->is_modern = true;
     h->discover_id = internal_request_send(t, "server/discover", SLICE_NONE);
     h->n_ticks = 0;
-    /* Some old servers exit over a request that they do not know. */
+    /* Some legacy servers exit on an unknown request. */
     h->is_detecting_era = t->upstream->eras.modern != ERA_SPOKEN;
     if (h->is_detecting_era)
         keep_ticking(t);
@@ -107,7 +109,7 @@ static int prepare(Translator *t, const ClientInfo *client, const Message *reque
 int client_request_prepare(Translator *t, const Client *client, const Message *request) {
     bool is_first_stateless = client_info(client)->is_stateless && !t->lists.has_stateless_clients;
 
-    /* Their headers are checked against the tools' schemas. */
+    /* Stateless clients' Mcp-Param-* headers are checked against the tools' schemas. */
     t->lists.has_stateless_clients |= is_first_stateless;
     if (is_first_stateless && t->handshake.init_result)
         list_fetch_begin(t, lists_offered(t->handshake.capabilities) & LIST_BIT(LIST_TOOLS));
@@ -119,10 +121,10 @@ int translator_prefetch(Translator *t, const Client *client) {
     return prepare(t, client_info(client), NULL);
 }
 
-static void learn(Translator *t, Era *era, Era value) {
+static void record_era(Translator *t, Era *era, Era value) {
     Upstream *u = t->upstream;
 
-    /* An old process tells nothing about the command that has replaced its own. */
+    /* A retired instance says nothing about the command that has replaced it. */
     if (*era == value || !u->detects_eras || !backend_is_current(t->backend))
         return;
     *era = value;
@@ -133,7 +135,7 @@ static void learn(Translator *t, Era *era, Era value) {
         log_about(u->context.log, LOG_INFO, " speaks no revision before " REVISION_STATELESS);
 }
 
-/* A server of the new era may refuse "initialize" with any code. */
+/* A modern server may refuse "initialize" with any code. */
 static bool may_be_modern_only(const Translator *t) {
     return t->upstream->detects_eras && t->upstream->eras.legacy != ERA_SPOKEN &&
            t->handshake.discover_id == 0;
@@ -144,7 +146,7 @@ bool handshake_take_clients_reply(Call *call, const Message *reply) {
     Handshake *h = &t->handshake;
 
     if (message_has(reply, FIELD_RESULT))
-        learn(t, &t->upstream->eras.legacy, ERA_SPOKEN);
+        record_era(t, &t->upstream->eras.legacy, ERA_SPOKEN);
     if (message_has(reply, FIELD_RESULT) || !may_be_modern_only(t) ||
         backend_count_calls(t->backend) > 1 || !call_request(call) ||
         !(h->refusal = kept_message_new(reply)))
@@ -170,7 +172,7 @@ static LogLevel lowest_log_level(const Group *g) {
     return lowest;
 }
 
-/* Tells an old server what the clients have told the instance before it. */
+/* Restores the clients' log level and subscriptions on a new instance of a legacy server. */
 static void restore(Translator *t) {
     LogLevel level = lowest_log_level(t->group);
 
@@ -198,7 +200,7 @@ static void fail(Translator *t) {
         refusal ? jtext_find(message_get(&refusal->message, FIELD_ERROR), "message") : SLICE_NONE,
         storage, sizeof storage);
 
-    /* The client gets the server's very words. */
+    /* The client gets the server's own error. */
     if (was_clients && refusal && first && first->owner)
         forward_reply(first->owner, &refusal->message, NULL);
     t->ops->refused(t->owner, was_clients, why);
@@ -261,12 +263,11 @@ static void on_discovery(Translator *t, const Message *reply) {
     Handshake *h = &t->handshake;
 
     if (jtext_array_has(versions, SLICE(REVISION_STATELESS))) {
-        learn(t, &eras->modern, ERA_SPOKEN);
-        /* Only a refusal of the relay's own params shows that. A client's may have been at fault.
-         */
+        record_era(t, &eras->modern, ERA_SPOKEN);
+        /* Only a refusal of our own params proves this: a client's may have been invalid. */
         if (h->initialize_refused && group_is_shared(t->group) && !group_is_stateless(t->group))
-            learn(t, &eras->legacy, ERA_NOT_SPOKEN);
-        /* If "initialize" has followed meanwhile, it may tie this instance to the old era. */
+            record_era(t, &eras->legacy, ERA_NOT_SPOKEN);
+        /* If "initialize" has followed meanwhile, it may tie this instance to the legacy era. */
         if (h->initialize_id == 0 || h->initialize_refused || !start_afresh(t))
             succeed(t, reply, true);
         return;
@@ -285,9 +286,9 @@ static void on_initialized(Translator *t, const Message *reply) {
     Handshake *h = &t->handshake;
 
     if (message_has(reply, FIELD_RESULT)) {
-        learn(t, &eras->legacy, ERA_SPOKEN);
+        record_era(t, &eras->legacy, ERA_SPOKEN);
         if (h->discover_id != 0)
-            learn(t, &eras->modern, ERA_NOT_SPOKEN);
+            record_era(t, &eras->modern, ERA_NOT_SPOKEN);
         succeed(t, reply, false);
         return;
     }
@@ -324,7 +325,7 @@ bool handshake_take_reply(Translator *t, uint64_t id, const Message *reply) {
 
 static void give_up_on_discover(Translator *t) {
     if (!t->handshake.initialize_refused)
-        learn(t, &t->upstream->eras.modern, ERA_NOT_SPOKEN);
+        record_era(t, &t->upstream->eras.modern, ERA_NOT_SPOKEN);
     if (t->handshake.initialize_refused || !start_afresh(t))
         fail(t);
 }
@@ -336,7 +337,7 @@ bool translator_survive(Translator *t, const CloseReason *reason) {
         give_up_on_discover(t);
         return true;
     }
-    /* It fails without server/discover too, so that has shown nothing. */
+    /* The server fails without server/discover too, so the earlier exit proved nothing. */
     if (reason->failed_start && t->handshake.n_restarts > 0 && eras->modern == ERA_NOT_SPOKEN)
         eras->modern = ERA_UNKNOWN;
     return false;

@@ -32,7 +32,7 @@ static void round_on_finished(CallExtension *extension, Outcome outcome) {
     free(r);
 }
 
-/* Makes it if need be. NULL without memory. */
+/* Returns the call's InputRound, which is created on first use. NULL if out of memory. */
 static InputRound *round_of(Call *call) {
     CallExtension *extension = call_extension(call, round_on_finished);
     InputRound *r;
@@ -92,7 +92,7 @@ static void round_take_answer(Call *call, Slice key, const Message *response) {
     }
 }
 
-/* Returns why it cannot be put to the client, or NULL. */
+/* Returns why the request cannot be sent to the client, or NULL. */
 static const char *ask_one(Call *call, Slice key, Slice input_request) {
     static const InputOps ops = {round_take_answer, round_fail};
     const BackendSettings *settings = settings_of(translator_of_call(call));
@@ -162,7 +162,7 @@ void input_round_begin(Call *call, const Message *reply) {
         round_fail(call, why);
 }
 
-/* Each round may count from the start, but under one token progress must increase. */
+/* Each round may restart its count, but progress under one token must increase. */
 bool input_round_admits_progress(Call *call, const Message *notification) {
     InputRound *r = call_request(call) ? round_of(call) : NULL;
     char number[32];

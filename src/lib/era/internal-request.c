@@ -6,7 +6,7 @@
 #include "lib/mcp/jsonrpc.h"
 #include "lib/mcp/revision.h"
 
-/* There is at most one for each thing that a client has been allowed to ask, so all are written. */
+/* Written even under congestion: their number is bounded by the admitted client requests. */
 uint64_t internal_request_send_as(Translator *t, const char *capabilities, const char *method,
                                   Slice members) {
     AUTO_BUFFER Buffer request = {0};

@@ -1,6 +1,6 @@
 /*
- * Puts a tool's definition or result into a form that a client with a session takes. The official
- * ones refuse a whole list over one odd schema.
+ * Rewrites a tool's definition or result into a form that a legacy client accepts. The official
+ * clients reject a whole list because of one unusual schema.
  */
 #pragma once
 

@@ -1,6 +1,6 @@
 /*
- * Learns a server's whole lists: from the replies to clients, and by asking for them. The owner may
- * keep them. Tools' schemas also say which Mcp-Param-* headers a stateless call must have.
+ * Collects a server's complete lists, from replies to clients and by fetching them. The owner may
+ * cache them. Tool schemas also define which Mcp-Param-* headers a stateless call must have.
  */
 #include <errno.h>
 
@@ -9,10 +9,10 @@
 #include "lib/json/json-text.h"
 #include "lib/mcp/jsonrpc.h"
 
-/* How often a list that changes while it is being read is read again before it counts. */
+/* How often a list that changes during a fetch is fetched again, before it is accepted as is. */
 #define REPEATS_MAX 2
 
-/* After that, a list that has not come is asked for anew when it is needed. */
+/* An unanswered fetch older than this is restarted when the list is next needed. */
 #define FETCH_TIMEOUT (60 * SECOND)
 
 static void ask_for_page(Translator *t, ListKind kind, Slice cursor) {

@@ -3,7 +3,7 @@
 
 #include "lib/mcp/message.h"
 
-/* Sets of lists are bits. */
+/* These return a bit mask of lists. */
 unsigned listen_lists_asked_for(Slice filter);
 unsigned listen_lists_offered(Slice capabilities);
 unsigned listen_list_changed_by(const Message *notification);

@@ -98,7 +98,7 @@ void listen_end(Call *call) {
         call_answer(call, &result, OUTCOME_OK, 0);
 }
 
-/* A result says that it is over for good. An error tells the client to listen again. */
+/* A result ends the listen for good. An error tells the client to listen again. */
 void listen_end_all(Translator *t, const CloseReason *reason) {
     for (Call *call; (call = call_first_listen(t->backend));)
         if (reason->crashed || reason->evicted || !handshake_is_done(t))

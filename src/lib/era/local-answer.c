@@ -1,4 +1,4 @@
-/* The requests that the relay answers in a server's place, once it knows what the server is. */
+/* The requests that the relay answers in a server's place, once the handshake is done. */
 #include "lib/era/era-private.h"
 #include "lib/era/listen-filter.h"
 #include "lib/era/to-legacy.h"
@@ -19,7 +19,7 @@ static bool refuse(Call *call, int code, const char *message) {
     return true;
 }
 
-/* From what the server has answered to the relay's own handshake. */
+/* Builds the answer from the result of the relay's own handshake. */
 static void answer_initialize(const Translator *t, Call *call) {
     Client *client = call_client(call);
     Slice wanted = jtext_find(slice_of(client_info(client)->handshake), "protocolVersion");

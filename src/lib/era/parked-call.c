@@ -1,8 +1,8 @@
 /*
- * A stateless call on an old server that has asked its client something.
+ * A stateless call during which a legacy server has sent a request to the client.
  *
- * The client gets "input_required", and the call stays with the server, parked. The requestState
- * is 128 random bits. It resumes the call once, and only for the same user and the same request.
+ * The client gets "input_required", and the call stays with the server, parked. The requestState is
+ * 128 random bits. It resumes the call once, and only for the same user and the same request.
  */
 #include "lib/base/text.h"
 #include "lib/era/era-private.h"
@@ -12,10 +12,10 @@
 #include "lib/mcp/jsonrpc.h"
 #include "lib/mcp/session-id.h"
 
-/* For each user on an instance. */
+/* Per user and instance. */
 #define PARKED_MAX 64
 
-/* Of an "input_required", beside its id and its questions. */
+/* The size of an "input_required" reply, apart from its id and its requests. */
 #define ROUND_OVERHEAD 160
 
 #define NO_ROOM "the pool holds too many large messages"
@@ -28,7 +28,7 @@ typedef struct ParkedCall {
     SessionId state;
     TableEntry entry;
     const char *lacking; /* see to_legacy_lacking() */
-    KeptMessage *reply;  /* of a server that has not waited for its answer */
+    KeptMessage *reply;  /* set if the server replied without waiting for the input */
 } ParkedCall;
 
 static Upstream *upstream_of(const Call *call) {
@@ -73,7 +73,7 @@ static bool may_keep(const Call *call, const Message *m) {
            shared_settings_memory_budget(upstream_of(call)->context.shared) / 2;
 }
 
-/* All open questions go out in one message. */
+/* All open server requests go out in one message, which must fit maxMessageSize. */
 static bool fits_in_round(const Call *call, const Message *request) {
     size_t size =
         ROUND_OVERHEAD + call_info(call)->id.size + message_get(request, FIELD_WHOLE).size;

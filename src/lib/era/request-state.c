@@ -2,7 +2,7 @@
 #include "lib/era/era-private.h"
 #include "lib/json/json-digest.h"
 
-/* For each instance. */
+/* Per instance. */
 #define STATES_MAX 1024
 
 struct RequestState {

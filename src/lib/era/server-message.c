@@ -1,4 +1,4 @@
-/* Where each line that a server writes goes. */
+/* Dispatches each line from a server: replies, requests, notifications and malformed output. */
 #include <inttypes.h>
 
 #include "lib/backend/notice.h"
@@ -24,7 +24,7 @@ static bool is_listen(const Call *call) {
     return call && call_info(call)->method == METHOD_LISTEN;
 }
 
-/* A shared process has been offered them all, in the relay's own handshake. */
+/* The relay's handshake offers a shared process every capability, so check the client's own. */
 static bool lacks_capability(const Client *client, const Message *m) {
     Slice handshake = slice_of(client_info(client)->handshake);
 
@@ -34,7 +34,7 @@ static bool lacks_capability(const Client *client, const Message *m) {
                                                  jtext_find(handshake, "capabilities")));
 }
 
-/* Returns why it cannot be put to the client, or NULL. */
+/* Returns why the request cannot be sent to the client, or NULL. */
 static const char *ask_client(Translator *t, Client *client, const Message *m) {
     Call *call = call_first_of_client(client);
 
@@ -59,7 +59,7 @@ static const char *ask_client(Translator *t, Client *client, const Message *m) {
     return SERVER_REQUEST_NO_STREAM;
 }
 
-/* Some servers exit if it fails, so the relay answers wherever the client cannot. */
+/* Some servers exit if a ping fails, so the relay answers whenever the client cannot. */
 static void on_ping(Translator *t, const Message *m) {
     Client *client = group_is_shared(t->group) || settings_of(t)->is_removed
                          ? NULL
@@ -137,7 +137,7 @@ static bool wants_log(const Client *client, const Message *m) {
            level >= info->log_level;
 }
 
-/* One that says nothing of whom it is for. */
+/* Handles a notification that does not identify its client. */
 static void on_unaddressed(Translator *t, const Message *m, const LineReader *line, Client *known) {
     Rope whole = message_edited(m, NULL, 0);
     Client *client = known ?: attribution_find(t->backend, m, t->is_modern);
@@ -248,8 +248,7 @@ void early_notifications_clear(Translator *t) {
         kept_message_free(&(KeptMessage *){kept});
 }
 
-/* For a slip that would be in all that the server says. It returns false, as the translator is
- * gone. */
+/* For a defect that every message would have. Returns false: the translator has been freed. */
 static bool give_up(Translator *t, const char *defect) {
     t->ops->refused(t->owner, false, slice_of(defect));
     return false;
@@ -269,7 +268,7 @@ static void on_reply(Translator *t, Call *call, const Message *m) {
         forward_reply(call, m, NULL);
 }
 
-/* This and on_message() return false if the translator may be gone. */
+/* This and on_message() return false if the translator may have been freed. */
 static bool on_response(Translator *t, const Message *m, const LineReader *line) {
     Slice id = message_get_id(m, FIELD_ID);
     uint64_t ours = jsonrpc_parse_own_id(id);
@@ -290,7 +289,7 @@ static bool on_response(Translator *t, const Message *m, const LineReader *line)
     }
     upstream_listen_note_end(t, ours);
 
-    /* Any other reply comes too late. It is not logged, since it may hold what is private. */
+    /* Any other reply comes too late. It is not logged, since it may hold private data. */
     if (!id.data) {
         t->ops->dropped(t->owner, "an error that names no request", line);
         unnamed_error_take(t, m);

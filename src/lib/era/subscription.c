@@ -4,14 +4,14 @@
 #include "lib/era/era-private.h"
 #include "lib/json/json-text.h"
 
-/* As it is written, with its quotes. */
+/* Bytes of JSON text, including the quotes. */
 #define URI_MAX 4096
 
 typedef struct Uri {
     char text[URI_MAX + 1];
 } Uri;
 
-/* A subscription that is taken back unless its call succeeds. */
+/* A subscription that is rolled back unless its call succeeds. */
 typedef struct Subscribing {
     CallExtension extension;
     Call *call;
@@ -19,7 +19,7 @@ typedef struct Subscribing {
     char uri[];
 } Subscribing;
 
-/* NULL unless it is a string that can be kept. */
+/* Returns NULL unless the value is a string within URI_MAX that contains no NUL. */
 static const char *uri_read(Slice value, Uri *uri) {
     Slice content = jtext_string_content(value, uri->text, sizeof uri->text - 1);
 
@@ -58,7 +58,7 @@ static bool subscribe(Call *call, const char *uri) {
     return true;
 }
 
-/* Whether the server has yet to say if it grants the subscription. */
+/* Returns true if a resources/subscribe for this URI still awaits the server's reply. */
 static bool is_undecided(const Translator *t, const char *uri) {
     LIST_FOREACH(Subscribing, s, &t->subscribing, node)
         if (call_state_is_with_server(call_state(s->call)) && strcmp(s->uri, uri) == 0)
@@ -108,11 +108,14 @@ void subscription_restore_all(Translator *t) {
     group_visit_subscriptions(t->group, restore, t);
 }
 
-/* For the URIs that only this client of the group has. Says whether there are any. */
+/*
+ * Sends `method` to a legacy server for each URI that only this client has. Returns true if there
+ * is such a URI, in either era.
+ */
 static bool send_for_sole_uris(Translator *t, const Client *client, const char *method) {
     bool any = false;
 
-    /* A server that is not ready will be told of all that the group has by then. */
+    /* A server still in its handshake gets all the group's subscriptions afterwards. */
     if (!t || !handshake_is_done(t))
         return false;
     for (char **uri = client_info(client)->subscriptions; uri && *uri; uri++) {

@@ -44,7 +44,7 @@ static void complete_result(Splice *s, const LegacyCall *call) {
     bool identifies =
         jtext_is_object(call->server_info) && !message_has(m, FIELD_RESULT_SERVER_INFO);
 
-    /* A legacy server's result may depend on who asks, and never says for how long it holds. */
+    /* A legacy server's result may depend on who asks, and has no TTL. */
     jwrite_to(splice_prepend(s, message_get(m, FIELD_RESULT)),
               J_IF(!message_has(m, FIELD_RESULT_TYPE), J_STRING("resultType", "complete")),
               J_IF(cacheable && !message_has(m, FIELD_RESULT_TTL), J_INT("ttlMs", 0)),
@@ -56,7 +56,7 @@ static void complete_result(Splice *s, const LegacyCall *call) {
         jwrite_to(splice_prepend(s, meta), J_RAW(META_SERVER_INFO, call->server_info));
 }
 
-/* Where to write the member that takes the place of "result" or "error". */
+/* Returns the buffer for the member that replaces "result" or "error". */
 static Buffer *replace_outcome(Splice *s) {
     const Message *m = s->message;
     const JsonMatch *at = &m->found->at[message_has(m, FIELD_RESULT) ? FIELD_RESULT : FIELD_ERROR];
@@ -73,7 +73,7 @@ static int fail_for_lack(Splice *s, const char *lacking) {
     return JSONRPC_MISSING_CAPABILITY;
 }
 
-/* The old error means "visit these URLs, and then call again", which is what a retry does. */
+/* The legacy error means "visit these URLs, and then call again", which is what a retry does. */
 static int ask_for_urls(Splice *s, const Message *request, Slice elicitations) {
     const char *lacking = to_legacy_lacking(
         METHOD_ELICITATION, JSON_LITERAL({"mode":"url"}),
@@ -138,7 +138,7 @@ int to_legacy_reply(Splice *s, const LegacyCall *call) {
 
 void to_legacy_write_init_result(Buffer *out, Slice init_result, Slice version) {
     Slice agreed = jtext_find(init_result, "protocolVersion");
-    /* A client hangs up on a revision that is later than its own, and each adds to the last. */
+    /* A client disconnects if the revision is later than its own, and revisions only add. */
     bool is_earlier = jtext_is_string(version) && revision_is_known(jtext_inside(version)) &&
                       version.size == agreed.size &&
                       memcmp(version.data, agreed.data, version.size) < 0;

@@ -3,29 +3,30 @@
 
 #include "lib/mcp/splice.h"
 
-/* Takes out of a request what such a server does not know. `token` replaces its progress token. */
+/* Removes the fields that a legacy server does not know. `token` replaces the progress token. */
 void to_legacy_request(Splice *s, Slice token, Slice traceparent);
 
-/* What the reply is to. */
+/* The call that a reply answers. */
 typedef struct LegacyCall {
     Method method;
     Slice server_info;
     const Message *request; /* for the methods that take input */
-    const char *lacking;    /* what to_legacy_lacking() has said during the call */
+    const char *lacking;    /* what to_legacy_lacking() returned during the call */
 } LegacyCall;
 
-/* Adds to a result what the revision asks for, or maps an error. Returns the code, or 0. */
+/* Adds the result fields that 2026-07-28 requires, or maps an error. Returns its code, or 0. */
 int to_legacy_reply(Splice *s, const LegacyCall *call);
 
-/* A result for one client's "initialize", from that of the relay's own. `version` is a JSON value.
+/*
+ * Writes a client's "initialize" result from the relay's own handshake. `version` is the JSON value
+ * that the client asked for.
  */
 void to_legacy_write_init_result(Buffer *out, Slice init_result, Slice version);
 
 /* A result for server/discover, from that of "initialize". */
 void to_legacy_write_discovery(Buffer *out, Slice init_result);
 
-/* The capabilities that a client would need for a server's request, as JSON; NULL if it has them.
- */
+/* Returns the capabilities that the client lacks for a server's request, as JSON; or NULL. */
 const char *to_legacy_lacking(Method method, Slice params, Slice capabilities);
 
 /* One member of "inputRequests". */

@@ -17,7 +17,7 @@ static void write_meta(Buffer *out, const ModernCall *call) {
                        call->log_level != LOG_LEVEL_NONE ? log_level_name(call->log_level) : NULL));
 }
 
-/* What the client has put under our keys must not stand beside what we put there. */
+/* Copies the client's _meta, except keys that could be mistaken for the ones we set. */
 static void write_clients_meta(Buffer *out, Slice meta, const ModernCall *call) {
     static const char *const ours[] = {META_VERSION, META_CAPABILITIES, META_CLIENT_INFO,
                                        META_LOG_LEVEL};

@@ -14,7 +14,7 @@ typedef struct ModernCall {
     Slice traceparent;      /* a JSON string that replaces the client's, or absent */
 } ModernCall;
 
-/* Says in a request what the handshake would have said. */
+/* Adds to a request's _meta what a legacy client says only in its handshake. */
 void to_modern_request(Splice *s, const ModernCall *call);
 
 void to_modern_reply(Splice *s, Method method);
@@ -22,5 +22,5 @@ void to_modern_reply(Splice *s, Method method);
 /* A result for "initialize", from that of server/discover. `version` is a JSON value. */
 void to_modern_write_init_result(Buffer *out, Slice discovery, Slice version);
 
-/* A request to the client, from one value in "inputRequests". False if that is none. */
+/* Writes a request to the client from one value in "inputRequests". False if that is invalid. */
 bool to_modern_write_request(Buffer *out, uint64_t id, Slice input_request, Method *method);

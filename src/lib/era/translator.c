@@ -81,7 +81,7 @@ void translator_fail(Translator *t, const CloseReason *reason) {
 void translator_retire(Translator *t, const char *cause) {
     backend_retire(t->backend);
     listen_end_all(t, &(CloseReason){.message = cause});
-    /* No request about them could reach this instance any more. */
+    /* No request about its tasks could reach this instance any more. */
     server_task_fail_all(t->backend, cause);
     backend_touch(t->backend);
 }

@@ -1,6 +1,6 @@
 /*
- * A server that cannot read a request answers with an error whose id is null. It goes to a call
- * once all the others that were under way have had their replies.
+ * A server that cannot read a request answers with an error whose id is null. The error is assigned
+ * to a call by elimination, once all other calls in flight have their replies.
  */
 #include "lib/backend/attribution.h"
 #include "lib/era/era-private.h"
@@ -20,7 +20,7 @@ void unnamed_error_find_call(Translator *t) {
 void unnamed_error_take(Translator *t, const Message *m) {
     UnnamedError *e = &t->unnamed;
 
-    /* Whoever has read a request's method has read its id too, so this is about a notification. */
+    /* A server that parsed a request's method has its id too, so this is about a notification. */
     if (jsonrpc_error_code(m) == JSONRPC_METHOD_NOT_FOUND)
         return;
     kept_message_free(&e->message);

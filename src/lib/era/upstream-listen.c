@@ -1,4 +1,4 @@
-/* The subscriptions/listen with which the relay gets from a modern server what sessions expect. */
+/* The relay's own subscriptions/listen on a modern server, for legacy clients' notifications. */
 #include "lib/era/era-private.h"
 #include "lib/era/listen-filter.h"
 #include "lib/json/json-writer.h"
@@ -36,7 +36,7 @@ void upstream_listen_note_change(Translator *t) {
         timer_start(&t->listen.pause, &t->upstream->long_listens);
 }
 
-/* The old one counts until the line where the new one begins, so nothing is lost or doubled. */
+/* The old listen stays valid until the new one is acknowledged, so nothing is lost or doubled. */
 bool upstream_listen_take(Translator *t, uint64_t id, const Message *notification) {
     UpstreamListen *listen = &t->listen;
 
@@ -51,7 +51,7 @@ bool upstream_listen_take(Translator *t, uint64_t id, const Message *notificatio
     return false;
 }
 
-/* A listen that is refused is tried again only with the next call, or the tries would never end. */
+/* A refused listen is retried only with the next call, to avoid an endless loop. */
 void upstream_listen_note_end(Translator *t, uint64_t id) {
     UpstreamListen *listen = &t->listen;
 

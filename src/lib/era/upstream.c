@@ -2,19 +2,19 @@
 
 #include "lib/era/era-private.h"
 
-/* Servers that ask several things at once get them all answered in one round. */
+/* How long to collect a server's requests, so that they go out in one "input_required". */
 #define GATHER_TIME (20 * MSEC)
 
-/* A server that answers "input_required" and asks for nothing wants time. */
+/* The delay before a retry after an "input_required" that asks for nothing. */
 #define ROUND_PAUSE (250 * MSEC)
 
 /* Between the end of one listen of the relay's and the next. */
 #define LISTEN_PAUSE SECOND
 
-/* Between two tries of a call that waits for a person to log in. */
-#define LOGIN_PAUSE (5 * SECOND)
+/* Between two tries of a call that waits for a user to finish at an elicitation URL. */
+#define ELICITATION_PAUSE (5 * SECOND)
 
-/* For what must wait only until its cause has returned. */
+/* Defers work until the current call stack has returned. */
 #define AT_ONCE 1
 
 int upstream_new(LogSource *log, const SharedSettings *shared, Upstream **upstream) {
@@ -31,7 +31,7 @@ int upstream_new(LogSource *log, const SharedSettings *shared, Upstream **upstre
         (r = timer_queue_init(&u->long_listens, LISTEN_PAUSE / 10, upstream_listen_on_paused)) <
             0 ||
         (r = timer_queue_init(&u->queue, AT_ONCE, forward_on_turn)) < 0 ||
-        (r = timer_queue_init(&u->elicitations, LOGIN_PAUSE, forward_on_elicitation)) < 0 ||
+        (r = timer_queue_init(&u->elicitations, ELICITATION_PAUSE, forward_on_elicitation)) < 0 ||
         (r = timer_queue_init(&u->completed_elicitations, AT_ONCE, forward_on_elicitation)) < 0 ||
         (r = timer_queue_init(&u->state_timers, 0, request_state_on_timeout)) < 0)
         return r;

@@ -1,6 +1,6 @@
 /*
- * An old server's error -32042 sends a person to a URL, as a rule to log in. A stateless client
- * gets that as "input_required", and retries as soon as the person agrees to go. So the retry waits
+ * A legacy server's error -32042 sends a user to a URL, usually to sign in. A stateless client gets
+ * that as "input_required", and retries as soon as the user agrees to open it. So the retry waits
  * for notifications/elicitation/complete, or since that is optional, tries every few seconds.
  */
 #include "lib/era/era-private.h"
@@ -67,7 +67,7 @@ static bool is_declined(Slice responses) {
     return false;
 }
 
-/* As a result where there can be one, because that is what clients show to the model. */
+/* A tool call gets a result rather than an error, because clients show results to the model. */
 static void end_declined(Call *call) {
     AUTO_BUFFER Buffer result = {0};
 
@@ -101,7 +101,7 @@ bool url_elicitation_take_reply(Call *call, const Message *reply) {
         clock_now() - call_info(call)->began >= ELICITATION_TIMEOUT ||
         call_state(call) != CALL_SENT || !wait_begin(call))
         return false;
-    /* It gives up its turn meanwhile. */
+    /* The call gives up its slot while it waits. */
     call_step(call, CALL_ON_TAKE_BACK);
     call_take_new_id(call);
     backend_touch(call_backend(call));

@@ -8,7 +8,7 @@ typedef enum Media { MEDIA_JSON, MEDIA_EVENTS, MEDIA_COUNT } Media;
 /* A zeroed Accept stands for no header, which allows everything. */
 typedef struct Accept {
     bool given, names_html;
-    uint8_t precision[MEDIA_COUNT]; /* of the range that decides: the most specific does */
+    uint8_t precision[MEDIA_COUNT]; /* of the most specific matching range, which wins */
     bool allowed[MEDIA_COUNT];
 } Accept;
 
@@ -18,7 +18,7 @@ static inline bool accept_allows(const Accept *accept, Media media) {
     return !accept->given || accept->allowed[media];
 }
 
-/* Whether it asks for HTML by name, and for neither of the two. */
+/* Returns true if the client names text/html and neither MCP media type, as a browser does. */
 static inline bool accept_is_browsers(const Accept *accept) {
     return accept->names_html && accept->precision[MEDIA_JSON] < 2 &&
            accept->precision[MEDIA_EVENTS] < 2;

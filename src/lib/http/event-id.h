@@ -3,9 +3,9 @@
  *
  *     [SESSION-]STREAM.POSITION[.PENDING]
  *
- * SESSION is there on HTTP+SSE, where nothing else in a reconnect names the session. PENDING is the
- * ids of the requests that the stream has yet to answer, in hex, so that even a pool that has
- * forgotten the stream leaves no client waiting.
+ * SESSION is present on HTTP+SSE, where nothing else in a reconnect identifies the session. PENDING
+ * is the ids of the requests that the stream has yet to answer, in hex, so that even a pool that
+ * has forgotten the stream leaves no client waiting.
  */
 #pragma once
 
@@ -13,7 +13,7 @@
 
 #define EVENT_PENDING_MAX 128
 
-/* Streams of calls have odd numbers, and GET streams even ones. The first of each is no stream. */
+/* POST streams have odd numbers, and GET streams even ones. 1 and 0 stand for "no stream". */
 enum { STREAM_NO_GET, STREAM_NO_CALLS };
 
 static inline bool stream_number_is_for_calls(uint64_t number) {
@@ -28,7 +28,7 @@ typedef struct EventCursor {
 typedef struct EventId {
     Slice session;
     EventCursor cursor;
-    Slice pending; /* a JSON array, in which null stands for those that do not fit */
+    Slice pending; /* a JSON array of request ids; null stands for those that do not fit */
 } EventId;
 
 void event_id_write(Buffer *out, const EventId *id);

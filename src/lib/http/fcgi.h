@@ -32,8 +32,8 @@ void fcgi_write_record(Queue *out, uint8_t type, uint16_t request_id, Slice cont
 void fcgi_write_stdout(Queue *out, uint16_t request_id, Slice bytes);
 
 /*
- * Makes nginx cut its client off. FastCGI has no record for that, and nginx takes a closed
- * connection for a complete response, so this writes one that is invalid.
+ * Makes nginx abort the client's connection. FastCGI has no record for that, and nginx treats a
+ * closed connection as a complete response, so this writes an invalid record.
  */
 void fcgi_write_break(Queue *out);
 

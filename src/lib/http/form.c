@@ -43,7 +43,7 @@ static char *decode(Slice text) {
     return out.failed ? NULL : strdup(buffer_string(&out));
 }
 
-/* Gives how often it is there, and the last value. */
+/* Returns the number of occurrences of `name`, and stores the last value in *found. */
 static size_t find(Slice form, const char *name, Slice *found) {
     size_t n = 0;
 

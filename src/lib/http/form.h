@@ -6,11 +6,10 @@
 /* Percent-encodes all but letters, digits and "-._~". */
 void form_write_text(Buffer *out, Slice text);
 
-/* With '&' in front, unless `out` is empty or ends in '?'. A value that is NULL or empty is left
- * out. */
+/* Prepends '&' unless `out` is empty or ends in '?'. A NULL or empty value is skipped. */
 void form_add(Buffer *out, const char *name, const char *value);
 
-/* Writes a URL so that form_add() goes on with its query. */
+/* Writes a URL so that form_add() can append to its query. */
 void form_begin_query(Buffer *out, const char *url);
 
 /*
@@ -19,5 +18,5 @@ void form_begin_query(Buffer *out, const char *url);
  */
 char *form_get(Slice form, const char *name);
 
-/* Whether it is there at all, be it valid or not. */
+/* Returns true if the field is present, even if its value is invalid. */
 bool form_has(Slice form, const char *name);

@@ -85,7 +85,7 @@ void request_head_finish(RequestHead *head) {
         head->host = head->authority;
 
     head->route = without_end_slashes(head->route.data ? head->route : head->uri);
-    /* A location whose prefix has no slash at its end leaves two here. */
+    /* An nginx location whose prefix has no trailing slash leaves a double slash here. */
     while (slice_starts_with(head->route, SLICE("//")))
         head->route = slice_skip(head->route, 1);
 

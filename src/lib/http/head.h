@@ -1,4 +1,4 @@
-/* What the relay reads of a request's FastCGI params. Every slice points into those. */
+/* The FastCGI params of a request that the relay uses. Every slice points into the raw params. */
 #pragma once
 
 #include "lib/base/buffer.h"
@@ -7,8 +7,8 @@
 typedef struct RequestHead {
     /* From nginx. */
     Slice method, scheme, query, content_length, remote_address, server_name;
-    Slice all_headers; /* set by a site in which nginx drops no header for its name */
-    Slice nginx_user;  /* set by a site that vouches for its callers */
+    Slice all_headers; /* set if nginx is configured to pass headers with any name */
+    Slice nginx_user;  /* set if nginx has authenticated the caller itself */
     Slice uri;         /* the whole path, decoded */
     Slice route;       /* its part below the mount, with a slash in front and none at the end */
     Slice mount;       /* the part before that */
@@ -19,7 +19,7 @@ typedef struct RequestHead {
     Slice traceparent;
     Slice edge; /* see EdgeChoice */
     bool has_param_headers;
-    Slice authority; /* the host and port, as nginx has made them out */
+    Slice authority; /* the host and port, as nginx has parsed them */
     Accept accept;
     bool forwarded;         /* another proxy is in front of nginx */
     const char *conflicted; /* a header that came twice with different values */
@@ -31,11 +31,11 @@ int request_head_parse(Slice params, RequestHead *head);
 void request_head_take_param(RequestHead *head, Slice name, Slice value);
 void request_head_finish(RequestHead *head);
 
-/* Any header of the client's, or an absent slice. */
+/* Looks up any client header by name. Returns an absent slice if it is missing. */
 Slice request_head_find_header(Slice params, Slice header, bool *has_two_values);
 
-/* The Mcp-Param-* headers, as param-headers.h wants them. */
+/* The Mcp-Param-* headers, in the format of param-headers.h. */
 void request_head_write_param_headers(const RequestHead *head, Slice params, Buffer *out);
 
-/* The caller's address only: whether a proxy is in between is told by `forwarded`. */
+/* Checks the peer address only. Check `forwarded` to detect a proxy in between. */
 bool request_head_is_from_loopback(const RequestHead *head);

@@ -10,10 +10,10 @@
 #define HOST_NAME_SIZE 256
 enum { ANY_PORT = 0, HTTP_PORT = 80, HTTPS_PORT = 443 };
 
-/* Why it will not do as an item; NULL if it will. */
+/* Returns why the item is invalid, or NULL if it is valid. */
 const char *host_list_fault(const char *item);
 
-/* These take ANY_PORT too. A host is a name, or an address as text. */
+/* These accept ANY_PORT too. `host` is a name, or an address as text. */
 bool host_list_has(char *const *list, Slice host, unsigned port);
 bool host_list_has_address(char *const *list, const IpEndpoint *endpoint);
 
@@ -22,10 +22,10 @@ typedef struct HostItem {
     bool is_domain;
     IpAddress network;
     unsigned bits;
-    uint16_t ports[2]; /* the same twice, if one is given */
+    uint16_t ports[2]; /* both equal if the item names a port */
 } HostItem;
 
 bool host_item_parse(const char *text, HostItem *item);
 
-/* The item that allows just that. */
+/* Writes the item that would allow this host and port. */
 void host_item_write(Buffer *out, const char *host, unsigned port);

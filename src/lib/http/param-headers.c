@@ -38,7 +38,7 @@ void param_rules_clear(ParamRules *rules) {
     rules_forget(rules, SLICE_NONE);
 }
 
-/* The slices of `draft` are JSON strings, but for the tool. The rule gets their content. */
+/* The slices of `draft` are JSON strings, except `tool`. The rule gets unescaped copies. */
 static void rules_add(ParamRules *rules, const Rule *draft) {
     size_t size = draft->tool.size + draft->header.size;
 
@@ -115,7 +115,7 @@ static bool always_arrives(Slice header) {
     return true;
 }
 
-/* Returns the mistake, if any. */
+/* Returns a description of the mismatch, or NULL. */
 static const char *rule_check(const Rule *rule, const Message *call, Slice headers) {
     Slice value = message_get(call, FIELD_ARGUMENTS);
     bool ambiguous = call->found->ambiguous & JSON_BIT(FIELD_ARGUMENTS), seen = false;
@@ -133,7 +133,7 @@ static const char *rule_check(const Rule *rule, const Message *call, Slice heade
                 return "is not the argument in the body";
             seen = true;
         }
-    /* An argument of the wrong kind has no header, and is the server's to refuse. */
+    /* An argument of the wrong type has no header. Refusing it is left to the server. */
     required &=
         value.data && !slice_is(value, "null") && !jtext_is_object(value) && !jtext_is_array(value);
     return required && !seen ? "is missing" : NULL;

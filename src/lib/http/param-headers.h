@@ -1,6 +1,7 @@
 /*
  * The arguments that a tool's schema asks clients to repeat in Mcp-Param-* headers, with
- * "x-mcp-header". Something in front of the relay may act on those, so they must not lie.
+ * "x-mcp-header". A proxy in front of the relay may act on these headers, so they must match the
+ * body.
  */
 #pragma once
 
@@ -19,19 +20,21 @@ void param_rules_clear(ParamRules *rules);
 void param_rules_learn(ParamRules *rules, Slice result);
 
 /*
- * A list of headers is their names, as nginx gives them but without the prefix, each followed by
- * ':', its value and a line end. It begins with this line if nginx drops none for its name.
+ * A header list is a series of "NAME:value\n" lines, with names in FastCGI form but without the
+ * HTTP_MCP_PARAM_ prefix. It begins with this line if nginx passes headers with any name.
  */
 #define PARAM_HEADERS_COMPLETE "*:\n"
 
-/* In the place of that list, for a call that the client has made through another tool. */
+/* Replaces the header list to skip the check, as for a call made through another tool. */
 #define PARAM_HEADERS_NOT_KNOWN "?:\n"
 
-/* Writes the message of a mismatch, if the call has one. */
+/* Returns false, and writes an error message to `why`, if the headers do not match the call. */
 bool param_rules_check(const ParamRules *rules, const Message *call, Slice headers, Buffer *why);
 
 /* For a client: adds the headers that the call needs. */
 int param_rules_add_headers(const ParamRules *rules, const Message *call, char ***headers);
 
-/* Why a client must leave this tool out, or NULL. */
+/*
+ * Returns why the tool's "x-mcp-header" is invalid, so that a client must drop the tool; or NULL.
+ */
 const char *param_headers_fault_of_tool(Slice tool);

@@ -18,7 +18,7 @@ static bool parse_web(const char *uri, Url *url) {
 }
 
 const char *redirect_uri_fault(const char *uri) {
-    /* These are no application's own. Some run code, and the rest lead somewhere in the clear. */
+    /* Not private-use schemes of an application: some run code, and the rest are unencrypted. */
     static char *const refused[] = {"about",       "blob",   "data",       "file",   "filesystem",
                                     "ftp",         "intent", "javascript", "mailto", "vbscript",
                                     "view-source", "ws",     "wss",        NULL};

@@ -29,7 +29,7 @@ void sse_reader_restart(SseReader *r) {
     r->has_begun = r->skips_space = r->skips_lf = false;
 }
 
-/* One byte more than the limit shows that it was passed. */
+/* Keeps one byte beyond TEXT_MAX, so that an overflow can be detected. */
 static void keep_text(SseReader *r, Slice part) {
     buffer_append(&r->text, slice_head(part, TEXT_MAX + 1 - r->text.size));
 }
@@ -77,7 +77,7 @@ static void end_field(SseReader *r) {
         slice_copy_to(r->type, value);
         r->type[value.size] = '\0';
     } else if (r->field == SSE_ID) {
-        /* To resume from an earlier id would bring this event twice. */
+        /* An unusable id clears the last one: resuming from that would repeat this event. */
         buffer_reset(&r->next_id);
         buffer_append(&r->next_id,
                       value.size <= TEXT_MAX && text_is_printable(value) ? value : SLICE_NONE);
@@ -109,7 +109,7 @@ static LineKind end_line(SseReader *r, size_t limit) {
     return is_blank ? end_event(r, limit) : LINE_INCOMPLETE;
 }
 
-/* It looks no further than it must, so that a stream with only one kind of line end is linear. */
+/* Scans in small windows, so that a stream with only LF or only CR takes linear time. */
 static Slice take_line(Slice *input) {
     for (size_t size = 0; size < input->size;) {
         Slice window = slice_head(slice_skip(*input, size), 256);

@@ -6,14 +6,13 @@
 typedef enum SseField { SSE_NAME, SSE_DATA, SSE_EVENT, SSE_ID, SSE_RETRY, SSE_OTHER } SseField;
 
 typedef struct SseReader {
-    /* These two are of the event that has just been completed. The lines of the data are joined
-     * with spaces. */
+    /* The type and data of the event just completed. Data lines are joined with spaces. */
     char type[32];
     LineReader data;
 
-    /* These two last from one connection to the next. The id is fit for a header. */
+    /* These two persist across connections. The id is safe to send in a header. */
     Buffer last_id;
-    usec_t retry; /* 0 unless the server has said how soon to come back */
+    usec_t retry; /* the server's reconnection time, or 0 */
 
     SseField field;
     Buffer text; /* of the field's name, or its value unless that is data */
@@ -24,8 +23,8 @@ typedef struct SseReader {
 void sse_reader_init(SseReader *r);
 void sse_reader_clear(SseReader *r);
 
-/* For a new connection: drops what has come of an event. */
+/* For a new connection: discards a partly received event. */
 void sse_reader_restart(SseReader *r);
 
-/* Consumes input up to the end of one event that has data, and says what that is. */
+/* Consumes input up to the end of one event that has data, and returns the kind of that data. */
 LineKind sse_reader_feed(SseReader *r, Slice *input, size_t limit);

@@ -27,7 +27,7 @@ static void release_held(SseEncoder *e, Buffer *out) {
     e->n_held = 0;
 }
 
-/* Says whether the byte continues a line end, and so was taken. */
+/* Returns true if the byte begins or continues a line end, and so was consumed. */
 static bool offer_byte(SseEncoder *e, Buffer *out, char c) {
     char bytes[3] = {e->held[0], e->held[1]};
     Slice candidate = {bytes, e->n_held + 1U};

@@ -1,6 +1,6 @@
 /*
- * Server-sent events. An event's data may come in parts, and stays on one line for every parser:
- * U+0085, U+2028 and U+2029, at which some end a line, become JSON's \u escapes.
+ * Writes server-sent events. An event's data may come in parts, and stays on one line for every
+ * parser: U+0085, U+2028 and U+2029, which some treat as line ends, become JSON \u escapes.
  */
 #pragma once
 
@@ -19,8 +19,8 @@ void sse_write_data(SseEncoder *e, Buffer *out, Slice part);
 void sse_end_event(SseEncoder *e, Buffer *out, Slice id);
 
 /*
- * An event with no data, which gives a client an id to resume from. Only before a close does it say
- * how soon to do so, since some releases of the Java SDK end the stream at a "retry" line.
+ * An event with no data, which gives a client an id to resume from. It has a "retry" field only if
+ * `is_closing`, since some releases of the Java SDK end the stream at a "retry" line.
  */
 void sse_write_priming(Buffer *out, Slice id, bool is_closing);
 
@@ -29,5 +29,5 @@ void sse_abandon_event(SseEncoder *e, Buffer *out);
 
 void sse_write_event(Buffer *out, const char *type, Slice data);
 
-/* Once there has been an id, the Python SDK up to 1.22 takes a blank line for an empty message. */
+/* After an id, the Python SDK up to 1.22 treats a blank line as an empty message, so omit it. */
 void sse_write_comment(Buffer *out, const char *text, bool follows_id);

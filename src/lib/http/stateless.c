@@ -10,7 +10,7 @@
 #include "lib/mcp/log-level.h"
 #include "lib/mcp/revision.h"
 
-/* They are kept for as long as a process, and written into its handshake. */
+/* Bounded because capabilities are kept for the life of a process, and sent in its handshake. */
 #define CAPABILITIES_MAX (16 * KIB)
 
 bool stateless_is_meant(const RequestHead *head, const Envelope *body) {
@@ -96,7 +96,7 @@ static bool is_repeated(Slice header, Slice value) {
     return header.data && jtext_string_is(value, slice_trim(header));
 }
 
-/* What Mcp-Name repeats. */
+/* Returns the value that the Mcp-Name header must mirror. */
 static Slice name_in(const Message *m) {
     return m->method == METHOD_TASK
                ? jtext_find(message_get(m, FIELD_PARAMS), "taskId")
@@ -143,7 +143,7 @@ static const char *header_fault(const RequestHead *head, const Message *m) {
     if (!is_repeated(head->mcp_method, message_get(m, FIELD_METHOD)))
         return head->mcp_method.data ? "Header mismatch: Mcp-Method is not the method in the body"
                                      : "Header mismatch: Mcp-Method is missing";
-    /* A request with no name is the server's to refuse. One about a task may lack the header. */
+    /* Refusing a request with no name is left to the server. Task requests may omit the header. */
     if ((!method_takes_input(m->method) && (m->method != METHOD_TASK || !head->mcp_name.data)) ||
         (!jtext_is_string(name) && !head->mcp_name.data))
         return NULL;

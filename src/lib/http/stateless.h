@@ -1,14 +1,14 @@
-/* What MCP 2026-07-28 asks of a POST: its _meta, and the headers that repeat parts of its body. */
+/* Validates a POST under MCP 2026-07-28: its _meta, and the headers that mirror its body. */
 #pragma once
 
 #include "lib/http/head.h"
 #include "lib/mcp/envelope.h"
 
-/* Whether the POST is meant as a stateless one, be it valid or not. */
+/* Returns true if the client intends the POST as stateless, even if it is invalid. */
 bool stateless_is_meant(const RequestHead *head, const Envelope *body);
 
 typedef struct StatelessFault {
-    int code; /* 0 if all is well */
+    int code; /* a JSON-RPC error code, or 0 if the request is valid */
     const char *message;
 } StatelessFault;
 
@@ -23,14 +23,14 @@ int stateless_add_header(char ***headers, Slice name, Slice value);
 /* Adds all but the Mcp-Param-* headers that a message needs. */
 int stateless_add_headers(char ***headers, const Message *m);
 
-/* The error for a fault. */
+/* Writes the JSON-RPC error response for a fault. */
 void stateless_write_fault(Buffer *out, Slice id, StatelessFault fault, const Message *request);
 
-/* Whether a header says the same as a JSON string, number or boolean. It may be in base64. */
+/* Returns true if the header, plain or base64, equals a JSON string, number or boolean. */
 bool stateless_header_matches(Slice header, Slice value);
 
-/* The HTTP status that an error asks for: 400, 404 or 200. */
+/* Maps a JSON-RPC error code to its HTTP status: 400, 404 or 200. */
 unsigned stateless_status_of(int code);
 
-/* The result with which a subscriptions/listen ends in good order. */
+/* Writes the result that ends a subscriptions/listen gracefully. */
 void stateless_write_listen_end(Buffer *out, Slice id);

@@ -136,12 +136,12 @@ const char *url_fault_for_request(const char *text) {
 
 void url_write_without_userinfo(Buffer *out, Slice text) {
     for (const char *mark; text.size > 0 && (mark = memmem(text.data, text.size, "://", 3));) {
-        size_t login_size = 0;
+        size_t userinfo_size = 0;
 
         buffer_append(out, slice_take(&text, (size_t)(mark - text.data) + 3));
         for (size_t i = 0; i < text.size && !strchr("/?#\"' \t\r\n", text.data[i]); i++)
-            login_size = text.data[i] == '@' ? i + 1 : login_size;
-        text = slice_skip(text, login_size);
+            userinfo_size = text.data[i] == '@' ? i + 1 : userinfo_size;
+        text = slice_skip(text, userinfo_size);
     }
     buffer_append(out, text);
 }

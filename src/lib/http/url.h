@@ -1,7 +1,7 @@
 /*
  * The parts of URLs and Host headers, for programs that do not load libcurl. What parses here is
- * safe to repeat in a header. Whoever fetches a URL checks it with http-client/target.h, so here a
- * verdict on a setting only finds the mistake early.
+ * safe to repeat in a header. Code that fetches a URL checks it with http-client/target.h, so
+ * validating a setting here only reports the mistake earlier.
  */
 #pragma once
 
@@ -22,7 +22,7 @@ typedef struct Url {
 
 bool url_parse(Slice text, Url *url);
 
-/* It may have a query. True for https, or http on loopback. */
+/* Returns true for https, or http on loopback. The URL may have a query. */
 bool url_is_secure(Slice text);
 Slice url_without_query(Slice text);
 
@@ -34,19 +34,21 @@ void url_write_path(Buffer *out, Slice path);
 /* The first parameter with that name, not decoded; or an absent slice. */
 Slice url_query_get(Slice query, const char *name);
 
-/* "scheme://host:port" of any URL, without a login that is in it. For showing only. */
+/* Writes "scheme://host:port" of any URL, without its userinfo. For display only. */
 void url_write_origin(Buffer *out, Slice text);
 
 /* Copies any text, and leaves out the user and password of each URL in it. */
 void url_write_without_userinfo(Buffer *out, Slice text);
 
-/* Why a person's URL cannot be asked for, as the end of a sentence that does not repeat it; or
- * NULL. */
+/*
+ * Returns why a user-supplied URL cannot be requested, or NULL. The text is the end of a sentence,
+ * and does not quote the URL.
+ */
 const char *url_fault_for_request(const char *text);
 
 bool header_name_is_valid(Slice name);
 
-/* Whether the text is an IPv4 or IPv6 address, with or without brackets, of the loopback. */
+/* Returns true for an IPv4 or IPv6 loopback address, with or without brackets. */
 bool address_is_loopback(Slice text);
 
 static inline bool authority_is_loopback(const Authority *authority) {

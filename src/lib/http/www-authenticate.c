@@ -31,7 +31,7 @@ static void take_value(Slice *rest, Buffer *value) {
     }
 }
 
-/* Takes the name of a scheme, or a parameter with its value. Says whether it is the latter. */
+/* Consumes a scheme name, or a parameter with its value. Returns true for a parameter. */
 static bool take_item(Slice *rest, Slice *name, Buffer *value) {
     skip_all(rest, ", \t");
     *name = take_until(rest, "=, \t");

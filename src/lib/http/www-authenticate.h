@@ -1,11 +1,10 @@
-/* What a server says in WWW-Authenticate (RFC 9110), as far as OAuth goes. */
+/* Parses the WWW-Authenticate header (RFC 9110), as far as OAuth needs it. */
 #pragma once
 
 #include "lib/base/buffer.h"
 
-/* Whether it has a challenge of that scheme. */
+/* Returns true if the header has a challenge with that scheme. */
 bool www_authenticate_offers(Slice header, const char *scheme);
 
-/* A parameter of its Bearer or DPoP challenge, which the caller frees. NULL unless it is printable.
- */
+/* Returns a Bearer or DPoP challenge parameter, to be freed; NULL if missing or unprintable. */
 char *www_authenticate_get(Slice header, const char *name);

@@ -30,7 +30,7 @@ static Digest digest_of_folded(Slice key) {
     return digest_of((Slice){text, size});
 }
 
-/* Of keys that some parser takes for the same, the order decides which one counts. */
+/* If some parser treats two keys as equal, their order decides which value wins. */
 static bool order_matters(Slice object) {
     AUTO_BUFFER Buffer keys = {0};
 

@@ -3,5 +3,8 @@
 
 #include "lib/base/digest.h"
 
-/* `left_out` is a member of the outermost object, or NULL. What is very large counts as written. */
+/*
+ * `left_out` is a key of the outermost object to ignore, or NULL. Very large or deeply nested
+ * containers are hashed byte for byte, without normalization.
+ */
 Digest jtext_digest(Slice value, const char *left_out);

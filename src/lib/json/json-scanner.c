@@ -17,7 +17,7 @@ enum {
     AT_COLON,
     AT_COMMA_OR_END,
     AT_TRAILER,
-    /* Inside one. Tokens of bounded size have no state: they wait until all of them is there. */
+    /* Inside a token. Tokens of bounded size have no state: they are rescanned once complete. */
     IN_STRING,
     IN_NUMBER_SIGN,
     IN_NUMBER_ZERO,
@@ -182,8 +182,8 @@ static bool is_plain(unsigned char c) {
 }
 
 /*
- * Where the first byte that is not plain lies, looking at eight at once. A byte's top bit ends up
- * set if it is out of line. A borrow can set it wrongly only above one that is set rightly.
+ * Returns the offset of the first byte that is not plain, testing eight at once. A byte's top bit
+ * ends up set if it is not plain. A borrow can cause a false positive only above a true one.
  */
 static size_t skip_plain(Slice text, size_t at) {
     const uint64_t ones = UINT64_MAX / 0xff;
@@ -203,7 +203,7 @@ static size_t skip_plain(Slice text, size_t at) {
     return at;
 }
 
-/* The size of the escape that the text begins with: 0 if it is cut short, -1 if it is wrong. */
+/* Returns the size of the leading escape sequence: 0 if it is incomplete, -1 if it is invalid. */
 static int escape_size(Slice text) {
     if (text.size < 2)
         return 0;

@@ -1,5 +1,6 @@
 /*
- * Validates JSON strictly (RFC 8259, in UTF-8), and notes where the members named in a table lie.
+ * Validates JSON strictly (RFC 8259, in UTF-8), and records the offsets of the members named in a
+ * table.
  *
  * It allocates nothing and builds nothing. The caller keeps the text in one growing buffer and
  * passes all of it each time; a call costs only as much as was added since the last.
@@ -26,7 +27,7 @@ typedef struct JsonMatch {
 
 typedef struct JsonMatches {
     uint64_t seen;
-    uint64_t ambiguous; /* given twice, or in a spelling that only some parsers take for the key */
+    uint64_t ambiguous; /* duplicated, or spelled so that only some parsers match the key */
     JsonMatch at[JSON_FIELDS_MAX];
 } JsonMatches;
 
@@ -53,8 +54,8 @@ typedef struct JsonScanner {
 
 void jtext_scanner_init(JsonScanner *s, const JsonField *fields, size_t n_fields);
 
-/* To be called again after each item. `complete` says that no more text will come. */
+/* Call again after each item. `complete` means that no more text will follow. */
 JsonScan jtext_scanner_run(JsonScanner *s, Slice text, bool complete);
 
-/* Whether the text is one JSON value, with nothing around it. */
+/* Returns true if the text is exactly one JSON value, with nothing around it. */
 bool jtext_is_valid(Slice text);

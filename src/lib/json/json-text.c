@@ -97,7 +97,7 @@ static bool is_separator(char c) {
     return char_is_space(c) || c == ',' || c == ':';
 }
 
-/* The place of the quote that ends the string which opens at `start`, or the size of the text. */
+/* Returns the offset of the quote that closes the string at `start`, or text.size. */
 static size_t end_of_string(Slice text, size_t start) {
     const char *quote = text.data + start, *end = text.data + text.size;
 

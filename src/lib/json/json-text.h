@@ -1,6 +1,6 @@
 /*
- * Reads small things out of JSON text that the scanner has accepted.
- * Strings keep their quotes.
+ * Extracts values from JSON text that the scanner has already validated. String values keep their
+ * quotes.
  */
 #pragma once
 
@@ -16,7 +16,7 @@ typedef enum JsonKeyMatch {
 /* `key` is ASCII. */
 JsonKeyMatch jtext_key_match(Slice string, Slice key);
 
-/* The content of a string, in `storage` if need be. Absent if it is no string or does not fit. */
+/* Unescapes a string, into `storage` if necessary. Absent if it is not a string or does not fit. */
 Slice jtext_string_content(Slice value, char *storage, size_t capacity);
 
 static inline bool jtext_is_string(Slice value) {
@@ -41,28 +41,32 @@ static inline bool jtext_is_array(Slice value) {
  */
 Slice jtext_take_token(Slice *inside);
 
-/* All that an array holds, for jtext_take_token(). Absent for any other value. */
+/* The inside of an array, for jtext_take_token(). Absent for any other value. */
 static inline Slice jtext_items(Slice array) {
     return jtext_is_array(array) ? (Slice){array.data + 1, array.size - 2} : SLICE_NONE;
 }
 
-/* The first member with that key. Absent if there is none, or if this is no object. */
+/* The first member with that key. Absent if there is none, or if `object` is not an object. */
 Slice jtext_find(Slice object, const char *key);
 
 static inline Slice jtext_inside(Slice container) {
     return (Slice){container.data + 1, container.size - 2};
 }
 
-/* The same, and notes if another parser could take another member for it. */
+/*
+ * Like jtext_find(), but returns the last match, and sets *ambiguous if the key is duplicated or
+ * another parser could match a different member.
+ */
 Slice jtext_find_only(Slice object, Slice key, bool *ambiguous);
 
-/* Whether the value is a string with that content. */
+/* Returns true if the value is a string with that content. */
 bool jtext_string_is(Slice value, Slice content);
 bool jtext_array_has(Slice array, Slice content);
 
 /* For an object or an array. */
 bool jtext_is_empty(Slice container);
 
-/* The content of a string as a C string. NULL if it is no string, holds a NUL, or without memory.
+/*
+ * Unescapes a string into a C string. NULL if it is not a string, contains NUL, or out of memory.
  */
 char *jtext_string_dup(Slice value);

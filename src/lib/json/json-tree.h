@@ -14,16 +14,16 @@ static inline void jtree_unref(json_object **object) {
 /* NULL unless the text is one JSON value. */
 json_object *jtree_parse(Slice text);
 
-/* For a file of our own making. -EBADMSG if it is not JSON. */
+/* Only for files that the relay wrote itself. Returns -EBADMSG if the file is not JSON. */
 int jtree_read_file(const char *path, json_object **value);
 
 /* The member, if it is there and has that type; otherwise NULL. */
 json_object *jtree_member(json_object *object, const char *key, json_type type);
 
-/* Takes the value, also on failure. Either argument may be NULL from a failed allocation. */
+/* Takes ownership of `value`, even on failure. `object` or `value` may be a failed allocation. */
 bool jtree_put(json_object *object, const char *key, json_object *value);
 
-/* These take a NULL object too, and give "" or 0 for a member that is not there. */
+/* These accept a NULL object. A missing member yields an absent slice, "", 0 or false. */
 Slice jtree_get_bytes(json_object *object, const char *key);
 const char *jtree_get_string(json_object *object, const char *key);
 int64_t jtree_get_int(json_object *object, const char *key);
@@ -33,10 +33,10 @@ bool jtree_get_bool(json_object *object, const char *key);
 /* An absent value is left out. */
 bool jtree_put_bytes(json_object *object, const char *key, Slice value);
 
-/* For text from elsewhere: what is not printable is written as \xNN. */
+/* For untrusted text: unprintable bytes are written as \xNN. */
 bool jtree_put_text(json_object *object, const char *key, Slice value);
 
-/* Lists of strings, as strv.h has them. The second appends to `list`. */
+/* String vectors (see strv.h). jtree_get_strv() appends to `list`. */
 bool jtree_put_strv(json_object *object, const char *key, char *const *list);
 bool jtree_get_strv(json_object *object, const char *key, char ***list);
 
@@ -54,7 +54,7 @@ json_object *jtree_add_array(json_object *parent, const char *key);
 /* Like jtree_put(). */
 bool jtree_append(json_object *array, json_object *value);
 
-/* 0 for what is not an array. */
+/* Returns 0 if the value is not an array. */
 size_t jtree_length(json_object *array);
 
 #define JTREE_FOREACH(item, array) \

@@ -17,7 +17,7 @@ static void write_escape(Buffer *out, unsigned char c) {
         buffer_printf(out, "\\u%04x", c);
 }
 
-/* How many bytes at the front can stand in a string as they are. */
+/* Returns the number of leading bytes that need no escaping or replacement. */
 static size_t count_plain(Slice text) {
     size_t n = 0;
 

@@ -6,7 +6,7 @@
  *
  * Each token takes the key of its member, or NULL for an item of an array or a value on its own.
  * Tokens with keys outside any object make a run of members, which J_RUN() or a Splice can insert.
- * A lack of memory shows in the buffer's `failed`.
+ * Running out of memory sets the buffer's `failed`.
  */
 #pragma once
 
@@ -44,13 +44,13 @@ typedef struct JsonToken {
 
 #define JSON_TOKEN(...) ((JsonToken){__VA_ARGS__})
 
-/* A NULL or absent value is left out, with its key. What is not UTF-8 becomes U+FFFD. */
+/* A NULL or absent value is left out, with its key. Invalid UTF-8 becomes U+FFFD. */
 #define J_STRING(name, string) J_TEXT(name, slice_of(string))
 #define J_TEXT(name, slice) JSON_TOKEN(JSON_TOKEN_TEXT, .key = (name), .text = (slice))
 #define J_INT(name, value) JSON_TOKEN(JSON_TOKEN_INT, .key = (name), .number = (int64_t)(value))
 #define J_BOOL(name, value) J_RAW(name, (value) ? SLICE("true") : SLICE("false"))
 
-/* A value that is JSON already. An absent one is left out. J_BUFFER passes a failure on. */
+/* A value that is JSON already. An absent one is left out. J_BUFFER propagates `failed`. */
 #define J_RAW(name, json) JSON_TOKEN(JSON_TOKEN_RAW, .key = (name), .text = (json))
 #define J_BUFFER(name, buffer) \
     JSON_TOKEN(JSON_TOKEN_RAW, (buffer)->failed, (name), buffer_slice(buffer))
@@ -58,13 +58,11 @@ typedef struct JsonToken {
 /* Members or items that have their commas already. There may be none. */
 #define J_RUN(json) J_RAW(NULL, json)
 
-/* A member whose key is a JSON string, as jtext_take_token() gives it. After J_KEY comes a value.
- */
+/* A member whose key is a JSON string from jtext_take_token(). A value must follow J_KEY. */
 #define J_KEY(json) JSON_TOKEN(JSON_TOKEN_KEY, .text = (json))
 #define J_MEMBER(key_json, json) J_KEY(key_json), J_RAW(NULL, json)
 
-/* A copy of an object, without any member that could pass for `left_out`. {} for any other value.
- */
+/* Copies an object, omitting `left_out` and its lookalike keys. Writes {} for a non-object. */
 #define J_WITHOUT(name, object, left_out) \
     JSON_TOKEN(JSON_TOKEN_WITHOUT, .key = (name), .text = (object), .omitted = (left_out))
 
@@ -89,8 +87,10 @@ void jwrite_tokens(JsonWriter *w, const JsonToken *tokens);
 #define jwrite(w, ...) \
     jwrite_tokens((w), (const JsonToken[]){__VA_ARGS__, JSON_TOKEN(JSON_TOKEN_END)})
 
-/* With a writer of its own. The second ends a line, and the third adds to a buffer that holds a
- * run. */
+/*
+ * These use a temporary writer. jwrite_line() adds a newline. jwrite_append() continues the run of
+ * members or items that the buffer already holds.
+ */
 #define jwrite_to(out, ...) jwrite(&(JsonWriter){out}, __VA_ARGS__)
 #define jwrite_line(out, ...) (jwrite_to(out, __VA_ARGS__), buffer_append_char(out, '\n'))
 #define jwrite_append(run, ...) jwrite((&(JsonWriter){run, (run)->size > 0}), __VA_ARGS__)

@@ -1,3 +1,4 @@
+/* The structs that exchange.c and front-link.c share. */
 #pragma once
 
 #include "lib/base/channel.h"
@@ -39,5 +40,5 @@ struct Exchange {
 Exchange *exchange_new(FrontLink *link, const LinkHeader *open);
 void exchange_credit(Exchange *x, size_t credit);
 
-/* Its client is gone. Tells the owner, and frees it. */
+/* For an exchange whose client is gone: notifies the owner, and frees the exchange. */
 void exchange_abandon(Exchange *x);

@@ -126,7 +126,7 @@ void exchange_drop(Exchange *x, const char *cause) {
     exchange_end(x, LINK_UNAVAILABLE, cause);
 }
 
-/* It leaves the backlog first, because the owner may free that when it is told. */
+/* Leaves the Backlog first, because the owner may free it in the callback. */
 static void exchange_leave_owner(Exchange *x) {
     exchange_charge(x, 0);
     list_remove(&x->backlog_node);

@@ -1,8 +1,8 @@
 /*
  * One HTTP request, as the serving end of the front's link sees it.
  *
- * Whoever serves it must end it, or hear that its client is gone, and forgets it then. An exchange
- * that has ended stays only to send what is left of its backlog.
+ * The owner must drop its pointer once it has ended the exchange, or `abandoned` has been called.
+ * An ended exchange lives on only until the rest of its backlog is sent.
  */
 #pragma once
 
@@ -19,9 +19,11 @@ typedef struct ExchangeHead {
 
 typedef struct ExchangeOps {
     void (*abandoned)(void *owner);
-    /* Just before that, if it is because the caller's login no longer holds. Optional. */
+    /*
+     * Optional. Called just before `abandoned` if the caller's authentication is no longer valid.
+     */
     void (*revoked)(void *owner);
-    /* The front has turned a POST's response into events, because it is slow. Optional. */
+    /* Optional. The front has switched a slow POST's response to an event stream. */
     void (*opened)(void *owner);
 } ExchangeOps;
 
@@ -33,13 +35,13 @@ void exchange_set_owner(Exchange *x, const ExchangeOps *ops, void *owner);
 /* `serial` is that of the request that the message answers, or 0. */
 void exchange_send(Exchange *x, uint32_t serial, const Rope *message);
 
-/* A frame that overtakes the backlog. */
+/* Sends a control frame at once, ahead of the backlog. */
 void exchange_tell(Exchange *x, LinkType type, uint32_t serial, Slice payload);
 
-/* One that keeps its place among the messages. */
+/* Queues a control frame behind the backlog. */
 void exchange_tell_in_order(Exchange *x, LinkType type, uint32_t value, Slice payload);
 
-/* What waits for the client to read. */
+/* The backlog: output that waits for the client to read. */
 size_t exchange_unsent_bytes(const Exchange *x);
 size_t exchange_unsent_messages(const Exchange *x);
 void exchange_forget_unsent(Exchange *x);
@@ -47,28 +49,28 @@ void exchange_forget_unsent(Exchange *x);
 void exchange_end(Exchange *x, LinkOutcome outcome, const char *cause);
 void exchange_end_too_fast(Exchange *x, usec_t wait, const char *cause);
 
-/* Ends it at once, without what is unsent. */
+/* Ends the exchange at once, and discards its unsent output. */
 void exchange_drop(Exchange *x, const char *cause);
 
-/* Adds up what the exchanges of one owner have not been able to send. */
+/* Accounts for the unsent output of all exchanges of one owner. */
 typedef struct Backlog {
     List exchanges;
     size_t total;
-    usec_t last_read;                         /* when a client last took some of it */
-    size_t growing;                           /* in exchanges that have not ended */
+    usec_t last_read; /* when a client last took some of it */
+    size_t growing;   /* the part of `total` in exchanges that have not ended */
     void (*changed)(struct Backlog *backlog); /* optional */
 } Backlog;
 
 void backlog_init(Backlog *backlog, void (*changed)(Backlog *backlog));
 
-/* Takes the exchange out of any other. */
+/* Removes the exchange from any other Backlog. */
 void backlog_add(Backlog *backlog, Exchange *x);
 
-/* For an owner that goes away. */
+/* Moves all exchanges, for an owner that is about to be freed. */
 void backlog_hand_over(Backlog *from, Backlog *to);
 
-/* For one whose exchanges have all ended: drops the oldest until the rest fits in memory. */
+/* For a Backlog of ended exchanges: drops the oldest until the rest fits the memory budget. */
 void backlog_trim(Backlog *backlog, const SharedSettings *shared);
 
-/* Drops the exchange that has the most unsent. To its owner, the client has gone. */
+/* Drops the exchange with the most unsent output. Its owner gets `abandoned`. */
 void backlog_drop_largest(Backlog *backlog, const char *cause);

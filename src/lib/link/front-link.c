@@ -118,7 +118,7 @@ static int front_link_on_frame(FrontLink *link, const LinkFrame *frame) {
     case LINK_CLOSE:
         if (x && frame->header.value == LINK_REVOKED && x->ops && x->ops->revoked) {
             x->ops->revoked(x->owner);
-            /* That may have ended it. */
+            /* The callback may have freed the exchange. */
             x = TABLE_FIND(&link->exchanges, frame->header.exchange, Exchange, entry);
         }
         if (x)

@@ -1,5 +1,7 @@
-/* The connections from fronts: turns their frames into exchanges, and has each served when
- * complete. */
+/*
+ * The serving end of the link: turns the frames from fronts and hubs into exchanges, and serves
+ * each once its body is complete.
+ */
 #pragma once
 
 #include "lib/link/exchange.h"
@@ -8,19 +10,21 @@
 typedef struct FrontLinkOps {
     /* `body` is a finished envelope for a POST, and NULL otherwise. */
     void (*serve)(void *owner, Exchange *x, const LinkOpen *open, const Envelope *body);
-    /* See contract/link.h. With nothing written, the front waits for
-     * front_links_send_hello(). */
+    /*
+     * Writes the payload of our LINK_HELLO (see contract/link.h). If it writes nothing, the front
+     * waits for front_links_send_hello().
+     */
     void (*write_catalog)(void *owner, Buffer *out);
-    /* Something has been read or written, or a link has closed. */
+    /* Called after a read or a write, or when a link has closed. */
     void (*progressed)(void *owner);
 
-    /* Optional: the payload of a front's LINK_HELLO, whose terms are in effect by then. */
+    /* Optional: gets the payload of a front's LINK_HELLO, after its shared settings are applied. */
     int (*hello_received)(void *owner, Slice hello);
 } FrontLinkOps;
 
 typedef struct FrontLinks {
     List all;
-    SharedSettings *shared; /* gets those of the front that has greeted last */
+    SharedSettings *shared; /* overwritten by each front's LINK_HELLO */
     const FrontLinkOps *ops;
     void *owner;
 } FrontLinks;
@@ -29,7 +33,7 @@ void front_links_init(FrontLinks *links, SharedSettings *shared, const FrontLink
                       void *owner);
 void front_links_close(FrontLinks *links);
 
-/* Takes the descriptor. */
+/* Takes ownership of `fd`. */
 void front_links_accept(FrontLinks *links, int fd);
 
 /* Tells every front which servers there are. */

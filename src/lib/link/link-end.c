@@ -6,7 +6,7 @@ static LinkHeader header_for(const LinkEnd *end, LinkType type, uint32_t value) 
 
 void link_end_open(LinkEnd *end, PoolLink *link, LinkOperation operation, uint16_t flags,
                    const LinkOpen *open, const Rope *body) {
-    /* Never 0, which frames of no exchange have. */
+    /* Skip 0, which marks frames that belong to no exchange. */
     while (++link->last_number == 0 || TABLE_FIND(&link->ends, link->last_number, LinkEnd, entry))
         continue;
     *end = (LinkEnd){.link = link};

@@ -64,7 +64,7 @@ static void pool_link_on_closed(Channel *c, int error) {
         pool_link_retry_later(link, problem);
         return;
     }
-    /* Its socket is probably still there, and then requests can wait for its successor. */
+    /* The socket probably still exists, so requests can wait for the restarted pool. */
     pool_link_complain(link, problem);
     pool_link_connect(link);
 }

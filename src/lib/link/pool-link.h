@@ -1,6 +1,6 @@
 /*
- * The connections to the pools, of the front or of the hub: each learns its pool's servers, carries
- * exchanges, and reconnects. To the front, the hub is one more pool.
+ * The links from the front or the hub to the pools. Each receives its pool's catalog of servers,
+ * carries exchanges, and reconnects. The front treats the hub as one more pool.
  */
 #pragma once
 
@@ -12,30 +12,29 @@
 
 typedef struct PoolLink PoolLink;
 
-/* Our end of one exchange. A zeroed one is on no link. */
+/* Our end of one exchange. A zeroed LinkEnd is detached. */
 typedef struct LinkEnd {
     PoolLink *link; /* NULL once the pool is done with it */
     TableEntry entry;
     List node;
     LinkSender sender;
-    size_t consumed; /* the owner counts here what it has taken of the pool's DATA */
+    size_t consumed; /* bytes of the pool's DATA that the owner has consumed; it adds to this */
 } LinkEnd;
 
 typedef struct PoolLinkOps {
     /* The payload of our LINK_HELLO. */
     void (*write_hello)(void *owner, const PoolLink *link, Buffer *out);
 
-    /* Any frame but CREDIT. It may free the end. An error means that the pool broke the protocol.
-     */
+    /* Gets any frame but LINK_CREDIT, and may free `end`. An error means a protocol violation. */
     int (*frame)(LinkEnd *end, const LinkFrame *frame);
 
-    /* Its link has closed. The owner must detach it. */
+    /* The link has closed. The owner must detach `end`. */
     void (*lost)(LinkEnd *end);
 
-    /* A link has another state or catalog. Nothing may be sent on it before this has returned. */
+    /* A link's state or catalog has changed. Nothing may be sent on it until this returns. */
     void (*changed)(void *owner);
 
-    /* These two are optional. The second gets a LINK_CHANGED. */
+    /* Both are optional. `received` follows each read; `lists_changed` gets a LINK_CHANGED. */
     void (*received)(void *owner);
     void (*lists_changed)(void *owner, const LinkFrame *frame);
 } PoolLinkOps;
@@ -46,15 +45,15 @@ typedef struct PoolLinks {
     const PoolLinkOps *ops;
     void *owner;
     List all;
-    PoolLink *hub; /* not among those, and NULL until it is needed */
+    PoolLink *hub; /* not in `all`; NULL until it is needed */
     usec_t next_scan;
-    bool stopping; /* then a pool that goes away is no news */
+    bool stopping; /* if set, a pool that goes away is not logged */
 } PoolLinks;
 
 typedef enum PoolState {
     POOL_DOWN,       /* until the next try */
-    POOL_CONNECTING, /* connected, and its greeting is worth waiting for */
-    POOL_SILENT,     /* connected, but it has taken too long */
+    POOL_CONNECTING, /* connected; requests wait for its hello */
+    POOL_SILENT,     /* connected, but its hello is overdue */
     POOL_READY,
     POOL_GONE, /* its socket has been removed */
 } PoolState;
@@ -65,8 +64,8 @@ struct PoolLink {
     char *name;
     PoolState state;
 
-    bool is_new; /* all requests wait a moment for it, since it may claim a name that another has */
-    bool complained; /* about this outage */
+    bool is_new;     /* all requests wait briefly for it: it may claim another pool's server name */
+    bool complained; /* this outage has been logged */
     Backoff backoff;
     Alarm alarm;
 
@@ -76,34 +75,34 @@ struct PoolLink {
     Table ends;
     List all; /* the same ends */
     uint32_t last_number;
-    size_t unsent; /* what those have yet to send */
+    size_t unsent; /* bytes that the ends have yet to send */
 };
 
-/* It borrows all that it is given. */
+/* Borrows all its arguments. */
 void pool_links_init(PoolLinks *links, const char *dir, const SharedSettings *shared,
                      const PoolLinkOps *ops, void *owner);
 
-/* After all exchanges. */
+/* All ends must have been detached. */
 void pool_links_clear(PoolLinks *links);
 
-/* At first, and after a reload: greets each pool again, and tries at once to reach the others. */
+/* At startup and after a reload: sends our hello again, and reconnects to pools that are down. */
 void pool_links_refresh(PoolLinks *links);
 
-/* Connects to the sockets that are new in the folder. Says whether there were any. */
+/* Connects to new sockets in the directory. Returns true if there were any. */
 bool pool_links_discover(PoolLinks *links);
 
-/* Connects to the hub, which starts it, unless that has been done. NULL without memory. */
+/* Returns the hub's link. The first call connects, which starts the hub. NULL if out of memory. */
 PoolLink *pool_links_reach_hub(PoolLinks *links);
 
-/* The one after `link`, or with NULL the first. The hub's comes last. */
+/* Returns the link after `link`, or the first if that is NULL. The hub's comes last. */
 PoolLink *pool_links_next(const PoolLinks *links, const PoolLink *link);
 
-/* Whether so much waits for the pool that it must not be given a message of that size. */
+/* Returns true if too much is queued for the pool to add a message of that size. */
 bool pool_link_is_full(const PoolLink *link, size_t size);
 
 #define POOL_LINK_FULL "too many large messages wait for this server's pool"
 
-/* Whether the server is remote, and another pool has one of its name that goes before it. */
+/* Returns true if the server is remote, and another pool's server of that name takes precedence. */
 bool pool_link_is_outranked(const PoolLink *link, const CatalogEntry *server);
 
 /* link-end.c */
@@ -112,7 +111,7 @@ bool pool_link_is_outranked(const PoolLink *link, const CatalogEntry *server);
 void link_end_open(LinkEnd *end, PoolLink *link, LinkOperation operation, uint16_t flags,
                    const LinkOpen *open, const Rope *body);
 
-/* Each of the rest does nothing to an end that is on no link. */
+/* The functions below do nothing if `end` is detached. */
 
 void link_end_tell(LinkEnd *end, LinkType type, uint32_t value);
 
@@ -120,6 +119,6 @@ void link_end_tell(LinkEnd *end, LinkType type, uint32_t value);
 void link_end_grant(LinkEnd *end);
 void link_end_take_credit(LinkEnd *end, size_t credit);
 
-/* The pool will hear no more of it. The second tells it so first, with a value for LINK_CLOSE. */
+/* Both detach `end`. link_end_close() first sends LINK_CLOSE with `value`. */
 void link_end_detach(LinkEnd *end);
 void link_end_close(LinkEnd *end, uint32_t value);

@@ -83,7 +83,7 @@ Message envelope_message(const Envelope *e, size_t index) {
     return index == 0 ? e->first : classify(e, index);
 }
 
-/* Some servers ignore a misshapen request. If it is their first, that looks like a failed start. */
+/* Some servers ignore a malformed request. If it is their first, that looks like a failed start. */
 static const char *initialize_fault(const Envelope *e, const Message *m) {
     if (m->kind != MESSAGE_REQUEST)
         return "\"initialize\" needs an \"id\"";
@@ -108,7 +108,7 @@ const char *envelope_client_fault(const Envelope *e) {
 
         if (!fault && m.method == METHOD_INITIALIZE)
             fault = initialize_fault(e, &m);
-        /* A careless server would run it, and it would be in no audit. */
+        /* A lax server would run it, and the call would bypass the audit log. */
         if (!fault && m.method == METHOD_TOOL_CALL && m.kind != MESSAGE_REQUEST)
             fault = "\"tools/call\" needs an \"id\"";
         if (fault)

@@ -19,7 +19,7 @@ typedef struct Envelope {
 
 void envelope_init(Envelope *e);
 
-/* Leaves it as after envelope_init(). */
+/* Frees the contents and resets the envelope for reuse. */
 void envelope_clear(Envelope *e);
 
 /* For an envelope that is needed for a short part of its owner's life. */
@@ -27,7 +27,7 @@ Envelope *envelope_new(void);
 
 void envelope_free(Envelope **e);
 
-/* These fail for lack of memory only. Bad text shows in envelope_is_json(). */
+/* These fail only if out of memory. Check envelope_is_json() for invalid text. */
 int envelope_feed(Envelope *e, Slice bytes);
 int envelope_finish(Envelope *e);
 
@@ -43,9 +43,9 @@ static inline bool envelope_is_batch(const Envelope *e) {
     return e->scanner.is_array;
 }
 
-/* What follows is for a finished envelope that is JSON. */
+/* The functions below require a finished envelope that holds valid JSON. */
 
-/* All of it, without a byte order mark or the space around it. */
+/* The whole text, without byte order mark or surrounding whitespace. */
 Rope envelope_rope(const Envelope *e);
 
 static inline size_t envelope_count(const Envelope *e) {
@@ -54,5 +54,5 @@ static inline size_t envelope_count(const Envelope *e) {
 
 Message envelope_message(const Envelope *e, size_t index);
 
-/* Why this cannot be passed from a client to a server; NULL if it can. */
+/* Returns why a client's envelope must not be forwarded to a server, or NULL if it may be. */
 const char *envelope_client_fault(const Envelope *e);

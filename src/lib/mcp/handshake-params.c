@@ -8,7 +8,7 @@
 
 char *handshake_params_keep(const Message *initialize) {
     Slice params = message_get(initialize, FIELD_PARAMS), info = jtext_find(params, "clientInfo");
-    /* It is icons that make it large. */
+    /* A large clientInfo is due to icons, so keep only its name and version. */
     bool is_large = info.size > KEPT_MAX / 2;
     AUTO_BUFFER Buffer out = {0};
 

@@ -1,13 +1,13 @@
-/* What a client says of itself, in "initialize" or in the _meta of a stateless request. */
+/* A client's version, capabilities and info, from "initialize" or a stateless request's _meta. */
 #pragma once
 
 #include "lib/mcp/message.h"
 
 /*
- * What is kept of the params of an "initialize": only the three standard keys, since any other may
- * hold a credential. NULL if that is too large, or without memory.
+ * Returns a copy of the "initialize" params with only the three standard keys, since any other may
+ * hold a credential. Returns NULL if the copy is too large, or if out of memory.
  */
 char *handshake_params_keep(const Message *initialize);
 
-/* Whether the request's params say nothing that is not standard, and name no cursor. */
+/* Returns true if the request's params have only standard keys, and no cursor. */
 bool request_has_only_standard_params(const Message *request);

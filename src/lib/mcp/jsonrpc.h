@@ -17,7 +17,7 @@ enum {
     /* Up to 2025-11-25. */
     JSONRPC_NO_SUCH_RESOURCE = -32002,
     JSONRPC_URL_REQUIRED = -32042,
-    /* From 2026-07-28 on, which keeps this whole range for itself. */
+    /* From 2026-07-28 on, which reserves this whole range. */
     JSONRPC_HEADER_MISMATCH = -32020,
     JSONRPC_MISSING_CAPABILITY = -32021,
     JSONRPC_UNSUPPORTED_VERSION = -32022,
@@ -30,7 +30,7 @@ enum {
 #define J_NOTIFICATION(method, ...) \
     J_MESSAGE(J_STRING("method", method), J_OBJECT("params", __VA_ARGS__))
 
-/* The "content" of a tool's result that is one text. */
+/* The "content" of a tool's result that consists of one text block. */
 #define J_TEXT_CONTENT(text) \
     J_ARRAY("content", J_OBJECT(NULL, J_STRING("type", "text"), J_STRING("text", text)))
 
@@ -48,7 +48,7 @@ enum {
     J_OBJECT("_meta", J_STRING(META_VERSION, REVISION_STATELESS), \
              J_RAW(META_CAPABILITIES, capabilities), J_RELAY_INFO(META_CLIENT_INFO))
 
-/* What a stateless result says if no cache may keep it. */
+/* Members of a stateless result that forbid caching. */
 #define J_NO_CACHING J_INT("ttlMs", 0), J_STRING("cacheScope", "private")
 
 /* `id` is JSON text; an absent one is written as null. */
@@ -57,7 +57,7 @@ void jsonrpc_write_error_with_data(Buffer *out, Slice id, int code, const char *
                                    Slice data);
 void jsonrpc_write_result(Buffer *out, Slice id, const char *result_json);
 
-/* 0 unless the message is an error with a code. */
+/* Returns the error code, or 0 if the message is not an error with a code. */
 int jsonrpc_error_code(const Message *m);
 
 /* A handshake in the relay's own name, with no capabilities. */
@@ -65,7 +65,7 @@ void jsonrpc_write_initialize(Buffer *out, uint64_t id, const char *revision);
 
 void jsonrpc_write_cancellation(Buffer *out, uint64_t id, const char *reason);
 
-/* For text that no scanner has seen. */
+/* For text that the scanner has not validated. */
 bool jsonrpc_is_valid_id(Slice id);
 
 #define JSONRPC_INITIALIZED JSON_LITERAL({"jsonrpc":"2.0","method":"notifications/initialized"})
@@ -73,11 +73,11 @@ bool jsonrpc_is_valid_id(Slice id);
 /* A ping whose reply is of no interest. */
 #define JSONRPC_PING JSON_LITERAL({"jsonrpc":"2.0","id":0,"method":"ping"})
 
-/* A line of the relay's own for the client's log. */
+/* A notifications/message from the relay itself, for the client's log. */
 void jsonrpc_write_warning(Buffer *out, const char *text);
 
-/* Reads back an id of ours, also from a peer that has turned 17 into "17" or 17.0. 0 if foreign. */
+/* Parses an id that we issued, even if the peer turned 17 into "17" or 17.0. 0 if not ours. */
 uint64_t jsonrpc_parse_own_id(Slice id);
 
-/* The reply that was written, or if memory was lacking for that, an error that needs none. */
+/* Returns `reply`, or if writing it ran out of memory, an error that needs no allocation. */
 Rope jsonrpc_reply_or_no_memory(const Buffer *reply, Slice id);

@@ -1,11 +1,11 @@
-/* A message that is kept beyond the envelope that it came in. It shares the bytes. */
+/* A message that outlives its envelope. It holds a reference to the bytes instead of a copy. */
 #pragma once
 
 #include "lib/base/list.h"
 #include "lib/mcp/message.h"
 
 typedef struct KeptMessage {
-    List node;   /* for a queue, which it leaves when it is freed */
+    List node;   /* for a queue; unlinked when the message is freed */
     void *owner; /* who frees it, if that is not the queue */
     Message message;
     JsonMatches found;

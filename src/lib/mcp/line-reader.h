@@ -8,7 +8,7 @@ typedef enum LineKind {
     LINE_INCOMPLETE,
     LINE_JSON,
     LINE_TEXT,
-    LINE_TOO_LARGE, /* or there was no memory for it */
+    LINE_TOO_LARGE, /* or out of memory */
 } LineKind;
 
 typedef struct LineReader {
@@ -25,7 +25,7 @@ void line_reader_clear(LineReader *r);
 /* Consumes input up to the end of one line. `limit` does not count the line end. */
 LineKind line_reader_feed(LineReader *r, Slice *input, size_t limit);
 
-/* For a message from elsewhere, in which a line end is only a space. */
+/* For a message from another transport, such as SSE: newlines are treated as spaces. */
 void line_reader_feed_all(LineReader *r, Slice input, size_t limit);
 
 /* Ends a last line that has no line end. */
@@ -34,5 +34,5 @@ LineKind line_reader_finish(LineReader *r, size_t limit);
 /* The complete line, without a byte order mark and its line end. Empty if it was too large. */
 Slice line_reader_text(const LineReader *r);
 
-/* What can be learnt from a complete line that is of no use as it is. To be called once. */
+/* Recovers the id and kind of a complete line that is unusable. Call at most once per line. */
 const Salvage *line_reader_salvage(LineReader *r);

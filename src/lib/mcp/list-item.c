@@ -9,7 +9,8 @@
 
 #define SCHEMA_DEPTH_MAX 64
 
-/* A member is judged by `fits`, or is an object with `members`, or with `is_array` a list of such.
+/*
+ * A member is checked by `fits`, or is an object with `members` (an array of them if `is_array`).
  */
 typedef struct Shape {
     const char *key;
@@ -80,7 +81,7 @@ static bool is_type(Slice value) {
     return fits_glob(value, "\"@(object|array|string|number|integer|boolean|null)\"");
 }
 
-/* Only a pointer within the schema can be followed by a client. */
+/* A client can resolve only a $ref that points within the schema. */
 static bool leads_somewhere(Slice root, Slice reference) {
     AUTO_FREE char *text = jtext_string_dup(reference);
     char *rest = text && *text == '#' ? text + 1 : NULL;
@@ -92,7 +93,7 @@ static bool leads_somewhere(Slice root, Slice reference) {
     return root.data;
 }
 
-/* The TypeScript client compiles each output schema as it lists, and throws at these. */
+/* The TypeScript client compiles each output schema as it lists, and throws on these defects. */
 /* NOLINTNEXTLINE(misc-no-recursion): SCHEMA_DEPTH_MAX bounds it. */
 static bool compiles(Slice root, Slice value, unsigned depth) {
     bool has_keys = jtext_is_object(value);
@@ -173,40 +174,41 @@ typedef struct ItemRepair {
     const char *defect;
 } ItemRepair;
 
-/* The first of a shape's members is the one that nothing can stand in for, but for a schema's type.
- */
+/* If a shape's first member is required, it has no default, except for a schema's "type". */
 static bool can_be_repaired(const Shape *shapes, Slice object) {
     return jtext_is_object(object) && (!shapes->is_required || shapes == input ||
                                        jtext_is_string(jtext_find(object, shapes->key)));
 }
 
-static void put_missing(ItemRepair *m, const Shape *shapes, const Shape *missing, Slice object) {
-    m->defect = m->defect ?: missing->key;
+static void put_missing(ItemRepair *repair, const Shape *shapes, const Shape *missing,
+                        Slice object) {
+    repair->defect = repair->defect ?: missing->key;
     if (missing->members)
-        jwrite(&m->out, J_OBJECT(missing->key, J_STRING("type", "object")));
+        jwrite(&repair->out, J_OBJECT(missing->key, J_STRING("type", "object")));
     else
-        jwrite(&m->out, shapes == input ? J_STRING(missing->key, "object")
-                                        : J_RAW(missing->key, jtext_find(object, shapes->key)));
+        jwrite(&repair->out, shapes == input
+                                 ? J_STRING(missing->key, "object")
+                                 : J_RAW(missing->key, jtext_find(object, shapes->key)));
 }
 
-static void put_object(ItemRepair *m, const Shape *shapes, Slice object);
+static void put_object(ItemRepair *repair, const Shape *shapes, Slice object);
 
 /* NOLINTNEXTLINE(misc-no-recursion): the tables bound it. */
-static void put_array(ItemRepair *m, const Shape *shape, Slice array) {
-    jwrite(&m->out, J_BEGIN_ARRAY(NULL));
+static void put_array(ItemRepair *repair, const Shape *shape, Slice array) {
+    jwrite(&repair->out, J_BEGIN_ARRAY(NULL));
     for (Slice rest = jtext_items(array), item; (item = jtext_take_token(&rest)).data;)
         if (can_be_repaired(shape->members, item))
-            put_object(m, shape->members, item);
+            put_object(repair, shape->members, item);
         else
-            m->defect = m->defect ?: shape->key;
-    jwrite(&m->out, J_END_ARRAY);
+            repair->defect = repair->defect ?: shape->key;
+    jwrite(&repair->out, J_END_ARRAY);
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): the tables bound it. */
-static void put_object(ItemRepair *m, const Shape *shapes, Slice object) {
+static void put_object(ItemRepair *repair, const Shape *shapes, Slice object) {
     unsigned seen = 0;
 
-    jwrite(&m->out, J_BEGIN_OBJECT(NULL));
+    jwrite(&repair->out, J_BEGIN_OBJECT(NULL));
     for (Slice rest = jtext_inside(object), key; (key = jtext_take_token(&rest)).data;) {
         Slice value = jtext_take_token(&rest);
         const Shape *s = shapes;
@@ -216,32 +218,34 @@ static void put_object(ItemRepair *m, const Shape *shapes, Slice object) {
         if (s->key && !(s->fits       ? s->fits(value)
                         : s->is_array ? jtext_is_array(value)
                                       : jtext_is_object(value))) {
-            m->defect = m->defect ?: s->key;
+            repair->defect = repair->defect ?: s->key;
             continue;
         }
         seen |= 1U << (s - shapes);
-        jwrite(&m->out, J_KEY(key));
+        jwrite(&repair->out, J_KEY(key));
         if (!s->members)
-            jwrite(&m->out, J_RAW(NULL, value));
+            jwrite(&repair->out, J_RAW(NULL, value));
         else if (s->is_array)
-            put_array(m, s, value);
+            put_array(repair, s, value);
         else
-            put_object(m, s->members, value);
+            put_object(repair, s->members, value);
     }
     for (const Shape *s = shapes; s->key; s++)
         if (s->is_required && !(seen & 1U << (s - shapes)))
-            put_missing(m, shapes, s, object);
-    jwrite(&m->out, J_END_OBJECT);
+            put_missing(repair, shapes, s, object);
+    jwrite(&repair->out, J_END_OBJECT);
 }
 
-/* Whether the text begins with an escape from \uD800 on, and has one of `digits` after the D. */
+/* Returns true if the text begins with a \uDxxx escape whose second digit is in `digits`. */
 static bool begins_with_surrogate(Slice text, const char *digits) {
     return text.size >= 6 && slice_starts_with(text, SLICE("\\u")) &&
            (text.data[2] | 0x20) == 'd' && strchr(digits, text.data[3]);
 }
 
-/* Half a pair is what is left where a server has cut an emoji off, and Python's SDK reads no
- * message with one. */
+/*
+ * A server that truncates an emoji leaves a lone surrogate, and the Python SDK rejects any message
+ * that contains one.
+ */
 static const char *find_lone_surrogate(Slice json) {
     for (const char *at; json.size > 0 && (at = memchr(json.data, '\\', json.size));) {
         json = slice_skip(json, (size_t)(at - json.data));
@@ -268,12 +272,12 @@ ItemDefect list_item_repair(Buffer *out, ListKind kind, Slice item) {
     static const Shape *const shapes[LIST_KINDS] = {tool, prompt, resource, template};
     Slice name = jtext_find(item, shapes[kind]->key);
     size_t start = out ? out->size : 0;
-    ItemRepair m = {{out}};
+    ItemRepair repair = {{out}};
 
     if (!can_be_repaired(shapes[kind], item) || slice_is(name, "\"\"") || find_lone_surrogate(name))
         return (ItemDefect){shapes[kind]->key, true};
-    put_object(&m, shapes[kind], item);
+    put_object(&repair, shapes[kind], item);
     if (out)
         replace_lone_surrogates(out, start);
-    return (ItemDefect){m.defect ?: find_lone_surrogate(item) ? "text" : NULL};
+    return (ItemDefect){repair.defect ?: find_lone_surrogate(item) ? "text" : NULL};
 }

@@ -1,6 +1,6 @@
 /*
- * Holds an item of a list to the types that MCP gives its members. The official clients refuse a
- * whole list over one item, and in a hub that list is every server's.
+ * Validates a list item against the types that MCP specifies for its members. The official clients
+ * reject a whole list because of one bad item, and in a hub that list holds every server's items.
  */
 #pragma once
 
@@ -8,10 +8,12 @@
 #include "lib/mcp/list.h"
 
 typedef struct ItemDefect {
-    const char *key; /* of the first member that is at fault; NULL if the item is fine */
-    bool is_fatal;   /* it lacks a name, and so must be left out */
+    const char *key; /* of the first invalid member; NULL if the item is valid */
+    bool is_fatal;   /* the item has no usable name or URI, and must be dropped */
 } ItemDefect;
 
-/* Writes it, unless `out` is NULL, without each optional member that is at fault, and with an input
- * schema. */
+/*
+ * Writes the item without its invalid optional members, and adds missing required ones such as an
+ * input schema. With a NULL `out`, it only validates.
+ */
 ItemDefect list_item_repair(Buffer *out, ListKind kind, Slice item);

@@ -23,45 +23,44 @@ typedef enum ListKind {
 typedef struct ListWords {
     const char *method;
     const char *key;        /* of the array in its result */
-    const char *item_key;   /* of what names an item */
-    const char *capability; /* which is also the word in its notification of a change */
+    const char *item_key;   /* of the member that identifies an item */
+    const char *capability; /* also the NAME in notifications/NAME/list_changed */
 } ListWords;
 
 extern const ListWords list_words[LIST_KINDS];
 
-/* LIST_KINDS if the method is no list's. */
+/* Returns LIST_KINDS if the method is not a list method. */
 ListKind list_kind_named(Slice method);
 ListKind list_kind_of(const Message *request);
 
 unsigned lists_offered(Slice capabilities);
 unsigned lists_changed_by(const Message *notification);
 
-/* Templates have no notification of their own, so a set with them gets that of the resources. */
+/* Templates have no list_changed notification of their own, so they map to resources. */
 static inline unsigned lists_to_announce(unsigned set) {
     return (set & ~LIST_BIT(LIST_TEMPLATES)) | (set & LIST_BIT(LIST_TEMPLATES)) >> 1;
 }
 
-/* `subscription` is the id of the listen that it is for, or absent. */
+/* `subscription` is the id of the subscriptions/listen request to tag it with, or absent. */
 void list_write_change(Buffer *out, ListKind kind, Slice subscription);
 
 #define LIST_PAGES_MAX 1000
 #define LIST_SIZE_MAX (16 * MIB)
 
-/* A zeroed one has had no page. */
+/* Accumulates the pages of one list. Zero-initialize it. */
 typedef struct ListPages {
     size_t n_pages;
-    Buffer others;  /* the members of the first page, but for its items and its cursor */
+    Buffer others;  /* the members of the first page, except its items and its cursor */
     Buffer items;   /* with commas between */
-    Buffer cursors; /* a hash of each that has been followed */
+    Buffer cursors; /* a hash of each cursor followed, to detect loops */
 } ListPages;
 
 /*
- * Adds a result, and gives the cursor of the next page if there is one. -EBADMSG if it holds no
- * list. After -E2BIG, which also stands for cursors that run in a circle, the pages so far are
- * kept.
+ * Adds one page, and sets *cursor if there is a next page. Returns -EBADMSG if the result holds no
+ * list, or -E2BIG if the list is too large or the cursors loop; the pages so far are then kept.
  */
 int list_pages_add(ListPages *p, ListKind kind, Slice result, Slice *cursor);
 
-/* As the result of a server that has it all on one page. */
+/* Writes all pages as a single unpaginated result. */
 void list_pages_write(Buffer *out, const ListPages *p, ListKind kind);
 void list_pages_clear(ListPages *p);

@@ -8,7 +8,7 @@ typedef uint8_t LogLevel;
 
 #define LOG_LEVEL_NONE 0
 
-/* LOG_LEVEL_NONE if there is no such level. The second takes a JSON value. */
+/* Both return LOG_LEVEL_NONE for an unknown level. log_level_read() takes a JSON value. */
 LogLevel log_level_parse(Slice name);
 LogLevel log_level_read(Slice value);
 

@@ -141,7 +141,7 @@ Method method_parse(Slice value) {
 static const char *response_fault(const Message *m) {
     if (!message_has(m, FIELD_RESULT) && !message_has(m, FIELD_ERROR))
         return "it has no \"method\", \"result\" or \"error\"";
-    /* The error about a request that could not be read has no id to give. */
+    /* An error about an unparsable request has no id. */
     if (!message_get_id(m, FIELD_ID).data && !message_has(m, FIELD_ERROR))
         return "a result needs an \"id\" that is a string or a number";
     return NULL;
@@ -195,7 +195,7 @@ static bool is_under_policy(Method method) {
            method == METHOD_COMPLETE;
 }
 
-/* A careless server could take it for a method that a policy applies to. */
+/* Blocks policy bypass: a lax server could fold the name into a method that policy covers. */
 static bool looks_like_method_under_policy(const Message *m) {
     char storage[256], folded[sizeof storage];
     Slice name = jtext_string_content(message_get(m, FIELD_METHOD), storage, sizeof storage);

@@ -1,4 +1,4 @@
-/* One JSON-RPC message: what kind it is, and where the parts lie that the relay acts on. */
+/* One JSON-RPC message: its kind, and the offsets of the fields that the relay acts on. */
 #pragma once
 
 #include "lib/base/rope.h"
@@ -75,7 +75,7 @@ typedef enum Method {
     METHOD_READ,
     METHOD_COMPLETE,
     METHOD_TOOLS_LIST,
-    METHOD_LIST, /* of anything else */
+    METHOD_LIST, /* of prompts, resources or templates */
     METHOD_LISTEN,
     METHOD_ACKNOWLEDGED,
     METHOD_SAMPLING,
@@ -107,7 +107,7 @@ static inline bool method_lists(Method method) {
     return method == METHOD_TOOLS_LIST || method == METHOD_LIST;
 }
 
-/* Whether it asks what the server is or has, and changes nothing. */
+/* True for methods that only ask for the server's capabilities or lists, and change nothing. */
 static inline bool method_only_asks(Method method) {
     return method == METHOD_INITIALIZE || method == METHOD_DISCOVER || method_lists(method);
 }
@@ -120,7 +120,7 @@ static inline bool method_names_task(Method method) {
     return method == METHOD_TASK || method == METHOD_TASK_RESULT;
 }
 
-/* Whether a server may answer it with "input_required". */
+/* True for methods that a server may answer with "input_required". */
 static inline bool method_takes_input(Method method) {
     return method == METHOD_TOOL_CALL || method == METHOD_PROMPT_GET || method == METHOD_READ;
 }
@@ -136,7 +136,7 @@ typedef struct Message {
 /* The message borrows both arguments. */
 Message message_classify(Blob *blob, const JsonMatches *found);
 
-/* Why a valid message could mean one thing to us and another to a server; NULL if it cannot. */
+/* Returns why a server could parse this valid message differently than we do, or NULL. */
 const char *message_ambiguity(const Message *m);
 
 static inline bool message_has(const Message *m, Field field) {
@@ -146,10 +146,10 @@ static inline bool message_has(const Message *m, Field field) {
 /* The field's value as it was written, or an absent slice. */
 Slice message_get(const Message *m, Field field);
 
-/* The same for what must be a string or a number of bounded size: absent if it is not. */
+/* Like message_get(), but absent unless the value is a string or number within MESSAGE_ID_MAX. */
 Slice message_get_id(const Message *m, Field field);
 
-/* A method or a tool, cut to a size that fits a line of the log. */
+/* A method or tool name, truncated to fit a log line. */
 typedef struct MessageName {
     char text[128];
 } MessageName;

@@ -18,7 +18,7 @@ typedef enum Outcome {
     OUTCOME_COUNT,
 } Outcome;
 
-/* The names are in metrics and in the journal, so they stay as they are. */
+/* The names appear in metrics and in the journal, so they must not change. */
 static inline const char *outcome_name(Outcome outcome) {
     static const char *const names[OUTCOME_COUNT] = {
         "ok",        "cancelled",    "tool_error", "server_error", "timeout",
@@ -31,11 +31,11 @@ static inline const char *outcome_name(Outcome outcome) {
 /* Why a process or a session ends, in words for a client. */
 typedef struct CloseReason {
     const char *message;
-    bool crashed; /* it was not the relay's wish */
+    bool crashed; /* the relay did not ask for it */
     bool failed_start;
-    bool has_not_run; /* so nothing that it was given can be at fault */
+    bool has_not_run; /* the server was never executed, so its input cannot be the cause */
     bool is_kill;     /* by an administrator */
-    bool evicted;     /* it had to make room */
-    bool is_for_data; /* and that was for another process of its user's */
+    bool evicted;     /* stopped to make room for another process */
+    bool is_for_data; /* evicted because another process needs the same user's data */
     bool at_limit;    /* trying again later may work */
 } CloseReason;

@@ -19,7 +19,7 @@ static bool is_notification_with_null_id(const Message *m) {
            slice_starts_with(message_get(m, FIELD_METHOD), SLICE("\"notifications/"));
 }
 
-/* Whether there is a key between the members that JSON-RPC has. Their values are not looked at. */
+/* Returns true if there is a top-level key that JSON-RPC does not define. Values are skipped. */
 static bool has_other_members(const Message *m) {
     const JsonMatch *whole = &m->found->at[FIELD_WHOLE];
 
@@ -59,7 +59,7 @@ static bool request_has_defects(const Message *m) {
            (method_lists(m->method) && is_null(jtext_find(params, "cursor")));
 }
 
-/* In MCP's own members of params, null stands for none. */
+/* Drops the optional members that MCP defines if they are null. */
 static void write_without_nulls(JsonWriter *w, Slice object, bool is_meta) {
     for (Slice rest = jtext_inside(object), key; (key = jtext_take_token(&rest)).data;) {
         Slice value = jtext_take_token(&rest);

@@ -1,16 +1,16 @@
 /*
- * Mends the slips in a message whose intent is clear. The official SDKs drop such a message in
- * silence, so whoever waits for it would hang.
+ * Repairs small defects in a message whose intent is clear. The official SDKs silently drop such a
+ * message, so whoever waits for it would hang.
  */
 #pragma once
 
 #include "lib/mcp/envelope.h"
 
 /*
- * If it has any, `m` is pointed at a mended copy, and the caller frees the envelope that this
- * returns. Otherwise, or without memory, it stays as it is and this gives NULL.
+ * Points `m` at a repaired copy, and returns the envelope that holds it, which the caller frees.
+ * Returns NULL and leaves `m` unchanged if there are no defects, or if out of memory.
  */
 Envelope *message_repair(Message *m);
 
-/* The same with any text that is to stand for the message. */
+/* Like message_repair(), but replaces the message with `text`. NULL also if that is invalid. */
 Envelope *message_rewrite(Message *m, const Buffer *text);

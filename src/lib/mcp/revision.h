@@ -7,12 +7,12 @@
 #define REVISION_HTTP_SSE "2024-11-05"
 #define REVISION_LATEST "2025-11-25"
 
-/* The first in which a stream begins with an event that has an id and no data. */
+/* The first revision in which a stream begins with a priming event: an id and no data. */
 #define REVISION_PRIMING "2025-11-25"
 
 #define REVISION_STATELESS "2026-07-28"
 
-/* Its keys in _meta. */
+/* The keys that the stateless revision defines in _meta. */
 #define META_VERSION "io.modelcontextprotocol/protocolVersion"
 #define META_CAPABILITIES "io.modelcontextprotocol/clientCapabilities"
 #define META_CLIENT_INFO "io.modelcontextprotocol/clientInfo"
@@ -30,13 +30,13 @@
     "Method not found: this route carries MCP up to " REVISION_LATEST "; begin with " \
     "\"initialize\""
 
-/* Of those with a handshake. */
+/* True for the legacy revisions only, that is, those with a handshake. */
 static inline bool revision_is_known(Slice name) {
     return slice_is(name, REVISION_LATEST) || slice_is(name, "2025-06-18") ||
            slice_is(name, "2025-03-26") || slice_is(name, REVISION_HTTP_SSE);
 }
 
-/* Takes and gives a JSON string: the revision that a client asks for, if that is known. */
+/* Returns the requested revision if it is known, else the latest. Both are JSON strings. */
 static inline Slice revision_or_latest(Slice asked) {
     return jtext_is_string(asked) && revision_is_known(jtext_inside(asked))
                ? asked

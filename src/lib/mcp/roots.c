@@ -16,7 +16,7 @@ bool roots_refuse_body(const Envelope *body, bool is_verbatim) {
         if (refuses_message(&m, is_verbatim))
             return true;
     }
-    /* Of the rest of a very long array, we know only whether it could hold such a message. */
+    /* Beyond ENVELOPE_BATCH_MAX we know only which fields occur, so refuse conservatively. */
     return body->seen_beyond &
            (JSON_BIT(FIELD_METHOD) | JSON_BIT(FIELD_PARAMS) | JSON_BIT(FIELD_RESULT_ROOTS));
 }

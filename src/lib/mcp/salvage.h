@@ -1,6 +1,6 @@
 /*
  * Finds the id in a line that cannot be forwarded, because it is too large or not valid, so that
- * whoever waits for it can be told. It keeps none of the line, and takes any bytes.
+ * whoever waits for it can be told. It does not buffer the line, and accepts arbitrary bytes.
  */
 #pragma once
 

@@ -29,7 +29,7 @@ bool server_state_refuses(const ServerState *s, const Message *request, uint64_t
            (s->kind == SERVER_STATE_LOST || arrival < s->told_at);
 }
 
-/* It is a result, since that is what clients show to the model. */
+/* A tool result rather than a JSON-RPC error, since clients show results to the model. */
 void server_state_write_refusal(Buffer *out, Slice id) {
     static const char notice[] =
         "This call was not run. The server's process has been replaced since the last call, so the "

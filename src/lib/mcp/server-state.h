@@ -16,7 +16,7 @@ typedef enum ServerStateKind {
     SERVER_STATE_LOST, /* and the client has yet to be told */
 } ServerStateKind;
 
-/* What a server may remember of one client's tool calls. A zeroed one has seen none. */
+/* Tracks whether a server may hold state for one client. Zeroed: no tool call yet. */
 typedef struct ServerState {
     ServerStateKind kind;
     uint64_t told_at; /* the stamp of the latest notice */
@@ -34,6 +34,6 @@ void server_state_step(ServerState *s, ServerStateEvent event);
 /* Each stamp is greater than the last. A request gets one when it arrives. */
 uint64_t server_state_stamp(void);
 
-/* If it does, the owner sends the refusal and steps to STATE_ON_TOLD. */
+/* Returns true if the call must be refused. The owner then replies, and steps STATE_ON_TOLD. */
 bool server_state_refuses(const ServerState *s, const Message *request, uint64_t arrival);
 void server_state_write_refusal(Buffer *out, Slice id);

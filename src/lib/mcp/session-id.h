@@ -14,7 +14,7 @@ typedef struct SessionIdText {
     char text[33];
 } SessionIdText;
 
-/* Its first digits are the tag's, of which there may be up to NODE_TAG_MAX, instead of random. */
+/* Generates a random id whose first digits are replaced by `tag` (up to NODE_TAG_MAX digits). */
 int session_id_generate(SessionId *id, const char *tag);
 
 bool session_id_parse(Slice text, SessionId *id);
@@ -27,5 +27,5 @@ bool session_id_equal(const SessionId *a, const SessionId *b);
 Slice session_id_prefix(const SessionId *id, SessionIdText *storage);
 bool session_id_parse_prefix(Slice text, SessionId *id);
 
-/* The prefix as a number. No two sessions of a pool have the same. */
+/* The prefix as a number. It is unique among the sessions of a pool. */
 uint64_t session_id_key(const SessionId *id);

@@ -32,7 +32,7 @@ static void splice_seal(Splice *s) {
     for (size_t i = 0; i < s->n_edits; i++) {
         if (s->written[i].start == SIZE_MAX || s->edits[i].replacement.size > 0)
             continue;
-        /* The brace is all that there is if no member was written. */
+        /* If no member was written, the text is just the brace and needs no comma. */
         if (s->written[i].wants_comma && s->text.size > s->written[i].start + 1)
             buffer_append_char(&s->text, ',');
         s->edits[i].replacement.size = s->text.size - s->written[i].start;

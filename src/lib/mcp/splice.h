@@ -1,5 +1,4 @@
-/* Collects the changes to one message, with the text that they put in. A large message is not
- * copied. */
+/* Collects edits to one message, and owns their replacement text. The message is not copied. */
 #pragma once
 
 #include "lib/mcp/message.h"
@@ -20,15 +19,15 @@ void splice_clear(Splice *s);
 
 #define AUTO_SPLICE CLEANUP(splice_clear)
 
-/* An edit that does nothing takes no room. */
+/* A no-op edit does not count against ROPE_EDITS_MAX. */
 void splice_add(Splice *s, RopeEdit edit);
 
-/* These return where to write what replaces `old`, or the members that go first in the object. */
+/* These return the buffer for the replacement of `old`, or for members to prepend to `object`. */
 Buffer *splice_replace(Splice *s, Slice old);
 Buffer *splice_prepend(Splice *s, Slice object);
 
-/* Puts members into params and into its _meta, and makes those two if need be. */
+/* Prepends members to params and to params._meta, and creates either object if it is missing. */
 void splice_prepend_params(Splice *s, Slice in_params, Slice in_meta);
 
-/* False without memory. The rope is valid for as long as the splice and the message. */
+/* Returns false if out of memory. The rope borrows from both the splice and the message. */
 bool splice_finish(Splice *s, Rope *rope);

@@ -9,7 +9,7 @@
 /* Objects beyond this are compared as a whole, since finding each member would take too long. */
 #define OBJECT_SIZE_MAX (256 * KIB)
 
-/* Unless no two of its keys could pass for each other, nothing of it may go unshown. */
+/* An object with ambiguous keys is shown whole, so that no member can hide behind another. */
 static bool can_be_taken_apart(Slice object) {
     bool ambiguous = !jtext_is_object(object) || object.size > OBJECT_SIZE_MAX;
 

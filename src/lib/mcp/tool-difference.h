@@ -5,6 +5,6 @@
 
 /*
  * Adds an object for each value that differs, with its "path", and what it "was" and "is" as JSON
- * text. One of those is left out for a value that only the other has. `old` may be absent.
+ * text. "was" is omitted for an added value, and "is" for a removed one. `old` may be absent.
  */
 void tool_difference_find(Slice old, Slice new, json_object *differences);

@@ -41,7 +41,7 @@ Slice trace_format(const TraceContext *c, TraceText *storage) {
     return (Slice){t, TEXT_SIZE + 2};
 }
 
-/* A system call for each id would show in the rate of calls. */
+/* Fetches random bytes in bulk: a system call for each id would reduce call throughput. */
 void trace_randomize(void *id, size_t size) {
     static uint8_t stock[4096];
     static size_t left;

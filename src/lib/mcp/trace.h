@@ -12,7 +12,7 @@ typedef struct TraceContext {
 
 #define TRACE_SAMPLED 1
 
-/* False for what is none, which is then to be ignored. */
+/* Returns false for an invalid traceparent, which the caller should ignore. */
 bool trace_parse(Slice text, TraceContext *context);
 
 /* As a JSON string. */
@@ -26,8 +26,8 @@ static inline Slice trace_text_inside(Slice formatted) {
     return (Slice){formatted.data + 1, formatted.size - 2};
 }
 
-/* A zeroed one is no context. */
+/* Returns false for a zeroed TraceContext. */
 bool trace_is_set(const TraceContext *context);
 
-/* Fills an id. */
+/* Fills a trace id or span id with random bytes. */
 void trace_randomize(void *id, size_t size);

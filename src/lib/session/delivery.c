@@ -94,7 +94,7 @@ void pending_set_owner(PendingRequest *p, void *owner) {
     p->owner = owner;
 }
 
-/* On Streamable HTTP a session stands or falls with its "initialize". */
+/* On Streamable HTTP a session ends unless its "initialize" succeeds. */
 static bool would_begin_session(const PendingRequest *p) {
     const SessionInfo *info = &p->session->info;
 
@@ -168,7 +168,7 @@ void pending_notify(PendingRequest *p, const Rope *message) {
         session_notify(p->session, AFFINITY_GET_ONLY, message);
 }
 
-/* The oldest, so that the messages of one request stay on one stream, in order. */
+/* Picks the oldest, so that the messages of one request stay on one stream, in order. */
 static Stream *find_request_stream(const Session *session, bool (*will_do)(const Stream *s)) {
     LIST_FOREACH(PendingRequest, p, &session->pending.all, node)
         if (will_do(p->stream))
@@ -189,7 +189,9 @@ bool session_has_stream(const Session *session) {
     return choose_stream(session, AFFINITY_REQUEST);
 }
 
-/* Thousands of sessions may each be sent the same, so together they get only a part of the memory.
+/*
+ * Thousands of sessions may hold the same message, so unless it `is_bounded` they stop at a
+ * fraction of the memory budget.
  */
 static void hold(Session *session, const Rope *message, bool is_bounded) {
     Buffer *held = &session->output.held;

@@ -24,12 +24,12 @@
 #define SEAL ".lock"
 enum { SEAL_CLOSED = 'c', SEAL_OPEN = 'o', SEAL_BEHIND = 'b' };
 
-/* How far the files can be trusted after a kill. In all but the first, the seal is SEAL_BEHIND. */
+/* Tracks unwritten urgent changes. In every state but STORE_CURRENT, the seal is SEAL_BEHIND. */
 typedef enum StoreState {
     STORE_CURRENT,
-    STORE_EXPECTING,   /* urgent changes, which the caller has yet to put */
-    STORE_CATCHING_UP, /* with those that it has put */
-    STORE_DAMAGED,     /* one of them has failed, and every file must be written anew */
+    STORE_EXPECTING,   /* the caller has yet to put urgent changes */
+    STORE_CATCHING_UP, /* urgent changes are queued, but not yet written */
+    STORE_DAMAGED,     /* an urgent write has failed, and every file must be rewritten */
 } StoreState;
 
 /* What the thread is to do once it has no file to write. */
@@ -49,10 +49,10 @@ struct FileStore {
     bool was_stale;   /* when it was opened */
     pthread_t thread; /* 0 until it runs */
 
-    /* The thread's own. */
+    /* Used only by the writer thread. */
     List unsynced;
     size_t n_unsynced;
-    List unremoved; /* changes that have failed: such a record would bring its session back */
+    List unremoved; /* failed removals: a leftover record would revive its session */
 
     pthread_mutex_t mutex;
     pthread_cond_t wake;
@@ -60,7 +60,7 @@ struct FileStore {
     size_t waiting, n_urgent;
     StoreState state;
     WriterOrder order;
-    int error; /* -ESTALE stays */
+    int error; /* -ESTALE is sticky */
 };
 
 /* These three are called with the mutex held. */
@@ -95,11 +95,11 @@ static int change_apply(const FileChange *change, int dir) {
     return renameat(dir, DRAFT, dir, change->name) < 0 ? -errno : 0;
 }
 
-/* Called with the mutex held, like the next. */
+/* This and the next two are called with the mutex held, and drop it during I/O. */
 static void file_store_write_one(FileStore *s, FileChange *change) {
     list_remove(&change->node);
     pthread_mutex_unlock(&s->mutex);
-    /* A session that could not be stored for a while must not lose its new record. */
+    /* Cancel failed removals of this file, or their retry would delete the new record. */
     if (!change->removes)
         LIST_FOREACH(FileChange, old, &s->unremoved, node)
             if (strcmp(old->name, change->name) == 0) {
@@ -161,7 +161,7 @@ static void file_store_look(FileStore *s) {
     note_error(s, is_replaced ? -ESTALE : r);
 }
 
-/* A sync is slow, so it waits for a quiet second, and gives way to each write. */
+/* The writer thread. Syncs are slow, so they wait for a quiet second, and yield to writes. */
 static void *file_store_work(void *userdata) {
     FileStore *s = userdata;
     struct timespec quiet_at = {0};
@@ -208,7 +208,7 @@ static int file_store_take_seal(FileStore *s) {
     sd_id128_get_boot(&boot);
     sd_id128_to_string(boot, new.boot);
     s->was_stale = old.state != SEAL_CLOSED && memcmp(&old, &new, sizeof new) != 0;
-    /* It stays so until the caller has stored what follows from that. */
+    /* A stale store stays marked until the caller has stored its corrections. */
     s->state = s->was_stale ? STORE_EXPECTING : STORE_CURRENT;
     new.state = s->was_stale ? SEAL_BEHIND : SEAL_OPEN;
     return pwrite(s->seal, &new, sizeof new, 0) < 0 ? -errno : 0;

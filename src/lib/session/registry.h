@@ -1,5 +1,5 @@
 /*
- * All the sessions of a program: their ids, the room for replay, and their stored records. Each
+ * All the sessions of a program: their ids, the replay budget, and their stored records. Each
  * session is in a set, which has the settings of one server.
  */
 #pragma once
@@ -18,20 +18,20 @@ typedef struct SessionSettings {
 
 /*
  * `leftovers` takes the exchanges that still send after their session has ended. With no `dir`,
- * sessions last no longer than the program. One that cannot be used is logged, and tried again.
+ * sessions last no longer than the program. An unusable `dir` is logged, and retried later.
  */
 int session_registry_new(const SharedSettings *shared, Backlog *leftovers, const char *dir,
                          SessionRegistry **registry);
 
-/* Frees the stateless sessions that are over, ahead of the task that would. */
+/* Frees finished stateless sessions now, without waiting for the deferred task. */
 void session_registry_collect(SessionRegistry *registry);
 
-/* After all its sets. Returns once the records have been written. */
+/* All its sets must have been freed. Blocks until the records have been written. */
 void session_registry_free(SessionRegistry **registry);
 
 void session_registry_set_replay_size(SessionRegistry *registry, size_t size);
 
-/* Why records are not being written just now, or NULL. */
+/* Returns why records cannot be written at present, or NULL. */
 const char *session_registry_storage_problem(const SessionRegistry *registry);
 
 size_t session_registry_count(const SessionRegistry *registry);
@@ -46,17 +46,20 @@ typedef struct SessionLoader {
     int (*adopt)(void *userdata, Session *session, SessionRecord *record);
 } SessionLoader;
 
-/* Brings the stored sessions back. To be called once, when there are sets. */
+/* Restores the stored sessions. Blocks on the disk. Call it once, after the sets exist. */
 void session_registry_load(SessionRegistry *registry, const SessionLoader *loader, void *userdata);
 
-/* The source's name is also the server's name in the records. */
+/* log->name is also the server's name in the records. */
 int session_set_new(SessionRegistry *registry, LogSource *log, const SessionOps *ops,
                     SessionSet **set);
 void session_set_configure(SessionSet *set, const SessionSettings *settings);
 
-/* After all its sessions. */
+/* All its sessions must have been freed. */
 void session_set_free(SessionSet **set);
 
-/* The owner of the least recently used session that fits and has no stream and no request. */
+/*
+ * Returns the owner of the least recently used session that `fits` accepts, among those with no
+ * stream and no pending request; or NULL.
+ */
 void *session_set_find_unused(const SessionSet *set, bool (*fits)(void *owner, void *userdata),
                               void *userdata);

@@ -5,7 +5,7 @@
 #define SESSION_STUBS_MAX (512 * KIB)
 #define ALL_STUBS_MAX (8 * MIB)
 
-/* Adds it to its session's and the budget's count, or takes it out. */
+/* Charges the event to its session and to the global budget, or refunds it. */
 static void event_count(Event *e, bool counted) {
     Replay *replay = e->log->replay;
     SessionEvents *own = e->text.data ? &replay->events : &replay->stubs;

@@ -1,9 +1,9 @@
 /*
- * The messages that are kept so that a stream can be resumed. Nothing says that a client has got
- * one, so they go only when they are old, or their session or the program needs the room.
+ * The messages that are kept so that a stream can be resumed. Clients do not acknowledge them, so
+ * they are evicted only by age, or when the session's or the program's budget is full.
  *
- * A reply that goes leaves a stub with its request's id, so that the call can at least be answered
- * with an error. Stubs have room of their own, from which no flood of notifications can push them.
+ * An evicted reply leaves a stub with its request's id, so that the call can at least be answered
+ * with an error. Stubs have their own budget, so a flood of notifications cannot evict them.
  */
 #pragma once
 
@@ -38,7 +38,7 @@ typedef struct AllEvents {
 typedef struct ReplayBudget {
     AllEvents events, stubs;
     size_t max;
-    void (*evicted)(ReplayLog *log); /* it has lost an event, and may be freed if it is empty */
+    void (*evicted)(ReplayLog *log); /* `log` lost an event, and may be freed if it is empty */
 } ReplayBudget;
 
 /* What one session keeps. */
@@ -51,7 +51,7 @@ typedef struct Replay {
 struct ReplayLog {
     Replay *replay;
     List events;   /* in the order of their positions */
-    uint64_t lost; /* the latest position of which no trace is kept */
+    uint64_t lost; /* the latest position that was dropped without a stub */
 };
 
 int replay_budget_init(ReplayBudget *budget, void (*evicted)(ReplayLog *log));
@@ -62,7 +62,7 @@ void replay_init(Replay *replay, ReplayBudget *budget);
 void replay_log_init(ReplayLog *log, Replay *replay);
 void replay_log_clear(ReplayLog *log);
 
-/* Keeps a message. `session_max` bounds all the logs of this one's session. */
+/* Keeps a message. `session_max` bounds the total size of all logs of the session. */
 void replay_log_add(ReplayLog *log, size_t session_max, uint64_t position, uint32_t serial,
                     Slice id, const Rope *message);
 

@@ -7,7 +7,7 @@
 typedef struct Loading {
     SessionRegistry *registry;
     const SessionLoader *loader;
-    bool is_late; /* the folder was another pool's at first, so the records may be too */
+    bool is_late; /* the directory was locked or unusable at first: records may be another pool's */
     void *userdata;
 } Loading;
 
@@ -20,9 +20,12 @@ static usec_t age_of(int64_t then) {
     return (usec_t)MAX(time(NULL) - then, 0) * SECOND;
 }
 
-/* Returns 0 for a session that is over. */
-static int restore(const Loading *l, const SessionId *name, SessionRecord *r, Loaded *loaded) {
-    SessionSet *set = l->loader->find_set(l->userdata, r->server);
+/*
+ * Returns 1 if the session was restored, 0 if it has expired or is unwanted, or a negative errno.
+ */
+static int restore(const Loading *loading, const SessionId *name, SessionRecord *r,
+                   Loaded *loaded) {
+    SessionSet *set = loading->loader->find_set(loading->userdata, r->server);
 
     if (!set || !set->settings.revives)
         return 0;
@@ -34,14 +37,14 @@ static int restore(const Loading *l, const SessionId *name, SessionRecord *r, Lo
         return 0;
 
     /* The record of its first tool call may not have reached the disk. */
-    bool may_have_state = !r->has_state && file_store_may_be_stale(l->registry->saver.store);
+    bool may_have_state = !r->has_state && file_store_may_be_stale(loading->registry->saver.store);
     r->has_state |= may_have_state;
 
     Session *s;
     int error = session_restore(set, name, r, &s);
     if (error < 0)
         return error;
-    if ((error = l->loader->adopt(l->userdata, s, r)) < 0) {
+    if ((error = loading->loader->adopt(loading->userdata, s, r)) < 0) {
         session_discard(s);
         return error;
     }
@@ -54,25 +57,26 @@ static int restore(const Loading *l, const SessionId *name, SessionRecord *r, Lo
     return 1;
 }
 
-static bool load_one(const Loading *l, const char *name, Loaded *loaded) {
+static bool load_one(const Loading *loading, const char *name, Loaded *loaded) {
     CLEANUP(session_record_clear) SessionRecord record = {0};
-    FileStore *store = l->registry->saver.store;
+    FileStore *store = loading->registry->saver.store;
     AUTO_BUFFER Buffer text = {0};
     SessionId id;
 
-    if (!session_id_parse_prefix(slice_of(name), &id) || session_find_by_prefix(l->registry, &id))
+    if (!session_id_parse_prefix(slice_of(name), &id) ||
+        session_find_by_prefix(loading->registry, &id))
         return false;
 
     int r = file_store_read(store, name, &text, SESSION_RECORD_MAX)
                 ?: session_record_parse(buffer_slice(&text), &record)
-                   ?: restore(l, &id, &record, loaded);
+                   ?: restore(loading, &id, &record, loaded);
     bool damaged = r == -EBADMSG || r == -EFBIG;
     if (r < 0)
         log_warning("session %s is lost: %s", name,
                     damaged                 ? "its record is damaged"
                     : r == -EPROTONOSUPPORT ? "its record is from a later release"
                                             : strerror(-r));
-    if ((r == 0 && !l->is_late) || damaged)
+    if ((r == 0 && !loading->is_late) || damaged)
         file_store_put(store, name, SLICE_NONE, false);
     return r > 0;
 }
@@ -93,15 +97,15 @@ static void await_client(const Loaded *loaded) {
 }
 
 void session_registry_load_records(SessionRegistry *registry, bool is_late) {
-    SessionSaver *a = &registry->saver;
+    SessionSaver *saver = &registry->saver;
     AUTO_STRV char **names = NULL;
     size_t n = 0;
 
-    if (!a->store || !a->loader || a->has_loaded)
+    if (!saver->store || !saver->loader || saver->has_loaded)
         return;
-    a->has_loaded = true;
+    saver->has_loaded = true;
 
-    int r = file_store_list(a->store, &names);
+    int r = file_store_list(saver->store, &names);
     AUTO_FREE Loaded *all = calloc(strv_length(names) + 1, sizeof *all);
     if (r < 0 || !all) {
         log_errno(r ?: -ENOMEM, "cannot load the stored sessions");
@@ -109,11 +113,12 @@ void session_registry_load_records(SessionRegistry *registry, bool is_late) {
     }
 
     for (char **name = names; name && *name; name++)
-        n += load_one(&(Loading){registry, a->loader, is_late, a->loader_data}, *name, &all[n]);
+        n += load_one(&(Loading){registry, saver->loader, is_late, saver->loader_data}, *name,
+                      &all[n]);
     qsort(all, n, sizeof *all, oldest_first);
     for (size_t i = 0; i < n; i++)
         await_client(&all[i]);
-    task_run_this_turn(&a->write);
+    task_run_this_turn(&saver->write);
     if (n > 0)
         log_info("stored sessions are back: %zu", n);
 }

@@ -1,4 +1,4 @@
-/* Serves a session's GET, and sends again what its client has missed. */
+/* Serves a session's GET, and replays what its client has missed. */
 #include "lib/mcp/jsonrpc.h"
 #include "lib/session/session-private.h"
 
@@ -7,8 +7,8 @@
     "relay keeps only so much (replaySize). The call may have run"
 
 /*
- * A client forgets its place if the stream that it has resumed breaks before any event. One that
- * takes no empty event gets a ping, whose answer goes nowhere.
+ * A client forgets its position if a resumed stream breaks before any event. A client that does not
+ * support priming events gets this ping instead, and its answer is ignored.
  */
 #define PLACE_HOLDER JSON_LITERAL({"jsonrpc":"2.0","id":"mcp-relay","method":"ping"})
 
@@ -44,7 +44,7 @@ static void drop_answered_requests(Stream *s) {
             event_free(event);
 }
 
-/* Which requests the lost messages were about is not known. Stream and session stay. */
+/* Fails all of the stream's requests, since any may have lost messages. The stream survives. */
 static void fail_requests(Stream *s, uint64_t after) {
     LIST_FOREACH(Event, event, &s->log.events, log_node)
         if (event->position > after && event->serial != 0)
@@ -54,7 +54,7 @@ static void fail_requests(Stream *s, uint64_t after) {
             s->session->set->ops->request_lost(p->owner, &(CloseReason){.message = CALL_LOST});
 }
 
-/* So that the front can answer them if this exchange breaks too. */
+/* Tells the front which requests are pending, so that it can fail them if this exchange breaks. */
 static void tell_pending_requests(Stream *s, uint64_t after) {
     SessionRequests *pending = &s->session->pending;
 
@@ -88,7 +88,7 @@ static void send_events(Stream *s, uint64_t after) {
     s->sent = s->position;
 }
 
-/* It has no place of its own, so it gets the one that the client is at. */
+/* Sends a message that has no position of its own, under the client's current event id. */
 static void send_in_place(Stream *s, uint64_t position, Slice text) {
     Rope message = rope_of(text, NULL);
 
@@ -109,7 +109,7 @@ static void continue_stream(Stream *s, Exchange *x, uint64_t after, bool unknown
 
     stream_take_exchange(s, x);
     tell_pending_requests(s, after);
-    /* The "endpoint" event needs its id, and any other stream must be open for one. */
+    /* HTTP+SSE needs a position before its "endpoint" event. Other streams must be opened first. */
     if (is_sse)
         stream_mark(s, after, false);
     session_announce(session, x);

@@ -21,11 +21,12 @@ static int64_t to_calendar(usec_t then) {
 }
 
 static void saver_put(Session *session, Slice content) {
-    SessionSaver *a = saver_of(session);
+    SessionSaver *saver = saver_of(session);
     SessionIdText name;
 
-    if (a->store && file_store_put(a->store, session_id_prefix(&session->name.id, &name).data,
-                                   content, session->saved.urgent) < 0)
+    if (saver->store &&
+        file_store_put(saver->store, session_id_prefix(&session->name.id, &name).data, content,
+                       session->saved.urgent) < 0)
         log_limited("a session cannot be stored: %s", strerror(ENOMEM));
     list_remove(&session->saved.node);
     session->saved = (SavedState){session->saved.node, clock_now(), .exists = content.data};
@@ -53,13 +54,13 @@ static void saver_write_one(Session *s) {
 }
 
 static void saver_write(Task *task) {
-    SessionSaver *a = CONTAINER_OF(task, SessionSaver, write);
+    SessionSaver *saver = CONTAINER_OF(task, SessionSaver, write);
     unsigned n = 0;
 
-    if (!a->store)
+    if (!saver->store)
         return;
-    LIST_FOREACH(Session, session, &a->changed, saved.node) {
-        if (file_store_is_congested(a->store))
+    LIST_FOREACH(Session, session, &saver->changed, saved.node) {
+        if (file_store_is_congested(saver->store))
             return;
         if (n++ == WRITES_PER_TURN) {
             task_run_next_turn(task);
@@ -67,15 +68,15 @@ static void saver_write(Task *task) {
         }
         saver_write_one(session);
     }
-    file_store_expect_nothing(a->store);
+    file_store_expect_nothing(saver->store);
 }
 
-/* Which records have failed is not known. */
-static void saver_try_again(SessionSaver *a) {
-    LIST_FOREACH(Session, session, &CONTAINER_OF(a, SessionRegistry, saver)->sessions, node)
+/* Rewrites every record, since we do not know which writes failed. */
+static void saver_try_again(SessionSaver *saver) {
+    LIST_FOREACH(Session, session, &CONTAINER_OF(saver, SessionRegistry, saver)->sessions, node)
         session_note_change(session, false);
-    a->has_failed = false;
-    a->retry_at = clock_now() + backoff_next(&a->backoff, CHECK_INTERVAL, BACKOFF_MAX);
+    saver->has_failed = false;
+    saver->retry_at = clock_now() + backoff_next(&saver->backoff, CHECK_INTERVAL, BACKOFF_MAX);
 }
 
 const char *session_registry_storage_problem(const SessionRegistry *registry) {
@@ -84,60 +85,60 @@ const char *session_registry_storage_problem(const SessionRegistry *registry) {
     return error == 0 ? NULL : error == -EBUSY ? "another pool is using it" : strerror(-error);
 }
 
-/* For a folder that could not be used at first, or that has been removed or replaced since. */
-static void saver_reopen(SessionSaver *a) {
-    file_store_close(&a->store);
-    if ((a->error = file_store_open(a->dir, &a->store)) < 0)
+/* For a directory that could not be used at first, or that has been removed or replaced since. */
+static void saver_reopen(SessionSaver *saver) {
+    file_store_close(&saver->store);
+    if ((saver->error = file_store_open(saver->dir, &saver->store)) < 0)
         return;
     log_info("sessions are stored again");
-    saver_try_again(a);
-    backoff_reset(&a->backoff);
-    session_registry_load_records(CONTAINER_OF(a, SessionRegistry, saver), true);
+    saver_try_again(saver);
+    backoff_reset(&saver->backoff);
+    session_registry_load_records(CONTAINER_OF(saver, SessionRegistry, saver), true);
 }
 
 static void saver_on_check(Alarm *alarm) {
-    SessionSaver *a = CONTAINER_OF(alarm, SessionSaver, check);
-    int r = a->store ? file_store_take_error(a->store) : -ESTALE;
+    SessionSaver *saver = CONTAINER_OF(alarm, SessionSaver, check);
+    int r = saver->store ? file_store_take_error(saver->store) : -ESTALE;
 
     alarm_set(alarm, CHECK_INTERVAL);
     if (r == -ESTALE) {
-        /* The folder of a run is removed as that ends, and must stay so. */
-        if (!CONTAINER_OF(a, SessionRegistry, saver)->stopping)
-            saver_reopen(a);
+        /* 'mcp-relay run' removes its directory when it exits, so do not recreate it then. */
+        if (!CONTAINER_OF(saver, SessionRegistry, saver)->stopping)
+            saver_reopen(saver);
         return;
     }
 
-    bool is_idle = list_empty(&a->changed) && file_store_is_idle(a->store);
-    file_store_look_again(a->store);
-    a->error = r ?: a->error;
-    if (r < 0 && a->backoff.delay == 0) {
+    bool is_idle = list_empty(&saver->changed) && file_store_is_idle(saver->store);
+    file_store_look_again(saver->store);
+    saver->error = r ?: saver->error;
+    if (r < 0 && saver->backoff.delay == 0) {
         log_limited("a session cannot be stored, and may not survive a restart: %s", strerror(-r));
-        backoff_next(&a->backoff, CHECK_INTERVAL, BACKOFF_MAX);
+        backoff_next(&saver->backoff, CHECK_INTERVAL, BACKOFF_MAX);
     }
-    a->has_failed |= r < 0;
+    saver->has_failed |= r < 0;
 
-    if (is_idle && a->has_failed && clock_now() >= a->retry_at) {
-        saver_try_again(a);
-    } else if (is_idle && !a->has_failed && a->backoff.delay > 0) {
+    if (is_idle && saver->has_failed && clock_now() >= saver->retry_at) {
+        saver_try_again(saver);
+    } else if (is_idle && !saver->has_failed && saver->backoff.delay > 0) {
         log_info("sessions are stored again");
-        file_store_forget_failures(a->store);
-        a->error = 0;
-        backoff_reset(&a->backoff);
+        file_store_forget_failures(saver->store);
+        saver->error = 0;
+        backoff_reset(&saver->backoff);
     }
-    if (!list_empty(&a->changed))
-        saver_write(&a->write);
+    if (!list_empty(&saver->changed))
+        saver_write(&saver->write);
 }
 
 void session_note_change(Session *session, bool urgent) {
-    SessionSaver *a = saver_of(session);
+    SessionSaver *saver = saver_of(session);
 
-    if (!a->store || (!session_can_be_stored(session) && !session->saved.exists))
+    if (!saver->store || (!session_can_be_stored(session) && !session->saved.exists))
         return;
-    list_append(&a->changed, &session->saved.node);
-    task_run_this_turn(&a->write);
+    list_append(&saver->changed, &session->saved.node);
+    task_run_this_turn(&saver->write);
     session->saved.urgent |= urgent;
     if (urgent)
-        file_store_expect_urgent(a->store);
+        file_store_expect_urgent(saver->store);
 }
 
 void saver_note_use(Session *s) {
@@ -145,9 +146,9 @@ void saver_note_use(Session *s) {
         session_note_change(s, false);
 }
 
-void saver_prepare_to_stop(SessionSaver *a) {
-    if (a->store && (a->error < 0 || file_store_take_error(a->store) < 0))
-        saver_try_again(a);
+void saver_prepare_to_stop(SessionSaver *saver) {
+    if (saver->store && (saver->error < 0 || file_store_take_error(saver->store) < 0))
+        saver_try_again(saver);
 }
 
 void saver_keep(Session *s) {
@@ -161,23 +162,23 @@ void saver_forget(Session *session) {
         saver_put(session, SLICE_NONE);
 }
 
-int saver_open(SessionSaver *a, const char *dir) {
-    int r = alarm_init(&a->check, saver_on_check);
+int saver_open(SessionSaver *saver, const char *dir) {
+    int r = alarm_init(&saver->check, saver_on_check);
 
-    list_init(&a->changed);
-    task_init(&a->write, saver_write);
-    if (r < 0 || !(a->dir = dir))
+    list_init(&saver->changed);
+    task_init(&saver->write, saver_write);
+    if (r < 0 || !(saver->dir = dir))
         return r;
-    if ((a->error = file_store_open(dir, &a->store)) < 0)
+    if ((saver->error = file_store_open(dir, &saver->store)) < 0)
         log_error("sessions will not survive a restart: cannot use %s: %s", dir,
-                  session_registry_storage_problem(CONTAINER_OF(a, SessionRegistry, saver)));
-    alarm_set(&a->check, CHECK_INTERVAL);
+                  session_registry_storage_problem(CONTAINER_OF(saver, SessionRegistry, saver)));
+    alarm_set(&saver->check, CHECK_INTERVAL);
     return 0;
 }
 
-void saver_close(SessionSaver *a) {
-    if (a->write.run)
-        task_cancel(&a->write);
-    alarm_clear(&a->check);
-    file_store_close(&a->store);
+void saver_close(SessionSaver *saver) {
+    if (saver->write.run)
+        task_cancel(&saver->write);
+    alarm_clear(&saver->check);
+    file_store_close(&saver->store);
 }

@@ -2,7 +2,7 @@
 
 #include "lib/base/clock.h"
 
-/* Of a page: how many are looked at, and for how many anything is done. */
+/* Per page: how many sessions are examined, and how many may match. */
 #define LOOKS_MAX 5000
 #define MATCHES_MAX 200
 
@@ -17,7 +17,7 @@ SessionPage session_page_begin(json_object *request, json_object *reply) {
 static bool is_wanted(const SessionPage *page, const Session *session) {
     SessionIdText storage;
 
-    /* A removal may be told again when the name has gone to somebody else. */
+    /* A removal may be replayed after the name was reassigned: spare the new user's sessions. */
     if (page->user.size > 0)
         return slice_equal(session_caller(session).user, page->user) &&
                !(page->removed.data &&

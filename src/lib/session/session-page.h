@@ -1,7 +1,6 @@
 /*
- * The commands "sessions" and "kill", for any program that has sessions. Each does a page of them.
- * If its reply has "next", the caller asks again with that as "after", and calls are served in
- * between.
+ * Pagination for the commands "sessions" and "kill", in the pool and the hub. If a reply has
+ * "next", the caller repeats the command with that as "after". Calls are served between pages.
  */
 #pragma once
 
@@ -10,10 +9,10 @@
 
 typedef struct SessionPage {
     json_object *reply;
-    Slice id, user; /* what is asked for: ids that begin like that, or else that user's */
+    Slice id, user; /* the filter: this user's sessions if set, else ids with this prefix */
     uint64_t after; /* the serial of the last session that has been looked at */
     size_t n_looks, n_matches;
-    Slice removed; /* the time of that user's removal, if that is what it is for */
+    Slice removed; /* when the user was removed, if that is why the sessions are killed */
 } SessionPage;
 
 #define KILLED "Connection closed: an administrator ended the session"
@@ -25,12 +24,12 @@ typedef enum PageVerdict { PAGE_IS_FULL, PAGE_SKIPS_IT, PAGE_WANTS_IT } PageVerd
 /* To be called for each session after `after`, by their serials, until the page is full. */
 PageVerdict session_page_look_at(SessionPage *page, const Session *session, uint64_t serial);
 
-/* Adds it to the reply's "sessions". `pid` is that of its process, or 0. */
+/* Adds the session to the reply's "sessions". `pid` is that of its process, or 0. */
 void session_page_describe(const SessionPage *page, const Session *session, const char *server,
                            pid_t pid);
 
-/* Why the request will not do for "kill", or NULL. */
+/* Returns why the request is invalid for "kill", or NULL. */
 const char *session_page_check_kill(const SessionPage *page);
 
-/* Adds it to the counts of "sessions" and "calls", and gives what to end it with. */
+/* Counts the session in the reply's "sessions" and "calls", and returns its close reason. */
 const CloseReason *session_page_count_kill(const SessionPage *page, const Session *session);

@@ -1,3 +1,4 @@
+/* The structs and functions that the files of this directory share. */
 #pragma once
 
 #include "lib/base/backoff.h"
@@ -10,14 +11,14 @@
 /* Keeps a record of each session that can be revived. */
 typedef struct SessionSaver {
     const char *dir;  /* NULL if nothing is to be stored */
-    FileStore *store; /* NULL also while the folder cannot be used */
+    FileStore *store; /* NULL also while the directory cannot be used */
     int error;        /* why records are not being written, or 0 */
     bool has_loaded;
     const SessionLoader *loader;
     void *loader_data;
     List changed; /* sessions whose record is out of date */
     Task write;
-    Alarm check; /* for what has become of the writes */
+    Alarm check; /* polls the store for write errors */
 
     /* From a failed write until all records have been written anew. */
     Backoff backoff;
@@ -40,7 +41,7 @@ struct SessionRegistry {
     TimerQueue retired;
     List finished; /* stateless sessions whose request has ended */
     Task collect;
-    uint64_t last_stream; /* even, and random at first, so that no earlier run has used the next */
+    uint64_t last_stream; /* even; starts at random, so that runs do not reuse numbers */
     ReplayBudget replay;
     SessionSaver saver;
 };
@@ -53,7 +54,7 @@ struct SessionSet {
     TimerQueue unused, away;
 };
 
-/* Which session it is, and whose. */
+/* A session's identity. A record stores only the id's prefix and digest. */
 typedef struct SessionName {
     TableEntry entry;
     SessionId id; /* in a stored session only its prefix, until the client is back */
@@ -61,11 +62,11 @@ typedef struct SessionName {
     bool is_whole;
 } SessionName;
 
-/* The ways to its client. */
+/* A session's streams, and the output that waits for its client. */
 typedef struct SessionOutput {
     List streams;
     Stream *main;          /* from the first GET on */
-    Buffer held;           /* notifications that wait for that, a line each */
+    Buffer held;           /* notifications that wait for `main`, one per line */
     uint8_t kinds_waiting; /* see session_notify_once() */
     Replay replay;
     Backlog backlog;
@@ -74,7 +75,8 @@ typedef struct SessionOutput {
 typedef struct SessionRequests {
     List all; /* of PendingRequest, the oldest first */
     size_t count;
-    uint32_t last_serial, last_told; /* on HTTP+SSE; the front has been told of the second */
+    /* On HTTP+SSE: the last serial issued, and the last that the front has been told of. */
+    uint32_t last_serial, last_told;
 } SessionRequests;
 
 struct Session {
@@ -106,11 +108,10 @@ struct PendingRequest {
 };
 
 /*
- * A run of messages to a client: the response to a POST with requests in it, or what a session's
- * GET carries. It outlives the exchange that carries it, so that another can go on where that one
- * broke.
+ * A sequence of messages to a client: the response to a POST with requests in it, or a session's
+ * GET. It outlives the exchange that carries it, so that another exchange can resume it.
  *
- * A POST's stream gets a number, and keeps its messages, only once it turns into events. So a
+ * A POST's stream gets a number, and keeps its messages, only once it becomes an event stream. So a
  * request that is answered as plain JSON costs nothing here.
  */
 struct Stream {
@@ -118,18 +119,18 @@ struct Stream {
     List node;
     Exchange *exchange; /* NULL while the client is away */
     bool can_stream;
-    unsigned holds; /* by its pending requests; the main stream is held for good */
+    unsigned holds; /* one per pending request; the main stream is held permanently */
 
     uint64_t number;   /* 0 until it can be resumed */
     uint64_t position; /* of the latest message */
     uint64_t sent;     /* the latest that was given to an exchange */
-    uint64_t failed;   /* the requests that a loss up to here concerns have got their errors */
+    uint64_t failed;   /* requests hit by losses up to this position have been failed */
     ReplayLog log;
 };
 
 /* stream.c */
 
-/* These are held once, and NULL without memory. */
+/* These return a stream with one hold, or NULL if out of memory. */
 Stream *stream_new(Session *session, Exchange *post);
 Stream *stream_new_main(Session *session);
 
@@ -143,12 +144,12 @@ void stream_release(Stream *s);
 /* For a session that ends. */
 void stream_free(Stream *s);
 
-/* Whether a message that is no reply would reach the client, now or when it is back. */
+/* Returns true if a notification would reach the client, now or when it resumes. */
 static inline bool stream_takes_notifications(const Stream *s) {
     return s && s->can_stream && (s->exchange || s->number != 0);
 }
 
-/* Whether it would do so now. */
+/* Returns true if a notification would reach the client now. */
 static inline bool stream_is_live(const Stream *s) {
     return s && s->can_stream && s->exchange;
 }
@@ -156,12 +157,15 @@ static inline bool stream_is_live(const Stream *s) {
 void stream_send(Stream *s, const Rope *message);
 void stream_answer(Stream *s, uint32_t serial, Slice id, const Rope *reply);
 
-/* Tells the front, if the client is there. */
+/* Sends a control frame to the front. Does nothing if the client is away. */
 void stream_tell(Stream *s, LinkType type, uint32_t serial, Slice payload);
 
 void stream_take_exchange(Stream *s, Exchange *x);
 
-/* Tells the front where the next message follows. With `prime`, the client may be told too. */
+/*
+ * Tells the front that the next message follows `position`. With `prime`, the client also gets a
+ * priming event if it supports that.
+ */
 void stream_mark(Stream *s, uint64_t position, bool prime);
 
 bool session_takes_priming(const Session *session);
@@ -189,23 +193,23 @@ static inline bool session_can_be_stored(const Session *s) {
            s->set->settings.revives;
 }
 
-/* restore.c: once the archive has both a store and a loader. */
+/* restore.c: does nothing until the saver has both a store and a loader, and loads only once. */
 void session_registry_load_records(SessionRegistry *registry, bool is_late);
 
 /* saver.c */
 
 int saver_open(SessionSaver *a, const char *dir);
 
-/* A last try, if records have not been written. */
+/* Retries once more if writes have failed. */
 void saver_prepare_to_stop(SessionSaver *a);
 void saver_close(SessionSaver *a);
 
-/* The most by which the time of last use in a record may be out of date. */
+/* The maximum error of a record's `last_used`. */
 usec_t saver_use_precision(const SessionSet *set);
 
-/* Writes the record only now and then. */
+/* Rewrites the record only if its `last_used` is off by more than saver_use_precision(). */
 void saver_note_use(Session *session);
 
-/* For a session that is about to be freed: the first is for one that a later program may serve. */
+/* For a session about to be freed: saver_keep() updates its record, saver_forget() removes it. */
 void saver_keep(Session *session);
 void saver_forget(Session *session);

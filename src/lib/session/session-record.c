@@ -60,7 +60,7 @@ void session_record_write(Buffer *out, const SessionRecord *r) {
     out->failed |= !ok;
 }
 
-/* It is written to a server as it is, and so must be one object on one line. */
+/* The handshake is sent to a server verbatim, so it must be one object on one line. */
 static bool is_handshake(Slice text) {
     return text.size == 0 ||
            (jtext_is_object(text) && jtext_is_valid(text) && !memchr(text.data, '\n', text.size) &&

@@ -20,7 +20,7 @@ typedef struct SessionRecord {
     char **members; /* of a hub's session: the servers on which it has one too */
     bool is_sse;
     bool has_state;           /* it has called a tool, and has not been told of a loss since */
-    bool in_use;              /* it had a stream open, so `last_used` says nothing */
+    bool in_use;              /* it had a stream open, so `last_used` is meaningless */
     int64_t began, last_used; /* in seconds since 1970 */
 
     json_object *source; /* what the slices of a parsed record point into */
@@ -31,8 +31,7 @@ void session_record_write(Buffer *out, const SessionRecord *record);
 /* Fails with -EBADMSG, or -EPROTONOSUPPORT for a later format. Clear the record either way. */
 int session_record_parse(Slice text, SessionRecord *record);
 
-/* If it has been written since the host was booted, moves its times by what the clock has jumped
- * since. */
+/* For a record written during this boot, shifts its times by any wall clock jump since. */
 void session_record_allow_for_clock(SessionRecord *record);
 
 void session_record_clear(SessionRecord *record);

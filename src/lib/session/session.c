@@ -109,11 +109,11 @@ void session_discard(Session *s) {
     free(s);
 }
 
-/* `id` is NULL for a stateless one. */
+/* `id` is NULL for a stateless session. */
 static int session_make(SessionSet *set, Transport transport, const Caller *caller,
                         const SessionId *id, Session **session) {
     SessionRegistry *registry = set->registry;
-    /* Not calloc(), which passes malloc()'s cache by. */
+    /* Not calloc(), which bypasses malloc()'s per-thread cache. */
     Session *s = malloc(sizeof *s + caller->user.size + 1);
 
     if (!s)
@@ -248,7 +248,9 @@ void session_collect_finished(Task *task) {
     for (Session *s; (s = LIST_FIRST(&registry->finished, Session, node));) {
         list_remove(&s->node);
         s->set->ops->closing(s->owner, NULL);
-        /* While its client is still reading, it stays, so that it counts as a slow client. */
+        /*
+         * Keep the session while its client is still reading, so that it counts as a slow client.
+         */
         if (s->output.backlog.total > 0 && !registry->stopping)
             continue;
         session_close(s, NULL);
@@ -282,7 +284,7 @@ bool session_retire(Session *s, const char *cause) {
     session_note_change(s, false);
     if (s->info.is_initialized && s->pending.count > 0)
         return true;
-    /* An "initialize" is refused, or its client would get a session that is over already. */
+    /* Refuse a pending "initialize", or its client would get a session that has already ended. */
     session_end(s, &(CloseReason){.message = cause, .at_limit = !s->info.is_initialized});
     return false;
 }
@@ -338,7 +340,7 @@ void session_announce(Session *s, Exchange *x) {
     exchange_tell(x, LINK_SESSION, 0, session_id_format(&s->name.id, &storage));
 }
 
-/* A client that knows its session can come back, so there a hang-up is no cancellation. */
+/* A client that knows its session id can resume, so its hang-up is not a cancellation. */
 void session_note_hang_up(Session *s, Stream *stream) {
     if (stream == s->output.main) {
         session_touch(s);

@@ -25,7 +25,7 @@ static void stream_take_number(Stream *s) {
     s->number += s == s->session->output.main ? STREAM_NO_GET : STREAM_NO_CALLS;
 }
 
-/* Older clients take an event with no data for a broken message. */
+/* Older clients treat an event with no data as a broken message. */
 bool session_takes_priming(const Session *s) {
     return s->info.transport == TRANSPORT_STREAMABLE &&
            strcmp(s->info.version, REVISION_PRIMING) >= 0;
