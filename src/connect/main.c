@@ -1,4 +1,4 @@
-/* mcp-relay-connect: a stdio server that speaks to a remote one. */
+/* mcp-relay-connect: a stdio MCP server that proxies to a remote server. */
 #include <errno.h>
 
 #include "connect/bridge/pool-channel.h"
@@ -14,7 +14,7 @@ static int on_stop(sd_event_source *source, const struct signalfd_siginfo *info,
 }
 
 static int add_login(RemoteServer *server, const ConnectOptions *o) {
-    /* A token must not travel in the clear. */
+    /* A token must not be sent unencrypted. */
     if (!o->login || remote_server_has_fixed_credentials(server) || !target_is_secure(o->url))
         return 0;
     return (server->login = login_new(server->url, o->login)) ? 0 : -ENOMEM;
@@ -40,7 +40,7 @@ int main(int argc, char **argv) {
     const char *proxy = getenv("HTTP_PROXY");
 
     log_open("mcp-relay connect", false);
-    /* libcurl reads this one in lower case only, for the sake of CGI programs. */
+    /* libcurl reads only the lower-case name, to protect CGI programs. */
     if (proxy)
         setenv("http_proxy", proxy, false);
     if (argc == 2 && strcmp(argv[1], SIGN_IN_OPTION) == 0)

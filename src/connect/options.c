@@ -72,7 +72,7 @@ static const struct option options[] = {
     {0},
 };
 
-/* Those of the first of the options, in their order. */
+/* The settings keys of the KIND_TEXT options, in the same order as in options[]. */
 static const char *const text_keys[] = {"clientId",      "clientMetadataUrl", "scope",
                                         "assertionFile", "idTokenFile",       "idpTokenUrl",
                                         "idpClientId"};
@@ -80,7 +80,7 @@ static const char *const text_keys[] = {"clientId",      "clientMetadataUrl", "s
 #define MISUSE(format, ...) \
     (pool_channel_fail(format "; see 'mcp-relay connect --help'", ##__VA_ARGS__), EX_USAGE)
 
-/* Errors name the header and never its value. */
+/* Error messages name the header but never its value, which may be a secret. */
 static int add_header(ConnectOptions *o, Slice name, Slice value) {
     AUTO_BUFFER Buffer line = {0};
 
@@ -93,7 +93,7 @@ static int add_header(ConnectOptions *o, Slice name, Slice value) {
     return line.failed || strv_push(&o->headers, buffer_slice(&line)) < 0 ? EXIT_FAILURE : -1;
 }
 
-/* `mark` and a name and '}' stand for a variable. */
+/* In the value, `mark`, a name and '}' expand to that environment variable. */
 static int take_header(ConnectOptions *o, Slice rest, Slice mark, const char *if_unset) {
     AUTO_BUFFER Buffer value = {0};
     Slice name, variable;

@@ -1,4 +1,4 @@
-/* What mcp-relay connect has been told, on its command line or by a pool. */
+/* The options of 'mcp-relay connect', from its command line or from a pool. */
 #pragma once
 
 #include "connect/bridge/bridge.h"
@@ -9,10 +9,10 @@ typedef struct ConnectOptions {
     char **headers;
     size_t max_message_size;
     BridgeSettings bridge;
-    json_object *login; /* the settings of login.h; NULL if there is to be none */
+    json_object *login; /* the settings for login_new(); NULL to disable OAuth */
 } ConnectOptions;
 
-/* Returns -1 to go on, or an exit status. They must be cleared in either case. */
+/* Returns -1 to continue, or else an exit status. options_clear() must be called in either case. */
 int options_read(int argc, char **argv, ConnectOptions *o);
 
 void options_clear(ConnectOptions *o);

@@ -1,4 +1,4 @@
-/* mcp-relay-fcgi: takes MCP's HTTP transports from nginx, and passes the messages to the pools. */
+/* mcp-relay-fcgi: serves MCP's HTTP transports behind nginx, and relays messages to the pools. */
 #include <getopt.h>
 #include <stdio.h>
 #include <sysexits.h>

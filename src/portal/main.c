@@ -1,4 +1,4 @@
-/* mcp-relay-portal: an OAuth issuer with pages, for people and their own credentials. */
+/* mcp-relay-portal: an OAuth issuer, and web pages where people manage their own credentials. */
 #include <curl/curl.h>
 #include <errno.h>
 #include <getopt.h>

@@ -1,5 +1,4 @@
-/* A request of the client's, from when it is read until it is answered, through at most two calls.
- */
+/* A client's request, from when it is read until it is answered. It is retried at most once. */
 #include <errno.h>
 
 #include "connect/bridge/bridge-private.h"
@@ -15,7 +14,7 @@
 #include "lib/mcp/kept-message.h"
 #include "lib/mcp/revision.h"
 
-/* Each takes a connection. */
+/* Each call needs a connection. */
 #define CALLS_MAX 1000
 #define GROUPS_MAX 16
 
@@ -23,15 +22,15 @@ typedef struct BridgeCall {
     Bridge *bridge;
     List node;
     KeptMessage *request;
-    Client *own_client; /* if it is stateless */
+    Client *own_client; /* only for a stateless request */
     Call *call;
     unsigned n_sent;
-    bool is_parked; /* it has had "input_required", and its id is no longer the client's */
+    bool is_parked; /* answered with "input_required", so its request id is stale */
     bool is_taken_back, is_second_try;
     uint64_t arrival; /* see server_state_stamp() */
 } BridgeCall;
 
-/* An old server is told the capabilities in the handshake, so each set needs its own session. */
+/* A legacy server gets the capabilities in the handshake, so each set needs its own session. */
 typedef struct StatelessGroup {
     List node;
     Digest capabilities;
@@ -55,19 +54,19 @@ void bridge_answer(Bridge *b, Slice id, int code, const char *text) {
 }
 
 static bool on_answer(void *bridge, Call *call, const CallReply *answer) {
-    BridgeCall *a = call_owner(call);
+    BridgeCall *bc = call_owner(call);
 
-    if (!a->is_parked && !a->is_taken_back)
-        console_write(&a->bridge->console, answer->reply);
-    a->is_parked = answer->is_interim;
-    task_run_this_turn(&a->bridge->cleanup);
+    if (!bc->is_parked && !bc->is_taken_back)
+        console_write(&bc->bridge->console, answer->reply);
+    bc->is_parked = answer->is_interim;
+    task_run_this_turn(&bc->bridge->cleanup);
     return true;
 }
 
 static void on_notify(void *bridge, Subject subject, Call *call, const Rope *notification) {
-    const BridgeCall *a = subject == SUBJECT_CALL ? call_owner(call) : NULL;
+    const BridgeCall *bc = subject == SUBJECT_CALL ? call_owner(call) : NULL;
 
-    if (!a || !a->is_parked)
+    if (!bc || !bc->is_parked)
         console_write(&((Bridge *)bridge)->console, notification);
 }
 
@@ -82,25 +81,25 @@ static Delivery on_ask(void *bridge, Call *call, const Rope *request) {
 
 static void on_call_ended(void *bridge, Call *call, Outcome outcome, const char *cause) {
     BridgeWorker *worker = bridge_worker_of_call(call);
-    BridgeCall *a = call_owner(call);
+    BridgeCall *bc = call_owner(call);
     Bridge *b = bridge;
 
     b->has_worked |= !cause && backend_has_worked(call_backend(call));
-    if (call_info(call)->method == METHOD_TOOL_CALL && !a->own_client && a->n_sent > 0 &&
-        !a->is_taken_back) {
+    if (call_info(call)->method == METHOD_TOOL_CALL && !bc->own_client && bc->n_sent > 0 &&
+        !bc->is_taken_back) {
         if (backend_is_current(call_backend(call)))
             server_state_step(&b->server_state, STATE_ON_CALL_ANSWERED);
-        else if (cause) /* which says that the session is over */
+        else if (cause) /* the error tells the client that the session is over */
             server_state_step(&b->server_state, STATE_ON_TOLD);
     }
     if (outcome == OUTCOME_TIMEOUT && !backend_has_worked(call_backend(call)))
         bridge_worker_fail(worker, cause);
-    a->call = NULL;
-    list_append(&b->ended_calls, &a->node);
+    bc->call = NULL;
+    list_append(&b->ended_calls, &bc->node);
     task_run_this_turn(&b->cleanup);
 }
 
-/* 2026-07-28 has a client leave out a tool whose headers it could not send. */
+/* 2026-07-28 requires a client to omit a tool whose headers it could not send. */
 static void leave_out_unusable_tools(void *bridge, const Call *call, Splice *reply) {
     bool is_list = call_info(call)->method == METHOD_TOOLS_LIST &&
                    translator_is_modern(translator_of_call(call));
@@ -134,15 +133,15 @@ static void on_sent(const Call *call) {
 }
 
 static bool take_back(Call *call) {
-    BridgeCall *a = call_owner(call);
+    BridgeCall *bc = call_owner(call);
 
-    /* An earlier round of it has run. */
-    if (!a || a->is_second_try || a->n_sent > 1 || a->is_parked)
+    /* A call that was sent more than once has already run an earlier round. */
+    if (!bc || bc->is_second_try || bc->n_sent > 1 || bc->is_parked)
         return false;
-    a->is_taken_back = a->is_second_try = true;
-    if (!a->own_client && backend_is_current(call_backend(call)) &&
+    bc->is_taken_back = bc->is_second_try = true;
+    if (!bc->own_client && backend_is_current(call_backend(call)) &&
         !translator_is_modern(translator_of_call(call)))
-        server_state_step(&a->bridge->server_state, STATE_ON_LOSS);
+        server_state_step(&bc->bridge->server_state, STATE_ON_LOSS);
     call_fail(call, OUTCOME_CLOSED, "");
     return true;
 }
@@ -162,7 +161,7 @@ static void on_session_lost(void *bridge, const BridgeWorker *worker) {
         console_write(&b->console, (Rope[]){rope_of(buffer_slice(&warning), NULL)});
 }
 
-/* Everyone may read a server's health, and a response's body was meant for one caller. */
+/* Omits the response's body: anyone may read a server's health, but the body was for one caller. */
 static void on_fault(void *bridge, const RemoteFailure *failure, const Call *call) {
     const RemoteServer *server = ((Bridge *)bridge)->server;
     AUTO_BUFFER Buffer cause = {0};
@@ -191,9 +190,9 @@ static void on_cannot_begin(void *bridge, const char *cause) {
 }
 
 static void stateless_group_free(Bridge *b, StatelessGroup *s) {
-    LIST_FOREACH(BridgeWorker, i, &b->workers, node)
-        if (backend_group(translator_backend(i->translator)) == s->group)
-            bridge_worker_free(i, "Connection closed");
+    LIST_FOREACH(BridgeWorker, w, &b->workers, node)
+        if (backend_group(translator_backend(w->translator)) == s->group)
+            bridge_worker_free(w, "Connection closed");
     group_free(&s->group);
     list_remove(&s->node);
     free(s);
@@ -232,42 +231,42 @@ static Group *find_stateless_group(Bridge *b, const Message *request) {
     return made ? made->group : NULL;
 }
 
-static bool make_own_client(BridgeCall *a) {
-    const Message *m = &a->request->message;
-    Group *group = find_stateless_group(a->bridge, m);
+static bool make_own_client(BridgeCall *bc) {
+    const Message *m = &bc->request->message;
+    Group *group = find_stateless_group(bc->bridge, m);
 
     if (!group ||
-        !(a->own_client = client_new(SLICE(BRIDGE_USER), true, &bridge_client_ops, a->bridge)))
+        !(bc->own_client = client_new(SLICE(BRIDGE_USER), true, &bridge_client_ops, bc->bridge)))
         return false;
-    client_note_sessionless(a->own_client);
-    client_set_log_level(a->own_client, log_level_read(message_get(m, FIELD_META_LOG_LEVEL)));
-    client_join(group, a->own_client);
-    return client_keep_param_headers(a->own_client, SLICE(PARAM_HEADERS_NOT_KNOWN)) == 0;
+    client_note_sessionless(bc->own_client);
+    client_set_log_level(bc->own_client, log_level_read(message_get(m, FIELD_META_LOG_LEVEL)));
+    client_join(group, bc->own_client);
+    return client_keep_param_headers(bc->own_client, SLICE(PARAM_HEADERS_NOT_KNOWN)) == 0;
 }
 
-static void bridge_call_free(BridgeCall *a) {
-    if (a->own_client)
-        client_leave(a->own_client);
-    client_free(&a->own_client);
-    kept_message_free(&a->request);
-    list_remove(&a->node);
-    a->bridge->n_calls--;
-    counted_free(a);
+static void bridge_call_free(BridgeCall *bc) {
+    if (bc->own_client)
+        client_leave(bc->own_client);
+    client_free(&bc->own_client);
+    kept_message_free(&bc->request);
+    list_remove(&bc->node);
+    bc->bridge->n_calls--;
+    counted_free(bc);
 }
 
-static void bridge_call_answer(BridgeCall *a, int code, const char *text) {
-    bridge_answer(a->bridge, message_get(&a->request->message, FIELD_ID), code, text);
-    bridge_call_free(a);
+static void bridge_call_answer(BridgeCall *bc, int code, const char *text) {
+    bridge_answer(bc->bridge, message_get(&bc->request->message, FIELD_ID), code, text);
+    bridge_call_free(bc);
 }
 
-static void refuse_for_lost_state(BridgeCall *a) {
-    Slice id = message_get(&a->request->message, FIELD_ID);
+static void refuse_for_lost_state(BridgeCall *bc) {
+    Slice id = message_get(&bc->request->message, FIELD_ID);
     AUTO_BUFFER Buffer refusal = {0};
 
-    server_state_step(&a->bridge->server_state, STATE_ON_TOLD);
+    server_state_step(&bc->bridge->server_state, STATE_ON_TOLD);
     server_state_write_refusal(&refusal, id);
-    write_buffer(a->bridge, &refusal, id);
-    bridge_call_free(a);
+    write_buffer(bc->bridge, &refusal, id);
+    bridge_call_free(bc);
 }
 
 static Translator *find_translator(Bridge *b, Group *g) {
@@ -279,27 +278,27 @@ static Translator *find_translator(Bridge *b, Group *g) {
     return translator_of_group(g);
 }
 
-static void bridge_call_forward(BridgeCall *a) {
-    const Message *m = &a->request->message;
-    Bridge *b = a->bridge;
-    Client *client = a->own_client ?: b->session;
+static void bridge_call_forward(BridgeCall *bc) {
+    const Message *m = &bc->request->message;
+    Bridge *b = bc->bridge;
+    Client *client = bc->own_client ?: b->session;
     OwnAnswer own = client_request_own_answer(client, m);
     Translator *t;
 
-    list_append(&b->calls, &a->node);
+    list_append(&b->calls, &bc->node);
     if (own.text) {
-        bridge_call_answer(a, own.code, own.text);
-    } else if (!a->own_client && b->settings.tells_of_loss &&
-               server_state_refuses(&b->server_state, m, a->arrival)) {
-        refuse_for_lost_state(a);
+        bridge_call_answer(bc, own.code, own.text);
+    } else if (!bc->own_client && b->settings.tells_of_loss &&
+               server_state_refuses(&b->server_state, m, bc->arrival)) {
+        refuse_for_lost_state(bc);
     } else if ((t = find_translator(b, client_group(client))) && translator_congestion(t) > 0) {
-        bridge_call_answer(a, JSONRPC_INTERNAL_ERROR,
+        bridge_call_answer(bc, JSONRPC_INTERNAL_ERROR,
                            "Too much waits to be sent to the remote server (maxMessageSize)");
     } else if (!t || client_request_prepare(t, client, m) < 0 ||
-               !(a->call = call_new(client, m, SLICE_NONE, a))) {
-        bridge_call_answer(a, JSONRPC_INTERNAL_ERROR, CALL_NO_MEMORY);
+               !(bc->call = call_new(client, m, SLICE_NONE, bc))) {
+        bridge_call_answer(bc, JSONRPC_INTERNAL_ERROR, CALL_NO_MEMORY);
     } else
-        client_request_forward(t, a->call, m);
+        client_request_forward(t, bc->call, m);
 }
 
 static bool is_stateless(const Message *m) {
@@ -308,7 +307,7 @@ static bool is_stateless(const Message *m) {
     return jtext_is_string(version) && !revision_is_known(jtext_inside(version));
 }
 
-/* Says whether that has dealt with it: it is faulty, or goes on with a call that is parked. */
+/* Returns true if the request has been handled: it is invalid, or resumes a parked call. */
 static bool take_stateless(Bridge *b, const Message *m) {
     StatelessFault fault = stateless_check_request(m);
     AUTO_BUFFER Buffer error = {0};
@@ -334,7 +333,7 @@ static bool take_stateless(Bridge *b, const Message *m) {
     return true;
 }
 
-/* A client that begins again gets a new session. */
+/* A client that initializes again gets a new session. */
 static bool take_handshake(Bridge *b, const Message *initialize) {
     Translator *t = translator_of_group(client_group(b->session));
 
@@ -363,42 +362,42 @@ void bridge_call_begin(Bridge *b, const Message *m) {
         return;
     }
 
-    BridgeCall *a = counted_malloc(sizeof *a);
-    if (a) {
-        *a = (BridgeCall){b, .request = kept_message_new(m), .arrival = server_state_stamp()};
-        list_init(&a->node);
+    BridgeCall *bc = counted_malloc(sizeof *bc);
+    if (bc) {
+        *bc = (BridgeCall){b, .request = kept_message_new(m), .arrival = server_state_stamp()};
+        list_init(&bc->node);
         b->n_calls++;
     }
-    if (a && a->request && (!is_stateless(m) || make_own_client(a))) {
-        bridge_call_forward(a);
+    if (bc && bc->request && (!is_stateless(m) || make_own_client(bc))) {
+        bridge_call_forward(bc);
         return;
     }
     bridge_answer(b, id, JSONRPC_INTERNAL_ERROR, CALL_NO_MEMORY);
-    if (a)
-        bridge_call_free(a);
+    if (bc)
+        bridge_call_free(bc);
 }
 
 void bridge_call_cancel(Bridge *b, const Message *notification) {
-    LIST_FOREACH(BridgeCall, a, &b->calls, node)
-        if (slice_equal(call_info(a->call)->id, message_get(notification, FIELD_REQUEST_ID))) {
-            call_cancel(a->call, notification);
+    LIST_FOREACH(BridgeCall, bc, &b->calls, node)
+        if (slice_equal(call_info(bc->call)->id, message_get(notification, FIELD_REQUEST_ID))) {
+            call_cancel(bc->call, notification);
             return;
         }
 }
 
 void bridge_calls_collect(Bridge *b) {
-    for (BridgeCall *a; (a = LIST_FIRST(&b->ended_calls, BridgeCall, node));) {
-        bool is_made_anew = a->is_taken_back && !b->is_stopping;
+    for (BridgeCall *bc; (bc = LIST_FIRST(&b->ended_calls, BridgeCall, node));) {
+        bool is_made_anew = bc->is_taken_back && !b->is_stopping;
 
-        a->is_taken_back = false;
-        a->n_sent = 0;
-        (is_made_anew ? bridge_call_forward : bridge_call_free)(a);
+        bc->is_taken_back = false;
+        bc->n_sent = 0;
+        (is_made_anew ? bridge_call_forward : bridge_call_free)(bc);
     }
 }
 
 bool bridge_has_pending_calls(const Bridge *b) {
-    LIST_FOREACH(BridgeCall, a, &b->calls, node)
-        if (!a->is_parked && call_info(a->call)->method != METHOD_LISTEN)
+    LIST_FOREACH(BridgeCall, bc, &b->calls, node)
+        if (!bc->is_parked && call_info(bc->call)->method != METHOD_LISTEN)
             return true;
     return false;
 }

@@ -1,4 +1,4 @@
-/* What the files of this folder share. */
+/* The Bridge's internals, shared by bridge.c and bridge-call.c. */
 #pragma once
 
 #include "connect/bridge/bridge-worker.h"
@@ -17,9 +17,9 @@ struct Bridge {
     SharedSettings shared;
     Upstream *upstream;
 
-    /* The client is one of these two kinds with each message. */
+    /* Each message of the client belongs either to `session` or to a stateless group. */
     Client *session;
-    List stateless; /* a group for each set of capabilities, the least recently used first */
+    List stateless; /* one group per set of capabilities, least recently used first */
 
     List workers;
     List calls, ended_calls;
@@ -38,13 +38,13 @@ extern const ClientOps bridge_client_ops;
 void bridge_call_begin(Bridge *b, const Message *request);
 void bridge_call_cancel(Bridge *b, const Message *notification);
 
-/* Frees those that have ended, or makes them anew if they have been taken back. */
+/* Frees the calls that have ended, and resends those that have been taken back. */
 void bridge_calls_collect(Bridge *b);
 
-/* Whether any is left that will end by itself. */
+/* Returns true if any call remains that will end by itself. */
 bool bridge_has_pending_calls(const Bridge *b);
 
 void bridge_free_groups(Bridge *b);
 
-/* An error, or with the code 0 a result. */
+/* Answers with an error, or, if `code` is 0, with `text` as the result. */
 void bridge_answer(Bridge *b, Slice id, int code, const char *text);

@@ -50,7 +50,7 @@ static void on_line(void *worker, LineKind kind, LineReader *line) {
         translator_take_line(w->translator, kind, line);
 }
 
-/* For a request of the translator's own. */
+/* Fails a request that the translator itself has sent. */
 static void answer_with_error(BridgeWorker *w, uint64_t id, const char *cause) {
     CLEANUP(line_reader_clear) LineReader line;
     AUTO_BUFFER Buffer error = {0};
@@ -109,7 +109,7 @@ static void on_touched(void *worker) {
 static void on_works(void *worker) {
 }
 
-/* Over HTTP a server says so if it does not understand, and silence means only that it is slow. */
+/* Over HTTP a server rejects what it does not understand, so silence only means that it is slow. */
 static bool has_read_all(void *worker) {
     return false;
 }
@@ -127,7 +127,7 @@ static void on_refused(void *worker, bool was_clients, Slice why) {
     bridge_worker_fail(worker, buffer_string(&cause));
 }
 
-/* What it holds may be private. */
+/* The line is not logged, since it may hold private data. */
 static void on_dropped(void *worker, const char *why, const LineReader *line) {
     log_limited("a message of the server's is dropped: %s", why);
 }

@@ -1,4 +1,4 @@
-/* One session on the remote server: a Remote in the place of a process, and its Translator. */
+/* One session on the remote server: a Translator, with a Remote in place of a process. */
 #pragma once
 
 #include "connect/remote/remote.h"
@@ -10,17 +10,19 @@ typedef struct BridgeWorker BridgeWorker;
 typedef struct BridgeWorkerOps {
     void (*sent)(const Call *call);
 
-    /* The call has not been run. Says whether the owner has ended it, to make it anew. */
+    /* The call has not run. Returns true if the owner has ended it in order to resend it. */
     bool (*take_back)(Call *call);
 
     /* The server has forgotten the session. */
     void (*session_lost)(void *owner, const BridgeWorker *worker);
 
-    /* No handshake has come about. Its calls get the error next. */
+    /* The handshake has failed. The worker's calls get the error next. */
     void (*cannot_begin)(void *owner, const char *cause);
 
-    /* A request has failed in a way that tells of the server. Its call, if it is given, gets the
-     * error next. */
+    /*
+     * A request has failed in a way that reflects on the server's health. `call`, if not NULL, gets
+     * the error next.
+     */
     void (*fault)(void *owner, const RemoteFailure *failure, const Call *call);
 } BridgeWorkerOps;
 
@@ -36,16 +38,16 @@ struct BridgeWorker {
 };
 
 /*
- * It takes the group's new calls. When it has been replaced and has none left, it leaves the list
- * and frees itself. NULL without memory.
+ * Creates the worker for the group's new calls. Once it has been replaced and has no calls left, it
+ * leaves `all` and frees itself. Returns NULL if out of memory.
  */
 BridgeWorker *bridge_worker_new(List *all, Upstream *u, Group *g, RemoteServer *server,
                                 const BridgeWorkerOps *ops, void *owner);
 
-/* Its calls get an error. */
+/* The worker's calls fail with `cause`. */
 void bridge_worker_free(BridgeWorker *worker, const char *cause);
 
-/* The same, once the caller has returned. */
+/* Reports `cannot_begin` and frees the worker, later in this turn of the event loop. */
 void bridge_worker_fail(BridgeWorker *worker, const char *cause);
 
 static inline BridgeWorker *bridge_worker_of_call(const Call *call) {

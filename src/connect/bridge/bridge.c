@@ -1,4 +1,4 @@
-/* What becomes of each line of the client's, and when the work is over. */
+/* Dispatches the client's lines, and decides when to exit. */
 #include <errno.h>
 
 #include "connect/bridge/bridge-private.h"
@@ -12,7 +12,7 @@
 
 #define STOPPED "Connection closed: mcp-relay connect has been stopped"
 
-/* Between two looks at what is left to do at the end. */
+/* How often to check for remaining work during shutdown. */
 #define LOOK_INTERVAL (5 * MSEC)
 
 static Bridge *bridge_of(Console *c) {
@@ -59,7 +59,7 @@ static void on_line(Console *c, LineKind kind, LineReader *line) {
 
     if (b->is_stopping)
         return;
-    /* A token that was sent before this line is the one to use for it. */
+    /* A token that the pool sent before this line must be used for it. */
     pool_channel_read();
     if (kind == LINE_TOO_LARGE) {
         refuse_too_large(b, line);
@@ -82,8 +82,8 @@ static void on_console_changed(Console *c) {
 }
 
 static void end_workers(Bridge *b) {
-    for (BridgeWorker *i; (i = LIST_FIRST(&b->workers, BridgeWorker, node));)
-        bridge_worker_free(i, STOPPED);
+    for (BridgeWorker *w; (w = LIST_FIRST(&b->workers, BridgeWorker, node));)
+        bridge_worker_free(w, STOPPED);
 }
 
 void bridge_stop(Bridge *b) {
@@ -95,8 +95,8 @@ void bridge_stop(Bridge *b) {
 
 /* A client may close its input and still read the answers. */
 static bool has_work_left(const Bridge *b) {
-    LIST_FOREACH(BridgeWorker, i, &b->workers, node)
-        if (remote_has_unsent_notifications(i->remote))
+    LIST_FOREACH(BridgeWorker, w, &b->workers, node)
+        if (remote_has_unsent_notifications(w->remote))
             return true;
     return bridge_has_pending_calls(b) || !console_is_flushed(&b->console);
 }

@@ -6,15 +6,13 @@
 typedef struct Bridge Bridge;
 
 typedef struct BridgeSettings {
-    usec_t timeout;     /* for a call with no sign of life; 0 for none */
-    bool tells_of_loss; /* the first tool call after a session with state is lost says so, and is
-                           not run */
-    bool is_entry;      /* of a pool: it exits on a failed start, as a server would
-                         */
+    usec_t timeout;           /* for a call with no activity; 0 for none */
+    bool tells_of_loss;       /* after state is lost, refuse one tool call to say so */
+    bool is_entry;            /* run by a pool: exit on a failed start, as a server would */
     const char *portal_token; /* see CONNECT_TOKEN; NULL for none */
 } BridgeSettings;
 
-/* It ends the loop when the client has gone. It borrows the server. */
+/* Borrows `server`. The bridge ends the event loop when the client has gone. */
 int bridge_new(RemoteServer *server, const BridgeSettings *settings, Bridge **bridge);
 
 /* Ends the calls and the sessions, and then the loop. */

@@ -55,7 +55,7 @@ static void on_hang_up(Task *task) {
     on_output_closed(&c->output, -EPIPE);
 }
 
-/* A file cannot be polled, and a terminal is shared with the shell, so cat stands between. */
+/* A file cannot be polled, and a terminal is shared with the shell, so those go through cat. */
 static int open_for_loop(int fd, pid_t *copier) {
     bool is_input = fd == STDIN_FILENO;
     struct stat status;
@@ -117,7 +117,7 @@ void console_write(Console *c, const Rope *line) {
     channel_flush(&c->output);
     if (queue->size > BACKLOG_MAX)
         transfers_pause(true);
-    /* Later, so that a client which writes before it reads is not stuck behind one large result. */
+    /* Input pauses later, so a client that writes before reading survives one large result. */
     if (queue->size > 2 * (BACKLOG_MAX + c->max_message_size))
         channel_pause(&c->input, true);
 }

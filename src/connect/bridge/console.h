@@ -1,4 +1,4 @@
-/* Standard input and output on the loop, as lines of bounded size. */
+/* Non-blocking standard input and output on the event loop, as lines of bounded size. */
 #pragma once
 
 #include "lib/base/channel.h"
@@ -9,7 +9,7 @@ typedef struct Console Console;
 typedef struct ConsoleOps {
     void (*line)(Console *c, LineKind kind, LineReader *line);
 
-    /* The input has ended, the output is gone, or all that was written is with the kernel. */
+    /* The input has ended, the output has been closed, or all output has been flushed. */
     void (*changed)(Console *c);
 } ConsoleOps;
 
@@ -19,15 +19,15 @@ struct Console {
     Channel input, output;
     Watch hang_up;
     LineReader reader;
-    pid_t feeder, copier; /* of the input and the output, where that is a file or a terminal */
+    pid_t feeder, copier; /* cat for the input and the output, if a file or a terminal */
     bool has_ended, is_gone;
 };
 
-/* It must be closed also after a failure. */
+/* console_close() must be called even after a failure. */
 int console_open(Console *c, const ConsoleOps *ops, size_t max_message_size);
 void console_close(Console *c);
 
-/* While the client does not read, neither is any server read. */
+/* While the client does not read its backlog, reading from the server is paused. */
 void console_write(Console *c, const Rope *line);
 
 static inline bool console_is_flushed(const Console *c) {

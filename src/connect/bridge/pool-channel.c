@@ -11,7 +11,7 @@
 static struct {
     bool is_open;
     Watch watch;
-    void (*take)(void *owner, Slice token); /* NULL unless it is watched */
+    void (*take)(void *owner, Slice token); /* NULL unless the channel is watched */
     void *owner;
 } channel;
 

@@ -25,7 +25,7 @@
     "<body style=\"font:1.1em system-ui;max-width:30em;margin:15vh auto;padding:1em\">" \
     "<h1>" title "</h1><p>" text "</p>"
 
-/* `command` is words with spaces between. One that is "%s" stands for the URL. */
+/* `command` is split at spaces. The word "%s" is replaced with the URL. */
 static bool run_browser(Slice command, const char *url) {
     AUTO_STRV char **argv = NULL;
     AUTO_FREE char *path = NULL;
@@ -80,7 +80,7 @@ static bool has_state(Slice query, const char *state) {
     return digest_equal(&a, &b);
 }
 
-/* Says whether it is the awaited one. Any other is answered and closed, once it is whole. */
+/* Returns true for the awaited request. Any other is refused and closed once it is complete. */
 static bool read_request(int *fd, Buffer *head, const char *state, Buffer *query) {
     char bytes[4096];
     ssize_t size = read(*fd, bytes, sizeof bytes);

@@ -1,9 +1,9 @@
-/* Sends a person to the issuer, and waits on loopback for their browser to come back. */
+/* Opens the authorization URL in a browser, and waits on loopback for the redirect. */
 #pragma once
 
 #include "lib/base/buffer.h"
 
-/* Without a shell. It is no failure if there is no browser, since the link is shown too. */
+/* Uses no shell. A missing browser is not an error, since the link is also printed. */
 void browser_open(const char *url);
 
 typedef struct Callback {
@@ -15,13 +15,13 @@ typedef struct Callback {
 #define CALLBACK_INIT \
     { .listener = -1, .browser = -1 }
 
-/* With port 0, any that is free. */
+/* Port 0 selects any free port. */
 int callback_listen(Callback *c, unsigned port);
 
-/* Gives the query of the first request that has this `state`, or -ETIMEDOUT. */
+/* Stores the query of the first request that has this `state`. Returns 0 or -ETIMEDOUT. */
 int callback_wait(Callback *c, const char *state, usec_t timeout, Buffer *query);
 
-/* Tells the person how it has gone. */
+/* Shows the outcome in the browser. */
 void callback_answer(Callback *c, bool is_success);
 
 void callback_clear(Callback *c);

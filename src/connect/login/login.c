@@ -18,13 +18,13 @@ struct Login {
     json_object *settings, *grant;
     unsigned generation;
 
-    pid_t helper; /* 0 unless a renewal is under way */
+    pid_t helper; /* 0 unless a renewal is in progress */
     bool may_ask_person;
     Channel output;
     Buffer outcome;
     List waiters;
 
-    /* For one that is lent. */
+    /* Only for login_new_supplied(). */
     void (*ask)(void *owner);
     void *owner;
     Alarm timeout;
@@ -63,7 +63,7 @@ static void on_output_closed(Channel *c, int error) {
         l->grant = json_object_get(grant);
         l->generation++;
     } else {
-        /* From now on the server decides whether the old token will do. */
+        /* Stop renewing early: from now on the server decides whether the old token is valid. */
         json_object_object_del(l->grant, "expires");
     }
     tell_waiters(l, (TokenSource)jtree_get_int(outcome, "source"), grant ? NULL : problem);
@@ -105,7 +105,7 @@ void login_supply(Login *l, Slice token) {
                                 : "the account must be connected again, in the relay's portal");
 }
 
-static int ask_lender(Login *l, const LoginNeed *need) {
+static int ask_supplier(Login *l, const LoginNeed *need) {
     if (need->needs_more_scope || jtree_get_bytes(l->grant, "accessToken").size == 0)
         return -ENOKEY;
     if (!l->timeout.set) {
@@ -121,7 +121,7 @@ Login *login_new(const char *url, json_object *settings) {
 
     if (!l)
         return NULL;
-    /* What is wrong with the file is told when a login is needed. */
+    /* A problem with the file is reported later, when a token is needed. */
     if (!path || login_store_read(path, &l->grant) < 0)
         l->grant = json_object_new_object();
     return l->grant ? TAKE_PTR(l) : NULL;
@@ -132,7 +132,7 @@ void login_free(Login **login) {
 
     if (!l)
         return;
-    /* A helper gets SIGTERM when we exit, and first stores what it is being given. */
+    /* A helper gets SIGTERM when we exit, but first completes and stores a refresh in progress. */
     helper_forget(l);
     alarm_clear(&l->timeout);
     jtree_unref(&l->grant);
@@ -191,7 +191,7 @@ static int helper_start(Login *l, const LoginNeed *need) {
 }
 
 int login_renew(Login *l, const LoginNeed *need, LoginWaiter *waiter) {
-    int r = l->ask ? ask_lender(l, need) : l->helper > 0 ? 0 : helper_start(l, need);
+    int r = l->ask ? ask_supplier(l, need) : l->helper > 0 ? 0 : helper_start(l, need);
 
     if (r == 0)
         list_append(&l->waiters, &waiter->node);

@@ -1,4 +1,7 @@
-/* The OAuth token for one server, and those who wait for a new one. It never holds up the loop. */
+/*
+ * The OAuth token for one server, and the requests that wait for a new one. Renewal never blocks
+ * the event loop.
+ */
 #pragma once
 
 #include "connect/login/sign-in.h"
@@ -7,24 +10,24 @@
 typedef struct Login Login;
 
 /*
- * It borrows both arguments. The settings may have "clientId", "clientSecret", "clientKey",
+ * Borrows both arguments. The settings may have "clientId", "clientSecret", "clientKey",
  * "clientMetadataUrl", "scope", "redirectPort", "clientCredentials", "assertionFile",
- * "idTokenFile", "idpTokenUrl" and "idpClientId". NULL without memory.
+ * "idTokenFile", "idpTokenUrl" and "idpClientId". Returns NULL if out of memory.
  */
 Login *login_new(const char *url, json_object *settings);
 
-/* One whose tokens come from elsewhere. `ask` is called when the server has refused the latest. */
+/* For tokens from login_supply(). `ask` is called when the server has refused the latest one. */
 Login *login_new_supplied(const char *token, void (*ask)(void *owner), void *owner);
 
-/* An empty one says that there will be none. */
+/* An empty token means that there will be no new one. */
 void login_supply(Login *login, Slice token);
 
 void login_free(Login **login);
 
-/* See lib/oauth/grant.h. It is valid until the loop runs. */
+/* See lib/oauth/grant.h. The result is valid until the event loop runs. */
 json_object *login_grant(const Login *login);
 
-/* Counts the changes of the token. */
+/* Incremented whenever the token changes. */
 unsigned login_generation(const Login *login);
 
 typedef struct LoginWaiter {
@@ -37,12 +40,12 @@ typedef struct LoginWaiter {
 typedef struct LoginNeed {
     Slice challenge; /* absent if the token is only about to expire */
     bool needs_more_scope;
-    bool has_refreshed; /* and that has not helped */
+    bool has_refreshed; /* a refreshed token has been refused too */
     bool may_ask_person;
 } LoginNeed;
 
-/* All who ask meanwhile share one renewal. A waiter gives up by leaving its list. */
+/* Concurrent callers share one renewal. To stop waiting, remove the waiter from its list. */
 int login_renew(Login *login, const LoginNeed *need, LoginWaiter *waiter);
 
-/* Whether the renewal that has just ended was allowed to. */
+/* Returns true if the renewal that has just ended was allowed to ask a person to sign in. */
 bool login_could_ask_person(const Login *login);

@@ -44,7 +44,7 @@ char *sign_in_store_path(const char *url, json_object *settings) {
                                        "idTokenFile"};
     AUTO_BUFFER Buffer who = {0};
 
-    /* Each of these asks for another token than a plain login has. */
+    /* Each of these settings yields a different token, which needs a file of its own. */
     buffer_printf(&who, "%s", jtree_get_string(settings, "clientId"));
     for (size_t i = 0; i < ELEMENTSOF(keys); i++)
         if (json_object_object_get(settings, keys[i]))
@@ -80,7 +80,7 @@ static bool load(SignIn *s) {
     return true;
 }
 
-/* A platform replaces such a file now and then, so it is read each time. */
+/* Platforms rotate such files, so the file is read each time. */
 static char *read_token_file(SignIn *s, const char *path) {
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
     AUTO_BUFFER Buffer text = {0};
@@ -116,7 +116,7 @@ static bool ask_as_client(SignIn *s) {
     return grant_ask_as_client(s->grant, &s->client, traded ?: given, &s->problem) == GRANTED;
 }
 
-/* The port that the client is registered with, if that is free. */
+/* Prefers the port that the client is registered with, if that is free. */
 static bool listen_for_browser(SignIn *s, Callback *c) {
     unsigned wanted = (unsigned)jtree_get_int(s->settings, "redirectPort");
     uint64_t registered = 0;
@@ -132,13 +132,13 @@ static bool listen_for_browser(SignIn *s, Callback *c) {
            FAIL(s, "cannot listen on 127.0.0.1:%u for the browser: %s", wanted, strerror(-r));
 }
 
-static GrantResult send_person(SignIn *s, Callback *c) {
+static GrantResult authorize_in_browser(SignIn *s, Callback *c) {
     Authorization a = authorization_begin();
     AUTO_BUFFER Buffer link = {0}, origin = {0}, query = {0};
 
     grant_write_authorization_url(&link, s->grant, &a);
     url_write_origin(&origin, slice_of(s->url));
-    /* Not through the log, which would cut a long link. */
+    /* Not through the log, which would truncate a long link. */
     fprintf(stderr,
             "To sign in to %s, open this link:\n\n  %s\n\n"
             "A browser on another host ends at an address on 127.0.0.1:%u that it cannot load. "
@@ -164,8 +164,10 @@ static bool ask_person(SignIn *s) {
     if (!listen_for_browser(s, &c) ||
         !grant_register(s->grant, &s->protection, &s->client, c.uri, &s->problem))
         return false;
-    /* An issuer that has forgotten the client never sends the person back. The next try must
-     * register anew. */
+    /*
+     * An issuer that has forgotten the client never redirects back. So store the grant without its
+     * registration for now, which makes the next attempt register again.
+     */
     if (!jtree_get_bool(s->job, "needsMoreScope")) {
         AUTO_JTREE json_object *bare = NULL;
 
@@ -173,7 +175,7 @@ static bool ask_person(SignIn *s) {
         grant_forget_registration(bare);
         save(s, bare);
     }
-    while ((result = send_person(s, &c)) == GRANT_ASK_AGAIN)
+    while ((result = authorize_in_browser(s, &c)) == GRANT_ASK_AGAIN)
         continue;
     return result == GRANTED;
 }
@@ -192,7 +194,7 @@ static bool get_new_token(SignIn *s) {
     return (needs_no_person(s) ? ask_as_client : ask_person)(s);
 }
 
-/* If it were cut short, the old token would be spent and the new one lost. */
+/* Blocks SIGTERM: an interrupted refresh would spend the old token and lose the new one. */
 static GrantResult refresh(SignIn *s) {
     sigset_t term;
 
@@ -212,7 +214,7 @@ static bool get_token(SignIn *s, TokenSource *source) {
     Slice used = jtree_get_bytes(jtree_member(s->job, "grant", json_type_object), "accessToken");
     Slice stored = jtree_get_bytes(s->grant, "accessToken");
 
-    /* Another process has been here first. */
+    /* Another process may already have renewed the token. */
     *source = TOKEN_STORED;
     if (stored.data && !slice_equal(stored, used) && !grant_is_expiring(s->grant))
         return true;

@@ -1,6 +1,6 @@
 /*
- * Gets a token, and waits for all that this takes: other processes, the issuer and a person. So it
- * runs in a process of its own, which reads a job from its input and writes the outcome.
+ * Obtains a token, blocking on other processes, the issuer and a person. It therefore runs in a
+ * helper process, which reads a job from standard input and writes the outcome to standard output.
  *
  * Both are JSON objects. A job has "url", the "settings" of login.h, the "grant" that has been in
  * use, the server's "challenge", and the flags "needsMoreScope", "hasRefreshed" and "mayAskPerson".
@@ -15,7 +15,7 @@
 
 typedef enum TokenSource { TOKEN_STORED, TOKEN_REFRESHED, TOKEN_NEW } TokenSource;
 
-/* Where the login for these is kept, or NULL. */
+/* Returns the path of the stored grant for this URL and these settings, or NULL. */
 char *sign_in_store_path(const char *url, json_object *settings);
 
 /* Returns the exit status. */

@@ -1,4 +1,4 @@
-/* A session's GET. Under HTTP+SSE it is the session, and carries all that the server says. */
+/* A session's GET stream. With HTTP+SSE it is the session, and carries all server messages. */
 #include <errno.h>
 
 #include "connect/remote/remote-private.h"
@@ -11,7 +11,7 @@
 #define PAUSE_FIRST (100 * MSEC)
 #define PAUSE_MAX (30 * SECOND)
 
-/* A stream that has lasted this long has not failed. */
+/* A stream that has lasted this long resets the backoff. */
 #define GOOD_TIME (5 * SECOND)
 
 static Remote *remote_of(RemoteRequest *request) {
@@ -19,16 +19,16 @@ static Remote *remote_of(RemoteRequest *request) {
 }
 
 static void open_stream(Remote *r) {
-    EventStream *n = &r->events;
+    EventStream *stream = &r->events;
     AUTO_STRV char **headers = NULL;
 
-    /* Without memory for a header, the server refuses it. */
+    /* If out of memory, a header is missing, and the server refuses the request. */
     strv_push(&headers, SLICE("Accept: text/event-stream"));
-    remote_add_headers(r, buffer_slice(&n->request.sse.last_id), &headers);
-    n->opened = 0;
-    remote_request_start(&n->request,
+    remote_add_headers(r, buffer_slice(&stream->request.sse.last_id), &headers);
+    stream->opened = 0;
+    remote_request_start(&stream->request,
                          &(RemoteRequestSpec){"GET", r->server->url, headers, .may_repeat = true,
-                                              .is_awaited = n->state == EVENT_STREAM_SEEKING,
+                                              .is_awaited = stream->state == EVENT_STREAM_SEEKING,
                                               .carries_all = true});
 }
 
@@ -100,12 +100,12 @@ static void take_endpoint(Remote *r, Slice text) {
 }
 
 static void on_accepted(RemoteRequest *request) {
-    EventStream *n = &remote_of(request)->events;
+    EventStream *stream = &remote_of(request)->events;
 
-    n->has_worked |= request->is_stream;
-    n->opened = clock_now();
-    if (n->state == EVENT_STREAM_SEEKING)
-        alarm_set(&n->alarm, ENDPOINT_TIME);
+    stream->has_worked |= request->is_stream;
+    stream->opened = clock_now();
+    if (stream->state == EVENT_STREAM_SEEKING)
+        alarm_set(&stream->alarm, ENDPOINT_TIME);
 }
 
 static void on_message(RemoteRequest *request, LineKind kind) {
@@ -117,33 +117,33 @@ static void on_message(RemoteRequest *request, LineKind kind) {
         remote_take_line(r, kind, &request->sse.data);
 }
 
-static void pause_and_reopen(EventStream *n) {
-    usec_t pause = backoff_next(&n->pause, PAUSE_FIRST, PAUSE_MAX);
+static void pause_and_reopen(EventStream *stream) {
+    usec_t pause = backoff_next(&stream->pause, PAUSE_FIRST, PAUSE_MAX);
 
-    alarm_set(&n->alarm, MAX(n->request.sse.retry, pause));
+    alarm_set(&stream->alarm, MAX(stream->request.sse.retry, pause));
 }
 
 static void on_ended(RemoteRequest *request, const RemoteRequestEnd *end) {
     Remote *r = remote_of(request);
-    EventStream *n = &r->events;
-    bool may_pass =
+    EventStream *stream = &r->events;
+    bool is_transient =
         end->status == 0 || end->status == 409 || end->status == 429 || end->status >= 500;
-    bool has_lasted = n->opened > 0 && clock_now() - n->opened > GOOD_TIME;
+    bool has_lasted = stream->opened > 0 && clock_now() - stream->opened > GOOD_TIME;
 
     if (has_lasted)
-        backoff_reset(&n->pause);
-    if (n->state == EVENT_STREAM_SEEKING)
-        give_up_seeking(r, end->problem, !may_pass && end->status != 401 && end->status != 403);
-    /* Calls wait for it, so it is resumed at once or not at all. */
-    else if (r->endpoint &&
-             (request->sse.last_id.size == 0 || !request->is_stream || n->pause.delay > SECOND))
+        backoff_reset(&stream->pause);
+    if (stream->state == EVENT_STREAM_SEEKING)
+        give_up_seeking(r, end->problem, !is_transient && end->status != 401 && end->status != 403);
+    /* With HTTP+SSE calls wait for this stream, so it is resumed promptly or not at all. */
+    else if (r->endpoint && (request->sse.last_id.size == 0 || !request->is_stream ||
+                             stream->pause.delay > SECOND))
         lose_stream(r, end->problem);
-    else if (request->is_stream || may_pass || (n->has_worked && end->status == 401))
-        pause_and_reopen(n);
-    else if (end->status == 404 && n->has_worked && r->session_id)
+    else if (request->is_stream || is_transient || (stream->has_worked && end->status == 401))
+        pause_and_reopen(stream);
+    else if (end->status == 404 && stream->has_worked && r->session_id)
         remote_lose_session(r, end->problem);
     else if (end->status == 400 && request->sse.last_id.size > 0) {
-        /* It no longer knows that event. */
+        /* The server no longer knows that event. */
         buffer_reset(&request->sse.last_id);
         open_stream(r);
     } else

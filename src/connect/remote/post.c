@@ -1,4 +1,4 @@
-/* One POST, what its response means, and the GETs that resume its stream. */
+/* One POST, the interpretation of its response, and the GETs that resume its stream. */
 #include <errno.h>
 
 #include "connect/remote/remote-private.h"
@@ -10,10 +10,10 @@
 #include "lib/mcp/jsonrpc.h"
 #include "lib/mcp/revision.h"
 
-/* For a message that expects no answer, to be accepted. */
+/* How long the server may take to accept a message that expects no answer. */
 #define NOTIFICATION_TIMEOUT (30 * SECOND)
 
-/* A stream that ends by itself after its answer leaves its connection for the next request. */
+/* How long to wait for a stream to end after its answer, so that its connection can be reused. */
 #define LINGER_TIME SECOND
 
 #define RESUME_FIRST (50 * MSEC)
@@ -28,7 +28,7 @@ static size_t size_of(const RemotePost *p) {
     return sizeof *p + envelope_size(&p->envelope);
 }
 
-/* The first request of an instance, in either era. */
+/* The first request of a BridgeWorker, in either era. */
 static bool is_handshake(const RemotePost *p) {
     return p->id != 0 &&
            (p->message.method == METHOD_INITIALIZE || p->message.method == METHOD_DISCOVER);
@@ -147,7 +147,7 @@ static void on_accepted(RemoteRequest *request) {
     p->state = MAX(p->state, POST_ACCEPTED);
     if (id && *id && !r->session_id && text_is_printable(slice_of(id)))
         r->session_id = strdup(id);
-    /* A server that names a pause means to be polled, for as long as the call takes. */
+    /* A server that sets `retry` expects to be polled for as long as the call takes. */
     if (request->sse.retry > 0 && request->is_stream)
         p->n_failed_resumptions = 0;
     if (p->message.method == METHOD_INITIALIZED && !r->endpoint)
@@ -160,7 +160,7 @@ static void on_message(RemoteRequest *request, LineKind kind) {
     RemotePost *p = remote_post_of(request);
     Remote *r = p->remote;
 
-    /* Some servers of HTTP+SSE open their stream for any method. */
+    /* Some HTTP+SSE servers open their stream for any HTTP method. */
     if (event_is_endpoint(request) && p->message.method == METHOD_INITIALIZE && !r->endpoint) {
         remote_post_take_back(p);
         event_stream_seek_endpoint(r, NULL);
@@ -187,7 +187,9 @@ static bool may_repeat(const RemotePost *p) {
     return method_only_asks(method) || method == METHOD_PING || method == METHOD_INITIALIZED;
 }
 
-/* It should be 404, but the official examples answer 400. These codes are about the request itself.
+/*
+ * A lost session should give 404, but the official example servers answer 400. The excluded error
+ * codes concern the request itself.
  */
 static bool may_show_lost_session(const RemotePost *p, const RemoteRequestEnd *end) {
     int code = error_code(end);
@@ -206,12 +208,12 @@ static bool offers_our_version(const RemoteRequestEnd *end) {
                SLICE(REVISION_STATELESS));
 }
 
-/* With one of these, a server of another era or transport turns a handshake down. */
+/* A server of another era or transport rejects a handshake with one of these statuses. */
 static bool may_be_misunderstood(const RemotePost *p, const RemoteRequestEnd *end) {
     return is_handshake(p) && (end->status == 400 || end->status == 404 || end->status == 405);
 }
 
-/* As it is, unless it repeats a secret. */
+/* Passes the server's error on unchanged, unless it echoes a secret. */
 static void pass_on_refusal(RemotePost *p, const RemoteRequestEnd *end) {
     Slice said = line_reader_text(&p->request.sse.data);
     AUTO_BUFFER Buffer masked = {0};
@@ -281,7 +283,7 @@ static void on_refused(RemotePost *p, const RemoteRequestEnd *end) {
         remote_post_take_back(p);
     } else if (end->status == 400 && error_code(end) == JSONRPC_HEADER_MISMATCH && p->is_modern &&
                p->message.method == METHOD_TOOL_CALL) {
-        /* The tool's schema has changed, and a new instance lists it first. */
+        /* The tool's schema has changed. A new BridgeWorker lists the tools before it calls one. */
         remote_post_fail(p, end->problem, true);
     } else if (is_reply(p, end) && (end->status == 400 || end->status == 404)) {
         pass_on_refusal(p, end);
@@ -302,13 +304,13 @@ static bool can_resume(const RemotePost *p, const RemoteRequestEnd *end) {
             end->status >= 500);
 }
 
-/* The server has taken the request, and so it is never sent again. */
+/* The server has accepted the request, so it is never resent. */
 static void on_unanswered(RemotePost *p, const RemoteRequestEnd *end) {
     Remote *r = p->remote;
     bool is_stream = p->request.is_stream || p->state == POST_RESUMING;
     AUTO_BUFFER Buffer cause = {0};
 
-    /* Its answer is to come on the GET. */
+    /* The answer will come on the GET stream. */
     if (r->endpoint || (end->status == 202 && r->events.state == EVENT_STREAM_ON)) {
         task_run_this_turn(&r->pump);
         return;
@@ -386,7 +388,7 @@ void remote_post_send(RemotePost *p) {
     Method method = p->message.method;
     AUTO_STRV char **headers = NULL;
 
-    /* The next turn of the pump tries again. */
+    /* The POST keeps waiting, and is retried when the pump next runs. */
     if (add_headers(p, &headers) < 0)
         return;
     p->state = POST_SENT;

@@ -1,4 +1,4 @@
-/* The parts of a Remote: its POSTs, and its GET for all that answers none of them. */
+/* A Remote's internals: its POSTs, and the GET stream for messages that answer none of them. */
 #pragma once
 
 #include "connect/remote/remote.h"
@@ -7,13 +7,13 @@
 #include "lib/base/table.h"
 #include "lib/base/timer.h"
 
-/* In the order in which they follow each other. Only remote_post_take_back() goes back. */
+/* States only advance in this order, except in remote_post_take_back(). */
 typedef enum RemotePostState {
     POST_WAITING,
     POST_SENT,
-    POST_ACCEPTED, /* the server has taken it, so it is never sent again */
-    POST_RESUMING, /* its stream has ended early, and a GET goes on with that */
-    POST_ANSWERED, /* its stream may yet end by itself, which keeps the connection */
+    POST_ACCEPTED, /* the server has accepted it, so it is never resent */
+    POST_RESUMING, /* its stream has ended early, and a GET is resuming it */
+    POST_ANSWERED, /* waiting for its stream to end, so the connection can be reused */
     POST_FINISHED,
 } RemotePostState;
 
@@ -21,7 +21,7 @@ typedef enum RemotePostState {
 typedef struct RemotePost {
     Remote *remote;
     List node;
-    TableEntry entry; /* a request's, by its id, until it is answered */
+    TableEntry entry; /* in `by_id` while it is an unanswered request */
     Envelope envelope;
     Message message;
     uint64_t id; /* 0 unless it is a request */
@@ -30,18 +30,18 @@ typedef struct RemotePost {
     unsigned n_version_retries;
 
     RemoteRequest request;
-    Alarm alarm; /* made when it is first needed: to resume, or to stop waiting for the end */
+    Alarm alarm; /* created on first use: to resume, or to stop waiting for the stream's end */
     Backoff pause;
     unsigned n_failed_resumptions;
     RemoteFault fault;
     long status;
-    char *refusal;    /* while it waits for the check of the session */
-    int refusal_code; /* if that refusal has named it */
+    char *refusal;    /* the server's refusal, while the session is being checked */
+    int refusal_code; /* its JSON-RPC code, if the refusal had this request's id */
 } RemotePost;
 
 typedef enum EventStreamState {
     EVENT_STREAM_OFF,
-    EVENT_STREAM_SEEKING, /* for the endpoint of HTTP+SSE */
+    EVENT_STREAM_SEEKING, /* waiting for the `endpoint` event of HTTP+SSE */
     EVENT_STREAM_ON,
 } EventStreamState;
 
@@ -52,17 +52,17 @@ typedef struct EventStream {
     Backoff pause;
     bool has_worked;
     usec_t opened;
-    char *refusal; /* of the POST that has made us seek */
+    char *refusal; /* of the POST that caused the fallback to HTTP+SSE */
 } EventStream;
 
 struct Remote {
     RemoteServer *server;
-    const RemoteOps *ops; /* NULL once it is closed */
+    const RemoteOps *ops; /* NULL after remote_close() */
     void *owner;
 
     char *session_id, *version;
     char *endpoint; /* under HTTP+SSE, where to POST */
-    char *loss;     /* why the session is over, if it is */
+    char *loss;     /* why the session has been lost, or NULL */
 
     List waiting, sent, finished;
     Table by_id;
@@ -76,10 +76,10 @@ struct Remote {
 
 /* remote.c */
 
-/* Passes on a line from any of its streams, and notes which requests that answers. */
+/* Delivers a line from any of the streams, and marks the requests that it answers. */
 void remote_take_line(Remote *r, LineKind kind, LineReader *line);
 
-/* The same for an error of our own making, which stands for the server's refusal. */
+/* Answers `p` with a locally built error, which stands for the server's refusal. */
 void remote_refuse(Remote *r, RemotePost *p, int code, const char *message);
 
 void remote_lose_session(Remote *r, const char *cause);
@@ -94,11 +94,11 @@ RemotePost *remote_post_new(Remote *r, const Rope *line, bool is_modern);
 void remote_post_send(RemotePost *p);
 void remote_post_note_answer(RemotePost *p, const Message *reply);
 
-/* It is freed later. The second also tells whoever waits for its answer. */
+/* Both end the POST, which is freed later. remote_post_fail() also calls `failed` for a request. */
 void remote_post_finish(RemotePost *p);
 void remote_post_fail(RemotePost *p, const char *cause, bool may_resend);
 
-/* Makes it wait again, ahead of all others. */
+/* Puts the POST back at the head of the waiting list. */
 void remote_post_take_back(RemotePost *p);
 
 void remote_post_free(RemotePost *p);
@@ -106,17 +106,17 @@ void remote_post_free(RemotePost *p);
 /* session-check.c */
 
 void session_check_init(Remote *r);
-/* Asks whether the server still has the session. Nothing else is sent meanwhile. */
+/* Checks whether the server still has the session. Nothing else is sent meanwhile. */
 void session_check_begin(Remote *r);
 
 /* event-stream.c */
 
 int event_stream_init(Remote *r);
 
-/* Opens the GET of Streamable HTTP, and keeps it open if the server has one. */
+/* Opens the GET stream of Streamable HTTP, and keeps it open if the server offers one. */
 void event_stream_listen(Remote *r);
 
-/* Opens the GET of HTTP+SSE, for the first POST that waits. `refusal` may be NULL. */
+/* Opens the GET stream of HTTP+SSE, for the first waiting POST. `refusal` may be NULL. */
 void event_stream_seek_endpoint(Remote *r, const char *refusal);
 
 void event_stream_stop(Remote *r);

@@ -5,7 +5,7 @@
 #include "lib/base/text.h"
 #include "lib/mcp/jsonrpc.h"
 
-/* At once, of the messages that expect no answer. */
+/* How many notifications and responses may be in flight at once. */
 #define NOTIFICATIONS_MAX 8
 
 #define DELETE_TIMEOUT (1500 * MSEC)
@@ -84,13 +84,13 @@ static void remote_free(Remote *r) {
 }
 
 static bool must_wait(const Remote *r, const RemotePost *p) {
-    /* A server may ask something before it answers the handshake. */
+    /* Responses pass the barrier: a server may send a request before it answers the handshake. */
     return r->events.state == EVENT_STREAM_SEEKING || remote_request_is_running(&r->check) ||
            (r->barrier && p->message.kind != MESSAGE_RESPONSE) ||
            (p->id == 0 && r->n_notifications_in_flight >= NOTIFICATIONS_MAX);
 }
 
-/* What has been accepted waits for an answer that was to come on the GET. */
+/* Finds an accepted request whose answer could only have come on the GET stream. */
 static RemotePost *find_stranded(Remote *r) {
     LIST_FOREACH(RemotePost, p, &r->sent, node)
         if ((p->state == POST_ACCEPTED || p->state == POST_RESUMING) &&
@@ -184,12 +184,12 @@ void remote_close(Remote **remote) {
 void remote_write(Remote *r, const Rope *line, bool is_modern) {
     RemotePost *p = remote_post_new(r, line, is_modern);
 
-    /* Without memory, a call ends by its timeout. */
+    /* If out of memory, the call ends by its timeout. */
     if (!p || p->message.method != METHOD_CANCELLED)
         return;
 
     RemotePost *cancelled = find_request(r, message_get(&p->message, FIELD_REQUEST_ID));
-    /* Under 2026-07-28, to hang up is to cancel. */
+    /* With 2026-07-28, closing the connection cancels the call. */
     if (is_modern || (cancelled && cancelled->state == POST_WAITING))
         remote_post_finish(p);
     if (cancelled)

@@ -1,9 +1,9 @@
 /*
- * A remote server as if it were a process: lines go in, and lines come out. Between them lies one
- * session of Streamable HTTP or of HTTP+SSE, or with 2026-07-28 none.
+ * Presents a remote server like a process: lines go in, and lines come out. A Remote is one session
+ * of Streamable HTTP or HTTP+SSE, or uses 2026-07-28 with no session.
  *
- * Each request that is written gets a reply or is told `failed`, unless it is cancelled. Callbacks
- * come from the loop, and may write to it or close it.
+ * Each request that is written gets a reply or a `failed` callback, unless it is cancelled.
+ * Callbacks come from the event loop, and may write to the Remote or close it.
  */
 #pragma once
 
@@ -15,34 +15,34 @@ typedef struct Remote Remote;
 
 typedef struct RemoteFailure {
     const char *cause;
-    bool is_handshake; /* the server cannot be reached at all, in whichever era */
-    bool may_resend;   /* it has surely not been run, and may well work in a new session */
+    bool is_handshake; /* the request was "initialize" or server/discover */
+    bool may_resend;   /* it has certainly not run, and may succeed in a new session */
     RemoteFault fault;
-    long status; /* of the response that shows the fault, if there is one */
+    long status; /* the HTTP status that shows the fault, or 0 */
 } RemoteFailure;
 
 typedef struct RemoteOps {
     void (*line)(void *owner, LineKind kind, LineReader *line);
     void (*failed)(void *owner, uint64_t id, const RemoteFailure *failure);
 
-    /* Once, ahead of the failures that follow from it. Nothing more should be written. */
+    /* Called once, before the resulting failures. Nothing more should be written. */
     void (*session_lost)(void *owner);
 } RemoteOps;
 
-/* NULL without memory. */
+/* Returns NULL if out of memory. */
 Remote *remote_new(RemoteServer *server, const RemoteOps *ops, void *owner);
 
-/* It calls nothing any more, ends its session, and then frees itself. */
+/* No more callbacks are made. The Remote ends its session in the background, then frees itself. */
 void remote_close(Remote **remote);
 
-/* The id of a request must be a number of the relay's own. */
+/* A request's id must be a number that the relay has assigned. */
 void remote_write(Remote *r, const Rope *line, bool is_modern);
 
-/* How many bytes wait to be sent. */
+/* Returns the number of bytes that wait to be sent. */
 size_t remote_backlog(const Remote *r);
 
-/* Whether a message that expects no answer is still on its way. */
+/* Returns true if a notification or a response has yet to be delivered. */
 bool remote_has_unsent_notifications(const Remote *r);
 
-/* Of those that have been closed, how many are still ending their sessions. */
+/* Returns the number of closed Remotes that are still ending their sessions. */
 size_t remote_count_closing(void);

@@ -11,7 +11,7 @@
 
 #define REDIRECTIONS_MAX 5
 
-/* One that another process has stored, a refreshed one, and a new one. */
+/* A token that another process has stored, a refreshed token, and a new token. */
 #define RENEWALS_MAX 3
 #define STEP_UPS_MAX 2
 
@@ -37,7 +37,7 @@ bool remote_request_is_running(const RemoteRequest *r) {
            list_linked(&r->deferred.node);
 }
 
-/* `cause` may be a server's own words. */
+/* `cause` may contain text from the server, so it is masked and escaped. */
 static void finish(RemoteRequest *r, RemoteRequestEnd end, const char *cause) {
     AUTO_BUFFER Buffer raw = {0}, problem = {0};
 
@@ -128,12 +128,12 @@ void remote_request_start(RemoteRequest *r, const RemoteRequestSpec *spec) {
     }
 }
 
-/* These two say whether they have dealt with the response. */
+/* This and answer_challenge() return true if they have handled the response. */
 static bool follow_redirection(RemoteRequest *r) {
     const char *location = easy_location(&r->transfer.easy);
     char *url;
 
-    /* After 303 the request has been acted on. */
+    /* After a 303, the server has already acted on the request. */
     if (!location || (r->spec.body.data && easy_status(&r->transfer.easy) == 303) ||
         !target_is_same_origin(location, r->server->url) ||
         r->n_redirections++ == REDIRECTIONS_MAX || !(url = strdup(location)))

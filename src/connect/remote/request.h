@@ -1,9 +1,9 @@
 /*
- * One HTTP request to a remote server, and the messages in its response. It is sent again only
- * after a redirection or a call for a login, each of which says that it has not been acted on.
+ * One HTTP request to a remote server, and the messages in its response. It is resent only after a
+ * redirect or an authentication challenge, both of which show that the server has not acted on it.
  *
- * Callbacks come from the loop. From one, the owner may stop the request or start it anew, but
- * must put off freeing it.
+ * Callbacks come from the event loop. In a callback the owner may stop or restart the request, but
+ * must defer freeing it.
  */
 #pragma once
 
@@ -16,30 +16,30 @@ typedef struct RemoteRequest RemoteRequest;
 
 typedef struct RemoteRequestEnd {
     long status;          /* 0 if there has been no response */
-    const char *problem;  /* NULL if it was a whole one of success. It names the server */
+    const char *problem;  /* NULL after a complete 2xx response; names the server */
     const Message *error; /* the JSON-RPC error in the body of a refusal, or NULL */
     bool is_too_large;
 } RemoteRequestEnd;
 
 typedef struct RemoteRequestOps {
-    /* The status is one of success, and the headers can be asked for. */
+    /* The status is 2xx, and the response's headers are available. */
     void (*accepted)(RemoteRequest *r);
 
-    /* The whole body, or an event, whose type is in `sse`. The text is in `sse.data`. */
+    /* Delivers the whole body, or one event, whose type is in `sse`. The text is in `sse.data`. */
     void (*message)(RemoteRequest *r, LineKind kind);
 
-    /* It has stopped. */
+    /* The request has stopped. */
     void (*ended)(RemoteRequest *r, const RemoteRequestEnd *end);
 } RemoteRequestOps;
 
 typedef struct RemoteRequestSpec {
     const char *method, *url;
     char *const *headers;
-    Slice body;       /* borrowed until it has stopped */
-    usec_t timeout;   /* 0 to wait for ever */
-    bool may_repeat;  /* it does no harm to be received twice */
-    bool is_awaited;  /* by the client, so a person may be asked to sign in for it */
-    bool carries_all; /* a message that is too large is not the end of it */
+    Slice body;       /* borrowed until the request has stopped */
+    usec_t timeout;   /* 0 to wait forever */
+    bool may_repeat;  /* the request is idempotent */
+    bool is_awaited;  /* the client waits for it, so a person may be asked to sign in */
+    bool carries_all; /* an oversized message does not end the stream */
 } RemoteRequestSpec;
 
 struct RemoteRequest {
@@ -48,20 +48,20 @@ struct RemoteRequest {
     SseReader sse;
     bool is_stream;
 
-    /* The rest is its own. */
+    /* The remaining fields are private. */
     RemoteRequestSpec spec;
     char *url, **headers;
     Transfer transfer;
     Task deferred;
     LoginWaiter waiter;
-    unsigned generation; /* of the token that it has shown */
+    unsigned generation; /* of the token that was sent */
     unsigned n_redirections, n_renewals, n_step_ups, n_nonces;
     bool has_refreshed, has_new_token, is_early_renewal;
 };
 
 void remote_request_init(RemoteRequest *r, RemoteServer *server, const RemoteRequestOps *ops);
 
-/* A failure is told from the loop. What `sse` knows about resuming stays. */
+/* Failures are reported from the event loop. The resumption state in `sse` is kept. */
 void remote_request_start(RemoteRequest *r, const RemoteRequestSpec *spec);
 
 void remote_request_stop(RemoteRequest *r);

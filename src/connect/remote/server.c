@@ -7,7 +7,7 @@
 #include "lib/contract/connect.h"
 #include "lib/http/url.h"
 
-/* A shorter one would be found in any text. */
+/* A shorter secret would match ordinary text. */
 #define SECRET_SIZE_MIN 6
 
 int remote_server_init(RemoteServer *s, const char *url, char *const *headers,

@@ -1,6 +1,6 @@
 /*
- * Many servers answer 400 for a session that they have lost, as they do for a bad request, and only
- * their words differ. A ping tells the two apart: nothing but its session can be wrong with it.
+ * Many servers answer 400 both for a lost session and for a bad request, and only the wording
+ * differs. A ping tells the two apart, since nothing but its session can be wrong with it.
  */
 #include "connect/remote/remote-private.h"
 #include "lib/base/strv.h"

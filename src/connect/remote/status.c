@@ -32,7 +32,7 @@ static bool is_page(const CurlEasy *response, Slice text) {
            slice_starts_with(slice_trim(text), SLICE("<"));
 }
 
-/* As JSON-RPC, OAuth and the usual frameworks write it. */
+/* Finds the error message where JSON-RPC, OAuth and common web frameworks put it. */
 static char *find_message(Slice body) {
     static const char *const keys[] = {"error_description", "message", "detail", "error"};
     char *found = jtext_string_dup(jtext_find(jtext_find(body, "error"), "message"));

@@ -1,8 +1,8 @@
-/* Puts into words why a response is not what MCP asks for. */
+/* Explains why an HTTP response is not a valid MCP response. */
 #pragma once
 
 #include "lib/http-client/easy.h"
 #include "lib/mcp/line-reader.h"
 
-/* `body` is complete, and of that kind. What it says is appended whole, and not yet made safe. */
+/* `body` is complete, and of type `kind`. Its message is appended whole, unmasked and unescaped. */
 void status_explain(Buffer *out, const CurlEasy *response, LineKind kind, const LineReader *body);

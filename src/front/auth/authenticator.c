@@ -14,15 +14,15 @@
 #include "lib/contract/link.h"
 #include "lib/contract/portal.h"
 
-/* The wall clock may be set meanwhile. */
+/* Recheck for expiry at least this often (in seconds), since the wall clock may be changed. */
 #define EXPIRY_LOOK_MAX 60
 
 struct Authenticator {
     const FrontConfig *config;
     const AuthenticatorOps *ops;
     void *owner;
-    Tokens file;   /* those of 'mcp-relay token' */
-    Token **index; /* these and the setting's, sorted by their hash */
+    Tokens file;   /* managed by 'mcp-relay token' */
+    Token **index; /* those and auth.tokens, sorted by hash */
     size_t n_tokens;
     KeyRing ring;
     TokenCache grants;
@@ -61,12 +61,14 @@ static int compare_tokens(const void *a, const void *b) {
     return (first > second) - (first < second);
 }
 
-/* The search sees only part of a hash, which tells nothing of a token. The rest takes constant
- * time. */
-static const Token *find_token(const Authenticator *l, const Digest *digest) {
+/*
+ * The search uses only part of the hash, so its timing reveals nothing about a token. The full
+ * comparison takes constant time.
+ */
+static const Token *find_token(const Authenticator *a, const Digest *digest) {
     const Token *wanted = &(Token){.digest = *digest};
-    Token **found = l->n_tokens > 0
-                        ? bsearch(&wanted, l->index, l->n_tokens, sizeof(Token *), compare_tokens)
+    Token **found = a->n_tokens > 0
+                        ? bsearch(&wanted, a->index, a->n_tokens, sizeof(Token *), compare_tokens)
                         : NULL;
 
     return found && digest_equal(&(*found)->digest, digest) ? *found : NULL;
@@ -79,7 +81,7 @@ static Slice bearer_of(Slice authorization) {
     return slice_is_nocase(scheme, "Bearer") ? slice_trim(rest) : SLICE_NONE;
 }
 
-static AuthAttempt check_oauth(Authenticator *l, const RequestHead *head, Slice token,
+static AuthAttempt check_oauth(Authenticator *a, const RequestHead *head, Slice token,
                                const Digest *digest) {
     static const AuthVerdict verdicts[] = {
         [OAUTH_VALID] = AUTH_GOOD,
@@ -88,21 +90,21 @@ static AuthAttempt check_oauth(Authenticator *l, const RequestHead *head, Slice 
         [OAUTH_UNKNOWN_KEY] = AUTH_NEEDS_KEYS,
         [OAUTH_LACKS_SCOPE] = AUTH_LACKS_SCOPE,
     };
-    OauthResult r = oauth_check(&l->grants, l->config, &l->ring.keys, token, digest, head->route);
-    AuthAttempt login = {verdicts[r.verdict], r.why, .credential = token, .is_oauth = true};
+    OauthResult r = oauth_check(&a->grants, a->config, &a->ring.keys, token, digest, head->route);
+    AuthAttempt attempt = {verdicts[r.verdict], r.why, .credential = token, .is_oauth = true};
 
     if (r.grant) {
-        login.user = r.grant->user;
-        login.claims = r.grant->claims;
-        login.expires = r.grant->expires;
+        attempt.user = r.grant->user;
+        attempt.claims = r.grant->claims;
+        attempt.expires = r.grant->expires;
     }
-    return login;
+    return attempt;
 }
 
-static AuthAttempt check_portal(Authenticator *l, const RequestHead *head, Slice credential,
+static AuthAttempt check_portal(Authenticator *a, const RequestHead *head, Slice credential,
                                 const Digest *digest) {
     const PortalUser *person = NULL;
-    const PortalToken *token = portal_users_find_token(&l->people, credential, digest, &person);
+    const PortalToken *token = portal_users_find_token(&a->people, credential, digest, &person);
     int64_t now = time(NULL);
 
     if (!token)
@@ -111,10 +113,10 @@ static AuthAttempt check_portal(Authenticator *l, const RequestHead *head, Slice
         return (AuthAttempt){AUTH_INVALID,
                              .why = "the token has lapsed: sign in at the portal again"};
     if (token->audience &&
-        !oauth_audience_covers(slice_of(token->audience), l->config, head->route))
+        !oauth_audience_covers(slice_of(token->audience), a->config, head->route))
         return (AuthAttempt){AUTH_INVALID, .why = "the token is for another audience"};
 
-    /* The portal lists only a grant's latest tokens, so any other of that grant has expired. */
+    /* The portal lists only a grant's latest tokens, so any other token of it has expired. */
     bool is_over =
         !digest_equal(&token->digest, digest) || (token->expires > 0 && token->expires <= now);
     return (AuthAttempt){
@@ -129,13 +131,13 @@ static AuthAttempt check_portal(Authenticator *l, const RequestHead *head, Slice
                            : MIN(token->expires ?: person->until, person->until ?: token->expires)};
 }
 
-/* Its user may be one of the portal's people too. */
-static AuthAttempt check_own(Authenticator *l, const Token *token, Slice credential) {
-    const PortalUser *person = portal_users_find(&l->people, slice_of(token->user));
+/* Checks one of the relay's own tokens. Its user may also be a portal user. */
+static AuthAttempt check_own(Authenticator *a, const Token *token, Slice credential) {
+    const PortalUser *person = portal_users_find(&a->people, slice_of(token->user));
 
     if (token->expires > 0 && token->expires <= time(NULL))
         return (AuthAttempt){AUTH_INVALID, .why = "the token has expired"};
-    /* One in the setting has no date, and so may be that of the name's earlier owner. */
+    /* A token in auth.tokens has no creation time, so it may belong to the name's former owner. */
     if (person && token->created < person->removed)
         return (AuthAttempt){AUTH_INVALID,
                              .why = token->created > 0
@@ -143,14 +145,14 @@ static AuthAttempt check_own(Authenticator *l, const Token *token, Slice credent
                                         : "the token's user has been removed; a new one "
                                           "of that name needs 'mcp-relay token add'"};
     return (AuthAttempt){AUTH_GOOD, .user = slice_of(token->user),
-                         .claims = person && person->until == 0 && l->config->auth.has_portal
+                         .claims = person && person->until == 0 && a->config->auth.has_portal
                                        ? buffer_slice(&person->claims)
                                        : SLICE_NONE,
                          .credential = credential, .expires = token->expires};
 }
 
-static AuthAttempt check_credentials(Authenticator *l, const RequestHead *head) {
-    const AuthConfig *auth = &l->config->auth;
+static AuthAttempt check_credentials(Authenticator *a, const RequestHead *head) {
+    const AuthConfig *auth = &a->config->auth;
     Slice bearer = bearer_of(head->authorization);
     Slice credential = bearer.size > 0 ? bearer : slice_trim(head->api_key);
 
@@ -170,19 +172,19 @@ static AuthAttempt check_credentials(Authenticator *l, const RequestHead *head) 
                              .why = "send a token in the Authorization header, as Bearer TOKEN"};
 
     Digest digest = digest_of(credential);
-    const Token *token = find_token(l, &digest);
+    const Token *token = find_token(a, &digest);
     if (token)
-        return check_own(l, token, credential);
+        return check_own(a, token, credential);
     if (auth->has_portal && slice_starts_with(credential, SLICE(PORTAL_TOKEN_PREFIX)))
-        return check_portal(l, head, credential, &digest);
+        return check_portal(a, head, credential, &digest);
     if (auth->oauth.issuer && bearer.size > 0)
-        return check_oauth(l, head, bearer, &digest);
+        return check_oauth(a, head, bearer, &digest);
     return (AuthAttempt){AUTH_INVALID, .why = "the token is unknown, or has been revoked"};
 }
 
-static void write_user(Buffer *out, const AuthConfig *auth, const AuthAttempt *login) {
-    buffer_append(out, slice_of(login->prefix));
-    buffer_append(out, login->user);
+static void write_user(Buffer *out, const AuthConfig *auth, const AuthAttempt *attempt) {
+    buffer_append(out, slice_of(attempt->prefix));
+    buffer_append(out, attempt->user);
     for (char **link = auth->links; link && *link; link += 2)
         if (slice_is(buffer_slice(out), link[0])) {
             buffer_reset(out);
@@ -191,32 +193,33 @@ static void write_user(Buffer *out, const AuthConfig *auth, const AuthAttempt *l
         }
 }
 
-/* An outside login knows nothing of a removal here. */
-static AuthAttempt close_link_to_removed(Authenticator *l, AuthAttempt login) {
+/* Refuses an OAuth or nginx user linked to a removed user: the external side is unaware of that. */
+static AuthAttempt refuse_link_to_removed(Authenticator *a, AuthAttempt attempt) {
     AUTO_BUFFER Buffer user = {0};
 
-    if (login.verdict != AUTH_GOOD || !l->config->auth.links || (!login.is_oauth && !login.prefix))
-        return login;
-    write_user(&user, &l->config->auth, &login);
+    if (attempt.verdict != AUTH_GOOD || !a->config->auth.links ||
+        (!attempt.is_oauth && !attempt.prefix))
+        return attempt;
+    write_user(&user, &a->config->auth, &attempt);
 
-    const PortalUser *person = portal_users_find(&l->people, buffer_slice(&user));
+    const PortalUser *person = portal_users_find(&a->people, buffer_slice(&user));
     if (person && person->is_gone && !strchr(person->user, ':'))
         return (AuthAttempt){AUTH_INVALID,
                              .why = "the user that this login is linked to has been removed"};
-    return login;
+    return attempt;
 }
 
-static AuthAttempt check(Authenticator *l, const RequestHead *head) {
-    return close_link_to_removed(l, check_credentials(l, head));
+static AuthAttempt check(Authenticator *a, const RequestHead *head) {
+    return refuse_link_to_removed(a, check_credentials(a, head));
 }
 
-static void write_identity(Authenticator *l, const AuthAttempt *login, Identity *identity) {
-    /* The usual case under no login costs nothing. */
-    if (l->config->auth.mode == AUTH_REQUIRED)
-        write_user(&identity->user, &l->config->auth, login);
-    buffer_append(&identity->claims, login->claims.size > 0 ? login->claims : SLICE_NONE);
+static void write_identity(Authenticator *a, const AuthAttempt *attempt, Identity *identity) {
+    /* Without authentication, which is the usual case, nothing is allocated. */
+    if (a->config->auth.mode == AUTH_REQUIRED)
+        write_user(&identity->user, &a->config->auth, attempt);
+    buffer_append(&identity->claims, attempt->claims.size > 0 ? attempt->claims : SLICE_NONE);
 
-    const PortalUser *person = portal_users_find(&l->people, buffer_slice(&identity->user));
+    const PortalUser *person = portal_users_find(&a->people, buffer_slice(&identity->user));
     if (person && person->removed > 0)
         buffer_printf(&identity->claims, CLAIM_SINCE "%" PRId64 "\n", person->removed);
 }
@@ -226,99 +229,100 @@ static bool has_external_auth(const AuthConfig *auth, Slice user) {
            (auth->nginx_user && slice_starts_with(user, SLICE(USER_NGINX)));
 }
 
-/* The best that the user could show. */
-static AuthAttempt find_login(Authenticator *l, Slice user) {
-    const AuthConfig *auth = &l->config->auth;
-    const PortalUser *person = auth->has_portal ? portal_users_find(&l->people, user) : NULL;
-    AuthAttempt login = {AUTH_INVALID, .why = person && person->is_gone
-                                                  ? "they have been removed"
-                                                  : "no token, person or link has that name"};
+/* Returns the best result that any of the user's credentials could get. */
+static AuthAttempt find_best_attempt(Authenticator *a, Slice user) {
+    const AuthConfig *auth = &a->config->auth;
+    const PortalUser *person = auth->has_portal ? portal_users_find(&a->people, user) : NULL;
+    AuthAttempt attempt = {AUTH_INVALID, .why = person && person->is_gone
+                                                    ? "they have been removed"
+                                                    : "no token, person or link has that name"};
 
     if (auth->mode != AUTH_REQUIRED)
         return (AuthAttempt){AUTH_GOOD, .user = SLICE(USER_ANONYMOUS)};
     if (person && !person->is_gone && person->until > 0 && person->until <= time(NULL))
-        login.why = "their sign-in at the provider has lapsed, or oidc.allow no longer admits them";
+        attempt.why =
+            "their sign-in at the provider has lapsed, or oidc.allow no longer admits them";
     else if (person && !person->is_gone)
         return (AuthAttempt){AUTH_GOOD, .user = user, .claims = buffer_slice(&person->claims)};
 
-    for (size_t i = 0; login.verdict != AUTH_GOOD && i < l->n_tokens; i++)
-        if (slice_is(user, l->index[i]->user))
-            login = check_own(l, l->index[i], SLICE_NONE);
-    for (char **link = auth->links; login.verdict != AUTH_GOOD && link && *link; link += 2)
+    for (size_t i = 0; attempt.verdict != AUTH_GOOD && i < a->n_tokens; i++)
+        if (slice_is(user, a->index[i]->user))
+            attempt = check_own(a, a->index[i], SLICE_NONE);
+    for (char **link = auth->links; attempt.verdict != AUTH_GOOD && link && *link; link += 2)
         if (slice_is(user, link[1]) && has_external_auth(auth, slice_of(link[0])))
-            login = close_link_to_removed(
-                l, (AuthAttempt){AUTH_GOOD, .user = slice_of(link[0]), .is_oauth = true});
-    return login.verdict != AUTH_GOOD && has_external_auth(auth, user)
+            attempt = refuse_link_to_removed(
+                a, (AuthAttempt){AUTH_GOOD, .user = slice_of(link[0]), .is_oauth = true});
+    return attempt.verdict != AUTH_GOOD && has_external_auth(auth, user)
                ? (AuthAttempt){AUTH_GOOD, .user = user, .is_oauth = true}
-               : login;
+               : attempt;
 }
 
-void authenticator_describe_user(Authenticator *l, Slice user, Slice claims, json_object *out) {
+void authenticator_describe_user(Authenticator *a, Slice user, Slice claims, json_object *out) {
     CLEANUP(identity_clear) Identity identity = {0};
     AUTO_BUFFER Buffer linked = {0};
 
-    write_user(&linked, &l->config->auth, &(AuthAttempt){.user = user});
+    write_user(&linked, &a->config->auth, &(AuthAttempt){.user = user});
 
-    AuthAttempt login = find_login(l, buffer_slice(&linked));
-    if (login.verdict != AUTH_GOOD) {
-        jtree_put_bytes(out, "unknown", slice_of(login.why));
-        login.user = buffer_slice(&linked);
-    } else if (l->config->auth.mode != AUTH_REQUIRED && !slice_is(user, USER_ANONYMOUS))
+    AuthAttempt attempt = find_best_attempt(a, buffer_slice(&linked));
+    if (attempt.verdict != AUTH_GOOD) {
+        jtree_put_bytes(out, "unknown", slice_of(attempt.why));
+        attempt.user = buffer_slice(&linked);
+    } else if (a->config->auth.mode != AUTH_REQUIRED && !slice_is(user, USER_ANONYMOUS))
         jtree_put_bytes(
             out, "remark",
             SLICE("there is no login (auth), so every caller is \"" USER_ANONYMOUS "\""));
-    else if (login.is_oauth && claims.size == 0)
+    else if (attempt.is_oauth && claims.size == 0)
         jtree_put_bytes(
             out, "remark",
             SLICE(
                 "that login is another program's; give a token's claims with --group and --scope"));
-    write_identity(l, &login, &identity);
-    buffer_append(&identity.claims, l->config->auth.mode == AUTH_REQUIRED ? claims : SLICE_NONE);
+    write_identity(a, &attempt, &identity);
+    buffer_append(&identity.claims, a->config->auth.mode == AUTH_REQUIRED ? claims : SLICE_NONE);
     jtree_put_bytes(out, "user",
                     identity.user.size > 0 ? buffer_slice(&identity.user) : SLICE(USER_ANONYMOUS));
     jtree_put_bytes(out, "claims", buffer_slice(&identity.claims));
 }
 
-static void note_expiry(Authenticator *l, int64_t expires) {
-    if (expires == 0 || (l->expiry.set && l->next_expiry <= expires))
+static void note_expiry(Authenticator *a, int64_t expires) {
+    if (expires == 0 || (a->expiry.set && a->next_expiry <= expires))
         return;
 
     int64_t now = time(NULL), delay = MIN(MAX(expires - now, 1), EXPIRY_LOOK_MAX);
-    l->next_expiry = now + delay;
-    alarm_set(&l->expiry, (usec_t)delay * SECOND);
+    a->next_expiry = now + delay;
+    alarm_set(&a->expiry, (usec_t)delay * SECOND);
 }
 
-static void refuse(const Authenticator *l, HttpRequest *r, const AuthAttempt *login) {
-    if (login->verdict == AUTH_NEEDS_KEYS && l->ring.keys.count == 0) {
+static void refuse(const Authenticator *a, HttpRequest *r, const AuthAttempt *attempt) {
+    if (attempt->verdict == AUTH_NEEDS_KEYS && a->ring.keys.count == 0) {
         http_request_refuse(r, HTTP_UNAVAILABLE,
                             "Unavailable: the relay has not been able to fetch the issuer's keys");
         return;
     }
     log_limited("refused a request %s%.*s%sfrom \"%.*s\" (auth): %s",
-                login->user.size > 0 ? "by " : "", SLICE_ARGS(login->user),
-                login->user.size > 0 ? " " : "",
+                attempt->user.size > 0 ? "by " : "", SLICE_ARGS(attempt->user),
+                attempt->user.size > 0 ? " " : "",
                 SLICE_ARGS(slice_head(http_request_head(r)->remote_address, 64)),
-                login->verdict == AUTH_MISSING ? "it has no credentials" : login->why);
-    if (login->verdict == AUTH_LACKS_SCOPE)
-        challenge_for_scope(r, l->config, SLICE_NONE, login->why);
+                attempt->verdict == AUTH_MISSING ? "it has no credentials" : attempt->why);
+    if (attempt->verdict == AUTH_LACKS_SCOPE)
+        challenge_for_scope(r, a->config, SLICE_NONE, attempt->why);
     else
-        challenge_for_auth(r, l->config, login->verdict != AUTH_MISSING, login->why);
+        challenge_for_auth(r, a->config, attempt->verdict != AUTH_MISSING, attempt->why);
 }
 
-AuthResult authenticate(Authenticator *l, HttpRequest *r, Identity *identity) {
-    AuthAttempt login = check(l, http_request_head(r));
+AuthResult authenticate(Authenticator *a, HttpRequest *r, Identity *identity) {
+    AuthAttempt attempt = check(a, http_request_head(r));
 
-    if (login.verdict == AUTH_NEEDS_KEYS && key_ring_ask_for_more(&l->ring))
+    if (attempt.verdict == AUTH_NEEDS_KEYS && key_ring_ask_for_more(&a->ring))
         return AUTH_WAITS;
-    if (login.verdict != AUTH_GOOD) {
-        refuse(l, r, &login);
+    if (attempt.verdict != AUTH_GOOD) {
+        refuse(a, r, &attempt);
         return AUTH_REFUSED;
     }
 
-    write_identity(l, &login, identity);
-    identity->credential = login.credential;
-    identity->is_oauth = login.is_oauth;
-    note_expiry(l, login.expires);
+    write_identity(a, &attempt, identity);
+    identity->credential = attempt.credential;
+    identity->is_oauth = attempt.is_oauth;
+    note_expiry(a, attempt.expires);
     if (!identity->user.failed && !identity->claims.failed &&
         identity->claims.size <= LINK_FIELD_MAX)
         return AUTH_ACCEPTED;
@@ -339,26 +343,27 @@ static bool has_all_claims(Slice claims, Slice wanted) {
     return true;
 }
 
-bool authentication_still_holds(Authenticator *l, const RequestHead *head, const Identity *identity,
+bool authentication_still_holds(Authenticator *a, const RequestHead *head, const Identity *identity,
                                 bool outlives_token) {
-    const AuthConfig *auth = &l->config->auth;
-    AuthAttempt login = check(l, head);
+    const AuthConfig *auth = &a->config->auth;
+    AuthAttempt attempt = check(a, head);
     AUTO_BUFFER Buffer user = {0};
 
     if (auth->mode == AUTH_REQUIRED)
-        write_user(&user, auth, &login);
-    if (login.verdict == AUTH_GOOD || (login.verdict == AUTH_OAUTH_EXPIRED && !login.is_oauth))
-        note_expiry(l, login.expires);
-    return (login.verdict == AUTH_GOOD ||
-            (login.verdict == AUTH_OAUTH_EXPIRED && outlives_token)) &&
+        write_user(&user, auth, &attempt);
+    if (attempt.verdict == AUTH_GOOD ||
+        (attempt.verdict == AUTH_OAUTH_EXPIRED && !attempt.is_oauth))
+        note_expiry(a, attempt.expires);
+    return (attempt.verdict == AUTH_GOOD ||
+            (attempt.verdict == AUTH_OAUTH_EXPIRED && outlives_token)) &&
            slice_equal(buffer_slice(&user), buffer_slice(&identity->user)) &&
-           (login.is_oauth || has_all_claims(login.claims, buffer_slice(&identity->claims))) &&
+           (attempt.is_oauth || has_all_claims(attempt.claims, buffer_slice(&identity->claims))) &&
            (auth->mode != AUTH_LOOPBACK || guard_is_local(head));
 }
 
-static void authenticator_check_again(Authenticator *l) {
-    alarm_cancel(&l->expiry);
-    l->ops->check_again(l->owner);
+static void authenticator_check_again(Authenticator *a) {
+    alarm_cancel(&a->expiry);
+    a->ops->check_again(a->owner);
 }
 
 static void authenticator_on_expiry(Alarm *alarm) {
@@ -370,93 +375,93 @@ static void authenticator_on_withdrawn(Task *task) {
 }
 
 static void authenticator_on_keys(KeyRing *ring, bool changed) {
-    Authenticator *l = CONTAINER_OF(ring, Authenticator, ring);
+    Authenticator *a = CONTAINER_OF(ring, Authenticator, ring);
 
     if (changed) {
-        token_cache_clear(&l->grants);
-        authenticator_check_again(l);
+        token_cache_clear(&a->grants);
+        authenticator_check_again(a);
     }
-    l->ops->keys_fetched(l->owner);
+    a->ops->keys_fetched(a->owner);
 }
 
-/* Those that the index does not have. */
-static void log_tokens(const Authenticator *l, const Tokens *tokens, const char *event) {
+/* Logs `event` for each of `tokens` that is not in the index. */
+static void log_tokens(const Authenticator *a, const Tokens *tokens, const char *event) {
     static LogLimit limit;
     DigestText hash;
 
     for (const Token *t = tokens->all; t && t < tokens->all + tokens->count; t++)
-        if (!find_token(l, &t->digest) && log_limit_allows(&limit, 1000, "tokens"))
+        if (!find_token(a, &t->digest) && log_limit_allows(&limit, 1000, "tokens"))
             log_entry(LOG_INFO, (LogField[]){{"MCP_USER", slice_of(t->user)}, {0}},
                       "token %.8s of %s is %s", digest_format(&t->digest, &hash).data, t->user,
                       event);
 }
 
-static void authenticator_update_tokens(Authenticator *l) {
-    const Tokens *both[] = {&l->config->auth.tokens, &l->file};
+static void authenticator_update_tokens(Authenticator *a) {
+    const Tokens *both[] = {&a->config->auth.tokens, &a->file};
 
-    free(l->index);
-    l->n_tokens = 0;
-    /* Without memory there are none, which lets nobody in. */
-    l->index = calloc(both[0]->count + both[1]->count + 1, sizeof(Token *));
-    for (size_t i = 0; l->index && i < ELEMENTSOF(both); i++)
+    free(a->index);
+    a->n_tokens = 0;
+    /* If out of memory the index stays empty, which fails closed. */
+    a->index = calloc(both[0]->count + both[1]->count + 1, sizeof(Token *));
+    for (size_t i = 0; a->index && i < ELEMENTSOF(both); i++)
         for (size_t j = 0; j < both[i]->count; j++)
-            l->index[l->n_tokens++] = &both[i]->all[j];
-    if (l->index)
-        qsort(l->index, l->n_tokens, sizeof(Token *), compare_tokens);
-    authenticator_check_again(l);
+            a->index[a->n_tokens++] = &both[i]->all[j];
+    if (a->index)
+        qsort(a->index, a->n_tokens, sizeof(Token *), compare_tokens);
+    authenticator_check_again(a);
 }
 
-void authenticator_reconfigure(Authenticator *l) {
-    key_ring_configure(&l->ring, &l->config->auth.oauth);
-    /* Removals hold after the portal has been turned off. */
-    if (l->config->auth.has_portal ||
-        (l->config->auth.mode == AUTH_REQUIRED && portal_users_exist(&l->people)))
-        portal_users_open(&l->people);
+void authenticator_reconfigure(Authenticator *a) {
+    key_ring_configure(&a->ring, &a->config->auth.oauth);
+    /* Removed users stay locked out after the portal has been turned off. */
+    if (a->config->auth.has_portal ||
+        (a->config->auth.mode == AUTH_REQUIRED && portal_users_exist(&a->people)))
+        portal_users_open(&a->people);
     else
-        portal_users_close(&l->people);
-    token_cache_clear(&l->grants);
-    authenticator_update_tokens(l);
-    l->ops->keys_fetched(l->owner);
+        portal_users_close(&a->people);
+    token_cache_clear(&a->grants);
+    authenticator_update_tokens(a);
+    a->ops->keys_fetched(a->owner);
 }
 
-void authenticator_set_tokens(Authenticator *l, Tokens *tokens) {
-    CLEANUP(tokens_clear) Tokens old = l->file;
+void authenticator_set_tokens(Authenticator *a, Tokens *tokens) {
+    CLEANUP(tokens_clear) Tokens old = a->file;
 
-    if (l->index)
-        log_tokens(l, tokens, "added");
-    l->file = *tokens;
+    if (a->index)
+        log_tokens(a, tokens, "added");
+    a->file = *tokens;
     *tokens = (Tokens){0};
-    authenticator_update_tokens(l);
-    log_tokens(l, &old, "revoked");
+    authenticator_update_tokens(a);
+    log_tokens(a, &old, "revoked");
 }
 
 int authenticator_new(const FrontConfig *config, const AuthPaths *paths,
                       const AuthenticatorOps *ops, void *owner, Authenticator **authenticator) {
-    CLEANUP(authenticator_free) Authenticator *l = malloc(sizeof *l);
+    CLEANUP(authenticator_free) Authenticator *a = malloc(sizeof *a);
 
-    if (!l)
+    if (!a)
         return -ENOMEM;
-    *l = (Authenticator){.config = config, .ops = ops, .owner = owner};
-    token_cache_init(&l->grants);
-    portal_users_init(&l->people, paths->portal_dir, authenticator_on_withdrawn);
+    *a = (Authenticator){.config = config, .ops = ops, .owner = owner};
+    token_cache_init(&a->grants);
+    portal_users_init(&a->people, paths->portal_dir, authenticator_on_withdrawn);
 
-    int r = key_ring_init(&l->ring, paths->keys_socket, authenticator_on_keys)
-                ?: alarm_init(&l->expiry, authenticator_on_expiry);
+    int r = key_ring_init(&a->ring, paths->keys_socket, authenticator_on_keys)
+                ?: alarm_init(&a->expiry, authenticator_on_expiry);
     if (r == 0)
-        *authenticator = TAKE_PTR(l);
+        *authenticator = TAKE_PTR(a);
     return r;
 }
 
 void authenticator_free(Authenticator **authenticator) {
-    Authenticator *l = TAKE_PTR(*authenticator);
+    Authenticator *a = TAKE_PTR(*authenticator);
 
-    if (!l)
+    if (!a)
         return;
-    token_cache_clear(&l->grants);
-    key_ring_clear(&l->ring);
-    portal_users_close(&l->people);
-    alarm_clear(&l->expiry);
-    tokens_clear(&l->file);
-    free(l->index);
-    free(l);
+    token_cache_clear(&a->grants);
+    key_ring_clear(&a->ring);
+    portal_users_close(&a->people);
+    alarm_clear(&a->expiry);
+    tokens_clear(&a->file);
+    free(a->index);
+    free(a);
 }

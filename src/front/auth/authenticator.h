@@ -1,8 +1,9 @@
 /*
- * Who is calling: by nginx's word, a token of the relay's, or an OAuth token, in that order.
+ * Authenticates requests: by the user name that nginx passes, one of the relay's own tokens, or an
+ * OAuth token, in that order.
  *
- * A request is checked on its headers, before any of its body is kept. What is open is checked
- * again whenever tokens, keys or settings change, and when a token expires.
+ * A request is authenticated on its headers, before any of its body is buffered. Open requests are
+ * checked again whenever tokens, keys or settings change, and when a token expires.
  */
 #pragma once
 
@@ -11,55 +12,56 @@
 
 typedef struct Authenticator Authenticator;
 
-/* What a request's login has shown. */
+/* The authenticated caller of a request. */
 typedef struct Identity {
     Buffer user, claims;
-    Slice credential; /* in the request's params */
+    Slice credential; /* points into the request's params */
     bool is_oauth;
 } Identity;
 
 typedef struct AuthenticatorOps {
-    /* It is time to call authentication_still_holds() for each request that has been admitted. */
+    /* The owner must now call authentication_still_holds() for each accepted request. */
     void (*check_again)(void *owner);
-    /* And authenticate() for each that waits. */
+    /* The owner must now call authenticate() again for each request that got AUTH_WAITS. */
     void (*keys_fetched)(void *owner);
 } AuthenticatorOps;
 
-/* Either may be NULL. */
+/* Either path may be NULL. */
 typedef struct AuthPaths {
     const char *keys_socket;
-    const char *portal_dir; /* with its file of logins */
+    const char *portal_dir; /* holds the portal's logins file */
 } AuthPaths;
 
-/* `config` and the places' names are borrowed. */
+/* Borrows `config` and the strings in `paths`. */
 int authenticator_new(const FrontConfig *config, const AuthPaths *paths,
                       const AuthenticatorOps *ops, void *owner, Authenticator **authenticator);
 void authenticator_free(Authenticator **authenticator);
 
-/* To be called when the configuration has changed, and at first. */
+/* Call once at startup, and whenever the configuration has changed. */
 void authenticator_reconfigure(Authenticator *l);
 
-/* Takes those of 'mcp-relay token'. */
+/* Takes ownership of `tokens`, which are those managed by 'mcp-relay token'. */
 void authenticator_set_tokens(Authenticator *l, Tokens *tokens);
 
 typedef enum AuthResult {
     AUTH_ACCEPTED,
     AUTH_WAITS,   /* for the issuer's keys */
-    AUTH_REFUSED, /* and the request has been freed */
+    AUTH_REFUSED, /* the request has been answered and freed */
 } AuthResult;
 
 /* Fills a zeroed Identity. */
 AuthResult authenticate(Authenticator *l, HttpRequest *r, Identity *identity);
 
-/* With `outlives_token`, an OAuth token may have expired since. */
+/* Rechecks an open request. With `outlives_token`, an expired OAuth token is still accepted. */
 bool authentication_still_holds(Authenticator *l, const RequestHead *head, const Identity *identity,
                                 bool outlives_token);
 
 void identity_clear(Identity *identity);
 
 /*
- * For 'mcp-relay access': the "user" and "claims" that a request of that user would have, with
- * these claims added. It may add a "remark", and why the user is "unknown".
+ * For 'mcp-relay access': writes the "user" and "claims" that a request from `user` would have,
+ * with `claims` added. May also write a "remark", or under "unknown" why no request can
+ * authenticate as that user.
  */
 void authenticator_describe_user(Authenticator *authenticator, Slice user, Slice claims,
                                  json_object *out);

@@ -11,7 +11,7 @@
 /* nginx's buffer for response headers may be as small as 4 KiB. */
 #define PATH_SIZE_MAX 512
 
-/* Writes the scheme and the authority. Returns the path of publicUrl, if there is that setting. */
+/* Writes the scheme and the authority. Returns the path of publicUrl, if that is set. */
 static Slice write_origin(Buffer *out, const FrontConfig *config, const RequestHead *head) {
     Slice public_url = slice_of(config->public_url);
     Url url;
@@ -28,7 +28,7 @@ static Slice write_origin(Buffer *out, const FrontConfig *config, const RequestH
 static void write_metadata_url(Buffer *out, const FrontConfig *config, const RequestHead *head) {
     Slice route = slice_head(head->route, PATH_SIZE_MAX), message = SLICE("/message");
     Slice prefix = write_origin(out, config, head);
-    /* The client knows the server by the URL of its stream, and would refuse another. */
+    /* An HTTP+SSE client knows the server by its stream's URL, and would reject any other. */
     bool is_message = route.size >= message.size &&
                       slice_equal(slice_skip(route, route.size - message.size), message);
 
@@ -92,7 +92,7 @@ bool challenge_is_probe(const RequestHead *head) {
            slice_is(head->route, "/register");
 }
 
-/* The path after the well-known part is that of the resource. */
+/* Writes the URL of the resource, whose path follows the well-known prefix. */
 static bool write_resource(Buffer *out, const FrontConfig *config, const RequestHead *head) {
     Slice path = head->uri, prefix = write_origin(out, config, head);
     size_t origin_size = out->size;
@@ -109,7 +109,7 @@ static bool write_resource(Buffer *out, const FrontConfig *config, const Request
     return slice_eat(&written, prefix) && (written.size == 0 || written.data[0] == '/');
 }
 
-/* With the issuer's path after it, as RFC 8414 has it, or before it, or with none. */
+/* The issuer's path may follow the well-known path (RFC 8414), precede it, or be omitted. */
 static bool asks_for_portal(const FrontConfig *config, const RequestHead *head) {
     AUTO_BUFFER Buffer origin = {0}, path = {0};
     Slice prefix = write_origin(&origin, config, head), rest = head->uri;

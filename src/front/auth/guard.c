@@ -31,7 +31,7 @@ static bool allows_host(const FrontConfig *config, const RequestHead *head) {
         return false;
     if (authority_is_loopback(&host))
         return true;
-    /* "_" is how nginx sites say that they have no name. */
+    /* "_" is nginx's convention for a server block with no name. */
     if (!slice_is(head->server_name, "_") && host_matches(head->server_name, &host))
         return true;
     if (url_parse(slice_of(config->public_url), &public) &&

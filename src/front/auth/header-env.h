@@ -1,10 +1,12 @@
-/* The headers whose values a server gets as variables (`headerEnv`). */
+/* Collects the request headers that a server receives as environment variables (`headerEnv`). */
 #pragma once
 
 #include "front/auth/authenticator.h"
 #include "lib/contract/link.h"
 
-/* Writes "HEADER:VALUE" and a line end for each. If one will not do, it refuses and frees the
- * request. */
+/*
+ * Appends a "HEADER:VALUE" line for each header. If a header is missing or invalid, refuses and
+ * frees the request, and returns false.
+ */
 bool header_env_collect(HttpRequest *r, const Identity *identity, const CatalogEntry *server,
                         bool may_be_missing, Buffer *out);

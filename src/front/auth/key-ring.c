@@ -52,7 +52,7 @@ static void key_ring_fetch(KeyRing *ring) {
     alarm_set(&ring->timeout, KEY_WAIT_TIMEOUT);
 }
 
-/* Says whether the keys have changed. */
+/* Returns true if the keys have changed. */
 static bool key_ring_take(KeyRing *ring, Slice text) {
     Digest digest = digest_of(text);
     JwkSet keys = {0};

@@ -1,7 +1,7 @@
 /*
- * The issuer's keys, as mcp-relay-keys has last fetched them. They are fetched at the start, every
- * hour, and when a token names an unknown one, but that at most once in ten seconds. A fetch that
- * fails leaves the keys as they are.
+ * The OAuth issuer's keys, as last fetched by mcp-relay-keys. They are fetched at startup, every
+ * hour, and (at most once in ten seconds) when a token names an unknown key. A failed fetch leaves
+ * the current keys in use.
  */
 #pragma once
 
@@ -12,21 +12,21 @@
 #include "lib/config/auth-config.h"
 
 typedef struct KeyRing {
-    const char *socket; /* NULL if there is no helper */
+    const char *socket; /* of mcp-relay-keys, or NULL */
     const OauthConfig *config;
-    Digest source; /* of the settings that say where the keys are */
+    Digest source; /* digest of the issuer and the JWKS URL */
     JwkSet keys;
-    Digest text; /* of the keys as they came */
+    Digest text; /* digest of the key set as received */
 
-    /* Called when a fetch has ended or has taken long. `changed` says that the keys have. */
+    /* Called when a fetch has ended or `timeout` has expired. `changed`: the keys are new. */
     void (*fetched)(struct KeyRing *ring, bool changed);
     Channel channel;
     Buffer reply;
     bool wants_cached, complained;
     usec_t next_on_demand;
     Backoff backoff;
-    Alarm next;    /* the next fetch, or the deadline of the one that is under way */
-    Alarm timeout; /* set for as long as that is worth waiting for */
+    Alarm next;    /* the next fetch, or the deadline of the current one */
+    Alarm timeout; /* set while requests should wait for the current fetch */
 } KeyRing;
 
 int key_ring_init(KeyRing *ring, const char *socket, void (*fetched)(KeyRing *ring, bool changed));
@@ -35,5 +35,5 @@ void key_ring_clear(KeyRing *ring);
 /* The configuration is borrowed until the next call. */
 void key_ring_configure(KeyRing *ring, const OauthConfig *config);
 
-/* For an unknown key. Says whether a fetch is under way, so that `fetched` will be called soon. */
+/* Requests a fetch for an unknown key. Returns true if `fetched` will be called soon. */
 bool key_ring_ask_for_more(KeyRing *ring);

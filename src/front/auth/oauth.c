@@ -10,46 +10,46 @@
 
 #define GRANTS_SIZE_MAX (16 * MIB)
 
-/* An issuer whose clock is ahead makes tokens that begin in our future. */
+/* Clock skew, in seconds: an issuer whose clock is ahead sets "nbf" in our future. */
 #define CLOCK_ALLOWANCE 5
 
-void token_cache_init(TokenCache *grants) {
-    *grants = (TokenCache){0};
-    list_init(&grants->all);
+void token_cache_init(TokenCache *cache) {
+    *cache = (TokenCache){0};
+    list_init(&cache->all);
 }
 
-static void grant_free(TokenCache *grants, VerifiedToken *grant) {
-    table_remove(&grants->table, &grant->entry);
-    list_remove(&grant->node);
-    grants->size -= grant->size;
-    free(grant);
+static void token_cache_remove(TokenCache *cache, VerifiedToken *cached) {
+    table_remove(&cache->table, &cached->entry);
+    list_remove(&cached->node);
+    cache->size -= cached->size;
+    free(cached);
 }
 
-void token_cache_clear(TokenCache *grants) {
-    LIST_FOREACH(VerifiedToken, grant, &grants->all, node)
-        grant_free(grants, grant);
-    table_clear(&grants->table);
+void token_cache_clear(TokenCache *cache) {
+    LIST_FOREACH(VerifiedToken, cached, &cache->all, node)
+        token_cache_remove(cache, cached);
+    table_clear(&cache->table);
 }
 
-static VerifiedToken *grants_add(TokenCache *grants, const VerifiedToken *draft) {
+static VerifiedToken *token_cache_add(TokenCache *cache, const VerifiedToken *draft) {
     size_t size = sizeof *draft + draft->user.size + draft->claims.size + draft->audiences.size;
-    VerifiedToken *grant = malloc(size);
+    VerifiedToken *cached = malloc(size);
 
-    if (!grant)
+    if (!cached)
         return NULL;
-    while (grants->size + size > GRANTS_SIZE_MAX)
-        grant_free(grants, LIST_FIRST(&grants->all, VerifiedToken, node));
+    while (cache->size + size > GRANTS_SIZE_MAX)
+        token_cache_remove(cache, LIST_FIRST(&cache->all, VerifiedToken, node));
 
-    char *storage = grant->storage;
-    *grant = *draft;
-    grant->user = slice_keep(&storage, draft->user);
-    grant->claims = slice_keep(&storage, draft->claims);
-    grant->audiences = slice_keep(&storage, draft->audiences);
-    grant->size = size;
-    list_init(&grant->node);
-    table_insert(&grants->table, &grant->entry, digest_key(&grant->digest));
-    grants->size += size;
-    return grant;
+    char *storage = cached->storage;
+    *cached = *draft;
+    cached->user = slice_keep(&storage, draft->user);
+    cached->claims = slice_keep(&storage, draft->claims);
+    cached->audiences = slice_keep(&storage, draft->audiences);
+    cached->size = size;
+    list_init(&cached->node);
+    table_insert(&cache->table, &cached->entry, digest_key(&cached->digest));
+    cache->size += size;
+    return cached;
 }
 
 static OauthResult invalid(const char *why) {
@@ -65,12 +65,12 @@ static OauthResult check_signature(Slice token, const Jwt *jwt, const JwkSet *ke
     case JWK_UNKNOWN_KEY:
         return (OauthResult){OAUTH_UNKNOWN_KEY, "the token is signed by an unknown key", NULL};
     default:
-        /* Some issuers give a new key the id of the old one. */
+        /* Some issuers reuse the old key's id for a new key. */
         return (OauthResult){OAUTH_UNKNOWN_KEY, "the token's signature is wrong", NULL};
     }
 }
 
-static OauthResult read_claims(TokenCache *grants, const OauthConfig *config, const Jwt *jwt,
+static OauthResult read_claims(TokenCache *cache, const OauthConfig *config, const Jwt *jwt,
                                const Digest *digest) {
     AUTO_BUFFER Buffer user = {0}, claims = {0}, audiences = {0};
     char storage[USER_SIZE_MAX - sizeof USER_OAUTH];
@@ -106,23 +106,24 @@ static OauthResult read_claims(TokenCache *grants, const OauthConfig *config, co
                            .user = buffer_slice(&user),
                            .claims = buffer_slice(&claims),
                            .audiences = buffer_slice(&audiences)};
-    VerifiedToken *grant =
-        user.failed || claims.failed || audiences.failed ? NULL : grants_add(grants, &draft);
-    return grant ? (OauthResult){OAUTH_VALID, NULL, grant} : invalid("the relay is out of memory");
+    VerifiedToken *cached =
+        user.failed || claims.failed || audiences.failed ? NULL : token_cache_add(cache, &draft);
+    return cached ? (OauthResult){OAUTH_VALID, NULL, cached}
+                  : invalid("the relay is out of memory");
 }
 
-static OauthResult verify(TokenCache *grants, const OauthConfig *config, const JwkSet *keys,
+static OauthResult verify(TokenCache *cache, const OauthConfig *config, const JwkSet *keys,
                           Slice token, const Digest *digest) {
     CLEANUP(jwt_clear) Jwt jwt = {0};
 
     if (!jwt_parse(token, &jwt))
         return invalid("the token is unknown, and no JWT");
-    /* First, so that another issuer's token causes no fetch of keys. */
+    /* Checked first, so that another issuer's token cannot trigger a key fetch. */
     if (!jtext_string_is(jwt_claim(&jwt, "iss"), slice_of(config->issuer)))
         return invalid("the token is from another issuer (auth.oauth.issuer)");
 
     OauthResult result = check_signature(token, &jwt, keys);
-    return result.verdict == OAUTH_VALID ? read_claims(grants, config, &jwt, digest) : result;
+    return result.verdict == OAUTH_VALID ? read_claims(cache, config, &jwt, digest) : result;
 }
 
 static bool is_own_url(Slice url, Slice base, Slice route) {
@@ -145,46 +146,46 @@ bool oauth_audience_covers(Slice audience, const FrontConfig *config, Slice rout
     return is_own_url(audience, slice_of(config->public_url), buffer_slice(&encoded));
 }
 
-static bool is_for_us(const VerifiedToken *grant, const FrontConfig *config, Slice route) {
+static bool is_for_us(const VerifiedToken *cached, const FrontConfig *config, Slice route) {
     char *const *wanted = config->auth.oauth.audiences;
 
     for (char *const *audience = wanted; audience && *audience; audience++)
-        if (claims_have(grant->audiences, "", *audience))
+        if (claims_have(cached->audiences, "", *audience))
             return true;
     if (wanted)
         return false;
 
-    for (Slice rest = grant->audiences, line; slice_split(&rest, '\n', &line);)
+    for (Slice rest = cached->audiences, line; slice_split(&rest, '\n', &line);)
         if (oauth_audience_covers(line, config, route))
             return true;
     return false;
 }
 
-OauthResult oauth_check(TokenCache *grants, const FrontConfig *config, const JwkSet *keys,
+OauthResult oauth_check(TokenCache *cache, const FrontConfig *config, const JwkSet *keys,
                         Slice token, const Digest *digest, Slice route) {
     const OauthConfig *oauth = &config->auth.oauth;
-    VerifiedToken *grant = TABLE_FIND(&grants->table, digest_key(digest), VerifiedToken, entry);
+    VerifiedToken *cached = TABLE_FIND(&cache->table, digest_key(digest), VerifiedToken, entry);
     int64_t now = time(NULL);
 
-    if (!grant || !digest_equal(&grant->digest, digest)) {
-        OauthResult result = verify(grants, oauth, keys, token, digest);
+    if (!cached || !digest_equal(&cached->digest, digest)) {
+        OauthResult result = verify(cache, oauth, keys, token, digest);
 
         if (result.verdict != OAUTH_VALID)
             return result;
-        grant = (VerifiedToken *)result.grant;
+        cached = (VerifiedToken *)result.grant;
     }
-    list_append(&grants->all, &grant->node);
+    list_append(&cache->all, &cached->node);
 
-    if (!is_for_us(grant, config, route))
+    if (!is_for_us(cached, config, route))
         return invalid("the token is for another audience (auth.oauth.audience)");
-    if (grant->not_before > now + CLOCK_ALLOWANCE)
+    if (cached->not_before > now + CLOCK_ALLOWANCE)
         return invalid("the token is not valid yet");
-    if (grant->expires == 0)
+    if (cached->expires == 0)
         return invalid("the token does not say when it expires");
-    for (char **scope = oauth->scopes; grant->expires > now && scope && *scope; scope++)
-        if (!claims_have(grant->claims, CLAIM_SCOPE, *scope))
+    for (char **scope = oauth->scopes; cached->expires > now && scope && *scope; scope++)
+        if (!claims_have(cached->claims, CLAIM_SCOPE, *scope))
             return (OauthResult){OAUTH_LACKS_SCOPE, "the token lacks a scope (auth.oauth.scopes)",
-                                 grant};
-    return grant->expires > now ? (OauthResult){OAUTH_VALID, NULL, grant}
-                                : (OauthResult){OAUTH_EXPIRED, "the token has expired", grant};
+                                 cached};
+    return cached->expires > now ? (OauthResult){OAUTH_VALID, NULL, cached}
+                                 : (OauthResult){OAUTH_EXPIRED, "the token has expired", cached};
 }

@@ -1,4 +1,4 @@
-/* Checks OAuth access tokens, and remembers those that it has checked, by their hash. */
+/* Validates OAuth access tokens, and caches the verified ones by their hash. */
 #pragma once
 
 #include "lib/auth/jwk.h"
@@ -6,14 +6,14 @@
 #include "lib/base/table.h"
 #include "lib/config/front-config.h"
 
-/* What a token with a good signature says. */
+/* The contents of a token whose signature is valid. */
 typedef struct VerifiedToken {
     TableEntry entry;
     List node;
     Digest digest;
     int64_t not_before, expires;
     Slice user, claims;
-    Slice audiences; /* a line each */
+    Slice audiences; /* one per line */
     size_t size;
     char storage[];
 } VerifiedToken;
@@ -34,18 +34,18 @@ typedef enum OauthVerdict {
 
 typedef struct OauthResult {
     OauthVerdict verdict;
-    const char *why; /* in words for the client, which name the setting where there is one */
-    const VerifiedToken *grant; /* until the next call */
+    const char *why;            /* message for the client; names the relevant setting, if any */
+    const VerifiedToken *grant; /* valid until the next call */
 } OauthResult;
 
 void token_cache_init(TokenCache *grants);
 
-/* For when the keys or the settings have changed. */
+/* Must be called when the keys or the settings have changed. */
 void token_cache_clear(TokenCache *grants);
 
 /* `route` is the request's path below the relay's prefix. */
 OauthResult oauth_check(TokenCache *grants, const FrontConfig *config, const JwkSet *keys,
                         Slice token, const Digest *digest, Slice route);
 
-/* Whether it is the relay as a whole, this very route, or another route of the same server. */
+/* Returns true if `audience` is the whole relay, this route, or another route of its server. */
 bool oauth_audience_covers(Slice audience, const FrontConfig *config, Slice route);

@@ -28,7 +28,7 @@ static void forget(PortalUsers *p, PortalUser *person) {
     person_free(person);
 }
 
-/* A token that cannot be read, or kept, is left out. */
+/* A token that cannot be parsed or allocated is skipped. */
 static PortalUser *person_new(json_object *line) {
     json_object *tokens = jtree_member(line, "tokens", json_type_array);
     PortalUser *person = calloc(1, sizeof *person + jtree_length(tokens) * sizeof(PortalToken));
@@ -106,7 +106,7 @@ static void drop_file(PortalUsers *p) {
     p->has_format = false;
 }
 
-static void read_on(PortalUsers *p) {
+static void read_new_lines(PortalUsers *p) {
     AUTO_FREE char *path = path_join(p->dir, LOGINS_FILE);
     struct stat ours, named;
 
@@ -130,7 +130,7 @@ static void read_on(PortalUsers *p) {
         take_line(p, line);
     buffer_append(&p->unfinished, line.size > 0 ? line : SLICE_NONE);
 
-    /* What has been missed may be a revocation. The next look begins anew. */
+    /* The lost lines may hold a revocation, so fail closed. The next read starts over. */
     if (r < 0 || p->unfinished.failed) {
         log_limited("cannot read the portal's file of logins: %s", strerror(r < 0 ? -r : ENOMEM));
         drop_file(p);
@@ -145,7 +145,7 @@ static void on_change(Task *task) {
     while (read(p->changes.fd, events, sizeof events) > 0)
         continue;
     p->changes.ready = 0;
-    read_on(p);
+    read_new_lines(p);
 }
 
 void portal_users_init(PortalUsers *p, const char *dir, void (*withdrawn)(Task *task)) {
@@ -173,7 +173,7 @@ void portal_users_open(PortalUsers *p) {
     if (r < 0)
         log_errno(r, "the portal's tokens do not count: cannot watch its file of logins");
     else
-        read_on(p);
+        read_new_lines(p);
 }
 
 void portal_users_close(PortalUsers *p) {
@@ -199,6 +199,6 @@ const PortalToken *portal_users_find_token(PortalUsers *p, Slice token, const Di
         find_in(*person = TABLE_FIND(&p->by_tag, tag, PortalUser, entry), grant, digest);
     if (found && digest_equal(&found->digest, digest))
         return found;
-    read_on(p);
+    read_new_lines(p);
     return find_in(*person = TABLE_FIND(&p->by_tag, tag, PortalUser, entry), grant, digest);
 }

@@ -1,6 +1,6 @@
 /*
- * The portal's people and their tokens, from its file of logins: see contract/portal.h. The file is
- * read on whenever it changes, and before a token is found to be unknown.
+ * The portal's users and their tokens, from its logins file (see lib/contract/portal.h). New lines
+ * are read whenever the file changes, and before a token is reported as unknown.
  */
 #pragma once
 
@@ -22,7 +22,7 @@ typedef struct PortalUser {
     char *user;
     Buffer claims;
     int64_t until, removed;
-    bool is_gone; /* nobody has been given the name since its removal */
+    bool is_gone; /* removed, and the name has not been reassigned since */
     size_t n_tokens;
     PortalToken tokens[];
 } PortalUser;
@@ -33,23 +33,23 @@ typedef struct PortalUsers {
     List all;
     Watch changes;
     int file;
-    Buffer unfinished; /* line */
-    bool has_format;   /* the file's first line has been found good */
-    Task withdrawn;    /* runs when somebody has lost a token or a group */
+    Buffer unfinished; /* a partly read last line */
+    bool has_format;   /* the file's first line names a supported format */
+    Task withdrawn;    /* runs when a user may have lost a token or a group */
 } PortalUsers;
 
 /* `dir` is borrowed, and may be NULL. */
 void portal_users_init(PortalUsers *p, const char *dir, void (*withdrawn)(Task *task));
 
-/* Whether there is such a file, as there is once a portal has run. */
+/* Returns true if the logins file exists, as it does once a portal has run. */
 bool portal_users_exist(const PortalUsers *p);
-/* Each may be called again. The first logs its failure. */
+/* Both are idempotent. portal_users_open() logs its failure. */
 void portal_users_open(PortalUsers *p);
 void portal_users_close(PortalUsers *p);
 
-/* What these give is valid until the next call, or until the loop runs. */
+/* The results of both lookups are valid until the next call, or until the event loop runs. */
 const PortalUser *portal_users_find(PortalUsers *p, Slice user);
 
-/* Gives this very token, or failing that another of its grant; or NULL. */
+/* Returns the matching token, failing that another token of the same grant, or else NULL. */
 const PortalToken *portal_users_find_token(PortalUsers *p, Slice token, const Digest *digest,
                                            const PortalUser **person);

@@ -21,7 +21,7 @@ static void on_stop_deadline(Alarm *alarm) {
     front_stop_now(&CONTAINER_OF(alarm, FrontDaemon, stop_deadline)->front);
 }
 
-/* New connections wait in the listening socket, which the next front will be given. */
+/* New connections queue in the listening socket, which the next front inherits. */
 static int on_stop_signal(sd_event_source *source, const struct signalfd_siginfo *info,
                           void *daemon) {
     FrontDaemon *d = daemon;

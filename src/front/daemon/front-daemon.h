@@ -1,7 +1,7 @@
-/* The front as a program: its commands, and its start and end. */
+/* The front daemon: startup, control commands and shutdown. */
 #pragma once
 
 #include "front/auth/authenticator.h"
 
-/* Serves until told to stop and done with its calls. Takes the tokens. Returns the exit status. */
+/* Serves until told to stop and all calls have ended. Takes `tokens`. Returns the exit status. */
 int front_run(FrontConfig *config, Tokens *tokens, const char *pool_dir, const AuthPaths *paths);

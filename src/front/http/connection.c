@@ -5,7 +5,7 @@
 #include "front/http/http-private.h"
 #include "lib/base/log.h"
 
-/* Kept for the links, the control socket, and refusals. */
+/* Reserved for the links, the control socket, and refusing requests. */
 #define SPARE_DESCRIPTORS 32
 
 static bool has_early_reply(const FcgiConnection *c) {
@@ -41,9 +41,9 @@ static void connection_on_flushed(Channel *channel) {
 }
 
 void fcgi_connection_end_request(FcgiConnection *c) {
-    /* In the same write as the last of the body, or nginx does not reuse the connection. */
+    /* Must be in the same write as the end of the body, or nginx will not reuse the connection. */
     fcgi_write_end_request(&c->channel.output, c->request_id, FCGI_REQUEST_COMPLETE);
-    /* A second end keeps nginx from reusing a connection that we are about to close. */
+    /* A second END_REQUEST keeps nginx from reusing a connection that we are about to close. */
     if (c->server->stopping || c->is_surplus) {
         fcgi_write_end_request(&c->channel.output, c->request_id, FCGI_REQUEST_COMPLETE);
         c->closing = true;
@@ -93,7 +93,7 @@ static int connection_on_begin(FcgiConnection *c, const FcgiPiece *piece) {
     return (c->request = http_request_new(c)) ? 0 : -ENOMEM;
 }
 
-/* We have no values to tell, and the specification lets us leave out those that we do not know. */
+/* We report no values: the specification lets us omit the variables that we do not know. */
 static void connection_on_management(FcgiConnection *c, const FcgiPiece *piece) {
     FCGI_UnknownTypeBody unknown = {.type = piece->type};
 
@@ -154,8 +154,8 @@ static const ChannelOps ops = {.received = connection_on_received,
                                .closed = connection_on_closed,
                                .peeks = true};
 
-/* The kernel hands out the lowest that is free. */
-static bool is_among_the_last(int fd) {
+/* The kernel allocates the lowest free descriptor, so a high one means that few are left. */
+static bool is_spare_descriptor(int fd) {
     struct rlimit limit;
 
     return getrlimit(RLIMIT_NOFILE, &limit) == 0 &&
@@ -172,7 +172,7 @@ void http_server_accept(HttpServer *server, int fd) {
     }
 
     c->server = server;
-    c->is_surplus = is_among_the_last(fd);
+    c->is_surplus = is_spare_descriptor(fd);
     list_init(&c->node);
     timer_init(&c->early_reply_timer);
     list_append(&server->connections, &c->node);

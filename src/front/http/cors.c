@@ -27,7 +27,7 @@ void cors_write_headers(Buffer *out, const RequestHead *head) {
                        "Access-Control-Max-Age: 7200\r\n"
                        "Access-Control-Allow-Headers: Accept, Authorization, Content-Type, "
                        "Last-Event-ID, MCP-Protocol-Version, Mcp-Session-Id, Mcp-Method, Mcp-Name");
-    /* The names of the Mcp-Param- headers are up to each tool. */
+    /* Each tool chooses its own Mcp-Param- headers, so allow the requested names. */
     if (is_list_of_names(head->requested_headers))
         buffer_printf(out, ", %.*s", SLICE_ARGS(head->requested_headers));
     buffer_append(out, SLICE("\r\n"));

@@ -1,3 +1,4 @@
+/* The internals of the HTTP server, its connections, requests and responses. */
 #pragma once
 
 #include "front/http/http-server.h"
@@ -26,17 +27,17 @@ typedef struct FcgiConnection {
     uint16_t request_id;
     uint8_t begin_size;
     FCGI_BeginRequestBody begin;
-    Buffer early_reply; /* to a request that is gone, but whose body is still arriving */
+    Buffer early_reply; /* response held back until the request's body has arrived */
     Timer early_reply_timer;
-    bool closing;    /* once it has no request and no output */
-    bool is_surplus; /* it has one of the last descriptors, and is served only to be told so */
+    bool closing;    /* close once there is no request and no output */
+    bool is_surplus; /* uses a spare descriptor, so its request is only refused */
 } FcgiConnection;
 
 typedef struct HttpResponse {
     ResponseHead head;
     ResponseForm form;
     bool in_message, has_messages;
-    Buffer held; /* replies to a batch, a line each, while the form is undecided */
+    Buffer held; /* replies to a batch, one per line, while the form is undecided */
     bool has_ids;
     SseEncoder encoder;
     Timer silence;
@@ -69,7 +70,10 @@ void http_response_release_scratch(void);
 HttpRequest *http_request_new(FcgiConnection *c);
 void http_request_free(HttpRequest *r);
 
-/* Empty content ends the stream. An error is the connection's; the request may be gone anyway. */
+/*
+ * Empty content ends the FastCGI stream. An error is fatal to the connection. The request may have
+ * been freed even on success.
+ */
 int http_request_take_params(HttpRequest *r, Slice content);
 int http_request_take_body(HttpRequest *r, Slice content);
 

@@ -5,7 +5,7 @@
 /* A call that takes longer is answered as a stream, so that it can be kept alive. */
 #define SLOW_CALL SECOND
 
-/* How long a refusal waits for the rest of its request, which is not kept. */
+/* How long a refusal waits for the rest of the request's body, which is discarded. */
 #define EARLY_REPLY_WAIT SECOND
 
 int http_server_new(const SharedSettings *shared, const HttpServerOps *ops, void *owner,
@@ -46,8 +46,8 @@ void http_server_set_keepalive(HttpServer *s, usec_t interval, bool as_event) {
 }
 
 /*
- * If we closed an idle connection, nginx could be putting a request on it just then. So we send a
- * record that means nothing: at that, nginx closes a connection that is idle, and reads on if not.
+ * Closing an idle connection would race with nginx sending a request on it. So send an empty record
+ * instead: nginx then closes the connection if it is idle, and otherwise ignores it.
  */
 void http_server_stop(HttpServer *s) {
     s->stopping = true;

@@ -1,4 +1,4 @@
-/* HTTP requests from nginx, over FastCGI connections that each carry one at a time. */
+/* Receives HTTP requests from nginx over FastCGI, one request at a time per connection. */
 #pragma once
 
 #include "front/http/request.h"
@@ -6,20 +6,21 @@
 
 typedef struct HttpServer HttpServer;
 
-/* The first three may answer the request, and so free it. */
+/* `head`, `make_room` and `complete` may answer the request, which frees it. */
 typedef struct HttpServerOps {
-    /* Before any of the body is kept. An error closes the connection. */
+    /* Called before any of the body is buffered. An error closes the connection. */
     int (*head)(void *owner, HttpRequest *r);
     /*
-     * These three get what http_request_set_userdata() has set. The first comes before the body
-     * grows to that size. It may answer other requests too, and returns false if this one is freed.
+     * These three get the pointer set by http_request_set_userdata(). `make_room` is called before
+     * the body grows to `size`. It may answer other requests too, and returns false if this request
+     * has been freed.
      */
     bool (*make_room)(void *userdata, size_t size);
     void (*complete)(void *userdata);
     void (*freed)(void *userdata);
     void (*connection_closed)(void *owner);
 
-    /* Answers in the place of a refusal, for a person in a browser, and so frees the request. */
+    /* Answers a browser with a page instead of a JSON error, and frees the request. */
     void (*explain)(void *owner, HttpRequest *r, HttpStatus status, const char *message);
 } HttpServerOps;
 
@@ -30,10 +31,10 @@ void http_server_free(HttpServer **server);
 /* With `as_event`, a keepalive is an event instead of a comment. An interval of 0 means none. */
 void http_server_set_keepalive(HttpServer *server, usec_t interval, bool as_event);
 
-/* Takes the descriptor. */
+/* Takes ownership of `fd`. */
 void http_server_accept(HttpServer *server, int fd);
 
-/* Has nginx close each connection, as soon as it carries no request. */
+/* Makes nginx close each connection as soon as it is idle. */
 void http_server_stop(HttpServer *server);
 
 bool http_server_has_connections(const HttpServer *server);

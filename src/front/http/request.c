@@ -89,9 +89,9 @@ int http_request_error_code(const HttpRequest *r) {
 }
 
 /*
- * If a response ends while nginx still reads the request, nginx closes the client's connection,
- * although it has said "keep-alive". The client's next request, such as the first of a login, would
- * be lost with it. So such a response waits for the end of the body.
+ * If a response ends while nginx is still reading the request, nginx closes the client's connection
+ * despite having sent "keep-alive". The client's next request, such as the first of an OAuth flow,
+ * would be lost. So such a response is held until the end of the body.
  */
 void http_request_finish(HttpRequest *r) {
     FcgiConnection *c = r->connection;
@@ -198,7 +198,7 @@ static void http_request_add_to_body(HttpRequest *r, Slice content) {
     }
 }
 
-/* Only once nginx has sent all of it, or the connection's end would overtake the answer. */
+/* Called only once nginx has sent the whole request, or our close would overtake the response. */
 static void http_request_refuse_surplus(HttpRequest *r) {
     log_limited("a request is turned away: few descriptors are left (LimitNOFILE= or ulimit -n)");
     http_request_refuse(r, HTTP_UNAVAILABLE,

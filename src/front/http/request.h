@@ -32,36 +32,36 @@ Slice http_request_params(const HttpRequest *r);
 bool http_request_has_method(const HttpRequest *r, const char *method);
 bool http_request_is_complete(const HttpRequest *r);
 
-/* Without this, a POST's body is thrown away. It may refuse the request, as too large. */
+/* Unless this is called, a POST's body is discarded. May refuse the request as too large. */
 int http_request_accept_body(HttpRequest *r);
 
-/* NULL unless it is a POST, and once the body has been dropped. */
+/* Returns NULL if the request is not a POST, or its body has been dropped. */
 const Envelope *http_request_body(const HttpRequest *r);
 void http_request_drop_body(HttpRequest *r);
 
-/* Stops reading from its connection. What has been read already still arrives. */
+/* Pauses reading from the connection. Data that has already been read is still delivered. */
 void http_request_pause(HttpRequest *r, bool paused);
 
-/* From now on, it counts as accepting nothing but JSON. */
+/* Treats the request from now on as if its Accept header allowed only JSON. */
 void http_request_accept_only_json(HttpRequest *r);
 
-/* 2026-07-28 has another code for a failure of the relay's own. */
+/* Marks the request as revision 2026-07-28, which uses another code for the relay's own errors. */
 void http_request_set_stateless(HttpRequest *r);
 bool http_request_is_stateless(const HttpRequest *r);
 int http_request_error_code(const HttpRequest *r);
 
-/* Each of the rest frees the request. */
+/* All functions below free the request. */
 
-/* Ends the response where it is. */
+/* Ends the response after what has been written so far. */
 void http_request_finish(HttpRequest *r);
 
-/* Makes nginx cut the client off, so that it does not take the response for complete. */
+/* Makes nginx abort the client's connection, so that a partial response does not look complete. */
 void http_request_cut_off(HttpRequest *r);
 
 /* Answers with a JSON-RPC error. `id` may be absent. */
 void http_request_fail(HttpRequest *r, HttpStatus status, Slice id, int code, const char *message);
 
-/* The same, for a fault of the request as a whole. */
+/* Like http_request_fail(), for an error in the request as a whole, so with no id. */
 void http_request_refuse(HttpRequest *r, HttpStatus status, const char *format, ...)
     PRINTF_LIKE(3, 4);
 

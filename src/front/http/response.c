@@ -5,7 +5,7 @@
 #define HELD_MAX (256 * KIB)
 #define NO_LENGTH SIZE_MAX
 
-/* Where the pieces of one FastCGI record are gathered. Empty between calls. */
+/* Buffers for assembling one FastCGI record. Empty between calls. */
 static Buffer scratch, event_id;
 
 void http_response_release_scratch(void) {
@@ -163,7 +163,7 @@ static void put_message_part(HttpResponse *response, Slice part) {
         buffer_append(&scratch, part);
 }
 
-/* The last of them may be incomplete. */
+/* Writes the held replies. The last one may be incomplete. */
 static void put_held(HttpResponse *response) {
     for (Slice rest = buffer_slice(&response->held), line; rest.size > 0;) {
         bool complete = slice_split(&rest, '\n', &line);
@@ -186,7 +186,7 @@ static void put_opening(HttpRequest *r) {
     expect_silence(r);
 }
 
-/* Empty if the stream cannot be resumed. */
+/* Returns an empty id if the stream cannot be resumed. */
 static Slice current_id(HttpRequest *r) {
     buffer_reset(&event_id);
     r->response.source_ops->write_event_id(r->response.source, &event_id);
@@ -288,7 +288,7 @@ void http_response_complete(HttpRequest *r) {
         put_head(r, HTTP_OK, "application/json", response->held.size + 1);
         put_held(response);
     } else if (response->form == FORM_UNDECIDED) {
-        /* Every call was cancelled. Clients take an empty stream for that, but no empty JSON. */
+        /* Every call was cancelled. Clients accept an empty stream for that, but not empty JSON. */
         if (accept_allows(&r->head.accept, MEDIA_EVENTS))
             put_opening(r);
         else

@@ -1,9 +1,10 @@
 /*
  * Writes an HTTP response, and chooses its form.
  *
- * A reply that comes alone and soon is plain JSON with a length, and so are the replies to a batch.
- * If anything else comes first, or nothing comes for a while, the response is opened: as an event
- * stream, or for a client that takes none, as JSON that is kept alive with white space.
+ * A single reply that arrives promptly is sent as plain JSON with a Content-Length, and so are the
+ * replies to a batch. If any other message comes first, or nothing comes for a while, the response
+ * is "opened": as an event stream, or, if the client does not accept one, as JSON that is kept
+ * alive with white space.
  */
 #pragma once
 
@@ -11,24 +12,24 @@
 
 typedef enum ResponseForm { FORM_UNDECIDED, FORM_SIZED, FORM_OPEN_JSON, FORM_EVENTS } ResponseForm;
 
-/* What may be set while the form is undecided. */
+/* These fields may be set while the form is undecided. */
 typedef struct ResponseHead {
-    HttpStatus status; /* of a reply that comes alone */
+    HttpStatus status; /* used for a single JSON reply */
     bool cors, is_batch;
     const char *allow;     /* the methods, for an Allow header */
     const char *challenge; /* for a WWW-Authenticate header */
-    const char *more;      /* whole lines of other headers */
+    const char *more;      /* other headers, as complete lines */
     unsigned retry_after;
     char session[33]; /* for an Mcp-Session-Id header */
 } ResponseHead;
 
-/* Whoever writes the messages. None of these may free the request. */
+/* Callbacks to the producer of the response's messages. They must not free the request. */
 typedef struct ResponseSourceOps {
-    /* Of the latest event. Nothing, unless the stream can be resumed. */
+    /* Writes the id of the latest event, or nothing if the stream cannot be resumed. */
     void (*write_event_id)(void *source, Buffer *out);
-    /* The response has turned into events, because it is slow. */
+    /* The response has become an event stream, because the reply is slow. */
     void (*opened)(void *source);
-    /* nginx has taken all that was written. */
+    /* All output so far has been written to nginx. */
     void (*drained)(void *source);
 } ResponseSourceOps;
 
@@ -40,27 +41,27 @@ bool http_response_is_drained(const HttpRequest *r);
 /* `type` is NULL if there is no body. */
 void http_response_write_whole(HttpRequest *r, HttpStatus status, const char *type, Slice body);
 
-/* The rest need a source. */
+/* The functions after this one require a source. */
 void http_response_set_source(HttpRequest *r, const ResponseSourceOps *ops, void *source);
 
-/* Opens the response if no reply comes soon, or with `is_patient`, within a keepalive interval. */
+/* Opens the response unless a reply comes within 1 s (with `is_patient`, a keepalive interval). */
 void http_response_await_reply(HttpRequest *r, bool is_patient);
 
-/* Begins a stream, with an `endpoint` event if that is not absent. */
+/* Begins an event stream, with an `endpoint` event if `endpoint` is present. */
 void http_response_open_events(HttpRequest *r, Slice endpoint);
 
 void http_response_begin_message(HttpRequest *r, size_t size, bool is_reply);
 void http_response_write_part(HttpRequest *r, Slice part);
 void http_response_end_message(HttpRequest *r);
 
-/* The three in one. */
+/* Begins, writes and ends a reply in one call. */
 void http_response_write_reply(HttpRequest *r, Slice reply);
 
-/* Opens the response if need be, and gives the client the current id. */
+/* Opens the response if needed, and sends the client the current event id. */
 void http_response_prime(HttpRequest *r, bool is_closing);
 
-/* Gives up on a message that has begun. Says whether the response can go on. */
+/* Abandons a partly written message. Returns true if the response can continue. */
 bool http_response_abandon_message(HttpRequest *r);
 
-/* Writes what is left after the last message. */
+/* Writes whatever must follow the last message. */
 void http_response_complete(HttpRequest *r);

@@ -82,7 +82,7 @@ static int note_requests(PoolExchange *x, const Envelope *body, bool carries_rep
     for (uint32_t i = 0; body && i < envelope_count(body); i++) {
         Message m = envelope_message(body, i);
 
-        /* Under broadcast, whatever is not JSON-RPC may be a call too. */
+        /* In broadcast mode, a message that is not JSON-RPC may be a call too. */
         if (!carries_replies)
             x->passes_calls |= m.kind == MESSAGE_REQUEST || m.kind == MESSAGE_INVALID;
         else if (m.kind == MESSAGE_REQUEST &&
@@ -124,7 +124,7 @@ PoolExchange *pool_exchange_open(HttpRequest *r, PoolLink *link, const PoolExcha
     http_response_set_source(r, &ops, x);
     if (body && start->carries_replies)
         http_response_head(r)->is_batch = envelope_is_batch(body);
-    /* Opening a response fixes its status and its session header, so these wait longer. */
+    /* Opening a response commits its status and session header, so these cases wait longer. */
     if (body && x->has_calls)
         http_response_await_reply(r,
                                   x->operation == LINK_STATELESS_POST ||
@@ -185,7 +185,7 @@ void pool_exchange_close_idle_streams(PoolLinks *links) {
 void pool_exchange_conclude(PoolExchange *x, const char *message) {
     HttpRequest *r = x->request;
 
-    /* Half a JSON body cannot be mended, but its client must not wait for the rest. */
+    /* A half-written JSON body cannot be repaired, but its client must not wait for the rest. */
     if (!http_response_abandon_message(r)) {
         http_request_cut_off(r);
         return;
@@ -223,7 +223,7 @@ void pool_exchange_fail(PoolExchange *x, const char *cause) {
     AUTO_BUFFER Buffer message = {0};
     HttpRequest *r = x->request;
 
-    /* A call that may have run gets no 503, which would invite a second run. */
+    /* A call that may have run gets no 503, which would invite a retry. */
     if (http_response_form(r) != FORM_UNDECIDED || x->has_calls) {
         buffer_printf(&message, "Connection closed: %s", cause);
         pool_exchange_conclude(x, buffer_string(&message));

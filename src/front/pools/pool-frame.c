@@ -13,7 +13,7 @@
 
 #define NOT_ALLOWED "this server is not open to this user (allow)"
 
-/* What the client's Last-Event-ID says. */
+/* The client's parsed Last-Event-ID. */
 typedef struct LastEvent {
     EventId id;
     char storage[EVENT_PENDING_MAX];
@@ -24,7 +24,7 @@ static bool resumes_with_requests(const PoolExchange *x, LastEvent *last) {
            last->id.pending.size > 0;
 }
 
-/* For a stream that the pool does not have. */
+/* Answers the requests pending in `last` with errors, since the pool no longer has the stream. */
 static void fail_forgotten_requests(HttpRequest *r, const LastEvent *last) {
     for (Slice rest = jtext_inside(last->id.pending), id; (id = jtext_take_token(&rest)).data;) {
         AUTO_BUFFER Buffer error = {0};
@@ -39,7 +39,7 @@ static void on_gone(PoolExchange *x) {
     LastEvent last;
 
     if (!resumes_with_requests(x, &last)) {
-        /* Clients stop reconnecting when they get this. */
+        /* A 204 makes clients stop reconnecting. */
         http_request_reply(x->request, HTTP_NO_CONTENT, NULL);
         return;
     }
@@ -50,7 +50,7 @@ static void on_gone(PoolExchange *x) {
     http_request_finish(x->request);
 }
 
-/* After a 404 to its GET, a client goes on waiting for the calls of that stream. */
+/* Such a GET must not get a 404: the client would keep waiting for the calls of that stream. */
 static bool resumes_calls_of_lost_node(const PoolExchange *x) {
     LastEvent last;
 
@@ -63,7 +63,7 @@ static bool resumes_calls_of_lost_node(const PoolExchange *x) {
 static HttpStatus status_of(const PoolExchange *x, LinkOutcome outcome) {
     switch (outcome) {
     case LINK_ELSEWHERE:
-        /* An edge needs a status that stands for nothing else, and anyone else the usual one. */
+        /* An edge needs an unambiguous status to try another node. Others get the usual 503. */
         return x->edge == EDGE_NONE ? HTTP_UNAVAILABLE : HTTP_MISDIRECTED;
     case LINK_BAD_REQUEST:
         return HTTP_BAD_REQUEST;
@@ -165,7 +165,7 @@ static int on_data(PoolExchange *x, const LinkFrame *frame) {
     x->cursor.position++;
     http_response_end_message(r);
 
-    /* The pool's LINK_END follows, but perhaps in another read, which nginx would not wait for. */
+    /* The pool's LINK_END follows, but perhaps in a later read, and nginx would not wait for it. */
     if (http_response_form(r) == FORM_SIZED) {
         link_end_detach(&x->end);
         http_request_finish(r);

@@ -1,3 +1,4 @@
+/* The internals of a PoolExchange, shared by pool-exchange.c and pool-frame.c. */
 #pragma once
 
 #include "front/pools/pool-exchange.h"
@@ -19,25 +20,25 @@ struct PoolExchange {
     LinkOperation operation;
     EdgeChoice edge;
     bool is_listen, is_oauth;
-    bool has_calls;    /* it is a POST whose response is to carry replies */
-    bool passes_calls; /* it is one whose calls are answered elsewhere */
+    bool has_calls;    /* a POST whose response is to carry replies */
+    bool passes_calls; /* a POST whose calls are answered on another stream */
     List pending;
     Buffer endpoint;  /* for HTTP+SSE: the URL for messages, up to the session id */
-    char session[33]; /* for HTTP+SSE: the one in the ids of its events */
+    char session[33]; /* for HTTP+SSE: the session id to put in event ids */
     bool resumable, is_primed;
     EventCursor cursor; /* of the latest event */
 };
 
-/* exchange.c */
+/* pool-exchange.c */
 
 int pool_exchange_add_pending(PoolExchange *x, uint32_t serial, Slice id);
 void pool_exchange_forget_pending(PoolExchange *x, uint32_t serial);
 void pool_exchange_forget_all_pending(PoolExchange *x);
 
-/* Gives the pool credit for what nginx has taken. */
+/* Grants the pool credit for the data that has been written to nginx. */
 void pool_exchange_grant_credit(void *exchange);
 
 bool pool_exchange_is_stream(const PoolExchange *x);
 
-/* Answers what is pending with that error, and frees the request. */
+/* Answers all pending requests with the error `message`, and frees the HTTP request. */
 void pool_exchange_conclude(PoolExchange *x, const char *message);

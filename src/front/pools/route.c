@@ -2,7 +2,7 @@
 
 #include "lib/base/log.h"
 
-/* What all pools together have to say about a path. */
+/* The result of matching a path against the catalogs of all pools. */
 typedef struct PoolSearch {
     const char *default_name;
     Route named, by_default, only_command;
@@ -23,7 +23,7 @@ static bool is_served(const PoolLink *link, const FrontConfig *config, const Cat
                                   !hub_configs_find(&config->hubs, slice_of(server->name)));
 }
 
-/* Remote servers do not take the shortest URL from the only other one. */
+/* Adding remote servers does not take the short URL away from the only local server. */
 static bool has_sole_server(const PoolSearch *s) {
     return s->n_commands == 1 || s->n_servers <= 1;
 }
@@ -66,7 +66,7 @@ static PoolSearch survey(PoolLinks *links, const FrontConfig *config, Slice path
     if (!default_name && s.n_commands == 1)
         s.by_default = s.only_command;
 
-    /* While a pool is away, there is no telling whether a server is the only one. */
+    /* While a pool is down, we cannot know whether a server is the only one. */
     if (!default_name && (!has_sole_server(&s) || s.any_unready))
         s.by_default.server = NULL;
     return s;
@@ -84,7 +84,7 @@ static bool has_rival(PoolLinks *links, const Route *route) {
     return false;
 }
 
-/* `name` is borrowed for as long as the route is. */
+/* `route` borrows `name`. */
 static bool is_path_of_hub(const char *name, Slice base, Slice rest, Route *route) {
     static CatalogEntry hub = {.paths = {"/mcp", "/sse", "/message"}, .stateless = true};
 
@@ -102,7 +102,7 @@ static bool has_server(const PoolLinks *links, const char *name) {
     return false;
 }
 
-/* The name of the hub, unless there is none or a server has it too. */
+/* Returns the hub's name, or NULL if there is no such hub or a local server has the same name. */
 static const char *find_hub_named(const PoolLinks *links, const FrontConfig *config, Slice name) {
     const HubConfig *hub = hub_configs_find(&config->hubs, name);
     const char *found = hub ? hub->name : slice_is(name, HUB_OF_ALL) ? HUB_OF_ALL : NULL;

@@ -1,4 +1,4 @@
-/* From a path below the mount to a pool, a server and one of its endpoints. */
+/* Maps a path below the mount point to a pool, a server and one of its endpoints. */
 #pragma once
 
 #include "lib/config/front-config.h"
@@ -18,15 +18,15 @@ typedef struct Route {
 
 typedef enum RouteResult {
     ROUTE_FOUND,
-    ROUTE_WAIT,        /* a pool is about to say what it serves */
-    ROUTE_UNREACHABLE, /* the server's pool, or one that might have the server */
+    ROUTE_WAIT,        /* a pool has yet to send its catalog */
+    ROUTE_UNREACHABLE, /* the server's pool is down, or a pool that might have it */
     ROUTE_CONFLICT,    /* two pools have a server of that name */
-    ROUTE_NO_DEFAULT,  /* the path names no server, and is not one that a hub has */
+    ROUTE_NO_DEFAULT,  /* the path names no server, and is not a hub's path */
     ROUTE_UNKNOWN,
 } RouteResult;
 
-/* To a hub, `server` is valid until the next call. */
+/* For a hub, `route->server` is valid only until the next call. */
 RouteResult route_find(PoolLinks *links, const FrontConfig *config, Slice path, Route *route);
 
-/* For HEALTH_PATH: found if any pool is ready. */
+/* For HEALTH_PATH: returns ROUTE_FOUND if any pool is ready. */
 RouteResult route_find_any_pool(PoolLinks *links);

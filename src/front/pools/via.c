@@ -4,7 +4,7 @@
 #include "lib/base/text.h"
 #include "lib/contract/connect.h"
 
-/* Room for 40 relays in a row. */
+/* Room for a chain of 40 relays. */
 #define VIA_MAX KIB
 
 bool via_collect(HttpRequest *r, const PoolLinks *pools, Buffer *headers) {

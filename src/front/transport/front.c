@@ -3,7 +3,7 @@
 
 #include "front/transport/transport-private.h"
 
-/* Called whenever a connection has closed or a pool has spoken. */
+/* Called whenever a connection has closed or data has arrived from a pool. */
 static void continue_stop(void *owner) {
     Front *front = owner;
 

@@ -1,4 +1,4 @@
-/* The front's parts, joined. It holds what is in flight, and nothing that a restart would lose. */
+/* The front's top-level object. It holds requests in flight, and no state that a restart loses. */
 #pragma once
 
 #include "front/auth/authenticator.h"
@@ -12,20 +12,20 @@ typedef struct Front {
     HttpServer *http;
     Authenticator *authenticator;
     PoolLinks pools;
-    List awaiting_keys, awaiting_pools; /* requests */
+    List awaiting_keys, awaiting_pools; /* of McpRequest */
     List uploaders;
     Task resume;
     bool stopping;
     Task stop_step;
 } Front;
 
-/* It borrows its arguments, and must be cleared also after a failure. */
+/* Borrows its arguments. front_clear() must be called even after a failure. */
 int front_init(Front *front, FrontConfig *config, const char *pool_dir, const AuthPaths *paths);
 void front_clear(Front *front);
 
-/* To be called when `config` or `shared.draining` has changed, and at first. */
+/* Call once at startup, and whenever `config` or `shared.draining` has changed. */
 void front_apply_config(Front *front);
 
-/* Lets the calls finish, and then ends the loop. The second answers them with errors instead. */
+/* front_stop() lets calls finish, then ends the loop. front_stop_now() fails them instead. */
 void front_stop(Front *front);
 void front_stop_now(Front *front);

@@ -1,4 +1,4 @@
-/* Lets a request in on its headers alone, so that a stranger cannot make us hold a body. */
+/* Admits a request on its headers, so an unauthenticated caller cannot make us buffer a body. */
 #include <errno.h>
 
 #include "front/auth/challenge.h"
@@ -19,7 +19,7 @@ static McpRequest *mcp_request_new(Front *front, HttpRequest *http) {
     list_init(&r->node);
     http_request_set_userdata(http, r);
 
-    /* A host that is no node has no edge. But a probe must never be taken for a client's GET. */
+    /* Outside a cluster there is no edge. But a probe must never be treated as a client's GET. */
     if (!*front->shared.node.text && r->edge != EDGE_PROBE)
         r->edge = EDGE_NONE;
     r->is_health_check = slice_is(head->route, HEALTH_PATH) || r->edge == EDGE_PROBE;
@@ -45,7 +45,7 @@ static bool needs_auth(const McpRequest *r) {
 }
 
 /* Returns false if the request has been refused, and freed. */
-static bool log_in(McpRequest *r) {
+static bool try_authenticate(McpRequest *r) {
     AuthResult result = authenticate(r->front->authenticator, r->http, &r->identity);
 
     if (result == AUTH_REFUSED)
@@ -70,7 +70,7 @@ int gate_on_head(void *front, HttpRequest *http) {
     else if (head->conflicted)
         http_request_refuse(http, HTTP_BAD_REQUEST, "The header %s has two values",
                             head->conflicted);
-    else if (needs_auth(r) && log_in(r) && !serve_refuse_if_backed_up(r))
+    else if (needs_auth(r) && try_authenticate(r) && !serve_refuse_if_backed_up(r))
         return http_request_accept_body(http);
     return 0;
 }
@@ -89,7 +89,7 @@ void gate_on_keys(void *front) {
     list_take_all(&waiting, &((Front *)front)->awaiting_keys);
     for (McpRequest *r; (r = LIST_FIRST(&waiting, McpRequest, node));) {
         list_remove(&r->node);
-        if (log_in(r) && http_request_is_complete(r->http))
+        if (try_authenticate(r) && http_request_is_complete(r->http))
             gate_on_complete(r);
     }
 }
@@ -97,13 +97,12 @@ void gate_on_keys(void *front) {
 static void check_again(HttpRequest *http) {
     McpRequest *r = http_request_userdata(http);
 
-    /* A call may finish after its OAuth token has expired. So may HTTP+SSE, whose POSTs are
-     * checked. */
+    /* A call may outlive its OAuth token. So may an HTTP+SSE stream, whose POSTs are checked. */
     if (!r || r->auth != AUTHENTICATED ||
         authentication_still_holds(r->front->authenticator, r->head, &r->identity,
                                    !r->is_get_stream && !r->is_listen))
         return;
-    /* A stream that has only outlived its token may be resumed with the next. */
+    /* If the token has merely expired, the stream may be resumed with a new one. */
     if (r->exchange)
         (authentication_still_holds(r->front->authenticator, r->head, &r->identity, true)
              ? pool_exchange_fail

@@ -1,4 +1,4 @@
-/* The rules of MCP's HTTP transports: what a complete request asks for, and whether it may. */
+/* The rules of MCP's HTTP transports: validates a complete request, and dispatches it. */
 #include <inttypes.h>
 
 #include "front/auth/challenge.h"
@@ -37,10 +37,10 @@ static void refuse_method(McpRequest *r, Endpoint endpoint) {
                         http_response_head(r->http)->allow);
 }
 
-static HttpStatus status_when_unwell(EdgeChoice edge) {
+static HttpStatus unavailable_status(EdgeChoice edge) {
     /*
-     * After a 403, nginx tries the next node without taking ours for dead. So a retry that has
-     * requestState from here still comes back here.
+     * After a 403, nginx tries the next node without marking this one as down. So a retry whose
+     * requestState was issued here is still routed here.
      */
     if (edge == EDGE_PROBE)
         return HTTP_FORBIDDEN;
@@ -50,23 +50,23 @@ static HttpStatus status_when_unwell(EdgeChoice edge) {
 static void serve_health(McpRequest *r) {
     Front *front = r->front;
     RouteResult result = route_find_any_pool(&front->pools);
-    HttpStatus unwell = status_when_unwell(r->edge);
+    HttpStatus unavailable = unavailable_status(r->edge);
 
     if (!is_method(r, "GET") && !is_method(r, "HEAD"))
         refuse_method(r, ENDPOINT_HEALTH);
     else if (front->stopping)
-        http_request_reply(r->http, unwell, "Unavailable: " RELAY_STOPPING);
+        http_request_reply(r->http, unavailable, "Unavailable: " RELAY_STOPPING);
     else if (front->shared.draining)
-        http_request_reply(r->http, unwell, "Unavailable: this node is draining");
+        http_request_reply(r->http, unavailable, "Unavailable: this node is draining");
     else if (result == ROUTE_WAIT)
         list_append(&front->awaiting_pools, &r->node);
     else if (result == ROUTE_FOUND)
         http_request_reply(r->http, HTTP_OK, "ok");
     else
-        http_request_reply(r->http, unwell, UNREACHABLE);
+        http_request_reply(r->http, unavailable, UNREACHABLE);
 }
 
-/* A client refuses a URL on another origin, and behind a second proxy we do not know ours. */
+/* Clients reject a URL on another origin, and behind a second proxy we do not know our origin. */
 static void write_endpoint_url(Buffer *out, const McpRequest *r, const Route *route) {
     const char *public_url = r->front->config->public_url;
     const RequestHead *head = r->head;
@@ -110,7 +110,7 @@ static void open_exchange(McpRequest *r, const Route *route, LinkOperation opera
         http_request_refuse(r->http, HTTP_UNAVAILABLE, "Unavailable: the relay is out of memory");
 }
 
-/* A hub gets all that its members could want. It leaves out those for which one is missing. */
+/* A hub gets every header that a member needs, and omits members whose headers are missing. */
 static bool collect_env_headers(McpRequest *r, const Route *route, Buffer *out) {
     if (!route->is_hub)
         return header_env_collect(r->http, &r->identity, route->server, false, out);
@@ -139,7 +139,7 @@ static void forward(McpRequest *r, const Route *route, LinkOperation operation, 
     char storage[EVENT_PENDING_MAX];
     EventId last;
 
-    /* An id that is none of ours counts for nothing. */
+    /* A Last-Event-ID that we did not issue is ignored. */
     if ((operation == LINK_MCP_GET || operation == LINK_SSE_GET) &&
         event_id_parse(r->head->last_event_id, &last, storage)) {
         open.cursor = (Slice){(char *)&last.cursor, sizeof last.cursor};
@@ -172,7 +172,7 @@ static bool lacks_session(const McpRequest *r, const Route *route) {
 }
 
 static void refuse_no_session(McpRequest *r, Slice id) {
-    /* Clients take a 405 to mean that there is no stream yet, and a 400 for a failure. */
+    /* Clients read a 405 as "there is no stream yet", but a 400 as a failure. */
     if (is_method(r, "GET") || (http_request_is_stateless(r->http) && !is_method(r, "POST"))) {
         http_response_head(r->http)->allow = "POST";
         http_request_refuse(
@@ -205,7 +205,7 @@ static void serve_get(McpRequest *r, const Route *route) {
         forward(r, route, LINK_MCP_GET, r->head->session);
 }
 
-/* The id that an error about the whole body can carry. */
+/* Returns the id to put in an error about the whole body, if there is one. */
 static Slice lone_request_id(const Envelope *body) {
     if (envelope_is_batch(body))
         return SLICE_NONE;
@@ -216,7 +216,7 @@ static Slice lone_request_id(const Envelope *body) {
                : SLICE_NONE;
 }
 
-/* Refuses the request and returns false if its body is not fit for the server. */
+/* Refuses the request and returns false if its body is not valid for the server. */
 static bool check_body(McpRequest *r, const Route *route) {
     const Envelope *body = http_request_body(r->http);
     AUTO_BUFFER Buffer message = {0};
@@ -365,11 +365,11 @@ void serve(McpRequest *r) {
             list_append(&front->awaiting_pools, &r->node);
         break;
     case ROUTE_UNREACHABLE:
-        /* A pool that is stopped after a drain can no longer say that itself. */
+        /* A pool stopped after a drain cannot send new sessions to another node, so do it here. */
         http_request_refuse(r->http,
                             front->shared.draining && r->head->session.size == 0 &&
                                     r->head->query.size == 0
-                                ? status_when_unwell(r->edge)
+                                ? unavailable_status(r->edge)
                                 : HTTP_UNAVAILABLE,
                             UNREACHABLE);
         break;

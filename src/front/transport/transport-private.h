@@ -1,3 +1,4 @@
+/* McpRequest, and the functions that the files of this directory share. */
 #pragma once
 
 #include "front/pools/pool-exchange.h"
@@ -7,21 +8,21 @@ typedef enum AuthState { NEEDS_NO_AUTH, AWAITS_KEYS, AUTHENTICATED } AuthState;
 
 typedef struct Uploader Uploader;
 
-/* A large body while it arrives. */
+/* A large request body that is still arriving. */
 typedef struct Upload {
-    Uploader *uploader; /* NULL before and after */
+    Uploader *uploader; /* NULL unless an upload is in progress */
     List node;
     size_t size;
 } Upload;
 
-/* An HTTP request, with what the front has made of it. It is freed with that. */
+/* The front's state for one HttpRequest, with which it is freed. */
 typedef struct McpRequest {
     Front *front;
     HttpRequest *http;
-    const RequestHead *head; /* of that */
-    List node;               /* while it waits */
+    const RequestHead *head; /* of `http` */
+    List node;               /* in awaiting_keys or awaiting_pools */
     EdgeChoice edge;
-    bool is_health_check; /* of the relay as a whole, which is open to anyone */
+    bool is_health_check; /* of the whole relay; needs no authentication */
     bool is_listen, is_get_stream;
     AuthState auth;
     Identity identity;
@@ -29,13 +30,13 @@ typedef struct McpRequest {
     PoolExchange *exchange;
 } McpRequest;
 
-/* serve.c: answers a complete request, passes it to a pool, or leaves it to be served again. */
+/* serve.c: answers a complete request, passes it to a pool, or queues it to be served later. */
 void serve(McpRequest *r);
 
-/* Spares reading a large body that would be refused anyway. Says whether the request is freed. */
+/* Avoids reading a large body that would be refused anyway. Returns true if `r` has been freed. */
 bool serve_refuse_if_backed_up(McpRequest *r);
 
-/* steps.c */
+/* gate.c */
 
 int gate_on_head(void *front, HttpRequest *http);
 void gate_on_complete(void *request);
@@ -49,7 +50,7 @@ void gate_on_keys(void *front);
 bool upload_make_room(void *request, size_t size);
 void upload_end(McpRequest *r);
 
-/* Names the sender of a message that is refused for lack of room. */
+/* Logs the sender of a message that is refused for lack of memory. */
 void mcp_request_log_no_room(const McpRequest *r, const char *why);
 
 /* landing.c */

@@ -1,19 +1,20 @@
 /*
- * Large bodies that are still arriving. Their clients decide for how long, so when memory runs
- * short, those who hold the most give way, and not whoever happens to send next.
+ * Memory accounting for large bodies that are still arriving. Clients control how long that takes,
+ * so when memory runs short the uploader that holds the most is refused, and not whoever happens to
+ * send next.
  */
 #include "front/pools/route.h"
 #include "front/transport/transport-private.h"
 #include "lib/base/log.h"
 
-/* Smaller bodies pass whatever is in memory: a cancellation may be what frees it. */
+/* Smaller bodies are accepted regardless of memory use: a cancellation may be what frees memory. */
 #define SMALL_BODY (16 * KIB)
 
-/* One user's uploads for one pool. It lasts as long as there are any. */
+/* One user's uploads to one pool. Freed with the last of them. */
 struct Uploader {
     List node;
     char *user, *pool;
-    List uploads; /* requests, from the oldest on */
+    List uploads; /* of Upload, oldest first */
     size_t size;
 };
 
@@ -66,7 +67,7 @@ void mcp_request_log_no_room(const McpRequest *r, const char *why) {
                 SLICE_ARGS(user.size > 0 ? user : r->head->remote_address), why);
 }
 
-static McpRequest *next_to_give_way(const McpRequest *r) {
+static McpRequest *next_to_refuse(const McpRequest *r) {
     const Uploader *largest = r->upload.uploader;
 
     LIST_FOREACH(Uploader, u, &r->front->uploaders, node)
@@ -94,7 +95,7 @@ bool upload_make_room(void *request, size_t size) {
     upload->size = size;
 
     while (buffer_memory_in_use() > shared_settings_memory_budget(&r->front->shared)) {
-        const McpRequest *refused = next_to_give_way(r);
+        const McpRequest *refused = next_to_refuse(r);
         bool is_this_one = refused == r;
 
         mcp_request_log_no_room(refused, "too much is waiting in memory");

@@ -7,7 +7,7 @@
 #include "lib/control/control.h"
 #include <errno.h>
 
-/* How long the front waits for a pool that does not greet us. Its servers join later. */
+/* How long startup, and so the front, waits for a pool's hello. Late pools join afterwards. */
 #define START_TIME SECOND
 
 #define STOP_TIME (10 * SECOND)
@@ -18,7 +18,7 @@ typedef struct HubDaemon {
     Hub hub;
     FrontLinks fronts;
     Listener *listener;
-    bool is_serving; /* it has heard from the pools, and has its stored sessions */
+    bool is_serving; /* the pools' hellos are in or overdue, and stored sessions are loaded */
     Alarm start;
     bool has_stopped;
     usec_t stop_deadline;
@@ -40,7 +40,7 @@ static void on_members_changed(Hub *hub) {
         alarm_set(&d->start, 0);
 }
 
-/* First the calls in flight may finish, and then their clients may take their last messages. */
+/* First lets the calls in flight finish, and then lets clients read their last messages. */
 static void on_stop_step(Alarm *alarm) {
     HubDaemon *d = CONTAINER_OF(alarm, HubDaemon, stop_step);
     bool is_late = clock_now() >= d->stop_deadline;
@@ -93,7 +93,7 @@ static const char *command_kill(void *daemon, json_object *request, json_object 
     return session_page_check_kill(&page) ?: serve_page(daemon, &page, true);
 }
 
-/* As much of a pool's as 'mcp-relay drain' reads. Its calls are counted by its members' pools. */
+/* The subset of a pool's status that 'mcp-relay drain' reads. Members' pools count the calls. */
 static const char *command_status(void *daemon, json_object *request, json_object *reply,
                                   ControlCall *call) {
     const HubDaemon *d = daemon;
@@ -121,7 +121,7 @@ static void serve(void *daemon, Exchange *x, const LinkOpen *open, const Envelop
     hub_dispatch(&((HubDaemon *)daemon)->hub, x, open, body);
 }
 
-/* The front knows the hubs from its own settings. */
+/* The catalog is empty, since the front knows the hubs from its own settings. */
 static void write_catalog(void *daemon, Buffer *out) {
     if (((HubDaemon *)daemon)->is_serving)
         catalog_write(out, &(Catalog){0});

@@ -1,6 +1,5 @@
-/* The hub as a program: its commands, and its start and end. */
+/* The hub daemon: startup, control commands and shutdown. */
 #pragma once
 
-/* Serves until told to stop and done with its calls. `state` may be NULL. Returns the exit status.
- */
+/* Serves until stopped and all calls have ended. `state` may be NULL. Returns the exit status. */
 int hub_run(const char *pool_dir, const char *state, const char *telemetry);

@@ -6,12 +6,12 @@
 
 #define NO_MEMORY "The relay is out of memory"
 
-/* One that arrives whole without any credit. */
+/* A small message arrives whole without any further credit. */
 static bool is_small(const MemberRequest *r) {
     return r->size <= LINK_WINDOW / 2;
 }
 
-/* What has been promised may have arrived in part, so this errs on the safe side. */
+/* Reserved messages that have partly arrived are counted twice, which errs on the safe side. */
 static bool has_room_for(const MemberTable *member_table, size_t size) {
     size_t budget = shared_settings_memory_budget(member_table->links.shared),
            used = buffer_memory_in_use();
@@ -20,7 +20,7 @@ static bool has_room_for(const MemberTable *member_table, size_t size) {
            (member_table->large_messages.reserved == 0 && used + size <= budget);
 }
 
-/* A large message that has been admitted is always read to its end, so that it frees its room. */
+/* An admitted large message is always read to its end, so that its reservation is released. */
 static void grant_if_possible(MemberRequest *r) {
     LargeMessages *large_messages = &r->member_table->large_messages;
     bool needs_room = r->incoming && !is_small(r) && !r->is_admitted;
@@ -107,17 +107,17 @@ void member_request_close(MemberRequest *r, bool revoke) {
     detach(r);
 }
 
-static void told_on_message(MemberRequest *r, const Message *m, bool is_reply) {
+static void send_on_message(MemberRequest *r, const Message *m, bool is_reply) {
     if (is_reply)
         counted_free(r);
 }
 
-static void told_on_ended(MemberRequest *r, LinkOutcome outcome, const char *cause) {
+static void send_on_ended(MemberRequest *r, LinkOutcome outcome, const char *cause) {
     counted_free(r);
 }
 
 void member_send(HubMember *m, const MemberRequestSpec *spec) {
-    static const MemberRequestOps ops = {told_on_message, told_on_ended};
+    static const MemberRequestOps ops = {send_on_message, send_on_ended};
     MemberRequest *r = counted_malloc(sizeof *r);
 
     if (!r)
@@ -186,7 +186,7 @@ int member_request_on_frame(LinkEnd *end, const LinkFrame *frame) {
         on_end(r, frame->header.value, frame->payload);
         return 0;
     default:
-        /* The rest is for making an HTTP response. */
+        /* The other frames only serve to build an HTTP response. */
         return 0;
     }
 }

@@ -1,4 +1,6 @@
-/* One exchange with a member's pool: what the front does for an HTTP request, with whole messages.
+/*
+ * One exchange with a member's pool. It is like the front's exchange for an HTTP request, but
+ * delivers whole messages.
  */
 #pragma once
 
@@ -7,16 +9,16 @@
 
 typedef struct MemberRequest MemberRequest;
 
-/* Either may close the request, and free it. */
+/* Either callback may close and free the request. */
 typedef struct MemberRequestOps {
-    /* After a reply the request is closed already, and `ended` does not follow. */
+    /* With `is_reply`, the request is already closed, and `ended` is not called. */
     void (*message)(MemberRequest *r, const Message *m, bool is_reply);
     void (*ended)(MemberRequest *r, LinkOutcome outcome, const char *cause);
 } MemberRequestOps;
 
 /*
- * The way to one client. While it is blocked the pools get no credit, so they see the client's own
- * pace, and deal with a slow one as they would without the hub.
+ * Back-pressure from one client. While it is blocked the pools get no credit, so they see the
+ * client's own pace, and handle a slow client as they would without the hub.
  */
 typedef struct FlowControl {
     List held;
@@ -26,20 +28,20 @@ typedef struct FlowControl {
 void flow_init(FlowControl *flow);
 void flow_set_blocked(FlowControl *flow, bool is_blocked);
 
-/* A zeroed one is closed. */
+/* A zeroed request is closed. */
 struct MemberRequest {
     LinkEnd end;
     const MemberRequestOps *ops;
     MemberTable *member_table;
-    FlowControl *flow; /* NULL if what it gets is for the hub itself */
+    FlowControl *flow; /* NULL if the messages are for the hub itself */
     List held;
     Envelope *incoming;
-    size_t size;        /* of that, when it is whole */
-    bool is_admitted;   /* there is room for that */
+    size_t size;        /* full size of `incoming` */
+    bool is_admitted;   /* memory is reserved for `incoming` */
     EventCursor cursor; /* of the latest message of a stream */
 };
 
-/* What a member is asked, and in whose name. */
+/* What to send to a member, and on whose behalf. */
 typedef struct MemberRequestSpec {
     LinkOperation operation;
     uint16_t flags;
@@ -51,7 +53,7 @@ typedef enum MemberReadiness { MEMBER_READY, MEMBER_SOON, MEMBER_UNREACHABLE } M
 
 MemberReadiness member_readiness(const HubMember *m);
 
-/* These two are for a member that is ready. The second does not wait for what comes of it. */
+/* Both require MEMBER_READY. member_send() ignores the outcome. */
 void member_request_open(MemberRequest *r, const MemberRequestOps *ops, HubMember *m,
                          FlowControl *flow, const MemberRequestSpec *spec);
 void member_send(HubMember *m, const MemberRequestSpec *spec);
@@ -60,7 +62,7 @@ static inline bool member_request_is_open(const MemberRequest *r) {
     return r->end.link;
 }
 
-/* With `revoke`, the pool cancels its call even if it is in a session. */
+/* With `revoke`, the pool cancels the call even if it belongs to a session. */
 void member_request_close(MemberRequest *r, bool revoke);
 
 /* For member-table.c. */

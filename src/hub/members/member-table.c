@@ -62,7 +62,7 @@ static bool can_be_member(const CatalogEntry *entry) {
     return !entry->any_json;
 }
 
-/* NULL unless exactly one pool has a server of that name. */
+/* Returns NULL unless exactly one pool has a server of that name, and it can be a member. */
 static const CatalogEntry *find_entry(const MemberTable *member_table, const char *name,
                                       PoolLink **found) {
     const CatalogEntry *entry = NULL;
@@ -78,7 +78,7 @@ static const CatalogEntry *find_entry(const MemberTable *member_table, const cha
     return n == 1 && can_be_member(entry) ? entry : NULL;
 }
 
-/* Says whether it is another member than before. */
+/* Returns true if the member has appeared, disappeared or changed its entry. */
 static bool member_update(HubMember *m) {
     MemberTable *member_table = m->member_table;
     PoolLink *link = NULL;

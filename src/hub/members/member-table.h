@@ -1,4 +1,4 @@
-/* The servers of all pools, as the hub knows them from its links. */
+/* The member table: the servers of all pools, as the hub knows them from the pools' catalogs. */
 #pragma once
 
 #include "hub/members/naming.h"
@@ -7,7 +7,7 @@
 
 typedef struct MemberTable MemberTable;
 
-/* It lasts as long as the hub, also when its server has gone: that may come back. */
+/* A member is never freed before the hub, since a server that has gone may come back. */
 typedef struct HubMember {
     MemberTable *member_table;
     List node;
@@ -15,51 +15,50 @@ typedef struct HubMember {
 
     CatalogEntry entry;
     Naming naming;
-    PoolLink *link; /* NULL while no pool has it, or two have, or it cannot be in a hub */
+    PoolLink *link; /* NULL if no pool has the server, several do, or it cannot be in a hub */
     bool was_ready;
-    unsigned version; /* counts the changes of its entry */
+    unsigned version; /* incremented when `entry` changes */
 
-    unsigned slow_parts; /* for which it has kept a client waiting in vain; see fetch.c */
+    unsigned slow_parts; /* the parts for which a client has waited in vain; see fetch.c */
     LogLimit clashes;
 } HubMember;
 
-/* None of these may send anything to a pool. */
+/* These callbacks must not send anything to a pool. */
 typedef struct MemberTableOps {
-    /* A link has another state, or with `are_other` the members themselves have changed. */
+    /* A link's state has changed. With `are_other`, so have the members themselves. */
     void (*changed)(void *owner, bool are_other);
 
-    /* `user` is empty if everyone is concerned. */
+    /* `user` is empty if the change affects all users. */
     void (*lists_changed)(void *owner, HubMember *member, unsigned lists, Slice user);
 } MemberTableOps;
 
-/* The large messages that are on their way from the pools. See member-request.c. */
+/* Memory reservations for large messages arriving from the pools. See member-request.c. */
 typedef struct LargeMessages {
     size_t reserved;
     List waiting;
     Alarm retry;
-    void (*make_room)(struct LargeMessages *large_messages); /* its owner's to set */
+    void (*make_room)(struct LargeMessages *large_messages); /* set by the owner */
 } LargeMessages;
 
 struct MemberTable {
     PoolLinks links;
-    List all; /* by name */
+    List all; /* sorted by name */
     size_t count;
-    unsigned generation; /* counts the changes of who they are */
+    unsigned generation; /* incremented when the members change */
     LargeMessages large_messages;
     const MemberTableOps *ops;
     void *owner;
 };
 
-/* It borrows its arguments, and must be cleared also after a failure. */
+/* Borrows its arguments. member_table_clear() must be called even after a failure. */
 int member_table_init(MemberTable *member_table, const char *dir, const SharedSettings *shared,
                       const MemberTableOps *ops, void *owner);
 void member_table_clear(MemberTable *member_table);
 
 HubMember *member_table_find(const MemberTable *member_table, Slice name);
 
-/* The same, but one that no pool has named yet is made. NULL without memory. */
+/* Like member_table_find(), but adds a placeholder if needed. Returns NULL if out of memory. */
 HubMember *member_table_expect(MemberTable *member_table, const char *name);
 
-/* Whether a pool has yet to say what it serves. With `briefly`, one that has only just been found.
- */
+/* Returns true if a pool has yet to send its catalog. With `briefly`, only new pools count. */
 bool member_table_is_incomplete(const MemberTable *member_table, bool briefly);

@@ -8,7 +8,7 @@
 #define SEPARATOR "__"
 #define HASH_DIGITS 8
 
-/* Some clients put a prefix of their own in front, and stop at 60. */
+/* Some clients add a prefix of their own, and limit names to 60 characters. */
 #define HASHED_NAME_MAX 60
 #define STEM_MAX (HASHED_NAME_MAX - 1 - HASH_DIGITS)
 
@@ -23,7 +23,7 @@ static bool is_all_allowed(Slice text) {
     return true;
 }
 
-/* Appends to a string of at most `max` characters, with `filler` for each that is not allowed. */
+/* Appends to a string of at most `max` characters, replacing disallowed ones with `filler`. */
 static void append_allowed(char *string, size_t max, Slice text, char filler) {
     size_t size = strlen(string);
 

@@ -1,4 +1,4 @@
-/* What a member's tools, prompts, resources and ids are called in a hub. No I/O. */
+/* Maps a member's tool names, prompt names, resource URIs and ids to those of a hub. No I/O. */
 #pragma once
 
 #include "lib/base/buffer.h"
@@ -8,8 +8,8 @@
 
 typedef struct Naming {
     const char *prefix;          /* borrowed; may be empty */
-    char lead[HUB_NAME_MAX + 1]; /* what the names of all its tools and prompts begin with */
-    char tag[TAG_MAX + 1];       /* stands for the server in URIs and ids; holds no "__" */
+    char lead[HUB_NAME_MAX + 1]; /* the start of all its tool and prompt names */
+    char tag[TAG_MAX + 1];       /* identifies the server in URIs and ids; has no "__" */
 } Naming;
 
 void naming_init(Naming *n, const char *server, const char *prefix);
@@ -18,20 +18,20 @@ typedef struct HubName {
     char text[HUB_NAME_MAX + 1];
 } HubName;
 
-/* PREFIX__NAME if models' APIs take that. Otherwise as near to it as they do, with a hash. */
+/* Returns PREFIX__NAME if model APIs accept that name, or else a sanitized form with a hash. */
 Slice naming_expose(const Naming *n, Slice own, HubName *storage);
 
-/* The member's own name if it can be read off the hub's, or absent. */
+/* Returns the member's own name if it can be derived from the hub's name, or else SLICE_NONE. */
 Slice naming_strip(const Naming *n, Slice name);
 
-/* Whether it ends as the names with a hash do. */
+/* Returns true if `name` ends like a name that naming_expose() has hashed. */
 bool name_may_be_hashed(Slice name);
 
 /*
- * Where a tag goes in a URI: after "scheme:" or "scheme://". 0 if it gets none, because it has no
- * scheme, or is one that a client can use with no server.
+ * Returns where a tag goes in a URI: after "scheme:" or "scheme://". Returns 0 if the URI gets no
+ * tag, because it has no scheme, or one that clients resolve themselves (http, https, data).
  */
 size_t uri_tag_offset(Slice uri);
 
-/* Takes "TAG__" off the front of the text, and gives the tag; or absent. */
+/* Removes "TAG__" from the start of `text` and returns the tag, or SLICE_NONE if there is none. */
 Slice tag_take(Slice *text);

@@ -8,18 +8,17 @@
 
 typedef enum Mark { MARK_NONE, MARK_NAME, MARK_URI, MARK_TASK, MARK_ID } Mark;
 
-/* A member of an object that is marked, or has such members. An array stands for each of its items.
- */
+/* A JSON key whose value is tagged, or has keys that are. For an array, it applies to each item. */
 typedef struct TagLocation {
     const char *key;
     Mark mark;
-    const struct TagLocation *below; /* ends with one that has no key */
+    const struct TagLocation *below; /* terminated by an entry with no key */
 } TagLocation;
 
 #define VALUE(key, mark) \
     { key, mark, NULL }
-#define OBJECT(key, places) \
-    { key, MARK_NONE, places }
+#define OBJECT(key, locations) \
+    { key, MARK_NONE, locations }
 
 static const TagLocation with_uri[] = {VALUE("uri", MARK_URI), {0}};
 static const TagLocation with_task[] = {VALUE("taskId", MARK_TASK), {0}};
@@ -27,7 +26,7 @@ static const TagLocation in_content[] = {VALUE("uri", MARK_URI), OBJECT("resourc
 static const TagLocation with_content[] = {OBJECT("content", in_content), {0}};
 static const TagLocation in_ui[] = {VALUE("resourceUri", MARK_URI), {0}};
 
-/* The flat keys are those of earlier releases of MCP Apps, and of OpenAI's. */
+/* The flat keys are used by earlier releases of MCP Apps, and by OpenAI's apps. */
 static const TagLocation in_meta[] = {OBJECT(META_RELATED_TASK, with_task),
                                       OBJECT("ui", in_ui),
                                       VALUE("ui/resourceUri", MARK_URI),
@@ -55,7 +54,7 @@ static const TagLocation in_request_params[] = {OBJECT("_meta", in_request_meta)
 static const TagLocation in_request[] = {
     VALUE("id", MARK_ID), OBJECT("params", in_request_params), {0}};
 
-/* A server's request about a task is about one of the client's, whose ids are not ours to mark. */
+/* A server's request about a task refers to a task of the client's, whose id must not be tagged. */
 static const TagLocation in_task_request[] = {VALUE("id", MARK_ID), {0}};
 
 static const TagLocation in_named_item[] = {
@@ -71,7 +70,7 @@ typedef struct Walk {
     bool has_marked;
 } Walk;
 
-/* Writes the original up to `end`, and goes on after `skipped` more bytes of it. */
+/* Copies the original up to `end`, and then skips `skipped` bytes of it. */
 static void copy_up_to(Walk *w, const char *end, size_t skipped) {
     buffer_append(w->out, (Slice){w->copied, end - w->copied});
     w->copied = end + skipped;
@@ -125,19 +124,19 @@ static void mark_id(Walk *w, Mark mark, Slice value) {
                   SLICE_ARGS(text));
 }
 
-static const TagLocation *find_place(const TagLocation *places, Slice key) {
-    while (places->key && !jtext_string_is(key, slice_of(places->key)))
-        places++;
-    return places;
+static const TagLocation *find_location(const TagLocation *locations, Slice key) {
+    while (locations->key && !jtext_string_is(key, slice_of(locations->key)))
+        locations++;
+    return locations;
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): the tables bound it. */
-static void walk_object(Walk *w, const TagLocation *places, Slice object) {
+static void walk_object(Walk *w, const TagLocation *locations, Slice object) {
     Slice rest = jtext_is_object(object) ? jtext_inside(object) : SLICE_NONE;
 
     for (Slice key; (key = jtext_take_token(&rest)).data;) {
         Slice value = jtext_take_token(&rest);
-        const TagLocation *location = find_place(places, key);
+        const TagLocation *location = find_location(locations, key);
 
         if (location->mark == MARK_URI)
             mark_uri(w, value);
@@ -165,8 +164,8 @@ static bool has_text(Slice whole, Slice text) {
     return memmem(whole.data, whole.size, text.data, text.size);
 }
 
-/* Most messages have none of the keys, which is found out far faster than by going through them. */
-static bool may_have_place(const Message *m, Slice whole) {
+/* Fast path: most messages have none of the keys, and memmem() is far faster than a walk. */
+static bool may_need_tags(const Message *m, Slice whole) {
     return m->kind == MESSAGE_REQUEST || m->method == METHOD_CANCELLED ||
            has_text(whole, SLICE("\"uri\"")) || has_text(whole, SLICE("\"taskId\"")) ||
            message_has(m, FIELD_RESULT_META);
@@ -178,7 +177,7 @@ bool tagging_mark_message(const Naming *n, const Message *m, UriForm form, Blob 
     AUTO_BUFFER Buffer text = {0};
     Walk w = {n, *n->prefix ? form : URI_PLAIN, &text, .copied = whole.data};
 
-    if (may_have_place(m, whole))
+    if (may_need_tags(m, whole))
         walk_object(&w,
                     m->kind == MESSAGE_RESPONSE       ? in_reply
                     : m->kind == MESSAGE_NOTIFICATION ? in_notification

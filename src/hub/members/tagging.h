@@ -1,6 +1,7 @@
 /*
- * Marks the URIs and ids in what a member says with its tag, so that whatever the client sends back
- * finds that member with no table. Only the places that MCP defines are touched. No I/O.
+ * Adds a member's tag to the URIs and ids in its messages, so that whatever the client sends back
+ * can be routed to that member without a table. Only the fields that MCP defines are changed. No
+ * I/O.
  */
 #pragma once
 
@@ -8,17 +9,17 @@
 #include "lib/mcp/list.h"
 
 /*
- * A skill's last folder must be its name, which may be its URI's authority. So there the tag is a
- * segment of its own: "TAG__/" under the scheme "skill", and "TAG__~/" under another.
+ * The last directory in a skill's URI must be the skill's name, and may be the URI's authority. So
+ * there the tag is a separate segment: "TAG__/" with the scheme "skill", and "TAG__~/" with others.
  */
 typedef enum UriForm { URI_PLAIN, URI_TAGGED, URI_IN_SEGMENT } UriForm;
 
-/* One item of a list, with its name or URI as the hub has it. */
+/* Writes one item of a list, with its name or URI in the hub's form. */
 void tagging_write_item(Buffer *out, const Naming *n, ListKind kind, Slice item);
 
 /*
- * A reply, a request or a notification. One with nothing to mark is not copied; any other once,
- * into `*copy`, which the caller lets go of. False without memory.
+ * Tags a reply, a request or a notification. A message with nothing to tag is not copied. Any other
+ * is copied once, into `*copy`, which the caller must unref. Returns false if out of memory.
  */
 bool tagging_mark_message(const Naming *n, const Message *m, UriForm form, Blob **copy,
                           Rope *marked);
@@ -26,15 +27,18 @@ bool tagging_mark_message(const Naming *n, const Message *m, UriForm form, Blob 
 typedef enum TagKind {
     TAG_URI,
     TAG_TASK,
-    TAG_ID, /* of a server's request, or its progress token: a string or a number */
+    TAG_ID, /* a server request's id or progress token: a string or a number */
 } TagKind;
 
 typedef struct Untagged {
     char tag[TAG_MAX + 1];
-    Buffer value; /* JSON, as the member knows it */
+    Buffer value; /* JSON, in the member's own form */
     bool is_segment;
 } Untagged;
 
-/* Takes a JSON value apart. False if it bears no tag. The zeroed `u` must be cleared either way. */
+/*
+ * Splits a JSON value into its tag and the member's own value. Returns false if it has no tag. `u`
+ * must be zeroed before, and cleared afterwards in either case.
+ */
 bool untag(TagKind kind, Slice value, Untagged *u);
 void untagged_clear(Untagged *u);

@@ -1,6 +1,6 @@
 /*
- * The hub's admission. It checks only what is its own: its `allow`, its sessions and its memory.
- * All else is for the member's pool, which gets the caller's identity.
+ * The hub's admission. It checks only the hub's own `allow`, sessions and memory. All other checks
+ * are left to the member's pool, which gets the caller's identity.
  */
 #include "hub/serve/serve-private.h"
 #include "hub/views/view-sync.h"
@@ -26,7 +26,7 @@ static bool has_member_by_user(const NamedHub *named_hub, const Caller *caller) 
 
 static Verdict note_node(Admission *a) {
     a->target.is_by_user = a->head.any_node && has_member_by_user(named_hub_of(a), &a->caller);
-    /* Whether a retry belongs on this node is for its member to say. */
+    /* The member's pool decides whether a retry belongs on this node. */
     if (a->head.operation == LINK_STATELESS_POST) {
         Message m = envelope_message(a->body, 0);
 
@@ -68,7 +68,7 @@ static bool is_anyones(void *hub_session, void *caller) {
     return true;
 }
 
-/* The caller's own go first, so that one who begins thousands pushes out nobody else's. */
+/* Evicts the caller's own sessions first, so that opening thousands pushes out nobody else's. */
 static bool evict_session(Admission *a, bool is_own) {
     HubSession *s = session_set_find_unused(a->target.sessions, is_callers, &a->caller)
                         ?: session_set_find_unused(a->target.sessions, is_anyones, NULL);

@@ -1,6 +1,6 @@
 /*
- * A request for one member. It keeps the client's id and progress token: the member's session has
- * no other client, and a stateless request has its exchange to itself.
+ * Forwards a request to one member. The client's id and progress token are kept, which is safe: the
+ * member's session has no other client, and a stateless request has an exchange of its own.
  */
 #include "hub/members/tagging.h"
 #include "hub/serve/serve-private.h"
@@ -17,9 +17,9 @@ typedef struct Forward {
     HubCall call;
     bool has_begun, is_routed, is_second_try;
     bool is_sent;    /* to a pool, which then logs and counts it */
-    Outcome refusal; /* otherwise */
+    Outcome refusal; /* the outcome to log if it is not sent */
     Indirection indirection;
-    Slice named; /* what in the request says whom it is for */
+    Slice named; /* the name, URI or task id that the request is routed by */
     RouteTarget target;
     unsigned attempt;
     MemberRequest request;
@@ -96,7 +96,7 @@ static bool is_read_only(const ListingItem *tool) {
            slice_is(jtext_find(jtext_find(tool->text, "annotations"), "readOnlyHint"), "true");
 }
 
-/* Says whether the call goes on. Otherwise it waits, or has ended. */
+/* Returns true if the call is routed. Otherwise it is waiting, or has ended. */
 static bool find_member(Forward *f) {
     const HubConfig *config = f->call.s->named_hub->config;
 
@@ -155,7 +155,7 @@ static void on_message(MemberRequest *r, const Message *m, bool is_reply) {
 static void on_ended(MemberRequest *r, LinkOutcome outcome, const char *cause) {
     Forward *f = CONTAINER_OF(r, Forward, request);
 
-    /* No server has seen the call, so it can be made in a new session, or on another node. */
+    /* No server has seen the call, so it can be retried in a new session, or on another node. */
     if (outcome == LINK_NOT_FOUND && hub_call_view(&f->call)->kind == VIEW_SESSION &&
         !f->is_second_try) {
         f->is_second_try = true;
@@ -221,7 +221,7 @@ static void forward_advance(HubCall *call) {
         return;
     f->is_routed = true;
 
-    /* Not before routing, which replaces the request of call_tool with the one inside it. */
+    /* Must follow routing, which replaces a call_tool request with the request that it wraps. */
     const Message *request = hub_call_request(call);
     ServerState *server_state = &f->target.state->session.server_state;
     if (server_state_refuses(server_state, request, pending_arrival(call->pending))) {

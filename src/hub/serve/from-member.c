@@ -1,4 +1,4 @@
-/* What a member says to the client beside its replies: notifications, and requests of its own. */
+/* Forwards a member's notifications and requests to the client. */
 #include "hub/members/tagging.h"
 #include "hub/serve/serve-private.h"
 #include "hub/views/member-session.h"
@@ -46,7 +46,7 @@ void from_member_pass(HubSession *s, MemberState *state, HubCall *about, const M
              (m->kind == MESSAGE_REQUEST &&
               session_send_request(s->session, about ? about->pending : NULL, &marked)))
         return;
-    /* A request to a client that is away waits in a stream that it can resume. */
+    /* A request to a disconnected client is queued in a stream that the client can resume. */
     else if (about)
         pending_notify(about->pending, &marked);
     else

@@ -1,5 +1,4 @@
-/* Lists that are never remembered, and that the hub gathers from its members on one page: tasks and
- * skills. */
+/* Gathers the lists that are never cached, tasks and skills, from all members into one page. */
 #include "hub/members/tagging.h"
 #include "hub/serve/serve-private.h"
 #include "hub/views/fetch.h"
@@ -8,7 +7,7 @@
 #include "lib/mcp/jsonrpc.h"
 
 #define PAGES_MAX 100
-/* A member may have to be started for its skills. */
+/* Long, since a member may have to be started to list its skills. */
 #define SKILLS_TIME (15 * SECOND)
 
 typedef struct Gathering Gathering;
@@ -20,7 +19,7 @@ typedef struct Topic {
     bool (*is_usable)(Slice item);
 } Topic;
 
-/* One member's part. */
+/* The request to one member. */
 typedef struct GatherRequest {
     Gathering *gathering;
     List node;
@@ -32,13 +31,13 @@ typedef struct GatherRequest {
 
 struct Gathering {
     HubCall call;
-    const Topic *topic; /* NULL until it has begun */
+    const Topic *topic; /* NULL until gathering has begun */
     List inquiries;
-    Buffer items; /* with commas between */
+    Buffer items; /* comma-separated */
     Alarm deadline;
 };
 
-/* Asking would start a process that has never had a call, or that has no tasks to list. */
+/* Avoids starting a process for a member that has never had a call, or that cannot list tasks. */
 static bool may_have_tasks(const MemberState *state) {
     return state->session.state == SESSION_OPEN &&
            state->session.server_state.kind == SERVER_STATE_HELD &&
@@ -68,8 +67,8 @@ static const Topic tasks = {"tasks/list", "tasks", FETCH_FULL_WAIT, may_have_tas
                    skills = {"skills/list", "skills", SKILLS_TIME, member_state_has_skills,
                              is_skill};
 
-/* With a `failure`, the member's items are not all there. */
-static void inquiry_end(GatherRequest *q, const char *failure) {
+/* A `failure` means that some of the member's items are missing. */
+static void gather_request_end(GatherRequest *q, const char *failure) {
     if (failure)
         log_limited("%s: its %s are left out of a hub's list: %s", q->state->member->entry.name,
                     q->gathering->topic->key, failure);
@@ -91,7 +90,7 @@ static void answer(Gathering *g) {
 static void finish(GatherRequest *q, const char *failure) {
     Gathering *g = q->gathering;
 
-    inquiry_end(q, failure);
+    gather_request_end(q, failure);
     if (list_empty(&g->inquiries))
         answer(g);
 }
@@ -166,7 +165,7 @@ static void on_deadline(Alarm *alarm) {
     Gathering *g = CONTAINER_OF(alarm, Gathering, deadline);
 
     LIST_FOREACH(GatherRequest, q, &g->inquiries, node)
-        inquiry_end(q, "it has not answered in time");
+        gather_request_end(q, "it has not answered in time");
     answer(g);
 }
 
@@ -205,7 +204,7 @@ static void advance(HubCall *call) {
         MemberOpenResult opening = member_state_open(q->state, 0, &q->attempt, &why);
         waits |= opening == OPENING_WAITS;
         if (opening != OPENING_WAITS && (opening != OPENING_DONE || !ask(q, SLICE_NONE)))
-            inquiry_end(q, why);
+            gather_request_end(q, why);
     }
     if (list_empty(&g->inquiries))
         answer(g);
@@ -219,7 +218,7 @@ static void clear(HubCall *call, bool is_given_up) {
     if (!g->topic)
         return;
     LIST_FOREACH(GatherRequest, q, &g->inquiries, node)
-        inquiry_end(q, NULL);
+        gather_request_end(q, NULL);
     alarm_clear(&g->deadline);
     buffer_clear(&g->items);
 }

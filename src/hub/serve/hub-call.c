@@ -71,7 +71,7 @@ bool hub_call_await(HubCall *call, unsigned parts, Freshness freshness) {
     bool waits = member_table_is_incomplete(v->views->member_table, true);
 
     MEMBER_STATES_FOREACH(state, v) {
-        /* One that has joined while the call waited is asked too. */
+        /* Also ask a member that has joined while the call was waiting. */
         unsigned unasked = parts & ~(state->current | state->failed);
 
         member_state_fetch(state, parts & ~call->fetched, freshness);

@@ -5,10 +5,10 @@
 #include "lib/base/clock.h"
 #include "lib/base/strv.h"
 
-/* With more than this unread, a client's members have to wait. */
+/* With more than this unread by a client, its members get no more credit. */
 #define BACKLOG_MAX MIB
 
-/* When room is needed, a client that has taken nothing for this long is dropped. */
+/* When memory is needed, a client that has read nothing for this long is dropped. */
 #define SLOW_CLIENT_TIMEOUT SECOND
 
 static HubSession *session_of(ViewWatcher *w) {
@@ -37,7 +37,7 @@ static void on_sessions_changed(ViewWatcher *w) {
     session_note_change(session_of(w)->session, false);
 }
 
-/* Leaves the Session to its caller. */
+/* Does not free the Session. */
 static void hub_session_free(void *hub_session) {
     HubSession *s = hub_session;
     Hub *hub = s->named_hub->hub;
@@ -52,7 +52,7 @@ static void hub_session_free(void *hub_session) {
     free(s);
 }
 
-/* NULL without memory. */
+/* Returns NULL if out of memory. */
 static HubSession *hub_session_make(NamedHub *named_hub, Session *session, const Caller *caller,
                                     Slice capabilities) {
     static const ViewWatcherOps ops = {on_lists_changed, .message = on_message,

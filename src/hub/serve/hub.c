@@ -3,7 +3,7 @@
 #include "hub/serve/serve-private.h"
 #include "hub/views/view-sync.h"
 
-/* As a pool's and a server's are by default. */
+/* The same as the defaults for a pool and its servers. */
 #define REPLAY_SIZE (64 * MIB)
 #define SESSION_REPLAY_SIZE (4 * MIB)
 #define SESSION_TIMEOUT (86400 * SECOND)
@@ -16,7 +16,7 @@ NamedHub *hub_find_named(const Hub *hub, Slice name) {
     return NULL;
 }
 
-/* A session lasts as long as it would on the most patient of its members. */
+/* A hub's sessions get the longest timeouts that any of its members has. */
 static void named_hub_configure(NamedHub *named_hub) {
     SessionSettings settings = {.replay_size = SESSION_REPLAY_SIZE, .revives = true};
     bool has_member = false, has_no_timeout = false;
@@ -36,7 +36,7 @@ static void named_hub_configure(NamedHub *named_hub) {
     session_set_configure(named_hub->set, &settings);
 }
 
-/* Makes it if need be. NULL without memory. */
+/* Finds or creates the named hub. Returns NULL if out of memory. */
 static NamedHub *named_hub_get(Hub *hub, Slice name) {
     NamedHub *named_hub = hub_find_named(hub, name);
 
@@ -131,8 +131,8 @@ static bool shows_other_tools(const HubConfig *old, const HubConfig *new) {
            (old->search != new->search || !name_rules_equal(&old->tools, &new->tools));
 }
 
-/* One that nobody uses just now is checked with its next request. */
-static bool is_welcome(const HubSession *s) {
+/* An idle session passes for now, and is checked at its next request. */
+static bool is_still_allowed(const HubSession *s) {
     const HubConfig *config = s->named_hub->config;
     Caller caller = session_caller(s->session);
 
@@ -142,7 +142,7 @@ static bool is_welcome(const HubSession *s) {
 }
 
 static void apply_to_session(HubSession *s, const HubConfig *old) {
-    if (!is_welcome(s)) {
+    if (!is_still_allowed(s)) {
         hub_session_end(
             s, &(CloseReason){.message =
                                   s->named_hub->config

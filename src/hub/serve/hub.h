@@ -1,4 +1,4 @@
-/* The hub's parts, joined: all that it serves to the front, under any number of names. */
+/* The hub daemon's top-level object, which serves any number of named hubs to the front. */
 #pragma once
 
 #include "hub/views/view.h"
@@ -9,7 +9,7 @@
 
 typedef struct Hub {
     SharedSettings shared;
-    HubConfigs configs; /* as the front has last told them */
+    HubConfigs configs; /* from the front's latest hello */
     MemberTable member_table;
     Views views;
     SessionRegistry *registry;
@@ -17,29 +17,29 @@ typedef struct Hub {
     Recorder recorder; /* for the tool calls that reach no pool */
 
     List named_hubs;
-    List sessions; /* of all sites, the oldest first */
+    List sessions; /* of all named hubs, oldest first */
     uint64_t last_serial;
-    List behind;    /* those of them with a backlog */
-    size_t n_calls; /* that a stop waits for */
+    List behind;    /* the sessions that have a backlog */
+    size_t n_calls; /* calls that shutdown waits for */
     bool stopping;
-    void (*members_changed)(struct Hub *hub); /* its owner's to set */
+    void (*members_changed)(struct Hub *hub); /* set by the owner */
 } Hub;
 
-/* It borrows its arguments, and must be cleared also after a failure. `state` may be NULL. */
+/* Borrows its arguments. hub_clear() must be called even after a failure. `state` may be NULL. */
 int hub_init(Hub *hub, const char *pool_dir, const char *state, const char *telemetry);
 void hub_clear(Hub *hub);
 
-/* Brings the stored sessions back. To be called once. */
+/* Restores the stored sessions. Call only once. */
 void hub_load_sessions(Hub *hub);
 
-/* Takes the "hubs" of the front's greeting. */
+/* Applies the "hubs" array of the front's hello. */
 int hub_configure(Hub *hub, json_object *hubs);
 
-/* Answers what is pending with errors, and leaves the sessions to the next hub. */
+/* Fails all pending requests, and leaves the sessions stored for the next hub process. */
 void hub_stop(Hub *hub);
 
 /* dispatch.c. `body` is a finished envelope for a POST, and NULL otherwise. */
 void hub_dispatch(Hub *hub, Exchange *x, const LinkOpen *open, const Envelope *body);
 
-/* Describes the sessions of a page, or ends them. */
+/* Describes the sessions of a page, or with `ends_them` ends them. */
 void hub_serve_page(Hub *hub, SessionPage *page, bool ends_them);

@@ -9,10 +9,10 @@
 #include "lib/mcp/jsonrpc.h"
 #include "lib/mcp/revision.h"
 
-/* Some clients cut instructions there. */
+/* Some clients truncate instructions at this length. */
 #define INSTRUCTIONS_MAX 2048
 
-/* A member that joins later may have any of them. */
+/* All are always declared, since a member that joins later may have any of them. */
 #define J_CAPABILITIES \
     J_OBJECT("tools", J_BOOL("listChanged", true)), \
         J_OBJECT("prompts", J_BOOL("listChanged", true)), \
@@ -34,7 +34,7 @@ bool member_state_has_skills(const MemberState *state) {
     return jtext_is_object(skills_of(state));
 }
 
-/* What one member with skills cannot do, the hub does not promise. */
+/* Declares directoryRead only if every member with skills supports it. */
 static Slice declare_skills(const View *v) {
     MEMBER_STATES_FOREACH(state, v)
         if (member_state_has_skills(state) &&
@@ -43,13 +43,13 @@ static Slice declare_skills(const View *v) {
     return JSON_LITERAL({"directoryRead":true});
 }
 
-/* Another's methods go to the one member, if there is only one. */
+/* The methods of an unknown extension can be routed only if there is exactly one member. */
 static bool can_route(const View *v, const char *extension) {
     return route_to_sole_member(v) ||
            FITS_ANY(extension, EXTENSION_APPS, EXTENSION_SKILLS, "io.modelcontextprotocol/tasks");
 }
 
-/* Each as the first member that has it declares it. */
+/* Each extension is declared as by the first member that has it. */
 static void write_extensions(JsonWriter *w, const View *v) {
     AUTO_STRV char **names = NULL;
     AUTO_BUFFER Buffer all = {0};
@@ -81,7 +81,7 @@ static char *instructions_of(const MemberState *state) {
     return text;
 }
 
-/* `share` counts its heading too. It gives how much of that the member takes. */
+/* Writes a member's instructions in at most `share` bytes, with heading. Returns the size used. */
 static size_t write_share(Buffer *out, const MemberState *state, size_t share) {
     AUTO_FREE char *text = instructions_of(state);
     const char *name = state->member->entry.name;
@@ -95,7 +95,7 @@ static size_t write_share(Buffer *out, const MemberState *state, size_t share) {
     return text ? heading + part.size : 0;
 }
 
-/* The largest that lets all fit. Members with less to say leave more for the others. */
+/* Returns the largest share with which all fit. Shorter instructions leave more for the others. */
 static size_t find_share(const View *v, size_t room) {
     size_t low = 0, high = room;
 
@@ -128,7 +128,7 @@ static void write_instructions(JsonWriter *w, const View *v) {
         jwrite(w, J_STRING("instructions", text.data));
 }
 
-/* Clients that try 2026-07-28 first then begin a session, and so get that member too. */
+/* If so, 2026-07-28 is declined: clients then fall back to a session, and get that member too. */
 static bool has_member_that_needs_session(const View *v) {
     LIST_FOREACH(HubMember, member, &v->views->member_table->all, node)
         if (!member->entry.stateless && hub_offers_member(*v->config, member, &v->caller))

@@ -1,4 +1,4 @@
-/* A list, whole and on one page: many clients read no further, and list only once. */
+/* Serves a whole list on one page, since many clients read only the first page, and only once. */
 #include "hub/serve/serve-private.h"
 #include "hub/views/merge.h"
 #include "lib/json/json-text.h"
@@ -19,7 +19,7 @@ static void list_advance(HubCall *call) {
         return;
     }
 
-    /* What changes meanwhile is in the answer, and needs no notification. */
+    /* Changes until then are included in the answer, and need no notification. */
     v->given &= ~LIST_BIT(kind);
     v->being_listed |= LIST_BIT(kind);
     if (!is_fixed && !hub_call_await(call, LIST_BIT(kind), FETCH_ANEW))

@@ -1,6 +1,6 @@
 /*
- * subscriptions/listen: one listen on each member that the filter concerns. The client's lasts when
- * one of those ends, which is then opened again.
+ * subscriptions/listen: opens a listen on each member that the filter applies to. If a member's
+ * listen ends, it is reopened, and the client's listen stays open.
  */
 #include "hub/members/tagging.h"
 #include "hub/serve/serve-private.h"
@@ -11,7 +11,7 @@
 
 #define SUBJECTS_MAX 1024
 
-/* What a filter can name beside the lists. */
+/* What a filter can name besides the lists. */
 typedef enum ListenSubject { SUBJECT_URIS, SUBJECT_TASKS, SUBJECTS } ListenSubject;
 
 static const char *const subject_keys[SUBJECTS] = {"resourceSubscriptions", "taskIds"};
@@ -24,8 +24,8 @@ typedef struct Branch {
     List node;
     MemberState *state;
     MemberRequest request;
-    Buffer own[SUBJECTS];   /* as the member knows them, with commas between */
-    Buffer given[SUBJECTS]; /* the same as the client does */
+    Buffer own[SUBJECTS];   /* in the member's form, comma-separated */
+    Buffer given[SUBJECTS]; /* the same in the client's form */
     bool has_plain_uri;
     bool is_acknowledged, has_ended;
     bool grants[SUBJECTS];
@@ -63,7 +63,7 @@ static void acknowledge(HubListen *l) {
     for (ListenSubject subject = 0; subject < SUBJECTS; subject++) {
         AUTO_BUFFER Buffer granted = {0};
 
-        /* A member that is late is taken to grant them. */
+        /* A member that has not answered in time is assumed to grant them. */
         LIST_FOREACH(Branch, b, &l->branches, node)
             if (b->is_acknowledged ? b->grants[subject] : !b->has_ended)
                 jwrite_append(&granted, J_BUFFER(NULL, &b->given[subject]));
@@ -79,7 +79,10 @@ static bool names_subjects(const Branch *b) {
     return b->own[SUBJECT_URIS].size + b->own[SUBJECT_TASKS].size > 0;
 }
 
-/* So an update that follows the acknowledgement is not missed. List changes are not waited for. */
+/*
+ * Waits for the members with URIs or tasks, so that no update after the acknowledgement is missed.
+ * Members that only report list changes are not waited for.
+ */
 static void acknowledge_if_due(HubListen *l) {
     LIST_FOREACH(Branch, b, &l->branches, node)
         if (names_subjects(b) && !b->is_acknowledged && !b->has_ended)
@@ -177,7 +180,7 @@ static void branch_open(Branch *b) {
         member_request_open(&b->request, &ops, b->state->member, &b->listen->call.s->flow, &spec);
 }
 
-/* Makes it if need be. NULL without memory. */
+/* Finds or creates the branch. Returns NULL if out of memory. */
 static Branch *branch_for(HubListen *l, MemberState *state) {
     Branch *b;
 
@@ -218,8 +221,10 @@ static void open_branches(ViewWatcher *w) {
             branch_open(b);
 }
 
-/* What no member has is left out, as the acknowledgement shows. ROUTED_NOWHERE if there is too
- * much. */
+/*
+ * Values that no member has are omitted, as the acknowledgement then shows. Returns ROUTED_NOWHERE
+ * if there are too many values, or one is too long.
+ */
 static Routing route_subject(HubListen *l, ListenSubject subject, Slice values) {
     size_t n = 0;
 

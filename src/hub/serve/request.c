@@ -1,9 +1,9 @@
-/* Decides what a client's request to a hub needs: an answer at once, or a HubCall of some kind. */
+/* Dispatches a client's request to a hub: answers it at once, or begins the right HubCall. */
 #include "hub/serve/serve-private.h"
 #include "hub/views/member-session.h"
 #include "lib/mcp/handshake-params.h"
 
-/* Members get the client's handshake, with the revision that the hub agrees to. */
+/* Saves the client's handshake for the members, with the revision that the hub has negotiated. */
 static bool keep_handshake(HubSession *s, const Message *initialize) {
     AUTO_FREE char *kept = handshake_params_keep(initialize);
     Slice given = slice_of(kept), info = jtext_find(given, "clientInfo"),
@@ -45,7 +45,7 @@ static void set_log_level(HubSession *s, Post *post, const Message *request) {
     post_answer(post, request, 0, "{}");
 }
 
-/* As a call, so that the session ends with it. */
+/* Refused as a HubCall, so that the session ends with the failed call. */
 static void refuse_large_handshake(HubCall *call) {
     hub_call_refuse(call, JSONRPC_INVALID_PARAMS,
                     "Invalid params: the handshake must be at most 16 KiB");

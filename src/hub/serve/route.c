@@ -1,5 +1,5 @@
 /*
- * Finds the member that a name, a URI or a task's id belongs to. Where that cannot be read off it,
+ * Finds the member that a name, a URI or a task id belongs to. If its prefix or tag does not tell,
  * the members' lists decide, and the call waits for those.
  */
 #include "hub/members/tagging.h"
@@ -20,7 +20,7 @@ MemberState *route_to_sole_member(const View *v) {
     return first && !view_next_member(v, first) ? first : NULL;
 }
 
-/* The only member whose names begin like that, or NULL. */
+/* Returns the only member whose prefix matches `name`, or NULL. */
 static MemberState *find_sole_candidate(const View *v, Slice name) {
     MemberState *found = NULL;
 
@@ -52,8 +52,10 @@ static Routing route_to_item(const View *v, ListKind kind, MemberState *state,
     return ROUTED;
 }
 
-/* A widget calls its server's tools by their own names. Of several such, the last one shown is
- * meant. */
+/*
+ * A widget calls its server's tools by their unprefixed names. If several members have such a tool,
+ * the member whose widget was read last gets the call.
+ */
 static Routing route_for_widget(const View *v, Slice name, RouteTarget *target) {
     const ListingItem *found = NULL;
     MemberState *owner = NULL;
@@ -79,7 +81,7 @@ Routing route_name(HubCall *call, ListKind kind, Slice value, bool needs_item,
     const View *v = hub_call_view(call);
     Slice name = slice_of(text);
     MemberState *sole = text ? find_sole_candidate(v, name) : NULL, *state;
-    /* A member may know a tool by more names than it lists, which the hub's policy cannot judge. */
+    /* A member may accept unlisted aliases of a tool, which would bypass the hub's `tools`. */
     const char *stripped = sole && *v->config && !merge_restricts(v, kind)
                                ? naming_strip(&sole->member->naming, name).data
                                : NULL;
@@ -88,7 +90,7 @@ Routing route_name(HubCall *call, ListKind kind, Slice value, bool needs_item,
 
     if (!text)
         return ROUTED_NOWHERE;
-    /* The member knows best whether it has it, and its policy and audit are to see the call. */
+    /* Skip the lists: the member knows its names, and its policy and audit must see the call. */
     if (stripped && !needs_item && !name_may_be_hashed(name) &&
         (*sole->member->naming.prefix || route_to_sole_member(v)))
         return route_to_own_name(sole, stripped, target);
@@ -120,7 +122,7 @@ Routing route_task(const HubCall *call, Slice id, RouteTarget *target) {
     return route_by_tag(hub_call_view(call), TAG_TASK, id, target);
 }
 
-/* How well a member's lists account for a URI as the member itself writes it; 0 if not at all. */
+/* Rates how well a member's lists match an untagged URI. Returns 0 if they do not match at all. */
 static size_t rate_plain_uri(const MemberState *state, Slice uri) {
     const Listing *templates = state->listings[LIST_TEMPLATES];
     size_t best = 0;
@@ -134,7 +136,7 @@ static size_t rate_plain_uri(const MemberState *state, Slice uri) {
         if (template && slice_starts_with(uri, fixed))
             best = MAX(best, fixed.size + 2);
     }
-    /* A link in one of its results has no tag either. */
+    /* A member with no prefix may own an unlisted URI, since links in its results are untagged. */
     if (best == 0 && !*state->member->naming.prefix &&
         lists_offered(jtext_find(slice_of(state->init_result), "capabilities")) &
             LIST_BIT(LIST_RESOURCES))

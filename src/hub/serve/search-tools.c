@@ -1,4 +1,4 @@
-/* The three tools that a hub with `search` offers in the place of its members' own. */
+/* The three tools that a hub with `search` offers instead of its members' tools. */
 #include "hub/serve/serve-private.h"
 #include "hub/views/merge.h"
 #include "lib/base/text.h"
@@ -74,7 +74,7 @@ static void search_advance(HubCall *call) {
     uint64_t limit = LIMIT_DEFAULT;
     AUTO_BUFFER Buffer found = {0}, out = {0};
 
-    /* Models write 5.0 and "5" too. */
+    /* Models also send 5.0 and "5". */
     if (given.data && !slice_is(given, "null"))
         limit = jsonrpc_parse_own_id(given);
     if (!query || limit == 0) {

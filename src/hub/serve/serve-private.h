@@ -1,4 +1,4 @@
-/* The files of this folder, from the bottom up. Each calls only those before it. */
+/* Internals of this directory, by file from the bottom up. Each file calls only earlier ones. */
 #pragma once
 
 #include "hub/members/tagging.h"
@@ -12,18 +12,18 @@
 
 #define NO_MEMORY "The relay is out of memory"
 
-/* One hub by its name. It stays when that leaves the settings. */
+/* One named hub. The object stays when the hub is removed from the settings. */
 typedef struct NamedHub {
     Hub *hub;
     List node;
-    const HubConfig *config; /* NULL while there is no such hub */
+    const HubConfig *config; /* NULL while the hub is not configured */
     LogSource log;
     SessionSet *set;
-    size_t n_sessions[2]; /* the second counts the stateless ones */
+    size_t n_sessions[2]; /* [0]: ordinary sessions; [1]: stateless ones */
     char name[];
 } NamedHub;
 
-/* A session at a hub, or a request with none: joins the client's side of HTTP to its view. */
+/* A session at a hub, or a request with no session. Joins the client's Session to its View. */
 typedef struct HubSession {
     NamedHub *named_hub;
     List node, behind_node;
@@ -34,31 +34,30 @@ typedef struct HubSession {
     FlowControl flow;
     usec_t behind_since;
     List calls;
-    char **members; /* for its record: where it has sessions */
+    char **members; /* for the session record: the members on which it has sessions */
 
-    /* Of a request with no session. */
+    /* Only for a request with no session. */
     ExchangeHead head;
     char *param_headers;
 } HubSession;
 
 typedef struct HubCall HubCall;
 
-/* What one kind of request needs done. */
+/* The implementation of one kind of request. */
 typedef struct HubCallOps {
-    size_t size; /* of the struct that begins with its HubCall, and is zeroed at first */
+    size_t size; /* of the struct that embeds the HubCall first; it starts zeroed */
 
-    /* At first, and whenever it has waited in its view. It may end the call. */
+    /* Called at the start, and after each wait in the view. May end the call. */
     void (*advance)(HubCall *call);
 
-    /* These are optional. With `is_given_up`, what members still do for it is to be stopped. */
+    /* Both are optional. With `is_given_up`, the members' work on the call must be stopped. */
     void (*clear)(HubCall *call, bool is_given_up);
     void (*cancel)(HubCall *call, const Message *notification);
 
-    bool lasts; /* it has no end of its own, so a stop does not wait for it */
+    bool lasts; /* the call never ends by itself, so shutdown does not wait for it */
 } HubCallOps;
 
-/* A client's request, until it is answered. However it ends, that is once, unless it is cancelled.
- */
+/* A client's request, until it is answered. It gets exactly one answer, unless it is cancelled. */
 struct HubCall {
     const HubCallOps *ops;
     HubSession *s;
@@ -68,8 +67,8 @@ struct HubCall {
     ViewWaiter waiter;
     TraceContext trace; /* from the HTTP header */
     bool can_stream;
-    const char *failure; /* while it ends with an error of the hub's own */
-    unsigned fetched;    /* the parts that have been asked for on its account, from all members */
+    const char *failure; /* set while the call ends with an error from the hub itself */
+    unsigned fetched;    /* the parts that this call has requested from all members */
 };
 
 static inline const Message *hub_call_request(const HubCall *call) {
@@ -86,17 +85,19 @@ static inline bool hub_call_is_stateless(const HubCall *call) {
 
 /* hub-call.c */
 
-/* For the request that the POST has in hand. It may be answered at once. */
+/* Begins a call for the POST's current request. The call may be answered before this returns. */
 void hub_call_begin(HubSession *s, Post *post, const HubCallOps *ops, const Message *request);
 
-/* Fetches the parts from all members, once. Says whether they are there; otherwise the call waits.
+/*
+ * Fetches the parts from all members, once per call. Returns true if they are available. Otherwise
+ * the call waits.
  */
 bool hub_call_await(HubCall *call, unsigned parts, Freshness freshness);
 
-/* Writes a reply up to the members of its result, with those that a stateless client needs. */
+/* Writes a reply up to the inside of "result", with the fields that a stateless client needs. */
 JsonWriter hub_call_begin_result(const HubCall *call, Buffer *out);
 
-/* Each of the rest ends it. */
+/* The remaining hub_call functions end and free the call. */
 void hub_call_end_result(HubCall *call, JsonWriter *w);
 void hub_call_answer(HubCall *call, const Rope *reply, int code);
 void hub_call_refuse(HubCall *call, int code, const char *format, ...) PRINTF_LIKE(3, 4);
@@ -108,35 +109,37 @@ void hub_call_cancel(HubCall *call, const Message *notification);
 
 /* from-member.c */
 
-/* Passes on a member's notification or request, on the stream of `about`, which may be NULL. */
+/* Forwards a member's notification or request, on the stream of `about` (which may be NULL). */
 void from_member_pass(HubSession *s, MemberState *state, HubCall *about, const Message *m);
 
 /* route.c */
 
 typedef enum Routing { ROUTED, ROUTING_WAITS, ROUTED_NOWHERE } Routing;
 
-/* Whom a request is for, and what that member calls the thing that it names. */
+/* The member that a request is for, and that member's own name for what the request refers to. */
 typedef struct RouteTarget {
     MemberState *state;
     Buffer own;              /* a JSON string */
-    UriForm form;            /* in which a URI has come */
-    const ListingItem *item; /* if a list has been looked at, and until the loop runs */
+    UriForm form;            /* the form in which the client sent the URI */
+    const ListingItem *item; /* set if a list was consulted; valid until the event loop runs */
 } RouteTarget;
 
-/* Each takes a JSON value, and fills a zeroed RouteTarget. With `needs_item`, only what is listed
- * is found. */
+/*
+ * Each takes a JSON value, and fills a zeroed RouteTarget. With `needs_item`, a name is found only
+ * if it is in a member's list.
+ */
 Routing route_name(HubCall *call, ListKind kind, Slice name, bool needs_item, RouteTarget *target);
 Routing route_uri(HubCall *call, Slice uri, RouteTarget *target);
 Routing route_task(const HubCall *call, Slice id, RouteTarget *target);
 void target_clear(RouteTarget *target);
 
-/* The only member, or NULL. */
+/* Returns the view's member if it has exactly one, or else NULL. */
 MemberState *route_to_sole_member(const View *v);
 
 /* The kinds of request. */
 
 extern const HubCallOps forward_ops, initialize_ops, list_ops, listen_ops, gather_ops;
-/* Whether that member has the extension for skills. */
+/* Returns true if the member supports the skills extension. */
 bool member_state_has_skills(const MemberState *state);
 /* Logs and counts a tool call that has reached no pool. `member` may be NULL. */
 void named_hub_note_refused_call(NamedHub *named_hub, const HubMember *member, Outcome outcome,
@@ -155,29 +158,29 @@ typedef enum Indirection {
     CALLED_WRONGLY
 } Indirection;
 
-/* For call_tool and call_read_only_tool, makes the call into the one that they name. */
+/* For call_tool and call_read_only_tool, replaces the request with the tool call that it wraps. */
 Indirection search_tools_unwrap(HubCall *call);
 
-/* Ends the call with a result that tells the model what it has done wrong. */
+/* Ends the call with an error result, whose text tells the model what it did wrong. */
 void search_tools_fail(HubCall *call, const char *text);
 
-/* request.c: for the request that the POST has in hand. */
+/* request.c: handles the POST's current request. */
 void hub_take_request(HubSession *s, Post *post, const Message *request);
 
-/* to-member.c: a client's notification or response. */
+/* to-member.c: forwards a client's notification or response. */
 void to_member_pass(HubSession *s, const Message *m);
 
 /* hub-session.c */
 
 extern const SessionOps hub_session_ops;
 
-/* Takes the session, also on failure. `capabilities` are those of a stateless request. */
+/* Takes ownership of `session`, even on failure. `capabilities` are a stateless request's. */
 int hub_session_new(NamedHub *named_hub, Session *session, const Caller *caller, Slice capabilities,
                     HubSession **s);
 int hub_session_restore(NamedHub *named_hub, Session *session, SessionRecord *record);
 void hub_session_end(HubSession *s, const CloseReason *reason);
 
-/* Drops the client that is furthest behind, of those that have stopped reading. */
+/* Of the clients that have stopped reading, drops the one with the largest backlog. */
 void hub_drop_slow_client(Hub *hub);
 
 /* hub.c */

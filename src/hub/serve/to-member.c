@@ -1,11 +1,11 @@
-/* What a client sends beside its requests: responses to members' requests, and notifications. */
+/* Forwards a client's notifications, and its responses to members' requests. */
 #include "hub/members/tagging.h"
 #include "hub/serve/serve-private.h"
 #include "hub/views/member-session.h"
 #include "lib/json/json-text.h"
 #include "lib/mcp/revision.h"
 
-/* `field` has an id that a member's request has brought. The pool checks that it really has. */
+/* `field` holds a tagged id from a member's request. The pool checks that the id is genuine. */
 static void pass_to_asker(const View *v, const Message *m, Field field) {
     Slice meta = message_get(m, m->kind == MESSAGE_RESPONSE ? FIELD_RESULT_META : FIELD_META);
     Slice related = jtext_find(jtext_find(meta, META_RELATED_TASK), "taskId");
@@ -48,7 +48,7 @@ void to_member_pass(HubSession *s, const Message *m) {
         pass_to_asker(s->view, m, FIELD_PROGRESS_TOKEN);
     else if (m->method == METHOD_CANCELLED)
         cancel(s, m);
-    /* Any other could tell a member what is meant for another. */
+    /* With several members, other notifications could leak to one what is meant for another. */
     else if (m->method == METHOD_ROOTS_CHANGED ||
              (m->method != METHOD_INITIALIZED && route_to_sole_member(s->view)))
         MEMBER_STATES_FOREACH(state, s->view)

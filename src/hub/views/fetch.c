@@ -7,16 +7,15 @@
 #include "lib/json/json-text.h"
 #include "lib/mcp/jsonrpc.h"
 
-/* A server need not say when a list changes, so none is taken for current for longer. */
+/* A server need not announce list changes, so a list counts as current for at most this long. */
 #define AGE_MAX (60 * SECOND)
 
 /* A failure that takes longer has kept a client waiting in vain. */
 #define QUICK_FAILURE (500 * MSEC)
 
 /*
- * Where the answer is being sought. Of all fetches that miss the same entry of the list cache, one
- * leads and has a process started. The others follow: they wait for it, and ask the cache once
- * more.
+ * The progress of a fetch. Of all fetches that miss the same entry of the list cache, one is the
+ * leader, and causes a process to start. The followers wait for it, and then ask the cache again.
  */
 typedef enum FetchStage {
     FETCH_BEFORE_CACHE,
@@ -26,12 +25,12 @@ typedef enum FetchStage {
     FETCH_PAST_CACHE,
 } FetchStage;
 
-/* How long a client still waits for it. The fetch goes on either way. */
+/* Whether the client still waits for the fetch. The fetch continues either way. */
 typedef enum FetchWait {
     AWAITS_MEMBER,
-    AWAITS_FALLBACK,  /* what the pool has prefetched with no client */
-    OVERDUE,          /* the client has gone on without this member's own answer */
-    OVERDUE_WITH_OLD, /* or with its previous one */
+    AWAITS_FALLBACK,  /* the list that the pool has prefetched for no particular client */
+    OVERDUE,          /* the client has continued without this member's own answer */
+    OVERDUE_WITH_OLD, /* the client has continued with this member's previous answer */
 } FetchWait;
 
 struct MemberFetch {
@@ -57,7 +56,7 @@ static bool is_at_cache(const MemberFetch *f) {
 
 static const MemberRequestOps request_ops;
 
-/* Unless the leader `has_finished`, one of them takes its place. */
+/* Unless the leader `has_finished`, one of the followers becomes the leader. */
 static void release_followers(MemberFetch *f, bool has_finished) {
     table_remove(&f->state->view->views->leaders, &f->leader);
     LIST_FOREACH(MemberFetch, follower, &f->followers, waiter.node) {
@@ -84,7 +83,7 @@ static bool has_part(const MemberState *state, ListKind part) {
     return part == PART_INIT_RESULT ? state->init_result != NULL : state->listings[part] != NULL;
 }
 
-/* Takes the listing, which may be NULL. */
+/* Takes over the reference to `listing`, which may be NULL. */
 static void set_listing(MemberState *state, ListKind kind, Listing *listing) {
     Listing *old = state->listings[kind];
     bool differs =
@@ -121,10 +120,10 @@ static void fetch_succeed(MemberFetch *f) {
     View *v = state->view;
     unsigned bit = LIST_BIT(f->part);
 
-    /* What is cached comes quickly even from a server that is slow to start. */
+    /* A cached answer is fast even if the server is slow to start, so it proves nothing. */
     if (!is_at_cache(f) && clock_now() - f->began < FETCH_FULL_WAIT)
         state->member->slow_parts &= ~bit;
-    /* The lists that a client has are fetched too, and it is told when those are there. */
+    /* Skip the lists that the client has: it is notified when their own fetches complete. */
     if (f->part == PART_INIT_RESULT &&
         (f->wait == AWAITS_FALLBACK || f->wait == OVERDUE || (state->failed & bit)))
         view_tell_of_change(
@@ -174,14 +173,14 @@ static bool fetch_ask(MemberFetch *f, MemberRequest *r, const MemberRequestOps *
 static void fetch_send(MemberFetch *f, LinkOperation operation) {
     if (operation == LINK_CACHED_LIST)
         f->stage = f->stage == FETCH_BEFORE_CACHE ? FETCH_AT_CACHE : FETCH_AT_CACHE_AGAIN;
-    /* A change that is announced from now on clears it again. */
+    /* Set before sending, so that a change announced during the fetch clears it again. */
     if (f->cursor.size == 0)
         f->state->current |= LIST_BIT(f->part);
     if (!fetch_ask(f, &f->request, &request_ops, operation, 0))
         fetch_fail(f, strerror(ENOMEM));
 }
 
-/* Says whether the list is still to be asked for. Otherwise the fetch waits, or is over. */
+/* Returns true if the list must still be requested, and false if the fetch waits or has ended. */
 static bool fetch_follow_init_result(MemberFetch *f) {
     MemberState *state = f->state;
 
@@ -193,7 +192,7 @@ static bool fetch_follow_init_result(MemberFetch *f) {
                !(lists_offered(jtext_find(slice_of(state->init_result), "capabilities")) &
                  LIST_BIT(f->part))) {
         state->current |= LIST_BIT(f->part);
-        f->stage = FETCH_AT_CACHE; /* in that no process has been asked */
+        f->stage = FETCH_AT_CACHE; /* as with a cache hit, no process has been asked */
         fetch_take_items(f, SLICE_NONE);
     } else
         return true;
@@ -238,7 +237,7 @@ static void fetch_advance(MemberFetch *f) {
         view_wait(v, &f->waiter);
         break;
     case OPENING_DONE:
-        /* A session has had its handshake, if perhaps with an earlier hub. */
+        /* An open session has had its handshake, though perhaps with an earlier hub process. */
         if (f->part == PART_INIT_RESULT && v->kind != VIEW_STATELESS) {
             state->current |= LIST_BIT(PART_INIT_RESULT);
             fetch_succeed(f);
@@ -298,7 +297,7 @@ static void request_on_message(MemberRequest *r, const Message *m, bool is_reply
         fetch_take_page(f, result);
 }
 
-/* `answer` is the pool's name for what its cache lacks. */
+/* `answer` is the pool's digest for the missing cache entry. */
 static void follow_or_lead(MemberFetch *f, const char *answer) {
     Table *leaders = &f->state->view->views->leaders;
     Digest digest;
@@ -328,7 +327,7 @@ static void request_on_ended(MemberRequest *r, LinkOutcome outcome, const char *
         member_state_lose_session(f->state);
         fetch_restart(f);
     } else if (outcome == LINK_TOO_FAST && has_part(f->state, f->part)) {
-        /* The member is well, and its tools must not come and go with the caller's quota. */
+        /* The member is healthy: its tools must not come and go with the caller's rate limit. */
         f->state->current &= ~LIST_BIT(f->part);
         fetch_succeed(f);
     } else
@@ -363,7 +362,7 @@ static void fallback_on_ended(MemberRequest *r, LinkOutcome outcome, const char 
     fetch_give_up_waiting(CONTAINER_OF(r, MemberFetch, fallback));
 }
 
-/* A client that lists only once is better off with what most clients get than with nothing. */
+/* A client that lists only once is better off with the default cached list than with nothing. */
 static void fetch_look_for_fallback(MemberFetch *f) {
     static const MemberRequestOps ops = {fallback_on_message, fallback_on_ended};
     MemberState *state = f->state;
@@ -431,7 +430,7 @@ void member_state_fetch(MemberState *state, unsigned parts, Freshness freshness)
             (freshness != FETCH_IF_OUTDATED || is_outdated(state, part)))
             wanted |= LIST_BIT(part);
 
-    /* It says which lists there are. */
+    /* The initialize result tells which lists the member has. */
     if ((wanted & LIST_BIT(PART_INIT_RESULT)) ||
         (wanted != 0 && is_outdated(state, PART_INIT_RESULT)))
         fetch_begin(state, PART_INIT_RESULT, freshness);

@@ -31,7 +31,7 @@ static int compare_slices(Slice a, Slice b) {
     return memcmp(a.data, b.data, MIN(a.size, b.size)) ?: (a.size > b.size) - (a.size < b.size);
 }
 
-/* Of two with one key, the earlier comes first. */
+/* Items with equal keys keep their original order. */
 static int compare_items(const void *first, const void *second) {
     const ListingItem *a = *(const ListingItem *const *)first,
                       *b = *(const ListingItem *const *)second;
@@ -59,7 +59,7 @@ const ListingItem *listing_find_own(const Listing *l, Slice own) {
     return NULL;
 }
 
-/* The official Python client refuses a whole list over a URI that WHATWG's parser does not take. */
+/* The official Python client rejects a whole list if one URI fails the WHATWG URL parser. */
 static bool is_url(Slice value) {
     AUTO_FREE char *uri = jtext_string_dup(value);
     char *rest = uri ? strchr(uri, ':') : NULL;
@@ -86,7 +86,7 @@ static bool is_url(Slice value) {
                        strtoul(port + 1, NULL, 10) <= UINT16_MAX));
 }
 
-/* The text may still move, so for now its three parts have only their sizes. */
+/* `l->text` may still be reallocated, so for now the item's three slices have only their sizes. */
 static void add_item(Listing *l, const HubMember *member, ListKind kind, Slice given) {
     bool ambiguous = false;
     Slice own = jtext_find_only(given, slice_of(list_words[kind].item_key), &ambiguous);

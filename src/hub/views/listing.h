@@ -1,6 +1,6 @@
 /*
- * One member's whole list, as the hub offers it. All clients who get the same from that member
- * share one, so a thousand sessions cost no more than one. It does not change once it is made.
+ * One member's whole list, as the hub offers it. All clients that get the same list from that
+ * member share one Listing, so a thousand sessions cost no more than one. A Listing is immutable.
  */
 #pragma once
 
@@ -10,15 +10,15 @@
 #include "lib/mcp/list.h"
 
 typedef struct ListingItem {
-    Slice text; /* the whole of it, in the hub's names */
+    Slice text; /* the whole item, with the hub's names */
     Slice key;  /* its name or URI in the hub, decoded */
-    Slice own;  /* the same as the member knows it, as a JSON string */
+    Slice own;  /* the member's own name or URI, as a JSON string */
 } ListingItem;
 
 typedef struct Listings {
     Table by_digest;
     uint64_t last_serial;
-    SearchIndex *index; /* NULL until someone searches */
+    SearchIndex *index; /* NULL until the first search */
 } Listings;
 
 typedef struct Listing {
@@ -28,25 +28,25 @@ typedef struct Listing {
     size_t references;
     uint64_t serial;
     bool is_indexed;
-    bool has_apps; /* a tool of it names a widget */
+    bool has_apps; /* one of its tools refers to a widget */
 
     Buffer text; /* what the items point into */
     Buffer item_storage;
-    ListingItem *items; /* in the member's order, with no key twice */
+    ListingItem *items; /* in the member's order, with no duplicate keys */
     const ListingItem **by_key;
     size_t n_items;
 } Listing;
 
-/* `items` has commas between. NULL without memory. */
+/* Returns a reference to the listing of the comma-separated `items`, or NULL if out of memory. */
 Listing *listing_get(Listings *listings, const HubMember *member, ListKind kind, Slice items);
 void listing_unref(Listing **listing);
 
-/* These take NULL too. `own` is decoded. */
+/* Both accept a NULL listing. `own` is a decoded string. */
 const ListingItem *listing_find(const Listing *listing, Slice key);
 const ListingItem *listing_find_own(const Listing *listing, Slice own);
 
-/* Puts a list of tools into the index, unless it is there. */
+/* Adds a list of tools to the search index, unless it is already there. */
 int listing_index(Listing *listing);
 
-/* After all of them. */
+/* Call only after all listings have been released. */
 void listings_clear(Listings *listings);

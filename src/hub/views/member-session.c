@@ -72,7 +72,7 @@ void member_state_lose_session(MemberState *state) {
     server_state_step(&state->session.server_state, STATE_ON_LOSS);
     state->current = 0;
     forget(state);
-    /* So that those who waited for it to begin do not take this for a failure of that. */
+    /* So that requests that waited for this session do not mistake its loss for a failed start. */
     state->session.attempt++;
 }
 
@@ -148,7 +148,7 @@ static void note_begun(MemberState *state) {
 
     state->session.request.cursor = (EventCursor){0};
     set_state(state, SESSION_OPEN);
-    /* First, since a server may ask things as soon as it is initialized. */
+    /* Open the stream first, since a server may send requests as soon as it is initialized. */
     member_state_update_stream(state);
     member_state_send(state, &initialized);
     member_state_send_log_level(state);

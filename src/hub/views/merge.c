@@ -15,7 +15,7 @@ bool merge_allows(const View *v, ListKind kind, Slice key) {
         return *v->config;
     if (key.size > HUB_NAME_MAX)
         return false;
-    /* A hub's name for a tool is plain, so there is only one way to read it. */
+    /* A hub's tool names are plain ASCII, so they need no normalization. */
     snprintf(name.exact, sizeof name.exact, "%.*s", SLICE_ARGS(key));
     snprintf(name.loose, sizeof name.loose, "%.*s", SLICE_ARGS(key));
     *name.normal = '\0';
@@ -47,7 +47,7 @@ MemberState *merge_find(const View *v, ListKind kind, Slice key, const ListingIt
     return *clashes ? NULL : best;
 }
 
-/* Most members have none, which spares looking each of their items up. */
+/* Most members' prefixes overlap no other's, which saves a lookup for each of their items. */
 static bool may_have_rival(const MemberState *state, ListKind kind) {
     Slice lead = slice_of(state->member->naming.lead);
 
@@ -113,7 +113,7 @@ static bool is_for_model(Slice tool) {
     return !jtext_is_array(visibility) || jtext_array_has(visibility, SLICE("model"));
 }
 
-/* The index also has other people's lists. */
+/* The index also holds the lists of other views. */
 static bool take_if_offered(void *userdata, uint64_t list, size_t position) {
     Search *s = userdata;
 

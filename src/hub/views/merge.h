@@ -1,24 +1,24 @@
-/* The members' lists as one: what is offered, and whose each name is. */
+/* Merges the members' lists: decides what is offered, and which member owns each name. */
 #pragma once
 
 #include "hub/views/view.h"
 #include "lib/json/json-writer.h"
 
-/* Whether the hub's own `tools` setting lets a name, or any other list's key, be used. */
+/* Returns true if the hub's `tools` setting allows `key`. Other lists are not restricted. */
 bool merge_allows(const View *v, ListKind kind, Slice key);
 
-/* Whether the hub has a policy of its own for them. */
+/* Returns true if the hub has rules of its own for this kind of list. */
 bool merge_restricts(const View *v, ListKind kind);
 
 /*
- * Whose item it is, among the lists that have been fetched. Of two members that have it, the one
- * with the longer prefix does. If there is no such one, it is nobody's, and `clashes` is set.
+ * Finds the member that owns an item, in the lists fetched so far. If several members have it, the
+ * longest prefix wins. On a tie, returns NULL and sets `clashes`.
  */
 MemberState *merge_find(const View *v, ListKind kind, Slice key, const ListingItem **item,
                         bool *clashes);
 
-/* Writes the items of the list. It logs each clash. */
+/* Writes the items of the merged list, and logs name clashes. */
 void merge_write(JsonWriter *w, const View *v, ListKind kind);
 
-/* The same for the tools that fit the query best. */
+/* Writes up to `limit` tools that match the query best. */
 int merge_search(JsonWriter *w, const View *v, Slice query, size_t limit);

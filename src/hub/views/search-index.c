@@ -11,7 +11,7 @@
 #define QUERY_WORDS_MAX 64
 #define PREFIX_MIN 4
 
-/* Of each column. What follows would weigh next to nothing. */
+/* Per column. Text beyond this would have almost no weight. */
 #define TEXT_MAX (8 * KIB)
 
 #define SCHEMA_DEPTH_MAX 3
@@ -29,7 +29,7 @@ static const char *const statements[STATEMENTS] = {
     [QUERY] = "SELECT rowid FROM tools WHERE tools MATCH ? ORDER BY bm25(tools, 2, 1, 0.5), rowid",
 };
 
-/* English words that say nothing of a tool. Each has a space on both sides. */
+/* English stop words. Each has a space on both sides. */
 static const char common_words[] =
     " a about all also am an and any are as at be been being but by can could did do does for from "
     "had has have he her here"
@@ -40,7 +40,7 @@ static const char common_words[] =
     "to us ve very want was we"
     " were what when where which while who whom why will with would you your ";
 
-/* Words that say little, unless a tool has them in its name. A query looks for them only there. */
+/* Words that mean little unless they are in a tool's name. A query matches them only there. */
 static const char weak_words[] =
     " able above advice after again against among anything assist assistance available because"
     " before below best between both certain comprehensive currently detailed details different"
@@ -93,7 +93,7 @@ static bool is_in_word(char c) {
     return isalnum((unsigned char)c) || (unsigned char)c >= 0x80;
 }
 
-/* Between the words of getFile, and of HTTPServer. */
+/* Returns true at a word boundary within getFile or HTTPServer. */
 static bool case_begins_word(Slice text, size_t i) {
     bool follows_lower =
         islower((unsigned char)text.data[i - 1]) || isdigit((unsigned char)text.data[i - 1]);
@@ -125,7 +125,7 @@ static bool is_among(Slice word, const char *words) {
     return strstr(words, padded);
 }
 
-/* "GitHub" must be found as that and as "git hub", so a word is written whole and in its parts. */
+/* "GitHub" must match both itself and "git hub", so a word is written whole and in its parts. */
 static void write_words(Buffer *out, Slice text, size_t max,
                         void (*write)(Buffer *out, Slice word)) {
     for (Slice word; max > 0 && (word = take_word(&text, false)).size > 0;)
@@ -145,8 +145,8 @@ static void write_word(Buffer *out, Slice word) {
 }
 
 /*
- * It is quoted, and has no quote in it, so nothing in a query is FTS5's syntax. A word also finds
- * those that begin with it, as "repo" does "repository", and then counts half as much.
+ * The word is quoted and contains no quote, so a query cannot inject FTS5 syntax. A word also
+ * matches as a prefix, as "repo" does "repository", and then counts half as much.
  */
 static void write_term(Buffer *out, Slice word) {
     bool is_weak = is_among(word, weak_words);

@@ -1,7 +1,7 @@
 /*
- * Ranks tools for a query in plain words, by BM25 over their names, descriptions and parameters.
- * It is an FTS5 table in SQLite's memory. A tool is known by the number of its list and its place
- * there.
+ * Ranks tools for a natural-language query, by BM25 over their names, descriptions and parameters.
+ * The index is an in-memory SQLite FTS5 table. A tool is identified by its list's serial number and
+ * its position in that list.
  */
 #pragma once
 
@@ -9,16 +9,15 @@
 
 typedef struct SearchIndex SearchIndex;
 
-/* Each logs its failure. */
+/* These functions log their own failures. */
 int search_index_new(SearchIndex **index);
 void search_index_free(SearchIndex **index);
 
-/* `tool` is its definition. */
+/* `tool` is the tool's JSON definition. */
 int search_index_add(SearchIndex *index, uint64_t list, size_t position, Slice name, Slice tool);
 void search_index_remove(SearchIndex *index, uint64_t list);
 
-/* Calls `take` for each tool that has any of the words, the best first, for as long as it says
- * true. */
+/* Calls `take` for each tool that matches any of the words, best first, until it returns false. */
 int search_index_query(SearchIndex *index, Slice query,
                        bool (*take)(void *userdata, uint64_t list, size_t position),
                        void *userdata);

@@ -8,7 +8,7 @@
 #include "lib/mcp/jsonrpc.h"
 #include "lib/mcp/revision.h"
 
-/* After a change, views are looked at a few at a time, so that calls go on meanwhile. */
+/* After a change, views are checked a few at a time, so that calls are not held up. */
 #define CHECKS_AT_ONCE 16
 #define CHECK_PAUSE (4 * MSEC)
 
@@ -31,7 +31,7 @@ bool hub_offers_member(const HubConfig *hub, const HubMember *member, const Call
            (!entry->only_allowed || user_patterns_find(entry->allow, caller));
 }
 
-/* NULL without memory. */
+/* Finds or creates the member's state. Returns NULL if out of memory. */
 static MemberState *member_state_for(View *v, HubMember *member) {
     size_t count = v->views->member_table->count;
 
@@ -51,7 +51,7 @@ static MemberState *member_state_for(View *v, HubMember *member) {
     return *state;
 }
 
-/* Says whether the client would now get other lists. */
+/* Returns true if the client would now get different lists. */
 static bool update_member(View *v, HubMember *member) {
     bool is_included = hub_offers_member(*v->config, member, &v->caller) &&
                        (v->kind == VIEW_SESSION || member->entry.stateless);
@@ -61,7 +61,7 @@ static bool update_member(View *v, HubMember *member) {
 
     if (!state)
         return false;
-    /* A header that one request lacks may be there again in the next. */
+    /* Keep the session if only a header is missing: the next request may have it again. */
     if (!is_in_hub(*v->config, member) && member->link)
         member_state_leave_session(state, true);
     if (state->is_included == is_included && state->version == member->version)
@@ -124,7 +124,7 @@ int view_note_caller(View *v, const Caller *given, bool has_headers) {
     return 0;
 }
 
-/* A member with a session says itself what has changed, and so does one to a stateless listen. */
+/* A member announces its own changes to a session or a stateless listen, so those are skipped. */
 static void check_member(MemberState *state) {
     View *v = state->view;
     unsigned lists = state->unchecked & v->given;
@@ -183,7 +183,7 @@ void views_note_changed_lists(Views *views, HubMember *member, unsigned lists, S
     }
 }
 
-/* Only for a client that could be told of the outcome. Any other tries with its next list. */
+/* Retries only for a client that can be notified. Others retry with their next list request. */
 static void on_retry(Timer *timer) {
     View *v = CONTAINER_OF(timer, View, retry);
     bool is_heard = v->kind == VIEW_SESSION ? v->is_listening : !list_empty(&v->watchers);

@@ -80,7 +80,7 @@ void view_retry_later(View *v) {
     timer_start(&v->retry, &v->views->retries);
 }
 
-/* It cannot be guessed without the hub's own id, and so need not be stored. */
+/* Derived from the hub's session id, so it cannot be guessed, and need not be stored. */
 static Slice member_session_id(MemberState *state) {
     SessionIdText *id = &state->session.id;
     const SessionId *own = state->view->id;

@@ -1,7 +1,7 @@
 /*
- * A hub as one client sees it: the members that are open to it, and for each a seat with what that
- * member has listed for it, and its session there. A client with a session has a view of its own.
- * Stateless requests share one if they would get the same from every member.
+ * A hub as one client sees it: the members available to the client, each with a MemberState that
+ * holds the member's lists for that client, and the client's session there. A client with a session
+ * has a view of its own. Stateless requests share a view if every member would answer them alike.
  */
 #pragma once
 
@@ -13,7 +13,7 @@
 #include "lib/mcp/server-state.h"
 #include "lib/mcp/session-id.h"
 
-/* A seat has a part for each list, and this one. Sets of parts are as those of lists. */
+/* A "part" of a MemberState is one of its lists, or its initialize result. Sets use LIST_BIT(). */
 #define PART_INIT_RESULT LIST_KINDS
 #define PARTS (PART_INIT_RESULT + 1)
 #define PARTS_ALL (LISTS_ALL | LIST_BIT(PART_INIT_RESULT))
@@ -28,25 +28,24 @@ typedef enum ViewKind {
     VIEW_SESSIONLESS, /* of a client from before 2026-07-28 that sends no session id */
 } ViewKind;
 
-/* All of the hub's. */
+/* All views, and their shared state. */
 typedef struct Views {
     MemberTable *member_table;
     Listings listings;
     List all;
-    List waiting; /* those in which something waits */
+    List waiting; /* the views that have waiters */
     TimerQueue full_waits, short_waits;
-    Table leaders; /* see fetch.c */
+    Table leaders; /* fetches that others wait for; see fetch.c */
 
-    List to_check; /* see upkeep.c */
+    List to_check; /* views to recheck; see view-sync.c */
     Alarm check;
     TimerQueue retries;
 
-    Table shared; /* those of requests with no session */
+    Table shared; /* the views of requests with no session */
     TimerQueue unused;
 } Views;
 
-/* What waits for a list, a member's session or a pool. Woken, it looks again, and may wait again.
- */
+/* Waits for a list, a member's session or a pool. When woken it rechecks, and may wait again. */
 typedef struct ViewWaiter {
     List node;
     void (*wake)(struct ViewWaiter *waiter);
@@ -54,20 +53,22 @@ typedef struct ViewWaiter {
 
 typedef struct ViewWatcher ViewWatcher;
 
-/* Only the first is needed. None may free a watcher or the view. */
+/* Only `lists_changed` is required. No callback may free a watcher or the view. */
 typedef struct ViewWatcherOps {
     void (*lists_changed)(ViewWatcher *w, unsigned lists);
 
-    /* A seat has been taken or left, or what has failed before is worth another try. */
+    /* A member has joined or left the view, or an earlier failure is worth retrying. */
     void (*look_again)(ViewWatcher *w);
 
-    /* These are for a session: what a member has sent outside any call, and word that a member's
-     * session has begun or ended. */
+    /*
+     * Only for a session: a member has sent a message outside any call, or a session on a member
+     * has begun or ended.
+     */
     void (*message)(ViewWatcher *w, MemberState *state, const Message *m);
     void (*sessions_changed)(ViewWatcher *w);
 } ViewWatcherOps;
 
-/* A client that can be told things: a session, or a listen. */
+/* A receiver of notifications: a session, or a listen. */
 struct ViewWatcher {
     List node;
     const ViewWatcherOps *ops;
@@ -87,14 +88,14 @@ typedef struct MemberSession {
     unsigned attempt;
     char *failure; /* of the latest attempt */
     ServerState server_state;
-    char **plain_uris; /* that it has subscribed to with no tag, and so must hear of with none */
+    char **plain_uris; /* URIs subscribed to without a tag, whose updates must be untagged too */
 } MemberSession;
 
-/* It lasts as long as its view. */
+/* One member as one view sees it. Freed only with the view. */
 struct MemberState {
     View *view;
     HubMember *member;
-    bool is_included; /* the member is in the hub, and open to the caller */
+    bool is_included; /* the member is in the hub, and available to the caller */
     unsigned version;
 
     Listing *listings[LIST_KINDS];
@@ -102,33 +103,33 @@ struct MemberState {
     MemberFetch *fetches[PARTS];
     usec_t fetched[PARTS];
     unsigned current;   /* the parts that have been fetched since they last changed */
-    unsigned failed;    /* those that could not be */
-    unsigned unchecked; /* the lists of whose change the client may have to be told */
+    unsigned failed;    /* the parts whose fetch has failed */
+    unsigned unchecked; /* the lists whose change the client may need to be notified of */
 
     MemberSession session;
 };
 
 struct View {
     Views *views;
-    const HubConfig *const *config; /* which is NULL while there is no such hub */
+    const HubConfig *const *config; /* *config is NULL while the hub is not configured */
     ViewKind kind;
     List node;
 
     char *identity; /* what `caller` points into */
     Caller caller;
-    char *handshake; /* the params of its "initialize", or a stateless client's capabilities */
+    char *handshake; /* the client's "initialize" params, or if stateless its capabilities */
     LogLevel log_level;
-    const SessionId *id; /* of the hub's session; NULL until its client has shown it */
-    FlowControl *flow;   /* the same */
+    const SessionId *id; /* of the hub's session; NULL until its client has sent it */
+    FlowControl *flow;   /* of the hub's session, or NULL */
     bool is_listening;
 
     MemberState **states; /* by the member's index */
     size_t n_states;
     bool has_states;
-    unsigned generation;         /* of the members, when the seats were last looked at */
-    unsigned given;              /* the lists that the client has */
-    unsigned being_listed;       /* those that it has asked for, and is going to get */
-    const MemberState *last_app; /* whose widget it has read last */
+    unsigned generation;         /* of the member table, when `states` was last updated */
+    unsigned given;              /* the lists that the client has received */
+    unsigned being_listed;       /* the lists that it has requested, and not yet received */
+    const MemberState *last_app; /* the member whose widget the client read last */
 
     bool is_killed; /* by an administrator */
 
@@ -138,37 +139,37 @@ struct View {
     Timer retry;
     unsigned n_retries, retries_to_skip;
 
-    TableEntry entry; /* this and the rest are for one that is shared */
+    TableEntry entry; /* this and the fields below are only for a shared view */
     Digest key;
     size_t references;
     Timer unused;
 };
 
-/* The seats that are taken, by their members' names. */
+/* Iterates over the members that are included in the view, in order of name. */
 MemberState *view_next_member(const View *v, const MemberState *state);
 
 #define MEMBER_STATES_FOREACH(state, view) \
     for (MemberState *state = NULL; (state = view_next_member(view, state));)
 
-/* Some clients turn the host in a URI to lower case, so that is tried second. May give NULL. */
+/* Falls back to ignoring case, since some clients lowercase a URI's host. May return NULL. */
 MemberState *view_find_member_by_tag(const View *v, const char *tag);
 
 void waiter_init(ViewWaiter *w, void (*wake)(ViewWaiter *w));
 void view_wait(View *v, ViewWaiter *w);
 
-/* Has all its waiters woken, once the caller has returned. */
+/* Wakes all waiters of the view, later in this turn of the event loop. */
 void view_wake(View *v);
 void view_on_wake(Task *task);
 
 void view_watch(View *v, ViewWatcher *w, const ViewWatcherOps *ops);
 
-/* Under `search` the tools that a client lists never change. */
+/* Notifies the watchers. With `search` the tool list never changes, so it is left out. */
 void view_tell_of_change(View *v, unsigned lists);
 
-/* Has `look_again` called, and what has failed tried again, after a pause that grows. */
+/* Schedules a retry of failed fetches and streams, and a `look_again`, with backoff. */
 void view_retry_later(View *v);
 
-/* The reply to a request of the hub's own is known by its exchange, so they can all have one id. */
+/* Replies to the hub's own requests are matched by exchange, so the requests can share one id. */
 #define J_HUB_REQUEST(method, ...) \
     J_MESSAGE(J_STRING("id", PACKAGE_NAME "-hub"), J_STRING("method", method), __VA_ARGS__)
 
@@ -178,5 +179,5 @@ void view_write_initialize(Buffer *out, const View *v);
 /* `cursor` is a JSON value, or absent. */
 void view_write_request(Buffer *out, const View *v, const char *method, Slice cursor);
 
-/* Fills in all that says who asks whom. `headers` gets what `spec` then points into. */
+/* Fills in the server, session and caller of `spec`, which then points into `headers`. */
 void member_state_prepare(MemberState *state, MemberRequestSpec *spec, Buffer *headers);

@@ -19,7 +19,7 @@ static const char *user_of(json_object *request) {
     return jtree_get_string(request, "user");
 }
 
-/* With a password from the administrator, or else with an invitation. */
+/* Hashes the password, if the administrator gave one. Otherwise the person will be invited. */
 static const char *prepare_password(json_object *request, const char **hash) {
     Slice password = jtree_get_bytes(request, "password");
     const char *fault = password.data ? password_fault(password.data, user_of(request)) : NULL;
@@ -100,14 +100,14 @@ static const char *user_remove(json_object *request, json_object *reply) {
     if (!person_remove(user_of(request)))
         return "there is no such person";
     publish(reply);
-    /* Another job may have been quicker, and only the pools know where the files are. */
+    /* Another job may have carried out the removal, but only the pools know where the files are. */
     if (jtree_length(removal_list_dirs()) == 0)
         removal_carry_out(db_row("SELECT * FROM changes WHERE name = $1", user_of(request)));
     jtree_share(reply, "folders", removal_list_dirs());
     return NULL;
 }
 
-/* An invitation stays, since the person has yet to come in. */
+/* An invitation is kept, since the person has yet to sign in. */
 static int64_t revoke_all_of(const char *user) {
     int64_t count = 0;
 
@@ -184,7 +184,7 @@ static const char *credential_remove(json_object *request, json_object *reply) {
     return count > 0 ? publish(reply) : "there is no such credential";
 }
 
-/* What a round of upkeep does for a new plan, for a caller that must know when it is in effect. */
+/* Publishes new settings as maintenance would, for a caller that must know when they apply. */
 static const char *publish_settings(json_object *request, json_object *reply) {
     publish_logins_here(true);
     JTREE_FOREACH(pool, publish_list_pools())

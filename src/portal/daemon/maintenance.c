@@ -32,7 +32,7 @@ static struct {
     usec_t due;
     Backoff backoff;
     bool is_anew, is_stopped;
-    bool is_wanted; /* again, when the round that is under way has ended */
+    bool is_wanted; /* run another round when the current one ends */
 } maintenance;
 
 static void schedule(usec_t delay) {
@@ -48,10 +48,9 @@ void maintenance_put_outcome(json_object *outcome) {
 }
 
 void maintenance_take_outcome(json_object *outcome) {
-    /* A database that comes back may be a replica or a dump, whose serials stand for other changes.
-     */
+    /* A database may come back as a replica or from a dump, whose serials mean other changes. */
     maintenance.is_anew |= !outcome && db_is_shared();
-    /* One that has failed may have done so between a commit and publishing it. */
+    /* A job may have failed between committing a change and publishing it. */
     if (!outcome || jtree_get_bool(outcome, "isBehind"))
         schedule(backoff_next(&maintenance.backoff, RETRY_FIRST,
                               db_is_shared() ? SHARED_RETRY_MAX : RETRY_MAX));
@@ -70,7 +69,7 @@ static void refresh(void *server, int fd, json_object *outcome) {
     maintenance_put_outcome(outcome);
 }
 
-/* The pool answers when it needs something. That it has gone away says as much. */
+/* A long poll: the pool answers when it needs something. A lost connection means the same. */
 static void watch(void *pool, int fd, json_object *outcome) {
     json_object *reply = NULL;
 
@@ -110,8 +109,7 @@ static void expire(void) {
     db_commit();
 }
 
-/* Its outcome has the pools that are "supplied", and so can be watched, and the accounts that are
- * "due". */
+/* The outcome lists the "supplied" pools, which can then be watched, and the accounts "due". */
 static void do_round(void *argument, int fd, json_object *outcome) {
     json_object *supplied = jtree_add_array(outcome, "supplied");
 
@@ -189,7 +187,7 @@ void maintenance_clear(void) {
 }
 
 void maintenance_restart(void) {
-    /* They go by the plan that they were started with. */
+    /* The watch jobs still use the settings that they were started with. */
     jobs_kill(false);
     maintenance.is_anew = true;
     backoff_reset(&maintenance.backoff);

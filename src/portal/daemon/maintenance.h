@@ -1,6 +1,7 @@
 /*
- * What the portal does with no request: it publishes, supplies the pools, refreshes people's tokens
- * at remote servers, and drops what has expired. Each of those is a job.
+ * The portal's background work: publishing the logins file, sending user credentials to the pools,
+ * refreshing people's tokens for remote servers, and deleting what has expired. All of it runs in
+ * jobs.
  */
 #pragma once
 
@@ -9,12 +10,15 @@
 int maintenance_init(void);
 void maintenance_clear(void);
 
-/* For a plan that is new: everything is published anew. */
+/* Call when the settings have changed. Everything is published again. */
 void maintenance_restart(void);
 
-/* Starts nothing more. */
+/* Starts no more jobs, and kills the watch jobs. */
 void maintenance_stop(void);
 
-/* In any job that may have changed something, last. The other is for when that job has ended. */
+/*
+ * Any job that may have changed something must call maintenance_put_outcome() last. The main
+ * process passes the outcome to maintenance_take_outcome() when the job has ended.
+ */
 void maintenance_put_outcome(json_object *outcome);
 void maintenance_take_outcome(json_object *outcome);

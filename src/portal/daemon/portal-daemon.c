@@ -98,7 +98,7 @@ static const char *command_reload(void *userdata, json_object *request, json_obj
 
     if (!portal_settings_set(next))
         return "it has been given no publicUrl";
-    /* They would store in the database that is left, and publish its logins. */
+    /* Running jobs would write to the old database, and publish its logins file. */
     if (has_moved)
         jobs_kill(true);
     maintenance_restart();
@@ -160,7 +160,7 @@ int portal_run(void) {
     if (daemon_open(on_stop, NULL) < 0)
         return EXIT_FAILURE;
 
-    /* Under a run, servers have our user. */
+    /* Under 'mcp-relay run', servers run as our user, and must not be able to read our memory. */
     if ((r = prctl(PR_SET_DUMPABLE, 0) < 0 ? -errno : 0) < 0 ||
         (r = loop_on_signal(SIGCHLD, on_child, NULL)) < 0 ||
         (r = alarm_init(&portal.stop_deadline, on_stop_deadline)) < 0 ||

@@ -1,6 +1,8 @@
-/* The portal's first process. It holds the sockets and the plan, and starts a job for all else. */
+/* The portal's main process. It holds the sockets and the settings, and forks jobs for all else. */
 #pragma once
 
-/* Serves until told to stop and its jobs are over. With no plan yet, requests wait for one. Returns
- * the exit status. */
+/*
+ * Serves until told to stop and all jobs have ended. Requests wait until there are settings.
+ * Returns the exit status.
+ */
 int portal_run(void);

@@ -18,7 +18,7 @@
 #include "portal/store/settings.h"
 
 typedef enum Audience {
-    FOR_CLIENTS, /* it takes no cookie, and answers in JSON */
+    FOR_CLIENTS, /* ignores cookies, and answers in JSON */
     FOR_ANYONE,
     FOR_PEOPLE,
     FOR_ADMINISTRATORS,
@@ -28,10 +28,10 @@ typedef struct PortalRoute {
     const char *path;
     Audience audience;
     void (*get)(PortalRequest *req), (*post)(PortalRequest *req);
-    const char *tab; /* that is marked in the navigation */
+    const char *tab; /* the navigation tab to highlight */
 } PortalRoute;
 
-/* nginx/location.conf sends us only what is below these four folders. */
+/* nginx/location.conf passes on only the portal's root, and these four directories. */
 static const PortalRoute routes[] = {
     {"", FOR_PEOPLE, servers_show, NULL, "onTools"},
     {"/oauth/authorize", FOR_ANYONE, authorize_show, NULL, NULL},
@@ -64,7 +64,7 @@ static const PortalRoute routes[] = {
     {"/admin/tools", FOR_ADMINISTRATORS, admin_tools_show, admin_tools_approve, "onWithheld"},
 };
 
-/* A link can name only one of these, and so cannot put words of its own on a page. */
+/* A link can only select one of these, and so cannot inject text of its own into a page. */
 static const char *const notices[][2] = {
     {"approved", "The tool is approved."},
     {"changed", "Your changes are in effect."},
@@ -140,7 +140,7 @@ static void serve(PortalRequest *req) {
                                        : req->is_post ? route->post
                                        : is_get       ? route->get
                                                       : NULL;
-    /* An edge asks whether the node is up, and must not set off what the URL stands for. */
+    /* An edge's probe only asks whether the node is up, and must not trigger the URL's action. */
     if (edge_choice_parse(req->head.edge) == EDGE_PROBE) {
         portal_request_json(req, 204, NULL);
     } else if (!route) {

@@ -1,4 +1,4 @@
-/* Which page a request is for, and who may have it. */
+/* Routes a request to its handler, and checks who may use each route. */
 #pragma once
 
 /* Serves the one request on that connection. */

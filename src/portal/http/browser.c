@@ -29,7 +29,7 @@ void browser_recognize(PortalRequest *req) {
     jtree_put_string(req->data, "csrf", form_token_for(cookie));
 }
 
-/* On loopback, "localhost" and "127.0.0.1" both lead here. */
+/* On loopback, both "localhost" and "127.0.0.1" are our origin. */
 static bool is_own_origin(const RequestHead *head) {
     Url origin, own = {.scheme = head->scheme};
 

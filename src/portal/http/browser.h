@@ -1,28 +1,28 @@
 /*
- * Who is at the browser. Each has a random cookie, which is replaced when somebody signs in and is
- * then their ticket. The token that every form must have is derived from it.
+ * Browser sessions. Each browser has a random cookie, which is replaced with a ticket when somebody
+ * signs in. The CSRF token that every form must carry is derived from the cookie.
  */
 #pragma once
 
 #include "portal/http/request.h"
 
-/* Sets the visit's person, and what every page needs. */
+/* Sets `req->person`, and the template data that every page needs. */
 void browser_recognize(PortalRequest *req);
 
-/* Whether a POST has come from one of our own forms, in this browser. */
+/* The CSRF check: returns true if a POST comes from one of our own forms, in this browser. */
 bool browser_has_sent_form(const PortalRequest *req);
 
 void browser_sign_in(PortalRequest *req, const char *name);
 void browser_sign_out(PortalRequest *req);
 
-/* The cookie that shows that it has had this person's password right before, or NULL. */
+/* Returns the cookie that shows that this browser has signed in as `name` before, or NULL. */
 const char *browser_known_as(const PortalRequest *req, const char *name);
 void browser_remember(PortalRequest *req, const char *name);
 
-/* The page and the query of this visit, to come back to. */
+/* Returns the request's path and query, for browser_return_to(). */
 const char *browser_return_path(const PortalRequest *req);
 
-/* Goes to such a place, whoever has named it. It never leaves the portal. */
+/* Redirects to `return_path`, which may be untrusted: the redirect never leaves the portal. */
 void browser_return_to(PortalRequest *req, const char *return_path);
 
 static inline const char *browser_user(const PortalRequest *req) {

@@ -20,7 +20,7 @@ bool portal_request_open(PortalRequest *req, int fd) {
     if (fcntl(fd, F_SETFL, 0) < 0 || FCGX_Init() != 0 || FCGX_InitRequest(&req->fcgi, -1, 0) != 0)
         return false;
 
-    /* libfcgi reads the next request from a connection that it takes to have been kept. */
+    /* Makes libfcgi read from `fd`, by presenting it as a kept-alive connection. */
     req->fcgi.ipcFd = fd;
     req->fcgi.keepConnection = true;
     if (FCGX_Accept_r(&req->fcgi) < 0)
@@ -69,7 +69,7 @@ static bool is_https(void) {
     return slice_is(portal_settings.public.scheme, "https");
 }
 
-/* Cookies know no ports, so the name tells relays apart. No other host can set one with __Host-. */
+/* Cookies ignore ports, so the name tells relays apart. No other host can set a __Host- cookie. */
 static const char *cookie_name(const char *name) {
     return scratch_printf("%s%s-%.8s", is_https() ? "__Host-" : "", name,
                           scratch_hash(portal_settings.public_url));
@@ -123,7 +123,7 @@ void portal_request_page(PortalRequest *req, int status, const char *template, c
 }
 
 void portal_request_json(PortalRequest *req, int status, json_object *value) {
-    /* No cookie counts where JSON is the answer, so any page may ask. */
+    /* JSON endpoints ignore cookies, so any origin may call them. */
     buffer_printf(&req->headers, "Access-Control-Allow-Origin: *\r\nPragma: no-cache\r\n");
     respond(req, status, "application/json",
             value ? slice_of(scratch_json_text(value)) : SLICE_NONE);
@@ -137,7 +137,7 @@ void portal_request_download(PortalRequest *req, const char *name, const char *t
 }
 
 void portal_request_redirect(PortalRequest *req, const char *url) {
-    /* After a 307, a browser would post the password on. */
+    /* 303, since after a 307 a browser would repost the form, password included. */
     buffer_printf(&req->headers, "Location: %s\r\n", if_printable(url));
     respond(req, 303, "text/plain", SLICE_NONE);
 }

@@ -11,35 +11,35 @@
 typedef struct PortalRequest {
     FCGX_Request fcgi;
     RequestHead head;
-    Slice path; /* below /portal; "" for the first page */
+    Slice path; /* below /portal; "" for the home page */
     bool is_post;
     Buffer body;
 
-    json_object *person; /* who is signed in, or NULL */
+    json_object *person; /* the signed-in person, or NULL */
     json_object *data;   /* for the page's template */
-    Buffer headers;      /* of the response, each with its line end */
+    Buffer headers;      /* of the response, each with its CRLF */
     bool leads_away;     /* see page_write_headers() */
     bool has_answered;
 } PortalRequest;
 
-/* Reads the request from a connection, up to one byte more of its body than is allowed. */
+/* Reads the request from `fd`. Stops reading the body once it exceeds PORTAL_BODY_MAX. */
 bool portal_request_open(PortalRequest *req, int fd);
 void portal_request_close(PortalRequest *req);
 
-/* Each gives "" for what is not there, or is there twice. A POST has its fields in its body. */
+/* Both return "" for a missing or repeated value. A POST's fields are read from its body. */
 const char *portal_request_field(const PortalRequest *req, const char *name);
 const char *portal_request_query(const PortalRequest *req, const char *name);
 
-/* Those two also give "" for what is not printable. This one does not. */
+/* Unlike the two above, this also returns a value that is not printable. */
 const char *portal_request_secret_field(const PortalRequest *req, const char *name);
 
 const char *portal_request_cookie(const PortalRequest *req, const char *name);
 
-/* With 0 seconds it lasts until the browser is closed, and with no value it is deleted. */
+/* With 0 seconds, the cookie lasts until the browser is closed. A NULL value deletes it. */
 void portal_request_set_cookie(PortalRequest *req, const char *name, const char *value,
                                int64_t seconds);
 
-/* Each of the rest answers it. */
+/* All functions below answer the request. */
 
 void portal_request_page(PortalRequest *req, int status, const char *template, const char *title);
 void portal_request_json(PortalRequest *req, int status, json_object *value);

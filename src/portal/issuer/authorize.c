@@ -83,7 +83,10 @@ static const char *find_mistake(const PortalRequest *req, const char **error) {
     return NULL;
 }
 
-/* Anyone can register any URI, so nobody is sent off this computer without a word (RFC 9700). */
+/*
+ * Avoids an open redirect (RFC 9700): anyone can register any URI, so errors redirect only to
+ * loopback. For other URIs the page shows a link.
+ */
 static void refuse_request(PortalRequest *req, json_object *request, const char *error,
                            const char *mistake) {
     const char *url = answer_url(request, "error", error, mistake);
@@ -138,7 +141,7 @@ void authorize_show(PortalRequest *req) {
     const char *id = portal_request_query(req, "client_id"), *problem, *error, *mistake,
                *redirect_uri;
 
-    /* So no stranger can make us fetch anything. */
+    /* Sign in first, so that an unauthenticated caller cannot make us fetch anything. */
     if (!req->person && client_has_document(id) && !client_id_fault(id)) {
         sign_in_ask(req);
         return;

@@ -6,5 +6,5 @@
 void authorize_show(PortalRequest *req);
 void authorize_take(PortalRequest *req);
 
-/* The audience for a `resource`, which may be "". NULL unless it is publicUrl or a URL below it. */
+/* Returns the audience for `resource` (which may be ""), or NULL if that is outside publicUrl. */
 const char *authorize_audience_for(const char *resource);

@@ -17,7 +17,7 @@
 #define NAME_SIZE_MAX 100
 #define ID_SIZE_MAX 512
 
-/* Anyone may register, so those that nobody has approved soon make way. */
+/* Anyone may register, so clients that nobody has approved are limited, and expire soon. */
 #define UNUSED_MAX "2000"
 #define UNUSED_FROM_ONE_ADDRESS_MAX "500"
 #define UNUSED_SECONDS DAY_SECONDS
@@ -85,24 +85,23 @@ static void store(PortalRequest *req, json_object *answer) {
     db_commit();
 }
 
-/* What else it asks for, such as other grant types, is passed over. The answer says what it gets.
- */
+/* Other requested metadata, such as grant types, is ignored. The response shows what applies. */
 void client_register(PortalRequest *req) {
-    json_object *wish = parse_object(buffer_slice(&req->body)), *answer = scratch_object();
-    json_object *uris = jtree_member(wish, "redirect_uris", json_type_array);
-    const char *method = jtree_get_string(wish, "token_endpoint_auth_method");
+    json_object *requested = parse_object(buffer_slice(&req->body)), *answer = scratch_object();
+    json_object *uris = jtree_member(requested, "redirect_uris", json_type_array);
+    const char *method = jtree_get_string(requested, "token_endpoint_auth_method");
     bool has_secret =
         strcmp(method, "client_secret_basic") == 0 || strcmp(method, "client_secret_post") == 0;
 
-    if (!wish || redirect_uris_fault(uris)) {
-        client_refuse(req, 400, wish ? "invalid_redirect_uri" : "invalid_client_metadata",
-                      wish ? redirect_uris_fault(uris) : "the body must be a JSON object");
+    if (!requested || redirect_uris_fault(uris)) {
+        client_refuse(req, 400, requested ? "invalid_redirect_uri" : "invalid_client_metadata",
+                      requested ? redirect_uris_fault(uris) : "the body must be a JSON object");
         return;
     }
     jtree_put_string(answer, "client_id",
                      scratch_printf("%.32s", scratch_hash(secret_make().text)));
     jtree_put_int(answer, "client_id_issued_at", time(NULL));
-    jtree_put_string(answer, "client_name", name_in(wish));
+    jtree_put_string(answer, "client_name", name_in(requested));
     jtree_share(answer, "redirect_uris", uris);
     jtree_put_strv(answer, "grant_types", (char *[]){"authorization_code", "refresh_token", NULL});
     jtree_put_strv(answer, "response_types", (char *[]){"code", NULL});
@@ -189,7 +188,7 @@ void clients_expire(void) {
     db_commit();
 }
 
-/* The two halves are encoded as in a form. */
+/* The id and the secret are both form-encoded. */
 static void read_basic(Slice header, const char **id, const char **secret) {
     AUTO_BUFFER Buffer pair = {0};
     Slice scheme, first;

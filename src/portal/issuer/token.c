@@ -15,7 +15,7 @@
 #define VERIFIER_SIZE_MIN 43
 #define VERIFIER_SIZE_MAX 128
 
-/* Either the tokens or the refusal. Nothing is answered before it has been committed. */
+/* Either the tokens or the error. Nothing is answered before the transaction has been committed. */
 typedef struct TokenResult {
     json_object *tokens;
     const char *error, *description;
@@ -25,7 +25,7 @@ static TokenResult invalid_grant(const char *description) {
     return (TokenResult){NULL, "invalid_grant", description};
 }
 
-static bool proves(const char *verifier, const char *challenge) {
+static bool verifier_matches(const char *verifier, const char *challenge) {
     Digest digest = digest_of(slice_of(verifier));
     AUTO_BUFFER Buffer proof = {0};
 
@@ -34,7 +34,7 @@ static bool proves(const char *verifier, const char *challenge) {
            slice_is(buffer_slice(&proof), challenge);
 }
 
-/* A grant for the whole relay may have tokens for one URL of it. NULL if it asks for another. */
+/* A grant for the whole relay may be narrowed to one URL. Returns NULL for any other resource. */
 static const char *choose_audience(const PortalRequest *req, json_object *grant) {
     const char *granted = jtree_get_string(grant, "audience"),
                *resource = portal_request_field(req, "resource");
@@ -46,7 +46,7 @@ static const char *choose_audience(const PortalRequest *req, json_object *grant)
                : NULL;
 }
 
-/* What a code and a refresh token must both pass. */
+/* The checks common to a code and a refresh token. */
 static TokenResult check(const PortalRequest *req, json_object *grant, const char *client) {
     const char *owner = jtree_get_string(grant, "owner");
 
@@ -57,7 +57,7 @@ static TokenResult check(const PortalRequest *req, json_object *grant, const cha
                      "the person must sign in at the provider again");
         return invalid_grant("the person must sign in again");
     }
-    /* Once publicUrl has changed, only a new grant helps. */
+    /* After a change of publicUrl, the client needs a new grant. */
     if (!authorize_audience_for(jtree_get_string(grant, "audience")))
         return invalid_grant("the relay is at another URL now");
     return choose_audience(req, grant)
@@ -83,8 +83,8 @@ static TokenResult redeem_code(const PortalRequest *req, const char *client) {
                      "its code has been used again");
     if (!approved)
         return invalid_grant("the code is unknown, has expired, or has been used");
-    if (!proves(portal_request_field(req, "code_verifier"),
-                jtree_get_string(approved, "challenge")))
+    if (!verifier_matches(portal_request_field(req, "code_verifier"),
+                          jtree_get_string(approved, "challenge")))
         return invalid_grant("code_verifier does not fit the challenge");
     if (*redirect_uri && strcmp(redirect_uri, jtree_get_string(approved, "redirectUri")) != 0)
         return invalid_grant("redirect_uri is not that of the request");

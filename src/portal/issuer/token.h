@@ -1,4 +1,4 @@
-/* The token endpoint, and the one for revocation (RFC 7009). */
+/* The token endpoint, and the revocation endpoint (RFC 7009). */
 #pragma once
 
 #include "portal/http/request.h"

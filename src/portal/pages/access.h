@@ -1,4 +1,4 @@
-/* What has a person's leave: connected apps and personal tokens. And what they have stored. */
+/* The page that lists a person's connected apps, personal tokens and stored credentials. */
 #pragma once
 
 #include "portal/http/request.h"
@@ -7,5 +7,5 @@ void access_show(PortalRequest *req);
 void access_add_token(PortalRequest *req);
 void access_revoke(PortalRequest *req);
 
-/* Gives the data what the template "grants" needs. */
+/* Adds to `data` what the "grants" template needs. */
 void access_describe(json_object *data, const char *owner);

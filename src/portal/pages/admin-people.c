@@ -47,7 +47,7 @@ void admin_people_show(PortalRequest *req) {
     show_all(req, 200);
 }
 
-/* NULL, with the fault in the page's data, if they will not do. */
+/* If the groups are invalid, returns NULL and puts the fault in the page's data. */
 static const char *take_groups(PortalRequest *req) {
     const char *fault = NULL, *groups = groups_parse(portal_request_field(req, "groups"), &fault);
 
@@ -135,7 +135,7 @@ void admin_person_change(PortalRequest *req) {
     if (!person || !groups)
         return;
 
-    /* Nobody can take the right from themselves, so somebody always has it. */
+    /* Administrators cannot demote themselves, so that one always remains. */
     bool is_admin =
         is_self(req) ? jtree_get_int(person, "is_admin") : *portal_request_field(req, "admin");
     person_change(jtree_get_string(person, "name"), groups, is_admin);

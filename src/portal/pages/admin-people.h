@@ -6,7 +6,7 @@
 void admin_people_show(PortalRequest *req);
 void admin_people_add(PortalRequest *req);
 
-/* Each is for the person that the query names. */
+/* These act on the person that the query names. */
 void admin_person_show(PortalRequest *req);
 void admin_person_change(PortalRequest *req);
 void admin_person_invite(PortalRequest *req);

@@ -64,7 +64,7 @@ void admin_sessions_show(PortalRequest *req) {
     portal_request_page(req, 200, "admin-sessions", "Sessions");
 }
 
-/* The name becomes part of a path, so it must be one of ours. If it is not, this answers. */
+/* The name goes into a path, so it must be a known pool. Otherwise answers and returns NULL. */
 static const char *take_pool(PortalRequest *req) {
     JTREE_FOREACH(pool, pools_list(true))
         if (strcmp(json_object_get_string(pool), portal_request_field(req, "pool")) == 0)

@@ -23,7 +23,7 @@
 #define DOCUMENT_PAGE "/oauth/client"
 #define REGISTRATION "(client)"
 
-/* An issuer that has forgotten the client never sends anyone back, so one is not used for long. */
+/* An issuer that has forgotten the client never redirects back, so register again regularly. */
 #define REGISTRATION_SECONDS DAY_SECONDS
 
 void remote_account_describe_client(PortalRequest *req) {
@@ -56,7 +56,7 @@ static bool discover(const char *url, Protection *p, Buffer *problem) {
     return !p->needs_dpop;
 }
 
-/* With no token yet. All people share one registration. NULL on failure. */
+/* Returns a grant with no token yet, or NULL on failure. All people share one registration. */
 static json_object *prepare_grant(json_object *server, Buffer *problem) {
     CredentialName name = {CREDENTIAL_OF_PORTAL, jtree_get_string(server, "name"), REGISTRATION};
     json_object *oauth = jtree_member(server, "oauth", json_type_object);
@@ -70,7 +70,7 @@ static json_object *prepare_grant(json_object *server, Buffer *problem) {
 
     if (!discover(jtree_get_string(oauth, "url"), &p, problem))
         return NULL;
-    /* The issuer may not be able to reach us, so the document is the last choice. */
+    /* The issuer may be unable to reach us, so the metadata document is the last resort. */
     if (!*jtree_get_string(p.issuer, "registration_endpoint") &&
         slice_is(portal_settings.public.scheme, "https"))
         client.metadata_url = portal_url_of(DOCUMENT_PAGE);
@@ -102,8 +102,8 @@ static void explain(PortalRequest *req, json_object *server, const Buffer *probl
                           buffer_string(problem));
 }
 
-/* The ticket is the state, so only this person can finish what they have begun. */
-static void send_away(PortalRequest *req, json_object *server, json_object *grant) {
+/* The ticket is the OAuth `state`, so only the person who began the flow can finish it. */
+static void redirect_to_issuer(PortalRequest *req, json_object *server, json_object *grant) {
     json_object *request = scratch_object();
     Authorization a = authorization_begin();
     Buffer url = {0};
@@ -127,7 +127,7 @@ void remote_account_begin(PortalRequest *req) {
         portal_request_refuse(req, 404, "There is nothing to connect",
                               "This server has no account of yours.");
     else if ((grant = prepare_grant(server, &problem)))
-        send_away(req, server, grant);
+        redirect_to_issuer(req, server, grant);
     else
         explain(req, server, &problem);
 }
@@ -136,7 +136,7 @@ static void keep(PortalRequest *req, json_object *server, json_object *grant) {
     json_object_object_del(grant, "verifier");
     jtree_put_string(grant, "account", secret_make().text);
 
-    /* The person may have been removed while the issuer was asked. */
+    /* The person may have been removed during the request to the issuer. */
     db_begin();
     if (person_find(browser_user(req)))
         account_save(browser_user(req), server, grant);
@@ -176,7 +176,7 @@ void remote_account_finish(PortalRequest *req) {
     if (result == GRANTED)
         keep(req, server, grant);
     else if (result == GRANT_ASK_AGAIN)
-        send_away(req, server, grant);
+        redirect_to_issuer(req, server, grant);
     else
         explain(req, server, &problem);
 }

@@ -124,7 +124,10 @@ void server_show(PortalRequest *req) {
         show(req, 200, server);
 }
 
-/* The pool tries the server with them. A refusal needs no notice, since the page itself has it. */
+/*
+ * Waits for the pool to try the new credentials, and returns the notice to show. A refusal needs no
+ * notice, since the page itself shows it.
+ */
 static const char *await_trial(const PortalRequest *req, json_object *server) {
     const char *name = jtree_get_string(server, "name"), *pool = jtree_get_string(server, "pool");
     json_object *request = pool_request("tried");
@@ -153,7 +156,7 @@ void server_finish_change(PortalRequest *req, json_object *server) {
     browser_return_to(req, scratch_take_buffer(&return_path));
 }
 
-/* What is pasted often has a space or a line end on it. */
+/* Pasted values often have stray spaces or newlines. */
 static const char *value_for(const PortalRequest *req, json_object *field) {
     return scratch_take(slice_dup(
         slice_trim(slice_of(portal_request_secret_field(req, jtree_get_string(field, "name"))))));
@@ -167,7 +170,7 @@ void server_save(PortalRequest *req) {
     if (!server)
         return;
 
-    /* What is right is kept, since it cannot be put back into the form. */
+    /* Valid fields are saved even if others are not: secrets cannot be put back in the form. */
     db_begin();
     JTREE_FOREACH(field, fields) {
         const char *value = value_for(req, field);
@@ -193,7 +196,7 @@ void server_save(PortalRequest *req) {
     server_finish_change(req, server);
 }
 
-/* It needs no leave to use the server, since that may be just what the person has lost. */
+/* Does not require access to the server, since the person may have just lost that. */
 void server_forget(PortalRequest *req) {
     if (credentials_remove(
             &(CredentialName){browser_user(req), portal_request_query(req, "name"), NULL}) > 0)

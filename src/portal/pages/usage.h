@@ -1,4 +1,4 @@
-/* Who has called what: a person's own, and for administrators everyone's. */
+/* The usage pages: a person's own calls, and for administrators everyone's. */
 #pragma once
 
 #include "portal/http/request.h"

@@ -39,7 +39,7 @@ void account_save(const char *owner, json_object *server, json_object *grant) {
 
 void account_note_refusal(const char *owner, const char *server) {
     db_begin();
-    /* At most one refresh a second, however often a remote server refuses. */
+    /* At most one refresh per second, however often a remote server refuses the token. */
     db_run("UPDATE credentials SET refresh_at = saved + 1 WHERE owner = $1 AND server = $2 AND "
            "name = $3 AND stalled = 0",
            owner, server, CREDENTIAL_OAUTH);
@@ -75,8 +75,10 @@ void accounts_retry_stalled(void) {
     db_commit();
 }
 
-/* Its owner is asked to connect again. Yet the fault may be ours, or pass, so it is kept and tried
- * again. */
+/*
+ * The owner is asked to reconnect. But the failure may be ours, or temporary, so the account is
+ * kept and retried.
+ */
 static void stall(json_object *leased, const char *server, bool can_refresh) {
     int64_t now = time(NULL), since = jtree_get_int(leased, "stalled") ?: now;
     const char *owner = jtree_get_string(leased, "owner");
@@ -99,7 +101,7 @@ static void refresh(json_object *server, json_object *leased) {
     GrantResult result = can_refresh ? grant_refresh(grant, &client, &problem) : GRANT_REFUSED;
 
     db_begin();
-    /* The person may have disconnected it meanwhile, or connected another. */
+    /* The person may have disconnected the account meanwhile, or connected another. */
     if (db_row("UPDATE credentials SET leased_until = $4 WHERE owner = $1 AND server = $2 AND "
                "sealed = $3 RETURNING name",
                owner, name, jtree_get_string(leased, "sealed"),
@@ -108,7 +110,7 @@ static void refresh(json_object *server, json_object *leased) {
             account_save(owner, server, grant);
         else if (result == GRANT_INVALID)
             credentials_remove(&(CredentialName){owner, name, CREDENTIAL_OAUTH});
-        /* With no grant, the entry's URL has changed, and may be changed back. */
+        /* No grant means that the entry's URL has changed. It may be changed back, so retry. */
         else if (result != GRANT_NO_ANSWER)
             stall(leased, name, can_refresh || !grant);
     }

@@ -1,24 +1,25 @@
-/* People's own accounts at remote servers. Only the portal ever has a refresh token. */
+/* People's OAuth accounts at remote servers. Only the portal holds their refresh tokens. */
 #pragma once
 
 #include "lib/oauth/grant.h"
 
-/* For one of the plan's servers with "oauth". */
+/* `server` is an entry of portal_settings.servers that has "oauth". */
 OAuthClient account_client_for(json_object *server);
 
 /* Stores a grant that has just been redeemed or refreshed. */
 void account_save(const char *owner, json_object *server, json_object *grant);
 
-/* Whether this job has saved any, so that the next refresh may be due sooner. */
+/* Returns true if this job has saved an account, so that the next refresh may be due sooner. */
 bool accounts_have_changed(void);
 
-/* A remote server no longer takes the token, so it is refreshed soon. */
+/* Schedules an early refresh, because the remote server has refused the token. */
 void account_note_refusal(const char *owner, const char *server);
 
-/* For each server with anything to refresh: its "server", and when the first is "due". */
+/* Returns a row for each "server" with accounts to refresh, and when the first is "due". */
 json_object *accounts_list_due(void);
 
-/* Those of one server that are due, for as long as a job may take. */
-/* After a change of the settings, which may have mended what has stalled them. */
+/* Call after a change of the settings, which may have fixed the cause of the stall. */
 void accounts_retry_stalled(void);
+
+/* Refreshes the accounts that are due at one server, for as long as one job may run. */
 void accounts_refresh(json_object *server);

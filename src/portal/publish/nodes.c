@@ -9,7 +9,7 @@
 #define AWAIT_TIME SECOND
 #define LOOK_INTERVAL (5 * MSEC)
 
-/* By the database's clock, which is the same for all. */
+/* Uses the database's clock, which all nodes share. */
 #define NOW "extract(epoch FROM clock_timestamp())::bigint"
 #define SILENCE_SECONDS "3"
 
@@ -40,9 +40,9 @@ void nodes_await(int64_t serial) {
 }
 
 void nodes_watch(int64_t serial) {
-    /* No timeout of libpq's covers a query that has been taken and is never answered. */
+    /* libpq has no timeout for a query that the server accepts and never answers. */
     alarm(TURN_SECONDS_MAX);
-    /* What is said of being up need not outlast a crash. */
+    /* Heartbeats need not survive a crash. */
     db_run("SET synchronous_commit = off");
     db_run("DELETE FROM nodes WHERE expires < " NOW " - 3600");
     db_run("LISTEN " CHANGES_CHANNEL);

@@ -1,20 +1,19 @@
-/* Keeps the nodes that share a database in step. Each function does nothing under SQLite. */
+/* Keeps the nodes that share a database in sync. It has no effect with SQLite. */
 #pragma once
 
 #include <stdint.h>
 
-/* Once, before any job. */
+/* Call once, before any job starts. */
 void nodes_init(void);
 
-/* Says that this node's front has all changes up to that one. */
+/* Records that this node's front has all changes up to `serial`. */
 void nodes_note_published(int64_t serial);
 
-/* Gives the others a moment to have that change too, since a new token may be used on any of them.
- */
+/* Waits briefly for the other nodes to reach `serial`, as a new token may be used on any node. */
 void nodes_await(int64_t serial);
 
-/* Returns when there is a later change than that. Meanwhile this node counts as up. */
+/* Blocks until there is a change after `serial`. Meanwhile it keeps this node marked as up. */
 void nodes_watch(int64_t serial);
 
-/* The number of the latest change. */
+/* Returns the serial of the latest change. */
 int64_t nodes_last_change(void);

@@ -1,19 +1,22 @@
-/* Asks the pools and the hub, on their sockets for the portal. */
+/* Sends control requests to the pools and the hub, on their sockets for the portal. */
 #pragma once
 
 #include "portal/store/settings.h"
 
-/* Scratch, for pool_ask(). */
+/* Returns a scratch request for pool_ask(). */
 json_object *pool_request(const char *command);
 
-/* The reply, which is scratch. It has an "error" also if there has been none. */
+/* Returns the reply, in scratch memory. If no reply came, the result has an "error" too. */
 json_object *pool_ask(const char *pool, json_object *request);
 json_object *pool_ask_within(const char *pool, json_object *request, usec_t timeout);
 
-/* Their names, as an array. */
+/* Returns the pools' names, as an array. */
 json_object *pools_list(bool with_hub);
 
-/* Gives each page of "sessions" or "kill" to `take`, which may be NULL, and ends it with false. */
+/*
+ * Passes each page of a "sessions" or "kill" reply to `take` (which may be NULL), until that
+ * returns false. Returns false if the pool reports an error or does not answer.
+ */
 bool pool_page_through(const char *pool, json_object *request,
                        bool (*take)(json_object *page, const char *pool, void *userdata),
                        void *userdata);

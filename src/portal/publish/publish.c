@@ -17,13 +17,13 @@
 #include "portal/store/settings.h"
 #include "portal/store/vault.h"
 
-/* The serial that the file of logins has reached, and its size when it was last written whole. */
+/* Holds the serial that the logins file has reached, and that file's size when last rewritten. */
 #define PROGRESS_FILE "published"
 #define GROWTH_ALLOWED MIB
 
 typedef struct Progress {
     int64_t serial, whole_size;
-    int64_t removals_serial; /* up to which they have been carried out on this node */
+    int64_t removals_serial; /* removals up to this are complete on this node */
 } Progress;
 
 static bool is_behind;
@@ -67,7 +67,7 @@ static const char *lines_for(json_object *changes) {
     return scratch_take_buffer(&lines);
 }
 
-/* False if the file is not fit to go on with, as after a write that was cut short. */
+/* Returns false if the file must be rewritten instead, as after a partial write. */
 static bool append(const char *path, const Progress *progress, json_object *changes) {
     AUTO_CLOSE int fd = open(path, O_RDWR | O_APPEND | O_CLOEXEC);
     off_t size = lseek(fd, 0, SEEK_END);
@@ -89,13 +89,15 @@ static void replace(const char *path, Progress *progress) {
     Slice text = slice_of(scratch_printf("%s%s", scratch_take_buffer(&head),
                                          lines_for(db_rows("SELECT * FROM changes"))));
 
-    /* The front is another user. The folder is what keeps everyone else out. */
+    /* The front runs as another user. The directory's mode keeps everyone else out. */
     check(path_replace_file_with_mode(path, text, 0644), path);
     progress->whole_size = (int64_t)text.size;
 }
 
-/* A pool that has missed one is told again. The lock is not held meanwhile, since new tokens need
- * it. */
+/*
+ * A removal that a pool has missed is repeated. The lock is not held meanwhile, since issuing
+ * tokens needs it.
+ */
 static void carry_out_removals(int64_t since, int64_t serial) {
     json_object *removals =
         db_rows("SELECT * FROM changes WHERE removed_serial > $1 AND removed_serial <= $2",
@@ -147,7 +149,7 @@ void publish_logins(void) {
     nodes_await(last);
 }
 
-static void describe_belongings(json_object *server, const char *user, json_object *out) {
+static void describe_user_credentials(json_object *server, const char *user, json_object *out) {
     json_object *values = jtree_add_array(out, "values"),
                 *grant = credential_read_grant(user, server);
 
@@ -161,7 +163,7 @@ static void describe_belongings(json_object *server, const char *user, json_obje
         const char *value =
             credential_read(&(CredentialName){user, jtree_get_string(server, "name"), name});
 
-        /* The setting may have changed since it was saved. */
+        /* The field's setting may have changed since the value was saved. */
         if (value && !credential_fault(field, value))
             jtree_append(values, json_object_new_string(scratch_printf("%s=%s", name, value)));
     }
@@ -190,8 +192,8 @@ static json_object *make_supply(const char *pool, int64_t since, int64_t serial)
 
         json_object *people = jtree_add_array(servers, jtree_get_string(server, "name"));
         JTREE_FOREACH(user, users)
-            describe_belongings(server, jtree_get_string(user, "name"),
-                                jtree_add_object(people, NULL));
+            describe_user_credentials(server, jtree_get_string(user, "name"),
+                                      jtree_add_object(people, NULL));
     }
     return request;
 }

@@ -1,26 +1,26 @@
 /*
- * Brings the front and the pools up to date with the database. Each function goes by the serials
- * of the changes, so it makes up for whatever an earlier job has left undone. None may be called
+ * Brings the front and the pools up to date with the database. Each function works from the serials
+ * of the changes, so it also completes whatever an earlier job has left undone. None may be called
  * inside a transaction.
  */
 #pragma once
 
 #include "lib/json/json-tree.h"
 
-/* The file of logins, and the end of a removed person's sessions. The job ends if it cannot. */
+/* Updates the logins file, and ends removed people's sessions. The job exits if it cannot write. */
 void publish_logins(void);
 
-/* The same without waiting for other nodes. With `anew`, the file is written whole. */
+/* Like publish_logins(), but does not wait for other nodes. `anew` rewrites the whole file. */
 void publish_logins_here(bool anew);
 
-/* People's credentials for the servers of one pool. Says whether it has them now. */
+/* Sends a pool the user credentials for its servers. Returns true if the pool is now up to date. */
 bool publish_credentials_to(const char *pool, bool anew);
 
-/* Both, for a change that may concern credentials. False if a pool has yet to hear of it. */
+/* Publishes the logins file and the credentials. Returns false if a pool is not yet up to date. */
 bool publish_all(void);
 
-/* Whether any of them has failed in this job, so that another should try again. */
+/* Returns true if publishing has failed in this job, so that another job should retry. */
 bool publish_is_behind(void);
 
-/* The names of the pools whose servers need credentials, as an array. */
+/* Returns the names of the pools whose servers need user credentials, as an array. */
 json_object *publish_list_pools(void);

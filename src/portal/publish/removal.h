@@ -1,11 +1,13 @@
+/* Carries out a person's removal in the pools, the hub and the usage records. */
 #pragma once
 
 #include "lib/json/json-tree.h"
 
 /*
- * Takes a row of `changes`. On this node, it ends that user's sessions and processes, and sets
- * their folders and usage aside. False if that is not all done, and must be tried again.
+ * `change` is a row of the `changes` table. Ends that user's sessions and processes on this node,
+ * and sets their directories and usage aside. Returns false if this is incomplete, and must be
+ * retried.
  */
 bool removal_carry_out(json_object *change);
-/* The new paths of the folders that this job has had set aside. */
+/* Returns the new paths of the directories that have been set aside during this job. */
 json_object *removal_list_dirs(void);

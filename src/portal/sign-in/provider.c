@@ -17,8 +17,10 @@
 #include "portal/publish/publish.h"
 #include "portal/store/people.h"
 
-/* It holds the state, the verifier, the nonce and the place, so that a stranger's visit stores
- * nothing here. */
+/*
+ * The cookie holds the state, the verifier, the nonce and the return path, so that an
+ * unauthenticated request stores nothing on the server.
+ */
 #define COOKIE "mcp-relay-provider"
 #define COOKIE_SECONDS (15 * MINUTE_SECONDS)
 #define PLACE_MAX 2600
@@ -102,7 +104,7 @@ void provider_begin(PortalRequest *req, const char *return_path) {
     portal_request_redirect(req, scratch_take_buffer(&url));
 }
 
-/* Gives a JSON object as text, or NULL. */
+/* Fetches the URL under `key` in the metadata. Returns its JSON text, or NULL. */
 static const char *fetch(Provider *p, const char *key, char *header) {
     CLEANUP(http_document_clear) HttpDocument fetched = {0};
     const char *url = jtree_get_string(p->metadata, key);
@@ -145,8 +147,8 @@ static bool check_id_token(Provider *p, Slice nonce, Jwt *jwt) {
            fail(p, "its ID token is from another sign-in");
 }
 
-/* Some providers tell all but the SUB only when they are asked. */
-static bool ask_for_more(Provider *p, const Jwt *token, Jwt *more) {
+/* Some identity providers give claims other than "sub" only at the userinfo endpoint. */
+static bool fetch_userinfo(Provider *p, const Jwt *token, Jwt *more) {
     bool has_all = jwt_claim(token, setting("groupsClaim")).data && jwt_claim(token, "email").data;
 
     if (has_all || !*jtree_get_string(p->metadata, "userinfo_endpoint"))
@@ -176,7 +178,7 @@ static bool read_claims(Provider *p, const Jwt *token, ProviderClaims *claims) {
 
     if (!*printable_claim(token, "sub"))
         return fail(p, "its ID token names nobody");
-    if (!ask_for_more(p, token, &more))
+    if (!fetch_userinfo(p, token, &more))
         return false;
 
     const Jwt *with_email = jwt_claim(token, "email").data ? token : &more;
@@ -195,7 +197,7 @@ static bool read_claims(Provider *p, const Jwt *token, ProviderClaims *claims) {
            fail(p, "the names of your groups take more than 48 KiB");
 }
 
-static void let_in(PortalRequest *req, const ProviderClaims *claims, Slice encoded_place) {
+static void let_in(PortalRequest *req, const ProviderClaims *claims, Slice encoded_path) {
     const char *refusal;
     json_object *person = person_take_claims(claims, &refusal);
     Buffer return_path = {0};
@@ -207,7 +209,7 @@ static void let_in(PortalRequest *req, const ProviderClaims *claims, Slice encod
                               refusal);
         return;
     }
-    base64_decode(encoded_place, BASE64_URL, &return_path);
+    base64_decode(encoded_path, BASE64_URL, &return_path);
     browser_sign_in(req, jtree_get_string(person, "name"));
     browser_return_to(req, scratch_take_buffer(&return_path));
 }

@@ -1,10 +1,10 @@
-/* Signing in at the company's OpenID Connect provider. */
+/* Signing in at the identity provider, with OpenID Connect. */
 #pragma once
 
 #include "portal/http/request.h"
 
-/* Sends the browser there. Afterwards it goes on to `return_path`. */
+/* Redirects the browser to the identity provider. After sign-in it goes on to `return_path`. */
 void provider_begin(PortalRequest *req, const char *return_path);
 
-/* For the page that it comes back to. */
+/* Handles the redirect back from the identity provider. */
 void provider_finish(PortalRequest *req);

@@ -38,7 +38,7 @@ void sign_in_at_provider(PortalRequest *req) {
         browser_return_to(req, "/");
 }
 
-/* Gives 0 if it is right, and otherwise a status, with the fault in the page's data. */
+/* Returns 0 if the password is right. Otherwise sets the page's fault and returns a status. */
 static int try_password(PortalRequest *req, const char *name, const char *field,
                         const char *if_wrong) {
     PasswordAttempt attempt = {name, portal_request_secret_field(req, field),
@@ -49,7 +49,7 @@ static int try_password(PortalRequest *req, const char *name, const char *field,
 
     if (result == PASSWORD_RIGHT)
         return 0;
-    /* What is typed as a name may well be a password. */
+    /* An unknown name is not logged, since it may be a password typed into the wrong field. */
     log_warning("%s for %s, from %s",
                 result == PASSWORD_WRONG ? "a wrong password" : "too many guesses",
                 person ? name : "an unknown name", attempt.address);
@@ -95,7 +95,7 @@ void sign_out_take(PortalRequest *req) {
     browser_return_to(req, "/sign/in?done=out");
 }
 
-/* Looking at it does not use it up, since mail programs open links. */
+/* Viewing an invitation does not use it up, since mail programs prefetch links. */
 static const char *find_invited(PortalRequest *req) {
     const char *name =
         jtree_get_bytes(ticket_find(TICKET_INVITATION, portal_request_query(req, "key")), "owner")
@@ -122,7 +122,7 @@ void invitation_show(PortalRequest *req) {
         show_invitation(req, 200, name);
 }
 
-/* Gives its hash, or NULL with the fault in the page's data. */
+/* Returns the password's hash, or NULL with the fault in the page's data. */
 static const char *take_new_password(PortalRequest *req, const char *name) {
     const char *password = portal_request_secret_field(req, "password"),
                *fault = password_fault(password, name);
@@ -140,7 +140,7 @@ void invitation_take(PortalRequest *req) {
         return;
     }
 
-    /* It may have been used while the password was hashed. */
+    /* The invitation may have been used while the password was being hashed. */
     db_begin();
     if ((name = find_invited(req)))
         person_set_password(name, hash);

@@ -3,7 +3,7 @@
 
 #include "portal/http/request.h"
 
-/* For any page that needs a person. Afterwards the browser comes back to it. */
+/* Asks for a sign-in on a page that requires one. Afterwards the browser returns to that page. */
 void sign_in_ask(PortalRequest *req);
 
 void sign_in_show(PortalRequest *req);

@@ -19,8 +19,10 @@ void change_note_credentials(const char *user) {
 
 void change_note_removal(const char *user) {
     change_note_credentials(user);
-    /* It is later than the user's last token, also one of this very second, and than any other
-     * removal. */
+    /*
+     * The removal time must be later than all of the user's tokens, even one from this second, and
+     * than any earlier removal of that name.
+     */
     db_run("UPDATE changes SET removed_serial = serial, removed_before = removed, removed = CASE "
            "WHEN removed < $2 THEN $2 ELSE removed + 1 END WHERE name = $1",
            user, scratch_number(time(NULL) + 1));

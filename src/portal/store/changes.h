@@ -1,4 +1,4 @@
-/* Notes, inside a transaction, that the front or the pools must hear of a user again. */
+/* Records, inside a transaction, that a user must be published again to the front or the pools. */
 #pragma once
 
 void change_note(const char *user);

@@ -14,7 +14,7 @@ static const char *context_of(const CredentialName *n) {
     return scratch_printf("%s\n%s\n%s", n->owner, n->server, n->name);
 }
 
-/* A grant has its URL inside, and the portal's registration is no person's. */
+/* Empty for an OAuth grant, which holds its own URL, and for the portal's own registration. */
 static const char *destination_of(const CredentialName *n) {
     return *n->owner && strcmp(n->name, CREDENTIAL_OAUTH) != 0
                ? jtree_get_string(portal_settings_find_server(n->server), "destination")

@@ -1,13 +1,14 @@
-/* People's own secrets for servers, sealed. Only listing and removing work without the vault's key.
- */
+/* User credentials for servers, stored encrypted. Only listing and removal work without the key. */
 #pragma once
 
 #include "lib/json/json-tree.h"
 
 #define CREDENTIAL_SIZE_MAX 8192
 
-/* No ${user.NAME} can have this name. Its value is a grant, as lib/oauth/grant.h has it, with the
- * "url" that it is for and an "account" id. */
+/*
+ * The name for an OAuth grant, which no ${user.NAME} can have. The value is a grant as in
+ * lib/oauth/grant.h, plus the "url" that it is for and an "account" id.
+ */
 #define CREDENTIAL_OAUTH "(oauth)"
 
 /* The owner of the portal's own registration at a remote server's issuer. */
@@ -17,25 +18,27 @@ typedef struct CredentialName {
     const char *owner, *server, *name;
 } CredentialName;
 
-/* Why it will not do for one of the plan's fields, as a sentence; or NULL. */
+/* Returns why `value` is invalid for that field of a server's settings, as a sentence; or NULL. */
 const char *credential_fault(json_object *field, const char *value);
 
 /* `refresh_at` is 0 for never. */
 void credential_save(const CredentialName *name, const char *value, int64_t refresh_at);
 
-/* NULL if there is none, or if it was given for what the server was before. */
+/* Returns NULL if there is none, or if the server's destination has changed since it was saved. */
 const char *credential_read(const CredentialName *name);
 
-/* With no name, all for that server. Gives how many there were. */
+/* With no `name->name`, removes all of the owner's for that server. Returns the number removed. */
 size_t credentials_remove(const CredentialName *name);
 
-/* Each has its "user", "server", "name", when it was "saved", and why it is "unused" if it is. An
- * empty owner stands for all. */
+/*
+ * Each row has "user", "server", "name", the time it was "saved", and, if it is not in use, the
+ * reason in "unused". An empty `owner` lists everyone's.
+ */
 json_object *credentials_list(const char *owner);
-/* Ties those that were stored with no destination to the one that their server has now. */
+/* Binds the credentials that were stored without a destination to their server's current one. */
 void credentials_bind(void);
 
-/* The grant, unless there is none or the server's URL has changed since. */
+/* Returns the OAuth grant, or NULL if there is none or the server's URL has changed since. */
 json_object *credential_read_grant(const char *owner, json_object *server);
-/* Whether the issuer has refused its last refresh, for whatever cause but a dead token. */
+/* Returns true if the account's refresh is stalled: it was refused, but the grant is being kept. */
 bool credential_is_stalled(const char *owner, json_object *server);

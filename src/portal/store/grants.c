@@ -13,7 +13,7 @@
 #define UNUSED_SECONDS (90 * DAY_SECONDS)
 #define GRACE_SECONDS 10
 
-/* Of a person's grants, and of each one's access tokens and refresh tokens, spent or not. */
+/* Limits on a person's grants, and on each grant's access and refresh tokens, spent or not. */
 #define GRANTS_MAX "100"
 #define ACCESS_TOKENS_MAX "5"
 #define REFRESH_TOKENS_MAX "1000"

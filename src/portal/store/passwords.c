@@ -9,13 +9,13 @@
 #define CHARACTERS_MIN 8
 #define SIZE_MAX_BYTES 1024
 
-/* The least that OWASP advises. Several requests may hash at once. */
+/* The minimum that OWASP recommends, since several requests may hash at once. */
 #define ARGON_PASSES 2
 #define ARGON_MEMORY (19 * MIB)
 
 /*
- * Failures in one window. No limit is on an address alone, since behind a proxy everyone has the
- * same. An address that has failed much only gets fewer tries at each name.
+ * Limits on failures in one window. No limit applies to an address alone, since behind a proxy
+ * everyone has the same address. An address with many failures only gets fewer tries for each name.
  */
 #define FOR_NAME_AT_ADDRESS 10
 #define FOR_NAME_AT_BAD_ADDRESS 2
@@ -42,7 +42,7 @@ const char *password_hash(const char *password) {
     return scratch_printf("%s", hash);
 }
 
-/* Each guess counts before it is tried, or many at once would all pass. */
+/* Each guess is counted before it is checked, or concurrent guesses would all pass the limit. */
 static int64_t count(const char *key, int change) {
     return jtree_get_int(
         db_row("INSERT INTO guesses VALUES ($1, $2, $3) ON CONFLICT (hash) DO UPDATE SET failures "

@@ -1,7 +1,7 @@
-/* Passwords, under Argon2id, and the limits on guessing them. */
+/* Password hashing with Argon2id, and rate limits on guessing. */
 #pragma once
 
-/* Why it will not do, as a sentence; or NULL. */
+/* Returns why the password is not acceptable, as a sentence; or NULL. */
 const char *password_fault(const char *password, const char *user);
 const char *password_hash(const char *password);
 
@@ -14,5 +14,5 @@ typedef enum PasswordResult { PASSWORD_RIGHT, PASSWORD_WRONG, PASSWORD_NOT_TRIED
 
 #define ATTEMPT_WINDOW_MINUTES 15
 
-/* `hash` is empty if there is no such person, and that takes just as long. */
+/* `hash` is empty for an unknown person. That takes just as long, so timing reveals nothing. */
 PasswordResult password_try(const PasswordAttempt *attempt, const char *hash);

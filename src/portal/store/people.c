@@ -19,7 +19,7 @@ static void write_claims(Buffer *out, Slice groups) {
         buffer_printf(out, CLAIM_GROUP "%.*s\n", SLICE_ARGS(group));
 }
 
-/* A pattern with no prefix is for the verified email address. */
+/* A pattern with no prefix matches the verified email address. */
 static bool fits_setting(const ProviderClaims *given, const char *setting) {
     AUTO_BUFFER Buffer claims = {0};
 
@@ -167,7 +167,7 @@ bool person_remove(const char *name) {
     db_commit();
     if (is_known)
         log_info("%s is removed", name);
-    /* So that a token which is made next is from after it. */
+    /* Wait for the next second, so that a token created next is not older than the removal. */
     for (time_t now = time(NULL); is_known && time(NULL) == now;)
         usleep(20 * MSEC);
     return is_known;
@@ -181,7 +181,9 @@ json_object *person_take_claims(const ProviderClaims *given, const char **refusa
     db_begin();
 
     const char *earlier = jtree_get_string(person_find(name), "issuer");
-    /* Two providers may well have the same SUB for two people. A link is the administrator's word.
+    /*
+     * Two identity providers may use the same "sub" for different people. But a link in auth.links
+     * is trusted, since the administrator has made it.
      */
     bool is_another = *earlier && strcmp(earlier, issuer) != 0 && strcmp(name, given->login) == 0;
     if (is_allowed)

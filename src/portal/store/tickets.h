@@ -1,21 +1,21 @@
-/* Secrets that stand for something of one person's for a while: in a cookie, a link or a form. */
+/* Tickets: expiring secrets that belong to one person, carried in a cookie, a link or a form. */
 #pragma once
 
 #include "lib/json/json-tree.h"
 
 typedef enum TicketKind {
     TICKET_SIGN_IN,
-    TICKET_KNOWN_BROWSER, /* it has had the person's password right before */
+    TICKET_KNOWN_BROWSER, /* the browser has signed in with the password before */
     TICKET_INVITATION,
-    TICKET_CONSENT, /* a client's request, while the person is asked */
+    TICKET_CONSENT, /* a client's request, while it awaits consent */
     TICKET_CODE,
-    TICKET_REMOTE_AUTHORIZATION, /* the person is away at a remote server's issuer */
+    TICKET_REMOTE_AUTHORIZATION, /* authorization at a remote server's issuer */
 } TicketKind;
 
-/* Gives the secret. `data` may be NULL. A person's oldest of that kind make way. */
+/* Returns the secret. `data` may be NULL. At the limit, evicts the owner's oldest of that kind. */
 const char *ticket_issue(TicketKind kind, const char *owner, json_object *data);
 
-/* Its data, with its "owner"; or NULL. After the second, it counts no more. */
+/* Both return the ticket's data, with its "owner", or NULL. ticket_take() also deletes it. */
 json_object *ticket_find(TicketKind kind, const char *secret);
 json_object *ticket_take(TicketKind kind, const char *secret);
 

@@ -36,8 +36,10 @@ static const char *wanted_hash(void) {
     return jtree_get_bytes(db_row("SELECT hash FROM sealing"), "hash").data;
 }
 
-/* A key that is lost can be replaced once nothing is left that was sealed with it. In a cluster,
- * another node has it. */
+/*
+ * A lost key may be replaced once no credential sealed with it is left. Not in a cluster, where
+ * another node has the key.
+ */
 static bool may_choose_key(int error) {
     return !wanted_hash() || (error == -ENOENT && !db_is_shared() &&
                               !db_row("SELECT 1 FROM credentials WHERE owner <> '' LIMIT 1"));
