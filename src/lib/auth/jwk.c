@@ -1,8 +1,9 @@
 /*
- * libjose reads the RSA and EC keys and checks their signatures. It has no EdDSA, for which
- * libcrypto needs no more than the key's bytes.
+ * libjose reads the RSA and EC keys and verifies their signatures. It lacks EdDSA, so that uses
+ * libcrypto, which needs only the raw key.
  *
- * json-c also has a json_object_get(), so jansson's is not used here: the linker could take either.
+ * json-c also exports json_object_get(), so jansson's is avoided here: the linker could pick
+ * either.
  */
 #include "lib/auth/jwk.h"
 
@@ -17,7 +18,7 @@
 #define RSA_BITS_MIN 2048
 #define RSA_BITS_MAX 8192
 
-/* A set of them is their sum. */
+/* Bit flags, so that they can form a set. */
 typedef enum Algorithm {
     NO_ALGORITHM = 0,
     RS256 = 1 << 0,
@@ -40,7 +41,7 @@ static const struct {
 } curves[] = {{"P-256", 256, ES256}, {"P-384", 384, ES384}, {"P-521", 521, ES512}};
 
 struct Jwk {
-    json_t *for_jose; /* nothing but the public numbers, so that no other member can steer it */
+    json_t *for_jose; /* only the public numbers, so no other member can influence libjose */
     EVP_PKEY *edwards;
     unsigned algorithms;
     char *id;
@@ -50,7 +51,7 @@ static void ignore_error(void *userdata, const char *file, int line, uint64_t er
                          const char *format, va_list arguments) {
 }
 
-/* By default it writes to standard error. */
+/* By default libjose writes errors to standard error. */
 static jose_cfg_t *quiet_jose(void) {
     jose_cfg_t *jose = jose_cfg();
 
@@ -78,7 +79,7 @@ static bool has(json_t *jwk, const char *key, const char *value) {
     return slice_is(text_of(member(jwk, key)), value);
 }
 
-/* No shared-secret algorithm is here, so a public key can never be taken for a secret. */
+/* Blocks algorithm confusion: there is no HMAC here, so a public key is never used as a secret. */
 static Algorithm algorithm_of(const json_t *name) {
     static const struct {
         const char *name;
@@ -144,7 +145,7 @@ static void jwk_free(Jwk *jwk) {
     free(jwk);
 }
 
-/* jose_jwk_prm() is content if either member allows it. */
+/* jose_jwk_prm() passes a key if either "use" or "key_ops" allows it; here neither may forbid. */
 static bool is_for_verifying(json_t *text) {
     const json_t *operations = member(text, "key_ops");
     bool verifies = !operations;
@@ -227,7 +228,7 @@ JwkVerdict jwk_set_verify(const JwkSet *set, Slice algorithm_name, Slice key_id,
             continue;
         if ((jwk->algorithms & algorithm) && jwk_verify(jwk, token))
             verdict = JWK_VALID;
-        /* With no id, a signature that no key fits may be by a new one. */
+        /* With no id the verdict stays JWK_UNKNOWN_KEY, since the signer may be a new key. */
         else if (key_id.data)
             verdict = JWK_BAD_SIGNATURE;
     }

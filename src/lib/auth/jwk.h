@@ -1,4 +1,4 @@
-/* An issuer's public keys (RFC 7517), and signatures by RS256, PS256, ES256 and EdDSA. */
+/* An issuer's public keys (RFC 7517), and signature verification: RS*, PS*, ES* and EdDSA. */
 #pragma once
 
 #include "lib/base/slice.h"
@@ -7,13 +7,13 @@
 
 typedef struct Jwk Jwk;
 
-/* A zeroed one is empty. */
+/* A zeroed JwkSet is empty. */
 typedef struct JwkSet {
     Jwk *keys[JWK_SET_MAX];
     size_t count;
 } JwkSet;
 
-/* Fills an empty set. Keys that are weak, of other kinds or not for signatures are left out. */
+/* Fills an empty set. Skips keys that are weak, of unsupported types or not for signatures. */
 void jwk_set_parse(Slice text, JwkSet *set);
 void jwk_set_clear(JwkSet *set);
 
@@ -24,5 +24,5 @@ typedef enum JwkVerdict {
     JWK_BAD_SIGNATURE,
 } JwkVerdict;
 
-/* `algorithm` and `key_id` are JSON values from the token's header. With no id, any key may do. */
+/* `algorithm` and `key_id` are JSON values from the token's header. With no id, tries all keys. */
 JwkVerdict jwk_set_verify(const JwkSet *set, Slice algorithm, Slice key_id, Slice token);

@@ -15,7 +15,7 @@ char *jws_key_from_pem(Slice pem) {
     EVP_PKEY *key = text ? PEM_read_bio_PrivateKey(text, NULL, NULL, "") : NULL;
     json_auto_t *jwk = key ? jose_openssl_jwk_from_EVP_PKEY(NULL, key) : NULL;
 
-    /* libjose would choose a longer hash for a longer key, which fewer issuers take. */
+    /* libjose would choose a longer hash for a longer key, which fewer issuers accept. */
     if (jwk && EVP_PKEY_is_a(key, "RSA"))
         json_object_set_new(jwk, "alg", json_string("RS256"));
     EVP_PKEY_free(key);

@@ -21,12 +21,12 @@ bool jwt_parse(Slice token, Jwt *jwt) {
 
     Slice header = decode_object(first, &jwt->header);
     bool ambiguous = false;
-    /* libjose reads the header again, and of two algorithms it would take the other. */
+    /* libjose parses the header again, and would pick a different one of duplicate "alg" keys. */
     jwt->algorithm = jtext_find_only(header, SLICE("alg"), &ambiguous);
     jwt->key_id = jtext_find(header, "kid");
     jwt->type = jtext_find(header, "typ");
     jwt->claims = decode_object(second, &jwt->payload);
-    /* "crit" names extensions that must be understood, and we know none. */
+    /* "crit" lists extensions that must be understood, and we support none. */
     return header.data && !ambiguous && jwt->claims.data && !jtext_find(header, "crit").data &&
            base64_decode(rest, BASE64_URL, &signature);
 }
@@ -54,9 +54,9 @@ static bool ends_with(Slice text, Slice end) {
     return text.size >= end.size && slice_equal_nocase(slice_skip(text, text.size - end.size), end);
 }
 
-/* Only RFC 9068 has a mark for access tokens, and most issuers do not set it. */
+/* Only RFC 9068 marks access tokens as such, and most issuers do not set that mark. */
 bool jwt_is_for_another_purpose(const Jwt *jwt) {
-    Slice kind = jwt_claim(jwt, "typ"); /* Keycloak's */
+    Slice kind = jwt_claim(jwt, "typ"); /* set by Keycloak */
 
     if (ends_with(jwt->type, SLICE("+jwt\"")))
         return !ends_with(jwt->type, SLICE("at+jwt\""));
@@ -73,7 +73,7 @@ bool jwt_is_for_another_purpose(const Jwt *jwt) {
 
 int64_t jwt_time(const Jwt *jwt, const char *name, int64_t absent, int64_t invalid) {
     Slice value = jwt_claim(jwt, name);
-    /* A claim lies inside an object, so something follows that ends the number. */
+    /* A claim is inside an object, so a delimiter always follows and stops strtod(). */
     double seconds = jtext_is_number(value) ? strtod(value.data, NULL) : -1;
 
     return !value.data ? absent : seconds >= 0 && seconds < 0x1p53 ? (int64_t)seconds : invalid;

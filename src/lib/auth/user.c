@@ -24,7 +24,7 @@ static bool glob_fits(const char *pattern, Slice text) {
 }
 
 bool user_fits(const char *pattern, Slice user, Slice claims) {
-    /* A glob over the names of one login must not reach into another's. */
+    /* Except for "*", a glob with no prefix must match no other authentication method's users. */
     if (!strchr(pattern, ':') && user.size > 0 && memchr(user.data, ':', user.size))
         return strcmp(pattern, "*") == 0;
     if (!slice_starts_with(slice_of(pattern), SLICE(CLAIM_GROUP)) &&

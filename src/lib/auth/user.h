@@ -1,6 +1,7 @@
 /*
- * The names of users. Each way of logging in has names of its own, so none can pass for another's:
- * a token's user has no colon, and the others have a prefix.
+ * User names and claims. Each authentication method has its own namespace, so a user of one cannot
+ * impersonate a user of another: a token user's name has no colon, and all other names have a
+ * prefix.
  */
 #pragma once
 
@@ -12,27 +13,27 @@
 #define USER_NGINX "nginx:"
 #define USER_SIZE_MAX 256
 
-/* What else a login says about a caller, as lines that begin with one of these. */
+/* Claims are further facts from authentication, one a line, each with one of these prefixes. */
 #define CLAIM_GROUP "group:"
 #define CLAIM_SCOPE "scope:"
 
-/* When the portal last removed someone of that name, which tells the next such person from them. */
+/* When the portal last removed a user of this name. Distinguishes a later user of the name. */
 #define CLAIM_SINCE "since:"
 
-/* Who is asking. */
+/* Who is making a request. */
 typedef struct Caller {
     Slice user, address;
     Slice claims;
     Slice headers; /* those that `headerEnv` names, as "HEADER:VALUE" lines */
 } Caller;
 
-/* The value in those lines, or absent. */
+/* Returns the header's value from Caller.headers, or an absent slice. */
 Slice caller_find_header(Slice headers, const char *header);
 
-/* Why it will not do as the name of a token's user; NULL if it will. */
+/* Returns why `name` is invalid for a token's user, or NULL if it is valid. */
 const char *user_name_fault(Slice name);
 
-/* Whether a glob fits the user or, if it begins like a claim, one of the claims. */
+/* Returns true if the glob matches the user or, for "group:" and "scope:", one of the claims. */
 bool user_fits(const char *pattern, Slice user, Slice claims);
 
 bool claims_have(Slice claims, const char *prefix, const char *value);

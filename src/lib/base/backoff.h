@@ -1,11 +1,11 @@
-/* The pause between tries of something that keeps failing. It doubles, up to a limit. */
+/* Exponential backoff: the delay between retries doubles with each failure, up to a limit. */
 #pragma once
 
 #include "lib/base/macro.h"
 
-/* A zeroed one has seen no failure. */
+/* A zeroed Backoff has seen no failure. */
 typedef struct Backoff {
-    usec_t delay; /* the latest pause */
+    usec_t delay; /* the latest delay */
 } Backoff;
 
 /* Notes one more failure, and returns how long to wait. */

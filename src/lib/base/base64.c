@@ -2,7 +2,7 @@
 
 #include <openssl/evp.h>
 
-/* Of one call of libcrypto. */
+/* Chunk sizes for one libcrypto call. */
 #define TEXT_SIZE 1024
 #define BYTES_SIZE (TEXT_SIZE / 4 * 3)
 
@@ -52,7 +52,7 @@ bool base64_decode(Slice text, Base64 kind, Buffer *out) {
         buffer_append(out, (Slice){bytes, size});
     }
 
-    /* libcrypto passes over spaces, stray padding and spare bits. */
+    /* libcrypto tolerates spaces, stray padding and spare bits, so re-encode and compare. */
     base64_encode(&again, slice_skip(buffer_slice(out), start), kind);
     return !out->failed && slice_equal(buffer_slice(&again), text);
 }

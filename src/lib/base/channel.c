@@ -9,7 +9,7 @@
 #define UPLOAD_READS_MAX 4
 #define HANGUP (EPOLLRDHUP | EPOLLHUP | EPOLLERR)
 
-/* One for all channels, so that an idle connection holds no buffer. */
+/* Shared by all channels, so that an idle connection holds no buffer. */
 static char read_buffer[READ_SIZE];
 
 static uint32_t channel_input_events(const Channel *c) {
@@ -60,7 +60,7 @@ static void channel_on_flush(Task *task) {
         r = watch_want(&c->watch, channel_input_events(c) | (blocked ? EPOLLOUT : 0));
 
     if (r == -EPIPE && c->ops->received && !c->paused) {
-        /* The peer's last words may still be unread. */
+        /* The peer may have sent data before it closed, so read that first. */
         queue_clear(&c->output);
         c->error = r;
         c->watch.ready |= EPOLLERR;
@@ -71,7 +71,7 @@ static void channel_on_flush(Task *task) {
         c->ops->flushed(c);
 }
 
-/* Hundreds of uploads at once would make each turn long, so they take turns, the oldest first. */
+/* Hundreds of concurrent uploads would make each turn long, so only the oldest few are read. */
 static bool upload_must_wait(const Channel *c) {
     static uint64_t turn;
     static unsigned n_reads;
@@ -96,7 +96,7 @@ static ssize_t receive_with_descriptor(Channel *c, size_t wanted) {
     if (header && header->cmsg_type == SCM_RIGHTS && header->cmsg_len == CMSG_LEN(sizeof fd)) {
         memcpy(&fd, CMSG_DATA(header), sizeof fd);
         c->ops->received_descriptor(c, fd);
-        /* Such a read ends early, so as after a hang-up, it is read on until there is nothing. */
+        /* A read that passes a descriptor ends early, so read until EAGAIN, as after a hang-up. */
         c->watch.ready |= EPOLLRDHUP;
     }
     return size;
@@ -128,7 +128,7 @@ static void channel_read(Channel *c) {
         return;
     }
 
-    /* A short read has emptied the kernel's buffer, and more input will be a new edge. */
+    /* A short read means that the kernel's buffer is empty; more input raises a new edge. */
     if ((size_t)size == wanted || (c->watch.ready & HANGUP))
         task_run_next_turn(&c->watch.task);
     else
@@ -178,7 +178,7 @@ void channel_pause(Channel *c, bool paused) {
 void channel_drain(Channel *c) {
     int left = 0;
 
-    /* Counted first, because a writer that is still alive could keep us here for ever. */
+    /* Take the byte count first: a writer that is still alive could keep us reading forever. */
     if (!channel_is_open(c) || ioctl(c->watch.fd, FIONREAD, &left) < 0)
         return;
     while (left > 0 && channel_is_open(c)) {

@@ -1,9 +1,9 @@
 /*
- * A non-blocking stream socket or pipe on the loop.
+ * A non-blocking stream socket or pipe on the event loop.
  *
- * Callbacks come from the loop, never from inside a channel function (channel_drain() aside), so
- * writing to one channel cannot free anything under the writer. An owner may close or free its
- * channel from any callback.
+ * Callbacks run from the loop, never from inside a channel function (except channel_drain()), so
+ * writing to a channel cannot free anything that the writer is using. An owner may close or free
+ * its channel from any callback.
  */
 #pragma once
 
@@ -13,20 +13,20 @@
 typedef struct Channel Channel;
 
 typedef struct ChannelOps {
-    /* The bytes are valid during the call only. NULL for a channel that is only written. */
+    /* The bytes are valid only during the call. NULL for a write-only channel. */
     void (*received)(Channel *c, Slice bytes);
-    /* All output is with the kernel. Optional. */
+    /* All queued output has been written to the kernel. Optional. */
     void (*flushed)(Channel *c);
-    /* The descriptor is closed already. `error` is 0 at the end of the input. */
+    /* The descriptor is already closed. `error` is 0 on EOF. */
     void (*closed)(Channel *c, int error);
     /*
-     * For a socket whose peer waits for EPOLLOUT all the time, as nginx does. Taking a request out
-     * of the socket would wake that peer for nothing, so a short one is only looked at, and is
-     * taken out just before the answer wakes the peer anyway. It rules out channel_drain().
+     * For a socket whose peer always polls for EPOLLOUT, as nginx does. Reading a request would
+     * wake that peer needlessly, so a short request is read with MSG_PEEK, and consumed just before
+     * the response wakes the peer anyway. Cannot be combined with channel_drain().
      */
     bool peeks;
 
-    /* Optional, for a socket: it owns a descriptor that has come with the bytes that follow. */
+    /* Optional, for sockets. Takes ownership of a descriptor passed with the next bytes. */
     void (*received_descriptor)(Channel *c, int fd);
 } ChannelOps;
 
@@ -36,26 +36,29 @@ struct Channel {
     Queue output; /* may be filled before the channel is opened */
     const ChannelOps *ops;
     int error;
-    uint16_t peeked; /* bytes that have been received, but are still in the socket */
-    bool has_read;   /* since it last wrote */
-    bool has_more;   /* its last read has filled the buffer */
+    uint16_t peeked; /* bytes delivered with MSG_PEEK that are still in the socket */
+    bool has_read;   /* since the last write */
+    bool has_more;   /* the last read filled the buffer */
     bool paused;
 };
 
 void channel_init(Channel *c, const ChannelOps *ops);
 
-/* Takes the descriptor, which must be non-blocking, also on failure. */
+/* Takes ownership of the descriptor, which must be non-blocking, even on failure. */
 int channel_open(Channel *c, int fd);
 
-/* To be called after appending to `output`. */
+/* Call after appending to `output`. */
 void channel_flush(Channel *c);
 
 void channel_pause(Channel *c, bool paused);
 
-/* Delivers what the kernel holds now, paused or not. Not for owners that free it in `received`. */
+/*
+ * Delivers the input that the kernel holds now, even if the channel is paused. The `received`
+ * callback must not free the channel meanwhile.
+ */
 void channel_drain(Channel *c);
 
-/* Writes what the kernel takes at once, drops the rest, and calls no callback. */
+/* Writes as much as the kernel accepts without blocking, and drops the rest. Runs no callback. */
 void channel_close(Channel *c);
 
 static inline bool channel_is_open(const Channel *c) {

@@ -1,4 +1,4 @@
-/* The clock behind every deadline. */
+/* The monotonic clock, which all deadlines use. */
 #pragma once
 
 #include <time.h>
@@ -16,12 +16,12 @@ static inline usec_t clock_now(void) {
     return (usec_t)now.tv_sec * SECOND + (usec_t)now.tv_nsec / 1000;
 }
 
-/* For "%g". */
+/* For printing with "%g". */
 static inline double usec_to_seconds(usec_t duration) {
     return (double)duration / SECOND;
 }
 
-/* What is left until the deadline as a timeout for poll(), rounded up. */
+/* Returns the milliseconds until the deadline, rounded up, as a timeout for poll(). */
 static inline int clock_msec_until(usec_t deadline) {
     usec_t now = clock_now();
 

@@ -34,7 +34,7 @@ int daemon_open(sd_event_signal_handler_t stop, void *userdata) {
     signal(SIGXFSZ, SIG_IGN);
     daemon_raise_descriptor_limit();
 
-    /* Left to itself, malloc raises both after the first large message and keeps that memory. */
+    /* Otherwise malloc raises both thresholds after one large message, and keeps that memory. */
     mallopt(M_MMAP_THRESHOLD, (int)(256 * KIB));
     mallopt(M_TRIM_THRESHOLD, (int)(512 * KIB));
 
@@ -59,7 +59,7 @@ static void description_update(Alarm *alarm) {
     alarm_set(alarm, DESCRIBE_INTERVAL);
 }
 
-/* free() gives back only the top of the heap, so one small object could keep all of a peak. */
+/* free() releases only the top of the heap, so one small object could pin the peak usage. */
 static void tidy_up(Alarm *alarm) {
     malloc_trim(0);
     log_flush();

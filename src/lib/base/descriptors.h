@@ -1,4 +1,6 @@
-/* Descriptors that go with a message on a Unix socket. These return as sendmsg() and recvmsg() do.
+/*
+ * Descriptor passing (SCM_RIGHTS) on Unix sockets. Return values are those of sendmsg() and
+ * recvmsg().
  */
 #pragma once
 
@@ -8,6 +10,6 @@
 
 ssize_t descriptors_send(int socket, Slice bytes, const int *fds, size_t n_fds);
 
-/* Fills in as many of `fds` as the message has. */
+/* Stores the descriptors that came with the message in `fds`, and leaves the rest unchanged. */
 ssize_t descriptors_receive(int socket, void *bytes, size_t size, int flags, int *fds,
                             size_t n_fds);

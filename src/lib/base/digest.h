@@ -13,13 +13,13 @@ typedef struct DigestText {
 
 Digest digest_of(Slice bytes);
 
-/* Of several values, such that no two lists of them give the same input. */
+/* Hashes several values with their lengths, so that different lists never give the same input. */
 Digest digest_of_list(const Slice *values, size_t n_values);
 
-/* In constant time. */
+/* Compares in constant time. */
 bool digest_equal(const Digest *a, const Digest *b);
 
-/* A zeroed one stands for none. */
+/* A zeroed Digest means "none". */
 static inline bool digest_is_zero(const Digest *digest) {
     return digest_equal(digest, &(Digest){{0}});
 }
@@ -28,7 +28,7 @@ static inline Slice digest_slice(const Digest *digest) {
     return (Slice){(const char *)digest, sizeof *digest};
 }
 
-/* As a key for a Table. */
+/* Returns a key for a Table. */
 uint64_t digest_key(const Digest *digest);
 
 Slice digest_format(const Digest *digest, DigestText *storage);

@@ -3,7 +3,7 @@
 #define BATCH 64
 #define PAUSE (4 * MSEC)
 
-/* This much of an item counts as one more delivery. */
+/* Every SIZE_UNIT bytes of an item count as one extra delivery. */
 #define SIZE_UNIT (4 * KIB)
 
 #define WAITING_MAX MIB

@@ -1,14 +1,13 @@
 /*
- * Delivers items to many recipients, a few hundred at a time. A message to thousands of streams
- * takes the front and nginx far longer than it takes us, and all other traffic would wait behind
- * it.
+ * Delivers items to many recipients in paced batches. A message to thousands of streams costs the
+ * front and nginx far more time than it costs us, and all other traffic would wait behind it.
  */
 #pragma once
 
 #include "lib/base/table.h"
 #include "lib/base/timer.h"
 
-/* Up to this many recipients, the owner may as well deliver at once. */
+/* With at most this many recipients, the owner may as well deliver directly. */
 #define FAN_OUT_FEW 16
 
 typedef struct FanOut FanOut;
@@ -20,11 +19,11 @@ typedef struct FanOutItem {
 } FanOutItem;
 
 typedef struct FanOutOps {
-    /* Appends a node of each recipient. One that goes away meanwhile just unlinks its node. */
+    /* Appends a list node for each recipient. A recipient that goes away just unlinks its node. */
     void (*gather)(FanOut *f, FanOutItem *item, List *recipients);
     void (*deliver)(FanOutItem *item, List *recipient);
     void (*release)(FanOutItem *item);
-    /* While it is full, the source of the items should be paused. */
+    /* While the FanOut is full, the owner should pause the source of the items. */
     void (*set_full)(FanOut *f, bool is_full);
 } FanOutOps;
 
@@ -34,20 +33,23 @@ struct FanOut {
     Table waiting_by_key;
     size_t size;
     FanOutItem *current;
-    List recipients; /* who have yet to get that */
-    Alarm pace;      /* made when it is first needed */
+    List recipients; /* those still waiting for `current` */
+    Alarm pace;      /* initialised on first use */
     bool is_full;
 };
 
 void fan_out_init(FanOut *f, const FanOutOps *ops);
 
-/* Drops what has not been delivered. It can be used again. */
+/* Drops all undelivered items. The FanOut can be used again. */
 void fan_out_clear(FanOut *f);
 
-/* Takes the item. One whose `key` is not 0 is dropped if another with that key has yet to begin. */
+/*
+ * Takes ownership of the item. If `key` is not 0 and an item with the same key is still waiting,
+ * the new item is dropped.
+ */
 void fan_out_add(FanOut *f, FanOutItem *item, uint64_t key, size_t size);
 
-/* Makes that many deliveries now, or fewer of large items. */
+/* Makes `count` deliveries now, or fewer if the items are large. */
 void fan_out_deliver(FanOut *f, size_t count);
 
 static inline bool fan_out_is_idle(const FanOut *f) {

@@ -54,7 +54,7 @@ bool ip_address_is_public(const IpAddress *address) {
         {IP_V4(10, 0, 0, 0), 8},
         {IP_V4(100, 64, 0, 0), 10},
         {IP_V4(127, 0, 0, 0), 8},
-        /* Azure's agent endpoint, which hands a machine its secrets. */
+        /* Azure's agent endpoint, which serves a VM's secrets. */
         {IP_V4(168, 63, 129, 16), 32},
         {IP_V4(169, 254, 0, 0), 16},
         {IP_V4(172, 16, 0, 0), 12},

@@ -1,11 +1,11 @@
-/* IP addresses of both families in one type, and which of them are on the internet. */
+/* One type for IPv4 and IPv6 addresses, and the test for whether an address is public. */
 #pragma once
 
 #include <netinet/in.h>
 
 #include "lib/base/slice.h"
 
-/* An IPv4 address is held as ::ffff:a.b.c.d, so each has one form. */
+/* An IPv4 address is stored as ::ffff:a.b.c.d, so each address has one representation. */
 typedef struct IpAddress {
     uint8_t bytes[16];
 } IpAddress;
@@ -28,7 +28,7 @@ typedef union SocketAddress {
     struct sockaddr_in6 v6;
 } SocketAddress;
 
-/* From its 4 or 16 bytes, as a packet has them; and back. */
+/* Convert from and to the 4 or 16 bytes in network byte order. */
 IpAddress ip_address_of(int family, const void *bytes);
 Slice ip_address_bytes(const IpAddress *address);
 int ip_address_family(const IpAddress *address);
@@ -41,27 +41,30 @@ static inline bool ip_endpoint_equal(const IpEndpoint *a, const IpEndpoint *b) {
     return a->port == b->port && ip_address_equal(&a->address, &b->address);
 }
 
-/* `bits` counts in the network's own family. */
+/* `bits` is the prefix length in the network's own family: at most 32 for IPv4. */
 bool ip_address_is_within(const IpAddress *address, const IpAddress *network, unsigned bits);
 bool ip_address_is_loopback(const IpAddress *address);
 
-/* The IPv4 address that a NAT64 or 6to4 address leads to, or else the address itself. */
+/* Returns the IPv4 address embedded in a NAT64 or 6to4 address, or else the address itself. */
 IpAddress ip_address_unwrap(const IpAddress *address);
 
-/* False for loopback, private, link-local and reserved ones, also where IPv6 has one inside. */
+/*
+ * Returns false for loopback, private, link-local and reserved addresses, including those embedded
+ * in an IPv6 address.
+ */
 bool ip_address_is_public(const IpAddress *address);
 
-/* With or without brackets. */
+/* Accepts an address with or without brackets. */
 bool ip_address_parse(Slice text, IpAddress *address);
 
 typedef struct IpText {
     char text[INET6_ADDRSTRLEN + 2];
 } IpText;
 
-/* As in a URL: IPv6 has brackets. */
+/* Formats as in a URL: an IPv6 address gets brackets. */
 const char *ip_address_format(const IpAddress *address, IpText *storage);
 
-/* For one of AF_INET or AF_INET6. */
+/* The family must be AF_INET or AF_INET6. */
 IpEndpoint ip_endpoint_of(const struct sockaddr *address);
-/* Returns the size. */
+/* Returns the size of the socket address. */
 socklen_t ip_endpoint_to_socket(const IpEndpoint *endpoint, SocketAddress *address);

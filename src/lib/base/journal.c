@@ -22,7 +22,7 @@ bool journal_is_stderr(void) {
     return strcmp(stream, own) == 0;
 }
 
-/* Connected, since only then does poll() tell whether the other side has room. */
+/* The socket is connected, because only then does poll() report whether journald has room. */
 static bool journal_connect(void) {
     static const struct sockaddr_un address = {AF_UNIX, "/run/systemd/journal/socket"};
 
@@ -35,7 +35,7 @@ static bool journal_connect(void) {
     return journal_fd >= 0;
 }
 
-/* Escaped, a value has no line break, and so cannot begin another field. */
+/* Escaping removes newlines, so a value cannot inject another field. */
 static void write_field(Buffer *out, const char *name, Slice value) {
     buffer_printf(out, "%s=", name);
     text_write_escaped(out, value);

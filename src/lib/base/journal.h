@@ -1,5 +1,5 @@
 /*
- * Entries with fields, in the journal's native protocol. sd_journal_send() is not used, because it
+ * Structured log entries, in journald's native protocol. sd_journal_send() is not used, because it
  * blocks for as long as journald does not read.
  */
 #pragma once
@@ -8,5 +8,5 @@
 
 bool journal_is_stderr(void);
 
-/* Waits at most `timeout` ms, or without limit if that is -1. -ENOTCONN if there is no journal. */
+/* Waits at most `timeout` ms, or forever if it is -1. Returns -ENOTCONN if there is no journal. */
 int journal_send(int priority, const LogField *fields, const char *message, int timeout);

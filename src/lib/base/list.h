@@ -28,7 +28,7 @@ static inline void list_remove(List *node) {
     list_init(node);
 }
 
-/* Moves the node to the end of the list, from wherever it was. */
+/* Moves the node to the end of the list, unlinking it from any list that it is in. */
 static inline void list_append(List *list, List *node) {
     list_remove(node);
     node->prev = list->prev;
@@ -37,13 +37,13 @@ static inline void list_append(List *list, List *node) {
     list->prev = node;
 }
 
-/* The same, to its beginning. */
+/* Like list_append(), but moves the node to the start. */
 static inline void list_prepend(List *list, List *node) {
     list_remove(node);
     list_append(list->next, node);
 }
 
-/* Makes `to`, which need not be initialised, the head of all that `from` holds. */
+/* Moves all nodes of `from` to `to`, which need not be initialised. */
 static inline void list_take_all(List *to, List *from) {
     list_init(to);
     list_append(from, to);
@@ -57,7 +57,7 @@ static inline void *list_item(const List *list, List *node, size_t offset) {
 #define LIST_FIRST(list, type, member) \
     ((type *)list_item((list), (list)->next, offsetof(type, member)))
 
-/* The item after that one, or with NULL the first. */
+/* Returns the item after `item`, or the first item if `item` is NULL. */
 #define LIST_NEXT(list, item, type, member) \
     ((type *)list_item((list), ((item) ? &(item)->member : (list))->next, offsetof(type, member)))
 

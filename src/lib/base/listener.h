@@ -6,8 +6,8 @@
 typedef struct Listener Listener;
 
 /*
- * One socket unit passes all of a daemon's sockets. The folder that each is in says what it is
- * for, and that folder's mode says who may use it.
+ * One socket unit passes all of a daemon's sockets. A socket's parent directory determines its
+ * role, and the mode of that directory controls who may connect.
  */
 typedef enum SocketRole {
     SOCKET_SERVICE,
@@ -20,18 +20,18 @@ typedef enum SocketRole {
 #define PORTAL_DIR "portal"
 #define CONTROL_DIR "control"
 
-/* Owns the descriptor, which is non-blocking. */
+/* Takes ownership of the descriptor, which is non-blocking. */
 typedef void (*ListenerAccept)(int fd, SocketRole role, void *userdata);
 
-/* Logs its own failure. */
+/* Logs on failure. */
 int listener_new(ListenerAccept accepted, void *userdata, Listener **listener);
 
-/* The same for one socket of our own, which it takes. */
+/* Like listener_new(), for one socket that the caller created. Takes ownership of `fd`. */
 int listener_new_on(int fd, ListenerAccept accepted, void *userdata, Listener **listener);
 
-/* Leaves waiting connections in the socket, for the next process that is given it. */
+/* Leaves pending connections in the socket's backlog, for the next process that gets the socket. */
 void listener_free(Listener **listener);
 
-/* A non-blocking connection to, or a listening socket at, a path in the file system. */
+/* Return a non-blocking Unix socket, connected or bound to `path`, or a negative errno. */
 int socket_connect_unix(const char *path);
 int socket_bind_unix(const char *path, int type);

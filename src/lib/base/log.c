@@ -15,7 +15,7 @@
 
 #define LIMIT_WINDOW_SECONDS 10
 
-/* How long a daemon waits for the reader, once, before it begins to drop lines. */
+/* How long a daemon waits for a stalled reader, once, before it buffers or drops lines. */
 #define WRITE_TIMEOUT_MSEC 20
 
 static char log_prefix[96];
@@ -34,7 +34,7 @@ void log_open(const char *prefix, bool daemon) {
     has_times = daemon && !to_journal && !isatty(STDERR_FILENO);
 }
 
-/* A file, unlike the journal or a terminal, does not show when a line has come. */
+/* Adds a timestamp if the log goes to a file or pipe; the journal and a terminal need none. */
 static size_t format_line(char line[static PIPE_BUF], int priority, const char *text) {
     size_t size = 0;
     struct tm parts;
@@ -53,7 +53,7 @@ static size_t format_line(char line[static PIPE_BUF], int priority, const char *
     return size;
 }
 
-/* At most PIPE_BUF, so that the lines of several programs on one pipe do not mix. */
+/* A line is at most PIPE_BUF bytes, so lines from several programs on one pipe do not mix. */
 static size_t write_line(Slice line, int timeout) {
     struct pollfd ready = {.fd = STDERR_FILENO, .events = POLLOUT};
     ssize_t size = poll(&ready, 1, timeout) > 0 ? write(STDERR_FILENO, line.data, line.size) : 0;
@@ -116,7 +116,7 @@ static void log_emit(int priority, const LogField *fields, const char *text) {
 void log_make_nonblocking(void) {
     struct stat st;
 
-    /* Opened anew, since the flag would otherwise reach whoever has given us the descriptor. */
+    /* Reopen it: setting O_NONBLOCK would also affect whoever passed us the descriptor. */
     if (fstat(STDERR_FILENO, &st) < 0 || !(S_ISFIFO(st.st_mode) || isatty(STDERR_FILENO)))
         return;
 

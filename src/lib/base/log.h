@@ -1,6 +1,6 @@
 /*
- * Log lines on standard error. Each is one write, bounded, and escaped, so text from a client or
- * a server can be passed as an argument.
+ * Logging to standard error or the journal. Each line is a single write, limited in size and
+ * escaped, so text from a client or a server is safe to pass as an argument.
  */
 #pragma once
 
@@ -9,36 +9,36 @@
 #include "lib/base/buffer.h"
 
 /*
- * A daemon's log does not wait for a reader that has stopped. It keeps some lines for later, drops
- * the rest, and says how many.
+ * With `daemon`, logging does not block on a stalled reader. Some lines are buffered, the rest are
+ * dropped, and the number of dropped lines is logged later.
  */
 void log_open(const char *prefix, bool daemon);
 
-/* Writes what has been kept, if the reader is back. To be called now and then. */
+/* Writes the buffered lines, if the reader has resumed. Call periodically. */
 void log_flush(void);
 
-/* So that the programs that inherit it, such as nginx, do not wait for a pipe's reader either. */
+/* Makes a pipe or terminal on stderr non-blocking, for children that inherit it, such as nginx. */
 void log_make_nonblocking(void);
 
-/* One that has no value is left out. */
+/* A journal field. A field with an empty value is omitted. */
 typedef struct LogField {
     const char *name;
     Slice value;
 } LogField;
 
-/* The fields, which end with a zeroed one, go only to the journal: the text must stand alone. */
+/* `fields` ends with a zeroed entry. Only the journal gets them, so the text must stand alone. */
 void log_entry(int priority, const LogField *fields, const char *format, ...) PRINTF_LIKE(3, 4);
 
-/* For what a server has said. It is never kept for later, so it cannot crowd out our own lines. */
+/* Priority flag for a server's output. It is never buffered, so it cannot crowd out our lines. */
 #define LOG_FOREIGN 0x100
-/* Added likewise. There may be thousands of such lines, so log_capture() leaves them out. */
+/* Priority flag for lines that may come by the thousand. log_capture() skips them. */
 #define LOG_ROUTINE 0x200
 
-/* Until it is called with NULL, each line is also added to `lines`, for log_replay() elsewhere. */
+/* Also appends each log line to `lines`, for log_replay() in another process. NULL stops this. */
 void log_capture(Buffer *lines);
 void log_replay(Slice lines);
 
-/* Appends the text of a negative errno, and returns that errno. */
+/* Logs the message followed by the text of `error`, a negative errno. Returns `error`. */
 int log_errno(int error, const char *format, ...) PRINTF_LIKE(2, 3);
 
 #define log_line(priority, ...) log_entry(priority, NULL, __VA_ARGS__)
@@ -46,7 +46,7 @@ int log_errno(int error, const char *format, ...) PRINTF_LIKE(2, 3);
 #define log_warning(...) log_line(LOG_WARNING, __VA_ARGS__)
 #define log_error(...) log_line(LOG_ERR, __VA_ARGS__)
 
-/* Keeps one source of lines from flooding the log. A zeroed LogLimit is ready for use. */
+/* A rate limit for one source of log lines. A zeroed LogLimit is ready for use. */
 typedef struct LogLimit {
     usec_t window_end;
     unsigned used;
@@ -54,7 +54,7 @@ typedef struct LogLimit {
 
 bool log_limit_allows(LogLimit *limit, unsigned burst, const char *source);
 
-/* For warnings that a peer can cause at will. */
+/* Rate-limited logging, for warnings that a peer can trigger at will. */
 #define log_limited(...) \
     do { \
         static LogLimit limit_; \
@@ -62,8 +62,7 @@ bool log_limit_allows(LogLimit *limit, unsigned burst, const char *source);
             log_warning(__VA_ARGS__); \
     } while (0)
 
-/* Something that many lines are about, such as a server. They have its name, and share one limit.
- */
+/* The subject of many log lines, such as a server. They carry its name and share a rate limit. */
 typedef struct LogSource {
     const char *name;
     LogField fields[2];
@@ -76,7 +75,7 @@ static inline bool log_source_allows(LogSource *source) {
     return log_limit_allows(&source->limit, 1000, source->name);
 }
 
-/* The text follows the name directly. */
+/* The text is appended to the source's name with no separator. */
 #define log_about(source, priority, format, ...) \
     do { \
         if (log_source_allows(source)) \

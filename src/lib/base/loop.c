@@ -4,9 +4,9 @@
 #include <signal.h>
 
 /*
- * Output is written at the end of a turn, so short turns give the next program its work sooner,
- * which it can do on another core. But work that is carried over takes its share of each turn, and
- * new events must not wait for many of those.
+ * Output is written at the end of a turn, so short turns hand work sooner to the next program,
+ * which can run on another core. But carried-over work runs in every turn, and new events must not
+ * wait through many such turns, so a busy turn takes more events.
  */
 #define EVENTS_PER_TURN 8
 #define EVENTS_PER_BUSY_TURN 256
@@ -37,7 +37,7 @@ static void loop_turn(bool may_sleep) {
                     : epoll_wait(loop.epoll_fd, events, EVENTS_PER_BUSY_TURN, 0);
     List due;
 
-    /* No task runs until every event is noted, because a task may free any watch. */
+    /* Record all events before running any task, because a task may free any watch. */
     for (int i = 0; i < n; i++) {
         Watch *w = events[i].data.ptr;
 
@@ -67,7 +67,7 @@ int loop_open(void) {
                : 0;
 }
 
-/* sd-event stays armed through as many turns as do not concern it. Neither starves the other. */
+/* sd-event stays armed across turns that have no event for it. Neither loop starves the other. */
 int loop_run(void) {
     int r = 0, status;
 
@@ -114,7 +114,7 @@ int loop_on_signal(int number, sd_event_signal_handler_t handler, void *userdata
     sigaddset(&mask, number);
     if (sigprocmask(SIG_BLOCK, &mask, NULL) < 0)
         return -errno;
-    /* An inherited SIG_IGN for SIGCHLD would make the kernel reap children unseen. */
+    /* With an inherited SIG_IGN for SIGCHLD, the kernel would reap children without telling us. */
     signal(number, SIG_DFL);
     return sd_event_add_signal(loop_event(), NULL, number, handler, userdata);
 }
@@ -170,7 +170,7 @@ int watch_want(Watch *w, uint32_t wanted) {
 }
 
 int watch_release(Watch *w) {
-    /* Closing alone leaves it in the set while any other process has a copy. */
+    /* close() alone leaves the descriptor in the epoll set while another process has a copy. */
     if (w->fd >= 0)
         watch_control(w, EPOLL_CTL_DEL, 0);
     task_cancel(&w->task);

@@ -1,11 +1,10 @@
 /*
  * The process's event loop.
  *
- * sd-event makes a system call for each source that it dispatches. Connections therefore sit,
- * edge-triggered, in an epoll set of our own, with sd-event as one more member for the timers and
- * signals. They are served in turns: each ready descriptor gets one bounded read, and then all that
- * was queued meanwhile is written. Under load many messages share one write, and nobody waits for
- * more than a turn.
+ * sd-event makes a system call for each source that it dispatches. Connections are therefore in an
+ * edge-triggered epoll set of our own, which also holds sd-event's descriptor for timers and
+ * signals. The loop runs in turns: each ready descriptor gets one bounded read, and then all queued
+ * output is written. Under load many messages share one write, and nobody waits longer than a turn.
  */
 #pragma once
 
@@ -20,16 +19,16 @@ void loop_exit(int status);
 void loop_close(void);
 sd_event *loop_event(void);
 
-/* Counts up. */
+/* Increases by one with each turn. */
 uint64_t loop_turn_number(void);
 
-/* To be called when a source of sd-event's has been enabled or given another time. */
+/* Call after enabling or rescheduling an sd-event source. */
 void loop_note_change(void);
 
 /* Blocks the signal and calls the handler from the loop. */
 int loop_on_signal(int number, sd_event_signal_handler_t handler, void *userdata);
 
-/* Work put off until its caller has returned. Scheduling a task twice runs it once. */
+/* Deferred work, run from the loop. Scheduling a task twice runs it once. */
 typedef struct Task {
     List node;
     void (*run)(struct Task *task);
@@ -49,9 +48,9 @@ typedef struct Watch {
 
 void watch_init(Watch *w, void (*run)(Task *task));
 
-/* Takes the descriptor, also on failure. */
+/* Takes ownership of the descriptor, even on failure. */
 int watch_open(Watch *w, int fd, uint32_t wanted);
 int watch_want(Watch *w, uint32_t wanted);
 void watch_close(Watch *w);
-/* The same, but it hands the descriptor over. */
+/* Like watch_close(), but returns the descriptor instead of closing it. */
 int watch_release(Watch *w);

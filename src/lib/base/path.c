@@ -57,7 +57,7 @@ int path_find_command(const char *command, const char *search_path, const char *
         int r = dir ? try_executable(cwd, dir, command, found) : -ENOMEM;
         if (r == 0 || r == -ENOMEM)
             return r;
-        /* A folder that we may not enter says nothing about the command. */
+        /* A directory that we cannot search says nothing about the command. */
         if (r == -EACCES && access(dir, X_OK) == 0)
             error = r;
     }
@@ -101,7 +101,7 @@ int path_list_dir(const char *dir, const char *suffix, char ***names) {
 static int open_dir(const char *path, const struct stat *st, int type, struct FTW *walk) {
     if (S_ISDIR(st->st_mode) && type != FTW_NS && (st->st_mode & S_IRWXU) != S_IRWXU)
         chmod(path, S_IRWXU);
-    /* The walk has given up on it, and there may be more of its kind below. */
+    /* nftw() has skipped this unreadable directory, and there may be more such below it. */
     if (type == FTW_DNR && access(path, R_OK | X_OK) == 0 && (st->st_mode & S_IRWXU) != S_IRWXU)
         nftw(path, open_dir, 8, FTW_PHYS | FTW_MOUNT);
     return 0;
@@ -123,23 +123,23 @@ int path_replace_file(const char *path, Slice content) {
 
 int path_replace_file_with_mode(const char *path, Slice content, mode_t mode) {
     AUTO_FREE char *dir = path_dir_of(path);
-    AUTO_BUFFER Buffer draft = {0};
+    AUTO_BUFFER Buffer temporary = {0};
 
-    buffer_printf(&draft, "%s.XXXXXX", path);
-    if (draft.failed || !dir)
+    buffer_printf(&temporary, "%s.XXXXXX", path);
+    if (temporary.failed || !dir)
         return -ENOMEM;
 
-    AUTO_CLOSE int fd = mkostemp(draft.data, O_CLOEXEC);
+    AUTO_CLOSE int fd = mkostemp(temporary.data, O_CLOEXEC);
     if (fd < 0)
         return -errno;
 
     ssize_t size = write(fd, content.data, content.size);
     int r = size >= 0 && (size_t)size < content.size ? -ENOSPC : 0;
     if (r == 0 &&
-        (size < 0 || fchmod(fd, mode) < 0 || fsync(fd) < 0 || rename(draft.data, path) < 0))
+        (size < 0 || fchmod(fd, mode) < 0 || fsync(fd) < 0 || rename(temporary.data, path) < 0))
         r = -errno;
     if (r < 0) {
-        unlink(draft.data);
+        unlink(temporary.data);
         return r;
     }
 

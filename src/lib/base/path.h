@@ -1,43 +1,43 @@
-/* Finding files and programs. */
+/* Helpers for paths and directories, and for finding programs. */
 #pragma once
 
 #include "lib/base/slice.h"
 
 #define PATH_DEFAULT "/usr/local/bin:/usr/bin:/bin"
 
-/* `path` itself if it is absolute or there is no folder. NULL without memory. */
+/* Returns a copy of `path` if it is absolute or `dir` is NULL or empty. NULL if out of memory. */
 char *path_join(const char *dir, const char *path);
 
-/* The absolute name of the folder that a file is named in. */
+/* Returns the real path of the directory part of `file`, or NULL. */
 char *path_dir_of(const char *file);
 
-/* Looks as execvp() would if it ran in `cwd`. Fails with -ENOENT, or -EACCES if it saw a match. */
+/* Searches as execvp() would in `cwd`. Returns -ENOENT, or -EACCES if a match cannot be run. */
 int path_find_command(const char *command, const char *search_path, const char *cwd, char **found);
 
-/* Finds another of the relay's programs, in a build folder or an installation. Logs a failure. */
+/* Finds another of the relay's programs, in the build tree or as installed. Logs on failure. */
 int path_find_program(const char *name, char **found);
 
-/* Removes all that it can, also from folders that are read-only. It follows no link or mount. */
+/* Removes as much as it can, even in read-only directories. Follows no symlink or mount point. */
 void path_remove_tree(const char *path);
 
-/* The sorted names in a folder that end in `suffix`, without it. Hidden files do not count. */
+/* Lists the names in `dir` that end in `suffix`, sorted, without it. Skips hidden files. */
 int path_list_dir(const char *dir, const char *suffix, char ***names);
 
-/* In one step that survives a crash. Only our user can read the new file. */
+/* Replaces the file atomically and durably (fsync). The new file has mode 0600. */
 int path_replace_file(const char *path, Slice content);
 int path_replace_file_with_mode(const char *path, Slice content, mode_t mode);
 
 bool path_is_dir(const char *path);
 
-/* Whether it is that folder or lies below it, going by the names alone. */
+/* Returns true if `path` is `dir` or is below it. The comparison is purely lexical. */
 bool path_is_within(const char *path, const char *dir);
 bool path_is_within_any(const char *path, char *const *dirs);
 
-/* With those above it. Only our user can enter the new ones. */
+/* Like 'mkdir -p'. New directories have mode 0700. */
 int path_make_dirs(const char *path);
 
-/* An absolute path without ".", ".." and spare slashes, going by the names alone. */
+/* Lexically removes ".", ".." and redundant slashes from an absolute path. */
 char *path_normalize(const char *path);
 
-/* The same with no link in it, for a path that need not be there yet. */
+/* Returns the normalized absolute path with symlinks resolved. The path need not exist yet. */
 char *path_resolve(const char *path);

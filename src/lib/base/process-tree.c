@@ -20,7 +20,7 @@ typedef struct ProcessEntry {
 enum {
     STAT_STATE = 3,
     STAT_PARENT = 4,
-    STAT_FIRST_COUNTER = 10, /* page faults and CPU time, with those of children that have ended */
+    STAT_FIRST_COUNTER = 10, /* page faults and CPU time, including those of reaped children */
     STAT_LAST_COUNTER = 17,
     STAT_START_TIME = 22,
     STAT_RESIDENT = 24,
@@ -36,7 +36,7 @@ static bool entry_read(pid_t pid, ProcessEntry *entry) {
     if (size <= 0)
         return false;
 
-    /* The name may hold anything, parentheses too. */
+    /* The name may contain any character, including parentheses. */
     const char *first = memchr(text, '(', size), *last = memrchr(text, ')', size);
     if (!first || !last || last < first)
         return false;
@@ -74,7 +74,7 @@ int process_table_read(Buffer *entries) {
     return entries->failed ? -ENOMEM : 0;
 }
 
-/* The pid may have gone to a stranger since it was listed: pin the process, then look again. */
+/* The pid may have been reused since it was listed: open a pidfd, then check the start time. */
 static void entry_signal(const ProcessEntry *entry, int number) {
     AUTO_CLOSE int pidfd = pidfd_open(entry->pid, 0);
     ProcessEntry now;
@@ -131,9 +131,9 @@ static bool add_children(Buffer *entries, pid_t parent) {
     return true;
 }
 
-/* Hundreds of keepers may stop at once, and must not each read about every process of the host. */
+/* Hundreds of keepers may stop at once, so avoid having each scan all processes of the host. */
 static int read_own_tree(Buffer *entries) {
-    /* The kernel may have been built without those lists. */
+    /* The kernel may have been built without /proc/PID/task/TID/children. */
     if (!add_children(entries, getpid()))
         return process_table_read(entries);
     for (size_t i = 0; i < entries->size / sizeof(ProcessEntry); i++)
@@ -200,7 +200,7 @@ uint64_t process_table_activity_below(Buffer *table, pid_t root) {
     return activity;
 }
 
-/* Its resident memory, with each page divided among those who share it. */
+/* Returns the PSS: resident memory, with each page divided among the processes that share it. */
 static uint64_t entry_read_share(const ProcessEntry *entry) {
     static const char label[] = "\nPss:";
     char text[1024];
@@ -221,7 +221,7 @@ bool process_tree_exceeds(uint64_t bytes) {
     AUTO_BUFFER Buffer table = {0};
     uint64_t sum = 0;
 
-    /* Shares cost a walk of the page tables, and are never more than what is resident. */
+    /* Check RSS first: PSS costs a page table walk, and never exceeds RSS. */
     if (read_own_tree(&table) < 0 || process_table_memory_below(&table, getpid()) <= bytes)
         return false;
     for (size_t i = gather(&table, getpid(), NULL, NULL); i > 0; i--)

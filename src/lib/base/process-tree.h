@@ -1,28 +1,31 @@
 /*
- * Signals the descendants of this process, whatever group or session they have moved to. The
- * caller is a subreaper, so that none can leave the tree by losing its parent.
+ * Signals and inspects the descendants of this process, whatever process group or session they have
+ * moved to. The caller must be a subreaper, so that orphans stay in its tree.
  */
 #pragma once
 
 #include "lib/base/buffer.h"
 
-/* Says whether to leave a child of ours alone, together with all below it. */
+/* Returns true to skip a direct child and all of its descendants. */
 typedef bool (*ProcessTreeSpare)(pid_t child, const char *name, void *userdata);
 
-/* Returns how many processes it found. It reads all of /proc, so it is for rare occasions. */
+/* Returns the number of processes found. It may have to read all of /proc, so use it sparingly. */
 int process_tree_signal(int number, ProcessTreeSpare spare, void *userdata);
 
-/* Whether no thread of theirs runs. After SIGSTOP, each still finishes its system call. */
+/*
+ * Returns true if no thread of any descendant is running. After SIGSTOP, a thread still finishes
+ * its current system call.
+ */
 bool process_tree_is_stopped(void);
 
-/* Whether our descendants have more than that in memory. A page that they share counts once. */
+/* Returns true if our descendants use more than `bytes` of memory. Shared pages count once. */
 bool process_tree_exceeds(uint64_t bytes);
 
-/* One look at /proc, to be asked about several trees. */
+/* Takes a snapshot of /proc, which can then be queried for several trees. */
 int process_table_read(Buffer *table);
 
-/* The resident memory of all below that process, in bytes. Shared pages count for each. */
+/* Returns the total RSS of the descendants of `root`, in bytes. Shared pages count for each. */
 uint64_t process_table_memory_below(Buffer *table, pid_t root);
 
-/* A number that stays the same for as long as all below that process only wait. */
+/* Returns a counter that stays the same while all descendants of `root` are idle. */
 uint64_t process_table_activity_below(Buffer *table, pid_t root);

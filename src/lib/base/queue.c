@@ -1,6 +1,6 @@
 #include "lib/base/queue.h"
 
-/* Below this a copy is cheaper than a segment of its own. */
+/* Below this size, copying is cheaper than a separate segment. */
 #define REFERENCE_MIN 512
 
 /* With its header, the first segment still comes from malloc's per-thread cache. */
@@ -34,7 +34,7 @@ void queue_append(Queue *q, Slice bytes) {
     if (bytes.size == 0 || q->failed)
         return;
     if (!s || s->room < bytes.size) {
-        /* What follows a reference is mostly a frame header before the next reference. */
+        /* A blob reference is usually followed by just a frame header and another reference. */
         size_t room = s && s->blob ? 64 : MIN(MAX(q->size, STORAGE_MIN), STORAGE_MAX);
 
         if (!(s = queue_add_segment(q, MAX(room, bytes.size))))
@@ -62,7 +62,7 @@ static void queue_append_shared(Queue *q, Slice bytes, Blob *blob) {
 }
 
 void queue_append_rope(Queue *q, const Rope *rope, size_t offset, size_t size) {
-    /* Limits count the bytes in a queue, so those must not keep much more than that alive. */
+    /* Limits count the queued bytes, so those must not keep a much larger blob alive. */
     Blob *blob = rope->size >= blob_slice(rope->blob).size / 2 ? rope->blob : NULL;
 
     for (size_t i = 0; i < rope->n_parts && size > 0; i++) {

@@ -1,7 +1,7 @@
 /*
- * Bytes waiting to be written. Small pieces are copied together; large ones stay in their blob.
- * A failed allocation is sticky: the queue then has a hole, and its owner must give up on the
- * stream. A zeroed Queue is empty, and an empty one holds no memory.
+ * A queue of bytes waiting to be written. Small pieces are copied and coalesced; large ones are
+ * referenced in their Blob. An allocation failure is sticky: the queue then has a gap, and its
+ * owner must abort the stream. A zeroed Queue is empty, and an empty Queue holds no memory.
  */
 #pragma once
 

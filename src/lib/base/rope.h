@@ -1,4 +1,4 @@
-/* A message on its way: pieces of the original, with replacements between them. It owns nothing. */
+/* An edited message, as slices of the original with replacements between them. Owns no memory. */
 #pragma once
 
 #include "lib/base/buffer.h"
@@ -8,7 +8,7 @@
 typedef struct Rope {
     Slice parts[2 * ROPE_EDITS_MAX + 1];
     size_t n_parts, size;
-    Blob *blob; /* what the original lies in, if a queue may keep a reference to it */
+    Blob *blob; /* holds the original, if a queue may keep a reference to it */
 } Rope;
 
 typedef struct RopeEdit {
@@ -18,7 +18,7 @@ typedef struct RopeEdit {
 
 Rope rope_of(Slice whole, Blob *blob);
 
-/* Appends a copy of all of it. */
+/* Appends a copy of the whole rope. */
 void rope_write(Buffer *out, const Rope *rope);
 
 /* The edits may come in any order, and must not overlap. */

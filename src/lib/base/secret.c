@@ -14,7 +14,7 @@ Secret secret_make(void) {
     if (getrandom(bytes, sizeof bytes, 0) != sizeof bytes)
         abort();
     base64_encode(&text, (Slice){bytes, sizeof bytes}, BASE64_URL);
-    /* An empty one would be no secret. */
+    /* Never return an empty secret. */
     if (text.failed)
         abort();
     slice_copy_to(secret.text, buffer_slice(&text));

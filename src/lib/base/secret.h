@@ -1,15 +1,15 @@
-/* Random text that nobody can guess. */
+/* Unguessable random strings. */
 #pragma once
 
-/* 256 bits from the kernel, in the base64 of URLs. */
+/* 256 bits from the kernel, in base64url. */
 typedef struct Secret {
     char text[44];
 } Secret;
 
-/* It aborts rather than give a weak one. */
+/* Aborts rather than return a weak secret. */
 Secret secret_make(void);
 
-/* 64 bits in hexadecimal, for a name that no other has. */
+/* 64 random bits in hexadecimal, for unique names. */
 typedef struct RandomId {
     char text[17];
 } RandomId;

@@ -1,4 +1,4 @@
-/* A borrowed run of bytes, not terminated. An absent value has data == NULL. */
+/* A borrowed byte string, not NUL-terminated. An "absent" slice has data == NULL. */
 #pragma once
 
 #include <string.h>
@@ -67,7 +67,9 @@ static inline bool slice_eat(Slice *s, Slice prefix) {
     return true;
 }
 
-/* Moves all before the first separator to `head`, drops the separator, and says if there was one.
+/*
+ * Moves the text before the first separator (all of it, if there is none) to `head`, and drops the
+ * separator. Returns true if there was a separator.
  */
 static inline bool slice_split(Slice *s, char separator, Slice *head) {
     const char *found = s->size > 0 ? memchr(s->data, separator, s->size) : NULL;
@@ -102,7 +104,7 @@ static inline void slice_copy_to(void *destination, Slice s) {
         memcpy(destination, s.data, s.size);
 }
 
-/* Moves that many bytes from the front into an object, if there are so many. */
+/* Moves `size` bytes from the front into `object`. Returns false if the slice is too short. */
 static inline bool slice_take_into(Slice *s, void *object, size_t size) {
     if (s->size < size)
         return false;
@@ -110,7 +112,7 @@ static inline bool slice_take_into(Slice *s, void *object, size_t size) {
     return true;
 }
 
-/* Copies it to *storage, which it may lie at already, and moves that on. Absent stays absent. */
+/* Copies `s` to *storage (they may overlap) and advances *storage. Absent stays absent. */
 static inline Slice slice_keep(char **storage, Slice s) {
     Slice kept = {*storage, s.size};
 

@@ -26,7 +26,7 @@ static void reset_signals(bool defers_stop) {
 static int arrange_descriptors(const Spawn *s) {
     int moved[SPAWN_FDS_MAX];
 
-    /* Out of the way first, since one may sit where another is going. */
+    /* Move them out of the way first, since a source may have the number of another's target. */
     for (int i = 0; i < s->n_fds; i++) {
         int fd = s->fds[i] >= 0 ? s->fds[i] : open("/dev/null", O_RDWR | O_CLOEXEC);
 
@@ -37,7 +37,7 @@ static int arrange_descriptors(const Spawn *s) {
         if (dup2(moved[i], i) < 0)
             return -errno;
 
-    /* Ours are all close-on-exec. This is for those that we inherited. */
+    /* Our own descriptors are all close-on-exec. This covers those that we inherited. */
     if (close_range(s->n_fds, ~0U, CLOSE_RANGE_CLOEXEC) < 0)
         for (int fd = s->n_fds; fd < FD_SETSIZE; fd++)
             fcntl(fd, F_SETFD, FD_CLOEXEC);
@@ -64,7 +64,7 @@ static void lower_descriptor_limit(void) {
 
 #define LISTEN_PID "LISTEN_PID="
 
-/* With room for the child to fill in its pid. */
+/* Leaves room for the child to fill in its pid. */
 static int make_listen_env(const Spawn *s, char ***env) {
     char count[32];
 
@@ -84,10 +84,10 @@ static void fill_in_listen_pid(char **env) {
 }
 
 /*
- * Returns only on failure. The parent may have other threads, whose locks the child would wait for
- * for ever, so this makes only async-signal-safe calls.
+ * Returns only on failure. The parent may have other threads, and the child would deadlock on locks
+ * that they hold, so this makes only async-signal-safe calls.
  */
-static int become(const Spawn *s, char **listen_env, pid_t parent) {
+static int exec_child(const Spawn *s, char **listen_env, pid_t parent) {
     int r;
 
     if (setsid() < 0 || prctl(PR_SET_PDEATHSIG, s->orphan_signal) < 0)
@@ -132,7 +132,7 @@ pid_t spawn(const Spawn *s) {
     if (pid < 0)
         return -errno;
     if (pid == 0) {
-        error = become(s, listen_env, parent);
+        error = exec_child(s, listen_env, parent);
         _exit(write(writer, &error, sizeof error) < 0 ? 126 : 127);
     }
 

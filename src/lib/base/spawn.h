@@ -1,4 +1,4 @@
-/* The one way to start a program. */
+/* fork() and exec(). All programs are started through here. */
 #pragma once
 
 #include <signal.h>
@@ -8,29 +8,28 @@
 #define SPAWN_FDS_MAX 8
 
 /*
- * The child leads a session of its own, has default signal handling, and holds no descriptor
- * but those given.
+ * The child leads a new session, has default signal handling, and inherits only the descriptors in
+ * `fds`.
  */
 typedef struct Spawn {
     const char *path;
     char *const *argv;
     char *const *env;
-    const char *cwd;        /* NULL for ours */
+    const char *cwd;        /* NULL to inherit ours */
     int fds[SPAWN_FDS_MAX]; /* become 0, 1, 2, ...; -1 is /dev/null */
     int n_fds;
     int orphan_signal;   /* sent to the child when we die; 0 for none */
-    int cgroup_procs;    /* that file of the cgroup which it is to run in; 0 for ours */
-    uint64_t tasks_max;  /* for all of our user's in this user namespace; 0 for no other limit */
+    int cgroup_procs;    /* descriptor of cgroup.procs of its cgroup; 0 to inherit ours */
+    uint64_t tasks_max;  /* RLIMIT_NPROC, per user and user namespace; 0 to inherit */
     bool listen_fds;     /* announce the descriptors from 3 on as sd_listen_fds() expects */
-    bool usual_fd_limit; /* lower the soft limit to what select() can handle */
-    bool defers_stop;    /* SIGTERM is blocked, and so waits until the program is ready for it */
+    bool usual_fd_limit; /* lower the soft RLIMIT_NOFILE to what select() can handle */
+    bool defers_stop;    /* block SIGTERM, so it stays pending until the program is ready */
 } Spawn;
 
-/* Returns once the program runs, with its pid, or with the errno that kept it from running. */
+/* Blocks until the exec has succeeded or failed. Returns the pid, or a negative errno. */
 pid_t spawn(const Spawn *s);
 
-/* A file in memory with that content, so that no secret is in a command line; or a negative errno.
- */
+/* Returns a memfd with the content, or a negative errno. Keeps secrets off the command line. */
 int spawn_make_input(const Buffer *content);
 
 typedef struct ExitText {

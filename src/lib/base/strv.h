@@ -1,4 +1,4 @@
-/* A list of owned strings that ends with NULL, as execve() takes it. NULL is the empty list. */
+/* A NULL-terminated list of owned strings, as execve() takes it. NULL is the empty list. */
 #pragma once
 
 #include "lib/base/slice.h"
@@ -9,10 +9,10 @@ int strv_extend(char ***strv, char *const *more);
 bool strv_equal(char *const *a, char *const *b);
 bool strv_contains(char *const *strv, const char *string);
 
-/* The first of the shell patterns that fits, or NULL. A backslash stands for itself. */
+/* Returns the first glob that matches `text`, or NULL. A backslash is literal. */
 const char *strv_find_glob(char *const *globs, const char *text, int flags);
 
-/* `string` may be one of the list's. */
+/* `string` may itself be an element of the list. */
 void strv_remove(char **strv, const char *string);
 void strv_sort(char **strv);
 void strv_clear(char ***strv);

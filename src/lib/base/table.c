@@ -11,7 +11,7 @@ static void table_link(Table *t, TableEntry *entry) {
     *bucket = entry;
 }
 
-/* Without memory the chains just get longer. */
+/* If out of memory, the chains just get longer. */
 static void table_grow(Table *t) {
     size_t n_buckets = 4 * (t->mask + 1);
     Table grown = {

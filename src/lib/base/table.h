@@ -1,6 +1,6 @@
 /*
- * An intrusive hash table. Keys are counters or random numbers of the relay's own, never values
- * that a peer chose, so their low bits serve as the hash. A zeroed Table is empty.
+ * An intrusive hash table. Keys are counters or random numbers that the relay generates, never
+ * values that a peer chose, so their low bits serve as the hash. A zeroed Table is empty.
  */
 #pragma once
 

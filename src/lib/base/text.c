@@ -96,7 +96,7 @@ static size_t printable_size(Slice text) {
 
     if (size <= 0 || (c < 0x20 && c != '\t') || (c >= 0x7f && c < 0xa0))
         return 0;
-    /* Line and paragraph separators, and the marks that reorder what follows them. */
+    /* Line and paragraph separators, and bidi controls. */
     if ((c >= 0x2028 && c <= 0x202e) || (c >= 0x2066 && c <= 0x2069))
         return 0;
     return size;
@@ -180,7 +180,7 @@ size_t text_fold(Slice text, char *destination) {
 }
 
 void text_mask(char *text, size_t size, Slice secret) {
-    /* Anything shorter is no secret, and would be found all over. */
+    /* Fewer than 4 bytes are no secret, and would match everywhere. */
     for (size_t i = 0, n; (n = MIN(secret.size, size - i)) >= 4; i++)
         if (memcmp(text + i, secret.data, n) == 0)
             memset(text + i, '*', n);

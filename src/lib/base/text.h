@@ -1,15 +1,15 @@
-/* UTF-8, decimal numbers, and making foreign text safe to show. */
+/* UTF-8, number conversion, and escaping of untrusted text. */
 #pragma once
 
 #include "lib/base/buffer.h"
 
 #define UTF8_BOM "\xef\xbb\xbf"
 
-/* The size of the first character: 0 if the input ends inside it, -EILSEQ if it is malformed. */
+/* Returns the size of the first character, 0 if it is truncated, or -EILSEQ if it is malformed. */
 int utf8_decode(Slice s, uint32_t *code_point);
 size_t utf8_encode(uint32_t code_point, char bytes[static 4]);
 
-/* Appends it as UTF-8, through iconv(3). A character of `charset` must have at least two bytes. */
+/* Appends `bytes` as UTF-8, using iconv(3). Characters of `charset` must be two bytes or more. */
 int text_convert(Slice bytes, const char *charset, Buffer *out);
 
 static inline Slice text_skip_bom(Slice text) {
@@ -21,10 +21,10 @@ static inline Slice text_skip_bom(Slice text) {
 /* The value of a hexadecimal digit, or -1. */
 int hex_digit_value(char c);
 
-/* Lower-case, with a NUL. `text` needs room for twice as many characters, and one. */
+/* Writes lower-case hexadecimal and a NUL. `text` needs room for 2 * bytes.size + 1. */
 Slice hex_format(Slice bytes, char *text);
 
-/* `bytes` needs room for half as many. */
+/* `bytes` needs room for text.size / 2. */
 bool hex_parse(Slice text, void *bytes);
 
 /* Digits only: no sign, no spaces, no overflow. */
@@ -36,25 +36,28 @@ typedef struct Decimal {
 
 Slice decimal_format(Decimal *storage, uint64_t value);
 
-/* Whether the text is UTF-8 that neither ends a line nor steers a terminal. */
+/*
+ * Returns true if the text is valid UTF-8 with no line break, bidi control, or control character
+ * other than tab.
+ */
 bool text_is_printable(Slice text);
 
-/* Copies as much as fits, with all that is not printable as \xNN, and returns the size. */
+/* Copies as much as fits, escaping unprintable bytes as \xNN. Returns the size written. */
 size_t text_escape(Slice text, char *destination, size_t capacity);
 void text_write_escaped(Buffer *out, Slice text);
 
-/* With characters that show as nothing, or that turn text around, as \u{N}. */
+/* Escapes invisible characters and bidi controls as \u{N}. */
 void text_write_visibly(Buffer *out, Slice text);
 
 /*
- * Copies it without white space at its ends, and with the four letters that Unicode's case mappings
- * turn into ASCII as that. Returns the size, which is no larger.
+ * Copies the text without leading and trailing white space, and replaces the four letters that
+ * Unicode case mapping turns into ASCII with those ASCII letters. Returns the new size, which is
+ * never larger.
  */
 size_t text_fold(Slice text, char *destination);
 
-/* Overwrites each occurrence of the secret with stars, and also its start at the end of the text.
- */
+/* Overwrites each occurrence of the secret with '*', including one cut off by the text's end. */
 void text_mask(char *text, size_t size, Slice secret);
 
-/* Quoted, for a command that the administrator is to paste. */
+/* Quotes the text for a shell command that the administrator will paste. */
 void text_write_shell_word(Buffer *out, Slice text);

@@ -2,7 +2,7 @@
 
 #define ACCURACY MSEC
 
-/* Of one queue, before the loop gets a turn. */
+/* How many timers of one queue may expire before the loop gets a turn. */
 #define EXPIRIES_MAX 128
 
 static int on_alarm(sd_event_source *source, uint64_t now, void *userdata) {
@@ -48,7 +48,7 @@ static void timer_queue_ring(Alarm *alarm) {
     unsigned n = 0;
 
     for (Timer *timer; (timer = LIST_FIRST(&q->timers, Timer, node));) {
-        /* Signed, since an aged timer may have run out before the clock began. */
+        /* Signed, since an aged timer's deadline may be before the clock's zero. */
         if ((int64_t)(timer->deadline - now) > 0) {
             alarm_set_at(alarm, timer->deadline);
             return;

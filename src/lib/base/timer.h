@@ -1,8 +1,9 @@
 /*
- * Alarms, for the few delays that vary, and timer queues, for the many that do not.
+ * Alarms, for the few timeouts that vary, and timer queues, for the many with a fixed duration.
  *
- * All timers of a queue run for the same time, so the queue is sorted by appending. Starting or
- * stopping one moves a list node and makes no system call: the alarm is corrected when it rings.
+ * All timers of a queue have the same duration, so appending keeps the queue sorted. Starting or
+ * stopping a timer moves a list node and makes no system call: the alarm is corrected when it
+ * fires.
  */
 #pragma once
 
@@ -28,20 +29,20 @@ typedef struct Timer {
 typedef struct TimerQueue {
     Alarm alarm;
     List timers;
-    usec_t duration; /* with 0, its timers never expire */
+    usec_t duration; /* 0 means that the timers never expire */
     void (*expire)(Timer *timer);
 } TimerQueue;
 
 int timer_queue_init(TimerQueue *q, usec_t duration, void (*expire)(Timer *timer));
 void timer_queue_clear(TimerQueue *q);
 
-/* It applies to running timers too, from when they were started. */
+/* Also applies to running timers, counted from when each was started. */
 void timer_queue_set_duration(TimerQueue *q, usec_t duration);
 
-/* Starts the timer afresh, whichever queue it was in. */
+/* Starts or restarts the timer, removing it from any queue that it was in. */
 void timer_start(Timer *timer, TimerQueue *q);
 
-/* As if it had been started `age` ago. No timer in the queue may be younger. */
+/* Starts the timer as if `age` had already passed. No timer in the queue may be younger. */
 void timer_start_aged(Timer *timer, TimerQueue *q, usec_t age);
 
 static inline void timer_init(Timer *timer) {

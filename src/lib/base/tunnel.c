@@ -11,19 +11,19 @@
 #define CHUNK_SIZE (256 * KIB)
 #define CHUNKS_PER_TURN 8
 
-/* For a server that takes nothing of what a client has sent before it went. */
+/* How long a server may stall on the data that a client sent before it went away. */
 #define DELIVERY_TIMEOUT (120 * SECOND)
 
 typedef enum TunnelDirection { FLOW_OPEN, FLOW_ENDED, FLOW_FAILED } TunnelDirection;
 
 typedef struct Tunnel Tunnel;
 
-/* A socket, and what comes from it. */
+/* One socket, and the state of the data read from it. */
 typedef struct Side {
     Watch watch;
     Tunnel *tunnel;
     TunnelDirection flow;
-    Buffer backlog; /* of which the other socket has taken `sent` */
+    Buffer backlog; /* of which `sent` bytes have been written to the other socket */
     size_t sent;
 } Side;
 
@@ -38,7 +38,7 @@ int tunnels_init(Tunnels *all) {
     list_init(&all->all);
     if (pipe2(all->pipe, O_CLOEXEC | O_NONBLOCK) < 0)
         return -errno;
-    /* A smaller one is only slower. */
+    /* Failure is harmless: a smaller pipe is only slower. */
     fcntl(all->pipe[0], F_SETPIPE_SZ, (int)CHUNK_SIZE);
     return 0;
 }
@@ -56,7 +56,7 @@ static void tunnel_close(Tunnel *t) {
     Side *sides[] = {&t->client, &t->server};
 
     for (size_t i = 0; i < ELEMENTSOF(sides); i++) {
-        /* What has come to a proper end is delivered, even though its sender has gone. */
+        /* A stream that ended with EOF is still delivered, even though its sender has gone. */
         if (sides[1 - i]->flow != FLOW_ENDED)
             reset_on_close(sides[i]->watch.fd);
         watch_close(&sides[i]->watch);
@@ -100,13 +100,13 @@ static int pass_chunk(Side *from, const Side *to) {
         shutdown(to->watch.fd, SHUT_WR);
         return 0;
     }
-    /* If that has failed, so will the next write. */
+    /* If this splice has failed, the next write will report the error. */
     return splice(pipe[0], NULL, to->watch.fd, NULL, (size_t)size, SPLICE_F_NONBLOCK) == size
                ? 0
                : empty_pipe(pipe[0], &from->backlog);
 }
 
-/* Says whether it has stopped only to let others have their turn. */
+/* Returns true if it stopped only to yield to other connections. */
 static bool pump(Side *from, const Side *to) {
     for (int i = 0; i < CHUNKS_PER_TURN; i++) {
         int r = from->flow != FLOW_OPEN  ? -EAGAIN
@@ -121,13 +121,13 @@ static bool pump(Side *from, const Side *to) {
     return true;
 }
 
-static bool has_left_nothing(const Side *side) {
+static bool is_broken_and_drained(const Side *side) {
     return (side->watch.ready & EPOLLERR) && side->flow != FLOW_OPEN;
 }
 
 static bool tunnel_is_over(const Tunnel *t) {
     return (t->client.flow == FLOW_ENDED && t->server.flow == FLOW_ENDED) ||
-           has_left_nothing(&t->client) || has_left_nothing(&t->server) ||
+           is_broken_and_drained(&t->client) || is_broken_and_drained(&t->server) ||
            t->server.flow == FLOW_FAILED ||
            (t->client.flow == FLOW_FAILED && t->server.backlog.size == 0);
 }
@@ -137,7 +137,7 @@ static void on_ready(Task *task) {
     Tunnel *t = side->tunnel;
     bool has_more = pump(&t->client, &t->server);
 
-    /* A server may answer and hang up before it has read all, and that answer is passed on. */
+    /* A server may respond and close before it has read everything; forward that response. */
     has_more |= pump(&t->server, &t->client);
 
     if (has_more)

@@ -1,9 +1,9 @@
 /*
- * Carries bytes both ways between two TCP sockets, inside the kernel for as long as the receiver
- * keeps up. An end of input is passed on as that, and a failure as a reset.
+ * Relays bytes in both directions between two TCP sockets, with splice() as long as the receiver
+ * keeps up. EOF is forwarded as a shutdown, and an error as a reset.
  *
- * One socket is the client's, and must have keep-alives: only those tell a client that has gone
- * from one that has merely finished sending.
+ * The client's socket must have TCP keep-alive enabled: nothing else distinguishes a client that
+ * has gone from one that has only finished sending.
  */
 #pragma once
 
@@ -12,17 +12,20 @@
 #define TUNNELS_MAX 2048
 
 typedef struct Tunnels {
-    List all; /* the oldest first */
+    List all; /* oldest first */
     size_t count;
-    int pipe[2]; /* empty between two calls, so all share it */
+    int pipe[2]; /* always empty between calls, so all tunnels share it */
 } Tunnels;
 
 int tunnels_init(Tunnels *all);
 
-/* At TUNNELS_MAX, it first ends the oldest whose client has finished sending. */
+/*
+ * At TUNNELS_MAX, closes the oldest tunnel whose client has finished sending. Returns true if there
+ * is room for another.
+ */
 bool tunnels_make_room(Tunnels *all);
 
-/* Takes both sockets, which are non-blocking, also on failure. It frees itself when it is over. */
+/* Takes ownership of both non-blocking sockets, even on failure. The tunnel frees itself. */
 int tunnel_open(Tunnels *all, int client, int server);
 
 /* Closes a TCP socket with a reset. */

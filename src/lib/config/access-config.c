@@ -10,7 +10,7 @@
 
 #define HEADERS_MAX 8
 
-/* These choose what code runs, where it comes from, or whom it trusts. Case does not count. */
+/* These control what code runs, where it comes from, or whom it trusts. Case-insensitive. */
 static const char *const dangerous_variables[] = {
     "PATH",           "*_PATH",         "LD_*",         "DYLD_*",
     "GLIBC_*",        "MALLOC_*",       "LOCPATH",      "NLSPATH",
@@ -34,7 +34,7 @@ static const char *const dangerous_variables[] = {
     "LISTEN_*",
 };
 
-/* These carry a login to the relay or to what is in front of it, or a session's id. */
+/* These carry credentials for the relay or for a proxy in front of it, or a session id. */
 static const char *const private_headers[] = {
     "Authorization", "Proxy-Authorization", "Cookie", "Mcp-Session-Id", "Last-Event-ID",
 };

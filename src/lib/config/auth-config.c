@@ -12,7 +12,7 @@ static void read_url(Document *d, const char *key, Slice value, void *field) {
         document_error(d, value, "%s must be an https URL; http will do only on loopback", key);
 }
 
-/* They are repeated in a header, in quotes. */
+/* Scopes are echoed in a quoted string in the WWW-Authenticate header. */
 static const char *check_scope(const char *item) {
     for (const char *c = item; *c; c++)
         if (*c <= ' ' || *c > '~' || *c == '"' || *c == '\\')
@@ -59,7 +59,7 @@ static void read_oauth(Document *d, const char *key, Slice value, void *field) {
         document_error(d, jtext_find(value, "caFile"), "caFile must be an absolute path");
 }
 
-static const char *check_login(const char *item) {
+static const char *check_linked_name(const char *item) {
     Slice name = slice_of(item);
 
     return (slice_eat(&name, SLICE(USER_OAUTH)) || slice_eat(&name, SLICE(USER_OIDC)) ||
@@ -75,16 +75,16 @@ static void read_links(Document *d, const char *key, Slice value, void *field) {
 
     for (ConfigMember m; members_next(&members, &m);) {
         const char *fault = user_name_fault(slice_of(m.key));
-        AUTO_STRV char **logins = NULL;
+        AUTO_STRV char **names = NULL;
 
         if (fault)
             document_error(d, m.place, "%s: a user's name %s", key, fault);
-        setting_one_or_list(d, m.key, m.value, check_login, &logins);
-        for (char **login = logins; login && *login; login++)
-            if (strv_contains(*(char ***)field, *login))
-                document_error(d, m.value, "%s: \"%s\" is given twice", key, *login);
+        setting_one_or_list(d, m.key, m.value, check_linked_name, &names);
+        for (char **name = names; name && *name; name++)
+            if (strv_contains(*(char ***)field, *name))
+                document_error(d, m.value, "%s: \"%s\" is given twice", key, *name);
             else
-                document_allocated(d, strv_extend(field, (char *[]){*login, m.key, NULL}) == 0);
+                document_allocated(d, strv_extend(field, (char *[]){*name, m.key, NULL}) == 0);
     }
 }
 

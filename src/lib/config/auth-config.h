@@ -1,4 +1,4 @@
-/* The front's `auth` setting: how callers log in. */
+/* The front's `auth` setting: how callers are authenticated. */
 #pragma once
 
 #include "lib/config/tokens.h"
@@ -9,7 +9,7 @@ typedef struct OauthConfig {
     char *issuer; /* NULL if OAuth is off */
     char *jwks_url, *ca_file, *user_claim, *groups_claim;
     char **audiences, **scopes;
-    char **advertised_scopes; /* if clients must ask for others than the token then has */
+    char **advertised_scopes; /* if clients must request other scopes than the token will have */
 } OauthConfig;
 
 typedef struct AuthConfig {
@@ -17,9 +17,8 @@ typedef struct AuthConfig {
     Tokens tokens;
     OauthConfig oauth;
     bool nginx_user;
-    bool has_portal,
-        has_oidc; /* the rest of that setting is not for the front: see portal-config.h */
-    char **links; /* in pairs: a login's name, and the user that it stands for */
+    bool has_portal, has_oidc; /* the front needs no more of auth.portal: see portal-config.h */
+    char **links;              /* pairs of an authenticated name and the user that it maps to */
 } AuthConfig;
 
 /* `field` is a zeroed AuthConfig. */

@@ -30,7 +30,7 @@ char *data_path_of_person(const char *root, const char *server, const Digest *pe
     return buffer_take(&path);
 }
 
-/* Folders on disk are named by this, so it must never change, nor depend on the byte order. */
+/* Directory names derive from this, so it must never change or depend on the byte order. */
 Digest data_person(Slice user, Slice since) {
     Digest parts[] = {digest_of(user), digest_of(since)};
 

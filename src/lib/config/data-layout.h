@@ -1,23 +1,24 @@
 /*
- * Where servers' data is. Below a pool's folder for that:
+ * The on-disk layout of servers' data. Below a pool's data directory:
  *
  *   .format                   the version of this layout
  *   SERVER/lock.json          the versions of its package
  *   SERVER/home, SERVER/data, SERVER/layers
  *   SERVER/users/ID/home, SERVER/users/ID/data, SERVER/users/ID/layers
- *   SERVER/removed/NAME@TIME  what was a user's ID, until that user was removed
+ *   SERVER/removed/NAME@TIME  the former users/ID of a user who has been removed
  *
- * Each folder in `layers` has in `files` what a process has written beside its package's code.
- * There is more than one only until the next start, which merges them.
+ * Each directory in `layers` is a layer, whose `files` holds what a process has written next to its
+ * package's code. If there are several layers, the next start merges them.
  *
- * A sandbox sees only a home, a data folder or those files, so it cannot change the way to them.
+ * A sandbox sees only a home, a data directory or a layer's files, so it cannot tamper with the
+ * paths that lead to them.
  *
- * Below a pool's folder for caches:
+ * Below a pool's cache directory:
  *
  *   SERVER/installs/ID/files      an installed package
- *   SERVER/installs/ID/lock.json  what that is
+ *   SERVER/installs/ID/lock.json  the record of that package
  *   SERVER/packages, SERVER/users/ID/packages  the cache of an installer that runs as written
- *   SERVER/trial                  stands in for a user's folders
+ *   SERVER/trial                  replaces a user's directories for a probe or a prefetch
  */
 #pragma once
 
@@ -32,18 +33,20 @@
 #define DATA_INSTALL_FILES "files"
 #define DATA_PACKAGE_CACHE "packages"
 
-/* The layers of spares, whose user is not known yet. It lies beside `users`. */
+/* The layers of spare processes, whose user is not known yet. A sibling of `users`. */
 #define DATA_SPARE_LAYERS "spare-layers"
 
-/* A server's or a user's name, as one part of a path. */
+/* Writes a server or user name, escaped as a single path component. */
 void data_write_name(Buffer *out, const char *name);
-/* ROOT/SERVER, and `below` that unless it is NULL. NULL without memory. */
+/* Returns ROOT/SERVER, followed by `below` unless that is NULL. Returns NULL if out of memory. */
 char *data_path(const char *root, const char *server, const char *below);
-/* The same for one person's. Those of a zeroed `person` are the server's own. */
+/* Like data_path(), below one user's directory. A zeroed `person` selects the server's own. */
 char *data_path_of_person(const char *root, const char *server, const Digest *person,
                           const char *below);
-/* Tells the people apart who have had one name. `since` is the time of its last removal, or absent.
+/*
+ * Identifies a person, so that successive users of one name differ. `since` is the time when the
+ * name was last removed, or absent.
  */
 Digest data_person(Slice user, Slice since);
-/* The ID. A zeroed `person` stands for the one user of a relay with no login. */
+/* Returns the ID in users/ID. A zeroed `person` is the only user when authentication is off. */
 Slice data_name_person(const Digest *person, DigestText *storage);

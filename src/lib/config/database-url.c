@@ -8,15 +8,15 @@
 
 #define SYSTEM_CERTIFICATES "/etc/ssl/certs/ca-certificates.crt"
 
-/* What is escaped already stays so. */
-static void write_login(Buffer *out, Slice login) {
+/* Existing percent-escapes are kept. */
+static void write_userinfo(Buffer *out, Slice userinfo) {
     bool has_password = false;
 
-    for (size_t i = 0; i < login.size; i++) {
-        char c = login.data[i];
-        bool is_escape = c == '%' && i + 2 < login.size &&
-                         hex_digit_value(login.data[i + 1]) >= 0 &&
-                         hex_digit_value(login.data[i + 2]) >= 0;
+    for (size_t i = 0; i < userinfo.size; i++) {
+        char c = userinfo.data[i];
+        bool is_escape = c == '%' && i + 2 < userinfo.size &&
+                         hex_digit_value(userinfo.data[i + 1]) >= 0 &&
+                         hex_digit_value(userinfo.data[i + 2]) >= 0;
 
         if (is_escape || (c == ':' && !has_password) || (c && !strchr(":/?#@[]%&= ", c)))
             buffer_append_char(out, c);
@@ -26,7 +26,7 @@ static void write_login(Buffer *out, Slice login) {
     }
 }
 
-/* The last "@" ends the login, unless it lies in the query of a URL that has none. */
+/* The last "@" ends the userinfo, unless it is in the query of a URL that has no userinfo. */
 static const char *find_host(const char *authority) {
     const char *at = strrchr(authority, '@');
 
@@ -66,7 +66,7 @@ char *database_url_complete(Document *d, const char *key, Slice place, const cha
 
     buffer_append(&out, (Slice){url, (size_t)(authority - url)});
     if (host > authority) {
-        write_login(&out, (Slice){authority, (size_t)(host - authority - 1)});
+        write_userinfo(&out, (Slice){authority, (size_t)(host - authority - 1)});
         buffer_append_char(&out, '@');
     }
     buffer_append(&out, slice_of(host));

@@ -4,7 +4,7 @@
 #include "lib/config/document.h"
 
 /*
- * Escapes what a pasted password may hold, and has a database on another host verified unless the
- * URL says otherwise. NULL after a report.
+ * Percent-encodes special characters in a pasted password, and turns on TLS verification for a
+ * remote database unless the URL sets sslmode. Returns NULL after reporting an error.
  */
 char *database_url_complete(Document *d, const char *key, Slice place, const char *url);

@@ -12,7 +12,7 @@
 #include "lib/contract/portal.h"
 #include "lib/http/url.h"
 
-/* Of "pkg@1.2" and "pkg==1.2", and with `is_image` of "image:tag". */
+/* Strips the version from "pkg@1.2" and "pkg==1.2", or with `is_image` from "image:tag". */
 static Slice without_version(const char *word, bool is_image) {
     const char *base = strrchr(word, '/') ?: word, *marks = is_image ? "@:" : "@=<>~";
 
@@ -25,7 +25,7 @@ static bool runs_images(const char *command) {
     return FITS_ANY(basename(command), "docker", "podman");
 }
 
-/* A program whose work is to run another. */
+/* Returns true for a program whose job is to run another program. */
 static bool is_launcher(const char *word) {
     return runs_images(word) ||
            FITS_ANY(basename(word), "np[mx]", "pnp[mx]", "yarn", "bun", "bunx", "deno", "node",
@@ -45,7 +45,7 @@ static void add_part(Digest *digest, Slice part) {
     *digest = digest_of_list((Slice[]){digest_slice(digest), part}, 2);
 }
 
-/* The command; or what it launches, and any script among the arguments after that. */
+/* Hashes the command, or what a launcher runs and any script among the arguments after that. */
 static Digest identify_program(const ServerConfig *server) {
     char *const *word = server->argv;
     bool is_container = runs_images(*word), has_launcher = is_launcher(*word),
@@ -78,7 +78,7 @@ static bool is_name_of_address(const char *name) {
     return fnmatch(pattern, name, FNM_EXTMATCH | FNM_CASEFOLD) == 0;
 }
 
-/* "10.0.0.1", or "a.example:80". */
+/* Matches "10.0.0.1" or "a.example:80". */
 static bool looks_like_address(const char *value) {
     const char *rest = value + strspn(value, "abcdefghijklmnopqrstuvwxyz0123456789.-");
     IpAddress address;
@@ -88,7 +88,7 @@ static bool looks_like_address(const char *value) {
            (*rest == ':' && strchr(value, '.') && decimal_parse(slice_of(rest + 1), &port));
 }
 
-/* As in "API_HOST=a.example" and "--host a.example". */
+/* Matches "API_HOST=a.example" and "--host a.example". `before` is the previous word. */
 static bool names_host(const char *text, const char *before) {
     AUTO_FREE char *name = strndup(text, strcspn(text, "="));
     const char *sign = strchr(text, '=');
@@ -103,7 +103,7 @@ static void add_origins(char ***origins, char *const *texts, Buffer *out) {
         const char *mark = strstr(*texts, "://"), *start = mark;
         AUTO_BUFFER Buffer origin = {0};
 
-        /* Those are the host's, or only say where the program comes from. */
+        /* These belong to the machine, or only say where the program is downloaded from. */
         if (strv_find_glob((char *[]){"*_proxy=*", "npm_config_*", "UV_*", "PIP_*", NULL}, *texts,
                            FNM_CASEFOLD))
             continue;
@@ -135,7 +135,7 @@ static bool has_own_value(char *const *env, const SecretRule *rule) {
     return strstr(strv_env_get(env, slice_of(rule->variable)) ?: "", KEEPER_MARK_USER);
 }
 
-/* Each of people's values in sandbox.secrets, with the hosts that get it. */
+/* Adds each sandbox.secrets variable that holds a user credential, with the hosts that get it. */
 static void write_injections(Buffer *out, const ServerConfig *server) {
     AUTO_STRV char **parts = NULL;
 

@@ -1,11 +1,12 @@
 /*
- * Whom a person gives a key to. It goes to no other, whatever a server of that name becomes: the
- * origin of a URL, or a program together with the origins that its entry names, and the hosts that
- * sandbox.secrets has for it.
+ * A server's destination: the recipient that a user's credential is bound to. The credential goes
+ * to no other, even if the server's name is reused for something else. A destination is the origin
+ * of a URL, or a program together with the origins that its entry names and the hosts that
+ * sandbox.secrets lists.
  */
 #pragma once
 
 #include "lib/config/server-config.h"
 
-/* It holds no secret, and stays the same through versions, options and other settings. */
+/* The text contains no secret, and does not change with versions, options or other settings. */
 void destination_write(Buffer *out, const ServerConfig *server);

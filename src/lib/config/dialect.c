@@ -40,7 +40,7 @@ Slice dialect_find_servers(Slice root, const char **key) {
     for (size_t i = 0; i < ELEMENTSOF(keys); i++)
         if (jtext_find(root, *key = keys[i]).data)
             return jtext_find(root, *key);
-    /* opencode has its entries right there, and VS Code one level down. */
+    /* opencode has its entries directly under "mcp", and VS Code one level down. */
     *key = "mcp";
     return has_entries(mcp) ? mcp : jtext_find(mcp, "servers");
 }

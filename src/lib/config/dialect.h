@@ -1,26 +1,26 @@
-/* How the popular clients write their files. */
+/* Recognises the configuration formats of popular MCP clients. */
 #pragma once
 
 #include "lib/config/document.h"
 
-/* Whether it has a command or a URL. */
+/* Returns true if the value has a command or a URL. */
 bool dialect_is_entry(Slice value);
 
-/* Whether it is for a server that the client does not start. */
+/* Returns true if the entry has a URL and no command. */
 bool dialect_is_remote(Slice entry);
 
-/* May be absent. */
+/* Returns an absent slice if the entry has no URL. */
 Slice dialect_find_url(Slice entry);
 
-/* The object that holds the servers, in a file with no "mcpServers" or "servers". May be absent. */
+/* Finds the servers in a file with no "mcpServers" or "servers". The result may be absent. */
 Slice dialect_find_servers(Slice root, const char **key);
 
-/* Keys that clients have and that mean nothing here: in an entry, and at the top of a file. */
+/* Recognise keys that clients use and the relay ignores: in an entry, and at the top level. */
 bool dialect_is_entry_key(const ConfigMember *member);
 bool dialect_is_top_key(const char *key);
 
-/* The project that a file in .vscode, .cursor, .gemini or the like belongs to. Otherwise NULL. */
+/* Returns the project directory for a file in .vscode, .cursor, .gemini or the like, or NULL. */
 char *dialect_project_dir(const char *path);
 
-/* What to do with a file that is no JSON at all, or NULL. */
+/* Returns advice for a file that is TOML or YAML instead of JSON, or NULL. */
 const char *dialect_advise_on_syntax(Slice text);

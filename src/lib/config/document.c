@@ -12,7 +12,7 @@
 #include "lib/json/json-scanner.h"
 #include "lib/json/json-text.h"
 
-/* What a comment's continuation bytes are blanked with, so that columns still count characters. */
+/* Blanks the UTF-8 continuation bytes in a comment, so that columns still count characters. */
 #define ZERO_WIDTH '\r'
 
 static void write_place(Buffer *out, const Document *d, const char *at) {
@@ -98,7 +98,7 @@ static char *skip_string(char *c, const char *end) {
     return c < end ? c + 1 : c;
 }
 
-static bool blank_liberties(Document *d) {
+static bool blank_extensions(Document *d) {
     char *end = d->text.data + d->text.size, *comma = NULL, previous = 0;
 
     for (char *c = d->text.data; c < end;) {
@@ -128,7 +128,7 @@ static bool blank_liberties(Document *d) {
     return true;
 }
 
-/* For what comes along when a file is copied from a web page or a word processor. */
+/* Hints for typical damage from copying out of a web page or a word processor. */
 static const char *hint_at(Slice rest, Slice whole) {
     if (slice_starts_with(rest, SLICE("```")))
         return "; remove the Markdown fence";
@@ -188,7 +188,7 @@ static bool document_open(Document *d, const char *path, Slice bytes, int error,
         document_error(d, SLICE_NONE, "cannot read the file: %s", strerror(-error));
         return false;
     }
-    return blank_liberties(d) && document_scan(d);
+    return blank_extensions(d) && document_scan(d);
 }
 
 bool document_parse(Document *d, const char *path, Slice bytes, Report *report) {
@@ -250,7 +250,7 @@ bool members_next(ConfigMembers *members, ConfigMember *member) {
         if (!key)
             continue;
 
-        /* People comment with keys such as "//", as often as they like. */
+        /* Keys such as "//" serve as comments, and may repeat. */
         if (strncmp(key, "//", 2) == 0)
             continue;
         if (tfind(key, &members->keys, compare_keys))

@@ -1,10 +1,10 @@
 /*
- * A configuration file as people save it: JSON with comments, trailing commas, any line ends and
+ * A configuration file, parsed leniently: JSON with comments, trailing commas, any line endings and
  * any byte order mark.
  *
- * Those liberties are blanked out in place, so a value is just a slice of the text, and its address
- * gives the line and column for a report. Readers report a mistake and go on, so that one run finds
- * them all; whether a file is usable is told by the count in the Report.
+ * Those extensions are blanked out in place, so a value is just a slice of the text, and its
+ * address gives the line and column for a diagnostic. Readers report an error and continue, so that
+ * one run finds all errors. The error count in the Report tells whether the file is usable.
  */
 #pragma once
 
@@ -14,9 +14,9 @@
 typedef struct Report {
     unsigned n_errors, n_warnings;
     bool hide_warnings, hide_errors;
-    bool is_for_start;        /* with nothing to fall back on, an unsafe key costs only its entry */
-    bool hides_homes;         /* that daemon cannot see /home and /root */
-    char *const *environment; /* of the daemon that the files are for, if that is not ours */
+    bool is_for_start;        /* no old config to keep, so an unsafe key skips only its entry */
+    bool hides_homes;         /* the daemon cannot see /home and /root */
+    char *const *environment; /* of the daemon that the files are for; NULL for our own */
 } Report;
 
 typedef struct Document {
@@ -25,22 +25,22 @@ typedef struct Document {
     Buffer text;
     Slice root;
     char **secrets;     /* NAME=VALUE, for ${NAME} only */
-    const char *server; /* named in reports while it is being read */
-    bool per_process;   /* while reading a value in which ${process.id} and the like may stand */
-    bool muted;         /* while reading again what has been reported on */
+    const char *server; /* the entry being read, named in diagnostics */
+    bool per_process;   /* while reading a value that may contain ${process.id} and the like */
+    bool muted;         /* while rereading something that was already reported on */
 
-    /* While reading an entry with a URL. */
-    char **callers_variables; /* whose values are known only when a process starts */
-    bool in_header;           /* where ${user.NAME} may stand too */
-    bool is_lenient;          /* an error counts as a warning, and sets the next */
-    bool has_fault;           /* the entry is not to be served */
-    bool has_unsafe_key;      /* that is why */
+    /* Set while reading an entry with a URL. */
+    char **callers_variables; /* per-caller variables, known only when a process starts */
+    bool in_header;           /* ${user.NAME} is allowed here too */
+    bool is_lenient;          /* an error counts as a warning, and sets `has_fault` */
+    bool has_fault;           /* the entry will be skipped */
+    bool has_unsafe_key;      /* it is skipped because of an unsafe key */
 } Document;
 
-/* Says whether the file holds a JSON object. The document must be cleared either way. */
+/* Returns true if the file holds a JSON object. The document must be cleared even on failure. */
 bool document_load(Document *d, const char *path, Report *report);
 
-/* The same, for the bytes of a file that someone else has read. */
+/* Like document_load(), for a file that has already been read. */
 bool document_parse(Document *d, const char *path, Slice bytes, Report *report);
 void document_clear(Document *d);
 
@@ -48,10 +48,10 @@ void document_clear(Document *d);
 
 int document_read_file(const char *path, size_t limit, Buffer *bytes);
 
-/* Of the .env file that goes with a pool file. NULL without memory. */
+/* Returns the path of the .env file that goes with a pool file, or NULL if out of memory. */
 char *document_secrets_path(const char *path);
 
-/* Turns a file's bytes into UTF-8 with no byte order mark, and no CR alone as a line end. */
+/* Converts a file's bytes to UTF-8, drops any byte order mark, and turns a lone CR into LF. */
 int document_decode(Slice bytes, Buffer *text);
 
 static inline char *const *document_environment(const Document *d) {
@@ -62,14 +62,17 @@ void document_report(Document *d, int priority, Slice at, const char *format, ..
     PRINTF_LIKE(4, 5);
 
 #define document_error(d, at, ...) document_report(d, LOG_ERR, at, __VA_ARGS__)
-/* For a key that is not safe to ignore. It is an error in an entry with a URL too. */
+/* Priority for a key that is not safe to ignore. It is an error even in an entry with a URL. */
 #define LOG_UNSAFE LOG_CRIT
 #define document_warning(d, at, ...) document_report(d, LOG_WARNING, at, __VA_ARGS__)
 
-/* Reports a failed allocation. Returns `succeeded`. */
+/* Reports out of memory unless `succeeded`. Returns `succeeded`. */
 bool document_allocated(Document *d, bool succeeded);
 
-/* The content of a string, or a number or boolean as it was written. NULL after a report. */
+/*
+ * Returns a copy of a string's content, or of a number or boolean as written. Returns NULL after
+ * reporting an error.
+ */
 char *document_text(Document *d, const char *name, Slice value);
 
 typedef struct ConfigMember {
@@ -77,14 +80,14 @@ typedef struct ConfigMember {
     Slice place, value;
 } ConfigMember;
 
-/* Steps through an object, and reports keys that are given twice. */
+/* Iterates over an object, and reports duplicate keys. */
 typedef struct ConfigMembers {
     Document *document;
     Slice rest;
-    void *keys; /* a tree of tsearch(3) */
+    void *keys; /* a tsearch(3) tree */
 } ConfigMembers;
 
-/* Reports a value that is not an object, and then has no members. */
+/* If the value is not an object, reports an error and returns an empty iterator. */
 ConfigMembers members_of(Document *d, const char *name, Slice object);
 bool members_next(ConfigMembers *members, ConfigMember *member);
 void members_clear(ConfigMembers *members);

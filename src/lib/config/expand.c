@@ -10,7 +10,7 @@
 
 static const char PROMPT[] = "is a prompt of VS Code's, which the relay cannot show";
 
-/* The brace that closes the "${" at the start of the text, or NULL. */
+/* Returns the brace that closes the "${" at the start of the text, or NULL. */
 static const char *find_close(const char *text) {
     unsigned depth = 0;
 
@@ -54,7 +54,7 @@ static const char *expand_user_value(const Document *d, Buffer *out, const char 
     return NULL;
 }
 
-/* Those of VS Code and Cursor. */
+/* The predefined variables of VS Code and Cursor. */
 static const char *editor_variable(const Document *d, Slice name, char **storage) {
     if (slice_is(name, "userHome"))
         return strv_env_get(document_environment(d), SLICE("HOME"));
@@ -78,8 +78,9 @@ static void report_prompt(Document *d, const char *name, Slice place, const char
 }
 
 /*
- * Appends the value of the reference at *text and moves past it, or moves to its default and counts
- * one more brace to be dropped. Returns the mistake, if any.
+ * Appends the value of the reference at *text and advances past it. If the default applies,
+ * advances to that instead, and counts one more closing brace to drop. Returns an error message, or
+ * NULL.
  */
 static const char *expand_reference(const Document *d, Buffer *out, const char **text,
                                     unsigned *in_defaults) {
@@ -138,7 +139,7 @@ char *expand_variables(Document *d, const char *name, Slice place, const char *t
                 report_prompt(d, name, place, text += strlen("${input:"));
                 ok = false;
             } else if (mistake) {
-                /* No more than the name is shown, since what follows may be a secret. */
+                /* Show only the name, since what follows may be a secret. */
                 size_t size = 2 + strspn(text + 2, VARIABLE_CHARACTERS ":.");
 
                 document_error(d, place, "%s: %.*s%s} %s", name, (int)size, text,
@@ -171,7 +172,7 @@ char *expand_value(Document *d, const char *name, Slice value) {
     return text ? expand_variables(d, name, value, text) : NULL;
 }
 
-/* Returns the rest of the text, or NULL if a quote stays open. */
+/* Returns the rest of the text, or NULL if a quote is not closed. */
 static const char *take_word(const char *c, Buffer *word) {
     char quote = 0;
 

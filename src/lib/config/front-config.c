@@ -50,7 +50,7 @@ static void read_registry(Document *d, const char *key, Slice value, void *field
     char **text = field;
 
     setting_text(d, key, value, text);
-    /* People paste the URL of its API too. */
+    /* Also accept a pasted URL of the registry's API. */
     for (size_t i = 0; *text && i < ELEMENTSOF(suffixes); i++)
         if (strlen(*text) > strlen(suffixes[i]) &&
             strcmp(*text + strlen(*text) - strlen(suffixes[i]), suffixes[i]) == 0)
@@ -75,7 +75,7 @@ static void read_node(Document *d, const char *key, Slice value, void *field) {
     *(NodeTag *)field = node_tag_of(jtext_is_number(value) ? value : slice_of(name));
 }
 
-/* It may name secrets that the front does not have. */
+/* Only notes that the setting is present: it may refer to secrets that the front lacks. */
 static void note_otlp(Document *d, const char *key, Slice value, void *field) {
     *(bool *)field = !slice_is(value, "null");
 }
@@ -84,7 +84,7 @@ static void read_misplaced(Document *d, const char *key, Slice value, void *fiel
     document_error(d, value, "%s belongs in a pool file", key);
 }
 
-static void read_stray_login(Document *d, const char *key, Slice value, void *field) {
+static void read_stray_auth_key(Document *d, const char *key, Slice value, void *field) {
     document_error(d, value, "%s belongs under \"auth\"", key);
 }
 
@@ -104,11 +104,11 @@ static const Setting front_settings[] = {
     {"node", read_node, FRONT(node), NULL},
     {"hubs", hub_configs_read, FRONT(hubs), NULL, RESTRICTS},
     {"registry", read_registry, FRONT(registry), "\"https://registry.modelcontextprotocol.io\""},
-    {"portal", read_stray_login},
-    {"oauth", read_stray_login},
-    {"oidc", read_stray_login},
-    {"tokens", read_stray_login},
-    {"nginxUser", read_stray_login},
+    {"portal", read_stray_auth_key},
+    {"oauth", read_stray_auth_key},
+    {"oidc", read_stray_auth_key},
+    {"tokens", read_stray_auth_key},
+    {"nginxUser", read_stray_auth_key},
     {"sandbox", read_misplaced},
     {"allow", read_misplaced},
     {"tools", read_misplaced},

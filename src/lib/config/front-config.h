@@ -9,9 +9,9 @@ typedef enum KeepaliveStyle { KEEPALIVE_COMMENT, KEEPALIVE_EVENT } KeepaliveStyl
 
 typedef struct FrontConfig {
     char **hosts, **origins;
-    char *public_url; /* without a slash at the end */
+    char *public_url; /* without a trailing slash */
     char *default_server;
-    char *registry; /* for search and add; without a slash at the end */
+    char *registry; /* for the search and add commands; without a trailing slash */
     usec_t keepalive;
     KeepaliveStyle keepalive_style;
     size_t max_message_size;
@@ -23,8 +23,8 @@ typedef struct FrontConfig {
     char **digests; /* see settings_take_digests() */
 } FrontConfig;
 
-/* Fills a zeroed FrontConfig. With an absent `object`, it gets the defaults. */
+/* Fills a zeroed FrontConfig. If `object` is absent, it gets the defaults. */
 void front_config_read(Document *d, Slice object, FrontConfig *config);
-/* For the pool files, which are read first. */
+/* For reading the pool files, which happens before the front's settings are parsed. */
 bool front_config_requires_auth(Slice object);
 void front_config_clear(FrontConfig *config);

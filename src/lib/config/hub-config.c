@@ -25,7 +25,7 @@ void hub_configs_clear(HubConfigs *hubs) {
     free(TAKE_PTR(hubs->all));
 }
 
-/* NULL without memory. */
+/* Returns NULL if out of memory. */
 static HubConfig *hub_configs_add(HubConfigs *hubs, const char *name) {
     HubConfig *grown = reallocarray(hubs->all, hubs->count + 1, sizeof *grown);
 
@@ -97,7 +97,7 @@ bool hub_config_has_server(const HubConfig *hub, const char *server) {
            !strv_find_glob(hub->servers.deny, server, 0);
 }
 
-/* An empty list allows nothing, so where all is allowed there is none. */
+/* An empty list allows nothing, so the key is omitted if everything is allowed. */
 static bool put_allowed(json_object *out, const char *key, char *const *list, bool only_allowed) {
     return !only_allowed || jtree_put_strv(out, key, list);
 }

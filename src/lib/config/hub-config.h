@@ -4,7 +4,7 @@
 #include "lib/config/name-rules.h"
 #include "lib/json/json-tree.h"
 
-/* The hub that is there unless a server or another hub has its name. */
+/* The implicit hub of all servers. It exists unless a server or another hub has this name. */
 #define HUB_OF_ALL "all"
 
 typedef struct HubConfig {
@@ -22,7 +22,7 @@ typedef struct HubConfigs {
     size_t count;
 } HubConfigs;
 
-/* For tables of settings. `field` is a HubConfigs. */
+/* A SettingRead callback. `field` is a HubConfigs. */
 void hub_configs_read(Document *d, const char *key, Slice value, void *field);
 void hub_configs_clear(HubConfigs *hubs);
 void hub_config_clear(HubConfig *hub);
@@ -33,8 +33,8 @@ static inline bool hub_config_allows(const HubConfig *hub, const Caller *caller)
 }
 bool hub_config_has_server(const HubConfig *hub, const char *server);
 
-/* The front tells the hub's program these settings, with their variables replaced. */
+/* The settings as the front sends them to mcp-relay-hub, with variables expanded. */
 json_object *hub_configs_to_json(const HubConfigs *hubs);
 
-/* Fills a zeroed HubConfigs, HUB_OF_ALL included. It must be cleared also after a failure. */
+/* Fills a zeroed HubConfigs, including HUB_OF_ALL. It must be cleared even on failure. */
 int hub_configs_from_json(json_object *array, HubConfigs *hubs);

@@ -10,7 +10,7 @@
 #include "lib/config/spelling.h"
 #include "lib/json/json-text.h"
 
-/* A rule that restricts would silently fit nothing. */
+/* With a stray space, a restricting rule would silently match nothing. */
 const char *glob_check(const char *item) {
     return slice_trim(slice_of(item)).size < strlen(item) ? "has a space at one of its ends" : NULL;
 }
@@ -52,7 +52,7 @@ void name_rules_read(Document *d, const char *key, Slice value, void *field) {
     name_rules_clear(rules);
     rules->only_allowed = allow.data && !slice_is(allow, "null");
 
-    /* Some clients' files have a plain list under this key, with the same meaning. */
+    /* Some clients' files have a plain list under this key, which is an allow list. */
     if (jtext_is_array(value))
         read_globs(d, key, value, &rules->allow);
     else if (!slice_is(value, "null"))
@@ -98,7 +98,7 @@ static bool read_exact(Slice value, size_t max, RuledName *name) {
     Slice text = jtext_string_content(value, name->exact, max);
     char *end = name->exact;
 
-    /* U+FFFD is what half a surrogate pair has become, which each parser takes in its own way. */
+    /* U+FFFD replaces an unpaired surrogate, which parsers treat in different ways. */
     if (!text.data || !text_is_printable(text) || memmem(text.data, text.size, "\xef\xbf\xbd", 3))
         return false;
     slice_keep(&end, text);
@@ -106,7 +106,7 @@ static bool read_exact(Slice value, size_t max, RuledName *name) {
     return true;
 }
 
-/* Loosely, it has no spaces at its ends, and may be in any case. */
+/* The loose form is trimmed, and is compared case-insensitively. */
 bool ruled_name_read(Slice value, RuledName *name) {
     if (!read_exact(value, RULED_NAME_MAX, name))
         return false;
@@ -114,7 +114,7 @@ bool ruled_name_read(Slice value, RuledName *name) {
     return true;
 }
 
-/* Gives the first character, with %XX undone and a backslash taken for a slash. */
+/* Consumes one character, decoding %XX and treating a backslash as a slash. */
 static char take_uri_character(Slice *uri) {
     char c = slice_take(uri, 1).data[0];
 
@@ -132,7 +132,7 @@ static bool has_dot_segment(Slice uri) {
     return false;
 }
 
-/* As a URL library takes it: with no user, no empty port, and for a file no "localhost". */
+/* Normalizes as a URL library would: no userinfo, no empty port, and no "localhost" for file:. */
 static void write_normal(RuledName *name) {
     Slice rest = slice_of(name->loose), scheme, host = SLICE("");
 
@@ -156,7 +156,7 @@ static void write_normal(RuledName *name) {
              SLICE_ARGS(host), rest.size > 0 ? "/" : "", SLICE_ARGS(rest));
 }
 
-/* Loosely, it is also decoded, has no query or fragment, and no doubled slash in its path. */
+/* The loose form is also percent-decoded, with no query, fragment or double slash in its path. */
 bool ruled_uri_read(Slice value, RuledName *name) {
     char decoded[RULED_URI_MAX];
     bool is_in_path = false;

@@ -11,11 +11,11 @@
 /* Between the words of a DSN, of a list of hosts, or of JSON. */
 #define SEPARATORS " \t\n;,\"'{}()?&"
 
-/* A word of a text, and the name that it is given under, as in "host=WORD" or "--host WORD". */
+/* A word and the key that it is the value of, as in "host=WORD" or "--host WORD". */
 typedef struct Word {
     char *key, *text;
     const char *where;
-    size_t group; /* words of one group belong together: those of a variable, or all arguments */
+    size_t group; /* the words of one variable form a group, and so do all arguments */
 } Word;
 
 typedef struct Words {
@@ -44,7 +44,7 @@ static void words_clear(Words *w) {
     strv_clear(&w->places);
 }
 
-/* A password in a URL may hold any separator. */
+/* Strips the userinfo first, since a password in a URL may contain any separator. */
 static void words_add(Words *w, Slice key, const char *value, const char *where, size_t group) {
     AUTO_BUFFER Buffer bare = {0};
 
@@ -150,7 +150,7 @@ static bool read_host(const Words *w, const Word *word, NamedHost *found) {
     slice_copy_to(found->host, authority.host);
 
     bool is_address = ip_address_parse(authority.host, &address);
-    /* Neither a number nor an address to listen on. */
+    /* Skip plain numbers and wildcard listen addresses. */
     if (is_address ? !strpbrk(found->host, "123456789abcdefABCDEF") : !fits("*[a-z]*", found->host))
         return false;
     if (!scheme && !is_address && strcmp(found->host, "localhost") != 0 &&
@@ -169,7 +169,7 @@ static bool read_host(const Words *w, const Word *word, NamedHost *found) {
 void named_hosts_find(const ServerConfig *s, Buffer *found) {
     CLEANUP(words_clear) Words w = {0};
 
-    /* An installer has a network of its own. */
+    /* Skip the installer's arguments: it has a network of its own. */
     for (char **arg = s->argv + MAX(s->package.n_words, 1); *arg; arg++)
         words_add(&w, arg[-1][0] == '-' && **arg != '-' ? slice_of(arg[-1]) : SLICE(""), *arg,
                   "args", 0);

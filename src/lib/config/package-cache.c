@@ -1,4 +1,4 @@
-/* No list says which files npm has put there, so it goes by when each was written. */
+/* npm keeps no list of the files that it installed, so they are told apart by modification time. */
 #include "lib/config/package-cache.h"
 
 #include <fcntl.h>
@@ -9,7 +9,7 @@
 #include "lib/base/path.h"
 #include "lib/base/strv.h"
 
-/* The longest that it takes to unpack a package and to run its scripts. */
+/* The longest time that unpacking a package and running its scripts is assumed to take. */
 #define INSTALL_SECONDS (2 * MINUTE_SECONDS)
 #define NPM_LOCK ".package-lock.json"
 
@@ -17,7 +17,7 @@ static int64_t nanoseconds(const struct stat *st) {
     return st->st_mtim.tv_sec * 1000000000L + st->st_mtim.tv_nsec;
 }
 
-/* 0 if it is not there. */
+/* Returns the mtime in nanoseconds, or 0 if the file does not exist. */
 static int64_t written_at(const char *dir, const char *name) {
     AUTO_FREE char *path = path_join(dir, name);
     struct stat st;
@@ -25,7 +25,7 @@ static int64_t written_at(const char *dir, const char *name) {
     return path && lstat(path, &st) == 0 ? nanoseconds(&st) : 0;
 }
 
-/* npm makes that file at the end of an install, and npx may write it again at any start. */
+/* npm creates NPM_LOCK at the end of an install, and npx may rewrite it at any start. */
 static int64_t end_of_first_install(const char *node_modules) {
     AUTO_FREE char *path = path_join(node_modules, NPM_LOCK);
     int64_t last = written_at(node_modules, NPM_LOCK);
@@ -46,13 +46,13 @@ static int64_t last_record_in(const char *site_packages) {
         AUTO_FREE char *dir =
             FITS_ANY(*name, "*.dist-info") ? path_join(site_packages, *name) : NULL;
 
-        /* The files may be links to those of an earlier download, but their folder is new. */
+        /* The files may be hard links to an earlier download, but their directory is new. */
         last = dir ? MAX(last, MAX(written_at(dir, "RECORD"), written_at(dir, "."))) : last;
     }
     return last;
 }
 
-/* When the install of a folder was over, as far as that folder tells; otherwise `above`. */
+/* Returns when the directory's install ended, if the directory shows that; otherwise `above`. */
 static int64_t end_of_install(const FTSENT *dir, int64_t above) {
     const FTSENT *parent = dir->fts_parent;
 
@@ -106,7 +106,7 @@ static bool visit_environments(const char *cache, const char *dir, const char *n
     for (char **each = environments; each && *each; each++) {
         AUTO_FREE char *root = path_join(path, *each);
 
-        /* uv keeps unpacked wheels in the same folder. */
+        /* uv keeps unpacked wheels in the same directory. */
         if (root && (strcmp(name, "lib") != 0 || written_at(root, "pyvenv.cfg") > 0) &&
             !visit_tree(root, name, visit, userdata))
             return false;

@@ -24,11 +24,11 @@ typedef enum OptionKind {
     OPTION_PYTHON,
 } OptionKind;
 
-/* `names` is a pattern for fnmatch(). Any other option may change what is run. */
+/* `names` is an fnmatch() pattern. Unlisted options are refused: they may change what is run. */
 typedef struct Option {
     const char *names;
     OptionKind kind;
-    const char *passed_as; /* NULL for the name that is given */
+    const char *passed_as; /* NULL to keep the name as given */
 } Option;
 
 static const Option npx_options[] = {
@@ -80,7 +80,7 @@ static char *keep(Parser *p, char *text) {
     return text;
 }
 
-/* Takes the text. */
+/* Takes ownership of `text`. */
 static void push(Parser *p, char ***list, char *text) {
     p->is_out_of_memory |= !text || strv_push(list, slice_of(text)) < 0;
     free(text);
@@ -92,7 +92,7 @@ static bool refuse(Parser *p, const char *word, const char *why) {
     return false;
 }
 
-/* How many words name the installer, or 0. */
+/* Returns the number of words that name the installer, or 0 if there is none. */
 static size_t find_installer(char *const *argv, Ecosystem *ecosystem) {
     const char *program = argv && argv[0] ? basename(argv[0]) : "";
 
@@ -151,7 +151,7 @@ static char *split_npm(const char *word, char **version) {
     return strndup(word, (size_t)(at - word));
 }
 
-/* uvx takes "name@1.2" for "name==1.2". */
+/* uvx reads "name@1.2" as "name==1.2". */
 static char *split_pypi(const char *word, char **version) {
     const char *end = word + strspn(word, NAME_CHARACTERS);
 
@@ -171,7 +171,7 @@ static bool is_version_text(Ecosystem ecosystem, const char *version) {
                                                     : "[<>=!~]+([a-zA-Z0-9.+_*<>=!~, -])");
 }
 
-/* NULL after a refusal. `version` is set only for a name. */
+/* Returns NULL if the word is refused. `version` is set only for a registry name. */
 static char *read_package(Parser *p, const char *word, char **version, bool *is_named) {
     Ecosystem ecosystem = p->spec->ecosystem;
     const char *path = word + (FITS_ANY(word, "file:*") ? FITS_ANY(word, "file://*") ? 7 : 5 : 0);
@@ -208,7 +208,7 @@ static bool add_other(Parser *p, const char *word) {
     return true;
 }
 
-/* A comma parts two requirements, but for one among extras or bounds. */
+/* A comma separates two requirements, except within extras or version bounds. */
 static bool add_others(Parser *p, const char *list) {
     const char *start = list;
     bool in_extras = false;
@@ -274,7 +274,7 @@ static bool read_option(Parser *p, char *const *argv, size_t *at) {
     return take_option(p, option, name, value);
 }
 
-/* npx prefers what the project in its working folder has. */
+/* npx prefers a package that the project in its working directory has installed. */
 static bool is_in_project(Parser *p) {
     AUTO_FREE char *dir = p->cwd ? keep(p, path_normalize(p->cwd)) : NULL;
 
@@ -320,7 +320,7 @@ static bool read_command(Parser *p, char *const *argv) {
             return false;
     if (!read_operand(p, argv[at++]))
         return false;
-    /* Unlike npx, it takes options up to "--". */
+    /* Unlike npx, npm exec parses options up to "--". */
     if (is_npm_exec && !has_dashes && argv[at] && strcmp(argv[at++], "--") != 0)
         return refuse(p, "npm exec", "needs \"--\" before the server's arguments");
     p->spec->n_words = at;
@@ -370,7 +370,7 @@ bool package_version_is_later(const char *a, const char *b) {
     size_t size_a = strspn(a, "0123456789."), size_b = strspn(b, "0123456789.");
     char release_a[64], release_b[64];
 
-    /* As in "1.0.dev1", the last dot may be the suffix's. */
+    /* The last dot may belong to the suffix, as in "1.0.dev1". */
     size_a -= size_a > 0 && a[size_a - 1] == '.';
     size_b -= size_b > 0 && b[size_b - 1] == '.';
     snprintf(release_a, sizeof release_a, "%.*s", (int)size_a, a);

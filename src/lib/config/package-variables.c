@@ -56,10 +56,10 @@ int package_variables_put(char ***env, Ecosystem ecosystem) {
                   strv_env_get(*env, SLICE("PATH")) ?: PATH_DEFAULT);
     if (path.failed || strv_env_put(env, path.data) < 0)
         return -ENOMEM;
-    /* The install has compiled all, and what Python wrote would count as the user's files. */
+    /* The install has compiled everything, and new bytecode would count as the user's files. */
     if (ecosystem == ECOSYSTEM_PYPI)
         return strv_env_put(env, "PYTHONDONTWRITEBYTECODE=1");
-    /* Its install script would put a browser in a home that no server has. */
+    /* Puppeteer's install script would put the browser in a home directory that no server has. */
     return strv_env_get(*env, SLICE("PUPPETEER_CACHE_DIR"))
                ? 0
                : strv_env_put(env, "PUPPETEER_CACHE_DIR=" SANDBOX_PACKAGE "/puppeteer");

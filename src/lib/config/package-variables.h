@@ -1,20 +1,28 @@
-/* The environment of installers, of install scripts and of installed servers. Each is NAME=VALUE.
+/*
+ * Environment variables of installers, install scripts and installed servers. Each `variable` is
+ * NAME=VALUE.
  */
 #pragma once
 
 #include "lib/config/package-spec.h"
 
-/* Globs of the system's settings for npm and uv that a sandbox would show. They may hold logins. */
+/*
+ * Globs of the system's npm and uv config files that a sandbox would see. They may contain
+ * credentials.
+ */
 extern char *const package_settings_files[];
 
-/* Whether npm, uv or git would go by it, or by it find their way out of this host. */
+/* Returns true if npm, uv or git read the variable, or need it to reach the network. */
 bool package_variable_is_for_installer(const char *variable);
 
-/* Whether it is an installer's, and holds a credential. */
+/* Returns true for an npm or uv variable that contains a credential. */
 bool package_variable_is_credential(const char *variable);
 
-/* Whether it is known to hold none, but for a login in a URL. Only these reach a package's code. */
+/*
+ * Returns true if the variable is known to contain no credential, except as userinfo in a URL. Only
+ * these variables reach a package's code.
+ */
 bool package_variable_is_public(const char *variable);
 
-/* What a program needs to run from SANDBOX_PACKAGE. */
+/* Sets the variables that a program needs to run from SANDBOX_PACKAGE. */
 int package_variables_put(char ***env, Ecosystem ecosystem);

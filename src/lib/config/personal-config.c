@@ -16,10 +16,10 @@ typedef struct Reading {
     Document *document;
     const ConfigMember *entry;
     ServerConfig *server;
-    char **operands; /* the names that begin an argument which could pass for an option */
+    char **operands; /* names that start an argument, so their value could pass for an option */
 } Reading;
 
-/* Gives the next name in a mark, which the caller frees, and moves past it. */
+/* Returns the next ${user.NAME} name, which the caller frees, and advances past it. */
 static char *take_name(const char **text) {
     const char *mark = strstr(*text, KEEPER_MARK_USER),
                *name = mark ? mark + strlen(KEEPER_MARK_USER) : NULL;
@@ -30,7 +30,7 @@ static char *take_name(const char **text) {
     return strndup(name, (size_t)(*text - name));
 }
 
-/* Says whether there were any. */
+/* Records the ${user.NAME} names in the text. Returns true if there were any. */
 static bool note_names(Reading *r, const char *text) {
     char ***names = &r->server->access.user_values;
     bool has_any = false;
@@ -152,7 +152,7 @@ static void read_oauth(Reading *r, Slice written, json_object *out) {
     document_allocated(r->document, strv_env_put(&r->server->env, CONNECT_TOKEN "=") == 0);
 }
 
-/* Clients' files have this key too, and an entry that works without it must go on working. */
+/* Clients' files use this key too, and an entry that works without OAuth must keep working. */
 static bool wants_oauth(const Reading *r, Slice written) {
     const char *headers = strv_env_get(r->server->env, SLICE(CONNECT_HEADERS)) ?: "";
     bool has_auth = strncasecmp(headers, "Authorization:", strlen("Authorization:")) == 0 ||

@@ -19,14 +19,14 @@ static bool is_claim(const char *pattern) {
     return has_prefix(pattern, CLAIM_GROUP) || has_prefix(pattern, CLAIM_SCOPE);
 }
 
-/* Whether all who fit `narrow` fit `wide` too, as far as that can be seen. */
+/* Returns true if everyone who matches `narrow` evidently matches `wide` too. */
 static bool covers(const char *wide, const char *narrow) {
     return strcmp(wide, "*") == 0 ||
            (is_claim(wide) == is_claim(narrow) && !strpbrk(wide, "?[") &&
             fnmatch(wide, narrow, FNM_NOESCAPE) == 0 && !strchr(wide, ':') == !strchr(narrow, ':'));
 }
 
-/* Anyone may be in a group. */
+/* Any user may be in a group, so a claim pattern may overlap with anything. */
 static bool may_overlap(const char *a, const char *b) {
     return covers(a, b) || covers(b, a) || is_claim(a) || is_claim(b);
 }
@@ -54,7 +54,7 @@ static void check_user_rule(Document *d, Slice place, const AccessConfig *access
                          "users: \"%s\" can never apply, since allow does not let that user in",
                          rule->pattern);
 
-    /* An entry with nothing in it can have no other purpose. */
+    /* Warn only if the entry has env: an empty entry can only be meant to lift the limit. */
     for (const UserRule *later = rule + 1;
          rule->env && !rule->names_tools && later < access->users + access->n_users; later++)
         if (name_rules_restrict(&later->tools) && may_overlap(rule->pattern, later->pattern)) {
@@ -82,7 +82,7 @@ static void check_against_defaults(Document *d, Slice tools, Slice defaults, con
     Slice rest = jtext_is_array(deny) ? jtext_inside(deny) : deny;
     char storage[128];
 
-    /* With a list of what is allowed, or with null, the author has not overlooked them. */
+    /* With an allow list or null, the author has not overlooked the denies in `defaults`. */
     for (Slice item;
          jtext_is_object(tools) && !own->only_allowed && (item = jtext_take_token(&rest)).data;) {
         AUTO_FREE char *glob = slice_dup(jtext_string_content(item, storage, sizeof storage));
@@ -120,7 +120,7 @@ static bool has_token(const Tokens *tokens, const char *pattern, NearMiss *miss)
     return false;
 }
 
-/* Returns why nobody can fit the pattern, or NULL. */
+/* Returns why no caller can match the pattern, or NULL. */
 static const char *why_nobody(const char *pattern, const AuthConfig *auth, const Tokens *file,
                               NearMiss *miss) {
     if (strcmp(pattern, "*") == 0)
@@ -146,15 +146,15 @@ static const char *why_nobody(const char *pattern, const AuthConfig *auth, const
         return auth->has_oidc ? NULL : "there is no provider (auth.portal.oidc)";
     if (has_prefix(pattern, USER_NGINX))
         return auth->nginx_user ? NULL : "nginx's login is off (auth.nginxUser)";
-    /* The portal's people come and go with no reload. */
+    /* The portal's users are added and removed without a reload. */
     return auth->has_portal || has_token(&auth->tokens, pattern, miss) ||
                    has_token(file, pattern, miss)
                ? NULL
                : "no such user has a token";
 }
 
-static void check_login(Document *d, const char *key, const char *pattern, const AuthConfig *auth,
-                        const Tokens *file) {
+static void check_user_pattern(Document *d, const char *key, const char *pattern,
+                               const AuthConfig *auth, const Tokens *file) {
     NearMiss miss = {0};
     const char *why = why_nobody(pattern, auth, file, &miss);
 
@@ -168,9 +168,9 @@ static void check_login(Document *d, const char *key, const char *pattern, const
 void policy_check_users(Document *d, const AccessConfig *access, const AuthConfig *auth,
                         const Tokens *file) {
     for (char **pattern = access->allow; pattern && *pattern; pattern++)
-        check_login(d, "allow", *pattern, auth, file);
+        check_user_pattern(d, "allow", *pattern, auth, file);
     for (size_t i = 0; i < access->n_users; i++)
-        check_login(d, "users", access->users[i].pattern, auth, file);
+        check_user_pattern(d, "users", access->users[i].pattern, auth, file);
 }
 
 static void check_glob(Buffer *lines, const char *key, const char *glob, json_object *names,

@@ -41,8 +41,10 @@ static bool is_bare_entry(const ConfigMember *member) {
     return dialect_is_entry(member->value) && !settings_have(pool_settings, member->key);
 }
 
-/* A client's own file has any number of settings. Only one that limits a server here is remarked
- * on. */
+/*
+ * A client's own file has any number of settings. Only those that would restrict a server here are
+ * reported.
+ */
 static bool is_clients_setting(const ConfigMember *member) {
     return !strv_contains((char *[]){"allow", "users", "scope", "headerEnv", "default", NULL},
                           member->key);
@@ -59,7 +61,7 @@ static bool has_member(Document *d, bool (*fits)(const ConfigMember *member)) {
     return found;
 }
 
-/* Clients' own files have such keys at the top, with other meanings. */
+/* Reports an entry's keys at the top level. Not for clients' files, which use them otherwise. */
 static void check_for_entry_keys(Document *d) {
     d->muted = true;
     AUTO_MEMBERS ConfigMembers members = members_of(d, "the file", d->root);
@@ -84,7 +86,7 @@ static bool marks_clients_file(const ConfigMember *member) {
     return dialect_is_top_key(member->key);
 }
 
-/* Takes what the server holds. */
+/* Takes ownership of the server's contents. */
 static void add_server(Document *d, PoolConfig *config, ServerConfig *server) {
     ServerConfig *grown = reallocarray(config->servers, config->n_servers + 1, sizeof *grown);
 
@@ -95,7 +97,7 @@ static void add_server(Document *d, PoolConfig *config, ServerConfig *server) {
     *server = (ServerConfig){0};
 }
 
-/* Of two servers with one name, that with a URL gives way, and of two such the later. */
+/* If two servers share a name, the one with a URL is skipped; if both have one, the later. */
 static void check_other_pools(Document *d, const ConfigMember *entry, const ServerConfig *server,
                               const PoolOptions *options) {
     for (size_t i = 0; i < options->n_others; i++) {

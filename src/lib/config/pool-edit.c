@@ -1,21 +1,21 @@
-/* A document is its text with the comments blanked out, so their offsets are the same. */
+/* A Document is the file's text with the comments blanked out, so offsets are the same in both. */
 #include "lib/config/pool-edit.h"
 
 #include "lib/config/dialect.h"
 #include "lib/json/json-text.h"
 #include "lib/json/json-writer.h"
 
-/* Of a member. `key` is absent if there is none. */
+/* The position of an object member. `key` is absent if there is no such member. */
 typedef struct EditPosition {
     Slice key, value;
-    const char *end_of_previous; /* NULL for the first */
+    const char *end_of_previous; /* NULL for the first member */
 } EditPosition;
 
 static const char *end_of(Slice s) {
     return s.data + s.size;
 }
 
-/* With no `name`, the last. */
+/* If `name` is NULL, finds the last member. */
 static EditPosition find_member(Slice object, const char *name) {
     EditPosition place = {0};
 
@@ -36,7 +36,7 @@ static bool has_bare_entries(Slice root) {
     return false;
 }
 
-/* Absent if the file has no place for servers yet. */
+/* Returns an absent slice if the file has no object for servers yet. */
 static Slice find_servers(Slice root) {
     Slice servers = jtext_find(root, "mcpServers");
 
@@ -59,7 +59,7 @@ static size_t offset_of(const Document *d, const char *at) {
     return (size_t)(at - d->text.data);
 }
 
-/* The offset of the comma that follows a value, or 0. The document lacks a trailing one. */
+/* Returns the offset of the comma after a value, or 0. A Document has trailing commas blanked. */
 static size_t find_comma(Slice text, size_t at) {
     while (at < text.size && !strchr(",}", text.data[at])) {
         Slice rest = slice_skip(text, at + 2);
@@ -142,7 +142,7 @@ void pool_edit_remove(Buffer *out, const Document *d, Slice text, const char *na
     size_t from = offset_of(d, place.key.data), to = offset_of(d, end_of(place.value)),
            comma = find_comma(text, to);
 
-    /* The last of several takes the comma before it along. */
+    /* Removing the last of several members also removes the comma before it. */
     if (comma == 0 && place.end_of_previous)
         comma = find_comma(text, offset_of(d, place.end_of_previous));
     if (comma == to) {

@@ -1,4 +1,4 @@
-/* Adds an entry to a pool file, or takes one out. All else stays as it is, comments too. */
+/* Adds or removes an entry in a pool file. Everything else is preserved, including comments. */
 #pragma once
 
 #include "lib/config/document.h"
@@ -9,5 +9,5 @@ void pool_edit_add(Buffer *out, const Document *d, Slice text, const char *name,
                    json_object *entry);
 void pool_edit_remove(Buffer *out, const Document *d, Slice text, const char *name);
 
-/* Whether it has that entry, be it served or not. */
+/* Returns true if the file has the entry, even if it is disabled or skipped. */
 bool pool_edit_has(const Document *d, const char *name);

@@ -9,7 +9,7 @@
 
 #define IGNORED "ignored: "
 
-/* Text that goes in at a place of the document. */
+/* Text to insert at a position in the document. */
 typedef struct Insertion {
     const char *at, *text;
 } Insertion;
@@ -28,12 +28,12 @@ static void insert(Migration *m, const char *at, const char *text) {
     buffer_append(&m->insertions, (Slice){(const char *)&(Insertion){at, text}, sizeof(Insertion)});
 }
 
-/* These were errors already, and to ignore one now would let more in. */
+/* Near misses of these keys were errors before 0.2.0 too; ignoring one would widen access. */
 static bool was_an_error(const char *restriction) {
     return strv_contains((char *[]){"allow", "tools", "users", NULL}, restriction);
 }
 
-/* Whether a key that the last release ignored is an error now. */
+/* Returns true if a key that releases before 0.2.0 ignored is an error now. */
 static bool has_become_an_error(const char *key, bool is_top) {
     const char *meant = server_config_find_restriction(key);
 
@@ -61,7 +61,7 @@ static void disarm_near_misses(Migration *m, const char *name, Slice object, boo
     }
 }
 
-/* An entry's sandbox used to replace that of the defaults. */
+/* Before 0.2.0, an entry's sandbox replaced that of `defaults` instead of merging with it. */
 static void keep_from_merging(Migration *m, const ConfigMember *entry, Slice own, Slice defaults) {
     static const char *const keys[][2] = {{"read", "\"read\": [], "},
                                           {"write", "\"write\": [], "},
@@ -133,7 +133,7 @@ static void migrate_file(Migration *m) {
     migrate_entries(m, second);
 }
 
-/* Those at one place keep their order. */
+/* Insertions at the same position keep their order. */
 static int compare_places(const void *a, const void *b, void *all) {
     const Insertion *first = (Insertion *)all + *(const size_t *)a,
                     *second = (Insertion *)all + *(const size_t *)b;
@@ -142,7 +142,7 @@ static int compare_places(const void *a, const void *b, void *all) {
                                    : (first > second) - (first < second);
 }
 
-/* The document is `text` with its comments blanked out, so their offsets are the same. */
+/* The document is `text` with its comments blanked out, so offsets are the same in both. */
 static void write_text(Buffer *out, const Migration *m, Slice text) {
     Insertion *all = (Insertion *)m->insertions.data;
     size_t count = m->insertions.size / sizeof *all, done = 0;

@@ -1,13 +1,13 @@
-/* Rewrites a pool file of an earlier release, so that its servers go on as they were. */
+/* Rewrites a pool file from an earlier release, so that its servers behave as before. */
 #pragma once
 
 #include "lib/base/buffer.h"
 
-/* Whether the pool files of that release need it. */
+/* Returns true if pool files from that release need migrating. */
 bool pool_migration_is_due(const char *version);
 
 /*
- * Writes the new text to `out`, with the old one's comments, and to `changes` a line for each
- * change. With no change, or for a file that is no JSON, it writes nothing.
+ * Writes the new text to `out`, keeping the comments, and a line for each change to `changes`.
+ * Writes nothing if there is no change or the file is not JSON.
  */
 int pool_migration_rewrite(Slice bytes, bool has_auth, Buffer *out, Buffer *changes);

@@ -14,7 +14,7 @@ static bool is_name(Slice name) {
     return name.size > 0;
 }
 
-/* No report shows any of the line, since all of it may be a secret. */
+/* Errors never quote the line, since any part of it may be a secret. */
 static void take_secret(Document *d, Document *file, Slice line) {
     AUTO_BUFFER Buffer assignment = {0};
     Slice value = line, name;
@@ -74,7 +74,7 @@ static void check_secrets_are_private(const Document *d, const char *beside) {
     AUTO_FREE char *path = document_secrets_path(beside);
     struct stat st;
 
-    /* The package keeps the whole folder closed. */
+    /* Not for the installed service: its package keeps the whole directory private. */
     if (!d->report->environment && path && stat(path, &st) == 0 && (st.st_mode & S_IROTH))
         document_warning(
             (&(Document){.path = path, .report = d->report}), SLICE_NONE,

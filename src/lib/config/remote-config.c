@@ -63,7 +63,7 @@ static bool has_key_in_query(const char *url) {
     return false;
 }
 
-/* A variable for the host, or for the whole URL, says nothing of a secret. */
+/* A variable for the host, or for the whole URL, does not suggest a secret. */
 static bool has_variable_after_host(Slice written) {
     AUTO_FREE char *text = jtext_string_dup(written);
 
@@ -110,7 +110,10 @@ static void note_callers_variables(RemoteEntry *r, Slice place) {
             add_callers_variable(r, place, *assignment);
 }
 
-/* Whether it has variables, and only the caller's. One who has no value gets that of `env`. */
+/*
+ * Returns true if the pattern has variables and all of them are per-caller. A variable that is also
+ * in `env` is not, since a caller with no value gets that one.
+ */
 static bool is_callers_own(const RemoteEntry *r, const char *pattern) {
     for (const char *name = pattern; (name = strstr(name, "${"));) {
         name += strncmp(name, "${env:", 6) == 0 ? 6 : 2;
@@ -132,7 +135,7 @@ static bool is_fit_for_header(const char *value) {
     return true;
 }
 
-/* What is written is expanded with `before` and `after` around it. */
+/* Puts `before` and `after` around the written value, and then expands it. */
 static void read_header(RemoteEntry *r, const char *name, Slice written, const char *before,
                         const char *after) {
     Document *d = r->document;
@@ -174,8 +177,11 @@ static void read_headers(RemoteEntry *r, Slice entry, const char *key, const cha
         read_header(r, m.key, m.value, before, after);
 }
 
-/* Somebody's pasted token must not serve all who can log in. A relay with no login has one user. */
-static void close_to_logins(RemoteEntry *r) {
+/*
+ * A pasted token must not serve every authenticated user, so this admits only the anonymous user,
+ * who is the only one when authentication is off.
+ */
+static void allow_only_anonymous(RemoteEntry *r) {
     AccessConfig *access = &r->server->access;
     bool lets_in = !access->only_allowed ||
                    user_patterns_find(access->allow, &(Caller){.user = SLICE(USER_ANONYMOUS)});
@@ -206,7 +212,7 @@ void remote_config_read(Document *d, const ConfigMember *entry, ServerConfig *se
     d->in_header = true;
     read_headers(&r, entry->value, "headers", "", "");
 
-    /* These three are Codex's. */
+    /* These three keys are from Codex. */
     read_headers(&r, entry->value, "http_headers", "", "");
     read_headers(&r, entry->value, "env_http_headers", "${", "}");
     if (token.data)
@@ -217,7 +223,7 @@ void remote_config_read(Document *d, const ConfigMember *entry, ServerConfig *se
     if (server->revive == REVIVE_SILENTLY)
         put_variable(&r, CONNECT_QUIET_LOSS, "1");
     if (r.has_fixed_credentials && (!allow.data || slice_is(allow, "null")))
-        close_to_logins(&r);
+        allow_only_anonymous(&r);
     for (char **secret = r.secrets; secret && *secret; secret++) {
         AUTO_BUFFER Buffer assignment = {0};
 
@@ -226,7 +232,7 @@ void remote_config_read(Document *d, const ConfigMember *entry, ServerConfig *se
                                   strv_push(&server->secrets, buffer_slice(&assignment)) == 0);
     }
 
-    /* It speaks either era to the pool, whatever the server does. */
+    /* mcp-relay-connect speaks both eras to the pool, whichever the server speaks. */
     server->era = ERA_SETTING_BOTH;
     server->access.passes_via = true;
     strv_clear(&server->stop_argv);

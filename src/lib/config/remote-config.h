@@ -1,10 +1,10 @@
-/* An entry with a URL. It is served as one more command, which is mcp-relay-connect. */
+/* Reads an entry with a URL. It is served like any other, with mcp-relay-connect as its command. */
 #pragma once
 
 #include "lib/config/server-config.h"
 
-/* The keys that remote_config_read() deals with, and those that only clients know. */
+/* Returns true for keys that remote_config_read() handles, and for those that only clients use. */
 bool remote_config_has_key(const ConfigMember *member);
 
-/* For a server that has had its other settings. */
+/* Call after reading the server's other settings. */
 void remote_config_read(Document *d, const ConfigMember *entry, ServerConfig *server);

@@ -19,7 +19,7 @@ void renames_clear(Renames *renames) {
     *renames = (Renames){0};
 }
 
-/* A description is prose, in which ${...} is no variable. */
+/* A description is prose, so ${...} is not expanded. */
 static void read_description(Document *d, const char *key, Slice value, void *field) {
     free(*(char **)field);
     *(char **)field = document_text(d, key, value);

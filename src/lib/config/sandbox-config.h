@@ -1,4 +1,4 @@
-/* A server's settings for its sandbox, and for the folders that the relay gives it. */
+/* A server's `sandbox` setting. */
 #pragma once
 
 #include "lib/base/digest.h"
@@ -7,7 +7,7 @@
 
 typedef struct SandboxConfig {
     bool is_on;
-    bool is_off_without_auth; /* nothing mentions it, so a login would turn it on */
+    bool is_off_without_auth; /* not configured, so authentication would turn it on */
     char **read, **write;     /* absolute and normalized */
     Network network;
     char **hosts;   /* without "public" */
@@ -16,7 +16,7 @@ typedef struct SandboxConfig {
 
 #define SANDBOX_CONFIG_INIT ((SandboxConfig){.network = NETWORK_PUBLIC})
 
-/* For a table of settings. Each key replaces the one that `defaults` has given. */
+/* A SettingRead callback. Each key replaces the same key from `defaults`. */
 void sandbox_config_read(Document *d, const char *key, Slice value, void *field);
 void sandbox_config_clear(SandboxConfig *sandbox);
 Digest sandbox_config_digest(const SandboxConfig *sandbox);

@@ -63,7 +63,7 @@ static void check_value(const Check *c, const char *value) {
     }
 }
 
-/* Says whether anything sets it. */
+/* Returns true if any setting gives the variable a value. */
 static bool check_variable(const Check *c) {
     bool is_set = strv_contains(c->server->access.header_variables, c->variable);
 

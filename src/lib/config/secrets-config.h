@@ -1,10 +1,10 @@
-/* sandbox.secrets: the variables whose keys stay outside of a sandbox. */
+/* sandbox.secrets: environment variables whose real values stay outside the sandbox. */
 #pragma once
 
 #include "lib/config/server-config.h"
 
 /*
- * To be called when the entry has been read. It drops what `defaults` has for variables that this
- * entry lacks, and reports a key that would get into the sandbox by another way.
+ * Call after the entry has been read. Drops rules from `defaults` for variables that this entry
+ * lacks, and reports a secret that would reach the sandbox in another way.
  */
 void secrets_config_finish(Document *d, const ConfigMember *entry, ServerConfig *server);

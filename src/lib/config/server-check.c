@@ -95,7 +95,7 @@ static bool exists_in(const char *dir, const char *path) {
     return whole && access(whole, F_OK) == 0;
 }
 
-/* Whether the argument is the file that an interpreter is to run. */
+/* Returns true if the argument is the script that an interpreter is to run. */
 static bool is_script(char *const *argv, size_t i) {
     const char *program = strrchr(argv[0], '/') ? strrchr(argv[0], '/') + 1 : argv[0];
 
@@ -135,7 +135,7 @@ static void check_paths_in_args(Document *d, const WrittenServer *w, const Serve
     }
 }
 
-/* The client that such a file is from starts at the project. */
+/* The client that such a file comes from resolves a relative cwd against the project directory. */
 static void check_cwd(Document *d, Slice cwd, const ServerConfig *server) {
     AUTO_FREE char *project = dialect_project_dir(d->path);
 
@@ -174,7 +174,7 @@ static void check_texts(Document *d, Slice container) {
     Slice rest = jtext_is_array(container) || jtext_is_object(container) ? jtext_inside(container)
                                                                          : SLICE_NONE;
 
-    /* A script is for its shell to expand. */
+    /* A script's variables are for its shell to expand. */
     if (jtext_array_has(container, SLICE("-c")) || jtext_array_has(container, SLICE("-lc")))
         return;
     for (Slice value; (value = jtext_take_token(&rest)).data;)

@@ -1,4 +1,4 @@
-/* Looks for what would keep a server from working, although its settings are well formed. */
+/* Checks for problems that would keep a server from working although its settings are valid. */
 #pragma once
 
 #include "lib/config/server-config.h"
@@ -12,6 +12,7 @@ typedef struct WrittenServer {
 void server_check(Document *d, const WrittenServer *written, const ServerConfig *server,
                   Missing missing);
 
-/* As the server's own PATH would find it. `base` is where a relative one starts. */
 bool is_windows_path(const char *path);
+
+/* Looks the command up in the server's own PATH. A relative path is resolved against `base`. */
 int server_find_command(const ServerConfig *server, const char *command, const char *base);

@@ -27,10 +27,10 @@ typedef struct Draft {
     char **args;
     bool is_split; /* the command was given as a list of words */
     bool disabled, install;
-    NameRules clients_tools; /* from the keys that clients have for that */
+    NameRules clients_tools; /* from clients' own keys, such as "disabledTools" */
 } Draft;
 
-/* What a server gets of the pool's environment. */
+/* The variables that a server inherits from the pool. */
 static const char *const inherited_variables[] = {
     "PATH",
     "HOME",
@@ -109,7 +109,7 @@ static void read_revive(Document *d, const char *key, Slice value, void *field) 
         document_error(d, value, "%s must be \"notify\", true or false", key);
 }
 
-/* Whether nginx would hand the segments over as they are. */
+/* Returns true if nginx would pass the path's segments through unchanged. */
 static bool is_routable(Slice path) {
     if (!text_is_printable(path) || path.size > NAME_SIZE_MAX)
         return false;
@@ -199,7 +199,7 @@ static void read_auto_update(Document *d, const char *key, Slice value, void *fi
         return;
     }
     setting_duration(d, key, value, field);
-    /* No waiting time is not the same as never. */
+    /* A delay of zero must not be stored as 0, which means never. */
     *(usec_t *)field = MAX(*(usec_t *)field, 1);
 }
 
@@ -331,7 +331,7 @@ static void draft_begin(Draft *draft, Document *d, const char *name, const Entry
             ok = strv_env_put(env, *variable) == 0;
     document_allocated(d, ok);
 
-    /* These are the service manager's words to the pool, and a server could answer for it. */
+    /* These are from the service manager to the pool. With them a server could pose as the pool. */
     strv_env_remove(*env, SLICE("NOTIFY_SOCKET"));
     strv_env_remove(*env, SLICE("LISTEN_FDS"));
     strv_env_remove(*env, SLICE("LISTEN_PID"));
@@ -371,7 +371,7 @@ static void anchor_command(Document *d, char **argv, const char *base) {
     }
 }
 
-/* `base` is the folder that a relative command is in. */
+/* `base` is the directory that a relative command is resolved against. */
 static void resolve_argv(Document *d, Draft *draft, const char *base) {
     ServerConfig *server = &draft->server;
     AUTO_FREE char *written = document_text(d, "command", draft->command);
@@ -428,8 +428,7 @@ static bool is_wanted(Document *d, const ConfigMember *entry, const Draft *draft
     return true;
 }
 
-/* opencode has the command and its arguments in one list, and older releases of Zed in an object.
- */
+/* opencode has the command and its arguments in one list, and older Zed releases in an object. */
 static void unpack_command(Document *d, Draft *draft) {
     Slice whole = draft->command;
 
@@ -461,7 +460,7 @@ bool variable_is_named_as_secret(const char *assignment) {
     return strv_find_glob(telling, assignment, FNM_CASEFOLD);
 }
 
-/* All of the .env file, since the servers of a pool can read each other's. */
+/* Includes the whole .env file, since the servers of a pool can read each other's secrets. */
 static void collect_secrets(Document *d, ServerConfig *server) {
     bool ok = strv_extend(&server->secrets, d->secrets) == 0;
 
@@ -491,7 +490,7 @@ static void note_dirs(Draft *draft) {
 
     server->uses_server_data = uses(server, KEEPER_MARK_SERVER_DATA);
     server->uses_user_data = uses(server, KEEPER_MARK_USER_DATA);
-    /* Two processes would overwrite each other's changes there, and in many servers two calls. */
+    /* Two processes would overwrite each other's data, and in many servers so would two calls. */
     if (server->uses_user_data && !server->has_max_calls)
         server->max_calls = 1;
     if (server->uses_user_data && server->scope == SCOPE_SESSION)
@@ -549,7 +548,7 @@ static void read_entry(Document *d, const ConfigMember *entry, const EntryContex
     else if (jtext_is_object(entry->value))
         document_error(d, entry->place, "command is missing");
 
-    /* What runs for a URL is the relay's own program. */
+    /* An entry with a URL runs the relay's own program, which gets no sandbox. */
     if (is_remote && draft->server.sandbox.is_on && jtext_find(entry->value, "sandbox").data)
         document_warning(d, entry->place, "sandbox has no effect with a url");
     if (is_remote)
@@ -573,7 +572,7 @@ bool server_config_read(Document *d, const ConfigMember *entry, const EntryConte
     d->server = entry->key;
     draft_begin(&draft, d, entry->key, context, false);
 
-    /* Pasted files have such entries for what only their own client can do, such as to prompt. */
+    /* Pasted files have remote entries that only their own client can use, e.g. with a prompt. */
     d->is_lenient = dialect_is_remote(entry->value);
     d->has_fault = d->has_unsafe_key = false;
     if (is_wanted(d, entry, &draft))

@@ -11,7 +11,7 @@
 
 typedef enum Scope { SCOPE_SESSION, SCOPE_USER, SCOPE_SHARED, SCOPE_BROADCAST } Scope;
 
-/* As in the file. The list ends with NULL. */
+/* The names as written in the file. NULL-terminated. */
 extern const char *const scope_names[];
 
 typedef enum Revive { REVIVE_NOTIFY, REVIVE_SILENTLY, REVIVE_NEVER } Revive;
@@ -26,9 +26,9 @@ typedef enum EraSetting {
 typedef struct ServerConfig {
     char *name;
     char **argv, **stop_argv;
-    char **env;     /* all of it */
+    char **env;     /* the complete environment */
     char *cwd;      /* NULL for the pool's own */
-    char **secrets; /* NAME=VALUE, to be kept out of the log */
+    char **secrets; /* NAME=VALUE, to be masked in the log */
     char **digests; /* see settings_take_digests() */
     char *paths[ENDPOINT_COUNT];
     Scope scope;
@@ -39,8 +39,8 @@ typedef struct ServerConfig {
     usec_t start_timeout, request_timeout, stop_timeout;
     size_t replay_size;
     bool client_roots, stateless, json_only, lazy, pin;
-    char *origin;      /* of its URL; NULL unless it is remote */
-    bool awaits_allow; /* it has fixed credentials, and so is closed to all who have logged in */
+    char *origin;      /* of the URL; NULL unless the server is remote */
+    bool awaits_allow; /* has fixed credentials and no `allow`: closed to authenticated users */
 
     SandboxConfig sandbox;
     uint64_t memory_max; /* 0 for no limit */
@@ -51,16 +51,18 @@ typedef struct ServerConfig {
     bool has_max_calls;
 
     PackageSpec package;
-    char *install_obstacle; /* why an installer in a sandbox runs as written, or NULL */
+    char *install_obstacle; /* why a sandboxed npx or uvx command is run as written, or NULL */
     usec_t auto_update;     /* 0 for never */
 
-    char *prefix;          /* in hubs; NULL for its name */
+    char *prefix;          /* in hubs; NULL to use `name` */
     json_object *personal; /* see personal-config.h */
     Renames renames;
     AccessConfig access;
 } ServerConfig;
 
-/* Under a login, a spare is started before its user is known, and so has a home that does not last.
+/*
+ * With authentication on, a spare process starts before its user is known, so it gets a temporary
+ * home.
  */
 static inline bool server_config_has_lasting_home(const ServerConfig *s) {
     return s->sandbox.is_on &&
@@ -85,26 +87,29 @@ static inline bool server_config_has_user_dirs(const ServerConfig *s) {
            (server_config_is_installed(s) && server_config_is_per_user(s));
 }
 
-/* What to make of a command or folder that is not there. */
+/* How to treat a command or directory that does not exist. */
 typedef enum Missing { MISSING_IS_FINE, MISSING_IS_WARNING, MISSING_IS_ERROR } Missing;
 
-/* Reports the mistakes in a file's "defaults", which the other two functions pass over. */
+/* Reports errors in "defaults", about which server_config_read() and _wrap() are silent. */
 void server_config_check_defaults(Document *d, Slice defaults);
 
-/* What an entry is read with. */
+/* The context in which an entry is read. */
 typedef struct EntryContext {
     Slice defaults;
     Missing missing;
     bool has_auth;
 } EntryContext;
 
-/* These say whether there is a server to serve. The zeroed `server` must be cleared either way. */
+/*
+ * This and server_config_wrap() return true if there is a server to serve. `server` must be zeroed
+ * before, and cleared after in either case.
+ */
 bool server_config_read(Document *d, const ConfigMember *entry, const EntryContext *context,
                         ServerConfig *server);
-/* A command that inherits our environment and folder. */
+/* Makes a server from a command that inherits our environment and working directory. */
 bool server_config_wrap(Document *d, const char *name, char *const *argv,
                         const EntryContext *context, ServerConfig *server);
-/* Whether the key is one of an entry's. */
+/* Returns true if `key` is a setting of an entry. */
 bool server_config_has_key(const char *key);
 /* See settings.h. */
 const char *server_config_find_namesake(const char *written);
@@ -114,11 +119,13 @@ bool variable_is_named_as_secret(const char *assignment);
 
 void server_config_clear(ServerConfig *server);
 
-/* Of all that a process is started with, and so of what its answers may depend on. */
+/* Hashes everything that a process is started with, and so that its replies may depend on. */
 Digest server_config_digest(const ServerConfig *server);
 
-/* Whether a process that was started for the first is as good for the second, once it has its keys.
+/*
+ * Returns true if a process started for `a` can serve `b`, once its injector has the new values for
+ * sandbox.secrets.
  */
 bool server_config_same_process(const ServerConfig *a, const ServerConfig *b);
-/* Whether the values in `env` for sandbox.secrets are the same. */
+/* Returns true if the values in `env` for sandbox.secrets are the same. */
 bool server_config_same_keys(const ServerConfig *a, const ServerConfig *b);

@@ -1,4 +1,4 @@
-/* What makes two entries the same server: for remembered answers, and for a reload. */
+/* Decides whether two entries are the same server, for the list cache and for a reload. */
 #include "lib/base/strv.h"
 #include "lib/config/server-config.h"
 #include "lib/contract/egress.h"
@@ -11,12 +11,12 @@ Digest server_config_digest(const ServerConfig *s) {
     for (char **word = s->argv; word && *word; word++)
         digest = digest_of_list((Slice[]){digest_slice(&digest), slice_of(*word)}, 2);
 
-    /* It may list what it can see or reach. */
+    /* A server's lists may depend on the files and hosts that it can reach. */
     Digest sandbox = sandbox_config_digest(&s->sandbox);
     if (s->sandbox.is_on)
         digest = digest_of_list((Slice[]){digest_slice(&digest), digest_slice(&sandbox)}, 2);
 
-    /* In any order. */
+    /* XOR, so that the order of the variables does not matter. */
     Digest env = {0};
     for (char **variable = s->env; variable && *variable; variable++) {
         Digest one = digest_of(slice_of(*variable));
@@ -27,7 +27,7 @@ Digest server_config_digest(const ServerConfig *s) {
     return digest_of_list((Slice[]){digest_slice(&digest), SLICE("env"), digest_slice(&env)}, 3);
 }
 
-/* A server that has started with an empty one has no placeholder. */
+/* A server that was started with an empty key has no placeholder to replace. */
 static bool is_replaceable_key(const ServerConfig *s, const char *assignment, char *const *other) {
     const char *value = strchr(assignment, '=') + 1;
 

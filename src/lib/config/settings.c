@@ -149,7 +149,7 @@ void setting_bool(Document *d, const char *key, Slice value, void *field) {
         document_error(d, value, "%s must be true or false", key);
 }
 
-/* A number with one of the units, times its factor. -1 for a bad form. */
+/* Parses a number with a unit, and multiplies by the unit's factor. Returns -1 if malformed. */
 static double parse_quantity(const char *text, const Unit *units) {
     char *suffix;
     double number = strtod(text, &suffix);
@@ -162,7 +162,7 @@ static double parse_quantity(const char *text, const Unit *units) {
     return -1;
 }
 
-/* The same, or -2 after a report. */
+/* Like parse_quantity(), but returns -2 if an error has already been reported. */
 static double read_quantity(Document *d, const char *key, Slice value, const Unit *units) {
     if (!jtext_is_string(value) && !jtext_is_number(value))
         return -1;

@@ -6,7 +6,7 @@
 
 #define NAME_SIZE_MAX 64
 
-/* Lower case, and without the marks that other naming styles put between words. */
+/* Converts to lower case, and drops the word separators of other naming styles. */
 static size_t simplify(const char *key, char simple[static NAME_SIZE_MAX]) {
     size_t size = 0;
 
@@ -16,7 +16,7 @@ static size_t simplify(const char *key, char simple[static NAME_SIZE_MAX]) {
     return size;
 }
 
-/* How many letters must be added, dropped, changed or swapped with a neighbour. */
+/* The edit distance: insertions, deletions, substitutions and swaps of adjacent letters. */
 static unsigned distance(const char *one, const char *other) {
     char a[NAME_SIZE_MAX], b[NAME_SIZE_MAX];
     size_t n = simplify(one, a), m = simplify(other, b);

@@ -3,11 +3,11 @@
 
 #include <stddef.h>
 
-/* A zeroed one has found nothing. */
+/* A zeroed NearMiss has found nothing. */
 typedef struct NearMiss {
     const char *name;
     unsigned distance;
 } NearMiss;
 
-/* Keeps the candidate if it is near what was written, and nearer than any before it. */
+/* Keeps the candidate if it is close to `written`, and closer than any earlier candidate. */
 void near_miss_offer(NearMiss *best, const char *written, const char *candidate);

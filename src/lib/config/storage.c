@@ -9,9 +9,9 @@
 #define STATE "/var/lib/private/"
 #define CACHE "/var/cache/private/"
 
-/* No pool's name has a dot, so those of a run cannot be a pool's. */
+/* A pool's name has no dot, so these names in a run's directory cannot clash with a pool's. */
 const StoragePart storage_parts[STORAGE_COUNT] = {
-    /* It says who has been removed, also while the portal is off. */
+    /* Records which users have been removed, which matters even while the portal is off. */
     [STORAGE_LOGINS] = {"portal/" LOGINS_FILE, false,
                         "/var/lib/mcp-relay-logins/published/" LOGINS_FILE, ".portal/" LOGINS_FILE},
     [STORAGE_PORTAL] = {"portal", false, STATE "mcp-relay-portal", ".portal"},
@@ -20,7 +20,7 @@ const StoragePart storage_parts[STORAGE_COUNT] = {
     [STORAGE_SESSIONS] = {"sessions", true, STATE "mcp-relay-sessions/", ""},
     [STORAGE_PINS] = {"pins", true, "/var/lib/mcp-relay-pins/", ".pins-"},
     [STORAGE_SERVERS] = {"servers", true, STATE "mcp-relay-servers/", ".servers/"},
-    /* A run's servers have its user's own home, so only a restore fills this one. */
+    /* A run's servers use its user's own home directory, so only a restore fills this. */
     [STORAGE_HOMES] = {"homes", true, STATE "mcp-relay/", ".homes/"},
     [STORAGE_PACKAGES] = {NULL, true, CACHE "mcp-relay-servers/", ".caches/"},
     [STORAGE_KEYS] = {NULL, false, CACHE "mcp-relay-keys", ".keys"},

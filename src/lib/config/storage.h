@@ -1,7 +1,7 @@
 /*
- * All that a host stores besides its configuration: where each part lies for the installed service
- * and for 'mcp-relay run', and its name in a backup. A new store is one line in storage.c, and for
- * the service a StateDirectory= in its unit.
+ * Everything that a host stores besides its configuration: where each part is for the installed
+ * service and for 'mcp-relay run', and its name in a backup. A new store needs one line in
+ * storage.c, and for the service a StateDirectory= in its unit.
  */
 #pragma once
 
@@ -23,19 +23,22 @@ typedef enum StorageId {
 
 typedef struct StoragePart {
     const char *backup_name; /* NULL for a cache, which a backup leaves out */
-    bool is_per_pool;        /* then the pool's name follows each of the next two */
+    bool is_per_pool;        /* the pool's name is appended to `of_service` and `of_run` */
     const char *of_service;
-    const char *of_run; /* below its --state */
+    const char *of_run; /* relative to the --state directory */
 } StoragePart;
 
 extern const StoragePart storage_parts[STORAGE_COUNT];
 
-/* As a pool sees them. Its servers share its directory in each, unless they have a sandbox. */
+/* Paths as a pool sees them. Servers with no sandbox share the pool's directory in each. */
 #define POOL_HOMES "/var/lib/mcp-relay"
 #define POOL_CACHES "/var/cache/mcp-relay"
 
-/* `state` is a run's, or NULL for the service. `pool` may be NULL. NULL without memory. */
+/*
+ * `state` is a run's --state directory, or NULL for the service. `pool` may be NULL. Returns NULL
+ * if out of memory.
+ */
 char *storage_path(StorageId id, const char *state, const char *pool);
 
-/* Whether a path in a backup is of something that can be made again, and so is left out. */
+/* Returns true if a path in a backup names something that can be recreated, and so is left out. */
 bool storage_is_cache(const char *name);

@@ -4,5 +4,5 @@
 #include "lib/config/document.h"
 #include "lib/json/json-tree.h"
 
-/* Adds its part to the settings of mcp-relay-telemetry: see contract/telemetry.h. */
+/* Adds the exporter's part to the settings of mcp-relay-telemetry: see contract/telemetry.h. */
 void telemetry_config_read(Document *d, Slice value, json_object *settings);

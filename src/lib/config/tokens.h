@@ -1,6 +1,6 @@
 /*
- * The hashes of the relay's own tokens: those in the setting, and those in the file that
- * 'mcp-relay token' keeps. Every format of that file that has been released stays readable.
+ * The hashes of the relay's own tokens: those in auth.tokens, and those in the file that 'mcp-relay
+ * token' maintains. Every released format of that file stays readable.
  */
 #pragma once
 
@@ -15,10 +15,10 @@
 typedef struct Token {
     char *user, *label; /* the label may be NULL */
     Digest digest;
-    int64_t created, expires; /* in seconds since 1970; 0 for unknown and for never */
+    int64_t created, expires; /* in seconds since 1970; 0 for unknown and never, respectively */
 } Token;
 
-/* A zeroed one is empty. */
+/* A zeroed Tokens is empty. */
 typedef struct Tokens {
     Token *all;
     size_t count, capacity;
@@ -27,19 +27,19 @@ typedef struct Tokens {
 /* Copies the strings. */
 int tokens_add(Tokens *tokens, const Token *token);
 
-/* Removes those for which `goes` says so. */
+/* Removes the tokens for which `goes` returns true. */
 void tokens_remove(Tokens *tokens, bool (*goes)(const Token *token, void *userdata),
                    void *userdata);
 void tokens_clear(Tokens *tokens);
 
-/* For the setting: {"USER": "sha256:HEX"}, or with a list of hashes. `field` is a Tokens. */
+/* Reads auth.tokens: {"USER": "sha256:HEX"}, or a list of hashes per user. `field` is a Tokens. */
 void tokens_read_setting(Document *d, const char *key, Slice value, void *field);
 
-/* These add to `tokens`, and report the mistakes. A file that is empty or not there has none. */
+/* These add to `tokens`, and report errors. An empty or missing file has no tokens. */
 void tokens_parse_file(const char *path, Slice bytes, Report *report, Tokens *tokens);
 void tokens_load_file(const char *path, Report *report, Tokens *tokens);
 
 void tokens_write_file(Buffer *out, const Tokens *tokens);
 
-/* Where the file lies for a configuration file or folder. NULL without memory. */
+/* Returns the token file's path for a configuration file or directory; NULL if out of memory. */
 char *tokens_path_for(const char *config);

@@ -21,7 +21,7 @@ int connect_message_receive(int fd, ConnectMessage *m, char storage[static CONNE
     struct msghdr packet = {.msg_iov = parts, .msg_iovlen = 2};
     ssize_t size;
 
-    /* A peer that has left packets unread is reported once, ahead of those that it has sent. */
+    /* A peer that closed with packets unread causes one ECONNRESET, ahead of its own packets. */
     while ((size = recvmsg(fd, &packet, MSG_DONTWAIT)) < 0 && errno == ECONNRESET)
         continue;
     if (size < 0)

@@ -2,7 +2,7 @@
 
 #include "lib/base/strv.h"
 
-/* A shorter one would be found in any text. */
+/* A shorter secret would match in any text. */
 #define SECRET_SIZE_MIN 6
 #define KEY_SIZE_MIN 12
 
@@ -28,7 +28,7 @@ Slice url_find_userinfo(const char *url) {
     return (Slice){authority, at ? (size_t)(at - authority) : 0};
 }
 
-/* Takes words off the front until one may be a key, and gives that. */
+/* Consumes words until one looks like a key, and returns that word. */
 static Slice take_key(const char **rest) {
     while (**rest) {
         Slice word = {*rest, strcspn(*rest, "/?&=")};
@@ -51,13 +51,13 @@ bool connect_url_looks_keyed(const char *url) {
 }
 
 int connect_list_url_secrets(const char *url, char ***secrets) {
-    Slice login = url_find_userinfo(url), query = slice_of(strchrnul(url, '?')), part, name;
+    Slice userinfo = url_find_userinfo(url), query = slice_of(strchrnul(url, '?')), part, name;
     int r = 0;
 
     for (const char *rest = after_authority(url); r == 0 && (part = take_key(&rest)).data;)
         r = add_secret(secrets, part);
-    while (r == 0 && login.size > 0) {
-        slice_split(&login, ':', &part);
+    while (r == 0 && userinfo.size > 0) {
+        slice_split(&userinfo, ':', &part);
         r = add_secret(secrets, part);
     }
     while (r == 0 && query.size > 0) {
@@ -68,7 +68,7 @@ int connect_list_url_secrets(const char *url, char ***secrets) {
     return r;
 }
 
-/* A word such as "Bearer" before it need not be repeated with it. */
+/* Lists only the last word, since the secret may be echoed without a scheme such as "Bearer". */
 int connect_list_header_secrets(const char *value, char ***secrets) {
     Slice whole = slice_trim(slice_of(value));
     const char *space = memrchr(whole.data, ' ', whole.size);

@@ -1,4 +1,4 @@
-/* The pool's part of what the egress is told of a proxy. It is apart, since it needs libcrypto. */
+/* Encodes proxy credentials for the egress. This is a separate file because it needs libcrypto. */
 #include "lib/contract/egress.h"
 
 #include <errno.h>

@@ -65,7 +65,7 @@ static bool is_hexadecimal(Slice text) {
     return true;
 }
 
-/* "ghp_", "sk-ant-api03-", "AIza": lower-case words at the start, and never half of the key. */
+/* A prefix such as "ghp_", "sk-ant-api03-" or "AIza": lower-case words, at most half of the key. */
 static size_t measure_prefix(Slice key) {
     size_t size = slice_starts_with(key, SLICE("AIza")) ? strlen("AIza") : 0;
 
@@ -87,7 +87,7 @@ void secret_write_placeholder(Buffer *out, Slice variable, Slice key) {
         is_hex || key.size < strlen(TELLTALE) + NAME_PART_SIZE ? SLICE_NONE : SLICE(TELLTALE);
     uint32_t state = 0;
 
-    /* So that two keys of one shape can be told apart. */
+    /* Seed with the variable's name, so that keys of one shape get different placeholders. */
     for (size_t i = 0; i < variable.size; i++)
         state = state * 31 + (uint8_t)variable.data[i];
     buffer_append(out, prefix);

@@ -14,7 +14,7 @@ typedef enum FieldType { TYPE_NUMBER, TYPE_STRING, TYPE_LIST } FieldType;
 #define FIELD(tag, type, name) \
     { (tag), (type), offsetof(KeeperOrders, name) }
 
-/* Orders are strings that end with NUL, each with a letter in front that says what it is. */
+/* Orders are a sequence of NUL-terminated strings, each starting with a one-letter tag. */
 static const struct OrderField {
     char tag;
     FieldType type;
@@ -42,7 +42,7 @@ static const struct OrderField {
     FIELD('P', TYPE_STRING, sandbox.package),
     FIELD('A', TYPE_NUMBER, sandbox.package_access),
     FIELD('L', TYPE_LIST, sandbox.layers),
-    /* Last, since only then is it known whether anything names it. */
+    /* Last, since only then is it known whether any mark refers to it. */
     FIELD('m', TYPE_STRING, tmp),
 };
 

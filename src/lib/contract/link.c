@@ -4,7 +4,7 @@
 
 typedef uint16_t FieldSize;
 
-/* A field's tag is its place here. */
+/* The fields in wire order. A field's tag is its index here. */
 static const size_t open_fields[] = {
     offsetof(LinkOpen, server),
     offsetof(LinkOpen, session),
@@ -29,7 +29,7 @@ void link_write(Queue *out, LinkHeader header, Slice payload) {
     queue_append(out, payload);
 }
 
-/* How many bytes the frame at the start needs, as far as can be told. */
+/* Returns the size of the first frame, or the size of a header while that is incomplete. */
 static ssize_t frame_size(Slice bytes, LinkHeader *header) {
     if (bytes.size < sizeof *header)
         return sizeof *header;
@@ -103,7 +103,7 @@ int link_parse_open(Slice payload, LinkOpen *open) {
     return payload.size > 0 ? -EBADMSG : 0;
 }
 
-/* A frame may overdraw the window, so that none is ever split to fit. */
+/* A frame may overdraw the window, so that no frame is ever split to fit. */
 static bool sender_may_send(const LinkSender *s, const LinkHeader *header) {
     return header->type != LINK_DATA || s->in_flight < LINK_WINDOW;
 }

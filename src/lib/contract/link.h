@@ -1,9 +1,9 @@
 /*
- * The link between the front and a pool: frames on one Unix connection, in the host's byte order.
+ * The link between the front and a pool: frames on one Unix connection, in host byte order.
  *
  * Each HTTP request that needs the pool is an exchange, numbered by the front. Messages travel as
- * DATA frames of bounded size, against credit that the receiver grants per exchange. So both sides
- * can always read the link, and an exchange that stalls holds up no other. Frames for an exchange
+ * DATA frames of bounded size, under flow control: the receiver grants credit per exchange. So both
+ * sides can always read the link, and a stalled exchange blocks no other. Frames for an exchange
  * that the receiver has finished with are ignored.
  */
 #pragma once
@@ -20,49 +20,55 @@
 #define LINK_WINDOW (256 * KIB)
 
 typedef enum LinkType {
-    /* Either way. */
-    LINK_HELLO = 1, /* the pool's first, and after a reload; value: CONTRACT_VERSION; payload: see
-                       contract/link.h */
-    LINK_DATA,      /* value: the size of the whole message; serial: the request that it answers */
-    LINK_CREDIT,    /* value: bytes, frame headers included */
+    /* In both directions. */
+
+    /*
+     * Sent first by the pool, and again after a reload. Value: CONTRACT_VERSION. Payload: a Catalog
+     * from the pool, SharedSettings from the front.
+     */
+    LINK_HELLO = 1,
+    LINK_DATA,   /* value: the size of the whole message; serial: the request that it answers */
+    LINK_CREDIT, /* value: bytes, including frame headers */
     /* From the front. */
     LINK_OPEN,  /* value: a LinkOperation; payload: LinkOpen. A POST's body follows as DATA */
-    LINK_CLOSE, /* the client is gone; value: LINK_REVOKED if its calls must not go on */
+    LINK_CLOSE, /* the client is gone; value: LINK_REVOKED if its calls must be stopped */
     /* From the pool. */
-    LINK_SESSION,   /* payload: a session id, or nothing to take it back. It also starts a stream */
+    LINK_SESSION,   /* payload: a session id, or empty to withdraw it. Also starts a stream */
     LINK_PENDING,   /* serial: a request that this GET is to answer; payload: its id */
-    LINK_CANCELLED, /* serial: a pending request that needs no answer */
+    LINK_CANCELLED, /* serial: a pending request that no longer needs an answer */
     LINK_END,       /* value: a LinkOutcome; payload: the cause, as text */
     /* For streams. */
-    LINK_OPENED, /* from the front: a POST's response has turned into events, since it is slow */
-    LINK_STREAM, /* from the pool: events have ids, counted on from the EventCursor in the payload;
-                    value: whether to send that place at once, as an event with no data */
+    LINK_OPENED, /* from the front: a slow POST's response has become an event stream */
+    /*
+     * From the pool: events get ids, counted on from the EventCursor in the payload. Value: whether
+     * to send that position at once, as an event with no data.
+     */
+    LINK_STREAM,
     LINK_STATUS, /* from the pool; value: the HTTP status for the reply that follows */
 
     /*
-     * Only to the hub, and in no exchange: a server's lists may have changed. Value: which of them;
-     * payload: its name, a line end, and a user if only that one's are concerned.
+     * Only to the hub, outside any exchange: a server's lists may have changed. Value: which lists.
+     * Payload: the server's name, a newline, and a user if only that user's lists are affected.
      */
     LINK_CHANGED,
 } LinkType;
 
 /*
  * A request is pending until its answer has been sent. If the exchange ends first, the front
- * answers it with an error. Frames name it by a serial number, which is never 0: in a POST to /mcp
- * its place in the body, and on HTTP+SSE one that the pool counts for each session.
+ * answers it with an error. Frames refer to it by a serial number, which is never 0: in a POST to
+ * /mcp its position in the body, and on HTTP+SSE a counter that the pool keeps for each session.
  */
 
 enum {
     LINK_FIRST = 1 << 0,      /* DATA */
     LINK_LAST = 1 << 1,       /* DATA */
     LINK_CAN_STREAM = 1 << 2, /* OPEN: the response can carry more than the replies */
-    LINK_DRAINING = 1 << 3,   /* OPEN: only what continues earlier work may be served */
+    LINK_DRAINING = 1 << 3,   /* OPEN: serve only requests that continue earlier work */
     LINK_ANY_NODE = 1 << 4,   /* OPEN: the user's other sessions may be on another node */
-    LINK_CHOSEN_ID =
-        1 << 5, /* OPEN, from the hub: a new session gets the given id; see LINK_MOVED */
+    LINK_CHOSEN_ID = 1 << 5,  /* OPEN, from the hub: a new session gets this id; see LINK_MOVED */
     LINK_ANY_PROFILE =
-        1 << 6, /* OPEN of LINK_CACHED_LIST: what a client with no capabilities gets will do */
-    LINK_KILLS = 1 << 7, /* OPEN of LINK_MCP_DELETE, from the hub: it is an administrator's doing */
+        1 << 6, /* OPEN of LINK_CACHED_LIST: the list for a client with no capabilities will do */
+    LINK_KILLS = 1 << 7, /* OPEN of LINK_MCP_DELETE, from the hub: killed by an administrator */
 };
 
 #define RELAY_STOPPING "the relay is shutting down"
@@ -79,8 +85,11 @@ typedef enum LinkOperation {
     LINK_SSE_POST,
     LINK_HEALTH,
     LINK_STATELESS_POST,
-    /* From the hub: one request, to be answered from what the server last said, or with LINK_GONE.
-     * The payload of that is a digest in hex, if others with the same one could use its answer. */
+    /*
+     * From the hub: one request, to be answered from the list cache. On a miss the outcome is
+     * LINK_GONE, whose payload is a digest in hex if callers with the same digest could share the
+     * answer.
+     */
     LINK_CACHED_LIST,
 } LinkOperation;
 
@@ -90,12 +99,15 @@ typedef enum LinkOutcome {
     LINK_FORBIDDEN,
     LINK_NOT_FOUND,
     LINK_UNAVAILABLE,
-    LINK_MOVED,    /* another exchange has taken over its stream and its pending requests; or under
-                      LINK_CHOSEN_ID, that session is there already */
-    LINK_GONE,     /* the stream that it wanted to resume is over, or forgotten */
-    LINK_TOO_FAST, /* serial: the seconds to wait */
-    LINK_NOT_ALLOWED, /* payload: the OAuth scopes that would help */
-    LINK_ELSEWHERE,   /* because of one of those two flags. No server has seen it */
+    /*
+     * Another exchange has taken over the stream and its pending requests; or, with LINK_CHOSEN_ID,
+     * the session already exists.
+     */
+    LINK_MOVED,
+    LINK_GONE,        /* the stream to resume has ended or expired */
+    LINK_TOO_FAST,    /* rate limited; serial: the seconds to wait */
+    LINK_NOT_ALLOWED, /* payload: the OAuth scopes that would grant access */
+    LINK_ELSEWHERE,   /* refused due to LINK_DRAINING or LINK_ANY_NODE; no server has seen it */
 } LinkOutcome;
 
 typedef struct LinkHeader {
@@ -122,11 +134,14 @@ typedef struct LinkDecoder {
     bool delivered;
 } LinkDecoder;
 
-/* Returns 1 with a frame that is valid until the next call, 0 for more input, or an errno. */
+/*
+ * Returns 1 with a frame that is valid until the next call, 0 if it needs more input, or a negative
+ * errno.
+ */
 int link_decode(LinkDecoder *d, Slice *input, LinkFrame *frame);
 void link_decoder_clear(LinkDecoder *d);
 
-/* Each field is sent with its size in front. */
+/* The payload of LINK_OPEN. Each field is sent with a length prefix. */
 typedef struct LinkOpen {
     Slice server, session, protocol_version, address;
     Slice user;
@@ -147,14 +162,14 @@ static inline bool link_parse_cursor(Slice bytes, EventCursor *cursor) {
 void link_write_open(Queue *out, LinkHeader header, const LinkOpen *open);
 int link_parse_open(Slice payload, LinkOpen *open);
 
-/* The frames of one exchange that wait for credit. A zeroed one has the whole window. */
+/* The frames of one exchange that wait for credit. A zeroed LinkSender has the whole window. */
 typedef struct LinkSender {
     Queue backlog;
     size_t in_flight;
     size_t n_messages; /* in the backlog */
 } LinkSender;
 
-/* These queue behind the backlog, and pass on to `out` what the credit allows. */
+/* These queue behind the backlog, and move to `out` as much as the credit allows. */
 void link_send_message(LinkSender *s, Queue *out, LinkHeader header, const Rope *message);
 void link_send_frame(LinkSender *s, Queue *out, LinkHeader header, Slice payload);
 void link_sender_credit(LinkSender *s, Queue *out, size_t credit);
@@ -181,13 +196,13 @@ extern const char *const endpoint_names[ENDPOINT_COUNT];
 typedef struct CatalogEntry {
     char *name;
     char *paths[ENDPOINT_COUNT];
-    char **headers; /* those that `headerEnv` names */
+    char **headers; /* the headers that `headerEnv` names */
     bool any_json;  /* messages need not be JSON-RPC, and calls are not tracked */
-    bool stateless; /* it takes LINK_STATELESS_POST, and calls with no session */
+    bool stateless; /* accepts LINK_STATELESS_POST, and calls with no session */
     bool json_only; /* no reply is sent as a stream */
-    bool is_remote; /* it has a URL, and gives way to any other server of its name */
+    bool is_remote; /* has a URL, and yields to any other server of the same name */
 
-    /* For the hub.  */
+    /* For the hub. */
     char *prefix;
     char **allow;
     bool only_allowed;
@@ -202,10 +217,10 @@ typedef struct Catalog {
     char via[24]; /* see VIA_HEADER */
 } Catalog;
 
-/* Whether the two would be the same member of a hub. */
+/* Returns true if the two entries would make the same hub member. */
 bool catalog_entry_is_same_member(const CatalogEntry *a, const CatalogEntry *b);
 
-/* Fills a zeroed entry, which must be cleared also after a failure. */
+/* Fills a zeroed entry, which must be cleared even on failure. */
 int catalog_entry_copy(CatalogEntry *to, const CatalogEntry *from);
 void catalog_entry_clear(CatalogEntry *entry);
 
@@ -219,30 +234,31 @@ typedef struct SharedSettings {
     size_t max_message_size;
     bool audit, traces, has_auth;
     NodeTag node;
-    bool draining; /* this and the next are only shown, by 'mcp-relay status' */
+    bool draining; /* this and `public_url` are only for display in 'mcp-relay status' */
     char public_url[512];
 } SharedSettings;
 
 /*
- * As the payload of the front's LINK_HELLO. To the hub it also has
- * "hubs". The hub's own to a pool is HUB_HELLO, since the pool has the terms from the front.
+ * Builds the payload of the front's LINK_HELLO, to which the front adds "hubs" for the hub. The
+ * hub's own hello to a pool is just HUB_HELLO, since the pool gets the shared settings from the
+ * front.
  */
 json_object *shared_settings_to_json(const SharedSettings *shared);
 int shared_settings_parse(Slice text, SharedSettings *shared);
 
 #define HUB_HELLO JSON_LITERAL({"isHub":true})
 
-/* How much either daemon may hold in messages and calls before it turns large ones away. */
+/* How much memory a daemon may hold in messages and calls before it refuses large ones. */
 static inline size_t shared_settings_memory_budget(const SharedSettings *shared) {
     return MAX(256 * MIB, 8 * shared->max_message_size);
 }
 
-/* And before a pool turns small ones away too. */
+/* Above this, a pool refuses small messages too. */
 static inline size_t shared_settings_memory_limit(const SharedSettings *shared) {
     return shared_settings_memory_budget(shared) + shared_settings_memory_budget(shared) / 4;
 }
 
-/* How many times over a server's unread input fills its limit. From 1 on, it gets no more work. */
+/* A server's unread input as a multiple of its limit. At 1 or more, it gets no more work. */
 static inline size_t shared_settings_congestion(const SharedSettings *shared, size_t unread) {
     return unread / MAX(shared->max_message_size, MIB);
 }

@@ -1,18 +1,18 @@
 /*
- * What the portal and the other programs agree on: its tokens, its URLs and its file of logins.
+ * The portal's interface to the other programs: its tokens, its URLs and the logins file.
  *
- * The file is how tokens reach the front. Its first line is {"format":1}. Each other says all that
- * there is to say of one user, and replaces any earlier line of that user's:
+ * The logins file carries tokens to the front. Its first line is {"format":1}. Each other line is
+ * the complete state of one user, and replaces any earlier line for that user:
  *
  *   {"user": NAME, "groups": [...], "until": TIME, "removed": TIME, "gone": BOOL,
  *    "tokens": [{"grant": ID, "hash": HEX, "expires": TIME, "audience": URL}]}
  *
- * A time of 0 is never. After "until" no token of the user's counts, nor does one of 'mcp-relay
- * token' from before "removed". While it is "gone", nobody has that name. A personal token has no
- * audience. A grant is listed, if only by a token that has expired, until it is revoked. The portal
- * appends lines, or replaces the file.
+ * A time of 0 means never. After "until", none of the user's tokens is valid. A token that
+ * 'mcp-relay token' created before "removed" is invalid too. "gone" means that no user has this
+ * name now. A personal token has no audience. A grant stays listed until it is revoked, if only
+ * with an expired token. The portal appends lines, or replaces the file.
  *
- * The portal cannot read the configuration, so root makes its settings and hands them over:
+ * The portal cannot read the configuration, so root builds these settings and sends them:
  *
  *   publicUrl, path   where the relay is, and the path of the URL that serves the most
  *   tokenLifetime     in seconds
@@ -34,12 +34,11 @@
 #define LOGINS_FILE "logins"
 #define LOGINS_FORMAT 1
 
-/* Below publicUrl. nginx/location.conf sends these to the portal. */
+/* Paths below publicUrl. nginx/location.conf routes them to the portal. */
 #define PORTAL_PATH "/portal"
 #define PORTAL_SERVER_PAGE "/account/server"
 
-/* A token is a prefix, its user's tag, its grant's id and a Secret. Tags and ids are hexadecimal.
- */
+/* A token is a prefix, its user's tag, its grant's id and a Secret. Tags and ids are in hex. */
 #define PORTAL_TOKEN_PREFIX "mcpp_"
 #define PORTAL_REFRESH_PREFIX "mcpf_"
 #define PORTAL_ID_SIZE 16
@@ -47,17 +46,18 @@
 uint64_t portal_tag_of(Slice user);
 bool portal_id_parse(Slice text, uint64_t *id);
 
-/* False unless it begins like an access token or a personal one. */
+/* Returns false unless the token starts like an access token or a personal token. */
 bool portal_token_parse(Slice token, uint64_t *tag, uint64_t *grant);
 
-/* The page on which that user, and nobody else, gives their credentials for the server. */
+/* Writes the URL of the page where only this user can enter credentials for the server. */
 void portal_write_server_link(Buffer *out, const char *public_url, const char *server, Slice user);
 
 /* The issuer's metadata (RFC 8414). */
 void portal_write_metadata(Buffer *out, const char *public_url);
 
 /*
- * Ends the part of a destination that names a program, where the hosts of sandbox.secrets follow.
- * What was given to the program itself may also be kept outside of it, but not the other way round.
+ * In a destination (see config/destination.h), separates the program from the hosts of
+ * sandbox.secrets. A credential that was given for the program alone stays valid once the injector
+ * holds it instead, but not the other way round.
  */
 #define DESTINATION_HOSTS ", hosts "

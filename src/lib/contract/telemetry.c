@@ -1,6 +1,6 @@
 #include "lib/contract/telemetry.h"
 
-/* Each part has a byte for its size in front. */
+/* Each part has a one-byte length prefix. */
 static void write_part(Buffer *out, Slice bytes) {
     bytes = slice_head(bytes, UINT8_MAX);
     buffer_append_char(out, (char)bytes.size);

@@ -1,9 +1,9 @@
 /*
- * What a pool tells mcp-relay-telemetry of its calls. It connects, writes a batch of records, and
- * closes.
+ * The call records that a pool sends to mcp-relay-telemetry. The pool connects, writes a batch of
+ * records, and closes.
  *
- * Its settings come from mcp-relay: "tracesUrl" and "headers" (a list of "Name: value") if spans
- * are exported, "node", and "database" if usage is in PostgreSQL.
+ * mcp-relay sends the telemetry daemon its settings: "tracesUrl" and "headers" (a list of "Name:
+ * value") if spans are exported, "node", and "database" if usage is stored in PostgreSQL.
  */
 #pragma once
 
@@ -29,18 +29,18 @@ typedef enum RecordText {
 typedef struct CallFacts {
     uint64_t began; /* in microseconds since 1970 */
     usec_t duration;
-    usec_t waited, started; /* for room, and then for its process to answer; from `began` */
-    TraceContext context;   /* of its own span; not set unless that is to be exported */
-    uint8_t parent[8];      /* zero for none */
+    usec_t waited, started; /* from `began` until its process was launched, and was ready */
+    TraceContext context;   /* of the call's own span; set only if that is to be exported */
+    uint8_t parent[8];      /* the parent span's id; zero for none */
     uint8_t outcome;        /* an Outcome */
 } CallFacts;
 
 typedef struct CallRecord {
     CallFacts facts;
-    Slice texts[RECORD_TEXTS]; /* each is cut to 255 bytes */
+    Slice texts[RECORD_TEXTS]; /* each is truncated to 255 bytes */
 } CallRecord;
 
 void call_record_write(Buffer *out, const CallRecord *record);
 
-/* Takes one off the front, and borrows from it. False at the end, or if the rest is damaged. */
+/* Consumes one record, which borrows from the batch. Returns false at the end or on corruption. */
 bool call_record_take(Slice *batch, CallRecord *record);

@@ -7,7 +7,7 @@
 #include "lib/contract/version.h"
 #include "lib/control/control.h"
 
-/* Enough for systemd to start the daemon first. */
+/* Long enough for systemd to start the daemon first. */
 #define USUAL_TIMEOUT (10 * SECOND)
 #define AGAIN_DELAY (10 * MSEC)
 #define REPLY_MAX (256 * MIB)

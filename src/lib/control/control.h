@@ -9,45 +9,45 @@
 
 typedef struct ControlTarget {
     const char *runtime, *dir, *name;
-    usec_t timeout;        /* 0 for the usual few seconds */
-    const int *descriptor; /* if set, it goes with the request */
+    usec_t timeout;        /* 0 for the default of 10 s */
+    const int *descriptor; /* if set, passed with the request */
 } ControlTarget;
 
 json_object *control_request(const char *command);
 
-/* Fails only if there is no reply, or with -EPROTONOSUPPORT if that is of another contract. */
+/* Fails only if there is no reply, or with -EPROTONOSUPPORT if CONTRACT_VERSION differs. */
 int control_ask(const ControlTarget *target, json_object *request, json_object **reply);
 
-/* Words such a failure. */
+/* Describes an error from control_ask(). */
 const char *control_explain(int error);
-/* The same, but it replays the reply's log, and logs any failure. Returns NULL after one. */
+/* Like control_ask(), but replays the reply's log. On any failure, logs it and returns NULL. */
 json_object *control_command(const ControlTarget *target, json_object *request);
 
-/* The daemon's side, on the loop. */
+/* The daemon's side, on the event loop. */
 
 typedef struct ControlCall ControlCall;
 
-/* Who may give a command. The administrator may give any. */
+/* Who may send a command. The administrator may send any. */
 enum { FOR_ADMINISTRATOR = 0, FOR_OBSERVER = 1, FOR_PORTAL = 2 };
 
 /* A table ends with an entry that has no name. */
 typedef struct ControlCommand {
     const char *name;
     unsigned who;
-    /* Fills in the reply and returns NULL, or returns why it failed. */
+    /* Fills in the reply and returns NULL, or returns an error message. */
     const char *(*run)(void *userdata, json_object *request, json_object *reply, ControlCall *call);
 } ControlCommand;
 
-/* Takes the descriptor. */
+/* Takes ownership of the descriptor. */
 void control_accept(int fd, SocketRole role, const ControlCommand *commands, void *userdata);
 void control_close_all(void);
 
-/* Whether its sender may see what servers have written to their logs. */
+/* Returns true for the administrator and the portal, who may see servers' log output. */
 bool control_is_administrators(const ControlCall *call);
 
-/* The descriptor that has come with the request, or -1. */
+/* Returns the descriptor that was passed with the request, or -1. */
 int control_take_descriptor(ControlCall *call);
 
-/* For a command that takes time: its reply waits for control_finish(), which must follow. */
+/* For a slow command: holds the reply back until control_finish(), which must be called. */
 void control_defer(ControlCall *call);
 void control_finish(ControlCall *call);

@@ -7,7 +7,7 @@
 #include "lib/base/process-tree.h"
 #include "lib/base/strv.h"
 
-/* The pool names its keepers and leaves the slow look at /proc to us. */
+/* The pool only lists its keepers' pids, and leaves the slow scan of /proc to us. */
 static void add_memory(json_object *server, Buffer *processes) {
     uint64_t bytes = 0;
 

@@ -1,6 +1,6 @@
 #include "lib/control/usage-csv.h"
 
-/* A spreadsheet runs a cell that begins like a formula, even within quotes. */
+/* Blocks CSV injection: a spreadsheet runs a cell that starts like a formula, even in quotes. */
 static void write_cell(Buffer *out, const char *text) {
     char first = text[strspn(text, " ")];
 

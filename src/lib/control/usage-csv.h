@@ -1,7 +1,7 @@
-/* The rows of usage as CSV. */
+/* Writes usage rows as CSV. */
 #pragma once
 
 #include "lib/json/json-tree.h"
 
-/* `keys` are the columns before the counts, and end with NULL. */
+/* `keys` is a NULL-terminated list of the columns that precede the counts. */
 void usage_csv_write(Buffer *out, json_object *rows, char *const *keys);

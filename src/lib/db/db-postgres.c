@@ -3,7 +3,7 @@
 
 #include "lib/db/db-private.h"
 
-/* Of bigint, integer and numeric, which a sum is. */
+/* The type OIDs of bigint, integer and numeric (the type of a sum). */
 #define IS_NUMBER(type) ((type) == 20 || (type) == 23 || (type) == 1700)
 
 static PGconn *connection;
@@ -30,19 +30,19 @@ void postgres_run_script(const char *statements) {
 void postgres_open(const char *url) {
     PQconninfoOption *options = PQconninfoParse(url, NULL);
 
-    /* libpq's own message would quote a part of it, which may be the password. */
+    /* libpq's own message would quote part of the URL, which may be the password. */
     if (!options)
         db_fail("its URL is not valid (auth.portal.database)");
     PQconninfoFree(options);
 
-    /* What the URL says comes last, and so counts. */
+    /* The URL comes last, so its parameters override these. */
     connection =
         PQconnectdbParams((const char *[]){"connect_timeout", "tcp_user_timeout",
                                            "application_name", "client_encoding", "dbname", NULL},
                           (const char *[]){"3", "5000", PACKAGE_NAME, "UTF8", url, NULL}, true);
     check(PQstatus(connection) == CONNECTION_OK);
     PQsetNoticeProcessor(connection, ignore_notice, NULL);
-    /* A node that falls silent within a transaction must not hold up the others for long. */
+    /* A node that hangs within a transaction must not block the others for long. */
     postgres_run_script("SET idle_in_transaction_session_timeout = '10s'; SET lock_timeout = '15s';"
                         "SET default_transaction_isolation = 'read committed'");
 }

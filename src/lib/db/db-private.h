@@ -1,4 +1,4 @@
-/* The two databases. Each function gives up on the job if it fails. */
+/* The SQLite and PostgreSQL drivers. On any failure, these functions exit the job. */
 #pragma once
 
 #include "lib/db/db.h"

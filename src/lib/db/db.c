@@ -10,7 +10,7 @@
 /* The application_id of a file from db_export(). */
 #define EXPORT_ID "1296257090"
 
-/* Nodes that start at once take turns at making the tables. Any number of our own will do. */
+/* An advisory lock that serializes migrations when nodes start together. The value is arbitrary. */
 #define SCHEMA_LOCK "7884228160402252153"
 
 static struct {
@@ -140,14 +140,14 @@ void db_export(Buffer *out) {
     db_close();
 }
 
-/* The file is kept either way, under a name that says what has become of it. */
+/* The file is kept either way, renamed to show whether it was moved. */
 static void adopt_file(void) {
     open_file();
 
     bool is_moved = db.schema->adopt();
     const char *kept = scratch_printf("%s.%s", file_path(), is_moved ? "moved" : "unused");
     sqlite_close();
-    /* The lock is held until the file is out of the way. */
+    /* Hold the lock until the file has been renamed. */
     postgres_run_script("SELECT pg_advisory_lock(" SCHEMA_LOCK "); COMMIT");
     if (rename(file_path(), kept) < 0)
         db_fail(strerror(errno));
@@ -186,7 +186,7 @@ json_object *db_query(const char *const *words) {
     return (db.url ? postgres_query : sqlite_query)(words);
 }
 
-/* In PostgreSQL, the lock on the counter's row is what makes transactions take turns. */
+/* In PostgreSQL, the lock on the counter's row serializes the transactions. */
 void db_begin(void) {
     if (db.depth++ > 0)
         return;

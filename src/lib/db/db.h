@@ -1,42 +1,48 @@
 /*
- * The job's connection to the database, which is opened when it is first needed.
+ * A job's connection to the database (SQLite or PostgreSQL), opened on first use.
  *
- * No call returns a failure. The job ends instead, which undoes its transaction, so no code can
- * take a query that has failed for one that has found nothing.
+ * No function returns an error. The job exits instead, which rolls back its transaction, so no code
+ * can mistake a failed query for an empty result.
  */
 #pragma once
 
 #include "lib/job/scratch.h"
 
 typedef struct Schema {
-    const char *name;         /* of its file without ".db", and in PostgreSQL's table of formats */
-    const char *title;        /* for messages, as in "the portal's database" */
-    const char *const *steps; /* each leads from one format to the next, on either database */
+    const char *name;  /* the file name without ".db", and the key in PostgreSQL's "formats" */
+    const char *title; /* for messages, as in "the portal's database" */
+    const char *const *steps; /* migrations from each format to the next, for both databases */
     int format;
 
-    /* Moves what is in the SQLite file to PostgreSQL, with db_copy(). False if it would clash. */
+    /* Moves the SQLite file's data to PostgreSQL, with db_copy(). Returns false on a conflict. */
     bool (*adopt)(void);
 } Schema;
 
-/* For the jobs that follow. With no `url` for PostgreSQL, it is SQLite in `dir`. All is
- * borrowed. */
+/*
+ * Selects the database for later jobs: PostgreSQL at `url`, or if that is NULL, SQLite in `dir`.
+ * All arguments are borrowed.
+ */
 void db_choose(const Schema *schema, const char *dir, const char *url);
 bool db_is_shared(void);
 
-/* For Schema.adopt. `on_conflict` ends the INSERT. */
+/* For Schema.adopt. `on_conflict` is appended to the INSERT. */
 void db_copy(const char *table, const char *on_conflict);
 
-/* For Schema.adopt: whether the file has come from db_export(). */
+/* For Schema.adopt. Returns true if the file was made by db_export(). */
 bool db_file_is_export(void);
-/* Appends a SQLite file with all that a shared one holds, as of one moment. It closes the database.
+/*
+ * Appends a consistent snapshot of the PostgreSQL database, as a SQLite file. Closes the database.
  */
 void db_export(Buffer *out);
 
-/* It is told the cause, just before the job ends. */
+/* `explain` is called with the cause of a failure, just before the job exits. */
 void db_on_failure(void (*explain)(const char *cause));
 _Noreturn void db_give_up(const char *cause);
 
-/* A statement and its values for $1, $2 and so on. The rows are scratch objects, by column. */
+/*
+ * Runs words[0], with the remaining words as $1, $2 and so on. Returns an array of rows in scratch
+ * memory, each an object keyed by column name.
+ */
 json_object *db_query(const char *const *words);
 #define db_rows(...) db_query((const char *[]){__VA_ARGS__, NULL})
 #define db_run(...) ((void)db_rows(__VA_ARGS__))
@@ -44,14 +50,14 @@ json_object *db_query(const char *const *words);
 /* The first row, or NULL. */
 #define db_row(...) json_object_array_get_idx(db_rows(__VA_ARGS__), 0)
 
-/* For a schema with a table "counter": transactions that run one at a time. They may nest. */
+/* Transactions that run one at a time, and may nest. The schema needs a table "counter". */
 void db_begin(void);
 void db_commit(void);
 
-/* Transactions are numbered. Inside one this is its own number, and otherwise the last one's. */
+/* Returns the serial number of the current transaction or, outside one, of the last. */
 int64_t db_serial(void);
 
-/* For a shared one: returns after a NOTIFY on a channel that has had LISTEN, or after that long. */
+/* PostgreSQL only. Blocks until a NOTIFY arrives on a channel with LISTEN, or for `msec`. */
 void db_await_notice(int msec);
 
 void db_close(void);

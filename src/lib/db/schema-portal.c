@@ -1,21 +1,21 @@
 #include "lib/db/schemas.h"
 
-/* None changes once it has been released. */
+/* Never change a step once it has been released. */
 static const char *const steps[] = {
     "CREATE TABLE counter (serial BIGINT NOT NULL);"
     "INSERT INTO counter VALUES (0);"
 
-    /* The hash of the key that the credentials are sealed with, once there is one. */
+    /* The hash of the key that encrypts the credentials, once there is one. */
     "CREATE TABLE sealing (hash TEXT NOT NULL);"
 
-    /* Groups are a line each. "issuer" is empty unless the person signs in at a provider. */
+    /* Groups are one a line. "issuer" is empty unless the person uses an identity provider. */
     "CREATE TABLE people (name TEXT PRIMARY KEY, password TEXT NOT NULL DEFAULT '',"
     " is_admin BIGINT NOT NULL DEFAULT 0, own_groups TEXT NOT NULL DEFAULT '',"
     " issuer TEXT NOT NULL DEFAULT '', login TEXT NOT NULL DEFAULT '',"
     " email TEXT NOT NULL DEFAULT '', provider_groups TEXT NOT NULL DEFAULT '',"
     " created BIGINT NOT NULL, signed_in BIGINT NOT NULL DEFAULT 0);"
 
-    /* For each user that there has been, the last transactions that others must hear of. */
+    /* For each past or present user, the serials of the latest changes to publish. */
     "CREATE TABLE changes (name TEXT PRIMARY KEY, serial BIGINT NOT NULL,"
     " credentials_serial BIGINT NOT NULL DEFAULT 0, removed_serial BIGINT NOT NULL DEFAULT 0,"
     " removed BIGINT NOT NULL DEFAULT 0);"
@@ -46,7 +46,7 @@ static const char *const steps[] = {
     " audience TEXT NOT NULL, expires BIGINT NOT NULL, serial BIGINT NOT NULL);"
     "CREATE INDEX tokens_by_grant ON tokens (grant_id);"
 
-    /* The owner need not be among the people, since any login may have credentials. */
+    /* The owner need not be in "people", since any authenticated user may have credentials. */
     "CREATE TABLE credentials (owner TEXT NOT NULL, server TEXT NOT NULL, name TEXT NOT NULL,"
     " sealed TEXT NOT NULL, saved BIGINT NOT NULL, refresh_at BIGINT NOT NULL,"
     " leased_until BIGINT NOT NULL DEFAULT 0, PRIMARY KEY (owner, server, name));"
@@ -55,11 +55,13 @@ static const char *const steps[] = {
     " expires BIGINT NOT NULL);"
     "CREATE INDEX guesses_by_expiry ON guesses (expires);",
 
-    /* Of a cluster: how far each node has published the changes, and until when it counts as up. */
+    /* In a cluster: how far each node has published the changes, and until when it counts as up. */
     "CREATE TABLE nodes (id TEXT PRIMARY KEY, serial BIGINT NOT NULL, expires BIGINT NOT NULL);",
 
-    /* Whom a credential was given for, since when its refreshes fail, and a name's last removal but
-       one. */
+    /*
+     * A credential's destination, since when its refreshes have been failing, and the time of a
+     * name's second-to-last removal.
+     */
     "ALTER TABLE credentials ADD COLUMN destination TEXT NOT NULL DEFAULT '';"
     "ALTER TABLE credentials ADD COLUMN stalled BIGINT NOT NULL DEFAULT 0;"
     "ALTER TABLE changes ADD COLUMN removed_before BIGINT NOT NULL DEFAULT 0;"
@@ -79,8 +81,7 @@ static void revoke_as_in_file(void) {
     db_run("NOTIFY " CHANGES_CHANNEL);
 }
 
-/* Two hosts' people are not mixed, since one name may be two people, and each host has its own key.
- */
+/* Never merges two hosts' users: one name may be two people, and each host has its own key. */
 static bool adopt(void) {
     static const char *const tables[] = {"sealing", "people", "changes", "tickets",
                                          "clients", "grants", "tokens",  "credentials"};
@@ -95,7 +96,7 @@ static bool adopt(void) {
     for (size_t i = 0; i < ELEMENTSOF(tables); i++)
         db_copy(tables[i], "ON CONFLICT DO NOTHING");
 
-    /* It goes on from above every number in those rows, and to other nodes all of them are news. */
+    /* Continue above every serial in the copied rows, and mark all rows as new to other nodes. */
     db_run("UPDATE counter SET serial = serial + (SELECT COALESCE(MAX(serial), 0) FROM (SELECT "
            "serial FROM changes UNION ALL "
            "SELECT serial FROM tickets UNION ALL SELECT serial FROM clients UNION ALL SELECT "

@@ -1,6 +1,6 @@
 #include "lib/db/schemas.h"
 
-/* None changes once it has been released. */
+/* Never change a step once it has been released. */
 static const char *const steps[] = {
     "CREATE TABLE usage (hour BIGINT NOT NULL, owner TEXT NOT NULL, server TEXT NOT NULL, tool "
     "TEXT NOT NULL,"
@@ -14,7 +14,7 @@ void usage_take_turn(void) {
         db_run("LOCK TABLE usage IN EXCLUSIVE MODE");
 }
 
-/* A backup's counts may be in the database still. */
+/* The counts in a backup may still be in the database, and must not be added twice. */
 static bool adopt(void) {
     usage_take_turn();
     db_copy("usage", db_file_is_export() ? "ON CONFLICT DO NOTHING" : USAGE_ADD_UP);

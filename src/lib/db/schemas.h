@@ -1,18 +1,21 @@
-/* The tables of the two databases, which their programs fill and a backup reads. */
+/* The schemas of the portal's and the usage database, shared by those programs and by backup. */
 #pragma once
 
 #include "lib/db/db.h"
 
 extern const Schema portal_schema, usage_schema;
 
-/* In PostgreSQL, it is told of each row that is written to the table of changes. */
+/* The PostgreSQL channel that is notified of each write to the table "changes". */
 #define CHANGES_CHANNEL "mcp_relay_changes"
 
-/* Ends an INSERT into the table of usage. */
+/* The conflict clause that adds an INSERT's counts to an existing row of the table "usage". */
 #define USAGE_ADD_UP \
     "ON CONFLICT (hour, owner, server, tool) DO UPDATE SET calls = usage.calls + excluded.calls, " \
     "errors = usage.errors + excluded.errors, microseconds = usage.microseconds + " \
     "excluded.microseconds"
 
-/* Within a transaction. Nodes write the same rows in different orders, and would deadlock. */
+/*
+ * Locks the table "usage"; call within a transaction. Nodes write the same rows in different
+ * orders, and would otherwise deadlock.
+ */
 void usage_take_turn(void);

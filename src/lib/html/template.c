@@ -71,7 +71,7 @@ static void write_value(Buffer *out, const Context *context, Slice tag) {
     write_text(out, sign ? buffer_slice(&changed) : text);
 }
 
-/* Takes all before the mark, and drops the mark. */
+/* Consumes and returns the text before the mark, and drops the mark. */
 static Slice take_until(Slice *text, Slice mark) {
     const char *found =
         text->size > 0 ? memmem(text->data, text->size, mark.data, mark.size) : NULL;

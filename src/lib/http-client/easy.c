@@ -4,14 +4,14 @@
 
 #define CONNECT_SECONDS 20L
 
-/* Proxies drop a silent connection without a word, which only a probe finds out. */
+/* Proxies silently drop idle connections, which only a keep-alive probe detects. */
 #define KEEPALIVE_SECONDS 30L
 
 static int add_header(CurlEasy *e, const char *line) {
     Slice value = slice_of(line), name;
     AUTO_BUFFER Buffer empty = {0};
 
-    /* libcurl takes "Name:" as an order to leave that header out. */
+    /* libcurl treats "Name:" as "omit this header", and sends an empty one for "Name;". */
     if (slice_split(&value, ':', &name) && slice_is(value, " "))
         buffer_printf(&empty, "%.*s;", SLICE_ARGS(name));
 
@@ -47,7 +47,7 @@ int easy_init(CurlEasy *e, const HttpClientRequest *request) {
 
     curl_easy_setopt(e->curl, CURLOPT_URL, request->url);
     curl_easy_setopt(e->curl, CURLOPT_PROTOCOLS_STR, "https,http");
-    /* Under HTTP/2 there would be no telling which calls a dead connection has delivered. */
+    /* With HTTP/2 we could not tell which calls a dead connection had delivered. */
     curl_easy_setopt(e->curl, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
     curl_easy_setopt(e->curl, CURLOPT_USERAGENT, PACKAGE_NAME "/" PACKAGE_VERSION);
     curl_easy_setopt(e->curl, CURLOPT_HTTPHEADER, e->headers);

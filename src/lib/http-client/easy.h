@@ -1,4 +1,4 @@
-/* What all uses of libcurl share. */
+/* A wrapper for libcurl's easy handle, shared by fetch.c and transfer.c. */
 #pragma once
 
 #include <curl/curl.h>
@@ -10,13 +10,13 @@ typedef struct HttpClientRequest {
     const char *method; /* NULL for GET, or POST if there is a body */
     const char *url;
     char *const *headers; /* "Name: value" */
-    Slice body;           /* borrowed until the request is over; absent for none */
-    const char *ca_file;  /* NULL for the system's */
+    Slice body;           /* borrowed until the request ends; absent for none */
+    const char *ca_file;  /* NULL for the system's CAs */
     bool is_untrusted;    /* see http_fetch() */
-    usec_t timeout;       /* for the whole of it; 0 for no limit */
+    usec_t timeout;       /* for the whole request; 0 for no limit */
 } HttpClientRequest;
 
-/* One request. It follows no redirection. A zeroed one can be cleared. */
+/* One request. It follows no redirect. A zeroed CurlEasy can be cleared. */
 typedef struct CurlEasy {
     CURL *curl;
     struct curl_slist *headers;
@@ -28,14 +28,14 @@ void easy_clear(CurlEasy *e);
 
 long easy_status(const CurlEasy *e);
 
-/* The first of that name in the response, or NULL. It is valid until the next is asked for. */
+/* Returns the first response header of that name, or NULL. Valid until the next lookup. */
 const char *easy_header(const CurlEasy *e, const char *name);
 
-/* All of that name, with commas between. */
+/* Writes the values of all response headers of that name, separated by commas. */
 void easy_write_headers(Buffer *out, const CurlEasy *e, const char *name);
 
-/* Where a redirection leads, or NULL. */
+/* Returns the target of a redirect, or NULL. */
 const char *easy_location(const CurlEasy *e);
 
-/* Why there was no whole response. */
+/* Describes why no complete response was received. */
 void easy_explain(Buffer *out, const CurlEasy *e, CURLcode code);

@@ -21,7 +21,7 @@ static size_t on_data(char *data, size_t size, size_t count, void *download) {
     return d->body->failed || d->body->size > d->limit ? 0 : size * count;
 }
 
-/* It sees the very address that would be connected to, whatever the DNS says at other times. */
+/* Blocks DNS rebinding: checks the very address that is about to be connected to. */
 static curl_socket_t open_if_public(void *download, curlsocktype purpose,
                                     struct curl_sockaddr *to) {
     IpEndpoint endpoint = ip_endpoint_of(&to->addr);
@@ -32,7 +32,7 @@ static curl_socket_t open_if_public(void *download, curlsocktype purpose,
     return CURL_SOCKET_BAD;
 }
 
-/* Gives where a redirection leads, or NULL. */
+/* Returns the target of a redirect, or NULL. */
 static char *fetch_once(const HttpClientRequest *request, HttpDocument *f, Buffer *problem) {
     CLEANUP(easy_clear) CurlEasy e = {0};
     Download d = {&f->body, .limit = request->is_untrusted ? UNTRUSTED_DOCUMENT_MAX : DOCUMENT_MAX};

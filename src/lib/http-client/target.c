@@ -8,7 +8,7 @@ static void url_free(CURLU **url) {
     curl_url_cleanup(*url);
 }
 
-/* NULL if it has no such part, or either is no URL. `reference` may be NULL. */
+/* Returns NULL if the part is missing or either URL is invalid. `reference` may be NULL. */
 static char *get_part(const char *base, const char *reference, CURLUPart which) {
     CLEANUP(url_free) CURLU *url = curl_url();
     char *part = NULL;

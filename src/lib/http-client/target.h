@@ -1,28 +1,31 @@
 /*
- * Where a request for a URL goes, by libcurl's own parser. Every check that guards a request is
- * made here, so no other reading of a URL can differ from the one that counts.
+ * Checks on where a request for a URL goes, using libcurl's own parser. Every check that guards a
+ * request is made here, so that a difference between URL parsers cannot bypass it.
  */
 #pragma once
 
 #include <stdbool.h>
 
 /*
- * Why it must not be requested, as the end of a sentence that does not repeat it; or NULL. It must
- * also lead to the origin that url_write_origin() shows, since keys are given for that one.
+ * Returns why the URL must not be requested, as the rest of a sentence that does not quote it, or
+ * NULL. The URL must also lead to the origin that url_write_origin() shows, since credentials are
+ * bound to that origin.
  */
 const char *target_fault(const char *url);
 
-/* One with no fault and no userinfo that is https, or http on loopback. */
+/* Returns true if the URL is valid, has no userinfo, and is https, or http on loopback. */
 bool target_is_secure(const char *url);
 
 bool target_is_loopback(const char *url);
 
-/* Whether `to` may be opened on the word of `from`: it is no less secure, and no host on the
- * network names a port of this one. */
+/*
+ * Returns true if a redirect or link from `from` to `to` may be followed: `to` is no less secure,
+ * and a remote host does not point us at loopback.
+ */
 bool target_may_follow(const char *from, const char *to);
 
-/* The same scheme, host and port. */
+/* Compares the scheme, host and port. */
 bool target_is_same_origin(const char *a, const char *b);
 
-/* A reference as seen from `base`, or NULL. The caller frees it. */
+/* Resolves a URL reference against `base`. Returns NULL on failure. The caller frees the result. */
 char *target_resolve(const char *base, const char *reference);

@@ -13,41 +13,40 @@
 /* libcurl owns its sockets and needs level-triggered events, so it has an epoll set of its own. */
 static struct {
     CURLM *multi;
-    CURLSH *cookies; /* by which a load balancer finds the server that has the session. Only in
-                        memory */
+    CURLSH *cookies; /* in memory only, for a load balancer's sticky sessions */
     Watch sockets;
     Alarm alarm;
     bool is_due, is_paused;
     List ready;
-} web = {.ready = LIST_INIT(web.ready)};
+} transfers = {.ready = LIST_INIT(transfers.ready)};
 
 static int on_socket(CURL *curl, curl_socket_t fd, int what, void *unused, void *known) {
     struct epoll_event event = {
         (what & CURL_POLL_IN ? EPOLLIN : 0) | (what & CURL_POLL_OUT ? EPOLLOUT : 0), .data.fd = fd};
 
     if (what == CURL_POLL_REMOVE) {
-        epoll_ctl(web.sockets.fd, EPOLL_CTL_DEL, fd, NULL);
+        epoll_ctl(transfers.sockets.fd, EPOLL_CTL_DEL, fd, NULL);
         return 0;
     }
-    curl_multi_assign(web.multi, fd, &web);
-    return epoll_ctl(web.sockets.fd, known ? EPOLL_CTL_MOD : EPOLL_CTL_ADD, fd, &event);
+    curl_multi_assign(transfers.multi, fd, &transfers);
+    return epoll_ctl(transfers.sockets.fd, known ? EPOLL_CTL_MOD : EPOLL_CTL_ADD, fd, &event);
 }
 
 static void on_alarm(Alarm *alarm) {
-    web.is_due = true;
-    task_run_this_turn(&web.sockets.task);
+    transfers.is_due = true;
+    task_run_this_turn(&transfers.sockets.task);
 }
 
-/* An alarm that rings for nothing costs less than setting it for each request. */
+/* A spurious alarm costs less than resetting the alarm for each request. */
 static int on_timer(CURLM *multi, long msec, void *unused) {
     static usec_t rings_at;
     usec_t delay = (usec_t)msec * MSEC;
 
     if (msec == 0) {
         on_alarm(NULL);
-    } else if (msec > 0 && (!web.alarm.set || clock_now() + delay < rings_at)) {
+    } else if (msec > 0 && (!transfers.alarm.set || clock_now() + delay < rings_at)) {
         rings_at = clock_now() + delay;
-        alarm_set(&web.alarm, delay);
+        alarm_set(&transfers.alarm, delay);
     }
     return 0;
 }
@@ -76,16 +75,16 @@ static void deliver(Transfer *t) {
 static void act(curl_socket_t fd, int events) {
     int n;
 
-    curl_multi_socket_action(web.multi, fd, events, &n);
-    for (const CURLMsg *done; (done = curl_multi_info_read(web.multi, &n));) {
+    curl_multi_socket_action(transfers.multi, fd, events, &n);
+    for (const CURLMsg *done; (done = curl_multi_info_read(transfers.multi, &n));) {
         Transfer *t;
 
         curl_easy_getinfo(done->easy_handle, CURLINFO_PRIVATE, &t);
         t->is_done = true;
         t->code = done->data.result;
-        list_append(&web.ready, &t->ready);
+        list_append(&transfers.ready, &t->ready);
     }
-    for (Transfer *t; (t = LIST_FIRST(&web.ready, Transfer, ready));) {
+    for (Transfer *t; (t = LIST_FIRST(&transfers.ready, Transfer, ready));) {
         list_remove(&t->ready);
         deliver(t);
     }
@@ -93,16 +92,16 @@ static void act(curl_socket_t fd, int events) {
 
 static void on_turn(Task *task) {
     struct epoll_event events[EVENTS_PER_TURN];
-    int n = web.is_paused ? 0 : epoll_wait(web.sockets.fd, events, EVENTS_PER_TURN, 0);
+    int n = transfers.is_paused ? 0 : epoll_wait(transfers.sockets.fd, events, EVENTS_PER_TURN, 0);
     long msec;
 
-    for (int i = 0; i < n && !web.is_paused; i++)
+    for (int i = 0; i < n && !transfers.is_paused; i++)
         act(events[i].data.fd, 0);
-    if (web.is_due && !web.is_paused) {
-        web.is_due = false;
+    if (transfers.is_due && !transfers.is_paused) {
+        transfers.is_due = false;
         act(CURL_SOCKET_TIMEOUT, 0);
-        if (curl_multi_timeout(web.multi, &msec) == CURLM_OK)
-            on_timer(web.multi, msec, NULL);
+        if (curl_multi_timeout(transfers.multi, &msec) == CURLM_OK)
+            on_timer(transfers.multi, msec, NULL);
     }
     if (n > 0)
         task_run_next_turn(task);
@@ -111,32 +110,32 @@ static void on_turn(Task *task) {
 int transfers_open(void) {
     int fd = epoll_create1(EPOLL_CLOEXEC);
 
-    watch_init(&web.sockets, on_turn);
+    watch_init(&transfers.sockets, on_turn);
 
-    int r = fd < 0 ? -errno : watch_open(&web.sockets, fd, EPOLLIN) ?: alarm_init(&web.alarm, on_alarm);
+    int r = fd < 0 ? -errno : watch_open(&transfers.sockets, fd, EPOLLIN) ?: alarm_init(&transfers.alarm, on_alarm);
     if (r < 0 || curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK ||
-        !(web.multi = curl_multi_init()))
+        !(transfers.multi = curl_multi_init()))
         return r ?: -ENOMEM;
-    if (!(web.cookies = curl_share_init()) ||
-        curl_share_setopt(web.cookies, CURLSHOPT_SHARE, CURL_LOCK_DATA_COOKIE) != CURLSHE_OK)
+    if (!(transfers.cookies = curl_share_init()) ||
+        curl_share_setopt(transfers.cookies, CURLSHOPT_SHARE, CURL_LOCK_DATA_COOKIE) != CURLSHE_OK)
         return -ENOMEM;
-    curl_multi_setopt(web.multi, CURLMOPT_SOCKETFUNCTION, on_socket);
-    curl_multi_setopt(web.multi, CURLMOPT_TIMERFUNCTION, on_timer);
-    curl_multi_setopt(web.multi, CURLMOPT_MAXCONNECTS, KEPT_CONNECTIONS_MAX);
+    curl_multi_setopt(transfers.multi, CURLMOPT_SOCKETFUNCTION, on_socket);
+    curl_multi_setopt(transfers.multi, CURLMOPT_TIMERFUNCTION, on_timer);
+    curl_multi_setopt(transfers.multi, CURLMOPT_MAXCONNECTS, KEPT_CONNECTIONS_MAX);
     return 0;
 }
 
 void transfers_close(void) {
-    curl_multi_cleanup(TAKE_PTR(web.multi));
-    curl_share_cleanup(TAKE_PTR(web.cookies));
-    alarm_clear(&web.alarm);
-    watch_close(&web.sockets);
+    curl_multi_cleanup(TAKE_PTR(transfers.multi));
+    curl_share_cleanup(TAKE_PTR(transfers.cookies));
+    alarm_clear(&transfers.alarm);
+    watch_close(&transfers.sockets);
 }
 
 void transfers_pause(bool paused) {
-    if (web.is_paused && !paused)
-        task_run_next_turn(&web.sockets.task);
-    web.is_paused = paused;
+    if (transfers.is_paused && !paused)
+        task_run_next_turn(&transfers.sockets.task);
+    transfers.is_paused = paused;
 }
 
 static size_t on_header(char *line, size_t size, size_t count, void *transfer) {
@@ -144,7 +143,7 @@ static size_t on_header(char *line, size_t size, size_t count, void *transfer) {
 
     if (slice_trim((Slice){line, size * count}).size == 0 && easy_status(&t->easy) >= 200) {
         t->has_head = true;
-        list_append(&web.ready, &t->ready);
+        list_append(&transfers.ready, &t->ready);
     }
     return size * count;
 }
@@ -153,7 +152,7 @@ static size_t on_data(char *data, size_t size, size_t count, void *transfer) {
     Transfer *t = transfer;
 
     buffer_append(&t->inbox, (Slice){data, size * count});
-    list_append(&web.ready, &t->ready);
+    list_append(&transfers.ready, &t->ready);
     return t->inbox.failed ? 0 : size * count;
 }
 
@@ -176,9 +175,9 @@ int transfer_start(Transfer *t, const TransferOps *ops, const HttpClientRequest 
     CURL *curl = t->easy.curl;
     if (r == 0) {
         curl_easy_setopt(curl, CURLOPT_PRIVATE, t);
-        curl_easy_setopt(curl, CURLOPT_SHARE, web.cookies);
+        curl_easy_setopt(curl, CURLOPT_SHARE, transfers.cookies);
         curl_easy_setopt(curl, CURLOPT_COOKIEFILE, "");
-        /* It asks for no compression, which would hold events back, and undoes any that comes. */
+        /* Ask for no compression, which would delay events, but decode any that is used anyway. */
         curl_easy_setopt(curl, CURLOPT_ACCEPT_ENCODING, "identity");
         curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, on_header);
         curl_easy_setopt(curl, CURLOPT_HEADERDATA, t);
@@ -186,7 +185,7 @@ int transfer_start(Transfer *t, const TransferOps *ops, const HttpClientRequest 
         curl_easy_setopt(curl, CURLOPT_WRITEDATA, t);
         curl_easy_setopt(curl, CURLOPT_PREREQFUNCTION, before_sending);
         curl_easy_setopt(curl, CURLOPT_PREREQDATA, t);
-        r = curl_multi_add_handle(web.multi, curl) == CURLM_OK ? 0 : -ENOMEM;
+        r = curl_multi_add_handle(transfers.multi, curl) == CURLM_OK ? 0 : -ENOMEM;
     }
     if (r < 0)
         easy_clear(&t->easy);
@@ -197,7 +196,7 @@ void transfer_stop(Transfer *t) {
     t->serial++;
     if (!transfer_is_running(t))
         return;
-    curl_multi_remove_handle(web.multi, t->easy.curl);
+    curl_multi_remove_handle(transfers.multi, t->easy.curl);
     easy_clear(&t->easy);
     list_remove(&t->ready);
     buffer_clear(&t->inbox);

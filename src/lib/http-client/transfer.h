@@ -1,8 +1,8 @@
 /*
- * HTTP requests on the event loop, any number at once, over connections that are kept.
+ * Any number of concurrent HTTP requests on the event loop, over keep-alive connections.
  *
- * Callbacks come from the loop, never from inside libcurl or a function here. From one, the owner
- * may stop any transfer and start it again, but not free this one.
+ * Callbacks run from the loop, never from inside libcurl or a function here. In a callback, the
+ * owner may stop or restart any transfer, but must not free the one that the callback is for.
  */
 #pragma once
 
@@ -12,36 +12,36 @@
 typedef struct Transfer Transfer;
 
 typedef struct TransferOps {
-    /* From now on its status and headers can be asked for. */
+    /* The status and headers are available from now on. */
     void (*head)(Transfer *t);
     void (*data)(Transfer *t, Slice bytes);
-    /* `problem` is NULL if the response is whole. The owner must stop the transfer. */
+    /* `problem` is NULL if the response is complete. The owner must stop the transfer. */
     void (*end)(Transfer *t, const char *problem);
 } TransferOps;
 
-/* A zeroed one is stopped. */
+/* A zeroed Transfer is stopped. */
 struct Transfer {
     CurlEasy easy;
     const TransferOps *ops;
-    List ready; /* while it has something to deliver */
+    List ready; /* linked while there is something to deliver */
     Buffer inbox;
     CURLcode code;
-    unsigned serial; /* counts its stops */
+    unsigned serial; /* incremented by each transfer_stop() */
     bool may_repeat, was_sent, has_head, has_told_head, is_done;
 };
 
-/* After loop_open(). */
+/* Call after loop_open(). */
 int transfers_open(void);
 
-/* After all transfers have been stopped. */
+/* Call after all transfers have been stopped. */
 void transfers_close(void);
 
-/* Meanwhile nothing is read or sent, so the kernel's buffers fill and the servers have to wait. */
+/* While paused, nothing is read or sent, so the kernel's buffers fill and the servers must wait. */
 void transfers_pause(bool paused);
 
 /*
- * libcurl sends a request again if a connection that it has kept dies with no answer. It does that
- * only with `may_repeat`.
+ * libcurl resends a request if a reused connection dies with no response. That is allowed only with
+ * `may_repeat`.
  */
 int transfer_start(Transfer *t, const TransferOps *ops, const HttpClientRequest *request,
                    bool may_repeat);

@@ -39,9 +39,9 @@ static bool arrange_descriptors(int outcome, int own) {
     return true;
 }
 
-/* SIGTERM stays blocked, so that a stop cuts no work short. */
+/* SIGTERM stays blocked, so that stopping the daemon does not interrupt a job. */
 static _Noreturn void work(const JobSpec *what, int outcome_fd, pid_t parent) {
-    /* Not scratch, which a job may release. */
+    /* Not in scratch memory, which a job may release. */
     json_object *outcome = json_object_new_object();
 
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent ||

@@ -1,6 +1,6 @@
 /*
- * Work that is done in a process of its own. A daemon's first process only starts these, so
- * whatever a job waits for, or however it fails, no other is held up.
+ * Runs work in forked processes. A daemon's main process only starts jobs, so a job that blocks or
+ * fails holds up no other.
  */
 #pragma once
 
@@ -9,29 +9,32 @@
 typedef struct JobSpec {
     const char *name; /* for jobs_count(); it is copied */
 
-    /* In the new process. `fd` is the one below. */
+    /* Runs in the child. `fd` is its copy of the field below. */
     void (*run)(void *argument, int fd, json_object *outcome);
 
-    /* In ours. `outcome` is NULL if the job has failed. */
+    /* Runs in the parent. `outcome` is NULL if the job has failed. */
     void (*done)(void *argument, const char *name, json_object *outcome);
 
     void *argument;
-    int fd;           /* the only descriptor that it gets, or -1 */
-    unsigned seconds; /* after which it is killed; 0 for one that only waits, and may be killed at
-                         any time */
+    int fd; /* the only descriptor that the job gets besides stdio, or -1 */
+    /*
+     * The timeout after which the job is killed; 0 for a job that only waits, and may be killed at
+     * any time.
+     */
+    unsigned seconds;
 } JobSpec;
 
-/* Logs its failure. */
+/* Logs on failure. */
 int job_start(const JobSpec *what);
 
-/* Has each job call that function in its own process, when it has run. */
+/* Has every job call `function` in its own process, after JobSpec.run. */
 void jobs_call_at_end(void (*function)(void));
 
 size_t jobs_count(const char *name);
 bool jobs_are_over(void);
 
-/* For SIGCHLD. */
+/* Call on SIGCHLD. */
 void jobs_reap(void);
 
-/* Those that only wait, or all. They are still reaped. */
+/* Kills the jobs that have no timeout, or all jobs. They are still reaped by jobs_reap(). */
 void jobs_kill(bool all);

@@ -1,6 +1,6 @@
 /*
- * Memory that lasts for the rest of the job. Each request and each command is served by a process
- * of its own, which gives up if memory runs out, so none of these fails.
+ * Scratch memory, which lasts until the job ends or calls scratch_release(). Each request and each
+ * command has its own process, which exits if out of memory, so none of these functions fails.
  */
 #pragma once
 
@@ -8,7 +8,7 @@
 
 const char *scratch_printf(const char *format, ...) PRINTF_LIKE(1, 2);
 
-/* These take their argument. NULL stays NULL. */
+/* These take ownership of their argument. NULL stays NULL. */
 const char *scratch_take(char *text);
 const char *scratch_take_buffer(Buffer *text);
 json_object *scratch_json(json_object *value);

@@ -17,7 +17,7 @@ static Slice without_end_slash(Slice text) {
     return slice_head(text, text.size - (text.size > 0 && text.data[text.size - 1] == '/'));
 }
 
-/* With no query, and no slash at its end. */
+/* Returns the URL's path, without query or trailing slash. */
 static Slice path_of(const char *url) {
     const char *authority = strstr(url, "://"),
                *path = authority ? authority + 3 + strcspn(authority + 3, "/?#") : "";
@@ -51,7 +51,7 @@ static bool is_wanted_issuer(const IssuerWanted *wanted, Slice named) {
 }
 
 json_object *issuer_discover(const IssuerWanted *wanted, bool *has_none, Buffer *problem) {
-    /* In the order that MCP gives. */
+    /* In the order that the MCP specification prescribes. */
     static const char *const names[] = {"oauth-authorization-server", "openid-configuration",
                                         "openid-configuration"};
     HttpClientRequest request = {.url = wanted->issuer, .ca_file = wanted->ca_file};
@@ -83,7 +83,7 @@ json_object *issuer_discover(const IssuerWanted *wanted, bool *has_none, Buffer 
     return NULL;
 }
 
-/* `has_none` is set if the server says so. */
+/* Sets `has_none` if the server clearly has no metadata, as opposed to being unreachable. */
 static json_object *find_resource_metadata(const char *url, Slice challenge, bool *has_none,
                                            Buffer *problem) {
     AUTO_FREE char *named = www_authenticate_get(challenge, "resource_metadata");
@@ -113,7 +113,7 @@ static json_object *find_resource_metadata(const char *url, Slice challenge, boo
     return NULL;
 }
 
-/* Otherwise a server could have a token for another one sent to itself. */
+/* Without this check, a server could obtain a token that is meant for another server. */
 static bool covers(const char *resource, const char *url) {
     Slice rest = path_of(url);
 
@@ -150,7 +150,7 @@ static bool take_resource_metadata(const char *url, json_object *metadata, Prote
     return p->issuer;
 }
 
-/* Under 2025-03-26 a server is its own issuer, and may have no metadata either. */
+/* In MCP 2025-03-26 a server is its own issuer, and may have no issuer metadata either. */
 static bool take_server_as_issuer(const char *url, Protection *p, Buffer *problem) {
     static const char *const usual[][2] = {{"issuer", ""},
                                            {"authorization_endpoint", "/authorize"},

@@ -1,31 +1,35 @@
-/* Finds out who issues the tokens for a server, and how. Each function waits, and explains a
- * failure in `problem`. */
+/*
+ * OAuth discovery: finds a server's authorization server and its metadata. Discovery blocks, and
+ * describes a failure in `problem`.
+ */
 #pragma once
 
 #include "lib/http-client/fetch.h"
 
 typedef struct IssuerWanted {
     const char *issuer;
-    const char *key;     /* that its metadata must have */
+    const char *key;     /* a key that the metadata must have */
     const char *ca_file; /* or NULL */
-    bool is_lenient;     /* a slash at the end of the issuer's name does not count */
+    bool is_lenient;     /* ignore a trailing slash in the issuer's name */
 } IssuerWanted;
 
-/* Its metadata, by RFC 8414 or OpenID Connect. `has_none`, which may be NULL, is set if it says so
- * at each place. */
+/*
+ * Fetches the issuer's metadata (RFC 8414 or OpenID Connect), or returns NULL. `has_none`, which
+ * may be NULL, is set if the issuer clearly has none at any of the well-known URLs.
+ */
 json_object *issuer_discover(const IssuerWanted *wanted, bool *has_none, Buffer *problem);
 
-/* How one MCP server is protected (RFC 9728). A zeroed one can be cleared. */
+/* An MCP server's protected resource metadata (RFC 9728). A zeroed Protection can be cleared. */
 typedef struct Protection {
     char *resource;
-    Buffer scopes; /* that it says to ask for, with spaces between */
+    Buffer scopes; /* the scopes to request, space-separated */
     bool needs_dpop;
-    json_object *issuer; /* the metadata */
+    json_object *issuer; /* the issuer's metadata */
 } Protection;
 
 /* `challenge` is the server's WWW-Authenticate header, or absent. */
 bool protection_discover(const char *url, Slice challenge, Protection *p, Buffer *problem);
 void protection_clear(Protection *p);
 
-/* Whether a list in the metadata has that string. */
+/* Returns true if the metadata's array `key` contains `value`. */
 bool metadata_lists(json_object *metadata, const char *key, const char *value);

@@ -82,17 +82,18 @@ static bool register_dynamically(json_object *grant, const Protection *p, const 
     const char *method =
         choose_method(p->issuer, jtree_member(p->issuer, methods, json_type_array) &&
                                      !metadata_lists(p->issuer, methods, "none"));
-    AUTO_JTREE json_object *wish = json_object_new_object();
+    AUTO_JTREE json_object *registration = json_object_new_object();
     CLEANUP(http_document_clear) HttpDocument fetched = {0};
     AUTO_BUFFER Buffer body = {0};
 
-    set(wish, "client_name", PACKAGE_NAME);
-    set(wish, "application_type", client->is_web ? "web" : "native");
-    set(wish, "token_endpoint_auth_method", method);
-    jtree_put_strv(wish, "redirect_uris", (char *[]){(char *)redirect_uri, NULL});
-    jtree_put_strv(wish, "grant_types", (char *[]){"authorization_code", "refresh_token", NULL});
-    jtree_put_strv(wish, "response_types", (char *[]){"code", NULL});
-    jtree_write(&body, wish);
+    set(registration, "client_name", PACKAGE_NAME);
+    set(registration, "application_type", client->is_web ? "web" : "native");
+    set(registration, "token_endpoint_auth_method", method);
+    jtree_put_strv(registration, "redirect_uris", (char *[]){(char *)redirect_uri, NULL});
+    jtree_put_strv(registration, "grant_types",
+                   (char *[]){"authorization_code", "refresh_token", NULL});
+    jtree_put_strv(registration, "response_types", (char *[]){"code", NULL});
+    jtree_write(&body, registration);
 
     bool is_accepted = http_fetch(
         &(HttpClientRequest){.url = jtree_get_string(p->issuer, "registration_endpoint"),
@@ -178,7 +179,7 @@ void grant_write_authorization_url(Buffer *out, json_object *grant, const Author
 
     base64_encode(&challenge, digest_slice(&digest), BASE64_URL);
     add_words(&scope, jtree_get_bytes(grant, "scope"));
-    /* On its own it would take the place of the issuer's default scopes. */
+    /* Alone, offline_access would replace the issuer's default scopes. */
     if (scope.size > 0 && jtree_get_bool(grant, "offersOfflineAccess"))
         add_words(&scope, SLICE("offline_access"));
 
@@ -200,7 +201,7 @@ GrantResult grant_redeem(json_object *grant, const OAuthClient *client, const Au
                    *description = form_get(query, "error_description");
     AUTO_BUFFER Buffer form = {0};
 
-    /* RFC 9207. Not even an error is believed otherwise. */
+    /* Blocks mix-up attacks (RFC 9207). Without the right "iss", not even an error is trusted. */
     if ((form_has(query, "iss") || jtree_get_bool(grant, "sendsIssuer")) &&
         (!issuer || strcmp(issuer, jtree_get_string(grant, "issuer")) != 0)) {
         fail(problem, "the answer is not from the issuer that was asked (iss)");

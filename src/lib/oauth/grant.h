@@ -1,38 +1,40 @@
 /*
- * The client's side of OAuth 2.1, for one server. Each function that takes `problem` waits for the
- * issuer, and explains a failure there.
+ * The client's side of OAuth 2.1, for one server. A function that takes `problem` may block on the
+ * issuer, and describes a failure there.
  *
- * A grant is a JSON object, so that its owner can store it as it is: the issuer and its endpoints,
- * the client's registration, and "accessToken", "refreshToken", "expires" and "scope".
+ * A grant is a JSON object, so that its owner can store it as it is. It has the issuer and its
+ * endpoints, the client's registration, and "accessToken", "refreshToken", "expires" and "scope".
  */
 #pragma once
 
 #include "lib/base/secret.h"
 #include "lib/oauth/discovery.h"
 
-/* Any of these may be NULL. With no id, the client is known by its document, or registers itself.
+/*
+ * Any string may be NULL. With no `id`, the client is identified by its metadata document, or
+ * registers dynamically.
  */
 typedef struct OAuthClient {
     const char *id, *secret;
     const char *key; /* see jws.h */
     const char *metadata_url;
     const char *ca_file;
-    bool is_web; /* otherwise it runs on the person's own host */
+    bool is_web; /* otherwise a native application on the user's machine */
 } OAuthClient;
 
-/* Notes the issuer. What the grant has from another one is dropped. */
+/* Records the issuer in the grant, and drops anything that came from a different issuer. */
 bool grant_set_issuer(json_object *grant, const Protection *p, const OAuthClient *client,
                       Buffer *problem);
 
-/* Sees to it that the issuer knows the client, with that redirection URI. */
+/* Makes sure that the client is registered with the issuer, with this redirect URI. */
 bool grant_register(json_object *grant, const Protection *p, const OAuthClient *client,
                     const char *redirect_uri, Buffer *problem);
 void grant_forget_registration(json_object *grant);
 
-/* Adds those that the grant has yet to ask for, and says whether there were any. */
+/* Adds the scopes that the grant does not request yet. Returns true if there were any. */
 bool grant_add_scopes(json_object *grant, Slice scopes);
 
-/* One visit of a person to the issuer. */
+/* One authorization request: its state parameter and PKCE code verifier. */
 typedef struct Authorization {
     Secret state, verifier;
 } Authorization;
@@ -43,31 +45,36 @@ void grant_write_authorization_url(Buffer *out, json_object *grant, const Author
 typedef enum GrantResult {
     GRANTED,
     GRANT_REFUSED,
-    GRANT_INVALID, /* the code or the refresh token is dead for good */
+    GRANT_INVALID, /* the code or the refresh token is permanently invalid */
     GRANT_UNKNOWN_CLIENT,
-    GRANT_ASK_AGAIN, /* the issuer takes no "resource", which the grant now leaves out */
-    GRANT_NO_ANSWER, /* all may be well again later */
+    GRANT_ASK_AGAIN, /* the issuer rejects "resource", which the grant now omits; retry */
+    GRANT_NO_ANSWER, /* a temporary failure */
 } GrantResult;
 
-/* `query` is what the person has been sent back with. Its "state" has been found right. */
+/* Redeems the code in `query`, from the redirect. The caller must have checked its "state". */
 GrantResult grant_redeem(json_object *grant, const OAuthClient *client, const Authorization *a,
                          Slice query, Buffer *problem);
 
-/* A refresh token that is refused is dropped. */
+/* If the issuer rejects the refresh token as invalid, it is dropped from the grant. */
 GrantResult grant_refresh(json_object *grant, const OAuthClient *client, Buffer *problem);
 
-/* With no person. `assertion` is a JWT (RFC 7523), or NULL for the client's own credentials. */
+/* Gets a token without a user. `assertion` is a JWT (RFC 7523), or NULL for client credentials. */
 GrantResult grant_ask_as_client(json_object *grant, const OAuthClient *client,
                                 const char *assertion, Buffer *problem);
 
-/* Trades an ID token at a company's provider for such an assertion (RFC 8693). NULL on failure. */
+/*
+ * Exchanges an ID token for such an assertion at the identity provider (RFC 8693). Returns NULL on
+ * failure.
+ */
 char *grant_get_assertion(json_object *grant, const char *token_url, const char *client_id,
                           const char *id_token, Buffer *problem);
 
-/* Whether it should be refreshed before it is used. */
+/* Returns true if the access token should be refreshed before use. */
 bool grant_is_expiring(json_object *grant);
 
-/* Adds the headers that show its token, if it has one. `nonce` is the server's for DPoP, or NULL.
+/*
+ * Adds the headers that present the access token, if there is one. `nonce` is the server's DPoP
+ * nonce, or NULL.
  */
 int grant_add_headers(json_object *grant, const char *method, const char *url, const char *nonce,
                       char ***headers);

@@ -13,7 +13,7 @@
 #define TOKEN_MAX (32 * KIB)
 #define ASSERTION_SECONDS 300
 
-/* A token counts as expired this much earlier, or after three quarters of a short life. */
+/* A token counts as expired this much early, or after three quarters of a short lifetime. */
 #define MARGIN_SECONDS 30
 
 const char *token_request_resource(json_object *grant) {
@@ -32,13 +32,13 @@ GrantResult token_error_take(json_object *grant, const char *error, const char *
         jtree_put_bool(grant, "omitsResource", true);
         return GRANT_ASK_AGAIN;
     }
-    /* The other two are GitHub's and Slack's words for the first. */
+    /* The last two are GitHub's and Slack's names for invalid_grant. */
     if (FITS_ANY(error, "invalid_grant", "bad_refresh_token", "invalid_refresh_token"))
         return GRANT_INVALID;
     return strcmp(error, "invalid_client") == 0 ? GRANT_UNKNOWN_CLIENT : GRANT_REFUSED;
 }
 
-/* With an id and a time. It takes the claims. */
+/* Adds "jti" and "iat", and signs. Takes ownership of `claims`. */
 static void write_signed(Buffer *out, json_object *claims, const char *key, bool is_proof) {
     AUTO_BUFFER Buffer text = {0};
     Secret id = secret_make();
@@ -105,7 +105,7 @@ static void add_credentials(json_object *grant, const OAuthClient *client, Buffe
 
 static bool take_tokens(json_object *grant, json_object *answer) {
     Slice token = jtree_get_bytes(answer, "access_token");
-    /* Some issuers write it as a string. */
+    /* Some issuers send "expires_in" as a string. */
     int64_t life =
         MIN(json_object_get_int64(json_object_object_get(answer, "expires_in")), INT32_MAX);
 
@@ -124,7 +124,7 @@ static bool take_tokens(json_object *grant, json_object *answer) {
     return true;
 }
 
-/* `nonce` is the issuer's for DPoP, and gets a new one if that is all that was amiss. */
+/* `nonce` is the issuer's DPoP nonce. If the issuer demands one, it is set for a retry. */
 static GrantResult ask(json_object *grant, const OAuthClient *client, const Buffer *given,
                        char **nonce, Buffer *problem) {
     const char *url = jtree_get_string(grant, "tokenEndpoint");
@@ -156,7 +156,7 @@ static GrantResult ask(json_object *grant, const OAuthClient *client, const Buff
 
     GrantResult result =
         token_error_take(grant, error, jtree_get_string(answer, "error_description"), problem);
-    /* What is no JSON is from something in between, such as a firewall. */
+    /* A response that is not JSON comes from an intermediary, such as a firewall. */
     return !answer || fetched.status == 429 || fetched.status >= 500 ? GRANT_NO_ANSWER : result;
 }
 
@@ -165,7 +165,7 @@ GrantResult token_request(json_object *grant, const OAuthClient *client, const B
     AUTO_FREE char *nonce = NULL;
     GrantResult result;
 
-    /* Each of the two reasons comes once at most. */
+    /* This ends: each reason to retry (DPoP nonce, rejected "resource") occurs at most once. */
     while ((result = ask(grant, client, form, &nonce, problem)) == GRANT_ASK_AGAIN)
         continue;
     return result;

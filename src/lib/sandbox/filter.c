@@ -10,7 +10,7 @@
 #include "lib/base/macro.h"
 
 static const char *const refused_calls[] = {
-    /* What systemd/sandbox.conf adds to a pool's unit. */
+    /* The calls that systemd/sandbox.conf additionally allows in a pool's unit. */
 
     "chroot",
     "fsconfig",
@@ -25,7 +25,7 @@ static const char *const refused_calls[] = {
     "setns",
     "umount",
     "umount2",
-    /* No namespace divides these. */
+    /* No namespace isolates these. */
     "add_key",
     "bpf",
     "keyctl",
@@ -36,7 +36,7 @@ static const char *const refused_calls[] = {
     "userfaultfd",
 };
 
-/* Their arguments are out of a filter's sight. With ENOSYS, libraries use the older calls. */
+/* seccomp cannot inspect their arguments. On ENOSYS, libraries fall back to older calls. */
 static const char *const missing_calls[] = {"clone3", "io_uring_setup"};
 
 static const unsigned long namespaces[] = {CLONE_NEWCGROUP, CLONE_NEWIPC, CLONE_NEWNET,
@@ -76,7 +76,7 @@ int filter_apply(bool is_in_sandbox) {
     if (!filter)
         return -ENOMEM;
 
-    /* The families beyond netlink include vsock, which no network namespace confines. */
+    /* The address families above AF_NETLINK include vsock, which no network namespace confines. */
     int r = seccomp_attr_set(filter, SCMP_FLTATR_API_SYSRAWRC, 1)
         ?: refuse_calls(filter, refused_calls, ELEMENTSOF(refused_calls), EPERM)
         ?: refuse_calls(filter, missing_calls, ELEMENTSOF(missing_calls), ENOSYS)
@@ -84,7 +84,7 @@ int filter_apply(bool is_in_sandbox) {
         ?: seccomp_rule_add(filter, SCMP_ACT_ERRNO(EAFNOSUPPORT), SCMP_SYS(socket), 1, SCMP_A0(SCMP_CMP_GT, AF_NETLINK))
         ;
 
-    /* A sandbox has no capability to set, and Chromium gives up if it cannot drop them. */
+    /* A sandbox has no capabilities to set, and Chromium exits if it cannot drop them. */
     if (r == 0 && !is_in_sandbox)
         r = seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(capset), 0);
     r = r ?: seccomp_load(filter);
@@ -94,7 +94,7 @@ int filter_apply(bool is_in_sandbox) {
 
 int filter_allow_only_transfers(void) {
     static const char *const calls[] = {
-        /* Not sendto() or sendmsg(), with which TCP Fast Open would connect a socket anew. */
+        /* Not sendto() or sendmsg(), which could reconnect a socket through TCP Fast Open. */
         "close",
         "getsockopt",
         "lseek",
@@ -108,7 +108,7 @@ int filter_allow_only_transfers(void) {
         "splice",
         "write",
         "writev",
-        /* The loop. */
+        /* The event loop. */
         "clock_gettime",
         "clock_gettime64",
         "epoll_ctl",

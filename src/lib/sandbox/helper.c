@@ -10,7 +10,7 @@
 #define LINE_SIZE_MAX 1000
 
 bool helper_open(const char *program, KeeperOrders *orders) {
-    /* A signal to the whole unit must not take the network from a stopCommand. */
+    /* A signal to the whole unit must not cut off the network while a stopCommand needs it. */
     static const int ignored[] = {SIGABRT, SIGHUP, SIGINT, SIGPIPE, SIGTERM};
 
     prctl(PR_SET_DUMPABLE, 0);

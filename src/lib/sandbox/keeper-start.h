@@ -15,5 +15,8 @@ typedef struct KeeperPipes {
     int input, output, errors, lifeline;
 } KeeperPipes;
 
-/* Returns its pid, or a negative errno. With no `pipes`, it has only our standard error. */
+/*
+ * Returns the pid, or a negative errno. If `pipes` is NULL, the keeper's descriptors 0 to 3 are
+ * /dev/null, except that it shares our standard error.
+ */
 pid_t keeper_start(const KeeperStart *start, KeeperPipes *pipes);

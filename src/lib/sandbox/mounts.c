@@ -10,7 +10,7 @@
 #include "lib/sandbox/name-service.h"
 #include "lib/sandbox/system-files.h"
 
-/* Each is an option of bwrap, which takes a source, if there is one, and a place. */
+/* bwrap options. Each takes a source, if it has one, and a mount point. */
 #define READ_ONLY "--ro-bind"
 #define WRITABLE "--bind"
 #define LINK "--symlink"
@@ -34,50 +34,52 @@ void mounts_write_arguments(Buffer *out, const char *const *arguments) {
         buffer_append(out, (Slice){*arguments, strlen(*arguments) + 1});
 }
 
-static size_t view_count(const MountTable *v) {
-    return v->mounts.size / sizeof(Mount);
+static size_t mount_table_count(const MountTable *t) {
+    return t->mounts.size / sizeof(Mount);
 }
 
-static void view_clear(MountTable *v) {
-    for (size_t i = 0; i < view_count(v); i++) {
-        free(((Mount *)v->mounts.data)[i].source);
-        free(((Mount *)v->mounts.data)[i].place);
+static void mount_table_clear(MountTable *t) {
+    for (size_t i = 0; i < mount_table_count(t); i++) {
+        free(((Mount *)t->mounts.data)[i].source);
+        free(((Mount *)t->mounts.data)[i].place);
     }
-    buffer_clear(&v->mounts);
-    strv_clear(&v->hidden);
+    buffer_clear(&t->mounts);
+    strv_clear(&t->hidden);
 }
 
-static void view_fail(MountTable *v, const char *path, const char *why) {
-    if (!v->failed)
+static void mount_table_fail(MountTable *t, const char *path, const char *why) {
+    if (!t->failed)
         fprintf(stderr, "%s: %s\n", path, why);
-    v->failed = true;
+    t->failed = true;
 }
 
-static void view_add(MountTable *v, const char *option, const char *source, const char *place) {
-    Mount m = {option, source ? strdup(source) : NULL, place ? strdup(place) : NULL, view_count(v)};
+static void mount_table_add(MountTable *t, const char *option, const char *source,
+                            const char *place) {
+    Mount m = {option, source ? strdup(source) : NULL, place ? strdup(place) : NULL,
+               mount_table_count(t)};
 
     if (m.place && (m.source || !source)) {
-        buffer_append(&v->mounts, (Slice){(char *)&m, sizeof m});
-        if (!v->mounts.failed)
+        buffer_append(&t->mounts, (Slice){(char *)&m, sizeof m});
+        if (!t->mounts.failed)
             return;
     }
     free(m.source);
     free(m.place);
-    view_fail(v, "the sandbox", strerror(ENOMEM));
+    mount_table_fail(t, "the sandbox", strerror(ENOMEM));
 }
 
-static void view_find_hidden(MountTable *v) {
+static void mount_table_find_hidden(MountTable *t) {
     glob_t found = {0};
 
-    for (char **pattern = v->orders->hidden; pattern && *pattern; pattern++)
+    for (char **pattern = t->orders->hidden; pattern && *pattern; pattern++)
         if (glob(*pattern, GLOB_NOSORT | (found.gl_pathc > 0 ? GLOB_APPEND : 0), NULL, &found) ==
             GLOB_NOSPACE)
-            view_fail(v, *pattern, strerror(ENOMEM));
+            mount_table_fail(t, *pattern, strerror(ENOMEM));
     for (size_t i = 0; i < found.gl_pathc; i++) {
         AUTO_FREE char *real = realpath(found.gl_pathv[i], NULL);
 
-        if (real ? strv_push(&v->hidden, slice_of(real)) < 0 : errno == ENOMEM)
-            view_fail(v, found.gl_pathv[i], strerror(ENOMEM));
+        if (real ? strv_push(&t->hidden, slice_of(real)) < 0 : errno == ENOMEM)
+            mount_table_fail(t, found.gl_pathv[i], strerror(ENOMEM));
     }
     globfree(&found);
 }
@@ -89,80 +91,85 @@ static bool is_below_another(const char *path, char *const *others) {
     return false;
 }
 
-/* Binds a real path, and covers what is hidden within it. */
-static void view_bind(MountTable *v, const char *option, const char *real, const char *place) {
-    view_add(v, option, real, place);
-    for (char **hidden = v->hidden; hidden && *hidden; hidden++) {
-        if (!path_is_within(*hidden, real) || is_below_another(*hidden, v->hidden))
+/* Bind-mounts a real path, and masks the hidden paths within it. */
+static void mount_table_bind(MountTable *t, const char *option, const char *real,
+                             const char *place) {
+    mount_table_add(t, option, real, place);
+    for (char **hidden = t->hidden; hidden && *hidden; hidden++) {
+        if (!path_is_within(*hidden, real) || is_below_another(*hidden, t->hidden))
             continue;
 
         const char *rest = *hidden + strlen(real);
         AUTO_FREE char *covered = path_join(place, rest + (*rest == '/'));
         if (path_is_dir(*hidden))
-            view_add(v, EMPTY_DIR, NULL, covered);
+            mount_table_add(t, EMPTY_DIR, NULL, covered);
         else
-            view_add(v, READ_ONLY, "/dev/null", covered);
+            mount_table_add(t, READ_ONLY, "/dev/null", covered);
     }
 }
 
-static bool view_is_opened(const MountTable *v, const char *path) {
-    return path_is_within_any(path, v->orders->read) || path_is_within_any(path, v->orders->write);
+static bool mount_table_is_opened(const MountTable *t, const char *path) {
+    return path_is_within_any(path, t->orders->read) || path_is_within_any(path, t->orders->write);
 }
 
-/* A link costs less than a mount. */
-static void view_add_system_path(MountTable *v, const char *path) {
-    AUTO_FREE char *real = view_is_opened(v, path) ? NULL : realpath(path, NULL);
+/* A symlink costs less than a mount. */
+static void mount_table_add_system_path(MountTable *t, const char *path) {
+    AUTO_FREE char *real = mount_table_is_opened(t, path) ? NULL : realpath(path, NULL);
 
     if (real && strcmp(real, path) != 0 && path_is_within(real, "/usr"))
-        view_add(v, LINK, real, path);
+        mount_table_add(t, LINK, real, path);
     else if (real)
-        view_bind(v, READ_ONLY, real, path);
+        mount_table_bind(t, READ_ONLY, real, path);
 }
 
-static bool view_replaces(const MountTable *v, const char *path) {
-    return sandbox_has_egress(v->orders) && path_is_within(path, "/etc") &&
+static bool mount_table_replaces(const MountTable *t, const char *path) {
+    return sandbox_has_egress(t->orders) && path_is_within(path, "/etc") &&
            strv_contains(name_service_files, basename(path));
 }
 
-/* Within an opened /etc, the file may be a link, and a mount goes where that leads. */
-static void view_add_name_service(MountTable *v) {
-    AUTO_FREE char *dir = path_join(v->orders->scratch, SCRATCH_ETC);
+/* If /etc is opened, the file may be a symlink, and the mount must go on its target. */
+static void mount_table_add_name_service(MountTable *t) {
+    AUTO_FREE char *dir = path_join(t->orders->scratch, SCRATCH_ETC);
 
     for (char *const *name = name_service_files; *name; name++) {
         AUTO_FREE char *source = dir ? path_join(dir, *name) : NULL,
                        *path = path_join("/etc", *name),
-                       *real = path && view_is_opened(v, "/etc") ? realpath(path, NULL) : NULL;
+                       *real =
+                           path && mount_table_is_opened(t, "/etc") ? realpath(path, NULL) : NULL;
 
         if (!source || !path)
-            view_fail(v, "the sandbox", strerror(ENOMEM));
-        else if (real || !view_is_opened(v, "/etc"))
-            view_add(v, READ_ONLY, source, real ?: path);
+            mount_table_fail(t, "the sandbox", strerror(ENOMEM));
+        else if (real || !mount_table_is_opened(t, "/etc"))
+            mount_table_add(t, READ_ONLY, source, real ?: path);
     }
 }
 
-static void view_add_trust(MountTable *v) {
-    AUTO_FREE char *bundle = path_join(v->orders->scratch, SCRATCH_TRUST "/" TRUST_BUNDLE),
+static void mount_table_add_trust(MountTable *t) {
+    AUTO_FREE char *bundle = path_join(t->orders->scratch, SCRATCH_TRUST "/" TRUST_BUNDLE),
                    *real = realpath(SYSTEM_BUNDLE, NULL);
 
     if (bundle && real)
-        view_add(v, READ_ONLY, bundle, real);
+        mount_table_add(t, READ_ONLY, bundle, real);
 }
 
-static void view_add_system(MountTable *v) {
+static void mount_table_add_system(MountTable *t) {
     for (char *const *dir = system_dirs; *dir; dir++)
-        view_add_system_path(v, *dir);
+        mount_table_add_system_path(t, *dir);
     for (char *const *pattern = system_settings; *pattern; pattern++) {
         glob_t found = {0};
 
         glob(*pattern, GLOB_NOSORT, NULL, &found);
         for (size_t i = 0; i < found.gl_pathc; i++)
-            if (!view_replaces(v, found.gl_pathv[i]))
-                view_add_system_path(v, found.gl_pathv[i]);
+            if (!mount_table_replaces(t, found.gl_pathv[i]))
+                mount_table_add_system_path(t, found.gl_pathv[i]);
         globfree(&found);
     }
 }
 
-/* Whether a server that writes to one of those folders may have made the path lead out of it. */
+/*
+ * Returns true if `path` is in a writable directory but resolves outside it, as it would after a
+ * server planted a symlink.
+ */
 static bool leads_out(const char *path, const char *real, char *const *writable) {
     for (; writable && *writable; writable++) {
         AUTO_FREE char *dir = path_is_within(path, *writable) ? realpath(*writable, NULL) : NULL;
@@ -173,7 +180,7 @@ static bool leads_out(const char *path, const char *real, char *const *writable)
     return false;
 }
 
-/* Where a real path is seen through an opened folder, or NULL if it is not within that. */
+/* Returns where a real path appears through an opened directory, or NULL if it is not within it. */
 static char *place_through(const char *dir, const char *real) {
     AUTO_FREE char *source = realpath(dir, NULL);
 
@@ -184,9 +191,9 @@ static char *place_through(const char *dir, const char *real) {
     return *rest ? path_join(dir, rest + (*rest == '/')) : strdup(dir);
 }
 
-/* The links within an opened folder stay links, so a mount goes where they lead. */
-static char *place_of(const MountTable *v, const char *path, const char *real) {
-    char *const *lists[] = {v->orders->read, v->orders->write};
+/* Symlinks within an opened directory stay symlinks, so the mount must go on their target. */
+static char *place_of(const MountTable *t, const char *path, const char *real) {
+    char *const *lists[] = {t->orders->read, t->orders->write};
     const char *outer = NULL;
 
     for (size_t i = 0; i < ELEMENTSOF(lists); i++)
@@ -197,24 +204,24 @@ static char *place_of(const MountTable *v, const char *path, const char *real) {
     return outer ? place_through(outer, real) ?: strdup(real) : strdup(path);
 }
 
-static void view_open(MountTable *v, const char *option, char *const *paths) {
+static void mount_table_open(MountTable *t, const char *option, char *const *paths) {
     for (char *const *path = paths; path && *path; path++) {
         AUTO_FREE char *real = realpath(*path, NULL),
-                       *place = real ? place_of(v, *path, real) : NULL;
+                       *place = real ? place_of(t, *path, real) : NULL;
 
         if (!place)
-            view_fail(v, *path, strerror(errno));
-        else if (path_is_within_any(real, v->hidden))
-            view_fail(v, *path, "it is part of the relay's configuration or state");
-        else if (leads_out(*path, real, v->orders->write))
-            view_fail(v, *path, "it is a link out of a folder that the server can write");
+            mount_table_fail(t, *path, strerror(errno));
+        else if (path_is_within_any(real, t->hidden))
+            mount_table_fail(t, *path, "it is part of the relay's configuration or state");
+        else if (leads_out(*path, real, t->orders->write))
+            mount_table_fail(t, *path, "it is a link out of a folder that the server can write");
         else
-            view_bind(v, option, real, place);
+            mount_table_bind(t, option, real, place);
     }
 }
 
-static bool view_protects(const MountTable *v, const char *writable, const char *real) {
-    for (char **path = v->orders->read; *path; path++) {
+static bool mount_table_protects(const MountTable *t, const char *writable, const char *real) {
+    for (char **path = t->orders->read; *path; path++) {
         AUTO_FREE char *other = realpath(*path, NULL),
                        *place = other ? place_through(writable, other) : NULL;
 
@@ -224,23 +231,24 @@ static bool view_protects(const MountTable *v, const char *writable, const char 
     return false;
 }
 
-/* The folders on the way become mounts too, since those cannot be renamed. */
-static void view_protect(MountTable *v, const char *writable, const char *path) {
+/* The parent directories become mount points too, since a mount point cannot be renamed. */
+static void mount_table_protect(MountTable *t, const char *writable, const char *path) {
     AUTO_FREE char *real = realpath(path, NULL),
                    *place = real ? place_through(writable, real) : NULL;
 
     if (!place)
         return;
-    view_bind(v, READ_ONLY, real, place);
+    mount_table_bind(t, READ_ONLY, real, place);
     for (char *slash;
          (slash = strrchr(place, '/')) && (size_t)(slash - place) > strlen(writable);) {
         *slash = '\0';
         *strrchr(real, '/') = '\0';
-        view_bind(v, view_protects(v, writable, real) ? READ_ONLY : WRITABLE, real, place);
+        mount_table_bind(t, mount_table_protects(t, writable, real) ? READ_ONLY : WRITABLE, real,
+                         place);
     }
 }
 
-/* A folder comes before what is in it. */
+/* A directory sorts before its contents. */
 static int compare_mounts(const void *first, const void *second) {
     const Mount *a = first, *b = second;
 
@@ -248,31 +256,31 @@ static int compare_mounts(const void *first, const void *second) {
 }
 
 bool mounts_write(const SandboxOrders *orders, Buffer *mounts, Buffer *seals) {
-    CLEANUP(view_clear) MountTable v = {.orders = orders};
+    CLEANUP(mount_table_clear) MountTable t = {.orders = orders};
     AUTO_FREE char *tmp = path_join(orders->scratch, SCRATCH_TMP);
 
     if (!tmp)
         return false;
-    view_find_hidden(&v);
-    view_add_system(&v);
-    view_add(&v, WRITABLE, tmp, "/tmp");
-    view_open(&v, READ_ONLY, orders->read);
-    view_open(&v, WRITABLE, orders->write);
+    mount_table_find_hidden(&t);
+    mount_table_add_system(&t);
+    mount_table_add(&t, WRITABLE, tmp, "/tmp");
+    mount_table_open(&t, READ_ONLY, orders->read);
+    mount_table_open(&t, WRITABLE, orders->write);
     for (char **writable = orders->write; writable && *writable; writable++)
         for (char **path = orders->read; path && *path; path++)
-            view_protect(&v, *writable, *path);
+            mount_table_protect(&t, *writable, *path);
     for (char **own = orders->own; own && *own; own++)
-        view_add(&v, WRITABLE, *own, *own);
+        mount_table_add(&t, WRITABLE, *own, *own);
     if (sandbox_has_egress(orders))
-        view_add_name_service(&v);
+        mount_table_add_name_service(&t);
     if (orders->secrets)
-        view_add_trust(&v);
-    if (v.failed)
+        mount_table_add_trust(&t);
+    if (t.failed)
         return false;
 
-    Mount *all = (Mount *)v.mounts.data;
-    qsort(all, view_count(&v), sizeof *all, compare_mounts);
-    for (const Mount *m = all; m < all + view_count(&v); m++)
+    Mount *all = (Mount *)t.mounts.data;
+    qsort(all, mount_table_count(&t), sizeof *all, compare_mounts);
+    for (const Mount *m = all; m < all + mount_table_count(&t); m++)
         if (m->source) {
             MOUNT_ARGUMENTS(mounts, m->option, m->source, m->place);
         } else {

@@ -4,8 +4,8 @@
 #include "lib/contract/keeper.h"
 
 /*
- * Each argument ends with NUL. `mounts` is for what is in place, and `seals` must come after
- * whatever else is put there. A failure is explained on standard error.
+ * Each argument ends with NUL. `mounts` gets the mounts. `seals` gets the read-only remounts, which
+ * must come after any mounts that the caller adds. Prints any failure to standard error.
  */
 bool mounts_write(const SandboxOrders *orders, Buffer *mounts, Buffer *seals);
 

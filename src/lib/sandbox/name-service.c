@@ -30,7 +30,7 @@ int name_service_write_files(const char *scratch) {
     uname(&host);
     buffer_printf(&hosts, "127.0.0.1 localhost\n::1 localhost\n127.0.1.1 %s\n", host.nodename);
     buffer_printf(&sources, "hosts: files dns\n");
-    /* No query is lost on the way, and the host's resolver has its own time limits. */
+    /* One long attempt: no query gets lost, and the host's resolver has its own timeouts. */
     buffer_printf(&resolver, "nameserver %s\nsearch .\noptions timeout:30 attempts:1\n",
                   ip_address_format(&(IpAddress)SANDBOX_NAME_SERVER, &text));
     return path_make_dirs(dir) ?: write_file(dir, "hosts", &hosts)

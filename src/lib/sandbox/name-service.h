@@ -1,11 +1,11 @@
 /*
- * The files in /etc by which a sandbox with an egress finds addresses. They send each name but its
- * own to the egress, as it was written. That applies the host's own files and search domains, and
- * so knows by which name an address was found.
+ * The resolver files in /etc of a sandbox with an egress. They send every name except the sandbox's
+ * own to the egress, unchanged. The egress applies the host's own files and search domains, and so
+ * knows which name each address was resolved from.
  */
 #pragma once
 
-/* Their names below /etc. The list ends with NULL. */
+/* The file names below /etc. NULL-terminated. */
 extern char *const name_service_files[];
 
 int name_service_write_files(const char *scratch);

@@ -41,7 +41,7 @@ static void add(ProgramSearch *s, const char *dir, const char *name) {
         s->error = s->error ?: strv_push(s->paths, slice_of(path));
 }
 
-/* Makes the path that of its folder, and returns the name that is cut off. */
+/* Truncates the path to its parent directory, and returns the last component. */
 static const char *cut_name(char *path) {
     char *slash = strrchr(path, '/');
 
@@ -51,7 +51,7 @@ static const char *cut_name(char *path) {
     return slash + 1;
 }
 
-/* An npm workspace has its packages' modules further up. It uses up the path. */
+/* An npm workspace keeps its packages' modules in a parent directory. Modifies `dir`. */
 static void add_workspace_modules(ProgramSearch *s, char *dir) {
     for (int i = 0; i < PROJECT_DEPTH_MAX && *cut_name(dir) && *dir; i++)
         if (has(s, dir, "package.json"))
@@ -66,7 +66,7 @@ static void add_installed_parts(ProgramSearch *s, const char *prefix) {
         add(s, prefix, parts[i]);
 }
 
-/* A virtual environment names the bin folder of the Python that it was made from. */
+/* A virtual environment names the bin directory of the Python that it was created from. */
 static void add_base_of_venv(ProgramSearch *s, const char *prefix) {
     AUTO_FREE char *path = join(s, prefix, "pyvenv.cfg");
     AUTO_CLOSE int fd = path && !path_is_within_any(path, s->program->writable)
@@ -103,7 +103,7 @@ static bool add_project(ProgramSearch *s, const char *file) {
     return false;
 }
 
-/* An installation may be ~/.local or a home, so only the parts that hold programs are opened. */
+/* The install prefix may be ~/.local or a home, so only the parts that hold programs are opened. */
 static void add_with_installation(ProgramSearch *s, const char *file) {
     static const char modules[] = "/node_modules";
     AUTO_FREE char *above = join(s, NULL, file);
@@ -119,7 +119,7 @@ static void add_with_installation(ProgramSearch *s, const char *file) {
     cut_name(above);
 
     const char *dir = cut_name(above);
-    /* Those of pyenv, asdf and mise stand for what is installed beside them. */
+    /* The shims of pyenv, asdf and mise run what is installed beside them. */
     if (strcmp(dir, "shims") == 0 && FITS_ANY(above, "*env", "*asdf", "*/mise"))
         add(s, NULL, above);
     if (*above && strcmp(dir, "bin") == 0) {
@@ -130,7 +130,7 @@ static void add_with_installation(ProgramSearch *s, const char *file) {
         add(s, NULL, file);
 }
 
-/* Where a link leads in one step, or NULL. */
+/* Resolves one level of a symlink. Returns NULL if it is not a symlink. */
 static char *follow(const char *link) {
     AUTO_FREE char *dir = strdup(link), *whole = NULL;
     char target[PATH_MAX] = "";
@@ -141,7 +141,7 @@ static char *follow(const char *link) {
     return (whole = path_join(*dir ? dir : "/", target)) ? path_normalize(whole) : NULL;
 }
 
-/* Says whether it is a file that may be looked at. */
+/* Returns true if `name` is a regular file that is safe to inspect. */
 static bool add_file(ProgramSearch *s, const char *name) {
     AUTO_FREE char *whole = join(s, s->program->cwd, name);
     AUTO_FREE char *path = whole ? path_normalize(whole) : NULL, *real = NULL;
@@ -185,7 +185,7 @@ static void add_interpreter(ProgramSearch *s, const char *script) {
         free(add_command(s, word));
 }
 
-/* The first argument that is a script or a package. */
+/* Adds the first argument that is a script or a package. */
 static void add_script(ProgramSearch *s, char *const *argv) {
     bool is_interpreter =
         FITS_ANY(basename(argv[0]), "node", "python*", "sh", "?ash", "perl", "ruby");
@@ -210,7 +210,7 @@ int program_list_files(const Program *program, char ***paths) {
 
     if (command)
         add_interpreter(&s, command);
-    /* It is no more than a starter of the other, which it finds beside itself. */
+    /* uvx is only a launcher for uv, which it finds in its own directory. */
     if (command && strcmp(basename(command), "uvx") == 0)
         free(add_command(&s, "uv"));
     add_script(&s, program->argv);

@@ -1,11 +1,11 @@
-/* Which files make up the program of a server, and so must be open in its sandbox. */
+/* Finds the files that make up a server's program, and so must be readable in its sandbox. */
 #pragma once
 
 typedef struct Program {
     char *const *argv, *const *env;
     const char *cwd;
-    char *const *writable; /* nothing there is looked at, since the server could plant a link */
+    char *const *writable; /* never inspected, since the server could plant a symlink there */
 } Program;
 
-/* Adds those that are not the system's, and not yet within the list. */
+/* Appends the program's paths, except system directories and paths that the list already covers. */
 int program_list_files(const Program *program, char ***paths);

@@ -1,15 +1,15 @@
-/* What every sandbox may read of the host. */
+/* The host's files that every sandbox may read. */
 #pragma once
 
 #include <stdbool.h>
 
 #define SANDBOX_TOOL "bwrap"
 
-/* Programs and libraries. The list ends with NULL. */
+/* Programs and libraries. NULL-terminated. */
 extern char *const system_dirs[];
 
-/* Whether one of those paths opens it. A sandbox's own /tmp lies over that of "/". */
+/* Returns true if `opened` makes `path` visible. Opening "/" does not expose the host's /tmp. */
 bool sandbox_shows(const char *path, char *const *opened);
 
-/* Globs of the settings that those need. The rest of /etc is closed, since it may hold secrets. */
+/* Globs of the config files that programs need. The rest of /etc is hidden: it may hold secrets. */
 extern char *const system_settings[];
