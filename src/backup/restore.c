@@ -96,7 +96,7 @@ static bool find_place(Restorer *r, const char *name, Buffer *path) {
 /* A restore replaces nothing but a fresh installation's default configuration and lock files. */
 static void check_place(Restorer *r, const char *name, const char *path, mode_t type) {
     bool may_replace = !r->host->state &&
-                       FITS_ANY(name, "config", "config/*", "sessions/*/.lock", "hub/.lock") &&
+                       MATCHES_ANY(name, "config", "config/*", "sessions/*/.lock", "hub/.lock") &&
                        strcmp(name, "config/" TOKEN_FILE_NAME) != 0;
     struct stat st;
 

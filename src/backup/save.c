@@ -305,7 +305,7 @@ static void export_databases(const BackupHost *host, Buffer exports[static 2]) {
     CLEANUP(parts_clear) BackupPart parts[BACKUP_PARTS] = {0};
 
     if (parts_find(host, parts) < 0)
-        db_give_up(strerror(ENOMEM));
+        db_fatal(strerror(ENOMEM));
     db_choose(&portal_schema, parts_path_of(parts, "portal"), host->database);
     db_export(&exports[0]);
     db_choose(&usage_schema, parts_path_of(parts, "usage"), host->database);

@@ -68,7 +68,7 @@ static void add_dir(Digest *sum, int fd, const char *name, unsigned depth) {
         AUTO_FREE char *path = path_join(name, d->d_name);
         struct stat st;
 
-        if (!path || FITS_ANY(d->d_name, ".", "..") || storage_is_cache(path) ||
+        if (!path || MATCHES_ANY(d->d_name, ".", "..") || storage_is_cache(path) ||
             fstatat(fd, d->d_name, &st, AT_SYMLINK_NOFOLLOW) < 0)
             continue;
 

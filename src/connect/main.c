@@ -23,8 +23,13 @@ static int add_login(RemoteServer *server, const ConnectOptions *o) {
 static int serve(const ConnectOptions *o) {
     RemoteServer server = {0};
     Bridge *bridge = NULL;
-    int r = daemon_open(on_stop, &bridge) ?: transfers_open() ?: remote_server_init(&server, o->url, o->headers, o->max_message_size)
-        ?: add_login(&server, o) ?: bridge_new(&server, &o->bridge, &bridge) ?: loop_run();
+    int r = daemon_open(on_stop, &bridge) ?: transfers_open();
+
+    if (r == 0)
+        r = remote_server_init(&server, o->url, o->headers, o->max_message_size)
+                ?: add_login(&server, o);
+    if (r == 0)
+        r = bridge_new(&server, &o->bridge, &bridge) ?: loop_run();
 
     if (r < 0)
         pool_channel_fail("cannot serve: %s", strerror(-r));

@@ -149,7 +149,7 @@ static int take_entry(ConnectOptions *o) {
 
     pool_channel_open();
     o->url = getenv(CONNECT_URL);
-    o->bridge = (BridgeSettings){.tells_of_loss = !getenv(CONNECT_QUIET_LOSS),
+    o->bridge = (BridgeSettings){.reports_state_loss = !getenv(CONNECT_QUIET_LOSS),
                                  .is_entry = true,
                                  .portal_token = getenv(CONNECT_TOKEN)};
     jtree_unref(&o->login);

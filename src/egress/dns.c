@@ -79,7 +79,7 @@ void dns_write_answer(Buffer *out, const DnsQuery *query, ns_rcode code, const I
 }
 
 /* Copies the query's own question, since a client may check that its letter case is unchanged. */
-void dns_write_passed_on(Buffer *out, const DnsQuery *query, Slice answer) {
+void dns_write_forwarded(Buffer *out, const DnsQuery *query, Slice answer) {
     if (answer.size < NS_HFIXEDSZ + query->question_size) {
         dns_write_answer(out, query, ns_r_servfail, &(IpAddress){0}, 0);
         return;

@@ -26,4 +26,4 @@ void dns_write_answer(Buffer *out, const DnsQuery *query, ns_rcode code, const I
                       size_t count);
 
 /* Rewrites an upstream server's answer as the answer to `query`. */
-void dns_write_passed_on(Buffer *out, const DnsQuery *query, Slice answer);
+void dns_write_forwarded(Buffer *out, const DnsQuery *query, Slice answer);

@@ -88,8 +88,11 @@ int main(void) {
     if (!helper_open(EGRESS_PROGRAM, &orders))
         return EXIT_FAILURE;
 
-    int r = policy_init(&e->policy, &orders) ?: lookups_init(&e->lookups) ?: name_server_init(&s.names, e)
-        ?: tcp_init(&s.tcp, e) ?: udp_init(&s.udp, e) ?: attach(e);
+    int r = policy_init(&e->policy, &orders) ?: lookups_init(&e->lookups);
+    if (r == 0)
+        r = name_server_init(&s.names, e) ?: tcp_init(&s.tcp, e);
+    if (r == 0)
+        r = udp_init(&s.udp, e) ?: attach(e);
     if (r < 0) {
         fprintf(stderr, "its network cannot be set up: %s\n", strerror(-r));
         return EXIT_FAILURE;

@@ -86,7 +86,7 @@ static void answer_address(const PendingQuery *q, const LookupResult *result) {
     if (result->n_addresses == 0 &&
         proxy_find(policy->proxy_env, q->query.name, ANY_PORT, &(ProxyUrl){0}))
         answer_with_fake(q, NULL);
-    else if (policy_leaves_to_proxy(policy, q->query.name) && is_all_on_internet(policy, result))
+    else if (policy_proxy_resolves(policy, q->query.name) && is_all_on_internet(policy, result))
         answer_with_fake(q, &result->addresses[0]);
     else
         answer_with_real(q, result);
@@ -102,7 +102,7 @@ static void on_looked_up(LookupWaiter *waiter, const LookupResult *result) {
     if (dns_query_is_for_address(&q->query)) {
         answer_address(q, result);
     } else if (result->message.data) {
-        dns_write_passed_on(&answer, &q->query, result->message);
+        dns_write_forwarded(&answer, &q->query, result->message);
         send_answer(q, &answer);
     } else
         answer_empty(q, result->code);
@@ -136,7 +136,7 @@ static void look_up(const PendingQuery *asked) {
         return;
     }
     s->n_waiting++;
-    if (is_for_address && policy_leaves_to_proxy(policy_of(q), q->query.name))
+    if (is_for_address && policy_proxy_resolves(policy_of(q), q->query.name))
         timer_start(&q->timer, &s->for_proxy);
 }
 
@@ -149,7 +149,7 @@ void name_server_take(NameServer *s, const Packet *datagram) {
 
     const char *name = q.query.name;
     const ResolvedName *fake =
-        policy_leaves_to_proxy(policy, name) ? names_find_fake(&policy->names, name) : NULL;
+        policy_proxy_resolves(policy, name) ? names_find_fake(&policy->names, name) : NULL;
     if (!*name)
         answer_empty(&q, ns_r_nxdomain);
     else if (!policy_may_look_up(policy, name))

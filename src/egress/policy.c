@@ -70,7 +70,7 @@ bool policy_may_look_up(const EgressPolicy *p, const char *name) {
            (is_of_service && is_listed_name(p, strchr(name, '.') + strlen("._tcp."), ANY_PORT));
 }
 
-bool policy_leaves_to_proxy(const EgressPolicy *p, const char *name) {
+bool policy_proxy_resolves(const EgressPolicy *p, const char *name) {
     return is_listed_name(p, name, ANY_PORT) &&
            proxy_find(p->proxy_env, name, ANY_PORT, &(ProxyUrl){0});
 }

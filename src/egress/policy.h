@@ -33,7 +33,7 @@ EgressRoute policy_route(EgressPolicy *p, int protocol, const IpEndpoint *wanted
 /* Returns true if the name may go to the host's resolver. Other queries could leak data. */
 bool policy_may_look_up(const EgressPolicy *p, const char *name);
 /* Returns true if a proxy is asked for this host by name, so that we need not resolve it. */
-bool policy_leaves_to_proxy(const EgressPolicy *p, const char *name);
+bool policy_proxy_resolves(const EgressPolicy *p, const char *name);
 
 /* Returns true if that port of the host's loopback may be reached. */
 bool policy_opens_loopback(const EgressPolicy *p, uint16_t port);

@@ -14,7 +14,7 @@ static const char usage[] =
     "  --config FILE  the settings, as in relay.json\n"
     "  --tokens FILE  the file of 'mcp-relay token'\n"
     "  --keys SOCKET  where mcp-relay-keys listens, for OAuth\n"
-    "  --logins DIR     where the portal keeps its file of logins\n"
+    "  --logins DIR   where the portal keeps its file of logins\n"
     "  --checked      the caller has shown the file's warnings\n"
     "  --help         show this text\n"
     "  --version      show the version\n";

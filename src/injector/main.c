@@ -23,7 +23,7 @@ static void take_new_keys(int file) {
     int r = keeper_orders_read(file, &orders) ?: keyring_update(&injector.keyring, orders.env);
 
     if (r < 0) {
-        helper_say("its new keys cannot be taken: %s", strerror(-r));
+        helper_log("its new keys cannot be taken: %s", strerror(-r));
         loop_exit(EXIT_FAILURE);
     }
 }
@@ -56,10 +56,15 @@ static int set_up(Watch *messages) {
     watch_init(messages, on_message);
     fcntl(HELPER_KEEPER_FD, F_SETFL, O_NONBLOCK);
 
-    int r = !tls_init(&injector.tls) ? -ENOMEM
-        : keyring_init(&injector.keyring, orders.sandbox.secrets, orders.env) ?: injector_init_connections(&injector)
-        ?: trust_write_files(&trust, injector.tls.authority.certificate, orders.sandbox.scratch)
-        ?: watch_open(messages, HELPER_KEEPER_FD, EPOLLIN) ?: filter_allow_only_transfers();
+    int r = !tls_init(&injector.tls)
+                ? -ENOMEM
+                : keyring_init(&injector.keyring, orders.sandbox.secrets, orders.env);
+    if (r == 0)
+        r = injector_init_connections(&injector)
+                ?: trust_write_files(&trust, injector.tls.authority.certificate,
+                                     orders.sandbox.scratch);
+    if (r == 0)
+        r = watch_open(messages, HELPER_KEEPER_FD, EPOLLIN) ?: filter_allow_only_transfers();
     if (r < 0)
         return r;
     helper_report_ready();

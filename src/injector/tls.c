@@ -120,6 +120,7 @@ SSL *tls_accept_as_host(const Tls *t, int fd, const char *host) {
 const char *tls_explain(const SSL *ssl) {
     long verdict = SSL_get_verify_result(ssl);
 
-    return verdict != X509_V_OK ? X509_verify_cert_error_string(verdict)
-                                : ERR_reason_error_string(ERR_peek_error()) ?: "the connection was closed";
+    if (verdict != X509_V_OK)
+        return X509_verify_cert_error_string(verdict);
+    return ERR_reason_error_string(ERR_peek_error()) ?: "the connection was closed";
 }

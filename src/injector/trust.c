@@ -53,7 +53,7 @@ void trust_read(TrustStore *t, const KeeperOrders *orders) {
                     : 0;
 
         if (r < 0)
-            helper_say("%s: %s: %s", *name, path, strerror(-r));
+            helper_log("%s: %s: %s", *name, path, strerror(-r));
     }
     for (Slice rest = slice_of(strv_env_get(orders->env, SLICE("SSL_CERT_DIR"))), dir;
          rest.size > 0;) {

@@ -20,7 +20,7 @@ static void split_npm(const char *package, GitPlace *p) {
     Slice url = {package, strcspn(package, "#")}, host;
 
     p->after = slice_of(package + url.size);
-    if (slice_eat(&url, SLICE("git+")) || FITS_ANY(package, "*://*", "git@*")) {
+    if (slice_eat(&url, SLICE("git+")) || MATCHES_ANY(package, "*://*", "git@*")) {
         buffer_append(&p->url, url);
         return;
     }

@@ -46,7 +46,7 @@ static void cover_secrets(const InstallTask *t, char *text, size_t size) {
     }
 }
 
-void install_task_censor(const InstallTask *t, Buffer *text) {
+void install_task_redact_urls(const InstallTask *t, Buffer *text) {
     Buffer bare = {0};
 
     url_write_without_userinfo(&bare, buffer_slice(text));
@@ -54,7 +54,7 @@ void install_task_censor(const InstallTask *t, Buffer *text) {
         char *path = url + strlen("://") + strcspn(url + strlen("://"), "/?\"' \n");
         size_t size = strcspn(path, "\"' \n"), plain = strcspn(path, "?#\"' \n");
 
-        if (!FITS_ANY(url, ":///*"))
+        if (!MATCHES_ANY(url, ":///*"))
             cover_secrets(t, path, size);
         if (path[plain] == '?')
             memset(path + plain + 1, '*', strcspn(path + plain + 1, "#\"' \n"));
@@ -63,8 +63,8 @@ void install_task_censor(const InstallTask *t, Buffer *text) {
     *text = bare;
 }
 
-void install_task_mask(const InstallTask *t, Buffer *text) {
-    install_task_censor(t, text);
+void install_task_redact(const InstallTask *t, Buffer *text) {
+    install_task_redact_urls(t, text);
     if (text->data)
         cover_secrets(t, text->data, text->size);
 }
@@ -80,7 +80,7 @@ static void put_formatted(const InstallTask *t, json_object *out, const char *ke
     if (vasprintf(&formatted, format, arguments) < 0)
         formatted = NULL;
     buffer_append(&text, slice_of(formatted ?: strerror(ENOMEM)));
-    install_task_mask(t, &text);
+    install_task_redact(t, &text);
     jtree_put_text(out, key, buffer_slice(&text));
 }
 

@@ -37,11 +37,11 @@ bool install_task_allocated(InstallTask *t, bool succeeded);
 void install_task_tell_progress(InstallTask *t, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /*
- * install_task_censor() removes the userinfo and secrets from the URLs in `text`.
- * install_task_mask() also masks secrets outside URLs.
+ * install_task_redact_urls() removes the userinfo and secrets from the URLs in `text`.
+ * install_task_redact() also masks secrets outside URLs.
  */
-void install_task_censor(const InstallTask *t, Buffer *text);
-void install_task_mask(const InstallTask *t, Buffer *text);
+void install_task_redact_urls(const InstallTask *t, Buffer *text);
+void install_task_redact(const InstallTask *t, Buffer *text);
 
 /* These take a path within the package, and follow no symlink out of it. */
 bool install_task_write_file(InstallTask *t, const char *name, Slice content);

@@ -49,7 +49,7 @@ static void discard(const char *dir, const char *name) {
 }
 
 static int is_draft(const struct dirent *d) {
-    return FITS_ANY(d->d_name, DRAFT_PREFIX "*");
+    return MATCHES_ANY(d->d_name, DRAFT_PREFIX "*");
 }
 
 /* The caller has locked `dir`, so no draft is created meanwhile. */

@@ -48,7 +48,7 @@ static bool begin_download(InstallTask *t) {
 }
 
 /* `words` come first, and `operands` after "--". */
-static bool npm(InstallTask *t, const char *doing, char *const *words, char *const *operands) {
+static bool npm(InstallTask *t, const char *label, char *const *words, char *const *operands) {
     AUTO_STRV char **argv = NULL;
     DateText cutoff = install_task_cutoff(t);
     bool is_rebuild = strcmp(words[0], "rebuild") == 0;
@@ -65,7 +65,7 @@ static bool npm(InstallTask *t, const char *doing, char *const *words, char *con
         r = strv_push(&argv, t->trust == TRUST_CREDENTIALS ? SLICE("--ignore-scripts")
                                                            : SLICE("--prefer-offline"));
     return install_task_allocated(t, r == 0 && strv_push(&argv, SLICE("--")) == 0) &&
-           step_run(t, &(InstallStep){doing, argv, operands, .has_cache = !is_rebuild});
+           step_run(t, &(InstallStep){label, argv, operands, .has_cache = !is_rebuild});
 }
 
 static json_object *read_manifest(InstallTask *t, const char *name) {
@@ -91,13 +91,13 @@ static bool write_locks(InstallTask *t) {
 
 /* The main package is installed first and alone, so that we learn its name from package.json. */
 static bool add_packages(InstallTask *t, char **packages, json_object *record) {
-    const char *doing = t->trust == TRUST_CODE ? "downloading and building" : "downloading";
+    const char *label = t->trust == TRUST_CODE ? "downloading and building" : "downloading";
 
     if (!write_locks(t))
         return false;
     if (t->record)
-        return npm(t, doing, (char *[]){"ci", NULL}, NULL);
-    if (!npm(t, doing, (char *[]){"install", NULL}, (char *[]){packages[0], NULL}))
+        return npm(t, label, (char *[]){"ci", NULL}, NULL);
+    if (!npm(t, label, (char *[]){"install", NULL}, (char *[]){packages[0], NULL}))
         return false;
 
     AUTO_JTREE json_object *root = read_manifest(t, NULL);
@@ -108,7 +108,7 @@ static bool add_packages(InstallTask *t, char **packages, json_object *record) {
         (void)unused;
         jtree_put_bytes(record, "name", slice_of(name));
     }
-    return !packages[1] || npm(t, doing, (char *[]){"install", NULL}, packages + 1);
+    return !packages[1] || npm(t, label, (char *[]){"install", NULL}, packages + 1);
 }
 
 /* Chooses the command as npx does. */
@@ -158,7 +158,7 @@ static bool censor_locks(InstallTask *t) {
     install_task_remove(t, "node_modules/.package-lock.json");
     if (!install_task_read_file(t, lock_files[0], &text))
         return false;
-    install_task_censor(t, &text);
+    install_task_redact_urls(t, &text);
     return install_task_write_file(t, lock_files[0], buffer_slice(&text));
 }
 
@@ -166,7 +166,7 @@ static bool censor_locks(InstallTask *t) {
 static void fill_cache(InstallTask *t, char **packages) {
     for (char **package = packages; t->has_credentials && *package; package++) {
         AUTO_BUFFER Buffer manifest = {0};
-        AUTO_FREE char *repository = FITS_ANY(*package, "git+file://*")
+        AUTO_FREE char *repository = MATCHES_ANY(*package, "git+file://*")
                                          ? strndup(*package + 11, strcspn(*package + 11, "#"))
                                          : NULL;
 
@@ -189,7 +189,7 @@ static bool censor_packages(InstallTask *t, char **packages) {
         Buffer text = {0};
 
         buffer_append(&text, slice_of(*package));
-        install_task_censor(t, &text);
+        install_task_redact_urls(t, &text);
         free(*package);
         if (!install_task_allocated(t, (*package = buffer_take(&text))))
             return false;
@@ -214,12 +214,12 @@ static char *find_failed_optional(InstallTask *t, json_object *record) {
 
 /* "npm install" skips an optional dependency that fails to build, but "npm rebuild" gives up. */
 static bool run_scripts(InstallTask *t, json_object *record) {
-    const char *doing = "running install scripts";
+    const char *label = "running install scripts";
 
-    for (int n = 0; !npm(t, doing, (char *[]){"rebuild", NULL}, NULL); n++) {
+    for (int n = 0; !npm(t, label, (char *[]){"rebuild", NULL}, NULL); n++) {
         AUTO_FREE char *dir = n < FAILED_OPTIONALS_MAX ? find_failed_optional(t, record) : NULL;
 
-        if (!dir || !step_run(t, &(InstallStep){doing, (char *[]){"rm", "-r", "--", dir, NULL}}))
+        if (!dir || !step_run(t, &(InstallStep){label, (char *[]){"rm", "-r", "--", dir, NULL}}))
             return false;
     }
     return true;
@@ -237,7 +237,7 @@ bool npm_install(InstallTask *t, json_object *record) {
     if (!git_is_needed(t) && add_packages(t, packages, record))
         return (t->record || describe(t, record)) && censor_locks(t) && trust_set(t, TRUST_CODE) &&
                run_scripts(t, record);
-    if (!git_is_needed(t) && !step_has_said(t, CHILD_REFUSED))
+    if (!git_is_needed(t) && !step_stderr_contains(t, CHILD_REFUSED))
         return false;
 
     fill_cache(t, packages);
@@ -280,7 +280,7 @@ static json_object *as_list(json_object *value) {
 
 bool npm_find_newest(InstallTask *t) {
     const char *wanted = package_spec_exact_version(&t->spec) ? NULL : t->spec.version;
-    bool is_tag = !wanted || (!FITS_ANY(wanted, "[0-9^~<>=*]*", "v[0-9]*", "x"));
+    bool is_tag = !wanted || (!MATCHES_ANY(wanted, "[0-9^~<>=*]*", "v[0-9]*", "x"));
     DateText cutoff = install_task_cutoff(t);
     AUTO_BUFFER Buffer package = {0};
 

@@ -96,7 +96,7 @@ static void take_error_line(Running *r) {
     const char *line = buffer_string(&r->line);
     Buffer *errors = &r->task->errors;
 
-    if (FITS_ANY(line, "npm http fetch *", "npm http cache *") && !strstr(line, "failed with"))
+    if (MATCHES_ANY(line, "npm http fetch *", "npm http cache *") && !strstr(line, "failed with"))
         r->n_requests++;
     else if (slice_trim(slice_of(line)).size > 0)
         buffer_printf(errors, "%s\n", line);
@@ -143,10 +143,10 @@ static void tell_progress(const Running *r, usec_t now) {
     uint64_t seconds = (now - r->task->began) / SECOND;
 
     if (r->n_requests > 0)
-        install_task_tell_progress(r->task, "%s (%" PRIu64 " s, %u requests)", r->step->doing,
+        install_task_tell_progress(r->task, "%s (%" PRIu64 " s, %u requests)", r->step->label,
                                    seconds, r->n_requests);
     else
-        install_task_tell_progress(r->task, "%s (%" PRIu64 " s)", r->step->doing, seconds);
+        install_task_tell_progress(r->task, "%s (%" PRIu64 " s)", r->step->label, seconds);
 }
 
 /* Reads until the keeper is gone. Returns false on timeout, or if the pool has stopped waiting. */
@@ -190,9 +190,9 @@ static void write_cause(Buffer *out, const char *text_of_errors) {
 
         AUTO_FREE char *text = slice_dup(slice_trim(line));
         if (text && *text &&
-            !FITS_ANY(text, "*complete log*", "Log files*", "*--logs-*", "path /*", "at *", "404",
-                      "errno *", "syscall *", "command failed", "Using *Python*",
-                      "warning: Requirements file *"))
+            !MATCHES_ANY(text, "*complete log*", "Log files*", "*--logs-*", "path /*", "at *",
+                         "404", "errno *", "syscall *", "command failed", "Using *Python*",
+                         "warning: Requirements file *"))
             buffer_printf(out, "%s%s", out->size > 0 ? "; " : "", text);
     }
 }
@@ -203,7 +203,7 @@ static bool explain(Running *r) {
     AUTO_BUFFER Buffer cause = {0};
     ExitText text;
 
-    install_task_mask(t, &t->errors);
+    install_task_redact(t, &t->errors);
     write_cause(&cause, buffer_string(&t->errors));
     jtree_put_bytes(
         t->result, "output",

@@ -7,7 +7,7 @@
 #define CACHE_DIR "cache"
 
 typedef struct InstallStep {
-    const char *doing; /* for progress messages, as in "downloading" */
+    const char *label; /* for progress messages, as in "downloading" */
     char *const *argv;
     char *const *more; /* more arguments, after `argv` */
     bool has_cache;
@@ -19,6 +19,6 @@ typedef struct InstallStep {
  */
 bool step_run(InstallTask *t, const InstallStep *step);
 
-static inline bool step_has_said(const InstallTask *t, const char *words) {
+static inline bool step_stderr_contains(const InstallTask *t, const char *words) {
     return strstr(buffer_string(&t->errors), words);
 }

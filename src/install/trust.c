@@ -49,7 +49,7 @@ static void censor(StepSettings *s, Buffer *text) {
     AUTO_BUFFER Buffer bare = {0};
 
     buffer_append(&bare, buffer_slice(text));
-    install_task_censor(s->task, &bare);
+    install_task_redact_urls(s->task, &bare);
     s->task->has_credentials |= !slice_equal(buffer_slice(&bare), buffer_slice(text));
     if (s->task->trust == TRUST_CODE) {
         buffer_reset(text);
@@ -70,7 +70,7 @@ static bool admits(StepSettings *s, const char *variable) {
 }
 
 static void allow_read(StepSettings *s, const char *place) {
-    const char *path = place + (FITS_ANY(place, "file:///*") ? strlen("file://") : 0);
+    const char *path = place + (MATCHES_ANY(place, "file:///*") ? strlen("file://") : 0);
 
     if (*path == '/' && !path_is_within(path, "/dev") && access(path, F_OK) == 0)
         s->ok &= install_task_allocated(s->task, strv_push(&s->task->read, slice_of(path)) == 0);
@@ -99,7 +99,7 @@ static void add_variables(StepSettings *s) {
                            *variable, FNM_CASEFOLD))
             continue;
         buffer_append(&text, slice_of(*variable));
-        if (!FITS_ANY(*variable, "PATH=*", "USER=*", "LOGNAME=*"))
+        if (!MATCHES_ANY(*variable, "PATH=*", "USER=*", "LOGNAME=*"))
             censor(s, &text);
         allow_read_if_path(s, *variable);
         s->ok &= install_task_allocated(t, !text.failed && strv_env_put(&t->env, text.data) == 0);
@@ -216,7 +216,7 @@ static void add_arguments(StepSettings *s) {
     for (char **option = t->spec.options; option && *option; option++) {
         AUTO_BUFFER Buffer text = {0};
 
-        if (FITS_ANY(*option, "--userconfig=*", "--config-file=*"))
+        if (MATCHES_ANY(*option, "--userconfig=*", "--config-file=*"))
             continue;
         buffer_append(&text, slice_of(*option));
         censor(s, &text);
@@ -226,7 +226,7 @@ static void add_arguments(StepSettings *s) {
     for (size_t i = 0; i <= strv_length(t->spec.others); i++) {
         const char *package = i == 0 ? t->spec.package : t->spec.others[i - 1];
 
-        t->has_credentials |= FITS_ANY(package, "*://*:*@*", "http*://*\\?*") &&
+        t->has_credentials |= MATCHES_ANY(package, "*://*:*@*", "http*://*\\?*") &&
                               !package_is_in_git(t->spec.ecosystem, package);
         if (!package_is_in_git(t->spec.ecosystem, package))
             allow_read(s, strstr(package, "file://") ?: package);

@@ -16,7 +16,7 @@
 #define PYTHON SANDBOX_PACKAGE "/bin/python"
 #define TOO_OLD "does not satisfy Python"
 
-static bool uv(InstallTask *t, const char *doing, char *const *words) {
+static bool uv(InstallTask *t, const char *label, char *const *words) {
     bool is_venv = strcmp(words[0], "venv") == 0,
          is_compile = !is_venv && strcmp(words[1], "compile") == 0;
     AUTO_STRV char **more = NULL;
@@ -26,7 +26,7 @@ static bool uv(InstallTask *t, const char *doing, char *const *words) {
     for (char **option = t->options; r == 0 && option && *option; option++) {
         Slice word = slice_of(*option);
 
-        if (is_venv ? FITS_ANY(*option, "--offline", "--*python*", "--*-tls", "--*-certs")
+        if (is_venv ? MATCHES_ANY(*option, "--offline", "--*python*", "--*-tls", "--*-certs")
                     : !slice_eat(&word, SLICE("--with-requirements=")) || is_compile)
             r = strv_push(&more, word);
     }
@@ -36,7 +36,7 @@ static bool uv(InstallTask *t, const char *doing, char *const *words) {
     if (r == 0 && !is_venv && t->trust == TRUST_CREDENTIALS && !strv_contains(more, "--no-build"))
         r = strv_push(&more, SLICE("--no-build"));
     return install_task_allocated(t, r == 0) &&
-           step_run(t, &(InstallStep){doing, (char *[]){t->installer, NULL}, more,
+           step_run(t, &(InstallStep){label, (char *[]){t->installer, NULL}, more,
                                       .has_cache = t->trust == TRUST_CREDENTIALS});
 }
 
@@ -63,8 +63,8 @@ static bool write_inputs(InstallTask *t, char *const *packages) {
         buffer_append_char(out, '\n');
     }
     if (t->trust == TRUST_CODE) {
-        install_task_censor(t, &first);
-        install_task_censor(t, &others);
+        install_task_redact_urls(t, &first);
+        install_task_redact_urls(t, &others);
     }
     return install_task_write_file(t, MAIN_FILE, buffer_slice(&first)) &&
            install_task_write_file(t, OTHERS_FILE, buffer_slice(&others));
@@ -126,7 +126,7 @@ static void describe_installed(InstallTask *t, json_object *record) {
     AUTO_BUFFER Buffer below = {0};
 
     path_list_dir(lib ?: "", "", &pythons);
-    if (!pythons || !FITS_ANY(*pythons, "python3.*"))
+    if (!pythons || !MATCHES_ANY(*pythons, "python3.*"))
         return;
     jtree_put_text(record, "python", slice_of(*pythons + strlen("python")));
     buffer_printf(&below, "lib/%s/site-packages", *pythons);
@@ -185,7 +185,7 @@ static bool add_packages(InstallTask *t, char *const *packages, json_object *rec
     buffer_append(&lock,
                   jtree_get_bytes(jtree_member(record, "locks", json_type_object), LOCK_NAME));
     if (t->trust == TRUST_CODE)
-        install_task_censor(t, &lock);
+        install_task_redact_urls(t, &lock);
 
     /* Use a top-level name: by now a build may have replaced any directory with a symlink. */
     bool ok = install_task_write_file(t, "." LOCK_NAME, buffer_slice(&lock)) &&
@@ -199,8 +199,8 @@ static bool add_packages(InstallTask *t, char *const *packages, json_object *rec
 typedef bool (*Work)(InstallTask *t, char *const *packages, json_object *record);
 
 static bool needs_build(const InstallTask *t) {
-    return step_has_said(t, "--no-build") || step_has_said(t, "no usable wheels") ||
-           step_has_said(t, "is disabled");
+    return step_stderr_contains(t, "--no-build") || step_stderr_contains(t, "no usable wheels") ||
+           step_stderr_contains(t, "is disabled");
 }
 
 /*
@@ -262,7 +262,7 @@ bool uv_find_newest(InstallTask *t) {
 
     if (!work_with_least_trust(t, bounds ?: "", resolve_only, NULL))
         /* Not an error if no version is old enough, or the index has no dates. */
-        return *install_task_cutoff(t).text && step_has_said(t, "No solution found");
+        return *install_task_cutoff(t).text && step_stderr_contains(t, "No solution found");
 
     Slice requirement = find_main(buffer_slice(&t->output));
     take_word(&requirement, "=");

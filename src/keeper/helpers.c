@@ -89,8 +89,10 @@ static int start_injector(Helper *injector, KeeperOrders *orders) {
     const SandboxOrders *s = &orders->sandbox;
     AUTO_FREE char *dir = path_join(s->scratch, SCRATCH_TRUST);
     AUTO_STRV char **env = NULL;
-    int r = !dir ? -ENOMEM
-                    : make_empty_bundle(dir) ?: replace_keys(orders, &env) ?: replace_trust(orders, &env);
+    int r = !dir ? -ENOMEM : make_empty_bundle(dir);
+
+    if (r == 0)
+        r = replace_keys(orders, &env) ?: replace_trust(orders, &env);
 
     return r
                ?: helper_start(

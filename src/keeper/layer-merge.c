@@ -42,7 +42,7 @@ static bool look_at(int dir, const char *name, struct stat *st) {
 }
 
 static int is_no_dot(const struct dirent *d) {
-    return !FITS_ANY(d->d_name, ".", "..");
+    return !MATCHES_ANY(d->d_name, ".", "..");
 }
 
 /* `other` is the corresponding directory in the tree that is being compared. */
@@ -130,15 +130,15 @@ static void merge(LayerMerge *m, const LayerFile *item, int into) {
 }
 
 static bool is_code(const char *name) {
-    return FITS_ANY(name, "*.[jt]s", "*.[cm][jt]s", "*.[jt]sx", "*.node", "*.wasm", "*.py", "*.pyc",
-                    "*.so", "*.so.*", "*.sh", "package.json", "pyvenv.cfg");
+    return MATCHES_ANY(name, "*.[jt]s", "*.[cm][jt]s", "*.[jt]sx", "*.node", "*.wasm", "*.py",
+                       "*.pyc", "*.so", "*.so.*", "*.sh", "package.json", "pyvenv.cfg");
 }
 
 /* Returns true for a new file in a package's directory that Node or Python would load first. */
 static bool would_be_run(const LayerFile *item) {
-    return FITS_ANY(item->name, "node_modules", "package.json", "__pycache__", "*.pyc", "*.pth",
-                    "*._pth", "sitecustomize*", "usercustomize*") ||
-           FITS_ANY(item->path, "bin/*", "*node_modules/.bin/*");
+    return MATCHES_ANY(item->name, "node_modules", "package.json", "__pycache__", "*.pyc", "*.pth",
+                       "*._pth", "sitecustomize*", "usercustomize*") ||
+           MATCHES_ANY(item->path, "bin/*", "*node_modules/.bin/*");
 }
 
 static bool hides_code(const LayerFile *item, const struct stat *own, const struct stat *shipped) {
@@ -172,7 +172,7 @@ static void uncover(LayerMerge *m, const LayerFile *item, int package) {
 }
 
 static int is_python(const struct dirent *d) {
-    return FITS_ANY(d->d_name, "python3.*");
+    return MATCHES_ANY(d->d_name, "python3.*");
 }
 
 /* Renames lib/python3.X to match the package, since a virtual environment has it in its paths. */

@@ -34,11 +34,11 @@ bool lifeline_begin(int fd, const Cgroup *cgroup) {
 }
 
 /* Both keepers share the open file, and F_GETOWN translates the pid to the caller's namespace. */
-void lifeline_name_server(pid_t pid) {
+void lifeline_set_server_pid(pid_t pid) {
     fcntl(KEEPER_ORDERS_FD, F_SETOWN, pid);
 }
 
-pid_t lifeline_find_server(void) {
+pid_t lifeline_get_server_pid(void) {
     pid_t pid = fcntl(KEEPER_ORDERS_FD, F_GETOWN);
 
     return MAX(pid, 0);

@@ -18,8 +18,8 @@ bool lifeline_receive(int fd, KeeperReport *report, int *network);
 bool lifeline_begin(int fd, const Cgroup *cgroup);
 
 /*
- * These carry the server's pid out of the sandbox's pid namespace. lifeline_find_server() returns 0
- * if the server has ended.
+ * These carry the server's pid out of the sandbox's pid namespace. lifeline_get_server_pid()
+ * returns 0 if the server has ended.
  */
-void lifeline_name_server(pid_t pid);
-pid_t lifeline_find_server(void);
+void lifeline_set_server_pid(pid_t pid);
+pid_t lifeline_get_server_pid(void);

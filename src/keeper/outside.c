@@ -80,7 +80,7 @@ static bool outside_pass_on_report(Outside *o) {
         outside_begin(o, network_namespace);
     else
         lifeline_report(report.event, report.event == KEEPER_STARTED
-                                          ? lifeline_find_server() ?: getpid()
+                                          ? lifeline_get_server_pid() ?: getpid()
                                           : report.value);
     return true;
 }

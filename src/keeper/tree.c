@@ -75,7 +75,7 @@ static int keeper_start_server(Keeper *k) {
     umask(orders->sandbox.write && (mask & S_IRGRP) ? mask & ~(mode_t)S_IRWXG : mask);
     k->server = start(k, orders->argv, STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO);
     if (k->server > 0 && orders->sandbox.scratch)
-        lifeline_name_server(k->server);
+        lifeline_set_server_pid(k->server);
     lifeline_report(k->server < 0 ? KEEPER_BAD_COMMAND : KEEPER_STARTED, abs(k->server));
     if (k->server < 0 && orders->tmp)
         rmdir(orders->tmp);

@@ -5,7 +5,7 @@
 
 static char *discover(const KeysWanted *wanted, const char *ca_file, Buffer *problem) {
     AUTO_JTREE json_object *metadata =
-        issuer_discover(&(IssuerWanted){wanted->issuer, "jwks_uri", ca_file, false}, NULL, problem);
+        issuer_discover(&(IssuerQuery){wanted->issuer, "jwks_uri", ca_file, false}, NULL, problem);
 
     return metadata ? strdup(jtree_get_string(metadata, "jwks_uri")) : NULL;
 }

@@ -81,7 +81,7 @@ static const char *command_reload(void *userdata, json_object *request, json_obj
 static const char *command_usage(void *userdata, json_object *request, json_object *reply,
                                  ControlCall *call) {
     take_waiting_batches();
-    return usage_writer_ask(request, reply, call);
+    return usage_writer_query(request, reply, call);
 }
 
 static const char *command_status(void *userdata, json_object *request, json_object *reply,

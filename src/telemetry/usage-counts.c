@@ -18,7 +18,7 @@ typedef struct CountEntry {
     TableEntry entry;
     List node;
     UsageRow row; /* with the counts that are being saved */
-    CallCounts news;
+    CallCounts unsaved;
     unsigned n_names;
     char texts[];
 } CountEntry;
@@ -73,7 +73,8 @@ static CountEntry *entry_for(const CallRecord *r) {
             hour = seconds - seconds % HOUR_SECONDS;
     Slice names[] = {r->texts[RECORD_USER], r->texts[RECORD_SERVER], r->texts[RECORD_TOOL]};
     Slice only_user[] = {names[0], SLICE(""), SLICE("")};
-    CountEntry *e = find(hour, names), *user = e ? NULL : find(hour, only_user) ?: add(hour, only_user);
+    CountEntry *e = find(hour, names);
+    CountEntry *user = e ? NULL : (find(hour, only_user) ?: add(hour, only_user));
 
     if (!user)
         return e;
@@ -93,9 +94,9 @@ void usage_counts_add(const CallRecord *r) {
         usage_counts.n_dropped++;
         return;
     }
-    e->news.calls++;
-    e->news.errors += r->facts.outcome >= OUTCOME_TOOL_ERROR;
-    e->news.time += r->facts.duration;
+    e->unsaved.calls++;
+    e->unsaved.errors += r->facts.outcome >= OUTCOME_TOOL_ERROR;
+    e->unsaved.time += r->facts.duration;
     usage_counts.has_changed = true;
 }
 
@@ -105,8 +106,8 @@ bool usage_counts_have_changed(void) {
 
 void usage_counts_begin_saving(void) {
     LIST_FOREACH(CountEntry, e, &usage_counts.all, node) {
-        e->row.counts = e->news;
-        e->news = (CallCounts){0};
+        e->row.counts = e->unsaved;
+        e->unsaved = (CallCounts){0};
     }
     usage_counts.has_changed = false;
 }
@@ -129,7 +130,7 @@ void usage_counts_end_saving(void) {
 
     LIST_FOREACH(CountEntry, e, &usage_counts.all, node) {
         e->row.counts = (CallCounts){0};
-        if (e->news.calls == 0 && e->row.hour + HOUR_SECONDS < now)
+        if (e->unsaved.calls == 0 && e->row.hour + HOUR_SECONDS < now)
             forget(e);
     }
 }

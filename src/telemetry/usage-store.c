@@ -23,7 +23,7 @@ void usage_store_save(const char *writer, int64_t number) {
     const char *oldest = scratch_number(time(NULL) - RETENTION_DAYS * DAY_SECONDS);
 
     db_run("BEGIN");
-    usage_take_turn();
+    usage_lock();
     db_run("DELETE FROM usage WHERE hour < $1", oldest);
     db_run("DELETE FROM saves WHERE time < $1", oldest);
     if (db_row("INSERT INTO saves VALUES ($1, $2, $3) ON CONFLICT (writer) DO UPDATE "
@@ -34,14 +34,14 @@ void usage_store_save(const char *writer, int64_t number) {
     db_run("COMMIT");
 }
 
-void usage_store_set_aside(const char *user, int64_t removed) {
+void usage_store_rename_removed(const char *user, int64_t removed) {
     char date[32] = "";
     struct tm parts;
 
     if (gmtime_r(&(time_t){removed}, &parts))
         strftime(date, sizeof date, "%FT%TZ", &parts);
     db_run("BEGIN");
-    usage_take_turn();
+    usage_lock();
 
     /*
      * Move the counts only once: every node of a cluster is told of a removal, perhaps again after
@@ -58,7 +58,7 @@ void usage_store_set_aside(const char *user, int64_t removed) {
     db_run("COMMIT");
 }
 
-void usage_store_ask(json_object *request, json_object *reply) {
+void usage_store_query(json_object *request, json_object *reply) {
     static const char *const keys[][2] = {{"hour", "hour"},
                                           {"day", "hour - hour % " SQL_DAY},
                                           {"user", "owner"},

@@ -4,7 +4,7 @@
 #include "lib/db/db.h"
 
 /* Moves a removed user's counts to the name "USER (removed DATE)". */
-void usage_store_set_aside(const char *user, int64_t removed);
+void usage_store_rename_removed(const char *user, int64_t removed);
 
 /*
  * Adds the snapshot of usage_counts_begin_saving(), and deletes expired rows. Each writer numbers
@@ -17,4 +17,4 @@ void usage_store_save(const char *writer, int64_t number);
  * and "tool"; and optionally a "user". The reply has "usage": rows with those keys, "calls",
  * "errors" and "seconds".
  */
-void usage_store_ask(json_object *request, json_object *reply);
+void usage_store_query(json_object *request, json_object *reply);

@@ -39,9 +39,10 @@ static void answer(void *question, int fd, json_object *outcome) {
     json_object *request = ((UsageQuery *)question)->request;
 
     if (jtree_get_int(request, "removed") > 0)
-        usage_store_set_aside(jtree_get_string(request, "user"), jtree_get_int(request, "removed"));
+        usage_store_rename_removed(jtree_get_string(request, "user"),
+                                   jtree_get_int(request, "removed"));
     else
-        usage_store_ask(request, outcome);
+        usage_store_query(request, outcome);
 }
 
 static void on_answered(void *question, const char *name, json_object *outcome) {
@@ -145,7 +146,7 @@ void usage_writer_note_change(void) {
         alarm_set(&writer.next, DELAY);
 }
 
-const char *usage_writer_ask(json_object *request, json_object *reply, ControlCall *call) {
+const char *usage_writer_query(json_object *request, json_object *reply, ControlCall *call) {
     if (!writer.dir)
         return jtree_put_bool(reply, "again", true) ? NULL : strerror(ENOMEM);
 

@@ -15,8 +15,8 @@ void usage_writer_open(const char *dir, const char *url);
 /* Call after adding counts, to schedule a save. */
 void usage_writer_note_change(void);
 
-/* Handles the "usage" control command; see usage_store_ask(). */
-const char *usage_writer_ask(json_object *request, json_object *reply, ControlCall *call);
+/* Handles the "usage" control command; see usage_store_query(). */
+const char *usage_writer_query(json_object *request, json_object *reply, ControlCall *call);
 
 /* For shutdown: tries once, right now, to save the counts. Falls back from PostgreSQL to SQLite. */
 void usage_writer_finish(void);

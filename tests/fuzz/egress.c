@@ -32,7 +32,7 @@ static void fuzz_dns(Slice input) {
     assert(strspn(query.name, "abcdefghijklmnopqrstuvwxyz0123456789.-_") == strlen(query.name));
     dns_write_answer(&answer, &query, ns_r_noerror, (IpAddress[]){IP_V4_LOOPBACK, IP_V6_LOOPBACK},
                      2);
-    dns_write_passed_on(&passed_on, &query, input);
+    dns_write_forwarded(&passed_on, &query, input);
     assert(memcmp(answer.data, input.data, 2) == 0 && passed_on.size == input.size);
 }
 

@@ -227,7 +227,7 @@ static void act_on(Exchange *x) {
     unsigned what = pick(12);
 
     if (what == 0)
-        end(x, pick(LINK_ELSEWHERE + 1));
+        end(x, pick(LINK_TRY_OTHER_NODE + 1));
     else if (what == 1)
         end(x, x->operation == LINK_CACHED_LIST ? LINK_GONE : LINK_NOT_FOUND);
     else if (what == 2)

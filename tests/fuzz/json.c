@@ -48,7 +48,7 @@ static void translate_reply(const Message *m) {
     Splice s;
 
     param_rules_init(&rules);
-    param_rules_learn(&rules, message_get(m, FIELD_RESULT));
+    param_rules_update(&rules, message_get(m, FIELD_RESULT));
     splice_init(&s, m);
     to_modern_reply(&s, METHOD_READ);
     check_splice(&s);

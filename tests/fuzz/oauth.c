@@ -44,12 +44,12 @@ static void check_form(Slice text) {
 }
 
 static void log_in(json_object *grant, Slice challenge, Slice query) {
-    CLEANUP(protection_clear) Protection protection = {0};
+    CLEANUP(resource_metadata_clear) ResourceMetadata protection = {0};
     AUTO_BUFFER Buffer problem = {0}, link = {0};
     const Authorization visit = {{"state"}, {"verifier"}};
     const OAuthClient client = {0};
 
-    if (!protection_discover(SERVER, challenge, &protection, &problem) ||
+    if (!resource_metadata_discover(SERVER, challenge, &protection, &problem) ||
         !grant_set_issuer(grant, &protection, &client, &problem) ||
         !grant_register(grant, &protection, &client, "http://127.0.0.1:1/", &problem))
         return;

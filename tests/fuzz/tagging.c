@@ -43,7 +43,7 @@ static void check_list(const HubMember *member, ListKind kind, Slice items) {
                    strlen(key) <= HUB_NAME_MAX);
         else
             check_way_back(&member->naming, TAG_URI,
-                           jtext_find(item->text, list_words[kind].item_key), item->own);
+                           jtext_find(item->text, list_names[kind].item_key), item->own);
     }
     if (kind == LIST_TOOLS && listing->n_items > 0)
         assert(listing_index(listing) == 0 &&

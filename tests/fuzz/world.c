@@ -240,7 +240,7 @@ void world_connect_front(int fd) {
     world.accept(fd, SOCKET_SERVICE, world.daemon);
 }
 
-int process_tree_signal(int number, ProcessTreeSpare spare, void *userdata) {
+int process_tree_signal(int number, ProcessTreeSkip spare, void *userdata) {
     return 0;
 }
 

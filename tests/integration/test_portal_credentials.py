@@ -58,6 +58,16 @@ def test_the_same_session_gets_the_real_tools_once_the_key_is_saved(gateway, ser
     assert not client.call(lead + STAND_IN)["result"]["isError"]
 
 
+def test_a_result_made_with_a_persons_key_is_not_for_shared_caches(gateway):
+    relay = gateway({"one": {"command": DEMO, "era": "modern", **OWN_KEY}})
+    _, web = person(relay, "ann")
+    give(relay, "ann", "key-of-ann")
+    client = Asker(web, "stateless", "/one")
+    wait_until(lambda: "echo" in client.names(), "it has the real tools")
+    listed = client.ask("tools/list")["result"]
+    assert (listed["ttlMs"] > 0, listed["cacheScope"]) == (True, "private")
+
+
 @pytest.mark.parametrize("base, lead", [("/one", ""), ("/all", "one__")], ids=["direct", "hub"])
 def test_a_client_that_can_is_asked_to_open_the_page(gateway, server, base, lead):
     relay = gateway({"one": server.entry(**OWN_KEY)})

@@ -4,7 +4,7 @@ struct sd_event_source {
     List node;
     usec_t time;
     bool enabled;
-    sd_event_time_handler_t ring;
+    sd_event_time_handler_t callback;
     void *userdata;
 };
 
@@ -22,10 +22,10 @@ int __wrap_clock_gettime(clockid_t clock, struct timespec *time) {
 }
 
 int sd_event_add_time(sd_event *event, sd_event_source **source, clockid_t clock, uint64_t time,
-                      uint64_t accuracy, sd_event_time_handler_t ring, void *userdata) {
+                      uint64_t accuracy, sd_event_time_handler_t callback, void *userdata) {
     if (!(*source = malloc(sizeof **source)))
         return -1;
-    **source = (sd_event_source){.ring = ring, .userdata = userdata};
+    **source = (sd_event_source){.callback = callback, .userdata = userdata};
     list_init(&(*source)->node);
     list_append(&alarms, &(*source)->node);
     return 0;
@@ -67,6 +67,6 @@ bool fake_clock_advance(usec_t end) {
     if (!next)
         return false;
     next->enabled = false;
-    next->ring(next, now, next->userdata);
+    next->callback(next, now, next->userdata);
     return true;
 }

@@ -19,11 +19,12 @@ typedef struct DataCheck {
 } DataCheck;
 
 static int find_file(const char *path, const struct stat *st, int type, struct FTW *location) {
-    if (FITS_ANY(path, "*/home/.cache", "*/home/.npm", "*/" DATA_REMOVED, "*/" DATA_SPARE_LAYERS) &&
+    if (MATCHES_ANY(path, "*/home/.cache", "*/home/.npm", "*/" DATA_REMOVED,
+                    "*/" DATA_SPARE_LAYERS) &&
         type == FTW_D && location->level <= 4)
         return FTW_SKIP_SUBTREE;
     /* Not user data: the lock file is the relay's, and the work directory is overlayfs's. */
-    if ((location->level == 1 && FITS_ANY(path, "*/" DATA_LOCK)) ||
+    if ((location->level == 1 && MATCHES_ANY(path, "*/" DATA_LOCK)) ||
         fnmatch("*/" DATA_LAYERS "/+([0-9a-f])/" LAYER_WORK, path, FNM_EXTMATCH) == 0)
         return FTW_SKIP_SUBTREE;
     return type == FTW_D ? FTW_CONTINUE : FTW_STOP;
@@ -69,7 +70,7 @@ static void warn_with_new_dir(const DataCheck *c, const char *dir, const char *w
 
 /* Warns and returns true if the suggested `mv --backup` has moved this directory aside. */
 static bool check_displaced(const DataCheck *c, const char *dir) {
-    bool is_displaced = dir && FITS_ANY(dir, "*.~[0-9]*~");
+    bool is_displaced = dir && MATCHES_ANY(dir, "*.~[0-9]*~");
 
     if (is_displaced)
         warn(c, dir, "it was in the way of a folder that has been moved here", NULL);

@@ -60,8 +60,8 @@ static void advise_on_rights(const char *path, const char *group, bool is_writte
         log_info("  to mend that: chgrp -R %s %s && chmod -R g+rX %s", group, word, word);
 }
 
-unsigned probe_report_closed_paths(const Prober *prober, const ServerConfig *server,
-                                   json_object *result) {
+unsigned probe_report_inaccessible_paths(const Prober *prober, const ServerConfig *server,
+                                         json_object *result) {
     json_object *closed = jtree_member(result, "closed", json_type_array);
     const PoolConfig *pool = prober->pool;
 
@@ -105,7 +105,7 @@ static unsigned start_server(const Prober *prober, const ServerConfig *s, json_o
             continue;
 
         sandbox_describe(s);
-        n_failed += probe_report_closed_paths(prober, s, result);
+        n_failed += probe_report_inaccessible_paths(prober, s, result);
         if (jtree_get_bool(result, "ok"))
             check_policy(&prober->relay->report, prober->pool, s,
                          jtree_member(result, "tools", json_type_array));

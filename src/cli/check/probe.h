@@ -13,5 +13,5 @@ unsigned probe_all(RelayConfig *relay, const char *only, const char *state);
 json_object *probe_once(const Prober *prober, json_object *draft, int64_t number);
 void probe_print_result(const char *server, json_object *result);
 /* Reports the sandbox's paths that the pool's user cannot access. Returns their number. */
-unsigned probe_report_closed_paths(const Prober *prober, const ServerConfig *server,
-                                   json_object *result);
+unsigned probe_report_inaccessible_paths(const Prober *prober, const ServerConfig *server,
+                                         json_object *result);

@@ -140,7 +140,7 @@ static void warn_if_closed(Document *d, const ServerConfig *s, char *const *read
 static void check_variables(Document *d, const ServerConfig *s, char *const *readable) {
     for (char **variable = s->env; variable && *variable; variable++)
         if (!strv_contains(environ, *variable) &&
-            !(server_config_is_installed(s) && FITS_ANY(*variable, "npm_config_*", "UV_*")) &&
+            !(server_config_is_installed(s) && MATCHES_ANY(*variable, "npm_config_*", "UV_*")) &&
             fnmatch("@(PATH|HOME|TMPDIR|XDG_*_HOME)=*", *variable, FNM_EXTMATCH) != 0)
             warn_if_closed(d, s, readable, strchr(*variable, '=') + 1);
 }
@@ -270,7 +270,7 @@ void sandbox_describe(const ServerConfig *s) {
         print_escaped("    memory: up to %g MiB", (double)s->memory_max / MIB);
 }
 
-void sandbox_tell_of_old_home(const RelayConfig *relay, const PoolConfig *pool) {
+void sandbox_report_old_home(const RelayConfig *relay, const PoolConfig *pool) {
     AUTO_FREE char *home =
         relay->installed ? path_join(POOL_HOMES, pool->name) : strdup(getenv("HOME") ?: "");
     AUTO_FREE char *pattern = home && *home ? path_join(home, "*") : NULL;

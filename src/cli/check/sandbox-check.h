@@ -10,7 +10,7 @@ void sandbox_check(RelayConfig *relay);
 void sandbox_describe(const ServerConfig *server);
 
 /* Points out the home directory that sandboxed servers no longer use, unless it is empty. */
-void sandbox_tell_of_old_home(const RelayConfig *relay, const PoolConfig *pool);
+void sandbox_report_old_home(const RelayConfig *relay, const PoolConfig *pool);
 
 /* Returns true if the path is or contains a home directory. We never advise opening those. */
 bool sandbox_holds_a_home(const char *path);

@@ -95,7 +95,7 @@ static void print_access(json_object *servers) {
     text_table_print(&t);
     JTREE_FOREACH(server, servers)
         if (jtree_get_bool(server, "allowed") &&
-            FITS_ANY(jtree_get_string(server, "credentials"), "missing", "refused"))
+            MATCHES_ANY(jtree_get_string(server, "credentials"), "missing", "refused"))
             print_escaped("%s: no call works, since this user's credentials for it are %s",
                           jtree_get_string(server, "name"),
                           jtree_get_string(server, "credentials"));
@@ -171,7 +171,7 @@ static const CommandOption access_options[] = {
 };
 
 const Command access_commands[] = {
-    {"access", NULL, "USER", 1, 1, TAKES_USUAL, access_options,
+    {"access", NULL, "USER", 1, 1, TAKES_COMMON, access_options,
      .summary = "Show what a user may use, and why", .operate = command_access},
     {0},
 };

@@ -65,16 +65,16 @@ static void derive(Addition *a, const char *reference) {
     AUTO_JTREE json_object *server = NULL;
     NewEntry *e = &a->entry;
 
-    if (FITS_ANY(reference, "npm:*", "pypi:*"))
+    if (MATCHES_ANY(reference, "npm:*", "pypi:*"))
         new_entry_from_package(e, reference);
-    else if (FITS_ANY(reference, "http://*", "https://*"))
+    else if (MATCHES_ANY(reference, "http://*", "https://*"))
         new_entry_from_url(e, reference);
-    else if (!FITS_ANY(reference, "*.json", "[!@./]*/?*"))
+    else if (!MATCHES_ANY(reference, "*.json", "[!@./]*/?*"))
         new_entry_refuse(e,
                          "\"%s\" is not npm:PACKAGE, pypi:PACKAGE, a URL, a name in the registry "
                          "such as com.example/server, or a server.json",
                          reference);
-    else if ((server = FITS_ANY(reference, "*.json")
+    else if ((server = MATCHES_ANY(reference, "*.json")
                            ? read_server_json(reference)
                            : registry_show(&a->location.relay, reference)))
         new_entry_from_server_json(e, server);
@@ -186,7 +186,7 @@ static bool start(Addition *a, const Prober *prober, const ServerConfig *s, json
         log_error("%s: %s", s->name, jtree_get_string(result, "failure"));
     fflush(stdout);
     a->is_probed =
-        probe_report_closed_paths(prober, s, result) == 0 && jtree_get_bool(result, "ok");
+        probe_report_inaccessible_paths(prober, s, result) == 0 && jtree_get_bool(result, "ok");
     return a->is_probed;
 }
 
@@ -347,7 +347,7 @@ static const CommandOption add_options[] = {
 };
 
 const Command add_commands[] = {
-    {"add", NULL, "NAME REFERENCE [-- ARGS...]", 2, 2, TAKES_USUAL | TAKES_CONFIG | TAKES_COMMAND,
+    {"add", NULL, "NAME REFERENCE [-- ARGS...]", 2, 2, TAKES_COMMON | TAKES_CONFIG | TAKES_COMMAND,
      add_options, .summary = "Install and probe a server, write its entry, and reload",
      .details = "REFERENCE is npm:PKG[@V], pypi:PKG[@V], a URL, a name in the registry, or a "
                 "server.json.\n",
@@ -356,7 +356,7 @@ const Command add_commands[] = {
 };
 
 const Command remove_commands[] = {
-    {"remove", NULL, "NAME", 1, 1, TAKES_USUAL | TAKES_CONFIG, NULL,
+    {"remove", NULL, "NAME", 1, 1, TAKES_COMMON | TAKES_CONFIG, NULL,
      .summary = "Take a server's entry out, and reload", .operate = command_remove},
     {0},
 };

@@ -50,7 +50,7 @@ static bool command_adopt(const Arguments *a, json_object *out) {
 }
 
 const Command adopt_commands[] = {
-    {"adopt", NULL, "SERVER USER", 2, 2, TAKES_USUAL, NULL,
+    {"adopt", NULL, "SERVER USER", 2, 2, TAKES_COMMON, NULL,
      .summary = "Give a user what a server stored in a cache that its users shared",
      .operate = command_adopt},
     {0},

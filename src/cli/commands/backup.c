@@ -105,7 +105,7 @@ static bool command_backup(const Arguments *a, json_object *out) {
     if (a->config)
         instance.runtime = instance_find_run_with("state", p.state);
     if (instance.runtime)
-        usage_settle(&instance);
+        usage_flush(&instance);
     if (!name_database(&p, &instance) || !put_variable(BACKUP_RUNTIME, instance.runtime) ||
         !work(BACKUP_SAVE, a->operands[0], &p, NULL))
         return false;
@@ -206,7 +206,7 @@ static const CommandOption restore_options[] = {
 };
 
 const Command backup_commands[] = {
-    {"backup", NULL, "FILE", 1, 1, TAKES_USUAL | TAKES_CONFIG, NULL,
+    {"backup", NULL, "FILE", 1, 1, TAKES_COMMON | TAKES_CONFIG, NULL,
      .summary = "Write all that this host stores to an archive", .operate = command_backup},
     {0},
 };

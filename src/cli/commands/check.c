@@ -123,7 +123,7 @@ static void print_result(const RelayConfig *relay, bool has_probed) {
         for (size_t i = 0; i < pool->n_servers && !has_probed; i++)
             print_server(relay, &pool->servers[i]);
     for (size_t i = 0; i < relay->n_pools; i++)
-        sandbox_tell_of_old_home(relay, &relay->pools[i]);
+        sandbox_report_old_home(relay, &relay->pools[i]);
     if (*relay->front.node.text)
         printf("node: session ids begin with %s\n", relay->front.node.text);
     printf("ok: %zu server%s in %zu pool%s, %u warning%s\n", n, plural(n), relay->n_pools,

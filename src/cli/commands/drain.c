@@ -104,7 +104,7 @@ static const CommandOption drain_options[] = {
 };
 
 const Command drain_commands[] = {
-    {"drain", NULL, NULL, 0, 0, TAKES_USUAL, drain_options, .summary = "Refuse new sessions",
+    {"drain", NULL, NULL, 0, 0, TAKES_COMMON, drain_options, .summary = "Refuse new sessions",
      .check = check_drain, .operate = command_drain},
     {0},
 };

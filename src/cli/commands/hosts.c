@@ -100,7 +100,7 @@ static bool command_hosts(const Arguments *arguments, json_object *out) {
 }
 
 const Command hosts_commands[] = {
-    {"hosts", NULL, "SERVER", 1, 1, TAKES_USUAL, NULL,
+    {"hosts", NULL, "SERVER", 1, 1, TAKES_COMMON, NULL,
      .summary = "Show the hosts that a sandbox has tried, and the list to paste",
      .operate = command_hosts},
     {0},

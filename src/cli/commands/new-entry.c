@@ -138,7 +138,7 @@ void new_entry_from_package(NewEntry *e, const char *reference) {
                *at = strchrnul(package + (*package == '@'), '@');
     AUTO_FREE char *name = strndup(package, (size_t)(at - package));
 
-    new_entry_begin_package(e, FITS_ANY(reference, "npm:*") ? ECOSYSTEM_NPM : ECOSYSTEM_PYPI,
+    new_entry_begin_package(e, MATCHES_ANY(reference, "npm:*") ? ECOSYSTEM_NPM : ECOSYSTEM_PYPI,
                             name ?: "", *at ? at + 1 : NULL, NULL);
     if (e->is_faulty)
         return;

@@ -146,24 +146,24 @@ static const CommandOption reset_options[] = {
 };
 
 const Command user_commands[] = {
-    {"user", "add", "NAME", 1, 1, TAKES_USUAL, add_options,
+    {"user", "add", "NAME", 1, 1, TAKES_COMMON, add_options,
      .summary = "Invite a person to the portal", .operate = command_user},
-    {"user", "reset", "NAME", 1, 1, TAKES_USUAL, reset_options,
+    {"user", "reset", "NAME", 1, 1, TAKES_COMMON, reset_options,
      .summary = "Invite them again, for a lost password", .operate = command_user},
-    {"user", "list", NULL, 0, 0, TAKES_USUAL, NULL, .summary = "List the people",
+    {"user", "list", NULL, 0, 0, TAKES_COMMON, NULL, .summary = "List the people",
      .operate = command_user},
-    {"user", "remove", "NAME", 1, 1, TAKES_USUAL, NULL,
+    {"user", "remove", "NAME", 1, 1, TAKES_COMMON, NULL,
      .summary = "Remove a person, and end all that they have", .operate = command_user},
     {0},
 };
 
 const Command credential_commands[] = {
-    {"credential", "set", "USER SERVER NAME", 3, 3, TAKES_USUAL, NULL,
+    {"credential", "set", "USER SERVER NAME", 3, 3, TAKES_COMMON, NULL,
      .summary = "Store a person's ${user.NAME}, from standard input",
      .operate = command_credential},
-    {"credential", "list", "[USER]", 0, 1, TAKES_USUAL, NULL,
+    {"credential", "list", "[USER]", 0, 1, TAKES_COMMON, NULL,
      .summary = "List the stored credentials, without their values", .operate = command_credential},
-    {"credential", "remove", "USER SERVER [NAME]", 2, 3, TAKES_USUAL, NULL,
+    {"credential", "remove", "USER SERVER [NAME]", 2, 3, TAKES_COMMON, NULL,
      .summary = "Remove one of them, or all for that server", .operate = command_credential},
     {0},
 };

@@ -88,8 +88,9 @@ static bool save(const char *path, const Buffer *content, const Buffer *present)
         return unlink(real ?: path) == 0 || log_errno(-errno, "cannot remove %s", path) == 0;
     stat(path, &st);
 
-    int r = content->failed || !dir ? -ENOMEM
-                                       : path_make_dirs(dir) ?: path_replace_file_with_mode(real ?: path, buffer_slice(content), st.st_mode & ALLPERMS);
+    int r = content->failed || !dir ? -ENOMEM : path_make_dirs(dir);
+    if (r == 0)
+        r = path_replace_file_with_mode(real ?: path, buffer_slice(content), st.st_mode & ALLPERMS);
     if (r == 0 && geteuid() == 0 && chown(path, st.st_uid, st.st_gid) < 0)
         r = -errno;
     return r == 0 || log_errno(r, "cannot write %s", path) == 0;
@@ -101,7 +102,7 @@ static bool is_valid(const ConfigLocation *location) {
     RelayConfig relay = {.installed = location->instance.installed, .report.hide_warnings = true};
 
     if (location->instance.runtime && !location->instance.installed)
-        return instance_run_takes_its_files(&location->instance);
+        return instance_run_validate_config(&location->instance);
     relay_config_load(&relay, location->path,
                       &(PoolOptions){.missing = MISSING_IS_FINE, .name = "default"});
     return relay.report.n_errors == 0;

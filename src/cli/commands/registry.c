@@ -106,7 +106,7 @@ static bool command_search(const Arguments *a, json_object *out) {
 }
 
 const Command search_commands[] = {
-    {"search", NULL, "WORD...", 1, OPERANDS_MAX, TAKES_USUAL | TAKES_CONFIG, NULL,
+    {"search", NULL, "WORD...", 1, OPERANDS_MAX, TAKES_COMMON | TAKES_CONFIG, NULL,
      .summary = "Look for servers in the MCP registry", .operate = command_search},
     {0},
 };

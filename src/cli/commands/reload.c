@@ -46,7 +46,7 @@ static const CommandOption reload_options[] = {
 };
 
 const Command reload_commands[] = {
-    {"reload", NULL, NULL, 0, 0, TAKES_USUAL, reload_options,
+    {"reload", NULL, NULL, 0, 0, TAKES_COMMON, reload_options,
      .summary = "Put changed configuration files into effect", .operate = command_reload},
     {0},
 };

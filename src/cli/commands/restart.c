@@ -12,7 +12,7 @@ static struct { const char *pool; } options;
 /* Validates the files first: the new pool rereads them, and would serve nothing if they are bad. */
 static bool prepare(const Instance *instance, const char *pool) {
     if (!instance->installed)
-        return instance_run_takes_its_files(instance);
+        return instance_run_validate_config(instance);
 
     CLEANUP(relay_config_clear)
     RelayConfig relay = {.installed = true, .report.hide_warnings = true};
@@ -79,7 +79,7 @@ static const CommandOption restart_options[] = {
 };
 
 const Command restart_commands[] = {
-    {"restart", NULL, "[SERVER]", 0, 1, TAKES_USUAL, restart_options,
+    {"restart", NULL, "[SERVER]", 0, 1, TAKES_COMMON, restart_options,
      .summary = "Replace a server's processes as their calls finish", .check = check_restart,
      .operate = command_restart},
     {0},

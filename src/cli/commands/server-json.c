@@ -136,9 +136,9 @@ static void add_named_inputs(NewEntry *e, json_object *inputs, const char *key) 
         if (!write_input(e, &value, name, input))
             continue;
         if (*key == 'e' && !strv_contains(e->used, name) &&
-            (FITS_ANY(name, "LD_*", "NODE_OPTIONS", "NODE_PATH", "PYTHON[PHS]*") ||
+            (MATCHES_ANY(name, "LD_*", "NODE_OPTIONS", "NODE_PATH", "PYTHON[PHS]*") ||
              package_variable_is_for_installer(buffer_string(&assignment))) &&
-            !FITS_ANY(name, "*_TOKEN"))
+            !MATCHES_ANY(name, "*_TOKEN"))
             log_warning("its variable %s is left out, since that decides what is installed or run",
                         name);
         else
@@ -174,7 +174,7 @@ static void add_arguments(NewEntry *e, json_object *arguments) {
         bool is_flag = is_named && strcmp(jtree_get_string(input, "format"), "boolean") == 0;
         if (is_named && (!is_flag || !slice_is(buffer_slice(&value), "false")))
             new_entry_add_args(e, (char *[]){option.data, NULL});
-        if (!is_flag || !FITS_ANY(buffer_string(&value), "true", "false"))
+        if (!is_flag || !MATCHES_ANY(buffer_string(&value), "true", "false"))
             new_entry_add_args(e, (char *[]){value.data, NULL});
     }
     new_entry_add_args(e, own);
@@ -185,15 +185,15 @@ static void add_package(NewEntry *e, json_object *package, Ecosystem ecosystem) 
                *base = jtree_get_bytes(package, "registryBaseUrl").data;
 
     /* For the public registries, leave the URL to this host's own npm or uv settings. */
-    new_entry_begin_package(e, ecosystem, name, jtree_get_bytes(package, "version").data,
-                            !base || !*base || FITS_ANY(base, "*.npmjs.*", "*//pypi.org*") ? NULL
-                                                                                           : base);
+    new_entry_begin_package(
+        e, ecosystem, name, jtree_get_bytes(package, "version").data,
+        !base || !*base || MATCHES_ANY(base, "*.npmjs.*", "*//pypi.org*") ? NULL : base);
     if (e->is_faulty)
         return;
     JTREE_FOREACH(input, list_of(package, "runtimeArguments")) {
         const char *word = text_of(input, "name") ?: text_of(input, "value") ?: "";
 
-        if (!FITS_ANY(word, "-y", "--yes") && strcmp(word, name) != 0)
+        if (!MATCHES_ANY(word, "-y", "--yes") && strcmp(word, name) != 0)
             log_warning("its argument for the installer is left out: %.100s", word);
     }
     add_arguments(e, list_of(package, "packageArguments"));
@@ -220,7 +220,7 @@ static bool add_first_usable(NewEntry *e, json_object *server, Buffer *others) {
                    *transport = jtree_get_string(
                        jtree_member(package, "transport", json_type_object), "type");
 
-        if (FITS_ANY(type, "npm", "pypi") && FITS_ANY(transport, "", "stdio")) {
+        if (MATCHES_ANY(type, "npm", "pypi") && MATCHES_ANY(transport, "", "stdio")) {
             add_package(e, package, *type == 'n' ? ECOSYSTEM_NPM : ECOSYSTEM_PYPI);
             return true;
         }

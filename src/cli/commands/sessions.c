@@ -218,13 +218,13 @@ static const CommandOption kill_options[] = {
 };
 
 const Command sessions_commands[] = {
-    {"sessions", NULL, "[SERVER]", 0, 1, TAKES_USUAL, NULL,
+    {"sessions", NULL, "[SERVER]", 0, 1, TAKES_COMMON, NULL,
      .summary = "List the sessions, and who holds each process", .operate = command_sessions},
     {0},
 };
 
 const Command kill_commands[] = {
-    {"kill", NULL, "[SESSION]", 0, 1, TAKES_USUAL, kill_options,
+    {"kill", NULL, "[SESSION]", 0, 1, TAKES_COMMON, kill_options,
      .summary = "End a session, or all of a user's",
      .details = "SESSION is the start of its id, as 'sessions' shows it.\n", .check = check_kill,
      .operate = command_kill},

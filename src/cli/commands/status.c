@@ -140,7 +140,7 @@ static bool command_status(const Arguments *arguments, json_object *out) {
 }
 
 const Command status_commands[] = {
-    {"status", NULL, NULL, 0, 0, TAKES_USUAL, NULL,
+    {"status", NULL, NULL, 0, 0, TAKES_COMMON, NULL,
      .summary = "Show the servers, their health and their last errors", .operate = command_status},
     {0},
 };

@@ -303,11 +303,11 @@ static const CommandOption revoke_options[] = {
 };
 
 const Command token_commands[] = {
-    {"token", "add", "USER", 1, 1, TAKES_USUAL | TAKES_CONFIG, add_options,
+    {"token", "add", "USER", 1, 1, TAKES_COMMON | TAKES_CONFIG, add_options,
      .summary = "Make a token, and show it once", .operate = command_token},
-    {"token", "list", "[USER]", 0, 1, TAKES_USUAL | TAKES_CONFIG, list_options,
+    {"token", "list", "[USER]", 0, 1, TAKES_COMMON | TAKES_CONFIG, list_options,
      .summary = "List the tokens", .operate = command_token},
-    {"token", "revoke", "[USER]", 0, 1, TAKES_USUAL | TAKES_CONFIG, revoke_options,
+    {"token", "revoke", "[USER]", 0, 1, TAKES_COMMON | TAKES_CONFIG, revoke_options,
      .summary = "Revoke a user's tokens", .check = check_revoke, .operate = command_token},
     {0},
 };

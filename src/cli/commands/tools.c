@@ -176,10 +176,10 @@ static bool command_tools(const Arguments *arguments, json_object *out) {
 }
 
 const Command tools_commands[] = {
-    {"tools", NULL, "[SERVER]", 0, 1, TAKES_USUAL, NULL,
+    {"tools", NULL, "[SERVER]", 0, 1, TAKES_COMMON, NULL,
      .summary = "List the tools, and what differs in those that are withheld",
      .operate = command_tools},
-    {"tools", "approve", "SERVER [TOOL]", 0, 2, TAKES_USUAL, NULL,
+    {"tools", "approve", "SERVER [TOOL]", 0, 2, TAKES_COMMON, NULL,
      .summary = "Trust the withheld tools of a server with \"pin\"", .operate = command_tools},
     {0},
 };

@@ -224,7 +224,7 @@ static const CommandOption update_options[] = {
 };
 
 const Command update_commands[] = {
-    {"update", NULL, "[SERVER]", 0, 1, TAKES_USUAL, update_options,
+    {"update", NULL, "[SERVER]", 0, 1, TAKES_COMMON, update_options,
      .summary = "Install a later version, probe it, and switch to it",
      .details = "It shows how the tools differ. With no SERVER, it does so for all.\n",
      .check = check_update, .operate = command_update},
@@ -232,7 +232,7 @@ const Command update_commands[] = {
 };
 
 const Command rollback_commands[] = {
-    {"rollback", NULL, "SERVER", 1, 1, TAKES_USUAL, NULL,
+    {"rollback", NULL, "SERVER", 1, 1, TAKES_COMMON, NULL,
      .summary = "Go back to the version before", .operate = command_rollback},
     {0},
 };

@@ -51,7 +51,7 @@ static ControlTarget telemetry_of(const Instance *instance) {
 }
 
 /* Sends a dummy query, since telemetry saves pending counts before it answers one. */
-void usage_settle(const Instance *instance) {
+void usage_flush(const Instance *instance) {
     AUTO_JTREE json_object *request = control_request("usage"), *reply = NULL;
     ControlTarget target = telemetry_of(instance);
 
@@ -135,7 +135,7 @@ static const CommandOption usage_options[] = {
 };
 
 const Command usage_commands[] = {
-    {"usage", NULL, NULL, 0, 0, TAKES_USUAL, usage_options,
+    {"usage", NULL, NULL, 0, 0, TAKES_COMMON, usage_options,
      .summary = "Show calls, errors and time", .check = check_usage, .operate = command_usage},
     {0},
 };

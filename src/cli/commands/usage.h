@@ -4,4 +4,4 @@
 #include "cli/common/instance.h"
 
 /* Has the calls that have ended so far written to the usage database. Failures are ignored. */
-void usage_settle(const Instance *instance);
+void usage_flush(const Instance *instance);

@@ -29,7 +29,7 @@ enum {
     TAKES_JSON = 1 << 3,
     TAKES_COMMAND = 1 << 4,
     /* For commands that act on a running relay. */
-    TAKES_USUAL = TAKES_LISTEN | TAKES_STATE | TAKES_JSON,
+    TAKES_COMMON = TAKES_LISTEN | TAKES_STATE | TAKES_JSON,
 };
 
 /* A table's entries share `name`, and differ in `action`. It ends with an entry without a name. */

@@ -179,7 +179,7 @@ json_object *instance_identify(const Instance *instance, const char *user, Slice
     return control_command(&target, request);
 }
 
-bool instance_run_takes_its_files(const Instance *instance) {
+bool instance_run_validate_config(const Instance *instance) {
     AUTO_JTREE json_object *request = control_request("reload");
     ControlTarget run = instance_target(instance, RUN_NAME);
 

@@ -23,7 +23,7 @@ char *instance_find_run_with(const char *key, const char *path);
 /* Returns the run's reply to the "describe" command. Logs its failure. */
 json_object *instance_describe_run(const Instance *instance);
 /* Returns true if the run would accept its configuration files at a reload. Logs why not. */
-bool instance_run_takes_its_files(const Instance *instance);
+bool instance_run_validate_config(const Instance *instance);
 /* Returns the runtime directories of our runs that use this token file. */
 char **instance_find_runs_with_tokens(const char *path);
 

@@ -56,11 +56,14 @@ int pool_paths_add(char ***argv, const RelayConfig *relay, const PoolConfig *poo
     if (!lasting)
         return -errno;
 
-    int r = add_storage(argv, "--data", STORAGE_SERVERS, lasting, pool) ?: add_storage(argv, "--cache", STORAGE_PACKAGES, lasting, pool)
-        ?: add_option(argv, "--scratch", workspace->path, ".scratch", "") ?: hide(argv, lasting)
-        /* Hide every workspace: another run's sockets are as dangerous as ours. */
-        ?: add_option(argv, "--hide", workspace_base(), WORKSPACE_PREFIX, "??????")
-        ?: pool_paths_list_configuration(relay, &configuration);
+    int r = add_storage(argv, "--data", STORAGE_SERVERS, lasting, pool)
+                ?: add_storage(argv, "--cache", STORAGE_PACKAGES, lasting, pool);
+    if (r == 0)
+        r = add_option(argv, "--scratch", workspace->path, ".scratch", "") ?: hide(argv, lasting);
+    /* Hide every workspace: another run's sockets are as dangerous as ours. */
+    if (r == 0)
+        r = add_option(argv, "--hide", workspace_base(), WORKSPACE_PREFIX, "??????")
+                ?: pool_paths_list_configuration(relay, &configuration);
     for (char **path = configuration; r == 0 && path && *path; path++)
         r = hide(argv, *path);
     return r;

@@ -127,7 +127,8 @@ bool relay_config_has_server(const RelayConfig *relay, const char *name) {
 static bool fits_a_server(const RelayConfig *relay, char *glob) {
     for (const PoolConfig *pool = relay->pools; pool < relay->pools + relay->n_pools; pool++)
         for (size_t i = 0; i < pool->n_servers; i++)
-            if (pool->servers[i].scope != SCOPE_BROADCAST && FITS_ANY(pool->servers[i].name, glob))
+            if (pool->servers[i].scope != SCOPE_BROADCAST &&
+                MATCHES_ANY(pool->servers[i].name, glob))
                 return true;
     return false;
 }

@@ -70,7 +70,10 @@ int unit_environment(const char *pool, char ***env) {
     CLEANUP(sd_bus_message_unrefp) sd_bus_message *reply = NULL;
     AUTO_STRV char **assignments = NULL;
     UnitName unit;
-    int r = strv_env_put(env, "PATH=" PATH_DEFAULT) ?: put_user(env, "USER", pool) ?: put_user(env, "LOGNAME", pool);
+    int r = strv_env_put(env, "PATH=" PATH_DEFAULT);
+
+    if (r == 0)
+        r = put_user(env, "USER", pool) ?: put_user(env, "LOGNAME", pool);
 
     if (read_service_property(unit_of_pool(pool, "service", &unit), "Environment", "as", &reply) >=
         0)
@@ -91,7 +94,7 @@ bool unit_hides_homes(const char *pool) {
            sd_bus_message_read(reply, "s", &value) > 0 && strcmp(value, "yes") == 0;
 }
 
-bool unit_start_soon(const char *unit) {
+bool unit_start_no_block(const char *unit) {
     return subprocess_run((char *[]){"systemctl", "--no-block", "start", "--", (char *)unit, NULL},
                           NULL);
 }
@@ -99,7 +102,7 @@ bool unit_start_soon(const char *unit) {
 bool unit_start_pool(const char *pool) {
     UnitName unit;
 
-    return unit_start_soon(unit_of_pool(pool, "service", &unit));
+    return unit_start_no_block(unit_of_pool(pool, "service", &unit));
 }
 
 bool unit_pool_cannot_start(const char *pool) {

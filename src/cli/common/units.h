@@ -35,7 +35,7 @@ uint64_t unit_descriptor_limit(const char *unit);
 int unit_environment(const char *pool, char ***env);
 
 /* Does not wait for the unit to start. */
-bool unit_start_soon(const char *unit);
+bool unit_start_no_block(const char *unit);
 bool unit_start_pool(const char *pool);
 
 /* Logs and returns true if systemd cannot even run the pool's program, as with a bad drop-in. */

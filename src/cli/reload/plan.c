@@ -47,7 +47,7 @@ bool reload_apply(const ReloadHost *h) {
         ok &= step == RELOAD_SEND ? reload_send_to_pool(h, pool->name, pool->path, true)
                                   : step == RELOAD_DONE;
     }
-    ok &= h->ops->settle_pools(h);
+    ok &= h->ops->sync_pools(h);
 
     step = h->ops->prepare_telemetry(h, relay_config_shares_database(relay));
     ok &= step == RELOAD_SEND ? send_telemetry_settings(h->runtime, relay->telemetry)

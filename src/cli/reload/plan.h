@@ -21,7 +21,7 @@ typedef struct ReloadHostOps {
     bool (*prepare)(const ReloadHost *h);
     ReloadStep (*prepare_pool)(const ReloadHost *h, const PoolConfig *pool);
     /* Removes the pools whose files are gone, and makes the others reachable. */
-    bool (*settle_pools)(const ReloadHost *h);
+    bool (*sync_pools)(const ReloadHost *h);
     /* With `must_run`, starts telemetry now, and not at the first call. */
     ReloadStep (*prepare_telemetry)(const ReloadHost *h, bool must_run);
     /* Starts or stops the portal. */

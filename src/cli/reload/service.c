@@ -69,7 +69,7 @@ static ReloadStep prepare_pool(const ReloadHost *h, const PoolConfig *pool) {
     return restart_pool(h->owner, pool->name) ? RELOAD_DONE : RELOAD_FAILED;
 }
 
-static bool settle_pools(const ReloadHost *h) {
+static bool sync_pools(const ReloadHost *h) {
     bool has_sockets = update_sockets(h->owner);
 
     return start_pools_with_work(h->relay) && has_sockets;
@@ -78,13 +78,13 @@ static bool settle_pools(const ReloadHost *h) {
 static ReloadStep prepare_telemetry(const ReloadHost *h, bool must_run) {
     if (unit_is_active(TELEMETRY_UNIT))
         return RELOAD_SEND;
-    return !must_run || unit_start_soon(TELEMETRY_UNIT) ? RELOAD_DONE : RELOAD_FAILED;
+    return !must_run || unit_start_no_block(TELEMETRY_UNIT) ? RELOAD_DONE : RELOAD_FAILED;
 }
 
 /* The portal is not started on demand: it must refresh users' tokens and push them to the pools. */
 static ReloadStep prepare_portal(const ReloadHost *h, bool is_wanted) {
     if (is_wanted)
-        return unit_control("start", PORTAL_SOCKET_UNIT) && unit_start_soon(PORTAL_UNIT)
+        return unit_control("start", PORTAL_SOCKET_UNIT) && unit_start_no_block(PORTAL_UNIT)
                    ? RELOAD_SEND
                    : RELOAD_FAILED;
     return !unit_is_active(PORTAL_SOCKET_UNIT) ||
@@ -98,7 +98,7 @@ static ReloadStep prepare_front(const ReloadHost *h) {
 }
 
 static ReloadHost host_of(const Instance *instance, const RelayConfig *relay) {
-    static const ReloadHostOps ops = {prepare,           prepare_pool,   settle_pools,
+    static const ReloadHostOps ops = {prepare,           prepare_pool,   sync_pools,
                                       prepare_telemetry, prepare_portal, prepare_front};
 
     return (ReloadHost){&ops,

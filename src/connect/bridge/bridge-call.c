@@ -185,7 +185,7 @@ static void on_cannot_begin(void *bridge, const char *cause) {
         task_run_this_turn(&b->cleanup);
     } else {
         log_error("%s", cause);
-        on_fault(b, &(RemoteFailure){.cause = "", .fault = REMOTE_FAULT_REFUSAL}, NULL);
+        on_fault(b, &(RemoteFailure){.cause = "", .fault = REMOTE_FAULT_HANDSHAKE}, NULL);
     }
 }
 
@@ -288,7 +288,7 @@ static void bridge_call_forward(BridgeCall *bc) {
     list_append(&b->calls, &bc->node);
     if (own.text) {
         bridge_call_answer(bc, own.code, own.text);
-    } else if (!bc->own_client && b->settings.tells_of_loss &&
+    } else if (!bc->own_client && b->settings.reports_state_loss &&
                server_state_refuses(&b->server_state, m, bc->arrival)) {
         refuse_for_lost_state(bc);
     } else if ((t = find_translator(b, client_group(client))) && translator_congestion(t) > 0) {

@@ -7,7 +7,7 @@ typedef struct Bridge Bridge;
 
 typedef struct BridgeSettings {
     usec_t timeout;           /* for a call with no activity; 0 for none */
-    bool tells_of_loss;       /* after state is lost, refuse one tool call to say so */
+    bool reports_state_loss;  /* after state is lost, refuse one tool call to say so */
     bool is_entry;            /* run by a pool: exit on a failed start, as a server would */
     const char *portal_token; /* see CONNECT_TOKEN; NULL for none */
 } BridgeSettings;

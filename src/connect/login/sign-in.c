@@ -20,7 +20,7 @@ typedef struct SignIn {
     OAuthClient client;
     char *path; /* NULL if nothing can be stored */
     int lock;
-    Protection protection;
+    ResourceMetadata protection;
     Buffer problem;
 } SignIn;
 
@@ -29,7 +29,7 @@ static void sign_in_clear(SignIn *s) {
     jtree_unref(&s->grant);
     free(s->path);
     fd_close(&s->lock);
-    protection_clear(&s->protection);
+    resource_metadata_clear(&s->protection);
     buffer_clear(&s->problem);
 }
 
@@ -182,9 +182,9 @@ static bool ask_person(SignIn *s) {
 
 static bool get_new_token(SignIn *s) {
     bool needs_more = jtree_get_bool(s->job, "needsMoreScope");
-    Protection *p = &s->protection;
+    ResourceMetadata *p = &s->protection;
 
-    if (!protection_discover(s->url, jtree_get_bytes(s->job, "challenge"), p, &s->problem) ||
+    if (!resource_metadata_discover(s->url, jtree_get_bytes(s->job, "challenge"), p, &s->problem) ||
         !grant_set_issuer(s->grant, p, &s->client, &s->problem))
         return false;
     grant_add_scopes(s->grant, slice_of(setting(s, "scope")));

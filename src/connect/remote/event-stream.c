@@ -29,7 +29,7 @@ static void open_stream(Remote *r) {
     remote_request_start(&stream->request,
                          &(RemoteRequestSpec){"GET", r->server->url, headers, .may_repeat = true,
                                               .is_awaited = stream->state == EVENT_STREAM_SEEKING,
-                                              .carries_all = true});
+                                              .survives_oversize = true});
 }
 
 void event_stream_listen(Remote *r) {

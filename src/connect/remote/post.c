@@ -127,7 +127,7 @@ void remote_post_note_answer(RemotePost *p, const Message *reply) {
         r->version = version && text_is_printable(slice_of(version)) ? TAKE_PTR(version) : NULL;
     }
     if (p->message.method == METHOD_TOOLS_LIST && p->is_modern)
-        param_rules_learn(&r->server->param_rules, message_get(reply, FIELD_RESULT));
+        param_rules_update(&r->server->param_rules, message_get(reply, FIELD_RESULT));
     bool was_resuming = p->state == POST_RESUMING;
     p->state = POST_ANSWERED;
     table_remove(&r->by_id, &p->entry);
@@ -230,7 +230,7 @@ static RemoteFault fault_shown_by(const RemotePost *p, long status) {
     Method method = p->message.method;
 
     if (status == 401 || status == 403)
-        return REMOTE_FAULT_DENIAL;
+        return REMOTE_FAULT_AUTH;
     if (status > 0 && status < 500)
         return REMOTE_FAULT_NONE;
     if (is_handshake(p) || (status >= 502 && status <= 504) ||

@@ -234,12 +234,13 @@ static void on_data(Transfer *t, Slice bytes) {
     while (r->is_stream && bytes.size > 0 && t->serial == serial) {
         LineKind kind = sse_reader_feed(&r->sse, &bytes, limit);
 
-        if (r->sse.data.overflowed && !r->spec.carries_all)
+        if (r->sse.data.overflowed && !r->spec.survives_oversize)
             break;
         if (kind != LINE_INCOMPLETE)
             r->ops->message(r, kind);
     }
-    if (t->serial != serial || !r->sse.data.overflowed || (r->is_stream && r->spec.carries_all))
+    if (t->serial != serial || !r->sse.data.overflowed ||
+        (r->is_stream && r->spec.survives_oversize))
         return;
     if (is_success(r))
         finish_too_large(r);

@@ -35,11 +35,11 @@ typedef struct RemoteRequestOps {
 typedef struct RemoteRequestSpec {
     const char *method, *url;
     char *const *headers;
-    Slice body;       /* borrowed until the request has stopped */
-    usec_t timeout;   /* 0 to wait forever */
-    bool may_repeat;  /* the request is idempotent */
-    bool is_awaited;  /* the client waits for it, so a person may be asked to sign in */
-    bool carries_all; /* an oversized message does not end the stream */
+    Slice body;             /* borrowed until the request has stopped */
+    usec_t timeout;         /* 0 to wait forever */
+    bool may_repeat;        /* the request is idempotent */
+    bool is_awaited;        /* the client waits for it, so a person may be asked to sign in */
+    bool survives_oversize; /* an oversized message does not end the stream */
 } RemoteRequestSpec;
 
 struct RemoteRequest {

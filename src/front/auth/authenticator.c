@@ -8,7 +8,7 @@
 #include "front/auth/guard.h"
 #include "front/auth/key-ring.h"
 #include "front/auth/oauth.h"
-#include "front/auth/people.h"
+#include "front/auth/portal-users.h"
 #include "lib/auth/user.h"
 #include "lib/base/text.h"
 #include "lib/contract/link.h"
@@ -312,7 +312,7 @@ static void refuse(const Authenticator *a, HttpRequest *r, const AuthAttempt *at
 AuthResult authenticate(Authenticator *a, HttpRequest *r, Identity *identity) {
     AuthAttempt attempt = check(a, http_request_head(r));
 
-    if (attempt.verdict == AUTH_NEEDS_KEYS && key_ring_ask_for_more(&a->ring))
+    if (attempt.verdict == AUTH_NEEDS_KEYS && key_ring_request_refresh(&a->ring))
         return AUTH_WAITS;
     if (attempt.verdict != AUTH_GOOD) {
         refuse(a, r, &attempt);
@@ -371,7 +371,7 @@ static void authenticator_on_expiry(Alarm *alarm) {
 }
 
 static void authenticator_on_withdrawn(Task *task) {
-    authenticator_check_again(CONTAINER_OF(task, Authenticator, people.withdrawn));
+    authenticator_check_again(CONTAINER_OF(task, Authenticator, people.revoked));
 }
 
 static void authenticator_on_keys(KeyRing *ring, bool changed) {

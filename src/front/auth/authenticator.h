@@ -38,10 +38,10 @@ int authenticator_new(const FrontConfig *config, const AuthPaths *paths,
 void authenticator_free(Authenticator **authenticator);
 
 /* Call once at startup, and whenever the configuration has changed. */
-void authenticator_reconfigure(Authenticator *l);
+void authenticator_reconfigure(Authenticator *a);
 
 /* Takes ownership of `tokens`, which are those managed by 'mcp-relay token'. */
-void authenticator_set_tokens(Authenticator *l, Tokens *tokens);
+void authenticator_set_tokens(Authenticator *a, Tokens *tokens);
 
 typedef enum AuthResult {
     AUTH_ACCEPTED,
@@ -50,10 +50,10 @@ typedef enum AuthResult {
 } AuthResult;
 
 /* Fills a zeroed Identity. */
-AuthResult authenticate(Authenticator *l, HttpRequest *r, Identity *identity);
+AuthResult authenticate(Authenticator *a, HttpRequest *r, Identity *identity);
 
 /* Rechecks an open request. With `outlives_token`, an expired OAuth token is still accepted. */
-bool authentication_still_holds(Authenticator *l, const RequestHead *head, const Identity *identity,
+bool authentication_still_holds(Authenticator *a, const RequestHead *head, const Identity *identity,
                                 bool outlives_token);
 
 void identity_clear(Identity *identity);

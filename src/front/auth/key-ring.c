@@ -152,7 +152,7 @@ void key_ring_configure(KeyRing *ring, const OauthConfig *config) {
         key_ring_fetch(ring);
 }
 
-bool key_ring_ask_for_more(KeyRing *ring) {
+bool key_ring_request_refresh(KeyRing *ring) {
     if (!channel_is_open(&ring->channel) && clock_now() >= ring->next_on_demand) {
         ring->next_on_demand = clock_now() + ON_DEMAND_INTERVAL;
         key_ring_fetch(ring);

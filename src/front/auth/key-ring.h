@@ -36,4 +36,4 @@ void key_ring_clear(KeyRing *ring);
 void key_ring_configure(KeyRing *ring, const OauthConfig *config);
 
 /* Requests a fetch for an unknown key. Returns true if `fetched` will be called soon. */
-bool key_ring_ask_for_more(KeyRing *ring);
+bool key_ring_request_refresh(KeyRing *ring);

@@ -44,7 +44,7 @@ void fcgi_connection_end_request(FcgiConnection *c) {
     /* Must be in the same write as the end of the body, or nginx will not reuse the connection. */
     fcgi_write_end_request(&c->channel.output, c->request_id, FCGI_REQUEST_COMPLETE);
     /* A second END_REQUEST keeps nginx from reusing a connection that we are about to close. */
-    if (c->server->stopping || c->is_surplus) {
+    if (c->server->stopping || c->uses_spare_fd) {
         fcgi_write_end_request(&c->channel.output, c->request_id, FCGI_REQUEST_COMPLETE);
         c->closing = true;
     }
@@ -172,7 +172,7 @@ void http_server_accept(HttpServer *server, int fd) {
     }
 
     c->server = server;
-    c->is_surplus = is_spare_descriptor(fd);
+    c->uses_spare_fd = is_spare_descriptor(fd);
     list_init(&c->node);
     timer_init(&c->early_reply_timer);
     list_append(&server->connections, &c->node);

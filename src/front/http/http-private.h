@@ -29,8 +29,8 @@ typedef struct FcgiConnection {
     FCGI_BeginRequestBody begin;
     Buffer early_reply; /* response held back until the request's body has arrived */
     Timer early_reply_timer;
-    bool closing;    /* close once there is no request and no output */
-    bool is_surplus; /* uses a spare descriptor, so its request is only refused */
+    bool closing;       /* close once there is no request and no output */
+    bool uses_spare_fd; /* uses a spare descriptor, so its request is only refused */
 } FcgiConnection;
 
 typedef struct HttpResponse {

@@ -125,7 +125,7 @@ void http_request_reply_json(HttpRequest *r, HttpStatus status, Slice json) {
 void http_request_fail(HttpRequest *r, HttpStatus status, Slice id, int code, const char *message) {
     AUTO_BUFFER Buffer body = {0};
 
-    if (accept_is_browsers(&r->head.accept) && http_request_has_method(r, "GET") &&
+    if (accept_wants_html(&r->head.accept) && http_request_has_method(r, "GET") &&
         status < HTTP_TOO_LARGE) {
         r->connection->server->ops->explain(r->connection->server->owner, r, status, message);
         return;
@@ -217,7 +217,7 @@ int http_request_take_body(HttpRequest *r, Slice content) {
     r->stage = STAGE_COMPLETE;
     if (r->body && envelope_finish(r->body) < 0)
         return -ENOMEM;
-    if (r->connection->is_surplus)
+    if (r->connection->uses_spare_fd)
         http_request_refuse_surplus(r);
     else
         r->connection->server->ops->complete(r->userdata);

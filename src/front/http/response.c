@@ -44,10 +44,11 @@ void http_response_set_source(HttpRequest *r, const ResponseSourceOps *ops, void
     r->response.source = source;
 }
 
-void http_response_await_reply(HttpRequest *r, bool is_patient) {
+void http_response_await_reply(HttpRequest *r, bool waits_for_keepalive) {
     HttpServer *server = r->connection->server;
 
-    timer_start(&r->response.silence, is_patient ? &server->keepalives : &server->slow_calls);
+    timer_start(&r->response.silence,
+                waits_for_keepalive ? &server->keepalives : &server->slow_calls);
 }
 
 static void send_bytes(HttpRequest *r, Slice bytes) {

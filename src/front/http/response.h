@@ -44,8 +44,9 @@ void http_response_write_whole(HttpRequest *r, HttpStatus status, const char *ty
 /* The functions after this one require a source. */
 void http_response_set_source(HttpRequest *r, const ResponseSourceOps *ops, void *source);
 
-/* Opens the response unless a reply comes within 1 s (with `is_patient`, a keepalive interval). */
-void http_response_await_reply(HttpRequest *r, bool is_patient);
+/* Opens the response unless a reply comes within 1 s (with `waits_for_keepalive`, a keepalive
+ * interval). */
+void http_response_await_reply(HttpRequest *r, bool waits_for_keepalive);
 
 /* Begins an event stream, with an `endpoint` event if `endpoint` is present. */
 void http_response_open_events(HttpRequest *r, Slice endpoint);

@@ -62,12 +62,12 @@ static bool resumes_calls_of_lost_node(const PoolExchange *x) {
 
 static HttpStatus status_of(const PoolExchange *x, LinkOutcome outcome) {
     switch (outcome) {
-    case LINK_ELSEWHERE:
+    case LINK_TRY_OTHER_NODE:
         /* An edge needs an unambiguous status to try another node. Others get the usual 503. */
         return x->edge == EDGE_NONE ? HTTP_UNAVAILABLE : HTTP_MISDIRECTED;
     case LINK_BAD_REQUEST:
         return HTTP_BAD_REQUEST;
-    case LINK_TOO_FAST:
+    case LINK_RATE_LIMITED:
         return HTTP_TOO_MANY;
     case LINK_FORBIDDEN:
     case LINK_NOT_ALLOWED:
@@ -115,7 +115,7 @@ static int on_session(PoolExchange *x, Slice id) {
     LastEvent last;
 
     for (size_t i = 0; i < id.size; i++)
-        if (!strchr("0123456789abcdef", id.data[i]))
+        if (!id.data[i] || !strchr("0123456789abcdef", id.data[i]))
             return -EBADMSG;
     if (id.size >= sizeof x->session ||
         (pool_exchange_is_stream(x) && http_response_form(r) != FORM_UNDECIDED))

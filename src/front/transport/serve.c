@@ -275,7 +275,7 @@ static void serve_calls(McpRequest *r, const Route *route) {
 
     if (route->server->json_only && first != METHOD_LISTEN)
         http_request_accept_only_json(r->http);
-    if (route->server->stateless && stateless_is_meant(r->head, http_request_body(r->http)))
+    if (route->server->stateless && stateless_applies(r->head, http_request_body(r->http)))
         serve_stateless(r, route);
     else if (first == METHOD_INITIALIZE || !lacks_session(r, route) || route->server->stateless)
         forward(r, route, LINK_MCP_POST, r->head->session);

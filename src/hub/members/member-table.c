@@ -52,7 +52,7 @@ static void member_table_add(MemberTable *member_table, const CatalogEntry *entr
     list_append(next, &m->node);
 }
 
-HubMember *member_table_expect(MemberTable *member_table, const char *name) {
+HubMember *member_table_ensure(MemberTable *member_table, const char *name) {
     if (!member_table_find(member_table, slice_of(name)))
         member_table_add(member_table, &(CatalogEntry){(char *)name, {"", "", ""}, .prefix = ""});
     return member_table_find(member_table, slice_of(name));
@@ -96,7 +96,7 @@ static bool member_update(HubMember *m) {
 
 static void on_link_changed(void *owner) {
     MemberTable *member_table = owner;
-    bool are_other = false;
+    bool members_changed = false;
 
     LIST_FOREACH(PoolLink, link, &member_table->links.all, node)
         for (size_t i = 0; i < link->catalog.n_entries; i++)
@@ -104,9 +104,9 @@ static void on_link_changed(void *owner) {
                 !member_table_find(member_table, slice_of(link->catalog.entries[i].name)))
                 member_table_add(member_table, &link->catalog.entries[i]);
     LIST_FOREACH(HubMember, m, &member_table->all, node)
-        are_other |= member_update(m);
-    member_table->generation += are_other;
-    member_table->ops->changed(member_table->owner, are_other);
+        members_changed |= member_update(m);
+    member_table->generation += members_changed;
+    member_table->ops->changed(member_table->owner, members_changed);
 }
 
 static void on_lists_changed(void *owner, const LinkFrame *frame) {
@@ -149,9 +149,9 @@ void member_table_clear(MemberTable *member_table) {
     alarm_clear(&member_table->large_messages.retry);
 }
 
-bool member_table_is_incomplete(const MemberTable *member_table, bool briefly) {
+bool member_table_is_incomplete(const MemberTable *member_table, bool only_new) {
     LIST_FOREACH(PoolLink, link, &member_table->links.all, node)
-        if (briefly ? link->is_new : link->state == POOL_CONNECTING)
+        if (only_new ? link->is_new : link->state == POOL_CONNECTING)
             return true;
     return false;
 }

@@ -25,8 +25,8 @@ typedef struct HubMember {
 
 /* These callbacks must not send anything to a pool. */
 typedef struct MemberTableOps {
-    /* A link's state has changed. With `are_other`, so have the members themselves. */
-    void (*changed)(void *owner, bool are_other);
+    /* A link's state has changed. With `members_changed`, so have the members themselves. */
+    void (*changed)(void *owner, bool members_changed);
 
     /* `user` is empty if the change affects all users. */
     void (*lists_changed)(void *owner, HubMember *member, unsigned lists, Slice user);
@@ -58,7 +58,7 @@ void member_table_clear(MemberTable *member_table);
 HubMember *member_table_find(const MemberTable *member_table, Slice name);
 
 /* Like member_table_find(), but adds a placeholder if needed. Returns NULL if out of memory. */
-HubMember *member_table_expect(MemberTable *member_table, const char *name);
+HubMember *member_table_ensure(MemberTable *member_table, const char *name);
 
-/* Returns true if a pool has yet to send its catalog. With `briefly`, only new pools count. */
-bool member_table_is_incomplete(const MemberTable *member_table, bool briefly);
+/* Returns true if a pool has yet to send its catalog. With `only_new`, only new pools count. */
+bool member_table_is_incomplete(const MemberTable *member_table, bool only_new);

@@ -45,8 +45,8 @@ void naming_init(Naming *n, const char *server, const char *prefix) {
     Slice name = slice_of(server);
 
     *n = (Naming){.prefix = prefix};
-    append_allowed(n->lead, STEM_MAX, slice_of(prefix), '_');
-    append_allowed(n->lead, STEM_MAX, *prefix ? SLICE(SEPARATOR) : SLICE_NONE, '_');
+    append_allowed(n->name_prefix, STEM_MAX, slice_of(prefix), '_');
+    append_allowed(n->name_prefix, STEM_MAX, *prefix ? SLICE(SEPARATOR) : SLICE_NONE, '_');
 
     if (name.size > 0 && name.size <= TAG_MAX && is_all_allowed(name) &&
         !strstr(server, SEPARATOR) && server[name.size - 1] != '_') {

@@ -7,9 +7,9 @@
 #define TAG_MAX 40
 
 typedef struct Naming {
-    const char *prefix;          /* borrowed; may be empty */
-    char lead[HUB_NAME_MAX + 1]; /* the start of all its tool and prompt names */
-    char tag[TAG_MAX + 1];       /* identifies the server in URIs and ids; has no "__" */
+    const char *prefix;                 /* borrowed; may be empty */
+    char name_prefix[HUB_NAME_MAX + 1]; /* the start of all its tool and prompt names */
+    char tag[TAG_MAX + 1];              /* identifies the server in URIs and ids; has no "__" */
 } Naming;
 
 void naming_init(Naming *n, const char *server, const char *prefix);

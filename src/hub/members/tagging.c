@@ -43,10 +43,10 @@ static const TagLocation in_result[] = {
 static const TagLocation in_error[] = {OBJECT("data", with_uri), {0}};
 static const TagLocation in_reply[] = {OBJECT("result", in_result), OBJECT("error", in_error), {0}};
 
-static const TagLocation in_news[] = {VALUE("uri", MARK_URI),      VALUE("taskId", MARK_TASK),
-                                      VALUE("requestId", MARK_ID), OBJECT("result", with_content),
-                                      OBJECT("_meta", in_meta),    {0}};
-static const TagLocation in_notification[] = {OBJECT("params", in_news), {0}};
+static const TagLocation in_notification_params[] = {
+    VALUE("uri", MARK_URI),         VALUE("taskId", MARK_TASK), VALUE("requestId", MARK_ID),
+    OBJECT("result", with_content), OBJECT("_meta", in_meta),   {0}};
+static const TagLocation in_notification[] = {OBJECT("params", in_notification_params), {0}};
 
 static const TagLocation in_request_meta[] = {
     OBJECT(META_RELATED_TASK, with_task), VALUE("progressToken", MARK_ID), {0}};
@@ -91,9 +91,9 @@ static void mark_uri(Walk *w, Slice value) {
     if (offset == 0)
         return;
     buffer_printf(&marked, "%.*s%s__%s%s", (int)offset, uri, w->naming->tag,
-                  is_skill(uri)                                                ? "/"
-                  : w->form == URI_IN_SEGMENT || FITS_ANY(uri + offset, "~/*") ? "~/"
-                                                                               : "",
+                  is_skill(uri)                                                   ? "/"
+                  : w->form == URI_IN_SEGMENT || MATCHES_ANY(uri + offset, "~/*") ? "~/"
+                                                                                  : "",
                   uri + offset);
     copy_up_to(w, value.data, value.size);
     jwrite_string(w->out, buffer_string(&marked));

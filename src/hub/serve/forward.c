@@ -163,7 +163,7 @@ static void on_ended(MemberRequest *r, LinkOutcome outcome, const char *cause) {
         f->attempt = 0;
         member_state_lose_session(f->target.state);
         f->call.ops->advance(&f->call);
-    } else if (outcome == LINK_ELSEWHERE && pending_turn_away(f->call.pending, outcome, cause)) {
+    } else if (outcome == LINK_TRY_OTHER_NODE && pending_refuse(f->call.pending, outcome, cause)) {
         hub_call_cancel(&f->call, NULL);
     } else
         hub_call_fail(&f->call, cause);
@@ -237,17 +237,17 @@ static void forward_advance(HubCall *call) {
 
     size_t size = message_get(request, FIELD_WHOLE).size;
     MemberOpenResult opening = member_state_open(f->target.state, size, &f->attempt, &why);
-    if (opening == OPENING_DONE)
+    if (opening == MEMBER_OPEN_DONE)
         send_to_member(f);
-    else if (opening == OPENING_WAITS)
+    else if (opening == MEMBER_OPEN_WAITS)
         view_wait(hub_call_view(call), &call->waiter);
     else {
-        f->refusal = opening == OPENING_REFUSED ? OUTCOME_REFUSED : OUTCOME_START_FAILED;
+        f->refusal = opening == MEMBER_OPEN_REFUSED ? OUTCOME_REFUSED : OUTCOME_START_FAILED;
         hub_call_fail(call, why);
     }
 }
 
-static void note_unsent_call(Forward *f, bool is_given_up) {
+static void note_unsent_call(Forward *f, bool is_aborted) {
     const HubCall *call = &f->call;
     const HubMember *member = f->is_routed ? f->target.state->member : NULL;
     Caller caller = session_caller(call->s->session);
@@ -256,7 +256,7 @@ static void note_unsent_call(Forward *f, bool is_given_up) {
                                        : message_get(hub_call_request(call), FIELD_NAME),
                                 &storage);
     Outcome outcome = f->refusal
-                          ?: is_given_up            ? OUTCOME_CLOSED
+                          ?: is_aborted             ? OUTCOME_CLOSED
                          : member && !call->failure ? OUTCOME_CANCELLED
                                                     : OUTCOME_REFUSED;
 
@@ -268,12 +268,12 @@ static void note_unsent_call(Forward *f, bool is_given_up) {
                                                .cause = call->failure});
 }
 
-static void forward_clear(HubCall *call, bool is_given_up) {
+static void forward_clear(HubCall *call, bool is_aborted) {
     Forward *f = CONTAINER_OF(call, Forward, call);
 
     if (!f->is_sent && hub_call_request(call)->method == METHOD_TOOL_CALL)
-        note_unsent_call(f, is_given_up);
-    member_request_close(&f->request, is_given_up);
+        note_unsent_call(f, is_aborted);
+    member_request_close(&f->request, is_aborted);
     target_clear(&f->target);
 }
 

@@ -30,7 +30,7 @@ void from_member_pass(HubSession *s, MemberState *state, HubCall *about, const M
 
     if (m->method == METHOD_LIST_CHANGED) {
         state->current &= ~lists_changed_by(m);
-        view_tell_of_change(state->view, lists_changed_by(m));
+        view_notify_change(state->view, lists_changed_by(m));
         return;
     }
     if (m->kind != MESSAGE_REQUEST && m->kind != MESSAGE_NOTIFICATION)

@@ -202,8 +202,8 @@ static void advance(HubCall *call) {
             continue;
 
         MemberOpenResult opening = member_state_open(q->state, 0, &q->attempt, &why);
-        waits |= opening == OPENING_WAITS;
-        if (opening != OPENING_WAITS && (opening != OPENING_DONE || !ask(q, SLICE_NONE)))
+        waits |= opening == MEMBER_OPEN_WAITS;
+        if (opening != MEMBER_OPEN_WAITS && (opening != MEMBER_OPEN_DONE || !ask(q, SLICE_NONE)))
             gather_request_end(q, why);
     }
     if (list_empty(&g->inquiries))
@@ -212,7 +212,7 @@ static void advance(HubCall *call) {
         view_wait(hub_call_view(call), &call->waiter);
 }
 
-static void clear(HubCall *call, bool is_given_up) {
+static void clear(HubCall *call, bool is_aborted) {
     Gathering *g = CONTAINER_OF(call, Gathering, call);
 
     if (!g->topic)

@@ -11,10 +11,10 @@ static Slice id_of(const HubCall *call) {
     return message_get(hub_call_request(call), FIELD_ID);
 }
 
-static void hub_call_free(HubCall *call, bool is_given_up) {
+static void hub_call_free(HubCall *call, bool is_aborted) {
     if (call->ops->clear)
-        call->ops->clear(call, is_given_up);
-    call->s->named_hub->hub->n_calls -= !call->ops->lasts;
+        call->ops->clear(call, is_aborted);
+    call->s->named_hub->hub->n_calls -= !call->ops->is_long_lived;
     list_remove(&call->waiter.node);
     list_remove(&call->node);
     kept_message_free(&call->kept);
@@ -62,7 +62,7 @@ void hub_call_begin(HubSession *s, Post *post, const HubCallOps *ops, const Mess
     waiter_init(&call->waiter, on_wake);
     list_init(&call->node);
     list_append(&s->calls, &call->node);
-    s->named_hub->hub->n_calls += !ops->lasts;
+    s->named_hub->hub->n_calls += !ops->is_long_lived;
     ops->advance(call);
 }
 
@@ -117,7 +117,7 @@ void hub_call_end_result(HubCall *call, JsonWriter *w) {
     hub_call_answer(call, &reply, 0);
 }
 
-static void end_with_error(HubCall *call, int code, const char *message, bool is_given_up) {
+static void end_with_error(HubCall *call, int code, const char *message, bool is_aborted) {
     AUTO_BUFFER Buffer error = {0};
 
     call->failure = message;
@@ -125,7 +125,7 @@ static void end_with_error(HubCall *call, int code, const char *message, bool is
 
     Rope reply = jsonrpc_reply_or_no_memory(&error, id_of(call));
     pending_answer(call->pending, &reply, hub_call_is_stateless(call) ? code : 0);
-    hub_call_free(call, is_given_up);
+    hub_call_free(call, is_aborted);
 }
 
 void hub_call_refuse(HubCall *call, int code, const char *format, ...) {

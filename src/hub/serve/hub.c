@@ -56,12 +56,12 @@ static NamedHub *named_hub_get(Hub *hub, Slice name) {
     return named_hub;
 }
 
-static void on_members_changed(void *owner, bool are_other) {
+static void on_members_changed(void *owner, bool set_has_changed) {
     Hub *hub = owner;
 
     LIST_FOREACH(NamedHub, named_hub, &hub->named_hubs, node)
         named_hub_configure(named_hub);
-    views_note_members(&hub->views, are_other);
+    views_note_members(&hub->views, set_has_changed);
     hub->members_changed(hub);
 }
 

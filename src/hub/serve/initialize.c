@@ -45,8 +45,8 @@ static Slice declare_skills(const View *v) {
 
 /* The methods of an unknown extension can be routed only if there is exactly one member. */
 static bool can_route(const View *v, const char *extension) {
-    return route_to_sole_member(v) ||
-           FITS_ANY(extension, EXTENSION_APPS, EXTENSION_SKILLS, "io.modelcontextprotocol/tasks");
+    return route_to_sole_member(v) || MATCHES_ANY(extension, EXTENSION_APPS, EXTENSION_SKILLS,
+                                                  "io.modelcontextprotocol/tasks");
 }
 
 /* Each extension is declared as by the first member that has it. */

@@ -26,7 +26,7 @@ static void list_advance(HubCall *call) {
         return;
 
     JsonWriter w = hub_call_begin_result(call, &out);
-    jwrite(&w, J_BEGIN_ARRAY(list_words[kind].key));
+    jwrite(&w, J_BEGIN_ARRAY(list_names[kind].key));
     if (is_fixed)
         search_tools_write_list(&w);
     else
@@ -35,7 +35,7 @@ static void list_advance(HubCall *call) {
     hub_call_end_result(call, &w);
 }
 
-static void list_clear(HubCall *call, bool is_given_up) {
+static void list_clear(HubCall *call, bool is_aborted) {
     unsigned list = LIST_BIT(list_kind_of(hub_call_request(call)));
 
     hub_call_view(call)->given |= list;

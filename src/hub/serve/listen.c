@@ -249,7 +249,7 @@ static Routing route_subject(HubListen *l, ListenSubject subject, Slice values) 
 }
 
 static void listen_advance(HubCall *call) {
-    static const ViewWatcherOps ops = {on_lists_changed, .look_again = open_branches};
+    static const ViewWatcherOps ops = {on_lists_changed, .recheck = open_branches};
     HubListen *l = CONTAINER_OF(call, HubListen, call);
     Slice filter = message_get(hub_call_request(call), FIELD_NOTIFICATIONS);
     const HubConfig *config = call->s->named_hub->config;
@@ -279,7 +279,7 @@ static void listen_advance(HubCall *call) {
     acknowledge_if_due(l);
 }
 
-static void listen_clear(HubCall *call, bool is_given_up) {
+static void listen_clear(HubCall *call, bool is_aborted) {
     HubListen *l = CONTAINER_OF(call, HubListen, call);
 
     free_branches(l);
@@ -288,4 +288,5 @@ static void listen_clear(HubCall *call, bool is_given_up) {
         list_remove(&l->watcher.node);
 }
 
-const HubCallOps listen_ops = {sizeof(HubListen), listen_advance, listen_clear, .lasts = true};
+const HubCallOps listen_ops = {sizeof(HubListen), listen_advance, listen_clear,
+                               .is_long_lived = true};

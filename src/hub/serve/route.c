@@ -25,7 +25,7 @@ static MemberState *find_sole_candidate(const View *v, Slice name) {
     MemberState *found = NULL;
 
     MEMBER_STATES_FOREACH(state, v) {
-        if (!slice_starts_with(name, slice_of(state->member->naming.lead)))
+        if (!slice_starts_with(name, slice_of(state->member->naming.name_prefix)))
             continue;
         if (found)
             return NULL;

@@ -50,11 +50,11 @@ typedef struct HubCallOps {
     /* Called at the start, and after each wait in the view. May end the call. */
     void (*advance)(HubCall *call);
 
-    /* Both are optional. With `is_given_up`, the members' work on the call must be stopped. */
-    void (*clear)(HubCall *call, bool is_given_up);
+    /* Both are optional. With `is_aborted`, the members' work on the call must be stopped. */
+    void (*clear)(HubCall *call, bool is_aborted);
     void (*cancel)(HubCall *call, const Message *notification);
 
-    bool lasts; /* the call never ends by itself, so shutdown does not wait for it */
+    bool is_long_lived; /* the call never ends by itself, so shutdown does not wait for it */
 } HubCallOps;
 
 /* A client's request, until it is answered. It gets exactly one answer, unless it is cancelled. */

@@ -92,7 +92,7 @@ static void set_listing(MemberState *state, ListKind kind, Listing *listing) {
     state->listings[kind] = listing;
     listing_unref(&old);
     if (differs)
-        view_tell_of_change(state->view, state->view->given & LIST_BIT(kind));
+        view_notify_change(state->view, state->view->given & LIST_BIT(kind));
 }
 
 static void fetch_fail(MemberFetch *f, const char *why) {
@@ -126,9 +126,9 @@ static void fetch_succeed(MemberFetch *f) {
     /* Skip the lists that the client has: it is notified when their own fetches complete. */
     if (f->part == PART_INIT_RESULT &&
         (f->wait == AWAITS_FALLBACK || f->wait == OVERDUE || (state->failed & bit)))
-        view_tell_of_change(
-            v, lists_offered(jtext_find(slice_of(state->init_result), "capabilities")) &
-                   ~(v->given | v->being_listed));
+        view_notify_change(v,
+                           lists_offered(jtext_find(slice_of(state->init_result), "capabilities")) &
+                               ~(v->given | v->being_listed));
     state->failed &= ~bit;
     state->fetched[f->part] = clock_now();
     release_followers(f, true);
@@ -155,7 +155,7 @@ static bool fetch_ask(MemberFetch *f, MemberRequest *r, const MemberRequestOps *
     if (f->part == PART_INIT_RESULT)
         view_write_initialize(&text, v);
     else
-        view_write_request(&text, v, list_words[f->part].method,
+        view_write_request(&text, v, list_names[f->part].method,
                            r == &f->request && f->cursor.size > 0 ? buffer_slice(&f->cursor)
                                                                   : SLICE_NONE);
     if (text.failed)
@@ -221,7 +221,7 @@ static void fetch_advance(MemberFetch *f) {
     }
     if (f->freshness == FETCH_TO_COMPARE) {
         state->current &= ~LIST_BIT(f->part);
-        view_tell_of_change(v, LIST_BIT(f->part) & v->given);
+        view_notify_change(v, LIST_BIT(f->part) & v->given);
         fetch_free(f);
         return;
     }
@@ -229,14 +229,14 @@ static void fetch_advance(MemberFetch *f) {
     if (is_at_cache(f))
         f->stage = FETCH_PAST_CACHE;
     switch (member_state_open(state, 0, &f->attempt, &why)) {
-    case OPENING_REFUSED:
-    case OPENING_FAILED:
+    case MEMBER_OPEN_REFUSED:
+    case MEMBER_OPEN_FAILED:
         fetch_fail(f, why);
         break;
-    case OPENING_WAITS:
+    case MEMBER_OPEN_WAITS:
         view_wait(v, &f->waiter);
         break;
-    case OPENING_DONE:
+    case MEMBER_OPEN_DONE:
         /* An open session has had its handshake, though perhaps with an earlier hub process. */
         if (f->part == PART_INIT_RESULT && v->kind != VIEW_STATELESS) {
             state->current |= LIST_BIT(PART_INIT_RESULT);
@@ -264,7 +264,7 @@ static void fetch_take_page(MemberFetch *f, Slice result) {
 
     if (r == -E2BIG)
         log_limited("%s: its %s are cut short: there are too many, or its cursors run in a circle",
-                    f->state->member->entry.name, list_words[f->part].key);
+                    f->state->member->entry.name, list_names[f->part].key);
     buffer_reset(&f->cursor);
     buffer_append(&f->cursor, cursor);
 
@@ -326,7 +326,7 @@ static void request_on_ended(MemberRequest *r, LinkOutcome outcome, const char *
                !is_at_cache(f) && f->n_lost_sessions++ == 0) {
         member_state_lose_session(f->state);
         fetch_restart(f);
-    } else if (outcome == LINK_TOO_FAST && has_part(f->state, f->part)) {
+    } else if (outcome == LINK_RATE_LIMITED && has_part(f->state, f->part)) {
         /* The member is healthy: its tools must not come and go with the caller's rate limit. */
         f->state->current &= ~LIST_BIT(f->part);
         fetch_succeed(f);
@@ -354,7 +354,7 @@ static void fallback_on_message(MemberRequest *r, const Message *m, bool is_repl
         set_listing(
             state, f->part,
             listing_get(&state->view->views->listings, state->member, f->part,
-                        slice_trim(jtext_items(jtext_find(result, list_words[f->part].key)))));
+                        slice_trim(jtext_items(jtext_find(result, list_names[f->part].key)))));
     fetch_give_up_waiting(f);
 }
 

@@ -89,7 +89,7 @@ static bool is_url(Slice value) {
 /* `l->text` may still be reallocated, so for now the item's three slices have only their sizes. */
 static void add_item(Listing *l, const HubMember *member, ListKind kind, Slice given) {
     bool ambiguous = false;
-    Slice own = jtext_find_only(given, slice_of(list_words[kind].item_key), &ambiguous);
+    Slice own = jtext_find_only(given, slice_of(list_names[kind].item_key), &ambiguous);
     size_t start = l->text.size;
 
     if (!jtext_is_string(own) || ambiguous || memmem(own.data, own.size, "\\u0000", 6))
@@ -104,7 +104,7 @@ static void add_item(Listing *l, const HubMember *member, ListKind kind, Slice g
         return;
 
     Slice text = slice_skip(buffer_slice(&l->text), start);
-    AUTO_FREE char *key = jtext_string_dup(jtext_find(text, list_words[kind].item_key));
+    AUTO_FREE char *key = jtext_string_dup(jtext_find(text, list_names[kind].item_key));
     ListingItem item = {{NULL, text.size}, {NULL, slice_of(key).size}, {NULL, own.size}};
 
     l->text.failed |= !key;
@@ -167,7 +167,7 @@ static bool fill(Listing *l, const HubMember *member, ListKind kind, Slice items
 Listing *listing_get(Listings *listings, const HubMember *member, ListKind kind, Slice items) {
     Digest digest =
         digest_of_list((Slice[]){slice_of(member->entry.name), slice_of(member->naming.prefix),
-                                 slice_of(list_words[kind].key), items},
+                                 slice_of(list_names[kind].key), items},
                        4);
     Listing *l = TABLE_FIND(&listings->by_digest, digest_key(&digest), Listing, entry);
 

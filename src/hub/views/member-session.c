@@ -201,14 +201,14 @@ MemberOpenResult member_state_open(MemberState *state, size_t size, unsigned *at
            : pool_link_is_full(state->member->link, size) ? "Unavailable: " POOL_LINK_FULL
                                                           : NULL;
     if (*why || readiness == MEMBER_SOON)
-        return *why ? OPENING_REFUSED : OPENING_WAITS;
+        return *why ? MEMBER_OPEN_REFUSED : MEMBER_OPEN_WAITS;
     if (state->view->kind != VIEW_SESSION || s->state == SESSION_OPEN)
-        return OPENING_DONE;
+        return MEMBER_OPEN_DONE;
 
     if (s->state == SESSION_NONE && ((*attempt != 0 && *attempt == s->attempt) || !begin(state))) {
         *why = s->failure ?: "Connection closed: the session on the server has ended";
-        return OPENING_FAILED;
+        return MEMBER_OPEN_FAILED;
     }
     *attempt = s->attempt;
-    return OPENING_WAITS;
+    return MEMBER_OPEN_WAITS;
 }

@@ -7,17 +7,17 @@
 #include "hub/views/view.h"
 
 typedef enum MemberOpenResult {
-    OPENING_DONE,
-    OPENING_WAITS,
-    OPENING_REFUSED, /* nothing has been sent to the server */
-    OPENING_FAILED,
+    MEMBER_OPEN_DONE,
+    MEMBER_OPEN_WAITS,
+    MEMBER_OPEN_REFUSED, /* nothing has been sent to the server */
+    MEMBER_OPEN_FAILED,
 } MemberOpenResult;
 
 /*
  * Prepares the member for a request of `size` bytes: its pool must be reachable, and a session must
- * be open if the view needs one. After OPENING_WAITS, the caller waits in the view and calls again
- * with the same `attempt`, which starts at 0. After a failure, `why` is valid until the event loop
- * runs.
+ * be open if the view needs one. After MEMBER_OPEN_WAITS, the caller waits in the view and calls
+ * again with the same `attempt`, which starts at 0. After a failure, `why` is valid until the event
+ * loop runs.
  */
 MemberOpenResult member_state_open(MemberState *state, size_t size, unsigned *attempt,
                                    const char **why);

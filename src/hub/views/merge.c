@@ -9,7 +9,7 @@ bool merge_restricts(const View *v, ListKind kind) {
 }
 
 bool merge_allows(const View *v, ListKind kind, Slice key) {
-    RuledName name;
+    NameForms name;
 
     if (!merge_restricts(v, kind))
         return *v->config;
@@ -28,13 +28,13 @@ static size_t claim_of(const MemberState *state) {
 
 MemberState *merge_find(const View *v, ListKind kind, Slice key, const ListingItem **item,
                         bool *clashes) {
-    bool has_lead = kind == LIST_TOOLS || kind == LIST_PROMPTS;
+    bool has_name_prefix = kind == LIST_TOOLS || kind == LIST_PROMPTS;
     MemberState *best = NULL;
 
     *clashes = false;
     MEMBER_STATES_FOREACH(state, v) {
         const ListingItem *found =
-            !has_lead || slice_starts_with(key, slice_of(state->member->naming.lead))
+            !has_name_prefix || slice_starts_with(key, slice_of(state->member->naming.name_prefix))
                 ? listing_find(state->listings[kind], key)
                 : NULL;
 
@@ -49,14 +49,15 @@ MemberState *merge_find(const View *v, ListKind kind, Slice key, const ListingIt
 
 /* Most members' prefixes overlap no other's, which saves a lookup for each of their items. */
 static bool may_have_rival(const MemberState *state, ListKind kind) {
-    Slice lead = slice_of(state->member->naming.lead);
+    Slice name_prefix = slice_of(state->member->naming.name_prefix);
 
     if (kind != LIST_TOOLS && kind != LIST_PROMPTS)
         return true;
     MEMBER_STATES_FOREACH(other, state->view) {
-        Slice others = slice_of(other->member->naming.lead);
+        Slice others = slice_of(other->member->naming.name_prefix);
 
-        if (other != state && (slice_starts_with(lead, others) || slice_starts_with(others, lead)))
+        if (other != state &&
+            (slice_starts_with(name_prefix, others) || slice_starts_with(others, name_prefix)))
             return true;
     }
     return false;

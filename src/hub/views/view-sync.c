@@ -75,10 +75,10 @@ static bool update_member(View *v, HubMember *member) {
     return concerns_client;
 }
 
-static void look_again(View *v) {
+static void recheck(View *v) {
     LIST_FOREACH(ViewWatcher, w, &v->watchers, node)
-        if (w->ops->look_again)
-            w->ops->look_again(w);
+        if (w->ops->recheck)
+            w->ops->recheck(w);
 }
 
 static void update_members(View *v) {
@@ -92,8 +92,8 @@ static void update_members(View *v) {
     if (!has_changed || is_first)
         return;
     view_wake(v);
-    view_tell_of_change(v, LISTS_ALL);
-    look_again(v);
+    view_notify_change(v, LISTS_ALL);
+    recheck(v);
 }
 
 int view_note_caller(View *v, const Caller *given, bool has_headers) {
@@ -136,7 +136,7 @@ static void check_member(MemberState *state) {
     if (v->is_listening)
         member_state_fetch(state, lists, FETCH_TO_COMPARE);
     else
-        view_tell_of_change(v, lists);
+        view_notify_change(v, lists);
 }
 
 static void on_check(Alarm *alarm) {
@@ -150,7 +150,7 @@ static void on_check(Alarm *alarm) {
             update_members(v);
         MEMBER_STATES_FOREACH(state, v)
             check_member(state);
-        look_again(v);
+        recheck(v);
     }
     if (!list_empty(&views->to_check))
         alarm_set(alarm, CHECK_PAUSE);
@@ -163,10 +163,10 @@ static void check_soon(View *v) {
         alarm_set(&v->views->check, 0);
 }
 
-void views_note_members(Views *views, bool are_other) {
+void views_note_members(Views *views, bool members_changed) {
     LIST_FOREACH(View, v, &views->waiting, waiting_node)
         view_wake(v);
-    if (are_other)
+    if (members_changed)
         LIST_FOREACH(View, v, &views->all, node)
             check_soon(v);
 }
@@ -199,7 +199,7 @@ static void on_retry(Timer *timer) {
         member_state_update_stream(state);
         member_state_fetch(state, state->failed, FETCH_ANEW);
     }
-    look_again(v);
+    recheck(v);
 }
 
 void view_set_listening(View *v, bool is_listening) {
@@ -214,7 +214,7 @@ void view_set_listening(View *v, bool is_listening) {
 void view_restore(View *v, char *const *servers) {
     v->given = LISTS_ALL;
     for (; servers && *servers; servers++) {
-        HubMember *member = member_table_expect(v->views->member_table, *servers);
+        HubMember *member = member_table_ensure(v->views->member_table, *servers);
         MemberState *state = member ? member_state_for(v, member) : NULL;
 
         if (state)
@@ -316,8 +316,13 @@ int views_init(Views *views, MemberTable *member_table) {
     list_init(&views->all);
     list_init(&views->waiting);
     list_init(&views->to_check);
-    return timer_queue_init(&views->full_waits, FETCH_FULL_WAIT, fetch_on_timeout) ?: timer_queue_init(&views->short_waits, FETCH_SHORT_WAIT, fetch_on_timeout) ?:
-           timer_queue_init(&views->retries, RETRY_ROUND, on_retry) ?: timer_queue_init(&views->unused, SHARED_KEEP_TIME, on_unused) ?: alarm_init(&views->check, on_check);
+
+    int r = timer_queue_init(&views->full_waits, FETCH_FULL_WAIT, fetch_on_timeout)
+                ?: timer_queue_init(&views->short_waits, FETCH_SHORT_WAIT, fetch_on_timeout);
+    if (r == 0)
+        r = timer_queue_init(&views->retries, RETRY_ROUND, on_retry)
+                ?: timer_queue_init(&views->unused, SHARED_KEEP_TIME, on_unused);
+    return r ?: alarm_init(&views->check, on_check);
 }
 
 void views_clear(Views *views) {

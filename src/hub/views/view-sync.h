@@ -7,8 +7,8 @@
 int views_init(Views *views, MemberTable *member_table);
 void views_clear(Views *views);
 
-/* For MemberTableOps. Also called, with `are_other`, when the hubs' settings have changed. */
-void views_note_members(Views *views, bool are_other);
+/* For MemberTableOps. Also called, with `members_changed`, when the hubs' settings have changed. */
+void views_note_members(Views *views, bool members_changed);
 void views_note_changed_lists(Views *views, HubMember *member, unsigned lists, Slice user);
 
 /*

@@ -65,7 +65,7 @@ void view_watch(View *v, ViewWatcher *w, const ViewWatcherOps *ops) {
     list_append(&v->watchers, &w->node);
 }
 
-void view_tell_of_change(View *v, unsigned lists) {
+void view_notify_change(View *v, unsigned lists) {
     if (*v->config && (*v->config)->search)
         lists &= ~LIST_BIT(LIST_TOOLS);
     LIST_FOREACH(ViewWatcher, w, &v->watchers, node)

@@ -58,7 +58,7 @@ typedef struct ViewWatcherOps {
     void (*lists_changed)(ViewWatcher *w, unsigned lists);
 
     /* A member has joined or left the view, or an earlier failure is worth retrying. */
-    void (*look_again)(ViewWatcher *w);
+    void (*recheck)(ViewWatcher *w);
 
     /*
      * Only for a session: a member has sent a message outside any call, or a session on a member
@@ -164,9 +164,9 @@ void view_on_wake(Task *task);
 void view_watch(View *v, ViewWatcher *w, const ViewWatcherOps *ops);
 
 /* Notifies the watchers. With `search` the tool list never changes, so it is left out. */
-void view_tell_of_change(View *v, unsigned lists);
+void view_notify_change(View *v, unsigned lists);
 
-/* Schedules a retry of failed fetches and streams, and a `look_again`, with backoff. */
+/* Schedules a retry of failed fetches and streams, and a `recheck`, with backoff. */
 void view_retry_later(View *v);
 
 /* Replies to the hub's own requests are matched by exchange, so the requests can share one id. */

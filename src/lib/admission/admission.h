@@ -21,7 +21,7 @@ typedef enum Verdict {
     REFUSED_MALFORMED,
     REFUSED_NOT_ALLOWED,
     REFUSED_NO_SANDBOX,
-    REFUSED_TOO_FAST,
+    REFUSED_RATE_LIMIT,
     REFUSED_MEMORY,
     REFUSED_INVALID_BODY,
     REFUSED_ROOTS,
@@ -102,7 +102,7 @@ struct Admission {
     bool belongs_here;     /* it continues something that only this node has */
     bool outlasts_restart; /* admitted even if the pool is about to restart */
     const char *cause;     /* for REFUSED_FAILING and REFUSED_NO_RESOURCES */
-    usec_t wait;           /* for REFUSED_TOO_FAST */
+    usec_t wait;           /* for REFUSED_RATE_LIMIT */
 
     Session *session;
     bool is_new;

@@ -22,9 +22,9 @@ static const Refusal refusals[VERDICT_COUNT] = {
     [REFUSED_NO_SANDBOX] = {LINK_UNAVAILABLE, true,
                             "Unavailable: a login has been turned on, and this server gets its "
                             "sandbox with 'mcp-relay reload'"},
-    [REFUSED_TOO_FAST] = {LINK_TOO_FAST, true,
-                          "Too many requests: this user is over the limit for a minute "
-                          "(maxCallsPerUser)"},
+    [REFUSED_RATE_LIMIT] = {LINK_RATE_LIMITED, true,
+                            "Too many requests: this user is over the limit for a minute "
+                            "(maxCallsPerUser)"},
     [REFUSED_MEMORY] = {LINK_UNAVAILABLE, true,
                         "The relay holds too many calls and unread messages"},
     [REFUSED_INVALID_BODY] = {LINK_BAD_REQUEST, false, NULL},
@@ -38,9 +38,9 @@ static const Refusal refusals[VERDICT_COUNT] = {
     [REFUSED_VERSION] =
         {LINK_BAD_REQUEST, false,
          "Unsupported MCP-Protocol-Version: send the one that the server agreed to"},
-    [REFUSED_DRAINING] = {LINK_ELSEWHERE, false,
+    [REFUSED_DRAINING] = {LINK_TRY_OTHER_NODE, false,
                           "Unavailable: this node is draining, and begins nothing new"},
-    [REFUSED_MISDIRECTED] = {LINK_ELSEWHERE, false,
+    [REFUSED_MISDIRECTED] = {LINK_TRY_OTHER_NODE, false,
                              "Misdirected: a user's sessions belong on one node (scope)"},
     [REFUSED_RESTARTING] = {LINK_UNAVAILABLE, true, "Unavailable: the pool is about to restart"},
     [REFUSED_USERS_SESSIONS] = {LINK_UNAVAILABLE, true,
@@ -90,7 +90,7 @@ static void write_for_log(Buffer *out, const Admission *a, Verdict verdict) {
     case REFUSED_NOT_ALLOWED:
         buffer_printf(out, "\"%.*s\" is refused (allow)", SLICE_ARGS(user));
         break;
-    case REFUSED_TOO_FAST:
+    case REFUSED_RATE_LIMIT:
         buffer_printf(out, "\"%.*s\" is over %u calls a minute (maxCallsPerUser)", SLICE_ARGS(user),
                       t->calls_per_minute);
         break;
@@ -147,7 +147,7 @@ static void note_refusal(Admission *a, Verdict verdict, LinkOutcome outcome, con
         warn_about(a->target.log, "%s", buffer_string(&warning));
 
     /* Other refusals are not counted as calls: the client or the edge resends the request. */
-    if (verdict == REFUSED_NOT_ALLOWED || verdict == REFUSED_TOO_FAST)
+    if (verdict == REFUSED_NOT_ALLOWED || verdict == REFUSED_RATE_LIMIT)
         note_calls(a, buffer_string(&warning));
     else if (refusals[verdict].is_counted || verdict == REFUSED_ROOTS ||
              (verdict == REFUSED_STOPPING && outcome == LINK_UNAVAILABLE))
@@ -163,11 +163,11 @@ void admission_refuse(Admission *a, Verdict verdict) {
 
     /* After a drain, the edge may still retry a request with no session on another node. */
     if (verdict == REFUSED_STOPPING && a->head.draining && a->open->session.size == 0)
-        outcome = LINK_ELSEWHERE;
+        outcome = LINK_TRY_OTHER_NODE;
     if (a->target.log)
         note_refusal(a, verdict, outcome, message);
 
-    if (outcome == LINK_TOO_FAST)
+    if (outcome == LINK_RATE_LIMITED)
         exchange_end_too_fast(a->exchange, a->wait, message);
     else
         exchange_end(a->exchange, outcome, message);

@@ -23,7 +23,7 @@ static bool glob_fits(const char *pattern, Slice text) {
     return fnmatch(pattern, copy, FNM_NOESCAPE) == 0;
 }
 
-bool user_fits(const char *pattern, Slice user, Slice claims) {
+bool user_matches(const char *pattern, Slice user, Slice claims) {
     /* Except for "*", a glob with no prefix must match no other authentication method's users. */
     if (!strchr(pattern, ':') && user.size > 0 && memchr(user.data, ':', user.size))
         return strcmp(pattern, "*") == 0;

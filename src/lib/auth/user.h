@@ -34,6 +34,6 @@ Slice caller_find_header(Slice headers, const char *header);
 const char *user_name_fault(Slice name);
 
 /* Returns true if the glob matches the user or, for "group:" and "scope:", one of the claims. */
-bool user_fits(const char *pattern, Slice user, Slice claims);
+bool user_matches(const char *pattern, Slice user, Slice claims);
 
 bool claims_have(Slice claims, const char *prefix, const char *value);

@@ -54,7 +54,7 @@ typedef struct PastCalls {
 } PastCalls;
 
 struct Backend {
-    bool is_suspended; /* no call gets a slot; see call_takes_turn() */
+    bool is_suspended; /* no call gets a slot; see call_needs_slot() */
     Group *group;
     const BackendOps *ops;
     void *owner, *userdata;

@@ -68,14 +68,14 @@ size_t backend_count_calls(const Backend *b) {
     return b->n_calls;
 }
 
-bool backend_has_turn_for(const Backend *b, const Call *call) {
+bool backend_has_slot_for(const Backend *b, const Call *call) {
     unsigned max = b->group->context->settings.max_calls;
 
     return !b->is_suspended && (max == 0 || b->n_running < max) &&
-           (!b->ops->has_turn || b->ops->has_turn(b->owner, call));
+           (!b->ops->has_slot || b->ops->has_slot(b->owner, call));
 }
 
-bool backend_is_at_work(const Backend *b) {
+bool backend_has_running_calls(const Backend *b) {
     return b->n_running > 0;
 }
 

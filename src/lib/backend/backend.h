@@ -23,7 +23,7 @@ typedef struct BackendOps {
      * Optional: returns false to hold back a call although a slot is free. The owner must then call
      * backend_touch() once the call may be written.
      */
-    bool (*has_turn)(void *owner, const Call *call);
+    bool (*has_slot)(void *owner, const Call *call);
 } BackendOps;
 
 /*
@@ -51,10 +51,10 @@ void backend_note_works(Backend *b);
 bool backend_is_idle(const Backend *b);
 size_t backend_count_calls(const Backend *b);
 
-/* Returns true if a call that needs a slot may be written now. See call_takes_turn(). */
-bool backend_has_turn_for(const Backend *b, const Call *call);
+/* Returns true if a call that needs a slot may be written now. See call_needs_slot(). */
+bool backend_has_slot_for(const Backend *b, const Call *call);
 /* Returns true if any call holds a slot. */
-bool backend_is_at_work(const Backend *b);
+bool backend_has_running_calls(const Backend *b);
 
 /* Pins this instance: a hold counts as a call, so the backend is not idle until its release. */
 void backend_hold(Backend *b);

@@ -64,7 +64,7 @@ Call *call_new(Client *client, const Message *request, Slice address, void *owne
         .info =
             {
                 .method = request->method,
-                .is_plain =
+                .is_cacheable =
                     method_only_asks(request->method) && request_has_only_standard_params(request),
                 .log_level =
                     has_level ? log_level_read(message_get(request, FIELD_LEVEL)) : LOG_LEVEL_NONE,
@@ -198,7 +198,7 @@ size_t call_count_unanswered(const Backend *b, uint64_t up_to, Call **first) {
     return n;
 }
 
-bool call_takes_turn(const Call *call) {
+bool call_needs_slot(const Call *call) {
     Method method = call->info.method;
 
     return method != METHOD_PING && method != METHOD_INITIALIZE && method != METHOD_LISTEN &&
@@ -207,7 +207,7 @@ bool call_takes_turn(const Call *call) {
 }
 
 static bool holds_turn(const Call *call) {
-    return call_takes_turn(call) &&
+    return call_needs_slot(call) &&
            (call_state_is_with_server(call->state) || call->state == CALL_NEEDS_INPUT);
 }
 
@@ -319,8 +319,8 @@ static void note_bad_reply(Call *call, Slice text, bool is_servers_error) {
     call->has_servers_error = is_servers_error && call->bad_reply;
 }
 
-void call_note_unanswered(Call *call) {
-    call->info.is_unanswered = true;
+void call_note_proxy_error(Call *call) {
+    call->info.is_proxy_error = true;
 }
 
 void call_note_bad_reply(Call *call, const char *why) {
@@ -528,13 +528,13 @@ void call_forget_task(Backend *b, uint64_t id) {
         call_free(call);
 }
 
-void call_abort_all_of_backend(Backend *b, const CloseReason *reason, bool tells_of_loss) {
+void call_abort_all_of_backend(Backend *b, const CloseReason *reason, bool reports_state_loss) {
     LIST_FOREACH(Call, call, &b->calls, backend_node) {
         bool ran_tool =
             call->info.method == METHOD_TOOL_CALL && call_state_is_with_server(call->state);
         Client *client = call->client;
 
-        if (call->state != CALL_TASK && call_abort(call, reason, false) && tells_of_loss &&
+        if (call->state != CALL_TASK && call_abort(call, reason, false) && reports_state_loss &&
             ran_tool)
             client_step_server_state(client, STATE_ON_TOLD);
     }
@@ -575,7 +575,7 @@ void call_on_timeout(Timer *timer) {
     if (is_bad)
         buffer_printf(&message, "The reply of server \"%s\" cannot be passed on: %s",
                       context->log->name, call->bad_reply ?: "it is unusable");
-    else if (call->state == CALL_WAITING && !backend_has_turn_for(call->backend, call))
+    else if (call->state == CALL_WAITING && !backend_has_slot_for(call->backend, call))
         buffer_printf(&message,
                       "Request timed out: its turn did not come within %g s (maxCallsPerProcess)",
                       seconds);

@@ -24,13 +24,13 @@ typedef struct CallTrace {
 typedef struct CallInfo {
     Method method;
     LogLevel log_level;       /* that a logging/setLevel asks for */
-    bool is_plain;            /* a handshake or first page with only standard params: cacheable */
+    bool is_cacheable;        /* a handshake or first page with only standard params: cacheable */
     Slice id, progress_token; /* as the client wrote them */
     Slice task;               /* the taskId, if the request is about a task */
     Slice method_name, tool, address; /* for the log */
     usec_t began;
     CallTrace trace;
-    bool is_unanswered; /* its error comes from a proxy, not from the server */
+    bool is_proxy_error; /* its error comes from a proxy, not from the server */
 } CallInfo;
 
 /* Returns NULL if out of memory. */
@@ -74,7 +74,7 @@ size_t call_count_unanswered(const Backend *b, uint64_t up_to, Call **call);
  * Returns true if the call needs one of the maxCallsPerProcess slots (a "turn"). Requests that only
  * monitor other work do not.
  */
-bool call_takes_turn(const Call *call);
+bool call_needs_slot(const Call *call);
 
 /* Applies an event that needs no other action. Returns false if the current state ignores it. */
 bool call_step(Call *call, CallEvent event);
@@ -117,7 +117,7 @@ void call_pass_progress(Call *call, const Message *notification);
 void call_notify(Call *call, const Rope *notification);
 
 /* Sets CallInfo.is_unanswered. Call it before the error is delivered. */
-void call_note_unanswered(Call *call);
+void call_note_proxy_error(Call *call);
 
 /* Each fails the call shortly, unless a usable reply follows. `error` is the server's, as JSON. */
 void call_note_bad_reply(Call *call, const char *why);
@@ -162,9 +162,10 @@ void call_cancel_all_of_client(Client *client);
 void call_abort_all_of_client(Client *client, const CloseReason *reason);
 
 /*
- * For a backend that ends: aborts all its calls except listens. With `tells_of_loss`, delivering
- * the error for a tool call counts as telling the client that the server's state is lost.
+ * For a backend that ends: aborts all its calls except listens. With `reports_state_loss`,
+ * delivering the error for a tool call counts as telling the client that the server's state is
+ * lost.
  */
-void call_abort_all_of_backend(Backend *b, const CloseReason *reason, bool tells_of_loss);
+void call_abort_all_of_backend(Backend *b, const CloseReason *reason, bool reports_state_loss);
 void call_forget_tasks(Backend *b);
 void call_forget_tasks_of_client(Client *client);

@@ -86,7 +86,7 @@ static void entry_signal(const ProcessEntry *entry, int number) {
 }
 
 /* A breadth-first search that gathers the descendants at the front of the table. */
-static size_t gather(Buffer *table, pid_t root, ProcessTreeSpare spare, void *userdata) {
+static size_t gather(Buffer *table, pid_t root, ProcessTreeSkip spare, void *userdata) {
     ProcessEntry *entries = (ProcessEntry *)table->data;
     size_t n = table->size / sizeof *entries, found = 0;
 
@@ -141,7 +141,7 @@ static int read_own_tree(Buffer *entries) {
     return entries->failed ? -ENOMEM : 0;
 }
 
-int process_tree_signal(int number, ProcessTreeSpare spare, void *userdata) {
+int process_tree_signal(int number, ProcessTreeSkip spare, void *userdata) {
     AUTO_BUFFER Buffer table = {0};
     int r = read_own_tree(&table);
 

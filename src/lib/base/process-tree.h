@@ -7,10 +7,10 @@
 #include "lib/base/buffer.h"
 
 /* Returns true to skip a direct child and all of its descendants. */
-typedef bool (*ProcessTreeSpare)(pid_t child, const char *name, void *userdata);
+typedef bool (*ProcessTreeSkip)(pid_t child, const char *name, void *userdata);
 
 /* Returns the number of processes found. It may have to read all of /proc, so use it sparingly. */
-int process_tree_signal(int number, ProcessTreeSpare spare, void *userdata);
+int process_tree_signal(int number, ProcessTreeSkip spare, void *userdata);
 
 /*
  * Returns true if no thread of any descendant is running. After SIGSTOP, a thread still finishes

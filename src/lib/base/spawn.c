@@ -69,7 +69,9 @@ static int make_listen_env(const Spawn *s, char ***env) {
     char count[32];
 
     snprintf(count, sizeof count, "LISTEN_FDS=%d", s->n_fds - 3);
-    return strv_extend(env, s->env) ?: strv_env_put(env, count) ?: strv_env_put(env, LISTEN_PID "0000000000");
+
+    int r = strv_extend(env, s->env) ?: strv_env_put(env, count);
+    return r ?: strv_env_put(env, LISTEN_PID "0000000000");
 }
 
 static void fill_in_listen_pid(char **env) {

@@ -22,6 +22,6 @@ const char *strv_env_get(char *const *env, Slice name);
 int strv_env_put(char ***env, const char *assignment);
 void strv_env_remove(char **env, Slice name);
 
-#define FITS_ANY(text, ...) (strv_find_glob((char *[]){__VA_ARGS__, NULL}, text, 0) != NULL)
+#define MATCHES_ANY(text, ...) (strv_find_glob((char *[]){__VA_ARGS__, NULL}, text, 0) != NULL)
 
 #define AUTO_STRV CLEANUP(strv_clear)

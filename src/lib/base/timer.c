@@ -9,12 +9,12 @@ static int on_alarm(sd_event_source *source, uint64_t now, void *userdata) {
     Alarm *alarm = userdata;
 
     alarm->set = false;
-    alarm->ring(alarm);
+    alarm->callback(alarm);
     return 0;
 }
 
-int alarm_init(Alarm *alarm, void (*ring)(Alarm *alarm)) {
-    *alarm = (Alarm){.ring = ring};
+int alarm_init(Alarm *alarm, void (*callback)(Alarm *alarm)) {
+    *alarm = (Alarm){.callback = callback};
 
     int r = sd_event_add_time(loop_event(), &alarm->source, CLOCK_MONOTONIC, UINT64_MAX, ACCURACY,
                               on_alarm, alarm);

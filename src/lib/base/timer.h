@@ -12,11 +12,11 @@
 
 typedef struct Alarm {
     sd_event_source *source;
-    void (*ring)(struct Alarm *alarm);
+    void (*callback)(struct Alarm *alarm);
     bool set;
 } Alarm;
 
-int alarm_init(Alarm *alarm, void (*ring)(Alarm *alarm));
+int alarm_init(Alarm *alarm, void (*callback)(Alarm *alarm));
 void alarm_set(Alarm *alarm, usec_t delay);
 void alarm_cancel(Alarm *alarm);
 void alarm_clear(Alarm *alarm);

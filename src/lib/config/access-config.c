@@ -150,7 +150,7 @@ bool access_has_credentials(const AccessConfig *access) {
     for (size_t i = 0; i < access->n_users; i++)
         if (access->users[i].env)
             return true;
-    return access->header_env || access_is_personal(access);
+    return access->header_env || access_has_portal_credentials(access);
 }
 
 static bool has_same_env(const AccessConfig *access, const UserRule *rule) {

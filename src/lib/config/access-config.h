@@ -38,13 +38,13 @@ bool access_restricts_beyond_tools(const AccessConfig *access);
 bool access_has_credentials(const AccessConfig *access);
 
 /* Returns true if some user credentials come from the portal. */
-static inline bool access_is_personal(const AccessConfig *access) {
+static inline bool access_has_portal_credentials(const AccessConfig *access) {
     return access->user_values || access->has_oauth;
 }
 
 /* Returns true if a process needs values that only a caller can supply. */
 static inline bool access_needs_caller(const AccessConfig *access) {
-    return access->header_env || access_is_personal(access);
+    return access->header_env || access_has_portal_credentials(access);
 }
 /* Returns why a caller must not set this environment variable, or NULL if that is safe. */
 const char *access_variable_fault(const char *variable);

@@ -43,14 +43,14 @@ static bool is_on_this_host(const char *host, Slice query) {
     AUTO_FREE char *text = slice_dup(name);
 
     return text && !strchr(text, ',') &&
-           FITS_ANY(text, "", "/*", "%2[Ff]*", ":*", "localhost", "localhost:*", "127.*.*.[0-9]*",
-                    "[[]::1]*");
+           MATCHES_ANY(text, "", "/*", "%2[Ff]*", ":*", "localhost", "localhost:*",
+                       "127.*.*.[0-9]*", "[[]::1]*");
 }
 
 char *database_url_complete(Document *d, const char *key, Slice place, const char *url) {
     AUTO_BUFFER Buffer out = {0};
 
-    if (!FITS_ANY(url, "postgresql://*", "postgres://*")) {
+    if (!MATCHES_ANY(url, "postgresql://*", "postgres://*")) {
         document_error(d, place,
                        "%s must be a URL such as "
                        "\"postgresql://relay:${DATABASE_PASSWORD}@db.example.com/relay\"",

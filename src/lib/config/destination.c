@@ -22,23 +22,23 @@ static Slice without_version(const char *word, bool is_image) {
 }
 
 static bool runs_images(const char *command) {
-    return FITS_ANY(basename(command), "docker", "podman");
+    return MATCHES_ANY(basename(command), "docker", "podman");
 }
 
 /* Returns true for a program whose job is to run another program. */
 static bool is_launcher(const char *word) {
     return runs_images(word) ||
-           FITS_ANY(basename(word), "np[mx]", "pnp[mx]", "yarn", "bun", "bunx", "deno", "node",
-                    "nodejs", "tsx", "tsx@*", "ts-node*", "uv", "uvx", "pipx", "python",
-                    "python[0-9]*", "java", "dotnet", "ruby", "php", "go", "sh", "bash", "env",
-                    "cli", "cli@*", "fastmcp");
+           MATCHES_ANY(basename(word), "np[mx]", "pnp[mx]", "yarn", "bun", "bunx", "deno", "node",
+                       "nodejs", "tsx", "tsx@*", "ts-node*", "uv", "uvx", "pipx", "python",
+                       "python[0-9]*", "java", "dotnet", "ruby", "php", "go", "sh", "bash", "env",
+                       "cli", "cli@*", "fastmcp");
 }
 
 static bool takes_value(const char *option, bool is_container) {
-    return is_container ? FITS_ANY(option, "-e", "--env", "--env-file", "-v", "--volume", "--mount",
-                                   "--name", "--network", "-p", "-u", "--user", "-w")
-                        : FITS_ANY(option, "--python", "--with", "-X", "-W", "--import",
-                                   "--require", "-r", "--loader");
+    return is_container ? MATCHES_ANY(option, "-e", "--env", "--env-file", "-v", "--volume",
+                                      "--mount", "--name", "--network", "-p", "-u", "--user", "-w")
+                        : MATCHES_ANY(option, "--python", "--with", "-X", "-W", "--import",
+                                      "--require", "-r", "--loader");
 }
 
 static void add_part(Digest *digest, Slice part) {
@@ -56,14 +56,14 @@ static Digest identify_program(const ServerConfig *server) {
     for (word++; *word; word++)
         if (!is_found && word[1] && takes_value(*word, is_container)) {
             word++;
-        } else if (!is_found && word[1] && FITS_ANY(*word, "--directory", "--project")) {
+        } else if (!is_found && word[1] && MATCHES_ANY(*word, "--directory", "--project")) {
             add_part(&digest, slice_of(*++word));
         } else if (!is_found && is_launcher(*word)) {
             add_part(&digest, without_version(*word, false));
             is_container |= runs_images(*word);
         } else if (**word != '-' &&
-                   (is_found ? FITS_ANY(*word, "*.py", "*.[jt]s", "*.[cm]js", "*.jar", "*.sh")
-                             : !FITS_ANY(*word, "run", "exec", "dlx", "x", "tool") &&
+                   (is_found ? MATCHES_ANY(*word, "*.py", "*.[jt]s", "*.[cm]js", "*.jar", "*.sh")
+                             : !MATCHES_ANY(*word, "run", "exec", "dlx", "x", "tool") &&
                                    fnmatch("+([A-Z0-9_])=*([! ])", *word, FNM_EXTMATCH) != 0)) {
             add_part(&digest, without_version(*word, is_container));
             is_found = true;
@@ -82,7 +82,7 @@ static bool is_name_of_address(const char *name) {
 static bool looks_like_address(const char *value) {
     const char *rest = value + strspn(value, "abcdefghijklmnopqrstuvwxyz0123456789.-");
     IpAddress address;
-    size_t port;
+    uint64_t port;
 
     return ip_address_parse(slice_of(value), &address) ||
            (*rest == ':' && strchr(value, '.') && decimal_parse(slice_of(rest + 1), &port));

@@ -110,7 +110,10 @@ static const char *expand_reference(const Document *d, Buffer *out, const char *
         return has_default ? "is the caller's own, so its default belongs in env" : NULL;
     }
 
-    const char *value = strv_env_get(d->secrets, variable) ?: strv_env_get(document_environment(d), variable) ?: editor_variable(d, variable, &project);
+    const char *value =
+        strv_env_get(d->secrets, variable) ?: strv_env_get(document_environment(d), variable);
+    if (!value)
+        value = editor_variable(d, variable, &project);
     if (has_default && (!value || !*value)) {
         *text = after + 2;
         ++*in_defaults;

@@ -94,7 +94,7 @@ bool name_rules_equal(const NameRules *a, const NameRules *b) {
            strv_equal(a->deny, b->deny);
 }
 
-static bool read_exact(Slice value, size_t max, RuledName *name) {
+static bool read_exact(Slice value, size_t max, NameForms *name) {
     Slice text = jtext_string_content(value, name->exact, max);
     char *end = name->exact;
 
@@ -107,7 +107,7 @@ static bool read_exact(Slice value, size_t max, RuledName *name) {
 }
 
 /* The loose form is trimmed, and is compared case-insensitively. */
-bool ruled_name_read(Slice value, RuledName *name) {
+bool ruled_name_read(Slice value, NameForms *name) {
     if (!read_exact(value, RULED_NAME_MAX, name))
         return false;
     name->loose[text_fold(slice_of(name->exact), name->loose)] = '\0';
@@ -133,7 +133,7 @@ static bool has_dot_segment(Slice uri) {
 }
 
 /* Normalizes as a URL library would: no userinfo, no empty port, and no "localhost" for file:. */
-static void write_normal(RuledName *name) {
+static void write_normal(NameForms *name) {
     Slice rest = slice_of(name->loose), scheme, host = SLICE("");
 
     if (!slice_split(&rest, ':', &scheme))
@@ -157,7 +157,7 @@ static void write_normal(RuledName *name) {
 }
 
 /* The loose form is also percent-decoded, with no query, fragment or double slash in its path. */
-bool ruled_uri_read(Slice value, RuledName *name) {
+bool ruled_uri_read(Slice value, NameForms *name) {
     char decoded[RULED_URI_MAX];
     bool is_in_path = false;
     size_t size = 0;
@@ -180,23 +180,26 @@ bool ruled_uri_read(Slice value, RuledName *name) {
     return !has_dot_segment(slice_of(name->loose)) && !has_dot_segment(slice_of(name->exact));
 }
 
-const char *name_rules_find_allow(const NameRules *rules, const RuledName *name) {
+const char *name_rules_find_allow(const NameRules *rules, const NameForms *name) {
     return strv_find_glob(rules->allow, name->exact, 0);
 }
 
-const char *name_rules_find_deny(const NameRules *rules, const RuledName *name) {
-    return strv_find_glob(rules->deny, name->exact, FNM_CASEFOLD)
-               ?: strv_find_glob(rules->deny, name->loose, FNM_CASEFOLD) ?: (*name->normal ? strv_find_glob(rules->deny, name->normal, FNM_CASEFOLD) : NULL);
+const char *name_rules_find_deny(const NameRules *rules, const NameForms *name) {
+    const char *found = strv_find_glob(rules->deny, name->exact, FNM_CASEFOLD)
+                            ?: strv_find_glob(rules->deny, name->loose, FNM_CASEFOLD);
+
+    return found || !*name->normal ? found
+                                   : strv_find_glob(rules->deny, name->normal, FNM_CASEFOLD);
 }
 
-bool name_rules_allow(const NameRules *rules, const RuledName *name) {
+bool name_rules_allow(const NameRules *rules, const NameForms *name) {
     return (!rules->only_allowed || name_rules_find_allow(rules, name)) &&
            !name_rules_find_deny(rules, name);
 }
 
 const char *user_patterns_find(char *const *patterns, const Caller *caller) {
     for (; patterns && *patterns; patterns++)
-        if (user_fits(*patterns, caller->user, caller->claims))
+        if (user_matches(*patterns, caller->user, caller->claims))
             return *patterns;
     return NULL;
 }

@@ -30,20 +30,20 @@ static inline bool name_rules_restrict(const NameRules *rules) {
 #define RULED_URI_MAX 4096
 
 /* A name to check against the rules: exactly as sent, and as a lenient server might read it. */
-typedef struct RuledName {
+typedef struct NameForms {
     char exact[RULED_URI_MAX + 1], loose[RULED_URI_MAX + 1];
     char normal[RULED_URI_MAX + 8]; /* a normalized URI; empty for other names */
-} RuledName;
+} NameForms;
 
 /* Each takes a JSON value. Returns false for an ambiguous name, which no rule allows. */
-bool ruled_name_read(Slice value, RuledName *name);
-bool ruled_uri_read(Slice value, RuledName *name);
+bool ruled_name_read(Slice value, NameForms *name);
+bool ruled_uri_read(Slice value, NameForms *name);
 
 /* Return the first glob of the allow or deny list that matches, or NULL. */
-const char *name_rules_find_allow(const NameRules *rules, const RuledName *name);
-const char *name_rules_find_deny(const NameRules *rules, const RuledName *name);
+const char *name_rules_find_allow(const NameRules *rules, const NameForms *name);
+const char *name_rules_find_deny(const NameRules *rules, const NameForms *name);
 
-bool name_rules_allow(const NameRules *rules, const RuledName *name);
+bool name_rules_allow(const NameRules *rules, const NameForms *name);
 
 /* SettingItemCheck callbacks for globs and user patterns. Return an error message, or NULL. */
 const char *glob_check(const char *item);

@@ -118,7 +118,8 @@ static unsigned parse_port(Slice text) {
 
 /* "DB_PORT" goes with "DB_HOST", "--port" with "--host", and in a DSN "port=" with "host=". */
 static unsigned find_port(const Words *w, const Word *host) {
-    const char *mark = strcasestr(host->key, "host") ?: strcasestr(host->key, "server") ?: strcasestr(host->key, "addr");
+    const char *mark = strcasestr(host->key, "host")
+                           ?: (strcasestr(host->key, "server") ?: strcasestr(host->key, "addr"));
     size_t stem = mark ? (size_t)(mark - host->key) : 0;
     const Word *next = host + 1 < words_at(w, words_count(w)) ? host + 1 : NULL;
 

@@ -14,7 +14,7 @@
 #define NPM_LOCK ".package-lock.json"
 
 static int64_t nanoseconds(const struct stat *st) {
-    return st->st_mtim.tv_sec * 1000000000L + st->st_mtim.tv_nsec;
+    return st->st_mtim.tv_sec * INT64_C(1000000000) + st->st_mtim.tv_nsec;
 }
 
 /* Returns the mtime in nanoseconds, or 0 if the file does not exist. */
@@ -33,7 +33,7 @@ static int64_t end_of_first_install(const char *node_modules) {
 
     return path && statx(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, STATX_BTIME, &st) == 0 &&
                    (st.stx_mask & STATX_BTIME)
-               ? MIN(last, st.stx_btime.tv_sec * 1000000000L + st.stx_btime.tv_nsec)
+               ? MIN(last, st.stx_btime.tv_sec * INT64_C(1000000000) + st.stx_btime.tv_nsec)
                : last;
 }
 
@@ -44,7 +44,7 @@ static int64_t last_record_in(const char *site_packages) {
     path_list_dir(site_packages, "", &names);
     for (char **name = names; name && *name; name++) {
         AUTO_FREE char *dir =
-            FITS_ANY(*name, "*.dist-info") ? path_join(site_packages, *name) : NULL;
+            MATCHES_ANY(*name, "*.dist-info") ? path_join(site_packages, *name) : NULL;
 
         /* The files may be hard links to an earlier download, but their directory is new. */
         last = dir ? MAX(last, MAX(written_at(dir, "RECORD"), written_at(dir, "."))) : last;
@@ -60,7 +60,7 @@ static int64_t end_of_install(const FTSENT *dir, int64_t above) {
         return last_record_in(dir->fts_path);
     if (dir->fts_level == 0)
         return written_at(dir->fts_path, NPM_LOCK);
-    if (!FITS_ANY(parent->fts_name, "node_modules", "@*") && parent->fts_level > 0)
+    if (!MATCHES_ANY(parent->fts_name, "node_modules", "@*") && parent->fts_level > 0)
         return above;
 
     /* npx may have updated other packages since. */
@@ -72,7 +72,7 @@ static int64_t end_of_install(const FTSENT *dir, int64_t above) {
 
     AUTO_FREE char *node_modules = strndup(dir->fts_path, top->fts_pathlen);
     int64_t first = node_modules ? end_of_first_install(node_modules) : 0;
-    int64_t latest = unpacked + INSTALL_SECONDS * 1000000000L;
+    int64_t latest = unpacked + INSTALL_SECONDS * INT64_C(1000000000);
 
     latest = unpacked <= first ? MIN(latest, first) : latest;
     return unpacked > 0 && (above == 0 || latest < above) ? latest : above;
@@ -86,7 +86,7 @@ static bool visit_tree(const char *root, const char *name, StoredFileVisit visit
     bool goes_on = true;
 
     for (FTSENT *e; walk && goes_on && (e = fts_read(walk));)
-        if (e->fts_info == FTS_D && FITS_ANY(e->fts_name, "__pycache__", ".cache", ".bin"))
+        if (e->fts_info == FTS_D && MATCHES_ANY(e->fts_name, "__pycache__", ".cache", ".bin"))
             fts_set(walk, e, FTS_SKIP);
         else if (e->fts_info == FTS_D)
             e->fts_number = end_of_install(e, e->fts_parent->fts_number);

@@ -96,10 +96,10 @@ static bool refuse(Parser *p, const char *word, const char *why) {
 static size_t find_installer(char *const *argv, Ecosystem *ecosystem) {
     const char *program = argv && argv[0] ? basename(argv[0]) : "";
 
-    *ecosystem = FITS_ANY(program, "np[mx]") ? ECOSYSTEM_NPM : ECOSYSTEM_PYPI;
-    if (FITS_ANY(program, "npx", "uvx"))
+    *ecosystem = MATCHES_ANY(program, "np[mx]") ? ECOSYSTEM_NPM : ECOSYSTEM_PYPI;
+    if (MATCHES_ANY(program, "npx", "uvx"))
         return 1;
-    if (strcmp(program, "npm") == 0 && argv[1] && FITS_ANY(argv[1], "exec", "x"))
+    if (strcmp(program, "npm") == 0 && argv[1] && MATCHES_ANY(argv[1], "exec", "x"))
         return 2;
     return strcmp(program, "uv") == 0 && slice_is(slice_of(argv[1]), "tool") &&
                    slice_is(slice_of(argv[2]), "run")
@@ -136,7 +136,7 @@ bool package_is_in_git(Ecosystem ecosystem, const char *package) {
 }
 
 static bool is_archive(const char *word) {
-    return FITS_ANY(word, "*.tgz", "*.tar.gz", "*.tar", "*.whl", "*.zip");
+    return MATCHES_ANY(word, "*.tgz", "*.tar.gz", "*.tar", "*.whl", "*.zip");
 }
 
 static char *locate(Parser *p, const char *word) {
@@ -174,7 +174,8 @@ static bool is_version_text(Ecosystem ecosystem, const char *version) {
 /* Returns NULL if the word is refused. `version` is set only for a registry name. */
 static char *read_package(Parser *p, const char *word, char **version, bool *is_named) {
     Ecosystem ecosystem = p->spec->ecosystem;
-    const char *path = word + (FITS_ANY(word, "file:*") ? FITS_ANY(word, "file://*") ? 7 : 5 : 0);
+    const char *path =
+        word + (MATCHES_ANY(word, "file:*") ? MATCHES_ANY(word, "file://*") ? 7 : 5 : 0);
 
     *is_named = false;
     if (*word == '-' || strpbrk(word, "\r\n") || !*word) {
@@ -183,7 +184,7 @@ static char *read_package(Parser *p, const char *word, char **version, bool *is_
     }
     if (is_archive(path) && !strstr(path, "://"))
         return locate(p, path);
-    if (package_is_in_git(ecosystem, word) || FITS_ANY(word, "*http://*", "*https://*"))
+    if (package_is_in_git(ecosystem, word) || MATCHES_ANY(word, "*http://*", "*https://*"))
         return keep(p, strdup(word));
 
     AUTO_FREE char *name =
@@ -376,7 +377,7 @@ bool package_version_is_later(const char *a, const char *b) {
     snprintf(release_a, sizeof release_a, "%.*s", (int)size_a, a);
     snprintf(release_b, sizeof release_b, "%.*s", (int)size_b, b);
 
-    bool is_a_early = a[size_a] && !FITS_ANY(a + size_a, "+*", ".post*"),
-         is_b_early = b[size_b] && !FITS_ANY(b + size_b, "+*", ".post*");
+    bool is_a_early = a[size_a] && !MATCHES_ANY(a + size_a, "+*", ".post*"),
+         is_b_early = b[size_b] && !MATCHES_ANY(b + size_b, "+*", ".post*");
     return (strverscmp(release_a, release_b) ?: is_b_early - is_a_early ?: strverscmp(a, b)) > 0;
 }

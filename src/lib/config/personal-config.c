@@ -183,7 +183,7 @@ void personal_config_read(Document *d, const ConfigMember *entry, ServerConfig *
 
     if ((access->has_oauth = wants_oauth(&r, oauth)))
         read_oauth(&r, oauth, jtree_add_object(personal, "oauth"));
-    if (!access_is_personal(access))
+    if (!access_has_portal_credentials(access))
         return;
     if (server->scope == SCOPE_SHARED || server->scope == SCOPE_BROADCAST)
         document_error(d, entry->place,

@@ -34,7 +34,7 @@ static bool may_overlap(const char *a, const char *b) {
 static bool may_be_allowed(const AccessConfig *access, const char *pattern) {
     for (char **allowed = access->allow; allowed && *allowed; allowed++)
         if (may_overlap(*allowed, pattern) || is_glob(pattern) ||
-            user_fits(*allowed, slice_of(pattern), SLICE_NONE))
+            user_matches(*allowed, slice_of(pattern), SLICE_NONE))
             return true;
     return !access->only_allowed;
 }
@@ -113,7 +113,7 @@ void policy_check_rules(Document *d, const ConfigMember *entry, Slice defaults,
 
 static bool has_token(const Tokens *tokens, const char *pattern, NearMiss *miss) {
     for (size_t i = 0; i < tokens->count; i++)
-        if (user_fits(pattern, slice_of(tokens->all[i].user), SLICE_NONE))
+        if (user_matches(pattern, slice_of(tokens->all[i].user), SLICE_NONE))
             return true;
     for (size_t i = 0; i < tokens->count; i++)
         near_miss_offer(miss, pattern, tokens->all[i].user);
@@ -126,8 +126,9 @@ static const char *why_nobody(const char *pattern, const AuthConfig *auth, const
     if (strcmp(pattern, "*") == 0)
         return NULL;
     if (auth->mode != AUTH_REQUIRED)
-        return user_fits(pattern, SLICE(USER_ANONYMOUS), SLICE_NONE) ? NULL
-                                                                     : "there is no login (auth)";
+        return user_matches(pattern, SLICE(USER_ANONYMOUS), SLICE_NONE)
+                   ? NULL
+                   : "there is no login (auth)";
     if (has_prefix(pattern, CLAIM_GROUP))
         return auth->has_portal || (auth->oauth.issuer && auth->oauth.groups_claim)
                    ? NULL
@@ -137,7 +138,7 @@ static const char *why_nobody(const char *pattern, const AuthConfig *auth, const
     for (char **link = auth->links; link && *link; link += 2) {
         if (strcmp(pattern, link[0]) == 0)
             return "that login goes by another name (auth.links)";
-        if (user_fits(pattern, slice_of(link[1]), SLICE_NONE))
+        if (user_matches(pattern, slice_of(link[1]), SLICE_NONE))
             return NULL;
     }
     if (has_prefix(pattern, USER_OAUTH))

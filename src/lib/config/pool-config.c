@@ -158,7 +158,7 @@ static void read_servers(Document *d, const char *key, Slice servers, const Pool
         if (is_bare && !is_bare_entry(&entry))
             continue;
         config->n_entries++;
-        if (options->command && FITS_ANY(*options->command, "*/mcp-relay-demo") &&
+        if (options->command && MATCHES_ANY(*options->command, "*/mcp-relay-demo") &&
             strcmp(options->name, "demo") == 0)
             document_error(d, entry.place,
                            "server \"%s\" cannot join the demo of a run that began with no server; "

@@ -16,7 +16,7 @@ typedef struct PoolConfig {
 } PoolConfig;
 
 typedef struct PoolOptions {
-    Missing missing;
+    MissingPolicy missing;
     bool has_auth;
     bool may_hold_front;      /* the caller handles the "relay" key */
     const PoolConfig *others; /* other pools, whose server names are taken */

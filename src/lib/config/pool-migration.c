@@ -38,11 +38,11 @@ static bool has_become_an_error(const char *key, bool is_top) {
     const char *meant = server_config_find_restriction(key);
 
     if (!meant)
-        return !is_top && server_config_find_namesake(key);
+        return !is_top && server_config_find_synonym(key);
     if (is_top)
         return strcmp(key, "maxProcesses") != 0;
     return !was_an_error(meant) &&
-           (!server_config_has_key(key) || FITS_ANY(key, "network", "deny"));
+           (!server_config_has_key(key) || MATCHES_ANY(key, "network", "deny"));
 }
 
 static void disarm_near_misses(Migration *m, const char *name, Slice object, bool is_top) {

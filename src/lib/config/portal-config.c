@@ -16,7 +16,7 @@ typedef struct Oidc {
 typedef struct Portal {
     usec_t token_lifetime;
     char *database;
-    json_object *plan;
+    json_object *settings;
 } Portal;
 
 static void oidc_clear(Oidc *o) {
@@ -57,7 +57,7 @@ static void check_oidc(Document *d, Slice value, const Oidc *o) {
         document_error(d, jtext_find(value, "caFile"), "caFile must be an absolute path");
 }
 
-static void read_oidc(Document *d, const char *key, Slice value, void *plan) {
+static void read_oidc(Document *d, const char *key, Slice value, void *settings) {
     static const Setting table[] = {
         {"issuer", setting_text, offsetof(Oidc, issuer), NULL},
         {"clientId", setting_text, offsetof(Oidc, client_id), NULL},
@@ -86,7 +86,7 @@ static void read_oidc(Document *d, const char *key, Slice value, void *plan) {
                                                           : "openid ",
                       *word);
 
-    json_object *out = jtree_add_object(*(json_object **)plan, "oidc");
+    json_object *out = jtree_add_object(*(json_object **)settings, "oidc");
     jtree_put_bytes(out, "issuer", slice_of(o.issuer));
     jtree_put_bytes(out, "clientId", slice_of(o.client_id));
     jtree_put_bytes(out, "clientSecret", slice_of(o.client_secret));
@@ -115,16 +115,16 @@ json_object *portal_config_read(Document *d, Slice value) {
     static const Setting table[] = {
         {"tokenLifetime", read_seconds, offsetof(Portal, token_lifetime), "\"1h\""},
         {"database", read_database, offsetof(Portal, database), NULL},
-        {"oidc", read_oidc, offsetof(Portal, plan), NULL},
+        {"oidc", read_oidc, offsetof(Portal, settings), NULL},
         {0},
     };
-    Portal p = {.plan = json_object_new_object()};
+    Portal p = {.settings = json_object_new_object()};
 
     settings_apply_defaults(d, table, &p);
     settings_read_strictly(d, table, "portal", value, &p);
     document_allocated(
-        d, jtree_put_int(p.plan, "tokenLifetime", (int64_t)(p.token_lifetime / SECOND)));
-    jtree_put_bytes(p.plan, "database", slice_of(p.database));
+        d, jtree_put_int(p.settings, "tokenLifetime", (int64_t)(p.token_lifetime / SECOND)));
+    jtree_put_bytes(p.settings, "database", slice_of(p.database));
     free(p.database);
-    return p.plan;
+    return p.settings;
 }

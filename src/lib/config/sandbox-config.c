@@ -115,7 +115,9 @@ static void read_secret(Document *d, const ConfigMember *m, char ***rules) {
         document_error(d, m->place, "secrets: \"%s\" %s", m->key, fault);
     if (fault)
         return;
-    secret_rule_write(&line, &(SecretRule){m->key, s.parameter, s.parameter ?: s.header ?: "Authorization", s.hosts});
+
+    const char *header = s.header ?: "Authorization";
+    secret_rule_write(&line, &(SecretRule){m->key, s.parameter, s.parameter ?: header, s.hosts});
     document_allocated(d, !line.failed && strv_push(rules, buffer_slice(&line)) == 0);
 }
 

@@ -17,11 +17,11 @@ int server_find_command(const ServerConfig *server, const char *command, const c
 }
 
 bool is_windows_path(const char *path) {
-    return FITS_ANY(path, "[A-Za-z]:[/\\]*", "\\\\*");
+    return MATCHES_ANY(path, "[A-Za-z]:[/\\]*", "\\\\*");
 }
 
 static const char *hint_for(const char *path, bool has_args) {
-    if (is_windows_path(path) || FITS_ANY(path, "*.exe", "*.cmd", "*.bat"))
+    if (is_windows_path(path) || MATCHES_ANY(path, "*.exe", "*.cmd", "*.bat"))
         return "; that is a Windows path, so give the program's place on this host";
     if (path[0] == '~' || strstr(path, "/~"))
         return "; ~ is not expanded, but ${HOME} is";
@@ -80,7 +80,8 @@ static void check_combinations(Document *d, Slice place, const ServerConfig *ser
                        "\"user\" or \"session\"");
     if (server->warm > 0 && server->uses_user_data)
         document_warning(d, place, "warm has no effect with ${user.data}");
-    else if (server->warm > 0 && (is_broadcast || access->header_env || access_is_personal(access)))
+    else if (server->warm > 0 &&
+             (is_broadcast || access->header_env || access_has_portal_credentials(access)))
         document_warning(d, place, "warm has no effect %s",
                          is_broadcast         ? "under the scope \"broadcast\""
                          : access->header_env ? "with headerEnv"
@@ -99,9 +100,9 @@ static bool exists_in(const char *dir, const char *path) {
 static bool is_script(char *const *argv, size_t i) {
     const char *program = strrchr(argv[0], '/') ? strrchr(argv[0], '/') + 1 : argv[0];
 
-    return (i == 1 || (i == 2 && FITS_ANY(argv[1], "-u", "-jar", "run"))) &&
-           FITS_ANY(program, "node", "python*", "bun", "deno", "java", "ruby", "php") &&
-           FITS_ANY(argv[i], "*.[jt]s", "*.[cm]js", "*.py", "*.jar", "*.rb", "*.php") &&
+    return (i == 1 || (i == 2 && MATCHES_ANY(argv[1], "-u", "-jar", "run"))) &&
+           MATCHES_ANY(program, "node", "python*", "bun", "deno", "java", "ruby", "php") &&
+           MATCHES_ANY(argv[i], "*.[jt]s", "*.[cm]js", "*.py", "*.jar", "*.rb", "*.php") &&
            !strstr(argv[i], "://") && argv[i][0] != '-';
 }
 
@@ -128,7 +129,7 @@ static void check_paths_in_args(Document *d, const WrittenServer *w, const Serve
         else if (is_missing && is_script(server->argv, i))
             document_report(d, priority, w->command, "there is no file \"%s\" (cwd is %s)%s", arg,
                             server->cwd, hint_for(arg, false));
-        else if (!has_cwd && FITS_ANY(arg, ".", "./*", "../*"))
+        else if (!has_cwd && MATCHES_ANY(arg, ".", "./*", "../*"))
             document_warning(d, w->command,
                              "a relative path in args starts at %s, since there is no cwd",
                              server->cwd);
@@ -184,7 +185,7 @@ static void check_texts(Document *d, Slice container) {
 static bool is_in_a_home(const char *text) {
     const char *path = strchr(text, '=') && text[0] != '/' ? strchr(text, '=') + 1 : text;
 
-    return FITS_ANY(path, "/home", "/home/*", "/root", "/root/*", "/run/user/*");
+    return MATCHES_ANY(path, "/home", "/home/*", "/root", "/root/*", "/run/user/*");
 }
 
 #define HIDDEN \
@@ -226,7 +227,7 @@ static void check_unread_variables(Document *d, Slice entry, int priority) {
 }
 
 void server_check(Document *d, const WrittenServer *written, const ServerConfig *server,
-                  Missing missing) {
+                  MissingPolicy missing) {
     static const char *const lists[] = {"command", "args", "env", "environment"};
     int priority = missing == MISSING_IS_ERROR ? LOG_ERR : LOG_WARNING;
     Slice entry = written->entry->value;

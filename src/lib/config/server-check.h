@@ -10,7 +10,7 @@ typedef struct WrittenServer {
 } WrittenServer;
 
 void server_check(Document *d, const WrittenServer *written, const ServerConfig *server,
-                  Missing missing);
+                  MissingPolicy missing);
 
 bool is_windows_path(const char *path);
 

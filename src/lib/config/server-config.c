@@ -277,8 +277,8 @@ bool server_config_has_key(const char *key) {
     return settings_have(server_settings, key);
 }
 
-const char *server_config_find_namesake(const char *written) {
-    return settings_find_namesake(server_settings, written);
+const char *server_config_find_synonym(const char *written) {
+    return settings_find_synonym(server_settings, written);
 }
 
 const char *server_config_find_restriction(const char *written) {

@@ -88,7 +88,7 @@ static inline bool server_config_has_user_dirs(const ServerConfig *s) {
 }
 
 /* How to treat a command or directory that does not exist. */
-typedef enum Missing { MISSING_IS_FINE, MISSING_IS_WARNING, MISSING_IS_ERROR } Missing;
+typedef enum MissingPolicy { MISSING_IS_FINE, MISSING_IS_WARNING, MISSING_IS_ERROR } MissingPolicy;
 
 /* Reports errors in "defaults", about which server_config_read() and _wrap() are silent. */
 void server_config_check_defaults(Document *d, Slice defaults);
@@ -96,7 +96,7 @@ void server_config_check_defaults(Document *d, Slice defaults);
 /* The context in which an entry is read. */
 typedef struct EntryContext {
     Slice defaults;
-    Missing missing;
+    MissingPolicy missing;
     bool has_auth;
 } EntryContext;
 
@@ -112,7 +112,7 @@ bool server_config_wrap(Document *d, const char *name, char *const *argv,
 /* Returns true if `key` is a setting of an entry. */
 bool server_config_has_key(const char *key);
 /* See settings.h. */
-const char *server_config_find_namesake(const char *written);
+const char *server_config_find_synonym(const char *written);
 const char *server_config_find_restriction(const char *written);
 
 bool variable_is_named_as_secret(const char *assignment);

@@ -41,7 +41,7 @@ const char *settings_find_restriction(const Setting *table, const char *written)
     return miss.distance <= find_nearest(table, written, false).distance ? miss.name : NULL;
 }
 
-const char *settings_find_namesake(const Setting *table, const char *written) {
+const char *settings_find_synonym(const Setting *table, const char *written) {
     static const char *const words[][2] = {
         {"tools", "@(allow|deny|denied|block|forbid|hid|only)*tool*"},
         {"tools", "tool*@(allow|deny|denied|block|list|filter)*"},
@@ -64,7 +64,7 @@ const char *settings_find_namesake(const Setting *table, const char *written) {
 static void report_unknown(Document *d, int priority, const Setting *table,
                            const ConfigMember *member) {
     const char *restriction =
-        settings_find_restriction(table, member->key) ?: settings_find_namesake(table, member->key);
+        settings_find_restriction(table, member->key) ?: settings_find_synonym(table, member->key);
     const char *suggestion = restriction ?: find_nearest(table, member->key, false).name;
 
     priority = restriction ? LOG_UNSAFE : priority;

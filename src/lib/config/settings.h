@@ -30,7 +30,7 @@ void settings_read_among(Document *d, const Setting *table, const char *name, Sl
 /* Returns the key of the restricting setting that `written` equals or misspells, or NULL. */
 const char *settings_find_restriction(const Setting *table, const char *written);
 /* Likewise for other products' names for such a key, e.g. "allowedUsers" or "authentication". */
-const char *settings_find_namesake(const Setting *table, const char *written);
+const char *settings_find_synonym(const Setting *table, const char *written);
 bool settings_have(const Setting *table, const char *key);
 
 /* Records KEY=DIGEST for each setting that is present, so that a reload can list what changed. */

@@ -35,10 +35,10 @@
 /* What a failed request indicates about the remote server. */
 typedef enum RemoteFault {
     REMOTE_FAULT_NONE,
-    REMOTE_FAULT_REFUSAL, /* it has rejected a handshake */
-    REMOTE_FAULT_DENIAL,  /* it is up, but rejects the credentials */
-    REMOTE_FAULT_FAILURE, /* it has failed this request, like a process that crashes */
-    REMOTE_FAULT_OUTAGE,  /* it is down for all callers */
+    REMOTE_FAULT_HANDSHAKE, /* it has rejected a handshake */
+    REMOTE_FAULT_AUTH,      /* it is up, but rejects the credentials */
+    REMOTE_FAULT_FAILURE,   /* it has failed this request, like a process that crashes */
+    REMOTE_FAULT_OUTAGE,    /* it is down for all callers */
 } RemoteFault;
 
 typedef enum ConnectEvent {

@@ -104,10 +104,10 @@ typedef enum LinkOutcome {
      * the session already exists.
      */
     LINK_MOVED,
-    LINK_GONE,        /* the stream to resume has ended or expired */
-    LINK_TOO_FAST,    /* rate limited; serial: the seconds to wait */
-    LINK_NOT_ALLOWED, /* payload: the OAuth scopes that would grant access */
-    LINK_ELSEWHERE,   /* refused due to LINK_DRAINING or LINK_ANY_NODE; no server has seen it */
+    LINK_GONE,           /* the stream to resume has ended or expired */
+    LINK_RATE_LIMITED,   /* rate limited; serial: the seconds to wait */
+    LINK_NOT_ALLOWED,    /* payload: the OAuth scopes that would grant access */
+    LINK_TRY_OTHER_NODE, /* refused due to LINK_DRAINING or LINK_ANY_NODE; no server has seen it */
 } LinkOutcome;
 
 typedef struct LinkHeader {

@@ -43,7 +43,7 @@ void control_accept(int fd, SocketRole role, const ControlCommand *commands, voi
 void control_close_all(void);
 
 /* Returns true for the administrator and the portal, who may see servers' log output. */
-bool control_is_administrators(const ControlCall *call);
+bool control_is_privileged(const ControlCall *call);
 
 /* Returns the descriptor that was passed with the request, or -1. */
 int control_take_descriptor(ControlCall *call);

@@ -37,7 +37,7 @@ void control_close_all(void) {
         control_call_free(call);
 }
 
-bool control_is_administrators(const ControlCall *call) {
+bool control_is_privileged(const ControlCall *call) {
     return call->role == SOCKET_CONTROL || call->role == SOCKET_PORTAL;
 }
 
@@ -70,7 +70,7 @@ static const char *control_call_run(ControlCall *call, json_object *request) {
             continue;
         if (call->role == SOCKET_PORTAL && !(c->who & FOR_PORTAL))
             return "the portal may not give this command";
-        if (!control_is_administrators(call) && !(c->who & FOR_OBSERVER))
+        if (!control_is_privileged(call) && !(c->who & FOR_OBSERVER))
             return "this socket is only for reading";
         return c->run(call->userdata, request, call->reply, call);
     }
@@ -94,7 +94,7 @@ static void control_call_serve(ControlCall *call) {
 
 static void control_call_on_received(Channel *c, Slice bytes) {
     ControlCall *call = CONTAINER_OF(c, ControlCall, channel);
-    size_t limit = control_is_administrators(call) ? REQUEST_MAX : OBSERVER_REQUEST_MAX;
+    size_t limit = control_is_privileged(call) ? REQUEST_MAX : OBSERVER_REQUEST_MAX;
     Slice part;
     bool complete = slice_split(&bytes, '\n', &part);
 

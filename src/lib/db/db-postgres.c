@@ -66,7 +66,7 @@ json_object *postgres_query(const char *const *words) {
                            IS_NUMBER(PQftype(result, j))
                                ? json_object_new_int64(strtoll(text, NULL, 10))
                                : json_object_new_string(text)))
-                db_give_up("out of memory");
+                db_fatal("out of memory");
         }
     }
     PQclear(result);

@@ -30,7 +30,7 @@ static void add_row(json_object *rows, sqlite3_stmt *statement) {
                            ? json_object_new_int64(sqlite3_column_int64(statement, i))
                            : json_object_new_string((const char *)sqlite3_column_text(statement, i)
                                                         ?: "")))
-            db_give_up("out of memory");
+            db_fatal("out of memory");
 }
 
 json_object *sqlite_query(const char *const *words) {
@@ -57,7 +57,7 @@ void sqlite_write_file(Buffer *out) {
     buffer_append(out, (Slice){(char *)bytes, bytes ? (size_t)size : 0});
     sqlite3_free(bytes);
     if (!bytes || out->failed)
-        db_give_up("out of memory");
+        db_fatal("out of memory");
 }
 
 void sqlite_close(void) {

@@ -36,7 +36,7 @@ void db_on_failure(void (*explain)(const char *cause)) {
     db.explain = explain;
 }
 
-void db_give_up(const char *cause) {
+void db_fatal(const char *cause) {
     log_error("%s", cause);
     if (db.explain)
         TAKE_PTR(db.explain)(cause);
@@ -44,7 +44,7 @@ void db_give_up(const char *cause) {
 }
 
 void db_fail(const char *cause) {
-    db_give_up(scratch_printf("%s has failed: %s", db.schema->title, cause));
+    db_fatal(scratch_printf("%s has failed: %s", db.schema->title, cause));
 }
 
 static const char *file_path(void) {
@@ -53,7 +53,7 @@ static const char *file_path(void) {
 
 static void migrate(int64_t format, void (*run_script)(const char *statements)) {
     if (format > db.schema->format)
-        db_give_up(scratch_printf("%s is from a later release", db.schema->title));
+        db_fatal(scratch_printf("%s is from a later release", db.schema->title));
     for (; format < db.schema->format; format++)
         run_script(db.schema->steps[format]);
 }
@@ -121,7 +121,7 @@ void db_export(Buffer *out) {
     AUTO_STRV char **tables = NULL;
 
     if (access(file_path(), F_OK) == 0)
-        db_give_up(scratch_printf(
+        db_fatal(scratch_printf(
             "%s has yet to be moved to PostgreSQL; the relay does that when it starts",
             file_path()));
     db_run("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY");
@@ -133,7 +133,7 @@ void db_export(Buffer *out) {
                   sqlite_query((const char *[]){
                       "SELECT name FROM sqlite_schema WHERE type = 'table' ORDER BY rowid", NULL}))
         if (strv_push(&tables, jtree_get_bytes(row, "name")) < 0)
-            db_give_up("out of memory");
+            db_fatal("out of memory");
     for (char **table = tables; table && *table; table++)
         export_table(*table);
     sqlite_write_file(out);

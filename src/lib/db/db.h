@@ -37,7 +37,7 @@ void db_export(Buffer *out);
 
 /* `explain` is called with the cause of a failure, just before the job exits. */
 void db_on_failure(void (*explain)(const char *cause));
-_Noreturn void db_give_up(const char *cause);
+_Noreturn void db_fatal(const char *cause);
 
 /*
  * Runs words[0], with the remaining words as $1, $2 and so on. Returns an array of rows in scratch

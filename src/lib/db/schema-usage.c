@@ -9,14 +9,14 @@ static const char *const steps[] = {
     "CREATE TABLE saves (writer TEXT PRIMARY KEY, number BIGINT NOT NULL, time BIGINT NOT NULL);",
 };
 
-void usage_take_turn(void) {
+void usage_lock(void) {
     if (db_is_shared())
         db_run("LOCK TABLE usage IN EXCLUSIVE MODE");
 }
 
 /* The counts in a backup may still be in the database, and must not be added twice. */
 static bool adopt(void) {
-    usage_take_turn();
+    usage_lock();
     db_copy("usage", db_file_is_export() ? "ON CONFLICT DO NOTHING" : USAGE_ADD_UP);
     return true;
 }

@@ -18,4 +18,4 @@ extern const Schema portal_schema, usage_schema;
  * Locks the table "usage"; call within a transaction. Nodes write the same rows in different
  * orders, and would otherwise deadlock.
  */
-void usage_take_turn(void);
+void usage_lock(void);

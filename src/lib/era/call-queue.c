@@ -19,8 +19,8 @@ bool call_queue_add_if_busy(Call *call, const Message *request) {
     Translator *t = translator_of_call(call);
     KeptMessage *kept;
 
-    if (!call_takes_turn(call) ||
-        (list_empty(&t->queue.waiting) && backend_has_turn_for(t->backend, call)))
+    if (!call_needs_slot(call) ||
+        (list_empty(&t->queue.waiting) && backend_has_slot_for(t->backend, call)))
         return false;
     if ((kept = call_keep_request(call, request)))
         list_append(&t->queue.waiting, &kept->node);
@@ -46,12 +46,12 @@ Call *call_queue_take_next(Translator *t) {
     KeptMessage *next = LIST_FIRST(&t->queue.waiting, KeptMessage, node);
     size_t n = 0;
 
-    if (!next || !backend_has_turn_for(t->backend, next->owner))
+    if (!next || !backend_has_slot_for(t->backend, next->owner))
         return NULL;
     if (hash_of_user(next->owner) == t->queue.last_user)
         LIST_FOREACH(KeptMessage, other, &t->queue.waiting, node) {
             if (strcmp(user_of(other->owner), user_of(next->owner)) != 0) {
-                next = backend_has_turn_for(t->backend, other->owner) ? other : next;
+                next = backend_has_slot_for(t->backend, other->owner) ? other : next;
                 break;
             }
             if (++n == LOOK_AHEAD)

@@ -8,7 +8,7 @@ void client_join(Group *g, Client *client);
 void client_leave(Client *client);
 
 /* Sends list_changed when what this client may see has changed, but the server's list has not. */
-void client_tell_of_changed_list(Client *client, ListKind kind);
+void client_notify_changed_list(Client *client, ListKind kind);
 
 /* The relay's own answer to a request that needs no server, not even a running one. */
 typedef struct OwnAnswer {

@@ -267,7 +267,7 @@ void forward_on_elicitation(Timer *timer);
 /* Writes the request again, with what a modern server has asked for. */
 void forward_retry(Call *call, Slice responses, Slice state);
 
-/* `lacking` is what to_legacy_lacking() returned during the call, or NULL. */
+/* `lacking` is what to_legacy_missing_capabilities() returned during the call, or NULL. */
 void forward_reply(Call *call, const Message *reply, const char *lacking);
 
 /* input-round.c */

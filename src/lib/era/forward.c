@@ -248,7 +248,7 @@ static void note_result(Translator *t, Call *call, const Message *reply) {
     else if (!client_info(client)->is_stateless)
         return;
     else if (info->method == METHOD_TOOLS_LIST)
-        param_rules_learn(&t->lists.param_rules, message_get(reply, FIELD_RESULT));
+        param_rules_update(&t->lists.param_rules, message_get(reply, FIELD_RESULT));
     else if (t->is_modern && message_asks_for_input(reply))
         request_state_add(t, client, message_get(reply, FIELD_RESULT_STATE));
 }

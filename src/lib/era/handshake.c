@@ -330,7 +330,7 @@ static void give_up_on_discover(Translator *t) {
         fail(t);
 }
 
-bool translator_survive(Translator *t, const CloseReason *reason) {
+bool translator_handle_exit(Translator *t, const CloseReason *reason) {
     Eras *eras = &t->upstream->eras;
 
     if (t->handshake.is_detecting_era && reason->crashed && !reason->failed_start) {

@@ -20,7 +20,7 @@ static void ask_for_page(Translator *t, ListKind kind, Slice cursor) {
 
     jwrite_to(&member, J_RAW("cursor", cursor));
     t->lists.fetches[kind].id = internal_request_send_as(
-        t, t->lists.capabilities ?: "{}", list_words[kind].method, buffer_slice(&member));
+        t, t->lists.capabilities ?: "{}", list_names[kind].method, buffer_slice(&member));
 }
 
 void list_fetch_begin(Translator *t, unsigned lists) {
@@ -95,7 +95,7 @@ static void take_page(Translator *t, ListKind kind, const Message *reply) {
                 : list_pages_add(&t->lists.fetches[kind].pages, kind, result, &cursor);
 
     if (kind == LIST_TOOLS)
-        param_rules_learn(&t->lists.param_rules, result);
+        param_rules_update(&t->lists.param_rules, result);
     if (r == 0 && cursor.data)
         ask_for_page(t, kind, cursor);
     else
@@ -116,7 +116,7 @@ void list_fetch_note_reply(Call *call, const Message *reply) {
     const CallInfo *info = call_info(call);
     Slice result = message_get(reply, FIELD_RESULT);
 
-    if (!info->is_plain || t->lists.has_had_call || !settings_of(t)->keeps_lists)
+    if (!info->is_cacheable || t->lists.has_had_call || !settings_of(t)->keeps_lists)
         return;
     if (!method_lists(info->method)) {
         if (jtext_is_object(result))
@@ -128,7 +128,7 @@ void list_fetch_note_reply(Call *call, const Message *reply) {
     t->lists.watched |= LIST_BIT(kind);
     if (jtext_is_string(jtext_find(result, "nextCursor")))
         list_fetch_begin(t, LIST_BIT(kind));
-    else if (jtext_is_array(jtext_find(result, list_words[kind].key)) ||
+    else if (jtext_is_array(jtext_find(result, list_names[kind].key)) ||
              jsonrpc_error_code(reply) == JSONRPC_METHOD_NOT_FOUND)
         report_list(t, &(ListResult){call_client(call), kind, result, .was_asked_first = true});
 }

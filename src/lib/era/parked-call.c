@@ -27,7 +27,7 @@ typedef struct ParkedCall {
     Timer gather;
     SessionId state;
     TableEntry entry;
-    const char *lacking; /* see to_legacy_lacking() */
+    const char *lacking; /* see to_legacy_missing_capabilities() */
     KeptMessage *reply;  /* set if the server replied without waiting for the input */
 } ParkedCall;
 
@@ -110,8 +110,8 @@ const char *parked_call_add_request(Call *call, const Message *request) {
         return NO_ROOM;
 
     const char *lacking =
-        to_legacy_lacking(method, message_get(request, FIELD_PARAMS),
-                          message_get(call_request(call), FIELD_META_CAPABILITIES));
+        to_legacy_missing_capabilities(method, message_get(request, FIELD_PARAMS),
+                                       message_get(call_request(call), FIELD_META_CAPABILITIES));
     if (lacking) {
         p->lacking = lacking;
         return "the client has not declared that capability";

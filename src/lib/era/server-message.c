@@ -28,10 +28,11 @@ static bool is_listen(const Call *call) {
 static bool lacks_capability(const Client *client, const Message *m) {
     Slice handshake = slice_of(client_info(client)->handshake);
 
-    return !handshake.data || ((m->method == METHOD_SAMPLING || m->method == METHOD_ELICITATION ||
-                                m->method == METHOD_ROOTS_LIST) &&
-                               to_legacy_lacking(m->method, message_get(m, FIELD_PARAMS),
-                                                 jtext_find(handshake, "capabilities")));
+    return !handshake.data ||
+           ((m->method == METHOD_SAMPLING || m->method == METHOD_ELICITATION ||
+             m->method == METHOD_ROOTS_LIST) &&
+            to_legacy_missing_capabilities(m->method, message_get(m, FIELD_PARAMS),
+                                           jtext_find(handshake, "capabilities")));
 }
 
 /* Returns why the request cannot be sent to the client, or NULL. */
@@ -109,7 +110,7 @@ static void tell_of_change(Client *client, const Message *m) {
         listen_deliver(call, m);
 }
 
-void client_tell_of_changed_list(Client *client, ListKind kind) {
+void client_notify_changed_list(Client *client, ListKind kind) {
     AUTO_BUFFER Buffer text = {0};
     Call *call = call_first_of_client(client);
     Message m;

@@ -75,7 +75,7 @@ static int fail_for_lack(Splice *s, const char *lacking) {
 
 /* The legacy error means "visit these URLs, and then call again", which is what a retry does. */
 static int ask_for_urls(Splice *s, const Message *request, Slice elicitations) {
-    const char *lacking = to_legacy_lacking(
+    const char *lacking = to_legacy_missing_capabilities(
         METHOD_ELICITATION, JSON_LITERAL({"mode":"url"}),
                                          message_get(request, FIELD_META_CAPABILITIES));
     unsigned n = 0;
@@ -160,7 +160,7 @@ void to_legacy_write_discovery(Buffer *out, Slice init_result) {
                  J_IF(jtext_is_object(info), J_OBJECT("_meta", J_RAW(META_SERVER_INFO, info)))));
 }
 
-const char *to_legacy_lacking(Method method, Slice params, Slice capabilities) {
+const char *to_legacy_missing_capabilities(Method method, Slice params, Slice capabilities) {
     Slice sampling = jtext_find(capabilities, "sampling");
     Slice elicitation = jtext_find(capabilities, "elicitation");
 

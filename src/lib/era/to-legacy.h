@@ -11,7 +11,7 @@ typedef struct LegacyCall {
     Method method;
     Slice server_info;
     const Message *request; /* for the methods that take input */
-    const char *lacking;    /* what to_legacy_lacking() returned during the call */
+    const char *lacking;    /* what to_legacy_missing_capabilities() returned during the call */
 } LegacyCall;
 
 /* Adds the result fields that 2026-07-28 requires, or maps an error. Returns its code, or 0. */
@@ -27,7 +27,7 @@ void to_legacy_write_init_result(Buffer *out, Slice init_result, Slice version);
 void to_legacy_write_discovery(Buffer *out, Slice init_result);
 
 /* Returns the capabilities that the client lacks for a server's request, as JSON; or NULL. */
-const char *to_legacy_lacking(Method method, Slice params, Slice capabilities);
+const char *to_legacy_missing_capabilities(Method method, Slice params, Slice capabilities);
 
 /* One member of "inputRequests". */
 void to_legacy_write_input_request(Buffer *out, uint64_t id, const Message *request);

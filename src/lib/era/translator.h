@@ -102,7 +102,7 @@ void translator_take_line(Translator *t, LineKind kind, LineReader *line);
  * Call when the instance has exited. Returns true if server/discover may have caused the exit, in
  * which case `restart` or `refused` has been called.
  */
-bool translator_survive(Translator *t, const CloseReason *reason);
+bool translator_handle_exit(Translator *t, const CloseReason *reason);
 
 /* Stops taking new calls, and fails those in flight. */
 void translator_fail(Translator *t, const CloseReason *reason);

@@ -17,14 +17,16 @@ typedef struct Page {
 static const char *find(const void *page, Slice name) {
     const Page *p = page;
 
-    return slice_is(name, "content") ? template_find(p->own, slice_of(p->name)) : template_find(p->own, name) ?: template_find(shared, name);
+    if (slice_is(name, "content"))
+        return template_find(p->own, slice_of(p->name));
+    return template_find(p->own, name) ?: template_find(shared, name);
 }
 
 void page_write(Buffer *out, const Template *own, const char *name, json_object *data) {
     template_write(out, template_find(shared, SLICE("layout")), data, find, &(Page){own, name});
 }
 
-void page_write_headers(Buffer *out, bool leads_away) {
+void page_write_headers(Buffer *out, bool redirects_off_site) {
     Digest style = digest_of(slice_of(template_find(shared, SLICE("style"))));
 
     buffer_printf(out, "Content-Security-Policy: default-src 'none'; style-src 'sha256-");
@@ -33,7 +35,7 @@ void page_write_headers(Buffer *out, bool leads_away) {
                   "'; base-uri 'none'; frame-ancestors 'none'%s\r\n"
                   "X-Frame-Options: DENY\r\nX-Content-Type-Options: nosniff\r\nReferrer-Policy: "
                   "same-origin\r\n",
-                  leads_away ? "" : "; form-action 'self'");
+                  redirects_off_site ? "" : "; form-action 'self'");
 }
 
 void page_put_url(json_object *data, const char *url) {

@@ -11,6 +11,7 @@ void page_put_url(json_object *data, const char *url);
 
 /*
  * Writes the security headers, each with its CRLF. Browsers apply CSP's form-action to every
- * redirect after a form is submitted, so a page that `leads_away` to another site must omit it.
+ * redirect after a form is submitted, so a page that `redirects_off_site` to another site must omit
+ * it.
  */
-void page_write_headers(Buffer *out, bool leads_away);
+void page_write_headers(Buffer *out, bool redirects_off_site);

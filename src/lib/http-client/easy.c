@@ -28,7 +28,8 @@ static const char *variable(const char *name) {
 
 /* The curl command reads these variables, but the library does not. */
 static void choose_certificates(CURL *curl, const char *given) {
-    const char *file = given ?: variable("SSL_CERT_FILE") ?: variable("CURL_CA_BUNDLE"), *dir = variable("SSL_CERT_DIR");
+    const char *file = given ?: (variable("SSL_CERT_FILE") ?: variable("CURL_CA_BUNDLE"));
+    const char *dir = variable("SSL_CERT_DIR");
 
     if (file)
         curl_easy_setopt(curl, CURLOPT_CAINFO, file);

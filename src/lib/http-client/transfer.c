@@ -112,7 +112,9 @@ int transfers_open(void) {
 
     watch_init(&transfers.sockets, on_turn);
 
-    int r = fd < 0 ? -errno : watch_open(&transfers.sockets, fd, EPOLLIN) ?: alarm_init(&transfers.alarm, on_alarm);
+    int r = fd < 0 ? -errno : watch_open(&transfers.sockets, fd, EPOLLIN);
+    if (r == 0)
+        r = alarm_init(&transfers.alarm, on_alarm);
     if (r < 0 || curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK ||
         !(transfers.multi = curl_multi_init()))
         return r ?: -ENOMEM;

@@ -19,7 +19,7 @@ static inline bool accept_allows(const Accept *accept, Media media) {
 }
 
 /* Returns true if the client names text/html and neither MCP media type, as a browser does. */
-static inline bool accept_is_browsers(const Accept *accept) {
+static inline bool accept_wants_html(const Accept *accept) {
     return accept->names_html && accept->precision[MEDIA_JSON] < 2 &&
            accept->precision[MEDIA_EVENTS] < 2;
 }

@@ -82,7 +82,7 @@ static bool mentions_header(Slice text) {
     return text.size > 0 && memmem(text.data, text.size, "x-mcp-header", 12);
 }
 
-void param_rules_learn(ParamRules *rules, Slice result) {
+void param_rules_update(ParamRules *rules, Slice result) {
     if (rules->count == 0 && !mentions_header(result))
         return;
 

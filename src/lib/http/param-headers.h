@@ -17,7 +17,7 @@ void param_rules_init(ParamRules *rules);
 void param_rules_clear(ParamRules *rules);
 
 /* Replaces the rules of each tool in a result of tools/list. */
-void param_rules_learn(ParamRules *rules, Slice result);
+void param_rules_update(ParamRules *rules, Slice result);
 
 /*
  * A header list is a series of "NAME:value\n" lines, with names in FastCGI form but without the

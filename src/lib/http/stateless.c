@@ -13,7 +13,7 @@
 /* Bounded because capabilities are kept for the life of a process, and sent in its handshake. */
 #define CAPABILITIES_MAX (16 * KIB)
 
-bool stateless_is_meant(const RequestHead *head, const Envelope *body) {
+bool stateless_applies(const RequestHead *head, const Envelope *body) {
     Message m = envelope_message(body, 0);
     Slice header = slice_trim(head->protocol_version),
           claimed = message_get(&m, FIELD_META_VERSION);

@@ -5,7 +5,7 @@
 #include "lib/mcp/envelope.h"
 
 /* Returns true if the client intends the POST as stateless, even if it is invalid. */
-bool stateless_is_meant(const RequestHead *head, const Envelope *body);
+bool stateless_applies(const RequestHead *head, const Envelope *body);
 
 typedef struct StatelessFault {
     int code; /* a JSON-RPC error code, or 0 if the request is valid */

@@ -18,7 +18,7 @@ enum { JOB_OUTCOME_FD = 3, JOB_OWN_FD };
 
 typedef struct Job {
     List node;
-    JobSpec plan;
+    JobSpec spec;
     pid_t pid;
     int outcome;
     bool was_killed;
@@ -72,7 +72,7 @@ int job_start(const JobSpec *what) {
     if (pid == 0)
         work(what, outcome, parent);
 
-    *job = (Job){.plan = *what, .pid = pid, .outcome = fd_take(&outcome)};
+    *job = (Job){.spec = *what, .pid = pid, .outcome = fd_take(&outcome)};
     slice_copy_to(job->name, slice_of(what->name));
     list_init(&job->node);
     list_append(&jobs, &TAKE_PTR(job)->node);
@@ -105,7 +105,7 @@ static void finish(Job *job, int status) {
                                                 : exit_describe(status, &how));
     list_remove(&job->node);
     fd_close(&job->outcome);
-    job->plan.done(job->plan.argument, job->name, outcome);
+    job->spec.done(job->spec.argument, job->name, outcome);
     free(job);
 }
 
@@ -126,7 +126,7 @@ void jobs_reap(void) {
 
 void jobs_kill(bool all) {
     LIST_FOREACH(Job, job, &jobs, node)
-        if (all || job->plan.seconds == 0)
+        if (all || job->spec.seconds == 0)
             job->was_killed = kill(job->pid, SIGKILL) == 0;
 }
 

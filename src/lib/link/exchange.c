@@ -118,7 +118,7 @@ void exchange_end(Exchange *x, LinkOutcome outcome, const char *cause) {
 }
 
 void exchange_end_too_fast(Exchange *x, usec_t wait, const char *cause) {
-    exchange_send_end(x, LINK_TOO_FAST, (uint32_t)((wait + SECOND - 1) / SECOND), cause);
+    exchange_send_end(x, LINK_RATE_LIMITED, (uint32_t)((wait + SECOND - 1) / SECOND), cause);
 }
 
 void exchange_drop(Exchange *x, const char *cause) {

@@ -192,7 +192,7 @@ void front_links_send_hello(FrontLinks *links) {
     }
 }
 
-void front_links_tell_of_change(FrontLinks *links, const char *server, unsigned lists, Slice user) {
+void front_links_notify_change(FrontLinks *links, const char *server, unsigned lists, Slice user) {
     AUTO_BUFFER Buffer payload = {0};
 
     buffer_printf(&payload, "%s\n%.*s", server, SLICE_ARGS(user));

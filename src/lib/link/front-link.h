@@ -40,6 +40,6 @@ void front_links_accept(FrontLinks *links, int fd);
 void front_links_send_hello(FrontLinks *links);
 
 /* See LINK_CHANGED. `user` may be absent. */
-void front_links_tell_of_change(FrontLinks *links, const char *server, unsigned lists, Slice user);
+void front_links_notify_change(FrontLinks *links, const char *server, unsigned lists, Slice user);
 
 bool front_links_have_output(const FrontLinks *links);

@@ -218,7 +218,9 @@ PoolLink *pool_links_reach_hub(PoolLinks *links) {
 }
 
 PoolLink *pool_links_next(const PoolLinks *links, const PoolLink *link) {
-    return link && link == links->hub ? NULL : LIST_NEXT(&links->all, link, PoolLink, node) ?: links->hub;
+    if (link && link == links->hub)
+        return NULL;
+    return LIST_NEXT(&links->all, link, PoolLink, node) ?: links->hub;
 }
 
 bool pool_links_discover(PoolLinks *links) {

@@ -62,7 +62,8 @@ uint64_t jsonrpc_parse_own_id(Slice id) {
 }
 
 Rope jsonrpc_reply_or_no_memory(const Buffer *reply, Slice id) {
-    Slice error = JSON_LITERAL({"id":0,"jsonrpc":"2.0","error":{"code":-32603,"message":"The relay is out of memory"}});
+    Slice error = JSON_LITERAL({"id":0,"jsonrpc":"2.0",
+                                "error":{"code":-32603,"message":"The relay is out of memory"}});
     RopeEdit edit = {{strchr(error.data, '0'), 1}, id};
 
     return reply->failed ? rope_splice(error, NULL, &edit, 1) : rope_of(buffer_slice(reply), NULL);

@@ -8,7 +8,7 @@
 #include "lib/mcp/jsonrpc.h"
 #include "lib/mcp/revision.h"
 
-const ListWords list_words[LIST_KINDS] = {
+const ListNames list_names[LIST_KINDS] = {
     [LIST_TOOLS] = {"tools/list", "tools", "name", "tools"},
     [LIST_PROMPTS] = {"prompts/list", "prompts", "name", "prompts"},
     [LIST_RESOURCES] = {"resources/list", "resources", "uri", "resources"},
@@ -19,7 +19,7 @@ const ListWords list_words[LIST_KINDS] = {
 ListKind list_kind_named(Slice method) {
     ListKind kind = 0;
 
-    while (kind < LIST_KINDS && !slice_is(method, list_words[kind].method))
+    while (kind < LIST_KINDS && !slice_is(method, list_names[kind].method))
         kind++;
     return kind;
 }
@@ -36,7 +36,7 @@ unsigned lists_offered(Slice capabilities) {
     unsigned set = 0;
 
     LISTS_FOREACH(kind, LISTS_ALL)
-        set |= jtext_find(capabilities, list_words[kind].capability).data ? LIST_BIT(kind) : 0;
+        set |= jtext_find(capabilities, list_names[kind].capability).data ? LIST_BIT(kind) : 0;
     return set;
 }
 
@@ -52,14 +52,14 @@ unsigned lists_changed_by(const Message *notification) {
     slice_eat(&method, SLICE("notifications/"));
     slice_split(&method, '/', &word);
     LISTS_FOREACH(kind, LISTS_ALL)
-        set |= slice_is(word, list_words[kind].capability) ? LIST_BIT(kind) : 0;
+        set |= slice_is(word, list_names[kind].capability) ? LIST_BIT(kind) : 0;
     return set;
 }
 
 void list_write_change(Buffer *out, ListKind kind, Slice subscription) {
     char method[64];
 
-    snprintf(method, sizeof method, "notifications/%s/list_changed", list_words[kind].capability);
+    snprintf(method, sizeof method, "notifications/%s/list_changed", list_names[kind].capability);
     jwrite_to(out, J_MESSAGE(J_STRING("method", method),
                              J_IF(subscription.data,
                                   J_OBJECT("params", J_OBJECT("_meta", J_RAW(META_SUBSCRIPTION,
@@ -86,7 +86,7 @@ int list_pages_add(ListPages *p, ListKind kind, Slice result, Slice *cursor) {
     for (Slice key; (key = jtext_take_token(&rest)).data;) {
         Slice value = jtext_take_token(&rest);
 
-        if (jtext_key_match(key, slice_of(list_words[kind].key)) != JSON_KEY_OTHER) {
+        if (jtext_key_match(key, slice_of(list_names[kind].key)) != JSON_KEY_OTHER) {
             items = items.data ? items : value;
         } else if (jtext_string_is(key, SLICE("nextCursor"))) {
             next = value;
@@ -110,7 +110,7 @@ int list_pages_add(ListPages *p, ListKind kind, Slice result, Slice *cursor) {
 
 void list_pages_write(Buffer *out, const ListPages *p, ListKind kind) {
     jwrite_to(out, J_OBJECT(NULL, J_BUFFER(NULL, &p->others),
-                            J_ARRAY(list_words[kind].key, J_BUFFER(NULL, &p->items))));
+                            J_ARRAY(list_names[kind].key, J_BUFFER(NULL, &p->items))));
 }
 
 void list_pages_clear(ListPages *p) {

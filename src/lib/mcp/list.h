@@ -20,14 +20,14 @@ typedef enum ListKind {
     for (ListKind kind = 0; kind < LIST_KINDS; kind++) \
         if ((set)&LIST_BIT(kind))
 
-typedef struct ListWords {
+typedef struct ListNames {
     const char *method;
     const char *key;        /* of the array in its result */
     const char *item_key;   /* of the member that identifies an item */
     const char *capability; /* also the NAME in notifications/NAME/list_changed */
-} ListWords;
+} ListNames;
 
-extern const ListWords list_words[LIST_KINDS];
+extern const ListNames list_names[LIST_KINDS];
 
 /* Returns LIST_KINDS if the method is not a list method. */
 ListKind list_kind_named(Slice method);

@@ -33,9 +33,9 @@ typedef struct CloseReason {
     const char *message;
     bool crashed; /* the relay did not ask for it */
     bool failed_start;
-    bool has_not_run; /* the server was never executed, so its input cannot be the cause */
-    bool is_kill;     /* by an administrator */
-    bool evicted;     /* stopped to make room for another process */
-    bool is_for_data; /* evicted because another process needs the same user's data */
-    bool at_limit;    /* trying again later may work */
+    bool has_not_run;          /* the server was never executed, so its input cannot be the cause */
+    bool is_kill;              /* by an administrator */
+    bool evicted;              /* stopped to make room for another process */
+    bool is_eviction_for_data; /* evicted because another process needs the same user's data */
+    bool at_limit;             /* trying again later may work */
 } CloseReason;

@@ -44,13 +44,13 @@ static json_object *get_well_known(const HttpClientRequest *base, Slice path, co
     return is_there ? http_document_json(&fetched) : NULL;
 }
 
-static bool is_wanted_issuer(const IssuerWanted *wanted, Slice named) {
+static bool is_wanted_issuer(const IssuerQuery *wanted, Slice named) {
     return wanted->is_lenient
                ? slice_equal(without_end_slash(named), without_end_slash(slice_of(wanted->issuer)))
                : slice_is(named, wanted->issuer);
 }
 
-json_object *issuer_discover(const IssuerWanted *wanted, bool *has_none, Buffer *problem) {
+json_object *issuer_discover(const IssuerQuery *wanted, bool *has_none, Buffer *problem) {
     /* In the order that the MCP specification prescribes. */
     static const char *const names[] = {"oauth-authorization-server", "openid-configuration",
                                         "openid-configuration"};
@@ -127,7 +127,7 @@ static bool fail(Buffer *problem, const char *what, const char *value) {
     return false;
 }
 
-static bool take_resource_metadata(const char *url, json_object *metadata, Protection *p,
+static bool take_resource_metadata(const char *url, json_object *metadata, ResourceMetadata *p,
                                    Buffer *problem) {
     json_object *issuers = jtree_member(metadata, "authorization_servers", json_type_array);
     const char *resource = jtree_get_string(metadata, "resource");
@@ -145,13 +145,13 @@ static bool take_resource_metadata(const char *url, json_object *metadata, Prote
                       json_object_get_string(scope));
     p->needs_dpop |= jtree_get_bool(metadata, "dpop_bound_access_tokens_required");
     p->resource = strdup(resource);
-    p->issuer = issuer_discover(&(IssuerWanted){issuer, "token_endpoint", .is_lenient = true}, NULL,
+    p->issuer = issuer_discover(&(IssuerQuery){issuer, "token_endpoint", .is_lenient = true}, NULL,
                                 problem);
     return p->issuer;
 }
 
 /* In MCP 2025-03-26 a server is its own issuer, and may have no issuer metadata either. */
-static bool take_server_as_issuer(const char *url, Protection *p, Buffer *problem) {
+static bool take_server_as_issuer(const char *url, ResourceMetadata *p, Buffer *problem) {
     static const char *const usual[][2] = {{"issuer", ""},
                                            {"authorization_endpoint", "/authorize"},
                                            {"token_endpoint", "/token"},
@@ -163,7 +163,7 @@ static bool take_server_as_issuer(const char *url, Protection *p, Buffer *proble
     buffer_printf(&resource, "%s%.*s", buffer_string(&origin), SLICE_ARGS(path_of(url)));
     p->resource = buffer_take(&resource);
     p->issuer = issuer_discover(
-        &(IssuerWanted){buffer_string(&origin), "token_endpoint", .is_lenient = true}, &has_none,
+        &(IssuerQuery){buffer_string(&origin), "token_endpoint", .is_lenient = true}, &has_none,
         problem);
     if (p->issuer || !has_none)
         return p->issuer;
@@ -178,7 +178,8 @@ static bool take_server_as_issuer(const char *url, Protection *p, Buffer *proble
     return jtree_put_strv(p->issuer, "code_challenge_methods_supported", (char *[]){"S256", NULL});
 }
 
-bool protection_discover(const char *url, Slice challenge, Protection *p, Buffer *problem) {
+bool resource_metadata_discover(const char *url, Slice challenge, ResourceMetadata *p,
+                                Buffer *problem) {
     static const char *const endpoints[] = {"authorization_endpoint", "token_endpoint",
                                             "registration_endpoint"};
     AUTO_FREE char *scope = www_authenticate_get(challenge, "scope");
@@ -204,7 +205,7 @@ bool protection_discover(const char *url, Slice challenge, Protection *p, Buffer
     return p->resource;
 }
 
-void protection_clear(Protection *p) {
+void resource_metadata_clear(ResourceMetadata *p) {
     free(TAKE_PTR(p->resource));
     buffer_clear(&p->scopes);
     jtree_unref(&p->issuer);

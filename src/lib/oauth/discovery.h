@@ -6,30 +6,32 @@
 
 #include "lib/http-client/fetch.h"
 
-typedef struct IssuerWanted {
+typedef struct IssuerQuery {
     const char *issuer;
     const char *key;     /* a key that the metadata must have */
     const char *ca_file; /* or NULL */
     bool is_lenient;     /* ignore a trailing slash in the issuer's name */
-} IssuerWanted;
+} IssuerQuery;
 
 /*
  * Fetches the issuer's metadata (RFC 8414 or OpenID Connect), or returns NULL. `has_none`, which
  * may be NULL, is set if the issuer clearly has none at any of the well-known URLs.
  */
-json_object *issuer_discover(const IssuerWanted *wanted, bool *has_none, Buffer *problem);
+json_object *issuer_discover(const IssuerQuery *wanted, bool *has_none, Buffer *problem);
 
-/* An MCP server's protected resource metadata (RFC 9728). A zeroed Protection can be cleared. */
-typedef struct Protection {
+/* An MCP server's protected resource metadata (RFC 9728). A zeroed ResourceMetadata can be cleared.
+ */
+typedef struct ResourceMetadata {
     char *resource;
     Buffer scopes; /* the scopes to request, space-separated */
     bool needs_dpop;
     json_object *issuer; /* the issuer's metadata */
-} Protection;
+} ResourceMetadata;
 
 /* `challenge` is the server's WWW-Authenticate header, or absent. */
-bool protection_discover(const char *url, Slice challenge, Protection *p, Buffer *problem);
-void protection_clear(Protection *p);
+bool resource_metadata_discover(const char *url, Slice challenge, ResourceMetadata *p,
+                                Buffer *problem);
+void resource_metadata_clear(ResourceMetadata *p);
 
 /* Returns true if the metadata's array `key` contains `value`. */
 bool metadata_lists(json_object *metadata, const char *key, const char *value);

@@ -44,7 +44,7 @@ static const char *choose_method(json_object *issuer, bool has_secret) {
                : "client_secret_basic";
 }
 
-bool grant_set_issuer(json_object *grant, const Protection *p, const OAuthClient *client,
+bool grant_set_issuer(json_object *grant, const ResourceMetadata *p, const OAuthClient *client,
                       Buffer *problem) {
     const char *old = jtree_get_string(grant, "issuer"),
                *new = jtree_get_string(p->issuer, "issuer");
@@ -76,8 +76,9 @@ bool grant_set_issuer(json_object *grant, const Protection *p, const OAuthClient
     return true;
 }
 
-static bool register_dynamically(json_object *grant, const Protection *p, const OAuthClient *client,
-                                 const char *redirect_uri, Buffer *problem) {
+static bool register_dynamically(json_object *grant, const ResourceMetadata *p,
+                                 const OAuthClient *client, const char *redirect_uri,
+                                 Buffer *problem) {
     static const char methods[] = "token_endpoint_auth_methods_supported";
     const char *method =
         choose_method(p->issuer, jtree_member(p->issuer, methods, json_type_array) &&
@@ -117,7 +118,7 @@ static bool register_dynamically(json_object *grant, const Protection *p, const 
     return true;
 }
 
-bool grant_register(json_object *grant, const Protection *p, const OAuthClient *client,
+bool grant_register(json_object *grant, const ResourceMetadata *p, const OAuthClient *client,
                     const char *redirect_uri, Buffer *problem) {
     if (!*jtree_get_string(grant, "authorizationEndpoint") ||
         !metadata_lists(p->issuer, "code_challenge_methods_supported", "S256"))

@@ -23,11 +23,11 @@ typedef struct OAuthClient {
 } OAuthClient;
 
 /* Records the issuer in the grant, and drops anything that came from a different issuer. */
-bool grant_set_issuer(json_object *grant, const Protection *p, const OAuthClient *client,
+bool grant_set_issuer(json_object *grant, const ResourceMetadata *p, const OAuthClient *client,
                       Buffer *problem);
 
 /* Makes sure that the client is registered with the issuer, with this redirect URI. */
-bool grant_register(json_object *grant, const Protection *p, const OAuthClient *client,
+bool grant_register(json_object *grant, const ResourceMetadata *p, const OAuthClient *client,
                     const char *redirect_uri, Buffer *problem);
 void grant_forget_registration(json_object *grant);
 

@@ -33,7 +33,7 @@ GrantResult token_error_take(json_object *grant, const char *error, const char *
         return GRANT_ASK_AGAIN;
     }
     /* The last two are GitHub's and Slack's names for invalid_grant. */
-    if (FITS_ANY(error, "invalid_grant", "bad_refresh_token", "invalid_refresh_token"))
+    if (MATCHES_ANY(error, "invalid_grant", "bad_refresh_token", "invalid_refresh_token"))
         return GRANT_INVALID;
     return strcmp(error, "invalid_client") == 0 ? GRANT_UNKNOWN_CLIENT : GRANT_REFUSED;
 }

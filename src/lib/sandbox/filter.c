@@ -78,11 +78,13 @@ int filter_apply(bool is_in_sandbox) {
 
     /* The address families above AF_NETLINK include vsock, which no network namespace confines. */
     int r = seccomp_attr_set(filter, SCMP_FLTATR_API_SYSRAWRC, 1)
-        ?: refuse_calls(filter, refused_calls, ELEMENTSOF(refused_calls), EPERM)
-        ?: refuse_calls(filter, missing_calls, ELEMENTSOF(missing_calls), ENOSYS)
-        ?: refuse_namespaces(filter)
-        ?: seccomp_rule_add(filter, SCMP_ACT_ERRNO(EAFNOSUPPORT), SCMP_SYS(socket), 1, SCMP_A0(SCMP_CMP_GT, AF_NETLINK))
-        ;
+                ?: refuse_calls(filter, refused_calls, ELEMENTSOF(refused_calls), EPERM);
+    if (r == 0)
+        r = refuse_calls(filter, missing_calls, ELEMENTSOF(missing_calls), ENOSYS)
+                ?: refuse_namespaces(filter);
+    if (r == 0)
+        r = seccomp_rule_add(filter, SCMP_ACT_ERRNO(EAFNOSUPPORT), SCMP_SYS(socket), 1,
+                             SCMP_A0(SCMP_CMP_GT, AF_NETLINK));
 
     /* A sandbox has no capabilities to set, and Chromium exits if it cannot drop them. */
     if (r == 0 && !is_in_sandbox)

@@ -34,7 +34,7 @@ void helper_report_ready(void) {
         loop_exit(EXIT_FAILURE);
 }
 
-void helper_say(const char *format, ...) {
+void helper_log(const char *format, ...) {
     char line[LINE_SIZE_MAX];
     va_list arguments;
 

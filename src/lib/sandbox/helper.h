@@ -8,4 +8,4 @@ bool helper_open(const char *program, KeeperOrders *orders);
 void helper_report_ready(void);
 
 /* Writes one line to the server's standard error, and so to its log. */
-void helper_say(const char *format, ...) PRINTF_LIKE(1, 2);
+void helper_log(const char *format, ...) PRINTF_LIKE(1, 2);

@@ -120,7 +120,7 @@ static void add_with_installation(ProgramSearch *s, const char *file) {
 
     const char *dir = cut_name(above);
     /* The shims of pyenv, asdf and mise run what is installed beside them. */
-    if (strcmp(dir, "shims") == 0 && FITS_ANY(above, "*env", "*asdf", "*/mise"))
+    if (strcmp(dir, "shims") == 0 && MATCHES_ANY(above, "*env", "*asdf", "*/mise"))
         add(s, NULL, above);
     if (*above && strcmp(dir, "bin") == 0) {
         add_installed_parts(s, above);
@@ -179,7 +179,7 @@ static void add_interpreter(ProgramSearch *s, const char *script) {
     line[strcspn(line, "\n")] = '\0';
 
     const char *word = strtok_r(line + 2, " \t", &rest);
-    while (word && FITS_ANY(word, "*/env", "-*"))
+    while (word && MATCHES_ANY(word, "*/env", "-*"))
         word = strtok_r(NULL, " \t", &rest);
     if (word)
         free(add_command(s, word));
@@ -188,14 +188,15 @@ static void add_interpreter(ProgramSearch *s, const char *script) {
 /* Adds the first argument that is a script or a package. */
 static void add_script(ProgramSearch *s, char *const *argv) {
     bool is_interpreter =
-        FITS_ANY(basename(argv[0]), "node", "python*", "sh", "?ash", "perl", "ruby");
+        MATCHES_ANY(basename(argv[0]), "node", "python*", "sh", "?ash", "perl", "ruby");
 
     for (size_t i = 1; argv[i]; i++) {
         const char *name =
             argv[i][0] == '-' && strchr(argv[i], '=') ? strchr(argv[i], '=') + 1 : argv[i];
 
-        if (((i == 1 && is_interpreter) || FITS_ANY(name, "*.[jt]s", "*.[cm]js", "*.py", "*.jar",
-                                                    "*.rb", "*.php", "*.sh", "*.whl", "*.tgz")) &&
+        if (((i == 1 && is_interpreter) ||
+             MATCHES_ANY(name, "*.[jt]s", "*.[cm]js", "*.py", "*.jar", "*.rb", "*.php", "*.sh",
+                         "*.whl", "*.tgz")) &&
             add_file(s, name))
             return;
     }

@@ -131,14 +131,14 @@ bool pending_answer(PendingRequest *p, const Rope *reply, int code) {
     return stream->exchange;
 }
 
-bool pending_turn_away(PendingRequest *p, LinkOutcome outcome, const char *cause) {
+bool pending_refuse(PendingRequest *p, LinkOutcome outcome, const char *cause) {
     if (!p->stream || p->stream->number != 0 || !p->stream->exchange)
         return false;
     exchange_end(TAKE_PTR(p->stream->exchange), outcome, cause);
     return true;
 }
 
-bool post_turn_away(Post *post, PendingRequest *p, const char *cause) {
+bool post_refuse(Post *post, PendingRequest *p, const char *cause) {
     if (post->is_batch)
         return false;
     if (is_sse(post->session)) {
@@ -148,13 +148,13 @@ bool post_turn_away(Post *post, PendingRequest *p, const char *cause) {
     }
     if (would_begin_session(p))
         stream_tell(p->stream, LINK_SESSION, 0, SLICE_NONE);
-    return pending_turn_away(p, LINK_UNAVAILABLE, cause);
+    return pending_refuse(p, LINK_UNAVAILABLE, cause);
 }
 
 bool pending_answer_busy(PendingRequest *p, const Rope *reply, int code, const char *cause) {
     if (!p->stream || p->stream->number != 0)
         return pending_answer(p, reply, code);
-    return pending_turn_away(p, LINK_UNAVAILABLE, cause);
+    return pending_refuse(p, LINK_UNAVAILABLE, cause);
 }
 
 void pending_cancel(PendingRequest *p) {

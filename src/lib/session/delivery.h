@@ -46,10 +46,10 @@ bool pending_answer(PendingRequest *p, const Rope *reply, int code);
 bool pending_answer_busy(PendingRequest *p, const Rope *reply, int code, const char *cause);
 
 /* Ends the exchange with `outcome` and returns true, unless it is gone or already streaming. */
-bool pending_turn_away(PendingRequest *p, LinkOutcome outcome, const char *cause);
+bool pending_refuse(PendingRequest *p, LinkOutcome outcome, const char *cause);
 
 /* Refuses the current request with HTTP 503, on any transport. Returns false for a batch. */
-bool post_turn_away(Post *post, PendingRequest *p, const char *cause);
+bool post_refuse(Post *post, PendingRequest *p, const char *cause);
 
 /* The client wants no answer. */
 void pending_cancel(PendingRequest *p);

@@ -343,7 +343,7 @@ bool file_store_is_idle(FileStore *s) {
     return idle;
 }
 
-void file_store_look_again(FileStore *s) {
+void file_store_recheck(FileStore *s) {
     pthread_mutex_lock(&s->mutex);
     s->order = WRITER_LOOK_AGAIN;
     pthread_cond_signal(&s->wake);

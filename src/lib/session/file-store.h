@@ -45,7 +45,7 @@ bool file_store_is_idle(FileStore *store);
  * Makes the thread retry failed removals, and check that the directory has not been removed or
  * replaced. If it has, the next error is -ESTALE.
  */
-void file_store_look_again(FileStore *store);
+void file_store_recheck(FileStore *store);
 
 /* Call this after a failed write, once every file has been rewritten. */
 void file_store_forget_failures(FileStore *store);

@@ -109,7 +109,7 @@ static void saver_on_check(Alarm *alarm) {
     }
 
     bool is_idle = list_empty(&saver->changed) && file_store_is_idle(saver->store);
-    file_store_look_again(saver->store);
+    file_store_recheck(saver->store);
     saver->error = r ?: saver->error;
     if (r < 0 && saver->backoff.delay == 0) {
         log_limited("a session cannot be stored, and may not survive a restart: %s", strerror(-r));

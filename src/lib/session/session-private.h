@@ -55,12 +55,12 @@ struct SessionSet {
 };
 
 /* A session's identity. A record stores only the id's prefix and digest. */
-typedef struct SessionName {
+typedef struct SessionIdentity {
     TableEntry entry;
     SessionId id; /* in a stored session only its prefix, until the client is back */
     Digest digest;
     bool is_whole;
-} SessionName;
+} SessionIdentity;
 
 /* A session's streams, and the output that waits for its client. */
 typedef struct SessionOutput {
@@ -83,7 +83,7 @@ struct Session {
     SessionSet *set;
     void *owner;
     List node; /* among the registry's `sessions`, or its `finished` */
-    SessionName name;
+    SessionIdentity name;
     SessionInfo info;
     SessionOutput output;
     SessionRequests pending;

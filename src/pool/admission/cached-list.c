@@ -26,5 +26,5 @@ void serve_cached_list(const PoolAdmission *p) {
         exchange_end(a->exchange, LINK_DONE, NULL);
     } else
         exchange_end(a->exchange, LINK_GONE,
-                     lazy_name_answer(p->service, &query, &name) ? name.text : NULL);
+                     lazy_cache_key_name(p->service, &query, &name) ? name.text : NULL);
 }

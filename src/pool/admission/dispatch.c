@@ -20,7 +20,7 @@ static SessionCounts count_sessions(Admission *a) {
 static bool evict_session(Admission *a, bool is_own) {
     const PoolAdmission *p = pool_admission_of(a);
 
-    return service_forget_session(p->service, p->account, is_own);
+    return service_evict_session(p->service, p->account, is_own);
 }
 
 static int begin_stateless_session(PoolAdmission *p, PoolSession **session) {

@@ -64,7 +64,7 @@ static Verdict check_rate(Admission *a) {
     if (!a->body || rate == 0 || concerns_no_process(a))
         return ADMITTED;
     a->wait = find_account(p) ? account_spend(p->account, rate, a->n_requests) : SECOND;
-    return a->wait > 0 ? REFUSED_TOO_FAST : ADMITTED;
+    return a->wait > 0 ? REFUSED_RATE_LIMIT : ADMITTED;
 }
 
 static Verdict check_roots(Admission *a) {
@@ -193,13 +193,13 @@ static Verdict bind_credentials(Admission *a) {
     return pool_admission_fail(a, pool_session_move(s, credentials, CREDENTIALS_CHANGED));
 }
 
-static Verdict follow_files(Admission *a) {
+static Verdict update_placement(Admission *a) {
     const PoolAdmission *p = pool_admission_of(a);
 
-    if (!a->body || !a->session || p->parked || p->issuer || p->credentials.is_lacking ||
+    if (!a->body || !a->session || p->parked || p->issuer || p->credentials.is_missing ||
         session_is_retiring(a->session))
         return ADMITTED;
-    return pool_admission_fail(a, pool_session_follow_files(session_owner(a->session)));
+    return pool_admission_fail(a, pool_session_update_placement(session_owner(a->session)));
 }
 
 static Verdict check_load(Admission *a) {
@@ -241,7 +241,7 @@ const AdmissionStep pool_admission_steps[] = {
     find_retried_call,
     begin_session,
     bind_credentials,
-    follow_files,
+    update_placement,
     /* The limits on that session and process. */
     check_load,
     NULL,

@@ -15,7 +15,7 @@ bool access_allows(const AccessConfig *access, const Caller *caller) {
 
 static const UserRule *rule_for(const AccessConfig *access, const Caller *caller) {
     for (size_t i = 0; i < access->n_users; i++)
-        if (user_fits(access->users[i].pattern, caller->user, caller->claims))
+        if (user_matches(access->users[i].pattern, caller->user, caller->claims))
             return &access->users[i];
     return NULL;
 }
@@ -36,7 +36,7 @@ bool item_rules_restrict(const ItemRules *rules) {
 }
 
 bool item_rules_allow(const ItemRules *rules, Slice value) {
-    RuledName name;
+    NameForms name;
 
     return !item_rules_restrict(rules) ||
            ((rules->are_for_uris ? ruled_uri_read : ruled_name_read)(value, &name) &&
@@ -47,7 +47,7 @@ bool item_rules_allow_item(const ItemRules *rules, ListKind kind, Slice item) {
     bool ambiguous = false;
 
     return item_rules_allow(
-               rules, jtext_find_only(item, slice_of(list_words[kind].item_key), &ambiguous)) &&
+               rules, jtext_find_only(item, slice_of(list_names[kind].item_key), &ambiguous)) &&
            !(ambiguous && item_rules_restrict(rules));
 }
 
@@ -145,7 +145,7 @@ void access_explain_server(const AccessConfig *access, const Caller *caller, jso
 
 /* Replaces `text` if these rules decide about the tool. `where` is their path in the settings. */
 static bool explain_rules(Buffer *text, const char *where, const NameRules *rules,
-                          const RuledName *name) {
+                          const NameForms *name) {
     const char *allow = name_rules_find_allow(rules, name);
     const char *deny = name_rules_find_deny(rules, name);
 
@@ -163,7 +163,7 @@ void access_explain_tool(const AccessConfig *access, const Caller *caller, const
     const UserRule *rule = rule_for(access, caller);
     ItemRules rules = access_rules_for(access, caller, LIST_TOOLS);
     AUTO_BUFFER Buffer value = {0}, where = {0}, text = {0};
-    RuledName name;
+    NameForms name;
 
     jwrite_string(&value, tool);
     buffer_printf(&text, "nothing limits it");
@@ -235,7 +235,7 @@ int access_trial_credentials(const AccessConfig *access, size_t number, Credenti
 
 bool access_env_depends_on_claims(const AccessConfig *access) {
     for (size_t i = 0; rule_with_env(access, 0) && i < access->n_users; i++)
-        if (FITS_ANY(access->users[i].pattern, CLAIM_GROUP "*", CLAIM_SCOPE "*"))
+        if (MATCHES_ANY(access->users[i].pattern, CLAIM_GROUP "*", CLAIM_SCOPE "*"))
             return true;
     return false;
 }
@@ -255,7 +255,7 @@ void credentials_finish(Credentials *c, const Caller *caller, bool has_dirs) {
             since = line;
 
     c->person = data_person(caller->user, since);
-    if (!c->is_lacking)
+    if (!c->is_missing)
         c->digest =
             digest_of_list((Slice[]){digest_slice(&c->common), digest_slice(&c->person)}, 2);
 }

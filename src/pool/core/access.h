@@ -43,7 +43,7 @@ typedef struct Credentials {
     Digest common;   /* `digest` without `person` */
     Digest person;   /* names the caller's own directories, if the server has per-user ones */
     Digest owner;    /* digest of the user's name, if any credentials come from the portal */
-    bool is_lacking; /* the portal credentials are missing or refused: no process may start */
+    bool is_missing; /* the portal credentials are missing or refused: no process may start */
 } Credentials;
 
 /* Fills zeroed Credentials. Returns -ENOKEY if a required header is missing. */

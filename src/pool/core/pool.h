@@ -34,9 +34,9 @@ typedef struct Pool {
     char via[23];          /* this pool's random token; see VIA_HEADER */
     Accounts accounts;
     Recorder recorder;
-    Backlog leftovers; /* unsent output of sessions and streams that have ended */
-    size_t n_calls;    /* calls in flight that a restart waits for */
-    Alarm restart;     /* fires when a restart need wait no longer */
+    Backlog orphaned_output; /* unsent output of sessions and streams that have ended */
+    size_t n_calls;          /* calls in flight that a restart waits for */
+    Alarm restart;           /* fires when a restart need wait no longer */
     bool restarting, stopping;
     bool has_user_credentials; /* the portal has sent the user credentials */
 

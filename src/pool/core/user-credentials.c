@@ -136,7 +136,7 @@ static int apply_value(const UserCredentials *uc, const char *name, bool is_inje
     buffer_printf(&key, USER_VALUE_PREFIX "%s", name);
 
     const char *value = strv_env_get(uc->values, buffer_slice(&key));
-    c->is_lacking |= !value;
+    c->is_missing |= !value;
     mix_in(c, is_injected ? SLICE_NONE : slice_of(value));
     return key.failed ? -ENOMEM : value ? push(&c->env, key.data, "=", value) : 0;
 }
@@ -204,7 +204,7 @@ int user_credentials_apply_for_check(UserCredentialsTable *set, const ServerConf
                                      Slice user, Credentials *c) {
     const AccessConfig *access = &config->access;
 
-    if (!access_is_personal(access))
+    if (!access_has_portal_credentials(access))
         return 0;
 
     /* Two users with the same values still get a process each. */
@@ -221,13 +221,13 @@ int user_credentials_apply_for_check(UserCredentialsTable *set, const ServerConf
     for (char **name = access->user_values; r == 0 && name && *name; name++)
         r = apply_value(uc, *name, strv_contains(access->injected_values, *name), c);
     if (access->has_oauth) {
-        c->is_lacking |=
+        c->is_missing |=
             !uc->account ||
             !slice_is(slice_of(strv_env_get(config->env, SLICE(CONNECT_URL))), uc->url);
         mix_in(c, slice_of(uc->account));
         r = r ?: uc->account ? push(&c->env, CONNECT_TOKEN, "=", uc->token) : 0;
     }
-    if (c->is_lacking)
+    if (c->is_missing)
         c->digest = c->owner;
     return r;
 }
@@ -235,10 +235,11 @@ int user_credentials_apply_for_check(UserCredentialsTable *set, const ServerConf
 int user_credentials_apply(UserCredentialsTable *set, const ServerConfig *config, Slice user,
                            Credentials *c) {
     int r = user_credentials_apply_for_check(set, config, user, c);
-    const UserCredentials *uc = access_is_personal(&config->access) ? find(set, &c->owner) : NULL;
+    const UserCredentials *uc =
+        access_has_portal_credentials(&config->access) ? find(set, &c->owner) : NULL;
 
     if (uc && uc->refusal) {
-        c->is_lacking = true;
+        c->is_missing = true;
         c->digest = c->owner;
     }
     return r;

@@ -50,7 +50,7 @@ int user_credentials_update(UserCredentialsTable *set, json_object *people, bool
 void user_credentials_settle(UserCredentialsTable *set);
 
 /*
- * Adds the user's values that the server needs to `credentials`. Sets `is_lacking` if any is
+ * Adds the user's values that the server needs to `credentials`. Sets `is_missing` if any is
  * missing, or if the server has refused them.
  */
 int user_credentials_apply(UserCredentialsTable *set, const ServerConfig *config, Slice user,

@@ -111,7 +111,7 @@ static const char *command_status(void *daemon, json_object *request, json_objec
         if (!service_server(s)->unlisted) {
             json_object *server = jtree_add_object(servers, NULL);
 
-            describe_server(s, server, control_is_administrators(call));
+            describe_server(s, server, control_is_privileged(call));
             installations_describe(d->installations, s, server);
         }
     return NULL;
@@ -155,7 +155,7 @@ static const char *command_access(void *daemon, json_object *request, json_objec
 
         jtree_put_text(out, "name", slice_of(server->config.name));
         access_explain_server(&server->config.access, &caller, out);
-        if (access_is_personal(&server->config.access))
+        if (access_has_portal_credentials(&server->config.access))
             service_explain_credentials(s, &caller, out);
     }
     return NULL;

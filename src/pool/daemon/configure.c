@@ -8,7 +8,7 @@
 #include <errno.h>
 #include <fcntl.h>
 
-bool pool_read_request(const PoolDaemon *d, json_object *request, Missing missing,
+bool pool_read_request(const PoolDaemon *d, json_object *request, MissingPolicy missing,
                        PoolConfig *config) {
     CLEANUP(document_clear) Document document = {0};
     Report report = {.hide_warnings = jtree_get_bool(request, "checked"),
@@ -66,10 +66,10 @@ static int update(Service *service, ServerConfig *wanted) {
         server_log(server, LOG_INFO, " has other settings: %s", buffer_string(&changed));
     if (changed.size > 0 || old.n_users > 0 || name_rules_restrict(&old.tools) ||
         access_restricts_beyond_tools(&old))
-        service_tell_of_changed_policy(service, &old, same_names ? 0 : LIST_BIT(LIST_TOOLS));
+        service_notify_changed_policy(service, &old, same_names ? 0 : LIST_BIT(LIST_TOOLS));
 
     if (!same_users)
-        service_expel(service);
+        service_end_disallowed(service);
     if (!same_keys)
         service_renew_keys(service);
     if (!same_process) {
@@ -77,7 +77,7 @@ static int update(Service *service, ServerConfig *wanted) {
         service_retire(service, "Connection closed: the server's settings have changed");
     } else if (!same_keys) {
         server_log(server, LOG_INFO, " has another key, which its processes use from now on");
-        service_try_afresh(service);
+        service_reset_starts(service);
     }
     return r;
 }

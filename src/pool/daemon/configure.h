@@ -8,5 +8,5 @@
 int pool_configure(PoolDaemon *d, PoolConfig *config);
 
 /* Reads the files in a control request into a zeroed PoolConfig. Logs their errors. */
-bool pool_read_request(const PoolDaemon *d, json_object *request, Missing missing,
+bool pool_read_request(const PoolDaemon *d, json_object *request, MissingPolicy missing,
                        PoolConfig *config);

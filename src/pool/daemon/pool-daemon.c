@@ -26,8 +26,8 @@ static void exit_if_done(void *daemon) {
     const PoolDaemon *d = daemon;
     siginfo_t info;
 
-    if (!d->pool.stopping || (d->stop_deadline.set &&
-                              (front_links_have_output(&d->fronts) || d->pool.leftovers.total > 0)))
+    if (!d->pool.stopping || (d->stop_deadline.set && (front_links_have_output(&d->fronts) ||
+                                                       d->pool.orphaned_output.total > 0)))
         return;
     if (waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT) < 0)
         loop_exit(0);
@@ -155,7 +155,8 @@ static int set_up(PoolDaemon *d, char *keeper_path, PoolConfig *config) {
         (r = recorder_init(&pool->recorder, d->paths.telemetry)) < 0 ||
         (r = credential_sync_init(d)) < 0 || (r = snapshots_init(d)) < 0 ||
         (r = list_cache_new(list_cache, &d->list_cache)) < 0 ||
-        (r = session_registry_new(&pool->shared, &pool->leftovers, state_dir, &d->sessions)) < 0)
+        (r = session_registry_new(&pool->shared, &pool->orphaned_output, state_dir, &d->sessions)) <
+            0)
         return r;
     if (!(d->services =
               services_new(pool, d->launcher, d->sessions, d->list_cache, &d->pins, &stage_ops)) ||
@@ -197,7 +198,7 @@ int pool_run(const PoolOptions *options, const PoolPaths *paths, PoolConfig *con
 
     memcpy(d.pool.via, via.text, sizeof d.pool.via - 1);
     front_links_init(&d.fronts, &d.pool.shared, &ops, &d);
-    backlog_init(&d.pool.leftovers, NULL);
+    backlog_init(&d.pool.orphaned_output, NULL);
     d.pool.fronts = &d.fronts;
     d.pool.dirs = paths->dirs;
     d.pool.state_dir = paths->state;

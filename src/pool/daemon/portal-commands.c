@@ -46,7 +46,7 @@ void credential_sync_clear(CredentialSync *s) {
 
 void credential_sync_note_configuration(PoolDaemon *d) {
     for (Service *s = NULL; !d->configured && (s = services_next(d->services, s));)
-        if (access_is_personal(&service_server(s)->config.access))
+        if (access_has_portal_credentials(&service_server(s)->config.access))
             alarm_set(&d->credential_sync.first, FIRST_SYNC_TIMEOUT);
     d->credential_sync.serial = -1;
     answer_watch(&d->credential_sync);

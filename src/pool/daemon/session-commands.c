@@ -4,7 +4,7 @@
 #include "lib/config/data-layout.h"
 #include "lib/session/session-page.h"
 #include "pool/daemon/pool-daemon.h"
-#include "pool/process/server-folders.h"
+#include "pool/process/server-dirs.h"
 #include "pool/service/kill.h"
 #include "pool/service/pool-session.h"
 

@@ -64,6 +64,6 @@ const char *approve_command(void *daemon, json_object *request, json_object *rep
     const char *failure = pinning_approve(service, jtree_get_bytes(request, "tool").data,
                                           has_hash ? &hash : NULL, approved);
     if (!failure && jtree_length(approved) > 0)
-        service_tell_of_changed_policy(service, NULL, LIST_BIT(LIST_TOOLS));
+        service_notify_changed_policy(service, NULL, LIST_BIT(LIST_TOOLS));
     return failure;
 }

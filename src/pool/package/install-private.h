@@ -86,7 +86,7 @@ int installation_init(Installation *i);
 void installation_clear(Installation *i);
 
 /* Reads the lock file, and installs or switches packages as needed for the entry to run. */
-void installation_settle(Installation *i);
+void installation_reconcile(Installation *i);
 
 /* Makes a built record the current one. `rejected` is a version rolled back from, or NULL. */
 int installation_switch(Installation *i, json_object *record, const char *rejected);

@@ -91,7 +91,7 @@ int installation_switch(Installation *i, json_object *record, const char *reject
     server_set_package(server, &package);
     server->package.is_ready = true;
     if (!was_ready)
-        service_try_afresh(i->service);
+        service_reset_starts(i->service);
     else if (is_new)
         service_retire_package(i->service);
     if (is_new && was_ready)
@@ -188,7 +188,7 @@ static void begin_job(Installation *i, json_object *order, InstallJobDone done) 
         fail(i, NULL);
 }
 
-void installation_settle(Installation *i) {
+void installation_reconcile(Installation *i) {
     Server *server = server_of(i);
     const ServerConfig *config = &server->config;
     Pool *pool = i->all->pool;
@@ -231,7 +231,7 @@ void installation_settle(Installation *i) {
 }
 
 static void on_retry(Alarm *alarm) {
-    installation_settle(CONTAINER_OF(alarm, Installation, retry));
+    installation_reconcile(CONTAINER_OF(alarm, Installation, retry));
 }
 
 /* Only sets an alarm: this is called from the launcher's pass, which a switch would disturb. */

@@ -74,7 +74,7 @@ int installations_configure(Installations *all) {
 
         InstallId before = server->package.current.id;
         backoff_reset(&i->backoff);
-        installation_settle(i);
+        installation_reconcile(i);
         /* What is known of other versions was relative to the previous package. */
         if (!server->package.is_ready ||
             strcmp(before.text, server->package.current.id.text) != 0) {

@@ -90,7 +90,7 @@ void installations_find_prepared(const Installations *all, const ServerConfig *c
 
 static const char *await_installation(Installation *i, json_object *request, json_object *reply) {
     if (jtree_get_bool(request, "begins") && !i->job)
-        installation_settle(i);
+        installation_reconcile(i);
     if (*server_of(i)->package.failure)
         return reply_failure(reply, i->failure);
     return reply_pending(reply, i->job ? install_job_progress(i->job) : "finishing");

@@ -84,7 +84,7 @@ bool data_lock_is_free_for(Process *p, usec_t now) {
         process_end(idle, &(CloseReason){.message = "Connection closed: the server's process was "
                                                     "idle, and another needs its user's data",
                                          .evicted = true,
-                                         .is_for_data = true});
+                                         .is_eviction_for_data = true});
     else if (is_held && config->start_timeout > 0 && now - p->since > config->start_timeout)
         process_end(p, &(CloseReason){.message =
                                           "Unavailable: another process of this server is still "

@@ -3,7 +3,7 @@
 
 #include "lib/sandbox/keeper-start.h"
 #include "pool/process/layers.h"
-#include "pool/process/server-folders.h"
+#include "pool/process/server-dirs.h"
 
 typedef struct Launch {
     const Server *server;

@@ -32,7 +32,7 @@ static bool dir_holds_files(const char *dir) {
 
     if (!files)
         return errno != ENOENT && errno != ENOTDIR;
-    while ((entry = readdir(files)) && FITS_ANY(entry->d_name, ".", ".."))
+    while ((entry = readdir(files)) && MATCHES_ANY(entry->d_name, ".", ".."))
         continue;
     closedir(files);
     return entry;
@@ -84,7 +84,7 @@ bool layer_may_settle(const Layer *layer) {
     return layer->is_unsettled && layer->n_processes > 1;
 }
 
-bool layer_settle(Layer *layer) {
+bool layer_check_first_file(Layer *layer) {
     if (!layer_may_settle(layer) || !layer_holds_files(layer))
         return false;
     layer->is_unsettled = false;

@@ -27,8 +27,8 @@ void layer_close(Layer **layer);
 
 bool layer_holds_files(const Layer *layer);
 /* Returns true once: when a layer that several processes share is first seen to hold files. */
-bool layer_settle(Layer *layer);
-/* Returns true if layer_settle() may still return true. Does not read the disk. */
+bool layer_check_first_file(Layer *layer);
+/* Returns true if layer_check_first_file() may still return true. Does not read the disk. */
 bool layer_may_settle(const Layer *layer);
 bool layer_is_spares(const Layer *layer);
 

@@ -49,7 +49,8 @@ const Package *process_package(const Process *p) {
 }
 
 void process_settle_layer(Process *p, bool is_writer) {
-    if (!p->layer || process_server(p)->config.revive == REVIVE_NEVER || !layer_settle(p->layer))
+    if (!p->layer || process_server(p)->config.revive == REVIVE_NEVER ||
+        !layer_check_first_file(p->layer))
         return;
     LIST_FOREACH(Process, other, &p->processes->all, server_node)
         other->is_stale |= other->layer == p->layer && (other != p || !is_writer);

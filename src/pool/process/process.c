@@ -331,9 +331,11 @@ void process_launch(Process *p) {
     CLEANUP(server_dirs_clear) ServerDirs dirs = {0};
     LayerUse layer = {.socket = -1};
     KeeperPipes pipes;
-    int r =
-        server_dirs_make(process_server(p), &p->tenant.person, p->has_trial_dirs, &dirs)
-            ?: strv_extend(&p->secret_rules, process_server(p)->config.sandbox.secrets) ?: process_take_package(p, &layer);
+    int r = server_dirs_make(process_server(p), &p->tenant.person, p->has_trial_dirs, &dirs);
+
+    if (r == 0)
+        r = strv_extend(&p->secret_rules, process_server(p)->config.sandbox.secrets)
+                ?: process_take_package(p, &layer);
 
     if (r < 0) {
         char cause[128];

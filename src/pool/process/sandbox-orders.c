@@ -88,11 +88,16 @@ int sandbox_orders_add(KeeperOrders *o, const Server *server, const ServerDirs *
     path_find_command(SANDBOX_TOOL, getenv("PATH"), NULL, &s->tool);
 
     const char *own[] = {home, dirs->cache, dirs->server_data, dirs->user_data};
-    int r = strv_extend(&s->read, config->sandbox.read) ?: strv_extend(&s->write, config->sandbox.write)
-        ?: strv_extend(&s->hosts, config->sandbox.hosts) ?: sandbox_list_hidden(roots, &s->hidden)
-         ?: push_given(&s->own, own, ELEMENTSOF(own))
-        ?: add_programs(s, config) ?: put_dirs(o, home, dirs->cache) ?: put_browser_setting(&o->env)
-        ?: strv_extend(&s->secrets, config->sandbox.secrets);
+    int r = strv_extend(&s->read, config->sandbox.read)
+                ?: strv_extend(&s->write, config->sandbox.write);
+    if (r == 0)
+        r = strv_extend(&s->hosts, config->sandbox.hosts) ?: sandbox_list_hidden(roots, &s->hidden);
+    if (r == 0)
+        r = push_given(&s->own, own, ELEMENTSOF(own)) ?: add_programs(s, config);
+    if (r == 0)
+        r = put_dirs(o, home, dirs->cache) ?: put_browser_setting(&o->env);
+    if (r == 0)
+        r = strv_extend(&s->secrets, config->sandbox.secrets);
     if (r < 0 || config->has_cwd)
         return r;
     free(o->cwd);

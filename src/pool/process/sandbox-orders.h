@@ -1,7 +1,7 @@
 /* What a keeper must know to put a server in its sandbox. */
 #pragma once
 
-#include "pool/process/server-folders.h"
+#include "pool/process/server-dirs.h"
 
 /* `orders` must own all of its strings, and already have its `argv`, `env` and `cwd`. */
 int sandbox_orders_add(KeeperOrders *orders, const Server *server, const ServerDirs *dirs,

@@ -101,7 +101,7 @@ bool spares_are_short(Spares *s) {
 
     if (s->count >= server->config.warm || s->rest.set || server->unlisted ||
         server_is_broadcast(server) || server->config.access.header_env ||
-        access_is_personal(&server->config.access) || server->config.uses_user_data ||
+        access_has_portal_credentials(&server->config.access) || server->config.uses_user_data ||
         server->pool->restarting || server->pool->stopping || server->pool->snapshot.is_active)
         return false;
     if (server_config_is_installed(&server->config) &&

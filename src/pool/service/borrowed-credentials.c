@@ -23,7 +23,7 @@ const UserCredentials *borrowed_credentials_next(Server *server, const Digest *e
         CLEANUP(credentials_clear) Credentials c = {0};
 
         if (is_worth_trying(server, uc) && !(except && digest_equal(&uc->owner, except)) &&
-            borrowed_credentials_of(server, slice_of(uc->user), &c) && !c.is_lacking)
+            borrowed_credentials_of(server, slice_of(uc->user), &c) && !c.is_missing)
             return uc;
     }
     return NULL;

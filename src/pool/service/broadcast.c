@@ -206,8 +206,8 @@ void broadcast_stop(Broadcast *b, const char *cause) {
     alarm_cancel(&b->catch_up);
     waiters_end(&b->posts, LINK_UNAVAILABLE, cause);
     waiters_end(&b->streams, LINK_DONE, NULL);
-    backlog_hand_over(&b->backlog, &pool->leftovers);
-    backlog_trim(&pool->leftovers, &pool->shared);
+    backlog_hand_over(&b->backlog, &pool->orphaned_output);
+    backlog_trim(&pool->orphaned_output, &pool->shared);
 }
 
 static void broadcast_on_ended(void *owner, const CloseReason *reason) {

@@ -27,7 +27,7 @@ void health_request_check(Service *s) {
 bool health_blames_credentials(Service *s, const Digest *owner, bool is_at_start) {
     usec_t answered = s->health_check.answered;
 
-    if (!access_is_personal(&s->server.config.access) || digest_is_zero(owner) ||
+    if (!access_has_portal_credentials(&s->server.config.access) || digest_is_zero(owner) ||
         health_is_failing(&s->server.health) ||
         (!is_at_start && (answered == 0 || clock_now() - answered > ANSWER_HOLDS)) ||
         !borrowed_credentials_next(&s->server, owner))

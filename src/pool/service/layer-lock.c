@@ -82,7 +82,7 @@ bool layer_lock_is_free_for(void *worker, const Call *call) {
         return true;
     layer_lock_notice_files(w, false);
     LIST_FOREACH(Worker, other, &lock->at_work, at_work_node)
-        if (!backend_is_at_work(translator_backend(other->translator))) {
+        if (!backend_has_running_calls(translator_backend(other->translator))) {
             list_remove(&other->at_work_node);
         } else if (layer_of(other) == layer) {
             is_busy = true;
@@ -112,7 +112,7 @@ void layer_lock_begin(Worker *w, const Call *call) {
     }
 }
 
-void layer_lock_offer(const Worker *w) {
+void layer_lock_wake(const Worker *w) {
     LIST_FOREACH(Worker, other, &lock_of(w)->waiting, waiting_node)
         if (layer_of(other) == layer_of(w)) {
             list_remove(&other->waiting_node);
@@ -130,7 +130,7 @@ static void end_watch(Worker *w, bool is_conclusive) {
         record_tool(lock_of(w), w->watched_tool, has_written);
     w->watched = NULL;
     timer_stop(&w->watch);
-    layer_lock_offer(w);
+    layer_lock_wake(w);
 }
 
 static void on_watch_over(Timer *timer) {
@@ -148,7 +148,7 @@ void layer_lock_forget(Worker *w) {
     list_remove(&w->at_work_node);
     list_remove(&w->waiting_node);
     timer_stop(&w->watch);
-    layer_lock_offer(w);
+    layer_lock_wake(w);
 }
 
 void layer_lock_forget_tools(LayerLock *lock) {

@@ -23,7 +23,7 @@ static bool may_stay(const PoolSession *s, const Worker *w) {
            (w && (!worker_is_ready(w) || process_is_alone(w->process)));
 }
 
-int pool_session_follow_files(PoolSession *s) {
+int pool_session_update_placement(PoolSession *s) {
     const Server *server = &s->service->server;
     Placement *p = placement_of(s);
     Worker *w = placement_worker(p);
@@ -38,7 +38,7 @@ int pool_session_follow_files(PoolSession *s) {
         return 0;
 
     bool is_only_loss =
-        p->has_given_way || client_info(s->client)->server_state.kind == SERVER_STATE_HELD;
+        p->was_evicted_for_data || client_info(s->client)->server_state.kind == SERVER_STATE_HELD;
     if (w)
         layer_lock_notice_files(w, false);
     /* It lacks the files that went to another version's layer while that version finished calls. */
@@ -58,7 +58,7 @@ int pool_session_follow_files(PoolSession *s) {
 
 static int move_from(Worker *stale, Call *call) {
     PoolSession *s = client_owner(call_client(call));
-    int r = pool_session_follow_files(s);
+    int r = pool_session_update_placement(s);
 
     if (placement_worker(placement_of(s)) == stale)
         placement_retire(placement_of(s), MOVED);

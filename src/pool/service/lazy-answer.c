@@ -15,7 +15,7 @@ CacheQuery lazy_query_for_hub(const Service *service, const Caller *caller,
                               const Credentials *credentials, Slice handshake,
                               bool takes_any_profile) {
     return (CacheQuery){caller, credentials, handshake,
-                        takes_any_profile ? profile_of_nobody(service)
+                        takes_any_profile ? profile_default(service)
                                           : profile_of_handshake(service, handshake),
                         service->server.config.scope != SCOPE_SESSION};
 }
@@ -27,7 +27,7 @@ static bool find_cached(Service *service, const CacheQuery *query, const Message
 
     if (!entry || !method_only_asks(request->method) ||
         !request_has_only_standard_params(request) || !list_cache_entry_part(entry, kind).data ||
-        (kind == LIST_TOOLS && service->server.config.pin && !pinning_has_begun(service)))
+        (kind == LIST_TOOLS && service->server.config.pin && !pinning_has_baseline(service)))
         return false;
     r->is_modern = list_cache_entry_is_modern(entry);
     r->init_result = list_cache_entry_part(entry, PART_INIT_RESULT);
@@ -38,14 +38,14 @@ static bool find_cached(Service *service, const CacheQuery *query, const Message
 }
 
 bool lazy_has_reply(Service *service, const CacheQuery *query, const Message *request) {
-    return query->credentials->is_lacking ? method_only_asks(request->method)
+    return query->credentials->is_missing ? method_only_asks(request->method)
                                           : find_cached(service, query, request, &(CachedLists){0});
 }
 
 int lazy_write_reply(Buffer *out, Service *service, const CacheQuery *query,
                      const Message *request) {
     CLEANUP(envelope_free) Envelope *envelope = NULL;
-    bool is_setup = query->credentials->is_lacking;
+    bool is_setup = query->credentials->is_missing;
     AUTO_BUFFER Buffer list = {0};
     CachedLists r;
     Message reply;
@@ -101,7 +101,7 @@ static CacheQuery query_for(const PoolSession *s, const Caller *caller, const Me
 static Slice cached_capabilities(const PoolSession *s, const CacheQuery *query) {
     const ListCacheEntry *entry = lazy_find(s->service, query, NULL);
 
-    if (query->credentials->is_lacking)
+    if (query->credentials->is_missing)
         return SETUP_CAPABILITIES;
     return entry ? jtext_find(list_cache_entry_part(entry, PART_INIT_RESULT), "capabilities")
                  : SLICE_NONE;
@@ -119,7 +119,7 @@ bool lazy_session_can_answer(PoolSession *s, const Message *request) {
     Method method = request->method;
 
     if ((!method_only_asks(method) && method != METHOD_SET_LEVEL && method != METHOD_LISTEN) ||
-        (!s->service->server.config.lazy && !placement_of(s)->credentials.is_lacking) ||
+        (!s->service->server.config.lazy && !placement_of(s)->credentials.is_missing) ||
         placement_worker(placement_of(s)))
         return false;
     if (method == METHOD_INITIALIZE ? !can_begin(s, request)

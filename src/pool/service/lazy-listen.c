@@ -95,7 +95,7 @@ bool lazy_listen_drops(PoolSession *s) {
     return drops;
 }
 
-void lazy_listen_tell_of_change(PoolSession *s, ListKind kind) {
+void lazy_listen_notify_change(PoolSession *s, ListKind kind) {
     AUTO_BUFFER Buffer text = {0};
 
     if (!(s->listen->lists & LIST_BIT(kind)))

@@ -4,7 +4,7 @@
 #include "lib/json/json-text.h"
 #include "lib/mcp/revision.h"
 #include "pool/core/secrets.h"
-#include "pool/process/server-folders.h"
+#include "pool/process/server-dirs.h"
 #include "pool/service/service-private.h"
 
 ClientProfile profile_of(const Service *service, bool is_stateless, Slice revision,
@@ -20,7 +20,7 @@ ClientProfile profile_of(const Service *service, bool is_stateless, Slice revisi
             2)};
 }
 
-ClientProfile profile_of_nobody(const Service *service) {
+ClientProfile profile_default(const Service *service) {
     return profile_of(service, false, SLICE("\"" REVISION_LATEST "\""), SLICE_NONE);
 }
 
@@ -88,7 +88,7 @@ Slice lazy_find_tools(Service *service, const Credentials *credentials) {
     return list_cache_find_part(service->services->list_cache, &key, LIST_TOOLS);
 }
 
-bool lazy_name_answer(Service *service, const CacheQuery *query, DigestText *name) {
+bool lazy_cache_key_name(Service *service, const CacheQuery *query, DigestText *name) {
     ListCacheKey key = key_for(service, query->credentials, &query->profile);
     Digest digest =
         digest_of_list((Slice[]){digest_slice(&key.source), digest_slice(&key.profile)}, 2);
@@ -117,7 +117,7 @@ void lazy_note_start(Worker *w, ClientProfile profile, const Credentials *creden
 }
 
 static bool have_same_items(ListKind kind, Slice a, Slice b) {
-    return slice_equal(jtext_find(a, list_words[kind].key), jtext_find(b, list_words[kind].key));
+    return slice_equal(jtext_find(a, list_names[kind].key), jtext_find(b, list_names[kind].key));
 }
 
 void lazy_take_list(Worker *w, ClientProfile profile, const Credentials *credentials,
@@ -154,7 +154,7 @@ void lazy_take_list(Worker *w, ClientProfile profile, const Credentials *credent
         !memmem(new.data, new.size, name.data, name.size))
         list_cache_put(service->services->list_cache, &common, &update);
     if (differs)
-        list_change_tell_of_start(w, &credentials->digest, list->client, LIST_BIT(list->kind));
+        list_change_notify_start(w, &credentials->digest, list->client, LIST_BIT(list->kind));
 }
 
 void lazy_note_end(Worker *w, const Credentials *credentials, const CloseReason *reason) {

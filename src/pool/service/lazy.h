@@ -36,7 +36,7 @@ bool lazy_query_has_process(Service *service, const CacheQuery *query);
  * Sets `name` to an id shared by all queries with the same cache key. Returns false if results for
  * this query are never cached.
  */
-bool lazy_name_answer(Service *service, const CacheQuery *query, DigestText *name);
+bool lazy_cache_key_name(Service *service, const CacheQuery *query, DigestText *name);
 
 /* Both are for a handshake or a list. lazy_write_reply() returns the reply's error code, or 0. */
 bool lazy_has_reply(Service *service, const CacheQuery *query, const Message *request);

@@ -6,19 +6,19 @@ void list_change_tell_session(PoolSession *s, unsigned lists) {
     s->cached_lists &= ~lists;
     LISTS_FOREACH(kind, lists_to_announce(lists)) {
         if (s->listen)
-            lazy_listen_tell_of_change(s, kind);
+            lazy_listen_notify_change(s, kind);
         else
-            client_tell_of_changed_list(s->client, kind);
+            client_notify_changed_list(s->client, kind);
     }
 }
 
 void list_change_tell_hub(const Service *service, unsigned lists, Slice user) {
     const Server *server = &service->server;
 
-    front_links_tell_of_change(server->pool->fronts, server->config.name, lists, user);
+    front_links_notify_change(server->pool->fronts, server->config.name, lists, user);
 }
 
-void service_tell_of_changed_policy(Service *service, const AccessConfig *old, unsigned for_all) {
+void service_notify_changed_policy(Service *service, const AccessConfig *old, unsigned for_all) {
     for (size_t i = 0; i < ELEMENTSOF(service->sessions); i++)
         LIST_FOREACH(PoolSession, s, &service->sessions[i].all, node) {
             Caller caller = session_caller(s->session);
@@ -31,8 +31,8 @@ void service_tell_of_changed_policy(Service *service, const AccessConfig *old, u
     list_change_tell_hub(service, old ? LISTS_ALL : for_all, SLICE_NONE);
 }
 
-void list_change_tell_of_start(Worker *w, const Digest *credentials, const Client *except,
-                               unsigned lists) {
+void list_change_notify_start(Worker *w, const Digest *credentials, const Client *except,
+                              unsigned lists) {
     Service *service = service_of_worker(w);
 
     for (size_t i = 0; i < ELEMENTSOF(service->sessions); i++)
@@ -48,7 +48,7 @@ void list_change_tell_of_start(Worker *w, const Digest *credentials, const Clien
     list_change_tell_hub(service, lists, SLICE_NONE);
 }
 
-void list_change_tell_of_restart(Service *service) {
+void list_change_notify_restart(Service *service) {
     LIST_FOREACH(PoolSession, s, &service->sessions[false].all, node)
         list_change_tell_session(s, s->cached_lists);
     LIST_FOREACH(PoolSession, s, &service->sessions[true].all, node)

@@ -53,13 +53,13 @@ static bool renew_keys(Placement *p, const UserCredentials *uc) {
     CLEANUP(credentials_clear) Credentials fresh = {0};
     AUTO_STRV char **keys = NULL;
 
-    if (!server->config.access.injected_values || p->credentials.is_lacking)
+    if (!server->config.access.injected_values || p->credentials.is_missing)
         return false;
 
     bool is_enough = list_as_empty(server->config.access.injected_values, &keys) == 0 &&
                      user_credentials_apply(&server->user_credentials, &server->config,
                                             slice_of(uc->user), &fresh) == 0 &&
-                     !fresh.is_lacking;
+                     !fresh.is_missing;
     for (char **value = fresh.env; value && *value; value++)
         is_enough &=
             is_injected(&server->config.access, *value)
@@ -75,7 +75,7 @@ static void update_placements(Service *service) {
         const UserCredentials *uc =
             user_credentials_find(&service->server.user_credentials, &p->credentials.owner);
 
-        if (uc && uc->has_new_token && !p->credentials.is_lacking)
+        if (uc && uc->has_new_token && !p->credentials.is_missing)
             pass_on_token(p, uc->token);
         if (uc && uc->has_changed && !renew_keys(p, uc))
             placement_retire(p, "Connection closed: the caller's credentials have changed");
@@ -191,13 +191,15 @@ static void describe_tool(const Server *server, Slice tool, json_object *out) {
                    *description = jtext_string_dup(jtext_find(tool, "description"));
 
     jtree_put_bytes(out, "name", slice_of(rename->name ?: name ?: ""));
-    jtree_put_bytes(out, "description", slice_head(slice_of(rename->description ?: description ?: ""), DESCRIPTION_SHOWN_MAX));
+    jtree_put_bytes(
+        out, "description",
+        slice_head(slice_of(rename->description ?: (description ?: "")), DESCRIPTION_SHOWN_MAX));
     jtree_put_bool(out, "isWithheld",
                    name && pinning_withholds(CONTAINER_OF(server, Service, server), name));
 }
 
 /* Returns the tools last listed with the caller's credentials, for jtext_take_token(). */
-static Slice find_tools(Service *service, const Caller *caller, bool *is_lacking) {
+static Slice find_tools(Service *service, const Caller *caller, bool *is_missing) {
     const ServerConfig *config = &service->server.config;
     CLEANUP(credentials_clear) Credentials c = {0};
     /* What depends on a request's headers cannot be known here. */
@@ -205,19 +207,19 @@ static Slice find_tools(Service *service, const Caller *caller, bool *is_lacking
 
     user_credentials_apply(&service->server.user_credentials, config, caller->user, &c);
     credentials_finish(&c, caller, server_config_has_user_dirs(config));
-    *is_lacking = c.is_lacking;
+    *is_missing = c.is_missing;
     return jtext_items(jtext_find(is_known ? lazy_find_tools(service, &c) : SLICE_NONE, "tools"));
 }
 
 void service_explain_credentials(Service *service, const Caller *caller, json_object *out) {
     const char *refusal = personal_find_refusal(service, caller->user);
-    bool is_lacking;
-    Slice rest = find_tools(service, caller, &is_lacking);
+    bool is_missing;
+    Slice rest = find_tools(service, caller, &is_missing);
     json_object *names = rest.data ? jtree_add_array(out, "toolNames") : NULL;
 
     jtree_put_text(out, "credentials",
                    slice_of(refusal      ? "refused"
-                            : is_lacking ? "missing"
+                            : is_missing ? "missing"
                                          : "given"));
     for (Slice tool; (tool = jtext_take_token(&rest)).data;) {
         AUTO_FREE char *name = jtext_string_dup(jtext_find(tool, "name"));
@@ -229,22 +231,22 @@ void service_explain_credentials(Service *service, const Caller *caller, json_ob
 
 void service_describe_for(Service *service, const Caller *caller, json_object *out) {
     ItemRules rules = access_rules_for(&service->server.config.access, caller, LIST_TOOLS);
-    bool is_lacking;
+    bool is_missing;
 
     jtree_put_bytes(out, "refusal", slice_of(personal_find_refusal(service, caller->user)));
 
-    Slice rest = find_tools(service, caller, &is_lacking);
+    Slice rest = find_tools(service, caller, &is_missing);
     Digest owner = digest_of(caller->user);
     const UserCredentials *uc = user_credentials_find(&service->server.user_credentials, &owner);
 
     /* A refusal that was excused by an outage may have been due to the credentials after all. */
-    if (uc && uc->is_unproven && !is_lacking && !health_is_failing(&service->server.health)) {
+    if (uc && uc->is_unproven && !is_missing && !health_is_failing(&service->server.health)) {
         service_try_credentials(service, caller->user);
         if (service_is_trying_credentials(service, caller->user))
             jtree_put_bool(out, "isStarting", true);
     }
     jtree_put_bool(out, "isTaken", uc && uc->are_accepted);
-    jtree_put_bool(out, "isLacking", is_lacking);
+    jtree_put_bool(out, "isLacking", is_missing);
 
     json_object *tools = rest.data ? jtree_add_array(out, "tools") : NULL;
     for (Slice tool;

@@ -135,12 +135,12 @@ void pinning_restore_withheld(Service *service, Slice tool) {
     pinning_admits_tool(service, NULL, tool);
 }
 
-bool pinning_has_begun(const Service *service) {
+bool pinning_has_baseline(const Service *service) {
     return pin_store_knows(service->services->pins, name_of(service));
 }
 
 void pinning_note_probed(Service *service, Slice tool) {
-    if (service->server.config.pin && pinning_has_begun(service))
+    if (service->server.config.pin && pinning_has_baseline(service))
         pinning_admits_tool(service, NULL, tool);
 }
 
@@ -149,7 +149,7 @@ void pinning_take_list(Worker *w, Slice result) {
     Slice tools = result.data ? jtext_find(result, "tools") : SLICE("[]");
     int r;
 
-    if (!pinning_has_begun(service) &&
+    if (!pinning_has_baseline(service) &&
         (r = pin_store_approve(service->services->pins, name_of(service), tools)) < 0)
         server_log(w->server, LOG_ERR,
                    ": its tools are withheld, since they cannot be stored (pin): %s", strerror(-r));
@@ -265,7 +265,7 @@ UnapprovedCounts pinning_count_unapproved(const Service *service, Slice tools) {
     PinStore *pins = service->services->pins;
     UnapprovedCounts n = {0};
 
-    if (!service->server.config.pin || !pinning_has_begun(service))
+    if (!service->server.config.pin || !pinning_has_baseline(service))
         return n;
     for (Slice rest = jtext_items(tools), tool; (tool = jtext_take_token(&rest)).data;) {
         Digest digest = pin_digest(name_of(service), tool);

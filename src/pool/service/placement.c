@@ -203,10 +203,10 @@ static void on_worker_lost(void *placement, Worker *w, const CloseReason *reason
 
     if (was_current)
         lazy_note_end(w, &p->credentials, reason);
-    p->has_given_way = reason->is_for_data;
+    p->was_evicted_for_data = reason->is_eviction_for_data;
     if (reason->crashed && !reason->has_not_run &&
         !backend_has_worked(translator_backend(w->translator)) &&
-        access_is_personal(&w->server->config.access) && process_account(w->process))
+        access_has_portal_credentials(&w->server->config.access) && process_account(w->process))
         service_try_credentials(p->service, slice_of(process_account(w->process)->user));
     translator_fail(w->translator, reason);
     if (was_current && translator_is_ready(w->translator) && !w->server->pool->stopping)

@@ -122,7 +122,7 @@ static Outcome note_end_at_worker(Worker *w, Call *call, Outcome outcome, const 
     Service *service = service_of_worker(w);
     Method method = call_info(call)->method;
 
-    if (outcome == OUTCOME_SERVER_ERROR && call_info(call)->is_unanswered)
+    if (outcome == OUTCOME_SERVER_ERROR && call_info(call)->is_proxy_error)
         outcome = OUTCOME_CLOSED;
     if (outcome == OUTCOME_TIMEOUT && call_state(call) == CALL_SENT) {
         watchdog_note_timeout(w, service);

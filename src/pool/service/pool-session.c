@@ -144,7 +144,7 @@ Service *pool_session_service(const PoolSession *s) {
 }
 
 bool pool_session_lacks_credentials(const PoolSession *s) {
-    return placement_of(s)->credentials.is_lacking;
+    return placement_of(s)->credentials.is_missing;
 }
 
 Server *pool_session_server(const PoolSession *s) {

@@ -64,7 +64,7 @@ int pool_session_move(PoolSession *s, const Credentials *credentials, const char
  * Call before each request. Takes the session off a process that runs an outdated package, and
  * moves it to its user's single process if their layer holds files.
  */
-int pool_session_follow_files(PoolSession *s);
+int pool_session_update_placement(PoolSession *s);
 
 /* Returns true if the client's backlog has kept growing although the server is paused. */
 bool pool_session_is_far_behind(const PoolSession *s);

@@ -32,8 +32,8 @@ struct Prefetch {
     Client *client;
     Worker *worker;
     Buffer tools;
-    Buffer complaint; /* if the server has answered the list of tools with an error */
-    bool is_greeted;
+    Buffer list_error; /* if the server has answered the list of tools with an error */
+    bool is_initialized;
     bool lacks_tools; /* the server offers tools, but has not listed them */
     List waiters;
     Task check;
@@ -52,7 +52,7 @@ static void prefetch_free(Prefetch *p) {
     task_cancel(&p->check);
     alarm_clear(&p->deadline);
     buffer_clear(&p->tools);
-    buffer_clear(&p->complaint);
+    buffer_clear(&p->list_error);
     list_remove(&p->node);
     credentials_clear(&p->credentials);
     free(p->user);
@@ -69,11 +69,11 @@ static void prefetch_finish(Prefetch *p, PrefetchResult fetched) {
     bool is_for_all = !p->user;
 
     if (!fetched.failure && (p->lacks_tools || p->tools.failed)) {
-        fetched.failure = p->complaint.data ?: NO_LIST;
+        fetched.failure = p->list_error.data ?: NO_LIST;
         fetched.was_refused = !fetched.has_timed_out;
     }
     fetched.was_refused &= p->worker->remote_fault < REMOTE_FAULT_FAILURE;
-    fetched.was_denied = fetched.was_refused && p->worker->remote_fault == REMOTE_FAULT_DENIAL;
+    fetched.was_denied = fetched.was_refused && p->worker->remote_fault == REMOTE_FAULT_AUTH;
     fetched.tools = fetched.failure     ? SLICE_NONE
                     : p->tools.size > 0 ? buffer_slice(&p->tools)
                                         : SLICE("[]");
@@ -104,7 +104,7 @@ static void on_check(Task *task) {
 static void on_deadline(Alarm *alarm) {
     Prefetch *p = CONTAINER_OF(alarm, Prefetch, deadline);
 
-    prefetch_finish(p, (PrefetchResult){.failure = p->is_greeted ? NULL : "It does not answer",
+    prefetch_finish(p, (PrefetchResult){.failure = p->is_initialized ? NULL : "It does not answer",
                                         .has_timed_out = true});
 }
 
@@ -114,9 +114,9 @@ static void keep_complaint(Prefetch *p, Slice error) {
     if (!words)
         return;
     process_mask_secrets(p->worker->process, words, strlen(words));
-    buffer_reset(&p->complaint);
-    buffer_printf(&p->complaint, NO_LIST ": ");
-    text_write_escaped(&p->complaint, slice_head(slice_of(words), 300));
+    buffer_reset(&p->list_error);
+    buffer_printf(&p->list_error, NO_LIST ": ");
+    text_write_escaped(&p->list_error, slice_head(slice_of(words), 300));
 }
 
 static void on_list_received(void *prefetch, Worker *w, const ListResult *list) {
@@ -124,7 +124,7 @@ static void on_list_received(void *prefetch, Worker *w, const ListResult *list) 
 
     lazy_take_list(w, w->profile, &p->credentials, list);
     if (list->kind == PART_INIT_RESULT) {
-        p->is_greeted = true;
+        p->is_initialized = true;
         p->lacks_tools =
             lists_offered(jtext_find(list->result, "capabilities")) & LIST_BIT(LIST_TOOLS);
         alarm_set(&p->deadline, LISTING_TIME);
@@ -178,7 +178,7 @@ static int prefetch_start(Prefetch *p) {
         return r;
     if (service->server.config.origin)
         alarm_set(&p->deadline, REMOTE_TIME);
-    lazy_note_start(p->worker, profile_of_nobody(service), &p->credentials);
+    lazy_note_start(p->worker, profile_default(service), &p->credentials);
     return translator_prefetch(p->worker->translator, p->client);
 }
 
@@ -246,14 +246,14 @@ static const char *begin_for_all(Service *service) {
 static void on_next_try(Alarm *alarm) {
     Service *service = CONTAINER_OF(alarm, Service, prefetches.next_try);
     CacheQuery nobody = {.credentials = &none,
-                         .profile = profile_of_nobody(service),
+                         .profile = profile_default(service),
                          .shares_handshake = service->server.config.scope != SCOPE_SESSION};
     const ServerConfig *config = &service->server.config;
 
     if (!service->server.pool->prefetches_lists || !config->lazy || config->awaits_allow ||
         why_it_cannot_start(service) || access_has_credentials(&config->access) ||
         health_is_failing(&service->server.health) ||
-        (lazy_find(service, &nobody, NULL) && (!config->pin || pinning_has_begun(service))))
+        (lazy_find(service, &nobody, NULL) && (!config->pin || pinning_has_baseline(service))))
         return;
     if (!has_room(service) || begin_for_all(service))
         try_again_later(&service->prefetches);
@@ -312,7 +312,7 @@ void prefetch_for_health_check(Service *service, PrefetchWaiter *waiter) {
     const Server *server = &service->server;
 
     list_init(&waiter->node);
-    if (!access_is_personal(&server->config.access) ||
+    if (!access_has_portal_credentials(&server->config.access) ||
         (server->pool->has_user_credentials && !prefetch_with_borrowed(service, waiter)))
         await_for_all(service, waiter);
 }
@@ -330,7 +330,7 @@ void service_try_credentials(Service *service, Slice user) {
     }
     if (old)
         prefetch_finish(old, (PrefetchResult){.failure = "The credentials have changed"});
-    if (c.is_lacking)
+    if (c.is_missing)
         return;
     if (service->services->n_prefetches < TRIES_AT_ONCE_MAX && !prefetch_begin(service, user, &c))
         prefetch_find(service, user)->worker->key_owner = c.owner;

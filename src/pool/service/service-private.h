@@ -18,7 +18,7 @@ typedef struct SlowClients {
     List sessions;
     size_t total;
     Task drop;
-    Alarm look_again;
+    Alarm recheck;
 } SlowClients;
 
 struct Services {
@@ -141,7 +141,7 @@ struct Worker {
     Buffer listed, unapproved; /* see pinning.c */
     bool has_pinned_list;      /* its latest list of tools was compared with the pins */
 
-    Timer suspicion;
+    Timer hang_timer;
     unsigned n_silent_timeouts; /* calls that have timed out since it last wrote anything */
     Timer silence;   /* runs while it has a call, or has written nothing since its last */
     bool has_spoken; /* it has written something since `silence` was started */
@@ -172,8 +172,8 @@ typedef struct Placement {
     Credentials credentials; /* the same for all of its sessions */
     TableEntry entry;        /* in `shared_placements`, unless it is for a single session */
     Digest key;
-    Digest wider_key;                 /* the key without the client's capabilities */
-    bool is_for_files, has_given_way; /* see layer-sharing.c */
+    Digest wider_key;                        /* the key without the client's capabilities */
+    bool is_for_files, was_evicted_for_data; /* see layer-sharing.c */
     List workers;
 
     unsigned changed_lists; /* changes that the hub has not been told of yet */
@@ -232,7 +232,7 @@ static inline void worker_note_refusal(Worker *w) {
 void pinning_take_list(Worker *w, Slice result);
 
 /* Returns true if the pin store has a baseline to compare the server's tools with. */
-bool pinning_has_begun(const Service *service);
+bool pinning_has_baseline(const Service *service);
 void pinning_clear(Service *service);
 /* Writes the withheld tools as a JSON array, or nothing if there are none; restores one item. */
 void pinning_write_withheld(const Service *service, Buffer *out);
@@ -291,7 +291,7 @@ void lazy_listen_release_all(Group *g);
 
 /* Call for each notification of the session's call. Returns true for a second acknowledgement. */
 bool lazy_listen_drops(PoolSession *s);
-void lazy_listen_tell_of_change(PoolSession *s, ListKind kind);
+void lazy_listen_notify_change(PoolSession *s, ListKind kind);
 
 /* Both do nothing if the session has no lazy listen. */
 void lazy_listen_end(PoolSession *s, const CloseReason *reason);
@@ -308,11 +308,11 @@ void list_change_tell_hub(const Service *service, unsigned lists, Slice user);
  * Call when a new process's lists differ from the cached ones. Notifies the hub, and the sessions
  * with these credentials that got the cached lists and have no other process.
  */
-void list_change_tell_of_start(Worker *w, const Digest *credentials, const Client *except,
-                               unsigned lists);
+void list_change_notify_start(Worker *w, const Digest *credentials, const Client *except,
+                              unsigned lists);
 
 /* Notifies the hub and all sessions that got cached lists, once the cache has been cleared. */
-void list_change_tell_of_restart(Service *service);
+void list_change_notify_restart(Service *service);
 
 #define LIST_CHANGE_DELAY (100 * MSEC)
 
@@ -326,7 +326,7 @@ ClientProfile profile_of(const Service *service, bool is_stateless, Slice revisi
                          Slice capabilities);
 
 /* Returns the profile of a client with revision 2025-11-25 and no capabilities. */
-ClientProfile profile_of_nobody(const Service *service);
+ClientProfile profile_default(const Service *service);
 
 /* Call before anything is written to a new process. */
 void lazy_note_start(Worker *w, ClientProfile profile, const Credentials *credentials);
@@ -407,11 +407,11 @@ void layer_lock_forget_tools(LayerLock *turns);
 /* See process_settle_layer(). */
 void layer_lock_notice_files(Worker *w, bool may_be_writer);
 bool layer_lock_is_free_for(void *worker, const Call *call);
-/* Call begin when a call_takes_turn() call is written, and end when any call ends. */
+/* Call begin when a call_needs_slot() call is written, and end when any call ends. */
 void layer_lock_begin(Worker *w, const Call *call);
 void layer_lock_end(Worker *w, const Call *call, Outcome outcome);
 /* Wakes the workers that wait for this worker's layer. */
-void layer_lock_offer(const Worker *w);
+void layer_lock_wake(const Worker *w);
 void layer_lock_forget(Worker *w);
 
 /* watchdog.c */

@@ -221,7 +221,7 @@ static void retire(Service *service, const char *cause, bool lets_starts_finish)
     if (service->server.unlisted || server_is_broadcast(&service->server))
         end_lazy_listens(service, &(CloseReason){.message = cause});
     else
-        list_change_tell_of_restart(service);
+        list_change_notify_restart(service);
 
     LIST_FOREACH(Placement, p, &service->placements, node)
         if (!lets_starts_finish || (placement_worker(p) && worker_is_ready(placement_worker(p))))
@@ -232,10 +232,10 @@ static void retire(Service *service, const char *cause, bool lets_starts_finish)
     if (service->broadcast)
         broadcast_stop(service->broadcast, cause);
     forget_eras(service);
-    service_try_afresh(service);
+    service_reset_starts(service);
 }
 
-void service_try_afresh(Service *service) {
+void service_reset_starts(Service *service) {
     server_processes_renew(service->processes);
     launcher_wake(service->services->launcher);
     if (health_is_failing(&service->server.health))
@@ -280,7 +280,7 @@ static bool is_allowed(const PoolSession *s) {
     return access_allows(&s->service->server.config.access, &caller);
 }
 
-void service_expel(Service *service) {
+void service_end_disallowed(Service *service) {
     const CloseReason reason = {
         .message = "Connection closed: who may use the server has changed (allow)"};
 
@@ -364,7 +364,7 @@ static bool may_give_way(void *pool_session, void *account) {
            (s->account == account || s->account->n_sessions > ((Account *)account)->n_sessions);
 }
 
-bool service_forget_session(Service *service, const Account *account, bool own) {
+bool service_evict_session(Service *service, const Account *account, bool own) {
     PoolSession *s =
         session_set_find_unused(service->session_set, own ? is_own : may_give_way, (void *)account);
 

@@ -50,7 +50,7 @@ void service_unlist(Service *service);
 void service_retire(Service *service, const char *cause);
 
 /* Clears the start history and retries waiting starts, for a server that may now start. */
-void service_try_afresh(Service *service);
+void service_reset_starts(Service *service);
 /* Call after a reload that may have changed the values for sandbox.secrets. */
 void service_renew_keys(Service *service);
 
@@ -63,13 +63,13 @@ void service_retire_person(Service *service, const Digest *person);
 void service_stop(Service *service, const char *cause);
 
 /* Call after `allow` has changed. Ends the calls and streams of users who are no longer allowed. */
-void service_expel(Service *service);
+void service_end_disallowed(Service *service);
 
 /*
  * Announces a change of the lists in `for_all` to every client. If `old` is given, also announces
  * to each client the lists whose rules for it have changed.
  */
-void service_tell_of_changed_policy(Service *service, const AccessConfig *old, unsigned for_all);
+void service_notify_changed_policy(Service *service, const AccessConfig *old, unsigned for_all);
 
 /* Adds an object for each process that serves clients, with the user that it is charged to. */
 void service_describe_processes(const Service *service, json_object *processes);
@@ -95,4 +95,4 @@ PoolSession *service_next_session(const Service *service, bool stateless,
  * qualify. Otherwise the session must have no process of its own, and may also belong to a user who
  * has more sessions. Returns false if none qualifies.
  */
-bool service_forget_session(Service *service, const Account *account, bool own);
+bool service_evict_session(Service *service, const Account *account, bool own);

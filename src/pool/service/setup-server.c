@@ -63,14 +63,15 @@ void setup_server_lists(Service *service, const Caller *caller, ListKind kind, C
                                             J_OBJECT("annotations", J_BOOL("readOnlyHint", true)),
                                             J_STRING("description", buffer_string(&advice))))));
     } else if (kind < LIST_KINDS)
-        jwrite_to(list, J_OBJECT(NULL, J_ARRAY(list_words[kind].key)));
+        jwrite_to(list, J_OBJECT(NULL, J_ARRAY(list_names[kind].key)));
     *r = (CachedLists){.is_shared = true,
                        .init_result = slice_head(buffer_slice(list), start),
                        .list = slice_skip(buffer_slice(list), start)};
 }
 
 bool setup_server_is_called(const Server *server, const Message *request) {
-    return access_is_personal(&server->config.access) && request->method == METHOD_TOOL_CALL &&
+    return access_has_portal_credentials(&server->config.access) &&
+           request->method == METHOD_TOOL_CALL &&
            jtext_string_is(message_get(request, FIELD_NAME), SLICE(TOOL));
 }
 
@@ -147,7 +148,7 @@ static void write_refusal(Buffer *out, PoolSession *s, const Message *request,
 }
 
 const char *setup_server_write_reply(Buffer *out, PoolSession *s, const Message *request) {
-    if (!placement_of(s)->credentials.is_lacking) {
+    if (!placement_of(s)->credentials.is_missing) {
         write_tool_result(
             out, message_get(request, FIELD_ID),
             is_being_tried(s)
@@ -173,7 +174,7 @@ void setup_server_end(PoolSession *s) {
     if (!s->was_sent_to_portal ||
         user_credentials_apply(&server->user_credentials, &server->config,
                                session_caller(s->session).user, &c) < 0 ||
-        c.is_lacking)
+        c.is_missing)
         return;
     s->was_sent_to_portal = false;
     write_elicitation_id(&id, server);

@@ -8,7 +8,8 @@
 
 /* Capabilities are fixed for a session, so these offer all that the real server may have. */
 #define SETUP_CAPABILITIES \
-    JSON_LITERAL({"tools":{"listChanged":true},"prompts":{"listChanged":true},"resources":{"listChanged":true}})
+    JSON_LITERAL({"tools":{"listChanged":true},"prompts":{"listChanged":true}, \
+                  "resources":{"listChanged":true}})
 
 /* Returns true for a call of the setup tool, which may come even once the credentials are there. */
 bool setup_server_is_called(const Server *server, const Message *request);

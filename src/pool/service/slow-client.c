@@ -42,7 +42,7 @@ static PoolSession *find_one_to_drop(SlowClients *slow) {
 
     LIST_FOREACH(PoolSession, s, &slow->sessions, slow_node) {
         if (is_over_limit(s))
-            alarm_set(&slow->look_again, SLOW_CLIENT_TIMEOUT / 4);
+            alarm_set(&slow->recheck, SLOW_CLIENT_TIMEOUT / 4);
         if ((are_all_too_much(slow, s) || is_hopeless(s) ||
              (is_over_limit(s) && has_stopped_reading(s))) &&
             (!worst || s->behind > worst->behind))
@@ -63,19 +63,19 @@ static void slow_clients_drop(Task *task) {
 }
 
 static void slow_clients_look_again(Alarm *alarm) {
-    slow_clients_drop(&CONTAINER_OF(alarm, SlowClients, look_again)->drop);
+    slow_clients_drop(&CONTAINER_OF(alarm, SlowClients, recheck)->drop);
 }
 
 int slow_clients_init(SlowClients *slow) {
     *slow = (SlowClients){0};
     list_init(&slow->sessions);
     task_init(&slow->drop, slow_clients_drop);
-    return alarm_init(&slow->look_again, slow_clients_look_again);
+    return alarm_init(&slow->recheck, slow_clients_look_again);
 }
 
 void slow_clients_clear(SlowClients *slow) {
     task_cancel(&slow->drop);
-    alarm_clear(&slow->look_again);
+    alarm_clear(&slow->recheck);
 }
 
 static void pause_own_processes(PoolSession *s, bool paused) {
@@ -104,8 +104,8 @@ void slow_client_note_backlog(void *pool_session) {
     list_remove(&s->slow_node);
     if (behind > 0)
         list_append(&slow->sessions, &s->slow_node);
-    if (behind > 0 && (are_all_too_much(slow, s) || is_hopeless(s) ||
-                       (is_over_limit(s) && !slow->look_again.set)))
+    if (behind > 0 &&
+        (are_all_too_much(slow, s) || is_hopeless(s) || (is_over_limit(s) && !slow->recheck.set)))
         task_run_this_turn(&slow->drop);
 
     /* One large reply that is read slowly does not hold up the session's other calls. */

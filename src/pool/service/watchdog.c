@@ -56,7 +56,7 @@ void watchdog_on_silence(Timer *timer) {
 
 void watchdog_note_kill(Worker *w) {
     if (backend_count_running(translator_backend(w->translator)) == 0)
-        timer_start(&w->suspicion, &service_of_worker(w)->suspects);
+        timer_start(&w->hang_timer, &service_of_worker(w)->suspects);
 }
 
 void watchdog_note_line(Worker *w) {
@@ -65,7 +65,7 @@ void watchdog_note_line(Worker *w) {
     watchdog_forget(w);
     w->has_spoken = true;
     w->n_silent_timeouts = 0;
-    timer_stop(&w->suspicion);
+    timer_stop(&w->hang_timer);
 }
 
 void watchdog_note_timeout(Worker *w, Service *service) {
@@ -74,14 +74,14 @@ void watchdog_note_timeout(Worker *w, Service *service) {
                           w->server->config.name);
     if (++w->n_silent_timeouts == SILENT_TIMEOUTS_MAX)
         translator_send_liveness_check(w->translator);
-    else if (timer_running(&w->suspicion))
+    else if (timer_running(&w->hang_timer))
         return;
-    timer_start(&w->suspicion, &service->suspects);
+    timer_start(&w->hang_timer, &service->suspects);
 }
 
 /* The process has been sent a cancellation, which a healthy server would have read by now. */
 void watchdog_on_timeout(Timer *timer) {
-    Worker *w = CONTAINER_OF(timer, Worker, suspicion);
+    Worker *w = CONTAINER_OF(timer, Worker, hang_timer);
 
     if (!process_is_paused(w->process) &&
         (w->n_silent_timeouts >= SILENT_TIMEOUTS_MAX || !process_has_read_all(w->process)))

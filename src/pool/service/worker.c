@@ -14,7 +14,7 @@ static void note_remote_fault(Worker *w, RemoteFault fault, uint64_t id, Slice c
     }
     Call *call = call_find_in_backend(translator_backend(w->translator), id);
     if (call)
-        call_note_unanswered(call);
+        call_note_proxy_error(call);
     if (health_blames_credentials(service, &w->key_owner,
                                   !backend_has_worked(translator_backend(w->translator))))
         return;
@@ -52,7 +52,7 @@ static void on_line(void *worker, LineKind kind, LineReader *line) {
 static void on_ended(void *worker, const CloseReason *reason) {
     Worker *w = worker;
 
-    if (!translator_survive(w->translator, reason))
+    if (!translator_handle_exit(w->translator, reason))
         w->ops->lost(w->owner, w, reason);
 }
 
@@ -67,7 +67,7 @@ static void write_line(void *worker, const Rope *line, const Call *call) {
     Worker *w = worker;
 
     process_write(w->process, line);
-    if (call && call_takes_turn(call)) {
+    if (call && call_needs_slot(call)) {
         watchdog_note_call(w);
         layer_lock_begin(w, call);
     }
@@ -88,7 +88,7 @@ static void on_touched(void *worker) {
     const Backend *b = translator_backend(w->translator);
 
     translator_note_touched(w->translator);
-    layer_lock_offer(w);
+    layer_lock_wake(w);
     if (backend_is_current(b))
         process_set_demand(w->process, !backend_is_idle(b)    ? DEMAND_WORK
                                        : call_first_listen(b) ? DEMAND_LISTENERS
@@ -157,7 +157,7 @@ static const TranslatorOps translator_ops = {
                 .touched = on_touched,
                 .works = on_works,
                 .pause = pause_for_notices,
-                .has_turn = layer_lock_is_free_for},
+                .has_slot = layer_lock_is_free_for},
     .has_read_all = has_read_all,
     .restart = restart,
     .refused = on_refused,
@@ -178,7 +178,7 @@ int worker_new(Service *service, Upstream *u, Group *g, const Tenant *tenant, co
     list_init(&w->waiting_node);
     timer_init(&w->watch);
     timer_init(&w->retirement);
-    timer_init(&w->suspicion);
+    timer_init(&w->hang_timer);
     timer_init(&w->silence);
     if (!(w->translator = translator_new(u, g, &translator_ops, w)))
         return -ENOMEM;
@@ -201,7 +201,7 @@ void worker_free(Worker **worker) {
     process_stop(&w->process);
     list_remove(&w->node);
     timer_stop(&w->retirement);
-    timer_stop(&w->suspicion);
+    timer_stop(&w->hang_timer);
     timer_stop(&w->silence);
     watchdog_forget(w);
     buffer_clear(&w->listed);

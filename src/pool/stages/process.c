@@ -4,7 +4,7 @@
 /* The launcher has logged the refusal. HTTP 503 tells the client that a later try may work. */
 static void refuse(StagedCall *c, const char *why) {
     stats_note_error(&c->server->stats, why);
-    if (c->post && post_turn_away(c->post, call_owner(c->call), why))
+    if (c->post && post_refuse(c->post, call_owner(c->call), why))
         call_conclude(c->call, NULL, OUTCOME_REFUSED, c->server->pool->shared.audit ? why : NULL);
     else
         call_fail(c->call, OUTCOME_REFUSED, why);

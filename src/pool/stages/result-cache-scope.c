@@ -4,7 +4,7 @@
 void result_cache_scope(const StagedResult *r, Splice *reply) {
     const AccessConfig *access = &service_server(r->service)->config.access;
 
-    if (access->only_allowed || access->n_users > 0 || access->header_env)
+    if (access->only_allowed || access->n_users > 0 || access_needs_caller(access))
         splice_add(reply, message_replace(reply->message, FIELD_RESULT_CACHE_SCOPE,
                                           JSON_LITERAL("private")));
 }

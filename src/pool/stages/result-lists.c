@@ -58,13 +58,13 @@ static bool has_lost_its_name(Server *server, Slice name, const Rename *rename) 
 /* May point `item` into `storage`. Returns false if the item cannot be repaired. */
 static bool repair(Server *server, ListKind kind, Slice *item, Buffer *storage) {
     ItemDefect defect = list_item_repair(NULL, kind, *item);
-    Slice name = slice_head(jtext_find(*item, list_words[kind].item_key), 128);
+    Slice name = slice_head(jtext_find(*item, list_names[kind].item_key), 128);
 
     if (!defect.key)
         return true;
     if (!server->has_logged_defects[kind])
         server_warn(server, "%s: %.*s is %s, since its \"%s\" is not as MCP has it",
-                    list_words[kind].method, SLICE_ARGS(name.data ? name : SLICE("an item")),
+                    list_names[kind].method, SLICE_ARGS(name.data ? name : SLICE("an item")),
                     defect.is_fatal ? "left out" : "mended", defect.key);
     buffer_reset(storage);
     list_item_repair(storage, kind, *item);
@@ -82,8 +82,8 @@ static bool has_defect(ListKind kind, Slice items) {
 /* Clients accept neither a missing list nor a nextCursor that is not a string, such as null. */
 static void repair_result(Splice *reply, ListKind kind, Slice result) {
 
-    if (!jtext_find(result, list_words[kind].key).data)
-        jwrite_to(splice_prepend(reply, result), J_ARRAY(list_words[kind].key));
+    if (!jtext_find(result, list_names[kind].key).data)
+        jwrite_to(splice_prepend(reply, result), J_ARRAY(list_names[kind].key));
     for (Slice rest = jtext_inside(result), key; (key = jtext_take_token(&rest)).data;) {
         Slice value = jtext_take_token(&rest);
 
@@ -133,7 +133,7 @@ void result_lists(const StagedResult *r, Splice *reply) {
     bool has_policy =
         item_rules_restrict(&rules) ||
         (r->list == LIST_TOOLS && (server->config.pin || server->config.renames.count > 0));
-    Slice items = jtext_find_only(result, slice_of(list_words[r->list].key), &ambiguous);
+    Slice items = jtext_find_only(result, slice_of(list_names[r->list].key), &ambiguous);
 
     if (items.data && (has_policy || has_defect(r->list, items)))
         write_items(splice_replace(reply, items), r, &rules, items);

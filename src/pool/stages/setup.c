@@ -3,14 +3,14 @@
 #include "pool/stages/stage-list.h"
 
 StageVerdict stage_setup(StagedCall *c) {
-    bool is_lacking = pool_session_lacks_credentials(c->session);
+    bool is_missing = pool_session_lacks_credentials(c->session);
     AUTO_BUFFER Buffer reply = {0};
 
-    if (!is_lacking && !setup_server_is_called(c->server, &c->request))
+    if (!is_missing && !setup_server_is_called(c->server, &c->request))
         return STAGE_PASS;
 
     /* The setup server's handshake and lists are served like cached ones. */
-    StageVerdict verdict = is_lacking ? stage_list_cache(c) : STAGE_PASS;
+    StageVerdict verdict = is_missing ? stage_list_cache(c) : STAGE_PASS;
     if (verdict != STAGE_PASS)
         return verdict;
 

@@ -53,7 +53,7 @@ struct ListCache {
 };
 
 static const char *name_of_part(ListKind part) {
-    return part == PART_INIT_RESULT ? "greeting" : list_words[part].key;
+    return part == PART_INIT_RESULT ? "greeting" : list_names[part].key;
 }
 
 static Digest id_of(const ListCacheKey *key) {
@@ -260,7 +260,7 @@ static bool read_digest(Slice record, const char *key, Digest *digest) {
 static bool is_result_of(ListKind part, Slice result) {
     return part == PART_INIT_RESULT ? jtext_is_object(result)
                                     : slice_is(result, NO_SUCH_LIST) ||
-                                          jtext_is_array(jtext_find(result, list_words[part].key));
+                                          jtext_is_array(jtext_find(result, list_names[part].key));
 }
 
 /* Returns NULL unless the text is a valid record, and the first with its key. */

@@ -115,7 +115,7 @@ static void prepare_page(PortalRequest *req) {
 
 static void serve_page(PortalRequest *req, void (*handler)(PortalRequest *req)) {
     prepare_page(req);
-    if (req->is_post && !browser_has_sent_form(req))
+    if (req->is_post && !browser_check_csrf(req))
         portal_request_refuse(
             req, 403, "Nothing has been changed",
             "This form is out of date, or is not from these pages. They are at %s and "

@@ -39,7 +39,7 @@ static bool is_own_origin(const RequestHead *head) {
              url_same_origin(&origin, &own)));
 }
 
-bool browser_has_sent_form(const PortalRequest *req) {
+bool browser_check_csrf(const PortalRequest *req) {
     const char *cookie = portal_request_cookie(req, COOKIE);
     Digest wanted = digest_of(slice_of(form_token_for(cookie))),
            given = digest_of(slice_of(portal_request_field(req, "csrf")));

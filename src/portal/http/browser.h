@@ -10,7 +10,7 @@
 void browser_recognize(PortalRequest *req);
 
 /* The CSRF check: returns true if a POST comes from one of our own forms, in this browser. */
-bool browser_has_sent_form(const PortalRequest *req);
+bool browser_check_csrf(const PortalRequest *req);
 
 void browser_sign_in(PortalRequest *req, const char *name);
 void browser_sign_out(PortalRequest *req);

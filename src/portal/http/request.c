@@ -101,7 +101,7 @@ void portal_request_set_cookie(PortalRequest *req, const char *name, const char 
 }
 
 static void respond(PortalRequest *req, int status, const char *type, Slice body) {
-    page_write_headers(&req->headers, req->leads_away);
+    page_write_headers(&req->headers, req->redirects_off_site);
     if (req->headers.failed || req->has_answered)
         return;
     req->has_answered = true;

@@ -15,10 +15,10 @@ typedef struct PortalRequest {
     bool is_post;
     Buffer body;
 
-    json_object *person; /* the signed-in person, or NULL */
-    json_object *data;   /* for the page's template */
-    Buffer headers;      /* of the response, each with its CRLF */
-    bool leads_away;     /* see page_write_headers() */
+    json_object *person;     /* the signed-in person, or NULL */
+    json_object *data;       /* for the page's template */
+    Buffer headers;          /* of the response, each with its CRLF */
+    bool redirects_off_site; /* see page_write_headers() */
     bool has_answered;
 } PortalRequest;
 

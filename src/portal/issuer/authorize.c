@@ -133,7 +133,7 @@ static void ask_for_consent(PortalRequest *req, json_object *request) {
                    redirect_uri_is_loopback(uri) || strncmp(uri, "https:", 6) != 0);
     jtree_share(req->data, "request", request);
     jtree_put_bool(req->data, "isNarrow", true);
-    req->leads_away = true;
+    req->redirects_off_site = true;
     portal_request_page(req, 200, "consent", "Let this app use your tools?");
 }
 

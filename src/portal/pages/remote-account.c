@@ -39,7 +39,7 @@ void remote_account_describe_client(PortalRequest *req) {
     portal_request_json(req, 200, document);
 }
 
-static bool discover(const char *url, Protection *p, Buffer *problem) {
+static bool discover(const char *url, ResourceMetadata *p, Buffer *problem) {
     char *headers[] = {"Content-Type: application/json",
                        "Accept: application/json, text/event-stream", NULL};
     CLEANUP(http_document_clear) HttpDocument refusal = {0};
@@ -49,7 +49,7 @@ static bool discover(const char *url, Protection *p, Buffer *problem) {
                                     .body = JSON_LITERAL({"jsonrpc":"2.0","id":1,"method":"ping"})},
                                     &refusal, problem);
     if (refusal.status == 0 ||
-        !protection_discover(url, buffer_slice(&refusal.challenge), p, problem))
+        !resource_metadata_discover(url, buffer_slice(&refusal.challenge), p, problem))
         return false;
     buffer_reset(problem);
     buffer_printf(problem, "it takes only tokens that are bound to a key (DPoP)");
@@ -66,7 +66,7 @@ static json_object *prepare_grant(json_object *server, Buffer *problem) {
     json_object *grant = jtree_get_int(known, "registered") > time(NULL) - REGISTRATION_SECONDS
                              ? known
                              : scratch_object();
-    CLEANUP(protection_clear) Protection p = {0};
+    CLEANUP(resource_metadata_clear) ResourceMetadata p = {0};
 
     if (!discover(jtree_get_string(oauth, "url"), &p, problem))
         return NULL;

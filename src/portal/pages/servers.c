@@ -111,7 +111,7 @@ static void show(PortalRequest *req, int status, json_object *server) {
     if (slice_starts_with(jtree_get_bytes(server, "destination"), SLICE("http")))
         jtree_put_string(req->data, "destination", jtree_get_string(server, "destination"));
     jtree_put_bool(req->data, "hasAny", has_any);
-    req->leads_away = oauth;
+    req->redirects_off_site = oauth;
     portal_request_page(
         req, status, "server",
         scratch_printf("Your credentials for %s", jtree_get_string(server, "name")));

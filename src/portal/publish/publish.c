@@ -34,7 +34,7 @@ bool publish_is_behind(void) {
 
 static void check(int r, const char *what) {
     if (r < 0)
-        db_give_up(scratch_printf("the portal cannot write %s: %s", what, strerror(-r)));
+        db_fatal(scratch_printf("the portal cannot write %s: %s", what, strerror(-r)));
 }
 
 static int open_locked(const char *name) {
@@ -117,7 +117,7 @@ static void carry_out_removals(int64_t since, int64_t serial) {
               PROGRESS_FILE);
 }
 
-void publish_logins_here(bool anew) {
+void publish_logins_here(bool full) {
     const char *path = scratch_take(path_join(portal_settings.logins, LOGINS_FILE));
     AUTO_CLOSE int lock = open_locked(PROGRESS_FILE);
     int64_t serial = db_serial();
@@ -125,16 +125,16 @@ void publish_logins_here(bool anew) {
 
     if (pread(lock, &progress, sizeof progress, 0) != sizeof progress || progress.serial > serial) {
         progress = (Progress){.serial = serial};
-        anew = true;
+        full = true;
     }
 
     int64_t since = progress.serial;
     json_object *changes =
         db_rows("SELECT * FROM changes WHERE serial > $1", scratch_number(since));
-    if (anew || !append(path, &progress, changes))
+    if (full || !append(path, &progress, changes))
         replace(path, &progress);
     progress.serial = serial;
-    if (anew || serial != since)
+    if (full || serial != since)
         check(pwrite(lock, &progress, sizeof progress, 0) < 0 ? -errno : 0, PROGRESS_FILE);
     fd_close(&lock);
     nodes_note_published(serial);
@@ -198,13 +198,13 @@ static json_object *make_supply(const char *pool, int64_t since, int64_t serial)
     return request;
 }
 
-bool publish_credentials_to(const char *pool, bool anew) {
+bool publish_credentials_to(const char *pool, bool full) {
     AUTO_CLOSE int lock = open_locked(scratch_printf("supply-%s", pool));
     json_object *reply = vault_problem() ? NULL : pool_ask(pool, make_query());
     int64_t serial = db_serial(), since = jtree_get_int(reply, "serial");
 
     if (reply && !*jtree_get_string(reply, "error"))
-        reply = pool_ask(pool, make_supply(pool, anew || since > serial ? -1 : since, serial));
+        reply = pool_ask(pool, make_supply(pool, full || since > serial ? -1 : since, serial));
 
     bool has_them =
         reply && !*jtree_get_string(reply, "error") && jtree_get_int(reply, "serial") == serial;

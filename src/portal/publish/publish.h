@@ -10,11 +10,11 @@
 /* Updates the logins file, and ends removed people's sessions. The job exits if it cannot write. */
 void publish_logins(void);
 
-/* Like publish_logins(), but does not wait for other nodes. `anew` rewrites the whole file. */
-void publish_logins_here(bool anew);
+/* Like publish_logins(), but does not wait for other nodes. `full` rewrites the whole file. */
+void publish_logins_here(bool full);
 
 /* Sends a pool the user credentials for its servers. Returns true if the pool is now up to date. */
-bool publish_credentials_to(const char *pool, bool anew);
+bool publish_credentials_to(const char *pool, bool full);
 
 /* Publishes the logins file and the credentials. Returns false if a pool is not yet up to date. */
 bool publish_all(void);

@@ -50,12 +50,11 @@ static bool fail(Provider *p, const char *problem) {
 static bool discover(Provider *p) {
     p->client = (OAuthClient){setting("clientId"), setting("clientSecret"),
                               .ca_file = setting("caFile"), .is_web = true};
-    p->metadata = scratch_json(
-        issuer_discover(&(IssuerWanted){setting("issuer"), "jwks_uri", p->client.ca_file, true},
-                        NULL, &p->problem));
+    p->metadata = scratch_json(issuer_discover(
+        &(IssuerQuery){setting("issuer"), "jwks_uri", p->client.ca_file, true}, NULL, &p->problem));
     p->grant = scratch_object();
-    if (!p->metadata ||
-        !grant_set_issuer(p->grant, &(Protection){.issuer = p->metadata}, &p->client, &p->problem))
+    if (!p->metadata || !grant_set_issuer(p->grant, &(ResourceMetadata){.issuer = p->metadata},
+                                          &p->client, &p->problem))
         return false;
     if (!target_may_follow(setting("issuer"), jtree_get_string(p->grant, "authorizationEndpoint")))
         return fail(p, "its authorization endpoint is no https URL");

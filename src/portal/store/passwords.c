@@ -38,7 +38,7 @@ const char *password_hash(const char *password) {
     char hash[crypto_pwhash_STRBYTES];
 
     if (crypto_pwhash_str(hash, password, strlen(password), ARGON_PASSES, ARGON_MEMORY) != 0)
-        db_give_up("out of memory");
+        db_fatal("out of memory");
     return scratch_printf("%s", hash);
 }
 

@@ -27,7 +27,7 @@ static bool fits_setting(const ProviderClaims *given, const char *setting) {
     JTREE_FOREACH(item, jtree_member(portal_settings.oidc, setting, json_type_array)) {
         const char *pattern = json_object_get_string(item);
 
-        if (user_fits(pattern, slice_of(given->login), buffer_slice(&claims)) ||
+        if (user_matches(pattern, slice_of(given->login), buffer_slice(&claims)) ||
             (*given->email && !strchr(pattern, ':') &&
              fnmatch(pattern, given->email, FNM_NOESCAPE | FNM_CASEFOLD) == 0))
             return true;

@@ -86,7 +86,7 @@ const char *vault_seal(const char *text, const char *context) {
     Buffer sealed = {0};
 
     if (!bytes || !has_key)
-        db_give_up("cannot seal a credential");
+        db_fatal("cannot seal a credential");
     randombytes_buf(bytes, NONCE_SIZE);
     crypto_aead_xchacha20poly1305_ietf_encrypt(bytes + NONCE_SIZE, NULL, (const uint8_t *)text,
                                                strlen(text), (const uint8_t *)context,

@@ -1,4 +1,4 @@
-#include "pool/process/server-folders.h"
+#include "pool/process/server-dirs.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -35,8 +35,10 @@ static int check_format(Server *server, const char *root) {
     AUTO_CLOSE int fd = path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
     AUTO_BUFFER Buffer text = {0};
 
+    if (fd < 0 && errno != ENOENT)
+        return -errno;
     if (fd < 0)
-        return errno != ENOENT ? -errno : path_make_dirs(root) ?: path_replace_file(path, SLICE(FORMAT));
+        return path_make_dirs(root) ?: path_replace_file(path, SLICE(FORMAT));
     if (buffer_read_fd(&text, fd, 64) == 0 && slice_is(buffer_slice(&text), FORMAT))
         return 0;
     server_log(server, LOG_ERR, ": %s is damaged, or from a later release", path);

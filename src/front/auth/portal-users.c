@@ -1,4 +1,4 @@
-#include "front/auth/people.h"
+#include "front/auth/portal-users.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -89,7 +89,7 @@ static void take_line(PortalUsers *p, Slice text) {
     uint64_t tag = portal_tag_of(user);
     PortalUser *old = TABLE_FIND(&p->by_tag, tag, PortalUser, entry), *new = person_new(line);
     if (!new || (old ? has_lost_anything(old, new) : new->removed > 0))
-        task_run_next_turn(&p->withdrawn);
+        task_run_next_turn(&p->revoked);
     if (old)
         forget(p, old);
     if (new) {
@@ -115,7 +115,7 @@ static void read_new_lines(PortalUsers *p) {
         int fd = path ? open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC) : -1;
 
         if (p->file >= 0)
-            task_run_next_turn(&p->withdrawn);
+            task_run_next_turn(&p->revoked);
         drop_file(p);
         if ((p->file = fd) < 0)
             return;
@@ -134,7 +134,7 @@ static void read_new_lines(PortalUsers *p) {
     if (r < 0 || p->unfinished.failed) {
         log_limited("cannot read the portal's file of logins: %s", strerror(r < 0 ? -r : ENOMEM));
         drop_file(p);
-        task_run_next_turn(&p->withdrawn);
+        task_run_next_turn(&p->revoked);
     }
 }
 
@@ -148,11 +148,11 @@ static void on_change(Task *task) {
     read_new_lines(p);
 }
 
-void portal_users_init(PortalUsers *p, const char *dir, void (*withdrawn)(Task *task)) {
+void portal_users_init(PortalUsers *p, const char *dir, void (*revoked)(Task *task)) {
     *p = (PortalUsers){dir, .file = -1};
     list_init(&p->all);
     watch_init(&p->changes, on_change);
-    task_init(&p->withdrawn, withdrawn);
+    task_init(&p->revoked, revoked);
 }
 
 bool portal_users_exist(const PortalUsers *p) {
@@ -180,7 +180,7 @@ void portal_users_close(PortalUsers *p) {
     drop_file(p);
     table_clear(&p->by_tag);
     watch_close(&p->changes);
-    task_cancel(&p->withdrawn);
+    task_cancel(&p->revoked);
 }
 
 const PortalUser *portal_users_find(PortalUsers *p, Slice user) {

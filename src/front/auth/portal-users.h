@@ -35,11 +35,11 @@ typedef struct PortalUsers {
     int file;
     Buffer unfinished; /* a partly read last line */
     bool has_format;   /* the file's first line names a supported format */
-    Task withdrawn;    /* runs when a user may have lost a token or a group */
+    Task revoked;      /* runs when a user may have lost a token or a group */
 } PortalUsers;
 
 /* `dir` is borrowed, and may be NULL. */
-void portal_users_init(PortalUsers *p, const char *dir, void (*withdrawn)(Task *task));
+void portal_users_init(PortalUsers *p, const char *dir, void (*revoked)(Task *task));
 
 /* Returns true if the logins file exists, as it does once a portal has run. */
 bool portal_users_exist(const PortalUsers *p);
