@@ -40,6 +40,12 @@ def title(process):
     return ""
 
 
+def runs_connect(keeper):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return any("/mcp-relay-connect " in title(p) for p in keeper.children(recursive=True))
+    return False
+
+
 class Relay(Web):
     def __init__(self, arguments, listen="127.0.0.1:0", program=RELAY, **options):
         self.process = subprocess.Popen(
@@ -157,7 +163,9 @@ class Relay(Web):
                               for option in ("--state", "--pins", "--cache"))
         # One more is for its layer.
         for_each = DESCRIPTORS_PER_PROCESS + any(cache.glob("*/installs"))
-        return (count_descriptors(pool) - for_each * len(pool.children())
+        # A remote entry's process has a socket beside its pipes.
+        channels = sum(map(runs_connect, pool.children()))
+        return (count_descriptors(pool) - for_each * len(pool.children()) - channels
                 - 2 * (state / "answers").exists() - pins.exists() - len(self.hubs)
                 - self.has_portal)
 

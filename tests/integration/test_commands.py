@@ -7,7 +7,7 @@ import pytest
 
 from harness.system import DEADLINE, RELAY
 
-MANUAL = (Path(__file__).parents[2] / "man/mcp-relay.8").read_text().replace("\\-", "-")
+MANUAL = re.sub(r"\\f.|\\", "", (Path(__file__).parents[2] / "man/mcp-relay.8").read_text())
 
 
 def relay(*words):

@@ -41,7 +41,11 @@ def test_a_session_that_was_deleted_while_its_record_could_not_be_stays_deleted(
     assert status_after_restart(relay, start, session) == 404
 
 
-@pytest.mark.parametrize("remove", [shutil.rmtree, lambda path: path.rename(f"{path}.old")],
+def remove_while_written(path):
+    wait_until(lambda: shutil.rmtree(path, ignore_errors=True) or not path.exists(), "it is gone")
+
+
+@pytest.mark.parametrize("remove", [remove_while_written, lambda path: path.rename(f"{path}.old")],
                          ids=["removed", "moved"])
 def test_records_are_written_again_to_a_new_state_folder(start, folder, remove):
     relay = start()
