@@ -50,6 +50,11 @@ int main(int argc, char **argv) {
         print_usage(stderr);
         return EX_USAGE;
     }
+    if (slice_is(word, "help") && argc > 2) {
+        memmove(argv + 1, argv + 2, (size_t)(argc - 2) * sizeof *argv);
+        argv[argc - 1] = "--help";
+        word = slice_of(argv[1]);
+    }
     if (slice_is(word, "--help") || slice_is(word, "-h") || slice_is(word, "help")) {
         print_usage(stdout);
         return EXIT_SUCCESS;

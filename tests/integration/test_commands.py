@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from harness.system import DEADLINE, RELAY
+from harness.client import logins
+from harness.system import DEADLINE, DEMO, RELAY
 
 MANUAL = re.sub(r"\\f.|\\", "", (Path(__file__).parents[2] / "man/mcp-relay.8").read_text())
 
@@ -32,6 +33,7 @@ def test_each_command_has_its_own_help(helps):
         assert shown.stdout.startswith(f"Usage: mcp-relay {command} "), command
     assert "--expires" in options_in(helps["token add"].stdout)
     assert "--expires" not in options_in(helps["token list"].stdout)
+    assert relay("help", "token", "add").stdout == helps["token add"].stdout
 
 
 def test_the_manual_page_has_every_command_and_option(helps):
@@ -44,6 +46,8 @@ def test_the_manual_page_has_every_command_and_option(helps):
 @pytest.mark.parametrize("words, problem", [
     (["status", "--expires", "1d"], "unknown option '--expires'; see 'mcp-relay status --help'"),
     (["token", "list", "--expires", "1d"], "--expires is only for 'token add'"),
+    (["token", "add", "ann", "--id", "x"], "--id is only for 'token list' and 'token revoke'"),
+    (["status", "--json=1"], "no value may follow '--json'"),
     (["token", "add", "ann", "--label"], "a value is missing after '--label'"),
     (["token"], "give add, list or revoke after 'token'"),
     (["hosts"], "'hosts' needs SERVER"),
@@ -57,3 +61,8 @@ def test_misuse_is_named_before_anything_is_done(words, problem):
 def test_a_mistyped_options_value_is_not_repeated():
     result = relay("add", "--evn=KEY=secret", "one")
     assert "'--evn'" in result.stderr and "secret" not in result.stderr
+
+
+def test_json_is_utf8_whatever_the_arguments_are(serve):
+    shown = serve({"command": DEMO}, logins("ann")).ask("access", "ann", "--group", b"\xc3\xa9\xff")
+    assert shown["claims"] == ["group:\u00e9\ufffd"]

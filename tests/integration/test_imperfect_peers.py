@@ -16,6 +16,19 @@ def message(**members):
     return {"jsonrpc": "2.0", **members}
 
 
+def test_a_reply_that_needs_too_many_repairs_fails_only_its_own_request(play, transport):
+    _, session, server = play(transport)
+    call = session.begin(request(1, "tools/list"))
+    cursors = ',"nextCursor":null' * 20
+    line = f'{{"jsonrpc":"2.0","id":{server.read()["id"]},"result":{{"tools":[]{cursors}}}}}\n'
+    server.write(line.encode())
+    assert "error" in first_message(call)
+
+    call = session.begin(tool_call(2))
+    server.answer({})
+    assert first_message(call) == result(2, {})
+
+
 @pytest.mark.parametrize("method, params, seen", [
     ("tools/list", None, "absent"),
     ("tools/list", {"cursor": None, "_meta": None}, {}),

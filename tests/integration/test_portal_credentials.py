@@ -290,6 +290,14 @@ def test_a_token_that_is_refused_is_refreshed_and_the_call_goes_through(connecte
     assert client.names() == [STAND_IN]
 
 
+def test_a_very_long_token_reaches_a_running_process(connected, issuer):
+    _, _, client = connected()
+    make = issuer.make
+    issuer.make = lambda kind: make(kind).ljust(32000 if kind == "access" else 0, "x")
+    issuer.access.clear()
+    assert text_of(client.call("echo", text="again")) == "again"
+
+
 def test_an_issuer_that_is_down_costs_nobody_their_account(connected, issuer):
     _, _, client = connected()
     issuer.access.clear()

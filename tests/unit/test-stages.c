@@ -137,6 +137,31 @@ static void test_a_held_call_has_no_process_and_starts_over_when_released(void *
     assert_int_equal(w.ann.n_ended, 1);
 }
 
+static StageVerdict hold_once(StagedCall *c) {
+    w.held = c->call;
+    return c->is_released ? STAGE_PASS : STAGE_HOLD;
+}
+
+static void test_a_release_by_one_stage_does_not_skip_another(void **state) {
+    const Stage *stages = STAGES(hold_once, hold_once);
+
+    assert_int_equal(run(stages, CALL), STAGE_HOLD);
+    assert_int_equal(release(stages), STAGE_HOLD);
+    expect_lines(&w.forwarded, "");
+    assert_int_equal(release(stages), STAGE_DONE);
+    expect_lines(&w.forwarded, CALL "\n");
+}
+
+static void test_a_held_call_does_not_run_on_a_server_that_was_removed(void **state) {
+    const Stage *stages = STAGES(stage_readmit, hold_once);
+
+    run(stages, CALL);
+    w.server.unlisted = true;
+    release(stages);
+    expect_part(&w.ann.got, "the server was removed");
+    expect_lines(&w.forwarded, "");
+}
+
 static void test_a_tool_that_is_closed_during_a_hold_is_refused(void **state) {
     const Stage *stages = STAGES(stage_access, hold_until_approved);
 
@@ -251,6 +276,8 @@ int main(void) {
         TEST(test_a_refusal_is_one_answer_and_stops_the_rest),
         TEST(test_a_change_that_is_no_message_is_not_made),
         TEST(test_a_held_call_has_no_process_and_starts_over_when_released),
+        TEST(test_a_release_by_one_stage_does_not_skip_another),
+        TEST(test_a_held_call_does_not_run_on_a_server_that_was_removed),
         TEST(test_a_tool_that_is_closed_during_a_hold_is_refused),
         TEST(test_a_client_can_cancel_a_held_call),
         TEST(test_a_held_call_ends_with_its_session),

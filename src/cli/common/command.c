@@ -1,11 +1,13 @@
 #include "cli/common/command.h"
 
+#include <assert.h>
 #include <getopt.h>
 #include <stdarg.h>
 #include <sysexits.h>
 
 #include "lib/base/log.h"
 #include "lib/base/strv.h"
+#include "lib/base/text.h"
 
 #define OPTIONS_MAX 32
 /* getopt_long() returns this plus the option's index. */
@@ -100,6 +102,7 @@ static void print_help(const Command *c) {
 static int take_option(CommandLine *l, size_t index) {
     const CommandOption *o = &l->options[index];
 
+    assert(o->field);
     if (l->is_given[index] && o->field == &l->arguments.config)
         return misuse(l, "put several pool files in a folder, and give only once '--config'");
     l->is_given[index] = true;
@@ -149,7 +152,9 @@ static int parse(CommandLine *l, int argc, char **argv) {
             l->wants_help = true;
         else
             status = misuse(l, "%s '%.*s'",
-                            option == ':' ? "a value is missing after" : "unknown option",
+                            option == ':'            ? "a value is missing after"
+                            : optopt >= FIRST_OPTION ? "no value may follow"
+                                                     : "unknown option",
                             (int)strcspn(argv[at], "="), argv[at]);
 
     /* If anything is left at `at`, it is "--". */
@@ -191,18 +196,23 @@ static bool takes_option(const Command *c, const char *name) {
     return find_option(options, count, name) < count;
 }
 
+static int refuse_option(const CommandLine *l, const char *name) {
+    AUTO_BUFFER Buffer takers = {0};
+
+    for (const Command *c = l->table; c->name; c++)
+        if (takes_option(c, name)) {
+            buffer_printf(&takers, "%s", takers.size > 0 ? "' and '" : "");
+            write_name(&takers, c);
+        }
+    return misuse(l, "--%s is only for '%s'", name, buffer_string(&takers));
+}
+
 static int check(const CommandLine *l, const Command *c) {
     const char *problem = c->check ? c->check(&l->arguments) : NULL;
 
     for (size_t i = 0; i < l->n_options; i++) {
-        const Command *other = l->table;
-
-        if (!l->is_given[i] || takes_option(c, l->options[i].name))
-            continue;
-        while (!takes_option(other, l->options[i].name))
-            other++;
-        return misuse(l, "--%s is only for '%s %s'", l->options[i].name, other->name,
-                      other->action ?: "");
+        if (l->is_given[i] && !takes_option(c, l->options[i].name))
+            return refuse_option(l, l->options[i].name);
     }
     if (problem)
         return misuse(l, "%s", problem);
@@ -214,6 +224,17 @@ static int check(const CommandLine *l, const Command *c) {
     return -1;
 }
 
+/* json-c passes any bytes on, and a command may repeat its arguments. */
+static void print_as_utf8(Slice text) {
+    while (text.size > 0) {
+        int size = utf8_decode(text, &(uint32_t){0});
+        Slice character = slice_take(&text, size > 0 ? (size_t)size : 1);
+
+        printf("%.*s", SLICE_ARGS(size > 0 ? character : SLICE(UTF8_REPLACEMENT)));
+    }
+    putchar('\n');
+}
+
 static int operate(const Command *c, const Arguments *a) {
     AUTO_JTREE json_object *out = json_object_new_object();
     AUTO_BUFFER Buffer text = {0};
@@ -222,7 +243,7 @@ static int operate(const Command *c, const Arguments *a) {
     jtree_put_bool(out, "ok", ok);
     jtree_write(&text, out);
     if (a->json)
-        puts(buffer_string(&text));
+        print_as_utf8(buffer_slice(&text));
     return ok ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 

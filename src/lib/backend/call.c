@@ -319,6 +319,10 @@ static void note_bad_reply(Call *call, Slice text, bool is_servers_error) {
     call->has_servers_error = is_servers_error && call->bad_reply;
 }
 
+void call_note_hold(Call *call, uint32_t bit) {
+    call->info.held_by |= bit;
+}
+
 void call_note_proxy_error(Call *call) {
     call->info.is_proxy_error = true;
 }

@@ -30,6 +30,7 @@ typedef struct CallInfo {
     Slice method_name, tool, address; /* for the log */
     usec_t began;
     CallTrace trace;
+    uint32_t held_by;    /* a bit for each of its owner's checks that has held it */
     bool is_proxy_error; /* its error comes from a proxy, not from the server */
 } CallInfo;
 
@@ -41,6 +42,9 @@ void call_set_trace(Call *call, const CallTrace *trace);
 int call_set_name(Call *call, Slice name);
 /* Attaches the call to its first backend, or moves it to another. */
 void call_attach(Call *call, Backend *to);
+
+/* Adds to `held_by`. */
+void call_note_hold(Call *call, uint32_t bit);
 
 CallState call_state(const Call *call);
 const CallInfo *call_info(const Call *call);

@@ -4,6 +4,7 @@
 #include "lib/base/buffer.h"
 
 #define UTF8_BOM "\xef\xbb\xbf"
+#define UTF8_REPLACEMENT "\xef\xbf\xbd"
 
 /* Returns the size of the first character, 0 if it is truncated, or -EILSEQ if it is malformed. */
 int utf8_decode(Slice s, uint32_t *code_point);

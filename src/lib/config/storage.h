@@ -1,7 +1,7 @@
 /*
  * Everything that a host stores besides its configuration: where each part is for the installed
- * service and for 'mcp-relay run', and its name in a backup. A new store needs one line in
- * storage.c, and for the service a StateDirectory= in its unit.
+ * service and for 'mcp-relay run', and its name in a backup. Lint checks that each
+ * StateDirectory= of the units is listed in storage.c.
  */
 #pragma once
 

@@ -51,7 +51,8 @@ typedef enum ConnectEvent {
     CONNECT_CANNOT_START, /* connect is about to exit */
 } ConnectEvent;
 
-#define CONNECT_TEXT_MAX (16 * KIB)
+/* Enough for any token that lib/oauth accepts. */
+#define CONNECT_TEXT_MAX (32 * KIB)
 
 /* One packet. The text comes last; it is the cause, or for CONNECT_NEW_TOKEN the token. */
 typedef struct ConnectMessage {

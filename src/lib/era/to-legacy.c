@@ -52,7 +52,7 @@ static void complete_result(Splice *s, const LegacyCall *call) {
                    J_STRING("cacheScope", "private")),
               J_IF(identifies && !meta.data,
                    J_OBJECT("_meta", J_RAW(META_SERVER_INFO, call->server_info))));
-    if (identifies && jtext_is_object(meta))
+    if (identifies && meta.data && jtext_is_object(meta))
         jwrite_to(splice_prepend(s, meta), J_RAW(META_SERVER_INFO, call->server_info));
 }
 

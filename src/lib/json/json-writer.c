@@ -43,7 +43,7 @@ static void write_text(Buffer *out, Slice text) {
         if (needs_escape(c))
             write_escape(out, c);
         else
-            buffer_append(out, SLICE("\xef\xbf\xbd"));
+            buffer_append(out, SLICE(UTF8_REPLACEMENT));
     }
     buffer_append_char(out, '"');
 }

@@ -1,7 +1,5 @@
 #include "lib/mcp/splice.h"
 
-#include <assert.h>
-
 #include "lib/json/json-text.h"
 #include "lib/json/json-writer.h"
 
@@ -16,7 +14,10 @@ void splice_clear(Splice *s) {
 }
 
 static void splice_push(Splice *s, RopeEdit edit, size_t start, bool wants_comma) {
-    assert(s->n_edits < ROPE_EDITS_MAX);
+    if (s->n_edits == ROPE_EDITS_MAX) {
+        s->text.failed = true;
+        return;
+    }
     s->edits[s->n_edits] = edit;
     s->written[s->n_edits].start = start;
     s->written[s->n_edits++].wants_comma = wants_comma;

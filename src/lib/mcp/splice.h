@@ -1,4 +1,9 @@
-/* Collects edits to one message, and owns their replacement text. The message is not copied. */
+/*
+ * Collects edits to one message, and owns their replacement text. The message is not copied.
+ *
+ * Edits must not overlap, and there may be ROPE_EDITS_MAX in all. So to change many items, replace
+ * their whole array.
+ */
 #pragma once
 
 #include "lib/mcp/message.h"
@@ -29,5 +34,5 @@ Buffer *splice_prepend(Splice *s, Slice object);
 /* Prepends members to params and to params._meta, and creates either object if it is missing. */
 void splice_prepend_params(Splice *s, Slice in_params, Slice in_meta);
 
-/* Returns false if out of memory. The rope borrows from both the splice and the message. */
+/* Fails if out of memory or edits. The rope borrows from both the splice and the message. */
 bool splice_finish(Splice *s, Rope *rope);

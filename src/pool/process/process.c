@@ -330,7 +330,7 @@ void process_launch(Process *p) {
     Launcher *launcher = p->processes->launcher;
     CLEANUP(server_dirs_clear) ServerDirs dirs = {0};
     LayerUse layer = {.socket = -1};
-    KeeperPipes pipes;
+    KeeperPipes pipes = {-1, -1, -1, -1};
     int r = server_dirs_make(process_server(p), &p->tenant.person, p->has_trial_dirs, &dirs);
 
     if (r == 0)

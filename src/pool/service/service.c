@@ -272,6 +272,9 @@ void service_stop(Service *service, const char *cause) {
     server_processes_stop(service->processes, &reason);
     LIST_FOREACH(PoolSession, s, &service->sessions[false].all, node)
         session_suspend(s->session, &reason);
+    /* What these still have is held by a stage. */
+    LIST_FOREACH(PoolSession, s, &service->sessions[true].all, node)
+        call_abort_all_of_client(s->client, &reason);
 }
 
 static bool is_allowed(const PoolSession *s) {

@@ -33,7 +33,9 @@ static void on_connect_event(void *worker, const ConnectMessage *m) {
 
     if (m->event == CONNECT_FAULT)
         note_remote_fault(w, (RemoteFault)m->fault, m->id, m->text);
-    else if (account && server->config.access.has_oauth)
+    if (m->event != CONNECT_TOKEN_REFUSED)
+        return;
+    if (account && server->config.access.has_oauth)
         server->pool->token_refused(server->pool, server->config.name, account->user);
     /* No new token will come for a trial, and connect must not wait for one. */
     else

@@ -8,8 +8,9 @@
 
 /* clang-format off */
 
-/* Add a new check here, before stage_lost_state, unless it needs a running process. */
+/* Add a new check between stage_retry and stage_lost_state, unless it needs a running process. */
 #define CALL_STAGES(X) \
+    X(stage_readmit)     /* after a hold: the server and the session are still there */ \
     X(stage_rename)      /* from the name that clients see to the server's own */ \
     X(stage_own_answer)  /* a ping, or a method of the other era */ \
     X(stage_setup)       /* the user's credentials are lacking */ \

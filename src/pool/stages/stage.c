@@ -58,8 +58,12 @@ StageVerdict stage_run_all(const Stage *stages, StagedCall *c) {
     StageVerdict verdict = STAGE_PASS;
 
     c->request = *c->original;
-    for (; verdict == STAGE_PASS && *stages; stages++)
+    for (uint32_t bit = 1; verdict == STAGE_PASS && *stages; stages++, bit <<= 1) {
+        c->is_released = call_info(c->call)->held_by & bit;
         verdict = (*stages)(c);
+        if (verdict == STAGE_HOLD)
+            call_note_hold(c->call, bit);
+    }
     envelope_free(&c->changed);
     return verdict != STAGE_HOLD || call_keep_request(c->call, c->original) ? verdict : STAGE_DONE;
 }

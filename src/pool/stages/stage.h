@@ -6,11 +6,15 @@
  *   pass    return STAGE_PASS
  *   change  call stage_change(), and pass
  *   refuse  return stage_refuse(), or stage_answer() with a reply of its own
- *   hold    return STAGE_HOLD, and later call stages_release() or end the call
+ *   hold    return STAGE_HOLD, and later end the call or stages_release() it (stages.h)
  *
- * A held call has no process, and its client can still cancel it or leave. call_extend() tells the
- * holding stage when that happens, and must be undone before a release. A released call restarts at
- * the first stage, so that no earlier decision is stale. The holding stage must then let it pass.
+ * A held call has no process and no timeout. Its client can still cancel it or leave, and a holder
+ * that has called call_extend() is told when it ends. Release it only after the stage has returned.
+ * It then restarts at the first stage, so that no earlier decision is stale, and each stage that
+ * has held it sees `is_released`. It goes to the process that its session has by then.
+ *
+ * A result stage gets a StagedResult (pool/service/stage-ops.h), and adds its edits to a Splice. A
+ * tool's result comes as METHOD_TOOL_CALL, or as METHOD_TASK_RESULT if it has run as a task.
  */
 #pragma once
 
@@ -31,6 +35,7 @@ typedef struct StagedCall {
     uint64_t arrival; /* see server_state_stamp() */
     PoolSession *session;
     Server *server;
+    bool is_released; /* by the stage that is running; only in CALL_STAGES */
 
     /* These are NULL once the call has been held, and in the write stages. */
     Post *post;

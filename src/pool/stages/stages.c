@@ -18,6 +18,7 @@ static StagedCall staged_call_of(Call *call, const Message *request) {
 static void run(StagedCall *c) {
     static const Stage stages[] = {CALL_STAGES(ITEM) NULL};
 
+    _Static_assert(ELEMENTSOF(stages) <= 32, "each needs a bit of CallInfo.held_by");
     stage_run_all(stages, c);
 }
 
@@ -35,6 +36,7 @@ void stages_release(Call *call) {
     CLEANUP(kept_message_free) KeptMessage *request = call_take_request(call);
     StagedCall c = staged_call_of(call, &request->message);
 
+    call_extend(call, NULL);
     run(&c);
 }
 

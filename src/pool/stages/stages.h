@@ -15,7 +15,7 @@
 void stages_begin(PoolSession *s, Post *post, const Caller *caller, const Message *request,
                   Call *parked, Translator *issuer);
 
-/* Resumes a call that a stage has held. The call may be freed before this returns. */
+/* Resumes a held call, and drops its extension. The call may be freed before this returns. */
 void stages_release(Call *call);
 
 extern const StageOps stage_ops;
