@@ -15,7 +15,7 @@
 typedef enum ConnectionState {
     CONNECTION_PEEKING,
     CONNECTION_VERIFYING_HOST, /* first, so that a bad certificate fails the server's handshake */
-    CONNECTION_GREETING_SERVER,
+    CONNECTION_ACCEPTING_TLS,
     CONNECTION_RELAYING,
     CONNECTION_DRAINING, /* closing with unread input would send a reset, losing the response */
     CONNECTION_OVER,
@@ -241,8 +241,8 @@ static ConnectionState advance(InjectorConnection *c) {
     case CONNECTION_PEEKING:
         return peek(c);
     case CONNECTION_VERIFYING_HOST:
-        return shake_hands(c, &c->host, CONNECTION_GREETING_SERVER);
-    case CONNECTION_GREETING_SERVER:
+        return shake_hands(c, &c->host, CONNECTION_ACCEPTING_TLS);
+    case CONNECTION_ACCEPTING_TLS:
         return shake_hands(c, &c->server, CONNECTION_RELAYING);
     case CONNECTION_RELAYING:
         return relay(c);
