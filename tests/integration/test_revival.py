@@ -55,11 +55,12 @@ def test_a_new_process_gets_the_handshake_the_log_level_and_the_subscriptions(
     session = Session(relay, "/mcp", initializing)
     session.post(notification("notifications/initialized")), server.read()
     use(session, server, request(1, "logging/setLevel", {"level": "error"}))
-    for method, uri in ("subscribe", "a://é"), ("subscribe", "b://"), ("unsubscribe", "b://"):
-        use(session, server, request(1, f"resources/{method}", {"uri": uri}))
     refused = session.post(request(1, "resources/subscribe", {"uri": "c://"}))
     server.refuse()
     assert "error" in refused.reply()
+    # In this order, only the last record has just the one subscription.
+    for method, uri in ("subscribe", "b://"), ("subscribe", "a://é"), ("unsubscribe", "b://"):
+        use(session, server, request(1, f"resources/{method}", {"uri": uri}))
 
     if how == "crash":
         crash(relay, server)
