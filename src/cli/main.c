@@ -51,8 +51,8 @@ int main(int argc, char **argv) {
         return EX_USAGE;
     }
     if (slice_is(word, "help") && argc > 2) {
-        memmove(argv + 1, argv + 2, (size_t)(argc - 2) * sizeof *argv);
-        argv[argc - 1] = "--help";
+        argv[1] = argv[2];
+        argv[2] = "--help";
         word = slice_of(argv[1]);
     }
     if (slice_is(word, "--help") || slice_is(word, "-h") || slice_is(word, "help")) {

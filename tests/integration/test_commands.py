@@ -34,6 +34,7 @@ def test_each_command_has_its_own_help(helps):
     assert "--expires" in options_in(helps["token add"].stdout)
     assert "--expires" not in options_in(helps["token list"].stdout)
     assert relay("help", "token", "add").stdout == helps["token add"].stdout
+    assert relay("help", "run", "--", "true").stdout == helps["run"].stdout
 
 
 def test_the_manual_page_has_every_command_and_option(helps):

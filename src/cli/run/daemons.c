@@ -261,7 +261,7 @@ static ReloadStep host_prepare_pool(const ReloadHost *h, const PoolConfig *pool)
                                                : RELOAD_SEND;
 }
 
-static bool host_settle_pools(const ReloadHost *h) {
+static bool host_sync_pools(const ReloadHost *h) {
     const Run *run = h->owner;
 
     for (size_t i = 0; i < run->old->n_pools; i++) {
@@ -295,7 +295,7 @@ static ReloadStep host_prepare_front(const ReloadHost *h) {
 
 bool run_update_daemons(Run *run, const RelayConfig *old) {
     static const ReloadHostOps ops = {host_prepare,        host_prepare_pool,
-                                      host_settle_pools,   host_prepare_telemetry,
+                                      host_sync_pools,     host_prepare_telemetry,
                                       host_prepare_portal, host_prepare_front};
     AUTO_FREE char *front_file = path_join(run->workspace.path, FRONT_CONFIG);
 

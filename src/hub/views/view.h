@@ -16,7 +16,6 @@
 /* A "part" of a MemberState is one of its lists, or its initialize result. Sets use LIST_BIT(). */
 #define PART_INIT_RESULT LIST_KINDS
 #define PARTS (PART_INIT_RESULT + 1)
-#define PARTS_ALL (LISTS_ALL | LIST_BIT(PART_INIT_RESULT))
 
 typedef struct View View;
 typedef struct MemberState MemberState;

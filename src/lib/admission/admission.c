@@ -38,7 +38,7 @@ bool admission_is_sessionless(const Admission *a) {
             a->target.takes_sessionless && !admission_begins_with_initialize(a));
 }
 
-static bool needs_no_session(const Admission *a) {
+bool admission_needs_no_session(const Admission *a) {
     return a->head.operation == LINK_HEALTH || a->head.operation == LINK_CACHED_LIST;
 }
 
@@ -76,7 +76,7 @@ Verdict admission_find_session(Admission *a) {
     LinkOperation operation = a->head.operation;
     bool is_sse = operation == LINK_SSE_GET || operation == LINK_SSE_POST;
 
-    if (needs_no_session(a) || a->is_broadcast || admission_is_sessionless(a) ||
+    if (admission_needs_no_session(a) || a->is_broadcast || admission_is_sessionless(a) ||
         (operation == LINK_MCP_POST && admission_begins_with_initialize(a)))
         return ADMITTED;
 
@@ -115,7 +115,7 @@ Verdict admission_begin_session(Admission *a) {
     bool is_stream = a->head.operation == LINK_SSE_GET || a->head.operation == LINK_MCP_GET;
     Verdict verdict;
 
-    if (a->session || needs_no_session(a) || (a->is_broadcast && !is_stream))
+    if (a->session || admission_needs_no_session(a) || (a->is_broadcast && !is_stream))
         return ADMITTED;
 
     /* Only a session with an id is ever unused, and so can be evicted. */

@@ -116,6 +116,9 @@ bool admission_begins_with_initialize(const Admission *a);
 /* Returns true for a stateless POST, or an allowed legacy POST that has no session id. */
 bool admission_is_sessionless(const Admission *a);
 
+/* A health check or a cached list, which gets no session at all and costs the server nothing. */
+bool admission_needs_no_session(const Admission *a);
+
 /* A step admits a request that does not concern it. A list of them ends with NULL. */
 typedef Verdict (*AdmissionStep)(Admission *a);
 

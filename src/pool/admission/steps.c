@@ -22,11 +22,6 @@ static Server *server_of(Admission *a) {
     return pool_admission_of(a)->server;
 }
 
-/* A health check and a cached list cost the server nothing. */
-static bool concerns_no_process(const Admission *a) {
-    return a->head.operation == LINK_HEALTH || a->head.operation == LINK_CACHED_LIST;
-}
-
 static bool find_account(PoolAdmission *p) {
     return p->account || (p->account = account_get(&p->server->accounts, p->base.caller.user));
 }
@@ -61,7 +56,7 @@ static Verdict check_rate(Admission *a) {
     PoolAdmission *p = pool_admission_of(a);
     unsigned rate = a->target.calls_per_minute;
 
-    if (!a->body || rate == 0 || concerns_no_process(a))
+    if (!a->body || rate == 0 || admission_needs_no_session(a))
         return ADMITTED;
     a->wait = find_account(p) ? account_spend(p->account, rate, a->n_requests) : SECOND;
     return a->wait > 0 ? REFUSED_RATE_LIMIT : ADMITTED;
@@ -159,7 +154,7 @@ static Verdict find_retried_call(Admission *a) {
 static Verdict begin_session(Admission *a) {
     PoolAdmission *p = pool_admission_of(a);
 
-    if (a->session || concerns_no_process(a))
+    if (a->session || admission_needs_no_session(a))
         return ADMITTED;
     if (!find_account(p))
         return pool_admission_fail(a, -ENOMEM);
@@ -205,7 +200,7 @@ static Verdict update_placement(Admission *a) {
 static Verdict check_load(Admission *a) {
     const PoolAdmission *p = pool_admission_of(a);
 
-    if (!a->body || concerns_no_process(a))
+    if (!a->body || admission_needs_no_session(a))
         return ADMITTED;
     if (a->is_broadcast)
         return admission_check_load(

@@ -139,10 +139,6 @@ uint64_t pool_session_serial(const PoolSession *s) {
     return s->serial;
 }
 
-Service *pool_session_service(const PoolSession *s) {
-    return s->service;
-}
-
 bool pool_session_lacks_credentials(const PoolSession *s) {
     return placement_of(s)->credentials.is_missing;
 }
