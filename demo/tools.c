@@ -13,14 +13,15 @@ Slice tools_list(void) {
     return JSON_LITERAL([
         {"name": "echo", "description": "Returns the message.", "inputSchema": {
             "type": "object", "properties": {"message": {"type": "string"}},
-            "required": ["message"]}},
+            "required": ["message"]}, "annotations": {"readOnlyHint": true}},
         {"name": "add", "description": "Adds two numbers.", "inputSchema": {
             "type": "object", "properties": {"a": {"type": "number"}, "b": {"type": "number"}},
-            "required": ["a", "b"]}},
+            "required": ["a", "b"]}, "annotations": {"readOnlyHint": true}},
         {"name": "slow", "description": "Takes its time, and reports progress.", "inputSchema": {
             "type": "object", "properties": {
                 "seconds": {"type": "number", "minimum": 0, "maximum": 3600, "default": 3},
-                "steps": {"type": "integer", "minimum": 1, "maximum": 1000, "default": 3}}}}]);
+                "steps": {"type": "integer", "minimum": 1, "maximum": 1000, "default": 3}}},
+            "annotations": {"readOnlyHint": true}}]);
     /* clang-format on */
 }
 

@@ -88,7 +88,9 @@ static void on_call_ended(void *bridge, Call *call, Outcome outcome, const char 
     if (call_info(call)->method == METHOD_TOOL_CALL && !bc->own_client && bc->n_sent > 0 &&
         !bc->is_taken_back) {
         if (backend_is_current(call_backend(call)))
-            server_state_step(&b->server_state, STATE_ON_CALL_ANSWERED);
+            server_state_step(&b->server_state, call_info(call)->is_read_only
+                                                    ? STATE_ON_READ
+                                                    : STATE_ON_CALL_ANSWERED);
         else if (cause) /* the error tells the client that the session is over */
             server_state_step(&b->server_state, STATE_ON_TOLD);
     }
@@ -100,7 +102,7 @@ static void on_call_ended(void *bridge, Call *call, Outcome outcome, const char 
 }
 
 /* 2026-07-28 requires a client to omit a tool whose headers it could not send. */
-static void leave_out_unusable_tools(void *bridge, const Call *call, Splice *reply) {
+static void leave_out_unusable_tools(const Call *call, Splice *reply) {
     bool is_list = call_info(call)->method == METHOD_TOOLS_LIST &&
                    translator_is_modern(translator_of_call(call));
     Slice tools =
@@ -125,8 +127,18 @@ static void leave_out_unusable_tools(void *bridge, const Call *call, Splice *rep
     jwrite(&w, J_END_ARRAY);
 }
 
+static void edit_reply(void *bridge, const Call *call, Splice *reply) {
+    Bridge *b = bridge;
+
+    leave_out_unusable_tools(call, reply);
+    if (call_info(call)->method == METHOD_TOOLS_LIST)
+        tool_hints_note(&b->tool_hints, message_get(reply->message, FIELD_RESULT));
+    else if (call_info(call)->needs_notice && server_state_add_notice(reply))
+        server_state_step(&b->server_state, STATE_ON_NOTICE);
+}
+
 const ClientOps bridge_client_ops = {on_answer, on_notify, on_ask, on_call_ended,
-                                     .edit_reply = leave_out_unusable_tools};
+                                     .edit_reply = edit_reply};
 
 static void on_sent(const Call *call) {
     ((BridgeCall *)call_owner(call))->n_sent++;
@@ -283,13 +295,20 @@ static void bridge_call_forward(BridgeCall *bc) {
     Bridge *b = bc->bridge;
     Client *client = bc->own_client ?: b->session;
     OwnAnswer own = client_request_own_answer(client, m);
+    bool tells_of_loss = !bc->own_client && b->settings.reports_state_loss;
+    bool is_read_only =
+        tells_of_loss && m->method == METHOD_TOOL_CALL &&
+        !server_state_has_writes(&b->server_state) &&
+        tool_hints_find(&b->tool_hints, message_get(m, FIELD_NAME)) == TOOL_IS_READ_ONLY;
+    StateVerdict verdict = tells_of_loss
+                               ? server_state_judge(&b->server_state, m, bc->arrival, is_read_only)
+                               : STATE_ALLOWS;
     Translator *t;
 
     list_append(&b->calls, &bc->node);
     if (own.text) {
         bridge_call_answer(bc, own.code, own.text);
-    } else if (!bc->own_client && b->settings.reports_state_loss &&
-               server_state_refuses(&b->server_state, m, bc->arrival)) {
+    } else if (verdict == STATE_REFUSES) {
         refuse_for_lost_state(bc);
     } else if ((t = find_translator(b, client_group(client))) && translator_congestion(t) > 0) {
         bridge_call_answer(bc, JSONRPC_INTERNAL_ERROR,
@@ -297,8 +316,11 @@ static void bridge_call_forward(BridgeCall *bc) {
     } else if (!t || client_request_prepare(t, client, m) < 0 ||
                !(bc->call = call_new(client, m, SLICE_NONE, bc))) {
         bridge_call_answer(bc, JSONRPC_INTERNAL_ERROR, CALL_NO_MEMORY);
-    } else
+    } else {
+        if (is_read_only)
+            call_note_read_only(bc->call, verdict);
         client_request_forward(t, bc->call, m);
+    }
 }
 
 static bool is_stateless(const Message *m) {

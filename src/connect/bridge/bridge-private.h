@@ -6,6 +6,7 @@
 #include "connect/bridge/console.h"
 #include "lib/base/log.h"
 #include "lib/contract/link.h"
+#include "lib/mcp/tool-hints.h"
 
 #define BRIDGE_USER "stdio"
 
@@ -25,6 +26,7 @@ struct Bridge {
     List calls, ended_calls;
     size_t n_calls;
     ServerState server_state; /* of `session` */
+    ToolHints tool_hints;
     bool has_worked, is_stopping;
     int status;
     Task cleanup;

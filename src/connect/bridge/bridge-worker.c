@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <inttypes.h>
 
+#include "connect/bridge/pool-channel.h"
 #include "lib/base/log.h"
 #include "lib/base/text.h"
 #include "lib/mcp/jsonrpc.h"
@@ -107,6 +108,10 @@ static void on_touched(void *worker) {
 }
 
 static void on_works(void *worker) {
+    const BridgeWorker *w = worker;
+
+    if (!remote_has_session(w->remote))
+        pool_channel_send(&(ConnectMessage){.event = CONNECT_IS_STATELESS});
 }
 
 /* Over HTTP a server rejects what it does not understand, so silence only means that it is slow. */

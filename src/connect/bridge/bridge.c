@@ -170,6 +170,7 @@ void bridge_free(Bridge **bridge) {
     client_free(&b->session);
     group_free(&group);
     upstream_free(&b->upstream);
+    tool_hints_clear(&b->tool_hints);
     console_close(&b->console);
     pool_channel_unwatch();
     task_cancel(&b->cleanup);

@@ -196,6 +196,10 @@ void remote_write(Remote *r, const Rope *line, bool is_modern) {
         remote_post_finish(cancelled);
 }
 
+bool remote_has_session(const Remote *r) {
+    return r->session_id || r->endpoint;
+}
+
 size_t remote_backlog(const Remote *r) {
     return r->backlog;
 }

@@ -38,6 +38,9 @@ void remote_close(Remote **remote);
 /* A request's id must be a number that the relay has assigned. */
 void remote_write(Remote *r, const Rope *line, bool is_modern);
 
+/* Returns true if the server has begun a session, in which it may hold state. */
+bool remote_has_session(const Remote *r);
+
 /* Returns the number of bytes that wait to be sent. */
 size_t remote_backlog(const Remote *r);
 

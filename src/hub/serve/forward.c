@@ -9,6 +9,7 @@
 #include "lib/http/param-headers.h"
 #include "lib/json/json-text.h"
 #include "lib/mcp/jsonrpc.h"
+#include "lib/mcp/repair.h"
 #include "lib/mcp/revision.h"
 
 #define PLAIN_URIS_MAX 1024
@@ -19,7 +20,8 @@ typedef struct Forward {
     bool is_sent;    /* to a pool, which then logs and counts it */
     Outcome refusal; /* the outcome to log if it is not sent */
     Indirection indirection;
-    Slice named; /* the name, URI or task id that the request is routed by */
+    bool is_read_only, needs_notice; /* see server-state.h */
+    Slice named;                     /* the name, URI or task id that the request is routed by */
     RouteTarget target;
     unsigned attempt;
     MemberRequest request;
@@ -91,11 +93,6 @@ static void refuse_unknown(Forward *f) {
                         "Method not found: a hub cannot tell which of its servers this is for");
 }
 
-static bool is_read_only(const ListingItem *tool) {
-    return tool &&
-           slice_is(jtext_find(jtext_find(tool->text, "annotations"), "readOnlyHint"), "true");
-}
-
 /* Returns true if the call is routed. Otherwise it is waiting, or has ended. */
 static bool find_member(Forward *f) {
     const HubConfig *config = f->call.s->named_hub->config;
@@ -114,7 +111,8 @@ static bool find_member(Forward *f) {
         refuse_unknown(f);
     if (routing != ROUTED || !f->target.state)
         return false;
-    if (f->indirection == CALLED_IF_READ_ONLY && !is_read_only(f->target.item)) {
+    if (f->indirection == CALLED_IF_READ_ONLY &&
+        !(f->target.item && f->target.item->is_read_only)) {
         search_tools_fail(&f->call,
                           "That tool was not run: it does not have readOnlyHint. Use call_tool.");
         return false;
@@ -135,19 +133,45 @@ static void note_subscription(Forward *f) {
         strv_push(uris, slice_of(uri));
 }
 
-static void on_message(MemberRequest *r, const Message *m, bool is_reply) {
+/* Returns the envelope that `reply` then points into, or NULL if the reply stays as it is. */
+static Envelope *add_notice(ServerState *server_state, Message *reply) {
+    AUTO_BUFFER Buffer text = {0};
+    AUTO_SPLICE Splice s;
+    Rope rope;
+
+    splice_init(&s, reply);
+    if (!server_state_add_notice(&s) || !splice_finish(&s, &rope))
+        return NULL;
+    rope_write(&text, &rope);
+
+    Envelope *changed = message_rewrite(reply, &text);
+    if (changed)
+        server_state_step(server_state, STATE_ON_NOTICE);
+    return changed;
+}
+
+static void on_message(MemberRequest *r, const Message *received, bool is_reply) {
     Forward *f = CONTAINER_OF(r, Forward, request);
     CLEANUP(blob_unref) Blob *copy = NULL;
     MemberState *state = f->target.state;
+    ServerState *server_state = &state->session.server_state;
+    Message m = *received;
     Rope reply;
 
-    if (is_reply && hub_call_request(&f->call)->method == METHOD_TOOL_CALL &&
-        message_has(m, FIELD_RESULT))
-        server_state_step(&state->session.server_state, STATE_ON_CALL_ANSWERED);
-    if (!is_reply)
-        from_member_pass(f->call.s, state, &f->call, m);
-    else if (tagging_mark_message(&state->member->naming, m, f->target.form, &copy, &reply))
-        hub_call_answer(&f->call, &reply, jsonrpc_error_code(m));
+    if (!is_reply) {
+        from_member_pass(f->call.s, state, &f->call, &m);
+        return;
+    }
+    if (hub_call_request(&f->call)->method == METHOD_TOOL_CALL && message_has(&m, FIELD_RESULT)) {
+        state->session.has_called = true;
+        if (!state->member->entry.keeps_no_state)
+            server_state_step(server_state,
+                              f->is_read_only ? STATE_ON_READ : STATE_ON_CALL_ANSWERED);
+    }
+
+    CLEANUP(envelope_free) Envelope *noted = f->needs_notice ? add_notice(server_state, &m) : NULL;
+    if (tagging_mark_message(&state->member->naming, &m, f->target.form, &copy, &reply))
+        hub_call_answer(&f->call, &reply, jsonrpc_error_code(&m));
     else
         hub_call_fail(&f->call, NO_MEMORY);
 }
@@ -213,6 +237,37 @@ static void send_to_member(Forward *f) {
     member_request_open(&f->request, &ops, state->member, &s->flow, &spec);
 }
 
+/* For a session that the pool has forgotten. Returns false if it has refused the call. */
+static bool check_server_state(Forward *f) {
+    const Message *request = hub_call_request(&f->call);
+    MemberState *state = f->target.state;
+    ServerState *server_state = &state->session.server_state;
+    AUTO_BUFFER Buffer text = {0};
+    MessageName name;
+
+    if (state->view->kind != VIEW_SESSION || state->member->entry.keeps_no_state)
+        return true;
+
+    const ListingItem *tool =
+        server_state_has_writes(server_state)
+            ? NULL
+            : listing_find(state->listings[LIST_TOOLS], message_name(request, FIELD_NAME, &name));
+    f->is_read_only = tool && tool->is_read_only;
+
+    StateVerdict verdict = server_state_judge(server_state, request,
+                                              pending_arrival(f->call.pending), f->is_read_only);
+    f->needs_notice = verdict == STATE_ADDS_NOTICE;
+    if (verdict != STATE_REFUSES)
+        return true;
+    server_state_step(server_state, STATE_ON_TOLD);
+    f->refusal = OUTCOME_STATE_LOST;
+    server_state_write_refusal(&text, message_get(request, FIELD_ID));
+
+    Rope reply = jsonrpc_reply_or_no_memory(&text, message_get(request, FIELD_ID));
+    hub_call_answer(&f->call, &reply, 0);
+    return false;
+}
+
 static void forward_advance(HubCall *call) {
     Forward *f = CONTAINER_OF(call, Forward, call);
     const char *why;
@@ -223,17 +278,8 @@ static void forward_advance(HubCall *call) {
 
     /* Must follow routing, which replaces a call_tool request with the request that it wraps. */
     const Message *request = hub_call_request(call);
-    ServerState *server_state = &f->target.state->session.server_state;
-    if (server_state_refuses(server_state, request, pending_arrival(call->pending))) {
-        AUTO_BUFFER Buffer text = {0};
-
-        server_state_step(server_state, STATE_ON_TOLD);
-        f->refusal = OUTCOME_STATE_LOST;
-        server_state_write_refusal(&text, message_get(request, FIELD_ID));
-        Rope reply = jsonrpc_reply_or_no_memory(&text, message_get(request, FIELD_ID));
-        hub_call_answer(call, &reply, 0);
+    if (request->method == METHOD_TOOL_CALL && !check_server_state(f))
         return;
-    }
 
     size_t size = message_get(request, FIELD_WHOLE).size;
     MemberOpenResult opening = member_state_open(f->target.state, size, &f->attempt, &why);

@@ -39,8 +39,7 @@ struct Gathering {
 
 /* Avoids starting a process for a member that has never had a call, or that cannot list tasks. */
 static bool may_have_tasks(const MemberState *state) {
-    return state->session.state == SESSION_OPEN &&
-           state->session.server_state.kind == SERVER_STATE_HELD &&
+    return state->session.state == SESSION_OPEN && state->session.has_called &&
            (!state->init_result ||
             jtext_find(
                 jtext_find(jtext_find(slice_of(state->init_result), "capabilities"), "tasks"),

@@ -6,6 +6,7 @@
 
 #include "hub/members/tagging.h"
 #include "lib/json/json-text.h"
+#include "lib/mcp/tool-hints.h"
 
 #define SCHEME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789+.-"
 #define HOST_FORBIDDEN " <>[\\]^|"
@@ -105,7 +106,8 @@ static void add_item(Listing *l, const HubMember *member, ListKind kind, Slice g
 
     Slice text = slice_skip(buffer_slice(&l->text), start);
     AUTO_FREE char *key = jtext_string_dup(jtext_find(text, list_names[kind].item_key));
-    ListingItem item = {{NULL, text.size}, {NULL, slice_of(key).size}, {NULL, own.size}};
+    ListingItem item = {
+        {NULL, text.size}, {NULL, slice_of(key).size}, {NULL, own.size}, tool_is_read_only(given)};
 
     l->text.failed |= !key;
     buffer_append(&l->text, slice_of(key));

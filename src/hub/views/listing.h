@@ -13,6 +13,7 @@ typedef struct ListingItem {
     Slice text; /* the whole item, with the hub's names */
     Slice key;  /* its name or URI in the hub, decoded */
     Slice own;  /* the member's own name or URI, as a JSON string */
+    bool is_read_only;
 } ListingItem;
 
 typedef struct Listings {

@@ -61,7 +61,8 @@ static void forget(MemberState *state) {
     s->request.cursor = (EventCursor){0};
     strv_clear(&s->plain_uris);
     free(TAKE_PTR(s->failure));
-    if (s->server_state.kind == SERVER_STATE_HELD)
+    s->has_called = false;
+    if (server_state_is_held(&s->server_state))
         s->server_state.kind = SERVER_STATE_NONE;
     set_state(state, SESSION_NONE);
 }

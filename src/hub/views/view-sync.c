@@ -218,8 +218,8 @@ void view_restore(View *v, char *const *servers) {
         MemberState *state = member ? member_state_for(v, member) : NULL;
 
         if (state)
-            state->session =
-                (MemberSession){.state = SESSION_OPEN, .server_state.kind = SERVER_STATE_HELD};
+            state->session = (MemberSession){
+                .state = SESSION_OPEN, .has_called = true, .server_state.kind = SERVER_STATE_HELD};
     }
 }
 

@@ -85,7 +85,8 @@ typedef struct MemberSession {
     SessionIdText id;      /* empty until it is first needed */
     MemberRequest request; /* its "initialize", and then its GET */
     unsigned attempt;
-    char *failure; /* of the latest attempt */
+    char *failure;   /* of the latest attempt */
+    bool has_called; /* a tool */
     ServerState server_state;
     char **plain_uris; /* URIs subscribed to without a tag, whose updates must be untagged too */
 } MemberSession;

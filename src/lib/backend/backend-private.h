@@ -58,7 +58,7 @@ struct Backend {
     Group *group;
     const BackendOps *ops;
     void *owner, *userdata;
-    bool has_worked;
+    bool has_worked, is_stateless;
     uint64_t last_id;
     Table ids;           /* of Call */
     List calls, listens; /* the same calls; CALL_TASK ones are in `calls` */

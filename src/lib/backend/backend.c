@@ -49,6 +49,17 @@ void backend_retire(Backend *b) {
         client_step_server_state(client, STATE_ON_LOSS);
 }
 
+void backend_note_stateless(Backend *b) {
+    b->is_stateless = true;
+    LIST_FOREACH(Client, client, &b->group->clients, group_node)
+        if (backend_is_current(b))
+            client_step_server_state(client, STATE_ON_STATELESS);
+}
+
+bool backend_is_stateless(const Backend *b) {
+    return b->is_stateless;
+}
+
 bool backend_has_worked(const Backend *b) {
     return b->has_worked;
 }

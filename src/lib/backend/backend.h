@@ -44,6 +44,10 @@ bool backend_is_current(const Backend *b);
 /* Stops taking new calls, and marks the server state of every client in the group as lost. */
 void backend_retire(Backend *b);
 
+/* For a server that keeps nothing between calls, so that nothing is lost with it. */
+void backend_note_stateless(Backend *b);
+bool backend_is_stateless(const Backend *b);
+
 bool backend_has_worked(const Backend *b);
 void backend_note_works(Backend *b);
 

@@ -294,8 +294,14 @@ void call_send(Call *call, const Rope *request) {
     b->ops->write(b->owner, request, call);
     call_step(call, CALL_ON_SEND);
     attribution_note_sent(call);
-    if (call->info.method == METHOD_TOOL_CALL)
-        client_step_server_state(call->client, STATE_ON_CALL_SENT);
+    if (call->info.method == METHOD_TOOL_CALL && !b->is_stateless)
+        client_step_server_state(call->client,
+                                 call->info.is_read_only ? STATE_ON_READ : STATE_ON_CALL_SENT);
+}
+
+void call_note_read_only(Call *call, StateVerdict verdict) {
+    call->info.is_read_only = true;
+    call->info.needs_notice = verdict == STATE_ADDS_NOTICE;
 }
 
 void call_notify(Call *call, const Rope *notification) {

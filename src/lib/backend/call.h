@@ -32,6 +32,8 @@ typedef struct CallInfo {
     CallTrace trace;
     uint32_t held_by;    /* a bit for each of its owner's checks that has held it */
     bool is_proxy_error; /* its error comes from a proxy, not from the server */
+    bool is_read_only;   /* its tool is known to have readOnlyHint */
+    bool needs_notice;   /* see STATE_ADDS_NOTICE */
 } CallInfo;
 
 /* Returns NULL if out of memory. */
@@ -42,6 +44,9 @@ void call_set_trace(Call *call, const CallTrace *trace);
 int call_set_name(Call *call, Slice name);
 /* Attaches the call to its first backend, or moves it to another. */
 void call_attach(Call *call, Backend *to);
+
+/* Sets `is_read_only` and `needs_notice`, before the call is sent. */
+void call_note_read_only(Call *call, StateVerdict verdict);
 
 /* Adds to `held_by`. */
 void call_note_hold(Call *call, uint32_t bit);

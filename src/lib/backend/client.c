@@ -50,13 +50,13 @@ Group *client_group(const Client *c) {
 }
 
 int client_restore(Client *c, Slice handshake, LogLevel level, char ***subscriptions,
-                   bool had_state) {
+                   ServerStateKind state) {
     if (handshake.size > 0 && !(c->info.handshake = slice_dup(handshake)))
         return -ENOMEM;
     c->info.is_initialized = true;
     c->info.log_level = level;
     c->info.subscriptions = TAKE_PTR(*subscriptions);
-    c->info.server_state.kind = had_state ? SERVER_STATE_LOST : SERVER_STATE_NONE;
+    c->info.server_state.kind = state;
     /* A late answer to a request from before the restart must not match a new id. */
     c->last_request = 1000000 + clock_now() % 1000000000;
     return 0;
@@ -89,13 +89,16 @@ void client_set_log_level(Client *c, LogLevel level) {
     client_note_change(c, false);
 }
 
-/* After a crash all state is lost, so only whether there is any has to be stored at once. */
+/* After a crash all state is lost, so only how much there is to lose has to be stored at once. */
 void client_step_server_state(Client *c, ServerStateEvent event) {
-    bool had_any = c->info.server_state.kind != SERVER_STATE_NONE;
+    ServerState *s = &c->info.server_state;
+    int before = (s->kind != SERVER_STATE_NONE) + server_state_has_writes(s);
 
-    server_state_step(&c->info.server_state, event);
-    if (had_any != (c->info.server_state.kind != SERVER_STATE_NONE))
-        client_note_change(c, !had_any);
+    server_state_step(s, event);
+
+    int after = (s->kind != SERVER_STATE_NONE) + server_state_has_writes(s);
+    if (after != before)
+        client_note_change(c, after > before);
 }
 
 void client_notify(Client *c, Subject subject, const Rope *notification) {

@@ -85,7 +85,7 @@ Group *client_group(const Client *client);
 
 /* Restores a stored client, before it joins a group. Takes ownership of *subscriptions. */
 int client_restore(Client *client, Slice handshake, LogLevel level, char ***subscriptions,
-                   bool had_state);
+                   ServerStateKind state);
 
 /* Keeps the "initialize" params for later processes. False if too large or out of memory. */
 bool client_keep_handshake(Client *client, const Message *initialize);

@@ -49,6 +49,7 @@ typedef enum ConnectEvent {
     CONNECT_TOKEN_REFUSED,
     CONNECT_FAULT,        /* sent before the error reply for that request is written */
     CONNECT_CANNOT_START, /* connect is about to exit */
+    CONNECT_IS_STATELESS, /* the remote server has begun no session */
 } ConnectEvent;
 
 /* Enough for any token that lib/oauth accepts. */

@@ -206,7 +206,8 @@ typedef struct CatalogEntry {
     char *prefix;
     char **allow;
     bool only_allowed;
-    bool is_by_user; /* a user's sessions share a process */
+    bool is_by_user;     /* a user's sessions share a process */
+    bool keeps_no_state; /* so a client is not told when its session there is lost */
     usec_t session_timeout, reconnect_timeout;
 } CatalogEntry;
 

@@ -7,4 +7,4 @@
  */
 #pragma once
 
-#define CONTRACT_VERSION 4
+#define CONTRACT_VERSION 5

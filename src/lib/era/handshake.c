@@ -219,6 +219,8 @@ static void succeed(Translator *t, const Message *reply, bool modern) {
     h->server_info = jtext_find(h->result, "serverInfo");
     h->is_detecting_era = false;
     t->is_modern = modern;
+    if (modern)
+        backend_note_stateless(t->backend);
     backend_note_works(t->backend);
 
     if (!modern)

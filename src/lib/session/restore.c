@@ -36,9 +36,12 @@ static int restore(const Loading *loading, const SessionId *name, SessionRecord 
     if (set->settings.unused_timeout > 0 && unused_for >= set->settings.unused_timeout)
         return 0;
 
-    /* The record of its first tool call may not have reached the disk. */
-    bool may_have_state = !r->has_state && file_store_may_be_stale(loading->registry->saver.store);
+    /* The record of its first tool call, or of the first that wrote, may not have reached the disk.
+     */
+    bool may_have_state = (!r->has_state || r->has_only_read) &&
+                          file_store_may_be_stale(loading->registry->saver.store);
     r->has_state |= may_have_state;
+    r->has_only_read &= !may_have_state;
 
     Session *s;
     int error = session_restore(set, name, r, &s);

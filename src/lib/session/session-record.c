@@ -41,18 +41,20 @@ void session_record_write(Buffer *out, const SessionRecord *r) {
     AUTO_JTREE json_object *o = json_object_new_object();
     DigestText digest;
     char boot[SD_ID128_STRING_MAX];
-    bool ok =
-        jtree_put_int(o, "format", SESSION_RECORD_FORMAT) &&
-        jtree_put_bytes(o, "idSha256", digest_format(&r->digest, &digest)) &&
-        jtree_put_bytes(o, "server", r->server) && jtree_put_bytes(o, "user", r->user) &&
-        jtree_put_bytes(o, "transport", slice_of(r->is_sse ? "sse" : "http")) &&
-        jtree_put_bytes(o, "revision", r->revision) && jtree_put_text(o, "client", r->client) &&
-        jtree_put_bytes(o, "address", r->address) &&
-        jtree_put_bytes(o, "handshake", r->handshake.data ? r->handshake : SLICE("")) &&
-        jtree_put_bytes(o, "logLevel", slice_of(log_level_name(r->log_level) ?: "")) &&
-        jtree_put_bool(o, "hasState", r->has_state) && jtree_put_bool(o, "inUse", r->in_use) &&
-        jtree_put_int(o, "began", r->began) && jtree_put_int(o, "lastUsed", r->last_used) &&
-        jtree_put_bytes(o, "boot", this_boot(boot)) && jtree_put_int(o, "bootedAt", booted_at());
+    bool ok = jtree_put_int(o, "format", SESSION_RECORD_FORMAT) &&
+              jtree_put_bytes(o, "idSha256", digest_format(&r->digest, &digest)) &&
+              jtree_put_bytes(o, "server", r->server) && jtree_put_bytes(o, "user", r->user) &&
+              jtree_put_bytes(o, "transport", slice_of(r->is_sse ? "sse" : "http")) &&
+              jtree_put_bytes(o, "revision", r->revision) &&
+              jtree_put_text(o, "client", r->client) && jtree_put_bytes(o, "address", r->address) &&
+              jtree_put_bytes(o, "handshake", r->handshake.data ? r->handshake : SLICE("")) &&
+              jtree_put_bytes(o, "logLevel", slice_of(log_level_name(r->log_level) ?: "")) &&
+              jtree_put_bool(o, "hasState", r->has_state) &&
+              (!r->has_only_read || jtree_put_bool(o, "hasOnlyRead", true)) &&
+              jtree_put_bool(o, "inUse", r->in_use) && jtree_put_int(o, "began", r->began) &&
+              jtree_put_int(o, "lastUsed", r->last_used) &&
+              jtree_put_bytes(o, "boot", this_boot(boot)) &&
+              jtree_put_int(o, "bootedAt", booted_at());
     ok = ok && jtree_put_strv(o, "subscriptions", r->subscriptions) &&
          (!r->members || jtree_put_strv(o, "members", r->members));
     jtree_write(out, o);
@@ -83,6 +85,7 @@ int session_record_parse(Slice text, SessionRecord *r) {
         .log_level = log_level_parse(jtree_get_bytes(o, "logLevel")),
         .is_sse = slice_is(transport, "sse"),
         .has_state = jtree_get_bool(o, "hasState"),
+        .has_only_read = jtree_get_bool(o, "hasOnlyRead"),
         .in_use = jtree_get_bool(o, "inUse"),
         .began = jtree_get_int(o, "began"),
         .last_used = jtree_get_int(o, "lastUsed"),

@@ -20,6 +20,7 @@ typedef struct SessionRecord {
     char **members; /* of a hub's session: the servers on which it has one too */
     bool is_sse;
     bool has_state;           /* it has called a tool, and has not been told of a loss since */
+    bool has_only_read;       /* and all of those tools were read-only */
     bool in_use;              /* it had a stream open, so `last_used` is meaningless */
     int64_t began, last_used; /* in seconds since 1970 */
 

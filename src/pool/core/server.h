@@ -3,6 +3,7 @@
 
 #include "lib/audit/call-log.h"
 #include "lib/config/server-config.h"
+#include "lib/mcp/tool-hints.h"
 #include "pool/core/health.h"
 #include "pool/core/host-log.h"
 #include "pool/core/package.h"
@@ -25,6 +26,8 @@ typedef struct Server {
     HostLog hosts;
     Health health;
     PackageState package;
+    ToolHints tool_hints;
+    bool is_stateless; /* its latest process for a session kept nothing between calls */
 } Server;
 
 /* Call server_clear() even if this fails. */

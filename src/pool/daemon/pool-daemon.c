@@ -103,6 +103,8 @@ static void write_catalog(void *daemon, Buffer *out) {
                               .allow = server->config.access.allow,
                               .only_allowed = server->config.access.only_allowed,
                               .is_by_user = server->config.scope == SCOPE_USER,
+                              .keeps_no_state =
+                                  server->is_stateless || server->config.revive == REVIVE_SILENTLY,
                               .session_timeout = server->config.session_timeout,
                               .reconnect_timeout = server->config.reconnect_timeout};
 

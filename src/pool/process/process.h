@@ -31,7 +31,7 @@ typedef struct ProcessOps {
     /* Never called for a blank line. The owner may stop the process. */
     void (*line)(void *owner, LineKind kind, LineReader *line);
     void (*ended)(void *owner, const CloseReason *reason);
-    /* The rest are optional. connect_event gets CONNECT_FAULT and CONNECT_TOKEN_REFUSED. */
+    /* The rest are optional. connect_event gets all events but CONNECT_CANNOT_START. */
     void (*connect_event)(void *owner, const ConnectMessage *m);
     void (*executed)(void *owner);
     /* Returns true if era detection may make the server exit; that is then not a failed start. */

@@ -38,7 +38,7 @@ int pool_session_update_placement(PoolSession *s) {
         return 0;
 
     bool is_only_loss =
-        p->was_evicted_for_data || client_info(s->client)->server_state.kind == SERVER_STATE_HELD;
+        p->was_evicted_for_data || server_state_is_held(&client_info(s->client)->server_state);
     if (w)
         layer_lock_notice_files(w, false);
     /* It lacks the files that went to another version's layer while that version finished calls. */

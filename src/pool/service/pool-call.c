@@ -208,7 +208,7 @@ static void edit_reply(void *pool_session, const Call *call, Splice *reply) {
     s->service->services->stages->edit_result(
         &(StagedResult){
             s->service, translator_owner(translator_of_call(call)), &caller, info->method,
-            method_lists(info->method) ? list_kind_named(info->method_name) : LIST_KINDS},
+            method_lists(info->method) ? list_kind_named(info->method_name) : LIST_KINDS, call},
         reply);
 }
 

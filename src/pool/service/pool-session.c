@@ -127,9 +127,10 @@ int pool_session_restore(Service *service, Session *session, SessionRecord *r) {
     s->has_had_process = true;
     s->cached_lists = LISTS_ALL;
 
-    int error =
-        client_restore(s->client, r->handshake, r->log_level, &r->subscriptions, r->has_state)
-            ?: placement_join(s, NULL);
+    ServerStateKind lost = r->has_only_read ? SERVER_STATE_READ_LOST : SERVER_STATE_LOST;
+    int error = client_restore(s->client, r->handshake, r->log_level, &r->subscriptions,
+                               r->has_state ? lost : SERVER_STATE_NONE)
+                    ?: placement_join(s, NULL);
     if (error < 0)
         pool_session_free(s);
     return error;
@@ -141,6 +142,18 @@ uint64_t pool_session_serial(const PoolSession *s) {
 
 bool pool_session_lacks_credentials(const PoolSession *s) {
     return placement_of(s)->credentials.is_missing;
+}
+
+bool pool_session_calls_read_only(const PoolSession *s, const Message *call) {
+    ToolHints *hints = &s->service->server.tool_hints;
+    ToolHint hint = tool_hints_find(hints, message_get(call, FIELD_NAME));
+
+    /* No process may have listed its tools since the pool started. */
+    if (hint == TOOL_IS_UNKNOWN) {
+        tool_hints_note(hints, lazy_find_tools(s->service, &placement_of(s)->credentials));
+        hint = tool_hints_find(hints, message_get(call, FIELD_NAME));
+    }
+    return hint == TOOL_IS_READ_ONLY;
 }
 
 Server *pool_session_server(const PoolSession *s) {
@@ -231,6 +244,7 @@ static void describe(void *pool_session, SessionRecord *record) {
     record->log_level = client->log_level;
     record->subscriptions = client->subscriptions;
     record->has_state = client->server_state.kind != SERVER_STATE_NONE;
+    record->has_only_read = record->has_state && !server_state_has_writes(&client->server_state);
 }
 
 static void on_hung_up(void *pool_session) {

@@ -73,3 +73,6 @@ void pool_session_resume(PoolSession *s, Exchange *x, const EventCursor *cursor)
 
 /* Returns true if the user's credentials for the server are missing or refused. */
 bool pool_session_lacks_credentials(const PoolSession *s);
+
+/* Returns true if the tool of this call had readOnlyHint when the server last listed it. */
+bool pool_session_calls_read_only(const PoolSession *s, const Message *call);

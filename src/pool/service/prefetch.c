@@ -169,7 +169,7 @@ static int prefetch_start(Prefetch *p) {
         !(p->group = group_new(upstream_context(service->upstream), sharing, false, p)) ||
         !(p->client = client_new(SLICE(PACKAGE_NAME), false, &client_ops, p)) ||
         client_restore(p->client, buffer_slice(&handshake), LOG_LEVEL_NONE, &(char **){NULL},
-                       false) < 0)
+                       SERVER_STATE_NONE) < 0)
         return r < 0 ? r : -ENOMEM;
     client_join(p->group, p->client);
     if ((r = worker_new(service, service->upstream, p->group,

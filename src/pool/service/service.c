@@ -217,6 +217,7 @@ static void end_lazy_listens(Service *service, const CloseReason *reason) {
 static void retire(Service *service, const char *cause, bool lets_starts_finish) {
     prefetch_stop_all(service, cause);
     layer_lock_forget_tools(&service->layer_lock);
+    service->server.is_stateless = false;
     list_cache_forget(service->services->list_cache, service->server.config.name, NULL);
     if (service->server.unlisted || server_is_broadcast(&service->server))
         end_lazy_listens(service, &(CloseReason){.message = cause});

@@ -14,7 +14,8 @@ typedef struct StagedResult {
     Worker *worker; /* NULL if it comes from the list cache */
     const Caller *caller;
     Method method;
-    ListKind list; /* LIST_KINDS if the reply is not a list */
+    ListKind list;    /* LIST_KINDS if the reply is not a list */
+    const Call *call; /* NULL if the reply comes from the list cache */
 } StagedResult;
 
 typedef struct StageOps {

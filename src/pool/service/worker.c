@@ -26,6 +26,17 @@ static void note_remote_fault(Worker *w, RemoteFault fault, uint64_t id, Slice c
     }
 }
 
+/* The hub must know it too, for the sessions that a pool forgets. */
+static void note_statelessness(const Worker *w) {
+    const Backend *b = translator_backend(w->translator);
+
+    if (group_is_stateless(backend_group(b)) || !w->ops->list_received ||
+        w->server->is_stateless == backend_is_stateless(b))
+        return;
+    w->server->is_stateless = backend_is_stateless(b);
+    front_links_send_hello(w->server->pool->fronts);
+}
+
 static void on_connect_event(void *worker, const ConnectMessage *m) {
     Worker *w = worker;
     const Account *account = process_account(w->process);
@@ -33,6 +44,10 @@ static void on_connect_event(void *worker, const ConnectMessage *m) {
 
     if (m->event == CONNECT_FAULT)
         note_remote_fault(w, (RemoteFault)m->fault, m->id, m->text);
+    if (m->event == CONNECT_IS_STATELESS) {
+        backend_note_stateless(translator_backend(w->translator));
+        note_statelessness(w);
+    }
     if (m->event != CONNECT_TOKEN_REFUSED)
         return;
     if (account && server->config.access.has_oauth)
@@ -103,6 +118,8 @@ static void on_works(void *worker) {
     Worker *w = worker;
 
     process_set_running(w->process);
+    if (!w->server->config.origin)
+        note_statelessness(w);
     if (w->ops->works)
         w->ops->works(w->owner, w);
 }
@@ -143,6 +160,8 @@ static void on_list_received(void *worker, const ListResult *list) {
     if (list->kind == LIST_TOOLS && !list->client && !list->has_failed &&
         (w->has_pinned_list = w->server->config.pin))
         pinning_take_list(w, list->result);
+    if (list->kind == LIST_TOOLS && !list->client)
+        tool_hints_note(&w->server->tool_hints, list->result);
     w->ops->list_received(w->owner, w, list);
 }
 

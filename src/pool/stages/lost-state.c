@@ -3,13 +3,34 @@
 
 StageVerdict stage_lost_state(StagedCall *c) {
     Client *client = call_client(c->call);
+    const ClientInfo *info = client_info(client);
     AUTO_BUFFER Buffer reply = {0};
 
-    if (c->server->config.revive != REVIVE_NOTIFY ||
-        !server_state_refuses(&client_info(client)->server_state, &c->request, c->arrival))
+    if (c->server->config.revive != REVIVE_NOTIFY || c->request.method != METHOD_TOOL_CALL ||
+        !info->has_session)
+        return STAGE_PASS;
+
+    bool is_read_only = !server_state_has_writes(&info->server_state) &&
+                        pool_session_calls_read_only(c->session, &c->request);
+    StateVerdict verdict =
+        server_state_judge(&info->server_state, &c->request, c->arrival, is_read_only);
+    if (is_read_only)
+        call_note_read_only(c->call, verdict);
+    if (verdict != STATE_REFUSES)
         return STAGE_PASS;
     client_step_server_state(client, STATE_ON_TOLD);
     server_state_write_refusal(&reply, call_info(c->call)->id);
     return stage_answer(c, &reply, OUTCOME_STATE_LOST,
                         "the server's state was lost, and the client is told (revive)");
+}
+
+/* Learns which tools are read-only, and adds the notice to the result of one. */
+void result_lost_state(const StagedResult *r, Splice *reply) {
+    if (!r->call)
+        return;
+    if (r->list == LIST_TOOLS)
+        tool_hints_note(&service_server(r->service)->tool_hints,
+                        message_get(reply->message, FIELD_RESULT));
+    else if (call_info(r->call)->needs_notice && server_state_add_notice(reply))
+        client_step_server_state(call_client(r->call), STATE_ON_NOTICE);
 }

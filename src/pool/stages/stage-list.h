@@ -31,6 +31,7 @@
 #define RESULT_STAGES(X) \
     X(result_cache_scope) \
     X(result_lists) \
+    X(result_lost_state) \
     X(result_skills)
 
 /* clang-format on */

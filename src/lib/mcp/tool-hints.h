@@ -1,0 +1,21 @@
+/* Which of a server's tools have readOnlyHint, as it has last listed them. */
+#pragma once
+
+#include "lib/base/buffer.h"
+
+/* Zeroed, it knows no tool. */
+typedef struct ToolHints {
+    Buffer sorted;
+} ToolHints;
+
+typedef enum ToolHint { TOOL_IS_UNKNOWN, TOOL_MAY_WRITE, TOOL_IS_READ_ONLY } ToolHint;
+
+/* `tool` is an item of a list of tools. */
+bool tool_is_read_only(Slice tool);
+
+/* Takes a result of tools/list, which may be one page. */
+void tool_hints_note(ToolHints *hints, Slice result);
+
+/* `name` is a JSON string. */
+ToolHint tool_hints_find(const ToolHints *hints, Slice name);
+void tool_hints_clear(ToolHints *hints);
