@@ -27,11 +27,11 @@ typedef struct Outside {
 /* Starts from an empty directory: what an earlier sandbox has left there is untrusted. */
 static bool make_scratch(const SandboxOrders *sandbox) {
     const char *scratch = sandbox->scratch;
-    AUTO_FREE char *tmp = path_join(scratch, SCRATCH_TMP), *home = path_join(scratch, SCRATCH_HOME);
+    AUTO_FREE char *tmp = path_join(scratch, SCRATCH_TMP);
 
     path_remove_tree(scratch);
 
-    int r = !tmp || !home ? -ENOMEM : path_make_dirs(tmp) ?: path_make_dirs(home);
+    int r = tmp ? path_make_dirs(tmp) : -ENOMEM;
     if (r == 0 && sandbox_has_egress(sandbox))
         r = name_service_write_files(scratch);
     if (r < 0)

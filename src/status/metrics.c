@@ -83,6 +83,9 @@ static const Family of_pools[] = {
     {"pool_entries_refused", "gauge", "refusedEntries", write_length,
      "Entries that are not served, for a key that is not safe to ignore."},
     {"pool_draining", "gauge", "draining", write_flag, "Whether its node refuses new sessions."},
+    {"pool_processes_max", "gauge", "maxProcesses", write_number, "The cap on all its processes."},
+    {"pool_memory_available_bytes", "gauge", "memoryAvailableBytes", write_number,
+     "Memory that the host and its unit have left."},
 };
 
 static const Family of_servers[] = {
@@ -98,7 +101,7 @@ static const Family of_servers[] = {
     {"streams", "gauge", "streams", write_number, "Open GET streams and listens."},
     {"processes", "gauge", "processes", write_number, "Processes that start, run or stop."},
     {"spares", "gauge", "spares", write_number, "Processes that wait for their first client."},
-    {"processes_max", "gauge", "maxProcesses", write_number, "The maxProcesses setting."},
+    {"processes_max", "gauge", "maxProcesses", write_number, "The cap on its processes."},
     {"memory_bytes", "gauge", "memoryBytes", write_number, "Resident memory of all process trees."},
     {"tools_withheld", "gauge", "withheldTools", write_number,
      "Tools that are new or have changed, and wait for approval."},

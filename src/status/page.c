@@ -36,9 +36,14 @@ static void prepare_server(json_object *server, const char *base) {
 void status_page_write(Buffer *out, json_object *pools, const char *base) {
     AUTO_JTREE json_object *data = json_object_new_object();
 
-    JTREE_FOREACH(pool, pools)
+    JTREE_FOREACH(pool, pools) {
+        AUTO_BUFFER Buffer room = {0};
+
+        pool_status_write_room(&room, pool);
+        jtree_put_bytes(pool, "room", buffer_slice(&room));
         JTREE_FOREACH(server, jtree_member(pool, "servers", json_type_array))
             prepare_server(server, jtree_get_bytes(pool, "publicUrl").data ?: base);
+    }
     jtree_put_bytes(data, "title", SLICE("Status"));
     jtree_put(data, "pools", json_object_get(pools));
     page_write(out, templates, "status", data);

@@ -19,8 +19,8 @@ typedef struct DataCheck {
 } DataCheck;
 
 static int find_file(const char *path, const struct stat *st, int type, struct FTW *location) {
-    if (MATCHES_ANY(path, "*/home/.cache", "*/home/.npm", "*/" DATA_REMOVED,
-                    "*/" DATA_SPARE_LAYERS) &&
+    if (MATCHES_ANY(path, "*/home/.cache", "*/home/.npm", "*/" DATA_REMOVED, "*/" DATA_SPARE_LAYERS,
+                    "*/" DATA_SPARES) &&
         type == FTW_D && location->level <= 4)
         return FTW_SKIP_SUBTREE;
     /* Not user data: the lock file is the relay's, and the work directory is overlayfs's. */
@@ -127,9 +127,8 @@ static const char *why_unused(const ServerConfig *s, const char *id, const char 
         return (id ? s->uses_user_data : s->uses_server_data) ? NULL
                : id ? "its entry no longer has ${user.data}"
                     : "its entry no longer has ${server.data}";
-    if (!server_config_has_lasting_home(s))
-        return s->sandbox.is_on ? "with warm, a process gets a new home"
-                                : "it is a sandbox's home, and its entry has none now";
+    if (!s->sandbox.is_on)
+        return "it is a sandbox's home, and its entry has none now";
     if (!!id == (s->has_auth && server_config_has_user_homes(s)))
         return NULL;
     return id ? "its users now share one home (scope)"

@@ -58,8 +58,12 @@ static void print_refusal(json_object *server) {
 
 static void print_remarks(json_object *pool) {
     const char *name = jtree_get_string(pool, "name");
+    AUTO_BUFFER Buffer room = {0};
     ShortText age;
 
+    pool_status_write_room(&room, pool);
+    if (room.size > 0)
+        print_escaped("pool %s has room left: %s", name, buffer_string(&room));
     if (*jtree_get_string(pool, "problem"))
         print_escaped("pool %s: %s", name, jtree_get_string(pool, "problem"));
     JTREE_FOREACH(entry, jtree_member(pool, "refusedEntries", json_type_array))

@@ -184,6 +184,42 @@ bool process_tree_is_stopped(void) {
     return true;
 }
 
+/* Reads a file of numbers in /proc/PID, and returns the one at `index`, or 0. */
+static uint64_t read_number(pid_t pid, const char *name, int index) {
+    char text[160];
+    uint64_t number;
+    Slice word;
+
+    snprintf(text, sizeof text, "/proc/%d/%s", (int)pid, name);
+    AUTO_CLOSE int fd = open(text, O_RDONLY | O_CLOEXEC);
+    ssize_t size = fd < 0 ? -1 : read(fd, text, sizeof text);
+    Slice rest = {text, (size_t)MAX(size, 0)};
+
+    do
+        slice_split(&rest, ' ', &word);
+    while (index-- > 0);
+    return decimal_parse(word, &number) ? number : 0;
+}
+
+uint64_t process_tree_private_memory(pid_t root) {
+    AUTO_BUFFER Buffer entries = {0};
+    uint64_t pages = 0;
+
+    add_children(&entries, root);
+    for (size_t i = 0; i < entries.size / sizeof(ProcessEntry); i++) {
+        ProcessEntry entry = ((ProcessEntry *)entries.data)[i];
+        uint64_t shared = read_number(entry.pid, "statm", 2);
+
+        pages += entry.resident_pages - MIN(entry.resident_pages, shared);
+        add_children(&entries, entry.pid);
+    }
+    return pages * (uint64_t)getpagesize();
+}
+
+usec_t process_run_delay(pid_t pid) {
+    return read_number(pid, "schedstat", 1) / 1000;
+}
+
 uint64_t process_table_memory_below(Buffer *table, pid_t root) {
     uint64_t pages = 0;
 

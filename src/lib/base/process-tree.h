@@ -5,6 +5,7 @@
 #pragma once
 
 #include "lib/base/buffer.h"
+#include "lib/base/clock.h"
 
 /* Returns true to skip a direct child and all of its descendants. */
 typedef bool (*ProcessTreeSkip)(pid_t child, const char *name, void *userdata);
@@ -20,6 +21,12 @@ bool process_tree_is_stopped(void);
 
 /* Returns true if our descendants use more than `bytes` of memory. Shared pages count once. */
 bool process_tree_exceeds(uint64_t bytes);
+
+/* Returns about as many bytes as the end of `root` and its descendants would free. */
+uint64_t process_tree_private_memory(pid_t root);
+
+/* Returns how long the process's main thread has waited for a CPU, or 0 if that is not known. */
+usec_t process_run_delay(pid_t pid);
 
 /* Takes a snapshot of /proc, which can then be queried for several trees. */
 int process_table_read(Buffer *table);

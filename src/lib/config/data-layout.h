@@ -36,6 +36,13 @@
 /* The layers of spare processes, whose user is not known yet. A sibling of `users`. */
 #define DATA_SPARE_LAYERS "spare-layers"
 
+/* The same for their homes, and below the cache directory for their package caches. */
+#define DATA_SPARES "spares"
+
+/* Where every sandbox of a server sees its user's home. On the host there is nothing. */
+#define DATA_OWN_HOME "own-home"
+#define DATA_OWN_CACHE "own-packages"
+
 /* Writes a server or user name, escaped as a single path component. */
 void data_write_name(Buffer *out, const char *name);
 /* Returns ROOT/SERVER, followed by `below` unless that is NULL. Returns NULL if out of memory. */

@@ -12,7 +12,7 @@ static void read_misplaced(Document *d, const char *key, Slice value, void *fiel
 }
 
 static const Setting pool_settings[] = {
-    {"maxProcesses", setting_count, offsetof(PoolConfig, max_processes), "256", RESTRICTS},
+    {"maxProcesses", setting_count, offsetof(PoolConfig, max_processes), NULL, RESTRICTS},
     {"maxStarts", setting_count, offsetof(PoolConfig, max_starts), "8"},
     {"replaySize", setting_size, offsetof(PoolConfig, replay_size), "\"64M\""},
     {"mcpServers", NULL, 0, NULL},

@@ -86,7 +86,7 @@ static void check_combinations(Document *d, Slice place, const ServerConfig *ser
                          is_broadcast         ? "under the scope \"broadcast\""
                          : access->header_env ? "with headerEnv"
                                               : "with people's own credentials");
-    else if (server->warm > server->max_processes)
+    else if (server->max_processes > 0 && server->warm > server->max_processes)
         document_warning(d, place, "warm is more than maxProcesses, which spares count toward");
 }
 

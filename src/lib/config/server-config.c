@@ -219,7 +219,7 @@ static const Setting server_settings[] = {
     {"disabled", setting_bool, offsetof(Draft, disabled), "false", RESTRICTS},
     {"enabled", read_enabled, offsetof(Draft, disabled), NULL, RESTRICTS},
     {"scope", read_scope, SERVER(scope), "\"session\""},
-    {"maxProcesses", setting_count, SERVER(max_processes), "64", RESTRICTS},
+    {"maxProcesses", setting_count, SERVER(max_processes), NULL, RESTRICTS},
     {"maxSessions", setting_count, SERVER(max_sessions), "10000", RESTRICTS},
     {"maxCallsPerProcess", read_max_calls, 0, NULL, RESTRICTS},
     {"warm", setting_number, SERVER(warm), "0"},

@@ -60,22 +60,12 @@ typedef struct ServerConfig {
     AccessConfig access;
 } ServerConfig;
 
-/*
- * With authentication on, a spare process starts before its user is known, so it gets a temporary
- * home.
- */
-static inline bool server_config_has_lasting_home(const ServerConfig *s) {
-    return s->sandbox.is_on &&
-           (s->warm == 0 || !s->has_auth || s->uses_user_data || access_needs_caller(&s->access) ||
-            s->scope == SCOPE_SHARED || s->scope == SCOPE_BROADCAST);
-}
-
 static inline bool server_config_is_per_user(const ServerConfig *s) {
     return s->scope == SCOPE_SESSION || s->scope == SCOPE_USER;
 }
 
 static inline bool server_config_has_user_homes(const ServerConfig *s) {
-    return server_config_has_lasting_home(s) && server_config_is_per_user(s);
+    return s->sandbox.is_on && server_config_is_per_user(s);
 }
 
 static inline bool server_config_is_installed(const ServerConfig *s) {

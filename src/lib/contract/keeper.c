@@ -35,6 +35,7 @@ static const struct OrderField {
     FIELD('R', TYPE_LIST, sandbox.read),
     FIELD('W', TYPE_LIST, sandbox.write),
     FIELD('O', TYPE_LIST, sandbox.own),
+    FIELD('E', TYPE_LIST, sandbox.own_elsewhere),
     FIELD('X', TYPE_LIST, sandbox.hidden),
     FIELD('N', TYPE_NUMBER, sandbox.network),
     FIELD('H', TYPE_LIST, sandbox.hosts),

@@ -67,6 +67,7 @@ typedef struct SandboxOrders {
     char *tool;           /* the path of bwrap */
     char **read, **write; /* the paths that the entry opens, and the server's program */
     char **own;           /* directories that the relay has created for this process */
+    char **own_elsewhere; /* more of those: each is followed by the path at which it is seen */
     char **hidden;        /* globs of paths that stay hidden even within `read` and `write` */
     uint64_t network;     /* a Network */
     char **hosts;
@@ -76,9 +77,8 @@ typedef struct SandboxOrders {
     char **layers;           /* the layer to mount, and those to merge into it */
 } SandboxOrders;
 
-/* Below `scratch`: the sandbox's /tmp, and the home of a process that has no persistent one. */
+/* Below `scratch`: the sandbox's /tmp. */
 #define SCRATCH_TMP "tmp"
-#define SCRATCH_HOME "home"
 /* Also below `scratch`: files that replace the host's in /etc. */
 #define SCRATCH_ETC "etc"
 

@@ -1,6 +1,7 @@
 #include "lib/control/pool-status.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdio.h>
 
 #include "lib/base/path.h"
@@ -75,6 +76,18 @@ const char *format_size(int64_t bytes, ShortText *storage) {
         snprintf(storage->text, sizeof storage->text, mib > 0 && mib < 10 ? "%.1f MiB" : "%.0f MiB",
                  mib);
     return storage->text;
+}
+
+void pool_status_write_room(Buffer *out, json_object *pool) {
+    int64_t max = jtree_get_int(pool, "maxProcesses"), used = jtree_get_int(pool, "processes");
+    ShortText available, total;
+
+    if (max > 0)
+        buffer_printf(out, "%" PRId64 " of %" PRId64 " processes", MAX(max - used, 0), max);
+    if (jtree_get_int(pool, "memoryTotalBytes") > 0)
+        buffer_printf(out, ", and %s of %s of memory",
+                      format_size(jtree_get_int(pool, "memoryAvailableBytes"), &available),
+                      format_size(jtree_get_int(pool, "memoryTotalBytes"), &total));
 }
 
 const char *format_age(double seconds, ShortText *storage) {

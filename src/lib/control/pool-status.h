@@ -12,6 +12,9 @@ json_object *pool_status_collect(const char *runtime, const char *dir, usec_t ti
 
 int64_t pool_status_count_errors(json_object *server);
 
+/* Writes how many processes and how much memory are left, or nothing if the pool has not said. */
+void pool_status_write_room(Buffer *out, json_object *pool);
+
 typedef struct ShortText {
     char text[24];
 } ShortText;

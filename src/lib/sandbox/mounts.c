@@ -271,6 +271,8 @@ bool mounts_write(const SandboxOrders *orders, Buffer *mounts, Buffer *seals) {
             mount_table_protect(&t, *writable, *path);
     for (char **own = orders->own; own && *own; own++)
         mount_table_add(&t, WRITABLE, *own, *own);
+    for (char **own = orders->own_elsewhere; own && own[0] && own[1]; own += 2)
+        mount_table_add(&t, WRITABLE, own[0], own[1]);
     if (sandbox_has_egress(orders))
         mount_table_add_name_service(&t);
     if (orders->secrets)

@@ -68,7 +68,7 @@ static void describe_server(Service *service, json_object *out, bool for_adminis
         jtree_put_text(out, "failure", slice_of(server->health.cause));
     jtree_put_int(out, "processes", server_processes_slots(processes)->load.used);
     jtree_put_int(out, "spares", server_processes_count_spares(processes));
-    jtree_put_int(out, "maxProcesses", config->max_processes);
+    jtree_put_int(out, "maxProcesses", server_processes_slots(processes)->max);
     jtree_put_int(out, "withheldTools", (int64_t)pinning_count_withheld(service));
     describe_traffic(service, out);
     stats_describe(&server->stats, out, for_administrator);
@@ -78,6 +78,17 @@ static void describe_server(Service *service, json_object *out, bool for_adminis
     for (size_t i = 0; i < ENDPOINT_COUNT; i++)
         jtree_put_text(paths, endpoint_names[i], slice_of(config->paths[i]));
     server_processes_list_keepers(processes, jtree_add_array(out, "keepers"));
+}
+
+static void describe_room(Launcher *launcher, json_object *out) {
+    const HostMemory *memory = launcher_memory(launcher);
+
+    jtree_put_int(out, "processes", launcher_slots(launcher)->load.used);
+    jtree_put_int(out, "maxProcesses", launcher_slots(launcher)->max);
+    if (memory->total == UINT64_MAX)
+        return;
+    jtree_put_int(out, "memoryTotalBytes", (int64_t)memory->total);
+    jtree_put_int(out, "memoryAvailableBytes", (int64_t)memory->available);
 }
 
 static const char *command_status(void *daemon, json_object *request, json_object *reply,
@@ -98,7 +109,9 @@ static const char *command_status(void *daemon, json_object *request, json_objec
     jtree_put_int(reply, "uncountedCalls", (int64_t)d->pool.recorder.dropped_calls);
     if (*shared->node.text)
         jtree_put_text(reply, "node", slice_of(shared->node.text));
-    if (!d->configured)
+    if (d->configured)
+        describe_room(d->launcher, reply);
+    else
         jtree_put_text(reply, "problem", SLICE(POOL_UNCONFIGURED));
     jtree_put_strv(reply, "refusedEntries", d->refused_entries);
     if (session_registry_storage_problem(d->sessions))

@@ -115,7 +115,7 @@ int pool_configure(PoolDaemon *d, PoolConfig *config) {
         services_load_sessions(d->services);
     credential_sync_note_configuration(d);
     d->configured = true;
-    launcher_set_limits(d->launcher, config->max_processes, config->max_starts);
+    launcher_set_limits(d->launcher, config->max_processes, config->max_starts, config->n_servers);
     services_collect(d->services);
     for (Service *s = NULL; (s = services_next(d->services, s));)
         prefetch_if_new(s);

@@ -41,6 +41,12 @@ static bool is_not_stopping(const Process *p) {
     return p->state != PROCESS_STOPPING;
 }
 
+bool data_lock_is_in_use(const ServerProcesses *all, const Digest *person) {
+    Process newcomer = {.processes = (ServerProcesses *)all, .tenant.person = *person};
+
+    return find_rival(&newcomer, is_launched);
+}
+
 bool process_is_alone(const Process *p) {
     return !find_rival(p, is_not_stopping);
 }

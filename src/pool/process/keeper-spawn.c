@@ -100,3 +100,16 @@ pid_t keeper_spawn(const char *program, const Launch *launch, KeeperPipes *pipes
 pid_t keeper_spawn_cleanup(const char *program, const Buffer *cleanup) {
     return keeper_start(&(KeeperStart){program, NULL, cleanup, -1}, NULL);
 }
+
+void keeper_spawn_update_cleanup(Buffer *cleanup, const ServerDirs *dirs) {
+    CLEANUP(keeper_orders_clear) KeeperOrders orders = {0};
+    char *moved[] = {dirs->home, dirs->home_alias, dirs->cache, dirs->cache_alias, NULL};
+
+    if (cleanup->size == 0 || keeper_orders_parse(buffer_slice(cleanup), &orders) < 0)
+        return;
+    strv_clear(&orders.sandbox.own_elsewhere);
+    if (strv_extend(&orders.sandbox.own_elsewhere, moved) < 0)
+        return;
+    buffer_reset(cleanup);
+    keeper_orders_write(cleanup, &orders, NULL);
+}

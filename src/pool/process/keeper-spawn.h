@@ -21,3 +21,6 @@ typedef struct Launch {
  */
 pid_t keeper_spawn(const char *program, const Launch *launch, KeeperPipes *pipes, Buffer *cleanup);
 pid_t keeper_spawn_cleanup(const char *program, const Buffer *cleanup);
+
+/* Call when a spare's directories have been given to a user, and so have other paths. */
+void keeper_spawn_update_cleanup(Buffer *cleanup, const ServerDirs *dirs);

@@ -13,6 +13,20 @@
 #define BOOT_TIME (2 * SECOND)
 #define SPARE_BOOT_TIME (500 * MSEC)
 
+/*
+ * What the default for maxProcesses allows for each. That is less memory than most servers take,
+ * since the memory watch holds the larger ones in check. A Node server in a sandbox has 15 tasks.
+ */
+#define MEMORY_FOR_EACH (8 * MIB)
+#define TASKS_FOR_EACH 16
+#define DESCRIPTORS_FOR_EACH 6
+#define DESCRIPTORS_OF_POOL 64
+#define DEFAULT_PROCESSES_MIN 16
+#define DEFAULT_PROCESSES_MAX 65536
+
+/* Half of a smaller pool would be too little for one server. */
+#define SERVERS_SHARE_MIN 64
+
 static pid_t *find_other_child(const Launcher *l, pid_t pid) {
     pid_t *all = (pid_t *)l->other_children.data;
 
@@ -71,7 +85,8 @@ int launcher_new(char *keeper_path, Launcher **launcher) {
         return -ENOMEM;
     }
     /* Until there is a configuration, there can only be a probe. */
-    *l = (Launcher){.keeper_path = keeper_path, .slots.max = 1, .max_starts = 1};
+    *l =
+        (Launcher){.keeper_path = keeper_path, .slots.max = 1, .max_starts = 1, .max_of_server = 1};
     list_init(&l->servers);
     list_init(&l->queue);
     list_init(&l->idle);
@@ -79,6 +94,7 @@ int launcher_new(char *keeper_path, Launcher **launcher) {
     task_init(&l->pass, launcher_pass);
     task_init(&l->kill_orphans, kill_orphans);
     if ((r = alarm_init(&l->retry, launcher_on_retry)) < 0 ||
+        (r = memory_watch_init(&l->memory)) < 0 ||
         (r = timer_queue_init(&l->silent, SILENT_GRACE, process_on_silence)) < 0 ||
         (r = timer_queue_init(&l->booting, BOOT_TIME, process_on_booted)) < 0 ||
         (r = timer_queue_init(&l->booting_spares, SPARE_BOOT_TIME, spares_on_booted)) < 0)
@@ -95,6 +111,7 @@ void launcher_free(Launcher **launcher) {
     task_cancel(&l->pass);
     task_cancel(&l->kill_orphans);
     alarm_clear(&l->retry);
+    alarm_clear(&l->memory.poll);
     timer_queue_clear(&l->silent);
     timer_queue_clear(&l->booting);
     timer_queue_clear(&l->booting_spares);
@@ -104,9 +121,29 @@ void launcher_free(Launcher **launcher) {
     free(l);
 }
 
-void launcher_set_limits(Launcher *l, unsigned max_processes, unsigned max_starts) {
-    l->slots.max = (int)max_processes;
+static unsigned count_processes_that_fit(Launcher *l) {
+    uint64_t by_memory = launcher_memory(l)->total / MEMORY_FOR_EACH,
+             by_tasks = host_tasks_max() / TASKS_FOR_EACH, descriptors = host_descriptors_max(),
+             by_descriptors =
+                 (descriptors - MIN(descriptors, DESCRIPTORS_OF_POOL)) / DESCRIPTORS_FOR_EACH;
+    uint64_t count = MIN(by_memory, by_tasks);
+
+    count = MIN(count, by_descriptors);
+    count = MAX(count, DEFAULT_PROCESSES_MIN);
+    return (unsigned)MIN(count, DEFAULT_PROCESSES_MAX);
+}
+
+void launcher_set_limits(Launcher *l, unsigned max_processes, unsigned max_starts,
+                         size_t n_servers) {
+    int max = (int)(max_processes ?: count_processes_that_fit(l));
+    int share = MAX(max / 2, SERVERS_SHARE_MIN);
+
+    l->slots.max = max;
     l->max_starts = (int)max_starts;
+    /* So that a server whose calls all hang leaves room for the others. */
+    l->max_of_server = n_servers > 1 ? MIN(share, max) : max;
+    LIST_FOREACH(ServerProcesses, server, &l->servers, node)
+        server_processes_configure(server);
     launcher_schedule(l);
 }
 

@@ -1,4 +1,5 @@
 #include <errno.h>
+#include <stdio.h>
 
 #include "pool/process/process-private.h"
 
@@ -120,14 +121,36 @@ const char *process_explain(int error) {
                : strerror(-error);
 }
 
-static void evict(Process *idle) {
+Process *launcher_find_idle(Launcher *l) {
+    return find_one_to_stop(l, &l->slots, NULL, clock_now());
+}
+
+void launcher_evict(Process *idle, const char *why) {
+    char message[160];
+
     process_server(idle)->stats.evictions += !idle->is_spare;
-    server_log(process_server(idle), LOG_INFO,
-               "[%d] is idle, and is stopped to make room (maxProcesses)", (int)idle->pid);
-    process_end(idle, &(CloseReason){.message = "Connection closed: the server's process was idle, "
-                                                "and was stopped to make room (maxProcesses)",
-                                     .evicted = true,
-                                     .at_limit = idle->is_spare});
+    server_log(process_server(idle), LOG_INFO, "[%d] is idle, and is stopped to make room (%s)",
+               (int)idle->pid, why);
+    snprintf(message, sizeof message,
+             "Connection closed: the server's process was idle, and was stopped to make room (%s)",
+             why);
+    process_end(idle,
+                &(CloseReason){.message = message, .evicted = true, .at_limit = idle->is_spare});
+}
+
+/* The memory watch stops idle processes meanwhile. */
+static void wait_for_memory(Launcher *l, Process *p, usec_t now) {
+    const SlotLoad *load = &l->slots.load;
+
+    if (now - p->since < QUEUE_TIMEOUT || load->booting + load->stopping > 0) {
+        alarm_set(&l->retry, RETRY_INTERVAL);
+        return;
+    }
+    server_warn(process_server(p),
+                "a client is turned away: memory is short, and no process is idle");
+    process_end(p, &(CloseReason){.message = "Unavailable: the relay's host has too little memory "
+                                             "left for another process",
+                                  .at_limit = true});
 }
 
 static void make_room(Launcher *l, Process *p, Slots *full, usec_t now) {
@@ -138,7 +161,7 @@ static void make_room(Launcher *l, Process *p, Slots *full, usec_t now) {
         Process *idle = find_one_to_stop(l, full, p->tenant.account, has_timed_out ? now : 0);
 
         if (idle && is_past_grace(idle, now))
-            evict(idle);
+            launcher_evict(idle, "maxProcesses");
     }
 
     if (full->load.stopping > full->promised) {
@@ -198,10 +221,11 @@ static void launcher_start_a_spare(Launcher *l) {
             !waits_for_its_server(server) && !has_queued_start(l, server) &&
             (!chosen || server->spares.count < chosen->spares.count))
             chosen = server;
-    if (chosen) {
+    if (chosen && memory_watch_admits_spare(l)) {
         spares_add(&chosen->spares);
         launcher_schedule(l);
-    }
+    } else if (chosen && !l->retry.set)
+        alarm_set(&l->retry, SECOND);
 }
 
 /* Hung starts keep their slots, so a user or server with none under way may exceed maxStarts. */
@@ -232,7 +256,11 @@ void launcher_pass(Task *task) {
             continue;
         } else if (full) {
             make_room(l, p, full, now);
-        } else if (may_boot(l, p)) {
+        } else if (!may_boot(l, p)) {
+            continue;
+        } else if (!memory_watch_admits_start(l)) {
+            wait_for_memory(l, p, now);
+        } else {
             /* One launch in each turn of the loop, because each waits for a fork and an exec. */
             process_launch(p);
             launcher_schedule(l);

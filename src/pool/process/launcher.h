@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "lib/base/host-limits.h"
 #include "pool/core/slots.h"
 
 typedef struct Launcher Launcher;
@@ -16,8 +17,15 @@ typedef struct Launcher Launcher;
 int launcher_new(char *keeper_path, Launcher **launcher);
 void launcher_free(Launcher **launcher);
 
-/* Processes beyond a lowered limit stay until they are idle and their slots are needed. */
-void launcher_set_limits(Launcher *l, unsigned max_processes, unsigned max_starts);
+/*
+ * A `max_processes` of 0 follows from what the host has. Processes beyond a lowered limit stay
+ * until they are idle and their slots are needed.
+ */
+void launcher_set_limits(Launcher *l, unsigned max_processes, unsigned max_starts,
+                         size_t n_servers);
+
+/* Returns a reading that is at most a moment old. */
+const HostMemory *launcher_memory(Launcher *l);
 
 const Slots *launcher_slots(const Launcher *l);
 

@@ -11,6 +11,7 @@
 #include "lib/base/secret.h"
 #include "lib/base/strv.h"
 #include "lib/config/data-layout.h"
+#include "pool/process/spare-dirs.h"
 
 #define CLOSER_STACK (256 * KIB)
 
@@ -58,7 +59,13 @@ static char *root_of(const Server *server, const Digest *person) {
                   : data_path(data, server->config.name, DATA_SPARE_LAYERS);
 }
 
-bool layers_hold_files(const Server *server, const Digest *person) {
+static bool dir_holds_more_than_caches(const char *dir) {
+    AUTO_FREE char *path = path_join(dir, LAYER_FILES);
+
+    return layer_files_are_stored(path);
+}
+
+static bool any_layer(const Server *server, const Digest *person, bool (*holds)(const char *dir)) {
     AUTO_STRV char **dirs = NULL;
 
     if (!server_config_is_installed(&server->config) || !server->pool->dirs.data)
@@ -68,9 +75,17 @@ bool layers_hold_files(const Server *server, const Digest *person) {
     if (!root || list_dirs(root, &dirs) < 0)
         return true;
     for (char **dir = dirs; dir && *dir; dir++)
-        if (dir_holds_files(*dir))
+        if (holds(*dir))
             return true;
     return false;
+}
+
+bool layers_hold_files(const Server *server, const Digest *person) {
+    return any_layer(server, person, dir_holds_files);
+}
+
+bool layers_hold_stored_files(const Server *server, const Digest *person) {
+    return any_layer(server, person, dir_holds_more_than_caches);
 }
 
 bool layer_holds_files(const Layer *layer) {
@@ -197,7 +212,7 @@ bool layer_give(Layer *layer, List *mounted, const Server *server, const Digest 
     LIST_FOREACH(Layer, other, mounted, node)
         if (root && strcmp(other->root, root) == 0)
             return false;
-    if (!dir || layers_hold_files(server, person) || list_dirs(root, &empty) < 0 ||
+    if (!dir || layers_hold_stored_files(server, person) || list_dirs(root, &empty) < 0 ||
         path_make_dirs(root) < 0 || rename(layer->dirs[0], dir) < 0)
         return false;
     for (char **old = empty; old && *old; old++)

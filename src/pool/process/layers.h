@@ -14,6 +14,8 @@ typedef struct LayerUse {
 
 /* Returns true if the user's layers hold files, or cannot be read. Reads the disk. */
 bool layers_hold_files(const Server *server, const Digest *person);
+/* The same, but caches do not count. */
+bool layers_hold_stored_files(const Server *server, const Digest *person);
 
 /*
  * Joins the user's existing mount of the package, or prepares a new mount from all of their
@@ -32,5 +34,5 @@ bool layer_check_first_file(Layer *layer);
 bool layer_may_settle(const Layer *layer);
 bool layer_is_spares(const Layer *layer);
 
-/* Gives a spare's layer to the user. Fails if they have a layer mounted, or any files. */
+/* Gives a spare's layer to the user. Fails if they have a layer mounted, or stored files. */
 bool layer_give(Layer *layer, List *mounted, const Server *server, const Digest *person);

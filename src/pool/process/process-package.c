@@ -39,8 +39,8 @@ int process_take_package(Process *p, LayerUse *use) {
     if (p->tenant.is_trial)
         return 0;
     return layer_open(&p->processes->launcher->layers, server,
-                      p->is_spare && spares_have_own_layers(&server->config) ? NULL
-                                                                             : &p->tenant.person,
+                      p->is_spare && spares_have_own_dirs(&server->config) ? NULL
+                                                                           : &p->tenant.person,
                       &p->package, &p->layer, use);
 }
 

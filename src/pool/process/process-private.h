@@ -2,7 +2,9 @@
 #pragma once
 
 #include "lib/base/channel.h"
+#include "lib/base/host-limits.h"
 #include "pool/process/layers.h"
+#include "pool/process/server-dirs.h"
 #include "pool/process/server-processes.h"
 #include "pool/process/start-history.h"
 #include "pool/process/stderr-log.h"
@@ -30,7 +32,7 @@ struct Process {
     ProcessState state;
     ProcessUse use;
     bool has_worked; /* it got as far as PROCESS_RUNNING */
-    bool is_spare, has_work, is_frozen;
+    bool is_spare, was_spare, has_work, is_frozen;
     bool has_trial_dirs;
     bool is_stale;          /* see process_settle_layer() */
     unsigned pauses;        /* PauseCause flags */
@@ -48,6 +50,8 @@ struct Process {
     char **secret_rules;   /* the sandbox.secrets that it was started with */
     Buffer unread_reports; /* an incomplete report from its keeper */
     bool is_first_of_user;
+    ServerDirs spare_dirs; /* of a spare, until they are given to its user */
+    uint64_t evicted_size; /* its part of MemoryWatch.being_freed */
     Package package;
     Layer *layer;
     Channel input, output, lifeline;
@@ -58,12 +62,20 @@ struct Process {
     StderrLog errors;
 };
 
+#define STEADY_STARTS 3
+
 /* Processes that are started in advance, and to which nothing has been written. */
 typedef struct Spares {
     List all; /* the oldest first */
     unsigned count;
     Alarm rest; /* set during the back-off after a spare has ended by itself */
     Backoff backoff;
+
+    /* What decides whether the server keeps a spare by itself. */
+    usec_t fastest_start;
+    usec_t
+        wanted_at[STEADY_STARTS]; /* the latest starts that a spare would suit, the newest first */
+    Alarm steady;                 /* set while the server is in steady use */
 } Spares;
 
 struct ServerProcesses {
@@ -77,6 +89,13 @@ struct ServerProcesses {
     TimerQueue starting, idle, idle_after_lists;
 };
 
+typedef struct MemoryWatch {
+    HostMemory reading;
+    usec_t read_at;
+    uint64_t being_freed; /* by processes that are stopping for lack of memory */
+    Alarm poll;
+} MemoryWatch;
+
 struct Launcher {
     char *keeper_path;
     List servers;          /* of ServerProcesses */
@@ -84,7 +103,8 @@ struct Launcher {
     Buffer other_children; /* of pid_t */
     List layers;
     Slots slots;
-    int max_starts;
+    int max_starts, max_of_server; /* the latter for a server with no maxProcesses */
+    MemoryWatch memory;
     List queue;
     List idle; /* the least recently used first */
     Task pass, kill_orphans;
@@ -101,7 +121,7 @@ static inline bool process_is_candidate(const Process *p) {
 }
 
 /* With authentication, a spare's user is not known yet. */
-static inline bool spares_have_own_layers(const ServerConfig *config) {
+static inline bool spares_have_own_dirs(const ServerConfig *config) {
     return config->has_auth && server_config_is_per_user(config);
 }
 
@@ -178,8 +198,11 @@ void spares_clear(Spares *s);
 /* Returns the oldest spare, or NULL if there is none or the tenant cannot use it. */
 Process *spares_take(Spares *s, const Tenant *tenant, const ProcessOps *ops, void *owner);
 
-/* Stops all but `keep` spares. */
-void spares_trim(Spares *s, unsigned keep);
+/* Call when a process that was no spare has first answered. */
+void spares_note_start_time(Spares *s, usec_t time);
+
+/* Stops the spares that the server's settings and its use no longer call for. */
+void spares_trim(Spares *s);
 
 /* Stops all spares, and has new ones started as soon as possible. */
 void spares_renew(Spares *s);
@@ -191,7 +214,18 @@ void spares_add(Spares *s);
 Process *spares_newest(Spares *s);
 void spares_on_booted(Timer *timer);
 
+/* memory-watch.c */
+
+int memory_watch_init(MemoryWatch *w);
+/* Call at each launch. The watch ends by itself with the last process. */
+void memory_watch_begin(MemoryWatch *w);
+bool memory_watch_admits_start(Launcher *l);
+bool memory_watch_admits_spare(Launcher *l);
+
 /* data-lock.c */
+
+/* Returns true if a process of the server has been launched on this person's directories. */
+bool data_lock_is_in_use(const ServerProcesses *all, const Digest *person);
 
 /*
  * Returns true if the process may start now. If an idle process holds its user's data, that process
@@ -202,3 +236,8 @@ bool data_lock_is_free_for(Process *p, usec_t now);
 /* launcher.c */
 
 void launcher_pass(Task *task);
+
+/* Returns the idle process that would be missed least, or NULL. */
+Process *launcher_find_idle(Launcher *l);
+/* `why` goes into the messages, in parentheses. */
+void launcher_evict(Process *idle, const char *why);

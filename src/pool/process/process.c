@@ -3,6 +3,7 @@
 #include <sys/ioctl.h>
 #include <sys/wait.h>
 
+#include "lib/base/process-tree.h"
 #include "lib/base/spawn.h"
 #include "lib/base/strv.h"
 #include "lib/base/text.h"
@@ -10,6 +11,7 @@
 #include "lib/contract/keeper.h"
 #include "pool/process/keeper-spawn.h"
 #include "pool/process/process-private.h"
+#include "pool/process/spare-dirs.h"
 
 #define LOGGED_LINE_MAX 300
 
@@ -24,6 +26,8 @@ static void process_free(Process *p) {
     buffer_clear(&p->unread_reports);
     strv_clear(&p->secret_rules);
     layer_close(&p->layer);
+    spare_dirs_discard(&p->spare_dirs);
+    p->processes->launcher->memory.being_freed -= p->evicted_size;
     list_remove(&p->server_node);
     table_remove(&p->processes->launcher->keepers, &p->keeper);
     timer_stop(&p->timer);
@@ -309,6 +313,12 @@ int process_replace(Process **process) {
     return 0;
 }
 
+static void note_dirs(Process *p, const ServerDirs *dirs) {
+    if ((p->is_first_of_user = dirs->new_of_user) && p->tenant.account)
+        server_log(process_server(p), LOG_INFO, ": the folders of %s are in %s",
+                   p->tenant.account->user, dirs->new_of_user);
+}
+
 void process_claim(Process *p, const Tenant *tenant, const ProcessOps *ops, void *owner) {
     slot_count_release(p);
     p->tenant.account = account_ref(tenant->account);
@@ -316,6 +326,11 @@ void process_claim(Process *p, const Tenant *tenant, const ProcessOps *ops, void
     p->ops = ops;
     p->owner = owner;
     p->is_spare = false;
+    p->was_spare = true;
+    note_dirs(p, &p->spare_dirs);
+    if (p->spare_dirs.home)
+        keeper_spawn_update_cleanup(&p->cleanup, &p->spare_dirs);
+    server_dirs_clear(&p->spare_dirs);
     timer_stop(&p->boot);
     timer_start(&p->timer, &p->processes->starting);
     process_pause(p, PAUSE_FOR_CLIENT, false);
@@ -331,7 +346,12 @@ void process_launch(Process *p) {
     CLEANUP(server_dirs_clear) ServerDirs dirs = {0};
     LayerUse layer = {.socket = -1};
     KeeperPipes pipes = {-1, -1, -1, -1};
-    int r = server_dirs_make(process_server(p), &p->tenant.person, p->has_trial_dirs, &dirs);
+    const ServerConfig *config = &process_server(p)->config;
+    bool has_spare_dirs = p->is_spare && config->sandbox.is_on && spares_have_own_dirs(config);
+    int r = has_spare_dirs
+                ? server_dirs_make_for_spare(process_server(p), p->processes->spares.count == 1,
+                                             &p->spare_dirs)
+                : server_dirs_make(process_server(p), &p->tenant.person, p->has_trial_dirs, &dirs);
 
     if (r == 0)
         r = strv_extend(&p->secret_rules, process_server(p)->config.sandbox.secrets)
@@ -344,14 +364,13 @@ void process_launch(Process *p) {
         process_fail_start(p, FAULT_EXEC, cause, "");
         return;
     }
-    if ((p->is_first_of_user = dirs.new_of_user) && p->tenant.account)
-        server_log(process_server(p), LOG_INFO, ": the folders of %s are in %s",
-                   p->tenant.account->user, dirs.new_of_user);
+    note_dirs(p, &dirs);
 
     AUTO_CLOSE int channel = -1;
     pid_t keeper = connect_channel_open(p, &channel)
                        ?: keeper_spawn(launcher->keeper_path,
-                                       &(Launch){process_server(p), p->tenant.env, &dirs,
+                                       &(Launch){process_server(p), p->tenant.env,
+                                                 has_spare_dirs ? &p->spare_dirs : &dirs,
                                                  process_package(p), layer, channel},
                                        &pipes, &p->cleanup);
     fd_close(&layer.socket);
@@ -367,6 +386,7 @@ void process_launch(Process *p) {
     timer_start(&p->boot, p->is_spare ? &launcher->booting_spares : &launcher->booting);
     slot_count_note_change(p);
     table_insert(&launcher->keepers, &p->keeper, keeper);
+    memory_watch_begin(&launcher->memory);
     if (!p->is_spare)
         timer_start(&p->timer, &p->processes->starting);
     channel_pause(&p->errors.channel, true);
@@ -407,6 +427,8 @@ void process_set_running(Process *p) {
     timer_stop(&p->timer);
     timer_stop(&p->boot);
     if (!process_is_candidate(p)) {
+        if (!p->was_spare)
+            spares_note_start_time(&p->processes->spares, p->became_ready - p->launched);
         start_history_note_success(&p->processes->starts);
         health_note_success(&process_server(p)->health, FAULT_EXEC | FAULT_START);
     }
@@ -549,6 +571,17 @@ usec_t process_age(const Process *p) {
 
 bool process_is_first_of_user(const Process *p) {
     return p->is_first_of_user;
+}
+
+bool process_was_spare(const Process *p) {
+    return p->was_spare;
+}
+
+usec_t process_own_time(const Process *p) {
+    usec_t age = p->launched > 0 ? clock_now() - p->launched : 0,
+           delay = p->pid > 0 ? process_run_delay(p->pid) : 0;
+
+    return age - MIN(age, delay);
 }
 
 bool process_is_queued(const Process *p) {

@@ -81,6 +81,10 @@ void *process_owner(const Process *p, const ProcessOps *ops);
 bool process_is_first_of_user(const Process *p);
 
 bool process_is_queued(const Process *p);
+bool process_was_spare(const Process *p);
+
+/* Returns the time since its launch, less what it has spent waiting for a CPU. Reads /proc. */
+usec_t process_own_time(const Process *p);
 
 /* Returns NULL unless the process was started with an installed package. */
 const Package *process_package(const Process *p);

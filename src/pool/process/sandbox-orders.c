@@ -73,29 +73,40 @@ int sandbox_list_hidden(const PoolDirs *roots, char ***globs) {
     return strv_extend(globs, roots->hidden) ?: push_given(globs, own, ELEMENTSOF(own));
 }
 
+static int add_own_dirs(SandboxOrders *s, const ServerDirs *dirs) {
+    const char *own[] = {dirs->home, dirs->cache, dirs->server_data, dirs->user_data};
+    size_t first = dirs->is_spares ? 2 : 0;
+    int r = push_given(&s->own, own + first, ELEMENTSOF(own) - first);
+
+    if (r == 0 && dirs->home_alias)
+        r = push_given(&s->own_elsewhere, (const char *[]){dirs->home, dirs->home_alias}, 2);
+    if (r == 0 && dirs->cache_alias)
+        r = push_given(&s->own_elsewhere, (const char *[]){dirs->cache, dirs->cache_alias}, 2);
+    return r;
+}
+
 int sandbox_orders_add(KeeperOrders *o, const Server *server, const ServerDirs *dirs,
                        const char *id) {
     const ServerConfig *config = &server->config;
     const PoolDirs *roots = &server->pool->dirs;
     SandboxOrders *s = &o->sandbox;
-    AUTO_FREE char *home = NULL;
+    const char *home = dirs->is_spares ? dirs->home_alias : dirs->home,
+               *cache = dirs->is_spares ? dirs->cache_alias : dirs->cache;
 
-    if (!(s->scratch = path_join(roots->scratch, id)) ||
-        !(home = dirs->home ? strdup(dirs->home) : path_join(s->scratch, SCRATCH_HOME)))
+    if (!(s->scratch = path_join(roots->scratch, id)))
         return -ENOMEM;
     o->is_filtered = true;
     s->network = config->sandbox.network;
     path_find_command(SANDBOX_TOOL, getenv("PATH"), NULL, &s->tool);
 
-    const char *own[] = {home, dirs->cache, dirs->server_data, dirs->user_data};
     int r = strv_extend(&s->read, config->sandbox.read)
                 ?: strv_extend(&s->write, config->sandbox.write);
     if (r == 0)
         r = strv_extend(&s->hosts, config->sandbox.hosts) ?: sandbox_list_hidden(roots, &s->hidden);
     if (r == 0)
-        r = push_given(&s->own, own, ELEMENTSOF(own)) ?: add_programs(s, config);
+        r = add_own_dirs(s, dirs) ?: add_programs(s, config);
     if (r == 0)
-        r = put_dirs(o, home, dirs->cache) ?: put_browser_setting(&o->env);
+        r = put_dirs(o, home, cache) ?: put_browser_setting(&o->env);
     if (r == 0)
         r = strv_extend(&s->secrets, config->sandbox.secrets);
     if (r < 0 || config->has_cwd)

@@ -6,6 +6,7 @@
 #include <time.h>
 
 #include "lib/base/path.h"
+#include "lib/base/secret.h"
 #include "lib/base/strv.h"
 #include "lib/config/data-layout.h"
 
@@ -54,6 +55,44 @@ static int make_cache(const Server *server, const Digest *person, bool is_trial,
     return make_path(path, real);
 }
 
+static int name_aliases(const Buffer *server_dir, ServerDirs *dirs) {
+    AUTO_FREE char *real = realpath(buffer_string(server_dir), NULL);
+
+    if (!real)
+        return -errno;
+    return (dirs->home_alias = path_join(real, DATA_OWN_HOME)) &&
+                   (!dirs->cache || (dirs->cache_alias = path_join(real, DATA_OWN_CACHE)))
+               ? 0
+               : -ENOMEM;
+}
+
+static int make_for_spare(const Server *server, const char *root, bool is_only_spare, char **real) {
+    AUTO_FREE char *all = data_path(root, server->config.name, DATA_SPARES);
+    AUTO_FREE char *path = all ? path_join(all, secret_make_id().text) : NULL;
+
+    if (all && is_only_spare)
+        path_remove_tree(all);
+    return make_path(path, real);
+}
+
+int server_dirs_make_for_spare(Server *server, bool is_only_spare, ServerDirs *dirs) {
+    const PoolDirs *roots = &server->pool->dirs;
+    AUTO_BUFFER Buffer own = {0};
+
+    if (!roots->data || !roots->cache || !roots->scratch)
+        return -ENOENT;
+    dirs->is_spares = true;
+    write_server_dir(&own, roots->data, server->config.name);
+
+    int r = check_format(server, roots->data)
+                ?: make_for_spare(server, roots->data, is_only_spare, &dirs->home);
+    if (r == 0 && !server_config_is_installed(&server->config))
+        r = make_for_spare(server, roots->cache, is_only_spare, &dirs->cache);
+    if (r == 0 && server->config.uses_server_data)
+        r = make(&own, "data", &dirs->server_data);
+    return r ?: name_aliases(&own, dirs);
+}
+
 int server_dirs_make(Server *server, const Digest *person, bool is_trial, ServerDirs *dirs) {
     const PoolDirs *roots = &server->pool->dirs;
     const ServerConfig *config = &server->config;
@@ -77,13 +116,15 @@ int server_dirs_make(Server *server, const Digest *person, bool is_trial, Server
         return -ENOMEM;
 
     int r = check_format(server, roots->data);
-    if (r == 0 && server_config_has_lasting_home(config))
+    if (r == 0 && is_sandboxed)
         r = make(is_someones || (is_trial && server_config_has_user_homes(config)) ? &users : &own,
                  "home", &dirs->home);
     if (r == 0 && dirs->home && !server_config_is_installed(config))
         r = make_cache(server, is_someones ? person : &(Digest){{0}},
                        is_trial && config->has_auth && server_config_has_user_homes(config),
                        &dirs->cache);
+    if (r == 0 && is_someones && dirs->home)
+        r = name_aliases(&own, dirs);
     if (r == 0 && config->uses_server_data)
         r = make(&own, "data", &dirs->server_data);
     return r == 0 && config->uses_user_data ? make(&users, "data", &dirs->user_data) : r;
@@ -142,4 +183,7 @@ void server_dirs_clear(ServerDirs *dirs) {
     free(dirs->server_data);
     free(dirs->user_data);
     free(dirs->new_of_user);
+    free(dirs->home_alias);
+    free(dirs->cache_alias);
+    *dirs = (ServerDirs){0};
 }

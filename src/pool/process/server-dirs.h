@@ -7,6 +7,13 @@
 typedef struct ServerDirs {
     char *home, *cache, *server_data, *user_data;
     char *new_of_user; /* SERVER/users/ID, if it has just been created */
+
+    /*
+     * A spare cannot know its user's paths, and sees its directories only at these. The user's
+     * later processes see them there too, since their files may name those paths.
+     */
+    char *home_alias, *cache_alias;
+    bool is_spares;
 } ServerDirs;
 
 /*
@@ -14,6 +21,8 @@ typedef struct ServerDirs {
  * See Credentials for `person`. A trial gets directories below the cache instead of a user's.
  */
 int server_dirs_make(Server *server, const Digest *person, bool is_trial, ServerDirs *dirs);
+/* The same for a spare whose user is not known yet. With `is_only_spare`, clears out leftovers. */
+int server_dirs_make_for_spare(Server *server, bool is_only_spare, ServerDirs *dirs);
 void server_dirs_clear(ServerDirs *dirs);
 
 /*

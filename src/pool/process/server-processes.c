@@ -27,8 +27,8 @@ void server_processes_configure(ServerProcesses *s) {
     timer_queue_set_duration(&s->starting, config->start_timeout);
     timer_queue_set_duration(&s->idle, config->idle_timeout);
     timer_queue_set_duration(&s->idle_after_lists, config->list_only_timeout);
-    s->slots.max = (int)config->max_processes;
-    spares_trim(&s->spares, config->warm);
+    s->slots.max = (int)config->max_processes ?: s->launcher->max_of_server;
+    spares_trim(&s->spares);
 }
 
 void server_processes_free(ServerProcesses **all) {
