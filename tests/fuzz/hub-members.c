@@ -229,7 +229,7 @@ static void act_on(Exchange *x) {
     if (what == 0)
         end(x, pick(LINK_TRY_OTHER_NODE + 1));
     else if (what == 1)
-        end(x, x->operation == LINK_CACHED_LIST ? LINK_GONE : LINK_NOT_FOUND);
+        end(x, x->operation == LINK_LIST ? LINK_GONE : LINK_NOT_FOUND);
     else if (what == 2)
         say(x, false, "\"method\":\"notifications/tools/list_changed\"");
     else if (what == 3)

@@ -53,6 +53,14 @@ class Postgres:
         self.run(self.url_of("postgres"), f"CREATE DATABASE d{(number := next(self.numbers))}")
         return self.url_of(f"d{number}")
 
+    def new_database_with_limit(self, connections):
+        """The limit would not hold for a superuser, so the URL is of another."""
+        name = f"d{next(self.numbers)}"
+        for statement in (f"CREATE ROLE {name} LOGIN CONNECTION LIMIT {connections}",
+                          f"CREATE DATABASE {name} OWNER {name}"):
+            self.run(self.url_of("postgres"), statement)
+        return self.url_of(name).replace("relay@", name + "@")
+
     def close(self):
         if self.process.poll() is None:
             self.stop()

@@ -53,12 +53,11 @@ def test_peoples_clients_go_on_working_on_a_clean_host(gateway, run, folder):
     assert (done := restore(archive, new := folder / "new")).returncode == 0, done.stderr
     relay = run("--config", new / "c.json", "--state", new / "state")
     relay.expected_in_log.append("was not closed")
-    assert len(relay.ask("user", "list")["users"]) == 1
 
     shell.client.web = hub.client.web = relay.bearing(app.tokens["access_token"])
     assert shell.out("cd $MINE; echo $KEY $(tail -1 é/b/c) $(readlink link)") == (
         "anns 99999 /etc/passwd")
-    assert "demo__echo" in hub.names()
+    assert "demo__echo" in hub.names() and len(relay.ask("user", "list")["users"]) == 1
     assert Asker(relay.bearing(token), base="/demo").names()
     app.web.relay = relay
     assert app.refresh(app.tokens["refresh_token"]).status == 200

@@ -125,8 +125,8 @@ def test_people_with_a_new_client_do_not_each_start_every_server(serve, folder, 
     clients = [Asker(relay.user(name), capabilities={"sampling": {}}) for name in people]
     if first_leaves:
         clients.pop(0).client.delete()
-    wait_until(lambda: slow.starts == 2 + first_leaves, "one of them has it started")
+    wait_until(lambda: slow.starts == 2, "one of them has it started")
 
     (folder / "gate").touch()
     assert all(client.names() == ["slow__t", "well__t"] for client in clients)
-    assert slow.starts <= 3 + first_leaves and well.starts <= 3
+    assert slow.starts == 2 and well.starts == 2

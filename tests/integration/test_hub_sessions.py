@@ -103,7 +103,7 @@ def test_a_record_of_format_1_is_read(start, folder, members):
     assert client.names() == ["a__t", "a__able", "b__t", "b__able"]
     assert client.call("a__t")["result"]["isError"] and client.report("b__t")
     assert members["b"].heard("initialize")[-1]["params"] == json.loads(record["handshake"])
-    assert sessions_of(relay) == ["a", "all", "all", "b"]
+    assert sessions_of(relay) == ["all", "all", "b"]
 
 
 def test_a_session_is_its_own_users(start):

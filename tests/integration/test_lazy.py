@@ -10,7 +10,7 @@ from harness.client import initialize, logins, request
 from harness.scripted import Asker, Scripted, servers_of, tool, wait_until_at_rest
 from harness.system import DEMO, wait_until
 
-FIXTURE = pathlib.Path(__file__).with_name("answers") / "format-1.json"
+FIXTURES = pathlib.Path(__file__).with_name("answers")
 
 
 @pytest.fixture
@@ -31,7 +31,11 @@ def start(run, folder):
 
 
 def records(folder):
-    return sorted(folder.glob("state/default/answers/*.json"))
+    return sorted(folder.glob("state/default/answers/[!r]*.json"))
+
+
+def results(folder):
+    return sorted(folder.glob("state/default/answers/r*.json"))
 
 
 def learn(relay, *arguments, **options):
@@ -189,8 +193,8 @@ def test_answers_outlast_a_restart_but_not_a_changed_entry_or_a_restart_of_the_s
 
 @pytest.mark.parametrize("harm", [
     lambda text: text[:len(text) // 2], lambda text: "", lambda text: "\0" * len(text),
-    lambda text: text.replace('"format":1', '"format":2'),
-    lambda text: text.replace('"tools": [', '"tools": 7, "x": ['),
+    lambda text: text.replace('"format":2', '"format":3'),
+    lambda text: text.replace('"tools":{', '"tools":7,"x":{'),
     lambda text: json.dumps({key: {**value, "time": int(time.time()) - 8 * 86400}
                              if isinstance(value, dict) else value
                              for key, value in json.loads(text).items()})])
@@ -203,12 +207,41 @@ def test_a_damaged_or_old_record_costs_one_start(start, server, folder, harm):
     assert learn(relay) == learn(relay) == ["a", "b"] and server.starts == 2
 
 
-def test_a_record_of_format_1_is_read(start, server, folder):
+@pytest.mark.parametrize("harm", [
+    lambda path: path.unlink(), lambda path: path.write_text(""),
+    lambda path: path.write_text(path.read_text().replace('"b"', '"c"'))])
+def test_a_damaged_or_missing_list_costs_one_start(start, server, folder, harm):
+    learn(relay := start(server.entry()))
+    relay.stop()
+    [tools] = [path for path in results(folder) if "inputSchema" in path.read_text()]
+    harm(tools)
+    relay = start(server.entry())
+    assert learn(relay) == learn(relay) == ["a", "b"] and server.starts == 2
+
+
+def test_equal_lists_are_stored_once_and_go_with_their_last_record(start, server, folder):
+    relay = start(server.entry())
+    for n in range(5):
+        learn(relay, capabilities={"experimental": {str(n): {}}})
+    relay.stop()
+    assert len(records(folder)) == 5
+    assert sum("inputSchema" in path.read_text() for path in results(folder)) == 1
+    relay = start(server.entry())
+    relay.operate("restart", "one")
+    relay.stop()
+    assert not records(folder) and not results(folder)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_record_of_each_format_is_read(start, server, folder, version):
     learn(relay := start(server.entry()))
     relay.stop()
     [record] = records(folder)
     # The key has the test's own paths in it, and a time must be recent.
-    stored, own = json.loads(FIXTURE.read_text()), json.loads(record.read_text())
+    stored = json.loads((FIXTURES / f"format-{version}.json").read_text())
+    own = json.loads(record.read_text())
+    for result in FIXTURES.glob(f"format-{version}-results/*"):
+        shutil.copy(result, record.parent)
     assert stored["profile"] == own["profile"]
     for part in "greeting", "tools", "resources":
         stored[part]["time"] = own["greeting"]["time"]

@@ -93,8 +93,9 @@ def test_a_hubs_policy_holds_for_names_that_the_member_does_not_list(serve, serv
 
 def test_a_member_stays_in_the_list_of_a_caller_who_is_over_its_rate(serve, server):
     client = Asker(serve(server.entry(maxCallsPerUser=3)), "stateless", "/all")
-    assert [len(client.names()) for _ in range(5)] == [3] * 5
+    assert ["error" in client.call("one__a") for _ in range(3)] == [False] * 3
     assert "maxCallsPerUser" in client.call("one__a")["error"]["message"]
+    assert [len(client.names()) for _ in range(5)] == [3] * 5
 
 
 def test_a_listen_is_not_granted_a_closed_resource(serve, server):

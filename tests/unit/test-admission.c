@@ -70,7 +70,7 @@ static void test_who_may_call(void **state) {
 }
 
 static void test_only_a_pool_serves_health_and_cached_lists(void **state) {
-    Admission a = request_of(LINK_CACHED_LIST, NULL);
+    Admission a = request_of(LINK_LIST, NULL);
 
     assert_int_equal(admission_check_caller(&a), ADMITTED);
     a.target.is_hub = true;

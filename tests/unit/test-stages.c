@@ -21,6 +21,7 @@ static struct {
 static int begin(void **state) {
     memset(&w, 0, sizeof w);
     w.log.name = "s";
+    tool_hints_note(&w.server.tool_hints, SLICE("{\"tools\":[{\"name\":\"t\"}]}"));
     assert_int_equal(backend_context_init(&w.context, &w.log, &w.shared), 0);
     w.group = group_new(&w.context, SHARING_ALL_USERS, false, NULL);
     fake_client_init(&w.ann, "ann", false);
@@ -34,6 +35,7 @@ static int end(void **state) {
     fake_client_clear(&w.ann);
     group_free(&w.group);
     backend_context_clear(&w.context);
+    tool_hints_clear(&w.server.tool_hints);
     buffer_clear(&w.forwarded);
     return 0;
 }

@@ -17,6 +17,9 @@
 /* Recheck for expiry at least this often (in seconds), since the wall clock may be changed. */
 #define EXPIRY_LOOK_MAX 60
 
+/* How long after the start requests wait for the portal to publish who its people are. */
+#define PORTAL_START_TIME (10 * SECOND)
+
 struct Authenticator {
     const FrontConfig *config;
     const AuthenticatorOps *ops;
@@ -27,6 +30,7 @@ struct Authenticator {
     KeyRing ring;
     TokenCache grants;
     PortalUsers people;
+    Alarm portal_start; /* set for PORTAL_START_TIME */
     Alarm expiry;
     int64_t next_expiry;
 };
@@ -37,7 +41,8 @@ typedef enum AuthVerdict {
     AUTH_INVALID,
     AUTH_OAUTH_EXPIRED,
     AUTH_LACKS_SCOPE,
-    AUTH_NEEDS_KEYS
+    AUTH_NEEDS_KEYS,
+    AUTH_NEEDS_PORTAL
 } AuthVerdict;
 
 typedef struct AuthAttempt {
@@ -107,6 +112,9 @@ static AuthAttempt check_portal(Authenticator *a, const RequestHead *head, Slice
     const PortalToken *token = portal_users_find_token(&a->people, credential, digest, &person);
     int64_t now = time(NULL);
 
+    if (!token && (portal_users_are_unknown(&a->people) ||
+                   (a->portal_start.set && portal_users_may_lag(&a->people))))
+        return (AuthAttempt){AUTH_NEEDS_PORTAL};
     if (!token)
         return (AuthAttempt){AUTH_INVALID, .why = "the token is unknown, or has been revoked"};
     if (person->until > 0 && person->until <= now)
@@ -298,6 +306,11 @@ static void refuse(const Authenticator *a, HttpRequest *r, const AuthAttempt *at
                             "Unavailable: the relay has not been able to fetch the issuer's keys");
         return;
     }
+    if (attempt->verdict == AUTH_NEEDS_PORTAL) {
+        http_request_refuse(r, HTTP_UNAVAILABLE,
+                            "Unavailable: the portal has not yet said who may sign in");
+        return;
+    }
     log_limited("refused a request %s%.*s%sfrom \"%.*s\" (auth): %s",
                 attempt->user.size > 0 ? "by " : "", SLICE_ARGS(attempt->user),
                 attempt->user.size > 0 ? " " : "",
@@ -310,8 +323,13 @@ static void refuse(const Authenticator *a, HttpRequest *r, const AuthAttempt *at
 }
 
 AuthResult authenticate(Authenticator *a, HttpRequest *r, Identity *identity) {
+    bool awaits_portal = a->portal_start.set && portal_users_are_unknown(&a->people);
     AuthAttempt attempt = check(a, http_request_head(r));
 
+    /* Other logins get their groups from the portal, and may be of people whom it has removed. */
+    if ((awaits_portal && attempt.verdict == AUTH_GOOD) ||
+        (a->portal_start.set && attempt.verdict == AUTH_NEEDS_PORTAL))
+        return AUTH_WAITS;
     if (attempt.verdict == AUTH_NEEDS_KEYS && key_ring_request_refresh(&a->ring))
         return AUTH_WAITS;
     if (attempt.verdict != AUTH_GOOD) {
@@ -374,6 +392,16 @@ static void authenticator_on_withdrawn(Task *task) {
     authenticator_check_again(CONTAINER_OF(task, Authenticator, people.revoked));
 }
 
+static void authenticator_on_people(Task *task) {
+    Authenticator *a = CONTAINER_OF(task, Authenticator, people.arrived);
+
+    a->ops->wait_ended(a->owner);
+}
+
+static void authenticator_on_portal_late(Alarm *alarm) {
+    authenticator_on_people(&CONTAINER_OF(alarm, Authenticator, portal_start)->people.arrived);
+}
+
 static void authenticator_on_keys(KeyRing *ring, bool changed) {
     Authenticator *a = CONTAINER_OF(ring, Authenticator, ring);
 
@@ -381,7 +409,7 @@ static void authenticator_on_keys(KeyRing *ring, bool changed) {
         token_cache_clear(&a->grants);
         authenticator_check_again(a);
     }
-    a->ops->keys_fetched(a->owner);
+    a->ops->wait_ended(a->owner);
 }
 
 /* Logs `event` for each of `tokens` that is not in the index. */
@@ -413,6 +441,10 @@ static void authenticator_update_tokens(Authenticator *a) {
 
 void authenticator_reconfigure(Authenticator *a) {
     key_ring_configure(&a->ring, &a->config->auth.oauth);
+    if (!a->config->auth.has_portal)
+        alarm_cancel(&a->portal_start);
+    else if (a->people.changes.fd < 0)
+        alarm_set(&a->portal_start, PORTAL_START_TIME);
     /* Removed users stay locked out after the portal has been turned off. */
     if (a->config->auth.has_portal ||
         (a->config->auth.mode == AUTH_REQUIRED && portal_users_exist(&a->people)))
@@ -421,7 +453,7 @@ void authenticator_reconfigure(Authenticator *a) {
         portal_users_close(&a->people);
     token_cache_clear(&a->grants);
     authenticator_update_tokens(a);
-    a->ops->keys_fetched(a->owner);
+    a->ops->wait_ended(a->owner);
 }
 
 void authenticator_set_tokens(Authenticator *a, Tokens *tokens) {
@@ -443,10 +475,11 @@ int authenticator_new(const FrontConfig *config, const AuthPaths *paths,
         return -ENOMEM;
     *a = (Authenticator){.config = config, .ops = ops, .owner = owner};
     token_cache_init(&a->grants);
-    portal_users_init(&a->people, paths->portal_dir, authenticator_on_withdrawn);
+    portal_users_init(&a->people, paths->portal_dir, authenticator_on_people,
+                      authenticator_on_withdrawn);
 
     int r = key_ring_init(&a->ring, paths->keys_socket, authenticator_on_keys)
-                ?: alarm_init(&a->expiry, authenticator_on_expiry);
+                ?: alarm_init(&a->expiry, authenticator_on_expiry) ?: alarm_init(&a->portal_start, authenticator_on_portal_late);
     if (r == 0)
         *authenticator = TAKE_PTR(a);
     return r;
@@ -460,6 +493,7 @@ void authenticator_free(Authenticator **authenticator) {
     token_cache_clear(&a->grants);
     key_ring_clear(&a->ring);
     portal_users_close(&a->people);
+    alarm_clear(&a->portal_start);
     alarm_clear(&a->expiry);
     tokens_clear(&a->file);
     free(a->index);

@@ -23,7 +23,7 @@ typedef struct AuthenticatorOps {
     /* The owner must now call authentication_still_holds() for each accepted request. */
     void (*check_again)(void *owner);
     /* The owner must now call authenticate() again for each request that got AUTH_WAITS. */
-    void (*keys_fetched)(void *owner);
+    void (*wait_ended)(void *owner);
 } AuthenticatorOps;
 
 /* Either path may be NULL. */
@@ -45,7 +45,7 @@ void authenticator_set_tokens(Authenticator *a, Tokens *tokens);
 
 typedef enum AuthResult {
     AUTH_ACCEPTED,
-    AUTH_WAITS,   /* for the issuer's keys */
+    AUTH_WAITS,   /* for the issuer's keys, or for the portal's people */
     AUTH_REFUSED, /* the request has been answered and freed */
 } AuthResult;
 

@@ -5,6 +5,7 @@
 #include <sys/epoll.h>
 #include <sys/inotify.h>
 #include <sys/stat.h>
+#include <time.h>
 
 #include "lib/auth/user.h"
 #include "lib/base/log.h"
@@ -13,6 +14,9 @@
 #include "lib/json/json-tree.h"
 
 #define FILE_SIZE_MAX (256 * MIB)
+
+/* By which the portal's start may precede ours. */
+#define HEAD_START_SECONDS 5
 
 static void person_free(PortalUser *person) {
     for (size_t i = 0; i < person->n_tokens; i++)
@@ -146,12 +150,15 @@ static void on_change(Task *task) {
         continue;
     p->changes.ready = 0;
     read_new_lines(p);
+    task_run_next_turn(&p->arrived);
 }
 
-void portal_users_init(PortalUsers *p, const char *dir, void (*revoked)(Task *task)) {
+void portal_users_init(PortalUsers *p, const char *dir, void (*arrived)(Task *task),
+                       void (*revoked)(Task *task)) {
     *p = (PortalUsers){dir, .file = -1};
     list_init(&p->all);
     watch_init(&p->changes, on_change);
+    task_init(&p->arrived, arrived);
     task_init(&p->revoked, revoked);
 }
 
@@ -159,6 +166,18 @@ bool portal_users_exist(const PortalUsers *p) {
     AUTO_FREE char *path = p->dir ? path_join(p->dir, LOGINS_FILE) : NULL;
 
     return path && access(path, F_OK) == 0;
+}
+
+bool portal_users_are_unknown(PortalUsers *p) {
+    if (p->changes.fd >= 0 && p->file < 0)
+        read_new_lines(p);
+    return p->changes.fd >= 0 && p->file < 0;
+}
+
+bool portal_users_may_lag(const PortalUsers *p) {
+    struct stat st;
+
+    return fstat(p->file, &st) == 0 && st.st_mtime < p->opened_at - HEAD_START_SECONDS;
 }
 
 void portal_users_open(PortalUsers *p) {
@@ -170,6 +189,7 @@ void portal_users_open(PortalUsers *p) {
             : fd < 0 || inotify_add_watch(fd, p->dir, IN_MODIFY | IN_MOVED_TO | IN_DELETE) < 0
                 ? -errno
                 : watch_open(&p->changes, fd_take(&fd), EPOLLIN);
+    p->opened_at = time(NULL);
     if (r < 0)
         log_errno(r, "the portal's tokens do not count: cannot watch its file of logins");
     else
@@ -180,6 +200,7 @@ void portal_users_close(PortalUsers *p) {
     drop_file(p);
     table_clear(&p->by_tag);
     watch_close(&p->changes);
+    task_cancel(&p->arrived);
     task_cancel(&p->revoked);
 }
 

@@ -35,14 +35,21 @@ typedef struct PortalUsers {
     int file;
     Buffer unfinished; /* a partly read last line */
     bool has_format;   /* the file's first line names a supported format */
-    Task revoked;      /* runs when a user may have lost a token or a group */
+    int64_t opened_at;
+    Task arrived; /* runs when the portal has written to the file */
+    Task revoked; /* runs when a user may have lost a token or a group */
 } PortalUsers;
 
 /* `dir` is borrowed, and may be NULL. */
-void portal_users_init(PortalUsers *p, const char *dir, void (*revoked)(Task *task));
+void portal_users_init(PortalUsers *p, const char *dir, void (*arrived)(Task *task),
+                       void (*revoked)(Task *task));
 
 /* Returns true if the logins file exists, as it does once a portal has run. */
 bool portal_users_exist(const PortalUsers *p);
+/* Returns true if there is no file to read yet, as on a new or restored host. */
+bool portal_users_are_unknown(PortalUsers *p);
+/* Returns true if no portal has written it since about our start, so it may lack some tokens. */
+bool portal_users_may_lag(const PortalUsers *p);
 /* Both are idempotent. portal_users_open() logs its failure. */
 void portal_users_open(PortalUsers *p);
 void portal_users_close(PortalUsers *p);

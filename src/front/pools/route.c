@@ -53,8 +53,8 @@ static PoolSearch survey(PoolLinks *links, const FrontConfig *config, Slice path
     PoolSearch s = {default_name, .any_unready = list_empty(&links->all)};
 
     LIST_FOREACH(PoolLink, link, &links->all, node) {
-        s.any_ready |= link->state == POOL_READY;
-        s.any_unready |= link->state != POOL_READY;
+        s.any_ready |= pool_link_is_up(link);
+        s.any_unready |= !pool_link_is_up(link) && !(link->is_expected && link->catalog.entries);
         s.any_learning |= link->state == POOL_CONNECTING;
         s.any_is_new |= link->is_new;
 
@@ -128,7 +128,7 @@ static bool find_hub(const PoolLinks *links, const FrontConfig *config, const Po
 
 static RouteResult result_for(const PoolLink *link) {
     if (!link || link->state != POOL_READY)
-        return link && link->state == POOL_CONNECTING ? ROUTE_WAIT : ROUTE_UNREACHABLE;
+        return link && pool_link_is_awaited(link) ? ROUTE_WAIT : ROUTE_UNREACHABLE;
     return ROUTE_FOUND;
 }
 

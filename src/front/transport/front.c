@@ -87,12 +87,12 @@ void front_apply_config(Front *front) {
 int front_init(Front *front, FrontConfig *config, const char *pool_dir, const AuthPaths *paths) {
     static const HttpServerOps http_ops = {gate_on_head,  upload_make_room, gate_on_complete,
                                            gate_on_freed, continue_stop,    landing_explain};
-    static const AuthenticatorOps authenticator_ops = {gate_check_again, gate_on_keys};
+    static const AuthenticatorOps authenticator_ops = {gate_check_again, gate_on_wait_ended};
     static const PoolLinkOps pool_ops = {write_hello, pool_exchange_on_frame, pool_exchange_on_lost,
                                          on_pool_changed, .received = continue_stop};
 
     *front = (Front){.config = config};
-    list_init(&front->awaiting_keys);
+    list_init(&front->awaiting_auth);
     list_init(&front->awaiting_pools);
     list_init(&front->uploaders);
     task_init(&front->resume, serve_waiting);

@@ -12,7 +12,7 @@ typedef struct Front {
     HttpServer *http;
     Authenticator *authenticator;
     PoolLinks pools;
-    List awaiting_keys, awaiting_pools; /* of McpRequest */
+    List awaiting_auth, awaiting_pools; /* of McpRequest */
     List uploaders;
     Task resume;
     bool stopping;

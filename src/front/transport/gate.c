@@ -50,10 +50,10 @@ static bool try_authenticate(McpRequest *r) {
 
     if (result == AUTH_REFUSED)
         return false;
-    r->auth = result == AUTH_WAITS ? AWAITS_KEYS : AUTHENTICATED;
-    http_request_pause(r->http, r->auth == AWAITS_KEYS);
-    if (r->auth == AWAITS_KEYS)
-        list_append(&r->front->awaiting_keys, &r->node);
+    r->auth = result == AUTH_WAITS ? AWAITS_AUTH : AUTHENTICATED;
+    http_request_pause(r->http, r->auth == AWAITS_AUTH);
+    if (r->auth == AWAITS_AUTH)
+        list_append(&r->front->awaiting_auth, &r->node);
     return true;
 }
 
@@ -79,14 +79,14 @@ void gate_on_complete(void *request) {
     McpRequest *r = request;
 
     upload_end(r);
-    if (r->auth != AWAITS_KEYS)
+    if (r->auth != AWAITS_AUTH)
         serve(r);
 }
 
-void gate_on_keys(void *front) {
+void gate_on_wait_ended(void *front) {
     List waiting;
 
-    list_take_all(&waiting, &((Front *)front)->awaiting_keys);
+    list_take_all(&waiting, &((Front *)front)->awaiting_auth);
     for (McpRequest *r; (r = LIST_FIRST(&waiting, McpRequest, node));) {
         list_remove(&r->node);
         if (try_authenticate(r) && http_request_is_complete(r->http))

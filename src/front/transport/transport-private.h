@@ -4,7 +4,7 @@
 #include "front/pools/pool-exchange.h"
 #include "front/transport/front.h"
 
-typedef enum AuthState { NEEDS_NO_AUTH, AWAITS_KEYS, AUTHENTICATED } AuthState;
+typedef enum AuthState { NEEDS_NO_AUTH, AWAITS_AUTH, AUTHENTICATED } AuthState;
 
 typedef struct Uploader Uploader;
 
@@ -20,7 +20,7 @@ typedef struct McpRequest {
     Front *front;
     HttpRequest *http;
     const RequestHead *head; /* of `http` */
-    List node;               /* in awaiting_keys or awaiting_pools */
+    List node;               /* in awaiting_auth or awaiting_pools */
     EdgeChoice edge;
     bool is_health_check; /* of the whole relay; needs no authentication */
     bool is_listen, is_get_stream;
@@ -43,7 +43,7 @@ void gate_on_complete(void *request);
 void gate_on_freed(void *request);
 
 void gate_check_again(void *front);
-void gate_on_keys(void *front);
+void gate_on_wait_ended(void *front);
 
 /* upload.c */
 

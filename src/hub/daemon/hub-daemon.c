@@ -36,7 +36,8 @@ static void on_start(Alarm *alarm) {
 static void on_members_changed(Hub *hub) {
     HubDaemon *d = CONTAINER_OF(hub, HubDaemon, hub);
 
-    if (!d->is_serving && !hub->stopping && !member_table_is_incomplete(&hub->member_table, false))
+    if (!d->is_serving && !hub->stopping &&
+        !member_table_is_incomplete(&hub->member_table, START_TIME))
         alarm_set(&d->start, 0);
 }
 
@@ -171,6 +172,7 @@ int hub_run(const char *pool_dir, const char *state, const char *telemetry) {
 
     d.hub.members_changed = on_members_changed;
     pool_links_refresh(&d.hub.member_table.links);
-    alarm_set(&d.start, member_table_is_incomplete(&d.hub.member_table, false) ? START_TIME : 0);
+    alarm_set(&d.start,
+              member_table_is_incomplete(&d.hub.member_table, START_TIME) ? START_TIME : 0);
     return daemon_run(describe, &d);
 }

@@ -74,9 +74,9 @@ void flow_set_blocked(FlowControl *flow, bool is_blocked) {
 }
 
 MemberReadiness member_readiness(const HubMember *m) {
-    if (!m->link || (m->link->state != POOL_READY && m->link->state != POOL_CONNECTING))
-        return MEMBER_UNREACHABLE;
-    return m->link->state == POOL_READY ? MEMBER_READY : MEMBER_SOON;
+    if (m->link && m->link->state == POOL_READY)
+        return MEMBER_READY;
+    return m->link && pool_link_is_awaited(m->link) ? MEMBER_SOON : MEMBER_UNREACHABLE;
 }
 
 void member_request_open(MemberRequest *r, const MemberRequestOps *ops, HubMember *m,
@@ -182,6 +182,11 @@ int member_request_on_frame(LinkEnd *end, const LinkFrame *frame) {
         return on_data(r, frame);
     case LINK_STREAM:
         return link_parse_cursor(frame->payload, &r->cursor) ? 0 : -EBADMSG;
+    case LINK_TAG:
+        return slice_take_into(&(Slice){frame->payload.data, frame->payload.size}, &r->tag,
+                               sizeof r->tag)
+                   ? 0
+                   : -EBADMSG;
     case LINK_END:
         on_end(r, frame->header.value, frame->payload);
         return 0;

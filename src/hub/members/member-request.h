@@ -39,6 +39,7 @@ struct MemberRequest {
     size_t size;        /* full size of `incoming` */
     bool is_admitted;   /* memory is reserved for `incoming` */
     EventCursor cursor; /* of the latest message of a stream */
+    ListTag tag;
 };
 
 /* What to send to a member, and on whose behalf. */
@@ -53,7 +54,8 @@ typedef enum MemberReadiness { MEMBER_READY, MEMBER_SOON, MEMBER_UNREACHABLE } M
 
 MemberReadiness member_readiness(const HubMember *m);
 
-/* Both require MEMBER_READY. member_send() ignores the outcome. */
+/* Both require that the link is up, and a request MEMBER_READY. member_send() ignores the outcome.
+ */
 void member_request_open(MemberRequest *r, const MemberRequestOps *ops, HubMember *m,
                          FlowControl *flow, const MemberRequestSpec *spec);
 void member_send(HubMember *m, const MemberRequestSpec *spec);

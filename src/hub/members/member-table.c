@@ -87,7 +87,7 @@ static bool member_update(HubMember *m) {
     unsigned version = m->version;
 
     m->link = entry && member_take_entry(m, entry) == 0 ? link : NULL;
-    m->was_ready = m->link && link->state == POOL_READY;
+    m->was_ready = m->link && pool_link_is_up(link);
     /* Its pool may have come back with other settings. */
     if (was_there && m->was_ready && !was_ready)
         member_table->ops->lists_changed(member_table->owner, m, LISTS_ALL, SLICE_NONE);
@@ -149,9 +149,10 @@ void member_table_clear(MemberTable *member_table) {
     alarm_clear(&member_table->large_messages.retry);
 }
 
-bool member_table_is_incomplete(const MemberTable *member_table, bool only_new) {
+bool member_table_is_incomplete(const MemberTable *member_table, usec_t patience) {
     LIST_FOREACH(PoolLink, link, &member_table->links.all, node)
-        if (only_new ? link->is_new : link->state == POOL_CONNECTING)
+        if (link->state == POOL_CONNECTING && !link->catalog.entries &&
+            !pool_link_is_silent_for(link, patience))
             return true;
     return false;
 }

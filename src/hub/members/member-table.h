@@ -19,7 +19,10 @@ typedef struct HubMember {
     bool was_ready;
     unsigned version; /* incremented when `entry` changes */
 
-    unsigned slow_parts; /* the parts for which a client has waited in vain; see fetch.c */
+    /* See fetch.c. */
+    unsigned slow_parts; /* the parts for which a session has waited in vain */
+    bool is_silent;      /* its pool has left a request for a list unanswered */
+
     LogLimit clashes;
 } HubMember;
 
@@ -60,5 +63,6 @@ HubMember *member_table_find(const MemberTable *member_table, Slice name);
 /* Like member_table_find(), but adds a placeholder if needed. Returns NULL if out of memory. */
 HubMember *member_table_ensure(MemberTable *member_table, const char *name);
 
-/* Returns true if a pool has yet to send its catalog. With `only_new`, only new pools count. */
-bool member_table_is_incomplete(const MemberTable *member_table, bool only_new);
+/* Returns true if a pool has yet to send its first catalog, and has not been silent for `patience`.
+ */
+bool member_table_is_incomplete(const MemberTable *member_table, usec_t patience);

@@ -288,7 +288,7 @@ static void forward_advance(HubCall *call) {
     else if (opening == MEMBER_OPEN_WAITS)
         view_wait(hub_call_view(call), &call->waiter);
     else {
-        f->refusal = opening == MEMBER_OPEN_REFUSED ? OUTCOME_REFUSED : OUTCOME_START_FAILED;
+        f->refusal = opening == MEMBER_OPEN_FAILED ? OUTCOME_START_FAILED : OUTCOME_REFUSED;
         hub_call_fail(call, why);
     }
 }
@@ -332,4 +332,4 @@ static void forward_cancel(HubCall *call, const Message *notification) {
 }
 
 const HubCallOps forward_ops = {sizeof(Forward), forward_advance, forward_clear,
-                                .cancel = forward_cancel};
+                                .cancel = forward_cancel, .is_urgent = true};

@@ -40,11 +40,8 @@ struct Gathering {
 /* Avoids starting a process for a member that has never had a call, or that cannot list tasks. */
 static bool may_have_tasks(const MemberState *state) {
     return state->session.state == SESSION_OPEN && state->session.has_called &&
-           (!state->init_result ||
-            jtext_find(
-                jtext_find(jtext_find(slice_of(state->init_result), "capabilities"), "tasks"),
-                "list")
-                .data);
+           (!state->listings[PART_INIT_RESULT] ||
+            jtext_find(jtext_find(member_state_capabilities(state), "tasks"), "list").data);
 }
 
 static bool is_task(Slice item) {

@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "hub/serve/serve-private.h"
+#include "hub/views/view-sync.h"
 #include "lib/json/json-text.h"
 #include "lib/mcp/handshake-params.h"
 #include "lib/mcp/jsonrpc.h"
@@ -66,24 +67,40 @@ void hub_call_begin(HubSession *s, Post *post, const HubCallOps *ops, const Mess
     ops->advance(call);
 }
 
+/* A list that lacks a member would pass for whole, so overload is an error instead. */
+static bool refuse_if_overloaded(HubCall *call, unsigned lists) {
+    MEMBER_STATES_FOREACH(state, hub_call_view(call))
+        if (state->overloaded & lists) {
+            hub_call_refuse(call, JSONRPC_INTERNAL_ERROR,
+                            "Unavailable: the relay is too busy to list what \"%s\" has. Try again",
+                            state->member->entry.name);
+            return true;
+        }
+    return false;
+}
+
 bool hub_call_await(HubCall *call, unsigned parts, Freshness freshness) {
     View *v = hub_call_view(call);
-    bool waits = member_table_is_incomplete(v->views->member_table, true);
+    bool waits = views_await_catalogs(v->views);
 
+    view_update_members(v);
+    if (call->fetched == 0 && !call->ops->is_urgent && !views_await_turn(v->views, &call->waiter))
+        return false;
     MEMBER_STATES_FOREACH(state, v) {
         /* Also ask a member that has joined while the call was waiting. */
-        unsigned unasked = parts & ~(state->current | state->failed);
+        unsigned unasked =
+            parts & ~(state->current | state->failed | state->late | state->overloaded);
 
         member_state_fetch(state, parts & ~call->fetched, freshness);
         for (ListKind part = 0; part < PARTS; part++)
-            if ((unasked & call->fetched & LIST_BIT(part)) && state->fetched[part] == 0)
+            if ((unasked & call->fetched & LIST_BIT(part)) && !state->listings[part])
                 member_state_fetch(state, LIST_BIT(part), FETCH_IF_OUTDATED);
         waits |= member_state_is_awaited(state, parts);
     }
     call->fetched |= parts;
     if (waits)
         view_wait(v, &call->waiter);
-    return !waits;
+    return !waits && !refuse_if_overloaded(call, parts & LISTS_ALL);
 }
 
 void hub_call_answer(HubCall *call, const Rope *reply, int code) {
@@ -103,18 +120,28 @@ JsonWriter hub_call_begin_result(const HubCall *call, Buffer *out) {
     return w;
 }
 
-void hub_call_end_result(HubCall *call, JsonWriter *w) {
+void hub_call_end_result_with(HubCall *call, JsonWriter *w, size_t offset, Blob *shared) {
     size_t max = call->s->named_hub->hub->shared.max_message_size;
 
     jwrite(w, J_END_OBJECT, J_END_OBJECT);
-    if (w->out->size > max) {
+    if (w->out->size + blob_slice(shared).size > max) {
         hub_call_refuse(call, JSONRPC_INTERNAL_ERROR,
                         "The answer is larger than %zu bytes (maxMessageSize)", max);
         return;
     }
 
     Rope reply = jsonrpc_reply_or_no_memory(w->out, id_of(call));
+    Slice own = buffer_slice(w->out), inserted = blob_slice(shared);
+    if (!w->out->failed && inserted.size > 0)
+        reply = (Rope){{slice_head(own, offset), inserted, slice_skip(own, offset)},
+                       3,
+                       own.size + inserted.size,
+                       shared};
     hub_call_answer(call, &reply, 0);
+}
+
+void hub_call_end_result(HubCall *call, JsonWriter *w) {
+    hub_call_end_result_with(call, w, 0, NULL);
 }
 
 static void end_with_error(HubCall *call, int code, const char *message, bool is_aborted) {

@@ -2,6 +2,7 @@
 #include "lib/mcp/handshake-params.h"
 
 #include "hub/serve/serve-private.h"
+#include "hub/views/merge.h"
 #include "hub/views/view-sync.h"
 #include "lib/base/strv.h"
 #include "lib/json/json-text.h"
@@ -22,12 +23,8 @@
 
 #define SEARCH_ADVICE "Find the tools for a task with search_tools."
 
-static Slice capabilities_of(const MemberState *state) {
-    return jtext_find(slice_of(state->init_result), "capabilities");
-}
-
 static Slice skills_of(const MemberState *state) {
-    return jtext_find(jtext_find(capabilities_of(state), "extensions"), EXTENSION_SKILLS);
+    return jtext_find(jtext_find(member_state_capabilities(state), "extensions"), EXTENSION_SKILLS);
 }
 
 bool member_state_has_skills(const MemberState *state) {
@@ -50,12 +47,12 @@ static bool can_route(const View *v, const char *extension) {
 }
 
 /* Each extension is declared as by the first member that has it. */
-static void write_extensions(JsonWriter *w, const View *v) {
+static void write_extensions(JsonWriter *w, const View *v, ListKind part) {
     AUTO_STRV char **names = NULL;
     AUTO_BUFFER Buffer all = {0};
 
     MEMBER_STATES_FOREACH(state, v) {
-        Slice extensions = jtext_find(capabilities_of(state), "extensions");
+        Slice extensions = jtext_find(member_state_capabilities(state), "extensions");
 
         for (Slice rest = jtext_is_object(extensions) ? jtext_inside(extensions) : SLICE_NONE, key;
              (key = jtext_take_token(&rest)).data;) {
@@ -74,7 +71,7 @@ static void write_extensions(JsonWriter *w, const View *v) {
 }
 
 static char *instructions_of(const MemberState *state) {
-    char *text = jtext_string_dup(jtext_find(slice_of(state->init_result), "instructions"));
+    char *text = jtext_string_dup(jtext_find(member_state_init_result(state), "instructions"));
 
     if (text && slice_trim(slice_of(text)).size == 0)
         free(TAKE_PTR(text));
@@ -112,7 +109,7 @@ static size_t find_share(const View *v, size_t room) {
     return low;
 }
 
-static void write_instructions(JsonWriter *w, const View *v) {
+static void write_instructions(JsonWriter *w, const View *v, ListKind part) {
     const HubConfig *config = *v->config;
     AUTO_BUFFER Buffer text = {0};
 
@@ -149,16 +146,17 @@ static void initialize_advance(HubCall *call) {
         return;
 
     bool is_stateless = hub_call_is_stateless(call);
+    CLEANUP(blob_unref) Blob *extensions = merge_get(v, PART_INIT_RESULT, write_extensions);
+    CLEANUP(blob_unref) Blob *instructions = merge_get(v, PART_INIT_RESULT, write_instructions);
     JsonWriter w = hub_call_begin_result(call, &out);
     if (is_stateless)
         jwrite(&w, J_ARRAY("supportedVersions", J_STRING(NULL, REVISION_STATELESS)));
     else
         jwrite(&w, J_RAW("protocolVersion", version), J_RELAY_INFO("serverInfo"));
     jwrite(&w, J_BEGIN_OBJECT("capabilities"), J_CAPABILITIES,
-           J_IF(!is_stateless, J_RAW("tasks", TASKS)));
-    write_extensions(&w, v);
-    jwrite(&w, J_END_OBJECT);
-    write_instructions(&w, v);
+           J_IF(!is_stateless, J_RAW("tasks", TASKS)), J_RUN(blob_slice(extensions)), J_END_OBJECT,
+           J_RUN(blob_slice(instructions)));
+    out.failed |= !extensions || !instructions;
 
     if (!is_stateless && !out.failed && pending_can_initialize(call->pending))
         session_note_initialized(call->s->session, version);

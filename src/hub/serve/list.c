@@ -25,14 +25,16 @@ static void list_advance(HubCall *call) {
     if (!is_fixed && !hub_call_await(call, LIST_BIT(kind), FETCH_ANEW))
         return;
 
+    CLEANUP(blob_unref) Blob *items = is_fixed ? NULL : merge_get(v, kind, merge_write);
     JsonWriter w = hub_call_begin_result(call, &out);
     jwrite(&w, J_BEGIN_ARRAY(list_names[kind].key));
     if (is_fixed)
         search_tools_write_list(&w);
-    else
-        merge_write(&w, v, kind);
+    out.failed |= !is_fixed && !items;
+
+    size_t offset = out.size;
     jwrite(&w, J_END_ARRAY);
-    hub_call_end_result(call, &w);
+    hub_call_end_result_with(call, &w, offset, items);
 }
 
 static void list_clear(HubCall *call, bool is_aborted) {

@@ -171,7 +171,8 @@ static void branch_open(Branch *b) {
 
     RopeEdit edit = message_replace(m, FIELD_NOTIFICATIONS, buffer_slice(&filter));
     Rope body = message_edited(m, &edit, 1);
-    MemberRequestSpec spec = {LINK_STATELESS_POST, LINK_CAN_STREAM, .body = &body};
+    MemberRequestSpec spec = {LINK_STATELESS_POST, LINK_CAN_STREAM | LINK_ANY_PROFILE,
+                              .body = &body};
     member_state_prepare(b->state, &spec, &headers);
     if (filter.failed || member_readiness(b->state->member) != MEMBER_READY) {
         b->has_ended = true;

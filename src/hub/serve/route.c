@@ -138,8 +138,7 @@ static size_t rate_plain_uri(const MemberState *state, Slice uri) {
     }
     /* A member with no prefix may own an unlisted URI, since links in its results are untagged. */
     if (best == 0 && !*state->member->naming.prefix &&
-        lists_offered(jtext_find(slice_of(state->init_result), "capabilities")) &
-            LIST_BIT(LIST_RESOURCES))
+        lists_offered(member_state_capabilities(state)) & LIST_BIT(LIST_RESOURCES))
         return 1;
     return best;
 }

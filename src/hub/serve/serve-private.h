@@ -55,6 +55,7 @@ typedef struct HubCallOps {
     void (*cancel)(HubCall *call, const Message *notification);
 
     bool is_long_lived; /* the call never ends by itself, so shutdown does not wait for it */
+    bool is_urgent;     /* it fetches the lists that it needs at once; see views_await_turn() */
 } HubCallOps;
 
 /* A client's request, until it is answered. It gets exactly one answer, unless it is cancelled. */
@@ -90,7 +91,7 @@ void hub_call_begin(HubSession *s, Post *post, const HubCallOps *ops, const Mess
 
 /*
  * Fetches the parts from all members, once per call. Returns true if they are available. Otherwise
- * the call waits.
+ * the call waits, or has ended with an error.
  */
 bool hub_call_await(HubCall *call, unsigned parts, Freshness freshness);
 
@@ -99,6 +100,8 @@ JsonWriter hub_call_begin_result(const HubCall *call, Buffer *out);
 
 /* The remaining hub_call functions end and free the call. */
 void hub_call_end_result(HubCall *call, JsonWriter *w);
+/* The same, with `shared` inserted at `offset`. The reply refers to it, and does not copy it. */
+void hub_call_end_result_with(HubCall *call, JsonWriter *w, size_t offset, Blob *shared);
 void hub_call_answer(HubCall *call, const Rope *reply, int code);
 void hub_call_refuse(HubCall *call, int code, const char *format, ...) PRINTF_LIKE(3, 4);
 void hub_call_fail(HubCall *call, const char *message);

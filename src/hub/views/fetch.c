@@ -13,86 +13,78 @@
 /* A failure that takes longer has kept a client waiting in vain. */
 #define QUICK_FAILURE (500 * MSEC)
 
+/* How long a client waits for a relay that is overloaded, before it gets an error. */
+#define OVERLOAD_WAIT (25 * SECOND)
+
 /*
- * The progress of a fetch. Of all fetches that miss the same entry of the list cache, one is the
- * leader, and causes a process to start. The followers wait for it, and then ask the cache again.
+ * A fetch asks the member's pool with LINK_LIST, and the pool judges whether the server is slow. It
+ * uses a session only if the client has one there, or the pool says that it takes one. Then the hub
+ * judges that.
  */
-typedef enum FetchStage {
-    FETCH_BEFORE_CACHE,
-    FETCH_AT_CACHE,
-    FETCH_BEFORE_CACHE_AGAIN, /* its leader has finished */
-    FETCH_AT_CACHE_AGAIN,
-    FETCH_PAST_CACHE,
-} FetchStage;
+typedef enum FetchRoute { ROUTE_UNDECIDED, ROUTE_POOL, ROUTE_SESSION } FetchRoute;
 
 /* Whether the client still waits for the fetch. The fetch continues either way. */
 typedef enum FetchWait {
     AWAITS_MEMBER,
-    AWAITS_FALLBACK,  /* the list that the pool has prefetched for no particular client */
-    OVERDUE,          /* the client has continued without this member's own answer */
-    OVERDUE_WITH_OLD, /* the client has continued with this member's previous answer */
+    AWAITS_FALLBACK, /* the list that the pool has prefetched for no particular client */
+    OVERDUE,
 } FetchWait;
 
 struct MemberFetch {
     MemberState *state;
     ListKind part;
     Freshness freshness;
-    FetchStage stage;
+    FetchRoute route;
     FetchWait wait;
-    usec_t began;
+    bool is_over; /* only its fallback is still to come */
+    bool is_overloaded;
+    usec_t began, asked;
     Timer timer;
     ViewWaiter waiter;
     MemberRequest request, fallback;
     unsigned attempt, n_lost_sessions;
     ListPages pages;
     Buffer cursor;
-    TableEntry leader;
-    List followers;
 };
 
-static bool is_at_cache(const MemberFetch *f) {
-    return f->stage == FETCH_AT_CACHE || f->stage == FETCH_AT_CACHE_AGAIN;
+static const MemberRequestOps request_ops, fallback_ops;
+
+static Views *views_of(const MemberFetch *f) {
+    return f->state->view->views;
 }
 
-static const MemberRequestOps request_ops;
+static void stop_awaiting(MemberFetch *f) {
+    Views *views = views_of(f);
 
-/* Unless the leader `has_finished`, one of the followers becomes the leader. */
-static void release_followers(MemberFetch *f, bool has_finished) {
-    table_remove(&f->state->view->views->leaders, &f->leader);
-    LIST_FOREACH(MemberFetch, follower, &f->followers, waiter.node) {
-        follower->stage = has_finished ? FETCH_BEFORE_CACHE_AGAIN : FETCH_BEFORE_CACHE;
-        view_wait(follower->state->view, &follower->waiter);
-        view_wake(follower->state->view);
-    }
+    views->n_awaited -= f->wait != OVERDUE;
+    f->wait = OVERDUE;
+    timer_stop(&f->timer);
+    member_request_close(&f->fallback, false);
+    view_wake(f->state->view);
+    if (!list_empty(&views->turns))
+        task_run_this_turn(&views->next_turn);
 }
 
 static void fetch_free(MemberFetch *f) {
-    release_followers(f, false);
+    stop_awaiting(f);
     f->state->fetches[f->part] = NULL;
-    timer_stop(&f->timer);
     list_remove(&f->waiter.node);
     member_request_close(&f->request, false);
-    member_request_close(&f->fallback, false);
     list_pages_clear(&f->pages);
     buffer_clear(&f->cursor);
-    view_wake(f->state->view);
     free(f);
 }
 
-static bool has_part(const MemberState *state, ListKind part) {
-    return part == PART_INIT_RESULT ? state->init_result != NULL : state->listings[part] != NULL;
-}
-
 /* Takes over the reference to `listing`, which may be NULL. */
-static void set_listing(MemberState *state, ListKind kind, Listing *listing) {
-    Listing *old = state->listings[kind];
+static void set_listing(MemberState *state, ListKind part, Listing *listing) {
+    Listing *old = state->listings[part];
     bool differs =
         old != listing && ((old && old->n_items > 0) || (listing && listing->n_items > 0));
 
-    state->listings[kind] = listing;
+    state->listings[part] = listing;
     listing_unref(&old);
     if (differs)
-        view_notify_change(state->view, state->view->given & LIST_BIT(kind));
+        view_notify_change(state->view, state->view->given & LIST_BIT(part));
 }
 
 static void fetch_fail(MemberFetch *f, const char *why) {
@@ -102,16 +94,14 @@ static void fetch_fail(MemberFetch *f, const char *why) {
     if (!(state->failed & bit) && !(state->failed & LIST_BIT(PART_INIT_RESULT)))
         log_limited("%s is left out of a list for %.*s: %s", state->member->entry.name,
                     SLICE_ARGS(state->view->caller.user), why);
-    if (clock_now() - f->began > QUICK_FAILURE && !has_part(state, f->part))
+    if (f->route == ROUTE_SESSION && clock_now() - f->began > QUICK_FAILURE &&
+        !state->listings[f->part])
         state->member->slow_parts |= bit;
     state->failed |= bit;
+    state->late &= ~bit;
     state->current &= ~bit;
-    if (f->part == PART_INIT_RESULT)
-        free(TAKE_PTR(state->init_result));
-    else
-        set_listing(state, f->part, NULL);
+    set_listing(state, f->part, NULL);
     view_retry_later(state->view);
-    release_followers(f, true);
     fetch_free(f);
 }
 
@@ -121,36 +111,49 @@ static void fetch_succeed(MemberFetch *f) {
     unsigned bit = LIST_BIT(f->part);
 
     /* A cached answer is fast even if the server is slow to start, so it proves nothing. */
-    if (!is_at_cache(f) && clock_now() - f->began < FETCH_FULL_WAIT)
+    if (f->route == ROUTE_SESSION && clock_now() - f->began < FETCH_FULL_WAIT)
         state->member->slow_parts &= ~bit;
     /* Skip the lists that the client has: it is notified when their own fetches complete. */
-    if (f->part == PART_INIT_RESULT &&
-        (f->wait == AWAITS_FALLBACK || f->wait == OVERDUE || (state->failed & bit)))
-        view_notify_change(v,
-                           lists_offered(jtext_find(slice_of(state->init_result), "capabilities")) &
-                               ~(v->given | v->being_listed));
+    if (f->part == PART_INIT_RESULT && ((state->failed | state->late) & bit))
+        view_notify_change(v, lists_offered(member_state_capabilities(state)) &
+                                  ~(v->given | v->being_listed));
     state->failed &= ~bit;
+    state->late &= ~bit;
+    state->overloaded &= ~bit;
     state->fetched[f->part] = clock_now();
-    release_followers(f, true);
     fetch_free(f);
 }
 
-static void fetch_take_items(MemberFetch *f, Slice items) {
-    MemberState *state = f->state;
-    Listing *listing = listing_get(&state->view->views->listings, state->member, f->part, items);
-
+/* Takes over the reference. NULL means that memory has run out. */
+static void fetch_take(MemberFetch *f, Listing *listing) {
     if (!listing) {
         fetch_fail(f, strerror(ENOMEM));
         return;
     }
-    set_listing(state, f->part, listing);
+    set_listing(f->state, f->part, listing);
     fetch_succeed(f);
 }
 
-static bool fetch_ask(MemberFetch *f, MemberRequest *r, const MemberRequestOps *ops,
-                      LinkOperation operation, uint16_t flags) {
+/* The client goes on with what there is. Under overload, nothing is an error, not an empty list. */
+static void fetch_go_without(MemberFetch *f) {
+    MemberState *state = f->state;
+
+    state->late |= LIST_BIT(f->part);
+    if (f->is_overloaded && !state->listings[f->part])
+        state->overloaded |= LIST_BIT(f->part);
+    if (!f->is_over) {
+        stop_awaiting(f);
+        return;
+    }
+    state->current &= ~LIST_BIT(f->part);
+    view_retry_later(state->view);
+    fetch_free(f);
+}
+
+static bool fetch_ask(MemberFetch *f, MemberRequest *r, LinkOperation operation, uint16_t flags) {
     AUTO_BUFFER Buffer text = {0}, headers = {0};
     const View *v = f->state->view;
+    HubMember *member = f->state->member;
 
     if (f->part == PART_INIT_RESULT)
         view_write_initialize(&text, v);
@@ -163,21 +166,51 @@ static bool fetch_ask(MemberFetch *f, MemberRequest *r, const MemberRequestOps *
 
     Rope body = rope_of(buffer_slice(&text), NULL);
     MemberRequestSpec spec = {operation, flags, .body = &body};
-    if (operation == LINK_CACHED_LIST && v->kind == VIEW_SESSION)
+    if (operation == LINK_LIST && v->kind == VIEW_SESSION)
         spec.open.handshake = slice_of(v->handshake);
+    if (operation == LINK_LIST)
+        spec.open.known_tags = known_lists_tags(&v->views->known, member, f->part);
     member_state_prepare(f->state, &spec, &headers);
-    member_request_open(r, ops, f->state->member, NULL, &spec);
+    member_request_open(r, r == &f->request ? &request_ops : &fallback_ops, member, NULL, &spec);
+    f->asked = clock_now();
     return true;
 }
 
-static void fetch_send(MemberFetch *f, LinkOperation operation) {
-    if (operation == LINK_CACHED_LIST)
-        f->stage = f->stage == FETCH_BEFORE_CACHE ? FETCH_AT_CACHE : FETCH_AT_CACHE_AGAIN;
+/* A client that lists only once is better off with the default cached list than with nothing. */
+static void fetch_look_for_fallback(MemberFetch *f) {
+    if (f->wait == AWAITS_FALLBACK)
+        return;
+    if (f->wait == OVERDUE || f->state->listings[f->part] ||
+        member_readiness(f->state->member) != MEMBER_READY ||
+        !fetch_ask(f, &f->fallback, LINK_LIST, LINK_ANY_PROFILE)) {
+        fetch_go_without(f);
+        return;
+    }
+    f->wait = AWAITS_FALLBACK;
+    timer_start(&f->timer, &views_of(f)->short_waits);
+}
+
+/* The member is there, but its list cannot be had now. */
+static void fetch_postpone(MemberFetch *f, const char *overload) {
+    if (overload)
+        log_limited("%s cannot be listed now: %s", f->state->member->entry.name, overload);
+    member_request_close(&f->request, false);
+    list_remove(&f->waiter.node);
+    f->is_over = true;
+    f->is_overloaded = overload;
+    fetch_look_for_fallback(f);
+}
+
+static void fetch_send(MemberFetch *f, LinkOperation operation, uint16_t flags) {
     /* Set before sending, so that a change announced during the fetch clears it again. */
     if (f->cursor.size == 0)
         f->state->current |= LIST_BIT(f->part);
-    if (!fetch_ask(f, &f->request, &request_ops, operation, 0))
+    if (!fetch_ask(f, &f->request, operation, flags))
         fetch_fail(f, strerror(ENOMEM));
+}
+
+static Listing *listing_of_items(const MemberFetch *f, Slice items) {
+    return listing_get(&views_of(f)->listings, f->state->member, f->part, items);
 }
 
 /* Returns true if the list must still be requested, and false if the fetch waits or has ended. */
@@ -188,50 +221,33 @@ static bool fetch_follow_init_result(MemberFetch *f) {
         view_wait(state->view, &f->waiter);
     } else if (state->failed & LIST_BIT(PART_INIT_RESULT)) {
         fetch_fail(f, "it has not answered the handshake");
-    } else if (state->init_result &&
-               !(lists_offered(jtext_find(slice_of(state->init_result), "capabilities")) &
-                 LIST_BIT(f->part))) {
+    } else if (state->listings[PART_INIT_RESULT] && !(state->late & LIST_BIT(PART_INIT_RESULT)) &&
+               !(lists_offered(member_state_capabilities(state)) & LIST_BIT(f->part))) {
         state->current |= LIST_BIT(f->part);
-        f->stage = FETCH_AT_CACHE; /* as with a cache hit, no process has been asked */
-        fetch_take_items(f, SLICE_NONE);
+        fetch_take(f, listing_of_items(f, SLICE_NONE));
     } else
         return true;
     return false;
 }
 
-static bool should_ask_cache(const MemberFetch *f) {
-    const MemberState *state = f->state;
-
-    return state->view->kind == VIEW_SESSION &&
-           (f->stage == FETCH_BEFORE_CACHE || f->stage == FETCH_BEFORE_CACHE_AGAIN) &&
-           member_readiness(state->member) == MEMBER_READY &&
-           (f->part == PART_INIT_RESULT || state->session.state == SESSION_NONE);
-}
-
-static void fetch_advance(MemberFetch *f) {
+static void fetch_advance_in_session(MemberFetch *f) {
     MemberState *state = f->state;
     View *v = state->view;
     const char *why;
 
-    if (f->part != PART_INIT_RESULT && !fetch_follow_init_result(f))
-        return;
-    if (should_ask_cache(f)) {
-        fetch_send(f, LINK_CACHED_LIST);
-        return;
-    }
     if (f->freshness == FETCH_TO_COMPARE) {
         state->current &= ~LIST_BIT(f->part);
         view_notify_change(v, LIST_BIT(f->part) & v->given);
         fetch_free(f);
         return;
     }
-
-    if (is_at_cache(f))
-        f->stage = FETCH_PAST_CACHE;
     switch (member_state_open(state, 0, &f->attempt, &why)) {
     case MEMBER_OPEN_REFUSED:
     case MEMBER_OPEN_FAILED:
         fetch_fail(f, why);
+        break;
+    case MEMBER_OPEN_BUSY:
+        fetch_postpone(f, why);
         break;
     case MEMBER_OPEN_WAITS:
         view_wait(v, &f->waiter);
@@ -242,20 +258,51 @@ static void fetch_advance(MemberFetch *f) {
             state->current |= LIST_BIT(PART_INIT_RESULT);
             fetch_succeed(f);
         } else
-            fetch_send(f, v->kind == VIEW_STATELESS ? LINK_STATELESS_POST : LINK_MCP_POST);
+            fetch_send(f, v->kind == VIEW_STATELESS ? LINK_STATELESS_POST : LINK_MCP_POST, 0);
         break;
     }
 }
 
-static void fetch_on_wake(ViewWaiter *w) {
-    fetch_advance(CONTAINER_OF(w, MemberFetch, waiter));
+/* The server's time starts now. */
+static void fetch_use_session(MemberFetch *f) {
+    const HubMember *member = f->state->member;
+    bool is_slow = member->is_silent || (member->slow_parts & LIST_BIT(f->part));
+
+    f->route = ROUTE_SESSION;
+    if (f->wait == AWAITS_MEMBER)
+        timer_start(&f->timer, is_slow ? &views_of(f)->short_waits : &views_of(f)->full_waits);
 }
 
-static void fetch_restart(MemberFetch *f) {
+static void fetch_advance(MemberFetch *f, uint16_t flags) {
+    MemberState *state = f->state;
+    MemberReadiness readiness = member_readiness(state->member);
+
+    if (f->part != PART_INIT_RESULT && !fetch_follow_init_result(f))
+        return;
+    if (f->route == ROUTE_UNDECIDED && f->part != PART_INIT_RESULT &&
+        state->session.state != SESSION_NONE)
+        fetch_use_session(f);
+    else if (f->route == ROUTE_UNDECIDED)
+        f->route = ROUTE_POOL;
+    if (f->route == ROUTE_SESSION)
+        fetch_advance_in_session(f);
+    else if (readiness == MEMBER_READY)
+        fetch_send(f, LINK_LIST, flags);
+    else if (readiness == MEMBER_SOON)
+        view_wait(state->view, &f->waiter);
+    else
+        fetch_fail(f, MEMBER_UNREACHABLE_CAUSE);
+}
+
+static void fetch_on_wake(ViewWaiter *w) {
+    fetch_advance(CONTAINER_OF(w, MemberFetch, waiter), 0);
+}
+
+static void fetch_reset(MemberFetch *f) {
     list_pages_clear(&f->pages);
     buffer_clear(&f->cursor);
-    f->stage = FETCH_BEFORE_CACHE;
-    fetch_advance(f);
+    f->route = ROUTE_UNDECIDED;
+    f->attempt = 0;
 }
 
 static void fetch_take_page(MemberFetch *f, Slice result) {
@@ -268,135 +315,161 @@ static void fetch_take_page(MemberFetch *f, Slice result) {
     buffer_reset(&f->cursor);
     buffer_append(&f->cursor, cursor);
 
-    if ((r < 0 && r != -E2BIG) || f->cursor.failed)
+    if ((r < 0 && r != -E2BIG) || f->cursor.failed) {
         fetch_fail(f, r == -EBADMSG ? "its answer holds no list" : strerror(ENOMEM));
-    else if (cursor.data)
-        fetch_advance(f);
-    else if (!(f->state->current & LIST_BIT(f->part)) && f->wait == AWAITS_MEMBER)
-        fetch_restart(f);
-    else
-        fetch_take_items(f, buffer_slice(&f->pages.items));
+    } else if (cursor.data) {
+        fetch_advance(f, 0);
+    } else if (!(f->state->current & LIST_BIT(f->part)) && f->wait == AWAITS_MEMBER) {
+        fetch_reset(f);
+        fetch_advance(f, 0);
+    } else
+        fetch_take(f, listing_of_items(f, buffer_slice(&f->pages.items)));
+}
+
+/* For a whole result, as a pool gives it. `reply` is NULL if the pool has sent only the tag. */
+static Listing *listing_of_reply(const MemberFetch *f, const Message *reply, ListTag tag) {
+    Slice result = reply ? message_get(reply, FIELD_RESULT) : SLICE_NONE;
+    HubMember *member = f->state->member;
+    Views *views = views_of(f);
+    Listing *l = tag != 0 ? known_lists_find(&views->known, member, f->part, tag) : NULL;
+
+    if (l || !reply)
+        return l;
+    l = f->part == PART_INIT_RESULT
+            ? listing_get_init_result(&views->listings, result)
+            : listing_of_items(
+                  f, slice_trim(jtext_items(jtext_find(result, list_names[f->part].key))));
+    if (l && tag != 0)
+        known_lists_add(&views->known, member, f->part, tag, l);
+    return l;
 }
 
 static void request_on_message(MemberRequest *r, const Message *m, bool is_reply) {
     MemberFetch *f = CONTAINER_OF(r, MemberFetch, request);
-    Slice result = message_get(m, FIELD_RESULT);
+    bool has_no_such_list =
+        f->part != PART_INIT_RESULT && jsonrpc_error_code(m) == JSONRPC_METHOD_NOT_FOUND;
 
+    f->state->member->is_silent = false;
     if (!is_reply)
         return;
-    if (f->part != PART_INIT_RESULT && jsonrpc_error_code(m) == JSONRPC_METHOD_NOT_FOUND) {
-        fetch_take_items(f, SLICE_NONE);
-    } else if (!result.data) {
+    if (!message_has(m, FIELD_RESULT) && !has_no_such_list) {
         AUTO_FREE char *why = reply_explain(m, "it has answered with an error");
 
         fetch_fail(f, why ?: strerror(ENOMEM));
-    } else if (f->part == PART_INIT_RESULT) {
-        member_state_take_init_result(f->state, result);
-        fetch_succeed(f);
+    } else if (f->route == ROUTE_POOL || f->part == PART_INIT_RESULT || has_no_such_list) {
+        fetch_take(f, listing_of_reply(f, m, r->tag));
     } else
-        fetch_take_page(f, result);
+        fetch_take_page(f, message_get(m, FIELD_RESULT));
 }
 
-/* `answer` is the pool's digest for the missing cache entry. */
-static void follow_or_lead(MemberFetch *f, const char *answer) {
-    Table *leaders = &f->state->view->views->leaders;
-    Digest digest;
-    bool is_shared = f->stage == FETCH_AT_CACHE && f->freshness != FETCH_TO_COMPARE &&
-                     digest_parse(slice_of(answer), &digest);
-    uint64_t key = is_shared ? digest_key(&digest) + f->part : 0;
+static void pool_on_ended(MemberFetch *f, LinkOutcome outcome, const char *cause) {
+    Listing *known = outcome == LINK_DONE ? listing_of_reply(f, NULL, f->request.tag) : NULL;
+    bool has_time = clock_now() - f->began < OVERLOAD_WAIT;
 
-    release_followers(f, true);
-
-    MemberFetch *leader = is_shared ? TABLE_FIND(leaders, key, MemberFetch, leader) : NULL;
-    if (leader) {
-        list_append(&leader->followers, &f->waiter.node);
-        return;
-    }
-    if (is_shared)
-        table_insert(leaders, &f->leader, key);
-    fetch_advance(f);
+    if (known) {
+        fetch_take(f, known);
+    } else if ((outcome == LINK_DONE || outcome == LINK_ASK_AGAIN) && has_time) {
+        fetch_advance(f, LINK_HAS_WAITED);
+    } else if (outcome == LINK_DONE || outcome == LINK_ASK_AGAIN) {
+        fetch_postpone(f, "its process has had no turn to start");
+    } else if (outcome == LINK_SERVER_LATE) {
+        fetch_postpone(f, NULL);
+    } else if (outcome == LINK_GONE) {
+        fetch_use_session(f);
+        fetch_advance(f, 0);
+    } else
+        fetch_fail(f, cause);
 }
 
 static void request_on_ended(MemberRequest *r, LinkOutcome outcome, const char *cause) {
     MemberFetch *f = CONTAINER_OF(r, MemberFetch, request);
+    MemberState *state = f->state;
 
-    if (is_at_cache(f) && outcome == LINK_GONE) {
-        follow_or_lead(f, cause);
-    } else if (outcome == LINK_NOT_FOUND && f->state->view->kind == VIEW_SESSION &&
-               !is_at_cache(f) && f->n_lost_sessions++ == 0) {
-        member_state_lose_session(f->state);
-        fetch_restart(f);
-    } else if (outcome == LINK_RATE_LIMITED && has_part(f->state, f->part)) {
-        /* The member is healthy: its tools must not come and go with the caller's rate limit. */
-        f->state->current &= ~LIST_BIT(f->part);
-        fetch_succeed(f);
+    state->member->is_silent = false;
+    /* Its pool has gone, and may be on its way back. */
+    if (outcome == LINK_UNAVAILABLE &&
+        !(state->member->link && pool_link_is_up(state->member->link))) {
+        fetch_reset(f);
+        view_wait(state->view, &f->waiter);
+    } else if (outcome == LINK_UNAVAILABLE || outcome == LINK_RATE_LIMITED) {
+        fetch_postpone(f, cause);
+    } else if (f->route == ROUTE_POOL) {
+        pool_on_ended(f, outcome, cause);
+    } else if (outcome == LINK_NOT_FOUND && state->view->kind == VIEW_SESSION &&
+               f->n_lost_sessions++ == 0) {
+        member_state_lose_session(state);
+        fetch_reset(f);
+        fetch_advance(f, 0);
     } else
         fetch_fail(f, cause);
 }
 
 static const MemberRequestOps request_ops = {request_on_message, request_on_ended};
 
-static void fetch_give_up_waiting(MemberFetch *f) {
-    member_request_close(&f->fallback, false);
-    timer_stop(&f->timer);
-    f->wait = f->wait == AWAITS_MEMBER ? OVERDUE_WITH_OLD : OVERDUE;
-    view_wake(f->state->view);
+/* Takes over the reference, which may be NULL. */
+static void fetch_take_fallback(MemberFetch *f, Listing *listing) {
+    if (listing)
+        set_listing(f->state, f->part, listing);
+    if (f->route == ROUTE_SESSION && !f->is_overloaded)
+        f->state->member->slow_parts |= LIST_BIT(f->part);
+    fetch_go_without(f);
 }
 
 static void fallback_on_message(MemberRequest *r, const Message *m, bool is_reply) {
     MemberFetch *f = CONTAINER_OF(r, MemberFetch, fallback);
-    Slice result = message_get(m, FIELD_RESULT);
-    MemberState *state = f->state;
 
-    if (result.data && f->part == PART_INIT_RESULT)
-        member_state_take_init_result(state, result);
-    else if (result.data)
-        set_listing(
-            state, f->part,
-            listing_get(&state->view->views->listings, state->member, f->part,
-                        slice_trim(jtext_items(jtext_find(result, list_names[f->part].key)))));
-    fetch_give_up_waiting(f);
+    if (is_reply)
+        fetch_take_fallback(f, listing_of_reply(f, m, r->tag));
 }
 
 static void fallback_on_ended(MemberRequest *r, LinkOutcome outcome, const char *cause) {
-    fetch_give_up_waiting(CONTAINER_OF(r, MemberFetch, fallback));
-}
+    MemberFetch *f = CONTAINER_OF(r, MemberFetch, fallback);
+    Listing *known = outcome == LINK_DONE ? listing_of_reply(f, NULL, r->tag) : NULL;
 
-/* A client that lists only once is better off with the default cached list than with nothing. */
-static void fetch_look_for_fallback(MemberFetch *f) {
-    static const MemberRequestOps ops = {fallback_on_message, fallback_on_ended};
-    MemberState *state = f->state;
-
-    if (has_part(state, f->part)) {
-        fetch_give_up_waiting(f);
+    /* The session is slow because its process has not had its turn yet. */
+    if (outcome == LINK_UNAVAILABLE && !f->is_over && clock_now() - f->began < OVERLOAD_WAIT) {
+        f->wait = AWAITS_MEMBER;
+        timer_start(&f->timer, &views_of(f)->full_waits);
         return;
     }
-    f->wait = AWAITS_FALLBACK;
-    state->member->slow_parts |= LIST_BIT(f->part);
-    if (member_readiness(state->member) == MEMBER_READY &&
-        fetch_ask(f, &f->fallback, &ops, LINK_CACHED_LIST, LINK_ANY_PROFILE))
-        timer_start(&f->timer, &state->view->views->short_waits);
-    else
-        fetch_give_up_waiting(f);
+    f->is_overloaded |= outcome == LINK_UNAVAILABLE || (outcome == LINK_DONE && !known);
+    fetch_take_fallback(f, known);
+}
+
+static const MemberRequestOps fallback_ops = {fallback_on_message, fallback_on_ended};
+
+/* Only its first client waits long for a pool that hangs. */
+static bool pool_is_silent(const MemberFetch *f) {
+    const HubMember *member = f->state->member;
+    usec_t time = member->is_silent ? FETCH_SHORT_WAIT : FETCH_FULL_WAIT;
+
+    return !member->link ||
+           (clock_now() - f->asked >= time && pool_link_is_silent_for(member->link, time));
 }
 
 void fetch_on_timeout(Timer *timer) {
     MemberFetch *f = CONTAINER_OF(timer, MemberFetch, timer);
+    const MemberFetch *init = f->state->fetches[PART_INIT_RESULT];
+    bool is_servers_turn =
+        f->route == ROUTE_UNDECIDED
+            ? init && init != f && init->wait == OVERDUE
+            : f->route == ROUTE_SESSION && member_readiness(f->state->member) == MEMBER_READY;
 
-    (f->wait == AWAITS_MEMBER ? fetch_look_for_fallback : fetch_give_up_waiting)(f);
-}
-
-static bool is_late_already(const MemberState *state) {
-    for (ListKind part = 0; part < PARTS; part++)
-        if (state->fetches[part] && state->fetches[part]->wait != AWAITS_MEMBER)
-            return true;
-    return false;
+    if (f->wait == AWAITS_MEMBER && is_servers_turn && !f->state->member->is_silent) {
+        fetch_look_for_fallback(f);
+    } else if ((f->route != ROUTE_UNDECIDED || f->wait == AWAITS_FALLBACK || is_servers_turn) &&
+               pool_is_silent(f)) {
+        f->state->member->is_silent = true;
+        fetch_go_without(f);
+    } else if (clock_now() - f->began >= OVERLOAD_WAIT + FETCH_FULL_WAIT) {
+        f->is_overloaded = true;
+        fetch_go_without(f);
+    } else
+        timer_start(timer, &views_of(f)->short_waits);
 }
 
 static void fetch_begin(MemberState *state, ListKind part, Freshness freshness) {
-    unsigned decisive = LIST_BIT(part) | (state->init_result ? 0 : LIST_BIT(PART_INIT_RESULT));
     Views *views = state->view->views;
-    bool is_late = is_late_already(state);
     MemberFetch *f = state->fetches[part];
 
     if (f) {
@@ -404,17 +477,21 @@ static void fetch_begin(MemberState *state, ListKind part, Freshness freshness) 
             f->freshness = freshness;
         return;
     }
-    if (!(f = state->fetches[part] = malloc(sizeof *f)))
+    if (!(f = state->fetches[part] = malloc(sizeof *f))) {
+        state->overloaded |= state->listings[part] ? 0 : LIST_BIT(part);
         return;
-    *f = (MemberFetch){.state = state, .part = part, .began = clock_now(), .freshness = freshness};
+    }
+    *f = (MemberFetch){.state = state,
+                       .part = part,
+                       .began = clock_now(),
+                       .asked = clock_now(),
+                       .freshness = freshness};
+    state->overloaded &= ~LIST_BIT(part);
+    views->n_awaited++;
     waiter_init(&f->waiter, fetch_on_wake);
     timer_init(&f->timer);
-    list_init(&f->followers);
-    timer_start(&f->timer,
-                (state->member->slow_parts & decisive) ? &views->short_waits : &views->full_waits);
-    if (is_late)
-        fetch_look_for_fallback(f);
-    fetch_advance(f);
+    timer_start(&f->timer, &views->short_waits);
+    fetch_advance(f, 0);
 }
 
 static bool is_outdated(const MemberState *state, ListKind part) {
@@ -441,17 +518,16 @@ void member_state_fetch(MemberState *state, unsigned parts, Freshness freshness)
 bool member_state_is_awaited(const MemberState *state, unsigned parts) {
     for (ListKind part = 0; part < PARTS; part++)
         if ((parts & LIST_BIT(part)) && state->fetches[part] &&
-            state->fetches[part]->wait < OVERDUE)
+            state->fetches[part]->wait != OVERDUE)
             return true;
     return false;
 }
 
 void member_state_forget_parts(MemberState *state) {
-    for (ListKind part = 0; part < PARTS; part++)
+    for (ListKind part = 0; part < PARTS; part++) {
         if (state->fetches[part])
             fetch_free(state->fetches[part]);
-    LISTS_FOREACH(kind, LISTS_ALL)
-        listing_unref(&state->listings[kind]);
-    free(TAKE_PTR(state->init_result));
-    state->current = state->failed = state->unchecked = 0;
+        listing_unref(&state->listings[part]);
+    }
+    state->current = state->failed = state->late = state->overloaded = state->unchecked = 0;
 }

@@ -3,14 +3,15 @@
 
 #include "hub/views/view.h"
 
-/* Together just under 3 s, the most that a slow member may delay a client. */
+/* Together just under 3 s, the most that a slow member may delay a client. Overload may take more.
+ */
 #define FETCH_FULL_WAIT (2700 * MSEC)
 #define FETCH_SHORT_WAIT (100 * MSEC)
 
 typedef enum Freshness {
     FETCH_IF_OUTDATED,
     FETCH_ANEW,
-    FETCH_TO_COMPARE, /* only from the list cache; on a miss, the client is notified of a change */
+    FETCH_TO_COMPARE, /* with no session; if that will not do, the client is notified of a change */
 } Freshness;
 
 /* Starts fetching the parts that are not being fetched yet. The view is woken as they arrive. */

@@ -6,6 +6,7 @@
 
 #include "hub/members/tagging.h"
 #include "lib/json/json-text.h"
+#include "lib/json/json-writer.h"
 #include "lib/mcp/tool-hints.h"
 
 #define SCHEME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789+.-"
@@ -166,23 +167,49 @@ static bool fill(Listing *l, const HubMember *member, ListKind kind, Slice items
     return true;
 }
 
+Listing *listing_ref(Listing *l) {
+    if (l)
+        l->references++;
+    return l;
+}
+
+/* A new one is empty, and has the only reference. */
+static Listing *find_or_add(Listings *listings, const Digest *digest) {
+    Listing *l = TABLE_FIND(&listings->by_digest, digest_key(digest), Listing, entry);
+
+    if (l && digest_equal(&l->digest, digest))
+        return listing_ref(l);
+    if (!(l = malloc(sizeof *l)))
+        return NULL;
+    *l = (Listing){.listings = listings,
+                   .digest = *digest,
+                   .references = 1,
+                   .serial = ++listings->last_serial};
+    table_insert(&listings->by_digest, &l->entry, digest_key(digest));
+    return l;
+}
+
 Listing *listing_get(Listings *listings, const HubMember *member, ListKind kind, Slice items) {
     Digest digest =
         digest_of_list((Slice[]){slice_of(member->entry.name), slice_of(member->naming.prefix),
                                  slice_of(list_names[kind].key), items},
                        4);
-    Listing *l = TABLE_FIND(&listings->by_digest, digest_key(&digest), Listing, entry);
+    Listing *l = find_or_add(listings, &digest);
 
-    if (l && digest_equal(&l->digest, &digest)) {
-        l->references++;
-        return l;
-    }
-    if (!(l = malloc(sizeof *l)))
-        return NULL;
-    *l = (Listing){
-        .listings = listings, .digest = digest, .references = 1, .serial = ++listings->last_serial};
-    table_insert(&listings->by_digest, &l->entry, digest_key(&digest));
-    if (!fill(l, member, kind, items))
+    if (l && l->references == 1 && !fill(l, member, kind, items))
+        listing_unref(&l);
+    return l;
+}
+
+Listing *listing_get_init_result(Listings *listings, Slice result) {
+    Slice kept[] = {jtext_find(result, "capabilities"), jtext_find(result, "instructions")};
+    Digest digest = digest_of_list(kept, ELEMENTSOF(kept));
+    Listing *l = find_or_add(listings, &digest);
+
+    if (l && l->references == 1)
+        jwrite_to(&l->text,
+                  J_OBJECT(NULL, J_RAW("capabilities", kept[0]), J_RAW("instructions", kept[1])));
+    if (l && l->text.failed)
         listing_unref(&l);
     return l;
 }

@@ -9,6 +9,9 @@
 #include "lib/base/digest.h"
 #include "lib/mcp/list.h"
 
+#define PART_INIT_RESULT LIST_KINDS
+#define PARTS (PART_INIT_RESULT + 1)
+
 typedef struct ListingItem {
     Slice text; /* the whole item, with the hub's names */
     Slice key;  /* its name or URI in the hub, decoded */
@@ -40,6 +43,10 @@ typedef struct Listing {
 
 /* Returns a reference to the listing of the comma-separated `items`, or NULL if out of memory. */
 Listing *listing_get(Listings *listings, const HubMember *member, ListKind kind, Slice items);
+/* The same for a member's initialize result. It has no items, and `text` has what the hub uses. */
+Listing *listing_get_init_result(Listings *listings, Slice result);
+/* Accepts NULL. */
+Listing *listing_ref(Listing *listing);
 void listing_unref(Listing **listing);
 
 /* Both accept a NULL listing. `own` is a decoded string. */

@@ -5,8 +5,6 @@
 #include "lib/json/json-text.h"
 #include "lib/mcp/jsonrpc.h"
 
-#define UNREACHABLE "Unavailable: the relay cannot reach the server's pool"
-
 static MemberState *member_state_of(MemberRequest *r) {
     return CONTAINER_OF(r, MemberState, session.request);
 }
@@ -25,7 +23,8 @@ static void tell(MemberState *state, LinkOperation operation, const Rope *messag
     MemberRequestSpec spec = {operation, state->view->is_killed ? LINK_KILLS : 0, .body = message};
     AUTO_BUFFER Buffer headers = {0};
 
-    if (!state->view->id || member_readiness(state->member) != MEMBER_READY ||
+    /* During a pause, this may be just what a call needs in order to end. */
+    if (!state->view->id || !state->member->link || !pool_link_is_up(state->member->link) ||
         pool_link_is_full(state->member->link, message ? message->size : 0))
         return;
     member_state_prepare(state, &spec, &headers);
@@ -41,8 +40,8 @@ void member_state_send_log_level(MemberState *state) {
     AUTO_BUFFER Buffer text = {0};
 
     if (state->view->log_level == LOG_LEVEL_NONE ||
-        (state->init_result &&
-         !jtext_find(jtext_find(slice_of(state->init_result), "capabilities"), "logging").data))
+        (state->listings[PART_INIT_RESULT] &&
+         !jtext_find(member_state_capabilities(state), "logging").data))
         return;
     jwrite_to(&text,
               J_HUB_REQUEST(
@@ -122,15 +121,9 @@ void member_state_update_stream(MemberState *state) {
     }
 }
 
-void member_state_take_init_result(MemberState *state, Slice result) {
-    AUTO_BUFFER Buffer kept = {0};
-
-    /* Each of a thousand sessions has its own copy, so only what the hub uses is kept. */
-    jwrite_to(&kept, J_OBJECT(NULL, J_RAW("capabilities", jtext_find(result, "capabilities")),
-                              J_RAW("instructions", jtext_find(result, "instructions"))));
-    free(state->init_result);
-    state->init_result = buffer_take(&kept);
-    state->current |= LIST_BIT(PART_INIT_RESULT);
+void member_state_take_init_result(MemberState *state, Listing *init_result) {
+    listing_unref(&state->listings[PART_INIT_RESULT]);
+    state->listings[PART_INIT_RESULT] = init_result;
     state->fetched[PART_INIT_RESULT] = clock_now();
 }
 
@@ -139,8 +132,9 @@ char *reply_explain(const Message *reply, const char *fallback) {
                ?: strdup(fallback);
 }
 
-static void fail_to_begin(MemberState *state, char *failure) {
+static void fail_to_begin(MemberState *state, char *failure, bool is_busy) {
     forget(state);
+    state->session.was_busy = is_busy;
     state->session.failure = failure;
 }
 
@@ -161,18 +155,24 @@ static void begin_on_message(MemberRequest *r, const Message *m, bool is_reply) 
     if (!is_reply)
         return;
     if (!jtext_is_object(message_get(m, FIELD_RESULT))) {
-        fail_to_begin(state, reply_explain(m, "The server has refused to initialize"));
+        fail_to_begin(state, reply_explain(m, "The server has refused to initialize"), false);
         return;
     }
-    member_state_take_init_result(state, message_get(m, FIELD_RESULT));
+    member_state_take_init_result(state, listing_get_init_result(&state->view->views->listings,
+                                                                 message_get(m, FIELD_RESULT)));
+    state->current |= LIST_BIT(PART_INIT_RESULT);
     note_begun(state);
 }
 
 static void begin_on_ended(MemberRequest *r, LinkOutcome outcome, const char *cause) {
+    const PoolLink *link = member_state_of(r)->member->link;
+
     if (outcome == LINK_MOVED)
         note_begun(member_state_of(r));
     else
-        fail_to_begin(member_state_of(r), strdup(cause));
+        fail_to_begin(member_state_of(r), strdup(cause),
+                      outcome == LINK_RATE_LIMITED ||
+                          (outcome == LINK_UNAVAILABLE && link && pool_link_is_up(link)));
 }
 
 static bool begin(MemberState *state) {
@@ -198,17 +198,20 @@ MemberOpenResult member_state_open(MemberState *state, size_t size, unsigned *at
     MemberSession *s = &state->session;
 
     *why = !state->is_included                            ? "The server is no longer in this hub"
-           : readiness == MEMBER_UNREACHABLE              ? UNREACHABLE
+           : readiness == MEMBER_UNREACHABLE              ? MEMBER_UNREACHABLE_CAUSE
            : pool_link_is_full(state->member->link, size) ? "Unavailable: " POOL_LINK_FULL
                                                           : NULL;
-    if (*why || readiness == MEMBER_SOON)
-        return *why ? MEMBER_OPEN_REFUSED : MEMBER_OPEN_WAITS;
+    if (*why)
+        return state->is_included && readiness != MEMBER_UNREACHABLE ? MEMBER_OPEN_BUSY
+                                                                     : MEMBER_OPEN_REFUSED;
+    if (readiness == MEMBER_SOON)
+        return MEMBER_OPEN_WAITS;
     if (state->view->kind != VIEW_SESSION || s->state == SESSION_OPEN)
         return MEMBER_OPEN_DONE;
 
     if (s->state == SESSION_NONE && ((*attempt != 0 && *attempt == s->attempt) || !begin(state))) {
         *why = s->failure ?: "Connection closed: the session on the server has ended";
-        return MEMBER_OPEN_FAILED;
+        return s->failure && s->was_busy ? MEMBER_OPEN_BUSY : MEMBER_OPEN_FAILED;
     }
     *attempt = s->attempt;
     return MEMBER_OPEN_WAITS;

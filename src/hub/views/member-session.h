@@ -6,10 +6,13 @@
 
 #include "hub/views/view.h"
 
+#define MEMBER_UNREACHABLE_CAUSE "Unavailable: the relay cannot reach the server's pool"
+
 typedef enum MemberOpenResult {
     MEMBER_OPEN_DONE,
     MEMBER_OPEN_WAITS,
     MEMBER_OPEN_REFUSED, /* nothing has been sent to the server */
+    MEMBER_OPEN_BUSY,    /* the same, because of a limit */
     MEMBER_OPEN_FAILED,
 } MemberOpenResult;
 
@@ -35,8 +38,8 @@ void member_state_update_stream(MemberState *state);
 /* Without `ends_it`, the session stays in its pool, for the next hub process. */
 void member_state_leave_session(MemberState *state, bool ends_it);
 
-/* Stores the result of "initialize" or server/discover. */
-void member_state_take_init_result(MemberState *state, Slice result);
+/* Takes over the reference, which may be NULL. */
+void member_state_take_init_result(MemberState *state, Listing *init_result);
 
 /* Returns the message of an error reply, or else `fallback`. The caller frees the result. */
 char *reply_explain(const Message *reply, const char *fallback);

@@ -4,6 +4,8 @@
 #include "lib/json/json-writer.h"
 #include <stdio.h>
 
+#define MERGED_SIZE_MAX (16 * MIB)
+
 bool merge_restricts(const View *v, ListKind kind) {
     return kind == LIST_TOOLS && *v->config && name_rules_restrict(&(*v->config)->tools);
 }
@@ -99,6 +101,58 @@ void merge_write(JsonWriter *w, const View *v, ListKind kind) {
             jwrite(w, J_RAW(NULL, item->text));
         }
     }
+}
+
+/* The member table's generation stands for the members' names and the hub's settings. */
+static bool digest_inputs(const View *v, ListKind part, uintptr_t writer, Digest *key) {
+    uint64_t head[] = {v->views->member_table->generation, (uintptr_t)v->config, part, writer};
+    AUTO_BUFFER Buffer inputs = {0};
+
+    buffer_append(&inputs, (Slice){(char *)head, sizeof head});
+    MEMBER_STATES_FOREACH(state, v) {
+        uint64_t ids[] = {state->member->index,
+                          state->listings[part] ? state->listings[part]->serial : 0};
+
+        buffer_append(&inputs, (Slice){(char *)ids, sizeof ids});
+    }
+    *key = digest_of(buffer_slice(&inputs));
+    return !inputs.failed;
+}
+
+static void trim_merged(Merged *all) {
+    size_t size = 0;
+
+    for (size_t i = 0; i < MERGED_MAX; i++)
+        if ((size += blob_slice(all[i].text).size) > MERGED_SIZE_MAX)
+            blob_unref(&all[i].text);
+}
+
+Blob *merge_get(const View *v, ListKind part,
+                void (*write)(JsonWriter *w, const View *v, ListKind part)) {
+    Merged *all = v->views->merged, found = {0};
+    size_t place = 0;
+
+    if (!digest_inputs(v, part, (uintptr_t)write, &found.key))
+        return NULL;
+    while (place < MERGED_MAX - 1 && !digest_equal(&all[place].key, &found.key))
+        place++;
+    if (!digest_equal(&all[place].key, &found.key))
+        blob_unref(&all[place].text);
+    if (!(found.text = TAKE_PTR(all[place].text)) && (found.text = blob_new()))
+        write(&(JsonWriter){&found.text->buffer}, v, part);
+    if (!found.text || found.text->buffer.failed) {
+        blob_unref(&found.text);
+        return NULL;
+    }
+    memmove(all + 1, all, place * sizeof *all);
+    all[0] = (Merged){found.key, blob_ref(found.text)};
+    trim_merged(all);
+    return found.text;
+}
+
+void merge_clear(Views *views) {
+    for (size_t i = 0; i < MERGED_MAX; i++)
+        blob_unref(&views->merged[i].text);
 }
 
 typedef struct Search {

@@ -20,5 +20,13 @@ MemberState *merge_find(const View *v, ListKind kind, Slice key, const ListingIt
 /* Writes the items of the merged list, and logs name clashes. */
 void merge_write(JsonWriter *w, const View *v, ListKind kind);
 
+/*
+ * Returns a reference to the text that `write` makes of that part of the view's members, or NULL if
+ * out of memory. The latest few are kept, for all views that have the same listings.
+ */
+Blob *merge_get(const View *v, ListKind part,
+                void (*write)(JsonWriter *w, const View *v, ListKind part));
+void merge_clear(Views *views);
+
 /* Writes up to `limit` tools that match the query best. */
 int merge_search(JsonWriter *w, const View *v, Slice query, size_t limit);

@@ -4,6 +4,7 @@
 
 #include "hub/views/fetch.h"
 #include "hub/views/member-session.h"
+#include "hub/views/merge.h"
 #include "lib/mcp/handshake-params.h"
 #include "lib/mcp/jsonrpc.h"
 #include "lib/mcp/revision.h"
@@ -96,6 +97,11 @@ static void update_members(View *v) {
     recheck(v);
 }
 
+void view_update_members(View *v) {
+    if (v->has_states && v->generation != v->views->member_table->generation)
+        update_members(v);
+}
+
 int view_note_caller(View *v, const Caller *given, bool has_headers) {
     Slice headers = has_headers ? given->headers : v->caller.headers;
     bool is_other =
@@ -124,13 +130,20 @@ int view_note_caller(View *v, const Caller *given, bool has_headers) {
     return 0;
 }
 
+static bool is_heard(const View *v) {
+    return v->kind == VIEW_SESSION ? v->is_listening : !list_empty(&v->watchers);
+}
+
 /* A member announces its own changes to a session or a stateless listen, so those are skipped. */
 static void check_member(MemberState *state) {
     View *v = state->view;
     unsigned lists = state->unchecked & v->given;
+    unsigned missing = state->unchecked ? state->failed | state->late : 0;
 
     state->unchecked = 0;
     member_state_update_stream(state);
+    if (is_heard(v))
+        member_state_fetch(state, missing, FETCH_TO_COMPARE);
     if (v->kind != VIEW_SESSION || state->session.state != SESSION_NONE || lists == 0)
         return;
     if (v->is_listening)
@@ -143,11 +156,11 @@ static void on_check(Alarm *alarm) {
     Views *views = CONTAINER_OF(alarm, Views, check);
     View *v;
 
-    for (int i = 0; i < CHECKS_AT_ONCE && (v = LIST_FIRST(&views->to_check, View, check_node));
+    for (int i = 0; i < CHECKS_AT_ONCE && views_are_idle_enough(views) &&
+                    (v = LIST_FIRST(&views->to_check, View, check_node));
          i++) {
         list_remove(&v->check_node);
-        if (v->has_states && v->generation != views->member_table->generation)
-            update_members(v);
+        view_update_members(v);
         MEMBER_STATES_FOREACH(state, v)
             check_member(state);
         recheck(v);
@@ -171,6 +184,18 @@ void views_note_members(Views *views, bool members_changed) {
             check_soon(v);
 }
 
+static void on_catalogs_due(Alarm *alarm) {
+    views_note_members(CONTAINER_OF(alarm, Views, catalogs), false);
+}
+
+bool views_await_catalogs(Views *views) {
+    bool is_incomplete = member_table_is_incomplete(views->member_table, FETCH_FULL_WAIT);
+
+    if (is_incomplete && !views->catalogs.set)
+        alarm_set(&views->catalogs, FETCH_SHORT_WAIT);
+    return is_incomplete;
+}
+
 void views_note_changed_lists(Views *views, HubMember *member, unsigned lists, Slice user) {
     LIST_FOREACH(View, v, &views->all, node) {
         MemberState *state = member->index < v->n_states ? v->states[member->index] : NULL;
@@ -186,18 +211,17 @@ void views_note_changed_lists(Views *views, HubMember *member, unsigned lists, S
 /* Retries only for a client that can be notified. Others retry with their next list request. */
 static void on_retry(Timer *timer) {
     View *v = CONTAINER_OF(timer, View, retry);
-    bool is_heard = v->kind == VIEW_SESSION ? v->is_listening : !list_empty(&v->watchers);
 
-    if (v->retries_to_skip > 0) {
-        v->retries_to_skip--;
+    if (v->retries_to_skip > 0 || !views_are_idle_enough(v->views)) {
+        v->retries_to_skip -= v->retries_to_skip > 0;
         timer_start(timer, &v->views->retries);
         return;
     }
-    if (!is_heard)
+    if (!is_heard(v))
         return;
     MEMBER_STATES_FOREACH(state, v) {
         member_state_update_stream(state);
-        member_state_fetch(state, state->failed, FETCH_ANEW);
+        member_state_fetch(state, state->failed | state->late, FETCH_ANEW);
     }
     recheck(v);
 }
@@ -206,7 +230,7 @@ void view_set_listening(View *v, bool is_listening) {
     v->is_listening = is_listening;
     MEMBER_STATES_FOREACH(state, v) {
         member_state_update_stream(state);
-        if (is_listening && state->failed != 0)
+        if (is_listening && (state->failed | state->late) != 0)
             view_retry_later(v);
     }
 }
@@ -316,13 +340,15 @@ int views_init(Views *views, MemberTable *member_table) {
     list_init(&views->all);
     list_init(&views->waiting);
     list_init(&views->to_check);
+    list_init(&views->turns);
+    task_init(&views->next_turn, views_on_next_turn);
 
     int r = timer_queue_init(&views->full_waits, FETCH_FULL_WAIT, fetch_on_timeout)
                 ?: timer_queue_init(&views->short_waits, FETCH_SHORT_WAIT, fetch_on_timeout);
     if (r == 0)
         r = timer_queue_init(&views->retries, RETRY_ROUND, on_retry)
                 ?: timer_queue_init(&views->unused, SHARED_KEEP_TIME, on_unused);
-    return r ?: alarm_init(&views->check, on_check);
+    return r ?: alarm_init(&views->check, on_check) ?: alarm_init(&views->catalogs, on_catalogs_due);
 }
 
 void views_clear(Views *views) {
@@ -336,6 +362,9 @@ void views_clear(Views *views) {
     timer_queue_clear(&views->unused);
     alarm_clear(&views->check);
     table_clear(&views->shared);
-    table_clear(&views->leaders);
+    alarm_clear(&views->catalogs);
+    task_cancel(&views->next_turn);
+    merge_clear(views);
+    known_lists_clear(&views->known);
     listings_clear(&views->listings);
 }

@@ -11,6 +11,9 @@ void views_clear(Views *views);
 void views_note_members(Views *views, bool members_changed);
 void views_note_changed_lists(Views *views, HubMember *member, unsigned lists, Slice user);
 
+/* Returns true if a pool may be about to name more members. Waiting views are then woken again. */
+bool views_await_catalogs(Views *views);
+
 /*
  * Creates a session's view. It has no caller yet, and a default handshake for clients that send
  * none. Returns NULL if out of memory.
@@ -30,6 +33,9 @@ void view_release(View **view, bool ends_sessions);
 
 /* Call for each request. Without `has_headers`, the headers that were sent last still apply. */
 int view_note_caller(View *v, const Caller *caller, bool has_headers);
+
+/* Catches up with members that have come or gone, before the view's turn in the background. */
+void view_update_members(View *v);
 
 void view_set_listening(View *v, bool is_listening);
 

@@ -11,6 +11,8 @@
 /* In rounds of Views.retries. */
 #define RETRY_PAUSE_MAX 128
 
+#define AWAITED_MAX 512
+
 MemberState *view_next_member(const View *v, const MemberState *state) {
     const HubMember *m = state ? state->member : NULL;
 
@@ -30,6 +32,34 @@ MemberState *view_find_member_by_tag(const View *v, const char *tag) {
             near = state;
     }
     return near;
+}
+
+Slice member_state_capabilities(const MemberState *state) {
+    return jtext_find(member_state_init_result(state), "capabilities");
+}
+
+bool views_are_idle_enough(const Views *views) {
+    return views->n_awaited < AWAITED_MAX && list_empty(&views->turns);
+}
+
+bool views_await_turn(Views *views, ViewWaiter *w) {
+    if (w == views->turn_holder || views_are_idle_enough(views))
+        return true;
+    list_append(&views->turns, &w->node);
+    task_run_next_turn(&views->next_turn);
+    return false;
+}
+
+void views_on_next_turn(Task *task) {
+    Views *views = CONTAINER_OF(task, Views, next_turn);
+
+    for (ViewWaiter *w;
+         views->n_awaited < AWAITED_MAX && (w = LIST_FIRST(&views->turns, ViewWaiter, node));) {
+        list_remove(&w->node);
+        views->turn_holder = w;
+        w->wake(w);
+        views->turn_holder = NULL;
+    }
 }
 
 void waiter_init(ViewWaiter *w, void (*wake)(ViewWaiter *w)) {

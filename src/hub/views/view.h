@@ -6,6 +6,7 @@
 #pragma once
 
 #include "hub/members/member-request.h"
+#include "hub/views/known-lists.h"
 #include "hub/views/listing.h"
 #include "lib/config/hub-config.h"
 #include "lib/mcp/jsonrpc.h"
@@ -14,8 +15,6 @@
 #include "lib/mcp/session-id.h"
 
 /* A "part" of a MemberState is one of its lists, or its initialize result. Sets use LIST_BIT(). */
-#define PART_INIT_RESULT LIST_KINDS
-#define PARTS (PART_INIT_RESULT + 1)
 
 typedef struct View View;
 typedef struct MemberState MemberState;
@@ -27,14 +26,29 @@ typedef enum ViewKind {
     VIEW_SESSIONLESS, /* of a client from before 2026-07-28 that sends no session id */
 } ViewKind;
 
+/* See merge_get(). */
+#define MERGED_MAX 32
+
+typedef struct Merged {
+    Digest key;
+    Blob *text;
+} Merged;
+
 /* All views, and their shared state. */
 typedef struct Views {
     MemberTable *member_table;
     Listings listings;
+    KnownLists known;
+    Merged merged[MERGED_MAX]; /* the most recently used first */
     List all;
     List waiting; /* the views that have waiters */
     TimerQueue full_waits, short_waits;
-    Table leaders; /* fetches that others wait for; see fetch.c */
+
+    size_t n_awaited; /* fetches that a client waits for; see views_await_turn() */
+    List turns;       /* of ViewWaiter */
+    const struct ViewWaiter *turn_holder;
+    Task next_turn;
+    Alarm catalogs; /* ends the wait for a pool that sends no catalog */
 
     List to_check; /* views to recheck; see view-sync.c */
     Alarm check;
@@ -86,6 +100,7 @@ typedef struct MemberSession {
     MemberRequest request; /* its "initialize", and then its GET */
     unsigned attempt;
     char *failure;   /* of the latest attempt */
+    bool was_busy;   /* that was a limit, and no fault of the server */
     bool has_called; /* a tool */
     ServerState server_state;
     char **plain_uris; /* URIs subscribed to without a tag, whose updates must be untagged too */
@@ -98,13 +113,14 @@ struct MemberState {
     bool is_included; /* the member is in the hub, and available to the caller */
     unsigned version;
 
-    Listing *listings[LIST_KINDS];
-    char *init_result; /* the result of "initialize" or server/discover */
+    Listing *listings[PARTS];
     MemberFetch *fetches[PARTS];
     usec_t fetched[PARTS];
-    unsigned current;   /* the parts that have been fetched since they last changed */
-    unsigned failed;    /* the parts whose fetch has failed */
-    unsigned unchecked; /* the lists whose change the client may need to be notified of */
+    unsigned current;    /* the parts that have been fetched since they last changed */
+    unsigned failed;     /* the parts whose fetch has failed */
+    unsigned late;       /* the parts for which the client has an earlier answer, or none yet */
+    unsigned overloaded; /* the parts that are missing because the relay has too much to do */
+    unsigned unchecked;  /* the lists whose change the client may need to be notified of */
 
     MemberSession session;
 };
@@ -154,8 +170,27 @@ MemberState *view_next_member(const View *v, const MemberState *state);
 /* Falls back to ignoring case, since some clients lowercase a URI's host. May return NULL. */
 MemberState *view_find_member_by_tag(const View *v, const char *tag);
 
+/* Returns the capabilities and instructions of "initialize" or server/discover, or absent. */
+static inline Slice member_state_init_result(const MemberState *state) {
+    const Listing *l = state->listings[PART_INIT_RESULT];
+
+    return l ? buffer_slice(&l->text) : SLICE_NONE;
+}
+
+Slice member_state_capabilities(const MemberState *state);
+
 void waiter_init(ViewWaiter *w, void (*wake)(ViewWaiter *w));
 void view_wait(View *v, ViewWaiter *w);
+
+/*
+ * Only so many fetches are under way at once. That bounds the hub's memory and how long a call
+ * waits behind them on a link. Returns true if the waiter may fetch now; otherwise it is woken in
+ * its turn.
+ */
+bool views_await_turn(Views *views, ViewWaiter *w);
+/* Returns true if there is room for fetches that nobody waits for. */
+bool views_are_idle_enough(const Views *views);
+void views_on_next_turn(Task *task);
 
 /* Wakes all waiters of the view, later in this turn of the event loop. */
 void view_wake(View *v);

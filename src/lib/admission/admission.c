@@ -39,7 +39,7 @@ bool admission_is_sessionless(const Admission *a) {
 }
 
 bool admission_needs_no_session(const Admission *a) {
-    return a->head.operation == LINK_HEALTH || a->head.operation == LINK_CACHED_LIST;
+    return a->head.operation == LINK_HEALTH || a->head.operation == LINK_LIST;
 }
 
 Verdict admission_check_caller(Admission *a) {
@@ -50,7 +50,7 @@ Verdict admission_check_caller(Admission *a) {
     if (!t->log)
         return REFUSED_UNKNOWN_TARGET;
     if (a->head.operation < LINK_MCP_POST ||
-        a->head.operation > (t->is_hub ? LINK_STATELESS_POST : LINK_CACHED_LIST) ||
+        a->head.operation > (t->is_hub ? LINK_STATELESS_POST : LINK_LIST) ||
         (a->body && !envelope_is_json(a->body)))
         return REFUSED_MALFORMED;
     return !t->only_allowed || user_patterns_find(t->allow, &a->caller) ? ADMITTED

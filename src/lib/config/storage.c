@@ -45,6 +45,7 @@ bool storage_is_cache(const char *name) {
         "portal/supply-*",
         "portal/logins",
         "portal/*.db-journal",
+        "portal/*.lock",
         "usage/*.db-journal",
         "homes/*/.cache",
         "homes/*/.npm",

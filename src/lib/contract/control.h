@@ -64,8 +64,11 @@
  *
  *   watch        A long poll, answered when the pool needs something. The reply may list the
  *                "server" and "user" of each OAuth token that has been "refused".
- *   credentials  "servers" has what has changed "since" one serial, up to "serial"; everything if
- *                "since" is -1. The reply has the pool's "serial", or -1 if it needs everything.
+ *   credentials  With no "servers", returns the pool's "serial", or -1 if it needs everything.
+ *                Otherwise it is one "part", counted from 0, of what has changed "since" that
+ *                serial, up to "serial"; or of everything, if "since" is -1. "servers" has the
+ *                credentials that exist. The part's "users" have no others; nor has anybody, once
+ *                the part that "isLast" of everything has come. The reply says if it "isTaken".
  *                Serials count within one "generation" of the portal's settings. A request of an
  *                earlier generation is ignored, since it may predate a reload.
  *   overview     The "servers" that a "user" with "claims" may use.

@@ -17,6 +17,7 @@ static const size_t open_fields[] = {
     offsetof(LinkOpen, env_headers),
     offsetof(LinkOpen, handshake),
     offsetof(LinkOpen, traceparent),
+    offsetof(LinkOpen, known_tags),
 };
 
 static void write_header(Queue *out, LinkHeader header, size_t size) {

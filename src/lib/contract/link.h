@@ -51,6 +51,15 @@ typedef enum LinkType {
      * Payload: the server's name, a newline, and a user if only that user's lists are affected.
      */
     LINK_CHANGED,
+    /* For LINK_LIST, before the reply. Payload: its ListTag. */
+    LINK_TAG,
+
+    /*
+     * From a pool that is starting or restarting, outside any exchange: new requests are to wait
+     * for its next LINK_HELLO, or for that of its successor. Value: for how many ms at most.
+     */
+    LINK_PAUSE,
+    LINK_PAUSED, /* the answer, on a link that was in use: no further exchange will be opened */
 } LinkType;
 
 /*
@@ -66,9 +75,11 @@ enum {
     LINK_DRAINING = 1 << 3,   /* OPEN: serve only requests that continue earlier work */
     LINK_ANY_NODE = 1 << 4,   /* OPEN: the user's other sessions may be on another node */
     LINK_CHOSEN_ID = 1 << 5,  /* OPEN, from the hub: a new session gets this id; see LINK_MOVED */
-    LINK_ANY_PROFILE =
-        1 << 6, /* OPEN of LINK_CACHED_LIST: the list for a client with no capabilities will do */
+    /* OPEN, from the hub: what is cached for another kind of client will do, and nothing may start
+     */
+    LINK_ANY_PROFILE = 1 << 6,
     LINK_KILLS = 1 << 7, /* OPEN of LINK_MCP_DELETE, from the hub: killed by an administrator */
+    LINK_HAS_WAITED = 1 << 8, /* OPEN of LINK_LIST, after LINK_ASK_AGAIN */
 };
 
 #define RELAY_STOPPING "the relay is shutting down"
@@ -86,11 +97,11 @@ typedef enum LinkOperation {
     LINK_HEALTH,
     LINK_STATELESS_POST,
     /*
-     * From the hub: one request, to be answered from the list cache. On a miss the outcome is
-     * LINK_GONE, whose payload is a digest in hex if callers with the same digest could share the
-     * answer.
+     * From the hub: a handshake or a list, as the caller would get it, with no session. If the hub
+     * knows the reply's tag, only that is sent. LINK_GONE means that it takes a session, or with
+     * LINK_ANY_PROFILE that nothing is cached. LINK_UNAVAILABLE means overload.
      */
-    LINK_CACHED_LIST,
+    LINK_LIST,
 } LinkOperation;
 
 typedef enum LinkOutcome {
@@ -108,7 +119,14 @@ typedef enum LinkOutcome {
     LINK_RATE_LIMITED,   /* rate limited; serial: the seconds to wait */
     LINK_NOT_ALLOWED,    /* payload: the OAuth scopes that would grant access */
     LINK_TRY_OTHER_NODE, /* refused due to LINK_DRAINING or LINK_ANY_NODE; no server has seen it */
+    /* Only for LINK_LIST. */
+    LINK_ASK_AGAIN,     /* the list has come, or is still on its way */
+    LINK_SERVER_LATE,   /* the server itself is slow. LINK_CHANGED follows once it has answered */
+    LINK_SERVER_FAILED, /* the payload says why */
 } LinkOutcome;
+
+/* Equal tags of one server mean equal results, as with an ETag. 0 is none. */
+typedef uint64_t ListTag;
 
 typedef struct LinkHeader {
     uint32_t size, exchange, serial, value;
@@ -122,7 +140,7 @@ typedef struct LinkFrame {
 
 static inline bool link_operation_has_body(LinkOperation operation) {
     return operation == LINK_MCP_POST || operation == LINK_SSE_POST ||
-           operation == LINK_STATELESS_POST || operation == LINK_CACHED_LIST;
+           operation == LINK_STATELESS_POST || operation == LINK_LIST;
 }
 
 /* Fills in the header's size. */
@@ -148,8 +166,9 @@ typedef struct LinkOpen {
     Slice cursor; /* an EventCursor, from Last-Event-ID */
     Slice param_headers;
     Slice claims, env_headers; /* as in a Caller */
-    Slice handshake;           /* for LINK_CACHED_LIST: the params of the client's "initialize" */
+    Slice handshake;           /* for LINK_LIST: the params of the client's "initialize" */
     Slice traceparent;
+    Slice known_tags; /* for LINK_LIST: an array of ListTag */
 } LinkOpen;
 
 #define LINK_FIELD_MAX UINT16_MAX

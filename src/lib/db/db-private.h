@@ -15,3 +15,10 @@ void postgres_open(const char *url);
 void postgres_run_script(const char *statements);
 json_object *postgres_query(const char *const *words);
 void postgres_close(void);
+
+/* These do nothing before db_queue_open(). */
+void db_queue_open(const char *path);
+void db_queue_await_connection(void);
+void db_queue_await_reading(void);
+void db_queue_await_writing(void);
+void db_queue_leave(void);

@@ -18,6 +18,7 @@ static struct {
     const char *dir, *url;
     bool is_open;
     unsigned depth;
+    DbQueueing queueing;
     void (*explain)(const char *cause);
 } db;
 
@@ -30,6 +31,15 @@ void db_choose(const Schema *schema, const char *dir, const char *url) {
 
 bool db_is_shared(void) {
     return db.url;
+}
+
+void db_set_queueing(DbQueueing queueing) {
+    db.queueing = queueing;
+}
+
+void db_yield(void) {
+    if (db.url && db.queueing == DB_QUEUES_ALWAYS && db.depth == 0)
+        db_close();
 }
 
 void db_on_failure(void (*explain)(const char *cause)) {
@@ -178,25 +188,47 @@ static void open_shared(void) {
         db_run("COMMIT");
 }
 
+static void join_queue(void) {
+    if (db.queueing >= (db.url ? DB_QUEUES_ALWAYS : DB_QUEUES_FOR_FILE))
+        db_queue_open(scratch_printf("%s/%s.lock", db.dir, db.schema->name));
+}
+
 json_object *db_query(const char *const *words) {
-    if (!db.is_open) {
-        db.is_open = true;
+    bool was_open = db.is_open, is_reader = !db.url && db.depth == 0;
+
+    db.is_open = true;
+    if (!was_open)
+        join_queue();
+    if (is_reader)
+        db_queue_await_reading();
+    else if (db.url && !was_open)
+        db_queue_await_connection();
+    if (!was_open)
         (db.url ? open_shared : open_file)();
-    }
-    return (db.url ? postgres_query : sqlite_query)(words);
+
+    json_object *rows = (db.url ? postgres_query : sqlite_query)(words);
+    if (is_reader)
+        db_queue_leave();
+    return rows;
 }
 
 /* In PostgreSQL, the lock on the counter's row serializes the transactions. */
 void db_begin(void) {
     if (db.depth++ > 0)
         return;
+    if (!db.url) {
+        join_queue();
+        db_queue_await_writing();
+    }
     db_run(db.url ? "BEGIN" : "BEGIN IMMEDIATE");
     db_run("UPDATE counter SET serial = serial + 1");
 }
 
 void db_commit(void) {
-    if (--db.depth == 0)
+    if (db.depth == 1)
         db_run("COMMIT");
+    if (--db.depth == 0 && !db.url)
+        db_queue_leave();
 }
 
 int64_t db_serial(void) {
@@ -206,5 +238,6 @@ int64_t db_serial(void) {
 void db_close(void) {
     sqlite_close();
     postgres_close();
+    db_queue_leave();
     db.is_open = false;
 }

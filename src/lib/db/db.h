@@ -25,6 +25,20 @@ typedef struct Schema {
 void db_choose(const Schema *schema, const char *dir, const char *url);
 bool db_is_shared(void);
 
+/* The connections to PostgreSQL that a node's queueing jobs have at one time. */
+#define DB_CONNECTIONS_MAX 6
+
+typedef enum DbQueueing {
+    DB_QUEUES_NEVER,
+    DB_QUEUES_FOR_FILE, /* for a job of which there is only one, and which others wait for */
+    DB_QUEUES_ALWAYS,
+} DbQueueing;
+
+/* Says for what this job waits its turn among the node's others. Call before the first query. */
+void db_set_queueing(DbQueueing queueing);
+/* Call before waiting for something else, so that another job can have the connection. */
+void db_yield(void);
+
 /* For Schema.adopt. `on_conflict` is appended to the INSERT. */
 void db_copy(const char *table, const char *on_conflict);
 

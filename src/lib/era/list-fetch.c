@@ -137,6 +137,10 @@ void translator_watch_lists(Translator *t, unsigned lists) {
     t->lists.watched = lists;
 }
 
+void translator_fetch_lists(Translator *t, unsigned lists) {
+    list_fetch_begin(t, lists);
+}
+
 void translator_watch_tools_if_modern(Translator *t) {
     t->lists.needs_schemas = true;
 }

@@ -74,6 +74,9 @@ void translator_watch_tools_if_modern(Translator *t);
 /* Makes a handshake for a client that will send nothing, and fetches every list. */
 int translator_prefetch(Translator *t, const Client *client);
 
+/* Fetches these lists, unless that is under way. The handshake must be done. */
+void translator_fetch_lists(Translator *t, unsigned lists);
+
 /* Returns true if a list fetch is in progress. */
 bool translator_awaits_list(const Translator *t);
 

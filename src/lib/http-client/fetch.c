@@ -71,10 +71,18 @@ static char *fetch_once(const HttpClientRequest *request, HttpDocument *f, Buffe
     return f->status != 0 && easy_location(&e) ? strdup(easy_location(&e)) : NULL;
 }
 
+static void (*before_fetch)(void);
+
+void http_fetch_call_first(void (*function)(void)) {
+    before_fetch = function;
+}
+
 bool http_fetch(const HttpClientRequest *first, HttpDocument *f, Buffer *problem) {
     AUTO_FREE char *url = NULL;
     HttpClientRequest request = *first;
 
+    if (before_fetch)
+        before_fetch();
     for (int n = 0;; n++) {
         AUTO_FREE char *next = fetch_once(&request, f, problem);
 

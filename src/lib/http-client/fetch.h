@@ -19,6 +19,8 @@ typedef struct HttpDocument {
  * redirects, and may only connect to a public address.
  */
 bool http_fetch(const HttpClientRequest *request, HttpDocument *fetched, Buffer *problem);
+/* Has `function` called before each fetch, for the process to give up what others wait for. */
+void http_fetch_call_first(void (*function)(void));
 void http_document_clear(HttpDocument *fetched);
 
 /* Returns NULL unless the body is a JSON object. */

@@ -44,11 +44,19 @@ json_object *scratch_json(json_object *value) {
     return keep(&values, value);
 }
 
+ScratchMark scratch_mark(void) {
+    return (ScratchMark){texts.size, values.size};
+}
+
+void scratch_release_to(ScratchMark mark) {
+    for (; texts.size > mark.texts; texts.size -= sizeof(char *))
+        free(((char **)(texts.data + texts.size))[-1]);
+    for (; values.size > mark.values; values.size -= sizeof(json_object *))
+        json_object_put(((json_object **)(values.data + values.size))[-1]);
+}
+
 void scratch_release(void) {
-    for (size_t i = 0; i < texts.size / sizeof(char *); i++)
-        free(((char **)texts.data)[i]);
-    for (size_t i = 0; i < values.size / sizeof(json_object *); i++)
-        json_object_put(((json_object **)values.data)[i]);
+    scratch_release_to((ScratchMark){0});
     buffer_clear(&texts);
     buffer_clear(&values);
 }

@@ -15,6 +15,14 @@ json_object *scratch_json(json_object *value);
 
 void scratch_release(void);
 
+/* Releases only what has been taken since the mark, as at the end of a loop's turn. */
+typedef struct ScratchMark {
+    size_t texts, values;
+} ScratchMark;
+
+ScratchMark scratch_mark(void);
+void scratch_release_to(ScratchMark mark);
+
 static inline const char *scratch_number(int64_t number) {
     return scratch_printf("%jd", (intmax_t)number);
 }

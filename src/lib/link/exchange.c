@@ -14,7 +14,8 @@ Exchange *exchange_new(FrontLink *link, const LinkHeader *open) {
                              .any_node = open->flags & LINK_ANY_NODE,
                              .has_chosen_id = open->flags & LINK_CHOSEN_ID,
                              .takes_any_profile = open->flags & LINK_ANY_PROFILE,
-                             .kills = open->flags & LINK_KILLS}};
+                             .kills = open->flags & LINK_KILLS,
+                             .has_waited = open->flags & LINK_HAS_WAITED}};
     list_init(&x->link_node);
     list_init(&x->backlog_node);
     list_append(&link->all, &x->link_node);

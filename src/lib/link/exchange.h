@@ -14,7 +14,7 @@ typedef struct Exchange Exchange;
 /* From LINK_OPEN, whose flags explain the fields. */
 typedef struct ExchangeHead {
     LinkOperation operation;
-    bool can_stream, draining, any_node, has_chosen_id, takes_any_profile, kills;
+    bool can_stream, draining, any_node, has_chosen_id, takes_any_profile, kills, has_waited;
 } ExchangeHead;
 
 typedef struct ExchangeOps {

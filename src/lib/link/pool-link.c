@@ -1,6 +1,7 @@
 #include "lib/link/pool-link.h"
 
 #include <errno.h>
+#include <sys/ioctl.h>
 
 #include "lib/base/clock.h"
 #include "lib/base/listener.h"
@@ -11,6 +12,7 @@
 
 #define SCAN_INTERVAL SECOND
 #define HELLO_TIMEOUT (5 * SECOND)
+#define RESTART_TIMEOUT (30 * SECOND)
 #define NEW_TIME (250 * MSEC)
 #define RETRY_FIRST (100 * MSEC)
 #define RETRY_MAX (2 * SECOND)
@@ -23,6 +25,7 @@
 static void pool_link_enter(PoolLink *link, PoolState state) {
     link->state = state;
     link->is_new &= state == POOL_CONNECTING;
+    link->is_expected &= pool_link_is_awaited(link);
 
     link->links->ops->changed(link->links->owner);
 }
@@ -55,7 +58,7 @@ static void pool_link_on_closed(Channel *c, int error) {
                           : error < 0 ? strerror(-error)
                                       : "it has closed the link";
 
-    bool was_ready = link->state == POOL_READY;
+    bool was_ready = pool_link_is_up(link);
 
     /* First, so that nothing new is sent while its exchanges fail. */
     link->state = POOL_DOWN;
@@ -65,7 +68,8 @@ static void pool_link_on_closed(Channel *c, int error) {
         return;
     }
     /* The socket probably still exists, so requests can wait for the restarted pool. */
-    pool_link_complain(link, problem);
+    if (!link->is_expected)
+        pool_link_complain(link, problem);
     pool_link_connect(link);
 }
 
@@ -100,8 +104,23 @@ static int pool_link_on_hello(PoolLink *link, const LinkFrame *frame) {
     return 0;
 }
 
+static void pool_link_on_pause(PoolLink *link, usec_t time) {
+    if (pool_link_is_up(link)) {
+        link_write(&link->channel.output, (LinkHeader){.type = LINK_PAUSED}, SLICE_NONE);
+        channel_flush(&link->channel);
+    }
+    link->is_expected = true;
+    link->is_new = false;
+    alarm_set(&link->alarm, time);
+    pool_link_enter(link, pool_link_is_up(link) ? POOL_PAUSED : POOL_CONNECTING);
+}
+
 static int pool_link_on_frame(PoolLink *link, const LinkFrame *frame) {
-    if (link->state != POOL_READY || frame->header.type == LINK_HELLO)
+    if (frame->header.type == LINK_PAUSE) {
+        pool_link_on_pause(link, frame->header.value * MSEC);
+        return 0;
+    }
+    if (!pool_link_is_up(link) || frame->header.type == LINK_HELLO)
         return pool_link_on_hello(link, frame);
 
     const PoolLinks *links = link->links;
@@ -121,6 +140,7 @@ static void pool_link_on_received(Channel *c, Slice bytes) {
     LinkFrame frame;
     int r;
 
+    link->heard_at = clock_now();
     while ((r = link_decode(&link->decoder, &bytes, &frame)) > 0 &&
            (r = pool_link_on_frame(link, &frame)) >= 0)
         continue;
@@ -148,8 +168,12 @@ static void pool_link_connect(PoolLink *link) {
         pool_link_retry_later(link, strerror(-r));
         return;
     }
+    link->heard_at = clock_now();
     pool_link_enter(link, POOL_CONNECTING);
-    alarm_set(&link->alarm, link->is_new ? NEW_TIME : HELLO_TIMEOUT);
+    if (link->is_expected)
+        alarm_set(&link->alarm, RESTART_TIMEOUT);
+    else
+        alarm_set(&link->alarm, link->is_new ? NEW_TIME : HELLO_TIMEOUT);
 }
 
 static void pool_link_free(PoolLink *link) {
@@ -173,6 +197,8 @@ static void pool_link_on_alarm(Alarm *alarm) {
     } else if (link->state == POOL_GONE) {
         log_info(PEER_FORMAT " has been removed", PEER_ARGS(link));
         pool_link_free(link);
+    } else if (link->state == POOL_PAUSED) {
+        pool_link_enter(link, POOL_READY);
     } else if (link->is_new) {
         link->is_new = false;
         pool_link_enter(link, POOL_CONNECTING);
@@ -258,6 +284,14 @@ void pool_links_init(PoolLinks *links, const char *dir, const SharedSettings *sh
 void pool_links_clear(PoolLinks *links) {
     for (PoolLink *link; links->ops && (link = pool_links_next(links, NULL));)
         pool_link_free(link);
+}
+
+/* What waits to be read counts too, since it may be this program that is behind. */
+bool pool_link_is_silent_for(const PoolLink *link, usec_t time) {
+    int unread = 0;
+
+    return !link->is_expected && clock_now() - link->heard_at >= time &&
+           (ioctl(link->channel.watch.fd, FIONREAD, &unread) < 0 || unread == 0);
 }
 
 /*

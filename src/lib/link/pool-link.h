@@ -55,7 +55,8 @@ typedef enum PoolState {
     POOL_CONNECTING, /* connected; requests wait for its hello */
     POOL_SILENT,     /* connected, but its hello is overdue */
     POOL_READY,
-    POOL_GONE, /* its socket has been removed */
+    POOL_PAUSED, /* it is about to restart: its exchanges go on, and new requests wait */
+    POOL_GONE,   /* its socket has been removed */
 } PoolState;
 
 struct PoolLink {
@@ -64,8 +65,10 @@ struct PoolLink {
     char *name;
     PoolState state;
 
-    bool is_new;     /* all requests wait briefly for it: it may claim another pool's server name */
-    bool complained; /* this outage has been logged */
+    bool is_new; /* all requests wait briefly for it: it may claim another pool's server name */
+    bool is_expected; /* it has said that its hello will follow, so that is worth a long wait */
+    usec_t heard_at;  /* when it last sent anything, or was connected to */
+    bool complained;  /* this outage has been logged */
     Backoff backoff;
     Alarm alarm;
 
@@ -96,6 +99,19 @@ PoolLink *pool_links_reach_hub(PoolLinks *links);
 
 /* Returns the link after `link`, or the first if that is NULL. The hub's comes last. */
 PoolLink *pool_links_next(const PoolLinks *links, const PoolLink *link);
+
+/* Returns true if new requests are to wait for the pool. */
+static inline bool pool_link_is_awaited(const PoolLink *link) {
+    return link->state == POOL_CONNECTING || link->state == POOL_PAUSED;
+}
+
+/* Returns true if exchanges can be opened, though in a pause only for what is under way. */
+static inline bool pool_link_is_up(const PoolLink *link) {
+    return link->state == POOL_READY || link->state == POOL_PAUSED;
+}
+
+/* Returns true if the pool has sent nothing for this long, and is not known to be starting. */
+bool pool_link_is_silent_for(const PoolLink *link, usec_t time);
 
 /* Returns true if too much is queued for the pool to add a message of that size. */
 bool pool_link_is_full(const PoolLink *link, size_t size);

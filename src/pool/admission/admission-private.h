@@ -27,6 +27,3 @@ static inline PoolAdmission *pool_admission_of(Admission *a) {
 /* steps.c */
 extern const AdmissionStep pool_admission_steps[];
 Verdict pool_admission_fail(Admission *a, int error);
-
-/* cached-list.c: serves an admitted LINK_CACHED_LIST. */
-void serve_cached_list(const PoolAdmission *p);

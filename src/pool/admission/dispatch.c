@@ -5,6 +5,7 @@
 #include "pool/admission/admission-private.h"
 #include "pool/service/broadcast.h"
 #include "pool/service/kill.h"
+#include "pool/service/lazy.h"
 #include "pool/stages/stages.h"
 
 static SessionCounts count_sessions(Admission *a) {
@@ -33,7 +34,8 @@ static int begin_stateless_session(PoolAdmission *p, PoolSession **session) {
     return pool_session_new_stateless(
         p->service, &a->caller, p->account,
         &(StatelessStart){a->head.operation == LINK_STATELESS_POST ? &m : NULL,
-                          a->open->param_headers, &p->credentials, p->issuer},
+                          a->open->param_headers, &p->credentials, p->issuer,
+                          a->head.takes_any_profile},
         session);
 }
 
@@ -141,8 +143,10 @@ void dispatch(Pool *pool, Services *services, Exchange *x, const LinkOpen *open,
 
     if (a->head.operation == LINK_HEALTH) {
         exchange_end(x, LINK_DONE, NULL);
-    } else if (a->head.operation == LINK_CACHED_LIST) {
-        serve_cached_list(&p);
+    } else if (a->head.operation == LINK_LIST) {
+        Message request = envelope_message(body, 0);
+
+        member_list_serve(service, x, open, &a->caller, &p.credentials, &request);
     } else if (a->is_broadcast) {
         serve_broadcast(a, service_broadcast(service));
     } else if (a->head.operation == LINK_MCP_DELETE && a->head.kills) {

@@ -42,7 +42,7 @@ static Verdict check_sandbox(Admission *a) {
 
 static Verdict note_broadcast(Admission *a) {
     /* A session from before the scope became broadcast still gets its replies privately. */
-    a->is_broadcast = server_is_broadcast(server_of(a)) && a->head.operation != LINK_CACHED_LIST &&
+    a->is_broadcast = server_is_broadcast(server_of(a)) && a->head.operation != LINK_LIST &&
                       !(a->body && envelope_count(a->body) > 0 && find_named_session(a) &&
                         !admission_begins_with_initialize(a));
     if (a->is_broadcast) {

@@ -24,7 +24,7 @@ typedef struct Account {
     struct Account *whole; /* the same user's pool-wide account; NULL if this is that account */
 
     Slots slots;
-    unsigned n_sessions, n_stateless;
+    unsigned n_sessions, n_stateless, n_prefetches;
     usec_t calls_expire; /* when the calls so far stop counting against the rate limit */
     Timer recent;        /* holds a reference until `calls_expire` has passed */
     char user[];

@@ -39,6 +39,7 @@ void server_configure(Server *server, ServerConfig *config) {
     server->config = *config;
     *config = (ServerConfig){0};
     adjust_timeouts(&server->config);
+    server->policy_serial = MAX(server->policy_serial + 1, clock_now());
     server_set_package(server, &server->package.current);
 
     server->log.name = server->config.name;

@@ -26,6 +26,7 @@ typedef struct Server {
     HostLog hosts;
     Health health;
     PackageState package;
+    uint64_t policy_serial; /* changes with the settings; see ListTag */
     ToolHints tool_hints;
     bool is_stateless; /* its latest process for a session kept nothing between calls */
 } Server;

@@ -10,6 +10,7 @@
 void user_credentials_init(UserCredentialsTable *set) {
     *set = (UserCredentialsTable){0};
     list_init(&set->all);
+    list_init(&set->changed);
 }
 
 static void empty(UserCredentials *uc) {
@@ -23,6 +24,7 @@ static void empty(UserCredentials *uc) {
 static void forget(UserCredentialsTable *set, UserCredentials *uc) {
     table_remove(&set->by_owner, &uc->entry);
     list_remove(&uc->node);
+    list_remove(&uc->change_node);
     empty(uc);
     free(uc->refusal);
     free(uc->user);
@@ -57,6 +59,7 @@ static UserCredentials *find_or_add(UserCredentialsTable *set, Slice user) {
     }
     uc->owner = owner;
     list_init(&uc->node);
+    list_init(&uc->change_node);
     list_append(&set->all, &uc->node);
     table_insert(&set->by_owner, &uc->entry, digest_key(&owner));
     return uc;
@@ -97,28 +100,45 @@ static int replace(UserCredentials *uc, json_object *person) {
     return r;
 }
 
-int user_credentials_update(UserCredentialsTable *set, json_object *people, bool is_all) {
+static int update(UserCredentialsTable *set, UserCredentials *uc, json_object *person) {
+    int r = replace(uc, person);
+
+    if (uc->has_changed || uc->has_new_token || (!uc->values && !uc->account))
+        list_append(&set->changed, &uc->change_node);
+    return r;
+}
+
+int user_credentials_update(UserCredentialsTable *set, const CredentialsPart *part,
+                            json_object *people) {
     int r = 0;
 
     JTREE_FOREACH(person, people) {
         UserCredentials *uc = find_or_add(set, jtree_get_bytes(person, "user"));
 
-        if (!uc || replace(uc, person) < 0)
+        if (!uc || update(set, uc, person) < 0)
             r = -ENOMEM;
         if (uc) {
-            uc->is_listed = true;
-            uc->is_unproven |= uc->has_changed && !is_all;
+            uc->transfer = part->transfer;
+            uc->is_unproven |= uc->has_changed && !part->is_of_all;
         }
     }
-    LIST_FOREACH(UserCredentials, uc, &set->all, node)
-        if (is_all && !uc->is_listed)
-            replace(uc, NULL);
+    for (size_t i = 0; i < part->n_covered; i++) {
+        UserCredentials *uc = find(set, &part->covered[i]);
+
+        if (uc && uc->transfer != part->transfer)
+            update(set, uc, NULL);
+    }
+    if (part->is_of_all && part->is_last)
+        LIST_FOREACH(UserCredentials, uc, &set->all, node)
+            if (uc->transfer != part->transfer)
+                update(set, uc, NULL);
     return r;
 }
 
 void user_credentials_settle(UserCredentialsTable *set) {
-    LIST_FOREACH(UserCredentials, uc, &set->all, node) {
-        uc->is_listed = uc->has_changed = uc->has_new_token = false;
+    LIST_FOREACH(UserCredentials, uc, &set->changed, change_node) {
+        list_remove(&uc->change_node);
+        uc->has_changed = uc->has_new_token = false;
         if (!uc->values && !uc->account)
             forget(set, uc);
     }

@@ -12,7 +12,7 @@
 
 typedef struct UserCredentials {
     TableEntry entry;
-    List node;
+    List node, change_node;
     char *user;
     Digest owner;
     char **values;     /* "user.NAME=VALUE" */
@@ -27,13 +27,14 @@ typedef struct UserCredentials {
      * started with them since. A failure with them then says nothing about the server's health.
      */
     bool is_unproven;
-    bool is_listed; /* this and the next two flags are valid only during an update */
-    bool has_changed, has_new_token;
+    bool has_changed, has_new_token; /* valid only during an update */
+    uint64_t transfer;               /* the last one that has listed them */
 } UserCredentials;
 
 typedef struct UserCredentialsTable {
     Table by_owner;
     List all;           /* the likeliest to work first */
+    List changed;       /* during an update: those with either flag, or with nothing left */
     Digest last_worked; /* the owner of the credentials that worked last */
 } UserCredentialsTable;
 
@@ -41,12 +42,20 @@ void user_credentials_init(UserCredentialsTable *set);
 void user_credentials_clear(UserCredentialsTable *set);
 const UserCredentials *user_credentials_find(UserCredentialsTable *set, const Digest *owner);
 
+/* One part of a transfer from the portal. Whom the transfer covers and does not list, has none. */
+typedef struct CredentialsPart {
+    uint64_t transfer;
+    bool is_of_all, is_last;
+    const Digest *covered; /* the owners that this part covers, unless the transfer `is_of_all` */
+    size_t n_covered;
+} CredentialsPart;
+
 /*
- * Takes an array of {"user", "values": ["NAME=VALUE"], "destination", "account", "token", "url"}.
- * With `is_all`, users who are not in the array lose their credentials. Until
- * user_credentials_settle(), each entry's flags say what has changed.
+ * `people` is an array of {"user", "values": ["NAME=VALUE"], "destination", "account", "token",
+ * "url"}. Until user_credentials_settle(), the list `changed` has the entries that it has changed.
  */
-int user_credentials_update(UserCredentialsTable *set, json_object *people, bool is_all);
+int user_credentials_update(UserCredentialsTable *set, const CredentialsPart *part,
+                            json_object *people);
 void user_credentials_settle(UserCredentialsTable *set);
 
 /*

@@ -150,7 +150,7 @@ static void explain_tool(Service *service, const Caller *caller, const char *too
 /* With a "server", explains the "tools" that the request names, and otherwise each server. */
 static const char *command_access(void *daemon, json_object *request, json_object *reply,
                                   ControlCall *call) {
-    const Services *services = ((PoolDaemon *)daemon)->services;
+    Services *services = ((PoolDaemon *)daemon)->services;
     Caller caller = {.user = jtree_get_bytes(request, "user"),
                      .claims = jtree_get_bytes(request, "claims")};
     Service *named = services_find(services, jtree_get_bytes(request, "server"));

@@ -36,7 +36,7 @@ static void remove_others(const PoolDaemon *d, const PoolConfig *config) {
 
 static int add(const PoolDaemon *d, ServerConfig *wanted) {
     Service *service;
-    int r = service_new(d->services, wanted, &service);
+    int r = service_new(d->services, wanted, true, &service);
 
     if (r == 0)
         service_restore_status(service);

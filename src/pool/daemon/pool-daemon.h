@@ -23,6 +23,8 @@ typedef struct PoolPaths {
 typedef struct CredentialSync {
     int64_t generation; /* of the latest portal settings that the pool has heard of */
     int64_t serial;     /* of the portal's last change that the pool has, or -1 */
+    uint64_t transfer;  /* counts them */
+    int64_t next_part;  /* of the transfer that is under way, or 0 */
     Alarm first;        /* set while the link's hello waits for the first credentials */
     ControlCall *watch;
     json_object *watch_reply;

@@ -6,7 +6,7 @@
 #include "pool/service/pinning.h"
 #include "pool/service/prefetch.h"
 
-/* Shorter than the front's timeout for the link's hello. */
+/* For the first part, and for each one after it. */
 #define FIRST_SYNC_TIMEOUT (3 * SECOND)
 #define REFUSED_MAX 1000
 
@@ -49,6 +49,7 @@ void credential_sync_note_configuration(PoolDaemon *d) {
         if (access_has_portal_credentials(&service_server(s)->config.access))
             alarm_set(&d->credential_sync.first, FIRST_SYNC_TIMEOUT);
     d->credential_sync.serial = -1;
+    d->credential_sync.next_part = 0;
     answer_watch(&d->credential_sync);
 }
 
@@ -68,35 +69,55 @@ const char *watch_command(void *daemon, json_object *request, json_object *reply
     return NULL;
 }
 
+static int take_part(PoolDaemon *d, json_object *request, json_object *servers) {
+    json_object *users = jtree_member(request, "users", json_type_array);
+    AUTO_FREE Digest *covered = calloc(jtree_length(users) + 1, sizeof *covered);
+    CredentialsPart part = {d->credential_sync.transfer, jtree_get_int(request, "since") < 0,
+                            jtree_get_bool(request, "isLast"), covered};
+    int r = 0;
+
+    if (!covered)
+        return -ENOMEM;
+    JTREE_FOREACH(user, users)
+        covered[part.n_covered++] = digest_of(slice_of(json_object_get_string(user)));
+    d->pool.has_user_credentials |= part.is_last;
+    for (Service *s = NULL; (s = services_next(d->services, s));)
+        r = service_take_credentials(
+                s, &part, jtree_member(servers, service_server(s)->config.name, json_type_array))
+                ?: r;
+    return r;
+}
+
 const char *credentials_command(void *daemon, json_object *request, json_object *reply,
                                 ControlCall *call) {
     json_object *servers = jtree_member(request, "servers", json_type_object);
-    int64_t since = jtree_get_int(request, "since"),
+    int64_t since = jtree_get_int(request, "since"), number = jtree_get_int(request, "part"),
             generation = jtree_get_int(request, "generation");
+    bool is_last = jtree_get_bool(request, "isLast");
     PoolDaemon *d = daemon;
-    int r = 0;
+    CredentialSync *s = &d->credential_sync;
 
-    if (generation < d->credential_sync.generation)
+    if (generation < s->generation)
         return "it has heard of a later configuration";
-    if (generation > d->credential_sync.generation) {
-        d->credential_sync.generation = generation;
-        d->credential_sync.serial = -1;
+    if (generation > s->generation) {
+        s->generation = generation;
+        s->serial = -1;
+        s->next_part = 0;
     }
+    jtree_put_int(reply, "serial", s->serial);
+    if (!servers || !d->configured || (since >= 0 && since != s->serial) ||
+        (number > 0 && number != s->next_part))
+        return NULL;
 
-    if (servers && d->configured && (since < 0 || since == d->credential_sync.serial)) {
-        d->pool.has_user_credentials = true;
-        for (Service *s = NULL; (s = services_next(d->services, s));) {
-            json_object *people =
-                jtree_member(servers, service_server(s)->config.name, json_type_array);
+    s->transfer += number == 0;
 
-            if (people || since < 0)
-                r = service_take_credentials(s, people, since < 0) ?: r;
-        }
-        d->credential_sync.serial = r < 0 ? -1 : jtree_get_int(request, "serial");
-        if (d->credential_sync.first.set)
-            alarm_set(&d->credential_sync.first, 0);
-    }
-    jtree_put_int(reply, "serial", d->credential_sync.serial);
+    int r = take_part(d, request, servers);
+    s->next_part = r < 0 || is_last ? 0 : number + 1;
+    if (r < 0 || is_last)
+        s->serial = r < 0 ? -1 : jtree_get_int(request, "serial");
+    if (s->first.set)
+        alarm_set(&s->first, is_last ? 0 : FIRST_SYNC_TIMEOUT);
+    jtree_put_bool(reply, "isTaken", r == 0);
     return r < 0 ? strerror(-r) : NULL;
 }
 

@@ -22,10 +22,7 @@ static int find_or_make_service(Services *services, ServerConfig *wanted, Servic
     if ((*service = services_find(services, slice_of(wanted->name))) && can_reuse(*service, wanted))
         return 0;
 
-    int r = service_new(services, wanted, service);
-    if (r == 0)
-        service_unlist(*service);
-    return r;
+    return service_new(services, wanted, false, service);
 }
 
 /* A sandbox has the pool's user and groups, and so no more rights than we have here. */

@@ -249,12 +249,17 @@ void launcher_pass(Task *task) {
         ServerProcesses *server = p->processes;
         Slots *full = full_slots(server, p->tenant.account);
 
+        p->waits_for_server = true;
         if (start_history_is_backing_off(&server->starts) && !process_is_candidate(p)) {
             process_end(p, &(CloseReason){.message = server->starts.failure, .failed_start = true});
-        } else if (!process_has_package(p, now) || waits_for_its_server(server) ||
-                   waits_for_its_users(p) || !data_lock_is_free_for(p, now)) {
             continue;
-        } else if (full) {
+        }
+        if (!process_has_package(p, now) || waits_for_its_server(server) ||
+            waits_for_its_users(p) || !data_lock_is_free_for(p, now))
+            continue;
+
+        p->waits_for_server = false;
+        if (full) {
             make_room(l, p, full, now);
         } else if (!may_boot(l, p)) {
             continue;

@@ -33,7 +33,7 @@ struct Process {
     ProcessUse use;
     bool has_worked; /* it got as far as PROCESS_RUNNING */
     bool is_spare, was_spare, has_work, is_frozen;
-    bool has_trial_dirs;
+    bool has_trial_dirs, waits_for_server;
     bool is_stale;          /* see process_settle_layer() */
     unsigned pauses;        /* PauseCause flags */
     bool has_served_others; /* has served users other than the one it is charged to */

@@ -577,11 +577,16 @@ bool process_was_spare(const Process *p) {
     return p->was_spare;
 }
 
-usec_t process_own_time(const Process *p) {
-    usec_t age = p->launched > 0 ? clock_now() - p->launched : 0,
-           delay = p->pid > 0 ? process_run_delay(p->pid) : 0;
+bool process_waits_for_server(const Process *p) {
+    return p->state == PROCESS_QUEUED && p->waits_for_server;
+}
 
-    return age - MIN(age, delay);
+bool process_has_overrun(const Process *p, usec_t time) {
+    if (p->state == PROCESS_QUEUED)
+        return p->waits_for_server && clock_now() - p->since >= time;
+
+    usec_t age = clock_now() - p->launched;
+    return age >= time && (p->pid == 0 || age >= time + process_run_delay(p->pid));
 }
 
 bool process_is_queued(const Process *p) {

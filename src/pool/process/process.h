@@ -83,8 +83,11 @@ bool process_is_first_of_user(const Process *p);
 bool process_is_queued(const Process *p);
 bool process_was_spare(const Process *p);
 
-/* Returns the time since its launch, less what it has spent waiting for a CPU. Reads /proc. */
-usec_t process_own_time(const Process *p);
+/* Returns true if it is queued for its package, its data or another's first start, not for room. */
+bool process_waits_for_server(const Process *p);
+
+/* Returns true if it has taken this long by itself. Waiting for room or a CPU does not count. */
+bool process_has_overrun(const Process *p, usec_t time);
 
 /* Returns NULL unless the process was started with an installed package. */
 const Package *process_package(const Process *p);

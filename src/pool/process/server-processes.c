@@ -97,6 +97,13 @@ bool server_processes_keep_crashing(const ServerProcesses *s) {
     return start_history_keeps_crashing(&s->starts);
 }
 
+bool server_processes_wait_for_room(const ServerProcesses *s) {
+    LIST_FOREACH(Process, p, &s->all, server_node)
+        if (p->state == PROCESS_QUEUED && !p->waits_for_server)
+            return true;
+    return false;
+}
+
 bool server_processes_has_running(const ServerProcesses *s) {
     LIST_FOREACH(Process, p, &s->all, server_node)
         if (p->has_worked || p->is_spare)

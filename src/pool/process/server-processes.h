@@ -34,6 +34,8 @@ bool server_processes_is_backing_off(const ServerProcesses *all);
 bool server_processes_cannot_start(const ServerProcesses *all);
 /* See start_history_keeps_crashing(). */
 bool server_processes_keep_crashing(const ServerProcesses *all);
+/* Returns true if a start is queued only for lack of a slot or of memory. */
+bool server_processes_wait_for_room(const ServerProcesses *all);
 /* Returns true if any process has answered, or waits as a spare. */
 bool server_processes_has_running(const ServerProcesses *all);
 

@@ -20,9 +20,14 @@ void slot_count_forget_promises(Account *account) {
 
 void slot_count_enqueue(Process *p) {
     Launcher *l = p->processes->launcher;
+    List *before = &l->queue;
 
+    /* A client's own start goes ahead of the trials. */
+    while (!p->tenant.is_trial && before->prev != &l->queue &&
+           CONTAINER_OF(before->prev, Process, launcher_node)->tenant.is_trial)
+        before = before->prev;
     p->since = clock_now();
-    list_append(&l->queue, &p->launcher_node);
+    list_append(before, &p->launcher_node);
     launcher_schedule(l);
 }
 

@@ -24,7 +24,8 @@ static Worker *find_worker_of(const Service *service, Slice user, bool only_unus
         const Account *account = process_account(process);
         Worker *w = account && slice_is(user, account->user) ? worker_of_process(process) : NULL;
 
-        const Placement *p = w ? w->owner : NULL;
+        /* A prefetch's worker is in no placement. */
+        const Placement *p = w && list_linked(&w->node) ? w->owner : NULL;
 
         /* Under the scope "shared", a process is only charged to its first caller, not owned. */
         if (p && (group_count_clients(p->group) == 0 || (!only_unused && p->scope != SCOPE_SHARED)))

@@ -6,54 +6,61 @@
 #include "pool/service/service-private.h"
 #include "pool/service/setup-server.h"
 
-static ClientProfile profile_of_handshake(const Service *service, Slice handshake) {
+ClientProfile profile_of_handshake(const Service *service, Slice handshake) {
     return profile_of(service, false, jtext_find(handshake, "protocolVersion"),
                       jtext_find(handshake, "capabilities"));
 }
 
-CacheQuery lazy_query_for_hub(const Service *service, const Caller *caller,
-                              const Credentials *credentials, Slice handshake,
-                              bool takes_any_profile) {
-    return (CacheQuery){caller, credentials, handshake,
-                        takes_any_profile ? profile_default(service)
-                                          : profile_of_handshake(service, handshake),
-                        service->server.config.scope != SCOPE_SESSION};
+bool lazy_may_answer(const Service *service, const Message *request) {
+    return method_only_asks(request->method) && request_has_only_standard_params(request) &&
+           (list_kind_of(request) != LIST_TOOLS || !service->server.config.pin ||
+            pinning_has_baseline(service));
 }
 
-static bool find_cached(Service *service, const CacheQuery *query, const Message *request,
-                        CachedLists *r) {
-    const ListCacheEntry *entry = lazy_find(service, query, &r->is_shared);
-    ListKind kind = list_kind_of(request);
-
-    if (!entry || !method_only_asks(request->method) ||
-        !request_has_only_standard_params(request) || !list_cache_entry_part(entry, kind).data ||
-        (kind == LIST_TOOLS && service->server.config.pin && !pinning_has_baseline(service)))
+bool lazy_source_of_entry(const ListCacheEntry *entry, ListKind part, bool is_shared,
+                          ReplySource *source) {
+    if (!entry || !list_cache_entry_result(entry, part))
         return false;
-    r->is_modern = list_cache_entry_is_modern(entry);
-    r->init_result = list_cache_entry_part(entry, PART_INIT_RESULT);
-    r->list = slice_is(list_cache_entry_part(entry, kind), NO_SUCH_LIST)
-                  ? SLICE_NONE
-                  : list_cache_entry_part(entry, kind);
+    *source = (ReplySource){list_cache_entry_result(entry, PART_INIT_RESULT),
+                            list_cache_entry_result(entry, part), list_cache_entry_is_modern(entry),
+                            is_shared};
     return true;
 }
 
-bool lazy_has_reply(Service *service, const CacheQuery *query, const Message *request) {
-    return query->credentials->is_missing ? method_only_asks(request->method)
-                                          : find_cached(service, query, request, &(CachedLists){0});
+static bool find_cached(Service *service, const CacheQuery *query, const Message *request,
+                        ReplySource *source) {
+    bool is_shared = false;
+    const ListCacheEntry *entry = lazy_find(service, query, &is_shared);
+
+    return lazy_may_answer(service, request) &&
+           lazy_source_of_entry(entry, list_kind_of(request), is_shared, source);
 }
 
-int lazy_write_reply(Buffer *out, Service *service, const CacheQuery *query,
-                     const Message *request) {
+static bool has_reply(Service *service, const CacheQuery *query, const Message *request) {
+    return query->credentials->is_missing ? method_only_asks(request->method)
+                                          : find_cached(service, query, request, &(ReplySource){0});
+}
+
+static CachedLists lists_of(const ReplySource *source) {
+    Slice part = shared_result_text(source->part);
+
+    return (CachedLists){source->is_modern, source->is_shared,
+                         shared_result_text(source->init_result),
+                         slice_is(part, NO_SUCH_LIST) ? SLICE_NONE : part};
+}
+
+int lazy_write_reply(Buffer *out, Service *service, const CacheQuery *query, const Message *request,
+                     const ReplySource *source) {
     CLEANUP(envelope_free) Envelope *envelope = NULL;
     bool is_setup = query->credentials->is_missing;
+    CachedLists r = lists_of(source);
     AUTO_BUFFER Buffer list = {0};
-    CachedLists r;
     Message reply;
     Rope rope;
 
     if (is_setup)
         setup_server_lists(service, query->caller, list_kind_of(request), &r, &list);
-    if ((!is_setup && !find_cached(service, query, request, &r)) || list.failed ||
+    if (!r.init_result.data || list.failed ||
         !(envelope = cached_reply_make(&r, request, query->handshake, &reply))) {
         out->failed = true;
         return JSONRPC_INTERNAL_ERROR;
@@ -101,7 +108,9 @@ static CacheQuery query_for(const PoolSession *s, const Caller *caller, const Me
 static Slice cached_capabilities(const PoolSession *s, const CacheQuery *query) {
     const ListCacheEntry *entry = lazy_find(s->service, query, NULL);
 
-    if (query->credentials->is_missing)
+    /* The hub has offered its client all lists anyway. */
+    if (query->credentials->is_missing ||
+        (s->takes_any_profile && !server_processes_cannot_start(s->service->processes)))
         return SETUP_CAPABILITIES;
     return entry ? jtext_find(list_cache_entry_part(entry, PART_INIT_RESULT), "capabilities")
                  : SLICE_NONE;
@@ -133,7 +142,7 @@ bool lazy_session_can_answer(PoolSession *s, const Message *request) {
                log_level_read(message_get(request, FIELD_LEVEL)) != LOG_LEVEL_NONE;
     if (method == METHOD_LISTEN)
         return lazy_listen_is_possible(request) && cached_capabilities(s, &query).data;
-    return lazy_has_reply(s->service, &query, request);
+    return has_reply(s->service, &query, request);
 }
 
 bool lazy_session_answer(PoolSession *s, Call *call, const Message *request) {
@@ -150,8 +159,12 @@ bool lazy_session_answer(PoolSession *s, Call *call, const Message *request) {
     if (request->method == METHOD_SET_LEVEL) {
         client_set_log_level(s->client, call_info(call)->log_level);
         jsonrpc_write_result(&text, call_info(call)->id, "{}");
-    } else
-        code = lazy_write_reply(&text, s->service, &query, request);
+    } else {
+        ReplySource source = {0};
+
+        find_cached(s->service, &query, request, &source);
+        code = lazy_write_reply(&text, s->service, &query, request, &source);
+    }
 
     if (request->method == METHOD_INITIALIZE && !text.failed)
         client_note_initialized(

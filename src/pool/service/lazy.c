@@ -2,6 +2,7 @@
 #include "lib/config/data-layout.h"
 #include "lib/json/json-digest.h"
 #include "lib/json/json-text.h"
+#include "lib/json/json-writer.h"
 #include "lib/mcp/revision.h"
 #include "pool/core/secrets.h"
 #include "pool/process/server-dirs.h"
@@ -88,13 +89,56 @@ Slice lazy_find_tools(Service *service, const Credentials *credentials) {
     return list_cache_find_part(service->services->list_cache, &key, LIST_TOOLS);
 }
 
-bool lazy_cache_key_name(Service *service, const CacheQuery *query, DigestText *name) {
-    ListCacheKey key = key_for(service, query->credentials, &query->profile);
-    Digest digest =
-        digest_of_list((Slice[]){digest_slice(&key.source), digest_slice(&key.profile)}, 2);
+/*
+ * A record under this key holds no lists. It says whether the server gives that kind of client what
+ * it gives the default one, as far as that has been seen with anyone's credentials.
+ */
+static ListCacheKey likeness_key(const Service *service, const ClientProfile *profile) {
+    return key_for(service, &(Credentials){.digest = digest_of(SLICE("likeness"))}, profile);
+}
 
-    digest_format(&digest, name);
-    return service->server.config.lazy && query->profile.is_usable;
+#define ALIKE JSON_LITERAL({"alike":true})
+#define NOT_ALIKE JSON_LITERAL({"alike":false})
+
+static bool are_alike(const ListCacheEntry *a, const ListCacheEntry *b) {
+    static const char *const keys[] = {"capabilities", "instructions"};
+
+    for (size_t i = 0; i < ELEMENTSOF(keys); i++)
+        if (!slice_equal(jtext_find(list_cache_entry_part(a, PART_INIT_RESULT), keys[i]),
+                         jtext_find(list_cache_entry_part(b, PART_INIT_RESULT), keys[i])))
+            return false;
+    LISTS_FOREACH(kind, LISTS_ALL)
+        if (list_cache_entry_result(a, kind) != list_cache_entry_result(b, kind))
+            return false;
+    return true;
+}
+
+void lazy_compare_profiles(Service *service, const Credentials *credentials,
+                           ClientProfile profile) {
+    ClientProfile usual = profile_default(service);
+    ListCacheKey key = likeness_key(service, &profile);
+
+    if (!credentials->env || digest_equal(&profile.digest, &usual.digest) ||
+        slice_equal(find_list(service, &key, PART_INIT_RESULT), NOT_ALIKE))
+        return;
+
+    const ListCacheEntry *own = find(service, credentials, &profile),
+                         *other = find(service, credentials, &usual);
+    if (own && other)
+        list_cache_put(
+            service->services->list_cache, &key,
+            &(ListCacheUpdate){PART_INIT_RESULT, are_alike(own, other) ? ALIKE : NOT_ALIKE});
+}
+
+const ListCacheEntry *lazy_find_alike(Service *service, const CacheQuery *query) {
+    ListCacheKey key = likeness_key(service, &query->profile);
+    CacheQuery usual = *query;
+
+    usual.profile = profile_default(service);
+    return query->credentials->env && query->profile.is_usable &&
+                   slice_equal(find_list(service, &key, PART_INIT_RESULT), ALIKE)
+               ? lazy_find(service, &usual, NULL)
+               : NULL;
 }
 
 static bool shares_handshake(const Worker *w) {

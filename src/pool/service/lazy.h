@@ -24,24 +24,9 @@ typedef struct CacheQuery {
     bool shares_handshake; /* its process would be shared, and get the relay's own handshake */
 } CacheQuery;
 
-/* For a request from the hub outside any session. For `takes_any_profile`, see LINK_ANY_PROFILE. */
-CacheQuery lazy_query_for_hub(const Service *service, const Caller *caller,
-                              const Credentials *credentials, Slice handshake,
-                              bool takes_any_profile);
-
-/* Returns true if a session for this query would be served by a shared process that exists. */
-bool lazy_query_has_process(Service *service, const CacheQuery *query);
-
-/*
- * Sets `name` to an id shared by all queries with the same cache key. Returns false if results for
- * this query are never cached.
- */
-bool lazy_cache_key_name(Service *service, const CacheQuery *query, DigestText *name);
-
-/* Both are for a handshake or a list. lazy_write_reply() returns the reply's error code, or 0. */
-bool lazy_has_reply(Service *service, const CacheQuery *query, const Message *request);
-int lazy_write_reply(Buffer *out, Service *service, const CacheQuery *query,
-                     const Message *request);
+/* Serves an admitted LINK_LIST, now or later. It begins no session. */
+void member_list_serve(Service *service, Exchange *x, const LinkOpen *open, const Caller *caller,
+                       const Credentials *credentials, const Message *request);
 
 /* Returns true if the session has no process, and the request can be answered without one. */
 bool lazy_session_can_answer(PoolSession *s, const Message *request);

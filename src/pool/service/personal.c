@@ -89,7 +89,7 @@ static bool has_changed_for(Service *service, Slice user) {
     return uc && uc->has_changed;
 }
 
-static void tell_clients(Service *service, json_object *people, bool is_all) {
+static void tell_clients(Service *service, bool is_of_all) {
     for (size_t i = 0; i < ELEMENTSOF(service->sessions); i++)
         LIST_FOREACH(PoolSession, s, &service->sessions[i].all, node)
             if (has_changed_for(service, session_caller(s->session).user)) {
@@ -97,26 +97,28 @@ static void tell_clients(Service *service, json_object *people, bool is_all) {
                 setup_server_end(s);
             }
 
-    if (is_all)
-        list_change_tell_hub(service, LISTS_ALL, SLICE_NONE);
-    JTREE_FOREACH(person, is_all ? NULL : people)
-        if (has_changed_for(service, jtree_get_bytes(person, "user")))
-            list_change_tell_hub(service, LISTS_ALL, jtree_get_bytes(person, "user"));
+    LIST_FOREACH(UserCredentials, uc, &service->server.user_credentials.changed, change_node) {
+        if (uc->has_changed)
+            list_change_tell_hub(service, LISTS_ALL, is_of_all ? SLICE_NONE : slice_of(uc->user));
+        if (uc->has_changed && is_of_all)
+            break;
+    }
 }
 
-int service_take_credentials(Service *service, json_object *people, bool is_all) {
+int service_take_credentials(Service *service, const CredentialsPart *part, json_object *people) {
     UserCredentialsTable *set = &service->server.user_credentials;
-    int r = user_credentials_update(set, people, is_all);
-    bool has_changed = false;
+    int r = user_credentials_update(set, part, people);
 
-    LIST_FOREACH(UserCredentials, uc, &set->all, node)
-        has_changed |= uc->has_changed;
+    if (list_empty(&set->changed))
+        return r;
+    LIST_FOREACH(UserCredentials, uc, &set->changed, change_node)
+        if (uc->has_new_token)
+            prefetch_pass_on_token(service, uc);
     update_placements(service);
-    if (has_changed)
-        tell_clients(service, people, is_all);
-    JTREE_FOREACH(person, is_all ? NULL : people)
-        if (has_changed_for(service, jtree_get_bytes(person, "user")))
-            service_try_credentials(service, jtree_get_bytes(person, "user"));
+    tell_clients(service, part->is_of_all);
+    LIST_FOREACH(UserCredentials, uc, &set->changed, change_node)
+        if (uc->has_changed && !part->is_of_all)
+            service_try_credentials(service, slice_of(uc->user));
     user_credentials_settle(set);
     return r;
 }
@@ -160,18 +162,18 @@ void personal_note_prefetch(Service *service, Slice user, const Credentials *cre
  */
 void personal_note_recovery(Service *service) {
     UserCredentialsTable *set = &service->server.user_credentials;
-    bool has_excused_any = false;
 
     LIST_FOREACH(UserCredentials, uc, &set->all, node) {
         if (uc->refusal && uc->is_unproven) {
             service_try_credentials(service, slice_of(uc->user));
         } else if (uc->refusal) {
             free(TAKE_PTR(uc->refusal));
-            uc->is_unproven = uc->has_changed = has_excused_any = true;
+            uc->is_unproven = uc->has_changed = true;
+            list_append(&set->changed, &uc->change_node);
         }
     }
-    if (has_excused_any)
-        tell_clients(service, NULL, true);
+    if (!list_empty(&set->changed))
+        tell_clients(service, true);
     user_credentials_settle(set);
 }
 

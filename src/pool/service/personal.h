@@ -8,7 +8,7 @@
  * As user_credentials_update(). A process whose credentials are gone stops once its calls have
  * finished, and one whose token has been refreshed gets the new one.
  */
-int service_take_credentials(Service *service, json_object *people, bool is_all);
+int service_take_credentials(Service *service, const CredentialsPart *part, json_object *people);
 
 /*
  * Adds "isLacking", any "refusal" of the caller's credentials, and the "tools" that the caller may

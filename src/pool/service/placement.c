@@ -83,12 +83,32 @@ bool placement_has_scope_of_server(const Placement *p) {
                                          server_config_is_installed(config));
 }
 
-bool lazy_query_has_process(Service *service, const CacheQuery *query) {
-    Digest key =
-        key_of(service->server.config.scope, false, query->caller->user, query->credentials);
-    const Placement *p = placement_find(service, &key);
+/* A legacy server gets a stateless client's capabilities only once, so each set needs a process. */
+static Digest narrow_key(const Service *service, const Digest *wider, Slice capabilities) {
+    if (upstream_eras(service->upstream).modern == ERA_SPOKEN)
+        return *wider;
 
-    return p && placement_worker(p);
+    Digest key = jtext_digest(capabilities, service->server.config.client_roots ? NULL : "roots");
+    return digest_of_list((Slice[]){digest_slice(wider), digest_slice(&key)}, 2);
+}
+
+Worker *placement_find_worker(Service *service, const CacheQuery *query, Slice capabilities) {
+    Scope own = service->server.config.scope, scope = own == SCOPE_SHARED ? own : SCOPE_USER;
+    const Placement *p = NULL;
+
+    if (service->shared_placements.count == 0)
+        return NULL;
+
+    Digest key = key_of(scope, capabilities.data, query->caller->user, query->credentials);
+    if (capabilities.data) {
+        key = narrow_key(service, &key, capabilities);
+        p = placement_find(service, &key);
+        key = key_of(scope, false, query->caller->user, query->credentials);
+    }
+    if (!p && (p = placement_find(service, &key)) && !p->is_for_files &&
+        (capabilities.data || (own == SCOPE_SESSION && query->handshake.data)))
+        return NULL;
+    return p ? placement_worker(p) : NULL;
 }
 
 static Placement *placement_for(const PoolSession *s, const Credentials *known) {
@@ -129,17 +149,13 @@ int placement_join_stateless(PoolSession *s, const Credentials *credentials, Sli
     Service *service = s->service;
     const ServerConfig *config = &service->server.config;
     Scope scope = config->scope == SCOPE_SHARED ? SCOPE_SHARED : SCOPE_USER;
-    Digest wider = key_for(s, scope, true, credentials), key = wider;
+    Digest wider = key_for(s, scope, true, credentials);
 
     /* The single process that may use this user's data serves both eras. */
     if (server_keeps_files_of(&service->server, &credentials->person))
         return placement_join(s, credentials);
 
-    if (upstream_eras(service->upstream).modern != ERA_SPOKEN) {
-        key = jtext_digest(capabilities, config->client_roots ? NULL : "roots");
-        key = digest_of_list((Slice[]){digest_slice(&wider), digest_slice(&key)}, 2);
-    }
-
+    Digest key = narrow_key(service, &wider, capabilities);
     Placement *p = placement_find(service, &key);
     if (!p) {
         if (!(p = placement_new(service, scope, true, credentials)))
@@ -226,6 +242,7 @@ void placement_stop_worker(Worker *w, const CloseReason *reason) {
 static void on_worker_works(void *placement, Worker *w) {
     Placement *p = placement;
 
+    prefetch_forget_failed_starts(p->service);
     if (backend_is_current(translator_backend(w->translator)))
         user_credentials_note_start(&p->service->server.user_credentials, &p->credentials.owner);
     if (group_is_stateless(p->group) && translator_is_modern(w->translator) &&
@@ -250,6 +267,9 @@ static void on_worker_finishing(void *placement, Worker *w) {
 static void on_list_received(void *placement, Worker *w, const ListResult *list) {
     const PoolSession *s = list->client ? client_owner(list->client) : NULL;
 
+    if (!list->client && group_is_shared(((Placement *)placement)->group) &&
+        live_lists_take(w, list))
+        list_change_note(placement, LIST_BIT(list->kind));
     if (!worker_is_outdated(w))
         lazy_take_list(w, s ? s->profile : w->profile, &((Placement *)placement)->credentials,
                        list);

@@ -132,6 +132,9 @@ static Outcome note_end_at_worker(Worker *w, Call *call, Outcome outcome, const 
         service->health_check.answered = clock_now();
         process_note_answer(w->process);
     }
+    /* A server need not announce that a call has changed its lists. */
+    if (use_of(method) == USE_WORK)
+        w->live.current = 0;
     layer_lock_end(w, call, outcome);
     return outcome;
 }

@@ -58,6 +58,7 @@ static PoolSession *pool_session_make(Service *service, Session *session, Accoun
 static int place_stateless(PoolSession *s, const StatelessStart *start) {
     const Message *m = start->message;
 
+    s->takes_any_profile = start->takes_any_profile;
     client_note_sessionless(s->client);
     if (!m)
         return placement_join(s, start->credentials);
@@ -144,16 +145,8 @@ bool pool_session_lacks_credentials(const PoolSession *s) {
     return placement_of(s)->credentials.is_missing;
 }
 
-bool pool_session_calls_read_only(const PoolSession *s, const Message *call) {
-    ToolHints *hints = &s->service->server.tool_hints;
-    ToolHint hint = tool_hints_find(hints, message_get(call, FIELD_NAME));
-
-    /* No process may have listed its tools since the pool started. */
-    if (hint == TOOL_IS_UNKNOWN) {
-        tool_hints_note(hints, lazy_find_tools(s->service, &placement_of(s)->credentials));
-        hint = tool_hints_find(hints, message_get(call, FIELD_NAME));
-    }
-    return hint == TOOL_IS_READ_ONLY;
+Slice pool_session_find_cached_tools(const PoolSession *s) {
+    return lazy_find_tools(s->service, &placement_of(s)->credentials);
 }
 
 Server *pool_session_server(const PoolSession *s) {

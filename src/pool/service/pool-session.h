@@ -22,6 +22,7 @@ typedef struct StatelessStart {
     Slice param_headers;
     const Credentials *credentials;
     const Translator *issuer; /* the process that issued its requestState, or NULL */
+    bool takes_any_profile;   /* see LINK_ANY_PROFILE */
 } StatelessStart;
 
 /* The session ends by itself as soon as it is touched while it has no call. */
@@ -74,5 +75,5 @@ void pool_session_resume(PoolSession *s, Exchange *x, const EventCursor *cursor)
 /* Returns true if the user's credentials for the server are missing or refused. */
 bool pool_session_lacks_credentials(const PoolSession *s);
 
-/* Returns true if the tool of this call had readOnlyHint when the server last listed it. */
-bool pool_session_calls_read_only(const PoolSession *s, const Message *call);
+/* Returns a result of tools/list for the session's credentials, if the list cache has one. */
+Slice pool_session_find_cached_tools(const PoolSession *s);

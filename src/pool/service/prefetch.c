@@ -16,31 +16,16 @@
 
 /* A remote server has nothing to download or to load. */
 #define REMOTE_TIME (15 * SECOND)
-#define TRIES_AT_ONCE_MAX 8
+#define OVER_TIME (2 * SECOND)
+
+/* Clients can invent any number of profiles. */
+#define FOR_ONE_USER_MAX 16
 
 #define NO_LIST "It did not list its tools"
 
 static const Credentials none;
 
-struct Prefetch {
-    Service *service;
-    List node;
-    Credentials credentials;
-    char *user;       /* the owner of `credentials`, or NULL */
-    bool is_borrowed; /* borrowed for a health check, whose failure is not held against the user */
-    Group *group;
-    Client *client;
-    Worker *worker;
-    Buffer tools;
-    Buffer list_error; /* if the server has answered the list of tools with an error */
-    bool is_initialized;
-    bool lacks_tools; /* the server offers tools, but has not listed them */
-    List waiters;
-    Task check;
-    Alarm deadline;
-};
-
-static void prefetch_free(Prefetch *p) {
+static void stop_process(Prefetch *p) {
     if (p->worker)
         translator_fail(p->worker->translator,
                         &(CloseReason){.message = "Its lists have been learned"});
@@ -52,45 +37,121 @@ static void prefetch_free(Prefetch *p) {
     task_cancel(&p->check);
     alarm_clear(&p->deadline);
     buffer_clear(&p->tools);
-    buffer_clear(&p->list_error);
+}
+
+/* Only for one that is not running. */
+static void prefetch_free(Prefetch *p) {
+    table_remove(&p->service->services->prefetch_queue.by_key, &p->entry);
     list_remove(&p->node);
+    timer_stop(&p->expiry);
     credentials_clear(&p->credentials);
+    if (p->account)
+        p->account->n_prefetches--;
+    account_unref(&p->account);
+    for (ListKind part = 0; part < PARTS; part++)
+        free(p->errors[part]);
+    free(p->failure);
+    free(p->handshake);
     free(p->user);
-    p->service->services->n_prefetches--;
     free(p);
+}
+
+static void on_expired(Timer *timer) {
+    prefetch_free(CONTAINER_OF(timer, Prefetch, expiry));
 }
 
 static void try_again_later(PrefetchSchedule *prefetches) {
     alarm_set(&prefetches->next_try, backoff_next(&prefetches->backoff, RETRY_FIRST, RETRY_MAX));
 }
 
-static void prefetch_finish(Prefetch *p, PrefetchResult fetched) {
-    PrefetchSchedule *prefetches = &p->service->prefetches;
-    bool is_for_all = !p->user;
+static void tell_hub_if_missed(const Prefetch *p) {
+    const char *user = p->account ? p->account->user : p->user;
 
-    if (!fetched.failure && (p->lacks_tools || p->tools.failed)) {
-        fetched.failure = p->list_error.data ?: NO_LIST;
-        fetched.was_refused = !fetched.has_timed_out;
+    if (p->was_missed)
+        list_change_tell_hub(p->service, LISTS_ALL,
+                             user && !digest_is_zero(&p->credentials.owner) ? slice_of(user)
+                                                                            : SLICE_NONE);
+}
+
+static const ListCacheEntry *find_cached(const Prefetch *p) {
+    CacheQuery query = {.credentials = &p->credentials,
+                        .profile = p->profile,
+                        .shares_handshake =
+                            !p->is_stateless && p->service->server.config.scope != SCOPE_SESSION};
+
+    return lazy_find(p->service, &query, NULL) ?: lazy_find_alike(p->service, &query);
+}
+
+static bool has_all_cached(const Prefetch *p) {
+    const ListCacheEntry *entry = find_cached(p);
+    Slice init_result = entry ? list_cache_entry_part(entry, PART_INIT_RESULT) : SLICE_NONE;
+
+    LISTS_FOREACH(kind, lists_offered(jtext_find(init_result, "capabilities")))
+        if (!list_cache_entry_result(entry, kind))
+            return false;
+    return entry && (!p->service->server.config.pin || pinning_has_baseline(p->service));
+}
+
+static void complete_result(const Prefetch *p, PrefetchResult *fetched, Buffer *storage) {
+    if (!fetched->failure && (p->lacks_tools || p->tools.failed)) {
+        const char *error = p->errors[LIST_TOOLS];
+
+        buffer_printf(storage, NO_LIST "%s%s", error ? ": " : "", error ?: "");
+        fetched->failure = storage->data ?: NO_LIST;
+        fetched->was_refused = !fetched->has_timed_out;
     }
-    fetched.was_refused &= p->worker->remote_fault < REMOTE_FAULT_FAILURE;
-    fetched.was_denied = fetched.was_refused && p->worker->remote_fault == REMOTE_FAULT_AUTH;
-    fetched.tools = fetched.failure     ? SLICE_NONE
-                    : p->tools.size > 0 ? buffer_slice(&p->tools)
-                                        : SLICE("[]");
-    fetched.stderr_tail = process_stderr_tail(p->worker->process);
-    fetched.had_own_credentials = p->user;
+    if (!fetched->failure)
+        fetched->tools = p->tools.size > 0 ? buffer_slice(&p->tools) : SLICE("[]");
+    fetched->had_own_credentials = p->user;
+    if (!p->worker)
+        return;
+    fetched->was_refused &= p->worker->remote_fault < REMOTE_FAULT_FAILURE;
+    fetched->was_denied = fetched->was_refused && p->worker->remote_fault == REMOTE_FAULT_AUTH;
+    fetched->stderr_tail = process_stderr_tail(p->worker->process);
+}
+
+/* It is out of the table while its waiters run, since they may begin the next. */
+static void prefetch_finish(Prefetch *p, PrefetchResult fetched) {
+    Service *service = p->service;
+    PrefetchQueue *q = &service->services->prefetch_queue;
+    AUTO_BUFFER Buffer failure = {0};
+
+    complete_result(p, &fetched, &failure);
+    if (p->state == PREFETCH_RUNNING)
+        prefetch_queue_note_end(p);
     list_remove(&p->node);
+    table_remove(&q->by_key, &p->entry);
+    p->state = PREFETCH_OVER;
+    if (fetched.failure || fetched.has_timed_out)
+        p->failure = strdup(fetched.failure ?: "It has not answered in time");
+    else
+        lazy_compare_profiles(service, &p->credentials, p->profile);
+
     if (p->user && !(p->is_borrowed && fetched.failure))
-        personal_note_prefetch(p->service, slice_of(p->user), &p->credentials, &fetched);
+        personal_note_prefetch(service, slice_of(p->user), &p->credentials, &fetched);
     for (PrefetchWaiter *waiter; (waiter = LIST_FIRST(&p->waiters, PrefetchWaiter, node));) {
         list_remove(&waiter->node);
         waiter->done(waiter, &fetched);
     }
-    prefetch_free(p);
-    if (is_for_all && fetched.failure)
-        try_again_later(prefetches);
-    else if (is_for_all)
-        backoff_reset(&prefetches->backoff);
+    list_waiters_wake(&p->list_waiters, ALL_PARTS);
+    stop_process(p);
+
+    if (!p->user && !p->account && fetched.failure)
+        try_again_later(&service->prefetches);
+    else if (!p->user && !p->account)
+        backoff_reset(&service->prefetches.backoff);
+    /* A server may refuse one kind of client, so only a trial can find the credentials at fault. */
+    else if (!p->user && fetched.was_refused && !digest_is_zero(&p->credentials.owner))
+        service_try_credentials(service, slice_of(p->account->user));
+
+    if (!p->account || has_all_cached(p) ||
+        TABLE_FIND(&q->by_key, digest_key(&p->key), Prefetch, entry)) {
+        prefetch_free(p);
+        return;
+    }
+    table_insert(&q->by_key, &p->entry, digest_key(&p->key));
+    list_append(&service->prefetches.over, &p->node);
+    timer_start(&p->expiry, &q->over);
 }
 
 static void on_check(Task *task) {
@@ -101,22 +162,27 @@ static void on_check(Task *task) {
         prefetch_finish(p, (PrefetchResult){0});
 }
 
+static bool is_initialized(const Prefetch *p) {
+    return p->received & LIST_BIT(PART_INIT_RESULT);
+}
+
 static void on_deadline(Alarm *alarm) {
     Prefetch *p = CONTAINER_OF(alarm, Prefetch, deadline);
 
-    prefetch_finish(p, (PrefetchResult){.failure = p->is_initialized ? NULL : "It does not answer",
+    prefetch_finish(p, (PrefetchResult){.failure = is_initialized(p) ? NULL : "It does not answer",
                                         .has_timed_out = true});
 }
 
-static void keep_complaint(Prefetch *p, Slice error) {
-    AUTO_FREE char *words = jtext_string_dup(jtext_find(error, "message"));
+static void keep_error(Prefetch *p, const ListResult *list) {
+    AUTO_FREE char *words = jtext_string_dup(jtext_find(list->error, "message"));
+    AUTO_BUFFER Buffer escaped = {0};
 
     if (!words)
         return;
     process_mask_secrets(p->worker->process, words, strlen(words));
-    buffer_reset(&p->list_error);
-    buffer_printf(&p->list_error, NO_LIST ": ");
-    text_write_escaped(&p->list_error, slice_head(slice_of(words), 300));
+    text_write_escaped(&escaped, slice_head(slice_of(words), 300));
+    free(p->errors[list->kind]);
+    p->errors[list->kind] = buffer_take(&escaped);
 }
 
 static void on_list_received(void *prefetch, Worker *w, const ListResult *list) {
@@ -124,19 +190,24 @@ static void on_list_received(void *prefetch, Worker *w, const ListResult *list) 
 
     lazy_take_list(w, w->profile, &p->credentials, list);
     if (list->kind == PART_INIT_RESULT) {
-        p->is_initialized = true;
         p->lacks_tools =
             lists_offered(jtext_find(list->result, "capabilities")) & LIST_BIT(LIST_TOOLS);
         alarm_set(&p->deadline, LISTING_TIME);
         /* From now on the process is idle, and so can be evicted for a client. */
         backend_touch(translator_backend(w->translator));
-    } else if (list->kind == LIST_TOOLS && !list->has_failed) {
+    } else if (list->has_failed) {
+        keep_error(p, list);
+    } else if (list->kind == LIST_TOOLS) {
         p->lacks_tools = false;
         buffer_reset(&p->tools);
         buffer_append(&p->tools, jtext_find(list->result, "tools"));
-    } else if (list->kind == LIST_TOOLS && list->error.data) {
-        keep_complaint(p, list->error);
     }
+
+    p->received |= LIST_BIT(list->kind);
+    if (p->service->slow_parts != 0 && !process_has_overrun(w->process, MEMBER_LIST_TIME))
+        p->service->slow_parts &= ~LIST_BIT(list->kind);
+    list_waiters_wake(&p->list_waiters, LIST_BIT(list->kind));
+    tell_hub_if_missed(p);
     task_run_this_turn(&p->check);
 }
 
@@ -144,6 +215,8 @@ static void on_lost(void *prefetch, Worker *w, const CloseReason *reason) {
     Prefetch *p = prefetch;
 
     lazy_note_end(w, &p->credentials, reason);
+    p->had_no_room = (reason->at_limit && !process_waits_for_server(w->process)) ||
+                     (reason->evicted && !process_has_overrun(w->process, MEMBER_LIST_TIME));
     prefetch_finish(p, (PrefetchResult){.failure = reason->message,
                                         .was_refused = reason->crashed && !reason->has_not_run});
 }
@@ -155,73 +228,138 @@ static Delivery on_ask(void *prefetch, Call *call, const Rope *request) {
     return DELIVERY_NO_STREAM;
 }
 
-static int prefetch_start(Prefetch *p) {
+static int start_process(Prefetch *p) {
     static const ClientOps client_ops = {.notify = on_notify, .ask = on_ask};
     static const WorkerOps worker_ops = {.lost = on_lost, .list_received = on_list_received};
     Service *service = p->service;
-    Sharing sharing =
-        service->server.config.scope == SCOPE_SESSION ? SHARING_NONE : SHARING_ONE_USER;
-    AUTO_BUFFER Buffer handshake = {0};
+    Sharing sharing = service->server.config.scope == SCOPE_SESSION && !p->is_stateless
+                          ? SHARING_NONE
+                          : SHARING_ONE_USER;
+    Tenant tenant = {p->credentials.env && !p->user ? p->account : NULL, p->credentials.env,
+                     .is_trial = true};
     int r = alarm_init(&p->deadline, on_deadline);
 
-    jwrite_to(&handshake, J_RELAY_HANDSHAKE(NULL, REVISION_LATEST));
-    if (r < 0 || handshake.failed ||
-        !(p->group = group_new(upstream_context(service->upstream), sharing, false, p)) ||
+    if (r < 0 ||
+        !(p->group = group_new(upstream_context(service->upstream), sharing, p->is_stateless, p)) ||
         !(p->client = client_new(SLICE(PACKAGE_NAME), false, &client_ops, p)) ||
-        client_restore(p->client, buffer_slice(&handshake), LOG_LEVEL_NONE, &(char **){NULL},
+        client_restore(p->client, slice_of(p->handshake), LOG_LEVEL_NONE, &(char **){NULL},
                        SERVER_STATE_NONE) < 0)
         return r < 0 ? r : -ENOMEM;
     client_join(p->group, p->client);
-    if ((r = worker_new(service, service->upstream, p->group,
-                        &(Tenant){.env = p->credentials.env, .is_trial = true}, &worker_ops, p,
+    if ((r = worker_new(service, service->upstream, p->group, &tenant, &worker_ops, p,
                         &p->worker)) < 0)
         return r;
+    if (!p->is_borrowed)
+        p->worker->key_owner = p->credentials.owner;
     if (service->server.config.origin)
         alarm_set(&p->deadline, REMOTE_TIME);
-    lazy_note_start(p->worker, profile_default(service), &p->credentials);
+    lazy_note_start(p->worker, p->profile, &p->credentials);
     return translator_prefetch(p->worker->translator, p->client);
 }
 
-/* For a prefetch that nobody waits for. Counts other prefetches, as queued ones have no slot. */
+/* Returns an error message if the prefetch has stayed as it was. */
+static const char *prefetch_start(Prefetch *p) {
+    const Service *service = p->service;
+
+    /* Nobody is kept from listing by a low cap, as nobody is from calling. */
+    if (!p->account && (!slots_admit_trial(server_processes_slots(service->processes)) ||
+                        !slots_admit_trial(launcher_slots(service->services->launcher))))
+        return "there is no room for another process (maxProcesses)";
+
+    int r = start_process(p);
+    if (r < 0) {
+        stop_process(p);
+        return process_explain(r);
+    }
+    p->state = PREFETCH_RUNNING;
+    prefetch_queue_note_start(p);
+    return NULL;
+}
+
+static void on_turn(Prefetch *p) {
+    const char *why;
+
+    if (!p->user && list_empty(&p->waiters) && has_all_cached(p)) {
+        tell_hub_if_missed(p);
+        prefetch_finish(p, (PrefetchResult){0});
+    } else if ((why = prefetch_start(p))) {
+        if (p->user)
+            user_credentials_note_untried(&p->service->server.user_credentials,
+                                          &p->credentials.owner);
+        p->had_no_room = true;
+        prefetch_finish(p, (PrefetchResult){.failure = why});
+    }
+}
+
+/* For a prefetch that nobody waits for. Counts other prefetches, as some may have no slot yet. */
 static bool has_room(const Service *service) {
     const Slots *own = server_processes_slots(service->processes),
                 *pool = launcher_slots(service->services->launcher);
 
     return own->load.used - own->load.stopping < own->max &&
-           pool->load.used - pool->load.stopping + service->services->n_prefetches < pool->max;
+           pool->load.used - pool->load.stopping + service->services->prefetch_queue.n_running <
+               pool->max;
 }
 
-/* With no `user`, returns the prefetch that runs for everyone. */
+/* With a `profile`, `whose` is a digest of credentials. Otherwise it is a user, or everyone. */
+static Digest key_of(const Service *service, Slice whose, const ClientProfile *profile) {
+    return digest_of_list((Slice[]){{(const char *)&service, sizeof(void *)},
+                                    whose,
+                                    profile ? digest_slice(&profile->digest) : SLICE_NONE},
+                          3);
+}
+
+static Prefetch *find_by_key(const Service *service, const Digest *key) {
+    Prefetch *p =
+        TABLE_FIND(&service->services->prefetch_queue.by_key, digest_key(key), Prefetch, entry);
+
+    return p && digest_equal(&p->key, key) ? p : NULL;
+}
+
+/* Returns the trial of the user's credentials, or with no `user` the prefetch for everyone. */
 static Prefetch *prefetch_find(const Service *service, Slice user) {
-    LIST_FOREACH(Prefetch, p, &service->prefetches.running, node)
-        if (slice_equal(slice_of(p->user), user))
-            return p;
-    return NULL;
+    Digest key = key_of(service, user, NULL);
+    Prefetch *p = find_by_key(service, &key);
+
+    return p && p->state != PREFETCH_OVER ? p : NULL;
 }
 
-/* Takes ownership of `credentials->env` once the prefetch is allocated. */
-static const char *prefetch_begin(Service *service, Slice user, Credentials *credentials) {
-    Prefetch *p;
+/* It has the default profile, and is in no queue. Returns NULL if out of memory. */
+static Prefetch *prefetch_new(Service *service, const Digest *key, const Credentials *credentials) {
+    Prefetch *p = malloc(sizeof *p), *over = find_by_key(service, key);
+    AUTO_BUFFER Buffer handshake = {0};
 
-    if (!slots_admit_trial(server_processes_slots(service->processes)) ||
-        !slots_admit_trial(launcher_slots(service->services->launcher)))
-        return "there is no room for another process (maxProcesses)";
-    if (!(p = calloc(1, sizeof *p)))
-        return strerror(ENOMEM);
-
-    p->service = service;
-    p->credentials = *credentials;
-    credentials->env = NULL;
-    service->services->n_prefetches++;
+    if (!p)
+        return NULL;
+    if (over)
+        prefetch_free(over);
+    *p = (Prefetch){.service = service,
+                    .key = *key,
+                    .credentials = {NULL, credentials->common, credentials->common,
+                                    .owner = credentials->owner},
+                    .profile = profile_default(service)};
     list_init(&p->node);
-    list_append(&service->prefetches.running, &p->node);
     list_init(&p->waiters);
+    list_init(&p->list_waiters);
+    timer_init(&p->youth);
+    timer_init(&p->expiry);
     task_init(&p->check, on_check);
+    table_insert(&service->services->prefetch_queue.by_key, &p->entry, digest_key(key));
+    jwrite_to(&handshake, J_RELAY_HANDSHAKE(NULL, REVISION_LATEST));
+    if (!(p->handshake = buffer_take(&handshake)) ||
+        (credentials->env && strv_extend(&p->credentials.env, credentials->env) < 0))
+        prefetch_free(TAKE_PTR(p));
+    return p;
+}
 
-    int r = user.data && !(p->user = slice_dup(user)) ? -ENOMEM : prefetch_start(p);
-    if (r < 0)
-        prefetch_free(p);
-    return r < 0 ? process_explain(r) : NULL;
+static Prefetch *prefetch_new_for_user(Service *service, Slice user,
+                                       const Credentials *credentials) {
+    Digest key = key_of(service, user, NULL);
+    Prefetch *p = prefetch_new(service, &key, credentials);
+
+    if (p && user.data && !(p->user = slice_dup(user)))
+        prefetch_free(TAKE_PTR(p));
+    return p;
 }
 
 static const char *why_it_cannot_start(const Service *service) {
@@ -232,15 +370,27 @@ static const char *why_it_cannot_start(const Service *service) {
                                                       : NULL;
 }
 
-static const char *begin_for_all(Service *service) {
+static Prefetch *find_or_make_for_all(Service *service) {
     CLEANUP(credentials_clear) Credentials c = {0};
+    Prefetch *p = prefetch_find(service, SLICE_NONE);
 
-    if (prefetch_find(service, SLICE_NONE))
-        return NULL;
-    return why_it_cannot_start(service)
-               ?: access_trial_credentials(&service->server.config.access, 0, &c) < 0
-                  ? strerror(ENOMEM)
-                  : prefetch_begin(service, SLICE_NONE, &c);
+    if (p || access_trial_credentials(&service->server.config.access, 0, &c) < 0)
+        return p;
+    c.common = c.digest;
+    return prefetch_new_for_user(service, SLICE_NONE, &c);
+}
+
+/* For a check or a command, which passes the queue. Returns an error message, or NULL. */
+static const char *start_now(Prefetch *p, PrefetchWaiter *waiter) {
+    const char *why = !p                            ? strerror(ENOMEM)
+                      : p->state == PREFETCH_QUEUED ? prefetch_start(p)
+                                                    : NULL;
+
+    if (!why)
+        list_append(&p->waiters, &waiter->node);
+    else if (p && !list_linked(&p->node))
+        prefetch_free(p);
+    return why;
 }
 
 static void on_next_try(Alarm *alarm) {
@@ -255,20 +405,48 @@ static void on_next_try(Alarm *alarm) {
         health_is_failing(&service->server.health) ||
         (lazy_find(service, &nobody, NULL) && (!config->pin || pinning_has_baseline(service))))
         return;
-    if (!has_room(service) || begin_for_all(service))
+
+    Prefetch *p = has_room(service) ? find_or_make_for_all(service) : NULL;
+    if (!p)
         try_again_later(&service->prefetches);
+    else if (p->state == PREFETCH_QUEUED)
+        prefetch_queue_add(p, false);
+}
+
+int prefetches_init(PrefetchQueue *q) {
+    return prefetch_queue_init(q, on_turn) ?: timer_queue_init(&q->over, OVER_TIME, on_expired);
 }
 
 int prefetch_schedule_init(PrefetchSchedule *prefetches) {
+    for (int i = 0; i < 2; i++) {
+        list_init(&prefetches->queued[i]);
+        list_init(&prefetches->queue_nodes[i]);
+    }
     list_init(&prefetches->running);
+    list_init(&prefetches->over);
     return alarm_init(&prefetches->next_try, on_next_try);
 }
 
 void prefetch_stop_all(Service *service, const char *cause) {
-    LIST_FOREACH(Prefetch, p, &service->prefetches.running, node)
-        prefetch_finish(p, (PrefetchResult){.failure = cause});
-    alarm_cancel(&service->prefetches.next_try);
-    backoff_reset(&service->prefetches.backoff);
+    PrefetchSchedule *all = &service->prefetches;
+    List *lists[] = {&all->queued[false], &all->queued[true], &all->running};
+
+    for (size_t i = 0; i < ELEMENTSOF(lists); i++)
+        for (Prefetch *p; (p = LIST_FIRST(lists[i], Prefetch, node));)
+            prefetch_finish(p, (PrefetchResult){.failure = cause});
+    LIST_FOREACH(Prefetch, p, &all->over, node)
+        prefetch_free(p);
+    list_remove(&all->queue_nodes[false]);
+    list_remove(&all->queue_nodes[true]);
+    alarm_cancel(&all->next_try);
+    backoff_reset(&all->backoff);
+    service->slow_parts = 0;
+}
+
+void prefetch_forget_failed_starts(Service *service) {
+    LIST_FOREACH(Prefetch, p, &service->prefetches.over, node)
+        if (!is_initialized(p))
+            prefetch_free(p);
 }
 
 void prefetch_if_new(Service *service) {
@@ -277,12 +455,8 @@ void prefetch_if_new(Service *service) {
 }
 
 static const char *await_for_all(Service *service, PrefetchWaiter *waiter) {
-    const char *why = begin_for_all(service);
-
     list_init(&waiter->node);
-    if (!why)
-        list_append(&prefetch_find(service, SLICE_NONE)->waiters, &waiter->node);
-    return why;
+    return why_it_cannot_start(service) ?: start_now(find_or_make_for_all(service), waiter);
 }
 
 const char *prefetch_now(Service *service, PrefetchWaiter *waiter) {
@@ -300,11 +474,11 @@ static bool prefetch_with_borrowed(Service *service, PrefetchWaiter *waiter) {
     if (!uc || !borrowed_credentials_of(&service->server, slice_of(uc->user), &c))
         return false;
 
-    Slice user = slice_of(uc->user);
+    Prefetch *p = prefetch_find(service, slice_of(uc->user));
     user_credentials_put_last(&service->server.user_credentials, &uc->owner);
-    if (!prefetch_find(service, user) && !prefetch_begin(service, user, &c))
-        prefetch_find(service, user)->is_borrowed = true;
-    service_await_credentials(service, user, waiter);
+    if (!p && (p = prefetch_new_for_user(service, slice_of(uc->user), &c)))
+        p->is_borrowed = true;
+    start_now(p, waiter);
     return true;
 }
 
@@ -319,21 +493,21 @@ void prefetch_for_health_check(Service *service, PrefetchWaiter *waiter) {
 
 void service_try_credentials(Service *service, Slice user) {
     CLEANUP(credentials_clear) Credentials c = {0};
-    Prefetch *old = prefetch_find(service, user);
+    Prefetch *p = prefetch_find(service, user);
 
     if (why_it_cannot_start(service) || !borrowed_credentials_of(&service->server, user, &c))
         return;
-    if (old && digest_equal(&old->credentials.digest, &c.digest) &&
-        strv_equal(old->credentials.env, c.env)) {
-        old->is_borrowed = false;
+    if (p && digest_equal(&p->credentials.digest, &c.digest) &&
+        strv_equal(p->credentials.env, c.env)) {
+        p->is_borrowed = false;
         return;
     }
-    if (old)
-        prefetch_finish(old, (PrefetchResult){.failure = "The credentials have changed"});
+    if (p)
+        prefetch_finish(p, (PrefetchResult){.failure = "The credentials have changed"});
     if (c.is_missing)
         return;
-    if (service->services->n_prefetches < TRIES_AT_ONCE_MAX && !prefetch_begin(service, user, &c))
-        prefetch_find(service, user)->worker->key_owner = c.owner;
+    if ((p = prefetch_new_for_user(service, user, &c)))
+        prefetch_queue_add(p, false);
     else
         user_credentials_note_untried(&service->server.user_credentials, &c.owner);
 }
@@ -348,5 +522,81 @@ bool service_await_credentials(Service *service, Slice user, PrefetchWaiter *wai
     list_init(&waiter->node);
     if (p)
         list_append(&p->waiters, &waiter->node);
+    if (p && p->state == PREFETCH_QUEUED)
+        prefetch_queue_add(p, true);
     return p;
+}
+
+/* The server's other lists must not keep the next people from their tools. */
+static void make_way(Service *service) {
+    Prefetch *p = prefetch_queue_find_blocker(service);
+
+    if (p && is_initialized(p) && !p->lacks_tools &&
+        process_has_overrun(p->worker->process, MEMBER_LIST_TIME))
+        on_deadline(&p->deadline);
+}
+
+/* Returns a trial or the prefetch for everyone, if that fetches just what the query wants. */
+static Prefetch *find_equivalent(Service *service, const CacheQuery *query,
+                                 bool is_for_any_profile) {
+    const Credentials *c = query->credentials;
+    Prefetch *p =
+        prefetch_find(service, digest_is_zero(&c->owner) ? SLICE_NONE : query->caller->user);
+
+    return p && digest_equal(&p->credentials.digest, &c->common) &&
+                   (is_for_any_profile || digest_equal(&p->profile.digest, &query->profile.digest))
+               ? p
+               : NULL;
+}
+
+static bool set_profile(Prefetch *p, const CacheQuery *query, Slice capabilities) {
+    AUTO_BUFFER Buffer handshake = {0};
+
+    if (capabilities.data)
+        jwrite_to(&handshake, J_OBJECT(NULL, J_RAW("capabilities", capabilities)));
+    else
+        buffer_append(&handshake,
+                      query->handshake.data ? query->handshake : slice_of(p->handshake));
+    free(p->handshake);
+    p->profile = query->profile;
+    p->is_stateless = capabilities.data;
+    return (p->handshake = buffer_take(&handshake));
+}
+
+Prefetch *prefetch_for_hub(Service *service, const CacheQuery *query, Slice capabilities,
+                           const char **why) {
+    bool is_for_any_profile =
+        query->shares_handshake && upstream_eras(service->upstream).legacy != ERA_NOT_SPOKEN;
+    Digest key = key_of(service, digest_slice(&query->credentials->common),
+                        is_for_any_profile ? &(ClientProfile){0} : &query->profile);
+
+    make_way(service);
+
+    Prefetch *p = find_by_key(service, &key) ?: find_equivalent(service, query, is_for_any_profile);
+    if (!p) {
+        CLEANUP(account_unref)
+        Account *account = account_get(&service->server.accounts, query->caller->user);
+
+        *why = account && account->n_prefetches >= FOR_ONE_USER_MAX
+                   ? "too many kinds of client of this user's wait for their lists"
+                   : why_it_cannot_start(service);
+        if (*why)
+            return NULL;
+        *why = CALL_NO_MEMORY;
+        if (!account || !(p = prefetch_new(service, &key, query->credentials)))
+            return NULL;
+        p->account = TAKE_PTR(account);
+        p->account->n_prefetches++;
+        if (!set_profile(p, query, capabilities))
+            prefetch_free(TAKE_PTR(p));
+    }
+    if (p && p->state == PREFETCH_QUEUED)
+        prefetch_queue_add(p, true);
+    return p;
+}
+
+void prefetch_pass_on_token(Service *service, const UserCredentials *uc) {
+    LIST_FOREACH(Prefetch, p, &service->prefetches.running, node)
+        if (digest_equal(&p->credentials.owner, &uc->owner))
+            process_send_token(p->worker->process, uc->token);
 }

@@ -9,6 +9,8 @@
 
 /* Schedules a prefetch, unless the lists are cached or nobody could use them. */
 void prefetch_if_new(Service *service);
+/* A failure is remembered for a moment, unless the server is then seen to start. */
+void prefetch_forget_failed_starts(Service *service);
 
 typedef struct PrefetchResult {
     Slice tools; /* a JSON array, or absent if there is a `failure` */

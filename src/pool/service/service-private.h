@@ -21,6 +21,28 @@ typedef struct SlowClients {
     Alarm recheck;
 } SlowClients;
 
+#define ALL_PARTS (LIST_BIT(PARTS) - 1)
+
+/* How long a server may take for a list by itself, before a hub's client goes on without it. */
+#define MEMBER_LIST_TIME (2400 * MSEC)
+
+typedef struct Prefetch Prefetch;
+
+/* See prefetch-queue.c. Arrays of two are indexed by whether anyone waits. */
+typedef struct PrefetchQueue {
+    List services[2]; /* of PrefetchSchedule: those that may have queued prefetches */
+    Table by_key;
+    int n_running, n_young, young_max;
+    TimerQueue young, over;
+    Task pass;
+    void (*start)(Prefetch *p);
+} PrefetchQueue;
+
+/* See list-waiters.c. */
+typedef struct ListWaits {
+    TimerQueue polls, short_polls;
+} ListWaits;
+
 struct Services {
     Pool *pool;
     Launcher *launcher;
@@ -28,8 +50,10 @@ struct Services {
     ListCache *list_cache;
     PinStore *pins;
     const StageOps *stages;
-    int n_prefetches;
+    PrefetchQueue prefetch_queue;
+    ListWaits list_waits;
     List all;
+    Table by_name;      /* those that are listed */
     List pool_sessions; /* of all services, by their serial */
     uint64_t last_serial;
     PoolSession *bookmark; /* see services_session_after() */
@@ -48,14 +72,75 @@ typedef struct WithheldTools {
     bool were_shown; /* the list has been shown, so only tools that were shown can be approved */
 } WithheldTools;
 
-typedef struct Prefetch Prefetch;
+typedef enum PrefetchState {
+    PREFETCH_QUEUED,
+    PREFETCH_RUNNING,
+    PREFETCH_OVER, /* it is kept for a moment, so that a crowd does not repeat a failure */
+} PrefetchState;
 
-/* A server's prefetches: those under way, and the next attempt. */
+struct Prefetch {
+    Service *service;
+    List node; /* in one of its PrefetchSchedule's lists */
+    TableEntry entry;
+    Digest key;
+    PrefetchState state;
+    bool is_awaited, is_young;
+    Timer youth, expiry;
+
+    /* Whom it fetches for. */
+    Credentials credentials;
+    ClientProfile profile;
+    char *handshake;
+    bool is_stateless;
+    char *user;       /* the owner of `credentials`, if they are on trial */
+    bool is_borrowed; /* borrowed for a health check, whose failure is not held against the user */
+    Account *account; /* of the hub's client who has caused it, or NULL */
+
+    Group *group;
+    Client *client;
+    Worker *worker;
+    Task check;
+    Alarm deadline;
+
+    Buffer tools;
+    unsigned received;   /* the parts that the server has answered */
+    char *errors[PARTS]; /* what it has answered instead of a list */
+    bool lacks_tools;    /* the server offers tools, but has not listed them */
+    char *failure;
+    bool had_no_room;
+
+    List waiters, list_waiters;
+    bool was_missed; /* a hub's client has gone on without it */
+};
+
+/* A server's prefetches, and the next attempt. */
 typedef struct PrefetchSchedule {
-    List running; /* of Prefetch */
+    List queued[2], running, over; /* of Prefetch, the oldest first */
+    List queue_nodes[2];
+    int n_running;
     Alarm next_try;
     Backoff backoff;
 } PrefetchSchedule;
+
+/* See live-lists.c. */
+typedef struct LivePart {
+    SharedResult *result; /* NULL if it has failed, or is too large */
+    char *error;
+    usec_t asked_at, answered_at; /* the former is 0 unless an answer is due */
+    bool was_missed;
+} LivePart;
+
+typedef struct LiveLists {
+    LivePart parts[PARTS];
+    unsigned current; /* the parts that nothing has called into doubt since */
+    List waiters;
+} LiveLists;
+
+/* Where a reply of the relay's own comes from. Zeroed for the setup server. */
+typedef struct ReplySource {
+    const SharedResult *init_result, *part;
+    bool is_modern, is_shared; /* see CachedLists */
+} ReplySource;
 
 /* See health-check.c. */
 typedef struct HealthCheck {
@@ -89,6 +174,7 @@ typedef struct LazyListen LazyListen;
 struct Service {
     Services *services;
     List node;
+    TableEntry entry;
     Server server;
     ServerProcesses *processes;
     Upstream *upstream;
@@ -102,6 +188,7 @@ struct Service {
     HostStore host_store;
     WithheldTools withheld;
     PrefetchSchedule prefetches;
+    unsigned slow_parts; /* those for which a client has waited in vain; see member-list.c */
     LayerLock layer_lock;
     size_t unread; /* the total backlog of all its sessions */
     Broadcast *broadcast;
@@ -119,6 +206,7 @@ struct PoolSession {
     bool has_had_process;
     bool was_sent_to_portal; /* by an elicitation whose completion has yet to be announced */
     bool has_extra_params;   /* its handshake had params that a later process would not get */
+    bool takes_any_profile;  /* see LINK_ANY_PROFILE */
     LazyListen *listen;
 
     List slow_node;
@@ -139,7 +227,8 @@ struct Worker {
     Timer retirement;
     ClientProfile profile;     /* of the client for whom it was started */
     Buffer listed, unapproved; /* see pinning.c */
-    bool has_pinned_list;      /* its latest list of tools was compared with the pins */
+    LiveLists live;
+    bool has_pinned_list; /* its latest list of tools was compared with the pins */
 
     Timer hang_timer;
     unsigned n_silent_timeouts; /* calls that have timed out since it last wrote anything */
@@ -344,6 +433,32 @@ Slice lazy_find_tools(Service *service, const Credentials *credentials);
 /* Returns NULL on a cache miss, or if the cache must not be used. `is_shared` may be NULL. */
 const ListCacheEntry *lazy_find(Service *service, const CacheQuery *query, bool *is_shared);
 
+/* Call when a prefetch has succeeded. Notes whether its profile made any difference. */
+void lazy_compare_profiles(Service *service, const Credentials *credentials, ClientProfile profile);
+
+/*
+ * Returns the caller's own lists for the default profile, if the query's profile has made no
+ * difference for others. So people with their own keys need no start for each kind of client.
+ */
+const ListCacheEntry *lazy_find_alike(Service *service, const CacheQuery *query);
+
+/* list-waiters.c */
+
+int list_waits_init(ListWaits *waits);
+void list_waits_clear(ListWaits *waits);
+/* Takes over the exchange. */
+void list_waiters_add(ListWaits *waits, List *waiters, Exchange *x, ListKind part, bool is_short);
+void list_waiters_wake(List *waiters, unsigned parts);
+
+/* live-lists.c */
+
+/* Returns true if the list differs from one that a hub's client has had to make do with. */
+bool live_lists_take(Worker *w, const ListResult *list);
+/* Returns true if the part will do as it is. Otherwise the process has been asked, or is starting.
+ */
+bool live_lists_await(Worker *w, ListKind part, bool has_waited);
+void live_lists_clear(LiveLists *live);
+
 /* setup-server.c */
 
 /* Fills `r` with the setup server's lists, in place of cached ones. `r` points into `list`. */
@@ -355,11 +470,43 @@ void setup_server_end(PoolSession *s);
 
 /* lazy-answer.c */
 
+ClientProfile profile_of_handshake(const Service *service, Slice handshake);
 ClientProfile pool_session_profile(const PoolSession *s, const Message *request);
+
+/* Returns false if only a process, in the caller's own session, may answer the request. */
+bool lazy_may_answer(const Service *service, const Message *request);
+/* Returns false if `entry` is NULL, or lacks the part. */
+bool lazy_source_of_entry(const ListCacheEntry *entry, ListKind part, bool is_shared,
+                          ReplySource *source);
+/* For a handshake or a list. Returns the reply's error code, or 0. */
+int lazy_write_reply(Buffer *out, Service *service, const CacheQuery *query, const Message *request,
+                     const ReplySource *source);
+
+/* prefetch-queue.c */
+
+/* `start` must take the prefetch out of the queue. */
+int prefetch_queue_init(PrefetchQueue *q, void (*start)(Prefetch *p));
+void prefetch_queue_clear(PrefetchQueue *q);
+/* Also moves a queued prefetch ahead of those that nobody waits for. */
+void prefetch_queue_add(Prefetch *p, bool is_awaited);
+void prefetch_queue_wake(PrefetchQueue *q);
+void prefetch_queue_note_start(Prefetch *p);
+void prefetch_queue_note_end(Prefetch *p);
+/* Returns the oldest running prefetch, if the server may have no more. */
+Prefetch *prefetch_queue_find_blocker(const Service *service);
 
 /* prefetch.c */
 
+int prefetches_init(PrefetchQueue *q);
 int prefetch_schedule_init(PrefetchSchedule *prefetches);
+
+/*
+ * Returns the prefetch that answers the query, which may be new, or over. Otherwise sets `why`.
+ * `capabilities` are those of a stateless client, or absent.
+ */
+Prefetch *prefetch_for_hub(Service *service, const CacheQuery *query, Slice capabilities,
+                           const char **why);
+void prefetch_pass_on_token(Service *service, const UserCredentials *uc);
 
 /* Ends the prefetches that are under way, and cancels the next attempt. */
 void prefetch_stop_all(Service *service, const char *cause);
@@ -379,6 +526,9 @@ int placement_join(PoolSession *s, const Credentials *credentials);
 int placement_join_stateless(PoolSession *s, const Credentials *credentials, Slice capabilities);
 void placement_leave(PoolSession *s);
 bool placement_has_scope_of_server(const Placement *p);
+
+/* Returns the existing process that a client would share. See prefetch_for_hub() for the rest. */
+Worker *placement_find_worker(Service *service, const CacheQuery *query, Slice capabilities);
 
 /* Starts a worker unless the session's placement has one. See process_new() for the errors. */
 int placement_start(PoolSession *s);

@@ -11,6 +11,9 @@ static void service_free(Service **service) {
     if (!s)
         return;
     list_remove(&s->node);
+    table_remove(&s->services->by_name, &s->entry);
+    if (s->prefetches.next_try.source)
+        prefetch_stop_all(s, RELAY_STOPPING);
     health_check_clear(s);
     host_store_clear(&s->host_store);
     broadcast_free(&s->broadcast);
@@ -43,8 +46,9 @@ Services *services_new(Pool *pool, Launcher *launcher, SessionRegistry *sessions
                            .stages = stages};
     list_init(&services->all);
     list_init(&services->pool_sessions);
-    if (slow_clients_init(&services->slow) < 0)
-        free(TAKE_PTR(services));
+    if (slow_clients_init(&services->slow) < 0 || prefetches_init(&services->prefetch_queue) < 0 ||
+        list_waits_init(&services->list_waits) < 0)
+        services_free(&services);
     return services;
 }
 
@@ -57,14 +61,22 @@ void services_free(Services **services) {
     LIST_FOREACH(Service, s, &all->all, node)
         service_free(&(Service *){s});
     slow_clients_clear(&all->slow);
+    prefetch_queue_clear(&all->prefetch_queue);
+    list_waits_clear(&all->list_waits);
+    table_clear(&all->by_name);
     free(all);
 }
 
-Service *services_find(const Services *services, Slice name) {
-    LIST_FOREACH(Service, s, &services->all, node)
-        if (!s->server.unlisted && slice_is(name, s->server.config.name))
-            return s;
-    return NULL;
+static uint64_t key_of_name(Slice name) {
+    Digest digest = digest_of(name);
+
+    return digest_key(&digest);
+}
+
+Service *services_find(Services *services, Slice name) {
+    Service *s = TABLE_FIND(&services->by_name, key_of_name(name), Service, entry);
+
+    return s && slice_is(name, s->server.config.name) ? s : NULL;
 }
 
 Service *services_next(const Services *services, const Service *service) {
@@ -135,6 +147,7 @@ static void forget_eras(Service *s) {
 
 void service_unlist(Service *s) {
     s->server.unlisted = true;
+    table_remove(&s->services->by_name, &s->entry);
     configure_upstream(s);
 }
 
@@ -167,7 +180,7 @@ static void on_hosts_changed(HostLog *hosts) {
     host_store_note_change(&CONTAINER_OF(hosts, Service, server.hosts)->host_store);
 }
 
-int service_new(Services *services, ServerConfig *config, Service **service) {
+int service_new(Services *services, ServerConfig *config, bool is_listed, Service **service) {
     CLEANUP(service_free) Service *s = calloc(1, sizeof *s);
     int r;
 
@@ -197,6 +210,10 @@ int service_new(Services *services, ServerConfig *config, Service **service) {
     forget_eras(s);
     s->server.hosts.changed = on_hosts_changed;
     list_append(&services->all, &s->node);
+    if (is_listed)
+        table_insert(&services->by_name, &s->entry, key_of_name(slice_of(s->server.config.name)));
+    else
+        service_unlist(s);
     *service = TAKE_PTR(s);
     return 0;
 }

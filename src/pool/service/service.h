@@ -20,7 +20,7 @@ Services *services_new(Pool *pool, Launcher *launcher, SessionRegistry *sessions
 void services_free(Services **services);
 
 /* Skips unlisted services. Returns NULL if there is none of that name. */
-Service *services_find(const Services *services, Slice name);
+Service *services_find(Services *services, Slice name);
 
 /* Returns the service after `service`, or with NULL the first. */
 Service *services_next(const Services *services, const Service *service);
@@ -35,7 +35,7 @@ void services_load_sessions(Services *services);
 void services_collect(Services *services);
 
 /* Both take ownership of the contents of `config`. */
-int service_new(Services *services, ServerConfig *config, Service **service);
+int service_new(Services *services, ServerConfig *config, bool is_listed, Service **service);
 int service_configure(Service *service, ServerConfig *config);
 
 /* Loads the status and the host log that an earlier pool has stored. For a new, listed service. */

@@ -168,6 +168,7 @@ static void on_list_received(void *worker, const ListResult *list) {
 static void on_lists_changed(void *worker, unsigned lists) {
     Worker *w = worker;
 
+    w->live.current &= ~lists;
     if (w->ops->lists_changed)
         w->ops->lists_changed(w->owner, lists);
 }
@@ -197,6 +198,7 @@ int worker_new(Service *service, Upstream *u, Group *g, const Tenant *tenant, co
     list_init(&w->node);
     list_init(&w->at_work_node);
     list_init(&w->waiting_node);
+    list_init(&w->live.waiters);
     timer_init(&w->watch);
     timer_init(&w->retirement);
     timer_init(&w->hang_timer);
@@ -218,6 +220,7 @@ void worker_free(Worker **worker) {
     if (!w)
         return;
     layer_lock_forget(w);
+    live_lists_clear(&w->live);
     translator_free(&w->translator);
     process_stop(&w->process);
     list_remove(&w->node);

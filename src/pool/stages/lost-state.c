@@ -1,6 +1,16 @@
 /* `revive`: refuses a tool call whose sender does not know that the server has lost its state. */
 #include "pool/stages/stage-list.h"
 
+static bool calls_read_only_tool(const StagedCall *c) {
+    ToolHints *hints = &c->server->tool_hints;
+    Slice name = message_get(&c->request, FIELD_NAME);
+
+    /* No process may have listed its tools since the pool started. */
+    if (tool_hints_find(hints, name) == TOOL_IS_UNKNOWN)
+        tool_hints_note(hints, pool_session_find_cached_tools(c->session));
+    return tool_hints_find(hints, name) == TOOL_IS_READ_ONLY;
+}
+
 StageVerdict stage_lost_state(StagedCall *c) {
     Client *client = call_client(c->call);
     const ClientInfo *info = client_info(client);
@@ -10,8 +20,7 @@ StageVerdict stage_lost_state(StagedCall *c) {
         !info->has_session)
         return STAGE_PASS;
 
-    bool is_read_only = !server_state_has_writes(&info->server_state) &&
-                        pool_session_calls_read_only(c->session, &c->request);
+    bool is_read_only = !server_state_has_writes(&info->server_state) && calls_read_only_tool(c);
     StateVerdict verdict =
         server_state_judge(&info->server_state, &c->request, c->arrival, is_read_only);
     if (is_read_only)

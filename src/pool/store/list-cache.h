@@ -2,17 +2,21 @@
  * The list cache: servers' initialize results and lists, in memory and in a directory.
  *
  * It is only an optimization: a record that is lost, damaged or too old costs one process start.
- * Each record is a JSON object with a "format", and every released format has a test fixture.
+ * Each file is a JSON object with a "format", and every released format has a test fixture. A
+ * record names its results by their SHA-256, and each of those has a file of its own, so that equal
+ * ones are stored once. In format 1, a record holds its results.
  */
 #pragma once
 
 #include "lib/base/digest.h"
 #include "lib/mcp/list.h"
+#include "pool/store/result-set.h"
 
-#define LIST_CACHE_FORMAT 1
+#define LIST_CACHE_FORMAT 2
 
 /* A record has one part for each list, and this part for the initialize result. */
 #define PART_INIT_RESULT LIST_KINDS
+#define PARTS (PART_INIT_RESULT + 1)
 
 /* Stands for the result of a list that the server does not have. */
 #define NO_SUCH_LIST "null"
@@ -38,10 +42,14 @@ const ListCacheEntry *list_cache_find(ListCache *cache, const ListCacheKey *key)
 
 /* Returns a result, NO_SUCH_LIST, or absent if not cached. PART_INIT_RESULT is never absent. */
 Slice list_cache_entry_part(const ListCacheEntry *entry, ListKind part);
+const SharedResult *list_cache_entry_result(const ListCacheEntry *entry, ListKind part);
 bool list_cache_entry_is_modern(const ListCacheEntry *entry);
 
 /* Returns the part from the most recently used record that has it, ignoring the key's profile. */
-Slice list_cache_find_part(const ListCache *cache, const ListCacheKey *key, ListKind part);
+Slice list_cache_find_part(ListCache *cache, const ListCacheKey *key, ListKind part);
+
+/* For results that are held elsewhere too. They must be released before the cache is freed. */
+ResultSet *list_cache_results(ListCache *cache);
 
 typedef struct ListCacheUpdate {
     ListKind part;

@@ -87,6 +87,7 @@ static void watch(void *pool, int fd, json_object *outcome) {
 }
 
 static void watch_database(void *serial, int fd, json_object *outcome) {
+    db_set_queueing(DB_QUEUES_FOR_FILE);
     nodes_watch(*(int64_t *)serial);
 }
 
@@ -113,6 +114,8 @@ static void expire(void) {
 static void do_round(void *argument, int fd, json_object *outcome) {
     json_object *supplied = jtree_add_array(outcome, "supplied");
 
+    /* Requests on other nodes hold their connections while they wait for this. */
+    db_set_queueing(DB_QUEUES_FOR_FILE);
     expire();
     if (maintenance.is_anew) {
         credentials_bind();

@@ -8,6 +8,8 @@
 #include "lib/base/log.h"
 #include "lib/base/timer.h"
 #include "lib/control/control.h"
+#include "lib/db/db.h"
+#include "lib/http-client/fetch.h"
 #include "lib/job/job.h"
 #include "portal/daemon/commands.h"
 #include "portal/daemon/maintenance.h"
@@ -16,7 +18,7 @@
 
 #define REQUEST "request"
 #define REQUESTS_MAX 64
-#define WAITING_MAX 512
+#define WAITING_MAX 4096
 #define JOB_SECONDS 45
 #define STOP_TIME (15 * SECOND)
 
@@ -159,6 +161,9 @@ int portal_run(void) {
 
     if (daemon_open(on_stop, NULL) < 0)
         return EXIT_FAILURE;
+
+    db_set_queueing(DB_QUEUES_ALWAYS);
+    http_fetch_call_first(db_yield);
 
     /* Under 'mcp-relay run', servers run as our user, and must not be able to read our memory. */
     if ((r = prctl(PR_SET_DUMPABLE, 0) < 0 ? -errno : 0) < 0 ||

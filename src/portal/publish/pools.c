@@ -4,6 +4,7 @@
 
 #include "lib/base/log.h"
 #include "lib/control/control.h"
+#include "lib/db/db.h"
 
 #define POOL_REPLY_TIMEOUT (2 * SECOND)
 
@@ -17,6 +18,10 @@ json_object *pool_ask(const char *pool, json_object *request) {
 
 json_object *pool_ask_within(const char *pool, json_object *request, usec_t timeout) {
     json_object *reply = NULL;
+
+    if (timeout > POOL_REPLY_TIMEOUT)
+        db_yield();
+
     int r =
         control_ask(&(ControlTarget){portal_settings.runtime, PORTAL_DIR, pool, .timeout = timeout},
                     request, &reply);

@@ -11,7 +11,7 @@
 #include "portal/publish/nodes.h"
 #include "portal/publish/pools.h"
 #include "portal/publish/removal.h"
-#include "portal/store/credentials.h"
+#include "portal/publish/supply.h"
 #include "portal/store/grants.h"
 #include "portal/store/people.h"
 #include "portal/store/settings.h"
@@ -41,7 +41,12 @@ static int open_locked(const char *name) {
     const char *path = scratch_take(path_join(portal_settings.state, name));
     int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
 
-    check(fd < 0 || flock(fd, LOCK_EX) < 0 ? -errno : 0, path);
+    check(fd < 0 ? -errno : 0, path);
+    if (flock(fd, LOCK_EX | LOCK_NB) == 0)
+        return fd;
+    /* Its holder may be waiting for a connection. */
+    db_yield();
+    check(flock(fd, LOCK_EX) < 0 ? -errno : 0, path);
     return fd;
 }
 
@@ -60,10 +65,13 @@ static void write_line(Buffer *out, json_object *change) {
 }
 
 static const char *lines_for(json_object *changes) {
+    ScratchMark mark = scratch_mark();
     Buffer lines = {0};
 
-    JTREE_FOREACH(change, changes)
+    JTREE_FOREACH(change, changes) {
         write_line(&lines, change);
+        scratch_release_to(mark);
+    }
     return scratch_take_buffer(&lines);
 }
 
@@ -149,65 +157,10 @@ void publish_logins(void) {
     nodes_await(last);
 }
 
-static void describe_user_credentials(json_object *server, const char *user, json_object *out) {
-    json_object *values = jtree_add_array(out, "values"),
-                *grant = credential_read_grant(user, server);
-
-    if (grant && credential_is_stalled(user, server))
-        grant = NULL;
-    jtree_put_string(out, "destination", jtree_get_string(server, "destination"));
-
-    jtree_put_string(out, "user", user);
-    JTREE_FOREACH(field, jtree_member(server, "fields", json_type_array)) {
-        const char *name = jtree_get_string(field, "name");
-        const char *value =
-            credential_read(&(CredentialName){user, jtree_get_string(server, "name"), name});
-
-        /* The field's setting may have changed since the value was saved. */
-        if (value && !credential_fault(field, value))
-            jtree_append(values, json_object_new_string(scratch_printf("%s=%s", name, value)));
-    }
-    jtree_put_bytes(out, "account", jtree_get_bytes(grant, "account"));
-    jtree_put_bytes(out, "url", jtree_get_bytes(grant, "url"));
-    jtree_put_bytes(out, "token", jtree_get_bytes(grant, "accessToken"));
-}
-
-static json_object *make_query(void) {
-    json_object *request = pool_request("credentials");
-
-    jtree_put_int(request, "generation", (int64_t)portal_settings.generation);
-    return request;
-}
-
-static json_object *make_supply(const char *pool, int64_t since, int64_t serial) {
-    json_object *request = make_query(), *servers = jtree_add_object(request, "servers");
-    json_object *users = db_rows("SELECT name FROM changes WHERE credentials_serial > $1",
-                                 scratch_number(MAX(since, 0)));
-
-    jtree_put_int(request, "since", since);
-    jtree_put_int(request, "serial", serial);
-    JTREE_FOREACH(server, jtree_length(users) > 0 ? portal_settings.servers : NULL) {
-        if (strcmp(jtree_get_string(server, "pool"), pool) != 0)
-            continue;
-
-        json_object *people = jtree_add_array(servers, jtree_get_string(server, "name"));
-        JTREE_FOREACH(user, users)
-            describe_user_credentials(server, jtree_get_string(user, "name"),
-                                      jtree_add_object(people, NULL));
-    }
-    return request;
-}
-
 bool publish_credentials_to(const char *pool, bool full) {
     AUTO_CLOSE int lock = open_locked(scratch_printf("supply-%s", pool));
-    json_object *reply = vault_problem() ? NULL : pool_ask(pool, make_query());
-    int64_t serial = db_serial(), since = jtree_get_int(reply, "serial");
+    bool has_them = !vault_problem() && supply_credentials(pool, full);
 
-    if (reply && !*jtree_get_string(reply, "error"))
-        reply = pool_ask(pool, make_supply(pool, full || since > serial ? -1 : since, serial));
-
-    bool has_them =
-        reply && !*jtree_get_string(reply, "error") && jtree_get_int(reply, "serial") == serial;
     is_behind |= !has_them;
     return has_them;
 }

@@ -51,16 +51,44 @@ void credential_save(const CredentialName *n, const char *value, int64_t refresh
     db_commit();
 }
 
-const char *credential_read(const CredentialName *n) {
-    json_object *row = db_row("SELECT sealed FROM credentials WHERE owner = $1 AND server = $2 AND "
-                              "name = $3 AND destination IN ($4, $5)",
-                              n->owner, n->server, n->name, destination_of(n), program_of(n));
-    const char *value = row ? vault_open(jtree_get_string(row, "sealed"), context_of(n)) : NULL;
+static const char *open_row(const CredentialName *n, json_object *row) {
+    const char *destination = jtree_get_string(row, "destination");
 
-    if (row && !value)
+    if (!row ||
+        (strcmp(destination, destination_of(n)) != 0 && strcmp(destination, program_of(n)) != 0))
+        return NULL;
+
+    const char *value = vault_open(jtree_get_string(row, "sealed"), context_of(n));
+    if (!value)
         log_warning("%s's credential %s for server \"%s\" is damaged, and must be given again",
                     n->owner, n->name, n->server);
     return value;
+}
+
+const char *credential_read(const CredentialName *n) {
+    return open_row(n, db_row("SELECT sealed, destination FROM credentials WHERE owner = $1 AND "
+                              "server = $2 AND name = $3",
+                              n->owner, n->server, n->name));
+}
+
+json_object *credentials_read_all(const char *owner, const char *pool) {
+    json_object *by_server = scratch_object();
+
+    JTREE_FOREACH(row, db_rows("SELECT server, name, sealed, destination FROM credentials WHERE "
+                               "owner = $1 AND stalled = 0",
+                               owner)) {
+        CredentialName n = {owner, jtree_get_string(row, "server"), jtree_get_string(row, "name")};
+        const char *value =
+            strcmp(jtree_get_string(portal_settings_find_server(n.server), "pool"), pool) == 0
+                ? open_row(&n, row)
+                : NULL;
+
+        if (value)
+            jtree_put_string(jtree_member(by_server, n.server, json_type_object)
+                                 ?: jtree_add_object(by_server, n.server),
+                             n.name, value);
+    }
+    return by_server;
 }
 
 size_t credentials_remove(const CredentialName *n) {
@@ -126,10 +154,15 @@ bool credential_is_stalled(const char *owner, json_object *server) {
                   owner, jtree_get_string(server, "name"));
 }
 
-json_object *credential_read_grant(const char *owner, json_object *server) {
+json_object *credential_parse_grant(const char *value, json_object *server) {
     Slice url = jtree_get_bytes(jtree_member(server, "oauth", json_type_object), "url");
-    json_object *grant = scratch_json(jtree_parse(slice_of(credential_read(
-        &(CredentialName){owner, jtree_get_string(server, "name"), CREDENTIAL_OAUTH}))));
+    json_object *grant = scratch_json(jtree_parse(slice_of(value)));
 
     return url.size > 0 && slice_equal(jtree_get_bytes(grant, "url"), url) ? grant : NULL;
+}
+
+json_object *credential_read_grant(const char *owner, json_object *server) {
+    return credential_parse_grant(credential_read(&(CredentialName){
+                                      owner, jtree_get_string(server, "name"), CREDENTIAL_OAUTH}),
+                                  server);
 }

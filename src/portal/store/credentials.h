@@ -26,6 +26,8 @@ void credential_save(const CredentialName *name, const char *value, int64_t refr
 
 /* Returns NULL if there is none, or if the server's destination has changed since it was saved. */
 const char *credential_read(const CredentialName *name);
+/* Returns the owner's values that are in use in that pool, by server and then by name. */
+json_object *credentials_read_all(const char *owner, const char *pool);
 
 /* With no `name->name`, removes all of the owner's for that server. Returns the number removed. */
 size_t credentials_remove(const CredentialName *name);
@@ -40,5 +42,6 @@ void credentials_bind(void);
 
 /* Returns the OAuth grant, or NULL if there is none or the server's URL has changed since. */
 json_object *credential_read_grant(const char *owner, json_object *server);
+json_object *credential_parse_grant(const char *value, json_object *server);
 /* Returns true if the account's refresh is stalled: it was refused, but the grant is being kept. */
 bool credential_is_stalled(const char *owner, json_object *server);

@@ -5,6 +5,8 @@
 
 PortalSettings portal_settings;
 
+static json_object *servers_by_name;
+
 bool portal_settings_set(json_object *all) {
     Url public;
 
@@ -18,14 +20,15 @@ bool portal_settings_set(json_object *all) {
     db_choose(&portal_schema, portal_settings.state, jtree_get_bytes(all, "database").data);
     portal_settings.oidc = jtree_member(all, "oidc", json_type_object);
     portal_settings.servers = jtree_member(all, "servers", json_type_array);
+    jtree_unref(&servers_by_name);
+    servers_by_name = json_object_new_object();
+    JTREE_FOREACH(server, portal_settings.servers)
+        jtree_share(servers_by_name, jtree_get_string(server, "name"), server);
     return true;
 }
 
 json_object *portal_settings_find_server(const char *name) {
-    JTREE_FOREACH(server, portal_settings.servers)
-        if (strcmp(jtree_get_string(server, "name"), name) == 0)
-            return server;
-    return NULL;
+    return jtree_member(servers_by_name, name, json_type_object);
 }
 
 const char *portal_settings_follow_link(const char *login) {
