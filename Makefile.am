@@ -206,6 +206,7 @@ EXTRA_DIST = $(systemdsystemunit_DATA:=.in) systemd/sandbox.conf debian tests/sy
 	tests/bench/loads.py tests/bench/report.py tests/bench/scale.py \
 	tests/bench/fairness.py tests/bench/growth.py tests/bench/loud_server.py \
 	tests/bench/hubs.py tests/bench/installs.py tests/bench/recall.py tests/bench/sandboxes.py \
+	tests/bench/monday.py tests/bench/operating.py \
 	tests/bench/revocation.py tests/bench/team.py tests/bench/stdio_bridges.py \
 	tests/bench/.npmrc tests/bench/package.json tests/bench/package-lock.json \
 	tests/interop/clients.mjs tests/interop/conformance-server.mjs tests/interop/scenarios.mjs \

@@ -4,6 +4,7 @@
 #include <sysexits.h>
 
 #include "front/daemon/front-daemon.h"
+#include "front/daemon/successor.h"
 
 static const char usage[] =
     "Usage: mcp-relay-fcgi --pools DIR [OPTIONS]\n"
@@ -24,18 +25,29 @@ typedef struct FrontPaths {
     AuthPaths paths;
 } FrontPaths;
 
-static int serve(const FrontPaths *paths, Report *report) {
-    CLEANUP(front_config_clear) FrontConfig config = {0};
-    CLEANUP(tokens_clear) Tokens tokens = {0};
-    Document document = {.path = "the defaults", .report = report};
+static void read_files(const FrontPaths *paths, Report *report, FrontConfig *config,
+                       Tokens *tokens) {
+    CLEANUP(document_clear) Document document = {.path = "the defaults", .report = report};
 
     if (!paths->config || document_load(&document, paths->config, report))
-        front_config_read(&document, document.root, &config);
-    document_clear(&document);
+        front_config_read(&document, document.root, config);
     if (paths->tokens)
-        tokens_load_file(paths->tokens, report, &tokens);
+        tokens_load_file(paths->tokens, report, tokens);
+}
+
+static int serve(const FrontPaths *paths, Report *report, char **argv) {
+    CLEANUP(front_config_clear) FrontConfig config = {0};
+    CLEANUP(tokens_clear) Tokens tokens = {0};
+    json_object *upgrade = successor_take_over();
+
+    if (upgrade) {
+        front_parse_config(jtree_member(upgrade, "config", json_type_object), report, &config);
+        front_parse_tokens(jtree_member(upgrade, "tokens", json_type_object), report, &tokens);
+    } else
+        read_files(paths, report, &config, &tokens);
+    jtree_unref(&upgrade);
     return report->n_errors > 0 ? EX_CONFIG
-                                : front_run(&config, &tokens, paths->pools, &paths->paths);
+                                : front_run(&config, &tokens, paths->pools, &paths->paths, argv);
 }
 
 int main(int argc, char **argv) {
@@ -88,5 +100,5 @@ int main(int argc, char **argv) {
         return EX_USAGE;
     }
     log_open("front", true);
-    return serve(&paths, &report);
+    return serve(&paths, &report, argv);
 }

@@ -7,6 +7,7 @@ import contextlib
 import os
 import pathlib
 import resource
+import statistics
 import subprocess
 import sys
 from functools import partial
@@ -16,14 +17,15 @@ import psutil
 sys.path.insert(0, str(pathlib.Path(__file__).resolve().parent.parent))
 
 import loads  # noqa: E402
-from bridges import HERE, OURS, PEERS, floor, relay, start  # noqa: E402
+from bridges import OURS, PEERS, floor, relay, relay_of, start  # noqa: E402
 from fairness import fairness  # noqa: E402
 from growth import growth  # noqa: E402
 from harness.client import logins  # noqa: E402
 from harness.issuer import Issuer  # noqa: E402
-from harness.system import KIB, MIB  # noqa: E402
-from hubs import hub_calls, hub_lists, hub_size  # noqa: E402
+from harness.system import DEMO, KIB, MIB  # noqa: E402
+from hubs import hub_calls, hub_lists, hub_size, one_call  # noqa: E402
 from installs import installs  # noqa: E402
+from monday import EVERYTHING, monday  # noqa: E402
 from report import Report, Turns, number  # noqa: E402
 from revocation import revocation  # noqa: E402
 from sandboxes import egress, sandbox  # noqa: E402
@@ -31,7 +33,6 @@ from scale import edge, many_sessions  # noqa: E402
 from stdio_bridges import connect  # noqa: E402
 from team import team, watching  # noqa: E402
 
-EVERYTHING = str(HERE.parent / "interop/node_modules/.bin/mcp-server-everything")
 DAEMONS = "mcp-relay-fcgi", "mcp-relay-pool"
 STREAMS = 8000
 DEBIAN_CONNECTIONS = 768
@@ -222,11 +223,32 @@ def spares(report, enter, options):
     )
 
 
+def baseline(report, enter, options):
+    if not options.baseline:
+        print("(baseline is skipped: give another build with --baseline)")
+        return
+    servers = {name: {"command": DEMO} for name in "ab"}
+    bridges = {OURS: enter(relay_of(servers)),
+               "baseline": enter(relay_of(servers, program=options.baseline / "mcp-relay"))}
+    for way, path, tool in ("direct", "/a/mcp", "echo"), ("through the hub", "/mcp", "a__echo"):
+        for kind, make_clients in (("32 sessions", partial(loads.open_sessions, path=path)),
+                                   ("32 stateless clients", loads.without_sessions)):
+            work = f"Small calls a second, {way}, {kind}"
+            turns = short_turns(options, {
+                name: partial(loads.small_calls, make_clients(bridge, 32), options.seconds, None,
+                              path, tool) for name, bridge in bridges.items()})
+            rates, pairs = turns.show(work, "rate"), zip(*turns.runs.values())
+            turns.show("CPU a call in µs", "cpu")
+            report.add(work, rates[OURS], f"{number(rates['baseline'])}, baseline",
+                       statistics.median(new["rate"] / old["rate"] for new, old in pairs),
+                       at_least=1)
+
+
 PARTS = {
     part.__name__: part
     for part in (small, features, large, beside, progress, streams, hang_up, launches, spares,
-                 many_sessions, edge, fairness, growth, hub_lists, hub_calls, hub_size, connect,
-                 sandbox, egress, installs, team, watching, revocation)
+                 many_sessions, edge, fairness, growth, hub_lists, hub_calls, hub_size, one_call,
+                 connect, sandbox, egress, installs, monday, team, watching, revocation, baseline)
 }
 
 
@@ -235,6 +257,7 @@ def main():
     parser.add_argument("parts", nargs="*", help=f"some of: {', '.join(PARTS)}")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=int, default=1, help="the length of each run of wrk")
+    parser.add_argument("--baseline", type=pathlib.Path, help="the folder of another build")
     parser.add_argument("--chart", type=pathlib.Path, help="an SVG file to write")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):

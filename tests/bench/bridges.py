@@ -80,14 +80,14 @@ class Ours(Bridge):
 
 
 @contextlib.contextmanager
-def relay_of(servers, settings=None, connections=None):
+def relay_of(servers, settings=None, connections=None, sandbox=False, program=RELAY):
     # `run` gives nginx as many connections as there may be descriptors, up to 20,000.
     limit = ["prlimit", f"--nofile={connections}"] if connections else []
     with tempfile.NamedTemporaryFile("w", suffix=".json") as file:
-        json.dump({"defaults": {"sandbox": False}, "mcpServers": servers, "relay": settings or {}},
-                  file)
+        json.dump({"defaults": {"sandbox": sandbox}, "mcpServers": servers,
+                   "relay": settings or {}}, file)
         file.flush()
-        command = [*limit, RELAY, "run", "--config", file.name, "--listen"]
+        command = [*limit, program, "run", "--config", file.name, "--listen"]
         with contextlib.closing(Ours(lambda port: [*command, port])) as ours:
             yield ours
 
@@ -113,7 +113,7 @@ def mcp_hub(servers):
         command = ["env", f"HOME={home}", HERE / "node_modules/.bin/mcp-hub", "--config", config]
         with contextlib.closing(Bridge(lambda port: [*command, "--port", port])) as peer:
             wait_until(lambda: json.loads(peer.get("/api/health").body).get("state") == "ready",
-                       "mcp-hub has started its servers")
+                       "mcp-hub has started its servers", 300)
             yield peer
 
 

@@ -16,6 +16,7 @@ from harness.client import initialize, logins, notification, request
 from harness.relay import title
 from harness.scripted import Asker, Scripted, tool
 from harness.system import BUILD, DEMO, wait_until
+from monday import EVERYTHING
 from report import Turns, number
 
 PEER = "mcp-hub"
@@ -103,16 +104,17 @@ def hub_lists(report, enter, options):
         report.add(work, figures[OURS], f"{number(figures[PEER])}, {PEER}", None, at_most=most)
 
 
-def sse_calls(web, path, seconds):
+def sse_calls(web, path, seconds, n_sessions=32):
     with contextlib.ExitStack() as stack:
         stack.callback(web.hang_up)
         arguments = []
-        for session in [open_sse(web, path) for _ in range(32)]:
+        for session in [open_sse(web, path) for _ in range(n_sessions)]:
             posts = stack.enter_context(socket.create_connection((web.host, web.port)))
             arguments += session.stream.response.fileno(), posts.fileno(), session.path
         return {"rate": float(subprocess.check_output(
             [BUILD / "bench-sse-load", str(seconds), "a__echo", *map(str, arguments)],
-            pass_fds=arguments[0::3] + arguments[1::3]))}
+            pass_fds=arguments[0::3] + arguments[1::3], env={"HEADERS": "".join(
+                f"{name}: {value}\r\n" for name, value in web.always.items())}))}
 
 
 def hub_calls(report, enter, options):
@@ -140,6 +142,20 @@ def hub_calls(report, enter, options):
         PEER: partial(sse_calls, peer, "/mcp", options.seconds)}).show(work, "rate")
     for transport in "Streamable HTTP", "HTTP+SSE":
         report.against(f"{work}, {transport}", rates[transport], {PEER: rates[PEER]}, 5)
+
+
+def one_call(report, enter, options):
+    """One call after the other on a real server, with sign-in and a sandbox on our side."""
+    def time_calls(web, path):
+        return {"ms": 1000 / sse_calls(web, path, options.seconds, 1)["rate"]}
+
+    servers = {name: {"command": EVERYTHING, "args": []} for name in "ab"}
+    ours, peer = enter(relay_of(servers, logins("ann"), sandbox=True)), enter(mcp_hub(servers))
+    work = "One call on a real server through the hub, in ms"
+    times = Turns(3 * options.rounds, {OURS: partial(time_calls, ours.user("ann"), "/sse"),
+                                       PEER: partial(time_calls, peer, "/mcp")}).show(work, "ms")
+    report.add(work, times[OURS], f"{number(times[PEER])}, {PEER}", times[OURS] / times[PEER],
+               at_most=0.5)
 
 
 def hub_size(report, enter, options):

@@ -33,9 +33,9 @@ static void call(Session *s, int fd, const char *tool) {
         "\"arguments\":{\"message\":\"call-%u\"}}}",
         s->n_calls, tool, s->n_calls);
     int size = snprintf(request, sizeof request,
-                        "POST %s HTTP/1.1\r\nHost: localhost\r\n"
+                        "POST %s HTTP/1.1\r\nHost: localhost\r\n%s"
                         "Content-Type: application/json\r\nContent-Length: %d\r\n\r\n%s",
-                        s->path, length, body);
+                        s->path, getenv("HEADERS") ?: "", length, body);
     if (write(fd, request, size) != size)
         err(EXIT_FAILURE, "cannot post");
 }
@@ -51,7 +51,7 @@ static void take(Session *s, int fd, bool is_stream) {
     if (!strstr(data, is_stream ? "\"jsonrpc\"" : "HTTP/1.1"))
         return;
     if (is_stream)
-        snprintf(expected, sizeof expected, "\"text\":\"call-%u\"", s->n_calls);
+        snprintf(expected, sizeof expected, "call-%u\"", s->n_calls);
     if (!strstr(data, expected))
         errx(EXIT_FAILURE, "a wrong answer: %s", data);
     s->n_awaited--;

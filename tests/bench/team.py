@@ -17,11 +17,11 @@ from bridges import OURS, Ours, mcp_hub, relay, start
 from harness.client import initialize, request, text_of, tool_call
 from harness.portal import PASSWORD, PORTAL, App, Browser
 from harness.scripted import Asker
-from harness.system import MIB, NGINX, RELAY, wait_until
-from installs import PACKAGE, PASTED, registry, wait_until_installed
+from harness.system import MIB, NGINX, RELAY, wait_for_exit, wait_until
+from installs import PACKAGE, PASTED, operate, registry, wait_until_installed
 from report import Turns, number
 
-PEOPLE, AT_WORK, SERVERS, SERVERS_IN_USE, CALLS = 200, 20, 12, 2, 20
+PEOPLE, AT_WORK, SERVERS, CALLS, FIRST_CALL_INTERVAL = 200, 20, 12, 20, 1
 MEMORY_MAX = 8192 * MIB
 ENTRIES = {f"s{i}": PASTED for i in range(SERVERS)}
 
@@ -41,22 +41,43 @@ def weigh(bridges):
     return processes, pss
 
 
-def live_a_day(bridges, arrivals):
+def work_on(server, call, calls):
+    """Gives the ms of the first call, and adds those of the others to `calls`."""
+    times = []
+    for _ in range(1 + CALLS):
+        reply, ms = timed(partial(call, server))
+        assert text_of(reply) == "Echo: x", reply
+        times.append(ms)
+    calls += times[1:]
+    return times[0]
+
+
+def paced(items):
+    for item in items:
+        due = time.perf_counter() + FIRST_CALL_INTERVAL
+        yield item
+        time.sleep(max(due - time.perf_counter(), 0))
+
+
+def live_a_day(bridges, arrivals, go_home=lambda n: None):
     """Each arrival connects and lists, and gives a function that calls a server by its number."""
-    people, lists, firsts, calls = [], [], [], []
+    people, lists, calls = [], [], []
     for arrive in arrivals:
         call, ms = timed(arrive)
         people.append(call), lists.append(ms)
         if len(bridges) > 1 and weigh(bridges)[1] * (1 + 1 / len(people)) > MEMORY_MAX:
             break
-    for n, call in enumerate(people[:max(len(people) * AT_WORK // PEOPLE, 1)]):
-        for server in range(n, n + SERVERS_IN_USE):
-            for i in range(1 + CALLS):
-                reply, ms = timed(partial(call, server % SERVERS))
-                assert text_of(reply) == "Echo: x", reply
-                (calls if i else firsts).append(ms)
+    at_work = people[:max(len(people) * AT_WORK // PEOPLE, 1)]
+    rare = [work_on(1 + n % (SERVERS - 1), call, calls) for n, call in enumerate(at_work)]
+    newcomers = [work_on(0, call, calls) for call in paced(at_work)]
     processes, pss = weigh(bridges)
-    return [len(people), processes, pss / MIB, *map(statistics.median, (lists, firsts, calls))]
+
+    for n in range(len(at_work)):
+        go_home(n)
+    back = [arrive() for arrive in arrivals[:len(at_work)]]
+    returning = [work_on(0, call, calls) for call in paced(back)]
+    return [len(people), processes, pss / MIB,
+            *map(statistics.median, (lists, newcomers, returning, rare, calls))]
 
 
 def arrive_at_hub(client):
@@ -78,11 +99,19 @@ def our_day():
                 (browser := Browser(ours)).sign_in(name)
                 return App(ours).connect(browser)
 
+            def go_home(n):
+                """As after idleTimeout: their processes go, and their files stay."""
+                own = [p["pid"] for p in operate(ours, "sessions")["sessions"]
+                       if p["user"] == f"person{n}" and p.get("pid")]
+                assert own and operate(ours, "kill", "--user", f"person{n}")["ok"]
+                wait_for_exit(*own)
+
             assert ours.get("/portal/sign/in").status == 200
             webs = [sign_in(f"person{n}") for n in range(PEOPLE)]
             wait_until_installed(ours)
             wait_until(lambda: not ours.part("mcp-relay-pool").children(), "the lists are learnt")
-            return live_a_day([ours], [lambda web=web: arrive_at_hub(Asker(web)) for web in webs])
+            return live_a_day([ours], [lambda web=web: arrive_at_hub(Asker(web)) for web in webs],
+                              go_home)
 
 
 class ClientOfPeer(Asker):
@@ -122,10 +151,16 @@ def team(report, enter, options):
     enter(mock.patch.dict(os.environ, npm_config_cache=enter(tempfile.TemporaryDirectory())))
     subprocess.run(["npx", "-y", PACKAGE], stdin=subprocess.DEVNULL, capture_output=True,
                    check=True)
-    print("| | People | Processes | PSS in MiB | To the list in ms | First call | Later calls |")
+    print("| | People | Processes | PSS in MiB | To the list in ms | First call: newcomers "
+          "| Returning | Of a server in rare use | Later calls |")
+    days = {}
     for name, day in ((OURS, our_day), ("mcp-hub", day_of_mcp_hub),
                       ("supergateway", day_of_supergateway)):
-        print(f"| {name} | {' | '.join(map(number, day()))} |", flush=True)
+        days[name] = day()
+        print(f"| {name} | {' | '.join(map(number, days[name]))} |", flush=True)
+    for who, column in ("newcomers", 4), ("returning people", 5):
+        report.add(f"First call of a server in steady use in ms, {who}", days[OURS][column],
+                   f"{number(days['mcp-hub'][column])}, mcp-hub", None, at_most=25)
 
 
 @contextlib.contextmanager

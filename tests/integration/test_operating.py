@@ -8,7 +8,7 @@ import psutil
 
 from harness.client import (first_message, initialize, notification, request, result, text_of,
                             tool_call)
-from harness.system import DEADLINE, DEMO, RELAY, in_background, wait_for_exit, wait_until
+from harness.system import DEADLINE, DEMO, RELAY
 
 PING = request(1, "ping")
 HOSTILE = '\x1b[2J<b>"x"\n\u202e\u009b'
@@ -96,25 +96,6 @@ def test_restarting_a_server_lets_its_calls_finish(serve, stage, transport):
     assert first_message(call) == result(1, {})
     assert busy.read() is None
     assert bystander.echo("same") == "same"
-
-
-def test_restarting_a_pool_lets_its_calls_finish(play, stage):
-    relay, session, server = play()
-    relay.expected_in_log += ["is started again"]
-    other, idle = stage.connect(relay)
-    old = relay.pool
-    call, id = session.post(tool_call(1)), server.read()["id"]
-
-    restarting = in_background(relay.operate, "restart", "--pool", "default")
-    wait_until(lambda: relay.ask("status")["pools"][0]["restarting"], "the pool has heard")
-    assert relay.post("/mcp", initialize()).status == other.post(tool_call(1)).status == 503
-    server.send(result(id, {}))
-    assert call.reply() == result(1, {})
-    restarting.result(DEADLINE)
-    wait_for_exit(old.pid, idle.pid)
-    assert other.post(PING).reply()["result"] == {}
-    stage.connect(relay)
-    assert 'no pool "x"' in relay.operate("restart", "--pool", "x", status=1).stderr
 
 
 def test_a_run_is_found_by_its_state_folder_and_not_guessed_among_several(run, folder):

@@ -1,4 +1,4 @@
-"""Spares under authentication: whose their files become, and the one that a server keeps unasked."""
+"""Spares under authentication: whose their files become, and those that are kept unasked."""
 import pytest
 
 from harness.client import logins

@@ -1,8 +1,8 @@
-"""Usage: boot.py FOLDER SUITE PACKAGE [PYTEST ARGUMENTS]
+"""Usage: boot.py FOLDER SUITE PACKAGE [PYTEST ARGUMENTS | --script FILE]
 
-Boots a new Debian with its own systemd and no network, and runs debian/tests/system in it. The
-container gets a cgroup below ours, and mounts only in a namespace of its own. FOLDER keeps the
-base system for the next time. The uv and uvx on our PATH are put into it.
+Boots a new Debian with its own systemd and no network, and runs debian/tests/system in it, or
+that Python script. The container gets a cgroup below ours, and mounts only in a namespace of its
+own. FOLDER keeps the base system for the next time. The uv and uvx on our PATH are put into it.
 """
 import contextlib
 import os
@@ -129,9 +129,11 @@ def main():
     for program in filter(None, map(shutil.which, ["uv", "uvx"])):
         shutil.copy(program, root / "usr/local/bin")
 
+    command = (["python3", "-B", *arguments[1:]] if arguments[:1] == ["--script"]
+               else ["debian/tests/system", *arguments])
     with open(folder / "console.log", "w") as log, boot(root, log, f"{SOURCE}:/src") as enter:
         status = subprocess.run([*enter, f"MCP_RELAY_PACKAGE=/root/{package.name}", "env", "-C",
-                                 "/src", "debian/tests/system", *arguments]).returncode
+                                 "/src", *command]).returncode
     shutil.rmtree(root)
     return status
 

@@ -96,3 +96,16 @@ def inside(session, script):
 def journal(matches):
     sh("journalctl --sync")
     return [json.loads(line) for line in sh(f"journalctl -q --all -o json {matches}").splitlines()]
+
+
+def begin_long_call(session, gate):
+    """It ends when something is written to the pipe that it makes."""
+    call = session.post(tool_call(1, script=f"mkfifo {gate.name}; cat {gate.name}"))
+    wait_until(gate.exists, "the call runs")
+    return call
+
+
+def end_long_call(call, gate):
+    gate.write_text("finished")
+    gate.unlink()
+    assert text_of(call.reply()) == '[0, "finished"]'

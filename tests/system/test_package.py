@@ -19,10 +19,11 @@ from harness.issuer import Issuer
 from harness.portal import PASSWORD, App, Browser
 from harness.remote import Remote
 from harness.scripted import Asker, tool
-from harness.system import DEADLINE, SOURCE, in_background, wait_for_exit, wait_until
+from harness.system import DEADLINE, SOURCE, wait_for_exit, wait_until
 from host import (
-    DEMO, POOLS, SHELL_SERVER, ask, blocks, inside, install, journal, package_in_status, pid_of,
-    registry, sh, show, wait_for_server, web, write_pool, write_wheel)
+    DEMO, POOLS, SHELL_SERVER, ask, begin_long_call, blocks, end_long_call, inside, install,
+    journal, package_in_status, pid_of, registry, sh, show, wait_for_server, web, write_pool,
+    write_wheel)
 
 pytestmark = pytest.mark.skipif(
     not os.environ.get("MCP_RELAY_DISPOSABLE_HOST"),
@@ -166,6 +167,24 @@ def test_only_a_pool_with_sandboxes_is_loosened_and_each_server_gets_the_filter_
     sh("systemctl restart mcp-relay")
     wait_for_server("boxed")
     assert inside(web.session("/tools/boxed/mcp"), "ls $DATA") == (0, "d")
+
+
+def test_a_new_writable_folder_needs_no_restart():
+    pool, gate = pid_of("mcp-relay-pool@boxes"), pathlib.Path("/var/lib/mcp-relay/boxes/gate")
+    call = begin_long_call(web.session("/tools/plain/mcp"), gate)
+    before = (POOLS / "boxes.json").read_text()
+    sh("install -d -m 777 '/srv/late %b'; ln -s 'late %b' /srv/link")
+    write_pool("boxes", **json.loads(before)["mcpServers"],
+               late={**SHELL_SERVER, "sandbox": {"write": ["/srv/link"]}})
+    assert "restarted" not in sh("mcp-relay reload; mcp-relay reload")
+
+    assert inside(web.session("/tools/late/mcp"), "echo x >/srv/link/a")[0] == 0
+    assert inside(web.session("/tools/boxed/mcp"), "echo y >/srv/link/a")[0] != 0
+    assert sh("cat /srv/link/a") == "x" and sh(f"grep -c late /proc/{pool}/mountinfo") == "1"
+    (POOLS / "boxes.json").write_text(before)
+    sh("mcp-relay reload")
+    end_long_call(call, gate)
+    assert pid_of("mcp-relay-pool@boxes") == pool
 
 
 @pytest.fixture
@@ -841,29 +860,41 @@ def test_stop_stops_everything_and_start_finds_the_pool_files():
         wait_for_server("demo")
 
 
-def test_an_upgrade_keeps_the_servers_and_lets_a_call_in_flight_finish():
+def test_at_an_upgrade_the_new_front_serves_while_the_old_one_finishes_its_calls():
     session, gate = web.session("/tools/a/mcp"), pathlib.Path("/var/lib/mcp-relay/a/gate")
-    call = session.post(tool_call(1, script="mkfifo gate; cat gate"))
-    wait_until(gate.exists, "the call runs")
-    pids = [s["pid"] for s in ask("sessions")["sessions"]]
-    pool, front = pid_of(POOL_A), pid_of(FRONT)
+    (hub := Asker(web, base="/tools")).call("demo__echo", message="x")
+    call = begin_long_call(session, gate)
+    pids = [s.get("pid") for s in ask("sessions")["sessions"]]
+    pool, front, old_hub = pid_of(POOL_A), pid_of(FRONT), pid_of(HUB)
     assert "old code" not in sh("mcp-relay status")
 
     pasted = (POOLS / "default.json").read_text()
-    upgrading = in_background(install)
-    wait_until(lambda: show(FRONT, "ActiveState") == "deactivating", "the front is draining")
-    gate.write_text("finished")
-    assert text_of(call.reply()) == '[0, "finished"]'
-    assert "default.json" not in upgrading.result(DEADLINE)
+    assert "default.json" not in install()
     assert (POOLS / "default.json").read_text() == pasted
+    assert pid_of(FRONT) != front and psutil.Process(pid_of(FRONT)).ppid() == 1
+    assert "result" in hub.call("demo__echo", message="x") and psutil.pid_exists(front)
+    end_long_call(call, gate)
+    wait_for_exit(front, old_hub)
 
     assert inside(session, "echo same") == (0, "same")
-    assert pid_of(FRONT) != front and pid_of(POOL_A) == pool
-    assert [s["pid"] for s in ask("sessions")["sessions"]] == pids
+    assert pid_of(POOL_A) == pool and show(FRONT, "ActiveState") == "active"
+    assert sorted([s.get("pid") for s in ask("sessions")["sessions"]], key=str) == sorted(pids,
+                                                                                          key=str)
     assert web.session("/tools/demo/mcp").echo("new keeper") == "new keeper"
     assert "pool a runs old code" in sh("mcp-relay status")
     sh("mcp-relay restart --pool a")
     assert "pool a runs old code" not in sh("mcp-relay status")
+
+
+def test_a_front_that_has_taken_over_is_reloaded_watched_and_replaced_like_any():
+    front, pinged = pid_of(FRONT), show(FRONT, "WatchdogTimestampMonotonic")
+    sh(f"mcp-relay reload; systemctl reload {FRONT}")
+    wait_until(lambda: show(FRONT, "WatchdogTimestampMonotonic") != pinged, "it pings the watchdog")
+    install()
+    wait_for_exit(front)
+    os.kill(front := pid_of(FRONT), signal.SIGKILL)
+    wait_until(lambda: pid_of(FRONT) not in (0, front), "systemd has replaced it")
+    assert web.session("/tools/demo/mcp").echo("x") == "x"
 
 
 def test_remove_stops_everything_and_purge_leaves_nothing():

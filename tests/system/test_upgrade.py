@@ -7,11 +7,14 @@ import os
 import pathlib
 import re
 
+import psutil
 import pytest
 
 from harness.portal import PASSWORD, Browser
-from harness.system import SOURCE, wait_until
-from host import POOLS, SHELL_SERVER, ask, inside, install, pid_of, registry, sh, web
+from harness.system import DEADLINE, SOURCE, in_background, wait_until
+from host import (
+    POOLS, SHELL_SERVER, ask, begin_long_call, end_long_call, inside, install, pid_of, registry, sh,
+    web)
 
 PUBLIC = "http://localhost/tools"
 
@@ -46,7 +49,13 @@ def test_sessions_logins_keys_and_files_outlast_it():
     assert len(ask("usage")["usage"]) == 3
     old = pid_of("mcp-relay-pool@default")
 
-    said = install()
+    call = begin_long_call(sessions[0], gate := pathlib.Path("/var/lib/mcp-relay/default/gate"))
+    upgrading = in_background(install)
+    wait_until(lambda: any("preinst" in " ".join(p.info["cmdline"] or ())
+                           for p in psutil.process_iter(["cmdline"])), "the upgrade waits")
+    assert inside(sessions[1], "echo served") == (0, "served")
+    end_long_call(call, gate)
+    said = upgrading.result(DEADLINE)
     assert "Configuration file" not in said and "take that out to give it a sandbox" in said
     assert (POOLS / "default.json.before-0.2.0").read_text() == pasted
     assert json.loads((POOLS / "default.json").read_text())["mcpServers"]["a"]["sandbox"] is False
@@ -58,6 +67,6 @@ def test_sessions_logins_keys_and_files_outlast_it():
     sh(re.search("while the relay runs: (.*) USER", sh("mcp-relay check"))[1] + " ann")
     assert inside(ann.session("/tools/notes/mcp"), "cat $HERE/memory") == (0, "hers")
     assert "nothing uses" not in sh("mcp-relay check; mcp-relay reload")
-    assert [row["calls"] for row in ask("usage")["usage"]] == [10, 3, 2]
+    assert [row["calls"] for row in ask("usage")["usage"]] == [12, 3, 2]
     assert not ask("status")["pools"][0]["outdated"]
     web.hang_up()

@@ -147,11 +147,9 @@ static void test_what_may_begin_on_this_node(void **state) {
     assert_int_equal(admission_begin_session(&a), ADMITTED);
     a.target.is_by_user = true;
     assert_int_equal(admission_begin_session(&a), REFUSED_MISDIRECTED);
-    a.head.draining = a.target.is_restarting = true;
+    a.head.draining = true;
     assert_int_equal(admission_begin_session(&a), REFUSED_DRAINING);
     a.belongs_here = true;
-    assert_int_equal(admission_begin_session(&a), REFUSED_RESTARTING);
-    a.outlasts_restart = true;
     assert_int_equal(admission_begin_session(&a), ADMITTED);
 }
 

@@ -6,7 +6,6 @@
 #include <sys/wait.h>
 
 #include "cli/common/pool-paths.h"
-#include "cli/common/pool-restart.h"
 #include "cli/common/progress.h"
 #include "cli/common/unit-drop-in.h"
 #include "cli/common/units.h"
@@ -36,11 +35,9 @@ static bool open_unit(Prober *p) {
                   name);
         return false;
     }
-    if (is_outdated)
-        log_info("pool %s is restarted, since its sandboxes need another unit", name);
     p->is_new = !unit_is_active(unit_of_pool(name, "socket", &socket));
     if (!unit_drop_in_update(p->pool) || (p->is_new && !unit_control("start", socket.text)) ||
-        (is_outdated && !restart_pool(&instance, name)))
+        (is_outdated && !unit_drop_in_apply(p->pool, &(bool){false})))
         return false;
 
     /* A probe has a long timeout, so first make sure that the pool answers at all. */

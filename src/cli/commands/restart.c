@@ -6,8 +6,12 @@
 #include "cli/common/unit-drop-in.h"
 #include "lib/base/log.h"
 #include "lib/base/strv.h"
+#include "lib/base/text.h"
 
-static struct { const char *pool; } options;
+#define TIMEOUT_MAX 86400
+
+static struct { const char *pool, *timeout; } options;
+static uint64_t timeout = RESTART_SECONDS;
 
 /* Validates the files first: the new pool rereads them, and would serve nothing if they are bad. */
 static bool prepare(const Instance *instance, const char *pool) {
@@ -53,8 +57,9 @@ static bool command_restart(const Arguments *arguments, json_object *out) {
 
     AUTO_FREE char *pool =
         server ? instance_find_pool_of(&instance, server) : find_pool(&instance, options.pool);
-    if (!pool || !(server ? restart_server(&instance, pool, server)
-                          : prepare(&instance, pool) && restart_pool(&instance, pool)))
+    if (!pool ||
+        !(server ? restart_server(&instance, pool, server)
+                 : prepare(&instance, pool) && restart_pool(&instance, pool, (unsigned)timeout)))
         return false;
 
     jtree_put_text(out, "pool", slice_of(pool));
@@ -68,13 +73,21 @@ static bool command_restart(const Arguments *arguments, json_object *out) {
 }
 
 static const char *check_restart(const Arguments *a) {
-    return !a->operands[0] == !options.pool ? "give either a server or --pool after 'restart'"
-                                            : NULL;
+    if (!a->operands[0] == !options.pool)
+        return "give either a server or --pool after 'restart'";
+    if (options.timeout && !options.pool)
+        return "--timeout is only for --pool";
+    return options.timeout &&
+                   (!decimal_parse(slice_of(options.timeout), &timeout) || timeout > TIMEOUT_MAX)
+               ? "--timeout takes a whole number of seconds, up to 86400"
+               : NULL;
 }
 
 static const CommandOption restart_options[] = {
     {"pool", OPTION_TEXT, &options.pool, "NAME",
      "replace this whole pool, when its calls have finished"},
+    {"timeout", OPTION_TEXT, &options.timeout, "SECONDS",
+     "how long the pool serves on while it has long calls (60)"},
     {0},
 };
 

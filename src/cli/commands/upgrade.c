@@ -9,11 +9,13 @@
 #include "cli/common/commands.h"
 #include "cli/common/instance.h"
 #include "cli/common/relay-config.h"
+#include "cli/common/send-config.h"
 #include "cli/common/units.h"
 #include "lib/base/log.h"
 #include "lib/base/path.h"
 #include "lib/base/strv.h"
 #include "lib/config/pool-migration.h"
+#include "lib/config/tokens.h"
 
 static bool migrate(const char *path, bool has_auth) {
     AUTO_BUFFER Buffer old = {0}, new = {0}, changes = {0}, copy = {0};
@@ -68,21 +70,27 @@ bool upgrade_pool_files(const char *config, const char *version) {
     return ok;
 }
 
-static void print_pools_to_restart(void) {
-    AUTO_JTREE json_object *request = control_request("status");
-    const Instance instance = {RUNTIME_DIR, true};
+static bool obeys(const char *daemon, const char *command) {
+    AUTO_JTREE json_object *request = control_request(command), *reply = NULL;
+    ControlTarget target = instance_target(&(Instance){RUNTIME_DIR, true}, daemon);
+
+    return control_ask(&target, request, &reply) == 0 && !*jtree_get_string(reply, "error");
+}
+
+/* A daemon of another contract obeys no command, so systemd must restart it. */
+static void replace_daemons_or_print_them(void) {
     AUTO_STRV char **pools = NULL;
     UnitName unit;
 
-    instance_list_pools(&instance, &pools);
-    for (char **pool = pools; pool && *pool; pool++) {
-        ControlTarget target = instance_target(&instance, *pool);
-        AUTO_JTREE json_object *reply = NULL;
-
-        if (unit_is_active(unit_of_pool(*pool, "service", &unit)) &&
-            control_ask(&target, request, &reply) < 0)
+    if (unit_is_active(FRONT_UNIT) && !send_front_upgrade(RUNTIME_DIR, PKGSYSCONFDIR "/relay.json",
+                                                          PKGSYSCONFDIR "/" TOKEN_FILE_NAME))
+        puts(FRONT_UNIT);
+    if (unit_is_active(HUB_UNIT) && !obeys(HUB_NAME, "restart"))
+        puts(HUB_UNIT);
+    instance_list_pools(&(Instance){RUNTIME_DIR, true}, &pools);
+    for (char **pool = pools; pool && *pool; pool++)
+        if (unit_is_active(unit_of_pool(*pool, "service", &unit)) && !obeys(*pool, "status"))
             puts(unit.text);
-    }
 }
 
 static int command_post_upgrade(const Arguments *a) {
@@ -98,14 +106,15 @@ static int command_post_upgrade(const Arguments *a) {
     relay.report.hide_warnings = false;
     network_check(&relay);
     if (relay.installed)
-        print_pools_to_restart();
+        replace_daemons_or_print_them();
     return ok ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 const Command post_upgrade_commands[] = {
     {"post-upgrade", NULL, "[OLD_VERSION]", 0, 1, TAKES_CONFIG, NULL, .summary = NULL,
-     .details =
-         "It migrates the pool files, and prints the units of the pools that cannot run on.\n",
+     .details = "It migrates the pool files, has the front and the hub replace themselves, and "
+                "prints the\n"
+                "units that must be restarted instead.\n",
      .run = command_post_upgrade},
     {0},
 };

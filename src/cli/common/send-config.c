@@ -48,27 +48,51 @@ bool send_pool_config(const PoolReload *h) {
            was_taken(hand_over(&target, request, h->checked));
 }
 
-static json_object *hand_to_front(const char *runtime, const char *command, const char *path,
-                                  size_t limit, Slice absent, bool checked) {
-    AUTO_JTREE json_object *request = control_request(command);
+static bool put_file(json_object *out, const char *path, size_t limit, Slice absent) {
     AUTO_BUFFER Buffer text = {0};
     int r = document_read_file(path, limit, &text);
 
     if (r < 0 && r != -ENOENT) {
         log_errno(r, "%s: cannot read the file", path);
-        return NULL;
+        return false;
     }
-    jtree_put_bytes(request, "path", slice_of(path));
-    jtree_put_bytes(request, "text", r < 0 ? absent : buffer_slice(&text));
+    jtree_put_bytes(out, "path", slice_of(path));
+    jtree_put_bytes(out, "text", r < 0 ? absent : buffer_slice(&text));
+    return true;
+}
+
+static bool put_front_config(json_object *out, const char *path) {
+    return put_file(out, path, DOCUMENT_MAX, SLICE("{}"));
+}
+
+static bool put_tokens(json_object *out, const char *path) {
+    return put_file(out, path, TOKEN_FILE_MAX, SLICE(""));
+}
+
+static json_object *hand_to_front(const char *runtime, json_object *request, bool checked) {
     return hand_over(&(ControlTarget){runtime, CONTROL_DIR, .name = FRONT_NAME}, request, checked);
 }
 
 bool send_front_config(const char *runtime, const char *path, bool checked) {
-    return was_taken(hand_to_front(runtime, "reload", path, DOCUMENT_MAX, SLICE("{}"), checked));
+    AUTO_JTREE json_object *request = control_request("reload");
+
+    return put_front_config(request, path) && was_taken(hand_to_front(runtime, request, checked));
+}
+
+bool send_front_upgrade(const char *runtime, const char *config, const char *tokens) {
+    AUTO_JTREE json_object *request = control_request("upgrade"), *reply = NULL;
+
+    return put_front_config(jtree_add_object(request, "config"), config) &&
+           put_tokens(jtree_add_object(request, "tokens"), tokens) &&
+           control_ask(&(ControlTarget){runtime, CONTROL_DIR, .name = FRONT_NAME}, request,
+                       &reply) == 0 &&
+           !*jtree_get_string(reply, "error");
 }
 
 json_object *send_tokens_and_ask(const char *runtime, const char *path) {
-    return hand_to_front(runtime, "tokens", path, TOKEN_FILE_MAX, SLICE(""), true);
+    AUTO_JTREE json_object *request = control_request("tokens");
+
+    return put_tokens(request, path) ? hand_to_front(runtime, request, true) : NULL;
 }
 
 bool send_tokens(const char *runtime, const char *path) {

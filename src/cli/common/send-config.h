@@ -14,6 +14,9 @@ typedef struct PoolReload {
 bool send_pool_config(const PoolReload *h);
 
 /* A missing file means the default settings. */
+/* Returns true if a successor now serves. A front of another contract refuses, with no message. */
+bool send_front_upgrade(const char *runtime, const char *config, const char *tokens);
+
 bool send_front_config(const char *runtime, const char *path, bool checked);
 bool send_tokens(const char *runtime, const char *path);
 

@@ -2,9 +2,12 @@
 
 #include <errno.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 
+#include "cli/common/pool-restart.h"
 #include "cli/common/subprocess.h"
 #include "cli/common/units.h"
+#include "lib/base/log.h"
 #include "lib/base/path.h"
 #include "lib/config/storage.h"
 
@@ -28,8 +31,12 @@ static void write_path(Buffer *out, const char *pool, bool of_dir) {
 }
 
 /* A sandbox can write only where its pool's unit can. */
+static bool needs_mount(const char *path) {
+    return !path_is_within_any(path, (char *[]){POOL_HOMES, POOL_CACHES, "/tmp", "/var/tmp", NULL});
+}
+
 static void write_writable(Buffer *out, const char *path) {
-    if (path_is_within_any(path, (char *[]){POOL_HOMES, POOL_CACHES, "/tmp", "/var/tmp", NULL}))
+    if (!needs_mount(path))
         return;
     buffer_printf(out, "ReadWritePaths=\"-");
     for (; *path; path++)
@@ -80,4 +87,47 @@ bool unit_drop_in_update(const PoolConfig *pool) {
 
 bool unit_drop_in_remove(const char *pool) {
     return unit_drop_in_update(&(PoolConfig){.name = (char *)pool});
+}
+
+static bool is_read_only(const char *root, const char *path) {
+    AUTO_BUFFER Buffer seen = {0};
+    struct statvfs st;
+
+    buffer_printf(&seen, "%s%s", root, path);
+    return statvfs(buffer_string(&seen), &st) == 0 && (st.f_flag & ST_RDONLY);
+}
+
+static bool mount_writable(const PoolConfig *pool, int64_t pid) {
+    AUTO_BUFFER Buffer root = {0};
+    UnitName unit;
+
+    buffer_printf(&root, "/proc/%jd/root", (intmax_t)pid);
+    unit_of_pool(pool->name, "service", &unit);
+    for (size_t i = 0; i < pool->n_servers; i++)
+        for (char **path = pool->servers[i].sandbox.write; path && *path; path++) {
+            AUTO_FREE char *real = needs_mount(*path) ? realpath(*path, NULL) : NULL;
+
+            if (real && is_read_only(buffer_string(&root), real) && !is_read_only("", real) &&
+                !unit_bind_writable(unit.text, real))
+                return false;
+        }
+    return true;
+}
+
+/* The system call filter of a running unit cannot be loosened. Sessions survive the restart. */
+bool unit_drop_in_apply(const PoolConfig *pool, bool *has_restarted) {
+    const Instance instance = {RUNTIME_DIR, true};
+    ControlTarget target = instance_target(&instance, pool->name);
+    AUTO_JTREE json_object *request = control_request("status");
+    AUTO_JTREE json_object *status =
+        pool_has_sandboxes(pool) ? control_command(&target, request) : NULL;
+
+    *has_restarted = status && !(jtree_get_bool(status, "allowsSandboxes") &&
+                                 mount_writable(pool, jtree_get_int(status, "pid")));
+    if (!*has_restarted)
+        return status || !pool_has_sandboxes(pool);
+    log_info("pool %s is restarted once its long calls are over, since its sandboxes need another "
+             "unit",
+             pool->name);
+    return restart_pool(&instance, pool->name, RESTART_SECONDS);
 }

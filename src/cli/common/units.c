@@ -28,6 +28,11 @@ bool unit_control(const char *verb, const char *unit) {
         (char *[]){"systemctl", "--quiet", (char *)verb, "--", (char *)unit, NULL}, NULL);
 }
 
+bool unit_bind_writable(const char *unit, const char *path) {
+    return subprocess_run(
+        (char *[]){"systemctl", "--quiet", "bind", "--", (char *)unit, (char *)path, NULL}, NULL);
+}
+
 bool unit_is_active(const char *unit) {
     return unit_control("is-active", unit);
 }

@@ -7,6 +7,7 @@
 #include "lib/base/buffer.h"
 
 #define FRONT_UNIT "mcp-relay-fcgi.service"
+#define HUB_UNIT "mcp-relay-hub.service"
 #define PORTAL_UNIT "mcp-relay-portal.service"
 #define PORTAL_SOCKET_UNIT "mcp-relay-portal.socket"
 #define TELEMETRY_UNIT "mcp-relay-telemetry.service"
@@ -27,6 +28,9 @@ bool unit_is_active(const char *unit);
 
 /* On failure, systemctl prints the reason. */
 bool unit_control(const char *verb, const char *unit);
+
+/* Makes a path of the host's writable for a running unit, as ReadWritePaths= does at its start. */
+bool unit_bind_writable(const char *unit, const char *path);
 
 /* Returns the soft limit, or UINT64_MAX if it is unlimited or unknown. */
 uint64_t unit_descriptor_limit(const char *unit);

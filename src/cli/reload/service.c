@@ -1,7 +1,6 @@
 #include "cli/reload/service.h"
 
 #include "cli/check/data-check.h"
-#include "cli/common/pool-restart.h"
 #include "cli/common/portal-settings.h"
 #include "cli/common/send-config.h"
 #include "cli/common/unit-drop-in.h"
@@ -54,19 +53,17 @@ static bool prepare(const ReloadHost *h) {
     return unit_control("start", TELEMETRY_SOCKET_UNIT);
 }
 
-/* A changed drop-in takes effect only when the unit restarts. Sessions survive that. */
 static ReloadStep prepare_pool(const ReloadHost *h, const PoolConfig *pool) {
-    bool was_current = unit_drop_in_is_current(pool);
+    bool has_restarted;
     UnitName unit;
 
     if (!unit_drop_in_update(pool))
         return RELOAD_FAILED;
     if (!unit_is_active(unit_of_pool(pool->name, "service", &unit)))
         return RELOAD_DONE;
-    if (was_current)
-        return RELOAD_SEND;
-    log_info("pool %s is restarted, since its sandboxes need another unit", pool->name);
-    return restart_pool(h->owner, pool->name) ? RELOAD_DONE : RELOAD_FAILED;
+    if (!unit_drop_in_apply(pool, &has_restarted))
+        return RELOAD_FAILED;
+    return has_restarted ? RELOAD_DONE : RELOAD_SEND;
 }
 
 static bool sync_pools(const ReloadHost *h) {

@@ -222,7 +222,8 @@ static void child_on_exit(Child *child, int status) {
     } else if (s->phase == PHASE_RUNNING) {
         log_line(status == 0 ? LOG_INFO : LOG_WARNING, "%s %s, and is started again", child->name,
                  exit_describe(status, &text));
-        alarm_set(&child->restart, RESTART_INTERVAL - MIN(lifetime, RESTART_INTERVAL));
+        alarm_set(&child->restart,
+                  status == 0 ? 0 : RESTART_INTERVAL - MIN(lifetime, RESTART_INTERVAL));
     } else if (WIFEXITED(status) && WEXITSTATUS(status) != 0) {
         log_error("%s %s while stopping", child->name, exit_describe(status, &text));
         s->status = EXIT_FAILURE;

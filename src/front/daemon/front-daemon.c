@@ -2,19 +2,29 @@
 
 #include <errno.h>
 
+#include "front/daemon/successor.h"
 #include "front/transport/front.h"
 #include "lib/base/daemon.h"
 #include "lib/base/path.h"
 #include "lib/config/settings.h"
 #include "lib/control/control.h"
 
+/* For calls to finish. New requests wait meanwhile, and many clients give up after a minute. */
 #define STOP_TIME (10 * SECOND)
+#define STOP_TIME_AT_UPGRADE (50 * SECOND)
+
+/* The same, while a successor serves the new requests. */
+#define HANDOVER_TIME (600 * SECOND)
 
 typedef struct FrontDaemon {
     Front front;
     const char *pool_dir;
     Listener *listener;
     Alarm stop_deadline;
+    char **argv;
+    Successor successor;
+    ControlCall *upgrade; /* deferred while the successor starts */
+    json_object *upgrade_reply;
 } FrontDaemon;
 
 static void on_stop_deadline(Alarm *alarm) {
@@ -22,19 +32,51 @@ static void on_stop_deadline(Alarm *alarm) {
 }
 
 /* New connections queue in the listening socket, which the next front inherits. */
+static void stop(FrontDaemon *d, usec_t time_for_calls) {
+    listener_free(&d->listener);
+    alarm_set(&d->stop_deadline, time_for_calls);
+    if (!d->front.stopping)
+        front_stop(&d->front);
+}
+
 static int on_stop_signal(sd_event_source *source, const struct signalfd_siginfo *info,
                           void *daemon) {
     FrontDaemon *d = daemon;
 
-    if (d->front.stopping) {
+    if (d->front.stopping && !d->front.has_successor) {
         front_stop_now(&d->front);
         return 0;
     }
+    d->front.has_successor = false;
     daemon_report_stopping();
-    listener_free(&d->listener);
-    alarm_set(&d->stop_deadline, STOP_TIME);
-    front_stop(&d->front);
+    stop(d, daemon_is_outdated() ? STOP_TIME_AT_UPGRADE : STOP_TIME);
     return 0;
+}
+
+static void on_successor(Successor *successor, bool is_serving) {
+    FrontDaemon *d = CONTAINER_OF(successor, FrontDaemon, successor);
+
+    if (!is_serving)
+        jtree_put_text(d->upgrade_reply, "error", SLICE("the new front has not started"));
+    control_finish(TAKE_PTR(d->upgrade));
+    if (!is_serving || d->front.stopping)
+        return;
+    log_info("a new front serves, and this one stops when its calls have finished");
+    d->front.has_successor = true;
+    stop(d, HANDOVER_TIME);
+}
+
+static const char *command_upgrade(void *daemon, json_object *request, json_object *reply,
+                                   ControlCall *call) {
+    FrontDaemon *d = daemon;
+    int r = d->listener ? successor_start(&d->successor, d->argv, d->listener, request) : -EALREADY;
+
+    if (r < 0)
+        return strerror(-r);
+    d->upgrade = call;
+    d->upgrade_reply = reply;
+    control_defer(call);
+    return NULL;
 }
 
 static int read_drain_mark(FrontDaemon *d) {
@@ -61,16 +103,26 @@ static const char *command_drain(void *daemon, json_object *request, json_object
     return NULL;
 }
 
+void front_parse_config(json_object *file, Report *report, FrontConfig *config) {
+    CLEANUP(document_clear) Document document = {0};
+
+    if (document_parse(&document, jtree_get_string(file, "path"), jtree_get_bytes(file, "text"),
+                       report))
+        front_config_read(&document, document.root, config);
+}
+
+void front_parse_tokens(json_object *file, Report *report, Tokens *tokens) {
+    tokens_parse_file(jtree_get_string(file, "path"), jtree_get_bytes(file, "text"), report,
+                      tokens);
+}
+
 static const char *command_reload(void *daemon, json_object *request, json_object *reply,
                                   ControlCall *call) {
     Front *front = &((FrontDaemon *)daemon)->front;
-    CLEANUP(document_clear) Document document = {0};
     CLEANUP(front_config_clear) FrontConfig config = {0};
     Report report = {.hide_warnings = jtree_get_bool(request, "checked")};
 
-    if (document_parse(&document, jtree_get_string(request, "path"),
-                       jtree_get_bytes(request, "text"), &report))
-        front_config_read(&document, document.root, &config);
+    front_parse_config(request, &report, &config);
     if (report.n_errors > 0)
         return "the file is refused, and the old configuration stays";
 
@@ -93,8 +145,7 @@ static const char *command_tokens(void *daemon, json_object *request, json_objec
     CLEANUP(tokens_clear) Tokens tokens = {0};
     Report report = {0};
 
-    tokens_parse_file(jtree_get_string(request, "path"), jtree_get_bytes(request, "text"), &report,
-                      &tokens);
+    front_parse_tokens(request, &report, &tokens);
     if (report.n_errors > 0)
         return "the file is refused, and the old tokens stay";
     authenticator_set_tokens(front->authenticator, &tokens);
@@ -130,6 +181,7 @@ static const char *command_identify(void *daemon, json_object *request, json_obj
 static void on_accepted(int fd, SocketRole role, void *daemon) {
     static const ControlCommand commands[] = {{"reload", FOR_ADMINISTRATOR, command_reload},
                                               {"tokens", FOR_ADMINISTRATOR, command_tokens},
+                                              {"upgrade", FOR_ADMINISTRATOR, command_upgrade},
                                               {"drain", FOR_ADMINISTRATOR, command_drain},
                                               {"identify", FOR_ADMINISTRATOR, command_identify},
                                               {0}};
@@ -158,16 +210,21 @@ static void describe(Buffer *line, void *daemon) {
 
 static void front_daemon_clear(FrontDaemon *d) {
     listener_free(&d->listener);
+    successor_clear(&d->successor);
+    if (d->upgrade)
+        control_finish(d->upgrade);
     control_close_all();
     front_clear(&d->front);
     alarm_clear(&d->stop_deadline);
     loop_close();
 }
 
-int front_run(FrontConfig *config, Tokens *tokens, const char *pool_dir, const AuthPaths *paths) {
-    CLEANUP(front_daemon_clear) FrontDaemon d = {.pool_dir = pool_dir};
+int front_run(FrontConfig *config, Tokens *tokens, const char *pool_dir, const AuthPaths *paths,
+              char **argv) {
+    CLEANUP(front_daemon_clear) FrontDaemon d = {.pool_dir = pool_dir, .argv = argv};
     int r;
 
+    successor_init(&d.successor, on_successor);
     if (daemon_open(on_stop_signal, &d) < 0)
         return EXIT_FAILURE;
     if ((r = front_init(&d.front, config, pool_dir, paths)) < 0 || (r = read_drain_mark(&d)) < 0 ||
@@ -178,5 +235,6 @@ int front_run(FrontConfig *config, Tokens *tokens, const char *pool_dir, const A
 
     authenticator_set_tokens(d.front.authenticator, tokens);
     front_apply_config(&d.front);
+    successor_report();
     return daemon_run(describe, &d);
 }

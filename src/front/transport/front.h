@@ -16,6 +16,7 @@ typedef struct Front {
     List uploaders;
     Task resume;
     bool stopping;
+    bool has_successor; /* it is stopping, but the service is not */
     Task stop_step;
 } Front;
 

@@ -54,7 +54,7 @@ static void serve_health(McpRequest *r) {
 
     if (!is_method(r, "GET") && !is_method(r, "HEAD"))
         refuse_method(r, ENDPOINT_HEALTH);
-    else if (front->stopping)
+    else if (front->stopping && !front->has_successor)
         http_request_reply(r->http, unavailable, "Unavailable: " RELAY_STOPPING);
     else if (front->shared.draining)
         http_request_reply(r->http, unavailable, "Unavailable: this node is draining");
@@ -195,7 +195,7 @@ static void serve_get(McpRequest *r, const Route *route) {
     if (!accept_allows(&r->head->accept, MEDIA_EVENTS)) {
         http_request_refuse(r->http, HTTP_NOT_ACCEPTABLE,
                             "Not acceptable: this is a text/event-stream");
-    } else if (r->front->stopping) {
+    } else if (r->front->stopping && !r->front->has_successor) {
         http_request_refuse(r->http, HTTP_UNAVAILABLE, "Unavailable: " RELAY_STOPPING);
     } else if (opens_session) {
         forward(r, route, LINK_SSE_GET, SLICE_NONE);

@@ -1,14 +1,19 @@
 #include "hub/daemon/hub-daemon.h"
 
+#include <errno.h>
+
 #include "hub/serve/hub.h"
 #include "lib/base/clock.h"
 #include "lib/base/daemon.h"
 #include "lib/base/listener.h"
 #include "lib/control/control.h"
-#include <errno.h>
+#include "lib/link/restart.h"
 
 /* How long startup, and so the front, waits for a pool's hello. Late pools join afterwards. */
 #define START_TIME SECOND
+
+/* For that, and to read the stored sessions. */
+#define LOAD_TIME (10 * SECOND)
 
 #define STOP_TIME (10 * SECOND)
 #define LAST_MESSAGES_TIME (2 * SECOND)
@@ -17,6 +22,7 @@
 typedef struct HubDaemon {
     Hub hub;
     FrontLinks fronts;
+    Restart restart;
     Listener *listener;
     bool is_serving; /* the pools' hellos are in or overdue, and stored sessions are loaded */
     Alarm start;
@@ -46,7 +52,7 @@ static void on_stop_step(Alarm *alarm) {
     HubDaemon *d = CONTAINER_OF(alarm, HubDaemon, stop_step);
     bool is_late = clock_now() >= d->stop_deadline;
 
-    if (!d->has_stopped && (d->hub.n_calls == 0 || is_late)) {
+    if (!d->has_stopped && (list_empty(&d->fronts.calls) || is_late)) {
         hub_stop(&d->hub);
         d->has_stopped = true;
         d->stop_deadline = clock_now() + LAST_MESSAGES_TIME;
@@ -56,19 +62,35 @@ static void on_stop_step(Alarm *alarm) {
     alarm_set(alarm, STOP_STEP);
 }
 
-static int on_stop_signal(sd_event_source *source, const struct signalfd_siginfo *info,
-                          void *daemon) {
-    HubDaemon *d = daemon;
-
+static void stop(HubDaemon *d, usec_t time_for_calls) {
     if (d->hub.stopping)
-        return 0;
+        return;
+    restart_note_stop(&d->restart);
     d->hub.stopping = d->hub.member_table.links.stopping = true;
-    d->stop_deadline = clock_now() + STOP_TIME;
+    d->stop_deadline = clock_now() + time_for_calls;
     daemon_report_stopping();
     listener_free(&d->listener);
     alarm_cancel(&d->start);
     alarm_set(&d->stop_step, 0);
+}
+
+static int on_stop_signal(sd_event_source *source, const struct signalfd_siginfo *info,
+                          void *daemon) {
+    stop(daemon, STOP_TIME);
     return 0;
+}
+
+static void on_restart(Restart *restart) {
+    stop(CONTAINER_OF(restart, HubDaemon, restart), 0);
+}
+
+static const char *command_restart(void *daemon, json_object *request, json_object *reply,
+                                   ControlCall *call) {
+    HubDaemon *d = daemon;
+
+    if (!d->hub.stopping)
+        restart_begin(&d->restart, request);
+    return NULL;
 }
 
 static const char *serve_page(HubDaemon *d, SessionPage *page, bool ends_them) {
@@ -110,6 +132,7 @@ static void on_accepted(int fd, SocketRole role, void *daemon) {
     static const ControlCommand commands[] = {{"status", FOR_OBSERVER, command_status},
                                               {"sessions", FOR_PORTAL, command_sessions},
                                               {"kill", FOR_PORTAL, command_kill},
+                                              {"restart", FOR_ADMINISTRATOR, command_restart},
                                               {0}};
 
     if (role == SOCKET_SERVICE)
@@ -123,9 +146,10 @@ static void serve(void *daemon, Exchange *x, const LinkOpen *open, const Envelop
 }
 
 /* The catalog is empty, since the front knows the hubs from its own settings. */
-static void write_catalog(void *daemon, Buffer *out) {
+static usec_t write_catalog(void *daemon, Buffer *out) {
     if (((HubDaemon *)daemon)->is_serving)
         catalog_write(out, &(Catalog){0});
+    return LOAD_TIME;
 }
 
 static int on_hello(void *daemon, Slice text) {
@@ -140,9 +164,12 @@ static void on_progress(void *daemon) {
 
 static void describe(Buffer *line, void *daemon) {
     const Hub *hub = &((HubDaemon *)daemon)->hub;
+    size_t n_calls = 0;
 
+    LIST_FOREACH(CallInFlight, call, &hub->fronts->calls, node)
+        n_calls++;
     buffer_printf(line, "Sessions: %zu, calls in flight: %zu",
-                  session_registry_count(hub->registry), hub->n_calls);
+                  session_registry_count(hub->registry), n_calls);
 }
 
 static void hub_daemon_clear(HubDaemon *d) {
@@ -150,6 +177,7 @@ static void hub_daemon_clear(HubDaemon *d) {
     front_links_close(&d->fronts);
     control_close_all();
     hub_clear(&d->hub);
+    restart_clear(&d->restart);
     alarm_clear(&d->start);
     alarm_clear(&d->stop_step);
     loop_close();
@@ -164,12 +192,14 @@ int hub_run(const char *pool_dir, const char *state, const char *telemetry) {
     if (daemon_open(on_stop_signal, &d) < 0)
         return EXIT_FAILURE;
     if ((r = hub_init(&d.hub, pool_dir, state, telemetry)) < 0 ||
+        (r = restart_init(&d.restart, &d.fronts, on_restart)) < 0 ||
         (r = alarm_init(&d.start, on_start)) < 0 ||
         (r = alarm_init(&d.stop_step, on_stop_step)) < 0)
         log_errno(r, "cannot set up the hub");
     if (r < 0 || listener_new(on_accepted, &d, &d.listener) < 0)
         return EXIT_FAILURE;
 
+    d.hub.fronts = &d.fronts;
     d.hub.members_changed = on_members_changed;
     pool_links_refresh(&d.hub.member_table.links);
     alarm_set(&d.start,

@@ -15,7 +15,6 @@ static Slice id_of(const HubCall *call) {
 static void hub_call_free(HubCall *call, bool is_aborted) {
     if (call->ops->clear)
         call->ops->clear(call, is_aborted);
-    call->s->named_hub->hub->n_calls -= !call->ops->is_long_lived;
     list_remove(&call->waiter.node);
     list_remove(&call->node);
     kept_message_free(&call->kept);
@@ -63,7 +62,8 @@ void hub_call_begin(HubSession *s, Post *post, const HubCallOps *ops, const Mess
     waiter_init(&call->waiter, on_wake);
     list_init(&call->node);
     list_append(&s->calls, &call->node);
-    s->named_hub->hub->n_calls += !ops->is_long_lived;
+    if (!ops->is_long_lived)
+        pending_delay_restart(pending, s->named_hub->hub->fronts);
     ops->advance(call);
 }
 

@@ -19,8 +19,8 @@ typedef struct Hub {
     List named_hubs;
     List sessions; /* of all named hubs, oldest first */
     uint64_t last_serial;
-    List behind;    /* the sessions that have a backlog */
-    size_t n_calls; /* calls that shutdown waits for */
+    List behind; /* the sessions that have a backlog */
+    FrontLinks *fronts;
     bool stopping;
     void (*members_changed)(struct Hub *hub); /* set by the owner */
 } Hub;

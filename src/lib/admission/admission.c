@@ -102,8 +102,6 @@ static Verdict check_room_for_session(Admission *a) {
         return REFUSED_DRAINING;
     if (a->head.any_node && t->is_by_user && !a->belongs_here)
         return REFUSED_MISDIRECTED;
-    if (t->is_restarting && !a->outlasts_restart)
-        return REFUSED_RESTARTING;
 
     SessionCounts counts = a->ops->count_sessions(a);
     if (t->max_sessions_per_user > 0 && counts.of_user >= t->max_sessions_per_user)
@@ -138,8 +136,6 @@ Verdict admission_begin_session(Admission *a) {
 static Verdict check_room_for_requests(const Admission *a, const Workload *load) {
     if (load->is_retiring)
         return REFUSED_RETIRING;
-    if (a->target.is_restarting && !a->outlasts_restart)
-        return REFUSED_RESTARTING;
     if (load->n_calls + a->n_requests > CALLS_PER_SESSION_MAX)
         return REFUSED_CALLS;
     return load->is_far_behind ? REFUSED_UNREAD : ADMITTED;

@@ -32,7 +32,6 @@ typedef enum Verdict {
     REFUSED_VERSION,
     REFUSED_DRAINING,
     REFUSED_MISDIRECTED,
-    REFUSED_RESTARTING,
     REFUSED_USERS_SESSIONS,
     REFUSED_SESSIONS,
     REFUSED_CREDENTIALS_CHANGED,
@@ -48,7 +47,7 @@ typedef enum Verdict {
 /* The server or the hub that a request is for. */
 typedef struct AdmissionTarget {
     const SharedSettings *shared;
-    bool is_hub, is_stopping, is_restarting;
+    bool is_hub, is_stopping;
 
     LogSource *log; /* NULL if there is no such target; the fields below are then zero */
     SessionSet *sessions;
@@ -98,11 +97,10 @@ struct Admission {
     bool only_ends_work; /* the body has nothing but responses and cancellations */
 
     /* For a program's own steps to set. */
-    bool is_broadcast;     /* no session is involved, and the body need not be JSON-RPC */
-    bool belongs_here;     /* it continues something that only this node has */
-    bool outlasts_restart; /* admitted even if the pool is about to restart */
-    const char *cause;     /* for REFUSED_FAILING and REFUSED_NO_RESOURCES */
-    usec_t wait;           /* for REFUSED_RATE_LIMIT */
+    bool is_broadcast; /* no session is involved, and the body need not be JSON-RPC */
+    bool belongs_here; /* it continues something that only this node has */
+    const char *cause; /* for REFUSED_FAILING and REFUSED_NO_RESOURCES */
+    usec_t wait;       /* for REFUSED_RATE_LIMIT */
 
     Session *session;
     bool is_new;

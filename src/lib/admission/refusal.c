@@ -42,7 +42,6 @@ static const Refusal refusals[VERDICT_COUNT] = {
                           "Unavailable: this node is draining, and begins nothing new"},
     [REFUSED_MISDIRECTED] = {LINK_TRY_OTHER_NODE, false,
                              "Misdirected: a user's sessions belong on one node (scope)"},
-    [REFUSED_RESTARTING] = {LINK_UNAVAILABLE, true, "Unavailable: the pool is about to restart"},
     [REFUSED_USERS_SESSIONS] = {LINK_UNAVAILABLE, true,
                                 "This user has too many sessions (maxSessionsPerUser)"},
     [REFUSED_SESSIONS] = {LINK_UNAVAILABLE, true,
@@ -109,7 +108,6 @@ static void write_for_log(Buffer *out, const Admission *a, Verdict verdict) {
         buffer_printf(out, "a client is turned away: there are %u sessions%s", t->max_sessions,
                       t->is_hub ? "" : " (maxSessions)");
         break;
-    case REFUSED_RESTARTING:
     case REFUSED_CALLS:
     case REFUSED_UNREAD:
         buffer_printf(out, "a call is turned away: %s", refusals[verdict].message);

@@ -113,6 +113,14 @@ int listener_new_on(int fd, ListenerAccept accepted, void *userdata, Listener **
     return listener_make(fd, 1, accepted, userdata, listener);
 }
 
+int listener_list_sockets(const Listener *l, int *fds, int max) {
+    int n = MIN(l->n_sockets, max);
+
+    for (int i = 0; i < n; i++)
+        fds[i] = l->sockets[i].watch.fd;
+    return n;
+}
+
 void listener_free(Listener **listener) {
     Listener *l = TAKE_PTR(*listener);
 

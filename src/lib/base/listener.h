@@ -29,6 +29,9 @@ int listener_new(ListenerAccept accepted, void *userdata, Listener **listener);
 /* Like listener_new(), for one socket that the caller created. Takes ownership of `fd`. */
 int listener_new_on(int fd, ListenerAccept accepted, void *userdata, Listener **listener);
 
+/* Stores up to `max` of its descriptors, and returns their number. */
+int listener_list_sockets(const Listener *listener, int *fds, int max);
+
 /* Leaves pending connections in the socket's backlog, for the next process that gets the socket. */
 void listener_free(Listener **listener);
 

@@ -29,12 +29,13 @@
  *                that as "after".
  *   kill         Ends the "session", or all sessions of the "user", paged in the same way. The
  *                reply counts the "sessions" and "calls".
+ *   restart      Exits at a good moment (see link/restart.h), after "timeout" seconds at the
+ *                latest. With a "server", a pool replaces only that server's processes.
  *
  * The pool, for mcp-relay. A "pool file" is the bytes that pool_source_put() adds.
  *
  *   reload       Puts a pool file into effect. Takes "checked", "hasNeighbours" and "hasLogin",
  *                and optionally the descriptor of the file of approved tools.
- *   restart      Replaces the processes of a "server", or else the pool itself.
  *   records      Flushes its call records. Optionally takes the descriptor of TELEMETRY_DIR.
  *   access       For a "user" with "claims", explains the "tools" of a "server", or all "servers".
  *   hosts        The "hosts" that the sandboxes of a "server" have tried to reach.
@@ -79,6 +80,8 @@
  *
  *   reload       Takes the "path" and "text" of relay.json, and "checked".
  *   tokens       The same for the token file. Returns "usersInSetting" and "asksForLogin".
+ *   upgrade      Starts the installed program as its successor, and replies once that serves.
+ *                Takes a "config" and "tokens", each with "path" and "text".
  *   drain        Starts or cancels a drain.
  *   identify     Returns the "user" and "claims" that a request would have, and the "hubs".
  *
@@ -95,6 +98,9 @@
  *                a "problem", and "notCached" if they could not be stored.
  */
 #pragma once
+
+/* The default "timeout" of a restart. */
+#define RESTART_SECONDS 60
 
 #define RUNTIME_DIR "/run/mcp-relay/private"
 #define LINK_DIR "pools"

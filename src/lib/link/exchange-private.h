@@ -14,6 +14,8 @@ typedef struct FrontLink {
     Table exchanges;
     List all; /* the same exchanges */
     bool has_hello, is_hub;
+    bool has_sent_hello;
+    unsigned n_pauses; /* that the front has yet to confirm */
 } FrontLink;
 
 struct Exchange {

@@ -103,6 +103,9 @@ static int front_link_on_frame(FrontLink *link, const LinkFrame *frame) {
         return front_link_on_hello(link, frame);
 
     switch (frame->header.type) {
+    case LINK_PAUSED:
+        link->n_pauses -= link->n_pauses > 0;
+        return 0;
     case LINK_OPEN:
         return x ? -EBADMSG : front_link_on_open(link, frame);
     case LINK_DATA:
@@ -166,12 +169,19 @@ static const ChannelOps ops = {.received = front_link_on_received,
                                .closed = front_link_on_closed};
 
 static int front_link_send_hello(FrontLink *link) {
+    const FrontLinks *links = link->links;
     AUTO_BUFFER Buffer hello = {0};
+    usec_t wait = links->pause_time ?: links->ops->write_catalog(links->owner, &hello);
 
-    link->links->ops->write_catalog(link->links->owner, &hello);
-    if (hello.failed || hello.size == 0)
-        return hello.failed ? -ENOMEM : 0;
-    link_write(&link->channel.output, (LinkHeader){.type = LINK_HELLO, .value = CONTRACT_VERSION},
+    if (hello.failed)
+        return -ENOMEM;
+    if (hello.size > 0)
+        link->has_sent_hello = true;
+    else
+        link->n_pauses += link->has_sent_hello;
+    link_write(&link->channel.output,
+               hello.size > 0 ? (LinkHeader){.type = LINK_HELLO, .value = CONTRACT_VERSION}
+                              : (LinkHeader){.type = LINK_PAUSE, .value = (uint32_t)(wait / MSEC)},
                buffer_slice(&hello));
     channel_flush(&link->channel);
     return 0;
@@ -181,6 +191,7 @@ void front_links_init(FrontLinks *links, SharedSettings *shared, const FrontLink
                       void *owner) {
     *links = (FrontLinks){.shared = shared, .ops = owner_ops, .owner = owner};
     list_init(&links->all);
+    list_init(&links->calls);
 }
 
 void front_links_send_hello(FrontLinks *links) {
@@ -190,6 +201,34 @@ void front_links_send_hello(FrontLinks *links) {
         if (r < 0)
             front_link_on_closed(&link->channel, r);
     }
+}
+
+void front_links_pause(FrontLinks *links, usec_t time) {
+    links->pause_time = time;
+    front_links_send_hello(links);
+}
+
+void front_links_resume(FrontLinks *links) {
+    front_links_pause(links, 0);
+}
+
+bool front_links_are_quiet(const FrontLinks *links) {
+    LIST_FOREACH(FrontLink, link, &links->all, node) {
+        if (link->n_pauses > 0)
+            return false;
+        LIST_FOREACH(Exchange, x, &link->all, link_node)
+            if (x->body && !x->ended)
+                return false;
+    }
+    return true;
+}
+
+bool front_links_have_slow_reader(const FrontLinks *links) {
+    LIST_FOREACH(FrontLink, link, &links->all, node)
+        LIST_FOREACH(Exchange, x, &link->all, link_node)
+            if (x->head.operation != LINK_MCP_GET && exchange_unsent_bytes(x) > 0)
+                return true;
+    return false;
 }
 
 void front_links_notify_change(FrontLinks *links, const char *server, unsigned lists, Slice user) {

@@ -93,7 +93,7 @@ static int pool_link_on_hello(PoolLink *link, const LinkFrame *frame) {
     if (r < 0)
         return r;
 
-    if (link->state != POOL_READY)
+    if (!pool_link_is_up(link))
         pool_link_send_hello(link);
     if (link->complained)
         log_info(PEER_FORMAT " is back", PEER_ARGS(link));
@@ -267,7 +267,7 @@ bool pool_links_discover(PoolLinks *links) {
 
 void pool_links_refresh(PoolLinks *links) {
     for (PoolLink *link = NULL; (link = pool_links_next(links, link));)
-        if (link->state == POOL_READY)
+        if (pool_link_is_up(link))
             pool_link_send_hello(link);
         else if (link->state == POOL_DOWN)
             pool_link_connect(link);

@@ -1,3 +1,4 @@
+#include "lib/base/clock.h"
 #include "lib/http/stateless.h"
 #include "lib/mcp/jsonrpc.h"
 #include "lib/mcp/server-state.h"
@@ -61,7 +62,13 @@ void pending_attach(PendingRequest *p, Post *post) {
     stream_hold(p->stream);
 }
 
+void pending_delay_restart(PendingRequest *p, FrontLinks *fronts) {
+    p->in_flight.began = clock_now();
+    list_append(&fronts->calls, &p->in_flight.node);
+}
+
 void pending_detach(PendingRequest *p) {
+    list_remove(&p->in_flight.node);
     if (p->stream)
         stream_release(TAKE_PTR(p->stream));
 }
@@ -79,6 +86,7 @@ PendingRequest *pending_new(Post *post, const Message *request) {
                           .is_initialize = request->method == METHOD_INITIALIZE,
                           .id = {p->storage, id.size}};
     slice_copy_to(p->storage, id);
+    list_init(&p->in_flight.node);
     list_init(&p->node);
     list_append(&session->pending.all, &p->node);
     session->pending.count++;

@@ -1,6 +1,7 @@
 /* Routes answers, notifications and server requests to the right stream of a session's client. */
 #pragma once
 
+#include "lib/link/front-link.h"
 #include "lib/mcp/message.h"
 #include "lib/session/session.h"
 
@@ -53,6 +54,9 @@ bool post_refuse(Post *post, PendingRequest *p, const char *cause);
 
 /* The client wants no answer. */
 void pending_cancel(PendingRequest *p);
+
+/* Has a restart wait for the request, until it is freed or detached. */
+void pending_delay_restart(PendingRequest *p, FrontLinks *fronts);
 
 /* These move a stateless request that had an interim answer to the POST that retries it. */
 void pending_detach(PendingRequest *p);

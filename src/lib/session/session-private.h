@@ -3,6 +3,7 @@
 
 #include "lib/base/backoff.h"
 #include "lib/base/table.h"
+#include "lib/link/front-link.h"
 #include "lib/session/delivery.h"
 #include "lib/session/file-store.h"
 #include "lib/session/registry.h"
@@ -101,6 +102,7 @@ struct PendingRequest {
     Stream *stream; /* NULL once the front has answered it, and while it waits for a retry */
     uint32_t serial;
     uint64_t arrival;
+    CallInFlight in_flight;
     bool is_initialize;
     void *owner;
     Slice id;

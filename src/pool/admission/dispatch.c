@@ -87,8 +87,7 @@ static void open_stream(Admission *a, const EventCursor *last_seen) {
 }
 
 static AdmissionTarget target_of(const PoolAdmission *p) {
-    AdmissionTarget t = {&p->pool->shared, .is_stopping = p->pool->stopping,
-                         .is_restarting = p->pool->restarting};
+    AdmissionTarget t = {&p->pool->shared, .is_stopping = p->pool->stopping};
 
     if (!p->server)
         return t;

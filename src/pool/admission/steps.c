@@ -45,10 +45,8 @@ static Verdict note_broadcast(Admission *a) {
     a->is_broadcast = server_is_broadcast(server_of(a)) && a->head.operation != LINK_LIST &&
                       !(a->body && envelope_count(a->body) > 0 && find_named_session(a) &&
                         !admission_begins_with_initialize(a));
-    if (a->is_broadcast) {
+    if (a->is_broadcast)
         a->belongs_here = a->head.operation == LINK_MCP_GET;
-        a->outlasts_restart = true;
-    }
     return ADMITTED;
 }
 
@@ -128,7 +126,6 @@ static Verdict find_retried_call(Admission *a) {
     if (m.kind != MESSAGE_REQUEST || m.method == METHOD_LISTEN ||
         !message_has(&m, FIELD_REQUEST_STATE))
         return ADMITTED;
-    a->outlasts_restart = true;
 
     /* A parked call is known by the server's own name for its tool. */
     AUTO_BUFFER Buffer text = {0};

@@ -35,20 +35,9 @@ typedef struct Pool {
     Accounts accounts;
     Recorder recorder;
     Backlog orphaned_output; /* unsent output of sessions and streams that have ended */
-    size_t n_calls;          /* calls in flight that a restart waits for */
-    Alarm restart;           /* fires when a restart need wait no longer */
-    bool restarting, stopping;
+    bool stopping;
     bool has_user_credentials; /* the portal has sent the user credentials */
 
     /* Called when a remote server refuses the user's OAuth token. */
     void (*token_refused)(struct Pool *pool, const char *server, const char *user);
 } Pool;
-
-static inline void pool_note_call_began(Pool *pool) {
-    pool->n_calls++;
-}
-
-static inline void pool_note_call_ended(Pool *pool) {
-    if (--pool->n_calls == 0 && pool->restarting)
-        alarm_set(&pool->restart, 0);
-}

@@ -101,7 +101,8 @@ static const char *command_status(void *daemon, json_object *request, json_objec
     jtree_put_int(reply, "pid", getpid());
     jtree_put_text(reply, "version", SLICE(PACKAGE_VERSION));
     jtree_put_bool(reply, "outdated", daemon_is_outdated());
-    jtree_put_bool(reply, "restarting", d->pool.restarting || d->pool.stopping);
+    jtree_put_bool(reply, "restarting", restart_is_pending(&d->restart) || d->pool.stopping);
+    jtree_put_bool(reply, "allowsSandboxes", d->pool.allows_sandboxes);
     jtree_put_bool(reply, "draining", shared->draining);
     jtree_put_bool(reply, "hasCgroup", d->pool.dirs.cgroup);
     jtree_put_bool(reply, "hasRecords", d->pool.recorder.has_begun);
@@ -190,14 +191,6 @@ static const char *command_hosts(void *daemon, json_object *request, json_object
     return NULL;
 }
 
-/* The pool stops once its calls have finished. Whoever started it then starts the next one. */
-static void restart_pool(Pool *pool) {
-    if (pool->restarting)
-        return;
-    pool->restarting = true;
-    alarm_set(&pool->restart, pool->n_calls > 0 ? POOL_RESTART_TIMEOUT : 0);
-}
-
 static const char *command_restart(void *daemon, json_object *request, json_object *reply,
                                    ControlCall *call) {
     PoolDaemon *d = daemon;
@@ -208,8 +201,8 @@ static const char *command_restart(void *daemon, json_object *request, json_obje
         return "it has no such server";
     if (service)
         service_retire(service, "Connection closed: the server was restarted");
-    else
-        restart_pool(&d->pool);
+    else if (!d->pool.stopping)
+        restart_begin(&d->restart, request);
     return NULL;
 }
 
@@ -219,9 +212,12 @@ static const char *command_reload(void *daemon, json_object *request, json_objec
     PoolDaemon *d = daemon;
 
     d->expect_files_until = 0;
-    if (!pool_read_request(d, request, MISSING_IS_WARNING, &config))
-        return d->configured ? "the file is refused, and the old configuration stays"
-                             : "the file is refused, so the pool serves nothing";
+    if (!pool_read_request(d, request, MISSING_IS_WARNING, &config)) {
+        if (d->configured)
+            return "the file is refused, and the old configuration stays";
+        front_links_send_hello(&d->fronts);
+        return "the file is refused, so the pool serves nothing";
+    }
 
     int pins = control_take_descriptor(call);
     if (pins >= 0)

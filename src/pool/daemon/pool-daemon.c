@@ -51,8 +51,8 @@ static void stop(PoolDaemon *d) {
         return;
     d->pool.stopping = true;
     session_registry_stop(d->sessions);
-    alarm_set(&d->stop_deadline, d->pool.restarting ? POOL_RESTART_TIMEOUT : LAST_MESSAGES_TIME);
-    alarm_cancel(&d->pool.restart);
+    alarm_set(&d->stop_deadline, LAST_MESSAGES_TIME);
+    restart_note_stop(&d->restart);
     daemon_report_stopping();
     listener_free(&d->listener);
     installations_free(&d->installations);
@@ -67,8 +67,9 @@ static int on_stop_signal(sd_event_source *source, const struct signalfd_siginfo
     return 0;
 }
 
-static void on_restart(Alarm *alarm) {
-    stop(CONTAINER_OF(alarm, PoolDaemon, pool.restart));
+/* Whoever has started this pool then starts the next one. */
+static void on_restart(Restart *restart) {
+    stop(CONTAINER_OF(restart, PoolDaemon, restart));
 }
 
 static void on_accepted(int fd, SocketRole role, void *daemon) {
@@ -84,13 +85,15 @@ static void serve(void *daemon, Exchange *x, const LinkOpen *open, const Envelop
     dispatch(&d->pool, d->services, x, open, body);
 }
 
-static void write_catalog(void *daemon, Buffer *out) {
+static usec_t write_catalog(void *daemon, Buffer *out) {
     const PoolDaemon *d = daemon;
     AUTO_BUFFER Buffer entries = {0};
 
+    if (!d->configured)
+        return d->expect_files_until - MIN(clock_now(), d->expect_files_until);
     /* Until the portal has sent the credentials, users would be told that they have none. */
-    if (!d->configured || d->credential_sync.first.set)
-        return;
+    if (d->credential_sync.first.set)
+        return FIRST_SYNC_TIMEOUT + SECOND;
     for (Service *s = NULL; (s = services_next(d->services, s));) {
         const Server *server = service_server(s);
         CatalogEntry entry = {.name = server->config.name,
@@ -118,6 +121,7 @@ static void write_catalog(void *daemon, Buffer *out) {
     memcpy(catalog.via, d->pool.via, sizeof d->pool.via);
     catalog_write(out, &catalog);
     out->failed |= entries.failed;
+    return 0;
 }
 
 static void describe(Buffer *line, void *daemon) {
@@ -152,7 +156,7 @@ static int set_up(PoolDaemon *d, char *keeper_path, PoolConfig *config) {
     if (r < 0 || (r = loop_on_signal(SIGCHLD, on_child, d)) < 0 ||
         (r = loop_on_signal(SIGURG, on_stop_signal, d)) < 0 ||
         (r = alarm_init(&d->stop_deadline, on_stop_deadline)) < 0 ||
-        (r = alarm_init(&pool->restart, on_restart)) < 0 ||
+        (r = restart_init(&d->restart, &d->fronts, on_restart)) < 0 ||
         (r = accounts_init(&pool->accounts, NULL)) < 0 ||
         (r = recorder_init(&pool->recorder, d->paths.telemetry)) < 0 ||
         (r = credential_sync_init(d)) < 0 || (r = snapshots_init(d)) < 0 ||
@@ -183,7 +187,7 @@ static void pool_daemon_clear(PoolDaemon *d) {
     launcher_free(&d->launcher);
     accounts_clear(&d->pool.accounts);
     recorder_clear(&d->pool.recorder);
-    alarm_clear(&d->pool.restart);
+    restart_clear(&d->restart);
     alarm_clear(&d->stop_deadline);
     loop_close();
 }

@@ -5,7 +5,7 @@
 #include "lib/base/listener.h"
 #include "lib/config/pool-config.h"
 #include "lib/control/control.h"
-#include "lib/link/front-link.h"
+#include "lib/link/restart.h"
 #include "pool/package/installations.h"
 
 /* From the command line. */
@@ -58,6 +58,7 @@ typedef struct PoolDaemon {
     Installations *installations; /* NULL once it stops */
     CredentialSync credential_sync;
     Snapshots snapshots;
+    Restart restart;
     Alarm stop_deadline; /* set while we wait for clients to take their last messages */
 } PoolDaemon;
 
@@ -66,8 +67,5 @@ typedef struct PoolDaemon {
  * waits for a reload to supply one.
  */
 int pool_run(const PoolOptions *options, const PoolPaths *paths, PoolConfig *config);
-
-/* How long a restart waits for calls, and then for clients to take their last messages. */
-#define POOL_RESTART_TIMEOUT (30 * SECOND)
 
 #define POOL_UNCONFIGURED "it has no valid configuration; see 'mcp-relay check'"

@@ -6,8 +6,6 @@
 #include "pool/service/pinning.h"
 #include "pool/service/prefetch.h"
 
-/* For the first part, and for each one after it. */
-#define FIRST_SYNC_TIMEOUT (3 * SECOND)
 #define REFUSED_MAX 1000
 
 static void answer_watch(CredentialSync *s) {
@@ -115,8 +113,10 @@ const char *credentials_command(void *daemon, json_object *request, json_object 
     s->next_part = r < 0 || is_last ? 0 : number + 1;
     if (r < 0 || is_last)
         s->serial = r < 0 ? -1 : jtree_get_int(request, "serial");
-    if (s->first.set)
+    if (s->first.set) {
         alarm_set(&s->first, is_last ? 0 : FIRST_SYNC_TIMEOUT);
+        front_links_send_hello(&d->fronts);
+    }
     jtree_put_bool(reply, "isTaken", r == 0);
     return r < 0 ? strerror(-r) : NULL;
 }

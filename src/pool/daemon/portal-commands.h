@@ -3,6 +3,9 @@
 
 #include "pool/daemon/pool-daemon.h"
 
+/* How long a pool that has started waits for each part of the credentials, before it serves. */
+#define FIRST_SYNC_TIMEOUT (3 * SECOND)
+
 int credential_sync_init(PoolDaemon *d);
 void credential_sync_clear(CredentialSync *s);
 

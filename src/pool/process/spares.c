@@ -200,7 +200,7 @@ bool spares_are_short(Spares *s) {
     if (s->count >= count_wanted(s) || s->rest.set || server->unlisted ||
         server_is_broadcast(server) || server->config.access.header_env ||
         access_has_portal_credentials(&server->config.access) || server->config.uses_user_data ||
-        server->pool->restarting || server->pool->stopping || server->pool->snapshot.is_active)
+        server->pool->stopping || server->pool->snapshot.is_active)
         return false;
     if (server_config_is_installed(&server->config) &&
         (!server->package.is_ready ||

@@ -17,11 +17,6 @@ static ProcessUse use_of(Method method) {
                : USE_WORK;
 }
 
-/* A listen has no end, and a parked call waits for a person who may never come back. */
-static bool delays_restart(const Call *call) {
-    return call_info(call)->method != METHOD_LISTEN && !call_state_is_parked(call_state(call));
-}
-
 static int prepare_for(PoolSession *s, Translator *t, const Message *request) {
     Worker *w = translator_owner(t);
     bool is_first = !translator_has_begun(t);
@@ -68,8 +63,8 @@ Call *pool_call_new(PoolSession *s, Post *post, const Message *request) {
     pending_set_owner(pending, call);
     call_trace_begin(s->service->server.pool, request, post->traceparent, &trace);
     call_set_trace(call, &trace);
-    if (delays_restart(call))
-        pool_note_call_began(s->service->server.pool);
+    if (request->method != METHOD_LISTEN)
+        pending_delay_restart(pending, s->service->server.pool->fronts);
     return call;
 }
 
@@ -90,7 +85,8 @@ void pool_call_retry(Call *parked, Call *retry, Post *post, const Message *reque
         return;
     }
     pending_attach(call_owner(parked), post);
-    pool_note_call_began(pool_call_session(parked)->service->server.pool);
+    pending_delay_restart(call_owner(parked),
+                          pool_call_session(parked)->service->server.pool->fronts);
     call_conclude(retry, NULL, OUTCOME_OK, NULL);
     parked_call_resume(parked, request);
 }
@@ -103,10 +99,8 @@ static bool on_answer(void *pool_session, Call *call, const CallReply *answer) {
     bool heard = answer->busy ? pending_answer_busy(pending, answer->reply, code, answer->busy)
                               : pending_answer(pending, answer->reply, code);
 
-    if (answer->is_interim) {
+    if (answer->is_interim)
         pending_detach(pending);
-        pool_note_call_ended(s->service->server.pool);
-    }
     return heard;
 }
 
@@ -173,8 +167,6 @@ static void on_call_ended(void *pool_session, Call *call, Outcome outcome, const
         record(s, call, w, outcome, cause);
     pending_free(call_owner(call));
     lazy_listen_forget(s);
-    if (delays_restart(call))
-        pool_note_call_ended(s->service->server.pool);
 }
 
 static void on_notify(void *pool_session, Subject subject, Call *call, const Rope *notification) {
