@@ -6,7 +6,18 @@ AC_CONFIG_AUX_DIR([build-aux])
 AM_INIT_AUTOMAKE([1.14 foreign subdir-objects tar-ustar -Wall])
 AM_SILENT_RULES([yes])
 
+AS_IF([test -z "${CFLAGS+set}"], [has_default_cflags=yes])
 AC_PROG_CC
+# A call passes through many small functions in as many files, which this lets the compiler inline.
+AS_IF([test "$has_default_cflags" = yes], [
+    AC_MSG_CHECKING([for link-time optimization])
+    plain_cflags=$CFLAGS
+    CFLAGS="$CFLAGS -flto=auto"
+    AC_LINK_IFELSE([AC_LANG_PROGRAM([], [
+#ifdef __clang__
+#error the usual ar cannot index its objects
+#endif
+    ])], [AC_MSG_RESULT([yes])], [AC_MSG_RESULT([no]); CFLAGS=$plain_cflags])])
 : "${ARFLAGS=cr}"
 AC_SUBST([ARFLAGS])
 AM_PROG_AR

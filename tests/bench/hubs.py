@@ -12,7 +12,7 @@ from functools import partial
 
 import loads
 from bridges import HERE, OURS, mcp_hub, relay_of
-from harness.client import initialize, logins, notification, request
+from harness.client import initialize, logins, notification, request, tool_call
 from harness.relay import title
 from harness.scripted import Asker, Scripted, tool
 from harness.system import BUILD, DEMO, wait_until
@@ -109,6 +109,10 @@ def sse_calls(web, path, seconds, n_sessions=32):
         stack.callback(web.hang_up)
         arguments = []
         for session in [open_sse(web, path) for _ in range(n_sessions)]:
+            # The first call may have to wait for a process.
+            assert session.post(tool_call(0, "a__echo", message="x")).body is not None
+            while b'"result"' not in session.stream.next_data():
+                continue
             posts = stack.enter_context(socket.create_connection((web.host, web.port)))
             arguments += session.stream.response.fileno(), posts.fileno(), session.path
         return {"rate": float(subprocess.check_output(

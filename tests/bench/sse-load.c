@@ -52,6 +52,8 @@ static void take(Session *s, int fd, bool is_stream) {
         return;
     if (is_stream)
         snprintf(expected, sizeof expected, "call-%u\"", s->n_calls);
+    if (!strstr(data, expected) && strstr(data, "\"notifications/"))
+        return;
     if (!strstr(data, expected))
         errx(EXIT_FAILURE, "a wrong answer: %s", data);
     s->n_awaited--;

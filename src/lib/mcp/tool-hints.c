@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "lib/base/digest.h"
 #include "lib/json/json-text.h"
 
 #define TOOLS_MAX 8192
@@ -16,12 +15,19 @@ bool tool_is_read_only(Slice tool) {
     return slice_is(jtext_find(jtext_find(tool, "annotations"), "readOnlyHint"), "true");
 }
 
+/*
+ * FNV-1a, since each call pays for it. A collision gains nobody anything: the server decides on the
+ * hints anyway, and a caller's made-up name is no tool of the server's.
+ */
 static uint64_t key_of(Slice name) {
     char storage[512];
     Slice text = jtext_string_content(name, storage, sizeof storage);
-    Digest digest = digest_of(text.data ? text : name);
+    uint64_t key = 0xcbf29ce484222325;
 
-    return digest_key(&digest);
+    text = text.data ? text : name;
+    for (size_t i = 0; i < text.size; i++)
+        key = (key ^ (uint8_t)text.data[i]) * 0x100000001b3;
+    return key;
 }
 
 static int compare(const void *first, const void *second) {

@@ -4,10 +4,12 @@
 static bool calls_read_only_tool(const StagedCall *c) {
     ToolHints *hints = &c->server->tool_hints;
     Slice name = message_get(&c->request, FIELD_NAME);
+    ToolHint hint = tool_hints_find(hints, name);
 
+    if (hint != TOOL_IS_UNKNOWN)
+        return hint == TOOL_IS_READ_ONLY;
     /* No process may have listed its tools since the pool started. */
-    if (tool_hints_find(hints, name) == TOOL_IS_UNKNOWN)
-        tool_hints_note(hints, pool_session_find_cached_tools(c->session));
+    tool_hints_note(hints, pool_session_find_cached_tools(c->session));
     return tool_hints_find(hints, name) == TOOL_IS_READ_ONLY;
 }
 
