@@ -18,6 +18,7 @@ class Checker:
     def __init__(self):
         self.violations = collections.defaultdict(list)
         self.outcomes, self.visits = collections.Counter(), collections.Counter()
+        self.lists = collections.Counter()
         self.n_calls = self.n_resumed = 0
         self.answered, self.refused = set(), set()
         self.n_excuses = self.excused_until = 0
@@ -50,8 +51,16 @@ class Checker:
             if is_in_everyones_path:
                 self.disturbed_until = time.monotonic() + RECOVERY
 
+    def _was_disturbed(self, began):
+        return self.n_disturbances or began < self.disturbed_until
+
+    def take_list(self, began, is_whole):
+        self.lists["whole" if is_whole else "short"] += 1
+        if not is_whole and not self._was_disturbed(began):
+            self.violate("short list", "it lacks the bystander's server")
+
     def take_bystanders(self, call):
-        if self.n_disturbances or call.began < self.disturbed_until:
+        if self._was_disturbed(call.began):
             return
         self.n_bystanders_calls += 1
         self.worst_delay = max(self.worst_delay, delay := time.monotonic() - call.began)
@@ -126,5 +135,7 @@ class Checker:
             self.violate("service", "the bystander was never watched")
         if self.visits["interrupted"] >= self.visits["completed"]:
             self.violate("service", "half of the visits to the portal have failed")
+        if self.lists["whole"] <= self.lists.total() / 2:
+            self.violate("service", "half of the crowd's lists have failed")
         if self.n_resumed == 0:
             self.violate("service", "no stream was resumed")

@@ -14,6 +14,7 @@ from harness.system import RELAY, wait_for_exit
 
 # This pool is never replaced, so that it has the whole time to leak.
 STEADY_POOL = "steady"
+ROUGH_POOL = "rough"
 
 # No fault is aimed at this server of the steady pool, or at its client.
 BYSTANDER = "bystander"
@@ -96,6 +97,8 @@ class Faults:
         elif verb == "reload":
             self.write_config(changed=client.server, value=str(dice))
             happened = await self._operate("reload")
+        elif part == "pool":
+            happened = await self._operate("restart", "--pool", ROUGH_POOL, "--timeout", "2")
         else:
             happened = await self._operate("restart", client.server)
         self.counts[f"{verb} {part}"] += happened
@@ -108,6 +111,7 @@ class Faults:
                  ("restart", "server"), ("stall", "reader"), ("cut", "reader")]
         if may_replace_daemons:
             deck += [(verb, part) for verb in ("kill", "end") for part in DAEMONS]
+            deck += 3 * [("restart", "pool")]
         self.random.shuffle(deck)
         return deck
 

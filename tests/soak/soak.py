@@ -22,10 +22,13 @@ sys.path.insert(0, str(HERE.parent))
 
 from checker import Checker  # noqa: E402
 from clients import Broadcast, Bystander, Sse, Stateless, Streamable  # noqa: E402
-from faults import BYSTANDER, STEADY_POOL, Faults  # noqa: E402
+from crowd import HUNG, PEOPLE, Crowd  # noqa: E402
+from faults import BYSTANDER, ROUGH_POOL, STEADY_POOL, Faults  # noqa: E402
 from harness.client import logins  # noqa: E402
+from harness.crowd import give_keys  # noqa: E402
 from harness.portal import add_person  # noqa: E402
 from harness.relay import Relay, title  # noqa: E402
+from harness.scripted import Scripted  # noqa: E402
 from harness.system import DEADLINE, IS_SANITIZED, MIB, wait_until  # noqa: E402
 from visitor import Visitor  # noqa: E402
 from web import Sink  # noqa: E402
@@ -33,11 +36,12 @@ from web import Sink  # noqa: E402
 # Each with whether it calls through the hub. Ann has a token of the relay's, and Bob the portal's.
 CALLERS = ("ann", False), ("bob", False), ("bob", True)
 SERVERS = {
-    "rough": {"own": ("session", "legacy"), "users": ("user", "modern"),
-              "many": ("shared", "both"), "radio": ("broadcast", "legacy"),
-              "boxed": ("user", "both"), "keyed": ("user", "legacy"), "far": ("user", "both")},
+    ROUGH_POOL: {"own": ("session", "legacy"), "users": ("user", "modern"),
+                 "many": ("shared", "both"), "radio": ("broadcast", "legacy"),
+                 "boxed": ("user", "both"), "keyed": ("user", "legacy"), "far": ("user", "both")},
     STEADY_POOL: {"own2": ("session", "both"), "users2": ("user", "legacy"),
-                  "many2": ("shared", "modern"), BYSTANDER: ("shared", "modern")},
+                  "many2": ("shared", "modern"), BYSTANDER: ("shared", "modern"),
+                  HUNG: ("user", "legacy")},
 }
 
 # What malloc may keep in each daemon, beyond what that began with.
@@ -49,9 +53,10 @@ class Soak:
         self.folder, self.options, self.checker = folder, options, Checker()
         self.ledger, self.values = folder / "ledger", {}
         self.ledger.touch()
+        self.hung = Scripted(folder, HUNG, ["work"], ignores=["tools/list"])
         (folder / "pools").mkdir()
         (folder / "relay.json").write_text(json.dumps(
-            {**logins("ann", portal={}), "otlp": {"endpoint": Sink.start()}}))
+            {**logins("ann", *PEOPLE, portal={}), "otlp": {"endpoint": Sink.start()}}))
         (folder / "remote.json").write_text(json.dumps(
             {"mcpServers": {"far": {**self.command("far", "both"), "scope": "shared"}}}))
         self.remote = Relay(["--config", folder / "remote.json"])
@@ -70,6 +75,8 @@ class Soak:
             "faulty" if self.options.plant else name]}
 
     def entry(self, name, scope, era):
+        if name == HUNG:
+            return self.hung.entry(env={"KEY": "${user.KEY}"})
         if name == "far":
             return {"url": self.remote.url + "/mcp", "scope": scope}
         more = {"own2": {"warm": 1}, "boxed": {"sandbox": {"write": [str(self.ledger)]}}}
@@ -93,10 +100,15 @@ class Soak:
             kind(self.checker, random.Random(f"{self.options.seed} {name} {n} {kind.__name__}"),
                  self.relay.port, self.tokens[user], name, through_hub)
             for servers in SERVERS.values() for name, (scope, _) in servers.items()
-            if name != BYSTANDER
+            if name not in (BYSTANDER, HUNG)
             for kind in ([Broadcast] if scope == "broadcast" else [Streamable, Sse, Stateless])
             for n, (user, through_hub) in enumerate(CALLERS)
             if (scope != "broadcast" or not through_hub) and (name != "keyed" or user == "bob")]
+
+    def count_hung(self):
+        everyone = psutil.Process(self.relay.process.pid).children(recursive=True)
+        return sum(title(p).endswith(str(self.hung.path)) and "-keeper" not in title(p)
+                   for p in everyone)
 
     def measure(self):
         """What the relay holds."""
@@ -178,7 +190,8 @@ class Soak:
             bystander = Bystander(self.checker, random.Random(0), self.relay.port,
                                   self.tokens["bob"], BYSTANDER)
             group.create_task(self.visitor.run(stopping))
-            for client in *clients, bystander:
+            crowd = Crowd(self.checker, self.relay, BYSTANDER, self.count_hung)
+            for client in *clients, bystander, crowd:
                 group.create_task(client.run(stopping, self.options.patience))
             await (self.plant_in_the_relay() if self.options.plant
                    else faults.run(self.options.minutes * 60, self.options.interval))
@@ -191,7 +204,10 @@ class Soak:
     def run(self):
         self.add_people()
         before, began = self.measure_at_the_start(), time.monotonic()
+        give_keys(self.relay, self.folder / "state", [(name, HUNG, name) for name in PEOPLE])
         faults = asyncio.run(self.load())
+        # Or it would go on being tried with each person's key in turn.
+        self.relay.operate("restart", HUNG)
         minutes = (time.monotonic() - began) / 60
         after = self.measure_at_rest(before, self.options.patience)
         self.checker.read_ledger(self.ledger)
@@ -204,6 +220,8 @@ class Soak:
               f"{self.checker.worst_delay:.2f} s")
         print(*(f"{count:>12,}  visits to the portal {how}"
                 for how, count in self.checker.visits.items()), sep="\n")
+        print(*(f"{count:>12,}  lists of the crowd, {how}"
+                for how, count in self.checker.lists.items()), sep="\n")
         print(f"{Sink.n_bytes:>12,}  bytes of traces")
         for key in before:
             print(f"{before[key]:>12,} -> {after[key]:<12,}{key}")

@@ -573,10 +573,6 @@ bool process_is_first_of_user(const Process *p) {
     return p->is_first_of_user;
 }
 
-bool process_was_spare(const Process *p) {
-    return p->was_spare;
-}
-
 bool process_waits_for_server(const Process *p) {
     return p->state == PROCESS_QUEUED && p->waits_for_server;
 }

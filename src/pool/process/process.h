@@ -81,7 +81,6 @@ void *process_owner(const Process *p, const ProcessOps *ops);
 bool process_is_first_of_user(const Process *p);
 
 bool process_is_queued(const Process *p);
-bool process_was_spare(const Process *p);
 
 /* Returns true if it is queued for its package, its data or another's first start, not for room. */
 bool process_waits_for_server(const Process *p);
