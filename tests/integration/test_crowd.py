@@ -83,6 +83,17 @@ def test_members_that_hang_with_peoples_own_keys_cost_only_their_own_tools(gatew
     assert len(relay.keepers) <= len(people) + 4 * 8 + 2
 
 
+def test_a_member_that_fails_slowly_with_everybodys_key_costs_only_its_own_tools(gateway, folder):
+    people = names(150)
+    dying = {"command": "sh", "args": ["-c", "sleep 2; exit 1"], "sandbox": False, **OWN_KEY}
+    relay = gateway({"dying": dying, **demos(1)}, with_own_keys(people))
+    relay.expected_in_log.append("cannot start")
+    give_keys(relay, folder / "state", [(name, "dying", f"key-of-{name}") for name in people])
+    wait_until(lambda: has_keys(relay, people[-1], "dying"), "the pool has the keys")
+    lists = all_at_once(lambda name: Asker(relay.user(name)).names(), people)
+    assert all("s0__echo" in tools for tools in lists)
+
+
 def test_people_with_their_own_keys_who_connect_again_start_nothing(gateway, folder):
     people, own = names(300), {name: Scripted(folder, name, ["t"]) for name in "ab"}
     servers = {name: server.entry(**OWN_KEY) for name, server in own.items()}

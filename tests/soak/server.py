@@ -54,7 +54,10 @@ def take(method=None, id=None, params=None, **_):
                             "serverInfo": {"name": "soak", "version": "1"}})
     elif method == "server/discover" and era != "legacy":
         send(id=id, result={"resultType": "complete", "supportedVersions": ["2026-07-28"],
-                            "capabilities": {}})
+                            "capabilities": {"tools": {}} if label == "bystander" else {}})
+    elif method == "tools/list" and label == "bystander":
+        send(id=id, result={"resultType": "complete", "ttlMs": 0, "cacheScope": "public",
+                            "tools": [{"name": "work", "inputSchema": {"type": "object"}}]})
     elif method and id is not None:
         send(id=id, error={"code": -32601, "message": "Method not found"})
 

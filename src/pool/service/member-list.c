@@ -136,9 +136,10 @@ static void serve_by_prefetch(const ListRequest *r) {
             p->state == PREFETCH_RUNNING ? p : prefetch_queue_find_blocker(r->service);
         unsigned missing =
             LIST_BIT(r->part) | (LIST_BIT(PART_INIT_RESULT) & ~(ahead ?: p)->received);
+        bool is_late = (ahead && has_overrun(ahead->worker)) ||
+                       (ahead != p && prefetch_queue_is_futile(r->service));
 
-        p->was_missed |=
-            wait_unless_late(r, &p->list_waiters, missing, ahead && has_overrun(ahead->worker));
+        p->was_missed |= wait_unless_late(r, &p->list_waiters, missing, is_late);
     }
 }
 

@@ -24,6 +24,10 @@ Prefetch *prefetch_queue_find_blocker(const Service *service) {
     return is_at_limit(service) ? LIST_FIRST(&service->prefetches.running, Prefetch, node) : NULL;
 }
 
+bool prefetch_queue_is_futile(const Service *service) {
+    return is_at_limit(service) && service->prefetches.n_failures >= RUNNING_MAX;
+}
+
 void prefetch_queue_wake(PrefetchQueue *q) {
     if (!list_empty(&q->services[true]) || !list_empty(&q->services[false]))
         task_run_next_turn(&q->pass);

@@ -117,8 +117,10 @@ static void prefetch_finish(Prefetch *p, PrefetchResult fetched) {
     AUTO_BUFFER Buffer failure = {0};
 
     complete_result(p, &fetched, &failure);
-    if (p->state == PREFETCH_RUNNING)
+    if (p->state == PREFETCH_RUNNING) {
         prefetch_queue_note_end(p);
+        service->prefetches.n_failures = fetched.failure ? service->prefetches.n_failures + 1 : 0;
+    }
     list_remove(&p->node);
     table_remove(&q->by_key, &p->entry);
     p->state = PREFETCH_OVER;
@@ -440,6 +442,7 @@ void prefetch_stop_all(Service *service, const char *cause) {
     list_remove(&all->queue_nodes[true]);
     alarm_cancel(&all->next_try);
     backoff_reset(&all->backoff);
+    all->n_failures = 0;
     service->slow_parts = 0;
 }
 

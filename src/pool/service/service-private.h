@@ -120,6 +120,7 @@ typedef struct PrefetchSchedule {
     int n_running;
     Alarm next_try;
     Backoff backoff;
+    int n_failures; /* of those that have run, in a row */
 } PrefetchSchedule;
 
 /* See live-lists.c. */
@@ -494,6 +495,8 @@ void prefetch_queue_note_start(Prefetch *p);
 void prefetch_queue_note_end(Prefetch *p);
 /* Returns the oldest running prefetch, if the server may have no more. */
 Prefetch *prefetch_queue_find_blocker(const Service *service);
+/* Returns true if the server's prefetches wait for one another, and keep failing. */
+bool prefetch_queue_is_futile(const Service *service);
 
 /* prefetch.c */
 
