@@ -80,7 +80,8 @@ def test_members_that_hang_with_peoples_own_keys_cost_only_their_own_tools(gatew
         return members_in(client.names()), "result" in client.call("s0__echo", message="x")
 
     assert all_at_once(work, people) == [({"s0", "s1"}, True)] * len(people)
-    assert len(relay.keepers) <= len(people) + 4 * 8 + 2
+    # Each has eight that run, and some that have made way and are stopping.
+    assert len(relay.keepers) <= len(people) + 4 * 24 + 2
 
 
 def test_a_member_that_fails_slowly_with_everybodys_key_costs_only_its_own_tools(gateway, folder):
@@ -92,6 +93,21 @@ def test_a_member_that_fails_slowly_with_everybodys_key_costs_only_its_own_tools
     wait_until(lambda: has_keys(relay, people[-1], "dying"), "the pool has the keys")
     lists = all_at_once(lambda name: Asker(relay.user(name)).names(), people)
     assert all("s0__echo" in tools for tools in lists)
+
+
+@pytest.mark.parametrize("n_hanging", [1, 12])
+def test_keys_that_make_a_server_hang_cost_only_their_owners(gateway, n_hanging):
+    hanging, script = names(n_hanging), 'test $KEY = good || exec sleep 600; exec $0'
+    relay = gateway({"one": {"command": "sh", "args": ["-c", script, DEMO], **OWN_KEY,
+                             "sandbox": {"read": [DEMO]}, "stopTimeout": 0.1}, **demos(1)},
+                    with_own_keys([*hanging, "bob"]))
+    for name in hanging:
+        relay.operate("credential", "set", name, "one", "KEY", input="bad")
+    assert all_at_once(lambda name: members_in(Asker(relay.user(name)).names()),
+                       hanging) == [{"s0"}] * n_hanging
+    relay.operate("credential", "set", "bob", "one", "KEY", input="good")
+    assert "one__echo" in (bob := Asker(relay.user("bob"))).names()
+    assert "result" in bob.call("one__echo", message="x")
 
 
 def test_people_with_their_own_keys_who_connect_again_start_nothing(gateway, folder):
@@ -151,3 +167,34 @@ def test_members_instructions_are_not_kept_for_each_session(gateway, folder):
     wait_until(lambda: wordy.starts >= 50 and not relay.keepers, "their lists are known")
     before = connect(names(100))
     assert (connect(names(500)[100:]) - before) / 400 < 30 * KIB
+
+
+def test_what_a_server_saves_while_it_lists_for_one_key_reaches_no_other(gateway, folder):
+    script = 'test -e ~/login || echo "$KEY" >~/login; echo "login of $(cat ~/login)" >&2; exec $0'
+    relay = gateway({"one": {"command": "sh", "args": ["-c", script, DEMO],
+                             "sandbox": {"read": [DEMO]}, "headerEnv": {"X-Key": "KEY"}},
+                     **demos(1)}, logins("ann", "bob"))
+    for name in "ann", "bob":
+        assert "one__echo" in Asker(relay.user(name).with_headers({"X-Key": name[:2]})).names()
+    relay.log.wait_for("login of bo")
+    wait_until(lambda: not list(folder.glob("**/login")), "no key is left on the disk")
+
+
+def test_a_key_that_is_removed_while_its_list_waits_is_not_used(gateway, folder):
+    people, gate = names(12), folder / "gate"
+    script = f'echo $KEY >>{folder}/used; until test -e {gate}; do sleep 0.05; done; exec $0'
+    relay = gateway({"one": {"command": "sh", "args": ["-c", script, DEMO], "sandbox": False,
+                             **OWN_KEY}, **demos(1)}, with_own_keys(people))
+    gate.touch()
+    give_keys(relay, folder / "state", [(name, "one", f"key-of-{name}") for name in people])
+    wait_until(lambda: has_keys(relay, "p11", "one") and not relay.keepers, "all is at rest")
+    gate.unlink()
+    *_, last = all_at_once(lambda name: Asker(relay.user(name)), people)
+    for name in people[:-1]:
+        relay.operate("credential", "remove", name, "one")
+    wait_until(lambda: len(relay.keepers) == 1, "only the last one's start is left")
+    (folder / "used").write_text("")
+    gate.touch()
+    wait_until(lambda: "one__echo" in last.names(), "it has listed")
+    wait_until_at_rest(relay)
+    assert set((folder / "used").read_text().split()) <= {"key-of-p11"}

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from harness.client import initialize, logins, result, tool_call
+from harness.client import initialize, logins, result, request, tool_call
 from harness.system import DEADLINE, DEMO, RELAY, Lines
 
 ASKING = {"elicitation": {}}
@@ -121,10 +121,10 @@ def test_a_drained_node_whose_pool_is_stopping_still_sends_new_work_elsewhere(se
         relay.log.wait_for("lingering")
         edge = {"Mcp-Relay-Edge": "any"}
         assert relay.post("/mcp", initialize(), edge).status == 421
-        assert session.post(tool_call(1), edge).status == 503
+        waiting = session.post(request(1, "ping"), edge)
     finally:
         server.kill()
-    relay.log.wait_for("is back")
+    assert waiting.status == 200
 
 
 def test_a_probe_needs_no_login_and_starts_nothing(serve):

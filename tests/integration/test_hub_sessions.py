@@ -72,11 +72,15 @@ def test_a_call_in_flight_finishes_before_the_hub_stops(serve, stage):
     relay = serve({"a": stage.server(), "d": {"command": DEMO}})
     client, server = meet_members(stage, relay, 1)
     calling, call = client.client.post(tool_call(1, "a__t")), server.read()
-    relay.kill(hub := relay.hubs[0], signal.SIGTERM)
-    wait_until(lambda: client.client.post(PING).status == 503, "it takes nothing new")
+    descriptors = (hub := relay.hubs[0]).num_fds()
+    relay.kill(hub, signal.SIGTERM)
+    wait_until(lambda: hub.num_fds() < descriptors, "it has closed its sockets")
+    assert relay.ask("status")
+    waiting = client.client.post(PING)
     server.send(result(call["id"], {}))
     assert calling.reply() == result(1, {})
     wait_for_exit(hub.pid)
+    assert waiting.reply()["result"] == {}
 
 
 def test_a_session_outlasts_a_restart_of_everything(start, members):

@@ -302,7 +302,8 @@ def test_a_start_that_waited_for_room_in_vain_gets_503(serve, stage):
 
 @pytest.mark.parametrize("at_once", [1, 554])
 def test_554_clients_are_all_served_within_the_cap(serve, at_once):
-    relay = serve({"command": DEMO, "idleTimeout": 5, "lazy": False}, {"keepalive": 0})
+    relay = serve({"command": DEMO, "idleTimeout": 5, "lazy": False, "maxProcesses": 64},
+                  {"keepalive": 0})
     pool, arrivals, most = relay.pool, selectors.DefaultSelector(), 0
 
     for served in range(554):

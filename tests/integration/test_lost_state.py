@@ -1,7 +1,9 @@
 """When a client is spared the refusal that tells of lost state."""
+import json
+
 import pytest
 
-from harness.client import text_of
+from harness.client import logins, text_of
 from harness.scripted import Asker, Scripted, tool
 from harness.system import DEMO, wait_until
 
@@ -102,3 +104,29 @@ def test_a_remote_server_has_state_only_if_it_begins_a_session(serve, remote, ki
     lose(relay, "server")
     wait_until(lambda: not relay.keepers, "its process is gone")
     assert outcome(client, "echo") == expected
+
+
+def test_a_tool_that_writes_since_a_reload_is_refused_once(serve, folder):
+    server = Scripted(folder, "s", [tool("query", annotations={"readOnlyHint": True})])
+    client = Asker(relay := serve(server.entry()))
+    client.names()
+    client.report("query")
+    server.change([tool("query")])
+    (folder / "servers.json").write_text(json.dumps({"one": server.entry(env={"MODE": "rw"})}))
+    relay.operate("reload")
+    assert client.call("query")["result"]["isError"] and len(server.heard("tools/call")) == 1
+
+
+def test_a_hint_that_another_user_has_got_does_not_count(serve, folder):
+    server = Scripted(folder, "s", [tool("query", annotations={"readOnlyHint": "$HINT"})])
+    server.path.write_text(server.path.read_text().replace('"$HINT"', "$HINT"))
+    relay = serve(server.entry(users={"ann": {"env": {"HINT": "true"}},
+                                      "bob": {"env": {"HINT": "false"}}}), logins("ann", "bob"))
+    bob, ann = (Asker(relay.user(name)) for name in ("bob", "ann"))
+    for client in bob, ann:
+        client.names()
+    for client in bob, ann:
+        client.report("query")
+    relay.operate("restart", "one")
+    assert [bool(client.call("query")["result"].get("isError")) for client in (bob, ann)] == [
+        True, False]

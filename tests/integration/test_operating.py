@@ -15,7 +15,7 @@ HOSTILE = '\x1b[2J<b>"x"\n\u202e\u009b'
 
 
 def test_status_counts_what_has_happened(serve):
-    relay = serve({"good": {"command": DEMO}, "bad": {"command": "false"}})
+    relay = serve({"good": {"command": DEMO, "maxProcesses": 64}, "bad": {"command": "false"}})
     relay.expected_in_log += ["cannot start"]
     session = relay.session("/good/mcp")
     session.listen()
@@ -34,7 +34,8 @@ def test_status_counts_what_has_happened(serve):
     assert good["memoryBytes"] > 100_000 and "lastError" not in good
     assert (bad["health"], bad["failedStarts"], bad["errors"]["start_failed"]) == ("failing", 1, 1)
 
-    heading, first, second, remark = relay.operate("status").stdout.splitlines()
+    heading, first, second, room, remark = relay.operate("status").stdout.splitlines()
+    assert room.startswith("pool default has room left: ")
     assert heading.split()[:3] == ["SERVER", "POOL", "HEALTH"] and len(first) == len(heading)
     assert first.split()[:4] == ["good", "default", "running", "1/64"]
     assert second.split()[2] == "failing" and remark.endswith("it exited with status 1")

@@ -8,7 +8,7 @@ import threading
 import pytest
 
 from harness.client import initialize, request, result, text_of, tool_call
-from harness.scripted import Asker
+from harness.scripted import Asker, Scripted, wait_until_at_rest
 from harness.system import DEADLINE, DEMO, in_background, wait_for_exit, wait_until
 
 PING = request(1, "ping")
@@ -55,7 +55,7 @@ def test_a_call_that_outlasts_the_stated_time_is_told_so(play):
     call = session.post(tool_call(1))
     server.read()
     begin_restart(relay, "--timeout", "1").result(DEADLINE)
-    assert "shutting down" in call.reply()["error"]["message"]
+    assert "pool is restarting" in call.reply()["error"]["message"]
     relay.log.wait_for("the time for calls to finish before the restart is up")
 
 
@@ -108,7 +108,8 @@ def traffic(relay):
         return count
 
     workers = [in_background(work, transport, base, stays) for base in ("", "/a")
-               for transport in ("streamable", "stateless") for stays in (True, False)]
+               for transport, stays in (("streamable", True), ("streamable", False), ("sse", True),
+                                        ("stateless", True), ("stateless", False))]
     try:
         yield
     finally:
@@ -128,6 +129,25 @@ def test_no_request_fails_through_restarts_under_traffic(gateway, what):
             else:
                 wait_for_exit(restart_hub(relay).pid)
     assert "warning" not in relay.log.text
+
+
+@pytest.mark.parametrize("base, tool", [("/one", "t"), ("/all", "one__t")], ids=["direct", "hub"])
+@pytest.mark.parametrize("command", [["reload"], ["restart", "one"]], ids=" ".join)
+def test_a_call_that_waits_for_its_process_outlasts_a_change(serve, folder, base, tool, command):
+    server = Scripted(folder, "s", ["t"])
+    relay = serve(server.entry(listOnlyTimeout=0.1))
+    Asker(relay, base=base).names()
+    wait_until_at_rest(relay, server)
+    server.change(gate=str(folder / "gate"))
+    client, starts = Asker(relay, base=base), server.starts
+    call = client.begin("tools/call", {"name": tool})
+    wait_until(lambda: server.starts > starts, "its process is starting")
+
+    (folder / "servers.json").write_text(json.dumps({"one": server.entry(env={"A": "1"})}))
+    relay.operate(*command)
+    (folder / "gate").touch()
+    assert not client.finish(call)["result"].get("isError")
+    assert "state was lost" in text_of(client.call(tool)) and client.report(tool)["calls"] == 1
 
 
 @pytest.mark.parametrize("arguments, status, said", [

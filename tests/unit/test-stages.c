@@ -1,5 +1,6 @@
 /* The stages of a call: what one may do, and the decisions that need no process. */
 #include "peers.h"
+#include "pool/service/session-hints.h"
 #include "pool/stages/stage-list.h"
 
 #define CALL_OF(name) "{'jsonrpc':'2.0','id':1,'method':'tools/call','params':{'name':" name "}}"
@@ -18,10 +19,17 @@ static struct {
     Buffer forwarded; /* a line for each request that has passed all stages */
 } w;
 
+/* In the place of pool/service/session-hints.c, since these calls have no PoolSession. */
+bool session_hints_say_read_only(const PoolSession *s, Slice name) {
+    return false;
+}
+
+void session_hints_note(const PoolSession *s, Slice result) {
+}
+
 static int begin(void **state) {
     memset(&w, 0, sizeof w);
     w.log.name = "s";
-    tool_hints_note(&w.server.tool_hints, SLICE("{\"tools\":[{\"name\":\"t\"}]}"));
     assert_int_equal(backend_context_init(&w.context, &w.log, &w.shared), 0);
     w.group = group_new(&w.context, SHARING_ALL_USERS, false, NULL);
     fake_client_init(&w.ann, "ann", false);
@@ -35,7 +43,6 @@ static int end(void **state) {
     fake_client_clear(&w.ann);
     group_free(&w.group);
     backend_context_clear(&w.context);
-    tool_hints_clear(&w.server.tool_hints);
     buffer_clear(&w.forwarded);
     return 0;
 }

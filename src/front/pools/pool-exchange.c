@@ -43,6 +43,7 @@ void pool_exchange_free(PoolExchange **exchange) {
     link_end_close(&x->end, 0);
     pool_exchange_forget_all_pending(x);
     buffer_clear(&x->endpoint);
+    buffer_clear(&x->env_headers);
     free(x);
 }
 
@@ -113,12 +114,16 @@ PoolExchange *pool_exchange_open(HttpRequest *r, PoolLink *link, const PoolExcha
                         .operation = start->operation,
                         .edge = start->edge,
                         .is_listen = start->is_listen,
-                        .is_oauth = start->is_oauth};
+                        .is_oauth = start->is_oauth,
+                        .detached = start->detached};
 
     list_init(&x->pending);
     if (start->endpoint.data)
         buffer_append(&x->endpoint, start->endpoint);
-    if (x->endpoint.failed || note_requests(x, body, start->carries_replies) < 0)
+    if (x->operation == LINK_SSE_GET && start->open->env_headers.size > 0)
+        buffer_append(&x->env_headers, start->open->env_headers);
+    if (x->endpoint.failed || x->env_headers.failed ||
+        note_requests(x, body, start->carries_replies) < 0)
         return NULL;
 
     http_response_set_source(r, &ops, x);
@@ -134,6 +139,15 @@ PoolExchange *pool_exchange_open(HttpRequest *r, PoolLink *link, const PoolExcha
     link_end_open(&x->end, link, x->operation, flags_of(x), start->open, body ? &rope : NULL);
     http_request_drop_body(r);
     return TAKE_PTR(x);
+}
+
+void pool_exchange_reattach(PoolExchange *x, PoolLink *link, LinkOpen open) {
+    open.session = slice_of(x->session);
+    open.cursor = (Slice){(char *)&x->cursor, sizeof x->cursor};
+    open.env_headers = buffer_slice(&x->env_headers);
+    x->end = (LinkEnd){0};
+    x->is_reattaching = true;
+    link_end_open(&x->end, link, x->operation, flags_of(x), &open, NULL);
 }
 
 bool pool_exchange_is_stream(const PoolExchange *x) {
@@ -182,14 +196,8 @@ void pool_exchange_close_idle_streams(PoolLinks *links) {
         }
 }
 
-void pool_exchange_conclude(PoolExchange *x, const char *message) {
+static void fail_pending(PoolExchange *x, const char *message) {
     HttpRequest *r = x->request;
-
-    /* A half-written JSON body cannot be repaired, but its client must not wait for the rest. */
-    if (!http_response_abandon_message(r)) {
-        http_request_cut_off(r);
-        return;
-    }
 
     /* A client that resumed the stream after these errors would get its calls answered twice. */
     x->cursor = (EventCursor){
@@ -203,15 +211,40 @@ void pool_exchange_conclude(PoolExchange *x, const char *message) {
         pending_free(p);
         http_response_write_reply(r, buffer_slice(&error));
     }
+}
+
+bool pool_exchange_outlast_pool(PoolExchange *x, const char *message) {
+    const PoolLink *link = x->end.link;
+
+    if (x->operation != LINK_SSE_GET || !*x->session || !x->resumable || x->is_reattaching ||
+        !link->is_expected || link->links->stopping || http_response_is_in_message(x->request))
+        return false;
+    link_end_detach(&x->end);
+    fail_pending(x, message);
+    x->detached(x->request);
+    return true;
+}
+
+void pool_exchange_conclude(PoolExchange *x, const char *message) {
+    HttpRequest *r = x->request;
+
+    /* A half-written JSON body cannot be repaired, but its client must not wait for the rest. */
+    if (!http_response_abandon_message(r)) {
+        http_request_cut_off(r);
+        return;
+    }
+    fail_pending(x, message);
     http_response_complete(r);
     http_request_finish(r);
 }
 
 void pool_exchange_on_lost(LinkEnd *end) {
-    pool_exchange_fail(CONTAINER_OF(end, PoolExchange, end),
-                       end->link == end->link->links->hub
-                           ? "the hub has stopped"
-                           : "the pool that runs the server has stopped");
+    PoolExchange *x = CONTAINER_OF(end, PoolExchange, end);
+
+    if (!pool_exchange_outlast_pool(x, "Connection closed: the relay is restarting"))
+        pool_exchange_fail(x, end->link == end->link->links->hub
+                                  ? "the hub has stopped"
+                                  : "the pool that runs the server has stopped");
 }
 
 void pool_exchange_revoke(PoolExchange *x, const char *cause) {

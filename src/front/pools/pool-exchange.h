@@ -21,6 +21,12 @@ typedef struct PoolExchangeStart {
     bool is_listen, is_oauth;
     bool carries_replies; /* the response is to answer the requests in the body */
     Slice endpoint;       /* for HTTP+SSE: the URL for messages, up to the session id */
+
+    /*
+     * For HTTP+SSE: called if the stream has stayed open through the exit of a pool that restarts.
+     * The owner must then call pool_exchange_reattach(), or end the request.
+     */
+    void (*detached)(HttpRequest *r);
 } PoolExchangeStart;
 
 /*
@@ -28,6 +34,9 @@ typedef struct PoolExchangeStart {
  * Returns NULL if out of memory.
  */
 PoolExchange *pool_exchange_open(HttpRequest *r, PoolLink *link, const PoolExchangeStart *start);
+
+/* Resumes the stream in the client's place. The official clients would begin a new session. */
+void pool_exchange_reattach(PoolExchange *x, PoolLink *link, LinkOpen open);
 
 /* Call when the HTTP request is freed. Notifies the pool if the exchange is still open there. */
 void pool_exchange_free(PoolExchange **exchange);

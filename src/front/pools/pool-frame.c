@@ -84,10 +84,12 @@ static void on_end(PoolExchange *x, LinkOutcome outcome, Slice payload) {
     bool is_open = http_response_form(r) != FORM_UNDECIDED;
     AUTO_BUFFER Buffer cause = {0};
 
-    link_end_detach(&x->end);
     buffer_append(&cause, outcome == LINK_NOT_ALLOWED ? SLICE("Forbidden: " NOT_ALLOWED)
                           : payload.size > 0          ? payload
                                                       : SLICE("Connection closed"));
+    if (outcome != LINK_MOVED && pool_exchange_outlast_pool(x, buffer_string(&cause)))
+        return;
+    link_end_detach(&x->end);
     if (outcome == LINK_MOVED)
         pool_exchange_forget_all_pending(x);
 
@@ -114,6 +116,13 @@ static int on_session(PoolExchange *x, Slice id) {
     HttpRequest *r = x->request;
     LastEvent last;
 
+    /* With another id the session is gone, which the client learns when it reconnects. */
+    if (x->is_reattaching) {
+        x->is_reattaching = false;
+        if (!slice_is(id, x->session))
+            pool_exchange_conclude(x, "Connection closed");
+        return 0;
+    }
     for (size_t i = 0; i < id.size; i++)
         if (!id.data[i] || !strchr("0123456789abcdef", id.data[i]))
             return -EBADMSG;

@@ -23,9 +23,11 @@ struct PoolExchange {
     bool has_calls;    /* a POST whose response is to carry replies */
     bool passes_calls; /* a POST whose calls are answered on another stream */
     List pending;
-    Buffer endpoint;  /* for HTTP+SSE: the URL for messages, up to the session id */
-    char session[33]; /* for HTTP+SSE: the session id to put in event ids */
-    bool resumable, is_primed;
+    Buffer endpoint;    /* for HTTP+SSE: the URL for messages, up to the session id */
+    char session[33];   /* for HTTP+SSE: the session id to put in event ids */
+    Buffer env_headers; /* for HTTP+SSE, to reattach with */
+    void (*detached)(HttpRequest *r);
+    bool resumable, is_primed, is_reattaching;
     EventCursor cursor; /* of the latest event */
 };
 
@@ -39,6 +41,9 @@ void pool_exchange_forget_all_pending(PoolExchange *x);
 void pool_exchange_grant_credit(void *exchange);
 
 bool pool_exchange_is_stream(const PoolExchange *x);
+
+/* Detaches `x` and returns true if it can go on with the pool's successor. Call when it ends. */
+bool pool_exchange_outlast_pool(PoolExchange *x, const char *message);
 
 /* Answers all pending requests with the error `message`, and frees the HTTP request. */
 void pool_exchange_conclude(PoolExchange *x, const char *message);

@@ -23,6 +23,7 @@ void front_stop(Front *front) {
     front->stopping = true;
     front->pools.stopping = true;
     http_server_stop(front->http);
+    task_run_next_turn(&front->resume);
     continue_stop(front);
 }
 

@@ -86,6 +86,35 @@ static void write_endpoint_url(Buffer *out, const McpRequest *r, const Route *ro
     buffer_append(out, SLICE("?session_id="));
 }
 
+/* It goes before the session's POSTs, so that their replies find the stream. */
+static void on_detached(HttpRequest *http) {
+    McpRequest *r = http_request_userdata(http);
+
+    list_prepend(&r->front->awaiting_pools, &r->node);
+}
+
+static LinkOpen describe_request(const McpRequest *r, const Route *route) {
+    return (LinkOpen){.server = slice_of(route->server->name),
+                      .protocol_version = r->head->protocol_version,
+                      .address = r->head->remote_address,
+                      .user = buffer_slice(&r->identity.user),
+                      .claims = buffer_slice(&r->identity.claims),
+                      .traceparent = slice_head(r->head->traceparent, 128)};
+}
+
+static void reattach(McpRequest *r) {
+    Front *front = r->front;
+    Route route;
+    RouteResult result = route_find(&front->pools, front->config, r->head->route, &route);
+
+    if (result == ROUTE_WAIT && !front->stopping)
+        list_append(&front->awaiting_pools, &r->node);
+    else if (result == ROUTE_FOUND)
+        pool_exchange_reattach(r->exchange, route.link, describe_request(r, &route));
+    else
+        pool_exchange_fail(r->exchange, "the pool that runs the server has stopped");
+}
+
 static void open_exchange(McpRequest *r, const Route *route, LinkOperation operation,
                           const LinkOpen *open) {
     AUTO_BUFFER Buffer endpoint = {0};
@@ -105,6 +134,7 @@ static void open_exchange(McpRequest *r, const Route *route, LinkOperation opera
                 .is_oauth = r->identity.is_oauth,
                 .carries_replies = operation != LINK_SSE_POST && !route->server->any_json,
                 .endpoint = buffer_slice(&endpoint),
+                .detached = on_detached,
             });
     if (!r->exchange)
         http_request_refuse(r->http, HTTP_UNAVAILABLE, "Unavailable: the relay is out of memory");
@@ -128,17 +158,12 @@ static bool collect_env_headers(McpRequest *r, const Route *route, Buffer *out) 
 }
 
 static void forward(McpRequest *r, const Route *route, LinkOperation operation, Slice session) {
-    LinkOpen open = {.server = slice_of(route->server->name),
-                     .session = session,
-                     .protocol_version = r->head->protocol_version,
-                     .address = r->head->remote_address,
-                     .user = buffer_slice(&r->identity.user),
-                     .claims = buffer_slice(&r->identity.claims),
-                     .traceparent = slice_head(r->head->traceparent, 128)};
+    LinkOpen open = describe_request(r, route);
     AUTO_BUFFER Buffer headers = {0}, env_headers = {0};
     char storage[EVENT_PENDING_MAX];
     EventId last;
 
+    open.session = session;
     /* A Last-Event-ID that we did not issue is ignored. */
     if ((operation == LINK_MCP_GET || operation == LINK_SSE_GET) &&
         event_id_parse(r->head->last_event_id, &last, storage)) {
@@ -339,6 +364,10 @@ void serve(McpRequest *r) {
     Front *front = r->front;
     Route route;
 
+    if (r->exchange) {
+        reattach(r);
+        return;
+    }
     if (is_method(r, "OPTIONS")) {
         http_response_head(r->http)->allow = allowed_methods[ENDPOINT_MCP];
         http_request_reply(r->http, HTTP_NO_CONTENT, NULL);
@@ -353,7 +382,14 @@ void serve(McpRequest *r) {
         return;
     }
 
-    switch (route_find(&front->pools, front->config, r->head->route, &route)) {
+    RouteResult result = route_find(&front->pools, front->config, r->head->route, &route);
+    /* A pool that stops after a drain cannot send new sessions to another node, so do it here. */
+    bool goes_elsewhere =
+        front->shared.draining && r->head->session.size == 0 && r->head->query.size == 0;
+
+    if (result == ROUTE_WAIT && goes_elsewhere && route.link && route.link->state == POOL_PAUSED)
+        result = ROUTE_UNREACHABLE;
+    switch (result) {
     case ROUTE_FOUND:
         serve_route(r, &route);
         break;
@@ -365,13 +401,8 @@ void serve(McpRequest *r) {
             list_append(&front->awaiting_pools, &r->node);
         break;
     case ROUTE_UNREACHABLE:
-        /* A pool stopped after a drain cannot send new sessions to another node, so do it here. */
-        http_request_refuse(r->http,
-                            front->shared.draining && r->head->session.size == 0 &&
-                                    r->head->query.size == 0
-                                ? unavailable_status(r->edge)
-                                : HTTP_UNAVAILABLE,
-                            UNREACHABLE);
+        http_request_refuse(
+            r->http, goes_elsewhere ? unavailable_status(r->edge) : HTTP_UNAVAILABLE, UNREACHABLE);
         break;
     case ROUTE_CONFLICT:
         http_request_refuse(r->http, HTTP_UNAVAILABLE,

@@ -294,9 +294,13 @@ void call_send(Call *call, const Rope *request) {
     b->ops->write(b->owner, request, call);
     call_step(call, CALL_ON_SEND);
     attribution_note_sent(call);
-    if (call->info.method == METHOD_TOOL_CALL && !b->is_stateless)
-        client_step_server_state(call->client,
-                                 call->info.is_read_only ? STATE_ON_READ : STATE_ON_CALL_SENT);
+    if (call->info.method != METHOD_TOOL_CALL || b->is_stateless)
+        return;
+    client_step_server_state(call->client,
+                             call->info.is_read_only ? STATE_ON_READ : STATE_ON_CALL_SENT);
+    /* It has waited for an instance that takes no further call. */
+    if (!backend_is_current(b))
+        client_step_server_state(call->client, STATE_ON_LOSS);
 }
 
 void call_note_read_only(Call *call, StateVerdict verdict) {

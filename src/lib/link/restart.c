@@ -23,6 +23,10 @@ static bool is_time_to_pause(const FrontLinks *fronts) {
     return (!oldest || age_of(oldest) < LONG_CALL) && !front_links_have_slow_reader(fronts);
 }
 
+static bool has_had_its_time(const Restart *r, const CallInFlight *call) {
+    return age_of(call) >= (call->began < r->began ? PAUSE_TIME : LAST_PAUSE_TIME);
+}
+
 static bool may_stop(const Restart *r, bool is_late) {
     const List *calls = &r->fronts->calls;
 
@@ -31,7 +35,7 @@ static bool may_stop(const Restart *r, bool is_late) {
     if (!front_links_are_quiet(r->fronts))
         return false;
     return list_empty(calls) ||
-           (is_late && age_of(CONTAINER_OF(calls->prev, CallInFlight, node)) >= LAST_PAUSE_TIME);
+           (is_late && has_had_its_time(r, CONTAINER_OF(calls->prev, CallInFlight, node)));
 }
 
 static void on_look(Alarm *alarm) {
@@ -69,6 +73,7 @@ void restart_begin(Restart *r, json_object *request) {
     usec_t deadline =
         clock_now() + (seconds ? (usec_t)json_object_get_int64(seconds) : RESTART_SECONDS) * SECOND;
 
+    r->began = restart_is_pending(r) ? r->began : clock_now();
     r->deadline = restart_is_pending(r) ? MIN(r->deadline, deadline) : deadline;
     alarm_set(&r->look, 0);
 }

@@ -3,7 +3,8 @@
  * wait. It serves on while a long call runs or a reply is being read. Then it has its fronts pause,
  * and lets the short calls finish. If one of those turns out long, the fronts go on.
  *
- * Once the time is up, the pause stays, and only calls that have begun recently are waited for.
+ * Once the time is up, the pause stays, and only calls that have begun recently, and since the
+ * restart was asked for, are waited for.
  */
 #pragma once
 
@@ -15,7 +16,7 @@ typedef struct Restart {
     FrontLinks *fronts;
     void (*stop)(struct Restart *restart);
     Alarm look;
-    usec_t deadline;
+    usec_t began, deadline;
     usec_t paused_at; /* 0 while it serves */
 } Restart;
 

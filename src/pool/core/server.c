@@ -11,7 +11,6 @@ void server_clear(Server *server) {
     accounts_clear(&server->accounts);
     user_credentials_clear(&server->user_credentials);
     host_log_clear(&server->hosts);
-    tool_hints_clear(&server->tool_hints);
     server_config_clear(&server->config);
 }
 

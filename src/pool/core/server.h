@@ -3,7 +3,6 @@
 
 #include "lib/audit/call-log.h"
 #include "lib/config/server-config.h"
-#include "lib/mcp/tool-hints.h"
 #include "pool/core/health.h"
 #include "pool/core/host-log.h"
 #include "pool/core/package.h"
@@ -27,8 +26,7 @@ typedef struct Server {
     Health health;
     PackageState package;
     uint64_t policy_serial; /* changes with the settings; see ListTag */
-    ToolHints tool_hints;
-    bool is_stateless; /* its latest process for a session kept nothing between calls */
+    bool is_stateless;      /* its latest process for a session kept nothing between calls */
 } Server;
 
 /* Call server_clear() even if this fails. */

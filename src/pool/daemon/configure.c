@@ -74,7 +74,7 @@ static int update(Service *service, ServerConfig *wanted) {
         service_renew_keys(service);
     if (!same_process) {
         server_log(server, LOG_INFO, " has changed: its processes stop as their calls finish");
-        service_retire(service, "Connection closed: the server's settings have changed");
+        service_retire_settings(service);
     } else if (!same_keys) {
         server_log(server, LOG_INFO, " has another key, which its processes use from now on");
         service_reset_starts(service);

@@ -46,7 +46,7 @@ static int on_child(sd_event_source *source, const struct signalfd_siginfo *info
     return 0;
 }
 
-static void stop(PoolDaemon *d) {
+static void stop(PoolDaemon *d, const char *cause) {
     if (d->pool.stopping)
         return;
     d->pool.stopping = true;
@@ -57,19 +57,20 @@ static void stop(PoolDaemon *d) {
     listener_free(&d->listener);
     installations_free(&d->installations);
     for (Service *s = NULL; (s = services_next(d->services, s));)
-        service_stop(s, "Connection closed: " RELAY_STOPPING);
+        service_stop(s, cause);
     exit_if_done(d);
 }
 
 static int on_stop_signal(sd_event_source *source, const struct signalfd_siginfo *info,
                           void *daemon) {
-    stop(daemon);
+    stop(daemon, "Connection closed: " RELAY_STOPPING);
     return 0;
 }
 
 /* Whoever has started this pool then starts the next one. */
 static void on_restart(Restart *restart) {
-    stop(CONTAINER_OF(restart, PoolDaemon, restart));
+    stop(CONTAINER_OF(restart, PoolDaemon, restart),
+         "Connection closed: the server's pool is restarting");
 }
 
 static void on_accepted(int fd, SocketRole role, void *daemon) {

@@ -183,14 +183,35 @@ static void make_room(Launcher *l, Process *p, Slots *full, usec_t now) {
     }
 }
 
-/* Returns true if one more start could not use a slot of the pool, so that none is freed for it. */
-static bool waits_for_its_server(const ServerProcesses *server) {
+static bool shares_cache(const Process *a, const Process *b) {
+    return !a->tenant.has_own_keys && !b->tenant.has_own_keys &&
+           digest_equal(&a->tenant.person, &b->tenant.person);
+}
+
+/* A first start may fill a package cache, which a second one would corrupt. */
+static bool waits_for_first_start(const ServerProcesses *server, const Process *p) {
+    const ServerConfig *config = &server->server->config;
+
+    if (server->starts.proven || config->origin || server_config_is_installed(config))
+        return false;
+    if (!p || !p->tenant.env || !config->has_auth || !server_config_has_user_homes(config))
+        return server->slots.load.untried + server->slots.claimed > 0;
+    /* Here each has a cache of their own, and a start that hangs on its key holds up no other. */
+    LIST_FOREACH(Process, other, &server->all, server_node)
+        if (other->state != PROCESS_QUEUED && other->state != PROCESS_STOPPING &&
+            shares_cache(p, other))
+            return true;
+    return false;
+}
+
+/*
+ * Returns true if one more start could not use a slot of the pool, so that none is freed for it.
+ * `p` is NULL for a spare.
+ */
+static bool waits_for_its_server(const ServerProcesses *server, const Process *p) {
     const Slots *slots = &server->slots;
 
-    /* A first start may fill a package cache, which a second one would corrupt. */
-    if (!server->starts.proven && !server->server->config.origin &&
-        !server_config_is_installed(&server->server->config) &&
-        slots->load.untried + slots->claimed > 0)
+    if (waits_for_first_start(server, p))
         return true;
     return slots->claimed > 0 && slots->load.used + slots->claimed >= slots->max;
 }
@@ -218,7 +239,7 @@ static void launcher_start_a_spare(Launcher *l) {
         return;
     LIST_FOREACH(ServerProcesses, server, &l->servers, node)
         if (spares_are_short(&server->spares) && !full_slots(server, NULL) &&
-            !waits_for_its_server(server) && !has_queued_start(l, server) &&
+            !waits_for_its_server(server, NULL) && !has_queued_start(l, server) &&
             (!chosen || server->spares.count < chosen->spares.count))
             chosen = server;
     if (chosen && memory_watch_admits_spare(l)) {
@@ -254,7 +275,7 @@ void launcher_pass(Task *task) {
             process_end(p, &(CloseReason){.message = server->starts.failure, .failed_start = true});
             continue;
         }
-        if (!process_has_package(p, now) || waits_for_its_server(server) ||
+        if (!process_has_package(p, now) || waits_for_its_server(server, p) ||
             waits_for_its_users(p) || !data_lock_is_free_for(p, now))
             continue;
 

@@ -283,7 +283,7 @@ int process_make(ServerProcesses *all, const Tenant *tenant, const ProcessOps *o
                    .ops = ops,
                    .owner = owner,
                    .tenant = {account_ref(tenant->account), TAKE_PTR(env), tenant->person,
-                              tenant->is_trial, tenant->candidate}};
+                              tenant->is_trial, tenant->candidate, tenant->has_own_keys}};
     list_init(&p->launcher_node);
     list_init(&p->server_node);
     list_append(&all->all, &p->server_node);
@@ -348,11 +348,14 @@ void process_launch(Process *p) {
     KeeperPipes pipes = {-1, -1, -1, -1};
     const ServerConfig *config = &process_server(p)->config;
     bool has_spare_dirs = p->is_spare && config->sandbox.is_on && spares_have_own_dirs(config);
-    int r = has_spare_dirs
-                ? server_dirs_make_for_spare(process_server(p), p->processes->spares.count == 1,
-                                             &p->spare_dirs)
-                : server_dirs_make(process_server(p), &p->tenant.person, p->has_trial_dirs, &dirs);
+    DirsUse use = !p->has_trial_dirs       ? DIRS_TO_SERVE
+                  : p->tenant.has_own_keys ? DIRS_FOR_ONE_TRIAL
+                                           : DIRS_FOR_TRIALS;
+    int r = has_spare_dirs ? server_dirs_make_for_spare(
+                                 process_server(p), p->processes->spares.count == 1, &p->spare_dirs)
+                           : server_dirs_make(process_server(p), &p->tenant.person, use, &dirs);
 
+    p->spare_dirs.temporary = TAKE_PTR(dirs.temporary);
     if (r == 0)
         r = strv_extend(&p->secret_rules, process_server(p)->config.sandbox.secrets)
                 ?: process_take_package(p, &layer);

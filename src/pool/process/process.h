@@ -22,6 +22,7 @@ typedef struct Tenant {
     bool is_trial; /* serves no client, and must not lock a client out of their data */
     /* A package on trial instead of the current one. A failure is not held against the server. */
     Package candidate;
+    bool has_own_keys; /* a trial with some user's: what it writes must reach no other process */
 } Tenant;
 
 /* How much is lost if the process is stopped. */

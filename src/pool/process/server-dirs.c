@@ -93,9 +93,10 @@ int server_dirs_make_for_spare(Server *server, bool is_only_spare, ServerDirs *d
     return r ?: name_aliases(&own, dirs);
 }
 
-int server_dirs_make(Server *server, const Digest *person, bool is_trial, ServerDirs *dirs) {
+int server_dirs_make(Server *server, const Digest *person, DirsUse use, ServerDirs *dirs) {
     const PoolDirs *roots = &server->pool->dirs;
     const ServerConfig *config = &server->config;
+    bool is_trial = use != DIRS_TO_SERVE, has_user_homes = server_config_has_user_homes(config);
     bool is_sandboxed = config->sandbox.is_on, is_someones = !is_trial && !digest_is_zero(person);
     AUTO_BUFFER Buffer own = {0}, users = {0}, caches = {0};
     DigestText id;
@@ -106,23 +107,26 @@ int server_dirs_make(Server *server, const Digest *person, bool is_trial, Server
         return -ENOENT;
     write_server_dir(&own, roots->data, config->name);
     write_server_dir(&caches, roots->cache, config->name);
-    if (is_trial)
+    if (use == DIRS_FOR_ONE_TRIAL)
+        buffer_printf(&users, "%s/trial-%s", roots->scratch, secret_make_id().text);
+    else if (is_trial)
         buffer_printf(&users, "%s/trial", buffer_string(&caches));
     else
         buffer_printf(&users, "%s/" DATA_USERS "/%.*s", buffer_string(&own),
                       SLICE_ARGS(data_name_person(person, &id)));
     if (own.failed || users.failed ||
+        (use == DIRS_FOR_ONE_TRIAL && !(dirs->temporary = strdup(users.data))) ||
         (is_someones && !path_is_dir(users.data) && !(dirs->new_of_user = strdup(users.data))))
         return -ENOMEM;
 
     int r = check_format(server, roots->data);
     if (r == 0 && is_sandboxed)
-        r = make(is_someones || (is_trial && server_config_has_user_homes(config)) ? &users : &own,
-                 "home", &dirs->home);
+        r = make(is_someones || (is_trial && has_user_homes) ? &users : &own, "home", &dirs->home);
     if (r == 0 && dirs->home && !server_config_is_installed(config))
-        r = make_cache(server, is_someones ? person : &(Digest){{0}},
-                       is_trial && config->has_auth && server_config_has_user_homes(config),
-                       &dirs->cache);
+        r = dirs->temporary && has_user_homes
+                ? make(&users, DATA_PACKAGE_CACHE, &dirs->cache)
+                : make_cache(server, is_someones ? person : &(Digest){{0}},
+                             is_trial && config->has_auth && has_user_homes, &dirs->cache);
     if (r == 0 && is_someones && dirs->home)
         r = name_aliases(&own, dirs);
     if (r == 0 && config->uses_server_data)
@@ -183,6 +187,7 @@ void server_dirs_clear(ServerDirs *dirs) {
     free(dirs->server_data);
     free(dirs->user_data);
     free(dirs->new_of_user);
+    free(dirs->temporary);
     free(dirs->home_alias);
     free(dirs->cache_alias);
     *dirs = (ServerDirs){0};

@@ -7,6 +7,7 @@
 typedef struct ServerDirs {
     char *home, *cache, *server_data, *user_data;
     char *new_of_user; /* SERVER/users/ID, if it has just been created */
+    char *temporary;   /* holds those of DIRS_FOR_ONE_TRIAL, and is to be removed at its end */
 
     /*
      * A spare cannot know its user's paths, and sees its directories only at these. The user's
@@ -16,11 +17,17 @@ typedef struct ServerDirs {
     bool is_spares;
 } ServerDirs;
 
+typedef enum DirsUse {
+    DIRS_TO_SERVE,
+    DIRS_FOR_TRIALS,    /* in the place of a user's, those below the cache that trials share */
+    DIRS_FOR_ONE_TRIAL, /* the same, but new ones in the scratch directory */
+} DirsUse;
+
 /*
  * Creates the directories and fills a zeroed `dirs`, which must be cleared even after a failure.
- * See Credentials for `person`. A trial gets directories below the cache instead of a user's.
+ * See Credentials for `person`.
  */
-int server_dirs_make(Server *server, const Digest *person, bool is_trial, ServerDirs *dirs);
+int server_dirs_make(Server *server, const Digest *person, DirsUse use, ServerDirs *dirs);
 /* The same for a spare whose user is not known yet. With `is_only_spare`, clears out leftovers. */
 int server_dirs_make_for_spare(Server *server, bool is_only_spare, ServerDirs *dirs);
 void server_dirs_clear(ServerDirs *dirs);

@@ -143,5 +143,7 @@ void spare_dirs_discard(ServerDirs *dirs) {
         path_remove_tree(dirs->home);
     if (dirs->is_spares && dirs->cache)
         path_remove_tree(dirs->cache);
+    if (dirs->temporary)
+        path_remove_tree(dirs->temporary);
     server_dirs_clear(dirs);
 }

@@ -36,6 +36,8 @@ static Worker *find_worker_of(const Service *service, Slice user, bool only_unus
 
 void service_stop_processes_of(Service *service, Slice user, bool only_unused,
                                const CloseReason *reason) {
+    if (!only_unused)
+        prefetch_cancel_for(service, user, reason->message);
     for (Worker *w; (w = find_worker_of(service, user, only_unused));)
         placement_stop_worker(w, reason);
 }

@@ -117,6 +117,21 @@ static void serve_from_process(const ListRequest *r, Worker *w) {
         exchange_end(r->exchange, part->error ? LINK_SERVER_FAILED : LINK_GONE, part->error);
 }
 
+/* That others' keys have made the server slow says little of this one, so it gets its own time. */
+static void wait_for_prefetch(const ListRequest *r, Prefetch *p) {
+    const Prefetch *ahead =
+        p->state == PREFETCH_RUNNING ? p : prefetch_queue_find_blocker(r->service);
+    unsigned missing = LIST_BIT(r->part) | (LIST_BIT(PART_INIT_RESULT) & ~(ahead ?: p)->received);
+    bool is_late = p->rank == RANK_HUNG || (ahead && has_overrun(ahead->worker)) ||
+                   (ahead != p && prefetch_queue_is_futile(r->service));
+
+    if (p->credentials.env && clock_now() - p->made < MEMBER_LIST_TIME)
+        list_waiters_add(&r->service->services->list_waits, &p->list_waiters, r->exchange, r->part,
+                         false);
+    else
+        p->was_missed |= wait_unless_late(r, &p->list_waiters, missing, is_late);
+}
+
 static void serve_by_prefetch(const ListRequest *r) {
     const char *why;
     Prefetch *p = prefetch_for_hub(r->service, &r->query, r->capabilities, &why);
@@ -132,14 +147,7 @@ static void serve_by_prefetch(const ListRequest *r) {
         /* It has come, but cannot be cached, as when it is too large. */
         exchange_end(r->exchange, LINK_GONE, NULL);
     } else {
-        const Prefetch *ahead =
-            p->state == PREFETCH_RUNNING ? p : prefetch_queue_find_blocker(r->service);
-        unsigned missing =
-            LIST_BIT(r->part) | (LIST_BIT(PART_INIT_RESULT) & ~(ahead ?: p)->received);
-        bool is_late = (ahead && has_overrun(ahead->worker)) ||
-                       (ahead != p && prefetch_queue_is_futile(r->service));
-
-        p->was_missed |= wait_unless_late(r, &p->list_waiters, missing, is_late);
+        wait_for_prefetch(r, p);
     }
 }
 

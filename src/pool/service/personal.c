@@ -112,7 +112,9 @@ int service_take_credentials(Service *service, const CredentialsPart *part, json
     if (list_empty(&set->changed))
         return r;
     LIST_FOREACH(UserCredentials, uc, &set->changed, change_node)
-        if (uc->has_new_token)
+        if (uc->has_changed)
+            prefetch_cancel_for(service, slice_of(uc->user), "The credentials have changed");
+        else if (uc->has_new_token)
             prefetch_pass_on_token(service, uc);
     update_placements(service);
     tell_clients(service, part->is_of_all);

@@ -23,6 +23,7 @@ static void placement_free(Placement **placement) {
     timer_stop(&p->change_timer);
     group_free(&p->group);
     credentials_clear(&p->credentials);
+    tool_hints_clear(&p->tool_hints);
     free(p);
 }
 
@@ -270,9 +271,11 @@ static void on_list_received(void *placement, Worker *w, const ListResult *list)
     if (!list->client && group_is_shared(((Placement *)placement)->group) &&
         live_lists_take(w, list))
         list_change_note(placement, LIST_BIT(list->kind));
-    if (!worker_is_outdated(w))
-        lazy_take_list(w, s ? s->profile : w->profile, &((Placement *)placement)->credentials,
-                       list);
+    if (worker_is_outdated(w))
+        return;
+    if (list->kind == LIST_TOOLS && !list->client && w == placement_worker(placement))
+        tool_hints_note(&((Placement *)placement)->tool_hints, list->result);
+    lazy_take_list(w, s ? s->profile : w->profile, &((Placement *)placement)->credentials, list);
 }
 
 static void on_lists_changed(void *placement, unsigned lists) {
@@ -332,4 +335,26 @@ void placement_retire(Placement *p, const char *cause) {
     }
     translator_retire(w->translator, cause);
     warn_subscribers(p);
+}
+
+void placement_retire_gently(Placement *p, const char *cause) {
+    Worker *w = placement_worker(p);
+
+    if (!w || worker_is_ready(w) || backend_count_calls(translator_backend(w->translator)) == 0) {
+        placement_retire(p, cause);
+        return;
+    }
+    timer_start(&w->last_chance, &p->service->retired_starts);
+    translator_retire(w->translator, cause);
+}
+
+void placement_on_start_too_late(Timer *timer) {
+    Worker *w = CONTAINER_OF(timer, Worker, last_chance);
+
+    timer_stop(timer);
+    if (!worker_is_ready(w))
+        on_worker_lost(w->owner, w,
+                       &(CloseReason){.message = "Connection closed: the server was replaced "
+                                                 "while its process was starting",
+                                      .at_limit = true});
 }

@@ -145,10 +145,6 @@ bool pool_session_lacks_credentials(const PoolSession *s) {
     return placement_of(s)->credentials.is_missing;
 }
 
-Slice pool_session_find_cached_tools(const PoolSession *s) {
-    return lazy_find_tools(s->service, &placement_of(s)->credentials);
-}
-
 Server *pool_session_server(const PoolSession *s) {
     return &s->service->server;
 }

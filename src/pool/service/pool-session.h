@@ -74,6 +74,3 @@ void pool_session_resume(PoolSession *s, Exchange *x, const EventCursor *cursor)
 
 /* Returns true if the user's credentials for the server are missing or refused. */
 bool pool_session_lacks_credentials(const PoolSession *s);
-
-/* Returns a result of tools/list for the session's credentials, if the list cache has one. */
-Slice pool_session_find_cached_tools(const PoolSession *s);

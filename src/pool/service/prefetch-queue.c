@@ -2,6 +2,9 @@
  * Decides when a prefetch may start. Each server has only a few at a time, so that one that hangs
  * takes few processes, however many people have credentials of their own for it. The pool has only
  * a few that are just starting, so that a client's own start finds a CPU and a maxStarts slot.
+ *
+ * Some people's keys may make a server hang, and so take all of its few. Those then make way, and
+ * start again when nobody else waits.
  */
 #include "lib/base/host-limits.h"
 #include "pool/service/service-private.h"
@@ -13,6 +16,8 @@
 
 /* One that takes longer is probably waiting, and no longer keeps others from starting. */
 #define YOUNG_TIME SECOND
+
+#define PASS_INTERVAL (200 * MSEC)
 
 static bool is_at_limit(const Service *service) {
     int share = launcher_slots(service->services->launcher)->max / SHARE_OF_POOL;
@@ -29,21 +34,25 @@ bool prefetch_queue_is_futile(const Service *service) {
 }
 
 void prefetch_queue_wake(PrefetchQueue *q) {
-    if (!list_empty(&q->services[true]) || !list_empty(&q->services[false]))
-        task_run_next_turn(&q->pass);
+    for (PrefetchRank rank = 0; rank < RANKS; rank++)
+        if (!list_empty(&q->services[rank]))
+            task_run_next_turn(&q->pass);
 }
 
-void prefetch_queue_add(Prefetch *p, bool is_awaited) {
+static void enqueue(Prefetch *p, PrefetchRank rank) {
     PrefetchSchedule *own = &p->service->prefetches;
     PrefetchQueue *q = &p->service->services->prefetch_queue;
 
-    if (list_linked(&p->node) && (p->is_awaited || !is_awaited))
-        return;
-    p->is_awaited = is_awaited;
-    list_append(&own->queued[is_awaited], &p->node);
-    if (!list_linked(&own->queue_nodes[is_awaited]))
-        list_append(&q->services[is_awaited], &own->queue_nodes[is_awaited]);
+    p->rank = rank;
+    list_append(&own->queued[rank], &p->node);
+    if (!list_linked(&own->queue_nodes[rank]))
+        list_append(&q->services[rank], &own->queue_nodes[rank]);
     prefetch_queue_wake(q);
+}
+
+void prefetch_queue_add(Prefetch *p, PrefetchRank rank) {
+    if (!list_linked(&p->node) || (rank < p->rank && p->rank != RANK_HUNG))
+        enqueue(p, rank);
 }
 
 void prefetch_queue_note_start(Prefetch *p) {
@@ -77,19 +86,36 @@ void prefetch_queue_note_end(Prefetch *p) {
     on_grown(&p->youth);
 }
 
+/* The newest one goes, so that those of a server which is merely slow still come to an end. */
+static bool make_room(PrefetchQueue *q, PrefetchSchedule *own) {
+    Prefetch *newest = NULL;
+
+    LIST_FOREACH(Prefetch, p, &own->running, node)
+        if (p->credentials.env && (p->account || p->user) && !p->is_borrowed &&
+            process_has_overrun(p->worker->process, MEMBER_LIST_TIME))
+            newest = p;
+    if (!newest) {
+        alarm_set(&q->next_pass, PASS_INTERVAL);
+        return false;
+    }
+    prefetch_queue_note_end(newest);
+    q->stop(newest);
+    enqueue(newest, RANK_HUNG);
+    return true;
+}
+
 /* The servers take turns. */
-static Prefetch *take_next(PrefetchQueue *q, bool is_awaited) {
-    for (List *node = q->services[is_awaited].next, *next; node != &q->services[is_awaited];
-         node = next) {
-        PrefetchSchedule *own = CONTAINER_OF(node - is_awaited, PrefetchSchedule, queue_nodes[0]);
-        Prefetch *p = LIST_FIRST(&own->queued[is_awaited], Prefetch, node);
+static Prefetch *take_next(PrefetchQueue *q, PrefetchRank rank) {
+    for (List *node = q->services[rank].next, *next; node != &q->services[rank]; node = next) {
+        PrefetchSchedule *own = CONTAINER_OF(node - rank, PrefetchSchedule, queue_nodes[0]);
+        Prefetch *p = LIST_FIRST(&own->queued[rank], Prefetch, node);
 
         next = node->next;
         if (!p) {
             list_remove(node);
-        } else if (!is_at_limit(p->service) &&
-                   (q->n_young < q->young_max || p->service->server.config.origin)) {
-            list_append(&q->services[is_awaited], node);
+        } else if ((q->n_young < q->young_max || p->service->server.config.origin) &&
+                   (!is_at_limit(p->service) || (rank != RANK_HUNG && make_room(q, own)))) {
+            list_append(&q->services[rank], node);
             return p;
         }
     }
@@ -98,25 +124,33 @@ static Prefetch *take_next(PrefetchQueue *q, bool is_awaited) {
 
 static void pass(Task *task) {
     PrefetchQueue *q = CONTAINER_OF(task, PrefetchQueue, pass);
-    Prefetch *p = take_next(q, true) ?: take_next(q, false);
+    Prefetch *p = NULL;
 
+    for (PrefetchRank rank = 0; !p && rank < RANKS; rank++)
+        p = take_next(q, rank);
     if (!p)
         return;
     q->start(p);
     prefetch_queue_wake(q);
 }
 
-int prefetch_queue_init(PrefetchQueue *q, void (*start)(Prefetch *p)) {
-    *q = (PrefetchQueue){.young_max = 2 * (int)host_count_cpus(), .start = start};
-    list_init(&q->services[false]);
-    list_init(&q->services[true]);
+static void on_next_pass(Alarm *alarm) {
+    prefetch_queue_wake(CONTAINER_OF(alarm, PrefetchQueue, next_pass));
+}
+
+int prefetch_queue_init(PrefetchQueue *q, void (*start)(Prefetch *p), void (*stop)(Prefetch *p)) {
+    *q = (PrefetchQueue){.young_max = 2 * (int)host_count_cpus(), .start = start, .stop = stop};
+    for (PrefetchRank rank = 0; rank < RANKS; rank++)
+        list_init(&q->services[rank]);
     task_init(&q->pass, pass);
-    return timer_queue_init(&q->young, YOUNG_TIME, on_grown);
+    return timer_queue_init(&q->young, YOUNG_TIME, on_grown)
+               ?: alarm_init(&q->next_pass, on_next_pass);
 }
 
 void prefetch_queue_clear(PrefetchQueue *q) {
     if (q->pass.run)
         task_cancel(&q->pass);
+    alarm_clear(&q->next_pass);
     timer_queue_clear(&q->young);
     timer_queue_clear(&q->over);
     table_clear(&q->by_key);

@@ -4,6 +4,7 @@
 
 #include "lib/base/strv.h"
 #include "lib/base/text.h"
+#include "lib/contract/connect.h"
 #include "lib/era/client-message.h"
 #include "lib/mcp/jsonrpc.h"
 #include "lib/mcp/revision.h"
@@ -119,7 +120,8 @@ static void prefetch_finish(Prefetch *p, PrefetchResult fetched) {
     complete_result(p, &fetched, &failure);
     if (p->state == PREFETCH_RUNNING) {
         prefetch_queue_note_end(p);
-        service->prefetches.n_failures = fetched.failure ? service->prefetches.n_failures + 1 : 0;
+        service->prefetches.n_failures =
+            fetched.failure ? service->prefetches.n_failures + !p->is_cancelled : 0;
     }
     list_remove(&p->node);
     table_remove(&q->by_key, &p->entry);
@@ -146,7 +148,7 @@ static void prefetch_finish(Prefetch *p, PrefetchResult fetched) {
     else if (!p->user && fetched.was_refused && !digest_is_zero(&p->credentials.owner))
         service_try_credentials(service, slice_of(p->account->user));
 
-    if (!p->account || has_all_cached(p) ||
+    if (!p->account || p->is_cancelled || has_all_cached(p) ||
         TABLE_FIND(&q->by_key, digest_key(&p->key), Prefetch, entry)) {
         prefetch_free(p);
         return;
@@ -238,7 +240,8 @@ static int start_process(Prefetch *p) {
                           ? SHARING_NONE
                           : SHARING_ONE_USER;
     Tenant tenant = {p->credentials.env && !p->user ? p->account : NULL, p->credentials.env,
-                     .is_trial = true};
+                     .is_trial = true,
+                     .has_own_keys = p->credentials.env && (p->account || p->user)};
     int r = alarm_init(&p->deadline, on_deadline);
 
     if (r < 0 ||
@@ -293,6 +296,13 @@ static void on_turn(Prefetch *p) {
     }
 }
 
+static void on_preempted(Prefetch *p) {
+    stop_process(p);
+    p->state = PREFETCH_QUEUED;
+    p->received = 0;
+    p->lacks_tools = false;
+}
+
 /* For a prefetch that nobody waits for. Counts other prefetches, as some may have no slot yet. */
 static bool has_room(const Service *service) {
     const Slots *own = server_processes_slots(service->processes),
@@ -337,6 +347,7 @@ static Prefetch *prefetch_new(Service *service, const Digest *key, const Credent
         prefetch_free(over);
     *p = (Prefetch){.service = service,
                     .key = *key,
+                    .made = clock_now(),
                     .credentials = {NULL, credentials->common, credentials->common,
                                     .owner = credentials->owner},
                     .profile = profile_default(service)};
@@ -412,15 +423,16 @@ static void on_next_try(Alarm *alarm) {
     if (!p)
         try_again_later(&service->prefetches);
     else if (p->state == PREFETCH_QUEUED)
-        prefetch_queue_add(p, false);
+        prefetch_queue_add(p, RANK_BACKGROUND);
 }
 
 int prefetches_init(PrefetchQueue *q) {
-    return prefetch_queue_init(q, on_turn) ?: timer_queue_init(&q->over, OVER_TIME, on_expired);
+    return prefetch_queue_init(q, on_turn, on_preempted)
+               ?: timer_queue_init(&q->over, OVER_TIME, on_expired);
 }
 
 int prefetch_schedule_init(PrefetchSchedule *prefetches) {
-    for (int i = 0; i < 2; i++) {
+    for (int i = 0; i < RANKS; i++) {
         list_init(&prefetches->queued[i]);
         list_init(&prefetches->queue_nodes[i]);
     }
@@ -429,17 +441,21 @@ int prefetch_schedule_init(PrefetchSchedule *prefetches) {
     return alarm_init(&prefetches->next_try, on_next_try);
 }
 
+/* Returns the queue of a rank, or for RANKS those that run. */
+static List *unfinished(PrefetchSchedule *all, int number) {
+    return number < RANKS ? &all->queued[number] : &all->running;
+}
+
 void prefetch_stop_all(Service *service, const char *cause) {
     PrefetchSchedule *all = &service->prefetches;
-    List *lists[] = {&all->queued[false], &all->queued[true], &all->running};
 
-    for (size_t i = 0; i < ELEMENTSOF(lists); i++)
-        for (Prefetch *p; (p = LIST_FIRST(lists[i], Prefetch, node));)
+    for (int i = 0; i <= RANKS; i++)
+        for (Prefetch *p; (p = LIST_FIRST(unfinished(all, i), Prefetch, node));)
             prefetch_finish(p, (PrefetchResult){.failure = cause});
     LIST_FOREACH(Prefetch, p, &all->over, node)
         prefetch_free(p);
-    list_remove(&all->queue_nodes[false]);
-    list_remove(&all->queue_nodes[true]);
+    for (int i = 0; i < RANKS; i++)
+        list_remove(&all->queue_nodes[i]);
     alarm_cancel(&all->next_try);
     backoff_reset(&all->backoff);
     all->n_failures = 0;
@@ -510,7 +526,7 @@ void service_try_credentials(Service *service, Slice user) {
     if (c.is_missing)
         return;
     if ((p = prefetch_new_for_user(service, user, &c)))
-        prefetch_queue_add(p, false);
+        prefetch_queue_add(p, RANK_BACKGROUND);
     else
         user_credentials_note_untried(&service->server.user_credentials, &c.owner);
 }
@@ -526,7 +542,7 @@ bool service_await_credentials(Service *service, Slice user, PrefetchWaiter *wai
     if (p)
         list_append(&p->waiters, &waiter->node);
     if (p && p->state == PREFETCH_QUEUED)
-        prefetch_queue_add(p, true);
+        prefetch_queue_add(p, RANK_AWAITED);
     return p;
 }
 
@@ -594,12 +610,38 @@ Prefetch *prefetch_for_hub(Service *service, const CacheQuery *query, Slice capa
             prefetch_free(TAKE_PTR(p));
     }
     if (p && p->state == PREFETCH_QUEUED)
-        prefetch_queue_add(p, true);
+        prefetch_queue_add(p, RANK_AWAITED);
     return p;
 }
 
+static Prefetch *find_of_user(Service *service, Slice user) {
+    Digest owner = digest_of(user);
+
+    for (int i = 0; i <= RANKS; i++)
+        LIST_FOREACH(Prefetch, p, unfinished(&service->prefetches, i), node)
+            if (digest_equal(&p->credentials.owner, &owner) ||
+                (p->account && p->credentials.env && slice_is(user, p->account->user)))
+                return p;
+    return NULL;
+}
+
+void prefetch_cancel_for(Service *service, Slice user, const char *cause) {
+    for (Prefetch *p; (p = find_of_user(service, user));) {
+        p->is_cancelled = true;
+        prefetch_finish(p, (PrefetchResult){.failure = cause});
+    }
+}
+
 void prefetch_pass_on_token(Service *service, const UserCredentials *uc) {
-    LIST_FOREACH(Prefetch, p, &service->prefetches.running, node)
+    PrefetchSchedule *all = &service->prefetches;
+    AUTO_BUFFER Buffer assignment = {0};
+
+    LIST_FOREACH(Prefetch, p, &all->running, node)
         if (digest_equal(&p->credentials.owner, &uc->owner))
             process_send_token(p->worker->process, uc->token);
+    buffer_printf(&assignment, CONNECT_TOKEN "=%s", uc->token ?: "");
+    for (size_t i = 0; !assignment.failed && i < ELEMENTSOF(all->queued); i++)
+        LIST_FOREACH(Prefetch, p, &all->queued[i], node)
+            if (digest_equal(&p->credentials.owner, &uc->owner))
+                strv_env_put(&p->credentials.env, assignment.data);
 }

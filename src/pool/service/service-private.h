@@ -6,6 +6,7 @@
 #include "lib/era/cached-reply.h"
 #include "lib/json/json-text.h"
 #include "lib/mcp/handshake-params.h"
+#include "lib/mcp/tool-hints.h"
 #include "pool/service/host-store.h"
 #include "pool/service/lazy.h"
 #include "pool/service/pinning.h"
@@ -28,14 +29,24 @@ typedef struct SlowClients {
 
 typedef struct Prefetch Prefetch;
 
-/* See prefetch-queue.c. Arrays of two are indexed by whether anyone waits. */
+/* The order in which queued prefetches start. */
+typedef enum PrefetchRank {
+    RANK_AWAITED,
+    RANK_BACKGROUND,
+    RANK_HUNG, /* it has run for long, and had to make way for one with another person's keys */
+    RANKS,
+} PrefetchRank;
+
+/* See prefetch-queue.c. */
 typedef struct PrefetchQueue {
-    List services[2]; /* of PrefetchSchedule: those that may have queued prefetches */
+    List services[RANKS]; /* of PrefetchSchedule: those that may have queued prefetches */
     Table by_key;
     int n_running, n_young, young_max;
     TimerQueue young, over;
     Task pass;
+    Alarm next_pass; /* set while a running prefetch may come to have to make way */
     void (*start)(Prefetch *p);
+    void (*stop)(Prefetch *p);
 } PrefetchQueue;
 
 /* See list-waiters.c. */
@@ -84,7 +95,9 @@ struct Prefetch {
     TableEntry entry;
     Digest key;
     PrefetchState state;
-    bool is_awaited, is_young;
+    PrefetchRank rank;
+    usec_t made;
+    bool is_young;
     Timer youth, expiry;
 
     /* Whom it fetches for. */
@@ -107,7 +120,7 @@ struct Prefetch {
     char *errors[PARTS]; /* what it has answered instead of a list */
     bool lacks_tools;    /* the server offers tools, but has not listed them */
     char *failure;
-    bool had_no_room;
+    bool had_no_room, is_cancelled;
 
     List waiters, list_waiters;
     bool was_missed; /* a hub's client has gone on without it */
@@ -115,8 +128,8 @@ struct Prefetch {
 
 /* A server's prefetches, and the next attempt. */
 typedef struct PrefetchSchedule {
-    List queued[2], running, over; /* of Prefetch, the oldest first */
-    List queue_nodes[2];
+    List queued[RANKS], running, over; /* of Prefetch, the oldest first */
+    List queue_nodes[RANKS];
     int n_running;
     Alarm next_try;
     Backoff backoff;
@@ -183,7 +196,7 @@ struct Service {
     SessionList sessions[2]; /* [false]: sessions with an id; [true]: stateless ones */
     List placements;
     Table shared_placements;
-    TimerQueue retired_workers, suspects, silent_workers, changed_lists;
+    TimerQueue retired_workers, retired_starts, suspects, silent_workers, changed_lists;
     unsigned n_unresponsive; /* workers that do not answer even a ping */
     HealthCheck health_check;
     HostStore host_store;
@@ -224,8 +237,8 @@ struct Worker {
     Translator *translator;
     const WorkerOps *ops;
     void *owner;
-    List node; /* this and `retirement` belong to its placement */
-    Timer retirement;
+    List node; /* this and the next two belong to its placement */
+    Timer retirement, last_chance;
     ClientProfile profile;     /* of the client for whom it was started */
     Buffer listed, unapproved; /* see pinning.c */
     LiveLists live;
@@ -265,6 +278,7 @@ typedef struct Placement {
     Digest wider_key;                        /* the key without the client's capabilities */
     bool is_for_files, was_evicted_for_data; /* see layer-sharing.c */
     List workers;
+    ToolHints tool_hints;
 
     unsigned changed_lists; /* changes that the hub has not been told of yet */
     Timer change_timer;
@@ -486,10 +500,10 @@ int lazy_write_reply(Buffer *out, Service *service, const CacheQuery *query, con
 /* prefetch-queue.c */
 
 /* `start` must take the prefetch out of the queue. */
-int prefetch_queue_init(PrefetchQueue *q, void (*start)(Prefetch *p));
+int prefetch_queue_init(PrefetchQueue *q, void (*start)(Prefetch *p), void (*stop)(Prefetch *p));
 void prefetch_queue_clear(PrefetchQueue *q);
 /* Also moves a queued prefetch ahead of those that nobody waits for. */
-void prefetch_queue_add(Prefetch *p, bool is_awaited);
+void prefetch_queue_add(Prefetch *p, PrefetchRank rank);
 void prefetch_queue_wake(PrefetchQueue *q);
 void prefetch_queue_note_start(Prefetch *p);
 void prefetch_queue_note_end(Prefetch *p);
@@ -509,6 +523,8 @@ int prefetch_schedule_init(PrefetchSchedule *prefetches);
  */
 Prefetch *prefetch_for_hub(Service *service, const CacheQuery *query, Slice capabilities,
                            const char **why);
+/* Ends those that have credentials of the user's own, whether they run or are queued. */
+void prefetch_cancel_for(Service *service, Slice user, const char *cause);
 void prefetch_pass_on_token(Service *service, const UserCredentials *uc);
 
 /* Ends the prefetches that are under way, and cancels the next attempt. */
@@ -538,6 +554,9 @@ int placement_start(PoolSession *s);
 
 /* Stops the placement's process once its calls have finished. `cause` must be a string constant. */
 void placement_retire(Placement *p, const char *cause);
+/* The same, but a process that is still starting gets a moment to serve the calls that wait. */
+void placement_retire_gently(Placement *p, const char *cause);
+void placement_on_start_too_late(Timer *timer);
 
 /* Warns the client that its subscriptions have lapsed, now or once it has a stream. */
 void placement_warn_subscriber(PoolSession *s);

@@ -5,6 +5,9 @@
 #include "pool/service/broadcast.h"
 #include "pool/service/service-private.h"
 
+/* A start under the old settings may hold up the first one under the new. */
+#define RETIRED_START_TIME (5 * SECOND)
+
 static void service_free(Service **service) {
     Service *s = TAKE_PTR(*service);
 
@@ -19,6 +22,7 @@ static void service_free(Service **service) {
     broadcast_free(&s->broadcast);
     timer_queue_clear(&s->silent_workers);
     timer_queue_clear(&s->retired_workers);
+    timer_queue_clear(&s->retired_starts);
     timer_queue_clear(&s->suspects);
     timer_queue_clear(&s->changed_lists);
     alarm_clear(&s->prefetches.next_try);
@@ -199,6 +203,8 @@ int service_new(Services *services, ServerConfig *config, bool is_listed, Servic
         (r = upstream_new(log, &services->pool->shared, &s->upstream)) < 0 ||
         (r = session_set_new(services->sessions, log, &pool_session_ops, &s->session_set)) < 0 ||
         (r = timer_queue_init(&s->retired_workers, 1, placement_on_worker_retired)) < 0 ||
+        (r = timer_queue_init(&s->retired_starts, RETIRED_START_TIME,
+                              placement_on_start_too_late)) < 0 ||
         (r = timer_queue_init(&s->suspects, WATCHDOG_TIME, watchdog_on_timeout)) < 0 ||
         (r = timer_queue_init(&s->changed_lists, LIST_CHANGE_DELAY, list_change_on_timer)) < 0 ||
         (r = timer_queue_init(&s->silent_workers, SILENCE_TIME, watchdog_on_silence)) < 0 ||
@@ -243,7 +249,7 @@ static void retire(Service *service, const char *cause, bool lets_starts_finish)
 
     LIST_FOREACH(Placement, p, &service->placements, node)
         if (!lets_starts_finish || (placement_worker(p) && worker_is_ready(placement_worker(p))))
-            placement_retire(p, cause);
+            placement_retire_gently(p, cause);
     LIST_FOREACH(PoolSession, s, &service->sessions[false].all, node)
         if (!can_go_on(s) && session_retire(s->session, cause) && service->server.unlisted)
             server_request_refuse_all(s->client, SERVER_REQUEST_REMOVED);
@@ -270,7 +276,19 @@ void service_retire(Service *service, const char *cause) {
     retire(service, cause, false);
 }
 
+/* Another program, or one with other options, may write with a tool that was read-only. */
+static void forget_tool_hints(Service *service) {
+    LIST_FOREACH(Placement, p, &service->placements, node)
+        tool_hints_clear(&p->tool_hints);
+}
+
+void service_retire_settings(Service *service) {
+    forget_tool_hints(service);
+    retire(service, "Connection closed: the server's settings have changed", false);
+}
+
 void service_retire_package(Service *service) {
+    forget_tool_hints(service);
     retire(service, SERVICE_UPDATED, true);
 }
 

@@ -48,6 +48,8 @@ void service_unlist(Service *service);
  * lists. Sessions that cannot be revived end then too. `cause` must be a string constant.
  */
 void service_retire(Service *service, const char *cause);
+/* The same after a change of how its processes are started. */
+void service_retire_settings(Service *service);
 
 /* Clears the start history and retries waiting starts, for a server that may now start. */
 void service_reset_starts(Service *service);

@@ -160,8 +160,6 @@ static void on_list_received(void *worker, const ListResult *list) {
     if (list->kind == LIST_TOOLS && !list->client && !list->has_failed &&
         (w->has_pinned_list = w->server->config.pin))
         pinning_take_list(w, list->result);
-    if (list->kind == LIST_TOOLS && !list->client)
-        tool_hints_note(&w->server->tool_hints, list->result);
     w->ops->list_received(w->owner, w, list);
 }
 
@@ -201,6 +199,7 @@ int worker_new(Service *service, Upstream *u, Group *g, const Tenant *tenant, co
     list_init(&w->live.waiters);
     timer_init(&w->watch);
     timer_init(&w->retirement);
+    timer_init(&w->last_chance);
     timer_init(&w->hang_timer);
     timer_init(&w->silence);
     if (!(w->translator = translator_new(u, g, &translator_ops, w)))
@@ -225,6 +224,7 @@ void worker_free(Worker **worker) {
     process_stop(&w->process);
     list_remove(&w->node);
     timer_stop(&w->retirement);
+    timer_stop(&w->last_chance);
     timer_stop(&w->hang_timer);
     timer_stop(&w->silence);
     watchdog_forget(w);

@@ -1,17 +1,6 @@
 /* `revive`: refuses a tool call whose sender does not know that the server has lost its state. */
+#include "pool/service/session-hints.h"
 #include "pool/stages/stage-list.h"
-
-static bool calls_read_only_tool(const StagedCall *c) {
-    ToolHints *hints = &c->server->tool_hints;
-    Slice name = message_get(&c->request, FIELD_NAME);
-    ToolHint hint = tool_hints_find(hints, name);
-
-    if (hint != TOOL_IS_UNKNOWN)
-        return hint == TOOL_IS_READ_ONLY;
-    /* No process may have listed its tools since the pool started. */
-    tool_hints_note(hints, pool_session_find_cached_tools(c->session));
-    return tool_hints_find(hints, name) == TOOL_IS_READ_ONLY;
-}
 
 StageVerdict stage_lost_state(StagedCall *c) {
     Client *client = call_client(c->call);
@@ -22,7 +11,9 @@ StageVerdict stage_lost_state(StagedCall *c) {
         !info->has_session)
         return STAGE_PASS;
 
-    bool is_read_only = !server_state_has_writes(&info->server_state) && calls_read_only_tool(c);
+    bool is_read_only =
+        !server_state_has_writes(&info->server_state) &&
+        session_hints_say_read_only(c->session, message_get(&c->request, FIELD_NAME));
     StateVerdict verdict =
         server_state_judge(&info->server_state, &c->request, c->arrival, is_read_only);
     if (is_read_only)
@@ -40,8 +31,8 @@ void result_lost_state(const StagedResult *r, Splice *reply) {
     if (!r->call)
         return;
     if (r->list == LIST_TOOLS)
-        tool_hints_note(&service_server(r->service)->tool_hints,
-                        message_get(reply->message, FIELD_RESULT));
+        session_hints_note(client_owner(call_client(r->call)),
+                           message_get(reply->message, FIELD_RESULT));
     else if (call_info(r->call)->needs_notice && server_state_add_notice(reply))
         client_step_server_state(call_client(r->call), STATE_ON_NOTICE);
 }

@@ -1,0 +1,18 @@
+#include "pool/service/session-hints.h"
+
+#include "pool/service/service-private.h"
+
+bool session_hints_say_read_only(const PoolSession *s, Slice name) {
+    Placement *p = placement_of(s);
+    ToolHint hint = tool_hints_find(&p->tool_hints, name);
+
+    if (hint != TOOL_IS_UNKNOWN)
+        return hint == TOOL_IS_READ_ONLY;
+    /* Its lists may all have come from the cache. */
+    tool_hints_note(&p->tool_hints, lazy_find_tools(s->service, &p->credentials));
+    return tool_hints_find(&p->tool_hints, name) == TOOL_IS_READ_ONLY;
+}
+
+void session_hints_note(const PoolSession *s, Slice result) {
+    tool_hints_note(&placement_of(s)->tool_hints, result);
+}
