@@ -80,14 +80,21 @@ void workspace_close(Workspace *w) {
     free(TAKE_PTR(w->path));
 }
 
+/* A daemon may be starting, and reading the file, while a reload writes it. */
 int workspace_write(const Workspace *w, const char *name, const Buffer *content) {
     AUTO_FREE char *path = content->failed ? NULL : path_join(w->path, name);
-    AUTO_CLOSE int fd = path ? open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600) : -1;
-    ssize_t size = fd < 0 ? -1 : write(fd, content->data, content->size);
+    AUTO_BUFFER Buffer draft = {0};
 
-    if (size == (ssize_t)content->size)
+    buffer_printf(&draft, "%s/%s.draft", w->path, name);
+
+    AUTO_CLOSE int fd =
+        path ? open(buffer_string(&draft), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600) : -1;
+    ssize_t size = fd < 0 ? -1 : write(fd, content->data, content->size);
+    bool is_whole = size == (ssize_t)content->size;
+
+    if (is_whole && rename(draft.data, path) == 0)
         return 0;
-    return log_errno(size < 0 ? -errno : -ENOSPC, "cannot write %s/%s", w->path, name);
+    return log_errno(size < 0 || is_whole ? -errno : -ENOSPC, "cannot write %s/%s", w->path, name);
 }
 
 int workspace_make_dir(const Workspace *w, const char *name) {

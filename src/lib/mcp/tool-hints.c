@@ -6,10 +6,10 @@
 
 #define TOOLS_MAX 8192
 
-typedef struct Entry {
+typedef struct HintEntry {
     uint64_t key;
     ToolHint hint;
-} Entry;
+} HintEntry;
 
 bool tool_is_read_only(Slice tool) {
     return slice_is(jtext_find(jtext_find(tool, "annotations"), "readOnlyHint"), "true");
@@ -31,37 +31,38 @@ static uint64_t key_of(Slice name) {
 }
 
 static int compare(const void *first, const void *second) {
-    const Entry *a = first, *b = second;
+    const HintEntry *a = first, *b = second;
 
     return (a->key > b->key) - (a->key < b->key);
 }
 
-static Entry *find(const Buffer *sorted, size_t count, uint64_t key) {
-    return count > 0 ? bsearch(&(Entry){key}, sorted->data, count, sizeof(Entry), compare) : NULL;
+static HintEntry *find(const Buffer *sorted, size_t count, uint64_t key) {
+    return count > 0 ? bsearch(&(HintEntry){key}, sorted->data, count, sizeof(HintEntry), compare)
+                     : NULL;
 }
 
 void tool_hints_note(ToolHints *hints, Slice result) {
     Buffer *all = &hints->sorted;
-    size_t count = all->size / sizeof(Entry);
+    size_t count = all->size / sizeof(HintEntry);
 
     for (Slice rest = jtext_items(jtext_find(result, "tools")), tool;
          (tool = jtext_take_token(&rest)).data;) {
-        Entry entry = {key_of(jtext_find(tool, "name")),
-                       tool_is_read_only(tool) ? TOOL_IS_READ_ONLY : TOOL_MAY_WRITE};
-        Entry *known = find(all, count, entry.key);
+        HintEntry entry = {key_of(jtext_find(tool, "name")),
+                           tool_is_read_only(tool) ? TOOL_IS_READ_ONLY : TOOL_MAY_WRITE};
+        HintEntry *known = find(all, count, entry.key);
 
         if (known)
             *known = entry;
         else if (all->size < TOOLS_MAX * sizeof entry)
             buffer_append(all, (Slice){(char *)&entry, sizeof entry});
     }
-    if (all->size > count * sizeof(Entry))
-        qsort(all->data, all->size / sizeof(Entry), sizeof(Entry), compare);
+    if (all->size > count * sizeof(HintEntry))
+        qsort(all->data, all->size / sizeof(HintEntry), sizeof(HintEntry), compare);
 }
 
 ToolHint tool_hints_find(const ToolHints *hints, Slice name) {
-    size_t count = hints->sorted.size / sizeof(Entry);
-    const Entry *entry = count > 0 ? find(&hints->sorted, count, key_of(name)) : NULL;
+    size_t count = hints->sorted.size / sizeof(HintEntry);
+    const HintEntry *entry = count > 0 ? find(&hints->sorted, count, key_of(name)) : NULL;
 
     return entry ? entry->hint : TOOL_IS_UNKNOWN;
 }

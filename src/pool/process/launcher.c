@@ -243,6 +243,7 @@ static void launcher_start_a_spare(Launcher *l) {
             (!chosen || server->spares.count < chosen->spares.count))
             chosen = server;
     if (chosen && memory_watch_admits_spare(l)) {
+        memory_watch_begin(&l->memory);
         spares_add(&chosen->spares);
         launcher_schedule(l);
     } else if (chosen && !l->retry.set)
@@ -288,6 +289,7 @@ void launcher_pass(Task *task) {
             wait_for_memory(l, p, now);
         } else {
             /* One launch in each turn of the loop, because each waits for a fork and an exec. */
+            memory_watch_begin(&l->memory);
             process_launch(p);
             launcher_schedule(l);
             return;

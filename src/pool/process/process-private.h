@@ -199,7 +199,9 @@ void spares_clear(Spares *s);
 Process *spares_take(Spares *s, const Tenant *tenant, const ProcessOps *ops, void *owner);
 
 /* Call when a process that was no spare has first answered. */
-void spares_note_start_time(Spares *s, usec_t time);
+static inline void spares_note_start_time(Spares *s, usec_t time) {
+    s->fastest_start = MIN(s->fastest_start ?: time, time);
+}
 
 /* Stops the spares that the server's settings and its use no longer call for. */
 void spares_trim(Spares *s);

@@ -389,7 +389,6 @@ void process_launch(Process *p) {
     timer_start(&p->boot, p->is_spare ? &launcher->booting_spares : &launcher->booting);
     slot_count_note_change(p);
     table_insert(&launcher->keepers, &p->keeper, keeper);
-    memory_watch_begin(&launcher->memory);
     if (!p->is_spare)
         timer_start(&p->timer, &p->processes->starting);
     channel_pause(&p->errors.channel, true);

@@ -14,10 +14,10 @@
 #define ENTRIES_MAX 1000
 #define DEPTH_MAX 16
 
-typedef struct Walk {
+typedef struct StoredFileSearch {
     bool (*is_cache)(int dir, const char *above, const char *name, int depth);
     int n_entries;
-} Walk;
+} StoredFileSearch;
 
 static void dir_close(DIR **dir) {
     if (*dir)
@@ -54,7 +54,7 @@ static bool is_cache_in_home(int dir, const char *above, const char *name, int d
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): DEPTH_MAX bounds it. */
-static bool holds_stored_files(Walk *w, int parent, const char *above, const char *name,
+static bool holds_stored_files(StoredFileSearch *w, int parent, const char *above, const char *name,
                                int depth) {
     CLEANUP(dir_close) DIR *dir = dir_open(parent, name);
 
@@ -70,11 +70,13 @@ static bool holds_stored_files(Walk *w, int parent, const char *above, const cha
 }
 
 static bool home_holds_stored_files(const char *path) {
-    return !path || holds_stored_files(&(Walk){is_cache_in_home}, AT_FDCWD, "", path, 0);
+    return !path ||
+           holds_stored_files(&(StoredFileSearch){is_cache_in_home}, AT_FDCWD, "", path, 0);
 }
 
 bool layer_files_are_stored(const char *path) {
-    return !path || holds_stored_files(&(Walk){is_cache_in_layer}, AT_FDCWD, "", path, 0);
+    return !path ||
+           holds_stored_files(&(StoredFileSearch){is_cache_in_layer}, AT_FDCWD, "", path, 0);
 }
 
 static char *home_of(const Server *server, const Digest *person) {

@@ -98,10 +98,6 @@ void spares_clear(Spares *s) {
     alarm_clear(&s->steady);
 }
 
-void spares_note_start_time(Spares *s, usec_t time) {
-    s->fastest_start = MIN(s->fastest_start ?: time, time);
-}
-
 static void note_wanted(Spares *s) {
     usec_t idle_timeout = owner_of(s)->server->config.idle_timeout ?: STEADY_WINDOW;
 
