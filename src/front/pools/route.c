@@ -54,7 +54,8 @@ static PoolSearch survey(PoolLinks *links, const FrontConfig *config, Slice path
 
     LIST_FOREACH(PoolLink, link, &links->all, node) {
         s.any_ready |= pool_link_is_up(link);
-        s.any_unready |= !pool_link_is_up(link) && !(link->is_expected && link->catalog.entries);
+        s.any_unready |=
+            !pool_link_is_up(link) && !(link->is_expected && link->catalog.n_entries > 0);
         s.any_learning |= link->state == POOL_CONNECTING;
         s.any_is_new |= link->is_new;
 

@@ -97,17 +97,17 @@ struct Prefetch {
     PrefetchState state;
     PrefetchRank rank;
     usec_t made;
-    bool is_young;
     Timer youth, expiry;
+    List waiters, list_waiters;
 
     /* Whom it fetches for. */
     Credentials credentials;
-    ClientProfile profile;
     char *handshake;
-    bool is_stateless;
     char *user;       /* the owner of `credentials`, if they are on trial */
-    bool is_borrowed; /* borrowed for a health check, whose failure is not held against the user */
     Account *account; /* of the hub's client who has caused it, or NULL */
+    ClientProfile profile;
+    bool is_stateless;
+    bool is_borrowed; /* borrowed for a health check, whose failure is not held against the user */
 
     Group *group;
     Client *client;
@@ -116,14 +116,12 @@ struct Prefetch {
     Alarm deadline;
 
     Buffer tools;
-    unsigned received;   /* the parts that the server has answered */
-    char *errors[PARTS]; /* what it has answered instead of a list */
-    bool lacks_tools;    /* the server offers tools, but has not listed them */
+    char *errors[PARTS]; /* what the server has answered instead of a list */
     char *failure;
-    bool had_no_room, is_cancelled;
-
-    List waiters, list_waiters;
-    bool was_missed; /* a hub's client has gone on without it */
+    unsigned received; /* the parts that it has answered */
+    bool lacks_tools;  /* it offers tools, but has not listed them */
+    bool was_missed;   /* a hub's client has gone on without it */
+    bool is_young, had_no_room, is_cancelled;
 };
 
 /* A server's prefetches, and the next attempt. */
