@@ -46,9 +46,12 @@ class Scripted:
     def starts(self):
         return len(self._lines(".starts"))
 
+    def all_heard(self):
+        return list(map(json.loads, self._lines(".heard")))
+
     def heard(self, method=None):
         """With no method, the responses."""
-        return [m for m in map(json.loads, self._lines(".heard")) if m.get("method") == method]
+        return [m for m in self.all_heard() if m.get("method") == method]
 
 
 class Asker:

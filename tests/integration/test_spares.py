@@ -3,7 +3,10 @@ import select
 import sys
 import time
 
+import pytest
+
 from harness.client import Session, initialize
+from harness.scripted import Asker, Scripted
 from harness.system import DEMO, wait_for_exit, wait_until
 
 
@@ -118,3 +121,37 @@ def test_a_reload_replaces_the_spares_of_a_changed_server(serve, stage, folder):
     web.operate("reload")
     wait_for_exit(old.pid)
     stage.connect(web)
+
+
+def take_spare(server, client, tool):
+    """Returns what the spare has heard, once it has been asked for its tools."""
+    def requests():
+        return [m["method"] for m in server.all_heard()[before:] if "id" in m]
+
+    before, starts = len(server.all_heard()), server.starts
+    client.report(tool)
+    wait_until(lambda: "tools/list" in requests() and server.starts > starts, "it is replaced")
+    return requests()
+
+
+@pytest.mark.parametrize("base, prefix", [("/one", ""), ("", "one__")])
+def test_a_spares_first_call_goes_before_the_check_of_its_lists(serve, folder, base, prefix):
+    server = Scripted(folder, "s", ["a", "b"])
+    web = serve({"one": server.entry(warm=1), "other": Scripted(folder, "o", []).entry()})
+    assert Asker(web, base=base).names() == [prefix + "a", prefix + "b"]
+    wait_until(lambda: counts(web)[:2] == (1, 1) and server.starts == counts(web)[2], "it rests")
+
+    server.change(["a", "c"])
+    same, changed, next_one = (Asker(web, base=base).listen() for _ in range(3))
+    for client in same, changed:
+        assert client.names() == [prefix + "a", prefix + "b"]
+        assert take_spare(server, client, prefix + "a") == [
+            "initialize", "tools/call", "tools/list"]
+    changed.await_news("tools/list_changed")
+    assert changed.names() == [prefix + "a", prefix + "c"]
+
+    # Only a list from before a call may be kept for others.
+    assert next_one.names() == [prefix + "a", prefix + "b"]
+    assert take_spare(server, next_one, prefix + "a") == [
+        "initialize", "tools/list", "tools/call"]
+    assert Asker(web, base=base).names() == [prefix + "a", prefix + "c"]

@@ -64,6 +64,7 @@ typedef struct Lists {
     bool has_stateless_clients;
     ListFetch fetches[LIST_KINDS];
     unsigned watched; /* fetched after the handshake, and after a change before the first call */
+    unsigned after_call; /* fetched once the first call is answered */
     bool wants_all;
     char *capabilities;  /* of the first client, for a modern server */
     bool has_had_call;   /* or any other client message that could affect the lists */

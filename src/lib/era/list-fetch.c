@@ -47,6 +47,8 @@ void list_fetch_note_change(Translator *t, unsigned lists) {
         wanted |= LIST_BIT(LIST_TOOLS);
     if (lists & LIST_BIT(LIST_TOOLS))
         l->knows_tools = false;
+    if (l->has_had_call)
+        l->after_call &= ~lists;
     LISTS_FOREACH(kind, lists)
         l->fetches[kind].has_changed = true;
     if (t->handshake.state >= HANDSHAKE_LISTING)
@@ -116,6 +118,10 @@ void list_fetch_note_reply(Call *call, const Message *reply) {
     const CallInfo *info = call_info(call);
     Slice result = message_get(reply, FIELD_RESULT);
 
+    if (t->lists.after_call && t->lists.has_had_call) {
+        list_fetch_begin(t, t->lists.after_call);
+        t->lists.after_call = 0;
+    }
     if (!info->is_cacheable || t->lists.has_had_call || !settings_of(t)->keeps_lists)
         return;
     if (!method_lists(info->method)) {
@@ -135,6 +141,10 @@ void list_fetch_note_reply(Call *call, const Message *reply) {
 
 void translator_watch_lists(Translator *t, unsigned lists) {
     t->lists.watched = lists;
+}
+
+void translator_fetch_lists_after_call(Translator *t, unsigned lists) {
+    t->lists.after_call = lists;
 }
 
 void translator_fetch_lists(Translator *t, unsigned lists) {

@@ -68,6 +68,9 @@ size_t translator_congestion(const Translator *t);
 /* Call before the handshake. These lists are fetched right after it, ahead of any call. */
 void translator_watch_lists(Translator *t, unsigned lists);
 
+/* These are fetched once the first call is answered, unless the server has announced a change. */
+void translator_fetch_lists_after_call(Translator *t, unsigned lists);
+
 /* Also fetches the tools of a modern server: over HTTP, their schemas define a call's headers. */
 void translator_watch_tools_if_modern(Translator *t);
 

@@ -571,6 +571,10 @@ usec_t process_age(const Process *p) {
     return p->executed > 0 ? clock_now() - p->executed : 0;
 }
 
+bool process_was_spare(const Process *p) {
+    return p->was_spare;
+}
+
 bool process_is_first_of_user(const Process *p) {
     return p->is_first_of_user;
 }

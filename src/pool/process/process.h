@@ -81,6 +81,7 @@ void *process_owner(const Process *p, const ProcessOps *ops);
 /* Returns true if its user had no directories for this server before this process. */
 bool process_is_first_of_user(const Process *p);
 
+bool process_was_spare(const Process *p);
 bool process_is_queued(const Process *p);
 
 /* Returns true if it is queued for its package, its data or another's first start, not for room. */

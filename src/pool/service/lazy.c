@@ -8,6 +8,9 @@
 #include "pool/process/server-dirs.h"
 #include "pool/service/service-private.h"
 
+/* For so long after one process has listed before its first call, a spare's call may go first. */
+#define CHECK_INTERVAL (300 * SECOND)
+
 ClientProfile profile_of(const Service *service, bool is_stateless, Slice revision,
                          Slice capabilities) {
     const ServerConfig *config = &service->server.config;
@@ -147,7 +150,18 @@ static bool shares_handshake(const Worker *w) {
     return group_is_shared(g) && !group_is_stateless(g);
 }
 
-void lazy_note_start(Worker *w, ClientProfile profile, const Credentials *credentials) {
+/*
+ * The lists take as long as all else in a spare's first call. A shared process must have given
+ * them, though, since the hub serves them while it is busy.
+ */
+static bool may_check_after_call(Worker *w) {
+    return process_was_spare(w->process) &&
+           !group_is_shared(backend_group(translator_backend(w->translator))) &&
+           clock_now() < service_of_worker(w)->next_list_check;
+}
+
+void lazy_note_start(Worker *w, ClientProfile profile, const Credentials *credentials,
+                     bool is_for_call) {
     CacheQuery query = {
         .credentials = credentials, .profile = profile, .shares_handshake = shares_handshake(w)};
     const ListCacheEntry *entry =
@@ -157,11 +171,27 @@ void lazy_note_start(Worker *w, ClientProfile profile, const Credentials *creden
     w->profile = profile;
     LISTS_FOREACH(kind, entry && (profile.is_usable || query.shares_handshake) ? LISTS_ALL : 0)
         known |= list_cache_entry_part(entry, kind).data ? LIST_BIT(kind) : 0;
-    translator_watch_lists(w->translator, known);
+    if ((w->checks_after_call = known && is_for_call && may_check_after_call(w)))
+        translator_fetch_lists_after_call(w->translator, known);
+    else
+        translator_watch_lists(w->translator, known);
 }
 
 static bool have_same_items(ListKind kind, Slice a, Slice b) {
     return slice_equal(jtext_find(a, list_names[kind].key), jtext_find(b, list_names[kind].key));
+}
+
+/* The call may have made the difference, so the cache is left for the next start to correct. */
+static void check_after_call(Worker *w, const Credentials *credentials, const ListResult *list) {
+    Service *service = service_of_worker(w);
+    const ListCacheEntry *entry = find(service, credentials, &w->profile);
+
+    if (list->client || list->kind == PART_INIT_RESULT || list->has_failed ||
+        (entry &&
+         have_same_items(list->kind, list_cache_entry_part(entry, list->kind), list->result)))
+        return;
+    service->next_list_check = 0;
+    list_change_tell_sessions_of(w, LIST_BIT(list->kind));
 }
 
 void lazy_take_list(Worker *w, ClientProfile profile, const Credentials *credentials,
@@ -170,6 +200,10 @@ void lazy_take_list(Worker *w, ClientProfile profile, const Credentials *credent
     bool is_modern = translator_is_modern(w->translator),
          is_shared = shares_handshake(w) && !is_modern;
 
+    if (w->checks_after_call) {
+        check_after_call(w, credentials, list);
+        return;
+    }
     /* A process that is being replaced may run an outdated command. */
     if (!w->server->config.lazy || !list->was_asked_first || (!is_shared && !profile.is_usable) ||
         !backend_is_current(translator_backend(w->translator)))
@@ -191,6 +225,8 @@ void lazy_take_list(Worker *w, ClientProfile profile, const Credentials *credent
                               is_kept ? text_shows_secret(new, &w->server->config, credentials->env)
                                       : false};
 
+    if (is_kept && list->kind != PART_INIT_RESULT)
+        service->next_list_check = clock_now() + CHECK_INTERVAL;
     if (is_kept || old.data)
         list_cache_put(service->services->list_cache, &key, &update);
     /* A list that names the user's directory must not be shared. */

@@ -12,6 +12,13 @@ void list_change_tell_session(PoolSession *s, unsigned lists) {
     }
 }
 
+void list_change_tell_sessions_of(const Worker *w, unsigned lists) {
+    const Group *g = backend_group(translator_backend(w->translator));
+
+    for (Client *client = NULL; (client = group_next_client(g, client));)
+        list_change_tell_session(client_owner(client), lists);
+}
+
 void list_change_tell_hub(const Service *service, unsigned lists, Slice user) {
     const Server *server = &service->server;
 

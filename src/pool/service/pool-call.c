@@ -25,7 +25,8 @@ static int prepare_for(PoolSession *s, Translator *t, const Message *request) {
     if (is_first || method_only_asks(request->method))
         s->profile = pool_session_profile(s, request);
     if (is_first)
-        lazy_note_start(w, s->profile, &placement_of(s)->credentials);
+        lazy_note_start(w, s->profile, &placement_of(s)->credentials,
+                        request->method == METHOD_TOOL_CALL);
     if ((r = client_request_prepare(t, s->client, request)) < 0)
         return r;
     if (is_first && !translator_is_ready(t) && s->has_had_process)

@@ -258,7 +258,7 @@ static int start_process(Prefetch *p) {
         p->worker->key_owner = p->credentials.owner;
     if (service->server.config.origin)
         alarm_set(&p->deadline, REMOTE_TIME);
-    lazy_note_start(p->worker, p->profile, &p->credentials);
+    lazy_note_start(p->worker, p->profile, &p->credentials, false);
     return translator_prefetch(p->worker->translator, p->client);
 }
 

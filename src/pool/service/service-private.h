@@ -201,6 +201,7 @@ struct Service {
     WithheldTools withheld;
     PrefetchSchedule prefetches;
     unsigned slow_parts; /* those for which a client has waited in vain; see member-list.c */
+    usec_t next_list_check; /* from then on, a spare lists before its first call; see lazy.c */
     LayerLock layer_lock;
     size_t unread; /* the total backlog of all its sessions */
     Broadcast *broadcast;
@@ -240,6 +241,7 @@ struct Worker {
     ClientProfile profile;     /* of the client for whom it was started */
     Buffer listed, unapproved; /* see pinning.c */
     LiveLists live;
+    bool checks_after_call; /* its lists are compared with the cache only after its first call */
     bool has_pinned_list; /* its latest list of tools was compared with the pins */
 
     Timer hang_timer;
@@ -419,6 +421,7 @@ void list_change_notify_restart(Service *service);
 #define LIST_CHANGE_DELAY (100 * MSEC)
 
 /* Call when a process announces a change. Its own clients know already; the hub is told soon. */
+void list_change_tell_sessions_of(const Worker *w, unsigned lists);
 void list_change_note(Placement *p, unsigned lists);
 void list_change_on_timer(Timer *timer);
 
@@ -430,8 +433,9 @@ ClientProfile profile_of(const Service *service, bool is_stateless, Slice revisi
 /* Returns the profile of a client with revision 2025-11-25 and no capabilities. */
 ClientProfile profile_default(const Service *service);
 
-/* Call before anything is written to a new process. */
-void lazy_note_start(Worker *w, ClientProfile profile, const Credentials *credentials);
+/* Call before anything is written to a new process. `is_for_call` if a tool call waits for it. */
+void lazy_note_start(Worker *w, ClientProfile profile, const Credentials *credentials,
+                     bool is_for_call);
 
 /* Caches a list. `profile` is that of the client that asked for it, or else the worker's. */
 void lazy_take_list(Worker *w, ClientProfile profile, const Credentials *credentials,
