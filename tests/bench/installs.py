@@ -52,23 +52,34 @@ def memory_of(processes):
     return sum(process.memory_full_info().pss for process in processes) / USERS / MIB
 
 
+@contextlib.contextmanager
+def run_bare(program):
+    with psutil.Popen([program], stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                      stderr=subprocess.DEVNULL) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def call_over_pipes(process):
+    """The handshake and a first call."""
+    for message in (initialize(), notification("notifications/initialized"),
+                    tool_call(1, "echo", message="x")):
+        process.stdin.write(encode(message) + b"\n")
+        process.stdin.flush()
+        if "id" in message:
+            reply = next(m for m in map(json.loads, process.stdout) if "id" in m)
+    assert text_of(reply) == "Echo: x"
+
+
 def start_bare(program):
     times, processes = [], []
     with contextlib.ExitStack() as stack:
         for _ in range(USERS):
             began = time.perf_counter()
-            processes.append(process := psutil.Popen(
-                [program], stdin=subprocess.PIPE, stdout=subprocess.PIPE,
-                stderr=subprocess.DEVNULL))
-            stack.enter_context(process)
-            stack.callback(process.kill)
-            for message in (initialize(), notification("notifications/initialized"),
-                            tool_call(1, "echo", message="x")):
-                process.stdin.write(encode(message) + b"\n")
-                process.stdin.flush()
-                if "id" in message:
-                    reply = next(m for m in map(json.loads, process.stdout) if "id" in m)
-            assert text_of(reply) == "Echo: x"
+            processes.append(process := stack.enter_context(run_bare(program)))
+            call_over_pipes(process)
             times.append(time.perf_counter() - began)
         return {"ms": statistics.median(times) * 1000, "pss": memory_of(processes)}
 

@@ -13,12 +13,13 @@ from unittest import mock
 import psutil
 
 import loads
-from bridges import OURS, Ours, mcp_hub, relay, start
+from bridges import HERE, OURS, Ours, mcp_hub, relay, start
 from harness.client import initialize, request, text_of, tool_call
 from harness.portal import PASSWORD, PORTAL, App, Browser
 from harness.scripted import Asker
 from harness.system import MIB, NGINX, RELAY, wait_for_exit, wait_until
-from installs import PACKAGE, PASTED, operate, registry, wait_until_installed
+from installs import (PACKAGE, PASTED, call_over_pipes, operate, registry, run_bare,
+                      wait_until_installed)
 from report import Turns, number
 
 PEOPLE, AT_WORK, SERVERS, CALLS, FIRST_CALL_INTERVAL = 200, 20, 12, 20, 1
@@ -145,6 +146,13 @@ def day_of_supergateway():
         return live_a_day(bridges, PEOPLE * [arrive])
 
 
+def first_call_of_bare_spare():
+    """What a process of one's own costs at least: it has started, and has heard nothing yet."""
+    with run_bare(HERE.parent / "interop/node_modules/.bin/mcp-server-everything") as process:
+        time.sleep(FIRST_CALL_INTERVAL)
+        return timed(partial(call_over_pipes, process))[1]
+
+
 def team(report, enter, options):
     """The peers get a cache that npx has filled, as on any day but their first."""
     enter(registry())
@@ -158,6 +166,8 @@ def team(report, enter, options):
                       ("supergateway", day_of_supergateway)):
         days[name] = day()
         print(f"| {name} | {' | '.join(map(number, days[name]))} |", flush=True)
+    floor = statistics.median(first_call_of_bare_spare() for _ in range(AT_WORK))
+    print(f"The handshake and first call of a bare spare, over pipes, in ms: {number(floor)}")
     for who, column in ("newcomers", 4), ("returning people", 5):
         report.add(f"First call of a server in steady use in ms, {who}", days[OURS][column],
                    f"{number(days['mcp-hub'][column])}, mcp-hub", None, at_most=25)

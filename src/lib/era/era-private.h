@@ -18,7 +18,7 @@ struct Upstream {
     bool detects_eras;
     Table parked, request_states;
     TimerQueue handshakes, gathering, paused_rounds, paused_listens, state_timers;
-    TimerQueue long_listens, queue, elicitations, completed_elicitations;
+    TimerQueue long_listens, queue, elicitations, completed_elicitations, paused_fetches;
 };
 
 typedef enum HandshakeState {
@@ -65,6 +65,7 @@ typedef struct Lists {
     ListFetch fetches[LIST_KINDS];
     unsigned watched; /* fetched after the handshake, and after a change before the first call */
     unsigned after_call; /* fetched once the first call is answered */
+    Timer pause;         /* between the two */
     bool wants_all;
     char *capabilities;  /* of the first client, for a modern server */
     bool has_had_call;   /* or any other client message that could affect the lists */
@@ -166,6 +167,7 @@ void upstream_listen_on_paused(Timer *timer);
 
 void list_fetch_begin(Translator *t, unsigned lists);
 void list_fetch_note_change(Translator *t, unsigned lists);
+void list_fetch_on_paused(Timer *timer);
 
 /* Returns true if the reply was to a list fetch. */
 bool list_fetch_take_reply(Translator *t, uint64_t id, const Message *reply);

@@ -118,10 +118,9 @@ void list_fetch_note_reply(Call *call, const Message *reply) {
     const CallInfo *info = call_info(call);
     Slice result = message_get(reply, FIELD_RESULT);
 
-    if (t->lists.after_call && t->lists.has_had_call) {
-        list_fetch_begin(t, t->lists.after_call);
-        t->lists.after_call = 0;
-    }
+    /* Not at once: the server would compete for a core with the reply, which is on its way. */
+    if (t->lists.after_call && t->lists.has_had_call && !timer_running(&t->lists.pause))
+        timer_start(&t->lists.pause, &t->upstream->paused_fetches);
     if (!info->is_cacheable || t->lists.has_had_call || !settings_of(t)->keeps_lists)
         return;
     if (!method_lists(info->method)) {
@@ -137,6 +136,13 @@ void list_fetch_note_reply(Call *call, const Message *reply) {
     else if (jtext_is_array(jtext_find(result, list_names[kind].key)) ||
              jsonrpc_error_code(reply) == JSONRPC_METHOD_NOT_FOUND)
         report_list(t, &(ListResult){call_client(call), kind, result, .was_asked_first = true});
+}
+
+void list_fetch_on_paused(Timer *timer) {
+    Translator *t = CONTAINER_OF(timer, Translator, lists.pause);
+
+    list_fetch_begin(t, t->lists.after_call);
+    t->lists.after_call = 0;
 }
 
 void translator_watch_lists(Translator *t, unsigned lists) {
@@ -167,6 +173,7 @@ bool translator_awaits_list(const Translator *t) {
 }
 
 void lists_clear(Lists *lists) {
+    timer_stop(&lists->pause);
     LISTS_FOREACH(kind, LISTS_ALL)
         list_pages_clear(&lists->fetches[kind].pages);
     param_rules_clear(&lists->param_rules);

@@ -19,6 +19,7 @@ Translator *translator_new(Upstream *u, Group *g, const TranslatorOps *ops, void
     list_init(&t->request_states);
     timer_init(&t->listen.pause);
     timer_init(&t->handshake.tick);
+    timer_init(&t->lists.pause);
     param_rules_init(&t->lists.param_rules);
     return TAKE_PTR(t);
 }

@@ -11,6 +11,9 @@
 /* Between the end of one listen of the relay's and the next. */
 #define LISTEN_PAUSE SECOND
 
+/* Between a first call's reply and the lists that have waited for it. */
+#define FETCH_PAUSE (20 * MSEC)
+
 /* Between two tries of a call that waits for a user to finish at an elicitation URL. */
 #define ELICITATION_PAUSE (5 * SECOND)
 
@@ -30,6 +33,7 @@ int upstream_new(LogSource *log, const SharedSettings *shared, Upstream **upstre
         (r = timer_queue_init(&u->paused_listens, LISTEN_PAUSE, upstream_listen_on_paused)) < 0 ||
         (r = timer_queue_init(&u->long_listens, LISTEN_PAUSE / 10, upstream_listen_on_paused)) <
             0 ||
+        (r = timer_queue_init(&u->paused_fetches, FETCH_PAUSE, list_fetch_on_paused)) < 0 ||
         (r = timer_queue_init(&u->queue, AT_ONCE, forward_on_turn)) < 0 ||
         (r = timer_queue_init(&u->elicitations, ELICITATION_PAUSE, forward_on_elicitation)) < 0 ||
         (r = timer_queue_init(&u->completed_elicitations, AT_ONCE, forward_on_elicitation)) < 0 ||
@@ -49,6 +53,7 @@ void upstream_free(Upstream **upstream) {
     timer_queue_clear(&u->gathering);
     timer_queue_clear(&u->paused_rounds);
     timer_queue_clear(&u->paused_listens);
+    timer_queue_clear(&u->paused_fetches);
     timer_queue_clear(&u->state_timers);
     timer_queue_clear(&u->queue);
     timer_queue_clear(&u->long_listens);
