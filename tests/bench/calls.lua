@@ -43,7 +43,7 @@ end
 
 function response(status, headers, body)
     local id = tonumber(body:match('"id":(%d+)'))
-    if status == 200 and waiting[id] and body:find('"text":"call-' .. id .. '"', 1, true) then
+    if status == 200 and waiting[id] and body:find("call-" .. id .. '"', 1, true) then
         answered = answered + 1
         table.insert(free, waiting[id])
         waiting[id] = nil

@@ -104,7 +104,9 @@ def hub_lists(report, enter, options):
         report.add(work, figures[OURS], f"{number(figures[PEER])}, {PEER}", None, at_most=most)
 
 
-def sse_calls(web, path, seconds, n_sessions=32):
+@contextlib.contextmanager
+def sse_load(web, path, seconds, n_sessions):
+    """Gives a function that makes one run of calls, each time on the same sessions."""
     with contextlib.ExitStack() as stack:
         stack.callback(web.hang_up)
         arguments = []
@@ -115,10 +117,15 @@ def sse_calls(web, path, seconds, n_sessions=32):
                 continue
             posts = stack.enter_context(socket.create_connection((web.host, web.port)))
             arguments += session.stream.response.fileno(), posts.fileno(), session.path
-        return {"rate": float(subprocess.check_output(
+        yield lambda: {"rate": float(subprocess.check_output(
             [BUILD / "bench-sse-load", str(seconds), "a__echo", *map(str, arguments)],
             pass_fds=arguments[0::3] + arguments[1::3], env={"HEADERS": "".join(
                 f"{name}: {value}\r\n" for name, value in web.always.items())}))}
+
+
+def sse_calls(web, path, seconds):
+    with sse_load(web, path, seconds, 32) as run:
+        return run()
 
 
 def hub_calls(report, enter, options):
@@ -149,17 +156,22 @@ def hub_calls(report, enter, options):
 
 
 def one_call(report, enter, options):
-    """One call after the other on a real server, with sign-in and a sandbox on our side."""
-    def time_calls(web, path):
-        return {"ms": 1000 / sse_calls(web, path, options.seconds, 1)["rate"]}
+    """One call after the other on a real server, with sign-in and a sandbox on our side.
 
+    Each way keeps its session, so that Node has compiled the server's code on all of them.
+    """
     servers = {name: {"command": EVERYTHING, "args": []} for name in "ab"}
     ours, peer = enter(relay_of(servers, logins("ann"), sandbox=True)), enter(mcp_hub(servers))
+    ways = {"Streamable HTTP": partial(loads.small_calls, loads.open_sessions(ours.user("ann"), 1),
+                                       options.seconds, ours, "/mcp", "a__echo"),
+            "HTTP+SSE": enter(sse_load(ours.user("ann"), "/sse", options.seconds, 1)),
+            PEER: enter(sse_load(peer, "/mcp", options.seconds, 1))}
     work = "One call on a real server through the hub, in ms"
-    times = Turns(3 * options.rounds, {OURS: partial(time_calls, ours.user("ann"), "/sse"),
-                                       PEER: partial(time_calls, peer, "/mcp")}).show(work, "ms")
-    report.add(work, times[OURS], f"{number(times[PEER])}, {PEER}", times[OURS] / times[PEER],
-               at_most=0.5)
+    times = Turns(3 * options.rounds, {name: lambda run=run: {"ms": 1000 / run()["rate"]}
+                                       for name, run in ways.items()}).show(work, "ms")
+    for transport in "Streamable HTTP", "HTTP+SSE":
+        report.add(f"{work}, {transport}", times[transport], f"{number(times[PEER])}, {PEER}",
+                   times[transport] / times[PEER], at_most=0.5)
 
 
 def hub_size(report, enter, options):

@@ -2,7 +2,7 @@
  * Usage: bench-sse-load SECONDS TOOL (STREAM-FD POST-FD PATH)...
  *
  * What wrk cannot do: calls the echo tool on sessions of HTTP+SSE, one call at a time on each, and
- * checks every answer. It prints the calls a second.
+ * checks every answer. It prints the calls a second, and leaves no call open.
  */
 #include <err.h>
 #include <poll.h>
@@ -75,17 +75,23 @@ int main(int argc, char **argv) {
         call(&sessions[i], fds[2 * i + 1].fd, argv[2]);
     }
 
-    for (usec_t end = began + strtoul(argv[1], NULL, 10) * SECOND; clock_now() < end;) {
-        poll(fds, 2 * count, 1000);
+    usec_t end = began + strtoul(argv[1], NULL, 10) * SECOND;
+    for (size_t n_busy = count; n_busy > 0;) {
+        if (poll(fds, 2 * count, 10000) <= 0)
+            errx(EXIT_FAILURE, "there is no answer");
         for (size_t i = 0; i < 2 * count; i++) {
             Session *s = &sessions[i / 2];
 
-            if (!fds[i].revents)
+            if (!fds[i].revents || s->n_awaited == 0)
                 continue;
             take(s, fds[i].fd, i % 2 == 0);
-            answered += s->n_awaited == 0;
-            if (s->n_awaited == 0)
+            if (s->n_awaited > 0)
+                continue;
+            answered++;
+            if (clock_now() < end)
                 call(s, fds[i | 1].fd, argv[2]);
+            else
+                n_busy--;
         }
     }
     printf("%f\n", (double)answered * SECOND / (double)(clock_now() - began));
