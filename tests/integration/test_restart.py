@@ -21,12 +21,16 @@ def begin_restart(relay, *options):
     return restarting
 
 
+def connect(relay, path):
+    arguments, connection = relay.front.cmdline(), socket.socket(socket.AF_UNIX)
+    connection.connect(f"{arguments[arguments.index('--pools') + 1]}/../{path}")
+    return connection
+
+
 def restart_hub(relay):
     """As the package does at an upgrade."""
     [hub] = relay.hubs
-    arguments = hub.cmdline()
-    with socket.socket(socket.AF_UNIX) as control:
-        control.connect(arguments[arguments.index("--pools") + 1] + "/../control/.hub.sock")
+    with connect(relay, "control/.hub.sock") as control:
         control.sendall(b'{"command":"restart"}\n')
         assert "error" not in json.loads(control.makefile().readline())
     return hub
@@ -87,6 +91,20 @@ def test_a_front_that_hangs_does_not_keep_a_pool_from_restarting(play):
     finally:
         relay.front.send_signal(signal.SIGCONT)
     assert relay.pool != old
+
+
+def test_a_front_that_starts_in_a_pools_last_moment_waits_for_the_next_pool(serve):
+    relay = serve({"command": DEMO})
+    session = relay.session()
+    # The pool waits for this front to confirm its pause.
+    with connect(relay, "pools/default.sock") as mute:
+        assert mute.recv(1)
+        restarting = begin_restart(relay, "--timeout", "0")
+        relay.kill(relay.front)
+        waiting = session.post(tool_call(1, "echo", message="x"))
+        assert relay.send("OPTIONS", "/mcp").status == 204 and not waiting.has_arrived()
+    assert text_of(waiting.messages()[-1]) == "x"
+    restarting.result(DEADLINE)
 
 
 @contextlib.contextmanager

@@ -63,7 +63,7 @@ typedef struct ListFetch {
 typedef struct Lists {
     bool has_stateless_clients;
     ListFetch fetches[LIST_KINDS];
-    unsigned watched; /* fetched after the handshake, and after a change before the first call */
+    unsigned watched;    /* fetched after the handshake, and after a change before the first call */
     unsigned after_call; /* fetched once the first call is answered */
     Timer pause;         /* between the two */
     bool wants_all;

@@ -58,12 +58,16 @@ static void pool_link_on_closed(Channel *c, int error) {
                           : error < 0 ? strerror(-error)
                                       : "it has closed the link";
 
-    bool was_ready = pool_link_is_up(link);
+    /* One that was about to stop when we connected has sent only a pause. Its successor follows. */
+    bool has_missed_hello = link->state == POOL_CONNECTING && link->is_expected &&
+                            !link->has_missed_hello && error != -EPROTONOSUPPORT;
+    bool goes_on = pool_link_is_up(link) || has_missed_hello;
 
+    link->has_missed_hello |= has_missed_hello;
     /* First, so that nothing new is sent while its exchanges fail. */
     link->state = POOL_DOWN;
     pool_link_fail_exchanges(link);
-    if (!was_ready || link->links->stopping) {
+    if (!goes_on || link->links->stopping) {
         pool_link_retry_later(link, problem);
         return;
     }
@@ -97,7 +101,7 @@ static int pool_link_on_hello(PoolLink *link, const LinkFrame *frame) {
         pool_link_send_hello(link);
     if (link->complained)
         log_info(PEER_FORMAT " is back", PEER_ARGS(link));
-    link->complained = false;
+    link->complained = link->has_missed_hello = false;
     backoff_reset(&link->backoff);
     alarm_cancel(&link->alarm);
     pool_link_enter(link, POOL_READY);

@@ -67,8 +67,9 @@ struct PoolLink {
 
     bool is_new; /* all requests wait briefly for it: it may claim another pool's server name */
     bool is_expected; /* it has said that its hello will follow, so that is worth a long wait */
-    usec_t heard_at;  /* when it last sent anything, or was connected to */
-    bool complained;  /* this outage has been logged */
+    bool has_missed_hello; /* it has gone before its hello, which is excused only once */
+    usec_t heard_at;       /* when it last sent anything, or was connected to */
+    bool complained;       /* this outage has been logged */
     Backoff backoff;
     Alarm alarm;
 

@@ -200,7 +200,7 @@ struct Service {
     HostStore host_store;
     WithheldTools withheld;
     PrefetchSchedule prefetches;
-    unsigned slow_parts; /* those for which a client has waited in vain; see member-list.c */
+    unsigned slow_parts;    /* those for which a client has waited in vain; see member-list.c */
     usec_t next_list_check; /* from then on, a spare lists before its first call; see lazy.c */
     LayerLock layer_lock;
     size_t unread; /* the total backlog of all its sessions */
@@ -242,7 +242,7 @@ struct Worker {
     Buffer listed, unapproved; /* see pinning.c */
     LiveLists live;
     bool checks_after_call; /* its lists are compared with the cache only after its first call */
-    bool has_pinned_list; /* its latest list of tools was compared with the pins */
+    bool has_pinned_list;   /* its latest list of tools was compared with the pins */
 
     Timer hang_timer;
     unsigned n_silent_timeouts; /* calls that have timed out since it last wrote anything */
