@@ -103,8 +103,10 @@ def disk_use(folder):
 
 def installs(report, enter, options):
     npm, folder = enter(registry()), pathlib.Path(enter(tempfile.TemporaryDirectory()))
-    servers = {"pasted": PASTED, "written": {**PASTED, "install": False, "env": npm.env,
-                                             "sandbox": {"network": npm.hosts}}}
+    # A folder that all share keeps the server from having a spare, so each start is a cold one.
+    servers = {"pasted": {**PASTED, "env": {"SHARED": "${server.data}"}},
+               "written": {**PASTED, "install": False, "env": npm.env,
+                           "sandbox": {"network": npm.hosts}}}
     config = folder / "servers.json"
     config.write_text(json.dumps({"relay": {"auth": {}}, "mcpServers": servers}))
     ours = enter(contextlib.closing(Ours(lambda port: [
