@@ -57,7 +57,7 @@ class Checker:
     def take_list(self, began, is_whole):
         self.lists["whole" if is_whole else "short"] += 1
         if not is_whole and not self._was_disturbed(began):
-            self.violate("short list", "it lacks the bystander's server")
+            self.violate("short list", "it lacks the member that it must have")
 
     def take_bystanders(self, call):
         if self._was_disturbed(call.began):

@@ -176,7 +176,8 @@ class Soak:
         front = self.relay.front
         self.kept = socket.socket(socket.AF_UNIX)
         self.kept.connect(str(pathlib.Path(front.cmdline()[3]).with_name("fcgi.sock")))
-        while self.checker.n_calls < 2000:
+        lists = self.checker.lists
+        while self.checker.n_calls < 2000 or lists.total() == lists["failed"]:
             await asyncio.sleep(0.05)
         front.suspend()
         await asyncio.sleep(self.options.patience + 0.5)
@@ -190,7 +191,9 @@ class Soak:
             bystander = Bystander(self.checker, random.Random(0), self.relay.port,
                                   self.tokens["bob"], BYSTANDER)
             group.create_task(self.visitor.run(stopping))
-            crowd = Crowd(self.checker, self.relay, BYSTANDER, self.count_hung)
+            # No list has the member that hangs.
+            crowd = Crowd(self.checker, self.relay, HUNG if self.options.plant else BYSTANDER,
+                          self.count_hung)
             for client in *clients, bystander, crowd:
                 group.create_task(client.run(stopping, self.options.patience))
             await (self.plant_in_the_relay() if self.options.plant
