@@ -76,6 +76,10 @@ pid_t keeper_spawn_cleanup(const char *program, const Buffer *cleanup) {
     abort();
 }
 
+void keeper_spawn_update_cleanup(Buffer *cleanup, const ServerDirs *dirs) {
+    abort();
+}
+
 unsigned servers_alive(void) {
     unsigned n = 0;
 

@@ -244,6 +244,14 @@ int process_tree_signal(int number, ProcessTreeSkip spare, void *userdata) {
     return 0;
 }
 
+uint64_t process_tree_private_memory(pid_t root) {
+    return 0;
+}
+
+usec_t process_run_delay(pid_t pid) {
+    return 0;
+}
+
 int process_table_read(Buffer *table) {
     return -1;
 }
