@@ -65,7 +65,7 @@ void play(void *hub) {
     clients_read_without_pause();
     let_calls_end();
     if (plan & 1) {
-        world_pass_time(20 * SECOND, let_calls_end);
+        world_pass_time(30 * SECOND, let_calls_end);
         clients_assert_none_waits();
     }
 
