@@ -2,6 +2,7 @@
 
 #include "../unit/fake-clock.h"
 #include "lib/base/daemon.h"
+#include "lib/base/host-limits.h"
 #include "lib/base/listener.h"
 #include "lib/base/process-tree.h"
 #include "world.h"
@@ -258,6 +259,24 @@ int process_table_read(Buffer *table) {
 
 uint64_t process_table_activity_below(Buffer *table, pid_t root) {
     return 0;
+}
+
+/* An input must do the same on any host. */
+
+HostMemory host_memory_read(void) {
+    return (HostMemory){.total = 8192ULL * MIB, .available = 4096ULL * MIB};
+}
+
+uint64_t host_tasks_max(void) {
+    return 32768;
+}
+
+uint64_t host_descriptors_max(void) {
+    return 65536;
+}
+
+unsigned host_count_cpus(void) {
+    return 2;
 }
 
 /* Channels. */
