@@ -101,7 +101,8 @@ static void read_with_ours(Slice request, uint16_t id, Reading *reading) {
     Buffer streams[FCGI_MAXTYPE] = {0};
 
     decode(request, id, streams);
-    for (Slice rest = buffer_slice(&streams[FCGI_PARAMS]), name, value; rest.size > 0;) {
+    for (Slice rest = buffer_slice(&streams[FCGI_PARAMS]), name = {0}, value = {0};
+         rest.size > 0;) {
         assert_int_equal(fcgi_take_param(&rest, &name, &value), 1);
         buffer_printf(&reading->params, "%.*s=%.*s\n", SLICE_ARGS(name), SLICE_ARGS(value));
     }

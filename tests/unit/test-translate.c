@@ -15,7 +15,7 @@ static size_t expect_change(const char *given, Change change, const char *expect
     CLEANUP(envelope_free) Envelope *e = envelope_new();
     AUTO_BUFFER Buffer out = {0};
     AUTO_SPLICE Splice s;
-    Rope rope;
+    Rope rope = {0};
 
     assert_int_equal(envelope_feed(e, slice_of(given)), 0);
     assert_int_equal(envelope_finish(e), 0);
