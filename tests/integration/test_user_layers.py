@@ -36,7 +36,8 @@ def test_each_user_has_their_own_which_lasts(gateway, packages, folder):
     before = disk_use(folder / "state")
     assert bob.can("! ls $HERE/memory && grep -q INSTANCE $SELF")
     assert Shell(as_holder(relay, "cy")).can("! ls $HERE/memory")
-    assert disk_use(folder / "state") - before < 100_000
+    # Their folders, and those of a spare if starts are slow. The package would take 4.9 MB.
+    assert disk_use(folder / "state") - before < 200_000
 
     relay = restart(relay, lambda: gateway(servers, LOGIN))
     ann, bob = (Shell(relay.bearing(token)) for token in tokens)
