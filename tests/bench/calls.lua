@@ -43,7 +43,9 @@ end
 
 function response(status, headers, body)
     local id = tonumber(body:match('"id":(%d+)'))
-    if status == 200 and waiting[id] and body:find("call-" .. id .. '"', 1, true) then
+    local text = body:match('"text":"(.-)"')
+    -- The second is how server-everything answers.
+    if status == 200 and waiting[id] and (text == "call-" .. id or text == "Echo: call-" .. id) then
         answered = answered + 1
         table.insert(free, waiting[id])
         waiting[id] = nil
