@@ -91,7 +91,7 @@ static bool make_room(PrefetchQueue *q, PrefetchSchedule *own) {
     Prefetch *newest = NULL;
 
     LIST_FOREACH(Prefetch, p, &own->running, node)
-        if (p->credentials.env && (p->account || p->user) && !p->is_borrowed &&
+        if (prefetch_has_own_keys(p) && !p->is_borrowed &&
             process_has_overrun(p->worker->process, MEMBER_LIST_TIME))
             newest = p;
     if (!newest) {

@@ -240,8 +240,7 @@ static int start_process(Prefetch *p) {
                           ? SHARING_NONE
                           : SHARING_ONE_USER;
     Tenant tenant = {p->credentials.env && !p->user ? p->account : NULL, p->credentials.env,
-                     .is_trial = true,
-                     .has_own_keys = p->credentials.env && (p->account || p->user)};
+                     .is_trial = true, .has_own_keys = prefetch_has_own_keys(p)};
     int r = alarm_init(&p->deadline, on_deadline);
 
     if (r < 0 ||

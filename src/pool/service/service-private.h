@@ -124,6 +124,10 @@ struct Prefetch {
     bool is_young, had_no_room, is_cancelled;
 };
 
+static inline bool prefetch_has_own_keys(const Prefetch *p) {
+    return p->credentials.env && (p->account || p->user);
+}
+
 /* A server's prefetches, and the next attempt. */
 typedef struct PrefetchSchedule {
     List queued[RANKS], running, over; /* of Prefetch, the oldest first */
@@ -420,8 +424,9 @@ void list_change_notify_restart(Service *service);
 
 #define LIST_CHANGE_DELAY (100 * MSEC)
 
-/* Call when a process announces a change. Its own clients know already; the hub is told soon. */
 void list_change_tell_sessions_of(const Worker *w, unsigned lists);
+
+/* Call when a process announces a change. Its own clients know already; the hub is told soon. */
 void list_change_note(Placement *p, unsigned lists);
 void list_change_on_timer(Timer *timer);
 
