@@ -1,4 +1,5 @@
 """Each person's own credentials: ${user.NAME}, and accounts at remote servers."""
+import fcntl
 import json
 import re
 import socket
@@ -195,6 +196,34 @@ def test_a_pool_that_starts_while_the_portal_is_down_says_so_and_catches_up(gate
         portal.resume()
     client.await_news("tools/list_changed")
     assert client.report("work")["key"] == "kept"
+
+
+def test_a_key_that_comes_with_all_the_others_is_tried_and_they_are_not(gateway, server, folder):
+    relay = gateway({"one": server.entry(**OWN_KEY)})
+    web = person(relay, "ann")[1]
+    give(relay, "bob", "old")
+    wait_until(lambda: server.starts == 1 and not relay.keepers, "the old key has been tried")
+    saving = threading.Thread(target=give, args=(relay, "ann", "new"))
+    # The lock keeps the portal from supplying the new pool before the key is saved.
+    with open(folder / "state/.portal/supply-default") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        relay.kill(relay.pool)
+        wait_until(lambda: web.get("/one/healthz").status == 200, "it is back")
+        saving.start()
+        wait_until(lambda: "ann" in relay.operate("credential", "list").stdout, "it is saved")
+    saving.join()
+    wait_until(lambda: server.starts > 1 and not relay.keepers, "the new key has been tried")
+    assert Asker(web).names() == ["work"] and server.starts == 2
+
+
+def test_a_key_that_is_saved_again_after_a_restart_is_tried(gateway, server):
+    relay = gateway({"one": server.entry(**OWN_KEY)})
+    ann, web = person(relay, "ann")
+    form = ann.open("account/server?name=one")
+    assert "has listed its tools" in ann.submit(form, KEY="same").text
+    relay.kill(relay.pool)
+    wait_until(lambda: web.get("/one/healthz").status == 200, "it is back")
+    assert "has listed its tools" in ann.submit(form, KEY="same").text
 
 
 def test_a_server_that_a_reload_adds_has_its_page(gateway, server, folder):

@@ -73,7 +73,8 @@
  *                Serials count within one "generation" of the portal's settings. A request of an
  *                earlier generation is ignored, since it may predate a reload.
  *   overview     The "servers" that a "user" with "claims" may use.
- *   tried        Replies once the "server" has been tried with the credentials of the "user".
+ *   try          Has the "server" tried with the credentials of the "user", unless it has accepted
+ *                or refused them. With "wait", replies once that is over.
  *   withheld     Like "tools", but starts no process.
  *
  * The front:

@@ -258,7 +258,7 @@ const ControlCommand pool_commands[] = {
     {"overview", FOR_PORTAL, overview_command},
     {"credentials", FOR_PORTAL, credentials_command},
     {"watch", FOR_PORTAL, watch_command},
-    {"tried", FOR_PORTAL, tried_command},
+    {"try", FOR_PORTAL, try_command},
     {"snapshot", FOR_ADMINISTRATOR, snapshot_command},
     {0},
 };

@@ -156,8 +156,8 @@ static void on_tried(PrefetchWaiter *waiter, const PrefetchResult *fetched) {
     control_finish(trial->call);
 }
 
-const char *tried_command(void *daemon, json_object *request, json_object *reply,
-                          ControlCall *call) {
+const char *try_command(void *daemon, json_object *request, json_object *reply, ControlCall *call) {
+    Slice user = jtree_get_bytes(request, "user");
     Service *service =
         services_find(((PoolDaemon *)daemon)->services, jtree_get_bytes(request, "server"));
     Trial *trial = service ? malloc(sizeof *trial) : NULL;
@@ -165,7 +165,8 @@ const char *tried_command(void *daemon, json_object *request, json_object *reply
     if (!trial)
         return service ? strerror(ENOMEM) : "it has no such server";
     *trial = (Trial){{.done = on_tried}, call};
-    if (service_await_credentials(service, jtree_get_bytes(request, "user"), &trial->waiter))
+    service_try_saved_credentials(service, user);
+    if (jtree_get_bool(request, "wait") && service_await_credentials(service, user, &trial->waiter))
         control_defer(call);
     else
         free(trial);

@@ -18,7 +18,6 @@ const char *credentials_command(void *daemon, json_object *request, json_object 
                                 ControlCall *call);
 const char *overview_command(void *daemon, json_object *request, json_object *reply,
                              ControlCall *call);
-const char *tried_command(void *daemon, json_object *request, json_object *reply,
-                          ControlCall *call);
+const char *try_command(void *daemon, json_object *request, json_object *reply, ControlCall *call);
 const char *withheld_command(void *daemon, json_object *request, json_object *reply,
                              ControlCall *call);

@@ -125,6 +125,17 @@ int service_take_credentials(Service *service, const CredentialsPart *part, json
     return r;
 }
 
+void service_try_saved_credentials(Service *service, Slice user) {
+    UserCredentialsTable *set = &service->server.user_credentials;
+    Digest owner = digest_of(user);
+    const UserCredentials *uc = user_credentials_find(set, &owner);
+
+    if (!uc || uc->are_accepted || uc->refusal)
+        return;
+    user_credentials_note_untried(set, &owner);
+    service_try_credentials(service, user);
+}
+
 /* Safe to show to the user: the process had only their credentials, and its stderr is masked. */
 static void write_refusal(Buffer *out, const PrefetchResult *fetched) {
     Slice rest = fetched->stderr_tail, line, last = SLICE_NONE;

@@ -11,6 +11,12 @@
 int service_take_credentials(Service *service, const CredentialsPart *part, json_object *people);
 
 /*
+ * Starts a trial, unless the user's credentials have a verdict. A transfer of all credentials
+ * starts none by itself, since it does not tell the few new ones from a thousand old ones.
+ */
+void service_try_saved_credentials(Service *service, Slice user);
+
+/*
  * Adds "isLacking", any "refusal" of the caller's credentials, and the "tools" that the caller may
  * use if those are cached.
  */

@@ -4,6 +4,7 @@
 #include "lib/base/log.h"
 #include "lib/base/text.h"
 #include "lib/db/db.h"
+#include "portal/publish/pools.h"
 #include "portal/publish/publish.h"
 #include "portal/publish/removal.h"
 #include "portal/store/changes.h"
@@ -168,7 +169,9 @@ static const char *credential_set(json_object *request, json_object *reply) {
             reply, "warning",
             "there is no such person in the portal, so this is for another login of that name");
     credential_save(&name, value, 0);
-    return publish(reply);
+    publish(reply);
+    pool_try_credentials(server, name.owner, false);
+    return NULL;
 }
 
 static const char *credential_list(json_object *request, json_object *reply) {

@@ -13,8 +13,6 @@
 #include "portal/store/settings.h"
 #include "portal/store/vault.h"
 
-#define TRIAL_TIME (20 * SECOND)
-
 static json_object *ask_for_overview(const PortalRequest *req, const char *pool) {
     json_object *request = pool_request("overview");
 
@@ -130,12 +128,8 @@ void server_show(PortalRequest *req) {
  */
 static const char *await_trial(const PortalRequest *req, json_object *server) {
     const char *name = jtree_get_string(server, "name"), *pool = jtree_get_string(server, "pool");
-    json_object *request = pool_request("tried");
 
-    jtree_put_string(request, "server", name);
-    jtree_put_string(request, "user", browser_user(req));
-
-    pool_ask_within(pool, request, TRIAL_TIME);
+    pool_try_credentials(server, browser_user(req), true);
     JTREE_FOREACH(shown, jtree_member(ask_for_overview(req, pool), "servers", json_type_array))
         if (strcmp(jtree_get_string(shown, "name"), name) == 0 &&
             (*jtree_get_string(shown, "refusal") || jtree_get_bool(shown, "isTaken")))

@@ -7,6 +7,7 @@
 #include "lib/db/db.h"
 
 #define POOL_REPLY_TIMEOUT (2 * SECOND)
+#define TRIAL_TIME (20 * SECOND)
 
 json_object *pool_request(const char *command) {
     return scratch_json(control_request(command));
@@ -32,6 +33,16 @@ json_object *pool_ask_within(const char *pool, json_object *request, usec_t time
                              ? "it is stopped"
                              : scratch_printf("it does not answer: %s", control_explain(r)));
     return scratch_json(reply);
+}
+
+void pool_try_credentials(json_object *server, const char *user, bool wait) {
+    json_object *request = pool_request("try");
+
+    jtree_put_string(request, "server", jtree_get_string(server, "name"));
+    jtree_put_string(request, "user", user);
+    jtree_put_bool(request, "wait", wait);
+    pool_ask_within(jtree_get_string(server, "pool"), request,
+                    wait ? TRIAL_TIME : POOL_REPLY_TIMEOUT);
 }
 
 json_object *pools_list(bool with_hub) {

@@ -10,6 +10,9 @@ json_object *pool_request(const char *command);
 json_object *pool_ask(const char *pool, json_object *request);
 json_object *pool_ask_within(const char *pool, json_object *request, usec_t timeout);
 
+/* Has a server started with the credentials that the user has just saved for it. */
+void pool_try_credentials(json_object *server, const char *user, bool wait);
+
 /* Returns the pools' names, as an array. */
 json_object *pools_list(bool with_hub);
 
