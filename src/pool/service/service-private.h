@@ -519,9 +519,34 @@ Prefetch *prefetch_queue_find_blocker(const Service *service);
 /* Returns true if the server's prefetches wait for one another, and keep failing. */
 bool prefetch_queue_is_futile(const Service *service);
 
-/* prefetch.c */
+/* prefetch-run.c */
 
 int prefetches_init(PrefetchQueue *q);
+/* With a `profile`, `whose` is a digest of credentials. Otherwise it is a user, or everyone. */
+Digest prefetch_key(const Service *service, Slice whose, const ClientProfile *profile);
+/* It has the default profile, and is in no queue. Returns NULL if out of memory. */
+Prefetch *prefetch_new(Service *service, const Digest *key, const Credentials *credentials);
+Prefetch *prefetch_new_for_user(Service *service, Slice user, const Credentials *credentials);
+/* Only for one that is not running. */
+void prefetch_free(Prefetch *p);
+Prefetch *prefetch_find_by_key(const Service *service, const Digest *key);
+/* Returns the trial of the user's credentials, or with no `user` the prefetch for everyone. */
+Prefetch *prefetch_find(const Service *service, Slice user);
+/* Returns an error message if the prefetch has stayed as it was. */
+const char *prefetch_start(Prefetch *p);
+void prefetch_finish(Prefetch *p, PrefetchResult fetched);
+void prefetch_retry_later(PrefetchSchedule *prefetches);
+/* Ends a prefetch that has the tools, if it keeps others waiting. */
+void prefetch_make_way(Service *service);
+/* Ends those that have credentials of the user's own, whether they run or are queued. */
+void prefetch_cancel_for(Service *service, Slice user, const char *cause);
+void prefetch_pass_on_token(Service *service, const UserCredentials *uc);
+
+/* Ends the prefetches that are under way, and cancels the next attempt. */
+void prefetch_stop_all(Service *service, const char *cause);
+
+/* prefetch.c */
+
 int prefetch_schedule_init(PrefetchSchedule *prefetches);
 
 /*
@@ -530,12 +555,6 @@ int prefetch_schedule_init(PrefetchSchedule *prefetches);
  */
 Prefetch *prefetch_for_hub(Service *service, const CacheQuery *query, Slice capabilities,
                            const char **why);
-/* Ends those that have credentials of the user's own, whether they run or are queued. */
-void prefetch_cancel_for(Service *service, Slice user, const char *cause);
-void prefetch_pass_on_token(Service *service, const UserCredentials *uc);
-
-/* Ends the prefetches that are under way, and cancels the next attempt. */
-void prefetch_stop_all(Service *service, const char *cause);
 
 /* placement.c */
 
