@@ -83,18 +83,9 @@ void workspace_close(Workspace *w) {
 /* A daemon may be starting, and reading the file, while a reload writes it. */
 int workspace_write(const Workspace *w, const char *name, const Buffer *content) {
     AUTO_FREE char *path = content->failed ? NULL : path_join(w->path, name);
-    AUTO_BUFFER Buffer draft = {0};
+    int r = path ? path_replace_file(path, buffer_slice(content)) : -ENOMEM;
 
-    buffer_printf(&draft, "%s/%s.draft", w->path, name);
-
-    AUTO_CLOSE int fd =
-        path ? open(buffer_string(&draft), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600) : -1;
-    ssize_t size = fd < 0 ? -1 : write(fd, content->data, content->size);
-    bool is_whole = size == (ssize_t)content->size;
-
-    if (is_whole && rename(draft.data, path) == 0)
-        return 0;
-    return log_errno(size < 0 || is_whole ? -errno : -ENOSPC, "cannot write %s/%s", w->path, name);
+    return r < 0 ? log_errno(r, "cannot write %s/%s", w->path, name) : 0;
 }
 
 int workspace_make_dir(const Workspace *w, const char *name) {
