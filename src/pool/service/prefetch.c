@@ -43,13 +43,13 @@ static Prefetch *find_or_make_for_all(Service *service) {
 
 /* For a check or a command, which passes the queue. Returns an error message, or NULL. */
 static const char *start_now(Prefetch *p, PrefetchWaiter *waiter) {
-    const char *why = !p                            ? strerror(ENOMEM)
-                      : p->state == PREFETCH_QUEUED ? prefetch_start(p)
-                                                    : NULL;
+    if (!p)
+        return strerror(ENOMEM);
 
+    const char *why = p->state == PREFETCH_QUEUED ? prefetch_start(p) : NULL;
     if (!why)
         list_append(&p->waiters, &waiter->node);
-    else if (p && !list_linked(&p->node))
+    else if (!list_linked(&p->node))
         prefetch_free(p);
     return why;
 }
