@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from harness.files import files_named
 from harness.packages import McpRegistry, installs_in, package_of
 from harness.portal import add_person
 from harness.scripted import Asker, servers_of
@@ -189,7 +190,7 @@ def test_a_failed_add_leaves_no_install_to_be_tried_again(team, npm, folder):
     relay = team()
     relay.expected_in_log += ["cannot start"]
     relay.operate("add", "one", "npm:tool", status=1)
-    assert not list((folder / "state").rglob("server.py"))
+    assert not files_named(folder / "state", "server.py")
     npm.publish("tool", "1.0.1")
     relay.operate("add", "one", "npm:tool")
     assert Shell(relay, base="/one").out("echo $VERSION") == "1.0.1"

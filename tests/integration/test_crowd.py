@@ -3,6 +3,7 @@ import pytest
 
 from harness.crowd import all_at_once, give_keys, names, with_own_keys
 from harness.client import logins
+from harness.files import files_named
 from harness.remote import Remote
 from harness.scripted import Asker, Scripted, servers_of, wait_until_at_rest
 from harness.system import DEMO, IS_SANITIZED, KIB, wait_until
@@ -177,7 +178,7 @@ def test_what_a_server_saves_while_it_lists_for_one_key_reaches_no_other(gateway
     for name in "ann", "bob":
         assert "one__echo" in Asker(relay.user(name).with_headers({"X-Key": name[:2]})).names()
     relay.log.wait_for("login of bo")
-    wait_until(lambda: not list(folder.glob("**/login")), "no key is left on the disk")
+    wait_until(lambda: not files_named(folder, "login"), "no key is left on the disk")
 
 
 def test_a_key_that_is_removed_while_its_list_waits_is_not_used(gateway, folder):

@@ -7,6 +7,7 @@ import time
 import pytest
 
 from harness.client import initialize, logins, request
+from harness.files import files_holding
 from harness.scripted import Asker, Scripted, servers_of, tool, wait_until_at_rest
 from harness.system import DEMO, wait_until
 
@@ -264,8 +265,7 @@ def test_an_answer_that_shows_a_secret_is_not_stored(start, server, folder, sett
     relay = start(entry)
     assert learn(relay) == learn(relay) and server.starts == 1
     relay.stop()
-    assert not [path for path in (folder / "state").rglob("*")
-                if path.is_file() and b"s3cret" in path.read_bytes()]
+    assert not files_holding(folder / "state", b"s3cret")
 
 
 def test_clients_cannot_make_the_store_grow_without_end(start, folder):

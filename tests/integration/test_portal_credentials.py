@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 from harness.client import text_of
+from harness.files import files_holding
 from harness.portal import PORTAL, Browser, add_person
 from harness.relay import title
 from harness.scripted import Asker, Scripted
@@ -136,9 +137,9 @@ def test_a_secret_is_sealed_is_never_shown_and_reaches_only_its_server(gateway, 
     everyone = psutil.Process(relay.process.pid).children(recursive=True)
     assert len([p for p in everyone if title(p) == DEMO and "KEY" in p.environ()]) == 1
     for text in (*(page.body for page in ann.history), relay.log.text, *map(title, everyone),
-                 str(relay.ask("credential", "list")),
-                 *(p.read_text("latin1") for p in folder.glob("state/**/*") if p.is_file())):
+                 str(relay.ask("credential", "list"))):
         assert "very-secret" not in text
+    assert not files_holding(folder / "state", b"very-secret")
 
 
 def test_a_link_for_one_person_does_nothing_for_another(gateway, server):

@@ -1,6 +1,7 @@
 """update, rollback and autoUpdate."""
 import pytest
 
+from harness.files import files_holding
 from harness.packages import DAY, git_repository, installs_in, npm_files, package_of, restart
 from harness.packages import wait_for_version
 from harness.scripted import Asker, servers_of
@@ -193,5 +194,5 @@ def test_a_server_with_peoples_keys_is_probed_with_a_value_that_is_not_stored(ga
     assert "--env KEY=VALUE" in relay.operate("update", "one", status=1).stderr
     relay.operate("update", "one", "--env", "KEY=operators-own")
     assert package_of(relay)["version"] == "2.0.0"
-    assert [p.name for p in folder.rglob("*") if p.is_file() and b"operators-own" in p.read_bytes()
-            and p.resolve().name != "server.py"] == [] and "operators-own" not in relay.log.text
+    assert {p.resolve().name for p in files_holding(folder, b"operators-own")} == {"server.py"}
+    assert "operators-own" not in relay.log.text

@@ -9,6 +9,7 @@ import subprocess
 
 import pytest
 
+from harness.files import disk_use, paths_under
 from harness.packages import installs_in, restart, wait_for_version
 from harness.portal import add_person
 from harness.scripted import servers_of
@@ -21,10 +22,6 @@ FORMAT_1 = pathlib.Path(__file__).parent / "installs/format-1"
 
 def as_holder(relay, name):
     return relay.bearing(relay.ask("token", "add", name)["token"])
-
-
-def disk_use(folder):
-    return sum(path.lstat().st_blocks * 512 for path in folder.rglob("*"))
 
 
 def test_each_user_has_their_own_which_lasts(gateway, packages, folder):
@@ -69,7 +66,8 @@ def test_files_outlast_updates_and_hide_none_of_the_new_code(gateway, packages, 
     relay.operate("update")
     assert Shell(relay).out("cd $HERE; echo $VERSION $(cat a/b/c db.json extra.js a/d)") == (
         "2.0.0 1 2 new4")
-    assert [path.read_text() for path in (folder / "state").rglob("set-aside/*")] == ["3\n"]
+    assert [path.read_text() for path in paths_under(folder / "state")
+            if path.parent.name == "set-aside"] == ["3\n"]
     relay.operate("rollback", "one")
     assert Shell(relay).out("echo $VERSION $(cat $HERE/a/b/c)") == "1.0.0 1"
 
@@ -195,8 +193,8 @@ def test_with_no_login_the_shared_cache_becomes_the_one_users(gateway, packages,
     relay = restart(leave_a_shared_cache(gateway, packages),
                     lambda: gateway({"one": packages.entry("tool")}, {}))
     assert Shell(relay).out("cat $HERE/db/memory; echo $VERSION") == "stored\n2.0.0"
-    assert [path.name for path in (folder / "state/.servers").rglob("files/**/*")
-            if path.is_file()] == ["memory"]
+    assert [path.name for path in paths_under(folder / "state/.servers")
+            if "files" in path.parts and path.is_file()] == ["memory"]
 
 
 @pytest.mark.parametrize("form", ["range", "tag", "tarball"])
