@@ -13,7 +13,7 @@ from harness.files import files_holding
 from harness.portal import PORTAL, Browser, add_person
 from harness.relay import title
 from harness.scripted import Asker, Scripted
-from harness.system import DEADLINE, DEMO, wait_until
+from harness.system import DEADLINE, DEMO, in_background, wait_until
 
 ON_BOTH_DATABASES = True
 STAND_IN = "set_up_access"
@@ -204,15 +204,14 @@ def test_a_key_that_comes_with_all_the_others_is_tried_and_they_are_not(gateway,
     web = person(relay, "ann")[1]
     give(relay, "bob", "old")
     wait_until(lambda: server.starts == 1 and not relay.keepers, "the old key has been tried")
-    saving = threading.Thread(target=give, args=(relay, "ann", "new"))
     # The lock keeps the portal from supplying the new pool before the key is saved.
     with open(folder / "state/.portal/supply-default") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         relay.kill(relay.pool)
         wait_until(lambda: web.get("/one/healthz").status == 200, "it is back")
-        saving.start()
+        saving = in_background(give, relay, "ann", "new")
         wait_until(lambda: "ann" in relay.operate("credential", "list").stdout, "it is saved")
-    saving.join()
+    saving.result(DEADLINE)
     wait_until(lambda: server.starts > 1 and not relay.keepers, "the new key has been tried")
     assert Asker(web).names() == ["work"] and server.starts == 2
 
