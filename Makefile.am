@@ -1,6 +1,6 @@
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/src -I$(builddir) $(JSON_C_CFLAGS) $(SYSTEMD_CFLAGS) \
 	$(CRYPTO_CFLAGS) $(JOSE_CFLAGS) $(CURL_CFLAGS) $(SQLITE_CFLAGS) $(SODIUM_CFLAGS) \
-	$(SECCOMP_CFLAGS) $(TLS_CFLAGS) $(PQ_CFLAGS) $(ARCHIVE_CFLAGS) $(CMOCKA_CFLAGS) \
+	$(SECCOMP_CFLAGS) $(TLS_CFLAGS) $(PQ_CFLAGS) $(ARCHIVE_CFLAGS) $(PCRE_CFLAGS) $(CMOCKA_CFLAGS) \
 	-DPKGLIBEXECDIR='"$(pkglibexecdir)"' -DPKGSYSCONFDIR='"$(sysconfdir)/$(PACKAGE)"'
 AM_CFLAGS = -std=gnu11 -Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers \
 	-Wshadow -Wformat=2 \
@@ -12,7 +12,8 @@ AM_LDFLAGS = -Wl,--as-needed -Wl,-z,relro -Wl,-z,now
 LIBS_OF_RELAY = libadmission.a libaudit.a libsession.a liblink.a libera.a libbackend.a libdb.a \
 	libjob.a liboauth.a libhttp-client.a libsandbox.a libhtml.a libconfig.a libcontrol.a \
 	libcontract.a libauth.a libhttp.a libmcp.a libjson.a libbase.a
-LDADD = $(LIBS_OF_RELAY) $(JSON_C_LIBS) $(SYSTEMD_LIBS) $(JOSE_LIBS) $(CRYPTO_LIBS) -lpthread
+LDADD = $(LIBS_OF_RELAY) $(JSON_C_LIBS) $(SYSTEMD_LIBS) $(JOSE_LIBS) $(CRYPTO_LIBS) \
+	$(PCRE_LIBS) -lpthread
 
 # All of a program but its main.c is a library too, which the unit tests and the fuzzers link.
 noinst_LIBRARIES = $(LIBS_OF_RELAY) libbackup.a libcli.a libconnect.a libegress.a libfront.a \

@@ -34,6 +34,7 @@ PKG_CHECK_MODULES([CURL], [libcurl >= 7.85])
 PKG_CHECK_MODULES([SQLITE], [sqlite3 >= 3.40])
 PKG_CHECK_MODULES([SODIUM], [libsodium >= 1.0.18])
 PKG_CHECK_MODULES([SECCOMP], [libseccomp >= 2.5.4])
+PKG_CHECK_MODULES([PCRE], [libpcre2-8 >= 10.40])
 PKG_CHECK_MODULES([TLS], [libssl >= 3.0 zlib])
 AC_CHECK_LIB([http_parser], [http_parser_execute], [HTTP_PARSER_LIBS=-lhttp_parser],
     [AC_MSG_ERROR([libhttp-parser is needed])])

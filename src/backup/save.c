@@ -19,13 +19,20 @@
 #define TRIES_MAX 3
 #define BUSY_MSEC 10000
 
-static const char *const databases[] = {"portal/portal.db", "usage/usage.db"};
+static const struct {
+    const char *name, *part;
+    const Schema *schema;
+} databases[] = {{"portal/portal.db", "portal", &portal_schema},
+                 {"usage/usage.db", "usage", &usage_schema},
+                 {"usage/calls.db", "usage", &calls_schema},
+                 {"usage/approvals.db", "usage", &approvals_schema}};
 
 typedef struct Saver {
     struct archive *archive;
     struct stat own; /* of the archive file, which is not saved into itself */
     const BackupHost *host;
-    const Buffer *exports; /* PostgreSQL exports: the portal's tables, then the usage tables */
+    const char *file;   /* the archive's, beside which databases are copied */
+    const int *exports; /* of PostgreSQL, for each of `databases` */
     Digest sum;
     bool failed;
     bool may_retry; /* if the only failure is a concurrent change */
@@ -98,23 +105,50 @@ static void write_file(Saver *s, const char *name, int fd, const struct stat *st
     }
 }
 
+/* The call record may be larger than memory. Returns a descriptor, or -1 with errno set. */
+static int make_file_beside(const char *file, Buffer *path) {
+    buffer_printf(path, "%s.XXXXXX", file);
+    return path->failed ? -1 : mkostemp(path->data, O_CLOEXEC);
+}
+
+static void write_copy(Saver *s, const char *name, int fd) {
+    struct stat st;
+
+    if (fstat(fd, &st) < 0)
+        fail(s, name, strerror(errno));
+    else
+        write_file(s, name, fd, &st);
+}
+
 /* Writes a consistent copy of an SQLite database, read in one transaction. */
 static void write_database(Saver *s, const char *name, const char *path) {
-    sqlite3_int64 size = 0;
-    uint8_t *bytes = NULL;
+    AUTO_BUFFER Buffer copy = {0};
+    AUTO_CLOSE int fd = make_file_beside(s->file, &copy);
+    sqlite3_stmt *statement = NULL;
     sqlite3 *db = NULL;
 
-    if (sqlite3_open_v2(path, &db, SQLITE_OPEN_READONLY, NULL) == SQLITE_OK &&
-        sqlite3_busy_timeout(db, BUSY_MSEC) == SQLITE_OK &&
-        sqlite3_exec(db, "BEGIN; SELECT COUNT(*) FROM sqlite_schema", NULL, NULL, NULL) ==
-            SQLITE_OK)
-        bytes = sqlite3_serialize(db, "main", &size, 0);
-    if (!bytes && (size != 0 || sqlite3_errcode(db) != SQLITE_OK))
+    if (fd < 0) {
+        fail(s, s->file, strerror(errno));
+        return;
+    }
+    if (sqlite3_open_v2(path, &db, SQLITE_OPEN_READONLY, NULL) != SQLITE_OK ||
+        sqlite3_busy_timeout(db, BUSY_MSEC) != SQLITE_OK ||
+        sqlite3_prepare_v2(db, "VACUUM INTO ?", -1, &statement, NULL) != SQLITE_OK ||
+        sqlite3_bind_text(statement, 1, copy.data, -1, SQLITE_STATIC) != SQLITE_OK ||
+        sqlite3_step(statement) != SQLITE_DONE)
         fail(s, path, sqlite3_errmsg(db));
+    sqlite3_finalize(statement);
     sqlite3_close(db);
-    if (bytes)
-        write_bytes(s, name, (Slice){(char *)bytes, (size_t)size});
-    sqlite3_free(bytes);
+    unlink(copy.data);
+    if (!s->failed)
+        write_copy(s, name, fd);
+}
+
+static bool is_database(const char *name) {
+    for (size_t i = 0; i < ELEMENTSOF(databases); i++)
+        if (strcmp(name, databases[i].name) == 0)
+            return true;
+    return false;
 }
 
 typedef struct SavedFile {
@@ -143,7 +177,7 @@ static void write_dir(Saver *s, const SavedFile *item, int fd) {
         buffer_printf(&path, "%s/%s", item->base, d->d_name);
         if (!name || path.failed)
             fail(s, item->name, strerror(ENOMEM));
-        else if (strcmp(name, databases[0]) == 0 || strcmp(name, databases[1]) == 0)
+        else if (is_database(name))
             write_database(s, name, path.data);
         else if (strcmp(d->d_name, ".") != 0 && strcmp(d->d_name, "..") != 0)
             write_item(s, &(SavedFile){fd, d->d_name, name, item->depth + 1, item->follows_links});
@@ -264,7 +298,7 @@ static void write_all(Saver *s, const BackupHost *host) {
         else if (part->path)
             write_item(s, &(SavedFile){AT_FDCWD, part->path, .name = part->name});
     for (size_t i = 0; s->host->database && i < ELEMENTSOF(databases); i++)
-        write_bytes(s, databases[i], buffer_slice(&s->exports[i]));
+        write_copy(s, databases[i].name, s->exports[i]);
     write_bytes(s, SUM_MEMBER, digest_format(&s->sum, &sum));
 }
 
@@ -301,33 +335,38 @@ static Saver try_to_save(Saver s, const char *file) {
  * Exports PostgreSQL as SQLite files, which a restored host imports into an empty PostgreSQL. Exits
  * on failure.
  */
-static void export_databases(const BackupHost *host, Buffer exports[static 2]) {
+static void export_databases(const BackupHost *host, const char *file, int *exports) {
     CLEANUP(parts_clear) BackupPart parts[BACKUP_PARTS] = {0};
 
     if (parts_find(host, parts) < 0)
         db_fatal(strerror(ENOMEM));
-    db_choose(&portal_schema, parts_path_of(parts, "portal"), host->database);
-    db_export(&exports[0]);
-    db_choose(&usage_schema, parts_path_of(parts, "usage"), host->database);
-    db_export(&exports[1]);
+    for (size_t i = 0; i < ELEMENTSOF(databases); i++) {
+        AUTO_BUFFER Buffer path = {0};
+
+        if ((exports[i] = make_file_beside(file, &path)) < 0)
+            db_fatal(scratch_printf("%s: %s", file, strerror(errno)));
+        db_choose(databases[i].schema, parts_path_of(parts, databases[i].part), host->database);
+        db_export(path.data);
+    }
     scratch_release();
 }
 
 bool backup_save(const BackupHost *host, const char *file) {
-    Buffer exports[2] = {{0}};
+    int exports[ELEMENTSOF(databases)];
     Saver s = {.has_changed = true};
 
     if (host->database)
-        export_databases(host, exports);
+        export_databases(host, file, exports);
     /* Survive these signals to remove the temporary file, which holds every secret. */
     signal(SIGTERM, on_interrupt);
     signal(SIGPIPE, SIG_IGN);
     for (int tries = 1; s.has_changed && tries <= TRIES_MAX; tries++)
-        s = try_to_save((Saver){.host = host, .exports = exports, .may_retry = tries < TRIES_MAX},
-                        file);
+        s = try_to_save(
+            (Saver){.host = host, .file = file, .exports = exports, .may_retry = tries < TRIES_MAX},
+            file);
     if (s.failed)
         log_error("no archive has been written, since it would not be whole");
-    buffer_clear(&exports[0]);
-    buffer_clear(&exports[1]);
+    for (size_t i = 0; host->database && i < ELEMENTSOF(databases); i++)
+        close(exports[i]);
     return !s.failed;
 }

@@ -9,6 +9,7 @@
 #include "lib/base/path.h"
 #include "lib/base/strv.h"
 #include "lib/base/text.h"
+#include "lib/config/expand.h"
 #include "lib/config/server-config.h"
 #include "lib/http/url.h"
 

@@ -97,6 +97,7 @@ static const Family of_servers[] = {
     {"call_duration_seconds", "histogram", "latency", write_latency, "How long requests took."},
     {"calls_in_flight", "gauge", "callsInFlight", write_number,
      "Requests that wait for an answer."},
+    {"calls_held", "gauge", "heldCalls", write_number, "Those of them that wait for approval."},
     {"sessions", "gauge", "sessions", write_number, "Open sessions."},
     {"streams", "gauge", "streams", write_number, "Open GET streams and listens."},
     {"processes", "gauge", "processes", write_number, "Processes that start, run or stop."},
@@ -150,6 +151,12 @@ void metrics_write_telemetry(Buffer *out, json_object *pools, json_object *telem
          "Spans that it has refused, or for which there was no room."},
         {"calls_uncounted_total", "counter", "uncountedCalls", NULL,
          "Tool calls that are missing from usage."},
+        {"calls_unrecorded_total", "counter", "unrecordedCalls", NULL,
+         "Tool calls that are missing from the call record."},
+        {"notifications_sent_total", "counter", "sentNotifications", NULL,
+         "Events that the receiver of notify has taken."},
+        {"notifications_dropped_total", "counter", "droppedNotifications", NULL,
+         "Events that it has refused for good."},
     };
 
     for (const Family *f = families; f < families + ELEMENTSOF(families); f++) {

@@ -187,14 +187,17 @@ void exporter_configure(json_object *settings) {
     alarm_set(&exporter.next, 0);
 }
 
-void exporter_add(const CallRecord *record, Slice bytes) {
+void exporter_add(const CallRecord *record) {
+    CallRecord span = {record->facts};
+
     if (!trace_is_set(&record->facts.context))
         return;
-    if (exporter.held.size + bytes.size > HELD_MAX) {
+    if (exporter.held.size + RECORD_HEAD_MAX > HELD_MAX) {
         exporter.n_dropped += otlp_count_spans(record);
         return;
     }
-    buffer_append(&exporter.held, bytes);
+    memcpy(span.texts, record->texts, RECORD_APP * sizeof *span.texts);
+    call_record_write(&exporter.held, &span);
     if (!exporter.next.set && !exporter.is_sending && !exporter.is_stopping)
         alarm_set(&exporter.next, DELAY);
 }

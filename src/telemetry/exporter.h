@@ -10,8 +10,7 @@ void exporter_clear(void);
 /* Borrows `settings`. Until the first call, spans are only buffered. */
 void exporter_configure(json_object *settings);
 
-/* `bytes` is the record in its wire format. */
-void exporter_add(const CallRecord *record, Slice bytes);
+void exporter_add(const CallRecord *record);
 
 /* For shutdown: tries once, right now, to send the buffered spans, unless the last try failed. */
 void exporter_finish(void);

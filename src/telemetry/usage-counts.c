@@ -84,7 +84,8 @@ static CountEntry *entry_for(const CallRecord *r) {
 }
 
 void usage_counts_add(const CallRecord *r) {
-    if (!slice_is(r->texts[RECORD_METHOD], "tools/call") || r->texts[RECORD_SERVER].size == 0)
+    if (r->facts.kind != RECORD_OF_CALL || !slice_is(r->texts[RECORD_METHOD], "tools/call") ||
+        r->texts[RECORD_SERVER].size == 0)
         return;
 
     CountEntry *e = entry_for(r);

@@ -19,7 +19,7 @@ static void save_row(const UsageRow *r) {
            scratch_number((int64_t)r->counts.time));
 }
 
-void usage_store_save(const char *writer, int64_t number) {
+static void save(const char *writer, int64_t number, json_object *outcome) {
     const char *oldest = scratch_number(time(NULL) - RETENTION_DAYS * DAY_SECONDS);
 
     db_run("BEGIN");
@@ -34,7 +34,14 @@ void usage_store_save(const char *writer, int64_t number) {
     db_run("COMMIT");
 }
 
-void usage_store_rename_removed(const char *user, int64_t removed) {
+static void end_save(json_object *outcome) {
+    usage_counts_end_saving();
+}
+
+const StoreOps usage_store_ops = {&usage_schema, usage_counts_have_changed,
+                                  usage_counts_begin_saving, save, end_save};
+
+static void rename_removed(const char *user, int64_t removed) {
     char date[32] = "";
     struct tm parts;
 
@@ -58,7 +65,7 @@ void usage_store_rename_removed(const char *user, int64_t removed) {
     db_run("COMMIT");
 }
 
-void usage_store_query(json_object *request, json_object *reply) {
+static void query(json_object *request, json_object *reply) {
     static const char *const keys[][2] = {{"hour", "hour"},
                                           {"day", "hour - hour % " SQL_DAY},
                                           {"user", "owner"},
@@ -91,3 +98,12 @@ void usage_store_query(json_object *request, json_object *reply) {
     jtree_put_bool(reply, "isCut", jtree_length(rows) == ROWS_MAX);
     jtree_put_int(reply, "retentionDays", RETENTION_DAYS);
 }
+
+static void answer(json_object *request, json_object *reply) {
+    if (jtree_get_int(request, "removed") > 0)
+        rename_removed(jtree_get_string(request, "user"), jtree_get_int(request, "removed"));
+    else
+        query(request, reply);
+}
+
+const StoreQuestion usage_question = {answer};

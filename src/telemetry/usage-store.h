@@ -1,20 +1,15 @@
-/* The usage table. These functions block, and so run in a job. */
+/* The usage table. */
 #pragma once
 
-#include "lib/db/db.h"
+#include "telemetry/store.h"
 
-/* Moves a removed user's counts to the name "USER (removed DATE)". */
-void usage_store_rename_removed(const char *user, int64_t removed);
-
-/*
- * Adds the snapshot of usage_counts_begin_saving(), and deletes expired rows. Each writer numbers
- * its saves, so that a repeated save counts only once.
- */
-void usage_store_save(const char *writer, int64_t number);
+extern const StoreOps usage_store_ops;
 
 /*
  * The request has "since", in seconds since 1970; "by", a list of "hour", "day", "user", "server"
  * and "tool"; and optionally a "user". The reply has "usage": rows with those keys, "calls",
  * "errors" and "seconds".
+ *
+ * With the time at which the user was "removed", moves their counts to "USER (removed DATE)".
  */
-void usage_store_query(json_object *request, json_object *reply);
+extern const StoreQuestion usage_question;

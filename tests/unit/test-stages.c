@@ -20,8 +20,8 @@ static struct {
 } w;
 
 /* In the place of pool/service/session-hints.c, since these calls have no PoolSession. */
-bool session_hints_say_read_only(const PoolSession *s, Slice name) {
-    return false;
+ToolHint session_hints_find(const PoolSession *s, Slice name) {
+    return TOOL_IS_UNKNOWN;
 }
 
 void session_hints_note(const PoolSession *s, Slice result) {

@@ -12,6 +12,7 @@
 #include "lib/base/path.h"
 #include "lib/base/strv.h"
 #include "lib/config/storage.h"
+#include "lib/config/variant-config.h"
 #include "lib/contract/egress.h"
 #include "lib/sandbox/program.h"
 #include "lib/sandbox/system-files.h"
@@ -196,6 +197,16 @@ static void check_server(Document *d, const ServerConfig *s, char *const *config
                          *configuration);
 }
 
+static void check_variants(Document *d, const ServerConfig *s, char *const *configuration) {
+    Variant v;
+
+    VARIANTS_FOREACH(v, s) {
+        ServerConfig as_started = server_config_as(s, &v);
+
+        check_server(d, &as_started, configuration);
+    }
+}
+
 void sandbox_check(RelayConfig *relay) {
     AUTO_STRV char **configuration = NULL;
     bool has_any = false;
@@ -209,7 +220,7 @@ void sandbox_check(RelayConfig *relay) {
             Document d = {.path = pool->path, .report = &relay->report, .server = s->name};
 
             if (s->sandbox.is_on)
-                check_server(&d, s, configuration);
+                check_variants(&d, s, configuration);
             else if (!s->origin)
                 document_warning(&d, SLICE_NONE,
                                  "it has no sandbox, and so can read and change all that the "

@@ -7,6 +7,7 @@
 
 #include "lib/base/log.h"
 #include "lib/base/strv.h"
+#include "lib/config/expand.h"
 #include "lib/config/server-config.h"
 #include "lib/http/url.h"
 

@@ -25,6 +25,10 @@ static void add_pool(json_object *settings, const RelayConfig *relay, const Pool
         const ServerConfig *s = &pool->servers[i];
         json_object *server = NULL;
 
+        if (s->rules.has_asks)
+            jtree_put_bool(settings, "hasApprovals", true);
+        if (s->recording != RECORDS_NO_BODY)
+            jtree_put_bool(settings, "hasRecord", true);
         if (!s->personal || !relay_config_serves(relay, s) ||
             json_object_deep_copy(s->personal, &server, NULL) < 0)
             continue;
@@ -56,6 +60,7 @@ json_object *portal_settings_make(const RelayConfig *relay) {
     /* If true, a server that is missing from "servers" is really gone. */
     jtree_put_bool(settings, "isComplete",
                    relay->report.n_errors == 0 && !has_skipped_entries(relay));
+    jtree_put_bool(settings, "hasRecord", relay->front.audit);
     jtree_add_array(settings, "pools");
     jtree_add_array(settings, "servers");
     for (size_t i = 0; i < relay->n_pools; i++)

@@ -232,11 +232,17 @@ static void relay_config_load_telemetry(RelayConfig *relay) {
     relay->telemetry = json_object_new_object();
     jtree_put_bytes(relay->telemetry, "database", jtree_get_bytes(relay->portal, "database"));
     jtree_put_bytes(relay->telemetry, "node", slice_of(relay->front.node.text));
-    if (!relay->front.has_otlp)
+    jtree_put_int(relay->telemetry, "recordKeep", (int64_t)(relay->front.record_keep / SECOND));
+    jtree_put_int(relay->telemetry, "recordSize", (int64_t)relay->front.record_size);
+    if (relay->portal)
+        jtree_put_bytes(relay->telemetry, "publicUrl", slice_of(relay->front.public_url));
+    if (!relay->front.has_otlp && !relay->front.has_notify)
         return;
     relay_config_load_own_secrets(relay);
     telemetry_config_read(&relay->front_file, jtext_find(relay->front_json, "otlp"),
                           relay->telemetry);
+    notify_config_read(&relay->front_file, jtext_find(relay->front_json, "notify"),
+                       relay->telemetry);
     strv_clear(&relay->front_file.secrets);
 }
 

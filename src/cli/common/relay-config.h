@@ -12,7 +12,7 @@ typedef struct RelayConfig {
     size_t n_pools;
     char *front_path;
     json_object *portal;    /* see portal-config.h; NULL if it is off */
-    json_object *telemetry; /* see telemetry-config.h; also has "database" and "node" */
+    json_object *telemetry; /* see lib/contract/telemetry.h */
     Report report;
     bool front_is_faulty;
     bool has_auth;  /* also true if relay.json cannot be read */

@@ -9,7 +9,9 @@
 #include "cli/common/units.h"
 #include "lib/base/log.h"
 #include "lib/base/path.h"
+#include "lib/base/strv.h"
 #include "lib/config/storage.h"
+#include "lib/config/variant-config.h"
 
 static const char drop_in[] =
 #include "sandbox-drop-in.inc"
@@ -44,12 +46,24 @@ static void write_writable(Buffer *out, const char *path) {
     buffer_printf(out, "\"\n");
 }
 
+static int list_writable(const PoolConfig *pool, char ***paths) {
+    int r = 0;
+    Variant v;
+
+    for (size_t i = 0; i < pool->n_servers; i++)
+        VARIANTS_FOREACH(v, &pool->servers[i])
+            r = r ?: strv_extend(paths, v.sandbox.write);
+    return r;
+}
+
 static void write_content(Buffer *out, const PoolConfig *pool) {
+    AUTO_STRV char **paths = NULL;
+
+    out->failed |= list_writable(pool, &paths) < 0;
     if (pool_has_sandboxes(pool))
         buffer_append(out, slice_of(drop_in));
-    for (size_t i = 0; i < pool->n_servers; i++)
-        for (char **path = pool->servers[i].sandbox.write; path && *path; path++)
-            write_writable(out, *path);
+    for (char **path = paths; path && *path; path++)
+        write_writable(out, *path);
 }
 
 bool unit_drop_in_is_current(const PoolConfig *pool) {
@@ -98,19 +112,21 @@ static bool is_read_only(const char *root, const char *path) {
 }
 
 static bool mount_writable(const PoolConfig *pool, int64_t pid) {
+    AUTO_STRV char **paths = NULL;
     AUTO_BUFFER Buffer root = {0};
     UnitName unit;
 
     buffer_printf(&root, "/proc/%jd/root", (intmax_t)pid);
     unit_of_pool(pool->name, "service", &unit);
-    for (size_t i = 0; i < pool->n_servers; i++)
-        for (char **path = pool->servers[i].sandbox.write; path && *path; path++) {
-            AUTO_FREE char *real = needs_mount(*path) ? realpath(*path, NULL) : NULL;
+    if (list_writable(pool, &paths) < 0)
+        return false;
+    for (char **path = paths; path && *path; path++) {
+        AUTO_FREE char *real = needs_mount(*path) ? realpath(*path, NULL) : NULL;
 
-            if (real && is_read_only(buffer_string(&root), real) && !is_read_only("", real) &&
-                !unit_bind_writable(unit.text, real))
-                return false;
-        }
+        if (real && is_read_only(buffer_string(&root), real) && !is_read_only("", real) &&
+            !unit_bind_writable(unit.text, real))
+            return false;
+    }
     return true;
 }
 

@@ -166,6 +166,7 @@ static int run_choose_public_url(Run *run) {
         log_warning("the portal is at %s; for people on other hosts, put TLS in front of it and "
                     "set publicUrl",
                     buffer_string(&url));
+    jtree_put_bytes(run->relay.telemetry, "publicUrl", buffer_slice(&url));
     return (run->relay.front.public_url = buffer_take(&url)) ? 0 : -ENOMEM;
 }
 

@@ -199,6 +199,8 @@ int pool_exchange_on_frame(LinkEnd *end, const LinkFrame *frame) {
         return 0;
     case LINK_PENDING:
         return pool_exchange_add_pending(x, header->serial, frame->payload);
+    case LINK_HELD:
+        return 0;
     case LINK_CANCELLED:
         pool_exchange_forget_pending(x, header->serial);
         return 0;

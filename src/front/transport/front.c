@@ -74,6 +74,8 @@ void front_apply_config(Front *front) {
     front->shared = (SharedSettings){.max_message_size = config->max_message_size,
                                      .audit = config->audit,
                                      .traces = config->has_otlp,
+                                     .has_portal = config->auth.has_portal,
+                                     .notifies = config->has_notify,
                                      .node = config->node,
                                      .has_auth = front->config->auth.mode == AUTH_REQUIRED,
                                      .draining = front->shared.draining};

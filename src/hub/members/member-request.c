@@ -187,6 +187,10 @@ int member_request_on_frame(LinkEnd *end, const LinkFrame *frame) {
                                sizeof r->tag)
                    ? 0
                    : -EBADMSG;
+    case LINK_HELD:
+        if (r->ops->held)
+            r->ops->held(r, frame->header.value);
+        return 0;
     case LINK_END:
         on_end(r, frame->header.value, frame->payload);
         return 0;

@@ -9,11 +9,13 @@
 
 typedef struct MemberRequest MemberRequest;
 
-/* Either callback may close and free the request. */
+/* Each callback may close and free the request. */
 typedef struct MemberRequestOps {
     /* With `is_reply`, the request is already closed, and `ended` is not called. */
     void (*message)(MemberRequest *r, const Message *m, bool is_reply);
     void (*ended)(MemberRequest *r, LinkOutcome outcome, const char *cause);
+    /* Optional; see LINK_HELD. */
+    void (*held)(MemberRequest *r, bool is_held);
 } MemberRequestOps;
 
 /*

@@ -9,6 +9,7 @@
 #include "lib/http/param-headers.h"
 #include "lib/json/json-text.h"
 #include "lib/mcp/jsonrpc.h"
+#include "lib/mcp/read-result.h"
 #include "lib/mcp/repair.h"
 #include "lib/mcp/revision.h"
 
@@ -47,12 +48,28 @@ static bool names_uri(Method method) {
            method_names_skill(method);
 }
 
+/* The notice in a result that was cut cannot know the member's prefix. */
+static bool route_read_result(Forward *f, const Message *m) {
+    ResultId id;
+
+    if (!read_result_is_called(m, &id))
+        return false;
+    MEMBER_STATES_FOREACH(state, hub_call_view(&f->call))
+        if (slice_is(id.server, state->member->entry.name) && state->member->entry.cuts_results)
+            f->target.state = state;
+    if (f->target.state)
+        buffer_append(&f->target.own, f->named = message_get(m, FIELD_NAME));
+    return f->target.state;
+}
+
 static Routing route(Forward *f) {
     const Message *m = hub_call_request(&f->call);
     Slice params = message_get(m, FIELD_PARAMS);
 
     target_clear(&f->target);
     f->target = (RouteTarget){.form = URI_TAGGED};
+    if (route_read_result(f, m))
+        return ROUTED;
     if (m->method == METHOD_TOOL_CALL || m->method == METHOD_PROMPT_GET)
         return route_name(&f->call, m->method == METHOD_TOOL_CALL ? LIST_TOOLS : LIST_PROMPTS,
                           f->named = message_get(m, FIELD_NAME),
@@ -193,6 +210,13 @@ static void on_ended(MemberRequest *r, LinkOutcome outcome, const char *cause) {
         hub_call_fail(&f->call, cause);
 }
 
+static void on_held(MemberRequest *r, bool is_held) {
+    Forward *f = CONTAINER_OF(r, Forward, request);
+
+    if (!pending_set_held(f->call.pending, is_held) && is_held)
+        hub_call_fail(&f->call, PENDING_CLIENT_LEFT);
+}
+
 static uint16_t flags_of(const Forward *f) {
     const ExchangeHead *head = &f->call.s->head;
 
@@ -201,7 +225,7 @@ static uint16_t flags_of(const Forward *f) {
 }
 
 static void send_to_member(Forward *f) {
-    static const MemberRequestOps ops = {on_message, on_ended};
+    static const MemberRequestOps ops = {on_message, on_ended, on_held};
     const Message *m = hub_call_request(&f->call);
     Slice related = jtext_find(jtext_find(message_get(m, FIELD_META), META_RELATED_TASK), "taskId");
     CLEANUP(untagged_clear) Untagged task = {0};

@@ -39,7 +39,11 @@ void named_hub_note_refused_call(NamedHub *named_hub, const HubMember *member, O
     entry.outcome = outcome_name(outcome);
     call_log_write(&source, named_hub->hub->shared.audit, &entry);
     named_hub->log.limit = source.limit;
-    recorder_add_refusal(&named_hub->hub->recorder, name, entry.user, entry.tool, outcome);
+
+    SessionIdText id;
+    CallRecord record =
+        call_record_of(name.data, &entry, outcome, named_hub->hub->shared.audit, &id);
+    recorder_add(&named_hub->hub->recorder, &record);
     recorder_flush(&named_hub->hub->recorder);
 }
 

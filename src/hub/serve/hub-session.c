@@ -180,7 +180,7 @@ static void on_hung_up(void *hub_session) {
 }
 
 static void on_request_lost(void *call, const CloseReason *reason) {
-    hub_call_abort(call, reason->message);
+    (reason->has_client_left ? hub_call_fail : hub_call_abort)(call, reason->message);
 }
 
 static void on_closing(void *hub_session, const CloseReason *reason) {

@@ -31,6 +31,8 @@ static const Refusal refusals[VERDICT_COUNT] = {
                         "The relay holds too many calls and unread messages"},
     [REFUSED_INVALID_BODY] = {LINK_BAD_REQUEST, false, NULL},
     [REFUSED_ROOTS] = {LINK_FORBIDDEN, false, "Refused: " ROOTS_REFUSAL},
+    [REFUSED_MARKER] = {LINK_FORBIDDEN, true,
+                        "Refused: the message holds the marker of a masked secret (mask)"},
     [REFUSED_FAILING] = {LINK_UNAVAILABLE, false, NULL},
     [REFUSED_HEADERS_CHANGED] = {LINK_UNAVAILABLE, true,
                                  "Unavailable: the server's headerEnv has just changed"},

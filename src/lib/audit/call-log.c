@@ -16,7 +16,7 @@ static void write_quoted(Buffer *out, Slice name) {
 }
 
 void call_log_write(LogSource *server, bool audit, const CallLogEntry *e) {
-    bool audited = audit && slice_is(e->method, "tools/call");
+    bool audited = (audit || e->approver) && slice_is(e->method, "tools/call");
 
     /* An audit trail must be complete, so only the other lines are rate-limited. */
     if (!audited && !(e->cause && log_source_allows(server)))
@@ -35,6 +35,8 @@ void call_log_write(LogSource *server, bool audit, const CallLogEntry *e) {
         {"MCP_TOOL", e->tool},
         {"MCP_DURATION_USEC", decimal_format(&micros, e->duration)},
         {"MCP_OUTCOME", slice_of(e->outcome)},
+        {"MCP_APPROVAL", slice_of(e->approval)},
+        {"MCP_APPROVER", slice_of(e->approver)},
         {"MCP_AUDIT", audited ? SLICE("1") : SLICE_NONE},
         {0},
     };
@@ -45,7 +47,8 @@ void call_log_write(LogSource *server, bool audit, const CallLogEntry *e) {
     if (e->tool.data)
         write_quoted(&what, e->tool);
     log_entry(e->cause ? LOG_WARNING : LOG_INFO, fields,
-              "%s:%s by %.*s from %.*s: %s in %.1f ms%s%s", server->name, buffer_string(&what),
+              "%s:%s by %.*s from %.*s: %s in %.1f ms%s%s%s%s", server->name, buffer_string(&what),
               SLICE_ARGS(e->user), SLICE_ARGS(e->address), e->outcome, (double)e->duration / MSEC,
-              e->cause ? ": " : "", e->cause ?: "");
+              e->approver ? ", approved by " : "", e->approver ?: "", e->cause ? ": " : "",
+              e->cause ?: "");
 }

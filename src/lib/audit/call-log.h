@@ -11,6 +11,7 @@ typedef struct CallLogEntry {
     const char *outcome;
     const char *cause; /* set if it is the relay that failed the call */
     usec_t duration;
+    const char *approval, *approver; /* the approval's id, and who has given it; or NULL */
 } CallLogEntry;
 
 /* Logs a call that the relay failed, and with `audit` every tool call. */

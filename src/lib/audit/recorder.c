@@ -1,15 +1,16 @@
 #include "lib/audit/recorder.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <sys/socket.h>
+#include <time.h>
 
 #include "lib/base/listener.h"
 
 #define DELAY (500 * MSEC)
-#define BATCHES_MAX 64
-
-/* An upper bound on the size of one record. */
-#define RECORD_SIZE_MAX (2 * KIB + 64)
+/* What may wait. Only records that are audited, and may have bodies, can use the larger. */
+#define WAITING_MAX (4 * MIB)
+#define AUDITED_WAITING_MAX (32 * MIB)
 
 typedef struct Batch {
     List node;
@@ -17,23 +18,36 @@ typedef struct Batch {
 } Batch;
 
 static void drop_batch(Recorder *r, Batch *batch) {
+    r->size -= batch->bytes.size;
     list_remove(&batch->node);
     buffer_clear(&batch->bytes);
     free(batch);
     r->n_batches--;
 }
 
-/* One connection per batch: its socket buffer holds a whole batch, even while the peer restarts. */
-static bool send_batch(const Recorder *r, const Batch *batch) {
+int recorder_connect(const Recorder *r) {
     char path[128];
 
+    if (!r->dir && r->dir_fd < 0)
+        return -ENOTCONN;
     if (r->dir)
         snprintf(path, sizeof path, "%s/" RECORDS_SOCKET, r->dir);
     else
         snprintf(path, sizeof path, "/proc/self/fd/%d/" RECORDS_SOCKET, r->dir_fd);
+    return socket_connect_unix(path);
+}
 
-    AUTO_CLOSE int fd = socket_connect_unix(path);
-    return fd >= 0 && send(fd, batch->bytes.data, batch->bytes.size, MSG_NOSIGNAL) >= 0;
+/* One connection per batch: its socket buffer holds a whole batch, even while the peer restarts. */
+static bool send_batch(Recorder *r, const Batch *batch) {
+    BatchHead head = {0, (uint32_t)(sizeof head + batch->bytes.size), r->unreported};
+    struct iovec parts[] = {{&head, sizeof head}, {batch->bytes.data, batch->bytes.size}};
+    AUTO_CLOSE int fd = recorder_connect(r);
+
+    if (fd < 0 ||
+        sendmsg(fd, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, MSG_NOSIGNAL) != head.size)
+        return false;
+    r->unreported = 0;
+    return true;
 }
 
 void recorder_flush(Recorder *r) {
@@ -70,13 +84,16 @@ void recorder_set_dir(Recorder *r, int fd) {
     r->dir_fd = fd;
 }
 
-static Batch *batch_with_room(Recorder *r) {
+static Batch *batch_with_room(Recorder *r, const CallRecord *record) {
+    size_t size = sizeof(BatchHead) + RECORD_HEAD_MAX + record->bodies[RECORD_ARGUMENTS].size +
+                  record->bodies[RECORD_RESULT].size;
     Batch *batch = CONTAINER_OF(r->batches.prev, Batch, node);
 
-    if (r->n_batches > 0 && !batch->bytes.failed &&
-        batch->bytes.size + RECORD_SIZE_MAX <= RECORD_BATCH_MAX)
+    if (r->size >= (record->facts.is_audited ? AUDITED_WAITING_MAX : WAITING_MAX))
+        return NULL;
+    if (r->n_batches > 0 && !batch->bytes.failed && batch->bytes.size + size <= RECORD_BATCH_MAX)
         return batch;
-    if (r->n_batches == BATCHES_MAX || !(batch = calloc(1, sizeof *batch)))
+    if (!(batch = calloc(1, sizeof *batch)))
         return NULL;
     list_init(&batch->node);
     list_append(&r->batches, &batch->node);
@@ -86,18 +103,47 @@ static Batch *batch_with_room(Recorder *r) {
 }
 
 void recorder_add(Recorder *r, const CallRecord *record) {
-    Batch *batch = batch_with_room(r);
+    Batch *batch = batch_with_room(r, record);
 
-    if (batch)
+    if (batch) {
+        r->size -= batch->bytes.size;
         call_record_write(&batch->bytes, record);
+        r->size += batch->bytes.size;
+    }
     if (batch && !batch->bytes.failed)
         return;
-    r->dropped_calls += record->texts[RECORD_TOOL].size > 0;
+    r->dropped_calls += record->facts.kind == RECORD_OF_CALL && record->texts[RECORD_TOOL].size > 0;
     r->dropped_spans += trace_is_set(&record->facts.context);
+    r->unrecorded_calls += record->facts.is_audited;
+    r->unreported += record->facts.is_audited;
 }
 
-void recorder_add_refusal(Recorder *r, Slice server, Slice user, Slice tool, Outcome outcome) {
-    recorder_add(
-        r, &(CallRecord){.facts = {(uint64_t)time(NULL) * SECOND, .outcome = (uint8_t)outcome},
-                         .texts = {server, user, SLICE("tools/call"), tool}});
+void recorder_add_event(Recorder *r, RecordKind kind, const char *server, Slice tool) {
+    recorder_add(r, &(CallRecord){.facts.kind = (uint8_t)kind,
+                                  .texts = {slice_of(server), [RECORD_TOOL] = tool}});
+}
+
+static uint64_t wall_time(void) {
+    struct timespec now;
+
+    clock_gettime(CLOCK_REALTIME, &now);
+    return (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec / 1000;
+}
+
+CallRecord call_record_of(const char *server, const CallLogEntry *e, Outcome outcome,
+                          bool is_audited, SessionIdText *storage) {
+    CallRecord r = {.facts = {wall_time() - e->duration, e->duration, .outcome = (uint8_t)outcome},
+                    .texts = {slice_of(server), e->user, e->method, e->tool}};
+
+    if (!(r.facts.is_audited = is_audited && slice_is(e->method, "tools/call")))
+        return r;
+    r.texts[RECORD_ADDRESS] = e->address;
+    r.texts[RECORD_CAUSE] = slice_of(e->cause);
+    r.texts[RECORD_APPROVAL] = slice_of(e->approval);
+    r.texts[RECORD_APPROVER] = slice_of(e->approver);
+    if (e->session) {
+        r.texts[RECORD_SESSION] = session_prefix(e->session, storage);
+        r.texts[RECORD_APP] = slice_of(session_info(e->session)->client);
+    }
+    return r;
 }

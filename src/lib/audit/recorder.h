@@ -3,6 +3,7 @@
  */
 #pragma once
 
+#include "lib/audit/call-log.h"
 #include "lib/base/timer.h"
 #include "lib/contract/telemetry.h"
 
@@ -10,10 +11,11 @@ typedef struct Recorder {
     const char *dir; /* the socket's directory; NULL if root passes a descriptor instead */
     int dir_fd;      /* from recorder_set_dir(), or -1 */
     List batches;
-    size_t n_batches;
+    size_t n_batches, size;
     Alarm next;
     bool has_begun; /* at least one record has been added */
     uint64_t dropped_calls, dropped_spans;
+    uint64_t unrecorded_calls, unreported; /* audited calls that were dropped; not in a batch yet */
 } Recorder;
 
 /* recorder_clear() first sends what it can, and accepts a zeroed Recorder. */
@@ -24,6 +26,13 @@ void recorder_clear(Recorder *r);
 void recorder_set_dir(Recorder *r, int fd);
 
 void recorder_add(Recorder *r, const CallRecord *record);
-/* For a tool call that has reached no server. */
-void recorder_add_refusal(Recorder *r, Slice server, Slice user, Slice tool, Outcome outcome);
+/* For `notify`. */
+void recorder_add_event(Recorder *r, RecordKind kind, const char *server, Slice tool);
 void recorder_flush(Recorder *r);
+
+/* Returns a new connection to mcp-relay-telemetry, or a negative errno. */
+int recorder_connect(const Recorder *r);
+
+/* The record of a call that has just ended. It borrows from the entry, and from `storage`. */
+CallRecord call_record_of(const char *server, const CallLogEntry *entry, Outcome outcome,
+                          bool is_audited, SessionIdText *storage);

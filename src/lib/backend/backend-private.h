@@ -75,7 +75,7 @@ struct Backend {
 struct Call {
     CallState state;
     CallInfo info;
-    void *owner;
+    void *owner, *userdata;
     Backend *backend;
     TableEntry entry;
     List backend_node;

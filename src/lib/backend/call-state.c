@@ -1,5 +1,6 @@
 #include "lib/backend/call-state.h"
 
+#define NEW CALL_NEW
 #define WAITING CALL_WAITING
 #define SENT CALL_SENT
 #define BAD CALL_BAD_REPLY
@@ -21,6 +22,8 @@ CallState call_state_after(CallState state, CallEvent event) {
         /*      NEW      WAITING SENT     BAD     INPUT  PARKED  P_BAD   HERE   TASK */
         [CALL_ON_ATTACH] =
             ROW(WAITING, _,      _,       _,      _,     _,      _,      _,     _),
+        [CALL_ON_DETACH] =
+            ROW(_,       NEW,    _,       _,      _,     _,      _,      _,     _),
         [CALL_ON_SEND] =
             ROW(_,       SENT,   _,       _,      SENT,  _,      _,      _,     _),
         [CALL_ON_TAKE_BACK] =

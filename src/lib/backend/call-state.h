@@ -19,6 +19,7 @@ typedef enum CallState {
 
 typedef enum CallEvent {
     CALL_ON_ATTACH,
+    CALL_ON_DETACH,
     CALL_ON_SEND,
     CALL_ON_TAKE_BACK, /* the server has refused it, and it will be sent again */
     CALL_ON_SERVE_HERE,

@@ -93,16 +93,35 @@ Call *call_new(Client *client, const Message *request, Slice address, void *owne
     return call;
 }
 
+static void leave_backend(Call *call) {
+    Backend *from = TAKE_PTR(call->backend);
+
+    table_remove(&from->ids, &call->entry);
+    list_remove(&call->backend_node);
+    from->n_calls--;
+    from->n_working -= call->is_work;
+    from->waiting_size -= call->waiting_size;
+    call->waiting_size = 0;
+}
+
+bool call_detach(Call *call) {
+    Backend *from = call->backend;
+
+    if (call->extension || !call_step(call, CALL_ON_DETACH))
+        return false;
+    leave_backend(call);
+    timer_stop(&call->timer);
+    kept_message_free(&call->request);
+    list_append(&call->client->new_calls, &call->client_node);
+    backend_touch(from);
+    return true;
+}
+
 void call_attach(Call *call, Backend *to) {
     Backend *from = call->backend;
 
-    if (from) {
-        table_remove(&from->ids, &call->entry);
-        from->n_calls--;
-        from->n_working -= call->is_work;
-        from->waiting_size -= call->waiting_size;
-        call->waiting_size = 0;
-    }
+    if (from)
+        leave_backend(call);
     call->backend = to;
     call_step(call, CALL_ON_ATTACH);
 
@@ -144,6 +163,10 @@ const CallInfo *call_info(const Call *call) {
 
 void *call_owner(const Call *call) {
     return call->owner;
+}
+
+void **call_userdata(const Call *call) {
+    return &((Call *)call)->userdata;
 }
 
 Client *call_client(const Call *call) {
@@ -367,6 +390,13 @@ int call_take_over(Call *call, const Message *retry) {
     call->info.progress_token = slice_keep(&storage, token);
     call_step(call, CALL_ON_RETRY);
     return 0;
+}
+
+Envelope *call_rewrite_reply(Call *call, Message *reply) {
+    const Client *client = call->client;
+
+    return client->ops->rewrite_reply ? client->ops->rewrite_reply(client->owner, call, reply)
+                                      : NULL;
 }
 
 void call_edit_reply(const Call *call, Splice *reply) {

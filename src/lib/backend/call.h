@@ -44,6 +44,8 @@ void call_set_trace(Call *call, const CallTrace *trace);
 int call_set_name(Call *call, Slice name);
 /* Attaches the call to its first backend, or moves it to another. */
 void call_attach(Call *call, Backend *to);
+/* Makes a call CALL_NEW again, with no kept request. Returns false if its server has seen it. */
+bool call_detach(Call *call);
 
 /* Sets `is_read_only` and `needs_notice`, before the call is sent. */
 void call_note_read_only(Call *call, StateVerdict verdict);
@@ -54,6 +56,8 @@ void call_note_hold(Call *call, uint32_t bit);
 CallState call_state(const Call *call);
 const CallInfo *call_info(const Call *call);
 void *call_owner(const Call *call);
+/* A place for its client's owner, who empties it in ClientOps.call_ended. */
+void **call_userdata(const Call *call);
 Client *call_client(const Call *call);
 Backend *call_backend(const Call *call); /* NULL while it is CALL_NEW */
 
@@ -138,7 +142,8 @@ void call_park(Call *call, const Rope *answer);
 /* Gives a parked call the id and progress token of the client's retry. */
 int call_take_over(Call *call, const Message *retry);
 
-/* Lets the client's owner add edits to the server's reply. */
+/* See ClientOps. */
+Envelope *call_rewrite_reply(Call *call, Message *reply);
 void call_edit_reply(const Call *call, Splice *reply);
 
 /* The functions below end the call. `code` is a JSON-RPC error code, or 0. */

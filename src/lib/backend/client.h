@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "lib/mcp/envelope.h"
 #include "lib/mcp/log-level.h"
 #include "lib/mcp/outcome.h"
 #include "lib/mcp/server-state.h"
@@ -65,6 +66,8 @@ typedef struct ClientOps {
      * translator_await_tools().
      */
     bool (*may_write)(void *owner, Call *call, const Message *request);
+    /* May replace a server's reply as message_rewrite() does, before it is translated. */
+    Envelope *(*rewrite_reply)(void *owner, Call *call, Message *reply);
     /* May add edits to a server's reply. */
     void (*edit_reply)(void *owner, const Call *call, Splice *reply);
     /* Returns true to mark the client initialized. `call` is its "initialize", or NULL if none. */

@@ -19,6 +19,13 @@ static inline Slice text_skip_bom(Slice text) {
     return text;
 }
 
+/* Returns as many whole characters of UTF-8 as fit in `size` bytes. */
+static inline Slice text_head(Slice text, size_t size) {
+    while (size > 0 && size < text.size && (text.data[size] & 0xc0) == 0x80)
+        size--;
+    return slice_head(text, size);
+}
+
 /* The value of a hexadecimal digit, or -1. */
 int hex_digit_value(char c);
 

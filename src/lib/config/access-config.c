@@ -52,6 +52,8 @@ static void users_clear(AccessConfig *access) {
 
         free(rule->pattern);
         strv_clear(&rule->env);
+        strv_clear(&rule->variant.argv);
+        sandbox_config_clear(&rule->variant.sandbox);
         name_rules_clear(&rule->tools);
         name_rules_clear(&rule->prompts);
         name_rules_clear(&rule->resources);
@@ -62,6 +64,8 @@ static void users_clear(AccessConfig *access) {
 void access_read_users(Document *d, const char *key, Slice value, void *field) {
     static const Setting table[] = {
         {"env", setting_env, offsetof(UserRule, env), NULL},
+        {"args", NULL, 0, NULL},
+        {"sandbox", NULL, 0, NULL},
         {"tools", name_rules_read, offsetof(UserRule, tools), NULL},
         {"prompts", name_rules_read, offsetof(UserRule, prompts), NULL},
         {"resources", name_rules_read, offsetof(UserRule, resources), NULL},

@@ -3,10 +3,18 @@
 
 #include "lib/config/document.h"
 #include "lib/config/name-rules.h"
+#include "lib/config/sandbox-config.h"
+
+/* How a server is started, which a `users` entry may change. See variant-config.h. */
+typedef struct Variant {
+    char **argv;
+    SandboxConfig sandbox;
+} Variant;
 
 typedef struct UserRule {
     char *pattern;
     char **env;
+    Variant variant; /* zeroed unless it has `args` or `sandbox` */
     NameRules tools, prompts, resources;
     bool names_tools; /* the rule has a "tools" key, even if it is null */
 } UserRule;

@@ -26,10 +26,12 @@ typedef struct Document {
     Report *report;
     Buffer text;
     Slice root;
-    char **secrets;     /* NAME=VALUE, for ${NAME} only */
-    const char *server; /* the entry being read, named in diagnostics */
-    bool per_process;   /* while reading a value that may contain ${process.id} and the like */
-    bool muted;         /* while rereading something that was already reported on */
+    char **secrets;       /* NAME=VALUE, for ${NAME} only */
+    const char *server;   /* the entry being read, named in diagnostics */
+    bool per_process;     /* while reading a value that may contain ${process.id} and the like */
+    bool in_rule;         /* while reading a value that may contain ${caller} */
+    char ***used_secrets; /* if set, gets NAME=VALUE for each expanded variable named as a secret */
+    bool muted;           /* while rereading something that was already reported on */
 
     /* Set while reading an entry with a URL. */
     char **callers_variables; /* per-caller variables, known only when a process starts */

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <errno.h>
 #include <fnmatch.h>
+#include <stdio.h>
 
 #include "lib/base/strv.h"
 #include "lib/config/dialect.h"
@@ -10,6 +11,29 @@
 #include "lib/contract/keeper.h"
 
 static const char PROMPT[] = "is a prompt of VS Code's, which the relay cannot show";
+
+bool variable_is_named_as_secret(const char *assignment) {
+    static char *const telling[] = {"*KEY=*",  "*TOKEN=*", "*SECRET=*", "*PASSWORD=*",
+                                    "*PASS=*", "*_PAT=*",  NULL};
+
+    return strv_find_glob(telling, assignment, FNM_CASEFOLD);
+}
+
+bool name_is_of_secret(Slice name) {
+    char assignment[160];
+
+    snprintf(assignment, sizeof assignment, "%.*s=", SLICE_ARGS(slice_head(name, 128)));
+    return variable_is_named_as_secret(assignment);
+}
+
+static void note_secret(const Document *d, Buffer *out, Slice name, const char *value) {
+    AUTO_BUFFER Buffer assignment = {0};
+
+    if (!d->used_secrets || !name_is_of_secret(name))
+        return;
+    buffer_printf(&assignment, "%.*s=%s", SLICE_ARGS(name), value);
+    out->failed |= assignment.failed || strv_env_put(d->used_secrets, assignment.data) < 0;
+}
 
 /* Returns the brace that closes the "${" at the start of the text, or NULL. */
 static const char *find_close(const char *text) {
@@ -107,6 +131,11 @@ static const char *expand_reference(const Document *d, const char *key, Buffer *
         return expand_placeholder(d, out, text);
     if (slice_starts_with(slice_of(name), SLICE(USER_VALUE_PREFIX)))
         return expand_user_value(d, out, text);
+    if (d->in_rule && strncmp(name, "caller}", 7) == 0) {
+        buffer_append_char(out, CALLER_MARK);
+        *text = name + 7;
+        return NULL;
+    }
     if (strncmp(name, "input:", 6) == 0)
         return PROMPT;
     if (strncmp(name, "env:", 4) == 0)
@@ -138,10 +167,13 @@ static const char *expand_reference(const Document *d, const char *key, Buffer *
     if (!value && slice_is(variable, "workspaceFolder"))
         return "is known only for a file in a project's .vscode or the like: write the folder "
                "instead";
+    if (!value && slice_is(variable, "caller"))
+        return "can stand only in a rule's tests and reason";
     if (!value && d->report->unset)
         value = stand_in_for(d, wanted, key, buffer_slice(out));
     if (!value)
         return "is not set, in the environment or in this file's .env file";
+    note_secret(d, out, variable, value);
     buffer_append(out, slice_of(value));
     *text = close + 1;
     return NULL;

@@ -5,6 +5,14 @@
 
 #define VARIABLE_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_"
 
+/* What ${caller} expands to. It is no UTF-8, and so cannot be written in a file. */
+#define CALLER_MARK '\xfd'
+
+/* Takes NAME=VALUE. */
+bool variable_is_named_as_secret(const char *assignment);
+/* The same for a name alone, and for an option or a query's parameter. */
+bool name_is_of_secret(Slice name);
+
 /*
  * Expands ${VAR}, ${env:VAR} and ${VAR:-default}; $${ is a literal ${. Returns NULL after reporting
  * an error.

@@ -76,8 +76,14 @@ static void read_node(Document *d, const char *key, Slice value, void *field) {
 }
 
 /* Only notes that the setting is present: it may refer to secrets that the front lacks. */
-static void note_otlp(Document *d, const char *key, Slice value, void *field) {
+static void note_presence(Document *d, const char *key, Slice value, void *field) {
     *(bool *)field = !slice_is(value, "null");
+}
+
+static void read_record_keep(Document *d, const char *key, Slice value, void *field) {
+    setting_duration(d, key, value, field);
+    if (*(usec_t *)field < SECOND)
+        document_error(d, value, "%s must be a second or more", key);
 }
 
 static void read_misplaced(Document *d, const char *key, Slice value, void *field) {
@@ -100,7 +106,10 @@ static const Setting front_settings[] = {
     {"maxMessageSize", setting_size, FRONT(max_message_size), "\"32M\"", RESTRICTS},
     {"auth", auth_config_read, FRONT(auth), NULL, RESTRICTS},
     {"audit", setting_bool, FRONT(audit), "false", RESTRICTS},
-    {"otlp", note_otlp, FRONT(has_otlp), NULL},
+    {"otlp", note_presence, FRONT(has_otlp), NULL},
+    {"recordKeep", read_record_keep, FRONT(record_keep), "\"30d\"", RESTRICTS},
+    {"recordSize", setting_disk_size, FRONT(record_size), "\"1G\""},
+    {"notify", note_presence, FRONT(has_notify), NULL},
     {"node", read_node, FRONT(node), NULL},
     {"hubs", hub_configs_read, FRONT(hubs), NULL, RESTRICTS},
     {"registry", read_registry, FRONT(registry), "\"https://registry.modelcontextprotocol.io\""},
@@ -113,6 +122,10 @@ static const Setting front_settings[] = {
     {"allow", read_misplaced},
     {"tools", read_misplaced},
     {"pin", read_misplaced},
+    {"rules", read_misplaced},
+    {"record", read_misplaced},
+    {"mask", read_misplaced},
+    {"auditors", read_stray_auth_key},
     {"defaults", read_misplaced},
     {0},
 };

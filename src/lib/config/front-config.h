@@ -17,7 +17,9 @@ typedef struct FrontConfig {
     size_t max_message_size;
     AuthConfig auth;
     bool audit;
-    bool has_otlp; /* see telemetry-config.h */
+    usec_t record_keep;
+    uint64_t record_size;
+    bool has_otlp, has_notify; /* see telemetry-config.h */
     NodeTag node;
     HubConfigs hubs;
     char **digests; /* see settings_take_digests() */

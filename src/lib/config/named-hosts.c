@@ -5,6 +5,7 @@
 
 #include "lib/base/strv.h"
 #include "lib/base/text.h"
+#include "lib/config/expand.h"
 #include "lib/contract/egress.h"
 #include "lib/http/url.h"
 

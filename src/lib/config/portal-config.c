@@ -15,7 +15,7 @@ typedef struct Oidc {
 
 typedef struct Portal {
     usec_t token_lifetime;
-    char *database;
+    char *database, **auditors;
     bool client_metadata;
     json_object *settings;
 } Portal;
@@ -38,6 +38,10 @@ static void read_patterns(Document *d, const char *key, Slice value, void *field
         if (!strpbrk(*pattern, ":@*"))
             document_warning(d, value, "\"%s\" in %s fits nobody; a group is \"group:%s\"",
                              *pattern, key, *pattern);
+}
+
+static void read_users(Document *d, const char *key, Slice value, void *field) {
+    setting_one_or_list(d, key, value, user_pattern_check, field);
 }
 
 static void read_seconds(Document *d, const char *key, Slice value, void *field) {
@@ -140,6 +144,7 @@ json_object *portal_config_read(Document *d, Slice value) {
         {"tokenLifetime", read_seconds, offsetof(Portal, token_lifetime), "\"1h\""},
         {"database", read_database, offsetof(Portal, database), NULL},
         {"clientMetadata", setting_bool, offsetof(Portal, client_metadata), "true"},
+        {"auditors", read_users, offsetof(Portal, auditors), NULL},
         {"oidc", read_oidc, offsetof(Portal, settings), NULL},
         {0},
     };
@@ -151,6 +156,8 @@ json_object *portal_config_read(Document *d, Slice value) {
         d, jtree_put_int(p.settings, "tokenLifetime", (int64_t)(p.token_lifetime / SECOND)));
     jtree_put_bytes(p.settings, "database", slice_of(p.database));
     jtree_put_bool(p.settings, "clientMetadata", p.client_metadata);
+    jtree_put_strv(p.settings, "auditors", p.auditors);
+    strv_clear(&p.auditors);
     free(p.database);
     return p.settings;
 }

@@ -6,6 +6,7 @@
 #include "lib/base/path.h"
 #include "lib/base/strv.h"
 #include "lib/config/dialect.h"
+#include "lib/config/variant-config.h"
 #include "lib/json/json-text.h"
 
 #define UPPER_CASE "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
@@ -70,6 +71,11 @@ static void check_combinations(Document *d, Slice place, const ServerConfig *ser
         document_error(
             d, place,
             "pin, rename, resources and prompts cannot be enforced under the scope \"broadcast\"");
+    if (is_broadcast && (server->rules.count > 0 || server->recording == RECORDS_ALL ||
+                         server->mask.patterns.count > 0 || server->max_result_size > 0))
+        document_error(d, place,
+                       "rules, \"record\": \"all\", patterns in mask, and maxResultSize cannot be "
+                       "enforced under the scope \"broadcast\"");
     if (is_broadcast && (server->max_calls > 0 || server->json_only))
         document_warning(
             d, place,
@@ -231,6 +237,7 @@ void server_check(Document *d, const WrittenServer *written, const ServerConfig 
     static const char *const lists[] = {"command", "args", "env", "environment"};
     int priority = missing == MISSING_IS_ERROR ? LOG_ERR : LOG_WARNING;
     Slice entry = written->entry->value;
+    Variant v;
 
     check_combinations(d, written->entry->place, server);
     if (server->origin)
@@ -241,8 +248,14 @@ void server_check(Document *d, const WrittenServer *written, const ServerConfig 
     check_paths_in_args(d, written, server, priority);
     check_cwd(d, jtext_find(entry, "cwd"), server);
     check_unread_variables(d, entry, priority);
-    check_opened(d, written->entry->place, "read", server->sandbox.read, priority);
-    check_opened(d, written->entry->place, "write", server->sandbox.write, priority);
+    VARIANTS_FOREACH(v, server) {
+        bool is_own = v.argv == server->argv;
+
+        if (is_own || !strv_equal(v.sandbox.read, server->sandbox.read))
+            check_opened(d, written->entry->place, "read", v.sandbox.read, priority);
+        if (is_own || !strv_equal(v.sandbox.write, server->sandbox.write))
+            check_opened(d, written->entry->place, "write", v.sandbox.write, priority);
+    }
     for (size_t i = 0; i < ELEMENTSOF(lists); i++)
         check_texts(d, jtext_find(entry, lists[i]));
     if (d->report->hides_homes)

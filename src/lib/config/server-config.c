@@ -8,6 +8,7 @@
 #include "lib/base/path.h"
 #include "lib/base/strv.h"
 #include "lib/base/text.h"
+#include "lib/config/call-settings.h"
 #include "lib/config/dialect.h"
 #include "lib/config/expand.h"
 #include "lib/config/personal-config.h"
@@ -16,6 +17,7 @@
 #include "lib/config/secrets-config.h"
 #include "lib/config/server-check.h"
 #include "lib/config/settings.h"
+#include "lib/config/variant-config.h"
 #include "lib/json/json-text.h"
 
 #define NAME_SIZE_MAX 128
@@ -205,7 +207,9 @@ static void read_auto_update(Document *d, const char *key, Slice value, void *fi
 
 static void read_misplaced(Document *d, const char *key, Slice value, void *field) {
     document_report(d, LOG_UNSAFE, value, "%s belongs under \"%s\"", key,
-                    strcmp(key, "deny") == 0 ? "tools" : "sandbox");
+                    strcmp(key, "deny") == 0                  ? "tools"
+                    : MATCHES_ANY(key, "approvers", "unless") ? "rules"
+                                                              : "sandbox");
 }
 
 #define SERVER(field) offsetof(Draft, server.field)
@@ -250,6 +254,11 @@ static const Setting server_settings[] = {
     {"resources", name_rules_read_or_pass, SERVER(access.resources), NULL, RESTRICTS},
     {"lazy", setting_bool, SERVER(lazy), "true"},
     {"pin", setting_bool, SERVER(pin), "false", RESTRICTS},
+    {"rules", call_rules_read, SERVER(rules), NULL, RESTRICTS},
+    {"approvalWait", approval_wait_read, SERVER(approval_wait), "\"45s\""},
+    {"record", recording_read, SERVER(recording), NULL, RESTRICTS},
+    {"mask", mask_config_read, SERVER(mask), "true", RESTRICTS},
+    {"maxResultSize", result_size_read, SERVER(max_result_size), NULL},
     {"prefix", read_prefix, SERVER(prefix), NULL},
     {"rename", renames_read, SERVER(renames), NULL},
     {"users", access_read_users, SERVER(access), NULL, RESTRICTS},
@@ -266,6 +275,8 @@ static const Setting server_settings[] = {
     {"network", read_misplaced, 0, NULL, RESTRICTS},
     {"secrets", read_misplaced, 0, NULL, RESTRICTS},
     {"deny", read_misplaced, 0, NULL, RESTRICTS},
+    {"approvers", read_misplaced, 0, NULL, RESTRICTS},
+    {"unless", read_misplaced, 0, NULL, RESTRICTS},
     {"credentials", NULL, 0, NULL},
     {"oauth", NULL, 0, NULL},
     {"envFile", NULL, 0, NULL},
@@ -298,7 +309,10 @@ void server_config_clear(ServerConfig *server) {
     strv_clear(&server->stop_argv);
     strv_clear(&server->env);
     strv_clear(&server->secrets);
+    strv_clear(&server->used_secrets);
     strv_clear(&server->digests);
+    call_rules_clear(&server->rules);
+    mask_patterns_clear(&server->mask.patterns);
     access_config_clear(&server->access);
     sandbox_config_clear(&server->sandbox);
     for (size_t i = 0; i < ENDPOINT_COUNT; i++)
@@ -453,13 +467,6 @@ static void unpack_command(Document *d, Draft *draft) {
     }
 }
 
-bool variable_is_named_as_secret(const char *assignment) {
-    static char *const telling[] = {"*KEY=*",  "*TOKEN=*", "*SECRET=*", "*PASSWORD=*",
-                                    "*PASS=*", "*_PAT=*",  NULL};
-
-    return strv_find_glob(telling, assignment, FNM_CASEFOLD);
-}
-
 /* Includes the whole .env file, since the servers of a pool can read each other's secrets. */
 static void collect_secrets(Document *d, ServerConfig *server) {
     bool ok = strv_extend(&server->secrets, d->secrets) == 0;
@@ -479,7 +486,8 @@ static bool any_holds(char *const *texts, const char *mark) {
 
 static bool uses(const ServerConfig *server, const char *mark) {
     for (size_t i = 0; i < server->access.n_users; i++)
-        if (any_holds(server->access.users[i].env, mark))
+        if (any_holds(server->access.users[i].env, mark) ||
+            any_holds(server->access.users[i].variant.argv, mark))
             return true;
     return any_holds(server->argv, mark) || any_holds(server->stop_argv, mark) ||
            any_holds(server->env, mark);
@@ -553,8 +561,10 @@ static void read_entry(Document *d, const ConfigMember *entry, const EntryContex
         document_warning(d, entry->place, "sandbox has no effect with a url");
     if (is_remote)
         sandbox_config_clear(&draft->server.sandbox);
-    note_dirs(draft);
     note_package(d, draft);
+    variants_read(d, jtext_find(entry->value, "users").data ? entry->value : defaults,
+                  strv_length(draft->args), &draft->server);
+    note_dirs(draft);
     secrets_config_finish(d, entry, &draft->server);
     personal_config_read(d, entry, &draft->server);
     collect_secrets(d, &draft->server);
@@ -570,6 +580,7 @@ bool server_config_read(Document *d, const ConfigMember *entry, const EntryConte
     CLEANUP(draft_clear) Draft draft = {0};
 
     d->server = entry->key;
+    d->used_secrets = &draft.server.used_secrets;
     draft_begin(&draft, d, entry->key, context, false);
 
     /* Pasted files have remote entries that only their own client can use, e.g. with a prompt. */
@@ -578,6 +589,7 @@ bool server_config_read(Document *d, const ConfigMember *entry, const EntryConte
     if (is_wanted(d, entry, &draft))
         read_entry(d, entry, context, &draft);
     d->server = NULL;
+    d->used_secrets = NULL;
     d->is_lenient = false;
     return draft_finish(&draft, server) && !d->has_fault;
 }
@@ -593,5 +605,6 @@ bool server_config_wrap(Document *d, const char *name, char *const *argv,
         document_allocated(d, (draft.server.cwd = getcwd(NULL, 0)));
     draft.server.has_cwd = draft.server.cwd;
     note_package(d, &draft);
+    variants_read(d, context->defaults, 0, &draft.server);
     return draft_finish(&draft, server);
 }

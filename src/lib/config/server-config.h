@@ -3,11 +3,13 @@
 
 #include "lib/base/digest.h"
 #include "lib/config/access-config.h"
+#include "lib/config/call-rules.h"
 #include "lib/config/package-spec.h"
 #include "lib/config/rename-config.h"
 #include "lib/config/sandbox-config.h"
 #include "lib/contract/link.h"
 #include "lib/json/json-tree.h"
+#include "lib/mcp/mask-patterns.h"
 
 typedef enum Scope { SCOPE_SESSION, SCOPE_USER, SCOPE_SHARED, SCOPE_BROADCAST } Scope;
 
@@ -23,13 +25,22 @@ typedef enum EraSetting {
     ERA_SETTING_BOTH
 } EraSetting;
 
+/* What `record` keeps of a tool call. */
+typedef enum Recording { RECORDS_NO_BODY, RECORDS_ARGUMENTS, RECORDS_ALL } Recording;
+
+typedef struct MaskConfig {
+    bool is_on;
+    MaskPatterns patterns;
+} MaskConfig;
+
 typedef struct ServerConfig {
     char *name;
     char **argv, **stop_argv;
-    char **env;     /* the complete environment */
-    char *cwd;      /* NULL for the pool's own */
-    char **secrets; /* NAME=VALUE, to be masked in the log */
-    char **digests; /* see settings_take_digests() */
+    char **env;          /* the complete environment */
+    char *cwd;           /* NULL for the pool's own */
+    char **secrets;      /* NAME=VALUE, to be masked in the log */
+    char **used_secrets; /* NAME=VALUE of each ${NAME} in the entry that is named as a secret */
+    char **digests;      /* see settings_take_digests() */
     char *paths[ENDPOINT_COUNT];
     Scope scope;
     Revive revive;
@@ -58,6 +69,12 @@ typedef struct ServerConfig {
     json_object *personal; /* see personal-config.h */
     Renames renames;
     AccessConfig access;
+
+    CallRules rules;
+    usec_t approval_wait;
+    Recording recording;
+    MaskConfig mask;
+    size_t max_result_size; /* 0 for no limit */
 } ServerConfig;
 
 static inline bool server_config_is_per_user(const ServerConfig *s) {
@@ -104,8 +121,6 @@ bool server_config_has_key(const char *key);
 /* See settings.h. */
 const char *server_config_find_synonym(const char *written);
 const char *server_config_find_restriction(const char *written);
-
-bool variable_is_named_as_secret(const char *assignment);
 
 void server_config_clear(ServerConfig *server);
 

@@ -249,6 +249,16 @@ void setting_memory(Document *d, const char *key, Slice value, void *field) {
                        key);
 }
 
+void setting_disk_size(Document *d, const char *key, Slice value, void *field) {
+    double size = read_quantity(d, key, value, size_units);
+
+    if (size >= KIB && size <= 4096.0 * 1024 * MIB)
+        *(uint64_t *)field = (uint64_t)size;
+    else if (size >= -1)
+        document_error(d, value, "%s must be a size such as \"512M\" or \"2G\", from 1K to 4096G",
+                       key);
+}
+
 void setting_text(Document *d, const char *key, Slice value, void *field) {
     char **text = field;
 

@@ -51,6 +51,9 @@ void setting_text(Document *d, const char *key, Slice value, void *field);     /
 /* A uint64_t: a size of 1M or more, or 0 for null. */
 void setting_memory(Document *d, const char *key, Slice value, void *field);
 
+/* A uint64_t: a size of 1K or more, which may be beyond 1G. */
+void setting_disk_size(Document *d, const char *key, Slice value, void *field);
+
 /* Like setting_text(), for a secret in a file that servers can read. Warns if it is a literal. */
 void setting_own_secret(Document *d, const char *key, Slice value, void *field);
 

@@ -4,6 +4,7 @@
 #include "lib/base/text.h"
 #include "lib/config/settings.h"
 #include "lib/http/url.h"
+#include "lib/json/json-text.h"
 
 typedef struct Otlp {
     char *endpoint, **headers;
@@ -54,4 +55,18 @@ void telemetry_config_read(Document *d, Slice value, json_object *settings) {
     jtree_put_strv(settings, "headers", otlp.headers);
     free(otlp.endpoint);
     strv_clear(&otlp.headers);
+}
+
+void notify_config_read(Document *d, Slice value, json_object *settings) {
+    static const Setting table[] = {{"url", setting_own_secret, 0, NULL}, {0}};
+    AUTO_FREE char *url = NULL;
+
+    if (!value.data || slice_is(value, "null"))
+        return;
+    settings_read_strictly(d, table, "notify", value, &url);
+
+    const char *fault = url ? url_fault_for_request(url) : NULL;
+    if (fault || (!url && !jtext_is_string(jtext_find(value, "url"))))
+        document_error(d, value, "notify.url %s", fault ?: "is missing");
+    jtree_put_bytes(settings, "notifyUrl", slice_of(url));
 }

@@ -1,4 +1,4 @@
-/* The front's setting `otlp`, which is for mcp-relay-telemetry. */
+/* The front's settings `otlp` and `notify`, which are for mcp-relay-telemetry. */
 #pragma once
 
 #include "lib/config/document.h"
@@ -6,3 +6,5 @@
 
 /* Adds the exporter's part to the settings of mcp-relay-telemetry: see contract/telemetry.h. */
 void telemetry_config_read(Document *d, Slice value, json_object *settings);
+/* The same for the notifier's part. */
+void notify_config_read(Document *d, Slice value, json_object *settings);

@@ -38,6 +38,7 @@
  *                and optionally the descriptor of the file of approved tools.
  *   records      Flushes its call records. Optionally takes the descriptor of TELEMETRY_DIR.
  *   access       For a "user" with "claims", explains the "tools" of a "server", or all "servers".
+ *                With "arguments", judges a call of each tool. "definitions" has their hints.
  *   hosts        The "hosts" that the sandboxes of a "server" have tried to reach.
  *   probe        Starts a "server" of a pool file that need not be in effect, and lists its tools.
  *                A failure may say that the server "wantsOauth".
@@ -95,6 +96,8 @@
  *                and says if anything has "changed". "user find" gives the "owners" of an address,
  *                "user names" the provider's "people", and "user survey" how many go "unchecked".
  *   usage        To telemetry: takes "since", "by" and optionally a "user". Returns "usage" rows.
+ *   calls        To telemetry: searches the call record; see telemetry/call-search.h.
+ *   approvals    To telemetry, like "decide": see approval.h.
  *   status       To telemetry: what it has exported and dropped.
  *   keys         From the front to mcp-relay-keys, on a socket of its own: takes "issuer",
  *                "jwksUrl", "caFile", and "cached" to get the keys last fetched. Returns "keys" or

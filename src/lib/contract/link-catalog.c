@@ -22,6 +22,7 @@ static json_object *entry_to_json(const CatalogEntry *entry) {
          jtree_put_bytes(object, "prefix", slice_of(entry->prefix)) &&
          (!entry->only_allowed || jtree_put_strv(object, "allow", entry->allow)) &&
          jtree_put_bool(object, "byUser", entry->is_by_user) &&
+         jtree_put_bool(object, "cutsResults", entry->cuts_results) &&
          jtree_put_bool(object, "keepsNoState", entry->keeps_no_state) &&
          jtree_put_int(object, "sessionTimeoutUsec", (int64_t)entry->session_timeout) &&
          jtree_put_int(object, "reconnectTimeoutUsec", (int64_t)entry->reconnect_timeout);
@@ -46,6 +47,7 @@ static int entry_from_json(CatalogEntry *entry, const char *name, json_object *o
     entry->is_remote = jtree_get_bool(object, "remote");
     entry->only_allowed = jtree_member(object, "allow", json_type_array);
     entry->is_by_user = jtree_get_bool(object, "byUser");
+    entry->cuts_results = jtree_get_bool(object, "cutsResults");
     entry->keeps_no_state = jtree_get_bool(object, "keepsNoState");
     entry->session_timeout = (usec_t)jtree_get_int(object, "sessionTimeoutUsec");
     entry->reconnect_timeout = (usec_t)jtree_get_int(object, "reconnectTimeoutUsec");

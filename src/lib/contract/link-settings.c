@@ -11,6 +11,8 @@ json_object *shared_settings_to_json(const SharedSettings *shared) {
               jtree_put_bool(hello, "audit", shared->audit) &&
               jtree_put_bool(hello, "traces", shared->traces) &&
               jtree_put_bool(hello, "hasLogin", shared->has_auth) &&
+              jtree_put_bool(hello, "hasPortal", shared->has_portal) &&
+              jtree_put_bool(hello, "notifies", shared->notifies) &&
               jtree_put_bytes(hello, "node", slice_of(shared->node.text)) &&
               jtree_put_bool(hello, "draining", shared->draining) &&
               jtree_put_bytes(hello, "publicUrl", slice_of(shared->public_url));
@@ -28,6 +30,8 @@ int shared_settings_parse(Slice text, SharedSettings *shared) {
                                .audit = jtree_get_bool(hello, "audit"),
                                .traces = jtree_get_bool(hello, "traces"),
                                .has_auth = jtree_get_bool(hello, "hasLogin"),
+                               .has_portal = jtree_get_bool(hello, "hasPortal"),
+                               .notifies = jtree_get_bool(hello, "notifies"),
                                .node = node_tag_of(jtree_get_bytes(hello, "node")),
                                .draining = jtree_get_bool(hello, "draining")};
     snprintf(shared->public_url, sizeof shared->public_url, "%s",

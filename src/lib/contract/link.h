@@ -37,6 +37,11 @@ typedef enum LinkType {
     LINK_PENDING,   /* serial: a request that this GET is to answer; payload: its id */
     LINK_CANCELLED, /* serial: a pending request that no longer needs an answer */
     LINK_END,       /* value: a LinkOutcome; payload: the cause, as text */
+    /*
+     * Value: 1 while the exchange's call is held, and must not run if its client leaves; then 0.
+     * The hub ends such a request itself, since its pool cannot see the client.
+     */
+    LINK_HELD,
     /* For streams. */
     LINK_OPENED, /* from the front: a slow POST's response has become an event stream */
     /*
@@ -226,6 +231,7 @@ typedef struct CatalogEntry {
     char **allow;
     bool only_allowed;
     bool is_by_user;     /* a user's sessions share a process */
+    bool cuts_results;   /* so it has the relay's own read_result */
     bool keeps_no_state; /* so a client is not told when its session there is lost */
     usec_t session_timeout, reconnect_timeout;
 } CatalogEntry;
@@ -252,9 +258,9 @@ void catalog_clear(Catalog *catalog);
 
 typedef struct SharedSettings {
     size_t max_message_size;
-    bool audit, traces, has_auth;
+    bool audit, traces, has_auth, has_portal, notifies;
     NodeTag node;
-    bool draining; /* this and `public_url` are only for display in 'mcp-relay status' */
+    bool draining; /* only for display in 'mcp-relay status' */
     char public_url[512];
 } SharedSettings;
 

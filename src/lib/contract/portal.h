@@ -27,6 +27,8 @@
  *                     "scope", "groupsClaim", "caFile", "allow", "admins", "assertions", and in
  *                     seconds "maxAge" and "recheck"
  *   links             auth.links, as an object
+ *   auditors          patterns
+ *   hasApprovals      some rule asks; hasRecord: some calls are recorded
  *   pools             their names
  *   servers           those that need user credentials: "name", "pool", "destination", "fields"
  *                     (each with "name", "label", "link" and "isOperand"), and perhaps "oauth"
@@ -45,6 +47,7 @@
 /* Paths below publicUrl. nginx/location.conf routes them to the portal. */
 #define PORTAL_PATH "/portal"
 #define PORTAL_SERVER_PAGE "/account/server"
+#define PORTAL_APPROVAL_PAGE "/account/approval"
 
 /* A token is a prefix, its user's tag, its grant's id and a Secret. Tags and ids are in hex. */
 #define PORTAL_TOKEN_PREFIX "mcpp_"

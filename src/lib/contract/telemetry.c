@@ -21,6 +21,13 @@ void call_record_write(Buffer *out, const CallRecord *r) {
     write_part(out, (Slice){(const char *)&r->facts, offsetof(CallFacts, outcome) + 1});
     for (size_t i = 0; i < RECORD_TEXTS; i++)
         write_part(out, r->texts[i]);
+    for (size_t i = 0; i < RECORD_BODIES; i++) {
+        Slice body = slice_head(r->bodies[i], RECORD_BODY_MAX);
+
+        buffer_append(out, (Slice){(char *)&(uint32_t){(uint32_t)body.size}, sizeof(uint32_t)});
+        if (body.size > 0)
+            buffer_append(out, body);
+    }
 }
 
 bool call_record_take(Slice *batch, CallRecord *r) {
@@ -33,5 +40,12 @@ bool call_record_take(Slice *batch, CallRecord *r) {
     for (size_t i = 0; i < RECORD_TEXTS; i++)
         if (!take_part(batch, &r->texts[i]))
             return false;
+    for (size_t i = 0; i < RECORD_BODIES; i++) {
+        uint32_t size;
+
+        if (!slice_take_into(batch, &size, sizeof size) || size > batch->size)
+            return false;
+        r->bodies[i] = slice_take(batch, size);
+    }
     return r->facts.outcome < OUTCOME_COUNT;
 }

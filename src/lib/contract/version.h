@@ -8,4 +8,4 @@
  */
 #pragma once
 
-#define CONTRACT_VERSION 6
+#define CONTRACT_VERSION 7

@@ -28,7 +28,7 @@ json_object *control_command(const ControlTarget *target, json_object *request);
 typedef struct ControlCall ControlCall;
 
 /* Who may send a command. The administrator may send any. */
-enum { FOR_ADMINISTRATOR = 0, FOR_OBSERVER = 1, FOR_PORTAL = 2 };
+enum { FOR_ADMINISTRATOR = 0, FOR_OBSERVER = 1, FOR_PORTAL = 2, FOR_POOL = 4 };
 
 /* A table ends with an entry that has no name. */
 typedef struct ControlCommand {
@@ -44,6 +44,7 @@ void control_close_all(void);
 
 /* Returns true for the administrator and the portal, who may see servers' log output. */
 bool control_is_privileged(const ControlCall *call);
+bool control_is_administrators(const ControlCall *call);
 
 /* Returns the descriptor that was passed with the request, or -1. */
 int control_take_descriptor(ControlCall *call);

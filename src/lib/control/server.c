@@ -41,6 +41,10 @@ bool control_is_privileged(const ControlCall *call) {
     return call->role == SOCKET_CONTROL || call->role == SOCKET_PORTAL;
 }
 
+bool control_is_administrators(const ControlCall *call) {
+    return call->role == SOCKET_CONTROL;
+}
+
 int control_take_descriptor(ControlCall *call) {
     return fd_take(&call->descriptor);
 }
@@ -70,7 +74,8 @@ static const char *control_call_run(ControlCall *call, json_object *request) {
             continue;
         if (call->role == SOCKET_PORTAL && !(c->who & FOR_PORTAL))
             return "the portal may not give this command";
-        if (!control_is_privileged(call) && !(c->who & FOR_OBSERVER))
+        if (!control_is_privileged(call) &&
+            !(c->who & (call->role == SOCKET_SERVICE ? FOR_POOL : FOR_OBSERVER)))
             return "this socket is only for reading";
         return c->run(call->userdata, request, call->reply, call);
     }
@@ -94,7 +99,7 @@ static void control_call_serve(ControlCall *call) {
 
 static void control_call_on_received(Channel *c, Slice bytes) {
     ControlCall *call = CONTAINER_OF(c, ControlCall, channel);
-    size_t limit = control_is_privileged(call) ? REQUEST_MAX : OBSERVER_REQUEST_MAX;
+    size_t limit = call->role == SOCKET_OBSERVE ? OBSERVER_REQUEST_MAX : REQUEST_MAX;
     Slice part;
     bool complete = slice_split(&bytes, '\n', &part);
 

@@ -7,6 +7,7 @@
 #define IS_NUMBER(type) ((type) == 20 || (type) == 23 || (type) == 1700)
 
 static PGconn *connection;
+static size_t n_loaded_columns;
 
 static void check(bool has_worked) {
     const char *cause = has_worked ? NULL : PQerrorMessage(connection);
@@ -71,6 +72,40 @@ json_object *postgres_query(const char *const *words) {
     }
     PQclear(result);
     return rows;
+}
+
+void postgres_load_begin(const char *table, size_t n_columns) {
+    PGresult *result = PQexec(connection, scratch_printf("COPY %s FROM STDIN (FORMAT csv)", table));
+
+    check(PQresultStatus(result) == PGRES_COPY_IN);
+    PQclear(result);
+    n_loaded_columns = n_columns;
+}
+
+void postgres_load_row(const DbValue *values) {
+    AUTO_BUFFER Buffer line = {0};
+
+    for (size_t i = 0; i < n_loaded_columns; i++) {
+        Slice rest = values[i].text, part;
+
+        if (!rest.data)
+            buffer_printf(&line, "%jd", (intmax_t)values[i].number);
+        for (bool has_more = rest.data; has_more; buffer_append_char(&line, '"')) {
+            has_more = slice_split(&rest, '"', &part);
+            buffer_append_char(&line, '"');
+            buffer_append(&line, part);
+        }
+        buffer_append_char(&line, i + 1 < n_loaded_columns ? ',' : '\n');
+    }
+    if (line.failed)
+        db_fatal("out of memory");
+    check(PQputCopyData(connection, line.data, (int)line.size) == 1);
+}
+
+void postgres_load_end(void) {
+    check(PQputCopyEnd(connection, NULL) == 1);
+    for (PGresult *result; (result = PQgetResult(connection));)
+        PQclear(checked(result));
 }
 
 void db_await_notice(int msec) {

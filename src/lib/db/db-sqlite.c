@@ -5,6 +5,7 @@
 #define BUSY_MSEC 10000
 
 static sqlite3 *connection;
+static sqlite3_stmt *load;
 
 static void check(bool has_worked) {
     if (!has_worked)
@@ -50,14 +51,28 @@ json_object *sqlite_query(const char *const *words) {
     return rows;
 }
 
-void sqlite_write_file(Buffer *out) {
-    sqlite3_int64 size = 0;
-    uint8_t *bytes = sqlite3_serialize(connection, "main", &size, 0);
+void sqlite_load_begin(const char *table, size_t n_columns) {
+    const char *places = "?";
 
-    buffer_append(out, (Slice){(char *)bytes, bytes ? (size_t)size : 0});
-    sqlite3_free(bytes);
-    if (!bytes || out->failed)
-        db_fatal("out of memory");
+    while (--n_columns > 0)
+        places = scratch_printf("%s, ?", places);
+    check(sqlite3_prepare_v2(connection,
+                             scratch_printf("INSERT INTO %s VALUES (%s)", table, places), -1, &load,
+                             NULL) == SQLITE_OK);
+}
+
+void sqlite_load_row(const DbValue *values) {
+    for (int i = 0, n = sqlite3_bind_parameter_count(load); i < n; i++)
+        check((values[i].text.data
+                   ? sqlite3_bind_text(load, i + 1, values[i].text.data, (int)values[i].text.size,
+                                       SQLITE_STATIC)
+                   : sqlite3_bind_int64(load, i + 1, values[i].number)) == SQLITE_OK);
+    check(sqlite3_step(load) == SQLITE_DONE);
+    sqlite3_reset(load);
+}
+
+void sqlite_load_end(void) {
+    sqlite3_finalize(TAKE_PTR(load));
 }
 
 void sqlite_close(void) {

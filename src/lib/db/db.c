@@ -7,6 +7,7 @@
 #include "lib/job/job.h"
 
 #define COLUMNS_MAX 32
+#define ROWS_AT_ONCE "500"
 /* The application_id of a file from db_export(). */
 #define EXPORT_ID "1296257090"
 
@@ -61,6 +62,10 @@ static const char *file_path(void) {
     return scratch_printf("%s/%s.db", db.dir, db.schema->name);
 }
 
+bool db_exists(void) {
+    return db.url || access(file_path(), F_OK) == 0;
+}
+
 static void migrate(int64_t format, void (*run_script)(const char *statements)) {
     if (format > db.schema->format)
         db_fatal(scratch_printf("%s is from a later release", db.schema->title));
@@ -113,6 +118,43 @@ void db_copy(const char *table, const char *on_conflict) {
                 table, on_conflict, postgres_query);
 }
 
+static void load_rows(json_object *rows, const char *table, bool is_shared) {
+    size_t n_columns = (size_t)json_object_object_length(json_object_array_get_idx(rows, 0));
+
+    if (n_columns > COLUMNS_MAX)
+        db_fail("a table has too many columns");
+    (is_shared ? postgres_load_begin : sqlite_load_begin)(table, n_columns);
+    JTREE_FOREACH(row, rows) {
+        DbValue values[COLUMNS_MAX], *next = values;
+        json_object_iter column;
+
+        json_object_object_foreachC(row, column) *next++ =
+            (DbValue){jtree_get_bytes(row, column.key), jtree_get_int(row, column.key)};
+        (is_shared ? postgres_load_row : sqlite_load_row)(values);
+    }
+    (is_shared ? postgres_load_end : sqlite_load_end)();
+}
+
+void db_copy_in_bulk(const char *table, const char *into) {
+    ScratchMark mark = scratch_mark();
+
+    for (int64_t last = 0;; scratch_release_to(mark)) {
+        json_object *rows = sqlite_query((const char *[]){
+            scratch_printf(
+                "SELECT rowid, * FROM %s WHERE rowid > $1 ORDER BY rowid LIMIT " ROWS_AT_ONCE,
+                table),
+            scratch_number(last), NULL});
+
+        if (jtree_length(rows) == 0)
+            return;
+        JTREE_FOREACH(row, rows) {
+            last = jtree_get_int(row, "rowid");
+            json_object_object_del(row, "rowid");
+        }
+        load_rows(rows, into, true);
+    }
+}
+
 bool db_file_is_export(void) {
     return jtree_length(sqlite_query((const char *[]){
                "SELECT 1 FROM pragma_application_id WHERE application_id = " EXPORT_ID, NULL})) > 0;
@@ -121,21 +163,24 @@ bool db_file_is_export(void) {
 static void export_table(const char *table) {
     sqlite_run_script(scratch_printf("DELETE FROM %s", table));
     db_run(scratch_printf("DECLARE part CURSOR FOR SELECT * FROM %s", table));
-    for (json_object *rows; jtree_length(rows = db_rows("FETCH 2000 FROM part")) > 0;
+    for (json_object *rows; jtree_length(rows = db_rows("FETCH " ROWS_AT_ONCE " FROM part")) > 0;
          scratch_release())
-        insert_rows(rows, table, "", sqlite_query);
+        load_rows(rows, table, false);
     db_run("CLOSE part");
 }
 
-void db_export(Buffer *out) {
+void db_export(const char *path) {
     AUTO_STRV char **tables = NULL;
 
+    sqlite_open(path);
+    sqlite_run_script("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF");
+    unlink(path);
     if (access(file_path(), F_OK) == 0)
         db_fatal(scratch_printf(
             "%s has yet to be moved to PostgreSQL; the relay does that when it starts",
             file_path()));
     db_run("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY");
-    sqlite_open(":memory:");
+    sqlite_run_script("BEGIN");
     migrate(0, sqlite_run_script);
     sqlite_run_script(scratch_printf("PRAGMA user_version = %d; PRAGMA application_id = " EXPORT_ID,
                                      db.schema->format));
@@ -146,7 +191,7 @@ void db_export(Buffer *out) {
             db_fatal("out of memory");
     for (char **table = tables; table && *table; table++)
         export_table(*table);
-    sqlite_write_file(out);
+    sqlite_run_script("COMMIT");
     db_close();
 }
 
@@ -210,6 +255,24 @@ json_object *db_query(const char *const *words) {
     if (is_reader)
         db_queue_leave();
     return rows;
+}
+
+void db_load_begin(const char *table, size_t n_columns) {
+    (db.url ? postgres_load_begin : sqlite_load_begin)(table, n_columns);
+}
+
+void db_load_row(const DbValue *values) {
+    (db.url ? postgres_load_row : sqlite_load_row)(values);
+}
+
+void db_load_end(void) {
+    (db.url ? postgres_load_end : sqlite_load_end)();
+}
+
+void db_begin_alone(const char *table) {
+    db_run(db.url ? "BEGIN" : "BEGIN IMMEDIATE");
+    if (db.url)
+        db_run(scratch_printf("LOCK TABLE %s IN EXCLUSIVE MODE", table));
 }
 
 /* In PostgreSQL, the lock on the counter's row serializes the transactions. */

@@ -24,6 +24,8 @@ typedef struct Schema {
  */
 void db_choose(const Schema *schema, const char *dir, const char *url);
 bool db_is_shared(void);
+/* Returns false if it is a file that has yet to be made, which a query would do. */
+bool db_exists(void);
 
 /* The connections to PostgreSQL that a node's queueing jobs have at one time. */
 #define DB_CONNECTIONS_MAX 6
@@ -42,12 +44,16 @@ void db_yield(void);
 /* For Schema.adopt. `on_conflict` is appended to the INSERT. */
 void db_copy(const char *table, const char *on_conflict);
 
+/* For Schema.adopt, and a table of any size. Copies it into another with the same columns. */
+void db_copy_in_bulk(const char *table, const char *into);
+
 /* For Schema.adopt. Returns true if the file was made by db_export(). */
 bool db_file_is_export(void);
 /*
- * Appends a consistent snapshot of the PostgreSQL database, as a SQLite file. Closes the database.
+ * Writes a consistent snapshot of the PostgreSQL database into an empty file, as SQLite. Unlinks
+ * the file as soon as it is open, so keep a descriptor. Closes the database.
  */
-void db_export(Buffer *out);
+void db_export(const char *path);
 
 /* `explain` is called with the cause of a failure, just before the job exits. */
 void db_on_failure(void (*explain)(const char *cause));
@@ -63,6 +69,21 @@ json_object *db_query(const char *const *words);
 
 /* The first row, or NULL. */
 #define db_row(...) json_object_array_get_idx(db_rows(__VA_ARGS__), 0)
+
+/* Text, or if that is absent a number. Text must be UTF-8 with no NUL. */
+typedef struct DbValue {
+    Slice text;
+    int64_t number;
+} DbValue;
+
+/* Inserts many whole rows, within a transaction. No query may come between the first and the last.
+ */
+void db_load_begin(const char *table, size_t n_columns);
+void db_load_row(const DbValue *values);
+void db_load_end(void);
+
+/* Begins a transaction in which nobody else writes to the table. End it with a COMMIT. */
+void db_begin_alone(const char *table);
 
 /* Transactions that run one at a time, and may nest. The schema needs a table "counter". */
 void db_begin(void);

@@ -1,9 +1,9 @@
-/* The schemas of the portal's and the usage database, shared by those programs and by backup. */
+/* The schemas of the portal's and of telemetry's databases, shared by those and by backup. */
 #pragma once
 
 #include "lib/db/db.h"
 
-extern const Schema portal_schema, usage_schema;
+extern const Schema portal_schema, usage_schema, calls_schema, approvals_schema;
 
 /* The PostgreSQL channel that is notified of each write to the table "changes". */
 #define CHANGES_CHANNEL "mcp_relay_changes"

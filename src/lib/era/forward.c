@@ -292,6 +292,7 @@ void forward_reply(Call *call, const Message *reply, const char *lacking) {
             ? NULL
             : legacy_result_repair(&m, call_info(call)->method, translator_of_call(call)->is_modern,
                                    slice_of(client->handshake));
+    CLEANUP(envelope_free) Envelope *rewritten = call_rewrite_reply(call, &m);
 
     pass_reply(call, &m, lacking);
 }

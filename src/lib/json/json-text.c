@@ -11,7 +11,7 @@ static uint32_t take_code_unit(Slice *s) {
     return unit;
 }
 
-static uint32_t take_character(Slice *s) {
+uint32_t jtext_take_character(Slice *s) {
     static const char letters[] = "bfnrt", meanings[] = "\b\f\n\r\t";
     uint32_t c = (unsigned char)s->data[0];
 
@@ -61,14 +61,14 @@ JsonKeyMatch jtext_key_match(Slice string, Slice key) {
     if (slice_equal(rest, key))
         return JSON_KEY_SAME;
     for (size_t i = 0; i < key.size; i++) {
-        uint32_t c = rest.size > 0 ? take_character(&rest) : 0, wanted = (uint8_t)key.data[i];
+        uint32_t c = rest.size > 0 ? jtext_take_character(&rest) : 0, wanted = (uint8_t)key.data[i];
 
         if (fold(c) != fold(wanted))
             return JSON_KEY_OTHER;
         same &= c == wanted;
     }
     if (rest.size > 0)
-        return take_character(&rest) == 0 ? JSON_KEY_LOOKALIKE : JSON_KEY_OTHER;
+        return jtext_take_character(&rest) == 0 ? JSON_KEY_LOOKALIKE : JSON_KEY_OTHER;
     return same ? JSON_KEY_SAME : JSON_KEY_LOOKALIKE;
 }
 
@@ -83,7 +83,7 @@ Slice jtext_string_content(Slice value, char *storage, size_t capacity) {
         return rest;
     while (rest.size > 0) {
         char bytes[4];
-        size_t n = utf8_encode(take_character(&rest), bytes);
+        size_t n = utf8_encode(jtext_take_character(&rest), bytes);
 
         if (n > capacity - size)
             return SLICE_NONE;
@@ -133,6 +133,13 @@ Slice jtext_take_token(Slice *inside) {
     return size > 0 ? slice_take(inside, size) : SLICE_NONE;
 }
 
+Slice jtext_take_string(Slice *json, Slice *before) {
+    const char *quote = json->size > 0 ? memchr(json->data, '"', json->size) : NULL;
+
+    *before = slice_take(json, quote ? (size_t)(quote - json->data) : json->size);
+    return quote ? slice_take(json, end_of_string(*json, 0) + 1) : SLICE_NONE;
+}
+
 Slice jtext_find(Slice object, const char *key) {
     Slice rest = jtext_is_object(object) ? jtext_inside(object) : SLICE_NONE;
 
@@ -170,7 +177,7 @@ bool jtext_string_is(Slice value, Slice content) {
     while (rest.size > 0) {
         char bytes[4];
 
-        if (!slice_eat(&content, (Slice){bytes, utf8_encode(take_character(&rest), bytes)}))
+        if (!slice_eat(&content, (Slice){bytes, utf8_encode(jtext_take_character(&rest), bytes)}))
             return false;
     }
     return content.size == 0;
@@ -198,4 +205,62 @@ char *jtext_string_dup(Slice value) {
     memmove(storage, content.data, content.size);
     storage[content.size] = '\0';
     return TAKE_PTR(storage);
+}
+
+/* Removes and returns all up to the next escape. */
+static Slice take_plain(Slice *inside) {
+    const char *escape = inside->size > 0 ? memchr(inside->data, '\\', inside->size) : NULL;
+
+    return slice_take(inside, escape ? (size_t)(escape - inside->data) : inside->size);
+}
+
+static bool is_lone_surrogate(Slice escape, uint32_t c) {
+    return c == 0xfffd && (escape.data[2] | 0x20) == 'd';
+}
+
+bool jtext_write_content(Buffer *out, Slice string) {
+    bool is_exact = true;
+
+    for (Slice rest = jtext_inside(string); rest.size > 0;) {
+        buffer_append(out, take_plain(&rest));
+        if (rest.size == 0)
+            break;
+
+        Slice escape = rest;
+        uint32_t c = jtext_take_character(&rest);
+        char bytes[4];
+        is_exact &= !is_lone_surrogate(escape, c);
+        buffer_append(out, (Slice){bytes, utf8_encode(c, bytes)});
+    }
+    return is_exact;
+}
+
+Slice jtext_take_content(Slice *inside, size_t *size) {
+    Slice all = *inside;
+
+    while (inside->size > 0) {
+        Slice rest = *inside;
+        size_t n = utf8_encode(jtext_take_character(&rest), (char[4]){0});
+
+        if (n > *size)
+            break;
+        *size -= n;
+        *inside = rest;
+    }
+    return slice_head(all, all.size - inside->size);
+}
+
+void jtext_write_plainly(Buffer *out, Slice json) {
+    while (json.size > 0) {
+        buffer_append(out, take_plain(&json));
+        if (json.size == 0)
+            break;
+
+        Slice escape = json;
+        uint32_t c = jtext_take_character(&json);
+        char bytes[4];
+        buffer_append(out, c < ' ' || c == '"' || c == '\\' || is_lone_surrogate(escape, c)
+                               ? slice_head(escape, escape.size - json.size)
+                               : (Slice){bytes, utf8_encode(c, bytes)});
+    }
 }

@@ -70,3 +70,18 @@ bool jtext_is_empty(Slice container);
  * Unescapes a string into a C string. NULL if it is not a string, contains NUL, or out of memory.
  */
 char *jtext_string_dup(Slice value);
+
+/* Appends a string's content. Returns false if a lone surrogate in it has become U+FFFD. */
+bool jtext_write_content(Buffer *out, Slice string);
+
+/* Takes one character, escaped or not, off the inside of a string. */
+uint32_t jtext_take_character(Slice *inside);
+
+/* Takes as many whole characters as decode to at most `*size` bytes, and subtracts those. */
+Slice jtext_take_content(Slice *inside, size_t *size);
+
+/* Takes the next key or string at any depth, and what lies `before` it. Absent at the end. */
+Slice jtext_take_string(Slice *json, Slice *before);
+
+/* Copies a value without the escapes that JSON does not require, so that it can be searched. */
+void jtext_write_plainly(Buffer *out, Slice json);

@@ -58,6 +58,16 @@ LineKind line_reader_finish(LineReader *r, size_t limit) {
     return envelope_is_json(&r->envelope) ? LINE_JSON : LINE_TEXT;
 }
 
+LineKind line_reader_replace(LineReader *r, const Buffer *text, size_t limit) {
+    if ((r->lacked_memory = text->failed)) {
+        line_reader_overflow(r);
+        return LINE_TOO_LARGE;
+    }
+    line_reader_clear(r);
+    line_reader_feed_all(r, buffer_slice(text), limit);
+    return line_reader_finish(r, limit);
+}
+
 Slice line_reader_text(const LineReader *r) {
     Slice text = blob_slice(r->envelope.blob);
 

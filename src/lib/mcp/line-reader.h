@@ -31,6 +31,9 @@ void line_reader_feed_all(LineReader *r, Slice input, size_t limit);
 /* Ends a last line that has no line end. */
 LineKind line_reader_finish(LineReader *r, size_t limit);
 
+/* Puts `text` in the place of a complete line. If that has `failed`, the line is unusable. */
+LineKind line_reader_replace(LineReader *r, const Buffer *text, size_t limit);
+
 /* The complete line, without a byte order mark and its line end. Empty if it was too large. */
 Slice line_reader_text(const LineReader *r);
 

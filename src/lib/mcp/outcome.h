@@ -37,5 +37,6 @@ typedef struct CloseReason {
     bool is_kill;              /* by an administrator */
     bool evicted;              /* stopped to make room for another process */
     bool is_eviction_for_data; /* evicted because another process needs the same user's data */
+    bool has_client_left;      /* see pending_set_held() */
     bool at_limit;             /* trying again later may work */
 } CloseReason;

@@ -15,6 +15,14 @@ bool tool_is_read_only(Slice tool) {
     return slice_is(jtext_find(jtext_find(tool, "annotations"), "readOnlyHint"), "true");
 }
 
+ToolHint tool_hint_of(Slice tool) {
+    if (tool_is_read_only(tool))
+        return TOOL_IS_READ_ONLY;
+    return slice_is(jtext_find(jtext_find(tool, "annotations"), "destructiveHint"), "false")
+               ? TOOL_ONLY_ADDS
+               : TOOL_IS_DESTRUCTIVE;
+}
+
 /*
  * FNV-1a, since each call pays for it. A collision gains nobody anything: the server decides on the
  * hints anyway, and a caller's made-up name is no tool of the server's.
@@ -47,8 +55,7 @@ void tool_hints_note(ToolHints *hints, Slice result) {
 
     for (Slice rest = jtext_items(jtext_find(result, "tools")), tool;
          (tool = jtext_take_token(&rest)).data;) {
-        HintEntry entry = {key_of(jtext_find(tool, "name")),
-                           tool_is_read_only(tool) ? TOOL_IS_READ_ONLY : TOOL_MAY_WRITE};
+        HintEntry entry = {key_of(jtext_find(tool, "name")), tool_hint_of(tool)};
         HintEntry *known = find(all, count, entry.key);
 
         if (known)

@@ -1,4 +1,4 @@
-/* Which of a server's tools have readOnlyHint, as it has last listed them. */
+/* What a server's tools do by their annotations, as it has last listed them. */
 #pragma once
 
 #include "lib/base/buffer.h"
@@ -8,10 +8,18 @@ typedef struct ToolHints {
     Buffer sorted;
 } ToolHints;
 
-typedef enum ToolHint { TOOL_IS_UNKNOWN, TOOL_MAY_WRITE, TOOL_IS_READ_ONLY } ToolHint;
+/* From the least harm to the most. */
+typedef enum ToolHint {
+    TOOL_IS_UNKNOWN,
+    TOOL_IS_READ_ONLY,
+    TOOL_ONLY_ADDS,
+    TOOL_IS_DESTRUCTIVE,
+} ToolHint;
 
 /* `tool` is an item of a list of tools. */
 bool tool_is_read_only(Slice tool);
+/* By MCP's defaults, a tool with no annotations is destructive. */
+ToolHint tool_hint_of(Slice tool);
 
 /* Takes a result of tools/list, which may be one page. */
 void tool_hints_note(ToolHints *hints, Slice result);

@@ -169,6 +169,15 @@ void pending_cancel(PendingRequest *p) {
     stream_tell(p->stream, LINK_CANCELLED, p->serial, SLICE_NONE);
 }
 
+bool pending_set_held(PendingRequest *p, bool is_held) {
+    if (!p->stream || !p->stream->exchange)
+        return false;
+    if (p->is_held != is_held)
+        exchange_tell_in_order(p->stream->exchange, LINK_HELD, is_held, SLICE_NONE);
+    p->is_held = is_held;
+    return true;
+}
+
 void pending_notify(PendingRequest *p, const Rope *message) {
     if (stream_takes_notifications(p->stream))
         stream_send(p->stream, message);

@@ -55,6 +55,15 @@ bool post_refuse(Post *post, PendingRequest *p, const char *cause);
 /* The client wants no answer. */
 void pending_cancel(PendingRequest *p);
 
+/*
+ * While a request is held, it is lost as soon as its client leaves the stream, although that could
+ * be resumed. Returns false if the client has left already.
+ */
+bool pending_set_held(PendingRequest *p, bool is_held);
+
+#define PENDING_CLIENT_LEFT \
+    "Connection closed: the client has left while the call waited for approval"
+
 /* Has a restart wait for the request, until it is freed or detached. */
 void pending_delay_restart(PendingRequest *p, FrontLinks *fronts);
 

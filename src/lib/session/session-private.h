@@ -104,6 +104,7 @@ struct PendingRequest {
     uint64_t arrival;
     CallInFlight in_flight;
     bool is_initialize;
+    bool is_held; /* see pending_set_held() */
     void *owner;
     Slice id;
     char storage[];

@@ -3,9 +3,20 @@
 
 static void stream_on_abandoned(void *owner) {
     Stream *s = owner;
+    Session *session = s->session;
 
     s->exchange = NULL;
-    session_note_hang_up(s->session, s);
+    stream_hold(s);
+    LIST_FOREACH(PendingRequest, p, &session->pending.all, node)
+        if (p->stream == s && p->is_held)
+            session->set->ops->request_lost(
+                p->owner, &(CloseReason){.message = PENDING_CLIENT_LEFT, .has_client_left = true});
+    if (s->holds == 1 && s != session->output.main) {
+        stream_release(s);
+        return;
+    }
+    s->holds--;
+    session_note_hang_up(session, s);
 }
 
 static void stream_on_revoked(void *owner) {

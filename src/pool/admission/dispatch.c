@@ -3,6 +3,7 @@
 #include "lib/era/client-message.h"
 #include "lib/session/session-page.h"
 #include "pool/admission/admission-private.h"
+#include "pool/service/approval-wait.h"
 #include "pool/service/broadcast.h"
 #include "pool/service/kill.h"
 #include "pool/service/lazy.h"
@@ -58,8 +59,7 @@ static Verdict begin_session(Admission *a, Transport transport) {
 static void note_refused_call(Admission *a, CallLogEntry *entry) {
     Server *server = pool_admission_of(a)->server;
 
-    recorder_add_refusal(&server->pool->recorder, slice_of(server->config.name), entry->user,
-                         entry->tool, OUTCOME_REFUSED);
+    server_record_call(server, entry, RECORD_OF_CALL, SLICE_NONE);
     if (entry->cause)
         server_log_call(server, entry);
 }
@@ -79,7 +79,10 @@ static void take_request(Admission *a, Post *post, const Message *request) {
 }
 
 static void take_message(Admission *a, const Message *m) {
-    client_message_take(pool_session_client(session_owner(a->session)), m);
+    PoolSession *s = session_owner(a->session);
+
+    if (!approval_waits_take_response(pool_admission_of(a)->pool->approval_waits, s, m))
+        client_message_take(pool_session_client(s), m);
 }
 
 static void open_stream(Admission *a, const EventCursor *last_seen) {

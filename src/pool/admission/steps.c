@@ -69,6 +69,14 @@ static Verdict check_rate(Admission *a) {
     return a->wait > 0 ? REFUSED_RATE_LIMIT : ADMITTED;
 }
 
+/* What stage_marker() does for other servers. */
+static Verdict check_marker(Admission *a) {
+    return a->body && a->is_broadcast && server_of(a)->config.mask.is_on &&
+                   mask_marker_is_in(blob_slice(a->body->blob))
+               ? REFUSED_MARKER
+               : ADMITTED;
+}
+
 static Verdict check_roots(Admission *a) {
     return a->body && !server_of(a)->config.client_roots &&
                    roots_refuse_body(a->body, a->is_broadcast)
@@ -234,6 +242,7 @@ const AdmissionStep pool_admission_steps[] = {
     check_rate,
     admission_check_body,
     check_roots,
+    check_marker,
     check_share,
     check_health,
     /* The session, and the process that it belongs with. */

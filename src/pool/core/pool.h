@@ -34,6 +34,8 @@ typedef struct Pool {
     char via[23];          /* this pool's random token; see VIA_HEADER */
     Accounts accounts;
     Recorder recorder;
+    struct ApprovalWaits *approval_waits;
+    struct ResultParts *result_parts;
     Backlog orphaned_output; /* unsent output of sessions and streams that have ended */
     bool stopping;
     bool has_user_credentials; /* the portal has sent the user credentials */

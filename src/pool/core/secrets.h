@@ -1,7 +1,8 @@
-/* Detects whether a server's output repeats one of its secrets. */
+/* Which values are a server's secrets, and keeping them out of its output. */
 #pragma once
 
 #include "lib/config/server-config.h"
+#include "lib/mcp/mask.h"
 
 /*
  * Returns true if `json` contains a secret: a value that is masked in the log, one of the caller's
@@ -9,3 +10,15 @@
  * an option such as --api-key.
  */
 bool text_shows_secret(Slice json, const ServerConfig *config, char *const *own_env);
+
+/*
+ * Adds what `mask` hides from clients. Changing a result has a price, so these are fewer than those
+ * above: only values that the entry is given under the name or in the place of a secret.
+ */
+int secrets_add_to_mask(Mask **mask, const ServerConfig *config, char *const *own_env);
+/* For an OAuth token that has been renewed. */
+int secrets_add_token(Mask **mask, const char *token);
+
+/* Applies the secrets and the patterns. Returns false, and writes nothing, if nothing changes. */
+bool secrets_write_masked(Buffer *out, const MaskConfig *config, const Mask *mask, Slice text,
+                          bool is_json);

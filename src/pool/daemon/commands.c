@@ -1,8 +1,8 @@
 #include "pool/daemon/commands.h"
 
 #include "lib/base/daemon.h"
-#include "lib/json/json-writer.h"
 #include "pool/core/access.h"
+#include "pool/daemon/access-command.h"
 #include "pool/daemon/configure.h"
 #include "pool/daemon/package-commands.h"
 #include "pool/daemon/portal-commands.h"
@@ -10,8 +10,8 @@
 #include "pool/daemon/session-commands.h"
 #include "pool/daemon/snapshot.h"
 #include "pool/daemon/tool-commands.h"
+#include "pool/service/approval-wait.h"
 #include "pool/service/broadcast.h"
-#include "pool/service/personal.h"
 #include "pool/service/pinning.h"
 #include "pool/service/pool-session.h"
 #include <errno.h>
@@ -71,6 +71,8 @@ static void describe_server(Service *service, json_object *out, bool for_adminis
     jtree_put_int(out, "maxProcesses", server_processes_slots(processes)->max);
     jtree_put_int(out, "withheldTools", (int64_t)pinning_count_withheld(service));
     describe_traffic(service, out);
+    jtree_put_int(out, "heldCalls",
+                  (int64_t)approval_waits_count(server->pool->approval_waits, server));
     stats_describe(&server->stats, out, for_administrator);
     host_log_describe_refusals(&server->hosts, out, for_administrator);
 
@@ -108,6 +110,7 @@ static const char *command_status(void *daemon, json_object *request, json_objec
     jtree_put_bool(reply, "hasRecords", d->pool.recorder.has_begun);
     jtree_put_int(reply, "droppedSpans", (int64_t)d->pool.recorder.dropped_spans);
     jtree_put_int(reply, "uncountedCalls", (int64_t)d->pool.recorder.dropped_calls);
+    jtree_put_int(reply, "unrecordedCalls", (int64_t)d->pool.recorder.unrecorded_calls);
     if (*shared->node.text)
         jtree_put_text(reply, "node", slice_of(shared->node.text));
     if (d->configured)
@@ -128,50 +131,6 @@ static const char *command_status(void *daemon, json_object *request, json_objec
             describe_server(s, server, control_is_privileged(call));
             installations_describe(d->installations, s, server);
         }
-    return NULL;
-}
-
-static void explain_tool(Service *service, const Caller *caller, const char *tool,
-                         json_object *out) {
-    access_explain_tool(&service_server(service)->config.access, caller, tool, out);
-    if (jtree_get_bool(out, "allowed") && pinning_withholds(service, tool)) {
-        jtree_put_bool(out, "allowed", false);
-        jtree_put_text(out, "rule", SLICE("it is withheld (pin)"));
-    }
-
-    AUTO_BUFFER Buffer name = {0};
-    jwrite_string(&name, tool);
-
-    const Rename *rename =
-        renames_find(&service_server(service)->config.renames, buffer_slice(&name));
-    if (rename && rename->name)
-        jtree_put_text(out, "listedAs", slice_of(rename->name));
-}
-
-/* With a "server", explains the "tools" that the request names, and otherwise each server. */
-static const char *command_access(void *daemon, json_object *request, json_object *reply,
-                                  ControlCall *call) {
-    Services *services = ((PoolDaemon *)daemon)->services;
-    Caller caller = {.user = jtree_get_bytes(request, "user"),
-                     .claims = jtree_get_bytes(request, "claims")};
-    Service *named = services_find(services, jtree_get_bytes(request, "server"));
-    json_object *list = jtree_add_array(reply, named ? "tools" : "servers");
-
-    if (named) {
-        JTREE_FOREACH(tool, jtree_member(request, "tools", json_type_array))
-            explain_tool(named, &caller, json_object_get_string(tool),
-                         jtree_add_object(list, NULL));
-        return NULL;
-    }
-    for (Service *s = NULL; (s = services_next(services, s));) {
-        const Server *server = service_server(s);
-        json_object *out = server->unlisted ? NULL : jtree_add_object(list, NULL);
-
-        jtree_put_text(out, "name", slice_of(server->config.name));
-        access_explain_server(&server->config.access, &caller, out);
-        if (access_has_portal_credentials(&server->config.access))
-            service_explain_credentials(s, &caller, out);
-    }
     return NULL;
 }
 
@@ -232,20 +191,20 @@ static const char *command_reload(void *daemon, json_object *request, json_objec
 static const char *command_records(void *daemon, json_object *request, json_object *reply,
                                    ControlCall *call) {
     Recorder *recorder = &((PoolDaemon *)daemon)->pool.recorder;
-    int dir = control_take_descriptor(call);
+    AUTO_CLOSE int dir = control_take_descriptor(call);
 
-    if (dir >= 0)
-        recorder_set_dir(recorder, dir);
+    if (dir >= 0 && control_is_administrators(call))
+        recorder_set_dir(recorder, fd_take(&dir));
     recorder_flush(recorder);
     return NULL;
 }
 
 const ControlCommand pool_commands[] = {
-    {"records", FOR_ADMINISTRATOR, command_records},
+    {"records", FOR_PORTAL, command_records},
     {"status", FOR_OBSERVER | FOR_PORTAL, command_status},
     {"sessions", FOR_PORTAL, sessions_command},
     {"kill", FOR_PORTAL, kill_command},
-    {"access", FOR_ADMINISTRATOR, command_access},
+    {"access", FOR_ADMINISTRATOR, access_command},
     {"hosts", FOR_ADMINISTRATOR, command_hosts},
     {"restart", FOR_ADMINISTRATOR, command_restart},
     {"reload", FOR_ADMINISTRATOR, command_reload},

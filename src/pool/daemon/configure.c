@@ -53,6 +53,7 @@ static int update(Service *service, ServerConfig *wanted) {
     bool same_users = access->only_allowed == wanted->access.only_allowed &&
                       strv_equal(access->allow, wanted->access.allow);
     bool same_names = server->config.pin == wanted->pin &&
+                      !server->config.max_result_size == !wanted->max_result_size &&
                       slice_equal(slice_of(strv_env_get(server->config.digests, SLICE("rename"))),
                                   slice_of(strv_env_get(wanted->digests, SLICE("rename"))));
     AUTO_BUFFER Buffer changed = {0};

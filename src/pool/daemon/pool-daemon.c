@@ -15,7 +15,9 @@
 #include "pool/daemon/configure.h"
 #include "pool/daemon/portal-commands.h"
 #include "pool/daemon/snapshot.h"
+#include "pool/service/approval-wait.h"
 #include "pool/stages/stages.h"
+#include "pool/store/result-parts.h"
 
 #define LIST_CACHE_DIR "answers"
 
@@ -107,6 +109,7 @@ static usec_t write_catalog(void *daemon, Buffer *out) {
                               .allow = server->config.access.allow,
                               .only_allowed = server->config.access.only_allowed,
                               .is_by_user = server->config.scope == SCOPE_USER,
+                              .cuts_results = server->config.max_result_size > 0,
                               .keeps_no_state =
                                   server->is_stateless || server->config.revive == REVIVE_SILENTLY,
                               .session_timeout = server->config.session_timeout,
@@ -160,8 +163,9 @@ static int set_up(PoolDaemon *d, char *keeper_path, PoolConfig *config) {
         (r = restart_init(&d->restart, &d->fronts, on_restart)) < 0 ||
         (r = accounts_init(&pool->accounts, NULL)) < 0 ||
         (r = recorder_init(&pool->recorder, d->paths.telemetry)) < 0 ||
-        (r = credential_sync_init(d)) < 0 || (r = snapshots_init(d)) < 0 ||
-        (r = list_cache_new(list_cache, &d->list_cache)) < 0 ||
+        (r = approval_waits_new(pool, stages_release, &pool->approval_waits)) < 0 ||
+        (r = result_parts_new(&pool->result_parts)) < 0 || (r = credential_sync_init(d)) < 0 ||
+        (r = snapshots_init(d)) < 0 || (r = list_cache_new(list_cache, &d->list_cache)) < 0 ||
         (r = session_registry_new(&pool->shared, &pool->orphaned_output, state_dir, &d->sessions)) <
             0)
         return r;
@@ -187,6 +191,8 @@ static void pool_daemon_clear(PoolDaemon *d) {
     credential_sync_clear(&d->credential_sync);
     launcher_free(&d->launcher);
     accounts_clear(&d->pool.accounts);
+    approval_waits_free(&d->pool.approval_waits);
+    result_parts_free(&d->pool.result_parts);
     recorder_clear(&d->pool.recorder);
     restart_clear(&d->restart);
     alarm_clear(&d->stop_deadline);

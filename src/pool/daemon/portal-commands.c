@@ -140,6 +140,9 @@ const char *overview_command(void *daemon, json_object *request, json_object *re
         jtree_put_bool(out, "isStarting",
                        server_processes_slots(service_processes(s))->load.starting > 0 &&
                            !server_processes_has_running(service_processes(s)));
+        jtree_put_bool(out, "isAudited", server_is_audited(server));
+        jtree_put_bool(out, "recordsArguments", server->config.recording != RECORDS_NO_BODY);
+        jtree_put_bool(out, "recordsResults", server->config.recording == RECORDS_ALL);
         service_describe_for(s, &caller, out);
     }
     return NULL;

@@ -4,6 +4,7 @@
 
 #include "lib/base/path.h"
 #include "lib/base/strv.h"
+#include "lib/config/variant-config.h"
 #include "pool/daemon/configure.h"
 #include "pool/service/probe.h"
 
@@ -69,6 +70,7 @@ const char *probe_command(void *daemon, json_object *request, json_object *reply
     AUTO_STRV char **values = NULL;
     const PoolDaemon *d = daemon;
     ServerConfig *wanted = NULL;
+    Variant variant;
     ProbeSpec spec = {.report = reply, .done = on_probed, .owner = call};
 
     /* With no file, probes the server as it is configured now. */
@@ -89,7 +91,8 @@ const char *probe_command(void *daemon, json_object *request, json_object *reply
         installations_find_prepared(d->installations, wanted, &spec.candidate);
     if (wanted && server_config_is_installed(wanted) && !*spec.candidate.id.text)
         return "its package is not installed";
-    list_closed_paths(&entry->sandbox, reply);
+    variant_find(entry, credentials.env, &variant);
+    list_closed_paths(&variant.sandbox, reply);
     if (r < 0 || (wanted && (r = find_or_make_service(d->services, wanted, &spec.service)) < 0))
         return process_explain(r);
 
@@ -98,6 +101,7 @@ const char *probe_command(void *daemon, json_object *request, json_object *reply
         spec.candidate = (Package){0};
     spec.env = credentials.env;
     spec.is_in_effect = !wanted;
+    spec.reports_definitions = true;
 
     const char *failure = probe_begin(&spec, &(Probe *){NULL});
     if (!failure)

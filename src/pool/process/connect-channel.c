@@ -5,6 +5,7 @@
 
 #include "lib/base/strv.h"
 #include "lib/base/text.h"
+#include "pool/core/secrets.h"
 #include "pool/process/process-private.h"
 
 static void note_cause(Process *p, Slice text) {
@@ -70,6 +71,8 @@ void process_send_token(Process *p, const char *token) {
 
     /* A queued process gets the token at its start. A lost one is asked for at the next refusal. */
     buffer_printf(&assignment, CONNECT_TOKEN "=%s", token ?: "");
+    if (token && secrets_add_token(&p->mask, token) < 0)
+        token = NULL;
     if (p->state == PROCESS_QUEUED && !assignment.failed)
         strv_env_put(&p->tenant.env, assignment.data);
     else if (p->connect.watch.fd >= 0)

@@ -27,7 +27,7 @@ static int prepare_connect(const char *keeper, const Pool *pool, char **argv, ch
 }
 
 static int orders_fill(KeeperOrders *o, const char *keeper, const Launch *launch, const char *id) {
-    const ServerConfig *config = &launch->server->config;
+    const ServerConfig *config = launch->config;
     const char *base = config->sandbox.is_on ? NULL : getenv("TMPDIR");
     const char *cgroup = launch->server->pool->dirs.cgroup;
     AUTO_BUFFER Buffer tmp = {0};
@@ -51,7 +51,7 @@ static int orders_fill(KeeperOrders *o, const char *keeper, const Launch *launch
         return -ENOMEM;
     if (!config->sandbox.is_on)
         return 0;
-    return sandbox_orders_add(o, launch->server, launch->dirs, id)
+    return sandbox_orders_add(o, config, &launch->server->pool->dirs, launch->dirs, id)
                ?: launch->package ? package_orders_add(o, launch)
                                   : 0;
 }

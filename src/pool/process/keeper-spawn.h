@@ -7,7 +7,8 @@
 
 typedef struct Launch {
     const Server *server;
-    char *const *own_env; /* see Credentials */
+    const ServerConfig *config; /* the server's, as it is for this user */
+    char *const *own_env;       /* see Credentials */
     const ServerDirs *dirs;
     const Package *package; /* NULL to run the entry's command */
     LayerUse layer;

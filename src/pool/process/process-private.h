@@ -3,6 +3,7 @@
 
 #include "lib/base/channel.h"
 #include "lib/base/host-limits.h"
+#include "lib/mcp/mask.h"
 #include "pool/process/layers.h"
 #include "pool/process/server-dirs.h"
 #include "pool/process/server-processes.h"
@@ -48,6 +49,7 @@ struct Process {
     Timer boot;            /* runs while it holds one of the maxStarts slots */
     Buffer cleanup;        /* orders for a cleanup keeper, should its keeper be killed */
     char **secret_rules;   /* the sandbox.secrets that it was started with */
+    Mask *mask;            /* the secrets that it has been given, or NULL */
     Buffer unread_reports; /* an incomplete report from its keeper */
     bool is_first_of_user;
     ServerDirs spare_dirs; /* of a spare, until they are given to its user */
@@ -157,14 +159,18 @@ void process_fail_start(Process *p, Fault fault, const char *cause, const char *
 /* `event` continues the sentence "It ...". */
 void process_lost(Process *p, int priority, const char *event);
 void process_lost_with(Process *p, int priority, const char *event, bool is_detecting_era);
-/* Reads the remaining output, since an exit may be reported before the last reply is read. */
-void process_drain_output(Process *p);
 
 void process_reaped(Process *p, int keeper_status);
 void process_on_start_timeout(Timer *timer);
 void process_on_idle_timeout(Timer *timer);
 void process_on_booted(Timer *timer);
 void process_on_silence(Timer *timer);
+
+/* process-output.c */
+
+void process_on_output(Channel *c, Slice bytes);
+/* Reads the remaining output, since an exit may be reported before the last reply is read. */
+void process_drain_output(Process *p);
 
 /* process-reports.c */
 

@@ -5,6 +5,8 @@
 #include "lib/base/path.h"
 #include "lib/base/spawn.h"
 #include "lib/base/strv.h"
+#include "lib/config/variant-config.h"
+#include "pool/core/secrets.h"
 #include "pool/process/process-private.h"
 #include "pool/process/sandbox-orders.h"
 
@@ -69,13 +71,15 @@ static void take_report(Process *p, const KeeperReport *report) {
 /* A refusal is added to the stderr tail, since it may be why the server does not start. */
 static void take_host_report(Process *p, HostReport *report) {
     Server *server = process_server(p);
-    const SandboxConfig *sandbox = &server->config.sandbox;
+    Variant own;
 
+    variant_find(&server->config, p->tenant.env, &own);
     report->name[sizeof report->name - 1] = report->cause[sizeof report->cause - 1] = '\0';
     if (report->verdict >= HOST_VERDICTS)
         return;
 
-    const char *line = host_log_note(&server->hosts, report, sandbox->network, sandbox->hosts);
+    const char *line =
+        host_log_note(&server->hosts, report, own.sandbox.network, own.sandbox.hosts);
     if (line)
         log_about(&server->output, LOG_WARNING | LOG_FOREIGN, "[%d]: sandbox: %s", (int)p->pid,
                   line);
@@ -123,7 +127,7 @@ void process_renew_keys(Process *p, char *const *own_env) {
         return;
 
     /* On failure, closing the lifeline stops the process, so it cannot keep using the old keys. */
-    AUTO_CLOSE int file = r ?: sandbox_store_keys(config, p->tenant.env);
+    AUTO_CLOSE int file = r ?: secrets_add_to_mask(&p->mask, config, p->tenant.env) ?: sandbox_store_keys(config, p->tenant.env);
     if (file < 0 ||
         descriptors_send(p->lifeline.watch.fd, (Slice){&(char){KEEPER_NEW_KEYS}, 1}, &file, 1) < 0)
         channel_close(&p->lifeline);

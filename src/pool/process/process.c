@@ -7,17 +7,14 @@
 #include "lib/base/spawn.h"
 #include "lib/base/strv.h"
 #include "lib/base/text.h"
+#include "lib/config/variant-config.h"
 #include "lib/contract/connect.h"
 #include "lib/contract/keeper.h"
+#include "lib/mcp/mask.h"
+#include "pool/core/secrets.h"
 #include "pool/process/keeper-spawn.h"
 #include "pool/process/process-private.h"
 #include "pool/process/spare-dirs.h"
-
-#define LOGGED_LINE_MAX 300
-
-static size_t line_limit(const Process *p) {
-    return process_server(p)->pool->shared.max_message_size;
-}
 
 static void process_free(Process *p) {
     timer_stop(&p->boot);
@@ -25,6 +22,7 @@ static void process_free(Process *p) {
     buffer_clear(&p->cleanup);
     buffer_clear(&p->unread_reports);
     strv_clear(&p->secret_rules);
+    mask_free(&p->mask);
     layer_close(&p->layer);
     spare_dirs_discard(&p->spare_dirs);
     p->processes->launcher->memory.being_freed -= p->evicted_size;
@@ -155,57 +153,6 @@ void process_lost_with(Process *p, int priority, const char *event, bool is_dete
 
 void process_lost(Process *p, int priority, const char *event) {
     process_lost_with(p, priority, event, is_detecting_era(p));
-}
-
-/* Some servers frame their output as the Language Server Protocol does, with no final newline. */
-static bool take_frame_header(Process *p, Slice line) {
-    Slice name;
-
-    if (!slice_split(&line, ':', &name))
-        return false;
-    return slice_is_nocase(name, "Content-Length")
-               ? decimal_parse(slice_trim(line), &p->frame_size)
-               : p->frame_size > 0 && slice_is_nocase(name, "Content-Type");
-}
-
-static void process_take_line(Process *p, LineKind kind) {
-    if (kind == LINE_INCOMPLETE)
-        return;
-    if (kind == LINE_TEXT && take_frame_header(p, line_reader_text(&p->reader)))
-        line_reader_clear(&p->reader);
-    else if (line_reader_text(&p->reader).size > 0)
-        p->frame_size = 0;
-    else
-        p->is_in_frame = p->frame_size > 0;
-    if (kind == LINE_JSON)
-        connect_channel_read_before(p, &p->reader.envelope);
-    if (p->state != PROCESS_STOPPING &&
-        (kind == LINE_TOO_LARGE || line_reader_text(&p->reader).size > 0))
-        p->ops->line(p->owner, kind, &p->reader);
-    line_reader_clear(&p->reader);
-}
-
-static LineKind feed_frame(Process *p, Slice *bytes) {
-    Slice part = slice_take(bytes, MIN(p->frame_size, bytes->size));
-
-    line_reader_feed_all(&p->reader, part, line_limit(p));
-    p->is_in_frame = (p->frame_size -= part.size) > 0;
-    return p->is_in_frame ? LINE_INCOMPLETE : line_reader_finish(&p->reader, line_limit(p));
-}
-
-static void process_on_output(Channel *c, Slice bytes) {
-    Process *p = CONTAINER_OF(c, Process, output);
-
-    while (bytes.size > 0 && p->state != PROCESS_STOPPING)
-        process_take_line(p, p->is_in_frame ? feed_frame(p, &bytes)
-                                            : line_reader_feed(&p->reader, &bytes, line_limit(p)));
-}
-
-void process_drain_output(Process *p) {
-    stderr_log_drain(&p->errors);
-    channel_drain(&p->output);
-    process_take_line(p, line_reader_finish(&p->reader, line_limit(p)));
-    connect_channel_read(p);
 }
 
 static void process_expect_exit(Process *p) {
@@ -346,7 +293,17 @@ void process_launch(Process *p) {
     CLEANUP(server_dirs_clear) ServerDirs dirs = {0};
     LayerUse layer = {.socket = -1};
     KeeperPipes pipes = {-1, -1, -1, -1};
-    const ServerConfig *config = &process_server(p)->config;
+    Variant variant;
+
+    if (!variant_find(&process_server(p)->config, p->tenant.env, &variant)) {
+        process_end(
+            p, &(CloseReason){.message = "Connection closed: the server's settings have changed",
+                              .at_limit = true});
+        return;
+    }
+
+    const ServerConfig as_started = server_config_as(&process_server(p)->config, &variant),
+                       *config = &as_started;
     bool has_spare_dirs = p->is_spare && config->sandbox.is_on && spares_have_own_dirs(config);
     DirsUse use = !p->has_trial_dirs       ? DIRS_TO_SERVE
                   : p->tenant.has_own_keys ? DIRS_FOR_ONE_TRIAL
@@ -358,7 +315,7 @@ void process_launch(Process *p) {
     p->spare_dirs.temporary = TAKE_PTR(dirs.temporary);
     if (r == 0)
         r = strv_extend(&p->secret_rules, process_server(p)->config.sandbox.secrets)
-                ?: process_take_package(p, &layer);
+                ?: secrets_add_to_mask(&p->mask, config, p->tenant.env) ?: process_take_package(p, &layer);
 
     if (r < 0) {
         char cause[128];
@@ -372,7 +329,7 @@ void process_launch(Process *p) {
     AUTO_CLOSE int channel = -1;
     pid_t keeper = connect_channel_open(p, &channel)
                        ?: keeper_spawn(launcher->keeper_path,
-                                       &(Launch){process_server(p), p->tenant.env,
+                                       &(Launch){process_server(p), config, p->tenant.env,
                                                  has_spare_dirs ? &p->spare_dirs : &dirs,
                                                  process_package(p), layer, channel},
                                        &pipes, &p->cleanup);
@@ -532,31 +489,6 @@ void process_freeze(Process *p, bool frozen) {
 
 bool process_is_frozen(const Process *p) {
     return p->is_frozen;
-}
-
-void process_keep_line(Process *p, const LineReader *line) {
-    char copy[LOGGED_LINE_MAX], *end = copy;
-    Slice text = slice_keep(&end, slice_head(line_reader_text(line), sizeof copy));
-
-    stderr_log_mask(&p->errors, copy, text.size);
-    stderr_log_keep(&p->errors, text);
-}
-
-void process_log_line(Process *p, const char *why, const LineReader *line) {
-    char copy[LOGGED_LINE_MAX], *end = copy;
-    Slice text = slice_keep(&end, slice_head(line_reader_text(line), sizeof copy));
-
-    stderr_log_mask(&p->errors, copy, text.size);
-    log_about(&process_server(p)->output, LOG_WARNING | LOG_FOREIGN, "[%d] stdout, %s%s%.*s",
-              (int)p->pid, why, text.size > 0 ? ": " : "", SLICE_ARGS(text));
-}
-
-void process_mask_secrets(const Process *p, char *text, size_t size) {
-    stderr_log_mask(&p->errors, text, size);
-}
-
-Slice process_stderr_tail(const Process *p) {
-    return buffer_slice(&p->errors.tail);
 }
 
 pid_t process_pid(const Process *p) {

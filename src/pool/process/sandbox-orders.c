@@ -85,10 +85,8 @@ static int add_own_dirs(SandboxOrders *s, const ServerDirs *dirs) {
     return r;
 }
 
-int sandbox_orders_add(KeeperOrders *o, const Server *server, const ServerDirs *dirs,
-                       const char *id) {
-    const ServerConfig *config = &server->config;
-    const PoolDirs *roots = &server->pool->dirs;
+int sandbox_orders_add(KeeperOrders *o, const ServerConfig *config, const PoolDirs *roots,
+                       const ServerDirs *dirs, const char *id) {
     SandboxOrders *s = &o->sandbox;
     const char *home = dirs->is_spares ? dirs->home_alias : dirs->home,
                *cache = dirs->is_spares ? dirs->cache_alias : dirs->cache;

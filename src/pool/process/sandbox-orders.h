@@ -4,8 +4,8 @@
 #include "pool/process/server-dirs.h"
 
 /* `orders` must own all of its strings, and already have its `argv`, `env` and `cwd`. */
-int sandbox_orders_add(KeeperOrders *orders, const Server *server, const ServerDirs *dirs,
-                       const char *id);
+int sandbox_orders_add(KeeperOrders *orders, const ServerConfig *config, const PoolDirs *roots,
+                       const ServerDirs *dirs, const char *id);
 
 /* Appends globs of the paths that are hidden from every sandbox. */
 int sandbox_list_hidden(const PoolDirs *roots, char ***globs);

@@ -227,12 +227,17 @@ static void log_calls(Broadcast *b, const Caller *caller, const Envelope *body) 
         Message m = envelope_message(body, i);
         MessageName tool;
 
-        if (m.method == METHOD_TOOL_CALL)
-            server_log_call(b->server, &(CallLogEntry){.method = SLICE("tools/call"),
-                                                       .tool = message_name(&m, FIELD_NAME, &tool),
-                                                       .user = caller->user,
-                                                       .address = caller->address,
-                                                       .outcome = "broadcast"});
+        if (m.method != METHOD_TOOL_CALL)
+            continue;
+
+        CallLogEntry entry = {.method = SLICE("tools/call"),
+                              .tool = message_name(&m, FIELD_NAME, &tool),
+                              .user = caller->user,
+                              .address = caller->address,
+                              .outcome = "broadcast"};
+        server_log_call(b->server, &entry);
+        server_record_call(b->server, &entry, RECORD_OF_BROADCAST,
+                           message_get(&m, FIELD_ARGUMENTS));
     }
 }
 

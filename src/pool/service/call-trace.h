@@ -1,13 +1,12 @@
-/* A call's span and its record, for traces and for usage. */
+/* A call's span, for a collector of traces. */
 #pragma once
 
-#include "lib/audit/call-log.h"
 #include "lib/backend/call.h"
 #include "pool/process/process.h"
 
-/* Leaves `trace` zeroed if tracing is off. A traceparent in _meta overrides `header`. */
+/* `header` is the HTTP request's traceparent. Leaves `trace` zeroed if traces are off. */
 void call_trace_begin(const Pool *pool, const Message *request, Slice header, CallTrace *trace);
 
-/* `process` is NULL if the call needed none. */
-void call_trace_end(Server *server, const CallLogEntry *entry, Outcome outcome,
-                    const CallInfo *info, const Process *process);
+/* Adds the span to the record of a call that is sampled. `process` may be NULL. */
+void call_trace_end(CallRecord *record, const CallLogEntry *entry, const CallInfo *info,
+                    const Process *process, SessionIdText *storage);

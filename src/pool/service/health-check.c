@@ -99,6 +99,10 @@ static void on_health_changed(Health *health) {
 
     if (s->server.unlisted)
         return;
+    if (!s->is_restoring_status)
+        server_notify(&s->server,
+                      health_is_failing(health) ? RECORD_OF_SERVER_DOWN : RECORD_OF_SERVER_UP,
+                      SLICE_NONE);
     if (health_is_failing(health)) {
         server_warn(&s->server, "it is failing, and is checked until it works");
     } else {
@@ -138,6 +142,7 @@ void service_restore_status(Service *s) {
         dir ? status_store_read(dir, s->server.config.name, &text) : (StoredStatus){0};
     AUTO_FREE char *failure = jtext_string_dup(stored.failure);
 
+    s->is_restoring_status = true;
     host_store_load(&s->host_store);
     for (Slice rest = jtext_items(stored.withheld), tool;
          s->server.config.pin && (tool = jtext_take_token(&rest)).data;)
@@ -149,4 +154,5 @@ void service_restore_status(Service *s) {
                           "%s", failure);
         health_check_now(s);
     }
+    s->is_restoring_status = false;
 }

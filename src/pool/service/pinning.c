@@ -75,6 +75,9 @@ static WithheldTool *withhold(Service *service, const Unapproved *u, Slice tool)
     withheld->count++;
     withheld->size += t->size;
     status_note_change(service);
+    if (!service->is_restoring_status)
+        server_notify(&service->server, RECORD_OF_WITHHELD_TOOL,
+                      jtext_is_string(name) ? jtext_inside(name) : name);
     server_warn(
         &service->server, "the tool %.*s %s, and is withheld (pin); see 'mcp-relay tools %s'",
         SLICE_ARGS(slice_head(name, 128)),

@@ -24,6 +24,7 @@ static void placement_free(Placement **placement) {
     group_free(&p->group);
     credentials_clear(&p->credentials);
     tool_hints_clear(&p->tool_hints);
+    mask_free(&p->mask);
     free(p);
 }
 

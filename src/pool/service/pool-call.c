@@ -5,6 +5,7 @@
 #include "lib/era/retry.h"
 #include "lib/json/json-text.h"
 #include "lib/mcp/jsonrpc.h"
+#include "pool/service/call-notes.h"
 #include "pool/service/call-trace.h"
 #include "pool/service/service-private.h"
 
@@ -48,6 +49,20 @@ int pool_call_move(Call *call) {
     return r;
 }
 
+/* The record and an approver want the app's name, which such a client gives with each request. */
+static void note_stateless_client(PoolSession *s, const Message *request) {
+    const Server *server = &s->service->server;
+    char storage[256];
+
+    if (client_info(s->client)->is_stateless &&
+        (server_is_audited(server) || server->config.rules.has_asks))
+        session_note_client(
+            s->session,
+            jtext_string_content(jtext_find(message_get(request, FIELD_META_CLIENT_INFO), "name"),
+                                 storage, sizeof storage),
+            true);
+}
+
 Call *pool_call_new(PoolSession *s, Post *post, const Message *request) {
     PendingRequest *pending = pending_new(post, request);
     Call *call =
@@ -66,7 +81,11 @@ Call *pool_call_new(PoolSession *s, Post *post, const Message *request) {
     call_set_trace(call, &trace);
     if (request->method != METHOD_LISTEN)
         pending_delay_restart(pending, s->service->server.pool->fronts);
-    return call;
+    note_stateless_client(s, request);
+    if (call_notes_keep_arguments(call, request))
+        return call;
+    call_fail(call, OUTCOME_REFUSED, CALL_NO_MEMORY);
+    return NULL;
 }
 
 void pool_call_forward(Call *call, Translator *t, const Message *request) {
@@ -78,6 +97,16 @@ void pool_call_forward(Call *call, Translator *t, const Message *request) {
         call_refuse(call, JSONRPC_INTERNAL_ERROR, CALL_NO_MEMORY);
     else
         client_request_forward(t, call, request);
+}
+
+void pool_call_refuse(Call *call, const Buffer *text, const char *cause) {
+    AUTO_BUFFER Buffer reply = {.failed = text->failed};
+
+    jwrite_to(&reply, J_RESULT(call_info(call)->id, J_TEXT_CONTENT(buffer_string(text)),
+                               J_BOOL("isError", true),
+                               J_IF(client_info(call_client(call))->is_stateless,
+                                    J_STRING("resultType", "complete"))));
+    call_conclude_with(call, &reply, 0, OUTCOME_REFUSED, cause);
 }
 
 void pool_call_retry(Call *parked, Call *retry, Post *post, const Message *request) {
@@ -134,10 +163,31 @@ static Outcome note_end_at_worker(Worker *w, Call *call, Outcome outcome, const 
     return outcome;
 }
 
+static void send_record(Server *server, const CallLogEntry *entry, Outcome outcome,
+                        const Call *call, const Worker *w) {
+    const CallNotes *notes = call_notes_find(call);
+    const CallInfo *info = call_info(call);
+    bool is_sampled = info->trace.context.flags & TRACE_SAMPLED;
+    SessionIdText id;
+
+    if (!is_sampled && info->method != METHOD_TOOL_CALL)
+        return;
+
+    CallRecord r =
+        call_record_of(server->config.name, entry, outcome, server_is_audited(server), &id);
+    if (is_sampled)
+        call_trace_end(&r, entry, info, w ? w->process : NULL, &id);
+    for (size_t i = 0; notes && i < RECORD_BODIES; i++)
+        r.bodies[i] = buffer_slice(&notes->bodies[i]);
+    r.facts.cut_bodies = notes ? notes->cut_bodies : 0;
+    recorder_add(&server->pool->recorder, &r);
+}
+
 /* Records an ended call: counters, log, usage and span. `w` is NULL if it had no process. */
 static void record(const PoolSession *s, const Call *call, const Worker *w, Outcome outcome,
                    const char *cause) {
     const CallInfo *info = call_info(call);
+    const CallNotes *notes = call_notes_find(call);
     Server *server = &s->service->server;
     CallLogEntry entry = {.session = s->session,
                           .method = info->method_name,
@@ -146,6 +196,8 @@ static void record(const PoolSession *s, const Call *call, const Worker *w, Outc
                           .address = info->address,
                           .outcome = outcome_name(outcome),
                           .cause = cause,
+                          .approval = notes && *notes->approval ? notes->approval : NULL,
+                          .approver = notes ? notes->approver : NULL,
                           .duration =
                               info->method == METHOD_LISTEN ? 0 : clock_now() - info->began};
 
@@ -153,7 +205,7 @@ static void record(const PoolSession *s, const Call *call, const Worker *w, Outc
         stats_note_error(&server->stats, cause);
     stats_count_call(&server->stats, outcome, entry.duration);
     server_log_call(server, &entry);
-    call_trace_end(server, &entry, outcome, info, w ? w->process : NULL);
+    send_record(server, &entry, outcome, call, w);
 }
 
 static void on_call_ended(void *pool_session, Call *call, Outcome outcome, const char *cause) {
@@ -164,8 +216,10 @@ static void on_call_ended(void *pool_session, Call *call, Outcome outcome, const
         outcome = note_end_at_worker(w, call, outcome, cause);
     if (outcome == OUTCOME_CANCELLED)
         pending_cancel(call_owner(call));
-    if (w || outcome != OUTCOME_OK)
+    if (w || outcome != OUTCOME_OK ||
+        (call_notes_find(call) && call_notes_find(call)->is_for_relay))
         record(s, call, w, outcome, cause);
+    call_notes_free(call);
     pending_free(call_owner(call));
     lazy_listen_forget(s);
 }
@@ -194,6 +248,10 @@ static Delivery on_ask(void *pool_session, Call *call, const Rope *request) {
 
 static bool may_write(void *pool_session, Call *call, const Message *request) {
     return ((PoolSession *)pool_session)->service->services->stages->may_write(call, request);
+}
+
+static Envelope *rewrite_reply(void *pool_session, Call *call, Message *reply) {
+    return ((PoolSession *)pool_session)->service->services->stages->rewrite_reply(call, reply);
 }
 
 static void edit_reply(void *pool_session, const Call *call, Splice *reply) {
@@ -226,6 +284,7 @@ const ClientOps pool_client_ops = {
     .ask = on_ask,
     .call_ended = on_call_ended,
     .may_write = may_write,
+    .rewrite_reply = rewrite_reply,
     .edit_reply = edit_reply,
     .initialized = on_initialized,
     .changed = on_changed,

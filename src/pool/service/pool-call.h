@@ -17,5 +17,8 @@ static inline PoolSession *pool_call_session(const Call *call) {
 /* Hands the call to the translator's process. The call may be freed before this returns. */
 void pool_call_forward(Call *call, Translator *t, const Message *request);
 
+/* Ends a tool call with a tool error, which clients show to their model. `cause` is for the log. */
+void pool_call_refuse(Call *call, const Buffer *text, const char *cause);
+
 /* Resumes the parked call on the POST of `retry`, and ends `retry`. */
 void pool_call_retry(Call *parked, Call *retry, Post *post, const Message *request);

@@ -145,6 +145,10 @@ bool pool_session_lacks_credentials(const PoolSession *s) {
     return placement_of(s)->credentials.is_missing;
 }
 
+Service *pool_session_service(const PoolSession *s) {
+    return s->service;
+}
+
 Server *pool_session_server(const PoolSession *s) {
     return &s->service->server;
 }

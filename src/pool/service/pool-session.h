@@ -35,6 +35,7 @@ void pool_session_end(PoolSession *s, const CloseReason *reason);
 /* Serials count up from 1 through the pool's life. */
 uint64_t pool_session_serial(const PoolSession *s);
 
+Service *pool_session_service(const PoolSession *s);
 Server *pool_session_server(const PoolSession *s);
 Session *pool_session_http(const PoolSession *s);
 Client *pool_session_client(const PoolSession *s);

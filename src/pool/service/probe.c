@@ -33,7 +33,7 @@ struct Probe {
     Group *group;
     Client *client;
     Worker *worker;
-    bool is_in_effect;
+    bool is_in_effect, reports_definitions;
     unsigned n_pages;
     Buffer answer; /* the reply to its latest call, until `next` has read it */
     Task next;
@@ -80,6 +80,8 @@ static void probe_finish(Probe *p, Slice failure) {
     if (!failure.data && tools.failed)
         failure = SLICE(CALL_NO_MEMORY);
     jtree_put_bool(p->reply, "ok", !failure.data);
+    if (!failure.data && p->reports_definitions)
+        jtree_put_bytes(p->reply, "definitions", buffer_slice(&tools));
     if (failure.data) {
         jtree_put_text(p->reply, "failure", slice_head(failure, 500));
         jtree_put_lines(p->reply, "stderr", stderr_tail(p));
@@ -276,7 +278,8 @@ const char *probe_begin(const ProbeSpec *spec, Probe **probe) {
                  .owner = spec->owner,
                  .reply = spec->report,
                  .service = service,
-                 .is_in_effect = spec->is_in_effect};
+                 .is_in_effect = spec->is_in_effect,
+                 .reports_definitions = spec->reports_definitions};
     task_init(&p->next, read_answer);
 
     int r = alarm_init(&p->deadline, on_deadline)

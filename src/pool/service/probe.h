@@ -10,6 +10,7 @@ typedef struct ProbeSpec {
     char *const *env;  /* see Credentials */
     Package candidate; /* see Tenant */
     bool is_in_effect; /* this is the entry in effect, so its tools are checked against the pins */
+    bool reports_definitions; /* the report gets the tools' "definitions" too, as JSON text */
     /*
      * Gets "ok", and either "startSeconds", "revision" and the names of the "tools", or the
      * "failure" and its "stderr".

@@ -202,6 +202,7 @@ struct Service {
     unsigned n_unresponsive; /* workers that do not answer even a ping */
     HealthCheck health_check;
     HostStore host_store;
+    bool is_restoring_status; /* what it notes then is no news */
     WithheldTools withheld;
     PrefetchSchedule prefetches;
     unsigned slow_parts;    /* those for which a client has waited in vain; see member-list.c */
@@ -286,6 +287,8 @@ typedef struct Placement {
     bool is_for_files, was_evicted_for_data; /* see layer-sharing.c */
     List workers;
     ToolHints tool_hints;
+    Mask *mask; /* see pool_session_mask() */
+    uint64_t mask_serial;
 
     unsigned changed_lists; /* changes that the hub has not been told of yet */
     Timer change_timer;

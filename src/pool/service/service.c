@@ -158,7 +158,7 @@ void service_unlist(Service *s) {
 int service_configure(Service *s, ServerConfig *wanted) {
     const ServerConfig *config = &s->server.config;
 
-    server_configure(&s->server, wanted);
+    int r = server_configure(&s->server, wanted);
     if (!config->pin && s->withheld.count > 0) {
         pinning_clear(s);
         status_note_change(s);
@@ -172,9 +172,8 @@ int service_configure(Service *s, ServerConfig *wanted) {
                                               .revives = config->revive != REVIVE_NEVER,
                                           });
 
-    int r = server_is_broadcast(&s->server) && !s->broadcast
-                ? broadcast_new(&s->server, s->processes, &s->broadcast)
-                : 0;
+    if (r == 0 && server_is_broadcast(&s->server) && !s->broadcast)
+        r = broadcast_new(&s->server, s->processes, &s->broadcast);
     if (r < 0)
         service_unlist(s);
     return r;

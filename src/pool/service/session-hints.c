@@ -2,15 +2,15 @@
 
 #include "pool/service/service-private.h"
 
-bool session_hints_say_read_only(const PoolSession *s, Slice name) {
+ToolHint session_hints_find(const PoolSession *s, Slice name) {
     Placement *p = placement_of(s);
     ToolHint hint = tool_hints_find(&p->tool_hints, name);
 
     if (hint != TOOL_IS_UNKNOWN)
-        return hint == TOOL_IS_READ_ONLY;
+        return hint;
     /* Its lists may all have come from the cache. */
     tool_hints_note(&p->tool_hints, lazy_find_tools(s->service, &p->credentials));
-    return tool_hints_find(&p->tool_hints, name) == TOOL_IS_READ_ONLY;
+    return tool_hints_find(&p->tool_hints, name);
 }
 
 void session_hints_note(const PoolSession *s, Slice result) {

@@ -1,5 +1,5 @@
 /*
- * Which tools are read-only for a session. That is kept for each placement, since a server may list
+ * The hints of a session's tools. That is kept for each placement, since a server may list
  * a tool otherwise for other credentials.
  */
 #pragma once
@@ -8,7 +8,7 @@
 #include "pool/service/pool-session.h"
 
 /* `name` is a JSON string. */
-bool session_hints_say_read_only(const PoolSession *s, Slice name);
+ToolHint session_hints_find(const PoolSession *s, Slice name);
 
 /* Takes a result of tools/list that the session gets. */
 void session_hints_note(const PoolSession *s, Slice result);

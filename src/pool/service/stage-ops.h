@@ -23,5 +23,7 @@ typedef struct StageOps {
     void (*release)(Call *call);
     /* See ClientOps.may_write. */
     bool (*may_write)(Call *call, const Message *request);
+    /* See ClientOps.rewrite_reply. */
+    Envelope *(*rewrite_reply)(Call *call, Message *reply);
     void (*edit_result)(const StagedResult *r, Splice *reply);
 } StageOps;

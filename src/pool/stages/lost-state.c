@@ -13,7 +13,7 @@ StageVerdict stage_lost_state(StagedCall *c) {
 
     bool is_read_only =
         !server_state_has_writes(&info->server_state) &&
-        session_hints_say_read_only(c->session, message_get(&c->request, FIELD_NAME));
+        session_hints_find(c->session, message_get(&c->request, FIELD_NAME)) == TOOL_IS_READ_ONLY;
     StateVerdict verdict =
         server_state_judge(&info->server_state, &c->request, c->arrival, is_read_only);
     if (is_read_only)

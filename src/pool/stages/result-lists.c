@@ -7,7 +7,9 @@
 #include "lib/json/json-text.h"
 #include "lib/json/json-writer.h"
 #include "lib/mcp/list-item.h"
+#include "lib/mcp/read-result.h"
 #include "pool/service/pinning.h"
+#include "pool/stages/result-size.h"
 #include "pool/stages/stage-list.h"
 #include "pool/stages/token-limits.h"
 
@@ -95,10 +97,13 @@ static void repair_result(Splice *reply, ListKind kind, Slice result) {
     }
 }
 
-static void write_items(Buffer *out, const StagedResult *r, const ItemRules *rules, Slice items) {
+static void write_items(Buffer *out, const StagedResult *r, const ItemRules *rules, Slice items,
+                        bool is_last_page) {
     Server *server = service_server(r->service);
     Slice limits = token_limits_of(r->caller->claims);
-    AUTO_BUFFER Buffer repaired = {0};
+    bool cuts = r->list == LIST_TOOLS && server->config.max_result_size > 0,
+         adds_tool = cuts && is_last_page;
+    AUTO_BUFFER Buffer repaired = {0}, loose = {0};
     JsonWriter w = {out};
 
     jwrite(&w, J_BEGIN_ARRAY(NULL));
@@ -112,11 +117,19 @@ static void write_items(Buffer *out, const StagedResult *r, const ItemRules *rul
             (r->list == LIST_TOOLS && !limits_allow_listed_tool(server, limits, item)) ||
             has_lost_its_name(server, name, rename) || !repair(server, r->list, &item, &repaired))
             continue;
+        adds_tool &= !jtext_string_is(name, SLICE(READ_RESULT_TOOL)) || (rename && rename->name);
+        if (cuts && output_schema_resists_cuts(item)) {
+            buffer_reset(&loose);
+            jwrite_to(&loose, J_WITHOUT(NULL, item, "outputSchema"));
+            item = loose.failed ? item : buffer_slice(&loose);
+        }
         if (rename)
             write_renamed(&w, item, rename);
         else
             jwrite(&w, J_RAW(NULL, item));
     }
+    if (adds_tool)
+        read_result_write_tool(&w);
     jwrite(&w, J_END_ARRAY);
     server->has_logged_defects[r->list] |= has_defect(r->list, items);
 }
@@ -137,11 +150,13 @@ void result_lists(const StagedResult *r, Splice *reply) {
     bool has_policy =
         item_rules_restrict(&rules) ||
         (r->list == LIST_TOOLS && (server->config.pin || server->config.renames.count > 0 ||
+                                   server->config.max_result_size > 0 ||
                                    token_limits_close_tools(token_limits_of(r->caller->claims))));
     Slice items = jtext_find_only(result, slice_of(list_names[r->list].key), &ambiguous);
 
     if (items.data && (has_policy || has_defect(r->list, items)))
-        write_items(splice_replace(reply, items), r, &rules, items);
+        write_items(splice_replace(reply, items), r, &rules, items,
+                    !jtext_is_string(jtext_find(result, "nextCursor")));
     /* If the key is duplicated, the client might read the list that we have not filtered. */
     reply->text.failed |= ambiguous && has_policy;
 }

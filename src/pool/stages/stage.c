@@ -65,5 +65,6 @@ StageVerdict stage_run_all(const Stage *stages, StagedCall *c) {
             call_note_hold(c->call, bit);
     }
     envelope_free(&c->changed);
+    ruling_clear(&c->ruling);
     return verdict != STAGE_HOLD || call_keep_request(c->call, c->original) ? verdict : STAGE_DONE;
 }

@@ -18,12 +18,14 @@
  */
 #pragma once
 
+#include "lib/config/ruling.h"
 #include "pool/service/pool-call.h"
 
 typedef enum StageVerdict {
     STAGE_PASS,
     STAGE_HOLD,
-    STAGE_DONE, /* the call has ended or has been handed on, and must not be touched */
+    STAGE_AGAIN, /* only a write stage: the call has left its process, and is to be released */
+    STAGE_DONE,  /* the call has ended or has been handed on, and must not be touched */
 } StageVerdict;
 
 typedef struct StagedCall {
@@ -35,6 +37,7 @@ typedef struct StagedCall {
     uint64_t arrival; /* see server_state_stamp() */
     PoolSession *session;
     Server *server;
+    Ruling ruling;    /* from stage_rules on */
     bool is_released; /* by the stage that is running; only in CALL_STAGES */
 
     /* These are NULL once the call has been held, and in the write stages. */

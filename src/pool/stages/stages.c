@@ -1,5 +1,7 @@
 #include "pool/stages/stages.h"
 
+#include "lib/mcp/repair.h"
+#include "pool/service/call-notes.h"
 #include "pool/stages/stage-list.h"
 
 #define ITEM(name) name,
@@ -44,7 +46,31 @@ static bool may_write(Call *call, const Message *request) {
     static const Stage stages[] = {WRITE_STAGES(ITEM) NULL};
     StagedCall c = staged_call_of(call, request);
 
-    return stage_run_all(stages, &c) == STAGE_PASS;
+    StageVerdict verdict = stage_run_all(stages, &c);
+    if (verdict == STAGE_AGAIN) {
+        CLEANUP(kept_message_free)
+        KeptMessage *original = TAKE_PTR(call_notes_find(call)->original);
+
+        c = staged_call_of(call, &original->message);
+        run(&c);
+    }
+    return verdict == STAGE_PASS;
+}
+
+static Envelope *rewrite_reply(Call *call, Message *reply) {
+    static bool (*const stages[])(Call *, const Message *, Buffer *) = {REPLY_STAGES(ITEM)};
+    Envelope *latest = NULL;
+
+    for (size_t i = 0; i < ELEMENTSOF(stages); i++) {
+        AUTO_BUFFER Buffer text = {0};
+        Envelope *next = stages[i](call, reply, &text) ? message_rewrite(reply, &text) : NULL;
+
+        if (next) {
+            envelope_free(&latest);
+            latest = next;
+        }
+    }
+    return latest;
 }
 
 static void edit_result(const StagedResult *r, Splice *reply) {
@@ -54,4 +80,4 @@ static void edit_result(const StagedResult *r, Splice *reply) {
         stages[i](r, reply);
 }
 
-const StageOps stage_ops = {stages_release, may_write, edit_result};
+const StageOps stage_ops = {stages_release, may_write, rewrite_reply, edit_result};

@@ -1,7 +1,7 @@
 /*
  * The path that every call takes through a pool:
  *
- *   caller, limits | names, [rules, approval], process, pins | server | result stages | record
+ *   caller, limits | names, rules, approval, process, pins | server | mask, size | record
  *
  * The caller and the limits are checked by admission (lib/admission), for a whole HTTP request.
  * stage-list.h lists the stages for each call and for its result. pool/service/pool-call.c

@@ -1,0 +1,91 @@
+#include "lib/base/regex.h"
+
+#include <ctype.h>
+#include <errno.h>
+
+#define PCRE2_CODE_UNIT_WIDTH 8
+#include <pcre2.h>
+
+#define HEAP_KIB_MAX (32 * 1024)
+
+struct Regex {
+    pcre2_code *code;
+    bool is_whole;
+};
+
+typedef struct RegexWork {
+    size_t *budget, position;
+} RegexWork;
+
+int regex_compile(const char *pattern, bool is_whole, Regex **regex, Buffer *fault) {
+    uint32_t options = PCRE2_UTF | PCRE2_NEVER_BACKSLASH_C | PCRE2_AUTO_CALLOUT |
+                       (is_whole ? PCRE2_ANCHORED | PCRE2_ENDANCHORED : 0);
+    AUTO_FREE Regex *r = malloc(sizeof *r);
+    PCRE2_UCHAR message[128];
+    PCRE2_SIZE offset;
+    int error;
+
+    if (!r)
+        return -ENOMEM;
+    *r = (Regex){
+        pcre2_compile((PCRE2_SPTR)pattern, PCRE2_ZERO_TERMINATED, options, &error, &offset, NULL),
+        is_whole};
+    if (r->code) {
+        *regex = TAKE_PTR(r);
+        return 0;
+    }
+    if (fault && pcre2_get_error_message(error, message, sizeof message) > 0)
+        buffer_append(fault, slice_of((const char *)message));
+    return -EINVAL;
+}
+
+void regex_free(Regex **regex) {
+    if (*regex)
+        pcre2_code_free((*regex)->code);
+    free(TAKE_PTR(*regex));
+}
+
+void regex_write_literal(Buffer *pattern, Slice text) {
+    for (size_t i = 0; i < text.size; i++) {
+        unsigned char c = (unsigned char)text.data[i];
+
+        if (c < 0x80 && !isalnum(c))
+            buffer_append_char(pattern, '\\');
+        buffer_append_char(pattern, (char)c);
+    }
+}
+
+static int charge(pcre2_callout_block *step, void *work) {
+    RegexWork *w = work;
+    size_t at = step->current_position;
+    size_t cost = REGEX_STEP + (at > w->position ? at - w->position : 0);
+
+    w->position = at;
+    *w->budget -= MIN(cost, *w->budget);
+    return *w->budget > 0 ? 0 : PCRE2_ERROR_CALLOUT;
+}
+
+int regex_find(const Regex *regex, Slice text, size_t from, size_t *budget, Slice *found) {
+    /* Kept, since PCRE2 would allocate its 20 KiB of frames anew for each match. */
+    static pcre2_match_data *match;
+    static pcre2_match_context *context;
+    RegexWork work = {budget, from};
+
+    match = match ?: pcre2_match_data_create(1, NULL);
+    context = context ?: pcre2_match_context_create(NULL);
+    if (!match || !context || *budget == 0)
+        return -E2BIG;
+    pcre2_set_callout(context, charge, &work);
+    pcre2_set_heap_limit(context, HEAP_KIB_MAX);
+
+    int r =
+        pcre2_match(regex->code, (PCRE2_SPTR)(text.data ?: ""), text.size, from,
+                    PCRE2_NO_UTF_CHECK | (regex->is_whole ? 0 : PCRE2_NOTEMPTY), match, context);
+    if (r < 0)
+        return r == PCRE2_ERROR_NOMATCH ? 0 : -E2BIG;
+
+    const PCRE2_SIZE *ends = pcre2_get_ovector_pointer(match);
+    if (found)
+        *found = slice_skip(slice_head(text, ends[1]), ends[0]);
+    return 1;
+}

@@ -1,0 +1,25 @@
+/* The messages by which a caller's own client is asked to confirm a call, in either era. */
+#pragma once
+
+#include "lib/json/json-tree.h"
+#include "lib/mcp/message.h"
+
+/* `capabilities` are the client's. */
+bool confirmation_is_possible(Slice capabilities);
+
+/* `details` is the "call" of approval.h, and `approval` the id. */
+void confirmation_write_request(Buffer *out, const char *approval, uint64_t serial,
+                                json_object *details);
+void confirmation_write_cancellation(Buffer *out, const char *approval, uint64_t serial);
+/* Returns the `serial` that a response is for, or 0 if it answers no confirmation. */
+uint64_t confirmation_read_response(const Message *response, bool *is_accepted);
+
+/* The reply to a stateless call with that `id`. */
+void confirmation_write_input_required(Buffer *out, Slice id, const char *approval,
+                                       json_object *details);
+
+/*
+ * Returns true if the call is a retry after that. It then has the answer, and `rest` gets the call
+ * as it was at first. `approval` needs room for an id.
+ */
+bool confirmation_read_retry(const Message *call, char *approval, bool *is_accepted, Buffer *rest);

@@ -1,0 +1,8 @@
+/* An approver's side of approvals: who sees which, and who may decide. See lib/contract/approval.h.
+ */
+#pragma once
+
+#include "telemetry/store.h"
+
+/* A request that has "claims" is the portal's. Any other may see and decide everything. */
+extern const StoreQuestion approvals_question, decide_question;
