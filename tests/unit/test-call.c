@@ -101,7 +101,7 @@ static void test_every_pair_of_state_and_event_is_decided(void **state) {
         for (CallEvent event = 0; event < CALL_EVENT_COUNT; event++) {
             CallState to = call_state_after(from, event);
 
-            assert_in_range(to, CALL_WAITING, CALL_IGNORED);
+            assert_in_range(to, event == CALL_ON_DETACH ? CALL_NEW : CALL_WAITING, CALL_IGNORED);
             reached[to] |= to != from;
             /* Nothing follows the end, and no call is answered a second time. */
             if (from == CALL_ENDED || (from == CALL_TASK && event == CALL_ON_REPLY))

@@ -9,6 +9,8 @@
 #include "lib/base/text.h"
 #include "lib/config/policy-check.h"
 #include "lib/config/pool-source.h"
+#include "lib/config/rule-check.h"
+#include "lib/json/json-scanner.h"
 
 void probe_print_result(const char *server, json_object *result) {
     AUTO_BUFFER Buffer title = {0};
@@ -37,11 +39,15 @@ void probe_print_result(const char *server, json_object *result) {
 }
 
 static void check_policy(Report *report, const PoolConfig *pool, const ServerConfig *server,
-                         json_object *tools) {
+                         json_object *result) {
     Document d = {.path = pool->path, .report = report, .server = server->name};
+    Slice definitions = jtree_get_bytes(result, "definitions");
     AUTO_BUFFER Buffer lines = {0};
 
-    policy_check_tools(&lines, &server->access, tools, true);
+    policy_check_tools(&lines, &server->access, jtree_member(result, "tools", json_type_array),
+                       true);
+    if (definitions.data && jtext_is_valid(definitions))
+        rules_check_tools(&lines, server, definitions);
     for (Slice rest = buffer_slice(&lines), line; slice_split(&rest, '\n', &line);)
         document_warning(&d, SLICE_NONE, "%.*s", SLICE_ARGS(line));
 }
@@ -107,8 +113,7 @@ static unsigned start_server(const Prober *prober, const ServerConfig *s, json_o
         sandbox_describe(s);
         n_failed += probe_report_inaccessible_paths(prober, s, result);
         if (jtree_get_bool(result, "ok"))
-            check_policy(&prober->relay->report, prober->pool, s,
-                         jtree_member(result, "tools", json_type_array));
+            check_policy(&prober->relay->report, prober->pool, s, result);
     }
     return n_failed;
 }

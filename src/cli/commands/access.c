@@ -9,8 +9,13 @@
 #include "lib/auth/user.h"
 #include "lib/base/log.h"
 #include "lib/base/strv.h"
+#include "lib/json/json-scanner.h"
+#include "lib/json/json-text.h"
 
-static struct { char **groups, **scopes; } options;
+static struct {
+    char **groups, **scopes;
+    const char *server, *tool, *arguments;
+} options;
 
 static bool has_claims(void) {
     return options.groups || options.scopes;
@@ -47,8 +52,10 @@ static json_object *probe_for_tools(json_object *identity, ControlTarget target,
     target.timeout = PROBE_TIME;
 
     int r = control_ask(&target, probe, &found);
-    if (jtree_get_bool(found, "ok"))
+    if (jtree_get_bool(found, "ok")) {
+        jtree_put_bytes(server, "definitions", jtree_get_bytes(found, "definitions"));
         return json_object_get(jtree_member(found, "tools", json_type_array));
+    }
     jtree_put_text(
         server, "toolsUnknown",
         r < 0 ? slice_of(control_explain(r))
@@ -56,33 +63,87 @@ static json_object *probe_for_tools(json_object *identity, ControlTarget target,
     return NULL;
 }
 
-static void add_tools(json_object *identity, ControlTarget target, json_object *server) {
-    AUTO_JTREE json_object *request = request_for("access", identity);
-    AUTO_JTREE json_object *tools =
-        json_object_get(jtree_member(server, "toolNames", json_type_array))
-            ?: probe_for_tools(identity, target, server);
-    Slice name = jtree_get_bytes(server, "name");
+static json_object *find_tools(json_object *identity, ControlTarget target, json_object *server) {
+    return json_object_get(jtree_member(server, "toolNames", json_type_array))
+               ?: probe_for_tools(identity, target, server);
+}
 
-    if (!tools)
-        return;
-    jtree_put_bytes(request, "server", name);
+/* Returns the pool's explanation of each tool. */
+static json_object *explain_tools(json_object *identity, ControlTarget target, json_object *server,
+                                  json_object *tools) {
+    AUTO_JTREE json_object *request = request_for("access", identity);
+
+    jtree_put_bytes(request, "server", jtree_get_bytes(server, "name"));
     jtree_put(request, "tools", json_object_get(tools));
+    if (jtree_get_bool(server, "needsHints"))
+        jtree_put_bytes(request, "definitions", jtree_get_bytes(server, "definitions"));
+    if (options.tool)
+        jtree_put_bytes(request, "arguments", slice_trim(slice_of(options.arguments ?: "{}")));
 
     AUTO_JTREE json_object *reply = control_command(&target, request);
-    jtree_put(server, "tools", json_object_get(jtree_member(reply, "tools", json_type_array)));
+    return json_object_get(jtree_member(reply, "tools", json_type_array));
+}
+
+static void add_tools(json_object *identity, ControlTarget target, json_object *server) {
+    AUTO_JTREE json_object *tools =
+        jtree_get_bool(server, "allowed") ? find_tools(identity, target, server) : NULL;
+
+    if (tools)
+        jtree_put(server, "tools", explain_tools(identity, target, server, tools));
+}
+
+/* Starts the server only if a rule depends on its hints, and then only to list its tools. */
+static bool try_call(json_object *identity, ControlTarget target, json_object *server,
+                     json_object *out) {
+    AUTO_JTREE json_object *tools = json_object_new_array(), *explained = NULL;
+    json_object *call = jtree_add_object(out, "call"), *tool;
+
+    jtree_put_bytes(call, "server", jtree_get_bytes(server, "name"));
+    jtree_put_text(call, "tool", slice_of(options.tool));
+    if (!jtree_get_bool(server, "allowed"))
+        return jtree_put_bytes(call, "verdict", SLICE("deny")) &&
+               jtree_put_bytes(call, "because", jtree_get_bytes(server, "rule"));
+    if (jtree_get_bool(server, "needsHints"))
+        json_object_put(find_tools(identity, target, server));
+    if (*jtree_get_string(server, "toolsUnknown"))
+        log_warning("the tool counts as destructive, since its hints are not known: %s",
+                    jtree_get_string(server, "toolsUnknown"));
+    jtree_append(tools, json_object_new_string(options.tool));
+    explained = explain_tools(identity, target, server, tools);
+    return explained && (tool = json_object_array_get_idx(explained, 0)) &&
+           jtree_put_bytes(call, "verdict", jtree_get_bytes(tool, "verdict")) &&
+           jtree_put_bytes(call, "because", jtree_get_bytes(tool, "because"));
 }
 
 static void add_row(TextTable *t, json_object *server, json_object *tool) {
+    json_object *rules =
+        jtree_get_bool(tool, "allowed") ? jtree_member(tool, "rules", json_type_array) : NULL;
+    AUTO_BUFFER Buffer because = {0};
+
     text_table_add(t, "%s", jtree_get_string(server, "name"));
     text_table_add(t, "%s%s%s", jtree_get_string(tool, "name"),
                    *jtree_get_string(tool, "listedAs") ? " as " : "",
                    jtree_get_string(tool, "listedAs"));
     text_table_add(t, "%s", jtree_get_bool(tool ?: server, "allowed") ? "yes" : "no");
+    buffer_append(&because, jtree_get_bytes(tool ?: server, "rule"));
     if (!tool && *jtree_get_string(server, "usersEntry") && jtree_get_bool(server, "allowed"))
-        text_table_add(t, "%s; the entry \"%s\" in users applies", jtree_get_string(server, "rule"),
-                       jtree_get_string(server, "usersEntry"));
-    else
-        text_table_add(t, "%s", jtree_get_string(tool ?: server, "rule"));
+        buffer_printf(&because, "; the entry \"%s\" in users applies",
+                      jtree_get_string(server, "usersEntry"));
+    JTREE_FOREACH(name, rules)
+        buffer_printf(&because, "%s%s", name_i > 0 ? ", " : "; each call must pass ",
+                      json_object_get_string(name));
+    text_table_add(t, "%s", buffer_string(&because));
+}
+
+static void print_rules(json_object *server) {
+    json_object *rules = jtree_member(server, "rules", json_type_object);
+
+    if (!rules || !jtree_get_bool(server, "allowed"))
+        return;
+    json_object_object_foreach(rules, name, rule)
+        print_escaped("%s, %s: %s", jtree_get_string(server, "name"), name,
+                      json_object_to_json_string_ext(rule, JSON_C_TO_STRING_SPACED |
+                                                               JSON_C_TO_STRING_NOSLASHESCAPE));
 }
 
 static void print_access(json_object *servers) {
@@ -95,6 +156,8 @@ static void print_access(json_object *servers) {
             add_row(&t, server, tool);
     }
     text_table_print(&t);
+    JTREE_FOREACH(server, servers)
+        print_rules(server);
     JTREE_FOREACH(server, servers)
         if (jtree_get_bool(server, "allowed") &&
             MATCHES_ANY(jtree_get_string(server, "credentials"), "missing", "refused"))
@@ -150,18 +213,44 @@ static bool command_access(const Arguments *arguments, json_object *out) {
 
         complete &= reply != NULL;
         JTREE_FOREACH(server, jtree_member(reply, "servers", json_type_array)) {
+            if (options.server && strcmp(jtree_get_string(server, "name"), options.server) != 0)
+                continue;
             jtree_put_text(server, "pool", slice_of(*pool));
-            if (jtree_get_bool(server, "allowed"))
+            if (options.tool)
+                complete &= try_call(identity, target, server, out);
+            else
                 add_tools(identity, target, server);
             json_object_object_del(server, "toolNames");
+            json_object_object_del(server, "definitions");
+            json_object_object_del(server, "needsHints");
             jtree_append(servers, json_object_get(server));
         }
     }
-    if (!arguments->json) {
+    if (options.server && jtree_length(servers) == 0) {
+        if (complete)
+            log_error("there is no server \"%s\"", options.server);
+        return false;
+    }
+
+    json_object *call = jtree_member(out, "call", json_type_object);
+    if (!arguments->json && *jtree_get_string(call, "verdict")) {
+        print_escaped("%s: %s", jtree_get_string(call, "verdict"),
+                      jtree_get_string(call, "because"));
+    } else if (!arguments->json && !call) {
         print_access(servers);
         print_hubs(jtree_member(identity, "hubs", json_type_array));
     }
     return complete;
+}
+
+static const char *check_access(const Arguments *a) {
+    Slice arguments = slice_trim(slice_of(options.arguments));
+
+    if ((options.tool && !options.server) || (options.arguments && !options.tool))
+        return "to try a call, give --server and --tool";
+    return options.arguments && !(jtext_is_valid(arguments) && jtext_is_object(arguments))
+               ? "--arguments takes a JSON object"
+               : NULL;
 }
 
 static const CommandOption access_options[] = {
@@ -169,11 +258,15 @@ static const CommandOption access_options[] = {
      "suppose that the user is in this group; may be repeated"},
     {"scope", OPTION_LIST, &options.scopes, "SCOPE",
      "suppose that their token has this scope; may be repeated"},
+    {"server", OPTION_TEXT, &options.server, "SERVER", "only this server"},
+    {"tool", OPTION_TEXT, &options.tool, "TOOL", "try a call to this tool, without running it"},
+    {"arguments", OPTION_TEXT, &options.arguments, "JSON", "that call's arguments"},
     {0},
 };
 
 const Command access_commands[] = {
     {"access", NULL, "USER", 1, 1, TAKES_COMMON, access_options,
-     .summary = "Show what a user may use, and why", .operate = command_access},
+     .summary = "Show what a user may use, and why", .check = check_access,
+     .operate = command_access},
     {0},
 };

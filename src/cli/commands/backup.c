@@ -6,12 +6,13 @@
 
 #include "cli/commands/check.h"
 #include "cli/commands/upgrade.h"
-#include "cli/commands/usage.h"
 #include "cli/common/commands.h"
 #include "cli/common/instance.h"
+#include "cli/common/records.h"
 #include "cli/common/relay-config.h"
 #include "cli/common/subprocess.h"
 #include "cli/common/text-table.h"
+#include "cli/common/timestamp.h"
 #include "cli/common/units.h"
 #include "lib/base/log.h"
 #include "lib/base/path.h"
@@ -105,7 +106,7 @@ static bool command_backup(const Arguments *a, json_object *out) {
     if (a->config)
         instance.runtime = instance_find_run_with("state", p.state);
     if (instance.runtime)
-        usage_flush(&instance);
+        records_flush(&instance);
     if (!name_database(&p, &instance) || !put_variable(BACKUP_RUNTIME, instance.runtime) ||
         !work(BACKUP_SAVE, a->operands[0], &p, NULL))
         return false;
@@ -145,11 +146,8 @@ static bool restore_service(const Arguments *a, json_object **head) {
 }
 
 static void tell_of_tokens(const Arguments *a, json_object *head) {
-    char date[32] = "";
-    struct tm parts;
+    const char *date = timestamp_format_utc(jtree_get_int(head, "time"), &(Timestamp){0});
 
-    if (gmtime_r(&(time_t){jtree_get_int(head, "time")}, &parts))
-        strftime(date, sizeof date, "%FT%TZ", &parts);
     if (options.revoke_tokens)
         log_warning("all tokens and sign-ins in it are revoked, but for those in the auth.tokens "
                     "setting. People who were removed after %s are back, with their passwords",

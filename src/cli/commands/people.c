@@ -8,6 +8,7 @@
 #include "cli/common/directory.h"
 #include "cli/common/instance.h"
 #include "cli/common/text-table.h"
+#include "cli/common/timestamp.h"
 #include "lib/auth/user.h"
 #include "lib/base/log.h"
 #include "lib/base/text.h"
@@ -170,15 +171,11 @@ static void print_credentials(json_object *credentials) {
     text_table_init(&t,
                     (const char *[]){"USER", "SERVER", "NAME", "SAVED", "NOT USED, BECAUSE", NULL});
     JTREE_FOREACH(credential, credentials) {
-        char date[32] = "";
-        struct tm parts;
-
         directory_add_cell(&t, credential);
         text_table_add(&t, "%s", jtree_get_string(credential, "server"));
         text_table_add(&t, "%s", jtree_get_string(credential, "name"));
-        if (gmtime_r(&(time_t){jtree_get_int(credential, "saved")}, &parts))
-            strftime(date, sizeof date, "%FT%TZ", &parts);
-        text_table_add(&t, "%s", date);
+        text_table_add(&t, "%s",
+                       timestamp_format_utc(jtree_get_int(credential, "saved"), &(Timestamp){0}));
         text_table_add(&t, "%s", jtree_get_string(credential, "unused"));
     }
     text_table_print(&t);

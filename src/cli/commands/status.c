@@ -66,6 +66,9 @@ static void print_remarks(json_object *pool) {
         print_escaped("pool %s has room left: %s", name, buffer_string(&room));
     if (*jtree_get_string(pool, "problem"))
         print_escaped("pool %s: %s", name, jtree_get_string(pool, "problem"));
+    if (jtree_get_int(pool, "unrecordedCalls") > 0)
+        print_escaped("pool %s, calls that could not be recorded: %" PRId64, name,
+                      jtree_get_int(pool, "unrecordedCalls"));
     JTREE_FOREACH(entry, jtree_member(pool, "refusedEntries", json_type_array))
         print_escaped("%s is not served, since its entry has a key that is not safe to ignore; see "
                       "'mcp-relay check'",
@@ -87,6 +90,10 @@ static void print_remarks(json_object *pool) {
 
         print_package(jtree_get_string(server, "name"),
                       jtree_member(server, "package", json_type_object));
+        if (jtree_get_int(server, "heldCalls") > 0)
+            print_escaped("%s, calls that wait for approval: %" PRId64
+                          "; see 'mcp-relay approvals'",
+                          jtree_get_string(server, "name"), jtree_get_int(server, "heldCalls"));
         if (jtree_get_int(server, "withheldTools") > 0)
             print_escaped("%s, tools withheld: %" PRId64 "; 'mcp-relay tools %s' shows why",
                           jtree_get_string(server, "name"), jtree_get_int(server, "withheldTools"),

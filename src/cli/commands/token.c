@@ -11,6 +11,7 @@
 #include "cli/common/directory.h"
 #include "cli/common/new-token.h"
 #include "cli/common/relay-config.h"
+#include "cli/common/timestamp.h"
 #include "lib/auth/token-limits.h"
 #include "lib/base/strv.h"
 #include "lib/base/text.h"
@@ -49,24 +50,19 @@ static bool work_begin(TokenWork *w, const Arguments *a, DirectoryFlags flags) {
            token_file_open(&w->file, a, &w->instance);
 }
 
-static const char *format_time(int64_t seconds, const char *none, char storage[static 32]) {
-    struct tm parts;
-
-    if (seconds == 0 || !gmtime_r(&(time_t){seconds}, &parts))
-        return none;
-    strftime(storage, 32, "%Y-%m-%dT%H:%M:%SZ", &parts);
-    return storage;
+static const char *format_time(int64_t seconds, const char *none, Timestamp *storage) {
+    return seconds == 0 ? none : timestamp_format_utc(seconds, storage);
 }
 
 static void describe(const Token *token, json_object *out) {
     DigestText hash;
-    char time[32];
+    Timestamp time;
 
     jtree_put_text(out, "id", slice_head(digest_format(&token->digest, &hash), ID_SIZE));
     jtree_put_text(out, "user", slice_of(token->user));
     jtree_put_text(out, "label", slice_of(token->label ?: ""));
-    jtree_put_bytes(out, "created", slice_of(format_time(token->created, NULL, time)));
-    jtree_put_bytes(out, "expires", slice_of(format_time(token->expires, NULL, time)));
+    jtree_put_bytes(out, "created", slice_of(format_time(token->created, NULL, &time)));
+    jtree_put_bytes(out, "expires", slice_of(format_time(token->expires, NULL, &time)));
     token_limits_describe(slice_of(token->limits), out);
 }
 

@@ -2,13 +2,10 @@
 #include <stdio.h>
 #include <time.h>
 
-#include "cli/commands/usage.h"
 #include "cli/common/commands.h"
 #include "cli/common/directory.h"
-#include "cli/common/instance.h"
-#include "cli/common/send-config.h"
+#include "cli/common/records.h"
 #include "cli/common/text-table.h"
-#include "cli/common/units.h"
 #include "lib/base/log.h"
 #include "lib/base/strv.h"
 #include "lib/config/settings.h"
@@ -18,8 +15,6 @@ static struct {
     const char *since, *by, *user;
     bool csv;
 } options;
-
-#define ANSWER_TIME (100 * SECOND)
 
 static bool read_keys(const char *text, char ***keys) {
     for (Slice rest = slice_of(text), word; rest.size > 0;) {
@@ -31,35 +26,6 @@ static bool read_keys(const char *text, char ***keys) {
             return false;
     }
     return *keys;
-}
-
-/* Skips stopped pools: they hold no records, and connecting would start them. */
-static void collect_from_pools(const Instance *instance) {
-    AUTO_STRV char **pools = NULL;
-    UnitName unit;
-
-    instance_list_pools(instance, &pools);
-    for (char **pool = pools; pool && *pool; pool++)
-        if (!instance->installed || unit_is_active(unit_of_pool(*pool, "service", &unit)))
-            flush_call_records(instance->runtime, *pool, instance->installed);
-}
-
-static ControlTarget telemetry_of(const Instance *instance) {
-    ControlTarget target = instance_target(instance, TELEMETRY_NAME);
-
-    target.timeout = ANSWER_TIME;
-    return target;
-}
-
-/* Sends a dummy query, since telemetry saves pending counts before it answers one. */
-void usage_flush(const Instance *instance) {
-    AUTO_JTREE json_object *request = control_request("usage"), *reply = NULL;
-    ControlTarget target = telemetry_of(instance);
-
-    jtree_put_int(request, "since", time(NULL));
-    jtree_put_strv(request, "by", (char *[]){"server", NULL});
-    collect_from_pools(instance);
-    control_ask(&target, request, &reply);
 }
 
 static void print_table(json_object *rows, char *const *keys) {
@@ -103,14 +69,12 @@ static bool command_usage(const Arguments *a, json_object *out) {
     if (!instance_find(a, &instance) ||
         (options.user && !(user = directory_resolve(&instance, options.user, DIRECTORY_NO_LINKS))))
         return false;
-    collect_from_pools(&instance);
-
-    ControlTarget target = telemetry_of(&instance);
+    records_collect(&instance);
     jtree_put_int(request, "since", age > 0 ? MAX(time(NULL) - (int64_t)(age / SECOND), 0) : 0);
     jtree_put_strv(request, "by", keys);
     jtree_put_bytes(request, "user", slice_of(user));
 
-    AUTO_JTREE json_object *reply = control_command(&target, request);
+    AUTO_JTREE json_object *reply = records_ask(&instance, request);
     json_object *rows = jtree_member(reply, "usage", json_type_array);
     if (!rows)
         return false;

@@ -169,6 +169,7 @@ static void check_auth_of_server(RelayConfig *relay, const PoolConfig *pool,
                                  const ServerConfig *server, const Tokens *tokens) {
     Document d = {.path = pool->path, .report = &relay->report, .server = server->name};
 
+    policy_check_rule_users(&d, &server->rules, &relay->front.auth, tokens);
     if (!server->awaits_allow)
         policy_check_users(&d, &server->access, &relay->front.auth, tokens);
     else if (relay->front.auth.mode == AUTH_REQUIRED)

@@ -219,3 +219,12 @@ void text_write_shell_word(Buffer *out, Slice text) {
         buffer_append(out, text.data[i] == '\'' ? SLICE("'\\''") : (Slice){text.data + i, 1});
     buffer_append_char(out, '\'');
 }
+
+void text_write_csv_cell(Buffer *out, const char *text) {
+    char first = text[strspn(text, " ")];
+
+    buffer_append(out, first && strchr("=+-@\t\r", first) ? SLICE("\"'") : SLICE("\""));
+    for (; *text; text++)
+        buffer_append(out, *text == '"' ? SLICE("\"\"") : (Slice){text, 1});
+    buffer_append_char(out, '"');
+}

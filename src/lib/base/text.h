@@ -69,3 +69,6 @@ void text_mask(char *text, size_t size, Slice secret);
 
 /* Quotes the text for a shell command that the administrator will paste. */
 void text_write_shell_word(Buffer *out, Slice text);
+
+/* Quotes a cell. A spreadsheet runs one that starts like a formula, so that gets an apostrophe. */
+void text_write_csv_cell(Buffer *out, const char *text);

@@ -174,6 +174,17 @@ void policy_check_users(Document *d, const AccessConfig *access, const AuthConfi
         check_user_pattern(d, "users", access->users[i].pattern, auth, file);
 }
 
+void policy_check_rule_users(Document *d, const CallRules *rules, const AuthConfig *auth,
+                             const Tokens *file) {
+    for (const CallRule *rule = rules->all; rule < rules->all + rules->count; rule++) {
+        char **lists[] = {rule->users, rule->except, auth->has_portal ? rule->approvers : NULL};
+
+        for (size_t i = 0; i < ELEMENTSOF(lists); i++)
+            for (char **pattern = lists[i]; pattern && *pattern; pattern++)
+                check_user_pattern(d, rule->name, *pattern, auth, file);
+    }
+}
+
 static void check_glob(Buffer *lines, const char *key, const char *glob, json_object *names,
                        bool whole) {
     int flags = FNM_NOESCAPE | (strcmp(key, "deny") == 0 ? FNM_CASEFOLD : 0);

@@ -1,14 +1,11 @@
 #include "lib/control/usage-csv.h"
 
-/* Blocks CSV injection: a spreadsheet runs a cell that starts like a formula, even in quotes. */
-static void write_cell(Buffer *out, const char *before, const char *text, const char *after) {
-    char first = text[strspn(text, " ")];
+#include "lib/base/text.h"
 
+static void write_cell(Buffer *out, const char *before, const char *text, const char *after) {
     buffer_append(out, slice_of(before));
-    buffer_append(out, first && strchr("=+-@\t\r", first) ? SLICE("\"'") : SLICE("\""));
-    for (; *text; text++)
-        buffer_append(out, *text == '"' ? SLICE("\"\"") : (Slice){text, 1});
-    buffer_printf(out, "\"%s", after);
+    text_write_csv_cell(out, text);
+    buffer_append(out, slice_of(after));
 }
 
 static bool has_names(json_object *rows) {

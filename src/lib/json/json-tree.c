@@ -144,3 +144,15 @@ bool jtree_get_strv(json_object *object, const char *key, char ***list) {
             return false;
     return true;
 }
+
+bool jtree_put_verbatim(json_object *object, const char *key, Slice json) {
+    char *text = slice_dup(json);
+    json_object *value = text ? json_object_new_object() : NULL;
+
+    if (value)
+        json_object_set_serializer(value, json_object_userdata_to_json_string, text,
+                                   json_object_free_userdata);
+    else
+        free(text);
+    return jtree_put(object, key, value);
+}

@@ -36,6 +36,9 @@ bool jtree_put_bytes(json_object *object, const char *key, Slice value);
 /* For untrusted text: unprintable bytes are written as \xNN. */
 bool jtree_put_text(json_object *object, const char *key, Slice value);
 
+/* For valid JSON that is only to be written out again: it keeps its numbers, keys and depth. */
+bool jtree_put_verbatim(json_object *object, const char *key, Slice json);
+
 /* String vectors (see strv.h). jtree_get_strv() appends to `list`. */
 bool jtree_put_strv(json_object *object, const char *key, char *const *list);
 bool jtree_get_strv(json_object *object, const char *key, char ***list);

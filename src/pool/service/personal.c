@@ -232,6 +232,8 @@ void service_explain_credentials(Service *service, const Caller *caller, json_ob
     Slice rest = find_tools(service, caller, &is_missing);
     json_object *names = rest.data ? jtree_add_array(out, "toolNames") : NULL;
 
+    if (rest.data && service->server.config.rules.has_hints)
+        jtree_put_bytes(out, "definitions", (Slice){rest.data - 1, rest.size + 2});
     jtree_put_text(out, "credentials",
                    slice_of(refusal      ? "refused"
                             : is_missing ? "missing"

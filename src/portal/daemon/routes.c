@@ -10,6 +10,8 @@
 #include "portal/pages/access.h"
 #include "portal/pages/admin-people.h"
 #include "portal/pages/admin-relay.h"
+#include "portal/pages/approvals.h"
+#include "portal/pages/calls.h"
 #include "portal/pages/remote-account.h"
 #include "portal/pages/servers.h"
 #include "portal/pages/usage.h"
@@ -53,6 +55,10 @@ static const PortalRoute routes[] = {
     {"/account/access", FOR_PEOPLE, access_show, access_add_token, "onAccess"},
     {"/account/revoke", FOR_PEOPLE, NULL, access_revoke, "onAccess"},
     {"/account/usage", FOR_PEOPLE, usage_show_own, NULL, "onUsage"},
+    {"/account/approvals", FOR_PEOPLE, approvals_show, NULL, "onApprovals"},
+    {PORTAL_APPROVAL_PAGE, FOR_PEOPLE, approval_show, approval_decide, "onApprovals"},
+    {"/account/calls", FOR_PEOPLE, calls_show, NULL, "onCalls"},
+    {"/account/call", FOR_PEOPLE, call_show, NULL, "onCalls"},
     {"/account/password", FOR_PEOPLE, password_show, password_take, "onPassword"},
     {"/admin/people", FOR_ADMINISTRATORS, admin_people_show, admin_people_add, "onPeople"},
     {"/admin/person", FOR_ADMINISTRATORS, admin_person_show, admin_person_change, "onPeople"},
@@ -124,6 +130,8 @@ static void prepare_page(PortalRequest *req) {
     if (route->tab)
         jtree_put_bool(req->data, route->tab, true);
     jtree_put_bool(req->data, "hasTabs", route->tab);
+    jtree_put_bool(req->data, "hasApprovals", jtree_get_bool(portal_settings.all, "hasApprovals"));
+    jtree_put_bool(req->data, "hasRecord", jtree_get_bool(portal_settings.all, "hasRecord"));
     jtree_put_bool(req->data, "onAdmin", route->audience == FOR_ADMINISTRATORS);
 }
 

@@ -44,8 +44,10 @@ static bool kill_in_pools(json_object *request, const char *event) {
 bool removal_carry_out(json_object *change) {
     bool is_done = kill_in_pools(request_about("kill", change), "removal");
 
-    return !*jtree_get_string(pool_ask(TELEMETRY_NAME, request_about("usage", change)), "error") &&
-           is_done;
+    for (const char *const *store = (const char *[]){"usage", "approvals", NULL}; *store; store++)
+        is_done &=
+            !*jtree_get_string(pool_ask(TELEMETRY_NAME, request_about(*store, change)), "error");
+    return is_done;
 }
 
 bool suspension_carry_out(const char *user) {

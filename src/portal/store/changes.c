@@ -32,3 +32,7 @@ void change_note_removal(const char *user) {
            "WHEN removed < $2 THEN $2 ELSE removed + 1 END WHERE name = $1",
            user, scratch_number(time(NULL) + 1));
 }
+
+int64_t change_time_of_removal(const char *user) {
+    return jtree_get_int(db_row("SELECT removed FROM changes WHERE name = $1", user), "removed");
+}
