@@ -197,6 +197,7 @@ include $(srcdir)/tests/fuzz/targets.am
 nobase_dist_doc_DATA = README.md NEWS.md LICENSE docs/architecture.md docs/configuration.md docs/development.md \
 	docs/backup.md docs/team.md docs/usage.md docs/eras.md docs/hubs.md docs/install.md docs/limits.md docs/scaling.md \
 	docs/operating.md docs/packages.md docs/pools.md docs/portal.md docs/portal.png docs/providers.md docs/remote.md docs/sandbox.md docs/sessions.md \
+	docs/guarding.md docs/approval.png docs/rules.md docs/record.md docs/results.md \
 	docs/migrating.md docs/network.md docs/secrets.md docs/nginx.md docs/performance.md docs/performance.svg docs/protocol.md docs/security.md
 
 EXTRA_DIST = $(systemdsystemunit_DATA:=.in) systemd/sandbox.conf debian tests/system \
@@ -207,7 +208,7 @@ EXTRA_DIST = $(systemdsystemunit_DATA:=.in) systemd/sandbox.conf debian tests/sy
 	tests/bench/loads.py tests/bench/report.py tests/bench/scale.py \
 	tests/bench/fairness.py tests/bench/growth.py tests/bench/loud_server.py \
 	tests/bench/hubs.py tests/bench/installs.py tests/bench/recall.py tests/bench/sandboxes.py \
-	tests/bench/monday.py tests/bench/operating.py \
+	tests/bench/control.py tests/bench/monday.py tests/bench/operating.py \
 	tests/bench/revocation.py tests/bench/team.py tests/bench/stdio_bridges.py \
 	tests/bench/.npmrc tests/bench/package.json tests/bench/package-lock.json \
 	tests/interop/clients.mjs tests/interop/conformance-server.mjs tests/interop/scenarios.mjs \
@@ -219,7 +220,7 @@ EXTRA_DIST = $(systemdsystemunit_DATA:=.in) systemd/sandbox.conf debian tests/sy
 	tests/interop/web-server.mjs tests/interop/test_remote.py \
 	tests/interop/company-provider.mjs tests/interop/python_login.py \
 	tests/interop/otel.mjs tests/interop/test_otel.py \
-	tests/interop/test_installed.py tests/interop/test_network.py \
+	tests/interop/test_guarding.py tests/interop/test_installed.py tests/interop/test_network.py \
 	tests/interop/test_pages.py tests/interop/test_portal.py tests/interop/test_slips.py \
 	tests/interop/node.py tests/interop/test_conformance.py tests/interop/test_official.py \
 	tests/interop/test_assistants.py tests/interop/assistants/.npmrc \

@@ -49,7 +49,8 @@ groups:
       - alert: McpRelayRecordsLost
         expr: >
           increase(mcp_relay_calls_uncounted_total[10m]) > 0
+          or increase(mcp_relay_calls_unrecorded_total[10m]) > 0
           or increase(mcp_relay_spans_dropped_total[10m]) > 0
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} loses usage or spans"
+          summary: "{{ $labels.instance }} loses usage, recorded calls or spans"

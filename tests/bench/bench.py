@@ -18,6 +18,7 @@ sys.path.insert(0, str(pathlib.Path(__file__).resolve().parent.parent))
 
 import loads  # noqa: E402
 from bridges import OURS, PEERS, floor, relay, relay_of, start  # noqa: E402
+from control import masking, record, rules  # noqa: E402
 from fairness import fairness  # noqa: E402
 from growth import growth  # noqa: E402
 from harness.client import logins  # noqa: E402
@@ -250,7 +251,7 @@ PARTS = {
     for part in (small, features, large, beside, progress, streams, hang_up, launches, spares,
                  many_sessions, edge, fairness, growth, hub_lists, hub_calls, hub_size, one_call,
                  connect, sandbox, egress, installs, monday, team, watching, revocation, recheck,
-                 baseline)
+                 rules, masking, record, baseline)
 }
 
 

@@ -119,4 +119,4 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: a}
             exp_annotations:
-              summary: "a loses usage or spans"
+              summary: "a loses usage, recorded calls or spans"

@@ -15,5 +15,6 @@ def test_the_checker_catches_each_planted_fault():
         capture_output=True, text=True, timeout=2 * DEADLINE)
     assert done.returncode == 1, done.stderr
     assert set(re.findall(r"BROKEN: ([a-z ]+),", done.stdout)) >= {
-        "wrong caller", "ran twice", "gap", "repeat", "hang", "leak", "bystander", "short list"}
+        "wrong caller", "ran twice", "gap", "repeat", "hang", "leak", "bystander", "short list",
+        "ran unapproved"}
     assert "descriptors of the front: " in done.stdout

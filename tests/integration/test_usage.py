@@ -9,7 +9,7 @@ import subprocess
 
 import pytest
 
-from harness.portal import add_person
+from harness.approvals import meet
 from harness.scripted import Asker
 from harness.system import DEMO, RELAY
 
@@ -20,11 +20,6 @@ TWO = {"a": {"command": DEMO}, "b": {"command": DEMO, "tools": {"deny": ["add"]}
 def counts(relay, *options):
     return {tuple(row[key] for key in ("user", "server", "tool") if key in row):
             (row["calls"], row["errors"]) for row in relay.ask("usage", *options)["usage"]}
-
-
-def meet(relay, name, *options):
-    browser = add_person(relay, name, *options)
-    return browser, relay.bearing(browser.make_token())
 
 
 def test_each_tool_call_counts_once_by_user_server_and_tool(gateway, any_transport):

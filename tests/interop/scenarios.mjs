@@ -240,7 +240,50 @@ async function lists() {
   await client.close();
 }
 
-await { lists, everything, everythingStateless, filesystem, memory, crash, brokenStream, restart, matrix, hub, search }[scenario]();
+// Follows docs/guarding.md as the user whose token is in TOKEN. The test decides about the move.
+async function guarded() {
+  const { client, call, text } = await connectTo(name, url, {}, {}, { Authorization: `Bearer ${process.env.TOKEN}` });
+  const report = `${folder}/ann/report.txt`;
+
+  await client.listTools();
+  assert.equal(await text("read_text_file", { path: `${folder}/lea/plan.txt` }), "Plan");
+  for (const path of [`${folder}/lea/plan.txt`, `${folder}/ann/../lea/plan.txt`, "lea/plan.txt"])
+    assert.match(await text("write_file", { path, content: "Mine" }), /Write only in/);
+  assert.ok(!(await call("write_file", { path: report, content: "All is well" })).isError);
+  console.log("confined");
+  assert.ok(!(await call("move_file", { source: report, destination: `${folder}/published/report.txt` })).isError);
+  console.log("moved");
+  await client.close();
+}
+
+// On server-everything, with a rule that asks about "echo", a key, and a maxResultSize of 3K.
+async function controlled() {
+  const answers = ["accept", "decline"];
+  const { client, call, text } = await connectTo(name, url, { elicitation: {} }, {
+    "elicitation/create": ({ params }) => {
+      assert.match(params.message, /"echo"/);
+      return { action: answers.shift(), content: {} };
+    },
+  });
+  const message = "é".repeat(2000);
+
+  await client.listTools();
+  let result = await call("echo", { message }), whole = result.content[0].text;
+  assert.match(await text("echo", { message }), /has not run/);
+  assert.deepEqual(answers, []);
+  console.log("confirmed");
+  while (result._meta?.["mcp-relay/more"]) {
+    result = await call("read_result", result._meta["mcp-relay/more"]);
+    whole += result.content[0].text;
+  }
+  assert.equal(whole, `Echo: ${message}`);
+  console.log("in parts");
+  assert.equal(JSON.parse((await call("get-env")).content[0].text).API_KEY, "[masked by mcp-relay: API_KEY]");
+  console.log("masked");
+  await client.close();
+}
+
+await { guarded, controlled, lists, everything, everythingStateless, filesystem, memory, crash, brokenStream, restart, matrix, hub, search }[scenario]();
 
 // Under Node 18, a stream that the client has closed can stay open and keep the process alive.
 process.exit(0);

@@ -4,8 +4,9 @@ import shutil
 
 import pytest
 
+from harness.approvals import meet, refusal_of
 from harness.authorizer import Authorizer
-from harness.portal import PASSWORD, App, add_person
+from harness.portal import PASSWORD, App, add_person, with_portal
 from harness.remote import WebServer
 from harness.scripted import Asker, Scripted, tool
 from harness.system import DEMO, lacking, wait_until, watch_for_orphans
@@ -184,3 +185,33 @@ def test_the_pages_about_a_providers_people(person, company, provider):
     provider.claims.update(sub="2", groups=None)
     person.look("provider-refusal", portal + "sign/provider")
     person.until("names no group")
+
+
+def test_the_pages_of_approvals_and_of_the_record(person, gateway, folder):
+    files = Scripted(folder, "files", ["write_file", "move_file"])
+    relay = gateway({"files": files.entry(record="all", approvalWait="1ms", rules=[
+        {"tools": "move_file", "then": "ask", "approvers": "group:leads",
+         "reason": "A lead approves each move"}]), "demo": {"command": DEMO}},
+        {**with_portal(auditors=["lea"]), "audit": True})
+    portal, move = relay.url + "/portal/", {"source": "/srv/team/ann/report.txt",
+                                            "destination": "/srv/team/published/report.txt"}
+    ann = Asker(meet(relay, "ann")[1], base="/files")
+    Asker(meet(relay, "lea", "--group", "leads", "--admin")[1]).call("files__move_file", **move)
+    ann.call("write_file", path="a\u202e.txt", content="One\n\tTwo " + "long" * 99, mode={"a": 1})
+    link = refusal_of(ann.call("move_file", **move)).split()[-1]
+
+    person.driver.get(link)
+    person.type(f"lea\t{PASSWORD}\n", "Let this call run?")
+    person.look("approvals", portal + "account/approvals")
+    person.look("approval", link)
+    person.find("[name=approve]").click()
+    person.until("Approved by")
+    person.look("approval-given")
+    assert not refusal_of(ann.call("move_file", **move))
+    person.look("tools-recorded", portal)
+    person.look("calls", portal + "account/calls?all=1")
+    person.find("[name=grep]").send_keys("Two\n")
+    wait_until(lambda: "grep=Two" in person.driver.current_url, "it has searched")
+    person.find("td a").click()
+    person.until("is logged")
+    person.look("call")

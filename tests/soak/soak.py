@@ -20,6 +20,7 @@ import psutil
 HERE = pathlib.Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE.parent))
 
+from approvals import GUARDED, RULES, Approvals  # noqa: E402
 from checker import Checker  # noqa: E402
 from clients import Broadcast, Bystander, Sse, Stateless, Streamable  # noqa: E402
 from crowd import HUNG, PEOPLE, Crowd  # noqa: E402
@@ -38,7 +39,8 @@ CALLERS = ("ann", False), ("bob", False), ("bob", True)
 SERVERS = {
     ROUGH_POOL: {"own": ("session", "legacy"), "users": ("user", "modern"),
                  "many": ("shared", "both"), "radio": ("broadcast", "legacy"),
-                 "boxed": ("user", "both"), "keyed": ("user", "legacy"), "far": ("user", "both")},
+                 "boxed": ("user", "both"), "keyed": ("user", "legacy"), "far": ("user", "both"),
+                 GUARDED: ("shared", "both")},
     STEADY_POOL: {"own2": ("session", "both"), "users2": ("user", "legacy"),
                   "many2": ("shared", "modern"), BYSTANDER: ("shared", "modern"),
                   HUNG: ("user", "legacy")},
@@ -53,6 +55,7 @@ class Soak:
         self.folder, self.options, self.checker = folder, options, Checker()
         self.ledger, self.values = folder / "ledger", {}
         self.ledger.touch()
+        (folder / GUARDED).touch()
         self.hung = Scripted(folder, HUNG, ["work"], ignores=["tools/list"])
         (folder / "pools").mkdir()
         (folder / "relay.json").write_text(json.dumps(
@@ -68,10 +71,13 @@ class Soak:
         self.tokens = {"ann": "secret-of-ann", "bob": add_person(self.relay, "bob").make_token()}
         self.relay.operate("credential", "set", "bob", "keyed", "KEY", input="key-of-bob")
         self.visitor = Visitor(self.checker, self.relay, BYSTANDER)
+        self.approvals = Approvals(self.checker, self.relay, self.tokens["ann"],
+                                   self.folder / GUARDED)
 
     def command(self, name, era):
         return {"command": sys.executable, "args": [
-            "-IS", str(HERE / "server.py"), era, str(self.ledger),
+            "-IS", str(HERE / "server.py"), era,
+            str(self.folder / name if name == GUARDED else self.ledger),
             "faulty" if self.options.plant else name]}
 
     def entry(self, name, scope, era):
@@ -79,7 +85,8 @@ class Soak:
             return self.hung.entry(env={"KEY": "${user.KEY}"})
         if name == "far":
             return {"url": self.remote.url + "/mcp", "scope": scope}
-        more = {"own2": {"warm": 1}, "boxed": {"sandbox": {"write": [str(self.ledger)]}}}
+        more = {"own2": {"warm": 1}, "boxed": {"sandbox": {"write": [str(self.ledger)]}},
+                GUARDED: {} if self.options.plant else RULES}
         key = {"KEY": "${user.KEY}"} if name == "keyed" else {}
         return {**self.command(name, era), **more.get(name, {}), "scope": scope,
                 "env": {"CHANGE": self.values.get(name, ""), **key}}
@@ -88,7 +95,8 @@ class Soak:
         self.values[changed] = value
         # A call to a server that is stuck before its first answer waits for startTimeout.
         defaults = {"requestTimeout": 5, "startTimeout": 10, "idleTimeout": 2, "sessionTimeout": 4,
-                    "reconnectTimeout": 4, "stopTimeout": 0.2, "sandbox": False}
+                    "reconnectTimeout": 4, "stopTimeout": 0.2, "sandbox": False,
+                    "record": "arguments"}
         for pool, servers in SERVERS.items():
             draft = self.folder / "draft"
             draft.write_text(json.dumps({"defaults": defaults, "mcpServers": {
@@ -100,7 +108,7 @@ class Soak:
             kind(self.checker, random.Random(f"{self.options.seed} {name} {n} {kind.__name__}"),
                  self.relay.port, self.tokens[user], name, through_hub)
             for servers in SERVERS.values() for name, (scope, _) in servers.items()
-            if name not in (BYSTANDER, HUNG)
+            if name not in (BYSTANDER, HUNG, GUARDED)
             for kind in ([Broadcast] if scope == "broadcast" else [Streamable, Sse, Stateless])
             for n, (user, through_hub) in enumerate(CALLERS)
             if (scope != "broadcast" or not through_hub) and (name != "keyed" or user == "bob")]
@@ -191,6 +199,7 @@ class Soak:
             bystander = Bystander(self.checker, random.Random(0), self.relay.port,
                                   self.tokens["bob"], BYSTANDER)
             group.create_task(self.visitor.run(stopping))
+            group.create_task(self.approvals.run(stopping))
             # No list has the member that hangs.
             crowd = Crowd(self.checker, self.relay, HUNG if self.options.plant else BYSTANDER,
                           self.count_hung)
@@ -225,6 +234,7 @@ class Soak:
                 for how, count in self.checker.visits.items()), sep="\n")
         print(*(f"{count:>12,}  lists of the crowd, {how}"
                 for how, count in self.checker.lists.items()), sep="\n")
+        self.approvals.check()
         print(f"{Sink.n_bytes:>12,}  bytes of traces")
         for key in before:
             print(f"{before[key]:>12,} -> {after[key]:<12,}{key}")
