@@ -19,7 +19,7 @@ def packages():
 
 
 @each_client
-def test_the_guide(gateway, folder, monkeypatch, client, path):
+def test_the_guide(gateway, check, folder, monkeypatch, client, path):
     for name in "ann", "lea", "published":
         (folder / "team" / name).mkdir(parents=True)
     (team := folder / "team").joinpath("lea/plan.txt").write_text("Plan")
@@ -27,7 +27,7 @@ def test_the_guide(gateway, folder, monkeypatch, client, path):
     files = json.loads(re.search(r"```json\n(.*?)```", guide, re.DOTALL)[1])["mcpServers"]["files"]
     files.update(command=str(BIN / "mcp-server-filesystem"), args=files["args"][2:])
     relay = gateway({"files": files})
-    probe = relay.operate("check", "--config", str(folder / "servers.json"), "--probe", "files")
+    probe = check((folder / "servers.json").read_text(), "--probe", "files")
     assert "move_file" in probe.stdout and "rules[" not in probe.stderr
     lea = add_person(relay, "lea", "--group", "leads")
     monkeypatch.setenv("TOKEN", add_person(relay, "ann").make_token())
