@@ -1,5 +1,4 @@
-/* An approver's side of approvals: who sees which, and who may decide. See lib/contract/approval.h.
- */
+/* An approver's side of lib/contract/approval.h: who sees which, and who may decide. */
 #pragma once
 
 #include "telemetry/store.h"

@@ -80,6 +80,9 @@ void approval_meet(json_object *row, const bool *is_met, const char *by, const c
 
 void approval_deny(json_object *row, const char *by, const char *how) {
     store_decision(row, "denied", by);
+    /* A caller who has withdrawn a request need not be told of that at their next call. */
+    db_run("UPDATE approvals SET call_key = '' WHERE id = $1 AND owner = $2",
+           jtree_get_string(row, "id"), by);
     log_event(row, "denied", by, how);
 }
 

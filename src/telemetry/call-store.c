@@ -37,6 +37,11 @@ void call_store_configure(json_object *settings, bool has_calls) {
 }
 
 void call_store_clear(void) {
+    uint64_t n_lost = calls.n_waiting + (calls.saving.size > 0 ? calls.n_saving : 0);
+
+    if (n_lost > 0)
+        log_warning("calls that are not recorded, since they could not be saved: %ju",
+                    (uintmax_t)n_lost);
     buffer_clear(&calls.waiting);
     buffer_clear(&calls.saving);
 }
@@ -111,7 +116,8 @@ static int64_t insert(const CallRecord *r, uint64_t id, Buffer *storage) {
     const Slice *t = r->texts;
     const char *outcome =
         r->facts.kind == RECORD_OF_BROADCAST ? "broadcast" : outcome_name(r->facts.outcome);
-    Slice texts[CALL_TEXTS] = {t[RECORD_USER],    t[RECORD_SERVER],  t[RECORD_TOOL],
+    Slice tool = t[t[RECORD_TOOL].size > 0 ? RECORD_TOOL : RECORD_METHOD];
+    Slice texts[CALL_TEXTS] = {t[RECORD_USER],    t[RECORD_SERVER],  tool,
                                slice_of(outcome), t[RECORD_CAUSE],   t[RECORD_ADDRESS],
                                t[RECORD_APP],     t[RECORD_SESSION], t[RECORD_APPROVAL],
                                t[RECORD_APPROVER]};
@@ -150,8 +156,7 @@ static int64_t insert_all(void) {
     return size;
 }
 
-/* Deletes the oldest calls until `*total` is at most `limit`. Returns false if it has not finished.
- */
+/* Deletes the oldest calls until `*total` is at most `limit`. Returns false if it stops short. */
 static bool trim(int64_t *total, int64_t limit) {
     int64_t oldest = call_store_oldest_time();
     ScratchMark mark = scratch_mark();

@@ -202,8 +202,14 @@ static int on_child(sd_event_source *source, const struct signalfd_siginfo *info
     return 0;
 }
 
+/* A save to a shared database that is killed goes to a file instead. One to a file is the last. */
 static void on_stop_deadline(Alarm *alarm) {
-    jobs_kill(true);
+    const Store *calls = &telemetry.stores[STORE_CALLS];
+
+    if (calls->is_saving && !calls->url)
+        alarm_set(alarm, SECOND);
+    else
+        jobs_kill(true);
 }
 
 static int on_stop(sd_event_source *source, const struct signalfd_siginfo *info, void *userdata) {

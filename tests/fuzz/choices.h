@@ -6,9 +6,19 @@
 
 static Slice choices;
 
-/* Returns a number below `n`, or 0 once the input has run out. */
+static uint32_t mixed;
+
+static inline void choices_begin(Slice input) {
+    choices = input;
+    mixed = 0;
+}
+
+/* Returns a number below `n`. Once the input has run out, that follows from the earlier ones. */
 static inline size_t choose(size_t n) {
-    return choices.size > 0 ? (unsigned char)slice_take(&choices, 1).data[0] % n : 0;
+    uint32_t byte = choices.size > 0 ? (unsigned char)slice_take(&choices, 1).data[0] : mixed >> 24;
+
+    mixed = (mixed + byte) * 1664525 + 1013904223;
+    return byte % n;
 }
 
 /* Writes UTF-8 as a JSON string. One choice decides which characters are escaped, and how. */

@@ -71,7 +71,7 @@ static void check_json(Slice json) {
 }
 
 static void fuzz(Slice input) {
-    choices = input;
+    choices_begin(input);
     check_chosen();
     if (jtext_is_valid(slice_trim(input)))
         check_json(slice_trim(input));

@@ -1,5 +1,5 @@
 /*
- * The input chooses some rules and a call. Both are written as JSON, with any escapes, and judged.
+ * The input chooses some rules and calls. Both are written as JSON, with any escapes, and judged.
  * A model judges the choices themselves, and reads no JSON. The two must agree.
  */
 #include <regex.h>
@@ -9,6 +9,8 @@
 #include "lib/config/ruling.h"
 
 #define ITEMS_MAX 3
+#define N_RULES 16
+#define N_CALLS 128
 #define PICK(...) \
     (((const char *[]){__VA_ARGS__})[choose(ELEMENTSOF(((const char *[]){__VA_ARGS__})))])
 
@@ -26,6 +28,12 @@ typedef struct ModelCheck {
     const char *wanted[TEST_KINDS];
 } ModelCheck;
 
+typedef struct ModelRule {
+    RuleEffect effect;
+    size_t scope, n_checks;
+    ModelCheck checks[2];
+} ModelRule;
+
 static ModelValue values[64];
 static size_t n_values;
 static const char *caller;
@@ -33,8 +41,10 @@ static const char *caller;
 /* NOLINTNEXTLINE(misc-no-recursion) */
 static void make_value(Buffer *json, ModelValue *v, unsigned depth) {
     v->type = depth == 0 ? MODEL_OBJECT : choose(depth < 3 ? MODEL_OBJECT + 1 : MODEL_LIST);
-    for (size_t n = v->type == MODEL_STRING ? choose(7) : 0; n > 0; n--)
-        strncat(v->text, PICK("/", "/h/", "ann", "a.n", "..", ".", "a", "é", "\n", "1"), 8);
+    if (v->type == MODEL_STRING)
+        strncat(v->text, PICK("", "", "/h/", "/h/ann", "/h//a.n/", "ann"), 8);
+    for (size_t n = v->type == MODEL_STRING ? choose(4) : 0; n > 0; n--)
+        strncat(v->text, PICK("/", "/", "ann", "a.n", "..", ".", "a", "é", "\n", "1"), 8);
     if (v->type == MODEL_NUMBER || v->type == MODEL_LITERAL)
         strncat(v->text,
                 v->type == MODEL_NUMBER ? PICK("1", "1.0", "10e-1", "-0", "2.5", "3", "1e9")
@@ -91,23 +101,24 @@ static bool is_under(const char *path, const char *wanted) {
 
 /* What each pattern means, for the C library's own regular expressions. */
 static bool fits(const char *text, const char *pattern) {
-    const char *const meanings[][2] = {
-        {"\"*a\"", "^.*a$"},
-        {"\"?1\"", "^([ -~\n]|é)1$"},
-        {"\"${caller}*\"", strchr(caller, '.') ? "^a[.]n" : "^ann"},
-        {"\"a|1+\"", "^(a|1+)$"},
-        {"\"/.*\"", "^/[^\n]*$"},
-        {"\"${caller}+\"", strchr(caller, '.') ? "^(a[.]n)+$" : "^(ann)+$"}};
+    static const char *const meanings[][3] = {{"\"*a\"", "^.*a$"},
+                                              {"\"?1\"", "^([ -~\n]|é)1$"},
+                                              {"\"${caller}*\"", "^ann", "^a[.]n"},
+                                              {"\"a|1+\"", "^(a|1+)$"},
+                                              {"\"/.*\"", "^/[^\n]*$"},
+                                              {"\"${caller}+\"", "^(ann)+$", "^(a[.]n)+$"}};
+    static regex_t compiled[ELEMENTSOF(meanings)][3];
+    static bool is_compiled[ELEMENTSOF(meanings)][3];
     size_t i = 0;
-    regex_t regex;
 
     while (strcmp(meanings[i][0], pattern) != 0)
         i++;
-    assert(regcomp(&regex, meanings[i][1], REG_EXTENDED | REG_NOSUB) == 0);
 
-    bool is_match = regexec(&regex, text, 0, NULL, 0) == 0;
-    regfree(&regex);
-    return is_match;
+    size_t k = meanings[i][2] && strchr(caller, '.') ? 2 : 1;
+    if (!is_compiled[i][k])
+        assert(regcomp(&compiled[i][k], meanings[i][k], REG_EXTENDED | REG_NOSUB) == 0);
+    is_compiled[i][k] = true;
+    return regexec(&compiled[i][k], text, 0, NULL, 0) == 0;
 }
 
 static bool passes(TestKind kind, const char *wanted, const ModelValue *v) {
@@ -152,8 +163,8 @@ static bool model_passes(const ModelCheck *check, const char *path, const ModelV
     return ok && (*path == '*' || n_found > 0 || check->is_optional);
 }
 
-/* Writes a member of `unless`, and returns true if the arguments pass it. */
-static bool make_check(Buffer *json, const char *path) {
+/* Writes a member of `unless`. */
+static ModelCheck make_check(Buffer *json, const char *path) {
     const char *all[TEST_KINDS] = {PICK("\"${caller}\"", "1"),
                                    "[\"1\", 2.5, true, null]",
                                    PICK("\"*a\"", "\"?1\"", "\"${caller}*\""),
@@ -169,69 +180,102 @@ static bool make_check(Buffer *json, const char *path) {
         if (kind == first || kind == second)
             buffer_printf(json, ",\"%s\":%s", test_names[kind], check.wanted[kind] = all[kind]);
     buffer_append_char(json, '}');
-    return model_passes(&check, path, values);
+    return check;
 }
 
-/* Writes a rule, and returns its effect on the call. */
-static RuleEffect make_rule(Buffer *json, const char *tool, ToolHint hint) {
-    RuleEffect effect = choose(2) ? RULE_ASKS : RULE_DENIES;
-    size_t scope = choose(8), n_checks = choose(3);
-    const struct {
-        const char *text;
-        bool applies;
-    } scopes[8] = {{"", true},
-                   {"", true},
-                   {",\"tools\":\"write_*\"", strncasecmp(tool, "write_", 6) == 0},
-                   {",\"tools\":[\"x\",\"re?d\"]", strcmp(tool, "read") == 0},
-                   {",\"hint\":\"writes\"", hint != TOOL_IS_READ_ONLY},
-                   {",\"hint\":\"destructive\"", hint == TOOL_IS_DESTRUCTIVE},
-                   {",\"users\":\"ann\"", strcmp(caller, "ann") == 0},
-                   {",\"except\":\"ann\"", strcmp(caller, "ann") != 0}};
-    bool is_let_off = n_checks > 0;
+static ModelRule make_rule(Buffer *json) {
+    static const char *const scopes[] = {",\"tools\":\"write_*\"",
+                                         ",\"tools\":[\"x\",\"re?d\"]",
+                                         ",\"hint\":\"writes\"",
+                                         ",\"hint\":\"destructive\"",
+                                         ",\"users\":\"ann\"",
+                                         ",\"except\":\"ann\"",
+                                         "",
+                                         ""};
+    ModelRule rule = {choose(2) ? RULE_ASKS : RULE_DENIES};
 
-    buffer_printf(json, "{\"then\":\"%s\"%s", effect == RULE_ASKS ? "ask" : "deny",
-                  scopes[scope].text);
-    for (size_t i = 0; i < n_checks; i++) {
+    rule.scope = choose(ELEMENTSOF(scopes));
+    rule.n_checks = (choose(5) + 2) / 3;
+    buffer_printf(json, "{\"then\":\"%s\"%s", rule.effect == RULE_ASKS ? "ask" : "deny",
+                  scopes[rule.scope]);
+    for (size_t i = 0; i < rule.n_checks; i++) {
         buffer_printf(json, i == 0 ? ",\"unless\":{" : ",");
-        is_let_off &= make_check(json, i == 0 ? PICK("a", "a", "a.b", "a.*", "a.*.b") : "b");
+        rule.checks[i] = make_check(json, i == 0 ? PICK("a", "a", "a.b", "a.*", "a.*.b") : "b");
     }
-    buffer_printf(json, n_checks > 0 ? "}}" : "}");
-    return scopes[scope].applies && !is_let_off ? effect : RULE_PASSES;
+    buffer_printf(json, rule.n_checks > 0 ? "}}" : "}");
+    return rule;
 }
 
-static void fuzz(Slice input) {
-    AUTO_BUFFER Buffer arguments = {0}, name = {0}, file = {0};
-    CLEANUP(document_clear) Document d = {0};
-    CLEANUP(pool_config_clear) PoolConfig pool = {0};
+static RuleEffect effect_of(const ModelRule *rule, const char *tool, ToolHint hint) {
+    bool is_ann = strcmp(caller, "ann") == 0, is_let_off = rule->n_checks > 0;
+    bool in_scope[] = {strncasecmp(tool, "write_", 6) == 0,
+                       strcmp(tool, "read") == 0,
+                       hint != TOOL_IS_READ_ONLY,
+                       hint == TOOL_IS_DESTRUCTIVE,
+                       is_ann,
+                       !is_ann,
+                       true,
+                       true};
+
+    for (size_t i = 0; i < rule->n_checks; i++)
+        is_let_off &= model_passes(&rule->checks[i], rule->checks[i].path, values);
+    return in_scope[rule->scope] && !is_let_off ? rule->effect : RULE_PASSES;
+}
+
+static void compare(const CallRules *rules, const RuleEffect *effects, const RuledCall *call) {
     CLEANUP(ruling_clear) Ruling ruling = {0};
     RuleEffect expected = RULE_PASSES;
-    Report report = {0};
     size_t n_asks = 0;
 
-    choices = input;
+    for (size_t i = 0; i < rules->count; i++) {
+        expected = MAX(expected, effects[i]);
+        n_asks += effects[i] == RULE_ASKS;
+    }
+    rules_judge(rules, call, &ruling);
+    assert(ruling.effect == expected);
+    assert(expected != RULE_ASKS || ruling.asks.size == n_asks * sizeof(const CallRule *));
+}
+
+/* Tries each rule alone, since one that denies hides the others, and then three together. */
+static void try_a_call(const CallRules *rules, const ModelRule *model) {
+    const char *tool = PICK("write_file", "Write_file", "read", "reader");
+    AUTO_BUFFER Buffer arguments = {0}, name = {0};
+    ToolHint hint = TOOL_IS_READ_ONLY + choose(3);
+    RuleEffect effects[N_RULES];
+
     memset(values, 0, sizeof values);
     n_values = 1;
     caller = PICK("ann", "a.n");
-
-    const char *tool = PICK("write_file", "Write_file", "read", "reader");
-    ToolHint hint = TOOL_IS_READ_ONLY + choose(3);
     write_any_way(&name, slice_of(tool));
     make_value(&arguments, values, 0);
-    buffer_printf(&file, "{\"mcpServers\":{\"s\":{\"command\":\"/bin/sh\",\"rules\":[");
-    for (size_t n = 1 + choose(3); n > 0; n--) {
-        RuleEffect effect = make_rule(&file, tool, hint);
 
-        expected = MAX(expected, effect);
-        n_asks += effect == RULE_ASKS;
-        buffer_printf(&file, n > 1 ? "," : "]}}}");
+    const RuledCall call = {&(Caller){.user = slice_of(caller)}, buffer_slice(&name), NULL,
+                            buffer_slice(&arguments), .hint = hint};
+    for (size_t i = 0; i < N_RULES; i++) {
+        effects[i] = effect_of(&model[i], tool, hint);
+        compare(&(CallRules){rules->all + i, 1}, effects + i, &call);
+    }
+
+    size_t first = choose(N_RULES - 2);
+    compare(&(CallRules){rules->all + first, 3}, effects + first, &call);
+}
+
+static void fuzz(Slice input) {
+    AUTO_BUFFER Buffer file = {0};
+    CLEANUP(document_clear) Document d = {0};
+    CLEANUP(pool_config_clear) PoolConfig pool = {0};
+    ModelRule model[N_RULES];
+    Report report = {0};
+
+    choices_begin(input);
+    buffer_printf(&file, "{\"mcpServers\":{\"s\":{\"command\":\"/bin/sh\",\"rules\":[");
+    for (size_t i = 0; i < N_RULES; i++) {
+        model[i] = make_rule(&file);
+        buffer_printf(&file, i + 1 < N_RULES ? "," : "]}}}");
     }
     assert(document_parse(&d, "/pool.json", buffer_slice(&file), &report));
     pool_config_read(&d, &(PoolOptions){.name = "default"}, &pool);
     assert(report.n_errors == 0);
-    rules_judge(&pool.servers->rules,
-                &(RuledCall){&(Caller){.user = slice_of(caller)}, buffer_slice(&name), NULL,
-                             buffer_slice(&arguments), .hint = hint},
-                &ruling);
-    assert(ruling.effect == expected);
-    assert(expected != RULE_ASKS || ruling.asks.size == n_asks * sizeof(const CallRule *));
+    for (size_t i = 0; i < N_CALLS; i++)
+        try_a_call(&pool.servers->rules, model);
 }

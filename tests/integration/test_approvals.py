@@ -97,6 +97,61 @@ def test_a_call_that_its_client_has_given_up_does_not_run(serve, server, any_tra
     assert Asker(relay, base="/s").report("drop")["calls"] == 1 == len(ran(server))
 
 
+def test_nor_does_one_that_is_approved_and_still_waits_for_its_process(serve, server, folder):
+    server.change(gate=str(gate := folder / "gate"))
+    gate.touch()
+    client = Asker(relay := serve(server.entry(rules=[LEADS])))
+    wait_until(lambda: not relay.keepers, "it has been listed")
+    gate.unlink()
+    stream = client.begin("tools/call", {"name": "drop", "_meta": {"progressToken": 1}})
+    relay.operate("approvals", "approve", await_approvals(relay)[0]["id"])
+    wait_until(lambda: relay.keepers, "its process starts")
+    stream.close()
+    relay.log.wait_for('"drop" by anonymous')
+    gate.touch()
+    assert client.report("list")["calls"] == 1
+
+
+@pytest.mark.parametrize("base, name", [("/s", "drop"), ("/all", "s__drop")])
+def test_it_covers_only_the_answers_to_the_tools_own_questions(serve, server, base, name):
+    server.change(modern=True)
+    relay = serve({"s": server.entry(rules=[LEADS], approvalWait="1ms")})
+    client = Asker(relay, "stateless", base, FORMS)
+    call = {"name": name, "arguments": {"result": {
+        "resultType": "input_required", "requestState": "s", "inputRequests": {"sure": {
+            "method": "elicitation/create", "params": {"message": "Sure?"}}}}}}
+    yes = {"inputResponses": {"sure": {"action": "accept"}}}
+    relay.operate("approvals", "approve", id_in(client.ask("tools/call", call)))
+    state = {"requestState": client.result("tools/call", {**call, **yes})["requestState"]}
+    assert "inputResponses" not in server.heard("tools/call")[0]["params"]
+    for other in {}, yes, state, {"inputResponses": {}}:
+        assert refusal_of(client.ask("tools/call", {**call, **other}))
+    assert [bool(refusal_of(client.ask("tools/call", {**call, **yes, **state})))
+            for _ in range(11)] == [False] * 10 + [True]
+    assert len(ran(server)) == 11
+
+
+def test_a_large_call_may_be_repeated_in_another_order(serve, server):
+    client = Asker(relay := serve(server.entry(rules=[LEADS], approvalWait="1ms")))
+    relay.operate("approvals", "approve", id_in(client.call("drop", a="x" * 200_000, b=1)))
+    assert not refusal_of(client.call("drop", b=1, a="x" * 200_000))
+
+
+def test_a_withdrawn_request_does_not_refuse_the_next_call(gateway, server):
+    ann, anns = meet(gateway({"s": server.entry(rules=[LEADS], approvalWait="1ms")}), "ann")
+    decide(ann, id_in((client := Asker(anns)).ask(*DROP)), approves=False)
+    assert "It can be approved" in refusal_of(client.ask(*DROP))
+
+
+def test_a_late_no_from_the_client_does_not_hold_a_call_for_ever(serve, server):
+    client = Asker(serve(server.entry(rules=[CONFIRMS, LEADS], approvalWait="1ms")), "stateless",
+                   capabilities=FORMS)
+    state = client.result(*DROP)["requestState"]
+    for action in "accept", "decline":
+        assert refusal_of(client.ask("tools/call", {**DROP[1], "requestState": state,
+                                     "inputResponses": {"confirmation": {"action": action}}}))
+
+
 def test_only_an_approver_decides_and_never_about_their_own_call(gateway, server):
     relay = gateway({"s": server.entry(rules=[LEADS])})
     (ann, anns), (lead, _), (other, _) = (

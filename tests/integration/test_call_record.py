@@ -94,6 +94,24 @@ def test_bodies_are_masked_and_cut_and_say_who_approved(serve, folder):
     assert approved["approvedBy"] in relay.operate("calls").stdout
 
 
+def test_a_tasks_result_is_recorded_too(serve, folder):
+    done = {"content": [{"type": "text", "text": "done"}]}
+    server = Scripted(folder, "s", ["work"], answers={
+        "tasks/get": {"taskId": "t", "status": "working"}, "tasks/result": done})
+    client = Asker(relay := serve(server.entry(record="all")))
+    client.call("work", result={"task": {"taskId": "t", "status": "working"}})
+    client.result("tasks/get", {"taskId": "t"}), client.result("tasks/result", {"taskId": "t"})
+    _, last = calls(relay)
+    assert (last["tool"], last["arguments"], last["result"]) == (
+        "tasks/result", {"taskId": "t"}, done)
+
+
+@pytest.mark.parametrize("keep", [30, "30"])
+def test_an_age_needs_a_unit(check, keep):
+    done = check({"mcpServers": {"s": {"command": DEMO}}, "relay": {"recordKeep": keep}})
+    assert done.returncode == 1 and "with a unit" in done.stderr
+
+
 def test_text_stays_text(gateway):
     browser, web = meet(relay := gateway({"one": {"command": DEMO, "record": "all"}}), "ann")
     Asker(web).call("=cmd<i>\x1b", message='<i>"\x1b[2J\u202e\n')
@@ -193,7 +211,7 @@ def test_format_1_opens(gateway, folder):
 
 
 @pytest.mark.parametrize("options", [["--since", "soon"], ["--until", "2026-02-30"],
-                                     ["--outcome", "fine"], ["--limit", "0"]])
+                                     ["--since", "2026"], ["--outcome", "fine"], ["--limit", "0"]])
 def test_a_bad_option_is_named(options):
     done = subprocess.run([RELAY, "calls", *options], capture_output=True, text=True)
     assert done.returncode == 1 and options[0] + " takes" in done.stderr

@@ -5,7 +5,7 @@ import pytest
 
 from harness.approvals import meet, ran, refusal_of
 from harness.client import text_of, tool_call
-from harness.scripted import Asker, Scripted
+from harness.scripted import Asker, Scripted, tool
 
 KEY = 'sk/"é\\0123456789abcdef'
 MARKER = "[masked by mcp-relay: KEY]"
@@ -54,6 +54,50 @@ def test_only_secrets_are_masked(serve, server):
     assert says(client, "app:p@ssword-0123456789@db") == "app:[masked by mcp-relay: DATABASE]@db"
 
 
+@pytest.mark.parametrize("value", [
+    "https://%s@git.example/a.git", '{"Authorization": "Bearer %s"}', "Server=x;Password=%s;A=b",
+    "https://api.example/?a=1&api_key=%s"])
+def test_a_secret_within_a_value_is_masked(serve, server, value):
+    client = Asker(serve(server.entry(env={"SETTING": value % "0123456789abcdef"})))
+    assert says(client, "(0123456789abcdef)").startswith("([masked by mcp-relay: ")
+
+
+def test_last_words_are_masked_for_whoever_is_shown_them(gateway):
+    secrets = "0123456789abcdef-url", "0123456789abcdef-option", "AKIA12AB"
+    relay = gateway({"s": {
+        "command": "sh", "sandbox": False, "mask": ["AKIA[0-9A-Z]{4}"],
+        "args": ["-c", 'printf "no: $DB $0 \\377 AKIA12AB\\n" >&2; exit 1', f"--api-key={secrets[1]}"],
+        "env": {"KEY": "${user.KEY}", "DB": f"postgres://app:{secrets[0]}@db/x"}}})
+    relay.expected_in_log.append("s")
+    ann = meet(relay, "ann")[0]
+    page = ann.submit(ann.open("account/server?name=s"), KEY="anns")
+    assert "no: postgres://app:****" in page.text
+    assert not [each for each in secrets if each in page.body + relay.log.text]
+
+
+def test_patterns_hold_under_any_key_of_a_tools_own(serve, server):
+    relay = serve(server.entry(mask=["AKIA[0-9A-Z]{4}", "^text$"], record="arguments"))
+    data = {"type": "AKIA12AB", "a": [{"b": {}}, {"method": ["AKIA12AB"]}], "AKIA12AB": 1}
+    reply = Asker(relay).call("work", type="AKIA12AB", result={
+        "structuredContent": data, "content": [{"type": "text", "text": "x"}]})
+    assert reply["result"]["content"] == [{"type": "text", "text": "x"}]
+    assert "AKIA" not in json.dumps([reply, relay.ask("calls")])
+
+
+def test_a_new_pattern_holds_for_lists_that_are_remembered(serve, server, folder):
+    server.change([tool("work", description="Uses AKIA12AB")])
+    assert "AKIA" in str(Asker(relay := serve(server.entry(mask=True))).result("tools/list"))
+    path = folder / "servers.json"
+    path.write_text(path.read_text().replace('"mask": true', '"mask": ["AKIA...."]'))
+    relay.operate("reload")
+    assert "AKIA" not in str(Asker(relay).result("tools/list"))
+
+
+def test_a_backspace_in_a_pattern_is_taken_for_a_slip(check, server):
+    done = check({"mcpServers": {"s": server.entry(mask=["\bAKIA"])}})
+    assert done.returncode == 1 and r"a word boundary is \\b" in done.stderr
+
+
 def test_a_persons_own_credentials_are_masked(gateway, server):
     relay = gateway({"s": server.entry(env={"KEY": "${user.KEY}"})})
     web = meet(relay, "ann")[1]
@@ -63,7 +107,8 @@ def test_a_persons_own_credentials_are_masked(gateway, server):
 
 def test_a_remote_servers_token_is_masked(serve, remote):
     client = Asker(serve({"far": {"url": remote.url, "headers": {
-        "Authorization": "Bearer 0123456789abcdefgh"}}}))
+        "Authorization": "Bearer 0123456789abcdefgh", "Cookie": "id=hgfedcba9876543210; a=b"}}}))
+    assert text_of(client.call("echo", text="hgfedcba9876543210")).endswith(": Cookie]")
     assert text_of(client.call("echo", text="bad token 0123456789abcdefgh")) == (
         "bad token [masked by mcp-relay: Authorization]")
 

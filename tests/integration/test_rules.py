@@ -143,6 +143,8 @@ def test_access_shows_the_rules_and_tries_a_call(serve, server):
             verdict("ann", "drop"), verdict("bob", "read_file")] == ["allow", "deny", "ask", "deny"]
     assert ran(server) == []
     relay.operate("access", "ann", "--server", "t", status=1)
+    assert "lists no tool" in relay.operate("access", "ann", "--server", "s", "--tool", "s__drop",
+                                            status=1).stderr
     assert "JSON object" in relay.operate("access", "ann", "--server", "s", "--tool", "drop",
                                           "--arguments", "{", status=64).stderr
 
@@ -156,6 +158,25 @@ def test_a_probe_finds_a_rule_that_names_no_real_tool_or_argument(check, server)
     assert 'rules[1]: "writefile" fits no tool; did you mean "write_file"?' in done.stderr
     assert 'no argument "pth", so every call fails the test; did you mean "path"?' in done.stderr
     assert '"path.*", so nothing is checked' in done.stderr and "rules[0]" not in done.stderr
+
+
+def test_a_probe_finds_a_tool_that_an_optional_argument_leaves_open(check, server):
+    server.change([*TOOLS, tool("read_many", inputSchema={"type": "object", "properties": {
+        "paths": {"type": "array", "items": {"type": "string"}}}})])
+    test = {"under": "/srv", "optional": True}
+    said = check({"mcpServers": {"s": server.entry(rules=[
+        {"tools": "read_*", "unless": dict.fromkeys(names, test), "then": "deny"}
+        for names in (["path"], ["path", "paths"], ["path", "paths.*"])])}}, "--probe").stderr
+    assert 'rules[0]: the tool "read_many" has no argument "path", so nothing is checked' in said
+    assert 'rules[1]: "paths" of the tool "read_many" is of the type "array"' in said
+    assert "rules[2]" not in said
+
+
+def test_many_patterns_do_not_starve_each_other(serve, server):
+    client = Asker(serve(server.entry(rules=[
+        {"unless": {"text": {"matches": rf"(?s)(?!.*WORD{n}\b).*"}}, "then": "deny"}
+        for n in range(20)])))
+    assert not refusal_of(client.call("drop", text="some words " * 1000))
 
 
 @pytest.mark.parametrize("rule, said", [

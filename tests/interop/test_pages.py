@@ -215,3 +215,4 @@ def test_the_pages_of_approvals_and_of_the_record(person, gateway, folder):
     person.find("td a").click()
     person.until("is logged")
     person.look("call")
+    assert "One\n\tTwo" in person.driver.page_source

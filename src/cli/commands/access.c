@@ -92,7 +92,13 @@ static void add_tools(json_object *identity, ControlTarget target, json_object *
         jtree_put(server, "tools", explain_tools(identity, target, server, tools));
 }
 
-/* Starts the server only if a rule depends on its hints, and then only to list its tools. */
+static bool is_among(json_object *names, const char *wanted) {
+    JTREE_FOREACH(name, names)
+        if (strcmp(json_object_get_string(name), wanted) == 0)
+            return true;
+    return false;
+}
+
 static bool try_call(json_object *identity, ControlTarget target, json_object *server,
                      json_object *out) {
     AUTO_JTREE json_object *tools = json_object_new_array(), *explained = NULL;
@@ -103,15 +109,20 @@ static bool try_call(json_object *identity, ControlTarget target, json_object *s
     if (!jtree_get_bool(server, "allowed"))
         return jtree_put_bytes(call, "verdict", SLICE("deny")) &&
                jtree_put_bytes(call, "because", jtree_get_bytes(server, "rule"));
-    if (jtree_get_bool(server, "needsHints"))
-        json_object_put(find_tools(identity, target, server));
-    if (*jtree_get_string(server, "toolsUnknown"))
-        log_warning("the tool counts as destructive, since its hints are not known: %s",
+
+    AUTO_JTREE json_object *names = find_tools(identity, target, server);
+    if (!names)
+        log_warning("its tools are not known, so this one counts as destructive: %s",
                     jtree_get_string(server, "toolsUnknown"));
     jtree_append(tools, json_object_new_string(options.tool));
     explained = explain_tools(identity, target, server, tools);
-    return explained && (tool = json_object_array_get_idx(explained, 0)) &&
-           jtree_put_bytes(call, "verdict", jtree_get_bytes(tool, "verdict")) &&
+    if (!explained || !(tool = json_object_array_get_idx(explained, 0)))
+        return false;
+    if (names && !is_among(names, jtree_get_string(tool, "name"))) {
+        log_error("server \"%s\" lists no tool \"%s\"", options.server, options.tool);
+        return false;
+    }
+    return jtree_put_bytes(call, "verdict", jtree_get_bytes(tool, "verdict")) &&
            jtree_put_bytes(call, "because", jtree_get_bytes(tool, "because"));
 }
 

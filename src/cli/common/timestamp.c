@@ -10,7 +10,8 @@ bool timestamp_parse(const char *text, int64_t *seconds) {
     usec_t age;
 
     if (!rest) {
-        if (!duration_parse(text, &age))
+        /* A bare number may be meant as a year. */
+        if (!duration_parse(text, &age) || char_is_digit(text[strlen(text) - 1]))
             return false;
         *seconds = MAX(time(NULL) - (int64_t)(age / SECOND), 0);
         return true;

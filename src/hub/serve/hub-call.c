@@ -42,7 +42,8 @@ void named_hub_note_refused_call(NamedHub *named_hub, const HubMember *member, O
 
     SessionIdText id;
     CallRecord record =
-        call_record_of(name.data, &entry, outcome, named_hub->hub->shared.audit, &id);
+        call_record_of(name.data, &entry, outcome,
+                       named_hub->hub->shared.audit && slice_is(entry.method, "tools/call"), &id);
     recorder_add(&named_hub->hub->recorder, &record);
     recorder_flush(&named_hub->hub->recorder);
 }

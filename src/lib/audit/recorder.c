@@ -6,6 +6,7 @@
 #include <time.h>
 
 #include "lib/base/listener.h"
+#include "lib/base/log.h"
 
 #define DELAY (500 * MSEC)
 /* What may wait. Only records that are audited, and may have bodies, can use the larger. */
@@ -15,6 +16,7 @@
 typedef struct Batch {
     List node;
     Buffer bytes;
+    uint64_t n_audited;
 } Batch;
 
 static void drop_batch(Recorder *r, Batch *batch) {
@@ -73,8 +75,13 @@ void recorder_clear(Recorder *r) {
     if (!r->next.source)
         return;
     recorder_flush(r);
-    LIST_FOREACH(Batch, batch, &r->batches, node)
+    LIST_FOREACH(Batch, batch, &r->batches, node) {
+        r->unreported += batch->n_audited;
         drop_batch(r, batch);
+    }
+    if (r->unreported > 0)
+        log_warning("calls that are not recorded, since mcp-relay-telemetry takes none: %ju",
+                    (uintmax_t)r->unreported);
     alarm_clear(&r->next);
     fd_close(&r->dir_fd);
 }
@@ -109,6 +116,7 @@ void recorder_add(Recorder *r, const CallRecord *record) {
         r->size -= batch->bytes.size;
         call_record_write(&batch->bytes, record);
         r->size += batch->bytes.size;
+        batch->n_audited += record->facts.is_audited && !batch->bytes.failed;
     }
     if (batch && !batch->bytes.failed)
         return;
@@ -135,7 +143,7 @@ CallRecord call_record_of(const char *server, const CallLogEntry *e, Outcome out
     CallRecord r = {.facts = {wall_time() - e->duration, e->duration, .outcome = (uint8_t)outcome},
                     .texts = {slice_of(server), e->user, e->method, e->tool}};
 
-    if (!(r.facts.is_audited = is_audited && slice_is(e->method, "tools/call")))
+    if (!(r.facts.is_audited = is_audited))
         return r;
     r.texts[RECORD_ADDRESS] = e->address;
     r.texts[RECORD_CAUSE] = slice_of(e->cause);

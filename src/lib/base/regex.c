@@ -27,6 +27,10 @@ int regex_compile(const char *pattern, bool is_whole, Regex **regex, Buffer *fau
 
     if (!r)
         return -ENOMEM;
+    if (fault && strchr(pattern, '\b')) {
+        buffer_printf(fault, "it has a backspace; in JSON, a word boundary is \\\\b");
+        return -EINVAL;
+    }
     *r = (Regex){
         pcre2_compile((PCRE2_SPTR)pattern, PCRE2_ZERO_TERMINATED, options, &error, &offset, NULL),
         is_whole};

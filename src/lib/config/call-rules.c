@@ -118,6 +118,10 @@ static void read_test(Document *d, ArgumentCheck *check, TestKind kind, Slice va
     else if (text && kind == TEST_UNDER &&
              (!*text || MATCHES_ANY(text, "..", "../*", "*/../*", "*/..", "~*")))
         document_error(d, value, "under must be a directory, with no \"..\" or \"~\"");
+    else if (text && kind == TEST_UNDER && strchr(text, '*'))
+        document_warning(d, value, "under takes a directory, in which \"*\" is no wildcard");
+    else if (text && MATCHES_ANY(text, "*$caller*", "*{caller}*"))
+        document_warning(d, value, "%s: the caller's name is written ${caller}", key);
     if (!text)
         return;
 

@@ -57,6 +57,11 @@ void mask_config_read(Document *d, const char *key, Slice value, void *field) {
         setting_list(d, key, value, NULL, &patterns);
     else if (!slice_is(value, "true"))
         document_error(d, value, "%s must be true, false, or a list of regular expressions", key);
-    for (char **pattern = patterns; pattern && *pattern; pattern++)
+    if (mask->patterns.count == 0)
+        mask->digest = mask->is_on ? (Digest){0} : digest_of(value);
+    for (char **pattern = patterns; pattern && *pattern; pattern++) {
         add_pattern(d, key, value, *pattern, &mask->patterns);
+        mask->digest =
+            digest_of_list((Slice[]){digest_slice(&mask->digest), slice_of(*pattern)}, 2);
+    }
 }

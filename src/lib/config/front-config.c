@@ -1,5 +1,6 @@
 #include "lib/config/front-config.h"
 
+#include "lib/base/clock.h"
 #include "lib/base/strv.h"
 #include "lib/config/settings.h"
 #include "lib/http/url.h"
@@ -81,9 +82,12 @@ static void note_presence(Document *d, const char *key, Slice value, void *field
 }
 
 static void read_record_keep(Document *d, const char *key, Slice value, void *field) {
+    char last = value.data[value.size - 1 - jtext_is_string(value)];
+
     setting_duration(d, key, value, field);
-    if (*(usec_t *)field < SECOND)
-        document_error(d, value, "%s must be a second or more", key);
+    /* Whoever writes 30 means days, and would lose the whole record. */
+    if (*(usec_t *)field < (char_is_digit(last) ? DAY_SECONDS * SECOND : SECOND))
+        document_error(d, value, "%s must be a second or more, with a unit, as in \"30d\"", key);
 }
 
 static void read_misplaced(Document *d, const char *key, Slice value, void *field) {

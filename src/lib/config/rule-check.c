@@ -45,20 +45,23 @@ static void check_glob(Buffer *lines, const CallRule *rule, char *glob, const Se
     finish_line(lines, glob, names);
 }
 
-/* Returns the part of the path that the schema rules out, and adds what it has there instead. */
-static char *find_unknown_part(Slice schema, Slice path, char ***known) {
+/*
+ * Follows the path through `*schema`. Returns the part that it rules out, and adds what it has
+ * there instead; or else NULL.
+ */
+static char *find_unknown_part(Slice *schema, Slice path, char ***known) {
     for (Slice part; path.size > 0;) {
         slice_split(&path, '.', &part);
 
         AUTO_FREE char *key = slice_dup(part);
-        Slice type = jtext_find(schema, "type"), properties = jtext_find(schema, "properties"),
-              others = jtext_find(schema, "additionalProperties");
+        Slice type = jtext_find(*schema, "type"), properties = jtext_find(*schema, "properties"),
+              others = jtext_find(*schema, "additionalProperties");
         bool is_item = slice_is(part, "*");
         if (!key || (jtext_is_string(type) &&
                      !jtext_string_is(type, is_item ? SLICE("array") : SLICE("object"))))
             return TAKE_PTR(key);
-        schema = is_item ? jtext_find(schema, "items") : jtext_find(properties, key);
-        if (schema.data)
+        *schema = is_item ? jtext_find(*schema, "items") : jtext_find(properties, key);
+        if (schema->data)
             continue;
         /* References, alternatives and open objects may hold anything. */
         if (is_item || !jtext_is_object(properties) || jtext_is_object(others) ||
@@ -72,29 +75,62 @@ static char *find_unknown_part(Slice schema, Slice path, char ***known) {
     return NULL;
 }
 
-/* An optional argument need only belong to one of the rule's tools. */
+static bool has_argument(Slice tool, const ArgumentCheck *check) {
+    AUTO_STRV char **known = NULL;
+    Slice schema = jtext_find(tool, "inputSchema");
+    AUTO_FREE char *part = find_unknown_part(&schema, slice_of(check->path), &known);
+
+    return !part;
+}
+
+/* A missing argument that is optional does no harm if it is one of several ways to say a thing. */
+static bool is_alternative(const CallRule *rule, const ArgumentCheck *check,
+                           const ServerConfig *server, Slice tools, Slice tool) {
+    Slice properties = jtext_find(jtext_find(tool, "inputSchema"), "properties");
+    bool is_checked = jtext_is_object(properties) && jtext_is_empty(properties), is_real = false;
+
+    for (size_t i = 0; i < rule->n_checks; i++)
+        is_checked |= has_argument(tool, &rule->checks[i]);
+    for (Slice rest = jtext_items(tools), other;
+         !is_real && (other = jtext_take_token(&rest)).data;)
+        is_real = is_for(rule, server, other) && has_argument(other, check);
+    return is_checked && is_real;
+}
+
+static bool can_be_of_type(const ArgumentCheck *check, Slice type) {
+    bool is_string = jtext_string_is(type, SLICE("string"));
+
+    for (size_t i = 0; i < check->n_tests; i++)
+        if (check->tests[i].is_string == is_string)
+            return !jtext_array_has(JSON_LITERAL(["array","object"]), jtext_inside(type));
+    return false;
+}
+
 static void check_argument(Buffer *lines, const CallRule *rule, const ArgumentCheck *check,
                            const ServerConfig *server, Slice tools) {
-    AUTO_BUFFER Buffer found = {0};
-
     for (Slice rest = jtext_items(tools), tool; (tool = jtext_take_token(&rest)).data;) {
+        Slice schema = jtext_find(tool, "inputSchema"), name = jtext_find(tool, "name");
         AUTO_STRV char **known = NULL;
 
         if (!is_for(rule, server, tool))
             continue;
 
-        AUTO_FREE char *part =
-            find_unknown_part(jtext_find(tool, "inputSchema"), slice_of(check->path), &known);
-        if (!part && check->is_optional)
-            return;
-        if (!part)
+        AUTO_FREE char *part = find_unknown_part(&schema, slice_of(check->path), &known);
+        Slice type = jtext_find(schema, "type");
+        if (!part && jtext_is_string(type) && !can_be_of_type(check, type))
+            buffer_printf(lines,
+                          "%s: \"%s\" of the tool %.*s is of the type %.*s, which fails its "
+                          "test%s\n",
+                          rule->name, check->path, SLICE_ARGS(name), SLICE_ARGS(type),
+                          jtext_string_is(type, SLICE("array")) ? "; add \".*\" for its items"
+                                                                : "");
+        if (!part || (check->is_optional && is_alternative(rule, check, server, tools, tool)))
             continue;
-        buffer_printf(&found, "%s: the tool %.*s has no argument \"%s\", so %s", rule->name,
-                      SLICE_ARGS(jtext_find(tool, "name")), check->path,
+        buffer_printf(lines, "%s: the tool %.*s has no argument \"%s\", so %s", rule->name,
+                      SLICE_ARGS(name), check->path,
                       check->is_optional ? "nothing is checked" : "every call fails the test");
-        finish_line(&found, part, known);
+        finish_line(lines, part, known);
     }
-    buffer_append(lines, buffer_slice(&found));
 }
 
 void rules_check_tools(Buffer *lines, const ServerConfig *server, Slice tools) {

@@ -8,11 +8,12 @@
 #include "lib/config/expand.h"
 #include "lib/json/json-text.h"
 
-/* The work that all regular expressions together may do for one call. */
+/* The work that the regular expressions of one rule may do for a call; and of all, in shares. */
 #define STEPS_MIN 32768
 #define STEPS_PER_BYTE 16
 #define STEPPED_SIZE_MAX (64 * KIB)
 #define SCANS_MAX 4
+#define SHARES_MAX 4
 
 #define MISSING "is missing"
 #define AMBIGUOUS "is given twice, or in another letter case"
@@ -129,7 +130,7 @@ static const char *test_value(Judge *j, const ArgumentCheck *check, Slice value)
         "is none of the allowed values",
         "does not fit the allowed pattern",
         "does not match the allowed pattern",
-        "is not a plain path within the allowed directory",
+        "is not a plain path that begins with the allowed directory",
         "is too small",
         "is too large"};
     Slice text = jtext_is_string(value) ? read_string(j, value) : SLICE_NONE;
@@ -227,11 +228,15 @@ bool rule_is_for_tool(const CallRule *rule, const NameForms *name, const char *l
     return !name || !rule->tools;
 }
 
+static size_t share_of_work(size_t size) {
+    return (STEPS_MIN + STEPS_PER_BYTE * MIN(size, STEPPED_SIZE_MAX)) * REGEX_STEP +
+           SCANS_MAX * size;
+}
+
 void rules_judge(const CallRules *rules, const RuledCall *call, Ruling *ruling) {
     size_t size = call->arguments.size;
-    Judge j = {call->caller->user,
-               (STEPS_MIN + STEPS_PER_BYTE * MIN(size, STEPPED_SIZE_MAX)) * REGEX_STEP +
-                   SCANS_MAX * size};
+    size_t left = SHARES_MAX * share_of_work(MAX(size, STEPPED_SIZE_MAX));
+    Judge j = {call->caller->user};
     NameForms storage;
     const NameForms *name = ruled_name_read(call->tool, &storage) ? &storage : NULL;
 
@@ -240,7 +245,13 @@ void rules_judge(const CallRules *rules, const RuledCall *call, Ruling *ruling) 
         Ruling found = {0};
 
         if (!rule_is_for_tool(rule, name, call->listed_as, TOOL_IS_DESTRUCTIVE) ||
-            !rule_is_for_caller(rule, call->caller) || !fails(&j, rule, call, &found))
+            !rule_is_for_caller(rule, call->caller))
+            continue;
+        left -= j.budget = MIN(share_of_work(size), left);
+
+        bool applies = fails(&j, rule, call, &found);
+        left += j.budget;
+        if (!applies)
             continue;
         if (call->hint < rule->hint) {
             ruling->depends_on_hint = true;

@@ -31,6 +31,7 @@ typedef enum Recording { RECORDS_NO_BODY, RECORDS_ARGUMENTS, RECORDS_ALL } Recor
 typedef struct MaskConfig {
     bool is_on;
     MaskPatterns patterns;
+    Digest digest; /* zero for the default */
 } MaskConfig;
 
 typedef struct ServerConfig {

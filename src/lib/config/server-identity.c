@@ -16,6 +16,10 @@ Digest server_config_digest(const ServerConfig *s) {
     if (s->sandbox.is_on)
         digest = digest_of_list((Slice[]){digest_slice(&digest), digest_slice(&sandbox)}, 2);
 
+    /* Lists are masked before they are cached. */
+    if (!digest_is_zero(&s->mask.digest))
+        digest = digest_of_list((Slice[]){digest_slice(&digest), digest_slice(&s->mask.digest)}, 2);
+
     /* XOR, so that the order of the variables does not matter. */
     Digest env = {0};
     for (char **variable = s->env; variable && *variable; variable++) {
@@ -52,6 +56,7 @@ bool server_config_same_process(const ServerConfig *a, const ServerConfig *b) {
            slice_is(slice_of(a->cwd), b->cwd) && a->scope == b->scope && a->era == b->era &&
            a->client_roots == b->client_roots && a->memory_max == b->memory_max &&
            a->tasks_max == b->tasks_max && sandbox_config_equal(&a->sandbox, &b->sandbox) &&
+           digest_equal(&a->mask.digest, &b->mask.digest) &&
            server_config_has_user_homes(a) == server_config_has_user_homes(b) &&
            server_config_is_installed(a) == server_config_is_installed(b) &&
            !access_withdraws_credentials(&a->access, &b->access);

@@ -89,7 +89,10 @@ json_object *control_command(const ControlTarget *target, json_object *request) 
     log_replay(jtree_get_bytes(reply, "log"));
     if (!*error)
         return TAKE_PTR(reply);
-    log_error("%s %s: %s%s", is_pool ? "pool" : "the", target->name + !is_pool,
-              r < 0 ? "no answer: " : "", error);
+    if (jtree_get_bool(reply, "isRefused"))
+        log_error("%s", error);
+    else
+        log_error("%s %s: %s%s", is_pool ? "pool" : "the", target->name + !is_pool,
+                  r < 0 ? "no answer: " : "", error);
     return NULL;
 }

@@ -45,7 +45,7 @@ static void write_text(Buffer *out, Slice text) {
         int size = utf8_decode(text, &c);
         Slice character = slice_take(&text, MAX(size, 1));
 
-        if (size <= 0 || (c < ' ' && c != '\n'))
+        if (size <= 0 || (c < ' ' && c != '\n' && c != '\t'))
             buffer_append(out, SLICE("&#65533;"));
         else if (size == 1 && strchr("<>&\"'", (int)c))
             buffer_printf(out, "&#%u;", c);

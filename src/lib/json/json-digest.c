@@ -56,21 +56,20 @@ static int compare_members(const void *a, const void *b) {
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): DEPTH_MAX bounds it. */
-static Digest digest_at(Slice value, const char *left_out, unsigned depth) {
+static Digest digest_at(Slice value, const char *left_out, size_t max, unsigned depth) {
     bool is_object = jtext_is_object(value);
     AUTO_BUFFER Buffer parts = {0};
 
     if (jtext_is_string(value))
         return digest_of_string(value);
-    if (depth == DEPTH_MAX || value.size > SIZE_MAX_TO_READ ||
-        (!is_object && !jtext_is_array(value)))
+    if (depth == DEPTH_MAX || value.size > max || (!is_object && !jtext_is_array(value)))
         return digest_of(value);
 
     for (Slice rest = jtext_inside(value), token; (token = jtext_take_token(&rest)).data;) {
-        Digest pair[2] = {digest_at(token, NULL, depth + 1)};
+        Digest pair[2] = {digest_at(token, NULL, max, depth + 1)};
 
         if (is_object)
-            pair[1] = digest_at(jtext_take_token(&rest), NULL, depth + 1);
+            pair[1] = digest_at(jtext_take_token(&rest), NULL, max, depth + 1);
         if (!is_object || !left_out || jtext_key_match(token, slice_of(left_out)) == JSON_KEY_OTHER)
             buffer_append(&parts, (Slice){(char *)pair, sizeof pair});
     }
@@ -82,5 +81,9 @@ static Digest digest_at(Slice value, const char *left_out, unsigned depth) {
 }
 
 Digest jtext_digest(Slice value, const char *left_out) {
-    return digest_at(value, left_out, 0);
+    return digest_at(value, left_out, SIZE_MAX_TO_READ, 0);
+}
+
+Digest jtext_digest_up_to(Slice value, size_t max) {
+    return digest_at(value, NULL, max, 0);
 }

@@ -8,3 +8,5 @@
  * containers are hashed byte for byte, without normalization.
  */
 Digest jtext_digest(Slice value, const char *left_out);
+/* The same, with `max` for what counts as very large. */
+Digest jtext_digest_up_to(Slice value, size_t max);

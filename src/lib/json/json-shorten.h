@@ -4,7 +4,7 @@
 #include "lib/base/buffer.h"
 
 /* What a string ends in if it is cut. */
-#define JSON_CUT_MARK "…[cut]"
+#define JSON_CUT_MARK "[cut by mcp-relay]"
 
 /*
  * Appends the value in at most `max` bytes. No string gets more than half of what is left, so a

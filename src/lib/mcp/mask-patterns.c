@@ -1,5 +1,8 @@
 #include "lib/mcp/mask-patterns.h"
 
+#include <limits.h>
+
+#include "lib/base/text.h"
 #include "lib/json/json-text.h"
 #include "lib/json/json-writer.h"
 #include "lib/mcp/mask.h"
@@ -21,10 +24,18 @@ static bool is_base64(Slice string) {
                string.size - 2;
 }
 
-/* A match there would be chance, and would break the message or an image. */
-static bool is_left_alone(Slice key, Slice string) {
-    if (jtext_array_has(JSON_LITERAL(["data","blob"]), key))
-        return is_base64(string);
+/* A match there would be chance, and would break an image. */
+static bool is_binary(Slice key, Slice string) {
+    return jtext_array_has(JSON_LITERAL(["data","blob"]), key) && is_base64(string);
+}
+
+/* Within these, a key means what the tool likes. */
+static bool holds_own_data(Slice key) {
+    return jtext_array_has(JSON_LITERAL(["structuredContent","data","arguments","input"]), key);
+}
+
+/* The same for these: it would break the message. */
+static bool is_of_protocol(Slice key) {
     return jtext_array_has(JSON_LITERAL(["jsonrpc","method","type","mimeType","resultType",
                                          "protocolVersion","supportedVersions","progressToken",
                                          "requestId","requestState","nextCursor","taskId"]),
@@ -62,24 +73,26 @@ static bool write_string(Buffer *out, const Regex *regex, size_t number, Slice s
     return done > 0;
 }
 
-static bool write_one(Buffer *out, const Regex *regex, size_t number, Slice json) {
+static bool write_one(Buffer *out, const Regex *regex, size_t number, Slice json, bool is_message) {
     AUTO_BUFFER Buffer masked = {0}, storage = {0};
     const char *done = json.data;
     Slice key = SLICE_NONE, before;
-    long depth = 0;
+    long depth = 0, data_depth = is_message ? LONG_MAX : -1; /* anything deeper is a tool's own */
 
     for (Slice rest = json, string; (string = jtext_take_string(&rest, &before)).data;) {
+        bool is_key = slice_starts_with(slice_trim(slice_head(rest, 64)), SLICE(":"));
+
         for (size_t i = 0; i < before.size; i++)
-            depth += (before.data[i] == '{') - (before.data[i] == '}');
-        if (slice_starts_with(slice_trim(slice_head(rest, 64)), SLICE(":"))) {
-            key = jtext_inside(string);
-            continue;
-        }
-        if (memchr(before.data, '}', before.size))
-            key = SLICE_NONE;
+            if ((depth += (before.data[i] == '{') - (before.data[i] == '}')) < data_depth)
+                data_depth = LONG_MAX;
+        if (is_key || memchr(before.data, '}', before.size))
+            key = is_key ? jtext_inside(string) : SLICE_NONE;
+        if (is_key && depth <= data_depth)
+            data_depth = holds_own_data(key) ? depth : LONG_MAX;
         buffer_reset(&masked);
-        if ((depth == 1 && slice_is(key, "id")) || is_left_alone(key, string) ||
-            !write_string(&masked, regex, number, string, &storage))
+        if ((depth <= data_depth &&
+             (is_key || (depth == 1 && slice_is(key, "id")) || is_of_protocol(key))) ||
+            is_binary(key, string) || !write_string(&masked, regex, number, string, &storage))
             continue;
         buffer_append(out, (Slice){done, (size_t)(string.data - done)});
         buffer_append(out, buffer_slice(&masked));
@@ -91,13 +104,13 @@ static bool write_one(Buffer *out, const Regex *regex, size_t number, Slice json
     return done > json.data;
 }
 
-bool mask_patterns_write(Buffer *out, const MaskPatterns *patterns, Slice json) {
+bool mask_patterns_write(Buffer *out, const MaskPatterns *patterns, Slice json, bool is_message) {
     AUTO_BUFFER Buffer latest = {0};
 
     for (size_t i = 0; i < patterns->count && !latest.failed; i++) {
         Buffer next = {0};
 
-        if (!write_one(&next, patterns->all[i], i + 1, json))
+        if (!write_one(&next, patterns->all[i], i + 1, json, is_message))
             continue;
         buffer_clear(&latest);
         latest = next;
@@ -107,4 +120,25 @@ bool mask_patterns_write(Buffer *out, const MaskPatterns *patterns, Slice json) 
         buffer_append(out, buffer_slice(&latest));
     out->failed |= latest.failed;
     return latest.size > 0 || latest.failed;
+}
+
+static void overwrite_matches(const Regex *regex, char *text, size_t size) {
+    size_t budget = (STEPS_MIN + STEPS_PER_BYTE * size) * REGEX_STEP, done = 0;
+    Slice all = {text, size}, found;
+
+    for (int r; done < size && (r = regex_find(regex, all, done, &budget, &found)) != 0;) {
+        found = r < 0 ? slice_skip(all, done) : found;
+        memset(text + (found.data - text), '*', found.size);
+        done = (size_t)(found.data - text) + found.size;
+    }
+}
+
+void mask_patterns_overwrite(const MaskPatterns *patterns, char *text, size_t size) {
+    for (size_t start = 0, end = 0; patterns->count > 0 && start < size; start = ++end) {
+        for (int n;
+             end < size && (n = utf8_decode((Slice){text + end, size - end}, &(uint32_t){0})) > 0;)
+            end += (size_t)n;
+        for (size_t i = 0; i < patterns->count; i++)
+            overwrite_matches(patterns->all[i], text + start, end - start);
+    }
 }

@@ -11,7 +11,10 @@ typedef struct MaskPatterns {
 void mask_patterns_clear(MaskPatterns *patterns);
 
 /*
- * Returns false, and writes nothing, if nothing matches. Keys stay, and so does what the protocol
- * itself needs. A string for which a pattern runs out of work is masked whole.
+ * Returns false, and writes nothing, if nothing matches. In a message, what the protocol itself
+ * needs stays. A string for which a pattern runs out of work is masked from there on.
  */
-bool mask_patterns_write(Buffer *out, const MaskPatterns *patterns, Slice json);
+bool mask_patterns_write(Buffer *out, const MaskPatterns *patterns, Slice json, bool is_message);
+
+/* For a line of a log, which need not be UTF-8: puts stars in the place of each match. */
+void mask_patterns_overwrite(const MaskPatterns *patterns, char *text, size_t size);

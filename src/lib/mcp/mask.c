@@ -8,6 +8,7 @@
 #include <errno.h>
 
 #include "lib/base/text.h"
+#include "lib/json/json-shorten.h"
 #include "lib/json/json-text.h"
 
 #define GRAM 4
@@ -333,14 +334,30 @@ bool mask_write(Buffer *out, const Mask *mask, Slice text, bool is_json) {
     return has_any;
 }
 
+void mask_overwrite(const Mask *mask, char *text, size_t size) {
+    MaskSearch search = {mask, {text, size}};
+
+    if (!mask || size == 0)
+        return;
+    search_text(&search);
+    for (size_t i = 0; i < search.hits.size / sizeof(MaskHit); i++) {
+        const MaskHit *hit = (const MaskHit *)search.hits.data + i;
+
+        memset(text + hit->start, '*', hit->end - hit->start);
+    }
+    buffer_clear(&search.hits);
+    for (const MaskedSecret *s = mask->secrets; s < mask->secrets + mask->count; s++)
+        text_mask(text, size, (Slice){s->value, s->size});
+}
+
 bool mask_marker_is_in(Slice json) {
-    static MaskedSecret marker = {.value = MASK_MARKER, .size = sizeof MASK_MARKER - 1};
-    static Mask mask = {&marker};
+    static MaskedSecret markers[] = {{.value = MASK_MARKER, .size = sizeof MASK_MARKER - 1},
+                                     {.value = JSON_CUT_MARK, .size = sizeof JSON_CUT_MARK - 1}};
+    static Mask mask = {markers};
     MaskSearch search = {&mask, json, true};
 
-    if (mask.count == 0)
-        index_secret(&mask, SLICE(MASK_MARKER));
-    mask.count = 1;
+    for (; mask.count < ELEMENTSOF(markers); mask.count++)
+        index_secret(&mask, slice_of(markers[mask.count].value));
     search_text(&search);
 
     bool has_any = search.hits.size > 0 || search.hits.failed;

@@ -13,6 +13,8 @@
 /* A marker is this, a name, and "]". */
 #define MASK_MARKER "[masked by mcp-relay: "
 
+#define MARKER_CAUSE "it holds the marker of a masked secret, or of a cut text (mask)"
+
 typedef struct Mask Mask;
 
 /* Makes the mask if `*mask` is NULL. Ignores a secret that is too short, or is there already. */
@@ -24,4 +26,8 @@ void mask_free(Mask **mask);
 /* Returns false, and writes nothing, if the text has no secret. `mask` may be NULL. */
 bool mask_write(Buffer *out, const Mask *mask, Slice text, bool is_json);
 
+/* For a line of a log, which may be cut off: puts stars in the place of each secret. */
+void mask_overwrite(const Mask *mask, char *text, size_t size);
+
+/* Also finds JSON_CUT_MARK, since that too stands for what must not be written over. */
 bool mask_marker_is_in(Slice json);

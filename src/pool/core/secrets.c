@@ -115,14 +115,29 @@ static void add_from_url(SecretsFound *f, Slice name, const char *text) {
 
     if (!login.data)
         return;
-    if (slice_split(&login, ':', &part))
+    /* Over HTTP, a long name with no password is a token. */
+    if (slice_split(&login, ':', &part) && login.size > 0)
         add_url_part(f, name, login);
+    else if (strstr(text, "https://") || strstr(text, "http://"))
+        add_url_part(f, name, part);
     for (const char *at = strchrnul(text, '?'); *at; at = part.data + part.size) {
         Slice value = part = (Slice){at + 1, strcspn(at + 1, "&; ")}, key;
 
         if (slice_split(&value, '=', &key) && name_is_of_secret(key))
             add_url_part(f, key, value);
     }
+}
+
+/* As in a header that is given to a bridge, or in a database's connection string. */
+static void add_from_within(SecretsFound *f, Slice name, const char *text) {
+    static const char *const leads[] = {"Bearer ", "password=", "pwd="};
+
+    add_from_url(f, name, text);
+    for (size_t i = 0; i < ELEMENTSOF(leads); i++)
+        for (const char *at = text; (at = strcasestr(at, leads[i]));) {
+            at += strlen(leads[i]);
+            add(f, name, (Slice){at, strcspn(at, i == 0 ? "\"', \n" : ";& \n")});
+        }
 }
 
 /* Puts in the user's own values, as the keeper and mcp-relay-connect will. */
@@ -148,9 +163,12 @@ static void add_from_headers(SecretsFound *f, Slice headers) {
     for (Slice line, name; slice_split(&headers, '\n', &line) && slice_split(&line, ':', &name);) {
         const char *space = memrchr(line.data, ' ', line.size);
 
-        if (name_is_of_secret(name) || slice_is_nocase(name, "Authorization") ||
-            slice_is_nocase(name, "Cookie"))
+        if (name_is_of_secret(name) || slice_is_nocase(name, "Authorization"))
             add(f, name, slice_skip(line, space ? (size_t)(space - line.data) : 0));
+        for (Slice cookie, key; slice_is_nocase(name, "Cookie") && line.size > 0;) {
+            slice_split(&line, ';', &cookie);
+            add(f, name, slice_split(&cookie, '=', &key) ? cookie : key);
+        }
     }
 }
 
@@ -168,7 +186,7 @@ static void add_from_variables(SecretsFound *f, char *const *env) {
             add(f, SLICE(TOKEN_NAME), value);
         else if (name_is_of_secret(name) || secret_rules_cover(f->config->sandbox.secrets, *env))
             add(f, name, value);
-        add_from_url(f, slice_is(name, CONNECT_URL) ? SLICE("password") : name, value.data);
+        add_from_within(f, slice_is(name, CONNECT_URL) ? SLICE("password") : name, value.data);
     }
 }
 
@@ -182,7 +200,7 @@ static void add_from_arguments(SecretsFound *f) {
         if (**word == '-' && name_is_of_secret(name) && (has_value || word[1]))
             add(f, slice_skip(name, strspn(*word, "-")),
                 slice_of(expand_own(f, has_value ? value.data : word[1], &storage)));
-        add_from_url(f, SLICE("password"), expand_own(f, *word, &storage));
+        add_from_within(f, SLICE("password"), expand_own(f, *word, &storage));
     }
 }
 
@@ -202,15 +220,17 @@ int secrets_add_token(Mask **mask, const char *token) {
 }
 
 bool secrets_write_masked(Buffer *out, const MaskConfig *config, const Mask *mask, Slice text,
-                          bool is_json) {
+                          MaskedKind kind) {
     AUTO_BUFFER Buffer first = {0};
+    bool is_json = kind != MASKED_TEXT, is_message = kind == MASKED_MESSAGE;
 
     if (!config->is_on || config->patterns.count == 0 || !is_json)
         return config->is_on && mask_write(out, mask, text, is_json);
     if (!mask_write(&first, mask, text, true))
-        return mask_patterns_write(out, &config->patterns, text);
+        return mask_patterns_write(out, &config->patterns, text, is_message);
     out->failed |= first.failed;
-    if (!first.failed && !mask_patterns_write(out, &config->patterns, buffer_slice(&first)))
+    if (!first.failed &&
+        !mask_patterns_write(out, &config->patterns, buffer_slice(&first), is_message))
         buffer_append(out, buffer_slice(&first));
     return true;
 }

@@ -19,6 +19,8 @@ int secrets_add_to_mask(Mask **mask, const ServerConfig *config, char *const *ow
 /* For an OAuth token that has been renewed. */
 int secrets_add_token(Mask **mask, const char *token);
 
+typedef enum MaskedKind { MASKED_TEXT, MASKED_MESSAGE, MASKED_VALUE } MaskedKind;
+
 /* Applies the secrets and the patterns. Returns false, and writes nothing, if nothing changes. */
 bool secrets_write_masked(Buffer *out, const MaskConfig *config, const Mask *mask, Slice text,
-                          bool is_json);
+                          MaskedKind kind);

@@ -61,7 +61,7 @@ int server_configure(Server *server, ServerConfig *config) {
 bool recorded_body_write(Buffer *out, const MaskConfig *config, const Mask *mask, Slice json) {
     AUTO_BUFFER Buffer masked = {0};
 
-    if (config && secrets_write_masked(&masked, config, mask, json, true))
+    if (config && secrets_write_masked(&masked, config, mask, json, MASKED_VALUE))
         json = masked.failed ? SLICE("null") : buffer_slice(&masked);
     if (json.size <= RECORD_BODY_MAX) {
         buffer_append(out, json);
@@ -77,7 +77,8 @@ void server_record_call(Server *server, const CallLogEntry *entry, RecordKind ki
     AUTO_BUFFER Buffer body = {0};
     SessionIdText id;
     CallRecord r =
-        call_record_of(server->config.name, entry, OUTCOME_REFUSED, server_is_audited(server), &id);
+        call_record_of(server->config.name, entry, OUTCOME_REFUSED,
+                       server_is_audited(server) && slice_is(entry->method, "tools/call"), &id);
 
     r.facts.kind = (uint8_t)kind;
     if (arguments.data && server->config.recording != RECORDS_NO_BODY)

@@ -43,7 +43,7 @@ static void try_call(const ServerConfig *config, const RuledCall *call, json_obj
         buffer_append(&why, jtree_get_bytes(out, "rule"));
     } else if (config->mask.is_on && mask_marker_is_in(call->arguments)) {
         ruling.effect = RULE_DENIES;
-        buffer_printf(&why, "it holds the marker of a masked secret (mask)");
+        buffer_printf(&why, MARKER_CAUSE);
     } else
         rules_judge(&config->rules, call, &ruling);
     if (ruling.rule) {

@@ -25,7 +25,8 @@ static LineKind mask_line(Process *p, LineKind kind) {
     AUTO_BUFFER Buffer masked = {0};
 
     return secrets_write_masked(&masked, &process_server(p)->config.mask, p->mask,
-                                line_reader_text(&p->reader), kind == LINE_JSON)
+                                line_reader_text(&p->reader),
+                                kind == LINE_JSON ? MASKED_MESSAGE : MASKED_TEXT)
                ? line_reader_replace(&p->reader, &masked, line_limit(p))
                : kind;
 }

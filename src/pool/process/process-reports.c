@@ -127,7 +127,9 @@ void process_renew_keys(Process *p, char *const *own_env) {
         return;
 
     /* On failure, closing the lifeline stops the process, so it cannot keep using the old keys. */
-    AUTO_CLOSE int file = r ?: secrets_add_to_mask(&p->mask, config, p->tenant.env) ?: sandbox_store_keys(config, p->tenant.env);
+    r = r ?: secrets_add_to_mask(&p->mask, config, p->tenant.env);
+
+    AUTO_CLOSE int file = r ?: sandbox_store_keys(config, p->tenant.env);
     if (file < 0 ||
         descriptors_send(p->lifeline.watch.fd, (Slice){&(char){KEEPER_NEW_KEYS}, 1}, &file, 1) < 0)
         channel_close(&p->lifeline);

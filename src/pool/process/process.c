@@ -22,7 +22,6 @@ static void process_free(Process *p) {
     buffer_clear(&p->cleanup);
     buffer_clear(&p->unread_reports);
     strv_clear(&p->secret_rules);
-    mask_free(&p->mask);
     layer_close(&p->layer);
     spare_dirs_discard(&p->spare_dirs);
     p->processes->launcher->memory.being_freed -= p->evicted_size;
@@ -35,6 +34,7 @@ static void process_free(Process *p) {
     channel_close(&p->lifeline);
     connect_channel_close(p);
     stderr_log_close(&p->errors);
+    mask_free(&p->mask);
     line_reader_clear(&p->reader);
     account_unref(&p->tenant.account);
     strv_clear(&p->tenant.env);
@@ -242,7 +242,8 @@ int process_make(ServerProcesses *all, const Tenant *tenant, const ProcessOps *o
     channel_init(&p->lifeline, &lifeline_ops);
     connect_channel_init(p);
     line_reader_init(&p->reader);
-    stderr_log_init(&p->errors, &all->server->output, TAKE_PTR(secrets));
+    stderr_log_init(&p->errors, &all->server->output, TAKE_PTR(secrets), &p->mask,
+                    &all->server->config.mask.patterns);
     *process = p;
     return 0;
 }
@@ -314,8 +315,9 @@ void process_launch(Process *p) {
 
     p->spare_dirs.temporary = TAKE_PTR(dirs.temporary);
     if (r == 0)
-        r = strv_extend(&p->secret_rules, process_server(p)->config.sandbox.secrets)
-                ?: secrets_add_to_mask(&p->mask, config, p->tenant.env) ?: process_take_package(p, &layer);
+        r = strv_extend(&p->secret_rules, process_server(p)->config.sandbox.secrets);
+    if (r == 0)
+        r = secrets_add_to_mask(&p->mask, config, p->tenant.env) ?: process_take_package(p, &layer);
 
     if (r < 0) {
         char cause[128];

@@ -22,6 +22,8 @@ void stderr_log_keep(StderrLog *log, Slice line) {
 }
 
 void stderr_log_mask(const StderrLog *log, char *text, size_t size) {
+    mask_overwrite(*log->mask, text, size);
+    mask_patterns_overwrite(log->patterns, text, size);
     for (char *const *secret = log->secrets; secret && *secret; secret++)
         for (Slice rest = slice_of(strchr(*secret, '=') + 1), line; rest.size > 0;) {
             slice_split(&rest, '\n', &line);
@@ -75,8 +77,9 @@ static void stderr_log_on_closed(Channel *c, int error) {
 
 static const ChannelOps ops = {.received = stderr_log_on_received, .closed = stderr_log_on_closed};
 
-void stderr_log_init(StderrLog *log, LogSource *source, char **secrets) {
-    *log = (StderrLog){.source = source, .secrets = secrets};
+void stderr_log_init(StderrLog *log, LogSource *source, char **secrets, Mask *const *mask,
+                     const MaskPatterns *patterns) {
+    *log = (StderrLog){.source = source, .secrets = secrets, .mask = mask, .patterns = patterns};
     channel_init(&log->channel, &ops);
 }
 

@@ -3,11 +3,16 @@
 
 #include "lib/base/channel.h"
 #include "lib/base/log.h"
+#include "lib/mcp/mask-patterns.h"
+#include "lib/mcp/mask.h"
 
 typedef struct StderrLog {
     Channel channel;
     LogSource *source;
     char **secrets; /* NAME=VALUE */
+    /* What is hidden from clients, who may be shown the tail. Both are borrowed. */
+    Mask *const *mask;
+    const MaskPatterns *patterns;
     pid_t pid;
     Buffer line;
     Buffer tail; /* the last few lines, escaped */
@@ -15,7 +20,8 @@ typedef struct StderrLog {
 } StderrLog;
 
 /* Takes ownership of `secrets`. */
-void stderr_log_init(StderrLog *log, LogSource *source, char **secrets);
+void stderr_log_init(StderrLog *log, LogSource *source, char **secrets, Mask *const *mask,
+                     const MaskPatterns *patterns);
 
 /* Adds a line from another source to the tail. It must be masked already. */
 void stderr_log_keep(StderrLog *log, Slice line);

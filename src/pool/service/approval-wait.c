@@ -17,6 +17,7 @@
 #define NEW_CALLS_AT_ONCE 8
 #define HELD_CALLS_MAX 4096
 #define LEFT_APPROVALS_MAX 1024
+#define ROUNDS_MAX 10
 #define RETRY_TIME (10 * MINUTE_SECONDS * SECOND)
 
 typedef struct HeldCall {
@@ -36,7 +37,8 @@ typedef struct HeldCall {
 
 typedef struct LeftApproval {
     List node;
-    Digest key;
+    Digest key, round;
+    unsigned n_rounds;
     usec_t expiry;
     char id[APPROVAL_ID_SIZE + 1];
     char approver[];
@@ -108,7 +110,7 @@ static void end_with_link(HeldCall *h, const char *why) {
     buffer_printf(&text, "This call has not run: %s. ", why);
     JTREE_FOREACH(need, jtree_member(h->details, "needs", json_type_array))
         if (*jtree_get_string(need, "reason"))
-            buffer_printf(&text, "Reason: %s. ", jtree_get_string(need, "reason"));
+            buffer_printf(&text, "(%s) ", jtree_get_string(need, "reason"));
     buffer_printf(&text, "Tell the user so. If it gets approved, repeat it within an hour, with "
                          "exactly the same arguments. It can be approved ");
     write_where(&text, h);
@@ -176,8 +178,9 @@ static void go_on_waiting(HeldCall *h, bool lacks_confirmation) {
         return;
     /* Some clients decline every question without showing it. */
     if (h->confirmation == CONFIRMATION_DECLINED && has_link(h))
-        end_with_link(h, "it needs a confirmation, which the client has not given");
-    else if (clock_now() >= h->deadline && h->confirmation < CONFIRMATION_ACCEPTED)
+        end_with_link(h, "it needs a confirmation, which was declined in the client");
+    else if (clock_now() >= h->deadline &&
+             (h->confirmation < CONFIRMATION_ACCEPTED || h->is_answer_sent))
         end_unanswered(h);
     else
         send_progress(h);
@@ -201,8 +204,6 @@ static void release(HeldCall *h, json_object *answer) {
     if (!note_approval(call, &h->key, jtree_get_string(answer, "id"),
                        jtree_get_string(answer, "by"))) {
         call_fail(call, OUTCOME_REFUSED, CALL_NO_MEMORY);
-    } else if (!pending_set_held(call_owner(call), false)) {
-        call_fail(call, OUTCOME_CLOSED, PENDING_CLIENT_LEFT);
     } else {
         held_call_free(h);
         w->release(call);
@@ -368,14 +369,18 @@ static void left_approval_free(ApprovalWaits *w, LeftApproval *left) {
     free(left);
 }
 
-void approval_waits_leave_for_retry(ApprovalWaits *w, const Call *call) {
+void approval_waits_leave_for_retry(ApprovalWaits *w, const Call *call, const Digest *round) {
     const CallNotes *notes = call_notes_find(call);
-    LeftApproval *left =
-        notes && notes->approver ? malloc(sizeof *left + strlen(notes->approver) + 1) : NULL;
+    LeftApproval *left = notes && notes->approver && notes->n_rounds < ROUNDS_MAX
+                             ? malloc(sizeof *left + strlen(notes->approver) + 1)
+                             : NULL;
 
     if (!left)
         return;
-    *left = (LeftApproval){.key = notes->approved_key, .expiry = clock_now() + RETRY_TIME};
+    *left = (LeftApproval){.key = notes->approved_key,
+                           .round = *round,
+                           .n_rounds = notes->n_rounds + 1,
+                           .expiry = clock_now() + RETRY_TIME};
     memcpy(left->id, notes->approval, sizeof left->id);
     memcpy(left->approver, notes->approver, strlen(notes->approver) + 1);
     list_init(&left->node);
@@ -384,11 +389,15 @@ void approval_waits_leave_for_retry(ApprovalWaits *w, const Call *call) {
         left_approval_free(w, LIST_FIRST(&w->left, LeftApproval, node));
 }
 
-bool approval_waits_take_left(ApprovalWaits *w, Call *retry, const Digest *key) {
+bool approval_waits_take_left(ApprovalWaits *w, Call *retry, const Digest *key,
+                              const Digest *round) {
     LIST_FOREACH(LeftApproval, left, &w->left, node)
-        if (digest_equal(&left->key, key) && clock_now() < left->expiry) {
+        if (digest_equal(&left->key, key) && digest_equal(&left->round, round) &&
+            clock_now() < left->expiry) {
             bool is_noted = note_approval(retry, key, left->id, left->approver);
 
+            if (is_noted)
+                call_notes_find(retry)->n_rounds = left->n_rounds;
             left_approval_free(w, left);
             return is_noted;
         }

@@ -42,9 +42,11 @@ bool approval_waits_take_response(ApprovalWaits *waits, const PoolSession *s, co
 
 /*
  * A server that asks a stateless client for input gets the call again. That retry is the same call,
- * so the approval is left for it, once. approval_waits_take_left() puts it into the CallNotes.
+ * so the approval is left for it, once. `round` is a digest of what the retry must answer.
+ * approval_waits_take_left() puts the approval into the CallNotes.
  */
-void approval_waits_leave_for_retry(ApprovalWaits *waits, const Call *call);
-bool approval_waits_take_left(ApprovalWaits *waits, Call *retry, const Digest *key);
+void approval_waits_leave_for_retry(ApprovalWaits *waits, const Call *call, const Digest *round);
+bool approval_waits_take_left(ApprovalWaits *waits, Call *retry, const Digest *key,
+                              const Digest *round);
 
 size_t approval_waits_count(const ApprovalWaits *waits, const Server *server);

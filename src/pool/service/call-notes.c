@@ -37,15 +37,17 @@ const Mask *pool_session_mask(PoolSession *s, bool *has_failed) {
 bool call_notes_keep_arguments(Call *call, const Message *request) {
     PoolSession *s = pool_call_session(call);
     const ServerConfig *config = &s->service->server.config;
-    bool has_failed = false;
+    bool has_failed = false, is_call = request->method == METHOD_TOOL_CALL;
 
-    if (request->method != METHOD_TOOL_CALL || config->recording == RECORDS_NO_BODY)
+    if (is_call ? config->recording == RECORDS_NO_BODY
+                : config->recording != RECORDS_ALL || !method_names_task(request->method))
         return true;
 
     /* Nothing says which of two "arguments" the server will take. */
-    Slice arguments = message_get(request, request->found->ambiguous & JSON_BIT(FIELD_ARGUMENTS)
-                                               ? FIELD_PARAMS
-                                               : FIELD_ARGUMENTS);
+    Slice arguments =
+        message_get(request, !is_call || request->found->ambiguous & JSON_BIT(FIELD_ARGUMENTS)
+                                 ? FIELD_PARAMS
+                                 : FIELD_ARGUMENTS);
     const Mask *mask = pool_session_mask(s, &has_failed);
     CallNotes *notes = has_failed ? NULL : call_notes(call);
     if (!notes)

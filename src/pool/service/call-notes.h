@@ -14,9 +14,9 @@ typedef struct CallNotes {
     char approval[APPROVAL_ID_SIZE + 1];
     Digest approved_key; /* zero until it is approved */
     char *approver;
+    unsigned n_rounds; /* of `input_required` since then */
 
-    bool
-        is_for_relay; /* it calls the relay's own tool, and is recorded although no server has it */
+    bool is_for_relay; /* it calls the relay's own tool, and so is recorded with no process */
     Buffer bodies[RECORD_BODIES];
     uint8_t cut_bodies;
 } CallNotes;
@@ -33,6 +33,5 @@ void call_notes_free(Call *call);
 bool call_notes_keep_arguments(Call *call, const Message *request);
 void call_notes_keep_result(Call *call, Slice result);
 
-/* Returns the secrets that the session's process has, or would have. Sets `*has_failed` if need be.
- */
+/* Returns the secrets that the session's process has, or would have. May set `*has_failed`. */
 const Mask *pool_session_mask(PoolSession *s, bool *has_failed);

@@ -96,16 +96,20 @@ void confirmation_write_input_required(Buffer *out, Slice id, const char *approv
     jwrite(&w, J_END_OBJECT, J_END_OBJECT, J_END_OBJECT, J_END_OBJECT);
 }
 
-bool confirmation_read_retry(const Message *call, char *approval, bool *is_accepted, Buffer *rest) {
+bool confirmation_read_retry(const Message *call, char *approval, bool *is_accepted) {
     ConfirmationId storage;
     Slice state = jtext_string_content(message_get(call, FIELD_REQUEST_STATE), storage.text,
                                        sizeof storage.text);
-    JsonWriter w = {rest};
 
     if (!slice_eat(&state, SLICE(PREFIX)))
         return false;
     snprintf(approval, APPROVAL_ID_SIZE + 1, "%.*s", SLICE_ARGS(state));
     *is_accepted = accepts(jtext_find(message_get(call, FIELD_INPUT_RESPONSES), INPUT_KEY));
+    return true;
+}
+
+void call_write_without_input(Buffer *out, const Message *call) {
+    JsonWriter w = {out};
 
     jwrite(&w, J_BEGIN_OBJECT(NULL), J_STRING("jsonrpc", "2.0"),
            J_RAW("id", message_get(call, FIELD_ID)), J_STRING("method", "tools/call"),
@@ -114,10 +118,9 @@ bool confirmation_read_retry(const Message *call, char *approval, bool *is_accep
          (key = jtext_take_token(&members)).data;) {
         Slice value = jtext_take_token(&members);
 
-        if (!jtext_string_is(key, SLICE("requestState")) &&
-            !jtext_string_is(key, SLICE("inputResponses")))
+        if (jtext_key_match(key, SLICE("requestState")) == JSON_KEY_OTHER &&
+            jtext_key_match(key, SLICE("inputResponses")) == JSON_KEY_OTHER)
             jwrite(&w, J_MEMBER(key, value));
     }
     jwrite(&w, J_END_OBJECT, J_END_OBJECT);
-    return true;
 }

@@ -18,8 +18,8 @@ uint64_t confirmation_read_response(const Message *response, bool *is_accepted);
 void confirmation_write_input_required(Buffer *out, Slice id, const char *approval,
                                        json_object *details);
 
-/*
- * Returns true if the call is a retry after that. It then has the answer, and `rest` gets the call
- * as it was at first. `approval` needs room for an id.
- */
-bool confirmation_read_retry(const Message *call, char *approval, bool *is_accepted, Buffer *rest);
+/* Returns true if the call is a retry after that, with the answer. `approval` gets an id. */
+bool confirmation_read_retry(const Message *call, char *approval, bool *is_accepted);
+
+/* Writes a retry as the call was at first. */
+void call_write_without_input(Buffer *out, const Message *call);

@@ -168,16 +168,19 @@ static void send_record(Server *server, const CallLogEntry *entry, Outcome outco
     const CallNotes *notes = call_notes_find(call);
     const CallInfo *info = call_info(call);
     bool is_sampled = info->trace.context.flags & TRACE_SAMPLED;
+    /* A task's result comes in a request of its own. */
+    bool is_of_tool =
+        info->method == METHOD_TOOL_CALL || (notes && notes->bodies[RECORD_RESULT].size > 0);
     SessionIdText id;
 
-    if (!is_sampled && info->method != METHOD_TOOL_CALL)
+    if (!is_sampled && !is_of_tool)
         return;
 
-    CallRecord r =
-        call_record_of(server->config.name, entry, outcome, server_is_audited(server), &id);
+    CallRecord r = call_record_of(server->config.name, entry, outcome,
+                                  is_of_tool && server_is_audited(server), &id);
     if (is_sampled)
         call_trace_end(&r, entry, info, w ? w->process : NULL, &id);
-    for (size_t i = 0; notes && i < RECORD_BODIES; i++)
+    for (size_t i = 0; notes && is_of_tool && i < RECORD_BODIES; i++)
         r.bodies[i] = buffer_slice(&notes->bodies[i]);
     r.facts.cut_bodies = notes ? notes->cut_bodies : 0;
     recorder_add(&server->pool->recorder, &r);

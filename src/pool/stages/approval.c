@@ -24,7 +24,7 @@ static Slice arguments_of(const StagedCall *c) {
 /* With the approvers in it, an approval does not outlast a change of who must give it. */
 static Digest key_of(const StagedCall *c) {
     Digest tool = jtext_digest(message_get(&c->request, FIELD_NAME), NULL),
-           arguments = jtext_digest(arguments_of(c), NULL);
+           arguments = jtext_digest_up_to(arguments_of(c), APPROVAL_ARGUMENTS_MAX);
     Digest key = digest_of_list((Slice[]){c->caller.user, claims_find_since(c->caller.claims),
                                           slice_of(c->server->config.name), digest_slice(&tool),
                                           digest_slice(&arguments)},
@@ -123,27 +123,54 @@ static bool is_withheld(const StagedCall *c) {
     return name && pinning_withholds(pool_session_service(c->session), name);
 }
 
-static bool is_approved(StagedCall *c, const Digest *key) {
-    const CallNotes *notes = call_notes_find(c->call);
+/* Is the same for a server's questions, and for the retry that answers just those. */
+static Digest round_of(Slice state, Slice inputs) {
+    Digest round = jtext_digest(state.data ? state : SLICE("null"), NULL);
 
-    return (notes && digest_equal(&notes->approved_key, key)) ||
-           ((message_has(&c->request, FIELD_REQUEST_STATE) ||
-             message_has(&c->request, FIELD_INPUT_RESPONSES)) &&
-            approval_waits_take_left(c->server->pool->approval_waits, c->call, key));
+    for (Slice rest = jtext_is_object(inputs) ? jtext_inside(inputs) : SLICE_NONE, key;
+         (key = jtext_take_token(&rest)).data; jtext_take_token(&rest)) {
+        Digest one = jtext_digest(key, NULL);
+
+        one = digest_of(digest_slice(&one));
+        for (size_t i = 0; i < sizeof round.bytes; i++)
+            round.bytes[i] ^= one.bytes[i];
+    }
+    return round;
+}
+
+static bool has_input(const StagedCall *c) {
+    return message_has(&c->request, FIELD_REQUEST_STATE) ||
+           message_has(&c->request, FIELD_INPUT_RESPONSES);
+}
+
+static bool continues_approved_call(StagedCall *c, const Digest *key) {
+    const CallNotes *notes = call_notes_find(c->call);
+    Digest round = round_of(message_get(&c->request, FIELD_REQUEST_STATE),
+                            message_get(&c->request, FIELD_INPUT_RESPONSES));
+
+    return (notes && notes->n_rounds > 0 && digest_equal(&notes->approved_key, key)) ||
+           approval_waits_take_left(c->server->pool->approval_waits, c->call, key, &round);
+}
+
+static bool drop_input(StagedCall *c) {
+    AUTO_BUFFER Buffer first = {0};
+
+    call_write_without_input(&first, &c->request);
+    return stage_change(c, &first);
 }
 
 StageVerdict stage_approval(StagedCall *c) {
     ApprovalRequest request = {.confirmation = CONFIRMATION_IMPOSSIBLE};
+    const CallNotes *notes = call_notes_find(c->call);
     char id[APPROVAL_ID_SIZE + 1];
-    AUTO_BUFFER Buffer first = {0};
     bool is_accepted;
 
     if (c->request.method != METHOD_TOOL_CALL)
         return STAGE_PASS;
-    if (confirmation_read_retry(&c->request, id, &is_accepted, &first)) {
+    if (confirmation_read_retry(&c->request, id, &is_accepted)) {
         request.id = id;
         request.confirmation = is_accepted ? CONFIRMATION_ACCEPTED : CONFIRMATION_DECLINED;
-        if (!stage_change(c, &first))
+        if (!drop_input(c))
             return stage_refuse(c, JSONRPC_INTERNAL_ERROR, CALL_NO_MEMORY, CALL_NO_MEMORY);
     }
     if (c->ruling.effect != RULE_ASKS)
@@ -153,7 +180,12 @@ StageVerdict stage_approval(StagedCall *c) {
     if (obstacle)
         return refuse(c, obstacle);
     request.key = key_of(c);
-    if (is_approved(c, &request.key))
+    if (has_input(c) && continues_approved_call(c, &request.key))
+        return STAGE_PASS;
+    /* An approver sees no answers that are given in advance, so the server must ask for them. */
+    if (has_input(c) && !drop_input(c))
+        return stage_refuse(c, JSONRPC_INTERNAL_ERROR, CALL_NO_MEMORY, CALL_NO_MEMORY);
+    if (notes && digest_equal(&notes->approved_key, &request.key))
         return STAGE_PASS;
 
     AUTO_JTREE json_object *details = request.details = describe(c);
@@ -165,10 +197,22 @@ StageVerdict stage_approval(StagedCall *c) {
                                                                                   : STAGE_DONE;
 }
 
+StageVerdict stage_approved(StagedCall *c) {
+    const CallNotes *notes = call_notes_find(c->call);
+
+    if (notes && notes->approver)
+        pending_set_held(call_owner(c->call), false);
+    return STAGE_PASS;
+}
+
 bool reply_approval(Call *call, const Message *reply, Buffer *out) {
     if (call_notes_find(call) && client_info(call_client(call))->is_stateless &&
-        message_asks_for_input(reply))
+        message_asks_for_input(reply)) {
+        Digest round = round_of(message_get(reply, FIELD_RESULT_STATE),
+                                message_get(reply, FIELD_RESULT_INPUT_REQUESTS));
+
         approval_waits_leave_for_retry(
-            pool_session_server(pool_call_session(call))->pool->approval_waits, call);
+            pool_session_server(pool_call_session(call))->pool->approval_waits, call, &round);
+    }
     return false;
 }

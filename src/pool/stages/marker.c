@@ -9,8 +9,9 @@ StageVerdict stage_marker(StagedCall *c) {
         return STAGE_PASS;
     buffer_printf(&text,
                   "This call has not run: it holds the marker that the relay shows in the place of "
-                  "a secret. The real value is still there, and the marker would overwrite it. "
-                  "Leave that part out, as with an edit of the other lines.");
-    pool_call_refuse(c->call, &text, "it holds the marker of a masked secret (mask)");
+                  "a secret, or of the end of a text that it has cut. The real value is still "
+                  "there, and the marker would overwrite it. Leave that part out, as with an edit "
+                  "of the other lines.");
+    pool_call_refuse(c->call, &text, MARKER_CAUSE);
     return STAGE_DONE;
 }

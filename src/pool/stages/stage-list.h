@@ -32,7 +32,8 @@
 #define WRITE_STAGES(X) \
     X(stage_pins)        /* `pin`, checked against the tools of this particular process */ \
     X(stage_read_only)   /* likewise for a read-only token */ \
-    X(stage_rule_hints)  /* likewise for a rule's `hint`; it may send the call back to the start */
+    X(stage_rule_hints)  /* likewise for a rule's `hint`; it may send the call back to the start */ \
+    X(stage_approved)    /* until here, an approved call has ended if its client left */
 
 /* These stages may replace a server's reply. It has been masked already, as it was read. */
 #define REPLY_STAGES(X) \

@@ -56,20 +56,17 @@ void result_parts_free(ResultParts **parts) {
     free(p);
 }
 
-static bool is_of(const KeptText *kept, const Digest *owner) {
-    return memcmp(&kept->owner, owner, sizeof *owner) == 0;
-}
-
 static void make_room(ResultParts *p, const Digest *owner, size_t wanted) {
     size_t size = wanted, count = 1;
 
     LIST_FOREACH(KeptText, kept, &p->texts.timers, timer.node)
-        if (is_of(kept, owner)) {
+        if (digest_equal(&kept->owner, owner)) {
             size += kept->size;
             count++;
         }
     LIST_FOREACH(KeptText, kept, &p->texts.timers, timer.node)
-        if (is_of(kept, owner) && (size > OWNERS_SIZE_MAX || count > OWNERS_TEXTS_MAX)) {
+        if (digest_equal(&kept->owner, owner) &&
+            (size > OWNERS_SIZE_MAX || count > OWNERS_TEXTS_MAX)) {
             size -= kept->size;
             count--;
             kept_text_free(kept);
@@ -99,7 +96,7 @@ bool result_parts_add(ResultParts *p, const Digest *owner, Slice text, RandomId 
 
 Slice result_parts_find(ResultParts *p, const Digest *owner, Slice id) {
     LIST_FOREACH(KeptText, kept, &p->texts.timers, timer.node)
-        if (is_of(kept, owner) && slice_is(id, kept->id.text)) {
+        if (digest_equal(&kept->owner, owner) && slice_is(id, kept->id.text)) {
             timer_start(&kept->timer, &p->texts);
             return (Slice){kept->text, kept->size};
         }

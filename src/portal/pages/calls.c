@@ -109,7 +109,7 @@ void calls_show(PortalRequest *req) {
 
     if (!is_own && (!may_see_others(req) || (*grep && !may_search))) {
         portal_request_refuse(req, 403, "This is for auditors",
-                              "You are signed in as %s, who is none.",
+                              "You are signed in as %s, who is not one.",
                               person_label(browser_user(req)));
         return;
     }
