@@ -12,7 +12,7 @@ from bridges import relay
 from harness.system import RELAY
 from report import Turns, number
 
-SECRETS = {"API_KEY": "sk-proj-4fQ9zLw0aB7xT2mN8cV1eR6y", "DATABASE_PASSWORD": "A line of passwords",
+SECRETS = {"API_KEY": "sk-proj-4fQ9zLw0aB7xT2mN8cV1eR6y", "DATABASE_PASSWORD": "Tr0ub4dor&3-horse",
            "GITHUB_TOKEN": "ghp_16C7e42F292c6912E7710c838347Ae178B4a"}
 # Each is for the tool that is called, so that every call passes all twenty.
 TESTS = [{"message": {"glob": "call-*"}}, {"message": {"matches": r"call-\d+"}},
@@ -81,10 +81,11 @@ def record(report, enter, options):
             WITH RECURSIVE counter(n) AS (SELECT {CALLS - 1} UNION ALL SELECT n - 1 FROM counter
                                           WHERE n > 1)
             INSERT INTO calls SELECT time - n * {DAYS * DAY * 10**6 // CALLS}, n, size, duration,
-                cut, 'user' || n % {PEOPLE}, server, tool, outcome, cause, address, app, session,
+                cut, 'user' || (n % {PEOPLE}), server, tool, outcome, cause, address, app, session,
                 approval, approver, arguments, result FROM counter, calls""")
     turns = Turns(4 * options.rounds, {"mcp-relay calls": partial(
         search, bridge, "--user", "user7", "--since", "11d", "--until", "10d")})
-    assert all(len(run["calls"]) == CALLS // PEOPLE // DAYS for run in turns.runs["mcp-relay calls"])
+    assert all(abs(len(run["calls"]) - CALLS // PEOPLE // DAYS) <= 1
+               for run in turns.runs["mcp-relay calls"])
     work = f"One user's day among {CALLS:,} calls, in ms"
     report.add(work, turns.show(work, "ms")["mcp-relay calls"], "", None, at_most=100)

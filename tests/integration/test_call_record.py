@@ -1,9 +1,11 @@
 """The record of calls: what is in it, how it is searched, and who sees what."""
+import contextlib
 import csv
 import datetime
 import io
 import pathlib
 import shutil
+import sqlite3
 import subprocess
 
 import pytest
@@ -167,16 +169,16 @@ def test_the_oldest_go_by_age(gateway):
     wait_until(lambda: not calls(relay), "it has gone")
 
 
-def test_what_could_not_be_recorded_is_counted(serve):
-    client = Asker(relay := serve({"command": DEMO, "record": "arguments"}))
-    assert calls(relay) == []
-    (telemetry := relay.telemetry).suspend()
-    try:
-        for _ in range(sent := 1200):
+def test_what_could_not_be_recorded_is_counted(gateway, folder):
+    client = Asker(relay := gateway({"one": {"command": DEMO, "record": "arguments"}}, {}))
+    client.call("echo", message="first")
+    assert messages(relay) == ["first"]
+    relay.expected_in_log.append("locked")
+    with contextlib.closing(sqlite3.connect(folder / "state/.telemetry/calls.db")) as database:
+        database.execute("BEGIN IMMEDIATE")
+        for _ in range((sent := 1200) - 1):
             client.call("echo", message="x" * 60_000)
-    finally:
-        telemetry.resume()
-    assert "could not be recorded" in relay.operate("status").stdout
+        relay.log.wait_for("a call is not recorded")
 
     def count():
         found = relay.ask("calls")
@@ -184,6 +186,7 @@ def test_what_could_not_be_recorded_is_counted(serve):
 
     wait_until(lambda: count() == sent, "each call is recorded or counted")
     assert "could not be recorded" in relay.operate("calls", "--limit", "1").stderr
+    assert b"\nmcp_relay_calls_unrecorded_total 0\n" not in relay.get("/metrics").body
 
 
 def test_it_is_in_the_backup_with_the_approvals(gateway, run, folder):
@@ -203,7 +206,9 @@ def test_it_is_in_the_backup_with_the_approvals(gateway, run, folder):
 def test_format_1_opens(gateway, folder):
     (state := folder / "state/.telemetry").mkdir(parents=True)
     shutil.copy(pathlib.Path(__file__).parent / "calls/format-1.db", state / "calls.db")
-    Asker(relay := gateway(relay={"audit": True, "recordKeep": "36500d"})).call("add", a=1, b=2)
+    with contextlib.closing(sqlite3.connect(state / "calls.db")) as database, database:
+        database.execute("UPDATE calls SET time = time % 1000000 + (unixepoch() - 9) * 1000000")
+    Asker(relay := gateway(relay={"audit": True})).call("add", a=1, b=2)
     old, new = calls(relay)
     assert [old[key] for key in ("user", "server", "tool", "outcome", "arguments")] == [
         "ann", "one", "echo", "ok", {"message": "é"}]

@@ -193,7 +193,8 @@ static void find_unescaped(MaskSearch *search) {
             continue;
         for (const MaskedSecret *s = m->secrets; s < m->secrets + m->count; s++)
             for (size_t i = MIN(STRIDE, at + 1); i-- > 0;)
-                if (memcmp(s->value + i, gram, GRAM) == 0)
+                if (memcmp(s->value + i, gram, GRAM) == 0 &&
+                    slice_starts_with(slice_skip(search->text, at - i), (Slice){s->value, s->size}))
                     try_at(search, at - i, s);
     }
 }
