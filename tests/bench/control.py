@@ -56,9 +56,9 @@ def rules(report, enter, options):
                    {"without": rates["without"]}, 0.9)
     with open_record(bridges["with"]) as record:
         recorded, = record.execute("SELECT COUNT(*) FROM calls WHERE arguments != ''").fetchone()
+    counted = search(bridges["with"], "--limit", "1")["unrecorded"]
     report.add(f"Of {answered['with']:,} calls, not recorded",
-               max(answered["with"] - recorded, search(bridges["with"], "--limit", "1")["unrecorded"]),
-               "", None, at_most=0)
+               max(answered["with"] - recorded, counted), "", None, at_most=0)
 
 
 def masking(report, enter, options):

@@ -15,6 +15,19 @@ static void write_characters(Buffer *out, size_t n, const char *const *from, siz
         buffer_append(out, slice_of(from[choose(n_from)]));
 }
 
+static void move(Buffer *to, Buffer *from) {
+    buffer_clear(to);
+    *to = *from;
+    *from = (Buffer){0};
+}
+
+static void unwrap(Buffer *text, size_t n_levels) {
+    for (Buffer content = {0}; n_levels-- > 0; move(text, &content)) {
+        assert(jtext_is_valid(buffer_slice(text)));
+        jtext_write_content(&content, buffer_slice(text));
+    }
+}
+
 static void check_chosen(void) {
     static const char *const characters[] = {"a", "n", "u", "0", "/", "\"", "\\", "é", "😀", "\n"},
                              *const others[] = {" ", "=", "x", "\"", "\n", "/", "é"};
@@ -32,29 +45,22 @@ static void check_chosen(void) {
     for (size_t n = 1 + choose(2); n > 0; n--) {
         Slice shown = slice_head(buffer_slice(&secret), secret.size - !is_whole);
 
-        buffer_reset(&next);
         write_characters(&next, choose(40), others, ELEMENTSOF(others));
         buffer_printf(&text, "%s%.*s", buffer_string(&next), SLICE_ARGS(shown));
         buffer_append(&expected, buffer_slice(&next));
         buffer_append(&expected, is_whole ? SLICE(MASK_MARKER "KEY]") : shown);
-    }
-    for (size_t i = 0; i <= 2 * n_levels; i++) {
         buffer_reset(&next);
-        if (i < n_levels) {
-            write_any_way(&next, buffer_slice(&text));
-        } else if (i == n_levels) {
-            assert(mask_write(&next, mask, buffer_slice(&text), true) == is_whole);
-            if (!is_whole)
-                return;
-            assert(mask_marker_is_in(buffer_slice(&next)));
-        } else {
-            assert(jtext_is_valid(buffer_slice(&text)));
-            jtext_write_content(&next, buffer_slice(&text));
-        }
-        buffer_reset(&text);
-        buffer_append(&text, buffer_slice(&next));
     }
-    assert(same_bytes(&text, &expected));
+    for (size_t i = 0; i < n_levels; i++) {
+        write_any_way(&next, buffer_slice(&text));
+        move(&text, &next);
+    }
+    assert(mask_write(&next, mask, buffer_slice(&text), true) == is_whole);
+    if (!is_whole)
+        return;
+    assert(mask_marker_is_in(buffer_slice(&next)));
+    unwrap(&next, n_levels);
+    assert(same_bytes(&next, &expected));
 }
 
 static void check_json(Slice json) {

@@ -74,7 +74,8 @@ def test_structured_content_stays_legal_for_its_schema(serve, server):
 def test_a_string_that_was_cut_cannot_be_written_back(serve, server):
     client = Asker(serve(server.entry(maxResultSize="1K")))
     cut = client.call("work", result={"content": [], "structuredContent": {"file": TEXT}})
-    assert "would overwrite" in refusal_of(client.call("work", **cut["result"]["structuredContent"]))
+    again = client.call("work", **cut["result"]["structuredContent"])
+    assert "would overwrite" in refusal_of(again)
 
 
 def test_the_oldest_rest_gives_way_within_a_users_share(serve, server):

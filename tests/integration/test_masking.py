@@ -66,7 +66,8 @@ def test_last_words_are_masked_for_whoever_is_shown_them(gateway):
     secrets = "0123456789abcdef-url", "0123456789abcdef-option", "AKIA12AB"
     relay = gateway({"s": {
         "command": "sh", "sandbox": False, "mask": ["AKIA[0-9A-Z]{4}"],
-        "args": ["-c", 'printf "no: $DB $0 \\377 AKIA12AB\\n" >&2; exit 1', f"--api-key={secrets[1]}"],
+        "args": ["-c", 'printf "no: $DB $0 \\377 AKIA12AB\\n" >&2; exit 1',
+                 f"--api-key={secrets[1]}"],
         "env": {"KEY": "${user.KEY}", "DB": f"postgres://app:{secrets[0]}@db/x"}}})
     relay.expected_in_log.append("s")
     ann = meet(relay, "ann")[0]

@@ -6,6 +6,7 @@ import shutil
 import psutil
 import pytest
 
+from harness.approvals import await_approvals, count_held, refusal_of
 from harness.client import request
 from harness.portal import PASSWORD, App, Browser, add_person, with_portal
 from harness.postgres import Postgres
@@ -15,7 +16,9 @@ from harness.shell import SHELL, Shell
 from harness.system import DEMO, in_parallel, wait_until
 
 PUBLIC = "http://127.0.0.1:8"
-SERVERS = {"one": {"command": DEMO}, "own": {**SHELL, "env": {"KEY": "${user.KEY}"}}}
+SERVERS = {"one": {"command": DEMO, "record": "arguments",
+                   "rules": [{"tools": "add", "then": "ask", "approvers": "lead"}]},
+           "own": {**SHELL, "env": {"KEY": "${user.KEY}"}}}
 KEY = ".portal/credentials.key"
 
 
@@ -53,6 +56,22 @@ def moved(client, relay):
 
 def works(web):
     return web.post("/one/mcp", request(1, "ping")).status != 401
+
+
+def test_nodes_share_the_record_and_one_approval_runs_one_call(pair):
+    token = add_person(pair[0], "ann", public=PUBLIC).make_token()
+    wait_until(lambda: works(pair[1].bearing(token)), "the other node has the token")
+    calls = [each.bearing(token).stateless("/one/mcp").call("add", {"a": 1, "b": 2})
+             for each in pair]
+    for each in pair:
+        wait_until(lambda: count_held(each), "it is held")
+    first, = await_approvals(pair[0])
+    pair[1].operate("approvals", "approve", first["id"])
+    pair[0].operate("approvals", "deny", await_approvals(pair[1])[0]["id"])
+    assert sorted(bool(refusal_of(call.reply())) for call in calls) == [False, True]
+    pair[0].ask("calls")
+    assert sorted((call["outcome"], call["arguments"]["b"])
+                  for call in pair[1].ask("calls")["calls"]) == [("ok", 2), ("refused", 2)]
 
 
 def test_suspension_reaches_every_node(pair):

@@ -12,14 +12,15 @@ import psutil
 import pytest
 
 from harness.api_servers import API_SERVERS, start_apis
+from harness.approvals import decide
 from harness.client import Web, initialize, request, text_of, tool_call
 from harness.collector import Collector
 from harness.internet import OTHER, OWN, PRIVATE as PRIVATE_HOST, PUBLIC6, Internet
 from harness.issuer import Issuer
 from harness.portal import PASSWORD, App, Browser
-from harness.remote import Remote
+from harness.remote import Remote, WebServer
 from harness.scripted import Asker, tool
-from harness.system import DEADLINE, SOURCE, wait_for_exit, wait_until
+from harness.system import DEADLINE, SOURCE, in_background, wait_for_exit, wait_until
 from host import (
     DEMO, POOLS, SHELL_SERVER, ask, begin_long_call, blocks, end_long_call, inside, install,
     journal, package_in_status, pid_of, registry, sh, show, wait_for_server, web, write_pool,
@@ -815,6 +816,35 @@ def test_the_portal_as_the_manual_has_it():
     site.write_text(before[1])
     sh(f"rm {POOLS}/own.json; mcp-relay reload; systemctl reload nginx")
     assert show(PORTAL, "ActiveState") == "inactive"
+
+
+def test_a_call_is_approved_and_recorded_where_no_server_can_write(closing):
+    settings, chat = pathlib.Path("/etc/mcp-relay/relay.json"), closing(WebServer())
+    before, chat.on["/hook"] = settings.read_text(), lambda visit: visit.reply(200)
+    settings.write_text(json.dumps({"publicUrl": "http://localhost/tools", "auth": {"portal": {}},
+                                    "notify": {"url": chat.origin + "/hook"}}))
+    write_pool("guarded", guarded={**SHELL_SERVER, "record": "all", "sandbox": False, "rules": [
+        {"then": "ask", "approvers": "lea"}]})
+    sh("mcp-relay reload")
+    joe, lea = browsers = [Browser(web, "http://localhost/tools") for _ in range(2)]
+    for browser, name in zip(browsers, ("joe", "lea")):
+        sh(f"echo '{PASSWORD}' | mcp-relay user add {name} --password-stdin")
+        browser.sign_in(name)
+    session = web.bearing(joe.make_token()).session("/tools/guarded/mcp")
+    running = in_background(inside, session, "ls /var/lib/mcp-relay-telemetry/ || "
+                                             "ls /run/mcp-relay/private/telemetry")
+    id = chat.wait_for("/hook").message["text"][-16:]
+    sh("systemctl restart mcp-relay-telemetry")
+    decide(lea, id)
+    assert running.result(DEADLINE)[0] != 0
+    assert "approved by lea" in joe.open("account/calls").text
+    call, = ask("calls --user joe")["calls"]
+    assert call["approvedBy"] == "lea" and "private" in str(call["arguments"]) and call["result"]
+    wait_until(lambda: id in sh("journalctl MCP_APPROVER=lea MCP_OUTCOME=given"), "it is logged")
+    sh("mcp-relay user remove joe; mcp-relay user remove lea")
+    settings.write_text(before)
+    (POOLS / "guarded.json").unlink()
+    sh("mcp-relay reload")
 
 
 def test_usage_traces_and_a_backup_that_is_restored_after_a_purge(closing):

@@ -103,6 +103,8 @@ static size_t printable_size(Slice text) {
 }
 
 bool text_is_printable(Slice text) {
+    while (text.size > 0 && text.data[0] >= ' ' && text.data[0] <= '~')
+        text = (Slice){text.data + 1, text.size - 1};
     for (size_t size; (size = printable_size(text)) > 0;)
         text = slice_skip(text, size);
     return text.size == 0;

@@ -17,6 +17,9 @@ void sqlite_run_script(const char *statements) {
 }
 
 void sqlite_open(const char *path) {
+    /* Whoever uses a database has one thread, and a lock for each allocation slows a bulk load. */
+    sqlite3_config(SQLITE_CONFIG_SINGLETHREAD);
+    sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
     check(sqlite3_open(path, &connection) == SQLITE_OK);
     sqlite3_busy_timeout(connection, BUSY_MSEC);
     sqlite_run_script("PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON");

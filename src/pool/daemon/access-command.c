@@ -16,7 +16,8 @@ typedef struct AccessQuestion {
 } AccessQuestion;
 
 static ToolHint hint_of(const AccessQuestion *q, const char *name) {
-    for (Slice rest = jtext_items(q->definitions), tool; (tool = jtext_take_token(&rest)).data;)
+    for (Slice rest = q->definitions.data ? jtext_items(q->definitions) : SLICE_NONE, tool;
+         (tool = jtext_take_token(&rest)).data;)
         if (jtext_string_is(jtext_find(tool, "name"), slice_of(name)))
             return tool_hint_of(tool);
     return TOOL_IS_DESTRUCTIVE;
