@@ -57,7 +57,7 @@ static const char *command_keys(void *dir, json_object *request, json_object *re
 }
 
 static void on_accepted(int fd, SocketRole role, void *dir) {
-    static const ControlCommand commands[] = {{"keys", FOR_OBSERVER, command_keys}, {0}};
+    static const ControlCommand commands[] = {{"keys", FOR_SERVICE, command_keys}, {0}};
 
     control_accept(fd, role, commands, dir);
 }

@@ -80,7 +80,7 @@ static void take_records(Slice rest) {
 
 /* Blocks, for at most a second: a pool writes as soon as it has connected. */
 static void take_connection(int fd) {
-    static const ControlCommand commands[] = {{"await", FOR_POOL, command_await}, {0}};
+    static const ControlCommand commands[] = {{"await", FOR_SERVICE, command_await}, {0}};
     static char bytes[RECORD_BATCH_MAX];
     AUTO_CLOSE int connection = fd;
     BatchHead head;

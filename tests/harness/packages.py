@@ -185,7 +185,7 @@ class NpmRegistry(PackageRegistry):
 
     def entry(self, *words, env=None, **settings):
         return {"command": "npx", "args": ["-y", *map(str, words)],
-                "env": {**self.env, **(env or {})}, "sandbox": True, **settings}
+                "env": {**self.env, **(env or {})}, "sandbox": True, "mask": False, **settings}
 
 
 class PythonIndex(PackageRegistry):
@@ -216,7 +216,7 @@ class PythonIndex(PackageRegistry):
 
     def entry(self, *words, env=None, **settings):
         return {"command": "uvx", "args": list(map(str, words)), "env": {**self.env, **(env or {})},
-                "sandbox": True, **settings}
+                "sandbox": True, "mask": False, **settings}
 
 
 class McpRegistry(WebServer):

@@ -6,7 +6,9 @@ from .client import text_of
 from .scripted import Asker
 from .system import SOURCE
 
-SHELL = {"command": "/usr/bin/python3", "args": [str(SOURCE / "tests/system/shell_server.py")]}
+# Not masked, or a test would not see that a key has reached it.
+SHELL = {"command": "/usr/bin/python3", "args": [str(SOURCE / "tests/system/shell_server.py")],
+         "mask": False}
 
 
 class Shell(Asker):

@@ -148,7 +148,7 @@ def test_the_download_has_the_credential_and_nothing_else_does(gateway, npm, fol
     (folder / ".npmrc").write_bytes(f"\ufeff; ours\r\nregistry = {npm.origin}/\r\n{npm.origin[5:]}/"
                                     ":_authToken=${NPM_TOKEN}\r\nprefix=/opt\r\n".encode())
     own = {**npm.env, f"npm_config_{npm.origin[5:]}/:_authToken": "${NPM_TOKEN}"}
-    entry = {"command": "npx tool", "sandbox": {"read": [str(folder / "private")]},
+    entry = {"command": "npx tool", "sandbox": {"read": [str(folder / "private")]}, "mask": False,
              "env": {**NO_WAY_OUT, "KEY": "${KEY}", **(own if source == "entry" else {})}}
     env = {"HOME": str(folder if source == "npmrc" else folder / "private")}
     if source == "globalconfig":

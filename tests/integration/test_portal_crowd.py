@@ -12,7 +12,7 @@ from harness.portal import App, add_person, with_portal
 from harness.scripted import Asker, Scripted
 from harness.system import DEADLINE, DEMO, MIB, in_background, wait_until
 
-OWN_KEY = {"env": {"KEY": "${user.KEY}"}}
+OWN_KEY = {"env": {"KEY": "${user.KEY}"}, "mask": False}
 
 
 def key_in_process(relay, user, server):

@@ -4,8 +4,9 @@ import json
 import pytest
 
 from harness.approvals import ran, refusal_of
-from harness.client import logins, text_of
+from harness.client import logins, text_of, tool_call
 from harness.scripted import Asker, Scripted, tool
+from harness.shell import SHELL, Shell
 from harness.system import DEMO
 
 OWN_FOLDER = {"tools": ["write_*"], "unless": {"path": {"under": "/srv/home/${caller}"}},
@@ -47,6 +48,14 @@ def test_it_holds_through_search_and_under_a_new_name(serve, server):
             (Asker(relay.user("ann"), base="/s"), "put", {"path": "/x"})]:
         assert "Only your own" in refusal_of(client.call(name, **arguments))
     assert ran(server) == []
+
+
+def test_it_holds_for_a_widget(serve, server):
+    apps = {"extensions": {"io.modelcontextprotocol/ui": {}}}
+    server.change([*TOOLS, tool("show", _meta={"ui": {"resourceUri": "ui://w"}})])
+    widget = Asker(serve({"s": server.entry(rules=[OWN_FOLDER])}), base="/all", capabilities=apps)
+    widget.names()
+    assert "Only your own" in refusal_of(widget.call("write_file", path="/x"))
 
 
 @pytest.mark.parametrize("kind", ["streamable", "modern"])
@@ -199,3 +208,21 @@ def test_an_entry_in_users_has_its_own_args(serve, server, folder, any_transport
     ann, bob = (Asker(relay.user(name), any_transport) for name in ("ann", "bob"))
     assert "drop" in ann.names() and bob.names() == ["theirs"]
     assert (ann.report("drop")["server"], bob.report("theirs")["server"]) == ("s", "other")
+
+
+def test_an_entry_in_users_has_its_own_sandbox(serve, folder):
+    for name in "public", "sales":
+        (folder / name).mkdir()
+    relay = serve({**SHELL, "sandbox": {"read": [str(folder / "public")]}, "users": {
+        "bob": {"sandbox": {"write": [str(folder / "sales")]}}}}, logins("ann", "bob"))
+    ann, bob = Shell(relay.user("ann")), Shell(relay.user("bob"))
+    script = f"cd {folder}; exec 2>/dev/null; touch sales/a; ls -d public sales/*; true"
+    assert bob.out(script).split() == ["public", "sales/a"] and ann.out(script) == "public"
+
+
+def test_it_holds_for_each_call_of_a_batch(serve, server):
+    web = serve(server.entry(rules=[OWN_FOLDER]))
+    paths = "/srv/home/anonymous/a", "/etc/a"
+    Asker(web, version="2025-03-26").client.post(
+        [tool_call(id, "write_file", path=path) for id, path in enumerate(paths)]).body
+    assert ran(server) == [{"path": paths[0]}]

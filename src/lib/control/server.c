@@ -75,7 +75,7 @@ static const char *control_call_run(ControlCall *call, json_object *request) {
         if (call->role == SOCKET_PORTAL && !(c->who & FOR_PORTAL))
             return "the portal may not give this command";
         if (!control_is_privileged(call) &&
-            !(c->who & (call->role == SOCKET_SERVICE ? FOR_POOL : FOR_OBSERVER)))
+            !(c->who & (call->role == SOCKET_SERVICE ? FOR_SERVICE : FOR_OBSERVER)))
             return "this socket is only for reading";
         return c->run(call->userdata, request, call->reply, call);
     }
