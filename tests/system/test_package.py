@@ -599,9 +599,9 @@ def test_sessions_survive_their_pool_and_the_stop_command_runs(command):
     "mcp-relay reload", "systemctl reload mcp-relay", f"systemctl reload {POOL_A} {FRONT}"])
 def test_reload_keeps_sessions_and_refuses_a_bad_file(command):
     kept, changed = web.session("/tools/demo/mcp"), web.session("/tools/a/mcp")
-    (POOLS / "a.env").write_text(f"KEY={command}")
+    (POOLS / "a.env").write_text(f"KEY={len(command)}")
     sh(command)
-    assert kept.echo("kept") == "kept" and inside(changed, "echo $KEY") == (0, command)
+    assert kept.echo("kept") == "kept" and inside(changed, "echo $KEY") == (0, str(len(command)))
 
     good = (POOLS / "a.json").read_text()
     (POOLS / "a.json").write_text("{\n  oops")

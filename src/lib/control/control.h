@@ -27,7 +27,7 @@ json_object *control_command(const ControlTarget *target, json_object *request);
 
 typedef struct ControlCall ControlCall;
 
-/* Who may send a command. The administrator may send any. */
+/* Who may send a command. The administrator may send any. The last is for SOCKET_SERVICE. */
 enum { FOR_ADMINISTRATOR = 0, FOR_OBSERVER = 1, FOR_PORTAL = 2, FOR_SERVICE = 4 };
 
 /* A table ends with an entry that has no name. */
