@@ -218,21 +218,29 @@ static bool is_lone_surrogate(Slice escape, uint32_t c) {
     return c == 0xfffd && (escape.data[2] | 0x20) == 'd';
 }
 
-bool jtext_write_content(Buffer *out, Slice string) {
+/* With `stays_json`, keeps the escapes that JSON needs. Returns false for a lone surrogate. */
+static bool write_unescaped(Buffer *out, Slice text, bool stays_json) {
     bool is_exact = true;
 
-    for (Slice rest = jtext_inside(string); rest.size > 0;) {
-        buffer_append(out, take_plain(&rest));
-        if (rest.size == 0)
+    while (text.size > 0) {
+        buffer_append(out, take_plain(&text));
+        if (text.size == 0)
             break;
 
-        Slice escape = rest;
-        uint32_t c = jtext_take_character(&rest);
+        Slice escape = text;
+        uint32_t c = jtext_take_character(&text);
+        bool is_lone = is_lone_surrogate(escape, c);
         char bytes[4];
-        is_exact &= !is_lone_surrogate(escape, c);
-        buffer_append(out, (Slice){bytes, utf8_encode(c, bytes)});
+        is_exact &= !is_lone;
+        buffer_append(out, stays_json && (c < ' ' || c == '"' || c == '\\' || is_lone)
+                               ? slice_head(escape, escape.size - text.size)
+                               : (Slice){bytes, utf8_encode(c, bytes)});
     }
     return is_exact;
+}
+
+bool jtext_write_content(Buffer *out, Slice string) {
+    return write_unescaped(out, jtext_inside(string), false);
 }
 
 Slice jtext_take_content(Slice *inside, size_t *size) {
@@ -251,16 +259,5 @@ Slice jtext_take_content(Slice *inside, size_t *size) {
 }
 
 void jtext_write_plainly(Buffer *out, Slice json) {
-    while (json.size > 0) {
-        buffer_append(out, take_plain(&json));
-        if (json.size == 0)
-            break;
-
-        Slice escape = json;
-        uint32_t c = jtext_take_character(&json);
-        char bytes[4];
-        buffer_append(out, c < ' ' || c == '"' || c == '\\' || is_lone_surrogate(escape, c)
-                               ? slice_head(escape, escape.size - json.size)
-                               : (Slice){bytes, utf8_encode(c, bytes)});
-    }
+    write_unescaped(out, json, true);
 }
