@@ -1,5 +1,5 @@
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/src -I$(builddir) $(JSON_C_CFLAGS) $(SYSTEMD_CFLAGS) \
-	$(CRYPTO_CFLAGS) $(JOSE_CFLAGS) $(CURL_CFLAGS) $(SQLITE_CFLAGS) $(SODIUM_CFLAGS) \
+	$(CRYPTO_CFLAGS) $(JOSE_CFLAGS) $(CURL_CFLAGS) $(SQLITE_CFLAGS) $(SODIUM_CFLAGS) $(MD4C_CFLAGS) \
 	$(SECCOMP_CFLAGS) $(TLS_CFLAGS) $(PQ_CFLAGS) $(ARCHIVE_CFLAGS) $(PCRE_CFLAGS) $(CMOCKA_CFLAGS) \
 	-DPKGLIBEXECDIR='"$(pkglibexecdir)"' -DPKGSYSCONFDIR='"$(sysconfdir)/$(PACKAGE)"'
 AM_CFLAGS = -std=gnu11 -Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers \
@@ -53,7 +53,8 @@ mcp_relay_keys_LDADD = libkeys.a $(LDADD) $(CURL_LIBS)
 mcp_relay_pool_SOURCES = src/pool/main.c
 mcp_relay_pool_LDADD = libpool.a $(LDADD)
 mcp_relay_portal_SOURCES = src/portal/main.c
-mcp_relay_portal_LDADD = libportal.a $(LDADD) $(CURL_LIBS) $(DB_LIBS) $(FCGI_LIBS) $(SODIUM_LIBS)
+mcp_relay_portal_LDADD = libportal.a $(LDADD) $(CURL_LIBS) $(DB_LIBS) $(FCGI_LIBS) $(SODIUM_LIBS) \
+	$(MD4C_LIBS)
 mcp_relay_status_SOURCES = src/status/main.c
 mcp_relay_status_LDADD = libstatus.a $(LDADD) $(FCGI_LIBS)
 mcp_relay_telemetry_SOURCES = src/telemetry/main.c
@@ -116,10 +117,12 @@ dist_tmpfiles_DATA = systemd/mcp-relay.conf
 
 dist_systemdsystemunit_DATA = systemd/mcp-relay-fcgi.socket systemd/mcp-relay-pool@.socket \
 	systemd/mcp-relay-hub.socket systemd/mcp-relay-keys.socket systemd/mcp-relay-status.socket \
-	systemd/mcp-relay-portal.socket systemd/mcp-relay-telemetry.socket
+	systemd/mcp-relay-portal.socket systemd/mcp-relay-telemetry.socket \
+	systemd/mcp-relay-fcgi-portal.socket systemd/mcp-relay-additions.socket
 systemdsystemunit_DATA = systemd/mcp-relay.service systemd/mcp-relay-fcgi.service \
 	systemd/mcp-relay-hub.service systemd/mcp-relay-portal.service systemd/mcp-relay-telemetry.service \
-	systemd/mcp-relay-pool@.service systemd/mcp-relay-keys.service systemd/mcp-relay-status.service
+	systemd/mcp-relay-pool@.service systemd/mcp-relay-keys.service systemd/mcp-relay-status.service \
+	systemd/mcp-relay-additions.service
 CLEANFILES += $(systemdsystemunit_DATA)
 
 SUFFIXES = .service.in .service
@@ -173,7 +176,7 @@ test_message_SOURCES = tests/unit/test-message.c
 test_message_LDADD = $(TEST_LIBS)
 test_message_LDFLAGS = $(TEST_FLAGS)
 test_portal_SOURCES = tests/unit/test-portal.c
-test_portal_LDADD = libportal.a $(TEST_LIBS) $(CURL_LIBS) $(DB_LIBS) $(SODIUM_LIBS)
+test_portal_LDADD = libportal.a $(TEST_LIBS) $(CURL_LIBS) $(DB_LIBS) $(SODIUM_LIBS) $(MD4C_LIBS)
 test_portal_LDFLAGS = $(TEST_FLAGS) -Wl,--wrap=time
 test_replay_SOURCES = tests/unit/test-replay.c
 test_replay_LDADD = $(TEST_LIBS)

@@ -12,13 +12,13 @@ static const Command connect_commands[] = {
     {"connect", .summary = "Be a stdio server that passes everything to a remote one"}, {0}};
 
 static const Command *const tables[] = {
-    run_commands,        check_commands,    connect_commands,     status_commands,
-    sessions_commands,   kill_commands,     access_commands,      tools_commands,
-    hosts_commands,      search_commands,   add_commands,         remove_commands,
-    update_commands,     rollback_commands, adopt_commands,       reload_commands,
-    restart_commands,    drain_commands,    token_commands,       user_commands,
-    credential_commands, usage_commands,    calls_commands,       approvals_commands,
-    backup_commands,     restore_commands,  post_upgrade_commands};
+    run_commands,        check_commands,    connect_commands,      status_commands,
+    sessions_commands,   kill_commands,     access_commands,       tools_commands,
+    hosts_commands,      search_commands,   add_commands,          remove_commands,
+    update_commands,     rollback_commands, adopt_commands,        reload_commands,
+    restart_commands,    drain_commands,    token_commands,        user_commands,
+    credential_commands, usage_commands,    calls_commands,        approvals_commands,
+    backup_commands,     restore_commands,  post_upgrade_commands, additions_commands};
 
 static void print_usage(FILE *out) {
     fputs("Usage: mcp-relay COMMAND [OPTIONS]\n\nPuts stdio MCP servers on the web.\n\n", out);

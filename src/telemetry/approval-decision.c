@@ -80,6 +80,11 @@ static void list(json_object *request, json_object *reply) {
                scratch_number(jtree_get_int(request, "removed")));
         return;
     }
+    if (jtree_get_bool(request, "onlyCount")) {
+        jtree_put_int(reply, "count",
+                      (int64_t)jtree_length(approvals_select("state = $1", "waiting", false)));
+        return;
+    }
     if (jtree_member(request, "id", json_type_string))
         rows = approvals_select("id = $1", id, true);
     else if (is_from_portal(request))

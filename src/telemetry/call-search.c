@@ -106,8 +106,9 @@ static void filter_by_place(CallFilter *f, const char *comparison, Slice id) {
     if (!slice_split(&id, '-', &first) || !decimal_parse(first, &time) ||
         !decimal_parse(id, &number))
         time = 0;
-    filter_add(f, *comparison == '=' ? "time = ?" : "time <= ?", scratch_number((int64_t)time));
-    filter_add(f, scratch_printf("(time < $%d OR id %s ?)", f->n_values, comparison),
+    filter_add(f, *comparison == '=' ? "time = ?" : scratch_printf("time %s= ?", comparison),
+               scratch_number((int64_t)time));
+    filter_add(f, scratch_printf("(time <> $%d OR id %s ?)", f->n_values, comparison),
                scratch_number((int64_t)number));
 }
 
@@ -152,7 +153,9 @@ static void search(json_object *request, json_object *reply) {
     json_object *found = jtree_add_array(reply, "calls"), *last = NULL;
     size_t limit = (size_t)MIN(jtree_get_int(request, "limit") ?: PAGE_ROWS_MAX, PAGE_ROWS_MAX),
            size = 0;
-    bool with_bodies = jtree_get_bool(request, "withBodies");
+    bool with_bodies = jtree_get_bool(request, "withBodies"),
+         ascends = jtree_get_bool(request, "oldestFirst");
+    const char *order = ascends ? "ASC" : "DESC";
     Slice after = jtree_get_bytes(request, "after");
 
     if (!db_exists())
@@ -165,11 +168,11 @@ static void search(json_object *request, json_object *reply) {
         if (jtree_get_bytes(request, "id").data)
             filter_by_place(&f, "=", jtree_get_bytes(request, "id"));
         else if (last || after.size > 0)
-            filter_by_place(&f, "<", last ? jtree_get_bytes(last, "id") : after);
-        f.words[0] =
-            scratch_printf("SELECT " COLUMNS "%s FROM calls WHERE %s "
-                           "ORDER BY time DESC, id DESC LIMIT %d",
-                           with_bodies ? ", arguments, result" : "", f.words[0], ROWS_AT_ONCE);
+            filter_by_place(&f, ascends ? ">" : "<", last ? jtree_get_bytes(last, "id") : after);
+        f.words[0] = scratch_printf("SELECT " COLUMNS "%s FROM calls WHERE %s "
+                                    "ORDER BY time %s, id %s LIMIT %d",
+                                    with_bodies ? ", arguments, result" : "", f.words[0], order,
+                                    order, ROWS_AT_ONCE);
 
         json_object *rows = db_query(f.words);
         n = jtree_length(rows);

@@ -5,8 +5,9 @@
  * "since" and "until" in seconds since 1970; or one call's "id". With "withBodies", the calls have
  * their "arguments" and "result", as JSON text.
  *
- * The reply has at most "limit" "calls", the newest first, and perhaps fewer. While it has "next",
- * the client can ask again with that as "after". The first page counts those "unrecorded".
+ * The reply has at most "limit" "calls", the newest first unless "oldestFirst", and perhaps fewer.
+ * While it has "next", the client can ask again with that as "after". The first page counts those
+ * "unrecorded".
  */
 #pragma once
 

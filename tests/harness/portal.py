@@ -28,29 +28,38 @@ class Page(html.parser.HTMLParser):
         self.body, self.location = response.read().decode(), response.headers["Location"]
         self.forms, self.links, self.tags, self.text, self.inside = [], [], set(), "", None
         self.feed(self.body)
+        # The relay's own script is the only one that its policy allows.
+        if self.body.count("<script") == 1:
+            self.tags.discard("script")
 
     def handle_starttag(self, tag, attributes):
         given, self.inside = dict(attributes), tag
         self.tags.add(tag)
         if tag == "form":
-            self.forms.append((given["action"], {}))
+            self.forms.append((given.get("action", ""), {}))
             self.has_button = False
         elif tag == "a":
             self.links.append(given["href"])
         elif tag == "input" and (given.get("type") != "checkbox" or "checked" in given):
             self.forms[-1][1][given["name"]] = given.get("value", "")
+        elif tag == "textarea":
+            self.forms[-1][1][given["name"]] = ""
         elif tag == "button" and not self.has_button:
             self.has_button = True
             self.forms[-1][1].update({given["name"]: given["value"]} if "name" in given else {})
 
     def handle_data(self, data):
-        self.text += data if self.inside != "style" else ""
+        self.text += data if self.inside not in ("style", "script") else ""
 
     def handle_endtag(self, tag):
         self.inside = None
 
     def json(self):
         return json.loads(self.body)
+
+    @property
+    def asks(self):
+        return any("form.sure" in fields for _, fields in self.forms)
 
     @property
     def answer(self):
@@ -98,11 +107,17 @@ class Browser:
     def open(self, url=""):
         return self.follow(self.send("GET", url))
 
-    def submit(self, page, action="", headers=None, **fields):
-        """The first form whose action holds that text. A field of None is left out."""
-        url, usual = next(form for form in page.forms if action in form[0])
+    def post(self, page, action="", headers=None, /, **fields):
+        """Sends the first form whose action holds that text. A field of None is left out."""
+        url, usual = next(form for form in page.forms if action in form[0] and "csrf" in form[1])
+        usual = {**usual, "again": fields.get("password")} if "again" in usual else usual
         filled = {name: value for name, value in {**usual, **fields}.items() if value is not None}
-        return self.follow(self.send("POST", urllib.parse.urljoin(page.url, url), filled, headers))
+        return self.send("POST", urllib.parse.urljoin(page.url, url), filled, headers)
+
+    def submit(self, page, action="", headers=None, **fields):
+        """Also says yes if the portal asks, and follows where it leads."""
+        page = self.post(page, action, headers, **fields)
+        return self.follow(self.post(page) if page.asks else page)
 
     def sign_in(self, name, password=PASSWORD):
         return self.submit(self.open("sign/in"), username=name, password=password)

@@ -20,7 +20,7 @@ from harness.system import DEADLINE, SOURCE, wait_until  # noqa: E402
 
 PACKAGES = ("systemd systemd-sysv libnss-systemd nginx libfcgi-bin libjson-c5 curl openssl procps "
             "dbus libjose0 libsodium23 libpq5 libarchive-tools libhttp-parser2.9 bubblewrap "
-            "nodejs npm iproute2 "
+            "libmd4c0 nodejs npm iproute2 "
             "python3-cryptography python3-jwt python3-psutil python3-pytest")
 PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 

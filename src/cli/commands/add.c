@@ -1,4 +1,5 @@
-/* mcp-relay add, and mcp-relay remove. */
+#include "cli/commands/add.h"
+
 #include <errno.h>
 #include <stdio.h>
 
@@ -18,13 +19,11 @@
 #include "lib/config/pool-source.h"
 #include "lib/json/json-text.h"
 
-static struct {
-    const char *pool;
-    char **env;
-} options;
+static AddOptions command_options;
 
 typedef struct Addition {
     const Arguments *arguments;
+    const AddOptions *options;
     ConfigLocation location;
     PoolFile file;
     Buffer original; /* the pool file's text before the edit */
@@ -39,14 +38,6 @@ static void addition_clear(Addition *a) {
     buffer_clear(&a->original);
     pool_file_clear(&a->file);
     config_location_clear(&a->location);
-}
-
-/* Also finds an entry that is disabled or skipped. */
-static const PoolConfig *find_pool_with(const RelayConfig *relay, const char *name) {
-    for (const PoolConfig *pool = relay->pools; pool < relay->pools + relay->n_pools; pool++)
-        if (pool_config_find(pool, name) || strv_contains(pool->unserved_entries, name))
-            return pool;
-    return NULL;
 }
 
 static json_object *read_server_json(const char *path) {
@@ -69,17 +60,22 @@ static void derive(Addition *a, const char *reference) {
         new_entry_from_package(e, reference);
     else if (MATCHES_ANY(reference, "http://*", "https://*"))
         new_entry_from_url(e, reference);
+    else if (e->is_confined && !MATCHES_ANY(reference, "[!@./]*/?*"))
+        new_entry_refuse(e, "That is not npm:PACKAGE, pypi:PACKAGE, an https URL, or a name in the "
+                            "registry such as com.example/server.");
     else if (!MATCHES_ANY(reference, "*.json", "[!@./]*/?*"))
         new_entry_refuse(e,
                          "\"%s\" is not npm:PACKAGE, pypi:PACKAGE, a URL, a name in the registry "
                          "such as com.example/server, or a server.json",
                          reference);
-    else if ((server = MATCHES_ANY(reference, "*.json")
+    else if ((server = !e->is_confined && MATCHES_ANY(reference, "*.json")
                            ? read_server_json(reference)
                            : registry_show(&a->location.relay, reference)))
         new_entry_from_server_json(e, server);
     else
         e->is_faulty = true;
+    if (e->is_confined && !e->is_faulty)
+        new_entry_confine(e, a->options->added_by, a->options->personal);
 }
 
 /* A path in the operator's arguments becomes readable. Write access must be added by hand. */
@@ -87,7 +83,7 @@ static void add_sandbox(Addition *a) {
     Slice usual = jtext_find(jtext_find(a->file.document.root, "defaults"), "sandbox");
     AUTO_STRV char **paths = NULL, **configuration = NULL;
 
-    if (a->entry.ecosystem == ECOSYSTEM_NONE || slice_is(usual, "false"))
+    if (a->entry.ecosystem == ECOSYSTEM_NONE || a->entry.is_confined || slice_is(usual, "false"))
         return;
     pool_paths_list_configuration(&a->location.relay, &configuration);
     for (char *const *arg = a->arguments->command; arg && *arg; arg++)
@@ -245,9 +241,9 @@ static void tell_of_addition(const Addition *a, json_object *out) {
                 : ", and so autoUpdate skips it. 'mcp-relay update' with --env probes it");
 }
 
-static const char *choose_pool(const Arguments *arguments, const RelayConfig *relay) {
-    if (options.pool || relay->n_pools == 0 || relay_config_find_pool(relay, "default"))
-        return options.pool ?: "default";
+static const char *choose_pool(const AddOptions *options, const RelayConfig *relay) {
+    if (options->pool || relay->n_pools == 0 || relay_config_find_pool(relay, "default"))
+        return options->pool ?: "default";
     if (relay->n_pools == 1)
         return relay->pools[0].name;
     log_error("there are several pools, and none is \"default\"; give --pool");
@@ -256,13 +252,13 @@ static const char *choose_pool(const Arguments *arguments, const RelayConfig *re
 
 static bool open_for(Addition *a, const char *name) {
     const char *pool = config_location_find(a->arguments, false, &a->location)
-                           ? choose_pool(a->arguments, &a->location.relay)
+                           ? choose_pool(a->options, &a->location.relay)
                            : NULL;
 
     if (!pool || !pool_file_open(&a->location, pool, &a->file))
         return false;
 
-    const PoolConfig *rival = find_pool_with(&a->location.relay, name);
+    const PoolConfig *rival = relay_config_find_pool_with(&a->location.relay, name);
     if (rival || pool_edit_has(&a->file.document, name)) {
         log_error("%s has a server \"%s\" already", rival ? rival->path : a->file.path, name);
         return false;
@@ -270,7 +266,8 @@ static bool open_for(Addition *a, const char *name) {
     buffer_append(&a->original, buffer_slice(&a->file.text));
     a->entry = (NewEntry){
         .name = name,
-        .given = options.env,
+        .given = a->options->env,
+        .is_confined = a->options->added_by,
         .args = a->arguments->command && *a->arguments->command ? a->arguments->command : NULL,
         .has_portal = a->location.relay.front.auth.has_portal,
         .stored = a->file.document.secrets,
@@ -279,8 +276,21 @@ static bool open_for(Addition *a, const char *name) {
     return a->entry.entry && !a->original.failed;
 }
 
-static bool command_add(const Arguments *arguments, json_object *out) {
-    CLEANUP(addition_clear) Addition a = {arguments, .file.lock = -1};
+bool add_describe_inputs(const Arguments *arguments, const char *reference, json_object *out) {
+    CLEANUP(addition_clear) Addition a = {arguments, &(AddOptions){0}, .file.lock = -1};
+
+    a.entry = (NewEntry){"",         .has_portal = true, .is_confined = true,
+                         .text = "", .survey = out,      .entry = json_object_new_object()};
+    jtree_add_array(out, "inputs");
+    if (!config_location_find(arguments, false, &a.location))
+        return false;
+    derive(&a, reference);
+    jtree_put_bool(out, "isRemote", a.entry.ecosystem == ECOSYSTEM_NONE);
+    return !a.entry.is_faulty;
+}
+
+bool add_server(const Arguments *arguments, const AddOptions *options, json_object *out) {
+    CLEANUP(addition_clear) Addition a = {arguments, options, .file.lock = -1};
 
     if (!open_for(&a, arguments->operands[0]))
         return false;
@@ -299,49 +309,13 @@ static bool command_add(const Arguments *arguments, json_object *out) {
     return true;
 }
 
-static bool command_remove(const Arguments *arguments, json_object *out) {
-    CLEANUP(config_location_clear) ConfigLocation location = {0};
-    CLEANUP(pool_file_clear) PoolFile file = {.lock = -1};
-    const char *name = arguments->operands[0];
-
-    if (!config_location_find(arguments, false, &location))
-        return false;
-
-    const PoolConfig *pool = find_pool_with(&location.relay, name);
-    if (pool && !pool_file_open(&location, pool->name, &file))
-        return false;
-    if (!pool || !pool_edit_has(&file.document, name)) {
-        if (!pool && location.relay.report.n_errors > 0)
-            log_error("\"%s\" is not found, but %s has mistakes, which 'mcp-relay check' shows",
-                      name, location.path);
-        else
-            log_error("%s has no server \"%s\"", location.path, name);
-        return false;
-    }
-
-    AUTO_BUFFER Buffer original = file.text;
-    file.text = (Buffer){0};
-    pool_edit_remove(&file.text, &file.document, buffer_slice(&original), name);
-    if (!pool_file_commit(&file, &location))
-        return false;
-    jtree_put_text(out, "server", slice_of(name));
-    jtree_put_text(out, "file", slice_of(file.path));
-    if (!arguments->json)
-        print_escaped("removed %s from %s; its users' data and its secrets in the .env file stay",
-                      name, file.path);
-    fflush(stdout);
-
-    const ServerConfig *s = pool_config_find(pool, name);
-    AUTO_JTREE json_object *request = package_request("uninstall", name), *reply = NULL;
-    ControlTarget target = instance_target(&location.instance, pool->name);
-    if (location.instance.runtime && s && server_config_is_installed(s))
-        reply = progress_await(&target, request);
-    return true;
+static bool command_add(const Arguments *arguments, json_object *out) {
+    return add_server(arguments, &command_options, out);
 }
 
 static const CommandOption add_options[] = {
-    {"pool", OPTION_TEXT, &options.pool, "POOL", "the pool file to write to"},
-    {"env", OPTION_ASSIGNMENTS, &options.env, "NAME=VALUE",
+    {"pool", OPTION_TEXT, &command_options.pool, "POOL", "the pool file to write to"},
+    {"env", OPTION_ASSIGNMENTS, &command_options.env, "NAME=VALUE",
      "a variable or an input of the server; may be repeated"},
     {0},
 };
@@ -352,11 +326,5 @@ const Command add_commands[] = {
      .details = "REFERENCE is npm:PKG[@V], pypi:PKG[@V], a URL, a name in the registry, or a "
                 "server.json.\n",
      .operate = command_add},
-    {0},
-};
-
-const Command remove_commands[] = {
-    {"remove", NULL, "NAME", 1, 1, TAKES_COMMON | TAKES_CONFIG, NULL,
-     .summary = "Take a server's entry out, and reload", .operate = command_remove},
     {0},
 };

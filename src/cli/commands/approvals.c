@@ -4,9 +4,9 @@
 #include "cli/common/commands.h"
 #include "cli/common/directory.h"
 #include "cli/common/records.h"
-#include "cli/common/timestamp.h"
 #include "lib/base/log.h"
 #include "lib/base/text.h"
+#include "lib/json/timestamp.h"
 #include "lib/mcp/arguments.h"
 
 static void print_need(json_object *need) {

@@ -12,11 +12,11 @@
 #include "cli/common/relay-config.h"
 #include "cli/common/subprocess.h"
 #include "cli/common/text-table.h"
-#include "cli/common/timestamp.h"
 #include "cli/common/units.h"
 #include "lib/base/log.h"
 #include "lib/base/path.h"
 #include "lib/contract/backup.h"
+#include "lib/json/timestamp.h"
 
 static struct { bool revoke_tokens; } options;
 

@@ -2,10 +2,10 @@
 #include "cli/common/commands.h"
 #include "cli/common/directory.h"
 #include "cli/common/records.h"
-#include "cli/common/timestamp.h"
 #include "lib/base/log.h"
 #include "lib/base/text.h"
 #include "lib/contract/telemetry.h"
+#include "lib/json/timestamp.h"
 #include "lib/mcp/outcome.h"
 
 #define DEFAULT_LIMIT 100000

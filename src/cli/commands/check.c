@@ -187,6 +187,7 @@ static Report check_into(const Arguments *arguments, json_object *out) {
     if (!arguments->json)
         print_result(&relay, options.probe, unset);
     describe_result(&relay, unset, out);
+    report->n_errors += (unsigned)strv_length(relay.left_out);
     return (Report){.n_errors = report->n_errors, .n_warnings = report->n_warnings};
 }
 

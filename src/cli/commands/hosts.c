@@ -6,19 +6,9 @@
 #include "cli/common/commands.h"
 #include "cli/common/instance.h"
 #include "cli/common/text-table.h"
+#include "lib/control/host-outcome.h"
 #include "lib/control/pool-status.h"
 #include "lib/json/json-writer.h"
-
-static const char *outcome_of(json_object *host) {
-    Slice reason = jtree_get_bytes(host, "reason");
-
-    return slice_is(reason, "failed")        ? "allowed, but failed"
-           : jtree_get_bool(host, "allowed") ? "allowed"
-           : slice_is(reason, "private")     ? "refused: private"
-           : slice_is(reason, "own")         ? "refused: this host"
-           : slice_is(reason, "unresolved")  ? "refused: not resolved"
-                                             : "refused: not listed";
-}
 
 static void print_table(json_object *hosts) {
     TextTable t;
@@ -30,7 +20,7 @@ static void print_table(json_object *hosts) {
         text_table_add(&t, "%s", jtree_get_string(host, "host"));
         text_table_add(&t, "%" PRId64, jtree_get_int(host, "port"));
         text_table_add(&t, "%s", jtree_get_bytes(host, "address").data ?: "-");
-        text_table_add(&t, "%s", outcome_of(host));
+        text_table_add(&t, "%s", host_outcome_explain(host));
         text_table_add(&t, "%s",
                        format_age(difftime(time(NULL), jtree_get_int(host, "last")), &age));
         text_table_add(&t, "%" PRId64, jtree_get_int(host, "attempts"));

@@ -8,6 +8,7 @@
 #include "lib/base/log.h"
 #include "lib/base/strv.h"
 #include "lib/config/expand.h"
+#include "lib/config/package-variables.h"
 #include "lib/config/server-config.h"
 #include "lib/http/url.h"
 
@@ -40,6 +41,27 @@ void new_entry_add_args(NewEntry *e, char *const *args) {
                      json_object_new_string(*args));
 }
 
+void new_entry_write_literally(Buffer *out, Slice text) {
+    for (size_t i = 0; i < text.size; i++) {
+        if (text.data[i] == '{' && out->size > 0 && out->data[out->size - 1] == '$')
+            buffer_append_char(out, '$');
+        buffer_append_char(out, text.data[i]);
+    }
+}
+
+void new_entry_write_given(const NewEntry *e, Buffer *out, const char *value) {
+    (e->is_confined ? new_entry_write_literally : buffer_append)(out, slice_of(value));
+}
+
+void new_entry_add_given_args(NewEntry *e, char *const *args) {
+    for (; args && *args; args++) {
+        AUTO_BUFFER Buffer word = {0};
+
+        new_entry_write_given(e, &word, *args);
+        new_entry_add_args(e, (char *[]){(char *)buffer_string(&word), NULL});
+    }
+}
+
 void new_entry_set_version(NewEntry *e, const char *version) {
     AUTO_BUFFER Buffer word = {0};
 
@@ -56,6 +78,9 @@ void new_entry_begin_package(NewEntry *e, Ecosystem ecosystem, const char *packa
         new_entry_refuse(e, "\"%.200s\" is no name of a package", package);
     else if (version && !package_version_is_valid(version))
         new_entry_refuse(e, "\"%.200s\" is no version or tag", version);
+    else if (registry && e->is_confined)
+        new_entry_refuse(e, "it is in a package registry of its own, which only an administrator "
+                            "can allow");
     else if (registry && (!url_is_secure(slice_of(registry)) || strchr(registry, '$')))
         new_entry_refuse(e, "its package registry, %.200s, is no https URL", registry);
     else if (!jtree_put_bytes(e->entry, "command", slice_of(is_npm ? "npx" : "uvx")) ||
@@ -109,11 +134,11 @@ void new_entry_write_secret(NewEntry *e, Buffer *out, const char *name, const ch
         new_entry_refuse(e, "%s", strerror(ENOMEM));
 }
 
-static bool is_secret(const char *assignment) {
+static bool is_secret(const NewEntry *e, const char *assignment) {
     AUTO_BUFFER Buffer bare = {0};
 
     url_write_without_userinfo(&bare, slice_of(assignment));
-    return !strstr(assignment, "${") &&
+    return (e->is_confined || !strstr(assignment, "${")) &&
            (variable_is_named_as_secret(assignment) || bare.size != strlen(assignment));
 }
 
@@ -126,10 +151,10 @@ void new_entry_add_given(NewEntry *e) {
             continue;
         if (e->ecosystem == ECOSYSTEM_NONE)
             new_entry_refuse(e, "--env %s: a server with a URL has no such input", name);
-        else if (is_secret(*given))
+        else if (is_secret(e, *given))
             new_entry_write_secret(e, &value, name, strchr(*given, '=') + 1);
         else
-            buffer_printf(&value, "%s", strchr(*given, '=') + 1);
+            new_entry_write_given(e, &value, strchr(*given, '=') + 1);
         jtree_put_bytes(new_entry_member(e, "env"), name, slice_of(buffer_string(&value)));
     }
 }
@@ -143,13 +168,64 @@ void new_entry_from_package(NewEntry *e, const char *reference) {
                             name ?: "", *at ? at + 1 : NULL, NULL);
     if (e->is_faulty)
         return;
-    new_entry_add_args(e, e->args);
+    new_entry_add_given_args(e, e->args);
     new_entry_add_given(e);
 }
 
 void new_entry_from_url(NewEntry *e, const char *url) {
-    jtree_put_bytes(e->entry, "url", slice_of(url));
+    AUTO_BUFFER Buffer written = {0};
+
+    if (e->is_confined && !MATCHES_ANY(url, "https://*"))
+        new_entry_refuse(e, "A URL must begin with https://");
+    new_entry_write_given(e, &written, url);
+    jtree_put_bytes(e->entry, "url", buffer_slice(&written));
     if (e->args)
         new_entry_refuse(e, "a server with a URL takes no arguments");
     new_entry_add_given(e);
+}
+
+bool new_entry_variable_chooses_code(const char *name) {
+    return access_variable_fault(name) || MATCHES_ANY(name, "MCP_RELAY_*") ||
+           (package_variable_is_for_installer(name) && !MATCHES_ANY(name, "TZ", "LANG", "LC_*"));
+}
+
+static void add_personal(NewEntry *e, const char *name) {
+    AUTO_BUFFER Buffer value = {0};
+    bool is_header = e->ecosystem == ECOSYSTEM_NONE,
+         is_bearer = is_header && strcasecmp(name, "Authorization") == 0;
+
+    if (name[strspn(name, VARIABLE_CHARACTERS "-")] || strcmp(name, "data") == 0) {
+        new_entry_refuse(e, "\"%.100s\" cannot be the name of what each person gives", name);
+        return;
+    }
+    buffer_printf(&value, "%s${user.%s}", is_bearer ? "Bearer " : "", is_bearer ? "Token" : name);
+    jtree_put_bytes(new_entry_member(e, is_header ? "headers" : "env"), name, buffer_slice(&value));
+}
+
+static void check_variables(NewEntry *e, json_object *env) {
+    json_object_object_foreach(env, name, value) if (value && new_entry_variable_chooses_code(name))
+        new_entry_refuse(
+            e,
+            name[strspn(name, VARIABLE_CHARACTERS)]
+                ? "\"%.100s\" is no name of a variable"
+                : "the variable %.100s is refused, since it can choose what code runs, "
+                  "or whom that trusts",
+            name);
+}
+
+void new_entry_confine(NewEntry *e, const char *added_by, char *const *personal) {
+    const char *url = jtree_get_bytes(e->entry, "url").data;
+    AUTO_BUFFER Buffer user = {0};
+
+    for (; personal && *personal; personal++)
+        add_personal(e, *personal);
+    if (jtree_member(e->entry, "env", json_type_object))
+        check_variables(e, jtree_member(e->entry, "env", json_type_object));
+    if (url && !e->survey && !MATCHES_ANY(url, "https://*"))
+        new_entry_refuse(e, "its URL must begin with https://");
+    if (!url)
+        jtree_put_bool(e->entry, "sandbox", true);
+    new_entry_write_literally(&user, slice_of(added_by));
+    jtree_put_strv(e->entry, "allow", (char *[]){user.data, NULL});
+    jtree_put_bytes(e->entry, "addedBy", buffer_slice(&user));
 }

@@ -10,6 +10,8 @@ typedef struct NewEntry {
     char *const *given; /* NAME=VALUE, from --env */
     char *const *args;
     bool has_portal;
+    bool is_confined;    /* it is for the portal, whose values are never expanded */
+    json_object *survey; /* if set, inputs are added to its "inputs", and none is required */
     char *const *stored; /* the secrets already in the .env file */
     const char *text;    /* the pool file's text */
 
@@ -30,7 +32,18 @@ void new_entry_from_package(NewEntry *e, const char *reference);
 void new_entry_from_url(NewEntry *e, const char *url);
 void new_entry_from_server_json(NewEntry *e, json_object *server);
 
+/* Finishes an entry for the portal, or refuses it. `personal` is as in AddOptions. */
+void new_entry_confine(NewEntry *e, const char *added_by, char *const *personal);
+
 /* The functions below are for server-json.c. */
+
+/* Writes the text so that nothing in it is expanded, even together with what `out` has. */
+void new_entry_write_literally(Buffer *out, Slice text);
+/* The same for a confined entry. The administrator's own values may name variables. */
+void new_entry_write_given(const NewEntry *e, Buffer *out, const char *value);
+/* Returns true if the variable can decide what is installed or run, or whom that trusts. */
+bool new_entry_variable_chooses_code(const char *name);
+void new_entry_add_given_args(NewEntry *e, char *const *args);
 
 void new_entry_refuse(NewEntry *e, const char *format, ...) PRINTF_LIKE(2, 3);
 

@@ -8,10 +8,10 @@
 #include "cli/common/directory.h"
 #include "cli/common/instance.h"
 #include "cli/common/text-table.h"
-#include "cli/common/timestamp.h"
 #include "lib/auth/user.h"
 #include "lib/base/log.h"
 #include "lib/base/text.h"
+#include "lib/json/timestamp.h"
 
 static struct {
     char **groups;

@@ -16,14 +16,6 @@ static json_object *list_of(json_object *object, const char *key) {
     return jtree_member(object, key, json_type_array);
 }
 
-static void write_literally(Buffer *out, Slice text) {
-    for (size_t i = 0; i < text.size; i++)
-        buffer_printf(out, "%s%c",
-                      text.data[i] == '$' && i + 1 < text.size && text.data[i + 1] == '{' ? "$"
-                                                                                          : "",
-                      text.data[i]);
-}
-
 /* Accepts a number or a boolean too, which some authors write. Returns NULL if absent or empty. */
 static const char *text_of(json_object *input, const char *key) {
     json_object *value = NULL;
@@ -59,7 +51,7 @@ static void write_field(NewEntry *e, Buffer *out, const char *name, json_object 
     if (slice_is(buffer_slice(&field), "data"))
         buffer_append_char(&field, '_');
     buffer_printf(out, "${user.%s}", buffer_string(&field));
-    write_literally(&label, jtree_get_bytes(input, "description"));
+    new_entry_write_literally(&label, jtree_get_bytes(input, "description"));
     if (label.size > 0)
         jtree_put_bytes(jtree_add_object(new_entry_member(e, "credentials"), buffer_string(&field)),
                         "label", buffer_slice(&label));
@@ -68,21 +60,40 @@ static void write_field(NewEntry *e, Buffer *out, const char *name, json_object 
         new_entry_refuse(e, "%s", strerror(ENOMEM));
 }
 
+static void survey_input(NewEntry *e, const char *name, json_object *input, bool is_secret,
+                         bool is_required) {
+    json_object *all = jtree_member(e->survey, "inputs", json_type_array);
+
+    JTREE_FOREACH(earlier, all)
+        if (strcmp(jtree_get_string(earlier, "name"), name) == 0)
+            return;
+
+    json_object *out = jtree_add_object(all, NULL);
+    jtree_put_bytes(out, "name", slice_of(name));
+    jtree_put_bytes(out, "description", slice_of(jtree_get_string(input, "description")));
+    jtree_put_bytes(out, "default", slice_of(is_secret ? NULL : text_of(input, "default")));
+    jtree_put(out, "choices", json_object_get(list_of(input, "choices")));
+    jtree_put_bool(out, "isSecret", is_secret);
+    jtree_put_bool(out, "isRequired", is_required && !is_secret && !text_of(input, "default"));
+}
+
 /* Writes the value of an input that has no fixed "value". Returns true if there is one. */
 static bool write_answer(NewEntry *e, Buffer *out, const char *name, json_object *input,
                          bool is_secret, bool is_required) {
     const char *given = take_given(e, name, input), *usual = text_of(input, "default"),
                *about = jtree_get_string(input, "description");
 
+    if (e->survey && *name)
+        survey_input(e, name, input, is_secret, is_required);
     if (is_secret && e->has_portal)
         write_field(e, out, name, input, given);
     else if (is_secret && given)
         new_entry_write_secret(e, out, name, given);
     else if (given)
-        buffer_append(out, slice_of(given));
+        new_entry_write_given(e, out, given);
     else if (usual && !is_secret)
-        write_literally(out, slice_of(usual));
-    else if (is_required)
+        new_entry_write_literally(out, slice_of(usual));
+    else if (is_required && !e->survey)
         new_entry_refuse(e, "it needs --env %s=VALUE%s%.300s", name, *about ? ": " : "", about);
     return given || (is_secret ? e->has_portal : usual != NULL);
 }
@@ -102,12 +113,12 @@ static bool write_template(NewEntry *e, Buffer *out, const char *text, json_obje
         if (!input)
             continue;
         /* Drop a dollar sign just before the brace: it would join the reference that follows. */
-        write_literally(out,
-                        (Slice){done, (size_t)(open - done) - (open > done && open[-1] == '$')});
+        new_entry_write_literally(
+            out, (Slice){done, (size_t)(open - done) - (open > done && open[-1] == '$')});
         done = open + strlen(name) + 2;
         open = done - 1;
         if (text_of(input, "value"))
-            write_literally(out, slice_of(text_of(input, "value")));
+            new_entry_write_literally(out, slice_of(text_of(input, "value")));
         else
             is_whole &=
                 write_answer(e, out, name, input,
@@ -115,7 +126,7 @@ static bool write_template(NewEntry *e, Buffer *out, const char *text, json_obje
                                  (jtree_get_bool(owner, "isSecret") && !text_of(input, "default")),
                              is_required);
     }
-    write_literally(out, slice_of(done));
+    new_entry_write_literally(out, slice_of(done));
     return is_whole;
 }
 
@@ -133,6 +144,11 @@ static void add_named_inputs(NewEntry *e, json_object *inputs, const char *key) 
         AUTO_BUFFER Buffer value = {0}, assignment = {0};
 
         buffer_printf(&assignment, "%s=", name);
+        if (*key == 'e' && e->is_confined && new_entry_variable_chooses_code(name)) {
+            log_warning("its variable %.100s is left out, since that can choose what code runs",
+                        name);
+            continue;
+        }
         if (!write_input(e, &value, name, input))
             continue;
         if (*key == 'e' && !strv_contains(e->used, name) &&
@@ -163,13 +179,13 @@ static void add_arguments(NewEntry *e, json_object *arguments) {
         AUTO_BUFFER Buffer option = {0}, value = {0};
 
         if (!is_named && e->args && !text_of(input, "value")) {
-            new_entry_add_args(e, TAKE_PTR(own));
+            new_entry_add_given_args(e, TAKE_PTR(own));
             continue;
         }
         if ((is_named && is_among_args(e, name)) ||
             !write_input(e, &value, name + strspn(name, "-"), input))
             continue;
-        write_literally(&option, slice_of(name));
+        new_entry_write_literally(&option, slice_of(name));
 
         bool is_flag = is_named && strcmp(jtree_get_string(input, "format"), "boolean") == 0;
         if (is_named && (!is_flag || !slice_is(buffer_slice(&value), "false")))
@@ -177,7 +193,7 @@ static void add_arguments(NewEntry *e, json_object *arguments) {
         if (!is_flag || !MATCHES_ANY(buffer_string(&value), "true", "false"))
             new_entry_add_args(e, (char *[]){value.data, NULL});
     }
-    new_entry_add_args(e, own);
+    new_entry_add_given_args(e, own);
 }
 
 static void add_package(NewEntry *e, json_object *package, Ecosystem ecosystem) {
@@ -244,6 +260,7 @@ void new_entry_from_server_json(NewEntry *e, json_object *server) {
         new_entry_refuse(e, "%s has been deleted from the registry", name);
         return;
     }
+    jtree_put_bytes(e->survey, "description", jtree_get_bytes(server, "description"));
     if (strcmp(status, "deprecated") == 0)
         log_warning("the registry says that %s is deprecated", name);
     if (!add_first_usable(e, server, &others))

@@ -11,11 +11,11 @@
 #include "cli/common/directory.h"
 #include "cli/common/new-token.h"
 #include "cli/common/relay-config.h"
-#include "cli/common/timestamp.h"
 #include "lib/auth/token-limits.h"
 #include "lib/base/strv.h"
 #include "lib/base/text.h"
 #include "lib/config/settings.h"
+#include "lib/json/timestamp.h"
 
 static struct {
     const char *label, *id, *expires;

@@ -1,6 +1,5 @@
 /* mcp-relay usage. */
 #include <stdio.h>
-#include <time.h>
 
 #include "cli/common/commands.h"
 #include "cli/common/directory.h"
@@ -8,11 +7,11 @@
 #include "cli/common/text-table.h"
 #include "lib/base/log.h"
 #include "lib/base/strv.h"
-#include "lib/config/settings.h"
 #include "lib/control/usage-csv.h"
+#include "lib/json/timestamp.h"
 
 static struct {
-    const char *since, *by, *user;
+    const char *since, *until, *by, *user;
     bool csv;
 } options;
 
@@ -21,7 +20,7 @@ static bool read_keys(const char *text, char ***keys) {
         slice_split(&rest, ',', &word);
 
         AUTO_FREE char *key = slice_dup(slice_trim(word));
-        if (!key || !strv_contains((char *[]){"user", "server", "tool", NULL}, key) ||
+        if (!key || !strv_contains((char *[]){"day", "user", "server", "tool", NULL}, key) ||
             strv_contains(*keys, key) || strv_push(keys, slice_of(key)) < 0)
             return false;
     }
@@ -34,7 +33,10 @@ static void print_table(json_object *rows, char *const *keys) {
     TextTable t;
 
     for (; keys[n]; n++)
-        headings[n] = keys[n][0] == 'u' ? "USER" : keys[n][0] == 's' ? "SERVER" : "TOOL";
+        headings[n] = keys[n][0] == 'd'   ? "DAY"
+                      : keys[n][0] == 'u' ? "USER"
+                      : keys[n][0] == 's' ? "SERVER"
+                                          : "TOOL";
     memcpy(headings + n, (const char *[]){">CALLS", ">ERRORS", ">SECONDS"}, 3 * sizeof *headings);
     text_table_init(&t, headings);
     JTREE_FOREACH(row, rows) {
@@ -50,27 +52,36 @@ static void print_table(json_object *rows, char *const *keys) {
     text_table_print(&t);
 }
 
+static bool put_time(json_object *request, const char *key, const char *given) {
+    AUTO_BUFFER Buffer text = {0};
+
+    if (!given)
+        return true;
+    /* As in the configuration, a duration with no unit is in seconds. */
+    buffer_printf(&text, "%s%s", given, given[strspn(given, "0123456789.")] ? "" : "s");
+    if (timestamp_parse(buffer_string(&text), &(int64_t){0}))
+        return jtree_put_bytes(request, key, buffer_slice(&text));
+    log_error("--%s takes a time such as 12h or 30d, or a date such as 2026-03-31", key);
+    return false;
+}
+
 static bool command_usage(const Arguments *a, json_object *out) {
     CLEANUP(instance_clear) Instance instance = {0};
     AUTO_JTREE json_object *request = control_request("usage");
     AUTO_STRV char **keys = NULL;
     AUTO_BUFFER Buffer csv = {0};
     AUTO_FREE char *user = NULL;
-    usec_t age = 0;
 
-    if (options.since && (!duration_parse(options.since, &age) || age == 0)) {
-        log_error("--since takes a time such as 12h or 30d");
+    if (!put_time(request, "since", options.since) || !put_time(request, "until", options.until))
         return false;
-    }
     if (!read_keys(options.by ?: "user,server,tool", &keys)) {
-        log_error("--by takes some of user, server and tool, with commas between");
+        log_error("--by takes some of day, user, server and tool, with commas between");
         return false;
     }
     if (!instance_find(a, &instance) ||
         (options.user && !(user = directory_resolve(&instance, options.user, DIRECTORY_NO_LINKS))))
         return false;
     records_collect(&instance);
-    jtree_put_int(request, "since", age > 0 ? MAX(time(NULL) - (int64_t)(age / SECOND), 0) : 0);
     jtree_put_strv(request, "by", keys);
     jtree_put_bytes(request, "user", slice_of(user));
 
@@ -98,8 +109,10 @@ static const char *check_usage(const Arguments *a) {
 }
 
 static const CommandOption usage_options[] = {
-    {"since", OPTION_TEXT, &options.since, "DURATION", "how far back to go, such as 12h or 7d"},
-    {"by", OPTION_TEXT, &options.by, "KEYS", "what to group by (default: user,server,tool)"},
+    {"since", OPTION_TEXT, &options.since, "TIME",
+     "from that age or date on, such as 7d or 2026-03-01"},
+    {"until", OPTION_TEXT, &options.until, "TIME", "before that age or date"},
+    {"by", OPTION_TEXT, &options.by, "KEYS", "some of day,user,server,tool (default: all but day)"},
     {"user", OPTION_TEXT, &options.user, "USER", "only this user's calls"},
     {"csv", OPTION_FLAG, &options.csv, NULL, "print CSV"},
     {0},

@@ -8,4 +8,4 @@ extern const Command run_commands[], check_commands[], status_commands[], sessio
     add_commands[], remove_commands[], update_commands[], rollback_commands[], adopt_commands[],
     reload_commands[], restart_commands[], drain_commands[], token_commands[], user_commands[],
     credential_commands[], usage_commands[], calls_commands[], approvals_commands[],
-    backup_commands[], restore_commands[], post_upgrade_commands[];
+    backup_commands[], restore_commands[], post_upgrade_commands[], additions_commands[];

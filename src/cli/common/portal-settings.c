@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "cli/common/added-pools.h"
 #include "lib/control/control.h"
 #include "lib/http/url.h"
 
@@ -38,6 +39,19 @@ static void add_pool(json_object *settings, const RelayConfig *relay, const Pool
     }
 }
 
+static void add_added(json_object *all, const PoolConfig *pool) {
+    const ServerConfig *s = added_pool_server(pool);
+    json_object *out = s ? jtree_add_object(all, s->name) : NULL;
+
+    if (!out)
+        return;
+    jtree_put_bytes(out, "name", slice_of(s->name));
+    jtree_put_bytes(out, "pool", slice_of(pool->name));
+    jtree_put_bytes(out, "addedBy", slice_of(s->added_by));
+    jtree_put_bytes(out, "origin", slice_of(s->origin));
+    jtree_put_strv(out, "allow", s->access.only_allowed ? s->access.allow : (char *[]){"*", NULL});
+}
+
 static bool has_skipped_entries(const RelayConfig *relay) {
     for (size_t i = 0; i < relay->n_pools; i++)
         if (relay->pools[i].n_entries > relay->pools[i].n_servers)
@@ -59,12 +73,18 @@ json_object *portal_settings_make(const RelayConfig *relay) {
         jtree_put_bytes(links, link[0], slice_of(link[1]));
     /* If true, a server that is missing from "servers" is really gone. */
     jtree_put_bool(settings, "isComplete",
-                   relay->report.n_errors == 0 && !has_skipped_entries(relay));
+                   relay->report.n_errors == 0 && !relay->left_out && !has_skipped_entries(relay));
     jtree_put_bool(settings, "hasRecord", relay->front.audit);
     jtree_add_array(settings, "pools");
     jtree_add_array(settings, "servers");
-    for (size_t i = 0; i < relay->n_pools; i++)
+    jtree_put_strv(settings, "leftOut", relay->left_out);
+    jtree_put_bytes(settings, "addRefusal", slice_of(relay_add_refusal(relay)));
+
+    json_object *added = jtree_add_object(settings, "added");
+    for (size_t i = 0; i < relay->n_pools; i++) {
         add_pool(settings, relay, &relay->pools[i]);
+        add_added(added, &relay->pools[i]);
+    }
     return settings;
 }
 

@@ -1,7 +1,5 @@
 #include "cli/common/records.h"
 
-#include <time.h>
-
 #include "cli/common/send-config.h"
 #include "cli/common/units.h"
 #include "lib/base/strv.h"
@@ -36,7 +34,7 @@ void records_flush(const Instance *instance) {
     for (size_t i = 0; i < ELEMENTSOF(commands); i++) {
         AUTO_JTREE json_object *request = control_request(commands[i]), *reply = NULL;
 
-        jtree_put_int(request, "since", time(NULL));
+        jtree_put_bytes(request, "since", SLICE("1s"));
         jtree_put_int(request, "limit", 1);
         jtree_put_strv(request, "by", (char *[]){"server", NULL});
         control_ask(&target, request, &reply);

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <sys/stat.h>
 
+#include "cli/common/added-pools.h"
 #include "cli/common/units.h"
 #include "lib/base/path.h"
 #include "lib/base/strv.h"
@@ -47,26 +48,23 @@ static void relay_config_add_pool(RelayConfig *relay, Document *d, const char *n
         pool_config_read(d, &options, pool);
 }
 
-static void relay_config_load_pools(RelayConfig *relay, const char *dir, char *const *names,
-                                    const PoolOptions *options) {
-    for (; names && *names; names++) {
-        CLEANUP(document_clear) Document d = {0};
-        AUTO_BUFFER Buffer path = {0};
+static void relay_config_load_pool(RelayConfig *relay, const char *dir, const char *name,
+                                   const PoolOptions *options) {
+    CLEANUP(document_clear) Document d = {0};
+    AUTO_STRV char **environment = NULL;
+    AUTO_BUFFER Buffer path = {0};
 
-        buffer_printf(&path, "%s/%s.json", dir, *names);
-        if (!relay_config_check_pool_name(dir, *names)) {
-            relay->report.n_errors++;
-            continue;
-        }
-
-        AUTO_STRV char **environment = NULL;
-        if (relay->installed && unit_environment(*names, &environment) == 0)
-            relay->report.environment = environment;
-        relay->report.hides_homes = relay->installed && unit_hides_homes(*names);
-        if (pool_source_load(&d, buffer_string(&path), &relay->report))
-            relay_config_add_pool(relay, &d, *names, *options);
-        relay->report.environment = NULL;
+    buffer_printf(&path, "%s/%s.json", dir, name);
+    if (!relay_config_check_pool_name(dir, name)) {
+        relay->report.n_errors++;
+        return;
     }
+    if (relay->installed && unit_environment(name, &environment) == 0)
+        relay->report.environment = environment;
+    relay->report.hides_homes = relay->installed && unit_hides_homes(name);
+    if (pool_source_load(&d, buffer_string(&path), &relay->report))
+        relay_config_add_pool(relay, &d, name, *options);
+    relay->report.environment = NULL;
 }
 
 static void relay_config_load_dir(RelayConfig *relay, const char *dir, const PoolOptions *options) {
@@ -95,8 +93,11 @@ static void relay_config_load_dir(RelayConfig *relay, const char *dir, const Poo
     } else if (options->command && names) {
         relay->report.n_errors++;
         log_error("%s: pool files cannot be combined with '-- COMMAND'", pools);
-    } else
-        relay_config_load_pools(relay, pools, names, options);
+    } else {
+        for (char **name = names; name && *name; name++)
+            if (!added_pool_has_name(*name))
+                relay_config_load_pool(relay, pools, *name, options);
+    }
 }
 
 static void relay_config_load_file(RelayConfig *relay, const char *path, PoolOptions options) {
@@ -122,6 +123,13 @@ bool relay_config_has_server(const RelayConfig *relay, const char *name) {
         if (pool_config_find(&relay->pools[i], name))
             return true;
     return false;
+}
+
+const PoolConfig *relay_config_find_pool_with(const RelayConfig *relay, const char *name) {
+    for (const PoolConfig *pool = relay->pools; pool < relay->pools + relay->n_pools; pool++)
+        if (pool_config_find(pool, name) || strv_contains(pool->unserved_entries, name))
+            return pool;
+    return NULL;
 }
 
 static bool fits_a_server(const RelayConfig *relay, char *glob) {
@@ -247,18 +255,52 @@ static void relay_config_load_telemetry(RelayConfig *relay) {
     strv_clear(&relay->front_file.secrets);
 }
 
-static void relay_config_check_personal(RelayConfig *relay) {
-    for (size_t i = 0; !relay->portal && i < relay->n_pools; i++)
-        for (size_t j = 0; j < relay->pools[i].n_servers; j++) {
-            const ServerConfig *s = &relay->pools[i].servers[j];
+static void relay_config_check_personal(RelayConfig *relay, const PoolConfig *pool) {
+    for (const ServerConfig *s = pool->servers; s < pool->servers + pool->n_servers; s++)
+        if (s->personal && !relay->portal)
+            document_report(
+                &(Document){.path = pool->path, .report = &relay->report, .server = s->name},
+                s->origin ? LOG_WARNING : LOG_ERR, SLICE_NONE,
+                "people's own credentials need the portal: \"auth\": {\"portal\": {}}");
+}
 
-            if (s->personal)
-                document_report(
-                    &(Document){
-                        .path = relay->pools[i].path, .report = &relay->report, .server = s->name},
-                    s->origin ? LOG_WARNING : LOG_ERR, SLICE_NONE,
-                    "people's own credentials need the portal: \"auth\": {\"portal\": {}}");
-        }
+static void relay_config_check_added(RelayConfig *relay, const PoolConfig *pool) {
+    relay_config_check_personal(relay, pool);
+    for (const ServerConfig *s = pool->servers; s < pool->servers + pool->n_servers; s++) {
+        const char *clash = added_name_clash(relay, (size_t)(pool - relay->pools), s->name);
+
+        if (clash && s->added_by)
+            document_report(
+                &(Document){.path = pool->path, .report = &relay->report, .server = s->name},
+                LOG_ERR, SLICE_NONE, "its name %s", clash);
+    }
+}
+
+/* These come last, so that they yield to all else. A mistake in one leaves only that one out. */
+static void relay_config_load_added(RelayConfig *relay, const char *dir,
+                                    const PoolOptions *options) {
+    AUTO_FREE char *pools = path_join(dir, "pools");
+    AUTO_STRV char **names = NULL;
+
+    if (pools && !options->command)
+        path_list_dir(pools, ".json", &names);
+    for (char **name = names; name && *name; name++) {
+        unsigned n_errors = relay->report.n_errors;
+        size_t n_pools = relay->n_pools;
+
+        if (added_pool_has_name(*name))
+            relay_config_load_pool(relay, pools, *name, options);
+        if (relay->n_pools > n_pools)
+            relay_config_check_added(relay, &relay->pools[n_pools]);
+        if (relay->report.n_errors == n_errors)
+            continue;
+        if (relay->n_pools > n_pools)
+            pool_config_clear(&relay->pools[--relay->n_pools]);
+        if (strv_push(&relay->left_out, slice_of(*name)) == 0)
+            relay->report.n_errors = n_errors;
+        if (!relay->report.hide_errors)
+            log_warning("pool %s is left out, and the others are served", *name);
+    }
 }
 
 void relay_config_load(RelayConfig *relay, const char *path, const PoolOptions *options) {
@@ -280,7 +322,10 @@ void relay_config_load(RelayConfig *relay, const char *path, const PoolOptions *
         relay_config_load_portal(relay);
     relay_config_load_telemetry(relay);
     relay->front_is_faulty = relay->report.n_errors > n_errors;
-    relay_config_check_personal(relay);
+    for (size_t i = 0; i < relay->n_pools; i++)
+        relay_config_check_personal(relay, &relay->pools[i]);
+    if (path && relay->front_path)
+        relay_config_load_added(relay, path, options);
     relay_config_check_default_server(relay);
     relay_config_check_hubs(relay);
     if (path)
@@ -296,6 +341,7 @@ void relay_config_clear(RelayConfig *relay) {
     for (size_t i = 0; i < relay->n_pools; i++)
         pool_config_clear(&relay->pools[i]);
     free(relay->pools);
+    strv_clear(&relay->left_out);
     free(relay->front_path);
     jtree_unref(&relay->portal);
     jtree_unref(&relay->telemetry);

@@ -10,6 +10,7 @@ typedef struct RelayConfig {
     Slice front_json; /* points into front_file; absent if there are no settings */
     PoolConfig *pools;
     size_t n_pools;
+    char **left_out; /* the pools of added servers whose files have a mistake */
     char *front_path;
     json_object *portal;    /* see portal-config.h; NULL if it is off */
     json_object *telemetry; /* see lib/contract/telemetry.h */
@@ -40,6 +41,8 @@ size_t relay_config_count_servers(const RelayConfig *relay);
 /* Returns the server that gets the nameless URL when there is no `defaultServer`, or NULL. */
 const ServerConfig *relay_config_sole_server(const RelayConfig *relay);
 bool relay_config_has_server(const RelayConfig *relay, const char *name);
+/* Also finds an entry that is disabled or skipped. */
+const PoolConfig *relay_config_find_pool_with(const RelayConfig *relay, const char *server);
 
 /* A pool's name becomes part of a unit name and a user name. Logs why a name is invalid. */
 bool relay_config_check_pool_name(const char *dir, const char *name);

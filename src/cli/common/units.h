@@ -10,6 +10,8 @@
 #define HUB_UNIT "mcp-relay-hub.service"
 #define PORTAL_UNIT "mcp-relay-portal.service"
 #define PORTAL_SOCKET_UNIT "mcp-relay-portal.socket"
+#define ADDITIONS_UNIT "mcp-relay-additions.service"
+#define ADDITIONS_SOCKET_UNIT "mcp-relay-additions.socket"
 #define TELEMETRY_UNIT "mcp-relay-telemetry.service"
 #define TELEMETRY_SOCKET_UNIT "mcp-relay-telemetry.socket"
 #define MAIN_UNIT "mcp-relay.service"

@@ -1,6 +1,7 @@
 #include "cli/reload/service.h"
 
 #include "cli/check/data-check.h"
+#include "cli/common/added-pools.h"
 #include "cli/common/portal-settings.h"
 #include "cli/common/send-config.h"
 #include "cli/common/unit-drop-in.h"
@@ -12,8 +13,8 @@
 
 #define POOL_FILES PKGSYSCONFDIR "/pools"
 
-/* Starts the sockets of each pool file, and stops the pools whose file is gone. */
-static bool update_sockets(const Instance *instance) {
+/* Starts the sockets of each pool file, and stops the pools whose file is gone or left out. */
+static bool update_sockets(const Instance *instance, const RelayConfig *relay) {
     AUTO_STRV char **wanted = NULL, **present = NULL;
     int r = path_list_dir(POOL_FILES, ".json", &wanted);
     bool ok = r == 0 && instance_list_pools(instance, &present);
@@ -21,6 +22,8 @@ static bool update_sockets(const Instance *instance) {
 
     if (r < 0)
         log_errno(r, POOL_FILES);
+    for (char **name = relay->left_out; name && *name; name++)
+        strv_remove(wanted, *name);
     for (char **name = present; name && *name; name++)
         if (!strv_contains(wanted, *name))
             ok &= unit_stop_pool(*name) && unit_drop_in_remove(*name);
@@ -49,8 +52,18 @@ static bool start_pools_with_work(const RelayConfig *relay) {
     return ok;
 }
 
+/* Unless somebody may add servers, the portal has no way to anything that runs as root. */
+static bool update_additions(const RelayConfig *relay) {
+    if (relay_lets_add(relay))
+        return unit_control("start", ADDITIONS_SOCKET_UNIT);
+    return !unit_is_active(ADDITIONS_SOCKET_UNIT) ||
+           (unit_control("stop", ADDITIONS_SOCKET_UNIT) && unit_control("stop", ADDITIONS_UNIT));
+}
+
 static bool prepare(const ReloadHost *h) {
-    return unit_control("start", TELEMETRY_SOCKET_UNIT);
+    bool has_telemetry = unit_control("start", TELEMETRY_SOCKET_UNIT);
+
+    return update_additions(h->relay) && has_telemetry;
 }
 
 static ReloadStep prepare_pool(const ReloadHost *h, const PoolConfig *pool) {
@@ -67,7 +80,7 @@ static ReloadStep prepare_pool(const ReloadHost *h, const PoolConfig *pool) {
 }
 
 static bool sync_pools(const ReloadHost *h) {
-    bool has_sockets = update_sockets(h->owner);
+    bool has_sockets = update_sockets(h->owner, h->relay);
 
     return start_pools_with_work(h->relay) && has_sockets;
 }
@@ -121,9 +134,11 @@ bool installed_start_all(const Instance *instance) {
     for (size_t i = 0; i < relay.n_pools; i++)
         unit_drop_in_update(&relay.pools[i]);
 
-    bool ok = update_sockets(instance);
+    bool ok = update_sockets(instance, &relay);
     if (reload_wants_portal(&relay))
         prepare_portal(NULL, true);
+    if (!relay.front_is_faulty)
+        update_additions(&relay);
     start_pools_with_work(&relay);
     return ok;
 }

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "cli/common/added-pools.h"
 #include "cli/common/pool-paths.h"
 #include "cli/common/portal-settings.h"
 #include "cli/reload/plan.h"
@@ -21,6 +22,7 @@
 #define PORTAL_SETTINGS "portal.json"
 #define TELEMETRY_SETTINGS "telemetry.json"
 #define PORTAL_DAEMON "the portal"
+#define ADDITIONS_DAEMON "the program that adds servers"
 #define TELEMETRY_DAEMON "the telemetry program"
 
 static char *run_storage_path(const Run *run, StorageId id, const char *pool) {
@@ -192,6 +194,27 @@ static int run_start_portal(Run *run) {
     return r;
 }
 
+static int run_update_additions(Run *run) {
+    bool is_wanted = relay_lets_add(&run->relay);
+    AUTO_FREE char *program = realpath("/proc/self/exe", NULL);
+    AUTO_BUFFER Buffer listen = {0};
+    int r = 0;
+
+    buffer_printf(&listen, "%s:%s", run->address.name, run->address.port);
+    if (!is_wanted)
+        supervisor_remove(run->supervisor, ADDITIONS_DAEMON);
+    else if (!program || listen.failed)
+        r = -ENOMEM;
+    else if (!run->has_additions)
+        r = supervisor_add_daemon_on_demand(
+            run->supervisor, ADDITIONS_DAEMON,
+            (char *[]){program, "additions", "--config", (char *)run->arguments->config, "--listen",
+                       listen.data, NULL},
+            (char *[]){PORTAL_DIR "/" ADDITIONS_NAME SOCKET_SUFFIX, NULL});
+    run->has_additions = is_wanted && r == 0;
+    return r;
+}
+
 static ReloadStep run_prepare_portal(Run *run, bool is_wanted) {
     AUTO_JTREE json_object *settings = is_wanted ? portal_settings_make(&run->relay) : NULL;
     AUTO_BUFFER Buffer text = {0};
@@ -217,14 +240,15 @@ static int run_add_web(Run *run) {
     if (!config || !pools || !keys || !logins || run_choose_public_url(run) < 0 ||
         run_prepare_portal(run, reload_wants_portal(&run->relay)) == RELOAD_FAILED ||
         run_write_front_config(run) < 0 || run_add_keys_if_needed(run) < 0 ||
-        run_add_hub(run) < 0 || run_add_telemetry(run) < 0 ||
+        run_update_additions(run) < 0 || run_add_hub(run) < 0 || run_add_telemetry(run) < 0 ||
         path_find_program("mcp-relay-fcgi", &front) < 0 ||
         path_find_program("mcp-relay-status", &status) < 0 || nginx_find(&nginx) < 0 ||
-        supervisor_add_daemon(
-            run->supervisor, "the front",
-            (char *[]){front, "--checked", "--config", config, "--pools", pools, "--tokens",
-                       run->tokens, "--keys", keys, "--logins", logins, NULL},
-            (char *[]){FRONT_SOCKET, CONTROL_DIR "/" FRONT_NAME SOCKET_SUFFIX, NULL}) < 0 ||
+        supervisor_add_daemon(run->supervisor, "the front",
+                              (char *[]){front, "--checked", "--config", config, "--pools", pools,
+                                         "--tokens", run->tokens, "--keys", keys, "--logins",
+                                         logins, NULL},
+                              (char *[]){FRONT_SOCKET, PORTAL_DIR "/" FRONT_NAME SOCKET_SUFFIX,
+                                         CONTROL_DIR "/" FRONT_NAME SOCKET_SUFFIX, NULL}) < 0 ||
         supervisor_add_daemon(run->supervisor, "the status program",
                               (char *[]){status, "--runtime", dir, NULL},
                               (char *[]){STATUS_SOCKET, NULL}) < 0 ||
@@ -250,7 +274,8 @@ static bool host_prepare(const ReloadHost *h) {
     Run *run = h->owner;
 
     return run_choose_public_url(run) == 0 && run_write_telemetry_settings(run) == 0 &&
-           run_write_front_config(run) == 0 && run_add_keys_if_needed(run) == 0;
+           run_write_front_config(run) == 0 && run_add_keys_if_needed(run) == 0 &&
+           run_update_additions(run) == 0;
 }
 
 static ReloadStep host_prepare_pool(const ReloadHost *h, const PoolConfig *pool) {

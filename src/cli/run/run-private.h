@@ -23,7 +23,7 @@ typedef struct Run {
     Listener *control;
     char *tokens; /* the path of the token file */
     NewToken own_token;
-    bool has_keys, has_portal;
+    bool has_keys, has_portal, has_additions;
 } Run;
 
 /* Implemented in daemons.c. */

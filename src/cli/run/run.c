@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
+#include "cli/common/added-pools.h"
 #include "cli/common/commands.h"
 #include "cli/reload/plan.h"
 #include "cli/run/banner.h"
@@ -54,7 +55,8 @@ static int run_load(Run *run, const Arguments *arguments) {
     options.command = run->command;
     relay_config_load(relay, arguments->config, &options);
 
-    if (relay->report.n_errors == 0 && !run->command && names_no_server(relay)) {
+    if (relay->report.n_errors == 0 && !run->command && names_no_server(relay) &&
+        !relay_lets_add(relay)) {
         if (path_find_program("mcp-relay-demo", &demo) < 0 ||
             strv_push(&run->command, slice_of(demo)) < 0)
             return -ENOENT;
@@ -66,7 +68,8 @@ static int run_load(Run *run, const Arguments *arguments) {
     }
 
     run->options = options;
-    if (relay->report.n_errors == 0 && relay_config_count_servers(relay) == 0) {
+    if (relay->report.n_errors == 0 && relay_config_count_servers(relay) == 0 &&
+        !relay_lets_add(relay)) {
         log_error("%s: there is no server to serve: none is given, or each is disabled or skipped",
                   arguments->config);
         return -EINVAL;

@@ -5,10 +5,12 @@
 #include <time.h>
 
 #include "front/auth/challenge.h"
+#include "front/auth/grant-uses.h"
 #include "front/auth/guard.h"
 #include "front/auth/key-ring.h"
 #include "front/auth/oauth.h"
 #include "front/auth/portal-users.h"
+#include "lib/auth/switches.h"
 #include "lib/auth/token-limits.h"
 #include "lib/auth/user.h"
 #include "lib/base/text.h"
@@ -33,6 +35,7 @@ struct Authenticator {
     KeyRing ring;
     TokenCache grants;
     PortalUsers people;
+    GrantUses uses;
     Alarm portal_start; /* set for PORTAL_START_TIME */
     Alarm expiry;
     int64_t next_expiry;
@@ -55,6 +58,7 @@ typedef struct AuthAttempt {
     Slice user, claims, limits, credential;
     bool is_oauth;
     int64_t expires;
+    uint64_t grant; /* of a token from the portal */
 } AuthAttempt;
 
 void identity_clear(Identity *identity) {
@@ -148,6 +152,7 @@ static AuthAttempt check_portal(Authenticator *a, const RequestHead *head, Slice
                          .user = slice_of(person->user),
                          .claims = buffer_slice(&person->claims),
                          .limits = slice_of(token->limits),
+                         .grant = token->grant,
                          .credential = credential,
                          .expires =
                              is_over ? person->until : earlier(token->expires, person->until)};
@@ -266,6 +271,8 @@ static void write_identity(Authenticator *a, const AuthAttempt *attempt, Identit
     const PortalUser *person = portal_users_find(&a->people, buffer_slice(&identity->user));
     if (person && person->removed > 0)
         buffer_printf(&identity->claims, CLAIM_SINCE "%" PRId64 "\n", person->removed);
+    if (person && person->switches.size > 0 && a->config->auth.has_portal)
+        buffer_append(&identity->claims, buffer_slice(&person->switches));
     buffer_append(&identity->claims, attempt->limits.size > 0 ? attempt->limits : SLICE_NONE);
 }
 
@@ -332,6 +339,26 @@ void authenticator_describe_user(Authenticator *a, Slice user, Slice claims, jso
     jtree_put_bytes(out, "claims", buffer_slice(&identity.claims));
 }
 
+void authenticator_describe_uses(Authenticator *a, int64_t since, json_object *out) {
+    grant_uses_describe(&a->uses, since, out);
+}
+
+void authenticator_describe_tokens(const Authenticator *a, Slice user, json_object *tokens) {
+    for (size_t i = 0; i < a->n_tokens; i++) {
+        const Token *t = a->index[i];
+
+        if (!slice_is(user, t->user))
+            continue;
+
+        json_object *out = jtree_add_object(tokens, NULL);
+        jtree_put_bytes(out, "id", slice_head(digest_format(&t->digest, &(DigestText){0}), 8));
+        jtree_put_bytes(out, "label", slice_of(t->label ?: ""));
+        jtree_put_int(out, "created", t->created);
+        jtree_put_int(out, "expires", t->expires);
+        jtree_put_bytes(out, "limits", slice_of(t->limits));
+    }
+}
+
 static void note_expiry(Authenticator *a, int64_t expires) {
     if (expires == 0 || (a->expiry.set && a->next_expiry <= expires))
         return;
@@ -379,6 +406,8 @@ AuthResult authenticate(Authenticator *a, HttpRequest *r, Identity *identity) {
     }
 
     write_identity(a, &attempt, identity);
+    if (attempt.grant != 0)
+        grant_uses_note(&a->uses, attempt.grant);
     identity->credential = attempt.credential;
     identity->is_oauth = attempt.is_oauth;
     note_expiry(a, attempt.expires);
@@ -396,6 +425,7 @@ static bool has_all_claims(Slice claims, Slice wanted) {
         AUTO_FREE char *claim = slice_dup(line);
 
         if (!slice_starts_with(line, SLICE(CLAIM_SINCE)) &&
+            !slice_starts_with(line, SLICE(CLAIM_OFF)) &&
             (!claim || !claims_have(claims, "", claim)))
             return false;
     }
@@ -519,6 +549,7 @@ int authenticator_new(const FrontConfig *config, const AuthPaths *paths,
         return -ENOMEM;
     *a = (Authenticator){.config = config, .ops = ops, .owner = owner};
     token_cache_init(&a->grants);
+    grant_uses_init(&a->uses);
     portal_users_init(&a->people, paths->portal_dir, authenticator_on_people,
                       authenticator_on_withdrawn);
 
@@ -535,6 +566,7 @@ void authenticator_free(Authenticator **authenticator) {
     if (!a)
         return;
     token_cache_clear(&a->grants);
+    grant_uses_clear(&a->uses);
     key_ring_clear(&a->ring);
     portal_users_close(&a->people);
     alarm_clear(&a->portal_start);

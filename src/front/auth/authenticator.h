@@ -65,3 +65,7 @@ void identity_clear(Identity *identity);
  */
 void authenticator_describe_user(Authenticator *authenticator, Slice user, Slice claims,
                                  json_object *out);
+
+/* For the portal: when its grants were last used, and the user's tokens that are not its own. */
+void authenticator_describe_uses(Authenticator *a, int64_t since, json_object *out);
+void authenticator_describe_tokens(const Authenticator *a, Slice user, json_object *tokens);

@@ -24,6 +24,7 @@ static void person_free(PortalUser *person) {
         free(person->tokens[i].limits);
     }
     buffer_clear(&person->claims);
+    buffer_clear(&person->switches);
     free(person->user);
     free(person);
 }
@@ -69,6 +70,8 @@ static PortalUser *person_new(json_object *line) {
     person->is_of_provider = jtree_get_bool(line, "ofProvider");
     JTREE_FOREACH(group, jtree_member(line, "groups", json_type_array))
         buffer_printf(&person->claims, CLAIM_GROUP "%s\n", json_object_get_string(group));
+    if (*jtree_get_string(line, "switches"))
+        buffer_append(&person->switches, jtree_get_bytes(line, "switches"));
     add_tokens(person, tokens);
     add_tokens(person, limited);
     return person;

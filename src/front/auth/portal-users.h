@@ -21,7 +21,7 @@ typedef struct PortalUser {
     TableEntry entry;
     List node;
     char *user;
-    Buffer claims;
+    Buffer claims, switches;
     int64_t until, removed;
     bool is_gone; /* removed, and the name has not been reassigned since */
     bool is_suspended, is_of_provider;

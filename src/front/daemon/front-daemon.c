@@ -165,6 +165,9 @@ static const char *command_identify(void *daemon, json_object *request, json_obj
     authenticator_describe_user(front->authenticator, jtree_get_bytes(request, "user"),
                                 jtree_get_bytes(request, "claims"), reply);
 
+    authenticator_describe_tokens(front->authenticator, jtree_get_bytes(request, "user"),
+                                  jtree_add_array(reply, "tokens"));
+
     Caller caller = {.user = jtree_get_bytes(reply, "user"),
                      .claims = jtree_get_bytes(reply, "claims")};
     json_object *list = jtree_add_array(reply, "hubs");
@@ -178,12 +181,20 @@ static const char *command_identify(void *daemon, json_object *request, json_obj
     return NULL;
 }
 
+static const char *command_uses(void *daemon, json_object *request, json_object *reply,
+                                ControlCall *call) {
+    authenticator_describe_uses(((FrontDaemon *)daemon)->front.authenticator,
+                                jtree_get_int(request, "since"), jtree_add_object(reply, "uses"));
+    return NULL;
+}
+
 static void on_accepted(int fd, SocketRole role, void *daemon) {
     static const ControlCommand commands[] = {{"reload", FOR_ADMINISTRATOR, command_reload},
                                               {"tokens", FOR_ADMINISTRATOR, command_tokens},
                                               {"upgrade", FOR_ADMINISTRATOR, command_upgrade},
                                               {"drain", FOR_ADMINISTRATOR, command_drain},
-                                              {"identify", FOR_ADMINISTRATOR, command_identify},
+                                              {"identify", FOR_PORTAL, command_identify},
+                                              {"uses", FOR_PORTAL, command_uses},
                                               {0}};
 
     if (role == SOCKET_SERVICE)

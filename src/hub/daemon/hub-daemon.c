@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "hub/serve/hub.h"
+#include "hub/views/view-sync.h"
 #include "lib/base/clock.h"
 #include "lib/base/daemon.h"
 #include "lib/base/listener.h"
@@ -116,6 +117,12 @@ static const char *command_kill(void *daemon, json_object *request, json_object 
     return session_page_check_kill(&page) ?: serve_page(daemon, &page, true);
 }
 
+static const char *command_switched(void *daemon, json_object *request, json_object *reply,
+                                    ControlCall *call) {
+    views_note_switches(&((HubDaemon *)daemon)->hub.views, jtree_get_bytes(request, "user"));
+    return NULL;
+}
+
 /* The subset of a pool's status that 'mcp-relay drain' reads. Members' pools count the calls. */
 static const char *command_status(void *daemon, json_object *request, json_object *reply,
                                   ControlCall *call) {
@@ -132,6 +139,7 @@ static void on_accepted(int fd, SocketRole role, void *daemon) {
     static const ControlCommand commands[] = {{"status", FOR_OBSERVER, command_status},
                                               {"sessions", FOR_PORTAL, command_sessions},
                                               {"kill", FOR_PORTAL, command_kill},
+                                              {"switched", FOR_PORTAL, command_switched},
                                               {"restart", FOR_ADMINISTRATOR, command_restart},
                                               {0}};
 

@@ -205,6 +205,7 @@ void hub_serve_page(Hub *hub, SessionPage *page, bool ends_them) {
         if (verdict == PAGE_WANTS_IT && ends_them)
             hub_session_end(s, session_page_count_kill(page, s->session));
         else if (verdict == PAGE_WANTS_IT)
-            session_page_describe(page, s->session, s->named_hub->name, 0);
+            view_describe_sessions(s->view,
+                                   session_page_describe(page, s->session, s->named_hub->name, 0));
     }
 }

@@ -5,6 +5,7 @@
 #include "hub/views/fetch.h"
 #include "hub/views/member-session.h"
 #include "hub/views/merge.h"
+#include "lib/auth/switches.h"
 #include "lib/auth/token-limits.h"
 #include "lib/mcp/handshake-params.h"
 #include "lib/mcp/jsonrpc.h"
@@ -31,6 +32,7 @@ bool hub_offers_member(const HubConfig *hub, const HubMember *member, const Call
             return false;
     return is_in_hub(hub, member) &&
            token_limits_allow_server(token_limits_of(caller->claims), slice_of(entry->name)) &&
+           !switches_close_server(switches_find(caller->claims, entry->name)) &&
            (!entry->only_allowed || user_patterns_find(entry->allow, caller));
 }
 
@@ -208,6 +210,12 @@ void views_note_changed_lists(Views *views, HubMember *member, unsigned lists, S
         state->unchecked |= lists;
         check_soon(v);
     }
+}
+
+void views_note_switches(Views *views, Slice user) {
+    LIST_FOREACH(View, v, &views->all, node)
+        if (slice_equal(user, v->caller.user))
+            view_notify_change(v, LISTS_ALL);
 }
 
 /* Retries only for a client that can be notified. Others retry with their next list request. */

@@ -44,3 +44,6 @@ void view_restore(View *v, char *const *servers);
 
 /* Returns true if the member is in the hub, and available to this caller. */
 bool hub_offers_member(const HubConfig *hub, const HubMember *member, const Caller *caller);
+
+/* Has the user's clients ask for their lists again, which brings the new claims. */
+void views_note_switches(Views *views, Slice user);

@@ -124,6 +124,19 @@ static Slice member_session_id(MemberState *state) {
     return slice_of(id->text);
 }
 
+void view_describe_sessions(const View *v, json_object *out) {
+    json_object *members = jtree_add_array(out, "members");
+
+    for (size_t i = 0; i < v->n_states; i++)
+        if (v->states[i] && v->states[i]->session.state != SESSION_NONE) {
+            Slice id = slice_head(member_session_id(v->states[i]), SESSION_ID_PREFIX);
+            json_object *member = jtree_add_object(members, NULL);
+
+            jtree_put_text(member, "server", slice_of(v->states[i]->member->entry.name));
+            jtree_put_text(member, "session", id);
+        }
+}
+
 void member_state_prepare(MemberState *state, MemberRequestSpec *spec, Buffer *headers) {
     const Caller *caller = &state->view->caller;
     const CatalogEntry *entry = &state->member->entry;

@@ -216,3 +216,6 @@ void view_write_request(Buffer *out, const View *v, const char *method, Slice cu
 
 /* Fills in the server, session and caller of `spec`, which then points into `headers`. */
 void member_state_prepare(MemberState *state, MemberRequestSpec *spec, Buffer *headers);
+
+/* Adds "members": the "server" and "session" of each session that the view has in a pool. */
+void view_describe_sessions(const View *v, json_object *out);

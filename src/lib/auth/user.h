@@ -13,8 +13,9 @@
 #define USER_NGINX "nginx:"
 #define USER_SIZE_MAX 256
 
-/* Claims are further facts from authentication, one a line, each with one of these prefixes. A
- * narrowed token's limits follow them: see token-limits.h. */
+/* Claims are further facts from authentication, one a line, each with one of these prefixes. The
+ * user's switches follow them, and then a narrowed token's limits: see switches.h, token-limits.h.
+ */
 #define CLAIM_GROUP "group:"
 #define CLAIM_SCOPE "scope:"
 

@@ -26,6 +26,14 @@ static inline Slice text_head(Slice text, size_t size) {
     return slice_head(text, size);
 }
 
+static inline size_t text_count_characters(Slice text) {
+    size_t n = 0;
+
+    for (size_t i = 0; i < text.size; i++)
+        n += (text.data[i] & 0xc0) != 0x80;
+    return n;
+}
+
 /* The value of a hexadecimal digit, or -1. */
 int hex_digit_value(char c);
 

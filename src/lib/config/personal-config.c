@@ -152,7 +152,8 @@ static void put_network(json_object *out, char *const *env) {
     for (; env && *env; env++) {
         AUTO_FREE char *name = strndup(*env, strcspn(*env, "="));
 
-        if (name && strv_find_glob((char *[]){"SSL_CERT_*", "CURL_CA_BUNDLE", "*_PROXY", NULL},
+        if (name && strv_find_glob((char *[]){"SSL_CERT_*", "CURL_CA_BUNDLE", "*_PROXY",
+                                              URL_PUBLIC_ONLY, NULL},
                                    name, FNM_CASEFOLD))
             jtree_append(chosen, json_object_new_string(*env));
     }

@@ -160,3 +160,15 @@ void pool_edit_remove(Buffer *out, const Document *d, Slice text, const char *na
         if ((i < from || i >= to) && (i != comma || comma == 0))
             buffer_append_char(out, text.data[i]);
 }
+
+bool pool_edit_set(Buffer *out, const Document *d, Slice text, const char *name, const char *key,
+                   json_object *value) {
+    Slice old = find_member(find_entry(d, name).value, key).value;
+
+    if (!old.data)
+        return false;
+    buffer_append(out, slice_head(text, offset_of(d, old.data)));
+    jtree_write(out, value);
+    buffer_append(out, slice_skip(text, offset_of(d, end_of(old))));
+    return true;
+}

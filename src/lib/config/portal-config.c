@@ -15,7 +15,7 @@ typedef struct Oidc {
 
 typedef struct Portal {
     usec_t token_lifetime;
-    char *database, **auditors;
+    char *database, **auditors, **adders;
     bool client_metadata;
     json_object *settings;
 } Portal;
@@ -145,6 +145,7 @@ json_object *portal_config_read(Document *d, Slice value) {
         {"database", read_database, offsetof(Portal, database), NULL},
         {"clientMetadata", setting_bool, offsetof(Portal, client_metadata), "true"},
         {"auditors", read_users, offsetof(Portal, auditors), NULL},
+        {"addServers", read_users, offsetof(Portal, adders), NULL},
         {"oidc", read_oidc, offsetof(Portal, settings), NULL},
         {0},
     };
@@ -157,7 +158,9 @@ json_object *portal_config_read(Document *d, Slice value) {
     jtree_put_bytes(p.settings, "database", slice_of(p.database));
     jtree_put_bool(p.settings, "clientMetadata", p.client_metadata);
     jtree_put_strv(p.settings, "auditors", p.auditors);
+    jtree_put_strv(p.settings, "addServers", p.adders);
     strv_clear(&p.auditors);
+    strv_clear(&p.adders);
     free(p.database);
     return p.settings;
 }

@@ -8,6 +8,7 @@
 #include "lib/base/path.h"
 #include "lib/base/strv.h"
 #include "lib/base/text.h"
+#include "lib/config/added-config.h"
 #include "lib/config/call-settings.h"
 #include "lib/config/dialect.h"
 #include "lib/config/expand.h"
@@ -259,6 +260,7 @@ static const Setting server_settings[] = {
     {"record", recording_read, SERVER(recording), NULL, RESTRICTS},
     {"mask", mask_config_read, SERVER(mask), "true", RESTRICTS},
     {"maxResultSize", result_size_read, SERVER(max_result_size), NULL},
+    {"addedBy", setting_text, SERVER(added_by), NULL, RESTRICTS},
     {"prefix", read_prefix, SERVER(prefix), NULL},
     {"rename", renames_read, SERVER(renames), NULL},
     {"users", access_read_users, SERVER(access), NULL, RESTRICTS},
@@ -300,6 +302,7 @@ void server_config_clear(ServerConfig *server) {
     free(server->name);
     free(server->cwd);
     free(server->prefix);
+    free(server->added_by);
     free(server->origin);
     free(server->install_obstacle);
     package_spec_clear(&server->package);
@@ -562,6 +565,7 @@ static void read_entry(Document *d, const ConfigMember *entry, const EntryContex
     if (is_remote)
         sandbox_config_clear(&draft->server.sandbox);
     note_package(d, draft);
+    added_config_confine(d, entry, &draft->server);
     variants_read(d, jtext_find(entry->value, "users").data ? entry->value : defaults,
                   strv_length(draft->args), &draft->server);
     note_dirs(draft);

@@ -66,6 +66,7 @@ typedef struct ServerConfig {
     char *install_obstacle; /* why a sandboxed npx or uvx command is run as written, or NULL */
     usec_t auto_update;     /* 0 for never */
 
+    char *added_by;        /* see added-config.h; NULL for an entry of the administrator's */
     char *prefix;          /* in hubs; NULL to use `name` */
     json_object *personal; /* see personal-config.h */
     Renames renames;

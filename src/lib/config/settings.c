@@ -13,12 +13,6 @@
 
 #define KEY_MAX 32
 #define COUNT_MAX 1000000
-#define DURATION_MAX (3650.0 * 24 * 3600 * SECOND)
-
-typedef struct Unit {
-    const char *suffix;
-    double factor;
-} Unit;
 
 void settings_apply_defaults(Document *d, const Setting *table, void *target) {
     for (const Setting *s = table; s->key; s++)
@@ -149,26 +143,13 @@ void setting_bool(Document *d, const char *key, Slice value, void *field) {
         document_error(d, value, "%s must be true or false", key);
 }
 
-/* Parses a number with a unit, and multiplies by the unit's factor. Returns -1 if malformed. */
-static double parse_quantity(const char *text, const Unit *units) {
-    char *suffix;
-    double number = strtod(text, &suffix);
-
-    if (!char_is_digit(text[0]) || strpbrk(text, "xX"))
-        return -1;
-    for (; units->suffix; units++)
-        if (slice_is_nocase(slice_trim(slice_of(suffix)), units->suffix))
-            return number * units->factor;
-    return -1;
-}
-
-/* Like parse_quantity(), but returns -2 if an error has already been reported. */
+/* Like quantity_parse(), but returns -2 if an error has already been reported. */
 static double read_quantity(Document *d, const char *key, Slice value, const Unit *units) {
     if (!jtext_is_string(value) && !jtext_is_number(value))
         return -1;
 
     AUTO_FREE char *text = expand_value(d, key, value);
-    return text ? parse_quantity(text, units) : -2;
+    return text ? quantity_parse(text, units) : -2;
 }
 
 static void read_whole(Document *d, const char *key, Slice value, int least, unsigned *field) {
@@ -186,20 +167,6 @@ void setting_count(Document *d, const char *key, Slice value, void *field) {
 
 void setting_number(Document *d, const char *key, Slice value, void *field) {
     read_whole(d, key, value, 0, field);
-}
-
-static const Unit time_units[] = {
-    {"", SECOND},         {"ms", MSEC},          {"s", SECOND}, {"m", 60 * SECOND},
-    {"h", 3600 * SECOND}, {"d", 86400 * SECOND}, {0},
-};
-
-bool duration_parse(const char *text, usec_t *duration) {
-    double value = parse_quantity(text, time_units);
-
-    if (value < 0 || value > DURATION_MAX)
-        return false;
-    *duration = (usec_t)value;
-    return true;
 }
 
 void setting_duration(Document *d, const char *key, Slice value, void *field) {
@@ -221,7 +188,7 @@ static bool is_valid_size(double size) {
 }
 
 bool size_parse(const char *text, size_t *size) {
-    double value = parse_quantity(text, size_units);
+    double value = quantity_parse(text, size_units);
 
     if (is_valid_size(value))
         *size = (size_t)value;

@@ -1,6 +1,7 @@
 /* Tables of settings, which drive parsing, defaults and suggestions, and the common value types. */
 #pragma once
 
+#include "lib/base/quantity.h"
 #include "lib/config/document.h"
 
 /* Stores the value in the field, or reports an error. */
@@ -60,7 +61,6 @@ void setting_own_secret(Document *d, const char *key, Slice value, void *field);
 /* Merges the object into a list of NAME=VALUE. */
 void setting_env(Document *d, const char *key, Slice value, void *field);
 
-bool duration_parse(const char *text, usec_t *duration);
 bool size_parse(const char *text, size_t *size);
 
 /* Returns the value's index in the NULL-terminated `choices`, or -1 after reporting an error. */

@@ -25,6 +25,7 @@
  *
  *   approvals  Lists those that wait, or the one with an "id". While a reply has "next", the client
  *              asks again with that as "after". With "removed", deletes those of the "user".
+ *              With "onlyCount", returns the "count" of all that wait.
  *   decide     Takes an "id" and "approves". Returns the "state", and if it has "changed".
  */
 #pragma once

@@ -14,6 +14,8 @@
  *   observe/NAME.sock     a pool's read-only commands, for the status program
  *   portal/NAME.sock      a pool's commands for the portal, none of which starts a process
  *   portal/.hub.sock      the hub's commands for the portal
+ *   portal/.front.sock    the front's commands for the portal
+ *   portal/.additions.sock  see addition.h
  *   control/NAME.sock     all of a pool's commands, for the administrator
  *   control/.front.sock   the front's commands
  *   control/.hub.sock     the hub's commands
@@ -26,9 +28,11 @@
  *   status       The daemon's part of 'mcp-relay status --json'.
  *   sessions     Lists "sessions"; with "session", those whose id has that prefix. A pool's first
  *                page has "processes" too. While a reply has "next", the client asks again with
- *                that as "after".
- *   kill         Ends the "session", or all sessions of the "user", paged in the same way. The
- *                reply counts the "sessions" and "calls".
+ *                that as "after". With "detailed", a pool adds "memoryBytes" and the running
+ * "tool". A hub's session lists those in the pools that are its "members". switched     From the
+ * portal: the "user" has switched something, so their clients are told. kill         Ends the
+ * "session", or all sessions of the "user", paged in the same way. The reply counts the "sessions"
+ * and "calls". With a "server" and a "pid", a pool stops that process, unless a session uses it.
  *   restart      Exits at a good moment (see link/restart.h), after "timeout" seconds at the
  *                latest. With a "server", a pool replaces only that server's processes.
  *
@@ -39,6 +43,8 @@
  *   records      Flushes its call records. Optionally takes the descriptor of TELEMETRY_DIR.
  *   access       For a "user" with "claims", explains the "tools" of a "server", or all "servers".
  *                With "arguments", judges a call of each tool. "definitions" has their hints.
+ *                "withKnownTools" explains the cached tools of all servers. The portal may send it,
+ *                and also "hosts", and "restart" with a "server".
  *   hosts        The "hosts" that the sandboxes of a "server" have tried to reach.
  *   probe        Starts a "server" of a pool file that need not be in effect, and lists its tools.
  *                A failure may say that the server "wantsOauth".
@@ -73,7 +79,8 @@
  *                the part that "isLast" of everything has come. The reply says if it "isTaken".
  *                Serials count within one "generation" of the portal's settings. A request of an
  *                earlier generation is ignored, since it may predate a reload.
- *   overview     The "servers" that a "user" with "claims" may use.
+ *   overview     The "servers" that a "user" with "claims" may use, or that one "server", and their
+ *                tools; optionally "withDescriptions".
  *   try          Has the "server" tried with the credentials of the "user", unless it has accepted
  *                or refused them. With "wait", replies once that is over.
  *   withheld     Like "tools", but starts no process.
@@ -85,7 +92,9 @@
  *   upgrade      Starts the installed program as its successor, and replies once that serves.
  *                Takes a "config" and "tokens", each with "path" and "text".
  *   drain        Starts or cancels a drain.
- *   identify     Returns the "user" and "claims" that a request would have, and the "hubs".
+ *   identify     Returns the "user" and "claims" that a request would have, the "hubs", and the
+ *                user's "tokens" in the token file and the settings. The portal may send it too.
+ *   uses         For the portal: when each grant was last used, if that was "since" a time.
  *
  * The others:
  *
@@ -95,7 +104,7 @@
  *   people       To the portal: an "action" such as "user add". The reply may have a "warning",
  *                and says if anything has "changed". "user find" gives the "owners" of an address,
  *                "user names" the provider's "people", and "user survey" how many go "unchecked".
- *   usage        To telemetry: takes "since", "by" and optionally a "user". Returns "usage" rows.
+ *   usage        To telemetry: see telemetry/usage-store.h.
  *   calls        To telemetry: searches the call record; see telemetry/call-search.h.
  *   approvals    To telemetry, like "decide": see approval.h.
  *   status       To telemetry: what it has exported and dropped.

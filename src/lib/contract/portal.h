@@ -6,16 +6,18 @@
  *
  *   {"user": NAME, "groups": [...], "until": TIME, "removed": TIME, "gone": BOOL,
  *    "tokens": [{"grant": ID, "hash": HEX, "expires": TIME, "audience": URL}],
- *    "limitedTokens": [{..., "limits": TEXT}], "suspended": true, "ofProvider": true}
+ *    "limitedTokens": [{..., "limits": TEXT}], "suspended": true, "ofProvider": true,
+ *    "switches": TEXT}
  *
  * A time of 0 means never. After "until", none of the user's tokens is valid. A token that
  * 'mcp-relay token' created before "removed" is invalid too. "gone" means that no user has this
  * name now. A personal token has no audience. A grant stays listed until it is revoked, if only
  * with an expired token. The portal appends lines, or replaces the file.
  *
- * The last three keys are there only where they apply. No login of a "suspended" user counts, and
- * for one "ofProvider", "until" also holds for the relay's own tokens. Tokens with limits
- * (see lib/auth/token-limits.h) are listed apart, so that a front that cannot limit them has none.
+ * The last four keys are there only where they apply. For "switches", see lib/auth/switches.h. No
+ * login of a "suspended" user counts, and for one "ofProvider", "until" also holds for the relay's
+ * own tokens. Tokens with limits (see lib/auth/token-limits.h) are listed apart, so that a front
+ * that cannot limit them has none.
  *
  * The portal cannot read the configuration, so root builds these settings and sends them:
  *
@@ -27,14 +29,15 @@
  *                     "scope", "groupsClaim", "caFile", "allow", "admins", "assertions", and in
  *                     seconds "maxAge" and "recheck"
  *   links             auth.links, as an object
- *   auditors          patterns
- *   hasApprovals      some rule asks; hasRecord: some calls are recorded
- *   pools             their names
- *   servers           those that need user credentials: "name", "pool", "destination", "fields"
- *                     (each with "name", "label", "link" and "isOperand"), and perhaps "oauth"
- *                     (with "url", "clientId", "clientSecret", "scope", "issuer", "params", and as
- *                     "env" the entry's variables for certificates and proxies)
- *   isComplete        no entry was skipped, so a server that is not listed does not exist
+ *   auditors          patterns, as is addServers
+ *   addRefusal        why no server can be added on this relay, if that is so
+ *   added             those that were, by name: "name", "pool", "addedBy", "allow", perhaps
+ * "origin" leftOut           the pools of added servers whose files have a mistake hasApprovals
+ * some rule asks; hasRecord: some calls are recorded pools             their names servers those
+ * that need user credentials: "name", "pool", "destination", "fields" (each with "name", "label",
+ * "link" and "isOperand"), and perhaps "oauth" (with "url", "clientId", "clientSecret", "scope",
+ * "issuer", "params", and as "env" the entry's variables for certificates and proxies) isComplete
+ * no entry was skipped, so a server that is not listed does not exist
  */
 #pragma once
 

@@ -8,4 +8,4 @@
  */
 #pragma once
 
-#define CONTRACT_VERSION 7
+#define CONTRACT_VERSION 8

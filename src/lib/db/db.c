@@ -291,6 +291,10 @@ bool db_may_have_committed(void) {
     return db.has_sent_commit;
 }
 
+void db_forget_commits(void) {
+    db.has_sent_commit = false;
+}
+
 void db_commit(void) {
     db.has_sent_commit |= db.depth == 1;
     if (db.depth == 1)

@@ -90,6 +90,8 @@ void db_begin(void);
 void db_commit(void);
 /* Returns true once this job has sent a COMMIT, even one that has failed. */
 bool db_may_have_committed(void);
+/* Resets that, after transactions that have only kept the books. */
+void db_forget_commits(void);
 
 /* Returns the serial number of the current transaction or, outside one, of the last. */
 int64_t db_serial(void);

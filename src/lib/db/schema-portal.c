@@ -101,6 +101,17 @@ static const char *const steps[] = {
     "ALTER TABLE people ADD COLUMN asserted_until BIGINT NOT NULL DEFAULT 0;"
     "CREATE INDEX people_by_recheck ON people (leased_until, checked, issuer, signed_in, "
     "is_refused, asserted_until) WHERE provider_grant <> '';",
+
+    /* What people have switched off for themselves. An empty tool stands for the whole server. */
+    "CREATE TABLE switches (owner TEXT NOT NULL REFERENCES people ON DELETE CASCADE,"
+    " server TEXT NOT NULL, tool TEXT NOT NULL, PRIMARY KEY (owner, server, tool));"
+    "ALTER TABLE changes ADD COLUMN switched_serial BIGINT NOT NULL DEFAULT 0;"
+    /* When a token of the grant was last accepted; 0 if that has not been seen. */
+    "ALTER TABLE grants ADD COLUMN used BIGINT NOT NULL DEFAULT 0;"
+    /* See portal/store/stash.h. */
+    "CREATE TABLE stash (hash TEXT PRIMARY KEY, owner TEXT NOT NULL, sealed TEXT NOT NULL,"
+    " expires BIGINT NOT NULL, serial BIGINT NOT NULL);"
+    "CREATE INDEX stash_by_owner ON stash (owner, serial);",
 };
 
 static void revoke_as_in_file(void) {
@@ -116,8 +127,8 @@ static void revoke_as_in_file(void) {
 
 /* Never merges two hosts' users: one name may be two people, and each host has its own key. */
 static bool adopt(void) {
-    static const char *const tables[] = {"sealing", "people", "changes", "tickets",
-                                         "clients", "grants", "tokens",  "credentials"};
+    static const char *const tables[] = {"sealing", "people", "changes",     "tickets", "clients",
+                                         "grants",  "tokens", "credentials", "switches"};
 
     db_run("UPDATE counter SET serial = serial + 1");
     if (db_row("SELECT 1 FROM changes UNION ALL SELECT 1 FROM people UNION ALL SELECT 1 FROM "
@@ -135,7 +146,7 @@ static bool adopt(void) {
            "SELECT serial FROM tickets UNION ALL SELECT serial FROM clients UNION ALL SELECT "
            "serial FROM tokens) AS used)");
     db_run("UPDATE changes SET serial = $1, credentials_serial = $1, removed_serial = 0, "
-           "suspended_serial = 0",
+           "suspended_serial = 0, switched_serial = 0",
            scratch_number(db_serial()));
     return true;
 }

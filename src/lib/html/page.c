@@ -26,13 +26,20 @@ void page_write(Buffer *out, const Template *own, const char *name, json_object 
     template_write(out, template_find(shared, SLICE("layout")), data, find, &(Page){own, name});
 }
 
-void page_write_headers(Buffer *out, bool redirects_off_site) {
-    Digest style = digest_of(slice_of(template_find(shared, SLICE("style"))));
+static void write_hash(Buffer *out, const char *template) {
+    Digest digest = digest_of(slice_of(template_find(shared, slice_of(template))));
 
-    buffer_printf(out, "Content-Security-Policy: default-src 'none'; style-src 'sha256-");
-    base64_encode(out, digest_slice(&style), BASE64_PADDED);
+    buffer_printf(out, "; %s-src 'sha256-", template);
+    base64_encode(out, digest_slice(&digest), BASE64_PADDED);
+    buffer_append_char(out, '\'');
+}
+
+void page_write_headers(Buffer *out, bool redirects_off_site) {
+    buffer_printf(out, "Content-Security-Policy: default-src 'none'");
+    write_hash(out, "style");
+    write_hash(out, "script");
     buffer_printf(out,
-                  "'; base-uri 'none'; frame-ancestors 'none'%s\r\n"
+                  "; base-uri 'none'; frame-ancestors 'none'%s\r\n"
                   "X-Frame-Options: DENY\r\nX-Content-Type-Options: nosniff\r\nReferrer-Policy: "
                   "same-origin\r\n",
                   redirects_off_site ? "" : "; form-action 'self'");

@@ -1,4 +1,7 @@
-/* Renders a whole page in the relay's common layout. Pages have no script and load no resources. */
+/*
+ * Renders a whole page in the relay's common layout. A page loads no resources, and works without
+ * its one script.
+ */
 #pragma once
 
 #include "lib/html/template.h"

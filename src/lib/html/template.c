@@ -54,20 +54,28 @@ static void write_text(Buffer *out, Slice text) {
     }
 }
 
+static void write_time(Buffer *out, time_t time) {
+    char text[96];
+    struct tm parts;
+
+    if (gmtime_r(&time, &parts))
+        buffer_append(
+            out, (Slice){text, strftime(text, sizeof text,
+                                        "<time datetime=\"%FT%TZ\">%F %R UTC</time>", &parts)});
+}
+
 static void write_value(Buffer *out, const Context *context, Slice tag) {
-    char sign = tag.size > 0 && strchr("%!@", tag.data[0]) ? slice_take(&tag, 1).data[0] : '\0',
-         date[32];
+    char sign = tag.size > 0 && strchr("%!@", tag.data[0]) ? slice_take(&tag, 1).data[0] : '\0';
     json_object *value = look_up(context, tag);
     Slice text = slice_of(json_object_get_string(value));
     AUTO_BUFFER Buffer changed = {0};
-    struct tm parts;
 
     if (sign == '%')
         form_write_text(&changed, text);
     else if (sign == '!')
         text_write_visibly(&changed, text);
-    else if (sign == '@' && gmtime_r(&(time_t){json_object_get_int64(value)}, &parts))
-        buffer_append(&changed, (Slice){date, strftime(date, sizeof date, "%F %R UTC", &parts)});
+    else if (sign == '@')
+        write_time(out, json_object_get_int64(value));
     write_text(out, sign ? buffer_slice(&changed) : text);
 }
 

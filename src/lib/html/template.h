@@ -4,7 +4,7 @@
  *   {{key}}               the value as text; "." is the item of a list
  *   {{%key}}              the same, encoded for a URL's query
  *   {{!key}}              the same, with invisible characters escaped
- *   {{@key}}              a time in seconds since 1970, as a date in UTC
+ *   {{@key}}              a time in seconds since 1970, as an element that has the date in UTC
  *   {{#key}} ... {{/key}} for each item of a list, or once unless it is absent, false, 0 or empty
  *   {{^key}} ... {{/key}} otherwise
  *   {{>name}}             another template, if there is one

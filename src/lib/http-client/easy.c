@@ -1,6 +1,7 @@
 #include "lib/http-client/easy.h"
 
 #include "lib/base/strv.h"
+#include "lib/http/url.h"
 
 #include <errno.h>
 
@@ -36,7 +37,7 @@ HttpNetwork http_network_of(char *const *env) {
     return (HttpNetwork){VARIABLE(env, "SSL_CERT_FILE", "CURL_CA_BUNDLE"),
                          VARIABLE(env, "SSL_CERT_DIR"),
                          VARIABLE(env, "https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"),
-                         VARIABLE(env, "no_proxy", "NO_PROXY")};
+                         VARIABLE(env, "no_proxy", "NO_PROXY"), VARIABLE(env, URL_PUBLIC_ONLY)};
 }
 
 /* libcurl reads the variables for a proxy, but only the curl command those for certificates. */
@@ -49,6 +50,29 @@ static void set_network(CURL *curl, const HttpNetwork *given) {
         curl_easy_setopt(curl, CURLOPT_CAPATH, given->ca_dir ?: usual.ca_dir);
     curl_easy_setopt(curl, CURLOPT_PROXY, given->proxy);
     curl_easy_setopt(curl, CURLOPT_NOPROXY, given->no_proxy);
+}
+
+/* Blocks DNS rebinding: checks the very address that is about to be connected to. */
+static curl_socket_t open_if_public(void *easy, curlsocktype purpose, struct curl_sockaddr *to) {
+    IpEndpoint endpoint = ip_endpoint_of(&to->addr);
+    CurlEasy *e = easy;
+
+    if (!e->has_private_name &&
+        (target_is_public(&endpoint) || (e->proxy && target_is_proxy(e->proxy, &endpoint))))
+        return socket(to->family, to->socktype | SOCK_CLOEXEC, to->protocol);
+    e->was_not_public = true;
+    return CURL_SOCKET_BAD;
+}
+
+/* A proxy connects for us, so there the name is all that can be checked. */
+static int keep_public(CurlEasy *e, const HttpClientRequest *request) {
+    const char *proxy = request->network.proxy ?: http_network_of(environ).proxy;
+
+    e->has_private_name = proxy && target_is_private(request->url);
+    curl_easy_setopt(e->curl, CURLOPT_OPENSOCKETFUNCTION, open_if_public);
+    curl_easy_setopt(e->curl, CURLOPT_OPENSOCKETDATA, e);
+    curl_easy_setopt(e->curl, CURLOPT_FRESH_CONNECT, (long)e->has_private_name);
+    return !proxy || (e->proxy = strdup(proxy)) ? 0 : -ENOMEM;
 }
 
 int easy_init(CurlEasy *e, const HttpClientRequest *request) {
@@ -80,12 +104,16 @@ int easy_init(CurlEasy *e, const HttpClientRequest *request) {
         curl_easy_setopt(e->curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->body.size);
         curl_easy_setopt(e->curl, CURLOPT_POSTFIELDS, request->body.data);
     }
-    return 0;
+    return request->is_untrusted || request->network.is_public_only ||
+                   http_network_of(environ).is_public_only
+               ? keep_public(e, request)
+               : 0;
 }
 
 void easy_clear(CurlEasy *e) {
     curl_easy_cleanup(TAKE_PTR(e->curl));
     curl_slist_free_all(TAKE_PTR(e->headers));
+    free(TAKE_PTR(e->proxy));
 }
 
 long easy_status(const CurlEasy *e) {
@@ -144,6 +172,9 @@ static const char *kind_of_failure(const CurlEasy *e, CURLcode code) {
 }
 
 void easy_explain(Buffer *out, const CurlEasy *e, CURLcode code) {
-    buffer_printf(out, "%s (%s)", kind_of_failure(e, code),
-                  *e->error ? e->error : curl_easy_strerror(code));
+    if (e->was_not_public && code == CURLE_COULDNT_CONNECT)
+        buffer_printf(out, "it is not at a public address");
+    else
+        buffer_printf(out, "%s (%s)", kind_of_failure(e, code),
+                      *e->error ? e->error : curl_easy_strerror(code));
 }

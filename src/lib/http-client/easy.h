@@ -10,6 +10,7 @@
 typedef struct HttpNetwork {
     const char *ca_file, *ca_dir;
     const char *proxy, *no_proxy;
+    bool is_public_only; /* blocks SSRF: each connection must go to another host's public address */
 } HttpNetwork;
 
 /* Reads the variables that apply to an https URL. The result borrows from `env`. */
@@ -25,11 +26,14 @@ typedef struct HttpClientRequest {
     usec_t timeout;    /* for the whole request; 0 for no limit */
 } HttpClientRequest;
 
-/* One request. It follows no redirect. A zeroed CurlEasy can be cleared. */
+/* One request. It follows no redirect, and must not be moved. A zeroed CurlEasy can be cleared. */
 typedef struct CurlEasy {
     CURL *curl;
     struct curl_slist *headers;
     char error[CURL_ERROR_SIZE];
+    char *proxy;         /* that a request which must be public may connect to */
+    bool was_not_public; /* it has been refused a connection, since that was not public */
+    bool has_private_name;
 } CurlEasy;
 
 int easy_init(CurlEasy *e, const HttpClientRequest *request);

@@ -9,8 +9,6 @@
 typedef struct Download {
     Buffer *body;
     size_t limit;
-    const char *proxy; /* for an untrusted URL, or NULL */
-    bool has_met_private_address;
 } Download;
 
 static size_t on_data(char *data, size_t size, size_t count, void *download) {
@@ -18,29 +16,6 @@ static size_t on_data(char *data, size_t size, size_t count, void *download) {
 
     buffer_append(d->body, (Slice){data, size * count});
     return d->body->failed || d->body->size > d->limit ? 0 : size * count;
-}
-
-/* Blocks DNS rebinding: checks the very address that is about to be connected to. */
-static curl_socket_t open_if_public(void *download, curlsocktype purpose,
-                                    struct curl_sockaddr *to) {
-    IpEndpoint endpoint = ip_endpoint_of(&to->addr);
-    Download *d = download;
-
-    if (ip_address_is_public(&endpoint.address) ||
-        (d->proxy && target_is_proxy(d->proxy, &endpoint)))
-        return socket(to->family, to->socktype | SOCK_CLOEXEC, to->protocol);
-    d->has_met_private_address = true;
-    return CURL_SOCKET_BAD;
-}
-
-/* A proxy connects for us, so there the name is all that can be checked. */
-static CURLcode perform(const HttpClientRequest *request, CURL *curl, Download *d) {
-    if (target_is_loopback(request->url))
-        curl_easy_setopt(curl, CURLOPT_PROXY, "");
-    else if (request->is_untrusted)
-        d->proxy = request->network.proxy ?: http_network_of(environ).proxy;
-    d->has_met_private_address = d->proxy && target_is_private(request->url);
-    return d->has_met_private_address ? CURLE_COULDNT_CONNECT : curl_easy_perform(curl);
 }
 
 /* Returns the target of a redirect, or NULL. */
@@ -59,15 +34,12 @@ static char *fetch_once(const HttpClientRequest *request, HttpDocument *f, Buffe
                      request->is_untrusted ? UNTRUSTED_TIMEOUT_SECONDS : TIMEOUT_SECONDS);
     curl_easy_setopt(e.curl, CURLOPT_WRITEFUNCTION, on_data);
     curl_easy_setopt(e.curl, CURLOPT_WRITEDATA, &d);
-    curl_easy_setopt(e.curl, CURLOPT_OPENSOCKETFUNCTION,
-                     request->is_untrusted ? open_if_public : NULL);
-    curl_easy_setopt(e.curl, CURLOPT_OPENSOCKETDATA, &d);
+    if (target_is_loopback(request->url))
+        curl_easy_setopt(e.curl, CURLOPT_PROXY, "");
 
-    CURLcode code = perform(request, e.curl, &d);
+    CURLcode code = curl_easy_perform(e.curl);
     if (code == CURLE_WRITE_ERROR) {
         buffer_printf(problem, "it is larger than %zu bytes", d.limit);
-    } else if (code != CURLE_OK && d.has_met_private_address) {
-        buffer_printf(problem, "it is not at a public address");
     } else if (code != CURLE_OK) {
         easy_explain(problem, &e, code);
     } else {

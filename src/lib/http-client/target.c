@@ -1,6 +1,7 @@
 #include "lib/http-client/target.h"
 
 #include <curl/curl.h>
+#include <errno.h>
 #include <fnmatch.h>
 #include <netdb.h>
 
@@ -99,6 +100,22 @@ static struct addrinfo *resolve(const char *host, const char *port) {
                : NULL;
 }
 
+/* The kernel reaches an address of its own from that very address. This sends no packet. */
+bool target_is_public(const IpEndpoint *endpoint) {
+    SocketAddress to, from;
+    socklen_t size = ip_endpoint_to_socket(&(IpEndpoint){endpoint->address, 1}, &to);
+    AUTO_CLOSE int fd = socket(to.any.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+
+    if (!ip_address_is_public(&endpoint->address))
+        return false;
+    if (fd < 0 || connect(fd, &to.any, size) < 0 || getsockname(fd, &from.any, &size) < 0)
+        return errno == ENETUNREACH || errno == EHOSTUNREACH || errno == EAFNOSUPPORT ||
+               errno == EADDRNOTAVAIL;
+
+    IpEndpoint source = ip_endpoint_of(&from.any);
+    return !ip_address_equal(&source.address, &endpoint->address);
+}
+
 bool target_is_private(const char *url) {
     AUTO_FREE char *host = get_part(url, NULL, CURLUPART_HOST);
     CLEANUP(addresses_free) struct addrinfo *found = resolve(host, NULL);
@@ -106,7 +123,7 @@ bool target_is_private(const char *url) {
     for (const struct addrinfo *a = found; a; a = a->ai_next) {
         IpEndpoint endpoint = ip_endpoint_of(a->ai_addr);
 
-        if (!ip_address_is_public(&endpoint.address))
+        if (!target_is_public(&endpoint))
             return true;
     }
     return !found && (!host || is_internal_name(host));

@@ -30,6 +30,9 @@ bool target_is_same_origin(const char *a, const char *b);
 /* Resolves a URL reference against `base`. Returns NULL on failure. The caller frees the result. */
 char *target_resolve(const char *base, const char *reference);
 
+/* Returns true for a public address that is not one of this host's own. */
+bool target_is_public(const IpEndpoint *endpoint);
+
 /*
  * These two block on the DNS. A host is private if any of its addresses is or, should we be unable
  * to resolve it, if no public host can have such a name.

@@ -54,3 +54,6 @@ bool address_is_loopback(Slice text);
 static inline bool authority_is_loopback(const Authority *authority) {
     return slice_is_nocase(authority->host, "localhost") || address_is_loopback(authority->host);
 }
+
+/* An environment variable. If it is set, requests go to public addresses only. */
+#define URL_PUBLIC_ONLY "MCP_RELAY_CONNECT_PUBLIC_ONLY"

@@ -39,8 +39,8 @@ PageVerdict session_page_look_at(SessionPage *page, const Session *session, uint
     return PAGE_WANTS_IT;
 }
 
-void session_page_describe(const SessionPage *page, const Session *session, const char *server,
-                           pid_t pid) {
+json_object *session_page_describe(const SessionPage *page, const Session *session,
+                                   const char *server, pid_t pid) {
     json_object *out =
         jtree_add_object(jtree_member(page->reply, "sessions", json_type_array), NULL);
     const SessionInfo *info = session_info(session);
@@ -60,6 +60,7 @@ void session_page_describe(const SessionPage *page, const Session *session, cons
     jtree_put_int(out, "callsInFlight", (int64_t)n_calls);
     jtree_put_seconds(out, "ageSeconds", now - info->began);
     jtree_put_seconds(out, "idleSeconds", n_calls > 0 ? 0 : now - info->last_used);
+    return out;
 }
 
 const char *session_page_check_kill(const SessionPage *page) {

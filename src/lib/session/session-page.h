@@ -24,9 +24,10 @@ typedef enum PageVerdict { PAGE_IS_FULL, PAGE_SKIPS_IT, PAGE_WANTS_IT } PageVerd
 /* To be called for each session after `after`, by their serials, until the page is full. */
 PageVerdict session_page_look_at(SessionPage *page, const Session *session, uint64_t serial);
 
-/* Adds the session to the reply's "sessions". `pid` is that of its process, or 0. */
-void session_page_describe(const SessionPage *page, const Session *session, const char *server,
-                           pid_t pid);
+/* Adds the session to the reply's "sessions", and returns that item. `pid` is that of its process,
+ * or 0. */
+json_object *session_page_describe(const SessionPage *page, const Session *session,
+                                   const char *server, pid_t pid);
 
 /* Returns why the request is invalid for "kill", or NULL. */
 const char *session_page_check_kill(const SessionPage *page);

@@ -19,8 +19,14 @@ void stats_count_call(Stats *stats, Outcome outcome, usec_t duration) {
 }
 
 void stats_note_error(Stats *stats, const char *text) {
-    snprintf(stats->last_error, sizeof stats->last_error, "%s", text);
-    stats->last_error_time = time(NULL);
+    RecentError latest = {.time = time(NULL), .count = 1};
+
+    snprintf(latest.message, sizeof latest.message, "%s", text);
+    if (strcmp(latest.message, stats->errors[0].message) == 0)
+        latest.count += stats->errors[0].count;
+    else
+        memmove(stats->errors + 1, stats->errors, sizeof stats->errors - sizeof latest);
+    stats->errors[0] = latest;
     stats->stderr_tail[0] = '\0';
 }
 
@@ -52,12 +58,23 @@ void stats_describe(const Stats *stats, json_object *server, bool for_administra
 
     jtree_put_int(server, "revivals", (int64_t)stats->revivals);
 
-    if (stats->last_error_time > 0) {
+    if (stats->errors[0].time > 0) {
         json_object *last = jtree_add_object(server, "lastError");
 
-        jtree_put_text(last, "message", slice_of(stats->last_error));
-        jtree_put_int(last, "time", stats->last_error_time);
+        jtree_put_text(last, "message", slice_of(stats->errors[0].message));
+        jtree_put_int(last, "time", stats->errors[0].time);
         if (for_administrator && *stats->stderr_tail)
             jtree_put_lines(last, "stderr", slice_of(stats->stderr_tail));
+    }
+}
+
+void stats_describe_recent_errors(const Stats *stats, json_object *errors) {
+    for (size_t i = STATS_ERRORS_KEPT; i-- > 0;) {
+        json_object *out = stats->errors[i].count > 0 ? jtree_add_object(errors, NULL) : NULL;
+
+        jtree_put_text(out, "message", slice_of(stats->errors[i].message));
+        jtree_put_int(out, "time", stats->errors[i].time);
+        if (stats->errors[i].count > 1)
+            jtree_put_int(out, "times", stats->errors[i].count);
     }
 }

@@ -1,5 +1,6 @@
 #include "pool/daemon/access-command.h"
 
+#include "lib/auth/switches.h"
 #include "lib/config/ruling.h"
 #include "lib/json/json-scanner.h"
 #include "lib/json/json-text.h"
@@ -65,6 +66,11 @@ static void explain_tool(const AccessQuestion *q, const char *tool, json_object 
         jtree_put_bool(out, "allowed", false);
         jtree_put_text(out, "rule", SLICE("it is withheld (pin)"));
     }
+    if (jtree_get_bool(out, "allowed") &&
+        switches_close_tool(switches_find(q->caller.claims, config->name), slice_of(tool))) {
+        jtree_put_bool(out, "allowed", false);
+        jtree_put_text(out, "rule", SLICE("they have switched it off"));
+    }
     jwrite_string(&name, tool);
 
     const Rename *rename = renames_find(&config->renames, buffer_slice(&name));
@@ -92,6 +98,22 @@ static void explain_server(Service *service, const Caller *caller, json_object *
                       json_object_get(config->rules.all[i].written));
     if (config->rules.has_hints)
         jtree_put_bool(out, "needsHints", true);
+}
+
+/* For the portal, which must start no process to learn the tools. */
+static void explain_known_tools(Service *service, const Caller *caller, json_object *out) {
+    Slice rest = jtree_get_bool(out, "allowed") ? service_known_tools(service, caller) : SLICE_NONE;
+    json_object *tools = rest.data ? jtree_add_array(out, "tools") : NULL;
+
+    for (Slice tool; (tool = jtext_take_token(&rest)).data;) {
+        AUTO_FREE char *name = jtext_string_dup(jtext_find(tool, "name"));
+        AUTO_BUFFER Buffer definition = {0};
+
+        jwrite_to(&definition, J_ARRAY(NULL, J_RAW(NULL, tool)));
+        if (name && !definition.failed)
+            explain_tool(&(AccessQuestion){service, *caller, buffer_slice(&definition)}, name,
+                         jtree_add_object(tools, NULL));
+    }
 }
 
 /* The request may name a tool as clients see it. */
@@ -124,7 +146,12 @@ const char *access_command(void *daemon, json_object *request, json_object *repl
                                       : json_object_get_string(tool),
                      jtree_add_object(list, NULL));
     for (Service *s = NULL; !q.service && (s = services_next(services, s));)
-        if (!service_server(s)->unlisted)
-            explain_server(s, &q.caller, jtree_add_object(list, NULL));
+        if (!service_server(s)->unlisted) {
+            json_object *server = jtree_add_object(list, NULL);
+
+            explain_server(s, &q.caller, server);
+            if (jtree_get_bool(request, "withKnownTools"))
+                explain_known_tools(s, &q.caller, server);
+        }
     return NULL;
 }

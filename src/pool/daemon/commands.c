@@ -130,6 +130,9 @@ static const char *command_status(void *daemon, json_object *request, json_objec
 
             describe_server(s, server, control_is_privileged(call));
             installations_describe(d->installations, s, server);
+            if (control_is_privileged(call) && jtree_get_bool(request, "withErrors"))
+                stats_describe_recent_errors(&service_server(s)->stats,
+                                             jtree_add_array(server, "recentErrors"));
         }
     return NULL;
 }
@@ -156,7 +159,7 @@ static const char *command_restart(void *daemon, json_object *request, json_obje
     Slice name = jtree_get_bytes(request, "server");
     Service *service = services_find(d->services, name);
 
-    if (name.data && !service)
+    if (!service && (name.data || !control_is_administrators(call)))
         return "it has no such server";
     if (service)
         service_retire(service, "Connection closed: the server was restarted");
@@ -204,9 +207,9 @@ const ControlCommand pool_commands[] = {
     {"status", FOR_OBSERVER | FOR_PORTAL, command_status},
     {"sessions", FOR_PORTAL, sessions_command},
     {"kill", FOR_PORTAL, kill_command},
-    {"access", FOR_ADMINISTRATOR, access_command},
-    {"hosts", FOR_ADMINISTRATOR, command_hosts},
-    {"restart", FOR_ADMINISTRATOR, command_restart},
+    {"access", FOR_PORTAL, access_command},
+    {"hosts", FOR_PORTAL, command_hosts},
+    {"restart", FOR_PORTAL, command_restart},
     {"reload", FOR_ADMINISTRATOR, command_reload},
     {"probe", FOR_ADMINISTRATOR, probe_command},
     {"install", FOR_ADMINISTRATOR, install_command},
@@ -216,6 +219,7 @@ const ControlCommand pool_commands[] = {
     {"withheld", FOR_PORTAL, withheld_command},
     {"overview", FOR_PORTAL, overview_command},
     {"credentials", FOR_PORTAL, credentials_command},
+    {"switched", FOR_PORTAL, switched_command},
     {"watch", FOR_PORTAL, watch_command},
     {"try", FOR_PORTAL, try_command},
     {"snapshot", FOR_ADMINISTRATOR, snapshot_command},

@@ -126,11 +126,13 @@ const char *overview_command(void *daemon, json_object *request, json_object *re
     Caller caller = {.user = jtree_get_bytes(request, "user"),
                      .claims = jtree_get_bytes(request, "claims")};
     json_object *servers = jtree_add_array(reply, "servers");
+    Slice only = jtree_get_bytes(request, "server");
 
     for (Service *s = NULL; (s = services_next(((PoolDaemon *)daemon)->services, s));) {
         const Server *server = service_server(s);
 
-        if (server->unlisted || !access_allows(&server->config.access, &caller))
+        if (server->unlisted || (only.data && !slice_is(only, server->config.name)) ||
+            !access_allows(&server->config.access, &caller))
             continue;
 
         json_object *out = jtree_add_object(servers, NULL);
@@ -143,7 +145,8 @@ const char *overview_command(void *daemon, json_object *request, json_object *re
         jtree_put_bool(out, "isAudited", server_is_audited(server));
         jtree_put_bool(out, "recordsArguments", server->config.recording != RECORDS_NO_BODY);
         jtree_put_bool(out, "recordsResults", server->config.recording == RECORDS_ALL);
-        service_describe_for(s, &caller, out);
+        jtree_put_bool(out, "isBroadcast", server_is_broadcast(server));
+        service_describe_for(s, &caller, jtree_get_bool(request, "withDescriptions"), out);
     }
     return NULL;
 }
@@ -184,5 +187,12 @@ const char *withheld_command(void *daemon, json_object *request, json_object *re
     if (!service)
         return "it has no such server";
     pinning_describe_withheld(service, jtree_add_array(reply, "withheld"));
+    return NULL;
+}
+
+const char *switched_command(void *daemon, json_object *request, json_object *reply,
+                             ControlCall *call) {
+    for (Service *s = NULL; (s = services_next(((PoolDaemon *)daemon)->services, s));)
+        service_notify_switches(s, jtree_get_bytes(request, "user"));
     return NULL;
 }

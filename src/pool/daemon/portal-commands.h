@@ -21,3 +21,5 @@ const char *overview_command(void *daemon, json_object *request, json_object *re
 const char *try_command(void *daemon, json_object *request, json_object *reply, ControlCall *call);
 const char *withheld_command(void *daemon, json_object *request, json_object *reply,
                              ControlCall *call);
+const char *switched_command(void *daemon, json_object *request, json_object *reply,
+                             ControlCall *call);

@@ -1,5 +1,6 @@
 #include "pool/daemon/session-commands.h"
 
+#include "lib/base/process-tree.h"
 #include "lib/base/text.h"
 #include "lib/config/data-layout.h"
 #include "lib/session/session-page.h"
@@ -20,21 +21,6 @@ static PoolSession *next_wanted(Services *services, SessionPage *page) {
     return NULL;
 }
 
-const char *sessions_command(void *daemon, json_object *request, json_object *reply,
-                             ControlCall *call) {
-    Services *services = ((PoolDaemon *)daemon)->services;
-    json_object *processes = jtree_add_array(reply, "processes");
-    SessionPage page = session_page_begin(request, reply);
-
-    jtree_add_array(reply, "sessions");
-    for (Service *service = NULL; page.after == 0 && (service = services_next(services, service));)
-        service_describe_processes(service, processes);
-    for (PoolSession *s; (s = next_wanted(services, &page));)
-        session_page_describe(&page, pool_session_http(s), pool_session_server(s)->config.name,
-                              pool_session_pid(s));
-    return NULL;
-}
-
 static int64_t count_processes(const Services *services) {
     int64_t n = 0;
 
@@ -42,6 +28,29 @@ static int64_t count_processes(const Services *services) {
         for (Process *p = NULL; (p = server_processes_next(service_processes(s), p));)
             n += !process_is_stopping(p);
     return n;
+}
+
+const char *sessions_command(void *daemon, json_object *request, json_object *reply,
+                             ControlCall *call) {
+    Services *services = ((PoolDaemon *)daemon)->services;
+    json_object *processes = jtree_add_array(reply, "processes");
+    SessionPage page = session_page_begin(request, reply);
+    bool is_detailed = jtree_get_bool(request, "detailed");
+    AUTO_BUFFER Buffer table = {0};
+
+    jtree_add_array(reply, "sessions");
+    if (is_detailed && page.after == 0 && count_processes(services) > 0)
+        process_table_read(&table);
+    for (Service *service = NULL; page.after == 0 && (service = services_next(services, service));)
+        service_describe_processes(service, is_detailed ? &table : NULL, processes);
+    for (PoolSession *s; (s = next_wanted(services, &page));) {
+        json_object *out = session_page_describe(
+            &page, pool_session_http(s), pool_session_server(s)->config.name, pool_session_pid(s));
+
+        if (is_detailed)
+            pool_session_describe_work(s, out);
+    }
+    return NULL;
 }
 
 /* "removed" is the time of this removal, and "since" that of the previous one of that name. */
@@ -59,12 +68,22 @@ static const char *set_dirs_aside(PoolDaemon *d, json_object *request, json_obje
     return r < 0 ? strerror(-r) : NULL;
 }
 
+static const char *kill_process(PoolDaemon *d, json_object *request, json_object *reply) {
+    Service *service = services_find(d->services, jtree_get_bytes(request, "server"));
+
+    jtree_put_int(reply, "processes",
+                  service && service_stop_process(service, (pid_t)jtree_get_int(request, "pid")));
+    return NULL;
+}
+
 const char *kill_command(void *daemon, json_object *request, json_object *reply,
                          ControlCall *call) {
     SessionPage page = session_page_begin(request, reply);
     const char *mistake = session_page_check_kill(&page);
     PoolDaemon *d = daemon;
 
+    if (jtree_get_int(request, "pid") > 0)
+        return kill_process(d, request, reply);
     if (mistake)
         return mistake;
 

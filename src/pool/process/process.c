@@ -493,6 +493,10 @@ bool process_is_frozen(const Process *p) {
     return p->is_frozen;
 }
 
+uint64_t process_memory(const Process *p, Buffer *table) {
+    return p->state == PROCESS_QUEUED ? 0 : process_table_memory_below(table, (pid_t)p->keeper.key);
+}
+
 pid_t process_pid(const Process *p) {
     return p->pid;
 }

@@ -61,6 +61,8 @@ const char *process_explain(int error);
 
 /* Returns the server's pid, not the keeper's; 0 until it is known. */
 pid_t process_pid(const Process *p);
+/* In bytes, with its children. `table` is from process_table_read(). */
+uint64_t process_memory(const Process *p, Buffer *table);
 
 /* When the process got its slot, and when it first answered; the current time if it has not yet. */
 typedef struct StartTimes {

@@ -41,3 +41,19 @@ void service_stop_processes_of(Service *service, Slice user, bool only_unused,
     for (Worker *w; (w = find_worker_of(service, user, only_unused));)
         placement_stop_worker(w, reason);
 }
+
+bool service_stop_process(Service *service, pid_t pid) {
+    for (Process *process = NULL; (process = server_processes_next(service->processes, process));) {
+        Worker *w = process_pid(process) == pid ? worker_of_process(process) : NULL;
+        const Placement *p = w && list_linked(&w->node) ? w->owner : NULL;
+
+        if (p && (group_is_stateless(p->group) || group_count_clients(p->group) == 0)) {
+            placement_stop_worker(
+                w,
+                &(CloseReason){.message = "Connection closed: an administrator ended the process",
+                               .is_kill = true});
+            return true;
+        }
+    }
+    return false;
+}

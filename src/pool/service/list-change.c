@@ -38,6 +38,13 @@ void service_notify_changed_policy(Service *service, const AccessConfig *old, un
     list_change_tell_hub(service, old ? LISTS_ALL : for_all, SLICE_NONE);
 }
 
+void service_notify_switches(Service *service, Slice user) {
+    for (size_t i = 0; i < ELEMENTSOF(service->sessions); i++)
+        LIST_FOREACH(PoolSession, s, &service->sessions[i].all, node)
+            if (slice_equal(session_caller(s->session).user, user))
+                list_change_tell_session(s, LIST_BIT(LIST_TOOLS));
+}
+
 void list_change_notify_start(Worker *w, const Digest *credentials, const Client *except,
                               unsigned lists) {
     Service *service = service_of_worker(w);

@@ -5,6 +5,7 @@
  * A server that is slow by itself is left out of the hub's list for the time being. One that waits
  * for a process slot or a CPU is not, so its client waits.
  */
+#include "lib/auth/switches.h"
 #include "lib/auth/token-limits.h"
 #include "lib/json/json-scanner.h"
 #include "lib/json/json-text.h"
@@ -32,11 +33,13 @@ static ListTag tag_of(const ListRequest *r, const ReplySource *source) {
                         source->is_modern,
                         source->is_shared,
                         r->capabilities.data != NULL};
-    Digest digest = digest_of_list((Slice[]){{(char *)state, sizeof state},
-                                             digest_slice(&source->part->digest),
-                                             jtext_find(r->query.handshake, "protocolVersion"),
-                                             token_limits_of(r->query.caller->claims)},
-                                   4);
+    Digest digest = digest_of_list(
+        (Slice[]){{(char *)state, sizeof state},
+                  digest_slice(&source->part->digest),
+                  jtext_find(r->query.handshake, "protocolVersion"),
+                  token_limits_of(r->query.caller->claims),
+                  switches_find(r->query.caller->claims, service->server.config.name)},
+        5);
 
     return digest_key(&digest);
 }

@@ -3,13 +3,13 @@
 #include <errno.h>
 
 #include "lib/base/strv.h"
+#include "lib/base/text.h"
 #include "lib/contract/connect.h"
 #include "lib/contract/keeper.h"
 #include "lib/json/json-text.h"
 #include "pool/service/service-private.h"
 
-#define TOOLS_SHOWN_MAX 500
-#define DESCRIPTION_SHOWN_MAX 400
+#define DESCRIPTION_SIZE_MAX 2000
 
 /* With a NULL token, the process is told that there will be none. */
 static void pass_on_token(Placement *p, const char *token) {
@@ -199,18 +199,20 @@ const char *personal_find_refusal(Service *service, Slice user) {
     return uc ? uc->refusal : NULL;
 }
 
-static void describe_tool(const Server *server, Slice tool, json_object *out) {
+static void describe_tool(Service *service, Slice tool, bool with_description, json_object *out) {
     const Rename *rename =
-        renames_find(&server->config.renames, jtext_find(tool, "name")) ?: &(Rename){0};
+        renames_find(&service->server.config.renames, jtext_find(tool, "name")) ?: &(Rename){0};
     AUTO_FREE char *name = jtext_string_dup(jtext_find(tool, "name")),
-                   *description = jtext_string_dup(jtext_find(tool, "description"));
+                   *description =
+                       with_description ? jtext_string_dup(jtext_find(tool, "description")) : NULL;
 
     jtree_put_bytes(out, "name", slice_of(rename->name ?: name ?: ""));
-    jtree_put_bytes(
-        out, "description",
-        slice_head(slice_of(rename->description ?: (description ?: "")), DESCRIPTION_SHOWN_MAX));
-    jtree_put_bool(out, "isWithheld",
-                   name && pinning_withholds(CONTAINER_OF(server, Service, server), name));
+    jtree_put_bytes(out, "ownName", slice_of(name));
+    if (with_description)
+        jtree_put_bytes(
+            out, "description",
+            text_head(slice_of(rename->description ?: (description ?: "")), DESCRIPTION_SIZE_MAX));
+    jtree_put_bool(out, "isWithheld", name && pinning_withholds(service, name));
 }
 
 /* Returns the tools last listed with the caller's credentials, for jtext_take_token(). */
@@ -224,6 +226,10 @@ static Slice find_tools(Service *service, const Caller *caller, bool *is_missing
     credentials_finish(&c, caller, server_config_has_user_dirs(config));
     *is_missing = c.is_missing;
     return jtext_items(jtext_find(is_known ? lazy_find_tools(service, &c) : SLICE_NONE, "tools"));
+}
+
+Slice service_known_tools(Service *service, const Caller *caller) {
+    return find_tools(service, caller, &(bool){false});
 }
 
 void service_explain_credentials(Service *service, const Caller *caller, json_object *out) {
@@ -246,7 +252,8 @@ void service_explain_credentials(Service *service, const Caller *caller, json_ob
     }
 }
 
-void service_describe_for(Service *service, const Caller *caller, json_object *out) {
+void service_describe_for(Service *service, const Caller *caller, bool with_descriptions,
+                          json_object *out) {
     ItemRules rules = access_rules_for(&service->server.config.access, caller, LIST_TOOLS);
     bool is_missing;
 
@@ -267,8 +274,7 @@ void service_describe_for(Service *service, const Caller *caller, json_object *o
     jtree_put_bool(out, "isLacking", is_missing);
 
     json_object *tools = rest.data ? jtree_add_array(out, "tools") : NULL;
-    for (Slice tool;
-         jtree_length(tools) < TOOLS_SHOWN_MAX && (tool = jtext_take_token(&rest)).data;)
+    for (Slice tool; (tool = jtext_take_token(&rest)).data;)
         if (item_rules_allow_item(&rules, LIST_TOOLS, tool))
-            describe_tool(&service->server, tool, jtree_add_object(tools, NULL));
+            describe_tool(service, tool, with_descriptions, jtree_add_object(tools, NULL));
 }

@@ -20,7 +20,12 @@ void service_try_saved_credentials(Service *service, Slice user);
  * Adds "isLacking", any "refusal" of the caller's credentials, and the "tools" that the caller may
  * use if those are cached.
  */
-void service_describe_for(Service *service, const Caller *caller, json_object *out);
+void service_describe_for(Service *service, const Caller *caller, bool with_descriptions,
+                          json_object *out);
+
+/* Returns the tools last listed for the caller, for jtext_take_token(); absent if none are known.
+ */
+Slice service_known_tools(Service *service, const Caller *caller);
 
 /* Adds the state of the caller's "credentials", and any "toolNames" last listed with them. */
 void service_explain_credentials(Service *service, const Caller *caller, json_object *out);

@@ -187,6 +187,14 @@ pid_t pool_session_pid(const PoolSession *s) {
     return w ? process_pid(w->process) : 0;
 }
 
+void pool_session_describe_work(const PoolSession *s, json_object *out) {
+    for (const Call *call = NULL; (call = call_next_of_client(s->client, call));)
+        if (call_info(call)->method == METHOD_TOOL_CALL && !jtree_get_bytes(out, "tool").data) {
+            jtree_put_text(out, "tool", call_info(call)->tool);
+            jtree_put_seconds(out, "toolSeconds", clock_now() - call_info(call)->began);
+        }
+}
+
 int pool_session_start_process(PoolSession *s) {
     return placement_start(s);
 }

@@ -43,6 +43,8 @@ Client *pool_session_client(const PoolSession *s);
 /* Returns the translator of the process that takes the session's new calls, or NULL. */
 Translator *pool_session_translator(const PoolSession *s);
 pid_t pool_session_pid(const PoolSession *s);
+/* Adds the "tool" of its longest running tool call and its "toolSeconds", unless `out` has one. */
+void pool_session_describe_work(const PoolSession *s, json_object *out);
 
 bool pool_session_is_listen(const PoolSession *s);
 

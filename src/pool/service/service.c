@@ -334,7 +334,7 @@ void service_end_disallowed(Service *service) {
             pool_session_end(s, &reason);
 }
 
-static void describe_worker(const Placement *p, const Worker *w, json_object *out) {
+static void describe_worker(const Placement *p, const Worker *w, Buffer *table, json_object *out) {
     const Account *account = process_account(w->process);
 
     jtree_put_text(out, "server", slice_of(p->service->server.config.name));
@@ -346,15 +346,20 @@ static void describe_worker(const Placement *p, const Worker *w, json_object *ou
     jtree_put_int(out, "callsInFlight",
                   (int64_t)backend_count_calls(translator_backend(w->translator)));
     jtree_put_seconds(out, "ageSeconds", process_age(w->process));
+    if (!table)
+        return;
+    jtree_put_int(out, "memoryBytes", (int64_t)process_memory(w->process, table));
+    for (Client *c = NULL; group_is_stateless(p->group) && (c = group_next_client(p->group, c));)
+        pool_session_describe_work(client_owner(c), out);
 }
 
-void service_describe_processes(const Service *service, json_object *processes) {
+void service_describe_processes(const Service *service, Buffer *table, json_object *processes) {
     for (Process *p = NULL; (p = server_processes_next(service->processes, p));) {
         const Worker *w = worker_of_process(p);
 
         /* A probe's or a prefetch's worker is in no placement. */
         if (w && list_linked(&w->node))
-            describe_worker(w->owner, w, jtree_add_object(processes, NULL));
+            describe_worker(w->owner, w, table, jtree_add_object(processes, NULL));
     }
 }
 

@@ -74,7 +74,10 @@ void service_end_disallowed(Service *service);
 void service_notify_changed_policy(Service *service, const AccessConfig *old, unsigned for_all);
 
 /* Adds an object for each process that serves clients, with the user that it is charged to. */
-void service_describe_processes(const Service *service, json_object *processes);
+void service_describe_processes(const Service *service, Buffer *table, json_object *processes);
+
+/* Has the user's clients ask for the tools again. */
+void service_notify_switches(Service *service, Slice user);
 
 Server *service_server(Service *service);
 ServerProcesses *service_processes(const Service *service);

@@ -2,6 +2,7 @@
  * Filters a server's list for a caller: drops denied and withheld items, repairs or drops defective
  * ones, and renames tools.
  */
+#include "lib/auth/switches.h"
 #include "lib/auth/token-limits.h"
 #include "lib/config/policy-check.h"
 #include "lib/json/json-text.h"
@@ -11,6 +12,7 @@
 #include "pool/service/pinning.h"
 #include "pool/stages/result-size.h"
 #include "pool/stages/stage-list.h"
+#include "pool/stages/switches.h"
 #include "pool/stages/token-limits.h"
 
 /* A page may be only a part of the list, so only near misses are logged. */
@@ -100,9 +102,10 @@ static void repair_result(Splice *reply, ListKind kind, Slice result) {
 static void write_items(Buffer *out, const StagedResult *r, const ItemRules *rules, Slice items,
                         bool is_last_page) {
     Server *server = service_server(r->service);
-    Slice limits = token_limits_of(r->caller->claims);
+    Slice limits = token_limits_of(r->caller->claims),
+          off = switches_find(r->caller->claims, server->config.name);
     bool cuts = r->list == LIST_TOOLS && server->config.max_result_size > 0,
-         adds_tool = cuts && is_last_page;
+         adds_tool = cuts && is_last_page && !switches_close_server(off);
     AUTO_BUFFER Buffer repaired = {0}, loose = {0};
     JsonWriter w = {out};
 
@@ -114,7 +117,8 @@ static void write_items(Buffer *out, const StagedResult *r, const ItemRules *rul
         if ((r->list == LIST_TOOLS && server->config.pin &&
              !pinning_admits_tool(r->service, r->worker, item)) ||
             !item_rules_allow_item(rules, r->list, item) ||
-            (r->list == LIST_TOOLS && !limits_allow_listed_tool(server, limits, item)) ||
+            (r->list == LIST_TOOLS &&
+             (!limits_allow_listed_tool(server, limits, item) || switches_hide_tool(off, name))) ||
             has_lost_its_name(server, name, rename) || !repair(server, r->list, &item, &repaired))
             continue;
         adds_tool &= !jtext_string_is(name, SLICE(READ_RESULT_TOOL)) || (rename && rename->name);
@@ -151,6 +155,7 @@ void result_lists(const StagedResult *r, Splice *reply) {
         item_rules_restrict(&rules) ||
         (r->list == LIST_TOOLS && (server->config.pin || server->config.renames.count > 0 ||
                                    server->config.max_result_size > 0 ||
+                                   switches_find(r->caller->claims, server->config.name).data ||
                                    token_limits_close_tools(token_limits_of(r->caller->claims))));
     Slice items = jtext_find_only(result, slice_of(list_names[r->list].key), &ambiguous);
 

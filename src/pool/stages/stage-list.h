@@ -17,6 +17,7 @@
     X(stage_setup)       /* the user's credentials are lacking */ \
     X(stage_access)      /* `tools`, `prompts` and `resources` */ \
     X(stage_token_limits) /* the tools that a narrowed token names */ \
+    X(stage_switches)    /* the tools that the user has switched off */ \
     X(stage_marker)      /* `mask`: no marker is written back */ \
     X(stage_retry)       /* a client's retry with the requested input resumes its parked call */ \
     X(stage_rules)       /* `rules`: refuses, or notes those that ask */ \

@@ -14,11 +14,13 @@
 #include "portal/publish/nodes.h"
 #include "portal/publish/pools.h"
 #include "portal/publish/publish.h"
+#include "portal/publish/uses.h"
 #include "portal/sign-in/recheck.h"
 #include "portal/store/credentials.h"
 #include "portal/store/grants.h"
 #include "portal/store/provider-people.h"
 #include "portal/store/settings.h"
+#include "portal/store/stash.h"
 #include "portal/store/vault.h"
 
 #define ROUND_SECONDS_MAX HOUR_SECONDS
@@ -106,6 +108,10 @@ static void watch_database(void *serial, int fd, json_object *outcome) {
     nodes_watch(*(int64_t *)serial);
 }
 
+static void store_uses(void *argument, int fd, json_object *outcome) {
+    uses_keep_storing();
+}
+
 static void start_once(const char *kind, const char *of, JobSpec job) {
     AUTO_BUFFER Buffer name = {0};
 
@@ -120,6 +126,7 @@ static void start_once(const char *kind, const char *of, JobSpec job) {
 static void expire(void) {
     db_begin();
     db_run("DELETE FROM tickets WHERE expires <= $1", scratch_number(time(NULL)));
+    stash_expire();
     grants_expire();
     clients_expire();
     db_commit();
@@ -197,6 +204,8 @@ static void on_round_done(void *was_anew, const char *name, json_object *outcome
                    (JobSpec){.run = watch, .argument = (char *)json_object_get_string(pool)});
     schedule_refreshes(jtree_member(outcome, "due", json_type_array));
     schedule_rechecks(jtree_member(outcome, "rechecks", json_type_object));
+    if (jtree_get_bool(outcome, "isPublished"))
+        start_once("watch on", "the front", (JobSpec){.run = store_uses});
     /* The watch tells the other nodes that this one has published all. */
     if (jtree_get_bool(outcome, "isPublished") && db_is_shared())
         start_once("watch on", "the database",

@@ -4,16 +4,24 @@
 #include "lib/contract/portal.h"
 #include "lib/db/db.h"
 #include "portal/http/browser.h"
+#include "portal/http/forms.h"
+#include "portal/http/submission.h"
 #include "portal/issuer/authorize.h"
 #include "portal/issuer/client.h"
 #include "portal/issuer/token.h"
 #include "portal/pages/access.h"
+#include "portal/pages/addition-form.h"
+#include "portal/pages/additions.h"
 #include "portal/pages/admin-people.h"
-#include "portal/pages/admin-relay.h"
+#include "portal/pages/admin-person.h"
+#include "portal/pages/admin-servers.h"
+#include "portal/pages/admin-sessions.h"
+#include "portal/pages/admin-tools.h"
 #include "portal/pages/approvals.h"
 #include "portal/pages/calls.h"
+#include "portal/pages/own-credentials.h"
+#include "portal/pages/own-tools.h"
 #include "portal/pages/remote-account.h"
-#include "portal/pages/servers.h"
 #include "portal/pages/usage.h"
 #include "portal/sign-in/provider-sign-in.h"
 #include "portal/sign-in/sign-in.h"
@@ -24,6 +32,7 @@ typedef enum Audience {
     FOR_CLIENTS, /* ignores cookies, and answers in JSON */
     FOR_ANYONE,
     FOR_PEOPLE,
+    FOR_ADDERS, /* those in addServers */
     FOR_ADMINISTRATORS,
 } Audience;
 
@@ -36,7 +45,7 @@ typedef struct PortalRoute {
 
 /* nginx/location.conf passes on only the portal's root, and these four directories. */
 static const PortalRoute routes[] = {
-    {"", FOR_PEOPLE, servers_show, NULL, "onTools"},
+    {"", FOR_PEOPLE, own_servers_show, NULL, "onTools"},
     {"/oauth/authorize", FOR_ANYONE, authorize_show, NULL, NULL},
     {"/oauth/consent", FOR_PEOPLE, NULL, authorize_take, NULL},
     {"/oauth/register", FOR_CLIENTS, NULL, client_register, NULL},
@@ -48,6 +57,8 @@ static const PortalRoute routes[] = {
     {"/sign/invitation", FOR_ANYONE, invitation_show, invitation_take, NULL},
     {"/sign/provider", FOR_ANYONE, sign_in_at_provider, NULL, NULL},
     {"/sign/callback", FOR_ANYONE, provider_finish, NULL, NULL},
+    {"/account/switch", FOR_PEOPLE, NULL, own_server_switch, "onTools"},
+    {"/account/tools", FOR_PEOPLE, own_tools_show, own_tools_switch, "onTools"},
     {PORTAL_SERVER_PAGE, FOR_PEOPLE, server_show, server_save, "onTools"},
     {"/account/forget", FOR_PEOPLE, NULL, server_forget, "onTools"},
     {"/account/connect", FOR_PEOPLE, NULL, remote_account_begin, "onTools"},
@@ -60,6 +71,11 @@ static const PortalRoute routes[] = {
     {"/account/calls", FOR_PEOPLE, calls_show, NULL, "onCalls"},
     {"/account/call", FOR_PEOPLE, call_show, NULL, "onCalls"},
     {"/account/password", FOR_PEOPLE, password_show, password_take, "onPassword"},
+    {"/account/additions", FOR_ADDERS, additions_show, NULL, "onAdditions"},
+    {"/account/add", FOR_ADDERS, addition_form_show, addition_form_take, "onAdditions"},
+    {"/account/addition", FOR_ADDERS, addition_show, addition_change, "onAdditions"},
+    {"/account/progress", FOR_ADDERS, addition_progress_show, NULL, "onAdditions"},
+    {"/admin/overview", FOR_ADMINISTRATORS, admin_overview_show, NULL, "onOverview"},
     {"/admin/people", FOR_ADMINISTRATORS, admin_people_show, admin_people_add, "onPeople"},
     {"/admin/person", FOR_ADMINISTRATORS, admin_person_show, admin_person_change, "onPeople"},
     {"/admin/invite", FOR_ADMINISTRATORS, NULL, admin_person_invite, "onPeople"},
@@ -67,31 +83,11 @@ static const PortalRoute routes[] = {
     {"/admin/suspend", FOR_ADMINISTRATORS, NULL, admin_person_suspend, "onPeople"},
     {"/admin/remove", FOR_ADMINISTRATORS, NULL, admin_person_remove, "onPeople"},
     {"/admin/servers", FOR_ADMINISTRATORS, admin_servers_show, NULL, "onServers"},
+    {"/admin/server", FOR_ADMINISTRATORS, admin_server_show, NULL, "onServers"},
+    {"/admin/restart", FOR_ADMINISTRATORS, NULL, admin_server_restart, "onServers"},
     {"/admin/sessions", FOR_ADMINISTRATORS, admin_sessions_show, admin_sessions_end, "onSessions"},
     {"/admin/usage", FOR_ADMINISTRATORS, usage_show_all, NULL, "onAllUsage"},
     {"/admin/tools", FOR_ADMINISTRATORS, admin_tools_show, admin_tools_approve, "onWithheld"},
-};
-
-/* A link can only select one of these, and so cannot inject text of its own into a page. */
-static const char *const notices[][2] = {
-    {"approved", "The tool is approved."},
-    {"changed", "Your changes are in effect."},
-    {"ended", "The session has ended."},
-    {"forgotten", "The credentials are removed."},
-    {"later", NOTICE_LATER},
-    {"out", "You are signed out."},
-    {"over", "That session had ended already."},
-    {"password", "Your password is changed, and other browsers are signed out."},
-    {"removed", "The person is removed, with their apps, tokens and credentials. Their files and "
-                "usage are set aside."},
-    {"resumed", "The person is no longer suspended."},
-    {"revoked", "It is revoked."},
-    {"saved", "Saved. The server has started with your credentials, and has listed its tools."},
-    {"suspended", "The person is suspended, and their sessions have ended."},
-    {"unrevoked", "The credentials are removed here, but the service has not confirmed that it has "
-                  "revoked the relay's access. You can do that in your account's settings there."},
-    {"untried", "Saved. The server could not be tried with your credentials just now."},
-    {"welcome", "Welcome. Give the URL below to your assistant, and approve it when it asks."},
 };
 
 static PortalRequest request;
@@ -124,9 +120,11 @@ static void explain_failure(const char *cause) {
 
 static void prepare_page(PortalRequest *req) {
     browser_recognize(req);
-    for (size_t i = 0; i < ELEMENTSOF(notices); i++)
-        if (strcmp(portal_request_query(req, "done"), notices[i][0]) == 0)
-            jtree_put_string(req->data, "notice", notices[i][1]);
+    submission_prepare(req);
+    form_show_outcome(req);
+    jtree_put_bool(
+        req->data, "mayAdd",
+        person_fits(req->person, jtree_member(portal_settings.all, "addServers", json_type_array)));
     if (route->tab)
         jtree_put_bool(req->data, route->tab, true);
     jtree_put_bool(req->data, "hasTabs", route->tab);
@@ -135,22 +133,36 @@ static void prepare_page(PortalRequest *req) {
     jtree_put_bool(req->data, "onAdmin", route->audience == FOR_ADMINISTRATORS);
 }
 
-static void serve_page(PortalRequest *req, void (*handler)(PortalRequest *req)) {
-    prepare_page(req);
-    if (req->is_post && !browser_check_csrf(req))
-        portal_request_refuse(
-            req, 403, "Nothing has been changed",
-            "This form is out of date, or is not from these pages. They are at %s and "
-            "need cookies. Open the page again.",
-            portal_url_of("/"));
-    else if (route->audience >= FOR_PEOPLE && !req->person)
+static void serve_audience(PortalRequest *req) {
+    if (route->audience >= FOR_PEOPLE && !req->person)
         sign_in_ask(req);
+    else if (route->audience >= FOR_PEOPLE && submission_is_of_another(req))
+        portal_request_refuse(req, 409, "Nothing has been changed",
+                              "This form was opened by somebody else. You are now signed in as %s.",
+                              person_label(browser_user(req)));
     else if (route->audience == FOR_ADMINISTRATORS && !jtree_get_bool(req->person, "isAdmin"))
         portal_request_refuse(req, 403, "This is for administrators",
                               "You are signed in as %s, who is none.",
                               person_label(browser_user(req)));
+    else if (route->audience == FOR_ADDERS && !jtree_get_bool(req->data, "mayAdd"))
+        portal_request_refuse(req, 403, "You may not add servers",
+                              "You are signed in as %s, who is not in auth.portal.addServers.",
+                              person_label(browser_user(req)));
     else
-        handler(req);
+        (req->is_post ? route->post : route->get)(req);
+}
+
+static void serve_page(PortalRequest *req) {
+    prepare_page(req);
+    if (!req->is_post)
+        serve_audience(req);
+    else if (browser_check_csrf(req))
+        submission_run(req, serve_audience);
+    else
+        portal_request_refuse(req, 403, "Nothing has been changed",
+                              "This form is out of date, or is not from these pages. They are at "
+                              "%s and need cookies. Open the page again.",
+                              portal_url_of("/"));
 }
 
 static void serve(PortalRequest *req) {
@@ -183,7 +195,7 @@ static void serve(PortalRequest *req) {
     } else if (route->audience == FOR_CLIENTS) {
         handler(req);
     } else
-        serve_page(req, handler);
+        serve_page(req);
 }
 
 void routes_serve(int fd) {

@@ -46,7 +46,13 @@ static const char *refuse_unless_same(json_object *request, const char *groups) 
                : NULL;
 }
 
+static void respell_user(json_object *request) {
+    jtree_put_string(request, "user", scratch_printf("%s", person_spelled(user_of(request))));
+}
+
 static const char *user_add(json_object *request, json_object *reply) {
+    respell_user(request);
+
     const char *fault = user_name_fault(slice_of(user_of(request))), *hash;
     const char *groups = groups_parse(jtree_get_string(request, "groups"), &fault);
 
@@ -105,6 +111,7 @@ static const char *set_rights(json_object *request, json_object *reply, bool *ha
 static const char *user_set(json_object *request, json_object *reply) {
     bool has_changed = false;
 
+    respell_user(request);
     db_begin();
 
     const char *fault = set_rights(request, reply, &has_changed);
@@ -113,6 +120,8 @@ static const char *user_set(json_object *request, json_object *reply) {
 }
 
 static const char *user_reset(json_object *request, json_object *reply) {
+    respell_user(request);
+
     const char *hash, *fault = prepare_password(request, &hash);
     json_object *person = person_find(user_of(request));
 

@@ -10,6 +10,7 @@
 #include "portal/store/tickets.h"
 
 #define COOKIE "mcp-relay"
+#define BROWSER_COOKIE "mcp-relay-browser"
 #define KNOWN_COOKIE "mcp-relay-known"
 
 static const char *form_token_for(const char *cookie) {
@@ -21,12 +22,13 @@ void browser_recognize(PortalRequest *req) {
     json_object *ticket = *cookie ? ticket_find(TICKET_SIGN_IN, cookie) : NULL;
     json_object *person = ticket ? person_find(jtree_get_string(ticket, "owner")) : NULL;
 
-    if (!*cookie)
-        portal_request_set_cookie(req, COOKIE, cookie = scratch_printf("%s", secret_make().text),
-                                  0);
+    req->browser = portal_request_cookie(req, BROWSER_COOKIE);
+    if (!*req->browser)
+        portal_request_set_cookie(req, BROWSER_COOKIE,
+                                  req->browser = scratch_printf("%s", secret_make().text), 0);
     req->person = person_must_sign_in(person) || person_is_suspended(person) ? NULL : person;
     jtree_share(req->data, "me", req->person);
-    jtree_put_string(req->data, "csrf", form_token_for(cookie));
+    jtree_put_string(req->data, "csrf", form_token_for(req->browser));
 }
 
 /* On loopback, both "localhost" and "127.0.0.1" are our origin. */
@@ -40,7 +42,7 @@ static bool is_own_origin(const RequestHead *head) {
 }
 
 bool browser_check_csrf(const PortalRequest *req) {
-    const char *cookie = portal_request_cookie(req, COOKIE);
+    const char *cookie = portal_request_cookie(req, BROWSER_COOKIE);
     Digest wanted = digest_of(slice_of(form_token_for(cookie))),
            given = digest_of(slice_of(portal_request_field(req, "csrf")));
 
@@ -55,7 +57,9 @@ void browser_sign_in(PortalRequest *req, const char *name) {
                               ticket_lifetime(TICKET_SIGN_IN));
     db_commit();
 
-    const char *email = jtree_get_string(person_find(name), "email");
+    req->person = person_find(name);
+
+    const char *email = jtree_get_string(req->person, "email");
     log_info("%s has signed in, from %.*s%s%s", name, SLICE_ARGS(req->head.remote_address),
              *email ? ", as " : "", email);
 }
@@ -63,6 +67,7 @@ void browser_sign_in(PortalRequest *req, const char *name) {
 void browser_sign_out(PortalRequest *req) {
     ticket_take(TICKET_SIGN_IN, portal_request_cookie(req, COOKIE));
     portal_request_set_cookie(req, COOKIE, NULL, 0);
+    req->person = NULL;
 }
 
 const char *browser_known_as(const PortalRequest *req, const char *name) {

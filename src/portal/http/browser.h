@@ -1,6 +1,6 @@
 /*
- * Browser sessions. Each browser has a random cookie, which is replaced with a ticket when somebody
- * signs in. The CSRF token that every form must carry is derived from the cookie.
+ * Browser sessions. Each browser has a random cookie, from which the CSRF token of its forms is
+ * derived. Signing in adds a second cookie with a ticket, and so outdates no form in another tab.
  */
 #pragma once
 
@@ -24,9 +24,6 @@ const char *browser_return_path(const PortalRequest *req);
 
 /* Redirects to `return_path`, which may be untrusted: the redirect never leaves the portal. */
 void browser_return_to(PortalRequest *req, const char *return_path);
-
-/* The notice for a change that could not be published, also by the name "later". */
-#define NOTICE_LATER "This is stored, but is not in effect yet. The portal keeps trying."
 
 static inline const char *browser_user(const PortalRequest *req) {
     return jtree_get_string(req->person, "name");

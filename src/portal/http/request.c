@@ -4,6 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "lib/base/strv.h"
 #include "lib/base/text.h"
 #include "lib/contract/portal.h"
 #include "lib/html/page.h"
@@ -63,6 +64,29 @@ const char *portal_request_field(const PortalRequest *req, const char *name) {
 
 const char *portal_request_query(const PortalRequest *req, const char *name) {
     return if_printable(scratch_take(form_get(req->head.query, name)));
+}
+
+const char *portal_request_trimmed_field(const PortalRequest *req, const char *name) {
+    return scratch_take(slice_dup(slice_trim(slice_of(portal_request_field(req, name)))));
+}
+
+Buffer portal_request_query_without(const PortalRequest *req, char *const *globs) {
+    Buffer query = {0};
+
+    buffer_append_char(&query, '?');
+    for (Slice rest = req->head.query, pair; rest.size > 0;) {
+        slice_split(&rest, '&', &pair);
+
+        const char *name = scratch_take(slice_dup(pair));
+        name = scratch_printf("%.*s", (int)strcspn(name, "="), name);
+        if (!strv_find_glob(globs, name, 0) && !name[strspn(name, "abcdefghijklmnopqrstuvwxyz_")])
+            form_add(&query, name, portal_request_query(req, name));
+    }
+    return query;
+}
+
+size_t portal_request_cookies_size(const PortalRequest *req) {
+    return strlen(FCGX_GetParam("HTTP_COOKIE", req->fcgi.envp) ?: "");
 }
 
 static bool is_https(void) {
@@ -136,10 +160,15 @@ void portal_request_download(PortalRequest *req, const char *name, const char *t
     respond(req, 200, type, buffer_slice(content));
 }
 
-void portal_request_redirect(PortalRequest *req, const char *url) {
+void portal_request_repeat_redirect(PortalRequest *req, const char *headers) {
+    buffer_printf(&req->headers, "%s", headers);
+    req->redirect = scratch_printf("%s", buffer_string(&req->headers));
     /* 303, since after a 307 a browser would repost the form, password included. */
-    buffer_printf(&req->headers, "Location: %s\r\n", if_printable(url));
     respond(req, 303, "text/plain", SLICE_NONE);
+}
+
+void portal_request_redirect(PortalRequest *req, const char *url) {
+    portal_request_repeat_redirect(req, scratch_printf("Location: %s\r\n", if_printable(url)));
 }
 
 void portal_request_refuse(PortalRequest *req, int status, const char *title, const char *format,

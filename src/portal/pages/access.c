@@ -5,26 +5,37 @@
 #include "lib/base/text.h"
 #include "lib/db/db.h"
 #include "portal/http/browser.h"
+#include "portal/http/forms.h"
+#include "portal/publish/pools.h"
 #include "portal/publish/publish.h"
+#include "portal/publish/uses.h"
 #include "portal/store/credentials.h"
 #include "portal/store/grants.h"
+#include "portal/store/people.h"
 
-#define LABEL_SIZE_MAX 100
+#define LABEL_CHARACTERS_MAX 100
 #define DAYS_MAX 3650
 
-void access_describe(json_object *data, const char *owner) {
-    json_object *apps = grants_list(owner, false), *tokens = grants_list(owner, true);
-
-    JTREE_FOREACH(token, tokens) {
+static void put_list(json_object *data, const char *key, const char *flag, json_object *rows) {
+    JTREE_FOREACH(row, rows) {
         Buffer limits = {0};
 
-        token_limits_explain(&limits, jtree_get_bytes(token, "limits"));
-        jtree_put_string(token, "only", scratch_take_buffer(&limits));
+        token_limits_explain(&limits, jtree_get_bytes(row, "limits"));
+        jtree_put_string(row, "only", scratch_take_buffer(&limits));
     }
-    jtree_share(data, "apps", apps);
-    jtree_share(data, "tokens", tokens);
-    jtree_put_bool(data, "hasApps", jtree_length(apps) > 0);
-    jtree_put_bool(data, "hasTokens", jtree_length(tokens) > 0);
+    jtree_share(data, key, rows);
+    jtree_put_bool(data, flag, jtree_length(rows) > 0);
+}
+
+void access_describe(json_object *data, const char *owner, json_object *identity) {
+    json_object *apps = grants_list(owner, false), *tokens = grants_list(owner, true);
+
+    uses_add_latest(apps);
+    uses_add_latest(tokens);
+    put_list(data, "apps", "hasApps", apps);
+    put_list(data, "tokens", "hasTokens", tokens);
+    put_list(data, "hostTokens", "hasHostTokens",
+             jtree_member(identity, "tokens", json_type_array));
 }
 
 static void show(PortalRequest *req, int status) {
@@ -38,7 +49,11 @@ static void show(PortalRequest *req, int status) {
     }
     jtree_put_bool(req->data, "hasStored", last);
     jtree_put_string(req->data, "revokeAt", "/account/revoke");
-    access_describe(req->data, browser_user(req));
+    access_describe(req->data, browser_user(req), front_identify(browser_user(req)));
+    jtree_put_string(req->data, "url", portal_settings_main_url());
+    jtree_put_bool(
+        req->data,
+        scratch_printf("lasts.%s", req->is_post ? portal_request_field(req, "days") : "90"), true);
     portal_request_page(req, status, "access", "Apps and tokens");
 }
 
@@ -68,47 +83,57 @@ static const char *take_limits(PortalRequest *req) {
 
     const char *fault =
         token_limits_write(&limits, servers, tools, *portal_request_field(req, "readOnly"));
-    jtree_put_string(req->data, "limitsFault",
-                     fault ? scratch_printf("Servers and tools %s.", fault) : NULL);
+    form_fault(req, "servers", fault ? scratch_printf("Servers and tools %s.", fault) : NULL);
     return fault ? NULL : scratch_take_buffer(&limits);
 }
 
-/* So that a mistake in one field does not silently drop the limits in the others. */
-static void keep_fields(PortalRequest *req) {
-    static const char *const names[] = {"label", "servers", "tools", "readOnly"};
-    json_object *given = jtree_add_object(req->data, "given");
-
-    for (size_t i = 0; i < ELEMENTSOF(names); i++)
-        jtree_put_string(given, names[i], portal_request_field(req, names[i]));
-}
-
 void access_add_token(PortalRequest *req) {
-    const char *label = scratch_take(
-                   slice_dup(slice_trim(slice_of(portal_request_field(req, "label"))))),
-               *limits = take_limits(req), *token = NULL;
+    const char *label = portal_request_trimmed_field(req, "label"), *token = NULL;
+    json_object *shown = scratch_object();
     uint64_t days;
 
     if (!decimal_parse(slice_of(portal_request_field(req, "days")), &days) || days > DAYS_MAX)
         days = 90;
-    if (!*label || strlen(label) > LABEL_SIZE_MAX)
-        jtree_put_string(
-            req->data, "labelFault",
-            scratch_printf("Say what it is for, in up to %d characters.", LABEL_SIZE_MAX));
-    else if (limits && !(token = grant_add_personal(browser_user(req), label, limits,
-                                                    (int64_t)days * DAY_SECONDS)))
-        jtree_put_string(
-            req->data, "labelFault",
-            scratch_printf("You have %d tokens. Revoke one first.", PERSONAL_TOKENS_MAX));
-    if (!token)
-        keep_fields(req);
-    else if (!publish_logins())
-        jtree_put_string(req->data, "notice", NOTICE_LATER);
-    jtree_put_string(req->data, "newToken", token);
-    show(req, token ? 200 : 400);
+    if (!*label || text_count_characters(slice_of(label)) > LABEL_CHARACTERS_MAX)
+        form_fault(
+            req, "label",
+            scratch_printf("Say what it is for, in up to %d characters.", LABEL_CHARACTERS_MAX));
+
+    const char *limits = take_limits(req);
+    if (!form_has_fault(req) && !(token = grant_add_personal(browser_user(req), label, limits,
+                                                             (int64_t)days * DAY_SECONDS)))
+        form_fault(req, "label",
+                   scratch_printf("You have %d tokens. Revoke one first.", PERSONAL_TOKENS_MAX));
+    if (!token) {
+        show(req, 400);
+        return;
+    }
+    jtree_put_string(shown, "newToken", token);
+    jtree_put_string(shown, "newLabel", label);
+    jtree_put_string(shown, "caution", publish_logins() ? NULL : NOTICE_LATER);
+    form_finish_with(req, "/account/access", shown);
+}
+
+void access_revoke_for(PortalRequest *req, const char *owner) {
+    json_object *grant = grant_find(owner, portal_request_field(req, "id"));
+    bool is_own = strcmp(owner, browser_user(req)) == 0,
+         is_app = *jtree_get_string(grant, "client");
+    const char *what =
+        scratch_printf("%s “%s”%s%s", is_app ? "app" : "token", jtree_get_string(grant, "label"),
+                       is_own ? "" : " of ", is_own ? "" : person_label(owner));
+
+    if (!grant) {
+        form_finish(req, NULL, publish_logins(), "That has been revoked already.");
+    } else if (form_confirm(
+                   req, scratch_printf("Revoke the %s?", what), "Revoke",
+                   is_app ? "It loses its access at once, and must be approved again."
+                          : "Whatever uses it stops working at once. This cannot be undone.")) {
+        grant_revoke(owner, jtree_get_string(grant, "id"),
+                     is_own ? "by its owner" : scratch_printf("by %s", browser_user(req)));
+        form_finish(req, NULL, publish_logins(), scratch_printf("The %s is revoked.", what));
+    }
 }
 
 void access_revoke(PortalRequest *req) {
-    grant_revoke(browser_user(req), portal_request_field(req, "id"), "by its owner");
-    browser_return_to(req, publish_logins() ? "/account/access?done=revoked"
-                                            : "/account/access?done=later");
+    access_revoke_for(req, browser_user(req));
 }

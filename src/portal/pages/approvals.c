@@ -3,9 +3,9 @@
 #include "lib/contract/approval.h"
 #include "lib/contract/portal.h"
 #include "lib/control/control.h"
-#include "lib/http/form.h"
 #include "lib/mcp/arguments.h"
 #include "portal/http/browser.h"
+#include "portal/http/forms.h"
 #include "portal/publish/pools.h"
 #include "portal/store/people.h"
 
@@ -99,7 +99,6 @@ void approval_show(PortalRequest *req) {
 void approval_decide(PortalRequest *req) {
     json_object *request = request_by(req, "decide");
     bool approves = *portal_request_field(req, "approve");
-    Buffer path = {0};
 
     if (approves == (*portal_request_field(req, "deny") != '\0')) {
         portal_request_refuse(req, 400, "Nothing has been changed", "Choose Approve or Deny.");
@@ -117,8 +116,7 @@ void approval_decide(PortalRequest *req) {
                               "There has been no answer to your decision. Open the request again "
                               "to see whether it stands.");
     } else {
-        buffer_printf(&path, PORTAL_APPROVAL_PAGE "?");
-        form_add(&path, "id", portal_request_query(req, "id"));
-        browser_return_to(req, scratch_take_buffer(&path));
+        browser_return_to(req,
+                          page_with(PORTAL_APPROVAL_PAGE, "id", portal_request_query(req, "id")));
     }
 }

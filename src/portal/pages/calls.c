@@ -2,13 +2,13 @@
 
 #include <time.h>
 
-#include "lib/auth/user.h"
 #include "lib/base/log.h"
 #include "lib/control/control.h"
 #include "lib/http/form.h"
 #include "lib/json/json-scanner.h"
 #include "lib/json/json-text.h"
 #include "lib/mcp/arguments.h"
+#include "lib/mcp/outcome.h"
 #include "portal/http/browser.h"
 #include "portal/publish/pools.h"
 #include "portal/store/changes.h"
@@ -18,11 +18,7 @@
 #define PAGE_ROWS 50
 
 static bool is_auditor(const PortalRequest *req) {
-    JTREE_FOREACH(pattern, jtree_member(portal_settings.all, "auditors", json_type_array))
-        if (user_matches(json_object_get_string(pattern), slice_of(browser_user(req)),
-                         slice_of(person_claims(req->person))))
-            return true;
-    return false;
+    return person_fits(req->person, jtree_member(portal_settings.all, "auditors", json_type_array));
 }
 
 static bool may_see_others(const PortalRequest *req) {
@@ -71,19 +67,24 @@ static const char *user_named(const char *given) {
                : given;
 }
 
-static bool put_day(json_object *request, const char *day, int64_t earliest) {
+/* "offset" is how many minutes the reader's clock is behind UTC. */
+static bool put_day(json_object *request, const PortalRequest *req, int64_t earliest) {
     struct tm parts = {0};
-    const char *rest = *day ? strptime(day, "%Y-%m-%d", &parts) : "";
+    const char *day = portal_request_query(req, "day"),
+               *rest = *day ? strptime(day, "%Y-%m-%d", &parts) : "";
+    int64_t start = timegm(&parts) +
+                    strtol(portal_request_query(req, "offset"), NULL, 10) % 1440 * MINUTE_SECONDS;
 
-    jtree_put_int(request, "since", *day ? MAX(timegm(&parts), earliest) : earliest);
+    jtree_put_int(request, "since", *day ? MAX(start, earliest) : earliest);
     if (*day)
-        jtree_put_int(request, "until", timegm(&parts) + DAY_SECONDS);
+        jtree_put_int(request, "until", start + DAY_SECONDS);
     return rest && !*rest;
 }
 
 /* Copies the form's fields to the page, and returns them as a query. */
 static const char *keep_form(PortalRequest *req) {
-    static const char *const fields[] = {"all", "user", "server", "tool", "day", "grep"};
+    static const char *const fields[] = {"all", "user",   "server", "tool",
+                                         "day", "offset", "grep",   "outcome"};
     json_object *form = jtree_add_object(req->data, "form");
     Buffer query = {0};
 
@@ -98,13 +99,26 @@ static const char *keep_form(PortalRequest *req) {
     return scratch_take_buffer(&query);
 }
 
+static void list_outcomes(PortalRequest *req) {
+    json_object *all = jtree_add_array(req->data, "outcomes");
+
+    for (size_t i = 0; i < OUTCOME_COUNT; i++) {
+        json_object *choice = jtree_add_object(all, NULL);
+
+        jtree_put_string(choice, "name", outcome_name(i));
+        jtree_put_bool(choice, "isChosen",
+                       strcmp(outcome_name(i), portal_request_query(req, "outcome")) == 0);
+    }
+}
+
 void calls_show(PortalRequest *req) {
     const char *wanted = user_named(portal_request_query(req, "user")),
                *grep = portal_request_query(req, "grep"),
                *after = portal_request_query(req, "after");
     bool is_own =
              *wanted ? strcmp(wanted, browser_user(req)) == 0 : !*portal_request_query(req, "all"),
-         may_search = is_own || is_auditor(req);
+         may_search = is_own || is_auditor(req),
+         ascends = strcmp(portal_request_query(req, "sort"), "time") == 0;
     json_object *request = pool_request("calls"), *reply;
 
     if (!is_own && (!may_see_others(req) || (*grep && !may_search))) {
@@ -113,13 +127,15 @@ void calls_show(PortalRequest *req) {
                               person_label(browser_user(req)));
         return;
     }
-    if (!put_day(request, portal_request_query(req, "day"), is_own ? time_of_arrival(req) : 0)) {
+    if (!put_day(request, req, is_own ? time_of_arrival(req) : 0)) {
         portal_request_refuse(req, 400, "That is no day", "Write it as in 2026-03-31.");
         return;
     }
     jtree_put_string(request, "user", is_own ? browser_user(req) : wanted);
     jtree_put_string(request, "server", portal_request_query(req, "server"));
     jtree_put_string(request, "tool", portal_request_query(req, "tool"));
+    jtree_put_string(request, "outcome", portal_request_query(req, "outcome"));
+    jtree_put_bool(request, "oldestFirst", ascends);
     jtree_put_string(request, "grep", grep);
     jtree_put_string(request, "after", after);
     jtree_put_int(request, "limit", PAGE_ROWS);
@@ -127,13 +143,16 @@ void calls_show(PortalRequest *req) {
         log_looking(req, *wanted ? wanted : NULL,
                     scratch_printf("searched the recorded calls of %s for a text",
                                    *wanted ? wanted : "everyone"));
-    JTREE_FOREACH(pool, *after ? NULL : pools_list(true))
-        pool_ask(json_object_get_string(pool), pool_request("records"));
+    if (!*after)
+        pools_flush_records();
     if (!(reply = search(req, request)))
         return;
     jtree_share(req->data, "found", reply);
     jtree_put_bool(req->data, "hasCalls", jtree_length(json_object_object_get(reply, "calls")) > 0);
     jtree_put_string(req->data, "query", keep_form(req));
+    jtree_put_bool(req->data, "ascends", ascends);
+    jtree_put_bool(req->data, "isLaterPage", *after);
+    list_outcomes(req);
     jtree_put_bool(req->data, "isOwn", is_own);
     jtree_put_bool(req->data, "maySeeOthers", may_see_others(req));
     jtree_put_bool(req->data, "maySearch", may_search);

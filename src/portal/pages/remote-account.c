@@ -7,12 +7,14 @@
 #include "lib/base/strv.h"
 #include "lib/base/text.h"
 #include "lib/contract/connect.h"
+#include "lib/contract/portal.h"
 #include "lib/db/db.h"
 #include "lib/http-client/fetch.h"
 #include "lib/json/json-writer.h"
 #include "lib/oauth/scopes.h"
 #include "portal/http/browser.h"
-#include "portal/pages/servers.h"
+#include "portal/http/forms.h"
+#include "portal/pages/own-credentials.h"
 #include "portal/publish/accounts.h"
 #include "portal/store/credentials.h"
 #include "portal/store/people.h"
@@ -122,9 +124,17 @@ static void explain(PortalRequest *req, json_object *server, const Buffer *probl
         text_mask(problem->data, problem->size, slice_of(*secret));
     log_warning("%s's account at server \"%s\" is not connected: %s", browser_user(req),
                 server_name(server), buffer_string(problem));
-    portal_request_refuse(req, 502, "Your account is not connected",
-                          "Signing in to %s has failed: %s.", server_name(server),
-                          buffer_string(problem));
+    jtree_put_string(req->data, "again",
+                     portal_path_of(page_with(PORTAL_SERVER_PAGE, "name", server_name(server))));
+    if (strcmp(portal_request_query(req, "error"), "access_denied") == 0)
+        portal_request_refuse(req, 403, "Your account is not connected",
+                              "The sign-in to %s was cancelled, or the service has not allowed it. "
+                              "Nothing has been changed.",
+                              server_name(server));
+    else
+        portal_request_refuse(req, 502, "Your account is not connected",
+                              "Signing in to %s has failed: %s.", server_name(server),
+                              buffer_string(problem));
 }
 
 /* The ticket is the OAuth `state`, so only the person who began the flow can finish it. */

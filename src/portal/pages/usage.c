@@ -2,50 +2,39 @@
 
 #include <time.h>
 
-#include "lib/control/control.h"
+#include "lib/base/text.h"
+#include "lib/contract/control.h"
 #include "lib/control/usage-csv.h"
+#include "lib/http/form.h"
+#include "lib/json/timestamp.h"
 #include "portal/http/browser.h"
+#include "portal/http/forms.h"
+#include "portal/pages/usage-chart.h"
 #include "portal/publish/pools.h"
 #include "portal/store/people.h"
 
 #define ROWS_SHOWN_MAX 50
+#define SUMMARY_ROWS 5
 #define ANSWER_TIME (30 * SECOND)
-
-/* In the units of the chart's view box. */
-#define CHART_HEIGHT 100
-#define BAR_STEP 10
-
-typedef struct Period {
-    const char *name, *label, *step;
-    int64_t step_seconds, n_steps;
-} Period;
-
-static const Period periods[] = {
-    {"1d", "24 hours", "hour", HOUR_SECONDS, 24},
-    {"7d", "7 days", "day", DAY_SECONDS, 7},
-    {"30d", "30 days", "day", DAY_SECONDS, 30},
-    {"90d", "90 days", "day", DAY_SECONDS, 90},
-};
+#define HOURLY_SECONDS_MAX (2 * DAY_SECONDS + HOUR_SECONDS)
 
 typedef struct UsageReport {
-    const char *user; /* "" for everyone */
-    const Period *period;
-    int64_t since;
+    const char *user;          /* "" for everyone */
+    const char *since, *until; /* as 'mcp-relay usage' takes them, or empty */
+    json_object *reply;        /* the latest */
     bool has_failed;
 } UsageReport;
 
 static json_object *ask(UsageReport *r, char *const *keys) {
-    json_object *request = pool_request("usage"), *reply = NULL;
+    json_object *request = pool_request("usage");
 
-    jtree_put_int(request, "since", r->since);
+    jtree_put_string(request, "since", r->since);
+    jtree_put_string(request, "until", r->until);
     jtree_put_string(request, "user", r->user);
     jtree_put_strv(request, "by", keys);
-    if (!r->has_failed)
-        control_ask(&(ControlTarget){portal_settings.runtime, PORTAL_DIR, TELEMETRY_NAME,
-                                     .timeout = ANSWER_TIME},
-                    request, &reply);
+    r->reply = r->has_failed ? NULL : pool_ask_within(TELEMETRY_NAME, request, ANSWER_TIME);
 
-    json_object *rows = jtree_member(scratch_json(reply), "usage", json_type_array);
+    json_object *rows = jtree_member(r->reply, "usage", json_type_array);
     r->has_failed |= !rows;
     return rows;
 }
@@ -56,110 +45,163 @@ static const char *format_time(double seconds) {
                            : scratch_printf("%.0f\u00a0min", seconds / 60);
 }
 
-static const char *format_step(const Period *period, int64_t start) {
-    char text[32] = "";
-    struct tm parts;
-
-    if (gmtime_r(&(time_t){start}, &parts))
-        strftime(text, sizeof text, period->step_seconds == DAY_SECONDS ? "%e %b" : "%H:00 UTC",
-                 &parts);
-    return scratch_printf("%s", text);
-}
-
-static int64_t height_of(int64_t count, int64_t most) {
-    return (count * CHART_HEIGHT + most - 1) / most;
-}
-
-static void add_chart(json_object *data, UsageReport *r) {
-    const Period *p = r->period;
-    json_object *rows = ask(r, (char *[]){(char *)p->step, NULL}),
-                *bars = jtree_add_array(data, "bars");
-    int64_t most = MAX(jtree_get_int(rows ? json_object_array_get_idx(rows, 0) : NULL, "calls"), 1),
-            calls = 0, errors = 0;
+static void put_totals(json_object *data, json_object *rows) {
+    int64_t calls = 0, errors = 0;
     double seconds = 0;
 
     JTREE_FOREACH(row, rows) {
-        json_object *bar = json_object_get(row);
-
-        jtree_append(bars, bar);
-        jtree_put_int(bar, "x",
-                      (jtree_get_int(row, p->step) - r->since) / p->step_seconds * BAR_STEP + 1);
-        jtree_put_int(bar, "height", height_of(jtree_get_int(row, "calls"), most));
-        jtree_put_int(bar, "errorHeight", height_of(jtree_get_int(row, "errors"), most));
-        jtree_put_string(bar, "when", format_step(p, jtree_get_int(row, p->step)));
         calls += jtree_get_int(row, "calls");
         errors += jtree_get_int(row, "errors");
         seconds += jtree_get_double(row, "seconds");
     }
-    jtree_put_int(data, "width", p->n_steps * BAR_STEP);
-    jtree_put_int(data, "most", most);
-    jtree_put_string(data, "step", p->step);
-    jtree_put_string(data, "from", format_step(p, r->since));
-    jtree_put_string(data, "to", format_step(p, r->since + (p->n_steps - 1) * p->step_seconds));
     jtree_put_int(data, "allCalls", calls);
     jtree_put_int(data, "allErrors", errors);
     jtree_put_string(data, "allTime", format_time(seconds));
 }
 
-static void add_table(json_object *data, UsageReport *r, const char *name, char *const *keys) {
+static json_object *put_table(json_object *data, const char *name, json_object *rows, size_t max) {
     json_object *shown = jtree_add_array(data, name);
 
-    JTREE_FOREACH(row, ask(r, keys)) {
-        if (jtree_length(shown) == ROWS_SHOWN_MAX) {
-            jtree_put_int(data, "cutAt", ROWS_SHOWN_MAX);
-            break;
+    JTREE_FOREACH(row, rows)
+        if (row_i < max) {
+            jtree_put_string(row, "time", format_time(jtree_get_double(row, "seconds")));
+            jtree_append(shown, json_object_get(row));
         }
-        jtree_put_string(row, "time", format_time(jtree_get_double(row, "seconds")));
-        jtree_append(shown, json_object_get(row));
-    }
+    jtree_put_int(data, scratch_printf("%sCutAt", name),
+                  jtree_length(rows) > max ? (int64_t)max : 0);
+    return shown;
+}
+
+void usage_summarize(json_object *data, const char *user) {
+    UsageReport r = {user, "30d", ""};
+
+    pools_flush_records();
+
+    json_object *rows = ask(&r, (char *[]){"server", "tool", NULL});
+    put_totals(data, rows);
+    put_table(data, "byTool", rows, SUMMARY_ROWS);
+    jtree_put_bool(data, "usageFailed", r.has_failed);
+}
+
+static void put_report(json_object *data, UsageReport *r) {
+    json_object *days = ask(r, (char *[]){"day", NULL});
+    int64_t now = time(NULL), next_hour = now - now % HOUR_SECONDS + HOUR_SECONDS,
+            kept = jtree_get_int(r->reply, "retentionDays"),
+            oldest = next_hour - kept * DAY_SECONDS - HOUR_SECONDS,
+            since = MAX(jtree_get_int(r->reply, "since"), oldest),
+            until = MIN(jtree_get_int(r->reply, "until"), next_hour);
+    char zone[16] = "";
+    struct tm parts;
+
+    put_totals(data, days);
+    put_table(data, "byDay", days, SIZE_MAX);
+    if (until - since > HOURLY_SECONDS_MAX)
+        usage_chart_add(data, days, "day", since, until);
+    else
+        usage_chart_add(data, ask(r, (char *[]){"hour", NULL}), "hour", since, until);
+    put_table(data, "byTool", ask(r, (char *[]){"server", "tool", NULL}), ROWS_SHOWN_MAX);
+    if (!*r->user)
+        people_add_names(
+            put_table(data, "byUser", ask(r, (char *[]){"user", NULL}), ROWS_SHOWN_MAX));
+    if (localtime_r(&(time_t){now}, &parts))
+        strftime(zone, sizeof zone, "%Z", &parts);
+    jtree_put_string(data, "zone", zone);
+    jtree_put_int(data, "keptDays", since == oldest ? kept : 0);
+    jtree_put_bool(data, "isOfEveryone", !*r->user);
 }
 
 static void send_csv(PortalRequest *req, UsageReport *r) {
-    char *keys[] = {"user", "server", "tool", NULL};
+    char *all[] = {"day", "user", "server", "tool", NULL},
+         **keys = all + (strcmp(portal_request_query(req, "csv"), "day") != 0);
     json_object *rows = ask(r, keys);
     AUTO_BUFFER Buffer text = {0};
 
     people_add_names(rows);
     usage_csv_write(&text, rows, keys);
-    if (rows)
+    if (jtree_get_bool(r->reply, "isCut"))
+        portal_request_refuse(req, 400, "That is too much for one file",
+                              "It has more than %zu rows. Choose a shorter period.",
+                              jtree_length(rows));
+    else if (rows)
         portal_request_download(req, "usage.csv", "text/csv; charset=utf-8", &text);
 }
 
-static void show(PortalRequest *req, const char *user, const char *page) {
-    json_object *choices = jtree_add_array(req->data, "periods");
-    UsageReport r = {user, .period = &periods[1]};
+/* Returns the day that many days after the one in the query, or NULL if that is no day. */
+static const char *day_after(const PortalRequest *req, const char *name, int n_days) {
+    const char *given = portal_request_query(req, name);
+    int64_t start;
 
-    for (size_t i = 0; i < ELEMENTSOF(periods); i++)
-        r.period = strcmp(portal_request_query(req, "since"), periods[i].name) == 0 ? &periods[i]
-                                                                                    : r.period;
+    jtree_put_string(req->data, name, given);
+    if (!*given)
+        return "";
+    return timestamp_parse(scratch_printf("%sT00:00Z", given), &start)
+               ? scratch_printf("%.10s",
+                                timestamp_format_utc(start + n_days * DAY_SECONDS, &(Timestamp){0}))
+               : NULL;
+}
+
+/* The form has a first and a last day. Links have "since" and "until", as the command does. */
+static bool take_period(PortalRequest *req, UsageReport *r) {
+    const char *from = day_after(req, "from", 0), *to = day_after(req, "to", 1);
+
+    r->since = from && *from ? from : portal_request_query(req, "since");
+    r->until = to && *to ? to : portal_request_query(req, "until");
+    r->since = *r->since || *r->until ? r->since : "7d";
+    if (!from || (*r->since && !timestamp_parse(r->since, &(int64_t){0})))
+        form_fault(req, "from", "Write the first day as in 2026-03-01.");
+    else if (!to || (*r->until && !timestamp_parse(r->until, &(int64_t){0})))
+        form_fault(req, "to", "Write the last day as in 2026-03-31.");
+    else if (*from && *to && strcmp(from, to) >= 0)
+        form_fault(req, "to", "The last day is before the first.");
+    return !form_has_fault(req);
+}
+
+static void write_option(Buffer *command, const char *name, const char *value) {
+    if (!*value)
+        return;
+    buffer_printf(command, " --%s ", name);
+    text_write_shell_word(command, slice_of(value));
+}
+
+static void put_choices(json_object *data, const UsageReport *r) {
+    static const char *const periods[][2] = {
+        {"1d", "24 hours"}, {"7d", "7 days"}, {"30d", "30 days"}, {"90d", "90 days"}};
+    json_object *choices = jtree_add_array(data, "periods");
+    Buffer query = {0}, command = {0};
+
     for (size_t i = 0; i < ELEMENTSOF(periods); i++) {
         json_object *choice = jtree_add_object(choices, NULL);
 
-        jtree_put_string(choice, "since", periods[i].name);
-        jtree_put_string(choice, "label", periods[i].label);
-        jtree_put_bool(choice, "isChosen", r.period == &periods[i]);
+        jtree_put_string(choice, "since", periods[i][0]);
+        jtree_put_string(choice, "label", periods[i][1]);
+        jtree_put_bool(choice, "isChosen", !*r->until && strcmp(r->since, periods[i][0]) == 0);
     }
-    r.since =
-        (time(NULL) / r.period->step_seconds - r.period->n_steps + 1) * r.period->step_seconds;
-    jtree_put_string(req->data, "page", portal_path_of(page));
-    jtree_put_string(req->data, "period", r.period->name);
+    form_add(&query, "since", r->since);
+    form_add(&query, "until", r->until);
+    jtree_put_string(data, "period", scratch_take_buffer(&query));
+    write_option(&command, "since", r->since);
+    write_option(&command, "until", r->until);
+    write_option(&command, "user", r->user);
+    jtree_put_string(data, "options", scratch_take_buffer(&command));
+}
 
-    if (*portal_request_query(req, "csv")) {
+static void show(PortalRequest *req, const char *user, const char *page) {
+    UsageReport r = {user};
+    bool is_valid = take_period(req, &r);
+
+    put_choices(req->data, &r);
+    jtree_put_string(req->data, "page", portal_path_of(page));
+    pools_flush_records();
+    if (is_valid && *portal_request_query(req, "csv"))
         send_csv(req, &r);
-    } else {
-        add_chart(req->data, &r);
-        add_table(req->data, &r, "byTool", (char *[]){"server", "tool", NULL});
-        if (!*user)
-            add_table(req->data, &r, "byUser", (char *[]){"user", NULL});
-        people_add_names(jtree_member(req->data, "byUser", json_type_array));
-        jtree_put_bool(req->data, "isOfEveryone", !*user);
-    }
+    else if (is_valid)
+        put_report(req->data, &r);
     if (r.has_failed)
         portal_request_refuse(
             req, 503, "Not just now",
             "Usage cannot be read. The log of mcp-relay-telemetry has the cause.");
     else if (!req->has_answered)
-        portal_request_page(req, 200, "usage", "Usage");
+        portal_request_page(req, is_valid ? 200 : 400, "usage", "Usage");
 }
 
 void usage_show_own(PortalRequest *req) {

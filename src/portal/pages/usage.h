@@ -5,3 +5,6 @@
 
 void usage_show_own(PortalRequest *req);
 void usage_show_all(PortalRequest *req);
+
+/* Adds what the templates "usage-totals" and "usage-tools" need, or "usageFailed". */
+void usage_summarize(json_object *data, const char *user);

@@ -55,6 +55,25 @@ json_object *pools_list(bool with_hub) {
     return names;
 }
 
+bool pools_have(const char *name) {
+    JTREE_FOREACH(pool, pools_list(true))
+        if (strcmp(json_object_get_string(pool), name) == 0)
+            return true;
+    return false;
+}
+
+json_object *front_identify(const char *user) {
+    json_object *request = pool_request("identify");
+
+    jtree_put_string(request, "user", user);
+    return pool_ask(FRONT_NAME, request);
+}
+
+void pools_flush_records(void) {
+    JTREE_FOREACH(pool, pools_list(true))
+        pool_ask(json_object_get_string(pool), pool_request("records"));
+}
+
 bool pool_page_through(const char *pool, json_object *request,
                        bool (*take)(json_object *page, const char *pool, void *userdata),
                        void *userdata) {

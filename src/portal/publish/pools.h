@@ -13,8 +13,16 @@ json_object *pool_ask_within(const char *pool, json_object *request, usec_t time
 /* Has a server started with the credentials that the user has just saved for it. */
 void pool_try_credentials(json_object *server, const char *user, bool wait);
 
+/* Returns the front's reply to "identify". */
+json_object *front_identify(const char *user);
+
+/* Has the pools hand their latest calls to telemetry. */
+void pools_flush_records(void);
+
 /* Returns the pools' names, as an array. */
 json_object *pools_list(bool with_hub);
+/* A name from a form goes into a path, so it must pass this first. */
+bool pools_have(const char *name);
 
 /*
  * Passes each page of a "sessions" or "kill" reply to `take` (which may be NULL), until that

@@ -16,6 +16,7 @@
 #include "portal/store/grants.h"
 #include "portal/store/people.h"
 #include "portal/store/settings.h"
+#include "portal/store/switched-off.h"
 #include "portal/store/vault.h"
 
 /* Holds the serial that the logins file has reached, and that file's size when last rewritten. */
@@ -96,6 +97,9 @@ static void write_line(Buffer *out, json_object *change) {
     jtree_put_int(line, "removed", jtree_get_int(change, "removed"));
     jtree_put_bool(line, "gone", !person);
     put_tokens(line, name, person);
+
+    const char *switches = switched_off_claims(name);
+    jtree_put_string(line, "switches", *switches ? switches : NULL);
     jtree_write(out, line);
     buffer_append_char(out, '\n');
 }
@@ -167,6 +171,18 @@ static void carry_out_removals(int64_t since, int64_t serial) {
               PROGRESS_FILE);
 }
 
+/* A client that misses this still gets the right lists when it next asks. */
+static void announce_switches(json_object *changes, int64_t since) {
+    JTREE_FOREACH(change, changes) {
+        json_object *request = pool_request("switched");
+
+        jtree_put_string(request, "user", jtree_get_string(change, "name"));
+        JTREE_FOREACH(pool,
+                      jtree_get_int(change, "switched_serial") > since ? pools_list(true) : NULL)
+            pool_ask(json_object_get_string(pool), request);
+    }
+}
+
 bool publish_logins_here(bool full) {
     const char *path = scratch_take(path_join(portal_settings.logins, LOGINS_FILE));
     AUTO_CLOSE int lock = open_locked(PROGRESS_FILE);
@@ -192,6 +208,7 @@ bool publish_logins_here(bool full) {
     nodes_note_published(serial);
 
     carry_out_removals(progress.removals_serial, serial);
+    announce_switches(changes, since);
     return true;
 }
 

@@ -6,15 +6,17 @@
 #include "lib/http/form.h"
 #include "lib/json/json-text.h"
 #include "portal/http/browser.h"
+#include "portal/http/forms.h"
 #include "portal/publish/publish.h"
 #include "portal/sign-in/claims.h"
 #include "portal/sign-in/recheck.h"
 #include "portal/store/provider-people.h"
 
-/* The cookie holds an SignInAttempt, so that an unauthenticated request stores nothing on the
- * server. */
+/* The cookie holds a SignInAttempt, so that a request with no login stores nothing here. */
 #define COOKIE "mcp-relay-provider"
 #define COOKIE_SECONDS (15 * MINUTE_SECONDS)
+/* Each tab has a cookie of its own until they take this much, well below what nginx accepts. */
+#define COOKIES_SIZE_MAX (3 * KIB)
 #define PLACE_MAX 2600
 
 typedef struct SignInAttempt {
@@ -23,12 +25,27 @@ typedef struct SignInAttempt {
     const char *return_path;
 } SignInAttempt;
 
-static void explain(PortalRequest *req, const Provider *p) {
+static const char *cookie_of(const char *state) {
+    return scratch_printf(COOKIE "-%.8s", scratch_hash(state));
+}
+
+static void offer_again(PortalRequest *req, const char *return_path) {
+    jtree_put_string(req->data, "again",
+                     portal_path_of(page_with("/sign/provider", "next", return_path)));
+}
+
+static void explain(PortalRequest *req, const Provider *p, const char *return_path) {
     log_warning("signing in at %s has failed: %s", jtree_get_string(portal_settings.oidc, "issuer"),
                 buffer_string(&p->problem));
-    portal_request_refuse(req, 502, "You are not signed in",
-                          "Signing in at your company's provider has failed: %s.",
-                          buffer_string(&p->problem));
+    offer_again(req, return_path);
+    if (strcmp(portal_request_query(req, "error"), "access_denied") == 0)
+        portal_request_refuse(req, 403, "You are not signed in",
+                              "The sign-in was cancelled, or your company's provider has not let "
+                              "you in. If you have not cancelled it, ask an administrator.");
+    else
+        portal_request_refuse(req, 502, "You are not signed in",
+                              "Signing in at your company's provider has failed: %s.",
+                              buffer_string(&p->problem));
 }
 
 static json_object *new_grant(Provider *p, bool wants_refresh_token) {
@@ -50,7 +67,9 @@ static void redirect(PortalRequest *req, Provider *p, const char *return_path,
     buffer_printf(&cookie, "%s.%s.%s.%d.", a.state.text, a.verifier.text, nonce.text,
                   wants_refresh_token);
     base64_encode(&cookie, slice_of(return_path), BASE64_URL);
-    portal_request_set_cookie(req, COOKIE, scratch_take_buffer(&cookie), COOKIE_SECONDS);
+    portal_request_set_cookie(
+        req, portal_request_cookies_size(req) < COOKIES_SIZE_MAX ? cookie_of(a.state.text) : COOKIE,
+        scratch_take_buffer(&cookie), COOKIE_SECONDS);
     portal_request_redirect(req, scratch_take_buffer(&url));
 }
 
@@ -63,11 +82,17 @@ void provider_begin(PortalRequest *req, const char *return_path) {
     else if (provider_open(&p))
         redirect(req, &p, return_path, recheck_is_on());
     else
-        explain(req, &p);
+        explain(req, &p, return_path);
+}
+
+static const char *find_cookie(const PortalRequest *req) {
+    const char *own = cookie_of(portal_request_query(req, "state"));
+
+    return *portal_request_cookie(req, own) ? own : COOKIE;
 }
 
 static bool read_attempt(const PortalRequest *req, SignInAttempt *a) {
-    Slice rest = slice_of(portal_request_cookie(req, COOKIE)), flag;
+    Slice rest = slice_of(portal_request_cookie(req, find_cookie(req))), flag;
     Buffer return_path = {0};
 
     if (!slice_split(&rest, '.', &a->state) || !slice_split(&rest, '.', &a->verifier) ||
@@ -134,31 +159,32 @@ static void redeem(PortalRequest *req, Provider *p, const SignInAttempt *attempt
     slice_copy_to(a.verifier.text, slice_head(attempt->verifier, sizeof a.verifier.text - 1));
 
     GrantResult result = grant_redeem(grant, &p->client, &a, req->head.query, &p->problem);
+    portal_request_set_cookie(req, find_cookie(req), NULL, 0);
     /* The provider offers offline_access, but not to this client or this person. */
     if (result == GRANT_ASK_AGAIN && attempt->wants_refresh_token) {
         redirect(req, p, attempt->return_path, false);
         return;
     }
-    portal_request_set_cookie(req, COOKIE, NULL, 0);
     if (result == GRANTED && provider_check_id_token(p, grant, &token) &&
         (jtext_string_is(jwt_claim(&token, "nonce"), attempt->nonce) ||
          provider_fail(p, "the ID token is from another sign-in")) &&
         claims_read_sign_in(p, grant, &token, &reading))
         let_in(req, &reading, grant, attempt->return_path);
     else
-        explain(req, p);
+        explain(req, p, attempt->return_path);
 }
 
 void provider_finish(PortalRequest *req) {
     CLEANUP(provider_clear) Provider p = {0};
     SignInAttempt attempt;
 
-    if (!portal_settings.oidc || !read_attempt(req, &attempt))
-        portal_request_refuse(
-            req, 400, "You are not signed in",
-            "This sign-in has expired, or was begun in another browser. Please begin again.");
-    else if (provider_open(&p))
+    if (!portal_settings.oidc || !read_attempt(req, &attempt)) {
+        offer_again(req, "/");
+        portal_request_refuse(req, 400,
+                              req->person ? "This sign-in is over" : "You are not signed in",
+                              "It has been used or has expired, or was begun in another browser.");
+    } else if (provider_open(&p)) {
         redeem(req, &p, &attempt);
-    else
-        explain(req, &p);
+    } else
+        explain(req, &p, attempt.return_path);
 }

@@ -3,6 +3,8 @@
 #include "lib/base/log.h"
 #include "lib/db/db.h"
 #include "portal/http/browser.h"
+#include "portal/http/forms.h"
+#include "portal/http/submission.h"
 #include "portal/publish/publish.h"
 #include "portal/sign-in/provider-sign-in.h"
 #include "portal/store/passwords.h"
@@ -19,15 +21,20 @@ static void show_form(PortalRequest *req, int status, const char *return_path) {
 }
 
 void sign_in_ask(PortalRequest *req) {
-    const char *return_path = req->is_post ? "/" : browser_return_path(req);
-
-    if (portal_settings.oidc && !people_have_passwords() && !req->is_post)
-        provider_begin(req, return_path);
-    else
-        show_form(req, req->is_post ? 403 : 200, return_path);
+    if (req->is_post) {
+        jtree_put_string(req->data, "caution",
+                         "Your sign-in has ended, so what you sent has not been saved. Sign in, "
+                         "and then send it again.");
+        show_form(req, 403, submission_page(req));
+    } else if (portal_settings.oidc && !people_have_passwords()) {
+        provider_begin(req, browser_return_path(req));
+    } else
+        show_form(req, 200, browser_return_path(req));
 }
 
 void sign_in_show(PortalRequest *req) {
+    if (!req->person && *portal_request_query(req, "out"))
+        jtree_put_string(req->data, "notice", "You are signed out.");
     show_form(req, 200, "/");
 }
 
@@ -53,18 +60,18 @@ static int try_password(PortalRequest *req, const char *name, const char *field,
     log_warning("%s for %s, from %s",
                 result == PASSWORD_WRONG ? "a wrong password" : "too many guesses",
                 person ? name : "an unknown name", attempt.address);
-    jtree_put_string(
-        req->data, "guessFault",
-        result == PASSWORD_WRONG
-            ? if_wrong
-            : scratch_printf("There have been too many wrong tries. Wait up to %d minutes.",
-                             ATTEMPT_WINDOW_MINUTES));
+    form_fault(req, field,
+               result == PASSWORD_WRONG
+                   ? if_wrong
+                   : scratch_printf("There have been too many wrong tries. Wait up to %d minutes.",
+                                    ATTEMPT_WINDOW_MINUTES));
     if (result == PASSWORD_NOT_TRIED)
         buffer_printf(&req->headers, "Retry-After: %d\r\n", ATTEMPT_WINDOW_MINUTES * 60);
     return result == PASSWORD_WRONG ? 403 : 429;
 }
 
-static void welcome(PortalRequest *req, const char *name, const char *return_path) {
+static void welcome(PortalRequest *req, const char *name, const char *return_path,
+                    const char *notice) {
     if (person_is_suspended(person_find(name))) {
         log_warning("%s is refused, since they are suspended", name);
         portal_request_refuse(req, 403, "You may not use this relay", "%s %s.", name,
@@ -76,17 +83,18 @@ static void welcome(PortalRequest *req, const char *name, const char *return_pat
     browser_remember(req, name);
     browser_sign_in(req, name);
     db_commit();
-    browser_return_to(req, return_path);
+    if (notice)
+        form_finish(req, return_path, true, notice);
+    else
+        browser_return_to(req, return_path);
 }
 
 void sign_in_take(PortalRequest *req) {
-    const char *name =
-        scratch_take(slice_dup(slice_trim(slice_of(portal_request_field(req, "username")))));
+    const char *name = person_spelled(portal_request_trimmed_field(req, "username"));
     int status = try_password(req, name, "password", "The name or the password is wrong.");
 
-    jtree_put_string(req->data, "username", name);
     if (status == 0)
-        welcome(req, name, portal_request_field(req, "next"));
+        welcome(req, name, portal_request_field(req, "next"), NULL);
     else
         show_form(req, status, portal_request_field(req, "next"));
 }
@@ -98,7 +106,7 @@ void sign_out_show(PortalRequest *req) {
 
 void sign_out_take(PortalRequest *req) {
     browser_sign_out(req);
-    browser_return_to(req, "/sign/in?done=out");
+    browser_return_to(req, "/sign/in?out=1");
 }
 
 /* Viewing an invitation does not use it up, since mail programs prefetch links. */
@@ -130,11 +138,15 @@ void invitation_show(PortalRequest *req) {
 
 /* Returns the password's hash, or NULL with the fault in the page's data. */
 static const char *take_new_password(PortalRequest *req, const char *name) {
-    const char *password = portal_request_secret_field(req, "password"),
-               *fault = password_fault(password, name);
+    const char *password = portal_request_secret_field(req, "password");
 
-    jtree_put_string(req->data, "passwordFault", fault);
-    return fault ? NULL : password_hash(password);
+    return form_fault(req, "password", password_fault(password, name)) ||
+                   form_fault(req, "password",
+                              strcmp(password, portal_request_secret_field(req, "again")) != 0
+                                  ? "The two passwords differ. Type both again."
+                                  : NULL)
+               ? NULL
+               : password_hash(password);
 }
 
 void invitation_take(PortalRequest *req) {
@@ -153,7 +165,8 @@ void invitation_take(PortalRequest *req) {
     db_commit();
     publish_logins();
     if (name)
-        welcome(req, name, "/?done=welcome");
+        welcome(req, name, "/",
+                "Welcome. Give the URL below to your assistant, and approve it when it asks.");
 }
 
 void password_show(PortalRequest *req) {
@@ -169,5 +182,6 @@ void password_take(PortalRequest *req) {
         return;
     }
     person_set_password(browser_user(req), hash);
-    welcome(req, browser_user(req), "/account/password?done=password");
+    welcome(req, browser_user(req), "/account/password",
+            "Your password is changed, and other browsers are signed out.");
 }

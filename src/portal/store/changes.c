@@ -22,6 +22,11 @@ void change_note_suspension(const char *user) {
     db_run("UPDATE changes SET suspended_serial = serial WHERE name = $1", user);
 }
 
+void change_note_switches(const char *user) {
+    change_note(user);
+    db_run("UPDATE changes SET switched_serial = serial WHERE name = $1", user);
+}
+
 void change_note_removal(const char *user) {
     change_note_credentials(user);
     /*

@@ -24,14 +24,14 @@ static json_object *insert(json_object *given, const char *code, int64_t expires
                *id = scratch_printf("%.*s", PORTAL_ID_SIZE, scratch_hash(secret_make().text));
 
     change_note(owner);
-    return db_row(
-        "INSERT INTO grants VALUES ($1, $2, $3, $4, $5, $6, $7, $8, 0, $9, $9, $10, $11, $12, $13) "
-        "RETURNING *",
-        id, owner, jtree_get_string(given, "client"), jtree_get_string(given, "label"),
-        jtree_get_string(given, "destination"), jtree_get_string(given, "audience"),
-        jtree_get_string(given, "scope"), *code ? scratch_hash(code) : "",
-        scratch_number(time(NULL)), scratch_number(expires), secret_make().text,
-        jtree_get_string(given, "limits"), jtree_get_string(given, "client_keys"));
+    return db_row("INSERT INTO grants VALUES ($1, $2, $3, $4, $5, $6, $7, $8, 0, $9, $9, $10, $11, "
+                  "$12, $13, 0) "
+                  "RETURNING *",
+                  id, owner, jtree_get_string(given, "client"), jtree_get_string(given, "label"),
+                  jtree_get_string(given, "destination"), jtree_get_string(given, "audience"),
+                  jtree_get_string(given, "scope"), *code ? scratch_hash(code) : "",
+                  scratch_number(time(NULL)), scratch_number(expires), secret_make().text,
+                  jtree_get_string(given, "limits"), jtree_get_string(given, "client_keys"));
 }
 
 static void log_grant(json_object *grant, const char *event) {
@@ -150,6 +150,10 @@ json_object *grants_list(const char *owner, bool personal) {
         owner);
 }
 
+json_object *grant_find(const char *owner, const char *id) {
+    return db_row("SELECT * FROM grants WHERE owner = $1 AND id = $2", owner, id);
+}
+
 bool grant_revoke(const char *owner, const char *id, const char *why) {
     db_begin();
 
@@ -242,6 +246,16 @@ json_object *grants_list_tokens(const char *owner) {
         "JOIN tokens ON grant_id = id WHERE owner = $1 AND tokens.generation = "
         "0",
         owner);
+}
+
+void grants_note_uses(json_object *uses) {
+    if (!uses || json_object_object_length(uses) == 0)
+        return;
+    db_begin();
+    json_object_object_foreach(uses, id, time)
+        db_run("UPDATE grants SET used = $2 WHERE id = $1 AND used < $2", id,
+               scratch_number(json_object_get_int64(time)));
+    db_commit();
 }
 
 void grants_expire(void) {

@@ -20,12 +20,15 @@ const char *grant_add_personal(const char *owner, const char *label, const char 
 json_object *grant_find_by_token(const char *token);
 
 json_object *grants_list(const char *owner, bool personal);
+json_object *grant_find(const char *owner, const char *id);
 bool grant_revoke(const char *owner, const char *id, const char *why);
 void grants_revoke_by_code(const char *code);
 
 /* For the logins file. */
 json_object *grants_list_tokens(const char *owner);
 
+/* `uses` has a time for each grant's id. */
+void grants_note_uses(json_object *uses);
 void grants_expire(void);
 
 typedef enum Rotation {

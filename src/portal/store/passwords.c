@@ -3,6 +3,7 @@
 #include <sodium.h>
 #include <time.h>
 
+#include "lib/base/text.h"
 #include "lib/db/db.h"
 #include "portal/store/settings.h"
 
@@ -23,11 +24,7 @@
 #define FOR_NAME 100
 
 const char *password_fault(const char *password, const char *user) {
-    size_t n_characters = 0;
-
-    for (const char *c = password; *c; c++)
-        n_characters += (*c & 0xc0) != 0x80;
-    if (n_characters < CHARACTERS_MIN)
+    if (text_count_characters(slice_of(password)) < CHARACTERS_MIN)
         return scratch_printf("A password needs at least %d characters.", CHARACTERS_MIN);
     if (strlen(password) > SIZE_MAX_BYTES)
         return scratch_printf("A password may have at most %d bytes.", SIZE_MAX_BYTES);
@@ -57,7 +54,8 @@ static int64_t count(const char *key, int change) {
 }
 
 PasswordResult password_try(const PasswordAttempt *attempt, const char *hash) {
-    const char *name = scratch_printf("name\n%s", attempt->user),
+    /* The guesses at a password that has been replaced do not count against the new one. */
+    const char *name = scratch_printf("name\n%s\n%s", attempt->user, hash),
                *address = scratch_printf("address\n%s", attempt->address);
     const char *own = scratch_printf("%s\n%s", name, attempt->known_browser ?: address);
     bool may_try;

@@ -11,6 +11,8 @@
 #include "portal/store/settings.h"
 #include "portal/store/tickets.h"
 
+/* For more rows than this, reading everybody is quicker than looking each one up. */
+#define LOOKUPS_MAX 300
 #define GROUPS_MAX 100
 #define GROUP_SIZE_MAX 128
 
@@ -41,6 +43,12 @@ static int64_t end_of_sign_in(json_object *row) {
                : jtree_get_int(row, "signed_in") + jtree_get_int(portal_settings.oidc, "maxAge");
 }
 
+static const char *shown_name_of(json_object *row) {
+    return *jtree_get_string(row, "full_name") ? jtree_get_string(row, "full_name")
+           : *jtree_get_string(row, "email")   ? jtree_get_string(row, "email")
+                                               : jtree_get_string(row, "name");
+}
+
 static json_object *complete(json_object *row) {
     ProviderClaims given = {jtree_get_string(row, "login"), jtree_get_string(row, "email"),
                             jtree_get_string(row, "provider_groups")};
@@ -54,7 +62,7 @@ static json_object *complete(json_object *row) {
     jtree_put_lines(
         row, "groups",
         slice_of(scratch_printf("%s%s", jtree_get_string(row, "own_groups"), given.groups)));
-    jtree_put_string(row, "shownName", *full_name ? full_name : *given.email ? given.email : name);
+    jtree_put_string(row, "shownName", shown_name_of(row));
     jtree_put_bool(row, "hasAddress", *full_name && *given.email);
     jtree_put_bool(row, "isAdminByProvider", is_allowed && provider_claims_fit(&given, "admins"));
     jtree_put_bool(row, "isAdmin",
@@ -69,6 +77,14 @@ static json_object *complete(json_object *row) {
 
 json_object *person_find(const char *name) {
     return complete(db_row("SELECT * FROM people WHERE name = $1", name));
+}
+
+const char *person_spelled(const char *given) {
+    json_object *alike = db_rows(
+        "SELECT name FROM people WHERE lower(name) = lower($1) AND name NOT LIKE '%:%'", given);
+
+    return jtree_length(alike) == 1 ? jtree_get_string(json_object_array_get_idx(alike, 0), "name")
+                                    : given;
 }
 
 json_object *people_with_address(const char *email) {
@@ -87,17 +103,24 @@ json_object *people_with_address(const char *email) {
 }
 
 void people_add_names(json_object *rows) {
+    bool reads_all = jtree_length(rows) > LOOKUPS_MAX;
     json_object *known = scratch_object();
 
+    JTREE_FOREACH(row, reads_all ? db_rows("SELECT name, full_name, email FROM people") : NULL)
+        jtree_share(known, jtree_get_string(row, "name"), row);
     JTREE_FOREACH(row, rows) {
         const char *user = jtree_get_string(row, "user");
-        json_object *person = jtree_member(known, user, json_type_object) ?: person_find(user);
+        json_object *person = jtree_member(known, user, json_type_object)
+                                  ?: reads_all ? NULL
+                                               : person_find(user);
 
         jtree_share(known, user, person);
-        jtree_put_string(row, "shownName", person ? jtree_get_string(person, "shownName") : user);
+        jtree_put_string(row, "shownName", person ? shown_name_of(person) : user);
+        jtree_put_bool(row, "isPerson", person);
         jtree_put_string(row, "fullName", jtree_get_string(person, "full_name"));
         jtree_put_string(row, "email", jtree_get_string(person, "email"));
-        jtree_put_bool(row, "hasAddress", jtree_get_bool(person, "hasAddress"));
+        jtree_put_bool(row, "hasAddress",
+                       *jtree_get_string(row, "fullName") && *jtree_get_string(row, "email"));
     }
 }
 
@@ -111,7 +134,10 @@ const char *person_label(const char *name) {
 }
 
 json_object *people_list(void) {
-    json_object *rows = db_rows("SELECT * FROM people ORDER BY name");
+    json_object *rows = db_rows(
+        "SELECT *, (SELECT COUNT(*) FROM tickets WHERE owner = name AND kind = 'invitation' AND "
+        "expires > $1) AS invitations FROM people ORDER BY name",
+        scratch_number(time(NULL)));
 
     JTREE_FOREACH(row, rows)
         complete(row);
@@ -139,7 +165,9 @@ const char *person_state(json_object *person) {
         return "suspended";
     if (*jtree_get_string(person, "password") || *jtree_get_string(person, "issuer"))
         return is_past(jtree_get_int(person, "until")) ? "lapsed" : "active";
-    if (tickets_exist(TICKET_INVITATION, jtree_get_string(person, "name")))
+    if (json_object_object_get(person, "invitations")
+            ? jtree_get_int(person, "invitations") > 0
+            : tickets_exist(TICKET_INVITATION, jtree_get_string(person, "name")))
         return "invited";
     return jtree_get_int(person, "was_invited") ? "invitation expired" : "never signed in";
 }
@@ -152,6 +180,14 @@ const char *person_claims(json_object *person) {
     return scratch_take_buffer(&claims);
 }
 
+bool person_fits(json_object *person, json_object *patterns) {
+    JTREE_FOREACH(pattern, person ? patterns : NULL)
+        if (user_matches(json_object_get_string(pattern), jtree_get_bytes(person, "name"),
+                         slice_of(person_claims(person))))
+            return true;
+    return false;
+}
+
 const char *groups_parse(const char *text, const char **fault) {
     AUTO_BUFFER Buffer lines = {0};
     size_t n = 0;
@@ -159,8 +195,12 @@ const char *groups_parse(const char *text, const char **fault) {
     for (size_t size; *text; text += size + (text[size] != '\0')) {
         Slice group = slice_trim((Slice){text, size = strcspn(text, ",\n")});
 
-        if (group.size > GROUP_SIZE_MAX || !text_is_printable(group) || n == GROUPS_MAX) {
-            *fault = scratch_printf("There may be %d groups, of %d printable bytes each.",
+        /* That is how a group is written in a pattern. */
+        if (slice_eat(&group, SLICE(CLAIM_GROUP)))
+            group = slice_trim(group);
+        if (text_count_characters(group) > GROUP_SIZE_MAX || !text_is_printable(group) ||
+            n == GROUPS_MAX) {
+            *fault = scratch_printf("There may be %d groups, of %d printable characters each.",
                                     GROUPS_MAX, GROUP_SIZE_MAX);
             return NULL;
         }

@@ -12,13 +12,16 @@
 #include "lib/json/json-tree.h"
 
 json_object *person_find(const char *name);
+/* Returns the name of the one person who has `given` but for its case, or else `given`. */
+const char *person_spelled(const char *given);
 json_object *people_list(void);
 bool people_have_passwords(void);
 
 /* Returns a row with the "name" of each person who has that verified address. */
 json_object *people_with_address(const char *email);
 
-/* Gives each row that has a "user" their "shownName", "hasAddress", "fullName" and "email". */
+/* Gives each row that has a "user" their "isPerson", "shownName", "hasAddress", "fullName" and
+ * "email". */
 void people_add_names(json_object *rows);
 /* See user_write_label(). */
 const char *person_label(const char *name);
@@ -31,6 +34,7 @@ const char *person_state(json_object *person);
 
 /* Returns the person's claims, in the format of lib/auth/user.h. */
 const char *person_claims(json_object *person);
+bool person_fits(json_object *person, json_object *patterns);
 
 /*
  * Converts names separated by commas or newlines to one per line. Returns NULL, with a `fault`, if

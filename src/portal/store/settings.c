@@ -31,6 +31,11 @@ json_object *portal_settings_find_server(const char *name) {
     return jtree_member(servers_by_name, name, json_type_object);
 }
 
+json_object *portal_settings_find_added(const char *name) {
+    return jtree_member(jtree_member(portal_settings.all, "added", json_type_object), name,
+                        json_type_object);
+}
+
 const char *portal_settings_follow_link(const char *login) {
     return jtree_get_bytes(jtree_member(portal_settings.all, "links", json_type_object), login).data
                ?: login;
@@ -48,6 +53,11 @@ json_object *portal_settings_logins_of(const char *user) {
             jtree_append(logins, json_object_new_string(link.key));
     }
     return logins;
+}
+
+const char *portal_settings_main_url(void) {
+    return scratch_printf("%s%s", portal_settings.public_url,
+                          jtree_get_string(portal_settings.all, "path"));
 }
 
 const char *portal_url_of(const char *path) {

@@ -29,10 +29,16 @@ bool portal_settings_set(json_object *all);
 /* Returns NULL unless the server needs user credentials. */
 json_object *portal_settings_find_server(const char *name);
 
+/* Returns NULL unless the server was added in the portal. */
+json_object *portal_settings_find_added(const char *name);
+
 /* Returns the user that auth.links maps `login` to, or else `login` itself. */
 const char *portal_settings_follow_link(const char *login);
 /* Returns the logins that are linked to the user. */
 json_object *portal_settings_logins_of(const char *user);
+
+/* Returns the URL that serves the most servers. */
+const char *portal_settings_main_url(void);
 
 /* Return a page's URL, with and without the origin. `path` is what follows /portal. */
 const char *portal_url_of(const char *path);

@@ -1,9 +1,7 @@
-/* A person's servers, and their own credentials for each. */
+/* A person's own credentials for a server. */
 #pragma once
 
 #include "portal/http/request.h"
-
-void servers_show(PortalRequest *req);
 
 void server_show(PortalRequest *req);
 void server_save(PortalRequest *req);

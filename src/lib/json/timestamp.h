@@ -1,4 +1,4 @@
-/* Points in time, as commands take and print them. All are seconds since 1970. */
+/* Points in time, as commands and pages take and print them. All are seconds since 1970. */
 #pragma once
 
 #include "lib/json/json-tree.h"

@@ -1,8 +1,9 @@
-#include "cli/common/timestamp.h"
+#include "lib/json/timestamp.h"
 
 #include <time.h>
 
-#include "lib/config/settings.h"
+#include "lib/base/quantity.h"
+#include "lib/base/slice.h"
 
 bool timestamp_parse(const char *text, int64_t *seconds) {
     struct tm parts = {.tm_isdst = -1};

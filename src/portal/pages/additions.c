@@ -1,0 +1,228 @@
+#include "portal/pages/additions.h"
+
+#include "lib/base/strv.h"
+#include "portal/http/browser.h"
+#include "portal/http/forms.h"
+#include "portal/http/list-page.h"
+#include "portal/pages/addition-form.h"
+#include "portal/pages/overview.h"
+#include "portal/publish/additions-link.h"
+#include "portal/publish/survey.h"
+#include "portal/store/people.h"
+
+#define WAIT_TIME (2 * SECOND)
+#define LOOK_INTERVAL (100 * MSEC)
+#define RESULTS_PER_PAGE 20
+
+static void describe(json_object *added, json_object *survey) {
+    json_object *allow = jtree_member(added, "allow", json_type_array);
+    Buffer who = {0};
+
+    JTREE_FOREACH(item, allow) {
+        const char *pattern = json_object_get_string(item),
+                   *email = jtree_get_string(person_find(pattern), "email");
+
+        buffer_printf(&who, "%s%s", who.size > 0 ? ", " : "",
+                      jtree_length(people_with_address(email)) == 1 ? email : pattern);
+    }
+    jtree_put_string(added, "who", scratch_take_buffer(&who));
+    jtree_put_bool(added, "isDraft",
+                   jtree_length(allow) == 1 &&
+                       strcmp(json_object_get_string(json_object_array_get_idx(allow, 0)),
+                              jtree_get_string(added, "addedBy")) == 0);
+    jtree_put_string(added, "adder", person_label(jtree_get_string(added, "addedBy")));
+    jtree_share(added, "status", survey_find(survey, jtree_get_string(added, "name")));
+}
+
+static void search_registry(PortalRequest *req) {
+    json_object *request = additions_request("search", req->person);
+
+    jtree_put_string(request, "words", portal_request_query(req, "words"));
+
+    json_object *reply = additions_ask(request),
+                *servers = jtree_member(reply, "servers", json_type_array);
+    JTREE_FOREACH(server, servers) {
+        JTREE_FOREACH(way, jtree_member(server, "as", json_type_array))
+            if (MATCHES_ANY(json_object_get_string(way), "npm", "pypi", "remote"))
+                jtree_put_bool(server, "canRun", true);
+        jtree_put_bool(server, "isDeprecated",
+                       strcmp(jtree_get_string(server, "status"), "deprecated") == 0);
+    }
+    form_fault(req, "words", jtree_get_bytes(reply, "failure").data);
+    jtree_share(
+        req->data, "results",
+        list_page_show(req, servers, &(ListPage){NULL, (char *[]){NULL}, "", RESULTS_PER_PAGE}));
+    jtree_put_bool(req->data, "hasSearched", !form_has_fault(req));
+    jtree_put_string(req->data, "remark", jtree_get_string(reply, "said"));
+}
+
+void additions_show(PortalRequest *req) {
+    json_object *all = jtree_member(portal_settings.all, "added", json_type_object),
+                *shown = jtree_add_array(req->data, "added"), *survey = survey_take(false);
+    const char *refusal = jtree_get_string(portal_settings.all, "addRefusal");
+
+    json_object_object_foreach(all, name, added) if (name) {
+        describe(added, survey);
+        jtree_append(shown, json_object_get(added));
+    }
+    if (*portal_request_query(req, "words") && !*refusal)
+        search_registry(req);
+    jtree_put_string(req->data, "words", portal_request_query(req, "words"));
+    jtree_put_string(req->data, "addRefusal", refusal);
+    portal_request_page(req, 200, "additions", "Add servers");
+}
+
+static json_object *find_named(PortalRequest *req) {
+    json_object *added = portal_settings_find_added(portal_request_query(req, "name"));
+
+    if (!added)
+        portal_request_refuse(
+            req, 404, "There is no such server",
+            "It may have been removed, or an administrator may have taken it over.");
+    return added;
+}
+
+static void show(PortalRequest *req, int status, json_object *added) {
+    const char *name = jtree_get_string(added, "name");
+
+    describe(added, survey_take(false));
+    jtree_share(req->data, "addition", added);
+    jtree_share(req->data, "own", overview_find(req, jtree_get_string(added, "pool"), name, true));
+    portal_request_page(req, status, "addition", name);
+}
+
+void addition_show(PortalRequest *req) {
+    json_object *added = find_named(req);
+
+    if (added)
+        show(req, 200, added);
+}
+
+/* People are known by their addresses too. A word that fits nobody is more likely a slip. */
+static void take_allow(PortalRequest *req, json_object *allow) {
+    for (Slice rest = slice_of(portal_request_field(req, "allow")), word; rest.size > 0;) {
+        slice_split(&rest, ',', &word);
+
+        const char *given = person_spelled(scratch_take(slice_dup(slice_trim(word))));
+        json_object *owners = person_find(given) ? NULL : people_with_address(given);
+        if (jtree_length(owners) == 1)
+            given = jtree_get_string(json_object_array_get_idx(owners, 0), "name");
+        else if (*given && !person_find(given) && !strpbrk(given, ":*"))
+            form_fault(req, "allow",
+                       scratch_printf("There is no person %s. A group is written group:%s.", given,
+                                      given));
+        if (*given)
+            jtree_append(allow, json_object_new_string(given));
+    }
+    if (jtree_length(allow) == 0)
+        form_fault(req, "allow", "Say who may use it.");
+}
+
+static bool is_confirmed(PortalRequest *req, const char *action, const char *name) {
+    if (strcmp(action, "remove") == 0)
+        return form_confirm(req, scratch_printf("Remove %s?", name), "Remove",
+                            "Its sessions end, and nobody can use it any more. Its entry and its "
+                            "package are deleted.");
+    return !MATCHES_ANY(action, "update", "rollback") ||
+           form_confirm(req,
+                        scratch_printf("%s %s?", *action == 'u' ? "Update" : "Roll back", name),
+                        *action == 'u' ? "Update" : "Roll back",
+                        "The other version is tried first. If it starts, everyone gets it, and the "
+                        "present processes stop when their calls have finished.");
+}
+
+void addition_change(PortalRequest *req) {
+    json_object *added = find_named(req), *request = additions_request("begin", req->person);
+    const char *action = portal_request_field(req, "action"),
+               *name = jtree_get_string(added, "name");
+
+    if (!added || !is_confirmed(req, action, name))
+        return;
+    jtree_put_string(request, "action", action);
+    jtree_put_string(request, "server", name);
+    if (strcmp(action, "publish") == 0) {
+        describe(added, NULL);
+        if (strcmp(portal_request_field(req, "was"), jtree_get_string(added, "who")) != 0)
+            form_fault(
+                req, "allow",
+                scratch_printf("Nothing is saved, since this has been changed after you "
+                               "opened the page. It is now: %s. Send it again to replace that.",
+                               jtree_get_string(added, "who")));
+        else
+            take_allow(req, jtree_add_array(request, "allow"));
+    }
+    if (form_has_fault(req)) {
+        show(req, 400, added);
+        return;
+    }
+
+    json_object *reply = additions_ask(request);
+    if (*jtree_get_string(reply, "failure"))
+        portal_request_refuse(req, 409, "Nothing has been changed", "%s",
+                              jtree_get_string(reply, "failure"));
+    else
+        browser_return_to(req,
+                          page_with("/account/progress", "task", jtree_get_string(reply, "task")));
+}
+
+static const char *notice_for(const char *action, const char *name, json_object *change) {
+    if (strcmp(action, "add") == 0)
+        return scratch_printf("%s is added, for you alone. Look at its tools, and then publish it.",
+                              name);
+    if (MATCHES_ANY(action, "publish", "remove"))
+        return scratch_printf("%s is %s.", name, *action == 'p' ? "published" : "removed");
+    return jtree_get_bool(change, "switched")
+               ? scratch_printf("%s has gone from %s to %s.", name,
+                                jtree_get_string(change, "from"), jtree_get_string(change, "to"))
+               : scratch_printf("%s is up to date, at %s.", name, jtree_get_string(change, "from"));
+}
+
+static void lead_to_outcome(PortalRequest *req, json_object *task) {
+    const char *action = jtree_get_string(task, "action"), *name = jtree_get_string(task, "server"),
+               *failure = jtree_get_string(task, "failure");
+    json_object *shown = scratch_object(),
+                *changes = jtree_member(json_object_object_get(task, "result"), "servers",
+                                        json_type_array),
+                *change = changes ? json_object_array_get_idx(changes, 0) : NULL;
+
+    if (*failure && strcmp(action, "add") == 0) {
+        addition_form_return(req, portal_request_query(req, "task"), failure);
+        return;
+    }
+    if (*failure)
+        jtree_put_string(shown, "failed",
+                         scratch_printf("The %s of %s has failed.",
+                                        *action == 'p'                  ? "publication"
+                                        : strcmp(action, "remove") == 0 ? "removal"
+                                                                        : action,
+                                        name));
+    else
+        jtree_put_string(shown, "notice", notice_for(action, name, change));
+    jtree_put_string(shown, "said", failure);
+    jtree_share(shown, "toolChanges", jtree_member(change, "tools", json_type_array));
+    form_finish_with(req,
+                     strcmp(action, "remove") == 0 && !*failure
+                         ? "/account/additions"
+                         : page_with("/account/addition", "name", name),
+                     shown);
+}
+
+void addition_progress_show(PortalRequest *req) {
+    json_object *request = additions_request("task", req->person), *task;
+
+    jtree_put_string(request, "task", portal_request_query(req, "task"));
+    for (usec_t end = clock_now() + WAIT_TIME;
+         jtree_get_bool(task = additions_ask(request), "pending") && clock_now() < end;)
+        usleep(LOOK_INTERVAL);
+    if (!*jtree_get_string(task, "action")) {
+        jtree_put_string(req->data, "again", portal_path_of("/account/additions"));
+        portal_request_refuse(req, 404, "How that has ended is not known",
+                              "Look whether your change is there. %s",
+                              jtree_get_string(task, "failure"));
+    } else if (jtree_get_bool(task, "pending")) {
+        buffer_printf(&req->headers, "Refresh: 1\r\n");
+        portal_request_page(req, 200, "addition-progress",
+                            scratch_printf("Working on %s", jtree_get_string(task, "server")));
+    } else
+        lead_to_outcome(req, task);
+}

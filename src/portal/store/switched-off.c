@@ -1,0 +1,69 @@
+#include "portal/store/switched-off.h"
+
+#include "lib/auth/switches.h"
+#include "lib/db/db.h"
+#include "portal/store/changes.h"
+
+json_object *switched_off_list(const char *owner) {
+    json_object *all = scratch_object();
+
+    JTREE_FOREACH(row, db_rows("SELECT server, tool FROM switches WHERE owner = $1 ORDER BY "
+                               "server, tool",
+                               owner)) {
+        const char *server = jtree_get_string(row, "server");
+
+        jtree_put_bool(jtree_member(all, server, json_type_object) ?: jtree_add_object(all, server),
+                       jtree_get_string(row, "tool"), true);
+    }
+    return all;
+}
+
+static const char *check_limits(json_object *all, const char *server, json_object *wanted) {
+    json_object *off = jtree_member(all, server, json_type_object);
+    int n_servers = json_object_object_length(all) + !off, growth = 0, n = 0;
+
+    json_object_object_foreach(wanted, tool, is_off) growth +=
+        json_object_get_boolean(is_off) - jtree_get_bool(off, tool);
+    json_object_object_foreach(all, name, tools) n += name ? json_object_object_length(tools) : 0;
+    return growth > 0 && (n + growth > SWITCHES_MAX || n_servers > SWITCHED_SERVERS_MAX)
+               ? scratch_printf("You can switch off up to %d tools, of up to %d servers. A whole "
+                                "server counts as one tool.",
+                                SWITCHES_MAX, SWITCHED_SERVERS_MAX)
+               : NULL;
+}
+
+const char *switched_off_change(const char *owner, const char *server, json_object *wanted) {
+    db_begin();
+
+    const char *fault = check_limits(switched_off_list(owner), server, wanted);
+    if (!fault) {
+        json_object_object_foreach(wanted, tool, is_off)
+            db_run(json_object_get_boolean(is_off)
+                       ? "INSERT INTO switches VALUES ($1, $2, $3) ON CONFLICT DO NOTHING"
+                       : "DELETE FROM switches WHERE owner = $1 AND server = $2 AND tool = $3",
+                   owner, server, tool);
+        change_note_switches(owner);
+    }
+    db_commit();
+    return fault;
+}
+
+static void write_server(Buffer *out, const char *server, json_object *tools) {
+    AUTO_BUFFER Buffer tags = {0};
+
+    json_object_object_foreach(tools, tool, is_off) if (is_off)
+        buffer_printf(&tags, "%s", tool_tag_of(slice_of(tool)).text);
+    if (jtree_get_bool(tools, WHOLE_SERVER))
+        switches_write_server(out, server);
+    else
+        switches_write_tools(out, server, buffer_slice(&tags));
+    out->failed |= tags.failed;
+}
+
+const char *switched_off_claims(const char *owner) {
+    json_object *all = switched_off_list(owner);
+    Buffer claims = {0};
+
+    json_object_object_foreach(all, server, tools) write_server(&claims, server, tools);
+    return scratch_take_buffer(&claims);
+}
