@@ -211,8 +211,8 @@ EXTRA_DIST = $(systemdsystemunit_DATA:=.in) systemd/sandbox.conf debian tests/sy
 	tests/bench/loads.py tests/bench/report.py tests/bench/scale.py \
 	tests/bench/fairness.py tests/bench/growth.py tests/bench/loud_server.py \
 	tests/bench/hubs.py tests/bench/installs.py tests/bench/recall.py tests/bench/sandboxes.py \
-	tests/bench/control.py tests/bench/monday.py tests/bench/operating.py \
-	tests/bench/revocation.py tests/bench/team.py tests/bench/stdio_bridges.py \
+	tests/bench/control.py tests/bench/monday.py tests/bench/operating.py tests/bench/pages.py \
+	tests/bench/recheck.py tests/bench/revocation.py tests/bench/team.py tests/bench/stdio_bridges.py \
 	tests/bench/.npmrc tests/bench/package.json tests/bench/package-lock.json \
 	tests/interop/clients.mjs tests/interop/conformance-server.mjs tests/interop/scenarios.mjs \
 	tests/interop/node-issuer.mjs tests/interop/python_issuer.py tests/interop/test_issuers.py \

@@ -27,6 +27,7 @@ from harness.system import DEMO, KIB, MIB  # noqa: E402
 from hubs import hub_calls, hub_lists, hub_size, one_call  # noqa: E402
 from installs import installs  # noqa: E402
 from monday import EVERYTHING, monday  # noqa: E402
+from pages import pages  # noqa: E402
 from recheck import recheck  # noqa: E402
 from report import Report, Turns, number  # noqa: E402
 from revocation import revocation  # noqa: E402
@@ -251,7 +252,7 @@ PARTS = {
     for part in (small, features, large, beside, progress, streams, hang_up, launches, spares,
                  many_sessions, edge, fairness, growth, hub_lists, hub_calls, hub_size, one_call,
                  connect, sandbox, egress, installs, monday, team, watching, revocation, recheck,
-                 rules, masking, record, baseline)
+                 rules, masking, record, pages, baseline)
 }
 
 

@@ -46,3 +46,12 @@ def give_keys(relay, state, keys):
             "INSERT OR REPLACE INTO changes (name, serial, credentials_serial) VALUES (?, ?, ?)",
             ((user, serial, serial) for user in {user for user, _, _ in keys}))
     relay.operate("reload")
+
+
+def add_people(state, count):
+    """Writes them into the portal's SQLite file. They are in 20 teams, and have signed in."""
+    with contextlib.closing(sqlite3.connect(state / ".portal/portal.db", 60)) as db, db:
+        db.executemany(
+            "INSERT INTO people (name, password, own_groups, created, signed_in) "
+            "VALUES (?, '-', ?, 1, unixepoch() - ?)",
+            ((name, f"team-{n % 20}\n", 600 * n) for n, name in enumerate(names(count))))

@@ -5,6 +5,7 @@ import html.parser
 import http.client
 import http.cookies
 import json
+import re
 import secrets
 import urllib.parse
 
@@ -56,6 +57,26 @@ class Page(html.parser.HTMLParser):
 
     def json(self):
         return json.loads(self.body)
+
+    def says(self, text):
+        return text in " ".join(self.text.split())
+
+    @property
+    def rows(self):
+        """The words of each row of its tables, but for their headings."""
+        return [html.unescape(re.sub("<[^>]*>", " ", row)).split()
+                for row in re.findall(r"<tr>\s*(<td.*?)</tr>", self.body, re.DOTALL)]
+
+    def link(self, text):
+        """Where the first link that begins with that text leads."""
+        found = re.search(r'<a [^>]*?href="([^"]*)"[^>]*>' + re.escape(text), self.body)
+        return urllib.parse.urljoin(self.url, html.unescape(found[1]))
+
+    @property
+    def faults(self):
+        """By the field's name."""
+        return {field: html.unescape(text) for field, text in re.findall(
+            r'id="fault-([^"]*)" role="alert">([^<]*)', self.body)}
 
     @property
     def asks(self):
@@ -114,13 +135,33 @@ class Browser:
         filled = {name: value for name, value in {**usual, **fields}.items() if value is not None}
         return self.send("POST", urllib.parse.urljoin(page.url, url), filled, headers)
 
-    def submit(self, page, action="", headers=None, **fields):
+    def submit(self, page, action="", /, headers=None, **fields):
         """Also says yes if the portal asks, and follows where it leads."""
         page = self.post(page, action, headers, **fields)
         return self.follow(self.post(page) if page.asks else page)
 
     def sign_in(self, name, password=PASSWORD):
         return self.submit(self.open("sign/in"), username=name, password=password)
+
+    def switch(self, server, to):
+        return self.submit(self.open("account/tools?name=" + server), "account/switch", to=to)
+
+    def tick(self, page, **is_on):
+        """Sets the boxes of those tools, and saves."""
+        boxes = {name: box for box, name in re.findall(r'"(on\.[^"]*)"[^>]*> <code>([^<]*)',
+                                                       page.body)}
+        return self.submit(page, "account/tools", **{
+            boxes[name]: "yes" if value else None for name, value in is_on.items()})
+
+    def wait(self, page):
+        """Each look at a task's progress waits for its end for a while."""
+        while "Refresh" in page.headers:
+            page = self.open(page.url)
+        return page
+
+    def add_server(self, reference, **fields):
+        form = self.open("account/add?" + urllib.parse.urlencode({"reference": reference}))
+        return self.wait(self.submit(form, "account/add", **fields))
 
     def make_token(self):
         page = self.submit(self.open("account/access"), "account/access", label="script")

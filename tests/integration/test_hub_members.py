@@ -130,3 +130,13 @@ def test_people_with_a_new_client_do_not_each_start_every_server(serve, folder, 
     (folder / "gate").touch()
     assert all(client.names() == ["slow__t", "well__t"] for client in clients)
     assert slow.starts == 2 and well.starts == 2
+
+
+def test_a_user_who_has_only_greeted_a_server_gets_its_list_once_there_is_a_hub(gateway, folder):
+    web = (relay := gateway(None, logins("ann"))).user("ann")
+    Asker(web)
+    config = json.loads((path := folder / "servers.json").read_text())
+    config["mcpServers"]["two"] = config["mcpServers"]["one"]
+    path.write_text(json.dumps(config))
+    relay.operate("reload")
+    assert {"one__echo", "two__echo"} <= set(Asker(web).names())

@@ -68,7 +68,8 @@ def test_a_consent_form_counts_once_and_only_for_its_person(relay, ann):
     ticket = ann.open(app.link()).forms[0][1]["ticket"]
     assert bob.submit(bob.open(app.link()), ticket=ticket).status == 400
     consent = ann.open(app.link())
-    assert [ann.submit(consent).status for _ in range(2)] == [303, 400]
+    assert len({ann.submit(consent).answer["code"] for _ in range(2)}) == 1
+    assert ann.submit(ann.open(app.link()), ticket=consent.forms[0][1]["ticket"]).status == 400
 
 
 @pytest.mark.parametrize("change, error", [

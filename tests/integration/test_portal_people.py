@@ -1,5 +1,6 @@
 """People: invitations, passwords, the limits on guessing, and what keeps the pages safe."""
 import socket
+import urllib.parse
 
 import pytest
 
@@ -38,7 +39,7 @@ def test_an_invitation_works_once_and_not_by_being_looked_at(relay):
     assert Browser(relay).sign_in("ann", "").status == 403
     browser, early = Browser(relay), Browser(relay)
     form, short = early.open(link), browser.submit(browser.open(link), password="short")
-    assert short.status == 400 and 'aria-describedby="password-fault"' in short.body
+    assert short.status == 400 and 'aria-describedby="fault-password"' in short.body
     assert browser.submit(short, password=PASSWORD).status == 200 and is_signed_in(browser)
     assert early.submit(form, password="another password").status == 404
     assert Browser(relay).sign_in("ann").status == 200
@@ -81,8 +82,8 @@ def test_groups_feed_allow_and_losing_one_ends_what_is_open(gateway):
     root, ann = add_person(relay, "root", "--admin"), add_person(relay, "ann", "--group", "ops")
     assert "no server that you may use" in root.open().text
     stream = (web := relay.bearing(ann.make_token())).session().listen()
-    assert "echo" in Asker(web).names() and "echo" in ann.open().text
-    root.submit(root.open("admin/person?name=ann"), groups="dev, qa")
+    assert "echo" in Asker(web).names() and "echo" in ann.open("account/tools?name=one").text
+    root.submit(root.open("admin/person?name=ann"), "admin/person", groups="dev, qa")
     stream.messages()
     assert web.post("/mcp", initialize()).status == 403
 
@@ -97,11 +98,11 @@ def test_removing_ends_all_that_a_person_has(gateway, way):
     assert all(web.session().echo("x") == "x" for web in webs)
     if way == "page":
         page = root.open("admin/person?name=ann")
-        assert root.submit(page, "remove").status == 400
+        assert "Remove ann?" in root.post(page, "remove").text and is_signed_in(ann)
         # A token of the very second of the removal counts as made after it.
         made = relay.ask("token", "add", "clock")["created"]
         wait_until(lambda: relay.ask("token", "add", "clock")["created"] != made, "a second passes")
-        assert "is removed" in root.submit(page, "remove", sure="yes").text
+        assert "is removed" in root.submit(page, "remove").text
     else:
         relay.operate("user", "remove", "ann")
     assert not relay.ask("sessions")["sessions"] and not is_signed_in(ann)
@@ -148,14 +149,16 @@ def test_signing_in_and_out_replaces_the_cookie(relay, root):
 def test_only_an_administrator_gets_those_pages(relay, root):
     ann = add_person(relay, "ann")
     csrf = ann.open("account/password").forms[0][1]["csrf"]
-    for page in "people", "person", "servers", "sessions", "tools":
+    for page in "overview", "people", "person", "servers", "sessions", "tools":
         assert root.open(f"admin/{page}?name=ann").status == 200
         assert ann.open(f"admin/{page}?name=ann").status == 403
         assert "password" in Browser(relay).open(f"admin/{page}").forms[0][1]
-    for page in "people", "person", "invite", "revoke", "remove", "sessions", "tools":
+    assert ann.open("admin/server?name=one").status == ann.open("account/additions").status == 403
+    for page in "people person invite revoke suspend remove restart sessions tools".split():
         assert ann.send("POST", f"admin/{page}?name=root",
-                        {"csrf": csrf, "admin": "yes", "sure": "yes"}).status == 403
-    assert root.submit(root.open("admin/person?name=root"), admin=None).status == 200
+                        {"csrf": csrf, "admin": "yes", "form.sure": "yes"}).status == 403
+    own = root.open("admin/person?name=root")
+    assert root.submit(own, "admin/person", admin=None).status == 200
     assert [user["admin"] for user in relay.ask("user", "list")["users"]] == [False, True]
 
 
@@ -233,9 +236,12 @@ def test_what_others_have_written_stays_text(gateway, folder):
     root = add_person(relay, MARKUP, "--admin", "--group", MARKUP)
     app = App(relay, client_name=MARKUP + "\u202e")
     Asker(app.connect(root)).names()
-    wait_until(lambda: root.open().text.count(MARKUP) >= 3, "the tool is known")
-    wait_until(lambda: "Last error" in root.open("admin/servers").text, "the start has failed")
-    for path in "", "account/access", "admin/people", "admin/servers", "admin/sessions", app.link():
+    wait_until(lambda: "Tools on" in root.open().text, "the tool is known")
+    wait_until(lambda: MARKUP in root.open("admin/server?name=bad").text, "the start has failed")
+    named = "?name=" + urllib.parse.quote(MARKUP)
+    for path in ("", "?q=img", "account/tools" + named, "account/access", "admin/people",
+                 "admin/person" + named, "admin/servers", "admin/server" + named,
+                 "admin/server?name=bad", "admin/sessions", app.link()):
         page = root.open(path)
         assert MARKUP in page.text and "img" not in page.tags and "\u202e" not in page.body, path
     assert "img" not in Browser(relay).sign_in(MARKUP, "wrong").tags
@@ -245,9 +251,10 @@ def test_an_administrator_sees_sessions_and_ends_one(relay, root):
     stream = relay.bearing(add_person(relay, "ann").make_token()).session().listen()
     page = root.open("admin/sessions")
     assert root.submit(page, pool="../control/default").status == 404
-    assert "ann" in page.text and "has ended" in root.submit(page).text
+    other_tab = root.open("admin/sessions")
+    assert "The session of ann with one has ended" in root.submit(page).text
     stream.messages()
-    assert "had ended already" in root.submit(page).text
+    assert "had ended already" in root.submit(other_tab).text
 
 
 def test_a_server_is_not_shown_as_ready_while_it_starts(gateway, folder):

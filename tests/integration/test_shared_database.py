@@ -1,6 +1,7 @@
 """Nodes that share their people in PostgreSQL."""
 import contextlib
 import json
+import re
 import shutil
 
 import psutil
@@ -303,3 +304,16 @@ def test_a_password_may_hold_anything_and_is_in_no_log(gateway, postgres, passwo
 def test_a_database_that_is_not_verified_is_warned_of(check, query, is_warned):
     done = check({"relay": with_portal(database="postgresql://relay@db.example/relay" + query)})
     assert done.returncode == 0 and ("use verify-full" in done.stderr) == is_warned
+
+
+def test_switches_and_the_answer_to_a_form_hold_on_every_node(pair):
+    a, b = pair
+    ann = add_person(a, "ann", public=PUBLIC)
+    form = ann.open("account/access")
+    shown = [moved(ann, node).submit(form, label="script") for node in pair]
+    assert shown[0].text == shown[1].text and len(shown[1].rows) == 1
+    client = Asker(a.bearing(re.search(r"mcpp_[\w-]+", shown[0].text)[0])).listen()
+    assert "one__echo" in client.names()
+    assert moved(ann, b).switch("one", "off").says("switched off")
+    client.await_news("tools/list_changed")
+    assert client.names() == ["own__set_up_access"]

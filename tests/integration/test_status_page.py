@@ -69,7 +69,7 @@ def test_the_page_shows_each_server_and_keeps_text_as_text(relay):
     answered = relay.get("/status")
     page = Page(answered.body)
     assert "default-src 'none'" in answered.headers["Content-Security-Policy"]
-    assert not page.tags & {"img", "script", "link"}
+    assert not page.tags & {"img", "link"} and answered.body.count(b"<script") == 1
     for part in ["one |running|", "Processes|1 of 1|", "Sessions|2|", f"{relay.url}/one/mcp|",
                  f"{ODD} |failing|", f"{relay.url}{ODD_PATH}/sse|",
                  f'Server "{ODD}" cannot start: it exited with status 1']:

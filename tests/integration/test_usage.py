@@ -6,10 +6,12 @@ import pathlib
 import shutil
 import sqlite3
 import subprocess
+import time
 
 import pytest
 
 from harness.approvals import meet
+from harness.packages import DAY
 from harness.scripted import Asker
 from harness.system import DEMO, RELAY
 
@@ -95,8 +97,9 @@ def test_each_format_opens_and_what_is_too_old_goes(run, folder, number):
     assert "cannot use its database" in relay.operate("usage", status=1).stderr
 
 
-@pytest.mark.parametrize("options, said", [(["--by", "day"], "--by takes"),
-                                           (["--since", "soon"], "--since takes")])
+@pytest.mark.parametrize("options, said", [(["--by", "week"], "--by takes"),
+                                           (["--since", "soon"], "--since takes"),
+                                           (["--until", "soon"], "--until takes")])
 def test_a_bad_option_is_named(options, said):
     done = subprocess.run([RELAY, "usage", *options], capture_output=True, text=True)
     assert done.returncode == 1 and said in done.stderr
@@ -112,3 +115,39 @@ def test_a_call_that_reaches_no_server_counts_and_is_logged(gateway, any_transpo
     relay.log.wait_for('"tools/call"', 4)
     counted = counts(relay)
     assert list(counted.values()) == 4 * [(1, 1)] and ("ann", "broken", "echo") in counted
+
+
+@pytest.mark.parametrize("zone, calls", [
+    ("UTC0", [1, 3, 1]), ("IST-5:30", [0, 3, 2]), ("EST5EDT,{second},{later}", [2, 2, 1])])
+def test_page_csv_and_command_agree_on_the_hosts_days(gateway, folder, database, zone, calls):
+    """In the last zone, the clocks go forward on the second day."""
+    if database:
+        pytest.skip("it writes old rows into the SQLite file, and the query is the same")
+    now = int(time.time())
+    first = now - now % DAY - 20 * DAY
+    days = [time.strftime("%F", time.gmtime(first + n * DAY)) for n in range(4)]
+    second = time.gmtime(first + DAY).tm_yday - 1
+    relay = gateway(env={"TZ": zone.format(second=second, later=(second + 90) % 365)})
+    root, web = meet(relay, "ann", "--admin")
+    Asker(web).call("echo", message="x")
+    counts(relay)
+    times = [first + hour * 3600 for hour in (20, 28, 30, 47, 52)]
+    times += now - 22 * 3600, now - 2 * DAY
+    with contextlib.closing(sqlite3.connect(folder / "state/.telemetry/usage.db", 60)) as db, db:
+        db.executemany("INSERT INTO usage VALUES (?, 'ann', 'one', 'echo', 1, 0, 1000)",
+                       [(each - each % 3600,) for each in times])
+
+    period = "--since", days[0], "--until", days[3]
+    page = root.open(f"admin/usage?from={days[0]}&to={days[2]}")
+    assert "mcp-relay usage " + " ".join(period) in page.text.replace("'", "")
+    expected = {day: count for day, count in zip(days, calls) if count}
+    assert {row[0]: int(row[1]) for row in page.rows if row[0] in days} == expected
+    assert {row["day"]: row["calls"]
+            for row in relay.ask("usage", "--by", "day", *period)["usage"]} == expected
+    assert root.open(page.link("CSV by day")).body.replace("\r", "") == relay.operate(
+        "usage", "--csv", "--by", "day,user,server,tool", *period).stdout
+
+    page = root.open(page.link("24 hours"))
+    assert counts(relay, "--since", "1d") == {("ann", "one", "echo"): (2, 0)}
+    assert page.says("Tool calls2") and "on a scale up to 2" in page.body
+    assert "before the first" in root.open(f"admin/usage?from={days[1]}&to={days[0]}").faults["to"]

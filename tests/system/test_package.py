@@ -42,6 +42,7 @@ SOCKETS = {
     "mounted link": "/run/mcp-relay/pools/a.sock", "hub": f"{PRIVATE}/pools/.hub.sock",
     "hub control": f"{PRIVATE}/control/.hub.sock", "for the portal": f"{PRIVATE}/portal/a.sock",
     "records": f"{PRIVATE}/telemetry/records.sock",
+    "front, for the portal": f"{PRIVATE}/portal/.front.sock",
 }
 CONNECT = "python3 -c 'import socket, sys; socket.socket(socket.AF_UNIX).connect(sys.argv[1])' "
 
@@ -816,6 +817,42 @@ def test_the_portal_as_the_manual_has_it():
     site.write_text(before[1])
     sh(f"rm {POOLS}/own.json; mcp-relay reload; systemctl reload nginx")
     assert show(PORTAL, "ActiveState") == "inactive"
+
+
+def test_a_server_is_added_in_the_portal_in_a_pool_of_its_own():
+    settings, public = pathlib.Path("/etc/mcp-relay/relay.json"), "http://localhost/tools"
+    before, npm, step = settings.read_text(), registry(), "mcp-relay-additions.socket"
+    npm.publish("notes", "1.0.0")
+    assert show(step, "ActiveState") == "inactive"
+    settings.write_text(json.dumps({
+        "publicUrl": public, "auth": {"portal": {"addServers": ["kim"]}}}))
+    link = re.search(r"http\S+", sh("mcp-relay reload; mcp-relay user add kim --admin"))[0]
+    (kim := Browser(web, public)).submit(kim.open(link), password=PASSWORD)
+    page = kim.add_server("npm:notes")
+    assert page.says("notes is added") and "<code>sh</code>" in page.body, page.text
+    [path], client = POOLS.glob("added-*"), web.bearing(kim.make_token())
+    session = client.session("/tools/notes/mcp")
+    assert inside(session, "id -un") == (0, "mcp-pool-" + path.stem)
+    for script in (f"{CONNECT} {PRIVATE}/portal/.additions.sock", f"cat {settings}",
+                   "curl http://localhost/"):
+        assert inside(session, script)[0] != 0
+    assert "No use seen" not in kim.open("account/access").text
+
+    npm.publish("notes", "2.0.0")
+    page = kim.wait(kim.submit(page, "form=allow", allow="*"))
+    page = kim.wait(kim.submit(page, "addition", action="update"))
+    assert page.says("from 1.0.0 to 2.0.0"), page.text
+    path.write_text((right := path.read_text()) + "}")
+    assert "is left out" in sh("mcp-relay reload")
+    path.write_text(right)
+    sh("systemctl restart mcp-relay")
+    wait_until(lambda: client.get("/tools/notes/healthz").status == 200, "it is served")
+    assert kim.wait(kim.submit(kim.open(page.url), "addition", action="remove")).says("is removed")
+    assert not list(POOLS.glob("added-*"))
+    assert show(f"mcp-relay-pool@{path.stem}", "ActiveState") == "inactive"
+    settings.write_text(before)
+    sh("mcp-relay reload")
+    assert show(step, "ActiveState") == "inactive"
 
 
 def test_a_call_is_approved_and_recorded_where_no_server_can_write(closing):

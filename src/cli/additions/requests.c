@@ -81,7 +81,8 @@ static bool is_text_list(json_object *request, const char *key, char *shape) {
     json_object *items = jtree_member(request, key, json_type_array);
 
     JTREE_FOREACH(item, items)
-        if (!text_is_printable(slice_of(json_object_get_string(item))) ||
+        if (!json_object_is_type(item, json_type_string) ||
+            !text_is_printable(slice_of(json_object_get_string(item))) ||
             !MATCHES_ANY(json_object_get_string(item), shape))
             return false;
     return jtree_length(items) <= ITEMS_MAX;

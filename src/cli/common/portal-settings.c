@@ -14,6 +14,10 @@ static void write_path(Buffer *out, const RelayConfig *relay) {
     bool has_hub =
         relay_config_count_servers(relay) != 1 && !relay_config_has_server(relay, HUB_OF_ALL);
 
+    if (relay_config_defaults_to_hub(relay)) {
+        buffer_printf(out, "/mcp");
+        return;
+    }
     if (has_hub && (sole || relay->front.default_server || relay_config_count_servers(relay) == 0))
         buffer_printf(out, "/" HUB_OF_ALL);
     url_write_path(out, slice_of(sole && !has_hub ? sole->paths[ENDPOINT_MCP] : "/mcp"));

@@ -377,6 +377,11 @@ size_t relay_config_count_servers(const RelayConfig *relay) {
     return n;
 }
 
+bool relay_config_defaults_to_hub(const RelayConfig *relay) {
+    return slice_is(slice_of(relay->front.default_server), HUB_OF_ALL) &&
+           !relay_config_has_server(relay, HUB_OF_ALL);
+}
+
 const ServerConfig *relay_config_sole_server(const RelayConfig *relay) {
     const ServerConfig *last[2] = {0};
     size_t count[2] = {0};

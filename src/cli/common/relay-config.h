@@ -40,6 +40,8 @@ size_t relay_config_count_servers(const RelayConfig *relay);
 
 /* Returns the server that gets the nameless URL when there is no `defaultServer`, or NULL. */
 const ServerConfig *relay_config_sole_server(const RelayConfig *relay);
+/* Returns true if `defaultServer` makes "/mcp" the hub of all, however many servers there are. */
+bool relay_config_defaults_to_hub(const RelayConfig *relay);
 bool relay_config_has_server(const RelayConfig *relay, const char *name);
 /* Also finds an entry that is disabled or skipped. */
 const PoolConfig *relay_config_find_pool_with(const RelayConfig *relay, const char *server);

@@ -43,9 +43,12 @@ static void add_entry(Banner *b, const char *key, const char *type, const char *
 /* Returns true if there is a URL that serves all the servers. */
 static bool add_hubs(Banner *b, const RelayConfig *relay) {
     const FrontConfig *front = &relay->front;
-    bool has_all =
-        relay_config_count_servers(relay) > 1 && !relay_config_has_server(relay, HUB_OF_ALL);
-    const char *name = front->default_server || relay_config_sole_server(relay) ? HUB_OF_ALL : NULL;
+    bool is_default = relay_config_defaults_to_hub(relay),
+         has_all = is_default || (relay_config_count_servers(relay) > 1 &&
+                                  !relay_config_has_server(relay, HUB_OF_ALL));
+    const char *name = !is_default && (front->default_server || relay_config_sole_server(relay))
+                           ? HUB_OF_ALL
+                           : NULL;
 
     if (has_all) {
         add_urls(b, "All servers", name, "/mcp", "/sse");
@@ -67,6 +70,7 @@ static void add_servers(Banner *b, const RelayConfig *relay, bool are_in_hub) {
     for (const PoolConfig *pool = relay->pools; pool < relay->pools + relay->n_pools; pool++)
         for (const ServerConfig *s = pool->servers; s < pool->servers + pool->n_servers; s++) {
             bool is_sole = s == relay_config_sole_server(relay) &&
+                           !relay_config_defaults_to_hub(relay) &&
                            (!relay->front.default_server || relay_config_count_servers(relay) == 1);
             const char *name = is_sole ? NULL : s->name;
 

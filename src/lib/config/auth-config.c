@@ -88,6 +88,10 @@ static void read_links(Document *d, const char *key, Slice value, void *field) {
     }
 }
 
+static bool names_any(Slice list) {
+    return jtext_is_string(list) || slice_trim(jtext_items(list)).size > 0;
+}
+
 static void read_portal(Document *d, const char *key, Slice value, void *field) {
     AuthConfig *auth = field;
 
@@ -95,9 +99,8 @@ static void read_portal(Document *d, const char *key, Slice value, void *field) 
     auth->has_oidc = jtext_is_object(jtext_find(value, "oidc"));
     auth->takes_client_metadata = !slice_is(jtext_find(value, "clientMetadata"), "false");
 
-    Slice assertions = jtext_find(jtext_find(value, "oidc"), "assertions");
-    auth->takes_assertions =
-        jtext_is_string(assertions) || slice_trim(jtext_items(assertions)).size > 0;
+    auth->takes_assertions = names_any(jtext_find(jtext_find(value, "oidc"), "assertions"));
+    auth->lets_add_servers = names_any(jtext_find(value, "addServers"));
     if (!auth->has_portal && !slice_is(value, "null"))
         document_error(d, value, "%s must be an object; {} turns it on", key);
 }

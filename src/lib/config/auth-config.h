@@ -18,7 +18,7 @@ typedef struct AuthConfig {
     OauthConfig oauth;
     bool nginx_user;
     /* The front needs no more of auth.portal: see portal-config.h. */
-    bool has_portal, has_oidc, takes_client_metadata, takes_assertions;
+    bool has_portal, has_oidc, takes_client_metadata, takes_assertions, lets_add_servers;
     char **links; /* pairs of an authenticated name and the user that it maps to */
 } AuthConfig;
 

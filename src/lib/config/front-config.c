@@ -143,6 +143,9 @@ void front_config_read(Document *d, Slice object, FrontConfig *config) {
     if (object.data)
         settings_read(d, front_settings, "relay", object, config);
     settings_take_digests(front_settings, object, &config->digests);
+    /* Otherwise adding a server in the portal could change what everyone's URL serves. */
+    if (!config->default_server && config->auth.lets_add_servers)
+        document_allocated(d, (config->default_server = strdup(HUB_OF_ALL)));
     if (config->public_url && !jtext_find(object, "auth").data)
         document_error(d, jtext_find(object, "publicUrl"),
                        "publicUrl needs an auth setting; \"auth\": \"none\" serves anyone who can "

@@ -81,7 +81,14 @@ static bool reply_from_entry(const ListRequest *r, const ListCacheEntry *entry, 
 static bool reply_from_cache(const ListRequest *r) {
     bool is_shared = false;
     const ListCacheEntry *entry = lazy_find(r->service, &r->query, &is_shared);
+    CacheQuery for_anyone = r->query;
 
+    if (reply_from_entry(r, entry, is_shared))
+        return true;
+
+    /* The user's own entry may lack a list, and a prefetch only ever fills the common one. */
+    for_anyone.credentials = &(Credentials){.digest = r->query.credentials->common};
+    entry = entry ? lazy_find(r->service, &for_anyone, &is_shared) : NULL;
     return reply_from_entry(r, entry, is_shared) ||
            reply_from_entry(r, lazy_find_alike(r->service, &r->query), true);
 }

@@ -54,6 +54,11 @@ static const char *start_now(Prefetch *p, PrefetchWaiter *waiter) {
     return why;
 }
 
+/* Whoever adds a server in the portal is shown its tools. */
+static bool is_wanted(const Service *service) {
+    return service->server.pool->prefetches_lists || service->server.config.added_by;
+}
+
 static void on_next_try(Alarm *alarm) {
     Service *service = CONTAINER_OF(alarm, Service, prefetches.next_try);
     CacheQuery nobody = {.credentials = &none,
@@ -61,7 +66,7 @@ static void on_next_try(Alarm *alarm) {
                          .shares_handshake = service->server.config.scope != SCOPE_SESSION};
     const ServerConfig *config = &service->server.config;
 
-    if (!service->server.pool->prefetches_lists || !config->lazy || config->awaits_allow ||
+    if (!is_wanted(service) || !config->lazy || config->awaits_allow ||
         why_it_cannot_start(service) || access_has_credentials(&config->access) ||
         health_is_failing(&service->server.health) ||
         (lazy_find(service, &nobody, NULL) && (!config->pin || pinning_has_baseline(service))))
@@ -85,7 +90,7 @@ int prefetch_schedule_init(PrefetchSchedule *prefetches) {
 }
 
 void prefetch_if_new(Service *service) {
-    if (service->server.pool->prefetches_lists)
+    if (is_wanted(service))
         alarm_set(&service->prefetches.next_try, 0);
 }
 

@@ -1,6 +1,7 @@
 #include "portal/pages/additions.h"
 
 #include "lib/base/strv.h"
+#include "lib/db/db.h"
 #include "portal/http/browser.h"
 #include "portal/http/forms.h"
 #include "portal/http/list-page.h"
@@ -11,6 +12,7 @@
 #include "portal/store/people.h"
 
 #define WAIT_TIME (2 * SECOND)
+#define TOOLS_TIME (10 * SECOND)
 #define LOOK_INTERVAL (100 * MSEC)
 #define RESULTS_PER_PAGE 20
 
@@ -82,13 +84,25 @@ static json_object *find_named(PortalRequest *req) {
     return added;
 }
 
-static void show(PortalRequest *req, int status, json_object *added) {
-    const char *name = jtree_get_string(added, "name");
+/* A server that has just been added or updated lists its tools in a moment. */
+static json_object *await_tools(PortalRequest *req, json_object *added) {
+    for (usec_t end = clock_now() + TOOLS_TIME;; usleep(LOOK_INTERVAL)) {
+        json_object *own = overview_find(req, jtree_get_string(added, "pool"),
+                                         jtree_get_string(added, "name"), true);
 
+        if (!own || json_object_object_get(own, "tools") || jtree_get_bool(own, "isLacking") ||
+            jtree_get_bool(own, "isFailing") || !*portal_request_query(req, "done") ||
+            clock_now() >= end)
+            return own;
+        db_yield();
+    }
+}
+
+static void show(PortalRequest *req, int status, json_object *added) {
+    jtree_share(req->data, "own", await_tools(req, added));
     describe(added, survey_take(false));
     jtree_share(req->data, "addition", added);
-    jtree_share(req->data, "own", overview_find(req, jtree_get_string(added, "pool"), name, true));
-    portal_request_page(req, status, "addition", name);
+    portal_request_page(req, status, "addition", jtree_get_string(added, "name"));
 }
 
 void addition_show(PortalRequest *req) {
