@@ -3,6 +3,7 @@ import contextlib
 import http.client
 import json
 import pathlib
+import re
 import shlex
 import shutil
 import sqlite3
@@ -52,7 +53,7 @@ def restore(state, dump="portal.sql"):
     return json.loads((FIXTURE / "secrets.json").read_text())
 
 
-@pytest.mark.parametrize("dump", ["portal.sql", *(f"../format-{n}.sql" for n in (2, 3, 4))])
+@pytest.mark.parametrize("dump", ["portal.sql", *(f"../format-{n}.sql" for n in (2, 3, 4, 5))])
 def test_each_format_opens_whole(start, state, dump):
     secrets, relay = restore(state, dump), start()
     assert Asker(relay.bearing(secrets["personal"])).report("work")["key"] == "key-of-ann"
@@ -75,6 +76,17 @@ def test_format_4_keeps_suspensions_limits_and_refresh_tokens(gateway, state, pr
     assert [web.post(f"/{name}/mcp", initialize()).status for name in ("one", "other")] == [
         403, 200]
     assert provider.wait_for("/token").form["refresh_token"] == "r0"
+
+
+def test_format_5_keeps_switches_and_last_uses(gateway, state):
+    secrets = restore(state, "../format-5.sql")
+    relay = gateway({"other": {"command": DEMO}, "third": {"command": DEMO}},
+                    {**PORTAL, "publicUrl": PUBLIC})
+    (ann := Browser(relay, PUBLIC)).sign_in("ann")
+    assert ["No use seen" in " ".join(row) for row in ann.open("account/access").rows[:2]] == [
+        True, False]
+    names = Asker(relay.bearing(secrets["personal"])).names()
+    assert "other__echo" in names and not [name for name in names if re.match("third|.*add", name)]
 
 
 def test_a_database_from_a_later_release_is_left_alone_and_calls_go_on(start, state):
