@@ -199,6 +199,7 @@ include $(srcdir)/tests/fuzz/targets.am
 
 nobase_dist_doc_DATA = README.md NEWS.md LICENSE docs/architecture.md docs/configuration.md docs/development.md \
 	docs/backup.md docs/team.md docs/usage.md docs/eras.md docs/hubs.md docs/install.md docs/limits.md docs/scaling.md \
+	docs/adding.md docs/pages.md \
 	docs/operating.md docs/packages.md docs/pools.md docs/portal.md docs/portal.png docs/providers.md docs/remote.md docs/sandbox.md docs/sessions.md \
 	docs/guarding.md docs/approval.png docs/rules.md docs/record.md docs/results.md \
 	docs/migrating.md docs/network.md docs/secrets.md docs/nginx.md docs/performance.md docs/performance.svg docs/protocol.md docs/security.md

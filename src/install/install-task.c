@@ -25,6 +25,7 @@ void install_task_clear(InstallTask *t) {
     strv_clear(&t->env);
     strv_clear(&t->options);
     strv_clear(&t->read);
+    strv_clear(&t->hosts);
     free(t->keeper);
     free(t->installer);
     free(t->draft);

@@ -26,6 +26,7 @@ typedef struct InstallTask {
     StepTrust trust;
     bool has_credentials;
     char **env, **options, **read; /* for steps at the current `trust` */
+    char **hosts;                  /* the same: those that its settings name, as a host list */
     Buffer output, errors;         /* of the latest step */
 } InstallTask;
 

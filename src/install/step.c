@@ -11,6 +11,7 @@
 #include "lib/base/spawn.h"
 #include "lib/base/strv.h"
 #include "lib/config/package-variables.h"
+#include "lib/contract/egress.h"
 #include "lib/contract/keeper.h"
 #include "lib/sandbox/keeper-start.h"
 #include "lib/sandbox/program.h"
@@ -30,7 +31,9 @@ typedef struct Running {
     KeeperPipes pipes;
     Buffer line; /* the incomplete line of standard error */
     unsigned n_requests;
-    KeeperReport end; /* zeroed until the command has ended */
+    Buffer reports;     /* what is unread of the lifeline */
+    KeeperReport end;   /* zeroed until the command has ended */
+    HostReport refused; /* the latest connection that the egress has refused */
 } Running;
 
 static void running_clear(Running *r) {
@@ -39,6 +42,7 @@ static void running_clear(Running *r) {
     fd_close(&r->pipes.errors);
     fd_close(&r->pipes.lifeline);
     buffer_clear(&r->line);
+    buffer_clear(&r->reports);
 }
 
 static int add_programs(const InstallTask *t, const InstallStep *step, char ***read) {
@@ -86,6 +90,11 @@ static pid_t start(Running *r) {
 
     if (error == 0 && t->trust == TRUST_CODE)
         error = strv_env_put(&orders.env, "GIT_CONFIG_NOSYSTEM=1");
+    if (error == 0 && jtree_get_bool(t->order, "isConfined")) {
+        orders.sandbox.network = NETWORK_PUBLIC;
+        error = strv_extend(&orders.sandbox.hosts, t->hosts)
+                    ?: proxy_variables_encode(orders.env, &(bool){false});
+    }
     if (error == 0 && r->step->has_cache)
         error = strv_push(&orders.sandbox.own, slice_of(cache));
     keeper_orders_write(&text, &orders, "");
@@ -126,17 +135,33 @@ static Slice read_from(int *fd, char *bytes, size_t capacity) {
     return (Slice){bytes, (size_t)MAX(size, 0)};
 }
 
+static void take_reports(Running *r, Slice bytes) {
+    AUTO_BUFFER Buffer all = r->reports;
+    KeeperReport report;
+    HostReport host;
+
+    buffer_append(&all, bytes);
+
+    Slice rest = buffer_slice(&all);
+    for (Slice next = rest; slice_take_into(&next, &report, sizeof report); rest = next)
+        if (report.event != KEEPER_HOST)
+            r->end = report.event > KEEPER_STARTED && r->end.event == 0 ? report : r->end;
+        else if (!slice_take_into(&next, &host, sizeof host))
+            break;
+        else if (host.verdict == HOST_PRIVATE || host.verdict == HOST_OWN)
+            r->refused = host;
+    r->reports = (Buffer){0};
+    buffer_append(&r->reports, rest);
+}
+
 static void read_all_pipes(Running *r) {
     Buffer *output = &r->task->output;
-    KeeperReport report = {0};
     char bytes[16 * KIB];
 
     buffer_append(output, slice_head(read_from(&r->pipes.output, bytes, sizeof bytes),
                                      OUTPUT_MAX - output->size));
     take_errors(r, read_from(&r->pipes.errors, bytes, sizeof bytes));
-    read_from(&r->pipes.lifeline, (char *)&report, sizeof report);
-    if (report.event > KEEPER_STARTED && r->end.event == 0)
-        r->end = report;
+    take_reports(r, read_from(&r->pipes.lifeline, bytes, sizeof bytes));
 }
 
 static void tell_progress(const Running *r, usec_t now) {
@@ -212,6 +237,11 @@ static bool explain(Running *r) {
         return install_task_fail(t, "%s cannot be run: %s", program, strerror(r->end.value));
     if (r->end.event != KEEPER_EXITED)
         return install_task_fail(t, "its sandbox cannot be built: %s", buffer_string(&cause));
+    if (r->refused.verdict != HOST_ALLOWED)
+        return install_task_fail(t, "%s %s, and was refused %.255s, which is not public: %.*s",
+                                 program, exit_describe(r->end.value, &text),
+                                 host_report_host(&r->refused, &(IpText){0}), CAUSE_SIZE,
+                                 buffer_string(&cause));
     return install_task_fail(t, "%s %s: %.*s", program, exit_describe(r->end.value, &text),
                              CAUSE_SIZE, buffer_string(&cause));
 }

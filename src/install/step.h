@@ -1,4 +1,4 @@
-/* Runs one command of an install in a sandbox, which has the package and the host's network. */
+/* Runs one command of an install in a sandbox, which has the package and a network. */
 #pragma once
 
 #include "install/install-task.h"

@@ -8,6 +8,7 @@
 #include "lib/config/document.h"
 #include "lib/config/package-variables.h"
 #include "lib/contract/keeper.h"
+#include "lib/http/host-list.h"
 
 #define HOME SANDBOX_PACKAGE "/" SETTINGS_DIR
 
@@ -44,12 +45,31 @@ static const char *given(const StepSettings *s, const char *name) {
     return NULL;
 }
 
+/* A registry may be on a private network. A proxy would lead a package's code to all of that. */
+static void note_hosts(StepSettings *s, Slice settings) {
+    for (Slice line; slice_split(&settings, '\n', &line) || line.size > 0;) {
+        AUTO_FREE char *text = slice_dup(slice_trim(line));
+
+        if (!text || *text == '#' || (s->task->trust == TRUST_CODE && strcasestr(text, "proxy")))
+            continue;
+        for (const char *at = text; (at = strstr(at, "://"));) {
+            at += strlen("://");
+
+            AUTO_FREE char *host = strndup(at, strcspn(at, "/?#\"', "));
+            if (host && !strchr(host, '*') && !host_list_fault(host))
+                s->ok &= install_task_allocated(s->task,
+                                                strv_push(&s->task->hosts, slice_of(host)) == 0);
+        }
+    }
+}
+
 /* Notes whether the text holds credentials, and removes them under TRUST_CODE. */
 static void censor(StepSettings *s, Buffer *text) {
     AUTO_BUFFER Buffer bare = {0};
 
     buffer_append(&bare, buffer_slice(text));
     install_task_redact_urls(s->task, &bare);
+    note_hosts(s, buffer_slice(&bare));
     s->task->has_credentials |= !slice_equal(buffer_slice(&bare), buffer_slice(text));
     if (s->task->trust == TRUST_CODE) {
         buffer_reset(text);
@@ -252,6 +272,7 @@ bool trust_set(InstallTask *t, StepTrust trust) {
     strv_clear(&t->env);
     strv_clear(&t->options);
     strv_clear(&t->read);
+    strv_clear(&t->hosts);
     install_task_remove(t, SETTINGS_DIR);
     s.ok = gather_given(&s) && install_task_write_file(t, SETTINGS_DIR "/none", SLICE("")) &&
            (trust == TRUST_CODE ||

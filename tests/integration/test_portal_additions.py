@@ -8,7 +8,7 @@ import pytest
 from harness.approvals import meet
 from harness.client import initialize
 from harness.internet import OWN, PRIVATE, PUBLIC
-from harness.packages import McpRegistry, package_of
+from harness.packages import McpRegistry, NpmRegistry, package_of
 from harness.portal import add_person
 from harness.remote import Remote, WebServer
 from harness.scripted import Asker, servers_of
@@ -235,6 +235,18 @@ def test_an_administrator_takes_it_over_by_deleting_a_key(relay, ann, pools, fol
     relay.operate("reload")
     assert Shell(relay.bearing(ann.make_token()), base="/tool").can(f"ls {shared}")
     assert ann.submit(page, "addition", action="remove").status == 404
+
+
+def test_an_install_reaches_only_public_hosts_and_the_registry(internet, start, closing):
+    npm = closing(NpmRegistry())
+    public, inner = internet.site(PUBLIC), internet.site(PRIVATE)
+    npm.publish("tool", "1.0.0", manifest={"scripts": {
+        "postinstall": f"curl {inner.origin}; curl {public.origin}"}})
+    npm.publish("nosy", "1.0.0", manifest={"dependencies": {"a": inner.origin + "/a.tgz"}})
+    ann = add_person(start({**npm.env, "https_proxy": ""}), "ann", "--group", "tools")
+    assert ann.add_server("npm:tool").says("tool is added")
+    assert ann.add_server("npm:nosy").says(f"was refused {PRIVATE}, which is not public")
+    assert public.log and not inner.log
 
 
 def test_a_url_must_be_public_at_every_connection(internet, start, pools):

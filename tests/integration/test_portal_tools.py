@@ -69,6 +69,16 @@ def test_a_server_that_is_off_leaves_the_hub_for_each_login_and_keeps_its_ticks(
     assert client.names() == ["files__read", "files__write", "mail__send"]
 
 
+def test_all_are_switched_at_once(start):
+    ann, web = meet(start(), "ann")
+    assert ann.submit(ann.open(), "switches").says("switched off for you: 2")
+    assert Asker(web).names() == []
+    ann.switch("mail", "on")
+    assert Asker(web).names() == ["mail__send"]
+    ann.submit(ann.open(), "switches", to="on")
+    assert len(Asker(web).names()) == 4
+
+
 def test_it_only_narrows(gateway, servers):
     relay = gateway({"files": servers["files"].entry(tools={"deny": ["write"]}),
                      "mail": servers["mail"].entry(allow=["bob"])})

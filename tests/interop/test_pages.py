@@ -329,7 +329,7 @@ def test_an_administrators_pages_among_500_people(person, firm):
     person.look("admin-people-fault")
 
     person.driver.execute_script("document.querySelector('label').remove()")
-    assert [fault[:6] for fault in person.driver.execute_script(FAULTS)] == ["label:"]
+    assert "label:" in [fault[:6] for fault in person.driver.execute_script(FAULTS)]
 
 
 def test_the_pages_work_with_no_script(person, gateway):

@@ -825,29 +825,29 @@ def test_a_server_is_added_in_the_portal_in_a_pool_of_its_own():
     npm.publish("notes", "1.0.0")
     assert show(step, "ActiveState") == "inactive"
     settings.write_text(json.dumps({
-        "publicUrl": public, "auth": {"portal": {"addServers": ["kim"]}}}))
-    link = re.search(r"http\S+", sh("mcp-relay reload; mcp-relay user add kim --admin"))[0]
-    (kim := Browser(web, public)).submit(kim.open(link), password=PASSWORD)
-    page = kim.add_server("npm:notes")
+        "publicUrl": public, "auth": {"portal": {"addServers": ["eve"]}}}))
+    link = re.search(r"http\S+", sh("mcp-relay reload; mcp-relay user add eve --admin"))[0]
+    (eve := Browser(web, public)).submit(eve.open(link), password=PASSWORD)
+    page = eve.add_server("npm:notes")
     assert page.says("notes is added") and "<code>sh</code>" in page.body, page.text
-    [path], client = POOLS.glob("added-*"), web.bearing(kim.make_token())
+    [path], client = POOLS.glob("added-*"), web.bearing(eve.make_token())
     session = client.session("/tools/notes/mcp")
     assert inside(session, "id -un") == (0, "mcp-pool-" + path.stem)
     for script in (f"{CONNECT} {PRIVATE}/portal/.additions.sock", f"cat {settings}",
                    "curl http://localhost/"):
         assert inside(session, script)[0] != 0
-    assert "No use seen" not in kim.open("account/access").text
+    assert "No use seen" not in eve.open("account/access").text
 
     npm.publish("notes", "2.0.0")
-    page = kim.wait(kim.submit(page, "form=allow", allow="*"))
-    page = kim.wait(kim.submit(page, "addition", action="update"))
+    page = eve.wait(eve.submit(page, "form=allow", allow="*"))
+    page = eve.wait(eve.submit(page, "addition", action="update"))
     assert page.says("from 1.0.0 to 2.0.0"), page.text
     path.write_text((right := path.read_text()) + "}")
     assert "is left out" in sh("mcp-relay reload")
     path.write_text(right)
     sh("systemctl restart mcp-relay")
     wait_until(lambda: client.get("/tools/notes/healthz").status == 200, "it is served")
-    assert kim.wait(kim.submit(kim.open(page.url), "addition", action="remove")).says("is removed")
+    assert eve.wait(eve.submit(eve.open(page.url), "addition", action="remove")).says("is removed")
     assert not list(POOLS.glob("added-*"))
     assert show(f"mcp-relay-pool@{path.stem}", "ActiveState") == "inactive"
     settings.write_text(before)

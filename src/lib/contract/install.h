@@ -5,7 +5,8 @@
  *
  *   install  "argv", "cwd", "env", "secrets", "read" and "hidden", as the entry has them; "folder",
  *            the server's DATA_INSTALLS; and at most one of "version", to install that version,
- *            and "record", to reproduce that install exactly. The result is the "record".
+ *            and "record", to reproduce that install exactly. The result is the "record". If it
+ *            "isConfined", it reaches only public hosts and the operator's registries.
  *   newest   the same, and "before", a time. The result has the "version" that a new install would
  *            get, unless none is known to have been published by then.
  *   sweep    "folder", and "keep", the ids of the installs not to delete.

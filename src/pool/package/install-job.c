@@ -229,6 +229,7 @@ json_object *install_order_new(const Pool *pool, const ServerConfig *config, con
         jtree_put_bytes(order, "home", slice_of(getenv("HOME")));
     return sandbox_list_hidden(&pool->dirs, &hidden) == 0 &&
                    jtree_put_strv(order, "hidden", hidden) &&
+                   jtree_put_bool(order, "isConfined", config->added_by) &&
                    jtree_put_strv(order, "read", config->sandbox.read) &&
                    put_fixed(order, "argv", config->argv, config->package.n_words) &&
                    put_fixed(order, "env", config->env, SIZE_MAX) &&

@@ -57,6 +57,7 @@ static const PortalRoute routes[] = {
     {"/sign/invitation", FOR_ANYONE, invitation_show, invitation_take, NULL},
     {"/sign/provider", FOR_ANYONE, sign_in_at_provider, NULL, NULL},
     {"/sign/callback", FOR_ANYONE, provider_finish, NULL, NULL},
+    {"/account/switches", FOR_PEOPLE, NULL, own_servers_switch, "onTools"},
     {"/account/switch", FOR_PEOPLE, NULL, own_server_switch, "onTools"},
     {"/account/tools", FOR_PEOPLE, own_tools_show, own_tools_switch, "onTools"},
     {PORTAL_SERVER_PAGE, FOR_PEOPLE, server_show, server_save, "onTools"},

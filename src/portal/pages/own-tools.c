@@ -50,16 +50,19 @@ void own_servers_show(PortalRequest *req) {
     bool searches = *portal_request_query(req, "q");
     json_object *all = overview_list(req, searches), *shown = jtree_add_array(req->data, "servers");
     int64_t n_tools = 0, n_on = 0;
+    bool are_all_audited = true;
 
     json_object_array_sort(all, compare_servers);
     JTREE_FOREACH(server, all) {
         n_tools += jtree_get_int(server, "toolCount");
         n_on += jtree_get_int(server, "onCount");
+        are_all_audited &= jtree_get_bool(server, "isAudited");
         if (!searches || add_matches(req, server))
             jtree_append(shown, json_object_get(server));
     }
     jtree_put_int(req->data, "allTools", n_tools);
     jtree_put_int(req->data, "allOn", n_on);
+    jtree_put_bool(req->data, "areAllAudited", are_all_audited);
     jtree_put_bool(req->data, "hasServers", jtree_length(all) > 0);
     jtree_put_string(req->data, "q", portal_request_query(req, "q"));
     jtree_put_string(req->data, "searchLabel", "A server or a tool");
@@ -82,10 +85,8 @@ static json_object *find_server(PortalRequest *req, bool with_descriptions) {
     return req->has_answered ? NULL : server;
 }
 
-static void apply(PortalRequest *req, json_object *server, json_object *wanted,
-                  const char *notice) {
-    const char *fault =
-        switched_off_change(browser_user(req), jtree_get_string(server, "name"), wanted);
+static void apply(PortalRequest *req, json_object *wanted, const char *notice) {
+    const char *fault = switched_off_change(browser_user(req), wanted);
 
     if (fault)
         portal_request_refuse(req, 400, "Nothing has been changed", "%s", fault);
@@ -93,15 +94,33 @@ static void apply(PortalRequest *req, json_object *server, json_object *wanted,
         form_finish(req, NULL, publish_logins(), notice);
 }
 
+static void switch_server(json_object *wanted, json_object *server, bool is_off) {
+    jtree_put_bool(jtree_add_object(wanted, jtree_get_string(server, "name")), WHOLE_SERVER,
+                   is_off);
+}
+
 void own_server_switch(PortalRequest *req) {
     json_object *server = find_server(req, false), *wanted = scratch_object();
     bool is_off = strcmp(portal_request_field(req, "to"), "off") == 0;
 
-    jtree_put_bool(wanted, WHOLE_SERVER, is_off);
-    if (server)
-        apply(req, server, wanted,
-              scratch_printf("%s is switched %s for you.", jtree_get_string(server, "name"),
-                             is_off ? "off" : "on"));
+    if (!server)
+        return;
+    switch_server(wanted, server, is_off);
+    apply(req, wanted,
+          scratch_printf("%s is switched %s for you.", jtree_get_string(server, "name"),
+                         is_off ? "off" : "on"));
+}
+
+void own_servers_switch(PortalRequest *req) {
+    bool is_off = strcmp(portal_request_field(req, "to"), "off") == 0;
+    json_object *wanted = scratch_object();
+
+    JTREE_FOREACH(server, overview_list(req, false))
+        if (!jtree_get_bool(server, "isBroadcast"))
+            switch_server(wanted, server, is_off);
+    apply(req, wanted,
+          scratch_printf("Servers that are now switched %s for you: %d.", is_off ? "off" : "on",
+                         json_object_object_length(wanted)));
 }
 
 static const char *tag_of(json_object *tool) {
@@ -127,14 +146,15 @@ void own_tools_show(PortalRequest *req) {
 
 /* The form says how each box was, so that an old tab changes only the ones that were clicked. */
 void own_tools_switch(PortalRequest *req) {
-    json_object *server = find_server(req, false), *wanted = scratch_object();
+    json_object *server = find_server(req, false), *by_server = scratch_object();
     const char *all = portal_request_field(req, "all");
     size_t n_on = 0;
 
     if (!server)
         return;
 
-    json_object *off = jtree_member(switched_off_list(browser_user(req)),
+    json_object *wanted = jtree_add_object(by_server, jtree_get_string(server, "name")),
+                *off = jtree_member(switched_off_list(browser_user(req)),
                                     jtree_get_string(server, "name"), json_type_object);
     /* Those that the server no longer has are switched on too. */
     if (off && strcmp(all, "on") == 0) {
@@ -154,7 +174,7 @@ void own_tools_switch(PortalRequest *req) {
             jtree_put_bool(wanted, name, is_off);
         n_on += !is_off && !jtree_get_bool(tool, "isWithheld");
     }
-    apply(req, server, wanted,
+    apply(req, by_server,
           scratch_printf("Saved: %zu of the %zu tools of %s %s on for you.", n_on,
                          jtree_length(tools_of(server)), jtree_get_string(server, "name"),
                          n_on == 1 ? "is" : "are"));

@@ -6,6 +6,7 @@
 void own_servers_show(PortalRequest *req);
 
 /* These are about the server that the query names. */
+void own_servers_switch(PortalRequest *req);
 void own_server_switch(PortalRequest *req);
 void own_tools_show(PortalRequest *req);
 void own_tools_switch(PortalRequest *req);

@@ -17,6 +17,7 @@ static const char *member_key(json_object *session) {
 
 static void add_row(Collection *c, json_object *row, const char *pool) {
     jtree_put_string(row, "pool", pool);
+    jtree_put_bool(row, "isHub", strcmp(pool, HUB_NAME) == 0);
     jtree_add_array(row, "pids");
     jtree_add_array(row, "servers");
     jtree_append(c->rows, json_object_get(row));

@@ -18,34 +18,33 @@ json_object *switched_off_list(const char *owner) {
     return all;
 }
 
-static const char *check_limits(json_object *all, const char *server, json_object *wanted) {
-    json_object *off = jtree_member(all, server, json_type_object);
-    int n_servers = json_object_object_length(all) + !off, growth = 0, n = 0;
-
-    json_object_object_foreach(wanted, tool, is_off) growth +=
-        json_object_get_boolean(is_off) - jtree_get_bool(off, tool);
-    json_object_object_foreach(all, name, tools) n += name ? json_object_object_length(tools) : 0;
-    return growth > 0 && (n + growth > SWITCHES_MAX || n_servers > SWITCHED_SERVERS_MAX)
-               ? scratch_printf("You can switch off up to %d tools, of up to %d servers. A whole "
-                                "server counts as one tool.",
-                                SWITCHES_MAX, SWITCHED_SERVERS_MAX)
-               : NULL;
+static void change_server(const char *owner, const char *server, json_object *wanted) {
+    json_object_object_foreach(wanted, tool, is_off)
+        db_run(json_object_get_boolean(is_off)
+                   ? "INSERT INTO switches VALUES ($1, $2, $3) ON CONFLICT DO NOTHING"
+                   : "DELETE FROM switches WHERE owner = $1 AND server = $2 AND tool = $3",
+               owner, server, tool);
 }
 
-const char *switched_off_change(const char *owner, const char *server, json_object *wanted) {
+const char *switched_off_change(const char *owner, json_object *wanted) {
     db_begin();
+    db_run("SAVEPOINT unchanged");
+    json_object_object_foreach(wanted, server, tools) change_server(owner, server, tools);
 
-    const char *fault = check_limits(switched_off_list(owner), server, wanted);
-    if (!fault) {
-        json_object_object_foreach(wanted, tool, is_off)
-            db_run(json_object_get_boolean(is_off)
-                       ? "INSERT INTO switches VALUES ($1, $2, $3) ON CONFLICT DO NOTHING"
-                       : "DELETE FROM switches WHERE owner = $1 AND server = $2 AND tool = $3",
-                   owner, server, tool);
+    json_object *count = db_row("SELECT COUNT(*) AS tools, COUNT(DISTINCT server) AS servers FROM "
+                                "switches WHERE owner = $1",
+                                owner);
+    bool fits = jtree_get_int(count, "tools") <= SWITCHES_MAX &&
+                jtree_get_int(count, "servers") <= SWITCHED_SERVERS_MAX;
+    if (fits)
         change_note_switches(owner);
-    }
+    else
+        db_run("ROLLBACK TO SAVEPOINT unchanged");
     db_commit();
-    return fault;
+    return fits ? NULL
+                : scratch_printf("You can switch off up to %d tools, of up to %d servers. A whole "
+                                 "server counts as one tool.",
+                                 SWITCHES_MAX, SWITCHED_SERVERS_MAX);
 }
 
 static void write_server(Buffer *out, const char *server, json_object *tools) {

@@ -10,10 +10,10 @@
 json_object *switched_off_list(const char *owner);
 
 /*
- * `wanted` has true for each tool to switch off, and false for each to switch on. Returns why
- * nothing has been changed, as a sentence; or NULL.
+ * `wanted` has an object for each server, with true for each tool to switch off, and false for each
+ * to switch on. Returns why nothing has been changed, as a sentence; or NULL.
  */
-const char *switched_off_change(const char *owner, const char *server, json_object *wanted);
+const char *switched_off_change(const char *owner, json_object *wanted);
 
 /* Returns them in the format of lib/auth/switches.h. */
 const char *switched_off_claims(const char *owner);
