@@ -26,17 +26,21 @@ def root(relay):
     return add_person(relay, "root", "--admin")
 
 
-def tap(browser, page, action="", **fields):
-    """Sends a form four times at once and once more later, from a browser that sees no answer."""
+def repeat(browser, step):
+    """Takes it four times at once and once more later, in a browser that sees no answer."""
     def send(_):
         twin = Browser(browser.relay)
         twin.cookies = {host: dict(jar) for host, jar in browser.cookies.items()}
-        return twin, twin.post(page, action, **fields)
+        return twin, step(twin)
 
     twins, answers = zip(*in_parallel(send, range(4)), send(None))
     assert {(answer.status, answer.location) for answer in answers} == {(303, answers[0].location)}
     browser.cookies = twins[-1].cookies
     return browser.follow(answers[-1])
+
+
+def tap(browser, page, action="", **fields):
+    return repeat(browser, lambda twin: twin.post(page, action, **fields))
 
 
 def invitation_on(page):
@@ -82,6 +86,23 @@ def test_taps_sign_in_change_a_password_and_approve_an_app_once(relay, root):
                                password="a new password").text
     code = tap(browser, browser.open((app := App(relay)).link())).answer["code"]
     assert app.redeem(code).status == 200 and users(relay)["root"]["apps"] == 1
+
+
+def test_a_consent_page_that_is_fetched_twice_still_counts(relay, root):
+    first, _ = root.open((app := App(relay)).link()), root.open(app.link())
+    assert app.redeem(root.submit(first).answer["code"]).status == 200
+
+
+def test_the_way_back_from_an_issuer_can_be_taken_twice_by_that_browser_alone(
+        company, provider, issuer, remote):
+    browser = Browser(relay := company({"cal": {"url": remote.url, "oauth": True}}))
+    back = browser.send("GET", browser.send("GET", "").location).location
+    assert "Your tools" in repeat(browser, lambda twin: twin.send("GET", back)).text
+    assert Browser(relay).send("GET", back).status == 400
+
+    there = browser.post(browser.open("account/server?name=cal")).location
+    back = browser.send("GET", there).location
+    assert "Saved" in repeat(browser, lambda twin: twin.send("GET", back)).text
 
 
 def test_an_old_tab_does_not_approve_again_what_was_taken_back(gateway, folder):

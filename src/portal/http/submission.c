@@ -62,7 +62,7 @@ void submission_run(PortalRequest *req, void (*handler)(PortalRequest *req)) {
                *user = browser_user(req);
     json_object *answer = scratch_object();
 
-    if (!*portal_request_field(req, "form.id")) {
+    if (req->is_post && !*portal_request_field(req, "form.id")) {
         handler(req);
         return;
     }

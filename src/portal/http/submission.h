@@ -11,7 +11,10 @@
 /* Adds what the template "form" needs. Call it for every page. */
 void submission_prepare(PortalRequest *req);
 
-/* Runs the handler, unless this form has been sent before. Then it waits for that one's answer. */
+/*
+ * Runs the handler, unless this form has been sent before. Then it waits for that one's answer. It
+ * also takes the GET by which a browser comes back from an issuer, whose query is as unique.
+ */
 void submission_run(PortalRequest *req, void (*handler)(PortalRequest *req));
 
 /* Returns true if the form was made for somebody else than who is signed in now. */
