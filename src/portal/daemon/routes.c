@@ -1,5 +1,6 @@
 #include "portal/daemon/routes.h"
 
+#include "lib/base/strv.h"
 #include "lib/contract/edge.h"
 #include "lib/contract/portal.h"
 #include "lib/db/db.h"
@@ -40,8 +41,7 @@ typedef struct PortalRoute {
     const char *path;
     Audience audience;
     void (*get)(PortalRequest *req), (*post)(PortalRequest *req);
-    const char *tab;  /* the navigation tab to highlight */
-    bool is_callback; /* its GET redeems a code, and some browsers send it twice */
+    const char *tab; /* the navigation tab to highlight */
 } PortalRoute;
 
 /* nginx/location.conf passes on only the portal's root, and these four directories. */
@@ -57,14 +57,14 @@ static const PortalRoute routes[] = {
     {"/sign/out", FOR_ANYONE, sign_out_show, sign_out_take, NULL},
     {"/sign/invitation", FOR_ANYONE, invitation_show, invitation_take, NULL},
     {"/sign/provider", FOR_ANYONE, sign_in_at_provider, NULL, NULL},
-    {"/sign/callback", FOR_ANYONE, provider_finish, NULL, NULL, true},
+    {"/sign/callback", FOR_ANYONE, provider_finish, NULL, NULL},
     {"/account/switches", FOR_PEOPLE, NULL, own_servers_switch, "onTools"},
     {"/account/switch", FOR_PEOPLE, NULL, own_server_switch, "onTools"},
     {"/account/tools", FOR_PEOPLE, own_tools_show, own_tools_switch, "onTools"},
     {PORTAL_SERVER_PAGE, FOR_PEOPLE, server_show, server_save, "onTools"},
     {"/account/forget", FOR_PEOPLE, NULL, server_forget, "onTools"},
     {"/account/connect", FOR_PEOPLE, NULL, remote_account_begin, "onTools"},
-    {"/account/callback", FOR_PEOPLE, remote_account_finish, NULL, "onTools", true},
+    {"/account/callback", FOR_PEOPLE, remote_account_finish, NULL, "onTools"},
     {"/account/access", FOR_PEOPLE, access_show, access_add_token, "onAccess"},
     {"/account/revoke", FOR_PEOPLE, NULL, access_revoke, "onAccess"},
     {"/account/usage", FOR_PEOPLE, usage_show_own, NULL, "onUsage"},
@@ -156,7 +156,8 @@ static void serve_audience(PortalRequest *req) {
 
 static void serve_page(PortalRequest *req) {
     prepare_page(req);
-    if (!req->is_post && !route->is_callback)
+    /* The GET of a callback redeems a code, and some browsers send it twice. */
+    if (!req->is_post && !MATCHES_ANY(route->path, "*/callback"))
         serve_audience(req);
     else if (!req->is_post || browser_check_csrf(req))
         submission_run(req, serve_audience);
