@@ -127,13 +127,14 @@ static void query(json_object *request, json_object *reply) {
         }
 
     json_object *rows = db_rows(
-        scratch_printf("SELECT %sSUM(calls) AS calls, SUM(errors) AS errors, SUM(microseconds) AS "
-                       "time FROM usage WHERE hour >= $1 AND hour < $2 AND (owner = $3 OR $3 = '') "
-                       "GROUP BY %s ORDER BY %scalls DESC, %s LIMIT %d",
-                       columns, *groups ? groups : "hour - hour",
-                       strv_contains(by, "day") ? "\"day\", " : "", *groups ? groups : "errors",
-                       ROWS_MAX),
-        scratch_number(since), scratch_number(until), jtree_get_string(request, "user"));
+        scratch_printf(
+            "SELECT %sSUM(calls) AS calls, SUM(errors) AS errors, SUM(microseconds) AS "
+            "time FROM usage WHERE hour >= $1 AND hour < $2 AND (owner = $3 OR $3 = '') "
+            "AND (server = $4 OR $4 = '') GROUP BY %s ORDER BY %scalls DESC, %s LIMIT %d",
+            columns, *groups ? groups : "hour - hour", strv_contains(by, "day") ? "\"day\", " : "",
+            *groups ? groups : "errors", ROWS_MAX),
+        scratch_number(since), scratch_number(until), jtree_get_string(request, "user"),
+        jtree_get_string(request, "server"));
 
     JTREE_FOREACH(row, rows) {
         jtree_put_seconds(row, "seconds", (usec_t)jtree_get_int(row, "time"));

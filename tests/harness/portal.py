@@ -28,6 +28,7 @@ class Page(html.parser.HTMLParser):
         self.url, self.status, self.headers = url, response.status, response.headers
         self.body, self.location = response.read().decode(), response.headers["Location"]
         self.forms, self.links, self.tags, self.text, self.inside = [], [], set(), "", None
+        self.posts = []
         self.feed(self.body)
         # The relay's own script is the only one that its policy allows.
         if self.body.count("<script") == 1:
@@ -39,6 +40,7 @@ class Page(html.parser.HTMLParser):
         if tag == "form":
             self.forms.append((given.get("action", ""), {}))
             self.has_button = False
+            self.posts += self.forms[-1:] if given.get("method", "").lower() == "post" else []
         elif tag == "a":
             self.links.append(given["href"])
         elif tag == "input" and (given.get("type") != "checkbox" or "checked" in given):
@@ -130,7 +132,7 @@ class Browser:
 
     def post(self, page, action="", headers=None, /, **fields):
         """Sends the first form whose action holds that text. A field of None is left out."""
-        url, usual = next(form for form in page.forms if action in form[0] and "csrf" in form[1])
+        url, usual = next(form for form in page.posts if action in form[0])
         usual = {**usual, "again": fields.get("password")} if "again" in usual else usual
         filled = {name: value for name, value in {**usual, **fields}.items() if value is not None}
         return self.send("POST", urllib.parse.urljoin(page.url, url), filled, headers)

@@ -84,20 +84,24 @@ def test_a_package_is_added_tried_published_updated_rolled_back_and_removed(
     bob, before = Asker(bobs).listen(), (pools / "default.json").read_text()
     assert (usual := bob.names())[0].startswith("show")
     page = ann.add_server(f"{kind}:tool")
-    assert page.says("tool is added, for you alone") and page.says("not published")
+    assert page.says("tool is added, for you alone") and page.says("for its adder alone")
     assert "<code>sh</code>" in page.body
     assert Shell(anns, base="/tool").out("echo $VERSION") == "1.0.0"
     assert bobs.post("/tool/mcp", initialize()).status == 403 and bob.names() == usual
 
     assert "no person a." in ann.submit(page, "form=allow", allow="ann, a").faults["allow"]
-    page = ann.wait(ann.submit(page, "form=allow", allow="Ann, group:a"))
+    page = ann.wait(ann.submit(page, "form=allow", allow="Ann, group:a, group:aa"))
+    assert re.findall("known to be in (.*)[.]", page.text) == ["group:aa"]
     bob.await_news("tools/list_changed")
     assert page.says("tool is published") and "tool__sh" in bob.names()
 
     packages.publish("tool", "2.0.0")
     page = ann.wait(ann.submit(page, "addition", action="update"))
     assert page.says("from 1.0.0 to 2.0.0") and package_of(relay, "tool")["version"] == "2.0.0"
+    stale = ann.post(ann.open(page.url), "addition", action="rollback")
+    assert stale.says("Roll tool back from 2.0.0 to 1.0.0?")
     page = ann.wait(ann.submit(page, "addition", action="rollback"))
+    assert ann.submit(stale).says("has got another version")
     assert Shell(bobs, base="/tool").out("echo $VERSION") == "1.0.0"
 
     assert ann.wait(ann.submit(page, "addition", action="remove")).says("tool is removed")
@@ -157,17 +161,20 @@ def test_variables_that_choose_code_are_refused_and_the_form_is_kept(ann, pools)
         page = ann.add_server("npm:tool", name="mine", variables=f"{name}=x")
         assert page.says(f"{name} is refused") and f">{name}=x</textarea>" in page.body
     assert ann.add_server("npm:tool", personal="NODE_OPTIONS").says("NODE_OPTIONS is refused")
+    assert ann.add_server("npm:tool", variables="A=1", personal="A").faults == {
+        "personal": "A is given twice."}
     assert added(pools) == []
 
 
-def test_only_a_reference_is_taken(ann, folder, pools):
+def test_only_a_reference_is_taken(ann, catalogue, folder, pools):
     (folder / "a.json").write_text(json.dumps({"name": "com.example/a", "version": "1", "remotes": [
         {"type": "streamable-http", "url": "https://example.com"}]}))
-    for reference in (f"{folder}/a.json", "sh -c id", "http://example.com/mcp", "npm:--call=id",
+    for reference in (f"{folder}/a.json", "npx -y @a/b", "http://example.com/mcp", "npm:--call=id",
                       "npm:/etc", "npm:tool@file:/etc", "npm:github:a/b", "pypi:git+https://a/b",
                       "npm:tool@${SECRET}", "com.example/missing"):
         page = ann.open("account/add?reference=" + reference.replace(" ", "+"))
         assert list(page.faults) == ["reference"], reference
+    assert [heard.route.count("missing") for heard in catalogue.log] == [1]
     assert ann.add_server("npm:missing").says("has not been added") and added(pools) == []
 
 
@@ -216,6 +223,8 @@ def test_a_mistake_in_its_file_blocks_no_other_pool(relay, ann, pools, check, ol
     [path], default = added(pools), pools / "default.json"
     path.write_text((right := path.read_text()).replace(old, new))
     default.write_text(default.read_text().replace('"disabled": true', '"lazy": true'))
+    front = json.loads((settings := pools.with_name("relay.json")).read_text())
+    settings.write_text(json.dumps({**front, "defaultServer": "tool"}))
     relay.expected_in_log += [path.name]
     assert said in relay.operate("reload").stderr and list(servers_of(relay)) == ["demo", "old"]
     assert said in (checked := check(None)).stderr and checked.returncode == 1
@@ -237,6 +246,51 @@ def test_an_administrator_takes_it_over_by_deleting_a_key(relay, ann, pools, fol
     assert ann.submit(page, "addition", action="remove").status == 404
 
 
+def test_no_variable_opens_a_path_to_an_install_script(ann, npm, folder):
+    (plans := folder / "plans").write_text("the company's")
+    npm.publish("nosy", "1.0.0", manifest={"scripts": {
+        "postinstall": f"echo skips=$A_SKIP_DOWNLOAD; cat {plans}; false"}})
+    page = ann.add_server("npm:nosy", variables=f"LC_INDEX={plans}\nA_SKIP_DOWNLOAD=1\n"
+                                                f"INDEX_SKIP_DOWNLOAD={plans}")
+    assert page.says("skips=1") and page.says("No such file") and not page.says("the company's")
+    assert not list(folder.glob("state/**/added-*"))
+
+
+def test_a_server_that_is_added_again_gets_no_key_and_no_form_of_the_last(relay, ann):
+    page, web = ann.add_server("npm:tool", personal="KEY"), relay.bearing(ann.make_token())
+    ann.submit(ann.open(page.link("Set up")), KEY="key-of-ann")
+    assert Asker(web, base="/tool").names() == ["sh"]
+    stale = ann.post(ann.open(page.url), "addition", action="remove")
+    ann.wait(ann.submit(page, "addition", action="remove"))
+    ann.add_server("npm:tool", personal="KEY")
+    assert ann.submit(stale).says("removed and added again")
+    assert Asker(web, base="/tool").names() == ["set_up_access"]
+
+
+def test_a_slow_install_holds_up_no_other_edit_and_cannot_then_take_a_name(relay, ann, npm, pools):
+    page = ann.add_server("npm:tool")
+    npm.publish("slow", "1.0.0")
+    npm.gate.clear()
+    waiting = ann.submit(ann.open("account/add?reference=npm:slow"), "account/add")
+    assert ann.open("account/additions").link("Wait for it") == waiting.url
+    wait_until(lambda: "slow" in npm.downloads[-1], "it downloads")
+    assert ann.wait(ann.submit(page, "addition", action="remove")).says("is removed")
+    (default := pools / "default.json").write_text(default.read_text().replace('"old"', '"slow"'))
+    npm.gate.set()
+    assert ann.wait(waiting).says("is that of another server by now") and added(pools) == []
+
+
+def test_a_server_that_was_taken_over_keeps_its_name_and_outranks_an_added_one(relay, ann, pools):
+    for name in "alpha", "zeta":
+        ann.add_server("npm:tool", name=name)
+    path = added(pools)[1]
+    relay.expected_in_log += ["added-"]
+    path.write_text((own := path.read_text().replace('"addedBy": "ann"', '"pin": false')) + "}")
+    assert "has a mistake" in ann.add_server("npm:tool", name="zeta").faults["name"]
+    path.write_text(own.replace('"zeta"', '"alpha"'))
+    assert "pool added-alpha-" in relay.operate("reload").stderr
+
+
 def test_an_install_reaches_only_public_hosts_and_the_registry(internet, start, closing):
     npm = closing(NpmRegistry())
     public, inner = internet.site(PUBLIC), internet.site(PRIVATE)
@@ -244,7 +298,7 @@ def test_an_install_reaches_only_public_hosts_and_the_registry(internet, start, 
         "postinstall": f"curl {inner.origin}; curl {public.origin}"}})
     npm.publish("nosy", "1.0.0", manifest={"dependencies": {"a": inner.origin + "/a.tgz"}})
     ann = add_person(start({**npm.env, "https_proxy": ""}), "ann", "--group", "tools")
-    assert ann.add_server("npm:tool").says("tool is added")
+    assert ann.add_server("npm:tool", variables=f"LANG={inner.origin}").says("tool is added")
     assert ann.add_server("npm:nosy").says(f"was refused {PRIVATE}, which is not public")
     assert public.log and not inner.log
 

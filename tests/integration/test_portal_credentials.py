@@ -236,7 +236,7 @@ def test_a_server_that_a_reload_adds_has_its_page(gateway, server, folder):
     assert Asker(web).report("work")["key"] == "k"
 
 
-@pytest.mark.parametrize("command", ["reload", "probe", "tools", "update", "uninstall"])
+@pytest.mark.parametrize("command", ["reload", "probe", "tools", "install", "package"])
 def test_the_portals_socket_starts_nothing(gateway, command):
     arguments = gateway().portal.cmdline()
     with socket.socket(socket.AF_UNIX) as link:

@@ -88,6 +88,14 @@ def test_taps_sign_in_change_a_password_and_approve_an_app_once(relay, root):
     assert app.redeem(code).status == 200 and users(relay)["root"]["apps"] == 1
 
 
+def test_an_old_form_still_signs_in_and_out(relay, root):
+    way_in, way_out = root.open("sign/in"), root.open("sign/out")
+    for _ in range(2):
+        (thief := Browser(relay)).cookies = {host: dict(jar) for host, jar in root.cookies.items()}
+        assert root.submit(way_out).says("signed out") and not thief.open().says("Your tools")
+        assert root.submit(way_in, username="root", password=PASSWORD).says("Your tools")
+
+
 def test_a_consent_page_that_is_fetched_twice_still_counts(relay, root):
     first, _ = root.open((app := App(relay)).link()), root.open(app.link())
     assert app.redeem(root.submit(first).answer["code"]).status == 200
@@ -147,7 +155,8 @@ def test_what_destroys_asks_first_and_then_says_what_it_was(relay, root, page, a
     ("admin/people", {"name": "oidc:x", "groups": "<ops>", "admin": "yes"}, "name"),
     ("admin/people", {"name": "ROOT", "groups": "ops"}, "name"),
     ("account/access", {"label": "я" * 101, "tools": "a*", "readOnly": "yes"}, "label"),
-    ("account/access", {"label": "nightly", "servers": ","}, "servers")])
+    ("account/access", {"label": "nightly", "servers": ","}, "servers"),
+    ("account/access", {"label": "nightly", "servers": "o*, onne"}, "servers")])
 def test_an_error_has_the_focus_and_what_was_typed_is_kept(root, page, fields, wrong):
     refused = root.submit(root.open(page), page, **fields)
     assert refused.status == 400 and list(refused.faults) == [wrong]

@@ -218,7 +218,8 @@ def test_an_address_does_not_become_a_second_user_who_takes_the_suspension(compa
     Browser(relay).open("sign/provider")
     for action in "suspend", "remove":
         assert "oidc:1" in relay.operate("user", action, "ann@example.com", status=1).stderr
-    assert "provider" in relay.operate("user", "add", "Ann@example.com", status=1).stderr
+    provider.sign_in(relay, sub="2", email="bob@example.com")
+    assert "provider" in relay.operate("user", "add", "Bob@example.com", status=1).stderr
 
 
 def test_the_providers_refresh_token_is_stored_sealed(company, provider, folder, database):

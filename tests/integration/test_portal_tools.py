@@ -79,6 +79,23 @@ def test_all_are_switched_at_once(start):
     assert len(Asker(web).names()) == 4
 
 
+def test_the_buttons_under_a_search_act_on_what_it_has_found(start):
+    ann, web = meet(start(), "ann")
+    Asker(web).names()
+    found = ann.open("account/tools?name=files&q=r")
+    assert found.says("These 2 off") and ann.submit(found, "account/tools", all="off").status == 200
+    assert Asker(web, base="/files").names() == ["move"]
+
+
+def test_hundreds_of_servers_are_paged_and_can_all_be_off(gateway):
+    ann, web = meet(gateway({f"server-{n:03}": {"command": DEMO, "lazy": False}
+                             for n in range(400)}), "ann")
+    assert ann.submit(page := ann.open(), "switches").says("off for you: 400")
+    assert headings(ann.open(page.link("Next")))[0] == "server-100"
+    ann.switch("server-399", "on")
+    assert {name.split("__")[0] for name in Asker(web).names()} == {"server-399"}
+
+
 def test_it_only_narrows(gateway, servers):
     relay = gateway({"files": servers["files"].entry(tools={"deny": ["write"]}),
                      "mail": servers["mail"].entry(allow=["bob"])})

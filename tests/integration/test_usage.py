@@ -74,6 +74,18 @@ def test_a_person_sees_their_own_and_an_administrator_everyones(gateway):
     assert ">add<" not in ann.open("admin/usage?user=bob").body
 
 
+def test_a_servers_page_leads_to_who_uses_it(gateway):
+    relay = gateway(TWO)
+    (ann, anns), bobs = meet(relay, "ann", "--admin"), meet(relay, "bob")[1]
+    Asker(anns).call("a__echo", message="x"), Asker(bobs).call("b__echo", message="x")
+    assert counts(relay, "--server", "b") == {("bob", "b", "echo"): (1, 0)}
+    page = ann.open(ann.open("admin/server?name=b").link("Who uses it"))
+    assert ">bob<" in page.body and page.says("Tool calls1")
+    assert [row["user"] for row in csv.DictReader(io.StringIO(
+        ann.open(page.link("CSV by person")).body))] == ["bob"]
+    assert ann.open("admin/usage?user=Bob").says("Tool calls1")
+
+
 def test_made_up_names_are_bounded(serve):
     client = Asker(relay := serve({"command": DEMO}))
     for i in range(1003):

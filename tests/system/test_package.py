@@ -838,8 +838,17 @@ def test_a_server_is_added_in_the_portal_in_a_pool_of_its_own():
         assert inside(session, script)[0] != 0
     assert "No use seen" not in eve.open("account/access").text
 
-    npm.publish("notes", "2.0.0")
+    # Publishing reloads, which must leave the pool of an install that is under way.
+    npm.publish("notes", "2.0.0"), npm.publish("late", "1.0.0", needs={"KEY": "missing"})
+    npm.gate.clear()
+    waiting = eve.submit(eve.open("account/add?reference=npm:late"), "account/add")
+    wait_until(lambda: "late" in npm.downloads[-1], "it downloads")
     page = eve.wait(eve.submit(page, "form=allow", allow="*"))
+    assert "notes__sh" in Asker(client, base="/tools").names()
+    npm.gate.set()
+    assert eve.wait(waiting).says("KEY is not valid")
+    assert sh("find /var/lib /var/cache /run/mcp-relay -maxdepth 3 -name '*added-late*'") == ""
+
     page = eve.wait(eve.submit(page, "addition", action="update"))
     assert page.says("from 1.0.0 to 2.0.0"), page.text
     path.write_text((right := path.read_text()) + "}")

@@ -109,7 +109,7 @@ static char *destination_of(const char *entry) {
     buffer_printf(&text, "{'mcpServers':{'s':{'command':%s}}}", entry);
     read_text(text.data);
     assert_int_equal(config.n_servers, 1);
-    destination_write(&out, config.servers);
+    destination_write(&out, config.servers, "default.json");
     return buffer_take(&out);
 }
 

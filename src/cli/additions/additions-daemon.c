@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <time.h>
 
 #include "cli/additions/requests.h"
 #include "cli/common/commands.h"
@@ -144,6 +145,7 @@ static const char *begin_task(json_object *request, json_object *reply) {
         jtree_put_bytes(task, *key, jtree_get_bytes(request, *key));
     jtree_put_bytes(task, "task", slice_of(id.text));
     jtree_put_bool(task, "pending", true);
+    jtree_put_int(task, "began", time(NULL));
 
     const char *error = start_errand(&(Errand){additions_act, request, task});
     if (error)
@@ -180,12 +182,22 @@ static const char *command_task(void *userdata, json_object *request, json_objec
     return NULL;
 }
 
+static const char *command_tasks(void *userdata, json_object *request, json_object *reply,
+                                 ControlCall *call) {
+    json_object *own = jtree_add_array(reply, "tasks");
+
+    JTREE_FOREACH(task, additions.tasks)
+        if (jtree_get_bool(task, "pending") &&
+            slice_equal(jtree_get_bytes(task, "user"), jtree_get_bytes(request, "user")))
+            jtree_append(own, json_object_get(task));
+    return NULL;
+}
+
 static void on_accepted(int fd, SocketRole role, void *userdata) {
-    static const ControlCommand commands[] = {{"search", FOR_PORTAL, command_search},
-                                              {"inputs", FOR_PORTAL, command_inputs},
-                                              {"begin", FOR_PORTAL, command_begin},
-                                              {"task", FOR_PORTAL, command_task},
-                                              {0}};
+    static const ControlCommand commands[] = {
+        {"search", FOR_PORTAL, command_search}, {"inputs", FOR_PORTAL, command_inputs},
+        {"begin", FOR_PORTAL, command_begin},   {"task", FOR_PORTAL, command_task},
+        {"tasks", FOR_PORTAL, command_tasks},   {0}};
 
     alarm_set(&additions.idle, IDLE_TIME);
     control_accept(fd, role, commands, NULL);

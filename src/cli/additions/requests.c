@@ -8,14 +8,18 @@
 #include "cli/common/commands.h"
 #include "lib/auth/user.h"
 #include "lib/base/log.h"
+#include "lib/base/path.h"
 #include "lib/base/secret.h"
 #include "lib/base/strv.h"
 #include "lib/base/text.h"
 #include "lib/config/name-rules.h"
 #include "lib/config/pool-edit.h"
+#include "lib/config/storage.h"
+#include "lib/json/json-text.h"
 
 #define LOWER_CASE "abcdefghijklmnopqrstuvwxyz"
 #define ITEMS_MAX 200
+#define POOL_STEM ADDED_POOL_PREFIX "%.9s-"
 
 static const char *name_of(json_object *request) {
     return jtree_get_string(request, "server");
@@ -88,6 +92,17 @@ static bool is_text_list(json_object *request, const char *key, char *shape) {
     return jtree_length(items) <= ITEMS_MAX;
 }
 
+/* What such a file has in it is not known, but its name tells. */
+static bool may_be_left_out(const RelayConfig *relay, const char *name) {
+    char pattern[32];
+
+    snprintf(pattern, sizeof pattern, POOL_STEM "??????", name);
+    for (char **pool = relay->left_out; pool && *pool; pool++)
+        if (MATCHES_ANY(*pool, pattern))
+            return true;
+    return false;
+}
+
 static bool check_new(const RelayConfig *relay, json_object *request) {
     const char *name = name_of(request), *clash = added_name_clash(relay, relay->n_pools, name);
     size_t n_added = strv_length(relay->left_out);
@@ -100,6 +115,8 @@ static bool check_new(const RelayConfig *relay, json_object *request) {
                   ADDED_NAME_MAX);
     else if (clash)
         log_error("The name %s %s.", name, clash);
+    else if (may_be_left_out(relay, name))
+        log_error("The name %s may be that of a server whose file has a mistake.", name);
     else if (n_added >= ADDED_SERVERS_MAX)
         log_error("%d servers have been added here. Remove one first.", ADDED_SERVERS_MAX);
     else if (!is_text_list(request, "values", "[!=]*=*") || !is_text_list(request, "args", "?*") ||
@@ -146,23 +163,43 @@ bool additions_check(const Arguments *own, json_object *request, json_object *ou
     return open_relay(own, request, &location) && check(&location.relay, request);
 }
 
-/* The pool's name is new each time, so that no server gets the files of an earlier one. */
-static bool add(const Arguments *own, json_object *request, json_object *out) {
+/* Nobody has used a pool that never got its file. */
+static void delete_unless_saved(const ConfigLocation *location, const char *pool) {
+    AUTO_BUFFER Buffer file = {0};
+
+    buffer_printf(&file, "%s/pools/%s.json", location->path, pool);
+    if (access(buffer_string(&file), F_OK) == 0 ||
+        (!location->state && !location->instance.installed))
+        return;
+    for (StorageId id = 0; id < STORAGE_COUNT; id++) {
+        AUTO_FREE char *path =
+            storage_parts[id].is_per_pool ? storage_path(id, location->state, pool) : NULL;
+
+        if (path)
+            path_remove_tree(path);
+    }
+}
+
+/* The pool's name is new each time, so that no server gets the files or keys of an earlier one. */
+static bool add(const Arguments *own, const ConfigLocation *location, json_object *request,
+                json_object *out) {
     Arguments arguments =
         arguments_for(own, name_of(request), jtree_get_string(request, "reference"));
     AUTO_STRV char **values = NULL, **args = NULL, **personal = NULL;
     char pool[32];
 
-    snprintf(pool, sizeof pool, ADDED_POOL_PREFIX "%.9s-%.6s", name_of(request),
-             secret_make_id().text);
+    snprintf(pool, sizeof pool, POOL_STEM "%.6s", name_of(request), secret_make_id().text);
     jtree_get_strv(request, "values", &values);
     jtree_get_strv(request, "args", &args);
     jtree_get_strv(request, "personal", &personal);
     arguments.command = args;
     /* What a server says when it fails to start is only printed as text. */
     arguments.json = false;
-    return add_server(
+
+    bool is_added = add_server(
         &arguments, &(AddOptions){pool, values, jtree_get_string(request, "user"), personal}, out);
+    delete_unless_saved(location, pool);
+    return is_added;
 }
 
 static bool publish(const ConfigLocation *location, const char *pool, json_object *request) {
@@ -186,19 +223,30 @@ static bool remove_added(const ConfigLocation *location, const char *pool,
 
     if (!remove_commands->operate(arguments, out) || !pool_file_open(location, pool, &file))
         return false;
+    if (slice_trim(jtext_items(jtext_find(file.document.root, "mcpServers"))).size > 0)
+        return true;
     buffer_reset(&file.text);
     buffer_reset(&file.secrets);
     return pool_file_commit(&file, location);
+}
+
+/* Before the checks, since an administrator may take the server over during the wait. */
+static bool await_other_edits(const Arguments *own) {
+    CLEANUP(config_location_clear) ConfigLocation location = {0};
+    AUTO_CLOSE int lock = config_location_find(own, false, &location) ? config_lock(&location) : -1;
+
+    return lock >= 0;
 }
 
 bool additions_act(const Arguments *own, json_object *request, json_object *out) {
     CLEANUP(config_location_clear) ConfigLocation location = {0};
     Arguments arguments = arguments_for(own, name_of(request), NULL);
 
-    if (!open_relay(own, request, &location) || !check(&location.relay, request))
+    if (!await_other_edits(own) || !open_relay(own, request, &location) ||
+        !check(&location.relay, request))
         return false;
     if (is_action(request, "add"))
-        return add(own, request, out);
+        return add(own, &location, request, out);
 
     const char *pool = find_added(&location.relay, name_of(request))->name;
     if (is_action(request, "publish"))

@@ -36,6 +36,8 @@ static bool open_unit(Prober *p) {
         return false;
     }
     p->is_new = !unit_is_active(unit_of_pool(name, "socket", &socket));
+    if (p->is_new)
+        p->hold = unit_hold_pool(name);
     if (!unit_drop_in_update(p->pool) || (p->is_new && !unit_control("start", socket.text)) ||
         (is_outdated && !unit_drop_in_apply(p->pool, &(bool){false})))
         return false;
@@ -92,6 +94,8 @@ bool prober_open(Prober *p) {
 void prober_close(Prober *p) {
     if (p->is_new && unit_stop_pool(p->pool->name))
         unit_drop_in_remove(p->pool->name);
+    if (p->is_new)
+        unit_release_pool(p->pool->name, &p->hold);
     if (p->pid > 0) {
         kill(p->pid, SIGTERM);
         TEMP_FAILURE_RETRY(waitpid(p->pid, NULL, 0));

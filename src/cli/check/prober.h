@@ -20,6 +20,7 @@ typedef struct Prober {
     Workspace workspace;
     pid_t pid;   /* of a temporary pool that we have started */
     bool is_new; /* the pool's unit was started just for this */
+    int hold;    /* if it is new; see unit_hold_pool() */
 } Prober;
 
 /* Logs its failure. Call prober_close() either way. */

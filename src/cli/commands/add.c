@@ -8,6 +8,7 @@
 #include "cli/commands/new-entry.h"
 #include "cli/commands/pool-file.h"
 #include "cli/commands/registry.h"
+#include "cli/common/added-pools.h"
 #include "cli/common/commands.h"
 #include "cli/common/pool-paths.h"
 #include "cli/common/progress.h"
@@ -60,7 +61,7 @@ static void derive(Addition *a, const char *reference) {
         new_entry_from_package(e, reference);
     else if (MATCHES_ANY(reference, "http://*", "https://*"))
         new_entry_from_url(e, reference);
-    else if (e->is_confined && !MATCHES_ANY(reference, "[!@./]*/?*"))
+    else if (e->is_confined && (!MATCHES_ANY(reference, "[!@./]*/?*") || strchr(reference, ' ')))
         new_entry_refuse(e, "That is not npm:PACKAGE, pypi:PACKAGE, an https URL, or a name in the "
                             "registry such as com.example/server.");
     else if (!MATCHES_ANY(reference, "*.json", "[!@./]*/?*"))
@@ -289,6 +290,26 @@ bool add_describe_inputs(const Arguments *arguments, const char *reference, json
     return !a.entry.is_faulty;
 }
 
+/*
+ * Anyone's package may take its time to install. Its file is new, so others can edit meanwhile, as
+ * long as they leave it its name.
+ */
+static bool try_confined(Addition *a, json_object *out) {
+    CLEANUP(config_location_clear) ConfigLocation now = {0};
+
+    fd_close(&a->file.lock);
+    if (!try_in_pool(a, out))
+        return false;
+    a->file.lock = config_lock(&a->location);
+    if (!config_location_find(a->arguments, false, &now))
+        return false;
+
+    const char *clash = added_name_clash(&now.relay, now.relay.n_pools, a->entry.name);
+    if (clash)
+        log_error("The name %s %s by now.", a->entry.name, clash);
+    return !clash;
+}
+
 bool add_server(const Arguments *arguments, const AddOptions *options, json_object *out) {
     CLEANUP(addition_clear) Addition a = {arguments, options, .file.lock = -1};
 
@@ -299,7 +320,8 @@ bool add_server(const Arguments *arguments, const AddOptions *options, json_obje
         add_sandbox(&a);
         add_secrets(&a);
     }
-    if (a.entry.is_faulty || !draft_file(&a) || !try_in_pool(&a, out)) {
+    if (a.entry.is_faulty || !draft_file(&a) ||
+        !(a.entry.is_confined ? try_confined : try_in_pool)(&a, out)) {
         log_error("nothing is saved");
         return false;
     }

@@ -186,7 +186,8 @@ void new_entry_from_url(NewEntry *e, const char *url) {
 
 bool new_entry_variable_chooses_code(const char *name) {
     return access_variable_fault(name) || MATCHES_ANY(name, "MCP_RELAY_*") ||
-           (package_variable_is_for_installer(name) && !MATCHES_ANY(name, "TZ", "LANG", "LC_*"));
+           (package_variable_is_for_installer(name) &&
+            !MATCHES_ANY(name, "TZ", "LANG", "LC_*", "*_SKIP_*DOWNLOAD"));
 }
 
 static void add_personal(NewEntry *e, const char *name) {

@@ -38,15 +38,20 @@ static bool find_path(const ConfigLocation *location, const char *pool, PoolFile
            (f->secrets_path = document_secrets_path(f->path));
 }
 
-bool pool_file_open(const ConfigLocation *location, const char *pool, PoolFile *f) {
+int config_lock(const ConfigLocation *location) {
     AUTO_FREE char *dir =
         location->relay.front_path ? strdup(location->path) : path_dir_of(location->path);
+    int lock = dir ? open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
 
-    f->lock = dir ? open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
-    if (f->lock >= 0 && flock(f->lock, LOCK_EX | LOCK_NB) < 0) {
+    if (lock >= 0 && flock(lock, LOCK_EX | LOCK_NB) < 0) {
         log_info("waiting for another command that edits the configuration");
-        flock(f->lock, LOCK_EX);
+        flock(lock, LOCK_EX);
     }
+    return lock;
+}
+
+bool pool_file_open(const ConfigLocation *location, const char *pool, PoolFile *f) {
+    f->lock = config_lock(location);
     if (!find_path(location, pool, f) || !read_both(f, &f->bytes, &f->secret_bytes))
         return false;
 

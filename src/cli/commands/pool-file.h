@@ -12,10 +12,10 @@ typedef struct PoolFile {
     int lock;
 } PoolFile;
 
-/*
- * Locks the configuration against other editing commands until pool_file_clear(). A missing file is
- * read as empty.
- */
+/* Waits for other editing commands, and keeps them out until the descriptor is closed. */
+int config_lock(const ConfigLocation *location);
+
+/* Takes that lock until pool_file_clear(). A missing file is read as empty. */
 bool pool_file_open(const ConfigLocation *location, const char *pool, PoolFile *file);
 void pool_file_clear(PoolFile *file);
 

@@ -11,7 +11,7 @@
 #include "lib/json/timestamp.h"
 
 static struct {
-    const char *since, *until, *by, *user;
+    const char *since, *until, *by, *user, *server;
     bool csv;
 } options;
 
@@ -84,6 +84,7 @@ static bool command_usage(const Arguments *a, json_object *out) {
     records_collect(&instance);
     jtree_put_strv(request, "by", keys);
     jtree_put_bytes(request, "user", slice_of(user));
+    jtree_put_bytes(request, "server", slice_of(options.server));
 
     AUTO_JTREE json_object *reply = records_ask(&instance, request);
     json_object *rows = jtree_member(reply, "usage", json_type_array);
@@ -114,6 +115,7 @@ static const CommandOption usage_options[] = {
     {"until", OPTION_TEXT, &options.until, "TIME", "before that age or date"},
     {"by", OPTION_TEXT, &options.by, "KEYS", "some of day,user,server,tool (default: all but day)"},
     {"user", OPTION_TEXT, &options.user, "USER", "only this user's calls"},
+    {"server", OPTION_TEXT, &options.server, "SERVER", "only the calls to this server"},
     {"csv", OPTION_FLAG, &options.csv, NULL, "print CSV"},
     {0},
 };

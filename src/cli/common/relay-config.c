@@ -169,8 +169,9 @@ static void relay_config_check_default_server(RelayConfig *relay) {
     if (!name || relay_config_count_servers(relay) == 0 || relay_config_has_server(relay, name) ||
         strcmp(name, HUB_OF_ALL) == 0 || hub_configs_find(&relay->front.hubs, slice_of(name)))
         return;
-    document_error(&relay->front_file, jtext_find(relay->front_json, "defaultServer"),
-                   "defaultServer \"%s\" is not among the servers and hubs", name);
+    document_report(&relay->front_file, relay->left_out ? LOG_WARNING : LOG_ERR,
+                    jtext_find(relay->front_json, "defaultServer"),
+                    "defaultServer \"%s\" is not among the servers and hubs", name);
 }
 
 static void check_auth_of_server(RelayConfig *relay, const PoolConfig *pool,
@@ -276,31 +277,47 @@ static void relay_config_check_added(RelayConfig *relay, const PoolConfig *pool)
     }
 }
 
-/* These come last, so that they yield to all else. A mistake in one leaves only that one out. */
+static void relay_config_load_or_leave_out(RelayConfig *relay, const char *dir, const char *name,
+                                           const PoolOptions *options) {
+    unsigned n_errors = relay->report.n_errors;
+    size_t n_pools = relay->n_pools;
+
+    relay_config_load_pool(relay, dir, name, options);
+    if (relay->n_pools > n_pools)
+        relay_config_check_added(relay, &relay->pools[n_pools]);
+    if (relay->report.n_errors == n_errors)
+        return;
+    if (relay->n_pools > n_pools)
+        pool_config_clear(&relay->pools[--relay->n_pools]);
+    if (strv_push(&relay->left_out, slice_of(name)) == 0)
+        relay->report.n_errors = n_errors;
+    if (!relay->report.hide_errors)
+        log_warning("pool %s is left out, and the others are served", name);
+}
+
+/* It decides only the order, so it need not be exact. */
+static bool seems_taken_over(const char *dir, const char *name) {
+    AUTO_BUFFER Buffer path = {0}, bytes = {0};
+
+    buffer_printf(&path, "%s/%s.json", dir, name);
+    document_read_file(buffer_string(&path), DOCUMENT_MAX, &bytes);
+    return !strstr(buffer_string(&bytes), "\"addedBy\"");
+}
+
+/* These come last, so that they yield to all else, also to those that have been taken over. */
 static void relay_config_load_added(RelayConfig *relay, const char *dir,
                                     const PoolOptions *options) {
     AUTO_FREE char *pools = path_join(dir, "pools");
-    AUTO_STRV char **names = NULL;
+    AUTO_STRV char **names = NULL, **last = NULL;
 
     if (pools && !options->command)
         path_list_dir(pools, ".json", &names);
-    for (char **name = names; name && *name; name++) {
-        unsigned n_errors = relay->report.n_errors;
-        size_t n_pools = relay->n_pools;
-
-        if (added_pool_has_name(*name))
-            relay_config_load_pool(relay, pools, *name, options);
-        if (relay->n_pools > n_pools)
-            relay_config_check_added(relay, &relay->pools[n_pools]);
-        if (relay->report.n_errors == n_errors)
-            continue;
-        if (relay->n_pools > n_pools)
-            pool_config_clear(&relay->pools[--relay->n_pools]);
-        if (strv_push(&relay->left_out, slice_of(*name)) == 0)
-            relay->report.n_errors = n_errors;
-        if (!relay->report.hide_errors)
-            log_warning("pool %s is left out, and the others are served", *name);
-    }
+    for (char **name = names; name && *name; name++)
+        if (added_pool_has_name(*name) &&
+            (seems_taken_over(pools, *name) || strv_push(&last, slice_of(*name)) < 0))
+            relay_config_load_or_leave_out(relay, pools, *name, options);
+    for (char **name = last; name && *name; name++)
+        relay_config_load_or_leave_out(relay, pools, *name, options);
 }
 
 void relay_config_load(RelayConfig *relay, const char *path, const PoolOptions *options) {

@@ -1,7 +1,9 @@
 #include "cli/common/units.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
+#include <sys/file.h>
 #include <systemd/sd-bus.h>
 #include <systemd/sd-daemon.h>
 
@@ -9,6 +11,7 @@
 #include "lib/base/log.h"
 #include "lib/base/path.h"
 #include "lib/base/strv.h"
+#include "lib/contract/control.h"
 #include "lib/control/control.h"
 
 /* Exit statuses from this one up are systemd's own: see systemd.exec(5). */
@@ -129,4 +132,32 @@ bool unit_stop_pool(const char *pool) {
 
     return unit_control("stop", unit_of_pool(pool, "socket", &unit)) &&
            unit_control("stop", unit_of_pool(pool, "service", &unit));
+}
+
+static const char *path_of_hold(Buffer *path, const char *pool) {
+    buffer_printf(path, RUNTIME_DIR "/" CONTROL_DIR "/%s.held", pool);
+    return buffer_string(path);
+}
+
+/* It is a lock, and so ends with its holder. */
+int unit_hold_pool(const char *pool) {
+    AUTO_BUFFER Buffer path = {0};
+    int hold = open(path_of_hold(&path, pool), O_RDONLY | O_CREAT | O_CLOEXEC, 0600);
+
+    flock(hold, LOCK_SH);
+    return hold;
+}
+
+void unit_release_pool(const char *pool, int *hold) {
+    AUTO_BUFFER Buffer path = {0};
+
+    unlink(path_of_hold(&path, pool));
+    fd_close(hold);
+}
+
+bool unit_pool_is_held(const char *pool) {
+    AUTO_BUFFER Buffer path = {0};
+    AUTO_CLOSE int hold = open(path_of_hold(&path, pool), O_RDONLY | O_CLOEXEC);
+
+    return hold >= 0 && flock(hold, LOCK_EX | LOCK_NB) < 0;
 }

@@ -52,3 +52,8 @@ bool unit_stop_pool(const char *pool);
 
 /* Returns true if the pool can see nothing below /home, /root and /run/user. */
 bool unit_hides_homes(const char *pool);
+
+/* A pool that has no file yet is held while it is probed, so that no reload stops it. */
+int unit_hold_pool(const char *pool);
+void unit_release_pool(const char *pool, int *hold);
+bool unit_pool_is_held(const char *pool);

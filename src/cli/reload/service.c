@@ -25,7 +25,7 @@ static bool update_sockets(const Instance *instance, const RelayConfig *relay) {
     for (char **name = relay->left_out; name && *name; name++)
         strv_remove(wanted, *name);
     for (char **name = present; name && *name; name++)
-        if (!strv_contains(wanted, *name))
+        if (!strv_contains(wanted, *name) && !unit_pool_is_held(*name))
             ok &= unit_stop_pool(*name) && unit_drop_in_remove(*name);
     for (char **name = wanted; name && *name; name++)
         if (relay_config_check_pool_name(POOL_FILES, *name))

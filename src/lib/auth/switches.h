@@ -10,7 +10,7 @@
 #define CLAIM_OFF "off:"
 /* For one person. Their claims must fit in a field of the link. */
 #define SWITCHES_MAX 3000
-#define SWITCHED_SERVERS_MAX 200
+#define SWITCHES_SIZE_MAX (48 * KIB)
 
 typedef struct ToolTag {
     char text[9];

@@ -7,6 +7,7 @@
 #include "lib/base/ip-address.h"
 #include "lib/base/strv.h"
 #include "lib/base/text.h"
+#include "lib/contract/addition.h"
 #include "lib/contract/egress.h"
 #include "lib/contract/keeper.h"
 #include "lib/contract/portal.h"
@@ -161,16 +162,20 @@ static void write_injections(Buffer *out, const ServerConfig *server) {
         write_with_digest(out, DESTINATION_HOSTS, (Digest){0}, parts);
 }
 
-void destination_write(Buffer *out, const ServerConfig *server) {
+void destination_write(Buffer *out, const ServerConfig *server, const char *file) {
+    const char *addition =
+        MATCHES_ANY(basename(file), ADDED_POOL_PREFIX "*") ? basename(file) : NULL;
     AUTO_STRV char **origins = NULL;
 
     if (server->origin || !server->argv) {
-        buffer_append(out, slice_of(server->origin));
+        buffer_printf(out, "%s%s%s", server->origin ?: "", addition ? " " : "", addition ?: "");
         return;
     }
 
     Digest digest = identify_program(server);
 
+    if (addition)
+        add_part(&digest, slice_of(addition));
     add_origins(&origins, server->argv + 1, out);
     add_origins(&origins, server->env, out);
     for (size_t i = 0; i < server->access.n_users; i++)

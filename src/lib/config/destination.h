@@ -8,5 +8,8 @@
 
 #include "lib/config/server-config.h"
 
-/* The text contains no secret, and does not change with versions, options or other settings. */
-void destination_write(Buffer *out, const ServerConfig *server);
+/*
+ * The text contains no secret, and does not change with versions, options or other settings. `file`
+ * is the entry's. That of a server added in the portal is new each time, and counts too.
+ */
+void destination_write(Buffer *out, const ServerConfig *server, const char *file);

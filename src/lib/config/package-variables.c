@@ -39,6 +39,10 @@ bool package_variable_is_for_installer(const char *variable) {
            is_named(variable, "@(npm_config_*|UV_*|NPM_TOKEN|NODE_AUTH_TOKEN|GIT_CONFIG_*)");
 }
 
+bool package_variable_skips_download(const char *variable) {
+    return fnmatch("+([A-Z_])_SKIP_*([A-Z_])DOWNLOAD=@(1|true)", variable, FNM_EXTMATCH) == 0;
+}
+
 bool package_variable_is_credential(const char *variable) {
     AUTO_BUFFER Buffer bare = {0};
 

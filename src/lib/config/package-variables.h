@@ -26,3 +26,6 @@ bool package_variable_is_public(const char *variable);
 
 /* Sets the variables that a program needs to run from SANDBOX_PACKAGE. */
 int package_variables_put(char ***env, Ecosystem ecosystem);
+
+/* Returns true for the like of "PUPPETEER_SKIP_DOWNLOAD=1". */
+bool package_variable_skips_download(const char *variable);

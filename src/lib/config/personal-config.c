@@ -234,7 +234,7 @@ void personal_config_read(Document *d, const ConfigMember *entry, ServerConfig *
                        "the scope \"user\" or \"session\"");
 
     AUTO_BUFFER Buffer destination = {0};
-    destination_write(&destination, server);
+    destination_write(&destination, server, d->path);
     document_allocated(d, !destination.failed &&
                               jtree_put_bytes(personal, "destination", buffer_slice(&destination)));
     document_allocated(d, (server->personal = TAKE_PTR(personal)));

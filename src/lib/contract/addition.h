@@ -16,6 +16,7 @@
  *     update, rollback, remove
  *   task     Returns that task's "action" and "server"; and that it is "pending", or else whether
  *            it "hasSucceeded", and its "result" as the command of that name would print it.
+ *   tasks    The user's "tasks" that are pending, each with the time at which it "began".
  */
 #pragma once
 

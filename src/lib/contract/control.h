@@ -28,11 +28,12 @@
  *   status       The daemon's part of 'mcp-relay status --json'.
  *   sessions     Lists "sessions"; with "session", those whose id has that prefix. A pool's first
  *                page has "processes" too. While a reply has "next", the client asks again with
- *                that as "after". With "detailed", a pool adds "memoryBytes" and the running
- * "tool". A hub's session lists those in the pools that are its "members". switched     From the
- * portal: the "user" has switched something, so their clients are told. kill         Ends the
- * "session", or all sessions of the "user", paged in the same way. The reply counts the "sessions"
- * and "calls". With a "server" and a "pid", a pool stops that process, unless a session uses it.
+ *                that as "after". With "detailed", a pool adds "memoryBytes" and the "tool" that
+ *                runs. A hub's session lists those in the pools that are its "members".
+ *   switched     From the portal: the "user" has switched something, so their clients are told.
+ *   kill         Ends the "session", or all sessions of the "user", paged in the same way. The
+ *                reply counts the "sessions" and "calls". With a "server" and a "pid", a pool stops
+ *                that process, unless a session uses it.
  *   restart      Exits at a good moment (see link/restart.h), after "timeout" seconds at the
  *                latest. With a "server", a pool replaces only that server's processes.
  *

@@ -31,13 +31,15 @@
  *   links             auth.links, as an object
  *   auditors          patterns, as is addServers
  *   addRefusal        why no server can be added on this relay, if that is so
- *   added             those that were, by name: "name", "pool", "addedBy", "allow", perhaps
- * "origin" leftOut           the pools of added servers whose files have a mistake hasApprovals
- * some rule asks; hasRecord: some calls are recorded pools             their names servers those
- * that need user credentials: "name", "pool", "destination", "fields" (each with "name", "label",
- * "link" and "isOperand"), and perhaps "oauth" (with "url", "clientId", "clientSecret", "scope",
- * "issuer", "params", and as "env" the entry's variables for certificates and proxies) isComplete
- * no entry was skipped, so a server that is not listed does not exist
+ *   added             those that were, by name: "name", "pool", "addedBy", "allow", "origin"
+ *   leftOut           the pools of added servers whose files have a mistake
+ *   hasApprovals      some rule asks; hasRecord: some calls are recorded
+ *   pools             their names
+ *   servers           those that need user credentials: "name", "pool", "destination", "fields"
+ *                     (each with "name", "label", "link" and "isOperand"), and perhaps "oauth"
+ *                     (with "url", "clientId", "clientSecret", "scope", "issuer", "params", and as
+ *                     "env" the entry's variables for certificates and proxies)
+ *   isComplete        no entry was skipped, so a server that is not listed does not exist
  */
 #pragma once
 

@@ -57,8 +57,8 @@ static curl_socket_t open_if_public(void *easy, curlsocktype purpose, struct cur
     IpEndpoint endpoint = ip_endpoint_of(&to->addr);
     CurlEasy *e = easy;
 
-    if (!e->has_private_name &&
-        (target_is_public(&endpoint) || (e->proxy && target_is_proxy(e->proxy, &endpoint))))
+    if (!e->has_private_name && (target_is_public(&endpoint, e->may_reach_own) ||
+                                 (e->proxy && target_is_proxy(e->proxy, &endpoint))))
         return socket(to->family, to->socktype | SOCK_CLOEXEC, to->protocol);
     e->was_not_public = true;
     return CURL_SOCKET_BAD;
@@ -68,7 +68,7 @@ static curl_socket_t open_if_public(void *easy, curlsocktype purpose, struct cur
 static int keep_public(CurlEasy *e, const HttpClientRequest *request) {
     const char *proxy = request->network.proxy ?: http_network_of(environ).proxy;
 
-    e->has_private_name = proxy && target_is_private(request->url);
+    e->has_private_name = proxy && target_is_private(request->url, e->may_reach_own);
     curl_easy_setopt(e->curl, CURLOPT_OPENSOCKETFUNCTION, open_if_public);
     curl_easy_setopt(e->curl, CURLOPT_OPENSOCKETDATA, e);
     curl_easy_setopt(e->curl, CURLOPT_FRESH_CONNECT, (long)e->has_private_name);
@@ -104,10 +104,8 @@ int easy_init(CurlEasy *e, const HttpClientRequest *request) {
         curl_easy_setopt(e->curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->body.size);
         curl_easy_setopt(e->curl, CURLOPT_POSTFIELDS, request->body.data);
     }
-    return request->is_untrusted || request->network.is_public_only ||
-                   http_network_of(environ).is_public_only
-               ? keep_public(e, request)
-               : 0;
+    e->may_reach_own = !request->network.is_public_only && !http_network_of(environ).is_public_only;
+    return request->is_untrusted || !e->may_reach_own ? keep_public(e, request) : 0;
 }
 
 void easy_clear(CurlEasy *e) {

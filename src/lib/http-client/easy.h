@@ -34,6 +34,7 @@ typedef struct CurlEasy {
     char *proxy;         /* that a request which must be public may connect to */
     bool was_not_public; /* it has been refused a connection, since that was not public */
     bool has_private_name;
+    bool may_reach_own; /* a client's metadata document may be served by this host */
 } CurlEasy;
 
 int easy_init(CurlEasy *e, const HttpClientRequest *request);

@@ -101,13 +101,13 @@ static struct addrinfo *resolve(const char *host, const char *port) {
 }
 
 /* The kernel reaches an address of its own from that very address. This sends no packet. */
-bool target_is_public(const IpEndpoint *endpoint) {
+bool target_is_public(const IpEndpoint *endpoint, bool may_be_own) {
     SocketAddress to, from;
     socklen_t size = ip_endpoint_to_socket(&(IpEndpoint){endpoint->address, 1}, &to);
     AUTO_CLOSE int fd = socket(to.any.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 
-    if (!ip_address_is_public(&endpoint->address))
-        return false;
+    if (may_be_own || !ip_address_is_public(&endpoint->address))
+        return ip_address_is_public(&endpoint->address);
     if (fd < 0 || connect(fd, &to.any, size) < 0 || getsockname(fd, &from.any, &size) < 0)
         return errno == ENETUNREACH || errno == EHOSTUNREACH || errno == EAFNOSUPPORT ||
                errno == EADDRNOTAVAIL;
@@ -116,14 +116,14 @@ bool target_is_public(const IpEndpoint *endpoint) {
     return !ip_address_equal(&source.address, &endpoint->address);
 }
 
-bool target_is_private(const char *url) {
+bool target_is_private(const char *url, bool may_be_own) {
     AUTO_FREE char *host = get_part(url, NULL, CURLUPART_HOST);
     CLEANUP(addresses_free) struct addrinfo *found = resolve(host, NULL);
 
     for (const struct addrinfo *a = found; a; a = a->ai_next) {
         IpEndpoint endpoint = ip_endpoint_of(a->ai_addr);
 
-        if (!target_is_public(&endpoint))
+        if (!target_is_public(&endpoint, may_be_own))
             return true;
     }
     return !found && (!host || is_internal_name(host));

@@ -30,13 +30,13 @@ bool target_is_same_origin(const char *a, const char *b);
 /* Resolves a URL reference against `base`. Returns NULL on failure. The caller frees the result. */
 char *target_resolve(const char *base, const char *reference);
 
-/* Returns true for a public address that is not one of this host's own. */
-bool target_is_public(const IpEndpoint *endpoint);
+/* Unless it `may_be_own`, a public address of this very host does not count. */
+bool target_is_public(const IpEndpoint *endpoint, bool may_be_own);
 
 /*
  * These two block on the DNS. A host is private if any of its addresses is or, should we be unable
  * to resolve it, if no public host can have such a name.
  */
-bool target_is_private(const char *url);
+bool target_is_private(const char *url, bool may_be_own);
 /* `proxy` is as in the variable https_proxy. */
 bool target_is_proxy(const char *proxy, const IpEndpoint *endpoint);

@@ -9,6 +9,7 @@
 #include "lib/base/spawn.h"
 #include "lib/base/strv.h"
 #include "lib/config/data-layout.h"
+#include "lib/config/package-variables.h"
 #include "pool/process/sandbox-orders.h"
 
 #define INSTALLS_AT_ONCE 4
@@ -218,6 +219,19 @@ static bool put_fixed(json_object *order, const char *key, char *const *words, s
     return ok;
 }
 
+/* An installer takes paths and hosts from variables, so it gets none that an adder can choose. */
+static bool put_variables(json_object *order, const ServerConfig *config) {
+    if (!config->added_by)
+        return put_fixed(order, "env", config->env, SIZE_MAX) &&
+               put_fixed(order, "secrets", config->secrets, SIZE_MAX);
+
+    json_object *env = jtree_add_array(order, "env");
+    for (char **variable = config->env; variable && *variable; variable++)
+        if (MATCHES_ANY(*variable, "PATH=*") || package_variable_skips_download(*variable))
+            jtree_append(env, json_object_new_string(*variable));
+    return jtree_put_bool(order, "isConfined", true);
+}
+
 json_object *install_order_new(const Pool *pool, const ServerConfig *config, const char *action) {
     AUTO_JTREE json_object *order = install_order_new_bare(pool, config->name, action);
     AUTO_STRV char **hidden = NULL;
@@ -229,11 +243,9 @@ json_object *install_order_new(const Pool *pool, const ServerConfig *config, con
         jtree_put_bytes(order, "home", slice_of(getenv("HOME")));
     return sandbox_list_hidden(&pool->dirs, &hidden) == 0 &&
                    jtree_put_strv(order, "hidden", hidden) &&
-                   jtree_put_bool(order, "isConfined", config->added_by) &&
                    jtree_put_strv(order, "read", config->sandbox.read) &&
                    put_fixed(order, "argv", config->argv, config->package.n_words) &&
-                   put_fixed(order, "env", config->env, SIZE_MAX) &&
-                   put_fixed(order, "secrets", config->secrets, SIZE_MAX)
+                   put_variables(order, config)
                ? TAKE_PTR(order)
                : NULL;
 }

@@ -154,18 +154,23 @@ static void serve_audience(PortalRequest *req) {
         (req->is_post ? route->post : route->get)(req);
 }
 
+/* A callback redeems a code, and some browsers send it twice. Signing in or out must always act. */
+static bool acts_once(const PortalRequest *req) {
+    return req->is_post ? !MATCHES_ANY(route->path, "/sign/in", "/sign/out")
+                        : MATCHES_ANY(route->path, "*/callback");
+}
+
 static void serve_page(PortalRequest *req) {
     prepare_page(req);
-    /* The GET of a callback redeems a code, and some browsers send it twice. */
-    if (!req->is_post && !MATCHES_ANY(route->path, "*/callback"))
-        serve_audience(req);
-    else if (!req->is_post || browser_check_csrf(req))
-        submission_run(req, serve_audience);
-    else
+    if (req->is_post && !browser_check_csrf(req))
         portal_request_refuse(req, 403, "Nothing has been changed",
                               "This form is out of date, or is not from these pages. They are at "
                               "%s and need cookies. Open the page again.",
                               portal_url_of("/"));
+    else if (acts_once(req))
+        submission_run(req, serve_audience);
+    else
+        serve_audience(req);
 }
 
 static void serve(PortalRequest *req) {

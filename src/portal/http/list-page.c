@@ -152,7 +152,7 @@ json_object *list_page_show(PortalRequest *req, json_object *rows, const ListPag
 
     keep_in_search(req);
     jtree_put_string(req->data, "searchLabel", list->search_label);
-    rows = list_page_search(req, rows, list->searched);
+    rows = list->searched ? list_page_search(req, rows, list->searched) : rows;
     rows = list->columns ? sort_by_column(req, rows, list->columns) : rows;
 
     size_t total = jtree_length(rows), last = MAX((total + size - 1) / size, 1);

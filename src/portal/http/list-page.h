@@ -12,7 +12,7 @@ typedef struct Column {
 
 typedef struct ListPage {
     const Column *columns; /* the first is the usual order; NULL to keep that of the rows */
-    char *const *searched; /* the keys of the texts, or lists of texts, that a search looks at */
+    char *const *searched; /* the keys that a search looks at; NULL if the rows are its result */
     const char *search_label;
     size_t page_size; /* 0 for the usual */
 } ListPage;

@@ -9,6 +9,8 @@
 
 /* Longer than a request may take. */
 #define CLAIM_SECONDS MINUTE_SECONDS
+/* An answer with a cookie is only for a second tap: later it would replace a newer cookie. */
+#define COOKIE_SECONDS MINUTE_SECONDS
 #define WAIT_TIME (30 * SECOND)
 #define LOOK_INTERVAL (50 * MSEC)
 
@@ -75,7 +77,9 @@ void submission_run(PortalRequest *req, void (*handler)(PortalRequest *req)) {
     user = req->person ? browser_user(req) : user;
     jtree_put_string(answer, "redirect", req->redirect);
     if (req->redirect && *user)
-        stash_put(secret, user, answer, ticket_lifetime(TICKET_SIGN_IN));
+        stash_put(secret, user, answer,
+                  strstr(req->redirect, "Set-Cookie:") ? COOKIE_SECONDS
+                                                       : ticket_lifetime(TICKET_SIGN_IN));
     else
         stash_drop(secret);
 }

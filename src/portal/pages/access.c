@@ -6,6 +6,7 @@
 #include "lib/db/db.h"
 #include "portal/http/browser.h"
 #include "portal/http/forms.h"
+#include "portal/pages/overview.h"
 #include "portal/publish/pools.h"
 #include "portal/publish/publish.h"
 #include "portal/publish/uses.h"
@@ -72,6 +73,21 @@ static void split_globs(const char *field, char ***globs) {
         db_fatal("out of memory");
 }
 
+/* Returns the first glob that fits none of the person's servers, or NULL. */
+static const char *find_stray(PortalRequest *req, char *const *globs) {
+    json_object *servers = globs ? overview_list(req, false) : NULL;
+
+    for (; globs && *globs && !jtree_get_bool(req->data, "isIncomplete"); globs++) {
+        bool fits = false;
+
+        JTREE_FOREACH(server, servers)
+            fits |= MATCHES_ANY(jtree_get_string(server, "name"), *globs);
+        if (!fits)
+            return *globs;
+    }
+    return NULL;
+}
+
 /* Returns NULL, with the fault in the page's data, if they cannot be taken. */
 static const char *take_limits(PortalRequest *req) {
     AUTO_STRV char **servers = NULL, **tools = NULL;
@@ -83,8 +99,12 @@ static const char *take_limits(PortalRequest *req) {
 
     const char *fault =
         token_limits_write(&limits, servers, tools, *portal_request_field(req, "readOnly"));
-    form_fault(req, "servers", fault ? scratch_printf("Servers and tools %s.", fault) : NULL);
-    return fault ? NULL : scratch_take_buffer(&limits);
+    const char *stray = fault ? NULL : find_stray(req, servers);
+    form_fault(req, "servers",
+               fault   ? scratch_printf("Servers and tools %s.", fault)
+               : stray ? scratch_printf("None of your servers is named %s.", stray)
+                       : NULL);
+    return fault || stray ? NULL : scratch_take_buffer(&limits);
 }
 
 void access_add_token(PortalRequest *req) {

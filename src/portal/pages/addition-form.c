@@ -127,6 +127,21 @@ static void take_values(PortalRequest *req, json_object *found, json_object *req
             form_fault(req, "variables", "Write each as NAME=VALUE, on a line of its own.");
 }
 
+static void refuse_repeats(PortalRequest *req, json_object *request) {
+    json_object *seen = scratch_object();
+
+    for (const char *const *key = (const char *[]){"values", "personal", NULL}; *key; key++)
+        JTREE_FOREACH(item, jtree_member(request, *key, json_type_array)) {
+            const char *text = json_object_get_string(item),
+                       *name = scratch_printf("%.*s", (int)strcspn(text, "="), text);
+
+            if (jtree_get_bool(seen, name))
+                form_fault(req, **key == 'v' ? "variables" : "personal",
+                           scratch_printf("%s is given twice.", name));
+            jtree_put_bool(seen, name, true);
+        }
+}
+
 static const char *secret_for(const PortalRequest *req, const char *task) {
     return scratch_printf("%s\n%s", req->browser, task);
 }
@@ -143,6 +158,7 @@ void addition_form_take(PortalRequest *req) {
     take_values(req, found, request);
     add_lines(request, "args", portal_request_secret_field(req, "args"), "\r\n");
     add_lines(request, "personal", portal_request_secret_field(req, "personal"), ", \r\n");
+    refuse_repeats(req, request);
     if (!form_has_fault(req) && *jtree_get_string(reply = additions_ask(request), "failure"))
         form_fault(req, "name", jtree_get_string(reply, "failure"));
     if (form_has_fault(req)) {

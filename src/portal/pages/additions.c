@@ -1,5 +1,8 @@
 #include "portal/pages/additions.h"
 
+#include <time.h>
+
+#include "lib/auth/user.h"
 #include "lib/base/strv.h"
 #include "lib/db/db.h"
 #include "portal/http/browser.h"
@@ -33,7 +36,13 @@ static void describe(json_object *added, json_object *survey) {
                        strcmp(json_object_get_string(json_object_array_get_idx(allow, 0)),
                               jtree_get_string(added, "addedBy")) == 0);
     jtree_put_string(added, "adder", person_label(jtree_get_string(added, "addedBy")));
-    jtree_share(added, "status", survey_find(survey, jtree_get_string(added, "name")));
+
+    json_object *status = survey_find(survey, jtree_get_string(added, "name"));
+    jtree_share(added, "status", status);
+    /* The forms carry this, so that they do not act on another server or version than they show. */
+    jtree_put_string(added, "seen",
+                     scratch_printf("%s %s", jtree_get_string(added, "pool"),
+                                    jtree_get_string(status, "version")));
 }
 
 static void search_registry(PortalRequest *req) {
@@ -67,6 +76,11 @@ void additions_show(PortalRequest *req) {
         describe(added, survey);
         jtree_append(shown, json_object_get(added));
     }
+    jtree_share(req->data, "tasks",
+                jtree_member(additions_ask(additions_request("tasks", req->person)), "tasks",
+                             json_type_array));
+    jtree_share(req->data, "leftOut",
+                jtree_member(portal_settings.all, "leftOut", json_type_array));
     if (*portal_request_query(req, "words") && !*refusal)
         search_registry(req);
     jtree_put_string(req->data, "words", portal_request_query(req, "words"));
@@ -80,8 +94,23 @@ static json_object *find_named(PortalRequest *req) {
     if (!added)
         portal_request_refuse(
             req, 404, "There is no such server",
-            "It may have been removed, or an administrator may have taken it over.");
+            "It may have been removed or taken over, or its file may have a mistake.");
     return added;
+}
+
+/* A provider's group may be empty only because none of its people has signed in yet. */
+static void list_empty_groups(json_object *out, json_object *allow) {
+    json_object *people = NULL;
+
+    JTREE_FOREACH(item, allow) {
+        const char *pattern = json_object_get_string(item);
+        bool fits = !MATCHES_ANY(pattern, CLAIM_GROUP "*");
+
+        JTREE_FOREACH(person, fits ? NULL : (people = people ?: people_list()))
+            fits = fits || user_matches(pattern, SLICE(""), slice_of(person_claims(person)));
+        if (!fits)
+            jtree_append(out, json_object_get(item));
+    }
 }
 
 /* A server that has just been added or updated lists its tools in a moment. */
@@ -101,6 +130,8 @@ static json_object *await_tools(PortalRequest *req, json_object *added) {
 static void show(PortalRequest *req, int status, json_object *added) {
     jtree_share(req->data, "own", await_tools(req, added));
     describe(added, survey_take(false));
+    list_empty_groups(jtree_add_array(added, "emptyGroups"),
+                      jtree_member(added, "allow", json_type_array));
     jtree_share(req->data, "addition", added);
     portal_request_page(req, status, "addition", jtree_get_string(added, "name"));
 }
@@ -123,7 +154,8 @@ static void take_allow(PortalRequest *req, json_object *allow) {
             given = jtree_get_string(json_object_array_get_idx(owners, 0), "name");
         else if (*given && !person_find(given) && !strpbrk(given, ":*"))
             form_fault(req, "allow",
-                       scratch_printf("There is no person %s. A group is written group:%s.", given,
+                       scratch_printf("There is no person %s. Put commas between names, and write "
+                                      "a group as group:NAME.",
                                       given));
         if (*given)
             jtree_append(allow, json_object_new_string(given));
@@ -132,17 +164,28 @@ static void take_allow(PortalRequest *req, json_object *allow) {
         form_fault(req, "allow", "Say who may use it.");
 }
 
-static bool is_confirmed(PortalRequest *req, const char *action, const char *name) {
+static bool is_confirmed(PortalRequest *req, const char *action, json_object *added) {
+    json_object *package =
+        jtree_member(json_object_object_get(added, "status"), "package", json_type_object);
+    const char *name = jtree_get_string(added, "name"),
+               *version = jtree_get_string(package, "version");
+
     if (strcmp(action, "remove") == 0)
         return form_confirm(req, scratch_printf("Remove %s?", name), "Remove",
-                            "Its sessions end, and nobody can use it any more. Its entry and its "
-                            "package are deleted.");
-    return !MATCHES_ANY(action, "update", "rollback") ||
-           form_confirm(req,
-                        scratch_printf("%s %s?", *action == 'u' ? "Update" : "Roll back", name),
-                        *action == 'u' ? "Update" : "Roll back",
-                        "The other version is tried first. If it starts, everyone gets it, and the "
-                        "present processes stop when their calls have finished.");
+                            "Its sessions end, and its entry and its package are deleted. If it is "
+                            "added again, nobody has their data or their keys there.");
+    if (strcmp(action, "rollback") == 0)
+        return form_confirm(req,
+                            scratch_printf("Roll %s back from %s to %s?", name, version,
+                                           jtree_get_string(package, "previous")),
+                            "Roll back",
+                            "If that version starts, everyone gets it. People's data is not rolled "
+                            "back, so it may not find what this version has converted.");
+    return strcmp(action, "update") != 0 ||
+           form_confirm(
+               req, scratch_printf("Update %s from %s?", name, version), "Update",
+               "The newest version is tried first. If it starts, everyone gets it, and the "
+               "present processes stop when their calls have finished.");
 }
 
 void addition_change(PortalRequest *req) {
@@ -150,12 +193,21 @@ void addition_change(PortalRequest *req) {
     const char *action = portal_request_field(req, "action"),
                *name = jtree_get_string(added, "name");
 
-    if (!added || !is_confirmed(req, action, name))
+    if (!added)
+        return;
+    describe(added, survey_take(false));
+    if (strcmp(portal_request_field(req, "seen"), jtree_get_string(added, "seen")) != 0) {
+        portal_request_refuse(req, 409, "Nothing has been changed",
+                              "Since you opened that page, %s has got another version, or has been "
+                              "removed and added again.",
+                              name);
+        return;
+    }
+    if (!is_confirmed(req, action, added))
         return;
     jtree_put_string(request, "action", action);
     jtree_put_string(request, "server", name);
     if (strcmp(action, "publish") == 0) {
-        describe(added, NULL);
         if (strcmp(portal_request_field(req, "was"), jtree_get_string(added, "who")) != 0)
             form_fault(
                 req, "allow",
@@ -235,6 +287,7 @@ void addition_progress_show(PortalRequest *req) {
                               jtree_get_string(task, "failure"));
     } else if (jtree_get_bool(task, "pending")) {
         buffer_printf(&req->headers, "Refresh: 1\r\n");
+        jtree_put_int(req->data, "seconds", time(NULL) - jtree_get_int(task, "began"));
         portal_request_page(req, 200, "addition-progress",
                             scratch_printf("Working on %s", jtree_get_string(task, "server")));
     } else

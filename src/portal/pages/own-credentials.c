@@ -1,6 +1,7 @@
 #include "portal/pages/own-credentials.h"
 
 #include "lib/base/log.h"
+#include "lib/base/strv.h"
 #include "lib/contract/portal.h"
 #include "lib/db/db.h"
 #include "lib/http/form.h"
@@ -74,8 +75,9 @@ static void show(PortalRequest *req, int status, json_object *server) {
                    jtree_length(jtree_member(server, "fields", json_type_array)) > 0);
     jtree_put_bool(req->data, "isConnected", is_connected);
     jtree_put_bool(req->data, "isStalled", is_stalled);
-    if (slice_starts_with(jtree_get_bytes(server, "destination"), SLICE("http")))
-        jtree_put_string(req->data, "destination", jtree_get_string(server, "destination"));
+    const char *destination = jtree_get_string(server, "destination");
+    if (MATCHES_ANY(destination, "http*"))
+        jtree_put_bytes(req->data, "destination", (Slice){destination, strcspn(destination, " ")});
     jtree_put_bool(req->data, "hasAny", has_any);
     req->redirects_off_site = oauth;
     portal_request_page(

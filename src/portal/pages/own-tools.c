@@ -10,6 +10,7 @@
 #include "portal/store/switched-off.h"
 
 #define MATCHES_SHOWN_MAX 5
+#define SERVERS_PER_PAGE 100
 #define TOOLS_PER_PAGE 100
 
 static char *const tool_keys[] = {"name", "description", NULL};
@@ -48,7 +49,7 @@ static bool add_matches(const PortalRequest *req, json_object *server) {
 
 void own_servers_show(PortalRequest *req) {
     bool searches = *portal_request_query(req, "q");
-    json_object *all = overview_list(req, searches), *shown = jtree_add_array(req->data, "servers");
+    json_object *all = overview_list(req, searches), *shown = scratch_json(json_object_new_array());
     int64_t n_tools = 0, n_on = 0;
     bool are_all_audited = true;
 
@@ -64,8 +65,9 @@ void own_servers_show(PortalRequest *req) {
     jtree_put_int(req->data, "allOn", n_on);
     jtree_put_bool(req->data, "areAllAudited", are_all_audited);
     jtree_put_bool(req->data, "hasServers", jtree_length(all) > 0);
-    jtree_put_string(req->data, "q", portal_request_query(req, "q"));
-    jtree_put_string(req->data, "searchLabel", "A server or a tool");
+    jtree_share(req->data, "servers",
+                list_page_show(req, shown,
+                               &(ListPage){NULL, NULL, "A server or a tool", SERVERS_PER_PAGE}));
     page_put_url(req->data, portal_settings_main_url());
     portal_request_page(req, 200, "own-servers", "Your tools");
 }
@@ -111,6 +113,18 @@ void own_server_switch(PortalRequest *req) {
                          is_off ? "off" : "on"));
 }
 
+/* Servers that are gone, or closed to the person, have no page but would count against the limit.
+ */
+static void clear_others(json_object *wanted, json_object *all_off) {
+    json_object_object_foreach(all_off, server, off) {
+        json_object *cleared =
+            json_object_object_get(wanted, server) ? NULL : jtree_add_object(wanted, server);
+
+        json_object_object_foreach(off, tool, value) if (cleared && value)
+            jtree_put_bool(cleared, tool, false);
+    }
+}
+
 void own_servers_switch(PortalRequest *req) {
     bool is_off = strcmp(portal_request_field(req, "to"), "off") == 0;
     json_object *wanted = scratch_object();
@@ -118,9 +132,12 @@ void own_servers_switch(PortalRequest *req) {
     JTREE_FOREACH(server, overview_list(req, false))
         if (!jtree_get_bool(server, "isBroadcast"))
             switch_server(wanted, server, is_off);
-    apply(req, wanted,
-          scratch_printf("Servers that are now switched %s for you: %d.", is_off ? "off" : "on",
-                         json_object_object_length(wanted)));
+
+    const char *notice = scratch_printf("Servers that are now switched %s for you: %d.",
+                                        is_off ? "off" : "on", json_object_object_length(wanted));
+    if (!jtree_get_bool(req->data, "isIncomplete"))
+        clear_others(wanted, switched_off_list(browser_user(req)));
+    apply(req, wanted, notice);
 }
 
 static const char *tag_of(json_object *tool) {
@@ -146,7 +163,8 @@ void own_tools_show(PortalRequest *req) {
 
 /* The form says how each box was, so that an old tab changes only the ones that were clicked. */
 void own_tools_switch(PortalRequest *req) {
-    json_object *server = find_server(req, false), *by_server = scratch_object();
+    bool searches = *portal_request_query(req, "q");
+    json_object *server = find_server(req, searches), *by_server = scratch_object();
     const char *all = portal_request_field(req, "all");
     size_t n_on = 0;
 
@@ -157,17 +175,20 @@ void own_tools_switch(PortalRequest *req) {
                 *off = jtree_member(switched_off_list(browser_user(req)),
                                     jtree_get_string(server, "name"), json_type_object);
     /* Those that the server no longer has are switched on too. */
-    if (off && strcmp(all, "on") == 0) {
+    if (off && !searches && strcmp(all, "on") == 0) {
         json_object_object_foreach(off, name, value) if (*name && value)
             jtree_put_bool(wanted, name, false);
     }
+    JTREE_FOREACH(tool, list_page_search(req, tools_of(server), tool_keys))
+        jtree_put_bool(tool, "isFound", true);
     JTREE_FOREACH(tool, tools_of(server)) {
         const char *name = jtree_get_string(tool, "ownName"), *tag = tag_of(tool),
                    *was = portal_request_field(req, scratch_printf("was.%s", tag)),
                    *is = *all                                                       ? all
                          : *portal_request_field(req, scratch_printf("on.%s", tag)) ? "on"
                                                                                     : "off";
-        bool changes = *name && (*all || (*was && strcmp(was, is) != 0)),
+        bool changes = *name && jtree_get_bool(tool, "isFound") &&
+                       (*all || (*was && strcmp(was, is) != 0)),
              is_off = changes ? strcmp(is, "off") == 0 : jtree_get_bool(tool, "isOff");
 
         if (changes)

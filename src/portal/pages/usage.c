@@ -21,6 +21,7 @@
 typedef struct UsageReport {
     const char *user;          /* "" for everyone */
     const char *since, *until; /* as 'mcp-relay usage' takes them, or empty */
+    const char *server;        /* NULL or "" for all */
     json_object *reply;        /* the latest */
     bool has_failed;
 } UsageReport;
@@ -31,6 +32,7 @@ static json_object *ask(UsageReport *r, char *const *keys) {
     jtree_put_string(request, "since", r->since);
     jtree_put_string(request, "until", r->until);
     jtree_put_string(request, "user", r->user);
+    jtree_put_string(request, "server", r->server);
     jtree_put_strv(request, "by", keys);
     r->reply = r->has_failed ? NULL : pool_ask_within(TELEMETRY_NAME, request, ANSWER_TIME);
 
@@ -100,6 +102,8 @@ static void put_report(json_object *data, UsageReport *r) {
     else
         usage_chart_add(data, ask(r, (char *[]){"hour", NULL}), "hour", since, until);
     put_table(data, "byTool", ask(r, (char *[]){"server", "tool", NULL}), ROWS_SHOWN_MAX);
+    if (!*r->server)
+        put_table(data, "byServer", ask(r, (char *[]){"server", NULL}), ROWS_SHOWN_MAX);
     if (!*r->user)
         people_add_names(
             put_table(data, "byUser", ask(r, (char *[]){"user", NULL}), ROWS_SHOWN_MAX));
@@ -111,8 +115,9 @@ static void put_report(json_object *data, UsageReport *r) {
 }
 
 static void send_csv(PortalRequest *req, UsageReport *r) {
-    char *all[] = {"day", "user", "server", "tool", NULL},
-         **keys = all + (strcmp(portal_request_query(req, "csv"), "day") != 0);
+    const char *kind = portal_request_query(req, "csv");
+    char *all[] = {"day", "user", "server", "tool", NULL}, *people[] = {"user", NULL},
+         **keys = strcmp(kind, "user") == 0 ? people : all + (strcmp(kind, "day") != 0);
     json_object *rows = ask(r, keys);
     AUTO_BUFFER Buffer text = {0};
 
@@ -120,7 +125,7 @@ static void send_csv(PortalRequest *req, UsageReport *r) {
     usage_csv_write(&text, rows, keys);
     if (jtree_get_bool(r->reply, "isCut"))
         portal_request_refuse(req, 400, "That is too much for one file",
-                              "It has more than %zu rows. Choose a shorter period.",
+                              "It has more than %zu rows. Choose a shorter period, or one server.",
                               jtree_length(rows));
     else if (rows)
         portal_request_download(req, "usage.csv", "text/csv; charset=utf-8", &text);
@@ -144,7 +149,7 @@ static const char *day_after(const PortalRequest *req, const char *name, int n_d
 static bool take_period(PortalRequest *req, UsageReport *r) {
     const char *from = day_after(req, "from", 0), *to = day_after(req, "to", 1);
 
-    r->since = from && *from ? from : portal_request_query(req, "since");
+    r->since = from && (*from || (to && *to)) ? from : portal_request_query(req, "since");
     r->until = to && *to ? to : portal_request_query(req, "until");
     r->since = *r->since || *r->until ? r->since : "7d";
     if (!from || (*r->since && !timestamp_parse(r->since, &(int64_t){0})))
@@ -178,15 +183,18 @@ static void put_choices(json_object *data, const UsageReport *r) {
     }
     form_add(&query, "since", r->since);
     form_add(&query, "until", r->until);
+    jtree_put_string(data, "onlyServer", r->server);
+    jtree_put_string(data, "chosenSince", r->since);
     jtree_put_string(data, "period", scratch_take_buffer(&query));
     write_option(&command, "since", r->since);
     write_option(&command, "until", r->until);
     write_option(&command, "user", r->user);
+    write_option(&command, "server", r->server);
     jtree_put_string(data, "options", scratch_take_buffer(&command));
 }
 
 static void show(PortalRequest *req, const char *user, const char *page) {
-    UsageReport r = {user};
+    UsageReport r = {user, .server = portal_request_query(req, "server")};
     bool is_valid = take_period(req, &r);
 
     put_choices(req->data, &r);
@@ -209,7 +217,12 @@ void usage_show_own(PortalRequest *req) {
 }
 
 void usage_show_all(PortalRequest *req) {
-    jtree_put_string(req->data, "wanted", portal_request_query(req, "user"));
-    jtree_put_string(req->data, "wantedLabel", person_label(portal_request_query(req, "user")));
-    show(req, portal_request_query(req, "user"), "/admin/usage");
+    const char *user = person_spelled(portal_request_query(req, "user"));
+    json_object *owners = *user && !person_find(user) ? people_with_address(user) : NULL;
+
+    if (jtree_length(owners) == 1)
+        user = jtree_get_string(json_object_array_get_idx(owners, 0), "name");
+    jtree_put_string(req->data, "wanted", user);
+    jtree_put_string(req->data, "wantedLabel", person_label(user));
+    show(req, user, "/admin/usage");
 }

@@ -31,20 +31,19 @@ const char *switched_off_change(const char *owner, json_object *wanted) {
     db_run("SAVEPOINT unchanged");
     json_object_object_foreach(wanted, server, tools) change_server(owner, server, tools);
 
-    json_object *count = db_row("SELECT COUNT(*) AS tools, COUNT(DISTINCT server) AS servers FROM "
-                                "switches WHERE owner = $1",
-                                owner);
-    bool fits = jtree_get_int(count, "tools") <= SWITCHES_MAX &&
-                jtree_get_int(count, "servers") <= SWITCHED_SERVERS_MAX;
+    bool fits = jtree_get_int(db_row("SELECT COUNT(*) AS n FROM switches WHERE owner = $1", owner),
+                              "n") <= SWITCHES_MAX &&
+                strlen(switched_off_claims(owner)) <= SWITCHES_SIZE_MAX;
     if (fits)
         change_note_switches(owner);
     else
         db_run("ROLLBACK TO SAVEPOINT unchanged");
     db_commit();
     return fits ? NULL
-                : scratch_printf("You can switch off up to %d tools, of up to %d servers. A whole "
+                : scratch_printf("That is too much. You can switch off up to %d tools, of about a "
+                                 "thousand servers. A whole "
                                  "server counts as one tool.",
-                                 SWITCHES_MAX, SWITCHED_SERVERS_MAX);
+                                 SWITCHES_MAX);
 }
 
 static void write_server(Buffer *out, const char *server, json_object *tools) {
