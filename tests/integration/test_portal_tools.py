@@ -165,7 +165,7 @@ def test_a_description_reads_as_text(gateway, folder, written, shown):
     assert page.says(shown) and len(page.text) < 2000 and "\ufffd" not in page.text
 
 
-def test_tokens_and_apps_show_their_last_use_also_after_a_restart(gateway):
+def test_tokens_and_apps_show_their_last_use(gateway):
     def unused():
         return ["No use seen" in " ".join(row) for row in ann.open("account/access").rows]
 

@@ -272,7 +272,7 @@ def sign_in(person, relay):
     return portal
 
 
-def test_a_persons_pages_among_forty_servers(person, firm):
+def test_a_persons_pages_among_forty_servers(person, firm, npm):
     person.driver.execute_cdp_cmd("Emulation.setTimezoneOverride", {"timezoneId": "Asia/Tokyo"})
     person.driver.execute_cdp_cmd("Browser.grantPermissions", {
         "permissions": ["clipboardReadWrite", "clipboardSanitizedWrite"]})
@@ -307,7 +307,17 @@ def test_a_persons_pages_among_forty_servers(person, firm):
     person.press("Choose", "Its name here")
     person.find("[name^=input]").send_keys("https://wiki.example.com")
     person.look("addition-form")
-    person.press("Add it", "for you alone")
+    npm.gate.clear()
+    person.press("Add it", "Working on")
+    # Its page refreshes itself, and a copy of that stands still.
+    page = person.driver.page_source
+    person.look("additions-busy", portal + "account/additions")
+    person.driver.execute_script("document.querySelector('main').outerHTML = arguments[0]",
+                                 page[page.index("<main"):page.index("</main>")])
+    person.look("addition-progress")
+    person.driver.refresh()
+    npm.gate.set()
+    person.press("Wait for it", "for you alone")
     person.look("addition")
 
 
