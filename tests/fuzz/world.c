@@ -257,6 +257,10 @@ int process_table_read(Buffer *table) {
     return -1;
 }
 
+uint64_t process_table_memory_below(Buffer *table, pid_t root) {
+    return 0;
+}
+
 uint64_t process_table_activity_below(Buffer *table, pid_t root) {
     return 0;
 }

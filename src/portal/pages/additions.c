@@ -113,13 +113,13 @@ static void list_empty_groups(json_object *out, json_object *allow) {
     }
 }
 
-/* A server that has just been added or updated lists its tools in a moment. */
+/* A server that has just been added is served in a moment, and then lists its tools. */
 static json_object *await_tools(PortalRequest *req, json_object *added) {
     for (usec_t end = clock_now() + TOOLS_TIME;; usleep(LOOK_INTERVAL)) {
         json_object *own = overview_find(req, jtree_get_string(added, "pool"),
                                          jtree_get_string(added, "name"), true);
 
-        if (!own || json_object_object_get(own, "tools") || jtree_get_bool(own, "isLacking") ||
+        if (json_object_object_get(own, "tools") || jtree_get_bool(own, "isLacking") ||
             jtree_get_bool(own, "isFailing") || !*portal_request_query(req, "done") ||
             clock_now() >= end)
             return own;
@@ -128,7 +128,10 @@ static json_object *await_tools(PortalRequest *req, json_object *added) {
 }
 
 static void show(PortalRequest *req, int status, json_object *added) {
-    jtree_share(req->data, "own", await_tools(req, added));
+    bool may_use = person_fits(req->person, jtree_member(added, "allow", json_type_array));
+
+    jtree_put_bool(req->data, "mayUse", may_use);
+    jtree_share(req->data, "own", may_use ? await_tools(req, added) : NULL);
     describe(added, survey_take(false));
     list_empty_groups(jtree_add_array(added, "emptyGroups"),
                       jtree_member(added, "allow", json_type_array));
