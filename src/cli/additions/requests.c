@@ -6,6 +6,7 @@
 #include "cli/commands/pool-file.h"
 #include "cli/common/added-pools.h"
 #include "cli/common/commands.h"
+#include "cli/common/units.h"
 #include "lib/auth/user.h"
 #include "lib/base/log.h"
 #include "lib/base/path.h"
@@ -165,19 +166,17 @@ bool additions_check(const Arguments *own, json_object *request, json_object *ou
 
 /* Nobody has used a pool that never got its file. */
 static void delete_unless_saved(const ConfigLocation *location, const char *pool) {
+    AUTO_FREE char *packages =
+        location->state ? storage_path(STORAGE_PACKAGES, location->state, pool) : NULL;
     AUTO_BUFFER Buffer file = {0};
 
     buffer_printf(&file, "%s/pools/%s.json", location->path, pool);
-    if (access(buffer_string(&file), F_OK) == 0 ||
-        (!location->state && !location->instance.installed))
+    if (file.failed || access(file.data, F_OK) == 0)
         return;
-    for (StorageId id = 0; id < STORAGE_COUNT; id++) {
-        AUTO_FREE char *path =
-            storage_parts[id].is_per_pool ? storage_path(id, location->state, pool) : NULL;
-
-        if (path)
-            path_remove_tree(path);
-    }
+    if (location->instance.installed)
+        unit_delete_pool_data(pool);
+    else if (packages)
+        path_remove_tree(packages);
 }
 
 /* The pool's name is new each time, so that no server gets the files or keys of an earlier one. */

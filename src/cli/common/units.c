@@ -36,6 +36,14 @@ bool unit_bind_writable(const char *unit, const char *path) {
         (char *[]){"systemctl", "--quiet", "bind", "--", (char *)unit, (char *)path, NULL}, NULL);
 }
 
+bool unit_delete_pool_data(const char *pool) {
+    UnitName unit;
+
+    return subprocess_run((char *[]){"systemctl", "--quiet", "clean", "--what=state,cache", "--",
+                                     (char *)unit_of_pool(pool, "service", &unit), NULL},
+                          NULL);
+}
+
 bool unit_is_active(const char *unit) {
     return unit_control("is-active", unit);
 }

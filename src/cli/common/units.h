@@ -34,6 +34,9 @@ bool unit_control(const char *verb, const char *unit);
 /* Makes a path of the host's writable for a running unit, as ReadWritePaths= does at its start. */
 bool unit_bind_writable(const char *unit, const char *path);
 
+/* The pool must have stopped. */
+bool unit_delete_pool_data(const char *pool);
+
 /* Returns the soft limit, or UINT64_MAX if it is unlimited or unknown. */
 uint64_t unit_descriptor_limit(const char *unit);
 
