@@ -3,6 +3,7 @@
  * registered redirection URI as "a" and a given one as "b". The second is put into a page.
  */
 #include <curl/curl.h>
+#include <fnmatch.h>
 
 #include "fuzz.h"
 #include "lib/base/text.h"
@@ -45,11 +46,16 @@ static void check_place(const char *cursor) {
 
 static void check_page(Slice text) {
     AUTO_JTREE json_object *data = json_object_new_object();
-    AUTO_BUFFER Buffer page = {0};
+    AUTO_BUFFER Buffer page = {0}, time = {0};
 
     jtree_put_bytes(data, "a", text);
-    template_write(&page, "{{a}}{{%a}}{{!a}}{{@a}}{{#a}}{{.}}{{/a}}", data, NULL, NULL);
+    template_write(&page, "{{a}}{{%a}}{{!a}}{{#a}}{{.}}{{/a}}", data, NULL, NULL);
     assert(!strpbrk(buffer_string(&page), "<>\"'") && strlen(buffer_string(&page)) == page.size);
+
+    /* A time has markup of its own, and nothing of the input's but a number. */
+    template_write(&time, "{{@a}}", data, NULL, NULL);
+    assert(time.size == 0 || fnmatch("<time datetime=\"+([-0-9T:])Z\">+([-0-9: ])UTC</time>",
+                                     buffer_string(&time), FNM_EXTMATCH) == 0);
 }
 
 static void fuzz(Slice input) {
