@@ -143,11 +143,9 @@ static void take_reports(Running *r, Slice bytes) {
     buffer_append(&all, bytes);
 
     Slice rest = buffer_slice(&all);
-    for (Slice next = rest; slice_take_into(&next, &report, sizeof report); rest = next)
+    while (keeper_report_take(&rest, &report, &host))
         if (report.event != KEEPER_HOST)
             r->end = report.event > KEEPER_STARTED && r->end.event == 0 ? report : r->end;
-        else if (!slice_take_into(&next, &host, sizeof host))
-            break;
         else if (host.verdict == HOST_PRIVATE || host.verdict == HOST_OWN)
             r->refused = host;
     r->reports = (Buffer){0};

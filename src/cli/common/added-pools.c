@@ -46,8 +46,7 @@ const char *added_name_clash(const RelayConfig *relay, size_t n_pools, const cha
 }
 
 bool relay_lets_add(const RelayConfig *relay) {
-    return jtree_length(jtree_member(relay->portal, "addServers", json_type_array)) > 0 &&
-           !relay_add_refusal(relay);
+    return relay->front.auth.lets_add_servers && !relay_add_refusal(relay);
 }
 
 const char *relay_add_refusal(const RelayConfig *relay) {

@@ -80,6 +80,17 @@ typedef struct HostReport {
     char cause[256];           /* for HOST_FAILED */
 } HostReport;
 
+/* Takes the next report of a lifeline, and `host` for KEEPER_HOST. Takes nothing unless whole. */
+static inline bool keeper_report_take(Slice *bytes, KeeperReport *report, HostReport *host) {
+    Slice rest = *bytes;
+
+    if (!slice_take_into(&rest, report, sizeof *report) ||
+        (report->event == KEEPER_HOST && !slice_take_into(&rest, host, sizeof *host)))
+        return false;
+    *bytes = rest;
+    return true;
+}
+
 /* Returns the host's name, or else its address. */
 static inline const char *host_report_host(const HostReport *r, IpText *storage) {
     return *r->name ? r->name : ip_address_format(&r->to.address, storage);

@@ -102,12 +102,14 @@ static struct addrinfo *resolve(const char *host, const char *port) {
 
 /* The kernel reaches an address of its own from that very address. This sends no packet. */
 bool target_is_public(const IpEndpoint *endpoint, bool may_be_own) {
+    if (!ip_address_is_public(&endpoint->address))
+        return false;
+    if (may_be_own)
+        return true;
+
     SocketAddress to, from;
     socklen_t size = ip_endpoint_to_socket(&(IpEndpoint){endpoint->address, 1}, &to);
     AUTO_CLOSE int fd = socket(to.any.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-
-    if (may_be_own || !ip_address_is_public(&endpoint->address))
-        return ip_address_is_public(&endpoint->address);
     if (fd < 0 || connect(fd, &to.any, size) < 0 || getsockname(fd, &from.any, &size) < 0)
         return errno == ENETUNREACH || errno == EHOSTUNREACH || errno == EAFNOSUPPORT ||
                errno == EADDRNOTAVAIL;

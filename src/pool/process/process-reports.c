@@ -99,15 +99,11 @@ void process_on_lifeline(Channel *c, Slice bytes) {
     buffer_append(&all, bytes);
 
     Slice rest = buffer_slice(&all);
-    for (Slice next = rest;
-         p->state != PROCESS_STOPPING && slice_take_into(&next, &report, sizeof report);
-         rest = next)
-        if (report.event != KEEPER_HOST)
-            take_report(p, &report);
-        else if (slice_take_into(&next, &host, sizeof host))
+    while (p->state != PROCESS_STOPPING && keeper_report_take(&rest, &report, &host))
+        if (report.event == KEEPER_HOST)
             take_host_report(p, &host);
         else
-            break;
+            take_report(p, &report);
     if (rest.size > 0)
         buffer_append(&p->unread_reports, rest);
 }

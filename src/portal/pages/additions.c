@@ -60,9 +60,8 @@ static void search_registry(PortalRequest *req) {
                        strcmp(jtree_get_string(server, "status"), "deprecated") == 0);
     }
     form_fault(req, "words", jtree_get_bytes(reply, "failure").data);
-    jtree_share(
-        req->data, "results",
-        list_page_show(req, servers, &(ListPage){NULL, (char *[]){NULL}, "", RESULTS_PER_PAGE}));
+    jtree_share(req->data, "results",
+                list_page_show(req, servers, &(ListPage){NULL, NULL, "", RESULTS_PER_PAGE}));
     jtree_put_bool(req->data, "hasSearched", !form_has_fault(req));
     jtree_put_string(req->data, "remark", jtree_get_string(reply, "said"));
 }
@@ -151,11 +150,8 @@ static void take_allow(PortalRequest *req, json_object *allow) {
     for (Slice rest = slice_of(portal_request_field(req, "allow")), word; rest.size > 0;) {
         slice_split(&rest, ',', &word);
 
-        const char *given = person_spelled(scratch_take(slice_dup(slice_trim(word))));
-        json_object *owners = person_find(given) ? NULL : people_with_address(given);
-        if (jtree_length(owners) == 1)
-            given = jtree_get_string(json_object_array_get_idx(owners, 0), "name");
-        else if (*given && !person_find(given) && !strpbrk(given, ":*"))
+        const char *given = person_meant(person_spelled(scratch_take(slice_dup(slice_trim(word)))));
+        if (*given && !person_find(given) && !strpbrk(given, ":*"))
             form_fault(req, "allow",
                        scratch_printf("There is no person %s. Put commas between names, and write "
                                       "a group as group:NAME.",

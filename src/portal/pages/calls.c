@@ -58,15 +58,6 @@ static json_object *search(PortalRequest *req, json_object *request) {
     return reply;
 }
 
-/* Takes a user's name, or the address of one person. */
-static const char *user_named(const char *given) {
-    json_object *people = *given && !person_find(given) ? people_with_address(given) : NULL;
-
-    return jtree_length(people) == 1
-               ? jtree_get_string(json_object_array_get_idx(people, 0), "name")
-               : given;
-}
-
 /* "offset" is how many minutes the reader's clock is behind UTC. */
 static bool put_day(json_object *request, const PortalRequest *req, int64_t earliest) {
     struct tm parts = {0};
@@ -112,7 +103,7 @@ static void list_outcomes(PortalRequest *req) {
 }
 
 void calls_show(PortalRequest *req) {
-    const char *wanted = user_named(portal_request_query(req, "user")),
+    const char *wanted = person_meant(portal_request_query(req, "user")),
                *grep = portal_request_query(req, "grep"),
                *after = portal_request_query(req, "after");
     bool is_own =

@@ -217,11 +217,8 @@ void usage_show_own(PortalRequest *req) {
 }
 
 void usage_show_all(PortalRequest *req) {
-    const char *user = person_spelled(portal_request_query(req, "user"));
-    json_object *owners = *user && !person_find(user) ? people_with_address(user) : NULL;
+    const char *user = person_meant(person_spelled(portal_request_query(req, "user")));
 
-    if (jtree_length(owners) == 1)
-        user = jtree_get_string(json_object_array_get_idx(owners, 0), "name");
     jtree_put_string(req->data, "wanted", user);
     jtree_put_string(req->data, "wantedLabel", person_label(user));
     show(req, user, "/admin/usage");

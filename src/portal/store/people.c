@@ -330,3 +330,11 @@ void person_note_sign_in(const char *name) {
     db_run("UPDATE people SET signed_in = $2 WHERE name = $1", name, scratch_number(time(NULL)));
     db_commit();
 }
+
+const char *person_meant(const char *given) {
+    json_object *owners = *given && !person_find(given) ? people_with_address(given) : NULL;
+
+    return jtree_length(owners) == 1
+               ? jtree_get_string(json_object_array_get_idx(owners, 0), "name")
+               : given;
+}

@@ -14,6 +14,8 @@
 json_object *person_find(const char *name);
 /* Returns the name of the one person who has `given` but for its case, or else `given`. */
 const char *person_spelled(const char *given);
+/* Takes a user's name, or the address of one person, and returns the name. */
+const char *person_meant(const char *given);
 json_object *people_list(void);
 bool people_have_passwords(void);
 
