@@ -9,6 +9,7 @@ import shlex
 import shutil
 import sqlite3
 import threading
+import time
 
 import psutil
 import pytest
@@ -91,6 +92,19 @@ def test_format_5_keeps_switches_and_last_uses(gateway, state):
         True, False]
     names = Asker(relay.bearing(secrets["personal"])).names()
     assert "other__echo" in names and not [name for name in names if re.match("third|.*add", name)]
+
+
+def test_a_last_use_is_stored(start, state):
+    """The portal stores them when it starts, and then each minute."""
+    def stored():
+        with contextlib.closing(sqlite3.connect(state / "portal.db")) as database:
+            return database.execute("SELECT max(used) FROM grants").fetchone()[0]
+
+    token, before = add_person(relay := start(), "ann", public=PUBLIC).make_token(), time.time()
+    assert stored() == 0
+    relay.bearing(token).session()
+    relay.kill(relay.portal)
+    assert int(before) - 1 <= wait_until(stored, "the use is stored") <= time.time()
 
 
 def test_a_database_from_a_later_release_is_left_alone_and_calls_go_on(start, state):
