@@ -121,6 +121,27 @@ class Relay(Web):
         if number == signal.SIGKILL:
             wait_for_exit(process.pid, *(worker.pid for worker in workers))
 
+    @contextlib.contextmanager
+    def portal_frozen(self):
+        """Its jobs too, which would else go on to publish tokens and supply the pools."""
+        def freeze(process):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.suspend()
+                wait_until(lambda: process.status() in (psutil.STATUS_STOPPED,
+                                                        psutil.STATUS_ZOMBIE), "it has stopped")
+                frozen.append(process)
+
+        frozen = []
+        try:
+            freeze(portal := self.portal)
+            for job in portal.children():
+                freeze(job)
+            yield
+        finally:
+            for process in reversed(frozen):
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    process.resume()
+
     @staticmethod
     def limit(process, resource, value):
         """Sets the soft limit that prlimit(1) has this name for, as the process's own user."""

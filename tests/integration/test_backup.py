@@ -270,6 +270,7 @@ def test_a_restore_revokes_the_archives_tokens_in_a_database_that_has_survived(g
                                                                                folder):
     relay = gateway(relay={"publicUrl": PUBLIC, "auth": {"portal": {}}})
     old = (browser := add_person(relay, "ann", public=PUBLIC)).make_token()
+    wait_until((folder / "state/.portal/credentials.key").exists, "the portal has made its key")
     relay.operate("backup", str(folder / "b"))
     later = browser.make_token()
 

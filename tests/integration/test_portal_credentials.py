@@ -185,16 +185,13 @@ def test_credentials_are_back_after_a_restart(gateway, server, victim):
 
 def test_a_pool_that_starts_while_the_portal_is_down_says_so_and_catches_up(gateway, server):
     relay = gateway({"one": server.entry(**OWN_KEY)})
-    web, portal = person(relay, "ann")[1], relay.portal
+    web = person(relay, "ann")[1]
     give(relay, "ann", "kept")
-    portal.suspend()
-    try:
+    with relay.portal_frozen():
         assert Asker(web).report("work")["key"] == "kept"
         relay.kill(relay.pool)
         wait_until(lambda: web.get("/one/healthz").status == 200, "it is back")
         assert "It is down" in text_of((client := Asker(web).listen()).call("work"))
-    finally:
-        portal.resume()
     client.await_news("tools/list_changed")
     assert client.report("work")["key"] == "kept"
 

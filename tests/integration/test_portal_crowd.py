@@ -2,7 +2,6 @@
 import contextlib
 import fcntl
 import os
-import signal
 
 import pytest
 
@@ -87,16 +86,16 @@ def test_a_node_needs_only_a_few_connections_to_postgresql(gateway, postgres):
 def test_valid_tokens_wait_until_the_portal_has_published_its_people(gateway, folder, is_stale):
     relay = gateway({"one": {"command": DEMO}})
     token = add_person(relay, "ann").make_token()
-    relay.portal.send_signal(signal.SIGSTOP)
-    (logins := folder / "state/.portal/logins").unlink()
-    if is_stale:
-        logins.write_text('{"format":1}\n')
-        os.utime(logins, (0, 0))
-    relay.kill(front := relay.front)
-    wait_until(lambda: relay.front != front and relay.get("/healthz").status == 200, "it is back")
+    with relay.portal_frozen():
+        (logins := folder / "state/.portal/logins").unlink()
+        if is_stale:
+            logins.write_text('{"format":1}\n')
+            os.utime(logins, (0, 0))
+        relay.kill(front := relay.front)
+        wait_until(lambda: relay.front != front and relay.get("/healthz").status == 200,
+                   "it is back")
 
-    waiting = relay.bearing(token).post("/mcp", initialize())
-    assert relay.post("/mcp", initialize()).status == 401 and not waiting.has_arrived()
-    relay.portal.send_signal(signal.SIGCONT)
+        waiting = relay.bearing(token).post("/mcp", initialize())
+        assert relay.post("/mcp", initialize()).status == 401 and not waiting.has_arrived()
     relay.operate("reload")
     assert waiting.status == 200

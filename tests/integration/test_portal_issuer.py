@@ -305,14 +305,11 @@ def test_other_logins_work_beside_it(gateway, closing):
 
 
 def test_calls_go_on_while_the_portal_is_down_and_the_front_restarts(relay, ann):
-    web, portal = App(relay).connect(ann), relay.portal
-    portal.suspend()
-    try:
+    web = App(relay).connect(ann)
+    with relay.portal_frozen():
         relay.kill(relay.front)
         wait_until(lambda: relay.get("/healthz").status == 200, "the front is back")
         assert web.session().echo("x") == "x"
-    finally:
-        portal.resume()
 
 
 @pytest.mark.parametrize("host", ["127.0.0.1", "localhost", "[::1]", "[::ffff:127.0.0.1]",

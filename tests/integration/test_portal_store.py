@@ -2,7 +2,6 @@
 import contextlib
 import http.client
 import json
-import os
 import pathlib
 import re
 import shlex
@@ -46,15 +45,15 @@ def sql(state, script):
 
 
 def restore(state, dump="portal.sql"):
-    """What would expire is made to last. The logins file lags the later dumps, and is as old as
-    such a file would be, so that the front waits for the portal to write it anew."""
+    """What would expire is made to last. The logins file goes only with the dump that it was
+    written from. For the others, the front waits until the portal has written one."""
     sql(state, (FIXTURE / dump).read_text() + """
         UPDATE grants SET expires = 4000000000 WHERE expires > 0;
         UPDATE tokens SET expires = 4000000000 WHERE expires > 0;
         UPDATE clients SET expires = 4000000000""")
-    for name in "credentials.key", "logins":
-        shutil.copy(FIXTURE / name, state)
-    os.utime(state / "logins", (0, 0))
+    shutil.copy(FIXTURE / "credentials.key", state)
+    if dump == "portal.sql":
+        shutil.copy(FIXTURE / "logins", state)
     return json.loads((FIXTURE / "secrets.json").read_text())
 
 
