@@ -1,5 +1,6 @@
 /* Revokes the tokens of a restored host: some may have been revoked since the backup was made. */
 #include <errno.h>
+#include <utime.h>
 
 #include "backup/format.h"
 #include "lib/base/log.h"
@@ -16,7 +17,10 @@ static int remove_file(const char *path) {
     return path && unlink(path) < 0 && errno != ENOENT ? -errno : 0;
 }
 
-/* Drops the tokens from the logins file, but keeps its records of removed users. */
+/*
+ * Drops the tokens from the logins file, but keeps its records of removed users. The file is dated
+ * back, so that the front holds requests for the portal: a surviving database has later tokens.
+ */
 static int empty_logins(const char *path) {
     AUTO_BUFFER Buffer old = {0}, new = {0};
     int r = document_read_file(path, LOGINS_MAX, &old);
@@ -27,12 +31,14 @@ static int empty_logins(const char *path) {
         if (!json_object_is_type(line, json_type_object))
             continue;
         json_object_object_del(line, "tokens");
+        json_object_object_del(line, "limitedTokens");
         jtree_write(&new, line);
         buffer_append_char(&new, '\n');
     }
     if (r < 0)
         return r == -ENOENT ? 0 : r;
-    return new.failed ? -ENOMEM : path_replace_file_with_mode(path, buffer_slice(&new), 0644);
+    r = new.failed ? -ENOMEM : path_replace_file_with_mode(path, buffer_slice(&new), 0644);
+    return r == 0 && utime(path, &(struct utimbuf){0}) < 0 ? -errno : r;
 }
 
 bool backup_revoke_tokens(const BackupHost *host) {

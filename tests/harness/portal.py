@@ -165,8 +165,8 @@ class Browser:
         form = self.open("account/add?" + urllib.parse.urlencode({"reference": reference}))
         return self.wait(self.submit(form, "account/add", **fields))
 
-    def make_token(self):
-        page = self.submit(self.open("account/access"), "account/access", label="script")
+    def make_token(self, **limits):
+        page = self.submit(self.open("account/access"), "account/access", label="script", **limits)
         return "mcpp_" + page.text.split("mcpp_")[1].split()[0]
 
 
