@@ -184,8 +184,8 @@ class Soak:
         front = self.relay.front
         self.kept = socket.socket(socket.AF_UNIX)
         self.kept.connect(str(pathlib.Path(front.cmdline()[3]).with_name("fcgi.sock")))
-        lists = self.checker.lists
-        while self.checker.n_calls < 2000 or lists.total() == lists["failed"]:
+        # Until its keys have reached the pool, the member that hangs is listed with its setup tool.
+        while self.checker.n_calls < 2000 or not self.checker.lists["short"]:
             await asyncio.sleep(0.05)
         front.suspend()
         await asyncio.sleep(self.options.patience + 0.5)
