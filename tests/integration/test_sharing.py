@@ -192,7 +192,11 @@ def test_a_stalled_client_is_dropped_and_the_process_goes_on(share, transport):
         server.write(line * 16)
 
     call = b.post(tool_call(2))
-    server.answer()
+    # An HTTP+SSE session ends with its stream, so its call may have been cancelled by now.
+    if (asked := server.read())["method"] == "notifications/cancelled":
+        assert transport == "sse" and asked["params"]["requestId"] == id
+        asked = server.read()
+    server.send(result(asked["id"], {}))
     assert first_message(call) == result(2, {})
     assert web.pool.memory_info().rss - before < 40 * MIB
     assert "did not read" in stalled.messages()[-1]["error"]["message"]
