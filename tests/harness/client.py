@@ -219,6 +219,7 @@ class Session:
         self.web, self.path = web, path
         assert "result" in (reply := initializing.reply()), reply
         self.id, self.greeting = initializing.headers["Mcp-Session-Id"], reply["result"]
+        assert self.id, "the response has no session id"
 
     def send(self, method, body=None, headers=None):
         headers = {"Mcp-Session-Id": self.id, **(headers or {})}

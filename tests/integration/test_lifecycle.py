@@ -120,6 +120,19 @@ def test_a_slow_initialize_is_kept_alive_and_still_gets_its_session(serve, stage
     Session(relay, "/mcp", initializing).listen()
 
 
+@pytest.mark.parametrize("accept", ["application/json, text/event-stream", "application/json"])
+def test_an_initialize_that_a_pool_is_late_to_read_still_gets_its_session(serve, accept):
+    relay = serve({"command": DEMO}, {"keepalive": 0.05})
+    witness, pool = relay.session().listen(), relay.pool
+    pool.suspend()
+    try:
+        initializing = relay.post("/mcp", initialize(), {"Accept": accept})
+        assert [witness.next_event().type for _ in range(10)] == [":"] * 10
+    finally:
+        pool.resume()
+    assert Session(relay, "/mcp", initializing).echo("x") == "x"
+
+
 def test_a_server_that_never_answers_fails_after_the_start_timeout(serve):
     relay = serve({"command": "sleep 600", "startTimeout": 0.2, "stopTimeout": 0.05})
     relay.expected_in_log += ["cannot start"]

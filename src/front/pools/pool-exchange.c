@@ -129,11 +129,14 @@ PoolExchange *pool_exchange_open(HttpRequest *r, PoolLink *link, const PoolExcha
     http_response_set_source(r, &ops, x);
     if (body && start->carries_replies)
         http_response_head(r)->is_batch = envelope_is_batch(body);
-    /* Opening a response commits its status and session header, so these cases wait longer. */
-    if (body && x->has_calls)
+    /*
+     * Opening a response commits its status and session header, so some cases wait longer. The time
+     * of an initialize runs only once the pool has named its session.
+     */
+    if (body && x->has_calls &&
+        (x->operation != LINK_MCP_POST || envelope_message(body, 0).method != METHOD_INITIALIZE))
         http_response_await_reply(r,
                                   x->operation == LINK_STATELESS_POST ||
-                                      envelope_message(body, 0).method == METHOD_INITIALIZE ||
                                       !accept_allows(&http_request_head(r)->accept, MEDIA_EVENTS));
     Rope rope = body ? envelope_rope(body) : (Rope){0};
     link_end_open(&x->end, link, x->operation, flags_of(x), start->open, body ? &rope : NULL);

@@ -137,6 +137,8 @@ static int on_session(PoolExchange *x, Slice id) {
         buffer_append(&x->endpoint, id);
     if (pool_exchange_is_stream(x))
         http_response_open_events(r, buffer_slice(&x->endpoint));
+    else if (x->has_calls && http_response_form(r) == FORM_UNDECIDED)
+        http_response_await_reply(r, true);
     buffer_clear(&x->endpoint);
 
     if (x->operation == LINK_SSE_GET && resumes_with_requests(x, &last) &&
