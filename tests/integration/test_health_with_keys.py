@@ -213,28 +213,6 @@ def test_an_old_process_that_answers_does_not_hide_that_none_can_start(gateway, 
     assert "after" in text_of(client.call("echo", message="after")) and team.health == 503
 
 
-def test_a_remote_server_that_fails_behind_its_check_of_keys_is_failing(gateway, remote):
-    relay = gateway({"one": {"url": remote.url, "headers": {"X-Key": "${user.KEY}"},
-                             "lazy": False}})
-    relay.expected_in_log += ["cannot start", "HTTP status 502"]
-    web = relay.bearing(add_person(relay, "ann").make_token())
-    relay.operate("credential", "set", "ann", "one", "KEY", input="hers")
-    assert "result" in (client := Asker(web, base="/one")).call("echo")
-    heard = []
-
-    def guard(visit):
-        heard.append(visit.headers.get("x-key"))
-        visit.reply(502 if heard[-1] else 401)
-
-    remote.guard = guard
-    assert "error" in client.call("echo")
-    before = len(heard)
-    wait_until(lambda: len(heard) > before, "it is checked")
-    assert set(heard) == {"hers"} and web.get("/one/healthz").status == 503
-    remote.guard = None
-    relay.log.wait_for("works again")
-
-
 def give_keys(gateway, remote, *names):
     """Returns the relay, and the relay as each of them sees it. Each one's key is their name."""
     relay = gateway({"one": {"url": remote.url, "headers": {"X-Key": "key-${user.KEY}"},
@@ -246,6 +224,24 @@ def give_keys(gateway, remote, *names):
         saved = browser.submit(browser.open("account/server?name=one"), KEY=name)
         assert "has listed its tools" in saved.text
     return relay, *webs
+
+
+def test_a_remote_server_that_fails_behind_its_check_of_keys_is_failing(gateway, remote):
+    relay, web = give_keys(gateway, remote, "ann")
+    assert "result" in (client := Asker(web, base="/one")).call("echo")
+    heard = []
+
+    def guard(visit):
+        heard.append(visit.headers.get("x-key"))
+        visit.reply(502 if heard[-1] else 401)
+
+    remote.guard = guard
+    assert "error" in client.call("echo")
+    before = len(heard)
+    wait_until(lambda: len(heard) > before, "it is checked")
+    assert set(heard) == {"key-ann"} and web.get("/one/healthz").status == 503
+    remote.guard = None
+    relay.log.wait_for("works again")
 
 
 @pytest.mark.parametrize("status, health", [(401, 200), (403, 200), (404, 503), (429, 503)])
