@@ -266,14 +266,14 @@ def test_a_restore_says_what_comes_back_and_can_revoke_it(gateway, run, folder, 
     assert [again.bearing(t).post("/mcp", initialize()).status for t in tokens] == [status] * 2
 
 
-def statuses_before_the_portal_publishes(run, home, tokens):
-    """Starts the restored host, and sends the tokens while its logins file is the archive's."""
+def start_restored(run, home, tokens):
+    """Returns the relay, and the statuses of tokens sent while its logins file is the archive's."""
     with open(home / "state/.portal/published", "a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         relay = run("--config", home / "c.json", "--state", home / "state")
         exchanges = [relay.bearing(token).post("/mcp", initialize()) for token in tokens]
         assert relay.post("/mcp", initialize()).status == 401
-    return [exchange.status for exchange in exchanges]
+    return relay, [exchange.status for exchange in exchanges]
 
 
 def test_a_restore_revokes_narrowed_tokens_from_the_first_request_on(gateway, run, folder):
@@ -281,7 +281,7 @@ def test_a_restore_revokes_narrowed_tokens_from_the_first_request_on(gateway, ru
     tokens = ann.make_token(), ann.make_token(readOnly="yes")
     relay.operate("backup", str(folder / "b"))
     assert restore(folder / "b", new := folder / "new", options=["--revoke-tokens"]).returncode == 0
-    assert statuses_before_the_portal_publishes(run, new, tokens) == [401, 401]
+    assert start_restored(run, new, tokens)[1] == [401, 401]
 
 
 @pytest.mark.parametrize("database", ["postgresql"], indirect=True)
@@ -295,9 +295,13 @@ def test_a_restore_revokes_the_archives_tokens_in_a_database_that_has_survived(g
 
     done = restore(folder / "b", new := folder / "new", options=["--revoke-tokens"])
     assert done.returncode == 0 and "If that has people already" in done.stderr
-    assert statuses_before_the_portal_publishes(run, new, (old, later)) == [401, 200]
+    again, statuses = start_restored(run, new, (old, later))
+    assert statuses == [401, 200]
+    assert len(again.ask("user", "list")["users"]) == 1
     wait_until(lambda: relay.bearing(old).get("/mcp").status == 401, "the other node has heard")
-    assert relay.bearing(later).post("/mcp", initialize()).status == 200
+    for node in again, relay:
+        assert [node.bearing(t).post("/mcp", initialize()).status for t in (old, later)] == [
+            401, 200]
     assert "ann" not in browser.open().text
 
 
