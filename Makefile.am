@@ -17,8 +17,8 @@ LDADD = $(LIBS_OF_RELAY) $(JSON_C_LIBS) $(SYSTEMD_LIBS) $(JOSE_LIBS) $(CRYPTO_LI
 
 # All of a program but its main.c is a library too, which the unit tests and the fuzzers link.
 noinst_LIBRARIES = $(LIBS_OF_RELAY) libbackup.a libcli.a libconnect.a libegress.a libfront.a \
-	libhub.a libinjector.a libinstall.a libkeeper.a libkeys.a libpool.a libportal.a libstatus.a \
-	libtelemetry.a
+	libhub.a libinjector.a libinstall.a libkeeper.a libkeys.a libpool.a libportal.a \
+	libreference.a libstatus.a libtelemetry.a
 
 include $(srcdir)/src/sources.am
 
@@ -69,7 +69,9 @@ $(PRELOAD_OBJECT): SAFETY_FLAGS = -fPIC
 
 mcp_relay_demo_SOURCES = demo/main.c demo/tools.c demo/tools.h
 
-noinst_PROGRAMS = bench-floor bench-sse-load
+noinst_PROGRAMS = bench-floor bench-sse-load mcp-relay-reference
+mcp_relay_reference_SOURCES = src/reference/main.c
+mcp_relay_reference_LDADD = libreference.a libcli.a $(LDADD)
 bench_floor_SOURCES = tests/bench/floor.c
 bench_sse_load_SOURCES = tests/bench/sse-load.c
 
@@ -80,6 +82,12 @@ BUILT_SOURCES = nginx-location.inc
 CLEANFILES = nginx-location.inc
 nginx-location.inc: nginx/location.conf
 	$(AM_V_GEN)$(SED) -e '/^#/d' -e '/^$$/d' $(AS_C_STRINGS) $(srcdir)/nginx/location.conf >$@
+
+# 'mcp-relay setup' has the example site built in, from its server block on.
+BUILT_SOURCES += nginx-site.inc
+CLEANFILES += nginx-site.inc
+nginx-site.inc: nginx/sites/tls.conf
+	$(AM_V_GEN)$(SED) -e '/^server/,$$!d' $(AS_C_STRINGS) $(srcdir)/nginx/sites/tls.conf >$@
 
 BUILT_SOURCES += sandbox-drop-in.inc
 CLEANFILES += sandbox-drop-in.inc
@@ -103,11 +111,32 @@ nginxdir = $(pkgdatadir)/nginx
 dist_nginx_DATA = nginx/location.conf nginx/oauth.conf nginx/portal.conf nginx/upstream.conf
 
 exampledir = $(docdir)/examples
-dist_example_DATA = etc/relay.json etc/default.json etc/prometheus-rules.yml \
+dist_example_DATA = etc/relay.json etc/default.json etc/kubernetes.yml etc/prometheus-rules.yml \
 	nginx/sites/plain.conf nginx/sites/prefix.conf nginx/sites/tls.conf \
 	nginx/sites/edge.conf nginx/sites/node.conf
 
 dist_man_MANS = man/mcp-relay.8 man/mcp-relay.json.5
+
+schemadir = $(pkgdatadir)
+dist_schema_DATA = schema/pool.schema.json schema/relay.schema.json
+
+# These are made from the tables of settings and commands. They are in git, so that they can be
+# read there and a cross build need not run anything.
+REFERENCE = docs/reference/commands.md docs/reference/settings.md $(dist_man_MANS) \
+	$(dist_schema_DATA)
+
+.PHONY: reference
+reference: mcp-relay-reference
+	$(AM_V_GEN)for file in $(REFERENCE); do \
+		./mcp-relay-reference $(srcdir)/$$file >reference.new && \
+		mv reference.new $(srcdir)/$$file || exit; \
+	done
+
+check-local: mcp-relay-reference
+	$(AM_V_at)for file in $(REFERENCE); do \
+		./mcp-relay-reference $(srcdir)/$$file | diff -u $(srcdir)/$$file - || \
+		{ echo "$$file is out of date: run 'make reference'"; exit 1; }; \
+	done
 
 completiondir = $(datadir)/bash-completion/completions
 dist_completion_DATA = completion/mcp-relay
@@ -197,14 +226,25 @@ endif
 
 include $(srcdir)/tests/fuzz/targets.am
 
-nobase_dist_doc_DATA = README.md NEWS.md LICENSE docs/architecture.md docs/configuration.md docs/development.md \
-	docs/backup.md docs/team.md docs/usage.md docs/eras.md docs/hubs.md docs/install.md docs/limits.md docs/scaling.md \
-	docs/adding.md docs/pages.md \
-	docs/operating.md docs/packages.md docs/pools.md docs/portal.md docs/portal.png docs/providers.md docs/remote.md docs/sandbox.md docs/sessions.md \
-	docs/guarding.md docs/approval.png docs/rules.md docs/record.md docs/results.md \
-	docs/migrating.md docs/network.md docs/secrets.md docs/nginx.md docs/performance.md docs/performance.svg docs/protocol.md docs/security.md
+nobase_dist_doc_DATA = README.md NEWS.md LICENSE docs/README.md docs/approval.png \
+	docs/architecture.md docs/development.md docs/guides/alerts.md docs/guides/approvals.md \
+	docs/guides/backup.md docs/guides/bot.md docs/guides/cluster.md \
+	docs/guides/confine-clients.md docs/guides/container.md docs/guides/credentials.md \
+	docs/guides/database.md docs/guides/git.md docs/guides/install.md \
+	docs/guides/offboarding.md docs/guides/single-host.md docs/guides/sizing.md \
+	docs/guides/sso.md docs/guides/team-folders.md docs/guides/team.md docs/portal.png \
+	docs/reference/authentication.md docs/reference/authorization.md docs/reference/cluster.md \
+	docs/reference/commands.md docs/reference/configuration.md docs/reference/credentials.md \
+	docs/reference/eras.md docs/reference/formats.md docs/reference/hubs.md \
+	docs/reference/identity-providers.md docs/reference/limits.md docs/reference/migrating.md \
+	docs/reference/monitoring.md docs/reference/network.md docs/reference/nginx.md \
+	docs/reference/packages.md docs/reference/performance.md docs/reference/performance.svg \
+	docs/reference/pools.md docs/reference/portal.md docs/reference/protocol.md \
+	docs/reference/remote.md docs/reference/sandbox.md docs/reference/sessions.md \
+	docs/reference/settings.md docs/reference/threat-model.md docs/troubleshooting.md
 
-EXTRA_DIST = $(systemdsystemunit_DATA:=.in) systemd/sandbox.conf debian tests/system \
+EXTRA_DIST = $(systemdsystemunit_DATA:=.in) systemd/sandbox.conf debian packaging Containerfile \
+	.dockerignore tests/container tests/guides tests/system \
 	$(html_templates) $(front_templates) $(portal_templates) $(status_templates) \
 	bootstrap src/LAYERS .clang-format .clang-tidy .flake8 \
 	tests/conftest.py tests/pytest.ini tests/fuzz tests/harness tests/integration tests/lint tests/soak \

@@ -1,5 +1,5 @@
 AC_PREREQ([2.69])
-AC_INIT([mcp-relay], m4_esyscmd_s([sed -n '1s/.*(\(.*\)).*/\1/p' debian/changelog]))
+AC_INIT([mcp-relay], m4_esyscmd_s([sed -n '1s/.*(\([0-9.]*\).*/\1/p' debian/changelog]))
 AC_SUBST([CONFIGURE_DEPENDENCIES], ['$(top_srcdir)/debian/changelog'])
 AC_CONFIG_SRCDIR([src/LAYERS])
 AC_CONFIG_AUX_DIR([build-aux])

@@ -2,28 +2,17 @@
 #include <errno.h>
 #include <sysexits.h>
 
+#include "cli/command-tables.h"
 #include "cli/common/commands.h"
 #include "lib/base/log.h"
 #include "lib/base/path.h"
+#include "lib/base/strv.h"
 #include "lib/contract/connect.h"
 
-/* `connect` parses its own options and prints its own help. This entry only lists it in --help. */
-static const Command connect_commands[] = {
-    {"connect", .summary = "Be a stdio server that passes everything to a remote one"}, {0}};
-
-static const Command *const tables[] = {
-    run_commands,        check_commands,    connect_commands,      status_commands,
-    sessions_commands,   kill_commands,     access_commands,       tools_commands,
-    hosts_commands,      search_commands,   add_commands,          remove_commands,
-    update_commands,     rollback_commands, adopt_commands,        reload_commands,
-    restart_commands,    drain_commands,    token_commands,        user_commands,
-    credential_commands, usage_commands,    calls_commands,        approvals_commands,
-    backup_commands,     restore_commands,  post_upgrade_commands, additions_commands};
-
 static void print_usage(FILE *out) {
-    fputs("Usage: mcp-relay COMMAND [OPTIONS]\n\nPuts stdio MCP servers on the web.\n\n", out);
-    for (size_t i = 0; i < ELEMENTSOF(tables); i++)
-        for (const Command *c = tables[i]; c->name; c++)
+    fputs("Usage: mcp-relay COMMAND [OPTIONS]\n\nA team's gateway for MCP servers.\n\n", out);
+    for (const Command *const *table = command_tables; *table; table++)
+        for (const Command *c = *table; c->name; c++)
             command_print_summary(out, c);
     fputs("\nMost commands act on the installed service, or on your only run.\n"
           "'mcp-relay COMMAND --help' shows a command's options, and --version the version.\n",
@@ -63,11 +52,15 @@ int main(int argc, char **argv) {
         puts("mcp-relay " PACKAGE_VERSION);
         return EXIT_SUCCESS;
     }
+    if (slice_is(word, "connect") && (strv_contains(argv, "--help") || strv_contains(argv, "-h"))) {
+        command_print_help(connect_commands);
+        return EXIT_SUCCESS;
+    }
     if (slice_is(word, "connect"))
         return become_connect(argv + 1);
-    for (size_t i = 0; i < ELEMENTSOF(tables); i++)
-        if (slice_is(word, tables[i]->name))
-            return command_main(tables[i], argc - 1, argv + 1);
+    for (const Command *const *table = command_tables; *table; table++)
+        if (slice_is(word, (*table)->name))
+            return command_main(*table, argc - 1, argv + 1);
     log_error("unknown command '%s'; see 'mcp-relay --help'", argv[1]);
     return EX_USAGE;
 }

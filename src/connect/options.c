@@ -17,31 +17,6 @@
 #include "lib/http-client/target.h"
 #include "lib/http/url.h"
 
-static const char usage[] =
-    "Usage: mcp-relay connect URL [OPTIONS]\n"
-    "\n"
-    "Is a stdio MCP server that passes everything to the remote one at URL.\n"
-    "\n"
-    "  --header 'NAME: VALUE'      send this too; ${VAR} in it is taken from the environment\n"
-    "  --timeout TIME              for a call with no sign of life (default: 10m; 0 for none)\n"
-    "  --max-message-size SIZE     in either direction (default: 32M)\n"
-    "\n"
-    "If the server asks for OAuth, you sign in with $BROWSER, or else xdg-open. The login is\n"
-    "kept below $XDG_STATE_HOME/mcp-relay. For an issuer that needs more:\n"
-    "\n"
-    "  --client-id ID              a client that has been registered with it\n"
-    "  --client-secret-file FILE   that client's secret\n"
-    "  --client-key-file FILE      or its private key, in PEM\n"
-    "  --client-metadata-url URL   or a client metadata document\n"
-    "  --redirect-port PORT        in http://127.0.0.1:PORT/callback (default: any)\n"
-    "  --scope 'A B'               ask for these, and not for those that the server names\n"
-    "  --issuer URL                accept this issuer, where the server's metadata names another\n"
-    "  --param NAME=VALUE          add this to the authorization request; may be repeated\n"
-    "  --client-credentials        sign in as the client itself, with no person\n"
-    "  --assertion-file FILE       sign in with this JWT of a workload's\n"
-    "  --id-token-file FILE, --idp-token-url URL, --idp-client-id ID\n"
-    "                              sign in through a company's provider, with its ID token\n";
-
 typedef enum Kind {
     KIND_TEXT = 256,
     KIND_SECRET,
@@ -190,7 +165,7 @@ static int take_option(ConnectOptions *o, int kind, int index, const char *word)
         o->url = optarg;
         return -1;
     case 'h':
-        fputs(usage, stdout);
+        puts("This is run by 'mcp-relay connect'; see 'mcp-relay connect --help'.");
         return EXIT_SUCCESS;
     case KIND_TEXT:
         jtree_put_bytes(o->login, text_keys[index], slice_of(optarg));

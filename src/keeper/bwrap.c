@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <sys/syscall.h>
 
 #include "keeper/layer.h"
 #include "lib/base/path.h"
@@ -11,6 +10,7 @@
 #include "lib/base/strv.h"
 #include "lib/contract/egress.h"
 #include "lib/sandbox/mounts.h"
+#include "lib/sandbox/preload.h"
 #include "lib/sandbox/system-files.h"
 
 #define KEEPER_INSIDE_PATH "/dev/" KEEPER_PROGRAM
@@ -70,17 +70,6 @@ static bool write_arguments(Buffer *out, const KeeperOrders *orders) {
     return true;
 }
 
-/* Preloads keeper/preload/openat2.c, which is installed beside this program, if it is needed. */
-static void write_preload(Buffer *assignment) {
-    AUTO_FREE char *keeper = syscall(SYS_openat2, -1, NULL, NULL, 0) < 0 && errno == ENOSYS
-                                 ? realpath("/proc/self/exe", NULL)
-                                 : NULL;
-
-    if (keeper)
-        buffer_printf(assignment, "LD_PRELOAD=%.*smcp-relay-openat2.so",
-                      (int)(basename(keeper) - keeper), keeper);
-}
-
 pid_t bwrap_start(const KeeperOrders *orders, int lifeline) {
     const char *user = strv_env_get(orders->env, SLICE("USER")) ?: "mcp";
     AUTO_BUFFER Buffer arguments = {0}, passwd = {0}, group = {0}, preload = {0};
@@ -93,7 +82,7 @@ pid_t bwrap_start(const KeeperOrders *orders, int lifeline) {
         return -EINVAL;
     buffer_printf(&passwd, "%s:x:%u:%u::%s:/bin/sh\n", user, getuid(), getgid(),
                   strv_env_get(orders->env, SLICE("HOME")) ?: "/");
-    write_preload(&preload);
+    preload_write_assignment(&preload, "/proc/self/exe");
     buffer_printf(&group, "%s:x:%u:\n", user, getgid());
 
     AUTO_CLOSE int arguments_fd = spawn_make_input(&arguments),

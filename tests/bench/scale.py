@@ -1,4 +1,4 @@
-"""The figures that docs/scaling.md works from. They have no targets."""
+"""The figures that docs/reference/cluster.md works from. They have no targets."""
 import contextlib
 import http.client
 import pathlib

@@ -1,4 +1,4 @@
-/* The hub keeps the promises in docs/protocol.md, whatever its clients and its members do. */
+/* The hub keeps the guarantees in docs/reference/protocol.md, whatever clients and members do. */
 #include <signal.h>
 
 #include "fuzz.h"

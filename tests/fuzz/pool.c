@@ -1,4 +1,4 @@
-/* Sessions, sharing and translation keep the promises in docs/protocol.md, whatever happens. */
+/* Sessions, sharing and translation always keep the guarantees in docs/reference/protocol.md. */
 #include <signal.h>
 
 #include "fuzz.h"

@@ -150,6 +150,7 @@ class Exchange:
 
 class Web:
     """The clients' side of one nginx."""
+    is_secure = False
 
     def __init__(self, host, port):
         self.host, self.port = host, port
@@ -158,7 +159,7 @@ class Web:
 
     def with_headers(self, headers):
         """Another client of the same nginx, which sends these with every request."""
-        other = Web(self.host, self.port)
+        other = (SecureWeb if self.is_secure else Web)(self.host, self.port)
         other.exchanges, other.always = self.exchanges, {**self.always, **headers}
         return other
 
@@ -178,8 +179,10 @@ class Web:
             usual.update({"Content-Type": "application/json", "Content-Length": len(body)})
         pairs += [pair for pair in usual.items() if pair[0] not in dict(pairs)]
 
-        connection = http.client.HTTPConnection(
-            self.host.strip("[]"), self.port, DEADLINE, source and (source, 0))
+        kind = http.client.HTTPSConnection if self.is_secure else http.client.HTTPConnection
+        connection = kind(
+            self.host.strip("[]"), self.port, timeout=DEADLINE,
+            source_address=source and (source, 0))
         self.exchanges.append(exchange := Exchange(connection))
         exchange.path = path
         connection.putrequest(method, path, skip_host=True, skip_accept_encoding=True)
@@ -210,6 +213,11 @@ class Web:
     def hang_up(self):
         for exchange in self.exchanges:
             exchange.close()
+
+
+class SecureWeb(Web):
+    """Over TLS, with a certificate that the system trusts."""
+    is_secure = True
 
 
 class Session:

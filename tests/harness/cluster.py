@@ -38,7 +38,7 @@ def ip(commands):
 def shipped_site(name, has_prefix):
     """With the prefix /tools, it is changed as the manual says."""
     text = (SOURCE / "nginx/sites" / name).read_text()
-    change = re.search(f"# {name}\n(.*?)```", (SOURCE / "docs/scaling.md").read_text(), re.DOTALL)
+    change = re.search(f"# {name}\n(.*?)```", (SOURCE / "docs/reference/cluster.md").read_text(), re.DOTALL)
     return text.replace("location / {", change[1]) if has_prefix else text
 
 

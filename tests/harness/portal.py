@@ -109,6 +109,8 @@ class Browser:
         connection = http.client.HTTPConnection(
             "127.0.0.1", self.relay.port if is_ours else parts.port, DEADLINE,
             self.source and (self.source, 0))
+        if is_ours and getattr(self.relay, "is_secure", False):
+            connection = http.client.HTTPSConnection(parts.netloc, timeout=DEADLINE)
         try:
             connection.request(method, parts._replace(scheme="", netloc="").geturl(), body,
                                {**usual, **(headers or {})})

@@ -41,7 +41,7 @@ def test_the_manual_page_has_every_command_and_option(helps):
     for command, shown in helps.items():
         assert re.search(rf"\b{command.split()[0]}\b", MANUAL), command
         missing = {name for name in options_in(shown.stdout) if name not in MANUAL}
-        assert not missing or f"{command} --help" in MANUAL, command
+        assert not missing, command
 
 
 @pytest.mark.parametrize("words, problem", [

@@ -1,4 +1,4 @@
-"""Each limit of docs/limits.md that has no test beside its feature: at it, and just past it."""
+"""Each limit in the manual that has no test beside its feature: at it, and just past it."""
 import json
 
 import pytest

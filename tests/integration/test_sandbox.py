@@ -273,7 +273,7 @@ def test_where_none_can_be_built_the_server_does_not_start(serve, check, folder,
     entry = {"command": "/usr/bin/touch", "args": [f"{folder}/ran"],
              "sandbox": {"write": [str(folder)]}}
     relay = serve(entry, env={"PATH": str(path)})
-    relay.expected_in_log.append("cannot start")
+    relay.expected_in_log += ["cannot start", "no sandboxed server can start"]
     assert "its sandbox cannot be built" in relay.stateless().ask("server/discover").reply()[
         "error"]["message"]
     relay.log.wait_for(said)

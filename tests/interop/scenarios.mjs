@@ -240,7 +240,7 @@ async function lists() {
   await client.close();
 }
 
-// Follows docs/guarding.md as the user whose token is in TOKEN. The test decides about the move.
+// Follows docs/guides/approvals.md as the user whose token is in TOKEN. The test decides about the move.
 async function guarded() {
   const { client, call, text } = await connectTo(name, url, {}, {}, { Authorization: `Bearer ${process.env.TOKEN}` });
   const report = `${folder}/ann/report.txt`;

@@ -14,7 +14,7 @@ UNSCORED = {
     "2026-07-28": {"http-header-validation", "http-custom-header-server-validation",
                    "json-schema-2020-12"},
 }
-# An old server cannot name its questions. docs/eras.md has the reasons.
+# An old server cannot name its questions. docs/reference/eras.md has the reasons.
 INEXPRESSIBLE = {
     ("input-required-result-basic-elicitation", "sep-2322-elicitation-incomplete", "FAILURE"),
     ("input-required-result-ignore-extra-params", "sep-2322-ignore-unexpected-params", "WARNING"),

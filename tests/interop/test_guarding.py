@@ -1,12 +1,11 @@
 """Rules, approvals, masking and cut results, with real servers and the official clients."""
 import json
-import re
 
 import pytest
 
 from harness.approvals import await_approvals, decide
+from harness.manual import blocks, files_of, shows
 from harness.portal import add_person
-from harness.system import SOURCE
 from node import BIN, node_version, start, steps
 
 each_client = pytest.mark.parametrize("client, path", [
@@ -23,8 +22,8 @@ def test_the_guide(gateway, check, folder, monkeypatch, client, path):
     for name in "ann", "lea", "published":
         (folder / "team" / name).mkdir(parents=True)
     (team := folder / "team").joinpath("lea/plan.txt").write_text("Plan")
-    guide = (SOURCE / "docs/guarding.md").read_text().replace("/srv/team", str(team))
-    files = json.loads(re.search(r"```json\n(.*?)```", guide, re.DOTALL)[1])["mcpServers"]["files"]
+    pool = files_of("guides/approvals.md")["/etc/mcp-relay/pools/files.json"]
+    files = json.loads(pool.replace("/srv/team", str(team)))["mcpServers"]["files"]
     files.update(command=str(BIN / "mcp-server-filesystem"), args=files["args"][2:])
     relay = gateway({"files": files})
     probe = check((folder / "servers.json").read_text(), "--probe", "files")
@@ -41,10 +40,8 @@ def test_the_guide(gateway, check, folder, monkeypatch, client, path):
     assert (team / "published/report.txt").read_text() == "All is well"
     assert (team / "lea/plan.txt").read_text() == "Plan"
 
-    def rows(table):
-        return [line.split()[2:] for line in table.splitlines() if " ok " in line][-2:]
-
-    assert rows(relay.operate("calls", "--user", "ann", "--server", "files").stdout) == rows(guide)
+    assert shows(relay.operate("calls", "--user", "ann", "--server", "files").stdout,
+                 blocks("guides/approvals.md")[-1].replace("/srv/team", str(team)))
 
 
 @each_client

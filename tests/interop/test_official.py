@@ -51,7 +51,7 @@ def test_server_memory_from_a_pasted_file(serve, folder):
 
 
 def test_the_manuals_settings_for_server_memory_lose_no_write_and_keep_users_apart(gateway, folder):
-    example = (SOURCE / "docs/sessions.md").read_text().split("```json\n")[1].split("```")[0]
+    example = (SOURCE / "docs/reference/sessions.md").read_text().split("```json\n")[1].split("```")[0]
     entry = json.loads(example)["mcpServers"]["memory"]
     relay = gateway({"memory": {**entry, "command": str(SERVERS / "mcp-server-memory"), "args": [],
                                 "sandbox": True}}, logins("ann", "bob"))

@@ -1,8 +1,8 @@
-"""Usage: boot.py FOLDER SUITE PACKAGE [PYTEST ARGUMENTS | --script FILE]
+"""Usage: boot.py BUILD SUITE SET [PYTEST ARGUMENTS | --script FILE]
 
-Boots a new Debian with its own systemd and no network, and runs debian/tests/system in it, or
-that Python script. The container gets a cgroup below ours, and mounts only in a namespace of its
-own. FOLDER keeps the base system for the next time. The uv and uvx on our PATH are put into it.
+Boots a new Debian with its own systemd and no network, and runs debian/tests/SET in it, or that
+Python script. The container gets a cgroup below ours, and mounts only in a namespace of its own.
+It is given BUILD/test-release, and the uv and uvx on our PATH.
 """
 import contextlib
 import os
@@ -18,10 +18,13 @@ sys.path.insert(0, str(pathlib.Path(__file__).resolve().parents[1]))
 
 from harness.system import DEADLINE, SOURCE, wait_until  # noqa: E402
 
-PACKAGES = ("systemd systemd-sysv libnss-systemd nginx libfcgi-bin libjson-c5 curl openssl procps "
-            "dbus libjose0 libsodium23 libpq5 libarchive-tools libhttp-parser2.9 bubblewrap "
-            "libmd4c0 nodejs npm iproute2 "
-            "python3-cryptography python3-jwt python3-psutil python3-pytest")
+PACKAGES = {
+    "system": "systemd systemd-sysv libnss-systemd nginx libfcgi-bin libjson-c5 curl openssl procps "
+              "dbus libjose0 libsodium23 libpq5 libarchive-tools libhttp-parser2.9 bubblewrap "
+              "libmd4c0 nodejs npm iproute2 gpg gpgv "
+              "python3-cryptography python3-jwt python3-psutil python3-pytest"}
+PACKAGES["guides"] = PACKAGES["system"] + " git postgresql prometheus"
+RELEASE = "/srv/release"
 PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 
 # Without this, --keep-unit would rearrange the cgroup that we were started in.
@@ -41,31 +44,21 @@ def quietly(*command, **options):
     return done.stdout
 
 
-def make_base(base, suite):
-    stamp = base / "etc/test-packages"
-    if stamp.exists() and stamp.read_text() == PACKAGES:
-        return
-    print("making a Debian root, which takes a few minutes the first time", flush=True)
-    shutil.rmtree(base, ignore_errors=True)
-    own = quietly("sh", "-c", ". /etc/os-release; echo $VERSION_CODENAME").strip()
-    mirror = quietly("apt-get", "indextargets", "--format", "$(REPO_URI)", f"Codename: {own}",
-                     "Origin: Debian", "Identifier: Packages").split()[0]
-    quietly("unshare", "--mount", "debootstrap", "--variant=minbase", suite, base, mirror)
-
-    # Whatever apt needs to reach the mirror here, such as a proxy, it needs there too.
-    settings = quietly("apt-config", "dump", "--no-empty", "Acquire::http", "Acquire::https",
-                       "Acquire::Check-Date", "Acquire::Check-Valid-Until")
-    (base / "etc/apt/apt.conf.d/host").write_text(settings + 'DPkg::Options:: "--force-unsafe-io";')
-    shutil.copy("/etc/hosts", base / "etc/hosts")
-    policy = base / "usr/sbin/policy-rc.d"
-    policy.write_text("#!/bin/sh\nexit 101\n")
-    policy.chmod(0o755)
-    quietly("unshare", "--mount", "--pid", "--fork", f"--mount-proc={base}/proc", "chroot", base,
-            "sh", "-ec", f"apt-get update; apt-get install -y --no-install-recommends {PACKAGES}; "
-            "apt-get clean", env={"PATH": PATH, "DEBIAN_FRONTEND": "noninteractive"})
-    policy.unlink()
-    (base / "etc/hosts").write_text("127.0.0.1 localhost\n")
-    stamp.write_text(PACKAGES)
+def make_root(build, suite, test_set, *more):
+    """The base is kept for the next time. apt gets no source, since there is no network."""
+    base = build / "roots" / "-".join([test_set, suite, *more])
+    root = build / "system" / f"{suite}-{test_set}"
+    quietly(SOURCE / "packaging/debian-root", build / "roots", suite, base,
+            *PACKAGES[test_set].split(), *more)
+    root.parent.mkdir(mode=0o700, exist_ok=True)
+    shutil.rmtree(root, ignore_errors=True)
+    quietly("cp", "-a", base, root)
+    (root / "etc/hosts").write_text("127.0.0.1 localhost\n")
+    (root / "etc/apt/sources.list").write_text("")
+    shutil.copytree(build / "test-release", root / RELEASE[1:])
+    for program in filter(None, map(shutil.which, ["uv", "uvx"])):
+        shutil.copy(program, root / "usr/local/bin")
+    return root
 
 
 @contextlib.contextmanager
@@ -85,7 +78,7 @@ def own_cgroup():
 
 
 def find_init(wrapper):
-    assert wrapper.poll() is None, "the container did not start: see console.log"
+    assert wrapper.poll() is None, "the container did not start: see its console.log"
     with contextlib.suppress(psutil.NoSuchProcess):
         return next((p for p in wrapper.children(recursive=True) if p.name() == "systemd"), None)
 
@@ -117,23 +110,14 @@ def boot(root, console, *binds):
 
 
 def main():
-    folder, suite, package, *arguments = sys.argv[1:]
-    folder, package = pathlib.Path(folder, suite).resolve(), pathlib.Path(package).resolve()
-    base, root = folder / "base", folder / "root"
+    build, suite, test_set, *arguments = sys.argv[1:]
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    make_base(base, suite)
-    shutil.rmtree(root, ignore_errors=True)
-    quietly("cp", "-a", base, root)
-    shutil.copy(package, root / "root")
-    for program in filter(None, map(shutil.which, ["uv", "uvx"])):
-        shutil.copy(program, root / "usr/local/bin")
-
+    root = make_root(pathlib.Path(build).resolve(), suite, test_set)
     command = (["python3", "-B", *arguments[1:]] if arguments[:1] == ["--script"]
-               else ["debian/tests/system", *arguments])
-    with open(folder / "console.log", "w") as log, boot(root, log, f"{SOURCE}:/src") as enter:
-        status = subprocess.run([*enter, f"MCP_RELAY_PACKAGE=/root/{package.name}", "env", "-C",
-                                 "/src", *command]).returncode
+               else [f"debian/tests/{test_set}", *arguments])
+    with open(f"{root}.console.log", "w") as log, boot(root, log, f"{SOURCE}:/src") as enter:
+        status = subprocess.run(
+            [*enter, f"MCP_RELAY_RELEASE={RELEASE}", "env", "-C", "/src", *command]).returncode
     shutil.rmtree(root)
     return status
 

@@ -3,19 +3,21 @@ import functools
 import json
 import os
 import pathlib
-import re
 import subprocess
 import zipfile
 
 import psutil
 
 from harness.client import Web, text_of, tool_call
+from harness.manual import blocks
 from harness.packages import NpmRegistry
-from harness.system import DEADLINE, SOURCE, wait_until
+from harness.system import DEADLINE, wait_until
 
 POOLS = pathlib.Path("/etc/mcp-relay/pools")
 DEMO = "/usr/libexec/mcp-relay/mcp-relay-demo"
 SHELL_SERVER = {"command": "python3 /opt/shell_server.py"}
+RELEASE_PORT = 8099
+RELEASE_URL = f"http://127.0.0.1:{RELEASE_PORT}"
 
 web = Web("localhost", 80)
 
@@ -24,24 +26,28 @@ def sh(script, status=0):
     """Returns what the script prints. With a status of None, it may fail."""
     done = subprocess.run(["bash", "-ec", script], stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
                           text=True, timeout=3 * DEADLINE, stdin=subprocess.DEVNULL)
+    # Debian 13's apt leaves a child that has ended, which falls to us.
+    for child in psutil.Process().children() if "apt-get" in script else ():
+        if child.status() == psutil.STATUS_ZOMBIE:
+            child.wait()
     assert status in (None, done.returncode), done.stdout
     return done.stdout.strip()
 
 
-def blocks(page, heading):
-    """The fenced blocks below a heading of the manual."""
-    text = (SOURCE / "docs" / page).read_text().split(f"# {heading}\n")[1]
-    return re.findall(r"```\w*\n(.*?)```", re.split(r"\n##+ ", text)[0], re.DOTALL)
+@functools.cache
+def serve_release():
+    """Returns False under autopkgtest, where apt has the package already."""
+    if not (release := os.environ.get("MCP_RELAY_RELEASE")):
+        return False
+    sh(f"systemd-run -u release python3 -m http.server -b 127.0.0.1 -d {release} {RELEASE_PORT}")
+    wait_until(lambda: sh(f"curl -s -o /dev/null {RELEASE_URL} && echo up", None), "it is served")
+    return True
 
 
 def install():
-    package = os.environ.get("MCP_RELAY_PACKAGE", "mcp-relay")
-    output = sh(f"DEBIAN_FRONTEND=noninteractive apt-get install -y --reinstall {package}")
-    # Debian 13's apt leaves a child that has ended, which falls to us.
-    for child in psutil.Process().children():
-        if child.status() == psutil.STATUS_ZOMBIE:
-            child.wait()
-    return output
+    if serve_release() and not os.path.exists("/etc/apt/sources.list.d/mcp-relay.list"):
+        sh(f"RELEASE={RELEASE_URL}\n" + blocks("guides/install.md", "From an apt repository")[1])
+    return sh("DEBIAN_FRONTEND=noninteractive apt-get install -y --reinstall mcp-relay")
 
 
 def write_pool(name, **servers):

@@ -17,13 +17,14 @@ from harness.client import Web, initialize, request, text_of, tool_call
 from harness.collector import Collector
 from harness.internet import OTHER, OWN, PRIVATE as PRIVATE_HOST, PUBLIC6, Internet
 from harness.issuer import Issuer
+from harness.manual import blocks, files_of
 from harness.portal import PASSWORD, App, Browser
 from harness.remote import Remote, WebServer
 from harness.scripted import Asker, tool
 from harness.system import DEADLINE, SOURCE, in_background, wait_for_exit, wait_until
 from host import (
-    DEMO, POOLS, SHELL_SERVER, ask, begin_long_call, blocks, end_long_call, inside, install,
-    journal, package_in_status, pid_of, registry, sh, show, wait_for_server, web, write_pool,
+    DEMO, POOLS, SHELL_SERVER, ask, begin_long_call, end_long_call, inside, install, journal,
+    package_in_status, pid_of, registry, sh, show, wait_for_server, web, write_pool,
     write_wheel)
 
 pytestmark = pytest.mark.skipif(
@@ -77,8 +78,25 @@ def test_installing_edits_no_file_of_nginxs_and_enables_no_site():
     shutil.copy(SOURCE / "tests/system/shell_server.py", "/opt")
 
 
+@pytest.mark.skipif("MCP_RELAY_RELEASE" not in os.environ, reason="autopkgtest gives no release")
+def test_the_release_is_for_this_debian_and_apt_takes_nothing_that_is_not_signed():
+    release = pathlib.Path(os.environ["MCP_RELAY_RELEASE"])
+    version = sh("mcp-relay --version").split()[1]
+    assert sh("dpkg-query -W -f '${Version}' mcp-relay") == version + "+deb" + sh(
+        ". /etc/os-release; echo $VERSION_ID")
+    assert f"mcp-relay-{version}.tar.gz: OK" in sh(f"cd {release}; sha256sum -c SHA256SUMS")
+    sh(f"cd {release}; gpg --dearmor <mcp-relay.asc >/tmp/key.gpg;"
+       "gpgv --keyring /tmp/key.gpg SHA256SUMS.asc SHA256SUMS")
+
+    index = release / "dists" / sh(". /etc/os-release; echo $VERSION_CODENAME") / "InRelease"
+    index.write_text((signed := index.read_text()).replace("Label: mcp-relay", "Label: other"))
+    assert "is not signed" in sh("rm /var/lib/apt/lists/*InRelease; apt-get update", 100)
+    index.write_text(signed)
+    sh("apt-get update")
+
+
 def test_nothing_runs_before_there_is_a_server_and_then_a_real_one_answers():
-    servers, location, reload, trial = blocks("install.md", "Serve a server")
+    servers, location, reload, trial = blocks("guides/single-host.md")
     assert relay_processes() == []
     registry().mirror(SOURCE / "tests/interop")
     pathlib.Path("/etc/npmrc").write_text(f"registry={registry().origin}/\n")
@@ -654,7 +672,7 @@ def test_check_warns_about_nginxs_limits_until_they_are_raised():
 
 
 @pytest.mark.parametrize("heading, script, expected", [
-    ("A writable folder", "echo x >/srv/docs/x && cat /srv/docs/x", "x"),
+    ("A writable directory", "echo x >/srv/docs/x && cat /srv/docs/x", "x"),
     ("A fixed user", "touch ~/x && id -un && test ! -w /var/backups", "backup"),
     ("Memory and CPU limits", "echo works", "works"),
     ("No network", "curl -s localhost; echo $?", "7"),
@@ -667,7 +685,7 @@ def test_the_manuals_drop_ins(heading, script, expected):
     drop_in = pathlib.Path("/etc/systemd/system/mcp-relay-pool@b.service.d")
     drop_in.mkdir()
     try:
-        (drop_in / "override.conf").write_text(*blocks("pools.md", heading))
+        (drop_in / "override.conf").write_text(*blocks("reference/pools.md", heading))
         sh("systemctl daemon-reload; mcp-relay restart --pool b")
         wait_for_server("b")
         assert inside(web.session("/tools/b/mcp"), script) == (0, expected)
@@ -710,8 +728,8 @@ def test_the_example_sites_and_the_block_for_prometheus_work():
             -subj /CN=mcp.example.com -out /etc/ssl/certs/mcp.example.com.pem \\
             -keyout /etc/ssl/private/mcp.example.com.key""")
     pathlib.Path("/etc/nginx/sites-enabled/metrics.conf").write_text(
-        *blocks("operating.md", "The status page and metrics"))
-    sh("systemctl restart nginx")
+        files_of("guides/alerts.md")["/etc/nginx/sites-enabled/mcp-relay-metrics"])
+    assert sh("nginx -t -q; systemctl restart nginx") == ""
     assert Web("127.0.0.1", 8000).session("/demo/mcp").echo("plain") == "plain"
     assert web.post("/tools/demo/mcp", initialize(), {"Host": "www.example.com"}).status == 200
     assert "https://mcp.example.com/demo/message?" in sh(
@@ -721,16 +739,18 @@ def test_the_example_sites_and_the_block_for_prometheus_work():
     sh("rm /etc/nginx/sites-enabled/*.conf; systemctl restart nginx")
 
 
-def test_an_edge_and_a_node_as_the_manual_has_them_and_draining():
+def test_the_example_edge_and_node_and_draining():
     settings = pathlib.Path("/etc/mcp-relay/relay.json")
     before = settings.read_text()
-    settings.write_text(blocks("scaling.md", "Set it up")[0])
+    settings.write_text(json.dumps({
+        "node": "0001", "publicUrl": "https://mcp.example.com", "auth": {}}))
     token = ask("token add edge-test")["token"]
     sh(r"""for site in edge node; do
             sed 's/10\.0\.0\.254/127.0.0.1/; s/10\.0\.0\./127.0.0./' \
                 /usr/share/doc/mcp-relay/examples/$site.conf >/etc/nginx/sites-enabled/$site.conf
         done
         mcp-relay reload; systemctl restart nginx""")
+    assert sh("nginx -t -q") == ""
 
     def begin():
         return sh(f"curl -si --cacert /etc/ssl/certs/mcp.example.com.pem --oauth2-bearer {token} "
@@ -738,17 +758,17 @@ def test_an_edge_and_a_node_as_the_manual_has_them_and_draining():
                   f"--json '{json.dumps(initialize())}'")
 
     try:
-        assert "mcp-session-id: 0001" in begin()
+        assert "Mcp-Session-Id: 0001" in begin()
         assert "draining: sessions left" in sh("mcp-relay drain")
         sh("systemctl restart mcp-relay-fcgi")
         assert "every node is down or draining" in begin()
         sh("mcp-relay drain --cancel")
-        assert "mcp-session-id: 0001" in begin()
+        assert "Mcp-Session-Id: 0001" in begin()
         # systemctl waits only for the units that it is given.
         sh("systemctl stop mcp-relay mcp-relay-fcgi.socket mcp-relay-fcgi.service")
         assert "every node is down or draining" in begin()
         sh("systemctl start mcp-relay")
-        assert "mcp-session-id: 0001" in begin()
+        assert "Mcp-Session-Id: 0001" in begin()
     finally:
         settings.write_text(before)
         sh("""systemctl start mcp-relay
@@ -780,17 +800,17 @@ def test_tokens_and_oauth_work_while_the_front_has_no_network():
     sh(f"rm {POOLS}/locked.json; mcp-relay reload")
 
 
-def test_the_portal_as_the_manual_has_it():
+def test_the_portal_below_a_prefix_as_the_manual_has_it():
     settings, site = pathlib.Path("/etc/mcp-relay/relay.json"), pathlib.Path(SITE)
     before, public = (settings.read_text(), site.read_text()), "http://localhost/tools"
-    relay, commands, includes = blocks("portal.md", "Turning it on")
-    settings.write_text(relay.replace("https://mcp.example.com", public))
-    site.write_text(before[1].replace("\tlocation / {", includes + "\tlocation / {", 1))
+    [location] = blocks("reference/nginx.md", "Adding the relay to a site")
+    settings.write_text(json.dumps({"publicUrl": public, "auth": {"portal": {}}, "audit": True}))
+    site.write_text(re.sub(r"location \^~ /tools/ \{.*?\}", location, before[1], 1, re.DOTALL))
     write_pool("own", own={**SHELL_SERVER, "env": {"KEY": "${user.KEY}"}})
     assert show(PORTAL, "ActiveState") == "inactive"
-    link = re.search(r"http\S+", sh(commands + "systemctl reload nginx"))[0]
-    wait_until(lambda: web.get("/.well-known/oauth-authorization-server/tools").status == 200,
-               "nginx has reloaded")
+    sh("systemctl reload nginx")
+    link = ask("setup --admin ann")["invitation"]
+    assert not os.path.exists("/etc/nginx/sites-available/mcp-relay")
 
     ann = Browser(web, public)
     ann.submit(ann.open(link), password=PASSWORD)
@@ -980,6 +1000,7 @@ def test_remove_stops_everything_and_purge_leaves_nothing():
 
     sh("apt-get purge -y mcp-relay")
     assert sh("find /etc /run /tmp /usr /var/cache /var/lib /var/tmp -name '*mcp-relay*' "
-              "! -path '/tmp/autopkgtest*' ! -path '/var/cache/apt/*' ! -path '/run/log/*'") == ""
+              "! -path '/tmp/autopkgtest*' ! -path '/var/cache/apt/*' ! -path '/run/log/*' "
+              "! -path '/etc/apt/*'") == ""
     assert sh("systemctl list-units --all --no-legend 'mcp-relay*.s*'") == ""
     assert "mcp-" not in sh("getent passwd; getent group")

@@ -1,4 +1,4 @@
-"""Usage: vm.py FOLDER SUITE PACKAGE [PYTEST ARGUMENTS]
+"""Usage: vm.py BUILD SUITE SET [PYTEST ARGUMENTS]
 
 As boot.py, but under qemu, on Debian's own kernel. That has a memory controller whatever this host
 has. The machine has no network device.
@@ -9,7 +9,7 @@ import shutil
 import subprocess
 import sys
 
-from boot import PATH, SOURCE, make_base, quietly
+from boot import RELEASE, SOURCE, make_root, quietly
 
 TIME_LIMIT = 3600
 UNIT = """[Unit]
@@ -26,33 +26,17 @@ TasksMax=infinity
 """
 
 
-def add_kernel(root):
-    shutil.copy("/etc/hosts", root / "etc/hosts")
-    quietly("unshare", "--mount", "--pid", "--fork", f"--mount-proc={root}/proc", "chroot", root,
-            "apt-get", "install", "-y", "--no-install-recommends", "linux-image-cloud-amd64",
-            env={"PATH": PATH, "DEBIAN_FRONTEND": "noninteractive"})
-    (root / "etc/hosts").write_text("127.0.0.1 localhost\n")
-
-
 def main():
-    folder, suite, package, *arguments = sys.argv[1:]
-    folder, package = pathlib.Path(folder, suite).resolve(), pathlib.Path(package).resolve()
-    root, disk = folder / "machine", folder / "disk"
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    make_base(folder / "base", suite)
-    shutil.rmtree(root, ignore_errors=True)
-    quietly("cp", "-a", folder / "base", root)
-    add_kernel(root)
+    build, suite, test_set, *arguments = sys.argv[1:]
+    root = make_root(pathlib.Path(build).resolve(), suite, test_set, "linux-image-cloud-amd64")
+    disk = root.with_suffix(".disk")
 
     (root / "src").mkdir()
     quietly("cp", "-a", *(SOURCE / name for name in ("debian", "docs", "nginx", "tests")),
             root / "src")
-    shutil.copy(package, root / "root")
-    for program in filter(None, map(shutil.which, ["uv", "uvx"])):
-        shutil.copy(program, root / "usr/local/bin")
     (root / "etc/systemd/system/test.service").write_text(UNIT)
     (root / "root/test").write_text(
-        f"uname -r; cd /src; MCP_RELAY_PACKAGE=/root/{package.name} debian/tests/system "
+        f"uname -r; cd /src; MCP_RELAY_RELEASE={RELEASE} debian/tests/{test_set} "
         f"--color=no {shlex.join(arguments)} && echo all passed || journalctl -n 200 | cat")
     disk.unlink(missing_ok=True)
     quietly("/usr/sbin/mkfs.ext4", "-d", root, disk, "8G")

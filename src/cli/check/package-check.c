@@ -50,16 +50,16 @@ static void check_settings_of_service(Document *d, const ServerConfig *s) {
     struct stat st;
 
     if (stat(own->systems, &st) == 0 && !(st.st_mode & S_IROTH))
-        document_warning(
-            d, SLICE_NONE,
-            "its pool cannot read %s, and so cannot install it; let everyone read "
-            "that, and give the credential in the pool's .env file (see docs/packages.md)",
-            own->systems);
+        document_warning(d, SLICE_NONE,
+                         "its pool cannot read %s, and so cannot install it; let everyone read "
+                         "that, and give the credential in the pool's .env file (see "
+                         "docs/reference/packages.md)",
+                         own->systems);
     else if (names_a_registry(own->operators, own->sign) &&
              !names_a_registry(own->systems, own->sign) && !has_own_registry(s))
         document_warning(d, SLICE_NONE,
                          "%s names a registry, but a pool cannot read that, and would use the "
-                         "public one; name it in %s (see docs/packages.md)",
+                         "public one; name it in %s (see docs/reference/packages.md)",
                          own->operators, own->systems);
 }
 

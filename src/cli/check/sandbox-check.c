@@ -4,8 +4,8 @@
 #include <glob.h>
 #include <stdio.h>
 
+#include "cli/check/sandbox-host.h"
 #include "cli/common/pool-paths.h"
-#include "cli/common/subprocess.h"
 #include "cli/common/text-table.h"
 #include "cli/common/unit-drop-in.h"
 #include "cli/common/units.h"
@@ -16,84 +16,6 @@
 #include "lib/contract/egress.h"
 #include "lib/sandbox/program.h"
 #include "lib/sandbox/system-files.h"
-
-#define APPARMOR_RESTRICTION "/proc/sys/kernel/apparmor_restrict_unprivileged_userns"
-#define APPARMOR_PROFILE "/etc/apparmor.d/mcp-relay-keeper"
-
-/* `as_nobody` matters because root may create namespaces where a pool's user may not. */
-static bool host_can_build(const char *tool, bool as_nobody) {
-    char *argv[] = {"setpriv",
-                    "--reuid=65534",
-                    "--regid=65534",
-                    "--clear-groups",
-                    (char *)tool,
-                    "--unshare-user",
-                    "--unshare-pid",
-                    "--unshare-ipc",
-                    "--unshare-net",
-                    "--as-pid-1",
-                    "--ro-bind",
-                    "/",
-                    "/",
-                    "--proc",
-                    "/proc",
-                    "/bin/true",
-                    NULL};
-
-    return subprocess_run(argv + (as_nobody ? 0 : 4), NULL);
-}
-
-/* On Ubuntu a user namespace gets no capabilities, unless an AppArmor profile allows them. */
-static bool apparmor_restricts(void) {
-    AUTO_BUFFER Buffer setting = {0};
-
-    return document_read_file(APPARMOR_RESTRICTION, KIB, &setting) == 0 &&
-           *buffer_string(&setting) == '1';
-}
-
-/*
- * The keeper's children inherit its profile, but ours do not. So once the profile exists, only a
- * probe can tell whether it works.
- */
-static void print_apparmor_profile(void) {
-    AUTO_FREE char *keeper = NULL;
-
-    if (path_find_program(KEEPER_PROGRAM, &keeper) < 0)
-        return;
-    log_error("no sandboxed server can start: AppArmor restricts user namespaces. To allow them "
-              "for sandboxes, run "
-              "this as root:");
-    fprintf(stderr,
-            "cat >" APPARMOR_PROFILE " <<'END'\n"
-            "abi <abi/4.0>,\n"
-            "include <tunables/global>\n"
-            "profile mcp-relay-keeper \"%s\" flags=(unconfined) {\n"
-            "  userns,\n"
-            "}\n"
-            "END\n"
-            "apparmor_parser --replace " APPARMOR_PROFILE "\n",
-            keeper);
-}
-
-static void check_host(RelayConfig *relay) {
-    AUTO_FREE char *tool = NULL;
-
-    if (path_find_command(SANDBOX_TOOL, relay->installed ? NULL : getenv("PATH"), NULL, &tool) < 0)
-        log_error("no sandboxed server can start: " SANDBOX_TOOL
-                  " is not found; install bubblewrap");
-    else if (host_can_build(tool, relay->installed) ||
-             (apparmor_restricts() && access(APPARMOR_PROFILE, F_OK) == 0))
-        return;
-    else if (apparmor_restricts())
-        print_apparmor_profile();
-    else
-        log_error("no sandboxed server can start: %s fails on this host. It needs user namespaces "
-                  "(see the sysctls "
-                  "user.max_user_namespaces and kernel.unprivileged_userns_clone, or AppArmor) and "
-                  "a /proc that nothing covers",
-                  tool);
-    relay->report.n_errors++;
-}
 
 static int list_readable(const ServerConfig *s, char ***paths) {
     return strv_extend(paths, s->sandbox.read)
@@ -209,13 +131,11 @@ static void check_variants(Document *d, const ServerConfig *s, char *const *conf
 
 void sandbox_check(RelayConfig *relay) {
     AUTO_STRV char **configuration = NULL;
-    bool has_any = false;
 
     pool_paths_list_configuration(relay, &configuration);
     for (const PoolConfig *pool = relay->pools; pool < relay->pools + relay->n_pools; pool++) {
         if (!pool_has_sandboxes(pool))
             continue;
-        has_any = true;
         for (const ServerConfig *s = pool->servers; s < pool->servers + pool->n_servers; s++) {
             Document d = {.path = pool->path, .report = &relay->report, .server = s->name};
 
@@ -228,8 +148,8 @@ void sandbox_check(RelayConfig *relay) {
                                  "its pool have; give it one, or a pool file of its own");
         }
     }
-    if (has_any)
-        check_host(relay);
+    if (!sandbox_host_check(relay))
+        relay->report.n_errors++;
 }
 
 static void print_list(const char *start, char *const *items) {

@@ -277,7 +277,9 @@ static const CommandOption access_options[] = {
 
 const Command access_commands[] = {
     {"access", NULL, "USER", 1, 1, TAKES_COMMON, access_options,
-     .summary = "Show what a user may use, and why", .check = check_access,
-     .operate = command_access},
+     .summary = "Show what a user may use, and why",
+     .details = "It starts those servers, to ask for their tools. With --tool it prints allow,\n"
+                "ask or deny.\n",
+     .check = check_access, .operate = command_access},
     {0},
 };

@@ -205,7 +205,9 @@ static const CommandOption restore_options[] = {
 
 const Command backup_commands[] = {
     {"backup", NULL, "FILE", 1, 1, TAKES_COMMON | TAKES_CONFIG, NULL,
-     .summary = "Write all that this host stores to an archive", .operate = command_backup},
+     .summary = "Write all that this host stores to an archive",
+     .details = "The archive is not encrypted, and holds every secret.\n",
+     .operate = command_backup},
     {0},
 };
 

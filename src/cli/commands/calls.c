@@ -186,6 +186,10 @@ static const CommandOption calls_options[] = {
 
 const Command calls_commands[] = {
     {"calls", NULL, NULL, 0, 0, TAKES_COMMON, calls_options,
-     .summary = "Search the record of tool calls", .check = check_calls, .operate = command_calls},
+     .summary = "Search the record of tool calls",
+     .details = "A date may have a time, as in \"2026-05-05 14:30\", which is local unless it\n"
+                "ends in Z or an offset. The table has local time and the start of the\n"
+                "arguments; CSV and JSON have UTC and all that is recorded.\n",
+     .check = check_calls, .operate = command_calls},
     {0},
 };

@@ -245,7 +245,11 @@ static const CommandOption check_options[] = {
 
 const Command check_commands[] = {
     {"check", NULL, "[SERVER]", 0, 1, TAKES_JSON, check_options,
-     .summary = "Report every mistake in a configuration", .check = check_arguments,
-     .operate = command_check},
+     .summary = "Report every mistake in a configuration",
+     .details = "It reads the files on disk, so it can come before a reload. It also looks for\n"
+                "missing programs, policy that cannot apply, data that nothing uses, and limits\n"
+                "of nginx's that are low. Warnings alone do not make it fail. For the service,\n"
+                "a probe runs in the pool's own unit.\n",
+     .check = check_arguments, .operate = command_check},
     {0},
 };

@@ -221,7 +221,8 @@ static const CommandOption reset_options[] = {
 
 const Command user_commands[] = {
     {"user", "add", "NAME", 1, 1, TAKES_COMMON, add_options,
-     .summary = "Invite a person to the portal", .operate = command_user},
+     .summary = "Invite a person to the portal", .details = "The link works once, within 7 days.\n",
+     .operate = command_user},
     {"user", "set", "NAME", 1, 1, TAKES_COMMON, set_options,
      .summary = "Give a person these groups and rights",
      .details = "What is not given stays as it is. Somebody who is new is invited.\n",
@@ -231,7 +232,8 @@ const Command user_commands[] = {
     {"user", "resume", "NAME", 1, 1, TAKES_COMMON, NULL, .summary = "Let them in again",
      .operate = command_user},
     {"user", "reset", "NAME", 1, 1, TAKES_COMMON, reset_options,
-     .summary = "Invite them again, for a lost password", .operate = command_user},
+     .summary = "Invite them again, for a lost password",
+     .details = "The old password ends, and their apps stay connected.\n", .operate = command_user},
     {"user", "list", NULL, 0, 0, TAKES_COMMON, NULL, .summary = "List the people",
      .operate = command_user},
     {"user", "remove", "NAME", 1, 1, TAKES_COMMON, NULL,

@@ -82,8 +82,7 @@ void pool_file_put(const PoolFile *f, json_object *request) {
     jtree_put_bytes(request, "secrets", buffer_slice(&f->secrets));
 }
 
-/* Keeps the file's owner and mode, and writes through a symlink. Empty content removes the file. */
-static bool save(const char *path, const Buffer *content, const Buffer *present) {
+bool config_save(const char *path, const Buffer *content, const Buffer *present) {
     AUTO_FREE char *real = realpath(path, NULL), *dir = strndup(path, strrchr(path, '/') - path);
     struct stat st = {.st_mode = 0600, .st_uid = (uid_t)-1, .st_gid = (gid_t)-1};
 
@@ -102,7 +101,7 @@ static bool save(const char *path, const Buffer *content, const Buffer *present)
 }
 
 /* A run has its own environment, so only the run itself can validate its files. */
-static bool is_valid(const ConfigLocation *location) {
+bool config_is_valid(const ConfigLocation *location) {
     CLEANUP(relay_config_clear)
     RelayConfig relay = {.installed = location->instance.installed, .report.hide_warnings = true};
 
@@ -126,16 +125,16 @@ bool pool_file_commit(const PoolFile *f, const ConfigLocation *location) {
     document_decode(buffer_slice(&secret_bytes), &decoded);
 
     bool has_new_secrets = !slice_equal(buffer_slice(&decoded), buffer_slice(&f->secrets));
-    if (has_new_secrets && !save(f->secrets_path, &f->secrets, &secret_bytes))
+    if (has_new_secrets && !config_save(f->secrets_path, &f->secrets, &secret_bytes))
         return false;
 
-    bool is_saved = save(f->path, &f->text, &bytes);
-    if (is_saved && is_valid(location))
+    bool is_saved = config_save(f->path, &f->text, &bytes);
+    if (is_saved && config_is_valid(location))
         return !location->instance.runtime ||
                (location->instance.installed && !unit_is_active(MAIN_UNIT)) ||
                reload_instance(&location->instance);
-    if ((!is_saved || save(f->path, &bytes, &f->text)) &&
-        (!has_new_secrets || save(f->secrets_path, &secret_bytes, &f->secrets)))
+    if ((!is_saved || config_save(f->path, &bytes, &f->text)) &&
+        (!has_new_secrets || config_save(f->secrets_path, &secret_bytes, &f->secrets)))
         log_error("nothing is saved");
     return false;
 }

@@ -15,6 +15,12 @@ typedef struct PoolFile {
 /* Waits for other editing commands, and keeps them out until the descriptor is closed. */
 int config_lock(const ConfigLocation *location);
 
+/* Keeps the file's owner and mode, and writes through a symlink. Empty content removes the file. */
+bool config_save(const char *path, const Buffer *content, const Buffer *present);
+
+/* Returns true if the relay would accept the files as they are on disk. */
+bool config_is_valid(const ConfigLocation *location);
+
 /* Takes that lock until pool_file_clear(). A missing file is read as empty. */
 bool pool_file_open(const ConfigLocation *location, const char *pool, PoolFile *file);
 void pool_file_clear(PoolFile *file);

@@ -50,6 +50,8 @@ static bool command_remove(const Arguments *arguments, json_object *out) {
 
 const Command remove_commands[] = {
     {"remove", NULL, "NAME", 1, 1, TAKES_COMMON | TAKES_CONFIG, NULL,
-     .summary = "Take a server's entry out, and reload", .operate = command_remove},
+     .summary = "Take a server's entry out, and reload",
+     .details = "Its packages are deleted. Its users' data and its lines in the .env file stay.\n",
+     .operate = command_remove},
     {0},
 };

@@ -93,7 +93,8 @@ static const CommandOption restart_options[] = {
 
 const Command restart_commands[] = {
     {"restart", NULL, "[SERVER]", 0, 1, TAKES_COMMON, restart_options,
-     .summary = "Replace a server's processes as their calls finish", .check = check_restart,
-     .operate = command_restart},
+     .summary = "Replace a server's processes as their calls finish",
+     .details = "Its sessions go on with new ones, and its list cache is emptied.\n",
+     .check = check_restart, .operate = command_restart},
     {0},
 };

@@ -235,7 +235,8 @@ const Command sessions_commands[] = {
 const Command kill_commands[] = {
     {"kill", NULL, "[SESSION]", 0, 1, TAKES_COMMON, kill_options,
      .summary = "End a session, or all of a user's",
-     .details = "SESSION is the start of its id, as 'sessions' shows it.\n", .check = check_kill,
-     .operate = command_kill},
+     .details = "SESSION is four or more digits of its id, as 'sessions' shows it. The user can\n"
+                "come back: 'user suspend' keeps them out.\n",
+     .check = check_kill, .operate = command_kill},
     {0},
 };

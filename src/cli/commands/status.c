@@ -152,6 +152,10 @@ static bool command_status(const Arguments *arguments, json_object *out) {
 
 const Command status_commands[] = {
     {"status", NULL, NULL, 0, 0, TAKES_COMMON, NULL,
-     .summary = "Show the servers, their health and their last errors", .operate = command_status},
+     .summary = "Show the servers, their health and their last errors",
+     .details = "It fails if a pool does not answer, has no configuration, or leaves an entry\n"
+                "out. Memory is the sum of resident sizes, so a shared page counts more than\n"
+                "once.\n",
+     .operate = command_status},
     {0},
 };

@@ -319,10 +319,16 @@ static const CommandOption revoke_options[] = {
 
 const Command token_commands[] = {
     {"token", "add", "USER", 1, 1, TAKES_COMMON | TAKES_CONFIG, add_options,
-     .summary = "Make a token, and show it once", .operate = command_add},
+     .summary = "Make a token, and show it once",
+     .details = "It opens only what matches all of its options, and never more than USER may\n"
+                "use.\n",
+     .operate = command_add},
     {"token", "list", "[USER]", 0, 1, TAKES_COMMON | TAKES_CONFIG, list_options,
      .summary = "List the tokens", .operate = command_list},
     {"token", "revoke", "[USER]", 0, 1, TAKES_COMMON | TAKES_CONFIG, revoke_options,
-     .summary = "Revoke a user's tokens", .check = check_revoke, .operate = command_revoke},
+     .summary = "Revoke a user's tokens",
+     .details = "With only USER, that includes their apps, personal tokens and sign-ins at the\n"
+                "portal, which must then be running. It ends their open streams and calls.\n",
+     .check = check_revoke, .operate = command_revoke},
     {0},
 };

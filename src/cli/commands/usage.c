@@ -122,6 +122,8 @@ static const CommandOption usage_options[] = {
 
 const Command usage_commands[] = {
     {"usage", NULL, NULL, 0, 0, TAKES_COMMON, usage_options,
-     .summary = "Show calls, errors and time", .check = check_usage, .operate = command_usage},
+     .summary = "Show calls, errors and time",
+     .details = "A date means its start, in the host's time zone.\n", .check = check_usage,
+     .operate = command_usage},
     {0},
 };

@@ -69,24 +69,24 @@ static size_t add_options(CommandOption *options, size_t count, const Command *c
     return count;
 }
 
-static void write_name(Buffer *out, const Command *c) {
+void command_write_name(Buffer *out, const Command *c) {
     buffer_printf(out, "%s%s%s", c->name, c->action ? " " : "", c->action ?: "");
 }
 
 void command_print_summary(FILE *out, const Command *c) {
     AUTO_BUFFER Buffer name = {0};
 
-    write_name(&name, c);
+    command_write_name(&name, c);
     if (c->summary)
         fprintf(out, "  %-18s %s\n", buffer_string(&name), c->summary);
 }
 
-static void print_help(const Command *c) {
+void command_print_help(const Command *c) {
     CommandOption options[OPTIONS_MAX];
     size_t count = add_options(options, 0, c, &(Arguments){0});
     AUTO_BUFFER Buffer text = {0};
 
-    write_name(&text, c);
+    command_write_name(&text, c);
     printf("Usage: mcp-relay %s [OPTIONS]%s%s\n\n%s.\n%s\n", buffer_string(&text),
            c->operands ? " " : "", c->operands ?: "", c->summary ?: "For the package's own scripts",
            c->details ?: "");
@@ -94,7 +94,7 @@ static void print_help(const Command *c) {
         buffer_reset(&text);
         buffer_printf(&text, "--%s %s", o->name, o->value_name ?: "");
         if (o->help)
-            printf("  %-22s %s\n", buffer_string(&text), o->help);
+            printf("  %-26s %s\n", buffer_string(&text), o->help);
     }
 }
 
@@ -202,7 +202,7 @@ static int refuse_option(const CommandLine *l, const char *name) {
     for (const Command *c = l->table; c->name; c++)
         if (takes_option(c, name)) {
             buffer_printf(&takers, "%s", takers.size > 0 ? "' and '" : "");
-            write_name(&takers, c);
+            command_write_name(&takers, c);
         }
     return misuse(l, "--%s is only for '%s'", name, buffer_string(&takers));
 }
@@ -258,7 +258,7 @@ int command_main(const Command *table, int argc, char **argv) {
         for (const Command *each = table; each->name; each++)
             if (!l.arguments.action || each == c) {
                 fputs(each == table || l.arguments.action ? "" : "\n", stdout);
-                print_help(each);
+                command_print_help(each);
             }
         return EXIT_SUCCESS;
     }

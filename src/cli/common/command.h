@@ -1,4 +1,4 @@
-/* A command of mcp-relay. One table drives both its option parsing and its --help. */
+/* A command of mcp-relay. One table drives its option parsing, its --help and its manual. */
 #pragma once
 
 #include <stdio.h>
@@ -60,3 +60,7 @@ int command_main(const Command *table, int argc, char **argv);
 
 /* Prints the command's line in 'mcp-relay --help'. */
 void command_print_summary(FILE *out, const Command *command);
+void command_print_help(const Command *command);
+
+/* Writes its name and any action, as in "token add". */
+void command_write_name(Buffer *out, const Command *command);

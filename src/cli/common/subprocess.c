@@ -10,7 +10,9 @@
 
 #define OUTPUT_MAX (64 * MIB)
 
-static bool run(char *const *argv, Buffer *output, bool is_own) {
+typedef enum ErrorOutput { ERRORS_SHOWN, ERRORS_DISCARDED, ERRORS_CAPTURED } ErrorOutput;
+
+static bool run(char *const *argv, Buffer *output, ErrorOutput errors, bool is_own) {
     AUTO_FREE char *path = NULL;
     int ends[2] = {-1, -1}, status = -1;
 
@@ -22,7 +24,10 @@ static bool run(char *const *argv, Buffer *output, bool is_own) {
         .path = path,
         .argv = argv,
         .env = environ,
-        .fds = {-1, ends[1], output && !is_own ? -1 : STDERR_FILENO},
+        .fds = {-1, ends[1],
+                errors == ERRORS_SHOWN      ? STDERR_FILENO
+                : errors == ERRORS_CAPTURED ? ends[1]
+                                            : -1},
         .n_fds = 3,
         .orphan_signal = is_own ? SIGTERM : 0,
     });
@@ -35,9 +40,13 @@ static bool run(char *const *argv, Buffer *output, bool is_own) {
 }
 
 bool subprocess_run(char *const *argv, Buffer *output) {
-    return run(argv, output, false);
+    return run(argv, output, output ? ERRORS_DISCARDED : ERRORS_SHOWN, false);
+}
+
+bool subprocess_run_capturing(char *const *argv, Buffer *output) {
+    return run(argv, output, ERRORS_CAPTURED, false);
 }
 
 bool subprocess_run_own(char *const *argv, Buffer *output) {
-    return run(argv, output, true);
+    return run(argv, output, ERRORS_SHOWN, true);
 }

@@ -38,7 +38,7 @@ static int address_describe(Address *a) {
     return 0;
 }
 
-int address_listen(const char *text, Address *a) {
+int address_listen(const char *option, const char *text, Address *a) {
     AUTO_BUFFER Buffer whole = {0};
     struct addrinfo *found;
     Authority given;
@@ -50,7 +50,7 @@ int address_listen(const char *text, Address *a) {
                                       : "127.0.0.1:",
                   text);
     if (!authority_parse(buffer_slice(&whole), &given) || !given.port.data) {
-        log_error("--listen %s: expected HOST:PORT, such as 127.0.0.1:8000 or [::1]:8000", text);
+        log_error("%s %s: expected HOST:PORT, such as 127.0.0.1:8000 or [::1]:8000", option, text);
         return -EINVAL;
     }
 
@@ -61,14 +61,14 @@ int address_listen(const char *text, Address *a) {
     int r =
         getaddrinfo(host, given.port.data, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
     if (r != 0) {
-        log_error("--listen %s: %s", text, gai_strerror(r));
+        log_error("%s %s: %s", option, text, gai_strerror(r));
         return -EINVAL;
     }
     a->fd = listen_at(prefer_ipv4(found));
     freeaddrinfo(found);
 
     r = a->fd < 0 ? a->fd : address_describe(a);
-    return r < 0 ? log_errno(r, "cannot listen on %s (choose another with --listen)", text) : 0;
+    return r < 0 ? log_errno(r, "cannot listen on %s (choose another with %s)", text, option) : 0;
 }
 
 void address_write_url(Buffer *out, const Address *address) {

@@ -14,8 +14,8 @@ typedef struct Address {
     bool is_any, is_loopback;
 } Address;
 
-/* Takes HOST:PORT, :PORT or PORT. Logs its failure. */
-int address_listen(const char *text, Address *address);
+/* Takes HOST:PORT, :PORT or PORT, as the value of that option. Logs its failure. */
+int address_listen(const char *option, const char *text, Address *address);
 
 /* Writes the URL at which this host reaches the address. */
 void address_write_url(Buffer *out, const Address *address);

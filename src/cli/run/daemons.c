@@ -252,13 +252,13 @@ static int run_add_web(Run *run) {
         supervisor_add_daemon(run->supervisor, "the status program",
                               (char *[]){status, "--runtime", dir, NULL},
                               (char *[]){STATUS_SOCKET, NULL}) < 0 ||
-        nginx_prepare(&run->workspace, &run->address) < 0)
+        nginx_prepare(&run->workspace, &run->address, &run->metrics_address) < 0)
         return -EIO;
 
     /* -e is the log until the configuration is read. Errors still go to standard error. */
     return supervisor_add_nginx(
         run->supervisor, (char *[]){nginx, "-e", "/dev/null", "-p", dir, "-c", NGINX_CONFIG, NULL},
-        fd_take(&run->address.fd));
+        fd_take(&run->address.fd), fd_take(&run->metrics_address.fd));
 }
 
 int run_add_daemons(Run *run) {

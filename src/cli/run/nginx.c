@@ -46,7 +46,22 @@ static void write_user(Buffer *out, const Workspace *w) {
         buffer_printf(out, "user root;\n");
 }
 
-int nginx_prepare(const Workspace *w, const Address *address) {
+static void write_metrics_site(Buffer *out, const Address *address) {
+    buffer_printf(out,
+                  "    server {\n"
+                  "        listen %s:%s;\n"
+                  "        location / { return 404; }\n"
+                  "        location = /metrics {\n"
+                  "            fastcgi_param MCP_RELAY_STATUS_OPEN 1;\n"
+                  "            fastcgi_param REQUEST_METHOD $request_method;\n"
+                  "            fastcgi_param DOCUMENT_URI $uri;\n"
+                  "            fastcgi_pass mcp_relay_status;\n"
+                  "        }\n"
+                  "    }\n",
+                  address->numeric, address->port);
+}
+
+int nginx_prepare(const Workspace *w, const Address *address, const Address *metrics) {
     static const char *const temporary[] = {"client_body", "fastcgi", "proxy", "scgi", "uwsgi"};
     AUTO_BUFFER Buffer text = {0};
     struct rlimit files = {0};
@@ -88,9 +103,11 @@ int nginx_prepare(const Workspace *w, const Address *address) {
         "        location / {\n"
         "            fastcgi_param MCP_RELAY_ALL_HEADERS 1;\n%s"
         "        }\n"
-        "    }\n"
-        "}\n",
+        "    }\n",
         w->path, w->path, w->path, address->numeric, address->port, SOMAXCONN,
         address->is_any ? "_" : address->name, location_snippet);
+    if (metrics->fd >= 0)
+        write_metrics_site(&text, metrics);
+    buffer_printf(&text, "}\n");
     return workspace_write(w, NGINX_CONFIG, &text);
 }

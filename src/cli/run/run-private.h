@@ -18,6 +18,7 @@ typedef struct Run {
     const RelayConfig *old; /* during a reload */
     char **command;         /* the only server, if it is not from a file */
     Address address;
+    Address metrics_address; /* its `fd` is -1 if there is none */
     Workspace workspace;
     Supervisor *supervisor;
     Listener *control;

@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
+#include "cli/check/sandbox-host.h"
 #include "cli/common/added-pools.h"
 #include "cli/common/commands.h"
 #include "cli/reload/plan.h"
@@ -13,12 +14,15 @@
 #include "lib/base/strv.h"
 #include "lib/control/control.h"
 
+static struct { const char *metrics_listen; } run_options;
+
 static void run_clear(Run *run) {
     listener_free(&run->control);
     control_close_all();
     supervisor_free(&run->supervisor);
     workspace_close(&run->workspace);
     fd_close(&run->address.fd);
+    fd_close(&run->metrics_address.fd);
     relay_config_clear(&run->relay);
     strv_clear(&run->command);
     free(run->tokens);
@@ -175,16 +179,23 @@ static void fill_standard_descriptors(void) {
 }
 
 static int command_run(const Arguments *arguments) {
-    CLEANUP(run_clear) Run run = {.arguments = arguments, .address.fd = -1};
+    CLEANUP(run_clear)
+    Run run = {.arguments = arguments, .address.fd = -1, .metrics_address.fd = -1};
 
     fill_standard_descriptors();
     if (run_load(&run, arguments) < 0 || workspace_open(&run.workspace) < 0 ||
         supervisor_new(&run.workspace, &run.supervisor) < 0 ||
-        address_listen(arguments->listen ?: "127.0.0.1:8000", &run.address) < 0 ||
+        address_listen("--listen", arguments->listen ?: "127.0.0.1:8000", &run.address) < 0 ||
+        (run_options.metrics_listen &&
+         address_listen("--metrics-listen", run_options.metrics_listen, &run.metrics_address) <
+             0) ||
         run_prepare(&run) < 0)
         return EXIT_FAILURE;
 
     run_note_own_token(&run, &run.relay);
+    /* Elsewhere the other servers may still be of use. A container would pass for healthy. */
+    if (!sandbox_host_check(&run.relay) && getpid() == 1)
+        return EXIT_FAILURE;
     reload_warn(&run.relay, arguments->state);
     if (run_add_daemons(&run) < 0)
         return EXIT_FAILURE;
@@ -203,18 +214,24 @@ static const char *check_run(const Arguments *a) {
     return a->command && !*a->command ? "a command is missing after '--'" : NULL;
 }
 
-static const CommandOption run_options[] = {
-    {"listen", OPTION_TEXT, NULL, "[HOST:]PORT", "where to listen (default: 127.0.0.1:8000)"},
+static const CommandOption run_option_table[] = {
+    {"listen", OPTION_TEXT, NULL, "[HOST:]PORT",
+     "where to listen (default: 127.0.0.1:8000); port 0 picks one"},
     {"config", OPTION_TEXT, NULL, "FILE_OR_DIR",
      "a pool file, or a directory like the installed one"},
     {"state", OPTION_TEXT, NULL, "DIR", "where to keep what should outlast this run"},
+    {"metrics-listen", OPTION_TEXT, &run_options.metrics_listen, "[HOST:]PORT",
+     "also serve /metrics there, to anyone who can connect"},
     {0},
 };
 
 const Command run_commands[] = {
-    {"run", NULL, "[-- COMMAND ARGS...]", 0, 0, TAKES_COMMAND, run_options,
+    {"run", NULL, "[-- COMMAND ARGS...]", 0, 0, TAKES_COMMAND, run_option_table,
      .summary = "Serve in the foreground, behind a private nginx",
-     .details = "It serves the servers of --config, or COMMAND, or else a demo server.\n",
+     .details = "It serves the servers of --config, or COMMAND with your environment, or else a\n"
+                "demo server. It needs no root, has no TLS, and leaves no process behind.\n"
+                "Beyond loopback it makes a token, unless there is an auth setting. Ctrl-C\n"
+                "stops it in good order, and a second one at once.\n",
      .check = check_run, .run = command_run},
     {0},
 };

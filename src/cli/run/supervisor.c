@@ -163,21 +163,24 @@ static int supervisor_on_stop(sd_event_source *source, const struct signalfd_sig
 static int child_start(Child *child) {
     const Supervisor *s = child->supervisor;
     bool nginx = child->role == ROLE_NGINX;
-    pid_t pid = spawn(&(Spawn){
+    Spawn how = {
         .path = child->argv[0],
         .argv = child->argv,
-        /* This is how nginx takes over a listening socket from its predecessor. */
-        .env = nginx ? (char *[]){"NGINX=3;", NULL} : s->env,
-        /* nginx holds the lifeline: the directory must stay until it has removed its pid file. */
-        .fds = {-1, STDERR_FILENO, STDERR_FILENO, child->sockets[0],
-                nginx ? s->workspace->lifeline : child->sockets[1], child->sockets[2],
-                child->sockets[3]},
-        .n_fds = nginx ? 5 : 3 + child->n_sockets,
+        /* This is how nginx takes over listening sockets from its predecessor. */
+        .env = nginx ? (char *[]){child->n_sockets > 1 ? "NGINX=3;4;" : "NGINX=3;", NULL} : s->env,
+        .fds = {-1, STDERR_FILENO, STDERR_FILENO, child->sockets[0], child->sockets[1],
+                child->sockets[2], child->sockets[3]},
+        .n_fds = 3 + child->n_sockets,
         .orphan_signal = SIGTERM,
         .listen_fds = !nginx,
         .defers_stop = child->role == ROLE_SINK,
-    });
+    };
 
+    /* nginx holds the lifeline: the directory must stay until it has removed its pid file. */
+    if (nginx)
+        how.fds[how.n_fds++] = s->workspace->lifeline;
+
+    pid_t pid = spawn(&how);
     child->started = clock_now();
     child->pid = MAX(pid, 0);
     return pid < 0 ? log_errno(pid, "cannot start %s", child->argv[0]) : 0;
@@ -338,14 +341,17 @@ static Child *child_new(Supervisor *s, Role role, const char *name, char *const 
     return NULL;
 }
 
-int supervisor_add_nginx(Supervisor *s, char *const *argv, int socket) {
+int supervisor_add_nginx(Supervisor *s, char *const *argv, int socket, int other_socket) {
     Child *child = child_new(s, ROLE_NGINX, "nginx", argv);
 
     if (!child) {
-        close(socket);
+        fd_close(&socket);
+        fd_close(&other_socket);
         return -ENOMEM;
     }
     child->sockets[child->n_sockets++] = socket;
+    if (other_socket >= 0)
+        child->sockets[child->n_sockets++] = other_socket;
     return 0;
 }
 

@@ -30,8 +30,8 @@ int supervisor_add_daemon_on_demand(Supervisor *s, const char *name, char *const
 /* Adds a socket-activated daemon that is stopped after the other daemons. */
 int supervisor_add_sink(Supervisor *s, const char *name, char *const *argv, char *const *sockets);
 
-/* Takes ownership of the listening socket. */
-int supervisor_add_nginx(Supervisor *s, char *const *argv, int socket);
+/* Takes ownership of the listening sockets. The other may be -1. */
+int supervisor_add_nginx(Supervisor *s, char *const *argv, int socket, int other_socket);
 
 /* Takes effect at the daemon's next start. */
 int supervisor_set_argv(Supervisor *s, const char *name, char *const *argv);

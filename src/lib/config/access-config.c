@@ -61,16 +61,29 @@ static void users_clear(AccessConfig *access) {
     free(TAKE_PTR(access->users));
 }
 
+static const Setting user_settings[] = {
+    {"tools", name_rules_read, offsetof(UserRule, tools), .type = &type_name_rules,
+     .help = "Narrows the server's `tools`. `null` says that not narrowing them is meant."},
+    {"prompts", name_rules_read, offsetof(UserRule, prompts), .type = &type_name_rules,
+     .help = "Narrows its `prompts`."},
+    {"resources", name_rules_read, offsetof(UserRule, resources), .type = &type_name_rules,
+     .help = "Narrows its `resources`."},
+    {"env", setting_env, offsetof(UserRule, env), .type = &type_variables,
+     .help = "Further variables for these users' processes."},
+    {"args", .type = &type_list,
+     .help =
+         "Replaces the server's `args`. For an installed server it must name the same package."},
+    {"sandbox", .type = &type_sandbox,
+     .help = "Its `read`, `write` and `network` each replace the server's. That needs the scope "
+             "`session` or `user`."},
+    {0},
+};
+
+static const SettingType type_user = {"object", .tables = {user_settings},
+                                      .title = "An entry in users"};
+const SettingType type_users = {"object", .value = &type_user, .value_name = "PATTERN"};
+
 void access_read_users(Document *d, const char *key, Slice value, void *field) {
-    static const Setting table[] = {
-        {"env", setting_env, offsetof(UserRule, env), NULL},
-        {"args", NULL, 0, NULL},
-        {"sandbox", NULL, 0, NULL},
-        {"tools", name_rules_read, offsetof(UserRule, tools), NULL},
-        {"prompts", name_rules_read, offsetof(UserRule, prompts), NULL},
-        {"resources", name_rules_read, offsetof(UserRule, resources), NULL},
-        {0},
-    };
     AUTO_MEMBERS ConfigMembers members = members_of(d, key, value);
     AccessConfig *access = field;
 
@@ -89,7 +102,7 @@ void access_read_users(Document *d, const char *key, Slice value, void *field) {
         document_allocated(d, rule->pattern);
         if (mistake)
             document_error(d, m.place, "%s: \"%s\" %s", key, m.key, mistake);
-        settings_read_strictly(d, table, m.key, m.value, rule);
+        settings_read_strictly(d, user_settings, m.key, m.value, rule);
     }
 }
 

@@ -1,9 +1,9 @@
 /* A server's access control settings: who may do what, and with whose credentials. */
 #pragma once
 
-#include "lib/config/document.h"
 #include "lib/config/name-rules.h"
 #include "lib/config/sandbox-config.h"
+#include "lib/config/settings.h"
 
 /* How a server is started, which a `users` entry may change. See variant-config.h. */
 typedef struct Variant {
@@ -59,3 +59,5 @@ const char *access_variable_fault(const char *variable);
 
 /* Returns true if a process may hold variables from `old` that `new` would not give it. */
 bool access_withdraws_credentials(const AccessConfig *old, const AccessConfig *new);
+
+extern const SettingType type_users;

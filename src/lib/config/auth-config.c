@@ -2,6 +2,7 @@
 
 #include "lib/auth/user.h"
 #include "lib/base/strv.h"
+#include "lib/config/portal-config.h"
 #include "lib/config/settings.h"
 #include "lib/http/url.h"
 #include "lib/json/json-text.h"
@@ -37,16 +38,30 @@ static void read_audiences(Document *d, const char *key, Slice value, void *fiel
 #define OAUTH(field) offsetof(OauthConfig, field)
 
 static const Setting oauth_settings[] = {
-    {"issuer", read_url, OAUTH(issuer), NULL},
-    {"audience", read_audiences, OAUTH(audiences), NULL},
-    {"scopes", read_scopes, OAUTH(scopes), NULL},
-    {"advertisedScopes", read_scopes, OAUTH(advertised_scopes), NULL},
-    {"userClaim", setting_text, OAUTH(user_claim), "\"sub\""},
-    {"groupsClaim", setting_text, OAUTH(groups_claim), "\"groups\""},
-    {"jwksUrl", read_url, OAUTH(jwks_url), NULL},
-    {"caFile", setting_text, OAUTH(ca_file), NULL},
+    {"issuer", read_url, OAUTH(issuer), .type = &type_string,
+     .help = "Exactly as in the tokens. It must be https, except on loopback. Required."},
+    {"audience", read_audiences, OAUTH(audiences), .type = &type_one_or_list,
+     .default_help = "`publicUrl`, or a server's URL below it",
+     .help = "The token's `aud` must hold one of these. By default a token for one server's URL is "
+             "good for that server alone; HTTP+SSE on other `paths` then needs this setting."},
+    {"scopes", read_scopes, OAUTH(scopes), .type = &type_one_or_list,
+     .help = "All of these must be in `scope` or `scp`, or the answer is 403 with "
+             "`insufficient_scope`."},
+    {"advertisedScopes", read_scopes, OAUTH(advertised_scopes), .type = &type_one_or_list,
+     .default_help = "`scopes`", .help = "What clients are told to ask for."},
+    {"userClaim", setting_text, OAUTH(user_claim), "\"sub\"", .type = &type_string,
+     .help = "The claim that names the user. Choose one that users cannot edit. With `email`, a "
+             "token whose `email_verified` is false is refused."},
+    {"groupsClaim", setting_text, OAUTH(groups_claim), "\"groups\"", .type = &type_string,
+     .help = "The claim with the groups. Dots lead into objects, as in `realm_access.roles`."},
+    {"jwksUrl", read_url, OAUTH(jwks_url), .type = &type_string,
+     .default_help = "from its metadata", .help = "Where the issuer's keys are."},
+    {"caFile", setting_text, OAUTH(ca_file), .type = &type_string, .default_help = "the system's",
+     .help = "The certificates to trust for the issuer, in a file that all users can read."},
     {0},
 };
+
+static const SettingType type_oauth = {"object", .tables = {oauth_settings}, .title = "auth.oauth"};
 
 static void read_oauth(Document *d, const char *key, Slice value, void *field) {
     OauthConfig *oauth = field;
@@ -105,14 +120,28 @@ static void read_portal(Document *d, const char *key, Slice value, void *field) 
         document_error(d, value, "%s must be an object; {} turns it on", key);
 }
 
+static const SettingType type_lists_by_user = {"object", .value = &type_one_or_list};
+
 static const Setting auth_settings[] = {
-    {"portal", read_portal, 0, NULL},
-    {"tokens", tokens_read_setting, offsetof(AuthConfig, tokens), NULL},
-    {"oauth", read_oauth, offsetof(AuthConfig, oauth), NULL},
-    {"nginxUser", setting_bool, offsetof(AuthConfig, nginx_user), NULL},
-    {"links", read_links, offsetof(AuthConfig, links), NULL},
+    {"portal", read_portal, 0, .type = &type_portal, .see = "portal.md",
+     .help = "The relay's own sign-in, OAuth issuer and pages. `{}` turns it on."},
+    {"oauth", read_oauth, offsetof(AuthConfig, oauth), .type = &type_oauth,
+     .see = "authentication.md#an-external-oauth-issuer",
+     .help = "Accepts the JWT access tokens of an external issuer."},
+    {"tokens", tokens_read_setting, offsetof(AuthConfig, tokens), .type = &type_lists_by_user,
+     .help = "For each user, the `\"sha256:HEX\"` of a token, or a list of those. Tokens of "
+             "`mcp-relay token add` count without it."},
+    {"nginxUser", setting_bool, offsetof(AuthConfig, nginx_user), .type = &type_boolean,
+     .default_help = "`false`", .see = "authentication.md#authentication-by-nginx",
+     .help = "Trusts the user whom nginx has authenticated."},
+    {"links", read_links, offsetof(AuthConfig, links), .type = &type_lists_by_user,
+     .see = "authentication.md#users",
+     .help = "`{\"ann\": [\"oidc:1234\", \"nginx:ann\"]}` makes those identities the user `ann`."},
     {0},
 };
+
+const SettingType type_auth = {"object or `\"none\"`", SCHEMA_IS("\"none\""),
+                               .tables = {auth_settings}, .title = "auth"};
 
 void auth_config_read(Document *d, const char *key, Slice value, void *field) {
     AuthConfig *auth = field;

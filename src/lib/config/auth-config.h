@@ -1,6 +1,7 @@
 /* The front's `auth` setting: how callers are authenticated. */
 #pragma once
 
+#include "lib/config/settings.h"
 #include "lib/config/tokens.h"
 
 typedef enum AuthMode { AUTH_LOOPBACK, AUTH_NONE, AUTH_REQUIRED } AuthMode;
@@ -25,3 +26,5 @@ typedef struct AuthConfig {
 /* `field` is a zeroed AuthConfig. */
 void auth_config_read(Document *d, const char *key, Slice value, void *field);
 void auth_config_clear(AuthConfig *auth);
+
+extern const SettingType type_auth;

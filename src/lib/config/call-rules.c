@@ -167,15 +167,35 @@ static bool is_valid_path(Slice path) {
     }
 }
 
+static const SettingType type_bound = {"number", SCHEMA_OF("number")};
+
+static const Setting test_settings[] = {
+    {"is", read_tests, .type = &type_word, .help = "It is that string, number, boolean or `null`."},
+    {"in", read_tests, .type = &type_list, .help = "It is one of those."},
+    {"glob", read_tests, .type = &type_one_or_list,
+     .help = "It matches one of these globs as a whole. `*` also matches `/`, `..`, `,` and line "
+             "breaks, so use `under` for a path."},
+    {"matches", read_tests, .type = &type_one_or_list,
+     .help = "It matches one of these PCRE2 patterns as a whole. `.` matches no line break without "
+             "`(?s)`."},
+    {"under", read_tests, .type = &type_one_or_list,
+     .help = "It is one of these directories, or a path within one."},
+    {"min", read_tests, .type = &type_bound, .help = "It is at least that."},
+    {"max", read_tests, .type = &type_bound, .help = "It is at most that."},
+    {"optional", setting_bool, offsetof(ArgumentCheck, is_optional), .type = &type_boolean,
+     .default_help = "`false`", .help = "The argument may be missing."},
+    {0},
+};
+
+static const SettingType type_tests = {"object", .tables = {test_settings},
+                                       .title = "The tests of an argument"},
+                         type_unless = {"object", .value = &type_tests, .value_name = "ARGUMENT"};
+
 static void read_check(Document *d, const ConfigMember *m, ArgumentCheck *check) {
-    Setting table[TEST_KINDS + 2] = {
-        {"optional", setting_bool, offsetof(ArgumentCheck, is_optional), NULL}};
     bool has_test = false;
 
-    for (size_t i = 0; i < TEST_KINDS; i++) {
-        table[i + 1] = (Setting){test_names[i], read_tests, 0, NULL};
+    for (size_t i = 0; i < TEST_KINDS; i++)
         has_test |= jtext_find(m->value, test_names[i]).data != NULL;
-    }
     document_allocated(d, (check->path = strdup(m->key)));
     if (!is_valid_path(slice_of(m->key)))
         document_error(
@@ -184,7 +204,7 @@ static void read_check(Document *d, const ConfigMember *m, ArgumentCheck *check)
             "\"to.*\"",
             m->key);
     if (jtext_is_object(m->value))
-        settings_read_strictly(d, table, m->key, m->value, check);
+        settings_read_strictly(d, test_settings, m->key, m->value, check);
     if (!has_test)
         document_error(
             d, m->value,
@@ -229,17 +249,17 @@ static void read_except(Document *d, const char *key, Slice value, void *field) 
     setting_one_or_list(d, key, value, user_pattern_check, field);
 }
 
+static const SettingType type_hint = {.choices = (const char *[]){"destructive", "writes", NULL}},
+                         type_effect = {.choices = (const char *[]){"deny", "ask", NULL}};
+
 static void read_hint(Document *d, const char *key, Slice value, void *field) {
-    *(ToolHint *)field =
-        setting_choose(d, key, value, (const char *[]){"destructive", "writes", NULL}) == 0
-            ? TOOL_IS_DESTRUCTIVE
-            : TOOL_ONLY_ADDS;
+    *(ToolHint *)field = setting_choose(d, key, value, type_hint.choices) == 0 ? TOOL_IS_DESTRUCTIVE
+                                                                               : TOOL_ONLY_ADDS;
 }
 
 static void read_effect(Document *d, const char *key, Slice value, void *field) {
-    *(RuleEffect *)field = setting_choose(d, key, value, (const char *[]){"deny", "ask", NULL}) == 1
-                               ? RULE_ASKS
-                               : RULE_DENIES;
+    *(RuleEffect *)field =
+        setting_choose(d, key, value, type_effect.choices) == 1 ? RULE_ASKS : RULE_DENIES;
 }
 
 static void read_reason(Document *d, const char *key, Slice value, void *field) {
@@ -248,20 +268,37 @@ static void read_reason(Document *d, const char *key, Slice value, void *field) 
     d->in_rule = false;
 }
 
-static void read_rule(Document *d, Slice value, CallRule *rule) {
-    static const Setting table[] = {
-        {"tools", read_tools, offsetof(CallRule, tools), NULL},
-        {"hint", read_hint, offsetof(CallRule, hint), NULL},
-        {"users", read_users, offsetof(CallRule, users), NULL},
-        {"except", read_except, offsetof(CallRule, except), NULL},
-        {"unless", read_unless, 0, NULL},
-        {"then", read_effect, offsetof(CallRule, effect), NULL},
-        {"reason", read_reason, offsetof(CallRule, reason), NULL},
-        {"approvers", read_users, offsetof(CallRule, approvers), NULL},
-        {0},
-    };
+static const Setting rule_settings[] = {
+    {"tools", read_tools, offsetof(CallRule, tools), .type = &type_one_or_list,
+     .default_help = "all", .help = "Globs over a tool's own or new name, in any letter case."},
+    {"hint", read_hint, offsetof(CallRule, hint), .type = &type_hint,
+     .help = "`\"writes\"` is for tools without `readOnlyHint`, and `\"destructive\"` for those of "
+             "them whose `destructiveHint` is not false. A tool with no annotations is both."},
+    {"users", read_users, offsetof(CallRule, users), .type = &type_one_or_list,
+     .default_help = "everyone", .help = "User patterns: whose calls it is for."},
+    {"except", read_except, offsetof(CallRule, except), .type = &type_one_or_list,
+     .help = "User patterns: whose calls it is not for."},
+    {"unless", read_unless, 0, .type = &type_unless,
+     .help = "Arguments and their tests. A call that passes all of them is let through. In a name, "
+             "dots lead into objects and `*` is every item of a list, as in `edits.*.path`; an "
+             "empty list passes."},
+    {"then", read_effect, offsetof(CallRule, effect), .type = &type_effect,
+     .help = "`\"deny\"` gives a tool error, so that a model can correct its call. `\"ask\"` holds "
+             "the call for approval. Required."},
+    {"reason", read_reason, offsetof(CallRule, reason), .type = &type_string,
+     .help = "Told to the caller and the approver."},
+    {"approvers", read_users, offsetof(CallRule, approvers), .type = &type_one_or_list,
+     .default_help = "the caller, in their client", .see = "authorization.md#approvals",
+     .help = "User patterns, which never match the caller; or `self`."},
+    {0},
+};
 
-    settings_read_strictly(d, table, rule->name, value, rule);
+static const SettingType type_rule = {"object", .tables = {rule_settings}, .title = "A rule"};
+const SettingType type_rules = {"list", .item = &type_rule};
+
+static void read_rule(Document *d, Slice value, CallRule *rule) {
+
+    settings_read_strictly(d, rule_settings, rule->name, value, rule);
     rule->written = jtree_parse(value);
     if (jtext_is_object(value) && !jtext_find(value, "then").data)
         document_error(d, value, "%s needs \"then\": \"deny\" or \"ask\"", rule->name);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/base/regex.h"
-#include "lib/config/document.h"
+#include "lib/config/settings.h"
 #include "lib/json/json-tree.h"
 #include "lib/mcp/tool-hints.h"
 
@@ -63,3 +63,5 @@ void call_rules_clear(CallRules *rules);
 
 /* Appends the text with the caller's name for each CALLER_MARK; with `is_regex`, as a literal. */
 void rule_text_write(Buffer *out, const char *text, Slice caller, bool is_regex);
+
+extern const SettingType type_rules;

@@ -7,6 +7,11 @@
 
 #define APPROVAL_WAIT_MAX (HOUR_SECONDS * SECOND)
 
+const SettingType type_recording = {.schema = SCHEMA_IS("false"),
+                                    .choices = (const char *[]){"arguments", "all", NULL}},
+                  type_result_size = {"size", SCHEMA_IS("false"), .also = &type_size},
+                  type_mask = {"boolean or list", SCHEMA_OF("boolean"), .also = &type_list};
+
 static bool is_off(Slice value) {
     return slice_is(value, "false") || slice_is(value, "null");
 }
@@ -19,10 +24,8 @@ void approval_wait_read(Document *d, const char *key, Slice value, void *field) 
 
 void recording_read(Document *d, const char *key, Slice value, void *field) {
     *(Recording *)field =
-        is_off(value)
-            ? RECORDS_NO_BODY
-            : RECORDS_ARGUMENTS +
-                  setting_choose(d, key, value, (const char *[]){"arguments", "all", NULL});
+        is_off(value) ? RECORDS_NO_BODY
+                      : RECORDS_ARGUMENTS + setting_choose(d, key, value, type_recording.choices);
 }
 
 void result_size_read(Document *d, const char *key, Slice value, void *field) {

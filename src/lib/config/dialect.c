@@ -45,32 +45,32 @@ Slice dialect_find_servers(Slice root, const char **key) {
     return has_entries(mcp) ? mcp : jtext_find(mcp, "servers");
 }
 
-bool dialect_is_entry_key(const ConfigMember *member) {
-    static char *const keys[] = {"type",
-                                 "transport",
-                                 "transportType",
-                                 "name",
-                                 "description",
-                                 "icon",
-                                 "version",
-                                 "gallery",
-                                 "source",
-                                 "settings",
-                                 "dev",
-                                 "timeout",
-                                 "trust",
-                                 "autoApprove",
-                                 "alwaysAllow",
-                                 "startup_timeout_sec",
-                                 "startup_timeout_ms",
-                                 "tool_timeout_sec",
-                                 "required",
-                                 NULL};
+char *const dialect_entry_keys[] = {"type",
+                                    "transport",
+                                    "transportType",
+                                    "name",
+                                    "description",
+                                    "icon",
+                                    "version",
+                                    "gallery",
+                                    "source",
+                                    "settings",
+                                    "dev",
+                                    "timeout",
+                                    "trust",
+                                    "autoApprove",
+                                    "alwaysAllow",
+                                    "startup_timeout_sec",
+                                    "startup_timeout_ms",
+                                    "tool_timeout_sec",
+                                    "required",
+                                    NULL};
 
-    return strv_contains(keys, member->key);
+bool dialect_is_entry_key(const ConfigMember *member) {
+    return strv_contains(dialect_entry_keys, member->key);
 }
 
-bool dialect_is_top_key(const char *key) {
+bool dialect_marks_clients_file(const char *key, Slice value) {
     static char *const keys[] = {"$schema",
                                  "inputs",
                                  "mcp",
@@ -91,7 +91,10 @@ bool dialect_is_top_key(const char *key) {
                                  "isUsingBuiltInNodeForMcp",
                                  NULL};
 
-    return strv_contains(keys, key);
+    /* A file that names our own schema is ours, and an unknown key in it is a mistake. */
+    return strv_contains(keys, key) &&
+           !(jtext_is_string(value) &&
+             memmem(value.data, value.size, "pool.schema.json", strlen("pool.schema.json")));
 }
 
 char *dialect_project_dir(const char *path) {

@@ -16,8 +16,9 @@ Slice dialect_find_url(Slice entry);
 Slice dialect_find_servers(Slice root, const char **key);
 
 /* Recognise keys that clients use and the relay ignores: in an entry, and at the top level. */
+extern char *const dialect_entry_keys[];
 bool dialect_is_entry_key(const ConfigMember *member);
-bool dialect_is_top_key(const char *key);
+bool dialect_marks_clients_file(const char *key, Slice value);
 
 /* Returns the project directory for a file in .vscode, .cursor, .gemini or the like, or NULL. */
 char *dialect_project_dir(const char *path);

@@ -3,6 +3,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/strv.h"
 #include "lib/config/settings.h"
+#include "lib/config/telemetry-config.h"
 #include "lib/http/url.h"
 #include "lib/json/json-text.h"
 
@@ -61,8 +62,11 @@ static void read_registry(Document *d, const char *key, Slice value, void *field
                        "%s must be an https URL with no query; http will do only on loopback", key);
 }
 
+static const SettingType type_keepalive_style = {.choices =
+                                                     (const char *[]){"comment", "event", NULL}};
+
 static void read_keepalive_style(Document *d, const char *key, Slice value, void *field) {
-    int style = setting_choose(d, key, value, (const char *[]){"comment", "event", NULL});
+    int style = setting_choose(d, key, value, type_keepalive_style.choices);
 
     if (style >= 0)
         *(KeepaliveStyle *)field = style;
@@ -101,38 +105,75 @@ static void read_stray_auth_key(Document *d, const char *key, Slice value, void 
 #define FRONT(field) offsetof(FrontConfig, field)
 
 static const Setting front_settings[] = {
-    {"hosts", read_hosts, FRONT(hosts), NULL},
-    {"origins", read_origins, FRONT(origins), NULL},
-    {"publicUrl", read_public_url, FRONT(public_url), NULL},
-    {"defaultServer", setting_text, FRONT(default_server), NULL},
-    {"keepalive", setting_duration, FRONT(keepalive), "\"15s\""},
-    {"keepaliveStyle", read_keepalive_style, FRONT(keepalive_style), "\"comment\""},
-    {"maxMessageSize", setting_size, FRONT(max_message_size), "\"32M\"", RESTRICTS},
-    {"auth", auth_config_read, FRONT(auth), NULL, RESTRICTS},
-    {"audit", setting_bool, FRONT(audit), "false", RESTRICTS},
-    {"otlp", note_presence, FRONT(has_otlp), NULL},
-    {"recordKeep", read_record_keep, FRONT(record_keep), "\"30d\"", RESTRICTS},
-    {"recordSize", setting_disk_size, FRONT(record_size), "\"1G\""},
-    {"notify", note_presence, FRONT(has_notify), NULL},
-    {"node", read_node, FRONT(node), NULL},
-    {"hubs", hub_configs_read, FRONT(hubs), NULL, RESTRICTS},
-    {"registry", read_registry, FRONT(registry), "\"https://registry.modelcontextprotocol.io\""},
-    {"portal", read_stray_auth_key},
-    {"oauth", read_stray_auth_key},
-    {"oidc", read_stray_auth_key},
-    {"tokens", read_stray_auth_key},
-    {"nginxUser", read_stray_auth_key},
-    {"sandbox", read_misplaced},
-    {"allow", read_misplaced},
-    {"tools", read_misplaced},
-    {"pin", read_misplaced},
-    {"rules", read_misplaced},
-    {"record", read_misplaced},
-    {"mask", read_misplaced},
-    {"auditors", read_stray_auth_key},
-    {"defaults", read_misplaced},
+    {"auth", auth_config_read, FRONT(auth), NULL, RESTRICTS, .type = &type_auth,
+     .default_help = "loopback only", .see = "authentication.md",
+     .help = "An object requires authentication, and `{}` accepts tokens alone. `\"none\"` serves "
+             "whoever nginx lets through, as one user. With neither, a caller needs a loopback "
+             "address and no `Forwarded`, `X-Forwarded-*` or `X-Real-IP` header."},
+    {"publicUrl", read_public_url, FRONT(public_url), .type = &type_string,
+     .help =
+         "The URL at which clients reach the relay, with any prefix. It is the portal's issuer, "
+         "OAuth's resource, and the start of the URL in an `endpoint` event. It needs `auth`."},
+    {"hosts", read_hosts, FRONT(hosts), .type = &type_list,
+     .help = "Further values for the Host header: `mcp.example.com`, `mcp.example.com:8443`, "
+             "`*.example.com` or `*`. Loopback names, the host of `publicUrl` and nginx's first "
+             "`server_name` (under `run`, the host of `--listen`) are always allowed. Any other "
+             "gets 403."},
+    {"origins", read_origins, FRONT(origins), .type = &type_list,
+     .help = "Browser origins to allow with CORS, such as `https://app.example.com`, or `*`. Any "
+             "other but the relay's own gets 403."},
+    {"defaultServer", setting_text, FRONT(default_server), .type = &type_string,
+     .default_help = "the only server with a `command`, the only server, or else `\"all\"`; with "
+                     "`addServers`, `\"all\"`",
+     .help = "The server or hub at `/mcp`, `/sse` and `/message`. `\"all\"` is the hub of all "
+             "servers."},
+    {"hubs", hub_configs_read, FRONT(hubs), NULL, RESTRICTS, .type = &type_hubs, .see = "hubs.md",
+     .help = "Further hubs, each at `/NAME/mcp`. The entry `all` changes the hub of all servers."},
+    {"audit", setting_bool, FRONT(audit), "false", RESTRICTS, .type = &type_boolean,
+     .default_help = "`false`; `true` as packaged", .see = "monitoring.md#the-call-record",
+     .help = "Logs each tool call, and stores it in the call record without its arguments."},
+    {"recordKeep", read_record_keep, FRONT(record_keep), "\"30d\"", RESTRICTS,
+     .type = &type_duration, .help = "How long the call record keeps a call."},
+    {"recordSize", setting_disk_size, FRONT(record_size), "\"1G\"", .type = &type_size,
+     .help = "Beyond this, the oldest calls go. A call counts its texts and 160 bytes."},
+    {"notify", note_presence, FRONT(has_notify), .type = &type_notify,
+     .see = "monitoring.md#notifications",
+     .help = "Tells a chat channel of approvals, withheld tools and failing servers."},
+    {"otlp", note_presence, FRONT(has_otlp), .type = &type_otlp, .see = "monitoring.md#traces",
+     .help = "Exports OpenTelemetry traces."},
+    {"maxMessageSize", setting_size, FRONT(max_message_size), "\"32M\"", RESTRICTS,
+     .type = &type_size, .see = "limits.md",
+     .help = "The largest message in either direction, from 1K to 1G."},
+    {"keepalive", setting_duration, FRONT(keepalive), "\"15s\"", .type = &type_duration,
+     .help = "How often a silent stream gets a keepalive. 0 turns that off."},
+    {"keepaliveStyle", read_keepalive_style, FRONT(keepalive_style), "\"comment\"",
+     .type = &type_keepalive_style,
+     .help =
+         "`\"event\"` sends `event: keepalive` with `data: {}`, on which the Go SDK 1.0 fails."},
+    {"registry", read_registry, FRONT(registry), "\"https://registry.modelcontextprotocol.io\"",
+     .type = &type_string, .default_help = "the official MCP Registry",
+     .help = "The MCP registry for `search` and `add`."},
+    {"node", read_node, FRONT(node), .type = &type_word, .see = "cluster.md#routing",
+     .help = "This host's name in a cluster."},
+    {"$schema", .type = &type_string, .see = "configuration.md#editors", .help = "For editors."},
+    {"portal", read_stray_auth_key, .is_misplaced = true},
+    {"oauth", read_stray_auth_key, .is_misplaced = true},
+    {"oidc", read_stray_auth_key, .is_misplaced = true},
+    {"tokens", read_stray_auth_key, .is_misplaced = true},
+    {"nginxUser", read_stray_auth_key, .is_misplaced = true},
+    {"sandbox", read_misplaced, .is_misplaced = true},
+    {"allow", read_misplaced, .is_misplaced = true},
+    {"tools", read_misplaced, .is_misplaced = true},
+    {"pin", read_misplaced, .is_misplaced = true},
+    {"rules", read_misplaced, .is_misplaced = true},
+    {"record", read_misplaced, .is_misplaced = true},
+    {"mask", read_misplaced, .is_misplaced = true},
+    {"auditors", read_stray_auth_key, .is_misplaced = true},
+    {"defaults", read_misplaced, .is_misplaced = true},
     {0},
 };
+
+const SettingType type_front = {"object", .tables = {front_settings}, .title = "relay.json"};
 
 bool front_config_requires_auth(Slice object) {
     return jtext_is_object(jtext_find(object, "auth"));

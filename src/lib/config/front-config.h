@@ -3,6 +3,7 @@
 
 #include "lib/config/auth-config.h"
 #include "lib/config/hub-config.h"
+#include "lib/config/settings.h"
 #include "lib/contract/edge.h"
 
 typedef enum KeepaliveStyle { KEEPALIVE_COMMENT, KEEPALIVE_EVENT } KeepaliveStyle;
@@ -30,3 +31,5 @@ void front_config_read(Document *d, Slice object, FrontConfig *config);
 /* For reading the pool files, which happens before the front's settings are parsed. */
 bool front_config_requires_auth(Slice object);
 void front_config_clear(FrontConfig *config);
+
+extern const SettingType type_front;

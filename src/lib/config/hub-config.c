@@ -58,15 +58,29 @@ static void read_instructions(Document *d, const char *key, Slice value, void *f
     *(char **)field = slice_is(value, "null") ? NULL : document_text(d, key, value);
 }
 
+static const SettingType type_servers = {"filter", SCHEMA_OF("string"), .also = &type_name_rules};
+
+static const Setting hub_settings[] = {
+    {"servers", read_servers, offsetof(HubConfig, servers), .type = &type_servers,
+     .default_help = "all", .help = "Its members, by their names."},
+    {"tools", name_rules_read, offsetof(HubConfig, tools), .type = &type_name_rules,
+     .default_help = "all",
+     .help = "By the names that the hub lists. No other name can then be called. The servers' own "
+             "URLs and other hubs stay as open as they were."},
+    {"allow", read_allow, 0, .type = &type_one_or_list, .default_help = "everyone",
+     .see = "authorization.md#user-patterns", .help = "User patterns: who may use it."},
+    {"search", setting_bool, offsetof(HubConfig, search), .type = &type_boolean,
+     .default_help = "`false`", .see = "hubs.md#tool-search",
+     .help = "Lists three tools that search and call the others, in place of them all."},
+    {"instructions", read_instructions, offsetof(HubConfig, instructions), .type = &type_string,
+     .help = "Text for the model, which goes before the members' own."},
+    {0},
+};
+
+static const SettingType type_hub = {"object", .tables = {hub_settings}, .title = "A hub"};
+const SettingType type_hubs = {"object", .value = &type_hub, .value_name = "NAME"};
+
 void hub_configs_read(Document *d, const char *key, Slice value, void *field) {
-    static const Setting table[] = {
-        {"servers", read_servers, offsetof(HubConfig, servers), NULL},
-        {"tools", name_rules_read, offsetof(HubConfig, tools), NULL},
-        {"allow", read_allow, 0, NULL},
-        {"search", setting_bool, offsetof(HubConfig, search), NULL},
-        {"instructions", read_instructions, offsetof(HubConfig, instructions), NULL},
-        {0},
-    };
     AUTO_MEMBERS ConfigMembers members =
         members_of(d, key, slice_is(value, "null") ? SLICE("{}") : value);
 
@@ -81,7 +95,7 @@ void hub_configs_read(Document *d, const char *key, Slice value, void *field) {
             document_error(d, m.place,
                            "%s: a hub's name may have up to %d letters, digits, '-' and '_'", key,
                            NAME_SIZE_MAX);
-        settings_read_strictly(d, table, m.key, m.value, hub);
+        settings_read_strictly(d, hub_settings, m.key, m.value, hub);
     }
 }
 

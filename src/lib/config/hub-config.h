@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/config/name-rules.h"
+#include "lib/config/settings.h"
 #include "lib/json/json-tree.h"
 
 /* The implicit hub of all servers. It exists unless a server or another hub has this name. */
@@ -38,3 +39,5 @@ json_object *hub_configs_to_json(const HubConfigs *hubs);
 
 /* Fills a zeroed HubConfigs, including HUB_OF_ALL. It must be cleared even on failure. */
 int hub_configs_from_json(json_object *array, HubConfigs *hubs);
+
+extern const SettingType type_hubs;

@@ -40,12 +40,18 @@ static void read_globs(Document *d, const char *key, Slice value, void *field) {
     setting_one_or_list(d, key, value, glob_check, field);
 }
 
+static const Setting name_rule_settings[] = {
+    {"allow", read_globs, offsetof(NameRules, allow), .type = &type_one_or_list,
+     .default_help = "all", .help = "Globs. Only the names that match one are open."},
+    {"deny", read_globs, offsetof(NameRules, deny), .type = &type_one_or_list,
+     .help = "Globs. The names that match one are closed."},
+    {0},
+};
+
+const SettingType type_name_rules = {"filter", .item = &type_word, .tables = {name_rule_settings},
+                                     .title = "A filter"};
+
 void name_rules_read(Document *d, const char *key, Slice value, void *field) {
-    static const Setting table[] = {
-        {"allow", read_globs, offsetof(NameRules, allow), NULL},
-        {"deny", read_globs, offsetof(NameRules, deny), NULL},
-        {0},
-    };
     NameRules *rules = field;
     Slice allow = jtext_is_array(value) ? value : jtext_find(value, "allow");
 
@@ -56,7 +62,7 @@ void name_rules_read(Document *d, const char *key, Slice value, void *field) {
     if (jtext_is_array(value))
         read_globs(d, key, value, &rules->allow);
     else if (!slice_is(value, "null"))
-        settings_read_strictly(d, table, key, value, rules);
+        settings_read_strictly(d, name_rule_settings, key, value, rules);
 }
 
 static bool is_meant_as_rules(Slice value) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/auth/user.h"
-#include "lib/config/document.h"
+#include "lib/config/settings.h"
 
 /* Zeroed NameRules allow everything. */
 typedef struct NameRules {
@@ -54,3 +54,5 @@ const char *user_patterns_find(char *const *patterns, const Caller *caller);
 
 /* Writes the literal scopes among the patterns, space-separated. Any of them admits a caller. */
 void user_patterns_write_scopes(Buffer *out, char *const *patterns);
+
+extern const SettingType type_name_rules;

@@ -81,13 +81,20 @@ static void read_link(Document *d, const char *key, Slice value, void *field) {
         document_error(d, value, "credentials: %s %s", key, fault);
 }
 
+static const Setting field_settings[] = {
+    {"label", setting_text, 0, .type = &type_string, .help = "The label of its field."},
+    {"url", read_link, sizeof(char *), .type = &type_string, .help = "Where to get one."},
+    {0},
+};
+
+static const SettingType type_field = {"object", .tables = {field_settings}};
+const SettingType type_credentials = {"object", .value = &type_field, .value_name = "NAME"};
+
 static void add_field(Reading *r, const char *name, Slice written, json_object *out) {
-    static const Setting table[] = {
-        {"label", setting_text, 0, NULL}, {"url", read_link, sizeof(char *), NULL}, {0}};
     char *texts[2] = {0};
 
     if (written.data)
-        settings_read(r->document, table, name, written, texts);
+        settings_read(r->document, field_settings, name, written, texts);
     jtree_put_bytes(out, "name", slice_of(name));
     jtree_put_bytes(out, "label", slice_of(texts[0] ?: name));
     jtree_put_bytes(out, "link", slice_of(texts[1] ?: ""));
@@ -159,23 +166,35 @@ static void put_network(json_object *out, char *const *env) {
     }
 }
 
+static const Setting account_settings[] = {
+    {"clientId", setting_text, offsetof(OauthSettings, client_id), .type = &type_string,
+     .help = "A client that is registered there, with the redirect URI "
+             "`publicUrl/portal/account/callback`."},
+    {"clientSecret", setting_text, offsetof(OauthSettings, client_secret), .type = &type_string,
+     .help = "Its secret."},
+    {"scopes", setting_words, offsetof(OauthSettings, scopes), .type = &type_one_or_list,
+     .default_help = "those that the server names", .help = "The scopes to ask for."},
+    {"scope", setting_words, offsetof(OauthSettings, scopes), .type = &type_one_or_list,
+     .alias_of = "scopes"},
+    {"issuer", setting_text, offsetof(OauthSettings, issuer), .type = &type_string,
+     .help = "Accepts this issuer, where the metadata names another than itself."},
+    {"params", read_params, offsetof(OauthSettings, params), .type = &type_variables,
+     .help = "Adds to the authorization request. It replaces the relay's own `prompt`, "
+             "`access_type` and `resource`, and an empty value leaves one out."},
+    {"enabled", .type = &type_boolean, .help = "`false` turns it off."},
+    {0},
+};
+
+const SettingType type_account = {"boolean or object", SCHEMA_OF("boolean"),
+                                  .tables = {account_settings}};
+
 static void read_oauth(Reading *r, Slice written, json_object *out) {
-    static const Setting table[] = {
-        {"clientId", setting_text, offsetof(OauthSettings, client_id), NULL},
-        {"clientSecret", setting_text, offsetof(OauthSettings, client_secret), NULL},
-        {"scopes", setting_words, offsetof(OauthSettings, scopes), NULL},
-        {"scope", setting_words, offsetof(OauthSettings, scopes), NULL},
-        {"issuer", setting_text, offsetof(OauthSettings, issuer), NULL},
-        {"params", read_params, offsetof(OauthSettings, params), NULL},
-        {"enabled", NULL, 0, NULL},
-        {0},
-    };
     const char *url = strv_env_get(r->server->env, SLICE(CONNECT_URL));
     CLEANUP(oauth_settings_clear) OauthSettings o = {0};
     AUTO_BUFFER Buffer scope = {0};
 
     if (!slice_is(written, "true"))
-        settings_read(r->document, table, "oauth", written, &o);
+        settings_read(r->document, account_settings, "oauth", written, &o);
     if (!url_is_secure(slice_of(url)))
         document_error(r->document, written,
                        "oauth needs an https URL; http will do only on loopback");

@@ -2,7 +2,8 @@
 
 #include "lib/base/strv.h"
 #include "lib/config/dialect.h"
-#include "lib/config/settings.h"
+#include "lib/config/front-config.h"
+#include "lib/config/server-settings.h"
 #include "lib/json/json-text.h"
 
 static void read_misplaced(Document *d, const char *key, Slice value, void *field) {
@@ -11,24 +12,38 @@ static void read_misplaced(Document *d, const char *key, Slice value, void *fiel
         "%s belongs under \"relay\", or in the relay.json of a folder that --config names", key);
 }
 
+static const SettingType type_servers = {"object", .value = &type_server, .value_name = "NAME"};
+
 static const Setting pool_settings[] = {
-    {"maxProcesses", setting_count, offsetof(PoolConfig, max_processes), NULL, RESTRICTS},
-    {"maxStarts", setting_count, offsetof(PoolConfig, max_starts), "8"},
-    {"replaySize", setting_size, offsetof(PoolConfig, replay_size), "\"64M\""},
-    {"mcpServers", NULL, 0, NULL},
-    {"servers", NULL, 0, NULL},
-    {"defaults", NULL, 0, NULL, RESTRICTS},
-    {"relay", NULL, 0, NULL, RESTRICTS},
-    {"auth", read_misplaced, 0, NULL, RESTRICTS},
-    {"portal", read_misplaced, 0, NULL},
-    {"hosts", read_misplaced, 0, NULL},
-    {"hubs", read_misplaced, 0, NULL},
-    {"origins", read_misplaced, 0, NULL},
-    {"otlp", read_misplaced, 0, NULL},
-    {"publicUrl", read_misplaced, 0, NULL},
-    {"registry", read_misplaced, 0, NULL},
+    {"mcpServers", .type = &type_servers,
+     .help = "The servers, by name. A name is the first part of a URL's path, and must be unique "
+             "among all pools."},
+    {"servers", .type = &type_servers, .alias_of = "mcpServers"},
+    {"defaults", NULL, 0, NULL, RESTRICTS, .type = &type_server,
+     .help = "Settings for all of them. A server's `env` and `sandbox` merge with these by key, "
+             "its `rules` and `mask` add to them, and its other settings replace them."},
+    {"maxProcesses", setting_count, offsetof(PoolConfig, max_processes), NULL, RESTRICTS,
+     .type = &type_number, .default_help = "one for each 8 MiB of memory",
+     .see = "sessions.md#at-the-process-limit", .help = "The limit for all of them together."},
+    {"maxStarts", setting_count, offsetof(PoolConfig, max_starts), "8", .type = &type_number,
+     .help = "How many processes may be starting at once."},
+    {"replaySize", setting_size, offsetof(PoolConfig, replay_size), "\"64M\"", .type = &type_size,
+     .help = "How much all sessions together keep for resumption."},
+    {"relay", NULL, 0, NULL, RESTRICTS, .type = &type_front,
+     .help = "What `relay.json` would hold, if this one file is the whole configuration."},
+    {"$schema", .type = &type_string, .see = "configuration.md#editors", .help = "For editors."},
+    {"auth", read_misplaced, 0, NULL, RESTRICTS, .is_misplaced = true},
+    {"portal", read_misplaced, .is_misplaced = true},
+    {"hosts", read_misplaced, .is_misplaced = true},
+    {"hubs", read_misplaced, .is_misplaced = true},
+    {"origins", read_misplaced, .is_misplaced = true},
+    {"otlp", read_misplaced, .is_misplaced = true},
+    {"publicUrl", read_misplaced, .is_misplaced = true},
+    {"registry", read_misplaced, .is_misplaced = true},
     {0},
 };
+
+const SettingType type_pool = {"object", .tables = {pool_settings}, .title = "A pool file"};
 
 ServerConfig *pool_config_find(const PoolConfig *config, const char *name) {
     for (size_t i = 0; i < config->n_servers; i++)
@@ -83,7 +98,7 @@ static EntryContext entry_context(const Document *d, const PoolOptions *options)
 }
 
 static bool marks_clients_file(const ConfigMember *member) {
-    return dialect_is_top_key(member->key);
+    return dialect_marks_clients_file(member->key, member->value);
 }
 
 /* Takes ownership of the server's contents. */

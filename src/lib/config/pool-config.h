@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/config/server-config.h"
+#include "lib/config/settings.h"
 
 typedef struct PoolConfig {
     char *name, *path; /* set by the caller */
@@ -30,3 +31,5 @@ void pool_config_read(Document *d, const PoolOptions *options, PoolConfig *confi
 void pool_config_clear(PoolConfig *config);
 
 ServerConfig *pool_config_find(const PoolConfig *config, const char *name);
+
+extern const SettingType type_pool;

@@ -104,36 +104,62 @@ static void write_entry(Buffer *out, const char *name, json_object *entry, const
     buffer_printf(out, "%s}", newline);
 }
 
-void pool_edit_add(Buffer *out, const Document *d, Slice text, const char *name,
-                   json_object *entry) {
-    Slice servers = find_servers(d->root), object = servers.size > 0 ? servers : d->root;
-    EditPosition last = find_member(object, NULL), top = find_member(d->root, NULL);
-    Slice outer = indent_at(text, offset_of(d, object.data)),
-          step = top.key.data ? indent_at(text, offset_of(d, top.key.data)) : SLICE_NONE;
-    const char *line_end = memmem(text.data, text.size, "\r\n", 2) ? "\r\n" : "\n";
-    size_t close = offset_of(d, end_of(object)) - 1, place = close,
-           after_last = last.key.data ? offset_of(d, end_of(last.value)) : 0;
-    AUTO_BUFFER Buffer newline = {0};
+/* Where a new last member of an object goes, and how the file is laid out there. */
+typedef struct MemberPlace {
+    size_t close; /* the offset of the object's closing brace */
+    const char *line_end;
+    Slice outer, step; /* the object's own indent, and what each level adds */
+} MemberPlace;
 
-    step = step.size > 0 ? step : SLICE("  ");
-    while (char_is_space(text.data[place - 1]))
-        place--;
+/* Copies the text up to the new member, and begins its line. */
+static MemberPlace begin_member(Buffer *out, const Document *d, Slice text, Slice object) {
+    EditPosition last = find_member(object, NULL), top = find_member(d->root, NULL);
+    Slice step = top.key.data ? indent_at(text, offset_of(d, top.key.data)) : SLICE_NONE;
+    MemberPlace p = {
+        offset_of(d, end_of(object)) - 1, memmem(text.data, text.size, "\r\n", 2) ? "\r\n" : "\n",
+        indent_at(text, offset_of(d, object.data)), step.size > 0 ? step : SLICE("  ")};
+    size_t end = p.close, after_last = last.key.data ? offset_of(d, end_of(last.value)) : 0;
+
+    while (char_is_space(text.data[end - 1]))
+        end--;
     buffer_append(out, slice_head(text, after_last));
     if (last.key.data && find_comma(text, after_last) == 0)
         buffer_append_char(out, ',');
-    buffer_append(out, slice_skip(slice_head(text, place), after_last));
+    buffer_append(out, slice_skip(slice_head(text, end), after_last));
+    buffer_printf(out, "%s%.*s%.*s", p.line_end, SLICE_ARGS(p.outer), SLICE_ARGS(p.step));
+    return p;
+}
 
-    buffer_printf(&newline, "%s%.*s%.*s", line_end, SLICE_ARGS(outer), SLICE_ARGS(step));
+static void end_member(Buffer *out, Slice text, const MemberPlace *p) {
+    buffer_printf(out, "%s%.*s", p->line_end, SLICE_ARGS(p->outer));
+    buffer_append(out, slice_skip(text, p->close));
+}
+
+void pool_edit_add_member(Buffer *out, const Document *d, Slice text, Slice object, const char *key,
+                          json_object *value) {
+    MemberPlace p = begin_member(out, d, text, object);
+
+    jwrite_string(out, key);
+    buffer_append(out, SLICE(": "));
+    write_value(out, value);
+    end_member(out, text, &p);
+}
+
+void pool_edit_add(Buffer *out, const Document *d, Slice text, const char *name,
+                   json_object *entry) {
+    Slice servers = find_servers(d->root);
+    MemberPlace p = begin_member(out, d, text, servers.size > 0 ? servers : d->root);
+    AUTO_BUFFER Buffer newline = {0};
+
+    buffer_printf(&newline, "%s%.*s%.*s", p.line_end, SLICE_ARGS(p.outer), SLICE_ARGS(p.step));
     if (!servers.data) {
-        buffer_printf(out, "%s\"mcpServers\": {", buffer_string(&newline));
-        buffer_append(&newline, step);
+        buffer_append(&newline, p.step);
+        buffer_printf(out, "\"mcpServers\": {%s", buffer_string(&newline));
     }
-    buffer_append(out, buffer_slice(&newline));
-    write_entry(out, name, entry, buffer_string(&newline), step);
+    write_entry(out, name, entry, buffer_string(&newline), p.step);
     if (!servers.data)
-        buffer_printf(out, "%s%.*s%.*s}", line_end, SLICE_ARGS(outer), SLICE_ARGS(step));
-    buffer_printf(out, "%s%.*s", line_end, SLICE_ARGS(outer));
-    buffer_append(out, slice_skip(text, close));
+        buffer_printf(out, "%s%.*s%.*s}", p.line_end, SLICE_ARGS(p.outer), SLICE_ARGS(p.step));
+    end_member(out, text, &p);
     out->failed |= newline.failed;
 }
 

@@ -113,7 +113,7 @@ static bool is_clients_file(Slice root) {
          jtext_take_token(&rest)) {
         AUTO_FREE char *name = jtext_string_dup(key);
 
-        if (name && dialect_is_top_key(name))
+        if (name && dialect_marks_clients_file(name, SLICE_NONE))
             return true;
     }
     return false;

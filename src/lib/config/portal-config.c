@@ -81,28 +81,52 @@ static void check_oidc(Document *d, Slice value, const Oidc *o) {
         document_error(d, jtext_find(value, "caFile"), "caFile must be an absolute path");
 }
 
+static const Setting oidc_settings[] = {
+    {"issuer", setting_text, offsetof(Oidc, issuer), .type = &type_string,
+     .help = "The identity provider's issuer URL. Required."},
+    {"clientId", setting_text, offsetof(Oidc, client_id), .type = &type_string,
+     .help = "The id of the portal's client there. Required."},
+    {"clientSecret", setting_own_secret, offsetof(Oidc, client_secret), .type = &type_string,
+     .help = "That client's secret. Write `${NAME}`, and put the value in `relay.env`."},
+    {"allow", read_patterns, offsetof(Oidc, allow), .type = &type_one_or_list,
+     .help = "Who may sign in: `group:NAME`, `oidc:SUB`, a glob over a verified email address, or "
+             "`*`. Required."},
+    {"admins", read_patterns, offsetof(Oidc, admins), .type = &type_one_or_list,
+     .help = "The same, for who is an administrator."},
+    {"recheck", read_interval, offsetof(Oidc, recheck), "\"15m\"", .type = &type_duration,
+     .see = "identity-providers.md#deprovisioning",
+     .help =
+         "How often each person and their groups are checked with the provider. 0 turns that off."},
+    {"maxAge", read_seconds, offsetof(Oidc, max_age), "\"14d\"", .type = &type_duration,
+     .help =
+         "A person's apps and tokens lapse this long after their last sign-in, until the next."},
+    {"groupsClaim", setting_text, offsetof(Oidc, groups_claim), "\"groups\"", .type = &type_string,
+     .help =
+         "The claim with the groups, in the ID token or else at userinfo. Dots lead into objects."},
+    {"scopes", setting_words, offsetof(Oidc, scopes), .type = &type_one_or_list,
+     .default_help = "`openid`, and those of `profile`, `email` and `groups` that are offered",
+     .help = "The scopes to ask for. `offline_access` is added where it is offered, unless "
+             "`recheck` is off."},
+    {"assertions", read_client_ids, offsetof(Oidc, assertions), .type = &type_one_or_list,
+     .see = "identity-providers.md#enterprise-managed-authorization",
+     .help = "The ids of the clients that may trade the provider's assertion for a token, with no "
+             "consent page."},
+    {"caFile", setting_text, offsetof(Oidc, ca_file), .type = &type_string,
+     .default_help = "the system's", .help = "The certificates to trust for the provider."},
+    {0},
+};
+
+static const SettingType type_oidc = {"object", .tables = {oidc_settings},
+                                      .title = "auth.portal.oidc"};
+
 static void read_oidc(Document *d, const char *key, Slice value, void *settings) {
-    static const Setting table[] = {
-        {"issuer", setting_text, offsetof(Oidc, issuer), NULL},
-        {"clientId", setting_text, offsetof(Oidc, client_id), NULL},
-        {"clientSecret", setting_own_secret, offsetof(Oidc, client_secret), NULL},
-        {"scopes", setting_words, offsetof(Oidc, scopes), NULL},
-        {"groupsClaim", setting_text, offsetof(Oidc, groups_claim), "\"groups\""},
-        {"caFile", setting_text, offsetof(Oidc, ca_file), NULL},
-        {"allow", read_patterns, offsetof(Oidc, allow), NULL},
-        {"admins", read_patterns, offsetof(Oidc, admins), NULL},
-        {"maxAge", read_seconds, offsetof(Oidc, max_age), "\"14d\""},
-        {"recheck", read_interval, offsetof(Oidc, recheck), "\"15m\""},
-        {"assertions", read_client_ids, offsetof(Oidc, assertions), NULL},
-        {0},
-    };
     CLEANUP(oidc_clear) Oidc o = {0};
     AUTO_BUFFER Buffer scope = {0};
 
     if (slice_is(value, "null"))
         return;
-    settings_apply_defaults(d, table, &o);
-    settings_read_strictly(d, table, key, value, &o);
+    settings_apply_defaults(d, oidc_settings, &o);
+    settings_read_strictly(d, oidc_settings, key, value, &o);
     if (jtext_is_object(value))
         check_oidc(d, value, &o);
     for (char **word = o.scopes; word && *word; word++)
@@ -139,20 +163,38 @@ static void read_database(Document *d, const char *key, Slice value, void *field
         *(char **)field = database_url_complete(d, key, value, url);
 }
 
+static const Setting portal_settings[] = {
+    {"oidc", read_oidc, offsetof(Portal, settings), .type = &type_oidc,
+     .see = "identity-providers.md",
+     .help = "Single sign-on at an OpenID Connect identity provider."},
+    {"tokenLifetime", read_seconds, offsetof(Portal, token_lifetime), "\"1h\"",
+     .type = &type_duration,
+     .help =
+         "How long an access token lasts. While the portal is down, calls go on for that long."},
+    {"database", read_database, offsetof(Portal, database), .type = &type_string,
+     .default_help = "SQLite", .see = "cluster.md#the-shared-database",
+     .help = "The URL of a PostgreSQL database that a cluster shares."},
+    {"auditors", read_users, offsetof(Portal, auditors), .type = &type_one_or_list,
+     .default_help = "nobody", .see = "monitoring.md#the-call-record",
+     .help = "User patterns: who may see other people's recorded arguments and results."},
+    {"addServers", read_users, offsetof(Portal, adders), .type = &type_one_or_list,
+     .default_help = "nobody", .see = "portal.md#adding-servers",
+     .help =
+         "User patterns: who may add servers in the portal, and so run any package in a sandbox."},
+    {"clientMetadata", setting_bool, offsetof(Portal, client_metadata), "true",
+     .type = &type_boolean,
+     .help = "Whether clients may identify themselves by a metadata document. With `false` they "
+             "register instead, which suits a host that cannot reach the internet."},
+    {0},
+};
+
+const SettingType type_portal = {"object", .tables = {portal_settings}, .title = "auth.portal"};
+
 json_object *portal_config_read(Document *d, Slice value) {
-    static const Setting table[] = {
-        {"tokenLifetime", read_seconds, offsetof(Portal, token_lifetime), "\"1h\""},
-        {"database", read_database, offsetof(Portal, database), NULL},
-        {"clientMetadata", setting_bool, offsetof(Portal, client_metadata), "true"},
-        {"auditors", read_users, offsetof(Portal, auditors), NULL},
-        {"addServers", read_users, offsetof(Portal, adders), NULL},
-        {"oidc", read_oidc, offsetof(Portal, settings), NULL},
-        {0},
-    };
     Portal p = {.settings = json_object_new_object()};
 
-    settings_apply_defaults(d, table, &p);
-    settings_read_strictly(d, table, "portal", value, &p);
+    settings_apply_defaults(d, portal_settings, &p);
+    settings_read_strictly(d, portal_settings, "portal", value, &p);
     document_allocated(
         d, jtree_put_int(p.settings, "tokenLifetime", (int64_t)(p.token_lifetime / SECOND)));
     jtree_put_bytes(p.settings, "database", slice_of(p.database));

@@ -31,17 +31,24 @@ static void remote_clear(RemoteEntry *r) {
     strv_clear(&r->document->callers_variables);
 }
 
-bool remote_config_has_key(const ConfigMember *member) {
-    static char *const keys[] = {"url",
-                                 "serverUrl",
-                                 "httpUrl",
-                                 "headers",
-                                 "http_headers",
-                                 "env_http_headers",
-                                 "bearer_token_env_var",
-                                 NULL};
+const Setting remote_settings[] = {
+    {"url", .type = &type_string, .heading = "A remote server", .see = "remote.md",
+     .help = "A remote server, in place of a `command`. Its transport is found by trying."},
+    {"serverUrl", .type = &type_string, .alias_of = "url"},
+    {"httpUrl", .type = &type_string, .alias_of = "url"},
+    {"headers", .type = &type_variables,
+     .help = "Sent with each request, except those that the transport sets. A `${VAR}` that "
+             "`headerEnv` or a user's `env` sets is the caller's own, and takes no default."},
+    {"http_headers", .type = &type_variables, .alias_of = "headers"},
+    {"env_http_headers", .type = &type_variables,
+     .help = "Headers, each with the name of the variable that holds it."},
+    {"bearer_token_env_var", .type = &type_string,
+     .help = "The name of the variable that holds a bearer token."},
+    {0},
+};
 
-    return strv_contains(keys, member->key) || dialect_is_entry_key(member);
+bool remote_config_has_key(const ConfigMember *member) {
+    return settings_have(remote_settings, member->key) || dialect_is_entry_key(member);
 }
 
 static void put_variable(RemoteEntry *r, const char *name, const char *value) {

@@ -38,12 +38,17 @@ static void check_name(Document *d, const ConfigMember *m, const Renames *rename
                            other->tool, r->tool, r->name);
 }
 
+static const Setting rename_settings[] = {
+    {"name", setting_text, offsetof(Rename, name), .type = &type_string, .help = "Its new name."},
+    {"description", read_description, offsetof(Rename, description), .type = &type_string,
+     .help = "Its new description."},
+    {0},
+};
+
+static const SettingType type_rename = {"object", SCHEMA_OF("string"), .tables = {rename_settings}};
+const SettingType type_renames = {"object", .value = &type_rename, .value_name = "TOOL"};
+
 void renames_read(Document *d, const char *key, Slice value, void *field) {
-    static const Setting table[] = {
-        {"name", setting_text, offsetof(Rename, name), NULL},
-        {"description", read_description, offsetof(Rename, description), NULL},
-        {0},
-    };
     AUTO_MEMBERS ConfigMembers members =
         members_of(d, key, slice_is(value, "null") ? SLICE("{}") : value);
     Renames *renames = field;
@@ -64,7 +69,7 @@ void renames_read(Document *d, const char *key, Slice value, void *field) {
         if (jtext_is_string(m.value))
             setting_text(d, m.key, m.value, &r->name);
         else
-            settings_read(d, table, m.key, m.value, r);
+            settings_read(d, rename_settings, m.key, m.value, r);
         check_name(d, &m, renames, r);
     }
 }

@@ -1,7 +1,7 @@
 /* A server's `rename` setting: replacement names and descriptions for its tools. */
 #pragma once
 
-#include "lib/config/document.h"
+#include "lib/config/settings.h"
 #include "lib/mcp/message.h"
 
 typedef struct Rename {
@@ -28,3 +28,5 @@ const Rename *renames_find_new(const Renames *renames, Slice name);
  * returns true.
  */
 bool renames_write_call(Buffer *out, const Renames *renames, const Message *request);
+
+extern const SettingType type_renames;

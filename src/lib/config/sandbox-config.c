@@ -94,19 +94,27 @@ static const char *secret_fault(const char *variable, const SecretSettings *s) {
     return s->hosts ? NULL : "needs the hosts that are to get its key";
 }
 
+static const Setting secret_settings[] = {
+    {"hosts", read_secret_hosts, offsetof(SecretSettings, hosts), .type = &type_one_or_list,
+     .help = "The hosts that get the key, written as in `network`."},
+    {"header", setting_text, offsetof(SecretSettings, header), .type = &type_string,
+     .default_help = "`\"Authorization\"`", .help = "The header that carries it."},
+    {"parameter", setting_text, offsetof(SecretSettings, parameter), .type = &type_string,
+     .help = "Or the parameter of the URL's query that does."},
+    {0},
+};
+
+static const SettingType type_secret = {"object", .also = &type_one_or_list,
+                                        .tables = {secret_settings}},
+                         type_secrets = {"object", .value = &type_secret, .value_name = "VARIABLE"};
+
 static void read_secret(Document *d, const ConfigMember *m, char ***rules) {
-    static const Setting table[] = {
-        {"hosts", read_secret_hosts, offsetof(SecretSettings, hosts), NULL},
-        {"header", setting_text, offsetof(SecretSettings, header), NULL},
-        {"parameter", setting_text, offsetof(SecretSettings, parameter), NULL},
-        {0},
-    };
     CLEANUP(secret_settings_clear) SecretSettings s = {0};
     AUTO_BUFFER Buffer line = {0};
     unsigned n_errors = d->report->n_errors;
 
     if (jtext_is_object(m->value))
-        settings_read_strictly(d, table, m->key, m->value, &s);
+        settings_read_strictly(d, secret_settings, m->key, m->value, &s);
     else
         read_secret_hosts(d, m->key, m->value, &s.hosts);
 
@@ -132,14 +140,31 @@ static void read_secrets(Document *d, const char *key, Slice value, void *field)
         document_error(d, value, "%s may have at most %d variables", key, SECRETS_MAX);
 }
 
+static const SettingType type_network = {"boolean, list or `\"" PUBLIC "\"`",
+                                         SCHEMA_OF("boolean") ", " SCHEMA_IS("\"" PUBLIC "\""),
+                                         .item = &type_string};
+
+static const Setting sandbox_settings[] = {
+    {"read", read_paths, offsetof(SandboxConfig, read), .type = &type_one_or_list,
+     .help = "Absolute paths of files or directories that it may read. They must exist. One within "
+             "`write` stays read-only."},
+    {"write", read_paths, offsetof(SandboxConfig, write), .type = &type_one_or_list,
+     .help = "Those that it may also write."},
+    {"network", read_network, 0, .type = &type_network, .default_help = "`\"public\"`",
+     .see = "network.md",
+     .help = "`\"public\"` is the internet, `false` nothing, and `true` all that the host reaches. "
+             "A list names hosts, and may include `\"public\"`."},
+    {"secrets", read_secrets, offsetof(SandboxConfig, secrets), .type = &type_secrets,
+     .see = "credentials.md#keys-that-stay-outside-the-sandbox",
+     .help = "Variables in `env` of which the server gets only a placeholder, each with a list of "
+             "hosts or an object."},
+    {0},
+};
+
+const SettingType type_sandbox = {"boolean or object", SCHEMA_OF("boolean"),
+                                  .tables = {sandbox_settings}, .title = "A sandbox"};
+
 void sandbox_config_read(Document *d, const char *key, Slice value, void *field) {
-    static const Setting table[] = {
-        {"read", read_paths, offsetof(SandboxConfig, read), NULL},
-        {"write", read_paths, offsetof(SandboxConfig, write), NULL},
-        {"network", read_network, 0, NULL},
-        {"secrets", read_secrets, offsetof(SandboxConfig, secrets), NULL},
-        {0},
-    };
     SandboxConfig *sandbox = field;
 
     if (slice_is(value, "false"))
@@ -147,7 +172,7 @@ void sandbox_config_read(Document *d, const char *key, Slice value, void *field)
     sandbox->is_on = !slice_is(value, "false");
     sandbox->is_off_without_auth = false;
     if (jtext_is_object(value))
-        settings_read_strictly(d, table, key, value, sandbox);
+        settings_read_strictly(d, sandbox_settings, key, value, sandbox);
     else if (sandbox->is_on && !slice_is(value, "true"))
         document_error(d, value,
                        "%s must be true, false, or an object with read, write, network and secrets",

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/base/digest.h"
-#include "lib/config/document.h"
+#include "lib/config/settings.h"
 #include "lib/contract/keeper.h"
 
 typedef struct SandboxConfig {
@@ -21,3 +21,5 @@ void sandbox_config_read(Document *d, const char *key, Slice value, void *field)
 void sandbox_config_clear(SandboxConfig *sandbox);
 Digest sandbox_config_digest(const SandboxConfig *sandbox);
 bool sandbox_config_equal(const SandboxConfig *a, const SandboxConfig *b);
+
+extern const SettingType type_sandbox;

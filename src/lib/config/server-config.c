@@ -7,9 +7,7 @@
 
 #include "lib/base/path.h"
 #include "lib/base/strv.h"
-#include "lib/base/text.h"
 #include "lib/config/added-config.h"
-#include "lib/config/call-settings.h"
 #include "lib/config/dialect.h"
 #include "lib/config/expand.h"
 #include "lib/config/personal-config.h"
@@ -17,21 +15,9 @@
 #include "lib/config/remote-config.h"
 #include "lib/config/secrets-config.h"
 #include "lib/config/server-check.h"
-#include "lib/config/settings.h"
+#include "lib/config/server-settings.h"
 #include "lib/config/variant-config.h"
 #include "lib/json/json-text.h"
-
-#define NAME_SIZE_MAX 128
-
-/* A server while it is being read. */
-typedef struct Draft {
-    ServerConfig server;
-    Slice command;
-    char **args;
-    bool is_split; /* the command was given as a list of words */
-    bool disabled, install;
-    NameRules clients_tools; /* from clients' own keys, such as "disabledTools" */
-} Draft;
 
 /* The variables that a server inherits from the pool. */
 static const char *const inherited_variables[] = {
@@ -60,244 +46,6 @@ static const char *const inherited_variables[] = {
     "REQUESTS_CA_BUNDLE",
 };
 
-static void read_command(Document *d, const char *key, Slice value, void *field) {
-    *(Slice *)field = value;
-}
-
-static void read_args(Document *d, const char *key, Slice value, void *field) {
-    d->per_process = true;
-    setting_list(d, key, value, NULL, field);
-    d->per_process = false;
-}
-
-static void read_stop_command(Document *d, const char *key, Slice value, void *field) {
-    AUTO_FREE char *text = jtext_is_string(value) ? document_text(d, key, value) : NULL;
-
-    strv_clear(field);
-    if (text)
-        expand_command(d, key, value, text, field);
-    else if (jtext_is_array(value))
-        read_args(d, key, value, field);
-    else if (!jtext_is_string(value) && !slice_is(value, "null"))
-        document_error(d, value, "%s must be a string, or a list of its words", key);
-}
-
-const char *const scope_names[] = {"session", "user", "shared", "broadcast", NULL};
-
-static void read_scope(Document *d, const char *key, Slice value, void *field) {
-    int scope = setting_choose(d, key, value, scope_names);
-
-    if (scope >= 0)
-        *(Scope *)field = scope;
-}
-
-static void read_era(Document *d, const char *key, Slice value, void *field) {
-    int era =
-        setting_choose(d, key, value, (const char *[]){"auto", "legacy", "modern", "both", NULL});
-
-    if (era >= 0)
-        *(EraSetting *)field = era;
-}
-
-static void read_responses(Document *d, const char *key, Slice value, void *field) {
-    *(bool *)field = setting_choose(d, key, value, (const char *[]){"auto", "json", NULL}) == 1;
-}
-
-static void read_revive(Document *d, const char *key, Slice value, void *field) {
-    if (slice_is(value, "\"notify\""))
-        *(Revive *)field = REVIVE_NOTIFY;
-    else if (slice_is(value, "true") || slice_is(value, "false"))
-        *(Revive *)field = slice_is(value, "true") ? REVIVE_SILENTLY : REVIVE_NEVER;
-    else
-        document_error(d, value, "%s must be \"notify\", true or false", key);
-}
-
-/* Returns true if nginx would pass the path's segments through unchanged. */
-static bool is_routable(Slice path) {
-    if (!text_is_printable(path) || path.size > NAME_SIZE_MAX)
-        return false;
-    for (bool more = true; more;) {
-        Slice segment;
-
-        more = slice_split(&path, '/', &segment);
-        if (segment.size == 0 || slice_is(segment, ".") || slice_is(segment, ".."))
-            return false;
-    }
-    return true;
-}
-
-static void read_path(Document *d, const char *key, Slice value, void *field) {
-    AUTO_FREE char *path = document_text(d, key, value);
-    size_t size = path ? strlen(path) : 0;
-
-    if (!path)
-        return;
-
-    bool rooted = path[0] == '/';
-    if (rooted && path[size - 1] == '/')
-        path[size - 1] = '\0';
-    if (!rooted || strpbrk(path, "?#") || (*path && !is_routable(slice_of(path + 1)))) {
-        document_error(d, value, "paths.%s must be a path such as \"/events\"", key);
-        return;
-    }
-    free(*(char **)field);
-    *(char **)field = TAKE_PTR(path);
-}
-
-static void read_paths(Document *d, const char *key, Slice value, void *field) {
-    Setting table[ENDPOINT_COUNT + 1] = {0};
-    char **paths = field;
-
-    for (size_t i = 0; i < ENDPOINT_COUNT; i++)
-        table[i] = (Setting){endpoint_names[i], read_path, i * sizeof *paths, NULL};
-    settings_read(d, table, key, value, paths);
-
-    for (size_t i = 0; i < ENDPOINT_COUNT; i++)
-        for (size_t j = i + 1; j <= ENDPOINT_COUNT; j++) {
-            const char *other = j < ENDPOINT_COUNT ? paths[j] : "/healthz";
-
-            if (paths[i] && other && strcmp(paths[i], other) == 0)
-                document_error(d, value, "%s: \"%s\" would have two meanings", key, other);
-        }
-}
-
-static void read_prefix(Document *d, const char *key, Slice value, void *field) {
-    char **prefix = field;
-
-    setting_text(d, key, value, prefix);
-    if (slice_is(value, "\"\""))
-        document_allocated(d, (*prefix = strdup("")));
-    else if (*prefix && strlen(*prefix) > NAME_SIZE_MAX)
-        document_error(d, value, "%s must be at most %d bytes", key, NAME_SIZE_MAX);
-}
-
-static void read_enabled(Document *d, const char *key, Slice value, void *field) {
-    bool enabled = !*(bool *)field;
-
-    setting_bool(d, key, value, &enabled);
-    *(bool *)field = !enabled;
-}
-
-static void read_clients_allow(Document *d, const char *key, Slice value, void *field) {
-    setting_list(d, key, value, glob_check, &((NameRules *)field)->allow);
-    ((NameRules *)field)->only_allowed = jtext_is_array(value);
-}
-
-static void read_clients_deny(Document *d, const char *key, Slice value, void *field) {
-    AUTO_STRV char **names = NULL;
-
-    setting_list(d, key, value, glob_check, &names);
-    if (names)
-        document_allocated(d, strv_extend(&((NameRules *)field)->deny, names) == 0);
-}
-
-static void read_max_calls(Document *d, const char *key, Slice value, void *draft) {
-    ((Draft *)draft)->server.has_max_calls = true;
-    setting_number(d, key, value, &((Draft *)draft)->server.max_calls);
-}
-
-static void read_auto_update(Document *d, const char *key, Slice value, void *field) {
-    if (slice_is(value, "false") || slice_is(value, "null")) {
-        *(usec_t *)field = 0;
-        return;
-    }
-    setting_duration(d, key, value, field);
-    /* A delay of zero must not be stored as 0, which means never. */
-    *(usec_t *)field = MAX(*(usec_t *)field, 1);
-}
-
-static void read_misplaced(Document *d, const char *key, Slice value, void *field) {
-    document_report(d, LOG_UNSAFE, value, "%s belongs under \"%s\"", key,
-                    strcmp(key, "deny") == 0                  ? "tools"
-                    : MATCHES_ANY(key, "approvers", "unless") ? "rules"
-                                                              : "sandbox");
-}
-
-#define SERVER(field) offsetof(Draft, server.field)
-
-static const Setting server_settings[] = {
-    {"command", read_command, offsetof(Draft, command), NULL},
-    {"args", read_args, offsetof(Draft, args), NULL},
-    {"env", setting_env, SERVER(env), NULL},
-    {"environment", setting_env, SERVER(env), NULL},
-    {"cwd", setting_text, SERVER(cwd), NULL},
-    {"disabled", setting_bool, offsetof(Draft, disabled), "false", RESTRICTS},
-    {"enabled", read_enabled, offsetof(Draft, disabled), NULL, RESTRICTS},
-    {"scope", read_scope, SERVER(scope), "\"session\""},
-    {"maxProcesses", setting_count, SERVER(max_processes), NULL, RESTRICTS},
-    {"maxSessions", setting_count, SERVER(max_sessions), "10000", RESTRICTS},
-    {"maxCallsPerProcess", read_max_calls, 0, NULL, RESTRICTS},
-    {"warm", setting_number, SERVER(warm), "0"},
-    {"revive", read_revive, SERVER(revive), "\"notify\""},
-    {"replaySize", setting_size, SERVER(replay_size), "\"4M\""},
-    {"listOnlyTimeout", setting_duration, SERVER(list_only_timeout), "\"30s\""},
-    {"reconnectTimeout", setting_duration, SERVER(reconnect_timeout), "\"5s\""},
-    {"idleTimeout", setting_duration, SERVER(idle_timeout), "\"30m\""},
-    {"sessionTimeout", setting_duration, SERVER(session_timeout), "\"24h\""},
-    {"startTimeout", setting_duration, SERVER(start_timeout), "\"60s\""},
-    {"requestTimeout", setting_duration, SERVER(request_timeout), "\"10m\""},
-    {"stopTimeout", setting_duration, SERVER(stop_timeout), "\"2s\""},
-    {"stopCommand", read_stop_command, SERVER(stop_argv), NULL},
-    {"sandbox", sandbox_config_read, SERVER(sandbox), NULL, RESTRICTS},
-    {"install", setting_bool, offsetof(Draft, install), "true"},
-    {"autoUpdate", read_auto_update, SERVER(auto_update), NULL},
-    {"memoryMax", setting_memory, SERVER(memory_max), NULL, RESTRICTS},
-    {"tasksMax", setting_count, SERVER(tasks_max), "1024", RESTRICTS},
-    {"stateless", setting_bool, SERVER(stateless), "true"},
-    {"responses", read_responses, SERVER(json_only), "\"auto\""},
-    {"era", read_era, SERVER(era), "\"auto\""},
-    {"clientRoots", setting_bool, SERVER(client_roots), "false"},
-    {"paths", read_paths, SERVER(paths),
-     "{\"mcp\": \"/mcp\", \"sse\": \"/sse\", \"message\": \"/message\"}"},
-    {"allow", access_read_allow, SERVER(access), NULL, RESTRICTS},
-    {"tools", name_rules_read, SERVER(access.tools), NULL, RESTRICTS},
-    {"prompts", name_rules_read_or_pass, SERVER(access.prompts), NULL, RESTRICTS},
-    {"resources", name_rules_read_or_pass, SERVER(access.resources), NULL, RESTRICTS},
-    {"lazy", setting_bool, SERVER(lazy), "true"},
-    {"pin", setting_bool, SERVER(pin), "false", RESTRICTS},
-    {"rules", call_rules_read, SERVER(rules), NULL, RESTRICTS},
-    {"approvalWait", approval_wait_read, SERVER(approval_wait), "\"45s\""},
-    {"record", recording_read, SERVER(recording), NULL, RESTRICTS},
-    {"mask", mask_config_read, SERVER(mask), "true", RESTRICTS},
-    {"maxResultSize", result_size_read, SERVER(max_result_size), NULL},
-    {"addedBy", setting_text, SERVER(added_by), NULL, RESTRICTS},
-    {"prefix", read_prefix, SERVER(prefix), NULL},
-    {"rename", renames_read, SERVER(renames), NULL},
-    {"users", access_read_users, SERVER(access), NULL, RESTRICTS},
-    {"headerEnv", access_read_header_env, SERVER(access), NULL, RESTRICTS},
-    {"maxProcessesPerUser", setting_number, SERVER(access.max_processes), "0", RESTRICTS},
-    {"maxSessionsPerUser", setting_number, SERVER(access.max_sessions), "0", RESTRICTS},
-    {"maxCallsPerUser", setting_number, SERVER(access.calls_per_minute), "0", RESTRICTS},
-
-    {"disabledTools", read_clients_deny, offsetof(Draft, clients_tools), NULL, RESTRICTS},
-    {"excludeTools", read_clients_deny, offsetof(Draft, clients_tools), NULL, RESTRICTS},
-    {"disabled_tools", read_clients_deny, offsetof(Draft, clients_tools), NULL, RESTRICTS},
-    {"includeTools", read_clients_allow, offsetof(Draft, clients_tools), NULL, RESTRICTS},
-    {"enabled_tools", read_clients_allow, offsetof(Draft, clients_tools), NULL, RESTRICTS},
-    {"network", read_misplaced, 0, NULL, RESTRICTS},
-    {"secrets", read_misplaced, 0, NULL, RESTRICTS},
-    {"deny", read_misplaced, 0, NULL, RESTRICTS},
-    {"approvers", read_misplaced, 0, NULL, RESTRICTS},
-    {"unless", read_misplaced, 0, NULL, RESTRICTS},
-    {"credentials", NULL, 0, NULL},
-    {"oauth", NULL, 0, NULL},
-    {"envFile", NULL, 0, NULL},
-    {"env_vars", NULL, 0, NULL},
-    {0},
-};
-
-bool server_config_has_key(const char *key) {
-    return settings_have(server_settings, key);
-}
-
-const char *server_config_find_synonym(const char *written) {
-    return settings_find_synonym(server_settings, written);
-}
-
-const char *server_config_find_restriction(const char *written) {
-    return settings_find_restriction(server_settings, written);
-}
-
 void server_config_clear(ServerConfig *server) {
     free(server->name);
     free(server->cwd);
@@ -323,7 +71,7 @@ void server_config_clear(ServerConfig *server) {
     *server = (ServerConfig){0};
 }
 
-static void draft_clear(Draft *draft) {
+static void draft_clear(ServerDraft *draft) {
     server_config_clear(&draft->server);
     name_rules_clear(&draft->clients_tools);
     strv_clear(&draft->args);
@@ -338,8 +86,8 @@ static bool is_inherited(const char *assignment) {
     return false;
 }
 
-static void draft_begin(Draft *draft, Document *d, const char *name, const EntryContext *context,
-                        bool whole_environment) {
+static void draft_begin(ServerDraft *draft, Document *d, const char *name,
+                        const EntryContext *context, bool whole_environment) {
     char ***env = &draft->server.env;
     bool ok = (draft->server.name = strdup(name)) && strv_env_put(env, "PATH=" PATH_DEFAULT) == 0;
 
@@ -364,14 +112,14 @@ static void draft_begin(Draft *draft, Document *d, const char *name, const Entry
     }
 }
 
-static bool draft_finish(Draft *draft, ServerConfig *server) {
+static bool draft_finish(ServerDraft *draft, ServerConfig *server) {
     *server = draft->server;
     draft->server = (ServerConfig){0};
     return server->name && server->argv;
 }
 
 void server_config_check_defaults(Document *d, Slice defaults) {
-    CLEANUP(draft_clear) Draft draft = {0};
+    CLEANUP(draft_clear) ServerDraft draft = {0};
 
     settings_apply_defaults(d, server_settings, &draft);
     settings_read(d, server_settings, "defaults", defaults, &draft);
@@ -389,7 +137,7 @@ static void anchor_command(Document *d, char **argv, const char *base) {
 }
 
 /* `base` is the directory that a relative command is resolved against. */
-static void resolve_argv(Document *d, Draft *draft, const char *base) {
+static void resolve_argv(Document *d, ServerDraft *draft, const char *base) {
     ServerConfig *server = &draft->server;
     AUTO_FREE char *written = document_text(d, "command", draft->command);
     AUTO_FREE char *whole = NULL;
@@ -417,7 +165,7 @@ static void resolve_argv(Document *d, Draft *draft, const char *base) {
     anchor_command(d, server->stop_argv, base);
 }
 
-static void resolve(Document *d, Draft *draft) {
+static void resolve(Document *d, ServerDraft *draft) {
     ServerConfig *server = &draft->server;
     AUTO_FREE char *file_dir = path_dir_of(d->path);
     AUTO_FREE char *given = TAKE_PTR(server->cwd);
@@ -430,7 +178,7 @@ static void resolve(Document *d, Draft *draft) {
 }
 
 /* An entry that is not served is not read either, so it may use variables that are not set. */
-static bool is_wanted(Document *d, const ConfigMember *entry, const Draft *draft) {
+static bool is_wanted(Document *d, const ConfigMember *entry, const ServerDraft *draft) {
     Slice disabled = jtext_find(entry->value, "disabled");
     Slice enabled = jtext_find(entry->value, "enabled");
 
@@ -446,7 +194,7 @@ static bool is_wanted(Document *d, const ConfigMember *entry, const Draft *draft
 }
 
 /* opencode has the command and its arguments in one list, and older Zed releases in an object. */
-static void unpack_command(Document *d, Draft *draft) {
+static void unpack_command(Document *d, ServerDraft *draft) {
     Slice whole = draft->command;
 
     if (jtext_is_array(whole) && !jtext_is_empty(whole)) {
@@ -454,7 +202,7 @@ static void unpack_command(Document *d, Draft *draft) {
         Slice rest = jtext_inside(whole);
 
         draft->command = jtext_take_token(&rest);
-        read_args(d, "command", whole, &words);
+        server_args_read(d, "command", whole, &words);
         if (words)
             document_allocated(d, strv_extend(&words, draft->args) == 0);
         strv_clear(&draft->args);
@@ -464,7 +212,7 @@ static void unpack_command(Document *d, Draft *draft) {
     } else if (jtext_is_string(jtext_find(whole, "path"))) {
         draft->command = jtext_find(whole, "path");
         if (jtext_find(whole, "args").data)
-            read_args(d, "args", jtext_find(whole, "args"), &draft->args);
+            server_args_read(d, "args", jtext_find(whole, "args"), &draft->args);
         if (jtext_find(whole, "env").data)
             setting_env(d, "env", jtext_find(whole, "env"), &draft->server.env);
     }
@@ -496,7 +244,7 @@ static bool uses(const ServerConfig *server, const char *mark) {
            any_holds(server->env, mark);
 }
 
-static void note_dirs(Draft *draft) {
+static void note_dirs(ServerDraft *draft) {
     ServerConfig *server = &draft->server;
 
     server->uses_server_data = uses(server, KEEPER_MARK_SERVER_DATA);
@@ -508,7 +256,7 @@ static void note_dirs(Draft *draft) {
         server->scope = SCOPE_USER;
 }
 
-static void note_package(Document *d, Draft *draft) {
+static void note_package(Document *d, ServerDraft *draft) {
     ServerConfig *server = &draft->server;
     AUTO_BUFFER Buffer obstacle = {0};
 
@@ -521,7 +269,7 @@ static void note_package(Document *d, Draft *draft) {
 }
 
 /* A tool that a pasted file hides from its client stays hidden. */
-static void add_clients_tools(Document *d, const ConfigMember *entry, Draft *draft) {
+static void add_clients_tools(Document *d, const ConfigMember *entry, ServerDraft *draft) {
     NameRules *own = &draft->server.access.tools, *pasted = &draft->clients_tools;
 
     if (pasted->deny)
@@ -536,14 +284,14 @@ static void add_clients_tools(Document *d, const ConfigMember *entry, Draft *dra
 }
 
 static void read_entry(Document *d, const ConfigMember *entry, const EntryContext *context,
-                       Draft *draft) {
+                       ServerDraft *draft) {
     Slice defaults = context->defaults;
 
-    if (!is_routable(slice_of(entry->key)))
+    if (!server_path_is_routable(slice_of(entry->key)))
         document_error(d, entry->place,
                        "the name must fit in a URL's path: 1 to %d printable bytes, and no part "
                        "between slashes that is empty, \".\" or \"..\"",
-                       NAME_SIZE_MAX);
+                       SERVER_NAME_MAX);
 
     bool is_remote = dialect_is_remote(entry->value);
     settings_read_among(d, server_settings, "the entry", entry->value, draft,
@@ -581,7 +329,7 @@ static void read_entry(Document *d, const ConfigMember *entry, const EntryContex
 
 bool server_config_read(Document *d, const ConfigMember *entry, const EntryContext *context,
                         ServerConfig *server) {
-    CLEANUP(draft_clear) Draft draft = {0};
+    CLEANUP(draft_clear) ServerDraft draft = {0};
 
     d->server = entry->key;
     d->used_secrets = &draft.server.used_secrets;
@@ -600,7 +348,7 @@ bool server_config_read(Document *d, const ConfigMember *entry, const EntryConte
 
 bool server_config_wrap(Document *d, const char *name, char *const *argv,
                         const EntryContext *context, ServerConfig *server) {
-    CLEANUP(draft_clear) Draft draft = {0};
+    CLEANUP(draft_clear) ServerDraft draft = {0};
 
     draft_begin(&draft, d, name, context, true);
     document_allocated(d, strv_extend(&draft.server.argv, argv) == 0);

@@ -14,6 +14,14 @@
 #define KEY_MAX 32
 #define COUNT_MAX 1000000
 
+const SettingType type_boolean = {"boolean", SCHEMA_OF("boolean")},
+                  type_number = {"number", SCHEMA_QUANTITY("integer", "")},
+                  type_duration = {"duration", SCHEMA_DURATION}, type_size = {"size", SCHEMA_SIZE},
+                  type_string = {"string", SCHEMA_OF("string")},
+                  type_word = {"string", SCHEMA_WORD}, type_list = {"list", .item = &type_word},
+                  type_one_or_list = {"list", SCHEMA_OF("string"), .item = &type_word},
+                  type_variables = {"object", .value = &type_word};
+
 void settings_apply_defaults(Document *d, const Setting *table, void *target) {
     for (const Setting *s = table; s->key; s++)
         if (s->default_json)

@@ -1,4 +1,7 @@
-/* Tables of settings, which drive parsing, defaults and suggestions, and the common value types. */
+/*
+ * Tables of settings, and the common value types. A table drives parsing, defaults and suggestions,
+ * and src/reference makes the manual's pages and the JSON Schemas from it.
+ */
 #pragma once
 
 #include "lib/base/quantity.h"
@@ -7,16 +10,59 @@
 /* Stores the value in the field, or reports an error. */
 typedef void (*SettingRead)(Document *d, const char *key, Slice value, void *field);
 
-/* A table ends with an entry that has no key. */
-typedef struct Setting {
+typedef struct Setting Setting;
+
+#define SETTING_TABLES_MAX 2
+
+/* The forms that a value may have. It has one or more of them. */
+typedef struct SettingType {
+    const char *name;                          /* for the manual, such as "duration" */
+    const char *schema;                        /* plain forms: JSON Schemas, with commas between */
+    const char *const *choices;                /* one of these strings */
+    const struct SettingType *item;            /* a list of these */
+    const struct SettingType *value;           /* an object of these, under names of any choice */
+    const char *value_name;                    /* what stands for such a name in the manual */
+    const Setting *tables[SETTING_TABLES_MAX]; /* an object of these settings */
+    char *const *ignored_keys;                 /* which may also have these */
+    const struct SettingType *also;            /* any form of this other type */
+    const char *title;                         /* gives its settings a section in the manual */
+} SettingType;
+
+/*
+ * A table ends with an entry that has no key. Each other has a `type` and either `help` or
+ * `alias_of`, unless it `is_misplaced`.
+ */
+struct Setting {
     const char *key;
     SettingRead read; /* NULL if the caller handles the key */
     size_t offset;
     const char *default_json; /* NULL for a zeroed field */
     bool restricts;           /* ignoring it could widen access, so a misspelt key is an error */
-} Setting;
+
+    const SettingType *type;
+    const char *help;         /* plain sentences, with `code` in backquotes */
+    const char *default_help; /* for a default that `default_json` does not say */
+    const char *see;          /* a page in docs/reference */
+    const char *heading;      /* begins a group of settings in the manual */
+    const char *alias_of;     /* this is another program's name for that key */
+    bool is_misplaced;        /* the key is here only to be refused, with advice */
+};
 
 #define RESTRICTS true
+
+/* For SettingType.schema. A number may also be written as a string, and so as a variable. */
+#define SCHEMA_OF(type) "{\"type\": \"" type "\"}"
+#define SCHEMA_IS(json) "{\"const\": " json "}"
+#define SCHEMA_QUANTITY(type, units) \
+    "{\"type\": \"" type "\", \"minimum\": 0}, " \
+    "{\"type\": \"string\", \"pattern\": \"^[0-9][0-9.]* *" units "$|[$][{]\"}"
+#define SCHEMA_DURATION SCHEMA_QUANTITY("number", "([smhdSMHD]|ms)?")
+#define SCHEMA_SIZE SCHEMA_QUANTITY("number", "[KMGkmg]?")
+#define SCHEMA_WORD "{\"type\": [\"string\", \"number\", \"boolean\"]}"
+
+extern const SettingType type_boolean, type_number, type_duration, type_size, type_string;
+/* A word is a string, or a number or a boolean as it is written. */
+extern const SettingType type_word, type_list, type_one_or_list, type_variables;
 
 void settings_apply_defaults(Document *d, const Setting *table, void *target);
 

@@ -27,17 +27,24 @@ static void read_headers(Document *d, const char *key, Slice value, void *field)
     }
 }
 
+static const Setting otlp_settings[] = {
+    {"endpoint", setting_text, offsetof(Otlp, endpoint), .type = &type_string,
+     .help = "The collector's OTLP/HTTP URL, without `/v1/traces`."},
+    {"headers", read_headers, offsetof(Otlp, headers), .type = &type_variables,
+     .help = "Headers to send to it. Put their secrets in `relay.env`."},
+    {0},
+};
+
+const SettingType type_otlp = {"object", .tables = {otlp_settings}};
+
 void telemetry_config_read(Document *d, Slice value, json_object *settings) {
-    static const Setting table[] = {{"endpoint", setting_text, offsetof(Otlp, endpoint), NULL},
-                                    {"headers", read_headers, offsetof(Otlp, headers), NULL},
-                                    {0}};
     AUTO_BUFFER Buffer url = {0};
     Otlp otlp = {0};
     Url parts;
 
     if (!value.data || slice_is(value, "null"))
         return;
-    settings_read_strictly(d, table, "otlp", value, &otlp);
+    settings_read_strictly(d, otlp_settings, "otlp", value, &otlp);
 
     Slice endpoint = slice_of(otlp.endpoint);
     while (endpoint.size > 0 && endpoint.data[endpoint.size - 1] == '/')
@@ -57,13 +64,20 @@ void telemetry_config_read(Document *d, Slice value, json_object *settings) {
     strv_clear(&otlp.headers);
 }
 
+static const Setting notify_settings[] = {
+    {"url", setting_own_secret, 0, .type = &type_string,
+     .help = "The URL of a chat service's incoming webhook. Put it in `relay.env`."},
+    {0},
+};
+
+const SettingType type_notify = {"object", .tables = {notify_settings}};
+
 void notify_config_read(Document *d, Slice value, json_object *settings) {
-    static const Setting table[] = {{"url", setting_own_secret, 0, NULL}, {0}};
     AUTO_FREE char *url = NULL;
 
     if (!value.data || slice_is(value, "null"))
         return;
-    settings_read_strictly(d, table, "notify", value, &url);
+    settings_read_strictly(d, notify_settings, "notify", value, &url);
 
     const char *fault = url ? url_fault_for_request(url) : NULL;
     if (fault || (!url && !jtext_is_string(jtext_find(value, "url"))))
