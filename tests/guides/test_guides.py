@@ -233,6 +233,7 @@ def test_sizing():
 
 def test_git():
     sh("""git config --global user.name ann; git config --global user.email ann@example.com
+        git config --global maintenance.auto false; git config --global receive.autogc false
         git init --bare -b main /root/origin.git""")
     with Guide("git", sh, {"git@git.example.com:it/mcp-config.git": "/root/origin.git"}) as guide:
         guide.step()
@@ -251,7 +252,8 @@ def test_single_sign_on():
                                '"clientId": "mcp-relay"': '"clientId": "relay"'}) as guide:
             guide.step()
             guide.step()
-            people["cy"] = provider.sign_in(web, f"https://{HOST}")
+            people["cy"] = cy = Browser(web, f"https://{HOST}")
+            cy.open(cy.open().link("Sign in with your company account"))
             guide.step()
         assert "memory__read_graph" in assistant_of("cy").names()
 

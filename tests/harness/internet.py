@@ -36,6 +36,17 @@ def replace_in_etc(folder, files):
         assert libc.mount(bytes(path), f"/etc/{name}".encode(), None, MS_BIND, None) == 0
 
 
+def add_to_etc(folder, files):
+    """For preexec_fn: gives that process new files below /etc, by their whole paths."""
+    assert libc.unshare(CLONE_NEWNS) == 0
+    assert libc.mount(None, b"/", None, MS_REC | MS_PRIVATE, None) == 0
+    for name, text in files.items():
+        (path := folder / "managed" / name[1:]).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+    layers = f"lowerdir={folder}/managed/etc:/etc".encode()
+    assert libc.mount(b"overlay", b"/etc", b"overlay", 0, layers) == 0
+
+
 def run_in_background(server):
     threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
 

@@ -76,7 +76,7 @@ class Guide:
     def write(self, block):
         text = block.text
         if block.path.endswith("/relay.json"):
-            present = re.sub(r"^\s*//.*|,(?=\s*(//.*\s*)*})", "", self.sh(f"cat {block.path}"),
-                             flags=re.MULTILINE)
+            present = re.sub(r"(?m)^\s*//.*", "", self.sh(f"cat {block.path}"))
+            present = re.sub(r",(?=\s*})", "", present)
             text = json.dumps({**json.loads(present), **json.loads(text)}, indent=2) + "\n"
         self.sh(f"cat >{block.path} <<'END'\n{text}END")

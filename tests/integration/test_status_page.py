@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
-from harness.client import initialize, tool_call
-from harness.system import DEMO, lacking
+from harness.client import Web, initialize, tool_call
+from harness.system import DEMO, lacking, wait_for_exit
 
 ODD = '<img src=x>"\\&'
 ODD_PATH = "/%3Cimg%20src%3Dx%3E%22%5C%26"
@@ -99,3 +99,17 @@ def test_a_pool_that_hangs_is_shown_as_down(run):
         assert b'mcp_relay_pool_up{pool="demo"} 0\n' in relay.get("/metrics").body
     finally:
         pool.resume()
+
+
+def test_a_run_can_give_the_metrics_a_port_that_serves_nothing_else(run):
+    relay = run("--metrics-listen", "127.0.0.1:0")
+    [port] = {each.laddr.port for each in relay.nginx.connections("tcp")} - {relay.port}
+    scraper, proxied = Web("127.0.0.1", port), {"Host": "pod.example", "X-Forwarded-For": "10.0.0.5"}
+    for _ in "at first", "after nginx has been replaced":
+        assert b"mcp_relay_pool_up" in scraper.get("/metrics", proxied).body
+        assert [scraper.get(path).status for path in ("/status", "/mcp", "/healthz")] == 3 * [404]
+        scraper.hang_up()
+        relay.expected_in_log.append("is started again")
+        (old := relay.nginx).terminate()
+        wait_for_exit(old.pid)
+    assert relay.get("/metrics", proxied).status == 403

@@ -17,10 +17,12 @@ import psutil
 import pytest
 
 from harness.cluster import Network, ip
-from harness.internet import PUBLIC, Authority, Proxy, replace_in_etc
+from harness.internet import PUBLIC, Authority, Proxy, add_to_etc, replace_in_etc
+from harness.manual import blocks, files_of, shows
 from harness.portal import App, add_person, with_portal
 from harness.remote import WebServer
-from harness.system import DEADLINE, Lines, in_background, lacking, wait_until, watch_for_orphans
+from harness.system import (
+    DEADLINE, DEMO, Lines, in_background, lacking, wait_until, watch_for_orphans)
 from node import HERE, node_version
 
 PACKAGES = HERE / "assistants/node_modules"
@@ -50,8 +52,10 @@ class Assistant:
     """
     program, document, env = None, None, {}
 
-    def __init__(self, folder):
+    def __init__(self, folder, managed=None):
+        """`managed` has files for its /etc, by their paths."""
         node_version()
+        self.managed = managed or {}
         if not (found := sorted(PACKAGES.glob(self.program))):
             lacking(f"{self.program} from npm, which './bootstrap test' installs")
         self.path, self.folder, self.home = str(found[0]), folder, folder / "home"
@@ -59,6 +63,11 @@ class Assistant:
         (self.home / "bin").mkdir()
         (browser := self.home / "bin/xdg-open").write_text('#!/bin/sh\nln -sf "$1" ~/opened\n')
         browser.chmod(0o755)
+
+    def enter(self):
+        if self.managed:
+            add_to_etc(self.folder, self.managed)
+        names(self.folder)()
 
     @contextlib.contextmanager
     def started(self, *arguments, terminal=False):
@@ -76,7 +85,7 @@ class Assistant:
 
         process = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, cwd=self.home / "project",
-            preexec_fn=names(self.folder), start_new_session=True,
+            preexec_fn=self.enter, start_new_session=True,
             env={"PATH": f"{self.home}/bin:{os.environ['PATH']}", "HOME": self.home,
                  "TMPDIR": self.home, "BROWSER": "xdg-open", "NO_COLOR": "1", **self.env})
         try:
@@ -87,13 +96,13 @@ class Assistant:
             wait_until(lambda: not kill_orphans(), "all that it started is gone")
             process.stdin.close()
 
-    def run(self, *arguments, approve=None, **options):
+    def run(self, *arguments, approve=None, status=0, **options):
         with self.started(*arguments, **options) as process:
             output = Lines(process.stdout)
             if approve:
                 output.wait_for("/oauth/authorize?")
                 approve(re.search(r"http://[\w.:/]+/oauth/authorize\?[!-~]+", output.text)[0])
-            assert process.wait(DEADLINE) == 0, output.text
+            assert process.wait(DEADLINE) == status, output.text
         return output.wait_for_end()
 
     def write(self, process, message):
@@ -328,3 +337,57 @@ def test_an_assistant_stays_signed_in_when_its_token_has_expired(start, folder, 
     assistant.assert_connects()
     page = ann.browser.open("account/access")
     assert sum("revoke" in action for action, _ in page.forms) == 2, "a grant is gone"
+
+
+def confined(kind, folder, relay):
+    return kind(folder, {path: text.replace("https://mcp.example.com", relay.url)
+                         for path, text in files_of("guides/confine-clients.md").items()})
+
+
+@pytest.fixture
+def other(makers, closing):
+    """A server beside the gateway."""
+    server = closing(WebServer())
+    server.behave = lambda visit: visit.reply(404)
+    return server
+
+
+def test_the_guide_confines_claude_code(start, folder, other):
+    sign_in(claude := confined(Claude, folder, relay := start()), relay)
+    command, expected = blocks("guides/confine-clients.md")[-2:]
+    assert shows(claude.run(*command.split()[1:], status=1, terminal=True), expected)
+    (claude.home / "project/.mcp.json").write_text(json.dumps({"mcpServers": {
+        "web": {"type": "http", "url": other.origin}, "local": {"command": DEMO}}}))
+    claude.assert_connects()
+    assert not other.log
+
+
+def test_the_guide_confines_copilot(start, folder, other):
+    """As a person starts it. As its SDK does, it reads no managed settings unless told to."""
+    copilot = confined(Copilot, folder, relay := start())
+    copilot.env = {"COPILOT_OFFLINE": "true", "COPILOT_MODEL": "none",
+                   "COPILOT_PROVIDER_BASE_URL": "http://127.0.0.1:1"}
+    copilot.run("mcp", "add", "--transport", "http", "relay", relay.url + "/mcp", "--header",
+                "Authorization: Bearer " + add_person(relay, "ann").make_token())
+    copilot.run("mcp", "add", "--transport", "http", "web", other.origin)
+    copilot.run("mcp", "add", "local", "--", str(DEMO))
+    with copilot.started("--no-auto-update", "--output-format", "json", "-p", "hi") as process:
+        (output := Lines(process.stdout)).wait_for("session.mcp_servers_loaded")
+    loaded = json.loads(re.search(r".*session\.mcp_servers_loaded.*", output.text)[0])["data"]
+    assert [(each["name"], each["status"]) for each in loaded["servers"]] == [
+        ("relay", "connected")]
+    assert not other.log
+
+
+def test_the_guide_confines_codex(start, folder, other):
+    codex = confined(Codex, folder, relay := start())
+    codex.run("mcp", "add", "team", "--url", relay.url + "/mcp", approve=Person(relay).approve)
+    with open(codex.home / ".codex/config.toml", "a") as config:
+        config.write(f'[mcp_servers.web]\nurl = "{other.origin}"\n'
+                     f'[mcp_servers.local]\ncommand = "{DEMO}"\n')
+    with codex.started("app-server") as process:
+        codex.ask(process, "initialize", clientInfo={"name": "test", "version": "1"})
+        servers = codex.ask(process, "mcpServerStatus/list")["data"]
+    assert {server["name"]: set(server["tools"]) for server in servers
+            if server["tools"]} == {"team": TOOLS}
+    assert not other.log

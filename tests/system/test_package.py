@@ -805,7 +805,7 @@ def test_the_portal_below_a_prefix_as_the_manual_has_it():
     before, public = (settings.read_text(), site.read_text()), "http://localhost/tools"
     [location] = blocks("reference/nginx.md", "Adding the relay to a site")
     settings.write_text(json.dumps({"publicUrl": public, "auth": {"portal": {}}, "audit": True}))
-    site.write_text(re.sub(r"location \^~ /tools/ \{.*?\}", location, before[1], 1, re.DOTALL))
+    site.write_text(re.sub(r"(?s)location \^~ /tools/ \{.*?\}", location, before[1]))
     write_pool("own", own={**SHELL_SERVER, "env": {"KEY": "${user.KEY}"}})
     assert show(PORTAL, "ActiveState") == "inactive"
     sh("systemctl reload nginx")

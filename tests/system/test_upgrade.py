@@ -56,7 +56,7 @@ def test_sessions_logins_keys_and_files_outlast_it():
     assert inside(sessions[1], "echo served") == (0, "served")
     end_long_call(call, gate)
     said = upgrading.result(DEADLINE)
-    assert "MCP_RELAY_RELEASE" not in os.environ or "http://127.0.0.1" in said
+    assert sh("dpkg-query -W mcp-relay") != sh(f"dpkg-deb -W {released}")
     assert "Configuration file" not in said and "take that out to give it a sandbox" in said
     assert (POOLS / "default.json.before-0.2.0").read_text() == pasted
     assert json.loads((POOLS / "default.json").read_text())["mcpServers"]["a"]["sandbox"] is False

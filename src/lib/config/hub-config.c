@@ -72,7 +72,7 @@ static const Setting hub_settings[] = {
     {"search", setting_bool, offsetof(HubConfig, search), .type = &type_boolean,
      .default_help = "`false`", .see = "hubs.md#tool-search",
      .help = "Lists three tools that search and call the others, in place of them all."},
-    {"instructions", read_instructions, offsetof(HubConfig, instructions), .type = &type_string,
+    {"instructions", read_instructions, offsetof(HubConfig, instructions), .type = &type_word,
      .help = "Text for the model, which goes before the members' own."},
     {0},
 };

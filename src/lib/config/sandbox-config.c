@@ -142,7 +142,7 @@ static void read_secrets(Document *d, const char *key, Slice value, void *field)
 
 static const SettingType type_network = {"boolean, list or `\"" PUBLIC "\"`",
                                          SCHEMA_OF("boolean") ", " SCHEMA_IS("\"" PUBLIC "\""),
-                                         .item = &type_string};
+                                         .item = &type_word};
 
 static const Setting sandbox_settings[] = {
     {"read", read_paths, offsetof(SandboxConfig, read), .type = &type_one_or_list,
