@@ -10,6 +10,7 @@ import subprocess
 import psutil
 
 from .client import Web
+from .manual import section
 from .relay import Relay
 from .system import DEADLINE, NGINX, SOURCE, lacking, wait_until, watch_for_orphans
 
@@ -38,7 +39,7 @@ def ip(commands):
 def shipped_site(name, has_prefix):
     """With the prefix /tools, it is changed as the manual says."""
     text = (SOURCE / "nginx/sites" / name).read_text()
-    change = re.search(f"# {name}\n(.*?)```", (SOURCE / "docs/reference/cluster.md").read_text(), re.DOTALL)
+    change = re.search(f"# {name}\n(.*?)```", section("reference/cluster.md"), re.DOTALL)
     return text.replace("location / {", change[1]) if has_prefix else text
 
 

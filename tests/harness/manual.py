@@ -25,7 +25,7 @@ def blocks(page, heading=None):
 def parse(text):
     for language, body in FENCED.findall(text):
         named = language != "sh" and re.match(r"(?://|#) (/\S+)\n", body)
-        yield Block(language, named[1], body[named.end():]) if named else Block(language, None, body)
+        yield Block(language, named[1] if named else None, body[named.end():] if named else body)
 
 
 def files_of(page):

@@ -6,9 +6,10 @@ import subprocess
 import pytest
 
 from harness.client import logins, text_of, tool_call
+from harness.manual import blocks
 from harness.remote import WebServer
 from harness.scripted import Asker
-from harness.system import RELAY, SOURCE, in_parallel, wait_until
+from harness.system import RELAY, in_parallel, wait_until
 from node import BIN as SERVERS, fixture_server, node_version, start, steps
 
 each_client = pytest.mark.parametrize("client, path", [
@@ -51,7 +52,7 @@ def test_server_memory_from_a_pasted_file(serve, folder):
 
 
 def test_the_manuals_settings_for_server_memory_lose_no_write_and_keep_users_apart(gateway, folder):
-    example = (SOURCE / "docs/reference/sessions.md").read_text().split("```json\n")[1].split("```")[0]
+    example = blocks("reference/sessions.md", "Servers that keep a file")[0]
     entry = json.loads(example)["mcpServers"]["memory"]
     relay = gateway({"memory": {**entry, "command": str(SERVERS / "mcp-server-memory"), "args": [],
                                 "sandbox": True}}, logins("ann", "bob"))

@@ -19,9 +19,9 @@ sys.path.insert(0, str(pathlib.Path(__file__).resolve().parents[1]))
 from harness.system import DEADLINE, SOURCE, wait_until  # noqa: E402
 
 PACKAGES = {
-    "system": "systemd systemd-sysv libnss-systemd nginx libfcgi-bin libjson-c5 curl openssl procps "
-              "dbus libjose0 libsodium23 libpq5 libarchive-tools libhttp-parser2.9 bubblewrap "
-              "libmd4c0 nodejs npm iproute2 gpg gpgv "
+    "system": "systemd systemd-sysv libnss-systemd nginx libfcgi-bin libjson-c5 curl openssl "
+              "procps dbus libjose0 libsodium23 libpq5 libarchive-tools libhttp-parser2.9 "
+              "bubblewrap libmd4c0 nodejs npm iproute2 gpg gpgv "
               "python3-cryptography python3-jwt python3-psutil python3-pytest"}
 PACKAGES["guides"] = PACKAGES["system"] + " git postgresql prometheus"
 RELEASE = "/srv/release"

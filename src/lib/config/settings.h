@@ -38,6 +38,7 @@ struct Setting {
     size_t offset;
     const char *default_json; /* NULL for a zeroed field */
     bool restricts;           /* ignoring it could widen access, so a misspelt key is an error */
+    bool is_misplaced;        /* the key is here only to be refused, with advice */
 
     const SettingType *type;
     const char *help;         /* plain sentences, with `code` in backquotes */
@@ -45,7 +46,6 @@ struct Setting {
     const char *see;          /* a page in docs/reference */
     const char *heading;      /* begins a group of settings in the manual */
     const char *alias_of;     /* this is another program's name for that key */
-    bool is_misplaced;        /* the key is here only to be refused, with advice */
 };
 
 #define RESTRICTS true
