@@ -31,7 +31,8 @@ spec:
       containers:
         - name: mcp-relay
           image: images.example.com/mcp-relay
-          args: [--metrics-listen, "0.0.0.0:9180"]
+          # The network of your pods, of which the policy below lets only the ingress in.
+          args: [--trust-proxy, 10.0.0.0/8, --metrics-listen, "0.0.0.0:9180"]
           ports:
             - { name: http, containerPort: 8000 }
             - { name: metrics, containerPort: 9180 }
@@ -67,7 +68,7 @@ spec:
   selector: { app: mcp-relay }
   ports: [{ name: http, port: 80, targetPort: http }]
 ---
-# The metrics ask for no token, so only the namespace "monitoring" may reach them.
+# Put in the namespaces of your ingress controller and of your scraper. The metrics ask for no token.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata: { name: mcp-relay }
@@ -75,5 +76,6 @@ spec:
   podSelector: { matchLabels: { app: mcp-relay } }
   ingress:
     - ports: [{ port: http }]
+      from: [{ namespaceSelector: { matchLabels: { kubernetes.io/metadata.name: ingress } } }]
     - ports: [{ port: metrics }]
       from: [{ namespaceSelector: { matchLabels: { kubernetes.io/metadata.name: monitoring } } }]

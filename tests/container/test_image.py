@@ -59,6 +59,8 @@ def test_the_guide_and_a_new_container_on_the_same_volume():
         guide.step()
     assert text_of(ann.call("demo__echo", message="x")) == "x"
     assert web.get("/metrics", {"Host": "localhost"}).status == 403
+    assert web.bearing("wrong").get("/mcp", {"X-Forwarded-For": "10.1.2.3"}).status == 401
+    wait_until(lambda: "10.1.2.3" in sh("podman logs mcp-relay"), "the log has the caller")
 
     status = sh(EXEC + "cat /proc/1/status")
     for line in "Name:\tmcp-relay\n", "Uid:\t10001\t10001", "CapEff:\t0000000000000000":

@@ -1,5 +1,6 @@
 """A new host, taken through the guides as a reader would. The cases run in order."""
 import contextlib
+import json
 import os
 import pathlib
 import pty
@@ -87,14 +88,21 @@ def test_setup_names_what_is_wrong_and_then_leaves_all_as_it_was(authority):
     pathlib.Path("/etc/nginx/sites-enabled/wiki").write_text(
         f"server {{ listen 443 ssl; server_name {HOST}; ssl_certificate {right};"
         f" ssl_certificate_key {key}; }}")
-    assert "clashes" in sh(f"mcp-relay setup --host {HOST} --certificate {right} --key {key}", 1)
+    assert "has that name" in sh(
+        f"mcp-relay setup --host {HOST} --certificate {right} --key {key}", 1)
     os.unlink("/etc/nginx/sites-enabled/wiki")
     assert configuration() == before
 
 
 def test_setup_asks_at_a_terminal_and_invites_nobody_until_nginx_serves(authority):
     files, before = authority.issue("other.example.com"), RELAY_JSON.read_text()
-    pool = (POOLS / "default.json").read_text()
+    pool, stranger = (POOLS / "default.json").read_text(), authority.issue("a.example.com")
+    # These draw warnings on Debian 13, and the first answers for any name.
+    for name in "a", "z":
+        pathlib.Path(f"/etc/nginx/sites-enabled/{name}.other").write_text(
+            f"server {{ listen 8443 ssl http2; server_name {name}.example.com;"
+            " location / { include snippets/mcp-relay.conf; }"
+            " ssl_certificate %s; ssl_certificate_key %s; }" % stranger)
     with socket.create_server(("127.0.0.1", 8443)):
         ours, theirs = pty.openpty()
         os.write(ours, ("https://Other.example.com:8443/\n%s\n%s\n" % files).encode())
@@ -102,10 +110,13 @@ def test_setup_asks_at_a_terminal_and_invites_nobody_until_nginx_serves(authorit
                               timeout=3 * DEADLINE)
     assert (done.returncode, done.stdout) == (1, "") and "does not answer" in done.stderr
 
+    sh("rm /etc/nginx/sites-enabled/mcp-relay; systemctl restart nginx")
     os.write(ours, b"zed\n")
     done = subprocess.run(["mcp-relay", "setup"], stdin=theirs, capture_output=True, text=True,
                           timeout=3 * DEADLINE)
     assert done.stdout.startswith("https://other.example.com:8443/portal/"), done.stderr
+    assert sh("curl -s --resolve other.example.com:8443:127.0.0.1 "
+              "https://other.example.com:8443/healthz") == "ok"
     assert [(user["user"], user["admin"]) for user in ask("user list")["users"]] == [("zed", True)]
     assert "setup changes no setting" in sh(f"mcp-relay setup --host {HOST}", 1)
 
@@ -114,7 +125,7 @@ def test_setup_asks_at_a_terminal_and_invites_nobody_until_nginx_serves(authorit
     (POOLS / "default.json").write_text(pool)
     sh("mcp-relay reload")
     assert f"is not for {HOST}" in sh(f"mcp-relay setup --host {HOST}", 1)
-    sh(f"rm {SITE} /etc/nginx/sites-enabled/mcp-relay; systemctl restart nginx")
+    sh(f"rm {SITE} /etc/nginx/sites-enabled/{{mcp-relay,*.other}}; systemctl restart nginx")
 
 
 def test_team(authority):
@@ -206,8 +217,10 @@ def test_offboarding():
     sh("mcp-relay token add bob; echo key-of-bob | mcp-relay credential set bob github TOKEN")
     with Guide("offboarding", sh) as guide:
         guide.step()
+        assert "Nothing is left" not in sh(guide.left[-2].text)
+        guide.step()
         assert bob.get("/memory/healthz").status == 401
-        assert "bob" not in guide.finish()[-1]
+        guide.finish()
     assert "read_graph" in pathlib.Path("/root/bob-calls.csv").read_text()
 
 
@@ -257,6 +270,15 @@ def test_single_sign_on():
             guide.step()
         assert "memory__read_graph" in assistant_of("cy").names()
 
+        sh("mcp-relay user remove oidc:1")
+        settings = json.loads(RELAY_JSON.read_text())
+        settings["auth"]["links"] = {"dana": ["oidc:1"]}
+        RELAY_JSON.write_text(json.dumps(settings))
+        sh("mcp-relay reload")
+        cy.open(cy.open().link("Sign in with your company account"))
+        assistant_of("cy").call("memory__read_graph")
+        assert "read_graph" in sh("mcp-relay calls --user dana")
+
 
 def test_backup():
     ann = App(web, f"https://{HOST}").connect(people["ann"])
@@ -275,7 +297,7 @@ def test_cluster():
     sh("""cd /; runuser -u postgres -- psql -c "CREATE ROLE relay LOGIN PASSWORD 'secret'" \\
             -c 'CREATE DATABASE relay OWNER relay'
         echo DATABASE_PASSWORD=secret >>/etc/mcp-relay/relay.env""")
-    token = ask("token add dana")["token"]
+    token = ask("token add sam")["token"]
     with Guide("cluster", sh, {"db.example.com": "127.0.0.1", "YOUR-EDGE": "127.0.0.1"}) as guide:
         guide.step()
         sh(f"""rm /etc/nginx/sites-enabled/mcp-relay

@@ -80,7 +80,7 @@ def test_reload_says_what_has_changed_and_tells_only_those_whom_it_concerns(serv
     ann, bob = relay.user("ann").session(), relay.user("bob").session()
     anns, bobs = ann.listen(), bob.listen()
     edit(folder, users={"ann": {"tools": ["add"]}}, idleTimeout=99)
-    assert "one has other settings: idleTimeout, users" in relay.operate("reload").stderr
+    assert "one has other settings: users, idleTimeout" in relay.operate("reload").stderr
     assert anns.next_message() == {"jsonrpc": "2.0", "method": "notifications/tools/list_changed"}
     bob.delete()
     assert bobs.messages() == []

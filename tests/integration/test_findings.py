@@ -66,3 +66,9 @@ def test_access_has_the_tools_also_when_the_pool_is_full(serve):
         relay.user("ann").session("/a/mcp").echo("x")
     assert [len(server["tools"]) for server in relay.ask("access", "ann")["servers"]] == [3, 3]
     assert len(relay.keepers) <= 16
+
+
+def test_a_probe_ends_with_the_servers_that_have_failed(check):
+    servers = {"a": {"command": "false"}, "b": {"command": DEMO}}
+    shown = check({"mcpServers": servers}, "--probe")
+    assert shown.stdout.splitlines()[-2:] == ["has failed: a", "not ok: 1 error, 0 warnings"]

@@ -168,3 +168,10 @@ def test_a_server_that_is_not_there_is_warned_of(serve, run, folder):
     said = relay.operate("token", "add", "bot", "--server", "o*", "--server", "one,two").stderr
     assert '"one,two" fits no server' in said and "o*" not in said
     assert run().operate("token", "add", "bot", "--server", "demo").stdout
+
+
+def test_access_says_which_tokens_open_less_than_it_shows(relay):
+    wide, narrow = (relay.ask("token", "add", "ci", *more)["id"] for more in ([], ["--read-only"]))
+    shown = relay.operate("access", "ci").stdout
+    assert f"token {narrow}: it is narrowed, and opens less than this: read-only" in shown
+    assert wide not in shown

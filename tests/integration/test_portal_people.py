@@ -312,3 +312,10 @@ def test_a_server_may_be_named_portal(gateway):
     relay = gateway({"portal": {"command": DEMO, "paths": {"mcp": "/rpc"}}})
     web = relay.bearing(add_person(relay, "ann").make_token())
     assert web.session("/portal/rpc").echo("a") + web.sse("/portal/sse").echo("b") == "ab"
+
+
+def test_set_names_the_groups_that_it_takes_away(gateway):
+    (relay := gateway()).operate("user", "add", "ann", "--group", "ops,dev,devops")
+    said = relay.operate("user", "set", "ann", "--group", "devops", "--group", "new").stderr
+    assert sorted(said.strip().split("they are no longer in: ")[1].split(", ")) == ["dev", "ops"]
+    assert relay.operate("user", "set", "ann", "--admin").stderr == ""

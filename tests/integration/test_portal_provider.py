@@ -175,3 +175,9 @@ def test_check_finds_the_slips(check, change, status, said):
     done = check({"mcpServers": {"one": {"command": DEMO}}, "relay": with_portal(
         oidc={key: value for key, value in oidc.items() if value is not None})})
     assert done.returncode == status and said in done.stderr and "written-out" not in done.stderr
+
+
+def test_a_refusal_names_the_groups_that_the_provider_gives(gateway, provider):
+    relay = gateway(relay=provider.settings(), env={"SECRET": "shared"})
+    provider.claims["groups"] = ["/staff", "guests"]
+    assert Browser(relay).open().says("The provider gives these groups: /staff, guests.")

@@ -144,3 +144,15 @@ def test_under_root_nginxs_workers_are_not_root(run):
     relay = run()
     [worker] = wait_until(relay.nginx.children, "nginx has a worker")
     assert worker.uids().effective != 0
+
+
+def test_only_a_trusted_proxy_can_name_the_callers_address(run, folder):
+    (path := folder / "relay.json").write_text('{"relay": {"auth": "none"}}')
+    relay = run("--config", path, "--trust-proxy", "127.0.0.2/32")
+    for source in "127.0.0.2", "127.0.0.3":
+        assert relay.send("POST", "/mcp", initialize(), {"X-Forwarded-For": "10.0.0.6, 10.0.0.7"},
+                          source).reply()
+    assert {each["address"] for each in relay.ask("sessions")["sessions"]} == {
+        "10.0.0.7", "127.0.0.3"}
+    assert relay.send("GET", "/metrics", None, {"X-Forwarded-For": "127.0.0.1"},
+                      "127.0.0.2").status == 403

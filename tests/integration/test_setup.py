@@ -47,6 +47,24 @@ def test_it_leads_to_a_first_call_and_keeps_what_the_file_has(start, folder, set
     assert (folder / "config/relay.json").read_bytes() == written
 
 
+def test_it_says_what_changes_for_a_relay_that_was_open_to_its_host(start):
+    relay = start(b"{}")
+    assert "must now sign in" in relay.operate("setup", "--host", "a.example").stderr
+    assert "must now sign in" not in relay.operate("setup").stderr
+
+
+def test_it_makes_no_administrator_beside_those_of_an_identity_provider(start, provider):
+    settings = provider.settings(admins=["group:it"], clientSecret=None)
+    relay = start(json.dumps({**settings, "publicUrl": PUBLIC}).encode())
+    assert "invitation" not in relay.ask("setup") and relay.ask("user", "list")["users"] == []
+
+
+def test_a_suspended_administrator_does_not_count(start):
+    (relay := start(b"{}")).operate("setup", "--host", "a.example", "--admin", "ann")
+    relay.operate("user", "suspend", "ann")
+    assert "invitation" in relay.ask("setup")
+
+
 def test_with_no_terminal_the_first_administrator_is_admin(start):
     done = start(b"{}").ask("setup", "--host", "http://localhost:8000")
     assert done["user"] == "admin" and done["invitation"].startswith("http://localhost:8000/portal")
@@ -59,6 +77,9 @@ def test_with_no_terminal_the_first_administrator_is_admin(start):
     (b"{}", ["--host", "*.a.example"], "is no host's name"),
     (b"{}", ["--host", "a.example:99999"], "is no host's name"),
     (b"{}", ["--host", "a.example", "--certificate", "a", "--key", "b"], "a run has no TLS"),
+    (b"{}", ["--host", "https://a.example/mcp"], 'without "/mcp"'),
+    (b'{"publicUrl": "https://a.example", "auth": {"oauth": {"issuer": "http://127.0.0.1:1"}}}', [],
+     "would go to the portal instead"),
     (b"{}", [], "give the name of this host"),
 ])
 def test_a_refusal_names_its_cause_and_changes_nothing(start, folder, settings, arguments, cause):

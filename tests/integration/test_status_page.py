@@ -103,7 +103,7 @@ def test_a_pool_that_hangs_is_shown_as_down(run):
 
 def test_a_run_can_give_the_metrics_a_port_that_serves_nothing_else(run):
     relay = run("--metrics-listen", "127.0.0.1:0")
-    [port] = {each.laddr.port for each in relay.nginx.connections("tcp")} - {relay.port}
+    port = int(re.search(r"Metrics: http://127.0.0.1:(\d+)/metrics", relay.output.text)[1])
     scraper, proxied = Web("127.0.0.1", port), {"Host": "a.example", "X-Forwarded-For": "10.0.0.5"}
     for _ in "at first", "after nginx has been replaced":
         assert b"mcp_relay_pool_up" in scraper.get("/metrics", proxied).body

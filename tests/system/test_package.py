@@ -87,6 +87,7 @@ def test_the_release_is_for_this_debian_and_apt_takes_nothing_that_is_not_signed
     assert f"mcp-relay-{version}.tar.gz: OK" in sh(f"cd {release}; sha256sum -c SHA256SUMS")
     sh(f"cd {release}; gpg --dearmor <mcp-relay.asc >/tmp/key.gpg;"
        "gpgv --keyring /tmp/key.gpg SHA256SUMS.asc SHA256SUMS")
+    assert sh(f"gpg --show-keys --with-colons {release}/mcp-relay.asc").count("pub:") == 1
 
     index = release / "dists" / sh(". /etc/os-release; echo $VERSION_CODENAME") / "InRelease"
     index.write_text((signed := index.read_text()).replace("Label: mcp-relay", "Label: other"))

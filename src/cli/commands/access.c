@@ -6,6 +6,7 @@
 #include "cli/common/directory.h"
 #include "cli/common/instance.h"
 #include "cli/common/text-table.h"
+#include "lib/auth/token-limits.h"
 #include "lib/auth/user.h"
 #include "lib/base/log.h"
 #include "lib/base/strv.h"
@@ -192,6 +193,18 @@ static void describe_identity(const Arguments *arguments, json_object *identity,
                  arguments->operands[0], jtree_get_string(identity, "unknown"));
 }
 
+static void print_narrowed_tokens(json_object *tokens) {
+    JTREE_FOREACH(token, tokens) {
+        AUTO_BUFFER Buffer limits = {0};
+
+        if (!*jtree_get_string(token, "limits"))
+            continue;
+        token_limits_explain(&limits, jtree_get_bytes(token, "limits"));
+        print_escaped("token %s: it is narrowed, and opens less than this: %s",
+                      jtree_get_string(token, "id"), buffer_string(&limits));
+    }
+}
+
 static void print_hubs(json_object *hubs) {
     JTREE_FOREACH(hub, hubs)
         if (!jtree_get_bool(hub, "allowed"))
@@ -251,6 +264,8 @@ static bool command_access(const Arguments *arguments, json_object *out) {
         print_access(servers);
         print_hubs(jtree_member(identity, "hubs", json_type_array));
     }
+    if (!arguments->json)
+        print_narrowed_tokens(jtree_member(identity, "tokens", json_type_array));
     return complete;
 }
 

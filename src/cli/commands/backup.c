@@ -170,6 +170,17 @@ static void tell_of_database(const Arguments *a, const BackupPaths *p) {
             options.revoke_tokens ? "; its tokens are revoked there when the relay starts" : "");
 }
 
+static void check_restored(const Arguments *a, const BackupPaths *p, json_object *out) {
+    tell_of_database(a, p);
+
+    /* The restore has succeeded, whatever the check finds. */
+    Report report =
+        check_configuration(&(Arguments){.config = p->config, .state = p->state, .json = a->json});
+    json_object *found = jtree_add_object(out, "check");
+    jtree_put_int(found, "errors", report.n_errors);
+    jtree_put_int(found, "warnings", report.n_warnings);
+}
+
 static bool command_restore(const Arguments *a, json_object *out) {
     CLEANUP(backup_paths_clear) BackupPaths p = {0};
     AUTO_JTREE json_object *head = NULL;
@@ -181,17 +192,11 @@ static bool command_restore(const Arguments *a, json_object *out) {
     if (!a->json)
         print_escaped("restored %s", a->operands[0]);
     fflush(stdout);
+    if (!p.state || (p.config && access(p.config, F_OK) == 0))
+        check_restored(a, &p, out);
+    /* Last, so that the check's output does not push it off the screen. */
+    fflush(stdout);
     tell_of_tokens(a, head);
-    if (p.state && (!p.config || access(p.config, F_OK) < 0))
-        return true;
-    tell_of_database(a, &p);
-
-    /* The restore has succeeded, whatever the check finds. */
-    Report report =
-        check_configuration(&(Arguments){.config = p.config, .state = p.state, .json = a->json});
-    json_object *found = jtree_add_object(out, "check");
-    jtree_put_int(found, "errors", report.n_errors);
-    jtree_put_int(found, "warnings", report.n_warnings);
     return true;
 }
 

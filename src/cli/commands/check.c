@@ -12,6 +12,7 @@
 #include "cli/commands/check.h"
 #include "cli/common/commands.h"
 #include "cli/common/instance.h"
+#include "cli/common/text-table.h"
 #include "cli/common/unit-drop-in.h"
 #include "cli/common/units.h"
 #include "lib/base/strv.h"
@@ -114,6 +115,13 @@ static char *check_what_is_stored(RelayConfig *relay, const Arguments *arguments
     return state ? strdup(state) : NULL;
 }
 
+static void print_failed_probes(json_object *probes) {
+    json_object_object_foreach(probes, name, verdict) {
+        if (!json_object_get_boolean(verdict))
+            print_escaped("has failed: %s", name);
+    }
+}
+
 static void print_result(const RelayConfig *relay, bool has_probed, char **unset) {
     AUTO_FREE char *leaving = provider_describe(relay);
     const Report *report = &relay->report;
@@ -181,9 +189,13 @@ static Report check_into(const Arguments *arguments, json_object *out) {
     AUTO_FREE char *state = check_what_is_stored(&relay, arguments);
     if (relay.installed)
         report->n_warnings += nginx_limits_check();
-    if (report->n_errors == 0 && options.probe)
-        report->n_errors =
-            probe_all(&relay, arguments->operands[0], state, jtree_add_object(out, "probes"));
+    AUTO_JTREE json_object *probes =
+        report->n_errors == 0 && options.probe ? json_object_new_object() : NULL;
+    if (probes) {
+        report->n_errors = probe_all(&relay, arguments->operands[0], state, probes);
+        jtree_put(out, "probes", json_object_get(probes));
+        print_failed_probes(probes);
+    }
     if (!arguments->json)
         print_result(&relay, options.probe, unset);
     describe_result(&relay, unset, out);

@@ -225,7 +225,8 @@ const Command user_commands[] = {
      .operate = command_user},
     {"user", "set", "NAME", 1, 1, TAKES_COMMON, set_options,
      .summary = "Give a person these groups and rights",
-     .details = "What is not given stays as it is. Somebody who is new is invited.\n",
+     .details = "--group replaces all their groups. What is not given stays as it is, and\n"
+                "somebody who is new is invited.\n",
      .check = check_set, .operate = command_user},
     {"user", "suspend", "NAME", 1, 1, TAKES_COMMON, NULL,
      .summary = "Shut a person out at once, and delete nothing", .operate = command_user},

@@ -13,7 +13,8 @@ bool portal_command(const Instance *instance, const Arguments *a, const char *co
     AUTO_BUFFER Buffer action = {0};
 
     if (!instance_has_portal(instance)) {
-        log_error("the portal is off: set \"auth\": {\"portal\": {}} in the relay's settings, and "
+        log_error("the portal is off: run 'mcp-relay setup', or set \"auth\": {\"portal\": {}} in "
+                  "the relay's settings, and "
                   "run 'mcp-relay reload'");
         return false;
     }

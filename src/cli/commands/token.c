@@ -202,7 +202,8 @@ static void warn_of_unknown_servers(const Arguments *a, const Instance *instance
             for (size_t i = 0; i < pool->n_servers; i++)
                 fits |= fnmatch(*glob, pool->servers[i].name, FNM_NOESCAPE) == 0;
         if (!fits)
-            log_warning("\"%s\" fits no server now; give --server once for each", *glob);
+            log_warning("\"%s\" fits no server now%s", *glob,
+                        strchr(*glob, ',') ? "; give --server once for each" : "");
     }
 }
 

@@ -86,7 +86,8 @@ static void add_servers(Banner *b, const RelayConfig *relay, bool are_in_hub) {
         }
 }
 
-void banner_print(const RelayConfig *relay, const Address *address, const char *token) {
+void banner_print(const RelayConfig *relay, const Address *address, const Address *metrics,
+                  const char *token) {
     const AuthConfig *auth = &relay->front.auth;
     AUTO_BUFFER Buffer base = {0};
 
@@ -102,6 +103,11 @@ void banner_print(const RelayConfig *relay, const Address *address, const char *
     if (auth->has_portal)
         buffer_printf(
             &b.urls, "\n\nPortal: %s/portal/ ('mcp-relay user add NAME' invites a person)", b.base);
+    if (*metrics->port) {
+        buffer_printf(&b.urls, "\n\nMetrics: ");
+        address_write_url(&b.urls, metrics);
+        buffer_printf(&b.urls, "/metrics");
+    }
     if (token)
         buffer_printf(&b.urls,
                       "\n\nOther hosts can reach this address, so callers need this token, which "

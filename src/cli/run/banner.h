@@ -5,4 +5,5 @@
 #include "cli/run/address.h"
 
 /* `token` may be NULL. */
-void banner_print(const RelayConfig *relay, const Address *address, const char *token);
+void banner_print(const RelayConfig *relay, const Address *address, const Address *metrics,
+                  const char *token);

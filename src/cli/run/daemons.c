@@ -252,7 +252,7 @@ static int run_add_web(Run *run) {
         supervisor_add_daemon(run->supervisor, "the status program",
                               (char *[]){status, "--runtime", dir, NULL},
                               (char *[]){STATUS_SOCKET, NULL}) < 0 ||
-        nginx_prepare(&run->workspace, &run->address, &run->metrics_address) < 0)
+        nginx_prepare(&run->workspace, &run->address, &run->metrics_address, run->proxies) < 0)
         return -EIO;
 
     /* -e is the log until the configuration is read. Errors still go to standard error. */

@@ -61,7 +61,8 @@ static void write_metrics_site(Buffer *out, const Address *address) {
                   address->numeric, address->port);
 }
 
-int nginx_prepare(const Workspace *w, const Address *address, const Address *metrics) {
+int nginx_prepare(const Workspace *w, const Address *address, const Address *metrics,
+                  char *const *proxies) {
     static const char *const temporary[] = {"client_body", "fastcgi", "proxy", "scgi", "uwsgi"};
     AUTO_BUFFER Buffer text = {0};
     struct rlimit files = {0};
@@ -84,6 +85,10 @@ int nginx_prepare(const Workspace *w, const Address *address, const Address *met
                   (unsigned)MIN(files.rlim_cur, CONNECTIONS_MAX));
     for (size_t i = 0; i < ELEMENTSOF(temporary); i++)
         buffer_printf(&text, "    %s_temp_path temporary;\n", temporary[i]);
+    for (char *const *proxy = proxies; proxy && *proxy; proxy++)
+        buffer_printf(&text, "    set_real_ip_from %s;\n", *proxy);
+    if (proxies)
+        buffer_printf(&text, "    real_ip_header X-Forwarded-For;\n    real_ip_recursive on;\n");
     buffer_printf(
         &text,
         "    upstream mcp_relay {\n"
@@ -106,7 +111,7 @@ int nginx_prepare(const Workspace *w, const Address *address, const Address *met
         "    }\n",
         w->path, w->path, w->path, address->numeric, address->port, SOMAXCONN,
         address->is_any ? "_" : address->name, location_snippet);
-    if (metrics->fd >= 0)
+    if (*metrics->port)
         write_metrics_site(&text, metrics);
     buffer_printf(&text, "}\n");
     return workspace_write(w, NGINX_CONFIG, &text);

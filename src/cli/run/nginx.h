@@ -20,4 +20,5 @@ bool nginx_let_in(const Workspace *w, const char *socket);
  * Writes the configuration, and lets nginx's workers reach FRONT_SOCKET and STATUS_SOCKET, which
  * must exist.
  */
-int nginx_prepare(const Workspace *w, const Address *address, const Address *metrics);
+int nginx_prepare(const Workspace *w, const Address *address, const Address *metrics,
+                  char *const *proxies);

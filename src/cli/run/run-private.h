@@ -18,7 +18,8 @@ typedef struct Run {
     const RelayConfig *old; /* during a reload */
     char **command;         /* the only server, if it is not from a file */
     Address address;
-    Address metrics_address; /* its `fd` is -1 if there is none */
+    Address metrics_address; /* it has no `port` if there is none */
+    char *const *proxies;    /* those whose X-Forwarded-For is trusted */
     Workspace workspace;
     Supervisor *supervisor;
     Listener *control;

@@ -14,7 +14,10 @@
 #include "lib/base/strv.h"
 #include "lib/control/control.h"
 
-static struct { const char *metrics_listen; } run_options;
+static struct {
+    const char *metrics_listen;
+    char **proxies;
+} run_options;
 
 static void run_clear(Run *run) {
     listener_free(&run->control);
@@ -166,7 +169,8 @@ static int run_prepare(Run *run) {
 static void run_on_ready(void *userdata) {
     const Run *run = userdata;
 
-    banner_print(&run->relay, &run->address, run_uses_own_token(run) ? run->own_token.text : NULL);
+    banner_print(&run->relay, &run->address, &run->metrics_address,
+                 run_uses_own_token(run) ? run->own_token.text : NULL);
 }
 
 /* If our caller has left descriptor 0, 1 or 2 closed, nothing that we open may take its place. */
@@ -180,7 +184,10 @@ static void fill_standard_descriptors(void) {
 
 static int command_run(const Arguments *arguments) {
     CLEANUP(run_clear)
-    Run run = {.arguments = arguments, .address.fd = -1, .metrics_address.fd = -1};
+    Run run = {.arguments = arguments,
+               .address.fd = -1,
+               .metrics_address.fd = -1,
+               .proxies = run_options.proxies};
 
     fill_standard_descriptors();
     if (run_load(&run, arguments) < 0 || workspace_open(&run.workspace) < 0 ||
@@ -207,6 +214,9 @@ static int command_run(const Arguments *arguments) {
 }
 
 static const char *check_run(const Arguments *a) {
+    for (char **proxy = run_options.proxies; proxy && *proxy; proxy++)
+        if (!**proxy || (*proxy)[strspn(*proxy, "0123456789abcdefABCDEF.:/")])
+            return "give an IP address or a network, such as 10.0.0.0/8, after '--trust-proxy'";
     if (a->operands[0] && strstr(a->operands[0], ".json"))
         return "put --config before the name of a file";
     if (a->operands[0])
@@ -222,6 +232,8 @@ static const CommandOption run_option_table[] = {
     {"state", OPTION_TEXT, NULL, "DIR", "where to keep what should outlast this run"},
     {"metrics-listen", OPTION_TEXT, &run_options.metrics_listen, "[HOST:]PORT",
      "also serve /metrics there, to anyone who can connect"},
+    {"trust-proxy", OPTION_LIST, &run_options.proxies, "ADDRESS[/BITS]",
+     "take callers' addresses from its X-Forwarded-For; may be repeated"},
     {0},
 };
 

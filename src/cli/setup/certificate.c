@@ -1,14 +1,13 @@
 #include "cli/setup/certificate.h"
 
-#include <errno.h>
 #include <openssl/pem.h>
 #include <openssl/x509v3.h>
-#include <stdio.h>
 
 #include "cli/setup/question.h"
 #include "lib/base/buffer.h"
 #include "lib/base/log.h"
 #include "lib/base/path.h"
+#include "lib/config/document.h"
 
 /* The text before and after the host's name. */
 typedef struct UsualPlace {
@@ -45,24 +44,32 @@ static char *take_or_ask(const char *given, const char *question) {
     return answer && cwd ? path_join(cwd, answer) : NULL;
 }
 
-/* nginx checks the key, but would serve any certificate. */
-static bool is_valid_for(const char *path, const char *host) {
-    FILE *file = fopen(path, "re");
-
-    if (!file)
-        return log_errno(-errno, "cannot read the certificate %s", path) == 0;
-
-    X509 *first = PEM_read_X509(file, NULL, NULL, NULL);
+const char *certificate_fault(Slice pem, const char *host) {
+    BIO *text = BIO_new_mem_buf(pem.data ?: "", (int)pem.size);
+    X509 *first = text ? PEM_read_bio_X509(text, NULL, NULL, NULL) : NULL;
     const char *fault =
         !first ? "is not in PEM format"
         : X509_check_host(first, host, 0, 0, NULL) != 1 && X509_check_ip_asc(first, host, 0) != 1
             ? "is for another name, or does not begin with the host's own"
         : X509_cmp_current_time(X509_get0_notAfter(first)) <= 0 ? "has expired"
                                                                 : NULL;
+
+    X509_free(first);
+    BIO_free(text);
+    return fault;
+}
+
+/* nginx checks the key, but would serve any certificate. */
+static bool is_valid_for(const char *path, const char *host) {
+    AUTO_BUFFER Buffer pem = {0};
+    int r = document_read_file(path, DOCUMENT_MAX, &pem);
+
+    if (r < 0)
+        return log_errno(r, "cannot read the certificate %s", path) == 0;
+
+    const char *fault = certificate_fault(buffer_slice(&pem), host);
     if (fault)
         log_error("%s cannot be the certificate of %s: it %s", path, host, fault);
-    X509_free(first);
-    fclose(file);
     return !fault;
 }
 

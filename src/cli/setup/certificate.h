@@ -1,7 +1,7 @@
 /* The TLS certificate of the site that 'mcp-relay setup' writes. */
 #pragma once
 
-#include <stdbool.h>
+#include "lib/base/slice.h"
 
 typedef struct Certificate {
     char *path, *key_path; /* absolute, with any symlink kept, since renewals replace its target */
@@ -13,3 +13,6 @@ typedef struct Certificate {
  */
 bool certificate_find(const char *host, const char *path, const char *key_path, Certificate *c);
 void certificate_clear(Certificate *c);
+
+/* Returns why the first certificate in the text will not do for that host today, or NULL. */
+const char *certificate_fault(Slice pem, const char *host);

@@ -26,14 +26,30 @@ static const char example_site[] =
  * Asks this host's nginx, wherever the name leads. The certificate may be from an authority that
  * only the clients trust, and the request holds no secret.
  */
+#define CURL \
+    "curl", "--disable", "--silent", "--insecure", "--noproxy", "*", "--max-time", "5", \
+        "--connect-to", "::127.0.0.1:"
+
 static json_object *fetch(const char *url) {
     AUTO_BUFFER Buffer body = {0};
 
-    subprocess_run((char *[]){"curl", "--disable", "--silent", "--insecure", "--noproxy", "*",
-                              "--max-time", "5", "--connect-to", "::127.0.0.1:", "--url",
-                              (char *)url, NULL},
-                   &body);
+    subprocess_run((char *[]){CURL, "--url", (char *)url, NULL}, &body);
     return jtree_parse(buffer_slice(&body));
+}
+
+/* nginx answers for a name that it does not know too, with the certificate of another site. */
+static const char *served_certificate_fault(const char *url) {
+    AUTO_BUFFER Buffer pem = {0};
+    Url parts;
+
+    if (!url_parse(slice_of(url), &parts) || !slice_is(parts.scheme, "https"))
+        return NULL;
+
+    AUTO_FREE char *host = slice_dup(parts.authority.host);
+    subprocess_run((char *[]){CURL, "--output", "/dev/null", "--write-out", "%{certs}", "--url",
+                              (char *)url, NULL},
+                   &pem);
+    return certificate_fault(buffer_slice(&pem), host ?: "");
 }
 
 /* Whatever its settings, the relay answers a bare GET there with a JSON-RPC error. */
@@ -124,56 +140,52 @@ static bool exists(const char *path) {
     return lstat(path, &(struct stat){0}) == 0;
 }
 
-/* What nginx has to say of its configuration. */
-typedef struct NginxVerdict {
-    Buffer text;
-    size_t n_lines;
-} NginxVerdict;
-
-static void verdict_clear(NginxVerdict *v) {
-    buffer_clear(&v->text);
+static bool nginx_accepts(Buffer *remarks) {
+    return subprocess_run_capturing((char *[]){"nginx", "-t", "-q", NULL}, remarks);
 }
 
-static bool nginx_accepts(NginxVerdict *v) {
-    bool ok = subprocess_run_capturing((char *[]){"nginx", "-t", "-q", NULL}, &v->text);
+/* If two sites have one name, nginx serves whichever comes first. Only its warning tells of that.
+ */
+static bool has_name_conflict(const Buffer *remarks, Slice host) {
+    AUTO_BUFFER Buffer warning = {0};
 
-    for (size_t i = 0; i < v->text.size; i++)
-        v->n_lines += v->text.data[i] == '\n';
-    return ok;
+    buffer_printf(&warning, "conflicting server name \"%.*s\"", SLICE_ARGS(host));
+    return strstr(buffer_string(remarks), buffer_string(&warning));
 }
 
-/* nginx only warns if two sites have one name, and then serves whichever comes first. */
-static bool enable_site(NginxSite *site, const NginxVerdict *before) {
-    CLEANUP(verdict_clear) NginxVerdict after = {0};
+static bool enable_site(NginxSite *site, const Authority *name) {
+    AUTO_BUFFER Buffer remarks = {0};
 
     if (symlink(NGINX_SITE, NGINX_SITE_LINK) < 0)
         return log_errno(-errno, "cannot make " NGINX_SITE_LINK) == 0;
     site->has_enabled = true;
 
-    bool is_accepted = nginx_accepts(&after);
-    if (is_accepted && after.n_lines <= before->n_lines)
-        return true;
-    fputs(buffer_string(&after.text), stderr);
-    if (is_accepted)
-        log_error("the new site clashes with one that nginx has. If that is for the same name, add "
-                  "the relay to it "
-                  "(see docs/reference/nginx.md), reload nginx, and run this again");
-    else
+    bool is_accepted = nginx_accepts(&remarks);
+    fputs(buffer_string(&remarks), stderr);
+    if (!is_accepted)
         log_error("nginx refuses the new site");
+    else if (has_name_conflict(&remarks, name->host))
+        log_error("another site of nginx's has that name; add the relay to it (see "
+                  "docs/reference/nginx.md), reload nginx, and run this again");
+    else
+        return true;
     return false;
 }
 
 bool nginx_site_ensure(NginxSite *site) {
-    CLEANUP(verdict_clear) NginxVerdict before = {0};
+    AUTO_BUFFER Buffer remarks = {0};
     Url url;
 
-    if (!nginx_accepts(&before)) {
-        fputs(buffer_string(&before.text), stderr);
-        log_error("nginx refuses the configuration that it has; mend that first");
+    if (!nginx_accepts(&remarks)) {
+        fputs(buffer_string(&remarks), stderr);
+        log_error("nginx refuses the configuration that it has; correct that first");
         return false;
     }
-    if (relay_answers(site->url))
+    if (relay_answers(site->url) && !served_certificate_fault(site->url)) {
+        log_info("nginx serves the relay at %s already, so its sites and certificates stay",
+                 site->url);
         return true;
+    }
     if (!url_parse(slice_of(site->url), &url) || url.path.size > 0 ||
         !slice_is(url.scheme, "https")) {
         log_error("nginx does not serve the relay at %s, and only a site for https with no path "
@@ -185,7 +197,7 @@ bool nginx_site_ensure(NginxSite *site) {
         return keep_site(site, NGINX_SITE_LINK, &url.authority);
     if ((exists(NGINX_SITE) ? keep_site(site, NGINX_SITE, &url.authority)
                             : create_site(site, &url.authority)) &&
-        enable_site(site, &before))
+        enable_site(site, &url.authority))
         return true;
     nginx_site_undo(site);
     return false;
@@ -199,7 +211,7 @@ void nginx_site_undo(NginxSite *site) {
     site->has_enabled = site->has_written = false;
 }
 
-bool nginx_site_serve(const NginxSite *site) {
+static bool reload_until_served(const NginxSite *site) {
     if (!site->has_enabled && portal_answers(site->url))
         return true;
     if (!unit_control("reload-or-restart", "nginx.service"))
@@ -212,4 +224,14 @@ bool nginx_site_serve(const NginxSite *site) {
               "/var/log/nginx/error.log, and run this again",
               site->url);
     return false;
+}
+
+bool nginx_site_serve(const NginxSite *site) {
+    if (!reload_until_served(site))
+        return false;
+
+    const char *fault = served_certificate_fault(site->url);
+    if (fault)
+        log_warning("the certificate that nginx serves at %s %s", site->url, fault);
+    return true;
 }

@@ -14,7 +14,7 @@ typedef struct NginxSite {
 
 /*
  * Writes and enables the site, unless that is done or another site serves the relay at that URL. It
- * does not reload nginx, and undoes a site that nginx would refuse or warn of.
+ * does not reload nginx, and undoes a site that nginx refuses, or whose name another has.
  */
 bool nginx_site_ensure(NginxSite *site);
 void nginx_site_undo(NginxSite *site);

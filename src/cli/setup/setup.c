@@ -12,6 +12,7 @@
 #include "cli/setup/question.h"
 #include "lib/auth/user.h"
 #include "lib/base/path.h"
+#include "lib/base/strv.h"
 #include "lib/config/pool-edit.h"
 #include "lib/http/url.h"
 
@@ -58,6 +59,10 @@ static char *choose_url(const ConfigLocation *location) {
         log_error("\"%s\" is no host's name, such as mcp.example.com or mcp.example.com:8443; "
                   "http:// will do only on loopback",
                   given);
+    else if (given && !present && MATCHES_ANY(url, "*://*/mcp", "*://*/sse", "*://*/portal"))
+        log_error("give --host without \"%s\"; if the relay really is below that path, write "
+                  "publicUrl yourself",
+                  strrchr(url, '/'));
     else if (given && present && strcmp(url, present_url ?: present) != 0)
         log_error("publicUrl is %s in %s, and setup changes no setting; edit it there, or leave "
                   "--host out",
@@ -136,7 +141,8 @@ static bool ask_portal(const Instance *instance, const char *action, const char 
 
 static const char *find_administrator(json_object *list) {
     JTREE_FOREACH(user, jtree_member(list, "users", json_type_array))
-        if (jtree_get_bool(user, "admin"))
+        if (jtree_get_bool(user, "admin") &&
+            strcmp(jtree_get_string(user, "state"), "suspended") != 0)
             return jtree_get_string(user, "user");
     return NULL;
 }
@@ -164,12 +170,18 @@ static bool invite(const Arguments *a, const Instance *instance, json_object *ou
     }
     jtree_put_bytes(out, "invitation", invitation);
     jtree_put_bool(out, "changed", true);
-    log_info("%s is the administrator, and chooses a password at this link; it works once, within "
+    log_info("%s is invited as an administrator, and chooses a password at this link; it works "
+             "once, within "
              "7 days",
              name);
     if (!a->json)
         puts(invitation.data);
     return true;
+}
+
+static bool provider_names_administrators(const RelayConfig *relay) {
+    return jtree_length(jtree_member(jtree_member(relay->portal, "oidc", json_type_object),
+                                     "admins", json_type_array)) > 0;
 }
 
 static bool can_be_set_up(const ConfigLocation *location) {
@@ -178,6 +190,9 @@ static bool can_be_set_up(const ConfigLocation *location) {
     else if (options.certificate && !location->instance.installed)
         log_error("a run has no TLS, so --certificate is for the installed service; put a proxy in "
                   "front of the run");
+    else if (location->relay.front.auth.oauth.issuer && !location->relay.front.auth.has_portal)
+        log_error("assistants sign in at the issuer in auth.oauth, and would go to the portal "
+                  "instead; if that is meant, add \"portal\": {} to auth first");
     else
         return config_is_valid(location);
     return false;
@@ -199,14 +214,24 @@ static bool command_setup(const Arguments *a, json_object *out) {
     if (!write_files(&location, &site, is_new, out) ||
         !(is_new ? add_demo(&location, out) : reload_instance(&location.instance)))
         return false;
+    if (!is_new && location.relay.front.auth.mode == AUTH_LOOPBACK)
+        log_warning(
+            "callers on this host must now sign in too, and each server has a sandbox, with a new "
+            "home and no private network, unless its entry says \"sandbox\": false");
     if (check_configuration(&(Arguments){location.path, .state = location.state, .json = true})
             .n_errors > 0) {
-        log_error("mend that, and run setup again");
+        log_error("correct that, and run setup again");
         return false;
     }
     if (location.instance.installed && !nginx_site_serve(&site))
         return false;
     log_info("assistants connect to %s/mcp", url);
+    if (!options.admin && provider_names_administrators(&location.relay)) {
+        log_info(
+            "the administrators are those in auth.portal.oidc.admins; they sign in at %s/portal/",
+            url);
+        return true;
+    }
     return invite(a, &location.instance, out);
 }
 

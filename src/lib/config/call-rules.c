@@ -167,10 +167,12 @@ static bool is_valid_path(Slice path) {
     }
 }
 
-static const SettingType type_bound = {"number", SCHEMA_OF("number")};
+static const SettingType type_bound = {"number", SCHEMA_OF("number")},
+                         type_scalar = {"value", SCHEMA_WORD};
 
 static const Setting test_settings[] = {
-    {"is", read_tests, .type = &type_word, .help = "It is that string, number, boolean or `null`."},
+    {"is", read_tests, .type = &type_scalar,
+     .help = "It is that string, number, boolean or `null`."},
     {"in", read_tests, .type = &type_list, .help = "It is one of those."},
     {"glob", read_tests, .type = &type_one_or_list,
      .help = "It matches one of these globs as a whole. `*` also matches `/`, `..`, `,` and line "

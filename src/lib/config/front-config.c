@@ -108,8 +108,9 @@ static const Setting front_settings[] = {
     {"auth", auth_config_read, FRONT(auth), NULL, RESTRICTS, .type = &type_auth,
      .default_help = "loopback only", .see = "authentication.md",
      .help = "An object requires authentication, and `{}` accepts tokens alone. `\"none\"` serves "
-             "whoever nginx lets through, as one user. With neither, a caller needs a loopback "
-             "address and no `Forwarded`, `X-Forwarded-*` or `X-Real-IP` header."},
+             "whoever nginx lets through, as one user, so use it only with a guard there, such as "
+             "`allow 10.0.0.0/8; deny all;`. With neither, a caller needs a loopback address and "
+             "no `Forwarded`, `X-Forwarded-*` or `X-Real-IP` header."},
     {"publicUrl", read_public_url, FRONT(public_url), .type = &type_string,
      .help =
          "The URL at which clients reach the relay, with any prefix. It is the portal's issuer, "

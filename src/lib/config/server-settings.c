@@ -255,7 +255,8 @@ const Setting server_settings[] = {
      .see = "protocol.md#roots", .help = "Lets a client's roots reach the server."},
     {"maxCallsPerUser", setting_number, SERVER(access.calls_per_minute), "0", RESTRICTS,
      .type = &type_number, .see = "authorization.md#rate-limits-and-quotas",
-     .help = "A rate limit: one user's requests a minute. Beyond it, 429. 0 is no limit."},
+     .help = "A rate limit: one user's requests a minute. Beyond it, 429, or through a hub a "
+             "JSON-RPC error. 0 is no limit."},
     {"maxProcessesPerUser", setting_number, SERVER(access.max_processes), "0", RESTRICTS,
      .type = &type_number,
      .help = "At this many, one of the user's own idle processes is stopped, or the answer is 503. "

@@ -86,6 +86,18 @@ static const char *refuse_to_add(const char *name) {
     return fault ? scratch_printf("the user's name %s", fault) : NULL;
 }
 
+/* --group replaces a person's groups, which is easy to take for adding one. */
+static void warn_of_lost_groups(json_object *reply, const char *old_groups, const char *groups) {
+    AUTO_BUFFER Buffer lost = {0};
+
+    for (Slice rest = slice_of(old_groups), group; slice_split(&rest, '\n', &group);)
+        if (!strstr(scratch_printf("\n%s", groups), scratch_printf("\n%.*s\n", SLICE_ARGS(group))))
+            buffer_printf(&lost, "%s%.*s",
+                          lost.size > 0 ? ", " : "they are no longer in: ", SLICE_ARGS(group));
+    if (lost.size > 0)
+        jtree_put_bytes(reply, "warning", buffer_slice(&lost));
+}
+
 static const char *set_rights(json_object *request, json_object *reply, bool *has_changed) {
     const char *name = user_of(request), *fault = NULL;
     json_object *person = person_find(name);
@@ -103,6 +115,7 @@ static const char *set_rights(json_object *request, json_object *reply, bool *ha
         person ? person_change(name, groups, is_admin) : person_add(name, groups, is_admin);
     if (!person && !is_login_of_provider(name))
         give_access(request, NULL, reply);
+    warn_of_lost_groups(reply, jtree_get_string(person, "own_groups"), groups);
     if (person && *has_changed)
         log_info("%s has been given other groups or rights", name);
     return NULL;

@@ -111,6 +111,14 @@ static bool allow_has_groups(void) {
     return false;
 }
 
+static const char *list_groups(const char *lines) {
+    Buffer list = {0};
+
+    for (Slice rest = slice_of(lines), group; slice_split(&rest, '\n', &group);)
+        buffer_printf(&list, "%s%.*s", list.size > 0 ? ", " : "", SLICE_ARGS(group));
+    return list.size > 0 ? scratch_take_buffer(&list) : "none";
+}
+
 /* Names what the provider has left out, where that is why oidc.allow does not fit. */
 static const char *explain_refusal(ClaimsVerdict verdict, const ClaimsReading *r) {
     ProviderClaims if_verified = r->claims;
@@ -128,6 +136,9 @@ static const char *explain_refusal(ClaimsVerdict verdict, const ClaimsReading *r
                               r->doubted_email, who, r->email_doubt);
     if (r->groups_doubt && allow_has_groups())
         return scratch_printf("%s The provider %s.", refusal, r->groups_doubt);
+    if (allow_has_groups())
+        refusal = scratch_printf("%s The provider gives these groups: %s.", refusal,
+                                 list_groups(r->claims.groups));
     return *r->claims.email || *r->doubted_email
                ? refusal
                : scratch_printf("%s The provider gives no address.", refusal);
