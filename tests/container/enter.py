@@ -13,7 +13,7 @@ sys.path.insert(0, str(pathlib.Path(__file__).resolve().parents[1] / "system"))
 
 from boot import SOURCE, WRAPPER, own_cgroup  # noqa: E402
 
-# The cgroup has no controller. The shell stays as process 1, to reap what Podman leaves.
+# Our cgroup has no controller to hand on.
 SETTINGS = """
 [containers]
 cgroups = "disabled"
@@ -23,10 +23,13 @@ default_ulimits = []
 cgroup_manager = "cgroupfs"
 events_logger = "none"
 runtime = "crun"
+[network]
+network_backend = "netavark"
 """
+# The shell stays as process 1, to reap what Podman leaves.
 PREPARE = """
     ip link set lo up
-    for directory in /dev/shm /var/lib/containers /var/lib/cni /var/tmp; do
+    for directory in /dev/shm /var/lib/containers /var/tmp; do
         mkdir -p $directory && mount -t tmpfs tmpfs $directory
     done
     "$@"

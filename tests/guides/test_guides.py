@@ -115,8 +115,10 @@ def test_setup_asks_at_a_terminal_and_invites_nobody_until_nginx_serves(authorit
     done = subprocess.run(["mcp-relay", "setup"], stdin=theirs, capture_output=True, text=True,
                           timeout=3 * DEADLINE)
     assert done.stdout.startswith("https://other.example.com:8443/portal/"), done.stderr
-    assert sh("curl -s --resolve other.example.com:8443:127.0.0.1 "
-              "https://other.example.com:8443/healthz") == "ok"
+    assert "the certificate that nginx serves" not in done.stderr
+    wait_until(lambda: sh("curl -s --resolve other.example.com:8443:127.0.0.1 "
+                          "https://other.example.com:8443/healthz", None) == "ok",
+               "nginx's old workers have gone")
     assert [(user["user"], user["admin"]) for user in ask("user list")["users"]] == [("zed", True)]
     assert "setup changes no setting" in sh(f"mcp-relay setup --host {HOST}", 1)
 

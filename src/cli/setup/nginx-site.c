@@ -211,27 +211,28 @@ void nginx_site_undo(NginxSite *site) {
     site->has_enabled = site->has_written = false;
 }
 
-static bool reload_until_served(const NginxSite *site) {
-    if (!site->has_enabled && portal_answers(site->url))
+static bool is_served(const char *url) {
+    return portal_answers(url) && !served_certificate_fault(url);
+}
+
+bool nginx_site_serve(const NginxSite *site) {
+    if (!site->has_enabled && is_served(site->url))
         return true;
     if (!unit_control("reload-or-restart", "nginx.service"))
         return false;
     /* A reload is only a signal, and fails in silence if the port is taken. */
     for (usec_t end = clock_now() + RELOAD_TIMEOUT; clock_now() < end; usleep(LOOK_INTERVAL))
-        if (portal_answers(site->url))
+        if (is_served(site->url))
             return true;
-    log_error("the portal does not answer at %s when nginx is asked on 127.0.0.1; see "
-              "/var/log/nginx/error.log, and run this again",
-              site->url);
-    return false;
-}
 
-bool nginx_site_serve(const NginxSite *site) {
-    if (!reload_until_served(site))
+    if (!portal_answers(site->url)) {
+        log_error("the portal does not answer at %s when nginx is asked on 127.0.0.1; see "
+                  "/var/log/nginx/error.log, and run this again",
+                  site->url);
         return false;
-
-    const char *fault = served_certificate_fault(site->url);
-    if (fault)
-        log_warning("the certificate that nginx serves at %s %s", site->url, fault);
+    }
+    /* A proxy in front may have the certificate that people see. */
+    log_warning("the certificate that nginx serves at %s %s", site->url,
+                served_certificate_fault(site->url) ?: "has come late");
     return true;
 }
