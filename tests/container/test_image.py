@@ -70,7 +70,8 @@ def test_the_guide_and_a_new_container_on_the_same_volume():
     assert "another container is using" in sh("podman run --rm -v mcp-relay:/data mcp-relay", 1)
 
     for command, exit_status in ("stop", "0"), ("kill", "137"):
-        assert sh(f"podman {command} mcp-relay >/dev/null; podman wait mcp-relay") == exit_status
+        sh(f"podman {command} mcp-relay")
+        assert sh("podman wait mcp-relay 2>/dev/null") == exit_status
         sh(f"podman rm mcp-relay; {RUN}")
         wait_until_ready()
         assert "result" in ann.call("demo__echo", message="x")
