@@ -3,7 +3,6 @@ import json
 import os
 import pathlib
 import re
-import subprocess
 
 import pytest
 import yaml
@@ -13,6 +12,7 @@ from harness.manual import Guide, blocks
 from harness.portal import PASSWORD, App, Browser
 from harness.scripted import Asker
 from harness.system import DEADLINE, SOURCE, wait_until
+from host import sh
 
 pytestmark = pytest.mark.skipif(
     not os.environ.get("MCP_RELAY_HAS_IMAGE"),
@@ -24,13 +24,6 @@ RUN = blocks("guides/container.md")[0]
 RUN_BESIDE_US = re.sub(r"--publish \S+", "", RUN).replace("--detach", "--detach --network host")
 
 web = Web("127.0.0.1", 8000)
-
-
-def sh(script, status=0):
-    done = subprocess.run(["bash", "-ec", script], stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
-                          text=True, timeout=4 * DEADLINE, stdin=subprocess.DEVNULL)
-    assert status in (None, done.returncode), done.stdout
-    return done.stdout.strip()
 
 
 @pytest.fixture(autouse=True)

@@ -385,6 +385,13 @@ bool relay_config_serves(const RelayConfig *relay, const ServerConfig *server) {
                                (!server->awaits_allow || relay->front.auth.mode != AUTH_REQUIRED));
 }
 
+bool relay_config_has_entries(const RelayConfig *relay) {
+    for (size_t i = 0; i < relay->n_pools; i++)
+        if (relay->pools[i].n_entries > 0)
+            return true;
+    return false;
+}
+
 size_t relay_config_count_servers(const RelayConfig *relay) {
     size_t n = 0;
 

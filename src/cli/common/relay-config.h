@@ -35,6 +35,9 @@ const PoolConfig *relay_config_find_pool(const RelayConfig *relay, const char *n
 /* Returns false for an entry with a URL whose name is taken, or that still needs an `allow`. */
 bool relay_config_serves(const RelayConfig *relay, const ServerConfig *server);
 
+/* Also counts an entry that is disabled or skipped. */
+bool relay_config_has_entries(const RelayConfig *relay);
+
 /* Counts only the servers that are served. */
 size_t relay_config_count_servers(const RelayConfig *relay);
 

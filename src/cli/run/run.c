@@ -44,10 +44,7 @@ static int check_command(const char *command) {
 }
 
 static bool names_no_server(const RelayConfig *relay) {
-    for (size_t i = 0; i < relay->n_pools; i++)
-        if (relay->pools[i].n_entries > 0)
-            return false;
-    return relay->n_pools == 0 || relay->front_path == NULL;
+    return !relay_config_has_entries(relay) && (relay->n_pools == 0 || relay->front_path == NULL);
 }
 
 static int run_load(Run *run, const Arguments *arguments) {

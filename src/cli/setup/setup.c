@@ -72,13 +72,6 @@ static char *choose_url(const ConfigLocation *location) {
     return NULL;
 }
 
-static bool has_no_entry(const RelayConfig *relay) {
-    for (size_t i = 0; i < relay->n_pools; i++)
-        if (relay->pools[i].n_entries > 0)
-            return false;
-    return true;
-}
-
 static void note_written(json_object *out, const char *path, const char *what) {
     log_info("%s %s", what, path);
     jtree_append(jtree_member(out, "written", json_type_array), json_object_new_string(path));
@@ -209,7 +202,8 @@ static bool command_setup(const Arguments *a, json_object *out) {
         return false;
 
     NginxSite site = {url, options.certificate, options.key};
-    bool is_new = !location.relay.front.auth.has_portal && has_no_entry(&location.relay);
+    bool is_new =
+        !location.relay.front.auth.has_portal && !relay_config_has_entries(&location.relay);
     jtree_put_bytes(out, "publicUrl", slice_of(url));
     if (!write_files(&location, &site, is_new, out) ||
         !(is_new ? add_demo(&location, out) : reload_instance(&location.instance)))

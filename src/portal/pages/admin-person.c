@@ -37,12 +37,7 @@ static json_object *find_named(PortalRequest *req) {
 }
 
 static const char *own_groups_of(json_object *person) {
-    Buffer groups = {0};
-
-    for (Slice rest = jtree_get_bytes(person, "own_groups"), group;
-         slice_split(&rest, '\n', &group);)
-        buffer_printf(&groups, "%s%.*s", groups.size > 0 ? ", " : "", SLICE_ARGS(group));
-    return scratch_take_buffer(&groups);
+    return groups_format(jtree_get_string(person, "own_groups"));
 }
 
 /* The form carries this, so that it cannot undo a change that its sender has not seen. */

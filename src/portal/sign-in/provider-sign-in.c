@@ -10,6 +10,7 @@
 #include "portal/publish/publish.h"
 #include "portal/sign-in/claims.h"
 #include "portal/sign-in/recheck.h"
+#include "portal/store/people.h"
 #include "portal/store/provider-people.h"
 
 /* The cookie holds a SignInAttempt, so that a request with no login stores nothing here. */
@@ -111,14 +112,6 @@ static bool allow_has_groups(void) {
     return false;
 }
 
-static const char *list_groups(const char *lines) {
-    Buffer list = {0};
-
-    for (Slice rest = slice_of(lines), group; slice_split(&rest, '\n', &group);)
-        buffer_printf(&list, "%s%.*s", list.size > 0 ? ", " : "", SLICE_ARGS(group));
-    return list.size > 0 ? scratch_take_buffer(&list) : "none";
-}
-
 /* Names what the provider has left out, where that is why oidc.allow does not fit. */
 static const char *explain_refusal(ClaimsVerdict verdict, const ClaimsReading *r) {
     ProviderClaims if_verified = r->claims;
@@ -136,9 +129,12 @@ static const char *explain_refusal(ClaimsVerdict verdict, const ClaimsReading *r
                               r->doubted_email, who, r->email_doubt);
     if (r->groups_doubt && allow_has_groups())
         return scratch_printf("%s The provider %s.", refusal, r->groups_doubt);
-    if (allow_has_groups())
+    if (allow_has_groups()) {
+        const char *groups = groups_format(r->claims.groups);
+
         refusal = scratch_printf("%s The provider gives these groups: %s.", refusal,
-                                 list_groups(r->claims.groups));
+                                 *groups ? groups : "none");
+    }
     return *r->claims.email || *r->doubted_email
                ? refusal
                : scratch_printf("%s The provider gives no address.", refusal);

@@ -188,6 +188,14 @@ bool person_fits(json_object *person, json_object *patterns) {
     return false;
 }
 
+const char *groups_format(const char *lines) {
+    Buffer list = {0};
+
+    for (Slice rest = slice_of(lines), group; slice_split(&rest, '\n', &group);)
+        buffer_printf(&list, "%s%.*s", list.size > 0 ? ", " : "", SLICE_ARGS(group));
+    return scratch_take_buffer(&list);
+}
+
 const char *groups_parse(const char *text, const char **fault) {
     AUTO_BUFFER Buffer lines = {0};
     size_t n = 0;

@@ -43,6 +43,8 @@ bool person_fits(json_object *person, json_object *patterns);
  * a name is invalid or there are too many.
  */
 const char *groups_parse(const char *text, const char **fault);
+/* The other way round: with commas between them. */
+const char *groups_format(const char *lines);
 
 /* Returns false if the name is taken. */
 bool person_add(const char *name, const char *groups, bool is_admin);
